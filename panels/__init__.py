@@ -1,0 +1,1 @@
+"""Textual screens and widgets: they draw snapshots and send commands."""

@@ -1,0 +1,1 @@
+"""Facts about source code that more than one generator needs."""

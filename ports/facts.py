@@ -1,0 +1,63 @@
+"""What a generator is told: a region of source, and the values that reached it."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+MODULE_LEVEL = "<module>"
+
+Kind = Literal[
+    "none", "string", "scalar", "array", "sparse", "tensor", "frame", "series",
+    "sequence", "mapping", "object", "function", "class", "module",
+]  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Region:
+    """What is captured, ported and patched: a whole function, or a span of statements."""
+
+    file: str  # relative to the project
+    function: str  # qualified name of the function that is, or holds, the region
+    first_line: int  # for a function, its `def` line
+    last_line: int
+    kind: Literal["function", "span"] = "function"
+    inputs: tuple[str, ...] = ()  # a function's parameters; a span's live-ins
+    outputs: tuple[str, ...] = ()  # names that a span binds and later code may read
+
+
+@dataclass(frozen=True)
+class Value:
+    """One captured value, without its data."""
+
+    kind: Kind
+    type_name: str  # exact, such as "numpy.float64" or "builtins.float"
+    dtype: str | None = None
+    shape: tuple[int, ...] | None = None  # for a sequence or mapping, its length
+    strides: tuple[int, ...] | None = None  # in bytes
+    writeable: bool = True
+    alias_group: int | None = None  # the same for arrays of one call that may share memory
+    reference: str | None = None  # dotted name of a module, class or function
+    file: str | None = None  # set for the user's own modules and functions
+    line: int | None = None  # a function's first line, decorators included
+    wrapped: bool = False  # a decorator stands between the caller and that source
+    # Items by index or repr(key), columns by repr(label), an object's attributes and methods,
+    # or the outer names that one of the user's functions uses.
+    items: dict[str, "Value"] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Call:
+    """One captured entry into a region: its inputs, and the outer names that it uses."""
+
+    scope: dict[str, Value]
+    elapsed_s: float | None = None  # in the program
+    raised: str | None = None  # the exception's type
+    stands_for: int = 1  # how many of the program's calls this one represents
+
+
+@dataclass(frozen=True)
+class RegionFacts:
+    region: Region
+    calls: tuple[Call, ...]
+    calls_seen: int = 0
+    saw_every_call: bool = False  # false if the program was stopped after the capture
+    versions: dict[str, str] = field(default_factory=dict)  # "python", "numpy", ...

@@ -1,0 +1,1 @@
+"""The kernel compiler: one loop IR, its schedules, and one printer per target."""

@@ -1,0 +1,1 @@
+"""The gpubench engine: profile, check, apply and report."""

@@ -1,0 +1,1 @@
+"""Capture, replay, comparison, timing and the verdict."""

@@ -1,0 +1,58 @@
+"""What the user asked of a check, and what its comparing and timing steps are given."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from ports.facts import RegionFacts
+from ports.port import Port
+from workbench.progress import Progress
+
+DEFAULT_BUDGET_S = 120.0
+
+
+@dataclass(frozen=True)
+class CheckOptions:
+    python: str
+    project: Path  # where the user's code is now
+    rtol: float | None = None
+    atol: float | None = None
+    budget_s: float = DEFAULT_BUDGET_S  # for each hotspot; trims repeats, never comparisons
+    rerun: bool = True
+    allow_effects: bool = False
+
+
+@dataclass(frozen=True)
+class Capture:
+    """A region's saved calls."""
+
+    facts: RegionFacts
+    call_paths: tuple[Path, ...]  # one for each of `facts.calls`, in the program's order
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A port on disk, ready to load."""
+
+    port: Port
+    path: Path
+
+    def spec(self) -> dict[str, object]:
+        """What the guest needs to load it."""
+        port = self.port
+        return {
+            "path": str(self.path),
+            "entry": port.entry,
+            "arguments": port.arguments,
+            "mode": port.mode,
+            "rules": port.rules,
+        }
+
+
+@dataclass(frozen=True)
+class Job:
+    """One captured region, for which any number of candidates are raced."""
+
+    capture: Capture
+    options: CheckOptions
+    scratch: Path  # emptied when the race ends
+    progress: Progress

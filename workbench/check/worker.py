@@ -1,0 +1,110 @@
+"""A process in the user's interpreter that runs guest functions, so a crash costs one check."""
+
+import contextlib
+import json
+import os
+import select
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from workbench.guest_command import guest_command
+from workbench.progress import Progress
+
+CANCEL_POLL_S = 0.1
+LOG_TAIL_BYTES = 4000
+
+
+class WorkerFailed(Exception):
+    """The guest function raised, or its process died or hung. `detail` is a traceback or log."""
+
+    def __init__(self, message: str, detail: str = "") -> None:
+        super().__init__(message)
+        self.detail = detail
+
+
+class Worker:
+    """Use as a context manager, from one thread: the process dies with the thread that made it."""
+
+    def __init__(
+        self, python: str, cwd: Path, progress: Progress, env: Mapping[str, str] | None = None
+    ) -> None:
+        self._progress = progress
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the worker)
+        request_read, request_write = os.pipe()
+        self._replies, reply_write = os.pipe()
+        self._requests = open(request_write, "wb", buffering=0)  # noqa: SIM115
+        self._process = subprocess.Popen(
+            guest_command(python, "serve", str(request_read), str(reply_write), str(os.getpid())),
+            cwd=cwd,
+            env={**os.environ, **(env or {})},
+            stdin=subprocess.DEVNULL,
+            stdout=self._log,
+            stderr=self._log,
+            pass_fds=(request_read, reply_write),
+            start_new_session=True,
+        )
+        os.close(request_read)
+        os.close(reply_write)
+
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    def call(self, function: str, timeout_s: float, /, **arguments: object) -> Any:
+        """Run `module.function` of the guest package. Arguments and result are JSON values."""
+        request = json.dumps({"function": function, "arguments": arguments}, default=os.fspath)
+        with contextlib.suppress(BrokenPipeError):  # reading then reports how it died
+            self._requests.write(request.encode() + b"\n")
+        reply = json.loads(self._read_reply(timeout_s))
+        if "error" in reply:
+            raise WorkerFailed(reply["error"], reply["traceback"])
+        return reply["result"]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._kill()
+        self._requests.close()
+        self._log.close()
+        os.close(self._replies)
+
+    def _read_reply(self, timeout_s: float) -> bytes:
+        deadline = time.monotonic() + timeout_s
+        reply = bytearray()
+        while not reply.endswith(b"\n"):
+            self._progress.raise_if_cancelled()
+            if select.select([self._replies], [], [], CANCEL_POLL_S)[0]:
+                if not (chunk := os.read(self._replies, 1 << 20)):
+                    raise self._death()
+                reply += chunk
+            elif self._process.poll() is not None:  # a forked child still holds the pipe
+                raise self._death()
+            elif time.monotonic() > deadline:
+                self._kill()
+                raise WorkerFailed(f"no answer within {timeout_s:.0f} s", self._log_tail())
+        return bytes(reply)
+
+    def _death(self) -> WorkerFailed:
+        status = self._process.wait()
+        how = (
+            f"was killed by {signal.Signals(-status).name} ({signal.strsignal(-status)})"
+            if status < 0
+            else f"exited with status {status}"
+        )
+        return WorkerFailed(f"the worker {how}", self._log_tail())
+
+    def _kill(self) -> None:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.wait()
+
+    def _log_tail(self) -> str:
+        size = self._log.seek(0, os.SEEK_END)
+        self._log.seek(max(0, size - LOG_TAIL_BYTES))
+        return self._log.read().decode(errors="replace")

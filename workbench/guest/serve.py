@@ -1,0 +1,42 @@
+"""The worker's end of `workbench.check.worker`: call guest functions on request."""
+
+import ctypes
+import faulthandler
+import importlib
+import json
+import os
+import signal
+import sys
+import traceback
+
+PR_SET_PDEATHSIG = 1
+
+
+def main() -> None:
+    request_fd, reply_fd, parent_pid = (int(argument) for argument in sys.argv[1:4])
+    _die_with(parent_pid)
+    faulthandler.enable()
+    for fd in (request_fd, reply_fd):
+        os.set_inheritable(fd, False)
+    with open(request_fd, encoding="utf-8") as requests, open(reply_fd, "wb") as replies:
+        for line in requests:
+            replies.write(_answer(**json.loads(line)).encode() + b"\n")
+            replies.flush()
+
+
+def _answer(function: str, arguments: dict[str, object]) -> str:
+    module_name, _, name = function.rpartition(".")
+    try:
+        module = importlib.import_module(f".{module_name}", __package__)
+        return json.dumps({"result": getattr(module, name)(**arguments)})
+    except (Exception, SystemExit) as error:
+        return json.dumps(
+            {"error": f"{type(error).__name__}: {error}", "traceback": traceback.format_exc()}
+        )
+
+
+def _die_with(parent_pid: int) -> None:
+    """Have the kernel end this worker, even in a hung GPU call, when the workbench is killed."""
+    ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+    if os.getppid() != parent_pid:
+        os._exit(1)

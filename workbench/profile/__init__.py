@@ -1,0 +1,1 @@
+"""Recording a program, and ranking where its time went."""

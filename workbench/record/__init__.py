@@ -1,0 +1,1 @@
+"""The saved run: its typed model and its folder."""

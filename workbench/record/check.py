@@ -1,0 +1,43 @@
+"""The outcome for one port of one region."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ports.facts import Region
+from ports.port import Port, Refusal
+from workbench.record.comparison import Comparison
+from workbench.record.measurement import Measurement
+
+Verdict = Literal["keep", "revise", "reject", "unverified"]
+Limit = Literal["size", "transfers", "launches", "startup", "fallback", "memory", "algorithm"]
+
+
+@dataclass(frozen=True)
+class ProgramSpeedup:
+    predicted: float | None = None
+    measured: float | None = None
+
+
+@dataclass(frozen=True)
+class Judgement:
+    verdict: Verdict
+    reason: str
+    next_step: str | None = None
+    limit: Limit | None = None
+    speedup: float | None = None  # for one call; None unless correct
+    program_speedup: ProgramSpeedup = field(default_factory=ProgramSpeedup)
+    break_even_calls: int | None = None
+    break_even_bytes: int | None = None
+
+
+@dataclass(frozen=True)
+class Check:
+    hotspot: str  # its FILE:LINE
+    library: str
+    region: Region
+    judgement: Judgement
+    port: Port | None = None
+    source: str | None = None  # the port's file in the run folder
+    declined: Refusal | None = None
+    comparison: Comparison | None = None
+    measurement: Measurement | None = None

@@ -1,0 +1,155 @@
+"""A run's folder. Reading one never unpickles, executes, or follows a path out of it."""
+
+import os
+import re
+import tempfile
+import time
+import tokenize
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Self, TypeVar
+
+import msgspec
+
+from ports.analysis.source import Project
+from ports.facts import Region, RegionFacts
+from workbench.errors import WorkbenchError
+from workbench.record.check import Check
+from workbench.record.hotspot import Hotspot
+from workbench.record.target import FORMAT, RunInfo
+
+RUNS_FOLDER = ".gpubench"
+INFO_FILE = "run.json"
+FACTS_FILE = "facts.json"
+PRIVATE_FOLDER = 0o700
+
+Record = TypeVar("Record")
+
+
+class _Header(msgspec.Struct):
+    format: int
+
+
+class Run:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder.resolve()
+
+    @classmethod
+    def create(cls, out: Path | None = None) -> Self:
+        """A new run at `out`, or in a fresh folder under `.gpubench/`."""
+        try:
+            if out is None:
+                Path(RUNS_FOLDER).mkdir(exist_ok=True)
+                Path(RUNS_FOLDER, ".gitignore").write_text("*\n")
+                stamp = time.strftime("%Y%m%d-%H%M%S-")
+                return cls(Path(tempfile.mkdtemp(prefix=stamp, dir=RUNS_FOLDER)))
+            out.mkdir(parents=True, exist_ok=True)
+            if any(out.iterdir()):
+                raise WorkbenchError(f"{out} is not empty. Give --out a new folder.")
+            out.chmod(PRIVATE_FOLDER)
+        except OSError as error:
+            raise WorkbenchError(
+                f"Cannot make the run folder: {error}. Give --out a folder that you can write."
+            ) from error
+        return cls(out)
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        run = cls(folder)
+        if not run.path(INFO_FILE).is_file():
+            raise WorkbenchError(f"{folder} is not a saved run. `gpubench runs` lists them.")
+        found = run.read(INFO_FILE, _Header).format
+        if found > FORMAT:
+            raise WorkbenchError(
+                f"{folder} has run format {found}, and this gpubench reads up to {FORMAT}. "
+                "Upgrade gpubench to open it."
+            )
+        return run
+
+    def path(self, *parts: str | Path) -> Path:
+        """A path inside the run. Runs come from other people, so links and `..` are refused."""
+        path = self.folder.joinpath(*parts).resolve()
+        if not path.is_relative_to(self.folder):
+            raise WorkbenchError(
+                f"{Path(*parts)} points outside the run {self.folder}. Do not trust this run."
+            )
+        return path
+
+    def read(self, name: str | Path, record_type: type[Record]) -> Record:
+        try:
+            return msgspec.json.decode(self.path(name).read_bytes(), type=record_type)
+        except (OSError, msgspec.DecodeError) as error:
+            raise WorkbenchError(
+                f"Cannot read {self.folder / name}: {error}. Copy the run again, or record it anew."
+            ) from error
+
+    def write(self, name: str | Path, record: object) -> None:
+        with self.replacing(name) as temporary:
+            temporary.write_bytes(msgspec.json.format(msgspec.json.encode(record)))
+
+    @contextmanager
+    def replacing(self, name: str | Path) -> Iterator[Path]:
+        """A file to write, which then takes the place of `name` at once: readers never see half."""
+        path = self.path(name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        temporary = path.with_name(f".{path.name}.{os.getpid()}")
+        try:
+            yield temporary
+            temporary.replace(path)
+        finally:
+            temporary.unlink(missing_ok=True)
+
+    def info(self) -> RunInfo:
+        return self.read(INFO_FILE, RunInfo)
+
+    def save_info(self, info: RunInfo) -> None:
+        self.write(INFO_FILE, info)
+
+    def source_path(self, file: str) -> Path:
+        """The copy, byte for byte, of a project file as it was when the program ran."""
+        return self.path("sources", file)
+
+    def save_source(self, file: str, content: bytes) -> None:
+        if not self.source_path(file).exists():
+            with self.replacing(Path("sources", file)) as temporary:
+                temporary.write_bytes(content)
+
+    def project(self) -> Project:
+        return Project(self._read_source)
+
+    def _read_source(self, file: str) -> str | None:
+        if not self.source_path(file).is_file():
+            return None
+        with tokenize.open(self.source_path(file)) as source:
+            return source.read()
+
+    def capture_folder(self, region: Region) -> Path:
+        return self.path("captures", region_slug(region))
+
+    def facts(self, region: Region) -> RegionFacts | None:
+        path = self.capture_folder(region) / FACTS_FILE
+        return self.read(path, RegionFacts) if path.exists() else None
+
+    def checks(self) -> list[Check]:
+        return [self.read(path, Check) for path in sorted(self.path("checks").glob("*.json"))]
+
+    def save_check(self, check: Check) -> None:
+        """Replaces an earlier check of the same region with the same library."""
+        self.write(Path("checks", f"{region_slug(check.region)}_{check.library}.json"), check)
+
+    def named_hotspots(self) -> list[Hotspot]:
+        """Hotspots that the user asked for, which the sampler need not have seen."""
+        return [self.read(path, Hotspot) for path in sorted(self.path("named").glob("*.json"))]
+
+    def save_named_hotspot(self, hotspot: Hotspot) -> None:
+        self.write(Path("named", f"{slug(hotspot.location)}.json"), hotspot)
+
+
+def slug(text: str) -> str:
+    return re.sub(r"\W+", "_", text, flags=re.ASCII).strip("_").lower()
+
+
+def region_slug(region: Region) -> str:
+    stem = region.file.removesuffix(".py")
+    return slug(f"{stem}_{region.function}_{region.first_line}_{region.last_line}")

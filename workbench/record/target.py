@@ -1,0 +1,28 @@
+"""The program that a run recorded, and how the recording went."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Target:
+    argv: tuple[str, ...]  # what follows `python`: ("app.py", ...) or ("-m", "pkg", ...)
+    python: str
+    cwd: str
+    project: str  # the folder that holds the user's own code; files are named relative to it
+    pid: int | None = None
+    exit_code: int | None = None  # negative: killed by that signal
+    wall_s: float | None = None
+
+
+@dataclass(frozen=True)
+class RunInfo:
+    format: int
+    target: Target
+    started_at: str  # ISO 8601
+    state: Literal["recording", "finished"] = "recording"
+    sampler: str = "py-spy"
+    environment: dict[str, str] = field(default_factory=dict)  # hardware and versions
+    notes: tuple[str, ...] = ()  # problems met while recording, each with its remedy
