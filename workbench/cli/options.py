@@ -1,0 +1,129 @@
+"""Flags that several subcommands share, and the engine's options made from them."""
+
+import argparse
+import math
+import shutil
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from workbench.errors import WorkbenchError
+
+if TYPE_CHECKING:
+    from workbench.check.job import CheckOptions
+    from workbench.profile.launch import LaunchOptions
+    from workbench.record.store import Run
+
+Subparsers = Any  # argparse gives this type no public name
+
+LIBRARY_NAMES = (
+    "cupy", "numba-cuda", "cuda", "warp", "mojo", "cudf", "cuml", "cugraph", "cucim", "cuvs",
+    "kvikio", "raft", "newton", "dask", "torch", "jax", "tensorflow", "cpu",
+)  # fmt: skip
+
+
+def positive(text: str) -> float:
+    if not 0 < float(text) < math.inf:
+        raise argparse.ArgumentTypeError(f"{text} is not a positive number")
+    return float(text)
+
+
+def non_negative(text: str) -> float:
+    if not 0 <= float(text) < math.inf:
+        raise argparse.ArgumentTypeError(f"{text} is not zero or a positive number")
+    return float(text)
+
+
+def add_program_options(parser: argparse.ArgumentParser) -> None:
+    """The program and how to record it. `args.program` is all that follows the options."""
+    group = parser.add_argument_group("recording")
+    group.add_argument("--out", type=Path, metavar="RUN", help="default: new, under .gpubench/")
+    _add_python(group, "default: the active environment's")
+    group.add_argument("--duration", type=positive, metavar="S", help="stop recording after this")
+    group.add_argument("--device", help="the GPU to use, by index or UUID")
+    group.add_argument("--gpu-trace", action="store_true", help="record the program's GPU work")
+    group.add_argument(
+        "--blocking", action="store_true", help="pause the program for each sample: exact, slower"
+    )
+    parser.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="run a module")
+    parser.add_argument("program", nargs=argparse.REMAINDER, metavar="PROGRAM", help="app.py ARGS")
+
+
+def add_check_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("checking")
+    group.add_argument("--rtol", type=non_negative, help="replace the derived tolerance")
+    group.add_argument("--atol", type=non_negative, help="replace the derived tolerance")
+    group.add_argument("--budget", type=positive, metavar="S", help="per hotspot (default: 120)")
+    group.add_argument("--no-rerun", action="store_true", help="never run the program again")
+    group.add_argument(
+        "--allow-effects", action="store_true", help="let reruns use the network and run commands"
+    )
+
+
+def add_race_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("what to port")
+    group.add_argument("--hotspot", metavar="NAME", help="such as Grid.step, or FILE:LINE")
+    group.add_argument(
+        "--with",
+        dest="libraries",
+        action="append",
+        choices=LIBRARY_NAMES,
+        metavar="LIBRARY",
+        help=f"repeatable: {', '.join(LIBRARY_NAMES)}",
+    )
+    group.add_argument("--port", metavar="FILE:FUNCTION", help="check a port of your own")
+    group.add_argument(
+        "--require-speedup",
+        type=positive,
+        metavar="X",
+        help="exit with 1 unless a kept port speeds the whole program up this much",
+    )
+
+
+def add_moved_run_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("for a run that was moved")
+    _add_python(group, "default: the one that ran the program")
+    group.add_argument("--project", type=Path, metavar="DIR", help="where the program is now")
+
+
+def _add_python(group: Any, default: str) -> None:
+    group.add_argument("--python", metavar="PATH", help=f"the program's interpreter ({default})")
+
+
+def launch_options(args: argparse.Namespace) -> "LaunchOptions":
+    from workbench.profile.launch import LaunchOptions
+
+    pid = getattr(args, "pid", None)
+    if not args.program and pid is None:
+        raise WorkbenchError(f"Name the program: gpubench {args.command} app.py ARGS, or -m pkg.")
+    return LaunchOptions(
+        argv=tuple(args.program),
+        python=args.python,
+        out=args.out,
+        duration_s=args.duration,
+        pid=pid,
+        blocking=args.blocking,
+        gpu_trace=args.gpu_trace,
+    )
+
+
+def check_options(args: argparse.Namespace, run: "Run") -> "CheckOptions":
+    from workbench.check.job import DEFAULT_BUDGET_S, CheckOptions
+
+    target = run.info().target
+    python = shutil.which(args.python or target.python)
+    if python is None:
+        raise WorkbenchError(
+            f"There is no interpreter at {args.python or target.python}. Name one with --python."
+        )
+    project = (getattr(args, "project", None) or Path(target.project)).resolve()
+    if not project.is_dir():
+        raise WorkbenchError(f"There is no project at {project}. Say where it is with --project.")
+    return CheckOptions(
+        python=str(Path(python).absolute()),
+        project=project,
+        rtol=getattr(args, "rtol", None),
+        atol=getattr(args, "atol", None),
+        budget_s=getattr(args, "budget", None) or DEFAULT_BUDGET_S,
+        rerun=not getattr(args, "no_rerun", False),
+        allow_effects=getattr(args, "allow_effects", False),
+    )

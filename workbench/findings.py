@@ -1,0 +1,71 @@
+"""Read a run, live or saved, into the snapshot that panels and reports draw."""
+
+from ports.advice import Evidence
+from ports.analysis.regions import region_at
+from ports.analysis.source import Project
+from ports.recommend import recommend
+from workbench.profile.control import is_live
+from workbench.profile.ranking import rank_hotspots
+from workbench.profile.reader import ProfileReader
+from workbench.record.check import Check
+from workbench.record.findings import Finding, Findings
+from workbench.record.hotspot import Hotspot
+from workbench.record.store import Run
+
+MAX_HOTSPOTS = 20
+VERDICT_ORDER = ("keep", "revise", "unverified", "reject")
+
+
+class FindingsReader:
+    """Call `read` again to follow a live run: only new samples are loaded."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._profile = ProfileReader(run)
+        self.project: Project = run.project()
+
+    def read(self, during: tuple[float, float] | None = None) -> Findings:
+        live = is_live(self._run)  # first, so that a run that ends now is read once more
+        info, profile, checks = self._run.info(), self._profile.read(), self._run.checks()
+        wall_s = during[1] - during[0] if during else info.target.wall_s or profile.elapsed_s
+        hotspots = self._with_named(rank_hotspots(profile, self.project, during))
+        found = [self.finding(hotspot, wall_s, checks) for hotspot in hotspots]
+        return Findings(info, profile, tuple(found), live)
+
+    def finding(self, hotspot: Hotspot, wall_s: float, checks: list[Check]) -> Finding:
+        region = region_at(self.project, hotspot.file, hotspot.line)
+        facts = self._run.facts(region)
+        evidence = Evidence(
+            region=region,
+            share=hotspot.share or 0.0,
+            wall_s=wall_s,
+            python_s=hotspot.split.python_s,
+            library_s=hotspot.split.library_s,
+            import_s=hotspot.split.import_s,
+            waiting_s=hotspot.split.waiting_s,
+            line_s=hotspot.line_s,
+            library_call_s=hotspot.library_call_s,
+            in_workers=hotspot.in_workers,
+            facts=facts,
+        )
+        own = best_first([check for check in checks if check.hotspot == hotspot.location])
+        return Finding(hotspot, tuple(recommend(self.project, evidence)), facts, tuple(own))
+
+    def _with_named(self, ranked: list[Hotspot]) -> list[Hotspot]:
+        """Hotspots that the user named come first, whether or not they were sampled."""
+        sampled = {hotspot.location: hotspot for hotspot in ranked}
+        named = [sampled.get(item.location, item) for item in self._run.named_hotspots()]
+        return named + [hotspot for hotspot in ranked[:MAX_HOTSPOTS] if hotspot not in named]
+
+
+def best_first(checks: list[Check]) -> list[Check]:
+    def rank(check: Check) -> tuple[bool, int, float, float]:
+        judgement = check.judgement
+        return (
+            check.declined is not None,
+            VERDICT_ORDER.index(judgement.verdict),
+            -(judgement.program_speedup.predicted or 0.0),
+            -(judgement.speedup or 0.0),
+        )
+
+    return sorted(checks, key=rank)
