@@ -8,7 +8,10 @@ RanOn = Literal["gpu", "cpu", "mixed"]
 
 @dataclass(frozen=True)
 class Timing:
-    """One call, end to end: a median with its 95% interval."""
+    """One call, end to end: a median with its 95% interval, which takes six repeats.
+
+    Of several captured calls it is the mean, weighted by how many calls each stands for.
+    """
 
     median_s: float
     low_s: float | None
@@ -31,7 +34,21 @@ class Breakdown:
     d2h_count: int | None = None
     d2h_gb_per_s: float | None = None
     syncs: int | None = None
-    host_s: float | None = None
+    host_s: float | None = None  # the part of the call in which the device did nothing
+
+
+@dataclass(frozen=True)
+class Startup:
+    """What a program pays once for a port, with compiled code already cached on disk."""
+
+    import_s: float
+    first_call_s: float  # beyond a warm call: the context, and loading or compiling kernels
+    exit_s: float  # beyond the original's: giving the context back
+    cold_s: float | None = None  # the total with empty caches, as on the very first run
+
+    @property
+    def total_s(self) -> float:
+        return self.import_s + self.first_call_s + self.exit_s
 
 
 @dataclass(frozen=True)
@@ -41,10 +58,12 @@ class KernelStats:
     time_s: float
     registers: int | None = None
     shared_bytes: int | None = None
-    occupancy: float | None = None
+    occupancy: float | None = None  # 0 to 1: the most that its launch shape and resources allow
     gb_per_s: float | None = None
     gflop_per_s: float | None = None
     bound: str | None = None
+    peak_gflop_per_s: float | None = None  # measured on this device, at this kernel's precision
+    counts_from: str | None = None  # where its bytes and FLOPs come from, or why they are unknown
 
 
 @dataclass(frozen=True)
@@ -62,8 +81,10 @@ class Measurement:
     breakdown: Breakdown | None = None
     kernels: tuple[KernelStats, ...] = ()
     peak_gb_per_s: float | None = None  # measured on this device
-    peak_gflop_per_s: float | None = None
+    peak_gflop_per_s: float | None = None  # float64 multiply-adds, without tensor cores
     peak_device_bytes: int | None = None
     sweep: tuple[SweepPoint, ...] = ()
     environment: dict[str, str] = field(default_factory=dict)  # hardware and versions
     warnings: tuple[str, ...] = ()
+    startup: Startup | None = None
+    fallbacks: tuple[str, ...] = ()  # work meant for the port or the GPU that ran elsewhere
