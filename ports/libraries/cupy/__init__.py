@@ -1,0 +1,1 @@
+"""Ports of NumPy and SciPy array code to CuPy."""

@@ -1,0 +1,40 @@
+"""What CuPy has of NumPy and SciPy, from the table that `tabulate` writes."""
+
+import json
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+TABLE = Path(__file__).with_name("names.json")
+
+
+@dataclass(frozen=True)
+class Parameters:
+    """The arguments that mean the same to CuPy's function as to the original."""
+
+    positional: tuple[str, ...]  # ends in "*" if there may be any number
+    keywords: frozenset[str]  # holds "**" if there may be any
+
+
+def cupy_name(dotted: str) -> str | None:
+    """CuPy's name for, say, "scipy.fft.rfft", or None if CuPy has no such thing."""
+    return counterpart(dotted) if dotted in _table() else None
+
+
+def cupy_parameters(dotted: str) -> Parameters | None:
+    """None where CuPy does not publish a signature."""
+    if (entry := _table().get(dotted)) is None:
+        return None
+    positional, _, others = entry.partition(";")
+    return Parameters(tuple(positional.split()), frozenset(f"{positional} {others}".split()))
+
+
+def counterpart(dotted: str) -> str:
+    """Where CuPy would keep a NumPy or SciPy name."""
+    package, dot, rest = dotted.partition(".")
+    return {"numpy": "cupy", "scipy": "cupyx.scipy"}[package] + dot + rest
+
+
+@cache
+def _table() -> dict[str, str | None]:
+    return json.loads(TABLE.read_text())["names"]
