@@ -1,0 +1,27 @@
+"""When to recommend CuPy. Its generator is the `cupy` package beside this file."""
+
+from collections.abc import Iterator
+
+from ports.advice import Recommendation
+from ports.survey.survey import Survey
+
+
+def advise(survey: Survey) -> Iterator[Recommendation]:
+    if survey.calls_into("scipy."):
+        reason = "CuPy and cupyx.scipy run these NumPy and SciPy calls on the GPU."
+    else:
+        reason = "It works on whole arrays, which CuPy does on the GPU with the same code."
+    if survey.evidence.in_workers:
+        reason += " One GPU process takes the place of the worker processes."
+    calls = survey.calls_into("numpy.", "scipy.")
+    yield Recommendation("cupy", "port", reason, tuple(f"Calls {site}" for site in calls[:1]))
+
+
+def advise_tuning(survey: Survey) -> Iterator[Recommendation]:
+    yield Recommendation(
+        "cupy",
+        "advice",
+        "It is on the GPU already. Record it with --gpu-trace to see the copies, "
+        "synchronisations and tiny kernels that cost it time.",
+    )
+    yield Recommendation("cuda", "port", "Fusing its CuPy expressions saves launches and traffic.")

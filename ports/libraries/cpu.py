@@ -1,0 +1,54 @@
+"""The kinds of work that a GPU does not help, and what may help instead."""
+
+from collections.abc import Iterator
+
+from ports.advice import Recommendation
+from ports.survey.survey import Survey
+from ports.survey.vocabulary import SOLVER_PREFIXES, Work, package_work
+
+
+def recurrence(survey: Survey) -> Iterator[Recommendation]:
+    step = survey.hottest(Work.RECURRENCE)
+    carried = survey.carried_name(step) if step else None
+    yield _stay(
+        "Each step needs the result of the one before, so a GPU has nothing to do in parallel.",
+        *([f"`{carried}` carries over from one iteration to the next"] if carried else []),
+    )
+    yield Recommendation("cpu", "port", "Compiling the loop with Numba removes Python's overhead.")
+
+
+def solver(survey: Survey) -> Iterator[Recommendation]:
+    yield _stay(
+        "The solver takes one small step after another, and CuPy has no counterpart of it. "
+        "Compile the function that it calls with Numba, or give it a Jacobian.",
+        *(f"Calls {site}" for site in survey.calls_into(*SOLVER_PREFIXES)[:1]),
+    )
+
+
+def objects(survey: Survey) -> Iterator[Recommendation]:
+    yield _stay(
+        "Strings, dicts and other Python objects cannot go to a GPU. "
+        "If the records are independent, split them among processes."
+    )
+
+
+def waiting(survey: Survey) -> Iterator[Recommendation]:
+    yield _stay(
+        "It waits on a file, the network, a timer or another process, which no GPU shortens. "
+        "Overlap the waits with threads or asyncio."
+    )
+
+
+def imports(survey: Survey) -> Iterator[Recommendation]:
+    yield _stay("The time goes to imports, and GPU libraries would only add to them.")
+
+
+def other_library(survey: Survey) -> Iterator[Recommendation]:
+    called = [site.name.partition(".")[0] for site in survey.sites if "." in site.name]
+    packages = dict.fromkeys([*survey.evidence.library_s, *called])
+    names = [package for package in packages if package_work(package) is Work.OTHER_LIBRARY]
+    yield _stay(f"The time is inside {', '.join(names[:3])}, for which gpubench has no GPU port.")
+
+
+def _stay(reason: str, *evidence: str) -> Recommendation:
+    return Recommendation("cpu", "stay", reason, evidence)

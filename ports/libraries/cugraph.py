@@ -1,0 +1,17 @@
+"""NetworkX on the GPU, through its nx-cugraph back end."""
+
+from collections.abc import Iterator
+
+from ports.advice import Recommendation
+from ports.survey.survey import Survey
+
+
+def advise(survey: Survey) -> Iterator[Recommendation]:
+    calls = survey.calls_into("networkx.")
+    sampled = [name for name in survey.evidence.library_call_s if ".algorithms." in name]
+    if not calls and not sampled:
+        reason = "It walks or builds the graph in Python. nx-cugraph speeds up only nx algorithms."
+        yield Recommendation("cpu", "stay", reason)
+        return
+    reason = "The nx-cugraph back end runs the unedited NetworkX algorithms on the GPU."
+    yield Recommendation("cugraph", "port", reason, tuple(f"Calls {site}" for site in calls[:2]))

@@ -1,0 +1,22 @@
+"""Sparse symmetric eigenproblems on the GPU, through RAFT's Lanczos solver."""
+
+from collections.abc import Iterator
+
+from ports.advice import Recommendation
+from ports.survey.survey import Site, Survey
+
+EIGSH = "scipy.sparse.linalg.eigsh"
+HOT_SHARE = 0.2  # of the hotspot's time
+
+
+def advise(survey: Survey) -> Iterator[Recommendation]:
+    if calls := eigsh_calls(survey):
+        reason = "RAFT has eigsh's Lanczos method on the GPU. CuPy's version races it."
+        yield Recommendation("raft", "port", reason, (f"Calls {calls[0]}",))
+
+
+def eigsh_calls(survey: Survey) -> list[Site]:
+    calls = survey.calls_named("eigsh")
+    is_cold = survey.evidence.line_s and survey.weight_of(calls) < HOT_SHARE
+    sampled = any("eigsh" in name for name in survey.evidence.library_call_s)
+    return [] if is_cold and not sampled else calls

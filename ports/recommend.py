@@ -1,0 +1,112 @@
+"""Rank what could be done about a hotspot, least disruptive first."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from ports.advice import Evidence, Recommendation
+from ports.analysis.source import Project
+from ports.libraries import (
+    advice_only,
+    arrays,
+    cpu,
+    cucim,
+    cudf,
+    cugraph,
+    cuml,
+    cuvs,
+    jax,
+    kernel,
+    kvikio,
+    raft,
+    torch,
+)
+from ports.survey.survey import Survey
+from ports.survey.vocabulary import FRAMEWORKS, Work
+
+Rule = Callable[[Survey], Iterator[Recommendation]]
+
+# In each row: stay in the framework, an accelerator mode, a native API, then a custom kernel.
+RULES: dict[Work, tuple[Rule, ...]] = {
+    Work.ARRAYS: (cuvs.advise, raft.advise, kvikio.advise, arrays.advise, kernel.advise_fusing),
+    Work.LOOPS: (kernel.advise,),
+    Work.PANDAS: (cudf.advise, kernel.advise_rows),
+    Work.SKLEARN: (cuml.advise, cuvs.advise_estimator),
+    Work.NETWORKX: (cugraph.advise,),
+    Work.SKIMAGE: (cucim.advise,),
+    Work.TORCH: (torch.advise,),
+    Work.JAX: (jax.advise,),
+    Work.TENSORFLOW: (advice_only.tensorflow,),
+    Work.CUPY: (arrays.advise_tuning,),
+    Work.DASK: (advice_only.dask,),
+    Work.PHYSICS: (advice_only.newton,),
+    Work.RECURRENCE: (cpu.recurrence,),
+    Work.SOLVER: (cpu.solver,),
+    Work.OBJECTS: (cpu.objects,),
+    Work.WAITING: (cpu.waiting,),
+    Work.IMPORTS: (cpu.imports,),
+    Work.OTHER_LIBRARY: (cpu.other_library,),
+}
+WORTH_OFFERING = 0.1  # of the hotspot's time
+# A framework's objects run through the code around its calls, so it decides how that is ported.
+FRAMEWORK_PULL = 3.0
+GPU_STARTUP_S = 1.5  # importing a GPU library and making a context, roughly
+MAX_BOUND = 1000.0  # sampling cannot tell a smaller remainder from none
+SHOWN_ITEMS = 3
+
+
+def recommend(project: Project, evidence: Evidence) -> list[Recommendation]:
+    """Never empty. Light enough to call for every hotspot while the program runs."""
+    survey = Survey(project, evidence)
+    ranked: dict[tuple[str, str], Recommendation] = {}
+    for position, work in enumerate(_leading_works(survey)):
+        for rule in RULES[work]:
+            for found in rule(survey):
+                if position == 0 or found.action != "stay":
+                    ranked.setdefault((found.library, found.action), _backed(found, survey, work))
+    return [*ranked.values(), *advice_only.retired(survey)]
+
+
+def _leading_works(survey: Survey) -> list[Work]:
+    shares = survey.shares or {Work.OBJECTS: 1.0}
+    first, *others = sorted(
+        shares, key=lambda work: -shares[work] * (FRAMEWORK_PULL if work in FRAMEWORKS else 1)
+    )
+    return [first, *(work for work in others if shares[work] >= WORTH_OFFERING)]
+
+
+def _backed(found: Recommendation, survey: Survey, work: Work) -> Recommendation:
+    """`found` with the evidence that every rule shares, and the Amdahl bound."""
+    evidence = survey.evidence
+    lines = [*_time_evidence(survey, work), *found.evidence, *_shape_evidence(survey)]
+    if not evidence.share:
+        return replace(found, evidence=tuple(lines))
+    bound = 1 / max(1 - evidence.share, 1 / MAX_BOUND)
+    hotspot_s = evidence.share * evidence.wall_s
+    if found.action == "port" and found.library != "cpu" and hotspot_s < 2 * GPU_STARTUP_S:
+        lines.append(
+            f"It takes {hotspot_s:.1f} s in all, and GPU start-up costs an estimated "
+            f"{GPU_STARTUP_S} s: expect a gain only on a longer run"
+        )
+    return replace(found, evidence=tuple(lines), amdahl_bound=bound)
+
+
+def _time_evidence(survey: Survey, work: Work) -> Iterator[str]:
+    hottest = survey.hottest(work)
+    where = f", led by {hottest.location}" if hottest else ""
+    if not survey.evidence.share:
+        yield f"Not sampled; by its source, the time is {work}{where}"
+        return
+    yield f"About {survey.shares.get(work, 1.0):.0%} of its time is {work}{where}"
+    calls = sorted(survey.evidence.library_call_s.items(), key=lambda item: -item[1])
+    if calls:
+        shown = ", ".join(f"{name} {time_s:.2f} s" for name, time_s in calls[:SHOWN_ITEMS])
+        yield f"Sampled in {shown}"
+
+
+def _shape_evidence(survey: Survey) -> Iterator[str]:
+    shapes = [
+        f"{name} {array.dtype or array.kind}{list(array.shape or ())}"
+        for name, array in survey.captured_arrays().items()
+    ]
+    if shapes:
+        yield f"Captured {', '.join(shapes[:SHOWN_ITEMS])}"

@@ -1,0 +1,169 @@
+"""The kind of work that each step does."""
+
+import ast
+import functools
+from collections import defaultdict
+
+from ports.analysis.source import Project
+from ports.survey import loops
+from ports.survey.callers import Callers
+from ports.survey.holdings import (
+    Holdings,
+    called_name,
+    draws_one_number,
+    strongest,
+    uses_numpy,
+)
+from ports.survey.steps import Loop, Step, find_helper, project_module
+from ports.survey.vocabulary import (
+    ARRAY_METHODS,
+    ARRAY_PACKAGES,
+    ELEMENTWISE,
+    FRAMEWORKS,
+    OBJECT_METHODS,
+    SOLVER_PREFIXES,
+    TEXT_CALLS,
+    WAITING_CALLS,
+    WAITING_METHODS,
+    Work,
+    package_work,
+)
+
+# When one statement does several kinds of work, the earliest of these is taken to cost the most.
+PRECEDENCE = (
+    Work.WAITING, Work.SOLVER, *reversed(FRAMEWORKS), Work.OTHER_LIBRARY, Work.ARRAYS,
+    Work.OBJECTS, Work.LOOPS,
+)  # fmt: skip
+OBJECT_LOOP_SHARE = 0.25  # of a loop's steps: its arithmetic is then only bookkeeping
+
+
+class Classifier:
+    def __init__(self, project: Project, holdings: Holdings, callers: Callers) -> None:
+        self._project = project
+        self._holdings = holdings
+        self._callers = callers
+        self.carried_name = functools.cache(loops.carried_name)
+
+    def classify(self, steps: list[Step], arrays_are_small: bool) -> dict[Step, Work]:
+        """Steps that only count, branch or assign take after the loop that they are in."""
+        by_loop: dict[tuple[Loop, ...], list[Step]] = defaultdict(list)
+        for step in steps:
+            by_loop[step.loops].append(step)
+        works = {}
+        for nest, members in by_loop.items():
+            own = {step: self._own_work(step) for step in members}
+            shared = self._shared_work(nest, own, arrays_are_small)
+            for step, work in own.items():
+                works[step] = work if work and work not in (Work.LOOPS, Work.ARRAYS) else shared
+                if work is Work.ARRAYS and shared in (Work.OBJECTS, Work.PANDAS):
+                    works[step] = work
+        return works
+
+    def _shared_work(
+        self, nest: tuple[Loop, ...], own: dict[Step, Work | None], arrays_are_small: bool
+    ) -> Work:
+        found, steps = list(own.values()), list(own)
+        if self._callers.driver is Work.PANDAS or any(map(_goes_through_rows, nest)):
+            return Work.PANDAS
+        if Work.ARRAYS in found and not arrays_are_small and not _picks_elements(nest, steps):
+            return Work.ARRAYS
+        if self._callers.driver is Work.SOLVER and not nest:
+            return Work.SOLVER
+        if found.count(Work.OBJECTS) >= OBJECT_LOOP_SHARE * len(found):
+            return Work.OBJECTS
+        if framework := strongest(work for work in found if work in FRAMEWORKS):
+            return framework
+        if not nest and not self._callers.loops and uses_numpy(steps[0].source):
+            return Work.LOOPS if self._callers.mapped else Work.ARRAYS
+        if Work.LOOPS not in found and Work.ARRAYS not in found and not uses_numpy(steps[0].source):
+            return Work.OBJECTS
+        return Work.RECURRENCE if self._is_sequential(nest) else Work.LOOPS
+
+    def _is_sequential(self, nest: tuple[Loop, ...]) -> bool:
+        long = [loop for loop in nest if not loops.is_short(loop)]
+        around = [loop for loop in self._callers.loops if not loops.is_short(loop)]
+        if self._callers.mapped or not all(map(self.carried_name, long + around)):
+            return False
+        # A table that is filled row by row can still be swept along its diagonals.
+        return bool(long or around) and not any(map(loops.fills_table, long[1:]))
+
+    def _own_work(self, step: Step) -> Work | None:
+        if isinstance(step.statement, ast.Import | ast.ImportFrom):
+            return Work.IMPORTS
+        if isinstance(step.statement, ast.Raise | ast.Assert) or "print" in map(
+            called_name, step.calls
+        ):
+            return None
+        found = {self._node_work(step, node) for node in step.nodes}
+        return next((work for work in PRECEDENCE if work in found), None)
+
+    def _node_work(self, step: Step, node: ast.AST) -> Work | None:
+        held = functools.partial(self._holdings.of, step)
+        match node:
+            case ast.Call():
+                return self._call_work(step, node)
+            case ast.Await():
+                return Work.WAITING
+            case ast.JoinedStr() | ast.DictComp() | ast.SetComp():
+                return Work.OBJECTS
+            case ast.Subscript(value=owner, slice=key) if held(owner) is Work.OBJECTS:
+                return None if isinstance(key, ast.Constant) else Work.OBJECTS
+            case ast.Subscript():
+                return held(node)
+            case ast.AugAssign(target=target, value=value):
+                return strongest([held(target), held(value), Work.LOOPS])
+            case ast.BinOp() | ast.Compare():
+                return held(node) or Work.LOOPS
+        return None
+
+    def _call_work(self, step: Step, call: ast.Call) -> Work | None:
+        if helper := find_helper(self._project, step.source, call.func):
+            return Work.OBJECTS if helper[1] is step.function else None  # recursion
+        dotted, name = step.source.dotted_name(call.func), called_name(call)
+        if dotted is None:
+            return self._method_work(step, call)
+        package = dotted.partition(".")[0]
+        if dotted in WAITING_CALLS:
+            return Work.WAITING
+        if dotted in TEXT_CALLS:
+            return Work.OBJECTS
+        if dotted.startswith(SOLVER_PREFIXES):
+            return Work.SOLVER
+        if package in ARRAY_PACKAGES:
+            on_numbers = name in ELEMENTWISE and self._holdings.of(step, call) is Work.LOOPS
+            return Work.LOOPS if on_numbers or draws_one_number(call) else Work.ARRAYS
+        if project_module(self._project, step.source, package):
+            return None
+        return package_work(package)
+
+    def _method_work(self, step: Step, call: ast.Call) -> Work | None:
+        name = called_name(call)
+        owner = self._holdings.of(step, getattr(call.func, "value", call.func))
+        if framework := strongest({owner, self._holdings.of(step, call)} & FRAMEWORKS.keys()):
+            return framework
+        if not isinstance(call.func, ast.Attribute) or draws_one_number(call):
+            return None
+        if name in WAITING_METHODS:
+            return Work.WAITING
+        if name in OBJECT_METHODS or owner is Work.OBJECTS:
+            return Work.OBJECTS
+        return Work.ARRAYS if owner is Work.ARRAYS or name in ARRAY_METHODS else None
+
+
+def _goes_through_rows(loop: Loop) -> bool:
+    items = getattr(loop.node, "iter", None)
+    calls = (node for node in ast.walk(items) if isinstance(node, ast.Call)) if items else ()
+    return any(called_name(call) in ("iterrows", "itertuples") for call in calls)
+
+
+def _picks_elements(nest: tuple[Loop, ...], steps: list[Step]) -> bool:
+    """Whether two loops pick out each piece, so that NumPy only ever sees a few numbers at once."""
+    indexes = (node.slice for s in steps for node in s.nodes if isinstance(node, ast.Subscript))
+    named = set().union(*map(loops.names_in, indexes))
+    picking = [
+        loop
+        for loop in nest
+        if loops.loop_variables(loop) & named
+        and not (loops.takes_blocks(loop) or loops.is_short(loop))
+    ]
+    return len(picking) >= 2

@@ -1,0 +1,214 @@
+"""Whether a loop's iterations look independent, and whether there are enough to fill a GPU."""
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterator
+
+from ports.analysis.source import SourceFile
+from ports.survey.steps import Loop, block_steps
+
+FEW = 32  # iterations: not even one warp
+Index = tuple[ast.expr, ...]
+
+
+def loop_variables(loop: Loop) -> set[str]:
+    return set() if isinstance(loop.node, ast.While) else names_in(loop.node.target)
+
+
+def names_in(node: ast.AST) -> set[str]:
+    return {part.id for part in ast.walk(node) if isinstance(part, ast.Name)}
+
+
+def is_short(loop: Loop) -> bool:
+    return not isinstance(loop.node, ast.While) and has_few_items(loop.source, loop.node.iter)
+
+
+def has_few_items(source: SourceFile, iterable: ast.expr) -> bool:
+    """Whether the source shows a handful of items: a literal, or a small `range`."""
+    match _definition(source, iterable):
+        case ast.Tuple(elts=items) | ast.List(elts=items) | ast.Dict(values=items):
+            return 0 < len(items) < FEW
+        case ast.Call(func=ast.Name(id="range"), args=bounds):
+            return all(_is_small_number(source, bound) for bound in bounds)
+        case ast.Call(func=ast.Name(id="enumerate" | "zip"), args=[first, *_]):
+            return has_few_items(source, first)
+        case ast.Call(func=ast.Attribute(value=owner, attr="items" | "values")):
+            return has_few_items(source, owner)
+    return False
+
+
+def is_small_array(source: SourceFile, node: ast.AST) -> bool:
+    """Whether this builds an array of a few numbers, as `np.array([x, y])` or `np.eye(4)` do."""
+    if not isinstance(node, ast.Call) or not node.args:
+        return False
+    dotted, first = source.dotted_name(node.func), node.args[0]
+    if dotted == "numpy.array":
+        return isinstance(first, ast.List | ast.Tuple) and len(first.elts) < FEW
+    sizes = first.elts if isinstance(first, ast.Tuple) else [first]
+    return dotted in ("numpy.eye", "numpy.identity", "numpy.zeros", "numpy.ones") and all(
+        _is_small_number(source, size) for size in sizes
+    )
+
+
+def takes_blocks(loop: Loop) -> bool:
+    """`for start in range(0, n, block)`, as opposed to a loop over single items."""
+    match loop.node:
+        case ast.For(iter=ast.Call(func=ast.Name(id="range"), args=[_, _, stride])):
+            return not isinstance(stride, ast.UnaryOp) and ast.unparse(stride) not in ("1", "2")
+    return False
+
+
+def carried_name(loop: Loop) -> str | None:
+    """A variable or array through which one iteration feeds the next, other than a plain total."""
+    if isinstance(loop.node, ast.comprehension):
+        return None
+    flow = _Flow(loop)
+    carried = flow.carried_variable() or flow.carried_array() or flow.stateful_call()
+    if not carried and isinstance(loop.node, ast.While) and not flow.counts_up():
+        return ast.unparse(loop.node.test)
+    return carried
+
+
+def fills_table(loop: Loop) -> bool:
+    """Whether the loop stores to an array at its own index."""
+    own = loop_variables(loop)
+    return any(
+        isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store) and own & names_in(node)
+        for node in ast.walk(loop.node)
+    )
+
+
+class _Flow:
+    """What one iteration reads and writes, in the order of the source."""
+
+    def __init__(self, loop: Loop) -> None:
+        assert not isinstance(loop.node, ast.comprehension)
+        self.loop = loop
+        self.steps = list(block_steps(loop.source, None, loop.node.body))
+        self.written = loop_variables(loop)
+        self.read_first: list[str] = []
+        self.totalled: set[str] = set()
+        self.loads: dict[str, list[Index]] = defaultdict(list)
+        self.stores: dict[str, list[Index]] = defaultdict(list)
+        for step in self.steps:
+            self._note(step.statement, step.nodes)
+
+    def carried_variable(self) -> str | None:
+        changed = self.written | self.totalled
+        if self.counts_up():
+            changed -= names_in(self.loop.node.test)  # type: ignore[union-attr]
+        return next((name for name in self.read_first if name in changed), None)
+
+    def carried_array(self) -> str | None:
+        own = loop_variables(self.loop)
+        for name, stores in self.stores.items():
+            if name not in self.written and (loads := self.loads[name]):
+                axes = zip(*stores, *loads, strict=False)
+                if not any(
+                    len(set(map(ast.dump, axis))) == 1 and own & names_in(axis[0]) for axis in axes
+                ):
+                    return name
+        return None
+
+    def stateful_call(self) -> str | None:
+        """An object from outside the loop whose method, called here, changes its attributes."""
+        mutators = {
+            function.name
+            for _, function in self.loop.source.functions
+            for node in ast.walk(function)
+            if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store)
+        }
+        for call in (call for step in self.steps for call in step.calls):
+            method = call.func
+            if isinstance(method, ast.Attribute) and method.attr in mutators:
+                if not names_in(method.value) & self.written:
+                    return ast.unparse(method.value)
+        return None
+
+    def counts_up(self) -> bool:
+        """`while i < n: ...; i += 1` is a `for` loop in disguise."""
+        match self.loop.node:
+            case ast.While(
+                test=ast.Compare(left=ast.Name(id=tested)),
+                body=[*_, ast.AugAssign(target=ast.Name(id=stepped), value=ast.Constant())],
+            ):
+                return tested == stepped
+        return False
+
+    def _note(self, statement: ast.stmt, nodes: list[ast.AST]) -> None:
+        total = _total_of(statement)
+        inner = {id(node.value) for node in nodes if isinstance(node, ast.Subscript)}
+        bound = set()
+        for node in nodes:
+            if not isinstance(node, ast.Name | ast.Attribute | ast.Subscript):
+                continue
+            text, stored = ast.unparse(node), isinstance(node.ctx, ast.Store)
+            if isinstance(node, ast.Subscript):
+                if id(node) not in inner and (stored or text != total):
+                    name, index = _flatten(node)
+                    (self.stores if stored else self.loads)[name].append(index)
+            elif text == total:
+                self.totalled.add(text)
+            elif stored:
+                bound.add(text)
+            elif text not in self.written and text.partition(".")[0] not in self.written:
+                self.read_first.append(text)
+        self.written |= bound
+
+
+def _total_of(statement: ast.stmt) -> str | None:
+    """What the statement only adds to, or only takes the running extreme of."""
+    match statement:
+        case ast.AugAssign(target=target, value=value):
+            others = [value]
+        case ast.Assign(targets=[target], value=ast.BinOp(left=left, op=ast.Add(), right=right)):
+            others = [side for side in (left, right) if ast.unparse(side) != ast.unparse(target)]
+            if len(others) == 2:
+                return None
+        case ast.Assign(targets=[target], value=ast.Call(func=ast.Name(id="min" | "max")) as call):
+            others = [side for side in call.args if ast.unparse(side) != ast.unparse(target)]
+            if len(others) == len(call.args):
+                return None
+        case ast.If(test=ast.Compare(left=left, comparators=[right]), body=body, orelse=[]):
+            sides = {ast.unparse(left), ast.unparse(right)}
+            kept = (name for name, value in _assignments(body) if {name, value} == sides)
+            return next(kept, None)
+        case _:
+            return None
+    name = ast.unparse(target)
+    reads = (node for other in others for node in ast.walk(other) if type(node) is type(target))
+    return None if any(ast.unparse(node) == name for node in reads) else name
+
+
+def _assignments(block: list[ast.stmt]) -> Iterator[tuple[str, str]]:
+    for statement in block:
+        if isinstance(statement, ast.Assign):
+            target, value = statement.targets[0], statement.value
+            pairs = zip(getattr(target, "elts", [target]), getattr(value, "elts", [value]))  # noqa: B905
+            yield from ((ast.unparse(left), ast.unparse(right)) for left, right in pairs)
+
+
+def _flatten(node: ast.expr) -> tuple[str, Index]:
+    """`a[i][j]` and `a[i, j]` alike as ("a", (i, j))."""
+    if not isinstance(node, ast.Subscript):
+        return ast.unparse(node), ()
+    name, outer = _flatten(node.value)
+    own = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
+    return name, (*outer, *own)
+
+
+def _is_small_number(source: SourceFile, node: ast.expr) -> bool:
+    match _definition(source, node):
+        case ast.Constant(value=int(number)):
+            return number < FEW
+    return False
+
+
+def _definition(source: SourceFile, node: ast.expr) -> ast.expr:
+    """The value of a module-level constant, or else the node itself."""
+    if isinstance(node, ast.Name):
+        for statement in source.tree.body:
+            match statement:
+                case ast.Assign(targets=[ast.Name(id=name)], value=value) if name == node.id:
+                    return value
+    return node

@@ -1,0 +1,171 @@
+"""Split a hotspot's time among the kinds of work, and answer the rules' questions about it."""
+
+import ast
+import functools
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from ports.advice import Evidence
+from ports.analysis.source import Project, SourceFile
+from ports.facts import Value
+from ports.survey import loops
+from ports.survey.callers import Callers, find_callers
+from ports.survey.classify import Classifier
+from ports.survey.holdings import Holdings, called_name, imported_packages
+from ports.survey.steps import Step, file_steps, own_lines, region_steps
+from ports.survey.vocabulary import FRAMEWORKS, Work, package_work
+
+ASSUMED_TRIPS = 20  # of each loop, where no sample says which line is hot
+SMALL_ARRAY = 64  # elements
+# These block while native threads, worker processes or a GPU compute for them.
+BLOCKING_WORKS = (*FRAMEWORKS, Work.ARRAYS, Work.LOOPS)
+
+
+@dataclass(frozen=True)
+class Site:
+    """One call in the hotspot or its helpers."""
+
+    step: Step
+    call: ast.Call
+    name: str  # dotted where the imports tell, else the bare function or method name
+
+    def __str__(self) -> str:
+        return f"{self.name} at {self.step.source.path}:{self.call.lineno}"
+
+
+class Survey:
+    def __init__(self, project: Project, evidence: Evidence) -> None:
+        self.evidence = evidence
+        self.source = project[evidence.region.file]
+        self.steps = region_steps(project, evidence.region)
+        self.weights = _weigh(self.steps, evidence.line_s)
+        files = [self.source, *(step.source for step in self.steps)]
+        files += filter(None, map(project.get, evidence.caller_files))
+        around, holdings = _read_files(project, tuple(dict.fromkeys(files)))
+        self.callers = self._find_callers(project, around)
+        if self.steps and evidence.facts and evidence.facts.calls:
+            holdings = holdings.with_captured(self.steps[0], evidence.facts.calls[0].scope)
+        self._classifier = Classifier(project, holdings, self.callers)
+        self.works = self._classifier.classify(self.steps, self._arrays_are_small())
+        self.shares = self._split_time()
+
+    @functools.cached_property
+    def sites(self) -> list[Site]:
+        """Every call, those on the hottest lines first."""
+        return [
+            Site(step, call, step.source.dotted_name(call.func) or called_name(call))
+            for step in sorted(self.steps, key=lambda step: -self.weights[step])
+            for call in step.calls
+        ]
+
+    @property
+    def imported(self) -> set[str]:
+        return imported_packages(self.source).union(
+            *(imported_packages(step.source) for step in self.steps)
+        )
+
+    def calls_into(self, *prefixes: str) -> list[Site]:
+        return [site for site in self.sites if site.name.startswith(prefixes)]
+
+    def calls_named(self, *names: str) -> list[Site]:
+        """Calls by their last name, so `np.argsort(a)` and `a.argsort()` are both found."""
+        return [site for site in self.sites if site.name.rpartition(".")[2] in names]
+
+    def weight_of(self, sites: Iterable[Site]) -> float:
+        """The share of the hotspot's time on the lines of these calls."""
+        return sum(self.weights[step] for step in {site.step for site in sites})
+
+    def hottest(self, work: Work) -> Step | None:
+        doing = (step for step in self.steps if self.works[step] is work)
+        return max(doing, key=self.weights.__getitem__, default=None)
+
+    def carried_name(self, step: Step) -> str | None:
+        """What makes the innermost sequential loop around `step` sequential."""
+        around = [*reversed(step.loops), *self.callers.loops]
+        return next(filter(None, map(self._classifier.carried_name, around)), None)
+
+    def captured_arrays(self) -> dict[str, Value]:
+        facts = self.evidence.facts
+        return dict(_arrays_in(facts.calls[0].scope)) if facts and facts.calls else {}
+
+    def _find_callers(self, project: Project, around: list[Step]) -> Callers:
+        function = self.steps[0].function if self.steps else None
+        if function is None or self.evidence.region.kind != "function":
+            return Callers()
+        callers, facts = find_callers(project, around, function), self.evidence.facts
+        if facts and facts.saw_every_call and facts.calls_seen < loops.FEW:
+            return Callers(driver=callers.driver)
+        return callers
+
+    def _arrays_are_small(self) -> bool:
+        """Whether the steps push a few numbers through NumPy, as an ODE or a Kalman filter does."""
+        if any(isinstance(n, ast.Slice) and n.upper for s in self.steps for n in s.nodes):
+            return False
+        stepping = [step for step in self.steps if step.loops or self.callers.loops]
+        if not stepping and self.callers.driver is not Work.SOLVER:
+            return False
+        small = [s for s in self.sites if loops.is_small_array(s.step.source, s.call)]
+        state = [site for site in small if site.step.loops or site.name != "numpy.array"]
+        sizes = [math.prod(array.shape or ()) for array in self.captured_arrays().values()]
+        if sizes and max(sizes) <= SMALL_ARRAY and small:
+            return True
+        returned = any(isinstance(site.step.statement, ast.Return) for site in small)
+        others = [site for site in self.calls_into("numpy.", "scipy.") if site not in small]
+        reduces = any(site.call.keywords for site in others if site.step.loops)
+        return (returned or any(s.name == "numpy.eye" for s in state)) and not reduces
+
+    def _split_time(self) -> dict[Work, float]:
+        """Library frames speak for their own time, and the source for the rest."""
+        evidence = self.evidence
+        by_source: Counter[Work] = Counter()
+        for step, weight in self.weights.items():
+            by_source[self.works[step]] += weight  # type: ignore[assignment]
+        seconds: dict[Work | None, float] = defaultdict(float)
+        seconds[None] = evidence.python_s
+        seconds[Work.IMPORTS] = evidence.import_s
+        for package, time_s in evidence.library_s.items():
+            seconds[package_work(package)] += time_s
+        leading = max(by_source, key=by_source.__getitem__, default=None)
+        blocked = leading in BLOCKING_WORKS and Work.WAITING not in by_source
+        seconds[None if blocked and self._can_block() else Work.WAITING] += evidence.waiting_s
+        total_s = sum(seconds.values())
+        unexplained = seconds.pop(None) / total_s if total_s else 1.0
+        shares = {work: unexplained * weight for work, weight in by_source.items()}
+        for work, time_s in seconds.items():
+            if work and time_s:
+                shares[work] = shares.get(work, 0.0) + time_s / total_s
+        return shares
+
+    def _can_block(self) -> bool:
+        return any(work in FRAMEWORKS for work in self.works.values()) or bool(
+            self.calls_into("numpy.", "scipy.") or self.calls_named("map", "starmap", "Parallel")
+        )
+
+
+@functools.lru_cache(maxsize=16)  # a live run asks about the same files again and again
+def _read_files(project: Project, files: tuple[SourceFile, ...]) -> tuple[list[Step], Holdings]:
+    steps = [step for source in files for step in file_steps(source)]
+    return steps, Holdings(project, steps)
+
+
+def _weigh(steps: list[Step], line_s: dict[int, float]) -> dict[Step, float]:
+    """Each step's share. Samples weigh the region's own lines; loop depth weighs what they call."""
+    weights = {step: float(ASSUMED_TRIPS ** len(step.loops)) for step in steps}
+    under: dict[ast.stmt, float] = defaultdict(float)
+    for step, weight in weights.items():
+        under[step.origin] += weight
+    sampled = {origin: sum(line_s.get(n, 0.0) for n in own_lines(origin)) for origin in under}
+    if any(sampled.values()):
+        weights = {s: sampled[s.origin] * w / under[s.origin] for s, w in weights.items()}
+    total = sum(weights.values())
+    return {step: weight / total for step, weight in weights.items()}
+
+
+def _arrays_in(scope: dict[str, Value], prefix: str = "") -> Iterator[tuple[str, Value]]:
+    for name, value in scope.items():
+        if value.kind in ("array", "sparse", "tensor", "frame", "series"):
+            yield prefix + name, value
+        elif value.kind == "object":
+            yield from _arrays_in(value.items, f"{prefix}{name}.")

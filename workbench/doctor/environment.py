@@ -1,0 +1,165 @@
+"""What an interpreter has, and what keeps a port from running in it."""
+
+import functools
+import os
+import re
+import tempfile
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from ports.port import Port
+from ports.registry import install_command, pip_command
+from workbench.check.worker import Worker, WorkerFailed
+from workbench.errors import WorkbenchError
+from workbench.progress import Progress
+
+PROBE_TIMEOUT_S = 60.0
+OLDEST_CUDA_MAJOR = 12
+NEWEST_CUDA_MAJOR = 13
+CUPY_BUILD = re.compile(r"cupy(?:-cuda(?P<major>\d\d)\w+)?")
+
+
+@dataclass(frozen=True)
+class Problem:
+    what: str
+    remedy: str
+
+    def __str__(self) -> str:
+        return f"{self.what}. To mend it: {self.remedy}"
+
+
+@dataclass(frozen=True)
+class Driver:
+    cuda_version: tuple[int, int] | None  # the newest that it runs; None: there is no driver
+    error: str | None  # why CUDA would not start
+
+
+@dataclass(frozen=True)
+class Environment:
+    python: str
+    python_version: str
+    distributions: dict[str, str]  # versions by normalised name
+    driver: Driver
+
+    @property
+    def cupy_builds(self) -> dict[str, int | None]:
+        """Each installed CuPy, with the CUDA that its name says it was built for."""
+        builds = filter(None, map(CUPY_BUILD.fullmatch, sorted(self.distributions)))
+        return {build[0]: int(build["major"]) if build["major"] else None for build in builds}
+
+    @property
+    def cuda_major(self) -> int | None:
+        """The CUDA to install wheels for: CuPy's if the driver runs it, so that they all match."""
+        in_use = [major for major in self.cupy_builds.values() if major]
+        if self.driver.cuda_version is None:
+            return max(in_use, default=None)
+        newest = min(self.driver.cuda_version[0], NEWEST_CUDA_MAJOR)
+        usable = [major for major in in_use if OLDEST_CUDA_MAJOR <= major <= newest]
+        return max(usable, default=max(newest, OLDEST_CUDA_MAJOR))
+
+    def install(self, modules: Iterable[str]) -> str:
+        return install_command(modules, self.cuda_major, self.python, "pip" in self.distributions)
+
+    def pip(self, verb: str, *requirements: str) -> str:
+        return pip_command(verb, requirements, self.python, "pip" in self.distributions)
+
+
+def obstacle(port: Port, python: str) -> str | None:
+    """Why `port` cannot run in that interpreter, with the remedy. None if nothing is in its way."""
+    environment = read_environment(python)
+    if port.device == "gpu" and (problem := driver_problem(environment.driver)):
+        return str(problem)
+    problem = missing_problem(environment, port.requires) or next(
+        iter(conflicts(environment, port.requires)), None
+    )
+    if problem:
+        read_environment.cache_clear()  # the user may mend it, and try again from the TUI
+    return str(problem) if problem else None
+
+
+@functools.cache
+def read_environment(python: str) -> Environment:
+    found = {**_ask(python, "doctor.inventory"), "driver": _ask(python, "doctor.driver")}
+    return msgspec.convert({"python": python, **found}, Environment)
+
+
+def driver_problem(driver: Driver) -> Problem | None:
+    if driver.cuda_version is None:
+        return Problem(
+            "This machine has no NVIDIA driver",
+            "use a machine with an NVIDIA GPU and its driver (in Docker, pass --gpus all)",
+        )
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if driver.error and visible is not None:
+        return Problem(
+            f"CUDA finds no GPU with CUDA_VISIBLE_DEVICES={visible!r} ({driver.error})",
+            "unset CUDA_VISIBLE_DEVICES",
+        )
+    if driver.error:
+        return Problem(
+            f"The NVIDIA driver is installed but CUDA does not start ({driver.error})",
+            "see what nvidia-smi says; after a driver update the machine needs a restart",
+        )
+    if driver.cuda_version[0] < OLDEST_CUDA_MAJOR:
+        return Problem(
+            "The NVIDIA driver only runs CUDA {}.{}".format(*driver.cuda_version),
+            f"install driver r525 or later, for CUDA {OLDEST_CUDA_MAJOR}",
+        )
+    return None
+
+
+def missing_problem(environment: Environment, modules: Iterable[str]) -> Problem | None:
+    wanted = list(modules)
+    missing = wanted and _ask(environment.python, "doctor.missing_modules", modules=wanted)
+    if not missing:
+        return None
+    return Problem(f"{environment.python} lacks {', '.join(missing)}", environment.install(missing))
+
+
+def conflicts(environment: Environment, modules: Iterable[str]) -> list[Problem]:
+    """Installed packages that are known to break those modules."""
+    checks = {"cupy": _cupy_conflict, "numba_cuda": _numba_cuda_conflict}
+    found = (checks[module](environment) for module in modules if module in checks)
+    return [problem for problem in found if problem]
+
+
+def _cupy_conflict(environment: Environment) -> Problem | None:
+    builds, driver_cuda = environment.cupy_builds, environment.driver.cuda_version
+    reinstall = f"{environment.pip('uninstall', *builds)} && {environment.install(['cupy'])}"
+    if len(builds) > 1:
+        return Problem(f"{' and '.join(builds)} overwrite each other's files", reinstall)
+    for name, major in builds.items():
+        if major and driver_cuda and major > driver_cuda[0]:
+            runs = "{}.{}".format(*driver_cuda)
+            return Problem(
+                f"{name} is built for CUDA {major}, but the driver runs {runs}", reinstall
+            )
+    return None
+
+
+def _numba_cuda_conflict(environment: Environment) -> Problem | None:
+    numba_cuda, numpy = (environment.distributions.get(name) for name in ("numba-cuda", "numpy"))
+    if numba_cuda and numpy and _release(numba_cuda) <= (0, 30) and _release(numpy) >= (2, 5):
+        return Problem(
+            f"numba-cuda {numba_cuda} calls np.row_stack, which NumPy {numpy} no longer has",
+            environment.pip("install", "numpy<2.5"),
+        )
+    return None
+
+
+def _release(version: str) -> tuple[int, ...]:
+    return tuple(int(part) for part in re.findall(r"\d+", version)[:2])
+
+
+def _ask(python: str, function: str, **arguments: object) -> Any:
+    try:
+        with Worker(python, Path(tempfile.gettempdir()), Progress()) as worker:
+            return worker.call(function, PROBE_TIMEOUT_S, **arguments)
+    except (OSError, WorkerFailed) as error:
+        raise WorkbenchError(
+            f"{python} cannot be inspected: {error}. Give --python a Python 3.10 or later."
+        ) from error
