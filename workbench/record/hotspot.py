@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 class TimeSplit:
     python_s: float = 0.0
     library_s: dict[str, float] = field(default_factory=dict)  # by top-level package
-    import_s: float = 0.0
+    import_s: float = 0.0  # imports, and Numba's compilation
     waiting_s: float = 0.0
 
 
@@ -34,6 +34,9 @@ class Hotspot:
     library_call_s: dict[str, float] = field(default_factory=dict)  # by "package.module.function"
     callers: tuple[Caller, ...] = ()  # nearest first
     in_workers: bool = False  # it ran in child processes
+    total_s: float | None = None  # `time_s`, plus the time in the user's functions that it calls
+    part_of: str | None = None  # location of the hotspot that applies it to rows, and counts it too
+    cell: int | None = None  # in a notebook, counting code cells from 1
 
     @property
     def location(self) -> str:

@@ -2,12 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Literal
+
+# The program's main thread, another of its threads, or a thread of one of its child processes.
+Role = Literal["main", "thread", "child"]
 
 
 @dataclass(frozen=True)
 class Frame:
     name: str
-    file: str  # relative to the project for the user's code
+    file: str  # relative to the project for the user's code, and to its import root for a library
     line: int
     library: str | None = None  # its top-level package; None for the user's code
 
@@ -16,8 +20,11 @@ class Frame:
 class ThreadSamples:
     pid: int
     thread: str
-    seconds: dict[int, float]  # by index into `Profile.stacks`
+    seconds: dict[int, float]  # computing, by index into `Profile.stacks`
     rank: int | None = None
+    waiting_s: dict[int, float] = field(default_factory=dict)  # asleep or blocked; not in `seconds`
+    gil_s: dict[int, float] | None = None  # holding the GIL, sampled apart; None: not measured
+    role: Role = "main"
 
 
 @dataclass(frozen=True)
@@ -25,6 +32,7 @@ class Window:
     start_s: float
     end_s: float
     threads: tuple[ThreadSamples, ...]
+    rank: int | None = None
 
 
 @dataclass(frozen=True)
@@ -52,7 +60,8 @@ class GaugeReading:
     devices: tuple[DeviceReading, ...] = ()
     no_devices: str | None = None  # why there are none
     host_rss_bytes: int | None = None
-    host_cpu_percent: float | None = None
+    host_cpu_percent: float | None = None  # 100 is one core
+    rank: int | None = None
 
 
 @dataclass(frozen=True)
@@ -72,3 +81,4 @@ class Profile:
     gauges: Sequence[GaugeReading] = ()
     gaps: Sequence[Gap] = ()
     elapsed_s: float = 0.0
+    ranks: int = 1  # how many ranks' windows lie side by side

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 FORMAT = 1
+SELF_SAMPLER = "self"
 
 
 @dataclass(frozen=True)
@@ -14,7 +15,8 @@ class Target:
     project: str  # the folder that holds the user's own code; files are named relative to it
     pid: int | None = None
     exit_code: int | None = None  # negative: killed by that signal
-    wall_s: float | None = None
+    wall_s: float | None = None  # until it ended, or until the recording did
+    attached: bool = False  # it was already running, so it cannot be captured or rerun
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,7 @@ class RunInfo:
     target: Target
     started_at: str  # ISO 8601
     state: Literal["recording", "finished"] = "recording"
-    sampler: str = "py-spy"
+    sampler: str = "py-spy"  # or SELF_SAMPLER
     environment: dict[str, str] = field(default_factory=dict)  # hardware and versions
     notes: tuple[str, ...] = ()  # problems met while recording, each with its remedy
+    ranks: int | None = None  # how many a cluster launcher started

@@ -1,0 +1,45 @@
+"""Tells the user's own files from libraries', and gives each the name that a run knows it by."""
+
+import os
+import re
+from pathlib import Path
+
+GENERATED = "<generated>"  # the library of code that has no file, such as a dataclass's methods
+_INSTALLED = re.compile(r".*/(?:site-packages|dist-packages|lib(?:64)?/python\d\.\d+t?)/(.+)")
+_FROZEN = re.compile(r"<frozen ([\w.]+)>")
+
+
+def name_file(file: str, project: Path, cwd: Path) -> tuple[str, str | None]:
+    """The file's name in the run, and its library: None for the user's own code."""
+    if frozen := _FROZEN.fullmatch(file):
+        return _in_library(frozen[1].replace(".", "/") + ".py")
+    if installed := _INSTALLED.fullmatch(file):
+        return _in_library(installed[1])
+    if not os.path.isfile(cwd / file):
+        return os.path.basename(file), GENERATED
+    path = (cwd / file).resolve()
+    if is_own_file(path, project):
+        return str(path.relative_to(project)), None
+    return _in_library(str(path.relative_to(import_root(path))))
+
+
+def is_own_file(path: Path, project: Path) -> bool:
+    """Whether it is in the project, and not in an environment that is kept there."""
+    if not path.is_relative_to(project) or _INSTALLED.fullmatch(str(path)):
+        return False
+    folders = [project / folder for folder in path.relative_to(project).parents[:-1]]
+    return not any(is_environment(folder) for folder in folders)
+
+
+def is_environment(folder: Path) -> bool:
+    return os.path.exists(folder / "pyvenv.cfg") or os.path.exists(folder / "conda-meta")
+
+
+def import_root(path: Path) -> Path:
+    """The folder that holds the file's outermost package."""
+    packages = (folder for folder in path.parents if not os.path.exists(folder / "__init__.py"))
+    return next(packages, path.parent)
+
+
+def _in_library(relative: str) -> tuple[str, str]:
+    return relative, relative.partition("/")[0].removesuffix(".py")

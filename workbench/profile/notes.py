@@ -1,0 +1,75 @@
+"""What to tell the user about how a program ended."""
+
+import signal
+import subprocess
+from pathlib import Path
+
+from workbench.profile.program import main_file
+from workbench.record.target import Target
+
+SHORT_PROGRAM_S = 0.3
+PROBE_TIMEOUT_S = 10
+_COMPILE = """
+import sys
+try:
+    compile(open(sys.argv[1], "rb").read(), sys.argv[1], "exec")
+except SyntaxError as error:
+    print("on line %s: %s" % (error.lineno, error.msg))
+"""
+_FIND_MODULE = """
+import importlib.util, sys
+print("" if importlib.util.find_spec(sys.argv[1].partition(".")[0]) else "missing")
+"""
+
+
+def ending_note(target: Target, sampled: bool) -> str | None:
+    """One message, for a program that failed or was too short to profile."""
+    code, wall_s = target.exit_code, target.wall_s or 0.0
+    kept = "What was recorded until then is kept." if sampled else "Nothing was sampled by then."
+    if code is not None and code < 0:
+        remedy = " It may have run out of memory." if -code == signal.SIGKILL else ""
+        how = f"{signal.strsignal(-code)}, signal {-code}"
+        if -code in iter(signal.Signals):
+            how = f"{signal.Signals(-code).name} ({signal.strsignal(-code)})"
+        return f"The program was killed by {how} after {wall_s:.1f} s.{remedy} {kept}"
+    if code:
+        return _failure_to_start(target) or (
+            f"The program failed with exit code {code} after {wall_s:.1f} s. {kept} "
+            "Mend the error that it printed, and run it again."
+        )
+    if wall_s < SHORT_PROGRAM_S and not target.attached:
+        return (
+            f"The program ended after {wall_s * 1000:.0f} ms: too short to profile, and a GPU takes "
+            "longer than that to start. Give it an input that runs for a few seconds."
+        )
+    return None
+
+
+def ask_interpreter(target: Target, code: str, *arguments: str, isolated: bool = True) -> str:
+    """What a few lines print in the program's own Python, which may be newer than ours."""
+    command = [target.python, *(["-I", "-S"] if isolated else []), "-c", code, *arguments]
+    try:
+        done = subprocess.run(
+            command,
+            cwd=target.cwd,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=PROBE_TIMEOUT_S,
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+    return done.stdout.decode(errors="replace").strip()
+
+
+def _failure_to_start(target: Target) -> str | None:
+    if target.exit_code != 1:
+        return None
+    if main := main_file(target.argv, Path(target.cwd)):
+        if where := ask_interpreter(target, _COMPILE, str(main)):
+            return f"{main.name} has a syntax error {where}. Mend it, and run it again."
+    elif ask_interpreter(target, _FIND_MODULE, target.argv[1], isolated=False) == "missing":
+        return (
+            f"{target.python} has no module {target.argv[1]}. Run gpubench from the folder that "
+            "holds it, or choose its environment with --python."
+        )
+    return None

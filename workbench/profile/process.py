@@ -1,0 +1,79 @@
+"""The process being recorded: one that we started, or one that was already running."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+from workbench.errors import WorkbenchError
+from workbench.profile.program import program_command
+from workbench.record.target import Target
+
+ATTACHED_POLL_S = 0.05
+STOP_GRACE_S = 2.0
+
+
+class Program:
+    def __init__(self, pid: int, child: "subprocess.Popen[bytes] | None" = None) -> None:
+        self.pid = pid
+        self.started_at = datetime.now(UTC).isoformat(timespec="microseconds")
+        self._began = time.monotonic()
+        self._child = child
+        self.ended = threading.Event()
+        self.wall_s: float | None = None
+        threading.Thread(target=self._await_end, daemon=True).start()
+
+    @classmethod
+    def start(cls, target: Target, env: Mapping[str, str], **streams: Any) -> "Program":
+        # Inherited descriptors stay open, as a shell leaves them: MPI and `<(...)` need that.
+        command = program_command(target)
+        try:
+            child = subprocess.Popen(command, cwd=target.cwd, env=env, close_fds=False, **streams)
+        except OSError as error:
+            raise WorkbenchError(
+                f"Cannot start {target.python}: {error}. Check --python."
+            ) from error
+        return cls(child.pid, child)
+
+    def elapsed_s(self) -> float:
+        return time.monotonic() - self._began if self.wall_s is None else self.wall_s
+
+    def exit_code(self) -> int | None:
+        """None while it runs, and for a process that is not ours."""
+        return self._child.wait() if self._child and self.ended.is_set() else None
+
+    def cpu_s(self) -> float | None:
+        try:
+            with open(f"/proc/{self.pid}/stat", "rb") as stat:
+                user_ticks, system_ticks = stat.read().rpartition(b")")[2].split()[11:13]
+        except (OSError, ValueError):
+            return None
+        return (int(user_ticks) + int(system_ticks)) / os.sysconf("SC_CLK_TCK")
+
+    def send_signal(self, number: int) -> None:
+        if not self.ended.is_set():
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(self.pid, number)
+
+    def stop(self) -> None:
+        """Ask as Ctrl-C does, then insist. The workers of a detached program share its group."""
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGKILL):
+            with contextlib.suppress(ProcessLookupError):
+                (os.killpg if os.getpgid(self.pid) == self.pid else os.kill)(self.pid, number)
+            if self.ended.wait(STOP_GRACE_S):
+                return
+
+    def _await_end(self) -> None:
+        if self._child:
+            # Not reaped yet, so that the pid stays its own and its CPU time can still be read.
+            os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOWAIT)
+        else:
+            while os.path.exists(f"/proc/{self.pid}/exe"):
+                time.sleep(ATTACHED_POLL_S)
+        self.wall_s = self.elapsed_s()
+        self.ended.set()

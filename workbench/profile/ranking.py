@@ -1,0 +1,196 @@
+"""Ranks the user's functions and module-level loops by the wall time that they take."""
+
+import difflib
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import PurePosixPath
+
+from ports.analysis.source import Project
+from ports.facts import MODULE_LEVEL, Region
+from workbench.errors import WorkbenchError
+from workbench.profile.attribution import Attributor, Site, Spent
+from workbench.profile.places import Place, function_place, parsed_source, place_at
+from workbench.profile.totals import RouteTable, Totals
+from workbench.record.hotspot import Caller, Hotspot, TimeSplit
+from workbench.record.profile import Profile
+
+During = tuple[float, float] | None
+# NumPy's ways to call a function once for each element or row. In pandas, every way does.
+NUMPY_APPLIERS = ("apply_along_axis", "apply_over_axes", "__call__", "fromfunction")
+
+
+class Ranker:
+    """Give it successive profiles of one `ProfileReader`: it sums only the new windows."""
+
+    def __init__(self, project: Project) -> None:
+        self._attributor = Attributor(project)
+        self._table = RouteTable()
+        self._whole_run = Totals(self._table)
+        self._windows_summed = 0
+
+    def rank(self, profile: Profile, during: During = None) -> list[Hotspot]:
+        """Most worth porting first: by their own time, apart from imports."""
+        tallies: dict[Place, _Tally] = defaultdict(_Tally)
+        for spent in self.spent(profile, during):
+            _tally(tallies, replace(spent, seconds=spent.seconds / profile.ranks))
+        start_s, end_s = during or (0.0, profile.elapsed_s)
+        wall_s = min(end_s, profile.elapsed_s) - max(start_s, 0.0)
+        found = [tally.hotspot(place, wall_s) for place, tally in tallies.items() if tally.line_s]
+        return sorted(found, key=_order)
+
+    def spent(self, profile: Profile, during: During = None) -> list[Spent]:
+        self._table.extend(profile)
+        totals = self._sum_during(profile, during) if during else self._sum_new(profile)
+        uses_numpy = any(frame.library == "numpy" for frame in profile.frames)
+        return [each for each in self._attributor.attribute(totals, uses_numpy) if each.seconds > 0]
+
+    def _sum_new(self, profile: Profile) -> Totals:
+        for window in profile.windows[self._windows_summed :]:
+            self._whole_run.add(window)
+        self._windows_summed = len(profile.windows)
+        return self._whole_run
+
+    def _sum_during(self, profile: Profile, during: tuple[float, float]) -> Totals:
+        totals = Totals(self._table)
+        for window in profile.windows:
+            overlap_s = min(window.end_s, during[1]) - max(window.start_s, during[0])
+            if overlap_s > 0:
+                totals.add(window, overlap_s / (window.end_s - window.start_s))
+        return totals
+
+
+def rank_hotspots(profile: Profile, project: Project, during: During = None) -> list[Hotspot]:
+    return Ranker(project).rank(profile, during)
+
+
+def region_seconds(profile: Profile, project: Project, region: Region) -> float | None:
+    """The wall time inside a region, with its callees and its workers. None if never sampled."""
+
+    def is_inside(site: Site) -> bool:
+        return site.place.file == region.file and region.first_line <= site.line <= region.last_line
+
+    inside = [each for each in Ranker(project).spent(profile) if any(map(is_inside, each.sites))]
+    return sum(each.seconds for each in inside) / profile.ranks if inside else None
+
+
+def find_hotspot(
+    name: str, project: Project, hotspots: Sequence[Hotspot], files: Iterable[str]
+) -> Hotspot:
+    """The hotspot for a qualified name, FILE:LINE or FILE:NAME, whether or not it was sampled."""
+    file, _, what = name.rpartition(":")
+    files = sorted({*files, *(hotspot.file for hotspot in hotspots)})
+    if file:
+        exact = [each for each in files if PurePosixPath(each) == PurePosixPath(file)]
+        files = exact or [each for each in files if _same_file(each, file)]
+        if not files:
+            raise WorkbenchError(f"The run has no file {file}. Name it as the report does.")
+    sampled = {Place(h.function, h.file, h.line, h.last_line): h for h in hotspots}
+    if what == MODULE_LEVEL:
+        places = [place for place in sampled if place.function == what and place.file in files][:1]
+    else:
+        places = _matching_places(what if file else name, project, files, by_line=bool(file))
+    places = [place for place in places if place in sampled] or places
+    if len(places) != 1:
+        listed = ", ".join(f"{place.file}:{place.line}" for place in places)
+        choice = f"could be {listed}" if places else "is no function or statement that was sampled"
+        raise WorkbenchError(f"{name} {choice}. Give --hotspot one FILE:LINE.")
+    return sampled.get(places[0]) or Hotspot(*places[0])
+
+
+def _matching_places(name: str, project: Project, files: list[str], by_line: bool) -> list[Place]:
+    sources = [source for file in files if (source := parsed_source(project, file))]
+    if by_line and name.isdecimal():
+        return [place for source in sources if (place := place_at(source, int(name)))]
+    places = [function_place(source, *item) for source in sources for item in source.functions]
+
+    def has_tail(place: Place) -> bool:
+        module = place.file.removesuffix(".py").replace("/", ".")
+        return f".{module}.{place.function}".endswith(f".{name}")
+
+    if matches := [p for p in places if p.function == name] or list(filter(has_tail, places)):
+        return matches
+    close = difflib.get_close_matches(name, {place.function for place in places})
+    hint = f"Did you mean {' or '.join(close)}?" if close else "Give a name or FILE:LINE."
+    raise WorkbenchError(f"The program has no function {name}. {hint}")
+
+
+def _same_file(in_run: str, given: str) -> bool:
+    return f"/{in_run}".endswith(f"/{given}") or given.endswith(f"/{in_run}")
+
+
+class _Tally:
+    def __init__(self) -> None:
+        self.line_s: dict[int, float] = defaultdict(float)
+        self.kind_s: dict[str, float] = defaultdict(float)
+        self.library_s: dict[str, float] = defaultdict(float)
+        self.call_s: dict[str, float] = defaultdict(float)
+        self.caller_s: dict[Site, float] = defaultdict(float)
+        self.caller_distance: dict[Site, int] = {}
+        self.child_s = 0.0
+        self.total_s = 0.0
+        self.applied_by: Place | None = None
+
+    def add(self, spent: Spent, sites: Sequence[Site]) -> None:
+        self.line_s[sites[-1].line] += spent.seconds
+        self.kind_s[spent.kind] += spent.seconds
+        self.child_s += spent.seconds * spent.in_child
+        if spent.kind == "library" and spent.call:
+            self.library_s[spent.call.partition(".")[0]] += spent.seconds
+            if "." in spent.call:
+                self.call_s[spent.call] += spent.seconds
+        callers = (site._replace(entered=None) for site in reversed(sites))
+        others = dict.fromkeys(site for site in callers if site.place != sites[-1].place)
+        for distance, site in enumerate(others):
+            self.caller_s[site] += spent.seconds
+            self.caller_distance[site] = min(distance, self.caller_distance.get(site, distance))
+
+    def hotspot(self, place: Place, wall_s: float) -> Hotspot:
+        time_s, kind_s = sum(self.line_s.values()), self.kind_s
+        callers = sorted(self.caller_s.items(), key=lambda c: (self.caller_distance[c[0]], -c[1]))
+        return Hotspot(
+            *place,
+            share=min(1.0, time_s / wall_s),
+            time_s=time_s,
+            split=TimeSplit(
+                kind_s["python"],
+                _largest_first(self.library_s),
+                kind_s["import"],
+                kind_s["waiting"],
+            ),
+            line_s=dict(sorted(self.line_s.items())),
+            library_call_s=_largest_first(self.call_s),
+            callers=tuple(Caller(c.place.function, c.place.file, c.line, s) for c, s in callers),
+            in_workers=self.child_s > time_s / 2,
+            total_s=self.total_s,
+            part_of=self.applied_by and f"{self.applied_by.file}:{self.applied_by.line}",
+        )
+
+
+def _tally(tallies: dict[Place, _Tally], spent: Spent) -> None:
+    own = spent.sites[-1].place
+    tallies[own].add(spent, spent.sites)
+    for place in dict.fromkeys(site.place for site in spent.sites):
+        tallies[place].total_s += spent.seconds
+    # A function that is applied row by row can be ported only together with the line that does so.
+    for depth, site in enumerate(spent.sites[:-1]):
+        if _applies_to_rows(site) and site.place != own:
+            tallies[site.place].add(spent, spent.sites[: depth + 1])
+            tallies[own].applied_by = site.place
+            break
+
+
+def _applies_to_rows(site: Site) -> bool:
+    if site.entered is None or site.entered.name == "pipe":
+        return False
+    in_numpy = site.entered.library == "numpy" and site.entered.name in NUMPY_APPLIERS
+    return in_numpy or site.entered.library == "pandas"
+
+
+def _order(hotspot: Hotspot) -> tuple[float, bool, str, int]:
+    worth_s = (hotspot.time_s or 0.0) - hotspot.split.import_s
+    return -round(worth_s, 6), hotspot.part_of is not None, hotspot.file, hotspot.line
+
+
+def _largest_first(seconds: dict[str, float]) -> dict[str, float]:
+    return dict(sorted(seconds.items(), key=lambda item: (-item[1], item[0])))

@@ -1,0 +1,215 @@
+"""Samples a running program, reads its gauges, and appends both to the run."""
+
+import contextlib
+import os
+import platform
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from workbench.profile import control
+from workbench.profile.file_names import name_file
+from workbench.profile.notes import SHORT_PROGRAM_S, ask_interpreter, ending_note
+from workbench.profile.process import Program
+from workbench.profile.sampling import (
+    FULL_RATE_S,
+    RawFrame,
+    SampledThread,
+    Sampler,
+    SamplingFailed,
+    sampling_rate_hz,
+)
+from workbench.profile.sources import MAX_SOURCE_BYTES, MAX_SOURCE_FILES, SourceKeeper
+from workbench.profile.waiting import mark_blocking_calls, mark_native_threads
+from workbench.profile.writer import SampleWriter
+from workbench.record.profile import Frame, Gap, GaugeReading
+from workbench.record.samples import SAMPLES_FILE
+from workbench.record.store import Run
+from workbench.record.target import RunInfo
+
+GAUGE_INTERVAL_S = 0.5
+LONG_RUN_GAUGE_INTERVAL_S = 2.0
+GAUGES_END_TIMEOUT_S = 0.5  # NVML can hang
+RETRY_S = 0.5
+LAST_WINDOW_S = 0.5  # the most that is lost without remark when the program ends under py-spy
+RESERVE_FILE = ".reserve"
+RESERVE_BYTES = 32 << 10  # given back at the end, so that a full disk still takes the result
+
+
+class Recorder:
+    """Records in threads of its own, from `start` until the program ends or `stop_recording`."""
+
+    def __init__(self, part: Run, info: RunInfo, program: Program, sampler: Sampler) -> None:
+        self._part = part
+        self._info = info
+        self._program = program
+        self._sampler = sampler
+        self._sources = SourceKeeper(part if info.ranks is None else _shared_run(part), info.target)
+        self._writer = SampleWriter(part.path(SAMPLES_FILE), self._name_frame)
+        self._file_names: dict[str, tuple[str, str | None]] = {}
+        self._notes = dict.fromkeys(info.notes)
+        self._environment: dict[str, str] = {}
+        self._processes = 1
+        self._sampled = False
+        self._stopping = threading.Event()
+        self._saving = threading.Lock()
+        self._listener: control.Listener | None = None
+        self._gauges = threading.Thread(target=self._read_gauges, daemon=True)
+        self._samples = threading.Thread(target=self._read_samples, daemon=True)
+
+    def start(self, duration_s: float | None, type_input: Callable[[bytes], object] | None) -> None:
+        self._type_input = type_input
+        self._samples.start()
+        self._gauges.start()
+        threading.Thread(target=self._stop_when_over, args=(duration_s,), daemon=True).start()
+        try:
+            self._listener = control.Listener(self._part, self._obey)
+        except OSError as error:
+            self._note(f"This run cannot be stopped from the TUI: no socket ({error.strerror}).")
+        with contextlib.suppress(OSError):
+            self._part.path(RESERVE_FILE).write_bytes(os.urandom(RESERVE_BYTES))
+        self._save_info()
+
+    def stop_recording(self) -> None:
+        self._stopping.set()
+        self._sampler.interrupt()
+
+    def finish(self) -> None:
+        """Wait until the recording is over, and save how it ended."""
+        self._samples.join()
+        wall_s = self._program.elapsed_s()
+        self._gauges.join(GAUGES_END_TIMEOUT_S)
+        if self._listener:
+            self._listener.close()
+        self._part.path(RESERVE_FILE).unlink(missing_ok=True)
+        self._writer.finish()
+        target = replace(self._info.target, exit_code=self._program.exit_code(), wall_s=wall_s)
+        self._info = replace(self._info, target=target, state="finished")
+        self._notes.update(dict.fromkeys(filter(None, self._closing_notes())))
+        self._save_info()
+
+    def _stop_when_over(self, duration_s: float | None) -> None:
+        self._program.ended.wait(duration_s)
+        self.stop_recording()
+
+    def _obey(self, command: bytes, text: bytes) -> None:
+        if command == control.STOP and not self._info.target.attached:
+            self._program.stop()
+        elif command in (control.STOP, control.DETACH):
+            self.stop_recording()
+        elif command == control.INPUT and self._type_input:
+            # A program that reads nothing would block us, and then could not be stopped.
+            threading.Thread(target=self._type_input, args=(text,), daemon=True).start()
+
+    def _read_samples(self) -> None:
+        start_s, cpu_s, is_first = 0.0, self._program.cpu_s(), True
+        while is_first or not self._stopping.is_set() or self._sampler.has_more():
+            rate_hz = sampling_rate_hz(start_s, self._processes)
+            try:
+                threads = self._sampler.next_window(rate_hz, is_first or self._processes > 1)
+            except SamplingFailed as failure:
+                # An interpreter that is still starting cannot be read yet: try once more.
+                if not is_first or self._stopping.is_set():
+                    start_s = self._mark_gap(start_s, str(failure))
+            else:
+                end_s, last_cpu_s, cpu_s = self._program.elapsed_s(), cpu_s, self._program.cpu_s()
+                if cpu_s is not None and last_cpu_s is not None:
+                    mark_native_threads(threads, cpu_s - last_cpu_s)
+                self._save_window(start_s, end_s, threads)
+                start_s = end_s
+            is_first = False
+
+    def _save_window(self, start_s: float, end_s: float, threads: list[SampledThread]) -> None:
+        for thread in threads:
+            mark_blocking_calls(thread)
+        if end_s > start_s:
+            self._sampled |= bool(threads)
+            self._writer.add_window(start_s, end_s, threads)
+
+    def _mark_gap(self, start_s: float, reason: str) -> float:
+        self._stopping.wait(RETRY_S)
+        end_s = self._program.elapsed_s()
+        harmless_s = LAST_WINDOW_S if self._sampled else SHORT_PROGRAM_S
+        if not self._stopping.is_set() or end_s - start_s > harmless_s:
+            self._writer.add_gap(Gap(start_s, end_s, reason))
+            self._note(f"Part of the run was not sampled: {reason} {self._sampling_remedy()}")
+        return end_s
+
+    def _sampling_remedy(self) -> str:
+        if self._info.target.attached:
+            return "Attach as root, or start the program with gpubench."
+        return "If that keeps happening, add --self-sample, which needs no py-spy or ptrace."
+
+    def _name_frame(self, raw: RawFrame) -> Frame:
+        name, file, line = raw
+        if file not in self._file_names:
+            target = self._info.target
+            self._file_names[file] = name_file(file, Path(target.project), Path(target.cwd))
+        file, library = self._file_names[file]
+        if library is None:
+            self._sources.keep([file])
+        return Frame(name, file, line, library)
+
+    def _read_gauges(self) -> None:
+        # Imported here, while the program already runs.
+        from workbench.gauges.meter import Meter
+        from workbench.gauges.nvml import describe_driver
+
+        self._environment = _describe_host(self._info) | describe_driver()
+        self._save_info()
+        meter, last = Meter(self._program.pid), None
+        while not self._stopping.is_set() or last is None:
+            reading = meter.read(self._program.elapsed_s())
+            self._processes = meter.processes
+            self._writer.add_gauge(reading)
+            if last and "gpu" in self._environment and (reason := _gauge_failure(reading)):
+                self._writer.add_gap(Gap(last.time_s, reading.time_s, reason))
+            last, is_long = reading, reading.time_s > FULL_RATE_S
+            self._stopping.wait(LONG_RUN_GAUGE_INTERVAL_S if is_long else GAUGE_INTERVAL_S)
+
+    def _closing_notes(self) -> list[str | None]:
+        notes = [ending_note(self._info.target, self._sampled)]
+        if not self._program.ended.is_set():
+            notes = [
+                f"Recording stopped, and the program (pid {self._program.pid}) was left running."
+            ]
+        if error := self._writer.write_error:
+            notes.append(f"Part of the run was not saved: {error}. Make room, or change --out.")
+        if left_out := self._sources.left_out:
+            notes.append(
+                f"{', '.join(left_out[:3])} cannot be ported: a run keeps {MAX_SOURCE_FILES} source "
+                f"files of up to {MAX_SOURCE_BYTES >> 20} MB each."
+            )
+        return notes
+
+    def _note(self, note: str) -> None:
+        if note not in self._notes:
+            self._notes[note] = None
+            self._save_info()
+
+    def _save_info(self) -> None:
+        with self._saving, contextlib.suppress(OSError):  # a full disk must not end the recording
+            notes, environment = tuple(self._notes), self._environment
+            self._part.save_info(replace(self._info, notes=notes, environment=environment))
+
+
+def _shared_run(part: Run) -> Run:
+    return Run(part.folder.parent.parent)
+
+
+def _describe_host(info: RunInfo) -> dict[str, str]:
+    version = ask_interpreter(info.target, "import sys; print(sys.version.split()[0])")
+    return {
+        "python": version or "unknown",
+        "system": f"{platform.system()} {platform.release()} {platform.machine()}",
+        "cpu_cores": str(len(os.sched_getaffinity(0))),
+    }
+
+
+def _gauge_failure(reading: GaugeReading) -> str | None:
+    """Why a machine that had a GPU gave no readings."""
+    if any(device.used_bytes is not None for device in reading.devices):
+        return None
+    reasons = (device.unknown["used_bytes"] for device in reading.devices)
+    return f"No GPU readings: {next(reasons, reading.no_devices)}."

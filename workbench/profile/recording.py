@@ -1,0 +1,122 @@
+"""Starts the program, or attaches to it, and records it from this process."""
+
+import contextlib
+import os
+import shutil
+import signal
+import threading
+from dataclasses import replace
+from typing import Any, BinaryIO
+
+from workbench.profile.options import LaunchOptions
+from workbench.profile.process import Program
+from workbench.profile.program import HOOKS_VARIABLE, guest_environment
+from workbench.profile.ptrace import yama_scope
+from workbench.profile.pyspy import find_py_spy
+from workbench.profile.ranks import merge_info, own_part
+from workbench.profile.recorder import Recorder
+from workbench.profile.sampling import Sampler
+from workbench.profile.signals import forwarding_signals
+from workbench.profile.spool_sampler import SpoolSampler
+from workbench.profile.spy_sampler import SpySampler
+from workbench.record.store import Run
+from workbench.record.target import SELF_SAMPLER, RunInfo
+
+SPOOL_FOLDER = ".spool"
+
+
+class LocalRecording:
+    """With `terminal`, the two sides of a pty, the program runs there instead of on our streams."""
+
+    def __init__(
+        self,
+        run: Run,
+        options: LaunchOptions,
+        lock: BinaryIO,
+        terminal: tuple[int, int] | None = None,
+    ) -> None:
+        self._run, self._part, self._lock = run, own_part(run), lock
+        info = self._part.info()
+        self._attached = info.target.attached
+        self._spool = self._part.path(SPOOL_FOLDER)
+        self._program = self._start_program(info, options, terminal)
+        target = replace(info.target, pid=self._program.pid)
+        info = replace(info, target=target, started_at=self._program.started_at)
+        self._recorder = Recorder(self._part, info, self._program, self._sampler(info, options))
+        self._recorder.start(options.duration_s, terminal and _typist(terminal[0]))
+
+    def wait(self) -> RunInfo:
+        """Until the recording is over: the program has ended, or `duration_s` has passed."""
+        with self._handling_signals():
+            self._recorder.finish()
+        shutil.rmtree(self._spool, ignore_errors=True)
+        if self._part is not self._run:
+            with contextlib.suppress(OSError):
+                merge_info(self._run)
+        self._lock.close()
+        return self._part.info()
+
+    def wait_for_exit(self) -> int | None:
+        """The exit code of a program that we started, even if it outlasts the recording."""
+        if not self._attached and not self._program.ended.is_set():
+            with self._handling_signals():
+                self._program.ended.wait()
+        exit_code = self._program.exit_code()
+        if exit_code is not None and (info := self._part.info()).target.exit_code is None:
+            with contextlib.suppress(OSError):
+                self._part.save_info(
+                    replace(info, target=replace(info.target, exit_code=exit_code))
+                )
+        return exit_code
+
+    def _start_program(
+        self, info: RunInfo, options: LaunchOptions, terminal: tuple[int, int] | None
+    ) -> Program:
+        if options.pid is not None:
+            return Program(options.pid)
+        streams: dict[str, Any] = {}
+        if terminal:
+            streams = dict.fromkeys(("stdin", "stdout", "stderr"), terminal[1])
+            streams["start_new_session"] = True
+        return Program.start(info.target, self._environment(info, options), **streams)
+
+    def _environment(self, info: RunInfo, options: LaunchOptions) -> dict[str, str]:
+        env = {**os.environ, **options.env}
+        hooks = list(filter(None, options.env.get(HOOKS_VARIABLE, "").split(",")))
+        if info.sampler == SELF_SAMPLER:
+            self._spool.mkdir()
+            env["GPUBENCH_SPOOL"] = str(self._spool)
+            hooks.append("self_sampler")
+        elif yama_scope() == 1:
+            env["GPUBENCH_RECORDER_PID"] = str(os.getpid())
+            hooks.insert(0, "allow_ptrace")
+        if options.device is not None:
+            from workbench.gauges.selection import device_environment
+
+            env |= device_environment(options.device)
+        if options.gpu_trace:
+            from workbench.trace.launch import trace_environment
+
+            env |= trace_environment(self._run)
+            hooks.append("trace")
+        return guest_environment(hooks, env)
+
+    def _sampler(self, info: RunInfo, options: LaunchOptions) -> Sampler:
+        if info.sampler == SELF_SAMPLER:
+            return SpoolSampler(self._spool, self._program.pid)
+        return SpySampler(find_py_spy() or "py-spy", self._program.pid, options.blocking)
+
+    def _handling_signals(self) -> contextlib.AbstractContextManager[object]:
+        if threading.current_thread() is not threading.main_thread():
+            return contextlib.nullcontext()
+        if not self._attached:
+            return forwarding_signals(self._program)
+        restore = contextlib.ExitStack()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            previous = signal.signal(number, lambda *_: self._recorder.stop_recording())
+            restore.callback(signal.signal, number, previous)
+        return restore
+
+
+def _typist(terminal: int) -> Any:
+    return lambda text: os.write(terminal, text)
