@@ -1,7 +1,7 @@
 """How fast a port ran, and where its time went. What was not measured is None."""
 
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self
 
 RanOn = Literal["gpu", "cpu", "mixed"]
 
@@ -43,12 +43,12 @@ class Startup:
 
     import_s: float
     first_call_s: float  # beyond a warm call: the context, and loading or compiling kernels
-    exit_s: float  # beyond the original's: giving the context back
+    exit_s: float | None  # beyond the original's: giving the context back
     cold_s: float | None = None  # the total with empty caches, as on the very first run
 
     @property
     def total_s(self) -> float:
-        return self.import_s + self.first_call_s + self.exit_s
+        return self.import_s + self.first_call_s + (self.exit_s or 0.0)
 
 
 @dataclass(frozen=True)
@@ -88,3 +88,6 @@ class Measurement:
     warnings: tuple[str, ...] = ()
     startup: Startup | None = None
     fallbacks: tuple[str, ...] = ()  # work meant for the port or the GPU that ran elsewhere
+
+    def warned(self, *warnings: str | None) -> Self:
+        return replace(self, warnings=(*self.warnings, *filter(None, warnings)))

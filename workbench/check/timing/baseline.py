@@ -1,0 +1,67 @@
+"""Get the original ready to be timed, at its best and at the least cost."""
+
+import os
+import statistics
+from contextlib import ExitStack
+
+from workbench.check.timing.budget import Budget
+from workbench.check.timing.sides import Sample, Side
+
+LONG_CALL_S = 1.0  # beside this, cold caches and page faults are noise
+THREADED_CPU_SHARE = 1.5
+THREAD_TRIAL_TURNS = 3
+THREAD_GAIN = 1.15
+THREAD_VARIABLES = (
+    "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS",
+)  # fmt: skip
+
+
+def first_sample(original: Side, call: int) -> None:
+    """A long call is run once for all the ports of a job, and the comparison's run may serve."""
+    ours = original.job.scratch / f"original_warm_seconds_{call}"
+    comparisons = original.job.scratch / f"original_seconds_{call}"
+    compiles = original.loaded().compiles
+    for path in (ours,) if compiles else (ours, comparisons):
+        if path.exists() and (seconds := float(path.read_text())) >= LONG_CALL_S:
+            original.samples[call].append(Sample(seconds))
+            return
+    first = original.warm_up(call)
+    if first.seconds >= LONG_CALL_S and not original.loaded().compiles:
+        original.samples[call].append(first)
+    else:
+        original.take_turn(call)
+    ours.write_text(repr(original.call_timing(call).median_s))
+
+
+def with_best_threads(original: Side, stack: ExitStack, budget: Budget) -> tuple[Side, int | None]:
+    """The original as it is, or with a number of threads that is clearly faster."""
+    choice = original.job.scratch / "original_threads"
+    counts = [int(count) for count in choice.read_text().split()] if choice.exists() else None
+    best, best_count = original, None
+    for count in _counts_worth_trying(original) if counts is None else counts:
+        if not budget.affords(2 * THREAD_TRIAL_TURNS * original.round_s()):
+            break
+        limits = dict.fromkeys(THREAD_VARIABLES, str(count))
+        rival = stack.enter_context(Side(original.job, None, limits))
+        if _beats(rival, best):
+            best, best_count = rival, count
+    choice.write_text(str(best_count or ""))
+    return best, best_count
+
+
+def _counts_worth_trying(original: Side) -> list[int]:
+    samples = original.all_samples()
+    cpu_share = statistics.median(sample.cpu_s / sample.seconds for sample in samples)
+    if cpu_share < THREADED_CPU_SHARE or original.round_s() >= LONG_CALL_S:
+        return []
+    return sorted({1, max(1, len(os.sched_getaffinity(0)) // 4)})
+
+
+def _beats(rival: Side, best: Side) -> bool:
+    rival.load()
+    for call in best.samples:
+        rival.warm_up(call)
+        for _ in range(THREAD_TRIAL_TURNS):
+            rival.take_turn(call)
+            best.take_turn(call)
+    return rival.timing().median_s * THREAD_GAIN < best.timing().median_s

@@ -1,0 +1,105 @@
+"""The steps of one measurement, in their order: whatever disturbs a clock comes after the clock."""
+
+from contextlib import ExitStack
+from dataclasses import replace
+
+from workbench.check.job import Candidate, Job
+from workbench.check.timing import repeats, shortcuts
+from workbench.check.timing.baseline import with_best_threads
+from workbench.check.timing.budget import Budget
+from workbench.check.timing.device import DeviceEvidence
+from workbench.check.timing.machine import Machine
+from workbench.check.timing.sides import Side
+from workbench.check.timing.startup import cold_startup_s, warm_startup
+from workbench.check.timing.sweep import sweep
+from workbench.record.measurement import Measurement, Startup
+from workbench.report import units
+
+SWEEP_S = 2.0
+COLD_START_S = 15.0
+NOISY = 0.15
+NO_START_UP_S = 0.05  # a port that loads this quickly has nothing compiled to cache
+
+
+def measure(job: Job, candidate: Candidate, budget_s: float) -> Measurement:
+    """Raises `WorkerFailed` if the port dies. However short the budget, one call is timed."""
+    budget, machine = Budget(budget_s), Machine()
+    with ExitStack() as stack:
+        original, port = (stack.enter_context(Side(job, side)) for side in (None, candidate))
+        original, measurement = _time_calls(original, port, stack, machine, budget)
+        device = DeviceEvidence(port, machine)
+        measurement = _with_fallbacks(device.observe(measurement), candidate, port)
+        job.progress.say("Timing other input sizes")
+        points = sweep(original, port, next(iter(port.samples)), budget.part(SWEEP_S))
+        startup = warm_startup(original, port)
+    if _wins(measurement) and startup.total_s > NO_START_UP_S and budget.affords(startup.total_s):
+        job.progress.say("Timing a start with empty caches")
+        startup = _with_cold(
+            startup, cold_startup_s(job, candidate, port, budget.part(COLD_START_S))
+        )
+    measurement = device.count(measurement, budget)
+    breakdown = measurement.breakdown and replace(measurement.breakdown, startup_s=startup.total_s)
+    return replace(measurement, sweep=points, startup=startup, breakdown=breakdown)
+
+
+def _time_calls(
+    original: Side, port: Side, stack: ExitStack, machine: Machine, budget: Budget
+) -> tuple[Side, Measurement]:
+    """Also returns the original's worker, which is another if fewer threads are faster."""
+    original.load()
+    port.load()
+    repeats.sample_each_call(original, port, budget)
+    if port.timing().median_s < original.timing().median_s:
+        shortcuts.retime_if_it_remembers(port)
+    original, threads = with_best_threads(original, stack, budget)
+    repeats.interleave(original, port, budget)
+    environment = {**machine.describe(), **original.loaded().versions, **port.loaded().versions}
+    return original, Measurement(original.timing(), port.timing(), environment=environment).warned(
+        shortcuts.REMEMBERS_ANSWERS if port.remembers_answers else None,
+        shortcuts.unfinished_work(port),
+        machine.busy_cores_warning(),
+        _threads_warning(threads),
+        _untimed_calls_warning(port),
+        _noise_warning(original, port),
+    )
+
+
+def _with_fallbacks(measurement: Measurement, candidate: Candidate, port: Side) -> Measurement:
+    """Add what ran on the CPU that was meant not to, by our evidence and by the port's own."""
+    found = [f"a guard failed: {s.fell_back}" for s in port.all_samples() if s.fell_back]
+    if candidate.port.mode == "accelerator":
+        found += port.ask("stopwatch.ask_port", function="fallbacks")
+    if candidate.port.mode != "user":
+        measurement = measurement.warned(*port.ask("stopwatch.ask_port", function="observations"))
+    elif measurement.ran_on == "cpu" and (name := shortcuts.gpu_library_imported(candidate.path)):
+        found.append(f"it imports {name}, but launched no kernel")
+    if measurement.ran_on == "mixed" and not found:
+        found.append("much of its work is done on the CPU")
+    ran_on = "mixed" if found and measurement.ran_on == "gpu" else measurement.ran_on
+    return replace(measurement, ran_on=ran_on, fallbacks=tuple(dict.fromkeys(found)))
+
+
+def _wins(measurement: Measurement) -> bool:
+    return measurement.port.median_s < measurement.original.median_s
+
+
+def _with_cold(startup: Startup, cold_s: float | None) -> Startup:
+    return replace(startup, cold_s=cold_s and cold_s + (startup.exit_s or 0.0))
+
+
+def _threads_warning(threads: int | None) -> str | None:
+    if threads is None:
+        return None
+    return f"The original is faster with OMP_NUM_THREADS={threads}, so it was timed that way."
+
+
+def _untimed_calls_warning(port: Side) -> str | None:
+    timed, captured = len(port.samples), len(port.job.capture.call_paths)
+    if timed == captured:
+        return None
+    return f"Only {timed} of the {captured} captured calls were timed. Raise --budget for the rest."
+
+
+def _noise_warning(original: Side, port: Side) -> str | None:
+    noise = max(repeats.noise(side.timing()) or 0.0 for side in (original, port))
+    return f"The times are noisy, by up to {units.percent(noise)}." if noise > NOISY else None

@@ -1,0 +1,149 @@
+"""One side of a check, the original or a port, in a worker of its own."""
+
+import itertools
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from workbench.check.job import Candidate, Job
+from workbench.check.timing.medians import median_timing, weighted_timing
+from workbench.check.worker import Worker, WorkerFailed
+from workbench.record.measurement import Timing
+
+MIN_TIMEOUT_S = 120.0
+TIMEOUT_FACTOR = 20  # times the original's longest call
+EXIT_TIMEOUT_S = 10.0
+TURN_S = 0.02
+TURN_REPEATS = 8
+
+
+@dataclass(frozen=True)
+class Sample:
+    seconds: float
+    wait_s: float = 0.0  # of those, spent waiting for the device after the call had returned
+    cpu_s: float = 0.0  # of all the worker's threads
+    raised: str | None = None
+    fell_back: str | None = None
+    input_bytes: int = 0  # of a resized call
+
+    @property
+    def completed(self) -> bool:
+        return self.raised is None and self.fell_back is None
+
+
+@dataclass(frozen=True)
+class Loaded:
+    versions: dict[str, str]
+    compiles: bool  # a library that compiles on first use
+    has_context: bool
+
+
+class Side:
+    """A context manager. Calls are named by their index in the capture."""
+
+    def __init__(
+        self, job: Job, candidate: Candidate | None, env: Mapping[str, str] | None = None
+    ) -> None:
+        self.job = job
+        self.candidate = candidate
+        self.samples: dict[int, list[Sample]] = defaultdict(list)
+        self.first_s: dict[int, float] = {}  # the warm-up of each call
+        self.spent_s = 0.0  # on `samples`, loading included
+        self.remembers_answers = False  # so that only unseen inputs time it fairly
+        self.import_s = 0.0
+        self._variants: Iterator[int] = itertools.count(1)
+        self._folder = Path(tempfile.mkdtemp(prefix="timing-", dir=job.scratch))
+        self._worker = Worker(job.options.python, self._folder, job.progress, env)
+        longest_s = max(call.elapsed_s or 0.0 for call in job.capture.facts.calls)
+        self.timeout_s = max(MIN_TIMEOUT_S, TIMEOUT_FACTOR * longest_s)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._worker.__exit__()
+
+    @property
+    def pid(self) -> int:
+        return self._worker.pid
+
+    def ask(self, function: str, /, **arguments: object) -> Any:
+        """Call a function of the guest's `timing` package."""
+        return self._worker.call(f"timing.{function}", self.timeout_s, **arguments)
+
+    def load(self) -> None:
+        arguments = start_arguments(self.job, self.candidate, self._folder)
+        self.import_s = self.ask("stopwatch.start", **arguments)
+
+    def loaded(self) -> Loaded:
+        return Loaded(**self.ask("stopwatch.describe"))
+
+    def warm_up(self, call: int) -> Sample:
+        sample = Sample(**self.ask("stopwatch.repeat", index=call, seconds=0, at_most=1)[0])
+        self.first_s[call] = sample.seconds
+        return sample
+
+    def take_turn(self, call: int) -> None:
+        """Add one sample of a long call, or a few of a short one."""
+        began = time.monotonic()
+        if self.remembers_answers:
+            self.samples[call].append(self.time_variant(call, self.new_variant()))
+        else:
+            replies = self.ask("stopwatch.repeat", index=call, seconds=TURN_S, at_most=TURN_REPEATS)
+            self.samples[call] += [self._as_captured(call, Sample(**reply)) for reply in replies]
+        self.spent_s += time.monotonic() - began
+
+    def _as_captured(self, call: int, sample: Sample) -> Sample:
+        """A call that fails early must not pass for a fast one."""
+        if sample.raised and not self.job.capture.facts.calls[call].raised:
+            who = "the port" if self.candidate else "the original"
+            raise WorkerFailed(f"{who} raised {sample.raised} on a repeat of call {call + 1}")
+        return sample
+
+    def new_variant(self) -> int:
+        return next(self._variants)
+
+    def time_variant(self, call: int, variant: int) -> Sample:
+        return Sample(**self.ask("stopwatch.time_unseen", index=call, variant=variant))
+
+    def call_timing(self, call: int) -> Timing:
+        return median_timing([sample.seconds for sample in self.samples[call]])
+
+    def timing(self) -> Timing:
+        return weighted_timing([self.call_timing(call) for call in self.samples], self.weights())
+
+    def round_s(self) -> float:
+        """What one more sample of every call takes."""
+        return sum(self.call_timing(call).median_s for call in self.samples)
+
+    def weights(self) -> list[int]:
+        """One for each timed call."""
+        return [self.job.capture.facts.calls[call].stands_for for call in self.samples]
+
+    def all_samples(self) -> list[Sample]:
+        return [sample for samples in self.samples.values() for sample in samples]
+
+    def time_exit(self) -> float | None:
+        """End the worker as a program would end. None if it has already died, or hangs."""
+        try:
+            self.loaded()
+            began = time.monotonic()
+            self._worker.finish(EXIT_TIMEOUT_S)
+        except WorkerFailed:
+            return None
+        return time.monotonic() - began
+
+
+def start_arguments(job: Job, candidate: Candidate | None, scratch: Path) -> dict[str, object]:
+    """For the guest's `timing.stopwatch.start`."""
+    return {
+        "port": candidate and candidate.spec(),
+        "paths": [str(path) for path in job.capture.call_paths],
+        "project": str(job.options.project),
+        "scratch": str(scratch),
+        "allow_effects": job.options.allow_effects,
+    }

@@ -1,0 +1,91 @@
+"""Weigh a port's comparison and its times: keep, revise, reject or unverified."""
+
+import re
+
+from ports.facts import RegionFacts
+from ports.port import Port
+from workbench.check import limits
+from workbench.check.prediction import Prediction, break_even_bytes, break_even_calls, predict
+from workbench.record.check import Judgement, ProgramSpeedup
+from workbench.record.comparison import Comparison
+from workbench.record.measurement import Measurement
+from workbench.report import units
+
+LEAST_GAIN = 1.05  # whole programs vary by a few percent from run to run
+OUT_OF_MEMORY = re.compile(r"MemoryError|out[ _]of[ _]memory|RESOURCE_EXHAUSTED", re.IGNORECASE)
+PLACES = {
+    "gpu": " on the GPU",
+    "cpu": " on the CPU",
+    "mixed": ", partly on the CPU",
+    None: ", on a device that could not be confirmed",
+}
+
+
+def judge(
+    port: Port,
+    comparison: Comparison,
+    measurement: Measurement | None,
+    region_s: float | None,
+    wall_s: float | None,
+    facts: RegionFacts,
+) -> Judgement:
+    """`region_s` is the profile's wall time inside the region; None if it was not sampled."""
+    if comparison.crashed or not comparison.correct:
+        return _not_shown_correct(comparison)
+    if measurement is None:
+        return Judgement("revise", "It is correct, but was not timed.", "Check it again.")
+    # With no time for the whole program, the region's own calls stand for it.
+    wall_s = wall_s or max(facts.calls_seen, len(facts.calls)) * measurement.original.median_s
+    prediction = predict(measurement, region_s, wall_s, facts)
+    left_the_gpu = measurement.ran_on == "cpu" and _meant_for_gpu(port, measurement)
+    keep = prediction.least_speedup >= LEAST_GAIN and not left_the_gpu
+    obstacle = limits.fallback(measurement) if left_the_gpu else _obstacle(measurement, prediction)
+    speedup = measurement.original.median_s / measurement.port.median_s
+    reason = (
+        f"It is correct, at {units.ratio(speedup)} for a call{PLACES[measurement.ran_on]}, "
+        f"and an estimated {units.ratio(prediction.speedup)} for the program with start-up."
+    )
+    if not keep:
+        shortfall = "no GPU result" if left_the_gpu else "no gain beyond noise"
+        reason += f" That is {shortfall}: {obstacle.evidence.rstrip('.')}."
+    return Judgement(
+        verdict="keep" if keep else "revise",
+        reason=reason,
+        next_step=f"Apply it. What remains: {obstacle.evidence}." if keep else obstacle.next_step,
+        limit=obstacle.limit,
+        speedup=speedup,
+        program_speedup=ProgramSpeedup(predicted=prediction.speedup),
+        break_even_calls=break_even_calls(measurement),
+        break_even_bytes=break_even_bytes(measurement.sweep),
+    )
+
+
+def _not_shown_correct(comparison: Comparison) -> Judgement:
+    summary = comparison.summary
+    if comparison.crashed and OUT_OF_MEMORY.search(f"{summary} {comparison.detail}"):
+        return Judgement("reject", summary, "Work through the input in pieces.", "memory")
+    if comparison.crashed:
+        return Judgement("reject", summary, "Read its log, mend the port, and check again.")
+    if comparison.correct is False:
+        return Judgement("reject", summary, "Mend the first mismatch, and check again.")
+    if comparison.fallbacks:
+        step = "Make the port accept the program's own inputs, and check again."
+        return Judgement("unverified", summary, step, "fallback")
+    return Judgement("unverified", summary, "Keep the original, or check on inputs that can tell.")
+
+
+def _meant_for_gpu(port: Port, measurement: Measurement) -> bool:
+    return port.device == "gpu" or (port.device is None and bool(measurement.fallbacks))
+
+
+def _obstacle(measurement: Measurement, prediction: Prediction) -> limits.Obstacle:
+    faster_calls = prediction.slowest_port_s < prediction.region_s
+    if faster_calls and prediction.best_possible < LEAST_GAIN:
+        return limits.small_region(prediction)
+    if prediction.least_speedup >= LEAST_GAIN:
+        startup_limits = prediction.startup_s > prediction.port_s
+    else:
+        startup_limits = prediction.least_speedup_once_started >= LEAST_GAIN
+    if startup_limits:
+        return limits.startup(measurement, prediction)
+    return limits.within_call(measurement)

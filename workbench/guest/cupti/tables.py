@@ -1,0 +1,47 @@
+"""CUPTI's records of device work as plain rows, in the shape of `workbench.trace.events`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from . import layouts
+from .activity import Row, kernel_names
+from .layouts import Layout
+
+DIRECTIONS = {layouts.HOST_TO_DEVICE: "h2d", layouts.DEVICE_TO_HOST: "d2h"}
+
+
+def device_tables(rows: dict[Layout, list[Row]]) -> dict[str, Any]:
+    """A kernel's name and launch shape are listed once, and its launches point into that list."""
+    shapes: dict[tuple[int, ...], int] = {}
+    launches = []
+    for row in rows[layouts.KERNEL]:
+        registers, start, end, stream, gx, gy, gz, bx, by, bz, static, dynamic = row[:12]
+        correlation, name, graph = row[12:]
+        shape = (name, gx * gy * gz, bx * by * bz, registers, static + dynamic)
+        if end:  # a forced flush also hands over work that has not finished
+            index = shapes.setdefault(shape, len(shapes))
+            launches.append((start, end, stream, correlation, index, graph != 0))
+    copies = [
+        (
+            start,
+            end,
+            stream,
+            correlation,
+            DIRECTIONS.get(way, "copy"),
+            size,
+            layouts.PAGEABLE in ends,
+        )
+        for way, *ends, size, start, end, stream, correlation in rows[layouts.COPY]
+        if end
+    ]
+    copies += [
+        (start, end, stream, correlation, "fill", size, False)
+        for size, start, end, stream, correlation in rows[layouts.FILL]
+        if end
+    ]
+    return {
+        "shapes": [(*kernel_names(name), *rest) for name, *rest in shapes],
+        "launches": launches,
+        "copies": copies,
+    }

@@ -1,0 +1,59 @@
+"""Read a run's GPU trace: lanes for a timeline, and findings ranked by what they cost."""
+
+from datetime import datetime
+
+from workbench.record.store import Run
+from workbench.record.trace import GpuTrace, TraceFinding
+from workbench.trace.events import NANOSECOND_S, merged
+from workbench.trace.faults import allocations, copies, kernels
+from workbench.trace.lanes import lanes_of
+from workbench.trace.launch import TRACE_FOLDER
+from workbench.trace.process import Process, read_process
+
+RULES = (
+    copies.copies_in_a_loop,
+    copies.round_trips,
+    copies.pageable_copies,
+    copies.missed_overlap,
+    kernels.tiny_kernels,
+    kernels.idle_gpu,
+    kernels.low_occupancy,
+    allocations.allocation_faults,
+)
+LEAST_COST_S = 1e-3
+LEAST_COST_SHARE = 0.01  # of the time for which the device was in use
+NOTHING_RAN = "No GPU work was recorded. The program may have run on the CPU alone."
+
+
+def read_trace(run: Run) -> GpuTrace | None:
+    """None unless the run was recorded with `--gpu-trace`."""
+    folder = run.path(TRACE_FOLDER)
+    if not folder.is_dir():
+        return None
+    paths = [path for path in sorted(folder.glob("*.jsonl")) if path.stem.isdecimal()]
+    processes = [read_process(run.path(path)) for path in paths]
+    notes = tuple(dict.fromkeys(note for process in processes for note in process.notes))
+    busy = merged(work for process in processes for work in (*process.launches, *process.copies))
+    if not busy:
+        return GpuTrace(notes=notes or (NOTHING_RAN,))
+    origin_ns = round(datetime.fromisoformat(run.info().started_at).timestamp() / NANOSECOND_S)
+    active_s = (busy[-1][1] - busy[0][0]) * NANOSECOND_S
+    return GpuTrace(
+        lanes=tuple(lane for process in processes for lane in lanes_of(process, origin_ns)),
+        findings=ranked_findings(processes, active_s),
+        launches=sum(len(process.launches) for process in processes),
+        busy_s=sum(end - start for start, end in busy) * NANOSECOND_S,
+        active_s=active_s,
+        notes=notes,
+    )
+
+
+def ranked_findings(processes: list[Process], active_s: float) -> tuple[TraceFinding, ...]:
+    """One for each kind and line: the costliest, where several processes or kernels share it."""
+    found = [finding for process in processes for rule in RULES for finding in rule(process)]
+    least_s = max(LEAST_COST_S, LEAST_COST_SHARE * active_s)
+    ranked: dict[object, TraceFinding] = {}
+    for finding in sorted(found, key=lambda finding: -finding.cost_s):
+        if finding.cost_s >= least_s:
+            ranked.setdefault((finding.title, finding.file, finding.line), finding)
+    return tuple(ranked.values())
