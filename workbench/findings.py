@@ -5,7 +5,7 @@ from ports.analysis.regions import region_at
 from ports.analysis.source import Project
 from ports.recommend import recommend
 from workbench.profile.control import is_live
-from workbench.profile.ranking import rank_hotspots
+from workbench.profile.ranking import Ranker
 from workbench.profile.reader import ProfileReader
 from workbench.record.check import Check
 from workbench.record.findings import Finding, Findings
@@ -23,12 +23,13 @@ class FindingsReader:
         self._run = run
         self._profile = ProfileReader(run)
         self.project: Project = run.project()
+        self._ranker = Ranker(self.project)
 
     def read(self, during: tuple[float, float] | None = None) -> Findings:
         live = is_live(self._run)  # first, so that a run that ends now is read once more
         info, profile, checks = self._run.info(), self._profile.read(), self._run.checks()
         wall_s = during[1] - during[0] if during else info.target.wall_s or profile.elapsed_s
-        hotspots = self._with_named(rank_hotspots(profile, self.project, during))
+        hotspots = self._with_named(self._ranker.rank(profile, during))
         found = [self.finding(hotspot, wall_s, checks) for hotspot in hotspots]
         return Findings(info, profile, tuple(found), live)
 
@@ -47,6 +48,7 @@ class FindingsReader:
             library_call_s=hotspot.library_call_s,
             in_workers=hotspot.in_workers,
             facts=facts,
+            caller_files=tuple(dict.fromkeys(caller.file for caller in hotspot.callers)),
         )
         own = best_first([check for check in checks if check.hotspot == hotspot.location])
         return Finding(hotspot, tuple(recommend(self.project, evidence)), facts, tuple(own))

@@ -65,6 +65,12 @@ class Worker:
             raise WorkerFailed(reply["error"], reply["traceback"])
         return reply["result"]
 
+    def finish(self, timeout_s: float) -> None:
+        """Let the interpreter exit as a program would, and wait for that."""
+        self._requests.close()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(timeout_s)
+
     def __enter__(self) -> Self:
         return self
 

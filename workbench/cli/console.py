@@ -1,10 +1,27 @@
 """Progress and messages on stderr, and results on stdout."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING, TextIO
 
 from workbench.progress import Progress
+
+if TYPE_CHECKING:
+    from workbench.report.blocks import Block
+
+
+def show(blocks: Iterable["Block"], stream: TextIO | None = None) -> None:
+    """Print a result: in colour and at the terminal's width, or plainly into a file or pipe."""
+    from rich.console import Console
+
+    from workbench.report.text import plain_text, print_blocks
+
+    stream = stream or sys.stdout
+    if stream.isatty():
+        print_blocks(blocks, Console(file=stream))
+    else:
+        stream.write(plain_text(blocks))
 
 
 def tell(message: str) -> None:

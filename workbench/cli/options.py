@@ -2,10 +2,12 @@
 
 import argparse
 import math
+import os
 import shutil
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ports.registry import LIBRARIES
 from workbench.errors import WorkbenchError
 
 if TYPE_CHECKING:
@@ -14,11 +16,6 @@ if TYPE_CHECKING:
     from workbench.record.store import Run
 
 Subparsers = Any  # argparse gives this type no public name
-
-LIBRARY_NAMES = (
-    "cupy", "numba-cuda", "cuda", "warp", "mojo", "cudf", "cuml", "cugraph", "cucim", "cuvs",
-    "kvikio", "raft", "newton", "dask", "torch", "jax", "tensorflow", "cpu",
-)  # fmt: skip
 
 
 def positive(text: str) -> float:
@@ -37,12 +34,14 @@ def add_program_options(parser: argparse.ArgumentParser) -> None:
     """The program and how to record it. `args.program` is all that follows the options."""
     group = parser.add_argument_group("recording")
     group.add_argument("--out", type=Path, metavar="RUN", help="default: new, under .gpubench/")
-    _add_python(group, "default: the active environment's")
+    _add_placement(group, "default: the active environment's")
     group.add_argument("--duration", type=positive, metavar="S", help="stop recording after this")
-    group.add_argument("--device", help="the GPU to use, by index or UUID")
     group.add_argument("--gpu-trace", action="store_true", help="record the program's GPU work")
     group.add_argument(
         "--blocking", action="store_true", help="pause the program for each sample: exact, slower"
+    )
+    group.add_argument(
+        "--self-sample", action="store_true", help="sample from inside, where py-spy cannot read"
     )
     parser.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="run a module")
     parser.add_argument("program", nargs=argparse.REMAINDER, metavar="PROGRAM", help="app.py ARGS")
@@ -66,9 +65,9 @@ def add_race_options(parser: argparse.ArgumentParser) -> None:
         "--with",
         dest="libraries",
         action="append",
-        choices=LIBRARY_NAMES,
+        choices=LIBRARIES,
         metavar="LIBRARY",
-        help=f"repeatable: {', '.join(LIBRARY_NAMES)}",
+        help=f"repeatable: {', '.join(LIBRARIES)}",
     )
     group.add_argument("--port", metavar="FILE:FUNCTION", help="check a port of your own")
     group.add_argument(
@@ -81,12 +80,13 @@ def add_race_options(parser: argparse.ArgumentParser) -> None:
 
 def add_moved_run_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("for a run that was moved")
-    _add_python(group, "default: the one that ran the program")
+    _add_placement(group, "default: the one that ran the program")
     group.add_argument("--project", type=Path, metavar="DIR", help="where the program is now")
 
 
-def _add_python(group: Any, default: str) -> None:
+def _add_placement(group: Any, default: str) -> None:
     group.add_argument("--python", metavar="PATH", help=f"the program's interpreter ({default})")
+    group.add_argument("--device", help="the GPU to use, by index or UUID")
 
 
 def launch_options(args: argparse.Namespace) -> "LaunchOptions":
@@ -103,12 +103,17 @@ def launch_options(args: argparse.Namespace) -> "LaunchOptions":
         pid=pid,
         blocking=args.blocking,
         gpu_trace=args.gpu_trace,
+        self_sample=args.self_sample,
+        device=args.device,
     )
 
 
 def check_options(args: argparse.Namespace, run: "Run") -> "CheckOptions":
     from workbench.check.job import DEFAULT_BUDGET_S, CheckOptions
+    from workbench.gauges.selection import device_environment
 
+    if args.device is not None:
+        os.environ.update(device_environment(args.device))  # every worker and rerun inherits it
     target = run.info().target
     python = shutil.which(args.python or target.python)
     if python is None:

@@ -67,6 +67,14 @@ class Run:
             )
         return run
 
+    @property
+    def shown_folder(self) -> str:
+        """The folder as the user would type it."""
+        here = Path.cwd()
+        return str(
+            self.folder.relative_to(here) if self.folder.is_relative_to(here) else self.folder
+        )
+
     def path(self, *parts: str | Path) -> Path:
         """A path inside the run. Runs come from other people, so links and `..` are refused."""
         path = self.folder.joinpath(*parts).resolve()
@@ -109,6 +117,10 @@ class Run:
     def source_path(self, file: str) -> Path:
         """The copy, byte for byte, of a project file as it was when the program ran."""
         return self.path("sources", file)
+
+    def source_files(self) -> list[str]:
+        folder = self.path("sources")
+        return sorted(str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file())
 
     def save_source(self, file: str, content: bytes) -> None:
         if not self.source_path(file).exists():

@@ -33,8 +33,11 @@ def stack_seconds(
             for thread in window.threads:
                 rank = "" if thread.rank is None else f"rank {thread.rank} "
                 label = f"{rank}pid {thread.pid} {thread.thread}".strip()
-                by_thread.setdefault(label, Counter()).update(thread.seconds)
-    return by_thread
+                seconds = by_thread.setdefault(label, Counter())
+                seconds.update(thread.seconds)
+                # Idle helper threads would drown the rest, but the main thread's waits are news.
+                seconds.update(thread.waiting_s if thread.role == "main" else {})
+    return {label: seconds for label, seconds in by_thread.items() if seconds}
 
 
 def call_tree(

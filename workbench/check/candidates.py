@@ -1,0 +1,75 @@
+"""Ports as files in the run: generated ones, and the user's own."""
+
+import ast
+import itertools
+import symtable
+import tokenize
+from pathlib import Path
+
+from ports.bundle import standalone
+from ports.facts import MODULE_LEVEL, Region
+from ports.port import Port
+from workbench.check.job import Candidate
+from workbench.errors import WorkbenchError
+from workbench.record.store import Run, region_slug, slug
+
+USER_LIBRARY = "user"
+
+
+def save_port(run: Run, region: Region, port: Port) -> str:
+    """Write the standalone module, and return its name in the run."""
+    name = f"ports/{_port_stem(run, region)}_{slug(port.library)}.py"
+    text = standalone(port.body).encode()
+    if not run.path(name).exists() or run.path(name).read_bytes() != text:
+        _set_aside(run.path(name))
+        with run.replacing(name) as temporary:
+            temporary.write_bytes(text)
+    return name
+
+
+def _set_aside(path: Path) -> None:
+    """The user may have edited the file that a new port is about to replace."""
+    if path.exists():
+        names = (path.with_suffix(f".earlier-{number}.py") for number in itertools.count(1))
+        path.rename(next(name for name in names if not name.exists()))
+
+
+def _port_stem(run: Run, region: Region) -> str:
+    """The function's name, unless another region of the run goes by it too."""
+    shared = any(
+        check.region.function == region.function and check.region != region
+        for check in run.checks()
+    )
+    if shared or region.kind == "span" or region.function == MODULE_LEVEL:
+        return region_slug(region)
+    return slug(region.function) or region_slug(region)
+
+
+def user_candidate(reference: str) -> Candidate:
+    """The port that `--port FILE:FUNCTION` names."""
+    file, _, function = reference.rpartition(":")
+    if not file or not function.isidentifier():
+        raise WorkbenchError(f"--port takes FILE:FUNCTION, such as port.py:work, not {reference}.")
+    body = read_port(Path(file))
+    symbols = symtable.symtable(body, file, "exec").get_symbols()
+    if not any(symbol.get_name() == function and symbol.is_local() for symbol in symbols):
+        raise WorkbenchError(f"{file} defines no {function}. Check the name after the colon.")
+    port = Port(USER_LIBRARY, body, function, mode="user", device=None)
+    return Candidate(port, Path(file).resolve())
+
+
+def read_port(path: Path) -> str:
+    """A port's text, fit to be saved as UTF-8 whatever its coding line said."""
+    try:
+        with tokenize.open(path) as source:
+            text, encoding = source.read(), source.encoding
+        ast.parse(text, str(path))
+    except OSError as error:
+        raise WorkbenchError(f"Cannot read the port: {error}. Check its path.") from error
+    except (SyntaxError, ValueError) as error:
+        raise WorkbenchError(f"{path} is not valid Python: {error}. Mend it first.") from error
+    if encoding.startswith("utf-8"):
+        return text
+    lines = text.split("\n")
+    opening = ["" if line.startswith("#") and "coding" in line else line for line in lines[:2]]
+    return "\n".join(opening + lines[2:])

@@ -1,0 +1,33 @@
+"""Which hotspots a headless check takes on."""
+
+from collections.abc import Sequence
+
+from ports.registry import race_order
+from workbench.profile.ranking import find_hotspot
+from workbench.record.findings import Finding, Findings
+from workbench.record.hotspot import Hotspot
+from workbench.record.store import Run
+
+MAX_CHECKED = 3
+WORTHWHILE_SHARE = 0.15
+
+
+def worth_checking(findings: Findings, libraries: Sequence[str] | None = None) -> list[Hotspot]:
+    """The top hotspot, and any other that is large. `libraries` overrides advice to stay."""
+    computing = [finding for finding in findings.hotspots if _is_own_work(finding)]
+    large = computing[:1] + [
+        finding
+        for finding in computing[1:MAX_CHECKED]
+        if (finding.hotspot.share or 0.0) >= WORTHWHILE_SHARE
+    ]
+    return [item.hotspot for item in large if libraries or race_order(item.recommendations)]
+
+
+def named_hotspot(run: Run, name: str, sampled: Sequence[Hotspot] = ()) -> Hotspot:
+    return find_hotspot(name, run.project(), sampled, run.source_files())
+
+
+def _is_own_work(finding: Finding) -> bool:
+    """Not imports, nor a function whose time the hotspot that applies it holds already."""
+    hotspot = finding.hotspot
+    return hotspot.part_of is None and hotspot.split.import_s <= (hotspot.time_s or 0.0) / 2

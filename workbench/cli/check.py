@@ -1,0 +1,106 @@
+"""`gpubench check`: port and check the hotspots of a saved run."""
+
+import argparse
+import contextlib
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from workbench.cli import options as flags
+from workbench.cli.console import show, stderr_progress, tell
+from workbench.cli.summary import show_summary
+from workbench.errors import WorkbenchError
+
+if TYPE_CHECKING:
+    from workbench.check.job import Candidate
+    from workbench.record.check import Check
+    from workbench.record.hotspot import Hotspot
+    from workbench.record.store import Run
+
+INSPECTIONS = ("memcheck", "racecheck", "initcheck", "synccheck", "ncu")
+
+
+def register(subparsers: flags.Subparsers) -> None:
+    parser = subparsers.add_parser("check", help="port and check the hotspots of a saved run")
+    parser.add_argument("run", type=Path, metavar="RUN")
+    flags.add_race_options(parser)
+    flags.add_check_options(parser)
+    flags.add_moved_run_options(parser)
+    parser.add_argument(
+        "--inspect",
+        choices=INSPECTIONS,
+        help="also run compute-sanitizer or Nsight Compute on each GPU port",
+    )
+    parser.set_defaults(handler=_check)
+
+
+def _check(args: argparse.Namespace) -> int:
+    from workbench.record.store import Run
+
+    return check_and_report(args, Run.open(args.run), read_user_port(args))
+
+
+def read_user_port(args: argparse.Namespace) -> "Candidate | None":
+    from workbench.check.candidates import user_candidate
+
+    return user_candidate(args.port) if args.port else None
+
+
+def check_and_report(args: argparse.Namespace, run: "Run", own_port: "Candidate | None") -> int:
+    from workbench.check.pipeline import Checker
+    from workbench.report.blocks import Listing
+
+    options, hotspots = flags.check_options(args, run), _chosen_hotspots(args, run, own_port)
+    checks: list[Check] = []
+    with stderr_progress() as progress:
+        checker = Checker(run, options, progress)
+        if args.libraries or not own_port:
+            checker.capture(hotspots)
+            checks += [check for item in hotspots for check in checker.race(item, args.libraries)]
+        if own_port:
+            checks.append(checker.check_user_port(hotspots[0], own_port))
+        inspections = [
+            Listing(f"{tool} on the {check.library} port", checker.inspect(check, tool))
+            for check in checks
+            if (tool := getattr(args, "inspect", None)) and check.comparison and check.port
+            if check.port.device != "cpu"
+        ]
+    show_summary(run, sys.stdout)
+    show(inspections)
+    return int(_missed_gate(checks, own_port is not None, args.require_speedup))
+
+
+def _chosen_hotspots(
+    args: argparse.Namespace, run: "Run", own_port: "Candidate | None"
+) -> "list[Hotspot]":
+    from workbench.check.choice import named_hotspot, worth_checking
+    from workbench.findings import FindingsReader
+
+    findings = FindingsReader(run).read()
+    sampled = [finding.hotspot for finding in findings.hotspots]
+    named = named_hotspot(run, args.hotspot, sampled) if args.hotspot else None
+    if own_port and not named:
+        with contextlib.suppress(WorkbenchError):
+            named = named_hotspot(run, own_port.port.entry, sampled)
+    if named:
+        run.save_named_hotspot(named)
+        return [named]
+    chosen = worth_checking(findings, ["user"] if own_port else args.libraries)
+    if own_port and not chosen:
+        raise WorkbenchError("No hotspot was sampled. Say what the port replaces with --hotspot.")
+    return chosen[:1] if own_port else chosen
+
+
+def _missed_gate(checks: "list[Check]", has_own_port: bool, required: float | None) -> bool:
+    from workbench.report.phrases import program_gain
+    from workbench.report.units import ratio
+
+    if has_own_port and not ((comparison := checks[-1].comparison) and comparison.correct):
+        tell("Your port was not shown to be correct.")
+        return True
+    gains = [program_gain(check) for check in checks if check.judgement.verdict == "keep"]
+    if required is not None and max(gains, default=0.0) < required:
+        best = f"the best kept port gives {ratio(max(gains))}" if gains else "no port was kept"
+        tell(f"{ratio(required)} was required, but {best}.")
+        return True
+    return False

@@ -1,0 +1,45 @@
+"""The pieces of a report, before any format. All their text is plain, and renderers escape it."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+@dataclass(frozen=True)
+class Heading:
+    level: int
+    text: str
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    text: str
+    strong: bool = False
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+@dataclass(frozen=True)
+class Fields:
+    rows: Sequence[tuple[str, str]]
+
+
+@dataclass(frozen=True)
+class Listing:
+    title: str
+    text: str
+    language: str = ""
+
+
+Block = Heading | Paragraph | Table | Fields | Listing
+
+
+def printable(text: str) -> str:
+    """Control characters spelled out, so that a program's text cannot steer a terminal."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)

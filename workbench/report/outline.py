@@ -1,0 +1,140 @@
+"""What a report says about the run and its hotspots, in order."""
+
+import shlex
+from collections.abc import Iterator
+
+from ports.analysis.source import Project
+from workbench.record.findings import Finding, Findings
+from workbench.record.store import Run
+from workbench.record.trace import GpuTrace
+from workbench.report.blocks import Block, Fields, Heading, Paragraph, Table
+from workbench.report.check_outline import check_blocks, race_blocks
+from workbench.report.gauges import no_devices_reason, summarise_devices
+from workbench.report.phrases import call_signatures, headline, hotspot_name, time_split
+from workbench.report.units import UNKNOWN, percent, ratio, seconds, size
+from workbench.trace.findings import read_trace
+
+LISTED_HOTSPOTS = 8
+LISTED_SHARE = 0.01
+DETAILED_SHARE = 0.1
+HOT_LINES = 4
+
+
+def outline(findings: Findings, run: Run) -> Iterator[Block]:
+    project = run.project()
+    yield Paragraph(headline(findings), strong=True)
+    yield from run_blocks(findings, run)
+    for finding in detailed(findings):
+        yield from hotspot_blocks(finding, project)
+        yield from race_blocks(finding.checks)
+        for position, check in enumerate(finding.checks):
+            if check.comparison is not None:
+                yield from check_blocks(check, in_full=position == 0)
+
+
+def detailed(findings: Findings) -> list[Finding]:
+    """The hotspots that get a section of their own."""
+    return [
+        finding
+        for position, finding in enumerate(findings.hotspots)
+        if position == 0 or finding.checks or (finding.hotspot.share or 0.0) >= DETAILED_SHARE
+    ]
+
+
+def run_blocks(findings: Findings, run: Run) -> Iterator[Block]:
+    info, profile = findings.info, findings.profile
+    rows = [("Program", f"{shlex.join(info.target.argv)} ({_ending(findings)})")]
+    rows += [("GPU", line) for line in _device_lines(findings)]
+    rows += [("Note", note) for note in info.notes]
+    rows += [
+        ("Gap", f"{seconds(gap.start_s)} to {seconds(gap.end_s)} not recorded: {gap.reason}")
+        for gap in profile.gaps
+    ]
+    yield Fields(rows)
+    listed = [
+        finding
+        for finding in findings.hotspots[:LISTED_HOTSPOTS]
+        if finding.checks or finding.hotspot.share is None or finding.hotspot.share >= LISTED_SHARE
+    ]
+    if listed:
+        columns = ("Hotspot", "Where", "Share", "Spent in", "Advice")
+        yield Table(columns, [_hotspot_row(finding) for finding in listed])
+    if trace := read_trace(run):
+        yield from _trace_blocks(trace)
+
+
+def hotspot_blocks(
+    finding: Finding, project: Project, hot_lines: int = HOT_LINES
+) -> Iterator[Block]:
+    hotspot, facts = finding.hotspot, finding.facts
+    yield Heading(2, f"{hotspot_name(hotspot)}: {seconds(hotspot.time_s)}".removesuffix(": -"))
+    source = project.get(hotspot.file)
+    hottest = sorted(hotspot.line_s, key=lambda line: -hotspot.line_s[line])[:hot_lines]
+    if source and hottest:
+        shown = [line for line in sorted(hottest) if 0 < line <= len(source.lines)]
+        yield Table(
+            ("Line", "Time", "Source"),
+            [(str(at), seconds(hotspot.line_s[at]), source.lines[at - 1].strip()) for at in shown],
+        )
+    rows = []
+    if facts:
+        count = f"{facts.calls_seen:,}" + ("" if facts.saw_every_call else " or more")
+        rows.append(("Calls", f"{count}, of which {len(facts.calls)} captured"))
+        rows += [
+            ("Inputs", ", ".join(f"{name}: {kind}" for name, kind in signature.items()))
+            for signature in call_signatures(facts)
+            if signature
+        ]
+    for position, advice in enumerate(finding.recommendations):
+        rows.append((f"{advice.action.capitalize()}: {advice.library}", advice.reason))
+        if position == 0 and advice.evidence:
+            rows.append(("Evidence", "; ".join(advice.evidence)))
+        if position == 0 and advice.amdahl_bound and advice.action == "port":
+            rows.append(("At best", f"{ratio(advice.amdahl_bound)} for the whole program (Amdahl)"))
+    yield Fields(rows)
+
+
+def _trace_blocks(trace: GpuTrace) -> Iterator[Block]:
+    yield Heading(2, "The program's own GPU work")
+    rows = [("Note", note) for note in trace.notes]
+    if trace.launches is not None:
+        busy = f"{seconds(trace.busy_s)} of {seconds(trace.active_s)}"
+        rows.append(("Traced", f"{trace.launches:,} kernel launches; the GPU was busy {busy}"))
+    for found in trace.findings:
+        where = f" at {found.file}:{found.line}" if found.file else ""
+        rows.append((seconds(found.cost_s), f"{found.title}{where}: {found.evidence}"))
+        rows.append(("Remedy", found.remedy))
+    yield Fields(rows)
+
+
+def _hotspot_row(finding: Finding) -> tuple[str, ...]:
+    hotspot = finding.hotspot
+    advice = UNKNOWN
+    if finding.recommendations:
+        first = finding.recommendations[0]
+        advice = "stay on the CPU" if first.action == "stay" else first.library
+    spent_in = time_split(hotspot.split) or "not sampled"
+    return hotspot.function, hotspot.location, percent(hotspot.share), spent_in, advice
+
+
+def _ending(findings: Findings) -> str:
+    target = findings.info.target
+    if findings.live:
+        return f"still running after {seconds(findings.profile.elapsed_s)}"
+    if target.exit_code is None:
+        return f"recorded for {seconds(target.wall_s or findings.profile.elapsed_s)}, end not seen"
+    code = target.exit_code
+    ending = f"killed by signal {-code}" if code < 0 else f"exit code {code}"
+    return f"{seconds(target.wall_s)}, {ending}"
+
+
+def _device_lines(findings: Findings) -> Iterator[str]:
+    if reason := no_devices_reason(findings.profile):
+        yield reason
+    for device in summarise_devices(findings.profile):
+        busy = device.mean_utilisation_percent
+        yield (
+            f"{device.name}: {percent(None if busy is None else busy / 100)} busy, up to "
+            f"{size(device.peak_used_bytes)} of {size(device.total_bytes)} in use "
+            f"(the program's: {size(device.peak_own_used_bytes)})"
+        )

@@ -1,0 +1,124 @@
+"""The sentences that every report says the same way."""
+
+import shlex
+
+from ports.facts import MODULE_LEVEL, Region, RegionFacts, Value
+from workbench.record.check import Check
+from workbench.record.findings import Findings
+from workbench.record.hotspot import Hotspot, TimeSplit
+from workbench.report.units import percent, ratio
+
+
+def headline(findings: Findings) -> str:
+    """The run's result in one sentence."""
+    checks = [check for finding in findings.hotspots for check in finding.checks]
+    if kept := best_kept(findings):
+        program = kept.judgement.program_speedup
+        whole = (
+            f"{ratio(program.measured)} measured"
+            if program.measured
+            else f"an estimated {ratio(program.predicted)}"
+        )
+        return (
+            f"Keep the {kept.library} port of {region_name(kept.region)}: same answer, "
+            f"{ratio(kept.judgement.speedup)} for a call, {whole} for the whole program."
+        )
+    for verdict, opening in (
+        ("revise", "The {} port of {} is correct, but the program does not gain yet."),
+        ("reject", "The {} port of {} is rejected."),
+    ):
+        if check := next((item for item in checks if item.judgement.verdict == verdict), None):
+            return opening.format(check.library, region_name(check.region))
+    if not findings.hotspots:
+        return "No hotspot was found."
+    top = findings.hotspots[0]
+    where = hotspot_name(top.hotspot)
+    if top.hotspot.share is not None:
+        where += f" ({percent(top.hotspot.share)} of the time)"
+    if top.recommendations and top.recommendations[0].action == "stay":
+        return f"Leave {where} on the CPU."
+    if checks:
+        return f"No port of {where} was verified."
+    advice = f"; try {top.recommendations[0].library}" if top.recommendations else ""
+    return f"The first hotspot is {where}{advice}."
+
+
+def best_kept(findings: Findings) -> Check | None:
+    kept = [
+        check
+        for finding in findings.hotspots
+        for check in finding.checks
+        if check.judgement.verdict == "keep"
+    ]
+    return max(kept, key=program_gain, default=None)
+
+
+def program_gain(check: Check) -> float:
+    speedup = check.judgement.program_speedup
+    return speedup.measured or speedup.predicted or 0.0
+
+
+def next_step(findings: Findings, run_folder: str) -> str | None:
+    folder = shlex.quote(run_folder)
+    if best_kept(findings):
+        return f"Read the patch with `gpubench apply {folder}`; add --write to apply it."
+    if any(finding.checks for finding in findings.hotspots):
+        return None
+    first_choices = [item.recommendations[0] for item in findings.hotspots if item.recommendations]
+    if first_choices and first_choices[0].action == "port":
+        return f"Port and check it with `gpubench check {folder}`."
+    return None
+
+
+def hotspot_name(hotspot: Hotspot) -> str:
+    is_loop = hotspot.function == MODULE_LEVEL
+    return f"the code at {hotspot.location}" if is_loop else hotspot.function
+
+
+def region_name(region: Region) -> str:
+    lines = f"{region.file}:{region.first_line}-{region.last_line}"
+    return region.function if region.kind == "function" else lines
+
+
+def time_split(split: TimeSplit) -> str:
+    """Such as "numpy 80%, Python 20%"."""
+    parts = {
+        **split.library_s,
+        "Python": split.python_s,
+        "imports": split.import_s,
+        "waiting": split.waiting_s,
+    }
+    total = sum(parts.values())
+    largest_first = sorted(parts.items(), key=lambda part: -part[1])
+    return ", ".join(
+        f"{name} {percent(time / total)}" for name, time in largest_first if time > 0.02 * total
+    )
+
+
+def call_signatures(facts: RegionFacts) -> list[dict[str, str]]:
+    """Each distinct set of input types and shapes among the captured calls."""
+    signatures: list[dict[str, str]] = []
+    for call in facts.calls:
+        inputs = [(name, call.scope[name]) for name in facts.region.inputs if name in call.scope]
+        signature = {
+            name: _value_type(value)
+            for outer, outer_value in inputs
+            for name, value in _with_array_attributes(outer, outer_value)
+            if value.kind not in ("module", "function", "class")
+        }
+        if signature not in signatures:
+            signatures.append(signature)
+    return signatures
+
+
+def _with_array_attributes(name: str, value: Value) -> list[tuple[str, Value]]:
+    attributes = value.items.items() if value.kind == "object" else ()
+    return [(name, value), *((f"{name}.{key}", item) for key, item in attributes if item.strides)]
+
+
+def _value_type(value: Value) -> str:
+    name = value.type_name.rpartition(".")[2]
+    shape = "" if value.shape is None else f"[{', '.join(map(str, value.shape))}]"
+    if value.dtype is None or value.kind == "scalar":
+        return name + shape
+    return f"{value.dtype}{shape}" if name == "ndarray" else f"{name} {value.dtype}{shape}"
