@@ -1,0 +1,188 @@
+"""The application: it wires the screens to a session, and computes nothing."""
+
+import time
+from collections.abc import Callable, Iterable
+from functools import partial
+from pathlib import Path
+from typing import ClassVar, TypeVar
+
+from textual.app import App, SystemCommand
+from textual.screen import Screen
+
+from panels.commands import program, sharing
+from panels.screens.callers import CallersPage
+from panels.screens.check_page import CheckPage
+from panels.screens.dialogs import Notice
+from panels.screens.flame import FlamePage
+from panels.screens.gpus import GpusPage
+from panels.screens.help import help_for
+from panels.screens.output import OutputPage
+from panels.screens.overview import OverviewPage
+from panels.screens.page import VIEWS, Page
+from panels.screens.patch import PatchPage
+from panels.screens.port import PortPage
+from panels.screens.runs import RunsPage
+from panels.screens.timeline import TimelinePage
+from panels.screens.trace import TracePage
+from panels.screens.verdict import VerdictPage
+from panels.screens.working import Working, explain
+from panels.session import Session, Snapshot
+from workbench.progress import Progress
+from workbench.record.check import Check
+from workbench.record.hotspot import Hotspot
+from workbench.record.store import Run
+from workbench.report.phrases import best_kept
+
+Result = TypeVar("Result")
+
+# The first uses the terminal's own sixteen colours, so it suits any terminal and sends least.
+THEMES = ("ansi-dark", "textual-dark", "textual-light")
+FIRST_SAMPLES_POLL_S = 0.1
+POLL_S = 1.0
+READING_SHARE = 0.04  # of a core: a run that is slow to read is read less often
+
+
+class WorkbenchApp(App[Run]):
+    """Exits with the run to open next, if the user chose one."""
+
+    TITLE = "gpubench"
+    CSS_PATH = sorted(Path(__file__).parent.rglob("*.tcss"))
+    COMMAND_PALETTE_BINDING = "colon"
+    HORIZONTAL_BREAKPOINTS: ClassVar = [(0, "-narrow"), (140, "-wide")]
+    VERTICAL_BREAKPOINTS: ClassVar = [(0, "-short"), (36, "-tall")]
+    DEFAULT_MODE = VIEWS[0]
+    MODES: ClassVar = {
+        "hotspots": OverviewPage,
+        "flame": FlamePage,
+        "callers": CallersPage,
+        "timeline": TimelinePage,
+        "gpus": GpusPage,
+        "trace": TracePage,
+        "output": OutputPage,
+    }
+
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self.session = session
+        self.snapshot = session.read()
+        self.theme = THEMES[0]
+        self.animation_level = "none"
+
+    def on_mount(self) -> None:
+        self._follow_later(0.0)
+
+    def perform(
+        self,
+        title: str,
+        work: Callable[[Progress], Result],
+        then: Callable[[Result], object] = lambda result: None,
+    ) -> None:
+        """Do slow work behind a dialog that can cancel it, then show what it changed."""
+
+        def work_and_read(progress: Progress) -> Result:
+            try:
+                return work(progress)
+            finally:
+                self.call_later(self._show, self.session.read())
+
+        self.push_screen(Working(title, work_and_read, then))
+
+    def show_during(self, during: tuple[float, float] | None) -> None:
+        """Limit the hotspots and the flame graph to a stretch of time."""
+        if during != self.session.during:
+            self.session.during = during
+            self.run_worker(self._read, thread=True)
+        self.switch_mode(VIEWS[0])
+        self.screen_stack[0].pop_until_active()
+
+    def show_port(self, hotspot: Hotspot, check: Check) -> None:
+        self._show_check(PortPage(hotspot, check))
+
+    def show_verdict(self, hotspot: Hotspot, check: Check) -> None:
+        self._show_check(VerdictPage(hotspot, check))
+
+    def notify(self, message: str, **options: object) -> None:  # type: ignore[override]
+        super().notify(message, markup=False)
+
+    def get_system_commands(self, screen: Screen[object]) -> Iterable[SystemCommand]:
+        for key in screen.keys() if isinstance(screen, Page) else ():
+            run = partial(self.run_action, key.action, screen)
+            yield SystemCommand(key.tooltip, self.get_key_display(key), run)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action in ("send_input", "stop_program"):
+            return self.snapshot.findings.live
+        if action == "command_palette":
+            return isinstance(self.screen, Page)
+        return action != "review_patch" or best_kept(self.snapshot.findings) is not None
+
+    def action_view(self, view: str) -> None:
+        self.switch_mode(view)
+
+    def action_help(self) -> None:
+        assert isinstance(self.screen, Page)
+        self.push_screen(help_for(self.screen))
+
+    def action_next_theme(self) -> None:
+        self.theme = THEMES[(THEMES.index(self.theme) + 1) % len(THEMES)]
+
+    def action_review_patch(self) -> None:
+        self.perform(
+            "Making the patch",
+            lambda _: self.session.patch(),
+            lambda diff: self.push_screen(PatchPage(diff)),
+        )
+
+    def action_open_runs(self) -> None:
+        self.perform(
+            "Looking for runs",
+            lambda _: self.session.saved_runs(),
+            lambda runs: self.push_screen(RunsPage(runs)),
+        )
+
+    def action_export_report(self) -> None:
+        sharing.export_report(self)
+
+    def action_send_input(self) -> None:
+        program.send_input(self)
+
+    def action_stop_program(self) -> None:
+        program.stop(self)
+
+    def action_rerun(self) -> None:
+        program.rerun(self)
+
+    async def action_quit(self) -> None:
+        program.leave(self)
+
+    def _show_check(self, page: CheckPage) -> None:
+        """A port and its verdict take each other's place, so Escape leads back to the options."""
+        if isinstance(self.screen, CheckPage):
+            self.switch_screen(page)
+        else:
+            self.push_screen(page)
+
+    def _follow_later(self, reading_s: float) -> None:
+        findings = self.snapshot.findings
+        if findings.live:
+            starting = not findings.hotspots and findings.profile.elapsed_s < 3
+            pause_s = max(FIRST_SAMPLES_POLL_S if starting else POLL_S, reading_s / READING_SHARE)
+            self.set_timer(pause_s, partial(self.run_worker, self._follow, thread=True))
+
+    def _follow(self) -> None:
+        started = time.thread_time()
+        if self._read():
+            self.call_later(self._follow_later, time.thread_time() - started)
+
+    def _read(self) -> bool:
+        try:
+            self.call_later(self._show, self.session.read())
+        except Exception as error:
+            self.call_later(self.push_screen, Notice("Cannot read the run", explain(error)))
+            return False
+        return True
+
+    def _show(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        if isinstance(self.screen, Page) and self.screen.is_mounted:
+            self.screen.redraw()

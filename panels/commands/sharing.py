@@ -1,0 +1,60 @@
+"""Get text out of the terminal: to the clipboard, or into a new file."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from panels.screens.dialogs import Choice, Option, Prompt
+from workbench.errors import WorkbenchError
+from workbench.progress import Progress
+from workbench.report.formats import render
+
+if TYPE_CHECKING:
+    from panels.app import WorkbenchApp
+
+REPORTS = {
+    "h": ("html", "report.html", "HTML: one file to send to a colleague"),
+    "m": ("md", "report.md", "Markdown: for a pull request"),
+    "t": ("text", "report.txt", "Text"),
+    "j": ("json", "report.json", "JSON"),
+    "s": ("speedscope", "profile.speedscope.json", "The samples, for speedscope"),
+    "p": ("trace", "trace.json", "The timeline, for Perfetto"),
+}
+
+
+def copy(app: "WorkbenchApp", text: str, file_name: str) -> None:
+    """OSC 52 reaches the laptop through SSH, but the terminal never says whether it took it."""
+    app.copy_to_clipboard(text)
+    app.push_screen(
+        Choice(
+            "Sent to your terminal's clipboard",
+            "Some terminals ignore this, and tmux needs `set -g set-clipboard on`.",
+            Option("s", "Save it to a file as well", partial(save, app, file_name, lambda: text)),
+        )
+    )
+
+
+def save(app: "WorkbenchApp", suggested: str, make: Callable[[], str]) -> None:
+    def write(name: str, progress: Progress) -> str:
+        path, text = Path(name).expanduser(), make()
+        if path.exists():
+            raise WorkbenchError(f"{name} is there already, and was left alone. Choose a new name.")
+        path.write_text(text, encoding="utf-8", errors="surrogateescape", newline="")
+        return f"Saved {name}"
+
+    def start(name: str) -> None:
+        app.perform("Saving", partial(write, name), app.notify)
+
+    app.push_screen(Prompt("Save", "Name a new file:", start, suggested))
+
+
+def export_report(app: "WorkbenchApp") -> None:
+    def report(format: str) -> str:
+        return render(app.session.whole_findings(), app.session.run, format)
+
+    options = [
+        Option(key, label, partial(save, app, name, partial(report, format)))
+        for key, (format, name, label) in REPORTS.items()
+    ]
+    app.push_screen(Choice("Export a report", "In which format?", *options))

@@ -1,0 +1,155 @@
+"""The evidence under a verdict: mismatches, the break-even sweep, kernels and the roofline."""
+
+from collections.abc import Sequence
+
+from rich.text import Text
+
+from panels.drawing.charts import Series, log_plot
+from panels.drawing.text import Column, bar, dim, fields, paragraph, table
+from workbench.record.check import Judgement
+from workbench.record.comparison import Comparison, HistogramBin, Mismatch
+from workbench.record.measurement import KernelStats, Measurement, SweepPoint
+from workbench.report import units
+
+PLOT_HEIGHT = 8
+PLOT_WIDTH = 80
+HISTOGRAM_WIDTH = 30
+ROOF_REACH = 30  # the roof is drawn this many times to each side of its ridge
+ANSWERS = {
+    True: ("yes", "bold green"),
+    False: ("no", "bold red"),
+    None: ("unknown", "bold magenta"),
+}
+PLANTED = {True: "caught, so this check can fail", False: "missed", None: None}
+
+KERNEL_COLUMNS = (
+    Column("kernel"),
+    Column("launches", 8, right=True),
+    Column("time", 8, right=True),
+    Column("regs", 4, right=True),
+    Column("occup.", 6, right=True),
+    Column("GB/s", 6, right=True),
+    Column("bound by", 10),
+)
+
+
+def correctness(comparison: Comparison, width: int) -> list[Text]:
+    compared = f"{comparison.values:,} values in {comparison.cases} cases"
+    lines = paragraph(comparison.summary, width, Text.assemble(ANSWERS[comparison.correct], "  "))
+    lines += fields(
+        [
+            ("compared", compared if comparison.cases else None),
+            ("tolerance", comparison.tolerance),
+            ("planted error", PLANTED[comparison.planted_error_caught]),
+            *(("under the rule", rule) for rule in comparison.rules),
+            *(("fell back", fallback) for fallback in comparison.fallbacks),
+        ],
+        width,
+    )
+    for mismatch in comparison.mismatches:
+        lines += [Text(), *_mismatch(mismatch, width)]
+    return lines + (paragraph(dim(comparison.detail), width) if comparison.detail else [])
+
+
+def _mismatch(mismatch: Mismatch, width: int) -> list[Text]:
+    title = Text.assemble((mismatch.where, "bold"), f" in {mismatch.case}: {mismatch.what}")
+    count, total = mismatch.count, mismatch.total
+    figures = [
+        ("expected", mismatch.expected),
+        ("got", mismatch.actual),
+        ("differing", f"{count:,} of {total:,}" if count and total else None),
+        ("largest error", _figure(mismatch.max_abs_error)),
+        ("largest relative", _figure(mismatch.max_rel_error)),
+    ]
+    return [
+        *paragraph(title, width, Text.assemble(("✘ ", "bold red"))),
+        *fields([(f"  {label}", value) for label, value in figures], width),
+        *_histogram(mismatch.histogram),
+    ]
+
+
+def _figure(value: float | None) -> str | None:
+    return None if value is None else f"{value:.3g}"
+
+
+def _histogram(bins: Sequence[HistogramBin]) -> list[Text]:
+    tallest = max((one.count for one in bins), default=0) or 1
+    indent = max((len(one.label) for one in bins), default=0) + 2
+    return [
+        Text.assemble(
+            dim(f"{one.label:>{indent}} │"),
+            bar(one.count / tallest, HISTOGRAM_WIDTH, "red"),
+            f" {one.count:,}",
+        )
+        for one in bins
+    ]
+
+
+def break_even(judgement: Judgement, sweep: Sequence[SweepPoint], width: int) -> list[Text]:
+    calls, size = judgement.break_even_calls, judgement.break_even_bytes
+    lines = fields(
+        [
+            ("calls that repay the start-up", None if calls is None else f"{calls:,}"),
+            ("input from which the port wins", None if size is None else units.size(size)),
+        ],
+        width,
+    )
+    points = [
+        point for point in sweep if min(point.input_bytes, point.original_s, point.port_s) > 0
+    ]
+    if len(points) < 2:
+        return lines
+    original = [(point.input_bytes, point.original_s) for point in points]
+    port = [(point.input_bytes, point.port_s) for point in points]
+    series = [
+        Series("original", "o", "yellow", original, joined=True),
+        Series("port", "x", "green", port, joined=True),
+    ]
+    return lines + log_plot(series, units.size, units.seconds, min(width, PLOT_WIDTH), PLOT_HEIGHT)
+
+
+def kernels(stats: Sequence[KernelStats], width: int) -> list[Text]:
+    rows = [
+        [
+            kernel.name,
+            f"{kernel.launches:,}",
+            units.seconds(kernel.time_s),
+            units.UNKNOWN if kernel.registers is None else str(kernel.registers),
+            units.percent(kernel.occupancy),
+            units.UNKNOWN if kernel.gb_per_s is None else f"{kernel.gb_per_s:,.0f}",
+            kernel.bound or units.UNKNOWN,
+        ]
+        for kernel in stats
+    ]
+    sources = dict.fromkeys(kernel.counts_from for kernel in stats if kernel.counts_from)
+    notes = [line for source in sources for line in paragraph(dim(source), width)]
+    return table(KERNEL_COLUMNS, rows, width) + notes
+
+
+def roofline(measurement: Measurement, width: int) -> list[Text]:
+    """Each kernel's arithmetic rate against its arithmetic per byte, under the device's limits."""
+    peaks = [kernel.peak_gflop_per_s or 0.0 for kernel in measurement.kernels]
+    bandwidth, peak = (
+        measurement.peak_gb_per_s,
+        max(peaks, default=0) or measurement.peak_gflop_per_s,
+    )
+    points = [
+        (kernel.gflop_per_s / kernel.gb_per_s, kernel.gflop_per_s)
+        for kernel in measurement.kernels
+        if kernel.gflop_per_s and kernel.gb_per_s
+    ]
+    if not (bandwidth and peak and points):
+        return []
+    ridge = peak / bandwidth
+    intensities = [ridge / ROOF_REACH, ridge * ROOF_REACH, *(x for x, _ in points)]
+    roof = [(x, min(x * bandwidth, peak)) for x in (min(intensities), ridge, max(intensities))]
+    return log_plot(
+        [
+            Series("the device's limit", "·", "cyan", roof, True),
+            Series("kernel", "●", "green", points),
+        ],
+        lambda intensity: f"{intensity:.3g} FLOP/B",
+        lambda rate: f"{rate / 1000:.3g} TF/s" if rate >= 1000 else f"{rate:.3g} GF/s",
+        min(width, PLOT_WIDTH),
+        PLOT_HEIGHT,
+    )

@@ -1,0 +1,96 @@
+"""Lanes on one time axis: what the CPU ran, the gauges, and the GPU's own work when traced."""
+
+from bisect import bisect_left, bisect_right
+from collections import Counter
+from collections.abc import Sequence
+from operator import attrgetter
+
+from rich.text import Text
+
+from panels.drawing.gauges import HOST_GAUGES, device_gauges, main_device, plot
+from panels.drawing.text import Cell, dim, fit, paragraph, spread, swatch
+from workbench.record.profile import Gap, Profile
+from workbench.record.trace import GpuTrace, Lane
+from workbench.report import units
+
+LABEL_WIDTH = 16
+NAMED_PHASES = 4
+WAITING = "(waiting)"
+GAP_MARK = "×"  # noqa: RUF001
+LANE_COLOURS = {"kernel": "green", "h2d": "cyan", "d2h": "magenta", "nvtx": "yellow"}
+
+
+def lanes(profile: Profile, trace: GpuTrace | None, width: int, height: int) -> list[Text]:
+    columns = max(width - LABEL_WIDTH, 1)
+    device = main_device(profile)
+    gauges = [*(device_gauges(device.uuid) if device else ()), *HOST_GAUGES]
+    traced = trace.lanes if trace else ()
+    lines = _phase_lane(profile, columns)
+    plot_height = min(max((height - len(lines) - len(traced)) // len(gauges), 2), 8)
+    for gauge in gauges:
+        rows, peak = plot(gauge, profile, columns, plot_height)
+        labels = [gauge.label, dim(f"peak {peak}"), *[""] * plot_height]
+        lines += [_labelled(label, row) for label, row in zip(labels, rows, strict=False)]
+    step_s = profile.elapsed_s / columns
+    lines += [_labelled(lane.name, _traced_lane(lane, step_s, columns)) for lane in traced]
+    for gap in profile.gaps:
+        when = f"{units.seconds(gap.start_s)} to {units.seconds(gap.end_s)}"
+        lines += paragraph(f"not recorded from {when}: {gap.reason}", width, f"{GAP_MARK} ")
+    return lines
+
+
+def ruler(elapsed_s: float, width: int, cursor: int, selected: range) -> list[Text]:
+    """The axis, with a mark at column `cursor` and the `selected` columns drawn heavy."""
+    columns = max(width - LABEL_WIDTH, 1)
+    marks = ["━" if column in selected else "─" for column in range(columns)]
+    marks[cursor] = "▼"
+    axis = Text("".join(marks))
+    axis.stylize("bold cyan", selected.start, selected.stop)
+    return [
+        _labelled("", spread(dim("0 s"), dim(units.seconds(elapsed_s)), columns)),
+        _labelled(f"at {units.seconds(elapsed_s * cursor / columns)}", axis),
+    ]
+
+
+def _labelled(label: Cell, lane: Text) -> Text:
+    return Text.assemble(fit(label, LABEL_WIDTH - 1), " ", lane)
+
+
+def _phase_lane(profile: Profile, columns: int) -> list[Text]:
+    times_s = [(column + 0.5) * profile.elapsed_s / columns for column in range(columns)]
+    names = [_busiest_function(profile, time_s) for time_s in times_s]
+    named = [name for name, _ in Counter(filter(None, names)).most_common(NAMED_PHASES)]
+    lane = Text().join(
+        swatch(named.index(name)) if name in named else _unnamed(name, time_s, profile.gaps)
+        for name, time_s in zip(names, times_s, strict=True)
+    )
+    legend = Text("  ").join(Text.assemble(swatch(n), f" {name}") for n, name in enumerate(named))
+    return [_labelled("running", lane), _labelled("", fit(legend, columns))]
+
+
+def _unnamed(name: str | None, time_s: float, gaps: Sequence[Gap]) -> Text:
+    in_gap = any(gap.start_s <= time_s < gap.end_s for gap in gaps)
+    return dim(GAP_MARK if in_gap else "·" if name else " ")
+
+
+def _busiest_function(profile: Profile, time_s: float) -> str | None:
+    """The user's function with the most samples in the window that holds `time_s`."""
+    index = bisect_right(profile.windows, time_s, key=attrgetter("start_s")) - 1
+    if index < 0 or any(gap.start_s <= time_s < gap.end_s for gap in profile.gaps):
+        return None
+    threads = profile.windows[index].threads
+    computing = [item for thread in threads for item in thread.seconds.items()]
+    if not computing:
+        return WAITING
+    stack, _ = max(computing, key=lambda item: item[1])
+    frames = (profile.frames[n] for n in reversed(profile.stacks[stack]))
+    return next((frame.name for frame in frames if frame.library is None), None)
+
+
+def _traced_lane(lane: Lane, step_s: float, columns: int) -> Text:
+    """A column is filled if any of the lane's work began in it or was still going on."""
+    marks = []
+    for column in range(columns):
+        after = bisect_left(lane.spans, (column + 1) * step_s, key=attrgetter("start_s"))
+        marks.append("■" if after and lane.spans[after - 1].end_s >= column * step_s else " ")
+    return Text.assemble(("".join(marks), LANE_COLOURS.get(lane.kind, "")))

@@ -1,0 +1,197 @@
+"""A check: its verdict, the two timings side by side, and the evidence behind them."""
+
+from collections.abc import Sequence
+
+from rich.text import Text
+
+from panels.drawing.evidence import break_even, correctness, kernels, roofline
+from panels.drawing.text import (
+    Cell,
+    Column,
+    Part,
+    bar,
+    dim,
+    fields,
+    fit,
+    half,
+    paragraph,
+    section,
+    side_by_side,
+    stacked_bar,
+    swatch,
+)
+from workbench.record.check import Check, Judgement
+from workbench.record.measurement import Breakdown, Measurement, Timing
+from workbench.report import units
+from workbench.report.check_outline import METHODS
+
+BADGES = {
+    "keep": ("✔ keep", "bold green"),
+    "revise": ("~ revise", "bold yellow"),
+    "reject": ("✘ reject", "bold red"),
+    "unverified": ("? unverified", "bold magenta"),
+}
+DEVICES = {"gpu": "on the GPU", "cpu": "on the CPU", "mixed": "on GPU and CPU", None: ""}
+TWO_COLUMN_WIDTH = 150
+
+RACE_COLUMNS = (
+    Column("port"),
+    Column("verdict", 12),
+    Column("original", 8, right=True),
+    Column("ported", 8, right=True),
+    Column("a call", 7, right=True),
+    Column("program", 10, right=True),
+    Column("limit", 9),
+)
+
+
+def badge(check: Check) -> Text:
+    return Text.assemble(
+        ("- declined", "dim") if check.declined else BADGES[check.judgement.verdict]
+    )
+
+
+def port_name(check: Check) -> str:
+    region = check.region
+    of_caller = check.hotspot != f"{region.file}:{region.first_line}"
+    return f"{check.library} (caller)" if of_caller else check.library
+
+
+def race_cells(check: Check) -> list[Cell]:
+    judgement, measurement = check.judgement, check.measurement
+    program = judgement.program_speedup
+    estimate = f"{units.ratio(program.predicted)} est."
+    return [
+        port_name(check),
+        badge(check),
+        units.seconds(measurement.original.median_s if measurement else None),
+        units.seconds(measurement.port.median_s if measurement else None),
+        units.ratio(judgement.speedup),
+        estimate if program.predicted and not program.measured else units.ratio(program.measured),
+        judgement.limit or "",
+    ]
+
+
+def report(check: Check, width: int) -> list[Text]:
+    """What decides comes first. A wide terminal gets the evidence beside it instead of below."""
+    if width < TWO_COLUMN_WIDTH:
+        return _result(check, width) + _evidence(check, width)
+    return side_by_side(_result(check, half(width)), _evidence(check, half(width))[1:], width)
+
+
+def headline(check: Check, width: int) -> list[Text]:
+    judgement, refusal = check.judgement, check.declined
+    reason = f"{refusal.file}:{refusal.line}: {refusal.reason}" if refusal else judgement.reason
+    lead = Text.assemble(badge(check), "  ")
+    advice = judgement.next_step
+    return paragraph(reason, width, lead) + (
+        paragraph(advice, width, fit(dim("next"), lead.cell_len)) if advice else []
+    )
+
+
+def _result(check: Check, width: int) -> list[Text]:
+    lines, measurement = headline(check, width), check.measurement
+    if measurement:
+        for warning in measurement.warnings:
+            lines += paragraph(Text.assemble((warning, "yellow")), width, "! ")
+        lines += [Text(), *_duel(check.library, measurement, width)]
+        lines += _gains(check.judgement, width)
+        if measurement.breakdown:
+            method = METHODS[measurement.breakdown.method]
+            title = f"Where one call's time goes, by {method}"
+            lines += section(title, _breakdown(measurement.breakdown, width))
+    if check.comparison:
+        lines += section("Same answer?", correctness(check.comparison, width))
+    return lines
+
+
+def _evidence(check: Check, width: int) -> list[Text]:
+    measurement = check.measurement
+    if measurement is None:
+        return []
+    peak = measurement.peak_device_bytes
+    setting = [
+        ("peak device memory", None if peak is None else units.size(peak)),
+        *measurement.environment.items(),
+    ]
+    return [
+        *section("Break-even", break_even(check.judgement, measurement.sweep, width)),
+        *section("Kernels", kernels(measurement.kernels, width)),
+        *section("Roofline", roofline(measurement, width)),
+        *section("Measured on", fields(setting, width)),
+    ]
+
+
+def _duel(library: str, measurement: Measurement, width: int) -> list[Text]:
+    slowest_s = max(measurement.original.median_s, measurement.port.median_s)
+
+    def side(name: str, timing: Timing, colour: str) -> list[Text]:
+        interval = f"{units.seconds(timing.low_s)} to {units.seconds(timing.high_s)}, "
+        spread = f"{interval if timing.low_s is not None else ''}n={timing.repeats}"
+        return [
+            Text.assemble((name, "bold")),
+            Text.assemble((units.seconds(timing.median_s), f"bold {colour}"), "  ", dim(spread)),
+            bar(timing.median_s / slowest_s, half(width), colour),
+        ]
+
+    return side_by_side(
+        side("The original", measurement.original, "yellow"),
+        side(f"{library} {DEVICES[measurement.ran_on]}", measurement.port, "green"),
+        width,
+    )
+
+
+def _gains(judgement: Judgement, width: int) -> list[Text]:
+    program = judgement.program_speedup
+    gains = {
+        "a call": judgement.speedup,
+        "the program (predicted)": program.predicted,
+        "the program (measured)": program.measured,
+    }
+    known = [
+        Text.assemble((units.ratio(gain), "bold"), f" {of}") for of, gain in gains.items() if gain
+    ]
+    return paragraph(Text(", ").join(known), width) if known else []
+
+
+def _breakdown(measured: Breakdown, width: int) -> list[Text]:
+    up = _traffic(measured.h2d_bytes, measured.h2d_count, measured.h2d_gb_per_s)
+    down = _traffic(measured.d2h_bytes, measured.d2h_count, measured.d2h_gb_per_s)
+    stages = [
+        ("host to device", measured.h2d_s, up),
+        ("kernels", measured.kernel_s, _counted("launches", measured.launches)),
+        ("device to host", measured.d2h_s, down),
+        ("host", measured.host_s, _counted("syncs", measured.syncs)),
+    ]
+    parts = [Part(label, s, detail) for label, s, detail in stages if s is not None]
+    startup = _stage(
+        Text(" "), "start-up", measured.startup_s, "", "once: import, context, compile"
+    )
+    return [*([stacked_bar(parts, width), *_legend(parts)] if parts else []), startup]
+
+
+def _legend(parts: Sequence[Part]) -> list[Text]:
+    total_s = sum(part.amount for part in parts) or 1.0
+    return [
+        _stage(
+            swatch(n), part.label, part.amount, units.percent(part.amount / total_s), part.detail
+        )
+        for n, part in enumerate(parts)
+    ]
+
+
+def _stage(mark: Text, label: str, time_s: float | None, share: str, detail: str) -> Text:
+    return Text.assemble(mark, f" {label:<15}{units.seconds(time_s):>8} {share:>4}  ", dim(detail))
+
+
+def _traffic(size_bytes: int | None, copies: int | None, gb_per_s: float | None) -> str:
+    figures = [
+        "" if size_bytes is None else units.size(size_bytes),
+        _counted("copies", copies),
+        "" if gb_per_s is None else f"{gb_per_s:.1f} GB/s",
+    ]
+    return ", ".join(filter(None, figures))
+
+
+def _counted(what: str, count: int | None) -> str:
+    return "" if count is None else f"{what}: {count:,}"

@@ -1,0 +1,70 @@
+"""What the flame graph and the caller view share: a call tree, built off the UI thread."""
+
+from typing import ClassVar
+
+from textual.binding import Binding, BindingType
+from textual.worker import Worker, WorkerState
+
+from panels.screens.dialogs import Prompt
+from panels.screens.page import Page
+from panels.session import Snapshot
+from workbench.report import units
+from workbench.report.flame import CallNode, call_tree
+
+
+class CallTreePage(Page):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("f", "toggle_libraries", "libraries", tooltip="Fold or unfold library frames"),
+        Binding("p", "toggle_threads", "threads", tooltip="Split by process and thread"),
+        Binding("slash", "search", "search", tooltip="Find functions by name"),
+    ]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.root = CallNode("all")
+        self.search = ""
+        self._folded, self._by_thread = True, False
+        self._built_for: object = None
+
+    def draw_tree(self, title: str) -> None:
+        raise NotImplementedError
+
+    def draw(self, snapshot: Snapshot) -> None:
+        profile, folded, by_thread = snapshot.findings.profile, self._folded, self._by_thread
+        if (wanted := (snapshot, folded, by_thread)) != self._built_for:
+            self._built_for = wanted
+            self.run_worker(
+                lambda: call_tree(
+                    profile, snapshot.during, by_thread=by_thread, fold_libraries=folded
+                ),
+                thread=True,
+                exclusive=True,
+            )
+        title = [
+            "libraries folded" if folded else "all frames",
+            "by thread" if by_thread else "threads merged",
+        ]
+        if snapshot.during:
+            title.append("from {} to {}".format(*map(units.seconds, snapshot.during)))
+        self.draw_tree(" · ".join(title))
+
+    def on_worker_state_changed(self, event: Worker.StateChanged) -> None:
+        if event.state is WorkerState.SUCCESS and event.worker.result is not None:
+            self.root = event.worker.result
+            self.redraw()
+
+    def action_toggle_libraries(self) -> None:
+        self._folded = not self._folded
+        self.redraw()
+
+    def action_toggle_threads(self) -> None:
+        self._by_thread = not self._by_thread
+        self.redraw()
+
+    def action_search(self) -> None:
+        def search_for(text: str) -> None:
+            self.search = text
+            self.redraw()
+
+        question = "Find the functions whose name has this text (nothing, to clear):"
+        self.app.push_screen(Prompt("Search", question, search_for, self.search))

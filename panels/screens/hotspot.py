@@ -1,0 +1,166 @@
+"""One hotspot: what is known of it, and the choice among its recommendations."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+
+from panels.commands.checking import when_quiet, with_inputs
+from panels.drawing import hotspots
+from panels.drawing.text import Cell, Column, dim
+from panels.drawing.verdict import headline
+from panels.screens.dialogs import Notice, Prompt
+from panels.screens.page import Page
+from panels.session import Snapshot
+from panels.widgets.menu import Menu
+from panels.widgets.pane import Label, Pane
+from ports.advice import Recommendation
+from ports.registry import LIBRARIES
+from workbench.check.candidates import user_candidate
+from workbench.record.check import Check
+from workbench.record.findings import Finding
+from workbench.report import units
+
+if TYPE_CHECKING:
+    from workbench.check.pipeline import Checker
+
+COLUMNS = (Column("option", 15), Column("so far", 15), Column("why"))
+
+
+class HotspotPage(Page):
+    AUTO_FOCUS = "#options"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "read_port", "read the port", tooltip="Write this port, and read it"),
+        Binding("r", "race", "race all", tooltip="Check every port that applies, and compare them"),
+        Binding("v", "verdicts", "verdicts", tooltip="See the verdicts so far"),
+        Binding("w", "other_library", "with…", tooltip="Port to a library that is not listed"),
+        Binding("p", "own_port", "your port", tooltip="Check a port that you wrote"),
+    ]
+
+    def __init__(self, finding: Finding) -> None:
+        super().__init__()
+        self._finding = finding
+        self.trail = (finding.hotspot.function,)
+        self._summary = Label(id="summary")
+        self._options: Menu[Recommendation] = Menu(
+            "What could be done, least disruptive first",
+            id="options",
+            about="`try` leads to a port that is written and checked. `stay` and `see` are advice.",
+            identity=lambda option: (option.library, option.action),
+        )
+        self._reasons = Pane("Why", id="reasons", about="The evidence behind the chosen option.")
+
+    def compose_body(self) -> ComposeResult:
+        yield from (self._summary, self._options, self._reasons)
+
+    def draw(self, snapshot: Snapshot) -> None:
+        finding = self._finding = snapshot.finding(self._finding.hotspot.location) or self._finding
+        hotspot = finding.hotspot
+        cost = f"{units.seconds(hotspot.time_s)}, {units.percent(hotspot.share)} of the program"
+        self._summary.show(
+            lambda size: hotspots.summary(finding, size.width),
+            f"{hotspot.function} ({hotspot.location}): {cost}",
+        )
+        self._options.offer(
+            finding.recommendations, COLUMNS, self._cells, empty="Nothing to offer."
+        )
+        self._reasons.show(lambda size: self._why(size.width))
+
+    def next_step(self) -> str:
+        option = self._options.current
+        if option is None or option.action != "port":
+            return "This is advice, with nothing to check. ↑ ↓ for other options; Esc goes back."
+        if (check := self._check_with(option.library)) and check.comparison:
+            return "v shows the verdicts; r races all the ports."
+        return f"Enter writes the {option.library} port for you to read. r checks all of them."
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        option = self._options.current
+        if action == "read_port":
+            return option is not None and option.action == "port"
+        if action == "race":
+            return any(option.action == "port" for option in self._finding.recommendations)
+        return action != "verdicts" or bool(self._finding.checks)
+
+    def action_read_port(self) -> None:
+        assert self._options.current is not None
+        self._read_port(self._options.current.library)
+
+    def action_race(self) -> None:
+        self._judge("Racing the ports", lambda checker: checker.race(self._finding.hotspot))
+
+    def action_verdicts(self) -> None:
+        self._show_verdicts(self._finding.checks[0])
+
+    def action_other_library(self) -> None:
+        names = [name for name, library in LIBRARIES.items() if library.generator]
+
+        def read_port(library: str) -> None:
+            if library.strip() in names:
+                self._read_port(library.strip())
+            else:
+                self.app.push_screen(Notice("No such library", f"Choose from {', '.join(names)}."))
+
+        self.app.push_screen(Prompt("Port with", f"One of {', '.join(names)}:", read_port))
+
+    def action_own_port(self) -> None:
+        def check(reference: str) -> None:
+            self._judge(
+                "Checking your port",
+                lambda checker: [
+                    checker.check_user_port(self._finding.hotspot, user_candidate(reference))
+                ],
+            )
+
+        question = "FILE:FUNCTION of a function that takes the same arguments, such as port.py:work"
+        self.app.push_screen(Prompt("Your own port", question, check))
+
+    def _read_port(self, library: str) -> None:
+        hotspot = self._finding.hotspot
+
+        def show(check: Check) -> None:
+            self.app.show_port(hotspot, check)
+
+        # A port that is there already may have been edited, so it is not written anew.
+        if (existing := self._check_with(library)) and existing.source:
+            show(existing)
+        else:
+            title = f"Writing the {library} port"
+            with_inputs(self.app, title, hotspot, lambda one: one.draft(hotspot, library), show)
+
+    def _judge(self, title: str, work: Callable[["Checker"], list[Check]]) -> None:
+        def show_best(checks: list[Check]) -> None:
+            if checks:
+                self._show_verdicts(checks[0])
+            else:
+                self.app.notify("No port is raced by default here. Enter writes the chosen one.")
+
+        hotspot = self._finding.hotspot
+        when_quiet(self.app, partial(with_inputs, self.app, title, hotspot, work, show_best))
+
+    def _show_verdicts(self, check: Check) -> None:
+        self.app.show_verdict(self._finding.hotspot, check)
+
+    def _check_with(self, library: str) -> Check | None:
+        return next((check for check in self._finding.checks if check.library == library), None)
+
+    def _cells(self, option: Recommendation) -> list[Cell]:
+        check = self._check_with(option.library) if option.action == "port" else None
+        return [
+            hotspots.action(option),
+            hotspots.outcome(check) if check else "",
+            dim(option.reason),
+        ]
+
+    def _why(self, width: int) -> list[Text]:
+        if (option := self._options.current) is None:
+            return []
+        check = self._check_with(option.library) if option.action == "port" else None
+        return [
+            *hotspots.reasoning(option, width),
+            Text(),
+            *(headline(check, width) if check else ()),
+        ]

@@ -1,0 +1,52 @@
+"""The end of what the program printed."""
+
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+
+from panels.commands import sharing
+from panels.drawing.output import output_lines
+from panels.screens.page import Page
+from panels.session import Snapshot
+from panels.widgets.pane import Pane
+
+SCROLLBACK_LINES = 1000
+
+
+class OutputPage(Page):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("i", "app.send_input", "input", tooltip="Send the program a line"),
+        Binding("S", "app.stop_program", "stop", tooltip="Stop the program"),
+        Binding("R", "app.rerun", "rerun", tooltip="Run the program again"),
+        Binding("y", "copy", "copy", tooltip="Copy these lines"),
+    ]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._pane = Pane(
+            "Output",
+            id="output",
+            about=f"The last {SCROLLBACK_LINES} lines of stdout and stderr, without escape codes. "
+            "Scrolling up holds them still, and End follows the program again.",
+        )
+        self._drawn = b""
+
+    def compose_body(self) -> ComposeResult:
+        yield self._pane
+
+    def draw(self, snapshot: Snapshot) -> None:
+        if snapshot.output != self._drawn and self._pane.is_vertical_scroll_end:
+            self._drawn = snapshot.output
+            lines = output_lines(snapshot.output, SCROLLBACK_LINES)
+            self._pane.start_at(lambda height: len(lines))
+            self._pane.show(lambda size: lines)
+
+    def next_step(self) -> str:
+        if self.app.snapshot.findings.live:
+            return "If the program is waiting for input, i sends it a line."
+        return "↑ ↓ scroll. Esc goes back to the hotspots."
+
+    def action_copy(self) -> None:
+        lines = output_lines(self._drawn, SCROLLBACK_LINES)
+        sharing.copy(self.app, "".join(f"{line.plain}\n" for line in lines), "output.txt")

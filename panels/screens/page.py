@@ -1,0 +1,98 @@
+"""The frame around every screen: where you are, the next step, and the keys that work here."""
+
+import shlex
+from typing import TYPE_CHECKING, ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Container
+from textual.screen import Screen
+
+from panels.drawing.frame import key_bar, status, tabs
+from panels.drawing.text import fit, spread
+from panels.session import Snapshot
+from panels.widgets.pane import Label
+
+if TYPE_CHECKING:
+    from panels.app import WorkbenchApp
+
+VIEWS = ("hotspots", "flame", "callers", "timeline", "gpus", "trace", "output")
+
+
+class Page(Screen[None]):
+    """Only the page in front is drawn; the others catch up when they come back."""
+
+    AUTO_FOCUS = "Pane"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape", "back", "back", show=False, tooltip="Go back"),
+        Binding("tab", "app.focus_next", "pane", show=False, tooltip="Move to the next pane"),
+        Binding("ctrl+c", "app.quit", show=False),
+        *(
+            Binding(
+                str(number), f"app.view('{view}')", view, show=False, tooltip=f"Show the {view}"
+            )
+            for number, view in enumerate(VIEWS, 1)
+        ),
+        Binding("i", "app.send_input", "input", show=False, tooltip="Send the program a line"),
+        Binding("S", "app.stop_program", "stop", show=False, tooltip="Stop the program"),
+        Binding("R", "app.rerun", "rerun", show=False, tooltip="Run the program again"),
+        Binding("o", "app.open_runs", "runs", show=False, tooltip="Open or compare saved runs"),
+        Binding("X", "app.export_report", "report", show=False, tooltip="Export a report"),
+        Binding("t", "app.next_theme", "theme", show=False, tooltip="Change the theme"),
+        Binding("colon", "app.command_palette", "commands", show=False, tooltip="Find a command"),
+        Binding("question_mark", "app.help", "help", show=False, tooltip="Help for this pane"),
+        Binding("q", "app.quit", "quit", show=False, tooltip="Quit"),
+    ]
+
+    app: "WorkbenchApp"
+    trail: tuple[str, ...] = ()  # the way here from the list of hotspots
+
+    def compose_body(self) -> ComposeResult:
+        raise NotImplementedError
+
+    def draw(self, snapshot: Snapshot) -> None:
+        raise NotImplementedError
+
+    def next_step(self) -> str:
+        raise NotImplementedError
+
+    def compose(self) -> ComposeResult:
+        yield Label(id="top")
+        with Container(id="body"):
+            yield from self.compose_body()
+        yield Label(id="bottom")
+
+    def redraw(self) -> None:
+        snapshot = self.app.snapshot
+        self.draw(snapshot)
+        program = shlex.join(snapshot.findings.info.target.argv)
+        place = Text.assemble(
+            (" gpubench ", "bold reverse"), " ", " › ".join((program, *self.trail))
+        )  # noqa: RUF001
+        state, views = status(snapshot.findings), tabs(VIEWS, self.app.current_mode)
+        advice = Text.assemble(("→ ", "bold cyan"), self.next_step())
+        keys = [(self.app.get_key_display(key), key.description) for key in self.keys() if key.show]
+        self.query_one("#top", Label).show(lambda size: [spread(place, state, size.width), views])
+        self.query_one("#bottom", Label).show(
+            lambda size: [fit(advice, size.width), key_bar(keys, size.width)]
+        )
+
+    def keys(self) -> list[Binding]:
+        """The keys that work now and have a line in help, one for each action."""
+        described = (active.binding for active in self.active_bindings.values())
+        return list({key.action: key for key in reversed([*described]) if key.tooltip}.values())[
+            ::-1
+        ]
+
+    def on_screen_resume(self) -> None:
+        self.redraw()
+
+    def on_menu_moved(self) -> None:
+        self.redraw()
+
+    def action_back(self) -> None:
+        if len(self.app.screen_stack) > 1:
+            self.app.pop_screen()
+        else:
+            self.app.switch_mode(VIEWS[0])

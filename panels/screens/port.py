@@ -1,0 +1,76 @@
+"""A port beside its original."""
+
+from typing import ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Container
+
+from panels.drawing import source
+from panels.drawing.verdict import headline, port_name
+from panels.screens.check_page import CheckPage, identity
+from panels.session import Snapshot
+from panels.widgets.pane import Label, Pane
+from workbench.record.check import Check
+from workbench.record.hotspot import Hotspot
+
+
+class PortPage(CheckPage):
+    AUTO_FOCUS = "#port"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("v", "verdict", "verdict", tooltip="See this port's verdict"),
+        Binding("z", "toggle_stacked", "layout", tooltip="Side by side, or one above the other"),
+    ]
+
+    def __init__(self, hotspot: Hotspot, check: Check) -> None:
+        super().__init__(hotspot, check)
+        self.trail = (hotspot.function, port_name(check))
+        self._state = Label(id="state")
+        self._original = Pane(
+            id="original",
+            about="Your code, with what the port makes of each line under it. Arrows scroll.",
+        )
+        self._port = Pane(
+            id="port",
+            about="The port: plain Python that needs no gpubench. Arrows scroll, sideways too.",
+        )
+        self._drawn_source: str | None = None
+
+    def compose_body(self) -> ComposeResult:
+        yield self._state
+        yield Container(self._original, self._port, id="sides")
+
+    def draw(self, snapshot: Snapshot) -> None:
+        finding = snapshot.finding(self.hotspot.location)
+        saved = finding.checks if finding else ()
+        check = next((one for one in saved if identity(one) == identity(self.check)), self.check)
+        self.check, region = check, check.region
+        self._state.show(lambda size: headline(check, size.width))
+        notes, file = check.port.notes if check.port else (), snapshot.project[region.file]
+        self._original.show(
+            lambda size: source.annotated(file, region, notes, size.width),
+            f"Original: {region.file}",
+        )
+        self._port.display = check.source is not None
+        if check.port and check.source and (code := self.port_source()) != self._drawn_source:
+            self._drawn_source = code
+            lines: list[Text] = source.numbered(code)
+            self._port.show(lambda size: lines, f"Port: {check.source}")
+
+    def next_step(self) -> str:
+        if self.check.declined:
+            return "Esc goes back, to try another option or a port of your own."
+        if self.check.comparison:
+            return "v shows the verdict. e edits the port and checks it again."
+        return "Read the port, then press c to check it. Tab changes pane, arrows scroll."
+
+    def checked(self, check: Check) -> None:
+        self.check = check
+        self.action_verdict()
+
+    def action_verdict(self) -> None:
+        self.app.show_verdict(self.hotspot, self.check)
+
+    def action_toggle_stacked(self) -> None:
+        self.toggle_class("-other-layout")

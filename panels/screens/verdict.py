@@ -1,0 +1,116 @@
+"""The race table, and the chosen port's verdict with its evidence."""
+
+from functools import partial
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+
+from panels.commands import sharing
+from panels.commands.checking import with_inputs
+from panels.drawing import verdict
+from panels.screens.check_page import CheckPage, identity
+from panels.screens.dialogs import Choice, Notice, Option
+from panels.session import Snapshot
+from panels.widgets.menu import Menu
+from panels.widgets.pane import Pane
+from workbench.record.check import Check
+from workbench.record.hotspot import Hotspot
+from workbench.record.store import slug
+
+INSPECTIONS = {
+    "m": ("memcheck", "Bad accesses (compute-sanitizer)"),
+    "r": ("racecheck", "Races on shared memory (compute-sanitizer)"),
+    "i": ("initcheck", "Reads of uninitialised memory (compute-sanitizer)"),
+    "s": ("synccheck", "Misused barriers (compute-sanitizer)"),
+    "n": ("ncu", "Warp efficiency and coalescing (Nsight Compute)"),
+}
+
+
+class VerdictPage(CheckPage):
+    AUTO_FOCUS = "#report"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("a", "app.review_patch", "patch", tooltip="Review the patch for the kept ports"),
+        Binding("n", "next_port", "next", tooltip="Show the next port in the race"),
+        Binding("enter", "read_port", "port", tooltip="Read this port beside the original"),
+        Binding("s", "inspect", "sanitize", tooltip="Run compute-sanitizer or Nsight Compute"),
+        Binding("x", "export_test", "test", tooltip="Export a pytest regression test"),
+    ]
+
+    def __init__(self, hotspot: Hotspot, check: Check) -> None:
+        super().__init__(hotspot, check)
+        self.trail = (hotspot.function, "verdicts")
+        self._race: Menu[Check] = Menu(
+            "The race, best first",
+            id="race",
+            about="Times are for one call, host arrays in and host arrays out. The figure for "
+            "the program counts the start-up, and is an estimate until the patch is applied.",
+            identity=identity,
+        )
+        self._race.choose(identity(check))
+        self._report = Pane(
+            id="report",
+            about="keep: correct, and the program gains. revise: correct, no gain yet. reject: "
+            "wrong, or it crashed. unverified: not compared. Scroll down for the evidence.",
+        )
+        self._checks: tuple[Check, ...] = (check,)
+
+    def compose_body(self) -> ComposeResult:
+        yield from (self._race, self._report)
+
+    def draw(self, snapshot: Snapshot) -> None:
+        finding = snapshot.finding(self.hotspot.location)
+        checks = self._checks = finding.checks if finding and finding.checks else self._checks
+        self._race.offer(checks, verdict.RACE_COLUMNS, verdict.race_cells)
+        check = self.check = self._race.current or self.check
+        self._report.show(lambda size: verdict.report(check, size.width), verdict.port_name(check))
+
+    def next_step(self) -> str:
+        if self.check.judgement.verdict == "keep":
+            return "a shows the patch that puts this port in your program. ↓ for the evidence."
+        if self.check.comparison:
+            return (
+                "↓ for the evidence. e edits the port and checks it again; Esc for other options."
+            )
+        return "Esc goes back to the other options."
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        available = {
+            "next_port": len(self._checks) > 1,
+            "inspect": bool(
+                self.check.comparison and self.check.port and self.check.port.device != "cpu"
+            ),
+            "export_test": self.check.judgement.verdict == "keep",
+        }
+        return available.get(action, super().check_action(action, parameters))
+
+    def checked(self, check: Check) -> None:
+        self._race.choose(identity(check))
+        self.redraw()
+
+    def action_next_port(self) -> None:
+        following = self._checks[(self._checks.index(self.check) + 1) % len(self._checks)]
+        self._report.start_at(lambda height: 0)
+        self.checked(following)
+
+    def action_read_port(self) -> None:
+        self.app.show_port(self.hotspot, self.check)
+
+    def action_inspect(self) -> None:
+        def inspect(tool: str) -> None:
+            with_inputs(
+                self.app,
+                f"Running {tool}",
+                self.hotspot,
+                lambda checker: checker.inspect(self.check, tool),
+                lambda summary: self.app.push_screen(Notice(tool, summary)),
+            )
+
+        options = [
+            Option(key, label, partial(inspect, tool)) for key, (tool, label) in INSPECTIONS.items()
+        ]
+        self.app.push_screen(Choice("Inspect the kernels", "Look for what?", *options))
+
+    def action_export_test(self) -> None:
+        name = f"test_{slug(self.hotspot.function)}_port.py"
+        sharing.save(self.app, name, partial(self.app.session.regression_test, self.check))

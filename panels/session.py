@@ -1,0 +1,146 @@
+"""The one door from the screens to the engine. Most of it blocks, so workers call it."""
+
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from panels.recording import OptionsFor, record
+from ports.analysis.regions import region_at
+from ports.analysis.source import Project
+from workbench.check.capture import request_live_capture, saved_capture
+from workbench.check.regression import Change, compare_runs
+from workbench.errors import WorkbenchError
+from workbench.findings import FindingsReader
+from workbench.profile import control
+from workbench.profile.launch import LaunchOptions
+from workbench.progress import Progress
+from workbench.record.catalogue import recent_runs
+from workbench.record.check import Check
+from workbench.record.findings import Finding, Findings
+from workbench.record.hotspot import Hotspot
+from workbench.record.store import Run
+from workbench.record.target import RunInfo
+from workbench.record.trace import GpuTrace
+from workbench.trace.findings import read_trace
+
+if TYPE_CHECKING:
+    from workbench.check.pipeline import Checker
+
+OUTPUT_TAIL_BYTES = 128_000
+WAIT_POLL_S = 0.2
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    findings: Findings
+    project: Project
+    output: bytes = b""  # the end of what the program printed
+    trace: GpuTrace | None = None
+    during: tuple[float, float] | None = None  # the stretch of time that the hotspots are from
+    applied: bool = False  # the patch is in the user's files
+
+    def finding(self, location: str) -> Finding | None:
+        hotspots = self.findings.hotspots
+        return next((one for one in hotspots if one.hotspot.location == location), None)
+
+
+@dataclass(frozen=True)
+class InputSources:
+    """Where a hotspot's missing inputs could come from. Neither, if none are missing."""
+
+    live: bool
+    rerun: bool
+
+
+@dataclass(frozen=True)
+class SavedRun:
+    run: Run
+    info: RunInfo
+    live: bool
+
+
+class Session:
+    """`options_for` is asked only when a check needs it: a run from elsewhere opens without."""
+
+    def __init__(self, run: Run, options_for: OptionsFor) -> None:
+        self.run = run
+        self.during: tuple[float, float] | None = None
+        self.may_rerun = False
+        self._options_for = options_for
+        self._reader = FindingsReader(run)
+        self._reading = threading.Lock()
+        self._trace: GpuTrace | None = None
+
+    def read(self) -> Snapshot:
+        with self._reading:
+            during = self.during
+            findings = self._reader.read(during)
+            if self._trace is None and not findings.live:
+                self._trace = read_trace(self.run)
+            output = control.output_tail(self.run, OUTPUT_TAIL_BYTES)
+            return Snapshot(findings, self._reader.project, output, self._trace, during)
+
+    def whole_findings(self) -> Findings:
+        with self._reading:
+            return self._reader.read()
+
+    def port_source(self, name: str) -> str:
+        return self.run.path(name).read_text(encoding="utf-8", errors="replace")
+
+    def checker(self, progress: Progress) -> "Checker":
+        from workbench.check.pipeline import Checker  # slow to import, and not needed to look
+
+        return Checker(self.run, self._options_for(self.run), progress)
+
+    def input_sources(self, hotspot: Hotspot) -> InputSources:
+        region = region_at(self._reader.project, hotspot.file, hotspot.line)
+        if saved_capture(self.run, region) or self.run.info().target.attached:
+            return InputSources(live=False, rerun=False)
+        live = control.is_live(self.run) and region.kind == "function"
+        return InputSources(live, self._options_for(self.run).rerun)
+
+    def capture_live(self, hotspot: Hotspot, progress: Progress) -> None:
+        """Wait until the running program has saved a call of the hotspot, or has ended."""
+        region = region_at(self._reader.project, hotspot.file, hotspot.line)
+        if not request_live_capture(self.run, region, self._options_for(self.run)):
+            raise WorkbenchError("The running program cannot be asked for this. Choose a rerun.")
+        progress.say(f"Waiting for the program to call {hotspot.function} again")
+        self._wait(progress, until=lambda: saved_capture(self.run, region) is not None)
+
+    def wait_for_end(self, progress: Progress) -> None:
+        progress.say("Waiting for the program to end")
+        self._wait(progress)
+
+    def stop_program(self, progress: Progress) -> None:
+        control.stop_program(self.run)
+        self.wait_for_end(progress)
+
+    def send_line(self, line: str) -> None:
+        control.send_input(self.run, f"{line}\n")
+
+    def rerun(self, progress: Progress) -> Run:
+        self.stop_program(progress)
+        target = self.run.info().target
+        traced = read_trace(self.run) is not None
+        options = LaunchOptions(target.argv, target.python, cwd=Path(target.cwd), gpu_trace=traced)
+        return record(options, self._options_for)
+
+    def saved_runs(self) -> list[SavedRun]:
+        found = []
+        for run in recent_runs():
+            try:
+                found.append(SavedRun(run, Run.open(run.folder).info(), control.is_live(run)))
+            except WorkbenchError:
+                continue  # `gpubench runs` lists the unreadable ones
+        return found
+
+    def changes_since(self, earlier: Run) -> list[Change]:
+        return compare_runs(FindingsReader(earlier).read(), self.whole_findings())
+
+    def _wait(self, progress: Progress, until: Callable[[], bool] = lambda: False) -> None:
+        while control.is_live(self.run) and not until():
+            progress.raise_if_cancelled()
+            time.sleep(WAIT_POLL_S)

@@ -1,0 +1,84 @@
+"""A titled, scrolling area of text that sends the terminal only the lines that changed."""
+
+from collections.abc import Callable, Sequence
+from typing import ClassVar
+
+from rich.segment import Segment
+from rich.text import Text
+from textual.binding import Binding, BindingType
+from textual.geometry import Size
+from textual.scroll_view import ScrollView
+from textual.strip import Strip
+
+from panels.drawing.text import one_line
+
+Drawing = Callable[[Size], Sequence[Text]]
+SIDEWAYS_STEP = 8
+
+
+class Pane(ScrollView, can_focus=True):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("k", "scroll_up", show=False),
+        Binding("j", "scroll_down", show=False),
+    ]
+
+    def __init__(self, title: str = "", *, id: str, about: str = "") -> None:
+        super().__init__(id=id)
+        self.about = about  # what help says while this pane has the focus
+        self._title = title
+        self._drawing: Drawing = lambda size: ()
+        self._lines: Sequence[Text] = ()
+        self._start: Callable[[int], int] | None = None
+        self._draw_title()
+
+    def show(self, drawing: Drawing, title: str | None = None) -> None:
+        """`drawing` is called again whenever the pane changes size."""
+        self._drawing = drawing
+        if title is not None and title != self._title:
+            self._title = title
+            self._draw_title()
+        self.redraw()
+
+    def start_at(self, line_for_height: Callable[[int], int]) -> None:
+        """Scroll to that line at the next drawing."""
+        self._start = line_for_height
+
+    def redraw(self) -> None:
+        room = self.scrollable_content_region.size
+        if not room.width:
+            return
+        before, self._lines = self._lines, self._drawing(room)
+        self.virtual_size = Size(
+            max((line.cell_len for line in self._lines), default=0), len(self._lines)
+        )
+        if self._start:
+            self.scroll_to(0, self._start(room.height), animate=False, force=True, immediate=True)
+            self._start = None
+        for index in range(self.scroll_offset.y, self.scroll_offset.y + room.height):
+            if before[index : index + 1] != self._lines[index : index + 1]:
+                self.refresh_line(index)
+
+    def render_line(self, y: int) -> Strip:
+        left, top = self.scroll_offset
+        segments = (
+            self._lines[top + y].render(self.app.console) if top + y < len(self._lines) else ()
+        )
+        strip = Strip([Segment(one_line(text), style) for text, style, _ in segments])
+        style = self.rich_style
+        return strip.apply_style(style).crop_extend(left, left + self.size.width, style)
+
+    def action_scroll_left(self) -> None:
+        self.scroll_relative(x=-SIDEWAYS_STEP, animate=False, force=True)
+
+    def action_scroll_right(self) -> None:
+        self.scroll_relative(x=SIDEWAYS_STEP, animate=False, force=True)
+
+    def on_resize(self) -> None:
+        self.redraw()
+
+    def _draw_title(self) -> None:
+        self.border_title = Text(one_line(self._title))
+
+
+class Label(Pane, can_focus=False):
+    """Text that is only read: a bar at the top or the bottom of a screen."""

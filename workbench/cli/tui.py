@@ -1,0 +1,73 @@
+"""`gpubench tui`: the interactive workbench, on a program, a saved run or a process."""
+
+import argparse
+import shlex
+import sys
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from workbench.cli.console import tell
+from workbench.cli.options import (
+    Subparsers,
+    add_check_options,
+    add_program_options,
+    check_options,
+    launch_options,
+)
+from workbench.errors import WorkbenchError
+
+if TYPE_CHECKING:
+    from workbench.record.store import Run
+
+
+def register(subparsers: Subparsers) -> None:
+    parser = subparsers.add_parser(
+        "tui",
+        help="the interactive workbench, live or on a saved run",
+        description="Give a PROGRAM to record, the folder of a RUN, or --pid. "
+        "With none of them, the newest run under .gpubench/ opens.",
+    )
+    parser.add_argument("--pid", type=int, help="attach to a running program, to profile it")
+    parser.add_argument("--project", type=Path, metavar="DIR", help="where a moved program is now")
+    add_check_options(parser)
+    add_program_options(parser)
+    parser.set_defaults(handler=_tui)
+
+
+def _tui(args: argparse.Namespace) -> int:
+    if not (sys.stdin.isatty() and sys.stdout.isatty() and sys.stderr.isatty()):
+        raise WorkbenchError(
+            "`gpubench tui` needs a terminal (with ssh, add -t). Without one, use `gpubench run`."
+        )
+    run = _first_run(args)  # before the slow imports, so that the program is already under way
+
+    from panels.app import WorkbenchApp
+    from panels.session import Session
+    from workbench.profile.control import is_live
+
+    while True:
+        app = WorkbenchApp(Session(run, partial(check_options, args)))
+        following = app.run()
+        state = "is still being recorded" if is_live(run) else "is saved"
+        tell(f"The run {state}. Open it with: gpubench tui {shlex.quote(run.shown_folder)}")
+        if following is None:
+            return app.return_code or 0
+        run = following
+
+
+def _first_run(args: argparse.Namespace) -> "Run":
+    from panels.recording import record
+    from workbench.record.catalogue import recent_runs
+    from workbench.record.store import Run
+
+    if not args.program and args.pid is None and (recent := recent_runs()):
+        return Run.open(recent[0].folder)
+    if len(args.program) == 1 and _is_run_folder(Path(args.program[0])):
+        return Run.open(Path(args.program[0]))
+    return record(launch_options(args), partial(check_options, args))
+
+
+def _is_run_folder(path: Path) -> bool:
+    """Python also runs a folder, if it has a `__main__.py`."""
+    return path.is_dir() and not (path / "__main__.py").exists()
