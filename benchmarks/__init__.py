@@ -1,0 +1,1 @@
+"""Measurements of gpubench itself. docs/performance.md has their commands and results."""

@@ -1,0 +1,89 @@
+"""The results as Markdown: every kernel, losses included."""
+
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from statistics import geometric_mean
+from typing import Any
+
+from benchmarks.npbench_runner.checking import read_checks
+from benchmarks.npbench_runner.contestants import PEERS
+from workbench.report.blocks import Block, Paragraph, Table
+from workbench.report.units import ratio, seconds
+
+TIMES_FILE = "times.json"
+WAYS = {"on_device_s": "on the device", "end_to_end_s": "end to end"}
+
+Times = dict[str, dict[str, Any]]  # by contestant, then way; or {"failed": why}
+
+
+def read_times(folder: Path) -> Times:
+    return json.loads((folder / TIMES_FILE).read_text()) if (folder / TIMES_FILE).exists() else {}
+
+
+def check_table(folders: Sequence[Path], libraries: Sequence[str]) -> Iterator[Block]:
+    rows, on_gpu = [], 0
+    for folder in folders:
+        checks = {check["library"]: check for check in read_checks(folder)}
+        on_gpu += any(check["correct"] and check["ran_on"] == "gpu" for check in checks.values())
+        rows.append([folder.name, *(_outcome(checks.get(library)) for library in libraries)])
+    yield Table(["Kernel", *libraries], rows)
+    yield Paragraph(f"{on_gpu} of {len(folders)} kernels have a correct GPU port.")
+
+
+def _outcome(check: dict[str, Any] | None) -> str:
+    if check is None:
+        return "not finished"
+    return "correct" if check["correct"] else check["reason"]
+
+
+def race_table(folders: Sequence[Path]) -> Iterator[Block]:
+    raced = {folder.name: times for folder in folders if (times := read_times(folder))}
+    columns = [f"{who}, {how}" for who in ("ours", *PEERS) for how in WAYS.values()]
+    yield Table(["Kernel", "NumPy", *columns], [_race_row(*item) for item in raced.items()])
+    for peer in PEERS:
+        for way, how in WAYS.items():
+            yield _mean(f"Against {peer}, {how}", _gains(raced, peer, way))
+    over_numpy = {
+        name: max(1.0, numpy_s / (_best(times, "end_to_end_s") or numpy_s))
+        for name, times in raced.items()
+        if (numpy_s := times.get("numpy", {}).get("end_to_end_s"))
+    }
+    yield _mean("Against NumPy, end to end, the original where no port wins", over_numpy)
+
+
+def _best(times: Times, way: str) -> float | None:
+    ours = [found.get(way) for name, found in times.items() if name not in ("numpy", *PEERS)]
+    return min(filter(None, ours), default=None)
+
+
+def _race_row(name: str, times: Times) -> list[str]:
+    def cell(who: str, way: str) -> str:
+        return times.get(who, {}).get("failed") or seconds(times.get(who, {}).get(way))
+
+    ours = [seconds(_best(times, way)) for way in WAYS]
+    peers = [cell(peer, way) for peer in PEERS for way in WAYS]
+    return [name, cell("numpy", "end_to_end_s"), *ours, *peers]
+
+
+def _gains(raced: dict[str, Times], peer: str, way: str) -> dict[str, float]:
+    gains = {}
+    for name, times in raced.items():
+        theirs, ours = times.get(peer, {}), _best(times, way)
+        if way not in theirs or ours is None:
+            continue
+        # Hand-written CuPy that loses to NumPy is no rival.
+        numpy_s = times.get("numpy", {}).get("end_to_end_s", float("inf"))
+        if PEERS[peer] != "cupy" or theirs["on_device_s"] < numpy_s:
+            gains[name] = theirs[way] / ours
+    return gains
+
+
+def _mean(title: str, gains: dict[str, float]) -> Paragraph:
+    if not gains:
+        return Paragraph(f"{title}: nothing was measured.")
+    worst = min(gains, key=gains.__getitem__)
+    return Paragraph(
+        f"{title}: geometric mean {ratio(geometric_mean(gains.values()))} over {len(gains)} "
+        f"kernels; the least is {ratio(gains[worst])}, on {worst}."
+    )
