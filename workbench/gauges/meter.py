@@ -13,11 +13,9 @@ class Meter:
         self._pid = pid
         self._cpu_s: dict[int, float] = {}
         self._read_at_s: float | None = None
-        self.processes = 1  # at the last reading
 
     def read(self, time_s: float) -> GaugeReading:
         rss_bytes, cpu_s = self._read_processes()
-        self.processes = len(cpu_s)
         cpu_percent = None
         if cpu_s and self._read_at_s is not None:
             used_s = sum(now_s - self._cpu_s.get(pid, 0.0) for pid, now_s in cpu_s.items())

@@ -9,6 +9,7 @@ import contextlib
 import json
 import os
 import sys
+import threading
 import time
 from types import FrameType
 
@@ -70,8 +71,8 @@ class _Sampler:
 
     def _threads(self) -> dict[int, tuple[int, str]]:
         """The kernel's id and the name of each of the program's threads."""
-        listed = getattr(sys.modules.get("threading"), "enumerate", list)()
-        threads = {each.ident: (each.native_id, each.name) for each in listed if each.native_id}
+        listed = threading.enumerate()
+        threads = {t.ident: (t.native_id, t.name) for t in listed if t.ident and t.native_id}
         return {**threads, self._main_ident: (self._pid, "MainThread")}
 
     def _flush(self) -> None:

@@ -1,6 +1,7 @@
 """Names the compiled code that a line of the user's runs, which leaves no frame on the stack."""
 
 import ast
+import re
 import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -15,10 +16,10 @@ UNNAMED_LIBRARY = "native code"
 ARRAY_LIBRARIES = ("numpy", "torch", "cupy")  # their operators leave no frame
 WAITING_CALLS = frozenset({"time.sleep", "builtins.input", "os.system", "os.wait", "os.waitpid"})
 IO_CALLS = frozenset({"print", "open", "read", "readinto", "readlines", "write", "writelines"})
-MPI_CALLS = frozenset(
-    "allgather allgatherv allreduce alltoall alltoallv barrier bcast fence gather gatherv probe "
-    "recv reduce reduce_scatter scan scatter scatterv send sendrecv sendrecv_replace ssend wait "
-    "waitall waitany".split()
+MPI_CALLS = re.compile(
+    r"(all)?(gatherv?|reduce)|alltoall[vw]?|scatterv?|reduce_scatter|scan|bcast|barrier|fence|probe"
+    r"|s?send|recv|sendrecv(_replace)?|wait(all|any|some)?",
+    re.IGNORECASE,
 )
 NUMBA_DECORATORS = frozenset({"jit", "njit", "vectorize", "guvectorize", "stencil"})
 MAX_IMPORT_HOPS = 3
@@ -59,7 +60,7 @@ class CallReader:
         certain = [name for name in names if self._is_third_party(source, name)]
         if "mpi4py" in imported:
             methods = (_last_name(callee) for callee in callees if _is_method(source, callee))
-            certain[:0] = [f"mpi4py.MPI.{name}" for name in methods if name.lower() in MPI_CALLS]
+            certain[:0] = [f"mpi4py.MPI.{name}" for name in methods if MPI_CALLS.fullmatch(name)]
         if arrays and any(map(_is_array_syntax, nodes)):
             certain.append(arrays)
         standard = [name for name in names if _package(name) in sys.stdlib_module_names]

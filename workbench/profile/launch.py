@@ -7,6 +7,7 @@ from typing import Protocol
 
 from workbench.profile.control import hold_lock
 from workbench.profile.file_names import is_own_file
+from workbench.profile.notebook import NOTEBOOK_SUFFIX, write_script
 from workbench.profile.options import LaunchOptions
 from workbench.profile.program import default_python, main_file, resolve_target
 from workbench.profile.ptrace import ptrace_obstacle
@@ -36,6 +37,8 @@ def prepare(options: LaunchOptions) -> Run:
 
         device_environment(options.device)
     info = _choose_sampler(RunInfo(FORMAT, target, datetime.now(UTC).isoformat()), options)
+    if target.argv[0].endswith(NOTEBOOK_SUFFIX):
+        info = replace(info, notes=info.notes + write_script(Path(target.cwd, target.argv[0])))
     if rank := current_rank():
         run = join_run(options.out, rank, info)
     else:

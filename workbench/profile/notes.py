@@ -28,9 +28,8 @@ def ending_note(target: Target, sampled: bool) -> str | None:
     kept = "What was recorded until then is kept." if sampled else "Nothing was sampled by then."
     if code is not None and code < 0:
         remedy = " It may have run out of memory." if -code == signal.SIGKILL else ""
-        how = f"{signal.strsignal(-code)}, signal {-code}"
-        if -code in iter(signal.Signals):
-            how = f"{signal.Signals(-code).name} ({signal.strsignal(-code)})"
+        names = {member.value: member.name for member in signal.Signals}
+        how = f"{names.get(-code, -code)} ({signal.strsignal(-code)})"
         return f"The program was killed by {how} after {wall_s:.1f} s.{remedy} {kept}"
     if code:
         return _failure_to_start(target) or (
@@ -39,8 +38,8 @@ def ending_note(target: Target, sampled: bool) -> str | None:
         )
     if wall_s < SHORT_PROGRAM_S and not target.attached:
         return (
-            f"The program ended after {wall_s * 1000:.0f} ms: too short to profile, and a GPU takes "
-            "longer than that to start. Give it an input that runs for a few seconds."
+            f"The program ended after {wall_s * 1000:.0f} ms: too short to profile, and a GPU "
+            "takes longer than that to start. Give it an input that runs for a few seconds."
         )
     return None
 

@@ -71,7 +71,8 @@ class Program:
     def _await_end(self) -> None:
         if self._child:
             # Not reaped yet, so that the pid stays its own and its CPU time can still be read.
-            os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOWAIT)
+            with contextlib.suppress(ChildProcessError):  # SIGCHLD is ignored
+                os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOWAIT)
         else:
             while os.path.exists(f"/proc/{self.pid}/exe"):
                 time.sleep(ATTACHED_POLL_S)

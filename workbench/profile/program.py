@@ -9,6 +9,7 @@ from pathlib import Path
 from workbench.errors import WorkbenchError
 from workbench.guest_command import GUEST_FOLDER
 from workbench.profile.file_names import import_root, is_environment
+from workbench.profile.notebook import NOTEBOOK_SUFFIX, script_path
 from workbench.profile.sources import imported_modules, module_files
 from workbench.record.target import Target
 
@@ -27,7 +28,10 @@ def default_python() -> str:
 
 
 def program_command(target: Target) -> list[str]:
-    return [target.python, *target.argv]
+    program, *arguments = target.argv
+    if program.endswith(NOTEBOOK_SUFFIX):
+        program = str(script_path(Path(program)))
+    return [target.python, program, *arguments]
 
 
 def guest_environment(hooks: Sequence[str], base: Mapping[str, str] = os.environ) -> dict[str, str]:
@@ -45,12 +49,17 @@ def resolve_target(argv: Sequence[str], python: str | None, cwd: Path) -> Target
     if argv[0] != "-m" and not os.path.exists(cwd / argv[0]):
         script = _console_script(argv[0], python, cwd)
         argv, python = [script, *argv[1:]], python or _shebang_python(script)
+    if argv[0].endswith(NOTEBOOK_SUFFIX):  # it runs in its own folder, as under Jupyter
+        notebook = (cwd / argv[0]).resolve()
+        argv, cwd = [notebook.name, *argv[1:]], notebook.parent
     project = find_project(main_file(argv, cwd), cwd)
     return Target(tuple(argv), _find_python(python), str(cwd), str(project))
 
 
 def main_file(argv: Sequence[str], cwd: Path) -> Path | None:
     """The file that runs as `__main__`; None for a module that is installed elsewhere."""
+    if argv[0].endswith(NOTEBOOK_SUFFIX):
+        return script_path(cwd / argv[0])
     if argv[0] != "-m":
         path = (cwd / argv[0]).resolve()
         return path / "__main__.py" if path.is_dir() else path

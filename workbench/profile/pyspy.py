@@ -34,7 +34,7 @@ class SpiedThread:
 @dataclass(frozen=True)
 class SpyResult:
     threads: dict[tuple[int, str], SpiedThread]  # by process and thread id
-    sampled_s: float
+    expected_ticks: float  # from how long it sampled
     ticks: int | None  # known only if it ran for its whole duration
     errors: int  # samples of one process that could not be read
 
@@ -85,6 +85,7 @@ class SpyProcess:
         self, program: str, pid: int, rate_hz: int, duration_s: int, flags: Sequence[str]
     ) -> None:
         self._pid = pid
+        self._rate_hz = rate_hz
         self._full_ticks = rate_hz * duration_s - 1
         self._began_at: float | None = None
         self._ended_at = 0.0
@@ -93,17 +94,23 @@ class SpyProcess:
         self._messages: list[str] = []
         self._done = threading.Event()
         command = [program, "record", "--format=speedscope", "--output=/dev/stdout", *flags]
-        self._process = subprocess.Popen(
-            [*command, f"--pid={pid}", f"--rate={rate_hz}", f"--duration={duration_s}"],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            start_new_session=True,  # out of reach of the terminal's Ctrl-C
-        )
+        try:
+            self._process = subprocess.Popen(
+                [*command, f"--pid={pid}", f"--rate={rate_hz}", f"--duration={duration_s}"],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,  # out of reach of the terminal's Ctrl-C
+            )
+        except OSError as error:
+            raise SamplingFailed(f"py-spy could not be started ({error}).") from error
         threading.Thread(target=self._read_output, daemon=True).start()
 
-    def wait(self, timeout_s: float) -> None:
-        self._done.wait(timeout_s)
+    def has_attached(self) -> bool:
+        return self._began_at is not None
+
+    def wait(self, timeout_s: float) -> bool:
+        return self._done.wait(timeout_s)
 
     def stop(self) -> None:
         """SIGINT makes it hand over its samples. Before it has attached there are none."""
@@ -121,7 +128,7 @@ class SpyProcess:
             raise SamplingFailed(self._failure())
         return SpyResult(
             threads=parse_speedscope(self._profile, self._pid),
-            sampled_s=self._ended_at - self._began_at,
+            expected_ticks=(self._ended_at - self._began_at) * self._rate_hz,
             ticks=None if "Stopped sampling" in said else self._full_ticks,
             errors=int(errors[1]),
         )

@@ -1,7 +1,6 @@
 """Ranks the user's functions and module-level loops by the wall time that they take."""
 
 import difflib
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
@@ -10,20 +9,21 @@ from ports.analysis.source import Project
 from ports.facts import MODULE_LEVEL, Region
 from workbench.errors import WorkbenchError
 from workbench.profile.attribution import Attributor, Site, Spent
+from workbench.profile.notebook import cell_at
 from workbench.profile.places import Place, function_place, parsed_source, place_at
+from workbench.profile.tally import tally_hotspots
 from workbench.profile.totals import RouteTable, Totals
-from workbench.record.hotspot import Caller, Hotspot, TimeSplit
+from workbench.record.hotspot import Hotspot
 from workbench.record.profile import Profile
 
 During = tuple[float, float] | None
-# NumPy's ways to call a function once for each element or row. In pandas, every way does.
-NUMPY_APPLIERS = ("apply_along_axis", "apply_over_axes", "__call__", "fromfunction")
 
 
 class Ranker:
     """Give it successive profiles of one `ProfileReader`: it sums only the new windows."""
 
     def __init__(self, project: Project) -> None:
+        self._project = project
         self._attributor = Attributor(project)
         self._table = RouteTable()
         self._whole_run = Totals(self._table)
@@ -31,13 +31,13 @@ class Ranker:
 
     def rank(self, profile: Profile, during: During = None) -> list[Hotspot]:
         """Most worth porting first: by their own time, apart from imports."""
-        tallies: dict[Place, _Tally] = defaultdict(_Tally)
-        for spent in self.spent(profile, during):
-            _tally(tallies, replace(spent, seconds=spent.seconds / profile.ranks))
         start_s, end_s = during or (0.0, profile.elapsed_s)
         wall_s = min(end_s, profile.elapsed_s) - max(start_s, 0.0)
-        found = [tally.hotspot(place, wall_s) for place, tally in tallies.items() if tally.line_s]
-        return sorted(found, key=_order)
+        spent = self.spent(profile, during)
+        if profile.ranks > 1:
+            spent = [replace(each, seconds=each.seconds / profile.ranks) for each in spent]
+        found = tally_hotspots(spent, wall_s)
+        return sorted((_with_cell(hotspot, self._project) for hotspot in found), key=_order)
 
     def spent(self, profile: Profile, during: During = None) -> list[Spent]:
         self._table.extend(profile)
@@ -95,7 +95,7 @@ def find_hotspot(
         listed = ", ".join(f"{place.file}:{place.line}" for place in places)
         choice = f"could be {listed}" if places else "is no function or statement that was sampled"
         raise WorkbenchError(f"{name} {choice}. Give --hotspot one FILE:LINE.")
-    return sampled.get(places[0]) or Hotspot(*places[0])
+    return sampled.get(places[0]) or _with_cell(Hotspot(*places[0]), project)
 
 
 def _matching_places(name: str, project: Project, files: list[str], by_line: bool) -> list[Place]:
@@ -119,78 +119,10 @@ def _same_file(in_run: str, given: str) -> bool:
     return f"/{in_run}".endswith(f"/{given}") or given.endswith(f"/{in_run}")
 
 
-class _Tally:
-    def __init__(self) -> None:
-        self.line_s: dict[int, float] = defaultdict(float)
-        self.kind_s: dict[str, float] = defaultdict(float)
-        self.library_s: dict[str, float] = defaultdict(float)
-        self.call_s: dict[str, float] = defaultdict(float)
-        self.caller_s: dict[Site, float] = defaultdict(float)
-        self.caller_distance: dict[Site, int] = {}
-        self.child_s = 0.0
-        self.total_s = 0.0
-        self.applied_by: Place | None = None
-
-    def add(self, spent: Spent, sites: Sequence[Site]) -> None:
-        self.line_s[sites[-1].line] += spent.seconds
-        self.kind_s[spent.kind] += spent.seconds
-        self.child_s += spent.seconds * spent.in_child
-        if spent.kind == "library" and spent.call:
-            self.library_s[spent.call.partition(".")[0]] += spent.seconds
-            if "." in spent.call:
-                self.call_s[spent.call] += spent.seconds
-        callers = (site._replace(entered=None) for site in reversed(sites))
-        others = dict.fromkeys(site for site in callers if site.place != sites[-1].place)
-        for distance, site in enumerate(others):
-            self.caller_s[site] += spent.seconds
-            self.caller_distance[site] = min(distance, self.caller_distance.get(site, distance))
-
-    def hotspot(self, place: Place, wall_s: float) -> Hotspot:
-        time_s, kind_s = sum(self.line_s.values()), self.kind_s
-        callers = sorted(self.caller_s.items(), key=lambda c: (self.caller_distance[c[0]], -c[1]))
-        return Hotspot(
-            *place,
-            share=min(1.0, time_s / wall_s),
-            time_s=time_s,
-            split=TimeSplit(
-                kind_s["python"],
-                _largest_first(self.library_s),
-                kind_s["import"],
-                kind_s["waiting"],
-            ),
-            line_s=dict(sorted(self.line_s.items())),
-            library_call_s=_largest_first(self.call_s),
-            callers=tuple(Caller(c.place.function, c.place.file, c.line, s) for c, s in callers),
-            in_workers=self.child_s > time_s / 2,
-            total_s=self.total_s,
-            part_of=self.applied_by and f"{self.applied_by.file}:{self.applied_by.line}",
-        )
-
-
-def _tally(tallies: dict[Place, _Tally], spent: Spent) -> None:
-    own = spent.sites[-1].place
-    tallies[own].add(spent, spent.sites)
-    for place in dict.fromkeys(site.place for site in spent.sites):
-        tallies[place].total_s += spent.seconds
-    # A function that is applied row by row can be ported only together with the line that does so.
-    for depth, site in enumerate(spent.sites[:-1]):
-        if _applies_to_rows(site) and site.place != own:
-            tallies[site.place].add(spent, spent.sites[: depth + 1])
-            tallies[own].applied_by = site.place
-            break
-
-
-def _applies_to_rows(site: Site) -> bool:
-    if site.entered is None or site.entered.name == "pipe":
-        return False
-    in_numpy = site.entered.library == "numpy" and site.entered.name in NUMPY_APPLIERS
-    return in_numpy or site.entered.library == "pandas"
+def _with_cell(hotspot: Hotspot, project: Project) -> Hotspot:
+    return replace(hotspot, cell=cell_at(hotspot.file, project[hotspot.file].lines, hotspot.line))
 
 
 def _order(hotspot: Hotspot) -> tuple[float, bool, str, int]:
     worth_s = (hotspot.time_s or 0.0) - hotspot.split.import_s
     return -round(worth_s, 6), hotspot.part_of is not None, hotspot.file, hotspot.line
-
-
-def _largest_first(seconds: dict[str, float]) -> dict[str, float]:
-    return dict(sorted(seconds.items(), key=lambda item: (-item[1], item[0])))

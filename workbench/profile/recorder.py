@@ -12,8 +12,8 @@ from workbench.profile import control
 from workbench.profile.file_names import name_file
 from workbench.profile.notes import SHORT_PROGRAM_S, ask_interpreter, ending_note
 from workbench.profile.process import Program
+from workbench.profile.ranks import own_part
 from workbench.profile.sampling import (
-    FULL_RATE_S,
     RawFrame,
     SampledThread,
     Sampler,
@@ -23,13 +23,11 @@ from workbench.profile.sampling import (
 from workbench.profile.sources import MAX_SOURCE_BYTES, MAX_SOURCE_FILES, SourceKeeper
 from workbench.profile.waiting import mark_blocking_calls, mark_native_threads
 from workbench.profile.writer import SampleWriter
-from workbench.record.profile import Frame, Gap, GaugeReading
+from workbench.record.profile import Frame, Gap
 from workbench.record.samples import SAMPLES_FILE
 from workbench.record.store import Run
 from workbench.record.target import RunInfo
 
-GAUGE_INTERVAL_S = 0.5
-LONG_RUN_GAUGE_INTERVAL_S = 2.0
 GAUGES_END_TIMEOUT_S = 0.5  # NVML can hang
 RETRY_S = 0.5
 LAST_WINDOW_S = 0.5  # the most that is lost without remark when the program ends under py-spy
@@ -40,13 +38,13 @@ RESERVE_BYTES = 32 << 10  # given back at the end, so that a full disk still tak
 class Recorder:
     """Records in threads of its own, from `start` until the program ends or `stop_recording`."""
 
-    def __init__(self, part: Run, info: RunInfo, program: Program, sampler: Sampler) -> None:
-        self._part = part
+    def __init__(self, run: Run, info: RunInfo, program: Program, sampler: Sampler) -> None:
+        self._part = own_part(run)
         self._info = info
         self._program = program
         self._sampler = sampler
-        self._sources = SourceKeeper(part if info.ranks is None else _shared_run(part), info.target)
-        self._writer = SampleWriter(part.path(SAMPLES_FILE), self._name_frame)
+        self._sources = SourceKeeper(run, info.target)
+        self._writer = SampleWriter(self._part.path(SAMPLES_FILE), self._name_frame)
         self._file_names: dict[str, tuple[str, str | None]] = {}
         self._notes = dict.fromkeys(info.notes)
         self._environment: dict[str, str] = {}
@@ -54,6 +52,7 @@ class Recorder:
         self._sampled = False
         self._stopping = threading.Event()
         self._saving = threading.Lock()
+        self._type_input: Callable[[bytes], object] | None = None
         self._listener: control.Listener | None = None
         self._gauges = threading.Thread(target=self._read_gauges, daemon=True)
         self._samples = threading.Thread(target=self._read_samples, daemon=True)
@@ -107,7 +106,7 @@ class Recorder:
         while is_first or not self._stopping.is_set() or self._sampler.has_more():
             rate_hz = sampling_rate_hz(start_s, self._processes)
             try:
-                threads = self._sampler.next_window(rate_hz, is_first or self._processes > 1)
+                threads = self._sampler.next_window(rate_hz)
             except SamplingFailed as failure:
                 # An interpreter that is still starting cannot be read yet: try once more.
                 if not is_first or self._stopping.is_set():
@@ -123,6 +122,7 @@ class Recorder:
     def _save_window(self, start_s: float, end_s: float, threads: list[SampledThread]) -> None:
         for thread in threads:
             mark_blocking_calls(thread)
+        self._processes = len({thread.pid for thread in threads})
         if end_s > start_s:
             self._sampled |= bool(threads)
             self._writer.add_window(start_s, end_s, threads)
@@ -153,33 +153,24 @@ class Recorder:
 
     def _read_gauges(self) -> None:
         # Imported here, while the program already runs.
-        from workbench.gauges.meter import Meter
         from workbench.gauges.nvml import describe_driver
+        from workbench.profile.gauge_loop import record_gauges
 
         self._environment = _describe_host(self._info) | describe_driver()
         self._save_info()
-        meter, last = Meter(self._program.pid), None
-        while not self._stopping.is_set() or last is None:
-            reading = meter.read(self._program.elapsed_s())
-            self._processes = meter.processes
-            self._writer.add_gauge(reading)
-            if last and "gpu" in self._environment and (reason := _gauge_failure(reading)):
-                self._writer.add_gap(Gap(last.time_s, reading.time_s, reason))
-            last, is_long = reading, reading.time_s > FULL_RATE_S
-            self._stopping.wait(LONG_RUN_GAUGE_INTERVAL_S if is_long else GAUGE_INTERVAL_S)
+        record_gauges(self._program, self._writer, self._stopping)
 
     def _closing_notes(self) -> list[str | None]:
         notes = [ending_note(self._info.target, self._sampled)]
         if not self._program.ended.is_set():
-            notes = [
-                f"Recording stopped, and the program (pid {self._program.pid}) was left running."
-            ]
+            pid = self._program.pid
+            notes = [f"Recording stopped, and the program (pid {pid}) was left running."]
         if error := self._writer.write_error:
             notes.append(f"Part of the run was not saved: {error}. Make room, or change --out.")
         if left_out := self._sources.left_out:
             notes.append(
-                f"{', '.join(left_out[:3])} cannot be ported: a run keeps {MAX_SOURCE_FILES} source "
-                f"files of up to {MAX_SOURCE_BYTES >> 20} MB each."
+                f"{', '.join(left_out[:3])} cannot be ported: a run keeps {MAX_SOURCE_FILES} "
+                f"source files of up to {MAX_SOURCE_BYTES >> 20} MB each."
             )
         return notes
 
@@ -194,10 +185,6 @@ class Recorder:
             self._part.save_info(replace(self._info, notes=notes, environment=environment))
 
 
-def _shared_run(part: Run) -> Run:
-    return Run(part.folder.parent.parent)
-
-
 def _describe_host(info: RunInfo) -> dict[str, str]:
     version = ask_interpreter(info.target, "import sys; print(sys.version.split()[0])")
     return {
@@ -205,11 +192,3 @@ def _describe_host(info: RunInfo) -> dict[str, str]:
         "system": f"{platform.system()} {platform.release()} {platform.machine()}",
         "cpu_cores": str(len(os.sched_getaffinity(0))),
     }
-
-
-def _gauge_failure(reading: GaugeReading) -> str | None:
-    """Why a machine that had a GPU gave no readings."""
-    if any(device.used_bytes is not None for device in reading.devices):
-        return None
-    reasons = (device.unknown["used_bytes"] for device in reading.devices)
-    return f"No GPU readings: {next(reasons, reading.no_devices)}."

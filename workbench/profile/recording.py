@@ -1,6 +1,7 @@
 """Starts the program, or attaches to it, and records it from this process."""
 
 import contextlib
+import functools
 import os
 import shutil
 import signal
@@ -42,12 +43,15 @@ class LocalRecording:
         self._program = self._start_program(info, options, terminal)
         target = replace(info.target, pid=self._program.pid)
         info = replace(info, target=target, started_at=self._program.started_at)
-        self._recorder = Recorder(self._part, info, self._program, self._sampler(info, options))
-        self._recorder.start(options.duration_s, terminal and _typist(terminal[0]))
+        self._recorder = Recorder(run, info, self._program, self._sampler(info, options))
+        self._signals = contextlib.ExitStack()
+        self._handle_signals()
+        type_input = functools.partial(os.write, terminal[0]) if terminal else None
+        self._recorder.start(options.duration_s, type_input)
 
     def wait(self) -> RunInfo:
         """Until the recording is over: the program has ended, or `duration_s` has passed."""
-        with self._handling_signals():
+        with self._signals:
             self._recorder.finish()
         shutil.rmtree(self._spool, ignore_errors=True)
         if self._part is not self._run:
@@ -59,7 +63,8 @@ class LocalRecording:
     def wait_for_exit(self) -> int | None:
         """The exit code of a program that we started, even if it outlasts the recording."""
         if not self._attached and not self._program.ended.is_set():
-            with self._handling_signals():
+            self._handle_signals()
+            with self._signals:
                 self._program.ended.wait()
         exit_code = self._program.exit_code()
         if exit_code is not None and (info := self._part.info()).target.exit_code is None:
@@ -106,17 +111,13 @@ class LocalRecording:
             return SpoolSampler(self._spool, self._program.pid)
         return SpySampler(find_py_spy() or "py-spy", self._program.pid, options.blocking)
 
-    def _handling_signals(self) -> contextlib.AbstractContextManager[object]:
+    def _handle_signals(self) -> None:
+        """Until `_signals` is closed, they go to our own program, or detach from another."""
         if threading.current_thread() is not threading.main_thread():
-            return contextlib.nullcontext()
+            return
         if not self._attached:
-            return forwarding_signals(self._program)
-        restore = contextlib.ExitStack()
+            self._signals.enter_context(forwarding_signals(self._program))
+            return
         for number in (signal.SIGINT, signal.SIGTERM):
             previous = signal.signal(number, lambda *_: self._recorder.stop_recording())
-            restore.callback(signal.signal, number, previous)
-        return restore
-
-
-def _typist(terminal: int) -> Any:
-    return lambda text: os.write(terminal, text)
+            self._signals.callback(signal.signal, number, previous)

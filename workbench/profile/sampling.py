@@ -30,7 +30,7 @@ class SamplingFailed(Exception):
 
 
 class Sampler(Protocol):
-    def next_window(self, rate_hz: int, has_children: bool) -> list[SampledThread]:
+    def next_window(self, rate_hz: int) -> list[SampledThread]:
         """Blocks for about a second, or until `interrupt`. Covers the time since the last call."""
 
     def has_more(self) -> bool:

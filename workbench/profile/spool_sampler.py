@@ -15,7 +15,7 @@ class SpoolSampler:
         self._pid = pid
         self._interrupted = threading.Event()
 
-    def next_window(self, rate_hz: int, has_children: bool) -> list[SampledThread]:
+    def next_window(self, rate_hz: int) -> list[SampledThread]:
         self._interrupted.wait(WINDOW_S)
         threads: dict[tuple[int, int], SampledThread] = {}
         for batch in self._spool.glob("*.json"):

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from ports.facts import MODULE_LEVEL
+
 
 @dataclass(frozen=True)
 class TimeSplit:
@@ -37,6 +39,13 @@ class Hotspot:
     total_s: float | None = None  # `time_s`, plus the time in the user's functions that it calls
     part_of: str | None = None  # location of the hotspot that applies it to rows, and counts it too
     cell: int | None = None  # in a notebook, counting code cells from 1
+
+    @property
+    def title(self) -> str:
+        if self.cell is None:
+            return self.function
+        in_cell = f"cell {self.cell}"
+        return in_cell if self.function == MODULE_LEVEL else f"{self.function} ({in_cell})"
 
     @property
     def location(self) -> str:
