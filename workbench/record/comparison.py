@@ -35,5 +35,7 @@ class Comparison:
     planted_error_caught: bool | None = None
     mismatches: tuple[Mismatch, ...] = ()
     fallbacks: tuple[str, ...] = ()  # calls that the port handed to the original, and why
+    guards_held: tuple[str, ...] = ()  # inputs that it was not made for, and rightly handed back
+    skipped: tuple[str, ...] = ()  # varied inputs that told nothing, and why
     crashed: bool = False
     detail: str | None = None  # the traceback or log of a crash

@@ -1,0 +1,206 @@
+"""Settle one case, running the original again only while that could still change the answer."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+import msgspec
+
+from workbench.check.compare_replay import Case, Original, Port, Replayed
+from workbench.check.job import Candidate, Job
+from workbench.check.worker import Worker
+from workbench.record.comparison import Mismatch
+
+JUDGING_TIMEOUT_S = 3600.0
+FEWEST_RUNS, MOST_RUNS = 30, 200  # of each side, for a random result
+SAMPLING_BUDGET_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Finding:
+    status: Literal["agrees", "differs", "unclear"]
+    final: bool = True  # more runs of the original would not change it
+    reason: str | None = None  # why it is unclear
+    mismatches: tuple[Mismatch, ...] = ()
+    rules: tuple[str, ...] = ()
+    values: int = 0
+    bit_exact: bool = False
+    widest_tolerance: float = 0.0  # as a part of the data's scale
+    past_limit: bool = True  # by more than any derived tolerance could allow
+    probes: tuple[str, ...] = ()  # the other runs of the original that it took
+    judged_with: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Proof:
+    idle_port_fails: bool
+    planted_error_caught: bool
+
+
+@dataclass(frozen=True)
+class _Samples:
+    random_paths: tuple[str, ...]
+    same_stream: bool  # the port follows the original's draws, so it is held to its values
+    mismatches: tuple[Mismatch, ...]
+    planted_error_caught: bool
+    rule: str
+
+
+class PortFailed(Exception):
+    def __init__(self, case: Case, replayed: Replayed) -> None:
+        super().__init__(replayed.failure)
+        self.case = case
+        self.replayed = replayed
+
+
+class Referee:
+    def __init__(
+        self, job: Job, candidate: Candidate, original: Original, port: Port, judge: Worker
+    ) -> None:
+        self._job = job
+        self._rules = candidate.port.rules
+        self._original = original
+        self._port = port
+        self._judge = judge
+        rtol, atol = job.options.rtol, job.options.atol
+        self._given = None if rtol is None and atol is None else (rtol or 0.0, atol or 0.0)
+
+    def settle(self, case: Case, expected: Replayed, actual: Replayed, quick: bool) -> Finding:
+        """With `quick`, a difference that a tolerance might allow is left unclear."""
+        if _other_stream(expected, actual):
+            return self._settle_other_stream(case, expected, actual)
+        finding = self._compare(case, expected, actual, quick=quick)
+        if finding.status == "agrees" or not (expected.drew or expected.makes_generators):
+            return finding
+        if not expected.drew and not self._varies(case, expected):
+            return finding
+        return self._compare_distributions(case, expected, actual)
+
+    def prove(self, finding: Finding) -> Proof:
+        reply = self._judge.call("compare.proof.prove", JUDGING_TIMEOUT_S, **finding.judged_with)
+        return msgspec.convert(reply, Proof)
+
+    def _settle_other_stream(self, case: Case, expected: Replayed, actual: Replayed) -> Finding:
+        name = next(iter(expected.drew | actual.drew))
+        used_later = self._job.capture.facts.random_used_later
+        if not expected.drew:
+            return differs(case, f"the state of {name}", "only the port draws from it")
+        if used_later:
+            what = "the port leaves it in another state, and the program draws from it afterwards"
+            return differs(case, f"the state of {name}", what)
+        finding = self._compare_distributions(case, expected, actual)
+        if used_later is None and finding.status == "agrees":
+            reason = f"the port leaves {name} in another state, and the program may draw from it"
+            return Finding("unclear", reason=reason)
+        return finding
+
+    def _compare(
+        self,
+        case: Case,
+        expected: Replayed,
+        actual: Replayed,
+        quick: bool = False,
+        random_paths: tuple[str, ...] = (),
+    ) -> Finding:
+        probes: dict[str, str] = {}
+        rounds = list(self._probe_rounds(expected))
+        for number, names in enumerate([[], *rounds]):
+            futures = {name: self._original.probe(case, name) for name in names}
+            runs = {name: self._original.result(future) for name, future in futures.items()}
+            usable = {name: run.out for name, run in runs.items() if run.ran}
+            if number not in (0, len(rounds)) and not usable:
+                continue
+            probes |= usable
+            finding = self._judged(
+                case, expected, actual, probes, number == len(rounds), random_paths
+            )
+            if finding.final:
+                break
+            if quick and not finding.past_limit:
+                return Finding("unclear", reason="it differs by no more than rounding could")
+        return finding
+
+    def _probe_rounds(self, expected: Replayed) -> Iterator[list[str]]:
+        if expected.worth_observing:
+            yield ["observe 0", "observe 1"]
+        if self._given is not None:
+            return
+        # Long double is slow, and seldom adds anything, so it is tried last.
+        yield ["nudge 1", "nudge 2", *(["widen"] if expected.narrow else [])]
+        yield ["nudge 3", "nudge 4", "up", "down"]
+        if not expected.narrow:
+            yield ["widen"]
+
+    def _judged(
+        self,
+        case: Case,
+        expected: Replayed,
+        actual: Replayed,
+        probes: dict[str, str],
+        complete: bool,
+        random_paths: tuple[str, ...],
+    ) -> Finding:
+        request = {
+            "expected": expected.out,
+            "actual": actual.out,
+            "probes": dict(probes),
+            "complete": complete,
+            "rules": self._rules,
+            "given": self._given,
+            "random_paths": random_paths,
+        }
+        reply = self._judge.call("compare.judge.judge", JUDGING_TIMEOUT_S, **request)
+        finding = msgspec.convert(_naming(case, reply), Finding)
+        return replace(finding, probes=tuple(probes), judged_with=request)
+
+    def _varies(self, case: Case, expected: Replayed) -> bool:
+        """Whether the original makes a generator of its own, and gives it no seed."""
+        again = self._original.result(self._original.probe(case, "repeat"))
+        return again.ran and self._judged(case, expected, again, {}, True, ()).status != "agrees"
+
+    def _compare_distributions(self, case: Case, expected: Replayed, actual: Replayed) -> Finding:
+        seeds = range(self._affordable_runs(expected))
+        self._job.progress.say(f"The result is random: running each side {len(seeds)} times")
+        lanes = self._original.lanes
+        shares = [
+            seeds[i * len(seeds) // lanes : (i + 1) * len(seeds) // lanes] for i in range(lanes)
+        ]
+        futures = [self._original.sample(case, share) for share in shares]
+        if (theirs := self._port.sample(case, seeds)).failure:
+            raise PortFailed(case, theirs)
+        ours = [self._original.result(future) for future in futures]
+        if failure := next(filter(None, (run.failure for run in ours)), None):
+            return Finding("unclear", reason=f"the original failed under another seed: {failure}")
+        reply = self._judge.call(
+            "compare.distribution.compare_samples",
+            JUDGING_TIMEOUT_S,
+            expected=[run.out for run in ours],
+            actual=[theirs.out],
+        )
+        samples = msgspec.convert(_naming(case, reply), _Samples)
+        if samples.mismatches:
+            return Finding("differs", mismatches=samples.mismatches, rules=(samples.rule,))
+        if samples.same_stream or not samples.random_paths:
+            return self._compare(case, expected, actual)
+        if not samples.planted_error_caught:
+            return Finding("unclear", reason="the test of distributions missed a planted bias")
+        finding = self._compare(case, expected, actual, random_paths=samples.random_paths)
+        return replace(finding, rules=(*finding.rules, samples.rule), bit_exact=False)
+
+    def _affordable_runs(self, expected: Replayed) -> int:
+        budget_s = SAMPLING_BUDGET_SHARE * self._job.options.budget_s
+        return max(FEWEST_RUNS, min(MOST_RUNS, int(budget_s / (2 * expected.elapsed_s + 0.01))))
+
+
+def differs(case: Case, where: str, what: str) -> Finding:
+    return Finding("differs", mismatches=(Mismatch(case.name, where, what),))
+
+
+def _other_stream(expected: Replayed, actual: Replayed) -> bool:
+    # A compiler may draw from `random` for its own ends, so that alone is no difference.
+    watched = {*expected.drew, "numpy.random"}
+    return any(expected.drew.get(name) != actual.drew.get(name) for name in watched)
+
+
+def _naming(case: Case, reply: dict[str, Any]) -> dict[str, Any]:
+    return reply | {"mismatches": [found | {"case": case.name} for found in reply["mismatches"]]}

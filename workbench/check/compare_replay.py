@@ -1,0 +1,245 @@
+"""Replay cases in workers: the original's side by side and once for all ports, a port's in turn."""
+
+import hashlib
+import os
+import threading
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import msgspec
+import psutil
+
+from workbench.check.job import Candidate, Job
+from workbench.check.worker import CANCEL_POLL_S, Worker, WorkerFailed
+from workbench.progress import Progress
+
+# A replay is hung when it takes this many times as long as the original, plus an allowance.
+HANG_FACTOR = 20
+VARIED_HANG_FACTOR = 5
+LOADING_S = 20.0
+LOADING_BYTES_PER_S = 20e6
+COMPILING_S = {"user": 60.0, "function": 180.0, "accelerator": 180.0}
+UNTIMED_CALL_S = 600.0
+
+QUICK_CALL_S = 0.2  # a second worker takes longer than this to start
+MAX_LANES = 8
+LANE_BYTES = 2 << 30
+LANE_COPIES = 8  # of the inputs, for a lane's variations and the original's own temporaries
+
+REPLAY_ENVIRONMENT = {
+    "PYTHONHASHSEED": "0",  # so both sides iterate over a set of strings alike
+    "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0",  # that cache would skip the poison
+    "OPENBLAS_THREAD_TIMEOUT": "4",  # idle threads of one lane must not spin on another's cores
+    "OMP_WAIT_POLICY": "passive",
+}
+
+Variation = Literal["bold", "gentle", "dtype", "aliased", "index", "size"]
+VARIATION_NAMES: dict[Variation, str] = {
+    "bold": "perturbed",
+    "gentle": "gently perturbed",
+    "dtype": "with another dtype",
+    "aliased": "with one array passed twice",
+    "index": "with an index out of range",
+    "size": "at another size",
+}
+
+
+@dataclass(frozen=True)
+class Case:
+    number: int  # of the captured call, from 0
+    path: Path
+    rules: tuple[str, ...] = ()  # those that change how values are taken down
+    variation: Variation | None = None
+    generated: bool = False  # the port is given every outer name, so those can vary too
+    written: tuple[str, ...] = ()  # what the original changes on the captured call
+
+    @property
+    def name(self) -> str:
+        varied = f", {VARIATION_NAMES[self.variation]}" if self.variation else ""
+        return f"call {self.number + 1}{varied}"
+
+    @property
+    def captured(self) -> "Case":
+        return Case(self.number, self.path, self.rules)
+
+
+@dataclass(frozen=True)
+class Replayed:
+    out: str = ""  # the file that holds the outcome
+    applies: bool = True  # False: the call has nothing to vary in that way
+    failure: str | None = None  # it died, hung, or could not be replayed
+    detail: str | None = None
+    elapsed_s: float = 0.0
+    raised: str | None = None
+    drew: dict[str, str] = field(default_factory=dict)  # global generators' states, if advanced
+    # Of the original:
+    written: tuple[str, ...] = ()
+    raised_on_purpose: bool = False
+    non_finite_share: float = 0.0
+    narrow: bool = False  # some input is float32 or narrower
+    worth_observing: bool = False
+    makes_generators: bool = False
+    # Of a port:
+    fell_back: str | None = None
+    fault: str | None = None  # what it did wrong, whatever its values
+
+    @property
+    def ran(self) -> bool:
+        return self.applies and self.failure is None
+
+
+class _Side:
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._folder = job.scratch / "compare"
+        self._folder.mkdir(exist_ok=True)
+        self._input_bytes = max(map(_bytes_in, job.capture.call_paths), default=0)
+        self._loading_s = LOADING_S + self._input_bytes / LOADING_BYTES_PER_S
+
+    def _start(self, progress: Progress) -> Worker:
+        return Worker(self._job.options.python, self._folder, progress, REPLAY_ENVIRONMENT)
+
+    def _ask(
+        self, worker: Worker, function: str, timeout_s: float, case: Case, out: Path, **more: Any
+    ) -> Replayed:
+        options = self._job.options
+        settings = {
+            "project": options.project.resolve(),
+            "scratch": self._folder,
+            "allow_effects": options.allow_effects,
+        }
+        try:
+            reply = worker.call(
+                f"compare.{function}",
+                timeout_s,
+                case=asdict(case),
+                out=out,
+                settings=settings,
+                **more,
+            )
+        except WorkerFailed as failure:
+            return Replayed(failure=str(failure), detail=failure.detail)
+        return replace(msgspec.convert(reply, Replayed), out=str(out))
+
+    def _program_seconds(self, case: Case) -> float:
+        return self._job.capture.facts.calls[case.number].elapsed_s or UNTIMED_CALL_S
+
+
+class Original(_Side):
+    """Each reply is saved in the job's scratch folder, where the next candidate finds it."""
+
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        self.lanes = self._count_lanes()
+        self._pool = ThreadPoolExecutor(self.lanes)
+        self._futures: dict[Path, Future[Replayed]] = {}
+        self._lane = threading.local()
+        self._workers: list[ExitStack] = []
+        self._stop = Progress()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._stop.cancel()
+        self._pool.shutdown(cancel_futures=True)
+        for worker in self._workers:
+            worker.close()
+
+    def run(self, case: Case) -> Future[Replayed]:
+        if case.variation:
+            return self._submit("original.run", self._varied_timeout_s(case), case)
+        timeout_s = COMPILING_S["function"] + HANG_FACTOR * self._program_seconds(case)
+        return self._submit("original.run", self._loading_s + timeout_s, case)
+
+    def probe(self, case: Case, name: str) -> Future[Replayed]:
+        return self._submit("original.probe", self._varied_timeout_s(case), case, name=name)
+
+    def sample(self, case: Case, seeds: range) -> Future[Replayed]:
+        timeout_s = len(seeds) * self._varied_timeout_s(case)
+        return self._submit("sampling.sample", timeout_s, case, seeds=list(seeds))
+
+    def result(self, future: Future[Replayed]) -> Replayed:
+        while not wait([future], CANCEL_POLL_S).done:
+            self._job.progress.raise_if_cancelled()
+        return future.result()
+
+    def _varied_timeout_s(self, case: Case) -> float:
+        return self._loading_s + VARIED_HANG_FACTOR * self.result(self.run(case.captured)).elapsed_s
+
+    def _submit(self, function: str, timeout_s: float, case: Case, **more: Any) -> Future[Replayed]:
+        key = hashlib.sha256(repr((function, case, more)).encode()).hexdigest()[:24]
+        out = self._folder / f"original-{key}"
+        if out not in self._futures:
+            self._futures[out] = self._pool.submit(
+                self._replay, function, timeout_s, case, out, more
+            )
+        return self._futures[out]
+
+    def _replay(
+        self, function: str, timeout_s: float, case: Case, out: Path, more: dict[str, Any]
+    ) -> Replayed:
+        saved = out.with_suffix(".json")
+        if saved.exists():
+            return msgspec.json.decode(saved.read_bytes(), type=Replayed)
+        lane = self._lane
+        if getattr(lane, "worker", None) is None:
+            lane.stack = ExitStack()
+            self._workers.append(lane.stack)
+            lane.worker = lane.stack.enter_context(self._start(self._stop))
+        replayed = self._ask(lane.worker, function, timeout_s, case, out, **more)
+        # Threads that began under a directed rounding mode keep it.
+        if replayed.failure or more.get("name") in ("up", "down"):
+            lane.stack.close()
+            lane.worker = None
+        saved.write_bytes(msgspec.json.encode(replayed))
+        return replayed
+
+    def _count_lanes(self) -> int:
+        calls = self._job.capture.facts.calls
+        if all((call.elapsed_s or UNTIMED_CALL_S) < QUICK_CALL_S for call in calls):
+            return 1
+        room = psutil.virtual_memory().available // (LANE_BYTES + LANE_COPIES * self._input_bytes)
+        return max(1, min(MAX_LANES, len(os.sched_getaffinity(0)), room // 2))
+
+
+class Port(_Side):
+    def __init__(self, job: Job, candidate: Candidate) -> None:
+        super().__init__(job)
+        self._candidate = candidate
+        self._stack = ExitStack()
+        self._worker: Worker | None = None
+        self._replays = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._stack.close()
+
+    def run(self, case: Case) -> Replayed:
+        return self._replay("port.run", 1, case)
+
+    def sample(self, case: Case, seeds: range) -> Replayed:
+        return self._replay("sampling.sample", len(seeds), case, seeds=list(seeds))
+
+    def _replay(self, function: str, runs: int, case: Case, **more: Any) -> Replayed:
+        if self._worker is None:
+            self._worker = self._stack.enter_context(self._start(self._job.progress))
+        self._replays += 1
+        out = self._folder / f"port-{self._replays}"
+        each_s = self._loading_s + HANG_FACTOR * self._program_seconds(case)
+        timeout_s = COMPILING_S[self._candidate.port.mode] + runs * each_s
+        spec = self._candidate.spec()
+        replayed = self._ask(self._worker, function, timeout_s, case, out, port=spec, **more)
+        if replayed.failure:
+            self._stack.close()
+            self._worker = None
+        return replayed
+
+
+def _bytes_in(folder: Path) -> int:
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())

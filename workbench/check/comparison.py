@@ -1,0 +1,194 @@
+"""Does a port give the original's answer? True only if something was compared, and all agreed."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ports.facts import Call, Value
+from workbench.check.compare_case import Finding, PortFailed, Referee, differs
+from workbench.check.compare_replay import Case, Original, Port, Replayed, Variation
+from workbench.check.compare_summary import Ledger
+from workbench.check.job import Candidate, Job
+from workbench.check.worker import Worker, WorkerFailed
+from workbench.record.comparison import Comparison
+
+MAX_PERTURBED_CALLS = 3
+GUARD_VARIATIONS: tuple[Variation, ...] = ("size", "index", "dtype", "aliased")
+RECORDING_RULES = ("estimators", "unordered")
+
+
+class _Settled(Exception):
+    """No further case can change the answer."""
+
+
+def compare(job: Job, candidate: Candidate) -> Comparison:
+    """Never raises for a fault of the port's."""
+    ledger = Ledger(job.options)
+    with (
+        Original(job) as original,
+        Port(job, candidate) as port,
+        Worker(job.options.python, job.scratch, job.progress) as judge,
+    ):
+        referee = Referee(job, candidate, original, port, judge)
+        try:
+            _Trial(job, candidate, original, port, referee, ledger).run()
+        except _Settled:
+            pass
+        except PortFailed as failed:
+            return ledger.port_failed(failed.case, failed.replayed)
+        except WorkerFailed as failure:
+            return Comparison(
+                None, f"The comparison itself failed: {failure}.", detail=failure.detail
+            )
+    return ledger.conclusion()
+
+
+class _Trial:
+    def __init__(
+        self,
+        job: Job,
+        candidate: Candidate,
+        original: Original,
+        port: Port,
+        referee: Referee,
+        ledger: Ledger,
+    ) -> None:
+        self._job = job
+        self._original = original
+        self._port = port
+        self._referee = referee
+        self._ledger = ledger
+        self._generated = candidate.port.mode == "function"
+        rules = tuple(rule for rule in RECORDING_RULES if rule in candidate.port.rules)
+        self._captured = [Case(*call, rules) for call in enumerate(job.capture.call_paths)]
+
+    def run(self) -> None:
+        for case in self._captured:
+            self._original.run(case)
+        replays = {case: self._replay_port(case) for case in self._captured}
+        taken = [case for case in self._captured if self._was_taken(case, replays[case])]
+        chosen = list(self._chosen_to_vary(taken))
+        guard_cases = [
+            replace(case, variation=variation)
+            for case in (chosen[:1] if self._generated else [])
+            for variation in GUARD_VARIATIONS
+        ]
+        if self._original.lanes > 1:
+            for case in chosen:
+                self._original.run(case)
+        for case in taken:
+            self._check_captured(case, replays[case])
+        for case in reversed(chosen):  # the port has just seen the arrays of the last call
+            if not self._check_perturbed(case):
+                self._check_perturbed(replace(case, variation="gentle"))
+        for case in guard_cases:
+            self._check_guard(case)
+
+    def _replay_port(self, case: Case) -> Replayed:
+        self._job.progress.say(f"Replaying {case.name}")
+        actual = self._port.run(case)
+        if actual.failure:
+            self._require_original(case.captured)
+            raise PortFailed(case, actual)
+        if actual.fault:
+            self._record(case, differs(case, "the port", actual.fault))
+        return actual
+
+    def _require_original(self, case: Case) -> Replayed:
+        expected = self._original.result(self._original.run(case))
+        raised_in_program = self._job.capture.facts.calls[case.number].raised
+        failure = expected.failure or (None if raised_in_program else expected.raised)
+        if failure and (expected.failure or self._job.capture.facts.calls[case.number].elapsed_s):
+            self._ledger.original_failed(case, failure, expected.detail)
+            raise _Settled
+        return expected
+
+    def _was_taken(self, case: Case, actual: Replayed) -> bool:
+        if actual.fell_back is not None:
+            self._ledger.fell_back(case, actual.fell_back)
+        return actual.fell_back is None
+
+    def _chosen_to_vary(self, cases: list[Case]) -> Iterator[Case]:
+        """For each kind of call, the last that did not raise, as a boldly perturbed case."""
+        by_kind = {}
+        for case in cases:
+            if not self._require_original(case).raised:
+                by_kind[_kind_of(self._job.capture.facts.calls[case.number])] = case
+        for case in sorted(by_kind.values(), key=lambda case: case.number)[-MAX_PERTURBED_CALLS:]:
+            written = self._require_original(case).written
+            yield replace(case, variation="bold", generated=self._generated, written=written)
+
+    def _check_captured(self, case: Case, actual: Replayed) -> None:
+        self._settle(case, self._require_original(case), actual)
+
+    def _check_perturbed(self, case: Case) -> bool:
+        """False if these inputs told nothing: out of the original's domain, or too sensitive."""
+        expected = self._original.result(self._original.run(case))
+        if why_not := self._out_of_domain(case, expected):
+            self._ledger.skipped(case, why_not)
+            return False
+        if not expected.applies:
+            return True
+        actual = self._replay_port(case)
+        if actual.fell_back is not None:
+            self._ledger.skipped(case, f"the port handed it back ({actual.fell_back})")
+            return False
+        finding = self._settle(case, expected, actual)
+        return finding.status == "agrees" and not expected.raised
+
+    def _check_guard(self, case: Case) -> None:
+        """The port goes first: when its guard hands the call back, the original need not run."""
+        self._job.progress.say(f"Replaying {case.name}")
+        # Only the original can tell whether the sizes still fit each other.
+        if case.variation == "size" and not self._suits_original(case):
+            return
+        actual = self._port.run(case)
+        if not actual.applies:
+            return
+        if actual.fault:
+            self._record(case, differs(case, "the port", actual.fault))
+        if actual.fell_back is not None:
+            self._ledger.guard_held(case)
+        elif self._suits_original(case):
+            if actual.failure:
+                raise PortFailed(case, actual)
+            self._settle(case, self._original.result(self._original.run(case)), actual)
+
+    def _suits_original(self, case: Case) -> bool:
+        expected = self._original.result(self._original.run(case))
+        if case.variation == "index":  # otherwise they were no indices, or nothing checks them
+            return (expected.raised or "").startswith("IndexError")
+        return expected.applies and not expected.raised and not self._out_of_domain(case, expected)
+
+    def _out_of_domain(self, case: Case, expected: Replayed) -> str | None:
+        if expected.failure:
+            return f"the original failed ({expected.failure})"
+        if expected.raised and not expected.raised_on_purpose:
+            return f"the original raised {expected.raised}"
+        if expected.non_finite_share > 2 * self._require_original(case.captured).non_finite_share:
+            return "the original gave NaN or infinity"
+        return None
+
+    def _settle(self, case: Case, expected: Replayed, actual: Replayed) -> Finding:
+        if actual.raised and not expected.raised:
+            raise PortFailed(case, replace(actual, failure=f"it raised {actual.raised}"))
+        finding = self._referee.settle(case, expected, actual, case.variation in GUARD_VARIATIONS)
+        if case.variation == "bold" and finding.status == "differs" and not finding.past_limit:
+            # Such inputs can be far worse conditioned than any that the program has.
+            finding = Finding("unclear", reason="it differs by no more than rounding could")
+        self._record(case, finding)
+        if finding.status == "agrees" and not expected.raised and not self._ledger.is_proved:
+            self._ledger.add_proof(self._referee.prove(finding))
+        return finding
+
+    def _record(self, case: Case, finding: Finding) -> None:
+        self._ledger.add(case, finding)
+        if finding.status == "differs":
+            raise _Settled
+
+
+def _kind_of(call: Call) -> object:
+    return tuple(_outline(value) for value in call.scope.values())
+
+
+def _outline(value: Value) -> object:
+    return value.type_name, value.dtype, len(value.shape or ()), value.alias_group

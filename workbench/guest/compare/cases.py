@@ -1,0 +1,41 @@
+"""Load the inputs of one case: a captured call, as it was or varied. Both sides get the same."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .. import replay
+from . import guards
+from .perturb import Perturber
+from .reading import Reading
+
+Case = dict[str, Any]  # the fields of `workbench.check.compare_replay.Case`
+
+
+def load_case(case: Case, project: str) -> replay.Call | None:
+    """None if the call has nothing to vary in that way."""
+    call = replay.load_call(case["path"], project)
+    return call if case["variation"] is None or _vary(call, case, project) else None
+
+
+def read_original(call: replay.Call, project: str) -> Reading:
+    return Reading(call.original_function, call.scope, project)
+
+
+def _vary(call: replay.Call, case: Case, project: str) -> bool:
+    scope, variation = call.scope, case["variation"]
+    # A user's port may hold its own copy of the program's constants, so those stay as they are.
+    allowed = scope if case["generated"] else {*call.parameters, *case["written"]}
+    names = [name for name in scope if name in allowed]
+    if variation in ("bold", "gentle"):
+        perturber = Perturber(
+            variation == "bold", lambda: read_original(call, project).thresholds()
+        )
+        return perturber.perturb(scope, names)
+    if variation == "aliased":
+        return guards.aliased(scope, call.parameters, case["written"])
+    if variation == "dtype":
+        return guards.other_dtype(scope, call.parameters)
+    if variation == "index":
+        return guards.index_out_of_range(scope, call.parameters)
+    return guards.resized(scope, names)

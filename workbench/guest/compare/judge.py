@@ -1,0 +1,211 @@
+"""Compare the port's outcome with the original's, given what is known of its sensitivity."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .elements import Difference, compare_arrays
+from .outcome import Array, Leaf, Leaves, Outcome, load
+from .probes import is_narrow
+from .rules import EXPLANATIONS, Rules
+from .tolerance import Context, Evidence, scale_of
+from .wording import Mismatch, element_mismatch, outline_mismatch
+
+MAX_MISMATCHES = 8
+# A leaf that the original never wrote to this extent more likely shows that it reads such memory.
+UNINITIALISED_LIMIT = 0.9
+
+
+def judge(expected: str, actual: str, **settings: Any) -> dict[str, Any]:
+    """The worker's entry. The result has the shape of `workbench.check.compare_case.Finding`."""
+    return Judge(load(expected), **settings).compare(load(actual).after).as_json()
+
+
+class Tally:
+    def __init__(self) -> None:
+        self.wrong: list[Mismatch] = []
+        self.unstable: list[Mismatch] = []  # where the original disagrees with itself
+        self.unreadable: list[str] = []
+        self.rules: dict[str, None] = {}
+        self.values = 0
+        self.bit_exact = True
+        self.widest_tolerance = 0.0
+        self.past_limit = False
+        self.final = False  # no more runs of the original could excuse it
+
+    def as_json(self) -> dict[str, Any]:
+        unclear = self.unstable or self.unreadable
+        return {
+            "status": "differs" if self.wrong else "unclear" if unclear else "agrees",
+            "final": self.final or not (self.wrong or self.unstable),
+            "reason": self._reason(),
+            "mismatches": (self.wrong or self.unstable)[:MAX_MISMATCHES],
+            "rules": [f"{name}: {EXPLANATIONS[name]}" for name in self.rules],
+            "values": self.values,
+            "bit_exact": self.bit_exact,
+            "widest_tolerance": self.widest_tolerance,
+            "past_limit": self.past_limit,
+        }
+
+    def _reason(self) -> str | None:
+        if not self.unstable:
+            return next(iter(self.unreadable), None)
+        return (
+            f"the original's own {self.unstable[0]['where']} changes as much when only its "
+            "rounding does, so only a bit-exact port can be shown correct"
+        )
+
+
+class Judge:
+    def __init__(
+        self,
+        expected: Outcome,
+        probes: dict[str, str],
+        complete: bool,
+        rules: Collection[str],
+        given: tuple[float, float] | None,
+        random_paths: Collection[str],
+    ) -> None:
+        """`probes` holds more outcomes of the original. Of `random_paths`, only types count."""
+        self.expected = expected
+        runs = {name: load(path) for name, path in probes.items()}
+        flipped = [runs.pop(name) for name in list(runs) if name.startswith("observe")]
+        self._rules = Rules(expected, flipped, rules)
+        self._probes = {name: self._rules.align(run.after)[0] for name, run in runs.items()}
+        self._complete = complete
+        self._given = given
+        self._random_paths = random_paths
+        self._input_scale: float | None = None
+
+    def compare(self, actual: Leaves, only: str | None = None) -> Tally:
+        tally = Tally()
+        actual, used = self._rules.align(actual)
+        tally.rules.update(dict.fromkeys(used))
+        tally.bit_exact = not used
+        broken: tuple[str, ...] = ()
+        for path in [only] if only else {**self.expected.after, **actual}:
+            inside_broken = path.startswith(broken)
+            if not inside_broken and not self._compare_leaf(path, actual.get(path), tally):
+                broken += (f"{path}.", f"{path}[", f"len({path}[")
+        return tally
+
+    def context(self, path: str) -> Context:
+        inputs = self.expected.input_arrays()
+        largest = max((leaf.size for leaf in inputs), default=1)
+        return Context(
+            terms=max(1.0, largest / max(1, self.expected.after[path].size)),
+            input_scale=self._smallest_input_scale(),
+            narrow_inputs=any(is_narrow(leaf.dtype) for leaf in inputs),
+            solver_tolerance=self._rules.observed.solver_tolerance,
+            given=self._given,
+            evidence=self._evidence(path),
+        )
+
+    def _compare_leaf(self, path: str, theirs: Leaf | None, tally: Tally) -> bool:
+        """False if the two are not even built alike, so what is inside cannot be compared."""
+        ours = self.expected.after.get(path)
+        is_random = path in self._random_paths
+        if ours is not None and theirs is not None and ours.type_name == theirs.type_name:
+            if not (ours.known and theirs.known):
+                self._note_unknown(path, ours, tally)
+                return True
+            if is_random:
+                theirs = replace(theirs, digest=ours.digest, text=ours.text, shape=ours.shape)
+        elif is_random and (ours is None or theirs is None):
+            return True
+        if mismatch := outline_mismatch(path, ours, theirs):
+            self._note_outline(path, mismatch, theirs, tally)
+            return False
+        assert ours is not None and theirs is not None
+        tally.values += ours.size if self.expected.changed(path) else 0
+        if ours.digest != theirs.digest:
+            tally.bit_exact = False
+            self._compare_elements(path, ours, theirs, tally)
+        return True
+
+    def _note_unknown(self, path: str, ours: Leaf, tally: Tally) -> None:
+        if self.expected.changed(path):
+            tally.unreadable.append(f"{path} is a {ours.type_name}, which cannot be compared")
+
+    def _note_outline(
+        self, path: str, mismatch: Mismatch, theirs: Leaf | None, tally: Tally
+    ) -> None:
+        """A length or a printed digit can follow from rounding. A type cannot."""
+        ours = self.expected.after.get(path)
+        tally.bit_exact, tally.past_limit = False, True
+        may_follow_rounding = _without_numbers(ours) == _without_numbers(theirs)
+        unsteady = [
+            name
+            for name, leaves in self._probes.items()
+            if name != "widen" and outline_mismatch(path, ours, leaves.get(path))
+        ]
+        is_unstable = any("nudge" in name for name in unsteady) or {"up", "down"} <= {*unsteady}
+        if may_follow_rounding and is_unstable:
+            tally.unstable.append(mismatch)
+        else:
+            tally.wrong.append(mismatch)
+            tally.final |= not may_follow_rounding
+
+    def _compare_elements(self, path: str, ours: Leaf, theirs: Leaf, tally: Tally) -> None:
+        context = self.context(path)
+        difference = compare_arrays(ours.array, theirs.array, context)
+        tally.widest_tolerance = max(tally.widest_tolerance, difference.widest_tolerance)
+        if context.solver_tolerance and difference.widest_tolerance and self._given is None:
+            tally.rules["solver-tolerance"] = None
+        self._note_uninitialised(path, difference, tally)
+        if difference.count == 0:
+            return
+        mismatch = element_mismatch(path, ours, theirs, difference)
+        tally.past_limit |= difference.past_limit
+        if difference.explained_by_instability:
+            tally.unstable.append(mismatch)
+        else:
+            tally.wrong.append(mismatch)
+            tally.final |= difference.past_limit and difference.steady
+
+    def _note_uninitialised(self, path: str, difference: Difference, tally: Tally) -> None:
+        if difference.uninitialised > UNINITIALISED_LIMIT * difference.total:
+            tally.unreadable.append(f"the original's {path} comes from uninitialised memory")
+        elif difference.uninitialised:
+            tally.rules["uninitialised"] = None
+
+    def _evidence(self, path: str) -> Evidence:
+        runs = dict(self._probe_arrays(path))
+        directed = (runs["up"], runs["down"]) if {"up", "down"} <= runs.keys() else None
+        nudged = [array for name, array in runs.items() if name.startswith("nudge")]
+        return Evidence(nudged, runs.get("widen"), directed, self._complete)
+
+    def _probe_arrays(self, path: str) -> Iterator[tuple[str, Array]]:
+        ours = self.expected.after[path]
+        for name, leaves in self._probes.items():
+            leaf = leaves.get(path)
+            if (
+                leaf
+                and leaf.source is not None
+                and (leaf.shape, leaf.kind) == (ours.shape, ours.kind)
+            ):
+                yield name, leaf.array.reshape(-1)
+
+    def _smallest_input_scale(self) -> float:
+        if self._input_scale is None:
+            inputs = self.expected.input_arrays()
+            floats = [leaf.array for leaf in inputs if leaf.kind in ("f", "c") and leaf.size > 1]
+            with np.errstate(all="ignore"):
+                self._input_scale = min(filter(None, map(_sampled_scale, floats)), default=0.0)
+        return self._input_scale
+
+
+def _sampled_scale(array: Array) -> float:
+    return scale_of(array.reshape(-1)[:: array.size // 100_000 | 1].copy())
+
+
+def _without_numbers(leaf: Leaf | None) -> object:
+    if leaf is None:
+        return None
+    text = leaf.text and re.sub(r"\s*[-+]?\d[\d.]*(e[-+]?\d+)?\s*", "0", leaf.text)
+    return leaf.type_name, text, leaf.dtype, leaf.ndim, leaf.shares, leaf.writeable

@@ -1,0 +1,74 @@
+"""The worker that replays the original. Replies have the shape of `compare_replay.Replayed`."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Any
+
+import numpy as np
+
+from . import probes
+from .cases import Case, load_case, read_original
+from .observe import WATCHED, observing
+from .outcome import ArrayStore, Observed, Outcome, save
+from .recording import Recording, Settings
+from .tolerance import chunks
+
+RANDOM_NAMES = {"default_rng", "RandomState", "Generator", "Random", "SystemRandom", "urandom"}
+NOT_APPLICABLE: dict[str, Any] = {"applies": False}
+
+
+def run(case: Case, out: str, settings: dict[str, Any]) -> dict[str, Any]:
+    where = Settings(**settings)
+    if (call := load_case(case, where.project)) is None:
+        return NOT_APPLICABLE
+    names = read_original(call, where.project).names
+    recording = Recording(call, case["rules"], where, ArrayStore(where.scratch))
+    recording.run(call.run_original)
+    outcome = recording.outcome()
+    save(outcome, out)
+    return recording.report() | {
+        "written": recording.written(),
+        "raised_on_purpose": recording.raised_on_purpose(),
+        "non_finite_share": _non_finite_share(outcome),
+        "narrow": any(probes.is_narrow(leaf.dtype) for leaf in outcome.before.values()),
+        "worth_observing": bool(names & WATCHED),
+        "makes_generators": bool(names & RANDOM_NAMES),
+    }
+
+
+def probe(case: Case, name: str, out: str, settings: dict[str, Any]) -> dict[str, Any]:
+    """Run it in a slightly different way: `nudge N`, `widen`, `up`, `down`, `observe N`."""
+    where, (kind, _, number) = Settings(**settings), name.partition(" ")
+    call = load_case(case, where.project)
+    assert call is not None
+    observed = Observed()
+    during: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
+    if kind == "nudge":
+        applies = probes.nudge(call.scope, int(number))
+    elif kind == "widen":
+        applies = probes.widen(call.scope)
+    elif kind == "repeat":
+        applies = True
+    elif kind == "observe":
+        applies, during = True, observing(observed, int(number), where.project)
+    else:
+        applies, during = probes.can_direct_rounding(), probes.rounding(kind)
+    if not applies:
+        return NOT_APPLICABLE
+
+    def run_differently() -> Any:
+        with during:
+            return call.run_original()
+
+    recording = Recording(call, case["rules"], where, ArrayStore(where.scratch, kind == "repeat"))
+    recording.run(run_differently)
+    save(Outcome({}, recording.after.leaves, observed), out)
+    return recording.report()
+
+
+def _non_finite_share(outcome: Outcome) -> float:
+    results = [leaf for path, leaf in outcome.after.items() if outcome.changed(path)]
+    arrays = [leaf.array.reshape(-1) for leaf in results if leaf.kind in ("f", "c")]
+    count = sum(np.count_nonzero(~np.isfinite(a[part])) for a in arrays for part in chunks(a.size))
+    return float(count / max(1, sum(array.size for array in arrays)))

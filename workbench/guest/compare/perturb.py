@@ -1,0 +1,198 @@
+"""Other inputs at the data's own scale, with its structure, since one input can hide a branch.
+
+Zeros, NaNs, symmetry, definiteness, order, distinctness and the range of integers are always kept.
+A gentle perturbation also keeps signs, ranges, and rows that sum to one. A bold one crosses zero,
+adds outliers, and lands on the thresholds that the original compares with.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .inputs import Rewriter
+from .outcome import Array
+from .tolerance import CHUNK, chunks, magnitude
+
+GENTLE_STEP = 0.25
+OUTLIER_SHARE = 0.03
+OUTLIER_REACH = 4.0
+THRESHOLD_SHARE = 0.02
+CORNER = 64  # structure is looked for here first, which rules most arrays out at no cost
+
+
+class Perturber(Rewriter):
+    def __init__(self, bold: bool, read_thresholds: Callable[[], Sequence[float]]) -> None:
+        super().__init__(self._perturbed)
+        self._bold = bold
+        self._read_thresholds = read_thresholds
+        self._thresholds = np.array([])
+        self._random = np.random.default_rng(int(bold))
+
+    def perturb(self, scope: dict[str, Any], names: Sequence[str]) -> bool:
+        if self._bold:
+            self._shrink_floats(scope, names)
+            self._thresholds = np.array(self._read_thresholds(), float)
+        if not self.rewrite_scope(scope, names):
+            self._shrink_floats(scope, names)
+        return self.changed
+
+    def _shrink_floats(self, scope: dict[str, Any], names: Sequence[str]) -> None:
+        """Floats inside objects stay as they are, since one is often derived from another."""
+        for name in names:
+            value = scope[name]
+            if isinstance(value, (float, np.floating)) and value and np.isfinite(value):
+                scope[name] = type(value)(value * self._random.uniform(0.85, 0.95))
+                self.changed = True
+
+    def _perturbed(self, array: Array) -> Array | None:
+        if array.ndim == 0:
+            return None
+        if array.dtype.kind in "biu" or _is_mask(array):
+            return self._redrawn(array)
+        if not array.any():
+            return None
+        if _is_mirrored(array) or _is_triangular(array):
+            factors = self._factors(array.shape[-1]).astype(array.real.dtype)
+            return array * (factors[:, None] * factors)
+        new = self._shaken(array)
+        for axis, direction in _ordered_axes(array):
+            new.sort(axis)
+            new = new if direction > 0 else np.flip(new, axis)
+        return new if self._bold else _renormalised(new, array)
+
+    def _sparse_values(self, matrix: Any) -> Array | None:
+        entries = matrix.tocoo()
+        if matrix.ndim != 2 or entries.data.size != matrix.data.size:
+            return None
+        factors = self._factors(max(matrix.shape))
+        return (matrix.data * (factors[entries.row] * factors[entries.col])).astype(matrix.dtype)
+
+    def _factors(self, count: int) -> Array:
+        """Scaling rows and columns alike keeps symmetry, zeros, signs and definiteness."""
+        return 1 + GENTLE_STEP * self._random.uniform(-1, 1, count)
+
+    def _shaken(self, array: Array) -> Array:
+        new = np.array(array, order="C")
+        flat = new.reshape(-1).view(new.real.dtype)
+        sample = flat[:: max(1, flat.size // CHUNK) | 1].astype(float)
+        sample = sample[magnitude(sample) > 0]
+        if sample.size == 0:
+            return new
+        top = np.abs(sample).max()
+        spread = top * ((sample / top).std() or 1.0)
+        table = self._noise(2 * min(CHUNK, flat.size), spread, top)
+        for part in chunks(flat.size):
+            old = flat[part]
+            start = self._random.integers(table.shape[1] - old.size + 1)
+            noise, threshold = table[:, start : start + old.size]
+            if self._bold:
+                moved = np.where(np.isnan(threshold), old + noise, threshold)
+            else:
+                moved = _gently_moved(old, noise, spread, sample.min(), sample.max())
+            np.copyto(old, moved, "unsafe", where=(old != 0) & np.isfinite(old))
+        return new
+
+    def _noise(self, size: int, spread: float, top: float) -> Array:
+        """Steps, and the threshold to land on instead (NaN for most). Chunks share one table."""
+        random = self._random
+        noise, landing = random.uniform(-1, 1, size), np.full(size, np.nan)
+        if self._bold:
+            is_outlier = random.random(size) < max(OUTLIER_SHARE, min(0.25, 8 / size))
+            noise *= np.where(is_outlier, OUTLIER_REACH * top, spread)
+        if self._thresholds.size:
+            lands = np.flatnonzero(random.random(size) < max(THRESHOLD_SHARE, min(0.25, 16 / size)))
+            beside = random.choice([0.0, 0.0, 0.5, -0.5], lands.size)
+            landing[lands] = random.choice(self._thresholds, lands.size) * (1 + beside)
+        return np.stack([noise, landing])
+
+    def _redrawn(self, array: Array) -> Array | None:
+        low, high = array.min(), array.max()
+        if low == high or array.size <= 4 or _ordered_axes(array):  # sizes, offsets, or bins
+            return None
+        # One order for all arrays of a length, so that columns of one table stay side by side.
+        order = np.random.default_rng(len(array)).permutation(len(array))
+        if _is_mirrored(array):
+            return array[np.ix_(order, order)] if array.ndim == 2 else None
+        if not self._bold or array.dtype.kind not in "iu" or _is_distinct(array):
+            return None if _is_triangular(array) else array[order]
+        native = array.dtype.newbyteorder("=")
+        new = self._random.integers(low, high, array.shape, native, endpoint=True)
+        if array.ndim > 1 and not array[(slice(CORNER),) * array.ndim].all():
+            new *= array != 0
+        return new.astype(array.dtype, copy=False)
+
+
+def _gently_moved(old: Array, noise: Array, spread: float, low: float, high: float) -> Array:
+    moved = old + GENTLE_STEP * np.minimum(np.abs(old), spread) * noise
+    return moved if low == high else np.where((moved < low) | (moved > high), old, moved)
+
+
+def _corner(array: Array) -> Array:
+    return array[(slice(CORNER),) * array.ndim]
+
+
+def _is_mask(array: Array) -> bool:
+    """Floats that are zeros and ones, or signs."""
+    if array.dtype.kind != "f" or not np.isin(_corner(array), (-1, 0, 1)).all():
+        return False
+    on = np.count_nonzero(array) / array.size
+    is_spike = on < 0.02  # a source in an empty field
+    return not is_spike and array.min() != array.max() and bool(np.isin(array, (-1, 0, 1)).all())
+
+
+def _is_square(array: Array) -> bool:
+    return array.ndim >= 2 and array.shape[-1] == array.shape[-2] > 1
+
+
+def _is_mirrored(array: Array) -> bool:
+    """Symmetric, antisymmetric or Hermitian, to within rounding."""
+
+    def mirrored(part: Array) -> bool:
+        other = np.swapaxes(part, -1, -2)
+        if part.dtype.kind not in "fc":
+            return bool(np.array_equal(part, other))
+        slack = 1e3 * np.finfo(part.dtype).eps * magnitude(_corner(part)).max()
+        return not (np.abs(np.abs(part) - np.abs(other)) > slack).any()
+
+    return _is_square(array) and mirrored(_corner(array)) and mirrored(array)
+
+
+def _is_triangular(array: Array) -> bool:
+    def triangular(part: Array) -> bool:
+        return not np.triu(part, 1).any() or not np.tril(part, -1).any()
+
+    return _is_square(array) and triangular(_corner(array)) and triangular(array)
+
+
+def _ordered_axes(array: Array) -> list[tuple[int, int]]:
+    """(axis, 1 or -1) for each axis along which the values rise or fall."""
+
+    def direction(part: Array, axis: int) -> int | None:
+        rows = np.moveaxis(part, axis, 0)
+        rises, falls = (rows[1:] > rows[:-1]).any(), (rows[1:] < rows[:-1]).any()
+        return None if rises and falls else int(rises) - int(falls)
+
+    if array.dtype.kind == "c":
+        return []
+    axes = [axis for axis in range(array.ndim) if direction(_corner(array), axis) is not None]
+    return [(axis, way) for axis in axes if (way := direction(array, axis))]
+
+
+def _is_distinct(array: Array) -> bool:
+    def distinct(part: Array) -> bool:
+        return bool((np.diff(np.sort(part, axis=None)) != 0).all())
+
+    return distinct(_corner(array)) and distinct(array)
+
+
+def _renormalised(new: Array, old: Array) -> Array:
+    """Probabilities still sum to one, and unit vectors still have unit length."""
+    for axis in dict.fromkeys((old.ndim - 1, 0)):
+        line = np.moveaxis(old, axis, -1)[(0,) * (old.ndim - 1)]
+        for size in (np.sum, np.linalg.norm):
+            if abs(size(line) - 1) < 1e-5 and np.allclose(size(old, axis=axis), 1):
+                return (new / size(new, axis=axis, keepdims=True)).astype(old.dtype)
+    return new

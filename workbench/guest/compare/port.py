@@ -1,0 +1,130 @@
+"""The worker that replays a port: every case in one process, so that stale state shows."""
+
+from __future__ import annotations
+
+import itertools
+import types
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from .. import cuda_driver, replay
+from .cases import Case, load_case
+from .original import NOT_APPLICABLE
+from .outcome import Array, ArrayStore, digest_of, save
+from .poison import DeviceTraps
+from .recording import RESULT, Recording, Settings
+
+GLANCED_ELEMENTS = 256
+MAX_GLANCED_ITEMS = 64
+
+
+def run(case: Case, out: str, settings: dict[str, Any], port: dict[str, Any]) -> dict[str, Any]:
+    return replayer(port, settings, case).replay(case, out)
+
+
+def replayer(spec: dict[str, Any], settings: dict[str, Any], case: Case) -> PortReplayer:
+    if not _replayers:
+        where = Settings(**settings)
+        _replayers.append(PortReplayer(replay.load_port(spec, where.project, case["path"]), where))
+    return _replayers[0]
+
+
+class PortReplayer:
+    def __init__(self, port: replay.LoadedPort, settings: Settings) -> None:
+        self._port = port
+        self._settings = settings
+        self._traps = DeviceTraps()
+        self._fault: str | None = None
+        self._last_inputs: dict[str, Array] = {}
+        self._last_results: list[tuple[Array, str]] = []  # with their digests
+
+    def replay(self, case: Case, out: str) -> dict[str, Any]:
+        if (call := load_case(case, self._settings.project)) is None:
+            return NOT_APPLICABLE
+        if case["variation"] in ("bold", "gentle"):
+            self._reuse_last_arrays(call)
+        store = ArrayStore(self._settings.scratch)
+        recording = Recording(call, case["rules"], self._settings, store)
+        self._fault = None
+        recording.run(lambda: self.call(call))
+        save(recording.outcome(), out)
+        report = recording.report()
+        if isinstance(recording.error, replay.FellBack):
+            report |= {"raised": None, "fell_back": str(recording.error)}
+            self._check_untouched(recording)
+        self._check_earlier_results(recording)
+        return report | {"fault": self._fault}
+
+    def call(self, call: replay.Call) -> Any:
+        self._traps.arm()
+        result = call.run_port(self._port)
+        if cuda_driver.already_loaded(cuda_driver.DRIVER):
+            arrays = list(_arrays_in([result, *call.scope.values()], depth=3))
+            glance = _glance(arrays)
+            cuda_driver.synchronize(cuda_driver.active_contexts())
+            if glance != _glance(arrays):
+                self._fault = "it returned while the GPU was still writing its result"
+        return result
+
+    def _reuse_last_arrays(self, call: replay.Call) -> None:
+        """New values in the same objects, which a cache that goes by identity would miss."""
+        arrays = list(_arrays_in(list(call.scope.values()), depth=3))
+        for name, old in self._last_inputs.items():
+            new = call.scope.get(name)
+            if type(new) is not np.ndarray or not (new.flags.writeable and old.flags.writeable):
+                continue
+            alike = (old.shape, old.dtype, old.strides) == (new.shape, new.dtype, new.strides)
+            if alike and sum(np.may_share_memory(new, other) for other in arrays) == 1:
+                old[...] = new
+                call.scope[name] = old
+
+    def _check_untouched(self, recording: Recording) -> None:
+        outcome = recording.outcome()
+        touched = [path for path in outcome.after if path != "exception" and outcome.changed(path)]
+        touched += [f"the state of {name}" for name in recording.drew]
+        if touched:
+            self._fault = f"it changed {touched[0]} and then handed the call to the original"
+
+    def _check_earlier_results(self, recording: Recording) -> None:
+        """The program may still hold what the last call returned."""
+        after, before = recording.after, recording.before
+        results = {
+            path: array
+            for path, array in after.arrays.items()
+            if path.startswith(RESULT)
+            and not any("input" in other for other in after.leaves[path].shares)
+        }
+        for old, digest in self._last_results:
+            reused = any(np.may_share_memory(old, new) for new in results.values())
+            if reused and digest_of(old) != digest:
+                self._fault = (
+                    "it reuses its result's memory, which overwrote the last call's result"
+                )
+        self._last_results = [(array, after.leaves[path].digest) for path, array in results.items()]
+        self._last_inputs = {
+            name: array
+            for name, array in before.arrays.items()
+            if name in recording.call.parameters and not before.leaves[name].shares
+        }
+
+
+_replayers: list[PortReplayer] = []  # the one port of this worker, once loaded
+
+
+def _arrays_in(value: Any, depth: int) -> Iterator[Array]:
+    if isinstance(value, np.ndarray):
+        yield np.asarray(value)
+    elif depth and not isinstance(value, (type, types.ModuleType)):
+        items = (
+            getattr(value, "__dict__", ()) if not isinstance(value, (list, tuple, dict)) else value
+        )
+        members = items.values() if isinstance(items, dict) else items
+        for member in itertools.islice(members, MAX_GLANCED_ITEMS):
+            yield from _arrays_in(member, depth - 1)
+
+
+def _glance(arrays: list[Array]) -> list[bytes]:
+    """A few elements of each, the last ones first, read in microseconds."""
+    return [array.flat[:: -(array.size // GLANCED_ELEMENTS | 1)].tobytes() for array in arrays]

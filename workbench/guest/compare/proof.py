@@ -1,0 +1,91 @@
+"""Show that a comparison which passed could have failed."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .judge import Judge
+from .outcome import Array, Leaf, Leaves, Outcome, load
+from .tolerance import CHUNK, Tolerance, chunks, distance, is_poison, scale_of
+
+PLANTED_LIMITS = 4
+IDLE_ULPS = 1e3
+
+
+def prove(expected: str, actual: str, **settings: Any) -> dict[str, bool]:
+    """The worker's entry, for a case on which the port agreed."""
+    original, leaves = load(expected), load(actual).after
+    skipped = settings["random_paths"]
+    with np.errstate(all="ignore"):
+        effects = [path for path in original.after if _is_effect(original, path)]
+        if not effects:
+            return {"idle_port_fails": False, "planted_error_caught": False}
+        fixed = [path for path in effects if path not in skipped and path in leaves]
+        caught = not fixed or _catches_plant(Judge(original, **settings), leaves, fixed)
+    return {"idle_port_fails": True, "planted_error_caught": caught}
+
+
+def _is_effect(original: Outcome, path: str) -> bool:
+    """Whether a port that did nothing, or handed an input back, would get this leaf wrong."""
+    leaf = original.after[path]
+    if not original.changed(path) or not leaf.known:
+        return False
+    if leaf.dtype is None:
+        is_outline = any(other.startswith((f"{path}[", f"{path}.")) for other in original.after)
+        is_input = (leaf.text or "").startswith("the same object as")
+        return leaf.type_name != "NoneType" and not is_outline and not is_input
+    if leaf.size and is_poison(leaf.array.reshape(-1)[:: leaf.size // CHUNK | 1]).all():
+        return False
+    earlier = [original.before[path]] if path in original.before else original.input_arrays()
+    return not any(_as_good_as(leaf, given) for given in earlier)
+
+
+def _as_good_as(result: Leaf, given: Leaf) -> bool:
+    if (result.shape, result.dtype) != (given.shape, given.dtype):
+        return False
+    if result.kind not in ("f", "c"):
+        return result.digest == given.digest
+    ours, theirs = result.array.reshape(-1), given.array.reshape(-1)
+    ulps = IDLE_ULPS if np.finfo(ours.dtype).bits >= 64 else IDLE_ULPS / 100
+    slack = ulps * np.finfo(ours.dtype).eps
+    return all(
+        distance(ours[part], theirs[part]).max() <= slack * scale_of(ours[part])
+        for part in chunks(ours.size)
+    )
+
+
+def _catches_plant(judge: Judge, actual: Leaves, paths: list[str]) -> bool:
+    """Spoil one element of a copy of the port's result, by a little more than any tolerance."""
+    leaves = judge.expected.after
+    path = max(paths, key=lambda path: (leaves[path].kind in ("f", "c"), leaves[path].size))
+    leaf = actual[path]
+    if leaf.kind in ("f", "c", "i", "u", "b") and leaf.size:
+        spoiled = replace(leaf, digest="planted", source=_spoiled(judge, path, leaf))
+    else:
+        spoiled = replace(leaf, text=f"{leaf.text} planted")
+    tally = judge.compare({**actual, path: spoiled}, only=path)
+    return bool(tally.wrong or tally.unstable)
+
+
+def _spoiled(judge: Judge, path: str, leaf: Leaf) -> Array:
+    is_file = isinstance(leaf.source, str)  # mapped copy-on-write, so only one page is copied
+    copy = np.asarray(np.load(str(leaf.source), mmap_mode="c")) if is_file else leaf.array.copy()
+    flat, expected = copy.reshape(-1), judge.expected.after[path].array.reshape(-1)
+    written = np.flatnonzero(~is_poison(expected[:CHUNK]))
+    at = int(written[written.size // 2]) if written.size else flat.size // 2
+    if leaf.kind not in ("f", "c"):
+        flat[at] = ~flat[at]
+    elif not np.isfinite(flat[at]):
+        flat[at] = 0
+    else:
+        context = judge.context(path)
+        tolerance = Tolerance(expected, context)
+        error = PLANTED_LIMITS * (tolerance.limit or 1.0)
+        if context.given is not None:  # no larger than the data, or any tolerance would do
+            allowed = float(tolerance.allowed(slice(at, at + 1))[0])
+            error = max(error, min(PLANTED_LIMITS * allowed, tolerance.scale or np.inf))
+        flat[at] += error
+    return copy

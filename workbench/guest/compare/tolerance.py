@@ -1,0 +1,202 @@
+"""How far each element may be from the original's, derived from the data and the original."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from .outcome import Array
+
+CHUNK = 1 << 17  # elements: large arrays are read piece by piece, and never copied
+
+
+@dataclass(frozen=True)
+class Precision:
+    limit: float  # no derived tolerance passes this part of the data's scale
+    ulps: float  # allowed for a few operations, each rounded another way
+    reordering: float  # ulps for a sum in another order, times the square root of its length
+    margin: float  # over the largest movement that was seen in the original
+    borrowing: float  # how far past its own movement an element may use the array's largest
+
+
+PRECISIONS = {
+    2: Precision(limit=1e-2, ulps=4, reordering=1, margin=8, borrowing=64),
+    4: Precision(limit=1e-3, ulps=8, reordering=1, margin=16, borrowing=2e3),
+    8: Precision(limit=1e-6, ulps=32, reordering=16, margin=64, borrowing=1e6),
+}
+# A result that cancels is judged at its inputs' scale, while this part of it is still right.
+CANCELLED_LIMIT = 1e-2
+RESIDUE_ULPS = 256
+SOLVER_MARGIN = 1e3  # a solver's tolerance bounds its residual, and its error is larger
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """One array as the original gave it when it was run in slightly different ways."""
+
+    nudged: Sequence[Array] = ()  # inputs moved by a few ulps
+    widened: Array | None = None  # at a higher precision
+    directed: tuple[Array, Array] | None = None  # every operation rounded up, and down
+    complete: bool = False  # no more will be gathered
+
+
+@dataclass(frozen=True)
+class Context:
+    terms: float = 1.0  # input elements for each element of the result
+    input_scale: float = 0.0
+    narrow_inputs: bool = False  # some input is float32 or narrower
+    solver_tolerance: float = 0.0
+    given: tuple[float, float] | None = None  # the user's rtol and atol
+    evidence: Evidence = field(default_factory=Evidence)
+
+
+def chunks(size: int) -> Iterator[slice]:
+    return (slice(start, start + CHUNK) for start in range(0, size, CHUNK))
+
+
+def distance(first: Array, second: Array) -> Array:
+    """Element by element. Equal places of NaN and infinity give 0, and unequal ones infinity."""
+    if first.dtype.kind not in "fc":
+        unequal = (first != second) & ((first == first) | (second == second))  # NaT equals NaT
+        if first.dtype.kind not in "iu":
+            return unequal.astype(float)
+        return np.maximum(np.abs(first.astype(float) - second), unequal)
+    gap = np.abs(first - second).astype(float, copy=False)
+    odd = np.isnan(gap)
+    if odd.any():
+        ours, theirs = first[odd], second[odd]
+        gap[odd] = np.where((ours == theirs) | (np.isnan(ours) & np.isnan(theirs)), 0.0, np.inf)
+    return gap
+
+
+def magnitude(values: Array) -> Array:
+    """Absolute values, with 0 for those that are not numbers in their own right."""
+    size = np.abs(values).astype(float, copy=False)
+    size[~np.isfinite(size) | is_poison(values)] = 0.0
+    return size
+
+
+def scale_of(array: Array) -> float:
+    flat = array.reshape(-1)
+    return max((float(magnitude(flat[part]).max()) for part in chunks(flat.size)), default=0.0)
+
+
+POISON_BYTE = 0x7F  # as a float or an integer of four bytes or more, it is absurdly large
+
+
+def is_poison(values: Array) -> Array:
+    """Elements that still hold what `poison` filled their memory with."""
+    if values.dtype.kind not in "iufc" or values.itemsize < 4:
+        return np.zeros(values.shape, bool)
+    return values == np.full(values.itemsize, POISON_BYTE, np.uint8).view(values.dtype)[0]
+
+
+class Tolerance:
+    """For one flat array of the original's. Anything but floats is held to exactly equal."""
+
+    def __init__(self, expected: Array, context: Context) -> None:
+        self._expected = expected
+        self._context = context
+        self._evidence = context.evidence
+        self.is_float = expected.dtype.kind in "fc"
+        self.scale = self.limit = self.movement = 0.0
+        self._nudged = self._evidence.nudged
+        if self.is_float:
+            self.scale = scale_of(expected)
+            self._choose_precision()
+        self._nudges_reach = any(self._moves(nudged, 0.0) for nudged in self._nudged)
+        if self.is_float:
+            self.movement = max(self._steady(part).max() for part in chunks(expected.size))
+
+    def allowed(self, part: slice) -> Array:
+        expected = self._expected[part]
+        if not self.is_float:
+            return np.zeros(expected.shape)
+        size = magnitude(expected)
+        if self._context.given is not None:
+            rtol, atol = self._context.given
+            return atol + rtol * size
+        allowed = self._ulps * self._eps * size + self._smallest
+        if self.movement:
+            allowed = np.maximum(allowed, self._from_movement(part, size))
+        solver = SOLVER_MARGIN * self._context.solver_tolerance * self.scale
+        return np.minimum(np.maximum(allowed, solver), self.limit)
+
+    def instability(self, part: slice) -> Array:
+        """How far the original itself moves, where that is past the limit, and 0 elsewhere."""
+        expected, evidence = self._expected[part], self._evidence
+        moves = [distance(expected, nudged[part]) for nudged in self._nudged]
+        if self.is_float and evidence.widened is not None:
+            moves.append(distance(expected, evidence.widened[part]))
+        if evidence.directed and not self._nudges_reach:
+            # One direction alone also tips exact ties, and `rint`, which rounding never does.
+            up, down = (distance(expected, run[part]) for run in evidence.directed)
+            moves.append(np.minimum(up, down))
+        largest = np.max(moves, axis=0) if moves else np.zeros(expected.shape)
+        return np.where(largest > self.limit, largest, 0.0)
+
+    def _choose_precision(self) -> None:
+        context, info = self._context, np.finfo(self._expected.dtype)
+        stored = working = min(info.bits // 8, 8)
+        if stored == 8 and context.narrow_inputs:
+            if self._computed_narrowly():
+                working = 4
+                if self._holds_only_float32():
+                    stored, info = 4, np.finfo(np.float32)
+            else:  # an ulp of these inputs is far more than the original's own rounding
+                self._nudged = ()
+        self._precision = precision = PRECISIONS[stored]
+        self._eps, self._smallest = max(float(info.eps), np.finfo(float).eps), float(info.tiny)
+        self._ulps = max(precision.ulps, precision.reordering * math.sqrt(context.terms))
+        self.limit = self._limit(PRECISIONS[working].limit)
+
+    def _limit(self, fraction: float) -> float:
+        inputs = self._context.input_scale
+        if self.scale <= RESIDUE_ULPS * self._eps * math.sqrt(self._context.terms) * inputs:
+            return fraction * inputs  # nothing but rounding is left, as in a residual
+        return max(fraction * self.scale, min(fraction * inputs, CANCELLED_LIMIT * self.scale))
+
+    def _computed_narrowly(self) -> bool:
+        widened = self._evidence.widened
+        return widened is not None and self._moves(widened, 1e-12 * self.scale)
+
+    def _holds_only_float32(self) -> bool:
+        head = self._expected[:CHUNK].real
+        return bool(np.array_equal(head, head.astype(np.float32), equal_nan=True))
+
+    def _moves(self, other: Array, beyond: float) -> bool:
+        parts = chunks(other.size)
+        return any((distance(self._expected[at], other[at]) > beyond).any() for at in parts)
+
+    def _steady(self, part: slice) -> Array:
+        """Each element's largest movement in the original, leaving out jumps past the limit."""
+        expected, evidence = self._expected[part], self._evidence
+        moves = [distance(expected, nudged[part]) for nudged in self._nudged]
+        if evidence.widened is not None:
+            moves.append(distance(expected, evidence.widened[part]))
+        if evidence.directed:
+            # The two biases cancel, which leaves rounding of the usual size.
+            up, down = (run[part] - expected for run in evidence.directed)
+            moves.append(np.abs(up + down).astype(float) / 2)
+        steady = np.zeros(expected.shape)
+        for move in moves:
+            np.maximum(steady, move, out=steady, where=move <= self.limit)
+        return steady
+
+    def _from_movement(self, part: slice, size: Array) -> Array:
+        """A few runs say little about one element, so each borrows from the array's largest.
+
+        Borrowing is bounded by its own movement, so that a large element hides no small one.
+        """
+        precision = self._precision
+        largest = max(precision.margin, self._ulps / 8) * self.movement
+        own = self._steady(part)
+        for run in self._evidence.directed or ():
+            own = np.maximum(own, distance(self._expected[part], run[part]))
+        bound = precision.borrowing * np.maximum(own, self._eps * size)
+        if self._evidence.complete:  # clipped at zero, or cancelled to a few bits, in every run
+            bound[own == 0] = largest
+        return np.minimum(bound, largest)
