@@ -11,14 +11,14 @@ from typing import Any
 
 DRIVER = "libcuda.so.1"
 
-# CUdevice_attribute values. The names are the fields of `workbench.trace.occupancy.DeviceLimits`.
+# CUdevice_attribute values, by the fields of `workbench.trace.occupancy.DeviceLimits`.
 LIMITS = {
-    "multiprocessors": 16,
-    "threads": 39,
-    "shared_bytes": 81,
-    "registers": 82,
-    "blocks": 106,
-    "reserved_shared_bytes": 111,
+    "multiprocessors": ("MULTIPROCESSOR_COUNT", 16),
+    "threads": ("MAX_THREADS_PER_MULTIPROCESSOR", 39),
+    "shared_bytes": ("MAX_SHARED_MEMORY_PER_MULTIPROCESSOR", 81),
+    "registers": ("MAX_REGISTERS_PER_MULTIPROCESSOR", 82),
+    "blocks": ("MAX_BLOCKS_PER_MULTIPROCESSOR", 106),
+    "reserved_shared_bytes": ("RESERVED_SHARED_MEMORY_PER_BLOCK", 111),
 }
 
 
@@ -117,5 +117,5 @@ def device_limits(device: int) -> dict[str, int]:
     """How many multiprocessors the device has, and what each can hold at once."""
     return {
         name: fetch("cuDeviceGetAttribute", ctypes.c_int, attribute, device).value
-        for name, attribute in LIMITS.items()
+        for name, (_, attribute) in LIMITS.items()
     }

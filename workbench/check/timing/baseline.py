@@ -1,5 +1,6 @@
 """Get the original ready to be timed, at its best and at the least cost."""
 
+import math
 import os
 import statistics
 from contextlib import ExitStack
@@ -8,6 +9,7 @@ from workbench.check.timing.budget import Budget
 from workbench.check.timing.sides import Sample, Side
 
 LONG_CALL_S = 1.0  # beside this, cold caches and page faults are noise
+AGREEMENT = 0.15
 THREADED_CPU_SHARE = 1.5
 THREAD_TRIAL_TURNS = 3
 THREAD_GAIN = 1.15
@@ -17,20 +19,31 @@ THREAD_VARIABLES = (
 
 
 def first_sample(original: Side, call: int) -> None:
-    """A long call is run once for all the ports of a job, and the comparison's run may serve."""
-    ours = original.job.scratch / f"original_warm_seconds_{call}"
-    comparisons = original.job.scratch / f"original_seconds_{call}"
-    compiles = original.loaded().compiles
-    for path in (ours,) if compiles else (ours, comparisons):
-        if path.exists() and (seconds := float(path.read_text())) >= LONG_CALL_S:
-            original.samples[call].append(Sample(seconds))
-            return
+    """A long call is replayed at most once for all the ports of a job."""
+    saved = original.job.scratch / f"original_seconds_{call}"
+    known_s = float(saved.read_text()) if saved.exists() else _time_in_program(original, call)
+    if known_s >= LONG_CALL_S:
+        original.samples[call].append(Sample(known_s))
+        return
     first = original.warm_up(call)
     if first.seconds >= LONG_CALL_S and not original.loaded().compiles:
         original.samples[call].append(first)
     else:
         original.take_turn(call)
-    ours.write_text(repr(original.call_timing(call).median_s))
+    saved.write_text(repr(original.call_timing(call).median_s))
+
+
+def _time_in_program(original: Side, call: int) -> float:
+    """The program's own time for a call, once a replay has borne out its time for another.
+
+    0 otherwise, as when the run was recorded on another machine.
+    """
+    calls = original.job.capture.facts.calls
+    borne_out = any(
+        math.isclose(samples[0].seconds, calls[other].elapsed_s or 0.0, rel_tol=AGREEMENT)
+        for other, samples in original.samples.items()
+    )
+    return (calls[call].elapsed_s or 0.0) if borne_out and not original.loaded().compiles else 0.0
 
 
 def with_best_threads(original: Side, stack: ExitStack, budget: Budget) -> tuple[Side, int | None]:

@@ -55,7 +55,7 @@ class Side:
         return call
 
     def run(self, call: Any, returned: Callable[[], None] = lambda: None) -> dict[str, Any]:
-        """One call from start to idle device, in the shape of `workbench.check.timing.sides.Sample`."""
+        """One call, until the device is idle, as a `workbench.check.timing.sides.Sample`."""
         sample: dict[str, Any] = {}
         contexts = cuda.active_contexts()
         cuda.synchronize(contexts)

@@ -1,0 +1,142 @@
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ports.facts import Call, Region, RegionFacts
+from ports.port import Port
+from workbench.check.prediction import break_even_bytes
+from workbench.check.verdict import judge
+from workbench.record.comparison import Comparison
+from workbench.record.measurement import (
+    Breakdown,
+    KernelStats,
+    Measurement,
+    Startup,
+    SweepPoint,
+    Timing,
+)
+
+GPU_PORT = Port("cupy", "", "work")
+USER_PORT = Port("user", "", "work", mode="user", device=None)
+CORRECT = Comparison(True, "All agreed.")
+FACTS = RegionFacts(Region("app.py", "work", 1, 2), (Call({}),), 100, saw_every_call=True)
+
+
+def timing(seconds, noise=0.01):
+    return Timing(seconds, seconds * (1 - noise), seconds * (1 + noise), 10)
+
+
+def measured(original_s, port_s, startup_s=1.0, **fields):
+    fields = {"ran_on": "gpu", "startup": Startup(startup_s, 0.0, 0.0), **fields}
+    return Measurement(timing(original_s), timing(port_s), **fields)
+
+
+def verdict(measurement, rest_s=0.5, port=GPU_PORT, facts=FACTS):
+    region_s = 100 * measurement.original.median_s
+    return judge(port, CORRECT, measurement, region_s, region_s + rest_s, facts)
+
+
+def test_start_up_counts_in_the_whole_program():
+    result = verdict(measured(0.595, 0.001, startup_s=1.4))
+    assert (result.verdict, result.limit, result.break_even_calls) == ("keep", "startup", 3)
+    assert result.speedup == pytest.approx(595)
+    assert result.program_speedup.predicted == pytest.approx(60 / (0.5 + 0.1 + 1.4))
+
+
+def test_a_full_count_of_calls_beats_one_inferred_from_the_profile():
+    def predicted(facts):
+        result = judge(GPU_PORT, CORRECT, measured(0.1, 0.01, 0), 20, 20, facts)
+        return result.program_speedup.predicted
+
+    assert predicted(FACTS) == pytest.approx(20)
+    assert predicted(replace(FACTS, saw_every_call=False)) == pytest.approx(10)
+
+
+def test_a_region_that_was_not_sampled_is_sized_by_its_calls():
+    result = judge(GPU_PORT, CORRECT, measured(0.1, 0.01, 0), None, 20, FACTS)
+    assert result.program_speedup.predicted == pytest.approx(20 / 11)
+
+
+def cupti(**parts):
+    return Breakdown("cupti", **{"kernel_s": 1e-3, "launches": 1, "host_s": 1e-3, **parts})
+
+
+BANDWIDTH_BOUND = (KernelStats("k", 1, 0.19, bound="memory bandwidth (90% of peak)"),)
+WINS_LATER = (SweepPoint(100, 0.1, 0.2), SweepPoint(10_000, 0.8, 0.4))
+
+
+@pytest.mark.parametrize(
+    ("limit", "measurement"),
+    [
+        ("startup", measured(0.01, 0.001, startup_s=1.5)),
+        ("size", measured(1e-5, 1e-4)),
+        ("size", measured(0.1, 0.2, sweep=WINS_LATER)),
+        (
+            "transfers",
+            measured(0.1, 0.2, breakdown=cupti(h2d_s=0.04, h2d_bytes=10**9, host_s=0.15)),
+        ),
+        ("launches", measured(0.1, 0.2, breakdown=cupti(launches=12_000, host_s=0.19))),
+        ("algorithm", measured(0.1, 0.2, breakdown=cupti(kernel_s=0.19))),
+        ("algorithm", measured(0.1, 0.2, breakdown=cupti(host_s=0.19))),
+        ("memory", measured(0.1, 0.2, breakdown=cupti(kernel_s=0.19), kernels=BANDWIDTH_BOUND)),
+        ("fallback", measured(0.1, 0.2, ran_on="mixed", fallbacks=("apply ran on the CPU",))),
+        ("fallback", measured(0.1, 0.001, ran_on="cpu")),
+    ],
+)
+def test_a_port_without_a_gain_names_its_limit_and_next_step(limit, measurement):
+    result = verdict(measurement)
+    assert (result.verdict, result.limit) == ("revise", limit)
+    assert result.next_step
+
+
+def test_a_small_part_of_the_program_cannot_be_kept():
+    result = verdict(measured(0.1, 0.001, startup_s=0), rest_s=1000)
+    assert (result.verdict, result.limit) == ("revise", "size")
+
+
+def test_a_gain_within_the_noise_is_not_kept():
+    steady = measured(1.0, 0.8, startup_s=0)
+    assert verdict(steady).verdict == "keep"
+    assert verdict(replace(steady, port=timing(0.8, noise=0.3))).verdict == "revise"
+
+
+def test_a_users_port_may_stay_on_the_cpu_unless_it_tried_for_the_gpu():
+    on_cpu = measured(0.1, 0.001, ran_on="cpu")
+    assert verdict(on_cpu, port=USER_PORT).verdict == "keep"
+    fell_back = replace(on_cpu, fallbacks=("it imports cupy, but launched no kernel",))
+    assert verdict(fell_back, port=USER_PORT).verdict == "revise"
+
+
+@pytest.mark.parametrize(
+    ("comparison", "expected"),
+    [
+        (Comparison(False, "It differs."), ("reject", None)),
+        (Comparison(None, "SIGSEGV", crashed=True), ("reject", None)),
+        (Comparison(False, "It raised.", crashed=True, detail="OutOfMemoryError"), ("reject", "memory")),
+        (Comparison(None, "Chaos."), ("unverified", None)),
+        (Comparison(None, "It fell back.", fallbacks=("dtype",)), ("unverified", "fallback")),
+    ],
+)  # fmt: skip
+def test_speed_counts_for_nothing_until_the_port_is_correct(comparison, expected):
+    result = judge(GPU_PORT, comparison, measured(1, 0.001), 100, 100, FACTS)
+    assert (result.verdict, result.limit) == expected
+    assert result.speedup is result.program_speedup.predicted is None
+
+
+seconds = st.floats(1e-6, 100)
+
+
+@given(seconds, seconds, seconds, seconds)
+def test_a_prediction_obeys_amdahl_and_keep_means_a_gain(original_s, port_s, startup_s, rest_s):
+    result = verdict(measured(original_s, port_s, startup_s), rest_s)
+    assert result.program_speedup.predicted <= (100 * original_s + rest_s) / rest_s * (1 + 1e-6)
+    assert result.verdict != "keep" or (result.program_speedup.predicted > 1.05 < result.speedup)
+
+
+def test_break_even_size_lies_between_measured_sizes():
+    assert break_even_bytes(WINS_LATER) == 1000
+    assert break_even_bytes(WINS_LATER[:1]) is None
+    assert break_even_bytes((SweepPoint(10, 2, 1), *WINS_LATER)) == 1000
+    assert break_even_bytes(WINS_LATER[1:]) == 10_000

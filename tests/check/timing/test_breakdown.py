@@ -1,0 +1,74 @@
+from dataclasses import replace
+
+import msgspec
+import pytest
+
+from tests.trace.test_occupancy import H100
+from workbench.check.nsight import Counters
+from workbench.check.timing.breakdown import Observed, cupti_breakdown, where_it_ran
+from workbench.check.timing.kernels import Peaks, kernel_table, with_counters, with_transfer_bytes
+from workbench.record.measurement import KernelStats
+
+MS = 1_000_000
+PEAKS = Peaks(gb_per_s=3000, gflop_per_s_32=60_000, gflop_per_s_64=30_000)
+
+
+def observed(kernels=(), copies=()):
+    """Kernels are (start, end) and copies (start, end, direction, bytes), in milliseconds."""
+    device = {
+        "shapes": [["scale(double*)", "_Z5scalePd", 9999, 256, 40, 0]],
+        "launches": [[start * MS, end * MS, 7, 0, 0, False] for start, end in kernels],
+        "copies": [[start * MS, end * MS, 7, 0, *rest, False] for start, end, *rest in copies],
+    }
+    call = {"device": device, "syncs": 1, "transient_bytes": 0, "dropped": 0}
+    return msgspec.convert(call, Observed)
+
+
+def test_overlapping_work_is_not_counted_twice_against_the_host():
+    call = observed([(1, 5), (3, 6)], [(0, 2, "h2d", 80 * 10**6), (6, 7, "d2h", 10**6)])
+    parts = cupti_breakdown([call], [1], call_s=0.010)
+    assert (parts.h2d_s, parts.kernel_s, parts.host_s) == pytest.approx((0.002, 0.005, 0.003))
+    assert (parts.launches, parts.d2h_bytes, parts.h2d_gb_per_s) == (2, 10**6, pytest.approx(40))
+
+
+def test_calls_are_weighted_by_how_many_they_stand_for():
+    calls, weights = [observed([(0, 1)]), observed([(0, 1)] * 5)], [3, 1]
+    assert cupti_breakdown(calls, weights, 0.01).launches == 2
+    stats = kernel_table(calls, weights, H100)["_Z5scalePd"]
+    assert (stats.launches, stats.time_s, stats.occupancy) == (2, pytest.approx(0.002), 0.75)
+    assert stats.gb_per_s is stats.gflop_per_s is stats.bound is None
+
+
+@pytest.mark.parametrize(
+    ("calls", "call_s", "expected"),
+    [
+        ([observed([(0, 5)])], 0.01, "gpu"),
+        ([observed([(0, 1)], [(1, 30, "d2h", 10**9)])], 0.9, "gpu"),
+        ([observed(copies=[(0, 1, "h2d", 8)])], 0.9, "cpu"),
+        ([observed([(0, 5)]), observed()], 0.01, "mixed"),
+        ([observed([(0, 1)])], 0.9, "mixed"),
+    ],
+)
+def test_only_real_kernel_work_counts_as_the_gpu(calls, call_s, expected):
+    parts = cupti_breakdown(calls, [1] * len(calls), call_s)
+    assert where_it_ran(calls, parts, original_s=1.0) == expected
+
+
+@pytest.mark.parametrize(
+    ("counts", "bound"),
+    [
+        ({"memory_bytes": 2.7e9}, "memory bandwidth (90% of peak)"),
+        ({"flops_64": 24e9}, "arithmetic (80% of peak)"),
+        ({"flops_32": 24e9}, "latency: no unit is near its peak"),
+        ({"compute_share": 0.7}, "instructions (70% of peak)"),
+    ],
+)
+def test_counters_say_what_bounds_a_kernel(counts, bound):
+    counters = replace(Counters(1e-3, *[0.0] * 9), **counts)
+    assert with_counters(KernelStats("k", 1, 1e-3), counters, PEAKS).bound == bound
+
+
+def test_transferred_bytes_are_labelled_as_a_lower_bound_and_give_no_flops():
+    stats = with_transfer_bytes(KernelStats("k", 1, 1e-3), 10**8, PEAKS)
+    assert (stats.gb_per_s, stats.gflop_per_s, stats.bound) == (pytest.approx(100), None, None)
+    assert "lower bound" in stats.counts_from
