@@ -114,11 +114,14 @@ def test_a_users_port_may_stay_on_the_cpu_unless_it_tried_for_the_gpu():
     [
         (Comparison(False, "It differs."), ("reject", None)),
         (Comparison(None, "SIGSEGV", crashed=True), ("reject", None)),
-        (Comparison(False, "It raised.", crashed=True, detail="OutOfMemoryError"), ("reject", "memory")),
+        (
+            Comparison(False, "It raised.", crashed=True, detail="OutOfMemoryError"),
+            ("reject", "memory"),
+        ),
         (Comparison(None, "Chaos."), ("unverified", None)),
         (Comparison(None, "It fell back.", fallbacks=("dtype",)), ("unverified", "fallback")),
     ],
-)  # fmt: skip
+)
 def test_speed_counts_for_nothing_until_the_port_is_correct(comparison, expected):
     result = judge(GPU_PORT, comparison, measured(1, 0.001), 100, 100, FACTS)
     assert (result.verdict, result.limit) == expected

@@ -4,8 +4,8 @@ import re
 from collections import Counter
 
 from workbench.check.job import Candidate, Job
-from workbench.check.nsight import Counters, read_counters
-from workbench.check.nvidia_tools import ToolFailed, ToolOutput, run_under
+from workbench.check.timing.nsight import Counters, read_counters
+from workbench.check.timing.nvidia_tools import ToolFailed, ToolOutput, run_under
 from workbench.check.timing.repeats import heaviest_first
 from workbench.report import units
 

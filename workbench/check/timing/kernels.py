@@ -3,10 +3,10 @@
 from collections import defaultdict
 from dataclasses import dataclass, replace
 
-from workbench.check.nsight import Counters, read_counters
-from workbench.check.nvidia_tools import ToolFailed
 from workbench.check.timing.breakdown import Observed
 from workbench.check.timing.budget import Budget
+from workbench.check.timing.nsight import Counters, read_counters
+from workbench.check.timing.nvidia_tools import ToolFailed
 from workbench.check.timing.sides import Side
 from workbench.record.measurement import KernelStats, Measurement
 from workbench.report import units

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from workbench.check.job import Candidate, Job
-from workbench.check.nvidia_tools import ToolFailed, run_under
+from workbench.check.timing.nvidia_tools import ToolFailed, run_under
 from workbench.trace.events import NANOSECOND_S
 from workbench.trace.occupancy import WARP_THREADS
 
