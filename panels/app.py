@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import ClassVar, TypeVar
 
 from textual.app import App, SystemCommand
+from textual.binding import Binding
 from textual.screen import Screen
 
 from panels.commands import program, sharing
@@ -47,7 +48,6 @@ class WorkbenchApp(App[Run]):
 
     TITLE = "gpubench"
     CSS_PATH = sorted(Path(__file__).parent.rglob("*.tcss"))
-    COMMAND_PALETTE_BINDING = "colon"
     HORIZONTAL_BREAKPOINTS: ClassVar = [(0, "-narrow"), (140, "-wide")]
     VERTICAL_BREAKPOINTS: ClassVar = [(0, "-short"), (36, "-tall")]
     DEFAULT_MODE = VIEWS[0]
@@ -103,6 +103,9 @@ class WorkbenchApp(App[Run]):
 
     def notify(self, message: str, **options: object) -> None:  # type: ignore[override]
         super().notify(message, markup=False)
+
+    def get_key_display(self, binding: Binding) -> str:
+        return "enter" if binding.key == "enter" else super().get_key_display(binding)
 
     def get_system_commands(self, screen: Screen[object]) -> Iterable[SystemCommand]:
         for key in screen.keys() if isinstance(screen, Page) else ():

@@ -2,15 +2,15 @@
 
 import threading
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from panels.recording import OptionsFor, record
 from ports.analysis.regions import region_at
 from ports.analysis.source import Project
-from workbench.check.capture import request_live_capture, saved_capture
+from workbench.check.capture import saved_capture
+from workbench.check.first_run import await_live_capture
 from workbench.check.regression import Change, compare_runs
 from workbench.errors import WorkbenchError
 from workbench.findings import FindingsReader
@@ -45,14 +45,6 @@ class Snapshot:
     def finding(self, location: str) -> Finding | None:
         hotspots = self.findings.hotspots
         return next((one for one in hotspots if one.hotspot.location == location), None)
-
-
-@dataclass(frozen=True)
-class InputSources:
-    """Where a hotspot's missing inputs could come from. Neither, if none are missing."""
-
-    live: bool
-    rerun: bool
 
 
 @dataclass(frozen=True)
@@ -93,26 +85,24 @@ class Session:
     def checker(self, progress: Progress) -> "Checker":
         from workbench.check.pipeline import Checker  # slow to import, and not needed to look
 
-        return Checker(self.run, self._options_for(self.run), progress)
+        options = self._options_for(self.run)
+        return Checker(self.run, replace(options, rerun=self.may_rerun), progress)
 
-    def input_sources(self, hotspot: Hotspot) -> InputSources:
-        region = region_at(self._reader.project, hotspot.file, hotspot.line)
-        if saved_capture(self.run, region) or self.run.info().target.attached:
-            return InputSources(live=False, rerun=False)
-        live = control.is_live(self.run) and region.kind == "function"
-        return InputSources(live, self._options_for(self.run).rerun)
+    def can_rerun(self) -> bool:
+        return self._options_for(self.run).rerun and not self.run.info().target.attached
 
-    def capture_live(self, hotspot: Hotspot, progress: Progress) -> None:
-        """Wait until the running program has saved a call of the hotspot, or has ended."""
+    def capture_without_rerun(self, hotspot: Hotspot, progress: Progress) -> bool:
+        """Whether the hotspot's inputs are in the run, or the running program gave them now."""
+        self._options_for(self.run)  # a run that was moved fails here, before any question
         region = region_at(self._reader.project, hotspot.file, hotspot.line)
-        if not request_live_capture(self.run, region, self._options_for(self.run)):
-            raise WorkbenchError("The running program cannot be asked for this. Choose a rerun.")
-        progress.say(f"Waiting for the program to call {hotspot.function} again")
-        self._wait(progress, until=lambda: saved_capture(self.run, region) is not None)
+        await_live_capture(self.run, region, progress)
+        return saved_capture(self.run, region) is not None
 
     def wait_for_end(self, progress: Progress) -> None:
         progress.say("Waiting for the program to end")
-        self._wait(progress)
+        while control.is_live(self.run):
+            progress.raise_if_cancelled()
+            time.sleep(WAIT_POLL_S)
 
     def stop_program(self, progress: Progress) -> None:
         control.stop_program(self.run)
@@ -139,8 +129,3 @@ class Session:
 
     def changes_since(self, earlier: Run) -> list[Change]:
         return compare_runs(FindingsReader(earlier).read(), self.whole_findings())
-
-    def _wait(self, progress: Progress, until: Callable[[], bool] = lambda: False) -> None:
-        while control.is_live(self.run) and not until():
-            progress.raise_if_cancelled()
-            time.sleep(WAIT_POLL_S)

@@ -8,7 +8,6 @@ from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
 from panels.screens.dialogs import Choice, Notice, Option
-from panels.session import InputSources
 from workbench.progress import Progress
 from workbench.record.check import Check
 from workbench.record.hotspot import Hotspot
@@ -28,8 +27,13 @@ def with_inputs(
     hotspot: Hotspot,
     work: Callable[["Checker"], Result],
     then: Callable[[Result], object],
+    *,
+    may_widen: bool = False,
 ) -> None:
-    """Do `work`, which needs the hotspot's real inputs. The first rerun needs the user's word."""
+    """Do `work` on the hotspot's real inputs. The first rerun needs the user's word.
+
+    Work that `may_widen` can go on to the code around the hotspot, whose inputs it then needs too.
+    """
     session = app.session
 
     def start() -> None:
@@ -39,32 +43,31 @@ def with_inputs(
         session.may_rerun = True
         start()
 
-    def capture_live() -> None:
-        retry = partial(with_inputs, app, title, hotspot, work, then)
-        app.perform("Capturing", partial(session.capture_live, hotspot), lambda _: retry())
-
-    def choose(sources: InputSources) -> None:
-        options = []
-        if sources.live:
-            options.append(
-                Option("l", "Capture its next calls in the running program", capture_live)
-            )
-        if sources.rerun and (sources.live or not session.may_rerun):
-            options.append(Option("y", _rerun_label(app), agree))
-        if options:
-            question = (
-                f"A port is made for, and checked on, the real inputs of {hotspot_name(hotspot)}."
-            )
-            app.push_screen(Choice("Capture the inputs?", question, *options))
-        else:
+    def ask(captured: bool) -> None:
+        if (captured and not may_widen) or not session.can_rerun():
             start()
+            return
+        options = [Option("y", "Yes, and do not ask again", agree)]
+        options += [Option("n", "No, use only what has been captured", start)] if captured else []
+        question = _rerun_question(app, hotspot, captured)
+        app.push_screen(Choice("Run the program again?", question, *options))
 
-    app.perform(title, lambda _: session.input_sources(hotspot), choose)
+    if session.may_rerun:
+        start()
+    else:
+        app.perform(title, partial(session.capture_without_rerun, hotspot), ask)
 
 
-def _rerun_label(app: "WorkbenchApp") -> str:
+def _rerun_question(app: "WorkbenchApp", hotspot: Hotspot, captured: bool) -> str:
+    name = hotspot_name(hotspot)
+    reason = (
+        f"A port may do better by taking in the code around {name}, whose inputs are not known."
+        if captured
+        else f"A port is made for, and checked on, the real inputs of {name}."
+    )
     return (
-        f"Run `{shlex.join(app.snapshot.findings.info.target.argv)}` again to capture them. "
+        f"{reason} To capture them, gpubench would run this again:\n\n"
+        f"  {shlex.join(app.snapshot.findings.info.target.argv)}\n\n"
         "Files that it writes from Python go to a scratch folder, so yours stay as they are."
     )
 

@@ -13,7 +13,7 @@ from workbench.report.flame import CallNode
 Key = tuple[str, str]  # file and function
 Path = tuple[Key, ...]  # from the root
 
-USER_COLOURS = ("yellow", "bright_red")
+USER_COLOURS = ("yellow", "red")
 LIBRARY_COLOURS = ("cyan", "green")
 
 
@@ -66,7 +66,7 @@ def flame(rows: Sequence[Sequence[Block]], cursor: Path, search: str) -> list[Te
             style = f"reverse {'magenta' if found else colours[(depth + index) % 2]}"
             mark = "*" if found else "▏"
             if block.path == cursor:
-                style, mark = "bold underline", "▶"
+                style, mark = "bold reverse", "▶"
             line.append(" " * (block.left - line.cell_len))
             label = Text(mark + block.node.name)
             label.truncate(block.width, overflow="crop")

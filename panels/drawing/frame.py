@@ -12,6 +12,10 @@ TAB_TITLES = {"gpus": "GPUs"}
 ALWAYS = (("?", "help"), ("q", "quit"))
 
 
+def place(trail: Sequence[str]) -> Text:
+    return Text.assemble((" gpubench ", "bold reverse"), " ", " > ".join(trail))
+
+
 def status(findings: Findings) -> Text:
     target = findings.info.target
     elapsed_s = target.wall_s or findings.profile.elapsed_s
@@ -41,4 +45,7 @@ def key_hints(keys: Sequence[tuple[str, str]]) -> Text:
 
 
 def key_bar(keys: Sequence[tuple[str, str]], width: int) -> Text:
+    """As many keys as fit. Help lists the rest."""
+    while keys and key_hints([*keys, *ALWAYS]).cell_len > width:
+        keys = keys[:-1]
     return spread(key_hints(keys), key_hints(ALWAYS), width)

@@ -23,6 +23,7 @@ from panels.drawing.text import (
 from workbench.record.profile import DeviceReading, GaugeReading, Profile
 from workbench.report import units
 
+HEADROOM = 1.15  # keeps a full plot from touching the one above it
 READING_HOLDS_S = 3.0  # after this long without another, a plot shows a hole
 READINGS_PER_COLUMN = 6  # at most, so that drawing a long run costs the same as a short one
 
@@ -41,8 +42,8 @@ def _percent(value: float | None) -> str:
 
 
 HOST_GAUGES = (
-    Gauge("CPU", "yellow", attrgetter("host_cpu_percent"), _percent, 100),
-    Gauge("host memory", "magenta", attrgetter("host_rss_bytes"), units.size),
+    Gauge("CPU", "cyan", attrgetter("host_cpu_percent"), _percent, 100),
+    Gauge("RAM", "blue", attrgetter("host_rss_bytes"), units.size),
 )
 
 
@@ -53,8 +54,8 @@ def device_gauges(uuid: str) -> tuple[Gauge, Gauge]:
         )
 
     return (
-        Gauge("GPU use", "green", reader("utilisation_percent"), _percent, 100),
-        Gauge("GPU memory", "cyan", reader("used_bytes"), units.size),
+        Gauge("GPU", "green", reader("utilisation_percent"), _percent, 100),
+        Gauge("VRAM", "magenta", reader("used_bytes"), units.size),
     )
 
 
@@ -82,7 +83,8 @@ def plot(gauge: Gauge, profile: Profile, width: int, height: int) -> tuple[list[
     """The plot, and its highest reading as text."""
     values = columns_of(gauge, profile, max(width, 1))
     peak = max((value for value in values if value is not None), default=None)
-    return area(values, max(peak or 0.0, gauge.least_top), height, gauge.colour), gauge.text(peak)
+    top = HEADROOM * max(peak or 0.0, gauge.least_top)
+    return area(values, top, height, gauge.colour), gauge.text(peak)
 
 
 def pair(
@@ -92,7 +94,7 @@ def pair(
 
     def titled(gauge: Gauge) -> list[Text]:
         lines, peak = plot(gauge, profile, half(width), height - 1)
-        figure = gauge.text(gauge.read(profile.gauges[-1])) if live else f"≤{peak}"
+        figure = gauge.text(gauge.read(profile.gauges[-1])) if live else f"max {peak}"
         return [spread(dim(gauge.label), figure, half(width)), *lines]
 
     return side_by_side(titled(gauges[0]), titled(gauges[1]), width) if profile.gauges else []
@@ -101,10 +103,11 @@ def pair(
 def devices(profile: Profile, live: bool, width: int, height: int) -> list[Text]:
     if not profile.gauges:
         return [dim("No readings have been taken.")]
-    latest = profile.gauges[-1]
-    plot_height = min(max(height // (len(latest.devices) + 1) - 6, 3), 9)
-    lines = paragraph(f"No GPU readings: {latest.no_devices}", width) if latest.no_devices else []
-    for index, device in enumerate(latest.devices):
+    recent = profile.gauges[-2 * profile.ranks :]  # each rank reads the GPUs of its own node
+    latest = {device.uuid: device for reading in recent for device in reading.devices}
+    plot_height = min(max(height // (len(latest) + 1) - 6, 3), 7)
+    lines = [] if latest else paragraph(f"No GPU readings: {recent[-1].no_devices}", width)
+    for index, device in enumerate(latest.values()):
         title = Text.assemble((f"GPU {index}  {device.name}", "bold"))
         lines += [spread(title, dim(device.uuid[:12]), width), *_device(device, width)]
         lines += [*pair(device_gauges(device.uuid), profile, live, width, plot_height), Text()]

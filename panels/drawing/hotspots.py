@@ -31,9 +31,9 @@ LISTED = 3  # of library calls, callers and captured calls
 COLUMNS = (
     Column("share", SHARE_BAR_WIDTH + 5),
     Column("time", 8, right=True),
-    Column("function"),
-    Column("where"),
-    Column("advice", 17),
+    Column("function", names=True),
+    Column("where", keep_end=True),
+    Column("advice", 14),
 )
 
 
@@ -73,7 +73,7 @@ def summary(finding: Finding, width: int) -> list[Text]:
     hotspot, parts = finding.hotspot, _time_parts(finding.hotspot)
     total_s = sum(part.amount for part in parts)
     legend = Text("  ").join(
-        Text.assemble(swatch(index), f"\xa0{part.label}\xa0{units.percent(part.amount / total_s)}")
+        Text.assemble(swatch(index), f" {part.label} {units.percent(part.amount / total_s)}")
         for index, part in enumerate(parts)
     )
     calls = sorted(hotspot.library_call_s.items(), key=lambda item: -item[1])[:LISTED]

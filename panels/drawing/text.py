@@ -24,6 +24,8 @@ class Column:
     title: str
     width: int | None = None  # None: an equal part of the room that the others leave
     right: bool = False
+    names: bool = False  # it names its row, so a menu's cursor shows here
+    keep_end: bool = False  # cut from the front, as suits a path
 
 
 @dataclass(frozen=True)
@@ -82,13 +84,20 @@ def section(title: str, lines: Sequence[Text]) -> list[Text]:
     return [Text(), Text.assemble((title, f"bold {ACCENT}")), *lines] if lines else []
 
 
-def row(columns: Sequence[Column], cells: Sequence[Cell], width: int) -> Text:
+def row(columns: Sequence[Column], cells: Sequence[Cell], width: int, marked: bool = False) -> Text:
     fixed = sum(column.width or 0 for column in columns) + len(GAP) * (len(columns) - 1)
     flexible = (width - fixed) // max(sum(column.width is None for column in columns), 1)
     return Text(GAP).join(
-        fit(cell, column.width or flexible, column.right)
+        _cell(column, cell, column.width or flexible, marked)
         for column, cell in zip(columns, cells, strict=True)
     )
+
+
+def _cell(column: Column, cell: Cell, width: int, marked: bool) -> Text:
+    if column.keep_end and len(cell) > width > 1:
+        cell = dim("…") + as_text(cell)[1 - width :]
+    text = fit(cell, width, column.right)
+    return Text.assemble((text.plain, "bold reverse")) if marked and column.names else text
 
 
 def header(columns: Sequence[Column], width: int) -> Text:

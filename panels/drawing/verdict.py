@@ -35,7 +35,7 @@ DEVICES = {"gpu": "on the GPU", "cpu": "on the CPU", "mixed": "on GPU and CPU", 
 TWO_COLUMN_WIDTH = 150
 
 RACE_COLUMNS = (
-    Column("port"),
+    Column("port", names=True),
     Column("verdict", 12),
     Column("original", 8, right=True),
     Column("ported", 8, right=True),

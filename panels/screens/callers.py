@@ -14,8 +14,8 @@ from workbench.report.flame import CallNode
 COLUMNS = (
     Column("total", 8, right=True),
     Column("itself", 8, right=True),
-    Column("function"),
-    Column("file"),
+    Column("function", names=True),
+    Column("file", keep_end=True),
 )
 NEIGHBOUR_COLUMNS = (Column("time", 8, right=True), Column("function"))
 

@@ -27,13 +27,13 @@ from workbench.report import units
 if TYPE_CHECKING:
     from workbench.check.pipeline import Checker
 
-COLUMNS = (Column("option", 15), Column("so far", 15), Column("why"))
+COLUMNS = (Column("option", 15, names=True), Column("so far", 14), Column("why"))
 
 
 class HotspotPage(Page):
     AUTO_FOCUS = "#options"
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("enter", "read_port", "read the port", tooltip="Write this port, and read it"),
+        Binding("enter", "read_port", "read port", tooltip="Write this port, and read it"),
         Binding("r", "race", "race all", tooltip="Check every port that applies, and compare them"),
         Binding("v", "verdicts", "verdicts", tooltip="See the verdicts so far"),
         Binding("w", "other_library", "with…", tooltip="Port to a library that is not listed"),
@@ -72,10 +72,10 @@ class HotspotPage(Page):
     def next_step(self) -> str:
         option = self._options.current
         if option is None or option.action != "port":
-            return "This is advice, with nothing to check. ↑ ↓ for other options; Esc goes back."
+            return "This is advice, with nothing to check. ↑ ↓ for others; Esc goes back."
         if (check := self._check_with(option.library)) and check.comparison:
             return "v shows the verdicts; r races all the ports."
-        return f"Enter writes the {option.library} port for you to read. r checks all of them."
+        return f"Enter writes the {option.library} port for you to read. r races them all."
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         option = self._options.current
@@ -90,7 +90,9 @@ class HotspotPage(Page):
         self._read_port(self._options.current.library)
 
     def action_race(self) -> None:
-        self._judge("Racing the ports", lambda checker: checker.race(self._finding.hotspot))
+        self._judge(
+            "Racing the ports", lambda checker: checker.race(self._finding.hotspot), may_widen=True
+        )
 
     def action_verdicts(self) -> None:
         self._show_verdicts(self._finding.checks[0])
@@ -131,15 +133,17 @@ class HotspotPage(Page):
             title = f"Writing the {library} port"
             with_inputs(self.app, title, hotspot, lambda one: one.draft(hotspot, library), show)
 
-    def _judge(self, title: str, work: Callable[["Checker"], list[Check]]) -> None:
+    def _judge(
+        self, title: str, work: Callable[["Checker"], list[Check]], may_widen: bool = False
+    ) -> None:
         def show_best(checks: list[Check]) -> None:
             if checks:
                 self._show_verdicts(checks[0])
             else:
                 self.app.notify("No port is raced by default here. Enter writes the chosen one.")
 
-        hotspot = self._finding.hotspot
-        when_quiet(self.app, partial(with_inputs, self.app, title, hotspot, work, show_best))
+        judge = partial(with_inputs, self.app, title, self._finding.hotspot, work, show_best)
+        when_quiet(self.app, partial(judge, may_widen=may_widen))
 
     def _show_verdicts(self, check: Check) -> None:
         self.app.show_verdict(self._finding.hotspot, check)

@@ -18,7 +18,7 @@ from workbench.record.findings import Finding, Findings
 from workbench.report import units
 
 ORDERS: dict[str, Callable[[Finding], tuple[str, float]]] = {
-    "worth porting": lambda finding: ("", 0),
+    "worth": lambda finding: ("", 0),
     "time": lambda finding: ("", -(finding.hotspot.time_s or 0.0)),
     "name": lambda finding: (finding.hotspot.function.lower(), 0),
     "place": lambda finding: (finding.hotspot.file, finding.hotspot.line),
@@ -78,7 +78,7 @@ class OverviewPage(Page):
             return "Wait for the first samples." if findings.live else "R runs the program again."
         if any(check.judgement.verdict == "keep" for check in finding.checks):
             return "This hotspot has a port worth keeping: a shows the patch."
-        return f"Pick a hotspot with ↑ ↓. Enter shows the options for {finding.hotspot.function}."
+        return "↑ ↓ pick a hotspot. Enter shows what could be done about it."
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return action != "notes" or bool(self.app.snapshot.findings.info.notes)
@@ -115,7 +115,9 @@ class OverviewPage(Page):
             for finding in snapshot.findings.hotspots
             if self._search.lower() in f"{finding.hotspot.function} {finding.hotspot.file}".lower()
         ]
-        title = ["Hotspots", f"by {self._order}"]
+        title = [f"Hotspots by {self._order}"]
+        if (ranks := snapshot.findings.profile.ranks) > 1:
+            title.append(f"{ranks} ranks")
         if snapshot.during:
             title.append("from {} to {}".format(*map(units.seconds, snapshot.during)))
         if self._search:

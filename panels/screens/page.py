@@ -9,7 +9,7 @@ from textual.binding import Binding, BindingType
 from textual.containers import Container
 from textual.screen import Screen
 
-from panels.drawing.frame import key_bar, status, tabs
+from panels.drawing.frame import key_bar, place, status, tabs
 from panels.drawing.text import fit, spread
 from panels.session import Snapshot
 from panels.widgets.pane import Label
@@ -67,23 +67,19 @@ class Page(Screen[None]):
         snapshot = self.app.snapshot
         self.draw(snapshot)
         program = shlex.join(snapshot.findings.info.target.argv)
-        place = Text.assemble(
-            (" gpubench ", "bold reverse"), " ", " › ".join((program, *self.trail))
-        )  # noqa: RUF001
+        where = place((program, *self.trail))
         state, views = status(snapshot.findings), tabs(VIEWS, self.app.current_mode)
-        advice = Text.assemble(("→ ", "bold cyan"), self.next_step())
+        advice = Text.assemble(("Next: ", "bold cyan"), self.next_step())
         keys = [(self.app.get_key_display(key), key.description) for key in self.keys() if key.show]
-        self.query_one("#top", Label).show(lambda size: [spread(place, state, size.width), views])
+        self.query_one("#top", Label).show(lambda size: [spread(where, state, size.width), views])
         self.query_one("#bottom", Label).show(
             lambda size: [fit(advice, size.width), key_bar(keys, size.width)]
         )
 
     def keys(self) -> list[Binding]:
-        """The keys that work now and have a line in help, one for each action."""
-        described = (active.binding for active in self.active_bindings.values())
-        return list({key.action: key for key in reversed([*described]) if key.tooltip}.values())[
-            ::-1
-        ]
+        """The keys that work now and have a line in help."""
+        own = (active.binding for active in self.active_bindings.values() if active.node is self)
+        return [key for key in own if key.tooltip]
 
     def on_screen_resume(self) -> None:
         self.redraw()

@@ -63,7 +63,7 @@ class PortPage(CheckPage):
             return "Esc goes back, to try another option or a port of your own."
         if self.check.comparison:
             return "v shows the verdict. e edits the port and checks it again."
-        return "Read the port, then press c to check it. Tab changes pane, arrows scroll."
+        return "Read the port, then press c to check it. Tab changes pane."
 
     def checked(self, check: Check) -> None:
         self.check = check

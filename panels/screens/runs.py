@@ -16,7 +16,12 @@ from panels.widgets.menu import Menu
 from workbench.check.regression import Change
 from workbench.report import units
 
-COLUMNS = (Column("run", 24), Column("program"), Column("took", 8, right=True), Column("", 8))
+COLUMNS = (
+    Column("run", 24, names=True),
+    Column("program"),
+    Column("took", 8, right=True),
+    Column("", 8),
+)
 
 
 class RunsPage(Page):

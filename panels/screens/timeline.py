@@ -21,10 +21,8 @@ class TimelinePage(Page):
         Binding("enter", "filter", "filter", tooltip="Show the hotspots of the selected stretch"),
         Binding("left,h", "move(-1)", show=False, priority=True),
         Binding("right,l", "move(1)", show=False, priority=True),
-        Binding("H,shift+left", f"move(-{LONG_STEP})", "far left", tooltip="Move far to the left"),
-        Binding(
-            "L,shift+right", f"move({LONG_STEP})", "far right", tooltip="Move far to the right"
-        ),
+        Binding("H", f"move(-{LONG_STEP})", "far left", tooltip="Move far to the left"),
+        Binding("L", f"move({LONG_STEP})", "far right", tooltip="Move far to the right"),
     ]
 
     def __init__(self) -> None:
@@ -51,7 +49,7 @@ class TimelinePage(Page):
 
     def next_step(self) -> str:
         if self._mark_s is None:
-            return "← → move. Space starts selecting a stretch of time, to see its hotspots."
+            return "← → move. Space starts a stretch of time, to see its hotspots."
         return "← → stretch the selection. Enter shows its hotspots; Esc drops it."
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:

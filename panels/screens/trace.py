@@ -11,7 +11,11 @@ from panels.widgets.pane import Pane
 from workbench.record.trace import GpuTrace, TraceFinding
 from workbench.report import units
 
-COLUMNS = (Column("cost", 8, right=True), Column("finding"), Column("where", 24))
+COLUMNS = (
+    Column("cost", 8, right=True),
+    Column("finding", names=True),
+    Column("where", 24, keep_end=True),
+)
 NOT_TRACED = (
     "There is no GPU trace. For a program that already uses the GPU, `gpubench tui --gpu-trace "
     "app.py` records its kernels, copies and syncs; the findings show here when it ends."

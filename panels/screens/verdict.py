@@ -67,11 +67,9 @@ class VerdictPage(CheckPage):
 
     def next_step(self) -> str:
         if self.check.judgement.verdict == "keep":
-            return "a shows the patch that puts this port in your program. ↓ for the evidence."
+            return "a shows the patch for your program. ↓ scrolls to the evidence."
         if self.check.comparison:
-            return (
-                "↓ for the evidence. e edits the port and checks it again; Esc for other options."
-            )
+            return "↓ for the evidence. e edits and checks again; Esc for other options."
         return "Esc goes back to the other options."
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:

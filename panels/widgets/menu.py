@@ -64,7 +64,8 @@ class Menu(Pane, Generic[Item]):
             width, current = size.width - len(CURSOR), self.current
             lines = [Text.assemble(" " * len(CURSOR), header(columns, width))]
             for item in items[self._rows_in_view(max(size.height - 1, 1))]:
-                lines.append(_marked(row(columns, cells(item), width), item is current))
+                cursor = CURSOR if item is current else " " * len(CURSOR)
+                lines.append(Text(cursor) + row(columns, cells(item), width, item is current))
             # Rows out of view are not drawn, but a pane that fits its content must count them.
             return lines + [Text()] * (len(items) + 1 - len(lines))
 
@@ -83,10 +84,3 @@ class Menu(Pane, Generic[Item]):
         index = self._index
         self._top = min(max(self._top, index - room + 1), index, max(len(self._items) - room, 0))
         return slice(self._top, self._top + room)
-
-
-def _marked(line: Text, under_cursor: bool) -> Text:
-    marked = Text.assemble(CURSOR if under_cursor else " " * len(CURSOR), line)
-    if under_cursor:
-        marked.stylize("bold")
-    return marked

@@ -77,7 +77,7 @@ class Pane(ScrollView, can_focus=True):
         self.redraw()
 
     def _draw_title(self) -> None:
-        self.border_title = Text(one_line(self._title))
+        self.border_title = Text(f" {one_line(self._title)} " if self._title else "")
 
 
 class Label(Pane, can_focus=False):
