@@ -1,0 +1,93 @@
+"""What the analysis has found so far, and where in the code it is."""
+
+from __future__ import annotations
+
+import ast
+from collections import defaultdict
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+
+from ports.analysis.arrays.inputs import Given, Namespace
+from ports.analysis.arrays.values import (
+    Container,
+    Function,
+    Known,
+    Nothing,
+    Slots,
+    Unknown,
+    join,
+    reachable_roots,
+)
+
+Variables = dict[str, Known]
+
+USER_CALL = "<user>"  # the callee of a call to one of the user's functions
+
+
+@dataclass(eq=False)
+class Frame:
+    """One running function, comprehension or span."""
+
+    namespace: Namespace
+    own_names: frozenset[str]
+    enclosing: Frame | None = None
+    variables: Variables = field(default_factory=dict)
+    jumps: list[Variables] = field(default_factory=list)  # at each `break` and `continue`
+    result: Known = field(default_factory=Nothing)
+
+    def owner(self, name: str) -> Frame | None:
+        """The frame whose variable `name` is, or None for a name from outside the region."""
+        if name in self.own_names:
+            return self
+        return self.enclosing.owner(name) if self.enclosing else None
+
+
+@dataclass
+class Analysis:
+    """What holds for a region over all its captured calls."""
+
+    types: dict[ast.AST, Known] = field(default_factory=dict)
+    # A library's dotted name, a dot and a method's name, or USER_CALL.
+    callees: dict[ast.Call, set[str]] = field(default_factory=lambda: defaultdict(set))
+    references: dict[ast.expr, Given] = field(default_factory=dict)  # to names from outside
+    functions: dict[ast.AST, Function] = field(default_factory=dict)  # all that get called
+    # The region's parameters that it uses, or the variables that a span starts with.
+    arguments: dict[str, Given] = field(default_factory=dict)
+    # Roots in the order of their making and changing; a random module's name if it is drawn from.
+    made: list[Hashable] = field(default_factory=list)
+    changed: list[Hashable] = field(default_factory=list)
+    result: Known = field(default_factory=Nothing)
+
+    def type_of(self, node: ast.AST) -> Known:
+        return self.types.get(node, Nothing())
+
+    def record(self, node: ast.AST, value: Known) -> Known:
+        self.types[node] = join(self.type_of(node), value)
+        return value
+
+
+@dataclass
+class Heap:
+    """What outlives a pass over the region, so that the next pass starts from it."""
+
+    containers: dict[ast.AST, Container] = field(default_factory=dict)
+    escaped: set[Hashable] = field(default_factory=set)  # put where they cannot be followed
+
+    def container(self, site: ast.AST, is_dict: bool, length: int | None = None) -> Container:
+        """The one value that stands for every list or dict that `site` makes."""
+        made = Container(is_dict, Slots(length=length), roots=frozenset([site]))
+        return self.containers.setdefault(site, made)
+
+    def escape(self, value: Known) -> None:
+        self.escaped |= reachable_roots(value)
+
+    def may_change(self, value: Known) -> set[Hashable]:
+        """The roots that writing through `value` may change."""
+        return {*value.roots, *(self.escaped if isinstance(value, Unknown) else ())}
+
+
+def join_variables(first: Variables, second: Variables) -> Variables:
+    return {
+        name: join(first.get(name, Nothing()), second.get(name, Nothing()))
+        for name in {**first, **second}
+    }

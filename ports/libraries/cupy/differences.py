@@ -1,0 +1,92 @@
+"""Where a call to CuPy would not mean what the same call to NumPy or SciPy means."""
+
+from ports.analysis.arrays.library import matches, words
+from ports.libraries.cupy.names import cupy_name, cupy_parameters
+
+# CuPy has these, but they stay on the host, for the reason given.
+KEPT_ON_HOST = {
+    "*.random*": "it draws from the host's random stream",
+    "scipy.sparse.rand": "it draws from the host's random stream",
+    "*.linalg.eig": "CuPy orders and types eigenvalues differently",
+    "*.linalg.eigvals": "CuPy orders and types eigenvalues differently",
+    "scipy.sparse.linalg.lsqr": "CuPy's solves square systems only",
+    "numpy.delete": "CuPy does not check its indices",
+    "numpy.from[fbsi]*": "it reads on the host",
+    "numpy.load*": "it reads on the host",
+    "numpy.genfromtxt": "it reads on the host",
+    "numpy.array[2_]str*": "it makes text",
+}
+DECLINED = {
+    "numpy.put": "CuPy's `put` wraps indices that are out of range: assign to `a.flat` or `a[i]`",
+    "numpy.vectorize": "`vectorize` calls Python for every element",
+    "numpy.frompyfunc": "`frompyfunc` calls Python for every element",
+    "numpy.apply_along_axis": "`apply_along_axis` calls Python for every row",
+    "numpy.matrix": "CuPy has nothing like NumPy's matrix",
+}
+# Functions that make an array from sizes and numbers alone.
+MAKERS = words("""
+    numpy.arange numpy.array numpy.as*array numpy.bartlett numpy.blackman numpy.empty numpy.eye
+    numpy.fft.*freq numpy.full numpy.hamming numpy.hanning numpy.identity numpy.indices numpy.kaiser
+    numpy.linspace numpy.logspace numpy.ndarray numpy.ones numpy.tri numpy.zeros scipy.fft.*freq
+    scipy.sparse.eye* scipy.sparse.identity
+""")
+# CuPy wants device arrays for these parameters, where NumPy also takes lists and scalars.
+DATA_PARAMETERS = words("""
+    a A ar ar1 ar2 arr array ary b condition element fp in1 in2 input m p test_elements v values
+    weights footprint structure x x1 x2 xp y
+""")
+SEQUENCE_PARAMETERS = words("arrays tup")
+# CuPy wants these on the host, where NumPy also takes arrays.
+HOST_PARAMETERS = words("""
+    axes axis indices_or_sections kth newshape offsets output_shape pad_width range reps shape shift
+    sigma size zoom
+""")
+# Hints to the CPU's implementation. CuPy's sorts are always stable.
+IGNORED_KEYWORDS = words("check_finite subok workers")
+SORT_KEYWORDS = words("kind stable")
+RETURN_PYTHON_BOOL = words("numpy.allclose numpy.array_equal numpy.array_equiv")
+CHECKED_INDEXING = words("numpy.take numpy.take_along_axis numpy.put_along_axis")
+# The only methods that CuPy's ufuncs implement for some operations.
+UFUNC_METHODS = words("""
+    numpy.*.outer numpy.add.accumulate numpy.add.reduce numpy.add.reduceat numpy.multiply.accumulate
+    numpy.multiply.reduce
+""")
+
+
+def device_name(dotted: str) -> str | None:
+    """CuPy's name for a function, or for a method of a ufunc."""
+    owner, _, method = dotted.rpartition(".")
+    if matches(dotted, UFUNC_METHODS) and cupy_parameters(owner):
+        return f"{cupy_name(owner)}.{method}"
+    return cupy_name("numpy.empty" if dotted == "numpy.ndarray" else dotted)
+
+
+def why_on_host(dotted: str, positional: int, keywords: list[str]) -> str | None:
+    """Why this call cannot be handed to CuPy, or None if it can."""
+    for pattern, reason in KEPT_ON_HOST.items():
+        if matches(dotted, frozenset([pattern])):
+            return reason
+    if device_name(dotted) is None:
+        return "CuPy does not have it"
+    return argument_obstacle(dotted, positional, keywords)
+
+
+def argument_obstacle(dotted: str, positional: int, keywords: list[str]) -> str | None:
+    accepted = cupy_parameters(dotted)
+    if accepted is None:
+        return None
+    if "*" not in accepted.positional and positional > len(accepted.positional):
+        return "CuPy's takes other positional arguments"
+    missing = [name for name in keywords if name not in accepted.keywords]
+    if missing and "**" not in accepted.keywords:
+        return f"CuPy's has no `{missing[0]}`"
+    return None
+
+
+def positional_names(dotted: str) -> tuple[str, ...]:
+    accepted = cupy_parameters(dotted)
+    return accepted.positional if accepted else ()
+
+
+def is_ignored(dotted: str, keyword: str | None) -> bool:
+    return keyword in IGNORED_KEYWORDS or (keyword in SORT_KEYWORDS and dotted.endswith("sort"))

@@ -1,0 +1,68 @@
+"""Rewrite parts of a node's source text, and keep the rest as the user wrote it."""
+
+import ast
+import copy
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from itertools import accumulate
+
+from ports.analysis.source import SourceFile
+
+Located = ast.expr | ast.stmt
+ATOMS = (ast.Name, ast.Attribute, ast.Subscript, ast.Call, ast.Constant, ast.List, ast.ListComp)
+
+
+class Splicer:
+    def __init__(self, source: SourceFile) -> None:
+        self._text = source.text.encode()  # the syntax tree counts columns in bytes
+        self._line_starts = [0, *accumulate(len(line.encode()) + 1 for line in source.lines)]
+        self._from_tree = False
+
+    def splice(self, node: Located, replaced: Mapping[Located, str]) -> str:
+        """The node's text, with other text in place of some of the nodes below it."""
+        if self._from_tree:
+            return ast.unparse(_with_placeholders(node, replaced))
+        position, end = self._extent(node)
+        pieces = []
+        for part in sorted(replaced, key=self._extent):
+            start, after = self._extent(part)
+            pieces += [self._text[position:start].decode(), replaced[part]]
+            position = after
+        return "".join([*pieces, self._text[position:end].decode()])
+
+    @contextmanager
+    def inside_f_string(self) -> Iterator[None]:
+        """Before Python 3.12, positions inside an f-string are not to be trusted."""
+        before, self._from_tree = self._from_tree, True
+        try:
+            yield
+        finally:
+            self._from_tree = before
+
+    def _extent(self, node: Located) -> tuple[int, int]:
+        start = self._line_starts[node.lineno - 1] + node.col_offset
+        return start, self._line_starts[(node.end_lineno or 0) - 1] + (node.end_col_offset or 0)
+
+
+def as_operand(node: ast.expr, text: str) -> str:
+    """The text of `node`, fit to have `.name` or `[...]` put after it."""
+    return text if isinstance(node, ATOMS) else f"({text})"
+
+
+def as_argument(node: ast.expr, text: str) -> str:
+    """The text of `node`, fit to be one argument of a call."""
+    depths = accumulate((letter == "(") - (letter == ")") for letter in text[:-1])
+    return f"({text})" if isinstance(node, ast.Tuple) and not all(depths) else text
+
+
+def _with_placeholders(node: ast.AST, replaced: Mapping[Located, str]) -> ast.AST:
+    if isinstance(node, ast.expr) and node in replaced:
+        bare = isinstance(node, (*ATOMS, ast.Slice, ast.Tuple, ast.Starred))
+        return ast.Name(replaced[node] if bare else f"({replaced[node]})")
+    clone = copy.copy(node)
+    for name, field in ast.iter_fields(node):
+        if isinstance(field, ast.AST):
+            setattr(clone, name, _with_placeholders(field, replaced))
+        elif isinstance(field, list):
+            setattr(clone, name, [item and _with_placeholders(item, replaced) for item in field])
+    return clone

@@ -1,0 +1,143 @@
+"""Run a CuPy port beside its original, and require that nobody could tell them apart."""
+
+import contextlib
+import copy
+import io
+import itertools
+import sys
+import types
+
+import msgspec
+import numpy as np
+import scipy.sparse
+
+from ports.analysis.regions import span_region
+from ports.bundle import standalone
+from ports.facts import Call, RegionFacts, Value
+from ports.libraries.cupy.generate import generate
+from tests.support.porting import facts_for, load_module, project_at, scope_of
+from workbench.guest.facts import describe_scope
+
+PRELUDE = "import numpy as np\n"
+_numbers = itertools.count()
+
+
+def load_source(source, name="port"):
+    module = types.ModuleType(name)
+    exec(compile(source, f"<{name}>", "exec"), vars(module))
+    return module
+
+
+def load_runtime(module, *names):
+    """Those names of a runtime module, bound to whichever CuPy can be imported now."""
+    return load_source(standalone(f"from ports.runtime.{module} import {', '.join(names)}\n"))
+
+
+class Ported:
+    def __init__(self, function, *calls, generator=generate):
+        self.function = function
+        self.port = generator(*facts_for(function, *calls))
+        self.module = load_source(standalone(self.port.body))
+        self.Fallback = self.module.Fallback
+
+    def __call__(self, *args):
+        scope = scope_of(self.function, *args)
+        return getattr(self.module, self.port.entry)(*(scope[name] for name in self.port.arguments))
+
+    def agrees_on(self, *args, rtol=1e-9):
+        theirs, ours = (_outcome(run, copy.deepcopy(args)) for run in (self.function, self))
+        assert_same(ours, theirs, rtol)
+
+
+def program(folder, source):
+    return load_module(folder / f"app{next(_numbers)}.py", source)
+
+
+def span_agrees(path, line, rtol=1e-9, argv=()):
+    """Port the module-level statement at `line`, and compare it with the original. Gives the port."""
+    project = project_at(path.parent)
+    source = project[path.name]
+    (statement,) = [node for node in source.tree.body if node.lineno == line]
+    region = span_region(source, statement)
+
+    def run(first, last, namespace):
+        text = "\n" * (first - 1) + "\n".join(source.lines[first - 1 : last])
+        exec(compile(text, str(path), "exec"), namespace)
+
+    def before():
+        module = sys.modules[path.stem] = types.ModuleType(path.stem)
+        module.__file__ = str(path)
+        run(1, line - 1, vars(module))
+        return vars(module)
+
+    def variables(namespace):
+        return {name: namespace[name] for name in region.inputs if name not in region.outputs}
+
+    theirs = before()
+    scope = {name: value for name, value in theirs.items() if not name.startswith("__")}
+    call = Call(msgspec.convert(describe_scope(scope, str(path.parent)), dict[str, Value]))
+    port = generate(project, RegionFacts(region, (call,)))
+
+    def original():
+        run(line, region.last_line, theirs)
+        return tuple(theirs[name] for name in region.outputs), variables(theirs)
+
+    expected = _outcome(original, ())
+    ours, entry = before(), getattr(load_source(standalone(port.body)), port.entry)
+    actual = _outcome(lambda: (entry(*map(ours.get, port.arguments)), variables(ours)), ())
+    assert_same(actual, expected, rtol)
+    return port
+
+
+def _outcome(run, args):
+    np.random.seed(5)
+    with contextlib.redirect_stdout(io.StringIO()) as printed, np.errstate(all="ignore"):
+        result = run(*args)
+    arrays = list(_arrays([args, result]))
+    sharing = [(a is b, np.shares_memory(a, b)) for a, b in itertools.combinations(arrays[:12], 2)]
+    return {
+        "result": result,
+        "args": args,
+        "printed": printed.getvalue(),
+        "sharing": sharing,
+        "next draw": np.random.random(),
+    }
+
+
+def _arrays(value):
+    if isinstance(value, np.ndarray):
+        yield value
+    for item in _contents(value).values():
+        yield from _arrays(item)
+
+
+def _contents(value):
+    if isinstance(value, list | tuple):
+        return dict(enumerate(value))
+    if isinstance(value, np.random.Generator):
+        return value.bit_generator.state
+    if callable(value) and hasattr(value, "__name__"):
+        return {}
+    return value if isinstance(value, dict) else getattr(value, "__dict__", {})
+
+
+def assert_same(ours, theirs, rtol, where="outcome"):
+    assert type(ours).__qualname__ == type(theirs).__qualname__, (where, type(ours), type(theirs))
+    if scipy.sparse.issparse(theirs):
+        ours, theirs = ours.toarray(), theirs.toarray()
+    if isinstance(theirs, np.ndarray):
+        assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape), where
+        assert not theirs.flags.forc or ours.flags.fnc == theirs.flags.fnc, f"{where}: order"
+    if isinstance(theirs, np.ndarray | np.number | float | complex):
+        if np.asarray(theirs).dtype.kind in "fc":
+            rtol = max(rtol, 1000 * np.finfo(np.asarray(theirs).dtype).eps)
+            scale = np.abs(theirs)[np.isfinite(theirs)].max(initial=0)
+            np.testing.assert_allclose(ours, theirs, rtol, rtol * scale, err_msg=where)
+        else:
+            np.testing.assert_array_equal(ours, theirs, err_msg=where)
+    elif contents := _contents(theirs):
+        assert list(_contents(ours)) == list(contents), where
+        for key, item in contents.items():
+            assert_same(_contents(ours)[key], item, rtol, f"{where}[{key!r}]")
+    elif not callable(theirs):
+        assert ours == theirs, where
