@@ -1,9 +1,12 @@
 """Read a run, live or saved, into the snapshot that panels and reports draw."""
 
+from functools import cache, partial
+
 from ports.advice import Evidence
 from ports.analysis.regions import region_at
 from ports.analysis.source import Project
 from ports.recommend import recommend
+from workbench.profile.balance import rank_balance
 from workbench.profile.control import is_live
 from workbench.profile.ranking import Ranker
 from workbench.profile.reader import ProfileReader
@@ -24,6 +27,7 @@ class FindingsReader:
         self._profile = ProfileReader(run)
         self.project: Project = run.project()
         self._ranker = Ranker(self.project)
+        self._region_at = cache(partial(region_at, self.project))  # a run's sources never change
 
     def read(self, during: tuple[float, float] | None = None) -> Findings:
         live = is_live(self._run)  # first, so that a run that ends now is read once more
@@ -31,10 +35,11 @@ class FindingsReader:
         wall_s = during[1] - during[0] if during else info.target.wall_s or profile.elapsed_s
         hotspots = self._with_named(self._ranker.rank(profile, during))
         found = [self.finding(hotspot, wall_s, checks) for hotspot in hotspots]
-        return Findings(info, profile, tuple(found), live)
+        balance = rank_balance(self._ranker.spent(profile)) if profile.ranks > 1 else None
+        return Findings(info, profile, tuple(found), live, balance)
 
     def finding(self, hotspot: Hotspot, wall_s: float, checks: list[Check]) -> Finding:
-        region = region_at(self.project, hotspot.file, hotspot.line)
+        region = self._region_at(hotspot.file, hotspot.line)
         facts = self._run.facts(region)
         evidence = Evidence(
             region=region,

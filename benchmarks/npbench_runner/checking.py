@@ -10,7 +10,7 @@ from typing import Any
 
 from benchmarks.npbench_runner.suite import Kernel
 
-GPUBENCH = (sys.executable, "-m", "workbench")
+GPUBENCH = (sys.executable, "-m", "gpubench")
 REPORT_FILE = "report.json"
 
 

@@ -19,6 +19,7 @@ class CheckOptions:
     budget_s: float = DEFAULT_BUDGET_S  # for each hotspot; trims repeats, never comparisons
     rerun: bool = True
     allow_effects: bool = False
+    capture_limit_bytes: int = 8 * 10**9  # for each region
 
 
 @dataclass(frozen=True)

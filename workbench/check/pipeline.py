@@ -214,8 +214,7 @@ class Checker:
         findings = self._reader.read()
         wall_s = findings.info.target.wall_s or findings.profile.elapsed_s
         region_s = region_seconds(findings.profile, self._project, region)
-        added_s = capture_overhead_s(self._run)
-        return region_s and max(0.0, region_s - added_s), max(0.0, wall_s - added_s)
+        return region_s, max(wall_s - capture_overhead_s(self._run), region_s or 0.0)
 
     @contextmanager
     def _job(self, capture: Capture) -> Iterator[Job]:

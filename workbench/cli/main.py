@@ -5,7 +5,6 @@ import importlib
 import os
 import sys
 from collections.abc import Sequence
-from typing import NoReturn
 
 from workbench.cli.console import tell
 from workbench.cli.defaults import apply_project_defaults
@@ -95,7 +94,3 @@ def execute(argv: Sequence[str]) -> int:
     except OSError as error:
         tell(f"{error}. Check the path, its permissions and the free disk, then try again.")
         return WorkbenchError.exit_code
-
-
-def main() -> NoReturn:
-    sys.exit(execute(sys.argv[1:]))

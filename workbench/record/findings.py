@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from ports.advice import Recommendation
 from ports.facts import RegionFacts
+from workbench.profile.balance import Balance
 from workbench.record.check import Check
 from workbench.record.hotspot import Hotspot
 from workbench.record.profile import Profile
@@ -24,3 +25,4 @@ class Findings:
     profile: Profile
     hotspots: tuple[Finding, ...]  # most worth porting first
     live: bool = False  # the recorder is still running
+    balance: Balance | None = None  # between the ranks of a cluster run

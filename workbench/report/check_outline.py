@@ -80,6 +80,9 @@ def _comparison_rows(comparison: Comparison, said: str, in_full: bool) -> list[t
     rows = [] if comparison.summary in said else [("Answer", comparison.summary)]
     if comparison.tolerance and in_full:
         rows.append(("Tolerance", comparison.tolerance))
+    if in_full:
+        rows += [("Guard held", guard) for guard in comparison.guards_held]
+        rows += [("Told nothing", case) for case in comparison.skipped]
     rows += [("Rule", rule) for rule in comparison.rules]
     rows += [("Fell back", fallback) for fallback in comparison.fallbacks]
     for mismatch in comparison.mismatches[:SHOWN_MISMATCHES]:

@@ -8,6 +8,7 @@ import msgspec
 from ports.advice import Recommendation
 from ports.facts import Region
 from ports.port import LineNote, Refusal
+from workbench.profile.balance import Balance
 from workbench.record.check import Check, Limit, ProgramSpeedup, Verdict
 from workbench.record.comparison import Comparison
 from workbench.record.findings import Finding, Findings
@@ -58,6 +59,8 @@ class HotspotReport:
     file: str
     line: int
     last_line: int
+    cell: int | None
+    part_of: str | None
     share: float | None
     time_s: float | None
     split: TimeSplit | None
@@ -85,6 +88,7 @@ class Report:
     devices: list[DeviceSummary]
     no_devices: str | None
     hotspots: list[HotspotReport]
+    ranks: Balance | None
     gpu_findings: tuple[TraceFinding, ...] | None
 
 
@@ -103,6 +107,7 @@ def render_json(findings: Findings, run: Run) -> str:
         devices=summarise_devices(findings.profile),
         no_devices=no_devices_reason(findings.profile),
         hotspots=[_hotspot(finding) for finding in findings.hotspots],
+        ranks=findings.balance,
         gpu_findings=trace.findings if trace else None,
     )
     return msgspec.json.format(msgspec.json.encode(report)).decode() + "\n"
@@ -120,6 +125,8 @@ def _hotspot(finding: Finding) -> HotspotReport:
         file=hotspot.file,
         line=hotspot.line,
         last_line=hotspot.last_line,
+        cell=hotspot.cell,
+        part_of=hotspot.part_of,
         share=hotspot.share,
         time_s=hotspot.time_s,
         split=None if hotspot.share is None else hotspot.split,

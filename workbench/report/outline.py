@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterator
 
 from ports.analysis.source import Project
+from workbench.profile.balance import Balance
 from workbench.record.findings import Finding, Findings
 from workbench.record.store import Run
 from workbench.record.trace import GpuTrace
@@ -37,8 +38,13 @@ def detailed(findings: Findings) -> list[Finding]:
     return [
         finding
         for position, finding in enumerate(findings.hotspots)
-        if position == 0 or finding.checks or (finding.hotspot.share or 0.0) >= DETAILED_SHARE
+        if position == 0 or finding.checks or _is_large_and_portable(finding)
     ]
+
+
+def _is_large_and_portable(finding: Finding) -> bool:
+    portable = any(advice.action == "port" for advice in finding.recommendations[:1])
+    return portable and (finding.hotspot.share or 0.0) >= DETAILED_SHARE
 
 
 def run_blocks(findings: Findings, run: Run) -> Iterator[Block]:
@@ -59,6 +65,8 @@ def run_blocks(findings: Findings, run: Run) -> Iterator[Block]:
     if listed:
         columns = ("Hotspot", "Where", "Share", "Spent in", "Advice")
         yield Table(columns, [_hotspot_row(finding) for finding in listed])
+    if findings.balance:
+        yield from _balance_blocks(findings.balance)
     if trace := read_trace(run):
         yield from _trace_blocks(trace)
 
@@ -85,13 +93,33 @@ def hotspot_blocks(
             for signature in call_signatures(facts)
             if signature
         ]
-    for position, advice in enumerate(finding.recommendations):
+    # Once ports have raced, their table says more than the other reasons would.
+    for position, advice in enumerate(finding.recommendations[: 1 if finding.checks else None]):
         rows.append((f"{advice.action.capitalize()}: {advice.library}", advice.reason))
         if position == 0 and advice.evidence:
             rows.append(("Evidence", "; ".join(advice.evidence)))
         if position == 0 and advice.amdahl_bound and advice.action == "port":
             rows.append(("At best", f"{ratio(advice.amdahl_bound)} for the whole program (Amdahl)"))
+    raced = {check.library for check in finding.checks}
+    others = [item.library for item in finding.recommendations[1:] if item.action == "port"]
+    if raced and (untried := [library for library in others if library not in raced]):
+        rows.append(("Not tried", f"{', '.join(untried)} (name one with --with)"))
     yield Fields(rows)
+
+
+def _balance_blocks(balance: Balance) -> Iterator[Block]:
+    yield Heading(2, "Ranks")
+    yield Paragraph(
+        f"The busiest rank computes {ratio(balance.imbalance)} as long as the mean, and "
+        f"{percent(balance.communication_share)} of all time is in MPI or NCCL."
+    )
+    yield Table(
+        ("Rank", "Computing", "MPI, NCCL", "Waiting"),
+        [
+            (str(it.rank), *map(seconds, (it.computing_s, it.communicating_s, it.waiting_s)))
+            for it in balance.ranks
+        ],
+    )
 
 
 def _trace_blocks(trace: GpuTrace) -> Iterator[Block]:
@@ -114,7 +142,7 @@ def _hotspot_row(finding: Finding) -> tuple[str, ...]:
         first = finding.recommendations[0]
         advice = "stay on the CPU" if first.action == "stay" else first.library
     spent_in = time_split(hotspot.split) or "not sampled"
-    return hotspot.function, hotspot.location, percent(hotspot.share), spent_in, advice
+    return hotspot.title, hotspot.location, percent(hotspot.share), spent_in, advice
 
 
 def _ending(findings: Findings) -> str:

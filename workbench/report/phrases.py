@@ -35,7 +35,8 @@ def headline(findings: Findings) -> str:
     where = hotspot_name(top.hotspot)
     if top.hotspot.share is not None:
         where += f" ({percent(top.hotspot.share)} of the time)"
-    if top.recommendations and top.recommendations[0].action == "stay":
+    asked = any(check.comparison or check.library == "user" for check in checks)
+    if not asked and top.recommendations and top.recommendations[0].action == "stay":
         return f"Leave {where} on the CPU."
     if checks:
         return f"No port of {where} was verified."
@@ -71,8 +72,7 @@ def next_step(findings: Findings, run_folder: str) -> str | None:
 
 
 def hotspot_name(hotspot: Hotspot) -> str:
-    is_loop = hotspot.function == MODULE_LEVEL
-    return f"the code at {hotspot.location}" if is_loop else hotspot.function
+    return f"the code at {hotspot.location}" if hotspot.title == MODULE_LEVEL else hotspot.title
 
 
 def region_name(region: Region) -> str:

@@ -1,0 +1,1 @@
+"""The `gpubench` command. There is no public Python API."""
