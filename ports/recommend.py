@@ -27,7 +27,14 @@ Rule = Callable[[Survey], Iterator[Recommendation]]
 
 # In each row: stay in the framework, an accelerator mode, a native API, then a custom kernel.
 RULES: dict[Work, tuple[Rule, ...]] = {
-    Work.ARRAYS: (cuvs.advise, raft.advise, kvikio.advise, arrays.advise, kernel.advise_fusing),
+    Work.ARRAYS: (
+        cuvs.advise,
+        raft.advise,
+        kvikio.advise,
+        arrays.advise,
+        kernel.advise_fusing,
+        cuvs.advise_approximate,
+    ),
     Work.LOOPS: (kernel.advise,),
     Work.PANDAS: (cudf.advise, kernel.advise_rows),
     Work.SKLEARN: (cuml.advise, cuvs.advise_estimator),

@@ -21,10 +21,14 @@ class Library:
 
 
 _KERNELS = "ports.libraries.kernel:generate"
+_CUVS = "ports.libraries.cuvs:generate"
+_TORCH = "ports.libraries.torch:generate"
+_JAX = "ports.libraries.jax:generate"
 
 LIBRARIES = {
-    "cupy": Library("CuPy", "ports.libraries.cupy.generate:generate"),
+    "cupy": Library("CuPy", "ports.libraries.arrays:generate"),
     "numba-cuda": Library("Numba-CUDA", _KERNELS, takes_target=True),
+    "numba-cuda-mlir": Library("Numba-CUDA-MLIR", _KERNELS, takes_target=True, raced=False),
     "cuda": Library("CUDA C++", _KERNELS, takes_target=True),
     "warp": Library("Warp", _KERNELS, takes_target=True, raced=False),
     "mojo": Library("Mojo", _KERNELS, takes_target=True, raced=False),
@@ -32,13 +36,16 @@ LIBRARIES = {
     "cuml": Library("cuml.accel", "ports.libraries.cuml:generate"),
     "cugraph": Library("nx-cugraph", "ports.libraries.cugraph:generate"),
     "cucim": Library("cuCIM", "ports.libraries.cucim:generate"),
-    "cuvs": Library("cuVS", "ports.libraries.cuvs:generate"),
+    "cuvs": Library("cuVS", _CUVS, takes_target=True),
+    "cuvs-approximate": Library("cuVS, approximate", _CUVS, takes_target=True, raced=False),
     "kvikio": Library("KvikIO", "ports.libraries.kvikio:generate"),
     "raft": Library("RAFT", "ports.libraries.raft:generate"),
     "newton": Library("Newton"),
     "dask": Library("Dask-CUDA"),
-    "torch": Library("PyTorch", "ports.libraries.torch:generate"),
-    "jax": Library("JAX", "ports.libraries.jax:generate"),
+    "torch": Library("PyTorch", _TORCH, takes_target=True),
+    "torch-compile": Library("PyTorch, compiled", _TORCH, takes_target=True),
+    "jax": Library("JAX", _JAX, takes_target=True),
+    "jax-eager": Library("JAX, without jit", _JAX, takes_target=True),
     "tensorflow": Library("TensorFlow"),
     "cpu": Library("the CPU", _KERNELS, takes_target=True),
 }
@@ -58,6 +65,7 @@ REQUIREMENTS = {
     "cuvs": ("cuvs-cu{cuda}",),
     "kvikio": ("kvikio-cu{cuda}",),
     "pylibraft": ("pylibraft-cu{cuda}",),
+    "dask_cuda": ("dask-cuda[cu{cuda}]",),
     "jax": ("jax[cuda{cuda}]",),
     "tensorflow": ("tensorflow[and-cuda]",),
     "skimage": ("scikit-image",),
@@ -87,17 +95,17 @@ def install_command(
     modules: Iterable[str], cuda_major: int | None, python: str, has_pip: bool = True
 ) -> str:
     """The shell command that gives the interpreter `python` those modules."""
-    requirements = dict.fromkeys(
-        requirement.format(cuda=cuda_major or WIDEST_CUDA_MAJOR)
-        for module in modules
-        for requirement in REQUIREMENTS.get(module, (module,))
-    )
-    return pip_command("install", requirements, python, has_pip)
+    return pip_command("install", requirements(modules, cuda_major), python, has_pip)
 
 
-def pip_command(verb: str, requirements: Iterable[str], python: str, has_pip: bool) -> str:
+def requirements(modules: Iterable[str], cuda_major: int | None) -> list[str]:
+    wanted = (each for module in modules for each in REQUIREMENTS.get(module, (module,)))
+    return list(dict.fromkeys(each.format(cuda=cuda_major or WIDEST_CUDA_MAJOR) for each in wanted))
+
+
+def pip_command(verb: str, arguments: Iterable[str], python: str, has_pip: bool) -> str:
     """Environments made by uv or pipx have no pip, so uv manages those from outside."""
     if not has_pip:
-        return shlex.join(["uv", "pip", verb, "--python", python, *requirements])
+        return shlex.join(["uv", "pip", verb, "--python", python, *arguments])
     assume_yes = ["-y"] if verb == "uninstall" else []
-    return shlex.join([python, "-m", "pip", verb, *assume_yes, *requirements])
+    return shlex.join([python, "-m", "pip", verb, *assume_yes, *arguments])

@@ -1,8 +1,11 @@
-"""When to recommend CuPy. Its generator is the `cupy` package beside this file."""
+"""NumPy and SciPy on the GPU, through CuPy. The transformer is the `cupy` package."""
 
 from collections.abc import Iterator
 
 from ports.advice import Recommendation
+from ports.analysis.source import Project
+from ports.facts import RegionFacts
+from ports.port import Port
 from ports.survey.survey import Survey
 
 
@@ -25,3 +28,12 @@ def advise_tuning(survey: Survey) -> Iterator[Recommendation]:
         "synchronisations and tiny kernels that cost it time.",
     )
     yield Recommendation("cuda", "port", "Fusing its CuPy expressions saves launches and traffic.")
+
+
+def generate(project: Project, facts: RegionFacts) -> Port:
+    from ports.libraries.cupy.generate import Replacement
+    from ports.libraries.cupy.generate import generate as transform
+
+    # An exact top-k search spends nearly all of its GPU time in this call.
+    select = Replacement("argpartition_rows", ("from ports.runtime.top_k import argpartition_rows",))
+    return transform(project, facts, {"numpy.argpartition": select})

@@ -3,6 +3,10 @@
 from collections.abc import Iterator
 
 from ports.advice import Recommendation
+from ports.analysis.source import Project
+from ports.facts import RegionFacts
+from ports.libraries.accelerator import launcher
+from ports.port import Port
 from ports.survey.survey import Survey
 from ports.survey.vocabulary import PANDAS_METHODS, Work
 
@@ -18,3 +22,7 @@ def advise(survey: Survey) -> Iterator[Recommendation]:
 def works_row_by_row(survey: Survey) -> bool:
     row_calls = survey.calls_named("apply", "map", "iterrows", "itertuples")
     return bool(row_calls) or survey.callers.driver is Work.PANDAS
+
+
+def generate(project: Project, facts: RegionFacts) -> Port:
+    return launcher("cudf", "cudf.pandas", facts.region.file, "accelerate_pandas", ("cudf",))

@@ -3,6 +3,10 @@
 from collections.abc import Iterator
 
 from ports.advice import Recommendation
+from ports.analysis.source import Project
+from ports.facts import RegionFacts
+from ports.libraries.accelerator import launcher
+from ports.port import Port
 from ports.survey.survey import Survey
 
 
@@ -15,3 +19,14 @@ def advise(survey: Survey) -> Iterator[Recommendation]:
         return
     reason = "The nx-cugraph back end runs the unedited NetworkX algorithms on the GPU."
     yield Recommendation("cugraph", "port", reason, tuple(f"Calls {site}" for site in calls[:2]))
+
+
+def generate(project: Project, facts: RegionFacts) -> Port:
+    return launcher(
+        "cugraph",
+        "nx-cugraph",
+        facts.region.file,
+        "accelerate_networkx",
+        requires=("nx_cugraph",),
+        rules=("unordered",),
+    )

@@ -3,6 +3,11 @@
 from collections.abc import Iterator
 
 from ports.advice import Recommendation
+from ports.analysis.source import Project
+from ports.facts import RegionFacts
+from ports.libraries.accelerator import launcher
+from ports.port import LineNote, Port
+from ports.survey.steps import Step, region_steps
 from ports.survey.survey import Survey
 from ports.survey.vocabulary import words
 
@@ -15,16 +20,38 @@ ACCELERATED = words("""
     RandomForestRegressor Ridge SVC SVR SpectralClustering SpectralEmbedding StandardScaler TSNE
     TargetEncoder TruncatedSVD UMAP
 """)
-CONTAINERS = words("Pipeline FeatureUnion ColumnTransformer GridSearchCV RandomizedSearchCV KFold")
+PACKAGES = ("sklearn.", "umap.", "hdbscan.")
+# These only arrange other estimators, or split the data.
+ARRANGERS = ("sklearn.pipeline.", "sklearn.compose.", "sklearn.model_selection.")
 
 
 def advise(survey: Survey) -> Iterator[Recommendation]:
-    called = {s.name.rpartition(".")[2] for s in survey.calls_into("sklearn.", "umap.", "hdbscan.")}
-    estimators = {name for name in called if name[0].isupper()} - CONTAINERS
-    evidence = []
-    if covered := sorted(estimators & ACCELERATED):
-        evidence.append(f"cuml.accel covers {', '.join(covered)}")
-    if others := sorted(estimators - ACCELERATED):
-        evidence.append(f"It does not cover {', '.join(others)}, which would stay on the CPU")
     reason = "cuml.accel runs the unedited estimators on the GPU, and lists any that fall back."
+    evidence = dict.fromkeys(note.text for note in _estimator_notes(survey.steps))
     yield Recommendation("cuml", "port", reason, tuple(evidence))
+
+
+def generate(project: Project, facts: RegionFacts) -> Port:
+    return launcher(
+        "cuml",
+        "cuml.accel",
+        facts.region.file,
+        "accelerate_sklearn",
+        requires=("cuml",),
+        rules=("estimators", "labels"),
+        notes=tuple(_estimator_notes(region_steps(project, facts.region))),
+    )
+
+
+def _estimator_notes(steps: list[Step]) -> Iterator[LineNote]:
+    """cuml.accel is silent about the estimators that it leaves alone, so the source must tell."""
+    for step in steps:
+        for call in step.calls:
+            dotted = step.source.dotted_name(call.func) or ""
+            name, where = dotted.rpartition(".")[2], (step.source.path, call.lineno)
+            if not dotted.startswith(PACKAGES) or dotted.startswith(ARRANGERS):
+                continue
+            if name in ACCELERATED:
+                yield LineNote(*where, "library", f"cuml.accel covers {name}")
+            elif name[0].isupper():
+                yield LineNote(*where, "host", f"{name} stays on the CPU: cuml.accel lacks it")

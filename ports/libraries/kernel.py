@@ -52,5 +52,6 @@ def advise_rows(survey: Survey) -> Iterator[Recommendation]:
 
 def generate(project: Project, facts: RegionFacts, target: str) -> Port:
     from ports.kernels.generate import generate as compile_region
+#ROWS    from ports.libraries.rows.generate import generate as compile_rows
 
     return compile_region(project, facts, target)

@@ -1,29 +1,52 @@
 """Raw binary and .npy files read straight into GPU memory, through KvikIO."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ports.advice import Recommendation
-from ports.survey.survey import Survey
+from ports.analysis.source import Project
+from ports.facts import RegionFacts
+from ports.port import Port
+from ports.survey.survey import Site, Survey
 
-READERS = ("numpy.fromfile", "numpy.load", "numpy.memmap", "numpy.lib.format.open_memmap")
-NOTICEABLE_SHARE = 0.01  # of the hotspot's time
+READERS = {"numpy.fromfile": "read_raw", "numpy.load": "read_npy", "numpy.memmap": "read_mapped"}
+RUNTIME_IMPORT = "from ports.runtime.direct_read import {}"
+OBSERVATIONS = f"""
+{RUNTIME_IMPORT.format("describe_storage")}
+
+
+def observations():
+    return describe_storage()
+"""
 
 
 def advise(survey: Survey) -> Iterator[Recommendation]:
     reads = [site for site in survey.sites if site.name in READERS]
     if survey.calls_named("read", "readinto", "read_bytes", "mmap"):
         reads += survey.calls_into("numpy.frombuffer") + survey.calls_named("readinto")
-    # A mapped file is read later, on whichever line first touches it.
-    mapped = any("memmap" in site.name or site.call.keywords for site in reads)
-    if reads and (mapped or survey.weight_of(reads) >= NOTICEABLE_SHARE or not _in_loops(survey)):
+    if reads and not _iterates_on_what_it_read(survey, reads):
         reason = "It reads binary data for array code. KvikIO reads it into GPU memory for CuPy."
         yield Recommendation("kvikio", "port", reason, (f"Reads with {reads[0]}",))
 
 
-def _in_loops(survey: Survey) -> bool:
-    """Whether the time goes to a loop that runs long after the file was read."""
-    hottest = max(survey.steps, key=survey.weights.__getitem__)
-    reading = {
-        loop for site in survey.calls_named("read", "load", "fromfile") for loop in site.step.loops
+def generate(project: Project, facts: RegionFacts) -> Port:
+    from ports.libraries.beside_cupy import port_with
+    from ports.libraries.cupy.generate import Replacement
+
+    replacements = {
+        name: Replacement(reader, (RUNTIME_IMPORT.format(reader),))
+        for name, reader in READERS.items()
     }
-    return bool(hottest.loops) and hottest.loops[0] not in reading
+    unused = "KvikIO takes the place of np.fromfile, np.load and np.memmap, and it calls none"
+    port = port_with(project, facts, "kvikio", "kvikio", replacements, unused)
+    return replace(port, body=port.body + OBSERVATIONS)
+
+
+def _iterates_on_what_it_read(survey: Survey, reads: list[Site]) -> bool:
+    """Whether the time goes to a loop that runs on after the file was read whole."""
+    hottest = max(survey.steps, key=survey.weights.__getitem__)
+    is_mapped = survey.calls_named("memmap", "mmap") or any(
+        keyword.arg == "mmap_mode" for site in reads for keyword in site.call.keywords
+    )
+    reading = {loop for site in reads for loop in site.step.loops}
+    return bool(hottest.loops) and hottest.loops[0] not in reading and not is_mapped

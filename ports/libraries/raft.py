@@ -3,6 +3,9 @@
 from collections.abc import Iterator
 
 from ports.advice import Recommendation
+from ports.analysis.source import Project
+from ports.facts import RegionFacts
+from ports.port import Port
 from ports.survey.survey import Site, Survey
 
 EIGSH = "scipy.sparse.linalg.eigsh"
@@ -20,3 +23,11 @@ def eigsh_calls(survey: Survey) -> list[Site]:
     is_cold = survey.evidence.line_s and survey.weight_of(calls) < HOT_SHARE
     sampled = any("eigsh" in name for name in survey.evidence.library_call_s)
     return [] if is_cold and not sampled else calls
+
+
+def generate(project: Project, facts: RegionFacts) -> Port:
+    from ports.libraries.beside_cupy import port_with
+    from ports.libraries.cupy.generate import Replacement
+
+    solver = Replacement("raft_eigsh", ("from ports.runtime.lanczos import raft_eigsh",), "anything")
+    return port_with(project, facts, "raft", "pylibraft", {EIGSH: solver}, "it does not call eigsh")

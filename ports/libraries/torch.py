@@ -1,15 +1,69 @@
 """PyTorch code stays in PyTorch: its tensors move to the GPU, and it is compiled."""
 
+import ast
 from collections.abc import Iterator
 
 from ports.advice import Recommendation
+from ports.analysis.source import Project
+from ports.facts import RegionFacts
+from ports.libraries.rewrite import RegionText, module_text, root_name
+from ports.libraries.tracing import trace, untraced
+from ports.port import LineNote, Port
 from ports.survey.survey import Survey
+
+COMPILED = "torch-compile"
+RANDOM_FACTORIES = ("torch.rand", "torch.randn", "torch.randint", "torch.randperm")
 
 
 def advise(survey: Survey) -> Iterator[Recommendation]:
-    reason = "Stay in PyTorch: put the tensors on the GPU, and try torch.compile."
-    yield Recommendation("torch", "port", reason)
+    yield Recommendation("torch", "port", "Stay in PyTorch, with the tensors on the GPU.")
+    reason = "The same under torch.compile, which fuses operations but is slow to start."
+    yield Recommendation(COMPILED, "port", reason)
     if survey.calls_named("no_grad", "inference_mode", "eval", "generate"):
         server = "vLLM" if survey.calls_named("generate") else "TensorRT"
-        reason = f"This is inference, for which {server} is usually faster still."
+        reason = f"If this is inference, look at {server} too, which is built for it."
         yield Recommendation("torch", "advice", reason)
+
+
+def generate(project: Project, facts: RegionFacts, library: str) -> Port:
+    text = RegionText(project, facts)
+    for change in text.changes_to_inputs():
+        if (
+            isinstance(change, ast.Attribute)
+            or text.scope[root_name(change) or ""].kind != "tensor"
+        ):
+            reason = f"`{ast.unparse(change)}` changes an object that the GPU only gets a copy of"
+            raise text.declined(change, reason)
+    _bridge_host_calls(text)
+    traced = untraced(text)
+    if library == COMPILED:
+        found = trace(project, text, "torch_compiled", can_trace=lambda step: True)
+        if found is None:
+            raise text.declined(None, "torch.compile would unroll its long loops")
+        traced = found
+    entry, names = f"{text.name}_gpu", ", ".join(text.arguments)
+    runtime = "on_torch_device, torch_compiled" if library == COMPILED else "on_torch_device"
+    body = module_text(
+        f"{facts.region.function}, with its tensors on the GPU: {traced.summary}.",
+        [f"from ports.runtime.torch_device import {runtime}"],
+        *traced.definitions,
+        f"def {entry}({names}):\n    return on_torch_device({traced.callee}, {names})",
+    )
+    note = LineNote(facts.region.file, facts.region.first_line, "library", traced.summary)
+    return Port(library, body, entry, text.arguments, requires=("torch",), notes=(note,))
+
+
+def _bridge_host_calls(text: RegionText) -> None:
+    """Mend the calls that assume the CPU."""
+    for call in (node for node in text.nodes if isinstance(node, ast.Call)):
+        callee = text.callee(call)
+        if callee == "torch.from_numpy":
+            text.replace(call, call.func, "(", call.args[0], ").cuda()")
+        elif callee in RANDOM_FACTORIES and "device" not in (k.arg for k in call.keywords):
+            # The GPU's generator draws other numbers.
+            on_cpu = ast.Call(
+                call.func, call.args, [*call.keywords, ast.keyword("device", ast.Constant("cpu"))]
+            )
+            text.replace(call, f"{ast.unparse(on_cpu)}.cuda()")
+        elif isinstance(call.func, ast.Attribute) and call.func.attr == "numpy":
+            text.replace(call, call.func, "(force=True)")  # which copies it from the GPU

@@ -4,9 +4,8 @@ import ast
 from dataclasses import dataclass, field
 
 from ports.analysis.source import FunctionNode, Project
-from ports.survey.holdings import called_name
 from ports.survey.loops import has_few_items, loop_variables, names_in
-from ports.survey.steps import Loop, Step, find_helper
+from ports.survey.steps import Loop, Step, called_name, find_helper
 from ports.survey.vocabulary import SOLVER_PREFIXES, Work, words
 
 LEVELS = 3

@@ -8,13 +8,13 @@ from ports.analysis.source import Project
 from ports.survey import loops
 from ports.survey.callers import Callers
 from ports.survey.holdings import (
+    TINY,
     Holdings,
-    called_name,
     draws_one_number,
     strongest,
     uses_numpy,
 )
-from ports.survey.steps import Loop, Step, find_helper, project_module
+from ports.survey.steps import Loop, Step, called_name, find_helper, project_module
 from ports.survey.vocabulary import (
     ARRAY_METHODS,
     ARRAY_PACKAGES,
@@ -34,6 +34,7 @@ PRECEDENCE = (
     Work.WAITING, Work.SOLVER, *reversed(FRAMEWORKS), Work.OTHER_LIBRARY, Work.ARRAYS,
     Work.OBJECTS, Work.LOOPS,
 )  # fmt: skip
+HEAVY_CALLS = ("scipy.", "numpy.fft.", "numpy.convolve", "numpy.histogram", "numpy.roll")
 OBJECT_LOOP_SHARE = 0.25  # of a loop's steps: its arithmetic is then only bookkeeping
 
 
@@ -42,9 +43,8 @@ class Classifier:
         self._project = project
         self._holdings = holdings
         self._callers = callers
-        self.carried_name = functools.cache(loops.carried_name)
 
-    def classify(self, steps: list[Step], arrays_are_small: bool) -> dict[Step, Work]:
+    def classify(self, steps: list[Step]) -> dict[Step, Work]:
         """Steps that only count, branch or assign take after the loop that they are in."""
         by_loop: dict[tuple[Loop, ...], list[Step]] = defaultdict(list)
         for step in steps:
@@ -52,7 +52,7 @@ class Classifier:
         works = {}
         for nest, members in by_loop.items():
             own = {step: self._own_work(step) for step in members}
-            shared = self._shared_work(nest, own, arrays_are_small)
+            shared = self._shared_work(nest, own)
             for step, work in own.items():
                 works[step] = work if work and work not in (Work.LOOPS, Work.ARRAYS) else shared
                 if work is Work.ARRAYS and shared in (Work.OBJECTS, Work.PANDAS):
@@ -60,12 +60,12 @@ class Classifier:
         return works
 
     def _shared_work(
-        self, nest: tuple[Loop, ...], own: dict[Step, Work | None], arrays_are_small: bool
+        self, nest: tuple[Loop, ...], own: dict[Step, Work | None]
     ) -> Work:
         found, steps = list(own.values()), list(own)
         if self._callers.driver is Work.PANDAS or any(map(_goes_through_rows, nest)):
             return Work.PANDAS
-        if Work.ARRAYS in found and not arrays_are_small and not _picks_elements(nest, steps):
+        if Work.ARRAYS in found and not self._picks_elements(nest, steps):
             return Work.ARRAYS
         if self._callers.driver is Work.SOLVER and not nest:
             return Work.SOLVER
@@ -82,7 +82,7 @@ class Classifier:
     def _is_sequential(self, nest: tuple[Loop, ...]) -> bool:
         long = [loop for loop in nest if not loops.is_short(loop)]
         around = [loop for loop in self._callers.loops if not loops.is_short(loop)]
-        if self._callers.mapped or not all(map(self.carried_name, long + around)):
+        if self._callers.mapped or not all(map(loops.carried_name, long + around)):
             return False
         # A table that is filled row by row can still be swept along its diagonals.
         return bool(long or around) and not any(map(loops.fills_table, long[1:]))
@@ -95,6 +95,7 @@ class Classifier:
         ):
             return None
         found = {self._node_work(step, node) for node in step.nodes}
+        found |= {Work.LOOPS} if TINY in found else set()
         return next((work for work in PRECEDENCE if work in found), None)
 
     def _node_work(self, step: Step, node: ast.AST) -> Work | None:
@@ -108,6 +109,8 @@ class Classifier:
                 return Work.OBJECTS
             case ast.Subscript(value=owner, slice=key) if held(owner) is Work.OBJECTS:
                 return None if isinstance(key, ast.Constant) else Work.OBJECTS
+            case ast.Subscript(value=owner, slice=ast.Slice()) if held(owner) is None:
+                return None  # as likely a string or a list
             case ast.Subscript():
                 return held(node)
             case ast.AugAssign(target=target, value=value):
@@ -130,15 +133,18 @@ class Classifier:
         if dotted.startswith(SOLVER_PREFIXES):
             return Work.SOLVER
         if package in ARRAY_PACKAGES:
-            on_numbers = name in ELEMENTWISE and self._holdings.of(step, call) is Work.LOOPS
-            return Work.LOOPS if on_numbers or draws_one_number(call) else Work.ARRAYS
+            result = self._holdings.of(step, call)
+            on_numbers = draws_one_number(call) or (name in ELEMENTWISE and result is Work.LOOPS)
+            operands = strongest(self._holdings.of(step, argument) for argument in call.args)
+            is_tiny = result is TINY or (result is Work.LOOPS and operands is TINY)
+            return Work.LOOPS if on_numbers or is_tiny else Work.ARRAYS
         if project_module(self._project, step.source, package):
             return None
         return package_work(package)
 
     def _method_work(self, step: Step, call: ast.Call) -> Work | None:
         name = called_name(call)
-        owner = self._holdings.of(step, getattr(call.func, "value", call.func))
+        owner = self._holdings.of(step, call.func)
         if framework := strongest({owner, self._holdings.of(step, call)} & FRAMEWORKS.keys()):
             return framework
         if not isinstance(call.func, ast.Attribute) or draws_one_number(call):
@@ -147,23 +153,30 @@ class Classifier:
             return Work.WAITING
         if name in OBJECT_METHODS or owner is Work.OBJECTS:
             return Work.OBJECTS
+        if owner is TINY:
+            return Work.LOOPS
         return Work.ARRAYS if owner is Work.ARRAYS or name in ARRAY_METHODS else None
+
+    def _picks_elements(self, nest: tuple[Loop, ...], steps: list[Step]) -> bool:
+        """Whether two loops pick out each piece, so that NumPy sees only a few numbers at once."""
+        nodes = [(step, node) for step in steps for node in step.nodes]
+        called = (name for step in steps for name in step.callees)
+        reads = [n for _, n in nodes if isinstance(n, ast.Subscript) and isinstance(n.ctx, ast.Load)]
+        windowed = any(isinstance(n, ast.Slice) and n.lower and n.upper for _, n in nodes)
+        uses_whole_array = any(
+            isinstance(side, ast.Name) and self._holdings.of(step, side) is Work.ARRAYS
+            for step, node in nodes
+            if isinstance(node, ast.BinOp)
+            for side in (node.left, node.right)
+            if not loops.is_assigned_in(nest, side)
+        )
+        if any(name.startswith(HEAVY_CALLS) for name in called) or (uses_whole_array and not windowed):
+            return False
+        indexes = set().union(*(loops.names_in(read.slice) for read in reads))
+        return sum(loops.picks_items(loop, indexes) for loop in nest) >= 2
 
 
 def _goes_through_rows(loop: Loop) -> bool:
     items = getattr(loop.node, "iter", None)
     calls = (node for node in ast.walk(items) if isinstance(node, ast.Call)) if items else ()
     return any(called_name(call) in ("iterrows", "itertuples") for call in calls)
-
-
-def _picks_elements(nest: tuple[Loop, ...], steps: list[Step]) -> bool:
-    """Whether two loops pick out each piece, so that NumPy only ever sees a few numbers at once."""
-    indexes = (node.slice for s in steps for node in s.nodes if isinstance(node, ast.Subscript))
-    named = set().union(*map(loops.names_in, indexes))
-    picking = [
-        loop
-        for loop in nest
-        if loops.loop_variables(loop) & named
-        and not (loops.takes_blocks(loop) or loops.is_short(loop))
-    ]
-    return len(picking) >= 2

@@ -2,12 +2,14 @@
 
 import ast
 import copy
+import math
 from collections.abc import Iterable
 from typing import Self
 
 from ports.analysis.source import FunctionNode, Project, SourceFile
 from ports.facts import Value
-from ports.survey.steps import Step, find_helper
+from ports.survey.loops import FEW, is_tiny_array
+from ports.survey.steps import Step, called_name, find_helper
 from ports.survey.vocabulary import (
     ARRAY_METHODS,
     ARRAY_PACKAGES,
@@ -23,6 +25,7 @@ from ports.survey.vocabulary import (
 # A value is named for the work that operating on it would be: LOOPS for one number, ARRAYS for an
 # array, OBJECTS for a dict or set, or its framework. None is a constant, or unknown.
 Holding = Work | None
+TINY = Work.RECURRENCE  # an array of a few numbers, such as the state of an ODE
 
 PASSES = 3  # enough for a value to go from a caller through a helper and back
 RESULT = "return"
@@ -37,17 +40,17 @@ class Holdings:
     def __init__(self, project: Project, steps: list[Step]) -> None:
         self._project = project
         self._held: dict[tuple[SourceFile, FunctionNode | None, str], Work] = {}
-        for _ in range(PASSES):
+        # An operand that stays unknown is taken to be an array, but only once all else is learnt.
+        for self._unknown in [None] * PASSES + [Work.ARRAYS]:
             for step in steps:
                 self._learn_from(step)
 
-    def with_captured(self, step: Step, scope: dict[str, Value]) -> Self:
+    def with_captured(self, step: Step, captured: Iterable[tuple[str, Work]]) -> Self:
         """These guesses, corrected by what a capture saw in the function of `step`."""
         corrected = copy.copy(self)
         corrected._held = self._held | {
             (step.source, step.function, name): holding
-            for name, value in scope.items()
-            if (holding := _captured_holding(value))
+            for name, holding in captured
         }
         return corrected
 
@@ -69,7 +72,7 @@ class Holdings:
             case ast.Dict() | ast.Set() | ast.DictComp() | ast.SetComp():
                 return Work.OBJECTS
             case ast.BinOp(op=ast.MatMult()):
-                return strongest([Work.ARRAYS, *self._of_children(step, node)])
+                return self._of_array_operands(step, [node.left, node.right])
             case ast.BinOp() | ast.UnaryOp() | ast.Compare() | ast.IfExp() | ast.Tuple():
                 return strongest(self._of_children(step, node))
         return None
@@ -77,13 +80,19 @@ class Holdings:
     def _of_children(self, step: Step, node: ast.AST) -> list[Holding]:
         return [self.of(step, child) for child in ast.iter_child_nodes(node)]
 
+    def _of_array_operands(self, step: Step, operands: list[ast.expr]) -> Holding:
+        """What a whole-array operation gives: an array, which is tiny if its operands are."""
+        held = [self.of(step, node) for node in operands if not isinstance(node, ast.Constant)]
+        known = strongest(holding or self._unknown for holding in held)
+        return Work.ARRAYS if known in (Work.LOOPS, Work.OBJECTS) or not held else known
+
     def _named(self, step: Step, name: str) -> Holding:
         local = self._held.get((step.source, step.function, name))
         return local or self._held.get((step.source, None, name))
 
     def _item(self, step: Step, node: ast.Subscript) -> Holding:
         owner = self.of(step, node.value)
-        if owner in FRAMEWORKS:
+        if owner in FRAMEWORKS or owner is TINY:
             return owner
         if owner is Work.OBJECTS:
             return None
@@ -109,14 +118,19 @@ class Holdings:
             return None if name == "len" else arguments
         if name in PANDAS_METHODS and "pandas" in imported_packages(step.source):
             return Work.PANDAS
-        owner = None if dotted else self.of(step, getattr(call.func, "value", call.func))
+        owner = None if dotted else self.of(step, call.func)
         if owner in FRAMEWORKS:
             return Work.ARRAYS if name in ("to_numpy", "numpy") else owner
         if package in ARRAY_PACKAGES and name in ELEMENTWISE:
             return arguments
-        if package in ARRAY_PACKAGES or owner is Work.ARRAYS or name in ARRAY_METHODS:
-            along_axis = call.keywords or len(call.args) > bool(dotted)
-            return Work.LOOPS if name in REDUCTIONS and not along_axis else Work.ARRAYS
+        if is_tiny_array(step.source, call):
+            items = getattr(call.args[0], "elts", [])
+            return strongest([TINY, *(self.of(step, item) for item in items)])
+        if package in ARRAY_PACKAGES or owner in (Work.ARRAYS, TINY) or name in ARRAY_METHODS:
+            operands = [*call.args, *([] if dotted else [call.func])]
+            if name in REDUCTIONS and not call.keywords and len(operands) == 1:
+                return Work.LOOPS
+            return self._of_array_operands(step, operands)
         return None
 
     def _learn_from(self, step: Step) -> None:
@@ -142,10 +156,7 @@ class Holdings:
             for one_target, one_value in zip(target.elts, value.elts, strict=False):
                 self._assign(step, one_target, one_value)
             return
-        holding = self.of(step, value)
-        if isinstance(target, ast.Tuple) and holding is Work.ARRAYS:
-            holding = holding if isinstance(value, ast.Call) else None  # `x, y, z = state`
-        self._bind_target(step, target, holding)
+        self._bind_target(step, target, self.of(step, value))
 
     def _bind_target(self, step: Step, target: ast.expr, holding: Holding) -> None:
         match target:
@@ -172,12 +183,8 @@ class Holdings:
 def strongest(holdings: Iterable[Holding]) -> Holding:
     """What an operation on all of these gives: a frame times an array is a frame, and so on."""
     found = set(holdings)
-    order = (*FRAMEWORKS, Work.ARRAYS, Work.OBJECTS, Work.LOOPS)
+    order = (*FRAMEWORKS, Work.ARRAYS, Work.OBJECTS, TINY, Work.LOOPS)
     return next((work for work in order if work in found), None)
-
-
-def called_name(call: ast.Call) -> str:
-    return getattr(call.func, "attr", None) or getattr(call.func, "id", "")
 
 
 def draws_one_number(call: ast.Call) -> bool:
@@ -194,8 +201,10 @@ def uses_numpy(source: SourceFile) -> bool:
     return not ARRAY_PACKAGES.isdisjoint(imported_packages(source))
 
 
-def _captured_holding(value: Value) -> Holding:
+def captured_holding(value: Value) -> Holding:
     if value.kind in ("tensor", "frame", "series"):
         return package_work(value.type_name.partition(".")[0])
+    if value.kind == "array" and math.prod(value.shape or ()) < FEW:
+        return TINY
     kinds = {"array": Work.ARRAYS, "sparse": Work.ARRAYS, "mapping": Work.OBJECTS}
     return kinds.get(value.kind)

@@ -1,6 +1,7 @@
 """Whether a loop's iterations look independent, and whether there are enough to fill a GPU."""
 
 import ast
+import functools
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -37,7 +38,7 @@ def has_few_items(source: SourceFile, iterable: ast.expr) -> bool:
     return False
 
 
-def is_small_array(source: SourceFile, node: ast.AST) -> bool:
+def is_tiny_array(source: SourceFile, node: ast.AST) -> bool:
     """Whether this builds an array of a few numbers, as `np.array([x, y])` or `np.eye(4)` do."""
     if not isinstance(node, ast.Call) or not node.args:
         return False
@@ -50,14 +51,26 @@ def is_small_array(source: SourceFile, node: ast.AST) -> bool:
     )
 
 
-def takes_blocks(loop: Loop) -> bool:
-    """`for start in range(0, n, block)`, as opposed to a loop over single items."""
+def picks_items(loop: Loop, indexes: set[str]) -> bool:
+    """Whether the loop goes through many single items, directly or as one of `indexes`."""
     match loop.node:
-        case ast.For(iter=ast.Call(func=ast.Name(id="range"), args=[_, _, stride])):
-            return not isinstance(stride, ast.UnaryOp) and ast.unparse(stride) not in ("1", "2")
-    return False
+        case ast.While():
+            return False
+        case _ if is_short(loop):
+            return False
+        case _ if not ast.unparse(loop.node.iter).startswith(("range(", "prange(")):
+            return True
+        case ast.For(iter=ast.Call(args=[_, _, stride])) if ast.unparse(stride) not in ("1", "-1", "2"):
+            return False  # it takes blocks
+    return bool(loop_variables(loop) & indexes)
 
 
+def is_assigned_in(nest: tuple[Loop, ...], name: ast.expr) -> bool:
+    stores = (node for loop in nest[-1:] for node in ast.walk(loop.node) if isinstance(node, ast.Name))
+    return any(isinstance(n.ctx, ast.Store) and n.id == ast.unparse(name) for n in stores)
+
+
+@functools.lru_cache(maxsize=1024)
 def carried_name(loop: Loop) -> str | None:
     """A variable or array through which one iteration feeds the next, other than a plain total."""
     if isinstance(loop.node, ast.comprehension):
@@ -118,12 +131,9 @@ class _Flow:
             for node in ast.walk(function)
             if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store)
         }
-        for call in (call for step in self.steps for call in step.calls):
-            method = call.func
-            if isinstance(method, ast.Attribute) and method.attr in mutators:
-                if not names_in(method.value) & self.written:
-                    return ast.unparse(method.value)
-        return None
+        methods = (call.func for step in self.steps for call in step.calls)
+        receivers = (m.value for m in methods if isinstance(m, ast.Attribute) and m.attr in mutators)
+        return next((ast.unparse(r) for r in receivers if not names_in(r) & self.written), None)
 
     def counts_up(self) -> bool:
         """`while i < n: ...; i += 1` is a `for` loop in disguise."""
@@ -140,6 +150,8 @@ class _Flow:
         inner = {id(node.value) for node in nodes if isinstance(node, ast.Subscript)}
         bound = set()
         for node in nodes:
+            if isinstance(node, ast.Attribute) and node.attr == "append":
+                self.stores[ast.unparse(node.value)].append(())
             if not isinstance(node, ast.Name | ast.Attribute | ast.Subscript):
                 continue
             text, stored = ast.unparse(node), isinstance(node.ctx, ast.Store)

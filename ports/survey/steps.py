@@ -1,14 +1,15 @@
 """The statements that a hotspot runs, through the user's helpers, with the loops around each."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import PurePosixPath
 
 from ports.analysis.source import FunctionNode, Project, SourceFile, last_line
 from ports.facts import Region
 
+CACHED_NAMES = 2**16
 MAX_HELPER_DEPTH = 4
 MAX_STEPS = 1500  # beyond this, helpers are no longer followed
 
@@ -40,9 +41,18 @@ class Step:
     def calls(self) -> list[ast.Call]:
         return [node for node in self.nodes if isinstance(node, ast.Call)]
 
+    @cached_property
+    def callees(self) -> list[str]:
+        """For each call, the dotted name where the imports tell, else the bare name."""
+        return [self.source.dotted_name(call.func) or called_name(call) for call in self.calls]
+
     @property
     def location(self) -> str:
         return f"{self.source.path}:{self.statement.lineno}"
+
+
+def called_name(call: ast.Call) -> str:
+    return getattr(call.func, "attr", None) or getattr(call.func, "id", "")
 
 
 def own_parts(statement: ast.stmt) -> list[ast.AST]:
@@ -56,6 +66,7 @@ def own_parts(statement: ast.stmt) -> list[ast.AST]:
     return [statement]
 
 
+@lru_cache(maxsize=CACHED_NAMES)
 def own_lines(statement: ast.stmt) -> range:
     ends = [getattr(part, "end_lineno", 0) for part in own_parts(statement)]
     return range(statement.lineno, max([statement.lineno, *ends]) + 1)
@@ -108,12 +119,17 @@ def region_steps(project: Project, region: Region) -> list[Step]:
             if region.first_line <= step.statement.lineno
             and last_line(step.statement) <= region.last_line
         )
+    return with_helpers(project, own)
+
+
+def with_helpers(project: Project, own: Iterable[Step]) -> list[Step]:
     steps: list[Step] = []
     for step in own:
-        _follow(project, step, (function,), steps)
+        _follow(project, step, (step.function,), steps)
     return steps
 
 
+@lru_cache(maxsize=CACHED_NAMES)
 def find_helper(
     project: Project, source: SourceFile, name: ast.expr
 ) -> tuple[SourceFile, FunctionNode] | None:
@@ -130,6 +146,7 @@ def find_helper(
     return _defined_in(source, name.attr, method=True)
 
 
+@lru_cache(maxsize=CACHED_NAMES)
 def project_module(project: Project, importer: SourceFile, module: str) -> SourceFile | None:
     """The user's file behind a module name, beside the importer or from the project's root."""
     if not module:

@@ -2,23 +2,20 @@
 
 import ast
 import functools
-import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from ports.advice import Evidence
-from ports.analysis.source import Project, SourceFile
+from ports.analysis.source import Project
 from ports.facts import Value
 from ports.survey import loops
-from ports.survey.callers import Callers, find_callers
-from ports.survey.classify import Classifier
-from ports.survey.holdings import Holdings, called_name, imported_packages
-from ports.survey.steps import Step, file_steps, own_lines, region_steps
+from ports.survey.holdings import imported_packages
+from ports.survey.reading import read_region
+from ports.survey.steps import Step, own_lines
 from ports.survey.vocabulary import FRAMEWORKS, Work, package_work
 
 ASSUMED_TRIPS = 20  # of each loop, where no sample says which line is hot
-SMALL_ARRAY = 64  # elements
 # These block while native threads, worker processes or a GPU compute for them.
 BLOCKING_WORKS = (*FRAMEWORKS, Work.ARRAYS, Work.LOOPS)
 
@@ -39,32 +36,24 @@ class Survey:
     def __init__(self, project: Project, evidence: Evidence) -> None:
         self.evidence = evidence
         self.source = project[evidence.region.file]
-        self.steps = region_steps(project, evidence.region)
+        reading = read_region(project, evidence)
+        self.steps, self.works, self.callers = reading.steps, reading.works, reading.callers
         self.weights = _weigh(self.steps, evidence.line_s)
-        files = [self.source, *(step.source for step in self.steps)]
-        files += filter(None, map(project.get, evidence.caller_files))
-        around, holdings = _read_files(project, tuple(dict.fromkeys(files)))
-        self.callers = self._find_callers(project, around)
-        if self.steps and evidence.facts and evidence.facts.calls:
-            holdings = holdings.with_captured(self.steps[0], evidence.facts.calls[0].scope)
-        self._classifier = Classifier(project, holdings, self.callers)
-        self.works = self._classifier.classify(self.steps, self._arrays_are_small())
         self.shares = self._split_time()
 
     @functools.cached_property
     def sites(self) -> list[Site]:
         """Every call, those on the hottest lines first."""
         return [
-            Site(step, call, step.source.dotted_name(call.func) or called_name(call))
+            Site(step, call, name)
             for step in sorted(self.steps, key=lambda step: -self.weights[step])
-            for call in step.calls
+            for call, name in zip(step.calls, step.callees, strict=True)
         ]
 
     @property
     def imported(self) -> set[str]:
-        return imported_packages(self.source).union(
-            *(imported_packages(step.source) for step in self.steps)
-        )
+        files = {self.source, *(step.source for step in self.steps)}
+        return set().union(*map(imported_packages, files))
 
     def calls_into(self, *prefixes: str) -> list[Site]:
         return [site for site in self.sites if site.name.startswith(prefixes)]
@@ -84,44 +73,18 @@ class Survey:
     def carried_name(self, step: Step) -> str | None:
         """What makes the innermost sequential loop around `step` sequential."""
         around = [*reversed(step.loops), *self.callers.loops]
-        return next(filter(None, map(self._classifier.carried_name, around)), None)
+        return next(filter(None, map(loops.carried_name, around)), None)
 
     def captured_arrays(self) -> dict[str, Value]:
         facts = self.evidence.facts
         return dict(_arrays_in(facts.calls[0].scope)) if facts and facts.calls else {}
 
-    def _find_callers(self, project: Project, around: list[Step]) -> Callers:
-        function = self.steps[0].function if self.steps else None
-        if function is None or self.evidence.region.kind != "function":
-            return Callers()
-        callers, facts = find_callers(project, around, function), self.evidence.facts
-        if facts and facts.saw_every_call and facts.calls_seen < loops.FEW:
-            return Callers(driver=callers.driver)
-        return callers
-
-    def _arrays_are_small(self) -> bool:
-        """Whether the steps push a few numbers through NumPy, as an ODE or a Kalman filter does."""
-        if any(isinstance(n, ast.Slice) and n.upper for s in self.steps for n in s.nodes):
-            return False
-        stepping = [step for step in self.steps if step.loops or self.callers.loops]
-        if not stepping and self.callers.driver is not Work.SOLVER:
-            return False
-        small = [s for s in self.sites if loops.is_small_array(s.step.source, s.call)]
-        state = [site for site in small if site.step.loops or site.name != "numpy.array"]
-        sizes = [math.prod(array.shape or ()) for array in self.captured_arrays().values()]
-        if sizes and max(sizes) <= SMALL_ARRAY and small:
-            return True
-        returned = any(isinstance(site.step.statement, ast.Return) for site in small)
-        others = [site for site in self.calls_into("numpy.", "scipy.") if site not in small]
-        reduces = any(site.call.keywords for site in others if site.step.loops)
-        return (returned or any(s.name == "numpy.eye" for s in state)) and not reduces
-
     def _split_time(self) -> dict[Work, float]:
         """Library frames speak for their own time, and the source for the rest."""
         evidence = self.evidence
-        by_source: Counter[Work] = Counter()
+        by_source: dict[Work, float] = defaultdict(float)
         for step, weight in self.weights.items():
-            by_source[self.works[step]] += weight  # type: ignore[assignment]
+            by_source[self.works[step]] += weight
         seconds: dict[Work | None, float] = defaultdict(float)
         seconds[None] = evidence.python_s
         seconds[Work.IMPORTS] = evidence.import_s
@@ -142,12 +105,6 @@ class Survey:
         return any(work in FRAMEWORKS for work in self.works.values()) or bool(
             self.calls_into("numpy.", "scipy.") or self.calls_named("map", "starmap", "Parallel")
         )
-
-
-@functools.lru_cache(maxsize=16)  # a live run asks about the same files again and again
-def _read_files(project: Project, files: tuple[SourceFile, ...]) -> tuple[list[Step], Holdings]:
-    steps = [step for source in files for step in file_steps(source)]
-    return steps, Holdings(project, steps)
 
 
 def _weigh(steps: list[Step], line_s: dict[int, float]) -> dict[Step, float]:

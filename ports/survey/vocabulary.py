@@ -70,8 +70,9 @@ OBJECT_METHODS = words("""
     finditer sub group groups hexdigest digest setdefault get items keys popleft appendleft
     most_common discard readline readlines write writerow execute executemany fetchall strftime
 """)
-SOLVER_PREFIXES = ("scipy.optimize.", "scipy.integrate.solve_", "scipy.integrate.odeint") + tuple(
-    f"scipy.integrate.{name}" for name in ("quad", "dblquad", "tplquad", "nquad")
+SOLVER_PREFIXES = (
+    "scipy.optimize.",
+    *(f"scipy.integrate.{name}" for name in ("solve_", "odeint", "quad", "dblquad", "nquad")),
 )
 
 # NumPy functions that take single numbers as readily as arrays.

@@ -15,8 +15,8 @@ def region_named(project, file, function):
     if function == MODULE_LEVEL:
         loop = [node for node in source.tree.body if isinstance(node, ast.For | ast.While)][-1]
         return Region(file, function, loop.lineno, last_line(loop), "span")
-    node = dict(source.functions)[function]
-    return Region(file, function, node.lineno, last_line(node))
+    name, node = next(pair for pair in source.functions if function in (pair[0], pair[1].name))
+    return Region(file, name, node.lineno, last_line(node))
 
 
 def advice_for(source, function="hot", others=None, share=0.9, wall_s=30.0, **sampled):

@@ -61,6 +61,14 @@ class Environment:
         usable = [major for major in in_use if OLDEST_CUDA_MAJOR <= major <= newest]
         return max(usable, default=max(newest, OLDEST_CUDA_MAJOR))
 
+    def named(self, name: str) -> list[str]:
+        """The installed distributions of that name, with any CUDA suffix."""
+        pattern = re.compile(rf"{re.escape(name)}(-cu\d+|-cuda\d+x)?")
+        return sorted(filter(pattern.fullmatch, self.distributions))
+
+    def version_of(self, name: str) -> str | None:
+        return next((self.distributions[found] for found in self.named(name)), None)
+
     def install(self, modules: Iterable[str]) -> str:
         return install_command(modules, self.cuda_major, self.python, "pip" in self.distributions)
 
@@ -83,7 +91,7 @@ def obstacle(port: Port, python: str) -> str | None:
 
 @functools.cache
 def read_environment(python: str) -> Environment:
-    found = {**_ask(python, "doctor.inventory"), "driver": _ask(python, "doctor.driver")}
+    found = {**ask(python, "doctor.inventory"), "driver": ask(python, "doctor.driver")}
     return msgspec.convert({"python": python, **found}, Environment)
 
 
@@ -114,7 +122,7 @@ def driver_problem(driver: Driver) -> Problem | None:
 
 def missing_problem(environment: Environment, modules: Iterable[str]) -> Problem | None:
     wanted = list(modules)
-    missing = wanted and _ask(environment.python, "doctor.missing_modules", modules=wanted)
+    missing = wanted and ask(environment.python, "doctor.missing_modules", modules=wanted)
     if not missing:
         return None
     return Problem(f"{environment.python} lacks {', '.join(missing)}", environment.install(missing))
@@ -155,7 +163,7 @@ def _release(version: str) -> tuple[int, ...]:
     return tuple(int(part) for part in re.findall(r"\d+", version)[:2])
 
 
-def _ask(python: str, function: str, **arguments: object) -> Any:
+def ask(python: str, function: str, **arguments: object) -> Any:
     try:
         with Worker(python, Path(tempfile.gettempdir()), Progress()) as worker:
             return worker.call(function, PROBE_TIMEOUT_S, **arguments)

@@ -20,6 +20,10 @@ def inventory() -> dict[str, Any]:
     return {"python_version": platform.python_version(), "distributions": distributions}
 
 
+def requirements(names: list[str]) -> dict[str, list[str]]:
+    return {name: importlib.metadata.requires(name) or [] for name in names}
+
+
 def missing_modules(modules: list[str]) -> list[str]:
     return [name for name in modules if not importlib.util.find_spec(name.partition(".")[0])]
 

@@ -1,0 +1,37 @@
+"""Regenerate cucim_names.json: `python -m ports.libraries.cucim_table`. It needs cuCIM, no GPU."""
+
+import importlib
+import inspect
+import json
+from pathlib import Path
+
+MODULES = (
+    "color", "exposure", "feature", "filters", "measure", "metrics", "morphology", "registration",
+    "restoration", "segmentation", "transform", "util",
+)  # fmt: skip
+# These give objects that hold device arrays, or other random numbers.
+LEFT_ON_THE_HOST = ("regionprops", "estimate_transform", "random_noise")
+
+
+def shared_functions(module: str) -> list[str]:
+    original = importlib.import_module(f"skimage.{module}")
+    ported = importlib.import_module(f"cucim.skimage.{module}")
+    return [
+        name
+        for name in dir(original)
+        if not name.startswith("_")
+        and name not in LEFT_ON_THE_HOST
+        and inspect.isfunction(getattr(ported, name, None))
+    ]
+
+
+def main() -> None:
+    table = {
+        "cucim": importlib.import_module("cucim").__version__,
+        "functions": {module: " ".join(shared_functions(module)) for module in MODULES},
+    }
+    Path(__file__).with_name("cucim_names.json").write_text(json.dumps(table, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    main()

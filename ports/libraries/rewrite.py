@@ -1,0 +1,164 @@
+"""Edit a region's own text, so that the port keeps the user's names, layout and comments."""
+
+import ast
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+
+from ports.analysis.source import Project, SourceFile, first_line, last_line
+from ports.facts import RegionFacts, Value
+from ports.port import Declined
+
+INDENT = "    "
+MUTATING_METHODS = frozenset(
+    (
+        "append",
+        "extend",
+        "insert",
+        "update",
+        "add",
+        "pop",
+        "remove",
+        "clear",
+        "sort",
+        "fill",
+        "write",
+    )
+)
+
+
+class Rewriter:
+    """Replaces expressions in one file. Every line keeps its number."""
+
+    def __init__(self, source: SourceFile) -> None:
+        self.source = source
+        self._bytes = source.text.encode()  # the parser counts columns in UTF-8 bytes
+        widths = (len(line.encode()) + 1 for line in source.lines)
+        self._line_starts = [0, *itertools.accumulate(widths)]
+        self._edits: dict[ast.expr, Sequence[str | ast.expr]] = {}
+
+    def replace(self, node: ast.expr, *parts: str | ast.expr) -> None:
+        """Put `parts` in the place of `node`. Parts that are nodes keep their own edits."""
+        self._edits[node] = parts
+
+    def text(self, node: ast.expr) -> str:
+        if node not in self._edits:
+            return self._splice(*self._span(node))
+        parts = self._edits[node]
+        text = "".join(part if isinstance(part, str) else self.text(part) for part in parts)
+        lost_lines = (node.end_lineno or node.lineno) - node.lineno - text.count("\n")
+        return "(" + text + "\n" * lost_lines + ")" if lost_lines > 0 else text
+
+    def lines(self, first: int, last: int) -> list[str]:
+        return self._splice(self._line_starts[first - 1], self._line_starts[last] - 1).split("\n")
+
+    def block(self, statements: Sequence[ast.stmt], first: int | None = None) -> list[str]:
+        """Those statements, from line `first` on, indented by one level."""
+        head = statements[0]
+        first = first or first_line(head)
+        lines = self.lines(first, last_line(statements[-1]))
+        margin = self.source.lines[head.lineno - 1].encode()[: head.col_offset].decode()
+        in_strings = {
+            line
+            for node in nodes_in(statements)
+            if isinstance(node, ast.Constant | ast.JoinedStr)
+            for line in range(node.lineno + 1, (node.end_lineno or 0) + 1)
+        }
+        return [
+            line if number in in_strings or not line else INDENT + line.removeprefix(margin)
+            for number, line in enumerate(lines, first)
+        ]
+
+    def _span(self, node: ast.expr) -> tuple[int, int]:
+        assert node.end_lineno is not None and node.end_col_offset is not None
+        start = self._line_starts[node.lineno - 1] + node.col_offset
+        return start, self._line_starts[node.end_lineno - 1] + node.end_col_offset
+
+    def _splice(self, start: int, end: int) -> str:
+        pieces = []
+        for node in sorted(self._edits, key=lambda n: (self._span(n)[0], -self._span(n)[1])):
+            node_start, node_end = self._span(node)
+            if start <= node_start and node_end <= end:
+                pieces += [self._bytes[start:node_start].decode(), self.text(node)]
+                start = node_end
+        return "".join([*pieces, self._bytes[start:end].decode()])
+
+
+class RegionText(Rewriter):
+    """A region as a function of its inputs and of the outer names that it uses."""
+
+    def __init__(self, project: Project, facts: RegionFacts) -> None:
+        super().__init__(project[facts.region.file])
+        self.region = region = facts.region
+        self.scope: dict[str, Value] = facts.calls[0].scope
+        self.arguments = tuple(dict.fromkeys([*region.inputs, *self.scope]))
+        holder = self.source.function_at(region.first_line)
+        if region.kind == "function" and holder:
+            self.name, self.statements = holder[1].name.strip("_"), holder[1].body
+        else:
+            self.name = f"lines_{region.first_line}_to_{region.last_line}"
+            self.statements = self.source.statements(region.first_line, region.last_line)
+        while self.name in self.arguments:
+            self.name += "_"
+        self.nodes = list(nodes_in(self.statements))
+        for node in self.nodes:
+            if isinstance(node, ast.Global | ast.Nonlocal | ast.Yield | ast.YieldFrom | ast.Await):
+                kind = type(node).__name__.lower()
+                raise self.declined(node, f"`{kind}` ties this code to its place in the program")
+
+    def declined(self, node: ast.expr | ast.stmt | None, reason: str) -> Declined:
+        return Declined(self.region.file, node.lineno if node else self.region.first_line, reason)
+
+    def callee(self, call: ast.Call) -> str | None:
+        """The dotted name of what is called, unless a local or captured value hides the import."""
+        root = root_name(call.func)
+        captured = self.scope.get(root or "")
+        if captured and captured.kind not in ("module", "function", "class"):
+            return None
+        return None if root in stored_names(self.statements) else self.source.dotted_name(call.func)
+
+    def changes_to_inputs(self) -> list[ast.expr]:
+        """Where the region writes into a value that it was given."""
+        written: list[ast.expr] = []
+        for node in self.nodes:
+            match node:
+                case ast.Subscript(ctx=ast.Store() | ast.Del()) | ast.Attribute(ctx=ast.Store()):
+                    written.append(node)
+                case ast.AugAssign(target=ast.Name(id=name) as target):
+                    if name in self.scope and self.scope[name].kind != "scalar":
+                        written.append(target)
+                case ast.Call(func=ast.Attribute(attr=method) as target, keywords=keywords):
+                    if method in MUTATING_METHODS or any(k.arg == "inplace" for k in keywords):
+                        written.append(target)
+                    written += [keyword.value for keyword in keywords if keyword.arg == "out"]
+        given = {name for name, value in self.scope.items() if value.kind != "module"}
+        return [node for node in written if root_name(node) in given]
+
+    def function(self, name: str, body: list[str] | None = None) -> str:
+        lines = [
+            f"def {name}({', '.join(self.arguments)}):",
+            *(body or self.block(self.statements)),
+        ]
+        if self.region.kind == "span":
+            lines.append(f"{INDENT}return ({''.join(f'{out}, ' for out in self.region.outputs)})")
+        return "\n".join(lines)
+
+
+def nodes_in(statements: Iterable[ast.AST]) -> Iterator[ast.AST]:
+    return itertools.chain.from_iterable(map(ast.walk, statements))
+
+
+def stored_names(statements: Iterable[ast.AST]) -> set[str]:
+    names = (node for node in nodes_in(statements) if isinstance(node, ast.Name))
+    return {name.id for name in names if not isinstance(name.ctx, ast.Load)}
+
+
+def root_name(node: ast.expr) -> str | None:
+    """The `a` of `a.b[c].d`."""
+    while isinstance(node, ast.Attribute | ast.Subscript):
+        node = node.value
+    return node.id if isinstance(node, ast.Name) else None
+
+
+def module_text(docstring: str, imports: Iterable[str], *definitions: str) -> str:
+    head = "\n".join(imports)
+    return "\n\n\n".join([f'"""{docstring}"""\n\n{head}', *definitions]) + "\n"

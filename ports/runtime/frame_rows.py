@@ -1,0 +1,93 @@
+"""The pandas side of a row kernel: columns go in as arrays, and its result comes back a Series."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy
+import pandas
+
+from ports.runtime.fallback import Fallback
+
+EXACT_IN_FLOAT = 2**53
+
+
+def number_column(frame: Any, label: str | None, dtype: str) -> Any:
+    """A column's numbers. `dtype` is what the row function sees them as; "either" for int or float."""
+    column = _labelled(frame, label)
+    if not isinstance(column.dtype, numpy.dtype):
+        raise Fallback(f"column {label!r} is {column.dtype}, which may hold missing values")
+    seen = _row_dtype(frame, column).name
+    if seen != dtype and not (dtype == "either" and seen in ("int64", "float64")):
+        raise Fallback(f"column {label!r} reaches the function as {seen}")
+    return _exactly(column.to_numpy(), "float64" if dtype == "either" else dtype)
+
+
+def derived_column(
+    frame: Any, labels: Sequence[str | None], dtype: str, derive: Callable[[Any], Any]
+) -> Any:
+    """`derive(row)` for every row, worked out once for each distinct set of those columns' values."""
+    codes = numpy.zeros(len(frame), numpy.int64)
+    for label in labels:
+        own, distinct = pandas.factorize(_labelled(frame, label), use_na_sentinel=False)
+        codes = own if len(labels) == 1 else pandas.factorize(codes * len(distinct) + own)[0]
+    examples = numpy.empty(codes.max() + 1, numpy.int64)
+    examples[codes] = numpy.arange(len(codes))
+    rows = frame.iloc[examples]
+    try:
+        values = rows.apply(derive, axis=1) if rows.ndim == 2 else rows.astype(object).map(derive)
+    except (LookupError, TypeError, AttributeError) as error:
+        raise Fallback(f"a lookup fails for some row: {error!r}") from error
+    found = values.dtype.name if values.ndim == 1 else "rows"
+    if found != dtype and not (dtype == "either" and found in ("int64", "float64")):
+        raise Fallback(f"a lookup gives {found} values")
+    return _exactly(values.to_numpy(), "float64" if dtype == "either" else dtype)[codes]
+
+
+def row_results(
+    frame: Any, values: Any, categories: Sequence[str] = (), may_be_ints: bool = False
+) -> Any:
+    if may_be_ints and (values == numpy.floor(values)).all():
+        raise Fallback("every result is whole, so the original's dtype cannot be told")
+    if categories:
+        values = pandas.Series(categories).array.take(values)
+    return pandas.Series(values, frame.index, name=frame.name if frame.ndim == 1 else None)
+
+
+@contextlib.contextmanager
+def columns_restored(*frames: Any) -> Iterator[None]:
+    """Take back the columns that were assigned before a fallback."""
+    snapshots = [frame.copy(deep=False) for frame in frames]
+    try:
+        yield
+    except Fallback:
+        for frame, snapshot in zip(frames, snapshots, strict=True):
+            frame.drop(columns=frame.columns.difference(snapshot.columns), inplace=True)
+            for label, column in snapshot.items():
+                frame[label] = column
+        raise
+
+
+def _labelled(frame: Any, label: str | None) -> Any:
+    is_series = label is None
+    if type(frame) is not (pandas.Series if is_series else pandas.DataFrame) or frame.empty:
+        raise Fallback("the data is empty, or not of the type that was captured")
+    if is_series and isinstance(frame.dtype, pandas.CategoricalDtype):
+        raise Fallback("pandas maps a categorical series to a categorical one")
+    if not is_series and (label not in frame or frame[label].ndim != 1):
+        raise Fallback(f"there is not exactly one column {label!r}")
+    return frame if is_series else frame[label]
+
+
+def _row_dtype(frame: Any, column: Any) -> Any:
+    """A row of numbers has their common dtype. Any other row holds Python's own numbers."""
+    common = frame.iloc[0].dtype if frame.ndim == 2 else numpy.dtype(object)
+    widened = {"i": "int64", "u": "int64", "f": "float64"}.get(column.dtype.kind, column.dtype)
+    return numpy.dtype(widened) if common.kind == "O" else common
+
+
+def _exactly(values: Any, dtype: str) -> Any:
+    is_integer = values.dtype.kind in "iu" and values.dtype != dtype
+    if is_integer and max(-int(values.min()), int(values.max())) > EXACT_IN_FLOAT:
+        raise Fallback("an integer is too large to convert exactly")
+    return numpy.ascontiguousarray(values, dtype)

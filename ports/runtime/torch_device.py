@@ -1,0 +1,93 @@
+"""Run PyTorch code on the GPU, for a caller whose tensors stay where they are."""
+
+import copy
+import functools
+import inspect
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from ports.runtime.fallback import Fallback
+
+
+def on_torch_device(function: Callable[..., Any], *arguments: Any, device: str = "cuda") -> Any:
+    """Call `function` on copies, and write its changes back only once it has succeeded."""
+    originals = {id(tensor): tensor for tensor in _tensors_in(arguments, set())}
+    home = next((tensor.device for tensor in originals.values()), torch.device("cpu"))
+    copies = {key: _copy_to(device, tensor) for key, tensor in originals.items()}
+    versions = {key: tensor._version for key, tensor in copies.items()}
+    memo: dict[int, Any] = dict(copies)
+    placed = [_placed(argument, memo, device) for argument in arguments]
+    random_state = torch.get_rng_state()
+    try:
+        # cuDNN would otherwise round float32 to TF32.
+        with torch.device(device), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+            result = function(*placed)
+        if any(getattr(leaf, "grad_fn", None) for leaf in tree_leaves(result)):
+            raise Fallback("gradients would not reach the caller's tensors: use torch.no_grad()")
+    except RuntimeError as error:
+        torch.set_rng_state(random_state)
+        raise Fallback(f"PyTorch could not run it on the GPU: {error}") from error
+    for key, original in originals.items():
+        _write_back(original, copies[key], changed=copies[key]._version != versions[key])
+    for argument, used in zip(arguments, placed, strict=True):
+        _write_back_state(argument, used)
+    sources = {id(copies[key]): original for key, original in originals.items()}
+    return tree_map_only(
+        torch.Tensor, lambda made: sources[id(made)] if id(made) in sources else made.to(home), result
+    )
+
+
+@functools.cache
+def torch_compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    return torch.compile(function)
+
+
+def _tensors_in(value: Any, seen: set[int]) -> Iterator[Any]:
+    if id(value) in seen or inspect.ismodule(value) or inspect.isroutine(value):
+        return
+    seen.add(id(value))
+    if isinstance(value, torch.Tensor):
+        yield value
+    elif isinstance(value, (list, tuple, dict)):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _tensors_in(item, seen)
+    elif hasattr(value, "__dict__") and not inspect.isclass(value):
+        yield from _tensors_in(vars(value), seen)
+
+
+def _copy_to(device: str, tensor: Any) -> Any:
+    if tensor.grad_fn is not None:
+        raise Fallback("an input is part of the caller's autograd graph")
+    moved = tensor.detach().to(device, copy=True).requires_grad_(tensor.requires_grad)
+    if isinstance(tensor, torch.nn.Parameter):
+        moved = torch.nn.Parameter(moved, tensor.requires_grad)
+    moved.grad = None if tensor.grad is None else tensor.grad.to(device, copy=True)
+    return moved
+
+
+def _placed(argument: Any, memo: dict[int, Any], device: str) -> Any:
+    if isinstance(argument, torch.device):
+        return torch.device(device)
+    holds_tensors = next(_tensors_in(argument, set()), None) is not None
+    return copy.deepcopy(argument, memo) if holds_tensors else argument
+
+
+def _write_back(original: Any, used: Any, changed: bool) -> None:
+    if changed:
+        original.detach().copy_(used.detach())
+    original.grad = None if used.grad is None else used.grad.to(original.device)
+
+
+def _write_back_state(original: Any, used: Any) -> None:
+    if isinstance(original, torch.optim.Optimizer):
+        state = tree_map_only(torch.Tensor, torch.Tensor.cpu, used.state_dict())
+        original.load_state_dict(state)
+    elif isinstance(original, torch.nn.Module):
+        for ours, theirs in zip(original.modules(), used.modules(), strict=True):
+            ours.training = theirs.training
+        # Batch normalisation updates its statistics without marking them as changed.
+        for ours, theirs in zip(original.buffers(), used.buffers(), strict=True):
+            ours.copy_(theirs)

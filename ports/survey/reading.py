@@ -1,0 +1,60 @@
+"""All that a hotspot's source tells. It is cached, because a live run asks again every second."""
+
+import functools
+from dataclasses import dataclass
+
+from ports.advice import Evidence
+from ports.analysis.source import Project, SourceFile
+from ports.facts import Region
+from ports.survey.callers import Callers, find_callers
+from ports.survey.classify import Classifier
+from ports.survey.holdings import Holdings, captured_holding
+from ports.survey.loops import FEW
+from ports.survey.steps import Step, file_steps, region_steps
+from ports.survey.vocabulary import Work
+
+
+@dataclass(frozen=True)
+class Reading:
+    steps: list[Step]
+    works: dict[Step, Work]
+    callers: Callers
+
+
+def read_region(project: Project, evidence: Evidence) -> Reading:
+    facts = evidence.facts
+    scope = facts.calls[0].scope if facts and facts.calls else {}
+    captured = tuple(
+        (name, holding) for name, value in scope.items() if (holding := captured_holding(value))
+    )
+    seldom_called = bool(facts and facts.saw_every_call and facts.calls_seen < FEW)
+    caller_files = tuple(sorted({*evidence.caller_files}))
+    return _read(project, evidence.region, caller_files, captured, seldom_called)
+
+
+@functools.lru_cache(maxsize=256)
+def _read(
+    project: Project,
+    region: Region,
+    caller_files: tuple[str, ...],
+    captured: tuple[tuple[str, Work], ...],
+    seldom_called: bool,
+) -> Reading:
+    steps = region_steps(project, region)
+    if not steps:
+        return Reading([], {}, Callers())
+    files = [*(step.source for step in steps), *filter(None, map(project.get, caller_files))]
+    around, holdings = _read_files(project, tuple(dict.fromkeys(files)))
+    function, callers = steps[0].function, Callers()
+    if function and region.kind == "function":
+        callers = find_callers(project, around, function)
+    if seldom_called:
+        callers = Callers(driver=callers.driver)
+    classifier = Classifier(project, holdings.with_captured(steps[0], captured), callers)
+    return Reading(steps, classifier.classify(steps), callers)
+
+
+@functools.lru_cache(maxsize=32)
+def _read_files(project: Project, files: tuple[SourceFile, ...]) -> tuple[list[Step], Holdings]:
+    steps = [step for source in files for step in file_steps(source)]
+    return steps, Holdings(project, steps)

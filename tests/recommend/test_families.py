@@ -1,0 +1,32 @@
+"""The first recommendation, for many spellings of each family of programs."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from ports.advice import Evidence
+from ports.recommend import recommend
+from tests.support.advising import advice_for, region_named
+from tests.support.porting import CASES, project_at
+
+PROGRAMS = dict(
+    section.split("\n", 1)
+    for section in Path(__file__).with_name("programs.txt").read_text().split("\n=== ")[1:]
+)
+WORK = json.loads((CASES / "work" / "index.json").read_text())
+
+
+@pytest.mark.parametrize("title", PROGRAMS)
+def test_the_source_alone_gives_the_family(title):
+    first = advice_for(PROGRAMS[title])[0]
+    assert ("stay" if first.action == "stay" else first.library) == title.partition(":")[0]
+
+
+@pytest.mark.parametrize("case", WORK, ids=[case["name"] for case in WORK])
+def test_each_work_program_gets_its_first_choice(case):
+    project = project_at(CASES / "work")
+    region = region_named(project, case["hot_file"], case["hot_function"])
+    first = recommend(project, Evidence(region, 0.9, 3.0, python_s=2.7))[0]
+    assert first.library == case["first_choice"]
+    assert first.action == ("stay" if case["family"] == "not-gpu" else "port")

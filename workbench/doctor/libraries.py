@@ -1,0 +1,100 @@
+"""Each library's state, from a tiny real job in a worker of its own."""
+
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from ports.registry import requirements
+from workbench.check.worker import Worker, WorkerFailed
+from workbench.doctor.diagnosis import Finding
+from workbench.doctor.environment import Environment, conflicts, driver_problem
+from workbench.progress import Progress
+
+JOB_TIMEOUT_S = 180.0
+JOB_ENVIRONMENT = {
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # JAX and TensorFlow would take most of the GPU
+    "TF_FORCE_GPU_ALLOW_GROWTH": "true",
+    "CUML_ACCEL_ENABLED": "0",  # it would turn managed memory on
+    "MODULAR_TELEMETRY_ENABLED": "false",
+}
+
+
+@dataclass(frozen=True)
+class Probe:
+    name: str  # with underscores for dashes, also its function in `guest.doctor_jobs`
+    modules: tuple[str, ...]  # the library's own first
+    distribution: str  # its name, without the CUDA suffix
+    imported: str | None = None  # what to import with no GPU, if not its first module
+
+
+PROBES = (
+    Probe("cpu", ("numba",), "numba"),
+    Probe("cupy", ("cupy",), "cupy"),
+    Probe("cuda", ("cupy",), "cupy"),
+    Probe("numba-cuda", ("numba_cuda",), "numba-cuda", "numba.cuda"),
+    Probe("numba-cuda-mlir", ("numba_cuda_mlir",), "numba-cuda-mlir"),
+    Probe("warp", ("warp",), "warp-lang"),
+    Probe("mojo", ("mojo",), "mojo"),
+    Probe("cudf", ("cudf",), "cudf"),
+    Probe("cuml", ("cuml",), "cuml"),
+    Probe("cugraph", ("nx_cugraph",), "nx-cugraph"),
+    Probe("cucim", ("cucim", "cupy"), "cucim", "cucim.skimage.measure"),
+    Probe("cuvs", ("cuvs", "cupy"), "cuvs"),
+    Probe("kvikio", ("kvikio", "cupy"), "kvikio"),
+    Probe("raft", ("pylibraft", "cupy"), "pylibraft"),
+    Probe("newton", ("newton",), "newton"),
+    Probe("dask", ("dask_cuda", "cupy"), "dask-cuda"),
+    Probe("torch", ("torch",), "torch"),
+    Probe("jax", ("jax",), "jax"),
+    Probe("tensorflow", ("tensorflow",), "tensorflow"),
+)
+
+
+def examine_library(
+    environment: Environment, probe: Probe, missing: set[str], progress: Progress
+) -> Finding:
+    version = environment.version_of(probe.distribution)
+    if lacking := [module for module in probe.modules if module in missing]:
+        detail = "not installed" if probe.modules[0] in lacking else f"needs {lacking[0]}"
+        return Finding(probe.name, "missing", detail, version, environment.install(lacking))
+    if known := conflicts(environment, probe.modules):
+        return Finding(probe.name, "broken", known[0].what, version, known[0].remedy)
+    progress.say(f"Trying {probe.name}")
+    try:
+        if probe.name == "cpu" or driver_problem(environment.driver) is None:
+            did = run_job(environment, probe.name.replace("-", "_"), progress)
+            return Finding(probe.name, "ok", did, version)
+        run_job(environment, "imports", progress, module=probe.imported or probe.modules[0])
+    except WorkerFailed as failure:
+        wanted = requirements(probe.modules, environment.cuda_major)
+        remedy = environment.pip("install", "--upgrade", *wanted)
+        return Finding(probe.name, "broken", first_line(failure), version, remedy)
+    return Finding(probe.name, "untried", "it imports, but there is no GPU to run it on", version)
+
+
+def examine_cupti(environment: Environment, missing: set[str], progress: Progress) -> Finding:
+    version = environment.version_of("nvidia-cuda-cupti")
+    if driver_problem(environment.driver) or "cupy" in missing:
+        return Finding("cupti", "untried", "trying it takes a GPU and CuPy", version)
+    try:
+        return Finding("cupti", "ok", run_job(environment, "cupti", progress), version)
+    except WorkerFailed as failure:
+        major = environment.cuda_major
+        wheel = "nvidia-cuda-cupti-cu12" if major == 12 else f"nvidia-cuda-cupti=={major}.*"
+        cause = first_line(failure).partition(". ")[0]
+        detail = f"{cause}. Timings will use CUDA events, and --gpu-trace will not work"
+        remedy = environment.pip("install", wheel)
+        return Finding("cupti", "broken" if version else "missing", detail, version, remedy)
+
+
+def run_job(environment: Environment, job: str, progress: Progress, **arguments: object) -> str:
+    with (
+        tempfile.TemporaryDirectory() as folder,  # some libraries leave logs where they run
+        Worker(environment.python, Path(folder), progress, JOB_ENVIRONMENT) as worker,
+    ):
+        return worker.call(f"doctor_jobs.{job}", JOB_TIMEOUT_S, **arguments)
+
+
+def first_line(failure: WorkerFailed) -> str:
+    lines = [line.strip() for line in str(failure).splitlines() if any(map(str.isalnum, line))]
+    return " ".join(lines[:2]) if lines[0].endswith(":") else lines[0]

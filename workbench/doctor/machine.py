@@ -1,0 +1,57 @@
+"""The driver, NVML and the sampler."""
+
+import subprocess
+import sys
+
+from workbench.doctor.diagnosis import Finding, State
+from workbench.doctor.environment import Environment, driver_problem, read_environment
+from workbench.gauges import nvml
+from workbench.profile.ptrace import ptrace_obstacle
+from workbench.profile.pyspy import find_py_spy, why_unreadable
+
+# A program that consents to being read, as a profiled one does (PR_SET_PTRACER).
+PATIENT = """\
+import ctypes, os, sys
+ctypes.CDLL(None).prctl(0x59616D61, ctypes.c_ulong(os.getppid()), 0, 0, 0)
+print(flush=True)
+sys.stdin.read()
+"""
+SELF_SAMPLING = "programs will sample themselves, which is coarser"
+
+
+def examine_driver(environment: Environment) -> Finding:
+    driver = environment.driver
+    if problem := driver_problem(driver):
+        state: State = "broken" if driver.cuda_version else "missing"
+        return Finding("driver", state, problem.what, remedy=problem.remedy)
+    runs = "runs CUDA up to {}.{}".format(*driver.cuda_version or ())
+    return Finding("driver", "ok", runs, nvml.describe_driver().get("driver"))
+
+
+def examine_nvml(environment: Environment) -> Finding:
+    try:
+        readings = nvml.read_devices(set())
+    except nvml.NoDevices as reason:
+        if environment.driver.cuda_version is None:
+            return Finding("nvml", "missing", "It comes with the driver: there will be no gauges")
+        remedy = "in Docker, set NVIDIA_DRIVER_CAPABILITIES=compute,utility"
+        return Finding("nvml", "broken", str(reason), remedy=remedy)
+    return Finding("nvml", "ok", f"read {', '.join(reading.name for reading in readings)}")
+
+
+def examine_sampler(environment: Environment) -> Finding:
+    if find_py_spy() is None:
+        remedy = read_environment(sys.executable).install(["py-spy"])
+        return Finding("py-spy", "missing", f"Not installed: {SELF_SAMPLING}", remedy=remedy)
+    if obstacle := ptrace_obstacle():
+        cause, _, remedy = obstacle.partition("; ")
+        return Finding("py-spy", "broken", f"{cause}: {SELF_SAMPLING}", remedy=remedy)
+    command = [environment.python, "-S", "-c", PATIENT]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as patient:
+        assert patient.stdout is not None
+        patient.stdout.readline()
+        reason = why_unreadable(patient.pid)
+    if reason:
+        remedy = "in Docker, pass --cap-add SYS_PTRACE; for a new Python, upgrade py-spy"
+        return Finding("py-spy", "broken", f"{reason}: {SELF_SAMPLING}", remedy=remedy)
+    return Finding("py-spy", "ok", "read a running program's stack")
