@@ -10,6 +10,7 @@ from panels.recording import OptionsFor, record
 from ports.analysis.regions import region_at
 from ports.analysis.source import Project
 from workbench.check.capture import saved_capture
+from workbench.check.choice import named_hotspot
 from workbench.check.first_run import await_live_capture
 from workbench.check.regression import Change, compare_runs
 from workbench.errors import WorkbenchError
@@ -78,6 +79,13 @@ class Session:
     def whole_findings(self) -> Findings:
         with self._reading:
             return self._reader.read()
+
+    def name_hotspot(self, name: str) -> str:
+        """Add a function to the run's hotspots, and return its location."""
+        sampled = [finding.hotspot for finding in self.whole_findings().hotspots]
+        hotspot = named_hotspot(self.run, name, sampled)
+        self.run.save_named_hotspot(hotspot)
+        return hotspot.location
 
     def port_source(self, name: str) -> str:
         return self.run.path(name).read_text(encoding="utf-8", errors="replace")

@@ -43,6 +43,8 @@ def correctness(comparison: Comparison, width: int) -> list[Text]:
             ("planted error", PLANTED[comparison.planted_error_caught]),
             *(("under the rule", rule) for rule in comparison.rules),
             *(("fell back", fallback) for fallback in comparison.fallbacks),
+            *(("a guard held", guard) for guard in comparison.guards_held),
+            *(("skipped", skipped) for skipped in comparison.skipped),
         ],
         width,
     )

@@ -102,7 +102,7 @@ def functions(root: CallNode) -> list[Function]:
         node, above = pending.pop()
         key = key_of(node)
         function = found.setdefault(key, Function(key))
-        function.self_s += node.self_s
+        function.self_s += round(node.self_s, 6)  # less is rounding error
         if key not in above:  # a recursive call's time is already in the outer one's
             function.total_s += node.total_s
             if above:

@@ -44,7 +44,7 @@ def cells(finding: Finding) -> list[Cell]:
             f"{units.percent(hotspot.share):>4} ", bar(hotspot.share or 0.0, SHARE_BAR_WIDTH)
         ),
         units.seconds(hotspot.time_s),
-        hotspot.function,
+        hotspot.title,
         dim(hotspot.location),
         outlook(finding),
     ]
@@ -84,6 +84,7 @@ def summary(finding: Finding, width: int) -> list[Text]:
             ("calls", ", ".join(f"{name} {units.seconds(s)}" for name, s in calls) or None),
             ("called by", " ← ".join(callers) or None),
             ("runs in", "worker processes" if hotspot.in_workers else None),
+            ("counted in", hotspot.part_of and f"the hotspot at {hotspot.part_of} too"),
             *(_captured(finding.facts) if finding.facts else ()),
         ],
         width,

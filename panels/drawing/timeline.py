@@ -8,12 +8,17 @@ from operator import attrgetter
 from rich.text import Text
 
 from panels.drawing.gauges import HOST_GAUGES, device_gauges, main_device, plot
-from panels.drawing.text import Cell, dim, fit, paragraph, spread, swatch
+from panels.drawing.text import Cell, Column, dim, fit, paragraph, section, spread, swatch, table
+from workbench.profile.balance import Balance
 from workbench.record.profile import Gap, Profile
 from workbench.record.trace import GpuTrace, Lane
 from workbench.report import units
 
 LABEL_WIDTH = 16
+RANK_COLUMNS = (
+    Column("", LABEL_WIDTH),
+    *(Column(title, 13, right=True) for title in ("computing", "communicating", "waiting")),
+)
 NAMED_PHASES = 4
 WAITING = "(waiting)"
 GAP_MARK = "×"  # noqa: RUF001
@@ -50,6 +55,23 @@ def ruler(elapsed_s: float, width: int, cursor: int, selected: range) -> list[Te
         _labelled("", spread(dim("0 s"), dim(units.seconds(elapsed_s)), columns)),
         _labelled(f"at {units.seconds(elapsed_s * cursor / columns)}", axis),
     ]
+
+
+def rank_shares(balance: Balance | None, width: int) -> list[Text]:
+    if balance is None:
+        return []
+    rows = [
+        [
+            f"rank {one.rank}",
+            *map(units.seconds, (one.computing_s, one.communicating_s, one.waiting_s)),
+        ]
+        for one in balance.ranks
+    ]
+    title = (
+        f"Ranks: the busiest computes {units.ratio(balance.imbalance)} the mean; "
+        f"communication is {units.percent(balance.communication_share)}"
+    )
+    return section(title, table(RANK_COLUMNS, rows, width))
 
 
 def _labelled(label: Cell, lane: Text) -> Text:

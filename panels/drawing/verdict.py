@@ -92,7 +92,7 @@ def headline(check: Check, width: int) -> list[Text]:
 def _result(check: Check, width: int) -> list[Text]:
     lines, measurement = headline(check, width), check.measurement
     if measurement:
-        for warning in measurement.warnings:
+        for warning in (*measurement.warnings, *measurement.fallbacks):
             lines += paragraph(Text.assemble((warning, "yellow")), width, "! ")
         lines += [Text(), *_duel(check.library, measurement, width)]
         lines += _gains(check.judgement, width)
@@ -110,8 +110,10 @@ def _evidence(check: Check, width: int) -> list[Text]:
     if measurement is None:
         return []
     peak = measurement.peak_device_bytes
+    cold_s = measurement.startup.cold_s if measurement.startup else None
     setting = [
         ("peak device memory", None if peak is None else units.size(peak)),
+        ("start-up, empty caches", None if cold_s is None else units.seconds(cold_s)),
         *measurement.environment.items(),
     ]
     return [

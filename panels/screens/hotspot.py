@@ -20,6 +20,7 @@ from panels.widgets.pane import Label, Pane
 from ports.advice import Recommendation
 from ports.registry import LIBRARIES
 from workbench.check.candidates import user_candidate
+from workbench.check.job import Candidate
 from workbench.record.check import Check
 from workbench.record.findings import Finding
 from workbench.report import units
@@ -43,7 +44,8 @@ class HotspotPage(Page):
     def __init__(self, finding: Finding) -> None:
         super().__init__()
         self._finding = finding
-        self.trail = (finding.hotspot.function,)
+        self.trail = (finding.hotspot.title,)
+        self._own_port = ""
         self._summary = Label(id="summary")
         self._options: Menu[Recommendation] = Menu(
             "What could be done, least disruptive first",
@@ -60,9 +62,10 @@ class HotspotPage(Page):
         finding = self._finding = snapshot.finding(self._finding.hotspot.location) or self._finding
         hotspot = finding.hotspot
         cost = f"{units.seconds(hotspot.time_s)}, {units.percent(hotspot.share)} of the program"
+        cost = "not sampled" if hotspot.share is None else cost
         self._summary.show(
             lambda size: hotspots.summary(finding, size.width),
-            f"{hotspot.function} ({hotspot.location}): {cost}",
+            f"{hotspot.title} ({hotspot.location}): {cost}",
         )
         self._options.offer(
             finding.recommendations, COLUMNS, self._cells, empty="Nothing to offer."
@@ -109,16 +112,16 @@ class HotspotPage(Page):
         self.app.push_screen(Prompt("Port with", f"One of {', '.join(names)}:", read_port))
 
     def action_own_port(self) -> None:
-        def check(reference: str) -> None:
-            self._judge(
-                "Checking your port",
-                lambda checker: [
-                    checker.check_user_port(self._finding.hotspot, user_candidate(reference))
-                ],
-            )
+        def read(reference: str) -> None:
+            self._own_port = reference
+            self.app.perform("Reading your port", lambda _: user_candidate(reference), check)
+
+        def check(port: Candidate) -> None:
+            hotspot = self._finding.hotspot
+            self._judge("Checking your port", lambda one: [one.check_user_port(hotspot, port)])
 
         question = "FILE:FUNCTION of a function that takes the same arguments, such as port.py:work"
-        self.app.push_screen(Prompt("Your own port", question, check))
+        self.app.push_screen(Prompt("Your own port", question, read, self._own_port))
 
     def _read_port(self, library: str) -> None:
         hotspot = self._finding.hotspot

@@ -20,7 +20,7 @@ from workbench.report import units
 ORDERS: dict[str, Callable[[Finding], tuple[str, float]]] = {
     "worth": lambda finding: ("", 0),
     "time": lambda finding: ("", -(finding.hotspot.time_s or 0.0)),
-    "name": lambda finding: (finding.hotspot.function.lower(), 0),
+    "name": lambda finding: (finding.hotspot.title.lower(), 0),
     "place": lambda finding: (finding.hotspot.file, finding.hotspot.line),
 }
 
@@ -31,6 +31,7 @@ class OverviewPage(Page):
         Binding("slash", "search", "search", tooltip="Show only hotspots whose name has some text"),
         Binding("s", "sort", "sort", tooltip="Sort by worth, time, name or place"),
         Binding("a", "app.review_patch", "patch", tooltip="Review the patch for the kept ports"),
+        Binding("f", "name_function", "function", tooltip="Pick any function, sampled or not"),
         Binding("n", "notes", "notes", tooltip="Read about problems met while recording"),
     ]
 
@@ -75,7 +76,11 @@ class OverviewPage(Page):
         if not findings.live and findings.info.target.exit_code not in (0, None):
             return "The program did not end well. 7 shows its output; R runs it again."
         if finding is None:
-            return "Wait for the first samples." if findings.live else "R runs the program again."
+            return (
+                "Wait for the first samples."
+                if findings.live
+                else "f picks a function by name. R runs the program again."
+            )
         if any(check.judgement.verdict == "keep" for check in finding.checks):
             return "This hotspot has a port worth keeping: a shows the patch."
         return "↑ ↓ pick a hotspot. Enter shows what could be done about it."
@@ -87,6 +92,17 @@ class OverviewPage(Page):
         if finding := self._hotspots.current:
             self._hotspots.choose(finding.hotspot.location)
             self.app.push_screen(HotspotPage(finding))
+
+    def action_name_function(self) -> None:
+        def find(name: str) -> None:
+            self.app.perform("Finding it", lambda _: self.app.session.name_hotspot(name), show)
+
+        def show(location: str) -> None:
+            if finding := self.app.snapshot.finding(location):
+                self.app.push_screen(HotspotPage(finding))
+
+        question = "Its name, such as Grid.step, or FILE:LINE:"
+        self.app.push_screen(Prompt("Pick a function", question, find))
 
     def action_search(self) -> None:
         question = "Show only the hotspots whose function or file has this text:"
@@ -113,11 +129,11 @@ class OverviewPage(Page):
         found = [
             finding
             for finding in snapshot.findings.hotspots
-            if self._search.lower() in f"{finding.hotspot.function} {finding.hotspot.file}".lower()
+            if self._search.lower() in f"{finding.hotspot.title} {finding.hotspot.file}".lower()
         ]
         title = [f"Hotspots by {self._order}"]
-        if (ranks := snapshot.findings.profile.ranks) > 1:
-            title.append(f"{ranks} ranks")
+        if snapshot.findings.balance:
+            title.append(f"{len(snapshot.findings.balance.ranks)} ranks (4)")
         if snapshot.during:
             title.append("from {} to {}".format(*map(units.seconds, snapshot.during)))
         if self._search:

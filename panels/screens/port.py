@@ -25,7 +25,7 @@ class PortPage(CheckPage):
 
     def __init__(self, hotspot: Hotspot, check: Check) -> None:
         super().__init__(hotspot, check)
-        self.trail = (hotspot.function, port_name(check))
+        self.trail = (hotspot.title, port_name(check))
         self._state = Label(id="state")
         self._original = Pane(
             id="original",

@@ -43,8 +43,13 @@ class TimelinePage(Page):
 
     def draw(self, snapshot: Snapshot) -> None:
         if snapshot is not self._drawn:
-            self._drawn, profile = snapshot, snapshot.findings.profile
-            self._lanes.show(lambda size: timeline.lanes(profile, snapshot.trace, *size))
+            self._drawn, findings = snapshot, snapshot.findings
+            self._lanes.show(
+                lambda size: (
+                    timeline.lanes(findings.profile, snapshot.trace, *size)
+                    + timeline.rank_shares(findings.balance, size.width)
+                )
+            )
         self._ruler.show(self._draw_ruler)
 
     def next_step(self) -> str:

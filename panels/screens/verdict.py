@@ -39,7 +39,7 @@ class VerdictPage(CheckPage):
 
     def __init__(self, hotspot: Hotspot, check: Check) -> None:
         super().__init__(hotspot, check)
-        self.trail = (hotspot.function, "verdicts")
+        self.trail = (hotspot.title, "verdicts")
         self._race: Menu[Check] = Menu(
             "The race, best first",
             id="race",

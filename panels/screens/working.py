@@ -40,7 +40,7 @@ class Working(Dialog[None], Generic[Result]):
         super().__init__(title, self._lines, "esc cancel")
         self._heading, self._work, self._then = title, work, then
         self._progress = Progress(self._report)
-        self._steps = ["Starting"]
+        self._steps: list[str] = []
         self._started = time.monotonic()
 
     def on_mount(self) -> None:
@@ -63,7 +63,7 @@ class Working(Dialog[None], Generic[Result]):
         self.post_message(self.Step(text))
 
     def _lines(self, width: int) -> list[Text]:
-        *done, current = self._steps[-STEPS_SHOWN:]
+        *done, current = self._steps[-STEPS_SHOWN:] or ["Starting"]
         clock = Text.assemble((f"{time.monotonic() - self._started:3.0f} s  ", "bold cyan"))
         return [
             *(line for step in done for line in paragraph(dim(step), width, " " * clock.cell_len)),

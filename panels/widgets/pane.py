@@ -58,6 +58,9 @@ class Pane(ScrollView, can_focus=True):
             if before[index : index + 1] != self._lines[index : index + 1]:
                 self.refresh_line(index)
 
+    def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
+        return len(self._drawing(Size(width, viewport.height)))
+
     def render_line(self, y: int) -> Strip:
         left, top = self.scroll_offset
         segments = (
