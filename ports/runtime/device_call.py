@@ -2,7 +2,7 @@
 
 import io
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -11,7 +11,7 @@ import cupyx
 import numpy as np
 
 from ports.runtime.fallback import Fallback
-from ports.runtime.guards import admit
+from ports.runtime.guards import _plain_function, admit
 from ports.runtime.twins import DeviceTwins
 
 
@@ -54,6 +54,10 @@ class DeviceCall:
 
     def draws_from(self, module: Any) -> None:
         self._twins.random_source(module)
+
+    def assigns_globals(self, function: Any, values: Callable[[], dict[str, Any]]) -> None:
+        """On finishing, `values()` are stored in the module of one of the program's functions."""
+        self._twins.later_edits.append((_plain_function(function).__globals__.update, values))
 
     def print(self, *values: Any, flush: bool = False, **options: Any) -> None:
         """The text is held until the call has succeeded."""

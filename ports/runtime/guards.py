@@ -123,7 +123,7 @@ class NamedFunction:
         self.name, self.ported = name, ported
 
     def admit(self, twins: DeviceTwins, value: Any) -> Any:
-        name = getattr(value, "__qualname__", None) or getattr(value, "__name__", None)
+        name = getattr(value, "__qualname__" if self.ported else "__name__", None)
         _require_that(name == self.name, value, self.name)
         return self.ported or value
 

@@ -1,5 +1,7 @@
 """NumPy's meaning, at the places where CuPy's differs."""
 
+import copy
+import dataclasses
 import importlib
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -153,11 +155,15 @@ def _is_sparse(value: Any, package: str) -> bool:
 
 
 def _with_items(value: Any, convert: Callable[[Any], Any]) -> Any:
-    """A tuple, list or dict with each item converted. Anything else comes back as it is."""
+    """A copy of a tuple, list, dict or dataclass with each item converted; else `value` itself."""
     if type(value) in (list, tuple):
         return type(value)(map(convert, value))
     if type(value) is dict:
         return {key: convert(item) for key, item in value.items()}
     if isinstance(value, tuple) and hasattr(value, "_fields"):
         return tuple.__new__(type(value), map(convert, value))
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        value = copy.copy(value)
+        for field in dataclasses.fields(value):
+            object.__setattr__(value, field.name, convert(getattr(value, field.name)))
     return value

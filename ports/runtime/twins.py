@@ -23,6 +23,8 @@ _OVERLAP_EFFORT = 10_000  # for `np.shares_memory`, which raises if that is not 
 
 class DeviceTwins:
     def __init__(self) -> None:
+        # Ways to store a value in the program, each with the way to get that value at the end.
+        self.later_edits: list[tuple[Callable[[Any], Any], Callable[[], Any]]] = []
         # Both sides of a pair are held here, so their ids stay unique.
         self._twins: dict[int, Any] = {}  # by the id of the host's value
         self._hosts: dict[int, Any] = {}  # by the id of the twin
@@ -30,7 +32,7 @@ class DeviceTwins:
         self._unread: set[int] = set()
         self._changed: dict[int, Any] = {}
         self._as_sent: dict[int, tuple[Any, Any]] = {}  # twin containers, and what was in them
-        self._appended: dict[int, list[Any]] = {}
+        self._appended: set[int] = set()
         self._rewinds: list[Callable[[], None]] = []
         self._host_memory: dict[int, tuple[Any, Any]] = {}  # device owner and host array
         self._views: Counter[int] = Counter()
@@ -74,8 +76,10 @@ class DeviceTwins:
     def appended(self, host: list[Any]) -> list[Any]:
         if id(host) in self._twins:
             raise Fallback("a list was passed twice")
-        self._appended[id(host)] = host
-        return self._pair(host, [])
+        twin = self._pair(host, [])
+        self._appended.add(id(host))
+        self.later_edits.append((host.extend, twin.copy))
+        return twin
 
     def instance(self, host: Any, methods: type, attributes: dict[str, Any]) -> Any:
         if id(host) not in self._twins:
@@ -104,8 +108,7 @@ class DeviceTwins:
     def bring_back(self, result: Any, order: str) -> tuple[Any, list[Callable[[], Any]]]:
         """The result on the host, and the writes that would bring the inputs up to date."""
         edits = list(self._edits())
-        arrays = _device_arrays([result, *(contents for _, contents in edits)], set(self._hosts))
-        self._views.update(id(_memory_owner(array)) for array in arrays)
+        self._count_views([result, *(contents for _, contents in edits)], set(self._hosts))
         for item, layout in zip(result if len(order) > 1 else [result], order, strict=True):
             self._to_host(item, layout)
         writes = [partial(to_host, self._twins[key], host) for key, host in self._changed.items()]
@@ -118,8 +121,8 @@ class DeviceTwins:
 
     def _edits(self) -> Iterator[tuple[Callable[[Any], Any], Any]]:
         """What the port put into containers and objects, each with the way to store it."""
-        for key, host in self._appended.items():
-            yield host.extend, list(self._twins[key])
+        for write, contents in self.later_edits:
+            yield write, contents()
         for twin, sent in self._as_sent.values():
             host = self._hosts[id(twin)]
             if isinstance(twin, list):
@@ -132,6 +135,13 @@ class DeviceTwins:
                 for name, value in vars(twin).items():
                     if name not in sent or value is not sent[name]:
                         yield partial(setattr, host, name), value
+
+    def _count_views(self, value: Any, seen: set[int]) -> None:
+        if id(value) not in seen:
+            seen.add(id(value))
+            if isinstance(value, cp.ndarray) and value.ndim:
+                self._views[id(_memory_owner(value))] += 1
+            _with_items(value, lambda item: self._count_views(item, seen))
 
     def _to_host(self, value: Any, order: str = "K") -> Any:
         """The same twin always gives the same host value, so that identity is kept."""
@@ -167,17 +177,6 @@ class DeviceTwins:
 
 def _memory_owner(array: Any) -> Any:
     return array if array.base is None else array.base
-
-
-def _device_arrays(value: Any, seen: set[int]) -> Iterator[Any]:
-    if id(value) in seen:
-        return
-    seen.add(id(value))
-    if isinstance(value, cp.ndarray) and value.ndim:
-        yield value
-    elif isinstance(value, (list, tuple, dict)):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _device_arrays(item, seen)
 
 
 def _may_hold_twins(value: Any) -> bool:

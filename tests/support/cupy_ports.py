@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 import scipy.sparse
 
+from ports.analysis.liveness import names_bound
 from ports.analysis.regions import span_region
 from ports.bundle import standalone
 from ports.facts import Call, RegionFacts, Value
@@ -60,6 +61,8 @@ def span_agrees(path, line, rtol=1e-9, argv=()):
     (statement,) = [node for node in source.tree.body if node.lineno == line]
     region = span_region(source, statement)
 
+    bound = names_bound(statement)
+
     def run(first, last, namespace):
         text = "\n" * (first - 1) + "\n".join(source.lines[first - 1 : last])
         exec(compile(text, str(path), "exec"), namespace)
@@ -71,7 +74,12 @@ def span_agrees(path, line, rtol=1e-9, argv=()):
         return vars(module)
 
     def variables(namespace):
-        return {name: namespace[name] for name in region.inputs if name not in region.outputs}
+        kept = (np.ndarray, float, list)
+        return {
+            name: value
+            for name, value in namespace.items()
+            if (name in region.inputs or isinstance(value, kept)) and name not in bound
+        }
 
     theirs = before()
     scope = {name: value for name, value in theirs.items() if not name.startswith("__")}
@@ -131,7 +139,7 @@ def assert_same(ours, theirs, rtol, where="outcome"):
     if isinstance(theirs, np.ndarray | np.number | float | complex):
         if np.asarray(theirs).dtype.kind in "fc":
             rtol = max(rtol, 1000 * np.finfo(np.asarray(theirs).dtype).eps)
-            scale = np.abs(theirs)[np.isfinite(theirs)].max(initial=0)
+            scale = np.abs(np.asarray(theirs)[np.isfinite(theirs)]).max(initial=0)
             np.testing.assert_allclose(ours, theirs, rtol, rtol * scale, err_msg=where)
         else:
             np.testing.assert_array_equal(ours, theirs, err_msg=where)

@@ -10,6 +10,7 @@ import ctypes
 import importlib
 import importlib.abc
 import importlib.util
+import itertools
 import operator
 import sys
 import types
@@ -242,6 +243,12 @@ class Function:
             )
         if name in TAKE_HOST_DATA and isinstance(args[0], np.ndarray):
             args = (wrap(args[0]), *args[1:])
+        args = [
+            item.tolist() if isinstance(item, np.ndarray) and parameter in HOST_PARAMETERS else item
+            for parameter, item in itertools.zip_longest(
+                positional_names(self.dotted)[: len(args)], args
+            )
+        ]
         result = call(self.original, args, kwargs)
         return wrap(np.bool_(result)) if name in ("allclose", "array_equal") else result
 

@@ -3,7 +3,8 @@
 import ast
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -25,6 +26,7 @@ from ports.analysis.arrays.values import (
     Nothing,
     Plain,
     RandomSource,
+    RecordClass,
     Roots,
     Sparse,
     Tuple,
@@ -125,6 +127,11 @@ class Calls(ABC):
                 if name.startswith("builtins."):
                     return self._builtin(short_name(name), given)
                 return self._library(name, given)
+            case RecordClass():
+                self.analysis.callees[given.site].add(USER_CALL)
+                return self.fresh(
+                    given.site, Unknown(), reachable_roots(Tuple(tuple(given.values)))
+                )
             case Nothing():
                 return callee
         raise Unsupported(f"cannot tell what `{ast.unparse(given.site.func)}` does when called")
@@ -157,12 +164,16 @@ class Calls(ABC):
 
     def _library(self, name: str, given: Arguments) -> Known:
         function = short_name(name)
-        if function in POOLS and name.startswith(("multiprocessing.", "concurrent.")):
+        if function in POOLS and name.startswith(("multiprocessing.", "concurrent.", "joblib.")):
             if len(given.args) > 1 or "initializer" in given.keywords:
                 raise Unsupported(
                     "this pool's workers have an initializer, and so state of their own"
                 )
             return Plain("pool")
+        if name == "multiprocessing.get_context":
+            return Library("multiprocessing")
+        if name == "joblib.delayed":
+            return given.args[0]
         if name == "functools.partial" and isinstance(target := given.args[0], Function):
             bound = (*target.keywords, *given.keywords.items())
             return replace(target, args=(*target.args, *given.args[1:]), keywords=bound)
@@ -314,14 +325,19 @@ class Calls(ABC):
             raise Unsupported("cannot tell what this pool calls")
         if name == "starmap":
             args = spread(args[0], len(function.node.args.args) - len(function.args))
+        with self.in_workers():
+            return self.new_list(given.site, self.call_function(function, args, {}))
+
+    @contextmanager
+    def in_workers(self) -> Iterator[None]:
+        """Code that ran in a pool means the same in a loop only if it keeps to its own data."""
         made, changed = len(self.analysis.made), len(self.analysis.changed)
-        result = self.call_function(function, args, {})
+        yield
         if set(self.analysis.changed[changed:]) - set(self.analysis.made[made:]):
             raise Unsupported(
                 "the mapped function changes shared data or random state, of which each worker"
                 " has its own copy"
             )
-        return self.new_list(given.site, result)
 
 
 def spread(value: Known, count: int) -> list[Known]:

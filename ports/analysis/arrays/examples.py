@@ -161,7 +161,9 @@ def _example(value: Known, guess: _Guess) -> Any:
         case Library(name) if name.startswith("numpy."):
             return numpy_object(name)
         case Library(name):
-            return {f"builtins.{python.__name__}": python for python in SCALAR_TYPES.values()}[name]
+            return {
+                f"builtins.{cls.__name__}": cls for cls in (*SCALAR_TYPES.values(), object, str)
+            }[name]
     raise TypeError("there is no example of this value")
 
 

@@ -12,7 +12,7 @@ from ports.analysis.arrays import library
 from ports.analysis.arrays.calls import Arguments, Calls, spread
 from ports.analysis.arrays.examples import describe, try_call
 from ports.analysis.arrays.inputs import Given
-from ports.analysis.arrays.state import Frame
+from ports.analysis.arrays.state import PARALLEL_CALL, Frame
 from ports.analysis.arrays.values import (
     NO_ROOTS,
     Array,
@@ -148,11 +148,12 @@ class Expressions(Calls):
     def assign(self, target: ast.expr, value: Known) -> None:
         self.analysis.record(target, value)
         match target:
-            case ast.Name(name):
-                owner = self.frame.owner(name) or self.frame
+            case ast.Name(name) if owner := self.frame.owner(name):
                 if owner is not self.frame:  # whether this call was made is not known out there
                     value = join(owner.variables.get(name, Nothing()), value)
                 owner.variables[name] = value
+            case ast.Name(name):
+                self._rebind(target, name, value)
             case ast.Tuple(targets) | ast.List(targets):
                 self._unpack(targets, value)
             case ast.Attribute(owner_node, name):
@@ -219,7 +220,20 @@ class Expressions(Calls):
         if isinstance(found, Library):
             return found
         self.analysis.references[node] = found
-        return found.value
+        return join(found.value, self.heap.globals.named.get(found, Nothing()))
+
+    def _rebind(self, target: ast.expr, name: str, value: Known) -> None:
+        """A global can be stored through a function of its module that the port is handed."""
+        namespace = self.frame.namespace
+        given = self.inputs.lookup(namespace, name)
+        if not namespace.path or namespace.closure_owner(name) or isinstance(given, Library):
+            raise Unsupported(
+                f"`{name}` lives outside the region, and is given a new value: port the caller"
+            )
+        self.analysis.references[target] = given
+        self.analysis.rebound[namespace.source.path, name] = given, namespace.path
+        self.analysis.changed.append(given)
+        self.heap.globals.put(given, value)
 
     def _member(self, node: ast.expr, owner: Instance, name: str) -> Known:
         found = self.inputs.member(owner.given, name)
@@ -317,6 +331,10 @@ class Expressions(Calls):
             found = self.inputs.member(callee.given, "__call__")
             if isinstance(found, Given) and isinstance(found.value, Function):
                 callee = replace(found.value, args=(callee,))
+        if callee == Plain("pool"):
+            self.analysis.callees[node].add(PARALLEL_CALL)
+            with self.in_workers():
+                return self.new_list(node, item_of(self.evaluate(node.args[0])))
         given, exact = self._arguments(node)
         if exact:
             return self.call(callee, given)

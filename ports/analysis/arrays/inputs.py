@@ -19,6 +19,7 @@ from ports.analysis.arrays.values import (
     Many,
     Plain,
     RandomSource,
+    RecordClass,
     Slots,
     Sparse,
     Tuple,
@@ -27,14 +28,13 @@ from ports.analysis.arrays.values import (
     join_all,
 )
 from ports.analysis.source import Project, SourceFile, first_line, last_line
-from ports.facts import Value
+from ports.facts import RegionFacts, Value
 
 BUILTIN_NUMBERS = {f"builtins.{name}": name[0] for name in ("bool", "int", "float", "complex")}
 # Objects that hold no array, and that using does not change.
 IMMUTABLE_TYPES = ("Struct", "PosixPath", "range", "slice", "Pattern", "frozenset")
 RANDOM_SOURCES = ("Generator", "RandomState", "Random")
-POOLS = ("Pool", "ThreadPool", "ProcessPoolExecutor", "ThreadPoolExecutor")
-METHOD_WRAPPERS = ("builtins.property", "builtins.staticmethod")
+POOLS = ("Pool", "ThreadPool", "ProcessPoolExecutor", "ThreadPoolExecutor", "Parallel")
 
 
 @dataclass(eq=False)
@@ -89,8 +89,10 @@ class Namespace:
 class Inputs:
     """Turns captured facts into values, as the analysis comes to need them."""
 
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: Project, facts: RegionFacts) -> None:
         self.project = project
+        scopes = [call.scope for call in facts.calls]
+        self.region = Namespace(project[facts.region.file], scopes, None, facts.region.first_line)
         self.outer: dict[Hashable, Given] = {}  # by variable, however many functions use it
 
     def lookup(self, namespace: Namespace, name: str) -> Given | Library:
@@ -102,8 +104,14 @@ class Inputs:
         owner = namespace.closure_owner(name)
         if owner is None and (library := _library(variants, namespace.source.imports.get(name))):
             return library
-        path = Path(name, namespace.path, "outer" if namespace.path else "")
-        return self._variable((owner or namespace.source.path, name), path, variants)
+        variable = owner or namespace.source.path, name
+        region = self.region
+        in_scope = name in region.scopes[0] and variable == (
+            region.closure_owner(name) or region.source.path,
+            name,
+        )
+        path = Path(name) if in_scope or not namespace.path else Path(name, namespace.path, "outer")
+        return self._variable(variable, path, variants)
 
     def argument(self, namespace: Namespace, name: str) -> Given:
         """A variable of the region's own that has a value when it starts."""
@@ -154,6 +162,8 @@ class Inputs:
                 return self._sequence(given)
             case "mapping":
                 return self._mapping(given)
+            case "class" if "__match_args__" in first.items and not _has_code(first):
+                return RecordClass()
             case "function" if first.file:
                 return self._function(given)
             case "function" | "class" | "module" if library := _library(given.variants, None):
@@ -214,7 +224,7 @@ def is_method(value: Value) -> bool:
     if value.kind != "function" or value.file is None:
         return False
     owner = (value.reference or "").split(".")[-2:-1]
-    return value.type_name != "builtins.method" and owner[0].lstrip("_")[:1].isupper()
+    return owner[0].lstrip("_")[:1].isupper()
 
 
 def all_givens(given: Given) -> Iterator[Given]:
@@ -238,11 +248,15 @@ def _obstacle(value: Value) -> str | None:
             return f"a {value.type_name}, not a NumPy array"
         case "mapping" if not _all_builtin([value]):
             return f"a {value.type_name}, not a plain dict"
-        case "function" if value.file and value.wrapped:
-            compiled = value.type_name.startswith("numba.")
-            harmless = compiled or value.type_name in METHOD_WRAPPERS
-            return None if harmless else "decorated, and the port would skip its decorator"
+        case "function" if value.type_name in ("builtins.classmethod", "builtins.method"):
+            return "bound to an object that the port cannot see" if value.file else None
+        case "function" if value.wrapped and not value.type_name.startswith("numba."):
+            return "decorated, and the port would skip its decorator"
     return None
+
+
+def _has_code(cls: Value) -> bool:
+    return any(member.file for member in cls.items.values())
 
 
 def _all_builtin(variants: list[Value]) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from ports.analysis import liveness
 from ports.analysis.arrays.calls import LibraryHints
 from ports.analysis.arrays.expressions import OPERATIONS, Expressions
-from ports.analysis.arrays.inputs import Inputs, Namespace
+from ports.analysis.arrays.inputs import Inputs
 from ports.analysis.arrays.library import attribute_of
 from ports.analysis.arrays.state import Analysis, Frame, Heap, join_variables
 from ports.analysis.arrays.values import (
@@ -33,7 +33,7 @@ MAX_ROUNDS = 12  # for what is known to settle, round a loop or over the whole r
 
 def analyse(project: Project, facts: RegionFacts, hints: LibraryHints) -> Analysis:
     """Raises `Declined` at the first thing that cannot be followed."""
-    inputs, heap, analysis = Inputs(project), Heap(), Analysis()
+    inputs, heap, analysis = Inputs(project, facts), Heap(), Analysis()
     for _ in range(MAX_ROUNDS):
         earlier, analysis = analysis, _Interpreter(inputs, heap, hints, facts).run_region()
         if analysis.types == earlier.types:
@@ -47,9 +47,7 @@ class _Interpreter(Expressions):
         super().__init__(inputs, heap, hints)
         self.region = facts.region
         self.running: list[ast.AST] = []
-        scopes = [call.scope for call in facts.calls]
-        source = inputs.project[self.region.file]
-        self.frame = Frame(Namespace(source, scopes, None, self.region.first_line), frozenset())
+        self.frame = Frame(inputs.region, frozenset())
         self.module_frame: Frame | None = None  # a module-level span's variables are globals
 
     def run_region(self) -> Analysis:
@@ -172,24 +170,13 @@ class _Interpreter(Expressions):
                 self.frame.variables[name] = self.define(node)
             case ast.Import() | ast.ImportFrom():
                 self._import(node)
-            case ast.Global(names) | ast.Nonlocal(names):
-                if outside := [name for name in names if not self.frame.owner(name)]:
-                    self._refuse_rebinding(outside)
             case ast.Delete(targets) if all(isinstance(target, ast.Name) for target in targets):
                 pass
             case ast.Try():
                 raise Unsupported("`try` could catch an error that only the GPU version raises")
-            case _ if not isinstance(node, ast.Pass):
+            case _ if not isinstance(node, ast.Pass | ast.Global | ast.Nonlocal):
                 raise Unsupported("this kind of statement is not ported")
         return not isinstance(node, ast.Return | ast.Raise | ast.Break | ast.Continue)
-
-    def _refuse_rebinding(self, names: list[str]) -> None:
-        function = self.running[-1] if self.running else None
-        bound = (
-            liveness.names_bound(*function.body) if isinstance(function, ast.FunctionDef) else ()
-        )
-        if rebound := [name for name in names if name in bound]:
-            raise Unsupported(f"`{rebound[0]}` lives outside the region, and is given a new value")
 
     def _update(self, node: ast.AugAssign) -> None:
         target, value = self.evaluate(node.target), self.evaluate(node.value)
@@ -257,6 +244,8 @@ class _Interpreter(Expressions):
             module, _, attribute = dotted.rpartition(".")
             imported = attribute_of(Library(module), attribute) if module else Library(dotted)
             self.frame.variables[name] = imported
+            if isinstance(imported, Plain):
+                self.analysis.record(node, imported)
 
 
 def defaults(function: ast.FunctionDef | ast.Lambda) -> dict[str, ast.expr]:

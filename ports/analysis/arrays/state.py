@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
-from ports.analysis.arrays.inputs import Given, Namespace
+from ports.analysis.arrays.inputs import Given, Namespace, Path
 from ports.analysis.arrays.values import (
     Container,
     Function,
@@ -22,6 +22,7 @@ from ports.analysis.arrays.values import (
 Variables = dict[str, Known]
 
 USER_CALL = "<user>"  # the callee of a call to one of the user's functions
+PARALLEL_CALL = "<parallel>"  # of a call to a `joblib.Parallel`
 
 
 @dataclass(eq=False)
@@ -56,6 +57,8 @@ class Analysis:
     # Roots in the order of their making and changing; a random module's name if it is drawn from.
     made: list[Hashable] = field(default_factory=list)
     changed: list[Hashable] = field(default_factory=list)
+    # Globals that get new values, by file and name, each with a function of its module.
+    rebound: dict[tuple[str, str], tuple[Given, Path]] = field(default_factory=dict)
     result: Known = field(default_factory=Nothing)
 
     def type_of(self, node: ast.AST) -> Known:
@@ -71,6 +74,7 @@ class Heap:
     """What outlives a pass over the region, so that the next pass starts from it."""
 
     containers: dict[ast.AST, Container] = field(default_factory=dict)
+    globals: Slots = field(default_factory=Slots)  # what is assigned to them, by their `Given`
     escaped: set[Hashable] = field(default_factory=set)  # put where they cannot be followed
 
     def container(self, site: ast.AST, is_dict: bool, length: int | None = None) -> Container:

@@ -112,6 +112,11 @@ class Instance(Known):
 
 
 @dataclass(frozen=True)
+class RecordClass(Known):
+    """A named tuple or dataclass with none of the user's code in it."""
+
+
+@dataclass(frozen=True)
 class Library(Known):
     """A module, class or function that is not the user's."""
 

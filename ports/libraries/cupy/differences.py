@@ -10,6 +10,10 @@ KEPT_ON_HOST = {
     "*.linalg.eig": "CuPy orders and types eigenvalues differently",
     "*.linalg.eigvals": "CuPy orders and types eigenvalues differently",
     "scipy.sparse.linalg.lsqr": "CuPy's solves square systems only",
+    **dict.fromkeys(
+        ("numpy.bartlett", "numpy.blackman", "numpy.hamming", "numpy.hanning", "numpy.kaiser"),
+        "CuPy computes this window in single precision",
+    ),
     "numpy.delete": "CuPy does not check its indices",
     "numpy.from[fbsi]*": "it reads on the host",
     "numpy.load*": "it reads on the host",

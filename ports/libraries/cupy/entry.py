@@ -208,6 +208,7 @@ class Entry:
         lines = [
             f"{name} = {self._reach(given.path)}" for given, name in variables if given.path.parent
         ]
+        lines += self._rebindings()
         plain: dict[str, list[str]] = {}
         sends = []
         for given, name in variables:
@@ -225,6 +226,17 @@ class Entry:
             + sends
             + [f"{self._call}.draws_from({self.names.library(name)})" for name in drawn]
         )
+
+    def _rebindings(self) -> list[str]:
+        modules: dict[str, tuple[Path, list[str]]] = {}
+        for (file, name), (given, function) in self.analysis.rebound.items():
+            modules.setdefault(file, (function, []))[1].append(
+                f'"{name}": {self._outer_name(given)}'
+            )
+        return [
+            f"{self._call}.assigns_globals({self._reach(function)}, lambda: {{{', '.join(values)}}})"
+            for function, values in modules.values()
+        ]
 
     def _refuse_changed_sparse(self, given: Given) -> None:
         for part in all_givens(given):

@@ -14,6 +14,7 @@ from ports.analysis.arrays.values import (
     Many,
     Plain,
     RandomSource,
+    RecordClass,
     Sparse,
     Tuple,
 )
@@ -59,7 +60,7 @@ class Expectations:
                 return self._call("ItemsOf", given.type_name, self._items(given))
             case Instance():
                 return self._object(given)
-            case Function() | Library():
+            case Function() | Library() | RecordClass():
                 return self._function(given, value)
         return self._call("AnyData", *changed)
 

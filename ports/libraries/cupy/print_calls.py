@@ -13,7 +13,7 @@ from ports.analysis.arrays.library import (
     matches,
     words,
 )
-from ports.analysis.arrays.state import USER_CALL
+from ports.analysis.arrays.state import PARALLEL_CALL, USER_CALL
 from ports.analysis.arrays.values import (
     Array,
     Function,
@@ -49,6 +49,11 @@ class CallPrinter(Placement):
             return self._method(node, node.func.value, node.func.attr)
         if callee.startswith("builtins."):
             return self._builtin(node, short_name(callee))
+        if callee == PARALLEL_CALL:
+            jobs = self.value(node.args[0])
+            return Code(f"[{jobs[1:-1]}]" if isinstance(node.args[0], ast.GeneratorExp) else jobs)
+        if callee == "joblib.delayed":
+            return Code(as_operand(node.args[0], self.value(node.args[0])))
         if callee == USER_CALL or callee == "functools.partial":
             return Code(self._with_arguments(node, self.value(node.func), self.value))
         return self._library(node, callee)

@@ -8,7 +8,6 @@ from ports.analysis.arrays.values import (
     Array,
     Library,
     Plain,
-    Sparse,
     Tuple,
     Unknown,
     is_number,
@@ -37,16 +36,14 @@ class CodePrinter(CallPrinter):
 
     def statement(self, node: ast.stmt, replaced: dict[Located, str]) -> str:
         match node:
-            case ast.Import() | ast.ImportFrom():
-                return "pass"
+            case ast.Import() | ast.ImportFrom() if not isinstance(self.type_of(node), Plain):
+                return "pass"  # only constants, such as `pi`, go by their imported names
             case ast.Global(names):
-                shared = [name for name in names if name in self.shared_names]
+                shared = list(filter(None, map(self._shared_name, names)))
                 return f"nonlocal {', '.join(shared)}" if shared else "pass"
             case ast.Assign(targets, value):
-                replaced |= {target: self._target(target, value) for target in targets}
                 replaced[value] = self._assigned(targets, value)
             case ast.AugAssign(target, _, value):
-                replaced[target] = self._target(target, None)
                 in_array = isinstance(self.type_of(target), Array) or self._is_element(target)
                 replaced[value] = self.array_operand(value) if in_array else self.value(value)
                 if in_array:
@@ -61,14 +58,19 @@ class CodePrinter(CallPrinter):
                 replaced |= {item.context_expr: self.code(item.context_expr).text for item in items}
         return self._spliced(node, replaced)
 
+    def _shared_name(self, name: str) -> str | None:
+        """The entry function's variable for a global that the port assigns."""
+        if rebound := self.analysis.rebound.get((self.source.path, name)):
+            return self.printing.outer_name(rebound[0])
+        return name if name in self.shared_names else None
+
     def code(self, node: ast.expr) -> Code:
         kind = self.type_of(node)
-        if not isinstance(getattr(node, "ctx", None), ast.Store | ast.Del):
-            if isinstance(kind, Library) and isinstance(node, ast.Name | ast.Attribute):
-                in_cupy = kind.name == "numpy.ndarray"  # as in `isinstance`
-                return Code(self.names.library("cupy.ndarray" if in_cupy else kind.name))
-            if node in self.analysis.references:
-                return Code(self.printing.outer_name(self.analysis.references[node]))
+        if isinstance(kind, Library) and isinstance(node, ast.Name | ast.Attribute):
+            in_cupy = kind.name == "numpy.ndarray"  # as in `isinstance`
+            return Code(self.names.library("cupy.ndarray" if in_cupy else kind.name))
+        if node in self.analysis.references:
+            return Code(self.printing.outer_name(self.analysis.references[node]))
         match node:
             case ast.Call() if kind == Plain("pool"):
                 self.decline(node, "a pool is only ported as `with Pool() as pool`")
@@ -99,6 +101,8 @@ class CodePrinter(CallPrinter):
         for part, is_iterated in _parts(node):
             if isinstance(part, ast.stmt):
                 replaced[part] = self.statement(part, {})
+            elif isinstance(getattr(part, "ctx", None), ast.Store | ast.Del):
+                replaced[part] = self._target(part)
             elif part not in replaced:
                 replaced[part] = self.iterable(part) if is_iterated else self.value(part)
         return self.splicer.splice(node, replaced)
@@ -150,13 +154,12 @@ class CodePrinter(CallPrinter):
     def _is_element(self, target: ast.expr) -> bool:
         return isinstance(target, ast.Subscript) and isinstance(self.type_of(target.value), Array)
 
-    def _target(self, target: ast.expr, value: ast.expr | None) -> str:
+    def _target(self, target: ast.expr) -> str:
+        if isinstance(target, ast.Name) and target in self.analysis.references:
+            return self.printing.outer_name(self.analysis.references[target])
         if not isinstance(target, ast.Subscript):
             return self._spliced(target, {})
-        owner = self.type_of(target.value)
-        if isinstance(owner, Sparse):
-            self.decline(target, "changing a sparse matrix's entries is not ported")
-        stored = self.type_of(value) if value else Plain()
+        owner, stored = self.type_of(target.value), self.type_of(target)
         kinds = kind_of(owner), kind_of(stored)
         casts = may_be_array(owner) and may_cast_to_integer(stored, owner) and any(kinds)
         if self._is_element(target):
