@@ -1,6 +1,5 @@
 """Runs a notebook as a script of its code cells, so that it is captured and ported like one."""
 
-import ast
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -114,7 +113,7 @@ def _python_lines(lines: list[str], left_out: list[str], where: str) -> list[str
 
 def _syntax_error(text: str) -> SyntaxError | None:
     try:
-        ast.parse(text)
+        compile(text, "<cell>", "exec", dont_inherit=True)
     except SyntaxError as error:
         return error
     return None

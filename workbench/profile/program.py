@@ -46,9 +46,18 @@ def resolve_target(argv: Sequence[str], python: str | None, cwd: Path) -> Target
     if not argv or list(argv) == ["-m"]:
         raise WorkbenchError("Name the program to run: `app.py ARGS` or `-m package ARGS`.")
     cwd = cwd.resolve()
+    for word in (*argv, str(cwd)):
+        if word.encode(errors="replace").decode() != word:
+            raise WorkbenchError(f"{word!a} is not UTF-8, so a run cannot name it. Rename it.")
     if argv[0] != "-m" and not os.path.exists(cwd / argv[0]):
         script = _console_script(argv[0], python, cwd)
         argv, python = [script, *argv[1:]], python or _shebang_python(script)
+    if (
+        argv[0] != "-m"
+        and (cwd / argv[0]).is_dir()
+        and not (cwd / argv[0] / "__main__.py").exists()
+    ):
+        raise WorkbenchError(f"The folder {argv[0]} has no __main__.py. Name the script in it.")
     if argv[0].endswith(NOTEBOOK_SUFFIX):  # it runs in its own folder, as under Jupyter
         notebook = (cwd / argv[0]).resolve()
         argv, cwd = [notebook.name, *argv[1:]], notebook.parent

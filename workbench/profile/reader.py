@@ -37,8 +37,20 @@ class _Part:
         self.stacks: list[int] = []
         self.gaps: list[Gap] = []
         self.end_s = shift_s
+        self._numbers_match = True
+
+    def add_stack(self, number: int) -> None:
+        self._numbers_match &= number == len(self.stacks)
+        self.stacks.append(number)
 
     def window(self, saved: Window) -> Window:
+        shifted = self._shifted(saved)
+        self.end_s = max(self.end_s, shifted.end_s)
+        return shifted
+
+    def _shifted(self, saved: Window) -> Window:
+        if self._numbers_match and self.rank is None:  # the usual case, and half the time to open
+            return self._checked(saved)
         threads = tuple(
             ThreadSamples(
                 thread.pid,
@@ -51,7 +63,6 @@ class _Part:
             )
             for thread in saved.threads
         )
-        self.end_s = max(self.end_s, saved.end_s + self.shift_s)
         return Window(saved.start_s + self.shift_s, saved.end_s + self.shift_s, threads, self.rank)
 
     def gauge(self, saved: GaugeReading) -> GaugeReading:
@@ -78,6 +89,13 @@ class _Part:
 
     def _gap(self, start_s: float, end_s: float, reason: str) -> Gap:
         return Gap(start_s, end_s, reason if self.rank is None else f"Rank {self.rank}: {reason}")
+
+    def _checked(self, saved: Window) -> Window:
+        for thread in saved.threads:
+            for numbers in filter(None, (thread.seconds, thread.waiting_s, thread.gil_s)):
+                if min(numbers) < 0 or max(numbers) >= len(self.stacks):
+                    raise DamagedChunk
+        return saved
 
     def _renumbered(self, seconds: dict[int, float]) -> dict[int, float]:
         stacks = self.stacks
@@ -143,7 +161,7 @@ class ProfileReader:
             part.frames, part.stacks = [], []
         part.frames += map(self._frames.number, chunk.frames)
         for stack in chunk.stacks:
-            part.stacks.append(self._stacks.number(tuple(map(part.frames.__getitem__, stack))))
+            part.add_stack(self._stacks.number(tuple(map(part.frames.__getitem__, stack))))
         if chunk.gap:
             part.add_gap(chunk.gap)
         if chunk.window:

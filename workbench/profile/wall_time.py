@@ -1,15 +1,15 @@
 """Shares each window's wall time among the threads and processes that ran in it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from workbench.record.profile import ThreadSamples, Window
 
 MIN_SAMPLED_SHARE = 0.5  # a window with more than this is stretched over its unsampled moments
+_NO_THREAD = ThreadSamples(0, "", {})
 
 
-@dataclass(frozen=True, slots=True)
-class Charge:
+class Charge(NamedTuple):
     seconds: dict[int, float]  # by stack
     scale: float  # wall time for each of those seconds
     waiting: bool = False
@@ -22,9 +22,24 @@ def charge_window(
 ) -> list[Charge]:
     """Charges that add up to the window's length."""
     duration_s = window.end_s - window.start_s
-    main = next((thread for thread in window.threads if thread.role == "main"), None)
-    main = main or ThreadSamples(0, "", {})
+    main = next((thread for thread in window.threads if thread.role == "main"), _NO_THREAD)
     others = [thread for thread in window.threads if thread is not main]
+    if others:
+        charges = _with_workers(main, others, duration_s, awaits_workers, has_own_code)
+    else:
+        charges = [Charge(main.seconds, 1.0), Charge(main.waiting_s, 1.0, waiting=True)]
+    if _total_s(charges) > MIN_SAMPLED_SHARE * duration_s:
+        return _stretched(charges, duration_s)
+    return charges
+
+
+def _with_workers(
+    main: ThreadSamples,
+    others: list[ThreadSamples],
+    duration_s: float,
+    awaits_workers: Callable[[int], bool],
+    has_own_code: Callable[[int], bool],
+) -> list[Charge]:
     main_s = sum(main.seconds.values())
     free_s = sum(main.waiting_s.values()) or max(0.0, duration_s - main_s)
     where = main.waiting_s or main.seconds
@@ -35,10 +50,7 @@ def charge_window(
     if under is not None and awaits_workers(under):
         waiters = _waiting_workers(others, under, has_own_code)
     waiters = waiters or [Charge(main.waiting_s, 1.0, waiting=True)]
-    charges += _stretched(waiters, idle_s)
-    if _total_s(charges) > MIN_SAMPLED_SHARE * duration_s:
-        return _stretched(charges, duration_s)
-    return charges
+    return charges + _stretched(waiters, idle_s)
 
 
 def _computing(
@@ -76,7 +88,7 @@ def _waiting_workers(
 def _stretched(charges: list[Charge], total_s: float) -> list[Charge]:
     if not (now_s := _total_s(charges)) or total_s <= 0:
         return []
-    return [replace(charge, scale=charge.scale * total_s / now_s) for charge in charges]
+    return [charge._replace(scale=charge.scale * total_s / now_s) for charge in charges]
 
 
 def _total_s(charges: list[Charge]) -> float:
