@@ -1,7 +1,10 @@
 """What a report says about a hotspot's ports."""
 
 from collections.abc import Iterator, Sequence
+from itertools import groupby
+from pathlib import PurePath
 
+from ports.port import LineNote
 from workbench.record.check import Check
 from workbench.record.comparison import Comparison, Mismatch
 from workbench.record.measurement import Breakdown, Measurement, Timing
@@ -46,7 +49,7 @@ def check_blocks(check: Check, *, in_full: bool) -> Iterator[Block]:
         rows += [("Not on the GPU", fallback) for fallback in measurement.fallbacks]
         rows += [("Warning", warning) for warning in measurement.warnings]
     if check.port and in_full:
-        rows += [(f"Line {note.line}", f"{note.kind}: {note.text}") for note in check.port.notes]
+        rows += _note_rows(check.port.notes)
     yield Fields([*rows, ("Source", check.source or UNKNOWN)])
     if comparison and comparison.detail:
         yield Listing("What the worker said", comparison.detail)
@@ -76,6 +79,14 @@ def _race_row(check: Check) -> tuple[str, ...]:
     )
 
 
+def _note_rows(notes: Sequence[LineNote]) -> Iterator[tuple[str, str]]:
+    for (file, text), alike in groupby(
+        notes, lambda note: (note.file, f"{note.kind}: {note.text}")
+    ):
+        first, *rest = (note.line for note in alike)
+        yield f"{PurePath(file).name}:{first}" + (f"-{rest[-1]}" if rest else ""), text
+
+
 def _comparison_rows(comparison: Comparison, said: str, in_full: bool) -> list[tuple[str, str]]:
     rows = [] if comparison.summary in said else [("Answer", comparison.summary)]
     if comparison.tolerance and in_full:
@@ -94,8 +105,6 @@ def _comparison_rows(comparison: Comparison, said: str, in_full: bool) -> list[t
 
 def _mismatch(mismatch: Mismatch) -> str:
     parts = [f"{mismatch.where} ({mismatch.case}): {mismatch.what}"]
-    if mismatch.count is not None and mismatch.total is not None:
-        parts.append(f"{mismatch.count:,} of {mismatch.total:,} differ")
     if mismatch.max_abs_error is not None:
         parts.append(f"by up to {mismatch.max_abs_error:.3g}")
     if mismatch.max_rel_error is not None:

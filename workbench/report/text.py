@@ -48,7 +48,7 @@ def _drawn(block: Block) -> RenderableType:
             return _text(f"{title}:\n{text.rstrip()}")
         case Fields(rows):
             grid = rich_table.Table.grid(padding=(0, 2))
-            grid.add_column(style="dim", max_width=22)
+            grid.add_column(style="dim", max_width=32)
             grid.add_column(overflow="fold")
             for label, value in rows:
                 grid.add_row(_text(label), _text(value))
