@@ -28,7 +28,7 @@ for _ in range(launches):
 cp.cuda.Device().synchronize()
 print(time.perf_counter() - start)
 """
-PROFILE = (sys.executable, "-m", "workbench", "profile")
+PROFILE = (sys.executable, "-m", "gpubench", "profile")
 COMMANDS = {"bare": (sys.executable,), "profile": PROFILE, "--gpu-trace": (*PROFILE, "--gpu-trace")}
 TRIAL_LAUNCHES = 3000
 TRIAL_WORK = 5000

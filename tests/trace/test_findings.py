@@ -43,7 +43,7 @@ class Timeline:
         self.device["launches"].append([*self.span(microseconds), 7, asked, len(shapes) - 1, graph])
 
     def copy(self, line, way, size, contents=0, pageable=False):
-        asked = self.call(line, "copy", detail=contents)
+        asked = self.call(line, "upload" if way == "h2d" else "download", detail=contents)
         self.device["copies"].append(
             [*self.span(2 + size // 20_000), 7, asked, way, size, pageable]
         )
@@ -82,6 +82,10 @@ def stream_of_pieces(t, i):
     t.copy(2, "h2d", MEGABYTES, contents=i + 1), t.kernel(1, 20), t.copy(3, "d2h", MEGABYTES)
 
 
+def staged_upload(t, i):
+    t.call(2, "inspect"), t.host(2, 2), t.copy(2, "h2d", MEGABYTES)
+
+
 def churn(t, i):
     t.call(2, "allocate", 100, detail=MEGABYTES), t.kernel(1), t.call(3, "free", 100)
 
@@ -96,11 +100,13 @@ STEPS = [
     ("round-trip", detour),
     (None, stream_of_pieces),
     ("pageable-copy", lambda t, i: t.copy(2, "h2d", MEGABYTES, pageable=True)),
+    ("pageable-copy", staged_upload),
     ("no-overlap", lambda t, i: (t.copy(2, "h2d", MEGABYTES), t.kernel(1))),
     ("tiny-kernels", lambda t, i: (t.kernel(2, 3), t.host(3, 0.01))),
     (None, lambda t, i: t.kernel(2, 3, graph=True)),
     ("idle-gpu", lambda t, i: (t.kernel(1), t.host(2, 30))),
     (None, lambda t, i: (t.kernel(1, name=f"compiled {i}"), t.host(2, 30))),
+    (None, lambda t, i: (t.kernel(1), t.host(2, 200 if i == 5 else 0))),
     ("allocation-churn", churn),
     ("pool-pressure", eviction),
     ("pool-pressure", lambda t, i: (t.call(2, "allocate", 100, failed=i == 9), t.kernel(1))),

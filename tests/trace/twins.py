@@ -110,6 +110,18 @@ TWINS = {
             y = batch.cuda()
         """,
     ),
+    "cupy staged": (
+        "pageable-copy",
+        CUPY + "pinned = cupyx.zeros_pinned(x.size)\n",
+        """
+        for step in range(30):
+            y = cp.asarray(host)  # here
+        """,
+        """
+        for step in range(30):
+            y = cp.asarray(pinned)
+        """,
+    ),
     "cupy tiny": (
         "tiny-kernels",
         CUPY,

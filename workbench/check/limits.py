@@ -49,8 +49,6 @@ def small_region(prediction: Prediction) -> Obstacle:
 def within_call(measurement: Measurement) -> Obstacle:
     """The largest part of one call."""
     breakdown = measurement.breakdown
-    if measurement.fallbacks:
-        return fallback(measurement)
     if too_small := _too_small(measurement):
         return too_small
     if breakdown is None or breakdown.kernel_s is None:

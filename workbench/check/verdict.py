@@ -79,6 +79,8 @@ def _meant_for_gpu(port: Port, measurement: Measurement) -> bool:
 
 
 def _obstacle(measurement: Measurement, prediction: Prediction) -> limits.Obstacle:
+    if measurement.fallbacks:
+        return limits.fallback(measurement)
     faster_calls = prediction.slowest_port_s < prediction.region_s
     if faster_calls and prediction.best_possible < LEAST_GAIN:
         return limits.small_region(prediction)

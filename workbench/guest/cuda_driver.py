@@ -60,13 +60,19 @@ def driver_cuda_major() -> int | None:
         return None
 
 
-def active_contexts() -> list[int]:
-    """The contexts that this process has made. Asking makes none, and never starts CUDA."""
+def device_count() -> int:
+    """0 until something else in this process starts CUDA."""
     count = ctypes.c_int()
-    if not already_loaded(DRIVER) or _driver().cuDeviceGetCount(ctypes.byref(count)):
+    started = already_loaded(DRIVER) and not _driver().cuDeviceGetCount(ctypes.byref(count))
+    return count.value if started else 0
+
+
+def active_contexts() -> list[int]:
+    """The contexts that this process has made. Asking makes none."""
+    if not (count := device_count()):
         return []
     contexts = [fetch("cuCtxGetCurrent", ctypes.c_void_p).value]
-    for device in range(count.value):
+    for device in range(count):
         flags, active = ctypes.c_uint(), ctypes.c_int()
         call("cuDevicePrimaryCtxGetState", device, ctypes.byref(flags), ctypes.byref(active))
         if active.value:
@@ -113,6 +119,7 @@ def device_name(device: int) -> str:
     return name.value.decode()
 
 
+@functools.cache
 def device_limits(device: int) -> dict[str, int]:
     """How many multiprocessors the device has, and what each can hold at once."""
     return {

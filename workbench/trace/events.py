@@ -55,7 +55,7 @@ class DeviceTables(msgspec.Struct):
 class ApiCall(msgspec.Struct, array_like=True, gc=False):
     start: int
     end: int
-    kind: Literal["launch", "upload", "download", "copy", "sync", "allocate", "free"]
+    kind: Literal["launch", "upload", "download", "copy", "sync", "inspect", "allocate", "free"]
     correlation: int
     site: int  # index into the process's sites; negative if no user code was running
     thread: int

@@ -54,6 +54,16 @@ def ranked_findings(processes: list[Process], active_s: float) -> tuple[TraceFin
     least_s = max(LEAST_COST_S, LEAST_COST_SHARE * active_s)
     ranked: dict[object, TraceFinding] = {}
     for finding in sorted(found, key=lambda finding: -finding.cost_s):
-        if finding.cost_s >= least_s:
+        if finding.cost_s >= least_s and not _is_explained(finding, found):
             ranked.setdefault((finding.title, finding.file, finding.line), finding)
     return tuple(ranked.values())
+
+
+def _is_explained(finding: TraceFinding, found: list[TraceFinding]) -> bool:
+    """An idle GPU is only the symptom where a fault on the same line accounts for much of it."""
+    return finding.kind == "idle-gpu" and any(
+        other.kind != finding.kind
+        and (other.file, other.line) == (finding.file, finding.line)
+        and other.cost_s > finding.cost_s / 2
+        for other in found
+    )

@@ -46,7 +46,9 @@ def test_calls_are_weighted_by_how_many_they_stand_for():
         ([observed([(0, 1)], [(1, 30, "d2h", 10**9)])], 0.9, "gpu"),
         ([observed(copies=[(0, 1, "h2d", 8)])], 0.9, "cpu"),
         ([observed([(0, 5)]), observed()], 0.01, "mixed"),
-        ([observed([(0, 1)])], 0.9, "mixed"),
+        ([observed([(0, 1)], [(1, 2, "h2d", 10**6)])], 0.9, "mixed"),
+        ([observed([(0, 1)], [(1, 2, "h2d", 10**6)])], 0.1, "gpu"),
+        ([observed([(0, 1)], [(1, 2, "d2h", 8)])], 0.1, "mixed"),
     ],
 )
 def test_only_real_kernel_work_counts_as_the_gpu(calls, call_s, expected):

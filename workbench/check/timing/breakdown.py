@@ -12,6 +12,7 @@ from workbench.trace.occupancy import DeviceLimits
 
 SHORT_CALL_S = 0.5  # worth running twice, since CUPTI sets itself up during the first
 TOKEN_DEVICE_SHARE = 0.02
+TOKEN_BYTES = 1024
 # Generous ceilings on the host's time for driving the device.
 SLOWEST_LAUNCH_S = 2e-4
 SLOWEST_COPY_BYTES_PER_S = 5e8
@@ -72,7 +73,9 @@ def _host_does_the_work(breakdown: Breakdown, original_s: float) -> bool:
     moved = (breakdown.h2d_bytes or 0) + (breakdown.d2h_bytes or 0)
     driving_s = requests * SLOWEST_LAUNCH_S + moved / SLOWEST_COPY_BYTES_PER_S
     is_token = (breakdown.kernel_s or 0.0) < TOKEN_DEVICE_SHARE * host_s
-    return is_token and host_s - driving_s > max(original_s, host_s) / 2
+    # A port that does send its data may prepare it on the host, if that is a small part of the job.
+    yardstick_s = max(original_s, host_s) if moved > TOKEN_BYTES else host_s
+    return is_token and host_s - driving_s > yardstick_s / 2
 
 
 def _run(port: Side, function: str, call: int) -> dict[str, float]:

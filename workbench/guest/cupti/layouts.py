@@ -17,7 +17,8 @@ CONSTANTS = {
     "CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE": (PAGEABLE := 1),
     "CUPTI_ACTIVITY_MEMORY_KIND_DEVICE": (DEVICE_MEMORY := 3),
     "CUPTI_ACTIVITY_MEMORY_OPERATION_TYPE_ALLOCATION": (ALLOCATION := 1),
-    "CUPTI_ACTIVITY_SYNCHRONIZATION_TYPE_STREAM_WAIT_EVENT": (STREAM_WAITS_FOR_EVENT := 2),
+    "CUPTI_ACTIVITY_SYNCHRONIZATION_TYPE_STREAM_SYNCHRONIZE": (STREAM_SYNC := 3),
+    "CUPTI_ACTIVITY_SYNCHRONIZATION_TYPE_CONTEXT_SYNCHRONIZE": (CONTEXT_SYNC := 4),
     "CUPTI_CB_DOMAIN_DRIVER_API": (DRIVER_API := 1),
     "CUPTI_API_ENTER": (API_ENTER := 0),
 }
@@ -86,11 +87,13 @@ MARKER = Layout(
     id=("id", 16, "I"),
     thread=("objectId.pt.threadId", 28, "I"),
     name=("name", 40, "Q"),
+    domain=("domain", 48, "Q"),
 )
 SYNC = Layout(
     "CUpti_ActivitySynchronization",
     type=("type", 4, "I"),
     start=("start", 8, "Q"),
+    end=("end", 16, "Q"),
 )
 MEMORY = Layout(
     "CUpti_ActivityMemory",

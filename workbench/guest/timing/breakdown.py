@@ -16,6 +16,7 @@ from ..cupti.tables import device_tables
 from .stopwatch import current_side
 
 OBSERVED = (layouts.KERNEL, layouts.COPY, layouts.FILL, layouts.SYNC, layouts.MEMORY)
+LONGEST_QUERY_NS = 20_000
 TRANSFER_FUNCTIONS = {"to_device": "h2d", "to_host": "d2h"}  # of `ports.runtime.transfer`
 
 
@@ -49,7 +50,7 @@ def observe(index: int, variant: int | None) -> dict[str, Any]:
     waits = [
         sync
         for sync in named(layouts.SYNC, rows[layouts.SYNC])
-        if sync.type != layouts.STREAM_WAITS_FOR_EVENT and sync.start < returned_ns[0]
+        if _is_wait(sync) and sync.start < returned_ns[0]
     ]
     return {
         "device": device_tables(rows),
@@ -94,6 +95,12 @@ def describe_device() -> dict[str, Any]:
     with cuda.inside(cuda.active_contexts()[0]):
         device = cuda.current_device()
     return {"name": cuda.device_name(device), "limits": cuda.device_limits(device)}
+
+
+def _is_wait(sync: Any) -> bool:
+    """CUPTI gives a wait for an event the same type as a mere look at one."""
+    always = sync.type in (layouts.STREAM_SYNC, layouts.CONTEXT_SYNC)
+    return always or sync.end - sync.start > LONGEST_QUERY_NS
 
 
 def _allocation_peak(operations: list[Any]) -> int:

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import ctypes
 import re
-import sys
 import threading
 import time
 import zlib
-from typing import Any
 
 from ..cupti import layouts
+from ..cupti.activity import Row
 from ..cupti.library import Cupti
-from .sites import NO_SITE, Sites
+from .sites import Sites
 
 # By the start of a function's name. The first match counts.
 KINDS = {
@@ -21,6 +20,7 @@ KINDS = {
     "download": r"cuMemcpyDtoH(Async)?_v2",
     "copy": r"cuMemcpy|cuMemset",
     "sync": r"cu(Ctx|Stream|Event)Synchronize",
+    "inspect": r"cuPointerGetAttributes",
     "allocate": r"cuMem(Alloc_v2|AllocHost_v2|HostAlloc|Create)$",
     "free": r"cuMem(Free_v2|FreeHost|Release)$",
 }
@@ -32,6 +32,7 @@ THREAD_ID_MASK = 0xFFFFFFFF  # as CUPTI shortens it in NVTX records
 
 _Callback = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int, ctypes.c_uint32, ctypes.c_size_t)
 _CallbackData = ctypes.c_char * layouts.CALLBACK.size
+_unpack = layouts.CALLBACK.unpack_from
 _Parameters = ctypes.c_size_t * 3
 
 
@@ -39,10 +40,10 @@ class DriverCalls:
     """Collects rows in the shape of `workbench.trace.events.ApiCall`."""
 
     def __init__(self, cupti: Cupti, sites: Sites) -> None:
-        self.rows: list[list[Any]] = []
+        self.rows: list[Row] = []
         self._cupti = cupti
         self._sites = sites
-        self._open: dict[int, list[Any]] = {}
+        self._open: dict[int, Row] = {}
         self._kinds = _kinds_by_id(cupti)
         self._callback = _Callback(self._on_call)
         self._subscriber = ctypes.c_void_p()
@@ -54,21 +55,20 @@ class DriverCalls:
         self._cupti.call("cuptiUnsubscribe", self._subscriber)
 
     def _on_call(self, _: int, domain: int, callback_id: int, address: int) -> None:
-        data = _CallbackData.from_address(address)
-        moment, parameters, result, correlation = layouts.CALLBACK.unpack_from(data)
-        thread = threading.get_ident()
+        """Runs before and after each call. A launch, the common case, is only noted before."""
+        moment, parameters, result, correlation = _unpack(_CallbackData.from_address(address))
+        kind = self._kinds[callback_id]
         if moment == layouts.API_ENTER:
-            site = self._sites.of_frame(sys._getframe().f_back)
-            if site == NO_SITE:  # a library's own thread, such as PyTorch's for backward passes
-                site = self._sites.of_main_thread()
-            kind = self._kinds[callback_id]
+            site = self._sites.of_caller()
             now = time.time_ns()  # CUPTI's clock too
-            self._open[thread] = [now, now, kind, correlation, site, thread & THREAD_ID_MASK]
-        elif row := self._open.pop(thread, None):
-            row[1] = time.time_ns()
-            if row[2] != "launch":
-                row += _details(row[2], parameters, ctypes.c_int.from_address(result).value != 0)
-            self.rows.append(row)
+            row = (now, now, kind, correlation, site, threading.get_ident() & THREAD_ID_MASK)
+            if kind == "launch":
+                self.rows.append(row)
+            else:
+                self._open[correlation] = row
+        elif kind != "launch" and (entered := self._open.pop(correlation, None)):
+            now, failed = time.time_ns(), ctypes.c_int.from_address(result).value != 0
+            self.rows.append((entered[0], now, *entered[2:], *_details(kind, parameters, failed)))
 
 
 def _details(kind: str, parameters: int, failed: bool) -> tuple[bool, int]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
 import contextlib
 import ctypes
 import json
@@ -14,7 +13,7 @@ from typing import Any
 from .. import cuda_driver as cuda
 from ..cupti import layouts
 from ..cupti.activity import Activity, Row
-from ..cupti.library import Cupti, CuptiError, load_cupti
+from ..cupti.library import Cupti
 from ..cupti.tables import device_tables
 from .calls import DriverCalls
 from .sites import Sites
@@ -22,35 +21,22 @@ from .sites import Sites
 SAMPLE_PERIOD_S = 0.01
 WRITE_PERIOD_S = 0.25
 MAX_RECORDS = 2_000_000
+CUB_DOMAINS = ("CCCL", "CUB")  # a range for every reduction would hide the user's own
 RECORDED = (layouts.KERNEL, layouts.COPY, layouts.FILL, layouts.MARKER)
 
 
-def start_recording(folder: str, project: str) -> None:
-    """Never raises: the program runs on, and the run says why it has no trace."""
-    try:
-        recorder = Recorder(load_cupti(), folder, project)
-    except CuptiError as error:
-        _append(folder, {"notes": [f"No GPU trace. {error}"]})
-        return
-    recorder.start_thread()
-    os.register_at_fork(after_in_child=recorder.start_thread)
-    atexit.register(recorder.finish)
-
-
 class Recorder:
-    def __init__(self, cupti: Cupti, folder: str, project: str) -> None:
+    """Records from when it is made until `finish`."""
+
+    def __init__(self, cupti: Cupti, folder: str, sites: Sites) -> None:
         os.environ.setdefault("NVTX_INJECTION64_PATH", cupti.path)
         self._folder = folder
-        self._sites = Sites(project)
-        self._calls = DriverCalls(cupti, self._sites)
+        self._sites = sites
+        self._calls = DriverCalls(cupti, sites)
         self._activity = Activity(cupti, RECORDED)
         self._host_samples: list[tuple[int, int]] = []
         self._records = 0
-
-    def start_thread(self) -> None:
         self._finishing = threading.Event()
-        self._limits_written = False
-        self._sites.forget_reported()
         self._thread = threading.Thread(target=self._record, name="gpubench-trace", daemon=True)
         self._thread.start()
 
@@ -71,7 +57,7 @@ class Recorder:
                 cuda.synchronize(cuda.active_contexts())
         else:
             note = f"The trace stops after {MAX_RECORDS:,} records. Trace a shorter run to see all."
-            _append(self._folder, {"notes": [note]})
+            append_batch(self._folder, {"notes": [note]})
         self._activity.stop()
         self._write_batch(force=True)
 
@@ -87,21 +73,21 @@ class Recorder:
             "host_samples": self._host_samples,
             "sites": self._sites.take_new(),
         }
-        if rows[layouts.KERNEL] and not self._limits_written:
-            batch["limits"], self._limits_written = cuda.device_limits(0), True
+        if rows[layouts.KERNEL]:
+            batch["limits"] = cuda.device_limits(0)
         if dropped := self._activity.dropped():
             batch["notes"] = [f"CUPTI had no room for {dropped:,} records."]
         self._host_samples = []
         self._records += len(calls) + sum(map(len, rows.values()))
-        _append(self._folder, batch)
+        append_batch(self._folder, batch)
 
 
 def _markers(rows: list[Row]) -> list[tuple[int, int, int, str | None]]:
     """The two ends of NVTX ranges. Only a start has a name."""
     return [
         (stamp, range_id, thread, _text(name) if flags & layouts.MARKER_START else None)
-        for flags, stamp, range_id, thread, name in rows
-        if flags & (layouts.MARKER_START | layouts.MARKER_END)
+        for flags, stamp, range_id, thread, name, domain in rows
+        if flags & (layouts.MARKER_START | layouts.MARKER_END) and _text(domain) not in CUB_DOMAINS
     ]
 
 
@@ -109,6 +95,6 @@ def _text(address: int) -> str:
     return ctypes.string_at(address).decode(errors="replace") if address else ""
 
 
-def _append(folder: str, batch: dict[str, Any]) -> None:
+def append_batch(folder: str, batch: dict[str, Any]) -> None:
     with open(os.path.join(folder, f"{os.getpid()}.jsonl"), "a", encoding="utf-8") as file:
         file.write(json.dumps(batch, separators=(",", ":"), check_circular=False) + "\n")

@@ -6,10 +6,8 @@ from collections.abc import Iterator
 from workbench.record.trace import TraceFinding
 from workbench.report import units
 from workbench.trace.events import ApiCall
-from workbench.trace.faults.evidence import LOOP_COUNT, by_line, finding, total_s
+from workbench.trace.faults.evidence import LOOP_COUNT, REPEATED, by_line, finding, total_s
 from workbench.trace.process import Process
-
-REPEATED = 3
 
 
 def allocation_faults(process: Process) -> Iterator[TraceFinding]:

@@ -7,9 +7,11 @@ from collections.abc import Iterator
 
 from workbench.record.trace import TraceFinding
 from workbench.report import units
-from workbench.trace.events import Copy, covered_s
+from workbench.trace.events import NANOSECOND_S, Copy, covered_s
 from workbench.trace.faults.evidence import (
+    COSTLY_ONCE_S,
     LOOP_COUNT,
+    REPEATED,
     by_line,
     call_behind,
     finding,
@@ -20,7 +22,6 @@ from workbench.trace.process import Process
 
 LARGE_COPY_BYTES = 1 << 20  # from here on, bandwidth counts for more than latency
 ARRAY_BYTES = 4096
-REPEATED = 3
 OVERLAP_SHARE = 0.1
 
 
@@ -71,10 +72,16 @@ def round_trips(process: Process) -> Iterator[TraceFinding]:
 
 def pageable_copies(process: Process) -> Iterator[TraceFinding]:
     large = (copy for copy in _transfers(process) if copy.size >= LARGE_COPY_BYTES)
-    for copies in by_line(process, (copy for copy in large if copy.pageable)):
+    staging_s = _staging_seconds(process)
+    # No host copies as fast as the bus does, so a shorter delay was something else.
+    slow = (c for c in large if c.pageable or staging_s.get(c.correlation, 0.0) > c.seconds)
+    for copies in by_line(process, slow):
         # The driver stages such a copy on the host, so the call can outlast the copy itself.
         calls = filter(None, (call_behind(process, copy) for copy in copies))
         seconds, size = max(total_s(copies), total_s(calls)), sum(copy.size for copy in copies)
+        seconds += sum(staging_s.get(copy.correlation, 0.0) for copy in copies)
+        if len(copies) < REPEATED and seconds < COSTLY_ONCE_S:
+            continue
         yield finding(
             process, copies, "pageable-copy", "Copies from or to pageable memory", seconds,
             f"{units.size(size)} at {size / seconds / 1e9:.1f} GB/s. Copies: {len(copies):,}.",
@@ -93,7 +100,7 @@ def missed_overlap(process: Process) -> Iterator[TraceFinding]:
     first, last = min(copy.start for copy in copies), max(copy.end for copy in copies)
     launches = [launch for launch in process.launches if first < launch.start < last]
     copy_s, kernel_s = covered_s(copies), covered_s(launches)
-    overlap_s = copy_s + kernel_s - covered_s([*copies, *launches])
+    overlap_s = max(0.0, copy_s + kernel_s - covered_s([*copies, *launches]))
     possible_s = min(copy_s, kernel_s)
     if possible_s > OVERLAP_SHARE * (copy_s + kernel_s) and overlap_s < OVERLAP_SHARE * possible_s:
         yield finding(
@@ -108,6 +115,19 @@ def missed_overlap(process: Process) -> Iterator[TraceFinding]:
 
 def _transfers(process: Process) -> list[Copy]:
     return [copy for copy in process.copies if copy.kind in ("h2d", "d2h")]
+
+
+def _staging_seconds(process: Process) -> dict[int, float]:
+    """CuPy asks whether an array is pinned, and if not, copies it to a pinned buffer of its own.
+
+    By correlation, the time between that question and the upload in the same Python operation.
+    """
+    calls = (call for call in process.calls if call.kind != "allocate")
+    return {
+        upload.correlation: (upload.start - asked.end) * NANOSECOND_S
+        for asked, upload in itertools.pairwise(calls)
+        if (asked.kind, upload.kind, asked.site) == ("inspect", "upload", upload.site)
+    }
 
 
 def _seen_before(process: Process, copies: list[Copy]) -> dict[int, Copy]:

@@ -9,6 +9,8 @@ from workbench.record.trace import FindingKind, TraceFinding
 from workbench.trace.events import NANOSECOND_S, ApiCall, DeviceWork
 from workbench.trace.process import Process
 
+REPEATED = 3
+COSTLY_ONCE_S = 0.5  # what happens once and takes less is part of setting up
 LOOP_COUNT = 20  # this many from one line is a loop
 
 Record = TypeVar("Record", bound=DeviceWork | ApiCall)

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from workbench.record.trace import TraceFinding
 from workbench.report import units
 from workbench.trace.events import NANOSECOND_S, KernelShape, Launch
-from workbench.trace.faults.evidence import by_line, finding, total_s
+from workbench.trace.faults.evidence import COSTLY_ONCE_S, REPEATED, by_line, finding, total_s
 from workbench.trace.occupancy import LOW_OCCUPANCY, Limiter, occupancy
 from workbench.trace.process import Process
 
@@ -18,7 +18,6 @@ TINY_KERNEL_S = 10e-6
 FLOOD = 200
 LONG_GAP_NS = 1_000_000  # shorter ones come from launching, longer ones from other work
 SIZEABLE_KERNEL_S = 50e-6
-MIN_HOST_SAMPLES = 3
 # These trade occupancy for registers and shared memory on purpose.
 TUNED_LIBRARIES = re.compile(r"gemm|cutlass|cublas|cudnn|nvjet|xmma|fft|flash|fmha", re.IGNORECASE)
 OCCUPANCY_REMEDIES: dict[Limiter, str] = {
@@ -76,14 +75,15 @@ def idle_gpu(process: Process) -> Iterator[TraceFinding]:
     times = [time for time, _ in process.host_samples]
     gaps = _waits_for_host_code(process)
     seen = [
-        process.line_at(site)
+        (process.line_at(site), start)
         for start, end in gaps
         for _, site in process.host_samples[bisect.bisect(times, start) : bisect.bisect(times, end)]
     ]
     idle_s = sum(end - start for start, end in gaps) * NANOSECOND_S
-    for line, samples in Counter(seen).items():
-        if line is not None and samples >= MIN_HOST_SAMPLES:
-            cost_s = idle_s * samples / len(seen)
+    gaps_of = Counter(line for line, _ in set(seen))
+    for line, samples in Counter(line for line, _ in seen).items():
+        cost_s = idle_s * samples / len(seen)
+        if line is not None and (gaps_of[line] >= REPEATED or cost_s >= COSTLY_ONCE_S):
             yield TraceFinding(
                 "idle-gpu", "The GPU waits for the host", line.file, line.number, cost_s,
                 f"The GPU is idle for about {units.seconds(cost_s)} while this line runs.",
