@@ -42,7 +42,7 @@ def summarise_sanitizer(tool: str, result: ToolOutput) -> str:
     count = re.search(r"\d+", summary)
     refusal = next((line for line in lines if _is_refusal(line)), None)
     last_output = result.output.strip().splitlines()[-1:]
-    if count is None or refusal:
+    if count is None or refusal or (count[0] == "0" and not result.port_ended_well):
         why = refusal or "".join(last_output) or "it wrote no summary"
         raise ToolFailed(f"compute-sanitizer could not check this port: {why.strip()}")
     if count[0] == "0":

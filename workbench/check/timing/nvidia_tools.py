@@ -27,6 +27,7 @@ class ToolFailed(WorkbenchError):
 class ToolOutput:
     log: str  # the tool's own
     output: str  # the port's
+    port_ended_well: bool = True
 
 
 def run_under(
@@ -56,7 +57,8 @@ def run_under(
         )
     if not _ends_in_time(process, job, timeout_s):
         raise ToolFailed(f"{tool[0]} did not finish within {timeout_s:.0f} s. Raise --budget.")
-    return ToolOutput(log.read_text(errors="replace"), output.read_text(errors="replace"))
+    texts = (log.read_text(errors="replace"), output.read_text(errors="replace"))
+    return ToolOutput(*texts, port_ended_well=process.returncode == 0)
 
 
 def _ends_in_time(process: subprocess.Popen[bytes], job: Job, timeout_s: float) -> bool:

@@ -20,7 +20,10 @@ def warm_startup(original: Side, port: Side) -> Startup:
     exit_s = None
     if port_exit_s is not None and original_exit_s is not None:
         exit_s = max(0.0, port_exit_s - original_exit_s)
-    return Startup(port.import_s, _first_calls_excess(port, port), exit_s)
+    import_s = port.import_s
+    if port.candidate and port.candidate.port.mode == "accelerator":
+        import_s = max(0.0, import_s - original.import_s)
+    return Startup(import_s, _first_calls_excess(port, port), exit_s)
 
 
 def cold_startup_s(job: Job, candidate: Candidate, warm: Side, budget: Budget) -> float | None:

@@ -94,15 +94,20 @@ def current_side() -> Side:
 
 
 def start(port: dict[str, Any] | None, **where: Any) -> float:
-    """Make this worker the original's, or a port's. Returns the seconds that loading it took."""
+    """Make this worker the original's, or a port's. Returns the seconds that loading it took.
+
+    An accelerator changes the program's own imports, so for it and the original those count too.
+    """
     side = Side(**where)
     _sides.append(side)
-    # The program imports its own modules with or without a port. Only an accelerator goes first.
-    if port is None or port["mode"] != "accelerator":
-        side.fresh_call(0)
+    is_added = port is not None and port["mode"] != "accelerator"
+    if is_added:
+        side.fresh_call(0)  # the program's own imports, which it pays with or without the port
     began = time.perf_counter()
     if port is not None:
         side.port = replay.load_port(port, side.project, side.paths[0])
+    if not is_added:
+        side.fresh_call(0)
     return time.perf_counter() - began
 
 
