@@ -178,3 +178,22 @@ def test_the_sweep_finds_sizes_on_both_sides_of_the_break_even(tmp_path):
     sweep = measure(job, port, 60).sweep
     assert (sweep[0].input_bytes, sweep[-1].input_bytes) == (16 * 8, 1024 * 8)
     assert all(point.original_s >= point.input_bytes / 8 * 1e-4 for point in sweep)
+
+
+@pytest.mark.parametrize(("limited_s", "warned"), [(0.005, True), (0.4, False)])
+def test_fewer_threads_are_used_only_if_they_are_faster(tmp_path, limited_s, warned):
+    job = captured_job(
+        tmp_path,
+        f"""
+        import os, time
+
+        def work():
+            time.sleep({limited_s} if os.environ.get("NUMBA_NUM_THREADS") == "3" else 0.1)
+
+        work()
+        """,
+    )
+    (job.scratch / "original_threads").write_text("3")
+    measured = measure(job, port_of(tmp_path, "def work(): pass"), 60)
+    assert (measured.original.median_s < 0.1) == warned
+    assert any("OMP_NUM_THREADS=3" in text for text in measured.warnings) == warned
