@@ -31,6 +31,9 @@ class Finding:
     judged_with: dict[str, Any] = field(default_factory=dict)
 
 
+ONLY_ROUNDING = Finding("unclear", reason="it differs by no more than rounding could")
+
+
 @dataclass(frozen=True)
 class Proof:
     idle_port_fails: bool
@@ -103,21 +106,17 @@ class Referee:
         random_paths: tuple[str, ...] = (),
     ) -> Finding:
         probes: dict[str, str] = {}
-        rounds = list(self._probe_rounds(expected))
-        for number, names in enumerate([[], *rounds]):
-            futures = {name: self._original.probe(case, name) for name in names}
-            runs = {name: self._original.result(future) for name, future in futures.items()}
-            usable = {name: run.out for name, run in runs.items() if run.ran}
-            if number not in (0, len(rounds)) and not usable:
-                continue
-            probes |= usable
-            finding = self._judged(
-                case, expected, actual, probes, number == len(rounds), random_paths
-            )
+        finding = self._judged(case, expected, actual, probes, random_paths)
+        for names in self._probe_rounds(expected):
             if finding.final:
                 break
             if quick and not finding.past_limit:
-                return Finding("unclear", reason="it differs by no more than rounding could")
+                return ONLY_ROUNDING
+            futures = {name: self._original.probe(case, name) for name in names}
+            runs = {name: self._original.result(future) for name, future in futures.items()}
+            if usable := {name: run.out for name, run in runs.items() if run.ran}:
+                probes |= usable
+                finding = self._judged(case, expected, actual, probes, random_paths)
         return finding
 
     def _probe_rounds(self, expected: Replayed) -> Iterator[list[str]]:
@@ -137,14 +136,12 @@ class Referee:
         expected: Replayed,
         actual: Replayed,
         probes: dict[str, str],
-        complete: bool,
         random_paths: tuple[str, ...],
     ) -> Finding:
         request = {
             "expected": expected.out,
             "actual": actual.out,
             "probes": dict(probes),
-            "complete": complete,
             "rules": self._rules,
             "given": self._given,
             "random_paths": random_paths,
@@ -156,7 +153,7 @@ class Referee:
     def _varies(self, case: Case, expected: Replayed) -> bool:
         """Whether the original makes a generator of its own, and gives it no seed."""
         again = self._original.result(self._original.probe(case, "repeat"))
-        return again.ran and self._judged(case, expected, again, {}, True, ()).status != "agrees"
+        return again.ran and self._judged(case, expected, again, {}, ()).status != "agrees"
 
     def _compare_distributions(self, case: Case, expected: Replayed, actual: Replayed) -> Finding:
         seeds = range(self._affordable_runs(expected))

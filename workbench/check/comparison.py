@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ports.facts import Call, Value
-from workbench.check.compare_case import Finding, PortFailed, Referee, differs
+from workbench.check.compare_case import ONLY_ROUNDING, Finding, PortFailed, Referee, differs
 from workbench.check.compare_replay import Case, Original, Port, Replayed, Variation
 from workbench.check.compare_summary import Ledger
 from workbench.check.job import Candidate, Job
@@ -174,7 +174,7 @@ class _Trial:
         finding = self._referee.settle(case, expected, actual, case.variation in GUARD_VARIATIONS)
         if case.variation == "bold" and finding.status == "differs" and not finding.past_limit:
             # Such inputs can be far worse conditioned than any that the program has.
-            finding = Finding("unclear", reason="it differs by no more than rounding could")
+            finding = ONLY_ROUNDING
         self._record(case, finding)
         if finding.status == "agrees" and not expected.raised and not self._ledger.is_proved:
             self._ledger.add_proof(self._referee.prove(finding))

@@ -54,7 +54,7 @@ def compare_arrays(expected: Array, actual: Array, context: Context) -> Differen
         tolerance = Tolerance(expected, context)
         for part in chunks(expected.size):
             _compare_part(expected[part], actual[part], tolerance, part, difference)
-    difference.steady = 0 < tolerance.movement < tolerance.limit / 1e3
+    difference.steady = bool(0 < tolerance.movement < tolerance.limit / 1e3)
     return difference
 
 

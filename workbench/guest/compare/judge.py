@@ -66,7 +66,6 @@ class Judge:
         self,
         expected: Outcome,
         probes: dict[str, str],
-        complete: bool,
         rules: Collection[str],
         given: tuple[float, float] | None,
         random_paths: Collection[str],
@@ -77,7 +76,6 @@ class Judge:
         flipped = [runs.pop(name) for name in list(runs) if name.startswith("observe")]
         self._rules = Rules(expected, flipped, rules)
         self._probes = {name: self._rules.align(run.after)[0] for name, run in runs.items()}
-        self._complete = complete
         self._given = given
         self._random_paths = random_paths
         self._input_scale: float | None = None
@@ -85,7 +83,8 @@ class Judge:
     def compare(self, actual: Leaves, only: str | None = None) -> Tally:
         tally = Tally()
         actual, used = self._rules.align(actual)
-        tally.rules.update(dict.fromkeys(used))
+        tally.rules.update(dict.fromkeys([*self._rules.in_force, *used]))
+        tally.unreadable += self._rules.doubts
         tally.bit_exact = not used
         broken: tuple[str, ...] = ()
         for path in [only] if only else {**self.expected.after, **actual}:
@@ -178,7 +177,7 @@ class Judge:
         runs = dict(self._probe_arrays(path))
         directed = (runs["up"], runs["down"]) if {"up", "down"} <= runs.keys() else None
         nudged = [array for name, array in runs.items() if name.startswith("nudge")]
-        return Evidence(nudged, runs.get("widen"), directed, self._complete)
+        return Evidence(nudged, runs.get("widen"), directed)
 
     def _probe_arrays(self, path: str) -> Iterator[tuple[str, Array]]:
         ours = self.expected.after[path]

@@ -67,7 +67,7 @@ def _catches_plant(judge: Judge, actual: Leaves, paths: list[str]) -> bool:
     else:
         spoiled = replace(leaf, text=f"{leaf.text} planted")
     tally = judge.compare({**actual, path: spoiled}, only=path)
-    return bool(tally.wrong or tally.unstable)
+    return bool(tally.wrong or tally.unstable or tally.unreadable)
 
 
 def _spoiled(judge: Judge, path: str, leaf: Leaf) -> Array:

@@ -11,6 +11,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
+from .models import AGREEMENT_NEEDED, SCORE_SLACK, settle_models
 from .neighbours import RECALL_NEEDED, settle_recall, settle_ties
 from .observe import label_digest
 from .outcome import Array, Leaf, Leaves, Observed, Outcome
@@ -22,7 +23,10 @@ EXPLANATIONS = {
     "recall": f"an approximate search must find {RECALL_NEEDED:.0%} of the true neighbours",
     "solver-tolerance": "an iterative solver's answer is fixed only to its stated tolerance",
     "uninitialised": "elements that the original leaves unset are not compared",
-    "estimators": "a fitted model is compared by its predictions and score on the call's data",
+    "estimators": (
+        f"on the call's data, a fitted model must score within {SCORE_SLACK:.0%} of the "
+        f"original's, and {AGREEMENT_NEEDED:.0%} of its predictions must agree"
+    ),
     "unordered": "the order of a dict's keys, and of a list of sets, is not compared",
 }
 FLIP_SLACK = 1e-3
@@ -35,14 +39,22 @@ class Rules:
         """`flipped`: the original's runs with the signs of even, and of odd, vectors flipped."""
         self._expected = expected
         self._named = named
+        self.in_force = [name for name in ("estimators", "unordered") if name in named]
         self.observed = flipped[0].observed if flipped else Observed()
+        self.doubts: list[str] = []  # of the leaves last aligned
         self._free_signs = dict(_sign_free_leaves(expected, flipped))
 
     def align(self, leaves: Leaves) -> tuple[Leaves, list[str]]:
         """The leaves in the original's form, and the rules that changed any."""
-        steps = {"vector-signs": self._signs, "labels": self._labels, "top-k-ties": self._ties}
+        steps = {
+            "estimators": self._models,
+            "vector-signs": self._signs,
+            "labels": self._labels,
+            "top-k-ties": self._ties,
+            "recall": self._recall,
+        }
         used = []
-        for name, step in {**steps, "recall": self._recall}.items():
+        for name, step in steps.items():
             with np.errstate(all="ignore"):
                 changes = step(leaves)
             if changes:
@@ -56,6 +68,10 @@ class Rules:
             theirs = leaves.get(path)
             if ours.shape and self._expected.changed(path) and _alike(ours, theirs):
                 yield path, ours, leaves[path]
+
+    def _models(self, leaves: Leaves) -> dict[str, Array]:
+        changes, self.doubts = settle_models(self._expected.after, leaves)
+        return changes
 
     def _signs(self, leaves: Leaves) -> dict[str, Array]:
         changes, first = {}, None

@@ -178,7 +178,9 @@ class Snapshot:
             self._numbers(f"{path}[:]", type_name(first), items)
         elif type(first) is str:
             self._text(f"{path}[:]", first, "\n".join(map(repr, items)))
-        elif (type(first) in (tuple, list) and len(set(map(id, items))) == len(items)) or type(first) is tuple:
+        elif (type(first) in (tuple, list) and len(set(map(id, items))) == len(items)) or type(
+            first
+        ) is tuple:
             self._rows(f"{path}[:]", items)
         else:
             for index, item in enumerate(items):

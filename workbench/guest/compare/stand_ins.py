@@ -6,11 +6,14 @@ from collections.abc import Collection
 from typing import Any
 
 from .. import replay
+from .models import describe, is_estimator
 from .snapshot import StandIn, in_order
 
 
 def stand_in_for(rules: Collection[str], call: replay.Call) -> StandIn:
     def stand_in(value: Any) -> Any:
+        if "estimators" in rules and is_estimator(value):
+            return describe(value, call.scope.values())
         return _unordered(value) if "unordered" in rules else value
 
     return stand_in

@@ -25,7 +25,7 @@ class Precision:
 PRECISIONS = {
     2: Precision(limit=1e-2, ulps=4, reordering=1, margin=8, borrowing=64),
     4: Precision(limit=1e-3, ulps=8, reordering=1, margin=16, borrowing=2e3),
-    8: Precision(limit=1e-6, ulps=32, reordering=16, margin=64, borrowing=1e6),
+    8: Precision(limit=1e-6, ulps=32, reordering=16, margin=64, borrowing=1e4),
 }
 # A result that cancels is judged at its inputs' scale, while this part of it is still right.
 CANCELLED_LIMIT = 1e-2
@@ -40,7 +40,6 @@ class Evidence:
     nudged: Sequence[Array] = ()  # inputs moved by a few ulps
     widened: Array | None = None  # at a higher precision
     directed: tuple[Array, Array] | None = None  # every operation rounded up, and down
-    complete: bool = False  # no more will be gathered
 
 
 @dataclass(frozen=True)
@@ -197,6 +196,6 @@ class Tolerance:
         for run in self._evidence.directed or ():
             own = np.maximum(own, distance(self._expected[part], run[part]))
         bound = precision.borrowing * np.maximum(own, self._eps * size)
-        if self._evidence.complete:  # clipped at zero, or cancelled to a few bits, in every run
+        if self._evidence.directed:  # clipped at zero, or cancelled exactly, in every kind of run
             bound[own == 0] = largest
         return np.minimum(bound, largest)
