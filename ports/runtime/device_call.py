@@ -12,6 +12,7 @@ import numpy as np
 
 from ports.runtime.fallback import Fallback
 from ports.runtime.guards import _plain_function, admit
+from ports.runtime.room import device_room
 from ports.runtime.twins import DeviceTwins
 
 
@@ -26,11 +27,13 @@ class DeviceCall:
         self._twins = DeviceTwins()
         self._printed = io.StringIO()
         self._contexts = ExitStack()
+        self._room = 0  # bytes of device memory
         self._writing = False
 
     def __enter__(self) -> "DeviceCall":
         if {"raise", "call"} & set(np.geterr().values()):
             raise Fallback("NumPy is set to trap floating-point errors, which a GPU cannot do")
+        self._claim_device()
         self._contexts.enter_context(_nvtx_range(self._name))
         self._contexts.enter_context(cupyx.errstate(linalg="raise"))  # else it just gives NaN
         return self
@@ -41,6 +44,9 @@ class DeviceCall:
             self._twins.rewind()
             if not isinstance(error, Fallback):
                 raise Fallback(f"{kind.__name__}: {error}") from error
+
+    def _claim_device(self) -> None:
+        self._room = self._contexts.enter_context(device_room())
 
     def expect(self, kind: Any, *values: Any) -> None:
         """Check values that stay on the host."""

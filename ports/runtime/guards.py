@@ -62,12 +62,15 @@ class ArrayOf:
         self.dtypes, self.ndim, self.changed, self.read = dtypes, ndim, changed, read
 
     def admit(self, twins: DeviceTwins, value: Any) -> Any:
+        self.check(value)
+        return twins.array(value, self.changed, self.read)
+
+    def check(self, value: Any) -> None:
         _require_that(type(value) is np.ndarray, value, "a plain NumPy array")
         dtype = value.dtype
         held = dtype in self.dtypes if self.dtypes else dtype.kind in "biufc" and dtype.isnative
         if not held or value.ndim == 0 or self.ndim not in (None, value.ndim):
             raise Fallback(f"the port was not made for {value.ndim}-D arrays of {dtype}")
-        return twins.array(value, self.changed, self.read)
 
 
 class SparseMatrix:

@@ -7,7 +7,7 @@ The port works on twins alone. The program's own objects change only through the
 import operator
 import types
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -28,7 +28,7 @@ class DeviceTwins:
         # Both sides of a pair are held here, so their ids stay unique.
         self._twins: dict[int, Any] = {}  # by the id of the host's value
         self._hosts: dict[int, Any] = {}  # by the id of the twin
-        self._arrays: dict[int, Any] = {}  # host arrays that have a twin
+        self.arrays: dict[int, Any] = {}  # host arrays that have a twin
         self._unread: set[int] = set()
         self._changed: dict[int, Any] = {}
         self._as_sent: dict[int, tuple[Any, Any]] = {}  # twin containers, and what was in them
@@ -39,16 +39,14 @@ class DeviceTwins:
 
     def array(self, host: Any, changed: bool, read: bool) -> Any:
         if changed:
-            if not host.flags.writeable or (0 in host.strides and not host.flags.forc):
-                raise Fallback("an array that the port changes is read-only or repeats its memory")
+            _refuse_unwritable(host)
             self._changed[id(host)] = host
-        for other in (self._arrays if changed else self._changed).values():
-            if other is not host and np.shares_memory(host, other, max_work=_OVERLAP_EFFORT):
-                raise Fallback("an array that the port changes overlaps another")
-        if id(host) not in self._arrays:
+        others = (self.arrays if changed else self._changed).values()
+        _refuse_overlap(host, (other for other in others if other is not host))
+        if id(host) not in self.arrays:
             order = "F" if host.flags.fnc else "C"
             twin = to_device(host) if read else cp.empty(host.shape, host.dtype, order)
-            self._arrays[id(host)] = host
+            self.arrays[id(host)] = host
             self._host_memory[id(_memory_owner(twin))] = twin, host
             self._pair(host, twin)
             if not read:
@@ -58,8 +56,8 @@ class DeviceTwins:
         return self._twins[id(host)]
 
     def sparse(self, host: Any) -> Any:
-        if any(np.may_share_memory(host.data, other) for other in self._changed.values()):
-            raise Fallback("an array that the port changes overlaps a sparse matrix")
+        self.arrays[id(host)] = host.data  # so that it is checked for overlap too
+        _refuse_overlap(host.data, self._changed.values())
         return (
             self._twins[id(host)] if id(host) in self._twins else self._pair(host, on_device(host))
         )
@@ -173,6 +171,16 @@ class DeviceTwins:
             raise Fallback("a result is a view of an array that is not contiguous")
         offset = array.data.ptr - device.data.ptr if array.size else 0
         return np.ndarray(array.shape, array.dtype, host.ravel("A"), offset, array.strides)
+
+
+def _refuse_unwritable(host: Any) -> None:
+    if not host.flags.writeable or (0 in host.strides and not host.flags.forc):
+        raise Fallback("an array that the port changes is read-only or repeats its memory")
+
+
+def _refuse_overlap(host: Any, others: Iterable[Any]) -> None:
+    if any(np.shares_memory(host, other, max_work=_OVERLAP_EFFORT) for other in others):
+        raise Fallback("an array that the port changes overlaps another")
 
 
 def _memory_owner(array: Any) -> Any:

@@ -5,7 +5,9 @@ import copy
 import io
 import itertools
 import sys
+import tempfile
 import types
+from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -19,14 +21,14 @@ from ports.libraries.cupy.generate import generate
 from tests.support.porting import facts_for, load_module, project_at, scope_of
 from workbench.guest.facts import describe_scope
 
-PRELUDE = "import numpy as np\n"
+_folder = tempfile.TemporaryDirectory()
 _numbers = itertools.count()
 
 
-def load_source(source, name="port"):
-    module = types.ModuleType(name)
-    exec(compile(source, f"<{name}>", "exec"), vars(module))
-    return module
+def load_source(source):
+    path = Path(_folder.name) / f"port{next(_numbers)}.py"
+    path.write_text(source, encoding="utf-8")
+    return load_module(path)
 
 
 def load_runtime(module, *names):

@@ -13,7 +13,9 @@ import importlib.util
 import itertools
 import operator
 import sys
+import threading
 import types
+import weakref
 from collections import Counter
 from unittest import mock
 
@@ -34,6 +36,8 @@ class ndarray:
 
     def __init__(self, values, base=None):
         vars(self).update(values=values, base=base)
+        if base is None:
+            allocators[-1](self)
 
     def __array__(self, *args, **kwargs):
         raise TypeError("Implicit conversion to a NumPy array is not allowed")
@@ -277,6 +281,54 @@ class Anything:
         return Anything
 
 
+Anything.ptds = Anything()
+
+
+class Pool:
+    """Counts the arrays that are alive, and the most there have been."""
+
+    def __init__(self):
+        self.limit = self.used = self.peak = 0
+        self.lock = threading.RLock()
+
+    def malloc(self, array):
+        with self.lock:
+            if self.limit and self.used + array.nbytes > self.limit:
+                raise MemoryError("Out of memory")
+            self._count(array.nbytes)
+        weakref.finalize(array, self._count, -array.nbytes)
+
+    def _count(self, size):
+        with self.lock:
+            self.used += size
+            self.peak = max(self.peak, self.used)
+
+    def set_limit(self, size):
+        self.limit = size
+
+    def get_limit(self):
+        return self.limit
+
+    def used_bytes(self):
+        return self.used
+
+    def total_bytes(self):
+        return self.peak
+
+
+pool = Pool()
+allocators = [pool.malloc]
+
+
+@contextlib.contextmanager
+def using_allocator(malloc):
+    allocators.append(malloc)
+    try:
+        yield
+    finally:
+        allocators.pop()
+
+
 class Pinned(bytearray):
     ptr = property(lambda self: np.frombuffer(self, "u1").ctypes.data)
 
@@ -292,14 +344,24 @@ CUDA = types.SimpleNamespace(
     Device=Anything,
     get_current_stream=Anything,
     nvtx=Anything(),
+    MemoryPool=Pool,
+    using_allocator=using_allocator,
     PinnedMemory=Pinned,
     PinnedMemoryPointer=lambda memory, offset: memory,
     runtime=types.SimpleNamespace(
-        memcpyAsync=memcpy, memcpyHostToDevice="up", memcpyDeviceToHost="down"
+        memGetInfo=lambda: (1 << 40, 1 << 40),
+        memcpyAsync=memcpy,
+        memcpyHostToDevice="up",
+        memcpyDeviceToHost="down",
     ),
 )
 OWN_NAMES = {
-    "cupy": {"ndarray": ndarray, "cuda": CUDA},
+    "cupy": {
+        "ndarray": ndarray,
+        "cuda": CUDA,
+        "get_default_memory_pool": lambda: pool,
+        "may_share_memory": lambda *arrays: np.may_share_memory(*unwrap(arrays)),
+    },
     "cupyx": {"errstate": lambda **modes: contextlib.nullcontext()},
     "cupyx.scipy.sparse": {"issparse": lambda value: isinstance(value, spmatrix)},
 }
@@ -351,3 +413,8 @@ def installed():
         for name in list(filter(_is_cupy, sys.modules)):
             del sys.modules[name]
         sys.modules.update(hidden)
+
+
+def install_for_good():
+    """For a worker process that a test has started."""
+    sys.meta_path.insert(0, _Importer())

@@ -1,7 +1,6 @@
 """Put a port's entry function together: the ported definitions, the guards, then the work."""
 
 import ast
-import re
 import textwrap
 from collections.abc import Iterator, Mapping
 
@@ -11,6 +10,7 @@ from ports.analysis import liveness
 from ports.analysis.arrays.inputs import Given, Path, all_givens, short_name
 from ports.analysis.arrays.interpreter import defaults, is_literal
 from ports.analysis.arrays.needs import Needs
+from ports.analysis.arrays.splitting import Split
 from ports.analysis.arrays.state import Analysis
 from ports.analysis.arrays.values import Array, Function, Instance, Known, Library, Sparse, Tuple
 from ports.analysis.regions import region_statements
@@ -35,13 +35,17 @@ class Entry:
         region: Region,
         analysis: Analysis,
         replacements: Mapping[str, Replacement],
+        split: Split | None,
+        call_class: str,
     ) -> None:
+        self.split, self.call_class = split, call_class
         self.region, self.analysis, self.source = region, analysis, project[region.file]
         self.body = region_statements(self.source, region)
         self.is_span = region.kind == "span"
         self.span_names = liveness.names_bound(*self.body) if self.is_span else frozenset()
         self.names = Names(self._local_names(), [*self.span_names, *_builtins_used(analysis)])
-        self.printing = Printing(analysis, self.names, replacements, self._outer_name)
+        reductions = split.reductions if split else {}
+        self.printing = Printing(analysis, self.names, replacements, self._outer_name, reductions)
         self.needs = Needs(analysis, self.body, not self.is_span)
         self.expectations = Expectations(
             self.names, self.needs, self._function_name, self._class_name
@@ -51,13 +55,7 @@ class Entry:
         self.helpers: dict[ast.AST, Function] = {}
         self.classes: dict[str, dict[str, Given]] = {}  # the methods used, by class
 
-    @property
-    def name(self) -> str:
-        owner = "loop" if self.region.function == MODULE_LEVEL else self.region.function
-        words = re.findall(r"\w+", owner.replace("<locals>", "").lower())
-        return "_".join([*words, *[str(self.region.first_line)] * self.is_span, "cupy"])
-
-    def text(self) -> str:
+    def text(self, name: str) -> str:
         self._name_arguments()
         definitions, work = self._span() if self.is_span else self._function()
         # Printing a function finds more inputs, and the guard of an input finds more functions.
@@ -65,14 +63,21 @@ class Entry:
         while (latest := (self._guards(), self._definitions())) != earlier:
             earlier = latest
         guards, helpers = latest
-        call = f"{self.names.helper('DeviceCall')}({self.region.function!r})".replace("'", '"')
+        options = ", ".join([f'"{self.region.function}"', *self._split_options()])
+        call = f"{self.names.helper(self.call_class)}({options})"
         block = f"    with {call} as {self._call}:\n" + textwrap.indent("\n".join(guards), " " * 8)
         sections = [*helpers, *definitions, f"{block}\n{work}"]
-        return f"def {self.name}({', '.join(self.parameters.values())}):\n" + "\n\n".join(sections)
+        return f"def {name}({', '.join(self.parameters.values())}):\n" + "\n\n".join(sections)
 
     @property
     def _call(self) -> str:
         return self.names.name("call", "gpu")
+
+    def _split_options(self) -> Iterator[str]:
+        if self.split:
+            for option in ("halo", "passes", "row_results"):
+                if (value := getattr(self.split, option)) != getattr(Split(()), option):
+                    yield f"{option}={value}"
 
     def _local_names(self) -> set[str]:
         inner = [part for node in self.analysis.functions for part in ast.iter_child_nodes(node)]
@@ -105,6 +110,8 @@ class Entry:
         name = self.names.name(node, node.name)
         text = layout.printed([layout.renamed(definition, name, self.region.inputs)], 1)
         arguments = ", ".join(self.parameters[parameter] for parameter in self.region.inputs)
+        if self.split:
+            return [text], self._finish(f"{name}, {arguments}", "run")
         return [text], self._finish(f"{name}({arguments})")
 
     def _span(self) -> tuple[list[str], str]:
@@ -119,10 +126,10 @@ class Entry:
         printer = self._printer(source)
         return layout.parse_block(printer.lines(node, replaced), printer.indent(node))
 
-    def _finish(self, result: str) -> str:
+    def _finish(self, result: str, method: str = "finish") -> str:
         order = _memory_order(self.analysis.result)
         keyword = f', order="{order}"' if order.strip("K") else ""
-        return f"        return {self._call}.finish({result}{keyword})\n"
+        return f"        return {self._call}.{method}({result}{keyword})\n"
 
     def _outer_name(self, given: Given) -> str:
         """The port's name for something from outside the region, which it now has to provide."""
@@ -216,7 +223,10 @@ class Entry:
             if kind := plain_type(given):
                 plain.setdefault(kind, []).append(name)
             else:
-                sends.append(f"{name} = {self._call}.send({name}, {self.expectations.of(given)})")
+                method = "rows" if self._is_cut(given) else "send"
+                sends.append(
+                    f"{name} = {self._call}.{method}({name}, {self.expectations.of(given)})"
+                )
         lines += [
             f"{self._call}.expect({kind}, {', '.join(names)})" for kind, names in plain.items()
         ]
@@ -226,6 +236,10 @@ class Entry:
             + sends
             + [f"{self._call}.draws_from({self.names.library(name)})" for name in drawn]
         )
+
+    def _is_cut(self, given: Given) -> bool:
+        cut = self.split.arguments if self.split else ()
+        return any(self.analysis.arguments[name] is given for name in cut)
 
     def _rebindings(self) -> list[str]:
         modules: dict[str, tuple[Path, list[str]]] = {}

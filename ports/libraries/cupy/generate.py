@@ -1,21 +1,29 @@
 """Port a region of NumPy and SciPy code to CuPy."""
 
 import ast
+import re
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from math import prod
 
 from ports.analysis.arrays.calls import LibraryHints
 from ports.analysis.arrays.interpreter import analyse
+from ports.analysis.arrays.splitting import DoesNotSplit, Split, find_split
+from ports.analysis.arrays.state import Analysis
+from ports.analysis.regions import region_statements
 from ports.analysis.arrays.values import Array, Known, Many, Unknown
 from ports.analysis.source import Project, SourceFile
-from ports.facts import RegionFacts
+from ports.facts import MODULE_LEVEL, Region, RegionFacts
 from ports.libraries.cupy.differences import positional_names
 from ports.libraries.cupy.entry import Entry
 from ports.libraries.cupy.placement import Replacement
 from ports.libraries.cupy.worthwhile import refuse_element_loops
-from ports.port import Port
+from ports.port import Declined, Port
 
-__all__ = ["Replacement", "generate"]
+__all__ = ["Replacement", "generate", "generate_for_dask"]
 
+STREAMS_FROM_ELEMENTS = 4_000_000  # a port of less data than this is left plain
 REPLACEMENT_RESULTS: dict[str, Known] = {
     "array": Array(),
     "arrays": Many(Array()),
@@ -27,15 +35,51 @@ def generate(
     project: Project, facts: RegionFacts, replacements: Mapping[str, Replacement] | None = None
 ) -> Port:
     """`replacements`, by public dotted name, are called in place of CuPy's own functions."""
-    replacements, region = replacements or {}, facts.region
+    replacements = replacements or {}
     results = {name: REPLACEMENT_RESULTS[item.returns] for name, item in replacements.items()}
     analysis = analyse(project, facts, LibraryHints(positional_names, results))
-    entry = Entry(project, region, analysis, replacements)
+    split = None
+    if _largest_argument(analysis) >= STREAMS_FROM_ELEMENTS:
+        with suppress(DoesNotSplit):
+            split = _split(project, facts.region, analysis)
+    call_class = "StreamedCall" if split else "DeviceCall"
+    return _port(Entry(project, facts.region, analysis, replacements, split, call_class), "cupy")
+
+
+def generate_for_dask(project: Project, facts: RegionFacts) -> Port:
+    """The CuPy port, run slab by slab on the workers of a Dask cluster."""
+    region = facts.region
+    analysis = analyse(project, facts, LibraryHints(positional_names, {}))
+    try:
+        split = _split(project, region, analysis)
+    except DoesNotSplit as error:
+        reason = f"the work cannot be shared among GPUs: {error}"
+        raise Declined(region.file, error.line or region.first_line, reason) from None
+    port = _port(Entry(project, region, analysis, {}, split, "ClusterCall"), "dask")
+    return replace(port, requires=(*port.requires, "distributed"))
+
+
+def _split(project: Project, region: Region, analysis: Analysis) -> Split:
+    found = project[region.file].function_at(region.first_line)
+    if region.kind == "span" or not found or not isinstance(found[1], ast.FunctionDef):
+        first = region_statements(project[region.file], region)[0]
+        raise DoesNotSplit(first, "is not a function of arrays")
+    return find_split(analysis, found[1])
+
+
+def _largest_argument(analysis: Analysis) -> int:
+    values = (value for given in analysis.arguments.values() for value in given.variants)
+    return max((prod(value.shape or ()) for value in values), default=0)
+
+
+def _port(entry: Entry, library: str) -> Port:
+    analysis, region = entry.analysis, entry.region
     code: list[tuple[SourceFile, ast.AST]] = [(entry.source, node) for node in entry.body]
     code += [(function.namespace.source, node) for node, function in analysis.functions.items()]
     refuse_element_loops(analysis, code)
 
-    function = entry.text()
+    name = _entry_name(region, library)
+    function = entry.text(name)
     aliases = [f"{alias} = {name}" for alias, name in entry.names.aliases.items()]
     title = f"CuPy port of {region.function}, lines {region.first_line} to {region.last_line}."
     header = [
@@ -45,10 +89,16 @@ def generate(
         line.startswith(("import cupyx.", "import scipy")) for line in entry.names.imports
     )
     return Port(
-        library="cupy",
+        library=library,
         body="\n\n".join(filter(None, header)) + "\n\n\n" + function,
-        entry=entry.name,
+        entry=name,
         arguments=tuple(entry.parameters),
         requires=("cupy", "scipy") if uses_scipy else ("cupy",),
         notes=tuple(note for _, note in sorted(entry.printing.notes.items())),
     )
+
+
+def _entry_name(region: Region, library: str) -> str:
+    owner = "loop" if region.function == MODULE_LEVEL else region.function
+    words = re.findall(r"\w+", owner.replace("<locals>", "").lower())
+    return "_".join([*words, *[str(region.first_line)] * (region.kind == "span"), library])

@@ -10,6 +10,9 @@ RUNTIME_MODULES = {
         AnyData AppendedList ArrayOf ItemsOf NamedFunction ObjectOf RandomState SparseMatrix
         default_value outer_value
     """,
+    "cluster": "ClusterCall",
+    "slabs": "over_all_rows",
+    "streaming": "StreamedCall",
     "like_numpy": "as_scalar cast_like_numpy checked each_item for_products on_device on_host",
 }
 RUNTIME_HOMES = {name: home for home, names in RUNTIME_MODULES.items() for name in names.split()}

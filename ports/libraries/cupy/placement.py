@@ -46,6 +46,7 @@ class Printing:
     names: Names
     replacements: Mapping[str, Replacement]
     outer_name: Callable[[Given], str]
+    reductions: Mapping[ast.AST, tuple[str, int]]  # over rows that may come in slabs
     notes: dict[tuple[str, int], LineNote] = field(default_factory=dict)
 
 

@@ -65,6 +65,15 @@ class CodePrinter(CallPrinter):
         return name if name in self.shared_names else None
 
     def code(self, node: ast.expr) -> Code:
+        code = self._code(node)
+        if node not in self.printing.reductions:
+            return code
+        how, number = self.printing.reductions[node]
+        options = f'"{how}"' + f", in_pass={number}" * bool(number)
+        partial = self.settle(node, code) if code.place is Place.HOST else code.text
+        return self.from_device(node, f"{self.names.helper('over_all_rows')}({partial}, {options})")
+
+    def _code(self, node: ast.expr) -> Code:
         kind = self.type_of(node)
         if isinstance(kind, Library) and isinstance(node, ast.Name | ast.Attribute):
             in_cupy = kind.name == "numpy.ndarray"  # as in `isinstance`

@@ -14,3 +14,4 @@ def device(request):
     """Runs a test twice: on the stand-in, and on a real GPU where there is one."""
     if request.param == "stand-in":
         request.getfixturevalue("stand_in")
+    return request.param

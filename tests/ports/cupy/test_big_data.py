@@ -1,0 +1,146 @@
+"""Work that splits goes through a small GPU in slabs, or over a Dask cluster."""
+
+import contextlib
+import textwrap
+
+import numpy as np
+import pytest
+
+from ports.libraries.cupy import generate as generators
+from ports.port import Declined
+from tests.support import cupy_stand_in
+from tests.support.cupy_ports import Ported, program
+
+HEADER = """
+import numpy as np
+TABLE = np.linspace(0, 1, 9)
+def unit(x):
+    return x / np.linalg.norm(x, axis=1, keepdims=True)
+def work(a, b, code, w):
+"""
+# Bodies of `work`: two matrices and a vector of integers with many rows, and a small square matrix.
+SPLITS = {
+    "map": "return np.where(a > b, np.sqrt(a), b) * w[0] + TABLE[code][:, None], code + 1",
+    "along rows": "return unit(a) @ w, np.fft.rfft(b, axis=1).real.max(1), a.shape[1]",
+    "in place": "a *= b; a[a > 0.5] = 0; b[:] = 1; return a",
+    "rounds": "z = np.zeros((len(a), 8))\nfor k in range(3):\n    z = z * a + k\nreturn z",
+    "stencil": "return a[2:] - 2 * a[1:-1] + a[:-2], np.diff(b, axis=0)",
+    "stencil in place": """
+        b[1:-1, 1:-1] = a[2:, 1:-1] + a[:-2, 1:-1] + a[1:-1, 2:]
+        b[0] = b[1]
+        b[-1, :] = 0
+        a[1:-1] += b[2:] - b[:-2]
+    """,
+    "reductions": "return float(np.sqrt((a * b).mean())), a.max(axis=0), (code > 3).sum(), a.T @ b, (b < 0).any()",
+    "histogram": "return np.histogram(a + b, bins=TABLE)[0], np.histogram(a, 4, (0, 1))[0]",
+    "three passes": "a -= a.mean(axis=0); scale = np.abs(a).max(); return a / scale, scale",
+}  # fmt: skip
+DOES_NOT_SPLIT = [
+    "return np.cumsum(a, axis=0)",
+    "return np.sort(code)",
+    "return a * 2 + a[0]",
+    "return a[::2] * 2",
+    "return a[:100] * 2",
+    "return a[code] * 2",
+    "return (a * 2).T",
+    "return a @ a.T",
+    "return a.std()",
+    "return a * len(a)",
+    "return a[a > 0.5] * 2",
+    "return a.sum(1) * code[:, None]",
+    "return (a[1:] - a[:-1]).sum()",
+    "return np.histogram(a, 4)[0]",
+    "return a + np.random.rand()",
+    "a[0] = a[-1] * 2",
+    "a[-1] = b[0]; return a * 2",
+    "w += a.sum()",
+    "print(w); return a * 2",
+    "c = a * 2; return c, c",
+    "for _ in range(3): a[1:] += a[:-1]",
+    "for _ in range(3): a = a / a.sum()",
+    "if a.max() > 1: a *= 2",
+]
+
+
+def arguments(rows):
+    rng = np.random.default_rng(0)
+    return *rng.random((2, rows, 8)), rng.integers(0, 9, rows), rng.random((8, 8))
+
+
+def work_with(folder, body):
+    return program(folder, HEADER + textwrap.indent(textwrap.dedent(body), "    ") + "\n").work
+
+
+@contextlib.contextmanager
+def room_for(size):
+    import cupy
+
+    pool = cupy.get_default_memory_pool()
+    pool.set_limit(pool.used_bytes() + size)
+    try:
+        yield
+    finally:
+        pool.set_limit(0)
+
+
+@pytest.fixture
+def streams_any_size(monkeypatch):
+    monkeypatch.setattr(generators, "STREAMS_FROM_ELEMENTS", 0)
+
+
+@pytest.mark.parametrize("case", SPLITS)
+def test_it_agrees_whole_and_in_a_quarter_of_the_room(case, tmp_path, device, streams_any_size):
+    given = arguments(4001)
+    ported = Ported(work_with(tmp_path, SPLITS[case]), given)
+    ported.agrees_on(*given)
+    with room_for(given[0].nbytes // 4):
+        ported.agrees_on(*given)
+
+
+def test_a_late_failure_changes_nothing(tmp_path, device, streams_any_size):
+    a, b, code, w = arguments(4001)
+    ported = Ported(work_with(tmp_path, "a += TABLE[code][:, None]"), (a, b, code, w))
+    code[-1], before = 9, a.copy()
+    with room_for(a.nbytes // 4), pytest.raises(ported.Fallback, match="IndexError"):
+        ported(a, b, code, w)
+    assert np.array_equal(a, before)
+
+
+def test_overlapping_arguments_are_not_streamed(tmp_path, device, streams_any_size):
+    a, b, code, w = arguments(4001)
+    ported = Ported(work_with(tmp_path, "b[1:] = a[:-1] * 2"), (a, b, code, w))
+    with room_for(a.nbytes // 4), pytest.raises(ported.Fallback, match="overlaps"):
+        ported(a, a, code, w)
+
+
+def test_work_that_neither_fits_nor_splits_falls_back(tmp_path, device, streams_any_size):
+    given = arguments(4001)
+    ported = Ported(work_with(tmp_path, DOES_NOT_SPLIT[0]), given)
+    with room_for(given[0].nbytes // 4), pytest.raises(ported.Fallback, match="Out of memory"):
+        ported(*given)
+
+
+@pytest.mark.parametrize("body", DOES_NOT_SPLIT)
+def test_dask_declines_what_does_not_split(body, tmp_path):
+    with pytest.raises(Declined, match="cannot be shared among GPUs"):
+        Ported(work_with(tmp_path, body), arguments(50), generator=generators.generate_for_dask)
+
+
+def test_a_cluster_of_worker_processes_agrees(tmp_path, device):
+    dask, distributed = pytest.importorskip("dask"), pytest.importorskip("distributed")
+    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
+    with (
+        distributed.LocalCluster(host="127.0.0.1", local_directory=tmp_path, **options) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+        dask.config.set({"scheduler-address": cluster.scheduler_address}),
+    ):
+        if device == "stand-in":
+            client.run(cupy_stand_in.install_for_good)
+        for case in ("map", "stencil in place", "three passes"):
+            given = arguments(1001)
+            work = work_with(tmp_path, SPLITS[case])
+            ported = Ported(work, given, generator=generators.generate_for_dask)
+            ported.agrees_on(*given)
+            ported.module._cluster_client().close()
+        executed = client.run(lambda dask_worker: dask_worker.state.executed_count)
+        assert len(executed) == 2 and all(executed.values())
