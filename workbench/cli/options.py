@@ -69,6 +69,7 @@ def add_race_options(parser: argparse.ArgumentParser) -> None:
         metavar="LIBRARY",
         help=f"repeatable: {', '.join(LIBRARIES)}",
     )
+    group.add_argument("--scheduler", metavar="ADDRESS", help="a Dask cluster for --with dask")
     group.add_argument("--port", metavar="FILE:FUNCTION", help="check a port of your own")
     group.add_argument(
         "--require-speedup",
@@ -112,6 +113,8 @@ def check_options(args: argparse.Namespace, run: "Run") -> "CheckOptions":
     from workbench.check.job import DEFAULT_BUDGET_S, CheckOptions
     from workbench.gauges.selection import device_environment
 
+    if scheduler := getattr(args, "scheduler", None):
+        os.environ["DASK_SCHEDULER_ADDRESS"] = scheduler
     if args.device is not None:
         os.environ.update(device_environment(args.device))  # every worker and rerun inherits it
     target = run.info().target

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ports.advice import Recommendation
 from ports.facts import RegionFacts
-from workbench.profile.balance import Balance
+from workbench.record.balance import Balance
 from workbench.record.check import Check
 from workbench.record.hotspot import Hotspot
 from workbench.record.profile import Profile

@@ -8,7 +8,7 @@ import msgspec
 from ports.advice import Recommendation
 from ports.facts import Region
 from ports.port import LineNote, Refusal
-from workbench.profile.balance import Balance
+from workbench.record.balance import Balance
 from workbench.record.check import Check, Limit, ProgramSpeedup, Verdict
 from workbench.record.comparison import Comparison
 from workbench.record.findings import Finding, Findings

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator
 
 from ports.analysis.source import Project
-from workbench.profile.balance import Balance
+from workbench.record.balance import Balance
 from workbench.record.findings import Finding, Findings
 from workbench.record.store import Run
 from workbench.record.trace import GpuTrace
