@@ -61,3 +61,6 @@ class RegionFacts:
     calls_seen: int = 0
     saw_every_call: bool = False  # false if the program was stopped after the capture
     versions: dict[str, str] = field(default_factory=dict)  # "python", "numpy", ...
+    first_call_s: float | None = None  # from the program's start to the region's first entry
+    # Whether the program draws from a global random generator after the region has advanced it.
+    random_used_later: bool | None = None

@@ -158,7 +158,9 @@ class _Flow:
 
     def _loop(self, node: Loop, live: Names, exits: _Exits) -> Names:
         target, once, each_time = (
-            (None, None, node.test) if isinstance(node, ast.While) else (node.target, node.iter, None)
+            (None, None, node.test)
+            if isinstance(node, ast.While)
+            else (node.target, node.iter, None)
         )
         head = self.block(node.orelse, live, exits) | names_read(each_time, target)
         # One pass finds all that is live at the head. A second carries that to the watched line.

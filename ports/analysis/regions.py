@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Literal
 
 from ports.analysis import liveness
 from ports.analysis.liveness import Comprehension, Loop, Names, names_bound
@@ -52,7 +53,8 @@ def inner_regions(project: Project, region: Region, line_s: Mapping[int, float])
         (source, node)
         for node in liveness.in_scope(region_statements(source, region))
         if isinstance(node, Loop)
-        and sum(s for line, s in line_s.items() if node.lineno <= line <= last_line(node)) > enough_s
+        and sum(s for line, s in line_s.items() if node.lineno <= line <= last_line(node))
+        > enough_s
     ]
     return _distinct_spans(loops, region)
 
@@ -62,6 +64,25 @@ def region_statements(source: SourceFile, region: Region) -> list[ast.stmt]:
     if region.kind == "span":
         return source.statements(region.first_line, region.last_line)
     return _scope_at(source, region.first_line)[1].body
+
+
+def numba_use(source: SourceFile, region: Region) -> Literal["jit", "other"] | None:
+    """How Numba takes the region's function: under a plain `@jit` or `@njit`, or in another way."""
+
+    def numba_name(node: ast.expr) -> str | None:
+        while isinstance(node, ast.Call):
+            node = node.func
+        name = source.dotted_name(node)
+        return name if name and name.startswith("numba.") else None
+
+    if (found := source.function_at(region.first_line)) is None:
+        return None
+    decorators = [numba_name(decorator) for decorator in found[1].decorator_list]
+    if decorators[-1:] in (["numba.jit"], ["numba.njit"]) and region.kind == "function":
+        return "jit"
+    calls = (n for n in ast.walk(source.tree) if isinstance(n, ast.Call) and numba_name(n))
+    is_passed = any(_tail(argument) == found[1].name for call in calls for argument in call.args)
+    return "other" if is_passed or any(decorators) else None
 
 
 def span_region(source: SourceFile, statement: ast.stmt) -> Region:
@@ -154,7 +175,9 @@ def _pool_maps(source: SourceFile, functions: set[str]) -> Iterator[ast.stmt]:
         if any(_tail(node) in functions for node in ast.walk(call.args[0])):
             holding = _statements_holding(_scope_at(source, call.lineno)[1].body, call.lineno)
             used = liveness.names_read(holding[-1])
-            makers = [s for s in holding if isinstance(s, ast.With) and names_bound(*s.items) & used]
+            makers = [
+                s for s in holding if isinstance(s, ast.With) and names_bound(*s.items) & used
+            ]
             yield makers[-1] if makers else holding[-1]
 
 

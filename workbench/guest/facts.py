@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import dis
+import functools
 import inspect
 import os
 import sys
 import types
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 MAX_DEPTH = 6
 MAX_ITEMS = 64
+MAX_CONTAINED = 4096  # items of all the lists and dicts in a scope
+_GLOBAL_OPERATIONS = ("LOAD_GLOBAL", "LOAD_NAME", "STORE_GLOBAL", "DELETE_GLOBAL")
+# A run, which holds a copy of cloudpickle, is usually inside the project.
+_OUR_FOLDERS = ("/captures/cloudpickle", os.path.dirname(os.path.realpath(__file__)))
 
 Facts = dict[str, Any]
 
@@ -28,7 +33,7 @@ def outer_values(function: types.FunctionType) -> dict[str, object]:
     """The globals and closure variables that a function, or code nested in it, names."""
     values = {
         name: function.__globals__[name]
-        for name in _global_names(function.__code__)
+        for name in global_names(function.__code__)
         if name in function.__globals__
     }
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
@@ -39,68 +44,95 @@ def outer_values(function: types.FunctionType) -> dict[str, object]:
     return values
 
 
+@functools.cache
 def project_path(file: str | None, project: str) -> str | None:
     """`file` relative to the project, or None if it is not the user's own code."""
     if not file or not os.path.isfile(file):
         return None
-    relative = os.path.relpath(os.path.realpath(file), os.path.realpath(project))
+    real = os.path.realpath(file)
+    relative = os.path.relpath(real, os.path.realpath(project))
     parts = relative.split(os.sep)
     installed = "site-packages" in parts or "dist-packages" in parts
-    return None if parts[0] == os.pardir or installed else relative
+    is_ours = os.path.dirname(real).endswith(_OUR_FOLDERS)
+    return None if parts[0] == os.pardir or installed or is_ours else relative
 
 
-def _global_names(code: types.CodeType) -> Iterator[str]:
-    for instruction in dis.get_instructions(code):
-        if instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME", "STORE_GLOBAL"):
-            yield instruction.argval
+@functools.cache
+def global_names(code: types.CodeType) -> tuple[str, ...]:
+    names = [i.argval for i in dis.get_instructions(code) if i.opname in _GLOBAL_OPERATIONS]
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
-            yield from _global_names(constant)
+            names += global_names(constant)
+    return tuple(dict.fromkeys(names))
 
 
-def _is_a(value: object, module: str, name: str) -> bool:
+def is_a(value: object, module: str, name: str) -> bool:
     """`isinstance` that never imports a library which the program has not imported."""
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def byte_bounds(array: Any) -> tuple[int, int]:
+    """The first address that an array touches, and the one after its last."""
+    first = array.__array_interface__["data"][0]
+    reaches = [(n - 1) * stride for n, stride in zip(array.shape, array.strides, strict=True)]
+    low = first + sum(reach for reach in reaches if reach < 0)
+    return low, first + sum(reach for reach in reaches if reach > 0) + array.itemsize
+
+
+def overlapping(arrays: list[Any]) -> list[list[int]]:
+    """The arrays' indices, grouped so that no memory is shared between two groups."""
+    groups: list[list[int]] = []
+    reach = 0
+    for (low, high), index in sorted((byte_bounds(a), i) for i, a in enumerate(arrays) if a.size):
+        if low >= reach:
+            groups.append([])
+        groups[-1].append(index)
+        reach = max(reach, high)
+    return groups
 
 
 class _Describer:
     def __init__(self, project: str) -> None:
         self.project = project
         self.arrays: list[tuple[Any, Facts]] = []
+        self.contained = 0
 
     def describe(self, value: Any, parents: tuple[int, ...]) -> Facts:
         cls = type(value)
         facts: Facts = {"type_name": f"{cls.__module__}.{cls.__qualname__}"}
         members = self._classify(value, facts)
+        if facts["kind"] in ("sequence", "mapping") and parents:
+            self.contained += min(len(value), MAX_ITEMS)
+            if self.contained > MAX_CONTAINED:
+                return facts
         if id(value) not in parents and len(parents) < MAX_DEPTH:
             inside = (*parents, id(value))
             facts["items"] = {name: self.describe(member, inside) for name, member in members}
         return facts
 
     def group_aliases(self) -> None:
-        for index, (array, facts) in enumerate(self.arrays):
-            for earlier, earlier_facts in self.arrays[:index]:
-                if sys.modules["numpy"].may_share_memory(array, earlier):
-                    facts["alias_group"] = earlier_facts.setdefault("alias_group", index)
+        for group in overlapping([array for array, _ in self.arrays]):
+            for index in group if len(group) > 1 else ():
+                self.arrays[index][1]["alias_group"] = min(group)
 
     def _classify(self, value: Any, facts: Facts) -> Iterable[tuple[str, object]]:
         """Fill in the value's own facts, and return the members to describe in turn."""
         if value is None or isinstance(value, (str, bytes)):
             facts["kind"] = "none" if value is None else "string"
-        elif _is_a(value, "numpy", "generic"):
+        elif is_a(value, "numpy", "generic"):
             facts.update(kind="scalar", dtype=str(value.dtype))
         elif isinstance(value, (bool, int, float, complex)):
             facts["kind"] = "scalar"
-        elif _is_a(value, "numpy", "ndarray"):
+        elif is_a(value, "numpy", "ndarray"):
             facts.update(kind="array", dtype=str(value.dtype), shape=value.shape)
             facts.update(strides=value.strides, writeable=bool(value.flags.writeable))
             self.arrays.append((value, facts))
-        elif _is_a(value, "scipy.sparse", "spmatrix") or _is_a(value, "scipy.sparse", "sparray"):
+        elif is_a(value, "scipy.sparse", "spmatrix") or is_a(value, "scipy.sparse", "sparray"):
             facts.update(kind="sparse", dtype=str(value.dtype), shape=value.shape)
-        elif _is_a(value, "pandas", "DataFrame"):
+        elif is_a(value, "pandas", "DataFrame"):
             facts.update(kind="frame", shape=value.shape)
             return [(repr(label), column) for label, column in value.iloc[:, :MAX_ITEMS].items()]
-        elif _is_a(value, "pandas", "Series"):
+        elif is_a(value, "pandas", "Series"):
             facts.update(kind="series", dtype=str(value.dtype), shape=value.shape)
         elif isinstance(value, (list, tuple)):
             facts.update(kind="sequence", shape=(len(value),))
@@ -118,6 +150,10 @@ class _Describer:
         elif isinstance(value, type):
             facts.update(kind="class", reference=f"{value.__module__}.{value.__qualname__}")
             return self._class_members(value).items()
+        elif isinstance(value, (staticmethod, classmethod)):
+            return self._classify_other(value.__func__, facts)
+        elif isinstance(value, property) and value.fget:
+            return self._classify_other(value.fget, facts)
         else:
             return self._classify_other(value, facts)
         return ()
@@ -140,7 +176,7 @@ class _Describer:
 
     def _classify_function(self, value: Any, facts: Facts) -> Iterable[tuple[str, object]]:
         module = getattr(value, "__module__", None)
-        if module is None and _is_a(value, "numpy", "ufunc"):
+        if module is None and is_a(value, "numpy", "ufunc"):
             in_numpy = getattr(sys.modules["numpy"], value.__name__, None) is value
             module = "numpy" if in_numpy else "scipy.special"
         name = getattr(value, "__qualname__", value.__name__)
@@ -158,8 +194,8 @@ class _Describer:
         """Attributes and methods that the user's own classes give to `cls`."""
         members: dict[str, object] = {}
         for base in reversed(cls.__mro__):
-            module = sys.modules.get(base.__module__)
-            if project_path(getattr(module, "__file__", None), self.project):
+            file = getattr(sys.modules.get(base.__module__), "__file__", None)
+            if base.__module__ == "__main__" or project_path(file, self.project):
                 members.update(vars(base))
         for bookkeeping in ("__dict__", "__weakref__", "__dataclass_fields__", "__annotations__"):
             members.pop(bookkeeping, None)

@@ -14,7 +14,7 @@ PR_SET_PDEATHSIG = 1
 
 def main() -> None:
     request_fd, reply_fd, parent_pid = (int(argument) for argument in sys.argv[1:4])
-    _die_with(parent_pid)
+    die_with(parent_pid)
     faulthandler.enable()
     for fd in (request_fd, reply_fd):
         os.set_inheritable(fd, False)
@@ -35,7 +35,7 @@ def _answer(function: str, arguments: dict[str, object]) -> str:
         )
 
 
-def _die_with(parent_pid: int) -> None:
+def die_with(parent_pid: int) -> None:
     """Have the kernel end this worker, even in a hung GPU call, when the workbench is killed."""
     ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
     if os.getppid() != parent_pid:

@@ -1,0 +1,51 @@
+"""Make a run for a program without profiling it, and capture its regions."""
+
+import os
+import sys
+import textwrap
+from datetime import UTC, datetime
+
+from ports.analysis.regions import region_at
+from workbench.check.capture import capture_regions
+from workbench.check.job import CheckOptions
+from workbench.progress import Progress
+from workbench.record.store import Run
+from workbench.record.target import FORMAT, RunInfo, Target
+
+
+def write_project(folder, files):
+    """`files` maps names to text (dedented) or bytes."""
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(content, str):
+            content = textwrap.dedent(content).lstrip("\n").encode()
+        (folder / name).write_bytes(content)
+    return folder
+
+
+def run_for(project, argv=("app.py",), wall_s=1.0, python=sys.executable):
+    """A finished run, in a folder beside the project."""
+    run = Run.create(project.parent / f"{project.name}-run")
+    target = Target(tuple(argv), python, str(project), str(project), exit_code=0, wall_s=wall_s)
+    run.save_info(RunInfo(FORMAT, target, datetime.now(UTC).isoformat(), "finished"))
+    for file in project.rglob("*.py"):
+        run.save_source(os.path.relpath(file, project), file.read_bytes())
+    return run
+
+
+def region_holding(run, text, file="app.py"):
+    """The region around the first line of `file` that holds `text`."""
+    project = run.project()
+    line = next(n for n, content in enumerate(project[file].lines, 1) if text in content)
+    return region_at(project, file, line)
+
+
+def options_for(run, **options):
+    target = run.info().target
+    return CheckOptions(
+        target.python, run.folder.parent / os.path.basename(target.project), **options
+    )
+
+
+def capture_of(run, region, **options):
+    return capture_regions(run, [region], options_for(run, **options), Progress())[region]

@@ -1,0 +1,167 @@
+"""Get the real inputs of regions: from what the run has, from a rerun, or from the live program."""
+
+import ast
+import contextlib
+import shutil
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+import cloudpickle
+import psutil
+
+from ports.analysis import liveness
+from ports.analysis.regions import numba_use, region_statements
+from ports.facts import Region
+from workbench.check.capture_rerun import rerun_to_capture
+from workbench.check.capture_results import (
+    FROM_START_FILE,
+    edited_sources,
+    read_capture,
+    read_tallies,
+    saved_capture,
+)
+from workbench.check.job import Capture, CheckOptions
+from workbench.guest.capture import NEW_REQUEST_SIGNAL, REQUESTS_VARIABLE
+from workbench.guest.capture_pickle import PICKLER_FOLDER
+from workbench.guest.capture_request import Request
+from workbench.profile.control import is_live
+from workbench.profile.program import HOOKS_VARIABLE
+from workbench.progress import Progress
+from workbench.record.store import Run, region_slug
+
+__all__ = [
+    "capture_overhead_s",
+    "capture_regions",
+    "live_capture_env",
+    "request_live_capture",
+    "saved_capture",
+]
+
+LIVE_REQUESTS = Path("captures", "live")
+RERUN_REQUESTS = Path("captures", "rerun")
+FREE_DISK_SHARE = 0.5  # the rest is for the checks' scratch files, and for other people
+
+
+def capture_regions(
+    run: Run, regions: Sequence[Region], options: CheckOptions, progress: Progress
+) -> dict[Region, Capture | str]:
+    """Each region's capture, or why there is none. All that are missing share one rerun."""
+    results: dict[Region, Capture | str] = {}
+    for region in regions:
+        capture = saved_capture(run, region)
+        if capture and _same_python(capture, options):
+            results[region] = capture
+        elif why_not := _unsuitable(run, region) or _why_no_rerun(run, region, options):
+            results[region] = why_not
+    if missing := [region for region in dict.fromkeys(regions) if region not in results]:
+        shutil.rmtree(run.path(RERUN_REQUESTS), ignore_errors=True)
+        _request(run, missing, options, RERUN_REQUESTS)
+        env = {REQUESTS_VARIABLE: str(run.path(RERUN_REQUESTS))}
+        ending = rerun_to_capture(run, missing, options, env, progress)
+        results |= {region: read_capture(run, region) or ending for region in missing}
+    return results
+
+
+def live_capture_env(run: Run, regions: Sequence[Region], options: CheckOptions) -> dict[str, str]:
+    """Variables under which the first run captures `regions`, and takes later requests."""
+    suitable = [region for region in regions if not _unsuitable(run, region)]
+    _request(run, suitable, options, LIVE_REQUESTS)
+    for region in suitable:
+        (run.capture_folder(region) / FROM_START_FILE).touch()
+    return {HOOKS_VARIABLE: "capture", REQUESTS_VARIABLE: str(run.path(LIVE_REQUESTS))}
+
+
+def request_live_capture(run: Run, region: Region, options: CheckOptions | None = None) -> bool:
+    """Have the running program save the region's next calls, if it makes any.
+
+    False if it cannot be asked. `saved_capture` gives the calls once there are some.
+    """
+    target = run.info().target
+    listens = run.path(LIVE_REQUESTS).is_dir() and is_live(run) and target.pid
+    if not listens or _unsuitable(run, region):
+        return False
+    if not run.path(LIVE_REQUESTS, f"{region_slug(region)}.json").exists():
+        options = options or CheckOptions(target.python, Path(target.project))
+        _request(run, [region], options, LIVE_REQUESTS)
+    with contextlib.suppress(psutil.Error):
+        program = psutil.Process(target.pid)
+        for process in (program, *program.children(recursive=True)):
+            with contextlib.suppress(psutil.Error):
+                process.send_signal(NEW_REQUEST_SIGNAL)
+    return True
+
+
+def capture_overhead_s(run: Run) -> float:
+    """How much longer capturing made the first run."""
+    folders = (run.path("captures", file.stem) for file in run.path(LIVE_REQUESTS).glob("*.json"))
+    return sum(max((t.overhead_s for t in read_tallies(f)), default=0.0) for f in folders)
+
+
+def _request(run: Run, regions: Sequence[Region], options: CheckOptions, where: Path) -> None:
+    run.path(where).mkdir(parents=True, exist_ok=True)
+    if not (pickler := run.path("captures", PICKLER_FOLDER)).exists():
+        shutil.copytree(Path(cloudpickle.__file__).parent, pickler)
+    free_bytes = FREE_DISK_SHARE * shutil.disk_usage(run.folder).free / max(1, len(regions))
+    for region in regions:
+        folder, name = run.capture_folder(region), f"{region_slug(region)}.json"
+        run.path(LIVE_REQUESTS, name).unlink(missing_ok=True)
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        request = Request(
+            folder=str(folder),
+            project=str(options.project.resolve()),
+            file=region.file,
+            kind=region.kind,
+            first_line=region.first_line,
+            last_line=region.last_line,
+            inputs=list(region.inputs),
+            outputs=list(region.outputs),
+            compiled=numba_use(run.project()[region.file], region) == "jit",
+            room_bytes=int(min(options.capture_limit_bytes, free_bytes)),
+            live=where == LIVE_REQUESTS,
+        )
+        run.write(where / name, request)
+
+
+def _unsuitable(run: Run, region: Region) -> str | None:
+    source = run.project()[region.file]
+    if numba_use(source, region) == "other":
+        return (
+            f"{region.function} is compiled by Numba in a way that hides its calls. "
+            "Name the function that calls it with --hotspot."
+        )
+    pauses = (ast.Yield, ast.YieldFrom, ast.Await)
+    holder = source.function_at(region.first_line)
+    is_async = region.kind == "function" and holder and isinstance(holder[1], ast.AsyncFunctionDef)
+    if is_async or any(
+        isinstance(n, pauses) for n in liveness.in_scope(region_statements(source, region))
+    ):
+        return (
+            f"{region.function} is a generator or a coroutine, so its calls cannot be replayed. "
+            "Move its heavy part into a plain function."
+        )
+    return None
+
+
+def _why_no_rerun(run: Run, region: Region, options: CheckOptions) -> str | None:
+    if run.info().target.attached:
+        return "The program was already running, so it cannot be rerun. Start it under gpubench."
+    if not options.rerun:
+        if isinstance(failure := read_capture(run, region), str):
+            return failure
+        return (
+            f"No call of {region.function} was captured, and --no-rerun forbids a rerun. "
+            f"Give `gpubench run` --hotspot {region.file}:{region.first_line} to capture it in "
+            "the first run."
+        )
+    if edited := edited_sources(run, options.project):
+        return f"{edited[0]} has changed since the run. Profile the program again."
+    return None
+
+
+def _same_python(capture: Capture, options: CheckOptions) -> bool:
+    """Pickles hold some bytecode, which only the same minor version of Python can run."""
+    probe = [options.python, "-ISc", "import sys; print(*sys.version_info[:2], sep='.', end='.')"]
+    version = subprocess.run(probe, capture_output=True, text=True, check=False).stdout
+    return capture.facts.versions["python"].startswith(version)

@@ -1,0 +1,157 @@
+"""Turn what the program's processes saved into one capture. Nothing here unpickles."""
+
+import contextlib
+import math
+from collections import Counter
+from datetime import datetime
+from pathlib import Path
+
+import msgspec
+
+from ports.facts import Call, Region, RegionFacts, Value
+from workbench.check.job import Capture
+from workbench.guest.capture_choice import SavedCall, duration_class
+from workbench.guest.capture_pickle import SOURCES_FOLDER
+from workbench.guest.capture_save import CALL_FILE
+from workbench.guest.capture_watch import ERROR_FILE, Tally
+from workbench.record.store import FACTS_FILE, Run
+
+FROM_START_FILE = "from_start"  # the first run was watched from its start
+RERUN_FILE = "rerun.json"
+
+
+class RerunRecord(msgspec.Struct):
+    started_at: float
+    reached_end: bool
+
+
+class _CallRecord(msgspec.Struct):
+    kind: str
+    entered_at: float
+    failure: str | None
+    scope: dict[str, Value]
+    modules: dict[str, dict[str, str]]
+    versions: dict[str, str]
+
+
+def saved_capture(run: Run, region: Region) -> Capture | None:
+    found = read_capture(run, region)
+    return found if isinstance(found, Capture) else None
+
+
+def read_capture(run: Run, region: Region) -> Capture | str | None:
+    """The capture, or why its calls could not be saved, or None if no call was seen.
+
+    The region's facts are written to the run in either of the first two cases.
+    """
+    folder = run.capture_folder(region)
+    found = {file.parent: run.read(file, _CallRecord) for file in folder.glob(f"*/{CALL_FILE}")}
+    usable = {path: record for path, record in found.items() if not record.failure}
+    records = dict(sorted((usable or found).items(), key=lambda item: item[1].entered_at))
+    failure = next((record.failure for record in records.values()), None)
+    if not records and (folder / ERROR_FILE).exists():
+        failure = run.path(folder / ERROR_FILE).read_text()
+    if records:
+        failure = _keep_sources(run, records) or failure
+        facts = _facts(run, region, records)
+        if facts != run.facts(region):
+            run.write(folder / FACTS_FILE, facts)
+        if not failure:
+            return Capture(facts, tuple(run.path(path) for path in records))
+    return failure and f"The calls of {region.function} cannot be captured: {failure}."
+
+
+def read_tallies(folder: Path) -> list[Tally]:
+    return [msgspec.json.decode(f.read_bytes(), type=Tally) for f in folder.glob("tally-*.json")]
+
+
+def edited_sources(run: Run, project: Path) -> list[str]:
+    """The project's files that are no longer as they were when the program ran."""
+    copies = sorted(path for path in run.path("sources").rglob("*") if path.is_file())
+    files = (str(copy.relative_to(run.path("sources"))) for copy in copies)
+    return [
+        file
+        for file in files
+        if not (project / file).is_file()
+        or (project / file).read_bytes() != run.source_path(file).read_bytes()
+    ]
+
+
+def _keep_sources(run: Run, records: dict[Path, _CallRecord]) -> str | None:
+    """Generators read helpers that the sampler may never have seen."""
+    project = Path(run.info().target.project).resolve()
+    for path, record in records.items():
+        for module in record.modules.values():
+            file = module["file"]
+            if (copy := run.path(path, SOURCES_FOLDER, file)).is_file():
+                run.save_source(file, copy.read_bytes())
+                if run.source_path(file).read_bytes() != copy.read_bytes():
+                    return f"{file} has changed since the run. Profile the program again"
+            elif record.failure and (project / file).resolve().is_relative_to(project):
+                with contextlib.suppress(OSError):
+                    run.save_source(file, (project / file).read_bytes())
+    return None
+
+
+def _facts(run: Run, region: Region, records: dict[Path, _CallRecord]) -> RegionFacts:
+    folder = run.capture_folder(region)
+    tallies = read_tallies(folder)
+    known = {call.name: call for tally in tallies for call in tally.saved}
+    saved = [known.get(path.name, SavedCall(path.name, r.kind)) for path, r in records.items()]
+    weights = _weights(saved, sum((Counter(tally.classes) for tally in tallies), Counter()))
+    calls = tuple(
+        Call(record.scope, call.elapsed_s, call.raised, weight)
+        for record, call, weight in zip(records.values(), saved, weights, strict=True)
+    )
+    started_at, reached_end = _how_it_ran(run, folder)
+    saw_all = reached_end and not any(tally.retired for tally in tallies)
+    first = next(iter(records.values()))
+    return RegionFacts(
+        region,
+        calls,
+        calls_seen=sum(weights),
+        saw_every_call=saw_all,
+        versions=first.versions,
+        first_call_s=max(0.0, first.entered_at - started_at) if started_at else None,
+        random_used_later=_random_used_later(tallies, saw_all),
+    )
+
+
+def _how_it_ran(run: Run, folder: Path) -> tuple[float | None, bool]:
+    """When the watched program began, and whether it was watched to its end."""
+    if (folder / RERUN_FILE).exists():
+        rerun = run.read(folder / RERUN_FILE, RerunRecord)
+        return rerun.started_at, rerun.reached_end
+    if not (folder / FROM_START_FILE).exists():
+        return None, False
+    info = run.info()
+    return datetime.fromisoformat(info.started_at).timestamp(), info.target.exit_code is not None
+
+
+def _weights(saved: list[SavedCall], classes: Counter[str]) -> list[int]:
+    """Share the program's calls among the saved ones that are most like them."""
+    weights = [0] * len(saved)
+    for key, count in sorted(classes.items()):
+        kind, raised, duration = key.split()
+        distances = [
+            (
+                call.kind != kind,
+                (call.raised or "-") != raised,
+                math.inf
+                if call.elapsed_s is None
+                else abs(duration_class(call.elapsed_s) - int(duration)),
+            )
+            for call in saved
+        ]
+        nearest = [index for index, distance in enumerate(distances) if distance == min(distances)]
+        share, left_over = divmod(count, len(nearest))
+        for place, index in enumerate(sorted(nearest, key=weights.__getitem__)):
+            weights[index] += share + (place < left_over)
+    return [max(1, weight) for weight in weights]
+
+
+def _random_used_later(tallies: list[Tally], saw_all: bool) -> bool | None:
+    if any(tally.random_used_later for tally in tallies):
+        return True
+    settled = all(tally.random_used_later is False or not tally.drew_random for tally in tallies)
+    return False if saw_all and settled else None

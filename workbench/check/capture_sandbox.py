@@ -1,0 +1,114 @@
+"""Run the whole program again, with its file writes sent to a scratch folder."""
+
+import contextlib
+import json
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Self
+
+from workbench.check.capture_stdin import kept_stdin
+from workbench.check.job import CheckOptions
+from workbench.errors import WorkbenchError
+from workbench.guest.sandbox import BLOCKED_FILE, SETTINGS_VARIABLE
+from workbench.guest.sandbox_files import Overlay
+from workbench.profile.program import guest_environment
+from workbench.record.store import Run
+
+
+class SandboxedRun:
+    """A context manager. On exit the program is ended, and all that it wrote is removed."""
+
+    def __init__(
+        self,
+        run: Run,
+        options: CheckOptions,
+        hooks: Sequence[str] = (),
+        env: Mapping[str, str] | None = None,
+    ) -> None:
+        info = run.info()
+        self.scratch = Path(tempfile.mkdtemp(prefix="scratch-", dir=run.folder))
+        self.files = Overlay(str(self.scratch))
+        self.stdout, self.stderr = self.scratch / "stdout", self.scratch / "stderr"
+        settings = {
+            "scratch": str(self.scratch),
+            "direct": [str(run.folder)],
+            "since": datetime.fromisoformat(info.started_at).timestamp(),
+            "allow_effects": options.allow_effects,
+            "parent": os.getpid(),
+        }
+        variables = {**os.environ, SETTINGS_VARIABLE: json.dumps(settings), **(env or {})}
+
+        def moved(path: str) -> str:
+            if not Path(path).is_relative_to(info.target.project):
+                return path
+            return str(options.project.resolve() / Path(path).relative_to(info.target.project))
+
+        cwd = moved(info.target.cwd)
+        kept = kept_stdin(run)
+        self._stdin_is_bait = kept is None
+        if kept is None:  # the position in this file shows whether the program reads its input
+            (kept := self.scratch / "stdin").write_bytes(b"\n")
+        self._stdin = open(kept, "rb", buffering=0)  # noqa: SIM115 (closed on exit)
+        with open(self.stdout, "wb") as stdout, open(self.stderr, "wb") as stderr:
+            try:
+                self._process = subprocess.Popen(
+                    [options.python, *map(moved, info.target.argv)],
+                    cwd=cwd,
+                    env=guest_environment(["sandbox", *hooks], variables),
+                    stdin=self._stdin,
+                    stdout=stdout,
+                    stderr=stderr,
+                    start_new_session=True,
+                )
+            except OSError as error:
+                self._stdin.close()
+                shutil.rmtree(self.scratch)
+                raise WorkbenchError(
+                    f"Cannot run the program again: {error}. For a run that was moved, give "
+                    "--project and --python."
+                ) from error
+
+    def wait(self, timeout_s: float) -> int | None:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            return self._process.wait(timeout_s)
+        return None
+
+    def read_missing_input(self) -> bool:
+        return self._stdin_is_bait and self._stdin.tell() > 0
+
+    def blocked(self) -> str | None:
+        """Why the program cannot be run again as it ran before, and what to do about it."""
+        if self.read_missing_input():
+            return (
+                "the program reads standard input, which was not kept. Give `gpubench run` the "
+                "input from a file or a pipe"
+            )
+        if (note := self.scratch / BLOCKED_FILE).exists():
+            return f"the program {note.read_text()}. Give --allow-effects if that is safe to repeat"
+        return None
+
+    def failure(self) -> str:
+        lines = self.stderr.read_text(errors="replace").strip().splitlines()
+        said = f" ({lines[-1].strip()})" if lines else ""
+        return f"ended with status {self._process.returncode}{said}"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.wait()
+        self._stdin.close()
+        for path in self.files.temporary_paths():
+            if os.path.isdir(path):
+                shutil.rmtree(path, ignore_errors=True)
+            else:
+                Path(path).unlink(missing_ok=True)
+        shutil.rmtree(self.scratch, ignore_errors=True)

@@ -1,0 +1,49 @@
+"""Keep what the program reads on standard input, so that a rerun can be given the same."""
+
+import contextlib
+import os
+import stat
+import threading
+from pathlib import Path
+
+from workbench.record.store import Run
+
+COPY_FILE = "stdin"
+NAME_FILE = "stdin.json"
+MAX_COPY_BYTES = 1 << 30
+CHUNK_BYTES = 1 << 16
+
+
+def keep_stdin(run: Run, *, copy_pipe: bool) -> None:
+    """Call before the program starts. A file is noted by name; a pipe is copied as it flows."""
+    with contextlib.suppress(OSError):  # it is closed
+        mode, name = os.fstat(0).st_mode, os.readlink("/proc/self/fd/0")
+        if name == os.devnull or (stat.S_ISREG(mode) and os.path.isfile(name)):
+            run.write(NAME_FILE, name)
+        elif copy_pipe and not os.isatty(0):
+            source, (reading, writing) = os.dup(0), os.pipe()
+            os.dup2(reading, 0)
+            os.close(reading)
+            arguments = source, writing, run.path(COPY_FILE)
+            threading.Thread(target=_relay, args=arguments, daemon=True).start()
+
+
+def kept_stdin(run: Run) -> Path | None:
+    path = Path(run.read(NAME_FILE, str)) if run.path(NAME_FILE).exists() else run.path(COPY_FILE)
+    return path if path.exists() else None
+
+
+def _relay(source: int, destination: int, copy: Path) -> None:
+    with open(destination, "wb") as program, open(copy, "wb", buffering=0) as kept:
+        keeping = True
+        while chunk := os.read(source, CHUNK_BYTES):
+            try:
+                keeping = (
+                    keeping and kept.write(chunk) == len(chunk) and kept.tell() <= MAX_COPY_BYTES
+                )
+            except OSError:  # a full disk must not cut off the program's input
+                keeping = False
+            if not keeping:
+                copy.unlink(missing_ok=True)
+            program.write(chunk)
+            program.flush()

@@ -1,0 +1,80 @@
+"""The hook that captures regions, in a rerun or in the first run."""
+
+from __future__ import annotations
+
+import atexit
+import builtins
+import json
+import os
+import signal
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+from . import capture_instrument
+from .capture_request import Request
+from .capture_watch import UNWATCHED, Watcher, forget_visits
+
+REQUESTS_VARIABLE = "GPUBENCH_CAPTURE"  # a folder with one file for each request
+NEW_REQUEST_SIGNAL = signal.SIGURG  # which a process without our handler ignores
+
+_started = time.time()
+_requests_folder = os.environ.get(REQUESTS_VARIABLE, "")
+_requests: dict[str, Request] = {}
+_watchers: dict[str, Watcher] = {}
+
+
+def install() -> None:
+    setattr(builtins, capture_instrument.WATCH, _watch)
+    _read_requests()
+    capture_instrument.instrument_from_now_on()
+    signal.signal(NEW_REQUEST_SIGNAL, _on_new_requests)
+    signal.siginterrupt(NEW_REQUEST_SIGNAL, False)
+    os.register_at_fork(after_in_child=_start_afresh)
+    atexit.register(_finish)
+
+
+def _watch(folder: str, dispatcher: bool = False) -> Any:
+    """What instrumented code calls: it gives a context manager, or a decorator for Numba's code."""
+    if dispatcher:
+        return lambda compiled: _watcher(folder).watch_dispatcher(compiled)
+    if folder not in _requests:
+        return UNWATCHED
+    return _watcher(folder).at_frame(sys._getframe(1))
+
+
+def _watcher(folder: str) -> Watcher:
+    return _watchers.get(folder) or _watchers.setdefault(
+        folder, Watcher(_requests[folder], _started)
+    )
+
+
+def _read_requests() -> list[Request]:
+    found = [
+        Request(**json.loads(f.read_bytes())) for f in Path(_requests_folder).glob("[!.]*.json")
+    ]
+    new = {request.folder: request for request in found if request.folder not in _requests}
+    _requests.update(new)
+    capture_instrument.requests.update(new)
+    return list(new.values())
+
+
+def _on_new_requests(*_: object) -> None:
+    try:
+        for request in _read_requests():
+            for dispatcher in capture_instrument.instrument_running(request):
+                _watcher(request.folder).watch_dispatcher(dispatcher)
+    except Exception:  # it would surface in the middle of the user's code; no calls are saved
+        return
+
+
+def _start_afresh() -> None:
+    forget_visits()
+    for watcher in _watchers.values():
+        watcher.reset()
+
+
+def _finish() -> None:
+    for watcher in _watchers.values():
+        watcher.finish()

@@ -1,0 +1,146 @@
+"""Compile the user's files with a watch around each requested region, on the same line numbers.
+
+Nothing is traced, so the rest of the program runs at its usual speed.
+"""
+
+from __future__ import annotations
+
+import ast
+import gc
+import importlib.machinery
+import os
+import pkgutil
+import sys
+import types
+from typing import Any
+
+from .capture_request import Request, find_span
+from .replay_modules import code_by_place, nested_code
+
+WATCH = "__gpubench_watch__"  # a built-in, so that it follows functions into other processes
+
+requests: dict[str, Request] = {}  # by folder
+
+
+def instrumented(path: str) -> types.CodeType | None:
+    """The code of a file that holds requested regions."""
+    real = os.path.realpath(path)
+    here = [r for r in requests.values() if os.path.realpath(f"{r.project}/{r.file}") == real]
+    if not here:
+        return None
+    try:
+        with open(path, "rb") as file:
+            tree = ast.parse(file.read(), path)
+        for request in sorted(here, key=lambda r: r.last_line - r.first_line):
+            _add_watch(tree, request)
+        return compile(tree, path, "exec", dont_inherit=True)
+    except (SyntaxError, LookupError):  # edited meanwhile: Python reports it as it would
+        return None
+
+
+def instrument_from_now_on() -> None:
+    """Catch the three ways in which a file is run: imported, by `runpy`, and as the script."""
+    loader = importlib.machinery.SourceFileLoader
+    plain_code = loader.get_code
+    loader.get_code = lambda self, name: instrumented(self.path) or plain_code(self, name)  # type: ignore[method-assign,assignment]
+    # `runpy.run_path`, which starts a spawned worker, first asks whether the file is bytecode.
+    plain_read = pkgutil.read_code
+    pkgutil.read_code = lambda file: instrumented(getattr(file, "name", "")) or plain_read(file)  # type: ignore[assignment]
+    if os.path.isfile(sys.argv[0]) and instrumented(sys.argv[0]):
+        sys.addaudithook(_run_script)
+
+
+def instrument_running(request: Request) -> list[Any]:
+    """Swap the code of a function that is already defined. Returns its Numba dispatchers."""
+    path = os.path.realpath(f"{request.project}/{request.file}")
+    dispatchers = []
+    for thing in gc.get_objects():
+        if type(thing) is types.FunctionType and not request.compiled:
+            if _holds(thing.__code__, request, path):
+                _swap(thing, instrumented(thing.__code__.co_filename))
+        elif type(thing).__name__ == "CPUDispatcher" and _holds(
+            thing.py_func.__code__, request, path
+        ):
+            dispatchers.append(thing)
+    return dispatchers if request.compiled else []
+
+
+def remove_watch(request: Request, code: types.CodeType) -> None:
+    """Give the functions that run `code` their speed back."""
+    requests.pop(request.folder, None)
+    with open(code.co_filename, "rb") as file:
+        plain = code_by_place(file.read(), code.co_filename)["<module>", 1][0]
+    replacement = instrumented(code.co_filename) or plain
+    for function in gc.get_referrers(code):
+        if isinstance(function, types.FunctionType):
+            _swap(function, replacement)
+
+
+def _holds(code: types.CodeType, request: Request, path: str) -> bool:
+    if code.co_firstlineno > request.first_line or os.path.basename(
+        code.co_filename
+    ) != os.path.basename(path):
+        return False
+    lines = [line for inner in nested_code(code) for _, _, line in inner.co_lines() if line]
+    return max(lines) >= request.first_line and os.path.realpath(code.co_filename) == path
+
+
+def _swap(function: types.FunctionType, module: types.CodeType | None) -> None:
+    def identity(code: types.CodeType) -> tuple[object, ...]:
+        return code.co_name, code.co_firstlineno, code.co_freevars
+
+    for code in nested_code(module) if module else ():
+        if identity(code) == identity(function.__code__) and code.co_name != "<lambda>":
+            function.__code__ = code
+
+
+def _add_watch(tree: ast.Module, request: Request) -> None:
+    if request.kind == "span":
+        body, place = find_span(tree, request.first_line, request.last_line)
+    else:
+        function = _function_on(tree, request.first_line)
+        if request.compiled:
+            _decorate(function, request)
+            return
+        body = function.body
+        has_docstring = ast.get_docstring(function) is not None and len(body) > 1
+        place = slice(int(has_docstring), None)
+    watch: Any = _located(f"with {WATCH}({request.folder!r}): pass", request.first_line)
+    watch.body, watch.end_lineno = body[place], request.last_line
+    body[place] = [watch]
+
+
+def _function_on(tree: ast.Module, line: int) -> ast.FunctionDef:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef) and node.lineno == line:
+            return node
+    raise LookupError(f"no function on line {line}")
+
+
+def _decorate(function: ast.FunctionDef, request: Request) -> None:
+    """Go just outside the innermost decorator, which is Numba's."""
+    line = function.decorator_list[-1].lineno
+    decorator: Any = _located(f"{WATCH}({request.folder!r}, dispatcher=True)", line)
+    function.decorator_list.insert(-1, decorator.value)
+
+
+def _located(source: str, line: int) -> ast.stmt:
+    return ast.increment_lineno(ast.parse(source), line - 1).body[0]
+
+
+def _run_script(event: str, arguments: tuple[Any, ...]) -> None:
+    """Python offers no hook for the script's code, so run it from the event that precedes it."""
+    if event != "cpython.run_file" or not (code := instrumented(arguments[0])):
+        return
+    loader = importlib.machinery.SourceFileLoader("__main__", arguments[0])
+    namespace = vars(sys.modules["__main__"])
+    namespace.update(__file__=arguments[0], __cached__=None, __loader__=loader)
+    try:
+        exec(code, namespace)
+    except BaseException as error:
+        error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
+        raise  # a bare `raise` does not add this frame again
+    raise SystemExit
+
+
+_run_script.__cantrace__ = True  # type: ignore[attr-defined]

@@ -1,0 +1,133 @@
+"""Write one call of a region into its folder."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import platform
+import shutil
+import stat
+import sys
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from .capture_arrays import ArrayWriter
+from .capture_entry import Entry
+from .capture_pickle import SOURCES_FOLDER, Uncapturable, ValueWriter, module_name
+from .capture_request import Request, write_json
+from .capture_signature import global_random_states
+from .facts import describe_scope
+from .sandbox_files import is_within
+
+CALL_FILE = "call.json"  # written last
+VALUES_FILE = "values.pickle"
+FILES_FOLDER = "files"
+SMALL_FILE_BYTES = 64 << 20  # up to here, a file is kept even if it will probably stay
+VERSIONED = ("numpy", "scipy", "pandas", "sklearn", "skimage", "networkx", "numba", "torch")
+
+
+def used_bytes(folder: Path) -> int:
+    sizes = 0
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with contextlib.suppress(OSError):  # another process may be cleaning up
+                sizes += os.path.getsize(os.path.join(parent, name))
+    return sizes
+
+
+def save_call(request: Request, entry: Entry, folder: Path, about: Mapping[str, object]) -> None:
+    """Always leaves the call's facts. Where its values cannot be kept, `failure` says why."""
+    folder.mkdir()
+    record: dict[str, Any] = {**about, "failure": None, "modules": {}, "scope": {}}
+    try:
+        record["scope"] = describe_scope(entry.scope, request.project)
+        _save_values(request, entry, folder, record)
+    except Exception as error:  # nothing here may disturb the program
+        known = isinstance(error, (Uncapturable, OSError))
+        record["failure"] = str(error) if known else f"{type(error).__name__}: {error}"
+        shutil.rmtree(folder)
+        folder.mkdir()
+    versions = {
+        n: str(getattr(sys.modules[n], "__version__", "")) for n in VERSIONED if n in sys.modules
+    }
+    record.update(
+        request=asdict(request),
+        module=module_name(entry.namespace["__name__"]),
+        holder=[entry.holder.co_name, entry.holder.co_firstlineno],
+        names=list(entry.scope),
+        local_names=entry.local_names,
+        assigned=entry.assigned,
+        cwd=entry.cwd,
+        versions={"python": platform.python_version(), **versions},
+    )
+    write_json(folder / CALL_FILE, record)
+
+
+def keep_file(request: Request, folder: Path, name: str, real: str | None, started: float) -> None:
+    """Keep a file that the call opens as `name`, since it may be gone or changed by the replay.
+
+    `real` is where its content is; None if the call overwrites it, and so needs only its folder.
+    """
+    skipped = ("/dev", "/proc", "/sys", "/usr", "/etc", sys.prefix, sys.base_prefix, request.folder)
+    if name.endswith((".py", ".pyc")) or "/__pycache__/" in name:
+        return
+    if any(is_within(name, f) and not is_within(request.project, f) for f in skipped):
+        return
+    copy = Path(f"{folder / FILES_FOLDER}{name}")
+    with contextlib.suppress(OSError):  # then the replay reads the file itself, or says it is gone
+        status = os.stat(real) if real else None
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        if not (real and status):
+            return
+        is_at_risk = status.st_mtime >= started - 1 or status.st_size <= SMALL_FILE_BYTES
+        room = request.room_bytes - used_bytes(Path(request.folder))
+        if stat.S_ISREG(status.st_mode) and is_at_risk and status.st_size <= room:
+            shutil.copyfile(real, copy)
+
+
+class _LimitedFile:
+    """Refuses to grow past the room that is left."""
+
+    def __init__(self, file: BinaryIO, room_bytes: int) -> None:
+        self._file = file
+        self._room_bytes = room_bytes
+        self._taken = 0
+
+    def reserve(self, size_bytes: int) -> None:
+        self._taken += size_bytes
+        if self._taken > self._room_bytes:
+            raise Uncapturable(
+                f"its inputs take {self._taken / 1e6:,.0f} MB or more, and there is room for "
+                f"{max(0, self._room_bytes) / 1e6:,.0f} MB (raise --capture-limit, put the run on "
+                "a larger disk with --out, or use a smaller input)"
+            )
+
+    def write(self, data: Any) -> int:
+        self.reserve(memoryview(data).nbytes)
+        return self._file.write(data)
+
+
+def _save_values(request: Request, entry: Entry, folder: Path, record: dict[str, Any]) -> None:
+    with open(folder / VALUES_FILE, "wb") as file:
+        limited: Any = _LimitedFile(file, request.room_bytes - used_bytes(Path(request.folder)))
+        writer = ValueWriter(limited, folder, request.project)
+        writer.use_code(entry.code, entry.namespace, (*entry.local_names, *entry.assigned))
+        record["modules"] = writer.modules
+        writer.keep_source(request.file)
+        for name, value in entry.scope.items():
+            writer.add("scope", name, value)
+            if id(value) in writer.uncaptured:
+                raise Uncapturable(
+                    f"`{name}` is {writer.uncaptured[id(value)]}, which cannot be saved"
+                )
+        writer.add("program", "dispatcher", entry.dispatcher)
+        writer.finish()
+        writer.add("program", "random", global_random_states())
+    arrays = ArrayWriter(writer.arrays)
+    limited.reserve(arrays.size_bytes)
+    arrays.write(folder)
+    for name, source in writer.sources.items():
+        (folder / SOURCES_FOLDER / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / SOURCES_FOLDER / name).write_bytes(source)

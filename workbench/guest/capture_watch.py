@@ -1,0 +1,259 @@
+"""Watch the calls of one region: count and time them all, and save a few."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import pickle
+import sys
+import threading
+import time
+import types
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from . import capture_instrument
+from .capture_choice import Chooser, SavedCall, duration_class
+from .capture_entry import Entry, dispatcher_entry, frame_entry
+from .capture_request import Request, write_json
+from .capture_save import keep_file, save_call
+from .capture_signature import Signature, fingerprint, global_random_states, signature
+from .sandbox_calls import absolute, overlays, real_files
+
+ERROR_FILE = "error.txt"
+ALWAYS_WATCHED_CALLS = 1000
+OVERHEAD_SHARE = 0.03  # of the program's time, beyond the first saved call
+OVERHEAD_FLOOR_S = 0.3
+REPORT_EVERY_S = 0.05
+UNWATCHED = contextlib.nullcontext()
+
+
+@dataclass
+class Tally:
+    """One process's account of a region, as the workbench reads it."""
+
+    first_call_at: float | None = None  # by time.time()
+    calls: int = 0
+    classes: dict[str, int] = field(default_factory=dict)  # by "kind raised duration_class"
+    saved: list[SavedCall] = field(default_factory=list)
+    overhead_s: float = 0.0
+    retired: bool = False  # it stopped watching before the program ended
+    drew_random: bool = False
+    random_used_later: bool | None = None
+
+
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.visits: dict[Watcher, _Visit] = {}
+        self.busy = False  # in our own code
+        self.overhead_s = 0.0
+
+
+_thread = _Thread()
+
+
+class Watcher:
+    def __init__(self, request: Request, started: float) -> None:
+        self.request = request
+        self.started = started
+        self.reset()
+
+    def reset(self) -> None:
+        """A forked child keeps its own account."""
+        self.chooser = Chooser(Path(self.request.folder))
+        self.tally = Tally(saved=self.chooser.saved)
+        self.lock = threading.RLock()
+        self._reported = 0.0
+        self._watching_s = 0.0
+        self._random_left: bytes | None = None
+
+    def at_frame(self, frame: types.FrameType) -> Any:
+        """The context manager for one entry into the region, which `frame` is about to make."""
+        return self._visit(lambda: frame_entry(self.request, frame))
+
+    def watch_dispatcher(self, dispatcher: Any) -> Any:
+        """The object stays a dispatcher, so that other compiled functions can still call it."""
+        plain = type(dispatcher)
+        if not hasattr(dispatcher, "overloads"):  # Numba is switched off
+            return dispatcher
+
+        def call(this: Any, *args: Any, **options: Any) -> Any:
+            with self._visit(lambda: dispatcher_entry(this, args, options)):
+                return plain.__call__(this, *args, **options)
+
+        members = {
+            "__call__": call,
+            "_reduce_class": lambda _: plain,
+            "__module__": plain.__module__,
+        }
+        dispatcher.__class__ = type(plain.__name__, (plain,), members)
+        return dispatcher
+
+    def can_afford_saving(self) -> bool:
+        return (
+            not self.request.live
+            or not self.tally.saved
+            or not self._is_costly(self.tally.overhead_s)
+        )
+
+    def note_random(self, before: bytes | None, now: bytes) -> None:
+        """Does the program draw from a global generator that the region has advanced?"""
+        if before is None and self._random_left not in (None, now):
+            self.tally.random_used_later = True
+        if before is not None and (before != now or self._random_left):
+            self.tally.drew_random, self._random_left = True, now
+
+    def count(self, visit: _Visit, elapsed_s: float, raised: str | None) -> None:
+        key = f"{visit.signature.kind} {raised or '-'} {duration_class(elapsed_s)}"
+        self.tally.classes[key] = self.tally.classes.get(key, 0) + 1
+        if self.tally.calls > ALWAYS_WATCHED_CALLS and self._is_costly(self._watching_s):
+            self.tally.retired = True
+            capture_instrument.remove_watch(self.request, visit.entry.holder)
+        if (
+            visit.saved
+            or self.tally.retired
+            or self.tally.calls < 64
+            or time.monotonic() - self._reported > REPORT_EVERY_S
+        ):
+            self.report()
+
+    def report(self) -> None:
+        self._reported = time.monotonic()
+        write_json(Path(self.request.folder, f"tally-{os.getpid()}.json"), asdict(self.tally))
+
+    def finish(self) -> None:
+        if self.tally.calls:
+            with self.working():
+                self.note_random(None, _random_state())
+                if not self.tally.retired:
+                    self.tally.random_used_later = bool(self.tally.random_used_later)
+                self.report()
+
+    @contextlib.contextmanager
+    def working(self, saving: bool = False) -> Iterator[None]:
+        """Our own work, which is timed apart and must never fail the program."""
+        began, _thread.busy = time.perf_counter(), True
+        try:
+            with self.lock, real_files():
+                yield
+        except Exception as error:
+            self.tally.retired = True
+            with contextlib.suppress(OSError), real_files():
+                Path(self.request.folder, ERROR_FILE).write_text(f"{type(error).__name__}: {error}")
+        finally:
+            spent_s, _thread.busy = time.perf_counter() - began, False
+            _thread.overhead_s += spent_s
+            self.tally.overhead_s += spent_s
+            self._watching_s += 0.0 if saving else spent_s
+
+    def _is_costly(self, spent_s: float) -> bool:
+        return spent_s > OVERHEAD_FLOOR_S + OVERHEAD_SHARE * (time.time() - self.started)
+
+    def _visit(self, enter: Callable[[], Entry]) -> Any:
+        if self.tally.retired or _thread.busy or self in _thread.visits:  # recursion is one call
+            return UNWATCHED
+        visit: Any = UNWATCHED
+        with self.working():
+            visit = _Visit(self, enter())
+        return visit
+
+
+class _Visit:
+    """One call, from entry to exit."""
+
+    def __init__(self, watcher: Watcher, entry: Entry) -> None:
+        self.watcher = watcher
+        self.entry = entry
+        self.signature: Signature = signature(entry.scope)
+        self.saved: SavedCall | None = None
+        self.opened: set[str] = set()
+        self._entered_at = time.time()
+        self._fingerprint = ""
+        self._random = _random_state()
+        watcher.note_random(None, self._random)
+        watcher.tally.calls += 1
+        watcher.tally.first_call_at = watcher.tally.first_call_at or self._entered_at
+        self._number = watcher.tally.calls
+        self._reason = watcher.can_afford_saving() and watcher.chooser.on_entry(
+            self.signature, self._number
+        )
+
+    def __enter__(self) -> None:
+        if self._reason:
+            with self.watcher.working(saving=True):
+                self._save(self._reason)
+                self._fingerprint = fingerprint(self.entry.scope)
+                self.watcher.report()
+                _listen_for_files()
+        _thread.visits[self.watcher] = self
+        self._began = time.perf_counter() - _thread.overhead_s
+
+    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
+        elapsed_s = time.perf_counter() - _thread.overhead_s - self._began
+        if _thread.visits.pop(self.watcher, None) is None:  # a forked child
+            return
+        watcher, raised, reason = self.watcher, error_type and error_type.__name__, None
+        with watcher.working():
+            watcher.note_random(self._random, _random_state())
+            watcher.chooser.count(elapsed_s)
+            if self.saved:
+                watcher.chooser.changes_inputs |= fingerprint(self.entry.scope) != self._fingerprint
+            elif not self.opened and watcher.can_afford_saving():
+                reason = watcher.chooser.on_exit(self.signature, elapsed_s, raised)
+        with watcher.working(saving=bool(reason)):
+            if reason:
+                self._save(reason)
+            if self.saved:
+                self.saved.elapsed_s, self.saved.raised = elapsed_s, raised
+            watcher.count(self, elapsed_s, raised)
+
+    def note_file(self, name: str, real: str, flags: int) -> None:
+        if name not in self.opened:
+            self.opened.add(name)
+            if self.saved:
+                request = self.watcher.request
+                folder = Path(request.folder, self.saved.name)
+                keep_file(
+                    request,
+                    folder,
+                    name,
+                    None if flags & os.O_TRUNC else real,
+                    self.watcher.started,
+                )
+
+    def _save(self, reason: str) -> None:
+        request = self.watcher.request
+        self.saved = SavedCall(f"call-{os.getpid()}-{self._number}", self.signature.kind)
+        self.watcher.tally.saved.append(self.saved)
+        about = {"kind": self.signature.kind, "reason": reason, "entered_at": self._entered_at}
+        save_call(request, self.entry, Path(request.folder, self.saved.name), about)
+
+
+def forget_visits() -> None:
+    _thread.visits.clear()
+
+
+def _random_state() -> bytes:
+    states = global_random_states()
+    states.pop("torch", None)
+    return pickle.dumps(states)
+
+
+@functools.cache
+def _listen_for_files() -> None:
+    sys.addaudithook(_on_open)
+
+
+def _on_open(event: str, arguments: tuple[Any, ...]) -> None:
+    if event != "open" or _thread.busy or not _thread.visits or isinstance(arguments[0], int):
+        return
+    for visit in list(_thread.visits.values()):
+        with visit.watcher.working(saving=True):
+            name = real = os.path.realpath(os.fsdecode(arguments[0]))
+            if overlays:
+                name = absolute(overlays[-1], arguments[0])
+                real = overlays[-1].for_reading(name)
+            visit.note_file(name, real, arguments[2])

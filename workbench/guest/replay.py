@@ -1,0 +1,225 @@
+"""Run a captured call again, through the original code or through a port."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import inspect
+import json
+import os
+import sys
+import types
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from . import replay_modules, sandbox
+from .capture_arrays import read_arrays
+from .capture_pickle import read_values
+from .capture_save import CALL_FILE, FILES_FOLDER, VALUES_FILE
+from .replay_modules import Unreplayable
+from .replay_original import original_function, original_runner
+from .sandbox_calls import real_files
+from .sandbox_files import Backdrop
+
+__all__ = ["Call", "FellBack", "LoadedPort", "Unreplayable", "load_call", "load_port"]
+
+_UNBOUND = object()
+_RANDOM_SETTERS = {"random": "setstate", "numpy.random": "set_state", "torch": "set_rng_state"}
+
+
+class FellBack(Exception):
+    """The port handed the call back to the original code. The message is its reason."""
+
+
+@dataclass(frozen=True)
+class LoadedPort:
+    module: types.ModuleType
+    entry: Callable[..., Any]
+    arguments: tuple[str, ...]
+    mode: str
+    rules: tuple[str, ...]
+
+
+def load_port(spec: Mapping[str, Any], project: str, call_path: str | None = None) -> LoadedPort:
+    """Load it before any call. With `call_path`, a user's port can import from the program."""
+    path, mode = Path(spec["path"]), spec["mode"]
+    module = None
+    if mode == "user":
+        sys.path.insert(0, str(path.parent))
+        if call_path:
+            load_call(call_path, project)
+            module = replay_modules.module_with_source(path.read_bytes())
+        sys.path.append(os.fspath(project))
+    module = module or _import_file(path)
+    entry = getattr(module, spec["entry"])
+    if mode == "accelerator":
+        entry()
+    return LoadedPort(module, entry, tuple(spec["arguments"]), mode, tuple(spec["rules"]))
+
+
+def load_call(path: str | os.PathLike[str], project: str | os.PathLike[str]) -> Call:
+    """Fresh inputs, with the global random generators as the program had them."""
+    folder, project = Path(path), os.path.realpath(project)
+    groups: dict[str, dict[str, Any]] = {"scope": {}}
+    if Call.active:
+        Call.active.step_aside()
+    with real_files(), open(folder / VALUES_FILE, "rb") as stream:
+        record = json.loads((folder / CALL_FILE).read_bytes())
+        replay_modules.declare(record["modules"], project)
+        for group, name, value in read_values(stream, folder, project, read_arrays(folder)):
+            groups.setdefault(group, {})[name] = value
+        call = Call(folder, project, record, groups)
+    call.take_over()
+    for module, state in groups["program"]["random"].items():
+        getattr(importlib.import_module(module), _RANDOM_SETTERS[module])(state)
+    return call
+
+
+class Call:
+    """One captured call. The user's modules are shared, and hold the values of the active call."""
+
+    active: Call | None = None
+
+    def __init__(
+        self, folder: Path, project: str, record: dict[str, Any], groups: dict[str, dict[str, Any]]
+    ) -> None:
+        request, program = record["request"], groups["program"]
+        self.scope: dict[str, Any] = groups["scope"]
+        self.parameters = tuple(name for name in request["inputs"] if name in self.scope)
+        self._module = replay_modules.user_module(record["module"])
+        self._global_names = [name for name in self.scope if name not in record["local_names"]]
+        self._dispatcher = program["dispatcher"]
+        self.original_function = original_function(folder, project, record, self._module)
+        self._is_span = request["kind"] == "span"
+        self._run = original_runner(self.original_function, record, self._dispatcher)
+        code = self.original_function.__code__
+        self._cells = dict(
+            zip(code.co_freevars, self.original_function.__closure__ or (), strict=True)
+        )
+        self._passing = _passing(code, self._is_span, self.parameters)
+        self._backdrop = Backdrop(
+            record["cwd"], str(folder / FILES_FOLDER), request["project"], project
+        )
+        # What this call has in each place that calls share: globals, and attributes of classes.
+        self._shared: dict[tuple[Any, str], Any] = {
+            (replay_modules.user_module(module), name): groups.get(f"module {module}", {}).get(
+                name, _UNBOUND
+            )
+            for module, name in program["globals"]
+        }
+        self._shared.update(
+            ((cls, name), value) for cls in program["classes"] for name, value in _class_data(cls)
+        )
+        self._span_variables = set(record["assigned"])
+
+    def run_original(self) -> Any:
+        args, options = self._prepare()
+        return self._run(*args, **options)
+
+    def run_port(self, port: LoadedPort) -> Any:
+        if port.mode == "accelerator":
+            return self.run_original()
+        args, options = self._prepare()
+        try:
+            if port.mode == "user":
+                return port.entry(*args, **options)
+            return port.entry(*[self._argument(name) for name in port.arguments])
+        except Exception as error:
+            if type(error).__name__ == "Fallback":  # each port has its own copy of the class
+                raise FellBack(str(error)) from error
+            raise
+
+    def state(self) -> dict[str, object]:
+        """The inputs, and the user's globals, closure variables and class attributes, as of now."""
+        if Call.active is self:
+            self._read_back()
+        state = {name: self.scope[name] for name in self.parameters}
+        state.update(
+            (name, cell.cell_contents) for name, cell in self._cells.items() if name in self.scope
+        )
+        for (owner, name), value in self._shared.items():
+            is_input = name in self.parameters and name in self._global_names
+            if owner is self._module and (is_input or name in self._span_variables):
+                continue  # what a span assigns is its result
+            is_plain = owner is self._module and name not in state
+            state[name if is_plain else f"{owner.__name__}.{name}"] = value
+        return {
+            name: value
+            for name, value in state.items()
+            if name in self.parameters or _is_data(value)
+        }
+
+    def take_over(self) -> None:
+        if Call.active:
+            Call.active.step_aside()
+        for (owner, name), value in self._shared.items():
+            if value is not _UNBOUND:
+                setattr(owner, name, value)
+            elif name in vars(owner):
+                delattr(owner, name)
+        sandbox.show(self._backdrop)
+        Call.active = self
+
+    def step_aside(self) -> None:
+        self._read_back()
+        Call.active = None
+
+    def _read_back(self) -> None:
+        for owner, name in self._shared:
+            self._shared[owner, name] = vars(owner).get(name, _UNBOUND)
+
+    def _prepare(self) -> tuple[list[Any], dict[str, Any]]:
+        """Bring in what the caller has replaced in `scope`, and lay out the call's arguments."""
+        if Call.active is not self:
+            self.take_over()
+        scope, namespace = self.scope, vars(self._module)
+        for name in self._global_names:
+            namespace[name] = scope[name]
+        for name, cell in self._cells.items():
+            if name in scope:
+                cell.cell_contents = scope[name]
+        positional, rest, keywords, more = self._passing
+        args = [scope[name] for name in positional] + list(scope[rest] if rest else ())
+        return args, {name: scope[name] for name in keywords} | (scope[more] if more else {})
+
+    def _argument(self, name: str) -> Any:
+        if name not in self.scope:  # a variable that is not set yet, on this call only
+            raise FellBack(f"`{name}` has no value here")
+        return self.scope[name]
+
+
+def _passing(code: types.CodeType, is_span: bool, parameters: tuple[str, ...]) -> Any:
+    """The names passed by position, as `*args`, by keyword and as `**options`."""
+    if is_span:
+        return parameters, None, (), None
+    names, rest, more = inspect.getargs(code)
+    return names[: code.co_argcount], rest, names[code.co_argcount :], more
+
+
+def _is_data(value: object) -> bool:
+    is_code = isinstance(value, (types.ModuleType, type)) or inspect.isroutine(value)
+    return not (value is _UNBOUND or is_code or (callable(value) and hasattr(value, "__name__")))
+
+
+def _class_data(cls: type) -> list[tuple[str, object]]:
+    if hasattr(cls, "__members__"):  # an enum's cannot change
+        return []
+    return [
+        (name, value)
+        for name, value in vars(cls).items()
+        if _is_data(value)
+        and not hasattr(type(value), "__get__")
+        and not name.startswith(("__", "_abc_", "_field"))
+    ]
+
+
+def _import_file(path: Path) -> types.ModuleType:
+    name = f"_gpubench_port_{path.stem}"
+    spec = importlib.util.spec_from_file_location(name, path)
+    if spec is None or spec.loader is None:
+        raise ImportError(f"{path} is not a Python file")
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
