@@ -9,8 +9,8 @@ MODULES = (
     "color", "exposure", "feature", "filters", "measure", "metrics", "morphology", "registration",
     "restoration", "segmentation", "transform", "util",
 )  # fmt: skip
-# These give objects that hold device arrays, or other random numbers.
-LEFT_ON_THE_HOST = ("regionprops", "estimate_transform", "random_noise")
+# These give objects that hold device arrays, float32 for float64, or other random numbers.
+LEFT_ON_THE_HOST = ("regionprops", "regionprops_table", "estimate_transform", "random_noise")
 
 
 def shared_functions(module: str) -> list[str]:

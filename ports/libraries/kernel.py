@@ -1,5 +1,6 @@
 """Python loops, array expressions and row-wise pandas code, compiled to kernels."""
 
+import functools
 from collections.abc import Iterator
 
 from ports.advice import Recommendation
@@ -52,6 +53,7 @@ def advise_rows(survey: Survey) -> Iterator[Recommendation]:
 
 def generate(project: Project, facts: RegionFacts, target: str) -> Port:
     from ports.kernels.generate import generate as compile_region
-#ROWS    from ports.libraries.rows.generate import generate as compile_rows
+    from ports.libraries.rows.generate import generate as compile_rows
 
-    return compile_region(project, facts, target)
+    compiler = functools.partial(compile_region, target=target)
+    return compile_rows(project, facts, compiler) or compiler(project, facts)

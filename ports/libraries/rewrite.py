@@ -8,6 +8,8 @@ from ports.analysis.source import Project, SourceFile, first_line, last_line
 from ports.facts import RegionFacts, Value
 from ports.port import Declined
 
+Node = ast.expr | ast.stmt
+
 INDENT = "    "
 MUTATING_METHODS = frozenset(
     (
@@ -34,27 +36,27 @@ class Rewriter:
         self._bytes = source.text.encode()  # the parser counts columns in UTF-8 bytes
         widths = (len(line.encode()) + 1 for line in source.lines)
         self._line_starts = [0, *itertools.accumulate(widths)]
-        self._edits: dict[ast.expr, Sequence[str | ast.expr]] = {}
+        self._edits: dict[Node, Sequence[str | ast.expr]] = {}
 
-    def replace(self, node: ast.expr, *parts: str | ast.expr) -> None:
+    def replace(self, node: Node, *parts: str | ast.expr) -> None:
         """Put `parts` in the place of `node`. Parts that are nodes keep their own edits."""
         self._edits[node] = parts
 
-    def text(self, node: ast.expr) -> str:
+    def text(self, node: Node) -> str:
         if node not in self._edits:
             return self._splice(*self._span(node))
         parts = self._edits[node]
         text = "".join(part if isinstance(part, str) else self.text(part) for part in parts)
         lost_lines = (node.end_lineno or node.lineno) - node.lineno - text.count("\n")
-        return "(" + text + "\n" * lost_lines + ")" if lost_lines > 0 else text
+        padded = text + "\n" * lost_lines
+        return f"({padded})" if lost_lines > 0 and isinstance(node, ast.expr) else padded
 
     def lines(self, first: int, last: int) -> list[str]:
         return self._splice(self._line_starts[first - 1], self._line_starts[last] - 1).split("\n")
 
-    def block(self, statements: Sequence[ast.stmt], first: int | None = None) -> list[str]:
-        """Those statements, from line `first` on, indented by one level."""
-        head = statements[0]
-        first = first or first_line(head)
+    def block(self, statements: Sequence[ast.stmt], depth: int = 1) -> list[str]:
+        """Those statements, indented by `depth` levels."""
+        head, first = statements[0], first_line(statements[0])
         lines = self.lines(first, last_line(statements[-1]))
         margin = self.source.lines[head.lineno - 1].encode()[: head.col_offset].decode()
         in_strings = {
@@ -64,11 +66,11 @@ class Rewriter:
             for line in range(node.lineno + 1, (node.end_lineno or 0) + 1)
         }
         return [
-            line if number in in_strings or not line else INDENT + line.removeprefix(margin)
+            line if number in in_strings or not line else INDENT * depth + line.removeprefix(margin)
             for number, line in enumerate(lines, first)
         ]
 
-    def _span(self, node: ast.expr) -> tuple[int, int]:
+    def _span(self, node: Node) -> tuple[int, int]:
         assert node.end_lineno is not None and node.end_col_offset is not None
         start = self._line_starts[node.lineno - 1] + node.col_offset
         return start, self._line_starts[node.end_lineno - 1] + node.end_col_offset
@@ -105,7 +107,7 @@ class RegionText(Rewriter):
                 kind = type(node).__name__.lower()
                 raise self.declined(node, f"`{kind}` ties this code to its place in the program")
 
-    def declined(self, node: ast.expr | ast.stmt | None, reason: str) -> Declined:
+    def declined(self, node: Node | None, reason: str) -> Declined:
         return Declined(self.region.file, node.lineno if node else self.region.first_line, reason)
 
     def callee(self, call: ast.Call) -> str | None:

@@ -4,6 +4,7 @@ import logging
 import os
 import sys
 import time
+import traceback
 from typing import Any
 
 from ports.runtime.fallback_log import FallbackLog
@@ -17,8 +18,10 @@ def accelerate_pandas(log: FallbackLog) -> None:
 
     def note_fallback() -> None:
         # cuDF calls this while it handles the GPU attempt's exception, with the method in `args`.
-        attempt = sys._getframe(1).f_locals
-        called = next(filter(callable, attempt["args"]), attempt["func"])
+        attempt = sys._getframe(1)
+        if any(frame.f_code is attempt.f_code for frame, _ in traceback.walk_stack(attempt.f_back)):
+            return  # part of an outer pandas call, which reports for itself
+        called = next(filter(callable, attempt.f_locals["args"]), attempt.f_locals["func"])
         log.ran_on_cpu(getattr(called, "__qualname__", "a pandas call"), repr(sys.exc_info()[1]))
 
     # cuDF leaves these two empty for profilers. Its own profiler traces every call, which is slow.

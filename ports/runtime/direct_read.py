@@ -12,7 +12,7 @@ import numpy
 
 from ports.runtime.fallback import Fallback
 
-READ_THREADS = 8  # without GPUDirect Storage, one thread cannot keep PCIe busy
+READ_THREADS = 4  # without GPUDirect Storage, one thread cannot keep PCIe busy
 
 
 def read_raw(file: Any, dtype: Any = float, count: int = -1, sep: str = "", offset: int = 0) -> Any:

@@ -7,7 +7,7 @@ import traceback
 
 
 class FallbackLog:
-    """Counts the library calls made under one of the user's files."""
+    """Where the library calls made under one of the user's files ran."""
 
     def __init__(self, file: str) -> None:
         self._file = file

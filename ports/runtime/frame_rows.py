@@ -62,7 +62,8 @@ def columns_restored(*frames: Any) -> Iterator[None]:
         yield
     except Fallback:
         for frame, snapshot in zip(frames, snapshots, strict=True):
-            frame.drop(columns=frame.columns.difference(snapshot.columns), inplace=True)
+            for label in frame.columns.difference(snapshot.columns):
+                del frame[label]
             for label, column in snapshot.items():
                 frame[label] = column
         raise

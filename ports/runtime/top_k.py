@@ -6,6 +6,7 @@ import cupy
 
 SELECT_THREADS = 1024
 SELECT_MIN_WIDTH = 2048  # narrower rows leave most of a block idle
+SELECT_MIN_ROWS = 64  # fewer leave most of the GPU idle
 SELECT_SOURCE = r"""
 // An unsigned key in the order of the floats, with NaN last as in NumPy.
 template <typename Float, typename Key> __device__ Key ordered_key(Float value) {
@@ -79,8 +80,9 @@ def _select_kernel(name: str) -> Any:
 
 def argpartition_rows(a: Any, kth: Any, axis: int | None = -1) -> Any:
     width = a.shape[-1]
-    suits = a.ndim > 1 and axis in (-1, a.ndim - 1) and a.dtype.name in SELECT_KERNELS and a.size
-    if not (suits and SELECT_MIN_WIDTH <= width < 2**30 and isinstance(kth, int)):
+    suits = a.ndim > 1 and axis in (-1, a.ndim - 1) and a.dtype.name in SELECT_KERNELS
+    fills_gpu = SELECT_MIN_WIDTH <= width < 2**30 and a.size >= SELECT_MIN_ROWS * width
+    if not (suits and fills_gpu and isinstance(kth, int)):
         return cupy.argpartition(a, kth, axis)
     if not -width <= kth < width:
         raise ValueError(f"kth(={kth}) out of bounds ({width})")

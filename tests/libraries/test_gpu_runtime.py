@@ -23,7 +23,7 @@ def scores(kind, dtype, shape):
 
 @pytest.mark.parametrize("kind", ["plain", "ties", "extremes"])
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-@pytest.mark.parametrize(("shape", "kth"), [((9, 5001), 10), ((2, 3, 2048), -1), ((4, 70_000), 0)])
+@pytest.mark.parametrize(("shape", "kth"), [((70, 5001), 10), ((8, 9, 2048), -1), ((64, 9000), 0)])
 def test_argpartition_rows_partitions_every_row(kind, dtype, shape, kth):
     import cupy
 

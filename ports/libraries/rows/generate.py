@@ -1,128 +1,159 @@
 """Compile the row function, and call the kernel where the region called `apply`."""
 
 import ast
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
 
-from ports.analysis.source import Project, SourceFile, first_line, last_line
+from ports.analysis.source import Project, last_line
 from ports.facts import Call, Region, RegionFacts, Value
-from ports.kernels.generate import generate as compile_region
-from ports.libraries.rewrite import INDENT, RegionText, root_name, stored_names
+from ports.libraries.rewrite import INDENT, RegionText, nodes_in, root_name
+from ports.libraries.rows.application import Application, applications
 from ports.libraries.rows.function import Column, RowFunction
+from ports.libraries.rows.reads import DTYPES, EITHER, RowReads
 from ports.port import Declined, Port
 
+Compiler = Callable[[Project, RegionFacts], Port]
+
 ASSUMED_ROWS = 100_000  # where the frame was not captured; the kernel takes any number
+SCALAR_FUNCTION = "row_function"
 LOOP = """
-def {name}({parameters}):
-    for row_number in range(len(row_values)):
-        row_values[row_number] = {function}({items})
+def every_row({columns}, results):
+    for row_number in range(len(results)):
+        results[row_number] = {function}({items})
 """
-RUNTIME_IMPORT = (
-    "from ports.runtime.frame_rows import columns_restored, derived_column, number_column, row_results"
-)
+IMPORTS = """
+import numpy
+
+from ports.runtime.frame_rows import columns_restored, derived_column, number_column, row_results
+from ports.runtime.guards import outer_value
+"""
 
 
-@dataclass(frozen=True)
-class Application:
-    """One `frame.apply(function, axis=1)` or `series.apply(function)`."""
-
-    call: ast.Call
-    frame: ast.expr
-    of_series: bool
-    source: SourceFile
-    function: ast.FunctionDef
-    outer: dict[str, Value]  # the other names that the function uses
-
-
-def generate(project: Project, facts: RegionFacts, target: str) -> Port | None:
-    """None if the region has nothing to do with pandas."""
-    scope = facts.calls[0].scope
-    if not any(value.kind in ("frame", "series") for value in scope.values()):
+def generate(project: Project, facts: RegionFacts, compiler: Compiler) -> Port | None:
+    """None if the region applies no function row by row."""
+    region, scope = facts.region, facts.calls[0].scope
+    lines = project[region.file].lines[region.first_line - 1 : region.last_line]
+    if not any(".apply(" in line or ".map(" in line for line in lines):
+        if any(scope[name].kind == "series" for name in region.inputs if name in scope):
+            reason = "it takes a pandas row or series: port the function that calls `apply`"
+            raise Declined(region.file, region.first_line, reason)
         return None
     text = RegionText(project, facts)
-    found = max(_applications(project, text), key=lambda a: len(ast.dump(a.function)), default=None)
+    found = max(applications(project, text), key=lambda a: len(ast.dump(a.function)), default=None)
     if found is None:
-        raise text.declined(None, "in pandas code, only a row-wise `apply` becomes a kernel: port the function that calls it")
-    row = RowFunction(found.source, found.function, found.outer, _captured(text, found.frame), found.of_series)
-    if not row.columns or row.result_types not in ({"bool"}, {"int"}, {"float"}, {"int", "float"}):
-        raise row.declined(found.function, "it does not make one number, or one fixed string, from its columns")
-    kernel = _compile(project, facts, target, found, row)
-    return _around(kernel, text, found, row)
-
-
-def _applications(project: Project, text: RegionText) -> Iterator[Application]:
-    for node in text.nodes:
-        match node:
-            case ast.Call(func=ast.Attribute(frame, attr="apply" | "map"), args=[function]):
-                options = {keyword.arg: ast.unparse(keyword.value) for keyword in node.keywords}
-                if options in ({}, {"axis": "1"}, {"axis": "'columns'"}) and (
-                    resolved := _resolve(project, text, function)
-                ):
-                    yield Application(node, frame, not options, *resolved)
-
-
-def _resolve(
-    project: Project, text: RegionText, function: ast.expr
-) -> tuple[SourceFile, ast.FunctionDef, dict[str, Value]] | None:
-    if isinstance(function, ast.Lambda):
-        used = {node.id for node in ast.walk(function.body) if isinstance(node, ast.Name)}
-        if used & stored_names(text.statements):
-            raise text.declined(function, "the lambda uses a local variable, whose type was not captured")
-        result = ast.copy_location(ast.Return(function.body), function.body)
-        node = ast.copy_location(ast.FunctionDef("row_function", function.args, [result], []), function)
-        used -= {argument.arg for argument in function.args.args}
-        return text.source, node, {name: text.scope[name] for name in sorted(used & text.scope.keys())}
-    value = text.scope.get(ast.unparse(function))
-    if not (value and value.file and value.line) or value.wrapped:
         return None
-    holder = project[value.file].function_at(value.line)
-    if holder and isinstance(holder[1], ast.FunctionDef) and len(holder[1].args.args) == 1:
-        return project[value.file], holder[1], value.items
-    return None
-
-
-def _captured(text: RegionText, frame: ast.expr) -> Value | None:
-    """The frame's facts, if the region does not change it first."""
-    match frame:
-        case ast.Name(id=name) if name not in stored_names(text.statements):
-            changed = (root_name(node) == name and node.lineno < frame.lineno for node in text.changes_to_inputs())
-            return None if any(changed) else text.scope.get(name)
-        case ast.Subscript(value=owner, slice=ast.Constant(value=label)):
-            whole = _captured(text, owner)
-            return whole.items.get(repr(label)) if whole else None
-    return None
+    reads = RowReads(found.function, found.outer, found.captured, found.of_series)
+    row = RowFunction(found.source, found.function, found.outer, reads)
+    if not row.columns or row.result_types not in ({"bool"}, {"int"}, {"float"}, {"int", "float"}):
+        reason = "it does not make one number, or one fixed string, from the row's columns"
+        raise row.declined(found.function, reason)
+    kernel = _compile(project, facts, compiler, found, row)
+    entry = f"{text.name}_by_columns"
+    parts = [_apply_function(kernel, found, row), _entry_function(entry, text, found)]
+    body = _with_imports(kernel.body) + "".join(f"\n\n{part}\n" for part in parts)
+    requires = (*kernel.requires, "pandas")
+    return replace(kernel, body=body, entry=entry, arguments=text.arguments, requires=requires)
 
 
 def _compile(
-    project: Project, facts: RegionFacts, target: str, found: Application, row: RowFunction
+    project: Project, facts: RegionFacts, compiler: Compiler, found: Application, row: RowFunction
 ) -> Port:
-    """Hand the compiler the user's file with the function rewritten and a loop added at its end."""
-    columns, function, path = list(row.columns.values()), found.function, found.source.path
-    names = [column.name for column in columns]
-    scalar_name, loop_name = f"{function.name}_of_numbers", f"{function.name}_of_columns"
-    text, scalar_line = _with_scalar_function(found, row, f"def {scalar_name}({', '.join(names)}):")
-    items = ", ".join(f"{_python_type(column)}({column.name}[row_number])" for column in columns)
-    parameters = (*names, "row_values")
-    text += LOOP.format(name=loop_name, parameters=", ".join(parameters), function=scalar_name, items=items)
-    end = text.count("\n")
-    rows = next((v.shape[0] for v in facts.calls[0].scope.values() if v.kind == "frame" and v.shape), ASSUMED_ROWS)
-    scope = {column.name: _array(_stored_dtype(column), rows) for column in columns}
-    scope["row_values"] = _array(_result_dtype(row), rows)
-    scope[scalar_name] = Value(
-        "function", "builtins.function", reference=scalar_name, file=path, line=scalar_line, items=found.outer
+    """The compiler is shown the user's file, with the new function and its loop at the end."""
+    path, function, own_lines = found.source.path, found.function, len(found.source.lines)
+    names = ", ".join(column.name for column in row.columns)
+    items = ", ".join(map(_item, row.columns))
+    lines = [*found.source.lines, f"def {SCALAR_FUNCTION}({names}):", *_scalar_body(found, row)]
+    text = "\n".join(lines) + LOOP.format(columns=names, function=SCALAR_FUNCTION, items=items)
+    parameters = (*(column.name for column in row.columns), "results")
+    region = Region(path, "every_row", len(lines) + 1, len(lines) + 3, "function", parameters)
+
+    count = (found.captured and found.captured.shape or (ASSUMED_ROWS,))[0]
+    scope = {column.name: _array(column.dtype, count) for column in row.columns}
+    scope["results"] = _array(_result_dtype(row), count)
+    scope[SCALAR_FUNCTION] = Value(
+        "function", "builtins.function", reference=f"rows.{SCALAR_FUNCTION}", file=path, line=own_lines + 1, items=found.outer
     )
-    region = Region(path, loop_name, end - 2, end, "function", parameters)
     edited = Project(lambda file: text if file == path else getattr(project.get(file), "text", None))
-    offset = scalar_line - function.lineno
 
     def user_line(file: str, line: int) -> int:
-        if file != path or line < scalar_line:
+        if file != path or line <= own_lines:
             return line
-        return min(line - offset, last_line(function)) if line < region.first_line else function.lineno
+        in_body = function.body[0].lineno + line - own_lines - 2
+        return in_body if function.lineno <= in_body <= last_line(function) else function.lineno
 
     try:
-        port = compile_region(edited, replace(facts, region=region, calls=(Call(scope),)), target)
+        port = compiler(edited, replace(facts, region=region, calls=(Call(scope),)))
     except Declined as declined:
         file, line, reason = declined.refusal.file, declined.refusal.line, declined.refusal.reason
         raise Declined(file, user_line(file, line), reason) from declined
     return replace(port, notes=tuple(replace(n, line=user_line(n.file, n.line)) for n in port.notes))
+
+
+def _scalar_body(found: Application, row: RowFunction) -> list[str]:
+    if isinstance(function := found.call.args[0], ast.Lambda):
+        return f"{INDENT}return ({row.rewriter.text(function.body)})".split("\n")
+    return row.rewriter.block(found.function.body)
+
+
+def _apply_function(kernel: Port, found: Application, row: RowFunction) -> str:
+    """What takes the place of `apply`. The user's function is only asked for its globals."""
+    derivations = [column.derivation for column in row.columns if column.derivation]
+    named = {node.id for node in nodes_in(derivations) if isinstance(node, ast.Name)}
+    options = f", categories={row.categories!r}" if row.categories else ""
+    options += ", may_be_ints=True" if len(row.result_types) > 1 else ""
+    lines = [
+        *(f"{name} = outer_value({SCALAR_FUNCTION}, {name!r})" for name in found.outer if name in named),
+        *(f"{column.name} = {_column_call(column, row)}" for column in row.columns),
+        f"results = numpy.empty(len(all_rows), {_result_dtype(row)!r})",
+        f"{kernel.entry}({', '.join(kernel.arguments)})",
+        f"return row_results(all_rows, results{options})",
+    ]
+    return f"\n{INDENT}".join([f"def apply_kernel(all_rows, {SCALAR_FUNCTION}):", *lines])
+
+
+def _column_call(column: Column, row: RowFunction) -> str:
+    if column.derivation is None:
+        return f"number_column(all_rows, {column.labels[0]!r}, {column.dtype!r})"
+    derive = f"lambda {row.reads.row}: {ast.unparse(column.derivation)}"
+    return f"derived_column(all_rows, {list(column.labels)!r}, {column.dtype!r}, {derive})"
+
+
+def _entry_function(name: str, text: RegionText, found: Application) -> str:
+    call = found.call
+    text.replace(call, "apply_kernel(", found.frame, ", ", call.args[0], ")")
+    loops = [node for node in text.nodes if isinstance(node, ast.For | ast.While)]
+    repeats = any(call in ast.walk(loop) for loop in loops)
+    statement = max(n.lineno for n in text.nodes if isinstance(n, ast.stmt) and n.lineno <= call.lineno)
+    earlier = [node for node in text.changes_to_inputs() if repeats or node.lineno < statement]
+    for change in earlier:
+        owner = getattr(change, "value", None)
+        sets_column = isinstance(change, ast.Subscript) and isinstance(owner, ast.Name)
+        if not sets_column or text.scope[root_name(change) or ""].kind != "frame":
+            raise text.declined(change, "it changes an input first, which a fallback could not undo")
+    if not earlier:
+        return text.function(name)
+    frames = ", ".join(sorted({root_name(change) or "" for change in earlier}))
+    body = [f"{INDENT}with columns_restored({frames}):", *text.block(text.statements, depth=2)]
+    return text.function(name, body)
+
+
+def _with_imports(body: str) -> str:
+    """Below the kernel module's own imports."""
+    imports = [n for n in ast.parse(body).body if isinstance(n, ast.Import | ast.ImportFrom)]
+    lines, end = body.split("\n"), last_line(imports[-1])
+    return "\n".join([*lines[:end], IMPORTS.rstrip(), *lines[end:]])
+
+
+def _item(column: Column) -> str:
+    """A row holds Python's own numbers, which round and divide by zero in Python's way."""
+    python_type = {dtype: name for name, dtype in DTYPES.items()}.get(column.dtype, "float")
+    return f"{python_type}({column.name}[row_number])"
+
+
+def _array(dtype: str, count: int) -> Value:
+    dtype = "float64" if dtype == EITHER else dtype
+    return Value("array", "numpy.ndarray", dtype, (count,), (1 if dtype == "bool" else 8,))
+
+
+def _result_dtype(row: RowFunction) -> str:
+    return DTYPES["float" if "float" in row.result_types else min(row.result_types)]

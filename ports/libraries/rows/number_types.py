@@ -23,7 +23,7 @@ class NumberTypes:
         }
 
     def note(self, node: ast.expr, dtype: str) -> None:
-        self._columns[node] = EITHER if dtype == "unknown" else frozenset([dtype.removesuffix("64")])
+        self._columns[node] = EITHER if dtype == "either" else frozenset([dtype.removesuffix("64")])
 
     def of_results(self) -> set[str]:
         nodes = list(ast.walk(self._function))

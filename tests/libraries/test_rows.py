@@ -1,0 +1,138 @@
+"""A row-wise pandas `apply` as a compiled loop over columns, checked against pandas itself."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from ports.bundle import standalone
+from ports.port import Declined
+from ports.registry import generate
+from tests.support.porting import CASES, facts_for, load_module, scope_of
+
+PRELUDE = """
+import math
+RATES = {"bike": 0.5, "van": 2, "lorry": 3.25}
+TARIFF = {"bike": (1.0, 0.2), "van": (4.0, 1.5), "lorry": (9.0, 2.5)}
+TOLLS = {("bike", "north"): 0.0, ("van", "north"): 2.5}
+LIMIT = 7.5
+"""
+
+MUST_PORT = {
+    "lookups and comparisons on text": """
+def cost(row):
+    kind = row["kind"]
+    base, per_km = TARIFF[kind]
+    if kind == "bike" or row.zone.startswith("s"):
+        return base + per_km * row.km
+    return RATES[kind] * row["km"] + TOLLS.get((kind, row.zone), 1.0) * row["stops"]
+def hot(trips):
+    return trips.apply(cost, axis=1)
+""",
+    "fixed strings as results": """
+def band(row):
+    if row["kind"] in ("van", "lorry") and row["km"] > LIMIT:
+        return "long haul"
+    return "many stops" if row["stops"] >= 3 else "short"
+def hot(trips):
+    return trips.apply(band, axis="columns")
+""",
+    "a lambda and a helper, with whole results": """
+def legs(km, stops):
+    return int(km) // 2 + stops
+def hot(trips):
+    return trips.apply(lambda r: int(legs(r.km, r.stops)), axis=1)
+""",
+    "one series, with bool results": """
+def hot(trips):
+    return trips["km"].map(lambda km: math.sin(km) > 0.5)
+""",
+    "columns that the region makes, before and after": """
+def pace(row):
+    return 0 if row["stops"] == 0 else row["miles"] / row["stops"]
+def hot(trips):
+    trips["miles"] = trips["km"] / 1.609
+    trips["pace"] = trips.apply(pace, axis=1)  # a comment
+    return trips.groupby("zone")["pace"].sum()
+""",
+}
+
+MUST_DECLINE = {
+    "used whole": "def hot(trips):\n    return trips.apply(lambda row: row.count(), axis=1)",
+    "not a number": "def hot(trips):\n    return trips.apply(lambda r: r.kind + r.zone, axis=1)",
+    "one number": "def hot(trips):\n    return trips.apply(lambda r: r.km > 1 or 2.5, axis=1)",
+    "could not undo": """
+def hot(trips):
+    trips.dropna(inplace=True)
+    return trips.apply(lambda r: r.km * 2.0, axis=1)
+""",
+}
+
+
+def make_trips(count=200, seed=0):
+    rng = np.random.default_rng(seed)
+    columns = {
+        "kind": rng.choice(["bike", "van", "lorry"], count),
+        "zone": rng.choice(["north", "south"], count),
+        "km": rng.uniform(0, 20, count),
+        "stops": rng.integers(0, 5, count),
+    }
+    return pd.DataFrame(columns, index=rng.permutation(count))
+
+
+def ported(tmp_path, function, *arguments):
+    port = generate("cpu", *facts_for(function, arguments))
+    entry = getattr(load_module(tmp_path / "rows_port.py", standalone(port.body)), port.entry)
+    return lambda *given: entry(*map(scope_of(function, *given).get, port.arguments))
+
+
+def hot_of(tmp_path, source):
+    return load_module(tmp_path / "rows_app.py", PRELUDE + source).hot
+
+
+@pytest.mark.parametrize("title", MUST_PORT)
+def test_the_kernel_gives_what_pandas_does(tmp_path, title):
+    hot = hot_of(tmp_path, MUST_PORT[title])
+    port = ported(tmp_path, hot, make_trips())
+    theirs, ours = make_trips(77, seed=1), make_trips(77, seed=1)
+    pd.testing.assert_series_equal(port(ours), hot(theirs), rtol=1e-14)
+    pd.testing.assert_frame_equal(ours, theirs, rtol=1e-14)
+
+
+@pytest.mark.parametrize("reason", MUST_DECLINE)
+def test_what_cannot_be_a_kernel_is_declined(tmp_path, reason):
+    with pytest.raises(Declined, match=reason):
+        generate("cpu", *facts_for(hot_of(tmp_path, MUST_DECLINE[reason]), (make_trips(),)))
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda trips: trips.assign(kind="tractor"),
+        lambda trips: trips.assign(stops=trips["stops"].astype("Int64")),
+        lambda trips: trips.assign(km=trips["km"].astype(str)),
+        lambda trips: trips.drop(columns="zone"),
+        lambda trips: trips[:0],
+    ],
+    ids=["unknown key", "nullable column", "text for numbers", "missing column", "no rows"],
+)
+def test_data_unlike_the_capture_goes_back_to_the_original(tmp_path, spoil):
+    hot = hot_of(tmp_path, MUST_PORT["lookups and comparisons on text"])
+    with pytest.raises(Exception) as raised:
+        ported(tmp_path, hot, make_trips())(spoil(make_trips()))
+    assert raised.type.__name__ == "Fallback"
+
+
+def test_a_fallback_takes_back_the_columns_already_assigned(tmp_path):
+    hot = hot_of(tmp_path, MUST_PORT["columns that the region makes, before and after"])
+    trips = make_trips().assign(stops=0)  # every result is the int 0, so pandas would give int64
+    before = trips.copy()
+    with pytest.raises(Exception, match="every result is whole"):
+        ported(tmp_path, hot, make_trips())(trips)
+    pd.testing.assert_frame_equal(trips, before)
+
+
+def test_the_taxi_tariff_is_ported_to_the_cent(tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.argv", ["taxi", "--scale", "0.01"])
+    app = load_module(tmp_path / "taxi.py", (CASES / "work" / "taxi_fare_audit.py").read_text())
+    fares = ported(tmp_path, app.expected_fares, app.trips)(app.trips)
+    pd.testing.assert_series_equal(fares, app.expected_fares(app.trips), check_exact=True)
