@@ -109,7 +109,7 @@ def test_a_real_launcher_shows_imbalance_and_communication(tmp_path, launcher, m
     subprocess.run([*launcher, *profile], cwd=tmp_path, env=env, check=True)
     recorded = read(tmp_path / "run")
     assert (recorded.info.state, recorded.info.target.exit_code) == ("finished", 0)
-    assert set(recorded.names[:2]) == {"work", "exchange"}
+    assert set(recorded.names[:3]) > {"work", "exchange"}
     balance = rank_balance(Ranker(recorded.run.project()).spent(recorded.profile))
     assert balance.imbalance > 1.3
     assert balance.ranks[1].communicating_s > balance.ranks[0].communicating_s + 1

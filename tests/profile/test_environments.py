@@ -6,15 +6,14 @@ import platform
 import shutil
 import subprocess
 import sys
-import tempfile
-from pathlib import Path
 
 import pytest
 
 from tests.support.profiling import profiling, read, record, write_app
 from workbench.profile import ptrace
 
-NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+# Without its capabilities root is any other user to ptrace, and can still read this installation.
+UNPRIVILEGED = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] if os.geteuid() == 0 else []
 # As a container's seccomp profile does: process_vm_readv and ptrace fail with EPERM.
 DENY_PTRACE = """
 import ctypes, os, struct, sys
@@ -77,31 +76,17 @@ def test_yamas_scope_decides_whether_py_spy_is_tried(
     assert (ptrace.ptrace_obstacle() is None) == allowed
 
 
-@pytest.fixture
-def unprivileged():
-    """A folder, and what to put before a command so that it runs there without root."""
-    before = NOBODY if os.geteuid() == 0 else []
-    probe = [*before, sys.executable, "-c", "import workbench.errors"]
-    if not shutil.which(probe[0]) or subprocess.run(probe, capture_output=True).returncode:
-        pytest.skip("this installation is not readable by an unprivileged user")
-    with tempfile.TemporaryDirectory() as folder:
-        os.chmod(folder, 0o777)
-        yield Path(folder), before
-
-
-def test_profiling_needs_no_root(unprivileged):
-    folder, before = unprivileged
-    write_app(folder, "rest()")
-    with profiling(folder, "app.py", before=before) as process:
+def test_profiling_needs_no_root(tmp_path):
+    write_app(tmp_path, "rest()")
+    with profiling(tmp_path, "app.py", before=UNPRIVILEGED) as process:
         process.communicate()
-    recorded = read(folder / "run")
+    recorded = read(tmp_path / "run")
     assert (recorded.info.sampler, recorded.names[0]) == ("py-spy", "rest")
 
 
-def test_a_program_that_locks_py_spy_out_gets_the_remedy(unprivileged):
-    folder, before = unprivileged
-    write_app(folder, "import ctypes\nctypes.CDLL(None).prctl(4, 0, 0, 0, 0)\ntime.sleep(4)")
-    with profiling(folder, "app.py", before=before) as process:
+def test_a_program_that_locks_py_spy_out_gets_the_remedy(tmp_path):
+    write_app(tmp_path, "import ctypes\nctypes.CDLL(None).prctl(4, 0, 0, 0, 0)\ntime.sleep(4)")
+    with profiling(tmp_path, "app.py", before=UNPRIVILEGED) as process:
         _, said = process.communicate()
-    assert process.returncode == 0 and read(folder / "run").profile.gaps
+    assert process.returncode == 0 and read(tmp_path / "run").profile.gaps
     assert said.count("--self-sample") == 1

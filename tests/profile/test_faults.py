@@ -4,6 +4,7 @@ import os
 import random
 import signal
 import subprocess
+import sys
 import time
 from datetime import datetime
 
@@ -78,6 +79,21 @@ def test_a_hundred_kills_lose_at_most_two_seconds_each(tmp_path):
     for index in range(100):
         flags = [[], ["--blocking"], ["--self-sample"]][index % 3]
         assert kill_gpubench(tmp_path / str(index), moments.uniform(0, 4), *flags) <= 2
+
+
+def test_no_check_worker_outlives_a_killed_gpubench(tmp_path):
+    checker = """if True:
+        import os, pathlib, signal, sys
+        from workbench.check.worker import Worker
+        from workbench.progress import Progress
+        worker = Worker(sys.executable, pathlib.Path(), Progress())
+        worker.call("facts.project_path", 60, file=None, project=".")
+        print(worker.pid, flush=True)
+        os.kill(worker.pid, signal.SIGSTOP)  # so that it cannot notice its pipe closing
+        os.kill(os.getpid(), signal.SIGKILL)
+        """
+    killed = subprocess.run([sys.executable, "-c", checker], cwd=tmp_path, capture_output=True)
+    assert wait_until(lambda: not is_running(int(killed.stdout)))
 
 
 @pytest.mark.parametrize(

@@ -64,12 +64,14 @@ def test_the_project_is_where_the_programs_own_code_is(tree, cwd, argv, project)
         ("{}/conda/lib/python3.13t/json/decoder.py", ("json/decoder.py", "json")),
         ("/usr/lib64/python3.10/re.py", ("re.py", "re")),
         ("<frozen importlib._bootstrap>", ("importlib/_bootstrap.py", "importlib")),
+        ("{}/run/captures/pickler.py", ("gpubench/captures/pickler.py", "gpubench")),
         ("<string>", ("<string>", "<generated>")),
         ("torn\0name", ("torn\0name", "<generated>")),
     ],
 )
 def test_only_the_users_own_files_have_no_library(tree, file, named):
-    assert name_file(file.format(tree / "repo"), tree / "repo", tree / "repo") == named
+    repo = tree / "repo"
+    assert name_file(file.format(repo), repo, repo, repo / "run") == named
 
 
 def saved_sources(tree):

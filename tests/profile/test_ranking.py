@@ -143,6 +143,14 @@ def test_torn_samples_and_unreadable_sources_do_no_harm():
     assert app.hotspots()[0].line_s == approx({14: 0.5})
 
 
+def test_the_time_of_a_capture_is_nobodys(app):
+    started = "gpubench/capture.py:run_script:1 main:12 helper:15"
+    app.second(app.thread({started: 0.4, f"{started} gpubench/capture.py:save:1 {RFFT}": 0.6}))
+    assert shares(app.hotspots()) == [("helper", 0.4)]
+    helper = Region("app.py", "helper", 14, 15)
+    assert region_seconds(app.profile(), app.project, helper) == approx(0.4)
+
+
 def test_a_region_that_was_never_sampled_has_no_time(app):
     app.second(app.thread({"helper:15": 1.0}))
     assert region_seconds(app.profile(), app.project, Region("app.py", "main", 10, 12)) is None

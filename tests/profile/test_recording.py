@@ -74,7 +74,15 @@ def test_computing_and_waiting_are_told_apart(tmp_path, self_sample):
 def test_pool_workers_are_followed(tmp_path, method, self_sample):
     spin = record(tmp_path, POOL, argv=["app.py", method], self_sample=self_sample)["spin"]
     assert spin.in_workers
-    assert [caller.function for caller in spin.callers[:2]] == ["task", "<module>"]
+    task, waits_for_it, *_ = spin.callers
+    assert (task.function, waits_for_it.function) == ("task", "<module>")
+    assert "pool.map" in (tmp_path / "app.py").read_text().splitlines()[waits_for_it.line - 1]
+
+
+def test_a_function_that_joblib_pickled_is_found_in_its_file(tmp_path):
+    program = "import joblib\njoblib.Parallel(2)([joblib.delayed(spin)()])"
+    spin = record(tmp_path, program)["spin"]
+    assert (spin.file, spin.in_workers) == ("app.py", True)
 
 
 def test_under_yama_every_python_process_admits_the_recorder(tmp_path, monkeypatch):

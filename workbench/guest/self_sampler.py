@@ -93,6 +93,8 @@ def _cpu_clock(thread_id: int) -> int:
 def _stack(frame: FrameType | None) -> Stack:
     frames = []
     while frame is not None:
-        frames.append((frame.f_code.co_name, frame.f_code.co_filename, frame.f_lineno or 0))
+        code = frame.f_code
+        name = getattr(code, "co_qualname", code.co_name)
+        frames.append((name, code.co_filename, frame.f_lineno or 0))
         frame = frame.f_back
     return tuple(reversed(frames))

@@ -40,9 +40,13 @@ class Attributor:
         native = native_lines(totals.gil_evidence())
         for total in totals:
             steps = [step for step in total.route.steps if self._place(step.frame)]
-            if steps:
+            if steps and not self._is_our_work(total, steps[-1].frame):
                 sites = [self._site(step.frame, step.entered) for step in steps]
                 yield self._spent(total, sites, steps[-1].frame, native, uses_numpy)
+
+    def _is_our_work(self, total: Total, frame: Frame) -> bool:
+        """A capture is not the program's time. One frame of ours only passes a call on to Numba."""
+        return total.route.our_frames > (1 if self._calls.line_calls(frame).jitted else 0)
 
     def _spent(
         self, total: Total, sites: list[Site], frame: Frame, native: set[Frame], uses_numpy: bool

@@ -2,27 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 from workbench.profile.attribution import Spent
+from workbench.record.balance import Balance, RankTime
 
 COMMUNICATION = ("mpi4py", "torch.distributed", "cupyx.distributed", "cupy.cuda.nccl", "horovod")
-
-
-@dataclass(frozen=True)
-class RankTime:
-    rank: int
-    computing_s: float
-    communicating_s: float  # in MPI, NCCL or Gloo calls, which includes waiting for other ranks
-    waiting_s: float
-    import_s: float
-
-
-@dataclass(frozen=True)
-class Balance:
-    ranks: tuple[RankTime, ...]
-    imbalance: float | None  # the busiest rank's computing over the mean; 1 is even
-    communication_share: float  # of all ranks' time
 
 
 def rank_balance(spent: Iterable[Spent]) -> Balance | None:

@@ -4,13 +4,19 @@ import os
 import re
 from pathlib import Path
 
+from workbench.guest_command import GUEST_FOLDER
+
+OURS = "gpubench"  # the library of our own code in the program, such as a capture
 GENERATED = "<generated>"  # the library of code that has no file, such as a dataclass's methods
 _INSTALLED = re.compile(r".*/(?:site-packages|dist-packages|lib(?:64)?/python\d\.\d+t?)/(.+)")
 _FROZEN = re.compile(r"<frozen ([\w.]+)>")
 
 
-def name_file(file: str, project: Path, cwd: Path) -> tuple[str, str | None]:
+def name_file(file: str, project: Path, cwd: Path, run_folder: Path) -> tuple[str, str | None]:
     """The file's name in the run, and its library: None for the user's own code."""
+    for folder in (GUEST_FOLDER, run_folder):
+        if file.startswith(f"{folder}/"):
+            return f"{OURS}{file.removeprefix(str(folder))}", OURS
     if frozen := _FROZEN.fullmatch(file):
         return _in_library(frozen[1].replace(".", "/") + ".py")
     if installed := _INSTALLED.fullmatch(file):

@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import Protocol
 
 from workbench.profile.control import hold_lock
-from workbench.profile.file_names import is_own_file
 from workbench.profile.notebook import NOTEBOOK_SUFFIX, write_script
 from workbench.profile.options import LaunchOptions
-from workbench.profile.program import default_python, main_file, resolve_target
+from workbench.profile.program import default_python, own_main_files, resolve_target
 from workbench.profile.ptrace import ptrace_obstacle
 from workbench.profile.pyspy import find_py_spy
 from workbench.profile.ranks import current_rank, join_run, own_part
@@ -44,9 +43,7 @@ def prepare(options: LaunchOptions) -> Run:
     else:
         run = Run.create(options.out)
         run.save_info(info)
-    main, project = main_file(target.argv, Path(target.cwd)), Path(target.project)
-    if main and is_own_file(main, project):
-        SourceKeeper(run, target).keep([str(main.relative_to(project))])
+    SourceKeeper(run, target).keep(own_main_files(target))
     return run
 
 

@@ -30,7 +30,7 @@ def place_of(frame: Frame, project: Project) -> Place | None:
     """None for a line that the source does not have, as a torn sample can give."""
     if (source := parsed_source(project, frame.file)) is None:
         return None
-    named = [item for item in source.functions if item[1].name == frame.name]
+    named = [item for item in source.functions if item[1].name == frame.bare_name]
     holding = [item for item in named if first_line(item[1]) <= frame.line <= last_line(item[1])]
     if holding or len(named) == 1:
         return function_place(source, *(holding or named)[-1])

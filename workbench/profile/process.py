@@ -43,6 +43,14 @@ class Program:
     def elapsed_s(self) -> float:
         return time.monotonic() - self._began if self.wall_s is None else self.wall_s
 
+    def is_exiting(self) -> bool:
+        """Its memory is gone, though the kernel may take seconds more to free it."""
+        try:
+            with open(f"/proc/{self.pid}/statm", "rb") as sizes:
+                return sizes.read().startswith(b"0 ")
+        except OSError:
+            return True
+
     def exit_code(self) -> int | None:
         """None while it runs, and for a process that is not ours."""
         return self._child.wait() if self._child and self.ended.is_set() else None
@@ -74,7 +82,7 @@ class Program:
             with contextlib.suppress(ChildProcessError):  # SIGCHLD is ignored
                 os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOWAIT)
         else:
-            while os.path.exists(f"/proc/{self.pid}/exe"):
+            while not self.is_exiting():
                 time.sleep(ATTACHED_POLL_S)
         self.wall_s = self.elapsed_s()
         self.ended.set()

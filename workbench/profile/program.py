@@ -8,7 +8,7 @@ from pathlib import Path
 
 from workbench.errors import WorkbenchError
 from workbench.guest_command import GUEST_FOLDER
-from workbench.profile.file_names import import_root, is_environment
+from workbench.profile.file_names import import_root, is_environment, is_own_file
 from workbench.profile.notebook import NOTEBOOK_SUFFIX, script_path
 from workbench.profile.sources import imported_modules, module_files
 from workbench.record.target import Target
@@ -79,6 +79,12 @@ def main_file(argv: Sequence[str], cwd: Path) -> Path | None:
     ]
     files = (list(module_files(root, f"{argv[1]}.__main__")) for root in roots)
     return next((found[-1] for found in files if found), None)
+
+
+def own_main_files(target: Target) -> list[str]:
+    """The main file by its name in the project, unless it belongs to something installed."""
+    main, project = main_file(target.argv, Path(target.cwd)), Path(target.project)
+    return [str(main.relative_to(project))] if main and is_own_file(main, project) else []
 
 
 def find_project(main: Path | None, cwd: Path) -> Path:

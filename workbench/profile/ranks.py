@@ -1,6 +1,7 @@
 """Runs that a cluster launcher starts: each rank records its own part, in `ranks/N/`."""
 
 import os
+import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,6 +10,8 @@ from workbench.record.store import INFO_FILE, PRIVATE_FOLDER, Run
 from workbench.record.target import RunInfo
 
 RANKS_FOLDER = "ranks"
+OTHER_RANKS_S = 5.0
+POLL_S = 0.1
 # Innermost launcher first: torchrun and mpirun often run under srun.
 RANK_VARIABLES = (
     ("RANK", "WORLD_SIZE"),
@@ -80,6 +83,14 @@ def merge_info(run: Run) -> None:
     """
     while (merged := _merged_info(run)) != run.info():
         run.save_info(merged)
+
+
+def await_other_ranks(run: Run) -> None:
+    """Ranks end at about the same time, and the first one's summary should cover them all."""
+    rank = current_rank()
+    deadline = time.monotonic() + (OTHER_RANKS_S if rank and rank.number == 0 else 0)
+    while time.monotonic() < deadline and run.info().state != "finished":
+        time.sleep(POLL_S)
 
 
 def _part(run: Run, number: int) -> Run:

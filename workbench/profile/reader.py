@@ -79,8 +79,7 @@ class _Part:
             self.gaps.append(gap)
         self.end_s = max(self.end_s, gap.end_s)
 
-    def missing_end(self, wall_s: float | None) -> list[Gap]:
-        end_s = max(self.end_s, self.shift_s + (wall_s or 0.0))
+    def missing_end(self, end_s: float) -> list[Gap]:
         if self.damaged:
             return [self._gap(self.end_s, end_s, "The sample file is damaged from here on.")]
         if end_s - self.end_s > MISSING_END_S:
@@ -120,16 +119,16 @@ class ProfileReader:
 
     def read(self) -> Profile:
         self._find_parts()
-        known_windows, gaps = len(self._windows), []
+        known_windows, gaps, ends = len(self._windows), [], []
         for part in self._parts.values():
             wall_s = part.run.info().target.wall_s  # before the samples, which are saved first
             self._read_part(part)
-            gaps += [*part.gaps, *part.missing_end(wall_s)]
+            ends.append(max(part.end_s, part.shift_s + (wall_s or 0.0)))
+            gaps += [*part.gaps, *part.missing_end(ends[-1])]
         if len(self._parts) > 1:
             new = self._windows[known_windows:]
             self._windows[known_windows:] = sorted(new, key=lambda window: window.start_s)
             self._gauges.sort(key=lambda reading: reading.time_s)
-        ends = [*(part.end_s for part in self._parts.values()), *(gap.end_s for gap in gaps)]
         return Profile(
             frames=tuple(self._frames.numbers),
             stacks=tuple(self._stacks.numbers),

@@ -12,6 +12,7 @@ from workbench.profile import control
 from workbench.profile.file_names import name_file
 from workbench.profile.notes import SHORT_PROGRAM_S, ask_interpreter, ending_note
 from workbench.profile.process import Program
+from workbench.profile.program import own_main_files
 from workbench.profile.ranks import own_part
 from workbench.profile.sampling import (
     RawFrame,
@@ -30,7 +31,7 @@ from workbench.record.target import RunInfo
 
 GAUGES_END_TIMEOUT_S = 0.5  # NVML can hang
 RETRY_S = 0.5
-LAST_WINDOW_S = 0.5  # the most that is lost without remark when the program ends under py-spy
+PICKLED_FILE = "<dynamic-code>"  # of a function that cloudpickle sent to a joblib or Dask worker
 RESERVE_FILE = ".reserve"
 RESERVE_BYTES = 32 << 10  # given back at the end, so that a full disk still takes the result
 
@@ -39,6 +40,7 @@ class Recorder:
     """Records in threads of its own, from `start` until the program ends or `stop_recording`."""
 
     def __init__(self, run: Run, info: RunInfo, program: Program, sampler: Sampler) -> None:
+        self._run = run
         self._part = own_part(run)
         self._info = info
         self._program = program
@@ -102,6 +104,7 @@ class Recorder:
             threading.Thread(target=self._type_input, args=(text,), daemon=True).start()
 
     def _read_samples(self) -> None:
+        self._sources.keep(own_main_files(self._info.target))
         start_s, cpu_s, is_first = 0.0, self._program.cpu_s(), True
         while is_first or not self._stopping.is_set() or self._sampler.has_more():
             rate_hz = sampling_rate_hz(start_s, self._processes)
@@ -130,8 +133,10 @@ class Recorder:
     def _mark_gap(self, start_s: float, reason: str) -> float:
         self._stopping.wait(RETRY_S)
         end_s = self._program.elapsed_s()
-        harmless_s = LAST_WINDOW_S if self._sampled else SHORT_PROGRAM_S
-        if not self._stopping.is_set() or end_s - start_s > harmless_s:
+        # Nothing can read an interpreter that is shutting down.
+        if self._program.is_exiting() and (self._sampled or end_s < SHORT_PROGRAM_S):
+            self._save_window(start_s, end_s, [])
+        elif self._program.ended.is_set() or not self._stopping.is_set():
             self._writer.add_gap(Gap(start_s, end_s, reason))
             self._note(f"Part of the run was not sampled: {reason} {self._sampling_remedy()}")
         return end_s
@@ -143,9 +148,11 @@ class Recorder:
 
     def _name_frame(self, raw: RawFrame) -> Frame:
         name, file, line = raw
+        if file == PICKLED_FILE and (home := self._sources.file_defining(name, line)):
+            return Frame(name, home, line)
         if file not in self._file_names:
-            target = self._info.target
-            self._file_names[file] = name_file(file, Path(target.project), Path(target.cwd))
+            project, cwd = Path(self._info.target.project), Path(self._info.target.cwd)
+            self._file_names[file] = name_file(file, project, cwd, self._run.folder)
         file, library = self._file_names[file]
         if library is None:
             self._sources.keep([file])

@@ -14,7 +14,7 @@ from workbench.profile.process import Program
 from workbench.profile.program import HOOKS_VARIABLE, guest_environment
 from workbench.profile.ptrace import yama_scope
 from workbench.profile.pyspy import find_py_spy
-from workbench.profile.ranks import merge_info, own_part
+from workbench.profile.ranks import await_other_ranks, merge_info, own_part
 from workbench.profile.recorder import Recorder
 from workbench.profile.sampling import Sampler
 from workbench.profile.signals import forwarding_signals
@@ -57,6 +57,8 @@ class LocalRecording:
         if self._part is not self._run:
             with contextlib.suppress(OSError):
                 merge_info(self._run)
+            if self._program.exit_code() == 0:  # a failure must reach the launcher at once
+                await_other_ranks(self._run)
         self._lock.close()
         return self._part.info()
 

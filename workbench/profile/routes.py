@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from workbench.profile.file_names import GENERATED
+from workbench.profile.file_names import GENERATED, OURS
 from workbench.record.profile import Frame
 
 # These only start workers and wait for them.
@@ -23,16 +23,20 @@ class Route(NamedTuple):
     library: Frame | None  # where the stack ends up, if that is in a library
     starting_up: bool  # importing, or compiling with Numba
     awaits_workers: bool
+    our_frames: int  # how many of gpubench's own lie below the user's last line
 
 
 def route_of(stack: Sequence[Frame]) -> Route:
     steps: list[Step] = []
     below: list[Frame] = []  # library frames since the user's last line
+    our_frames = 0
     for frame in stack:
         if frame.library is None:
             _close_step(steps, below)
             steps.append(Step(frame, None))
-            below = []
+            below, our_frames = [], 0
+        elif frame.library == OURS:
+            our_frames += 1
         elif frame.library != GENERATED:
             below.append(frame)
     _close_step(steps, below)
@@ -41,6 +45,7 @@ def route_of(stack: Sequence[Frame]) -> Route:
         library=_entry(below),
         starting_up=any(map(_starts_up, below)),
         awaits_workers=any(frame.library in WORKER_LIBRARIES for frame in below),
+        our_frames=our_frames,
     )
 
 
@@ -65,15 +70,16 @@ def _close_step(steps: list[Step], below: list[Frame]) -> None:
 
 
 def _entry(frames: list[Frame]) -> Frame | None:
-    """The first frame that does the work, past any wrappers from the standard library."""
+    """The first frame that does the work, past the standard library and decorators' wrappers."""
 
-    def is_plumbing(frame: Frame) -> bool:
-        return frame.library in WORKER_LIBRARIES or frame.library in sys.stdlib_module_names
+    def remoteness(frame: Frame) -> tuple[bool, bool]:
+        is_plumbing = frame.library in WORKER_LIBRARIES or frame.library in sys.stdlib_module_names
+        return is_plumbing, "<locals>" in frame.name
 
-    return min(frames, key=is_plumbing, default=None)
+    return min(frames, key=remoteness, default=None)
 
 
 def _starts_up(frame: Frame) -> bool:
     return frame.file.startswith("importlib/_bootstrap") or (
-        frame.library == "numba" and frame.name in ("_compile_for_args", "compile")
+        frame.library == "numba" and frame.bare_name in ("_compile_for_args", "compile")
     )

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from workbench.profile.file_names import import_root, is_own_file
+from workbench.profile.places import parsed_source
 from workbench.record.store import Run
 from workbench.record.target import Target
 
@@ -20,7 +21,8 @@ class SourceKeeper:
         extra = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
         roots = [Path(target.cwd), self._project, self._project / "src", *map(Path, extra)]
         self._roots = dict.fromkeys(roots)
-        self._seen: set[str] = set()
+        self._saved = run.project()
+        self._seen: dict[str, None] = {}
         self.left_out: list[str] = []  # past the limits
 
     def keep(self, files: Iterable[str]) -> None:
@@ -29,8 +31,17 @@ class SourceKeeper:
         while pending:
             file = pending.pop()
             if file not in self._seen and self._save(file):
-                self._seen.add(file)
+                self._seen[file] = None
                 pending += self._imported_files(file)
+
+    def file_defining(self, function: str, line: int) -> str | None:
+        """Of the files kept so far, the first that has a function of that name around that line."""
+        for file in self._seen:
+            source = parsed_source(self._saved, file)
+            holder = source.function_at(line) if source else None
+            if holder and holder[1].name in function.split("."):
+                return file
+        return None
 
     def _save(self, file: str) -> bool:
         path = self._project / file
@@ -40,7 +51,7 @@ class SourceKeeper:
                 return True
         except OSError:  # it is gone, or the disk is full: try again when it is next sampled
             return False
-        self._seen.add(file)
+        self._seen[file] = None
         self.left_out.append(file)
         return False
 

@@ -80,9 +80,9 @@ def _tally(tallies: dict[Place, _Tally], spent: Spent) -> None:
 
 
 def _applies_to_rows(site: Site) -> bool:
-    if site.entered is None or site.entered.name == "pipe":
+    if site.entered is None or site.entered.bare_name == "pipe":
         return False
-    in_numpy = site.entered.library == "numpy" and site.entered.name in NUMPY_APPLIERS
+    in_numpy = site.entered.library == "numpy" and site.entered.bare_name in NUMPY_APPLIERS
     return in_numpy or site.entered.library == "pandas"
 
 

@@ -38,7 +38,7 @@ def mark_native_threads(threads: list[SampledThread], process_cpu_s: float) -> N
 
 def _is_blocking(stack: RawStack) -> bool:
     file = _standard_file(stack)
-    return file is not None and stack[-1][0] in _BLOCKING_FUNCTIONS.get(file, ())
+    return file is not None and stack[-1][0].rpartition(".")[2] in _BLOCKING_FUNCTIONS.get(file, ())
 
 
 def _standard_file(stack: RawStack) -> str | None:

@@ -102,4 +102,4 @@ def _trimmed(stack: RawStack, in_child: bool) -> RawStack:
 
 
 def _starts_worker(frame: RawFrame) -> bool:
-    return frame[0] == "_bootstrap" and frame[1].endswith("/process.py")
+    return frame[0] in ("BaseProcess._bootstrap", "_bootstrap") and frame[1].endswith("/process.py")

@@ -15,6 +15,11 @@ class Frame:
     line: int
     library: str | None = None  # its top-level package; None for the user's code
 
+    @property
+    def bare_name(self) -> str:
+        """`name` is qualified only from Python 3.11 on."""
+        return self.name.rpartition(".")[2]
+
 
 @dataclass(frozen=True)
 class ThreadSamples:
