@@ -39,9 +39,10 @@ class DeviceCall:
         return self
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
+        twins, self._twins = self._twins, DeviceTwins()  # the port's closures may outlive the call
         self._contexts.close()
         if isinstance(error, Exception) and not self._writing:
-            self._twins.rewind()
+            twins.rewind()
             if not isinstance(error, Fallback):
                 raise Fallback(f"{kind.__name__}: {error}") from error
 

@@ -91,7 +91,7 @@ class StreamedCall(DeviceCall):
             raise Fallback("out of memory: not even a few rows fit on the GPU")
         changed = self._changed_rows()
         (trial,) = self._map(work, [self._first_rows(self._fewest_rows)])
-        layouts = ["K"] * len(changed) + [
+        layouts: list[Any] = ["K"] * len(changed) + [
             order[position % len(order)]
             for position in self._row_results
             if trial.items[position] is None

@@ -18,7 +18,7 @@ from ports.runtime.fallback import Fallback
 from ports.runtime.like_numpy import _is_sparse, _with_items, as_scalar, on_device
 from ports.runtime.transfer import to_device, to_host
 
-_OVERLAP_EFFORT = 10_000  # for `np.shares_memory`, which raises if that is not enough
+_OVERLAP_EFFORT: Any = 10_000  # for `np.shares_memory`, which raises if that is not enough
 
 
 class DeviceTwins:
@@ -109,7 +109,9 @@ class DeviceTwins:
         self._count_views([result, *(contents for _, contents in edits)], set(self._hosts))
         for item, layout in zip(result if len(order) > 1 else [result], order, strict=True):
             self._to_host(item, layout)
-        writes = [partial(to_host, self._twins[key], host) for key, host in self._changed.items()]
+        writes: list[Callable[[], Any]] = [
+            partial(to_host, self._twins[key], host) for key, host in self._changed.items()
+        ]
         writes += [partial(write, self._to_host(contents)) for write, contents in edits]
         return self._to_host(result), writes
 
@@ -156,7 +158,7 @@ class DeviceTwins:
         self._pair(host, value)
         return host
 
-    def _array_to_host(self, array: Any, order: str) -> Any:
+    def _array_to_host(self, array: Any, order: Any) -> Any:
         """A view of an input, or of memory that other results view, is one on the host too."""
         owner = _memory_owner(array)
         if id(owner) not in self._host_memory:

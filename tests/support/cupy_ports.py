@@ -57,7 +57,7 @@ def program(folder, source):
 
 
 def span_agrees(path, line, rtol=1e-9, argv=()):
-    """Port the module-level statement at `line`, and compare it with the original. Gives the port."""
+    """The port of the module-level statement at `line`, once it has agreed with the original."""
     project = project_at(path.parent)
     source = project[path.name]
     (statement,) = [node for node in source.tree.body if node.lineno == line]

@@ -47,6 +47,8 @@ class ndarray:
             return getattr(self.values, name)
         if name in ("T", "mT", "real", "imag"):
             return wrap(getattr(self.values, name), [self])
+        if name == "flat" and self.flags.c_contiguous:
+            return self.reshape(-1)
         if name in ("item", "tolist", "tobytes"):
             return getattr(self.get(), name)
         if name == "flatten" or cupy_name(f"numpy.ndarray.{name}"):
@@ -110,7 +112,7 @@ class ndarray:
             if not isinstance(part, int | slice | np.ndarray) or getattr(part, "dtype", 0) == bool:  # noqa: E721
                 break
             if isinstance(part, np.ndarray):
-                parts[axis] = part % max(self.shape[axis], 1)
+                parts[axis] = part.astype(np.intp) % max(self.shape[axis], 1)
         return tuple(parts)
 
     def __len__(self):
@@ -302,6 +304,9 @@ class Pool:
         with self.lock:
             self.used += size
             self.peak = max(self.peak, self.used)
+
+    def free_all_blocks(self):
+        pass
 
     def set_limit(self, size):
         self.limit = size

@@ -59,6 +59,7 @@ HARMLESS_METHODS = frozenset(dir(str) + dir(bytes) + dir(int) + dir(np.float64))
     close exists is_file joinpath pack read read_bytes read_text readline readlines seek stat tell
     type unpack unpack_from with_name with_suffix
 """)
+PROGRESS_BARS = words("tqdm.tqdm tqdm.trange")  # these draw at once, even if the port then fails
 POOL_MAPS = words("imap imap_unordered map starmap")
 
 
@@ -147,7 +148,9 @@ class Calls(ABC):
             case Sparse() if name == "dot":
                 return self.operate(given.site, operator.matmul, owner, *given.args)
             case Sparse() if name in library.SPARSE_RESULTS:
-                return self.fresh(given.site, library.SPARSE_RESULTS[name], owner.roots)
+                result = library.SPARSE_RESULTS[name]
+                may_be_same = isinstance(result, Sparse) and name != "copy"
+                return self.fresh(given.site, result, owner.roots if may_be_same else NO_ROOTS)
             case RandomSource():
                 self.change(owner)
                 drawn = library.draw_result(owner, name, given.args, given.keywords)
@@ -172,6 +175,8 @@ class Calls(ABC):
             return Plain("pool")
         if name == "multiprocessing.get_context":
             return Library("multiprocessing")
+        if name in PROGRESS_BARS:
+            return Many(Plain("i") if function == "trange" else item_of(given.values[0]))
         if name == "joblib.delayed":
             return given.args[0]
         if name == "functools.partial" and isinstance(target := given.args[0], Function):
@@ -212,7 +217,7 @@ class Calls(ABC):
         outputs = [named[key] for key in library.OUTPUT_PARAMETERS if key in named]
         if name.startswith("numpy.") and isinstance(ufunc := numpy_object(name), np.ufunc):
             outputs += given.args[ufunc.nin :]
-        written = [
+        written: list[Known] = [
             part
             for output in outputs
             for part in parts(output)

@@ -191,5 +191,5 @@ def _example_plain(value: Plain, guess: _Guess) -> Any:
 
 def _example_array(kind: str, ndim: int, side: int) -> Any:
     """Valid indices if they are integers; a positive definite matrix if they are not."""
-    array = np.full((side,) * ndim, kind != "i", SCALAR_TYPES[kind])
+    array: Any = np.full((side,) * ndim, kind != "i", SCALAR_TYPES[kind])
     return array + np.eye(side) if ndim > 1 and kind in "fc" else array

@@ -196,6 +196,8 @@ class Expressions(Calls):
                     {},
                 )
                 return self.fresh(node, result, owner.roots)
+            case Array(kind) if name == "flat":
+                return Array(kind, 1, roots=owner.roots)
             case Sparse() if name in library.SPARSE_RESULTS:
                 return self.fresh(node, library.SPARSE_RESULTS[name], owner.roots)
             case Plain():

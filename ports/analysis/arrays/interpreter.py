@@ -17,6 +17,7 @@ from ports.analysis.arrays.values import (
     Library,
     Nothing,
     Plain,
+    Slots,
     Sparse,
     Tuple,
     Unknown,
@@ -113,7 +114,12 @@ class _Interpreter(Expressions):
     def _run_body(self, function: Function, values: dict[str, Known]) -> Known:
         node, namespace = function.node, function.namespace
         if node in self.running:
-            raise Unsupported("recursion is not ported")
+            passed = self.heap.recursions.setdefault(node, Slots())
+            for name, value in values.items():
+                passed.put(name, value)
+            return passed.other  # as far as the last pass got
+        recursion = self.heap.recursions.get(node, Slots())
+        values = join_variables(values, {str(name): item for name, item in recursion.named.items()})
         body = [node.body] if isinstance(node, ast.Lambda) else node.body
         own = {*liveness.parameters(node), *liveness.names_bound(*body)}
         own -= liveness.declared_outer(body)
@@ -126,6 +132,7 @@ class _Interpreter(Expressions):
             elif self._block(node.body):
                 frame.result = join(frame.result, Plain("none"))
         self.running.pop()
+        recursion.put(None, frame.result)
         return frame.result
 
     def _block(self, statements: list[ast.stmt]) -> bool:
@@ -170,13 +177,26 @@ class _Interpreter(Expressions):
                 self.frame.variables[name] = self.define(node)
             case ast.Import() | ast.ImportFrom():
                 self._import(node)
-            case ast.Delete(targets) if all(isinstance(target, ast.Name) for target in targets):
-                pass
-            case ast.Try():
-                raise Unsupported("`try` could catch an error that only the GPU version raises")
+            case ast.Delete(targets):
+                for target in targets:
+                    self._delete(target)
+            case ast.Try(body, handlers, orelse, finalbody):
+                for handled in filter(None, (handler.type for handler in handlers)):
+                    self.evaluate(handled)
+                return self._block([*body, *orelse, *finalbody])  # an error goes to the original
             case _ if not isinstance(node, ast.Pass | ast.Global | ast.Nonlocal):
                 raise Unsupported("this kind of statement is not ported")
         return not isinstance(node, ast.Return | ast.Raise | ast.Break | ast.Continue)
+
+    def _delete(self, target: ast.expr) -> None:
+        if isinstance(target, ast.Name) and self.frame.owner(target.id):
+            return
+        owner = self.evaluate(target.value) if isinstance(target, ast.Subscript) else None
+        if not (isinstance(target, ast.Subscript) and isinstance(owner, Container)):
+            raise Unsupported("this `del` is an effect that a port cannot carry back")
+        self.evaluate(target.slice)
+        self.change(owner)
+        owner.slots.length = None
 
     def _update(self, node: ast.AugAssign) -> None:
         target, value = self.evaluate(node.target), self.evaluate(node.value)

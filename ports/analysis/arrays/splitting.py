@@ -106,6 +106,7 @@ class _Prover:
         self.row_passes = 0  # that must be over before the rows computed from here on are right
         self.reductions: dict[ast.AST, tuple[str, int] | None] = {}
         self.reduced = 0
+        self.inlining: list[ast.Call] = []
 
     def prove(self, function: ast.FunctionDef) -> Split:
         analysis, split = self.analysis, self.split
@@ -401,8 +402,11 @@ class _Prover:
         given |= {keyword.arg or "": keyword.value for keyword in node.keywords}
         self._require(not callee.node.args.vararg and "" not in given, node)
         inner = {name: self._complete(self._part(value)) for name, value in given.items()}
+        self._require(node not in self.inlining, node)
         outer, self.variables = self.variables, inner
+        self.inlining.append(node)
         result = self._block(callee.node.body)
+        self.inlining.pop()
         self.variables = outer
         return result
 

@@ -75,6 +75,8 @@ class Heap:
 
     containers: dict[ast.AST, Container] = field(default_factory=dict)
     globals: Slots = field(default_factory=Slots)  # what is assigned to them, by their `Given`
+    # What a function passes to itself, by parameter, and what it returns.
+    recursions: dict[ast.AST, Slots] = field(default_factory=dict)
     escaped: set[Hashable] = field(default_factory=set)  # put where they cannot be followed
 
     def container(self, site: ast.AST, is_dict: bool, length: int | None = None) -> Container:

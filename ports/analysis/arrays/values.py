@@ -161,7 +161,8 @@ def join(first: Known, second: Known) -> Known:
 
 
 def join_all(values: Iterable[Known]) -> Known:
-    return reduce(join, values, Nothing())
+    start: Known = Nothing()
+    return reduce(join, values, start)
 
 
 def item_of(value: Known) -> Known:

@@ -21,7 +21,7 @@ KEPT_ON_HOST = {
     "numpy.array[2_]str*": "it makes text",
 }
 DECLINED = {
-    "numpy.put": "CuPy's `put` wraps indices that are out of range: assign to `a.flat` or `a[i]`",
+    "numpy.put": "CuPy's `put` wraps indices that are out of range: assign to `a[i]` instead",
     "numpy.vectorize": "`vectorize` calls Python for every element",
     "numpy.frompyfunc": "`frompyfunc` calls Python for every element",
     "numpy.apply_along_axis": "`apply_along_axis` calls Python for every row",
@@ -36,7 +36,7 @@ MAKERS = words("""
 """)
 # CuPy wants device arrays for these parameters, where NumPy also takes lists and scalars.
 DATA_PARAMETERS = words("""
-    a A ar ar1 ar2 arr array ary b condition element fp in1 in2 input m p test_elements v values
+    a A ar ar1 ar2 arr array ary b condition element fp in1 in2 index input m p test_elements v values
     weights footprint structure x x1 x2 xp y
 """)
 SEQUENCE_PARAMETERS = words("arrays tup")

@@ -21,7 +21,7 @@ from ports.libraries.cupy.expectations import Expectations, plain_type
 from ports.libraries.cupy.naming import Names, bound_anywhere
 from ports.libraries.cupy.placement import Printing, Replacement
 from ports.libraries.cupy.print_code import CodePrinter
-from ports.libraries.cupy.splicing import Located
+from ports.libraries.cupy.splicing import Replaced
 from ports.port import Declined
 
 METHOD_DECORATORS = {"builtins.property": "property", "builtins.staticmethod": "staticmethod"}
@@ -103,11 +103,11 @@ class Entry:
 
     def _function(self) -> tuple[list[str], str]:
         found = self.source.function_at(self.region.first_line)
-        assert found is not None
+        assert found and isinstance(found[1], ast.FunctionDef)
         node = found[1]
-        dropped: dict[Located, str] = dict.fromkeys(defaults(node).values(), "None")
+        dropped: Replaced = dict.fromkeys(defaults(node).values(), "None")
         (definition,) = self._parsed(self.source, node, dropped)
-        name = self.names.name(node, node.name)
+        name = self.names.name("region", node.name)
         text = layout.printed([layout.renamed(definition, name, self.region.inputs)], 1)
         arguments = ", ".join(self.parameters[parameter] for parameter in self.region.inputs)
         if self.split:
@@ -121,7 +121,7 @@ class Entry:
         return [], f"\n{layout.printed(statements, 2)}\n\n{self._finish(result)}"
 
     def _parsed(
-        self, source: SourceFile, node: ast.stmt, replaced: dict[Located, str]
+        self, source: SourceFile, node: ast.stmt, replaced: Replaced
     ) -> list[cst.BaseStatement]:
         printer = self._printer(source)
         return layout.parse_block(printer.lines(node, replaced), printer.indent(node))
@@ -188,8 +188,8 @@ class Entry:
         assert isinstance(node, ast.FunctionDef) and namespace.path
         if node not in self.analysis.functions:
             self._decline(f"`{node.name}` is used, but never called where that could be followed")
-        computed: dict[Located, str] = {
-            value: f'{self.names.helper("default_value")}({self._reach(namespace.path)}, "{parameter}")'
+        computed: Replaced = {
+            value: self._looked_up("default_value", namespace.path, parameter)
             for parameter, value in defaults(node).items()
             if not is_literal(value)
         }
@@ -201,14 +201,17 @@ class Entry:
             if path.name not in self.parameters:
                 self.parameters[path.name] = self.names.name(path, f"original_{path.name}")
             return self.parameters[path.name]
-        parent = self._reach(path.parent)
         if path.step == "outer":
-            return f'{self.names.helper("outer_value")}({parent}, "{path.name}")'
+            return self._looked_up("outer_value", path.parent, path.name)
+        parent = self._reach(path.parent)
         if path.step == "item":
             return f"{parent}[{path.name.replace(':', '0')}]"
         return (
             f"{parent}.__class__.{path.name}" if path.step == "method" else f"{parent}.{path.name}"
         )
+
+    def _looked_up(self, helper: str, function: Path, name: str) -> str:
+        return f'{self.names.helper(helper)}({self._reach(function)}, "{name}")'
 
     def _guards(self) -> list[str]:
         variables = list(self.variables.items())
@@ -248,8 +251,8 @@ class Entry:
                 f'"{name}": {self._outer_name(given)}'
             )
         return [
-            f"{self._call}.assigns_globals({self._reach(function)}, lambda: {{{', '.join(values)}}})"
-            for function, values in modules.values()
+            f"{self._call}.assigns_globals({self._reach(function)}, lambda: {{{', '.join(pairs)}}})"
+            for function, pairs in modules.values()
         ]
 
     def _refuse_changed_sparse(self, given: Given) -> None:

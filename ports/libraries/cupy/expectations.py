@@ -1,4 +1,4 @@
-"""Print the guard for each input: what the analysis took it to be, and what the port needs of it."""
+"""Print the guard for each input: what it was taken to be, and what the port needs of it."""
 
 from collections.abc import Callable
 

@@ -11,8 +11,8 @@ from ports.analysis.arrays.calls import LibraryHints
 from ports.analysis.arrays.interpreter import analyse
 from ports.analysis.arrays.splitting import DoesNotSplit, Split, find_split
 from ports.analysis.arrays.state import Analysis
-from ports.analysis.regions import region_statements
 from ports.analysis.arrays.values import Array, Known, Many, Unknown
+from ports.analysis.regions import region_statements
 from ports.analysis.source import Project, SourceFile
 from ports.facts import MODULE_LEVEL, Region, RegionFacts
 from ports.libraries.cupy.differences import positional_names

@@ -33,7 +33,8 @@ def printed(statements: Sequence[cst.BaseStatement], depth: int) -> str:
     """The statements' text, indented `depth` levels. Strings that span lines keep their value."""
     for _ in range(depth):
         statements = [cst.If(cst.Name("True"), cst.IndentedBlock(statements))]
-    return cst.Module(statements).code.split("\n", depth)[-1].strip("\n")
+    text = "".join(map(cst.Module([]).code_for_node, statements))
+    return text.split("\n", depth)[-1].strip("\n")
 
 
 class _Tidy(cst.CSTTransformer):

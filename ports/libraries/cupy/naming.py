@@ -30,7 +30,7 @@ class Names:
         self.aliases: dict[str, str] = {}  # for helpers whose own name the user's code has taken
 
     def name(self, thing: Hashable, wish: str, *, users_own: bool = False) -> str:
-        """`users_own` if the user's code reaches it by this name, so that no local is in the way."""
+        """`users_own` if the user's code calls it that already, so no local is in the way."""
         if thing not in self._given:
             avoided = self._taken if users_own else self._taken | self._locals
             if wish in avoided:

@@ -84,7 +84,7 @@ class Placement(ABC):
         return code.text
 
     def operand(self, node: ast.expr) -> Code:
-        """The node as input to arithmetic on the device, where a scalar need not come down first."""
+        """The node as input to arithmetic on the device, where a scalar need not come down."""
         code = self.code(node)
         return code if code.place is Place.DEVICE else Code(self.settle(node, code))
 

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Callable, Sequence
 
-from ports.analysis.arrays.calls import POOL_MAPS
+from ports.analysis.arrays.calls import POOL_MAPS, PROGRESS_BARS
 from ports.analysis.arrays.examples import dtype_kind, numpy_object
 from ports.analysis.arrays.inputs import short_name
 from ports.analysis.arrays.library import (
@@ -30,7 +30,7 @@ from ports.analysis.arrays.values import (
 from ports.libraries.cupy import differences
 from ports.libraries.cupy.names import cupy_name
 from ports.libraries.cupy.placement import Code, Place, Placement, may_be_array
-from ports.libraries.cupy.splicing import as_argument, as_operand
+from ports.libraries.cupy.splicing import Replaced, as_argument, as_operand
 
 ITERATING_BUILTINS = words("all any enumerate iter list map max min reversed sorted sum tuple zip")
 TEXT_BUILTINS = words("format print repr str")
@@ -52,6 +52,9 @@ class CallPrinter(Placement):
         if callee == PARALLEL_CALL:
             jobs = self.value(node.args[0])
             return Code(f"[{jobs[1:-1]}]" if isinstance(node.args[0], ast.GeneratorExp) else jobs)
+        if callee in PROGRESS_BARS:
+            bar = self.names.library(callee)
+            return Code(self._with_arguments(node, bar, self._iterated_if_positional(node)))
         if callee == "joblib.delayed":
             return Code(as_operand(node.args[0], self.value(node.args[0])))
         if callee == USER_CALL or callee == "functools.partial":
@@ -61,7 +64,7 @@ class CallPrinter(Placement):
     def _with_arguments(
         self, node: ast.Call, function: str, place: Callable[[ast.expr], str]
     ) -> str:
-        placed = {argument: place(argument) for argument in _arguments(node)}
+        placed: Replaced = {argument: place(argument) for argument in _arguments(node)}
         return self.splicer.splice(node, {node.func: function, **placed})
 
     def _builtin(self, node: ast.Call, name: str) -> Code:
@@ -178,7 +181,7 @@ class CallPrinter(Placement):
     ) -> str:
         parameters = dict(zip(node.args, positional, strict=False))
         parameters |= {keyword.value: keyword.arg or "" for keyword in node.keywords}
-        placed = {
+        placed: Replaced = {
             part: self._argument(part, name, parameters.get(part, "")) for part in _arguments(node)
         }
         kept = [item for item in node.keywords if not differences.is_ignored(name, item.arg)]
@@ -197,7 +200,7 @@ class CallPrinter(Placement):
         if parameter in ("x1", "x2") or function in ("numpy.where", "numpy.clip"):
             return self.array_operand(node)
         is_data = parameter in differences.DATA_PARAMETERS and function not in CONVERSIONS
-        takes_number = parameter in ("p", "m", "values", "b") and is_number(kind)
+        takes_number = parameter in ("b", "index", "m", "p", "values") and is_number(kind)
         return self._data(node) if is_data and not takes_number else self.value(node)
 
     def _data(self, node: ast.expr) -> str:
@@ -246,8 +249,9 @@ class CallPrinter(Placement):
         item = self.names.name("pool item", "item")
         several = len(iterables) > 1
         source = f"zip({', '.join(iterables)})" if several else iterables[0]
-        call = f"{as_operand(function, self.value(function))}({'*' * (several or method == 'starmap')}{item})"
-        return Code(f"[{call} for {item} in {source}]")
+        spread = "*" if several or method == "starmap" else ""
+        callee = as_operand(function, self.value(function))
+        return Code(f"[{callee}({spread}{item}) for {item} in {source}]")
 
     def _refuse_differences(self, node: ast.Call, name: str, args: list[ast.expr]) -> None:
         constants = {

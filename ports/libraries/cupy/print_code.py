@@ -18,13 +18,13 @@ from ports.analysis.source import last_line
 from ports.libraries.cupy.layout import NO_POOL
 from ports.libraries.cupy.placement import Code, Place, may_be_array
 from ports.libraries.cupy.print_calls import CallPrinter, may_cast_to_integer
-from ports.libraries.cupy.splicing import Located, as_operand
+from ports.libraries.cupy.splicing import Located, Replaced, as_operand
 
 
 class CodePrinter(CallPrinter):
     shared_names: frozenset[str] = frozenset()  # globals that are the entry function's variables
 
-    def lines(self, node: ast.stmt, replaced: dict[Located, str] | None = None) -> str:
+    def lines(self, node: ast.stmt, replaced: Replaced | None = None) -> str:
         """A statement with its indentation, and the comment at the end of its last line."""
         text = self.statement(node, replaced or {})
         rest = self.source.lines[last_line(node) - 1].encode()[node.end_col_offset :].decode()
@@ -34,7 +34,7 @@ class CodePrinter(CallPrinter):
         line = self.source.lines[node.lineno - 1]
         return line[: len(line) - len(line.lstrip())]
 
-    def statement(self, node: ast.stmt, replaced: dict[Located, str]) -> str:
+    def statement(self, node: ast.stmt, replaced: Replaced) -> str:
         match node:
             case ast.Import() | ast.ImportFrom() if not isinstance(self.type_of(node), Plain):
                 return "pass"  # only constants, such as `pi`, go by their imported names
@@ -48,6 +48,9 @@ class CodePrinter(CallPrinter):
                 replaced[value] = self.array_operand(value) if in_array else self.value(value)
                 if in_array:
                     self.note(node, "library", "runs on the GPU")
+            case ast.Try(_, handlers):  # the error may be CuPy's alone, so the original decides
+                for handler in handlers:
+                    replaced |= dict.fromkeys(handler.body, "pass") | {handler.body[0]: "raise"}
             case ast.Expr(value):
                 replaced[value] = self.code(value).text
             case ast.If(test) | ast.While(test) | ast.Assert(test):
@@ -105,14 +108,16 @@ class CodePrinter(CallPrinter):
                 return Code(self._f_string(node))
         return Code(self._spliced(node, {}))
 
-    def _spliced(self, node: Located, replaced: dict[Located, str]) -> str:
+    def _spliced(self, node: Located, replaced: Replaced) -> str:
         """The node's text, with each part that is not `replaced` printed in the usual way."""
         for part, is_iterated in _parts(node):
+            if part in replaced:
+                continue
             if isinstance(part, ast.stmt):
                 replaced[part] = self.statement(part, {})
             elif isinstance(getattr(part, "ctx", None), ast.Store | ast.Del):
                 replaced[part] = self._target(part)
-            elif part not in replaced:
+            else:
                 replaced[part] = self.iterable(part) if is_iterated else self.value(part)
         return self.splicer.splice(node, replaced)
 
@@ -214,7 +219,7 @@ class CodePrinter(CallPrinter):
     def _f_string(self, node: ast.JoinedStr) -> str:
         fields = [part.value for part in _fields(node)]
         with self.splicer.inside_f_string():
-            replaced: dict[Located, str] = {field: self.host(field) for field in fields}
+            replaced: Replaced = {field: self.host(field) for field in fields}
             text = self.splicer.splice(node, replaced)
         unchanged = ast.dump(ast.parse(text, mode="eval").body) == ast.dump(node)
         return self.splicer.splice(node, {}) if unchanged else text

@@ -9,6 +9,7 @@ from itertools import accumulate
 from ports.analysis.source import SourceFile
 
 Located = ast.expr | ast.stmt
+Replaced = dict[Located, str]  # new text for some nodes
 ATOMS = (ast.Name, ast.Attribute, ast.Subscript, ast.Call, ast.Constant, ast.List, ast.ListComp)
 
 

@@ -1,7 +1,7 @@
 """Decline code that CuPy would run correctly, but far more slowly than NumPy does."""
 
 import ast
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from ports.analysis.arrays.inputs import Given, all_givens
 from ports.analysis.arrays.library import matches
@@ -24,9 +24,9 @@ def refuse_element_loops(analysis: Analysis, code: Sequence[tuple[SourceFile, as
     """`code` is the region's statements, then the functions that it calls."""
     works = any(_is_array_work(analysis, node) for _, top in code for node in ast.walk(top))
     for source, top in code:
-        for loop, depth in _loops(ast.Module([top], []), 0):
+        for loop, depth in _loops([top], 0):
             if _takes_elements(analysis, loop):
-                nested = depth >= 2 or any(_loops(loop, 0))
+                nested = depth >= 2 or any(_loops(loop.body, 0))
                 if not works or nested or _is_long(analysis, loop):
                     raise Declined(source.path, loop.lineno, ONE_AT_A_TIME)
     if not works:
@@ -35,11 +35,11 @@ def refuse_element_loops(analysis: Analysis, code: Sequence[tuple[SourceFile, as
         raise Declined(source.path, line, "there is no work on whole arrays here for CuPy to take")
 
 
-def _loops(node: ast.AST, depth: int) -> Iterator[tuple[Loop, int]]:
-    for child in ast.iter_child_nodes(node):
-        if isinstance(child, Loop):
-            yield child, depth
-        yield from _loops(child, depth + isinstance(child, Loop))
+def _loops(nodes: Iterable[ast.AST], depth: int) -> Iterator[tuple[Loop, int]]:
+    for node in nodes:
+        if isinstance(node, Loop):
+            yield node, depth
+        yield from _loops(ast.iter_child_nodes(node), depth + isinstance(node, Loop))
 
 
 def _takes_elements(analysis: Analysis, loop: Loop) -> bool:

@@ -31,7 +31,15 @@ SPLITS = {
         b[-1, :] = 0
         a[1:-1] += b[2:] - b[:-2]
     """,
-    "reductions": "return float(np.sqrt((a * b).mean())), a.max(axis=0), (code > 3).sum(), a.T @ b, (b < 0).any()",
+    "reductions": """
+        return (
+            float(np.sqrt((a * b).mean())),
+            a.max(axis=0),
+            (code > 3).sum(),
+            a.T @ b,
+            (b < 0).any(),
+        )
+    """,
     "histogram": "return np.histogram(a + b, bins=TABLE)[0], np.histogram(a, 4, (0, 1))[0]",
     "three passes": "a -= a.mean(axis=0); scale = np.abs(a).max(); return a / scale, scale",
 }  # fmt: skip

@@ -74,6 +74,13 @@ def test_trapped_floating_point_errors_fall_back(ported):
         ported(*arguments())
 
 
+def test_an_error_that_the_user_handles_goes_to_the_original(tmp_path, device):
+    source = "def work(x, i):\n  try: return x[i] * 2\n  except IndexError: return None\n"
+    ported = Ported(program(tmp_path, source).work, (np.ones(2), np.array([1])))
+    with pytest.raises(ported.Fallback, match="IndexError"):
+        ported(np.ones(2), np.array([2]))
+
+
 def test_another_function_falls_back(tmp_path, device):
     module = program(tmp_path, "def up(x): return x + 1\ndef work(f, x): return f(x) * 2\n")
     ported = Ported(module.work, (module.up, np.ones(2)))

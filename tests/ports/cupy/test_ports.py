@@ -15,8 +15,12 @@ from scipy import fft, linalg, ndimage, signal, special
 """
 # Each is the body of `work(a, b, v, i)`: two 12x12 matrices, 12 floats, and 12 indices into them.
 BODIES = {
-    "scalar results": "return a.sum(), float(a.max()), int(i.max()), a[0, 0], v @ v, len(a), i.argmax()",
-    "python bools": "return np.allclose(a, b), np.array_equal(a, a), bool((a > 0).all()), (a > 0).any()",
+    "scalar results": """
+        return a.sum(), float(a.max()), int(i.max()), a[0, 0], v @ v, len(a), i.argmax()
+    """,
+    "python bools": """
+        return np.allclose(a, b), np.array_equal(a, a), bool((a > 0).all()), (a > 0).any()
+    """,
     "an element is not a view": """
         first = v[0]
         v *= 2
@@ -34,9 +38,16 @@ BODIES = {
         count /= 7
         return count
     """,
-    "scalars as sizes": "n = i.max(); return np.zeros(n) + v[:n], [k for k in range(i.min() + 2)], a[i[0]]",
-    "math on scalars": "return math.sqrt(a.sum()) * v, np.sqrt(2.0), max(v.max(), 0.2), round(v.mean(), 3)",
-    "builtins over arrays": "return sum(v), max(v), sorted(v * 2)[:3], [x * 2 for x in v], sum(row for row in a)",
+    "scalars as sizes": """
+        n = i.max()
+        return np.zeros(n) + v[:n], [k for k in range(i.min() + 2)], a[i[0]]
+    """,
+    "math on scalars": """
+        return math.sqrt(a.sum()) * v, np.sqrt(2.0), max(v.max(), 0.2), round(v.mean(), 3)
+    """,
+    "builtins over arrays": """
+        return sum(v), max(v), sorted(v * 2)[:3], [x * 2 for x in v], sum(row for row in a)
+    """,
     "unpacking": "x, y, z = (a + b)[0, :3]; first, *rest = a * 2; return x, y, z, first, rest",
     "rows and enumerate": """
         out = np.empty(len(a))
@@ -72,11 +83,21 @@ BODIES = {
         edges = np.concatenate(([0], np.cumsum(v)))
         return a[:, :2] * [1, -1], np.mean([a, b], axis=0), np.dot([1, 2], a[:2]), edges
     """,
-    "arrays from scalars": "return np.array([a.min(), a.max()]), np.stack([v, v]), np.sqrt([1, 4]) * a[0, :2]",
-    "host parameters": "return np.split(v, np.array([2, 5]) + 1), np.roll(a, i[0], axis=0), np.pad(v, 2)",
-    "missing in cupy": "return np.insert(v, 2, 0.0) * np.geomspace(1, 9, 13), np.nanpercentile(a, 30)",
-    "missing keyword": "return np.sum(a * 2, where=b > 0.5), a.max(initial=2.0), np.maximum.accumulate(v)",
-    "stable sort": 'return np.argsort(i, kind="stable"), np.sort(v, kind="mergesort"), np.argsort(v)',
+    "arrays from scalars": """
+        return np.array([a.min(), a.max()]), np.stack([v, v]), np.sqrt([1, 4]) * v[:2]
+    """,
+    "host parameters": """
+        return np.split(v, np.array([2, 5]) + 1), np.roll(a, i[0], axis=0), np.pad(v, 2)
+    """,
+    "missing in cupy": """
+        return np.insert(v, 2, 0.0) * np.geomspace(1, 9, 13), np.nanpercentile(a, 30)
+    """,
+    "missing keyword": """
+        return np.sum(a * 2, where=b > 0.5), a.max(initial=2.0), np.maximum.accumulate(v)
+    """,
+    "stable sort": """
+        return np.argsort(i, kind="stable"), np.sort(v, kind="mergesort"), np.argsort(v)
+    """,
     "grids": "y, x = np.mgrid[0:12, 0:12]; return a * x + y, np.r_[v, 1:3], np.meshgrid(v, v)[0]",
     "global stream": "return a + np.random.normal(size=a.shape) * np.random.rand()",
     "own generator": "rng = np.random.default_rng(3); return rng.normal(a, 0.1) + rng.choice(v)",
@@ -116,6 +137,15 @@ BODIES = {
                 best = row * 1
         return best[i]
     """,
+    "try": """
+        try:
+            a.flat[::13] += 1
+            return np.linalg.inv(a)
+        except np.linalg.LinAlgError as error:
+            np.save("failed", a)
+            if error:
+                return None
+    """,
     "closures": """
         calls = 0
         def scaled(x, by=v.max()):
@@ -125,31 +155,70 @@ BODIES = {
         shift = lambda x: x - b
         return shift(scaled(a)), scaled(0.5), calls
     """,
-    "the user's own cp and checked": "cp, checked, gpu = 4.2, v[i], 1; return np.exp(a) * cp + checked + gpu",
-    "local import": "from numpy import tanh, pi; import numpy.linalg as la; return tanh(a) * pi / la.norm(b)",
-    "type questions": "return isinstance(a * 2, np.ndarray), a.dtype, a.shape[::-1], np.zeros(a.shape + (2,), a.dtype)",
+    "the user's own cp and checked": """
+        cp, checked, gpu = 4.2, v[i], 1
+        return np.exp(a) * cp + checked + gpu
+    """,
+    "local import": """
+        from numpy import tanh, pi
+        import numpy.linalg as la
+        return tanh(a) * pi / la.norm(b)
+    """,
+    "type questions": """
+        return (
+            isinstance(a * 2, np.ndarray),
+            a.dtype,
+            a.shape[::-1],
+            np.zeros(a.shape + (2,), a.dtype),
+        )
+    """,
     "text that spans lines": 'text = """one\n    é two"""; return text, "é", np.exp(a)',
     "errstate": 'with np.errstate(divide="ignore"):\n    return 1 / np.floor(a)',
     "linear algebra": """
         m = a @ a.T + np.eye(12)
-        return np.linalg.solve(m, v), np.linalg.cholesky(m), np.linalg.det(m), np.linalg.eigvalsh(m), np.linalg.inv(m)
+        return (
+            np.linalg.solve(m, v),
+            np.linalg.cholesky(m),
+            np.linalg.det(m),
+            np.linalg.eigvalsh(m),
+            np.linalg.inv(m),
+        )
     """,
-    "statistics": "return np.median(a), np.percentile(v, [5, 95]), a.std(ddof=1), np.corrcoef(a), np.unique(i, return_counts=True)",
-    "interpolation": "return np.interp(v, np.linspace(0, 1, 12), b[0]), np.searchsorted(np.sort(v), 0.5), np.gradient(v), np.polyval([1, 2], v)",
-    "einsum": 'return np.einsum("ij,jk->ik", a, b), np.einsum("ii", a), np.add.outer(v, v), np.trace(b)',
+    "statistics": """
+        return (
+            np.median(a),
+            np.percentile(v, [5, 95]),
+            a.std(ddof=1),
+            np.corrcoef(a),
+            np.unique(i, return_counts=True),
+        )
+    """,
+    "interpolation": """
+        return (
+            np.interp(v, np.linspace(0, 1, 12), b[0]),
+            np.searchsorted(np.sort(v), 0.5),
+            np.gradient(v),
+            np.polyval([1, 2], v),
+        )
+    """,
+    "einsum": """
+        return np.einsum("ij,jk->ik", a, b), np.einsum("ii", a), np.add.outer(v, v), np.trace(b)
+    """,
     "scipy fft": "return fft.irfft(fft.rfft(a, workers=2) * 2), np.fft.fft2(a).real, fft.dct(v)",
     "scipy special": "return special.erf(a), special.logsumexp(b, axis=0), special.gamma(2.5)",
     "scipy ndimage": """
         smooth = ndimage.gaussian_filter(a, 1.5)
         ndimage.convolve(smooth, [[0, 1, 0], [1, -4, 1], [0, 1, 0]], b)
         labels, count = ndimage.label(smooth > smooth.mean())
-        return smooth, count, (labels > 0).sum()
+        return smooth, count, ndimage.sum(a, labels, range(1, count + 1)).sum()
     """,
     "scipy signal": """
         sos = signal.butter(2, 0.2, output="sos")
         return signal.sosfilt(sos, v), signal.fftconvolve(a, b, mode="same")
     """,
-    "scipy linalg": "return linalg.lu_solve(linalg.lu_factor(a + np.eye(12)), v), linalg.solve(a + np.eye(12), v)",
+    "scipy linalg": """
+        return linalg.lu_solve(linalg.lu_factor(a + np.eye(12)), v), linalg.solve(a + np.eye(12), v)
+    """,
     "sparse": """
         m = sp.diags([1.0, -2.0, 1.0], [-1, 0, 1], shape=(12, 12)).tocsr() + sp.diags(v)
         return m @ v, (m.T @ m).diagonal(), m.dot(a).sum(), m.nnz
@@ -216,6 +285,15 @@ PROGRAMS = {
         def arguments():
             return slope, np.arange(5.0), np.tanh
     """,
+    "recursion": """
+        def work(u, level=2):
+            if level == 0:
+                return u.sum()
+            u[::2, ::2] += work(u[::2, ::2] * 0.5, level - 1)
+            return u[0, 0]
+        def arguments():
+            return (np.ones((9, 9)),)
+    """,
     "a closure": """
         def make(weights, gain):
             def work(x):
@@ -275,7 +353,11 @@ PROGRAMS = {
             column += 1
             return a + a, b * 2
         def arguments():
-            return np.asfortranarray(np.arange(12.0).reshape(3, 4)), np.ones((6, 6))[::2, 1:], np.eye(3)[:, 0]
+            return (
+                np.asfortranarray(np.arange(12.0).reshape(3, 4)),
+                np.ones((6, 6))[::2, 1:],
+                np.eye(3)[:, 0],
+            )
     """,
     "a sparse argument and a callback": """
         from scipy.sparse.linalg import cg

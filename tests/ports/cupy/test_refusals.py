@@ -21,7 +21,6 @@ COUNT = 0
 def cached(n): return np.ones(n)
 def noisy(row): return row + np.random.rand()
 def bump(row): row += 1
-def forever(a): return forever(a)
 def work(a, i):
     a = a * 2
 """
@@ -53,7 +52,6 @@ REFUSALS = [
     ("return eval('a')", "eval"),
     ("yield a", "not ported"),
     ("global COUNT; COUNT = 1", "lives outside"),
-    ("try:\n    a += 1\nexcept TypeError:\n    pass", "`try`"),
     ("with np.errstate(over='raise'):\n    return np.exp(a)", "trap"),
     ("with Pool() as pool: return pool.map(noisy, a)", "own copy"),
     ("with Pool() as pool: pool.map(bump, a)", "own copy"),
@@ -75,11 +73,6 @@ def test_it_declines_with_line_and_reason(body, reason, tmp_path):
     found = refusal(module.work, np.eye(3), np.arange(3))
     assert reason in found.reason
     assert (found.file, found.line) == (f"{module.__name__}.py", FIRST_LINE)
-
-
-def test_recursion_is_declined_where_it_recurs(tmp_path):
-    found = refusal(program(tmp_path, f"{HEADER}    return forever(a)\n").work, np.eye(3), 0)
-    assert (found.line, found.reason) == (10, "recursion is not ported")
 
 
 @pytest.mark.parametrize(

@@ -95,7 +95,8 @@ def test_helpers_of_other_modules_keep_their_own_globals(tmp_path, device):
 
 
 def test_tabs_and_accents_change_nothing(tmp_path, device):
-    source = "import numpy as np\nif 1:\n\tdef work(é):\n\t\tif 'ü': é = np.exp(é) \\\n + 1\n\t\treturn é\n"
+    source = "import numpy as np\nif 1:\n\tdef work(é):\n"
+    source += "\t\tif 'ü': é = np.exp(é) \\\n + 1\n\t\treturn é\n"
     Ported(program(tmp_path, source).work, (np.ones(2),)).agrees_on(np.ones(2))
 
 
