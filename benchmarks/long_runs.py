@@ -22,15 +22,15 @@ from workbench.findings import FindingsReader
 from workbench.profile import launch
 from workbench.profile.ranks import Rank, join_run, run_parts
 from workbench.profile.reader import ProfileReader
-from workbench.profile.sampling import (
+from workbench.profile.samplers.interface import (
     FULL_RATE_HZ,
     RawFrame,
     RawStack,
     SampledThread,
     sampling_rate_hz,
 )
-from workbench.profile.spy_plan import GIL_EVERY
-from workbench.profile.spy_sampler import SIDE_RATE_SHARE
+from workbench.profile.samplers.spy import SIDE_RATE_SHARE
+from workbench.profile.samplers.spy_plan import GIL_EVERY
 from workbench.profile.writer import SampleWriter
 from workbench.record.profile import DeviceReading, Frame, GaugeReading
 from workbench.record.samples import SAMPLES_FILE

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from workbench.errors import WorkbenchError
 from workbench.profile import writer as writer_module
 from workbench.profile.reader import ProfileReader
-from workbench.profile.sampling import SampledThread
+from workbench.profile.samplers.interface import SampledThread
 from workbench.profile.writer import MAX_STACK_DEPTH, SampleWriter
 from workbench.record.profile import Frame, ThreadSamples, Window
 from workbench.record.samples import SAMPLES_FILE, Chunk, append_chunk

@@ -1,6 +1,6 @@
 """Samples this process from a thread of its own, for machines that deny ptrace.
 
-Each batch is one JSON file in the recorder's spool folder. Sampling ends when that folder is gone.
+Each batch is one JSON file in the recorder's spool folder. Sampling ends with the recording.
 """
 
 import _thread
@@ -34,6 +34,7 @@ def _start() -> None:
 class _Sampler:
     def __init__(self, spool: str) -> None:
         self._spool = spool
+        self._recorder = f"/proc/{os.environ['GPUBENCH_RECORDER_PID']}"
         self._pid = os.getpid()
         self._main_ident = _thread.get_ident()
         self._cpu_s: dict[int, float] = {}
@@ -48,7 +49,7 @@ class _Sampler:
             self._sample(now - sampled_at)
             sampled_at = now
             if now - flushed_at > BATCH_S:
-                if not os.path.isdir(self._spool):
+                if not (os.path.isdir(self._spool) and os.path.isdir(self._recorder)):
                     return
                 self._flush()
                 flushed_at = now

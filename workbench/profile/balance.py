@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from workbench.profile.attribution import Spent
+from workbench.profile.hotspots.attribution import Spent
 from workbench.record.balance import Balance, RankTime
 
 COMMUNICATION = ("mpi4py", "torch.distributed", "cupyx.distributed", "cupy.cuda.nccl", "horovod")

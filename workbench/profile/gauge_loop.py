@@ -4,7 +4,7 @@ import threading
 
 from workbench.gauges.meter import Meter
 from workbench.profile.process import Program
-from workbench.profile.sampling import FULL_RATE_S
+from workbench.profile.samplers.interface import FULL_RATE_S
 from workbench.profile.writer import SampleWriter
 from workbench.record.profile import Gap, GaugeReading
 

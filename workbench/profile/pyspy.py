@@ -15,7 +15,7 @@ from dataclasses import dataclass
 
 import msgspec
 
-from workbench.profile.sampling import RawStack, SamplingFailed
+from workbench.profile.samplers.interface import RawStack, SamplingFailed
 
 STOP_TIMEOUT_S = 2.0
 READ_ATTEMPTS = 3  # reading a running program can fail by chance

@@ -8,11 +8,11 @@ from pathlib import PurePosixPath
 from ports.analysis.source import Project
 from ports.facts import MODULE_LEVEL, Region
 from workbench.errors import WorkbenchError
-from workbench.profile.attribution import Attributor, Site, Spent
+from workbench.profile.hotspots.attribution import Attributor, Site, Spent
+from workbench.profile.hotspots.places import Place, function_place, parsed_source, place_at
+from workbench.profile.hotspots.tally import tally_hotspots
+from workbench.profile.hotspots.totals import RouteTable, Totals
 from workbench.profile.notebook import cell_at
-from workbench.profile.places import Place, function_place, parsed_source, place_at
-from workbench.profile.tally import tally_hotspots
-from workbench.profile.totals import RouteTable, Totals
 from workbench.record.hotspot import Hotspot
 from workbench.record.profile import Profile
 

@@ -14,15 +14,15 @@ from workbench.profile.notes import SHORT_PROGRAM_S, ask_interpreter, ending_not
 from workbench.profile.process import Program
 from workbench.profile.program import own_main_files
 from workbench.profile.ranks import own_part
-from workbench.profile.sampling import (
+from workbench.profile.samplers.interface import (
     RawFrame,
     SampledThread,
     Sampler,
     SamplingFailed,
     sampling_rate_hz,
 )
+from workbench.profile.samplers.waiting import mark_blocking_calls, mark_native_threads
 from workbench.profile.sources import MAX_SOURCE_BYTES, MAX_SOURCE_FILES, SourceKeeper
-from workbench.profile.waiting import mark_blocking_calls, mark_native_threads
 from workbench.profile.writer import SampleWriter
 from workbench.record.profile import Frame, Gap
 from workbench.record.samples import SAMPLES_FILE
@@ -32,6 +32,7 @@ from workbench.record.target import RunInfo
 GAUGES_END_TIMEOUT_S = 0.5  # NVML can hang
 RETRY_S = 0.5
 PICKLED_FILE = "<dynamic-code>"  # of a function that cloudpickle sent to a joblib or Dask worker
+NOT_SAMPLED = "Part of the run was not sampled:"
 RESERVE_FILE = ".reserve"
 RESERVE_BYTES = 32 << 10  # given back at the end, so that a full disk still takes the result
 
@@ -48,7 +49,7 @@ class Recorder:
         self._sources = SourceKeeper(run, info.target)
         self._writer = SampleWriter(self._part.path(SAMPLES_FILE), self._name_frame)
         self._file_names: dict[str, tuple[str, str | None]] = {}
-        self._notes = dict.fromkeys(info.notes)
+        self._notes = info.notes
         self._environment: dict[str, str] = {}
         self._processes = 1
         self._sampled = False
@@ -87,7 +88,7 @@ class Recorder:
         self._writer.finish()
         target = replace(self._info.target, exit_code=self._program.exit_code(), wall_s=wall_s)
         self._info = replace(self._info, target=target, state="finished")
-        self._notes.update(dict.fromkeys(filter(None, self._closing_notes())))
+        self._notes += tuple(filter(None, self._closing_notes()))
         self._save_info()
 
     def _stop_when_over(self, duration_s: float | None) -> None:
@@ -138,7 +139,8 @@ class Recorder:
             self._save_window(start_s, end_s, [])
         elif self._program.ended.is_set() or not self._stopping.is_set():
             self._writer.add_gap(Gap(start_s, end_s, reason))
-            self._note(f"Part of the run was not sampled: {reason} {self._sampling_remedy()}")
+            if not any(note.startswith(NOT_SAMPLED) for note in self._notes):
+                self._note(f"{NOT_SAMPLED} {reason} {self._sampling_remedy()}")
         return end_s
 
     def _sampling_remedy(self) -> str:
@@ -182,14 +184,13 @@ class Recorder:
         return notes
 
     def _note(self, note: str) -> None:
-        if note not in self._notes:
-            self._notes[note] = None
-            self._save_info()
+        self._notes += (note,)
+        self._save_info()
 
     def _save_info(self) -> None:
         with self._saving, contextlib.suppress(OSError):  # a full disk must not end the recording
-            notes, environment = tuple(self._notes), self._environment
-            self._part.save_info(replace(self._info, notes=notes, environment=environment))
+            info = replace(self._info, notes=self._notes, environment=self._environment)
+            self._part.save_info(info)
 
 
 def _describe_host(info: RunInfo) -> dict[str, str]:

@@ -16,10 +16,10 @@ from workbench.profile.ptrace import yama_scope
 from workbench.profile.pyspy import find_py_spy
 from workbench.profile.ranks import await_other_ranks, merge_info, own_part
 from workbench.profile.recorder import Recorder
-from workbench.profile.sampling import Sampler
+from workbench.profile.samplers.interface import Sampler
+from workbench.profile.samplers.spool import SpoolSampler
+from workbench.profile.samplers.spy import SpySampler
 from workbench.profile.signals import forwarding_signals
-from workbench.profile.spool_sampler import SpoolSampler
-from workbench.profile.spy_sampler import SpySampler
 from workbench.record.store import Run
 from workbench.record.target import SELF_SAMPLER, RunInfo
 
@@ -88,14 +88,13 @@ class LocalRecording:
         return Program.start(info.target, self._environment(info, options), **streams)
 
     def _environment(self, info: RunInfo, options: LaunchOptions) -> dict[str, str]:
-        env = {**os.environ, **options.env}
+        env = {**os.environ, **options.env, "GPUBENCH_RECORDER_PID": str(os.getpid())}
         hooks = list(filter(None, options.env.get(HOOKS_VARIABLE, "").split(",")))
         if info.sampler == SELF_SAMPLER:
             self._spool.mkdir()
             env["GPUBENCH_SPOOL"] = str(self._spool)
             hooks.append("self_sampler")
         elif yama_scope() == 1:
-            env["GPUBENCH_RECORDER_PID"] = str(os.getpid())
             hooks.insert(0, "allow_ptrace")
         if options.device is not None:
             from workbench.gauges.selection import device_environment

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from workbench.profile.file_names import import_root, is_own_file
-from workbench.profile.places import parsed_source
+from workbench.profile.hotspots.places import parsed_source
 from workbench.record.store import Run
 from workbench.record.target import Target
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from workbench.profile.sampling import RawFrame, RawStack, SampledThread, Seconds
+from workbench.profile.samplers.interface import RawFrame, RawStack, SampledThread, Seconds
 from workbench.record.profile import Frame, Gap, GaugeReading, ThreadSamples, Window
 from workbench.record.samples import Chunk, append_chunk
 

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from workbench.profile.routes import Route, route_of, under_main_thread
-from workbench.profile.wall_time import charge_window
+from workbench.profile.hotspots.routes import Route, route_of, under_main_thread
+from workbench.profile.hotspots.wall_time import charge_window
 from workbench.record.profile import Frame, Profile, Window
 
 

@@ -11,14 +11,14 @@ from collections import Counter
 from dataclasses import dataclass
 
 from workbench.profile.pyspy import SpiedThread, SpyProcess, SpyResult
-from workbench.profile.sampling import (
+from workbench.profile.samplers.interface import (
     RawStack,
     SampledThread,
     SamplingFailed,
     Seconds,
     thread_role,
 )
-from workbench.profile.spy_plan import Planner, Views
+from workbench.profile.samplers.spy_plan import Planner, Views
 
 WINDOW_S = 1
 FIRST_WINDOW_S = 0.6  # short, so that the first hotspots show soon

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from ports.analysis.source import Project
-from workbench.profile.frameless import UNNAMED_LIBRARY, CallReader, native_lines
-from workbench.profile.places import Place, parsed_source, place_of
-from workbench.profile.routes import call_name
-from workbench.profile.totals import Total, Totals
+from workbench.profile.hotspots.frameless import UNNAMED_LIBRARY, CallReader, native_lines
+from workbench.profile.hotspots.places import Place, parsed_source, place_of
+from workbench.profile.hotspots.routes import call_name
+from workbench.profile.hotspots.totals import Total, Totals
 from workbench.record.profile import Frame
 
 Kind = Literal["python", "library", "import", "waiting"]

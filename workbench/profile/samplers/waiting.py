@@ -2,7 +2,7 @@
 
 import re
 
-from workbench.profile.sampling import RawStack, SampledThread
+from workbench.profile.samplers.interface import RawStack, SampledThread
 
 _STANDARD_FILE = re.compile(r".*/lib(?:64)?/python\d\.\d+t?/(?!(?:site|dist)-packages/)(.+)")
 _BLOCKING_FUNCTIONS = {

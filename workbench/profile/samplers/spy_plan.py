@@ -10,7 +10,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from workbench.profile.sampling import SampledThread
+from workbench.profile.samplers.interface import SampledThread
 
 OPENING_WINDOWS = 3
 CHILDREN_WINDOWS = 10

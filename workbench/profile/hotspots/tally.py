@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from workbench.profile.attribution import Site, Spent
-from workbench.profile.places import Place
+from workbench.profile.hotspots.attribution import Site, Spent
+from workbench.profile.hotspots.places import Place
 from workbench.record.hotspot import Caller, Hotspot, TimeSplit
 
 # NumPy's ways to call a function once for each element or row. In pandas, every way does.
@@ -49,7 +49,7 @@ class _Tally:
         callers = sorted(self.caller_s.items(), key=lambda c: (self.caller_distance[c[0]], -c[1]))
         return Hotspot(
             *place,
-            share=min(1.0, time_s / wall_s),
+            share=time_s / max(wall_s, time_s),
             time_s=time_s,
             split=TimeSplit(
                 kind_s["python"],

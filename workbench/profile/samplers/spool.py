@@ -4,7 +4,7 @@ import json
 import threading
 from pathlib import Path
 
-from workbench.profile.sampling import SampledThread, thread_role
+from workbench.profile.samplers.interface import SampledThread, thread_role
 
 WINDOW_S = 1.0
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from ports.analysis.source import Project, SourceFile
-from workbench.profile.places import Place, function_place, parsed_source
+from workbench.profile.hotspots.places import Place, function_place, parsed_source
 from workbench.record.profile import Frame
 
 UNNAMED_LIBRARY = "native code"

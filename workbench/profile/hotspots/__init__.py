@@ -1,0 +1,1 @@
+"""From samples to hotspots: wall_time, routes, totals, attribution and tally, in that order."""
