@@ -26,6 +26,7 @@ from ports.libraries.cupy.differences import HOST_PARAMETERS, argument_obstacle,
 from ports.libraries.cupy.names import cupy_name
 
 traffic = Counter()  # bytes "up" and "down"
+UFUNC_METHODS = ("accumulate", "at", "outer", "reduce", "reduceat")
 TAKE_HOST_DATA = ("array", "asarray", "asanyarray")
 BINARY = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split()  # noqa: SIM905
 
@@ -259,6 +260,8 @@ class Function:
         return wrap(np.bool_(result)) if name in ("allclose", "array_equal") else result
 
     def __getattr__(self, name):
+        if name not in UFUNC_METHODS:
+            raise AttributeError(name)
         return lambda *args, **kwargs: call(getattr(self.original, name), args, kwargs)
 
     def __getitem__(self, key):

@@ -41,7 +41,6 @@ COPYING_UNLESS_ASKED = words("array astype meshgrid nan_to_num")  # by `copy=Fal
 CHANGE_FIRST_ARGUMENT = words("at copyto fill_diagonal place put put_along_axis putmask")
 CHANGING_METHODS = words("fill partition put sort setdiag")
 OUTPUT_PARAMETERS = ("out", "output")
-UFUNC_METHODS = words("accumulate at outer reduce reduceat")
 
 # Calls that only compute. All else in a library may have effects that a port could not take back.
 PURE = words("""

@@ -222,7 +222,13 @@ class CodePrinter(CallPrinter):
             replaced: Replaced = {field: self.host(field) for field in fields}
             text = self.splicer.splice(node, replaced)
         unchanged = ast.dump(ast.parse(text, mode="eval").body) == ast.dump(node)
-        return self.splicer.splice(node, {}) if unchanged else text
+        if unchanged:
+            return self.splicer.splice(node, {})
+        return (
+            text.replace("'", '"')
+            if '"' not in text and text.count("'") == 2 and not self.splicer.from_tree
+            else text
+        )
 
 
 def _fields(node: ast.JoinedStr) -> Iterator[ast.FormattedValue]:

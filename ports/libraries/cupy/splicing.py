@@ -17,11 +17,11 @@ class Splicer:
     def __init__(self, source: SourceFile) -> None:
         self._text = source.text.encode()  # the syntax tree counts columns in bytes
         self._line_starts = [0, *accumulate(len(line.encode()) + 1 for line in source.lines)]
-        self._from_tree = False
+        self.from_tree = False
 
     def splice(self, node: Located, replaced: Mapping[Located, str]) -> str:
         """The node's text, with other text in place of some of the nodes below it."""
-        if self._from_tree:
+        if self.from_tree:
             return ast.unparse(_with_placeholders(node, replaced))
         position, end = self._extent(node)
         pieces = []
@@ -34,11 +34,11 @@ class Splicer:
     @contextmanager
     def inside_f_string(self) -> Iterator[None]:
         """Before Python 3.12, positions inside an f-string are not to be trusted."""
-        before, self._from_tree = self._from_tree, True
+        before, self.from_tree = self.from_tree, True
         try:
             yield
         finally:
-            self._from_tree = before
+            self.from_tree = before
 
     def _extent(self, node: Located) -> tuple[int, int]:
         start = self._line_starts[node.lineno - 1] + node.col_offset

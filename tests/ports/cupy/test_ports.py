@@ -102,7 +102,8 @@ BODIES = {
     "global stream": "return a + np.random.normal(size=a.shape) * np.random.rand()",
     "own generator": "rng = np.random.default_rng(3); return rng.normal(a, 0.1) + rng.choice(v)",
     "printing": """
-        print("mean", round(a.mean(), 6), v[:2], f"{(a * 2).max():.3f} {v[0]:{i[0] + 6}.2f}", sep="|")
+        print("mean", round(a.mean(), 6), v[:2], sep="|")
+        print(f"{(a * 2).max():.3f} {v[0]:{i[0] + 6}.2f}")
         print("%.2f %s" % (a.min(), i), "{:.1f}".format(v.sum()))
     """,
     "containers": """
