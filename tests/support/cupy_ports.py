@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import importlib
 import io
 import itertools
 import sys
@@ -50,6 +51,17 @@ class Ported:
     def agrees_on(self, *args, rtol=1e-9):
         theirs, ours = (_outcome(run, copy.deepcopy(args)) for run in (self.function, self))
         assert_same(ours, theirs, rtol)
+
+
+@contextlib.contextmanager
+def room_for(size):
+    """Cap the pool of whichever CuPy can be imported now."""
+    pool = importlib.import_module("cupy").get_default_memory_pool()
+    pool.set_limit(pool.used_bytes() + size)
+    try:
+        yield
+    finally:
+        pool.set_limit(0)
 
 
 def program(folder, source):

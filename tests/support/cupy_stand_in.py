@@ -17,6 +17,7 @@ import threading
 import types
 import weakref
 from collections import Counter
+from typing import NamedTuple
 from unittest import mock
 
 import numpy as np
@@ -59,7 +60,7 @@ class ndarray:
     def __setattr__(self, name, value):
         setattr(self.values, name, unwrap(value))
 
-    data = property(lambda self: types.SimpleNamespace(ptr=self.values.ctypes.data))
+    data = property(lambda self: Pointer(self.values.ctypes.data))
     device = property(lambda self: Anything())
 
     def get(self, out=None):
@@ -124,6 +125,13 @@ class ndarray:
 
     def __repr__(self):
         return f"device({self.values!r})"
+
+
+class Pointer(NamedTuple):
+    ptr: int
+
+    def memset_async(self, value, size, stream=None):
+        ctypes.memset(self.ptr, value, size)
 
 
 def saturated(values, dtype):
@@ -273,20 +281,19 @@ class Anything:
 
     ptr = id = 0
 
-    def __init__(self, *args, **kwargs):
-        pass
-
     def __enter__(self):
         return self
 
     def __exit__(self, *details):
         pass
 
+    def __call__(self, *args, **kwargs):
+        return self
+
     def __getattr__(self, name):
-        return Anything
-
-
-Anything.ptds = Anything()
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return self
 
 
 class Pool:
@@ -347,10 +354,10 @@ def memcpy(target, source, size, direction, stream):
 
 
 CUDA = types.SimpleNamespace(
-    Stream=Anything,
-    Event=Anything,
-    Device=Anything,
-    get_current_stream=Anything,
+    Stream=Anything(),
+    Event=Anything(),
+    Device=Anything(),
+    get_current_stream=Anything(),
     nvtx=Anything(),
     MemoryPool=Pool,
     using_allocator=using_allocator,

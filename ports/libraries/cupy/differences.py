@@ -36,8 +36,8 @@ MAKERS = words("""
 """)
 # CuPy wants device arrays for these parameters, where NumPy also takes lists and scalars.
 DATA_PARAMETERS = words("""
-    a A ar ar1 ar2 arr array ary b condition element fp in1 in2 index input m p test_elements v values
-    weights footprint structure x x1 x2 xp y
+    a A ar ar1 ar2 arr array ary b condition element fp in1 in2 index input m p test_elements v
+    values weights footprint structure x x1 x2 xp y
 """)
 SEQUENCE_PARAMETERS = words("arrays tup")
 # CuPy wants these on the host, where NumPy also takes arrays.

@@ -9,7 +9,8 @@ from math import prod
 
 from ports.analysis.arrays.calls import LibraryHints
 from ports.analysis.arrays.interpreter import analyse
-from ports.analysis.arrays.splitting import DoesNotSplit, Split, find_split
+from ports.analysis.arrays.rows import DoesNotSplit
+from ports.analysis.arrays.splitting import Split, find_split
 from ports.analysis.arrays.state import Analysis
 from ports.analysis.arrays.values import Array, Known, Many, Unknown
 from ports.analysis.regions import region_statements

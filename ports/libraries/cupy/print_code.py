@@ -50,7 +50,8 @@ class CodePrinter(CallPrinter):
                     self.note(node, "library", "runs on the GPU")
             case ast.Try(_, handlers):  # the error may be CuPy's alone, so the original decides
                 for handler in handlers:
-                    replaced |= dict.fromkeys(handler.body, "pass") | {handler.body[0]: "raise"}
+                    replaced.update(dict.fromkeys(handler.body, "pass"))
+                    replaced[handler.body[0]] = "raise"
             case ast.Expr(value):
                 replaced[value] = self.code(value).text
             case ast.If(test) | ast.While(test) | ast.Assert(test):

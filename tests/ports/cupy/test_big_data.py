@@ -1,6 +1,5 @@
 """Work that splits goes through a small GPU in slabs, or over a Dask cluster."""
 
-import contextlib
 import textwrap
 
 import numpy as np
@@ -9,7 +8,7 @@ import pytest
 from ports.libraries.cupy import generate as generators
 from ports.port import Declined
 from tests.support import cupy_stand_in
-from tests.support.cupy_ports import Ported, program
+from tests.support.cupy_ports import Ported, program, room_for
 
 HEADER = """
 import numpy as np
@@ -77,18 +76,6 @@ def arguments(rows):
 
 def work_with(folder, body):
     return program(folder, HEADER + textwrap.indent(textwrap.dedent(body), "    ") + "\n").work
-
-
-@contextlib.contextmanager
-def room_for(size):
-    import cupy
-
-    pool = cupy.get_default_memory_pool()
-    pool.set_limit(pool.used_bytes() + size)
-    try:
-        yield
-    finally:
-        pool.set_limit(0)
 
 
 @pytest.fixture
