@@ -93,6 +93,11 @@ class SandboxedRun:
             return f"the program {note.read_text()}. Give --allow-effects if that is safe to repeat"
         return None
 
+    def outputs(self) -> dict[str, Path]:
+        """The two streams, and each file that the program has written, by its own name for it."""
+        written = {name: Path(real) for name, real in self.files.written().items()}
+        return {"stdout": self.stdout, "stderr": self.stderr, **written}
+
     def failure(self) -> str:
         lines = self.stderr.read_text(errors="replace").strip().splitlines()
         said = f" ({lines[-1].strip()})" if lines else ""

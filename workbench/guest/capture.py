@@ -15,6 +15,7 @@ from typing import Any
 from . import capture_instrument
 from .capture_request import Request
 from .capture_watch import UNWATCHED, Watcher, forget_visits
+from .code_hooks import substitute_code
 
 REQUESTS_VARIABLE = "GPUBENCH_CAPTURE"  # a folder with one file for each request
 NEW_REQUEST_SIGNAL = signal.SIGURG  # which a process without our handler ignores
@@ -28,7 +29,7 @@ _watchers: dict[str, Watcher] = {}
 def install() -> None:
     setattr(builtins, capture_instrument.WATCH, _watch)
     _read_requests()
-    capture_instrument.instrument_from_now_on()
+    substitute_code(capture_instrument.instrumented)
     signal.signal(NEW_REQUEST_SIGNAL, _on_new_requests)
     signal.siginterrupt(NEW_REQUEST_SIGNAL, False)
     os.register_at_fork(after_in_child=_start_afresh)

@@ -7,10 +7,7 @@ from __future__ import annotations
 
 import ast
 import gc
-import importlib.machinery
 import os
-import pkgutil
-import sys
 import types
 from typing import Any
 
@@ -36,18 +33,6 @@ def instrumented(path: str) -> types.CodeType | None:
         return compile(tree, path, "exec", dont_inherit=True)
     except (SyntaxError, LookupError):  # edited meanwhile: Python reports it as it would
         return None
-
-
-def instrument_from_now_on() -> None:
-    """Catch the three ways in which a file is run: imported, by `runpy`, and as the script."""
-    loader = importlib.machinery.SourceFileLoader
-    plain_code = loader.get_code
-    loader.get_code = lambda self, name: instrumented(self.path) or plain_code(self, name)  # type: ignore[method-assign,assignment]
-    # `runpy.run_path`, which starts a spawned worker, first asks whether the file is bytecode.
-    plain_read = pkgutil.read_code
-    pkgutil.read_code = lambda file: instrumented(getattr(file, "name", "")) or plain_read(file)  # type: ignore[assignment]
-    if os.path.isfile(sys.argv[0]) and instrumented(sys.argv[0]):
-        sys.addaudithook(_run_script)
 
 
 def instrument_running(request: Request) -> list[Any]:
@@ -126,21 +111,3 @@ def _decorate(function: ast.FunctionDef, request: Request) -> None:
 
 def _located(source: str, line: int) -> ast.stmt:
     return ast.increment_lineno(ast.parse(source), line - 1).body[0]
-
-
-def _run_script(event: str, arguments: tuple[Any, ...]) -> None:
-    """Python offers no hook for the script's code, so run it from the event that precedes it."""
-    if event != "cpython.run_file" or not (code := instrumented(arguments[0])):
-        return
-    loader = importlib.machinery.SourceFileLoader("__main__", arguments[0])
-    namespace = vars(sys.modules["__main__"])
-    namespace.update(__file__=arguments[0], __cached__=None, __loader__=loader)
-    try:
-        exec(code, namespace)
-    except BaseException as error:
-        error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
-        raise  # a bare `raise` does not add this frame again
-    raise SystemExit
-
-
-_run_script.__cantrace__ = True  # type: ignore[attr-defined]

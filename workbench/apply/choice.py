@@ -1,0 +1,88 @@
+"""Which of a run's ports go into the patch."""
+
+import builtins
+import keyword
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ports.facts import Region
+from ports.port import Port
+from workbench.apply import switch
+from workbench.errors import WorkbenchError
+from workbench.findings import best_first
+from workbench.record.check import Check
+from workbench.record.store import Run, slug
+
+# The switches' own code needs these, in the module where the ports' names go too.
+_RESERVED = frozenset([*dir(builtins), *dir(switch), "on", "off"])
+
+
+class NothingToApply(WorkbenchError):
+    exit_code = 1
+
+
+@dataclass(frozen=True)
+class Selection:
+    libraries: Sequence[str] = ()  # only these; a correct port of theirs need not have gained
+    unverified: bool = False  # also ports that could not be compared call by call
+
+
+@dataclass(frozen=True)
+class Chosen:
+    name: str  # in the patch's module
+    check: Check
+    port: Port
+
+    @property
+    def region(self) -> Region:
+        return self.check.region
+
+    @property
+    def needs_gpu(self) -> bool:
+        measurement = self.check.measurement
+        if self.port.device is None:
+            return measurement is not None and measurement.ran_on in ("gpu", "mixed")
+        return self.port.device == "gpu"
+
+
+def choose(run: Run, selection: Selection) -> list[Chosen]:
+    """The best port for each hotspot, and of overlapping regions only the better one."""
+    verdicts = {"keep"} | ({"revise"} if selection.libraries else set())
+    verdicts |= {"unverified"} if selection.unverified else set()
+    chosen: list[Chosen] = []
+    for check in best_first(run.checks()):
+        is_wanted = not selection.libraries or check.library in selection.libraries
+        is_fit = is_wanted and check.judgement.verdict in verdicts
+        if check.port and is_fit and not any(_conflict(check, c.check) for c in chosen):
+            name = _name(check, check.port, {c.name for c in chosen})
+            chosen.append(Chosen(name, check, check.port))
+    if not chosen:
+        raise NothingToApply(
+            f"No port in this run was kept, so there is no patch. `gpubench report {run.folder}` "
+            "says why, and what to try."
+        )
+    return sorted(chosen, key=lambda item: (item.region.file, item.region.first_line))
+
+
+def _conflict(one: Check, other: Check) -> bool:
+    if one.hotspot == other.hotspot:
+        return True
+    if one.port and other.port and "accelerator" in (one.port.mode, other.port.mode):
+        return one.port.mode == other.port.mode and one.library == other.library
+    a, b = one.region, other.region
+    return a.file == b.file and a.first_line <= b.last_line and b.first_line <= a.last_line
+
+
+def _name(check: Check, port: Port, taken: set[str]) -> str:
+    region = check.region
+    if port.mode == "accelerator":
+        stem = slug(check.library)
+    elif region.kind == "span":
+        stem = f"lines_{region.first_line}_to_{region.last_line}"
+    else:
+        stem = slug(region.function.replace("<locals>.", ""))
+    is_free = stem.isidentifier() and not keyword.iskeyword(stem) and stem not in _RESERVED
+    name = stem if is_free else f"port_{stem}"
+    while name in taken:
+        name += "_too"
+    return name

@@ -1,0 +1,205 @@
+"""Did the patched program give what the original gives?
+
+A second run of the original, with its clocks running fast, shows what varies anyway.
+"""
+
+import filecmp
+import gzip
+import re
+import zipfile
+from dataclasses import dataclass, field
+from decimal import Decimal
+from pathlib import Path
+
+import numpy as np
+
+# How far apart two floats may be, relative to their size, when a port is not bit-exact.
+ROUNDING = {"float64": 1e-9, "float32": 1e-5}
+LAST_DIGIT_UP_TO = 1e-4  # a flip of the last printed digit is rounding only from five digits on
+NOISE_MARGIN = 10.0  # times the difference between two runs of the original
+UNRELATED = 0.5  # two runs that differ by this much, relatively, give no value to compare with
+MAX_TEXT_BYTES = 256 << 20
+
+_NUMBER = re.compile(r"[-+]?(?:\d+\.\d*|\.\d+|\d+)(?:[eE][-+]?\d+)?")
+_TOKEN = re.compile(rf"{_NUMBER.pattern}(?![\w.])|\w+|\S")
+# Progress bars, warnings and tracebacks depend on timing and on line numbers.
+_CHATTER = re.compile(
+    r"^.*\r.*\n?|^.*Warning: .*\n(?:  .*\n)?|^  File .*\n(?:    .*\n)*", re.MULTILINE
+)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """All that one run of the program left behind."""
+
+    status: int
+    elapsed_s: float
+    files: dict[str, Path]  # "stdout", "stderr", and each written file by its name
+    deleted: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    rounding: float = 0.0  # 0 when every port is bit-exact
+    rtol: float = 0.0  # the user's own
+    atol: float = 0.0
+
+
+@dataclass
+class Agreement:
+    difference: str | None = None  # the first one
+    compared: int = 0  # outputs that had content
+    rounded: list[str] = field(default_factory=list)  # outputs that differ by rounding alone
+    varying: list[str] = field(default_factory=list)  # outputs in which something was not compared
+
+
+def compare_outcomes(
+    original: Outcome, patched: Outcome, again: Outcome | None, tolerance: Tolerance
+) -> Agreement:
+    """`again` is a second run of the original."""
+    again, agreement = again or original, Agreement()
+    steady = original.files.keys() & again.files.keys()
+    if patched.status != original.status:
+        agreement.difference = f"the exit status is {patched.status}, not {original.status}"
+    elif patched.deleted != original.deleted == again.deleted:
+        agreement.difference = f"it deletes {list(patched.deleted)}, not {list(original.deleted)}"
+    elif missing := steady - patched.files.keys():
+        agreement.difference = f"it does not write {min(missing)}"
+    elif len(patched.files) != len(original.files):
+        odd = min(patched.files.keys() ^ original.files.keys())
+        agreement.difference = f"only one of the two writes {odd}"
+    # Files whose names vary, as with a date in them, are paired in order.
+    renamed = [sorted(run.files.keys() - steady) for run in (original, patched, again)]
+    triples = [(name,) * 3 for name in original.files if name in steady]
+    if renamed[0] and not renamed[2]:
+        renamed[2] = renamed[0]
+    for names in (*triples, *zip(*renamed, strict=False)):
+        if agreement.difference:
+            break
+        paths = [
+            run.files.get(n) or original.files[n]
+            for run, n in zip((original, patched, again), names, strict=True)
+        ]
+        agreement.compared += paths[0].stat().st_size > 0
+        if not filecmp.cmp(paths[0], paths[1], shallow=False):
+            agreement.difference = _Output(names[0], tolerance, agreement).difference(paths)
+    return agreement
+
+
+class _Output:
+    """One stream or file, whose bytes differ. Arguments come as [original, patched, again]."""
+
+    def __init__(self, name: str, tolerance: Tolerance, agreement: Agreement) -> None:
+        self._name = name
+        self._tolerance = tolerance
+        self._agreement = agreement
+
+    def difference(self, paths: list[Path]) -> str | None:
+        try:
+            if self._name.endswith((".npy", ".npz")):
+                return self._array_difference([_arrays(path) for path in paths])
+            return self._text_difference([self._lines(path) for path in paths])
+        except (ValueError, OSError, EOFError, zipfile.BadZipFile):  # neither text nor plain arrays
+            if filecmp.cmp(paths[0], paths[2], shallow=False):
+                return f"{self._name} differs, in a format that is compared byte by byte"
+            self._note(self._agreement.varying)
+            return None
+
+    def _note(self, names: list[str]) -> None:
+        if self._name not in names:
+            names.append(self._name)
+
+    def _lines(self, path: Path) -> list[str]:
+        with (gzip.open if self._name.endswith(".gz") else open)(path, "rb") as file:
+            content = file.read(MAX_TEXT_BYTES + 1)
+        if b"\0" in content or len(content) > MAX_TEXT_BYTES:
+            raise ValueError("not text")
+        text = content.decode(errors="surrogateescape")
+        return (_CHATTER.sub("", text) if self._name == "stderr" else text).splitlines()
+
+    def _text_difference(self, texts: list[list[str]]) -> str | None:
+        original, patched, again = texts
+        if self._name == "stderr" and len(patched) > len(original):  # GPU libraries add remarks
+            known = {_NUMBER.sub("", line) for line in original}
+            patched = [line for line in patched if _NUMBER.sub("", line) in known]
+        if original != again and sorted(original) == sorted(again):  # workers print in any order
+            original, patched, again = sorted(original), sorted(patched), sorted(again)
+        if len(again) != len(original):
+            return f"{self._name} differs, and it varies too much between runs of the original to tell why"
+        for number, lines in enumerate(zip(original, patched, again, strict=False), 1):
+            if lines[0] != lines[1] and not self._same_line(*lines):
+                return f"{self._name}, line {number}, is {lines[1][:200]!r}, not {lines[0][:200]!r}"
+        if len(patched) != len(original):
+            return f"{self._name} has {len(patched)} lines, not {len(original)}"
+        return None
+
+    def _same_line(self, *lines: str) -> bool:
+        original, patched, again = map(_TOKEN.findall, lines)
+        if len(original) != len(again):
+            self._note(self._agreement.varying)
+            return True
+        if len(original) != len(patched) or (original == patched and lines[0] == lines[2]):
+            return False
+        return all(
+            a == b or self._same_token(a, b, c)
+            for a, b, c in zip(original, patched, again, strict=True)
+        )
+
+    def _same_token(self, original: str, patched: str, again: str) -> bool:
+        if not all(map(_NUMBER.fullmatch, (original, patched, again))):
+            self._note(self._agreement.varying if original != again else [])
+            return original != again
+        expected, error = abs(float(original)), abs(Decimal(original) - Decimal(patched))
+        is_whole = original.lstrip("+-").isdigit() and patched.lstrip("+-").isdigit()
+        if original != again:
+            self._note(self._agreement.varying)
+            noise = abs(float(original) - float(again))
+            if is_whole or noise > UNRELATED * expected or error <= NOISE_MARGIN * noise:
+                return True
+        if is_whole:
+            return False
+        tolerance = self._tolerance
+        last_digit = Decimal(1).scaleb(
+            min(int(Decimal(t).as_tuple().exponent) for t in (original, patched))
+        )
+        flipped = tolerance.rounding > 0 and error <= min(last_digit, LAST_DIGIT_UP_TO * expected)
+        self._note(self._agreement.rounded)
+        return (
+            flipped or error <= tolerance.atol + max(tolerance.rtol, tolerance.rounding) * expected
+        )
+
+    def _array_difference(self, archives: list[dict[str, np.ndarray]]) -> str | None:
+        if archives[0].keys() != archives[1].keys():
+            return f"{self._name} holds {list(archives[1])}, not {list(archives[0])}"
+        for key, original in archives[0].items():
+            where, patched = f"{self._name} {key}".strip(), archives[1][key]
+            if (patched.dtype, patched.shape) != (original.dtype, original.shape):
+                return f"{where} is {patched.dtype}{patched.shape}, not {original.dtype}{original.shape}"
+            if wrong := self._wrong_elements(original, patched, archives[2].get(key, original)):
+                return f"{wrong:,} of the {original.size:,} elements of {where} differ"
+        return None
+
+    def _wrong_elements(self, original: np.ndarray, patched: np.ndarray, again: np.ndarray) -> int:
+        if original.tobytes() == patched.tobytes():
+            return 0
+        if original.dtype.kind not in "fc" or again.shape != original.shape:
+            return int(np.count_nonzero(original != patched))
+        tolerance, finite = self._tolerance, np.isfinite(original)
+        rounding = tolerance.rounding and max(
+            tolerance.rounding, ROUNDING.get(original.real.dtype.name, 0)
+        )
+        # Cancellation leaves an error of the size of typical elements, not of the element itself.
+        typical = np.median(np.abs(original[finite])) if finite.any() else 0.0
+        noise = np.abs(np.subtract(original, again, where=finite, out=np.zeros_like(original)))
+        self._note(self._agreement.varying if noise.any() else self._agreement.rounded)
+        atol = tolerance.atol + rounding * typical + NOISE_MARGIN * np.nan_to_num(noise)
+        close = np.isclose(patched, original, max(tolerance.rtol, rounding), atol, equal_nan=True)
+        return int(np.count_nonzero(~close))
+
+
+def _arrays(path: Path) -> dict[str, np.ndarray]:
+    loaded = np.load(path, allow_pickle=False)
+    if isinstance(loaded, np.ndarray):
+        return {"": loaded}
+    with loaded:
+        return dict(loaded)

@@ -1,0 +1,89 @@
+"""The one module that a patch adds: the ports, their support code, and the switches."""
+
+import ast
+import re
+from collections.abc import Sequence
+from importlib import resources
+
+from ports.analysis.source import SourceFile, last_line
+from ports.bundle import FUTURE_IMPORT, split_support
+from workbench.apply.choice import Chosen
+from workbench.apply.edits import indented, string_continuations
+
+MODULE = "gpubench_ports"
+# A thread that imports or holds CUDA is lost in a fork, and a program that chooses its own device
+# must be the first to open one.
+_FORBIDS_WARMING = re.compile(
+    r"multiprocessing|ProcessPool|\bfork|joblib|n_jobs|DataLoader|dask|mpi4py|pathos|\bray\b"
+    r"|CUDA_VISIBLE_DEVICES|set_device|\bDevice\("
+)
+_HEADER = f'''"""Ports of this program's hot spots, checked against the original code by gpubench.
+
+The program calls a port where the original code starts, and that code runs whenever the port
+cannot. Nothing here needs gpubench.
+
+    GPUBENCH_PORTS=off        turns the ports off; a list of names keeps only those on
+    GPUBENCH_PORTS_LOG=FILE   notes which ports ran, and why any did not
+
+Each part below is loaded when it is first needed, as a module of its own.
+"""
+
+{FUTURE_IMPORT}
+
+_PART = __name__.rpartition(".")[2].partition("__")[2]
+'''
+
+
+def may_warm(sources: Sequence[str]) -> bool:
+    """Whether a program with these sources can load its ports in the background."""
+    return not any(map(_FORBIDS_WARMING.search, sources))
+
+
+def support_module(ports: Sequence[Chosen], script: str, warm: bool) -> str:
+    """`script` is the name under which a port could import the program's main file."""
+    groups: dict[tuple[str, ...], list[Chosen]] = {}
+    for item in ports:  # ports share support code only where that costs neither an import
+        groups.setdefault((item.port.mode, *item.port.requires), []).append(item)
+    parts, shared_parts, switches = [], [], []
+    for number, group in enumerate(groups.values(), 1):
+        support, bodies = split_support([item.port.body for item in group])
+        shared = f"support_{number}" if support.strip() != FUTURE_IMPORT else ""
+        if shared:
+            users = ", ".join(item.name for item in group)
+            shared_parts.append(_part(f"Support code for {users}", shared, support))
+        for item, body in zip(group, bodies, strict=True):
+            parts.append(_part(_title(item), item.name, body))
+            switches.append(_switch(item, shared, script, warm))
+    ending = _part("The switches", "", "\n".join([_switch_source(), "", *switches]))
+    return "\n\n".join([_HEADER, *parts, *shared_parts, ending])
+
+
+def _title(item: Chosen) -> str:
+    region = item.region
+    return f"The {item.check.library} port of {region.function} ({region.file!r}, line {region.first_line})"
+
+
+def _part(title: str, name: str, code: str) -> str:
+    source = SourceFile(name, code)
+    lines = list(source.lines)
+    for node in source.tree.body:
+        if isinstance(node, ast.ImportFrom) and node.module == "__future__":
+            lines[node.lineno - 1 : last_line(node)] = [""] * (last_line(node) - node.lineno + 1)
+    body = "\n".join(indented(lines, "    ", string_continuations(source.tree))).strip("\n")
+    return f'# ---- {title} ----\nif _PART == "{name}":\n{body}\n'
+
+
+def _switch(item: Chosen, shared: str, script: str, warm: bool) -> str:
+    arguments = [f'"{item.name}"', f'"{item.port.entry}"', f"gpu={item.needs_gpu}"]
+    arguments += [f'support="{shared}"'] if shared else []
+    arguments += [f"script={script!r}"] if item.port.mode == "user" and script else []
+    definition = f"{item.name} = Switch({', '.join(arguments)})"
+    # A user's port may import the program, which is only half defined while it starts.
+    return (
+        f"{definition}\n{item.name}.warm()" if warm and item.port.mode == "function" else definition
+    )
+
+
+def _switch_source() -> str:
+    source = SourceFile("switch", resources.files(__package__).joinpath("switch.py").read_text())
+    return "\n".join(source.lines[last_line(source.tree.body[0]) :]).strip("\n") + "\n"

@@ -1,0 +1,182 @@
+"""What stands between a patched program and its ports.
+
+All below this docstring is pasted into the patch's module. So it runs on Python 3.10, with the
+standard library alone.
+"""
+
+import atexit
+import ctypes
+import functools
+import importlib.util
+import inspect
+import os
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from types import ModuleType
+from typing import Any, NamedTuple
+
+_said: set[str] = set()
+_loading = threading.RLock()
+_warming: list[threading.Thread] = []
+_gpu_process: list[int] = []  # the one that opened the GPU, which its forks cannot use
+
+
+class Ported(NamedTuple):
+    result: Any
+
+
+class Switch:
+    """Call it to run a port. It gives None when the original code should run instead."""
+
+    def __init__(
+        self, name: str, entry: str, *, gpu: bool, support: str = "", script: str = ""
+    ) -> None:
+        chosen = os.environ.get("GPUBENCH_PORTS")
+        self.name, self.entry, self.gpu = name, entry, gpu
+        self.on = chosen in (None, "", "on", "1") or name in str(chosen).split(",")
+        self._support = support
+        self._script = script  # the name by which the port may import the running script
+        self._module: ModuleType | None = None
+
+    def __call__(self, /, *args: Any, **options: Any) -> Ported | None:
+        if (module := self.load()) is None:
+            return None
+        try:
+            result = getattr(module, self.entry)(*args, **options)
+        except Exception as error:
+            if type(error).__name__ == "Fallback":  # a guard failed before anything was changed
+                _log(f"{self.name} fell back: {error}")
+                return None
+            _log(f"{self.name} ran")
+            raise
+        _log(f"{self.name} ran")
+        return Ported(result)
+
+    def load(self) -> ModuleType | None:
+        if self.on and self._module is None:
+            with _loading:
+                self._import()
+        is_forked = self.gpu and _gpu_process != [os.getpid()]
+        return None if is_forked or not self.on else self._module
+
+    def warm(self) -> None:
+        """Import the port and open the GPU while the program does other work."""
+        for task in (self._warm_kernels, _open_context) if self.gpu else (self._warm_kernels,):
+            if self.on:
+                _warming.append(threading.Thread(target=task, name="gpubench-warm"))
+                _warming[-1].start()
+
+    def activate(self) -> None:
+        """Switch on an accelerator mode, under which the original code runs."""
+        if module := self.load():
+            try:
+                getattr(module, self.entry)()
+            except Exception as error:
+                self._give_up(f"{self.name} did not start ({error})")
+            else:
+                atexit.register(self._log_accelerator, module)
+
+    def before(self, arguments: Callable[..., Sequence[Any]]) -> Callable[[Any], Any]:
+        """A decorator for a function that Numba compiles, which cannot call the port itself."""
+        return lambda compiled: _BeforeCompiled(self, compiled, arguments)
+
+    def _import(self) -> None:
+        if self.on and self._module is None and self.gpu and _driver() is None:
+            self._give_up("no GPU was found")
+        if self.on and self._module is None:
+            if self._script:
+                sys.modules.setdefault(self._script, sys.modules["__main__"])
+            try:
+                shared = vars(_part(self._support, {})) if self._support else {}
+                self._module = _part(self.name, shared)
+            except Exception as error:
+                self._give_up(f"a port cannot be loaded ({type(error).__name__}: {error})")
+
+    def _warm_kernels(self) -> None:
+        with _loading:
+            if hasattr(module := self.load(), "warm_up"):
+                try:
+                    module.warm_up()  # type: ignore[union-attr]
+                except Exception as error:  # the first call meets the same fault, and handles it
+                    _log(f"{self.name} did not warm up: {error}")
+
+    def _give_up(self, reason: str) -> None:
+        self.on = False
+        _log(f"{self.name} fell back: {reason}")
+        # Through the environment, so that the program's workers do not say it again.
+        if os.environ.get("GPUBENCH_PORTS_SAID") != reason:
+            os.environ["GPUBENCH_PORTS_SAID"] = reason
+            print(f"gpubench_ports: {reason}, so the original code is used.", file=sys.stderr)
+
+    def _log_accelerator(self, module: ModuleType) -> None:
+        idle = "Nothing ran on the GPU" in module.fallbacks()
+        _log(f"{self.name} fell back: nothing ran on the GPU" if idle else f"{self.name} ran")
+
+
+class _BeforeCompiled:
+    def __init__(self, switch: Switch, compiled: Any, arguments: Callable[..., Any]) -> None:
+        functools.update_wrapper(self, compiled, updated=())
+        self._switch, self._compiled, self._arguments = switch, compiled, arguments
+        self._signature = inspect.signature(compiled)
+
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        bound = self._signature.bind(*args, **options)
+        bound.apply_defaults()
+        ported = self._switch(*self._arguments(*bound.arguments.values()))
+        return ported.result if ported else self._compiled(*args, **options)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._compiled, name)  # so other compiled functions can still call it
+
+    def __reduce__(self) -> Any:
+        return self._compiled.__reduce__()
+
+
+def _part(part: str, shared: dict[str, Any]) -> ModuleType:
+    """Run one part of this file as a module of its own, so that names in ports never collide."""
+    name = f"{__name__.rpartition('.')[2]}__{part}"
+    if name not in sys.modules:
+        spec: Any = importlib.util.spec_from_file_location(name, __file__)
+        module = sys.modules[name] = importlib.util.module_from_spec(spec)
+        vars(module).update({k: v for k, v in shared.items() if not k.startswith("__")})
+        try:
+            spec.loader.exec_module(module)
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]
+
+
+@functools.cache
+def _driver() -> ctypes.CDLL | None:
+    try:
+        driver = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return None
+    if driver.cuInit(0) != 0:
+        return None
+    _gpu_process[:] = [os.getpid()]
+    return driver
+
+
+def _open_context() -> None:
+    """Runs without the GIL. CUDA libraries all share this context."""
+    if driver := _driver():
+        driver.cuDevicePrimaryCtxRetain(ctypes.byref(ctypes.c_void_p()), 0)
+
+
+def _finish_warming() -> None:
+    while _warming:
+        if (thread := _warming.pop()) is not threading.current_thread():
+            thread.join()
+
+
+def _log(event: str) -> None:
+    if (path := os.environ.get("GPUBENCH_PORTS_LOG")) and event not in _said:
+        _said.add(event)
+        with open(path, "a", encoding="utf-8") as log:
+            print(event, file=log)
+
+
+os.register_at_fork(before=_finish_warming)

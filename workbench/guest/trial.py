@@ -1,0 +1,67 @@
+"""The hook for running a patch that is not written yet, and the original to hold it against."""
+
+from __future__ import annotations
+
+import importlib.machinery
+import importlib.util
+import json
+import os
+import random
+import secrets
+import sys
+import time
+import types
+from collections.abc import Callable, Sequence
+
+from .code_hooks import substitute_code
+from .facts import project_path
+
+SETTINGS_VARIABLE = "GPUBENCH_TRIAL"
+CLOCKS = ("time", "perf_counter", "monotonic", "process_time")
+FAST_CLOCK_RATE = 1013  # enough to show in any number of digits
+
+
+def install() -> None:
+    settings = json.loads(os.environ[SETTINGS_VARIABLE])
+    if settings["files"]:
+        staged = _StagedFiles(settings["files"])
+        substitute_code(staged.code_for)
+        sys.meta_path.append(staged)
+    if settings["seed"]:  # a program that takes no seed then gives the same numbers in each run
+        random.seed(0)
+        vars(secrets)["randbits"] = random.Random(0).getrandbits  # where NumPy gets its seeds
+    if settings.get("fast_clocks"):
+        for name in (*CLOCKS, *(f"{clock}_ns" for clock in CLOCKS)):
+            setattr(time, name, _FastClock(getattr(time, name), settings["project"]))
+
+
+class _StagedFiles:
+    def __init__(self, files: dict[str, str]) -> None:
+        self._files = files  # where each is staged, by its place in the project
+
+    def code_for(self, path: str) -> types.CodeType | None:
+        if staged := self._files.get(os.path.realpath(path)):
+            with open(staged, "rb") as file:
+                return compile(file.read(), path, "exec", dont_inherit=True)
+        return None
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: object = None
+    ) -> importlib.machinery.ModuleSpec | None:
+        """Finds the patch's new module only where Python would, once it is written."""
+        for folder in sys.path if path is None else path:
+            place = os.path.join(os.path.realpath(folder), f"{name.rpartition('.')[2]}.py")
+            if place in self._files:
+                return importlib.util.spec_from_file_location(name, self._files[place])
+        return None
+
+
+class _FastClock:
+    """Runs fast for the user's code alone, so every time that it prints is sure to differ."""
+
+    def __init__(self, clock: Callable[[], float], project: str) -> None:
+        self._clock, self._project, self._start = clock, project, clock()
+
+    def __call__(self) -> float:
+        is_users = project_path(sys._getframe(1).f_code.co_filename, self._project)
+        return self._start + (self._clock() - self._start) * (FAST_CLOCK_RATE if is_users else 1)
