@@ -1,1 +1,1 @@
-"""The kernel compiler: one loop IR, its schedules, and one printer per target."""
+"""The kernel compiler: `front` lowers Python to one IR, `schedule` maps it, `printers` print it."""

@@ -1,0 +1,202 @@
+"""Collects statements, and turns what they take for granted into guards or checks."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from ports.kernels import ir, polyhedra, sizes, walk
+from ports.kernels.ir import Expr, Var
+from ports.kernels.names import Names
+from ports.kernels.program import Program
+
+SIZE_LIMIT = 2**48  # sums of sizes below this cannot overflow, so they need no checks
+PROLOGUE, TOP_LEVEL = 0, 1
+
+
+@dataclass
+class Scope:
+    statements: list[ir.Statement] = field(default_factory=list)
+    facts: list[Expr] = field(default_factory=list)  # what holds inside
+    counter: Var | None = None
+    repeats: bool = False
+
+
+class Builder:
+    def __init__(self, origin: ir.Origin, on_gpu: bool, parameters: tuple[str, ...]) -> None:
+        self.program = Program(Names())
+        self.origin = origin
+        self.on_gpu = on_gpu
+        self.parameters = parameters
+        self.scopes = [Scope(), Scope()]
+        self.symbols: dict[Var, int] = {}  # integers that never change, by their scope's depth
+        self.magnitudes: dict[Var, int] = {}
+        self.rebound_globals: set[str] = set()
+        self.unnamed: set[ir.Buffer] = set()
+        self.mutable: set[Var] = set()
+        self.frozen: set[ir.Buffer] = set()  # a name may or may not be a view of these
+        self.equal_sizes: dict[Var, Expr] = {}  # what the prologue's guards establish
+
+    @property
+    def depth(self) -> int:
+        return len(self.scopes) - 1
+
+    @property
+    def in_loop(self) -> bool:
+        return any(scope.repeats for scope in self.scopes)
+
+    def emit(self, kind: type[ir.Statement], *fields: object, depth: int = -1) -> None:
+        self.scopes[depth].statements.append(kind(*fields, origin=self.origin))
+
+    def extend(self, block: ir.Block) -> None:
+        self.scopes[-1].statements += block
+
+    @contextmanager
+    def nested(
+        self, *facts: Expr, counter: Var | None = None, repeats: bool = False
+    ) -> Iterator[list[ir.Statement]]:
+        if counter is not None:
+            self.symbols[counter] = self.depth + 1
+        known = [fact for fact in polyhedra.affine_parts(facts) if self.is_affine(fact)]
+        self.scopes.append(Scope([], known, counter, repeats))
+        try:
+            yield self.scopes[-1].statements
+        finally:
+            self.scopes.pop()
+
+    def let(self, name: str, value: Expr) -> Var:
+        var = self.program.variable(name, value.dtype)
+        self.emit(ir.Let, var, value)
+        return var
+
+    def snapshot(self, name: str, value: Expr) -> Expr:
+        """`value` as it is now, whatever is assigned or stored later."""
+        steady = isinstance(value, ir.Const | Var) and value not in self.mutable
+        return value if steady or self.is_affine(value) else self.let(name, value)
+
+    def buffer(self, name: str, dtype: str, shape: ir.Index) -> ir.Buffer:
+        return ir.Buffer(self.program.names.fresh(name), dtype, shape)
+
+    def suggest_name(self, buffer: ir.Buffer | None, name: str) -> None:
+        """An array that was made without a name takes the first that the user gives it."""
+        if buffer in self.unnamed:
+            self.unnamed.remove(buffer)
+            buffer.name = self.program.names.fresh(name)
+
+    def host_buffer(self, name: str, dtype: str, hints: list[int | None], depth: int) -> ir.Buffer:
+        """A buffer whose shape is known only once host code has it. `read_shape` then reads it."""
+        name = self.program.names.fresh(name)
+        axes = {1: ["len"], 2: ["rows", "cols"]}.get(len(hints), map(str, range(len(hints))))
+        shape = tuple(self.program.variable(f"{name}_{axis}") for axis in axes)
+        for size, hint in zip(shape, hints, strict=True):
+            self.symbols[size], self.magnitudes[size] = depth, SIZE_LIMIT
+            if hint is not None:
+                self.program.hints[size] = hint
+        return ir.Buffer(name, dtype, shape)
+
+    def read_shape(self, buffer: ir.Buffer, depth: int = -1) -> None:
+        for axis, size in enumerate(buffer.shape):
+            self.emit(ir.Let, size, ir.Py(f"{{}}.shape[{axis}]", (buffer,), ir.INT), depth=depth)
+
+    def may_alias(self, *buffers: ir.Buffer) -> None:
+        group = frozenset(self.program.with_aliases(set(buffers)))
+        self.program.aliases.update(dict.fromkeys(group, group))
+
+    def estimate(self, size: Expr) -> int:
+        return sizes.estimate(size, self.program.hints)
+
+    def is_affine(self, expr: Expr) -> bool:
+        return polyhedra.is_affine(expr) and all(v in self.symbols for v in walk.variables(expr))
+
+    def limit_sizes(self, expr: Expr) -> None:
+        """Guard the symbols of an affine expression, so that arithmetic on them is safe."""
+        for var in sorted(walk.variables(expr) - self.magnitudes.keys(), key=str):
+            self.magnitudes[var] = SIZE_LIMIT
+            small = sizes.at_most(ir.Op("absolute", (var,), ir.INT), ir.Const(SIZE_LIMIT))
+            self.emit(ir.Require, small, f"{var.name} is too large", depth=self.symbols[var])
+
+    def size(self, name: str, value: Expr) -> Expr:
+        """An int64 that is to be a length or a loop bound, in a form that `sizes` can use."""
+        if not self.is_affine(value) and self.depth == TOP_LEVEL:
+            value = self.let(name, value)
+            self.symbols[value] = TOP_LEVEL
+        if self.is_affine(value):
+            self.limit_sizes(value)
+            return value
+        limits = ir.Const(-SIZE_LIMIT), ir.Const(SIZE_LIMIT)
+        return self.let(name, ir.Op("in_range", (value, *limits), ir.INT))
+
+    def canonical(self, expr: Expr) -> Expr:
+        return sizes.substitute(expr, self.equal_sizes)
+
+    def facts(self) -> list[Expr]:
+        return [self.canonical(fact) for scope in self.scopes for fact in scope.facts]
+
+    def proves(self, condition: Expr) -> bool:
+        condition = self.canonical(condition)
+        if isinstance(condition, ir.Const):
+            return bool(condition.value)
+        opposite = sizes.negate(condition)
+        return self.is_affine(condition) and not polyhedra.possible([*self.facts(), opposite])
+
+    def assume(self, condition: Expr, reason: str, insist: bool = False) -> bool:
+        """Make `condition` hold here, by a proof or by a guard outside the loops, if possible.
+
+        Unless we `insist`, a guard that ordinary sizes would fail does not count.
+        """
+        if self.proves(condition):
+            return True
+        if not self.is_affine(condition):
+            return False
+        condition, facts = self.canonical(condition), self.facts()
+        counters = [scope.counter for scope in self.scopes if scope.counter]
+        outer = walk.variables(condition, *facts) - set(counters)
+        depth = max((self.symbols[var] for var in outer), default=PROLOGUE)
+        inner = [counter for counter in counters if self.symbols[counter] > depth]
+        loops = [self.canonical(fact) for s in self.scopes if s.counter for fact in s.facts]
+        guard, plausible = polyhedra.guard_for(condition, facts, inner, loops)
+        if guard == ir.FALSE or not (plausible or insist):
+            return False
+        for part in polyhedra.conjuncts(guard):
+            self._guard(part, f"{reason} at line {self.origin.line}", depth)
+        return True
+
+    def _guard(self, condition: Expr, reason: str, depth: int) -> None:
+        guard = ir.Require(condition, reason, origin=self.origin)
+        earlier = [s.condition for s in self.scopes[depth].statements if isinstance(s, ir.Require)]
+        if condition not in earlier and condition != ir.TRUE:
+            self.scopes[depth].statements.append(guard)
+
+    def require(self, condition: Expr, reason: str) -> None:
+        """For what only decides whether the answer counts: a kernel may run on after it fails."""
+        if not self.assume(condition, reason, insist=True):
+            self.emit(ir.Require, condition, f"{reason} at line {self.origin.line}")
+
+    def checked_size(self, size: Expr, condition: Expr, reason: str) -> Expr:
+        """`size`, which is only safe to loop over if `condition` holds. Otherwise it is zero."""
+        if self.assume(condition, reason, insist=True):
+            return size
+        return self.let("count", ir.Op("ensure", (size, condition), ir.INT))
+
+    def same_size(self, size: Expr, other: Expr) -> Expr:
+        reason = "array shapes differ"
+        gap = sizes.terms(self.canonical(sizes.subtract(size, other)))
+        entry = all(atom == ir.ONE or self._from_caller(atom) for atom in gap)
+        unconditional = all(scope.counter for scope in self.scopes[TOP_LEVEL + 1 :])
+        solvable = [atom for atom, count in gap.items() if abs(count) == 1 and atom != ir.ONE]
+        if not (entry and unconditional and solvable):
+            return self.checked_size(size, sizes.equal(size, other), reason)
+        # From here on the two are one size, which lets loops over either be fused.
+        self._guard(sizes.equal(size, other), f"{reason} at line {self.origin.line}", PROLOGUE)
+        var = max(solvable, key=lambda atom: (atom in self.program.hints, self._age(atom)))
+        assert isinstance(var, Var)
+        rest = {atom: -count * gap[var] for atom, count in gap.items() if atom != var}
+        solved = {var: sizes.from_terms(rest)}
+        known = {old: sizes.substitute(new, solved) for old, new in self.equal_sizes.items()}
+        self.equal_sizes = known | solved
+        return size
+
+    def _from_caller(self, atom: Expr) -> bool:
+        return isinstance(atom, Var) and self.symbols.get(atom) == PROLOGUE
+
+    def _age(self, symbol: Expr) -> int:
+        return [*self.symbols].index(symbol)  # type: ignore[arg-type]

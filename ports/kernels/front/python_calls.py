@@ -1,0 +1,252 @@
+"""Python's built-in functions, and the `math` and `cmath` modules."""
+
+import math
+from collections.abc import Callable
+from functools import partial, reduce
+
+from ports.kernels import folds, ir, sizes
+from ports.kernels.front import arrays, indexing, numpy_calls, reductions, scalars, shaping
+from ports.kernels.front.builder import SIZE_LIMIT, Builder
+from ports.kernels.front.values import (
+    NONE,
+    Array,
+    Items,
+    ListOf,
+    Masked,
+    Scalar,
+    Unsupported,
+    Value,
+    describe,
+    known_int,
+    literal,
+)
+from ports.kernels.ir import BOOL, COMPLEX, FLOAT, INT, ONE, ZERO, Const, Expr, Op
+
+# Where NumPy gives a NaN or an infinity, `math` raises. For each function: its ufunc, the check
+# on its argument, and the check on its result.
+_MATH = {
+    "sqrt": ("sqrt", "non_negative", ""),
+    **{name: (name, "positive", "") for name in ("log", "log2", "log10")},
+    **{name: (name, "not_infinite", "") for name in ("sin", "cos", "tan")},
+    **{name: (name, "", "not_infinite") for name in ("exp", "exp2", "expm1", "sinh", "cosh")},
+    **{name: (name, "", "") for name in ("tanh", "hypot", "copysign", "erf", "erfc")},
+    **{name: (name, "", "") for name in ("isnan", "isinf", "isfinite")},
+    **{f"a{name}": (f"arc{name}", "", "not_nan") for name in ("sin", "cos", "cosh")},
+    **{f"a{name}": (f"arc{name}", "", "") for name in ("tan", "tan2", "sinh")},
+    "atanh": ("arctanh", "", "not_nan not_infinite"),
+    "log1p": ("log1p", "", "not_nan not_infinite"),
+    "lgamma": ("lgamma", "", "not_infinite"),
+    "fabs": ("absolute", "", ""),
+    "pow": ("real_power", "", ""),
+}
+
+
+def number(value: Value) -> Scalar:
+    if not isinstance(value, Scalar):
+        raise Unsupported(f"{describe(value)} is used as a single number")
+    return value
+
+
+def _real(value: Value) -> Expr:
+    return scalars.cast(number(value).expr, FLOAT)
+
+
+def _math(name: str, b: Builder, *values: Value) -> Scalar:
+    op, before, after = _MATH[name]
+    args = [_real(value) for value in values]
+    if name == "log" and len(args) == 2:
+        return scalars.operate(b, "divide", *(_math(name, b, value) for value in values))
+    if name == "hypot" and len(args) > 2:
+        return _math(name, b, _math(name, b, *values[:-1]), values[-1])
+    if len(args) != (2 if name in ("hypot", "copysign", "atan2", "pow") else 1):
+        raise Unsupported(f"math.{name} is given {len(args)} arguments")
+    if before:
+        args[0] = Op(before, (args[0],), FLOAT)
+    result = Op(op, tuple(args), BOOL if name.startswith("is") else FLOAT)
+    return Scalar(reduce(lambda e, check: Op(check, (e,), FLOAT), after.split(), result), True)
+
+
+def _to_int(rounding: str, b: Builder, value: Value) -> Scalar:
+    scalar = number(value)
+    if rounding and folds.is_real(scalar.dtype):
+        scalar = Scalar(Op(rounding, (scalar.expr,), scalar.dtype))
+    return Scalar(scalars.convert(scalar, INT), python=True)
+
+
+def _round(b: Builder, value: Value, ndigits: Value = NONE) -> Value:
+    if ndigits == NONE:
+        return _to_int("rint", b, value)
+    scalar, digits = number(value), known_int(ndigits, "a number of digits")
+    if not scalar.python:
+        return numpy_calls.call(b, "round", [value, ndigits], {})
+    if scalar.dtype != FLOAT or not 0 <= digits <= 15:
+        raise Unsupported("round() is compiled only for a float and 0 to 15 digits")
+    # Python rounds the exact value. Only a product that lands on a half can mislead, and there
+    # its own rounding error says which side the exact value is on.
+    x, scale = b.snapshot("unrounded", scalar.expr), Const(10.0**digits, FLOAT)
+    scaled = b.let("scaled", Op("multiply", (x, scale), FLOAT))
+    error = Op("fma", (x, scale, Op("negative", (scaled,), FLOAT)), FLOAT)
+    nearest = Op("round_exactly", (scaled, error), FLOAT)
+    exact = Op("less", (Op("absolute", (scaled,), FLOAT), Const(2.0**52, FLOAT)), BOOL)
+    b.require(sizes.any_of(exact, Op("isnan", (x,), BOOL)), "round() is given a huge number")
+    return Scalar(Op("divide", (nearest, scale), FLOAT), python=True)
+
+
+def _complex(b: Builder, real: Value, imag: Value = literal(0.0)) -> Scalar:
+    if folds.is_complex(number(real).dtype) and imag == literal(0.0):
+        return Scalar(scalars.cast(number(real).expr, COMPLEX), python=True)
+    return Scalar(Op("complex", (_real(real), _real(imag)), COMPLEX), python=True)
+
+
+def _complex_function(name: str, b: Builder, value: Value) -> Scalar:
+    result = b.let(name, Op(name, (scalars.cast(number(value).expr, COMPLEX),), COMPLEX))
+    b.require(Op("isfinite", (Op("absolute", (result,), FLOAT),), BOOL), f"cmath.{name} overflows")
+    return Scalar(result, python=True)
+
+
+def _extreme(name: str, b: Builder, *values: Value) -> Value:
+    if len(values) == 1 and isinstance(values[0], tuple):
+        values = values[0]
+    elif len(values) == 1:
+        array = arrays.dense(b, values[0])
+        if array.rank != 1:
+            raise Unsupported(f"{name}() is given an array that is not one-dimensional")
+        result = number(reductions.fold(b, name, array))
+        return (
+            Scalar(Op("not_nan", (result.expr,), array.dtype))
+            if folds.is_real(array.dtype)
+            else result
+        )
+    if not values:
+        raise Unsupported(f"{name}() is given nothing")
+    return reduce(partial(scalars.extreme, b, name), map(number, values))
+
+
+def _sum(b: Builder, values: Value) -> Value:
+    if isinstance(values, tuple):
+        return reduce(partial(arrays.apply, b, "add", operator=True), values, literal(0))
+    array = arrays.dense(b, values)
+    b.require(sizes.below(ZERO, array.shape[0]), "sum() of nothing")
+    dtype = INT if array.dtype == BOOL else array.dtype
+    return reductions.fold(b, "sum", array, literal(0), shaping.Static(dtype))
+
+
+def _len(b: Builder, value: Value) -> Scalar:
+    if isinstance(value, tuple):
+        return literal(len(value))
+    if isinstance(value, Masked):
+        return reductions.count(b, value, NONE)
+    if not isinstance(value, Array):
+        raise Unsupported(f"len() is given {describe(value)}")
+    return Scalar(value.shape[0], python=True)
+
+
+def _range(b: Builder, first: Value, second: Value = NONE, third: Value = literal(1)) -> Items:
+    ends = (literal(0), first) if second == NONE else (first, second)
+    start, stop, step = (
+        b.size("bound", indexing.integer(v, "a bound of range()")) for v in (*ends, third)
+    )
+    if step == ONE:
+        return Items(start, stop, lambda counter: Scalar(counter, python=True))
+    backwards = (sizes.constant(step) or 0) < 0
+    length = sizes.subtract(start, stop) if backwards else sizes.subtract(stop, start)
+
+    def item(counter: Expr) -> Value:
+        value = sizes.add(start, sizes.multiply(step, counter))
+        if not b.is_affine(value):
+            value = b.let("position", value)
+            b.magnitudes[value] = SIZE_LIMIT
+        return Scalar(value, python=True)
+
+    return Items(ZERO, indexing.count_steps(b, length, step), item)
+
+
+def items_of(b: Builder, value: Value) -> Items:
+    match value:
+        case Items():
+            return value
+        case tuple():
+            return Items(
+                ZERO, Const(len(value)), lambda at: indexing.from_sequence(b, value, Scalar(at))
+            )
+        case Array() | Masked():
+            array = arrays.stored(b, "items", arrays.dense(b, value))
+            return Items(
+                ZERO, array.shape[0], lambda at: arrays.scalar_or_array(b, arrays.row(array, at))
+            )
+    raise Unsupported(f"a loop runs over {describe(value)}")
+
+
+def _enumerate(b: Builder, iterable: Value, start: Value = literal(0)) -> Value:
+    first = b.size("first", indexing.integer(start, "the start of enumerate()"))
+    if isinstance(iterable, tuple):
+        return tuple(
+            (Scalar(sizes.add(first, Const(at)), True), v) for at, v in enumerate(iterable)
+        )
+    items = items_of(b, iterable)
+    offset = sizes.subtract(first, items.start)
+    return Items(
+        items.start, items.stop, lambda at: (Scalar(sizes.add(at, offset), True), items.item(at))
+    )
+
+
+def _zip(b: Builder, *iterables: Value, strict: Value = NONE) -> Value:
+    sequences = [value for value in iterables if isinstance(value, tuple)]
+    if len(sequences) == len(iterables) and len(set(map(len, sequences))) <= 1:
+        return tuple(zip(*sequences, strict=True))
+    columns = [items_of(b, value) for value in iterables]
+    lengths = [b.canonical(sizes.subtract(column.stop, column.start)) for column in columns]
+    length = reduce(b.same_size if shaping.flag(strict) else sizes.smaller, lengths)
+    return Items(ZERO, length, lambda at: tuple(c.item(sizes.add(c.start, at)) for c in columns))
+
+
+def _reversed(b: Builder, iterable: Value) -> Value:
+    if isinstance(iterable, tuple):
+        return iterable[::-1]
+    items = items_of(b, iterable)
+    last = sizes.subtract(items.stop, ONE)
+    length = sizes.subtract(items.stop, items.start)
+    return Items(ZERO, length, lambda at: items.item(sizes.subtract(last, at)))
+
+
+def _sequence(kind: type[tuple[Value, ...]], b: Builder, value: Value) -> Value:
+    if not isinstance(value, tuple):
+        raise Unsupported(f"{describe(value)} is made into a list or tuple")
+    return kind(value)
+
+
+def _scaled(factor: float, b: Builder, value: Value) -> Scalar:
+    return Scalar(Op("multiply", (_real(value), Const(factor, FLOAT)), FLOAT), python=True)
+
+
+def _divmod(b: Builder, x: Value, y: Value) -> Value:
+    return tuple(
+        arrays.apply(b, name, x, y, operator=True) for name in ("floor_divide", "remainder")
+    )
+
+
+FUNCTIONS: dict[str, Callable[..., Value]] = {
+    **{f"math.{name}": partial(_math, name) for name in _MATH},
+    **{f"math.{name}": partial(_to_int, name) for name in ("floor", "ceil", "trunc")},
+    **{f"cmath.{name}": partial(_complex_function, name) for name in ("exp", "sqrt", "log")},
+    "math.radians": partial(_scaled, math.pi / 180),
+    "math.degrees": partial(_scaled, 180 / math.pi),
+    "builtins.abs": lambda b, x: arrays.apply(b, "absolute", x, operator=True),
+    "builtins.pow": lambda b, x, y: arrays.apply(b, "power", x, y, operator=True),
+    "builtins.int": partial(_to_int, ""),
+    "builtins.float": lambda b, x: Scalar(_real(x), python=True),
+    "builtins.bool": lambda b, x: Scalar(scalars.truth(number(x).expr), python=True),
+    "builtins.complex": _complex,
+    "builtins.round": _round,
+    "builtins.divmod": _divmod,
+    "builtins.min": partial(_extreme, "min"),
+    "builtins.max": partial(_extreme, "max"),
+    "builtins.sum": _sum,
+    "builtins.len": _len,
+    "builtins.range": _range,
+    "builtins.enumerate": _enumerate,
+    "builtins.zip": _zip,
+    "builtins.reversed": _reversed,
+    "builtins.tuple": partial(_sequence, tuple),
+    "builtins.list": partial(_sequence, ListOf),
+}

@@ -1,0 +1,276 @@
+"""NumPy's reductions and products, as `Reduce` expressions or as calls to BLAS."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ports.kernels import folds, ir, sizes
+from ports.kernels.front import arrays, scalars, shaping
+from ports.kernels.front.builder import Builder
+from ports.kernels.front.values import (
+    NONE,
+    Array,
+    Masked,
+    Numeric,
+    Scalar,
+    Unsupported,
+    Value,
+    literal,
+    supported,
+    whole,
+)
+from ports.kernels.ir import FLOAT, INT, ONE, ZERO, Expr, Index
+
+BLAS_FROM = 32  # inside a loop, a product with a side shorter than this is not worth a call
+_WIDER = {"float32": FLOAT, "complex64": ir.COMPLEX}
+
+
+def _reduce(
+    b: Builder, name: str, op: str, array: Array, axes: list[int], keepdims: bool = False
+) -> Scalar | Array:
+    extents = tuple(array.shape[axis] for axis in axes)
+    # NumPy adds pairwise. A running sum needs twice the digits to be as accurate.
+    dtype = _WIDER.get(array.dtype, array.dtype) if op == "add" else array.dtype
+    kept = [axis for axis in range(array.rank) if keepdims or axis not in axes]
+
+    def at(index: Index) -> Expr:
+        counters = b.program.indices(tuple(map(b.canonical, extents)))
+        given = dict(zip(kept, index, strict=True)) | dict(zip(axes, counters, strict=True))
+        body = scalars.cast(array.at(tuple(given[axis] for axis in range(array.rank))), dtype)
+        loops = [pair for pair in zip(counters, extents, strict=True) if pair[0] != ZERO]
+        if loops:
+            body = ir.Reduce(op, *map(tuple, zip(*loops, strict=True)), body, dtype)  # type: ignore[call-arg,arg-type]
+        return scalars.cast(body, array.dtype)
+
+    shape = tuple(ONE if axis in axes else array.shape[axis] for axis in kept)
+    if not shape:
+        return Scalar(b.let(name, at(())))
+    return arrays.materialise(b, name, Array(shape, array.dtype, at))
+
+
+def _axes(array: Array, axis: Value) -> list[int]:
+    if axis == NONE:
+        return list(range(array.rank))
+    listed = axis if isinstance(axis, tuple) else (axis,)
+    return sorted(shaping.axis_number(item, array.rank) for item in listed)
+
+
+def fold(
+    b: Builder,
+    name: str,
+    a: Value,
+    axis: Value = NONE,
+    dtype: Value = NONE,
+    *,
+    keepdims: Value = NONE,
+) -> Numeric:
+    """sum, prod, min, max, any or all."""
+    values = arrays.numeric(b, a)
+    result = str(getattr(np, name)(np.ones(1, values.dtype)).dtype)
+    result = result if dtype == NONE else shaping.dtype_of(dtype)
+    times = "wrapping_multiply" if folds.is_integer(result) else "multiply"
+    extreme = f"{name}imum" if folds.is_real(result) else name
+    op = {"sum": folds.sum_of(result), "prod": times, "any": "or", "all": "and"}.get(name, extreme)
+    if name in ("min", "max"):
+        if folds.is_complex(result):
+            raise Unsupported(f"{name} of complex numbers is not compiled")
+        op = {"min": "and", "max": "or"}[name] if result == ir.BOOL else op
+    values = arrays.astype(b, values, result)
+    if isinstance(values, Masked) and axis == NONE and keepdims == NONE:
+        if name in ("min", "max"):
+            b.require(sizes.below(ZERO, count(b, values, NONE).expr), f"{name} of nothing")
+        values = _filled(values, folds.identity(op, result))
+    array = arrays.dense(b, values)
+    axes = _axes(array, axis)
+    if name in ("min", "max"):
+        for position in axes:
+            b.require(sizes.below(ZERO, array.shape[position]), f"{name} of nothing")
+    return _reduce(b, name, op, array, axes, shaping.flag(keepdims))
+
+
+def _filled(masked: Masked, filler: Expr) -> Array:
+    def at(index: Index) -> Expr:
+        return sizes.select(masked.mask.at(index), masked.values.at(index), filler)
+
+    return Array(masked.mask.shape, masked.dtype, at)
+
+
+def count(b: Builder, values: Numeric, axis: Value) -> Scalar:
+    """How many elements go into each result of a reduction."""
+    if isinstance(values, Masked):
+        total = fold(b, "sum", values.mask)
+        assert isinstance(total, Scalar)
+        return Scalar(total.expr, python=True)
+    array = arrays.dense(b, values)
+    return Scalar(sizes.product(array.shape[at] for at in _axes(array, axis)), python=True)
+
+
+def _averaged(b: Builder, total: Numeric, number: Scalar) -> Numeric:
+    dtype = _WIDER.get(total.dtype, total.dtype)
+    divisor = Scalar(scalars.cast(number.expr, FLOAT))
+    return arrays.astype(
+        b, arrays.apply(b, "divide", arrays.astype(b, total, dtype), divisor), total.dtype
+    )
+
+
+def mean(
+    b: Builder, a: Value, axis: Value = NONE, dtype: Value = NONE, *, keepdims: Value = NONE
+) -> Numeric:
+    values = arrays.numeric(b, a)
+    result = str(np.mean(np.ones(1, values.dtype)).dtype)
+    result = result if dtype == NONE else shaping.dtype_of(dtype)
+    total = fold(b, "sum", arrays.astype(b, values, result), axis, keepdims=keepdims)
+    average = _averaged(b, total, count(b, values, axis))
+    return arrays.materialise(b, "mean", average) if isinstance(average, Array) else average
+
+
+def variance(
+    b: Builder, a: Value, axis: Value = NONE, *, ddof: Value = literal(0), keepdims: Value = NONE
+) -> Numeric:
+    values = arrays.numeric(b, a)
+    centre = mean(b, values, axis, keepdims=NONE if axis == NONE else literal(True))
+    squares = _squared_size(b, arrays.apply(b, "subtract", values, centre))
+    freedom = arrays.apply(b, "subtract", count(b, values, axis), ddof, operator=True)
+    assert isinstance(freedom, Scalar)
+    freedom = scalars.extreme(b, "max", freedom, literal(0))
+    return _averaged(b, fold(b, "sum", squares, axis, keepdims=keepdims), freedom)
+
+
+def _squared_size(b: Builder, values: Numeric) -> Numeric:
+    if folds.is_complex(values.dtype):
+        return arrays.apply(
+            b, "add", *(_squared_size(b, shaping.part(b, p, values)) for p in ("real", "imag"))
+        )
+    return arrays.apply(b, "square", values)
+
+
+def norm(b: Builder, x: Value, *, axis: Value = NONE, keepdims: Value = NONE) -> Numeric:
+    values = arrays.numeric(b, x)
+    if folds.is_integer(values.dtype):
+        values = arrays.astype(b, values, FLOAT)
+    return arrays.apply(
+        b, "sqrt", fold(b, "sum", _squared_size(b, values), axis, keepdims=keepdims)
+    )
+
+
+def position_of(b: Builder, name: str, a: Value, axis: Value = NONE) -> Numeric:
+    """argmin or argmax: the first position that holds the extreme, or else a NaN."""
+    array = arrays.dense(b, a)
+    if axis == NONE:
+        array, axis = shaping.ravel(b, array), literal(0)
+    array = arrays.stored(b, "candidates", array)
+    along = shaping.axis_number(axis, array.rank)
+    best = fold(b, name, array, axis, keepdims=literal(True) if array.rank > 1 else NONE)
+    hits = arrays.apply(b, "equal", array, best)
+    found = arrays.dense(b, arrays.apply(b, "logical_or", hits, arrays.apply(b, "isnan", array)))
+
+    def at(index: Index) -> Expr:
+        return sizes.select(found.at(index), index[along], sizes.subtract(array.shape[along], ONE))
+
+    return _reduce(b, f"arg{name}", "min", Array(array.shape, INT, at), [along])
+
+
+def matmul(b: Builder, x1: Value, x2: Value) -> Numeric:
+    left, right = arrays.dense(b, x1), arrays.dense(b, x2)
+    if not (left.rank and right.rank):
+        raise Unsupported("`@` is given a scalar")
+    dtype = supported(np.result_type(left.dtype, right.dtype))
+    inner = b.same_size(left.shape[-1], right.shape[-min(2, right.rank)])
+    rows = left.shape[-2:-1]
+    columns = right.shape[-1:] if right.rank > 1 else ()
+    batch = arrays.broadcast_shape(b, [left.shape[:-2], right.shape[:-2]])
+    shape = (*batch, *rows, *columns)
+    if shape and _suits_blas(b, left, right, dtype, (*batch, *rows), columns):
+        return _blas(b, left, right, b.buffer("product", dtype, shape))
+    first = arrays.stretch(b, _reused(b, left, columns), (*batch, *left.shape[-2:]))
+    second = arrays.stretch(b, _reused(b, right, rows), (*batch, *right.shape[-2:]))
+
+    def at(index: Index) -> Expr:
+        *outer, k = index
+        a = first.at((*outer[: len(batch) + len(rows)], k))
+        c = second.at((*outer[: len(batch)], k, *outer[len(batch) + len(rows) :]))
+        return scalars.ufunc(b, "multiply", Scalar(a), Scalar(c)).expr
+
+    return _reduce(b, "dot", folds.sum_of(dtype), Array((*shape, inner), dtype, at), [len(shape)])
+
+
+def _reused(b: Builder, array: Array, times: Index) -> Array:
+    """An operand whose elements are each read many times is computed once."""
+    return (
+        arrays.stored(b, "operand", array)
+        if times and b.canonical(times[0]) != ONE and b.estimate(times[0]) > 1
+        else array
+    )
+
+
+def _suits_blas(
+    b: Builder, left: Array, right: Array, dtype: str, rows: Index, columns: Index
+) -> bool:
+    if not (folds.is_real(dtype) or folds.is_complex(dtype)):
+        return False
+    sides = [b.estimate(sizes.product(side)) for side in (rows, left.shape[-1:], columns)]
+    if min(sides[0], sides[2]) > 1:
+        return not b.in_loop or min(sides) >= BLAS_FROM
+    matrix = left if sides[0] > 1 else right
+    return not b.in_loop and matrix.host is not None and not b.on_gpu
+
+
+def _blas(b: Builder, left: Array, right: Array, result: ir.Buffer) -> Array:
+    first, second = arrays.on_host(b, left), arrays.on_host(b, right)
+    if left.rank > 2 and right.rank == 2:  # one large product, not a batch of small ones
+        rows = ir.Py("{}.reshape(-1, {})", (first, left.shape[-1]))
+        call = ir.Py("({} @ {}).reshape({})", (rows, second, shaping.host_shape(result.shape)))
+    else:
+        call = ir.Py("{} @ {}", (first, second))
+    if left.rank > 2 or right.rank > 2:
+        call = ir.Py("{xp}.ascontiguousarray({})", (call,))
+    b.emit(ir.Host, (result,), call, "numpy.matmul")
+    b.unnamed.add(result)
+    return whole(result)
+
+
+def dot(b: Builder, a: Value, other: Value) -> Numeric:
+    left, right = arrays.numeric(b, a), arrays.numeric(b, other)
+    if isinstance(left, Scalar) or isinstance(right, Scalar):
+        return arrays.apply(b, "multiply", left, right)
+    if isinstance(right, Array) and right.rank > 2:
+        raise Unsupported("np.dot of an array with more than two dimensions is not compiled")
+    return matmul(b, left, right)
+
+
+def outer(b: Builder, name: str, first: Value, second: Value) -> Numeric:
+    left, right = arrays.dense(b, first), arrays.dense(b, second)
+    shape = left.shape + (ONE,) * right.rank
+    return arrays.apply(b, name, Array(shape, left.dtype, lambda i: left.at(i[: left.rank])), right)
+
+
+def _folding(name: str) -> Callable[..., Numeric]:
+    def call(
+        b: Builder, a: Value, axis: Value = NONE, *, dtype: Value = NONE, keepdims: Value = NONE
+    ) -> Numeric:
+        return fold(b, name, a, axis, dtype, keepdims=keepdims)
+
+    return call
+
+
+def _deviation(
+    b: Builder, a: Value, axis: Value = NONE, *, ddof: Value = literal(0), keepdims: Value = NONE
+) -> Numeric:
+    return arrays.apply(b, "sqrt", variance(b, a, axis, ddof=ddof, keepdims=keepdims))
+
+
+FUNCTIONS: dict[str, Callable[..., Value]] = {
+    **{name: _folding(name) for name in ("sum", "prod", "min", "max", "any", "all")},
+    "amin": _folding("min"),
+    "amax": _folding("max"),
+    "mean": mean,
+    "var": variance,
+    "std": _deviation,
+    "linalg.norm": norm,
+    "argmin": lambda b, a, axis=NONE: position_of(b, "min", a, axis),
+    "argmax": lambda b, a, axis=NONE: position_of(b, "max", a, axis),
+    "count_nonzero": lambda b, a, axis=NONE: fold(b, "sum", arrays.astype(b, a, ir.BOOL), axis),
+    "matmul": matmul,
+    "dot": dot,
+    "outer": lambda b, x, y: outer(b, "multiply", shaping.ravel(b, x), shaping.ravel(b, y)),
+}

@@ -1,0 +1,215 @@
+"""The user's statements made simpler, and which names are still wanted after each of them."""
+
+import ast
+import copy
+from collections.abc import Iterable, Iterator
+
+Body = list[ast.stmt]
+Loop = ast.For | ast.While
+
+RESULT, RETURNED = "<result>", "<returned>"
+
+
+def parsed(text: str, at: ast.AST, **parts: ast.expr) -> Body:
+    """Statements on the line of `at`, with `parts` in the places that bear their names."""
+
+    class Fill(ast.NodeTransformer):
+        def visit_Name(self, node: ast.Name) -> ast.expr:
+            part = copy.copy(parts.get(node.id, node))
+            if isinstance(part, ast.Name):
+                part.ctx = node.ctx
+            return part
+
+    tree = ast.parse(text)
+    for node in ast.walk(tree):
+        ast.copy_location(node, at)
+    return Fill().visit(tree).body
+
+
+def name(text: str, at: ast.AST) -> ast.Name:
+    return ast.copy_location(ast.Name(text, ast.Load()), at)
+
+
+def own_nodes(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
+    """Like `ast.walk`, but not into nested functions."""
+    for node in nodes:
+        yield node
+        if not isinstance(node, ast.FunctionDef | ast.Lambda | ast.ClassDef):
+            yield from own_nodes(ast.iter_child_nodes(node))
+
+
+def bound_names(nodes: Iterable[ast.AST]) -> set[str]:
+    found = [node for node in own_nodes(nodes) if isinstance(node, ast.Name)]
+    return {node.id for node in found if isinstance(node.ctx, ast.Store)}
+
+
+def only_augmented(nodes: Iterable[ast.AST]) -> set[str]:
+    """Names that change only as in `x += y`, which leaves an array the same object."""
+    found = list(own_nodes(nodes))
+    targets = [node.target for node in found if isinstance(node, ast.AugAssign)]
+    plain = [node for node in found if isinstance(node, ast.Name) and node not in targets]
+    return bound_names(targets) - bound_names(plain)
+
+
+def _returns(body: Iterable[ast.AST]) -> list[ast.Return]:
+    return [node for node in own_nodes(body) if isinstance(node, ast.Return)]
+
+
+def without_returns(body: Body) -> tuple[Body, ast.expr | None]:
+    """A function's statements with no `return` among them, and the expression for its result."""
+    returns = _returns(body)
+    if not returns or returns == [body[-1]]:
+        return (body[:-1], returns[0].value) if returns else (body, None)
+    values = [node.value for node in returns]
+    counts = {len(value.elts) if isinstance(value, ast.Tuple) else 0 for value in values}
+    result: ast.expr = name(RESULT, body[-1])
+    if len(counts) == 1 and (count := counts.pop()):
+        parts = [name(f"<result {at}>", body[-1]) for at in range(count)]
+        result = ast.copy_location(ast.Tuple([*parts], ast.Load()), body[-1])
+    start = parsed("flag = False", body[0], flag=name(RETURNED, body[0]))
+    return start + _structured(body, result, False), result if any(values) else None
+
+
+def _structured(body: Body, result: ast.expr, in_loop: bool) -> Body:
+    for position, node in enumerate(body):
+        if not _returns([node]):
+            continue
+        before, rest, flag = body[:position], body[position + 1 :], name(RETURNED, node)
+        if isinstance(node, ast.Return):
+            return before + _leave(node, result, in_loop)
+        node = copy.copy(node)
+        if isinstance(node, ast.If) and not in_loop and (_ends(node.body) or _ends(node.orelse)):
+            node.body = _structured(node.body + rest, result, False)
+            node.orelse = _structured(node.orelse + rest, result, False)
+            return [*before, node]
+        for field in ("body", "orelse"):
+            inner = in_loop or (isinstance(node, Loop) and field == "body")
+            if hasattr(node, field):
+                setattr(node, field, _structured(getattr(node, field), result, inner))
+        rest = _structured(rest, result, in_loop)
+        if in_loop:
+            stop = parsed("if flag: break", node, flag=flag) if isinstance(node, Loop) else []
+            return [*before, node, *stop, *rest]
+        (otherwise,) = parsed("if not flag: pass", node, flag=flag)
+        otherwise.body = rest  # type: ignore[attr-defined]
+        return [*before, node, otherwise]
+    return body
+
+
+def _leave(node: ast.Return, result: ast.expr, in_loop: bool) -> Body:
+    leave = parsed("flag = True" + "\nbreak" * in_loop, node, flag=name(RETURNED, node))
+    if node.value is None:
+        return leave
+    target = copy.deepcopy(result)
+    for part in ast.walk(target):
+        if isinstance(part, ast.Name):
+            part.ctx = ast.Store()
+    return [ast.copy_location(ast.Assign([target], node.value), node), *leave]
+
+
+def _ends(body: Body) -> bool:
+    return bool(body) and isinstance(body[-1], ast.Return | ast.Raise)
+
+
+def without_continues(body: Body) -> Body:
+    """`if c: continue` before the rest of a loop's body, as `if not c:` around it."""
+    for position, node in enumerate(body):
+        if isinstance(node, ast.Continue):
+            return body[:position]
+        if isinstance(node, ast.If) and node.body and isinstance(node.body[-1], ast.Continue):
+            branch = copy.copy(node)
+            branch.body = without_continues(node.body)
+            branch.orelse = without_continues(node.orelse + body[position + 1 :])
+            return [*body[:position], branch]
+    return body
+
+
+class _Simplify(ast.NodeTransformer):
+    def visit_For(self, node: Loop) -> ast.AST:
+        self.generic_visit(node)
+        node.body = without_continues(node.body)
+        return node
+
+    visit_While = visit_For  # type: ignore[assignment]
+
+
+def simplified(body: Body) -> Body:
+    return [_Simplify().visit(node) for node in copy.deepcopy(body)]
+
+
+def _uses(*nodes: ast.AST) -> set[str]:
+    found = [node for root in nodes for node in ast.walk(root) if isinstance(node, ast.Name)]
+    return {node.id for node in found if isinstance(node.ctx, ast.Load)}
+
+
+class Liveness:
+    """For each loop and branch, the names whose values may be read after it or in its next round.
+
+    A `for` is taken to run at least once. If it does not, reading what it failed to set falls back.
+    """
+
+    def __init__(self) -> None:
+        self.wanted: dict[ast.stmt, set[str]] = {}
+
+    def before(self, body: Body, live: set[str], exits: tuple[set[str], ...] = ()) -> set[str]:
+        """`exits` holds what is live where `break` goes, and where `continue` goes."""
+        for node in reversed(body):
+            live = self._before(node, live, exits)
+        return live
+
+    def _before(self, node: ast.stmt, live: set[str], exits: tuple[set[str], ...]) -> set[str]:
+        match node:
+            case ast.Break() | ast.Continue() if exits:
+                return exits[isinstance(node, ast.Continue)]
+            case ast.If():
+                self.wanted[node] = live.union(*exits) if _jumps(node) else live
+                branches = self.before(node.body, live, exits) | self.before(
+                    node.orelse, live, exits
+                )
+                return _uses(node.test) | branches
+            case ast.For() | ast.While():
+                return self._before_loop(node, live, exits)
+            case ast.With():
+                return self.before(node.body, live, exits)
+            case ast.AugAssign():
+                return live | _uses(node) | bound_names([node.target])
+            case ast.Assign():
+                return live - bound_names(node.targets) | _uses(node)
+            case ast.AnnAssign(value=ast.expr()):
+                return live - bound_names([node.target]) | _uses(node)
+        return live | _uses(node)
+
+    def _before_loop(self, node: Loop, live: set[str], exits: tuple[set[str], ...]) -> set[str]:
+        counted = isinstance(node, ast.For)
+        targets = bound_names([node.target]) if isinstance(node, ast.For) else set()
+        header = _uses(node.iter if isinstance(node, ast.For) else node.test)
+        done = self.before(node.orelse, live, exits)
+        again = (_exposed(node.body) - targets) | done | (set() if counted else header)
+        self.wanted[node] = again | live
+        first = self.before(node.body, again, (live, again)) - targets
+        return header | (first if counted else again | first)
+
+
+def _jumps(node: ast.If) -> bool:
+    return any(isinstance(inner, ast.Break | ast.Continue) for inner in own_nodes([node]))
+
+
+def _exposed(body: Body) -> set[str]:
+    return Liveness().before(body, set(), (set(), set()))
+
+
+def as_loop(call: ast.Call, start: str, step: str) -> tuple[Body, ast.expr]:
+    """A call on a comprehension as statements and a result. `step` folds `item` into `total`."""
+    comprehension = copy.deepcopy(call.args[0])
+    assert isinstance(comprehension, ast.GeneratorExp | ast.ListComp)
+    own = bound_names(clause.target for clause in comprehension.generators)
+    for node in ast.walk(comprehension):
+        if isinstance(node, ast.Name) and node.id in own:
+            node.id = f"<{node.id}>"
+    total = name(f"<total {call.lineno} {call.col_offset}>", call)
+    body = parsed(step, call, total=total, item=comprehension.elt)
+    for clause in reversed(comprehension.generators):
+        for test in reversed(clause.ifs):
+            body = [ast.copy_location(ast.If(test, body, []), call)]
+        body = [ast.copy_location(ast.For(clause.target, clause.iter, body, []), call)]
+    return parsed(f"total = {start}", call, total=total) + body, total

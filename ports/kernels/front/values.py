@@ -1,0 +1,179 @@
+"""What an expression of the user's stands for while it is being lowered."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ports import facts
+from ports.kernels import ir
+
+DTYPES = frozenset({
+    "bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64",
+    "float32", "float64", "complex64", "complex128",
+})  # fmt: skip
+PYTHON_TYPES = {ir.BOOL: bool, ir.INT: int, ir.FLOAT: float, ir.COMPLEX: complex}
+NUMPY_TYPE = len(PYTHON_TYPES)
+
+
+class Unsupported(Exception):
+    """The statement being lowered cannot be. The message is the reason that the user reads."""
+
+
+@dataclass(frozen=True)
+class Scalar:
+    expr: ir.Expr
+    python: bool = False  # Python's own numbers never wrap, and yield to NumPy's types
+    # Set when the type depends on the path taken, as with `total = 0` before a loop: `expr` is
+    # then of the widest type, and this gives the `type_code` that the value really has.
+    varying: ir.Expr | None = None
+
+    @property
+    def dtype(self) -> str:
+        return self.expr.dtype
+
+    @property
+    def type_code(self) -> ir.Expr:
+        """An index into PYTHON_TYPES, or NUMPY_TYPE."""
+        code = [*PYTHON_TYPES].index(self.dtype) if self.python else NUMPY_TYPE
+        return self.varying or ir.Const(code)
+
+
+@dataclass(frozen=True)
+class Array:
+    """An array as a rule for its elements. Nothing is computed until something stores it."""
+
+    shape: ir.Index
+    dtype: str
+    at: Callable[[ir.Index], ir.Expr]
+    base: ir.Buffer | None = None  # set for a view, whose elements are loads from this buffer
+    host: ir.Py | None = None  # how host code spells that view
+    maybe_view: bool = False  # only the strides would tell whether NumPy copies it
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def whole(self) -> bool:
+        return self.base is not None and self.host == ir.Py("{}", (self.base,))
+
+
+@dataclass(frozen=True)
+class Masked:
+    """`values[mask]`, left in place for as long as no one needs the elements side by side."""
+
+    values: Array
+    mask: Array
+
+    @property
+    def dtype(self) -> str:
+        return self.values.dtype
+
+
+@dataclass(frozen=True)
+class Static:
+    """Known when the port is made: None, Ellipsis, a string or a dtype."""
+
+    value: object
+
+
+@dataclass(frozen=True)
+class Slice:
+    start: Value | None = None
+    stop: Value | None = None
+    step: Value | None = None
+
+
+@dataclass(frozen=True)
+class Library:
+    """A module or function that is not the user's, or an array's method with its array."""
+
+    name: str
+    receiver: Value | None = None
+
+
+@dataclass(frozen=True)
+class Outer:
+    """An object, mapping, module or function of the user's, as it was captured."""
+
+    path: str
+    facts: facts.Value
+    receiver: Outer | None = None  # for a bound method
+
+
+@dataclass(frozen=True)
+class Items:
+    """What a `for` can run over: `item` is given each counter from `start` up to `stop`."""
+
+    start: ir.Expr
+    stop: ir.Expr
+    item: Callable[[ir.Expr], Value]
+
+
+@dataclass(frozen=True)
+class Unsure:
+    """A variable that has a value only if `bound` is true."""
+
+    value: Scalar
+    bound: ir.Var
+
+
+class ListOf(tuple["Value", ...]):
+    """A list of known length, which is never changed."""
+
+
+Value = (
+    Scalar
+    | Array
+    | Masked
+    | Static
+    | Slice
+    | Library
+    | Outer
+    | Items
+    | Unsure
+    | tuple["Value", ...]
+)
+Numeric = Scalar | Array | Masked
+NONE = Static(None)
+
+
+def literal(value: complex) -> Scalar:
+    if isinstance(value, int) and not -(2**63) <= value < 2**63:
+        raise Unsupported(f"the integer {value} does not fit in 64 bits")
+    dtype = next(name for name, kind in PYTHON_TYPES.items() if isinstance(value, kind))
+    return Scalar(ir.Const(value, dtype), python=True)
+
+
+def whole(buffer: ir.Buffer) -> Array:
+    host = ir.Py("{}", (buffer,))
+    return Array(buffer.shape, buffer.dtype, lambda index: ir.Load(buffer, index), buffer, host)
+
+
+def known_int(value: Value, what: str) -> int:
+    match value:
+        case Scalar(ir.Const(value=int(number))):
+            return number
+    raise Unsupported(f"{what} must be a constant integer")
+
+
+def supported(dtype: object) -> str:
+    if str(dtype) not in DTYPES:
+        raise Unsupported(f"kernels do not handle values of dtype {dtype}")
+    return str(dtype)
+
+
+def describe(value: Value) -> str:
+    match value:
+        case Outer():
+            return f"`{value.path}`, a {value.facts.type_name.removeprefix('builtins.')}"
+        case Library():
+            return f"`{value.name}`"
+        case Static():
+            return repr(value.value)
+        case Scalar():
+            return f"a {value.dtype} number"
+        case Array() | Masked():
+            return "an array"
+    return "a list" if isinstance(value, ListOf) else f"a {type(value).__name__.lower()}"

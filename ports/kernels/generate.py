@@ -1,0 +1,109 @@
+"""The compiler's entry: a region and its captured calls in, a port out."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ports.analysis.source import Project
+from ports.facts import MODULE_LEVEL, Call, Region, RegionFacts, Value
+from ports.kernels import ir, notes, walk
+from ports.kernels.front.lower import lower
+from ports.kernels.names import Names
+from ports.kernels.printers import host
+from ports.kernels.printers.cpu import CpuTarget
+from ports.kernels.printers.cuda import CudaTarget
+from ports.kernels.printers.numba_cuda import NumbaCudaTarget
+from ports.kernels.printers.python import Imports
+from ports.kernels.printers.target import Target
+from ports.kernels.program import Program
+from ports.kernels.schedule.cleanup import with_short_names
+from ports.kernels.schedule.passes import schedule
+from ports.port import Declined, Port
+
+TARGETS: dict[str, type[Target]] = {
+    "cuda": CudaTarget,
+    "numba-cuda": NumbaCudaTarget,
+    "cpu": CpuTarget,
+}
+MOST_VERSIONS = 4  # calls with yet other types go to the original
+
+
+def generate(project: Project, facts: RegionFacts, target: str) -> Port:
+    """Raises `Declined`, with the line and the reason, for what cannot be ported safely."""
+    region, printer = facts.region, TARGETS[target](Imports())
+    name = "loop" if region.function == MODULE_LEVEL else region.function.replace(".<locals>", "")
+    name = Names().fresh(name if region.kind == "function" else f"{name}_{region.first_line}")
+    entry = f"{name}_{target.replace('-', '_')}"
+    programs = _programs(project, facts, printer, name)
+    line_notes = notes.line_notes(programs[0])
+    arguments = host.port_arguments(region, programs)
+    try:
+        body = _module(printer, region, entry, arguments, programs)
+    except NotImplementedError as error:
+        raise Declined(region.file, region.first_line, str(error)) from None
+    device = "gpu" if printer.on_gpu else "cpu"
+    return Port(
+        target, body, entry, arguments, device=device, requires=printer.requires, notes=line_notes
+    )  # type: ignore[arg-type]
+
+
+def _types(value: Value) -> object:
+    """All that a program may depend on, which leaves out the sizes of arrays."""
+    shape = [size == 1 for size in value.shape or ()] if value.kind == "array" else value.shape
+    items = [(name, _types(item)) for name, item in value.items.items()]
+    return value.type_name, value.dtype, value.reference, shape, items
+
+
+def _programs(project: Project, facts: RegionFacts, target: Target, name: str) -> list[Program]:
+    """One for each combination of types that was captured and can be compiled."""
+    region = facts.region
+    calls: dict[str, Call] = {}
+    for call in sorted(facts.calls, key=lambda call: -(call.elapsed_s or 0) * call.stands_for):
+        calls.setdefault(repr([(key, _types(value)) for key, value in call.scope.items()]), call)
+    programs: dict[str, Program] = {}
+    refusals = [Declined(region.file, region.first_line, "no call was captured")] * (not calls)
+    for call in list(calls.values())[:MOST_VERSIONS]:
+        try:
+            program = lower(project, region, call, target.on_gpu)
+            schedule(program, target.on_gpu, f"{name}_v{len(programs) + 1}" if programs else name)
+            notes.refuse_pointless(program, region, target.on_gpu)
+        except Declined as refusal:
+            refusals.append(refusal)
+        else:
+            programs.setdefault(" ".join(host.guards(program, target)), program)
+    if not programs:
+        raise refusals[0]
+    return list(programs.values())
+
+
+def _module(
+    target: Target, region: Region, entry: str, arguments: Sequence[str], programs: list[Program]
+) -> str:
+    chooser = host.EntryPrinter(target, entry, arguments)
+    definitions: list[str] = []
+    for number, program in enumerate(programs, 1):
+        name = (
+            f"{entry}_{'on_device' if target.on_gpu else 'in_place'}{f'_v{number}' * (number > 1)}"
+        )
+        parameters = host.inner_arguments(program, arguments)
+        chooser.add_version(program, name, list(parameters.values()))
+        printer = host.HostPrinter(target)
+        function = printer.print_function(_for_threads(program, target), name, list(parameters))
+        definitions += [function, *printer.kernels]
+    if target.on_gpu:
+        target.imports.lines.add("import cupy as cp")
+    parts = [chooser.text(), *filter(None, [target.preamble()]), *definitions]
+    lines = f"lines {region.first_line} to {region.last_line}"
+    summary = f'"""`{region.function}`, {lines}, compiled to {target.title}."""'
+    return "\n\n\n".join([f"{summary}\n\n{target.imports.text()}", *parts]) + "\n"
+
+
+def _for_threads(program: Program, target: Target) -> Program:
+    def share(statement: ir.Statement) -> ir.Block:
+        if not isinstance(statement, ir.Kernel):
+            return (statement,)
+        shared = target.share(program, statement)
+        return tuple(
+            with_short_names(program, s) if isinstance(s, ir.Kernel) else s for s in shared
+        )
+
+    return replace(program, body=walk.map_statements(program.body, share))

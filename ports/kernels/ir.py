@@ -1,0 +1,218 @@
+"""The loop IR. Every expression has one NumPy dtype, and casts and checks are explicit.
+
+Names are unique in a program. Loops count upwards in steps of one. Buffers are indexed in bounds:
+an index that could not be proved so is wrapped in a check.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+INT, FLOAT, COMPLEX, BOOL = "int64", "float64", "complex128", "bool"
+
+# Operations that can fail where Python would raise, or would leave 64 bits. A failure sets the
+# port's fault flag and gives a harmless value; the call is then handed back to the original.
+CHECKS = frozenset({
+    "checked_add", "checked_subtract", "checked_multiply", "checked_power", "checked_index",
+    "checked_int", "ensure", "in_range", "non_zero", "non_negative", "positive", "not_infinite",
+    "not_nan", "real_power",
+})  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Const:
+    value: bool | int | float | complex
+    dtype: str = INT
+
+
+@dataclass(frozen=True)
+class Var:
+    name: str
+    dtype: str = INT
+
+
+@dataclass(eq=False)
+class Buffer:
+    name: str
+    dtype: str
+    shape: tuple[Expr, ...]
+
+
+@dataclass(frozen=True)
+class Load:
+    buffer: Buffer
+    index: tuple[Expr, ...]
+
+    @property
+    def dtype(self) -> str:
+        return self.buffer.dtype
+
+
+@dataclass(frozen=True)
+class Op:
+    """Named as NumPy's ufuncs are. `select`, `and` and `or` evaluate only what they need."""
+
+    name: str
+    args: tuple[Expr, ...]
+    dtype: str
+
+
+@dataclass(frozen=True)
+class Reduce:
+    """`body` folded with `op` over `indices`, each from zero to its extent, in any order."""
+
+    op: str
+    indices: tuple[Var, ...]
+    extents: tuple[Expr, ...]
+    body: Expr
+    dtype: str
+
+
+@dataclass(frozen=True)
+class Py:
+    """Host code: `template` with `args` in its braces. `{xp}` is the array library."""
+
+    template: str
+    args: tuple[Expr | Buffer, ...] = ()
+    dtype: str = "object"
+
+
+Expr = Const | Var | Load | Op | Reduce | Py
+Index = tuple[Expr, ...]
+ZERO, ONE = Const(0), Const(1)
+TRUE, FALSE = Const(True, BOOL), Const(False, BOOL)
+
+
+@dataclass(frozen=True, order=True)
+class Origin:
+    file: str
+    line: int
+
+
+@dataclass(frozen=True)
+class Statement:
+    origin: Origin = field(kw_only=True, compare=False)
+
+
+Block = tuple[Statement, ...]
+
+
+@dataclass(frozen=True)
+class Let(Statement):
+    """Declares a variable for the rest of its block."""
+
+    var: Var
+    value: Expr
+
+
+@dataclass(frozen=True)
+class Assign(Statement):
+    var: Var
+    value: Expr
+
+
+@dataclass(frozen=True)
+class Store(Statement):
+    buffer: Buffer
+    index: Index
+    value: Expr
+
+
+@dataclass(frozen=True)
+class Atomic(Statement):
+    """Folds `value` into an element that other threads may be updating too."""
+
+    op: str
+    buffer: Buffer
+    index: Index
+    value: Expr
+
+
+@dataclass(frozen=True)
+class Alloc(Statement):
+    buffer: Buffer
+    fill: Const | None = None
+
+
+@dataclass(frozen=True)
+class Carried:
+    """How a parallel loop's iterations combine into a variable that is declared outside it.
+
+    `op` is a fold such as "add"; or "last" for the value that the last iteration to set it left;
+    or "lowest" or "highest" for a record, as in argmin; or "with" for what is set with that `key`.
+    """
+
+    var: Var
+    op: str
+    key: Var | None = None
+
+
+@dataclass(frozen=True)
+class For(Statement):
+    var: Var
+    start: Expr
+    stop: Expr
+    body: Block
+    parallel: bool = False
+    carried: tuple[Carried, ...] = ()
+    implicit: bool = False  # it stands for an array operation, not for a loop of the user's
+    note: str = ""  # why it is sequential, or how it was made parallel
+    step: Expr = ONE  # other than one only once the iterations are shared among threads
+
+
+@dataclass(frozen=True)
+class While(Statement):
+    condition: Expr
+    body: Block
+
+
+@dataclass(frozen=True)
+class If(Statement):
+    condition: Expr
+    body: Block
+    orelse: Block = ()
+
+
+@dataclass(frozen=True)
+class Break(Statement):
+    pass
+
+
+@dataclass(frozen=True)
+class Continue(Statement):
+    pass
+
+
+@dataclass(frozen=True)
+class Require(Statement):
+    """Hands the call back to the original unless `condition` holds."""
+
+    condition: Expr
+    reason: str
+
+
+@dataclass(frozen=True)
+class Host(Statement):
+    """`targets = value` in host code: a library call, or arrays that change names."""
+
+    targets: tuple[Var | Buffer, ...]
+    value: Py
+    library: str = ""  # the function that it calls
+
+
+@dataclass(frozen=True)
+class Evaluate(Statement):
+    """An operation that is run for its effect, such as a barrier."""
+
+    value: Op
+
+
+@dataclass(frozen=True)
+class Kernel(Statement):
+    """Statements that run as one compiled function, where the host would have run them."""
+
+    name: str
+    body: Block
+    outputs: tuple[Var, ...]  # variables of the host that it assigns
+    width: Expr  # about how many iterations can run at once
+    work: Expr  # about how many there are in all

@@ -1,0 +1,82 @@
+"""What a scheduled program makes of each line, and whether it is worth being a port."""
+
+from ports.facts import Region
+from ports.kernels import ir, walk
+from ports.kernels.program import Program
+from ports.port import Declined, LineNote
+
+
+def line_notes(program: Program) -> tuple[LineNote, ...]:
+    notes: dict[ir.Origin, LineNote] = {}
+
+    def note(origin: ir.Origin, kind: str, text: str) -> None:
+        notes.setdefault(origin, LineNote(origin.file, origin.line, kind, text))  # type: ignore[arg-type]
+
+    def visit(block: ir.Block, in_kernel: bool) -> None:
+        for statement in block:
+            origin = statement.origin
+            match statement:
+                case ir.For(parallel=True, implicit=False):
+                    folded = sorted({program.names.wanted[c.var.name] for c in statement.carried})
+                    more = [statement.note, folded and f"combining {', '.join(folded)}"]
+                    note(
+                        origin,
+                        "parallel",
+                        ", ".join(["iterations run in parallel", *filter(None, more)]),
+                    )  # type: ignore[list-item]
+                case ir.For(implicit=False):
+                    note(origin, "sequential", f"runs in order: {statement.note}")
+                case ir.While():
+                    note(
+                        origin,
+                        "sequential",
+                        "runs in order: each round decides whether there is another",
+                    )
+                case ir.For(parallel=True):
+                    for inner in (statement, *walk.statements(statement.body)):
+                        if isinstance(inner, ir.For | ir.Store) and getattr(
+                            inner, "implicit", True
+                        ):
+                            note(inner.origin, "parallel", "elements are computed in parallel")
+                case ir.Host(library=library) if library:
+                    note(origin, "library", f"{library} is left to the array library")
+                case ir.Let() | ir.Assign() | ir.Store() if not in_kernel and not isinstance(
+                    statement.value, ir.Const | ir.Py
+                ):
+                    note(origin, "host", "runs as Python, between the kernels")
+            for inner_block in walk.blocks(statement):
+                visit(inner_block, in_kernel or isinstance(statement, ir.Kernel))
+
+    visit(program.body, False)
+    return tuple(notes[origin] for origin in sorted(notes))
+
+
+def _depth(block: ir.Block) -> int:
+    return max(
+        (
+            _depth(inner) + isinstance(statement, ir.For | ir.While)
+            for statement in block
+            for inner in walk.blocks(statement)
+        ),
+        default=0,
+    )
+
+
+def refuse_pointless(program: Program, region: Region, on_gpu: bool) -> None:
+    everything = list(walk.statements(program.body))
+    kernels = [s for s in everything if isinstance(s, ir.Kernel)]
+    calls = [s for s in everything if isinstance(s, ir.Host) and s.library]
+    if not kernels and not (calls and on_gpu):
+        what = "only calls NumPy's compiled routines" if calls else "has no loop or array operation"
+        raise Declined(region.file, region.first_line, f"there is nothing to compile: it {what}")
+    if not on_gpu:
+        return
+    serial = [kernel for kernel in kernels if not walk.has_parallel_loop(kernel.body)]
+    deepest = max((_depth(kernel.body) for kernel in kernels if kernel not in serial), default=0)
+    for kernel in serial:
+        if _depth(kernel.body) >= deepest:
+            loop = kernel.body[0]
+            why = getattr(loop, "note", "") or "each round decides whether there is another"
+            raise Declined(
+                loop.origin.file, loop.origin.line, f"this loop would run on one GPU thread: {why}"
+            )

@@ -1,0 +1,197 @@
+"""The `cuda` target: CUDA C++, compiled and launched through CuPy."""
+
+import math
+
+from ports.kernels import folds, ir, sizes, walk
+from ports.kernels.ir import BOOL, INT, Const, Expr, Op
+from ports.kernels.printers import text
+from ports.kernels.printers.target import GpuTarget, PrintedKernel, fault_parameter
+from ports.kernels.printers.text import Code, Lines, call, infix
+
+_TYPES = {"float32": "float", "float64": "double"}  # the support code defines NumPy's other names
+_FUNCTIONS = {"power": "pow", "conjugate": "conj", "min": "python_min", "max": "python_max"}
+_ON_REALS = {"absolute": "fabs", "floor_divide": "real_floor_divide", "remainder": "real_mod"}
+_ON_INTEGERS = {"absolute": "int_abs", "remainder": "floor_mod"}
+_INFIX = text.INFIX | {
+    "quotient": ("/", text.PRODUCT),
+    "and": ("&&", text.AND),
+    "or": ("||", text.OR),
+}
+_ATOMICS = {"min": "atomicMin", "max": "atomicMax"}
+
+
+def _type(dtype: str) -> str:
+    return _TYPES.get(dtype, dtype)
+
+
+def _constant(constant: Const) -> Code:
+    value, dtype = constant.value, constant.dtype
+    if isinstance(value, complex):
+        return call(dtype, *(_constant(Const(part, ir.FLOAT)) for part in (value.real, value.imag)))
+    if dtype == BOOL:
+        return Code(str(value).lower())
+    if math.isnan(value) or math.isinf(value):
+        return call(
+            _type(dtype), "NOT_A_NUMBER" if math.isnan(value) else "-" * (value < 0) + "INFINITE"
+        )
+    if folds.is_integer(dtype) and (dtype != INT or value == -(2**63)):
+        return call(dtype, str(value) if abs(value) < 2**31 else f"{value % 2**64}ULL")
+    spelled = repr(value) + {"float32": "f", INT: "LL"}.get(dtype, "")
+    return Code(spelled, text.UNARY if spelled.startswith("-") else text.ATOM)
+
+
+def _expr(expr: Expr) -> Code:
+    match expr:
+        case Const():
+            return _constant(expr)
+        case ir.Var(name):
+            return Code(name)
+        case ir.Load(buffer, index):
+            return Code(_place(buffer, index))
+        case Op():
+            return _operation(expr)
+    raise TypeError(f"a kernel cannot hold {expr}")
+
+
+def _bare(expr: Expr) -> Code:
+    """Where C widens an integer by itself, it needs no suffix."""
+    code = _expr(expr)
+    return (
+        Code(code.text.removesuffix("LL"), code.precedence)
+        if sizes.constant(expr) is not None
+        else code
+    )
+
+
+def _place(buffer: ir.Buffer, index: ir.Index) -> str:
+    flat = index[0]
+    for at, size in zip(index[1:], buffer.shape[1:], strict=True):
+        scaled = flat if size == ir.ONE or flat == ir.ZERO else Op("multiply", (flat, size), INT)
+        flat = (
+            at if scaled == ir.ZERO else scaled if at == ir.ZERO else Op("add", (scaled, at), INT)
+        )
+    return f"{buffer.name}[{_bare(flat).text}]"
+
+
+def _narrowed(code: Code, dtype: str) -> Code:
+    """C computes with `int` at least, and the support code with 64 bits."""
+    return call(dtype, code) if folds.is_integer(dtype) and dtype != INT else code
+
+
+def _operation(op: Op) -> Code:
+    name, dtype = op.name, op.dtype
+    if name in _INFIX:
+        symbol, precedence = _INFIX[name]
+        left = (
+            _expr(op.args[0])
+            if name == "left_shift" or isinstance(op.args[1], Const)
+            else _bare(op.args[0])
+        )
+        code = infix(left, symbol, _bare(op.args[1]), precedence)
+        return (
+            call("bool", code)
+            if dtype == BOOL and precedence == text.BITS
+            else _narrowed(code, dtype)
+        )
+    args = [_expr(arg) for arg in op.args]
+    match name:
+        case "cast" | "complex":
+            return call(_type(dtype), *args)
+        case "select":
+            test, chosen, otherwise = (arg.within(text.OR) for arg in args)
+            return Code(f"{test} ? {chosen} : {otherwise}", text.CHOICE)
+        case "negative" | "logical_not" | "invert":
+            symbol = {"negative": "-", "logical_not": "!", "invert": "~"}[name]
+            return _narrowed(Code(symbol + args[0].within(text.ATOM), text.UNARY), dtype)
+        case "real" | "imag":
+            return Code(f"{args[0].within(text.ATOM)}.{name}")
+        case "no_fault":
+            return Code("!*fault", text.UNARY)
+        case "square" if folds.is_integer(dtype):
+            return _operation(Op("wrapping_multiply", op.args * 2, dtype))
+    if name.startswith("team_") and (fold := name.removeprefix("team_")) in folds.FOLDS:
+        a, b = ir.Var("a", dtype), ir.Var("b", dtype)
+        how = f"[]({_type(dtype)} a, {_type(dtype)} b) {{ return {_expr(folds.fold(fold, a, b)).text}; }}"
+        return call("team_fold", *args, _constant(folds.identity(fold, dtype)), how)
+    special = _ON_INTEGERS if folds.is_integer(dtype) else _ON_REALS
+    function = special.get(name) or _FUNCTIONS.get(name) or name.replace("arc", "a")
+    return _narrowed(call(function, *args, *["fault"] * (name in ir.CHECKS)), dtype)
+
+
+class _Body:
+    def __init__(self, out: Lines) -> None:
+        self.out = out
+
+    def braces(self, head: str, block: ir.Block) -> None:
+        self.out.wrap(f"{head} {{")
+        with self.out.indented():
+            for statement in block:
+                self.statement(statement)
+        self.out.add("}")
+
+    def statement(self, statement: ir.Statement) -> None:
+        out = self.out
+        match statement:
+            case ir.Let(var, value):
+                out.wrap(f"{_type(var.dtype)} {var.name} = {_bare(value).text};")
+            case ir.Assign(var, value):
+                out.wrap(f"{var.name} = {_bare(value).text};")
+            case ir.Store(buffer, index, value):
+                out.wrap(f"{_place(buffer, index)} = {_bare(value).text};")
+            case ir.Atomic(op, buffer, index, value):
+                out.wrap(
+                    f"{_ATOMICS.get(op, 'atomic_add')}(&{_place(buffer, index)}, {_expr(value).text});"
+                )
+            case ir.For(ir.Var(name), start, stop, body):
+                out.wrap(text.loop_comment(statement), first="// ", later="// ")
+                step = (
+                    f"++{name}"
+                    if statement.step == ir.ONE
+                    else f"{name} += {_bare(statement.step).text}"
+                )
+                self.braces(
+                    f"for (int64 {name} = {_bare(start).text}; {name} < {_bare(stop).within(text.SUM)}; {step})",
+                    body,
+                )
+            case ir.While(condition, body):
+                self.braces(f"while ({_expr(condition).text})", body)
+            case ir.If(condition, body, orelse):
+                self.braces(f"if ({_expr(condition).text})", body)
+                if orelse:
+                    out.lines.pop()
+                    self.braces("} else", orelse)
+            case ir.Break() | ir.Continue():
+                out.add(f"{type(statement).__name__.lower()};")
+            case ir.Require(condition, reason):
+                out.wrap(f"Fall back if {reason}.", first="// ", later="// ")
+                out.wrap(f"if ({_expr(sizes.negate(condition)).text}) *fault = BAD_ASSUMPTION;")
+            case ir.Evaluate(value):
+                out.add(f"{_expr(value).text};")
+            case _:
+                raise TypeError(f"this target cannot print {statement}")
+
+
+class CudaTarget(GpuTarget):
+    title = "CUDA C++ kernels"
+    requires = ("cupy",)
+
+    def print_kernel(self, kernel: ir.Kernel, width: str) -> PrintedKernel:
+        taken = text.parameters(kernel.body, with_shapes=True)
+        options, written = text.launch_options(kernel.body), walk.written_buffers(kernel.body)
+
+        def declaration(item: ir.Buffer | ir.Var) -> str:
+            if isinstance(item, ir.Var):
+                return f"{_type(item.dtype)} {item.name}"
+            if item not in written:
+                return f"const {_type(item.dtype)}* __restrict__ {item.name}"
+            # `__restrict__` would let the compiler move an access across a barrier.
+            return f"{_type(item.dtype)}* {'' if options else '__restrict__ '}{item.name}"
+
+        fault = fault_parameter(kernel)
+        declared = ", ".join([*map(declaration, taken), *(f"int* {name}" for name in fault)])
+        out = Lines()
+        _Body(out).braces(f'extern "C" __global__ void {kernel.name}({declared})', kernel.body)
+        maker = self.imports.use("kernel_cuda", "CudaKernel")
+        listed = ", ".join([f'"{kernel.name}"', f'"""\n{out.text()}\n"""', *options])
+        args = [width, *(item.name for item in taken), *fault]
+        return PrintedKernel(f"{kernel.name} = {maker}({listed})", kernel.name, args)

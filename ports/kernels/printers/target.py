@@ -1,0 +1,70 @@
+"""What the host printer needs of a target."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+
+from ports.kernels import ir, walk
+from ports.kernels.printers.python import Imports
+from ports.kernels.program import Program
+from ports.kernels.schedule import teams
+
+
+@dataclass(frozen=True)
+class PrintedKernel:
+    definition: str  # goes at the top level of the port
+    function: str  # what the host calls
+    arguments: list[str]  # host code for its arguments
+
+
+class Target(ABC):
+    on_gpu: bool
+    title: str
+    requires: tuple[str, ...]
+
+    def __init__(self, imports: Imports) -> None:
+        self.imports = imports
+
+    @abstractmethod
+    def share(self, program: Program, kernel: ir.Kernel) -> ir.Block:
+        """Host statements for a kernel, whose body is now the code that each thread runs."""
+
+    @abstractmethod
+    def print_kernel(self, kernel: ir.Kernel, width: str) -> PrintedKernel:
+        """`width` is host code for how many iterations can run at once."""
+
+    def preamble(self) -> str:
+        """Code that has to run once, before the kernels are defined."""
+        return ""
+
+
+class GpuTarget(Target):
+    on_gpu = True
+
+    def share(self, program: Program, kernel: ir.Kernel) -> ir.Block:
+        origin = kernel.origin
+        cells = {
+            var: ir.Buffer(program.names.fresh(f"{var.name}_out"), var.dtype, (ir.ONE,))
+            for var in kernel.outputs
+        }
+        stores = tuple(
+            ir.Store(cell, (ir.ZERO,), var, origin=origin) for var, cell in cells.items()
+        )
+        return (
+            *(ir.Alloc(cell, origin=origin) for cell in cells.values()),
+            replace(kernel, body=teams.for_threads(program, kernel.body, stores), outputs=()),
+            *(
+                ir.Assign(var, ir.Load(cell, (ir.ZERO,)), origin=origin)
+                for var, cell in cells.items()
+            ),
+        )
+
+
+def fault_parameter(kernel: ir.Kernel) -> list[str]:
+    return ["fault"] if walk.has_checks(kernel.body) else []
+
+
+def compiled_helpers(imports: Imports) -> str:
+    if not imports.compiled:
+        return ""
+    register = imports.use("kernel_jit", "compile_with_kernels")
+    return f"{register}({', '.join(sorted(imports.compiled))})"

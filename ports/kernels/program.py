@@ -1,0 +1,52 @@
+"""A region as the front end leaves it, for one combination of types."""
+
+from dataclasses import dataclass, field
+
+from ports.facts import Value
+from ports.kernels import ir, walk
+from ports.kernels.names import Names
+
+
+@dataclass(frozen=True)
+class Input:
+    """A value that the port reads from its arguments, and what it must turn out to be."""
+
+    path: str  # such as "self.depth"
+    facts: Value
+    holder: ir.Var | ir.Buffer | None = None  # None for what is only checked
+
+
+@dataclass
+class Program:
+    names: Names
+    inputs: list[Input] = field(default_factory=list)
+    prologue: ir.Block = ()  # sizes and guards, which come before anything is changed
+    body: ir.Block = ()
+    result: ir.Py = field(default_factory=lambda: ir.Py("None"))
+    attributes: dict[str, ir.Py] = field(default_factory=dict)  # to assign afterwards, by path
+    hints: dict[ir.Var, int] = field(default_factory=dict)  # captured sizes
+    contiguous: set[str] = field(default_factory=set)  # inputs whose reshape has to be a view
+    # Buffers that may be the same array at some time, because a loop or a branch rebinds a name.
+    aliases: dict[ir.Buffer, frozenset[ir.Buffer]] = field(default_factory=dict)
+
+    @property
+    def outputs(self) -> list[ir.Py]:
+        return [self.result, *self.attributes.values()]
+
+    def with_aliases(self, buffers: set[ir.Buffer]) -> set[ir.Buffer]:
+        return buffers.union(*(self.aliases.get(buffer, ()) for buffer in buffers))
+
+    def changed_inputs(self) -> list[Input]:
+        written = self.with_aliases(walk.written_buffers(self.body))
+        return [item for item in self.inputs if item.holder in written]
+
+    def variable(self, name: str, dtype: str = ir.INT) -> ir.Var:
+        return ir.Var(self.names.fresh(name), dtype)
+
+    def indices(self, shape: ir.Index) -> ir.Index:
+        """New loop variables for the axes of an array."""
+        letters = "ijklmnpq"
+        return tuple(
+            ir.ZERO if size == ir.ONE else self.variable(letters[axis % len(letters)])
+            for axis, size in enumerate(shape)
+        )

@@ -1,0 +1,153 @@
+"""Finds the parallel loops, and moves them outwards where that is allowed."""
+
+from dataclasses import replace
+
+from ports.kernels import ir, sizes, walk
+from ports.kernels.ir import Block, Statement
+from ports.kernels.program import Program
+from ports.kernels.schedule import dependences, fusion, parallel, wavefront
+from ports.kernels.schedule.dependences import Facts
+from ports.kernels.schedule.reduce_loops import contiguity
+
+
+def places(block: Block) -> list[ir.Load]:
+    return [access.place for access in dependences.accesses(block)]
+
+
+class LoopScheduler:
+    def __init__(self, program: Program, on_gpu: bool) -> None:
+        self.program = program
+        self.on_gpu = on_gpu
+
+    def run(self, block: Block) -> Block:
+        block = self._block(block, ())
+        if self.on_gpu:
+            block = walk.map_statements(self._rescue(block, ()), lambda s: [self._sunk(s)])
+        return walk.map_statements(block, lambda statement: [_contiguous_innermost(statement)])
+
+    def _block(self, block: Block, facts: Facts) -> Block:
+        done: list[Statement] = []
+        for statement in block:
+            more = iter(dependences.facts_inside(statement))
+            statement = walk.with_blocks(statement, lambda b: self._block(b, [*facts, *next(more)]))  # noqa: B023
+            undecided = isinstance(statement, ir.For) and not statement.parallel
+            done += self._decide(statement, facts) if undecided else [statement]  # type: ignore[arg-type]
+        return fusion.fuse(self.program, tuple(done), facts)
+
+    def _decide(self, loop: ir.For, facts: Facts) -> Block:
+        if loop.note:
+            return (loop,)
+        hoisted = fusion.hoist_elements(self.program, loop, facts, in_any_order=self.on_gpu)
+        wrapper = hoisted[0] if isinstance(hoisted[0], ir.If) else None
+        done = []
+        for statement in wrapper.body if wrapper else hoisted:
+            if isinstance(statement, ir.For):
+                statement = parallel.classify(self.program, statement, facts)
+                statement = self._interchanged(statement, facts) or statement
+            done.append(statement)
+        return (replace(wrapper, body=tuple(done)),) if wrapper else tuple(done)
+
+    def _interchanged(self, loop: ir.For, facts: Facts) -> ir.For | None:
+        """A sequential loop around parallel ones, as one parallel loop around sequential ones."""
+        if loop.parallel or parallel.needs_host(loop.body):
+            return None
+        if walk.assigned(loop.body) - walk.declared(loop.body) or walk.leaves_loop(
+            loop.body, ir.Break
+        ):
+            return None
+        body = fusion.fuse(self.program, loop.body, [*facts, *sizes.inside(loop)], always=True)
+        inner = self._around_all(body)
+        if inner is None or loop.var in walk.variables(inner.start, inner.stop):
+            return None
+        touched = places(inner.body)
+        if not self.on_gpu and contiguity(loop.var, touched) <= contiguity(inner.var, touched):
+            return None
+        if walk.leaves_loop(inner.body, ir.Continue):
+            return None
+        turned = replace(inner, body=(replace(loop, body=inner.body, note=""),))
+        if any(dependences.carried(turned, facts)):
+            return None
+        return replace(turned, body=self._block(turned.body, [*facts, *sizes.inside(inner)]))
+
+    def _around_all(self, block: Block) -> ir.For | None:
+        """Declarations and then one parallel loop, as that loop with the declarations inside."""
+        if not block:
+            return None
+        *before, last = block
+        if isinstance(last, ir.If) and not last.orelse and not walk.loads(last.condition):
+            found = self._around_all(last.body)
+            last = replace(found, body=(replace(last, body=found.body),)) if found else last
+        if not (
+            isinstance(last, ir.For)
+            and last.parallel
+            and all(isinstance(s, ir.Let) for s in before)
+        ):
+            return None
+        written = self.program.with_aliases(walk.written_buffers([last]))
+        declared = walk.declared(before)
+        if (
+            declared & (walk.variables(last.start, last.stop) | walk.assigned([last]))
+            or last.carried
+        ):
+            return None
+        if walk.read_buffers(before) & written:
+            return None
+        return replace(last, body=(*before, *last.body))
+
+    def _sunk(self, statement: Statement) -> Statement:
+        """A GPU can spread two parallel loops over its threads only if nothing lies between."""
+        if isinstance(statement, ir.For) and statement.parallel and len(statement.body) > 1:
+            if isinstance(statement.body[-1], ir.For) and (
+                inner := self._around_all(statement.body)
+            ):
+                return replace(statement, body=(self._sunk(inner),))
+        return statement
+
+    def _rescue(self, block: Block, facts: Facts) -> Block:
+        """Outside the parallel loops, try the costlier ways to get more: atomics and wavefronts."""
+        done = []
+        for statement in block:
+            if isinstance(statement, ir.For) and not statement.parallel:
+                better = self._atomically(statement, facts) or wavefront.as_wavefront(
+                    self.program, statement, facts
+                )
+                if better is not None:
+                    done.append(better)
+                    continue
+            if not (isinstance(statement, ir.For) and statement.parallel):
+                more = iter(dependences.facts_inside(statement))
+                statement = walk.with_blocks(
+                    statement, lambda b: self._rescue(b, [*facts, *next(more)])
+                )  # noqa: B023
+            done.append(statement)
+        return tuple(done)
+
+    def _atomically(self, loop: ir.For, facts: Facts) -> ir.For | None:
+        changed = parallel.with_atomics(self.program, loop, facts)
+        if changed is None:
+            return None
+        undecided = walk.map_statements(
+            changed.body,
+            lambda s: [replace(s, note="") if isinstance(s, ir.For) and not s.parallel else s],
+        )
+        return replace(changed, body=self._block(undecided, [*facts, *sizes.inside(changed)]))
+
+
+def is_rectangular(nest: list[ir.For]) -> bool:
+    counters = {loop.var for loop in nest}
+    return not any(walk.variables(loop.start, loop.stop) & counters for loop in nest)
+
+
+def _contiguous_innermost(statement: Statement) -> Statement:
+    """Neighbouring iterations of the innermost loop should touch neighbouring elements."""
+    nest = walk.perfect_nest(statement) if isinstance(statement, ir.For) else []
+    if len(nest) < 2 or not is_rectangular(nest) or not all(loop.parallel for loop in nest):
+        return statement
+    body = nest[-1].body
+    if any(loop.carried for loop in nest) or walk.leaves_loop(body, ir.Continue):
+        return statement
+    touched = places(body)
+    best = max(reversed(nest), key=lambda loop: contiguity(loop.var, touched))
+    if contiguity(best.var, touched) <= 0:
+        return statement
+    return walk.renest([*(loop for loop in nest if loop is not best), best], body)[0]

@@ -1,0 +1,24 @@
+"""The order of the passes."""
+
+from ports.kernels import ir, walk
+from ports.kernels.program import Program
+from ports.kernels.schedule import cleanup, reduce_loops, temporaries
+from ports.kernels.schedule.loops import LoopScheduler
+from ports.kernels.schedule.partition import Partitioner
+
+
+def schedule(program: Program, on_gpu: bool, name: str) -> None:
+    """Leaves `program.body` as host code with `Kernel` statements, named after `name`."""
+    body = cleanup.without_dead_code(program, program.body)
+    body = temporaries.inline_temporaries(program, body)
+    body = reduce_loops.expand_reductions(program, body, on_gpu)
+    body = LoopScheduler(program, on_gpu).run(body)
+    body = cleanup.with_repeats_named(program, body)
+    program.body = Partitioner(program, on_gpu, name).block(body)
+    guards = cleanup.strongest_guards(program.prologue)
+    kept = cleanup.without_dead_code(program, guards + program.body)
+    program.prologue = tuple(statement for statement in guards if statement in kept)
+
+
+def kernels(block: ir.Block) -> list[ir.Kernel]:
+    return [statement for statement in walk.statements(block) if isinstance(statement, ir.Kernel)]

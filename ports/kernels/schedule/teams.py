@@ -1,0 +1,268 @@
+"""Shares a kernel's work among GPU threads, leaving plain code that each thread runs.
+
+A team is the whole grid, a block, part of a warp, or one thread. All its members run the
+sequential code alike, and only the first of them stores. A parallel loop deals its iterations out
+to smaller teams, whose size is chosen when the kernel runs, so one kernel suits many shapes.
+"""
+
+from dataclasses import dataclass, field, replace
+
+from ports.kernels import folds, ir, sizes, walk
+from ports.kernels.ir import BOOL, INT, ONE, ZERO, Block, Const, Expr, Op, Statement, Var
+from ports.kernels.program import Program
+from ports.kernels.schedule import loops, partition, winners
+from ports.kernels.schedule.reduce_loops import THREADS_TO_FILL, contiguity
+
+NOT_WORTH_SHARING = 8  # iterations
+
+
+@dataclass(frozen=True)
+class Team:
+    rank: Expr
+    size: Expr
+
+
+@dataclass
+class _Unsettled:
+    """The arrays that members have touched since they last waited for one another."""
+
+    read: set[ir.Buffer] = field(default_factory=set)
+    written: set[ir.Buffer] = field(default_factory=set)
+
+    def clashes(self, read: set[ir.Buffer], written: set[ir.Buffer]) -> bool:
+        return bool(self.written & (read | written) or self.read & written)
+
+    def copy(self) -> "_Unsettled":
+        return _Unsettled(set(self.read), set(self.written))
+
+
+def for_threads(program: Program, body: Block, epilogue: Block) -> Block:
+    """`epilogue` holds the stores that hand variables back to the host."""
+    rank, size = program.variable("thread"), program.variable("threads")
+    origin = body[0].origin
+    start = (
+        ir.Let(rank, Op("thread_rank", (), INT), origin=origin),
+        ir.Let(size, Op("thread_count", (), INT), origin=origin),
+    )
+    sharing = _Sharing(program, walk.has_checks(body))
+    return start + sharing.block(body + epilogue, Team(rank, size), _Unsettled())
+
+
+def _fold(op: str, team: Team, value: Expr) -> Expr:
+    """`value` folded over the members, for all of them."""
+    if op == "checked_add":  # no team is large enough to overflow with parts this small
+        op, value = "add", Op("in_range", (value, Const(-(2**42)), Const(2**42)), INT)
+    return Op(f"team_{op}", (team.size, value), value.dtype)
+
+
+class _Sharing:
+    def __init__(self, program: Program, may_fail: bool) -> None:
+        self.program = program
+        self.may_fail = may_fail
+
+    def block(self, block: Block, team: Team, unsettled: _Unsettled) -> Block:
+        if team.size == ONE:
+            return walk.map_statements(block, self._alone)
+        done: list[Statement] = []
+        for statement in self._with_leader_sections(block, team):
+            done += self._statement(statement, team, unsettled)
+        return tuple(done)
+
+    def _alone(self, statement: Statement) -> list[Statement]:
+        if isinstance(statement, ir.For):
+            return [replace(statement, parallel=False, carried=())]
+        if isinstance(statement, ir.While) and self.may_fail:
+            return [
+                replace(
+                    statement, condition=sizes.all_of(statement.condition, Op("no_fault", (), BOOL))
+                )
+            ]
+        return [statement]
+
+    def _with_leader_sections(self, block: Block, team: Team) -> list[Statement]:
+        """Statements that only store are left to the first member, and run without waiting."""
+        leader = sizes.equal(team.rank, ZERO)
+        grouped: list[Statement] = []
+        for statement in block:
+            one = (statement,)
+            shared = walk.has_parallel_loop(one) or walk.assigned(one) - walk.declared(one)
+            if (
+                shared
+                or not walk.written_buffers(one)
+                or walk.leaves_loop(one, ir.Break, ir.Continue)
+            ):
+                grouped.append(statement)
+            elif grouped and isinstance(last := grouped[-1], ir.If) and last.condition == leader:
+                grouped[-1] = replace(last, body=last.body + one)
+            else:
+                grouped.append(ir.If(leader, one, origin=statement.origin))
+        return grouped
+
+    def _wait(self, team: Team, unsettled: _Unsettled, origin: ir.Origin) -> list[Statement]:
+        unsettled.read.clear()
+        unsettled.written.clear()
+        return [ir.Evaluate(Op("team_sync", (team.size,), BOOL), origin=origin)]
+
+    def _statement(
+        self, statement: Statement, team: Team, unsettled: _Unsettled
+    ) -> list[Statement]:
+        one, origin = (statement,), statement.origin
+        if isinstance(statement, ir.Break | ir.Continue):
+            return (
+                [*self._wait(team, unsettled, origin), statement]
+                if unsettled != _Unsettled()
+                else [statement]
+            )
+        leads = isinstance(statement, ir.If) and statement.condition == sizes.equal(team.rank, ZERO)
+        spread = isinstance(statement, ir.For) and statement.parallel
+        read, written = walk.read_buffers(one), walk.written_buffers(one)
+        done = self._wait(team, unsettled, origin) if unsettled.clashes(read, written) else []
+        if not (
+            leads
+            or spread
+            or written
+            or walk.has_parallel_loop(one)
+            or walk.leaves_loop(one, ir.Break, ir.Continue)
+        ):
+            unsettled.read |= read
+            return done + list(walk.map_statements(one, self._alone))
+        if leads or spread:
+            unsettled.read |= read
+            unsettled.written |= written
+            if leads:
+                return done + list(walk.map_statements(one, self._alone))
+            return done + self._spread(statement, team, unsettled)  # type: ignore[arg-type]
+        header = {load.buffer for e in walk.own_expressions(statement) for load in walk.loads(e)}
+        unsettled.read |= header
+        if isinstance(statement, ir.If):
+            return [*done, self._branch(statement, team, unsettled)]
+        return [*done, self._repeat(statement, team, unsettled)]  # type: ignore[arg-type]
+
+    def _branch(self, branch: ir.If, team: Team, unsettled: _Unsettled) -> Statement:
+        other = unsettled.copy()
+        body, orelse = (
+            self.block(branch.body, team, unsettled),
+            self.block(branch.orelse, team, other),
+        )
+        unsettled.read |= other.read
+        unsettled.written |= other.written
+        return replace(branch, body=body, orelse=orelse)
+
+    def _repeat(self, loop: ir.For | ir.While, team: Team, unsettled: _Unsettled) -> Statement:
+        inside = unsettled.copy()
+        body = self.block(loop.body, team, inside)
+        if inside.clashes(walk.read_buffers([loop]), walk.written_buffers([loop])):
+            body += tuple(self._wait(team, inside, loop.origin))
+        unsettled.read |= inside.read
+        unsettled.written |= inside.written
+        if isinstance(loop, ir.While) and self.may_fail:
+            healthy = _fold("and", team, Op("no_fault", (), BOOL))
+            loop = replace(loop, condition=sizes.all_of(loop.condition, healthy))
+        return replace(loop, body=body)
+
+    def _spread(self, loop: ir.For, team: Team, unsettled: _Unsettled) -> list[Statement]:
+        nest = [loop]
+        for inner in walk.perfect_nest(loop)[1:]:
+            if not inner.parallel or not loops.is_rectangular([*nest, inner]):
+                break
+            nest.append(inner)
+        program, origin, body = self.program, loop.origin, nest[-1].body
+        done: list[Statement] = []
+
+        def let(name: str, value: Expr) -> Expr:
+            if isinstance(value, Const):
+                return value
+            done.append(ir.Let(var := program.variable(name, value.dtype), value, origin=origin))
+            return var
+
+        extents = [sizes.extent(inner) for inner in nest]
+        count = sizes.product(sizes.larger(e, ZERO) for e in extents) if nest[1:] else extents[0]
+        count = let("count", count) if nest[1:] else count
+        lanes = let("lanes", self._lanes(team, count, nest, body))
+        members = (
+            Team(ZERO, ONE)
+            if lanes == ONE
+            else Team(let("lane", Op("modulo", (team.rank, lanes), INT)), lanes)
+        )
+        first, step = (
+            e if lanes == ONE else Op("quotient", (e, lanes), INT) for e in (team.rank, team.size)
+        )
+        counter = program.variable("item") if nest[1:] else loop.var
+        positions = zip(nest, sizes.unflatten(counter, extents), strict=True) if nest[1:] else ()
+        unpack = tuple(ir.Let(n.var, sizes.add(n.start, at), origin=origin) for n, at in positions)
+        body, contests = winners.track(program, loop.carried, body, counter)
+        done += [ir.Let(contest.when, contest.never, origin=origin) for contest in contests]
+        folded = [item for item in loop.carried if item.op in folds.FOLDS]
+        earlier = [
+            let(f"{program.names.wanted[item.var.name]}_before", item.var) for item in folded
+        ]
+        done += [ir.Assign(c.var, folds.identity(c.op, c.var.dtype), origin=origin) for c in folded]
+        body = unpack + self.block(body, members, _Unsettled())
+        start, stop = (first, count) if nest[1:] else (sizes.add(loop.start, first), loop.stop)
+        done.append(replace(loop, var=counter, start=start, stop=stop, step=step, body=body))
+        leads = sizes.equal(members.rank, ZERO)
+        for item, before in zip(folded, earlier, strict=True):
+            mine = sizes.select(leads, item.var, folds.identity(item.op, item.var.dtype))
+            done.append(
+                ir.Assign(
+                    item.var, folds.fold(item.op, before, _fold(item.op, team, mine)), origin=origin
+                )
+            )
+        for contest in contests:
+            done += self._settle(contest, team, leads, origin)
+        if loop.carried:  # a fold makes the members wait for one another
+            self._wait(team, unsettled, origin)
+        return done
+
+    def _lanes(self, team: Team, count: Expr, nest: list[ir.For], body: Block) -> Expr:
+        """How many threads share each iteration."""
+        hints = self.program.hints
+        varying = {v for v in walk.declared(nest[:1]) | walk.assigned(body) if isinstance(v, Var)}
+        inner = partition.iterations(body, True, nest, varying)
+        shared = [s for s in walk.statements(body) if isinstance(s, ir.For) and s.parallel]
+        if not shared or sizes.estimate(inner, hints) <= NOT_WORTH_SHARING:
+            return ONE
+        along = max(contiguity(s.var, loops.places(s.body)) for s in shared)
+        in_rows = along > contiguity(nest[-1].var, loops.places(body))
+        outer = sizes.estimate(sizes.product(map(sizes.extent, nest)), hints)
+        if not in_rows and outer * 4 >= THREADS_TO_FILL:
+            return ONE
+        return Op("team_lanes", (team.size, count, inner, Const(in_rows, BOOL)), INT)
+
+    def _settle(
+        self, contest: winners.Contest, team: Team, leads: Expr, origin: ir.Origin
+    ) -> list[Statement]:
+        """Give every member the values from the iteration that wins."""
+        when, won = contest.when, self.program.variable("won", BOOL)
+        done: list[Statement] = []
+        if contest.key is not None:
+            key, best = contest.key.var, self.program.variable("best", contest.key.var.dtype)
+            done += [
+                ir.Let(
+                    best,
+                    _fold("min" if contest.key.op == "lowest" else "max", team, key),
+                    origin=origin,
+                ),
+                ir.Assign(
+                    when,
+                    sizes.select(Op("equal", (key, best), BOOL), when, contest.never),
+                    origin=origin,
+                ),
+                ir.Assign(key, best, origin=origin),
+            ]
+        winner = self.program.variable("winner")
+        done.append(
+            ir.Let(winner, _fold("min" if contest.key else "max", team, when), origin=origin)
+        )
+        mine = ir.Let(won, sizes.all_of(sizes.equal(when, winner), leads), origin=origin)
+        copies = []
+        for var in contest.values:
+            nothing = folds.number(-0.0 if folds.is_real(var.dtype) else 0, var.dtype)
+            shared = _fold(folds.sum_of(var.dtype), team, sizes.select(won, var, nothing))
+            copies.append(ir.Assign(var, shared, origin=origin))
+        return [
+            *done,
+            ir.If(
+                sizes.compare("not_equal", winner, contest.never), (mine, *copies), origin=origin
+            ),
+        ]

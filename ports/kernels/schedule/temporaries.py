@@ -1,0 +1,189 @@
+"""Computes the elements of a temporary array where they are used, so that it is never stored."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from ports.kernels import ir, sizes, walk
+from ports.kernels.ir import Block, Buffer, Expr, Var
+from ports.kernels.program import Program
+from ports.kernels.schedule import dependences
+from ports.kernels.schedule.dependences import Facts
+
+LARGEST_COPY = 900  # parts, over all the copies of one expression
+_COSTLY = frozenset({
+    "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sin", "cos", "tan", "arcsin",
+    "arccos", "arctan", "arctan2", "sinh", "cosh", "tanh", "power", "hypot", "sqrt", "divide",
+})  # fmt: skip
+
+
+@dataclass(frozen=True)
+class _Definition:
+    """A nest that stores every element of a buffer."""
+
+    loops: list[ir.For]
+    store: ir.Store
+
+
+@dataclass(frozen=True)
+class _Use:
+    position: int
+    load: ir.Load
+    extents: dict[Var, Expr]  # of the loops around it
+
+    @property
+    def once(self) -> bool:
+        """Whether each element is read here at most once."""
+        direct = {atom for index in self.load.index for atom in sizes.terms(index)}
+        return self.extents.keys() <= direct and len(self.extents) <= len(self.load.index)
+
+
+def inline_temporaries(program: Program, block: Block, facts: Facts = ()) -> Block:
+    def inside(statement: ir.Statement) -> ir.Statement:
+        more = iter(dependences.facts_inside(statement))
+        return walk.with_blocks(
+            statement, lambda b: inline_temporaries(program, b, [*facts, *next(more)])
+        )
+
+    block = tuple(map(inside, block))
+    for buffer in [statement.buffer for statement in block if isinstance(statement, ir.Alloc)]:
+        if buffer in program.aliases:
+            continue
+        while (merged := _merge_update(program, block, buffer, facts)) is not None:
+            block = merged
+        if buffer not in walk.host_buffers(program.outputs):
+            block = _inline(program, block, buffer, facts) or block
+    return block
+
+
+def _definition(statement: ir.Statement, buffer: Buffer) -> _Definition | None:
+    loops = walk.perfect_nest(statement) if isinstance(statement, ir.For) else []
+    body = loops[-1].body if loops else (statement,)
+    store = body[0] if len(body) == 1 else None
+    if not isinstance(store, ir.Store) or store.buffer is not buffer:
+        return None
+    spans = [(loop.var, loop.stop) for loop in loops if loop.implicit and loop.parallel]
+    axes = [
+        pair for pair in zip(store.index, buffer.shape, strict=True) if pair != (ir.ZERO, ir.ONE)
+    ]
+    return _Definition(loops, store) if spans == axes and len(spans) == len(loops) else None
+
+
+def _writers(block: Block, buffer: Buffer) -> list[int]:
+    return [at for at, statement in enumerate(block) if buffer in walk.written_buffers([statement])]
+
+
+def _merge_update(program: Program, block: Block, buffer: Buffer, facts: Facts) -> Block | None:
+    """`x = f(...)` and then `x[:] = g(x)`, as one definition."""
+    writers = _writers(block, buffer)
+    if len(writers) < 2 or not all(_definition(block[at], buffer) for at in writers[:2]):
+        return None
+    first, second = writers[:2]
+    if buffer in walk.host_buffers(walk.expressions(block[:second])):
+        return None
+    old = Buffer(buffer.name, buffer.dtype, buffer.shape)
+
+    def renamed(part: Expr) -> Expr:
+        return (
+            replace(part, buffer=old)
+            if isinstance(part, ir.Load) and part.buffer is buffer
+            else part
+        )
+
+    (definition,) = walk.map_statements(
+        block[first : first + 1],
+        lambda s: [replace(s, buffer=old) if isinstance(s, ir.Store) else s],
+    )
+    between = walk.map_expressions(
+        block[first + 1 : second + 1], lambda e: walk.rewrite(e, renamed)
+    )
+    return _inline(
+        program, (*block[:first], definition, *between, *block[second + 1 :]), old, facts
+    )
+
+
+def _inline(program: Program, block: Block, buffer: Buffer, facts: Facts) -> Block | None:
+    writers = _writers(block, buffer)
+    definition = _definition(block[writers[0]], buffer) if len(writers) == 1 else None
+    if definition is None or buffer in walk.host_buffers(walk.expressions(block)):
+        return None
+    uses = [use for at, statement in enumerate(block) for use in _uses(statement, buffer, at, {})]
+    if not uses or uses[0].position <= writers[0] or not _pays(definition, uses):
+        return None
+    start, last = writers[0], uses[-1].position
+    if _disturbs(program, block[start + 1 : last], definition.store.value):
+        return None
+
+    def expanded(part: Expr) -> Expr:
+        if not (isinstance(part, ir.Load) and part.buffer is buffer):
+            return part
+        given = zip(definition.store.index, part.index, strict=True)
+        return sizes.substitute(
+            definition.store.value, {v: at for v, at in given if isinstance(v, Var)}
+        )
+
+    users = walk.map_expressions(block[start + 1 : last + 1], lambda e: walk.rewrite(e, expanded))
+    if _disturbs(program, users[-1:], definition.store.value) and not _reads_first(
+        users[-1], facts
+    ):
+        return None
+    before = [s for s in block[:start] if not (isinstance(s, ir.Alloc) and s.buffer is buffer)]
+    return (*before, *users, *block[last + 1 :])
+
+
+def _uses(
+    statement: ir.Statement, buffer: Buffer, at: int, extents: dict[Var, Expr]
+) -> Iterator[_Use]:
+    def within(expr: Expr, around: dict[Var, Expr]) -> Iterator[_Use]:
+        if isinstance(expr, ir.Load) and expr.buffer is buffer:
+            yield _Use(at, expr, around)
+        if isinstance(expr, ir.Reduce):
+            around = around | dict(zip(expr.indices, expr.extents, strict=True))
+        for operand in walk.operands(expr):
+            yield from within(operand, around)
+
+    if isinstance(statement, ir.For):
+        inner = extents | {statement.var: sizes.extent(statement)}
+    else:
+        inner = extents | {Var("<while>"): ir.ONE} if isinstance(statement, ir.While) else extents
+    for expr in walk.own_expressions(statement):
+        yield from within(expr, inner if isinstance(statement, ir.While) else extents)
+    for child in (child for block in walk.blocks(statement) for child in block):
+        yield from _uses(child, buffer, at, inner)
+
+
+def _pays(definition: _Definition, uses: list[_Use]) -> bool:
+    value = definition.store.value
+    parts = list(walk.parts(value))
+    costly = sum(isinstance(part, ir.Op) and part.name in _COSTLY for part in set(parts))
+    if walk.can_fail(value):  # every element has to be checked, whether or not it is used
+        return False
+    if any(isinstance(part, ir.Reduce) for part in parts):
+        return len(uses) == 1 and uses[0].once
+    if len(parts) * len(uses) > LARGEST_COPY:
+        return False
+    reads = set(walk.loads(value))
+    if not all(use.once for use in uses):
+        return len(reads) <= 1 and not costly and len(parts) <= 12
+    copies = len({(use.position, use.load) for use in uses})
+    passes = len({use.position for use in uses})
+    counters = {loop.var for loop in definition.loops}
+    streams = len({load.buffer for load in reads if counters <= walk.variables(*load.index)})
+    return copies == 1 or (costly * copies <= 3 and passes * streams <= streams + 1 + passes)
+
+
+def _disturbs(program: Program, block: Block, value: Expr) -> bool:
+    rebound = {item for item in walk.declared(block) if isinstance(item, Buffer)}
+    written = program.with_aliases(walk.written_buffers(block)) | rebound
+    stale = any(load.buffer in written for load in walk.loads(value))
+    return stale or bool(walk.variables(value) & walk.assigned(block))
+
+
+def _reads_first(statement: ir.Statement, facts: Facts) -> bool:
+    """Whether an array statement reads nothing that it has already overwritten."""
+    nest = walk.perfect_nest(statement) if isinstance(statement, ir.For) else []
+    simple = nest and len(nest[-1].body) == 1 and isinstance(nest[-1].body[0], ir.Store)
+    return (
+        bool(simple)
+        and all(loop.implicit for loop in nest)
+        and dependences.all_independent((statement,), facts)
+    )

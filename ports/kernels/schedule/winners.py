@@ -1,0 +1,50 @@
+"""Variables that a parallel loop sets in several iterations, of which one has to win."""
+
+from dataclasses import dataclass, replace
+
+from ports.kernels import ir, walk
+from ports.kernels.ir import Block, Carried, Const, Statement, Var
+from ports.kernels.program import Program
+
+
+@dataclass(frozen=True)
+class Contest:
+    """With a key, the earliest iteration with the best key wins. Without one, the last does."""
+
+    key: Carried | None
+    values: tuple[Var, ...]
+    when: Var  # the iteration in which this thread last set them
+
+    @property
+    def never(self) -> Const:
+        return Const(2**62 if self.key else -(2**62))
+
+
+def track(
+    program: Program, carried: tuple[Carried, ...], body: Block, counter: Var
+) -> tuple[Block, list[Contest]]:
+    """The body, changed to note the iteration whenever it sets such a variable."""
+    contests: dict[Var, Contest] = {}
+    for item in carried:
+        if item.op in ("last", "lowest", "highest"):
+            when = program.variable(f"{program.names.wanted[item.var.name]}_when")
+            values = tuple(other.var for other in carried if other.key == item.var)
+            key = None if item.op == "last" else item
+            contests[item.var] = Contest(key, values if key else (item.var,), when)
+
+    def change(statement: Statement) -> list[Statement]:
+        if isinstance(statement, ir.Assign) and statement.var in contests:
+            return [
+                statement,
+                ir.Assign(contests[statement.var].when, counter, origin=statement.origin),
+            ]
+        if isinstance(statement, ir.For) and statement.parallel:
+            inner = [contests[item.var] for item in statement.carried if item.var in contests]
+            more = [
+                Carried(c.when, "with", c.key.var) if c.key else Carried(c.when, "last")
+                for c in inner
+            ]
+            return [replace(statement, carried=(*statement.carried, *more))]
+        return [statement]
+
+    return walk.map_statements(body, change), list(contests.values())

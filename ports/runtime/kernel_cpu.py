@@ -1,0 +1,52 @@
+"""Runs kernels on the CPU's cores, directly on the caller's arrays."""
+
+import multiprocessing
+import os
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numba
+
+from ports.runtime.kernel_guards import require_separate
+
+_THREADS_FROM = 100_000  # iterations
+_FIRST_PROCESS = os.getpid()
+
+cpu_kernel = numba.njit(cache=True, error_model="numpy", nogil=True)
+cpu_threads = numba.njit(cache=True, parallel=True)
+
+
+@numba.njit(cache=True, fastmath={"reassoc"})
+def any_order_add(total: Any, term: Any) -> Any:
+    """For sums whose order NumPy does not promise either, so that they can use vector units."""
+    return total + term
+
+
+def chunk_count(iterations: int, work: int) -> int:
+    """One where Numba's threads are unsafe: after a fork, or beside the program's own threads."""
+    worker = os.getpid() != _FIRST_PROCESS or multiprocessing.parent_process() is not None
+    if work < _THREADS_FROM or worker or threading.current_thread() is not threading.main_thread():
+        return 1
+    return max(1, min(int(iterations), numba.config.NUMBA_NUM_THREADS))
+
+
+def run_chunks(kernel: Any, threaded: Any, chunks: int, *args: Any) -> None:
+    if chunks == 1:
+        kernel(0, 1, *args)
+    else:
+        threaded(chunks, *args)
+
+
+def run_in_place(
+    function: Callable[..., Any], args: Sequence[Any], changed: Sequence[Any], may_fail: bool
+) -> Any:
+    """If it `may_fail` after it has begun to write, the arrays are then put back as they were."""
+    require_separate(changed, args)
+    saved = [(array, array.copy()) for array in changed if may_fail]
+    try:
+        return function(*args)
+    except Exception:
+        for array, copy in saved:
+            array[...] = copy
+        raise

@@ -1,0 +1,86 @@
+"""When a compiled port may take a call, and how it hands one back."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ports.runtime.fallback import Fallback
+
+_FAULTS = {
+    1: "an index is out of bounds",
+    2: "an integer does not fit its type",
+    3: "a division by zero, or a number outside a function's domain",
+    4: "the original would raise, or an assumption about shapes does not hold",
+}
+_OVERLAP_EFFORT = 1000  # steps of NumPy's exact test, after which arrays are taken to overlap
+
+
+def falls_back(port: Callable[..., Any]) -> Callable[..., Any]:
+    """Whatever goes wrong in a port, the original takes the call and gives the real outcome."""
+
+    @functools.wraps(port)
+    def guarded(*args: Any) -> Any:
+        require("raise" not in np.geterr().values(), "NumPy is set to raise on float errors")
+        try:
+            with np.errstate(all="ignore"):
+                return port(*args)
+        except Fallback:
+            raise
+        except Exception as error:
+            raise Fallback(f"{type(error).__name__}: {error}") from error
+
+    return guarded
+
+
+def require(holds: Any, reason: str) -> None:
+    if not holds:
+        raise Fallback(reason)
+
+
+def is_array(value: Any, dtype: str, ndim: int) -> bool:
+    return type(value) is np.ndarray and value.dtype == dtype and value.ndim == ndim
+
+
+def is_int(value: Any) -> bool:
+    return type(value) is int and -(2**63) <= value < 2**63
+
+
+def require_separate(changed: Sequence[Any], args: Sequence[Any]) -> None:
+    """The loops were analysed as if writing to one array never changed another."""
+    arrays = [arg for arg in args if isinstance(arg, np.ndarray)]
+    for array in changed:
+        require(array.flags.writeable, "an array that the code changes is read-only")
+        sharing = sum(
+            other is array or np.may_share_memory(array, other, _OVERLAP_EFFORT) for other in arrays
+        )
+        require(sharing == 1, "an array that the code changes shares memory with another")
+
+
+def raise_fault(code: Any) -> None:
+    if code:
+        raise Fallback(_FAULTS[int(code)])
+
+
+class _FaultOnHost:
+    def __setitem__(self, index: int, code: int) -> None:
+        raise_fault(code)
+
+
+HOST_FAULT = _FaultOnHost()
+
+
+def library_result(xp: Any, result: Any, *expected: tuple[str, int]) -> Any:
+    """What a NumPy or CuPy call returned, in the dtypes and ranks that the kernels were made for."""
+    parts = []
+    for part, (dtype, ndim) in zip(result if expected[1:] else [result], expected, strict=True):
+        array = xp.asarray(part)
+        same_type = array.dtype == dtype or (
+            xp is not np and array.dtype.kind == np.dtype(dtype).kind
+        )
+        require(same_type and array.ndim == ndim, "a library call returned another type")
+        parts.append(
+            xp.ascontiguousarray(array, dtype) if ndim else np.dtype(dtype).type(array.item())
+        )
+    return parts if expected[1:] else parts[0]
