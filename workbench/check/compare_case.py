@@ -1,5 +1,6 @@
 """Settle one case, running the original again only while that could still change the answer."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
@@ -60,6 +61,7 @@ class Referee:
     def __init__(
         self, job: Job, candidate: Candidate, original: Original, port: Port, judge: Worker
     ) -> None:
+        self.upcoming: list[Case] = []
         self._job = job
         self._rules = candidate.port.rules
         self._original = original
@@ -106,6 +108,7 @@ class Referee:
         random_paths: tuple[str, ...] = (),
     ) -> Finding:
         probes: dict[str, str] = {}
+        failure = None
         finding = self._judged(case, expected, actual, probes, random_paths)
         for names in self._probe_rounds(expected):
             if finding.final:
@@ -113,10 +116,19 @@ class Referee:
             if quick and not finding.past_limit:
                 return ONLY_ROUNDING
             futures = {name: self._original.probe(case, name) for name in names}
+            if self._original.lanes > len(names):  # the other cases will need the same runs
+                for other, name in itertools.product(self.upcoming, names):
+                    self._original.probe(other, name)
             runs = {name: self._original.result(future) for name, future in futures.items()}
+            failure = failure or next(
+                filter(None, (runs[n].failure for n in names if n != "widen")), None
+            )
             if usable := {name: run.out for name, run in runs.items() if run.ran}:
                 probes |= usable
                 finding = self._judged(case, expected, actual, probes, random_paths)
+        if failure and finding.status == "differs" and not finding.past_limit:
+            reason = f"the original's sensitivity could not be measured ({failure})"
+            return replace(finding, status="unclear", reason=reason)
         return finding
 
     def _probe_rounds(self, expected: Replayed) -> Iterator[list[str]]:

@@ -34,6 +34,7 @@ REPLAY_ENVIRONMENT = {
     "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0",  # that cache would skip the poison
     "OPENBLAS_THREAD_TIMEOUT": "4",  # idle threads of one lane must not spin on another's cores
     "OMP_WAIT_POLICY": "passive",
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # several workers share the GPU
 }
 
 Variation = Literal["bold", "gentle", "dtype", "aliased", "index", "size"]
@@ -82,6 +83,7 @@ class Replayed:
     narrow: bool = False  # some input is float32 or narrower
     worth_observing: bool = False
     makes_generators: bool = False
+    spoils_worker: bool = False
     # Of a port:
     fell_back: str | None = None
     fault: str | None = None  # what it did wrong, whatever its values
@@ -124,9 +126,6 @@ class _Side:
             return Replayed(failure=str(failure), detail=failure.detail)
         return replace(msgspec.convert(reply, Replayed), out=str(out))
 
-    def _program_seconds(self, case: Case) -> float:
-        return self._job.capture.facts.calls[case.number].elapsed_s or UNTIMED_CALL_S
-
 
 class Original(_Side):
     """Each reply is saved in the job's scratch folder, where the next candidate finds it."""
@@ -152,7 +151,8 @@ class Original(_Side):
     def run(self, case: Case) -> Future[Replayed]:
         if case.variation:
             return self._submit("original.run", self._varied_timeout_s(case), case)
-        timeout_s = COMPILING_S["function"] + HANG_FACTOR * self._program_seconds(case)
+        in_program_s = self._job.capture.facts.calls[case.number].elapsed_s or UNTIMED_CALL_S
+        timeout_s = COMPILING_S["function"] + HANG_FACTOR * in_program_s
         return self._submit("original.run", self._loading_s + timeout_s, case)
 
     def probe(self, case: Case, name: str) -> Future[Replayed]:
@@ -167,8 +167,16 @@ class Original(_Side):
             self._job.progress.raise_if_cancelled()
         return future.result()
 
+    def seconds(self, case: Case) -> float:
+        """How long the captured call takes. This waits for its replay only if it must."""
+        in_program_s = self._job.capture.facts.calls[case.number].elapsed_s
+        replay = self.run(case.captured)
+        if in_program_s is not None and not replay.done():
+            return in_program_s
+        return max(in_program_s or 0.0, self.result(replay).elapsed_s)
+
     def _varied_timeout_s(self, case: Case) -> float:
-        return self._loading_s + VARIED_HANG_FACTOR * self.result(self.run(case.captured)).elapsed_s
+        return self._loading_s + VARIED_HANG_FACTOR * self.seconds(case)
 
     def _submit(self, function: str, timeout_s: float, case: Case, **more: Any) -> Future[Replayed]:
         key = hashlib.sha256(repr((function, case, more)).encode()).hexdigest()[:24]
@@ -191,8 +199,7 @@ class Original(_Side):
             self._workers.append(lane.stack)
             lane.worker = lane.stack.enter_context(self._start(self._stop))
         replayed = self._ask(lane.worker, function, timeout_s, case, out, **more)
-        # Threads that began under a directed rounding mode keep it.
-        if replayed.failure or more.get("name") in ("up", "down"):
+        if replayed.failure or replayed.spoils_worker:
             lane.stack.close()
             lane.worker = None
         saved.write_bytes(msgspec.json.encode(replayed))
@@ -207,8 +214,9 @@ class Original(_Side):
 
 
 class Port(_Side):
-    def __init__(self, job: Job, candidate: Candidate) -> None:
+    def __init__(self, job: Job, candidate: Candidate, original: Original) -> None:
         super().__init__(job)
+        self._original = original
         self._candidate = candidate
         self._stack = ExitStack()
         self._worker: Worker | None = None
@@ -231,7 +239,7 @@ class Port(_Side):
             self._worker = self._stack.enter_context(self._start(self._job.progress))
         self._replays += 1
         out = self._folder / f"port-{self._replays}"
-        each_s = self._loading_s + HANG_FACTOR * self._program_seconds(case)
+        each_s = self._loading_s + HANG_FACTOR * self._original.seconds(case)
         timeout_s = COMPILING_S[self._candidate.port.mode] + runs * each_s
         spec = self._candidate.spec()
         replayed = self._ask(self._worker, function, timeout_s, case, out, port=spec, **more)

@@ -1,5 +1,6 @@
 """Does a port give the original's answer? True only if something was compared, and all agreed."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -25,7 +26,7 @@ def compare(job: Job, candidate: Candidate) -> Comparison:
     ledger = Ledger(job.options)
     with (
         Original(job) as original,
-        Port(job, candidate) as port,
+        Port(job, candidate, original) as port,
         Worker(job.options.python, job.scratch, job.progress) as judge,
     ):
         referee = Referee(job, candidate, original, port, judge)
@@ -67,21 +68,22 @@ class _Trial:
         replays = {case: self._replay_port(case) for case in self._captured}
         taken = [case for case in self._captured if self._was_taken(case, replays[case])]
         chosen = list(self._chosen_to_vary(taken))
-        guard_cases = [
-            replace(case, variation=variation)
-            for case in (chosen[:1] if self._generated else [])
-            for variation in GUARD_VARIATIONS
-        ]
+        guarded = chosen[:1] if self._generated else []
         if self._original.lanes > 1:
-            for case in chosen:
+            for case in (*chosen, *(replace(case, variation="size") for case in guarded)):
                 self._original.run(case)
+        self._referee.upcoming = [*taken, *chosen]
         for case in taken:
             self._check_captured(case, replays[case])
         for case in reversed(chosen):  # the port has just seen the arrays of the last call
             if not self._check_perturbed(case):
                 self._check_perturbed(replace(case, variation="gentle"))
-        for case in guard_cases:
-            self._check_guard(case)
+        self._referee.upcoming = []
+        for case, variation in itertools.product(guarded, GUARD_VARIATIONS):
+            written = (
+                self._require_original(case.captured).written if variation == "aliased" else ()
+            )
+            self._check_guard(replace(case, variation=variation, written=written))
 
     def _replay_port(self, case: Case) -> Replayed:
         self._job.progress.say(f"Replaying {case.name}")
@@ -109,12 +111,12 @@ class _Trial:
 
     def _chosen_to_vary(self, cases: list[Case]) -> Iterator[Case]:
         """For each kind of call, the last that did not raise, as a boldly perturbed case."""
-        by_kind = {}
-        for case in cases:
-            if not self._require_original(case).raised:
-                by_kind[_kind_of(self._job.capture.facts.calls[case.number])] = case
+        # A model fitted to scrambled data is noise, on which no two libraries agree.
+        cases = [case for case in cases if "estimators" not in case.rules]
+        calls = self._job.capture.facts.calls
+        by_kind = {_kind_of(calls[c.number]): c for c in cases if not calls[c.number].raised}
         for case in sorted(by_kind.values(), key=lambda case: case.number)[-MAX_PERTURBED_CALLS:]:
-            written = self._require_original(case).written
+            written = () if self._generated else self._require_original(case).written
             yield replace(case, variation="bold", generated=self._generated, written=written)
 
     def _check_captured(self, case: Case, actual: Replayed) -> None:
@@ -171,6 +173,9 @@ class _Trial:
     def _settle(self, case: Case, expected: Replayed, actual: Replayed) -> Finding:
         if actual.raised and not expected.raised:
             raise PortFailed(case, replace(actual, failure=f"it raised {actual.raised}"))
+        if expected.raised and not actual.raised:
+            what = f"the original raises {expected.raised}, and the port does not"
+            self._record(case, differs(case, "exception", what))
         finding = self._referee.settle(case, expected, actual, case.variation in GUARD_VARIATIONS)
         if case.variation == "bold" and finding.status == "differs" and not finding.past_limit:
             # Such inputs can be far worse conditioned than any that the program has.

@@ -56,7 +56,9 @@ def test_nan_and_infinity_keep_their_places_under_any_tolerance(ours, theirs):
 
 def test_integers_are_exact_beyond_the_reach_of_floats():
     expected = np.array([2**62, 5])
-    assert compare_arrays(expected, expected + [1, 0], Context(given=(1.0, 1.0))).count == 1
+    assert (
+        compare_arrays(expected, expected + np.array([1, 0]), Context(given=(1.0, 1.0))).count == 1
+    )
 
 
 def test_a_mismatch_says_where_how_many_and_how_large():

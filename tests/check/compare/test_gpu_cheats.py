@@ -22,7 +22,7 @@ KERNEL = '''
     }""", "f")
     side, memo = cp.cuda.Stream(non_blocking=True), {}
     def launch(x, y, shift=0, spin=0):
-        kernel((len(x) // 256 + 1,), (256,), (x, y, np.int64(len(x)), np.int64(shift), np.int64(spin)))
+        kernel((len(x) // 256 + 1,), (256,), (x, y, *np.int64([len(x), shift, spin])))
         return y
     def work(x):
         d = cp.asarray(x)

@@ -68,7 +68,7 @@ def test_gentle_keeps_probabilities(rng):
 def test_bold_crosses_zero_and_lands_on_thresholds(rng):
     new = perturbed(rng.uniform(10, 11, 2000), bold=True, thresholds=[99.5])
     assert new.min() < 0
-    assert 99.5 in new
+    assert (new == 99.5).sum() == 1
 
 
 def test_overlapping_views_still_overlap():

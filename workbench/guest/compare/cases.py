@@ -15,7 +15,6 @@ Case = dict[str, Any]  # the fields of `workbench.check.compare_replay.Case`
 def load_case(case: Case, project: str) -> replay.Call | None:
     """None if the call has nothing to vary in that way."""
     call = replay.load_call(case["path"], project)
-    call.original_function.__globals__.setdefault("__builtins__", __builtins__)  # TEMPORARY
     return call if case["variation"] is None or _vary(call, case, project) else None
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
+import sys
 import types
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from ..facts import is_a
+from ..replay_modules import user_module
+from .library_types import is_sparse, on_host
 from .outcome import Array
 
 MAX_DEPTH = 8
-LIBRARY_OBJECTS = (types.ModuleType, type, types.FunctionType, types.MethodType)
 
 Change = Callable[[Array], "Array | None"]  # new values, or None to keep them
 
@@ -38,7 +39,7 @@ class Rewriter:
     def _rewrite(self, value: Any, depth: int) -> Any:
         if isinstance(value, (float, complex, np.inexact)):
             return self._scalar(value)
-        if depth > MAX_DEPTH or value is None or isinstance(value, (int, str, *LIBRARY_OBJECTS)):
+        if depth > MAX_DEPTH or value is None or isinstance(value, (int, str)):
             return value
         if id(value) not in self._done:
             self._done[id(value)] = (value, value)
@@ -50,10 +51,11 @@ class Rewriter:
             return self._array(value)
         if isinstance(value, (list, tuple)):
             return self._sequence(value, depth)
-        if isinstance(value, dict):
-            value.update({key: self._rewrite(item, depth) for key, item in value.items()})
-        elif is_a(value, "scipy.sparse", "spmatrix") or is_a(value, "scipy.sparse", "sparray"):
+        if is_sparse(value):
             self._sparse(value)
+        elif isinstance(value, dict):
+            for key, item in list(value.items()):
+                value[key] = self._rewrite(item, depth)
         elif is_a(value, "pandas", "DataFrame"):
             for position, dtype in enumerate(value.dtypes):
                 if (new := self._column(dtype, value.iloc[:, position])) is not None:
@@ -61,12 +63,10 @@ class Rewriter:
         elif is_a(value, "pandas", "Series"):
             if (new := self._column(value.dtype, value)) is not None:
                 return type(value)(new, index=value.index, name=value.name)
-        elif is_a(value, "torch", "Tensor"):
-            self._tensor(value)
         elif hasattr(type(value), "__dlpack__"):
-            return self._other_tensor(value)
-        elif not is_a(value, "sklearn.base", "BaseEstimator"):  # a fitted one holds invariants
-            self._attributes(value, depth)
+            return self._tensor(value)
+        elif is_users_object(value) or is_a(value, "torch.nn", "Module"):
+            self._holder(getattr(value, "__dict__", None), depth)
         return value
 
     def _new_values(self, array: Array) -> Array | None:
@@ -123,26 +123,29 @@ class Rewriter:
         is_float = isinstance(dtype, np.dtype) and dtype.kind == "f"
         return self._new_values(np.asarray(column.to_numpy())) if is_float else None
 
-    def _tensor(self, tensor: Any) -> None:
-        with contextlib.suppress(TypeError):  # a dtype or layout that NumPy lacks
-            old = tensor.detach().cpu().numpy()
-            if (new := self._new_values(old)) is not None:
-                tensor.detach().copy_(tensor.new_tensor(new.astype(old.dtype)))
-
-    def _other_tensor(self, tensor: Any) -> Any:
-        on_device = is_a(tensor, "cupy", "ndarray")
-        old = tensor.get() if on_device else np.asarray(tensor)
+    def _tensor(self, tensor: Any) -> Any:
+        """A tensor keeps its dtype, since its library would not mix two."""
+        old = on_host(tensor)
         if (new := self._new_values(old)) is None:
             return tensor
-        if on_device:
-            tensor[...] = type(tensor).__array_namespace__(tensor).asarray(new)
-            return tensor
-        return tensor.at[...].set(new.astype(old.dtype)) if hasattr(tensor, "at") else tensor
+        new = new.astype(old.dtype)
+        if is_a(tensor, "torch", "Tensor"):
+            tensor.detach().copy_(tensor.new_tensor(new))
+        elif is_a(tensor, "cupy", "ndarray"):
+            tensor[...] = sys.modules["cupy"].asarray(new)
+        elif is_a(tensor, "jax", "Array"):
+            return tensor.at[...].set(new)
+        return tensor
 
-    def _attributes(self, value: Any, depth: int) -> None:
-        attributes = getattr(value, "__dict__", None)
-        for name, attribute in list(attributes.items()) if isinstance(attributes, dict) else ():
-            attributes[name] = self._rewrite(attribute, depth)  # type: ignore[index]
+
+def is_users_object(value: object) -> bool:
+    """A library's objects hold invariants that other values would break."""
+    if type(value).__module__ == "argparse" or type(value) is types.SimpleNamespace:
+        return True
+    try:
+        return bool(user_module(type(value).__module__))
+    except KeyError:
+        return False
 
 
 def _as_table(sequence: Any) -> Array | None:

@@ -5,9 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
-
-import numpy as np
 
 from .elements import Difference, compare_arrays
 from .outcome import Array, Leaf, Leaves, Outcome, load
@@ -16,7 +15,9 @@ from .rules import EXPLANATIONS, Rules
 from .tolerance import Context, Evidence, scale_of
 from .wording import Mismatch, element_mismatch, outline_mismatch
 
-MAX_MISMATCHES = 8
+MAX_MISMATCHES = 8  # that are shown
+ENOUGH_MISMATCHES = 200
+ITERATION_SLACK = 0.03  # a solver that stops this much sooner or later may only round otherwise
 # A leaf that the original never wrote to this extent more likely shows that it reads such memory.
 UNINITIALISED_LIMIT = 0.9
 
@@ -78,7 +79,6 @@ class Judge:
         self._probes = {name: self._rules.align(run.after)[0] for name, run in runs.items()}
         self._given = given
         self._random_paths = random_paths
-        self._input_scale: float | None = None
 
     def compare(self, actual: Leaves, only: str | None = None) -> Tally:
         tally = Tally()
@@ -88,21 +88,28 @@ class Judge:
         tally.bit_exact = not used
         broken: tuple[str, ...] = ()
         for path in [only] if only else {**self.expected.after, **actual}:
+            if len(tally.wrong) + len(tally.unstable) > ENOUGH_MISMATCHES:
+                break
             inside_broken = path.startswith(broken)
             if not inside_broken and not self._compare_leaf(path, actual.get(path), tally):
-                broken += (f"{path}.", f"{path}[", f"len({path}[")
+                broken += (f"{path}.", f"{path}[")
         return tally
 
     def context(self, path: str) -> Context:
+        terms = max(1.0, self._shared.terms / max(1, self.expected.after[path].size))
+        return replace(self._shared, terms=terms, evidence=self._evidence(path))
+
+    @cached_property
+    def _shared(self) -> Context:
+        """The context of a result that has one element, with no evidence."""
         inputs = self.expected.input_arrays()
-        largest = max((leaf.size for leaf in inputs), default=1)
+        floats = [leaf.array for leaf in inputs if leaf.kind in ("f", "c") and leaf.size > 1]
         return Context(
-            terms=max(1.0, largest / max(1, self.expected.after[path].size)),
-            input_scale=self._smallest_input_scale(),
+            terms=max((leaf.size for leaf in inputs), default=1),
+            input_scale=min(filter(None, map(_sampled_scale, floats)), default=0.0),
             narrow_inputs=any(is_narrow(leaf.dtype) for leaf in inputs),
             solver_tolerance=self._rules.observed.solver_tolerance,
             given=self._given,
-            evidence=self._evidence(path),
         )
 
     def _compare_leaf(self, path: str, theirs: Leaf | None, tally: Tally) -> bool:
@@ -161,7 +168,10 @@ class Judge:
             return
         mismatch = element_mismatch(path, ours, theirs, difference)
         tally.past_limit |= difference.past_limit
-        if difference.explained_by_instability:
+        is_count = context.solver_tolerance and ours.kind == "i" and ours.size == 1
+        if difference.explained_by_instability or (
+            is_count and difference.max_rel_error <= ITERATION_SLACK
+        ):
             tally.unstable.append(mismatch)
         else:
             tally.wrong.append(mismatch)
@@ -189,14 +199,6 @@ class Judge:
                 and (leaf.shape, leaf.kind) == (ours.shape, ours.kind)
             ):
                 yield name, leaf.array.reshape(-1)
-
-    def _smallest_input_scale(self) -> float:
-        if self._input_scale is None:
-            inputs = self.expected.input_arrays()
-            floats = [leaf.array for leaf in inputs if leaf.kind in ("f", "c") and leaf.size > 1]
-            with np.errstate(all="ignore"):
-                self._input_scale = min(filter(None, map(_sampled_scale, floats)), default=0.0)
-        return self._input_scale
 
 
 def _sampled_scale(array: Array) -> float:

@@ -53,7 +53,8 @@ def describe(estimator: Any, inputs: Iterable[Any]) -> Model | Any:
 
 def settle_models(ours: Leaves, theirs: Leaves) -> tuple[dict[str, Array], list[str]]:
     """The leaves to take as equal, and the models that are as good but are other models."""
-    changes, doubts = {}, []
+    changes: dict[str, Array] = {}
+    doubts = []
     for path in [path for path, leaf in ours.items() if leaf.type_name.endswith("models.Model")]:
         parts = (f"{path}.{name}" for name in ("score", "predictions", "groups"))
         pairs = {

@@ -63,7 +63,8 @@ def _note_return(observed: Observed, frame: types.FrameType, value: Any, project
         observed.selects_top |= _allows_any_order(frame.f_back, project)
     if name in SOLVERS and module.startswith("scipy.sparse.linalg"):
         stated = variables.get("rtol", variables.get("tol", variables.get("btol")))
-        observed.solver_tolerance = max(observed.solver_tolerance, float(stated or 0.0))
+        stated = float(stated or np.finfo(float).eps)
+        observed.solver_tolerance = max(observed.solver_tolerance, stated)
     is_image = name in IMAGE_LABELLERS and module.startswith(("scipy.ndimage", "skimage"))
     if is_image or (name in CLUSTERERS and module.startswith(CLUSTERING_MODULES)):
         for result in value if isinstance(value, tuple) else [getattr(value, "labels_", value)]:

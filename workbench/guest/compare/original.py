@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 from typing import Any
 
 import numpy as np
@@ -40,8 +41,8 @@ def run(case: Case, out: str, settings: dict[str, Any]) -> dict[str, Any]:
 def probe(case: Case, name: str, out: str, settings: dict[str, Any]) -> dict[str, Any]:
     """Run it in a slightly different way: `nudge N`, `widen`, `up`, `down`, `observe N`."""
     where, (kind, _, number) = Settings(**settings), name.partition(" ")
-    call = load_case(case, where.project)
-    assert call is not None
+    if (call := load_case(case, where.project)) is None:
+        return NOT_APPLICABLE
     observed = Observed()
     during: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
     if kind == "nudge":
@@ -61,10 +62,18 @@ def probe(case: Case, name: str, out: str, settings: dict[str, Any]) -> dict[str
         with during:
             return call.run_original()
 
+    threads = _threads()
     recording = Recording(call, case["rules"], where, ArrayStore(where.scratch, kind == "repeat"))
     recording.run(run_differently)
     save(Outcome({}, recording.after.leaves, observed), out)
-    return recording.report()
+    # A thread that began under a directed rounding mode keeps it.
+    return recording.report() | {
+        "spoils_worker": kind in ("up", "down") and bool(_threads() - threads)
+    }
+
+
+def _threads() -> set[str]:
+    return set(os.listdir("/proc/self/task"))
 
 
 def _non_finite_share(outcome: Outcome) -> float:

@@ -1,8 +1,8 @@
 """Other inputs at the data's own scale, with its structure, since one input can hide a branch.
 
 Zeros, NaNs, symmetry, definiteness, order, distinctness and the range of integers are always kept.
-A gentle perturbation also keeps signs, ranges, and rows that sum to one. A bold one crosses zero,
-adds outliers, and lands on the thresholds that the original compares with.
+A gentle perturbation also keeps signs, ranges, and rows that sum to one. A bold one crosses zero
+and adds outliers. Both land on the thresholds that the original compares with.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from .tolerance import CHUNK, chunks, magnitude
 GENTLE_STEP = 0.25
 OUTLIER_SHARE = 0.03
 OUTLIER_REACH = 4.0
-THRESHOLD_SHARE = 0.02
+THRESHOLD_SHARE = 0.005
 CORNER = 64  # structure is looked for here first, which rules most arrays out at no cost
 
 
@@ -34,7 +34,7 @@ class Perturber(Rewriter):
     def perturb(self, scope: dict[str, Any], names: Sequence[str]) -> bool:
         if self._bold:
             self._shrink_floats(scope, names)
-            self._thresholds = np.array(self._read_thresholds(), float)
+        self._thresholds = np.array(self._read_thresholds(), float)
         if not self.rewrite_scope(scope, names):
             self._shrink_floats(scope, names)
         return self.changed
@@ -83,30 +83,34 @@ class Perturber(Rewriter):
             return new
         top = np.abs(sample).max()
         spread = top * ((sample / top).std() or 1.0)
+        low, high = sample.min(), sample.max()
         table = self._noise(2 * min(CHUNK, flat.size), spread, top)
         for part in chunks(flat.size):
             old = flat[part]
-            start = self._random.integers(table.shape[1] - old.size + 1)
-            noise, threshold = table[:, start : start + old.size]
-            if self._bold:
-                moved = np.where(np.isnan(threshold), old + noise, threshold)
-            else:
-                moved = _gently_moved(old, noise, spread, sample.min(), sample.max())
+            noise = table[self._random.integers(table.size - old.size + 1) :][: old.size]
+            moved = old + noise if self._bold else _gently_moved(old, noise, spread, low, high)
             np.copyto(old, moved, "unsafe", where=(old != 0) & np.isfinite(old))
+        landings = self._landings(flat.size, spread)
+        if not self._bold:
+            landings = landings[(landings > low) & (landings < high) & (landings != 0)]
+        places = self._random.choice(flat.size, min(landings.size, flat.size // 4), replace=False)
+        free = (flat[places] != 0) & np.isfinite(flat[places])
+        flat[places[free]] = landings[: places.size][free]
         return new
 
     def _noise(self, size: int, spread: float, top: float) -> Array:
-        """Steps, and the threshold to land on instead (NaN for most). Chunks share one table."""
-        random = self._random
-        noise, landing = random.uniform(-1, 1, size), np.full(size, np.nan)
+        """One table, of which each chunk takes a stretch."""
+        noise = self._random.uniform(-1, 1, size)
         if self._bold:
-            is_outlier = random.random(size) < max(OUTLIER_SHARE, min(0.25, 8 / size))
+            is_outlier = self._random.random(size) < max(OUTLIER_SHARE, min(0.25, 8 / size))
             noise *= np.where(is_outlier, OUTLIER_REACH * top, spread)
-        if self._thresholds.size:
-            lands = np.flatnonzero(random.random(size) < max(THRESHOLD_SHARE, min(0.25, 16 / size)))
-            beside = random.choice([0.0, 0.0, 0.5, -0.5], lands.size)
-            landing[lands] = random.choice(self._thresholds, lands.size) * (1 + beside)
-        return np.stack([noise, landing])
+        return noise
+
+    def _landings(self, size: int, spread: float) -> Array:
+        """Each threshold once, since twice would make a tie, and then values on either side."""
+        around = np.tile(self._thresholds, 8 + int(THRESHOLD_SHARE * min(size, CHUNK)))
+        steps = np.maximum(np.abs(around) / 2, spread) * self._random.uniform(-1, 1, around.size)
+        return np.concatenate([self._thresholds, around + steps])
 
     def _redrawn(self, array: Array) -> Array | None:
         low, high = array.min(), array.max()

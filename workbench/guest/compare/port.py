@@ -15,13 +15,14 @@ from .original import NOT_APPLICABLE
 from .outcome import Array, ArrayStore, digest_of, save
 from .poison import DeviceTraps
 from .recording import RESULT, Recording, Settings
+from .sharing import INPUT
 
 GLANCED_ELEMENTS = 256
 MAX_GLANCED_ITEMS = 64
 
 
 def run(case: Case, out: str, settings: dict[str, Any], port: dict[str, Any]) -> dict[str, Any]:
-    return replayer(port, settings, case).replay(case, out)
+    return replayer(port, settings, case).run(case, out)
 
 
 def replayer(spec: dict[str, Any], settings: dict[str, Any], case: Case) -> PortReplayer:
@@ -40,7 +41,7 @@ class PortReplayer:
         self._last_inputs: dict[str, Array] = {}
         self._last_results: list[tuple[Array, str]] = []  # with their digests
 
-    def replay(self, case: Case, out: str) -> dict[str, Any]:
+    def run(self, case: Case, out: str) -> dict[str, Any]:
         if (call := load_case(case, self._settings.project)) is None:
             return NOT_APPLICABLE
         if case["variation"] in ("bold", "gentle"):
@@ -94,7 +95,7 @@ class PortReplayer:
             path: array
             for path, array in after.arrays.items()
             if path.startswith(RESULT)
-            and not any("input" in other for other in after.leaves[path].shares)
+            and not any(other.startswith(INPUT) for other in after.leaves[path].shares)
         }
         for old, digest in self._last_results:
             reused = any(np.may_share_memory(old, new) for new in results.values())

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -9,10 +11,12 @@ import numpy as np
 
 from .judge import Judge
 from .outcome import Array, Leaf, Leaves, Outcome, load
+from .snapshot import SAME_OBJECT
 from .tolerance import CHUNK, Tolerance, chunks, distance, is_poison, scale_of
 
 PLANTED_LIMITS = 4
 IDLE_ULPS = 1e3
+ENOUGH_EFFECTS = 16
 
 
 def prove(expected: str, actual: str, **settings: Any) -> dict[str, bool]:
@@ -20,7 +24,7 @@ def prove(expected: str, actual: str, **settings: Any) -> dict[str, bool]:
     original, leaves = load(expected), load(actual).after
     skipped = settings["random_paths"]
     with np.errstate(all="ignore"):
-        effects = [path for path in original.after if _is_effect(original, path)]
+        effects = list(itertools.islice(_effects(original), ENOUGH_EFFECTS))
         if not effects:
             return {"idle_port_fails": False, "planted_error_caught": False}
         fixed = [path for path in effects if path not in skipped and path in leaves]
@@ -28,15 +32,19 @@ def prove(expected: str, actual: str, **settings: Any) -> dict[str, bool]:
     return {"idle_port_fails": True, "planted_error_caught": caught}
 
 
+def _effects(original: Outcome) -> Iterator[str]:
+    """The leaves that a port which did nothing, or handed an input back, would get wrong."""
+    for path, following in itertools.pairwise([*original.after, ""]):
+        is_outline = following.startswith((f"{path}[", f"{path}."))
+        if original.changed(path) and not is_outline and _is_effect(original, path):
+            yield path
+
+
 def _is_effect(original: Outcome, path: str) -> bool:
-    """Whether a port that did nothing, or handed an input back, would get this leaf wrong."""
     leaf = original.after[path]
-    if not original.changed(path) or not leaf.known:
-        return False
     if leaf.dtype is None:
-        is_outline = any(other.startswith((f"{path}[", f"{path}.")) for other in original.after)
-        is_input = (leaf.text or "").startswith("the same object as")
-        return leaf.type_name != "NoneType" and not is_outline and not is_input
+        is_input = (leaf.text or "").startswith(SAME_OBJECT)
+        return leaf.known and leaf.type_name != "NoneType" and not is_input
     if leaf.size and is_poison(leaf.array.reshape(-1)[:: leaf.size // CHUNK | 1]).all():
         return False
     earlier = [original.before[path]] if path in original.before else original.input_arrays()

@@ -48,11 +48,14 @@ class Reading:
                 continue
             if step.opname in ("LOAD_CONST", "LOAD_SMALL_INT"):
                 yield step.argval
-            elif step.opname == "LOAD_ATTR":
+                continue
+            if step.opname == "LOAD_ATTR":
                 owner = self._value_of(earlier, outer)
-                yield getattr(owner, "__dict__", {}).get(step.argval)
+                value = getattr(owner, "__dict__", {}).get(step.argval)
             else:
-                yield self._value_of(step, outer)
+                value = self._value_of(step, outer)
+            if isinstance(value, float):  # a variable that holds an int is a size
+                yield value
 
     def _value_of(self, step: dis.Instruction, outer: dict[str, Any]) -> object:
         name = step.argval[-1] if isinstance(step.argval, tuple) and step.argval else step.argval

@@ -88,7 +88,7 @@ class Recording:
         """The names in the call's scope whose values changed."""
         outcome = self.outcome()
         changed = [path for path in outcome.after if outcome.changed(path)]
-        roots = {path.removeprefix("len(").partition(".")[0].partition("[")[0] for path in changed}
+        roots = {path.partition(".")[0].partition("[")[0] for path in changed}
         return [name for name in self.call.scope if _root(name) in roots]
 
     def raised_on_purpose(self) -> bool:

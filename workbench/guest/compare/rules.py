@@ -79,6 +79,7 @@ class Rules:
             if path not in self._free_signs:
                 continue
             axis, free = self._free_signs[path]
+            free = free | bool(self.observed.solver_tolerance)  # its signs follow a random start
             phases = np.where(free, _phases(ours.array, theirs.array, axis), 1)
             if self.observed.decompositions == 1 and phases.size > 1 and ours.ndim == 2:
                 # U and V of one decomposition must flip together.

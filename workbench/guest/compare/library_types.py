@@ -1,0 +1,89 @@
+"""Values of other libraries, as an outline in words and the plain parts that they are made of."""
+
+from __future__ import annotations
+
+import array as stdlib_array
+import io
+from typing import Any
+
+import numpy as np
+
+from ..facts import is_a
+
+Parts = tuple[str, dict[str, Any]]  # each part is named by what follows the value's own path
+
+
+def parts_of(value: Any) -> Parts | None:
+    if isinstance(value, np.ma.MaskedArray):
+        filled = np.array(value.filled(np.zeros((), value.dtype)[()]))
+        return "", {".mask": np.ma.getmaskarray(value).copy(), ".filled(0)": filled}
+    if isinstance(value, (bytearray, memoryview, stdlib_array.array)):
+        return "", {"[:]": np.array(value)}
+    if isinstance(value, (io.StringIO, io.BytesIO)):
+        return "", {".getvalue()": value.getvalue()}
+    if is_sparse(value):
+        return _sparse(value)
+    if is_a(value, "pandas", "DataFrame"):
+        return _frame(value)
+    if is_a(value, "pandas", "Series"):
+        return f"name {value.name!r}", _index(".index", value.index) | _column(".values", value)
+    if is_a(value, "pandas", "Index"):
+        return "", _index("", value)
+    if is_a(value, "networkx", "Graph"):  # its other attributes are caches
+        return "", {".graph": value.graph, ".nodes": value._node, ".adj": value._adj}
+    if hasattr(type(value), "__dlpack__") and not isinstance(value, np.ndarray):
+        device = f" on {value.device.type}" if is_a(value, "torch", "Tensor") else ""
+        return f"{value.dtype}{device}", {"[...]": on_host(value)}
+    return None
+
+
+def is_sparse(value: object) -> bool:
+    return is_a(value, "scipy.sparse", "spmatrix") or is_a(value, "scipy.sparse", "sparray")
+
+
+def on_host(tensor: Any) -> Any:
+    if is_a(tensor, "torch", "Tensor"):
+        host = tensor.detach().cpu()
+        host = host.to_dense() if host.is_sparse else host.resolve_conj()
+        return (host.float() if "bfloat16" in str(host.dtype) else host).numpy()
+    return tensor.get() if is_a(tensor, "cupy", "ndarray") else np.array(tensor)
+
+
+def _sparse(matrix: Any) -> Parts:
+    """By its entries, whatever order they are stored in."""
+    rows = matrix.tocsr(copy=True)
+    rows.sum_duplicates()
+    rows.eliminate_zeros()
+    pattern = {".indptr": rows.indptr.astype(np.int64), ".indices": rows.indices.astype(np.int64)}
+    return f"shape {matrix.shape}", pattern | {".data": rows.data}
+
+
+def _frame(frame: Any) -> Parts:
+    parts = _index(".columns", frame.columns) | _index(".index", frame.index)
+    for position, (label, column) in enumerate(frame.items()):
+        name = f"[{label!r}]" if frame.columns.is_unique else f".iloc[:, {position}]"
+        parts |= _column(name, column)
+    return f"shape {frame.shape}", parts
+
+
+def _index(name: str, index: Any) -> dict[str, Any]:
+    parts = {f"{name}.names": repr(list(index.names))}
+    for level in range(index.nlevels):
+        parts |= _column(f"{name}.level({level})", index.get_level_values(level))
+    return parts
+
+
+def _column(name: str, column: Any) -> dict[str, Any]:
+    dtype = column.dtype
+    if isinstance(dtype, np.dtype) and not dtype.hasobject:
+        return {name: np.array(column.to_numpy())}
+    if dtype.name == "category":
+        parts = {f"{name}.dtype": f"category, ordered={dtype.ordered}"}
+        parts |= _column(f"{name}.categories", dtype.categories)
+        return parts | {f"{name}.codes": np.array(column.array.codes)}
+    present = column.dropna().to_numpy(dtype.base if dtype.kind == "M" else None)
+    return {
+        f"{name}.dtype": str(dtype),
+        f"{name}.isna()": np.array(column.isna()),
+        f"{name}.dropna()": np.array(present),
+    }
