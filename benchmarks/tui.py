@@ -1,6 +1,6 @@
 """How the TUI feels through a pseudo-terminal: start-up, keys, traffic, CPU and memory.
 
-    python -m benchmarks.tui [--watch 10] [--repeats 5]
+    python -m benchmarks.tui [--only start|live|hour] [--watch 10] [--repeats 5]
 
 Start-up and the live view are measured on real programs. The hour of samples is made up, and goes
 on growing by a window each second while the keys are timed, as a live run does.
@@ -58,7 +58,7 @@ KEYS = (
     ("flame graph", "2", "Flame graph"),
     ("down the graph", "j", "of all samples"),
     ("up the graph", "k", "of all samples"),
-    ("callers", "3", "Called by"),
+    ("callers", "3", "step_"),
     ("next function", "j", "2 of"),
     ("previous function", "k", "1 of"),
     ("timeline", "4", "peak"),
@@ -155,35 +155,51 @@ def time_keys(terminal: Terminal, repeats: int) -> None:
     taken_ms: dict[str, list[float]] = {name: [] for name, _, _ in KEYS}
     for _ in range(repeats):
         for name, key, answer in KEYS:
-            started = time.perf_counter()
+            times, started = taken_ms[name], time.perf_counter()
             terminal.press(key)
             terminal.wait_for(answer)
-            taken_ms[name].append((time.perf_counter() - started) * 1000)
-            terminal.watch(0.25)
+            times.append((time.perf_counter() - started) * 1000)
+            terminal.watch(0.15 if len(times) > 1 else 0.6)  # a first visit also builds the call tree
     for name, times in taken_ms.items():
         print(f"  {name:20} median {statistics.median(times):4.0f} ms, worst {max(times):4.0f} ms")
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--watch", type=float, default=10, help="seconds to watch each live view")
-    parser.add_argument("--repeats", type=int, default=5)
-    args = parser.parse_args()
+def measure_start(repeats: int) -> None:
     starts_s = []
+    for _ in range(repeats):
+        with live(COMPUTING, SIZES[0]) as (_terminal, first_s):
+            starts_s.append(first_s)
+    print("first hotspot after", ", ".join(f"{first_s:.2f} s" for first_s in starts_s))
+
+
+def measure_live(watch_s: float) -> None:
     for name, program in (("computing", COMPUTING), ("flooding its output", FLOODING)):
         for size in SIZES:
-            with live(program, size) as (terminal, first_s):
-                starts_s.append(first_s)
-                print(f"{name:20} {size[0]:3}x{size[1]}  {cost(terminal, args.watch)}", flush=True)
-    print("first hotspot after", ", ".join(f"{first_s:.2f} s" for first_s in starts_s))
+            with live(program, size) as (terminal, _):
+                print(f"{name:20} {size[0]:3}x{size[1]}  {cost(terminal, watch_s)}")
+
+
+def measure_hour(watch_s: float, repeats: int) -> None:
     with tempfile.TemporaryDirectory() as folder, growing(made_up_run(Path(folder))):
         for size in SIZES:
             with Terminal(["run"], Path(folder), size) as terminal:
                 terminal.wait_for("step_")
-                print(
-                    f"{'an hour of samples':20} {size[0]:3}x{size[1]}  {cost(terminal, args.watch)}"
-                )
-                time_keys(terminal, args.repeats)
+                print(f"an hour of samples   {size[0]:3}x{size[1]}  {cost(terminal, watch_s)}")
+                time_keys(terminal, repeats)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=("start", "live", "hour"))
+    parser.add_argument("--watch", type=float, default=10, help="seconds to watch each live view")
+    parser.add_argument("--repeats", type=int, default=5)
+    args = parser.parse_args()
+    if args.only in (None, "start"):
+        measure_start(args.repeats)
+    if args.only in (None, "live"):
+        measure_live(args.watch)
+    if args.only in (None, "hour"):
+        measure_hour(args.watch, args.repeats)
 
 
 if __name__ == "__main__":

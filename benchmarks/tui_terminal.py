@@ -30,7 +30,7 @@ class Terminal:
         self.resize(*size)
         inherited = {k: v for k, v in os.environ.items() if k not in ("COLUMNS", "LINES")}
         self.process = subprocess.Popen(
-            [sys.executable, "-m", "workbench", "tui", *arguments],
+            [sys.executable, "-m", "gpubench", "tui", *arguments],
             cwd=cwd,
             env={**inherited, "TERM": "xterm-256color", **(env or {})},
             preexec_fn=lambda: os.login_tty(screen),

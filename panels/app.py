@@ -38,7 +38,7 @@ Result = TypeVar("Result")
 
 # The first uses the terminal's own sixteen colours, so it suits any terminal and sends least.
 THEMES = ("ansi-dark", "textual-dark", "textual-light")
-FIRST_SAMPLES_POLL_S = 0.1
+START_S, START_POLL_S = 1.5, 0.1  # the first samples are shown as soon as they exist
 POLL_S = 1.0
 READING_SHARE = 0.04  # of a core: a run that is slow to read is read less often
 
@@ -50,9 +50,8 @@ class WorkbenchApp(App[Run]):
     CSS_PATH = sorted(Path(__file__).parent.rglob("*.tcss"))
     HORIZONTAL_BREAKPOINTS: ClassVar = [(0, "-narrow"), (140, "-wide")]
     VERTICAL_BREAKPOINTS: ClassVar = [(0, "-short"), (36, "-tall")]
-    DEFAULT_MODE = VIEWS[0]
-    MODES: ClassVar = {
-        "hotspots": OverviewPage,
+    # These views lie over the hotspots' pages, which are as they were left when the user returns.
+    SCREENS: ClassVar = {
         "flame": FlamePage,
         "callers": CallersPage,
         "timeline": TimelinePage,
@@ -67,6 +66,14 @@ class WorkbenchApp(App[Run]):
         self.snapshot = session.read()
         self.theme = THEMES[0]
         self.animation_level = "none"
+
+    @property
+    def view(self) -> str:
+        shown = (name for name, page in self.SCREENS.items() if isinstance(self.screen, page))
+        return next(shown, VIEWS[0])
+
+    def get_default_screen(self) -> OverviewPage:
+        return OverviewPage()
 
     def on_mount(self) -> None:
         self._follow_later(0.0)
@@ -92,7 +99,6 @@ class WorkbenchApp(App[Run]):
         if during != self.session.during:
             self.session.during = during
             self.run_worker(self._read, thread=True)
-        self.switch_mode(VIEWS[0])
         self.screen_stack[0].pop_until_active()
 
     def show_port(self, hotspot: Hotspot, check: Check) -> None:
@@ -113,14 +119,29 @@ class WorkbenchApp(App[Run]):
             yield SystemCommand(key.tooltip, self.get_key_display(key), run)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        if action in ("send_input", "stop_program"):
-            return self.snapshot.findings.live
-        if action == "command_palette":
-            return isinstance(self.screen, Page)
-        return action != "review_patch" or best_kept(self.snapshot.findings) is not None
+        findings = self.snapshot.findings
+        ours = not findings.info.target.attached
+        available = {
+            "send_input": findings.live and ours,
+            "stop_program": findings.live,
+            "rerun": ours,
+            "review_patch": best_kept(findings) is not None,
+            "open_runs": not isinstance(self.screen, RunsPage),
+            "command_palette": isinstance(self.screen, Page),
+        }
+        return available.get(action, True)
 
     def action_view(self, view: str) -> None:
-        self.switch_mode(view)
+        if isinstance(self.screen, RunsPage):
+            self.pop_screen()
+        if view == self.view:
+            return
+        if view == VIEWS[0]:
+            self.pop_screen()
+        elif self.view == VIEWS[0]:
+            self.push_screen(view)
+        else:
+            self.switch_screen(view)
 
     def action_help(self) -> None:
         assert isinstance(self.screen, Page)
@@ -168,8 +189,8 @@ class WorkbenchApp(App[Run]):
     def _follow_later(self, reading_s: float) -> None:
         findings = self.snapshot.findings
         if findings.live:
-            starting = not findings.hotspots and findings.profile.elapsed_s < 3
-            pause_s = max(FIRST_SAMPLES_POLL_S if starting else POLL_S, reading_s / READING_SHARE)
+            starting = findings.profile.elapsed_s < START_S
+            pause_s = START_POLL_S if starting else max(POLL_S, reading_s / READING_SHARE)
             self.set_timer(pause_s, partial(self.run_worker, self._follow, thread=True))
 
     def _follow(self) -> None:

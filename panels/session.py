@@ -97,7 +97,7 @@ class Session:
         return Checker(self.run, replace(options, rerun=self.may_rerun), progress)
 
     def can_rerun(self) -> bool:
-        return self._options_for(self.run).rerun and not self.run.info().target.attached
+        return self._options_for(self.run).rerun
 
     def capture_without_rerun(self, hotspot: Hotspot, progress: Progress) -> bool:
         """Whether the hotspot's inputs are in the run, or the running program gave them now."""

@@ -17,13 +17,14 @@ def send_input(app: "WorkbenchApp") -> None:
 
 
 def stop(app: "WorkbenchApp") -> None:
-    app.push_screen(
-        Choice(
-            "Stop the program?",
-            "What has been recorded is kept.",
-            Option("y", "Stop it", lambda: app.perform("Stopping", app.session.stop_program)),
-        )
-    )
+    label = _stop_label(app)
+    agree = Option("y", label, lambda: app.perform("Stopping", app.session.stop_program))
+    app.push_screen(Choice("Stop?", "What has been recorded is kept.", agree))
+
+
+def _stop_label(app: "WorkbenchApp") -> str:
+    attached = app.snapshot.findings.info.target.attached
+    return "Detach, which ends only the recording" if attached else "Stop it"
 
 
 def rerun(app: "WorkbenchApp") -> None:
@@ -51,6 +52,6 @@ def leave(app: "WorkbenchApp") -> None:
             "The program is still running",
             "If you leave it, the recording goes on, and `gpubench tui RUN` picks it up again.",
             Option("l", "Leave it running, and quit", app.exit),
-            Option("s", "Stop it, and quit", stop_and_exit),
+            Option("s", f"{_stop_label(app)}, and quit", stop_and_exit),
         )
     )

@@ -29,7 +29,7 @@ KERNEL_COLUMNS = (
     Column("regs", 4, right=True),
     Column("occup.", 6, right=True),
     Column("GB/s", 6, right=True),
-    Column("bound by", 10),
+    Column("bound by", 14),
 )
 
 

@@ -12,11 +12,15 @@ TAB_TITLES = {"gpus": "GPUs"}
 ALWAYS = (("?", "help"), ("q", "quit"))
 
 
-def place(trail: Sequence[str]) -> Text:
-    return Text.assemble((" gpubench ", "bold reverse"), " ", " > ".join(trail))
+def title_bar(program: str, trail: Sequence[str], findings: Findings, width: int) -> Text:
+    """The program's command line gives way when there is too little room."""
+    name, state = Text.assemble((" gpubench ", "bold reverse"), " "), _status(findings)
+    way, command = Text("".join(f" > {step}" for step in trail)), Text(program)
+    command.truncate(max(width - len(name + way + state) - 1, 8), overflow="ellipsis")
+    return spread(name + command + way, state, width)
 
 
-def status(findings: Findings) -> Text:
+def _status(findings: Findings) -> Text:
     target = findings.info.target
     elapsed_s = target.wall_s or findings.profile.elapsed_s
     if findings.live:

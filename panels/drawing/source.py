@@ -1,5 +1,6 @@
 """Python source: with its heat, with what a port makes of it, and as a diff."""
 
+import re
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import groupby, zip_longest
@@ -9,15 +10,17 @@ from rich.text import Text
 
 from panels.drawing.text import bar, dim, fit, half, paragraph, side_by_side
 from ports.analysis.source import SourceFile
+from ports.bundle import SUPPORT_BANNER
 from ports.facts import Region
 from ports.port import LineNote
 from workbench.record.hotspot import Hotspot
 from workbench.report import units
 
-CONTEXT_LINES = 30
+CONTEXT_LINES = 15
 TAB_SIZE = 4
 HEAT_BAR_WIDTH = 4
 NOTE_COLOURS = {"parallel": "green", "library": "cyan", "sequential": "yellow", "host": "yellow"}
+_FIRST_DEFINITION = re.compile(r"^(def |class |@|\w+ = )", re.MULTILINE)
 
 
 @lru_cache(maxsize=32)
@@ -33,6 +36,20 @@ def numbered(code: str, first: int = 1) -> list[Text]:
         Text.assemble(dim(f"{number:>4} "), line)
         for number, line in enumerate(highlighted(code.removesuffix("\n")), first)
     ]
+
+
+def port_listing(code: str) -> list[Text]:
+    """The port's own code, and dimmed below it the support code that every port has."""
+    own, banner, support = code.removesuffix("\n").partition(SUPPORT_BANNER)
+    lines = numbered(own)
+    rest = (banner + support).split("\n") if banner else []
+    return lines + [dim(f"{number:>4} {line}") for number, line in enumerate(rest, len(lines) + 1)]
+
+
+def after_imports(code: str) -> int:
+    """How many lines of a port come before there is anything to read."""
+    start = _FIRST_DEFINITION.search(code.partition(SUPPORT_BANNER)[0])
+    return code.count("\n", 0, start.start()) if start else 0
 
 
 def heat(source: SourceFile, hotspot: Hotspot) -> list[Text]:
@@ -66,10 +83,13 @@ def _heat_range(source: SourceFile, hotspot: Hotspot) -> range:
     return range(max(hotspot.line - CONTEXT_LINES, 1), last + 1)
 
 
-def _heat_gutter(share: float) -> Text:
+def _heat_gutter(share: float) -> Text | str:
+    if not share:
+        return " " * (HEAT_BAR_WIDTH + 5)
     colour = "red" if share >= 0.3 else "yellow" if share >= 0.1 else "green"
-    figure = units.percent(share) if share else ""
-    return Text.assemble((f"{figure:>4} ", colour), bar(share, HEAT_BAR_WIDTH, colour))
+    return Text.assemble(
+        (f"{units.percent(share):>4} ", colour), bar(share, HEAT_BAR_WIDTH, colour)
+    )
 
 
 def _between(source: SourceFile, first: int, last: int) -> str:
@@ -82,20 +102,21 @@ def annotated(
     """The region, with each note under its line. Notes on the helpers that it calls come last."""
     code = numbered(_between(source, region.first_line, region.last_line), region.first_line)
     lines, left = [], list(notes)
+    said: list[tuple[str, str]] = []
     for number, line in enumerate(code, region.first_line):
-        lines.append(line)
-        for note in [note for note in left if (note.file, note.line) == (region.file, number)]:
-            lines += _note(note, "", width)
-            left.remove(note)
-    return lines + [
-        line for note in left for line in _note(note, f"{note.file}:{note.line} ", width)
-    ]
+        own = [note for note in left if (note.file, note.line) == (region.file, number)]
+        left = [note for note in left if note not in own]
+        lines.append(Text.assemble(("▌", NOTE_COLOURS[own[0].kind]) if own else " ", line))
+        # A run of lines with the same note has it once; the margin's mark shows how far it goes.
+        before, said = said, [(note.kind, note.text) for note in own]
+        lines += [row for note in own if said != before for row in _note(note, "", width)]
+    return lines + [row for note in left for row in _note(note, f"{note.file}:{note.line} ", width)]
 
 
 def _note(note: LineNote, place: str, width: int) -> list[Text]:
     colour = NOTE_COLOURS[note.kind]
     text = Text.assemble((f"{place}{note.kind}: ", f"bold {colour}"), (note.text, colour))
-    return paragraph(text, width, Text.assemble(("     ↳ ", colour)))
+    return paragraph(text, width, Text.assemble(("▌     ↳ ", colour)))
 
 
 def split_diff(diff: str, width: int) -> list[Text]:

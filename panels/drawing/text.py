@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import zip_longest
 
 from rich.console import Console
-from rich.text import Text
+from rich.text import Span, Text
 
 from workbench.report.blocks import printable
 
@@ -13,7 +13,7 @@ Cell = str | Text
 
 ACCENT = "cyan"
 SERIES_COLOURS = ("cyan", "green", "yellow", "magenta", "bright_blue", "red")
-FILLS = "█▓▒░"  # they tell neighbouring parts apart where there is no colour
+FILLS = "█▓▒▞"  # they tell neighbouring parts apart where there is no colour
 GAP = "  "
 
 _WRAPPING_CONSOLE = Console()
@@ -47,14 +47,18 @@ def as_text(cell: Cell) -> Text:
 
 
 def dim(text: str) -> Text:
-    return Text.assemble((text, "dim"))
+    return Text(text, spans=[Span(0, len(text), "dim")])
 
 
 def fit(cell: Cell, width: int, right: bool = False) -> Text:
     """Cut or padded to exactly `width` columns."""
     text = as_text(cell)
-    text.truncate(max(width, 1), overflow="ellipsis")
-    text.align("right" if right else "left", max(width, 1))
+    if (spare := width - text.cell_len) < 0:
+        text.truncate(max(width, 1), overflow="ellipsis")
+    elif right:
+        text.pad_left(spare)
+    else:
+        text.pad_right(spare)
     return text
 
 

@@ -92,14 +92,18 @@ def headline(check: Check, width: int) -> list[Text]:
 def _result(check: Check, width: int) -> list[Text]:
     lines, measurement = headline(check, width), check.measurement
     if measurement:
-        for warning in (*measurement.warnings, *measurement.fallbacks):
-            lines += paragraph(Text.assemble((warning, "yellow")), width, "! ")
         lines += [Text(), *_duel(check.library, measurement, width)]
         lines += _gains(check.judgement, width)
+        warnings = [
+            line
+            for warning in (*measurement.warnings, *measurement.fallbacks)
+            for line in paragraph(Text.assemble((warning, "yellow")), width, "! ")
+        ]
+        lines += [Text.assemble(("! Read the warnings below.", "yellow"))] if warnings else []
         if measurement.breakdown:
-            method = METHODS[measurement.breakdown.method]
-            title = f"Where one call's time goes, by {method}"
+            title = f"Where one call's time goes, by {METHODS[measurement.breakdown.method]}"
             lines += section(title, _breakdown(measurement.breakdown, width))
+        lines += section("Warnings", warnings)
     if check.comparison:
         lines += section("Same answer?", correctness(check.comparison, width))
     return lines

@@ -40,7 +40,7 @@ class FlamePage(CallTreePage):
     def draw_tree(self, title: str) -> None:
         nodes = flame.descend(self.root, self._cursor)
         self._cursor = self._cursor[: len(nodes) - 1]
-        caption = flame.caption(nodes[-1], self.root)
+        caption = flame.caption(nodes[-1], self.root) if self.root.children else "No samples yet."
         self._graph.show(self._draw_graph, f"Flame graph · {title}")
         self._caption.show(lambda size: paragraph(caption, size.width))
 

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from workbench.check.pipeline import Checker
 
 COLUMNS = (Column("option", 15, names=True), Column("so far", 14), Column("why"))
+PORTING_ACTIONS = ("read_port", "race", "other_library", "own_port")
 
 
 class HotspotPage(Page):
@@ -74,6 +75,8 @@ class HotspotPage(Page):
 
     def next_step(self) -> str:
         option = self._options.current
+        if self.app.snapshot.findings.info.target.attached:
+            return "To check a port, start the program with `gpubench tui app.py`."
         if option is None or option.action != "port":
             return "This is advice, with nothing to check. ↑ ↓ for others; Esc goes back."
         if (check := self._check_with(option.library)) and check.comparison:
@@ -82,6 +85,8 @@ class HotspotPage(Page):
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         option = self._options.current
+        if action in PORTING_ACTIONS and self.app.snapshot.findings.info.target.attached:
+            return False
         if action == "read_port":
             return option is not None and option.action == "port"
         if action == "race":

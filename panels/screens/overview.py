@@ -52,6 +52,7 @@ class OverviewPage(Page):
         self._output = Label("Output", id="output")
         self._order = next(iter(ORDERS))
         self._search = ""
+        self._gauges_of: Snapshot | None = None
         self._source_of: str | None = None
 
     def compose_body(self) -> ComposeResult:
@@ -60,14 +61,8 @@ class OverviewPage(Page):
     def draw(self, snapshot: Snapshot) -> None:
         self._draw_hotspots(snapshot)
         self._draw_selected(snapshot)
-        findings = snapshot.findings
-        device = gauges.main_device(findings.profile)
-        pair = gauges.device_gauges(device.uuid) if device else gauges.HOST_GAUGES
-        self._gauges.show(
-            lambda size: gauges.pair(pair, findings.profile, findings.live, *size),
-            device.name if device else "No GPU readings (5 says why)",
-        )
-        self._output.show(lambda size: output_lines(snapshot.output, size.height))
+        if snapshot is not self._gauges_of:
+            self._draw_gauges_and_output(snapshot)
 
     def next_step(self) -> str:
         findings, finding = self.app.snapshot.findings, self._hotspots.current
@@ -147,6 +142,16 @@ class OverviewPage(Page):
             empty="No hotspot matches." if self._search else _why_none(snapshot.findings),
             title=" · ".join(title),
         )
+
+    def _draw_gauges_and_output(self, snapshot: Snapshot) -> None:
+        self._gauges_of, findings = snapshot, snapshot.findings
+        device = gauges.main_device(findings.profile)
+        pair = gauges.device_gauges(device.uuid) if device else gauges.HOST_GAUGES
+        self._gauges.show(
+            lambda size: gauges.pair(pair, findings.profile, findings.live, *size),
+            device.name if device else "No GPU readings (5 says why)",
+        )
+        self._output.show(lambda size: output_lines(snapshot.output, size.height))
 
     def _draw_selected(self, snapshot: Snapshot) -> None:
         finding = self._hotspots.current

@@ -9,8 +9,8 @@ from textual.binding import Binding, BindingType
 from textual.containers import Container
 from textual.screen import Screen
 
-from panels.drawing.frame import key_bar, place, status, tabs
-from panels.drawing.text import fit, spread
+from panels.drawing.frame import key_bar, tabs, title_bar
+from panels.drawing.text import fit
 from panels.session import Snapshot
 from panels.widgets.pane import Label
 
@@ -67,11 +67,12 @@ class Page(Screen[None]):
         snapshot = self.app.snapshot
         self.draw(snapshot)
         program = shlex.join(snapshot.findings.info.target.argv)
-        where = place((program, *self.trail))
-        state, views = status(snapshot.findings), tabs(VIEWS, self.app.current_mode)
+        views = tabs(VIEWS, self.app.view)
         advice = Text.assemble(("Next: ", "bold cyan"), self.next_step())
         keys = [(self.app.get_key_display(key), key.description) for key in self.keys() if key.show]
-        self.query_one("#top", Label).show(lambda size: [spread(where, state, size.width), views])
+        self.query_one("#top", Label).show(
+            lambda size: [title_bar(program, self.trail, snapshot.findings, size.width), views]
+        )
         self.query_one("#bottom", Label).show(
             lambda size: [fit(advice, size.width), key_bar(keys, size.width)]
         )
@@ -88,7 +89,4 @@ class Page(Screen[None]):
         self.redraw()
 
     def action_back(self) -> None:
-        if len(self.app.screen_stack) > 1:
-            self.app.pop_screen()
-        else:
-            self.app.switch_mode(VIEWS[0])
+        self.app.pop_screen()

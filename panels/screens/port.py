@@ -2,7 +2,6 @@
 
 from typing import ClassVar
 
-from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Container
@@ -53,9 +52,10 @@ class PortPage(CheckPage):
             f"Original: {region.file}",
         )
         self._port.display = check.source is not None
-        if check.port and check.source and (code := self.port_source()) != self._drawn_source:
+        if check.source and (code := self.port_source()) != self._drawn_source:
             self._drawn_source = code
-            lines: list[Text] = source.numbered(code)
+            lines = source.port_listing(code)
+            self._port.start_at(lambda height: source.after_imports(code))
             self._port.show(lambda size: lines, f"Port: {check.source}")
 
     def next_step(self) -> str:

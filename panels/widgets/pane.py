@@ -4,9 +4,10 @@ from collections.abc import Callable, Sequence
 from typing import ClassVar
 
 from rich.segment import Segment
+from rich.style import Style
 from rich.text import Text
 from textual.binding import Binding, BindingType
-from textual.geometry import Size
+from textual.geometry import Region, Size
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
@@ -28,6 +29,7 @@ class Pane(ScrollView, can_focus=True):
         self._title = title
         self._drawing: Drawing = lambda size: ()
         self._lines: Sequence[Text] = ()
+        self._base_style = Style()
         self._start: Callable[[int], int] | None = None
         self._draw_title()
 
@@ -61,14 +63,17 @@ class Pane(ScrollView, can_focus=True):
     def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
         return len(self._drawing(Size(width, viewport.height)))
 
+    def render_lines(self, crop: Region) -> list[Strip]:
+        self._base_style = self.rich_style  # slow to work out, so not once for each line
+        return super().render_lines(crop)
+
     def render_line(self, y: int) -> Strip:
         left, top = self.scroll_offset
-        segments = (
-            self._lines[top + y].render(self.app.console) if top + y < len(self._lines) else ()
-        )
-        strip = Strip([Segment(one_line(text), style) for text, style, _ in segments])
-        style = self.rich_style
-        return strip.apply_style(style).crop_extend(left, left + self.size.width, style)
+        line = self._lines[top + y] if top + y < len(self._lines) else Text()
+        base = self._base_style
+        pieces = line.render(self.app.console)
+        strip = Strip([Segment(one_line(text), base + style) for text, style, _ in pieces])
+        return strip.crop_extend(left, left + self.size.width, base)
 
     def action_scroll_left(self) -> None:
         self.scroll_relative(x=-SIDEWAYS_STEP, animate=False, force=True)

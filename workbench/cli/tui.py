@@ -1,6 +1,7 @@
 """`gpubench tui`: the interactive workbench, on a program, a saved run or a process."""
 
 import argparse
+import gc
 import shlex
 import sys
 from functools import partial
@@ -19,6 +20,8 @@ from workbench.errors import WorkbenchError
 
 if TYPE_CHECKING:
     from workbench.record.store import Run
+
+YOUNG_OBJECTS = 20_000
 
 
 def register(subparsers: Subparsers) -> None:
@@ -48,7 +51,10 @@ def _tui(args: argparse.Namespace) -> int:
 
     while True:
         app = WorkbenchApp(Session(run, partial(check_options, args)))
-        following = app.run()
+        # A full collection walks every sample and import, and would hold up a key now and then.
+        gc.freeze()
+        gc.set_threshold(YOUNG_OBJECTS)
+        following = app.run(mouse=False)  # the terminal keeps its own selecting and copying
         state = "is still being recorded" if is_live(run) else "is saved"
         tell(f"The run {state}. Open it with: gpubench tui {shlex.quote(run.shown_folder)}")
         if following is None:

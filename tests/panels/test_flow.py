@@ -1,0 +1,114 @@
+"""The whole way through by keys, on a real program with the real engine."""
+
+import contextlib
+from pathlib import Path
+
+import pytest
+
+from panels.recording import record
+from panels.session import Session
+from tests.panels.driver import in_event_loop, using
+from workbench.check.job import CheckOptions
+from workbench.profile.control import is_live, stop_program
+from workbench.profile.launch import LaunchOptions
+
+PROGRAM = """\
+import sys
+
+
+def total(count):
+    result = 0
+    for number in range(count):
+        result += number * number
+    return result
+
+
+print(total(int(sys.argv[1])))
+"""
+WRONG_PORT = """\
+def total(count):
+    return (count - 1) * count * (2 * count - 1) // 6 + 1
+"""
+ASKING = "print('got', input('name? '))\ninput()\n"
+
+
+def options_for(run):
+    target = run.info().target
+    return CheckOptions(target.python, Path(target.project), budget_s=1)
+
+
+@pytest.fixture
+def start(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    runs = []
+
+    def start(source, *arguments):
+        Path("app.py").write_text(source)
+        runs.append(record(LaunchOptions(["app.py", *arguments]), options_for))
+        return Session(runs[-1], options_for)
+
+    yield start
+    for run in runs:
+        stop_program(run)
+
+
+@in_event_loop
+async def test_a_port_is_rejected_then_edited_then_accepted(start, monkeypatch):
+    monkeypatch.delenv("VISUAL", raising=False)
+    monkeypatch.setenv("EDITOR", "sed -i 's/ + 1$//'")
+    Path("my port.py").write_text(WRONG_PORT)
+    session = start(PROGRAM, "20000")
+    async with using(session) as user:
+        user.app.suspend = contextlib.nullcontext  # there is no terminal to hand to the editor
+        await user.sees("ended in")
+        await user.press("f")
+        await user.enter("total")
+        await user.sees("least disruptive")
+        await user.press("p")
+        await user.enter("my port.py:total")
+        await user.sees(r"Run the program again\?", "app.py 20000")
+        await user.press("escape")
+        assert not session.run.checks()
+
+        await user.press("p", "enter")
+        await user.sees(r"Run the program again\?")
+        await user.press("y")
+        await user.sees("✘ reject")
+        await user.press("e")
+        await user.sees("✔ keep|~ revise", "The original +│ user")
+        [check] = session.run.checks()
+        assert check.comparison.correct
+        assert Path("my port.py").read_text() == WRONG_PORT
+
+        await user.press("X", "m", "enter")
+        await user.sees("Saved report.md")
+        assert "user port of total" in Path("report.md").read_text()
+
+
+@in_event_loop
+async def test_input_stop_compare_and_rerun(start):
+    session = start(ASKING)
+    async with using(session) as user:
+        await user.press("7")
+        await user.sees(r"name\?")
+        await user.press("i")
+        await user.enter("[ada]")
+        await user.sees(r"got \[ada\]")
+        await user.press("q")
+        await user.sees("Leave it running", "Stop it")
+        await user.press("escape", "S", "y")
+        await user.sees("✘ (signal|exit)")
+        assert not is_live(session.run)
+
+        await user.press("o")
+        await user.sees("app.py .* open")
+        await user.press("c")
+        await user.sees("No regression")
+        await user.press("escape", "R", "y")
+        await user.until(lambda: user.app.return_value)
+    again = user.app.return_value
+    assert again.folder != session.run.folder
+    async with using(Session(again, options_for)) as user:
+        await user.sees("running", r"name\?")
+        await user.press("q", "s")
+        await user.until(lambda: not is_live(again))
