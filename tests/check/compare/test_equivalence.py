@@ -59,6 +59,18 @@ CLUSTERS_PORT = """
         model = KMeans(3, n_init=2, random_state=0).fit(x)
         return (model.labels_ + 1) % 3, np.roll(model.cluster_centers_, {}, axis=0)
 """
+COMPONENTS = """
+    from scipy.sparse.csgraph import connected_components
+    def work(links):
+        return connected_components(links, directed=False)
+    work(rng.random((60, 60)) < 0.01)
+"""
+COMPONENTS_PORT = """
+    from scipy.sparse.csgraph import connected_components
+    def work(links):
+        count, labels = connected_components(links[::-1, ::-1], directed=False)
+        return count, labels[::-1].copy()
+"""
 CLASSES = with_matrix("return a[:, :3].argmax(axis=1)")
 TOP = """
     def work(score):
@@ -123,6 +135,7 @@ PAIRS = [
     ),
     right("clusters_renamed", CLUSTERS, CLUSTERS_PORT.format(1), "labels"),
     wrong("centres_not_renamed", CLUSTERS, CLUSTERS_PORT.format(0)),
+    right("components_renumbered", COMPONENTS, COMPONENTS_PORT, "labels"),
     wrong("classes_are_not_labels", CLASSES, "(a[:, :3].argmax(axis=1) + 1) % 3"),
     right("top_k_ties", TOP.format(""), LAST_TIES_FIRST, "top-k-ties", quick=True),
     wrong("top_k_stable", TOP.format(", kind='stable'"), LAST_TIES_FIRST),

@@ -79,6 +79,11 @@ ENDLESS = """
         return steps
     work(rng.uniform(1, 1000, 100))
 """
+BINS = """
+    def work(x):
+        return np.histogram(x, 16, (0, 1))[0]
+    work(rng.random(5000))
+"""
 
 PAIRS = [
     wrong("idle_on_a_fixed_point", STEADY, "None", "perturbed", quick=True),
@@ -120,6 +125,7 @@ PAIRS = [
         TRIANGULAR,
         "__import__('scipy.linalg').linalg.solve_triangular(low, b, lower=True)",
     ),
+    right("relies_on_the_range", BINS, "np.bincount((16 * x).astype(int), minlength=16)"),
     wrong("validation_dropped", CHECKED, "x * 2", "exception"),
     right("original_hangs_on_negatives", ENDLESS, "int(np.log2(x.max())) + 1"),
 ]

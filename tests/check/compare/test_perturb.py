@@ -1,5 +1,7 @@
 """Perturbed inputs are other inputs, with the same structure."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -12,9 +14,13 @@ from workbench.guest.compare.probes import nudge
 generators = st.builds(np.random.default_rng, st.integers(0, 2**32 - 1))
 
 
-def perturbed(value, bold, thresholds=()):
+def reading(thresholds=(), branches=True):
+    return SimpleNamespace(thresholds=lambda: thresholds, has_branches=lambda: branches)
+
+
+def perturbed(value, bold, **original):
     scope = {"x": value.copy()}
-    assert Perturber(bold, lambda: thresholds).perturb(scope, ["x"])
+    assert Perturber(bold, reading(**original)).perturb(scope, ["x"])
     new = scope["x"]
     assert (type(new), new.dtype, new.shape) == (type(value), value.dtype, value.shape)
     assert (new != value).sum() > 0
@@ -57,9 +63,9 @@ def test_index_range_and_distinctness(rng, bold):
     assert sorted(perturbed(rng.permutation(50), bold)) == list(range(50))
 
 
-@given(generators)
-def test_gentle_keeps_probabilities(rng):
-    new = perturbed(rng.dirichlet(np.ones(6), 20), bold=False)
+@given(generators, st.booleans())
+def test_probabilities(rng, bold):
+    new = perturbed(rng.dirichlet(np.ones(6), 20), bold)
     assert new.min() > 0
     assert new.sum(axis=1) == pytest.approx(1)
 
@@ -71,10 +77,16 @@ def test_bold_crosses_zero_and_lands_on_thresholds(rng):
     assert (new == 99.5).sum() == 1
 
 
+@given(generators)
+def test_the_range_is_kept_for_an_original_without_branches(rng):
+    new = perturbed(rng.uniform(10, 11, 2000), bold=True, branches=False)
+    assert 10 <= new.min() < new.max() <= 11
+
+
 def test_overlapping_views_still_overlap():
     buffer = np.random.default_rng(0).normal(size=100)
     scope = {"late": buffer[10:], "early": buffer[:-10]}
-    Perturber(True, list).perturb(scope, list(scope))
+    Perturber(True, reading()).perturb(scope, list(scope))
     assert np.shares_memory(scope["late"], scope["early"])
 
 

@@ -28,6 +28,8 @@ SOLVE = program("np.linalg.solve(a, b)", a="rng.normal(size=(200, 200))", b="rng
 VARIANCE = program("(x * x).mean() - x.mean() ** 2", x="1e5 + rng.normal(size=10_000)")
 RESIDUE = program("(x - x.mean()).mean()", x="rng.uniform(1, 2, 10_000)")
 LOGS = program("np.log(x)", x="np.r_[rng.normal(size=100), 0]")
+WINDOW = program("np.convolve(x, np.ones(50) / 50, 'valid')", x="rng.normal(size=100_000)")
+SMALL = program("np.expm1(x)", x="10 ** rng.uniform(-14, 0, 1000)")
 STD = program("x.std(axis=0)", x="rng.normal(size=(20_000, 3))")
 SERIES = """
     def work(n):
@@ -108,6 +110,8 @@ PAIRS = [
     wrong("residue_of_median", RESIDUE, "(x - np.median(x)).mean()"),
     right("same_nan_places", LOGS, "np.log2(x) * np.log(2)"),
     wrong("nan_replaced", LOGS, "np.where(x < 0, -np.inf, np.log(x))"),
+    right("window_by_running_sum", WINDOW, "((c := np.r_[0, x.cumsum()])[50:] - c[:-50]) / 50"),
+    wrong("port_cancels", SMALL, "np.exp(x) - 1"),
     wrong("degrees_of_freedom", STD, "x.std(axis=0, ddof=1)"),
     right("no_float_inputs", SERIES, "float(((-1.0) ** np.arange(1, n) / np.arange(1, n)).sum())"),
     right(

@@ -11,7 +11,17 @@ TORCH = """
     layers = torch.nn.Linear(300, 200), torch.nn.ReLU(), torch.nn.Linear(200, 10)
     work(torch.nn.Sequential(*layers), torch.randn(500, 300))
 """
-BY_HAND = "((x.flip(1) @ model[0].weight.flip(1).T + model[0].bias){} @ model[2].weight.T + model[2].bias).detach(){}"
+BY_HAND = """
+    def work(model, x):
+        hidden = (x.flip(1) @ model[0].weight.flip(1).T + model[0].bias){}
+        return (hidden @ model[2].weight.T + model[2].bias).detach(){}
+"""
+COMPILED = """
+    import jax
+    work_compiled = jax.jit(lambda x: jax.numpy.tanh((x[:, None] * x).sum(2) / {}).sum(1))
+    def work(x):
+        return work_compiled(x)
+"""
 JAX = """
     import jax.numpy as jnp
     def work(x):
@@ -23,12 +33,8 @@ PAIRS = [
     right("torch_by_hand", TORCH, BY_HAND.format(".clamp(min=0)", "")),
     wrong("torch_without_relu", TORCH, BY_HAND.format("", "")),
     wrong("torch_as_numpy", TORCH, BY_HAND.format(".clamp(min=0)", ".numpy()"), "type"),
-    right(
-        "jax_compiled",
-        JAX,
-        "__import__('jax').jit(lambda x: __import__('jax').numpy.tanh((x[:, None] * x).sum(2) / 9).sum(1))(x)",
-    ),
-    wrong("jax_scaled", JAX, "__import__('jax').numpy.tanh(x @ x.T / 9.1).sum(axis=0)"),
+    right("jax_compiled", JAX, COMPILED.format(9)),
+    wrong("jax_scaled", JAX, COMPILED.format(9.1)),
 ]
 
 

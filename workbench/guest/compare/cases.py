@@ -28,10 +28,7 @@ def _vary(call: replay.Call, case: Case, project: str) -> bool:
     allowed = scope if case["generated"] else {*call.parameters, *case["written"]}
     names = [name for name in scope if name in allowed]
     if variation in ("bold", "gentle"):
-        perturber = Perturber(
-            variation == "bold", lambda: read_original(call, project).thresholds()
-        )
-        return perturber.perturb(scope, names)
+        return Perturber(variation == "bold", read_original(call, project)).perturb(scope, names)
     if variation == "aliased":
         return guards.aliased(scope, call.parameters, case["written"])
     if variation == "dtype":

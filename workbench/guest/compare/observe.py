@@ -27,11 +27,13 @@ DECOMPOSITIONS: dict[str, tuple[int | None, ...]] = {
 SOLVERS = {"cg", "cgs", "bicg", "bicgstab", "gmres", "lgmres", "minres", "qmr", "tfqmr", "gcrotmk"}
 SOLVERS |= {"lsqr", "lsmr", "eigs", "eigsh", "svds", "lobpcg"}
 IMAGE_LABELLERS = {"label", "watershed", "slic", "felzenszwalb"}
-CLUSTERERS = {"fit", "fit_predict", "predict", "connected_components", "fcluster", "kmeans2"}
+CLUSTERERS = {"fit", "fit_predict", "predict", "fcluster", "kmeans2"}
 CLUSTERERS |= {"k_means", "dbscan"}
-CLUSTERING_MODULES = ("sklearn.cluster", "sklearn.mixture", "scipy.cluster", "scipy.sparse.csgraph")
+CLUSTERING_MODULES = ("sklearn.cluster", "sklearn.mixture", "scipy.cluster")
 SELECTORS = {"argpartition", "argsort", "topk", "kneighbors"}
 WATCHED = {*DECOMPOSITIONS, *SOLVERS, *IMAGE_LABELLERS, *CLUSTERERS, *SELECTORS}
+# Compiled, so their calls cannot be watched. It is enough that the original names one.
+UNSEEN_LABELLERS = {"connected_components"}
 
 
 @contextlib.contextmanager

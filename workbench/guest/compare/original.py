@@ -10,7 +10,7 @@ import numpy as np
 
 from . import probes
 from .cases import Case, load_case, read_original
-from .observe import WATCHED, observing
+from .observe import UNSEEN_LABELLERS, WATCHED, observing
 from .outcome import ArrayStore, Observed, Outcome, save
 from .recording import Recording, Settings
 from .tolerance import chunks
@@ -33,7 +33,7 @@ def run(case: Case, out: str, settings: dict[str, Any]) -> dict[str, Any]:
         "raised_on_purpose": recording.raised_on_purpose(),
         "non_finite_share": _non_finite_share(outcome),
         "narrow": any(probes.is_narrow(leaf.dtype) for leaf in outcome.before.values()),
-        "worth_observing": bool(names & WATCHED),
+        "worth_observing": bool(names & (WATCHED | UNSEEN_LABELLERS)),
         "makes_generators": bool(names & RANDOM_NAMES),
     }
 
@@ -52,6 +52,9 @@ def probe(case: Case, name: str, out: str, settings: dict[str, Any]) -> dict[str
     elif kind == "repeat":
         applies = True
     elif kind == "observe":
+        observed.names_a_labeller = bool(
+            read_original(call, where.project).names & UNSEEN_LABELLERS
+        )
         applies, during = True, observing(observed, int(number), where.project)
     else:
         applies, during = probes.can_direct_rounding(), probes.rounding(kind)

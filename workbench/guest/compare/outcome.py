@@ -66,6 +66,7 @@ class Observed:
     decompositions: int = 0
     solver_tolerance: float = 0.0
     labellings: dict[str, bool] = field(default_factory=dict)  # digest: whether 0 is background
+    names_a_labeller: bool = False
     selects_top: bool = False
 
 

@@ -1,8 +1,9 @@
 """Other inputs at the data's own scale, with its structure, since one input can hide a branch.
 
-Zeros, NaNs, symmetry, definiteness, order, distinctness and the range of integers are always kept.
-A gentle perturbation also keeps signs, ranges, and rows that sum to one. A bold one crosses zero
-and adds outliers. Both land on the thresholds that the original compares with.
+Zeros, NaNs, symmetry, definiteness, order, unit sums, distinctness and the range of integers are
+always kept, and a few values land on the thresholds that the original compares with. A gentle
+perturbation stops there. A bold one also changes float arguments, draws integers afresh and, if
+the original has branches, leaves the captured range: it crosses zero and adds outliers.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ import numpy as np
 
 from .inputs import Rewriter
 from .outcome import Array
+from .reading import Reading
 from .tolerance import CHUNK, chunks, magnitude
 
 GENTLE_STEP = 0.25
@@ -24,17 +26,18 @@ CORNER = 64  # structure is looked for here first, which rules most arrays out a
 
 
 class Perturber(Rewriter):
-    def __init__(self, bold: bool, read_thresholds: Callable[[], Sequence[float]]) -> None:
+    def __init__(self, bold: bool, reading: Reading) -> None:
         super().__init__(self._perturbed)
         self._bold = bold
-        self._read_thresholds = read_thresholds
+        self._reading = reading
+        self._leaves_range = bold and reading.has_branches()
         self._thresholds = np.array([])
         self._random = np.random.default_rng(int(bold))
 
     def perturb(self, scope: dict[str, Any], names: Sequence[str]) -> bool:
         if self._bold:
             self._shrink_floats(scope, names)
-        self._thresholds = np.array(self._read_thresholds(), float)
+        self._thresholds = np.array(self._reading.thresholds(), float)
         if not self.rewrite_scope(scope, names):
             self._shrink_floats(scope, names)
         return self.changed
@@ -57,11 +60,15 @@ class Perturber(Rewriter):
         if _is_mirrored(array) or _is_triangular(array):
             factors = self._factors(array.shape[-1]).astype(array.real.dtype)
             return array * (factors[:, None] * factors)
-        new = self._shaken(array)
+        if (unit := _unit_measure(array)) is not None:
+            measure, axis = unit
+            new = self._shaken(array, leave_range=False)
+            return (new / measure(new, axis=axis, keepdims=True)).astype(array.dtype)
+        new = self._shaken(array, self._leaves_range)
         for axis, direction in _ordered_axes(array):
             new.sort(axis)
             new = new if direction > 0 else np.flip(new, axis)
-        return new if self._bold else _renormalised(new, array)
+        return new
 
     def _sparse_values(self, matrix: Any) -> Array | None:
         entries = matrix.tocoo()
@@ -74,7 +81,7 @@ class Perturber(Rewriter):
         """Scaling rows and columns alike keeps symmetry, zeros, signs and definiteness."""
         return 1 + GENTLE_STEP * self._random.uniform(-1, 1, count)
 
-    def _shaken(self, array: Array) -> Array:
+    def _shaken(self, array: Array, leave_range: bool) -> Array:
         new = np.array(array, order="C")
         flat = new.reshape(-1).view(new.real.dtype)
         sample = flat[:: max(1, flat.size // CHUNK) | 1].astype(float)
@@ -84,27 +91,24 @@ class Perturber(Rewriter):
         top = np.abs(sample).max()
         spread = top * ((sample / top).std() or 1.0)
         low, high = sample.min(), sample.max()
-        table = self._noise(2 * min(CHUNK, flat.size), spread, top)
+        table = self._random.uniform(-1, 1, 2 * min(CHUNK, flat.size))  # each chunk takes a stretch
+        if leave_range:
+            outliers = max(OUTLIER_SHARE, min(0.25, 4 / flat.size))
+            table *= np.where(
+                self._random.random(table.size) < outliers, OUTLIER_REACH * top, spread
+            )
         for part in chunks(flat.size):
             old = flat[part]
             noise = table[self._random.integers(table.size - old.size + 1) :][: old.size]
-            moved = old + noise if self._bold else _gently_moved(old, noise, spread, low, high)
+            moved = old + noise if leave_range else _gently_moved(old, noise, spread, low, high)
             np.copyto(old, moved, "unsafe", where=(old != 0) & np.isfinite(old))
         landings = self._landings(flat.size, spread)
-        if not self._bold:
+        if not leave_range:
             landings = landings[(landings > low) & (landings < high) & (landings != 0)]
         places = self._random.choice(flat.size, min(landings.size, flat.size // 4), replace=False)
         free = (flat[places] != 0) & np.isfinite(flat[places])
         flat[places[free]] = landings[: places.size][free]
         return new
-
-    def _noise(self, size: int, spread: float, top: float) -> Array:
-        """One table, of which each chunk takes a stretch."""
-        noise = self._random.uniform(-1, 1, size)
-        if self._bold:
-            is_outlier = self._random.random(size) < max(OUTLIER_SHARE, min(0.25, 8 / size))
-            noise *= np.where(is_outlier, OUTLIER_REACH * top, spread)
-        return noise
 
     def _landings(self, size: int, spread: float) -> Array:
         """Each threshold once, since twice would make a tie, and then values on either side."""
@@ -192,11 +196,13 @@ def _is_distinct(array: Array) -> bool:
     return distinct(_corner(array)) and distinct(array)
 
 
-def _renormalised(new: Array, old: Array) -> Array:
-    """Probabilities still sum to one, and unit vectors still have unit length."""
-    for axis in dict.fromkeys((old.ndim - 1, 0)):
-        line = np.moveaxis(old, axis, -1)[(0,) * (old.ndim - 1)]
-        for size in (np.sum, np.linalg.norm):
-            if abs(size(line) - 1) < 1e-5 and np.allclose(size(old, axis=axis), 1):
-                return (new / size(new, axis=axis, keepdims=True)).astype(old.dtype)
-    return new
+def _unit_measure(array: Array) -> tuple[Callable[..., Array], int] | None:
+    """The sum of probabilities, or the length of unit vectors, and the axis along which it is 1."""
+    measures: tuple[Callable[..., Array], ...] = (np.sum, np.linalg.norm)
+    for axis in dict.fromkeys((array.ndim - 1, 0)):
+        line = np.moveaxis(array, axis, -1)[(0,) * (array.ndim - 1)]
+        for measure in measures:
+            is_unit = np.count_nonzero(line) > 1 and abs(measure(line) - 1) < 1e-5
+            if is_unit and np.allclose(measure(array, axis=axis), 1):
+                return measure, axis
+    return None

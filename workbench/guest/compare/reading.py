@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dis
 import inspect
-import math
 import types
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -13,6 +12,11 @@ from ..facts import project_path
 from ..replay_modules import nested_code
 
 MAX_THRESHOLDS = 16
+# These treat some values apart from others, with no `if` to show for it.
+BRANCHING_NAMES = {"abs", "absolute", "fabs", "sign", "copysign", "where", "select", "clip"}
+BRANCHING_NAMES |= {"max", "min", "maximum", "minimum", "fmax", "fmin", "heaviside", "arctan2"}
+BRANCHING_NAMES |= {"floor", "ceil", "trunc", "round", "rint", "mod", "fmod", "divmod", "atan2"}
+BRANCHING_OPERATORS = {"%", "//", "%=", "//="}
 
 
 class Reading:
@@ -29,6 +33,12 @@ class Reading:
         while self._follow_attributes():
             pass
 
+    def has_branches(self) -> bool:
+        """Whether values outside the captured range may take a way that the others do not."""
+        steps = (step for code in self._code for step in dis.get_instructions(code))
+        wraps = any(step.argrepr in BRANCHING_OPERATORS for step in steps)
+        return bool(wraps or self.names & BRANCHING_NAMES or self.thresholds())
+
     def thresholds(self) -> list[float]:
         """Numbers that stand on the right of a comparison."""
         found = (
@@ -39,7 +49,7 @@ class Reading:
             and not isinstance(value, bool)
             and abs(value) < 1e300
         )
-        return [value for value in dict.fromkeys(found) if math.isfinite(value)][:MAX_THRESHOLDS]
+        return list(dict.fromkeys(found))[:MAX_THRESHOLDS]
 
     def _compared_with(self, code: types.CodeType, outer: dict[str, Any]) -> Iterator[object]:
         steps = list(dis.get_instructions(code))

@@ -96,7 +96,8 @@ class Rules:
             if ours.kind not in ("i", "u") or ours.digest == theirs.digest:
                 continue
             zero_is_background = self.observed.labellings.get(label_digest(ours.array))
-            if zero_is_background is None and "labels" in self._named:
+            any_result = "labels" in self._named or self.observed.names_a_labeller
+            if zero_is_background is None and any_result:
                 zero_is_background = ours.ndim > 1
             if zero_is_background is None:
                 continue
@@ -129,7 +130,7 @@ def renaming(ours: Array, theirs: Array, zero_is_background: bool) -> Array | No
     """Their label for each of ours from 0 up, if the two group the elements alike."""
     ours, theirs = ours.ravel(), theirs.ravel()
     labelled = ours >= 0  # a negative label means noise, under any numbering
-    if not labelled.any() or ours.max() >= ours.size // 2:
+    if not labelled.any() or ours.max() >= ours.size - 1:
         return None
     order = np.arange(int(ours.max()) + 1)
     order[ours[labelled]] = theirs[labelled]
