@@ -159,7 +159,7 @@ def time_keys(terminal: Terminal, repeats: int) -> None:
             terminal.press(key)
             terminal.wait_for(answer)
             times.append((time.perf_counter() - started) * 1000)
-            terminal.watch(0.15 if len(times) > 1 else 0.6)  # a first visit also builds the call tree
+            terminal.watch(0.15 if len(times) > 1 else 0.6)
     for name, times in taken_ms.items():
         print(f"  {name:20} median {statistics.median(times):4.0f} ms, worst {max(times):4.0f} ms")
 

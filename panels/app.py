@@ -1,6 +1,8 @@
 """The application: it wires the screens to a session, and computes nothing."""
 
+import os
 import time
+from collections import deque
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
@@ -48,8 +50,8 @@ class WorkbenchApp(App[Run]):
 
     TITLE = "gpubench"
     CSS_PATH = sorted(Path(__file__).parent.rglob("*.tcss"))
-    HORIZONTAL_BREAKPOINTS: ClassVar = [(0, "-narrow"), (140, "-wide")]
-    VERTICAL_BREAKPOINTS: ClassVar = [(0, "-short"), (36, "-tall")]
+    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (140, "-wide")]  # noqa: RUF012
+    VERTICAL_BREAKPOINTS = [(0, "-short"), (36, "-tall")]  # noqa: RUF012
     # These views lie over the hotspots' pages, which are as they were left when the user returns.
     SCREENS: ClassVar = {
         "flame": FlamePage,
@@ -61,22 +63,24 @@ class WorkbenchApp(App[Run]):
     }
 
     def __init__(self, session: Session) -> None:
-        super().__init__()
+        # Otherwise Textual answers NO_COLOR with greys, and draws the default colour as black.
+        super().__init__(ansi_color=True if "NO_COLOR" in os.environ else None)
         self.session = session
         self.snapshot = session.read()
+        self._reads_s = deque([0.0], maxlen=3)  # one slow read, such as of a new file, is no trend
         self.theme = THEMES[0]
         self.animation_level = "none"
 
     @property
     def view(self) -> str:
-        shown = (name for name, page in self.SCREENS.items() if isinstance(self.screen, page))
+        shown = (name for name, page in self.SCREENS.items() if type(self.screen) is page)
         return next(shown, VIEWS[0])
 
     def get_default_screen(self) -> OverviewPage:
         return OverviewPage()
 
     def on_mount(self) -> None:
-        self._follow_later(0.0)
+        self._follow_later()
 
     def perform(
         self,
@@ -107,14 +111,15 @@ class WorkbenchApp(App[Run]):
     def show_verdict(self, hotspot: Hotspot, check: Check) -> None:
         self._show_check(VerdictPage(hotspot, check))
 
-    def notify(self, message: str, **options: object) -> None:  # type: ignore[override]
+    def notify(self, message: str, **options: object) -> None:
+        """Messages hold file names, which are not markup."""
         super().notify(message, markup=False)
 
     def get_key_display(self, binding: Binding) -> str:
         return "enter" if binding.key == "enter" else super().get_key_display(binding)
 
     def get_system_commands(self, screen: Screen[object]) -> Iterable[SystemCommand]:
-        for key in screen.keys() if isinstance(screen, Page) else ():
+        for key in screen.described_keys() if isinstance(screen, Page) else ():
             run = partial(self.run_action, key.action, screen)
             yield SystemCommand(key.tooltip, self.get_key_display(key), run)
 
@@ -186,17 +191,18 @@ class WorkbenchApp(App[Run]):
         else:
             self.push_screen(page)
 
-    def _follow_later(self, reading_s: float) -> None:
+    def _follow_later(self) -> None:
         findings = self.snapshot.findings
         if findings.live:
             starting = findings.profile.elapsed_s < START_S
-            pause_s = START_POLL_S if starting else max(POLL_S, reading_s / READING_SHARE)
+            pause_s = START_POLL_S if starting else max(POLL_S, min(self._reads_s) / READING_SHARE)
             self.set_timer(pause_s, partial(self.run_worker, self._follow, thread=True))
 
     def _follow(self) -> None:
         started = time.thread_time()
         if self._read():
-            self.call_later(self._follow_later, time.thread_time() - started)
+            self._reads_s.append(time.thread_time() - started)
+            self.call_later(self._follow_later)
 
     def _read(self) -> bool:
         try:

@@ -9,6 +9,9 @@ from typing import TYPE_CHECKING
 from panels.recording import OptionsFor, record
 from ports.analysis.regions import region_at
 from ports.analysis.source import Project
+from workbench.apply.export import regression_test
+from workbench.apply.patch import build_patch
+from workbench.apply.write import apply_patch, can_undo, undo
 from workbench.check.capture import saved_capture
 from workbench.check.choice import named_hotspot
 from workbench.check.first_run import await_live_capture
@@ -74,7 +77,9 @@ class Session:
             if self._trace is None and not findings.live:
                 self._trace = read_trace(self.run)
             output = control.output_tail(self.run, OUTPUT_TAIL_BYTES)
-            return Snapshot(findings, self._reader.project, output, self._trace, during)
+            return Snapshot(
+                findings, self._reader.project, output, self._trace, during, can_undo(self.run)
+            )
 
     def whole_findings(self) -> Findings:
         with self._reading:
@@ -105,6 +110,20 @@ class Session:
         region = region_at(self._reader.project, hotspot.file, hotspot.line)
         await_live_capture(self.run, region, progress)
         return saved_capture(self.run, region) is not None
+
+    def patch(self) -> str:
+        # Once it is applied, the files that it was made for are only in the run.
+        project = self.run.source_path(".") if can_undo(self.run) else self._project()
+        return build_patch(self.run, project).diff.decode(errors="surrogateescape")
+
+    def apply_patch(self, progress: Progress) -> str:
+        return apply_patch(self.run, self._options_for(self.run), progress)
+
+    def undo_patch(self) -> str:
+        return undo(self.run, self._project())
+
+    def export_test(self, check: Check, path: Path) -> str:
+        return regression_test(self.run, [check], self._project(), path)
 
     def wait_for_end(self, progress: Progress) -> None:
         progress.say("Waiting for the program to end")
@@ -137,3 +156,6 @@ class Session:
 
     def changes_since(self, earlier: Run) -> list[Change]:
         return compare_runs(FindingsReader(earlier).read(), self.whole_findings())
+
+    def _project(self) -> Path:
+        return self._options_for(self.run).project

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 from panels.screens.dialogs import Choice, Option, Prompt
 from workbench.errors import WorkbenchError
-from workbench.progress import Progress
 from workbench.report.formats import render
 
 if TYPE_CHECKING:
@@ -25,7 +24,7 @@ REPORTS = {
 
 def copy(app: "WorkbenchApp", text: str, file_name: str) -> None:
     """OSC 52 reaches the laptop through SSH, but the terminal never says whether it took it."""
-    app.copy_to_clipboard(text)
+    app.copy_to_clipboard(text.encode(errors="replace").decode())  # a patch need not be UTF-8
     app.push_screen(
         Choice(
             "Sent to your terminal's clipboard",
@@ -36,15 +35,19 @@ def copy(app: "WorkbenchApp", text: str, file_name: str) -> None:
 
 
 def save(app: "WorkbenchApp", suggested: str, make: Callable[[], str]) -> None:
-    def write(name: str, progress: Progress) -> str:
-        path, text = Path(name).expanduser(), make()
+    def write(path: Path) -> str:
+        text = make()
         if path.exists():
-            raise WorkbenchError(f"{name} is there already, and was left alone. Choose a new name.")
+            raise WorkbenchError(f"{path} is there already, and was left alone. Choose a new name.")
         path.write_text(text, encoding="utf-8", errors="surrogateescape", newline="")
-        return f"Saved {name}"
+        return f"Saved {path}"
 
+    ask_for_file(app, suggested, write)
+
+
+def ask_for_file(app: "WorkbenchApp", suggested: str, write: Callable[[Path], str]) -> None:
     def start(name: str) -> None:
-        app.perform("Saving", partial(write, name), app.notify)
+        app.perform("Saving", lambda _: write(Path(name).expanduser()), app.notify)
 
     app.push_screen(Prompt("Save", "Name a new file:", start, suggested))
 

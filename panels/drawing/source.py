@@ -20,14 +20,11 @@ CONTEXT_LINES = 15
 TAB_SIZE = 4
 HEAT_BAR_WIDTH = 4
 NOTE_COLOURS = {"parallel": "green", "library": "cyan", "sequential": "yellow", "host": "yellow"}
-_FIRST_DEFINITION = re.compile(r"^(def |class |@|\w+ = )", re.MULTILINE)
 
 
 @lru_cache(maxsize=32)
 def highlighted(code: str) -> Sequence[Text]:
-    syntax = Syntax("", "python", theme="ansi_dark", background_color="default")
-    text = syntax.highlight(code.expandtabs(TAB_SIZE))
-    text.style = ""
+    text = Syntax("", "python", theme="ansi_dark").highlight(code.expandtabs(TAB_SIZE))
     return list(text.split("\n", allow_blank=True))[: code.count("\n") + 1]
 
 
@@ -46,9 +43,9 @@ def port_listing(code: str) -> list[Text]:
     return lines + [dim(f"{number:>4} {line}") for number, line in enumerate(rest, len(lines) + 1)]
 
 
-def after_imports(code: str) -> int:
-    """How many lines of a port come before there is anything to read."""
-    start = _FIRST_DEFINITION.search(code.partition(SUPPORT_BANNER)[0])
+def entry_line(code: str, entry: str) -> int:
+    """How many lines of imports and support code come before the port's own function."""
+    start = re.search(rf"^(@.*\n)*def {re.escape(entry)}\(", code, re.MULTILINE)
     return code.count("\n", 0, start.start()) if start else 0
 
 
@@ -120,10 +117,10 @@ def _note(note: LineNote, place: str, width: int) -> list[Text]:
 
 
 def split_diff(diff: str, width: int) -> list[Text]:
-    """A unified diff with the old text on the left and the new on the right."""
+    """A unified diff with the old text on the left and the new on the right. New files last."""
     lines: list[Text] = []
-    for name, hunks in _files(diff):
-        is_new = all(line.startswith(("+", "@@ -0,0")) for line in hunks)
+    for name, hunks in sorted(_files(diff), key=lambda file: _is_new(file[1])):
+        is_new = _is_new(hunks)
         lines.append(Text.assemble((f" {name}{' (new file)' * is_new} ", "bold reverse")))
         lines += _new_file(hunks[1:]) if is_new else _changed_file(hunks, width)
         lines.append(Text())
@@ -141,6 +138,10 @@ def _files(diff: str) -> list[tuple[str, list[str]]]:
         elif files and line.startswith((" ", "+", "-", "@@")):
             files[-1][1].append(line)
     return files
+
+
+def _is_new(hunks: list[str]) -> bool:
+    return hunks[0].startswith("@@ -0,0")
 
 
 def _new_file(added: list[str]) -> list[Text]:
@@ -167,6 +168,6 @@ def _diff_side(line: str, width: int) -> list[Text]:
     code = Text.assemble((line[1:].expandtabs(TAB_SIZE), colour))
     room = max(half(width) - 2, 8)
     return [
-        Text.assemble((f"{line[0]} ", f"bold {colour}"), piece)
-        for piece in code.divide(range(room, len(code), room))
+        Text.assemble(dim("↪ ") if index else (f"{line[0]} ", f"bold {colour}"), piece)
+        for index, piece in enumerate(code.divide(range(room, len(code), room)))
     ]

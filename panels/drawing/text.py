@@ -23,6 +23,7 @@ _WRAPPING_CONSOLE = Console()
 class Column:
     title: str
     width: int | None = None  # None: an equal part of the room that the others leave
+    most: int | None = None  # the widest that such a part gets
     right: bool = False
     names: bool = False  # it names its row, so a menu's cursor shows here
     keep_end: bool = False  # cut from the front, as suits a path
@@ -92,7 +93,7 @@ def row(columns: Sequence[Column], cells: Sequence[Cell], width: int, marked: bo
     fixed = sum(column.width or 0 for column in columns) + len(GAP) * (len(columns) - 1)
     flexible = (width - fixed) // max(sum(column.width is None for column in columns), 1)
     return Text(GAP).join(
-        _cell(column, cell, column.width or flexible, marked)
+        _cell(column, cell, column.width or min(flexible, column.most or flexible), marked)
         for column, cell in zip(columns, cells, strict=True)
     )
 

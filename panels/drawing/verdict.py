@@ -31,11 +31,11 @@ BADGES = {
     "reject": ("✘ reject", "bold red"),
     "unverified": ("? unverified", "bold magenta"),
 }
-DEVICES = {"gpu": "on the GPU", "cpu": "on the CPU", "mixed": "on GPU and CPU", None: ""}
+DEVICES = {"gpu": ", on the GPU", "cpu": ", on the CPU", "mixed": ", on GPU and CPU", None: ""}
 TWO_COLUMN_WIDTH = 150
 
 RACE_COLUMNS = (
-    Column("port", names=True),
+    Column("port", most=20, names=True),
     Column("verdict", 12),
     Column("original", 8, right=True),
     Column("ported", 8, right=True),
@@ -142,7 +142,7 @@ def _duel(library: str, measurement: Measurement, width: int) -> list[Text]:
 
     return side_by_side(
         side("The original", measurement.original, "yellow"),
-        side(f"{library} {DEVICES[measurement.ran_on]}", measurement.port, "green"),
+        side(f"The {library} port{DEVICES[measurement.ran_on]}", measurement.port, "green"),
         width,
     )
 

@@ -14,7 +14,7 @@ from workbench.report.flame import CallNode
 COLUMNS = (
     Column("total", 8, right=True),
     Column("itself", 8, right=True),
-    Column("function", names=True),
+    Column("function", most=50, names=True),
     Column("file", keep_end=True),
 )
 NEIGHBOUR_COLUMNS = (Column("time", 8, right=True), Column("function"))

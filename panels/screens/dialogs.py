@@ -13,8 +13,8 @@ from textual.screen import ModalScreen
 from textual.widgets import Input
 
 from panels.drawing.frame import key_hints
-from panels.drawing.text import fields, paragraph, one_line
-from panels.widgets.pane import Label, Pane
+from panels.drawing.text import one_line, paragraph
+from panels.widgets.pane import Pane
 
 Answer = TypeVar("Answer")
 

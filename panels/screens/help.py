@@ -11,8 +11,9 @@ from panels.widgets.pane import Pane
 def help_for(page: Page) -> Notice:
     about = page.focused.about if isinstance(page.focused, Pane) else ""
     everywhere = {key.action for key in Page.BINDINGS if not isinstance(key, tuple)}
-    own, common = [], [(f"1-{len(VIEWS)}", "Switch to that view")]
-    for key in page.keys():
+    own = [("↑ ↓ j k", "Move or scroll")]
+    common = [(f"1-{len(VIEWS)}", "Switch to that view")]
+    for key in page.described_keys():
         if not key.key.isdigit():
             line = (page.app.get_key_display(key), key.tooltip)
             (common if key.action in everywhere else own).append(line)
@@ -20,7 +21,7 @@ def help_for(page: Page) -> Notice:
     def lines(width: int) -> list[Text]:
         return [
             *paragraph(about, width),
-            *section("Here", fields([("↑ ↓ j k", "Move or scroll"), *own], width)),
+            *section("Here", fields(own, width)),
             *section("Everywhere", fields(common, width)),
         ]
 

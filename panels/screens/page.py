@@ -69,7 +69,11 @@ class Page(Screen[None]):
         program = shlex.join(snapshot.findings.info.target.argv)
         views = tabs(VIEWS, self.app.view)
         advice = Text.assemble(("Next: ", "bold cyan"), self.next_step())
-        keys = [(self.app.get_key_display(key), key.description) for key in self.keys() if key.show]
+        keys = [
+            (self.app.get_key_display(key), key.description)
+            for key in self.described_keys()
+            if key.show
+        ]
         self.query_one("#top", Label).show(
             lambda size: [title_bar(program, self.trail, snapshot.findings, size.width), views]
         )
@@ -77,7 +81,7 @@ class Page(Screen[None]):
             lambda size: [fit(advice, size.width), key_bar(keys, size.width)]
         )
 
-    def keys(self) -> list[Binding]:
+    def described_keys(self) -> list[Binding]:
         """The keys that work now and have a line in help."""
         own = (active.binding for active in self.active_bindings.values() if active.node is self)
         return [key for key in own if key.tooltip]

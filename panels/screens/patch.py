@@ -32,7 +32,7 @@ class PatchPage(Page):
         self._pane = Pane(
             "Your files now │ with the patch",
             id="diff",
-            about="Lines marked - go, and lines marked + come. Nothing is written until you say so.",
+            about="Lines marked - go, and lines marked + come. Arrows scroll.",
         )
         self._pane.show(lambda size: split_diff(diff, size.width))
 
@@ -45,7 +45,7 @@ class PatchPage(Page):
     def next_step(self) -> str:
         if self.app.snapshot.applied:
             return "The patch is applied: run your program as usual. u undoes it."
-        return "w applies the patch, and checks the whole program against the original."
+        return "w checks the whole patched program, then applies the patch."
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         applied = self.app.snapshot.applied
@@ -57,8 +57,8 @@ class PatchPage(Page):
 
         apply = partial(self.app.perform, "Applying", self.app.session.apply_patch, report)
         question = (
-            "This changes your files. The whole program is then run twice, original and patched, "
-            "and their output, files and exit code are compared. You can undo it."
+            "The whole program is run first, original and patched. Your files are changed only if "
+            "both give the same output, files and exit code. You can undo it."
         )
         agree = Option("y", "Apply it", partial(when_quiet, self.app, apply))
         self.app.push_screen(Choice("Apply the patch?", question, agree))

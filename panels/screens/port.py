@@ -7,6 +7,7 @@ from textual.binding import Binding, BindingType
 from textual.containers import Container
 
 from panels.drawing import source
+from panels.drawing.gauges import main_device
 from panels.drawing.verdict import headline, port_name
 from panels.screens.check_page import CheckPage, identity
 from panels.session import Snapshot
@@ -14,12 +15,14 @@ from panels.widgets.pane import Label, Pane
 from workbench.record.check import Check
 from workbench.record.hotspot import Hotspot
 
+BESIDE_WIDTH = 140  # any narrower, and two listings would each lose most of their lines' ends
+
 
 class PortPage(CheckPage):
     AUTO_FOCUS = "#port"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("v", "verdict", "verdict", tooltip="See this port's verdict"),
-        Binding("z", "toggle_stacked", "layout", tooltip="Side by side, or one above the other"),
+        Binding("z", "toggle_layout", "layout", tooltip="Side by side, or one above the other"),
     ]
 
     def __init__(self, hotspot: Hotspot, check: Check) -> None:
@@ -35,6 +38,7 @@ class PortPage(CheckPage):
             about="The port: plain Python that needs no gpubench. Arrows scroll, sideways too.",
         )
         self._drawn_source: str | None = None
+        self.set_class(self.app.size.width >= BESIDE_WIDTH, "-beside")
 
     def compose_body(self) -> ComposeResult:
         yield self._state
@@ -52,10 +56,14 @@ class PortPage(CheckPage):
             f"Original: {region.file}",
         )
         self._port.display = check.source is not None
-        if check.source and (code := self.port_source()) != self._drawn_source:
+        if (
+            (port := check.port)
+            and check.source
+            and (code := self.port_source()) != self._drawn_source
+        ):
             self._drawn_source = code
             lines = source.port_listing(code)
-            self._port.start_at(lambda height: source.after_imports(code))
+            self._port.start_at(lambda height: source.entry_line(code, port.entry))
             self._port.show(lambda size: lines, f"Port: {check.source}")
 
     def next_step(self) -> str:
@@ -63,6 +71,9 @@ class PortPage(CheckPage):
             return "Esc goes back, to try another option or a port of your own."
         if self.check.comparison:
             return "v shows the verdict. e edits the port and checks it again."
+        needs_gpu = self.check.port and self.check.port.device == "gpu"
+        if needs_gpu and not main_device(self.app.snapshot.findings.profile):
+            return "With a GPU, c checks this. Without one, Esc goes back to `try cpu`."
         return "Read the port, then press c to check it. Tab changes pane."
 
     def checked(self, check: Check) -> None:
@@ -72,5 +83,5 @@ class PortPage(CheckPage):
     def action_verdict(self) -> None:
         self.app.show_verdict(self.hotspot, self.check)
 
-    def action_toggle_stacked(self) -> None:
-        self.toggle_class("-other-layout")
+    def action_toggle_layout(self) -> None:
+        self.toggle_class("-beside")

@@ -18,7 +18,7 @@ from workbench.report import units
 
 COLUMNS = (
     Column("run", 24, names=True),
-    Column("program"),
+    Column("program", most=70),
     Column("took", 8, right=True),
     Column("", 8),
 )

@@ -13,7 +13,7 @@ from workbench.report import units
 
 COLUMNS = (
     Column("cost", 8, right=True),
-    Column("finding", names=True),
+    Column("finding", most=70, names=True),
     Column("where", 24, keep_end=True),
 )
 NOT_TRACED = (

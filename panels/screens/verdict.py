@@ -111,4 +111,4 @@ class VerdictPage(CheckPage):
 
     def action_export_test(self) -> None:
         name = f"test_{slug(self.hotspot.function)}_port.py"
-        sharing.save(self.app, name, partial(self.app.session.regression_test, self.check))
+        sharing.ask_for_file(self.app, name, partial(self.app.session.export_test, self.check))

@@ -29,6 +29,7 @@ class Pane(ScrollView, can_focus=True):
         self._title = title
         self._drawing: Drawing = lambda size: ()
         self._lines: Sequence[Text] = ()
+        self._drawn_size = Size()
         self._base_style = Style()
         self._start: Callable[[int], int] | None = None
         self._draw_title()
@@ -46,17 +47,9 @@ class Pane(ScrollView, can_focus=True):
         self._start = line_for_height
 
     def redraw(self) -> None:
-        room = self.scrollable_content_region.size
-        if not room.width:
-            return
-        before, self._lines = self._lines, self._drawing(room)
-        self.virtual_size = Size(
-            max((line.cell_len for line in self._lines), default=0), len(self._lines)
-        )
-        if self._start:
-            self.scroll_to(0, self._start(room.height), animate=False, force=True, immediate=True)
-            self._start = None
-        for index in range(self.scroll_offset.y, self.scroll_offset.y + room.height):
+        before = self._lines
+        self._draw()
+        for index in range(self.scroll_offset.y, self.scroll_offset.y + self.size.height):
             if before[index : index + 1] != self._lines[index : index + 1]:
                 self.refresh_line(index)
 
@@ -64,6 +57,8 @@ class Pane(ScrollView, can_focus=True):
         return len(self._drawing(Size(width, viewport.height)))
 
     def render_lines(self, crop: Region) -> list[Strip]:
+        if self._drawn_size != self.scrollable_content_region.size:
+            self._draw()
         self._base_style = self.rich_style  # slow to work out, so not once for each line
         return super().render_lines(crop)
 
@@ -81,8 +76,16 @@ class Pane(ScrollView, can_focus=True):
     def action_scroll_right(self) -> None:
         self.scroll_relative(x=SIDEWAYS_STEP, animate=False, force=True)
 
-    def on_resize(self) -> None:
-        self.redraw()
+    def _draw(self) -> None:
+        room = self._drawn_size = self.scrollable_content_region.size
+        if not room.width:
+            return
+        self._lines = self._drawing(room)
+        widest = max((line.cell_len for line in self._lines), default=0)
+        self.virtual_size = Size(widest, len(self._lines))
+        if self._start:
+            self.scroll_to(0, self._start(room.height), animate=False, force=True, immediate=True)
+            self._start = None
 
     def _draw_title(self) -> None:
         self.border_title = Text(f" {one_line(self._title)} " if self._title else "")

@@ -55,8 +55,7 @@ DIFF = """\
 diff --git a/app.py b/app.py
 --- a/app.py
 +++ b/app.py
-@@ -7,3 +7,4 @@
- 
+@@ -8,2 +8,3 @@
 -def smooth(grid, steps):
 +@ported
 +def smooth(grid, steps, /):

@@ -90,7 +90,7 @@ def test_heat_stays_on_its_line(odd):
 def test_a_long_line_in_a_diff_is_folded_and_not_cut():
     line = "x = " + "1234567890" * 8
     drawn = plain(source.split_diff(f"--- a/f\n+++ b/f\n@@ -1 +1 @@\n-a\r\n+{line}\r\n", 80))
-    assert "".join(row.partition("│ + ")[2].rstrip() for row in drawn) == line
+    assert "".join(row.partition("│ ")[2][2:].rstrip() for row in drawn) == line
 
 
 def test_the_plots_put_each_point_in_its_place():

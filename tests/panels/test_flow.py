@@ -75,7 +75,7 @@ async def test_a_port_is_rejected_then_edited_then_accepted(start, monkeypatch):
         await user.press("y")
         await user.sees("✘ reject")
         await user.press("e")
-        await user.sees("✔ keep|~ revise", "The original +│ user")
+        await user.sees("✔ keep|~ revise", "The original +│ The user port")
         [check] = session.run.checks()
         assert check.comparison.correct
         assert Path("my port.py").read_text() == WRONG_PORT
@@ -83,6 +83,29 @@ async def test_a_port_is_rejected_then_edited_then_accepted(start, monkeypatch):
         await user.press("X", "m", "enter")
         await user.sees("Saved report.md")
         assert "user port of total" in Path("report.md").read_text()
+
+
+@pytest.mark.slow
+@in_event_loop
+async def test_from_the_profile_to_an_applied_patch_and_back(start):
+    source = Path(__file__).parents[2].joinpath("examples", "potential_map.py").read_text()
+    async with using(start(source)) as user:
+        await user.sees("ended in", "▶.* potential")
+        await user.press("enter", "w")
+        await user.enter("cpu")
+        await user.sees(r"Run the program again\?")
+        await user.press("y")
+        await user.sees("def potential_cpu", "parallel")
+        await user.press("c")
+        await user.sees("✔ keep", "on the CPU")
+        await user.press("a")
+        await user.sees("with the patch")
+        await user.press("w", "y")
+        await user.sees("Applied")
+        assert Path("app.py").read_text() != source
+        await user.press("escape", "u")
+        await user.sees("w apply")
+        assert Path("app.py").read_text() == source
 
 
 @in_event_loop
