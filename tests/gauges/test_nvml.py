@@ -157,6 +157,6 @@ def test_when_nvml_fails_midway_the_program_runs_on_and_the_gap_is_marked(driver
 def test_a_real_gpu_shows_the_memory_that_the_program_takes(tmp_path):
     recorded = record(tmp_path, "import cupy\nheld = cupy.ones(1 << 30, 'u1')\nrest()", device="0")
     readings = [device for gauge in recorded.profile.gauges for device in gauge.devices]
-    fullest = max(readings, key=lambda device: device.own_used_bytes or device.used_bytes)
+    fullest = max(readings, key=lambda device: (device.own_used_bytes or 0, device.used_bytes))
     assert fullest.used_bytes > GB and fullest.power_w > 0
     assert "own_used_bytes" in fullest.unknown or fullest.own_used_bytes > GB

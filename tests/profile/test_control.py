@@ -42,6 +42,13 @@ def test_a_detached_program_takes_input_and_stops_on_request(tmp_path):
     assert not control.is_live(run) and not socket.exists()
 
 
+def test_a_program_can_be_stopped_while_its_recorder_is_still_starting(tmp_path):
+    run, recording = begin(tmp_path, "time.sleep(600)", detached=True)
+    control.stop_program(run)
+    assert recording.wait().target.exit_code not in (0, None)
+    control.stop_program(run)  # too late, which is no error
+
+
 def test_a_flood_of_output_takes_bounded_room(tmp_path):
     flood = "for _ in range(300):\n    print('x' * 100_000)\nprint('the end')"
     run, recording = begin(tmp_path, flood, detached=True)

@@ -1,6 +1,7 @@
 """Real programs under real py-spy."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -42,7 +43,7 @@ def test_the_program_sees_what_it_sees_under_python(tmp_path, ours, program):
     clashing = ("ports", "panels", "workbench", "sitecustomize")
     write_files(tmp_path, {f"lib/{name}.py": "OWNER = 'user'" for name in clashing})
     write_files(tmp_path, {"pkg/__main__.py": SHOW_ITSELF})
-    env = {"PYTHONPATH": str(tmp_path / "lib")}
+    env = {"PYTHONPATH": f"{tmp_path}/lib:{os.environ.get('PYTHONPATH', tmp_path)}"}
     with profiling(tmp_path, *ours, *program, env=env) as process:
         output, _ = process.communicate("typed")
     bare = subprocess.run(

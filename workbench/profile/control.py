@@ -5,6 +5,7 @@ import fcntl
 import os
 import socket
 import threading
+import time
 from collections.abc import Callable, Iterator
 from typing import BinaryIO
 
@@ -16,9 +17,11 @@ LOCK_FILE = "recorder.lock"
 SOCKET_FILE = "control.sock"
 OUTPUT_FILE = "output.log"
 OLDER_OUTPUT_FILE = "output.old.log"
-STOP, DETACH, INPUT = b"s", b"d", b"i"  # the first byte of a command
+STOP, INPUT = b"s", b"i"  # the first byte of a command
 MAX_INPUT_BYTES = 4095  # a terminal's limit for one line
 SEND_TIMEOUT_S = 1.0
+LISTEN_TIMEOUT_S = 10.0
+RETRY_S = 0.05
 
 
 def is_live(run: Run) -> bool:
@@ -27,13 +30,8 @@ def is_live(run: Run) -> bool:
 
 
 def stop_program(run: Run) -> None:
-    """Ends the program, as Ctrl-C would and then by force. One attached to is left running."""
+    """Ends the program, as Ctrl-C would and then by force. From one attached to, detaches."""
     _send(run, STOP)
-
-
-def stop_recording(run: Run) -> None:
-    """Finishes the run, and leaves the program running."""
-    _send(run, DETACH)
 
 
 def send_input(run: Run, text: str) -> None:
@@ -97,17 +95,30 @@ def _is_locked(part: Run) -> bool:
 
 
 def _send(run: Run, command: bytes) -> None:
-    for part in filter(_is_locked, run_parts(run).values()):
-        try:
-            part.path(SOCKET_FILE)  # refuses a link to some other socket
-            with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender:
-                sender.settimeout(SEND_TIMEOUT_S)
-                with _socket_address(part) as address:
-                    sender.sendto(command, address)
-        except OSError as error:
-            raise WorkbenchError(
-                f"The recorder does not answer ({error}). Try again on the machine where it runs."
-            ) from error
+    for part in run_parts(run).values():
+        deadline = time.monotonic() + LISTEN_TIMEOUT_S
+        while _is_locked(part):
+            try:
+                _send_to(part, command)
+                break
+            except OSError as error:
+                # A recorder that is starting or finishing holds the lock, but has no socket.
+                if not isinstance(error, FileNotFoundError) or time.monotonic() > deadline:
+                    raise WorkbenchError(
+                        f"The recorder does not answer ({error}). "
+                        "Try again on the machine where it runs."
+                    ) from error
+                time.sleep(RETRY_S)
+
+
+def _send_to(part: Run, command: bytes) -> None:
+    part.path(SOCKET_FILE)  # refuses a link to some other socket
+    with (
+        socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender,
+        _socket_address(part) as address,
+    ):
+        sender.settimeout(SEND_TIMEOUT_S)
+        sender.sendto(command, address)
 
 
 @contextlib.contextmanager

@@ -23,7 +23,7 @@ _PROLOGUE = """\
 import os
 import sys
 
-sys.path[0] = os.path.dirname(sys.path[0])  # the notebook's folder
+sys.path.insert(0, os.path.dirname(os.path.dirname(__file__)))  # the notebook's folder
 os.environ.setdefault("MPLBACKEND", "Agg")  # plots open no window
 display = print
 """

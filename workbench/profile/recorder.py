@@ -98,7 +98,7 @@ class Recorder:
     def _obey(self, command: bytes, text: bytes) -> None:
         if command == control.STOP and not self._info.target.attached:
             self._program.stop()
-        elif command in (control.STOP, control.DETACH):
+        elif command == control.STOP:
             self.stop_recording()
         elif command == control.INPUT and self._type_input:
             # A program that reads nothing would block us, and then could not be stopped.
