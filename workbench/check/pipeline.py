@@ -155,21 +155,25 @@ class Checker:
     def _draft(self, hotspot: Hotspot, region: Region, library: str) -> Check:
         check = Check(hotspot.location, library, region, _NOT_CHECKED)
         capture = self._captures[region]
-        if isinstance(capture, str):
-            return self._saved(_declined(check, Refusal(region.file, region.first_line, capture)))
+        # Inputs that could not be saved may still have been described.
+        facts = self._run.facts(region) if isinstance(capture, str) else capture.facts
+        if facts is None:
+            return self._saved(_declined(check, _at_start(region, str(capture))))
         self._progress.say(f"Writing the {library} port of {region.function}")
         try:
-            port = registry.generate(library, self._project, capture.facts)
+            port = registry.generate(library, self._project, facts)
             check = replace(check, port=port, source=save_port(self._run, region, port))
         except Declined as declined:
             return self._saved(_declined(check, declined.refusal))
         except NameClash as clash:
-            return self._saved(
-                _declined(check, Refusal(region.file, region.first_line, str(clash)))
-            )
+            return self._saved(_declined(check, _at_start(region, str(clash))))
         except Exception as fault:  # a fault in one generator must not cost the other ports
             reason = f"gpubench failed while writing this port ({type(fault).__name__}: {fault})"
-            return self._saved(_declined(check, Refusal(region.file, region.first_line, reason)))
+            return self._saved(_declined(check, _at_start(region, reason)))
+        if isinstance(capture, str):
+            folder = shlex.quote(self._run.shown_folder)
+            step = f"Check the whole program with `gpubench apply {folder} --unverified --verify`."
+            return self._saved(replace(check, judgement=Judgement("unverified", capture, step)))
         if why_not := obstacle(port, self._options.python):
             check = replace(check, judgement=self._not_run(why_not))
         return self._saved(check)
@@ -231,6 +235,10 @@ class Checker:
 
 
 _NOT_CHECKED = Judgement("unverified", "The port has not been checked yet.")
+
+
+def _at_start(region: Region, reason: str) -> Refusal:
+    return Refusal(region.file, region.first_line, reason)
 
 
 def _declined(check: Check, refusal: Refusal) -> Check:

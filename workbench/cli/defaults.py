@@ -8,7 +8,7 @@ from workbench.errors import WorkbenchError
 
 SETTINGS = (
     "python", "device", "duration", "blocking", "gpu-trace", "with", "rtol", "atol", "budget",
-    "no-rerun", "allow-effects", "require-speedup", "self-sample", "scheduler",
+    "no-rerun", "allow-effects", "require-speedup", "self-sample", "scheduler", "capture-limit",
 )  # fmt: skip
 
 

@@ -36,10 +36,7 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
     parser.add_argument("--version", action=_ShowVersion, nargs=0, help="show the version")
     subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name in COMMANDS:
-        try:
-            importlib.import_module(f"workbench.cli.{name}").register(subparsers)
-        except ModuleNotFoundError:  # REMOVE
-            continue
+        importlib.import_module(f"workbench.cli.{name}").register(subparsers)
     parser.set_defaults(parser=parser)
     return parser, subparsers.choices
 

@@ -52,6 +52,9 @@ def add_check_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--rtol", type=non_negative, help="replace the derived tolerance")
     group.add_argument("--atol", type=non_negative, help="replace the derived tolerance")
     group.add_argument("--budget", type=positive, metavar="S", help="per hotspot (default: 120)")
+    group.add_argument(
+        "--capture-limit", type=positive, metavar="GB", help="for each region (default: 8)"
+    )
     group.add_argument("--no-rerun", action="store_true", help="never run the program again")
     group.add_argument(
         "--allow-effects", action="store_true", help="let reruns use the network and run commands"
@@ -126,6 +129,7 @@ def check_options(args: argparse.Namespace, run: "Run") -> "CheckOptions":
     project = (getattr(args, "project", None) or Path(target.project)).resolve()
     if not project.is_dir():
         raise WorkbenchError(f"There is no project at {project}. Say where it is with --project.")
+    limit_gb = getattr(args, "capture_limit", None)
     return CheckOptions(
         python=str(Path(python).absolute()),
         project=project,
@@ -134,4 +138,5 @@ def check_options(args: argparse.Namespace, run: "Run") -> "CheckOptions":
         budget_s=getattr(args, "budget", None) or DEFAULT_BUDGET_S,
         rerun=not getattr(args, "no_rerun", False),
         allow_effects=getattr(args, "allow_effects", False),
+        capture_limit_bytes=int(limit_gb * 1e9) if limit_gb else CheckOptions.capture_limit_bytes,
     )

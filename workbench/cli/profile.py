@@ -19,11 +19,13 @@ def register(subparsers: Subparsers) -> None:
 
 
 def _profile(args: argparse.Namespace) -> int:
+    from workbench.check.capture_stdin import keep_stdin
     from workbench.profile import launch
     from workbench.profile.ranks import current_rank
 
     options = launch_options(args)
     run = launch.prepare(options)
+    keep_stdin(run, copy_pipe=False)
     recording = launch.start(run, options)
     for module in SUMMARY_MODULES:  # now, while the program runs, rather than after its end
         importlib.import_module(module)

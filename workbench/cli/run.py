@@ -25,6 +25,7 @@ def register(subparsers: flags.Subparsers) -> None:
 
 
 def _run(args: argparse.Namespace) -> int:
+    from workbench.check.capture_stdin import keep_stdin
     from workbench.check.first_run import capturing_hotspots
     from workbench.profile import launch
     from workbench.profile.ranks import current_rank
@@ -38,6 +39,7 @@ def _run(args: argparse.Namespace) -> int:
     options = flags.launch_options(args)
     run = launch.prepare(options)
     name = args.hotspot or (own_port.port.entry if own_port else None)
+    keep_stdin(run, copy_pipe=not args.no_rerun)
     recording = launch.start(run, replace(options, env=_capture_variables(args, run, name)))
     following = capturing_hotspots(run, args.libraries) if args.no_rerun else None
     with following or contextlib.nullcontext():

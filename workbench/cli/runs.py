@@ -72,9 +72,12 @@ def _clean(args: argparse.Namespace) -> int:
 
 
 def _reason_to_keep(run: "Run") -> str | None:
+    from workbench.apply.write import can_undo
     from workbench.profile.control import is_live
 
-    return "it is still being recorded" if is_live(run) else None
+    if is_live(run):
+        return "it is still being recorded"
+    return "it can undo an applied patch; delete it by hand" if can_undo(run) else None
 
 
 def _pack(args: argparse.Namespace) -> int:

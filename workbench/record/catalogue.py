@@ -30,7 +30,7 @@ def remove(run: Run) -> None:
 
 
 def pack(run: Run, archive: Path) -> None:
-    """Zip the run without its captured data or the program's output."""
+    """Zip the run without its captured data or the program's input and output."""
     try:
         with zipfile.ZipFile(archive, "x", zipfile.ZIP_DEFLATED) as packed:
             for path in run_files(run):
@@ -42,6 +42,8 @@ def pack(run: Run, archive: Path) -> None:
 
 
 def _is_shareable(inside: Path) -> bool:
+    if inside.parts[0].startswith("scratch-"):  # left by a check that was killed
+        return False
     if inside.parts[0] == "captures":
         return inside.name == FACTS_FILE and len(inside.parts) == 3
-    return not inside.name.startswith("output") and "__pycache__" not in inside.parts
+    return not inside.name.startswith(("output", "stdin")) and "__pycache__" not in inside.parts

@@ -101,7 +101,7 @@ class Run:
         """A file to write, which then takes the place of `name` at once: readers never see half."""
         path = self.path(name)
         path.parent.mkdir(parents=True, exist_ok=True)
-        temporary = path.with_name(f".{path.name}.{os.getpid()}")
+        temporary = path.with_name(f".{path.name}.{os.urandom(6).hex()}")  # ranks may share a pid
         try:
             yield temporary
             temporary.replace(path)

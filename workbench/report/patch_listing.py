@@ -20,8 +20,7 @@ def patch_listing(findings: Findings, run: Run) -> Iterator[Block]:
     except WorkbenchError as error:
         yield Paragraph(str(error))
     else:
-        text = diff.decode(errors="replace") if isinstance(diff, bytes) else diff
-        yield Listing("The patch for the kept ports", text, "diff")
+        yield Listing("The patch for the kept ports", diff.decode(errors="replace"), "diff")
 
 
 def environment_fields(findings: Findings) -> Fields:
