@@ -11,9 +11,11 @@ from ports.kernels.names import Names
 from ports.kernels.printers import host
 from ports.kernels.printers.cpu import CpuTarget
 from ports.kernels.printers.cuda import CudaTarget
+from ports.kernels.printers.mojo import MojoTarget
 from ports.kernels.printers.numba_cuda import NumbaCudaTarget
 from ports.kernels.printers.python import Imports
 from ports.kernels.printers.target import Target
+from ports.kernels.printers.warp import WarpTarget
 from ports.kernels.program import Program
 from ports.kernels.schedule.cleanup import with_short_names
 from ports.kernels.schedule.passes import schedule
@@ -23,6 +25,8 @@ TARGETS: dict[str, type[Target]] = {
     "cuda": CudaTarget,
     "numba-cuda": NumbaCudaTarget,
     "cpu": CpuTarget,
+    "warp": WarpTarget,
+    "mojo": MojoTarget,
 }
 MOST_VERSIONS = 4  # calls with yet other types go to the original
 

@@ -35,5 +35,7 @@ def generate(project: Project, facts: RegionFacts) -> Port:
     from ports.libraries.cupy.generate import generate as transform
 
     # An exact top-k search spends nearly all of its GPU time in this call.
-    select = Replacement("argpartition_rows", ("from ports.runtime.top_k import argpartition_rows",))
+    select = Replacement(
+        "argpartition_rows", ("from ports.runtime.top_k import argpartition_rows",)
+    )
     return transform(project, facts, {"numpy.argpartition": select})

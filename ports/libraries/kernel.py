@@ -7,6 +7,7 @@ from ports.advice import Recommendation
 from ports.analysis.source import Project
 from ports.facts import RegionFacts
 from ports.libraries import cudf, cuvs, raft
+from ports.libraries.numba_mlir import NUMBA_MLIR, on_numba_mlir
 from ports.port import Port
 from ports.survey.survey import Survey
 from ports.survey.vocabulary import Work
@@ -55,5 +56,7 @@ def generate(project: Project, facts: RegionFacts, target: str) -> Port:
     from ports.kernels.generate import generate as compile_region
     from ports.libraries.rows.generate import generate as compile_rows
 
+    if target == NUMBA_MLIR:
+        return on_numba_mlir(generate(project, facts, "numba-cuda"))
     compiler = functools.partial(compile_region, target=target)
     return compile_rows(project, facts, compiler) or compiler(project, facts)

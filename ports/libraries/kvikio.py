@@ -1,11 +1,13 @@
 """Raw binary and .npy files read straight into GPU memory, through KvikIO."""
 
+import ast
 from collections.abc import Iterator
 from dataclasses import replace
 
 from ports.advice import Recommendation
 from ports.analysis.source import Project
 from ports.facts import RegionFacts
+from ports.libraries.rewrite import Rewriter, with_text
 from ports.port import Port
 from ports.survey.survey import Site, Survey
 
@@ -38,8 +40,39 @@ def generate(project: Project, facts: RegionFacts) -> Port:
         for name, reader in READERS.items()
     }
     unused = "KvikIO takes the place of np.fromfile, np.load and np.memmap, and it calls none"
-    port = port_with(project, facts, "kvikio", "kvikio", replacements, unused)
+    port = port_with(
+        _with_direct_reads(project, facts), facts, "kvikio", "kvikio", replacements, unused
+    )
     return replace(port, body=port.body + OBSERVATIONS)
+
+
+def _with_direct_reads(project: Project, facts: RegionFacts) -> Project:
+    """`np.frombuffer(f.read(n), dtype)` as the `np.fromfile` that it amounts to."""
+    source = project[facts.region.file]
+    rewriter = Rewriter(source)
+    for node in ast.walk(source.tree):
+        match node:
+            case ast.Call(
+                func=ast.Attribute(value=numpy) as callee,
+                args=[
+                    ast.Call(func=ast.Attribute(value=file, attr="read"), args=size),
+                    *positional,
+                ],
+            ) if source.dotted_name(callee) == "numpy.frombuffer":
+                dtypes = [*positional, *(k.value for k in node.keywords if k.arg == "dtype")]
+                if len(positional) + len(node.keywords) == len(dtypes) == 1:
+                    count = [", (", *size, ") // ", numpy, ".dtype(", *dtypes, ").itemsize"]
+                    rewriter.replace(
+                        node,
+                        numpy,
+                        ".fromfile(",
+                        file,
+                        ", ",
+                        *dtypes,
+                        *(count if size else ()),
+                        ")",
+                    )  # type: ignore[arg-type]
+    return with_text(project, source.path, "\n".join(rewriter.lines(1, len(source.lines))))
 
 
 def _iterates_on_what_it_read(survey: Survey, reads: list[Site]) -> bool:

@@ -29,5 +29,7 @@ def generate(project: Project, facts: RegionFacts) -> Port:
     from ports.libraries.beside_cupy import port_with
     from ports.libraries.cupy.generate import Replacement
 
-    solver = Replacement("raft_eigsh", ("from ports.runtime.lanczos import raft_eigsh",), "anything")
+    solver = Replacement(
+        "raft_eigsh", ("from ports.runtime.lanczos import raft_eigsh",), "anything"
+    )
     return port_with(project, facts, "raft", "pylibraft", {EIGSH: solver}, "it does not call eigsh")

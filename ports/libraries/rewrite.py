@@ -164,3 +164,8 @@ def root_name(node: ast.expr) -> str | None:
 def module_text(docstring: str, imports: Iterable[str], *definitions: str) -> str:
     head = "\n".join(imports)
     return "\n\n\n".join([f'"""{docstring}"""\n\n{head}', *definitions]) + "\n"
+
+
+def with_text(project: Project, path: str, text: str) -> Project:
+    """The project as it would be with that file changed."""
+    return Project(lambda file: text if file == path else getattr(project.get(file), "text", None))

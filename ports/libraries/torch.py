@@ -42,10 +42,10 @@ def generate(project: Project, facts: RegionFacts, library: str) -> Port:
             raise text.declined(None, "torch.compile would unroll its long loops")
         traced = found
     entry, names = f"{text.name}_gpu", ", ".join(text.arguments)
-    runtime = "on_torch_device, torch_compiled" if library == COMPILED else "on_torch_device"
+    runtime = ["TORCH_DEVICE", "on_torch_device", *["torch_compiled"] * (library == COMPILED)]
     body = module_text(
         f"{facts.region.function}, with its tensors on the GPU: {traced.summary}.",
-        [f"from ports.runtime.torch_device import {runtime}"],
+        [f"from ports.runtime.torch_device import {', '.join(runtime)}"],
         *traced.definitions,
         f"def {entry}({names}):\n    return on_torch_device({traced.callee}, {names})",
     )
@@ -58,12 +58,12 @@ def _bridge_host_calls(text: RegionText) -> None:
     for call in (node for node in text.nodes if isinstance(node, ast.Call)):
         callee = text.callee(call)
         if callee == "torch.from_numpy":
-            text.replace(call, call.func, "(", call.args[0], ").cuda()")
+            text.replace(call, call.func, "(", call.args[0], ").to(TORCH_DEVICE)")
         elif callee in RANDOM_FACTORIES and "device" not in (k.arg for k in call.keywords):
             # The GPU's generator draws other numbers.
             on_cpu = ast.Call(
                 call.func, call.args, [*call.keywords, ast.keyword("device", ast.Constant("cpu"))]
             )
-            text.replace(call, f"{ast.unparse(on_cpu)}.cuda()")
+            text.replace(call, f"{ast.unparse(on_cpu)}.to(TORCH_DEVICE)")
         elif isinstance(call.func, ast.Attribute) and call.func.attr == "numpy":
             text.replace(call, call.func, "(force=True)")  # which copies it from the GPU

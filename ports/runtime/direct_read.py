@@ -65,7 +65,8 @@ def _read_items(path: Any, stored: Any, count: int, offset: int) -> Any:
     raw = cupy.empty((count, stored.itemsize), cupy.uint8)
     # KvikIO copies on streams of its own, and pooled memory may still be in use on ours.
     cupy.cuda.get_current_stream().synchronize()
-    with kvikio.CuFile(path, "r") as source:
+    # Python opens it, so that the name means what it does to the rest of the program.
+    with open(path, "rb") as file, kvikio.CuFile(f"/proc/self/fd/{file.fileno()}") as source:
         if count and source.read(raw, file_offset=offset) != raw.nbytes:
             raise Fallback(f"{path} ended early")
     if not stored.isnative:

@@ -11,19 +11,21 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from ports.runtime.fallback import Fallback
 
+TORCH_DEVICE = "cuda"
 
-def on_torch_device(function: Callable[..., Any], *arguments: Any, device: str = "cuda") -> Any:
+
+def on_torch_device(function: Callable[..., Any], *arguments: Any) -> Any:
     """Call `function` on copies, and write its changes back only once it has succeeded."""
     originals = {id(tensor): tensor for tensor in _tensors_in(arguments, set())}
     home = next((tensor.device for tensor in originals.values()), torch.device("cpu"))
-    copies = {key: _copy_to(device, tensor) for key, tensor in originals.items()}
+    copies = {key: _device_copy(tensor) for key, tensor in originals.items()}
     versions = {key: tensor._version for key, tensor in copies.items()}
     memo: dict[int, Any] = dict(copies)
-    placed = [_placed(argument, memo, device) for argument in arguments]
+    placed = [_placed(argument, memo) for argument in arguments]
     random_state = torch.get_rng_state()
     try:
         # cuDNN would otherwise round float32 to TF32.
-        with torch.device(device), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        with torch.device(TORCH_DEVICE), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
             result = function(*placed)
         if any(getattr(leaf, "grad_fn", None) for leaf in tree_leaves(result)):
             raise Fallback("gradients would not reach the caller's tensors: use torch.no_grad()")
@@ -36,7 +38,9 @@ def on_torch_device(function: Callable[..., Any], *arguments: Any, device: str =
         _write_back_state(argument, used)
     sources = {id(copies[key]): original for key, original in originals.items()}
     return tree_map_only(
-        torch.Tensor, lambda made: sources[id(made)] if id(made) in sources else made.to(home), result
+        torch.Tensor,
+        lambda made: sources[id(made)] if id(made) in sources else made.to(home),
+        result,
     )
 
 
@@ -58,19 +62,19 @@ def _tensors_in(value: Any, seen: set[int]) -> Iterator[Any]:
         yield from _tensors_in(vars(value), seen)
 
 
-def _copy_to(device: str, tensor: Any) -> Any:
+def _device_copy(tensor: Any) -> Any:
     if tensor.grad_fn is not None:
         raise Fallback("an input is part of the caller's autograd graph")
-    moved = tensor.detach().to(device, copy=True).requires_grad_(tensor.requires_grad)
+    moved = tensor.detach().to(TORCH_DEVICE, copy=True).requires_grad_(tensor.requires_grad)
     if isinstance(tensor, torch.nn.Parameter):
         moved = torch.nn.Parameter(moved, tensor.requires_grad)
-    moved.grad = None if tensor.grad is None else tensor.grad.to(device, copy=True)
+    moved.grad = None if tensor.grad is None else tensor.grad.to(TORCH_DEVICE, copy=True)
     return moved
 
 
-def _placed(argument: Any, memo: dict[int, Any], device: str) -> Any:
+def _placed(argument: Any, memo: dict[int, Any]) -> Any:
     if isinstance(argument, torch.device):
-        return torch.device(device)
+        return torch.device(TORCH_DEVICE)
     holds_tensors = next(_tensors_in(argument, set()), None) is not None
     return copy.deepcopy(argument, memo) if holds_tensors else argument
 

@@ -59,9 +59,7 @@ class Classifier:
                     works[step] = work
         return works
 
-    def _shared_work(
-        self, nest: tuple[Loop, ...], own: dict[Step, Work | None]
-    ) -> Work:
+    def _shared_work(self, nest: tuple[Loop, ...], own: dict[Step, Work | None]) -> Work:
         found, steps = list(own.values()), list(own)
         if self._callers.driver is Work.PANDAS or any(map(_goes_through_rows, nest)):
             return Work.PANDAS
@@ -71,8 +69,6 @@ class Classifier:
             return Work.SOLVER
         if found.count(Work.OBJECTS) >= OBJECT_LOOP_SHARE * len(found):
             return Work.OBJECTS
-        if framework := strongest(work for work in found if work in FRAMEWORKS):
-            return framework
         if not nest and not self._callers.loops and uses_numpy(steps[0].source):
             return Work.LOOPS if self._callers.mapped else Work.ARRAYS
         if Work.LOOPS not in found and Work.ARRAYS not in found and not uses_numpy(steps[0].source):
@@ -161,7 +157,9 @@ class Classifier:
         """Whether two loops pick out each piece, so that NumPy sees only a few numbers at once."""
         nodes = [(step, node) for step in steps for node in step.nodes]
         called = (name for step in steps for name in step.callees)
-        reads = [n for _, n in nodes if isinstance(n, ast.Subscript) and isinstance(n.ctx, ast.Load)]
+        reads = [
+            n for _, n in nodes if isinstance(n, ast.Subscript) and isinstance(n.ctx, ast.Load)
+        ]
         windowed = any(isinstance(n, ast.Slice) and n.lower and n.upper for _, n in nodes)
         uses_whole_array = any(
             isinstance(side, ast.Name) and self._holdings.of(step, side) is Work.ARRAYS
@@ -170,7 +168,9 @@ class Classifier:
             for side in (node.left, node.right)
             if not loops.is_assigned_in(nest, side)
         )
-        if any(name.startswith(HEAVY_CALLS) for name in called) or (uses_whole_array and not windowed):
+        if any(name.startswith(HEAVY_CALLS) for name in called) or (
+            uses_whole_array and not windowed
+        ):
             return False
         indexes = set().union(*(loops.names_in(read.slice) for read in reads))
         return sum(loops.picks_items(loop, indexes) for loop in nest) >= 2

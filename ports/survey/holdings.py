@@ -49,8 +49,7 @@ class Holdings:
         """These guesses, corrected by what a capture saw in the function of `step`."""
         corrected = copy.copy(self)
         corrected._held = self._held | {
-            (step.source, step.function, name): holding
-            for name, holding in captured
+            (step.source, step.function, name): holding for name, holding in captured
         }
         return corrected
 
@@ -87,8 +86,11 @@ class Holdings:
         return Work.ARRAYS if known in (Work.LOOPS, Work.OBJECTS) or not held else known
 
     def _named(self, step: Step, name: str) -> Holding:
+        parameters = step.function.args.args if step.function else ()
         local = self._held.get((step.source, step.function, name))
-        return local or self._held.get((step.source, None, name))
+        if local or any(parameter.arg == name for parameter in parameters):
+            return local
+        return self._held.get((step.source, None, name))
 
     def _item(self, step: Step, node: ast.Subscript) -> Holding:
         owner = self.of(step, node.value)
@@ -169,6 +171,11 @@ class Holdings:
                     self._bind_target(step, one, holding)
 
     def _pass_arguments(self, step: Step, call: ast.Call) -> None:
+        for argument in call.args[:1] if self.of(step, call.func) is Work.PANDAS else ():
+            if (applied := find_helper(self._project, step.source, argument)) and applied[
+                1
+            ].args.args:
+                self._bind((*applied, applied[1].args.args[0].arg), Work.PANDAS)
         if helper := find_helper(self._project, step.source, call.func):
             names = [arg.arg for arg in helper[1].args.args if arg.arg not in ("self", "cls")]
             keywords = [(keyword.arg, keyword.value) for keyword in call.keywords if keyword.arg]

@@ -60,13 +60,19 @@ def picks_items(loop: Loop, indexes: set[str]) -> bool:
             return False
         case _ if not ast.unparse(loop.node.iter).startswith(("range(", "prange(")):
             return True
-        case ast.For(iter=ast.Call(args=[_, _, stride])) if ast.unparse(stride) not in ("1", "-1", "2"):
+        case ast.For(iter=ast.Call(args=[_, _, stride])) if ast.unparse(stride) not in (
+            "1",
+            "-1",
+            "2",
+        ):
             return False  # it takes blocks
     return bool(loop_variables(loop) & indexes)
 
 
 def is_assigned_in(nest: tuple[Loop, ...], name: ast.expr) -> bool:
-    stores = (node for loop in nest[-1:] for node in ast.walk(loop.node) if isinstance(node, ast.Name))
+    stores = (
+        node for loop in nest[-1:] for node in ast.walk(loop.node) if isinstance(node, ast.Name)
+    )
     return any(isinstance(n.ctx, ast.Store) and n.id == ast.unparse(name) for n in stores)
 
 
@@ -132,7 +138,9 @@ class _Flow:
             if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store)
         }
         methods = (call.func for step in self.steps for call in step.calls)
-        receivers = (m.value for m in methods if isinstance(m, ast.Attribute) and m.attr in mutators)
+        receivers = (
+            m.value for m in methods if isinstance(m, ast.Attribute) and m.attr in mutators
+        )
         return next((ast.unparse(r) for r in receivers if not names_in(r) & self.written), None)
 
     def counts_up(self) -> bool:

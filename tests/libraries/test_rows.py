@@ -4,10 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ports.bundle import standalone
 from ports.port import Declined
 from ports.registry import generate
-from tests.support.porting import CASES, facts_for, load_module, scope_of
+from tests.support.porting import CASES, facts_for
 
 PRELUDE = """
 import math
@@ -79,29 +78,19 @@ def make_trips(count=200, seed=0):
     return pd.DataFrame(columns, index=rng.permutation(count))
 
 
-def ported(tmp_path, function, *arguments):
-    port = generate("cpu", *facts_for(function, arguments))
-    entry = getattr(load_module(tmp_path / "rows_port.py", standalone(port.body)), port.entry)
-    return lambda *given: entry(*map(scope_of(function, *given).get, port.arguments))
-
-
-def hot_of(tmp_path, source):
-    return load_module(tmp_path / "rows_app.py", PRELUDE + source).hot
-
-
 @pytest.mark.parametrize("title", MUST_PORT)
-def test_the_kernel_gives_what_pandas_does(tmp_path, title):
-    hot = hot_of(tmp_path, MUST_PORT[title])
-    port = ported(tmp_path, hot, make_trips())
+def test_the_kernel_gives_what_pandas_does(define, ported, title):
+    hot = define(PRELUDE + MUST_PORT[title]).hot
+    port = ported("cpu", hot, make_trips())
     theirs, ours = make_trips(77, seed=1), make_trips(77, seed=1)
     pd.testing.assert_series_equal(port(ours), hot(theirs), rtol=1e-14)
     pd.testing.assert_frame_equal(ours, theirs, rtol=1e-14)
 
 
 @pytest.mark.parametrize("reason", MUST_DECLINE)
-def test_what_cannot_be_a_kernel_is_declined(tmp_path, reason):
+def test_what_cannot_be_a_kernel_is_declined(define, reason):
     with pytest.raises(Declined, match=reason):
-        generate("cpu", *facts_for(hot_of(tmp_path, MUST_DECLINE[reason]), (make_trips(),)))
+        generate("cpu", *facts_for(define(PRELUDE + MUST_DECLINE[reason]).hot, (make_trips(),)))
 
 
 @pytest.mark.parametrize(
@@ -115,24 +104,24 @@ def test_what_cannot_be_a_kernel_is_declined(tmp_path, reason):
     ],
     ids=["unknown key", "nullable column", "text for numbers", "missing column", "no rows"],
 )
-def test_data_unlike_the_capture_goes_back_to_the_original(tmp_path, spoil):
-    hot = hot_of(tmp_path, MUST_PORT["lookups and comparisons on text"])
+def test_data_unlike_the_capture_goes_back_to_the_original(define, ported, spoil):
+    hot = define(PRELUDE + MUST_PORT["lookups and comparisons on text"]).hot
     with pytest.raises(Exception) as raised:
-        ported(tmp_path, hot, make_trips())(spoil(make_trips()))
+        ported("cpu", hot, make_trips())(spoil(make_trips()))
     assert raised.type.__name__ == "Fallback"
 
 
-def test_a_fallback_takes_back_the_columns_already_assigned(tmp_path):
-    hot = hot_of(tmp_path, MUST_PORT["columns that the region makes, before and after"])
+def test_a_fallback_takes_back_the_columns_already_assigned(define, ported):
+    hot = define(PRELUDE + MUST_PORT["columns that the region makes, before and after"]).hot
     trips = make_trips().assign(stops=0)  # every result is the int 0, so pandas would give int64
     before = trips.copy()
     with pytest.raises(Exception, match="every result is whole"):
-        ported(tmp_path, hot, make_trips())(trips)
+        ported("cpu", hot, make_trips())(trips)
     pd.testing.assert_frame_equal(trips, before)
 
 
-def test_the_taxi_tariff_is_ported_to_the_cent(tmp_path, monkeypatch):
+def test_the_taxi_tariff_is_ported_to_the_cent(define, ported, monkeypatch):
     monkeypatch.setattr("sys.argv", ["taxi", "--scale", "0.01"])
-    app = load_module(tmp_path / "taxi.py", (CASES / "work" / "taxi_fare_audit.py").read_text())
-    fares = ported(tmp_path, app.expected_fares, app.trips)(app.trips)
+    app = define((CASES / "work" / "taxi_fare_audit.py").read_text())
+    fares = ported("cpu", app.expected_fares, app.trips)(app.trips)
     pd.testing.assert_series_equal(fares, app.expected_fares(app.trips), check_exact=True)

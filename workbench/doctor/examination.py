@@ -52,4 +52,6 @@ def _conflicts(environment: Environment) -> Iterator[Finding]:
             applies = pin.name in PINNED and pin.marker is None
             if applies and installed and not pin.specifier.contains(installed, prereleases=True):
                 detail = f"{owner} needs {pin}, but {pin.name} is {installed}"
-                yield Finding(pin.name, "broken", detail, installed, environment.pip("install", str(pin)))
+                yield Finding(
+                    pin.name, "broken", detail, installed, environment.pip("install", str(pin))
+                )

@@ -56,7 +56,9 @@ def _as_definition(
     used = {node.id for node in ast.walk(function.body) if isinstance(node, ast.Name)}
     used -= {argument.arg for argument in function.args.args}
     if local := used & stored_names(text.statements):
-        raise text.declined(function, f"the lambda uses `{min(local)}`, whose type was not captured")
+        raise text.declined(
+            function, f"the lambda uses `{min(local)}`, whose type was not captured"
+        )
     result = ast.copy_location(ast.Return(function.body), function.body)
     node = ast.copy_location(ast.FunctionDef("row_function", function.args, [result], []), function)
     outer = {name: text.scope[name] for name in sorted(used & text.scope.keys())}

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ports.analysis.source import Project, last_line
 from ports.facts import Call, Region, RegionFacts, Value
-from ports.libraries.rewrite import INDENT, RegionText, nodes_in, root_name
+from ports.libraries.rewrite import INDENT, RegionText, nodes_in, root_name, with_text
 from ports.libraries.rows.application import Application, applications
 from ports.libraries.rows.function import Column, RowFunction
 from ports.libraries.rows.reads import DTYPES, EITHER, RowReads
@@ -67,13 +67,17 @@ def _compile(
     parameters = (*(column.name for column in row.columns), "results")
     region = Region(path, "every_row", len(lines) + 1, len(lines) + 3, "function", parameters)
 
-    count = (found.captured and found.captured.shape or (ASSUMED_ROWS,))[0]
+    count = ((found.captured and found.captured.shape) or (ASSUMED_ROWS,))[0]
     scope = {column.name: _array(column.dtype, count) for column in row.columns}
     scope["results"] = _array(_result_dtype(row), count)
     scope[SCALAR_FUNCTION] = Value(
-        "function", "builtins.function", reference=f"rows.{SCALAR_FUNCTION}", file=path, line=own_lines + 1, items=found.outer
+        "function",
+        "builtins.function",
+        reference=f"rows.{SCALAR_FUNCTION}",
+        file=path,
+        line=own_lines + 1,
+        items=found.outer,
     )
-    edited = Project(lambda file: text if file == path else getattr(project.get(file), "text", None))
 
     def user_line(file: str, line: int) -> int:
         if file != path or line <= own_lines:
@@ -82,11 +86,15 @@ def _compile(
         return in_body if function.lineno <= in_body <= last_line(function) else function.lineno
 
     try:
-        port = compiler(edited, replace(facts, region=region, calls=(Call(scope),)))
+        port = compiler(
+            with_text(project, path, text), replace(facts, region=region, calls=(Call(scope),))
+        )
     except Declined as declined:
         file, line, reason = declined.refusal.file, declined.refusal.line, declined.refusal.reason
         raise Declined(file, user_line(file, line), reason) from declined
-    return replace(port, notes=tuple(replace(n, line=user_line(n.file, n.line)) for n in port.notes))
+    return replace(
+        port, notes=tuple(replace(n, line=user_line(n.file, n.line)) for n in port.notes)
+    )
 
 
 def _scalar_body(found: Application, row: RowFunction) -> list[str]:
@@ -102,7 +110,11 @@ def _apply_function(kernel: Port, found: Application, row: RowFunction) -> str:
     options = f", categories={row.categories!r}" if row.categories else ""
     options += ", may_be_ints=True" if len(row.result_types) > 1 else ""
     lines = [
-        *(f"{name} = outer_value({SCALAR_FUNCTION}, {name!r})" for name in found.outer if name in named),
+        *(
+            f"{name} = outer_value({SCALAR_FUNCTION}, {name!r})"
+            for name in found.outer
+            if name in named
+        ),
         *(f"{column.name} = {_column_call(column, row)}" for column in row.columns),
         f"results = numpy.empty(len(all_rows), {_result_dtype(row)!r})",
         f"{kernel.entry}({', '.join(kernel.arguments)})",
@@ -123,13 +135,17 @@ def _entry_function(name: str, text: RegionText, found: Application) -> str:
     text.replace(call, "apply_kernel(", found.frame, ", ", call.args[0], ")")
     loops = [node for node in text.nodes if isinstance(node, ast.For | ast.While)]
     repeats = any(call in ast.walk(loop) for loop in loops)
-    statement = max(n.lineno for n in text.nodes if isinstance(n, ast.stmt) and n.lineno <= call.lineno)
+    statement = max(
+        n.lineno for n in text.nodes if isinstance(n, ast.stmt) and n.lineno <= call.lineno
+    )
     earlier = [node for node in text.changes_to_inputs() if repeats or node.lineno < statement]
     for change in earlier:
         owner = getattr(change, "value", None)
         sets_column = isinstance(change, ast.Subscript) and isinstance(owner, ast.Name)
         if not sets_column or text.scope[root_name(change) or ""].kind != "frame":
-            raise text.declined(change, "it changes an input first, which a fallback could not undo")
+            raise text.declined(
+                change, "it changes an input first, which a fallback could not undo"
+            )
     if not earlier:
         return text.function(name)
     frames = ", ".join(sorted({root_name(change) or "" for change in earlier}))

@@ -13,7 +13,9 @@ PASSES = 3
 class NumberTypes:
     """The Python types that each expression may have, whichever branches are taken."""
 
-    def __init__(self, source: SourceFile, function: ast.FunctionDef, outer: dict[str, Value]) -> None:
+    def __init__(
+        self, source: SourceFile, function: ast.FunctionDef, outer: dict[str, Value]
+    ) -> None:
         self._source, self._function = source, function
         self._columns: dict[ast.expr, frozenset[str]] = {}
         self._names = {
@@ -27,7 +29,9 @@ class NumberTypes:
 
     def of_results(self) -> set[str]:
         nodes = list(ast.walk(self._function))
-        for node in sorted((n for n in nodes if isinstance(n, ast.stmt)), key=lambda n: n.lineno) * PASSES:
+        for node in (
+            sorted((n for n in nodes if isinstance(n, ast.stmt)), key=lambda n: n.lineno) * PASSES
+        ):
             match node:
                 case ast.Assign(targets=[ast.Name(id=name)], value=value):
                     self._names[name] = self._names.get(name, frozenset()) | self._of(value)

@@ -15,14 +15,20 @@ TEXT_METHODS = TEXT_TESTS | words("lower upper strip split replace count")
 LOOKUP_CALLS = TEXT_METHODS | words("get len")
 EITHER = "either"  # int64 or float64: the capture did not see the column
 DTYPES = {"int": "int64", "float": "float64", "bool": "bool"}
-SERIES_NAMES = words("name size index values shape count min max mean sum")  # not columns, as `row.x`
+SERIES_NAMES = words(
+    "name size index values shape count min max mean sum"
+)  # not columns, as `row.x`
 
 Label = str | None  # None for the one column of `Series.apply`
 
 
 class RowReads:
     def __init__(
-        self, function: ast.FunctionDef, outer: dict[str, Value], frame: Value | None, of_series: bool
+        self,
+        function: ast.FunctionDef,
+        outer: dict[str, Value],
+        frame: Value | None,
+        of_series: bool,
     ) -> None:
         """`frame` is the captured frame or series, where the region was given it."""
         self.row = function.args.args[0].arg
@@ -45,7 +51,9 @@ class RowReads:
                 return ()
             case ast.Subscript(value=ast.Name(id=self.row), slice=ast.Constant(value=str(label))):
                 return (label,)
-            case ast.Attribute(value=ast.Name(id=self.row), attr=label) if label not in SERIES_NAMES:
+            case ast.Attribute(value=ast.Name(id=self.row), attr=label) if (
+                label not in SERIES_NAMES
+            ):
                 return (label,)
         return ()
 
@@ -72,7 +80,9 @@ class RowReads:
         if labels := self.labels_read(expression):
             return self._column_dtype(labels[0])
         is_call = isinstance(expression, ast.Call)
-        if isinstance(expression, ast.Compare) or (is_call and called_name(expression) in TEXT_TESTS):  # type: ignore[arg-type]
+        if isinstance(expression, ast.Compare) or (
+            is_call and called_name(expression) in TEXT_TESTS
+        ):  # type: ignore[arg-type]
             return "bool"
         table = self._outer.get(root_name(getattr(expression, "func", expression)) or "")
         is_boolean = table is not None and _leaf_types(table) == {"builtins.bool"}
@@ -90,7 +100,9 @@ class RowReads:
     def _used_as_text(self, node: ast.AST) -> list[ast.expr]:
         """What `node` shows to be text, or a table's key."""
         match node:
-            case ast.Compare(left=key, ops=[ast.In() | ast.NotIn()], comparators=[table]) if self._is_table(table):
+            case ast.Compare(left=key, ops=[ast.In() | ast.NotIn()], comparators=[table]) if (
+                self._is_table(table)
+            ):
                 return [key]
             case ast.Compare(left=left, comparators=others):
                 sides = [left, *others]
@@ -108,7 +120,9 @@ class RowReads:
 
     def _is_table(self, node: ast.expr) -> bool:
         value = self._outer.get(root_name(node) or "")
-        return isinstance(node, ast.Dict) or bool(value and value.kind in ("mapping", "sequence", "object"))
+        return isinstance(node, ast.Dict) or bool(
+            value and value.kind in ("mapping", "sequence", "object")
+        )
 
     def _is_lookup(self, node: ast.AST, labels: list[Label]) -> bool:
         if read := self.labels_read(node):
@@ -148,7 +162,9 @@ def _set_once(function: ast.FunctionDef) -> dict[str, ast.expr]:
                 values.update(zip(map(ast.unparse, targets), items, strict=False))
             case ast.Assign(targets=[ast.Tuple(elts=targets)], value=value):
                 for index, target in enumerate(targets):
-                    values[ast.unparse(target)] = ast.Subscript(value, ast.Constant(index), ast.Load())
+                    values[ast.unparse(target)] = ast.Subscript(
+                        value, ast.Constant(index), ast.Load()
+                    )
     return {name: value for name, value in values.items() if stores[name] == 1}
 
 

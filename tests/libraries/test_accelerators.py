@@ -1,0 +1,91 @@
+"""The launchers of the accelerator modes, and their account of what fell back."""
+
+import json
+import logging
+import subprocess
+import sys
+from importlib.util import find_spec
+
+import networkx
+import pytest
+
+from ports.bundle import standalone
+from ports.registry import generate
+from ports.runtime.accelerators import BackendWatcher
+from ports.runtime.fallback_log import FallbackLog
+from tests.support.porting import facts_for
+
+LEARNING = """
+from sklearn.ensemble import GradientBoostingClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+def hot(x):
+    return make_pipeline(StandardScaler(), GradientBoostingClassifier()).fit(x, [0, 1])
+"""
+GROUPING = """
+def hot():
+    import pandas
+    return pandas.DataFrame({"a": [1, 1]}).apply(lambda row: open(__file__).name, axis=1)
+"""
+
+
+def test_fallbacks_are_listed_by_the_users_line(define):
+    app = define("def hot(log):\n    log.ran_on_gpu()\n    log.ran_on_cpu('SVC.fit', 'a\\nb')\n")
+    log = FallbackLog("user_program.py")
+    log.ran_on_cpu("setup", "not under the user's code")
+    app.hot(log)
+    app.hot(log)
+    assert log.lines() == ["user_program.py:3: SVC.fit ran on the CPU (a)"]
+
+
+def test_a_run_that_never_reached_the_gpu_says_so():
+    assert FallbackLog("app.py").lines() == ["Nothing ran on the GPU"]
+
+
+def test_an_estimator_that_cuml_passes_over_in_silence_is_a_fallback(define, ported):
+    launcher = ported("cuml", define(LEARNING).hot, [[0], [1]])
+    assert launcher.port.mode == "accelerator"
+    silent = "user_program.py:6: GradientBoostingClassifier stays on the CPU: cuml.accel lacks it"
+    assert launcher.module.fallbacks() == ["Nothing ran on the GPU", silent]
+
+
+class PagerankOnly:
+    """A NetworkX back end, which the real dispatcher calls and logs."""
+
+    convert_from_nx = staticmethod(lambda graph, **options: graph)
+    pagerank = staticmethod(lambda graph, *args, **options: {})
+
+
+def test_networkxs_dispatch_log_is_understood(define, monkeypatch, request):
+    backends = networkx.utils.backends
+    monkeypatch.setitem(backends.backends, "cugraph", None)
+    monkeypatch.setitem(backends._loaded_backends, "cugraph", PagerankOnly)
+    monkeypatch.setitem(backends.backend_info, "cugraph", {"functions": {"pagerank": {}}})
+    log, logger = FallbackLog("user_program.py"), logging.getLogger(backends.__name__)
+    monkeypatch.setattr(logger, "handlers", [BackendWatcher(log)])
+    request.addfinalizer(lambda: logger.setLevel(logging.NOTSET))
+    logger.setLevel(logging.DEBUG)
+    dispatcher = backends._dispatchable  # it chose its `__call__` when there was no back end
+    monkeypatch.setattr(dispatcher, "__call__", dispatcher._call_if_any_backends_installed)
+    app = define("def hot(nx, graph):\n    nx.pagerank(graph)\n    nx.triangles(graph)\n")
+    with networkx.config.backend_priority(algos=["cugraph"]):
+        app.hot(networkx, networkx.path_graph(3))
+    expected = "user_program.py:3: triangles ran on the CPU (nx-cugraph does not implement it)"
+    assert log.lines() == [expected]
+    assert log.remarks["conversion"].startswith("Converting the graph took")
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not find_spec("cudf"), reason="needs cuDF")
+def test_cudf_pandas_reports_a_row_function_that_it_cannot_compile(define, tmp_path):
+    port = generate("cudf", *facts_for(define(GROUPING).hot, ()))
+    (tmp_path / "launcher.py").write_text(standalone(port.body))
+    script = (
+        "import json, os, launcher; launcher.install(); import user_program; user_program.hot(); "
+        "print(json.dumps([os.environ['CUDF_PANDAS_RMM_MODE'], *launcher.fallbacks()]))"
+    )
+    memory, *fallbacks = json.loads(
+        subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path)
+    )
+    assert "managed" not in memory
+    assert any(line.startswith("user_program.py:4: DataFrame.apply ran on") for line in fallbacks)

@@ -1,0 +1,55 @@
+"""cuCIM, KvikIO, RAFT and top-k selection, each taking its calls in the CuPy port."""
+
+import numpy as np
+import pytest
+import scipy.sparse
+
+from ports.bundle import standalone
+from ports.port import Declined
+from ports.registry import generate
+from tests.support.porting import facts_for
+
+IMAGE = np.ones((64, 64), np.float32)
+PRELUDE = """
+import numpy as np
+import scipy.sparse.linalg as sla
+from skimage import filters, segmentation
+"""
+MUST_PORT = [
+    ("cucim", "filters.sobel(x) > 0.5", IMAGE, "cu_filters.sobel(x)", "cucim"),
+    ("kvikio", "np.load(x).sum(axis=0)", "frames.npy", "read_npy(x)", "kvikio"),
+    ("kvikio", "np.frombuffer(open(x, 'rb').read(64), 'i2') * 2", "a.bin", "read_raw(", "kvikio"),
+    (
+        "raft",
+        "sla.eigsh(x, k=2)[0]",
+        scipy.sparse.eye(9, format="csr"),
+        "raft_eigsh(x",
+        "pylibraft",
+    ),
+    ("cupy", "np.argpartition(x, 3, axis=1)[:, :3]", IMAGE, "argpartition_rows(x", "cupy"),
+]
+
+
+def port_of(define, library, expression, argument):
+    hot = define(f"{PRELUDE}def hot(x):\n    return {expression}\n").hot
+    return generate(library, *facts_for(hot, (argument,)))
+
+
+@pytest.mark.parametrize(("library", "expression", "argument", "call", "module"), MUST_PORT)
+def test_the_library_takes_its_call(define, library, expression, argument, call, module):
+    port = port_of(define, library, expression, argument)
+    assert call in port.body
+    assert (port.library, port.requires[0]) == (library, module)
+    compile(standalone(port.body), "port.py", "exec")
+
+
+def test_what_cucim_lacks_stays_on_the_host(define):
+    port = port_of(define, "cucim", "segmentation.watershed(filters.sobel(x))", IMAGE)
+    assert "skimage.segmentation.watershed(" in port.body
+    assert "host" in {note.kind for note in port.notes}
+
+
+@pytest.mark.parametrize("library", ["cucim", "kvikio", "raft"])
+def test_a_plain_cupy_port_is_not_passed_off_as_the_librarys(define, library):
+    with pytest.raises(Declined, match=r"none|does not call"):
+        port_of(define, library, "np.sqrt(x).sum(axis=0)", IMAGE)

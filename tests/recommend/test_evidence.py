@@ -1,0 +1,137 @@
+"""How samples, captures and the program's length shape the advice."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ports.advice import Evidence
+from ports.port import Declined
+from ports.recommend import recommend
+from ports.registry import LIBRARIES, generate, install_command, race_order
+from tests.recommend.test_families import PROGRAMS
+from tests.support.advising import advice_for
+from tests.support.porting import facts_for, load_module
+
+MIXED = """
+import re
+import numpy as np
+def hot(text, grid):
+    words = re.findall("[a-z]+", text)
+    return np.fft.fft2(grid), words
+"""
+OPAQUE = "def hot(model, data):\n    return model.run(data)\n"
+SECONDS = st.floats(0, 100)
+
+
+def program(title_start):
+    return next(source for title, source in PROGRAMS.items() if title.startswith(title_start))
+
+
+@pytest.mark.parametrize(("line", "first"), [(5, "cpu"), (6, "cupy")])
+def test_the_hot_line_decides(line, first):
+    assert advice_for(MIXED, python_s=9.0, line_s={line: 9.0})[0].library == first
+
+
+@pytest.mark.parametrize(
+    ("package", "first"),
+    [
+        ("pandas", "cudf"),
+        ("hdbscan", "cuml"),
+        ("mujoco", "newton"),
+        ("json", "cpu"),
+        ("PIL", "cpu"),
+    ],
+)
+def test_library_frames_speak_where_the_source_does_not(package, first):
+    assert advice_for(OPAQUE, library_s={package: 9.0}, python_s=1.0)[0].library == first
+
+
+def test_waiting_stays_on_the_cpu_unless_a_library_computes_meanwhile():
+    assert race_order(advice_for(OPAQUE, waiting_s=9.0)) == []
+    assert advice_for(program("cuml: a search"), waiting_s=9.0)[0].library == "cuml"
+
+
+def test_a_helper_in_another_file_is_followed():
+    app = "from tools.images import clean\ndef hot(frame):\n    return clean(frame)\n"
+    images = "from skimage import filters\ndef clean(frame):\n    return filters.median(frame)\n"
+    first = advice_for(app, others={"tools/images.py": images})[0]
+    assert first.library == "cucim"
+    assert "Calls skimage.filters.median at tools/images.py:3" in first.evidence
+
+
+def test_a_short_program_keeps_its_library_and_is_told_of_the_start_up():
+    short, long = (
+        advice_for(program("cupy: tiles"), share=0.75, wall_s=wall_s)[0] for wall_s in (2.0, 200.0)
+    )
+    assert short.library == long.library == "cupy"
+    assert short.amdahl_bound == pytest.approx(4.0)
+    assert "start-up" in short.evidence[-1] and "start-up" not in long.evidence[-1]
+
+
+def test_a_hotspot_that_was_not_sampled_has_no_bound():
+    first = advice_for(MIXED, share=0.0)[0]
+    assert first.amdahl_bound is None and first.evidence[0].startswith("Not sampled")
+
+
+@pytest.mark.parametrize(("size", "first"), [(3, "cpu"), (100_000, "cupy")])
+def test_captured_shapes_tell_a_small_state_from_a_large_one(tmp_path, size, first):
+    source = "import numpy as np\ndef hot(x, n):\n    for _ in range(n):\n        x = np.sin(x)\n"
+    project, facts = facts_for(load_module(tmp_path / "shapes.py", source).hot, (np.ones(size), 99))
+    found = recommend(project, Evidence(facts.region, 0.9, 30.0, python_s=27.0, facts=facts))[0]
+    assert found.library == first
+    assert f"Captured x float64[{size}]" in found.evidence
+
+
+@pytest.mark.parametrize(
+    ("title", "raced"),
+    [
+        ("cupy: tiles", ["cupy", "cuda", "numba-cuda", "cpu"]),
+        ("numba-cuda: a histogram", ["numba-cuda", "cuda", "cpu"]),
+        ("cudf: the function that apply", ["cudf", "numba-cuda", "cuda", "cpu"]),
+        ("raft", ["raft", "cupy"]),
+        ("stay: a recurrence through", ["cpu"]),
+        ("stay: counting words", []),
+        ("newton", []),
+    ],
+)
+def test_what_a_default_run_races(title, raced):
+    assert race_order(advice_for(program(title))) == raced
+
+
+def test_an_archived_library_is_named_with_its_alternatives():
+    last = advice_for("import cuspatial\n" + MIXED)[-1]
+    assert last.action == "advice" and "archived" in last.reason and "Shapely" in last.reason
+
+
+@given(st.sampled_from(list(PROGRAMS.values())), st.floats(0, 1), SECONDS, SECONDS, SECONDS)
+def test_there_is_always_advice_and_it_is_well_formed(source, share, python_s, waiting_s, pandas_s):
+    times = {"python_s": python_s, "waiting_s": waiting_s, "library_s": {"pandas": pandas_s}}
+    found = advice_for(source, share=share, **times)
+    assert found and all(item.library in LIBRARIES and item.reason for item in found)
+    assert all(item.amdahl_bound is None or item.amdahl_bound >= 1 for item in found)
+    assert all(item.action != "stay" for item in found[1:])
+
+
+def test_advice_only_libraries_decline_to_port(tmp_path):
+    given = facts_for(load_module(tmp_path / "opaque.py", OPAQUE).hot, (None, None))
+    with pytest.raises(Declined, match="advice only"):
+        generate("newton", *given)
+
+
+def test_install_commands_suit_the_cuda_and_the_shell():
+    command = install_command(["cupy", "cupyx", "cudf"], 13, "/my env/python")
+    assert command == "'/my env/python' -m pip install 'cupy-cuda13x[ctk]' cudf-cu13"
+    assert (
+        install_command(["cuml"], None, "py", has_pip=False)
+        == "uv pip install --python py cuml-cu12"
+    )
+
+
+def test_recommending_loads_no_generator():
+    heavy = "{'numpy', 'libcst', 'ports.kernels.generate', 'ports.libraries.cupy.generate'}"
+    script = f"import sys, ports.recommend, ports.registry; print({heavy} & sys.modules.keys())"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
