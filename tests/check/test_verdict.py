@@ -45,6 +45,19 @@ def test_start_up_counts_in_the_whole_program():
     assert result.program_speedup.predicted == pytest.approx(60 / (0.5 + 0.1 + 1.4))
 
 
+@pytest.mark.parametrize(
+    ("first_call_s", "patch_warms", "paid_s"),
+    [(9.0, False, 1.9), (0.2, True, 1.6), (0.4, True, 1.4), (9.0, True, 0.9)],
+)
+def test_a_patch_hides_start_up_only_behind_earlier_work(first_call_s, patch_warms, paid_s):
+    startup = Startup(1.0, 0.1, 0.3, driver_s=0.2, context_s=0.3, program_import_s=0.2)
+    facts = replace(FACTS, first_call_s=first_call_s)
+    result = judge(
+        GPU_PORT, CORRECT, measured(1, 0.01, startup=startup), 100, 110, facts, patch_warms
+    )
+    assert result.program_speedup.predicted == pytest.approx(110 / (10 + 1 + paid_s))
+
+
 def test_a_full_count_of_calls_beats_one_inferred_from_the_profile():
     def predicted(facts):
         result = judge(GPU_PORT, CORRECT, measured(0.1, 0.01, 0), 20, 20, facts)

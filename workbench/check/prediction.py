@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ports.facts import RegionFacts
-from workbench.record.measurement import Measurement, SweepPoint, Timing
+from workbench.record.measurement import Measurement, Startup, SweepPoint, Timing
 
 UNREPEATED_NOISE = 0.1  # assumed of a time with too few repeats for an interval
+# A background import holds the GIL: that costs Python code all its time, and NumPy code none.
+IMPORT_GIL_SHARE = 0.5
 
 
 @dataclass(frozen=True)
@@ -42,8 +44,13 @@ class Prediction:
 
 
 def predict(
-    measurement: Measurement, region_s: float | None, wall_s: float, facts: RegionFacts
+    measurement: Measurement,
+    region_s: float | None,
+    wall_s: float,
+    facts: RegionFacts,
+    warmed: bool,
 ) -> Prediction:
+    """`warmed`: the patched program loads the port in the background."""
     original, port = measurement.original, measurement.port
     seen = max(facts.calls_seen, len(facts.calls))
     region_s = min(wall_s, region_s or seen * original.median_s)
@@ -54,7 +61,23 @@ def predict(
         calls = min(calls, seen)
     doubt = slowest_s(port) / port.median_s * original.median_s / quickest_s(original)
     port_s = calls * port.median_s
-    return Prediction(wall_s, region_s, calls, port_s, port_s * doubt, startup_s(measurement))
+    paid_s = startup_s(measurement)
+    if warmed and measurement.startup:
+        paid_s -= hidden_s(measurement.startup, facts.first_call_s or 0.0)
+    return Prediction(wall_s, region_s, calls, port_s, port_s * doubt, paid_s)
+
+
+def hidden_s(startup: Startup, first_call_at_s: float) -> float:
+    """The start-up that passes unnoticed when threads open the device and import the port.
+
+    The driver starts first. The context and the import then run side by side, and all three run
+    beside whatever the program does between its own imports and its first call.
+    """
+    lead_s = max(0.0, first_call_at_s - startup.program_import_s)
+    ready_s = startup.driver_s + max(startup.context_s, startup.import_s)
+    imported_early_s = min(startup.import_s, max(0.0, lead_s - startup.driver_s))
+    paid_s = max(0.0, ready_s - lead_s) + IMPORT_GIL_SHARE * imported_early_s
+    return startup.driver_s + startup.context_s + startup.import_s - paid_s
 
 
 def startup_s(measurement: Measurement) -> float:

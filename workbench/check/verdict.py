@@ -28,15 +28,21 @@ def judge(
     region_s: float | None,
     wall_s: float | None,
     facts: RegionFacts,
+    patch_warms: bool = True,
 ) -> Judgement:
-    """`region_s` is the profile's wall time inside the region; None if it was not sampled."""
+    """`region_s` is the profile's wall time inside the region; None if it was not sampled.
+
+    `patch_warms` says whether this program's patch loads generated ports in the background.
+    """
     if comparison.crashed or not comparison.correct:
         return _not_shown_correct(comparison)
     if measurement is None:
         return Judgement("revise", "It is correct, but was not timed.", "Check it again.")
     # With no time for the whole program, the region's own calls stand for it.
     wall_s = wall_s or max(facts.calls_seen, len(facts.calls)) * measurement.original.median_s
-    prediction = predict(measurement, region_s, wall_s, facts)
+    prediction = predict(
+        measurement, region_s, wall_s, facts, patch_warms and port.mode == "function"
+    )
     left_the_gpu = measurement.ran_on == "cpu" and _meant_for_gpu(port, measurement)
     keep = prediction.least_speedup >= LEAST_GAIN and not left_the_gpu
     obstacle = limits.fallback(measurement) if left_the_gpu else _obstacle(measurement, prediction)

@@ -54,7 +54,7 @@ class Side:
         self.first_s: dict[int, float] = {}  # the warm-up of each call
         self.spent_s = 0.0  # on `samples`, loading included
         self.remembers_answers = False  # so that only unseen inputs time it fairly
-        self.import_s = 0.0
+        self.driver_s = self.context_s = self.import_s = 0.0
         self._variants: Iterator[int] = itertools.count(1)
         self._folder = Path(tempfile.mkdtemp(prefix="timing-", dir=job.scratch))
         self._worker = Worker(job.options.python, self._folder, job.progress, env)
@@ -76,6 +76,9 @@ class Side:
         return self._worker.call(f"timing.{function}", self.timeout_s, **arguments)
 
     def load(self) -> None:
+        port = self.candidate and self.candidate.port
+        if port and (port.mode, port.device) == ("function", "gpu"):
+            self.driver_s, self.context_s = self.ask("stopwatch.open_device")
         arguments = start_arguments(self.job, self.candidate, self._folder)
         self.import_s = self.ask("stopwatch.start", **arguments)
 

@@ -36,6 +36,8 @@ def attach_cupti() -> str | None:
 
 def detach_cupti() -> None:
     _activity().stop()
+    _activity().drain()
+    load_cupti().call("cuptiFinalize")
 
 
 def observe(index: int, variant: int | None) -> dict[str, Any]:

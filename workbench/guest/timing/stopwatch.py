@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import ctypes
 import os
 import platform
 import sys
@@ -106,9 +107,20 @@ def start(port: dict[str, Any] | None, **where: Any) -> float:
     began = time.perf_counter()
     if port is not None:
         side.port = replay.load_port(port, side.project, side.paths[0])
+        if port["mode"] == "function" and (warm_up := vars(side.port.module).get("warm_up")):
+            warm_up()
     if not is_added:
         side.fresh_call(0)
     return time.perf_counter() - began
+
+
+def open_device() -> tuple[float, float]:
+    """The seconds to start the driver and to make a context, which a patch does beside imports."""
+    began = time.perf_counter()
+    cuda.call("cuInit", 0)
+    started = time.perf_counter()
+    cuda.fetch("cuDevicePrimaryCtxRetain", ctypes.c_void_p, 0)
+    return started - began, time.perf_counter() - started
 
 
 def repeat(index: int, seconds: float, at_most: int) -> list[dict[str, Any]]:
