@@ -10,13 +10,14 @@ from typing import Any
 import cupy as cp
 import numpy as np
 
+from ports.runtime.fallback import Fallback
 from ports.runtime.transfer import to_device, to_host
 
 
 def as_scalar(value: Any) -> Any:
     """A NumPy scalar for a 0-d device array, which would be a view and could change."""
     if isinstance(value, cp.ndarray):
-        return value if value.ndim else value.get()[()]
+        return value if value.ndim else value.get().view(value.dtype.str)[()]
     if isinstance(value, tuple) and any(isinstance(item, cp.ndarray) for item in value):
         return _with_items(value, as_scalar)
     return value
@@ -68,6 +69,13 @@ def cast_like_numpy(array: Any, dtype: Any) -> Any:
     return array.astype(dtype)
 
 
+def finite(array: Any) -> Any:
+    """For functions in which CuPy spreads NaN and infinity further than NumPy does."""
+    if isinstance(array, cp.ndarray) and not np.isfinite(as_scalar(array.sum())):
+        raise Fallback("CuPy treats NaN and infinity differently here")
+    return array
+
+
 def checked(array: Any) -> Any:
     """`array`, to be indexed by NumPy's rules."""
     return _CheckedArray(array) if isinstance(array, cp.ndarray) else array
@@ -83,7 +91,8 @@ class _CheckedArray:
         return self.array[self._in_range(key)]
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        array, key = self.array, self._in_range(key)
+        array = self.array
+        key = tuple(_apart_from(array, part) for part in self._in_range(key))
         if isinstance(value, (list, tuple)):
             value = cp.asarray(value)
         if not isinstance(value, cp.ndarray):
@@ -137,6 +146,13 @@ class _CheckedArray:
 def _check_range(indices: Any, size: int) -> None:
     if indices.size and not -size <= int(indices.min()) <= int(indices.max()) < size:
         raise IndexError(f"an index is out of bounds for an axis with size {size}")
+
+
+def _apart_from(array: Any, part: Any) -> Any:
+    """An index that a store into `array` cannot change on the way, as it would in `a[a] = b`."""
+    return (
+        part.copy() if isinstance(part, cp.ndarray) and cp.may_share_memory(array, part) else part
+    )
 
 
 def _is_index_array(part: Any) -> bool:

@@ -15,8 +15,8 @@ import cupy as cp
 import numpy as np
 
 _PIECE_BYTES = 4 << 20
-_STAGED_FROM_BYTES = 4 << 20  # below this, waking the threads costs more than they save
-_COPY_THREADS = min(8, len(os.sched_getaffinity(0)))
+_STAGED_FROM_BYTES = 12 << 20  # below this, waking the threads costs more than they save
+_COPY_THREADS = min(12, len(os.sched_getaffinity(0)))
 _copy_pool = ThreadPoolExecutor(_COPY_THREADS, "gpu-copy")
 _copy_thread = threading.local()
 
@@ -29,7 +29,7 @@ def to_device(array: Any) -> Any:
         return to_device(array.T).T
     device = cp.empty(array.shape, array.dtype.newbyteorder("="))
     if array.nbytes >= _STAGED_FROM_BYTES:
-        _copy_in_pieces(_CopyLane.upload, array, device)
+        _copy_in_pieces(_PinnedBuffer.upload, array, device)
     elif array.size:
         device.set(np.asarray(array, device.dtype, order="C"))
     return device
@@ -39,12 +39,13 @@ def to_host(device: Any, out: Any = None) -> Any:
     """A CuPy array's values in `out`, or in a new NumPy array of the same memory order."""
     if out is None:
         fortran = device.flags.f_contiguous and not device.flags.c_contiguous
-        out = np.empty(device.shape, device.dtype, order="F" if fortran else "C")
+        # By `str`, since CuPy sometimes says `longlong` where NumPy says `int64`.
+        out = np.empty(device.shape, device.dtype.str, order="F" if fortran else "C")
     elif out.shape != device.shape:
         raise ValueError(f"cannot copy shape {device.shape} into shape {out.shape}")
     source, target = (device.T, out.T) if out.flags.fnc else (device, out)
     if out.nbytes >= _STAGED_FROM_BYTES:
-        _copy_in_pieces(_CopyLane.download, target, cp.ascontiguousarray(source))
+        _copy_in_pieces(_PinnedBuffer.download, target, cp.ascontiguousarray(source))
     elif target.flags.c_contiguous and target.dtype == source.dtype and target.size:
         source.get(out=target)
     else:
@@ -52,81 +53,77 @@ def to_host(device: Any, out: Any = None) -> Any:
     return out
 
 
-class _CopyLane:
-    """One thread's stream and pinned buffers on one device."""
+class _PinnedBuffer:
+    """Room for one piece, with a stream of its own to wait on."""
 
     def __init__(self) -> None:
-        self.stream = cp.cuda.Stream(non_blocking=True)
-        self.memory = cp.cuda.PinnedMemoryPointer(cp.cuda.PinnedMemory(2 * _PIECE_BYTES), 0)
-        self.events = [cp.cuda.Event(disable_timing=True) for _ in range(2)]
+        self._memory = cp.cuda.PinnedMemoryPointer(cp.cuda.PinnedMemory(_PIECE_BYTES), 0)
+        self._stream = cp.cuda.Stream(non_blocking=True)
+        self._busy = False
+        self._arriving: tuple[Any, Any] | None = None
 
-    def upload(self, pieces: Iterator[_Piece], dtype: Any) -> None:
-        for turn, (part, address) in enumerate(pieces):
-            self.events[turn % 2].synchronize()
-            staged, pinned = self._buffer(turn, part.shape, dtype)
-            np.copyto(staged, part)
-            self._start(turn, address, pinned, staged.nbytes, cp.cuda.runtime.memcpyHostToDevice)
+    def upload(self, part: Any, address: int, dtype: Any) -> None:
+        staged = np.ndarray(part.shape, dtype, self._memory)
+        np.copyto(staged, part)
+        self._start(address, self._memory.ptr, staged.nbytes, cp.cuda.runtime.memcpyHostToDevice)
 
-    def download(self, pieces: Iterator[_Piece], dtype: Any) -> None:
-        arriving = []
-        for turn, (part, address) in enumerate(pieces):
-            staged, pinned = self._buffer(turn, part.shape, dtype)
-            self._start(turn, pinned, address, staged.nbytes, cp.cuda.runtime.memcpyDeviceToHost)
-            arriving.append((turn, part, staged))
-            if len(arriving) == 2:
-                self._unload(*arriving.pop(0))
+    def download(self, part: Any, address: int, dtype: Any) -> None:
+        staged = np.ndarray(part.shape, dtype, self._memory)
+        self._start(self._memory.ptr, address, staged.nbytes, cp.cuda.runtime.memcpyDeviceToHost)
+        self._arriving = part, staged
+
+    def complete(self) -> None:
+        """Finish what was started. Every call that gives up the GIL costs, so idle ones do not."""
+        busy, arriving = self._busy, self._arriving
+        self._busy, self._arriving = False, None
+        if busy:
+            self._stream.synchronize()
         if arriving:
-            self._unload(*arriving.pop())
+            np.copyto(*arriving)
 
-    def _buffer(self, turn: int, shape: tuple[int, ...], dtype: Any) -> tuple[Any, int]:
-        offset = turn % 2 * _PIECE_BYTES
-        return np.ndarray(shape, dtype, self.memory, offset), self.memory.ptr + offset
-
-    def _start(self, turn: int, target: int, source: int, size: int, direction: int) -> None:
-        cp.cuda.runtime.memcpyAsync(target, source, size, direction, self.stream.ptr)
-        self.events[turn % 2].record(self.stream)
-
-    def _unload(self, turn: int, part: Any, staged: Any) -> None:
-        self.events[turn % 2].synchronize()
-        np.copyto(part, staged)
+    def _start(self, target: int, source: int, size: int, direction: int) -> None:
+        cp.cuda.runtime.memcpyAsync(target, source, size, direction, self._stream.ptr)
+        self._busy = True
 
 
 def _copy_in_pieces(move: Callable[..., None], host: Any, device: Any) -> None:
-    """Have the copy threads `move` all of `host` to or from a C-contiguous device array."""
-    # Small arrays get small pieces, so that every thread has some.
-    piece_bytes = min(_PIECE_BYTES, max(device.nbytes // (2 * _COPY_THREADS), 1 << 20))
+    """`move` all of `host` to or from a C-contiguous device array."""
     flat = host.reshape(-1) if host.flags.c_contiguous else host
-    pieces = list(_cut_into_pieces(flat, device.data.ptr, device.itemsize, piece_bytes))
+    pieces = list(_cut_into_pieces(flat, device.data.ptr, device.itemsize))
     shared = iter(pieces)  # each thread takes the next piece when it is ready for one
     cp.cuda.get_current_stream().synchronize()  # earlier kernels may still use this memory
-    jobs = [
-        _copy_pool.submit(_run_lane, move, shared, device)
-        for _ in range(min(_COPY_THREADS, len(pieces)))
-    ]
-    wait(jobs)
-    for job in jobs:
+    helpers = min(_COPY_THREADS, len(pieces)) - 1
+    jobs = [_copy_pool.submit(_move_pieces, move, shared, device) for _ in range(helpers)]
+    try:
+        _move_pieces(move, shared, device)
+    finally:
+        started = [job for job in jobs if not job.cancel()]
+        wait(started)
+    for job in started:
         job.result()
 
 
-def _run_lane(move: Callable[..., None], pieces: Iterator[_Piece], device: Any) -> None:
-    device.device.use()
-    lanes = vars(_copy_thread).setdefault("lanes", {})
-    if device.device.id not in lanes:
-        lanes[device.device.id] = _CopyLane()
-    lane = lanes[device.device.id]
-    try:
-        move(lane, pieces, device.dtype)
-    finally:
-        lane.stream.synchronize()
+def _move_pieces(move: Callable[..., None], pieces: Iterator[_Piece], device: Any) -> None:
+    buffers = vars(_copy_thread).setdefault(f"buffers_{device.device.id}", [])
+    with device.device:
+        if not buffers:
+            buffers += [_PinnedBuffer(), _PinnedBuffer()]
+        try:
+            for part, address in pieces:
+                move(buffers[0], part, address, device.dtype)
+                buffers.reverse()
+                buffers[0].complete()
+        finally:
+            buffers[1].complete()
 
 
-def _cut_into_pieces(host: Any, address: int, itemsize: int, limit: int) -> Iterator[_Piece]:
-    """Runs of whole rows, or parts of one row where a row is over the limit."""
+def _cut_into_pieces(host: Any, address: int, itemsize: int) -> Iterator[_Piece]:
+    """Runs of whole rows, or parts of one row where a row is too long for a buffer."""
     row_bytes = host.size // len(host) * itemsize
-    if row_bytes > limit:
+    if row_bytes > _PIECE_BYTES:
         for index, row in enumerate(host):
-            yield from _cut_into_pieces(row, address + index * row_bytes, itemsize, limit)
+            yield from _cut_into_pieces(row, address + index * row_bytes, itemsize)
     else:
-        rows = limit // row_bytes
+        rows = _PIECE_BYTES // row_bytes
         for first in range(0, len(host), rows):
             yield host[first : first + rows], address + first * row_bytes

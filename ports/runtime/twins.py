@@ -163,7 +163,7 @@ class DeviceTwins:
         owner = _memory_owner(array)
         if id(owner) not in self._host_memory:
             if self._views[id(owner)] < 2:
-                out = None if order == "K" else np.empty(array.shape, array.dtype, order)
+                out = None if order == "K" else np.empty(array.shape, array.dtype.str, order)
                 return to_host(array, out)
             self._host_memory[id(owner)] = owner, to_host(owner)
         device, host = self._host_memory[id(owner)]

@@ -53,11 +53,10 @@ BUILTIN_RESULTS: dict[str, Known] = {
     "slice": Plain("slice"),
 }
 # Methods of strings, numbers, paths, structs and files that leave the world as it was.
-HARMLESS_METHODS = frozenset(dir(str) + dir(bytes) + dir(int) + dir(np.float64)) - words(
-    "dump tofile"
-) | words("""
-    close exists is_file joinpath pack read read_bytes read_text readline readlines seek stat tell
-    type unpack unpack_from with_name with_suffix
+HARMLESS_METHODS = frozenset(dir(str) + dir(bytes) + dir(int) + dir(float)) | words("""
+    all any astype clip close conj copy exists is_file item joinpath max mean min pack read
+    read_bytes read_text readline readlines round seek stat sum tell tolist type unpack unpack_from
+    with_name with_suffix
 """)
 PROGRESS_BARS = words("tqdm.tqdm tqdm.trange")  # these draw at once, even if the port then fails
 POOL_MAPS = words("imap imap_unordered map starmap")

@@ -81,7 +81,9 @@ def describe(value: Any) -> Known:
         kind = dtype_kind(value.dtype)
         if kind is None:
             raise Unsupported(f"a GPU array cannot hold {value.dtype} values")
-        return Array(kind, value.ndim, bool(value.flags.fnc)) if value.ndim else Plain(kind)
+        if isinstance(value, np.generic):
+            return Plain(kind)
+        return Array(kind, value.ndim, bool(value.flags.fnc)) if value.ndim else Unknown()
     if isinstance(value, tuple):
         return Tuple(tuple(map(describe, value)))
     if isinstance(value, list):

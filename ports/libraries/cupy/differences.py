@@ -42,13 +42,15 @@ DATA_PARAMETERS = words("""
 SEQUENCE_PARAMETERS = words("arrays tup")
 # CuPy wants these on the host, where NumPy also takes arrays.
 HOST_PARAMETERS = words("""
-    axes axis indices_or_sections kth newshape offsets output_shape pad_width range reps shape shift
+    axes axis dimensions indices_or_sections kth newshape offsets output_shape pad_width range reps shape shift
     sigma size zoom
 """)
 # Hints to the CPU's implementation. CuPy's sorts are always stable.
 IGNORED_KEYWORDS = words("check_finite subok workers")
 SORT_KEYWORDS = words("kind stable")
 RETURN_PYTHON_BOOL = words("numpy.allclose numpy.array_equal numpy.array_equiv")
+# CuPy convolves by FFT, and interpolates without NumPy's special cases.
+NEED_FINITE_DATA = words("numpy.convolve numpy.correlate numpy.interp")
 CHECKED_INDEXING = words("numpy.take numpy.take_along_axis numpy.put_along_axis")
 # The only methods that CuPy's ufuncs implement for some operations.
 UFUNC_METHODS = words("""

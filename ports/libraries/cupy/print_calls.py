@@ -200,6 +200,8 @@ class CallPrinter(Placement):
         if parameter in ("x1", "x2") or function in ("numpy.where", "numpy.clip"):
             return self.array_operand(node)
         is_data = parameter in differences.DATA_PARAMETERS and function not in CONVERSIONS
+        if is_data and function in differences.NEED_FINITE_DATA:
+            return self.wrap("finite", node, self._data(node))
         takes_number = parameter in ("b", "index", "m", "p", "values") and is_number(kind)
         return self._data(node) if is_data and not takes_number else self.value(node)
 

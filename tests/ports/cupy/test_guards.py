@@ -81,6 +81,14 @@ def test_an_error_that_the_user_handles_goes_to_the_original(tmp_path, device):
         ported(np.ones(2), np.array([2]))
 
 
+def test_a_gap_in_a_convolved_signal_falls_back(tmp_path, device):
+    source = "import numpy as np\ndef work(x): return np.convolve(x, [0.5, 0.5])\n"
+    ported = Ported(program(tmp_path, source).work, (np.ones(4),))
+    ported.agrees_on(np.arange(4.0))
+    with pytest.raises(ported.Fallback, match="NaN"):
+        ported(np.array([1, np.nan, 2, 3]))
+
+
 def test_another_function_falls_back(tmp_path, device):
     module = program(tmp_path, "def up(x): return x + 1\ndef work(f, x): return f(x) * 2\n")
     ported = Ported(module.work, (module.up, np.ones(2)))

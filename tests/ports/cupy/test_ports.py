@@ -65,13 +65,14 @@ BODIES = {
     "fortran result": "return (a * 2).T, a.T * 2, a[:, i]",
     "shift": "v[1:] = v[:-1]; a[:-1] = a[1:]; b[0] = b[1]; b += b.T",
     "gather": "return v[i], a[i, i], a[:, [0, 2]].sum(), np.take(v, i), a.take(i, axis=1), v[-i]",
-    "last store wins": "v[i] = b[0]; a[i, i] = v; b[i] += 1",
+    "last store wins": "v[i] = b[0]; a[i, i] = v; b[i] += 1; i[i] = v * 9",
     "scatter add": "np.add.at(v, i, a[0]); return np.bincount(i, weights=v)",
     "along an axis": """
         best = a.argmax(axis=1)[:, None]
         np.put_along_axis(b, best, -1.0, axis=1)
         return np.take_along_axis(a, best, 1)
     """,
+    "a scalar made an array": "return a * np.asarray(2.0) + np.where(len(a) > 1, 1, 0)",
     "masks": "a[a < b] = 0; b[b > 0.5] *= 2; return v[v > 0.5], np.where(a > 0), a[v > 0.5, 0]",
     "casts out of range": """
         v[:3] = np.inf, np.nan, -3.5
