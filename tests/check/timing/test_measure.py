@@ -106,7 +106,9 @@ def test_a_failed_guard_costs_the_original_too(sleeper, tmp_path):
         def observations():
             return ["It looked at the length."]
     """
-    candidate = replace(port_of(tmp_path, body), port=Port("cpu", "", "work", ("values",)))
+    candidate = replace(
+        port_of(tmp_path, body), port=Port("cpu", "", "work", ("values",), device="cpu")
+    )
     measured = measure(sleeper, candidate, 0)
     assert measured.port.median_s >= 0.05
     assert measured.fallbacks == ("a guard failed: too short",)

@@ -117,6 +117,8 @@ def start(port: dict[str, Any] | None, **where: Any) -> float:
 def open_device() -> tuple[float, float]:
     """The seconds to start the driver and to make a context, which a patch does beside imports."""
     began = time.perf_counter()
+    if cuda.driver_cuda_major() is None:
+        return 0.0, 0.0
     cuda.call("cuInit", 0)
     started = time.perf_counter()
     cuda.fetch("cuDevicePrimaryCtxRetain", ctypes.c_void_p, 0)
