@@ -29,6 +29,8 @@ from workbench.record.target import FORMAT, RunInfo, Target
 
 SIZES = ((80, 24), (200, 50))
 HOUR_S = 3600
+KEY_PAUSE_S = 0.1
+TREE_PAUSE_S = 1.0  # the first visit to a view of the call tree has it built in the background
 FUNCTIONS, STACKS, STACKS_PER_WINDOW = 40, 2000, 50
 
 COMPUTING = """\
@@ -58,7 +60,7 @@ KEYS = (
     ("flame graph", "2", "Flame graph"),
     ("down the graph", "j", "of all samples"),
     ("up the graph", "k", "of all samples"),
-    ("callers", "3", "step_"),
+    ("callers", "3", "Called by"),
     ("next function", "j", "2 of"),
     ("previous function", "k", "1 of"),
     ("timeline", "4", "peak"),
@@ -159,7 +161,7 @@ def time_keys(terminal: Terminal, repeats: int) -> None:
             terminal.press(key)
             terminal.wait_for(answer)
             times.append((time.perf_counter() - started) * 1000)
-            terminal.watch(0.15 if len(times) > 1 else 0.6)
+            terminal.watch(TREE_PAUSE_S if key in "23" and len(times) == 1 else KEY_PAUSE_S)
     for name, times in taken_ms.items():
         print(f"  {name:20} median {statistics.median(times):4.0f} ms, worst {max(times):4.0f} ms")
 

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from rich.cells import set_cell_size
 from rich.text import Text
 
-from panels.drawing.text import fit
 from workbench.report import units
 from workbench.report.flame import CallNode
 
@@ -56,23 +56,19 @@ def _children(parent: Block) -> Iterator[Block]:
             yield Block((*parent.path, key_of(child)), child, parent.left + left, width)
 
 
-def flame(rows: Sequence[Sequence[Block]], cursor: Path, search: str) -> list[Text]:
-    lines = []
-    for depth, blocks in enumerate(rows):
-        line = Text()
-        for index, block in enumerate(blocks):
-            colours = LIBRARY_COLOURS if block.node.library else USER_COLOURS
-            found = search and search.lower() in block.node.name.lower()
-            style = f"reverse {'magenta' if found else colours[(depth + index) % 2]}"
-            mark = "*" if found else "▏"
-            if block.path == cursor:
-                style, mark = "bold reverse", "▶"
-            line.append(" " * (block.left - line.cell_len))
-            label = Text(mark + block.node.name)
-            label.truncate(block.width, overflow="crop")
-            line.append(fit(label, block.width).plain, style)
-        lines.append(line)
-    return lines
+def flame_row(blocks: Sequence[Block], cursor: Path, search: str) -> Text:
+    line, reached = Text(), 0
+    for index, block in enumerate(blocks):
+        colours = LIBRARY_COLOURS if block.node.library else USER_COLOURS
+        mark, style = "▏", colours[(len(block.path) + index) % 2]
+        if block.path == cursor:
+            mark, style = "▶", "bold"
+        elif search and search.lower() in block.node.name.lower():
+            mark, style = "*", "magenta"
+        line.append(" " * (block.left - reached))
+        line.append(set_cell_size(mark + block.node.name, block.width), f"reverse {style}")
+        reached = block.left + block.width
+    return line
 
 
 def caption(node: CallNode, root: CallNode) -> str:

@@ -44,7 +44,7 @@ def one_line(text: str) -> str:
 
 
 def as_text(cell: Cell) -> Text:
-    return Text(cell) if isinstance(cell, str) else cell.copy()
+    return Text(cell) if isinstance(cell, str) else cell
 
 
 def dim(text: str) -> Text:
@@ -53,7 +53,7 @@ def dim(text: str) -> Text:
 
 def fit(cell: Cell, width: int, right: bool = False) -> Text:
     """Cut or padded to exactly `width` columns."""
-    text = as_text(cell)
+    text = as_text(cell).copy()
     if (spare := width - text.cell_len) < 0:
         text.truncate(max(width, 1), overflow="ellipsis")
     elif right:
@@ -70,8 +70,10 @@ def spread(left: Cell, right: Cell, width: int) -> Text:
 
 def paragraph(cell: Cell, width: int, lead: Cell = "") -> list[Text]:
     """Wrapped lines, which hang under the end of `lead`."""
-    first = as_text(lead)
-    lines = as_text(cell).wrap(_WRAPPING_CONSOLE, max(width - first.cell_len, 8))
+    first, text = as_text(lead), as_text(cell)
+    room = max(width - first.cell_len, 8)
+    fits = text.cell_len <= room and text.plain.isprintable()  # wrapping is slow, and seldom needed
+    lines = [text] if fits else text.wrap(_WRAPPING_CONSOLE, room)
     hang = " " * first.cell_len
     return [Text.assemble(hang if index else first, line) for index, line in enumerate(lines)]
 

@@ -31,7 +31,7 @@ def lanes(profile: Profile, trace: GpuTrace | None, width: int, height: int) -> 
     gauges = [*(device_gauges(device.uuid) if device else ()), *HOST_GAUGES]
     traced = trace.lanes if trace else ()
     lines = _phase_lane(profile, columns)
-    plot_height = min(max((height - len(lines) - len(traced)) // len(gauges), 2), 5)
+    plot_height = min(max((height - len(lines) - len(traced)) // len(gauges), 2), 9)
     for gauge in gauges:
         rows, peak = plot(gauge, profile, columns, plot_height)
         labels = [gauge.label, dim(f"peak {peak}"), *[""] * plot_height]

@@ -1,10 +1,12 @@
 """What the flame graph and the caller view share: a call tree, built off the UI thread."""
 
+from functools import partial
 from typing import ClassVar
 
 from textual.binding import Binding, BindingType
 from textual.worker import Worker, WorkerState
 
+from panels.drawing.flame import Function, functions
 from panels.screens.dialogs import Prompt
 from panels.screens.page import Page
 from panels.session import Snapshot
@@ -22,6 +24,7 @@ class CallTreePage(Page):
     def __init__(self) -> None:
         super().__init__()
         self.root = CallNode("all")
+        self.functions: list[Function] = []
         self.search = ""
         self._folded, self._by_thread = True, False
         self._built_for: object = None
@@ -30,16 +33,11 @@ class CallTreePage(Page):
         raise NotImplementedError
 
     def draw(self, snapshot: Snapshot) -> None:
-        profile, folded, by_thread = snapshot.findings.profile, self._folded, self._by_thread
+        folded, by_thread = self._folded, self._by_thread
         if (wanted := (snapshot, folded, by_thread)) != self._built_for:
             self._built_for = wanted
-            self.run_worker(
-                lambda: call_tree(
-                    profile, snapshot.during, by_thread=by_thread, fold_libraries=folded
-                ),
-                thread=True,
-                exclusive=True,
-            )
+            build = partial(_build, snapshot, folded, by_thread)
+            self.run_worker(build, thread=True, exclusive=True, description="call tree")
         title = [
             "libraries folded" if folded else "all frames",
             "by thread" if by_thread else "threads merged",
@@ -50,7 +48,7 @@ class CallTreePage(Page):
 
     def on_worker_state_changed(self, event: Worker.StateChanged) -> None:
         if event.state is WorkerState.SUCCESS and event.worker.result is not None:
-            self.root = event.worker.result
+            self.root, self.functions = event.worker.result
             self.redraw()
 
     def action_toggle_libraries(self) -> None:
@@ -68,3 +66,9 @@ class CallTreePage(Page):
 
         question = "Find the functions whose name has this text (nothing, to clear):"
         self.app.push_screen(Prompt("Search", question, search_for, self.search))
+
+
+def _build(snapshot: Snapshot, folded: bool, by_thread: bool) -> tuple[CallNode, list[Function]]:
+    profile = snapshot.findings.profile
+    root = call_tree(profile, snapshot.during, by_thread=by_thread, fold_libraries=folded)
+    return root, functions(root)

@@ -4,12 +4,11 @@ from rich.text import Text
 from textual.app import ComposeResult
 
 from panels.drawing import flame
-from panels.drawing.text import Cell, Column, dim, row
+from panels.drawing.text import Cell, Column, dim
 from panels.screens.call_tree import CallTreePage
 from panels.widgets.menu import Menu
 from panels.widgets.pane import Pane
 from workbench.report import units
-from workbench.report.flame import CallNode
 
 COLUMNS = (
     Column("total", 8, right=True),
@@ -17,7 +16,6 @@ COLUMNS = (
     Column("function", most=50, names=True),
     Column("file", keep_end=True),
 )
-NEIGHBOUR_COLUMNS = (Column("time", 8, right=True), Column("function"))
 
 
 class CallersPage(CallTreePage):
@@ -32,19 +30,18 @@ class CallersPage(CallTreePage):
         )
         self._callers = Pane("Called by", id="callers", about="Its time, by who called it.")
         self._callees = Pane("Calls", id="callees", about="Its time in each function it calls.")
-        self._listed: tuple[CallNode | None, list[flame.Function]] = (None, [])
 
     def compose_body(self) -> ComposeResult:
         yield from (self._menu, self._callers, self._callees)
 
     def draw_tree(self, title: str) -> None:
-        if self._listed[0] is not self.root:
-            self._listed = (self.root, flame.functions(self.root))
-        found = [one for one in self._listed[1] if self.search.lower() in one.key[1].lower()]
-        self._menu.offer(found, COLUMNS, _cells, empty="None.", title=f"Functions · {title}")
+        found = [one for one in self.functions if self.search.lower() in one.key[1].lower()]
+        self._menu.offer(
+            found, COLUMNS, _cells, empty="No samples yet.", title=f"Functions · {title}"
+        )
         current = self._menu.current
-        self._callers.show(lambda size: _neighbours(current.callers if current else {}, size.width))
-        self._callees.show(lambda size: _neighbours(current.callees if current else {}, size.width))
+        self._callers.show(lambda size: _neighbours(current.callers if current else {}))
+        self._callees.show(lambda size: _neighbours(current.callees if current else {}))
 
     def next_step(self) -> str:
         return "↑ ↓ pick a function, to see who calls it and what it calls."
@@ -55,8 +52,6 @@ def _cells(function: flame.Function) -> list[Cell]:
     return [units.seconds(function.total_s), units.seconds(function.self_s), name, dim(file)]
 
 
-def _neighbours(seconds: dict[flame.Key, float], width: int) -> list[Text]:
-    return [
-        row(NEIGHBOUR_COLUMNS, [units.seconds(time_s), name], width)
-        for (_, name), time_s in sorted(seconds.items(), key=lambda item: -item[1])
-    ]
+def _neighbours(seconds: dict[flame.Key, float]) -> list[Text]:
+    longest_first = sorted(seconds.items(), key=lambda item: -item[1])
+    return [Text(f"{units.seconds(time_s):>10}  {name}") for (_, name), time_s in longest_first]

@@ -32,6 +32,7 @@ class FlamePage(CallTreePage):
         self._caption = Label(id="caption")
         self._cursor: flame.Path = ()
         self._zoom: flame.Path = ()
+        self._laid_out_for: object = None
         self._rows: list[list[flame.Block]] = []
 
     def compose_body(self) -> ComposeResult:
@@ -79,5 +80,6 @@ class FlamePage(CallTreePage):
         self.redraw()
 
     def _draw_graph(self, size: Size) -> list[Text]:
-        self._rows = flame.layout(self.root, self._zoom, size.width)
-        return flame.flame(self._rows, self._cursor, self.search)
+        if (wanted := (id(self.root), self._zoom, size.width)) != self._laid_out_for:
+            self._laid_out_for, self._rows = wanted, flame.layout(self.root, self._zoom, size.width)
+        return [flame.flame_row(row, self._cursor, self.search) for row in self._rows]

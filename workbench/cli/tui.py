@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from workbench.record.store import Run
 
 YOUNG_OBJECTS = 20_000
+THREAD_TURN_S = 0.0005
 
 
 def register(subparsers: Subparsers) -> None:
@@ -51,15 +52,20 @@ def _tui(args: argparse.Namespace) -> int:
 
     while True:
         app = WorkbenchApp(Session(run, partial(check_options, args)))
-        # A full collection walks every sample and import, and would hold up a key now and then.
-        gc.freeze()
-        gc.set_threshold(YOUNG_OBJECTS)
+        _favour_the_keyboard()
         following = app.run(mouse=False)  # the terminal keeps its own selecting and copying
         state = "is still being recorded" if is_live(run) else "is saved"
         tell(f"The run {state}. Open it with: gpubench tui {shlex.quote(run.shown_folder)}")
         if following is None:
             return app.return_code or 0
         run = following
+
+
+def _favour_the_keyboard() -> None:
+    """Neither a sweep of all the samples nor the thread that reads them should hold up a key."""
+    gc.freeze()
+    gc.set_threshold(YOUNG_OBJECTS)
+    sys.setswitchinterval(THREAD_TURN_S)
 
 
 def _first_run(args: argparse.Namespace) -> "Run":
