@@ -1,6 +1,7 @@
 """Make a run for a program without profiling it, and capture its regions."""
 
 import os
+import subprocess
 import sys
 import textwrap
 from datetime import UTC, datetime
@@ -8,6 +9,7 @@ from datetime import UTC, datetime
 from ports.analysis.regions import region_at
 from workbench.check.capture import capture_regions
 from workbench.check.job import CheckOptions
+from workbench.guest_command import GUEST_FOLDER
 from workbench.progress import Progress
 from workbench.record.store import Run
 from workbench.record.target import FORMAT, RunInfo, Target
@@ -49,3 +51,37 @@ def options_for(run, **options):
 
 def capture_of(run, region, **options):
     return capture_regions(run, [region], options_for(run, **options), Progress())[region]
+
+
+_REPLAY = """
+import json, runpy, sys, tempfile
+runpy.run_path(sys.argv[1] + "/boot.py")["load_package"]("_gpubench_guest", sys.argv[1])
+from _gpubench_guest import replay, sandbox
+project, paths = sys.argv[2], sys.argv[4:]
+load = lambda index=0: replay.load_call(paths[index], project)
+contained = lambda: sandbox.contained(tempfile.mkdtemp(dir="."), False)
+exec(sys.argv[3])
+"""
+
+
+def in_replay(run, capture, code, python=sys.executable):
+    """Run `code` in a fresh interpreter that has `load(index)` and `contained()`; its stdout."""
+    command = [
+        python,
+        "-c",
+        _REPLAY,
+        GUEST_FOLDER,
+        run.info().target.project,
+        textwrap.dedent(code),
+    ]
+    done = subprocess.run(
+        [*command, *capture.call_paths], cwd=run.folder, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def captured(tmp_path, source, marker="def work", files=None, **options):
+    """(run, capture) for the region at `marker` of a program `app.py`."""
+    run = run_for(write_project(tmp_path / "p", {"app.py": source, **(files or {})}))
+    return run, capture_of(run, region_holding(run, marker), **options)

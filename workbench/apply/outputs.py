@@ -16,12 +16,14 @@ import numpy as np
 # How far apart two floats may be, relative to their size, when a port is not bit-exact.
 ROUNDING = {"float64": 1e-9, "float32": 1e-5}
 LAST_DIGIT_UP_TO = 1e-4  # a flip of the last printed digit is rounding only from five digits on
-NOISE_MARGIN = 10.0  # times the difference between two runs of the original
+NOISE_MARGIN = 20.0  # times the difference between two runs of the original
 UNRELATED = 0.5  # two runs that differ by this much, relatively, give no value to compare with
 MAX_TEXT_BYTES = 256 << 20
 
-_NUMBER = re.compile(r"[-+]?(?:\d+\.\d*|\.\d+|\d+)(?:[eE][-+]?\d+)?")
-_TOKEN = re.compile(rf"{_NUMBER.pattern}(?![\w.])|\w+|\S")
+_NUMBER = re.compile(r"[-+]?(?:\d+\.\d*|\.\d+|\d+)(?:[eE][-+]\d+)?")
+_WHOLE = re.compile(r"[-+]?\d+")
+_TIME_OF_DAY = r"(?:\d{4}-\d\d-\d\d[T ])?\d+:\d\d:\d\d(?:[.,]\d+)?"
+_TOKEN = re.compile(rf"{_TIME_OF_DAY}|{_NUMBER.pattern}(?![\w.])|\w+|\S")
 # Progress bars, warnings and tracebacks depend on timing and on line numbers.
 _CHATTER = re.compile(
     r"^.*\r.*\n?|^.*Warning: .*\n(?:  .*\n)?|^  File .*\n(?:    .*\n)*", re.MULTILINE
@@ -48,6 +50,7 @@ class Tolerance:
 @dataclass
 class Agreement:
     difference: str | None = None  # the first one
+    inconclusive: bool = False  # the original varies too much to blame the patch for it
     compared: int = 0  # outputs that had content
     rounded: list[str] = field(default_factory=list)  # outputs that differ by rounding alone
     varying: list[str] = field(default_factory=list)  # outputs in which something was not compared
@@ -57,33 +60,35 @@ def compare_outcomes(
     original: Outcome, patched: Outcome, again: Outcome | None, tolerance: Tolerance
 ) -> Agreement:
     """`again` is a second run of the original."""
-    again, agreement = again or original, Agreement()
-    steady = original.files.keys() & again.files.keys()
-    if patched.status != original.status:
-        agreement.difference = f"the exit status is {patched.status}, not {original.status}"
-    elif patched.deleted != original.deleted == again.deleted:
-        agreement.difference = f"it deletes {list(patched.deleted)}, not {list(original.deleted)}"
-    elif missing := steady - patched.files.keys():
-        agreement.difference = f"it does not write {min(missing)}"
-    elif len(patched.files) != len(original.files):
-        odd = min(patched.files.keys() ^ original.files.keys())
-        agreement.difference = f"only one of the two writes {odd}"
+    runs = (original, patched, again or original)
+    agreement = Agreement(_difference_in_effects(*runs))
     # Files whose names vary, as with a date in them, are paired in order.
-    renamed = [sorted(run.files.keys() - steady) for run in (original, patched, again)]
-    triples = [(name,) * 3 for name in original.files if name in steady]
-    if renamed[0] and not renamed[2]:
-        renamed[2] = renamed[0]
-    for names in (*triples, *zip(*renamed, strict=False)):
+    steady = [name for name in original.files if name in runs[2].files]
+    names = [[*steady, *sorted(run.files.keys() - steady)] for run in runs]
+    for same_file in zip(*names, strict=False):
         if agreement.difference:
             break
-        paths = [
-            run.files.get(n) or original.files[n]
-            for run, n in zip((original, patched, again), names, strict=True)
-        ]
+        paths = [run.files[name] for run, name in zip(runs, same_file, strict=True)]
         agreement.compared += paths[0].stat().st_size > 0
         if not filecmp.cmp(paths[0], paths[1], shallow=False):
-            agreement.difference = _Output(names[0], tolerance, agreement).difference(paths)
+            agreement.difference = _Output(same_file[0], tolerance, agreement).difference(paths)
     return agreement
+
+
+def _difference_in_effects(original: Outcome, patched: Outcome, again: Outcome) -> str | None:
+    if patched.status != original.status:
+        return f"the exit status is {patched.status}, not {original.status}"
+    if patched.deleted != original.deleted == again.deleted:
+        return f"it deletes {list(patched.deleted)}, not {list(original.deleted)}"
+    if missing := (original.files.keys() & again.files.keys()) - patched.files.keys():
+        return f"it does not write {min(missing)}"
+    if not len(patched.files) == len(original.files) == len(again.files):
+        odd = (
+            patched.files.keys() ^ original.files.keys()
+            or again.files.keys() ^ original.files.keys()
+        )
+        return f"not every run writes {min(odd)}"
+    return None
 
 
 class _Output:
@@ -115,7 +120,11 @@ class _Output:
         if b"\0" in content or len(content) > MAX_TEXT_BYTES:
             raise ValueError("not text")
         text = content.decode(errors="surrogateescape")
-        return (_CHATTER.sub("", text) if self._name == "stderr" else text).splitlines()
+        return (
+            (_CHATTER.sub("", text) if self._name == "stderr" else text)
+            .removesuffix("\n")
+            .split("\n")
+        )
 
     def _text_difference(self, texts: list[list[str]]) -> str | None:
         original, patched, again = texts
@@ -125,6 +134,7 @@ class _Output:
         if original != again and sorted(original) == sorted(again):  # workers print in any order
             original, patched, again = sorted(original), sorted(patched), sorted(again)
         if len(again) != len(original):
+            self._agreement.inconclusive = True
             return f"{self._name} differs, and it varies too much between runs of the original to tell why"
         for number, lines in enumerate(zip(original, patched, again, strict=False), 1):
             if lines[0] != lines[1] and not self._same_line(*lines):
@@ -146,27 +156,30 @@ class _Output:
         )
 
     def _same_token(self, original: str, patched: str, again: str) -> bool:
-        if not all(map(_NUMBER.fullmatch, (original, patched, again))):
-            self._note(self._agreement.varying if original != again else [])
-            return original != again
-        expected, error = abs(float(original)), abs(Decimal(original) - Decimal(patched))
-        is_whole = original.lstrip("+-").isdigit() and patched.lstrip("+-").isdigit()
-        if original != again:
+        varies = original != again
+        if varies:
             self._note(self._agreement.varying)
-            noise = abs(float(original) - float(again))
-            if is_whole or noise > UNRELATED * expected or error <= NOISE_MARGIN * noise:
-                return True
-        if is_whole:
+        if not all(map(_NUMBER.fullmatch, (original, patched, again))):
+            return varies
+        expected, actual = Decimal(original), Decimal(patched)
+        noise = float(abs(expected - Decimal(again)))
+        if noise > UNRELATED * float(abs(expected)):
+            return True
+        if varies and abs(expected - actual) <= NOISE_MARGIN * noise:
+            return True
+        if _WHOLE.fullmatch(original) and _WHOLE.fullmatch(patched):
             return False
-        tolerance = self._tolerance
-        last_digit = Decimal(1).scaleb(
-            min(int(Decimal(t).as_tuple().exponent) for t in (original, patched))
-        )
-        flipped = tolerance.rounding > 0 and error <= min(last_digit, LAST_DIGIT_UP_TO * expected)
         self._note(self._agreement.rounded)
-        return (
-            flipped or error <= tolerance.atol + max(tolerance.rtol, tolerance.rounding) * expected
-        )
+        if expected == actual:  # -0.0 is rounding, but 3 for 3.0 is another type
+            return original.lstrip("-") == patched.lstrip("-")
+        return self._within_rounding(expected, actual)
+
+    def _within_rounding(self, expected: Decimal, actual: Decimal) -> bool:
+        tolerance, size, error = self._tolerance, float(abs(expected)), abs(expected - actual)
+        last_digit = Decimal(1).scaleb(min(int(n.as_tuple().exponent) for n in (expected, actual)))
+        if tolerance.rounding and error <= last_digit and error <= LAST_DIGIT_UP_TO * size:
+            return True
+        return error <= tolerance.atol + max(tolerance.rtol, tolerance.rounding) * size
 
     def _array_difference(self, archives: list[dict[str, np.ndarray]]) -> str | None:
         if archives[0].keys() != archives[1].keys():

@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 from workbench.apply import edits, support
 from workbench.apply.choice import Chosen, Selection, choose
 from workbench.errors import WorkbenchError
-from workbench.profile.program import main_file
+from workbench.profile.program import main_file, program_command
 from workbench.record.store import Run
 
 
@@ -94,7 +94,8 @@ def _main_file(run: Run) -> PurePosixPath | None:
     def copy_of(path: str) -> Path:
         return sources / os.path.relpath(Path(target.cwd, path), target.project)
 
-    argv = target.argv if target.argv[0] == "-m" else [str(copy_of(target.argv[0]))]
+    argv = program_command(target)[1:]
+    argv = argv if argv[0] == "-m" else [str(copy_of(argv[0]))]
     found = main_file(argv, copy_of("."))
     if found and found.is_file() and found.resolve().is_relative_to(sources):
         return PurePosixPath(found.resolve().relative_to(sources))

@@ -10,7 +10,7 @@ from ports.bundle import FUTURE_IMPORT, split_support
 from workbench.apply.choice import Chosen
 from workbench.apply.edits import indented, string_continuations
 
-MODULE = "gpubench_ports"
+MODULE = "fast_ports"
 # A thread that imports or holds CUDA is lost in a fork, and a program that chooses its own device
 # must be the first to open one.
 _FORBIDS_WARMING = re.compile(

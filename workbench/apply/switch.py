@@ -107,7 +107,7 @@ class Switch:
         # Through the environment, so that the program's workers do not say it again.
         if os.environ.get("GPUBENCH_PORTS_SAID") != reason:
             os.environ["GPUBENCH_PORTS_SAID"] = reason
-            print(f"gpubench_ports: {reason}, so the original code is used.", file=sys.stderr)
+            print(f"fast_ports: {reason}, so the original code is used.", file=sys.stderr)
 
     def _log_accelerator(self, module: ModuleType) -> None:
         idle = "Nothing ran on the GPU" in module.fallbacks()

@@ -72,7 +72,7 @@ def verify(run: Run, patch: Patch, options: CheckOptions, progress: Progress) ->
                 original, "Timing the patched program, with warm caches"
             )
         if agreement.difference:
-            raise NotVerified(_reject_culprits(run, patch, trial, original, agreement.difference))
+            raise NotVerified(_reject_culprits(run, patch, trial, original, agreement))
     if not agreement.compared and any(
         c.check.judgement.verdict == "unverified" for c in patch.ports
     ):
@@ -117,7 +117,7 @@ class _Trial:
         limit_s = HUNG_FACTOR * original.elapsed_s + HUNG_MARGIN_S
         patched = self._outcome(message, {"files": self._staged}, env, limit_s)
         agreement = compare_outcomes(original, patched, self._again, self._tolerance())
-        if agreement.difference and self._again is None and patched.status == original.status:
+        if agreement.difference and patched.status == original.status:
             message = "Running the original again, to see what varies by itself"
             self._again = self._outcome(message, {"files": {}, "fast_clocks": True}, {}, None)
             agreement = compare_outcomes(original, patched, self._again, self._tolerance())
@@ -187,10 +187,13 @@ def _draws_differently(item: Chosen) -> bool:
 
 
 def _reject_culprits(
-    run: Run, patch: Patch, trial: _Trial, original: Outcome, difference: str
+    run: Run, patch: Patch, trial: _Trial, original: Outcome, agreement: Agreement
 ) -> str:
     """Find the ports that change the result, so that no later patch holds them."""
+    difference = str(agreement.difference)
     message = f"The patched program differs from the original: {difference}. Nothing was written."
+    if agreement.inconclusive:
+        return f"{message} Make its output repeatable, or judge the printed patch yourself."
     if any(map(_draws_differently, patch.ports)):
         return (
             f"{message} A port draws other random numbers than the original; if that much "

@@ -4,6 +4,7 @@ import ast
 import contextlib
 import shutil
 import subprocess
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -40,6 +41,9 @@ __all__ = [
 
 LIVE_REQUESTS = Path("captures", "live")
 RERUN_REQUESTS = Path("captures", "rerun")
+LIVE_WAIT_S = 5.0
+LIVE_SETTLE_S = 1.0  # after the first call, for others that are unlike it
+LIVE_POLL_S = 0.1
 FREE_DISK_SHARE = 0.5  # the rest is for the checks' scratch files, and for other people
 
 
@@ -47,6 +51,7 @@ def capture_regions(
     run: Run, regions: Sequence[Region], options: CheckOptions, progress: Progress
 ) -> dict[Region, Capture | str]:
     """Each region's capture, or why there is none. All that are missing share one rerun."""
+    _capture_live(run, regions, options, progress)
     results: dict[Region, Capture | str] = {}
     for region in regions:
         capture = saved_capture(run, region)
@@ -96,6 +101,23 @@ def capture_overhead_s(run: Run) -> float:
     """How much longer capturing made the first run."""
     folders = (run.path("captures", file.stem) for file in run.path(LIVE_REQUESTS).glob("*.json"))
     return sum(max((t.overhead_s for t in read_tallies(f)), default=0.0) for f in folders)
+
+
+def _capture_live(
+    run: Run, regions: Sequence[Region], options: CheckOptions, progress: Progress
+) -> None:
+    """Give a program that is still running a few seconds to show the calls that are wanted."""
+    wanted = [region for region in regions if saved_capture(run, region) is None]
+    asked = [region for region in wanted if request_live_capture(run, region, options)]
+    if not asked:
+        return
+    progress.say(f"Waiting for the running program to call {asked[0].function}")
+    deadline = time.monotonic() + LIVE_WAIT_S
+    while is_live(run) and time.monotonic() < deadline:
+        progress.raise_if_cancelled()
+        time.sleep(LIVE_POLL_S)
+        if all(saved_capture(run, region) for region in asked):
+            deadline = min(deadline, time.monotonic() + LIVE_SETTLE_S)
 
 
 def _request(run: Run, regions: Sequence[Region], options: CheckOptions, where: Path) -> None:

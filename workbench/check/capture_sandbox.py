@@ -17,7 +17,7 @@ from workbench.check.job import CheckOptions
 from workbench.errors import WorkbenchError
 from workbench.guest.sandbox import BLOCKED_FILE, SETTINGS_VARIABLE
 from workbench.guest.sandbox_files import Overlay
-from workbench.profile.program import guest_environment
+from workbench.profile.program import guest_environment, program_command
 from workbench.record.store import Run
 
 
@@ -58,7 +58,7 @@ class SandboxedRun:
         with open(self.stdout, "wb") as stdout, open(self.stderr, "wb") as stderr:
             try:
                 self._process = subprocess.Popen(
-                    [options.python, *map(moved, info.target.argv)],
+                    [options.python, *map(moved, program_command(info.target)[1:])],
                     cwd=cwd,
                     env=guest_environment(["sandbox", *hooks], variables),
                     stdin=self._stdin,

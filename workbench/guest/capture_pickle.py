@@ -65,9 +65,9 @@ class ValueWriter:
         self._classes: list[type] = []
         cloudpickle = load_cloudpickle(folder)
         for name, module in list(sys.modules.items()):
-            if isinstance(module, types.ModuleType) and self._note_module(vars(module)):
-                if vars(module).get("__name__") == name:
-                    cloudpickle.register_pickle_by_value(module)
+            is_users = isinstance(module, types.ModuleType) and self._note_module(vars(module))
+            if is_users and module.__name__ == name:
+                cloudpickle.register_pickle_by_value(module)
         self._plain_reduce = cloudpickle.Pickler.reducer_override
         hooked = type("Pickler", (cloudpickle.Pickler,), {"reducer_override": self._reduce})
         self._pickler = hooked(stream, PROTOCOL)

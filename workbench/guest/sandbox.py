@@ -25,9 +25,8 @@ TOOLING_PACKAGES = frozenset(
 )
 _COMMAND_EVENTS = ("subprocess.Popen", "os.system", "os.exec", "os.posix_spawn", "os.spawn")
 _NETWORK_EVENTS = ("socket.connect", "socket.sendto", "socket.sendmsg")
-_LINK_EVENTS = ("os.symlink", "os.link")
 _TEMPFILE_EVENTS = ("tempfile.mkstemp", "tempfile.mkdtemp")
-_EVENTS = frozenset(("open", *_COMMAND_EVENTS, *_NETWORK_EVENTS, *_LINK_EVENTS, *_TEMPFILE_EVENTS))
+_EVENTS = frozenset(("open", *_COMMAND_EVENTS, *_NETWORK_EVENTS, *_TEMPFILE_EVENTS))
 
 
 class EffectBlocked(Exception):
@@ -120,7 +119,8 @@ def _effect(sandbox: Sandbox, event: str, arguments: tuple[Any, ...]) -> str | N
     """What the audited step would do outside the sandbox, if anything."""
     if event in _COMMAND_EVENTS:
         command = arguments[event == "os.spawn"]
-        return None if _asked_by_tooling() else f"runs the outside command `{os.fsdecode(command)}`"
+        is_tooling = _calling_package() in TOOLING_PACKAGES
+        return None if is_tooling else f"runs the outside command `{os.fsdecode(command)}`"
     if event in _NETWORK_EVENTS:
         address = arguments[1]
         if isinstance(address, tuple):
@@ -128,15 +128,10 @@ def _effect(sandbox: Sandbox, event: str, arguments: tuple[Any, ...]) -> str | N
         is_own = address is None or _calling_package() == "multiprocessing"
         return None if is_own else f"connects to the socket {os.fsdecode(address)}"
     # What is left writes by a route that is not redirected, such as `io.FileIO`.
-    path = arguments[event in _LINK_EVENTS]
-    if event == "open" and (isinstance(path, int) or not arguments[2] & WRITE_FLAGS):
+    if isinstance(arguments[0], int) or not arguments[2] & WRITE_FLAGS:
         return None
-    path = absolute(sandbox, path, follow=event == "open")
+    path = absolute(sandbox, arguments[0])
     return None if sandbox.is_direct(path) else f"writes {path} in a way that cannot be redirected"
-
-
-def _asked_by_tooling() -> bool:
-    return _calling_package() in TOOLING_PACKAGES
 
 
 def _calling_package() -> str:

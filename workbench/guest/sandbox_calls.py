@@ -6,6 +6,7 @@ import contextlib
 import functools
 import io
 import os
+import shutil
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -50,8 +51,8 @@ def absolute(overlay: Overlay, path: Any, dir_fd: int | None = None, follow: boo
         return joined
     folder, name = os.path.split(joined)
     if follow or name in ("", ".", ".."):
-        return overlay.visible(os.path.realpath(joined))
-    return os.path.join(overlay.visible(os.path.realpath(folder)), name)
+        return overlay.resolve(joined)
+    return os.path.join(overlay.resolve(folder), name)
 
 
 class _Redirected:
@@ -122,6 +123,19 @@ def _rename(overlay: Overlay, _: Any, src: Any, dst: Any, **folders: Any) -> Non
         absolute(overlay, src, folders.get("src_dir_fd"), follow=False),
         absolute(overlay, dst, folders.get("dst_dir_fd"), follow=False),
     )
+
+
+def _link(overlay: Overlay, _: Any, src: Any, dst: Any, **options: Any) -> None:
+    """A copy, because a write through a real link would reach the user's file."""
+    source = overlay.for_reading(absolute(overlay, src, options.get("src_dir_fd")))
+    name = absolute(overlay, dst, options.get("dst_dir_fd"), follow=False)
+    (os.link if overlay.is_direct(name) and overlay.is_direct(source) else shutil.copy2)(
+        source, overlay.for_making(name)
+    )
+
+
+def _symlink(overlay: Overlay, _: Any, src: Any, dst: Any, *unused: Any, **options: Any) -> None:
+    overlay.symlink(os.fsdecode(src), absolute(overlay, dst, options.get("dir_fd"), follow=False))
 
 
 def _list(overlay: Overlay, _: Any, path: Any = None) -> list[Any]:
@@ -208,8 +222,10 @@ def _redirections() -> dict[Any, Callable[..., Any]]:
         os.getcwd: lambda overlay, original: overlay.visible(original()),
         os.listdir: _list,
         os.scandir: _scan,
-        os.lstat: _on_path(Overlay.for_reading, follow=False),
+        **dict.fromkeys((os.lstat, os.readlink), _on_path(Overlay.for_reading, follow=False)),
         os.rmdir: _remove_folder,
+        os.link: _link,
+        os.symlink: _symlink,
         **dict.fromkeys((os.stat, os.access, os.chdir, os.listxattr, os.getxattr), reading),
         **dict.fromkeys((os.chmod, os.chown, os.utime, os.truncate, os.setxattr), changing),
         **dict.fromkeys((os.mkdir, os.mkfifo), _on_path(Overlay.for_making, follow=False)),
@@ -233,5 +249,7 @@ def redirect_file_functions() -> None:
         for name, value in list(getattr(holder, "__dict__", {}).items()):
             if id(value) in stand_ins:
                 setattr(holder, name, stand_ins[id(value)])
+    if sources := sys.modules.get("numpy.lib._datasource"):  # behind savetxt and loadtxt
+        sources._file_openers._file_openers[None] = open
     for able in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
         able.update([stand_ins[id(real)] for real in able if id(real) in stand_ins])

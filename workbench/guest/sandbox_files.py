@@ -66,6 +66,18 @@ class Overlay:
                 return real[len(layer) :] or "/"
         return real
 
+    def resolve(self, path: str) -> str:
+        """`path` without links, be they the user's or ones that the program made here."""
+        if os.path.exists(os.path.join(self.scratch, "has_links")):
+            path = self.visible(os.path.realpath(self.upper + os.path.normpath(path)))
+        return self.visible(os.path.realpath(path))
+
+    def symlink(self, target: str, path: str) -> None:
+        if not self.is_direct(path):
+            target = os.path.join(os.path.dirname(path), target)
+            os.makedirs(os.path.join(self.scratch, "has_links"), exist_ok=True)
+        os.symlink(target, self.for_making(path))
+
     def is_direct(self, path: str) -> bool:
         if "/__pycache__" in path or any(is_within(path, folder) for folder in self._direct):
             return True
@@ -93,7 +105,9 @@ class Overlay:
         layers = [layer for layer in (upper, *self._lower(path)) if os.path.lexists(layer)]
         if not layers:
             return upper
-        return layers[-1] if os.path.isdir(layers[0]) else layers[0]
+        return (
+            layers[-1] if os.path.isdir(layers[0]) and not os.path.islink(layers[0]) else layers[0]
+        )
 
     def for_opening(self, path: str, flags: int) -> str:
         found = self.for_reading(path)
@@ -173,7 +187,7 @@ class Overlay:
     def written(self) -> dict[str, str]:
         """Each file that was written, and where its content is."""
         files = (os.path.join(folder, n) for folder, _, names in os.walk(self.upper) for n in names)
-        return {self.visible(file): file for file in sorted(files)}
+        return {self.visible(file): file for file in sorted(files) if not os.path.islink(file)}
 
     def deleted(self) -> list[str]:
         """The files that were there before, and were deleted or renamed."""

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
+import datetime
+import gc
 import importlib.machinery
 import importlib.util
 import json
@@ -12,6 +15,7 @@ import sys
 import time
 import types
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from .code_hooks import substitute_code
 from .facts import project_path
@@ -33,6 +37,10 @@ def install() -> None:
     if settings.get("fast_clocks"):
         for name in (*CLOCKS, *(f"{clock}_ns" for clock in CLOCKS)):
             setattr(time, name, _FastClock(getattr(time, name), settings["project"]))
+        # A subclass in its place would break compiled libraries, so change the type itself.
+        methods = gc.get_referents(vars(datetime.datetime))[0]
+        methods["now"] = _FastClock(datetime.datetime.now, settings["project"])
+        ctypes.pythonapi.PyType_Modified(ctypes.py_object(datetime.datetime))
 
 
 class _StagedFiles:
@@ -59,9 +67,11 @@ class _StagedFiles:
 class _FastClock:
     """Runs fast for the user's code alone, so every time that it prints is sure to differ."""
 
-    def __init__(self, clock: Callable[[], float], project: str) -> None:
+    def __init__(self, clock: Callable[..., Any], project: str) -> None:
         self._clock, self._project, self._start = clock, project, clock()
 
-    def __call__(self) -> float:
-        is_users = project_path(sys._getframe(1).f_code.co_filename, self._project)
-        return self._start + (self._clock() - self._start) * (FAST_CLOCK_RATE if is_users else 1)
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        now, caller = self._clock(*args, **options), sys._getframe(1).f_code.co_filename
+        if caller == "<timeit-src>" or project_path(caller, self._project):
+            return now + (self._clock() - self._start) * FAST_CLOCK_RATE
+        return now

@@ -1,0 +1,132 @@
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.applying import keep, python
+from tests.support.capturing import capture_of, options_for, region_holding, run_for, write_project
+from workbench.apply.choice import Selection
+from workbench.apply.verify import NotVerified
+from workbench.apply.write import apply_patch, can_undo, undo
+from workbench.cli.main import execute
+from workbench.errors import WorkbenchError
+from workbench.progress import Progress
+
+PROGRAM = """
+    import datetime, logging, random, time
+    def work(k):
+        return k * k
+    def other(k):
+        return -k
+    began, then = time.perf_counter(), datetime.datetime.now()
+    logging.basicConfig(format="%(asctime)s %(message)s")
+    with open("squares.txt", "w") as squares:
+        print([work(k) for k in range(60)], file=squares)
+    print(other(1), random.random(), f"{time.perf_counter() - began:.4f} s")
+    logging.error("took %.4f s", (datetime.datetime.now() - then).total_seconds())
+"""
+RIGHT = "def port(k): return k ** 2"
+WRONG_ON_THE_38TH = "def port(k): return k ** 2 + (k == 37)"
+
+
+@pytest.fixture
+def project(tmp_path):
+    folder = write_project(tmp_path / "p", {"app.py": PROGRAM, "squares.txt": "mine"})
+    (folder / "app.py").chmod(0o751)
+    return folder
+
+
+def files_of(project):
+    return {p.name: (p.read_bytes(), p.stat().st_mode) for p in project.iterdir() if p.is_file()}
+
+
+def write(run, **arguments):
+    return apply_patch(run, options_for(run), Progress(), **arguments)
+
+
+def test_a_patch_is_verified_written_and_undone(project):
+    run, before = run_for(project), files_of(project)
+    keep(run, RIGHT, ["k"])
+    assert "stderr vary between runs of the original" in write(run)
+    assert run.checks()[0].judgement.program_speedup.measured > 0
+    assert files_of(project)["squares.txt"] == before["squares.txt"]
+    assert b"fast_ports.work(k)" in (project / "app.py").read_bytes()
+    with pytest.raises(WorkbenchError, match="already applied"):
+        write(run)
+    undo(run, project)
+    assert files_of(project) == before and not can_undo(run)
+
+
+def test_undo_does_not_lose_later_edits(project):
+    run = run_for(project)
+    keep(run, RIGHT, ["k"])
+    write(run)
+    with open(project / "app.py", "a") as file:
+        file.write("# mine\n")
+    with pytest.raises(WorkbenchError, match="has changed since it was patched"):
+        undo(run, project)
+    assert python(project).stdout.startswith("-1")
+
+
+def test_only_the_port_that_changes_the_result_is_rejected(project):
+    run, before = run_for(project), files_of(project)
+    keep(run, WRONG_ON_THE_38TH, ["k"])
+    keep(run, "def port(k): return 0 - k", ["k"], "def other")
+    with pytest.raises(NotVerified, match=r"squares\.txt, line 1"):
+        write(run)
+    assert files_of(project) == before
+    assert {c.region.function: c.judgement.verdict for c in run.checks()} == {
+        "work": "reject",
+        "other": "keep",
+    }
+
+
+@pytest.mark.parametrize(
+    ("body", "arguments", "message"),
+    [
+        (
+            "from ports.runtime.fallback import Fallback\ndef port(k): raise Fallback('no')",
+            {},
+            r"never ran .*\(no\)",
+        ),
+        ("import ctypes\ndef port(k): ctypes.string_at(0)", {}, "exit status is -11"),
+        (RIGHT, {"required_speedup": 1000.0}, "was required"),
+    ],
+)
+def test_nothing_is_written_when(project, body, arguments, message):
+    run, before = run_for(project), files_of(project)
+    keep(run, body, ["k"])
+    with pytest.raises(NotVerified, match=message):
+        write(run, **arguments)
+    assert files_of(project) == before
+
+
+def test_the_whole_program_vouches_for_a_port_that_could_not_be_compared(project):
+    run = run_for(project)
+    keep(run, RIGHT, ["k"], verdict="unverified")
+    write(run, selection=Selection(unverified=True))
+    assert run.checks()[0].judgement.verdict in ("keep", "revise")
+
+
+def test_the_command_prints_verifies_and_refuses_an_edited_source(project, capfd):
+    run, before = run_for(project), files_of(project)
+    assert execute(["apply", str(run.folder)]) == 1
+    keep(run, RIGHT, ["k"])
+    assert execute(["apply", str(run.folder), "--verify"]) == 0
+    assert capfd.readouterr().out.startswith("--- /dev/null\n+++ b/fast_ports.py\n")
+    assert files_of(project) == before
+    (project / "app.py").write_text("print()\n")
+    assert execute(["apply", str(run.folder), "--write"]) == 2
+    assert "app.py has changed since the run" in capfd.readouterr().err
+
+
+def test_an_exported_test_passes_until_the_port_is_broken(project):
+    run = run_for(project)
+    capture_of(run, region_holding(run, "def work"))
+    keep(run, RIGHT, ["k"])
+    assert execute(["apply", str(run.folder), "--export-test", str(project / "test_port.py")]) == 0
+    call = "import test_port; test_port.test_work_2_cpu_agrees_with_the_original()"
+    command = [sys.executable, "-c", call]
+    subprocess.run(command, cwd=project, check=True)
+    (project / "test_port_data/work_2_cpu.py").write_text("def port(k): return k + 1")
+    assert b"AssertionError" in subprocess.run(command, cwd=project, capture_output=True).stderr

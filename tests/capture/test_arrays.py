@@ -1,0 +1,38 @@
+import itertools
+
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from workbench.guest.capture_arrays import ArrayWriter, read_arrays
+
+
+@st.composite
+def views(draw):
+    base = np.arange(24 * 10, dtype=draw(st.sampled_from(["f8", ">i4", "u1", "c16"])))
+    base = base.reshape(24, 10).copy(draw(st.sampled_from("CF")))
+    found = [base] if draw(st.booleans()) else []
+    for _ in range(draw(st.integers(1, 4))):
+        view = base[draw(st.slices(24)), draw(st.slices(10))]
+        view = draw(st.sampled_from([view, view.T, np.broadcast_to(view, (2, *view.shape))]))
+        found += [view] if view.size else []
+    return found
+
+
+@given(views())
+def test_views_come_back_with_their_values_layout_and_overlap(tmp_path_factory, arrays):
+    folder = tmp_path_factory.mktemp("arrays")
+    ArrayWriter(arrays).write(folder)
+    loaded = read_arrays(folder)
+    for number, array in enumerate(arrays):
+        np.testing.assert_array_equal(loaded[number], array, strict=True)
+        assert loaded[number].strides == array.strides
+        assert loaded[number].flags.writeable == array.flags.writeable
+        assert not np.shares_memory(loaded[number], array)
+    for i, j in itertools.combinations(range(len(arrays)), 2):
+        assert np.shares_memory(loaded[i], loaded[j]) == np.shares_memory(arrays[i], arrays[j])
+
+
+def test_one_column_of_a_table_costs_only_its_own_size():
+    column = np.zeros((1000, 100))[:, 7]
+    assert ArrayWriter([column]).size_bytes == column.nbytes
