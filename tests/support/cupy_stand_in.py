@@ -364,6 +364,7 @@ CUDA = types.SimpleNamespace(
     PinnedMemory=Pinned,
     PinnedMemoryPointer=lambda memory, offset: memory,
     runtime=types.SimpleNamespace(
+        getDevice=int,
         memGetInfo=lambda: (1 << 40, 1 << 40),
         memcpyAsync=memcpy,
         memcpyHostToDevice="up",
