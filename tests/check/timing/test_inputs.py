@@ -28,7 +28,8 @@ def test_growing_repeats_the_data():
         lambda: np.arange(9),
         lambda: 0.3,
         lambda: 1000,
-        lambda: "a text to search",
+        lambda: "a text to search" * 20,
+        lambda: [(0.5, 1.5)] * 2,
     ],
 )
 def test_each_variant_is_new(make):

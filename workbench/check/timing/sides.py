@@ -94,10 +94,11 @@ class Side:
         """Add one sample of a long call, or a few of a short one."""
         began = time.monotonic()
         if self.remembers_answers:
-            self.samples[call].append(self.time_variant(call, self.new_variant()))
+            samples = [self.time_variant(call, self.new_variant())]
         else:
             replies = self.ask("stopwatch.repeat", index=call, seconds=TURN_S, at_most=TURN_REPEATS)
-            self.samples[call] += [self._as_captured(call, Sample(**reply)) for reply in replies]
+            samples = [Sample(**reply) for reply in replies]
+        self.samples[call] += [self._as_captured(call, sample) for sample in samples]
         self.spent_s += time.monotonic() - began
 
     def _as_captured(self, call: int, sample: Sample) -> Sample:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, MutableMapping
 from typing import Any, NamedTuple
 
 SMALLEST_COUNT = 16  # an integer below this is more often a choice than a size
+LONGEST_NAME = 200  # a longer text or sequence is data, and not a path or a shape
 MAX_ITEMS = 64
 
 
@@ -69,9 +70,19 @@ def _nudged(value: Any, variant: int) -> Any:
         return value * (1 - variant * sys.float_info.epsilon)
     if type(value) is int and value >= SMALLEST_COUNT:
         return value + variant
-    if type(value) in (list, tuple, str, bytes):
+    if type(value) in (list, tuple) and _holds_floats(value):
+        return type(value)(
+            _nudged(item, variant) if _holds_floats(item) else item for item in value
+        )
+    if type(value) in (list, tuple, str, bytes) and len(value) > LONGEST_NAME:
         return value[variant:] + value[:variant]
     return value
+
+
+def _holds_floats(value: Any) -> bool:
+    if type(value) in (list, tuple):
+        return any(map(_holds_floats, value[:MAX_ITEMS]))
+    return isinstance(value, float)
 
 
 def _numpy() -> Any:
