@@ -54,6 +54,15 @@ def test_the_project_is_where_the_programs_own_code_is(tree, cwd, argv, project)
     assert resolve_target(argv, None, tree / cwd).project == str(tree / project)
 
 
+@pytest.mark.parametrize("argv", [["tool"], ["-m", "pkg"]])
+def test_an_editable_install_is_the_project_from_any_folder(tree, monkeypatch, argv):
+    write_files(tree, {"bin/tool": f"#!{sys.executable}\nimport sys, numpy\nfrom pkg import main"})
+    (tree / "bin/tool").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tree / "bin"))
+    monkeypatch.setenv("PYTHONPATH", str(tree / "repo"))
+    assert resolve_target(argv, None, tree / "home").project == str(tree / "repo")
+
+
 @pytest.mark.parametrize(
     ("file", "named"),
     [

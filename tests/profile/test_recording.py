@@ -146,6 +146,12 @@ def test_a_program_that_fails_gets_one_message(tmp_path, source, argv, message):
     assert [message in note for note in info.notes if "sampled:" not in note] == [True]
 
 
+def test_a_program_with_none_of_the_users_code_is_called_that(tmp_path):
+    write_files(tmp_path, {"site-packages/tool.py": f"{PRELUDE}\nrest()"})
+    recorded = record(tmp_path, argv=["site-packages/tool.py"])
+    assert not recorded.hotspots and "pip install -e" in recorded.info.notes[-1]
+
+
 def test_a_very_short_program_is_called_that(tmp_path, monkeypatch):
     monkeypatch.setattr("workbench.profile.notes.SHORT_PROGRAM_S", 60)  # whatever the load
     assert "too short to profile" in record(tmp_path, "pass").info.notes[-1]

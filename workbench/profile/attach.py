@@ -7,7 +7,8 @@ from pathlib import Path
 import psutil
 
 from workbench.errors import WorkbenchError
-from workbench.profile.program import find_project, main_file
+from workbench.profile.program import main_file
+from workbench.profile.project import find_project
 from workbench.profile.ptrace import yama_scope
 from workbench.profile.pyspy import why_unreadable
 from workbench.record.target import Target

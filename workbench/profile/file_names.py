@@ -31,10 +31,14 @@ def name_file(file: str, project: Path, cwd: Path, run_folder: Path) -> tuple[st
 
 def is_own_file(path: Path, project: Path) -> bool:
     """Whether it is in the project, and not in an environment that is kept there."""
-    if not path.is_relative_to(project) or _INSTALLED.fullmatch(str(path)):
+    if not path.is_relative_to(project) or is_installed(path):
         return False
     folders = [project / folder for folder in path.relative_to(project).parents[:-1]]
     return not any(is_environment(folder) for folder in folders)
+
+
+def is_installed(path: Path) -> bool:
+    return _INSTALLED.fullmatch(str(path)) is not None
 
 
 def is_environment(folder: Path) -> bool:

@@ -1,25 +1,13 @@
 """What to tell the user about how a program ended."""
 
 import signal
-import subprocess
 from pathlib import Path
 
+from workbench.profile.interpreter import package_locations, syntax_error
 from workbench.profile.program import main_file
 from workbench.record.target import Target
 
 SHORT_PROGRAM_S = 0.3
-PROBE_TIMEOUT_S = 10
-_COMPILE = """
-import sys
-try:
-    compile(open(sys.argv[1], "rb").read(), sys.argv[1], "exec")
-except SyntaxError as error:
-    print("on line %s: %s" % (error.lineno, error.msg))
-"""
-_FIND_MODULE = """
-import importlib.util, sys
-print("" if importlib.util.find_spec(sys.argv[1].partition(".")[0]) else "missing")
-"""
 
 
 def ending_note(target: Target, sampled: bool) -> str | None:
@@ -44,29 +32,20 @@ def ending_note(target: Target, sampled: bool) -> str | None:
     return None
 
 
-def ask_interpreter(target: Target, code: str, *arguments: str, isolated: bool = True) -> str:
-    """What a few lines print in the program's own Python, which may be newer than ours."""
-    command = [target.python, *(["-I", "-S"] if isolated else []), "-c", code, *arguments]
-    try:
-        done = subprocess.run(
-            command,
-            cwd=target.cwd,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=PROBE_TIMEOUT_S,
-        )
-    except (OSError, subprocess.TimeoutExpired):
-        return ""
-    return done.stdout.decode(errors="replace").strip()
+def no_own_code_note(target: Target) -> str:
+    return (
+        f"No sample was in your own code, under {target.project}. Run gpubench from the folder "
+        "that holds it, and install your package with `pip install -e`."
+    )
 
 
 def _failure_to_start(target: Target) -> str | None:
     if target.exit_code != 1:
         return None
     if main := main_file(target.argv, Path(target.cwd)):
-        if where := ask_interpreter(target, _COMPILE, str(main)):
+        if where := syntax_error(target.python, main):
             return f"{main.name} has a syntax error {where}. Mend it, and run it again."
-    elif ask_interpreter(target, _FIND_MODULE, target.argv[1], isolated=False) == "missing":
+    elif not package_locations(target.python, Path(target.cwd), [target.argv[1]]):
         return (
             f"{target.python} has no module {target.argv[1]}. Run gpubench from the folder that "
             "holds it, or choose its environment with --python."

@@ -1,4 +1,4 @@
-"""Works out what the user asked to run, where its project is, and how to start it."""
+"""Works out what the user asked to run, and how to start it."""
 
 import os
 import shutil
@@ -8,13 +8,13 @@ from pathlib import Path
 
 from workbench.errors import WorkbenchError
 from workbench.guest_command import GUEST_FOLDER
-from workbench.profile.file_names import import_root, is_environment, is_own_file
+from workbench.profile.file_names import is_own_file
 from workbench.profile.notebook import NOTEBOOK_SUFFIX, script_path
-from workbench.profile.sources import imported_modules, module_files
+from workbench.profile.project import editable_project, find_project, outside_imports
+from workbench.profile.sources import module_files
 from workbench.record.target import Target
 
 HOOKS_VARIABLE = "GPUBENCH_HOOKS"
-PROJECT_MARKERS = ("pyproject.toml", "setup.py", ".git")
 
 
 def default_python() -> str:
@@ -43,26 +43,22 @@ def guest_environment(hooks: Sequence[str], base: Mapping[str, str] = os.environ
 
 
 def resolve_target(argv: Sequence[str], python: str | None, cwd: Path) -> Target:
-    if not argv or list(argv) == ["-m"]:
-        raise WorkbenchError("Name the program to run: `app.py ARGS` or `-m package ARGS`.")
     cwd = cwd.resolve()
-    for word in (*argv, str(cwd)):
-        if word.encode(errors="replace").decode() != word:
-            raise WorkbenchError(f"{word!a} is not UTF-8, so a run cannot name it. Rename it.")
-    if argv[0] != "-m" and not os.path.exists(cwd / argv[0]):
-        script = _console_script(argv[0], python, cwd)
-        argv, python = [script, *argv[1:]], python or _shebang_python(script)
-    if (
-        argv[0] != "-m"
-        and (cwd / argv[0]).is_dir()
-        and not (cwd / argv[0] / "__main__.py").exists()
-    ):
-        raise WorkbenchError(f"The folder {argv[0]} has no __main__.py. Name the script in it.")
-    if argv[0].endswith(NOTEBOOK_SUFFIX):  # it runs in its own folder, as under Jupyter
-        notebook = (cwd / argv[0]).resolve()
-        argv, cwd = [notebook.name, *argv[1:]], notebook.parent
-    project = find_project(main_file(argv, cwd), cwd)
-    return Target(tuple(argv), _find_python(python), str(cwd), str(project))
+    _check_arguments(argv, cwd)
+    program, *arguments = argv
+    installed_modules = []  # through which an installed program reaches the user's code
+    if program == "-m":
+        installed_modules = [] if main_file(argv, cwd) else arguments[:1]
+    elif not os.path.exists(cwd / program):
+        program = _console_script(program, python, cwd)
+        python = python or _shebang_python(program)
+        installed_modules = outside_imports(Path(program))
+    elif program.endswith(NOTEBOOK_SUFFIX):  # it runs in its own folder, as under Jupyter
+        notebook = (cwd / program).resolve()
+        program, cwd = notebook.name, notebook.parent
+    argv, python = (program, *arguments), _find_python(python)
+    project = editable_project(python, cwd, installed_modules) if installed_modules else None
+    return Target(argv, python, str(cwd), str(project or find_project(main_file(argv, cwd), cwd)))
 
 
 def main_file(argv: Sequence[str], cwd: Path) -> Path | None:
@@ -87,39 +83,14 @@ def own_main_files(target: Target) -> list[str]:
     return [str(main.relative_to(project))] if main and is_own_file(main, project) else []
 
 
-def find_project(main: Path | None, cwd: Path) -> Path:
-    """The working folder if the program is in it or is installed, else the program's own folder.
-
-    It widens to the repository around that folder when the program imports from there.
-    """
-    if main is None or _is_installed_script(main) or not main.is_file():
-        return cwd
-    folder = cwd if main.is_relative_to(cwd) and cwd != cwd.parent else import_root(main)
-    for parent in (folder, *folder.parents):
-        if any(os.path.exists(parent / marker) for marker in PROJECT_MARKERS):
-            return parent if _imports_from(main, parent, folder) else folder
-    return folder.parent if _imports_from(main, folder.parent, folder) else folder
-
-
-def _imports_from(main: Path, outer: Path, folder: Path) -> bool:
-    """Whether `main` imports a module that is in `outer` and not in `folder`."""
-
-    def holds(root: Path, module: str) -> bool:
-        return any(module_files(root, module))
-
-    return outer != folder and any(
-        (holds(outer, module) or holds(outer / "src", module))
-        and not (holds(main.parent, module) or holds(folder, module))
-        for level, module in imported_modules(main.read_bytes())
-        if level == 0 and module.partition(".")[0] not in sys.stdlib_module_names
-    )
-
-
-def _is_installed_script(path: Path) -> bool:
-    prefix = path.parent.parent
-    return path.parent.name == "bin" and (
-        is_environment(prefix) or any(prefix.glob("lib/python3*"))
-    )
+def _check_arguments(argv: Sequence[str], cwd: Path) -> None:
+    if not argv or list(argv) == ["-m"]:
+        raise WorkbenchError("Name the program to run: `app.py ARGS` or `-m package ARGS`.")
+    for word in (*argv, str(cwd)):
+        if word.encode(errors="replace").decode() != word:
+            raise WorkbenchError(f"{word!a} is not UTF-8, so a run cannot name it. Rename it.")
+    if os.path.isdir(cwd / argv[0]) and not os.path.exists(cwd / argv[0] / "__main__.py"):
+        raise WorkbenchError(f"The folder {argv[0]} has no __main__.py. Name the script in it.")
 
 
 def _find_python(python: str | None) -> str:

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from workbench.profile import control
 from workbench.profile.file_names import name_file
-from workbench.profile.notes import SHORT_PROGRAM_S, ask_interpreter, ending_note
+from workbench.profile.interpreter import python_version
+from workbench.profile.notes import SHORT_PROGRAM_S, ending_note, no_own_code_note
 from workbench.profile.process import Program
 from workbench.profile.program import own_main_files
 from workbench.profile.ranks import own_part
@@ -174,6 +175,9 @@ class Recorder:
         if not self._program.ended.is_set():
             pid = self._program.pid
             notes = [f"Recording stopped, and the program (pid {pid}) was left running."]
+        libraries = {library for _, library in self._file_names.values()}
+        if libraries and None not in libraries and not any(notes):
+            notes.append(no_own_code_note(self._info.target))
         if error := self._writer.write_error:
             notes.append(f"Part of the run was not saved: {error}. Make room, or change --out.")
         if left_out := self._sources.left_out:
@@ -194,9 +198,8 @@ class Recorder:
 
 
 def _describe_host(info: RunInfo) -> dict[str, str]:
-    version = ask_interpreter(info.target, "import sys; print(sys.version.split()[0])")
     return {
-        "python": version or "unknown",
+        "python": python_version(info.target.python),
         "system": f"{platform.system()} {platform.release()} {platform.machine()}",
         "cpu_cores": str(len(os.sched_getaffinity(0))),
     }
