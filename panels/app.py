@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
-from typing import ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from textual.app import App, SystemCommand
 from textual.binding import Binding
@@ -15,7 +15,6 @@ from textual.screen import Screen
 from panels.commands import program, sharing
 from panels.screens.callers import CallersPage
 from panels.screens.check_page import CheckPage
-from panels.screens.dialogs import Notice
 from panels.screens.flame import FlamePage
 from panels.screens.gpus import GpusPage
 from panels.screens.help import help_for
@@ -42,6 +41,7 @@ Result = TypeVar("Result")
 THEMES = ("ansi-dark", "textual-dark", "textual-light")
 START_S, START_POLL_S = 1.5, 0.1  # the first samples are shown as soon as they exist
 POLL_S = 1.0
+ERROR_SHOWN_S = 60
 READING_SHARE = 0.04  # of a core: a run that is slow to read is read less often
 
 
@@ -111,9 +111,9 @@ class WorkbenchApp(App[Run]):
     def show_verdict(self, hotspot: Hotspot, check: Check) -> None:
         self._show_check(VerdictPage(hotspot, check))
 
-    def notify(self, message: str, **options: object) -> None:
+    def notify(self, message: str, **options: Any) -> None:
         """Messages hold file names, which are not markup."""
-        super().notify(message, markup=False)
+        super().notify(message, markup=False, **options)
 
     def get_key_display(self, binding: Binding) -> str:
         return "enter" if binding.key == "enter" else super().get_key_display(binding)
@@ -133,6 +133,7 @@ class WorkbenchApp(App[Run]):
             "review_patch": best_kept(findings) is not None,
             "open_runs": not isinstance(self.screen, RunsPage),
             "command_palette": isinstance(self.screen, Page),
+            "quit": isinstance(self.screen, Page),
         }
         return available.get(action, True)
 
@@ -208,7 +209,7 @@ class WorkbenchApp(App[Run]):
         try:
             self.call_later(self._show, self.session.read())
         except Exception as error:
-            self.call_later(self.push_screen, Notice("Cannot read the run", explain(error)))
+            self.notify(explain(error), title="No longer following the run", timeout=ERROR_SHOWN_S)
             return False
         return True
 

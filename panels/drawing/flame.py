@@ -58,9 +58,9 @@ def _children(parent: Block) -> Iterator[Block]:
 
 def flame_row(blocks: Sequence[Block], cursor: Path, search: str) -> Text:
     line, reached = Text(), 0
-    for index, block in enumerate(blocks):
+    for block in blocks:
         colours = LIBRARY_COLOURS if block.node.library else USER_COLOURS
-        mark, style = "▏", colours[(len(block.path) + index) % 2]
+        mark, style = "▏", colours[len(block.path) % 2]
         if block.path == cursor:
             mark, style = "▶", "bold"
         elif search and search.lower() in block.node.name.lower():

@@ -70,6 +70,8 @@ class VerdictPage(CheckPage):
             return "a shows the patch for your program. ↓ scrolls to the evidence."
         if self.check.comparison:
             return "↓ for the evidence. e edits and checks again; Esc for other options."
+        if self.check.source:
+            return "Enter shows the port, and c checks it. Esc goes back to the options."
         return "Esc goes back to the other options."
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:

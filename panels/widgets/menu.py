@@ -8,7 +8,7 @@ from textual.binding import Binding, BindingType
 from textual.geometry import Size
 from textual.message import Message
 
-from panels.drawing.text import Cell, Column, dim, header, paragraph, row
+from panels.drawing.text import Cell, Column, header, paragraph, row
 from panels.widgets.pane import Pane
 
 Item = TypeVar("Item")
@@ -60,7 +60,7 @@ class Menu(Pane, Generic[Item]):
     ) -> None:
         def draw(size: Size) -> list[Text]:
             if not items:
-                return paragraph(dim(empty), size.width)
+                return paragraph(empty, size.width)
             width, current = size.width - len(CURSOR), self.current
             lines = [Text.assemble(" " * len(CURSOR), header(columns, width))]
             for item in items[self._rows_in_view(max(size.height - 1, 1))]:
