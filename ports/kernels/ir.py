@@ -7,8 +7,10 @@ an index that could not be proved so is wrapped in a check.
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 INT, FLOAT, COMPLEX, BOOL = "int64", "float64", "complex128", "bool"
+ListItems = Literal["python", "numpy"] | None
 
 # Operations that can fail where Python would raise, or would leave 64 bits. A failure sets the
 # port's fault flag and gives a harmless value; the call is then handed back to the original.
@@ -36,6 +38,7 @@ class Buffer:
     name: str
     dtype: str
     shape: tuple[Expr, ...]
+    list_of: ListItems = None  # set if it stands for a list of numbers
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ multiply_mod slice_bound round_even x86_int32 x86_int64 fused_multiply any_order
 wrapping_add wrapping_subtract wrapping_multiply thread_rank thread_count team_lanes team_sync
 team_fold atomic_add atomic_min atomic_max require library_result outer_value run_chunks
 chunk_count element launch python_min python_max int_abs real_mod real_floor_divide fabs fold_reals
-fold_ints block_reals block_ints complex_product fused_product round_exactly raise_fault INLINE
+fold_ints block_reals block_ints complex_product fused_product round_exactly raise_fault as_list INLINE
 GENERIC INFINITE NOT_A_NUMBER BAD_ASSUMPTION HOST_FAULT Complex
 """
 RESERVED = frozenset([*_CPP.split(), *_SUPPORT.split(), *CHECKS, *keyword.kwlist])

@@ -1,16 +1,21 @@
 """What a scheduled program makes of each line, and whether it is worth being a port."""
 
+from typing import Literal
+
 from ports.facts import Region
 from ports.kernels import ir, walk
 from ports.kernels.program import Program
 from ports.port import Declined, LineNote
 
+_Kind = Literal["parallel", "sequential", "library", "host"]
+
 
 def line_notes(program: Program) -> tuple[LineNote, ...]:
     notes: dict[ir.Origin, LineNote] = {}
 
-    def note(origin: ir.Origin, kind: str, text: str) -> None:
-        notes.setdefault(origin, LineNote(origin.file, origin.line, kind, text))  # type: ignore[arg-type]
+    def note(origin: ir.Origin, kind: _Kind, text: str) -> None:
+        if origin not in notes or notes[origin].kind == "host":
+            notes[origin] = LineNote(origin.file, origin.line, kind, text)
 
     def visit(block: ir.Block, in_kernel: bool) -> None:
         for statement in block:

@@ -80,14 +80,16 @@ INLINE int64 int_power(int64 base, int64 exponent) {
     for (uint64 x = base; exponent > 0; exponent >>= 1, x *= x) if (exponent & 1) result *= x;
     return result;
 }
+INLINE int64 short_multiply_mod(int64 a, int64 b, int64 modulus) {
+    uint64 quotient = double(a) * double(b) / double(modulus);
+    return floor_mod(int64(uint64(a) * b - quotient * modulus), modulus);
+}
 INLINE int64 multiply_mod(int64 a, int64 b, int64 term, int64 modulus) {
-    int64 total = floor_mod(term, modulus);
-    if (fabs(double(a) * double(b)) < 4e18) return floor_mod(a * b + total, modulus);
-    for (a = floor_mod(a, modulus), b = floor_mod(b, modulus); b > 0; b >>= 1) {
-        if (b & 1) total += total + a >= modulus ? a - modulus : a;
-        a += a + a >= modulus ? a - modulus : a;
-    }
-    return total;
+    term = floor_mod(term, modulus);
+    if (fabs(double(a) * double(b)) < 4e18) return floor_mod(a * b + term, modulus);
+    a = floor_mod(a, modulus), b = floor_mod(b, modulus);
+    int64 high = short_multiply_mod(short_multiply_mod(a, b >> 31, modulus), 1LL << 31, modulus);
+    return ((high + short_multiply_mod(a, b & 0x7fffffff, modulus)) % modulus + term) % modulus;
 }
 INLINE int64 slice_bound(int64 bound, int64 size, int64 lowest) {
     return bound < 0 ? python_max(bound + size, lowest) : python_min(bound, size + lowest);

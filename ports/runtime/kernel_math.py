@@ -123,13 +123,18 @@ def multiply_mod(a: Any, b: Any, term: Any, modulus: Any) -> Any:
     """(a * b + term) % modulus, exactly, for a modulus up to 2**62."""
     if abs(float(a) * float(b)) < 4e18:
         return (a * b % modulus + term % modulus) % modulus
-    a, b, total = a % modulus, b % modulus, term % modulus
-    while b > 0:
-        total += a if b & 1 else 0
-        total -= modulus if total >= modulus else 0
-        a += a - modulus if a + a >= modulus else a
-        b >>= 1
-    return total
+    a, b = a % modulus, b % modulus
+    high = short_multiply_mod(short_multiply_mod(a, b >> 31, modulus), 2**31, modulus)
+    total = (high + short_multiply_mod(a, b & (2**31 - 1), modulus)) % modulus
+    return (total + term % modulus) % modulus
+
+
+def short_multiply_mod(a: Any, b: Any, modulus: Any) -> Any:
+    """With `b` this short, floats give the quotient to within one, and the rest fits 64 bits."""
+    quotient = np.int64(float(a) * float(b) / float(modulus))
+    return (
+        wrapping_subtract(wrapping_multiply(a, b), wrapping_multiply(quotient, modulus)) % modulus
+    )
 
 
 # Numba's compiler assumes that signed integers never overflow. NumPy's wrap.

@@ -85,35 +85,37 @@ def _fold_ints(op: Any, a: Any, b: Any) -> Any:
     return a & b if op == FOLD_AND else a | b if op == FOLD_OR else a ^ b
 
 
-def _team_fold(dtype: Any, fold: Any) -> Any:
-    @cuda.jit(device=True)
-    def team_fold(op: Any, size: Any, x: Any, parts: Any) -> Any:
-        """Every member's `x` folded together, for all of them. `parts` has room for each block."""
-        if size == 1:
-            return x
-        shared = cuda.shared.array(BLOCK_SIZE, dtype)
-        me, half = cuda.threadIdx.x, cuda.blockDim.x // 2
+@cuda.jit(device=True)
+def _team_fold(fold: Any, op: Any, size: Any, x: Any, shared: Any, parts: Any) -> Any:
+    """Every member's `x` folded together, for all of them. `parts` has room for each block."""
+    if size == 1:
+        return x
+    me, half = cuda.threadIdx.x, cuda.blockDim.x // 2
+    cuda.syncthreads()
+    shared[me] = x
+    cuda.syncthreads()
+    while half:
+        if me < half:
+            shared[me] = fold(op, shared[me], shared[me + half])
         cuda.syncthreads()
-        shared[me] = x
-        cuda.syncthreads()
-        while half:
-            if me < half:
-                shared[me] = fold(op, shared[me], shared[me + half])
-            cuda.syncthreads()
-            half //= 2
-        if size == cuda.blockDim.x:
-            return shared[0]
-        if me == 0:
-            parts[cuda.blockIdx.x] = shared[0]
-        team_sync(size)
-        total = parts[0]
-        for block in range(1, cuda.gridDim.x):
-            total = fold(op, total, parts[block])
-        team_sync(size)
-        return total
-
-    return team_fold
+        half //= 2
+    if size == cuda.blockDim.x:
+        return shared[0]
+    if me == 0:
+        parts[cuda.blockIdx.x] = shared[0]
+    team_sync(size)
+    total = parts[0]
+    for block in range(1, cuda.gridDim.x):
+        total = fold(op, total, parts[block])
+    team_sync(size)
+    return total
 
 
-fold_reals = _team_fold(np.float64, _fold_reals)
-fold_ints = _team_fold(np.int64, _fold_ints)
+@cuda.jit(device=True)
+def fold_reals(op: Any, size: Any, x: Any, parts: Any) -> Any:
+    return _team_fold(_fold_reals, op, size, x, cuda.shared.array(BLOCK_SIZE, np.float64), parts)
+
+
+@cuda.jit(device=True)
+def fold_ints(op: Any, size: Any, x: Any, parts: Any) -> Any:
+    return _team_fold(_fold_ints, op, size, x, cuda.shared.array(BLOCK_SIZE, np.int64), parts)

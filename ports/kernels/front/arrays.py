@@ -56,7 +56,7 @@ def element(array: Array) -> Expr:
 
 
 def scalar_or_array(b: Builder, array: Array) -> Scalar | Array:
-    return array if array.rank else Scalar(array.at(()))
+    return array if array.rank else Scalar(array.at(()), array.list_of == "python")
 
 
 def broadcast_shape(b: Builder, shapes: Sequence[Index]) -> Index:

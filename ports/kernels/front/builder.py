@@ -180,13 +180,18 @@ class Builder:
     def same_size(self, size: Expr, other: Expr) -> Expr:
         reason = "array shapes differ"
         gap = sizes.terms(self.canonical(sizes.subtract(size, other)))
-        entry = all(atom == ir.ONE or self._from_caller(atom) for atom in gap)
+        entry = all(atom == ir.ONE or self.from_caller(atom) for atom in gap)
         unconditional = all(scope.counter for scope in self.scopes[TOP_LEVEL + 1 :])
         solvable = [atom for atom, count in gap.items() if abs(count) == 1 and atom != ir.ONE]
         if not (entry and unconditional and solvable):
             return self.checked_size(size, sizes.equal(size, other), reason)
         # From here on the two are one size, which lets loops over either be fused.
-        self._guard(sizes.equal(size, other), f"{reason} at line {self.origin.line}", PROLOGUE)
+        sides = ({k: n * sign for k, n in gap.items() if n * sign > 0} for sign in (1, -1))
+        self._guard(
+            sizes.equal(*map(sizes.from_terms, sides)),
+            f"{reason} at line {self.origin.line}",
+            PROLOGUE,
+        )
         var = max(solvable, key=lambda atom: (atom in self.program.hints, self._age(atom)))
         assert isinstance(var, Var)
         rest = {atom: -count * gap[var] for atom, count in gap.items() if atom != var}
@@ -195,7 +200,7 @@ class Builder:
         self.equal_sizes = known | solved
         return size
 
-    def _from_caller(self, atom: Expr) -> bool:
+    def from_caller(self, atom: Expr) -> bool:
         return isinstance(atom, Var) and self.symbols.get(atom) == PROLOGUE
 
     def _age(self, symbol: Expr) -> int:

@@ -16,6 +16,7 @@ from ports.kernels import ir, sizes
 from ports.kernels.front import (
     arrays,
     indexing,
+    lists,
     numpy_calls,
     python_calls,
     reductions,
@@ -51,6 +52,13 @@ OPERATORS: dict[type[ast.AST], str] = {
     ast.Eq: "equal", ast.NotEq: "not_equal",
 }  # fmt: skip
 _MODULES = {"numpy": np, "math": math, "cmath": cmath}
+# What takes a comprehension's items one by one: its first `total`, and its step for each `item`.
+CONSUMERS = {
+    "builtins.sum": ("0", "total = total + item"),
+    "builtins.any": ("False", "if item:\n total = True"),
+    "builtins.all": ("True", "if not item:\n total = False"),
+    "builtins.list": ("[]", "total.append(item)"),
+}
 _EFFECTS = ("builtins.print", "builtins.open", "builtins.input")
 
 
@@ -80,7 +88,7 @@ class Expressions:
     ) -> Value:
         raise NotImplementedError
 
-    def fold_generator(self, node: ast.Call, name: str) -> Value:
+    def comprehension(self, node: ast.ListComp | ast.GeneratorExp, consumer: str) -> Value:
         raise NotImplementedError
 
     def value(self, node: ast.expr) -> Value:
@@ -119,6 +127,15 @@ class Expressions:
                 )
             case ast.Call():
                 return self._call(node)
+            case ast.ListComp(item, [ast.comprehension(target, source, [])]) if syntax.is_fixed(
+                item, target
+            ):
+                items = python_calls.items_of(self.b, self.value(source))
+                return lists.repeated(
+                    self.b, self.value(item), sizes.subtract(items.stop, items.start)
+                )
+            case ast.ListComp():
+                return self.comprehension(node, "builtins.list")
         raise Unsupported(f"`{brief(node)}` has no counterpart in a kernel")
 
     def values(self, nodes: Sequence[ast.expr]) -> list[Value]:
@@ -190,14 +207,16 @@ class Expressions:
                 if isinstance(known, float):
                     return literal(known)
                 return NONE if known is None else Library(f"{module}.{name}")
+            case _ if isinstance(owner, ListOf) or lists.is_list(owner):
+                raise Unsupported(f"a Python list's `{name}` is not compiled here")
             case Scalar() | Array() | Masked():
                 return numpy_calls.attribute(self.b, owner, name)
-            case ListOf():
-                raise Unsupported(f"`{name}` changes a Python list, one item at a time")
         raise Unsupported(f"`{name}` of {describe(owner)} is not compiled")
 
     def subscript(self, owner: Value, key: Value) -> Value:
         match owner, key:
+            case Array(list_of=str()), _:
+                return lists.read(self.b, owner, key)
             case Array() | Masked(), _:
                 return indexing.read(self.b, owner, key)
             case tuple(), _:
@@ -211,11 +230,15 @@ class Expressions:
     def operate(self, op: ast.AST, *operands: Value) -> Value:
         if isinstance(op, ast.MatMult):
             return reductions.matmul(self.b, *operands)
-        if any(isinstance(operand, Array | Masked) for operand in operands) or all(
-            isinstance(operand, Scalar) for operand in operands
-        ):
+        true_arrays = [
+            v for v in operands if isinstance(v, Array | Masked) and not lists.is_list(v)
+        ]
+        if true_arrays or all(isinstance(operand, Scalar) for operand in operands):
             return arrays.apply(self.b, OPERATORS[type(op)], *operands, operator=True)
         match op, operands:
+            case ast.Mult(), (ListOf((Scalar() as item,)), Scalar() as count):
+                length = self.b.size("length", indexing.integer(count, "a list's length"))
+                return lists.repeated(self.b, item, length)
             case ast.Add(), (tuple() as first, tuple() as second) if type(first) is type(second):
                 return type(first)((*first, *second))
         kinds = " and ".join(map(describe, operands))
@@ -305,10 +328,11 @@ class Expressions:
             raise Unsupported(
                 f"`{brief(node.func)}` does input or output, which a port cannot repeat or reorder"
             )
-        if isinstance(function, Library) and any(
-            isinstance(a, ast.GeneratorExp | ast.ListComp) for a in node.args
-        ):
-            return self.fold_generator(node, function.name)
+        match function, node.args, node.keywords:
+            case Library(name), [ast.GeneratorExp() | ast.ListComp() as items], [] if (
+                name in CONSUMERS
+            ):
+                return self.comprehension(items, name)
         if not all(keyword.arg for keyword in node.keywords):
             raise Unsupported("`**` in a call is not compiled")
         values = self.values([*node.args, *(keyword.value for keyword in node.keywords)])

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from ports import facts
 from ports.kernels import ir
+from ports.kernels.front import lists
 from ports.kernels.front.builder import PROLOGUE, Builder
 from ports.kernels.front.values import (
     NONE,
@@ -48,12 +49,18 @@ class Inputs:
             case "array":
                 holder = self._array(outer)
                 value = whole(holder)
+            case "sequence" if found.type_name == "builtins.list" and (
+                layout := lists.layout(found)
+            ):
+                holder = self._buffer(path, *layout)
+                holder.list_of = "python"
+                value = whole(holder)
             case "none":
                 value = NONE
             case "function" | "module" if not is_argument(self.b, path):
                 return outer
         self.b.program.inputs.append(Input(path, found, holder))
-        return self._sequence(outer) if found.kind == "sequence" else value
+        return self._sequence(outer) if found.kind == "sequence" and not holder else value
 
     def _library(self, outer: Outer) -> Value:
         if outer.facts.kind == "class" and outer.facts.items:
@@ -78,9 +85,10 @@ class Inputs:
         if found.type_name != "numpy.ndarray" or not found.shape:
             kind = found.type_name if found.shape else "an array with no dimensions"
             raise Unsupported(f"`{outer.path}` is {kind}, not a plain NumPy array")
-        buffer = self.b.host_buffer(
-            _short(outer.path), supported(found.dtype), [*found.shape], PROLOGUE
-        )
+        return self._buffer(outer.path, supported(found.dtype), found.shape)
+
+    def _buffer(self, path: str, dtype: str, shape: tuple[int, ...]) -> ir.Buffer:
+        buffer = self.b.host_buffer(_short(path), dtype, [*shape], PROLOGUE)
         self.b.read_shape(buffer, PROLOGUE)
         return buffer
 

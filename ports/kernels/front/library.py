@@ -103,7 +103,7 @@ def _holds_array(value: Value) -> bool:
     return any(map(_holds_array, value)) if isinstance(value, tuple) else isinstance(value, Array)
 
 
-def spelled(b: Builder, value: Value) -> ir.Py:
+def spelled(b: Builder, value: Value, handing_back: bool = False) -> ir.Py:
     """Host code for a value, with the type that the original would give it."""
     match value:
         case Scalar(expr, python, varying):
@@ -113,6 +113,8 @@ def spelled(b: Builder, value: Value) -> ir.Py:
                 return ir.Py(f"({', '.join([*kinds, own])})[{{}}]({{}})", (varying, expr))
             bare = python and isinstance(expr, ir.Const)
             return ir.Py("{}" if bare else f"{own}({{}})", (expr,))
+        case Array(list_of=str(kind)) if handing_back:
+            return ir.Py(f"as_list({{}}, python={kind == 'python'})", (arrays.on_host(b, value),))
         case Array() | Masked():
             return arrays.on_host(b, arrays.dense(b, value))
         case Static(np.dtype() as dtype):
@@ -124,7 +126,7 @@ def spelled(b: Builder, value: Value) -> ir.Py:
             text = (
                 f"[{slots}]" if isinstance(value, ListOf) else f"({slots}{',' * (len(value) == 1)})"
             )
-            return ir.Py(text, tuple(spelled(b, item) for item in value))
+            return ir.Py(text, tuple(spelled(b, item, handing_back) for item in value))
     raise Unsupported(f"{describe(value)} cannot be handed on")
 
 

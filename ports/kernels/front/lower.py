@@ -80,6 +80,6 @@ def _handed_back(b: Builder, value: Value) -> ir.Py:
     while pending:
         item = pending.pop()
         pending += item if isinstance(item, tuple) else ()
-        if isinstance(item, Array) and not item.whole and item.base in inputs:
-            raise Unsupported("the result is a view of an argument")
-    return library.spelled(b, value)
+        if isinstance(item, Array) and (item.list_of or not item.whole) and item.base in inputs:
+            raise Unsupported("the result is part of an argument, or an argument that is a list")
+    return library.spelled(b, value, handing_back=True)

@@ -14,6 +14,7 @@ from ports.kernels.front.values import (
     ListOf,
     Masked,
     Scalar,
+    Static,
     Unsupported,
     Value,
     describe,
@@ -73,6 +74,12 @@ def _to_int(rounding: str, b: Builder, value: Value) -> Scalar:
     return Scalar(scalars.convert(scalar, INT), python=True)
 
 
+def _isqrt(b: Builder, value: Value) -> Scalar:
+    exact = scalars.in_range(indexing.integer(value, "the argument of isqrt()"), 0, 2**52)
+    root = Op("sqrt", (scalars.cast(exact, FLOAT),), FLOAT)
+    return Scalar(Op("cast", (root,), INT), python=True)
+
+
 def _round(b: Builder, value: Value, ndigits: Value = NONE) -> Value:
     if ndigits == NONE:
         return _to_int("rint", b, value)
@@ -109,8 +116,8 @@ def _extreme(name: str, b: Builder, *values: Value) -> Value:
         values = values[0]
     elif len(values) == 1:
         array = arrays.dense(b, values[0])
-        if array.rank != 1:
-            raise Unsupported(f"{name}() is given an array that is not one-dimensional")
+        if array.rank != 1 or array.list_of:
+            raise Unsupported(f"{name}() is compiled only for one-dimensional arrays")
         result = number(reductions.fold(b, name, array))
         return (
             Scalar(Op("not_nan", (result.expr,), array.dtype))
@@ -128,7 +135,12 @@ def _sum(b: Builder, values: Value) -> Value:
     array = arrays.dense(b, values)
     b.require(sizes.below(ZERO, array.shape[0]), "sum() of nothing")
     dtype = INT if array.dtype == BOOL else array.dtype
-    return reductions.fold(b, "sum", array, literal(0), shaping.Static(dtype))
+    total = reductions.fold(b, "sum", array, literal(0), Static(dtype))
+    if array.list_of != "python":
+        return total
+    if not folds.is_real(dtype):
+        raise Unsupported("the sum() of a list of integers may pass 64 bits")
+    return Scalar(number(total).expr, python=True)
 
 
 def _len(b: Builder, value: Value) -> Scalar:
@@ -229,6 +241,7 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     **{f"math.{name}": partial(_math, name) for name in _MATH},
     **{f"math.{name}": partial(_to_int, name) for name in ("floor", "ceil", "trunc")},
     **{f"cmath.{name}": partial(_complex_function, name) for name in ("exp", "sqrt", "log")},
+    "math.isqrt": _isqrt,
     "math.radians": partial(_scaled, math.pi / 180),
     "math.degrees": partial(_scaled, 180 / math.pi),
     "builtins.abs": lambda b, x: arrays.apply(b, "absolute", x, operator=True),

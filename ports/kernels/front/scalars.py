@@ -128,7 +128,7 @@ def magnitude(b: Builder, expr: Expr) -> int:
             return math.prod(magnitude(b, arg) for arg in args)
         case Op("floor_divide" | "right_shift" | "absolute" | "non_zero", (first, *_)):
             return magnitude(b, first)
-        case Op("cast", (first,)):
+        case Op("cast", (first,)) if not folds.is_real(first.dtype):
             return magnitude(b, first)
         case Op("remainder", (_, last)) | Op("bitwise_and", (_, Const(value=int()) as last)):
             return magnitude(b, last) if (sizes.constant(last) or 0) >= 0 else INT_LIMIT

@@ -141,7 +141,9 @@ def _array(b: Builder, source: Value, dtype: Value = NONE) -> Array:
 
 
 def _asarray(b: Builder, a: Value, dtype: Value = NONE) -> Array:
-    unchanged = isinstance(a, Array) and (dtype == NONE or dtype_of(dtype) == a.dtype)
+    unchanged = (
+        isinstance(a, Array) and not a.list_of and (dtype == NONE or dtype_of(dtype) == a.dtype)
+    )
     return a if unchanged else _array(b, a, dtype)  # type: ignore[return-value]
 
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 
 from ports.analysis.source import Project
 from ports.kernels import ir, sizes
-from ports.kernels.front import arrays, indexing, python_calls, scalars, shaping, syntax
+from ports.kernels.front import arrays, indexing, lists, python_calls, scalars, shaping, syntax
 from ports.kernels.front.builder import SIZE_LIMIT
-from ports.kernels.front.expressions import Expressions, Frame, brief
+from ports.kernels.front.expressions import CONSUMERS, Expressions, Frame, brief
 from ports.kernels.front.values import (
     NONE,
     Array,
@@ -29,11 +29,6 @@ from ports.kernels.front.variables import (
 )
 
 DEEPEST_CALL = 12
-_ACCUMULATE = {
-    "builtins.sum": ("0", "total = total + item"),
-    "builtins.any": ("False", "if item:\n total = True"),
-    "builtins.all": ("True", "if not item:\n total = False"),
-}
 
 
 @dataclass
@@ -64,6 +59,7 @@ class Statements(Expressions):
         super().__init__(names, frame)
         self.memory = memory
         self.loops: list[_Loop] = []
+        self.appends: dict[str, lists.Appends] = {}
 
     def run(self, body: syntax.Body, result: ast.expr | None) -> Value:
         wanted = (
@@ -81,9 +77,11 @@ class Statements(Expressions):
 
     def block(self, body: syntax.Body) -> bool:
         """Whether control can reach its end."""
-        for node in body:
+        for position, node in enumerate(body):
             self.b.origin = ir.Origin(self.frame.source.path, node.lineno)
-            if not self._statement(node):
+            if isinstance(node, ast.For):
+                self._for(node, syntax.gathering(body, position))
+            elif not self._statement(node):
                 return False
         return True
 
@@ -96,12 +94,12 @@ class Statements(Expressions):
                     self._assign([target], self.value(value))
             case ast.AugAssign():
                 self._augment(node)
+            case ast.Expr(ast.Call(ast.Attribute(ast.Name(name)), [item])) if name in self.appends:
+                self.appends[name].append(self.b, self.value(item))
             case ast.Expr(value):
                 self.names.kept("unused", self.value(value))
             case ast.If():
                 return self._branch(node)
-            case ast.For():
-                self._for(node)
             case ast.While():
                 self._while(node)
             case ast.Break() | ast.Continue() if self.loops:
@@ -159,7 +157,7 @@ class Statements(Expressions):
             raise Unsupported(
                 f"an item of {describe(owner)} is assigned; kernels store only in arrays"
             )
-        indexing.write(self.b, owner, key, value)
+        (lists.write if owner.list_of else indexing.write)(self.b, owner, key, value)
 
     def _store_attribute(self, owner: Value, name: str, value: Value) -> None:
         state = self.names.state
@@ -210,7 +208,8 @@ class Statements(Expressions):
             held = state.get(frame.key(name))
             if held is not None and isinstance(self.names.inputs.resolve(held), Array):
                 changed.remove(name)
-        wanted = frame.liveness.wanted[node]
+        unset = {n for n in frame.liveness.searched_for.get(node, ()) if frame.key(n) not in state}
+        wanted = frame.liveness.wanted[node] - unset
         return Meeting(
             self.names, (frame.calls, node), map(frame.key, changed), map(frame.key, wanted)
         )
@@ -236,7 +235,7 @@ class Statements(Expressions):
         meeting.close(meeting.ends or [before])
         return bool(meeting.ends)
 
-    def _for(self, node: ast.For) -> None:
+    def _for(self, node: ast.For, gathered: list[str]) -> None:
         b, origin = self.b, self.b.origin
         iterable = self.value(node.iter)
         jumps = any(
@@ -261,6 +260,7 @@ class Statements(Expressions):
             *(min(scalars.magnitude(b, end), 2**52) for end in (items.start, items.stop)),
         )
         header = ir.For(counter, items.start, items.stop, (), origin=origin)
+        self.appends |= {name: lists.Appends.before(b, header) for name in gathered}
         with b.nested(*sizes.inside(header), counter=counter, repeats=True) as block:
             loop.meeting.resume([before])
             self._store(node.target, items.item(counter))
@@ -268,6 +268,8 @@ class Statements(Expressions):
                 loop.meeting.arrive()
         b.extend((replace(header, body=tuple(block)),))
         self._leave(node, before)
+        for name in gathered:
+            self.names.bind(self.frame.key(name), self.appends.pop(name).gathered(b, name))
 
     def _while(self, node: ast.While) -> None:
         b, origin = self.b, self.b.origin
@@ -369,12 +371,10 @@ class Statements(Expressions):
                 )
         return given | keywords | {name: self.value(defaults[name]) for name in missing}
 
-    def fold_generator(self, node: ast.Call, name: str) -> Value:
+    def comprehension(self, node: ast.ListComp | ast.GeneratorExp, consumer: str) -> Value:
         """`sum(f(x) for x in xs)` and its like, as the loop that they stand for."""
-        if name not in _ACCUMULATE or len(node.args) != 1 or node.keywords:
-            raise Unsupported(f"the comprehension in `{brief(node)}` builds a Python list")
         if node not in self.memory.bodies:
-            self.memory.bodies[node] = syntax.as_loop(node, *_ACCUMULATE[name])
+            self.memory.bodies[node] = syntax.as_loop(node, *CONSUMERS[consumer])
         body, result = self.memory.bodies[node]
         self.frame.local_names |= syntax.bound_names(body)
         origin = self.b.origin

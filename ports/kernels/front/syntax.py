@@ -150,6 +150,8 @@ class Liveness:
 
     def __init__(self) -> None:
         self.wanted: dict[ast.stmt, set[str]] = {}
+        # Set by an inner search before they are read, and kept between rounds only if that fails.
+        self.searched_for: dict[ast.stmt, set[str]] = {}
 
     def before(self, body: Body, live: set[str], exits: tuple[set[str], ...] = ()) -> set[str]:
         """`exits` holds what is live where `break` goes, and where `continue` goes."""
@@ -186,8 +188,18 @@ class Liveness:
         done = self.before(node.orelse, live, exits)
         again = (_exposed(node.body) - targets) | done | (set() if counted else header)
         self.wanted[node] = again | live
+        self.searched_for[node] = _set_by_inner_loop(node.body) - live - done
         first = self.before(node.body, again, (live, again)) - targets
         return header | (first if counted else again | first)
+
+
+def _set_by_inner_loop(body: Body) -> set[str]:
+    found, seen = set(), set()
+    for node in body:
+        if isinstance(node, Loop):
+            found |= bound_names([node]) - _uses(node) - seen - only_augmented([node])
+        seen |= _uses(node) | bound_names([node])
+    return found
 
 
 def _jumps(node: ast.If) -> bool:
@@ -198,18 +210,45 @@ def _exposed(body: Body) -> set[str]:
     return Liveness().before(body, set(), (set(), set()))
 
 
-def as_loop(call: ast.Call, start: str, step: str) -> tuple[Body, ast.expr]:
-    """A call on a comprehension as statements and a result. `step` folds `item` into `total`."""
-    comprehension = copy.deepcopy(call.args[0])
-    assert isinstance(comprehension, ast.GeneratorExp | ast.ListComp)
+def as_loop(
+    source: ast.ListComp | ast.GeneratorExp, start: str, step: str
+) -> tuple[Body, ast.expr]:
+    """A comprehension as statements and a result. `step` folds `item` into `total`."""
+    comprehension = copy.deepcopy(source)
     own = bound_names(clause.target for clause in comprehension.generators)
     for node in ast.walk(comprehension):
         if isinstance(node, ast.Name) and node.id in own:
             node.id = f"<{node.id}>"
-    total = name(f"<total {call.lineno} {call.col_offset}>", call)
-    body = parsed(step, call, total=total, item=comprehension.elt)
+    total = name(f"<total {source.lineno} {source.col_offset}>", source)
+    body = parsed(step, source, total=total, item=comprehension.elt)
     for clause in reversed(comprehension.generators):
         for test in reversed(clause.ifs):
-            body = [ast.copy_location(ast.If(test, body, []), call)]
-        body = [ast.copy_location(ast.For(clause.target, clause.iter, body, []), call)]
-    return parsed(f"total = {start}", call, total=total) + body, total
+            body = [ast.copy_location(ast.If(test, body, []), source)]
+        body = [ast.copy_location(ast.For(clause.target, clause.iter, body, []), source)]
+    return parsed(f"total = {start}", source, total=total) + body, total
+
+
+def gathering(body: Body, position: int) -> list[str]:
+    """Lists that begin empty, and that the loop at `position` names only in one `append`."""
+    loop, found = body[position], []
+    inner_loops = [node for node in own_nodes([loop]) if isinstance(node, Loop)][1:]
+    repeated = set(own_nodes(inner_loops)) | set(own_nodes(getattr(loop, "orelse", ())))
+    for node in own_nodes([loop]):
+        match node:
+            case ast.Expr(ast.Call(ast.Attribute(ast.Name(target), "append"), [_], [])):
+                mentions = [s for s in body[:position] if _mentions(s, target)]
+                empty = mentions and ast.unparse(mentions[-1]) == f"{target} = []"
+                if empty and _mentions(loop, target) == 1 and node not in repeated:
+                    found.append(target)
+    return found
+
+
+def _mentions(node: ast.AST, target: str) -> int:
+    return sum(isinstance(inner, ast.Name) and inner.id == target for inner in ast.walk(node))
+
+
+def is_fixed(item: ast.expr, target: ast.expr) -> bool:
+    """Whether a comprehension makes a new and equal item each time, as with `[0.0] * n`."""
+    calls = {ast.unparse(node.func) for node in ast.walk(item) if isinstance(node, ast.Call)}
+    fresh = isinstance(item, ast.Constant | ast.BinOp | ast.ListComp)
+    return fresh and calls <= {"len", "range", "float"} and not _uses(item) & bound_names([target])

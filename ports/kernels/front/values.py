@@ -55,6 +55,10 @@ class Array:
         return len(self.shape)
 
     @property
+    def list_of(self) -> ir.ListItems:
+        return self.base and self.base.list_of
+
+    @property
     def whole(self) -> bool:
         return self.base is not None and self.host == ir.Py("{}", (self.base,))
 
@@ -175,5 +179,5 @@ def describe(value: Value) -> str:
         case Scalar():
             return f"a {value.dtype} number"
         case Array() | Masked():
-            return "an array"
+            return "a list" if isinstance(value, Array) and value.list_of else "an array"
     return "a list" if isinstance(value, ListOf) else f"a {type(value).__name__.lower()}"

@@ -7,7 +7,7 @@ That type is found by trial: when a value does not fit, the `Form` is widened an
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from ports.kernels import ir, sizes
+from ports.kernels import folds, ir, sizes, walk
 from ports.kernels.front import arrays, scalars
 from ports.kernels.front.builder import Builder
 from ports.kernels.front.inputs import Inputs
@@ -40,6 +40,12 @@ class Form:
     rank: int = 0
     python: bool = False
     varies: bool = False  # a scalar's type, or an array's shape
+    list_of: ir.ListItems = None
+    never_nan: bool = False
+
+    def checked(self, value: ir.Expr) -> ir.Expr:
+        known = isinstance(value, ir.Const) and value.value == value.value
+        return ir.Op("not_nan", (value,), self.dtype) if self.never_nan and not known else value
 
 
 State = dict[Key, Value]
@@ -122,6 +128,21 @@ class Variables:
             raise StartAgain
         assert isinstance(value, Scalar)
         new, code = scalars.convert(value, form.dtype), value.type_code
+        match new:
+            # `best = max(x, best)` is `max(best, x)`, which is a fold, as long as neither is a NaN.
+            case ir.Op("min" | "max" as name, (better, old)) if (
+                old == cell.value.expr and folds.is_real(form.dtype)
+            ):
+                if not form.never_nan:
+                    cell.forms[key] = replace(form, never_nan=True)
+                    raise StartAgain
+                better = b.let("candidate", form.checked(better))
+                new = ir.Op(name, (old, better), form.dtype)
+                if isinstance(code, ir.Op) and code.name == "select":
+                    beats = ir.Op("less" if name == "min" else "greater", (better, old), ir.BOOL)
+                    code = sizes.select(beats, code.args[2], code.args[1])
+            case _:
+                new = form.checked(new)
         match new, code:
             # `best = max(best, x)` changes the type only along with the value.
             case ir.Op("min" | "max", (old, better)), ir.Op("select", (beats, its_code, same)) if (
@@ -147,7 +168,7 @@ def form_of(key: Key, value: Value) -> Form:
         case Scalar():
             return Form(value.dtype, 0, value.python, value.varying is not None)
         case Array():
-            return Form(value.dtype, value.rank)
+            return Form(value.dtype, value.rank, list_of=value.list_of)
         case Masked():
             return Form(value.dtype, 1, varies=True)
     raise Unsupported(f"`{key.name}` is {describe(value)} on some paths through a loop or branch")
@@ -155,7 +176,9 @@ def form_of(key: Key, value: Value) -> Form:
 
 def widened(key: Key, form: Form, value: Value) -> Form:
     other = form_of(key, value)
-    if form.rank != other.rank or (form.rank and form.dtype != other.dtype):
+    if (form.rank, form.list_of) != (other.rank, other.list_of) or (
+        form.rank and form.dtype != other.dtype
+    ):
         raise Unsupported(f"`{key.name}` changes its rank or dtype in a loop or branch")
     if form.rank:
         return form
@@ -164,7 +187,7 @@ def widened(key: Key, form: Form, value: Value) -> Form:
     mixed = (form.dtype, form.python) != (other.dtype, other.python) and (
         form.python or other.python
     )
-    return Form(dtype, 0, python, form.varies or other.varies or mixed)
+    return replace(form, dtype=dtype, python=python, varies=form.varies or other.varies or mixed)
 
 
 class Meeting:
@@ -210,7 +233,7 @@ class Meeting:
     ) -> None:
         b, name = self.b, key.name.removeprefix("self.")
         start = first or Scalar(ir.FALSE, python=True)
-        var = b.let(name, scalars.convert(start, form.dtype))
+        var = b.let(name, form.checked(scalars.convert(start, form.dtype)))
         varying = b.let(f"{name}_type", start.type_code) if form.varies else None
         flag = bound and b.let(f"{name}_is_set", bound)
         b.mutable |= {item for item in (var, varying, flag) if item}
@@ -224,7 +247,7 @@ class Meeting:
             buffer = b.host_buffer(name, form.dtype, [None] * form.rank, b.depth)
         else:
             buffer = b.buffer(name, form.dtype, first.shape)
-        self.buffers[key] = buffer
+        self.buffers[key], buffer.list_of = buffer, form.list_of
         if first is None:
             b.emit(ir.Host, (buffer,), ir.Py("None"))
             return
@@ -272,6 +295,7 @@ class Meeting:
         sized = b.host_buffer(
             b.program.names.wanted[buffer.name], buffer.dtype, [None] * form.rank, b.depth
         )
+        sized.list_of = buffer.list_of
         self._rebind({sized: whole(buffer)})
         b.read_shape(sized)
         return whole(sized)
@@ -293,7 +317,8 @@ class Meeting:
         if not array.whole or array.maybe_view:
             raise Unsupported(f"`{key.name}` becomes a view of another array in a loop or branch")
         same = sizes.all_of(*map(sizes.equal, array.shape, buffer.shape))
-        if not form.varies and not self.b.assume(same, "an array changes its shape"):
+        given = self.b.proves(same) or all(map(self.b.from_caller, walk.variables(same)))
+        if not form.varies and not (given and self.b.assume(same, "an array changes its shape")):
             self.forms[key] = replace(form, varies=True)
             raise StartAgain
         return array

@@ -12,7 +12,8 @@ from ports.kernels.printers.target import Target
 from ports.kernels.printers.text import Code, call
 from ports.kernels.program import Input, Program
 
-_GUARDS = "kernel_guards"
+_GUARDS, _LISTS = "kernel_guards", "kernel_lists"
+_SUPPORT = {"library_result": _GUARDS, "chunk_count": "kernel_cpu", "as_list": _LISTS}
 
 
 class HostPrinter(PythonPrinter):
@@ -35,10 +36,9 @@ class HostPrinter(PythonPrinter):
     def expr(self, expr: ir.Expr) -> Code:
         if not isinstance(expr, ir.Py):
             return super().expr(expr)
-        if "library_result" in expr.template:
-            self.imports.use(_GUARDS, "library_result")
-        if "chunk_count" in expr.template:
-            self.imports.use("kernel_cpu", "chunk_count")
+        for name, module in _SUPPORT.items():
+            if f"{name}(" in expr.template:
+                self.imports.use(module, name)
         args = [
             arg.name if isinstance(arg, ir.Buffer) else self.expr(arg).text for arg in expr.args
         ]
@@ -166,6 +166,8 @@ def _guard(item: Input, target: Target) -> str:
             return f"{target.imports.use(_GUARDS, 'is_int')}({path})"
         case "scalar":
             return f"type({path}) is {'np.' if found.dtype else ''}{own_name}"
+        case "sequence" if item.holder:
+            return f"type({path}) is list"
         case "none":
             return f"{path} is None"
         case "function" | "class" | "module":
@@ -195,20 +197,46 @@ class EntryPrinter(PythonPrinter):
             for position, condition in enumerate(conditions):
                 self.out.add(f"    {'and ' * bool(position)}{condition}")
             self.out.add("):")
+        with self.out.indented():
+            self._run(program, function, paths)
+
+    def _run(self, program: Program, function: str, paths: Sequence[str]) -> None:
         changed = [item.path for item in program.changed_inputs()]
-        args = [function, f"[{', '.join(paths)}]", f"changed=[{', '.join(changed)}]"]
+        arrays = self._convert_lists(program, changed)
+        given, written = (", ".join(arrays.get(p, p) for p in group) for group in (paths, changed))
+        args = [function, f"[{given}]", f"changed=[{written}]"]
         if self.target.on_gpu:
             run = self.imports.use("kernel_device", "run_on_device")
         else:
             run = self.imports.use("kernel_cpu", "run_in_place")
             may_fail = walk.has_checks(program.body) or walk.contains(program.body, ir.Host)
             args.append(f"may_fail={may_fail or any(map(walk.can_fail, program.outputs))}")
-        with self.out.indented():
-            if program.attributes:
-                self.call_line(run, args, f"port_result, {', '.join(program.attributes)} = ")
-                self.out.add("return port_result")
-            else:
-                self.call_line(run, args, "return ")
+        changed_lists = [path for path in changed if path in arrays]
+        if not (program.attributes or changed_lists):
+            self.call_line(run, args, "return ")
+            return
+        self.call_line(run, args, f"{', '.join(['port_result', *program.attributes])} = ")
+        for path in changed_lists:
+            self.out.add(f"{self.imports.use(_LISTS, 'into_list')}({path}, {arrays[path]})")
+        self.out.add("return port_result")
+
+    def _convert_lists(self, program: Program, changed: Sequence[str]) -> dict[str, str]:
+        """The name of an array for each list."""
+        held = {
+            i.path: i.holder
+            for i in program.inputs
+            if isinstance(i.holder, ir.Buffer) and i.holder.list_of
+        }
+        arrays = {
+            path: program.names.fresh(f"{buffer.name}_array") for path, buffer in held.items()
+        }
+        for path, buffer in held.items():
+            args = [path, buffer.dtype.removesuffix("64"), str(len(buffer.shape))]
+            self.call_line(self.imports.use(_LISTS, "from_list"), args, f"{arrays[path]} = ")
+        if held.keys() & changed:
+            pairs = [f"({path}, {len(buffer.shape)})" for path, buffer in held.items()]
+            self.call_line(self.imports.use(_LISTS, "require_own_rows"), pairs)
+        return arrays
 
     def text(self) -> str:
         fallback = self.imports.use("fallback", "Fallback")

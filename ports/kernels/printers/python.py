@@ -16,6 +16,8 @@ _HELPERS = {
 }  # fmt: skip
 _HELPERS_USE = {
     "checked_power": ("int_power",),
+    "multiply_mod": ("short_multiply_mod",),
+    "short_multiply_mod": ("wrapping_multiply", "wrapping_subtract"),
     "int_power": ("wrapping_multiply",),
     "round_exactly": ("round_even",),
     "fused_multiply": ("fma",),

@@ -1,6 +1,6 @@
 """Which accesses to memory may touch the same element, decided by isl."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 
@@ -34,6 +34,14 @@ def facts_inside(statement: ir.Statement) -> list[list[Expr]]:
         [fact for fact in polyhedra.affine_parts(group) if not walk.variables(fact) & changed]
         for group in groups
     ]
+
+
+def with_blocks(
+    statement: ir.Statement, facts: Facts, change: Callable[[Block, Facts], Block]
+) -> ir.Statement:
+    """Like `walk.with_blocks`, but `change` is also told what holds in each block."""
+    more = iter(facts_inside(statement))
+    return walk.with_blocks(statement, lambda block: change(block, [*facts, *next(more)]))
 
 
 def as_update(target: Expr, value: Expr) -> tuple[str, Expr] | None:

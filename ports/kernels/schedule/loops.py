@@ -1,11 +1,12 @@
 """Finds the parallel loops, and moves them outwards where that is allowed."""
 
 from dataclasses import replace
+from functools import partial
 
 from ports.kernels import ir, sizes, walk
 from ports.kernels.ir import Block, Statement
 from ports.kernels.program import Program
-from ports.kernels.schedule import dependences, fusion, parallel, wavefront
+from ports.kernels.schedule import dependences, fusion, parallel, splitting, wavefront
 from ports.kernels.schedule.dependences import Facts
 from ports.kernels.schedule.reduce_loops import contiguity
 
@@ -28,8 +29,7 @@ class LoopScheduler:
     def _block(self, block: Block, facts: Facts) -> Block:
         done: list[Statement] = []
         for statement in block:
-            more = iter(dependences.facts_inside(statement))
-            statement = walk.with_blocks(statement, lambda b: self._block(b, [*facts, *next(more)]))  # noqa: B023
+            statement = dependences.with_blocks(statement, facts, self._block)
             undecided = isinstance(statement, ir.For) and not statement.parallel
             done += self._decide(statement, facts) if undecided else [statement]  # type: ignore[arg-type]
         return fusion.fuse(self.program, tuple(done), facts)
@@ -103,24 +103,29 @@ class LoopScheduler:
                 return replace(statement, body=(self._sunk(inner),))
         return statement
 
-    def _rescue(self, block: Block, facts: Facts) -> Block:
-        """Outside the parallel loops, try the costlier ways to get more: atomics and wavefronts."""
-        done = []
+    def _rescue(self, block: Block, facts: Facts, in_loop: bool = False) -> Block:
+        """Outside the parallel loops, try the costlier ways to get more."""
+        done: list[Statement] = []
         for statement in block:
-            if isinstance(statement, ir.For) and not statement.parallel:
-                better = self._atomically(statement, facts) or wavefront.as_wavefront(
-                    self.program, statement, facts
-                )
-                if better is not None:
-                    done.append(better)
-                    continue
-            if not (isinstance(statement, ir.For) and statement.parallel):
-                more = iter(dependences.facts_inside(statement))
-                statement = walk.with_blocks(
-                    statement, lambda b: self._rescue(b, [*facts, *next(more)])
-                )  # noqa: B023
-            done.append(statement)
+            if isinstance(statement, ir.For) and statement.parallel:
+                done.append(statement)
+            elif isinstance(statement, ir.For) and (
+                better := self._better(statement, facts, in_loop)
+            ):
+                done += better
+            else:
+                inner = partial(self._rescue, in_loop=in_loop or not isinstance(statement, ir.If))
+                done.append(dependences.with_blocks(statement, facts, inner))
         return tuple(done)
+
+    def _better(self, loop: ir.For, facts: Facts, in_loop: bool) -> Block | None:
+        program = self.program
+        if single := self._atomically(loop, facts) or wavefront.as_wavefront(program, loop, facts):
+            return (single,)
+        if not in_loop and (scan := splitting.as_scan(program, loop, facts)):
+            return scan
+        parts = splitting.distributed(program, loop, facts)
+        return parts and self._rescue(parts, facts, in_loop)
 
     def _atomically(self, loop: ir.For, facts: Facts) -> ir.For | None:
         changed = parallel.with_atomics(self.program, loop, facts)

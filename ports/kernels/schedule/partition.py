@@ -58,7 +58,25 @@ class Partitioner:
                 carried=(),
                 note="the sizes of its arrays depend on the data",
             )
-        return (walk.with_blocks(statement, self.block),)
+        statement = walk.with_blocks(statement, self.block)
+        return (
+            self._reusing_arrays(statement)
+            if isinstance(statement, ir.For | ir.While)
+            else (statement,)
+        )
+
+    def _reusing_arrays(self, loop: ir.For | ir.While) -> Block:
+        """A host loop's temporary arrays are made once: fresh memory is slow to touch."""
+        changing = walk.declared([loop]) | walk.assigned([loop])
+        reused = [
+            statement
+            for statement in loop.body
+            if isinstance(statement, ir.Alloc)
+            and statement.fill is None
+            and statement.buffer not in self.program.aliases
+            and not walk.variables(*statement.buffer.shape) & changing
+        ]
+        return (*reused, replace(loop, body=tuple(s for s in loop.body if s not in reused)))
 
     def _stays_on_host(self, loop: ir.For | ir.While) -> bool:
         if needs_host((loop,)):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 from ports.kernels import ir, sizes, walk
 from ports.kernels.ir import Block, Buffer, Expr, Var
@@ -38,13 +39,8 @@ class _Use:
 
 
 def inline_temporaries(program: Program, block: Block, facts: Facts = ()) -> Block:
-    def inside(statement: ir.Statement) -> ir.Statement:
-        more = iter(dependences.facts_inside(statement))
-        return walk.with_blocks(
-            statement, lambda b: inline_temporaries(program, b, [*facts, *next(more)])
-        )
-
-    block = tuple(map(inside, block))
+    inside = partial(inline_temporaries, program)
+    block = tuple(dependences.with_blocks(statement, facts, inside) for statement in block)
     for buffer in [statement.buffer for statement in block if isinstance(statement, ir.Alloc)]:
         if buffer in program.aliases:
             continue

@@ -1,0 +1,48 @@
+"""Lists of numbers on their way to and from kernels, which take arrays."""
+
+from typing import Any
+
+import numpy as np
+
+from ports.runtime.kernel_guards import require
+
+
+def _levels(items: Any, ndim: int) -> list[list[Any]]:
+    """The list itself, its rows, and so on down to its numbers."""
+    levels = [[items]]
+    for _ in range(ndim):
+        require({*map(type, levels[-1])} <= {list, tuple}, "a list holds other things than rows")
+        levels.append([item for row in levels[-1] for item in row])
+    return levels
+
+
+def from_list(items: Any, kind: type, ndim: int) -> Any:
+    require(
+        {*map(type, _levels(items, ndim)[-1])} == {kind}, "a list holds other types, or nothing"
+    )
+    return np.array(items, kind)
+
+
+def require_own_rows(*lists: tuple[Any, int]) -> None:
+    """For lists of which some are changed, each given with its number of dimensions."""
+    rows = [row for items, ndim in lists for level in _levels(items, ndim - 1) for row in level]
+    require(len({*map(id, rows)}) == len(rows), "lists share their rows")
+
+
+def into_list(items: Any, array: Any) -> None:
+    if array.ndim == 1:
+        items[:] = array.tolist()
+    else:
+        for row, values in zip(items, array, strict=True):
+            into_list(row, values)
+
+
+def as_list(array: Any, python: bool) -> list[Any]:
+    """With Python's numbers, or else with NumPy's."""
+    if python:
+        return array.tolist()
+    return (
+        [as_list(row, python) for row in array]
+        if array.ndim > 1
+        else list(np.array(array.tolist(), array.dtype))
+    )
