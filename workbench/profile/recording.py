@@ -53,13 +53,13 @@ class LocalRecording:
         """Until the recording is over: the program has ended, or `duration_s` has passed."""
         with self._signals:
             self._recorder.finish()
+        self._lock.close()
         shutil.rmtree(self._spool, ignore_errors=True)
         if self._part is not self._run:
             with contextlib.suppress(OSError):
                 merge_info(self._run)
             if self._program.exit_code() == 0:  # a failure must reach the launcher at once
                 await_other_ranks(self._run)
-        self._lock.close()
         return self._part.info()
 
     def wait_for_exit(self) -> int | None:
