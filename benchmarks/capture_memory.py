@@ -34,12 +34,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--gigabytes", default="2")
     program = ["app.py", parser.parse_args().gigabytes]
-    capturing = ["-m", "workbench", "run", "--out", "run", "--hotspot", "work", "--with", "cudf"]
+    gpubench = str(Path(sys.executable).with_name("gpubench"))
+    capturing = ["run", "--out", "run", "--hotspot", "work", "--with", "cudf"]
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "app.py").write_text(PROGRAM)
         bare = measure([sys.executable, *program], folder)
-        captured = measure([sys.executable, *capturing, "--no-rerun", *program], folder)
+        captured = measure([gpubench, *capturing, "--no-rerun", *program], folder)
         saved = sum(file.stat().st_size for file in folder.glob("run/captures/*/*/arrays.bin"))
     print(f"saved {saved / 1e6:,.0f} MB")
     for label, (seconds, peak) in (("bare", bare), ("captured", captured)):

@@ -110,7 +110,8 @@ def test_the_whole_program_vouches_for_a_port_that_could_not_be_compared(project
 
 def test_the_command_prints_verifies_and_refuses_an_edited_source(project, capfd):
     run, before = run_for(project), files_of(project)
-    assert execute(["apply", str(run.folder)]) == 1
+    assert execute(["apply", str(run.folder)]) == 0
+    assert execute(["apply", str(run.folder), "--require-speedup", "2"]) == 1
     keep(run, RIGHT, ["k"])
     assert execute(["apply", str(run.folder), "--verify"]) == 0
     assert capfd.readouterr().out.startswith("--- /dev/null\n+++ b/fast_ports.py\n")

@@ -18,7 +18,7 @@ _RESERVED = frozenset([*dir(builtins), *dir(switch), "on", "off"])
 
 
 class NothingToApply(WorkbenchError):
-    exit_code = 1
+    """No port was kept. That is a result, not a fault."""
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from importlib import resources
 
 from ports.analysis.source import SourceFile, last_line
-from ports.bundle import FUTURE_IMPORT, split_support
+from ports.bundle import FUTURE_IMPORT, split_support, standalone
 from workbench.apply.choice import Chosen
 from workbench.apply.edits import indented, string_continuations
 
@@ -43,10 +43,14 @@ def support_module(ports: Sequence[Chosen], script: str, warm: bool) -> str:
     """`script` is the name under which a port could import the program's main file."""
     groups: dict[tuple[str, ...], list[Chosen]] = {}
     for item in ports:  # ports share support code only where that costs neither an import
-        groups.setdefault((item.port.mode, *item.port.requires), []).append(item)
+        ships_itself = item.name if item.port.library == "dask" else ""  # whole, to its workers
+        groups.setdefault((ships_itself, item.port.mode, *item.port.requires), []).append(item)
     parts, shared_parts, switches = [], [], []
     for number, group in enumerate(groups.values(), 1):
-        support, bodies = split_support([item.port.body for item in group])
+        bodies = [item.port.body for item in group]
+        support, bodies = (
+            split_support(bodies) if group[1:] else (FUTURE_IMPORT, [standalone(*bodies)])
+        )
         shared = f"support_{number}" if support.strip() != FUTURE_IMPORT else ""
         if shared:
             users = ", ".join(item.name for item in group)

@@ -52,6 +52,17 @@ def register(subparsers: flags.Subparsers) -> None:
 
 
 def _apply(args: argparse.Namespace) -> int:
+    from workbench.apply.choice import NothingToApply
+
+    try:
+        _act(args)
+    except NothingToApply as nothing:
+        tell(str(nothing))
+        return int(args.require_speedup is not None)
+    return 0
+
+
+def _act(args: argparse.Namespace) -> None:
     from workbench.apply import write
     from workbench.apply.choice import Selection, choose
     from workbench.apply.patch import build_patch
@@ -85,4 +96,3 @@ def _apply(args: argparse.Namespace) -> int:
         tell(
             f"`git apply` takes this in {project}. --write first verifies it on the whole program."
         )
-    return 0

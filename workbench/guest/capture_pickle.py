@@ -15,6 +15,7 @@ from typing import Any, BinaryIO
 
 from . import replay_modules as rebuild
 from .boot import load_package
+from .capture_signature import global_random_states
 from .facts import global_names, is_a, project_path
 
 PICKLER_PACKAGE = "_gpubench_cloudpickle"
@@ -39,14 +40,17 @@ def load_cloudpickle(call_folder: Path) -> Any:
     return load_package(PICKLER_PACKAGE, str(call_folder.parent.parent / PICKLER_FOLDER))
 
 
-def saved_array(number: int) -> Any:
-    """Only a name in the pickle: `_Unpickler` supplies the function."""
-    raise NotImplementedError
+def saved_array(arrays: Mapping[int, Any], number: int) -> Any:
+    """The pickle gives `number`, and `read_values` the rest."""
+    return arrays[number]
 
 
-def saved_code(file: str, name: str, line: int, ordinal: int) -> Any:
-    """Only a name in the pickle: `_Unpickler` supplies the function."""
-    raise NotImplementedError
+def saved_code(
+    folder: Path, project: str, file: str, name: str, line: int, ordinal: int = 0
+) -> Any:
+    """The pickle gives the place in the source, and `read_values` the rest."""
+    source = (folder / SOURCES_FOLDER / file).read_bytes()
+    return rebuild.code_by_place(source, str(Path(project, file)))[name, line][ordinal]
 
 
 class ValueWriter:
@@ -63,6 +67,8 @@ class ValueWriter:
         self._words: set[str] = set()  # every name and attribute that the code mentions
         self._seen_modules: set[str] = set()
         self._classes: list[type] = []
+        drawing = global_random_states().keys() - {"torch"}
+        self._generators = {id(rebuild.global_generator(module)): module for module in drawing}
         cloudpickle = load_cloudpickle(folder)
         for name, module in list(sys.modules.items()):
             is_users = isinstance(module, types.ModuleType) and self._note_module(vars(module))
@@ -154,6 +160,10 @@ class ValueWriter:
         if reduced is NotImplemented or module not in self.modules:
             return reduced
         self._classes.append(cls)
+        reduced[2][0]["__module__"] = module
+        for name, member in vars(cls).items():  # cloudpickle overlooks slots with private names
+            if isinstance(member, types.MemberDescriptorType):
+                reduced[2][0].pop(name, None)
         if (
             "<locals>" in cls.__qualname__
             or self._namespaces[module].get(cls.__name__, cls) is not cls
@@ -206,9 +216,8 @@ class ValueWriter:
             return cls, (value.format,)
         if cls in _LOCKS:
             return _LOCKS[cls], ()
-        for module in ("random", "numpy.random"):
-            if module in sys.modules and value is rebuild.global_generator(module):
-                return rebuild.global_generator, (module,)
+        if id(value) in self._generators:
+            return rebuild.global_generator, (self._generators[id(value)],)
         if cls.__name__ == "_lru_cache_wrapper" and module_name(value.__module__) in self.modules:
             return rebuild.cached_function, (value.__wrapped__, value.cache_parameters())
         if isinstance(value, io.TextIOWrapper) and value not in (sys.stdout, sys.stderr):
@@ -218,13 +227,15 @@ class ValueWriter:
 
 
 class _Unpickler(pickle.Unpickler):
-    def __init__(self, stream: BinaryIO, suppliers: Mapping[str, Any]) -> None:
+    """Gives some of the pickle's functions their leading arguments."""
+
+    def __init__(self, stream: BinaryIO, leading: Mapping[str, tuple[Any, ...]]) -> None:
         super().__init__(stream)
-        self._suppliers = suppliers
+        self._leading = leading
 
     def find_class(self, module: str, name: str) -> Any:
-        supplier = self._suppliers.get(name) if module == __name__ else None
-        return supplier or super().find_class(module, name)
+        found = super().find_class(module, name)
+        return functools.partial(found, *self._leading[name]) if module == __name__ else found
 
 
 def read_values(
@@ -232,12 +243,6 @@ def read_values(
 ) -> Iterator[tuple[str, str, Any]]:
     """Each (group, name, value) that was added to the writer, in order."""
     load_cloudpickle(folder)
-    code = functools.partial(code_in, folder, project)
-    unpickler = _Unpickler(stream, {"saved_array": arrays.__getitem__, "saved_code": code})
+    unpickler = _Unpickler(stream, {"saved_array": (arrays,), "saved_code": (folder, project)})
     while stream.peek(1):
         yield unpickler.load()
-
-
-def code_in(folder: Path, project: str, file: str, name: str, line: int, ordinal: int) -> Any:
-    source = (folder / SOURCES_FOLDER / file).read_bytes()
-    return rebuild.code_by_place(source, str(Path(project, file)))[name, line][ordinal]

@@ -97,7 +97,7 @@ class _Walk:
                 return list(itertools.islice(value.values(), MAX_MEMBERS))
             return value[: MAX_ITEMS if isinstance(value, list) else MAX_MEMBERS]
         if type(value).__module__.partition(".")[0] in ("pandas", "scipy", "torch", "cupy"):
-            dtypes = getattr(value, "dtypes", getattr(value, "dtype", None))
+            dtypes: Any = getattr(value, "dtypes", getattr(value, "dtype", None))
             self.kinds.append(str(list(dtypes) if hasattr(dtypes, "index") else dtypes))
             self.details.append(getattr(value, "shape", None))
             return ()

@@ -195,7 +195,7 @@ class _Visit:
         elapsed_s = time.perf_counter() - _thread.overhead_s - self._began
         if _thread.visits.pop(self.watcher, None) is None:  # a forked child
             return
-        watcher, raised, reason = self.watcher, error_type and error_type.__name__, None
+        watcher, raised, reason = self.watcher, error_type.__name__ if error_type else None, None
         with watcher.working():
             watcher.note_random(self._random, _random_state())
             watcher.chooser.count(elapsed_s)

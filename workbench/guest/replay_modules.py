@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import ast
 import builtins
+import dis
 import functools
 import importlib.machinery
 import os
@@ -15,6 +16,8 @@ import types
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NoReturn
+
+from .facts import global_names
 
 MAIN = "__main__"
 _DEFINITIONS = (
@@ -150,12 +153,12 @@ def _define(module: types.ModuleType, name: str) -> object:
         raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")
     del _definitions(file)[name]  # which also ends recursion
     code = compile(ast.Module([statement], []), file, "exec", dont_inherit=True)
-    for needed in code.co_names:
-        getattr(module, needed, None)
+    for step in (step for inner in nested_code(code) for step in dis.get_instructions(inner)):
+        if step.opname == "LOAD_NAME":  # at the top level or in a class, so needed right away
+            getattr(module, step.argval, None)
     exec(code, vars(module))
-    for inner in nested_code(code):
-        for needed in inner.co_names:
-            getattr(module, needed, None)
+    for needed in global_names(code):  # for when its functions are called
+        getattr(module, needed, None)
     return vars(module)[name]
 
 

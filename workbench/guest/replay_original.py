@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from .capture_pickle import SOURCES_FOLDER, code_in
+from .capture_pickle import SOURCES_FOLDER, saved_code
 from .capture_request import find_span, span_code
 
 
@@ -20,7 +20,7 @@ def original_function(
     request = record["request"]
     file, first, last = request["file"], request["first_line"], request["last_line"]
     if request["kind"] == "function":
-        code = code_in(folder, project, file, *record["holder"], 0)
+        code = saved_code(folder, project, file, *record["holder"])
     else:
         source, path = (folder / SOURCES_FOLDER / file).read_bytes(), str(Path(project, file))
         if _is_top_level(record):

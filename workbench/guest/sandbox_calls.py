@@ -243,7 +243,9 @@ def _redirections() -> dict[Any, Callable[..., Any]]:
 def redirect_file_functions() -> None:
     """Replace them wherever they are already held, as by `from os import remove`."""
     stand_ins = {id(real): _Redirected(real, how) for real, how in _redirections().items()}
-    holders = [module for name, module in list(sys.modules.items()) if name not in _UNTOUCHED]
+    holders: list[Any] = [
+        module for name, module in list(sys.modules.items()) if name not in _UNTOUCHED
+    ]
     holders.append(getattr(sys.modules.get("pathlib"), "_NormalAccessor", None))  # Python 3.10
     for holder in holders:
         for name, value in list(getattr(holder, "__dict__", {}).items()):
