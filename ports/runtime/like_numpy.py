@@ -69,6 +69,22 @@ def cast_like_numpy(array: Any, dtype: Any) -> Any:
     return array.astype(dtype)
 
 
+def remainder(x: Any, y: Any, out: Any = None) -> Any:
+    """`x % y`. For floats CuPy starts from `floor(x / y)`, and so has `1 % 0.1` near 0, not 0.1."""
+    if not _are_device_floats(x, y):
+        return _stored(x % y, out)
+    rest, overshot = _truncated_remainder(x, y)
+    return _stored(cp.copysign(cp.where(overshot, rest + y, rest), y), out)
+
+
+def floor_divide(x: Any, y: Any, out: Any = None) -> Any:
+    """`x // y`. For floats CuPy gives `floor(x / y)`, and so has `1 // 0.1` as 10, not 9."""
+    if not _are_device_floats(x, y):
+        return _stored(x // y, out)
+    rest, overshot = _truncated_remainder(x, y)
+    return _stored(cp.where(cp.equal(y, 0), x / y, cp.rint((x - rest) / y) - overshot), out)
+
+
 def finite(array: Any) -> Any:
     """For functions in which CuPy spreads NaN and infinity further than NumPy does."""
     if isinstance(array, cp.ndarray) and not np.isfinite(as_scalar(array.sum())):
@@ -141,6 +157,25 @@ class _CheckedArray:
         places = places[order]
         last = cp.concatenate([places[1:] != places[:-1], cp.ones(1, bool)])
         array[cp.unravel_index(places[last], array.shape)] = values[order[last]]
+
+
+def _are_device_floats(*operands: Any) -> bool:
+    kinds = [item.dtype if isinstance(item, cp.ndarray) else item for item in operands]
+    on_gpu = any(isinstance(item, cp.ndarray) for item in operands)
+    return on_gpu and np.result_type(*kinds).kind == "f"
+
+
+def _truncated_remainder(x: Any, y: Any) -> tuple[Any, Any]:
+    """C's exact remainder, and where it has not the divisor's sign, as Python's must."""
+    rest = cp.fmod(x, y)
+    return rest, (rest != 0) & ((rest < 0) != (y < 0))
+
+
+def _stored(result: Any, out: Any) -> Any:
+    if not isinstance(out, cp.ndarray):
+        return result
+    cp.copyto(out, result)
+    return out
 
 
 def _check_range(indices: Any, size: int) -> None:

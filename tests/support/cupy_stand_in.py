@@ -172,7 +172,20 @@ class spmatrix:
         return found if name in ("shape", "nnz") else wrap(found)
 
 
+def floor_divide(x, y):
+    return np.floor(x / y) if np.result_type(x, y).kind == "f" else x // y
+
+
+def remainder(x, y):
+    return x - floor_divide(x, y) * y
+
+
+INEXACT = {operator.floordiv: floor_divide, operator.mod: remainder}
+
+
 def _operator(function, swapped=False):
+    function = INEXACT.get(function, function)
+
     def method(*operands):
         if any(isinstance(operand, list | tuple) for operand in operands):
             raise TypeError("Unsupported type <class 'list'>")

@@ -183,6 +183,8 @@ class Calls(ABC):
             return replace(target, args=(*target.args, *given.args[1:]), keywords=bound)
         if name.startswith(("numpy.random.", "random.")) and function != "default_rng":
             self.analysis.changed.append(name.rpartition(".")[0])
+        if library.matches(name, library.DRAW_FROM_NUMPY):
+            self.analysis.changed.append("numpy.random")
         self._call_back(given.values)
         result = self.hints.results.get(name) or library.call_result(
             name, given.args, given.keywords
@@ -222,7 +224,7 @@ class Calls(ABC):
             for part in parts(output)
             if isinstance(part, Array | Unknown)
         ]
-        viewing = library.may_view(short_name(name), given.keywords)
+        viewing = library.may_view(short_name(name), named)
         if name == "numpy.nan_to_num" and viewing:
             written.append(given.values[0])
         for array in written:
@@ -234,10 +236,12 @@ class Calls(ABC):
         return self.fresh(given.site, result, viewed)
 
     def _call_back(self, values: Sequence[Known]) -> None:
-        """A library may call any function that it is given, with anything."""
+        """A library may call any function that it is given, and draw from any generator."""
         for value in values:
             if isinstance(value, Instance):
                 raise Unsupported(f"`{value.given.path}` is an object, handed to a library")
+            if isinstance(value, RandomSource):
+                self.change(value)
             if isinstance(value, Function):
                 wanted = len(value.node.args.args) - len(value.node.args.defaults) - len(value.args)
                 self.call_function(value, [Unknown()] * wanted, {})

@@ -6,6 +6,7 @@ import ast
 import builtins
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 
 from ports.analysis import liveness
 from ports.analysis.arrays.examples import dtype_kind
@@ -91,19 +92,23 @@ class Inputs:
 
     def __init__(self, project: Project, facts: RegionFacts) -> None:
         self.project = project
+        self.lookup = cache(self._lookup)
         scopes = [call.scope for call in facts.calls]
         self.region = Namespace(project[facts.region.file], scopes, None, facts.region.first_line)
+        self._closures: dict[Hashable, Path | None] = {}
         self.outer: dict[Hashable, Given] = {}  # by variable, however many functions use it
 
-    def lookup(self, namespace: Namespace, name: str) -> Given | Library:
+    def _lookup(self, namespace: Namespace, name: str) -> Given | Library:
         variants = [scope[name] for scope in namespace.scopes if name in scope]
         if not variants:
             if hasattr(builtins, name):
                 return Library(f"builtins.{name}")
             raise Unsupported(f"`{name}` had no value when the region was captured")
         owner = namespace.closure_owner(name)
-        if owner is None and (library := _library(variants, namespace.source.imports.get(name))):
+        if library := _imported(namespace.source, name, variants):
             return library
+        if owner and self.region.closure_owner(name) is not owner:
+            self._refuse_second_closure(owner, name, namespace)
         variable = owner or namespace.source.path, name
         region = self.region
         in_scope = name in region.scopes[0] and variable == (
@@ -124,9 +129,12 @@ class Inputs:
         if not variants:
             return None
         if given.variants[0].kind == "module":
-            path = Path(name, given.path, "attribute")
-            return _library(variants, None) or self._variable(
-                (given.variants[0].file, name), path, variants
+            source, path = (
+                self.project[given.variants[0].file or ""],
+                Path(name, given.path, "attribute"),
+            )
+            return _imported(source, name, variants) or self._variable(
+                (source.path, name), path, variants
             )
         if name not in given.members:
             step = "method" if is_method(variants[0]) else "attribute"
@@ -140,6 +148,11 @@ class Inputs:
         given = Given(path, usable)
         given.value = self._value(given)
         return given
+
+    def _refuse_second_closure(self, owner: ast.AST, name: str, namespace: Namespace) -> None:
+        """A function is ported once, so it cannot stand for two closures with their own values."""
+        if self._closures.setdefault((owner, namespace.line), namespace.path) != namespace.path:
+            raise Unsupported(f"`{name}` belongs to two closures that were made from one `def`")
 
     def _variable(self, key: Hashable, path: Path, variants: list[Value]) -> Given:
         if key not in self.outer:
@@ -211,6 +224,11 @@ class Inputs:
             raise Unsupported(f"`{given.path}` is a lambda made outside the region: use `def`")
         if isinstance(found[1], ast.AsyncFunctionDef):
             raise Unsupported(f"`{given.path}` is a coroutine")
+        rivals = [name for name, _ in source.functions if name == found[0]]
+        if len(rivals) > 1 and given.path.step != "method":
+            raise Unsupported(
+                f"`{found[0]}` has several definitions, which a port cannot tell apart"
+            )
         scopes = [value.items for value in given.variants if value.line == first.line]
         return Function(found[1], Namespace(source, scopes, given.path, found[1].lineno))
 
@@ -290,6 +308,20 @@ def _library_object(given: Given) -> Known:
         return Plain("dtype")
     type_name = given.variants[0].type_name
     raise Unsupported(f"`{given.path}` is a {type_name}, whose state a port could not restore")
+
+
+def _imported(source: SourceFile, name: str, variants: list[Value]) -> Library | None:
+    """A library's name that no run of the program can change, unlike `DTYPE = np.float32`."""
+    imported_as = source.imports.get(name)
+    library = _library(variants, imported_as)
+    if library is None or any(
+        isinstance(node, ast.Name) and node.id == name and isinstance(node.ctx, ast.Store)
+        for node in ast.walk(source.tree)
+    ):
+        return None
+    if imported_as is None:  # perhaps by a star import
+        return library if short_name(library.name) == name else None
+    return library if library.name.startswith(imported_as.partition(".")[0]) else None
 
 
 def _library(variants: list[Value], imported_as: str | None) -> Library | None:

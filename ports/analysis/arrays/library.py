@@ -48,11 +48,13 @@ PURE = words("""
     time.perf_counter time.monotonic
 """)
 IMPURE = words("""
-    numpy.save* numpy.set[ebp_]* numpy.memmap numpy.lib.format.* numpy.lib.npyio.* numpy.ma.*
-    numpy.*.as_strided numpy.nditer numpy.ndenumerate numpy.info numpy.show_* numpy.test*
-    numpy.f2py.* numpy.ctypeslib.* numpy.fromregex numpy.printoptions scipy.io.* scipy.datasets.*
-    scipy.sparse.save_npz skimage.io.* skimage.data.* *.shuffle random.seed numpy.random.set_*
+    *.shuffle numpy.*.as_strided numpy.ctypeslib.* numpy.f2py.* numpy.fromregex numpy.info
+    numpy.lib.format.* numpy.lib.npyio.* numpy.ma.* numpy.memmap numpy.ndarray.* numpy.ndenumerate
+    numpy.nditer numpy.printoptions numpy.random.set_* numpy.save* numpy.set[ebp_]* numpy.show_*
+    numpy.test* random.seed scipy.datasets.* scipy.io.* scipy.sparse.save_npz skimage.data.*
+    skimage.io.*
 """)
+DRAW_FROM_NUMPY = words("scipy.*.rvs scipy.sparse.rand*")  # its global generator, by default
 
 LIKE_FIRST = Array("first")  # an array of the first argument's rank and kind
 # The first pattern that matches a name gives its result.

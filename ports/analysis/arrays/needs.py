@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from ports.analysis.arrays.expressions import ARRAY_FACTS
 from ports.analysis.arrays.inputs import Given
 from ports.analysis.arrays.state import Analysis
-from ports.analysis.arrays.values import Container
+from ports.analysis.arrays.values import Instance, reachable_roots
 
 SHAPE_ONLY_CALLS = {"builtins.len", *(f"numpy.{fill}_like" for fill in ("empty", "ones", "zeros"))}
 
@@ -45,12 +45,10 @@ class Needs:
         return False
 
     def is_only_appended_to(self, given: Given) -> bool:
-        assert isinstance(given.value, Container)
-        slots = given.value.slots
         uses = [
             node
             for node, value in self._analysis.types.items()
-            if given.path in value.roots or (isinstance(value, Container) and value.slots is slots)
+            if not isinstance(value, Instance) and given.path in reachable_roots(value)
         ]
         callers = (self._parents.get(node) for node in uses)
         return bool(uses) and all(

@@ -14,6 +14,7 @@ KEPT_ON_HOST = {
         ("numpy.bartlett", "numpy.blackman", "numpy.hamming", "numpy.hanning", "numpy.kaiser"),
         "CuPy computes this window in single precision",
     ),
+    "numpy.divmod": "CuPy's is inexact for floats",
     "numpy.delete": "CuPy does not check its indices",
     "numpy.from[fbsi]*": "it reads on the host",
     "numpy.load*": "it reads on the host",
@@ -42,8 +43,8 @@ DATA_PARAMETERS = words("""
 SEQUENCE_PARAMETERS = words("arrays tup")
 # CuPy wants these on the host, where NumPy also takes arrays.
 HOST_PARAMETERS = words("""
-    axes axis dimensions indices_or_sections kth newshape offsets output_shape pad_width range reps shape shift
-    sigma size zoom
+    axes axis dimensions indices_or_sections kth newshape offsets output_shape pad_width range reps
+    shape shift sigma size zoom
 """)
 # Hints to the CPU's implementation. CuPy's sorts are always stable.
 IGNORED_KEYWORDS = words("check_finite subok workers")
@@ -51,6 +52,12 @@ SORT_KEYWORDS = words("kind stable")
 RETURN_PYTHON_BOOL = words("numpy.allclose numpy.array_equal numpy.array_equiv")
 # CuPy convolves by FFT, and interpolates without NumPy's special cases.
 NEED_FINITE_DATA = words("numpy.convolve numpy.correlate numpy.interp")
+# CuPy divides floats inexactly in these, so the runtime has its own.
+FLOORED_DIVISIONS = {
+    "numpy.floor_divide": "floor_divide",
+    "numpy.mod": "remainder",
+    "numpy.remainder": "remainder",
+}
 CHECKED_INDEXING = words("numpy.take numpy.take_along_axis numpy.put_along_axis")
 # The only methods that CuPy's ufuncs implement for some operations.
 UFUNC_METHODS = words("""

@@ -57,6 +57,9 @@ class Entry:
 
     def text(self, name: str) -> str:
         self._name_arguments()
+        for given in self.analysis.references.values():
+            if isinstance(given.value, Library):  # printed by its own name, but to be checked
+                self._outer_name(given)
         definitions, work = self._span() if self.is_span else self._function()
         # Printing a function finds more inputs, and the guard of an input finds more functions.
         earlier: tuple[list[str], list[str]] | None = None

@@ -13,7 +13,8 @@ RUNTIME_MODULES = {
     "cluster": "ClusterCall",
     "slabs": "over_all_rows",
     "streaming": "StreamedCall",
-    "like_numpy": "as_scalar cast_like_numpy checked each_item finite for_products on_device on_host",
+    "like_numpy": "as_scalar cast_like_numpy checked each_item finite floor_divide for_products"
+    " on_device on_host remainder",
 }
 RUNTIME_HOMES = {name: home for home, names in RUNTIME_MODULES.items() for name in names.split()}
 # Guards are written with these, so no variable of the entry function may hide one.

@@ -52,9 +52,9 @@ class CallPrinter(Placement):
         if callee == PARALLEL_CALL:
             jobs = self.value(node.args[0])
             return Code(f"[{jobs[1:-1]}]" if isinstance(node.args[0], ast.GeneratorExp) else jobs)
-        if callee in PROGRESS_BARS:
-            bar = self.names.library(callee)
-            return Code(self._with_arguments(node, bar, self._iterated_if_positional(node)))
+        if callee in PROGRESS_BARS or callee.startswith("itertools."):
+            function = self.names.library(callee)
+            return Code(self._with_arguments(node, function, self._iterated_if_positional(node)))
         if callee == "joblib.delayed":
             return Code(as_operand(node.args[0], self.value(node.args[0])))
         if callee == USER_CALL or callee == "functools.partial":
@@ -75,6 +75,8 @@ class CallPrinter(Placement):
             return Code(self._with_arguments(node, name, lambda part: self.operand(part).text))
         if name in ITERATING_BUILTINS and not (name in ("max", "min") and len(node.args) > 1):
             return Code(self._with_arguments(node, name, self._iterated_if_positional(node)))
+        if name == "divmod":
+            return self._on_host(node, name, "CuPy's `divmod` is inexact for floats")
         if name == "open":
             self._refuse_writing(node)
         if name == "print":
@@ -113,8 +115,11 @@ class CallPrinter(Placement):
         ]
         if reason := differences.why_on_host(name, len(node.args), keywords):
             self._refuse_on_host(node, name, reason)
-            return self._on_host(node, self.names.library(name), f"{name}: {reason}")
-        function = self.names.library(differences.device_name(name) or "")
+            return self._on_host(node, self.names.library(name), reason)
+        if name in differences.FLOORED_DIVISIONS and kind_of(self.type_of(node)) in ("f", None):
+            function = self.names.helper(differences.FLOORED_DIVISIONS[name])
+        else:
+            function = self.names.library(differences.device_name(name) or "")
         text = self._on_device(node, function, name, differences.positional_names(name))
         if name in differences.RETURN_PYTHON_BOOL:
             return Code(f"bool({self.from_device(node, text).text})")
@@ -160,9 +165,7 @@ class CallPrinter(Placement):
             reason = "CuPy does not have it"
         if reason:
             self._refuse_on_host(node, name, reason)
-            return self._on_host(
-                node, self._bound(node, owner, self.host(owner)), f".{method}(): {reason}"
-            )
+            return self._on_host(node, self._bound(node, owner, self.host(owner)), reason)
         function = self._bound(node, owner, self.value(owner))
         text = self._on_device(node, function, name, differences.positional_names(name)[1:])
         code = self.from_device(node, text)
@@ -173,7 +176,7 @@ class CallPrinter(Placement):
 
     def _on_host(self, node: ast.Call, function: str, why: str | None) -> Code:
         if why and holds_arrays(self.type_of(node)):
-            self.note(node, "host", f"stays on the CPU, since {why.rpartition(': ')[2]}")
+            self.note(node, "host", f"stays on the CPU, since {why}")
         return Code(self._with_arguments(node, function, self.host), Place.HOST)
 
     def _on_device(

@@ -20,6 +20,8 @@ from ports.libraries.cupy.placement import Code, Place, may_be_array
 from ports.libraries.cupy.print_calls import CallPrinter, may_cast_to_integer
 from ports.libraries.cupy.splicing import Located, Replaced, as_operand
 
+FLOORED: dict[type, str] = {ast.FloorDiv: "floor_divide", ast.Mod: "remainder"}
+
 
 class CodePrinter(CallPrinter):
     shared_names: frozenset[str] = frozenset()  # globals that are the entry function's variables
@@ -43,6 +45,8 @@ class CodePrinter(CallPrinter):
                 return f"nonlocal {', '.join(shared)}" if shared else "pass"
             case ast.Assign(targets, value):
                 replaced[value] = self._assigned(targets, value)
+            case ast.AugAssign(target, op, value) if helper := self._division(op, target, value):
+                return self._divided_in_place(node, helper)
             case ast.AugAssign(target, _, value):
                 in_array = isinstance(self.type_of(target), Array) or self._is_element(target)
                 replaced[value] = self.array_operand(value) if in_array else self.value(value)
@@ -93,6 +97,9 @@ class CodePrinter(CallPrinter):
                 return self._subscript(node)
             case ast.BinOp(left, _, right) if kind_of(self.type_of(left)) == "str":
                 return Code(self._spliced(node, {right: self.host(right)}))
+            case ast.BinOp(left, op, right) if helper := self._division(op, left, right):
+                operands = f"{self.array_operand(left)}, {self.array_operand(right)}"
+                return self.from_device(node, f"{helper}({operands})")
             case ast.BinOp(left, _, right):
                 return self._arithmetic(node, [left, right])
             case ast.UnaryOp(op, operand) if type(op) in OPERATIONS:
@@ -137,6 +144,23 @@ class CodePrinter(CallPrinter):
         if is_product or any(code.place is Place.DEVICE for code in codes.values()):
             return self.from_device(node, text)
         return Code(text)
+
+    def _division(self, op: ast.operator, *operands: ast.expr) -> str | None:
+        """The runtime's function for `//` or `%`, if this may be one of floats on the device."""
+        kinds = [self.type_of(operand) for operand in operands]
+        if type(op) not in FLOORED or all(kind_of(kind) in ("b", "i") for kind in kinds):
+            return None
+        from_arrays = any(map(may_be_array, kinds)) or self._is_element(operands[0])
+        lazy = any(self.code(operand).place is Place.DEVICE for operand in operands)
+        return self.names.helper(FLOORED[type(op)]) if from_arrays or lazy else None
+
+    def _divided_in_place(self, node: ast.AugAssign, helper: str) -> str:
+        target = self._target(node.target)
+        if any(isinstance(part, ast.Call) for part in ast.walk(node.target)):
+            self.decline(node, "this target would be computed twice: give its index a name first")
+        in_array = self._is_element(node.target)
+        value = self.array_operand(node.value) if in_array else self.value(node.value)
+        return f"{target} = {helper}({target}, {value}{'' if in_array else f', out={target}'})"
 
     def _subscript(self, node: ast.Subscript) -> Code:
         owner = self.type_of(node.value)

@@ -96,6 +96,16 @@ def test_another_function_falls_back(tmp_path, device):
         ported(np.negative, np.ones(2))
 
 
+def test_a_library_function_in_a_variable_is_checked(tmp_path, device):
+    source = "import numpy as np\nSQUASH = np.tanh\ndef work(x): return SQUASH(x)\n"
+    module = program(tmp_path, source)
+    ported = Ported(module.work, (np.ones(2),))
+    ported.agrees_on(np.ones(2))
+    module.SQUASH = np.arctan
+    with pytest.raises(ported.Fallback, match="made for tanh"):
+        ported(np.ones(2))
+
+
 def test_calls_of_several_signatures_share_one_port(tmp_path, device):
     source = "def work(x, weights):\n    return (x * (1 if weights is None else weights))[0]\n"
     calls = [(np.ones(3), None), (np.ones((2, 3), np.int32), np.arange(3.0))]

@@ -73,6 +73,20 @@ BODIES = {
         return np.take_along_axis(a, best, 1)
     """,
     "a scalar made an array": "return a * np.asarray(2.0) + np.where(len(a) > 1, 1, 0)",
+    "floored division of floats": """
+        grid = np.arange(-12, 12) * 0.5
+        v[:] = grid[::2]
+        v %= 0.1
+        a[0] = grid[:12]
+        a[0] //= 0.1
+        np.mod(grid[12:], -0.1, out=b[0])
+        return grid // 0.1, grid % 0.1, grid // 0, i // 2, grid[14] // 0.1, divmod(grid, 0.1)
+    """,
+    "pairs of rows": """
+        import itertools
+        for one, other in itertools.combinations(a[:3], 2):
+            one += other
+    """,
     "masks": "a[a < b] = 0; b[b > 0.5] *= 2; return v[v > 0.5], np.where(a > 0), a[v > 0.5, 0]",
     "casts out of range": """
         v[:3] = np.inf, np.nan, -3.5

@@ -75,6 +75,17 @@ def test_it_declines_with_line_and_reason(body, reason, tmp_path):
     assert (found.file, found.line) == (f"{module.__name__}.py", FIRST_LINE)
 
 
+def test_two_closures_of_one_function_are_declined(tmp_path):
+    source = """
+        def scaler(gain):
+            def scale(x): return gain * x
+            return scale
+        double, triple = scaler(2), scaler(3)
+        def work(x): return double(x) + triple(x)
+    """
+    assert "two closures" in refusal(program(tmp_path, source).work, np.ones(2)).reason
+
+
 @pytest.mark.parametrize(
     ("argument", "reason"),
     [
