@@ -21,13 +21,10 @@ def advise(survey: Survey) -> Iterator[Recommendation]:
 
 
 def advise_tuning(survey: Survey) -> Iterator[Recommendation]:
-    yield Recommendation(
-        "cupy",
-        "advice",
-        "It is on the GPU already. Record it with --gpu-trace to see the copies, "
-        "synchronisations and tiny kernels that cost it time.",
-    )
-    yield Recommendation("cuda", "port", "Fusing its CuPy expressions saves launches and traffic.")
+    reason = "It is on the GPU already. Fusing its expressions saves launches and memory traffic."
+    yield Recommendation("cuda", "port", reason)
+    reason = "Record it with --gpu-trace to see the copies and synchronisations that cost it time."
+    yield Recommendation("cupy", "advice", reason)
 
 
 def generate(project: Project, facts: RegionFacts) -> Port:

@@ -1,12 +1,13 @@
-"""Python loops, array expressions and row-wise pandas code, compiled to kernels."""
+"""Python loops, NumPy or CuPy expressions and row-wise pandas code, compiled to kernels."""
 
+import ast
 import functools
 from collections.abc import Iterator
 
 from ports.advice import Recommendation
 from ports.analysis.source import Project
 from ports.facts import RegionFacts
-from ports.libraries import cudf, cuvs, raft
+from ports.libraries import cudf, cuvs, raft, resident
 from ports.libraries.numba_mlir import NUMBA_MLIR, on_numba_mlir
 from ports.port import Port
 from ports.survey.survey import Survey
@@ -32,6 +33,9 @@ def advise(survey: Survey) -> Iterator[Recommendation]:
     yield Recommendation("cuda", "port", "The same kernels in CUDA C++, which start up sooner.")
     yield CPU_RIVAL
     yield from OTHER_PRINTERS
+    if any(isinstance(node, ast.Slice) for step in survey.steps for node in step.nodes):
+        reason = "Its slices also run as CuPy calls, though with a launch for each."
+        yield Recommendation("cupy", "port", reason)
 
 
 def advise_fusing(survey: Survey) -> Iterator[Recommendation]:
@@ -54,9 +58,13 @@ def advise_rows(survey: Survey) -> Iterator[Recommendation]:
 
 def generate(project: Project, facts: RegionFacts, target: str) -> Port:
     from ports.kernels.generate import generate as compile_region
-    from ports.libraries.rows.generate import generate as compile_rows
+    from ports.libraries.rows import generate as rows
 
     if target == NUMBA_MLIR:
         return on_numba_mlir(generate(project, facts, "numba-cuda"))
     compiler = functools.partial(compile_region, target=target)
-    return compile_rows(project, facts, compiler) or compiler(project, facts)
+    return (
+        rows.generate(project, facts, compiler)
+        or resident.generate(project, facts, compiler)
+        or compiler(project, facts)
+    )

@@ -71,7 +71,7 @@ def _with_direct_reads(project: Project, facts: RegionFacts) -> Project:
                         *dtypes,
                         *(count if size else ()),
                         ")",
-                    )  # type: ignore[arg-type]
+                    )
     return with_text(project, source.path, "\n".join(rewriter.lines(1, len(source.lines))))
 
 

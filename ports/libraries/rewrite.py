@@ -2,12 +2,13 @@
 
 import ast
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from ports.analysis.source import Project, SourceFile, first_line, last_line
 from ports.facts import RegionFacts, Value
-from ports.port import Declined
+from ports.port import Declined, Port
 
+Compiler = Callable[[Project, RegionFacts], Port]
 Node = ast.expr | ast.stmt
 
 INDENT = "    "
@@ -169,3 +170,10 @@ def module_text(docstring: str, imports: Iterable[str], *definitions: str) -> st
 def with_text(project: Project, path: str, text: str) -> Project:
     """The project as it would be with that file changed."""
     return Project(lambda file: text if file == path else getattr(project.get(file), "text", None))
+
+
+def with_imports(body: str, imports: str) -> str:
+    """A port's module, with more imports below its own."""
+    own = [node for node in ast.parse(body).body if isinstance(node, ast.Import | ast.ImportFrom)]
+    lines, end = body.split("\n"), last_line(own[-1])
+    return "\n".join([*lines[:end], imports.rstrip(), *lines[end:]])

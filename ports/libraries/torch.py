@@ -28,10 +28,7 @@ def advise(survey: Survey) -> Iterator[Recommendation]:
 def generate(project: Project, facts: RegionFacts, library: str) -> Port:
     text = RegionText(project, facts)
     for change in text.changes_to_inputs():
-        if (
-            isinstance(change, ast.Attribute)
-            or text.scope[root_name(change) or ""].kind != "tensor"
-        ):
+        if text.scope[root_name(change) or ""].kind != "tensor":
             reason = f"`{ast.unparse(change)}` changes an object that the GPU only gets a copy of"
             raise text.declined(change, reason)
     _bridge_host_calls(text)
@@ -61,9 +58,6 @@ def _bridge_host_calls(text: RegionText) -> None:
             text.replace(call, call.func, "(", call.args[0], ").to(TORCH_DEVICE)")
         elif callee in RANDOM_FACTORIES and "device" not in (k.arg for k in call.keywords):
             # The GPU's generator draws other numbers.
-            on_cpu = ast.Call(
-                call.func, call.args, [*call.keywords, ast.keyword("device", ast.Constant("cpu"))]
-            )
-            text.replace(call, f"{ast.unparse(on_cpu)}.to(TORCH_DEVICE)")
+            text.replace(call, f'{ast.unparse(call)[:-1]}, device="cpu").to(TORCH_DEVICE)')
         elif isinstance(call.func, ast.Attribute) and call.func.attr == "numpy":
             text.replace(call, call.func, "(force=True)")  # which copies it from the GPU

@@ -40,7 +40,7 @@ def read_mapped(filename: Any, dtype: Any = "uint8", mode: str = "r+", **layout:
     """`numpy.memmap`. The whole array is read at once."""
     if mode != "r":
         raise Fallback("the file is mapped for writing")
-    return _read_like(numpy.memmap(filename, dtype, mode, **layout))
+    return _read_like(numpy.memmap(filename, dtype, "r", **layout))
 
 
 def describe_storage() -> list[str]:

@@ -13,7 +13,7 @@ EXACT_IN_FLOAT = 2**53
 
 
 def number_column(frame: Any, label: str | None, dtype: str) -> Any:
-    """A column's numbers. `dtype` is what the row function sees them as; "either" for int or float."""
+    """A column's numbers. The row function sees them as `dtype`: "either" is int or float."""
     column = _labelled(frame, label)
     if not isinstance(column.dtype, numpy.dtype):
         raise Fallback(f"column {label!r} is {column.dtype}, which may hold missing values")
@@ -26,7 +26,7 @@ def number_column(frame: Any, label: str | None, dtype: str) -> Any:
 def derived_column(
     frame: Any, labels: Sequence[str | None], dtype: str, derive: Callable[[Any], Any]
 ) -> Any:
-    """`derive(row)` for every row, worked out once for each distinct set of those columns' values."""
+    """`derive(row)` for every row, worked out once for each distinct value of those columns."""
     codes = numpy.zeros(len(frame), numpy.int64)
     for label in labels:
         own, distinct = pandas.factorize(_labelled(frame, label), use_na_sentinel=False)

@@ -25,7 +25,9 @@ def array[T: DType](address: PythonObject) raises -> Array[T]:
 def blocks(threads: Int64) -> Int:
     return (Int(threads) + BLOCK - 1) // BLOCK
 
-def unless[T: DType](failed: Bool, x: Scalar[T], safe: Scalar[T], why: Int32, fault: Fault) -> Scalar[T]:
+def unless[T: DType](
+    failed: Bool, x: Scalar[T], safe: Scalar[T], why: Int32, fault: Fault
+) -> Scalar[T]:
     if failed:
         fault[unsafe_offset=0] = why
     return safe if failed else x

@@ -4,7 +4,8 @@ import ast
 from dataclasses import dataclass, field
 
 from ports.analysis.source import FunctionNode, Project
-from ports.survey.loops import has_few_items, loop_variables, names_in
+from ports.survey.counts import has_few_items
+from ports.survey.loops import loop_variables, names_in
 from ports.survey.steps import Loop, Step, called_name, find_helper
 from ports.survey.vocabulary import SOLVER_PREFIXES, Work, words
 

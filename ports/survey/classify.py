@@ -2,6 +2,7 @@
 
 import ast
 import functools
+import itertools
 from collections import defaultdict
 
 from ports.analysis.source import Project
@@ -22,6 +23,7 @@ from ports.survey.vocabulary import (
     FRAMEWORKS,
     OBJECT_METHODS,
     SOLVER_PREFIXES,
+    TABLE_LOOKUPS,
     TEXT_CALLS,
     WAITING_CALLS,
     WAITING_METHODS,
@@ -35,7 +37,7 @@ PRECEDENCE = (
     Work.OBJECTS, Work.LOOPS,
 )  # fmt: skip
 HEAVY_CALLS = ("scipy.", "numpy.fft.", "numpy.convolve", "numpy.histogram", "numpy.roll")
-OBJECT_LOOP_SHARE = 0.25  # of a loop's steps: its arithmetic is then only bookkeeping
+OBJECT_LOOP_SHARE = 0.15  # of a loop's steps: its arithmetic is then only bookkeeping
 
 
 class Classifier:
@@ -80,15 +82,13 @@ class Classifier:
         around = [loop for loop in self._callers.loops if not loops.is_short(loop)]
         if self._callers.mapped or not all(map(loops.carried_name, long + around)):
             return False
-        # A table that is filled row by row can still be swept along its diagonals.
-        return bool(long or around) and not any(map(loops.fills_table, long[1:]))
+        sweeps = any(loops.sweeps_table(*pair) for pair in itertools.pairwise(long))
+        return bool(long or around) and not sweeps
 
     def _own_work(self, step: Step) -> Work | None:
         if isinstance(step.statement, ast.Import | ast.ImportFrom):
             return Work.IMPORTS
-        if isinstance(step.statement, ast.Raise | ast.Assert) or "print" in map(
-            called_name, step.calls
-        ):
+        if isinstance(step.statement, ast.Raise | ast.Assert) or "builtins.print" in step.callees:
             return None
         found = {self._node_work(step, node) for node in step.nodes}
         found |= {Work.LOOPS} if TINY in found else set()
@@ -104,7 +104,13 @@ class Classifier:
             case ast.JoinedStr() | ast.DictComp() | ast.SetComp():
                 return Work.OBJECTS
             case ast.Subscript(value=owner, slice=key) if held(owner) is Work.OBJECTS:
-                return None if isinstance(key, ast.Constant) else Work.OBJECTS
+                # Inside a nest, a dict that is only read is a table of scores or rates.
+                is_table = isinstance(node.ctx, ast.Load) and len(step.loops) > 1
+                return None if is_table or isinstance(key, ast.Constant) else Work.OBJECTS
+            case ast.Compare(left=item, comparators=[ast.Constant(value=str())]) if (
+                held(item) is Work.LOOPS
+            ):
+                return Work.OBJECTS
             case ast.Subscript(value=owner, slice=ast.Slice()) if held(owner) is None:
                 return None  # as likely a string or a list
             case ast.Subscript():
@@ -130,7 +136,9 @@ class Classifier:
             return Work.SOLVER
         if package in ARRAY_PACKAGES:
             result = self._holdings.of(step, call)
-            on_numbers = draws_one_number(call) or (name in ELEMENTWISE and result is Work.LOOPS)
+            on_numbers = draws_one_number(call) or (
+                name in ELEMENTWISE | TABLE_LOOKUPS and result is Work.LOOPS
+            )
             operands = strongest(self._holdings.of(step, argument) for argument in call.args)
             is_tiny = result is TINY or (result is Work.LOOPS and operands is TINY)
             return Work.LOOPS if on_numbers or is_tiny else Work.ARRAYS
@@ -168,9 +176,8 @@ class Classifier:
             for side in (node.left, node.right)
             if not loops.is_assigned_in(nest, side)
         )
-        if any(name.startswith(HEAVY_CALLS) for name in called) or (
-            uses_whole_array and not windowed
-        ):
+        is_heavy = any(name.startswith(HEAVY_CALLS) for name in called)
+        if is_heavy or (uses_whole_array and not windowed):
             return False
         indexes = set().union(*(loops.names_in(read.slice) for read in reads))
         return sum(loops.picks_items(loop, indexes) for loop in nest) >= 2

@@ -2,13 +2,15 @@
 
 import ast
 import copy
+import functools
 import math
+from collections import Counter
 from collections.abc import Iterable
 from typing import Self
 
 from ports.analysis.source import FunctionNode, Project, SourceFile
 from ports.facts import Value
-from ports.survey.loops import FEW, is_tiny_array
+from ports.survey.counts import FEW, is_tiny_array
 from ports.survey.steps import Step, called_name, find_helper
 from ports.survey.vocabulary import (
     ARRAY_METHODS,
@@ -18,6 +20,7 @@ from ports.survey.vocabulary import (
     FRAMEWORKS,
     PANDAS_METHODS,
     REDUCTIONS,
+    TABLE_LOOKUPS,
     Work,
     package_work,
 )
@@ -86,9 +89,8 @@ class Holdings:
         return Work.ARRAYS if known in (Work.LOOPS, Work.OBJECTS) or not held else known
 
     def _named(self, step: Step, name: str) -> Holding:
-        parameters = step.function.args.args if step.function else ()
         local = self._held.get((step.source, step.function, name))
-        if local or any(parameter.arg == name for parameter in parameters):
+        if local or _is_parameter(step, name):
             return local
         return self._held.get((step.source, None, name))
 
@@ -125,6 +127,8 @@ class Holdings:
             return Work.ARRAYS if name in ("to_numpy", "numpy") else owner
         if package in ARRAY_PACKAGES and name in ELEMENTWISE:
             return arguments
+        if name in TABLE_LOOKUPS and call.args and self.of(step, call.args[0]) is Work.LOOPS:
+            return Work.LOOPS
         if is_tiny_array(step.source, call):
             items = getattr(call.args[0], "elts", [])
             return strongest([TINY, *(self.of(step, item) for item in items)])
@@ -158,11 +162,15 @@ class Holdings:
             for one_target, one_value in zip(target.elts, value.elts, strict=False):
                 self._assign(step, one_target, one_value)
             return
-        self._bind_target(step, target, self.of(step, value))
+        is_counter = isinstance(value, ast.Constant) and type(value.value) in (int, float, complex)
+        is_counter = (
+            is_counter and _store_counts(step.function or step.source.tree)[ast.unparse(target)] > 1
+        )
+        self._bind_target(step, target, Work.LOOPS if is_counter else self.of(step, value))
 
     def _bind_target(self, step: Step, target: ast.expr, holding: Holding) -> None:
         match target:
-            case ast.Name(id=name):
+            case ast.Name(id=name) if holding is not TINY or not _is_parameter(step, name):
                 self._bind((step.source, step.function, name), holding)
             case ast.Attribute(attr=name):
                 self._bind((step.source, None, f".{name}"), holding)
@@ -185,6 +193,16 @@ class Holdings:
     def _bind(self, key: tuple[SourceFile, FunctionNode | None, str], holding: Holding) -> None:
         if merged := strongest([holding, self._held.get(key)]):
             self._held[key] = merged
+
+
+@functools.lru_cache(maxsize=1024)
+def _store_counts(scope: ast.AST) -> Counter[str]:
+    names = (node for node in ast.walk(scope) if isinstance(node, ast.Name))
+    return Counter(name.id for name in names if isinstance(name.ctx, ast.Store))
+
+
+def _is_parameter(step: Step, name: str) -> bool:
+    return step.function is not None and any(arg.arg == name for arg in step.function.args.args)
 
 
 def strongest(holdings: Iterable[Holding]) -> Holding:

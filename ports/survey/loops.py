@@ -5,10 +5,9 @@ import functools
 from collections import defaultdict
 from collections.abc import Iterator
 
-from ports.analysis.source import SourceFile
+from ports.survey.counts import has_few_items
 from ports.survey.steps import Loop, block_steps
 
-FEW = 32  # iterations: not even one warp
 Index = tuple[ast.expr, ...]
 
 
@@ -22,33 +21,6 @@ def names_in(node: ast.AST) -> set[str]:
 
 def is_short(loop: Loop) -> bool:
     return not isinstance(loop.node, ast.While) and has_few_items(loop.source, loop.node.iter)
-
-
-def has_few_items(source: SourceFile, iterable: ast.expr) -> bool:
-    """Whether the source shows a handful of items: a literal, or a small `range`."""
-    match _definition(source, iterable):
-        case ast.Tuple(elts=items) | ast.List(elts=items) | ast.Dict(values=items):
-            return 0 < len(items) < FEW
-        case ast.Call(func=ast.Name(id="range"), args=bounds):
-            return all(_is_small_number(source, bound) for bound in bounds)
-        case ast.Call(func=ast.Name(id="enumerate" | "zip"), args=[first, *_]):
-            return has_few_items(source, first)
-        case ast.Call(func=ast.Attribute(value=owner, attr="items" | "values")):
-            return has_few_items(source, owner)
-    return False
-
-
-def is_tiny_array(source: SourceFile, node: ast.AST) -> bool:
-    """Whether this builds an array of a few numbers, as `np.array([x, y])` or `np.eye(4)` do."""
-    if not isinstance(node, ast.Call) or not node.args:
-        return False
-    dotted, first = source.dotted_name(node.func), node.args[0]
-    if dotted == "numpy.array":
-        return isinstance(first, ast.List | ast.Tuple) and len(first.elts) < FEW
-    sizes = first.elts if isinstance(first, ast.Tuple) else [first]
-    return dotted in ("numpy.eye", "numpy.identity", "numpy.zeros", "numpy.ones") and all(
-        _is_small_number(source, size) for size in sizes
-    )
 
 
 def picks_items(loop: Loop, indexes: set[str]) -> bool:
@@ -88,13 +60,16 @@ def carried_name(loop: Loop) -> str | None:
     return carried
 
 
-def fills_table(loop: Loop) -> bool:
-    """Whether the loop stores to an array at its own index."""
-    own = loop_variables(loop)
-    return any(
-        isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store) and own & names_in(node)
-        for node in ast.walk(loop.node)
+def sweeps_table(outer: Loop, inner: Loop) -> bool:
+    """Whether two sequential loops fill a table, which can still be swept along its diagonals."""
+    stores = (
+        n
+        for n in ast.walk(inner.node)
+        if isinstance(n, ast.Subscript) and isinstance(n.ctx, ast.Store)
     )
+    fills = any(loop_variables(inner) & names_in(store) for store in stores)
+    state = _Flow(inner).carried_variable() if fills else None
+    return fills and (state is None or state != carried_name(outer))
 
 
 class _Flow:
@@ -156,6 +131,9 @@ class _Flow:
     def _note(self, statement: ast.stmt, nodes: list[ast.AST]) -> None:
         total = _total_of(statement)
         inner = {id(node.value) for node in nodes if isinstance(node, ast.Subscript)}
+        self.written.update(
+            *(names_in(n.target) for n in nodes if isinstance(n, ast.comprehension))
+        )
         bound = set()
         for node in nodes:
             if isinstance(node, ast.Attribute) and node.attr == "append":
@@ -215,20 +193,3 @@ def _flatten(node: ast.expr) -> tuple[str, Index]:
     name, outer = _flatten(node.value)
     own = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
     return name, (*outer, *own)
-
-
-def _is_small_number(source: SourceFile, node: ast.expr) -> bool:
-    match _definition(source, node):
-        case ast.Constant(value=int(number)):
-            return number < FEW
-    return False
-
-
-def _definition(source: SourceFile, node: ast.expr) -> ast.expr:
-    """The value of a module-level constant, or else the node itself."""
-    if isinstance(node, ast.Name):
-        for statement in source.tree.body:
-            match statement:
-                case ast.Assign(targets=[ast.Name(id=name)], value=value) if name == node.id:
-                    return value
-    return node

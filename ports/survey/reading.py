@@ -8,8 +8,8 @@ from ports.analysis.source import Project, SourceFile
 from ports.facts import Region
 from ports.survey.callers import Callers, find_callers
 from ports.survey.classify import Classifier
+from ports.survey.counts import FEW
 from ports.survey.holdings import Holdings, captured_holding
-from ports.survey.loops import FEW
 from ports.survey.steps import Step, file_steps, region_steps
 from ports.survey.vocabulary import Work
 

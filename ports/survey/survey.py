@@ -16,8 +16,6 @@ from ports.survey.steps import Step, own_lines
 from ports.survey.vocabulary import FRAMEWORKS, Work, package_work
 
 ASSUMED_TRIPS = 20  # of each loop, where no sample says which line is hot
-# These block while native threads, worker processes or a GPU compute for them.
-BLOCKING_WORKS = (*FRAMEWORKS, Work.ARRAYS, Work.LOOPS)
 
 
 @dataclass(frozen=True)
@@ -90,9 +88,7 @@ class Survey:
         seconds[Work.IMPORTS] = evidence.import_s
         for package, time_s in evidence.library_s.items():
             seconds[package_work(package)] += time_s
-        leading = max(by_source, key=by_source.__getitem__, default=None)
-        blocked = leading in BLOCKING_WORKS and Work.WAITING not in by_source
-        seconds[None if blocked and self._can_block() else Work.WAITING] += evidence.waiting_s
+        seconds[None if self._waits_for_computing() else Work.WAITING] += evidence.waiting_s
         total_s = sum(seconds.values())
         unexplained = seconds.pop(None) / total_s if total_s else 1.0
         shares = {work: unexplained * weight for work, weight in by_source.items()}
@@ -101,9 +97,17 @@ class Survey:
                 shares[work] = shares.get(work, 0.0) + time_s / total_s
         return shares
 
-    def _can_block(self) -> bool:
-        return any(work in FRAMEWORKS for work in self.works.values()) or bool(
-            self.calls_into("numpy.", "scipy.") or self.calls_named("map", "starmap", "Parallel")
+    def _waits_for_computing(self) -> bool:
+        """Whether the hot line blocks while native threads, workers or a GPU compute for it."""
+        if not self.steps or Work.WAITING in self.works.values():
+            return False
+        hottest = max(self.steps, key=self.weights.__getitem__)
+        calls = [
+            *self.calls_into("numpy.", "scipy.", "joblib."),
+            *self.calls_named("map", "starmap"),
+        ]
+        return self.works[hottest] in FRAMEWORKS or any(
+            site.step.origin is hottest.origin for site in calls
         )
 
 

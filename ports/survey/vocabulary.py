@@ -58,7 +58,7 @@ WAITING_METHODS = words("communicate wait recv recv_into sendall accept acquire"
 
 TEXT_CALLS = words("""
     builtins.str builtins.repr builtins.open builtins.sorted builtins.format builtins.isinstance
-    numpy.loadtxt numpy.genfromtxt numpy.savetxt
+    builtins.ord builtins.chr numpy.loadtxt numpy.genfromtxt numpy.savetxt
 """)
 CONTAINER_CALLS = words("""
     builtins.dict builtins.set builtins.frozenset collections.defaultdict collections.Counter
@@ -80,8 +80,9 @@ ELEMENTWISE = words("""
     abs absolute fabs sign sqrt cbrt square exp expm1 exp2 log log2 log10 log1p power hypot sin cos
     tan arcsin arccos arctan arctan2 sinh cosh tanh floor ceil rint round trunc mod minimum maximum
     clip isnan isinf isfinite real imag conj radians degrees deg2rad rad2deg float32 float64 int32
-    int64 uint8 uint32 uint64 complex128 erf erfc gammaln expit
+    int64 uint8 uint32 uint64 complex128 where isclose heaviside erf erfc gammaln expit
 """)
+TABLE_LOOKUPS = words("interp searchsorted digitize")  # as many results as the first argument has
 REDUCTIONS = words("sum prod mean std var min max argmin argmax any all median norm ptp vdot trace")
 ARRAY_METHODS = REDUCTIONS | words("reshape astype ravel flatten transpose dot cumsum argsort")
 PANDAS_METHODS = words("""

@@ -53,6 +53,7 @@ class PagerankOnly:
     """A NetworkX back end, which the real dispatcher calls and logs."""
 
     convert_from_nx = staticmethod(lambda graph, **options: graph)
+    can_run = should_run = staticmethod(lambda name, args, options: True)
     pagerank = staticmethod(lambda graph, *args, **options: {})
 
 

@@ -135,3 +135,12 @@ def test_recommending_loads_no_generator():
     heavy = "{'numpy', 'libcst', 'ports.kernels.generate', 'ports.libraries.cupy.generate'}"
     script = f"import sys, ports.recommend, ports.registry; print({heavy} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+
+
+def test_a_wait_beside_array_code_is_still_a_wait():
+    source = (
+        "import numpy\ndef hot(port):\n    frame = port.poll()\n    return numpy.fft.fft(frame)\n"
+    )
+    assert (
+        advice_for(source, waiting_s=9.0, python_s=0.1, line_s={3: 9.0, 4: 0.1})[0].action == "stay"
+    )

@@ -15,7 +15,7 @@ def inventory() -> dict[str, Any]:
     distributions: dict[str, str] = {}
     for distribution in importlib.metadata.distributions():
         metadata = distribution.metadata
-        if name := metadata.get("Name"):
+        if name := metadata["Name"]:
             distributions.setdefault(re.sub(r"[-_.]+", "-", name).lower(), metadata["Version"])
     return {"python_version": platform.python_version(), "distributions": distributions}
 

@@ -1,18 +1,23 @@
 """Compile the row function, and call the kernel where the region called `apply`."""
 
 import ast
-from collections.abc import Callable
 from dataclasses import replace
 
 from ports.analysis.source import Project, last_line
 from ports.facts import Call, Region, RegionFacts, Value
-from ports.libraries.rewrite import INDENT, RegionText, nodes_in, root_name, with_text
+from ports.libraries.rewrite import (
+    INDENT,
+    Compiler,
+    RegionText,
+    nodes_in,
+    root_name,
+    with_imports,
+    with_text,
+)
 from ports.libraries.rows.application import Application, applications
 from ports.libraries.rows.function import Column, RowFunction
 from ports.libraries.rows.reads import DTYPES, EITHER, RowReads
 from ports.port import Declined, Port
-
-Compiler = Callable[[Project, RegionFacts], Port]
 
 ASSUMED_ROWS = 100_000  # where the frame was not captured; the kernel takes any number
 SCALAR_FUNCTION = "row_function"
@@ -50,7 +55,7 @@ def generate(project: Project, facts: RegionFacts, compiler: Compiler) -> Port |
     kernel = _compile(project, facts, compiler, found, row)
     entry = f"{text.name}_by_columns"
     parts = [_apply_function(kernel, found, row), _entry_function(entry, text, found)]
-    body = _with_imports(kernel.body) + "".join(f"\n\n{part}\n" for part in parts)
+    body = with_imports(kernel.body, IMPORTS) + "".join(f"\n\n{part}\n" for part in parts)
     requires = (*kernel.requires, "pandas")
     return replace(kernel, body=body, entry=entry, arguments=text.arguments, requires=requires)
 
@@ -151,13 +156,6 @@ def _entry_function(name: str, text: RegionText, found: Application) -> str:
     frames = ", ".join(sorted({root_name(change) or "" for change in earlier}))
     body = [f"{INDENT}with columns_restored({frames}):", *text.block(text.statements, depth=2)]
     return text.function(name, body)
-
-
-def _with_imports(body: str) -> str:
-    """Below the kernel module's own imports."""
-    imports = [n for n in ast.parse(body).body if isinstance(n, ast.Import | ast.ImportFrom)]
-    lines, end = body.split("\n"), last_line(imports[-1])
-    return "\n".join([*lines[:end], IMPORTS.rstrip(), *lines[end:]])
 
 
 def _item(column: Column) -> str:

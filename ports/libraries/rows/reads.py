@@ -79,10 +79,8 @@ class RowReads:
         """The type in which the function sees an inlined read or lookup. None if not a number."""
         if labels := self.labels_read(expression):
             return self._column_dtype(labels[0])
-        is_call = isinstance(expression, ast.Call)
-        if isinstance(expression, ast.Compare) or (
-            is_call and called_name(expression) in TEXT_TESTS
-        ):  # type: ignore[arg-type]
+        is_test = isinstance(expression, ast.Call) and called_name(expression) in TEXT_TESTS
+        if is_test or isinstance(expression, ast.Compare):
             return "bool"
         table = self._outer.get(root_name(getattr(expression, "func", expression)) or "")
         is_boolean = table is not None and _leaf_types(table) == {"builtins.bool"}
