@@ -230,7 +230,9 @@ def test_files_that_are_gone_by_the_replay(tmp_path):
     assert in_replay(run, capture, code) == "ab 1\n"
 
 
-@pytest.mark.parametrize(("afterwards", "used"), [("", False), ("random.random()", True)])
+@pytest.mark.parametrize(
+    ("afterwards", "used"), [("import numpy.random", False), ("random.random()", True)]
+)
 def test_whether_the_program_draws_after_the_region(tmp_path, afterwards, used):
     source = f"import random\ndef work(): return random.random()\nwork(), work()\n{afterwards}"
     assert captured(tmp_path, source)[1].facts.random_used_later is used

@@ -5,6 +5,7 @@ standard library alone.
 """
 
 import atexit
+import contextlib
 import ctypes
 import functools
 import importlib.util
@@ -62,9 +63,9 @@ class Switch:
 
     def warm(self) -> None:
         """Import the port and open the GPU while the program does other work."""
-        for task in (self._warm_kernels, _open_context) if self.gpu else (self._warm_kernels,):
+        for task in (self._load_kernels, _open_context) if self.gpu else (self._load_kernels,):
             if self.on:
-                _warming.append(threading.Thread(target=task, name="gpubench-warm"))
+                _warming.append(threading.Thread(target=task, name="warming a port"))
                 _warming[-1].start()
 
     def activate(self) -> None:
@@ -93,13 +94,16 @@ class Switch:
             except Exception as error:
                 self._give_up(f"a port cannot be loaded ({type(error).__name__}: {error})")
 
-    def _warm_kernels(self) -> None:
-        with _loading:
-            if hasattr(module := self.load(), "warm_up"):
-                try:
-                    module.warm_up()  # type: ignore[union-attr]
-                except Exception as error:  # the first call meets the same fault, and handles it
-                    _log(f"{self.name} did not warm up: {error}")
+    def _load_kernels(self) -> None:
+        # A fault here is left for the first call, which meets it too and falls back.
+        with _loading, contextlib.suppress(Exception):
+            for value in list(vars(self.load()).values()):
+                kernel = getattr(value, "raw", value)
+                if type(kernel).__name__ == "RawKernel":
+                    kernel.compile()
+                elif type(kernel).__name__ == "CPUDispatcher":
+                    with sys.modules["numba.core.compiler_lock"].global_compiler_lock:
+                        kernel.targetctx.refresh()  # most of what a cached kernel's first call costs
 
     def _give_up(self, reason: str) -> None:
         self.on = False

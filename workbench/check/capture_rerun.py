@@ -86,4 +86,4 @@ class _Wait:
     def _randomness_is_open(self) -> bool:
         """Only the program's end can show that it never draws again from a global generator."""
         tallies = [tally for folder in self._folders for tally in read_tallies(folder)]
-        return any(tally.drew_random and tally.random_used_later is None for tally in tallies)
+        return any(tally.drew_random and not tally.random_used_later for tally in tallies)

@@ -153,5 +153,5 @@ def _weights(saved: list[SavedCall], classes: Counter[str]) -> list[int]:
 def _random_used_later(tallies: list[Tally], saw_all: bool) -> bool | None:
     if any(tally.random_used_later for tally in tallies):
         return True
-    settled = all(tally.random_used_later is False or not tally.drew_random for tally in tallies)
+    settled = all(tally.ended or not tally.drew_random for tally in tallies)
     return False if saw_all and settled else None

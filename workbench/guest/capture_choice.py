@@ -42,11 +42,11 @@ class Chooser:
         self._wants_another = False
         self._counts: Counter[int] = Counter()
 
-    def on_entry(self, signature: Signature, number: int) -> str | None:
+    def on_entry(self, signature: Signature, number: int, thrifty: bool) -> str | None:
         if self._claim("kind", signature.kind):
             self._claim("detail", signature.detail)
             return "kind"
-        if self._is_slow():
+        if thrifty or self._is_slow():
             return None
         if self._claim("detail", signature.detail):
             return "detail"

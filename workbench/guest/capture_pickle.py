@@ -15,7 +15,7 @@ from typing import Any, BinaryIO
 
 from . import replay_modules as rebuild
 from .boot import load_package
-from .capture_signature import global_random_states
+from .capture_random import global_generator, global_generator_ids
 from .facts import global_names, is_a, project_path
 
 PICKLER_PACKAGE = "_gpubench_cloudpickle"
@@ -67,8 +67,7 @@ class ValueWriter:
         self._words: set[str] = set()  # every name and attribute that the code mentions
         self._seen_modules: set[str] = set()
         self._classes: list[type] = []
-        drawing = global_random_states().keys() - {"torch"}
-        self._generators = {id(rebuild.global_generator(module)): module for module in drawing}
+        self._generators = global_generator_ids()
         cloudpickle = load_cloudpickle(folder)
         for name, module in list(sys.modules.items()):
             is_users = isinstance(module, types.ModuleType) and self._note_module(vars(module))
@@ -217,7 +216,7 @@ class ValueWriter:
         if cls in _LOCKS:
             return _LOCKS[cls], ()
         if id(value) in self._generators:
-            return rebuild.global_generator, (self._generators[id(value)],)
+            return global_generator, (self._generators[id(value)],)
         if cls.__name__ == "_lru_cache_wrapper" and module_name(value.__module__) in self.modules:
             return rebuild.cached_function, (value.__wrapped__, value.cache_parameters())
         if isinstance(value, io.TextIOWrapper) and value not in (sys.stdout, sys.stderr):

@@ -16,8 +16,8 @@ from typing import Any, BinaryIO
 from .capture_arrays import ArrayWriter
 from .capture_entry import Entry
 from .capture_pickle import SOURCES_FOLDER, Uncapturable, ValueWriter, module_name
+from .capture_random import global_random_states
 from .capture_request import Request, write_json
-from .capture_signature import global_random_states
 from .facts import describe_scope
 from .sandbox_files import is_within
 

@@ -39,18 +39,6 @@ def fingerprint(scope: Mapping[str, object]) -> str:
     return _digest(samples, walk.details, walk.numbers)
 
 
-def global_random_states() -> dict[str, Any]:
-    """By the module that holds each."""
-    states = {}
-    if hasattr(sys.modules.get("random"), "getstate"):
-        states["random"] = sys.modules["random"].getstate()
-    if hasattr(sys.modules.get("numpy.random"), "get_state"):
-        states["numpy.random"] = sys.modules["numpy.random"].get_state(legacy=False)
-    if hasattr(sys.modules.get("torch"), "get_rng_state"):
-        states["torch"] = sys.modules["torch"].get_rng_state()
-    return states
-
-
 def _digest(*parts: object) -> str:
     return f"{zlib.crc32(repr(parts).encode()):08x}"
 

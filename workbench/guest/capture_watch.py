@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
-import pickle
 import sys
 import threading
 import time
@@ -18,15 +17,18 @@ from typing import Any
 from . import capture_instrument
 from .capture_choice import Chooser, SavedCall, duration_class
 from .capture_entry import Entry, dispatcher_entry, frame_entry
+from .capture_random import RandomUse
 from .capture_request import Request, write_json
 from .capture_save import keep_file, save_call
-from .capture_signature import Signature, fingerprint, global_random_states, signature
+from .capture_signature import Signature, fingerprint, signature
 from .sandbox_calls import absolute, overlays, real_files
 
 ERROR_FILE = "error.txt"
 ALWAYS_WATCHED_CALLS = 1000
-OVERHEAD_SHARE = 0.03  # of the program's time, beyond the first saved call
-OVERHEAD_FLOOR_S = 0.3
+OVERHEAD_SHARE = 0.03  # of the program's time, on top of these two
+WATCHING_FLOOR_S = 0.2
+SAVING_FLOOR_S = 3.0
+ALWAYS_REPORTED_CALLS = 64
 REPORT_EVERY_S = 0.05
 UNWATCHED = contextlib.nullcontext()
 
@@ -35,14 +37,14 @@ UNWATCHED = contextlib.nullcontext()
 class Tally:
     """One process's account of a region, as the workbench reads it."""
 
-    first_call_at: float | None = None  # by time.time()
     calls: int = 0
     classes: dict[str, int] = field(default_factory=dict)  # by "kind raised duration_class"
     saved: list[SavedCall] = field(default_factory=list)
     overhead_s: float = 0.0
     retired: bool = False  # it stopped watching before the program ended
     drew_random: bool = False
-    random_used_later: bool | None = None
+    random_used_later: bool = False
+    ended: bool = False  # it was watched until the process ended
 
 
 class _Thread(threading.local):
@@ -68,7 +70,7 @@ class Watcher:
         self.lock = threading.RLock()
         self._reported = 0.0
         self._watching_s = 0.0
-        self._random_left: bytes | None = None
+        self.random = RandomUse()
 
     def at_frame(self, frame: types.FrameType) -> Any:
         """The context manager for one entry into the region, which `frame` is about to make."""
@@ -92,44 +94,35 @@ class Watcher:
         dispatcher.__class__ = type(plain.__name__, (plain,), members)
         return dispatcher
 
-    def can_afford_saving(self) -> bool:
-        return (
-            not self.request.live
-            or not self.tally.saved
-            or not self._is_costly(self.tally.overhead_s)
-        )
-
-    def note_random(self, before: bytes | None, now: bytes) -> None:
-        """Does the program draw from a global generator that the region has advanced?"""
-        if before is None and self._random_left not in (None, now):
-            self.tally.random_used_later = True
-        if before is not None and (before != now or self._random_left):
-            self.tally.drew_random, self._random_left = True, now
+    def is_thrifty(self) -> bool:
+        """The run that is being timed has been held up enough: save only what must be."""
+        return self.request.live and self._exceeds(self.tally.overhead_s, SAVING_FLOOR_S)
 
     def count(self, visit: _Visit, elapsed_s: float, raised: str | None) -> None:
         key = f"{visit.signature.kind} {raised or '-'} {duration_class(elapsed_s)}"
         self.tally.classes[key] = self.tally.classes.get(key, 0) + 1
-        if self.tally.calls > ALWAYS_WATCHED_CALLS and self._is_costly(self._watching_s):
+        if self.tally.calls > ALWAYS_WATCHED_CALLS and self._exceeds(
+            self._watching_s, WATCHING_FLOOR_S
+        ):
             self.tally.retired = True
             capture_instrument.remove_watch(self.request, visit.entry.holder)
-        if (
-            visit.saved
-            or self.tally.retired
-            or self.tally.calls < 64
-            or time.monotonic() - self._reported > REPORT_EVERY_S
-        ):
+        # A pool's workers are killed without warning, so the account cannot wait for the end.
+        is_due = time.monotonic() - self._reported > REPORT_EVERY_S
+        if is_due or visit.saved or self.tally.retired or self.tally.calls < ALWAYS_REPORTED_CALLS:
             self.report()
 
     def report(self) -> None:
         self._reported = time.monotonic()
+        self.tally.drew_random = self.random.drew
+        self.tally.random_used_later = self.random.used_later
         write_json(Path(self.request.folder, f"tally-{os.getpid()}.json"), asdict(self.tally))
 
     def finish(self) -> None:
         if self.tally.calls:
             with self.working():
-                self.note_random(None, _random_state())
-                if not self.tally.retired:
-                    self.tally.random_used_later = bool(self.tally.random_used_later)
+                if not self.tally.retired:  # else the region's own draws would count
+                    self.random.outside()
+                    self.tally.ended = True
                 self.report()
 
     @contextlib.contextmanager
@@ -149,8 +142,8 @@ class Watcher:
             self.tally.overhead_s += spent_s
             self._watching_s += 0.0 if saving else spent_s
 
-    def _is_costly(self, spent_s: float) -> bool:
-        return spent_s > OVERHEAD_FLOOR_S + OVERHEAD_SHARE * (time.time() - self.started)
+    def _exceeds(self, spent_s: float, floor_s: float) -> bool:
+        return spent_s > floor_s + OVERHEAD_SHARE * (time.time() - self.started)
 
     def _visit(self, enter: Callable[[], Entry]) -> Any:
         if self.tally.retired or _thread.busy or self in _thread.visits:  # recursion is one call
@@ -172,14 +165,10 @@ class _Visit:
         self.opened: set[str] = set()
         self._entered_at = time.time()
         self._fingerprint = ""
-        self._random = _random_state()
-        watcher.note_random(None, self._random)
+        self._random = watcher.random.outside()
         watcher.tally.calls += 1
-        watcher.tally.first_call_at = watcher.tally.first_call_at or self._entered_at
         self._number = watcher.tally.calls
-        self._reason = watcher.can_afford_saving() and watcher.chooser.on_entry(
-            self.signature, self._number
-        )
+        self._reason = watcher.chooser.on_entry(self.signature, self._number, watcher.is_thrifty())
 
     def __enter__(self) -> None:
         if self._reason:
@@ -197,11 +186,11 @@ class _Visit:
             return
         watcher, raised, reason = self.watcher, error_type.__name__ if error_type else None, None
         with watcher.working():
-            watcher.note_random(self._random, _random_state())
+            watcher.random.on_exit(self._random)
             watcher.chooser.count(elapsed_s)
             if self.saved:
                 watcher.chooser.changes_inputs |= fingerprint(self.entry.scope) != self._fingerprint
-            elif not self.opened and watcher.can_afford_saving():
+            elif not self.opened and (raised or not watcher.is_thrifty()):
                 reason = watcher.chooser.on_exit(self.signature, elapsed_s, raised)
         with watcher.working(saving=bool(reason)):
             if reason:
@@ -216,13 +205,8 @@ class _Visit:
             if self.saved:
                 request = self.watcher.request
                 folder = Path(request.folder, self.saved.name)
-                keep_file(
-                    request,
-                    folder,
-                    name,
-                    None if flags & os.O_TRUNC else real,
-                    self.watcher.started,
-                )
+                content = None if flags & os.O_TRUNC else real
+                keep_file(request, folder, name, content, self.watcher.started)
 
     def _save(self, reason: str) -> None:
         request = self.watcher.request
@@ -234,12 +218,6 @@ class _Visit:
 
 def forget_visits() -> None:
     _thread.visits.clear()
-
-
-def _random_state() -> bytes:
-    states = global_random_states()
-    states.pop("torch", None)
-    return pickle.dumps(states)
 
 
 @functools.cache

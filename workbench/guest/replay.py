@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import importlib.util
 import inspect
 import json
@@ -17,6 +16,7 @@ from typing import Any
 from . import replay_modules, sandbox
 from .capture_arrays import read_arrays
 from .capture_pickle import read_values
+from .capture_random import restore_random_states
 from .capture_save import CALL_FILE, FILES_FOLDER, VALUES_FILE
 from .replay_modules import Unreplayable
 from .replay_original import original_function, original_runner
@@ -26,7 +26,6 @@ from .sandbox_files import Backdrop
 __all__ = ["Call", "FellBack", "LoadedPort", "Unreplayable", "load_call", "load_port"]
 
 _UNBOUND = object()
-_RANDOM_SETTERS = {"random": "setstate", "numpy.random": "set_state", "torch": "set_rng_state"}
 
 
 class FellBack(Exception):
@@ -72,8 +71,7 @@ def load_call(path: str | os.PathLike[str], project: str | os.PathLike[str]) -> 
             groups.setdefault(group, {})[name] = value
         call = Call(folder, project, record, groups)
     call.take_over()
-    for module, state in groups["program"]["random"].items():
-        getattr(importlib.import_module(module), _RANDOM_SETTERS[module])(state)
+    restore_random_states(groups["program"]["random"])
     return call
 
 

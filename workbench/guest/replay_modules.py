@@ -124,11 +124,6 @@ def array_subclass(cls: type, array: Any, attributes: dict[str, object]) -> Any:
     return view
 
 
-def global_generator(module: str) -> Any:
-    """The generator behind `np.random.rand` or `random.random`."""
-    return importlib.import_module(module).random.__self__
-
-
 def nested_code(code: types.CodeType) -> Iterator[types.CodeType]:
     yield code
     for constant in code.co_consts:
