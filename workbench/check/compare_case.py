@@ -93,11 +93,10 @@ class Referee:
         if used_later:
             what = "the port leaves it in another state, and the program draws from it afterwards"
             return differs(case, f"the state of {name}", what)
-        finding = self._compare_distributions(case, expected, actual)
-        if used_later is None and finding.status == "agrees":
+        if used_later is None:
             reason = f"the port leaves {name} in another state, and the program may draw from it"
             return Finding("unclear", reason=reason)
-        return finding
+        return self._compare_distributions(case, expected, actual)
 
     def _compare(
         self,
@@ -138,7 +137,7 @@ class Referee:
             return
         # Long double is slow, and seldom adds anything, so it is tried last.
         yield ["nudge 1", "nudge 2", *(["widen"] if expected.narrow else [])]
-        yield ["nudge 3", "nudge 4", "up", "down"]
+        yield ["nudge 3", "scatter", "up", "down"]
         if not expected.narrow:
             yield ["widen"]
 

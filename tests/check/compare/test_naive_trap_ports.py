@@ -39,7 +39,7 @@ NAIVE = {
             wait[order] = np.cumsum(duration[order]) - duration[order]
             return wait
         """,
-    "rainfall_volume": "(np.asarray(table['depth'], float) * np.asarray(table['area'], float)).sum()",
+    "rainfall_volume": "np.vdot(*(np.asarray(table[key], float) for key in ('depth', 'area')))",
     "peak_list": """
         def work(trace, floor):
             middle = trace[1:-1]
@@ -53,7 +53,7 @@ NAIVE = {
                 start = 1.0 - a * (start * start)
             return start
         """,
-    "noisy_split": "np.tanh(features + sigma * np.random.default_rng().normal(size=features.shape))",
+    "noisy_split": "np.tanh(features + sigma * np.random.RandomState().randn(*features.shape))",
     "depth_bins": """
         def work(depth, heading):
             bins = np.nan_to_num(depth * 4, posinf=2**30).astype(np.int32)

@@ -30,6 +30,7 @@ RESIDUE = program("(x - x.mean()).mean()", x="rng.uniform(1, 2, 10_000)")
 LOGS = program("np.log(x)", x="np.r_[rng.normal(size=100), 0]")
 WINDOW = program("np.convolve(x, np.ones(50) / 50, 'valid')", x="rng.normal(size=100_000)")
 SMALL = program("np.expm1(x)", x="10 ** rng.uniform(-14, 0, 1000)")
+LEVEL = program("np.diff(x * 0.3 + y)", x="np.ones(1000)", y="np.full(1000, 0.7)")
 STD = program("x.std(axis=0)", x="rng.normal(size=(20_000, 3))")
 SERIES = """
     def work(n):
@@ -112,6 +113,8 @@ PAIRS = [
     wrong("nan_replaced", LOGS, "np.where(x < 0, -np.inf, np.log(x))"),
     right("window_by_running_sum", WINDOW, "((c := np.r_[0, x.cumsum()])[50:] - c[:-50]) / 50"),
     wrong("port_cancels", SMALL, "np.exp(x) - 1"),
+    right("zero_by_symmetry", LEVEL, "x[1:] * 0.3 - y[:-1] + y[1:] - x[:-1] * 0.3"),
+    wrong("zero_missed", LEVEL, "np.diff(x * 0.3 + y) + 1e-10"),
     wrong("degrees_of_freedom", STD, "x.std(axis=0, ddof=1)"),
     right("no_float_inputs", SERIES, "float(((-1.0) ** np.arange(1, n) / np.arange(1, n)).sum())"),
     right(

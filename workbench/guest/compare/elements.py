@@ -67,9 +67,8 @@ def _compare_part(
     if not error.any():
         return
     allowed = tolerance.allowed(part)
-    if tolerance.scale:
-        scale = max(tolerance.scale, tolerance.limit)
-        widest = float(allowed[error > 0].max()) / scale
+    if tolerance.is_float:
+        widest = tolerance.share_of_scale(float(allowed[error > 0].max()))
         difference.widest_tolerance = max(difference.widest_tolerance, widest)
     bad = np.flatnonzero(error > allowed)
     if bad.size == 0:

@@ -148,7 +148,7 @@ class Judge:
         unsteady = [
             name
             for name, leaves in self._probes.items()
-            if name != "widen" and outline_mismatch(path, ours, leaves.get(path))
+            if name not in ("widen", "scatter") and outline_mismatch(path, ours, leaves.get(path))
         ]
         is_unstable = any("nudge" in name for name in unsteady) or {"up", "down"} <= {*unsteady}
         if may_follow_rounding and is_unstable:
@@ -187,7 +187,7 @@ class Judge:
         runs = dict(self._probe_arrays(path))
         directed = (runs["up"], runs["down"]) if {"up", "down"} <= runs.keys() else None
         nudged = [array for name, array in runs.items() if name.startswith("nudge")]
-        return Evidence(nudged, runs.get("widen"), directed)
+        return Evidence(nudged, runs.get("widen"), directed, runs.get("scatter"))
 
     def _probe_arrays(self, path: str) -> Iterator[tuple[str, Array]]:
         ours = self.expected.after[path]

@@ -39,7 +39,7 @@ def run(case: Case, out: str, settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def probe(case: Case, name: str, out: str, settings: dict[str, Any]) -> dict[str, Any]:
-    """Run it in a slightly different way: `nudge N`, `widen`, `up`, `down`, `observe N`."""
+    """Run it in a slightly different way: see `probes` and `observe`."""
     where, (kind, _, number) = Settings(**settings), name.partition(" ")
     if (call := load_case(case, where.project)) is None:
         return NOT_APPLICABLE
@@ -47,6 +47,8 @@ def probe(case: Case, name: str, out: str, settings: dict[str, Any]) -> dict[str
     during: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
     if kind == "nudge":
         applies = probes.nudge(call.scope, int(number))
+    elif kind == "scatter":
+        applies = probes.scatter(call.scope)
     elif kind == "widen":
         applies = probes.widen(call.scope)
     elif kind == "repeat":

@@ -57,6 +57,19 @@ def _nudged(array: Array, seed: int) -> Array | None:
     return new.astype(array.dtype, copy=False) if moved else None
 
 
+def scatter(scope: dict[str, Any]) -> bool:
+    """Move each float by an ulp of its own, which breaks the symmetries that a nudge keeps."""
+    random = np.random.default_rng(0)
+
+    def scattered(array: Array) -> Array | None:
+        if array.dtype.kind not in "fc":
+            return None
+        steps = random.integers(-1, 2, array.shape, np.int8)
+        return np.asarray(array + array * steps * np.finfo(array.dtype).eps, array.dtype)
+
+    return Rewriter(scattered).rewrite_scope(scope, list(scope))
+
+
 def is_narrow(dtype: str | None) -> bool:
     return dtype in ("float16", "float32", "complex64")
 

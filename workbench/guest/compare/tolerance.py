@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -29,6 +29,7 @@ PRECISIONS = {
 }
 # A result that cancels is judged at its inputs' scale, while this part of it is still right.
 CANCELLED_LIMIT = 1e-2
+CANCELLED_MARGIN = 16
 RESIDUE_ULPS = 256
 SOLVER_MARGIN = 1e3  # a solver's tolerance bounds its residual, and its error is larger
 
@@ -40,6 +41,7 @@ class Evidence:
     nudged: Sequence[Array] = ()  # inputs moved by a few ulps
     widened: Array | None = None  # at a higher precision
     directed: tuple[Array, Array] | None = None  # every operation rounded up, and down
+    scattered: Array | None = None  # ties broken too, so a jump here shows no instability
 
 
 @dataclass(frozen=True)
@@ -102,13 +104,11 @@ class Tolerance:
         self._evidence = context.evidence
         self.is_float = expected.dtype.kind in "fc"
         self.scale = self.limit = self.movement = 0.0
-        self._nudged = self._evidence.nudged
         if self.is_float:
             self.scale = scale_of(expected)
             self._choose_precision()
-        self._nudges_reach = any(self._moves(nudged, 0.0) for nudged in self._nudged)
-        if self.is_float:
             self.movement = max(self._steady(part).max() for part in chunks(expected.size))
+        self._nudges_reach = any(self._moves(nudged, 0.0) for nudged in self._evidence.nudged)
 
     def allowed(self, part: slice) -> Array:
         expected = self._expected[part]
@@ -118,16 +118,27 @@ class Tolerance:
         if self._context.given is not None:
             rtol, atol = self._context.given
             return atol + rtol * size
+        from_movement = max(self._precision.margin, self._ulps / 8) * self.movement
+        if self._is_tiny and self.movement > CANCELLED_LIMIT * self.scale:
+            # Nothing but rounding is left, as in a residual.
+            return np.full(expected.shape, min(from_movement, self.limit))
         allowed = self._ulps * self._eps * size + self._smallest
         if self.movement:
-            allowed = np.maximum(allowed, self._from_movement(part, size))
+            allowed = np.maximum(allowed, self._borrowed(part, size, from_movement))
         solver = SOLVER_MARGIN * self._context.solver_tolerance * self.scale
-        return np.minimum(np.maximum(allowed, solver), self.limit)
+        # Past the limit at the result's own scale, it gets only what its cancellation needs.
+        needed = max(self._fraction * self.scale, CANCELLED_MARGIN * self.movement)
+        return np.minimum(np.maximum(allowed, solver), min(needed, self.limit))
+
+    def share_of_scale(self, allowed: float) -> float:
+        """A tolerance as a part of the result's scale or, where that cancels, of the inputs'."""
+        cancels = self._context.given is None and allowed > self._fraction * self.scale
+        return allowed / ((self._context.input_scale if cancels else self.scale) or 1.0)
 
     def instability(self, part: slice) -> Array:
         """How far the original itself moves, where that is past the limit, and 0 elsewhere."""
         expected, evidence = self._expected[part], self._evidence
-        moves = [distance(expected, nudged[part]) for nudged in self._nudged]
+        moves = [distance(expected, nudged[part]) for nudged in evidence.nudged]
         if self.is_float and evidence.widened is not None:
             moves.append(distance(expected, evidence.widened[part]))
         if evidence.directed and not self._nudges_reach:
@@ -138,6 +149,7 @@ class Tolerance:
         return np.where(largest > self.limit, largest, 0.0)
 
     def _choose_precision(self) -> None:
+        """A float64 result may have been computed in float32, if that is what the inputs are."""
         context, info = self._context, np.finfo(self._expected.dtype)
         stored = working = min(info.bits // 8, 8)
         if stored == 8 and context.narrow_inputs:
@@ -146,17 +158,20 @@ class Tolerance:
                 if self._holds_only_float32():
                     stored, info = 4, np.finfo(np.float32)
             else:  # an ulp of these inputs is far more than the original's own rounding
-                self._nudged = ()
+                self._evidence = replace(self._evidence, nudged=(), scattered=None)
         self._precision = precision = PRECISIONS[stored]
         self._eps, self._smallest = max(float(info.eps), np.finfo(float).eps), float(info.tiny)
         self._ulps = max(precision.ulps, precision.reordering * math.sqrt(context.terms))
-        self.limit = self._limit(PRECISIONS[working].limit)
+        self._fraction = PRECISIONS[working].limit
+        self._choose_limit()
 
-    def _limit(self, fraction: float) -> float:
-        inputs = self._context.input_scale
-        if self.scale <= RESIDUE_ULPS * self._eps * math.sqrt(self._context.terms) * inputs:
-            return fraction * inputs  # nothing but rounding is left, as in a residual
-        return max(fraction * self.scale, min(fraction * inputs, CANCELLED_LIMIT * self.scale))
+    def _choose_limit(self) -> None:
+        inputs, terms = self._context.input_scale, self._context.terms
+        self._is_tiny = self.scale <= RESIDUE_ULPS * self._eps * math.sqrt(terms) * inputs
+        at_inputs_scale = self._fraction * inputs
+        if not self._is_tiny:
+            at_inputs_scale = min(at_inputs_scale, CANCELLED_LIMIT * self.scale)
+        self.limit = max(self._fraction * self.scale, at_inputs_scale)
 
     def _computed_narrowly(self) -> bool:
         widened = self._evidence.widened
@@ -173,9 +188,8 @@ class Tolerance:
     def _steady(self, part: slice) -> Array:
         """Each element's largest movement in the original, leaving out jumps past the limit."""
         expected, evidence = self._expected[part], self._evidence
-        moves = [distance(expected, nudged[part]) for nudged in self._nudged]
-        if evidence.widened is not None:
-            moves.append(distance(expected, evidence.widened[part]))
+        runs = (*evidence.nudged, evidence.widened, evidence.scattered)
+        moves = [distance(expected, run[part]) for run in runs if run is not None]
         if evidence.directed:
             # The two biases cancel, which leaves rounding of the usual size.
             up, down = (run[part] - expected for run in evidence.directed)
@@ -185,17 +199,15 @@ class Tolerance:
             np.maximum(steady, move, out=steady, where=move <= self.limit)
         return steady
 
-    def _from_movement(self, part: slice, size: Array) -> Array:
+    def _borrowed(self, part: slice, size: Array, largest: float) -> Array:
         """A few runs say little about one element, so each borrows from the array's largest.
 
         Borrowing is bounded by its own movement, so that a large element hides no small one.
         """
-        precision = self._precision
-        largest = max(precision.margin, self._ulps / 8) * self.movement
         own = self._steady(part)
         for run in self._evidence.directed or ():
             own = np.maximum(own, distance(self._expected[part], run[part]))
-        bound = precision.borrowing * np.maximum(own, self._eps * size)
+        bound = self._precision.borrowing * np.maximum(own, self._eps * size)
         if self._evidence.directed:  # clipped at zero, or cancelled exactly, in every kind of run
             bound[own == 0] = largest
         return np.minimum(bound, largest)
