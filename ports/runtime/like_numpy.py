@@ -61,7 +61,7 @@ def cast_like_numpy(array: Any, dtype: Any) -> Any:
     C does not define their conversion: a GPU saturates, while x86 wraps or gives the minimum.
     """
     if not isinstance(array, cp.ndarray):
-        return np.dtype(dtype).type(array)
+        return on_device(np.dtype(dtype).type(array))
     if array.dtype.kind == "f" and np.dtype(dtype).kind in "iu" and array.size:
         limits = np.iinfo(dtype)
         if not limits.min - 1 < float(array.min()) <= float(array.max()) < limits.max + 1:

@@ -53,7 +53,7 @@ class ndarray:
             return self.reshape(-1)
         if name in ("item", "tolist", "tobytes"):
             return getattr(self.get(), name)
-        if name == "flatten" or cupy_name(f"numpy.ndarray.{name}"):
+        if cupy_name(f"numpy.ndarray.{name}"):
             return lambda *args, **kwargs: call(getattr(np.ndarray, name), (self, *args), kwargs)
         raise AttributeError(name)
 

@@ -47,6 +47,8 @@ class Given:
     value: Known = field(default_factory=Unknown)
     members: dict[Hashable, Given] = field(default_factory=dict)  # those that the region uses
 
+    is_definition: bool = False  # a function under the name that its `def` gave, and nothing else
+
     @property
     def type_name(self) -> str:
         return short_name(self.variants[0].type_name)
@@ -116,7 +118,7 @@ class Inputs:
             name,
         )
         path = Path(name) if in_scope or not namespace.path else Path(name, namespace.path, "outer")
-        return self._variable(variable, path, variants)
+        return self._named(namespace.source, variable, path, variants)
 
     def argument(self, namespace: Namespace, name: str) -> Given:
         """A variable of the region's own that has a value when it starts."""
@@ -133,8 +135,8 @@ class Inputs:
                 self.project[given.variants[0].file or ""],
                 Path(name, given.path, "attribute"),
             )
-            return _imported(source, name, variants) or self._variable(
-                (source.path, name), path, variants
+            return _imported(source, name, variants) or self._named(
+                source, (source.path, name), path, variants
             )
         if name not in given.members:
             step = "method" if is_method(variants[0]) else "attribute"
@@ -153,6 +155,12 @@ class Inputs:
         """A function is ported once, so it cannot stand for two closures with their own values."""
         if self._closures.setdefault((owner, namespace.line), namespace.path) != namespace.path:
             raise Unsupported(f"`{name}` belongs to two closures that were made from one `def`")
+
+    def _named(self, source: SourceFile, key: Hashable, path: Path, variants: list[Value]) -> Given:
+        given = self._variable(key, path, variants)
+        if isinstance(given.value, Function) and not _is_variable(source, path.name):
+            given.is_definition = getattr(given.value.node, "name", None) == path.name
+        return given
 
     def _variable(self, key: Hashable, path: Path, variants: list[Value]) -> Given:
         if key not in self.outer:
@@ -314,14 +322,20 @@ def _imported(source: SourceFile, name: str, variants: list[Value]) -> Library |
     """A library's name that no run of the program can change, unlike `DTYPE = np.float32`."""
     imported_as = source.imports.get(name)
     library = _library(variants, imported_as)
-    if library is None or any(
-        isinstance(node, ast.Name) and node.id == name and isinstance(node.ctx, ast.Store)
-        for node in ast.walk(source.tree)
-    ):
+    if library is None or _is_variable(source, name):
         return None
     if imported_as is None:  # perhaps by a star import
         return library if short_name(library.name) == name else None
     return library if library.name.startswith(imported_as.partition(".")[0]) else None
+
+
+def _is_variable(source: SourceFile, name: str) -> bool:
+    """Whether anything in the file, in any scope, is assigned or passed under this name."""
+    for node in ast.walk(source.tree):
+        match node:
+            case ast.Name(found, ast.Store()) | ast.arg(found) if found == name:
+                return True
+    return False
 
 
 def _library(variants: list[Value], imported_as: str | None) -> Library | None:

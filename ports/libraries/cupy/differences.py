@@ -1,12 +1,16 @@
 """Where a call to CuPy would not mean what the same call to NumPy or SciPy means."""
 
+from collections.abc import Set
+
+from ports.analysis.arrays.inputs import short_name
 from ports.analysis.arrays.library import matches, words
 from ports.libraries.cupy.names import cupy_name, cupy_parameters
 
+HOST_STREAM = "it draws from the host's random stream"
 # CuPy has these, but they stay on the host, for the reason given.
 KEPT_ON_HOST = {
-    "*.random*": "it draws from the host's random stream",
-    "scipy.sparse.rand": "it draws from the host's random stream",
+    "*.random*": HOST_STREAM,
+    "scipy.sparse.rand": HOST_STREAM,
     "*.linalg.eig": "CuPy orders and types eigenvalues differently",
     "*.linalg.eigvals": "CuPy orders and types eigenvalues differently",
     "scipy.sparse.linalg.lsqr": "CuPy's solves square systems only",
@@ -40,6 +44,7 @@ DATA_PARAMETERS = words("""
     a A ar ar1 ar2 arr array ary b condition element fp in1 in2 index input m p test_elements v
     values weights footprint structure x x1 x2 xp y
 """)
+NUMBER_PARAMETERS = words("b index m p values")  # of those, where a number must stay one
 SEQUENCE_PARAMETERS = words("arrays tup")
 # CuPy wants these on the host, where NumPy also takes arrays.
 HOST_PARAMETERS = words("""
@@ -58,6 +63,8 @@ FLOORED_DIVISIONS = {
     "numpy.mod": "remainder",
     "numpy.remainder": "remainder",
 }
+# Methods whose arguments differ from those of the function of their name.
+FREE_FORM_METHODS = words("astype clip copy reshape transpose")
 CHECKED_INDEXING = words("numpy.take numpy.take_along_axis numpy.put_along_axis")
 # The only methods that CuPy's ufuncs implement for some operations.
 UFUNC_METHODS = words("""
@@ -72,6 +79,33 @@ def device_name(dotted: str) -> str | None:
     if matches(dotted, UFUNC_METHODS) and cupy_parameters(owner):
         return f"{cupy_name(owner)}.{method}"
     return cupy_name("numpy.empty" if dotted == "numpy.ndarray" else dotted)
+
+
+def why_declined(dotted: str, options: Set[object], data_kind: str | None) -> str | None:
+    """`options` are the call's literal arguments, and `data_kind` is of its first."""
+    name = short_name(dotted)
+    if dotted == "numpy.errstate" and options & {"raise", "call"}:
+        return "a GPU cannot trap floating-point errors"
+    if dotted.startswith("scipy.") and name[:2] != name[:2].lower():
+        return f"`{name}` objects are not ported"
+    if "unsafe" in options and name != "astype":
+        return "an unsafe cast into `out` may round differently on a GPU"
+    if name in ("flatten", "ravel", "reshape") and options & {"A", "K"}:
+        return "this order depends on strides, which CuPy chooses differently"
+    if name == "argsort" and data_kind in ("b", "i") and not options & {"stable", "mergesort"}:
+        return (
+            "the result depends on the order of equal integer keys, which this sort does not"
+            ' promise and CuPy chooses differently: ask for kind="stable"'
+        )
+    return DECLINED.get(dotted)
+
+
+def why_method_on_host(method: str, positional: int, keywords: list[str]) -> str | None:
+    if cupy_name(f"numpy.ndarray.{method}") is None:
+        return "CuPy does not have it"
+    if method in FREE_FORM_METHODS:
+        return None
+    return argument_obstacle(f"numpy.{method}", positional, keywords)
 
 
 def why_on_host(dotted: str, positional: int, keywords: list[str]) -> str | None:

@@ -43,8 +43,8 @@ def generate(
     if _largest_argument(analysis) >= STREAMS_FROM_ELEMENTS:
         with suppress(DoesNotSplit):
             split = _split(project, facts.region, analysis)
-    call_class = "StreamedCall" if split else "DeviceCall"
-    return _port(Entry(project, facts.region, analysis, replacements, split, call_class), "cupy")
+    entry = Entry(project, facts.region, analysis, replacements, split)
+    return _port(entry, "cupy", "StreamedCall" if split else "DeviceCall")
 
 
 def generate_for_dask(project: Project, facts: RegionFacts) -> Port:
@@ -56,7 +56,7 @@ def generate_for_dask(project: Project, facts: RegionFacts) -> Port:
     except DoesNotSplit as error:
         reason = f"the work cannot be shared among GPUs: {error}"
         raise Declined(region.file, error.line or region.first_line, reason) from None
-    port = _port(Entry(project, region, analysis, {}, split, "ClusterCall"), "dask")
+    port = _port(Entry(project, region, analysis, {}, split), "dask", "ClusterCall")
     return replace(port, requires=(*port.requires, "distributed"))
 
 
@@ -73,14 +73,14 @@ def _largest_argument(analysis: Analysis) -> int:
     return max((prod(value.shape or ()) for value in values), default=0)
 
 
-def _port(entry: Entry, library: str) -> Port:
+def _port(entry: Entry, library: str, call_class: str) -> Port:
     analysis, region = entry.analysis, entry.region
     code: list[tuple[SourceFile, ast.AST]] = [(entry.source, node) for node in entry.body]
     code += [(function.namespace.source, node) for node, function in analysis.functions.items()]
     refuse_element_loops(analysis, code)
 
     name = _entry_name(region, library)
-    function = entry.text(name)
+    function = entry.text(name, call_class)
     aliases = [f"{alias} = {name}" for alias, name in entry.names.aliases.items()]
     title = f"CuPy port of {region.function}, lines {region.first_line} to {region.last_line}."
     header = [
@@ -93,7 +93,7 @@ def _port(entry: Entry, library: str) -> Port:
         library=library,
         body="\n\n".join(filter(None, header)) + "\n\n\n" + function,
         entry=name,
-        arguments=tuple(entry.parameters),
+        arguments=tuple(entry.provisions.parameters),
         requires=("cupy", "scipy") if uses_scipy else ("cupy",),
         notes=tuple(note for _, note in sorted(entry.printing.notes.items())),
     )

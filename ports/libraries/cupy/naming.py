@@ -13,8 +13,10 @@ RUNTIME_MODULES = {
     "cluster": "ClusterCall",
     "slabs": "over_all_rows",
     "streaming": "StreamedCall",
-    "like_numpy": "as_scalar cast_like_numpy checked each_item finite floor_divide for_products"
-    " on_device on_host remainder",
+    "like_numpy": """
+        as_scalar cast_like_numpy checked each_item finite floor_divide for_products on_device
+        on_host remainder
+    """,
 }
 RUNTIME_HOMES = {name: home for home, names in RUNTIME_MODULES.items() for name in names.split()}
 # Guards are written with these, so no variable of the entry function may hide one.
@@ -40,6 +42,11 @@ class Names:
             self._given[thing] = wish
             self._taken.add(wish)
         return self._given[thing]
+
+    @property
+    def call(self) -> str:
+        """The port's `DeviceCall`."""
+        return self.name("call", "gpu")
 
     def helper(self, name: str) -> str:
         """One of `ports.runtime`'s names."""

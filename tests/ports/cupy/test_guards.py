@@ -106,6 +106,22 @@ def test_a_library_function_in_a_variable_is_checked(tmp_path, device):
         ported(np.ones(2))
 
 
+def test_a_function_in_a_closure_is_checked_whatever_its_name(tmp_path, device):
+    source = """
+        def slope(x): return -x
+        def steep(x): return -9 * x
+        def stepper(slope):
+            def work(x): return x + slope(x)
+            return work
+    """
+    module = program(tmp_path, source)
+    ported = Ported(module.stepper(module.slope), (np.ones(2),))
+    ported.agrees_on(np.ones(2))
+    ported.function = module.stepper(module.steep)
+    with pytest.raises(ported.Fallback, match="made for slope"):
+        ported(np.ones(2))
+
+
 def test_calls_of_several_signatures_share_one_port(tmp_path, device):
     source = "def work(x, weights):\n    return (x * (1 if weights is None else weights))[0]\n"
     calls = [(np.ones(3), None), (np.ones((2, 3), np.int32), np.arange(3.0))]
