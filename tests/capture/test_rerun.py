@@ -16,6 +16,7 @@ from tests.support.capturing import (
     run_for,
     write_project,
 )
+from workbench.check import capture_rerun
 from workbench.check.capture import capture_regions, live_capture_env, saved_capture
 from workbench.check.capture_stdin import COPY_FILE
 from workbench.profile.launch import LaunchOptions, prepare, start
@@ -56,10 +57,11 @@ def test_one_rerun_serves_all_regions_and_is_not_repeated(tmp_path):
     assert said == ["Running the program again to capture first, second"]
 
 
-def test_a_long_program_is_stopped_once_nothing_new_comes(tmp_path):
+def test_a_long_program_is_stopped_once_nothing_new_comes(tmp_path, monkeypatch):
+    monkeypatch.setattr(capture_rerun, "PATIENCE_S", 0.2)
     source = "import time\ndef work(): time.sleep(0.01)\nwhile True: work()"
     run = run_for(write_project(tmp_path / "p", {"app.py": source}), wall_s=3600.0)
-    assert not capture_of(run, region_holding(run, "def work"), budget_s=2.0).facts.saw_every_call
+    assert not capture_of(run, region_holding(run, "def work")).facts.saw_every_call
 
 
 def test_a_rerun_gets_the_input_that_was_kept(tmp_path):
@@ -77,16 +79,18 @@ def test_an_edited_program_is_not_rerun(tmp_path):
     assert "app.py has changed" in capture_of(run, region_holding(run, "def work"))
 
 
-def test_capturing_in_the_first_run_changes_nothing_that_the_program_shows(tmp_path):
-    source = '''
+@pytest.mark.parametrize("ending", ["work(0)", "raise KeyboardInterrupt"])
+def test_capturing_in_the_first_run_changes_nothing_that_the_program_shows(tmp_path, ending):
+    source = f'''
         import atexit, sys
         def work(n):
             """Doubles."""
             return 2 // n
         atexit.register(print, "bye")
         print(work.__doc__, __name__, __file__, __spec__, sys.argv, sys.path[0], sorted(globals()))
-        for n in range(200_000, -1, -1):
-            work(n)
+        for n in range(200_000):
+            work(n + 1)
+        {ending}
     '''
     project = write_project(tmp_path / "p", {"app.py": source})
     run = run_for(project)
@@ -98,7 +102,11 @@ def test_capturing_in_the_first_run_changes_nothing_that_the_program_shows(tmp_p
         )
         for env in (os.environ, guest_environment(["capture"], os.environ | extra))
     )
-    assert (watched.returncode, watched.stdout, watched.stderr) == (1, bare.stdout, bare.stderr)
+    assert (watched.returncode, watched.stdout, watched.stderr) == (
+        bare.returncode,
+        bare.stdout,
+        bare.stderr,
+    )
     facts = capture_of(run, region, rerun=False).facts
     assert facts.calls_seen < 200_000 and not facts.saw_every_call  # it stopped watching
 

@@ -2,6 +2,7 @@
 
 import ast
 import io
+import itertools
 import tokenize
 from collections.abc import Iterable, Sequence
 
@@ -66,10 +67,9 @@ class _Editor:
         self._module = module
         first = self.lines[0]
         self._newline = first[len(first.rstrip("\r\n")) :] or "\n"
-        blocks = (n for n in self._source.tree.body if isinstance(getattr(n, "body", None), list))
-        indents = (self._indent_of(block.body[0].lineno) for block in blocks)  # type: ignore[attr-defined]
-        self._unit = next(filter(None, indents), "    ")
         tree = self._source.tree
+        indents = (self._indent_of(n.lineno) for n in ast.walk(tree) if isinstance(n, ast.stmt))
+        self._unit = next(filter(None, indents), "    ")
         names = {getattr(n, "id", None) or getattr(n, "arg", None) for n in ast.walk(tree)}
         self._variable = "ported"
         while self._variable in names:
@@ -101,37 +101,34 @@ class _Editor:
         self._insert(end, "", statements)
 
     def _open_function(self, item: Chosen, function: FunctionNode) -> None:
-        body = function.body
-        start = next(
-            (
-                n
-                for i, n in enumerate(body)
-                if not (i == 0 and _is_docstring(n)) and not _declares(n)
-            ),
-            body[-1],
-        )
-        at, indent = first_line(start) - 1, self._indent_of(first_line(body[0]))
-        opening = self.lines[body[0].lineno - 1].encode()
-        if opening[: body[0].col_offset].strip():  # the body shares the line of its `def`
-            at, indent = body[0].lineno, self._indent_of(function.lineno) + self._unit
-            header, rest = opening[: body[0].col_offset], opening[body[0].col_offset :]
-            self.lines[at - 1 : at] = [
-                header.decode().rstrip() + self._newline,
-                indent + rest.decode(),
-            ]
-        earlier = max(
-            (last_line(n) for n in body if last_line(n) < start.lineno), default=function.lineno
-        )
-        while at > earlier and self.lines[at - 1].lstrip().startswith("#"):
-            at -= 1  # a comment stays with the statement below it
+        at, indent = self._start_of_body(function)
         if item.port.mode == "user":
             arguments = _forwarded(function.args)
         else:
             # Python refuses a name that is used above its `global` statement.
-            late = liveness.declared_outer(n for n in body if n.lineno > at)
+            late = liveness.declared_outer(n for n in function.body if n.lineno > at)
             arguments = [f"globals()[{n!r}]" if n in late else n for n in item.port.arguments]
         test = self._call(f"if {self._variable} := ", item, arguments, indent)
         self._insert(at, indent, [*test, f"{self._unit}return {self._variable}.result"])
+
+    def _start_of_body(self, function: FunctionNode) -> tuple[int, str]:
+        """The index and indentation for a line below the docstring and the declarations."""
+        body = function.body
+        line, column = body[0].lineno, body[0].col_offset
+        opening = self.lines[line - 1].encode()
+        if header := opening[:column].decode().rstrip():  # the body is on the line of its `def`
+            indent = self._indent_of(function.lineno) + self._unit
+            self.lines[line - 1 : line] = [
+                header + self._newline,
+                indent + opening[column:].decode(),
+            ]
+            return line, indent
+        preamble = list(itertools.takewhile(_is_preamble, body[:-1]))
+        at = first_line(body[len(preamble)]) - 1
+        above = last_line(preamble[-1]) if preamble else function.lineno
+        while at > above and self.lines[at - 1].lstrip().startswith("#"):
+            at -= 1  # a comment stays with the statement below it
+        return at, self._indent_of(first_line(body[0]))
 
     def _decorate(self, item: Chosen, function: FunctionNode) -> None:
         parameters = liveness.parameters(function)
@@ -177,8 +174,8 @@ def _is_docstring(node: ast.stmt) -> bool:
     return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
 
 
-def _declares(node: ast.stmt) -> bool:
-    return isinstance(node, ast.Global | ast.Nonlocal)
+def _is_preamble(node: ast.stmt) -> bool:
+    return _is_docstring(node) or isinstance(node, ast.Global | ast.Nonlocal)
 
 
 def _forwarded(given: ast.arguments) -> list[str]:

@@ -52,6 +52,8 @@ class Verified:
             f", but for rounding in {', '.join(agreement.rounded)}" if agreement.rounded else "",
             f". It took {seconds(self.patched_s)} against {seconds(self.original_s)}: {ratio(self.speedup)}.",
         ]
+        if self.speedup < 1:
+            parts.append(" So it is slower on this input.")
         if agreement.varying:
             parts.append(
                 f" Parts of {', '.join(agreement.varying)} vary between runs of the original, "

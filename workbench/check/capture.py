@@ -109,6 +109,7 @@ def _capture_live(
     """Give a program that is still running a few seconds to show the calls that are wanted."""
     wanted = [region for region in regions if saved_capture(run, region) is None]
     asked = [region for region in wanted if request_live_capture(run, region, options)]
+    asked = [region for region in asked if region.kind == "function"]  # spans mostly run once
     if not asked:
         return
     progress.say(f"Waiting for the running program to call {asked[0].function}")

@@ -8,12 +8,12 @@ from ports.facts import Region
 from workbench.check.capture_results import RERUN_FILE, RerunRecord, read_tallies
 from workbench.check.capture_sandbox import SandboxedRun
 from workbench.check.job import CheckOptions
-from workbench.guest.capture_save import CALL_FILE
+from workbench.guest.capture_choice import SavedCall
 from workbench.progress import Progress
 from workbench.record.store import Run
 
-POLL_S = 0.05
-PATIENCE_SHARE = 0.1  # of the check's budget: how long to wait for a new kind of call
+POLL_S = 0.1
+PATIENCE_S = 12.0  # how long to wait for a saved call to end, or for a new kind of call
 GIVE_UP_FACTOR = 5.0  # times the recorded run, for a region that is never reached
 GIVE_UP_MARGIN_S = 120.0
 
@@ -28,7 +28,7 @@ def rerun_to_capture(
     """Returns how the rerun ended, in words that explain a region with no calls."""
     names = ", ".join(dict.fromkeys(region.function for region in regions))
     progress.say(f"Running the program again to capture {names}")
-    wait = _Wait(run, regions, options)
+    wait = _Wait(run, regions)
     started_at = time.time()
     with SandboxedRun(run, options, hooks=["capture"], env=env) as program:
         try:
@@ -60,30 +60,28 @@ def rerun_to_capture(
 class _Wait:
     """Decides when more of the rerun is unlikely to show anything new."""
 
-    def __init__(self, run: Run, regions: Sequence[Region], options: CheckOptions) -> None:
+    def __init__(self, run: Run, regions: Sequence[Region]) -> None:
         target = run.info().target
         self._folders = [run.capture_folder(region) for region in regions]
-        self._patience_s = PATIENCE_SHARE * options.budget_s
         self._wall_s = target.wall_s
         self._ends_itself = target.exit_code is not None
         self._began = self._last_news = time.monotonic()
-        self._calls: list[int] = []
+        self._seen: list[list[SavedCall]] = []
 
     def is_over(self) -> bool:
         now = time.monotonic()
-        calls = [len(list(folder.glob(f"*/{CALL_FILE}"))) for folder in self._folders]
-        if calls != self._calls:
-            self._calls, self._last_news = calls, now
+        tallies = [read_tallies(folder) for folder in self._folders]
+        calls = [[call for tally in region for call in tally.saved] for region in tallies]
+        if calls != self._seen:
+            self._seen, self._last_news = calls, now
         elapsed_s = now - self._began
         if self._wall_s and elapsed_s > GIVE_UP_FACTOR * self._wall_s + GIVE_UP_MARGIN_S:
             return True
-        if not all(calls) or now - self._last_news < self._patience_s:
+        if not all(calls) or now - self._last_news < PATIENCE_S:
             return False
         if not (self._ends_itself and self._wall_s):
             return True
-        return self._wall_s - elapsed_s > self._patience_s / 2 and not self._randomness_is_open()
-
-    def _randomness_is_open(self) -> bool:
-        """Only the program's end can show that it never draws again from a global generator."""
-        tallies = [tally for folder in self._folders for tally in read_tallies(folder)]
-        return any(tally.drew_random and not tally.random_used_later for tally in tallies)
+        # Only the program's end can show that it never draws again from a global generator.
+        if any(t.drew_random and not t.random_used_later for region in tallies for t in region):
+            return False
+        return self._wall_s - elapsed_s > PATIENCE_S / 2

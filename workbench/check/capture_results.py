@@ -62,7 +62,8 @@ def read_capture(run: Run, region: Region) -> Capture | str | None:
 
 
 def read_tallies(folder: Path) -> list[Tally]:
-    return [msgspec.json.decode(f.read_bytes(), type=Tally) for f in folder.glob("tally-*.json")]
+    files = sorted(folder.glob("tally-*.json"))
+    return [msgspec.json.decode(file.read_bytes(), type=Tally) for file in files]
 
 
 def edited_sources(run: Run, project: Path) -> list[str]:

@@ -86,8 +86,8 @@ class SandboxedRun:
         """Why the program cannot be run again as it ran before, and what to do about it."""
         if self.read_missing_input():
             return (
-                "the program reads standard input, which was not kept. Give `gpubench run` the "
-                "input from a file or a pipe"
+                "the program reads standard input, which was not kept. Give this command that "
+                "input, with < FILE"
             )
         if (note := self.scratch / BLOCKED_FILE).exists():
             return f"the program {note.read_text()}. Give --allow-effects if that is safe to repeat"

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import stat
 import threading
 from pathlib import Path
 
@@ -17,9 +16,8 @@ CHUNK_BYTES = 1 << 16
 def keep_stdin(run: Run, *, copy_pipe: bool) -> None:
     """Call before the program starts. A file is noted by name; a pipe is copied as it flows."""
     with contextlib.suppress(OSError):  # it is closed
-        mode, name = os.fstat(0).st_mode, os.readlink("/proc/self/fd/0")
-        if name == os.devnull or (stat.S_ISREG(mode) and os.path.isfile(name)):
-            run.write(NAME_FILE, name)
+        if (source_file := _our_stdin()).is_file() or source_file == Path(os.devnull):
+            run.write(NAME_FILE, str(source_file))
         elif copy_pipe and not os.isatty(0):
             source, (reading, writing) = os.dup(0), os.pipe()
             os.dup2(reading, 0)
@@ -29,8 +27,15 @@ def keep_stdin(run: Run, *, copy_pipe: bool) -> None:
 
 
 def kept_stdin(run: Run) -> Path | None:
+    """What the first run read, or else a file that we were given for the purpose."""
     path = Path(run.read(NAME_FILE, str)) if run.path(NAME_FILE).exists() else run.path(COPY_FILE)
-    return path if path.exists() else None
+    if path.exists():
+        return path
+    return _our_stdin() if _our_stdin().is_file() else None
+
+
+def _our_stdin() -> Path:
+    return Path("/proc/self/fd/0").resolve()
 
 
 def _relay(source: int, destination: int, copy: Path) -> None:

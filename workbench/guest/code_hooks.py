@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import atexit
+import contextlib
 import importlib.machinery
 import os
 import pkgutil
+import signal
 import sys
 import types
 from collections.abc import Callable
@@ -30,6 +33,14 @@ def substitute_code(code_for: CodeSource) -> None:
 def _script_runner(code_for: CodeSource) -> Callable[[str, tuple[Any, ...]], None]:
     """Python offers no hook for the script's code, so run it from the event that precedes it."""
 
+    def end_as_interrupted() -> None:
+        """Python does this after Ctrl-C in a script that it runs itself, so that shells see it."""
+        if isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
+            with contextlib.suppress(OSError, ValueError):
+                sys.stdout.flush()
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
+            signal.raise_signal(signal.SIGINT)
+
     def run_script(event: str, arguments: tuple[Any, ...]) -> None:
         if event != "cpython.run_file" or not (code := code_for(arguments[0])):
             return
@@ -44,4 +55,5 @@ def _script_runner(code_for: CodeSource) -> Callable[[str, tuple[Any, ...]], Non
         raise SystemExit
 
     vars(run_script)["__cantrace__"] = True  # else debuggers and profilers are off inside it
+    atexit.register(end_as_interrupted)  # before the program's own, so it runs after them
     return run_script

@@ -125,13 +125,12 @@ def _rename(overlay: Overlay, _: Any, src: Any, dst: Any, **folders: Any) -> Non
     )
 
 
-def _link(overlay: Overlay, _: Any, src: Any, dst: Any, **options: Any) -> None:
+def _link(overlay: Overlay, original: Any, src: Any, dst: Any, **options: Any) -> None:
     """A copy, because a write through a real link would reach the user's file."""
     source = overlay.for_reading(absolute(overlay, src, options.get("src_dir_fd")))
     name = absolute(overlay, dst, options.get("dst_dir_fd"), follow=False)
-    (os.link if overlay.is_direct(name) and overlay.is_direct(source) else shutil.copy2)(
-        source, overlay.for_making(name)
-    )
+    is_direct = overlay.is_direct(name) and overlay.is_direct(source)
+    (original if is_direct else shutil.copy2)(source, overlay.for_making(name))
 
 
 def _symlink(overlay: Overlay, _: Any, src: Any, dst: Any, *unused: Any, **options: Any) -> None:
@@ -146,7 +145,7 @@ def _list(overlay: Overlay, _: Any, path: Any = None) -> list[Any]:
 def _scan(overlay: Overlay, original: Any, path: Any = None) -> Any:
     given = "." if path is None else path
     folder = absolute(overlay, given)
-    if overlay.is_direct(folder):
+    if overlay.is_as_on_disk(folder) and (isinstance(given, int) or os.path.exists(given)):
         return original(given)
     prefix = "" if isinstance(given, int) else os.fspath(given)
     return _Entries(

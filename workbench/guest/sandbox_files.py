@@ -139,9 +139,16 @@ class Overlay:
         os.makedirs(self.upper + path, exist_ok=True)
         return self.upper + path
 
+    def is_as_on_disk(self, folder: str) -> bool:
+        """Whether the folder can be listed as it is, which is far quicker than merging layers."""
+        if self.is_direct(folder):
+            return True
+        has_layers = self.backdrop or os.path.lexists(self.upper + folder)
+        return not has_layers and not os.listdir(os.path.join(self.scratch, "deleted"))
+
     def names_in(self, path: str) -> list[str]:
         names = dict.fromkeys(os.listdir(self.for_reading(path)))
-        if self.is_direct(path):
+        if self.is_as_on_disk(path):
             return list(names)
         for layer in filter(os.path.isdir, (*self._lower(path), self.upper + path)):
             names.update(dict.fromkeys(os.listdir(layer)))
