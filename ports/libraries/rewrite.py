@@ -7,26 +7,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from ports.analysis.source import Project, SourceFile, first_line, last_line
 from ports.facts import RegionFacts, Value
 from ports.port import Declined, Port
+from ports.survey.vocabulary import words
 
 Compiler = Callable[[Project, RegionFacts], Port]
 Node = ast.expr | ast.stmt
 
 INDENT = "    "
-MUTATING_METHODS = frozenset(
-    (
-        "append",
-        "extend",
-        "insert",
-        "update",
-        "add",
-        "pop",
-        "remove",
-        "clear",
-        "sort",
-        "fill",
-        "write",
-    )
-)
+MUTATING_METHODS = words("append extend insert update add pop remove clear sort fill write")
 
 
 class Rewriter:
@@ -104,9 +91,9 @@ class RegionText(Rewriter):
             self.name += "_"
         self.nodes = list(nodes_in(self.statements))
         for node in self.nodes:
-            if isinstance(node, ast.Global | ast.Nonlocal | ast.Yield | ast.YieldFrom | ast.Await):
-                kind = type(node).__name__.lower()
-                raise self.declined(node, f"`{kind}` ties this code to its place in the program")
+            if tie := _tie_to_its_place(node):
+                assert isinstance(node, Node)
+                raise self.declined(node, f"`{tie}` ties this code to its place in the program")
 
     def declined(self, node: Node | None, reason: str) -> Declined:
         return Declined(self.region.file, node.lineno if node else self.region.first_line, reason)
@@ -144,6 +131,17 @@ class RegionText(Rewriter):
         if self.region.kind == "span":
             lines.append(f"{INDENT}return ({''.join(f'{out}, ' for out in self.region.outputs)})")
         return "\n".join(lines)
+
+
+def _tie_to_its_place(node: ast.AST) -> str | None:
+    match node:
+        case ast.Global() | ast.Nonlocal() | ast.Yield() | ast.YieldFrom() | ast.Await():
+            return ast.unparse(node).strip("(").split()[0]
+        case ast.Name(id="super"):
+            return "super"
+        case ast.Attribute(attr=name) if name.startswith("__") and not name.endswith("__"):
+            return name
+    return None
 
 
 def nodes_in(statements: Iterable[ast.AST]) -> Iterator[ast.AST]:

@@ -9,11 +9,12 @@ from ports.analysis.source import Project
 from ports.survey import loops
 from ports.survey.callers import Callers
 from ports.survey.holdings import (
-    TINY,
+    Held,
     Holdings,
     draws_one_number,
     strongest,
     uses_numpy,
+    work_on,
 )
 from ports.survey.steps import Loop, Step, called_name, find_helper, project_module
 from ports.survey.vocabulary import (
@@ -91,7 +92,6 @@ class Classifier:
         if isinstance(step.statement, ast.Raise | ast.Assert) or "builtins.print" in step.callees:
             return None
         found = {self._node_work(step, node) for node in step.nodes}
-        found |= {Work.LOOPS} if TINY in found else set()
         return next((work for work in PRECEDENCE if work in found), None)
 
     def _node_work(self, step: Step, node: ast.AST) -> Work | None:
@@ -103,22 +103,23 @@ class Classifier:
                 return Work.WAITING
             case ast.JoinedStr() | ast.DictComp() | ast.SetComp():
                 return Work.OBJECTS
-            case ast.Subscript(value=owner, slice=key) if held(owner) is Work.OBJECTS:
+            case ast.Subscript(value=owner, slice=key) if held(owner) is Held.CONTAINER:
                 # Inside a nest, a dict that is only read is a table of scores or rates.
                 is_table = isinstance(node.ctx, ast.Load) and len(step.loops) > 1
                 return None if is_table or isinstance(key, ast.Constant) else Work.OBJECTS
-            case ast.Compare(left=item, comparators=[ast.Constant(value=str())]) if (
-                held(item) is Work.LOOPS
-            ):
-                return Work.OBJECTS
+            case ast.Compare(left=item, comparators=[ast.Constant(value=str())]):
+                return Work.OBJECTS if held(item) is Held.NUMBER else None  # an item, not an option
             case ast.Subscript(value=owner, slice=ast.Slice()) if held(owner) is None:
                 return None  # as likely a string or a list
             case ast.Subscript():
-                return held(node)
+                return work_on(held(node))
             case ast.AugAssign(target=target, value=value):
-                return strongest([held(target), held(value), Work.LOOPS])
-            case ast.BinOp() | ast.Compare():
-                return held(node) or Work.LOOPS
+                return work_on(strongest([held(target), held(value), Held.NUMBER]))
+            case ast.BinOp(op=ast.MatMult()) | ast.Compare():
+                return work_on(held(node) or Held.NUMBER)
+            case ast.BinOp(left=left, right=right):  # an inner operation has its own turn
+                sides = (held(side) for side in (left, right) if not isinstance(side, ast.BinOp))
+                return work_on(strongest([*sides, Held.NUMBER]))
         return None
 
     def _call_work(self, step: Step, call: ast.Call) -> Work | None:
@@ -137,10 +138,12 @@ class Classifier:
         if package in ARRAY_PACKAGES:
             result = self._holdings.of(step, call)
             on_numbers = draws_one_number(call) or (
-                name in ELEMENTWISE | TABLE_LOOKUPS and result is Work.LOOPS
+                name in ELEMENTWISE | TABLE_LOOKUPS and result is Held.NUMBER
             )
             operands = strongest(self._holdings.of(step, argument) for argument in call.args)
-            is_tiny = result is TINY or (result is Work.LOOPS and operands is TINY)
+            is_tiny = result is Held.TINY_ARRAY or (
+                result is Held.NUMBER and operands is Held.TINY_ARRAY
+            )
             return Work.LOOPS if on_numbers or is_tiny else Work.ARRAYS
         if project_module(self._project, step.source, package):
             return None
@@ -150,16 +153,16 @@ class Classifier:
         name = called_name(call)
         owner = self._holdings.of(step, call.func)
         if framework := strongest({owner, self._holdings.of(step, call)} & FRAMEWORKS.keys()):
-            return framework
+            return work_on(framework)
         if not isinstance(call.func, ast.Attribute) or draws_one_number(call):
             return None
         if name in WAITING_METHODS:
             return Work.WAITING
-        if name in OBJECT_METHODS or owner is Work.OBJECTS:
+        if name in OBJECT_METHODS or owner is Held.CONTAINER:
             return Work.OBJECTS
-        if owner is TINY:
+        if owner is Held.TINY_ARRAY:
             return Work.LOOPS
-        return Work.ARRAYS if owner is Work.ARRAYS or name in ARRAY_METHODS else None
+        return Work.ARRAYS if owner is Held.ARRAY or name in ARRAY_METHODS else None
 
     def _picks_elements(self, nest: tuple[Loop, ...], steps: list[Step]) -> bool:
         """Whether two loops pick out each piece, so that NumPy sees only a few numbers at once."""
@@ -170,7 +173,7 @@ class Classifier:
         ]
         windowed = any(isinstance(n, ast.Slice) and n.lower and n.upper for _, n in nodes)
         uses_whole_array = any(
-            isinstance(side, ast.Name) and self._holdings.of(step, side) is Work.ARRAYS
+            isinstance(side, ast.Name) and self._holdings.of(step, side) is Held.ARRAY
             for step, node in nodes
             if isinstance(node, ast.BinOp)
             for side in (node.left, node.right)

@@ -5,7 +5,8 @@ import copy
 import functools
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from enum import Enum, auto
 from typing import Self
 
 from ports.analysis.source import FunctionNode, Project, SourceFile
@@ -25,10 +26,18 @@ from ports.survey.vocabulary import (
     package_work,
 )
 
-# A value is named for the work that operating on it would be: LOOPS for one number, ARRAYS for an
-# array, OBJECTS for a dict or set, or its framework. None is a constant, or unknown.
-Holding = Work | None
-TINY = Work.RECURRENCE  # an array of a few numbers, such as the state of an ODE
+
+class Held(Enum):
+    """Strongest first: an array times a number is an array."""
+
+    ARRAY = auto()
+    CONTAINER = auto()  # a dict or a set
+    TINY_ARRAY = auto()  # a few numbers, such as the state of an ODE
+    NUMBER = auto()
+
+
+# A framework's own objects are named by its work. None is a constant, or unknown.
+Holding = Held | Work | None
 
 PASSES = 3  # enough for a value to go from a caller through a helper and back
 RESULT = "return"
@@ -42,13 +51,14 @@ class Holdings:
 
     def __init__(self, project: Project, steps: list[Step]) -> None:
         self._project = project
-        self._held: dict[tuple[SourceFile, FunctionNode | None, str], Work] = {}
+        self._held: dict[tuple[SourceFile, FunctionNode | None, str], Holding] = {}
         # An operand that stays unknown is taken to be an array, but only once all else is learnt.
-        for self._unknown in [None] * PASSES + [Work.ARRAYS]:
+        for assumed in [None] * PASSES + [Held.ARRAY]:
+            self._unknown = assumed
             for step in steps:
                 self._learn_from(step)
 
-    def with_captured(self, step: Step, captured: Iterable[tuple[str, Work]]) -> Self:
+    def with_captured(self, step: Step, captured: Iterable[tuple[str, Holding]]) -> Self:
         """These guesses, corrected by what a capture saw in the function of `step`."""
         corrected = copy.copy(self)
         corrected._held = self._held | {
@@ -65,28 +75,25 @@ class Holdings:
             case ast.Attribute(value=owner, attr=name):
                 held = self.of(step, owner)
                 if held is Work.PANDAS and name == "values":
-                    return Work.ARRAYS
+                    return Held.ARRAY
                 return self._held.get((step.source, None, f".{name}"), held)
             case ast.Subscript():
                 return self._item(step, node)
             case ast.Call():
                 return self._result(step, node)
             case ast.Dict() | ast.Set() | ast.DictComp() | ast.SetComp():
-                return Work.OBJECTS
+                return Held.CONTAINER
             case ast.BinOp(op=ast.MatMult()):
                 return self._of_array_operands(step, [node.left, node.right])
             case ast.BinOp() | ast.UnaryOp() | ast.Compare() | ast.IfExp() | ast.Tuple():
-                return strongest(self._of_children(step, node))
+                return strongest(self.of(step, operand) for operand in _operands(node))
         return None
-
-    def _of_children(self, step: Step, node: ast.AST) -> list[Holding]:
-        return [self.of(step, child) for child in ast.iter_child_nodes(node)]
 
     def _of_array_operands(self, step: Step, operands: list[ast.expr]) -> Holding:
         """What a whole-array operation gives: an array, which is tiny if its operands are."""
         held = [self.of(step, node) for node in operands if not isinstance(node, ast.Constant)]
         known = strongest(holding or self._unknown for holding in held)
-        return Work.ARRAYS if known in (Work.LOOPS, Work.OBJECTS) or not held else known
+        return Held.ARRAY if known in (Held.NUMBER, Held.CONTAINER) or not held else known
 
     def _named(self, step: Step, name: str) -> Holding:
         local = self._held.get((step.source, step.function, name))
@@ -96,15 +103,15 @@ class Holdings:
 
     def _item(self, step: Step, node: ast.Subscript) -> Holding:
         owner = self.of(step, node.value)
-        if owner in FRAMEWORKS or owner is TINY:
+        if owner in FRAMEWORKS or owner is Held.TINY_ARRAY:
             return owner
-        if owner is Work.OBJECTS:
+        if owner is Held.CONTAINER:
             return None
         sliced = any(isinstance(part, ast.Slice) for part in ast.walk(node.slice))
-        if sliced and (owner is Work.ARRAYS or uses_numpy(step.source)):
-            return Work.ARRAYS
+        if sliced and (owner is Held.ARRAY or uses_numpy(step.source)):
+            return Held.ARRAY
         index = self.of(step, node.slice)
-        return index if index in (Work.ARRAYS, Work.LOOPS) else None
+        return index if index in (Held.ARRAY, Held.NUMBER) else None
 
     def _result(self, step: Step, call: ast.Call) -> Holding:
         if helper := find_helper(self._project, step.source, call.func):
@@ -115,29 +122,36 @@ class Holdings:
         if (framework := package_work(package)) in FRAMEWORKS:
             return framework
         if dotted in CONTAINER_CALLS:
-            return Work.OBJECTS
+            return Held.CONTAINER
         if dotted.startswith(NUMBER_CALLS) or name == "item" or draws_one_number(call):
-            return Work.LOOPS
+            return Held.NUMBER
         if package == "builtins":
             return None if name == "len" else arguments
         if name in PANDAS_METHODS and "pandas" in imported_packages(step.source):
             return Work.PANDAS
         owner = None if dotted else self.of(step, call.func)
         if owner in FRAMEWORKS:
-            return Work.ARRAYS if name in ("to_numpy", "numpy") else owner
+            return Held.ARRAY if name in ("to_numpy", "numpy") else owner
         if package in ARRAY_PACKAGES and name in ELEMENTWISE:
             return arguments
-        if name in TABLE_LOOKUPS and call.args and self.of(step, call.args[0]) is Work.LOOPS:
-            return Work.LOOPS
+        if (
+            package in ARRAY_PACKAGES
+            or owner in (Held.ARRAY, Held.TINY_ARRAY)
+            or name in ARRAY_METHODS
+        ):
+            return self._array_result(step, call, is_method=not dotted)
+        return None
+
+    def _array_result(self, step: Step, call: ast.Call, is_method: bool) -> Holding:
+        name, operands = called_name(call), [*call.args, *[call.func] * is_method]
+        if name in TABLE_LOOKUPS and call.args and self.of(step, call.args[0]) is Held.NUMBER:
+            return Held.NUMBER
         if is_tiny_array(step.source, call):
             items = getattr(call.args[0], "elts", [])
-            return strongest([TINY, *(self.of(step, item) for item in items)])
-        if package in ARRAY_PACKAGES or owner in (Work.ARRAYS, TINY) or name in ARRAY_METHODS:
-            operands = [*call.args, *([] if dotted else [call.func])]
-            if name in REDUCTIONS and not call.keywords and len(operands) == 1:
-                return Work.LOOPS
-            return self._of_array_operands(step, operands)
-        return None
+            return strongest([Held.TINY_ARRAY, *(self.of(step, item) for item in items)])
+        if name in REDUCTIONS and not call.keywords and len(operands) == 1:
+            return Held.NUMBER
+        return self._of_array_operands(step, operands)
 
     def _learn_from(self, step: Step) -> None:
         match step.statement:
@@ -153,7 +167,7 @@ class Holdings:
         for node in (step.statement, *step.nodes):
             if isinstance(node, ast.For | ast.comprehension):
                 whole = self.of(step, node.iter)
-                self._bind_target(step, node.target, whole if whole in FRAMEWORKS else Work.LOOPS)
+                self._bind_target(step, node.target, whole if whole in FRAMEWORKS else Held.NUMBER)
             elif isinstance(node, ast.Call):
                 self._pass_arguments(step, node)
 
@@ -162,15 +176,16 @@ class Holdings:
             for one_target, one_value in zip(target.elts, value.elts, strict=False):
                 self._assign(step, one_target, one_value)
             return
-        is_counter = isinstance(value, ast.Constant) and type(value.value) in (int, float, complex)
-        is_counter = (
-            is_counter and _store_counts(step.function or step.source.tree)[ast.unparse(target)] > 1
-        )
-        self._bind_target(step, target, Work.LOOPS if is_counter else self.of(step, value))
+        is_number = isinstance(value, ast.Constant) and type(value.value) in (int, float, complex)
+        stores = _store_counts(step.function or step.source.tree)
+        starts_state = is_number and stores[ast.unparse(target)] > 1
+        self._bind_target(step, target, Held.NUMBER if starts_state else self.of(step, value))
 
     def _bind_target(self, step: Step, target: ast.expr, holding: Holding) -> None:
         match target:
-            case ast.Name(id=name) if holding is not TINY or not _is_parameter(step, name):
+            case ast.Name(id=name) if holding is not Held.TINY_ARRAY or not _is_parameter(
+                step, name
+            ):
                 self._bind((step.source, step.function, name), holding)
             case ast.Attribute(attr=name):
                 self._bind((step.source, None, f".{name}"), holding)
@@ -179,11 +194,10 @@ class Holdings:
                     self._bind_target(step, one, holding)
 
     def _pass_arguments(self, step: Step, call: ast.Call) -> None:
-        for argument in call.args[:1] if self.of(step, call.func) is Work.PANDAS else ():
-            if (applied := find_helper(self._project, step.source, argument)) and applied[
-                1
-            ].args.args:
-                self._bind((*applied, applied[1].args.args[0].arg), Work.PANDAS)
+        if call.args and self.of(step, call.func) is Work.PANDAS:  # as in `frame.apply(function)`
+            source, applied = find_helper(self._project, step.source, call.args[0]) or (None, None)
+            if source and applied and applied.args.args:
+                self._bind((source, applied, applied.args.args[0].arg), Work.PANDAS)
         if helper := find_helper(self._project, step.source, call.func):
             names = [arg.arg for arg in helper[1].args.args if arg.arg not in ("self", "cls")]
             keywords = [(keyword.arg, keyword.value) for keyword in call.keywords if keyword.arg]
@@ -208,8 +222,25 @@ def _is_parameter(step: Step, name: str) -> bool:
 def strongest(holdings: Iterable[Holding]) -> Holding:
     """What an operation on all of these gives: a frame times an array is a frame, and so on."""
     found = set(holdings)
-    order = (*FRAMEWORKS, Work.ARRAYS, Work.OBJECTS, TINY, Work.LOOPS)
-    return next((work for work in order if work in found), None)
+    return next((holding for holding in (*FRAMEWORKS, *Held) if holding in found), None)
+
+
+def work_on(holding: Holding) -> Work | None:
+    """What operating on such a value amounts to."""
+    if not isinstance(holding, Held):
+        return holding
+    return {Held.ARRAY: Work.ARRAYS, Held.CONTAINER: Work.OBJECTS}.get(holding, Work.LOOPS)
+
+
+def _operands(node: ast.AST) -> Iterator[ast.AST]:
+    """A long sum's terms, found without recursion: generated formulas have thousands."""
+    pending = list(ast.iter_child_nodes(node))
+    while pending:
+        part = pending.pop()
+        if isinstance(part, ast.BinOp) and not isinstance(part.op, ast.MatMult):
+            pending += [part.left, part.right]
+        else:
+            yield part
 
 
 def draws_one_number(call: ast.Call) -> bool:
@@ -230,6 +261,6 @@ def captured_holding(value: Value) -> Holding:
     if value.kind in ("tensor", "frame", "series"):
         return package_work(value.type_name.partition(".")[0])
     if value.kind == "array" and math.prod(value.shape or ()) < FEW:
-        return TINY
-    kinds = {"array": Work.ARRAYS, "sparse": Work.ARRAYS, "mapping": Work.OBJECTS}
+        return Held.TINY_ARRAY
+    kinds = {"array": Held.ARRAY, "sparse": Held.ARRAY, "mapping": Held.CONTAINER}
     return kinds.get(value.kind)

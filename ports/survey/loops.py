@@ -25,20 +25,13 @@ def is_short(loop: Loop) -> bool:
 
 def picks_items(loop: Loop, indexes: set[str]) -> bool:
     """Whether the loop goes through many single items, directly or as one of `indexes`."""
-    match loop.node:
-        case ast.While():
-            return False
-        case _ if is_short(loop):
-            return False
-        case _ if not ast.unparse(loop.node.iter).startswith(("range(", "prange(")):
-            return True
-        case ast.For(iter=ast.Call(args=[_, _, stride])) if ast.unparse(stride) not in (
-            "1",
-            "-1",
-            "2",
-        ):
-            return False  # it takes blocks
-    return bool(loop_variables(loop) & indexes)
+    if isinstance(loop.node, ast.While) or is_short(loop):
+        return False
+    match loop.node.iter:
+        case ast.Call(func=ast.Name(id="range" | "prange"), args=bounds):
+            takes_blocks = len(bounds) == 3 and ast.unparse(bounds[2]) not in ("1", "-1", "2")
+            return bool(loop_variables(loop) & indexes) and not takes_blocks
+    return True
 
 
 def is_assigned_in(nest: tuple[Loop, ...], name: ast.expr) -> bool:
@@ -55,18 +48,15 @@ def carried_name(loop: Loop) -> str | None:
         return None
     flow = _Flow(loop)
     carried = flow.carried_variable() or flow.carried_array() or flow.stateful_call()
-    if not carried and isinstance(loop.node, ast.While) and not flow.counts_up():
+    if not carried and isinstance(loop.node, ast.While) and not flow.counter():
         return ast.unparse(loop.node.test)
     return carried
 
 
 def sweeps_table(outer: Loop, inner: Loop) -> bool:
     """Whether two sequential loops fill a table, which can still be swept along its diagonals."""
-    stores = (
-        n
-        for n in ast.walk(inner.node)
-        if isinstance(n, ast.Subscript) and isinstance(n.ctx, ast.Store)
-    )
+    subscripts = (node for node in ast.walk(inner.node) if isinstance(node, ast.Subscript))
+    stores = (node for node in subscripts if isinstance(node.ctx, ast.Store))
     fills = any(loop_variables(inner) & names_in(store) for store in stores)
     state = _Flow(inner).carried_variable() if fills else None
     return fills and (state is None or state != carried_name(outer))
@@ -89,8 +79,7 @@ class _Flow:
 
     def carried_variable(self) -> str | None:
         changed = self.written | self.totalled
-        if self.counts_up():
-            changed -= names_in(self.loop.node.test)  # type: ignore[union-attr]
+        changed.discard(self.counter() or "")
         return next((name for name in self.read_first if name in changed), None)
 
     def carried_array(self) -> str | None:
@@ -118,15 +107,15 @@ class _Flow:
         )
         return next((ast.unparse(r) for r in receivers if not names_in(r) & self.written), None)
 
-    def counts_up(self) -> bool:
-        """`while i < n: ...; i += 1` is a `for` loop in disguise."""
+    def counter(self) -> str | None:
+        """The `i` of `while i < n: ...; i += 1`, which is a `for` loop in disguise."""
         match self.loop.node:
             case ast.While(
                 test=ast.Compare(left=ast.Name(id=tested)),
                 body=[*_, ast.AugAssign(target=ast.Name(id=stepped), value=ast.Constant())],
             ):
-                return tested == stepped
-        return False
+                return tested if tested == stepped else None
+        return None
 
     def _note(self, statement: ast.stmt, nodes: list[ast.AST]) -> None:
         total = _total_of(statement)
@@ -160,30 +149,36 @@ def _total_of(statement: ast.stmt) -> str | None:
         case ast.AugAssign(target=target, value=value):
             others = [value]
         case ast.Assign(targets=[target], value=ast.BinOp(left=left, op=ast.Add(), right=right)):
-            others = [side for side in (left, right) if ast.unparse(side) != ast.unparse(target)]
+            others = [side for side in (left, right) if not _is_same(side, target)]
             if len(others) == 2:
                 return None
         case ast.Assign(targets=[target], value=ast.Call(func=ast.Name(id="min" | "max")) as call):
-            others = [side for side in call.args if ast.unparse(side) != ast.unparse(target)]
+            others = [side for side in call.args if not _is_same(side, target)]
             if len(others) == len(call.args):
                 return None
         case ast.If(test=ast.Compare(left=left, comparators=[right]), body=body, orelse=[]):
-            sides = {ast.unparse(left), ast.unparse(right)}
-            kept = (name for name, value in _assignments(body) if {name, value} == sides)
-            return next(kept, None)
+            kept = (
+                name
+                for name, value in _assignments(body)
+                for one, other in ((left, right), (right, left))
+                if _is_same(name, one) and _is_same(value, other)
+            )
+            return next(map(ast.unparse, kept), None)
         case _:
             return None
-    name = ast.unparse(target)
-    reads = (node for other in others for node in ast.walk(other) if type(node) is type(target))
-    return None if any(ast.unparse(node) == name for node in reads) else name
+    reads_itself = any(_is_same(node, target) for other in others for node in ast.walk(other))
+    return None if reads_itself else ast.unparse(target)
 
 
-def _assignments(block: list[ast.stmt]) -> Iterator[tuple[str, str]]:
+def _is_same(one: ast.AST, other: ast.AST) -> bool:
+    return type(one) is type(other) and ast.unparse(one) == ast.unparse(other)
+
+
+def _assignments(block: list[ast.stmt]) -> Iterator[tuple[ast.expr, ast.expr]]:
     for statement in block:
         if isinstance(statement, ast.Assign):
-            target, value = statement.targets[0], statement.value
-            pairs = zip(getattr(target, "elts", [target]), getattr(value, "elts", [value]))  # noqa: B905
-            yield from ((ast.unparse(left), ast.unparse(right)) for left, right in pairs)
+            sides = (statement.targets[0], statement.value)
+            yield from zip(*(getattr(side, "elts", [side]) for side in sides), strict=False)
 
 
 def _flatten(node: ast.expr) -> tuple[str, Index]:

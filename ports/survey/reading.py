@@ -9,7 +9,7 @@ from ports.facts import Region
 from ports.survey.callers import Callers, find_callers
 from ports.survey.classify import Classifier
 from ports.survey.counts import FEW
-from ports.survey.holdings import Holdings, captured_holding
+from ports.survey.holdings import Holding, Holdings, captured_holding
 from ports.survey.steps import Step, file_steps, region_steps
 from ports.survey.vocabulary import Work
 
@@ -37,7 +37,7 @@ def _read(
     project: Project,
     region: Region,
     caller_files: tuple[str, ...],
-    captured: tuple[tuple[str, Work], ...],
+    captured: tuple[tuple[str, Holding], ...],
     seldom_called: bool,
 ) -> Reading:
     steps = region_steps(project, region)

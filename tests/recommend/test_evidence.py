@@ -144,3 +144,9 @@ def test_a_wait_beside_array_code_is_still_a_wait():
     assert (
         advice_for(source, waiting_s=9.0, python_s=0.1, line_s={3: 9.0, 4: 0.1})[0].action == "stay"
     )
+
+
+def test_a_generated_formula_of_a_thousand_terms_is_read():
+    formula = " + ".join(f"{k} * x[i]" for k in range(1000))
+    source = f"def hot(x, y):\n    for i in range(len(x)):\n        y[i] = {formula}\n"
+    assert advice_for(source)[0].library == "numba-cuda"

@@ -88,8 +88,6 @@ class _KernelPrinter(StrictPrinter):
 
     def atomic(self, statement: ir.Atomic) -> None:
         buffer = statement.buffer
-        if buffer.dtype == BOOL or buffer.dtype.endswith(("int8", "int16")):
-            raise NotImplementedError(f"Mojo has no atomic update of {buffer.dtype} on a GPU")
         place = f"{_name(buffer)}.unsafe_offset(Int({self._offset(buffer, statement.index)}))"
         function = (
             f"Atomic.{statement.op}" if statement.op in ("min", "max") else "_ = Atomic.fetch_add"

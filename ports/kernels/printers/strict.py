@@ -80,6 +80,8 @@ class StrictPrinter(PythonPrinter, ABC):
         match statement:
             case ir.For():
                 self._loop(statement)
+            case ir.Atomic(buffer=buffer) if buffer.dtype.endswith((BOOL, "int8", "int16")):
+                raise NotImplementedError(f"{self.title} has no atomic update of {buffer.dtype}")
             case ir.Atomic():
                 self.atomic(statement)
             case ir.Require(condition, reason, origin=origin):

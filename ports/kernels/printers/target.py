@@ -1,12 +1,14 @@
 """What the host printer needs of a target."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 
 from ports.kernels import ir, walk
 from ports.kernels.printers.python import Imports
 from ports.kernels.program import Program
 from ports.kernels.schedule import teams
+from ports.kernels.schedule.outputs import with_output_cells
 
 
 @dataclass(frozen=True)
@@ -41,22 +43,7 @@ class GpuTarget(Target):
     on_gpu = True
 
     def share(self, program: Program, kernel: ir.Kernel) -> ir.Block:
-        origin = kernel.origin
-        cells = {
-            var: ir.Buffer(program.names.fresh(f"{var.name}_out"), var.dtype, (ir.ONE,))
-            for var in kernel.outputs
-        }
-        stores = tuple(
-            ir.Store(cell, (ir.ZERO,), var, origin=origin) for var, cell in cells.items()
-        )
-        return (
-            *(ir.Alloc(cell, origin=origin) for cell in cells.values()),
-            replace(kernel, body=teams.for_threads(program, kernel.body, stores), outputs=()),
-            *(
-                ir.Assign(var, ir.Load(cell, (ir.ZERO,)), origin=origin)
-                for var, cell in cells.items()
-            ),
-        )
+        return with_output_cells(program, kernel, partial(teams.for_threads, program, kernel.body))
 
 
 def fault_parameter(kernel: ir.Kernel) -> list[str]:

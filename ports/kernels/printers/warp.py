@@ -3,7 +3,7 @@
 import math
 
 from ports.kernels import folds, ir
-from ports.kernels.ir import BOOL, Const, Op
+from ports.kernels.ir import Const, Op
 from ports.kernels.printers import text
 from ports.kernels.printers.strict import FAULT, StrictPrinter, StrictTarget
 from ports.kernels.printers.target import PrintedKernel, fault_parameter
@@ -51,8 +51,6 @@ class _KernelPrinter(StrictPrinter):
         return None
 
     def atomic(self, statement: ir.Atomic) -> None:
-        if statement.buffer.dtype == BOOL or statement.buffer.dtype.endswith(("int8", "int16")):
-            raise NotImplementedError(f"Warp has no atomic update of {statement.buffer.dtype}")
         args = [self.expr(arg).text for arg in (*statement.index, statement.value)]
         function = f"wp.atomic_{statement.op.removeprefix('wrapping_')}"
         self.call_line(function, [statement.buffer.name, *args])

@@ -9,6 +9,7 @@ from ports.kernels import ir, sizes, walk
 from ports.kernels.ir import ONE, ZERO, Block, Const, Statement
 from ports.kernels.program import Program
 from ports.kernels.schedule import chunks, loops
+from ports.kernels.schedule.outputs import with_output_cells
 
 MOST_THREADS = Const(2**30)
 MOST_PARTIAL_RESULTS = Const(2**13)  # one thread combines them
@@ -81,14 +82,4 @@ def _across_threads(program: Program, kernel: ir.Kernel) -> Block:
 def _on_one_thread(program: Program, kernel: ir.Kernel) -> Block:
     (guarded,) = chunks.for_chunks(program, kernel)
     assert isinstance(guarded, ir.Kernel)
-    origin = kernel.origin
-    cells = {
-        var: ir.Buffer(program.names.fresh(f"{var.name}_out"), var.dtype, (ONE,))
-        for var in kernel.outputs
-    }
-    stores = [ir.Store(cell, (ZERO,), var, origin=origin) for var, cell in cells.items()]
-    return (
-        *(ir.Alloc(cell, origin=origin) for cell in cells.values()),
-        replace(guarded, body=(*guarded.body, *stores), outputs=()),
-        *(ir.Assign(var, ir.Load(cell, (ZERO,)), origin=origin) for var, cell in cells.items()),
-    )
+    return with_output_cells(program, guarded, lambda stores: guarded.body + stores)
