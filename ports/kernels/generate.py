@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Literal
 
 from ports.analysis.source import Project
 from ports.facts import MODULE_LEVEL, Call, Region, RegionFacts, Value
@@ -44,10 +45,10 @@ def generate(project: Project, facts: RegionFacts, target: str) -> Port:
         body = _module(printer, region, entry, arguments, programs)
     except NotImplementedError as error:
         raise Declined(region.file, region.first_line, str(error)) from None
-    device = "gpu" if printer.on_gpu else "cpu"
+    device: Literal["gpu", "cpu"] = "gpu" if printer.on_gpu else "cpu"
     return Port(
         target, body, entry, arguments, device=device, requires=printer.requires, notes=line_notes
-    )  # type: ignore[arg-type]
+    )
 
 
 def _types(value: Value) -> object:

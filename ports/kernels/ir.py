@@ -160,6 +160,7 @@ class For(Statement):
     carried: tuple[Carried, ...] = ()
     implicit: bool = False  # it stands for an array operation, not for a loop of the user's
     note: str = ""  # why it is sequential, or how it was made parallel
+    stores_last: bool = False  # every iteration's value is computed before any is stored
     step: Expr = ONE  # other than one only once the iterations are shared among threads
 
 

@@ -15,16 +15,17 @@ unsigned using virtual void volatile xor bitand bitor blockDim blockIdx gridDim 
 NULL INFINITY NAN assert int8 int16 int32 int64 uint8 uint16 uint32 uint64 complex64 complex128
 """
 _SUPPORT = """
-abs acos acosh asin asinh atan atan2 atanh cbrt ceil cmath complex conj copysign cos cosh cp cuda
-erf erfc exp exp2 expm1 fault floor fma fmod hypot isfinite isinf isnan len lgamma log log10 log1p
-log2 math max min njit np pow prange range rint sin sinh sqrt tan tanh tgamma trunc type tuple
-chunk chunks maximum minimum floor_divide floor_mod square product rounded either int_power
-multiply_mod slice_bound round_even x86_int32 x86_int64 fused_multiply any_order_add workspace
-wrapping_add wrapping_subtract wrapping_multiply thread_rank thread_count team_lanes team_sync
-team_fold atomic_add atomic_min atomic_max require library_result outer_value run_chunks
-chunk_count element launch python_min python_max int_abs real_mod real_floor_divide fabs fold_reals
-fold_ints block_reals block_ints complex_product fused_product round_exactly raise_fault as_list INLINE
-GENERIC INFINITE NOT_A_NUMBER BAD_ASSUMPTION HOST_FAULT Complex
+batch_places batch_values
+BAD_ASSUMPTION Complex GENERIC HOST_FAULT INFINITE INLINE NOT_A_NUMBER abs acos acosh any_order_add
+as_list asin asinh atan atan2 atanh atomic_add block_ints block_reals cbrt ceil chunk chunk_count
+chunks cmath complex complex_product conj copysign cos cosh cp cuda element erf erfc exp exp2 expm1
+fabs fault floor floor_divide floor_mod fma fmod fold_ints fold_reals fused_multiply fused_product
+hypot int_abs int_power isfinite isinf isnan launch len lgamma library_result log log10 log1p log2
+math max maximum min minimum multiply_mod njit np outer_value pow prange product python_max
+python_min raise_fault range real_floor_divide real_mod require rint round_even round_exactly
+run_chunks sin sinh slice_bound sqrt square tan tanh team_fold team_lanes team_sync tgamma
+thread_count thread_rank trunc tuple type wrapping_add wrapping_multiply wrapping_subtract
+x86_int32 x86_int64
 """
 RESERVED = frozenset([*_CPP.split(), *_SUPPORT.split(), *CHECKS, *keyword.kwlist])
 

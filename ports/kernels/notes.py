@@ -23,12 +23,9 @@ def line_notes(program: Program) -> tuple[LineNote, ...]:
             match statement:
                 case ir.For(parallel=True, implicit=False):
                     folded = sorted({program.names.wanted[c.var.name] for c in statement.carried})
-                    more = [statement.note, folded and f"combining {', '.join(folded)}"]
-                    note(
-                        origin,
-                        "parallel",
-                        ", ".join(["iterations run in parallel", *filter(None, more)]),
-                    )  # type: ignore[list-item]
+                    words = ["iterations run in parallel", statement.note]
+                    words += [f"combining {', '.join(folded)}"] * bool(folded)
+                    note(origin, "parallel", ", ".join(filter(None, words)))
                 case ir.For(implicit=False):
                     note(origin, "sequential", f"runs in order: {statement.note}")
                 case ir.While():

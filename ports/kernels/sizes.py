@@ -63,7 +63,7 @@ def multiply(left: Expr, right: Expr) -> Expr:
 
 
 def product(factors: Iterable[Expr]) -> Expr:
-    return reduce(multiply, factors, ONE)
+    return reduce(multiply, [ONE, *factors])
 
 
 def constant(expr: Expr) -> int | None:

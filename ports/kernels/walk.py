@@ -1,6 +1,6 @@
 """Reading and rebuilding the IR."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -210,3 +210,7 @@ def array_loops(indices: Iterable[Expr], shape: ir.Index, body: Block, origin: i
 
 def replaced(expr: Expr, old: Expr, new: Expr) -> Expr:
     return new if expr == old else with_operands(expr, lambda operand: replaced(operand, old, new))
+
+
+def renamed(expr: Expr, names: Mapping[Var, Var]) -> Expr:
+    return rewrite(expr, lambda part: names.get(part, part) if isinstance(part, Var) else part)

@@ -8,7 +8,8 @@ from typing import Any
 
 import numba
 
-from ports.runtime.kernel_guards import require_separate
+from ports.runtime.fallback import Fallback
+from ports.runtime.kernel_guards import PartlyRun, require_separate
 
 _THREADS_FROM = 100_000  # iterations
 _FIRST_PROCESS = os.getpid()
@@ -28,7 +29,7 @@ def chunk_count(iterations: int, work: int) -> int:
     worker = os.getpid() != _FIRST_PROCESS or multiprocessing.parent_process() is not None
     if work < _THREADS_FROM or worker or threading.current_thread() is not threading.main_thread():
         return 1
-    return max(1, min(int(iterations), numba.config.NUMBA_NUM_THREADS))
+    return max(1, min(int(iterations), numba.get_num_threads()))
 
 
 def run_chunks(kernel: Any, threaded: Any, chunks: int, *args: Any) -> None:
@@ -46,7 +47,11 @@ def run_in_place(
     saved = [(array, array.copy()) for array in changed if may_fail]
     try:
         return function(*args)
-    except Exception:
+    except Exception as error:
+        if changed and not may_fail and not isinstance(error, Fallback):
+            raise PartlyRun(
+                "the compiled port failed, and its arrays may be half updated"
+            ) from error
         for array, copy in saved:
             array[...] = copy
         raise

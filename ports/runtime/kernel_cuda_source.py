@@ -216,7 +216,8 @@ template <class T, class Fold> INLINE T team_fold(int64 size, T x, T nothing, Fo
     }
     team_sync(size);
     x = nothing;
-    for (int at = threadIdx.x; at < gridDim.x; at += blockDim.x) x = fold(x, ((T*)grid_parts[turn])[at]);
+    T* parts = (T*)grid_parts[turn];
+    for (int at = threadIdx.x; at < gridDim.x; at += blockDim.x) x = fold(x, parts[at]);
     return block_fold(x, fold);
 }
 """

@@ -14,7 +14,11 @@ _FAULTS = {
     3: "a division by zero, or a number outside a function's domain",
     4: "the original would raise, or an assumption about shapes does not hold",
 }
-_OVERLAP_EFFORT = 1000  # steps of NumPy's exact test, after which arrays are taken to overlap
+_OVERLAP_EFFORT: Any = 1000  # steps of NumPy's exact test, after which arrays count as overlapping
+
+
+class PartlyRun(RuntimeError):
+    """A port failed unexpectedly after it had changed the caller's arrays."""
 
 
 def falls_back(port: Callable[..., Any]) -> Callable[..., Any]:
@@ -26,7 +30,7 @@ def falls_back(port: Callable[..., Any]) -> Callable[..., Any]:
         try:
             with np.errstate(all="ignore"):
                 return port(*args)
-        except Fallback:
+        except (Fallback, PartlyRun):
             raise
         except Exception as error:
             raise Fallback(f"{type(error).__name__}: {error}") from error
@@ -72,7 +76,7 @@ HOST_FAULT = _FaultOnHost()
 
 
 def library_result(xp: Any, result: Any, *expected: tuple[str, int]) -> Any:
-    """What a NumPy or CuPy call returned, in the dtypes and ranks that the kernels were made for."""
+    """What a library returned, in the dtypes and ranks that the kernels were made for."""
     parts = []
     for part, (dtype, ndim) in zip(result if expected[1:] else [result], expected, strict=True):
         array = xp.asarray(part)

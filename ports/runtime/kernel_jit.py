@@ -8,11 +8,10 @@ from ports.runtime.kernel_math import fma
 
 
 def compile_with_kernels(*functions: Any) -> None:
+    instruction: Any = _fma_instruction
     for function in functions:
         if function is fma:
-            overload(fma, target="generic")(
-                lambda a, b, c: lambda a, b, c: _fma_instruction(a, b, c)
-            )
+            overload(fma, target="generic")(lambda a, b, c: lambda a, b, c: instruction(a, b, c))
         else:
             register_jitable(function)
 

@@ -1,5 +1,8 @@
 """Launches Numba's CUDA kernels. A team of threads is one thread, a block, or the whole grid."""
 
+# mypy: disable-error-code="attr-defined,misc"
+# Numba makes the names under `cuda` only when it compiles a kernel.
+
 import functools
 from typing import Any
 
@@ -16,7 +19,7 @@ FOLD_ADD, FOLD_MULTIPLY, FOLD_MIN, FOLD_MAX, FOLD_AND, FOLD_OR, FOLD_XOR = range
 def launch(kernel: Any, width: int, *args: Any, waits: bool = False, steps: bool = False) -> None:
     """`width` is about how many iterations can run at once.
 
-    If the kernel `waits` for other threads, perhaps in many `steps`, all its blocks must run at once.
+    If the kernel `waits` for other threads, perhaps in many `steps`, its blocks all run at once.
     """
     blocks = min(max(1, -(-int(width) // BLOCK_SIZE)), 2**20)
     if waits:

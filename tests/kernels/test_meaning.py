@@ -39,6 +39,7 @@ def each(statement):
         (each("x[i] += 1\n    assert x[i] < k"), (LINE, 9), (LINE, 5)),
         (each("if x[i] > k:\n        found = i") + "\nreturn found", (LINE, 2), (LINE, 9)),
         ("x *= 2\nreturn x[x > k].max()", (LINE, 2), (LINE, 99)),
+        (each("x[k[i]:][0] = 1"), (LINE, INTS - 1), (LINE, INTS)),
         ("x[1:] += k", (LINE, LINE[1:].copy()), (LINE, LINE[2:].copy())),
         (
             "t = 0.0\n" + each("if x[i] > k:\n        t += x[i]") + "\nreturn 1 / t",
@@ -66,6 +67,7 @@ def test_falls_back(tmp_path, body, fine, troubled):
         "y = x * 2\nx += 1\nreturn y + x",
         "y = x[1:]\ny *= 2\nreturn x",
         "y = x + 1\nz = y\nz += 1\nreturn y",
+        "y = x[x > 2]\nz = y\nz *= 2\ny[0] = 0\nreturn y, z",
         "x[np.array([1, 1, 2])] += np.array([1.0, 2.0, 3.0])",
         each("x[i] = x[i - 1] + k"),
         each("x[i] = x[i:i + 4].sum()"),

@@ -97,6 +97,7 @@ def test_numba_cuda_kernels_compile(tmp_path, monkeypatch, name):
         listings.append(cuda.compile_ptx(kernel.py_func, signature, cc=(9, 0))[0])
 
     compiled.module.cp, compiled.module.launch = np, compile_instead
+    compiled.module.element = lambda array, *index: np.zeros_like(array)[index]
     getattr(compiled.module, f"{compiled.port.entry}_on_device")(*example(name)[1])
     assert listings and all(".visible" in listing for listing in listings)
 

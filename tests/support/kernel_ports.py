@@ -40,7 +40,7 @@ class Compiled:
         return self
 
     def agrees_on(self, *args):
-        """True if the port gave the original's answer, False if it fell back with nothing changed."""
+        """True for the original's answer, False for a fallback with nothing changed."""
         theirs, ours = copy.deepcopy(args), copy.deepcopy(args)
         scope = scope_of(self.function, *ours)
         try:

@@ -1,4 +1,4 @@
-"""Small programs of the kinds that the compiler is for, each with a maker of arguments of size n."""
+"""Small programs of the kinds that the compiler is for, each with arguments of any size n."""
 
 import math
 

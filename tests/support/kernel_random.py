@@ -79,7 +79,7 @@ class _Writer:
         return self.pick(
             [f"{a} = 0.5 * ({b} + {c})"],
             [f"{a} -= 0.25 * {b}"],
-            [f"w = {a} - {b}", f"{c} = 0.5 * w", f"s += w.sum()"],
+            [f"w = {a} - {b}", f"{c} = 0.5 * w", "s += w.sum()"],
             [f"w = {a}.copy()", "w[w > 0] *= 0.5", f"{b} += np.tanh(w[::-1])"],
             [f"{one} = np.where({two} > 0, {three}, {a})"],
             [f"{a} = np.tanh({one} @ {b})"],

@@ -106,7 +106,7 @@ class Expressions:
             case ast.Subscript(owner, key):
                 return self.subscript(*self.values([owner, key]))
             case ast.Slice(start, stop, step):
-                return Slice(*(end and self.value(end) for end in (start, stop, step)))
+                return Slice(*(self.value(end) if end else None for end in (start, stop, step)))
             case ast.Tuple(items) | ast.List(items):
                 return (ListOf if isinstance(node, ast.List) else tuple)(self.values(items))
             case ast.UnaryOp(ast.Not(), operand):
@@ -130,10 +130,9 @@ class Expressions:
             case ast.ListComp(item, [ast.comprehension(target, source, [])]) if syntax.is_fixed(
                 item, target
             ):
-                items = python_calls.items_of(self.b, self.value(source))
-                return lists.repeated(
-                    self.b, self.value(item), sizes.subtract(items.stop, items.start)
-                )
+                span = python_calls.items_of(self.b, self.value(source))
+                length = sizes.subtract(span.stop, span.start)
+                return lists.repeated(self.b, self.value(item), length)
             case ast.ListComp():
                 return self.comprehension(node, "builtins.list")
         raise Unsupported(f"`{brief(node)}` has no counterpart in a kernel")

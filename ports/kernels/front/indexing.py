@@ -59,6 +59,22 @@ def _never_empty(b: Builder, size: Expr) -> Expr:
     return size
 
 
+def _fenced(b: Builder, view: Array) -> Array:
+    """A view that the data may leave empty has no element zero: check its array's bounds."""
+    if all(map(b.is_affine, view.shape)):
+        return view
+    for buffer in sorted(arrays.sources(view), key=lambda source: source.name):
+        for size in buffer.shape:
+            _never_empty(b, size)
+
+    def fence(part: Expr) -> Expr:
+        if not isinstance(part, ir.Load):
+            return part
+        return ir.Load(part.buffer, tuple(map(_checked, part.index, part.buffer.shape)))
+
+    return replace(view, at=lambda index: walk.rewrite(view.at(index), fence))
+
+
 def _checked(index: Expr, size: Expr) -> Expr:
     return Op("checked_index", (index, size), INT)
 
@@ -120,7 +136,9 @@ def _kept(b: Builder, bound: Expr) -> Expr:
 
 def _items(b: Builder, array: Array, key: Value) -> list[Value]:
     """A subscript with one item for each axis, besides the new axes."""
-    items = list(key) if isinstance(key, tuple) and not isinstance(key, ListOf) else [key]
+    items: list[Value] = (
+        list(key) if isinstance(key, tuple) and not isinstance(key, ListOf) else [key]
+    )
     items = [arrays.dense(b, item) if isinstance(item, tuple) else item for item in items]
     missing = array.rank - sum(not isinstance(item, Static) for item in items)
     if missing < 0:
@@ -131,6 +149,8 @@ def _items(b: Builder, array: Array, key: Value) -> list[Value]:
 
 def _view(b: Builder, array: Array, items: Sequence[Value]) -> Array:
     """Apply the integers, slices and new axes. An axis that an array indexes is kept whole."""
+    if any(isinstance(item, Scalar | Array | Masked) for item in items):
+        array = _fenced(b, array)
     picks: list[_Run | Expr | None] = []
     axes = iter(array.shape)
     for item in items:
@@ -265,7 +285,7 @@ def _write_masked(b: Builder, array: Array, mask: Array, value: Value) -> None:
 def scatter(b: Builder, array: Array, key: Value | list[Value], value: Value, op: str = "") -> None:
     """`array[key] = value` with index arrays, or with `op` as `np.add.at` does it."""
     base = arrays.writable(b, array)
-    items = key if isinstance(key, list) else _items(b, array, key)
+    items: Sequence[Value] = key if isinstance(key, list) else _items(b, array, key)
     mask = (
         None
         if any(isinstance(item, Slice) for item in items)

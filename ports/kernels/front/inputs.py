@@ -57,7 +57,7 @@ class Inputs:
                 value = whole(holder)
             case "none":
                 value = NONE
-            case "function" | "module" if not is_argument(self.b, path):
+            case "function" | "module" if not self._may_change(outer):
                 return outer
         self.b.program.inputs.append(Input(path, found, holder))
         return self._sequence(outer) if found.kind == "sequence" and not holder else value
@@ -65,7 +65,7 @@ class Inputs:
     def _library(self, outer: Outer) -> Value:
         if outer.facts.kind == "class" and outer.facts.items:
             return outer
-        if is_argument(self.b, outer.path):
+        if self._may_change(outer):
             self.b.program.inputs.append(Input(outer.path, outer.facts))
         return Library(outer.facts.reference or outer.path)
 
@@ -96,7 +96,7 @@ class Inputs:
         length = (outer.facts.shape or (0,))[0]
         if length > LONGEST_SEQUENCE:
             raise Unsupported(
-                f"`{outer.path}` is a Python list or tuple of {length} items; kernels need it to be a NumPy array"
+                f"`{outer.path}` has {length} items; kernels need it to be a NumPy array"
             )
         items = [Outer(f"{outer.path}[{at}]", outer.facts.items[str(at)]) for at in range(length)]
         kind = ListOf if outer.facts.type_name == "builtins.list" else tuple
@@ -124,10 +124,13 @@ class Inputs:
             raise Unsupported(f"`{owner.path}`, a {owner.facts.type_name}, is subscripted")
         return self.resolve(Outer(f"{owner.path}[{key!r}]", found))
 
-
-def is_argument(b: Builder, path: str) -> bool:
-    """Whether a caller chooses this value. The functions that a module defines do not change."""
-    return path in b.parameters or not (path.isidentifier() or path.startswith("outer_value("))
+    def _may_change(self, outer: Outer) -> bool:
+        """Whether this is a variable that holds a function, rather than an import or a `def`."""
+        path, found = outer.path, outer.facts
+        if path in self.b.parameters or not (path.isidentifier() or path.endswith(")")):
+            return True
+        renamed = not (found.reference or "").endswith("." + _short(path).strip("')"))
+        return found.kind == "function" and renamed
 
 
 def _short(path: str) -> str:

@@ -39,7 +39,7 @@ _SAME_ON_GPU = frozenset(
     fft.ifft2 fft.rfft2 fft.irfft2 fft.fftn fft.ifftn fft.rfftn fft.irfftn fft.fftfreq fft.rfftfreq
     fft.fftshift fft.ifftshift linalg.cholesky linalg.det linalg.eigvalsh linalg.inv linalg.norm
     linalg.pinv linalg.solve linalg.eigh linalg.qr linalg.svd
-    """.split()
+    """.split()  # noqa: SIM905
 )
 _CPU_ONLY = {
     "argsort": "orders equal keys differently on a GPU; ask for kind='stable'",

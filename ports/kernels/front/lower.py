@@ -50,7 +50,7 @@ def _attempt(
     body: syntax.Body,
     result: ast.expr | None,
 ) -> Program:
-    names = Variables(b, memory.forms)
+    names = Variables(b, memory.trials)
     local_names = syntax.bound_names(body) | {*region.outputs}
     if region.kind == "function":
         local_names |= {*region.inputs}
@@ -66,9 +66,9 @@ def _attempt(
         program.attributes[key.name] = _handed_back(b, names.read(key))
     program.prologue = tuple(b.scopes[PROLOGUE].statements)
     program.body = sizes.substitute_in(tuple(b.scopes[TOP_LEVEL].statements), b.equal_sizes)
-    for statement in walk.statements(program.body):
-        if isinstance(statement, ir.Alloc):
-            statement.buffer.shape = tuple(map(b.canonical, statement.buffer.shape))
+    allocated = {s.buffer for s in walk.statements(program.body) if isinstance(s, ir.Alloc)}
+    for buffer in allocated | walk.used_buffers(program.body):
+        buffer.shape = tuple(map(b.canonical, buffer.shape))
     return program
 
 

@@ -44,7 +44,7 @@ def call(b: Builder, name: str, args: list[Value], keywords: dict[str, Value]) -
     target = getattr(np, owner, None)
     function = _FUNCTIONS.get(name)
     if isinstance(target, np.ufunc) and target.__name__ in scalars.UFUNCS:
-        forms = {"": _ufunc, "outer": _outer, "at": _at}
+        forms: dict[str, Callable[..., Value]] = {"": _ufunc, "outer": _outer, "at": _at}
         function = partial(forms[method], target) if method in forms else None
     elif isinstance(target, type) and issubclass(target, np.number | np.bool_) and not method:
         function = partial(_construct, shaping.dtype_of(Library(f"numpy.{name}")))

@@ -4,11 +4,13 @@ import math
 from collections.abc import Callable
 from functools import partial, reduce
 
-from ports.kernels import folds, ir, sizes
+from ports.kernels import folds, sizes
 from ports.kernels.front import arrays, indexing, numpy_calls, reductions, scalars, shaping
 from ports.kernels.front.builder import SIZE_LIMIT, Builder
 from ports.kernels.front.values import (
     NONE,
+    NUMBER_0,
+    NUMBER_1,
     Array,
     Items,
     ListOf,
@@ -99,8 +101,8 @@ def _round(b: Builder, value: Value, ndigits: Value = NONE) -> Value:
     return Scalar(Op("divide", (nearest, scale), FLOAT), python=True)
 
 
-def _complex(b: Builder, real: Value, imag: Value = literal(0.0)) -> Scalar:
-    if folds.is_complex(number(real).dtype) and imag == literal(0.0):
+def _complex(b: Builder, real: Value, imag: Value = NUMBER_0) -> Scalar:
+    if folds.is_complex(number(real).dtype) and imag == NUMBER_0:
         return Scalar(scalars.cast(number(real).expr, COMPLEX), python=True)
     return Scalar(Op("complex", (_real(real), _real(imag)), COMPLEX), python=True)
 
@@ -131,7 +133,7 @@ def _extreme(name: str, b: Builder, *values: Value) -> Value:
 
 def _sum(b: Builder, values: Value) -> Value:
     if isinstance(values, tuple):
-        return reduce(partial(arrays.apply, b, "add", operator=True), values, literal(0))
+        return reduce(partial(arrays.apply, b, "add", operator=True), [NUMBER_0, *values])
     array = arrays.dense(b, values)
     b.require(sizes.below(ZERO, array.shape[0]), "sum() of nothing")
     dtype = INT if array.dtype == BOOL else array.dtype
@@ -153,7 +155,7 @@ def _len(b: Builder, value: Value) -> Scalar:
     return Scalar(value.shape[0], python=True)
 
 
-def _range(b: Builder, first: Value, second: Value = NONE, third: Value = literal(1)) -> Items:
+def _range(b: Builder, first: Value, second: Value = NONE, third: Value = NUMBER_1) -> Items:
     ends = (literal(0), first) if second == NONE else (first, second)
     start, stop, step = (
         b.size("bound", indexing.integer(v, "a bound of range()")) for v in (*ends, third)
@@ -189,7 +191,7 @@ def items_of(b: Builder, value: Value) -> Items:
     raise Unsupported(f"a loop runs over {describe(value)}")
 
 
-def _enumerate(b: Builder, iterable: Value, start: Value = literal(0)) -> Value:
+def _enumerate(b: Builder, iterable: Value, start: Value = NUMBER_0) -> Value:
     first = b.size("first", indexing.integer(start, "the start of enumerate()"))
     if isinstance(iterable, tuple):
         return tuple(

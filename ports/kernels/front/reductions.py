@@ -9,6 +9,7 @@ from ports.kernels.front import arrays, scalars, shaping
 from ports.kernels.front.builder import Builder
 from ports.kernels.front.values import (
     NONE,
+    NUMBER_0,
     Array,
     Masked,
     Numeric,
@@ -125,7 +126,7 @@ def mean(
 
 
 def variance(
-    b: Builder, a: Value, axis: Value = NONE, *, ddof: Value = literal(0), keepdims: Value = NONE
+    b: Builder, a: Value, axis: Value = NONE, *, ddof: Value = NUMBER_0, keepdims: Value = NONE
 ) -> Numeric:
     values = arrays.numeric(b, a)
     centre = mean(b, values, axis, keepdims=NONE if axis == NONE else literal(True))
@@ -254,7 +255,7 @@ def _folding(name: str) -> Callable[..., Numeric]:
 
 
 def _deviation(
-    b: Builder, a: Value, axis: Value = NONE, *, ddof: Value = literal(0), keepdims: Value = NONE
+    b: Builder, a: Value, axis: Value = NONE, *, ddof: Value = NUMBER_0, keepdims: Value = NONE
 ) -> Numeric:
     return arrays.apply(b, "sqrt", variance(b, a, axis, ddof=ddof, keepdims=keepdims))
 

@@ -132,7 +132,7 @@ def magnitude(b: Builder, expr: Expr) -> int:
             return magnitude(b, first)
         case Op("remainder", (_, last)) | Op("bitwise_and", (_, Const(value=int()) as last)):
             return magnitude(b, last) if (sizes.constant(last) or 0) >= 0 else INT_LIMIT
-        case Op("min" | "max", args) | Op("select" | "in_range", (_, *args)):  # type: ignore[misc]
+        case Op("min" | "max", args) | Op("select" | "in_range", (_, *args)):
             return max(magnitude(b, arg) for arg in args)
     return 1 if expr.dtype == BOOL else np.iinfo(expr.dtype).max + 1
 

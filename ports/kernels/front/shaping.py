@@ -10,7 +10,10 @@ from ports.kernels import folds, ir, sizes
 from ports.kernels.front import arrays, indexing, scalars
 from ports.kernels.front.builder import Builder
 from ports.kernels.front.values import (
+    MINUS_1,
     NONE,
+    NUMBER_0,
+    NUMBER_1,
     Array,
     Library,
     Numeric,
@@ -25,8 +28,6 @@ from ports.kernels.front.values import (
     supported,
 )
 from ports.kernels.ir import FLOAT, INT, ONE, ZERO, Const, Expr, Index, Op
-
-_ZERO, _ONE = literal(0), literal(1)
 
 
 class LeaveToLibrary(Exception):
@@ -97,7 +98,7 @@ def _full(b: Builder, shape: Value, fill_value: Value, dtype: Value = NONE) -> A
 
 
 def _arange(b: Builder, first: Value, second: Value = NONE, *, dtype: Value = NONE) -> Numeric:
-    ends = (_ZERO, first) if second == NONE else (first, second)
+    ends = (NUMBER_0, first) if second == NONE else (first, second)
     if not all(isinstance(end, Scalar) and end.dtype == INT for end in ends):
         raise LeaveToLibrary
     start, stop = (b.size("bound", indexing.integer(end, "a bound")) for end in ends)
@@ -114,7 +115,7 @@ def grid(b: Builder, key: Value) -> Value:
     axes = []
     for item in ranges:
         if isinstance(item, Slice) and item.stop and not item.step:
-            axes.append(arrays.dense(b, _arange(b, item.start or _ZERO, item.stop)))
+            axes.append(arrays.dense(b, _arange(b, item.start or NUMBER_0, item.stop)))
     if not axes or len(axes) < len(ranges):
         raise Unsupported("np.mgrid is compiled only for two or more ranges with no step")
     shape = tuple(axis.shape[0] for axis in axes)
@@ -151,13 +152,13 @@ def reshape(b: Builder, a: Value, *shape: Value) -> Array:
     array = arrays.dense(b, a)
     items = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape
     total = sizes.product(array.shape)
-    given = [None if item == literal(-1) else _length(b, item) for item in items]
+    given = [None if item == MINUS_1 else _length(b, item) for item in items]
     rest = sizes.product(size for size in given if size is not None)
     if None in given:
         free = total if rest == ONE else sizes.floor_divide(total, sizes.larger(rest, ONE))
         given[given.index(None)] = b.size("length", free)
     new = [size for size in given if size is not None]
-    if sizes.product(new) != total and len(new) > 1 or (len(new) == 1 and items[0] != literal(-1)):
+    if (sizes.product(new) != total and len(new) > 1) or (len(new) == 1 and items[0] != MINUS_1):
         new[0] = b.checked_size(
             new[0], sizes.equal(sizes.product(new), total), "a reshape does not fit"
         )
@@ -188,7 +189,7 @@ def _contiguous(b: Builder, array: Array) -> bool:
 
 def ravel(b: Builder, a: Value) -> Array:
     array = arrays.dense(b, a)
-    return array if array.rank == 1 else reshape(b, array, literal(-1))
+    return array if array.rank == 1 else reshape(b, array, MINUS_1)
 
 
 def transpose(b: Builder, a: Value, axes: Value = NONE, *more: Value) -> Array:
@@ -214,7 +215,7 @@ def _sliced(b: Builder, array: Array, axis: int, item: Value) -> Array:
 def _flip(b: Builder, m: Value, axis: Value = NONE) -> Array:
     array = arrays.dense(b, m)
     for position in range(array.rank) if axis == NONE else [axis_number(axis, array.rank)]:
-        array = _sliced(b, array, position, Slice(step=literal(-1)))
+        array = _sliced(b, array, position, Slice(step=MINUS_1))
     return array
 
 
@@ -263,14 +264,14 @@ def _repeat(b: Builder, a: Value, repeats: Value, axis: Value = NONE) -> Array:
     )
 
 
-def _diff(b: Builder, a: Value, *, axis: Value = literal(-1)) -> Numeric:
+def _diff(b: Builder, a: Value, *, axis: Value = MINUS_1) -> Numeric:
     array = arrays.dense(b, a)
     along = axis_number(axis, array.rank)
-    after, before = (_sliced(b, array, along, s) for s in (Slice(_ONE), Slice(stop=literal(-1))))
+    after, before = (_sliced(b, array, along, s) for s in (Slice(NUMBER_1), Slice(stop=MINUS_1)))
     return arrays.apply(b, "not_equal" if array.dtype == ir.BOOL else "subtract", after, before)
 
 
-def _triangle(relation: str, b: Builder, m: Value, k: Value = _ZERO) -> Array:
+def _triangle(relation: str, b: Builder, m: Value, k: Value = NUMBER_0) -> Array:
     array = arrays.dense(b, m)
     if array.rank < 2:
         raise LeaveToLibrary
@@ -289,12 +290,12 @@ def _pieces(b: Builder, sequence: Value) -> list[Array]:
     return [arrays.dense(b, item) for item in sequence]
 
 
-def _concatenate(b: Builder, sequence: Value, axis: Value = _ZERO) -> Array:
+def _concatenate(b: Builder, sequence: Value, axis: Value = NUMBER_0) -> Array:
     pieces = _pieces(b, sequence)
     return arrays.concatenate(b, pieces, axis_number(axis, pieces[0].rank))
 
 
-def _stack(b: Builder, sequence: Value, axis: Value = _ZERO) -> Array:
+def _stack(b: Builder, sequence: Value, axis: Value = NUMBER_0) -> Array:
     pieces = _pieces(b, sequence)
     return arrays.stack(b, pieces, axis_number(axis, pieces[0].rank + 1))
 
@@ -321,7 +322,7 @@ def _clip(b: Builder, a: Value, a_min: Value = NONE, a_max: Value = NONE) -> Num
     return value
 
 
-def _round(b: Builder, a: Value, decimals: Value = _ZERO) -> Numeric:
+def _round(b: Builder, a: Value, decimals: Value = NUMBER_0) -> Numeric:
     value, digits = arrays.numeric(b, a), known_int(decimals, "a number of decimals")
     if not folds.is_real(value.dtype) or digits < 0:
         raise LeaveToLibrary
@@ -349,9 +350,9 @@ def part(b: Builder, name: str, value: Value) -> Numeric:
 
 FUNCTIONS: dict[str, Callable[..., Value]] = {
     "empty": partial(_new, NONE), "ndarray": partial(_new, NONE),
-    "zeros": partial(_new, _ZERO), "ones": partial(_new, _ONE), "full": _full,
+    "zeros": partial(_new, NUMBER_0), "ones": partial(_new, NUMBER_1), "full": _full,
     "empty_like": partial(_new_like, NONE),
-    "zeros_like": partial(_new_like, _ZERO), "ones_like": partial(_new_like, _ONE),
+    "zeros_like": partial(_new_like, NUMBER_0), "ones_like": partial(_new_like, NUMBER_1),
     "full_like": lambda b, a, fill_value, dtype=NONE: _new_like(fill_value, b, a, dtype),
     "arange": _arange, "eye": _eye, "identity": _eye,
     "array": _array, "asarray": _asarray, "copy": lambda b, a: _array(b, a),

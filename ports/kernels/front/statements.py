@@ -20,10 +20,10 @@ from ports.kernels.front.values import (
     describe,
 )
 from ports.kernels.front.variables import (
-    Forms,
     Meeting,
     StartAgain,
     State,
+    Trials,
     Variables,
     attribute_key,
 )
@@ -36,7 +36,7 @@ class Memory:
     """What is kept when the lowering starts again."""
 
     project: Project
-    forms: Forms = field(default_factory=dict)
+    trials: Trials = field(default_factory=Trials)
     attributes: State = field(default_factory=dict)  # the first values of those that are assigned
     bodies: dict[ast.AST, tuple[syntax.Body, ast.expr | None]] = field(default_factory=dict)
 
@@ -152,7 +152,14 @@ class Statements(Expressions):
             case _:
                 raise Unsupported(f"`{brief(target)}` is assigned to")
 
+    def _expect_write(self, target: Value) -> None:
+        """What a mask selected has to be a real array, if it is to be changed in place."""
+        if isinstance(target, Masked) and not self.memory.trials.gather_masks:
+            self.memory.trials.gather_masks = True
+            raise StartAgain
+
     def _store_item(self, owner: Value, key: Value, *, value: Value) -> None:
+        self._expect_write(owner)
         if not isinstance(owner, Array):
             raise Unsupported(
                 f"an item of {describe(owner)} is assigned; kernels store only in arrays"
@@ -189,6 +196,8 @@ class Statements(Expressions):
             old = self.subscript(owner, key)
         else:
             old = self.value(target)
+        if not isinstance(target, ast.Subscript):
+            self._expect_write(old)
         if isinstance(old, Scalar) and self._may_write(node.value):
             old = self.names.kept(_label(target), old)
         new = self.operate(node.op, old, self.value(node.value))

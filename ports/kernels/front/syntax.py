@@ -130,7 +130,7 @@ class _Simplify(ast.NodeTransformer):
         node.body = without_continues(node.body)
         return node
 
-    visit_While = visit_For  # type: ignore[assignment]
+    visit_While = visit_For
 
 
 def simplified(body: Body) -> Body:
@@ -194,7 +194,8 @@ class Liveness:
 
 
 def _set_by_inner_loop(body: Body) -> set[str]:
-    found, seen = set(), set()
+    found: set[str] = set()
+    seen: set[str] = set()
     for node in body:
         if isinstance(node, Loop):
             found |= bound_names([node]) - _uses(node) - seen - only_augmented([node])

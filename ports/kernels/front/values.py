@@ -56,7 +56,7 @@ class Array:
 
     @property
     def list_of(self) -> ir.ListItems:
-        return self.base and self.base.list_of
+        return self.base.list_of if self.base else None
 
     @property
     def whole(self) -> bool:
@@ -148,6 +148,9 @@ def literal(value: complex) -> Scalar:
         raise Unsupported(f"the integer {value} does not fit in 64 bits")
     dtype = next(name for name, kind in PYTHON_TYPES.items() if isinstance(value, kind))
     return Scalar(ir.Const(value, dtype), python=True)
+
+
+NUMBER_0, NUMBER_1, MINUS_1 = literal(0), literal(1), literal(-1)
 
 
 def whole(buffer: ir.Buffer) -> Array:

@@ -5,7 +5,7 @@ That type is found by trial: when a value does not fit, the `Form` is widened an
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from ports.kernels import folds, ir, sizes, walk
 from ports.kernels.front import arrays, scalars
@@ -49,7 +49,14 @@ class Form:
 
 
 State = dict[Key, Value]
-Forms = dict[object, dict[Key, Form | None]]  # by place in the source
+
+
+@dataclass
+class Trials:
+    """What earlier attempts have found."""
+
+    forms: dict[object, dict[Key, Form | None]] = field(default_factory=dict)  # by loop or branch
+    gather_masks: bool = False
 
 
 @dataclass(frozen=True)
@@ -62,10 +69,10 @@ class _Cell:
 
 
 class Variables:
-    def __init__(self, b: Builder, forms: Forms) -> None:
+    def __init__(self, b: Builder, trials: Trials) -> None:
         self.b = b
         self.inputs = Inputs(b)
-        self.forms = forms
+        self.trials = trials
         self.state: State = {}
         self.cells: dict[Key, _Cell] = {}
         self.meetings: list[Meeting] = []
@@ -111,6 +118,8 @@ class Variables:
                 array = arrays.stored(b, "array", value)
                 b.suggest_name(array.base if array.whole else None, name)
                 return array
+            case Masked() if self.trials.gather_masks:
+                return arrays.compact(b, value, name)
             case Masked(values, mask):
                 return Masked(
                     arrays.materialise(b, name, values), arrays.materialise(b, "mask", mask)
@@ -128,39 +137,47 @@ class Variables:
             raise StartAgain
         assert isinstance(value, Scalar)
         new, code = scalars.convert(value, form.dtype), value.type_code
-        match new:
-            # `best = max(x, best)` is `max(best, x)`, which is a fold, as long as neither is a NaN.
-            case ir.Op("min" | "max" as name, (better, old)) if (
-                old == cell.value.expr and folds.is_real(form.dtype)
-            ):
-                if not form.never_nan:
-                    cell.forms[key] = replace(form, never_nan=True)
-                    raise StartAgain
-                better = b.let("candidate", form.checked(better))
-                new = ir.Op(name, (old, better), form.dtype)
-                if isinstance(code, ir.Op) and code.name == "select":
-                    beats = ir.Op("less" if name == "min" else "greater", (better, old), ir.BOOL)
-                    code = sizes.select(beats, code.args[2], code.args[1])
-            case _:
-                new = form.checked(new)
-        match new, code:
-            # `best = max(best, x)` changes the type only along with the value.
-            case ir.Op("min" | "max", (old, better)), ir.Op("select", (beats, its_code, same)) if (
-                old == cell.value.expr and same == cell.value.varying
-            ):
-                with b.nested() as block:
-                    b.emit(ir.Assign, same, its_code)
-                    b.emit(ir.Assign, old, better)
-                b.emit(ir.If, beats, tuple(block))
-            case _:
-                if cell.value.varying not in (None, code):
-                    b.emit(ir.Assign, cell.value.varying, code)
-                b.emit(ir.Assign, cell.value.expr, new)
+        self._emit_assignment(cell, *self._as_fold(key, form, new, code))
         if cell.bound is not None:
             b.emit(ir.Assign, cell.bound, ir.TRUE)
         exact = value.varying is None and value.dtype == form.dtype
         known = value.expr if b.is_affine(value.expr) else cell.value.expr
         self.state[key] = replace(value, expr=known) if exact else cell.value
+
+    def _as_fold(
+        self, key: Key, form: Form, new: ir.Expr, code: ir.Expr
+    ) -> tuple[ir.Expr, ir.Expr]:
+        """`best = max(x, best)` is `max(best, x)`, which is a fold, if neither is ever a NaN."""
+        cell = self.cells[key]
+        extreme = (
+            isinstance(new, ir.Op) and new.name in ("min", "max") and folds.is_real(form.dtype)
+        )
+        if not (extreme and isinstance(new, ir.Op) and new.args[1] == cell.value.expr):
+            return form.checked(new), code
+        if not form.never_nan:
+            cell.forms[key] = replace(form, never_nan=True)
+            raise StartAgain
+        pair = cell.value.expr, self.b.let("candidate", form.checked(new.args[0]))
+        if isinstance(code, ir.Op) and code.name == "select":
+            beats = ir.Op("less" if new.name == "min" else "greater", pair[::-1], ir.BOOL)
+            code = sizes.select(beats, code.args[2], code.args[1])
+        return ir.Op(new.name, pair, form.dtype), code
+
+    def _emit_assignment(self, cell: _Cell, new: ir.Expr, code: ir.Expr) -> None:
+        b, var, varying = self.b, cell.value.expr, cell.value.varying
+        match new, code:
+            # `best = max(best, x)` changes the type only along with the value.
+            case ir.Op("min" | "max", (old, better)), ir.Op("select", (beats, its_code, same)) if (
+                old == var and same == varying
+            ):
+                with b.nested() as block:
+                    b.emit(ir.Assign, varying, its_code)
+                    b.emit(ir.Assign, var, better)
+                b.emit(ir.If, beats, tuple(block))
+            case _:
+                if varying not in (None, code):
+                    b.emit(ir.Assign, varying, code)
+                b.emit(ir.Assign, var, new)
 
 
 def form_of(key: Key, value: Value) -> Form:
@@ -197,7 +214,9 @@ class Meeting:
         self, names: Variables, place: object, changed: Iterable[Key], wanted: Iterable[Key]
     ) -> None:
         self.names, self.b = names, names.b
-        self.forms = names.forms.setdefault(place, dict.fromkeys(sorted({*changed} & {*wanted})))
+        self.forms = names.trials.forms.setdefault(
+            place, dict.fromkeys(sorted({*changed} & {*wanted}))
+        )
         self.changed = {*changed, *self.forms}
         self.own_cells: list[Key] = []
         self.buffers: dict[Key, ir.Buffer] = {}
@@ -222,7 +241,7 @@ class Meeting:
         if known is not None:
             form = self.forms[key] = widened(key, form, known) if form else form_of(key, known)
         if form is not None and form.rank:
-            self._declare_array(key, form, known and arrays.dense(self.b, known))
+            self._declare_array(key, form, None if known is None else arrays.dense(self.b, known))
         elif form is not None:
             assert known is None or isinstance(known, Scalar)
             bound = first.bound if isinstance(first, Unsure) else None if first else ir.FALSE
@@ -235,7 +254,7 @@ class Meeting:
         start = first or Scalar(ir.FALSE, python=True)
         var = b.let(name, form.checked(scalars.convert(start, form.dtype)))
         varying = b.let(f"{name}_type", start.type_code) if form.varies else None
-        flag = bound and b.let(f"{name}_is_set", bound)
+        flag = b.let(f"{name}_is_set", bound) if bound else None
         b.mutable |= {item for item in (var, varying, flag) if item}
         self.names.cells[key] = _Cell(Scalar(var, form.python, varying), flag, self.forms)
         self.own_cells.append(key)
@@ -260,12 +279,12 @@ class Meeting:
         sources = {
             buffer: value.base
             for buffer, value in values.items()
-            if value.base not in (None, buffer)
+            if value.base is not None and value.base is not buffer
         }
         for buffer, source in sources.items():
-            self.b.may_alias(buffer, source)  # type: ignore[arg-type]
+            self.b.may_alias(buffer, source)
         if sources:
-            listed = ir.Py(", ".join("{}" for _ in sources), tuple(sources.values()))  # type: ignore[arg-type]
+            listed = ir.Py(", ".join("{}" for _ in sources), tuple(sources.values()))
             self.b.emit(ir.Host, tuple(sources), listed)
 
     def resume(self, states: list[State]) -> None:

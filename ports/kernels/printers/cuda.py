@@ -1,12 +1,16 @@
 """The `cuda` target: CUDA C++, compiled and launched through CuPy."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from ports.kernels import folds, ir, sizes, walk
 from ports.kernels.ir import BOOL, INT, Const, Expr, Op
 from ports.kernels.printers import text
 from ports.kernels.printers.target import GpuTarget, PrintedKernel, fault_parameter
 from ports.kernels.printers.text import Code, Lines, call, infix
+from ports.kernels.program import Program
+from ports.kernels.schedule.batches import batched
 
 _TYPES = {"float32": "float", "float64": "double"}  # the support code defines NumPy's other names
 _FUNCTIONS = {"power": "pow", "conjugate": "conj", "min": "python_min", "max": "python_max"}
@@ -111,7 +115,8 @@ def _operation(op: Op) -> Code:
             return _operation(Op("wrapping_multiply", op.args * 2, dtype))
     if name.startswith("team_") and (fold := name.removeprefix("team_")) in folds.FOLDS:
         a, b = ir.Var("a", dtype), ir.Var("b", dtype)
-        how = f"[]({_type(dtype)} a, {_type(dtype)} b) {{ return {_expr(folds.fold(fold, a, b)).text}; }}"
+        result = _expr(folds.fold(fold, a, b)).text
+        how = f"[](auto a, auto b) {{ return {result}; }}"
         return call("team_fold", *args, _constant(folds.identity(fold, dtype)), how)
     special = _ON_INTEGERS if folds.is_integer(dtype) else _ON_REALS
     function = special.get(name) or _FUNCTIONS.get(name) or name.replace("arc", "a")
@@ -119,15 +124,35 @@ def _operation(op: Op) -> Code:
 
 
 class _Body:
-    def __init__(self, out: Lines) -> None:
+    def __init__(self, out: Lines, unroll: bool) -> None:
+        self.unroll = unroll
         self.out = out
 
-    def braces(self, head: str, block: ir.Block) -> None:
+    @contextmanager
+    def opened(self, head: str, block: ir.Block) -> Iterator[None]:
         self.out.wrap(f"{head} {{")
         with self.out.indented():
             for statement in block:
                 self.statement(statement)
+            yield
         self.out.add("}")
+
+    def braces(self, head: str, block: ir.Block) -> None:
+        with self.opened(head, block):
+            pass
+
+    def batch(self, loop: ir.For) -> None:
+        *lets, store = loop.body
+        assert isinstance(store, ir.Store)
+        member, count, kind = loop.var.name, _bare(loop.stop).text, _type(store.buffer.dtype)
+        head = f"for (int {member} = 0; {member} < {count}; ++{member})"
+        self.out.add(f"{kind} batch_values[{count}], *batch_places[{count}];")
+        self.out.add("#pragma unroll")
+        with self.opened(head, tuple(lets)):
+            self.out.wrap(f"batch_places[{member}] = &{_place(store.buffer, store.index)};")
+            self.out.wrap(f"batch_values[{member}] = {_bare(store.value).text};")
+        self.out.add("#pragma unroll")
+        self.out.add(f"{head} *batch_places[{member}] = batch_values[{member}];")
 
     def statement(self, statement: ir.Statement) -> None:
         out = self.out
@@ -139,20 +164,21 @@ class _Body:
             case ir.Store(buffer, index, value):
                 out.wrap(f"{_place(buffer, index)} = {_bare(value).text};")
             case ir.Atomic(op, buffer, index, value):
-                out.wrap(
-                    f"{_ATOMICS.get(op, 'atomic_add')}(&{_place(buffer, index)}, {_expr(value).text});"
-                )
+                function = _ATOMICS.get(op, "atomic_add")
+                out.wrap(f"{function}(&{_place(buffer, index)}, {_expr(value).text});")
+            case ir.For(stores_last=True):
+                self.batch(statement)
             case ir.For(ir.Var(name), start, stop, body):
                 out.wrap(text.loop_comment(statement), first="// ", later="// ")
+                if self.unroll and statement.implicit and not walk.contains(body, ir.For, ir.While):
+                    out.add("#pragma unroll 4")  # so that several loads are in flight at once
                 step = (
                     f"++{name}"
                     if statement.step == ir.ONE
                     else f"{name} += {_bare(statement.step).text}"
                 )
-                self.braces(
-                    f"for (int64 {name} = {_bare(start).text}; {name} < {_bare(stop).within(text.SUM)}; {step})",
-                    body,
-                )
+                test = f"{name} < {_bare(stop).within(text.SUM)}"
+                self.braces(f"for (int64 {name} = {_bare(start).text}; {test}; {step})", body)
             case ir.While(condition, body):
                 self.braces(f"while ({_expr(condition).text})", body)
             case ir.If(condition, body, orelse):
@@ -175,6 +201,9 @@ class CudaTarget(GpuTarget):
     title = "CUDA C++ kernels"
     requires = ("cupy",)
 
+    def share(self, program: Program, kernel: ir.Kernel) -> ir.Block:
+        return super().share(program, batched(program, kernel))
+
     def print_kernel(self, kernel: ir.Kernel, width: str) -> PrintedKernel:
         taken = text.parameters(kernel.body, with_shapes=True)
         options, written = text.launch_options(kernel.body), walk.written_buffers(kernel.body)
@@ -190,7 +219,9 @@ class CudaTarget(GpuTarget):
         fault = fault_parameter(kernel)
         declared = ", ".join([*map(declaration, taken), *(f"int* {name}" for name in fault)])
         out = Lines()
-        _Body(out).braces(f'extern "C" __global__ void {kernel.name}({declared})', kernel.body)
+        _Body(out, unroll="steps=True" not in options).braces(
+            f'extern "C" __global__ void {kernel.name}({declared})', kernel.body
+        )
         maker = self.imports.use("kernel_cuda", "CudaKernel")
         listed = ", ".join([f'"{kernel.name}"', f'"""\n{out.text()}\n"""', *options])
         args = [width, *(item.name for item in taken), *fault]

@@ -161,7 +161,8 @@ def _guard(item: Input, target: Target) -> str:
     own_name = found.type_name.rpartition(".")[2]
     match found.kind:
         case "array":
-            return f'{target.imports.use(_GUARDS, "is_array")}({path}, "{found.dtype}", {len(found.shape or ())})'
+            test = target.imports.use(_GUARDS, "is_array")
+            return f'{test}({path}, "{found.dtype}", {len(found.shape or ())})'
         case "scalar" if found.type_name == "builtins.int":
             return f"{target.imports.use(_GUARDS, 'is_int')}({path})"
         case "scalar":
@@ -171,7 +172,9 @@ def _guard(item: Input, target: Target) -> str:
         case "none":
             return f"{path} is None"
         case "function" | "class" | "module":
-            return f"{path}.__name__ == {(found.reference or '').rpartition('.')[2] if found.kind != 'module' else found.reference!r}"
+            name = found.reference or ""
+            name = name if found.kind == "module" else name.rpartition(".")[2]
+            return f"{path}.__name__ == {name!r}"
     length = (
         f" and len({path}) == {found.shape[0]}" if found.kind == "sequence" and found.shape else ""
     )

@@ -42,7 +42,7 @@ class _KernelPrinter(PythonPrinter):
             case "team_sync" | "team_lanes":
                 return call(use(_RUNTIME, op.name), *args)
             case name if name.startswith("team_"):
-                return self._team_fold(name.removeprefix("team_"), *args, op.dtype)  # type: ignore[call-arg]
+                return self._team_fold(name.removeprefix("team_"), args[0], args[1], op.dtype)
         return super().operation(op, args)
 
     def _team_fold(self, op: str, size: Code, value: Code, dtype: str) -> Code:

@@ -55,10 +55,9 @@ class Lines:
     def wrap(self, text: str, first: str = "", later: str = "    ") -> None:
         """Breaks at spaces, so only for text in which a line may end at any of them."""
         room = max(WIDTH - 4 * self.depth, 60)
-        options = {"break_long_words": False, "break_on_hyphens": False}
-        for line in textwrap.wrap(
-            text, room, initial_indent=first, subsequent_indent=later, **options
-        ):  # type: ignore[arg-type]
+        wrapper = textwrap.TextWrapper(room, first, later)
+        wrapper.break_long_words = wrapper.break_on_hyphens = False
+        for line in wrapper.wrap(text):
             self.add(line)
 
     @contextmanager
@@ -98,7 +97,7 @@ def operations(body: ir.Block) -> set[str]:
 
 
 def launch_options(body: ir.Block) -> list[str]:
-    """Whether a GPU kernel's threads wait for one another, and whether the whole grid does often."""
+    """Whether a GPU kernel's threads wait for one another, and whether they do so in steps."""
 
     def waits(block: ir.Block) -> bool:
         return any(name.startswith("team_") for name in operations(block))

@@ -39,7 +39,7 @@ def for_chunks(program: Program, kernel: ir.Kernel) -> Block:
         var: ir.Buffer(program.names.fresh(f"{var.name}_parts"), var.dtype, (CHUNKS,))
         for var in results
     }
-    # The first chunk carries on from the value before the loop, so a single one rounds as Python does.
+    # The first chunk carries on from the value before the loop, so alone it rounds as Python does.
     first = sizes.equal(CHUNK, ZERO)
     start = [
         *(

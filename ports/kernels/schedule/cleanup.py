@@ -107,9 +107,9 @@ def _first_repeat(expr: Expr) -> Expr | None:
     counts = Counter(part for part in walk.parts(expr) if isinstance(part, ir.Op))
     uses = Counter(operand for whole in counts for operand in walk.operands(whole))
     for part in _always_evaluated(expr):
-        if uses[part] > 1 and part in counts and not polyhedra.is_affine(part):
-            if sum(1 for _ in walk.parts(part)) >= WORTH_NAMING:
-                return part
+        repeated = uses[part] > 1 and part in counts and not polyhedra.is_affine(part)
+        if repeated and sum(1 for _ in walk.parts(part)) >= WORTH_NAMING:
+            return part
     return None
 
 
@@ -139,10 +139,7 @@ def with_short_names(program: Program, kernel: ir.Kernel) -> ir.Kernel:
     def rename(block: Block, known: dict[ir.Var, ir.Var], seen: set[str]) -> Block:
         done: list[ir.Statement] = []
         for statement in block:
-            change = partial(
-                walk.rewrite,
-                change=lambda part: known.get(part, part) if isinstance(part, ir.Var) else part,
-            )  # noqa: B023
+            change = partial(walk.renamed, names=known)
             statement = walk.with_expressions(statement, change)
             inner, inner_seen = known, seen
             if isinstance(statement, ir.Let | ir.For):

@@ -128,9 +128,9 @@ class Comparison:
             if buffer is not two.place.buffer or buffer in self.private:
                 continue
             commute = (one.atomic and two.atomic) or isinstance(one.update, ir.Const)
-            if (one.writes or two.writes) and not (commute and one.update == two.update):
-                if self._may_meet(one, two, when):
-                    yield one, two
+            harmless = not (one.writes or two.writes) or (commute and one.update == two.update)
+            if not harmless and self._may_meet(one, two, when):
+                yield one, two
 
     def _may_meet(self, one: Access, two: Access, when: Expr) -> bool:
         conditions = [*self.facts, *one.facts, *map(self._second, two.facts), when]
@@ -237,3 +237,9 @@ def crosses(first: ir.For, second: ir.For, facts: Facts) -> bool:
     apart = Op("not_equal", (first.var, other(first.var)), BOOL)
     shared = Comparison((replace(first, body=first.body + second.body),), facts)
     return any(shared.conflicts(list(accesses((first,))), list(accesses((second,))), apart))
+
+
+def touch(first: Block, second: Block, facts: Facts) -> bool:
+    """Whether two stretches of code may conflict at all."""
+    both = list(accesses(first)), list(accesses(second))
+    return any(Comparison(first + second, facts).conflicts(*both, ir.TRUE))

@@ -20,10 +20,10 @@ def fuse(program: Program, block: Block, facts: Facts, always: bool = False) -> 
         first, between = done[at] if at >= 0 else None, tuple(done[at + 1 :])
         if isinstance(first, ir.For) and isinstance(statement, ir.For):
             wanted = always or _alike(first, statement)
-            if wanted and _independent(program, first, between):
-                if merged := _merged(program, first, statement, facts, always):
-                    done[at:] = [*between, merged]
-                    continue
+            movable = wanted and _independent(program, first, between)
+            if movable and (merged := _merged(program, first, statement, facts, always)):
+                done[at:] = [*between, merged]
+                continue
         done.append(statement)
     return _contracted(program, tuple(done))
 

@@ -96,12 +96,10 @@ class LoopScheduler:
 
     def _sunk(self, statement: Statement) -> Statement:
         """A GPU can spread two parallel loops over its threads only if nothing lies between."""
-        if isinstance(statement, ir.For) and statement.parallel and len(statement.body) > 1:
-            if isinstance(statement.body[-1], ir.For) and (
-                inner := self._around_all(statement.body)
-            ):
-                return replace(statement, body=(self._sunk(inner),))
-        return statement
+        if not (isinstance(statement, ir.For) and statement.parallel and statement.body[1:]):
+            return statement
+        inner = isinstance(statement.body[-1], ir.For) and self._around_all(statement.body)
+        return replace(statement, body=(self._sunk(inner),)) if inner else statement
 
     def _rescue(self, block: Block, facts: Facts, in_loop: bool = False) -> Block:
         """Outside the parallel loops, try the costlier ways to get more."""

@@ -1,4 +1,4 @@
-"""Gets parallel loops out of a sequential one by splitting it, or by splitting off a running sum."""
+"""Gets parallel loops out of a sequential one by splitting, scanning or privatising."""
 
 from dataclasses import replace
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from ports.kernels import folds, ir, sizes, walk
 from ports.kernels.ir import BOOL, INT, ONE, ZERO, Block, Const, Expr, Op, Statement, Var
 from ports.kernels.program import Program
-from ports.kernels.schedule import loops, partition, winners
+from ports.kernels.schedule import dependences, loops, partition, winners
 from ports.kernels.schedule.reduce_loops import THREADS_TO_FILL, contiguity
 
 NOT_WORTH_SHARING = 8  # iterations
@@ -59,14 +59,37 @@ class _Sharing:
     def __init__(self, program: Program, may_fail: bool) -> None:
         self.program = program
         self.may_fail = may_fail
+        conditions = [s.condition for s in program.prologue if isinstance(s, ir.Require)]
+        self.guards = [c for c in conditions if isinstance(c, Op) and c.name == "less_equal"]
 
     def block(self, block: Block, team: Team, unsettled: _Unsettled) -> Block:
         if team.size == ONE:
             return walk.map_statements(block, self._alone)
         done: list[Statement] = []
-        for statement in self._with_leader_sections(block, team):
-            done += self._statement(statement, team, unsettled)
+        for group in self._side_by_side(self._with_leader_sections(block, team)):
+            if len(group) == 1:
+                done += self._statement(group[0], team, unsettled)
+                continue
+            read, written = walk.read_buffers(group), walk.written_buffers(group)
+            if unsettled.clashes(read, written):
+                done += self._wait(team, unsettled, group[0].origin)
+            for loop in group:
+                done += self._statement(loop, team, _Unsettled())
+            unsettled.read |= read
+            unsettled.written |= written
         return tuple(done)
+
+    def _side_by_side(self, block: list[Statement]) -> list[Block]:
+        """Neighbouring loops need no barrier between them if they touch different elements."""
+        groups: list[Block] = []
+        for statement in block:
+            joined = (*groups[-1], statement) if groups else ()
+            plain = all(isinstance(s, ir.For) and s.parallel and not s.carried for s in joined)
+            if joined and plain and not dependences.touch(groups[-1], (statement,), self.guards):
+                groups[-1] = joined
+            else:
+                groups.append((statement,))
+        return groups
 
     def _alone(self, statement: Statement) -> list[Statement]:
         if isinstance(statement, ir.For):
