@@ -182,6 +182,14 @@ def test_estimators_when_the_port_names_them(depth, rules, correct, tmp_path_fac
     assert found.correct is correct, found.summary
 
 
+@pytest.mark.slow
+def test_a_clusterer_is_compared_by_its_groups(tmp_path_factory):
+    program = CLUSTERS.replace("model.labels_, model.cluster_centers_", "model")
+    port = "__import__('sklearn.cluster').cluster.KMeans(3, n_init=3, random_state=5).fit(x)"
+    found = captured(program, tmp_path_factory).compare(port, rules=("estimators", "labels"))
+    assert found.correct, found.summary
+
+
 GROUPS = """
     def work(n):
         return {k: k / 3 for k in range(n)}, [set(range(k, n, 3)) for k in range(3)]

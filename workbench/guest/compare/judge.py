@@ -169,9 +169,8 @@ class Judge:
         mismatch = element_mismatch(path, ours, theirs, difference)
         tally.past_limit |= difference.past_limit
         is_count = context.solver_tolerance and ours.kind == "i" and ours.size == 1
-        if difference.explained_by_instability or (
-            is_count and difference.max_rel_error <= ITERATION_SLACK
-        ):
+        stops_nearby = is_count and difference.max_rel_error <= ITERATION_SLACK
+        if difference.explained_by_instability or stops_nearby:
             tally.unstable.append(mismatch)
         else:
             tally.wrong.append(mismatch)
@@ -193,11 +192,9 @@ class Judge:
         ours = self.expected.after[path]
         for name, leaves in self._probes.items():
             leaf = leaves.get(path)
-            if (
-                leaf
-                and leaf.source is not None
-                and (leaf.shape, leaf.kind) == (ours.shape, ours.kind)
-            ):
+            if leaf is None or leaf.source is None:
+                continue
+            if (leaf.shape, leaf.kind) == (ours.shape, ours.kind):
                 yield name, leaf.array.reshape(-1)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -17,6 +17,7 @@ from .tolerance import CHUNK, Tolerance, chunks, distance, is_poison, scale_of
 PLANTED_LIMITS = 4
 IDLE_ULPS = 1e3
 ENOUGH_EFFECTS = 16
+APPROXIMATE_RULES = {"estimators", "recall"}  # these allow a few wrong elements
 
 
 def prove(expected: str, actual: str, **settings: Any) -> dict[str, bool]:
@@ -28,7 +29,9 @@ def prove(expected: str, actual: str, **settings: Any) -> dict[str, bool]:
         if not effects:
             return {"idle_port_fails": False, "planted_error_caught": False}
         fixed = [path for path in effects if path not in skipped and path in leaves]
-        caught = not fixed or _catches_plant(Judge(original, **settings), leaves, fixed)
+        spoil = _spoiled_by_half if APPROXIMATE_RULES & {*settings["rules"]} else _spoiled_once
+        # A planted bias has already been caught in the random ones.
+        caught = not fixed or _catches(spoil, Judge(original, **settings), leaves, fixed)
     return {"idle_port_fails": True, "planted_error_caught": caught}
 
 
@@ -65,20 +68,29 @@ def _as_good_as(result: Leaf, given: Leaf) -> bool:
     )
 
 
-def _catches_plant(judge: Judge, actual: Leaves, paths: list[str]) -> bool:
-    """Spoil one element of a copy of the port's result, by a little more than any tolerance."""
+def _catches(
+    spoil: Callable[[Judge, str, Leaf], Array], judge: Judge, actual: Leaves, paths: list[str]
+) -> bool:
     leaves = judge.expected.after
     path = max(paths, key=lambda path: (leaves[path].kind in ("f", "c"), leaves[path].size))
     leaf = actual[path]
     if leaf.kind in ("f", "c", "i", "u", "b") and leaf.size:
-        spoiled = replace(leaf, digest="planted", source=_spoiled(judge, path, leaf))
+        spoiled = replace(leaf, digest="planted", source=spoil(judge, path, leaf))
     else:
         spoiled = replace(leaf, text=f"{leaf.text} planted")
     tally = judge.compare({**actual, path: spoiled}, only=path)
     return bool(tally.wrong or tally.unstable or tally.unreadable)
 
 
-def _spoiled(judge: Judge, path: str, leaf: Leaf) -> Array:
+def _spoiled_by_half(judge: Judge, path: str, leaf: Leaf) -> Array:
+    copy = leaf.array.copy()
+    half = copy.reshape(-1)[::2]
+    half[:] = half + 2 * (scale_of(copy) or 1.0) if leaf.kind in ("f", "c") else ~half
+    return copy
+
+
+def _spoiled_once(judge: Judge, path: str, leaf: Leaf) -> Array:
+    """A copy with one element wrong, by a little more than any tolerance."""
     is_file = isinstance(leaf.source, str)  # mapped copy-on-write, so only one page is copied
     copy = np.asarray(np.load(str(leaf.source), mmap_mode="c")) if is_file else leaf.array.copy()
     flat, expected = copy.reshape(-1), judge.expected.after[path].array.reshape(-1)
