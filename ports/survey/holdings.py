@@ -177,7 +177,8 @@ class Holdings:
                 self._assign(step, one_target, one_value)
             return
         is_number = isinstance(value, ast.Constant) and type(value.value) in (int, float, complex)
-        stores = _store_counts(step.function or step.source.tree)
+        is_local = isinstance(target, ast.Name) and step.function
+        stores = _store_counts(step.function if is_local else step.source.tree)
         starts_state = is_number and stores[ast.unparse(target)] > 1
         self._bind_target(step, target, Held.NUMBER if starts_state else self.of(step, value))
 
@@ -211,8 +212,8 @@ class Holdings:
 
 @functools.lru_cache(maxsize=1024)
 def _store_counts(scope: ast.AST) -> Counter[str]:
-    names = (node for node in ast.walk(scope) if isinstance(node, ast.Name))
-    return Counter(name.id for name in names if isinstance(name.ctx, ast.Store))
+    places = (node for node in ast.walk(scope) if isinstance(node, ast.Name | ast.Attribute))
+    return Counter(ast.unparse(place) for place in places if isinstance(place.ctx, ast.Store))
 
 
 def _is_parameter(step: Step, name: str) -> bool:

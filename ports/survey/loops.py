@@ -5,6 +5,7 @@ import functools
 from collections import defaultdict
 from collections.abc import Iterator
 
+from ports.analysis.source import SourceFile
 from ports.survey.counts import has_few_items
 from ports.survey.steps import Loop, block_steps
 
@@ -45,9 +46,9 @@ def is_assigned_in(nest: tuple[Loop, ...], name: ast.expr) -> bool:
 def carried_name(loop: Loop) -> str | None:
     """A variable or array through which one iteration feeds the next, other than a plain total."""
     if isinstance(loop.node, ast.comprehension):
-        return None
+        return _stateful_receiver(loop)
     flow = _Flow(loop)
-    carried = flow.carried_variable() or flow.carried_array() or flow.stateful_call()
+    carried = flow.carried_variable() or flow.carried_array() or _stateful_receiver(loop)
     if not carried and isinstance(loop.node, ast.While) and not flow.counter():
         return ast.unparse(loop.node.test)
     return carried
@@ -60,6 +61,28 @@ def sweeps_table(outer: Loop, inner: Loop) -> bool:
     fills = any(loop_variables(inner) & names_in(store) for store in stores)
     state = _Flow(inner).carried_variable() if fills else None
     return fills and (state is None or state != carried_name(outer))
+
+
+def _stateful_receiver(loop: Loop) -> str | None:
+    """An object from outside the loop whose method, called in it, changes its attributes."""
+    nodes = list(ast.walk(loop.whole))
+    own = {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
+    for node in nodes:
+        match node:
+            case ast.Call(func=ast.Attribute(value=receiver, attr=method)):
+                if method in _mutators(loop.source) and not names_in(receiver) & own:
+                    return ast.unparse(receiver)
+    return None
+
+
+@functools.lru_cache(maxsize=32)
+def _mutators(source: SourceFile) -> set[str]:
+    return {
+        function.name
+        for _, function in source.functions
+        for node in ast.walk(function)
+        if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store)
+    }
 
 
 class _Flow:
@@ -92,20 +115,6 @@ class _Flow:
                 ):
                     return name
         return None
-
-    def stateful_call(self) -> str | None:
-        """An object from outside the loop whose method, called here, changes its attributes."""
-        mutators = {
-            function.name
-            for _, function in self.loop.source.functions
-            for node in ast.walk(function)
-            if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store)
-        }
-        methods = (call.func for step in self.steps for call in step.calls)
-        receivers = (
-            m.value for m in methods if isinstance(m, ast.Attribute) and m.attr in mutators
-        )
-        return next((ast.unparse(r) for r in receivers if not names_in(r) & self.written), None)
 
     def counter(self) -> str | None:
         """The `i` of `while i < n: ...; i += 1`, which is a `for` loop in disguise."""

@@ -21,6 +21,7 @@ LoopNode = ast.For | ast.AsyncFor | ast.While | ast.comprehension
 class Loop:
     source: SourceFile
     node: LoopNode
+    whole: ast.AST  # the statement, or the comprehension that `node` is a clause of
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,12 +86,13 @@ def block_steps(
             continue
         inside = loops
         if isinstance(statement, ast.For | ast.AsyncFor | ast.While):
-            inside = (*loops, Loop(source, statement))
+            inside = (*loops, Loop(source, statement, statement))
         generators = (
-            Loop(source, node)
+            Loop(source, clause, node)
             for part in own_parts(statement)
             for node in ast.walk(part)
-            if isinstance(node, ast.comprehension)
+            if isinstance(node, Comprehension)
+            for clause in node.generators
         )
         yield Step(source, function, statement, (*inside, *generators), origin or statement)
         yield from block_steps(source, function, _inner_statements(statement), inside, origin)
@@ -163,6 +165,8 @@ def _defined_in(
     source: SourceFile, name: str, method: bool
 ) -> tuple[SourceFile, FunctionNode] | None:
     for qualified, function in source.functions:
+        if qualified == f"{name}.__init__":
+            return source, function
         if function.name == name and method == (
             "." in qualified and not qualified.endswith(f"<locals>.{name}")
         ):

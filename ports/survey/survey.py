@@ -85,7 +85,9 @@ class Survey:
             by_source[self.works[step]] += weight
         seconds: dict[Work | None, float] = defaultdict(float)
         seconds[None] = evidence.python_s
-        seconds[Work.IMPORTS] = evidence.import_s
+        # Numba's compiling is sampled as import time, and says nothing against the loops.
+        compiles = "numba" in self.imported and Work.IMPORTS not in by_source
+        seconds[None if compiles else Work.IMPORTS] += evidence.import_s
         for package, time_s in evidence.library_s.items():
             seconds[package_work(package)] += time_s
         seconds[None if self._waits_for_computing() else Work.WAITING] += evidence.waiting_s

@@ -150,3 +150,8 @@ def test_a_generated_formula_of_a_thousand_terms_is_read():
     formula = " + ".join(f"{k} * x[i]" for k in range(1000))
     source = f"def hot(x, y):\n    for i in range(len(x)):\n        y[i] = {formula}\n"
     assert advice_for(source)[0].library == "numba-cuda"
+
+
+def test_numbas_compiling_is_not_taken_for_imports():
+    found = advice_for(program("numba-cuda: already"), import_s=2.0, library_s={"numba": 1.0})
+    assert found[0].library == "numba-cuda"
