@@ -60,6 +60,7 @@ def save_call(request: Request, entry: Entry, folder: Path, about: Mapping[str, 
         local_names=entry.local_names,
         assigned=entry.assigned,
         cwd=entry.cwd,
+        import_path=[os.path.abspath(folder) for folder in sys.path],
         versions={"python": platform.python_version(), **versions},
     )
     write_json(folder / CALL_FILE, record)

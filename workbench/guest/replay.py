@@ -67,6 +67,8 @@ def load_call(path: str | os.PathLike[str], project: str | os.PathLike[str]) -> 
     with real_files(), open(folder / VALUES_FILE, "rb") as stream:
         record = json.loads((folder / CALL_FILE).read_bytes())
         replay_modules.declare(record["modules"], project)
+        # Libraries that the program reached by changing its path; the installed ones come first.
+        sys.path += [entry for entry in record["import_path"] if entry not in sys.path]
         for group, name, value in read_values(stream, folder, project, read_arrays(folder)):
             groups.setdefault(group, {})[name] = value
         call = Call(folder, project, record, groups)
