@@ -29,6 +29,7 @@ from panels.screens.trace import TracePage
 from panels.screens.verdict import VerdictPage
 from panels.screens.working import Working, explain
 from panels.session import Session, Snapshot
+from workbench.apply.choice import Selection
 from workbench.progress import Progress
 from workbench.record.check import Check
 from workbench.record.hotspot import Hotspot
@@ -111,6 +112,13 @@ class WorkbenchApp(App[Run]):
     def show_verdict(self, hotspot: Hotspot, check: Check) -> None:
         self._show_check(VerdictPage(hotspot, check))
 
+    def show_patch(self, selection: Selection) -> None:
+        self.perform(
+            "Making the patch",
+            lambda _: self.session.patch(selection),
+            lambda diff: self.push_screen(PatchPage(diff, selection)),
+        )
+
     def notify(self, message: str, **options: Any) -> None:
         """Messages hold file names, which are not markup."""
         super().notify(message, markup=False, **options)
@@ -157,11 +165,7 @@ class WorkbenchApp(App[Run]):
         self.theme = THEMES[(THEMES.index(self.theme) + 1) % len(THEMES)]
 
     def action_review_patch(self) -> None:
-        self.perform(
-            "Making the patch",
-            lambda _: self.session.patch(),
-            lambda diff: self.push_screen(PatchPage(diff)),
-        )
+        self.show_patch(Selection())
 
     def action_open_runs(self) -> None:
         self.perform(

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from panels.recording import OptionsFor, record
 from ports.analysis.regions import region_at
 from ports.analysis.source import Project
+from workbench.apply.choice import Selection
 from workbench.apply.export import regression_test
 from workbench.apply.patch import build_patch
 from workbench.apply.write import apply_patch, can_undo, undo
@@ -111,13 +112,13 @@ class Session:
         await_live_capture(self.run, region, progress)
         return saved_capture(self.run, region) is not None
 
-    def patch(self) -> str:
+    def patch(self, selection: Selection) -> str:
         # Once it is applied, the files that it was made for are only in the run.
         project = self.run.source_path(".") if can_undo(self.run) else self._project()
-        return build_patch(self.run, project).diff.decode(errors="surrogateescape")
+        return build_patch(self.run, project, selection).diff.decode(errors="surrogateescape")
 
-    def apply_patch(self, progress: Progress) -> str:
-        return apply_patch(self.run, self._options_for(self.run), progress)
+    def apply_patch(self, selection: Selection, progress: Progress) -> str:
+        return apply_patch(self.run, self._options_for(self.run), progress, selection)
 
     def undo_patch(self) -> str:
         return undo(self.run, self._project())

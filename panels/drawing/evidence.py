@@ -33,9 +33,10 @@ KERNEL_COLUMNS = (
 )
 
 
-def correctness(comparison: Comparison, width: int) -> list[Text]:
-    compared = f"{comparison.values:,} values in {comparison.cases} cases"
-    lines = paragraph(comparison.summary, width, Text.assemble(ANSWERS[comparison.correct], "  "))
+def correctness(comparison: Comparison, already_said: str, width: int) -> list[Text]:
+    summary = "" if comparison.summary in already_said else comparison.summary
+    compared = f"{comparison.values:,} values; sets of inputs: {comparison.cases}"
+    lines = paragraph(summary, width, Text.assemble(ANSWERS[comparison.correct], "  "))
     lines += fields(
         [
             ("compared", compared if comparison.cases else None),
@@ -66,6 +67,7 @@ def _mismatch(mismatch: Mismatch, width: int) -> list[Text]:
     return [
         *paragraph(title, width, Text.assemble(("✘ ", "bold red"))),
         *fields([(f"  {label}", value) for label, value in figures], width),
+        *([dim("  elements by relative error:")] if mismatch.histogram else []),
         *_histogram(mismatch.histogram),
     ]
 

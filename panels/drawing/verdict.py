@@ -105,7 +105,9 @@ def _result(check: Check, width: int) -> list[Text]:
             lines += section(title, _breakdown(measurement.breakdown, width))
         lines += section("Warnings", warnings)
     if check.comparison:
-        lines += section("Same answer?", correctness(check.comparison, width))
+        lines += section(
+            "Same answer?", correctness(check.comparison, check.judgement.reason, width)
+        )
     return lines
 
 

@@ -13,6 +13,7 @@ from panels.screens.dialogs import Choice, Notice, Option
 from panels.screens.page import Page
 from panels.session import Snapshot
 from panels.widgets.pane import Pane
+from workbench.apply.choice import Selection
 
 PATCH_FILE = "gpubench.patch"
 
@@ -26,9 +27,9 @@ class PatchPage(Page):
     ]
     trail = ("patch",)
 
-    def __init__(self, diff: str) -> None:
+    def __init__(self, diff: str, selection: Selection) -> None:
         super().__init__()
-        self._diff = diff
+        self._diff, self._selection = diff, selection
         self._pane = Pane(
             "Your files now │ with the patch",
             id="diff",
@@ -44,7 +45,7 @@ class PatchPage(Page):
 
     def next_step(self) -> str:
         if self.app.snapshot.applied:
-            return "The patch is applied: run your program as usual. u undoes it."
+            return "A patch is applied: run your program as usual. u undoes it."
         return "w checks the whole patched program, then applies the patch."
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
@@ -55,7 +56,8 @@ class PatchPage(Page):
         def report(outcome: str) -> None:
             self.app.push_screen(Notice("Applied", outcome))
 
-        apply = partial(self.app.perform, "Applying", self.app.session.apply_patch, report)
+        work = partial(self.app.session.apply_patch, self._selection)
+        apply = partial(self.app.perform, "Applying", work, report)
         question = (
             "The whole program is run first, original and patched. Your files are changed only if "
             "both give the same output, files and exit code. You can undo it."

@@ -14,6 +14,7 @@ from panels.screens.dialogs import Choice, Notice, Option
 from panels.session import Snapshot
 from panels.widgets.menu import Menu
 from panels.widgets.pane import Pane
+from workbench.apply.choice import Selection
 from workbench.record.check import Check
 from workbench.record.hotspot import Hotspot
 from workbench.record.store import slug
@@ -34,6 +35,7 @@ class VerdictPage(CheckPage):
         Binding("n", "next_port", "next", tooltip="Show the next port in the race"),
         Binding("enter", "read_port", "port", tooltip="Read this port beside the original"),
         Binding("s", "inspect", "sanitize", tooltip="Run compute-sanitizer or Nsight Compute"),
+        Binding("A", "patch_with", "patch with this", tooltip="Patch with this library's ports"),
         Binding("x", "export_test", "test", tooltip="Export a pytest regression test"),
     ]
 
@@ -62,11 +64,16 @@ class VerdictPage(CheckPage):
         finding = snapshot.finding(self.hotspot.location)
         checks = self._checks = finding.checks if finding and finding.checks else self._checks
         self._race.offer(checks, verdict.RACE_COLUMNS, verdict.race_cells)
-        check = self.check = self._race.current or self.check
+        check = self._race.current or self.check
+        if check != self.check:
+            self.check = check
+            self._report.start_at(lambda height: 0)
         self._report.show(lambda size: verdict.report(check, size.width), verdict.port_name(check))
 
     def next_step(self) -> str:
         if self.check.judgement.verdict == "keep":
+            if self.check != self._checks[0]:
+                return "A shows the patch with this library; a, with the fastest."
             return "a shows the patch for your program. ↓ scrolls to the evidence."
         if self.check.comparison:
             return "↓ for the evidence. e edits and checks again; Esc for other options."
@@ -80,6 +87,7 @@ class VerdictPage(CheckPage):
             "inspect": bool(
                 self.check.comparison and self.check.port and self.check.port.device != "cpu"
             ),
+            "patch_with": self.check.judgement.verdict in ("keep", "revise"),
             "export_test": self.check.judgement.verdict == "keep",
         }
         return available.get(action, super().check_action(action, parameters))
@@ -90,7 +98,6 @@ class VerdictPage(CheckPage):
 
     def action_next_port(self) -> None:
         following = self._checks[(self._checks.index(self.check) + 1) % len(self._checks)]
-        self._report.start_at(lambda height: 0)
         self.checked(following)
 
     def action_read_port(self) -> None:
@@ -110,6 +117,9 @@ class VerdictPage(CheckPage):
             Option(key, label, partial(inspect, tool)) for key, (tool, label) in INSPECTIONS.items()
         ]
         self.app.push_screen(Choice("Inspect the kernels", "Look for what?", *options))
+
+    def action_patch_with(self) -> None:
+        self.app.show_patch(Selection([self.check.library]))
 
     def action_export_test(self) -> None:
         name = f"test_{slug(self.hotspot.function)}_port.py"

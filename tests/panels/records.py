@@ -202,5 +202,5 @@ class StillSession(Session):
     def port_source(self, name):
         return PORT_SOURCE
 
-    def patch(self):
+    def patch(self, selection):
         return DIFF

@@ -80,6 +80,9 @@ async def test_a_port_is_rejected_then_edited_then_accepted(start, monkeypatch):
         assert check.comparison.correct
         assert Path("my port.py").read_text() == WRONG_PORT
 
+        await user.press("A")
+        await user.sees("with the patch", "app.py", r"\+ import")
+
         await user.press("X", "m", "enter")
         await user.sees("Saved report.md")
         assert "user port of total" in Path("report.md").read_text()

@@ -27,6 +27,8 @@ async def test_from_a_hotspot_to_its_patch_and_back():
         await user.sees("parallel: one kernel", r"on_device = cp.asarray\(grid\)")
         await user.press("v")
         await user.sees("✔ keep", r"15 s .*│ 300 ms", r"kernels +150 ms +50%", r"2.9x est\.")
+        await user.press("end")
+        await user.sees("the device's limit")
         await user.press("n")
         await user.sees("✘ reject +The answer differs", "3 of 100")
         await user.press("n")
