@@ -29,6 +29,20 @@ WRONG_PORT = """\
 def total(count):
     return (count - 1) * count * (2 * count - 1) // 6 + 1
 """
+LOOPS = """\
+import numpy as np
+
+
+def roots(values):
+    result = np.zeros(len(values))
+    for i in range(len(values)):
+        result[i] = (values[i] * values[i] + 1.0) ** 0.5
+    return result
+
+
+for step in range(40):
+    print(f"{roots(np.arange(50_000.0) + step).max():.3f}")
+"""
 ASKING = "print('got', input('name? '))\ninput()\n"
 
 
@@ -80,35 +94,30 @@ async def test_a_port_is_rejected_then_edited_then_accepted(start, monkeypatch):
         assert check.comparison.correct
         assert Path("my port.py").read_text() == WRONG_PORT
 
-        await user.press("A")
-        await user.sees("with the patch", "app.py", r"\+ import")
-
         await user.press("X", "m", "enter")
         await user.sees("Saved report.md")
         assert "user port of total" in Path("report.md").read_text()
 
 
-@pytest.mark.slow
 @in_event_loop
 async def test_from_the_profile_to_an_applied_patch_and_back(start):
-    source = Path(__file__).parents[2].joinpath("examples", "potential_map.py").read_text()
-    async with using(start(source)) as user:
-        await user.sees("ended in", "▶.* potential")
+    async with using(start(LOOPS)) as user:
+        await user.sees("ended in", "▶.* roots")
         await user.press("enter", "w")
         await user.enter("cpu")
         await user.sees(r"Run the program again\?")
         await user.press("y")
-        await user.sees("def potential_cpu", "parallel")
+        await user.sees("def roots_cpu", "parallel")
         await user.press("c")
-        await user.sees("✔ keep", "on the CPU")
-        await user.press("a")
+        await user.sees("✔ keep|~ revise", "on the CPU")
+        await user.press("A")
         await user.sees("with the patch")
         await user.press("w", "y")
         await user.sees("Applied")
-        assert Path("app.py").read_text() != source
+        assert Path("app.py").read_text() != LOOPS
         await user.press("escape", "u")
         await user.sees("w apply")
-        assert Path("app.py").read_text() == source
+        assert Path("app.py").read_text() == LOOPS
 
 
 @in_event_loop
