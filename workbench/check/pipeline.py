@@ -14,6 +14,7 @@ from ports.analysis.regions import inner_regions, region_at, wider_regions
 from ports.bundle import NameClash
 from ports.facts import Region
 from ports.port import Declined, Refusal
+from workbench.apply.patch import warms_in_background
 from workbench.check.candidates import read_port, save_port
 from workbench.check.capture import capture_overhead_s, capture_regions, saved_capture
 from workbench.check.comparison import compare
@@ -206,9 +207,8 @@ class Checker:
             left_s = max(0.0, budget_s - (time.monotonic() - started))
             comparison, measurement = _timed(job, candidate, comparison, left_s)
         region_s, wall_s = self._program_times(check.region)
-        judgement = judge(
-            candidate.port, comparison, measurement, region_s, wall_s, job.capture.facts
-        )
+        facts, warms = job.capture.facts, warms_in_background(self._run)
+        judgement = judge(candidate.port, comparison, measurement, region_s, wall_s, facts, warms)
         return self._saved(
             replace(check, judgement=judgement, comparison=comparison, measurement=measurement)
         )
