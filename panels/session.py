@@ -94,7 +94,10 @@ class Session:
         return hotspot.location
 
     def port_source(self, name: str) -> str:
-        return self.run.path(name).read_text(encoding="utf-8", errors="replace")
+        try:
+            return self.run.path(name).read_text(encoding="utf-8", errors="replace")
+        except (OSError, WorkbenchError) as error:
+            return f"# The port cannot be read: {error}"
 
     def checker(self, progress: Progress) -> "Checker":
         from workbench.check.pipeline import Checker  # slow to import, and not needed to look

@@ -97,14 +97,14 @@ def edit_port(app: "WorkbenchApp", check: Check, then: Callable[[], object]) -> 
     assert check.source is not None
     path = app.session.run.path(check.source)
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or DEFAULT_EDITOR
-    before = path.read_bytes()
+    before = app.session.port_source(check.source)
     with app.suspend():
         # Through the shell, as git does: $EDITOR may carry its own arguments.
         status = subprocess.run(["sh", "-c", f'{editor} "$1"', "sh", path]).returncode
     if status:
         reason = f"`{editor}` exited with status {status}. Set $EDITOR to an editor that you have."
         app.push_screen(Notice("The port was not checked", reason))
-    elif path.read_bytes() == before:
+    elif app.session.port_source(check.source) == before:
         app.notify("The port is unchanged.")
     else:
         then()

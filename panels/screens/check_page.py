@@ -1,6 +1,5 @@
 """What the pages about one port share: check it, edit it, copy it."""
 
-from functools import partial
 from pathlib import PurePath
 from typing import ClassVar
 
@@ -45,17 +44,11 @@ class CheckPage(Page):
 
     def action_check(self) -> None:
         title, check = f"Checking the {self.check.library} port", self.check
-        when_quiet(
-            self.app,
-            partial(
-                with_inputs,
-                self.app,
-                title,
-                self.hotspot,
-                lambda one: one.recheck(check),
-                self.checked,
-            ),
-        )
+
+        def start() -> None:
+            with_inputs(self.app, title, self.hotspot, lambda one: one.recheck(check), self.checked)
+
+        when_quiet(self.app, start)
 
     def action_edit(self) -> None:
         edit_port(self.app, self.check, self.action_check)

@@ -10,7 +10,7 @@ from textual.geometry import Size
 from panels.drawing import flame
 from panels.drawing.text import paragraph
 from panels.screens.call_tree import CallTreePage
-from panels.widgets.pane import Label, Pane
+from panels.widgets.pane import Pane, Readout
 
 
 class FlamePage(CallTreePage):
@@ -29,7 +29,7 @@ class FlamePage(CallTreePage):
             about="Callers are above their callees, and width is time. Yellow and red frames are "
             "your code; green and cyan are libraries. Arrows move, Enter zooms, Esc zooms out.",
         )
-        self._caption = Label(id="caption")
+        self._caption = Readout(id="caption")
         self._cursor: flame.Path = ()
         self._zoom: flame.Path = ()
         self._laid_out_for: object = None

@@ -16,7 +16,7 @@ from panels.screens.dialogs import Notice, Prompt
 from panels.screens.page import Page
 from panels.session import Snapshot
 from panels.widgets.menu import Menu
-from panels.widgets.pane import Label, Pane
+from panels.widgets.pane import Pane, Readout
 from ports.advice import Recommendation
 from ports.registry import LIBRARIES
 from workbench.check.candidates import user_candidate
@@ -47,7 +47,7 @@ class HotspotPage(Page):
         self._finding = finding
         self.trail = (finding.hotspot.title,)
         self._own_port = ""
-        self._summary = Label(id="summary")
+        self._summary = Readout(id="summary")
         self._options: Menu[Recommendation] = Menu(
             "What could be done, least disruptive first",
             id="options",

@@ -19,6 +19,7 @@ class OutputPage(Page):
         Binding("i", "app.send_input", "input", tooltip="Send the program a line"),
         Binding("S", "app.stop_program", "stop", tooltip="Stop the program"),
         Binding("R", "app.rerun", "rerun", tooltip="Run the program again"),
+        Binding("end", "follow", "follow", tooltip="Go to the newest lines", priority=True),
         Binding("y", "copy", "copy", tooltip="Copy these lines"),
     ]
 
@@ -46,6 +47,10 @@ class OutputPage(Page):
         if self.app.snapshot.findings.live:
             return "If the program is waiting for input, i sends it a line."
         return "↑ ↓ scroll. Esc goes back to the hotspots."
+
+    def action_follow(self) -> None:
+        self._pane.scroll_end(animate=False, immediate=True)
+        self.redraw()
 
     def action_copy(self) -> None:
         lines = output_lines(self._drawn, SCROLLBACK_LINES)

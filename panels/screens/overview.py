@@ -13,7 +13,7 @@ from panels.screens.hotspot import HotspotPage
 from panels.screens.page import Page
 from panels.session import Snapshot
 from panels.widgets.menu import Menu
-from panels.widgets.pane import Label, Pane
+from panels.widgets.pane import Pane, Readout
 from workbench.record.findings import Finding, Findings
 from workbench.report import units
 
@@ -47,9 +47,9 @@ class OverviewPage(Page):
         self._source = Pane(
             "Source", id="source", about="Each line's part of this hotspot's time. Arrows scroll."
         )
-        self._summary = Label("This hotspot", id="summary")
-        self._gauges = Label(id="gauges")
-        self._output = Label("Output", id="output")
+        self._summary = Readout("This hotspot", id="summary")
+        self._gauges = Readout(id="gauges")
+        self._output = Readout("Output", id="output")
         self._order = next(iter(ORDERS))
         self._search = ""
         self._gauges_of: Snapshot | None = None

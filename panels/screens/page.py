@@ -12,7 +12,7 @@ from textual.screen import Screen
 from panels.drawing.frame import key_bar, tabs, title_bar
 from panels.drawing.text import fit
 from panels.session import Snapshot
-from panels.widgets.pane import Label
+from panels.widgets.pane import Readout
 
 if TYPE_CHECKING:
     from panels.app import WorkbenchApp
@@ -58,10 +58,10 @@ class Page(Screen[None]):
         raise NotImplementedError
 
     def compose(self) -> ComposeResult:
-        yield Label(id="top")
+        yield Readout(id="top")
         with Container(id="body"):
             yield from self.compose_body()
-        yield Label(id="bottom")
+        yield Readout(id="bottom")
 
     def redraw(self) -> None:
         snapshot = self.app.snapshot
@@ -74,10 +74,10 @@ class Page(Screen[None]):
             for key in self.described_keys()
             if key.show
         ]
-        self.query_one("#top", Label).show(
+        self.query_one("#top", Readout).show(
             lambda size: [title_bar(program, self.trail, snapshot.findings, size.width), views]
         )
-        self.query_one("#bottom", Label).show(
+        self.query_one("#bottom", Readout).show(
             lambda size: [fit(advice, size.width), key_bar(keys, size.width)]
         )
 

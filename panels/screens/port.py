@@ -11,7 +11,7 @@ from panels.drawing.gauges import main_device
 from panels.drawing.verdict import headline, port_name
 from panels.screens.check_page import CheckPage, identity
 from panels.session import Snapshot
-from panels.widgets.pane import Label, Pane
+from panels.widgets.pane import Pane, Readout
 from workbench.record.check import Check
 from workbench.record.hotspot import Hotspot
 
@@ -28,7 +28,7 @@ class PortPage(CheckPage):
     def __init__(self, hotspot: Hotspot, check: Check) -> None:
         super().__init__(hotspot, check)
         self.trail = (hotspot.title, port_name(check))
-        self._state = Label(id="state")
+        self._state = Readout(id="state")
         self._original = Pane(
             id="original",
             about="Your code, with what the port makes of each line under it. Arrows scroll.",
@@ -56,15 +56,8 @@ class PortPage(CheckPage):
             f"Original: {region.file}",
         )
         self._port.display = check.source is not None
-        if (
-            (port := check.port)
-            and check.source
-            and (code := self.port_source()) != self._drawn_source
-        ):
-            self._drawn_source = code
-            lines = source.port_listing(code)
-            self._port.start_at(lambda height: source.entry_line(code, port.entry))
-            self._port.show(lambda size: lines, f"Port: {check.source}")
+        if check.port and check.source:
+            self._draw_port(check.port.entry, self.port_source())
 
     def next_step(self) -> str:
         if self.check.declined:
@@ -85,3 +78,9 @@ class PortPage(CheckPage):
 
     def action_toggle_layout(self) -> None:
         self.toggle_class("-beside")
+
+    def _draw_port(self, entry: str, code: str) -> None:
+        if code != self._drawn_source:
+            self._drawn_source, lines = code, source.port_listing(code)
+            self._port.start_at(lambda height: source.entry_line(code, entry))
+            self._port.show(lambda size: lines, f"Port: {self.check.source}")

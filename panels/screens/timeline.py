@@ -10,7 +10,7 @@ from textual.geometry import Size
 from panels.drawing import timeline
 from panels.screens.page import Page
 from panels.session import Snapshot
-from panels.widgets.pane import Label, Pane
+from panels.widgets.pane import Pane, Readout
 
 LONG_STEP = 10
 
@@ -27,7 +27,7 @@ class TimelinePage(Page):
 
     def __init__(self) -> None:
         super().__init__()
-        self._ruler = Label("Timeline", id="ruler")
+        self._ruler = Readout("Timeline", id="ruler")
         self._lanes = Pane(
             id="lanes",
             about="`running` is your function with the most samples at that time. A dot is a "

@@ -91,5 +91,5 @@ class Pane(ScrollView, can_focus=True):
         self.border_title = Text(f" {one_line(self._title)} " if self._title else "")
 
 
-class Label(Pane, can_focus=False):
-    """Text that is only read: a bar at the top or the bottom of a screen."""
+class Readout(Pane, can_focus=False):
+    """Text that is only read, so the focus passes it by."""

@@ -10,6 +10,7 @@ from tests.panels import records
 from tests.panels.driver import in_event_loop, using
 from tests.panels.records import StillSession, snapshot
 from workbench.errors import WorkbenchError
+from workbench.record.balance import Balance, RankTime
 from workbench.record.findings import Finding
 
 
@@ -93,6 +94,30 @@ async def test_gpus_and_trace_findings():
         await user.sees("this program 19 GB +▓ others 10 GB", "power_w: not supported")
         await user.press("6")
         await user.sees("2 s +A copy in a loop +app.py:11", r"np.sqrt\(grid\[i\]\)", "Hoist it")
+
+
+@in_event_loop
+async def test_the_timeline_shows_the_balance_of_ranks():
+    balance = Balance((RankTime(0, 9.0, 1.0, 0.0, 0.0), RankTime(1, 3.0, 7.0, 0.0, 0.0)), 1.5, 0.4)
+    async with using(StillSession(with_findings(snapshot(), balance=balance))) as user:
+        await user.sees("2 ranks")
+        await user.press("4", "end")
+        await user.sees("computes 1.5x the mean; communication is 40%", "rank 1 +3 s +7 s")
+
+
+@in_event_loop
+async def test_output_holds_still_while_it_is_read():
+    session = StillSession(snapshot(output=b"".join(b"line %d\n" % n for n in range(100))))
+    async with using(session) as user:
+        await user.press("7")
+        await user.sees("line 99")
+        await user.press("home")
+        session.shown = snapshot(output=session.shown.output[20:] + b"the end\n")
+        user.app.perform("Reading", lambda progress: None)
+        await user.until(lambda: user.app.snapshot.output.endswith(b"the end\n"))
+        await user.sees("line 0 ")
+        await user.press("end")
+        await user.sees("the end")
 
 
 @in_event_loop
