@@ -130,7 +130,13 @@ def test_without_a_gpu_it_says_so_once(tmp_path):
 
 def test_ports_warm_up_beside_the_program_unless_it_forks(tmp_path):
     body = f"import sys\nsys.modules['__main__'].warm.set()\n{PORT}"
-    source = "import threading\nwarm = threading.Event()\nimport os\ndef work(): pass\nprint(warm.wait(60))"
+    source = """
+        import threading
+        warm = threading.Event()
+        import os
+        def work(): pass
+        print(warm.wait(60))
+    """
     assert python(patched(tmp_path, source, body)).stdout == "True\n"
     assert not warms_in_background(
         run_for(write_project(tmp_path / "q", {"app.py": "import joblib"}))

@@ -6,7 +6,7 @@ import pytest
 from tests.support.applying import keep, python
 from tests.support.capturing import capture_of, options_for, region_holding, run_for, write_project
 from workbench.apply.choice import Selection
-from workbench.apply.verify import NotVerified
+from workbench.apply.trial import NotVerified
 from workbench.apply.write import apply_patch, can_undo, undo
 from workbench.cli.main import execute
 from workbench.errors import WorkbenchError

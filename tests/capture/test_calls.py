@@ -110,8 +110,11 @@ def test_each_signature_and_a_late_raising_call_are_kept(tmp_path):
     assert [call.stands_for for call in facts.calls if call.raised == "IndexError"] == [1]
     tables = [call.scope["table"] for call in facts.calls[-4:]]
     assert [(t.dtype, t.shape, t.alias_group) for t in tables] == [
-        ("float64", (9,), 0), ("float64", (8,), 0), ("float32", (9,), None), ("float64", (5,), None),
-    ]  # fmt: skip
+        ("float64", (9,), 0),
+        ("float64", (8,), 0),
+        ("float32", (9,), None),
+        ("float64", (5,), None),
+    ]
 
 
 def test_one_slow_call_among_many_stands_only_for_itself(tmp_path):
@@ -164,7 +167,7 @@ def test_calls_in_workers(tmp_path, mapping):
 
 
 def test_a_pool_map_replays_as_a_span(tmp_path):
-    mapping = "with multiprocessing.Pool(2) as pool: squares = pool.map(task, range(4))\n    print(squares)"
+    mapping = "with multiprocessing.Pool(2) as p: out = p.map(task, range(4))\n    print(out)"
     run = run_for(write_project(tmp_path / "p", {"app.py": WORKERS.format(mapping)}))
     (span,) = wider_regions(run.project(), region_holding(run, "def task"), [])
     assert (
@@ -259,3 +262,18 @@ def test_a_users_port_sees_the_programs_classes_without_running_it(tmp_path):
         print(load().run_port(port))
     """
     assert in_replay(run, capture, code) == "(True, 14)\n"
+
+
+@pytest.mark.parametrize(("between", "seen"), [("LOG.append(5)", 2), ("LOG = [1, 5]", 0)])
+def test_a_name_that_a_port_imports_follows_the_object_not_the_variable(tmp_path, between, seen):
+    run, capture = captured(
+        tmp_path,
+        f"LOG = first = []\ndef work(): LOG.append(1)\nwork()\n{between}\nwork()",
+        files={"port.py": "from app import LOG\ndef work(): return len(LOG)"},
+    )
+    code = """
+        spec = dict(path=project + "/port.py", entry="work", arguments=[], mode="user", rules=[])
+        port = replay.load_port(spec, project, paths[0])
+        print(load(1).run_port(port))
+    """
+    assert in_replay(run, capture, code) == f"{seen}\n"

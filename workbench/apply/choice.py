@@ -38,6 +38,20 @@ class Chosen:
         return self.check.region
 
     @property
+    def title(self) -> str:
+        return f"{self.check.library} port of {self.region.function}"
+
+    @property
+    def is_bit_exact(self) -> bool:
+        return bool(self.check.comparison and self.check.comparison.bit_exact)
+
+    @property
+    def draws_differently(self) -> bool:
+        """It was accepted for having the original's distribution, not its random numbers."""
+        rules = self.check.comparison.rules if self.check.comparison else ()
+        return any("distribution" in rule for rule in rules)
+
+    @property
     def needs_gpu(self) -> bool:
         measurement = self.check.measurement
         if self.port.device is None:

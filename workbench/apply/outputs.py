@@ -135,7 +135,7 @@ class _Output:
             original, patched, again = sorted(original), sorted(patched), sorted(again)
         if len(again) != len(original):
             self._agreement.inconclusive = True
-            return f"{self._name} differs, and it varies too much between runs of the original to tell why"
+            return f"{self._name} differs, but even its length varies between runs of the original"
         for number, lines in enumerate(zip(original, patched, again, strict=False), 1):
             if lines[0] != lines[1] and not self._same_line(*lines):
                 return f"{self._name}, line {number}, is {lines[1][:200]!r}, not {lines[0][:200]!r}"
@@ -187,7 +187,8 @@ class _Output:
         for key, original in archives[0].items():
             where, patched = f"{self._name} {key}".strip(), archives[1][key]
             if (patched.dtype, patched.shape) != (original.dtype, original.shape):
-                return f"{where} is {patched.dtype}{patched.shape}, not {original.dtype}{original.shape}"
+                now, before = (f"{array.dtype}{array.shape}" for array in (patched, original))
+                return f"{where} is {now}, not {before}"
             if wrong := self._wrong_elements(original, patched, archives[2].get(key, original)):
                 return f"{wrong:,} of the {original.size:,} elements of {where} differ"
         return None

@@ -56,15 +56,11 @@ def support_module(ports: Sequence[Chosen], script: str, warm: bool) -> str:
             users = ", ".join(item.name for item in group)
             shared_parts.append(_part(f"Support code for {users}", shared, support))
         for item, body in zip(group, bodies, strict=True):
-            parts.append(_part(_title(item), item.name, body))
+            place = f"{item.region.file!r}, line {item.region.first_line}"
+            parts.append(_part(f"The {item.title} ({place})", item.name, body))
             switches.append(_switch(item, shared, script, warm))
     ending = _part("The switches", "", "\n".join([_switch_source(), "", *switches]))
     return "\n\n".join([_HEADER, *parts, *shared_parts, ending])
-
-
-def _title(item: Chosen) -> str:
-    region = item.region
-    return f"The {item.check.library} port of {region.function} ({region.file!r}, line {region.first_line})"
 
 
 def _part(title: str, name: str, code: str) -> str:

@@ -103,7 +103,7 @@ class Switch:
                     kernel.compile()
                 elif type(kernel).__name__ == "CPUDispatcher":
                     with sys.modules["numba.core.compiler_lock"].global_compiler_lock:
-                        kernel.targetctx.refresh()  # most of what a cached kernel's first call costs
+                        kernel.targetctx.refresh()  # the bulk of a cached kernel's first call
 
     def _give_up(self, reason: str) -> None:
         self.on = False

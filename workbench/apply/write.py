@@ -8,7 +8,8 @@ from pathlib import Path
 
 from workbench.apply.choice import Selection
 from workbench.apply.patch import Patch, build_patch, project_file
-from workbench.apply.verify import NotVerified, Verified, verify
+from workbench.apply.trial import NotVerified
+from workbench.apply.verify import Verified, verify
 from workbench.check.capture_results import edited_sources
 from workbench.check.job import CheckOptions
 from workbench.errors import WorkbenchError
@@ -38,7 +39,7 @@ def verified_patch(
     verified = verify(run, patch, options, progress)
     if required_speedup is not None and verified.speedup < required_speedup:
         raise NotVerified(
-            f"{verified.sentence()} {ratio(required_speedup)} was required, so nothing was written."
+            f"{verified.summary()} {ratio(required_speedup)} was required, so nothing was written."
         )
     return patch, verified
 
@@ -64,7 +65,7 @@ def apply_patch(
     except BaseException:
         undo(run, options.project)
         raise
-    return f"{verified.sentence()} Wrote {', '.join(change.file for change in patch.changes)}."
+    return f"{verified.summary()} Wrote {', '.join(change.file for change in patch.changes)}."
 
 
 def undo(run: Run, project: Path) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from ports.facts import Region
 from workbench.check.capture_results import RERUN_FILE, RerunRecord, read_tallies
-from workbench.check.capture_sandbox import SandboxedRun
+from workbench.check.capture_sandbox import SandboxedRun, last_words
 from workbench.check.job import CheckOptions
 from workbench.guest.capture_choice import SavedCall
 from workbench.progress import Progress
@@ -53,7 +53,8 @@ def rerun_to_capture(
         if status is None:
             return "The rerun did not reach this code in several times the recorded run's length."
         if status:
-            return f"The rerun {program.failure()} before it reached this code."
+            said = last_words(program.stderr)
+            return f"The rerun ended with status {status}{said} before it reached this code."
         return "The program did not run this code when it was run again."
 
 

@@ -21,6 +21,12 @@ from workbench.profile.program import guest_environment, program_command
 from workbench.record.store import Run
 
 
+def last_words(stderr: Path) -> str:
+    """The last line of a program's stderr, in brackets, to put after how it ended."""
+    line = stderr.read_text(errors="replace").strip().rpartition("\n")[2].strip()
+    return f" ({line})" if line else ""
+
+
 class SandboxedRun:
     """A context manager. On exit the program is ended, and all that it wrote is removed."""
 
@@ -97,11 +103,6 @@ class SandboxedRun:
         """The two streams, and each file that the program has written, by its own name for it."""
         written = {name: Path(real) for name, real in self.files.written().items()}
         return {"stdout": self.stdout, "stderr": self.stderr, **written}
-
-    def failure(self) -> str:
-        lines = self.stderr.read_text(errors="replace").strip().splitlines()
-        said = f" ({lines[-1].strip()})" if lines else ""
-        return f"ended with status {self._process.returncode}{said}"
 
     def __enter__(self) -> Self:
         return self

@@ -33,14 +33,14 @@ def register(subparsers: flags.Subparsers) -> None:
     group.add_argument(
         "--unverified",
         action="store_true",
-        help="also ports whose calls could not be compared; implies --verify",
+        help="also ports that could not be compared; implies --verify",
     )
     group = parser.add_argument_group("verifying")
     group.add_argument(
         "--require-speedup",
         type=flags.positive,
         metavar="X",
-        help="exit with 1 unless the patched program is measured this much faster; implies --verify",
+        help="exit with 1 unless the program is measured this much faster; implies --verify",
     )
     group.add_argument("--rtol", type=flags.non_negative, help="let floats in the output differ")
     group.add_argument("--atol", type=flags.non_negative, help="let floats in the output differ")
@@ -90,7 +90,7 @@ def _act(args: argparse.Namespace) -> None:
                 run, options, progress, selection, args.require_speedup
             )
         sys.stdout.buffer.write(patch.diff)
-        tell(verified.sentence())
+        tell(verified.summary())
     else:
         sys.stdout.buffer.write(build_patch(run, project, selection).diff)
         tell(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import io
+import os
 import pickle
 import struct
 import sys
@@ -108,7 +109,12 @@ class ValueWriter:
             for module, name in pending:
                 if name in self._namespaces[module] and not name.startswith("__"):
                     self.add(f"module {module}", name, self._namespaces[module][name])
-        self.add("program", "globals", sorted(key for key in saved if not key[1].startswith("__")))
+        identities = {
+            (module, name): (os.getpid(), id(self._namespaces[module].get(name)))
+            for module, name in sorted(saved)
+            if not name.startswith("__")
+        }
+        self.add("program", "globals", identities)
         self.add("program", "classes", list(self._classes))
         self.add("program", "submodules", list(self._submodules()))
 

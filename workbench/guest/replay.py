@@ -11,7 +11,7 @@ import types
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from . import replay_modules, sandbox
 from .capture_arrays import read_arrays
@@ -26,10 +26,17 @@ from .sandbox_files import Backdrop
 __all__ = ["Call", "FellBack", "LoadedPort", "Unreplayable", "load_call", "load_port"]
 
 _UNBOUND = object()
+_IMMUTABLE = (int, float, complex, str, bytes, type(None))
 
 
 class FellBack(Exception):
     """The port handed the call back to the original code. The message is its reason."""
+
+
+class _Borrowed(NamedTuple):
+    module: str
+    name: str
+    identity: tuple[int, int]  # the process, and the object's address there
 
 
 @dataclass(frozen=True)
@@ -39,23 +46,25 @@ class LoadedPort:
     arguments: tuple[str, ...]
     mode: str
     rules: tuple[str, ...]
+    borrowed: dict[str, _Borrowed]  # what a user's port took with `from app import NAME`
 
 
 def load_port(spec: Mapping[str, Any], project: str, call_path: str | None = None) -> LoadedPort:
     """Load it before any call. With `call_path`, a user's port can import from the program."""
     path, mode = Path(spec["path"]), spec["mode"]
-    module = None
+    module = call = None
     if mode == "user":
         sys.path.insert(0, str(path.parent))
         if call_path:
-            load_call(call_path, project)
+            call = load_call(call_path, project)
             module = replay_modules.module_with_source(path.read_bytes())
         sys.path.append(os.fspath(project))
     module = module or _import_file(path)
     entry = getattr(module, spec["entry"])
     if mode == "accelerator":
         entry()
-    return LoadedPort(module, entry, tuple(spec["arguments"]), mode, tuple(spec["rules"]))
+    borrowed = call.lent_to(module) if call else {}
+    return LoadedPort(module, entry, tuple(spec["arguments"]), mode, tuple(spec["rules"]), borrowed)
 
 
 def load_call(path: str | os.PathLike[str], project: str | os.PathLike[str]) -> Call:
@@ -90,29 +99,16 @@ class Call:
         self.parameters = tuple(name for name in request["inputs"] if name in self.scope)
         self._module = replay_modules.user_module(record["module"])
         self._global_names = [name for name in self.scope if name not in record["local_names"]]
-        self._dispatcher = program["dispatcher"]
-        self.original_function = original_function(folder, project, record, self._module)
-        self._is_span = request["kind"] == "span"
-        self._run = original_runner(self.original_function, record, self._dispatcher)
-        code = self.original_function.__code__
-        self._cells = dict(
-            zip(code.co_freevars, self.original_function.__closure__ or (), strict=True)
-        )
-        self._passing = _passing(code, self._is_span, self.parameters)
-        self._backdrop = Backdrop(
-            record["cwd"], str(folder / FILES_FOLDER), request["project"], project
-        )
-        # What this call has in each place that calls share: globals, and attributes of classes.
-        self._shared: dict[tuple[Any, str], Any] = {
-            (replay_modules.user_module(module), name): groups.get(f"module {module}", {}).get(
-                name, _UNBOUND
-            )
-            for module, name in program["globals"]
-        }
-        self._shared.update(
-            ((cls, name), value) for cls in program["classes"] for name, value in _class_data(cls)
-        )
         self._span_variables = set(record["assigned"])
+        self._identities: dict[tuple[str, str], tuple[int, int]] = program["globals"]
+        self._shared = _shared_values(groups)
+        self.original_function = function = original_function(folder, project, record, self._module)
+        self._run = original_runner(function, record, program["dispatcher"])
+        code, cells = function.__code__, function.__closure__ or ()
+        self._cells = dict(zip(code.co_freevars, cells, strict=True))
+        self._passing = _passing(code, request["kind"] == "span", self.parameters)
+        saved_files = str(folder / FILES_FOLDER)
+        self._backdrop = Backdrop(record["cwd"], saved_files, request["project"], project)
 
     def run_original(self) -> Any:
         args, options = self._prepare()
@@ -124,6 +120,7 @@ class Call:
         args, options = self._prepare()
         try:
             if port.mode == "user":
+                self._lend_again(port)
                 return port.entry(*args, **options)
             return port.entry(*[self._argument(name) for name in port.arguments])
         except Exception as error:
@@ -150,6 +147,15 @@ class Call:
             for name, value in state.items()
             if name in self.parameters or _is_data(value)
         }
+
+    def lent_to(self, port: types.ModuleType) -> dict[str, _Borrowed]:
+        """The port's globals that are this call's own mutable values."""
+        lent = {}
+        for (module, name), identity in self._identities.items():
+            value = vars(replay_modules.user_module(module)).get(name, _UNBOUND)
+            if _is_data(value) and not isinstance(value, _IMMUTABLE):
+                lent[id(value)] = _Borrowed(module, name, identity)
+        return {name: lent[id(value)] for name, value in vars(port).items() if id(value) in lent}
 
     def take_over(self) -> None:
         if Call.active:
@@ -184,10 +190,28 @@ class Call:
         args = [scope[name] for name in positional] + list(scope[rest] if rest else ())
         return args, {name: scope[name] for name in keywords} | (scope[more] if more else {})
 
+    def _lend_again(self, port: LoadedPort) -> None:
+        """Where the program kept one object in a global, the port has that object on every call."""
+        for own_name, (module, name, (process, address)) in port.borrowed.items():
+            now = self._identities.get((module, name))
+            if now and (now[0] != process or now[1] == address):
+                vars(port.module)[own_name] = vars(replay_modules.user_module(module))[name]
+
     def _argument(self, name: str) -> Any:
         if name not in self.scope:  # a variable that is not set yet, on this call only
             raise FellBack(f"`{name}` has no value here")
         return self.scope[name]
+
+
+def _shared_values(groups: dict[str, dict[str, Any]]) -> dict[tuple[Any, str], Any]:
+    """What a call has in each place that calls share: globals, and attributes of classes."""
+    shared: dict[tuple[Any, str], Any] = {}
+    for module, name in groups["program"]["globals"]:
+        saved = groups.get(f"module {module}", {})
+        shared[replay_modules.user_module(module), name] = saved.get(name, _UNBOUND)
+    for cls in groups["program"]["classes"]:
+        shared.update(((cls, name), value) for name, value in _class_data(cls))
+    return shared
 
 
 def _passing(code: types.CodeType, is_span: bool, parameters: tuple[str, ...]) -> Any:

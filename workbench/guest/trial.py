@@ -27,7 +27,7 @@ FAST_CLOCK_RATE = 1013  # enough to show in any number of digits
 
 def install() -> None:
     settings = json.loads(os.environ[SETTINGS_VARIABLE])
-    if settings["files"]:
+    if "files" in settings:
         staged = _StagedFiles(settings["files"])
         substitute_code(staged.code_for)
         sys.meta_path.append(staged)
