@@ -30,7 +30,8 @@ class Captured:
         line = dict(run.project()[script].functions)["work"].lineno
         region = region_at(run.project(), script, line)
         options = CheckOptions(sys.executable, folder, budget_s=20)
-        capture = capture_regions(run, [region], options, Progress())[region]
+        patient = replace(options, budget_s=3000)  # so that the program is watched to its end
+        capture = capture_regions(run, [region], patient, Progress())[region]
         assert not isinstance(capture, str), capture
         run.path("scratch").mkdir()
         self.job = Job(capture, options, run.path("scratch"), Progress())

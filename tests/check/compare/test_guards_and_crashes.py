@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.comparing import assert_verdict, captured, each_of, right, untold, wrong
-from workbench.check import compare_replay
+from workbench.check.comparison import sides
 
 LOOKUP = """
     def work(out, x, table, code):
@@ -56,7 +56,7 @@ def test_pair(pair, tmp_path_factory):
 @pytest.mark.slow
 def test_a_port_that_hangs_is_ended(tmp_path_factory, monkeypatch):
     program = captured(LOOKUP, tmp_path_factory)
-    monkeypatch.setitem(compare_replay.COMPILING_S, "user", 0.0)
+    monkeypatch.setitem(sides.COMPILING_S, "user", 0.0)
     found = program.compare("__import__('time').sleep(600)")
     assert (found.correct, found.crashed) == (False, True)
     assert "no answer within" in found.summary

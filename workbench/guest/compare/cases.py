@@ -9,7 +9,7 @@ from . import guards
 from .perturb import Perturber
 from .reading import Reading
 
-Case = dict[str, Any]  # the fields of `workbench.check.compare_replay.Case`
+Case = dict[str, Any]  # the fields of `workbench.check.comparison.sides.Case`
 
 
 def load_case(case: Case, project: str) -> replay.Call | None:

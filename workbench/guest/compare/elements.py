@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
 from .outcome import Array
-from .tolerance import Context, Tolerance, chunks, distance, is_poison, magnitude
+from .tolerance import Context, Tolerance, distance, is_poison, magnitude, over_chunks
 
 # The original's own instability explains a difference if it marks this part of the bad elements.
 UNSTABLE_SHARE = 0.2
 UNSTABLE_MARGIN = 100
+STEADY_MARGIN = 1e3
 NOT_FINITE = 99  # in the histogram, past every real decade
 DECADES = (-16, 3)
 
@@ -37,6 +39,19 @@ class Difference:
         small_enough = self.max_abs_error <= UNSTABLE_MARGIN * self.largest_instability
         return self.unstable >= UNSTABLE_SHARE * self.count and small_enough
 
+    def absorb(self, later: Difference) -> None:
+        """Add what was found in a later part of the same array."""
+        self.first = self.first if self.count else later.first
+        self.count += later.count
+        self.uninitialised += later.uninitialised
+        self.unstable += later.unstable
+        self.decades += later.decades
+        self.past_limit |= later.past_limit
+        self.largest_instability = max(self.largest_instability, later.largest_instability)
+        self.max_abs_error = max(self.max_abs_error, later.max_abs_error)
+        self.max_rel_error = max(self.max_rel_error, later.max_rel_error)
+        self.widest_tolerance = max(self.widest_tolerance, later.widest_tolerance)
+
     def histogram(self) -> list[dict[str, object]]:
         return [
             {"label": _decade_label(decade), "count": count}
@@ -50,38 +65,35 @@ def compare_arrays(expected: Array, actual: Array, context: Context) -> Differen
     difference = Difference(expected.size)
     if expected.size == 0:
         return difference
-    with np.errstate(all="ignore"):
-        tolerance = Tolerance(expected, context)
-        for part in chunks(expected.size):
-            _compare_part(expected[part], actual[part], tolerance, part, difference)
-    difference.steady = bool(0 < tolerance.movement < tolerance.limit / 1e3)
+    tolerance = Tolerance(expected, context)
+    for found in over_chunks(partial(_compare_part, expected, actual, tolerance), expected.size):
+        difference.absorb(found)
+    difference.steady = bool(0 < tolerance.movement < tolerance.limit / STEADY_MARGIN)
     return difference
 
 
-def _compare_part(
-    expected: Array, actual: Array, tolerance: Tolerance, part: slice, difference: Difference
-) -> None:
+def _compare_part(expected: Array, actual: Array, tolerance: Tolerance, part: slice) -> Difference:
+    expected, actual = expected[part], actual[part]
     error, unwritten = distance(expected, actual), is_poison(expected)
     error[unwritten] = 0.0
-    difference.uninitialised += int(unwritten.sum())
+    found = Difference(expected.size, uninitialised=int(np.count_nonzero(unwritten)))
     if not error.any():
-        return
+        return found
     allowed = tolerance.allowed(part)
     if tolerance.is_float:
-        widest = tolerance.share_of_scale(float(allowed[error > 0].max()))
-        difference.widest_tolerance = max(difference.widest_tolerance, widest)
+        widest = float(allowed.max(where=error > 0, initial=0.0))
+        found.widest_tolerance = tolerance.share_of_scale(widest)
     bad = np.flatnonzero(error > allowed)
     if bad.size == 0:
-        return
-    if difference.count == 0:
-        difference.first = part.start + int(bad[0])
-    difference.count += bad.size
+        return found
     instability = tolerance.instability(part)
-    difference.unstable += int(np.count_nonzero(instability[bad]))
-    difference.largest_instability = max(difference.largest_instability, float(instability.max()))
-    difference.past_limit |= bool((error[bad] > tolerance.limit).any())
+    found.first, found.count = part.start + int(bad[0]), bad.size
+    found.unstable = int(np.count_nonzero(instability[bad]))
+    found.largest_instability = float(instability.max())
+    found.past_limit = bool((error[bad] > tolerance.limit).any())
     if expected.dtype.kind in "iufc":
-        _add_errors(difference, error[bad], magnitude(expected[bad]), tolerance.scale)
+        _add_errors(found, error[bad], magnitude(expected[bad]), tolerance.scale)
+    return found
 
 
 def _add_errors(difference: Difference, error: Array, size: Array, scale: float) -> None:
@@ -92,8 +104,8 @@ def _add_errors(difference: Difference, error: Array, size: Array, scale: float)
         return
     error, size = error[finite], size[finite]
     relative = np.minimum(error / np.where(size > 0, size, scale or 1.0), np.finfo(float).max)
-    difference.max_abs_error = max(difference.max_abs_error, float(error.max()))
-    difference.max_rel_error = max(difference.max_rel_error, float(relative.max()))
+    difference.max_abs_error = float(error.max())
+    difference.max_rel_error = float(relative.max())
     decades, counts = np.unique(np.floor(np.log10(relative)).clip(*DECADES), return_counts=True)
     difference.decades.update(dict(zip(decades.astype(int).tolist(), counts.tolist(), strict=True)))
 

@@ -23,7 +23,7 @@ UNINITIALISED_LIMIT = 0.9
 
 
 def judge(expected: str, actual: str, **settings: Any) -> dict[str, Any]:
-    """The worker's entry. The result has the shape of `workbench.check.compare_case.Finding`."""
+    """The worker's entry. The result has the shape of `comparison.referee.Finding`."""
     return Judge(load(expected), **settings).compare(load(actual).after).as_json()
 
 

@@ -15,7 +15,8 @@ Parts = tuple[str, dict[str, Any]]  # each part is named by what follows the val
 
 def parts_of(value: Any) -> Parts | None:
     if isinstance(value, np.ma.MaskedArray):
-        filled = np.array(value.filled(np.zeros((), value.dtype)[()]))
+        zero: Any = np.zeros((), value.dtype)
+        filled = np.array(value.filled(zero))
         return "", {".mask": np.ma.getmaskarray(value).copy(), ".filled(0)": filled}
     if isinstance(value, (bytearray, memoryview, stdlib_array.array)):
         return "", {"[:]": np.array(value)}

@@ -1,4 +1,4 @@
-"""The worker that replays the original. Replies have the shape of `compare_replay.Replayed`."""
+"""The worker that replays the original. Replies have the shape of `comparison.sides.Replayed`."""
 
 from __future__ import annotations
 

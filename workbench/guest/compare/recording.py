@@ -67,7 +67,10 @@ class Recording:
             self.drew = {
                 name: ended[name] for name in generators if ended[name] != generators[name]
             }
-            self._take_down(result, printed, files)
+            try:
+                self._take_down(result, printed, files)
+            except Exception as error:  # which says nothing about whether it is right
+                raise replay.Unreplayable(f"its result cannot be read ({error!r})") from error
         finally:
             shutil.rmtree(folder, ignore_errors=True)
 

@@ -196,7 +196,8 @@ class Snapshot:
         if type(value) is object or not isinstance(recipe, tuple):
             self._unknown(path, value)
             return
-        _, arguments, state, items, pairs = (*recipe, None, None, None)[:5]
+        arguments = recipe[1]
+        state, items, pairs = (*recipe[2:], None, None, None)[:3]
         # A class of the user's may leave attributes out of its pickle.
         own = _attributes(value) if is_users_object(value) else {}
         self._parts(path, value, "", _state_parts(state) | own)

@@ -3,14 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
 from .outcome import Array
 
 CHUNK = 1 << 17  # elements: large arrays are read piece by piece, and never copied
+THREADS = 6
+
+Found = TypeVar("Found")
 
 
 @dataclass(frozen=True)
@@ -43,6 +50,10 @@ class Evidence:
     directed: tuple[Array, Array] | None = None  # every operation rounded up, and down
     scattered: Array | None = None  # ties broken too, so a jump here shows no instability
 
+    def exists(self) -> bool:
+        others = (self.widened, self.directed, self.scattered)
+        return bool(self.nudged) or any(run is not None for run in others)
+
 
 @dataclass(frozen=True)
 class Context:
@@ -56,6 +67,19 @@ class Context:
 
 def chunks(size: int) -> Iterator[slice]:
     return (slice(start, start + CHUNK) for start in range(0, size, CHUNK))
+
+
+def over_chunks(work: Callable[[slice], Found], size: int) -> list[Found]:
+    """On several threads, for a large array. NaN and overflow are data here, and no warning."""
+
+    def quietly(part: slice) -> Found:
+        with np.errstate(all="ignore"):
+            return work(part)
+
+    if size <= THREADS * CHUNK:
+        return list(map(quietly, chunks(size)))
+    with ThreadPoolExecutor(min(THREADS, len(os.sched_getaffinity(0)))) as pool:
+        return list(pool.map(quietly, chunks(size)))
 
 
 def distance(first: Array, second: Array) -> Array:
@@ -82,7 +106,7 @@ def magnitude(values: Array) -> Array:
 
 def scale_of(array: Array) -> float:
     flat = array.reshape(-1)
-    return max((float(magnitude(flat[part]).max()) for part in chunks(flat.size)), default=0.0)
+    return max(over_chunks(lambda part: float(magnitude(flat[part]).max()), flat.size), default=0.0)
 
 
 POISON_BYTE = 0x7F  # as a float or an integer of four bytes or more, it is absurdly large
@@ -107,8 +131,8 @@ class Tolerance:
         if self.is_float:
             self.scale = scale_of(expected)
             self._choose_precision()
-            self.movement = max(self._steady(part).max() for part in chunks(expected.size))
-        self._nudges_reach = any(self._moves(nudged, 0.0) for nudged in self._evidence.nudged)
+            if self._evidence.exists():
+                self.movement = max(over_chunks(lambda at: self._steady(at).max(), expected.size))
 
     def allowed(self, part: slice) -> Array:
         expected = self._expected[part]
@@ -148,6 +172,10 @@ class Tolerance:
         largest = np.max(moves, axis=0) if moves else np.zeros(expected.shape)
         return np.where(largest > self.limit, largest, 0.0)
 
+    @cached_property
+    def _nudges_reach(self) -> bool:
+        return any(self._moves(nudged, 0.0) for nudged in self._evidence.nudged)
+
     def _choose_precision(self) -> None:
         """A float64 result may have been computed in float32, if that is what the inputs are."""
         context, info = self._context, np.finfo(self._expected.dtype)
@@ -179,11 +207,13 @@ class Tolerance:
 
     def _holds_only_float32(self) -> bool:
         head = self._expected[:CHUNK].real
-        return bool(np.array_equal(head, head.astype(np.float32), equal_nan=True))
+        with np.errstate(over="ignore"):
+            return bool(np.array_equal(head, head.astype(np.float32), equal_nan=True))
 
     def _moves(self, other: Array, beyond: float) -> bool:
-        parts = chunks(other.size)
-        return any((distance(self._expected[at], other[at]) > beyond).any() for at in parts)
+        with np.errstate(all="ignore"):
+            parts = chunks(other.size)
+            return any((distance(self._expected[at], other[at]) > beyond).any() for at in parts)
 
     def _steady(self, part: slice) -> Array:
         """Each element's largest movement in the original, leaving out jumps past the limit."""

@@ -1,16 +1,14 @@
-"""Does a port give the original's answer? True only if something was compared, and all agreed."""
+"""The cases that one port is taken through: captured, perturbed, and those for its guards."""
 
-import itertools
-from collections.abc import Iterator
+import contextlib
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from ports.facts import Call, Value
-from workbench.check.compare_case import ONLY_ROUNDING, Finding, PortFailed, Referee, differs
-from workbench.check.compare_replay import Case, Original, Port, Replayed, Variation
-from workbench.check.compare_summary import Ledger
+from workbench.check.comparison.ledger import Ledger
+from workbench.check.comparison.referee import ONLY_ROUNDING, Finding, PortFailed, Referee, differs
+from workbench.check.comparison.sides import Case, OriginalSide, PortSide, Replayed, Variation
 from workbench.check.job import Candidate, Job
-from workbench.check.worker import Worker, WorkerFailed
-from workbench.record.comparison import Comparison
 
 MAX_PERTURBED_CALLS = 3
 GUARD_VARIATIONS: tuple[Variation, ...] = ("size", "index", "dtype", "aliased")
@@ -21,35 +19,13 @@ class _Settled(Exception):
     """No further case can change the answer."""
 
 
-def compare(job: Job, candidate: Candidate) -> Comparison:
-    """Never raises for a fault of the port's."""
-    ledger = Ledger(job.options)
-    with (
-        Original(job) as original,
-        Port(job, candidate, original) as port,
-        Worker(job.options.python, job.scratch, job.progress) as judge,
-    ):
-        referee = Referee(job, candidate, original, port, judge)
-        try:
-            _Trial(job, candidate, original, port, referee, ledger).run()
-        except _Settled:
-            pass
-        except PortFailed as failed:
-            return ledger.port_failed(failed.case, failed.replayed)
-        except WorkerFailed as failure:
-            return Comparison(
-                None, f"The comparison itself failed: {failure}.", detail=failure.detail
-            )
-    return ledger.conclusion()
-
-
-class _Trial:
+class Trial:
     def __init__(
         self,
         job: Job,
         candidate: Candidate,
-        original: Original,
-        port: Port,
+        original: OriginalSide,
+        port: PortSide,
         referee: Referee,
         ledger: Ledger,
     ) -> None:
@@ -63,27 +39,42 @@ class _Trial:
         self._captured = [Case(*call, rules) for call in enumerate(job.capture.call_paths)]
 
     def run(self) -> None:
+        """Findings go to the ledger. Raises `PortFailed` if the port dies."""
+        with contextlib.suppress(_Settled):
+            taken = self._replay_captured()
+            perturbed = list(self._chosen_to_vary(taken))
+            guarded = perturbed[:1] if self._generated else []
+            if self._original.lanes > 1:
+                for case in (*perturbed, *(replace(case, variation="size") for case in guarded)):
+                    self._original.run(case)
+            self._check_values(taken, perturbed)
+            for case in guarded:
+                self._check_guards(case)
+
+    def _replay_captured(self) -> dict[Case, Replayed]:
+        """The port's replays, without those that it handed back."""
         for case in self._captured:
             self._original.run(case)
         replays = {case: self._replay_port(case) for case in self._captured}
-        taken = [case for case in self._captured if self._was_taken(case, replays[case])]
-        chosen = list(self._chosen_to_vary(taken))
-        guarded = chosen[:1] if self._generated else []
-        if self._original.lanes > 1:
-            for case in (*chosen, *(replace(case, variation="size") for case in guarded)):
-                self._original.run(case)
-        self._referee.upcoming = [*taken, *chosen]
-        for case in taken:
-            self._check_captured(case, replays[case])
-        for case in reversed(chosen):  # the port has just seen the arrays of the last call
+        for case, actual in replays.items():
+            if actual.fell_back is not None:
+                self._ledger.fell_back(case, actual.fell_back)
+        return {case: actual for case, actual in replays.items() if actual.fell_back is None}
+
+    def _check_values(self, taken: dict[Case, Replayed], perturbed: list[Case]) -> None:
+        self._referee.upcoming = [*taken, *perturbed]
+        for case, actual in taken.items():
+            self._settle(case, self._require_original(case), actual)
+        for case in reversed(perturbed):  # the port has just seen the arrays of the last call
             if not self._check_perturbed(case):
                 self._check_perturbed(replace(case, variation="gentle"))
         self._referee.upcoming = []
-        for case, variation in itertools.product(guarded, GUARD_VARIATIONS):
-            written = (
-                self._require_original(case.captured).written if variation == "aliased" else ()
-            )
-            self._check_guard(replace(case, variation=variation, written=written))
+
+    def _check_guards(self, case: Case) -> None:
+        written = self._require_original(case.captured).written
+        for variation in GUARD_VARIATIONS:
+            needed = written if variation == "aliased" else ()
+            self._check_guard(replace(case, variation=variation, written=needed))
 
     def _replay_port(self, case: Case) -> Replayed:
         self._job.progress.say(f"Replaying {case.name}")
@@ -96,20 +87,15 @@ class _Trial:
         return actual
 
     def _require_original(self, case: Case) -> Replayed:
-        expected = self._original.result(self._original.run(case))
-        raised_in_program = self._job.capture.facts.calls[case.number].raised
-        failure = expected.failure or (None if raised_in_program else expected.raised)
-        if failure and (expected.failure or self._job.capture.facts.calls[case.number].elapsed_s):
+        expected = self._original.replayed(case)
+        in_program = self._job.capture.facts.calls[case.number]
+        returned_then = in_program.elapsed_s is not None and not in_program.raised
+        if failure := expected.failure or (expected.raised if returned_then else None):
             self._ledger.original_failed(case, failure, expected.detail)
             raise _Settled
         return expected
 
-    def _was_taken(self, case: Case, actual: Replayed) -> bool:
-        if actual.fell_back is not None:
-            self._ledger.fell_back(case, actual.fell_back)
-        return actual.fell_back is None
-
-    def _chosen_to_vary(self, cases: list[Case]) -> Iterator[Case]:
+    def _chosen_to_vary(self, cases: Iterable[Case]) -> Iterator[Case]:
         """For each kind of call, the last that did not raise, as a boldly perturbed case."""
         # A model fitted to scrambled data is noise, on which no two libraries agree.
         cases = [case for case in cases if "estimators" not in case.rules]
@@ -119,12 +105,9 @@ class _Trial:
             written = () if self._generated else self._require_original(case).written
             yield replace(case, variation="bold", generated=self._generated, written=written)
 
-    def _check_captured(self, case: Case, actual: Replayed) -> None:
-        self._settle(case, self._require_original(case), actual)
-
     def _check_perturbed(self, case: Case) -> bool:
         """False if these inputs told nothing: out of the original's domain, or too sensitive."""
-        expected = self._original.result(self._original.run(case))
+        expected = self._original.replayed(case)
         if why_not := self._out_of_domain(case, expected):
             self._ledger.skipped(case, why_not)
             return False
@@ -153,10 +136,10 @@ class _Trial:
         elif self._suits_original(case):
             if actual.failure:
                 raise PortFailed(case, actual)
-            self._settle(case, self._original.result(self._original.run(case)), actual)
+            self._settle(case, self._original.replayed(case), actual)
 
     def _suits_original(self, case: Case) -> bool:
-        expected = self._original.result(self._original.run(case))
+        expected = self._original.replayed(case)
         if case.variation == "index":  # otherwise they were no indices, or nothing checks them
             return (expected.raised or "").startswith("IndexError")
         return expected.applies and not expected.raised and not self._out_of_domain(case, expected)

@@ -127,7 +127,7 @@ class _Side:
         return replace(msgspec.convert(reply, Replayed), out=str(out))
 
 
-class Original(_Side):
+class OriginalSide(_Side):
     """Each reply is saved in the job's scratch folder, where the next candidate finds it."""
 
     def __init__(self, job: Job) -> None:
@@ -154,6 +154,9 @@ class Original(_Side):
         in_program_s = self._job.capture.facts.calls[case.number].elapsed_s or UNTIMED_CALL_S
         timeout_s = COMPILING_S["function"] + HANG_FACTOR * in_program_s
         return self._submit("original.run", self._loading_s + timeout_s, case)
+
+    def replayed(self, case: Case) -> Replayed:
+        return self.result(self.run(case))
 
     def probe(self, case: Case, name: str) -> Future[Replayed]:
         return self._submit("original.probe", self._varied_timeout_s(case), case, name=name)
@@ -213,8 +216,8 @@ class Original(_Side):
         return max(1, min(MAX_LANES, len(os.sched_getaffinity(0)), room // 2))
 
 
-class Port(_Side):
-    def __init__(self, job: Job, candidate: Candidate, original: Original) -> None:
+class PortSide(_Side):
+    def __init__(self, job: Job, candidate: Candidate, original: OriginalSide) -> None:
         super().__init__(job)
         self._original = original
         self._candidate = candidate

@@ -3,14 +3,15 @@
 import re
 from dataclasses import replace
 
-from workbench.check.compare_case import Finding, Proof
-from workbench.check.compare_replay import Case, Replayed
+from workbench.check.comparison.referee import Finding, Proof
+from workbench.check.comparison.sides import Case, Replayed
 from workbench.check.job import CheckOptions
 from workbench.record.comparison import Comparison, Mismatch
 
-# The port could not start here, which says nothing about its answer.
+# The port could not run here, which says nothing about its answer.
 NOT_THE_PORTS_FAULT = re.compile(
     "ModuleNotFoundError|EffectBlocked|Unreplayable|CudaSupportError"
+    "|No space left on device|Disk quota exceeded"
     "|cudaErrorInsufficientDriver|cudaErrorNoDevice|Found no NVIDIA driver"
 )
 PROBE_NAMES = {

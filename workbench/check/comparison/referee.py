@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from workbench.check.compare_replay import Case, Original, Port, Replayed
+from workbench.check.comparison.sides import Case, OriginalSide, PortSide, Replayed
 from workbench.check.job import Candidate, Job
 from workbench.check.worker import Worker
 from workbench.record.comparison import Mismatch
@@ -59,7 +59,7 @@ class PortFailed(Exception):
 
 class Referee:
     def __init__(
-        self, job: Job, candidate: Candidate, original: Original, port: Port, judge: Worker
+        self, job: Job, candidate: Candidate, original: OriginalSide, port: PortSide, judge: Worker
     ) -> None:
         self.upcoming: list[Case] = []
         self._job = job

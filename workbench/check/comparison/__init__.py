@@ -1,0 +1,28 @@
+"""Does a port give the original's answer? True only if something was compared, and all agreed."""
+
+from workbench.check.comparison.ledger import Ledger
+from workbench.check.comparison.referee import PortFailed, Referee
+from workbench.check.comparison.sides import OriginalSide, PortSide
+from workbench.check.comparison.trial import Trial
+from workbench.check.job import Candidate, Job
+from workbench.check.worker import Worker, WorkerFailed
+from workbench.record.comparison import Comparison
+
+
+def compare(job: Job, candidate: Candidate) -> Comparison:
+    """Never raises for a fault of the port's."""
+    ledger = Ledger(job.options)
+    with (
+        OriginalSide(job) as original,
+        PortSide(job, candidate, original) as port,
+        Worker(job.options.python, job.scratch, job.progress) as judge,
+    ):
+        referee = Referee(job, candidate, original, port, judge)
+        try:
+            Trial(job, candidate, original, port, referee, ledger).run()
+        except PortFailed as failed:
+            return ledger.port_failed(failed.case, failed.replayed)
+        except WorkerFailed as failure:
+            summary = f"The comparison itself failed: {failure}."
+            return Comparison(None, summary, detail=failure.detail)
+    return ledger.conclusion()
