@@ -15,7 +15,7 @@ unsigned using virtual void volatile xor bitand bitor blockDim blockIdx gridDim 
 NULL INFINITY NAN assert int8 int16 int32 int64 uint8 uint16 uint32 uint64 complex64 complex128
 """
 _SUPPORT = """
-batch_places batch_values
+batch_places batch_values print
 BAD_ASSUMPTION Complex GENERIC HOST_FAULT INFINITE INLINE NOT_A_NUMBER abs acos acosh any_order_add
 as_list asin asinh atan atan2 atanh atomic_add block_ints block_reals cbrt ceil chunk chunk_count
 chunks cmath complex complex_product conj copysign cos cosh cp cuda element erf erfc exp exp2 expm1

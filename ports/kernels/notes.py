@@ -41,7 +41,7 @@ def line_notes(program: Program) -> tuple[LineNote, ...]:
                         ):
                             note(inner.origin, "parallel", "elements are computed in parallel")
                 case ir.Host(library=library) if library:
-                    note(origin, "library", f"{library} is left to the array library")
+                    note(origin, "library", f"{library} is called between the kernels")
                 case ir.Let() | ir.Assign() | ir.Store() if not in_kernel and not isinstance(
                     statement.value, ir.Const | ir.Py
                 ):
@@ -64,10 +64,23 @@ def _depth(block: ir.Block) -> int:
     )
 
 
+def _call_among_scalars(body: ir.Block) -> ir.Host | None:
+    arrays = any(isinstance(item, ir.Buffer) for item in walk.declared(body))
+    calls = [s for s in walk.statements(body) if isinstance(s, ir.Host) and s.library]
+    whole = arrays or walk.contains(body, ir.Kernel) or walk.host_buffers(walk.expressions(body))
+    return calls[0] if calls and not whole else None
+
+
 def refuse_pointless(program: Program, region: Region, on_gpu: bool) -> None:
     everything = list(walk.statements(program.body))
     kernels = [s for s in everything if isinstance(s, ir.Kernel)]
     calls = [s for s in everything if isinstance(s, ir.Host) and s.library]
+    for loop in everything:
+        if isinstance(loop, ir.For | ir.While) and (call := _call_among_scalars(loop.body)):
+            reason = (
+                f"the loop calls {call.library} between single numbers, so it would stay Python"
+            )
+            raise Declined(call.origin.file, call.origin.line, reason)
     if not kernels and not (calls and on_gpu):
         what = "only calls NumPy's compiled routines" if calls else "has no loop or array operation"
         raise Declined(region.file, region.first_line, f"there is nothing to compile: it {what}")

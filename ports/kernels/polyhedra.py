@@ -108,10 +108,11 @@ def guard_for(
     within, wanted = writer.all_of(domain), writer.text(condition)
     space = writer.space(inner)
     reached = _parse(f"{space} : {within} }}").params()
-    broken = _parse(f"{space} : {within} and not {wanted} }}").params().remove_divs().coalesce()
+    exact = _parse(f"{space} : {within} and not {wanted} }}").params()
+    broken = exact.remove_divs().coalesce()
     large = [f"{name} >= {ORDINARY_SIZE}" for var, name in writer.names.items() if var not in inner]
     ordinary = _parse(f"{space} : {' and '.join(large) or 'true'} }}").params()
-    plausible = not ordinary.intersect(reached).is_subset(broken)
+    plausible = broken.is_subset(exact) and not ordinary.intersect(reached).is_subset(broken)
     if plausible:
         broken = broken.gist(_parse(f"{space} : {writer.all_of(loops)} }}").params()).remove_divs()
     by_name = {name: var for var, name in writer.names.items()}

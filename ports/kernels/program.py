@@ -25,6 +25,7 @@ class Program:
     result: ir.Py = field(default_factory=lambda: ir.Py("None"))
     attributes: dict[str, ir.Py] = field(default_factory=dict)  # to assign afterwards, by path
     hints: dict[ir.Var, int] = field(default_factory=dict)  # captured sizes
+    has_effects: bool = False  # it prints, or draws random numbers
     contiguous: set[str] = field(default_factory=set)  # inputs whose reshape has to be a view
     # Buffers that may be the same array at some time, because a loop or a branch rebinds a name.
     aliases: dict[ir.Buffer, frozenset[ir.Buffer]] = field(default_factory=dict)

@@ -1,5 +1,7 @@
 """Where Python would raise or outgrow the machine, a port falls back with nothing changed."""
 
+import contextlib
+
 import numpy as np
 import pytest
 
@@ -74,6 +76,10 @@ def test_falls_back(tmp_path, body, fine, troubled):
         each("x[i] = (i - 3) // k + (i - 3) % -k + -x[i] % k"),
         "t = 0\n" + each("if x[i] > 99:\n        t += x[i]") + "\nreturn t",
         "for i in range(k, 0):\n    x[i + 100] = 1\nelse:\n    x += 1",
+        "for at in range(0, 6, 4):\n    x[at:at + 4] -= x[at:at + 4].mean()",
+        each("x[i] = min(abs(v - i) for v in x[:i + 1]) + max(i, float('-inf'))"),
+        "for i, j in np.ndindex(k, 3):\n    x[3 * i + j] = math.dist((i, j), (1, 1))",
+        "for i in range(k):\n    x[3:] += np.cross(x[:3], x[3:])",
         "for i in range(5, -1, -2):\n    x[i] = i",
     ],
 )
@@ -112,7 +118,6 @@ def test_modular_products_are_exact(tmp_path, modulus):
     ("trap", "args", "line", "reason"),
     [
         ("audit_log", (LINE, 0.1, "log.csv"), 10, "with open"),
-        ("noisy_split", (LINE, 0.1), 7, "global random state"),
         ("queue_order", (INTS, INTS), 9, "equal keys"),
         ("first_crossing", (LINE, 0.5), 7, "`return`"),
         ("reservoir_level", (LINE, 0.5), 8, r"reads level\[i - 1\]"),
@@ -131,3 +136,36 @@ def test_names_that_cuda_or_the_port_uses_are_no_trouble(tmp_path):
     assert Compiled(tmp_path, work, "cpu", (LINE, 2.0)).interpret().agrees_on(LINE, 2.0)
     kernel = Compiled(tmp_path, work, "cuda", (LINE, 2.0)).port.body.split("__global__")[1]
     assert kernel.isascii() and "double* __restrict__ double_2" in kernel
+
+
+def test_output_and_random_state_change_only_if_the_call_succeeds(tmp_path, capsys):
+    body = (
+        "for step in range(2):\n"
+        "    x += rng.normal(size=len(x)) + np.random.rand(len(x))\n"
+        "    print(f'{step:>{2}} {x[k]:.3f} {{', '%d' % step, end='!')\n"
+        "    if mode == 'double':\n"
+        "        x *= 2\n"
+        "return x[x > -99][k]"
+    )
+    work = function_of(tmp_path, "x, k, rng, mode", body)
+    port = Compiled(tmp_path, work, "cpu", (LINE, 0, np.random.default_rng(), "")).interpret()
+
+    def outcome(function, k):
+        np.random.seed(1)
+        x, rng = LINE.copy(), np.random.default_rng(2)
+        with contextlib.suppress(port.module.Fallback):
+            function(x, k, rng, "double")
+        return x.tolist(), rng.random(), np.random.rand(), capsys.readouterr().out
+
+    entry = getattr(port.module, port.port.entry)
+    assert outcome(entry, 1) == outcome(work, 1)
+    assert (
+        outcome(lambda x, *rest: entry(x.__isub__(999), *rest), 1)[1:]
+        == outcome(lambda *_: None, 1)[1:]
+    )
+
+
+def test_a_draw_for_each_element_is_declined(tmp_path):
+    work = function_of(tmp_path, "x", "x *= 2\n" + each("x[i] += np.random.rand()"))
+    with pytest.raises(Declined, match=r"calls numpy.random.rand between single numbers"):
+        Compiled(tmp_path, work, "cpu", (LINE,))

@@ -19,6 +19,7 @@ class Scope:
     facts: list[Expr] = field(default_factory=list)  # what holds inside
     counter: Var | None = None
     repeats: bool = False
+    sizes: dict[Expr, Var] = field(default_factory=dict)  # that already have a variable
 
 
 class Builder:
@@ -117,13 +118,27 @@ class Builder:
     def size(self, name: str, value: Expr) -> Expr:
         """An int64 that is to be a length or a loop bound, in a form that `sizes` can use."""
         if not self.is_affine(value) and self.depth == TOP_LEVEL:
-            value = self.let(name, value)
+            value = self._named_size(name, value)
             self.symbols[value] = TOP_LEVEL
         if self.is_affine(value):
             self.limit_sizes(value)
             return value
+        if any(value in scope.sizes.values() for scope in self.scopes):
+            return value
         limits = ir.Const(-SIZE_LIMIT), ir.Const(SIZE_LIMIT)
-        return self.let(name, ir.Op("in_range", (value, *limits), ir.INT))
+        return self._named_size(name, ir.Op("in_range", (value, *limits), ir.INT))
+
+    def _named_size(self, name: str, value: Expr) -> Var:
+        """One variable for one value, so that shapes that are equal also look equal."""
+        for scope in self.scopes:
+            if value in scope.sizes:
+                return scope.sizes[value]
+        if walk.loads(value) or walk.variables(value) & self.mutable:
+            return self.let(name, value)
+        var = self.scopes[-1].sizes[value] = (
+            value if isinstance(value, Var) else self.let(name, value)
+        )
+        return var
 
     def canonical(self, expr: Expr) -> Expr:
         return sizes.substitute(expr, self.equal_sizes)
@@ -137,6 +152,13 @@ class Builder:
             return bool(condition.value)
         opposite = sizes.negate(condition)
         return self.is_affine(condition) and not polyhedra.possible([*self.facts(), opposite])
+
+    def held_in_capture(self, condition: Expr, usual: Expr) -> bool:
+        """A guess, which takes each integer whose value is unknown to be of the `usual` size."""
+        facts = [*self.facts(), sizes.negate(self.canonical(condition))]
+        given = walk.variables(*facts) - {scope.counter for scope in self.scopes}
+        guessed = {v: ir.Const(self.program.hints.get(v, self.estimate(usual))) for v in given}
+        return not polyhedra.possible(sizes.substitute(fact, guessed) for fact in facts)
 
     def assume(self, condition: Expr, reason: str, insist: bool = False) -> bool:
         """Make `condition` hold here, by a proof or by a guard outside the loops, if possible.
@@ -175,7 +197,7 @@ class Builder:
         """`size`, which is only safe to loop over if `condition` holds. Otherwise it is zero."""
         if self.assume(condition, reason, insist=True):
             return size
-        return self.let("count", ir.Op("ensure", (size, condition), ir.INT))
+        return self._named_size("count", ir.Op("ensure", (size, condition), ir.INT))
 
     def same_size(self, size: Expr, other: Expr) -> Expr:
         reason = "array shapes differ"

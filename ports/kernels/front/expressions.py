@@ -15,6 +15,7 @@ from ports.analysis.source import SourceFile
 from ports.kernels import ir, sizes
 from ports.kernels.front import (
     arrays,
+    effects,
     indexing,
     lists,
     numpy_calls,
@@ -31,6 +32,7 @@ from ports.kernels.front.values import (
     Library,
     ListOf,
     Masked,
+    Opaque,
     Outer,
     Scalar,
     Slice,
@@ -57,9 +59,11 @@ CONSUMERS = {
     "builtins.sum": ("0", "total = total + item"),
     "builtins.any": ("False", "if item:\n total = True"),
     "builtins.all": ("True", "if not item:\n total = False"),
+    "builtins.min": ("1e999", "total = min(item, total)"),
+    "builtins.max": ("-1e999", "total = max(item, total)"),
     "builtins.list": ("[]", "total.append(item)"),
 }
-_EFFECTS = ("builtins.print", "builtins.open", "builtins.input")
+_EFFECTS = ("builtins.open", "builtins.input")
 
 
 @dataclass
@@ -133,6 +137,8 @@ class Expressions:
                 span = python_calls.items_of(self.b, self.value(source))
                 length = sizes.subtract(span.stop, span.start)
                 return lists.repeated(self.b, self.value(item), length)
+            case ast.JoinedStr():
+                return effects.formatted(self.b, node, self.value)
             case ast.ListComp():
                 return self.comprehension(node, "builtins.list")
         raise Unsupported(f"`{brief(node)}` has no counterpart in a kernel")
@@ -206,6 +212,8 @@ class Expressions:
                 if isinstance(known, float):
                     return literal(known)
                 return NONE if known is None else Library(f"{module}.{name}")
+            case Opaque(kind=kind) if kind != "str":
+                return Library(name, receiver=owner)
             case _ if isinstance(owner, ListOf) or lists.is_list(owner):
                 raise Unsupported(f"a Python list's `{name}` is not compiled here")
             case Scalar() | Array() | Masked():
@@ -229,6 +237,8 @@ class Expressions:
     def operate(self, op: ast.AST, *operands: Value) -> Value:
         if isinstance(op, ast.MatMult):
             return reductions.matmul(self.b, *operands)
+        if isinstance(op, ast.Mod) and isinstance(operands[0], Static):
+            return effects.interpolated(self.b, operands[0], operands[1])
         true_arrays = [
             v for v in operands if isinstance(v, Array | Masked) and not lists.is_list(v)
         ]
@@ -258,6 +268,13 @@ class Expressions:
             tests = [number(self._compare_two(ast.Eq(), left, item)).expr for item in right]
             found = sizes.any_of(*tests)
             return Scalar(sizes.negate(found) if inverted else found, python=True)
+        if (
+            isinstance(left, Opaque)
+            and isinstance(right, Static)
+            and type(op) in (ast.Eq, ast.NotEq)
+        ):
+            same = effects.is_text(self.b, left, right).expr
+            return Scalar(sizes.negate(same) if inverted else same, python=True)
         identity = isinstance(op, ast.Is | ast.IsNot)
         constants = isinstance(left, Static) and isinstance(right, Static)
         if (identity and NONE in (left, right)) or (
@@ -341,6 +358,12 @@ class Expressions:
         match function:
             case Outer(facts=facts.Value(kind="function")):
                 return self.inline(node, function, args, keywords)
+            case Library("builtins.print"):
+                return effects.print_(self.b, args, keywords)
+            case Library(name, Opaque() as generator):
+                return effects.random(self.b, generator, name, args, keywords)
+            case Library(name) if name.startswith("numpy.random."):
+                return effects.random(self.b, None, name.rpartition(".")[2], args, keywords)
             case Library(name, receiver) if receiver is not None:
                 return numpy_calls.method(self.b, receiver, name, args, keywords)
             case Library(name) if name.startswith("numpy."):

@@ -125,7 +125,9 @@ def _bound(b: Builder, value: Value, size: Expr, lowest: int) -> Expr:
                 else _kept(b, sizes.larger(end, low))
             )
         if b.assume(sizes.at_most(ZERO, given), reason):
-            fits = b.assume(sizes.at_most(given, high), reason)
+            inside = sizes.at_most(given, high)
+            slides = any(scope.counter in walk.variables(given) for scope in b.scopes)
+            fits = (not slides or b.held_in_capture(inside, size)) and b.assume(inside, reason)
             return given if fits else _kept(b, sizes.smaller(given, high))
     return b.let("bound", Op("slice_bound", (given, size, low), INT))
 
@@ -241,11 +243,7 @@ def _full_mask(b: Builder, array: Array, key: Value) -> Array | None:
 def read(b: Builder, source: Array | Masked, key: Value) -> Numeric:
     array = arrays.complete(b, arrays.dense(b, source))
     if mask := _full_mask(b, array, key):
-        fitted = (
-            array
-            if b.proves(sizes.all_of(*map(sizes.equal, array.shape, mask.shape)))
-            else Array(mask.shape, array.dtype, array.at)
-        )
+        fitted = array if mask is key else Array(mask.shape, array.dtype, array.at)
         return Masked(fitted, mask)
     items = _items(b, array, key)
     if any(isinstance(item, Array | Masked) for item in items):

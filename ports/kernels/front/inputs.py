@@ -4,13 +4,14 @@ from dataclasses import replace
 
 from ports import facts
 from ports.kernels import ir
-from ports.kernels.front import lists
+from ports.kernels.front import effects, lists
 from ports.kernels.front.builder import PROLOGUE, Builder
 from ports.kernels.front.values import (
     NONE,
     PYTHON_TYPES,
     Library,
     ListOf,
+    Opaque,
     Outer,
     Scalar,
     Unsupported,
@@ -21,6 +22,7 @@ from ports.kernels.front.values import (
 from ports.kernels.program import Input
 
 LONGEST_SEQUENCE = 32  # each item of a list or tuple becomes a variable of its own
+_OPAQUE = effects.GENERATORS | {"builtins.str": "str"}
 _PYTHON_SCALARS = {f"builtins.{kind.__name__}": dtype for dtype, kind in PYTHON_TYPES.items()}
 
 
@@ -55,6 +57,9 @@ class Inputs:
                 holder = self._buffer(path, *layout)
                 holder.list_of = "python"
                 value = whole(holder)
+            case "string" | "object" if kind := _OPAQUE.get(found.type_name):
+                holder = self.b.program.variable(_short(path), "object")
+                value = Opaque(holder, kind)
             case "none":
                 value = NONE
             case "function" | "module" if not self._may_change(outer):

@@ -1,7 +1,7 @@
 """Calls that stay with NumPy, or go to CuPy. NumPy says what they return, on tiny stand-ins."""
 
 import warnings
-from functools import reduce
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from ports.kernels.front.values import (
     Library,
     ListOf,
     Masked,
+    Opaque,
     Scalar,
     Static,
     Unsupported,
@@ -59,21 +60,24 @@ def call(b: Builder, name: str, args: list[Value], keywords: dict[str, Value]) -
     if "out" in keywords or "copy" in keywords:
         raise Unsupported(f"np.{name} may write to its arguments here")
     values = [_ready(b, value) for value in (*args, *keywords.values())]
-    results = _try_on_stand_ins(b, name, values, list(keywords))
-    prefixes = [""] * len(args) + [f"{keyword}=" for keyword in keywords]
-    listed = ", ".join(prefix + "{}" for prefix in prefixes)
+    results = try_on_stand_ins(b, attrgetter(name)(np), values, list(keywords))
     # With no array to work on, NumPy runs it, since CuPy's linspace differs in the last digit.
-    on_device = b.on_gpu and any(map(_holds_array, values))
+    on_device = b.on_gpu and any(map(holds_array, values))
     if on_device:
         _refuse_other_signature(name, len(args), list(keywords))
     module = "{xp}" if on_device else "np"
-    text = ir.Py(f"{module}.{name}({listed})", tuple(spelled(b, value) for value in values))
-    return _receive(b, name, text, results)
+    return receive(
+        b, name, call_text(b, ir.Py(f"{module}.{name}"), values, list(keywords)), results
+    )
+
+
+def call_text(b: Builder, function: ir.Py, values: list[Value], keywords: list[str]) -> ir.Py:
+    """The last of `values` go with `keywords`."""
+    slots = ["{}"] * (len(values) - len(keywords)) + [f"{keyword}={{}}" for keyword in keywords]
+    return ir.Py(f"{{}}({', '.join(slots)})", (function, *(spelled(b, value) for value in values)))
 
 
 def _refuse_unknown(b: Builder, name: str) -> None:
-    if name.startswith("random."):
-        raise Unsupported(f"np.{name} draws from the global random state, which later code shares")
     if name in _CPU_ONLY and b.on_gpu:
         raise Unsupported(f"np.{name} {_CPU_ONLY[name]}")
     if name not in _SAME_ON_GPU and name not in _CPU_ONLY:
@@ -99,8 +103,10 @@ def _ready(b: Builder, value: Value) -> Value:
     return arrays.dense(b, value) if isinstance(value, Masked) else value
 
 
-def _holds_array(value: Value) -> bool:
-    return any(map(_holds_array, value)) if isinstance(value, tuple) else isinstance(value, Array)
+def holds_array(value: Value) -> bool:
+    if isinstance(value, tuple):
+        return any(map(holds_array, value))
+    return isinstance(value, Array | Masked)
 
 
 def spelled(b: Builder, value: Value, handing_back: bool = False) -> ir.Py:
@@ -117,6 +123,10 @@ def spelled(b: Builder, value: Value, handing_back: bool = False) -> ir.Py:
             return ir.Py(f"as_list({{}}, python={kind == 'python'})", (arrays.on_host(b, value),))
         case Array() | Masked():
             return arrays.on_host(b, arrays.dense(b, value))
+        case Opaque(var):
+            return ir.Py("{}", (var,))
+        case Library():
+            return spelled(b, _ready(b, value))
         case Static(np.dtype() as dtype):
             return ir.Py(f"np.dtype('{dtype}')")
         case Static(known):
@@ -143,13 +153,14 @@ def _stand_in(b: Builder, value: Value, integer: int) -> Any:
             return (np.arange(np.prod(lengths)).reshape(lengths) % lengths[-1]).astype(dtype)
         case Static(known):
             return known
+        case Library():
+            return shaping.dtype_of(value)
         case tuple():
             return tuple(_stand_in(b, item, integer) for item in value)
     raise Unsupported(f"{describe(value)} is passed to NumPy")
 
 
-def _try_on_stand_ins(b: Builder, name: str, values: list[Value], keywords: list[str]) -> Any:
-    function = reduce(getattr, name.split("."), np)
+def try_on_stand_ins(b: Builder, function: Any, values: list[Value], keywords: list[str]) -> Any:
     failure: Exception | None = None
     for integer in (_LONG, 2):
         samples = [_stand_in(b, value, integer) for value in values]
@@ -157,13 +168,13 @@ def _try_on_stand_ins(b: Builder, name: str, values: list[Value], keywords: list
         try:
             with warnings.catch_warnings(action="ignore"):
                 named = dict(zip(keywords, samples[positional:], strict=True))
-                return function(*samples[:positional], **named)  # type: ignore[operator]
+                return function(*samples[:positional], **named)
         except (ArithmeticError, IndexError, TypeError, ValueError) as error:
             failure = error
-    raise Unsupported(f"the type that np.{name} returns here is unknown ({failure})")
+    raise Unsupported(f"the type that {function.__name__} returns here is unknown ({failure})")
 
 
-def _receive(b: Builder, name: str, text: ir.Py, results: Any) -> Value:
+def receive(b: Builder, name: str, text: ir.Py, results: Any) -> Value:
     several = isinstance(results, tuple | list)
     samples = list(results) if several else [results]
     label = name.rpartition(".")[2]

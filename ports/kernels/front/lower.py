@@ -33,13 +33,13 @@ def _region_body(memory: Memory, region: Region) -> tuple[syntax.Body, ast.expr 
     if region.kind == "span":
         body = source.statements(region.first_line, region.last_line)
         outputs = [syntax.name(name, body[-1]) for name in region.outputs]
-        return syntax.simplified(body), ast.copy_location(
+        return syntax.simplified(source, body), ast.copy_location(
             ast.Tuple([*outputs], ast.Load()), body[-1]
         )
     found = source.function_at(region.first_line)
     if found is None or not isinstance(found[1], ast.FunctionDef):
         raise Declined(region.file, region.first_line, "this is not a plain function")
-    return memory.body_of(found[1])
+    return memory.body_of(source, found[1])
 
 
 def _attempt(

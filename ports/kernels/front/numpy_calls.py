@@ -26,7 +26,7 @@ _FUNCTIONS = shaping.FUNCTIONS | reductions.FUNCTIONS
 _METHODS = frozenset({
     "sum", "prod", "min", "max", "any", "all", "mean", "var", "std", "argmin", "argmax", "dot",
     "copy", "reshape", "ravel", "transpose", "repeat", "clip", "round", "conj", "conjugate",
-    "cumsum", "cumprod", "trace", "nonzero", "argsort", "searchsorted",
+    "cumsum", "cumprod", "trace", "nonzero", "argsort", "searchsorted", "swapaxes",
 })  # fmt: skip
 
 

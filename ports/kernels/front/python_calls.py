@@ -39,9 +39,11 @@ _MATH = {
     "atanh": ("arctanh", "", "not_nan not_infinite"),
     "log1p": ("log1p", "", "not_nan not_infinite"),
     "lgamma": ("lgamma", "", "not_infinite"),
+    "fmod": ("fmod", "", "not_nan"),
     "fabs": ("absolute", "", ""),
     "pow": ("real_power", "", ""),
 }
+_NAMED_FLOATS = ("inf", "infinity", "nan")
 
 
 def number(value: Value) -> Scalar:
@@ -61,7 +63,7 @@ def _math(name: str, b: Builder, *values: Value) -> Scalar:
         return scalars.operate(b, "divide", *(_math(name, b, value) for value in values))
     if name == "hypot" and len(args) > 2:
         return _math(name, b, _math(name, b, *values[:-1]), values[-1])
-    if len(args) != (2 if name in ("hypot", "copysign", "atan2", "pow") else 1):
+    if len(args) != (2 if name in ("hypot", "copysign", "atan2", "pow", "fmod") else 1):
         raise Unsupported(f"math.{name} is given {len(args)} arguments")
     if before:
         args[0] = Op(before, (args[0],), FLOAT)
@@ -74,6 +76,17 @@ def _to_int(rounding: str, b: Builder, value: Value) -> Scalar:
     if rounding and folds.is_real(scalar.dtype):
         scalar = Scalar(Op(rounding, (scalar.expr,), scalar.dtype))
     return Scalar(scalars.convert(scalar, INT), python=True)
+
+
+def _float(b: Builder, value: Value) -> Scalar:
+    if isinstance(value, Static) and str(value.value).lower().lstrip("+-") in _NAMED_FLOATS:
+        return literal(float(str(value.value)))
+    return Scalar(_real(value), python=True)
+
+
+def _distance(b: Builder, p: Value, q: Value) -> Value:
+    gaps = arrays.apply(b, "subtract", *(arrays.astype(b, point, FLOAT) for point in (p, q)))
+    return _float(b, reductions.norm(b, gaps))
 
 
 def _isqrt(b: Builder, value: Value) -> Scalar:
@@ -243,13 +256,14 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     **{f"math.{name}": partial(_math, name) for name in _MATH},
     **{f"math.{name}": partial(_to_int, name) for name in ("floor", "ceil", "trunc")},
     **{f"cmath.{name}": partial(_complex_function, name) for name in ("exp", "sqrt", "log")},
+    "math.dist": _distance,
     "math.isqrt": _isqrt,
     "math.radians": partial(_scaled, math.pi / 180),
     "math.degrees": partial(_scaled, 180 / math.pi),
     "builtins.abs": lambda b, x: arrays.apply(b, "absolute", x, operator=True),
     "builtins.pow": lambda b, x, y: arrays.apply(b, "power", x, y, operator=True),
     "builtins.int": partial(_to_int, ""),
-    "builtins.float": lambda b, x: Scalar(_real(x), python=True),
+    "builtins.float": _float,
     "builtins.bool": lambda b, x: Scalar(scalars.truth(number(x).expr), python=True),
     "builtins.complex": _complex,
     "builtins.round": _round,

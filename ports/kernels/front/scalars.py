@@ -209,6 +209,8 @@ def _fold_constants(name: str, values: list[Any]) -> Scalar:
 
 
 def _non_zero(expr: Expr) -> Expr:
+    if isinstance(expr, Op) and expr.name == "non_zero":
+        return expr
     return expr if isinstance(expr, Const) and expr.value else Op("non_zero", (expr,), expr.dtype)
 
 
@@ -326,6 +328,8 @@ def _typed(b: Builder, name: str, args: tuple[Expr, ...], output: str) -> Expr:
         return Op(_ON_BOOLS[name], args, BOOL)
     if folds.is_complex(dtype) and name not in _ON_COMPLEX:
         raise Unsupported(f"{name} of complex numbers is not compiled")
+    if name == "divide" and folds.is_complex(dtype):  # Numba raises where NumPy gives a NaN
+        return Op(name, (first, _non_zero(args[1])), dtype)
     if name == "sign":
         zero, one, minus = (folds.number(value, dtype) for value in (0, 1, -1))
         rest = sizes.select(Op("less", (first, zero), BOOL), minus, Op("absolute", args, dtype))

@@ -208,6 +208,36 @@ def transpose(b: Builder, a: Value, axes: Value = NONE, *more: Value) -> Array:
     )
 
 
+def _swapaxes(b: Builder, a: Value, axis1: Value, axis2: Value) -> Array:
+    array = arrays.dense(b, a)
+    one, two = (axis_number(axis, array.rank) for axis in (axis1, axis2))
+    order = [{one: two, two: one}.get(axis, axis) for axis in range(array.rank)]
+    return transpose(b, array, tuple(map(literal, order)))
+
+
+def _expand_dims(b: Builder, a: Value, axis: Value) -> Array:
+    array = arrays.dense(b, a)
+    return _sliced(b, array, axis_number(axis, array.rank + 1), NONE)
+
+
+def _cross(b: Builder, a: Value, c: Value) -> Array:
+    pair = [arrays.complete(b, arrays.dense(b, value)) for value in (a, c)]
+    if any(array.rank != 1 for array in pair) or not b.in_loop:
+        raise LeaveToLibrary
+    lengths = [b.same_size(Const(3), array.shape[0]) for array in pair]
+    if lengths != [Const(3)] * 2:
+        raise LeaveToLibrary
+
+    def term(one: int, two: int) -> Numeric:
+        items = (
+            Scalar(array.at((Const(at % 3),))) for array, at in zip(pair, (one, two), strict=True)
+        )
+        return arrays.apply(b, "multiply", *items)
+
+    parts = (arrays.apply(b, "subtract", term(k + 1, k + 2), term(k + 2, k + 1)) for k in range(3))
+    return arrays.dense(b, tuple(parts))
+
+
 def _sliced(b: Builder, array: Array, axis: int, item: Value) -> Array:
     return arrays.dense(b, indexing.read(b, array, (*[Slice()] * axis, item)))
 
@@ -357,6 +387,7 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "arange": _arange, "eye": _eye, "identity": _eye,
     "array": _array, "asarray": _asarray, "copy": lambda b, a: _array(b, a),
     "reshape": reshape, "ravel": ravel, "transpose": transpose, "flip": _flip,
+    "swapaxes": _swapaxes, "expand_dims": _expand_dims, "cross": _cross,
     "roll": _roll, "repeat": _repeat, "diff": _diff,
     "triu": partial(_triangle, "greater_equal"), "tril": partial(_triangle, "less_equal"),
     "concatenate": _concatenate, "stack": _stack, "hstack": _hstack,

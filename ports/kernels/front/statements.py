@@ -3,7 +3,7 @@
 import ast
 from dataclasses import dataclass, field, replace
 
-from ports.analysis.source import Project
+from ports.analysis.source import Project, SourceFile
 from ports.kernels import ir, sizes
 from ports.kernels.front import arrays, indexing, lists, python_calls, scalars, shaping, syntax
 from ports.kernels.front.builder import SIZE_LIMIT
@@ -40,10 +40,12 @@ class Memory:
     attributes: State = field(default_factory=dict)  # the first values of those that are assigned
     bodies: dict[ast.AST, tuple[syntax.Body, ast.expr | None]] = field(default_factory=dict)
 
-    def body_of(self, function: ast.FunctionDef) -> tuple[syntax.Body, ast.expr | None]:
+    def body_of(
+        self, source: SourceFile, function: ast.FunctionDef
+    ) -> tuple[syntax.Body, ast.expr | None]:
         if function not in self.bodies:
             body, result = syntax.without_returns(function.body)
-            self.bodies[function] = syntax.simplified(body), result
+            self.bodies[function] = syntax.simplified(source, body), result
         return self.bodies[function]
 
 
@@ -327,7 +329,7 @@ class Statements(Expressions):
         self, node: ast.Call, function: Outer, args: list[Value], keywords: dict[str, Value]
     ) -> Value:
         definition, frame = self._helper(node, function)
-        body, result = self.memory.body_of(definition)
+        body, result = self.memory.body_of(frame.source, definition)
         helper = Statements(self.memory, self.names, frame)
         if function.receiver is not None:
             args = [function.receiver, *args]
@@ -389,6 +391,9 @@ class Statements(Expressions):
         origin = self.b.origin
         value = Statements(self.memory, self.names, self.frame).run(body, result)
         self.b.origin = origin
+        if consumer in ("builtins.min", "builtins.max") and isinstance(value, Scalar):
+            finite = ir.Op("isfinite", (value.expr,), ir.BOOL)
+            self.b.require(finite, "there may be nothing to compare")
         return value
 
 

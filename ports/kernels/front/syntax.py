@@ -4,6 +4,8 @@ import ast
 import copy
 from collections.abc import Iterable, Iterator
 
+from ports.analysis.source import SourceFile
+
 Body = list[ast.stmt]
 Loop = ast.For | ast.While
 
@@ -125,16 +127,51 @@ def without_continues(body: Body) -> Body:
 
 
 class _Simplify(ast.NodeTransformer):
-    def visit_For(self, node: Loop) -> ast.AST:
+    def __init__(self, source: SourceFile) -> None:
+        self.source = source
+
+    def visit_While(self, node: Loop) -> Loop:
         self.generic_visit(node)
         node.body = without_continues(node.body)
         return node
 
-    visit_While = visit_For
+    def visit_For(self, node: ast.For) -> ast.stmt:
+        self.visit_While(node)
+        ranges = self._ranges(node)
+        breaks = any(isinstance(inner, ast.Break) for inner in own_nodes(node.body))
+        if not ranges or breaks or node.orelse or _uses(node.iter) & bound_names([node]):
+            return node
+        body = node.body
+        for target, counted in reversed(ranges):
+            body = [ast.copy_location(ast.For(target, counted, body, []), node)]
+        return body[0]
+
+    def _ranges(self, node: ast.For) -> list[tuple[ast.expr, ast.expr]]:
+        """The nested loops that one over `np.ndindex`, `product` or `combinations` stands for."""
+        if not (isinstance(node.iter, ast.Call) and isinstance(node.target, ast.Tuple)):
+            return []
+        targets, args, texts = node.target.elts, node.iter.args, []
+        plain = [ast.unparse(arg) for arg in args]
+        ranges = [text for text in plain if text.startswith("range(")]
+        match self.source.dotted_name(node.iter.func), args:
+            case "numpy.ndindex", [ast.Attribute(attr="shape")]:
+                texts = [f"range({plain[0]}[{axis}])" for axis in range(len(targets))]
+            case "numpy.ndindex", _:
+                texts = [f"range({text})" for text in plain]
+            case "itertools.product", _ if ranges == plain:
+                texts = ranges
+            case "itertools.combinations", [ast.Call(args=[stop]), ast.Constant(2)] if ranges:
+                texts = [*ranges, f"range({ast.unparse(targets[0])} + 1, {ast.unparse(stop)})"]
+        if len(texts) != len(targets) or node.iter.keywords:
+            return []
+        parts = [parsed(text, node)[0] for text in texts]
+        return [
+            (t, p.value) for t, p in zip(targets, parts, strict=True) if isinstance(p, ast.Expr)
+        ]
 
 
-def simplified(body: Body) -> Body:
-    return [_Simplify().visit(node) for node in copy.deepcopy(body)]
+def simplified(source: SourceFile, body: Body) -> Body:
+    return [_Simplify(source).visit(node) for node in copy.deepcopy(body)]
 
 
 def _uses(*nodes: ast.AST) -> set[str]:

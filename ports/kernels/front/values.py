@@ -83,6 +83,14 @@ class Static:
 
 
 @dataclass(frozen=True)
+class Opaque:
+    """A string or a random generator, which only host code can use."""
+
+    var: ir.Var
+    kind: str
+
+
+@dataclass(frozen=True)
 class Slice:
     start: Value | None = None
     stop: Value | None = None
@@ -132,6 +140,7 @@ Value = (
     | Array
     | Masked
     | Static
+    | Opaque
     | Slice
     | Library
     | Outer
@@ -177,6 +186,8 @@ def describe(value: Value) -> str:
             return f"`{value.path}`, a {value.facts.type_name.removeprefix('builtins.')}"
         case Library():
             return f"`{value.name}`"
+        case Opaque():
+            return f"a {value.kind}"
         case Static():
             return repr(value.value)
         case Scalar():

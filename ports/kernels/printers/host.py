@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 
 from ports.facts import Region
 from ports.kernels import ir, walk
+from ports.kernels.front.builder import SIZE_LIMIT
 from ports.kernels.ir import Op
 from ports.kernels.printers.python import PythonPrinter
 from ports.kernels.printers.target import Target
-from ports.kernels.printers.text import Code, call
+from ports.kernels.printers.text import UNARY, Code, call
 from ports.kernels.program import Input, Program
 
 _GUARDS, _LISTS = "kernel_guards", "kernel_lists"
@@ -44,6 +45,11 @@ class HostPrinter(PythonPrinter):
         ]
         return Code(expr.template.format(*args, xp=self.module))
 
+    def constant(self, constant: ir.Const) -> Code:
+        if constant.dtype == ir.INT and abs(constant.value) == SIZE_LIMIT:
+            return Code(f"{'-' * (constant.value.real < 0)}2**{SIZE_LIMIT.bit_length() - 1}", UNARY)
+        return super().constant(constant)
+
     def load(self, load: ir.Load) -> Code:
         if not self.target.on_gpu:
             return super().load(load)
@@ -69,9 +75,8 @@ class HostPrinter(PythonPrinter):
             case ir.Require(condition, reason):
                 self._require(self.expr(condition).text, reason)
             case ir.Host(targets, value):
-                self.out.add(
-                    f"{', '.join(target.name for target in targets)} = {self.expr(value).text}"
-                )
+                names = ", ".join(target.name for target in targets)
+                self.out.add(f"{names}{' = ' * bool(names)}{self.expr(value).text}")
             case ir.Kernel():
                 printed = self.target.print_kernel(statement, self.expr(statement.width).text)
                 self.kernels.append(printed.definition)
@@ -214,6 +219,13 @@ class EntryPrinter(PythonPrinter):
             run = self.imports.use("kernel_cpu", "run_in_place")
             may_fail = walk.has_checks(program.body) or walk.contains(program.body, ir.Host)
             args.append(f"may_fail={may_fail or any(map(walk.can_fail, program.outputs))}")
+        if program.has_effects:
+            own = [
+                item.path for item in program.inputs if item.facts.kind == "object" and item.holder
+            ]
+            args[0] = call(
+                self.imports.use("kernel_effects", "all_or_nothing"), function, *own
+            ).text
         changed_lists = [path for path in changed if path in arrays]
         if not (program.attributes or changed_lists):
             self.call_line(run, args, "return ")

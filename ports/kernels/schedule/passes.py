@@ -2,7 +2,7 @@
 
 from ports.kernels import ir, walk
 from ports.kernels.program import Program
-from ports.kernels.schedule import cleanup, reduce_loops, splitting, temporaries
+from ports.kernels.schedule import cleanup, rebinding, reduce_loops, splitting, temporaries
 from ports.kernels.schedule.loops import LoopScheduler
 from ports.kernels.schedule.partition import Partitioner
 
@@ -10,6 +10,7 @@ from ports.kernels.schedule.partition import Partitioner
 def schedule(program: Program, on_gpu: bool, name: str) -> None:
     """Leaves `program.body` as host code with `Kernel` statements, named after `name`."""
     body = cleanup.without_dead_code(program, program.body)
+    body = rebinding.copy_small_arrays(program, body)
     body = splitting.with_private_scratch(program, body)
     body = temporaries.inline_temporaries(program, body)
     body = reduce_loops.expand_reductions(program, body, on_gpu)
