@@ -55,8 +55,10 @@ def _drawn(block: Block) -> RenderableType:
             return grid
         case Table(columns, rows):
             table = rich_table.Table(box=None, pad_edge=False, header_style="underline")
-            for column in columns:
-                table.add_column(_text(column), overflow="fold")
+            for index, column in enumerate(columns):
+                # A name in the first column stays whole, so that it can be copied.
+                is_name = index == 0 and not any(" " in row[0] for row in rows)
+                table.add_column(_text(column), overflow="fold", no_wrap=is_name)
             for row in rows:
                 table.add_row(*(_text(cell, CELL_STYLES.get(cell, "")) for cell in row))
             return table
