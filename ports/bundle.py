@@ -58,8 +58,15 @@ def split_support(bodies: Sequence[str]) -> tuple[str, list[str]]:
 
 
 def _join(imports: Iterable[str], blocks: Iterable[str]) -> str:
-    unique = sorted({*imports} - {FUTURE_IMPORT}, key=lambda line: (line.startswith("from"), line))
-    opening = "\n\n".join(filter(None, [FUTURE_IMPORT, "\n".join(unique)]))
+    names_by_lead: dict[str, list[str]] = {}
+    for line in sorted({*imports} - {FUTURE_IMPORT}, key=lambda text: (text[0] == "f", text)):
+        lead, _, name = line.rpartition(" import ") if line.startswith("from ") else (line, "", "")
+        names_by_lead.setdefault(lead, []).append(name)
+    lines = [
+        f"{lead} import {', '.join(names)}" if any(names) else lead
+        for lead, names in names_by_lead.items()
+    ]
+    opening = "\n\n".join(filter(None, [FUTURE_IMPORT, "\n".join(lines)]))
     return "\n\n\n".join([opening, *filter(None, blocks)]) + "\n"
 
 
