@@ -91,6 +91,24 @@ def test_a_package_gets_the_module_inside_it(tmp_path):
     assert python(project, "-m", "sim").stdout == "ported\n"
 
 
+@pytest.mark.parametrize(
+    ("path", "importing"),
+    [(".", "from lib.solver import work"), ("lib", "from solver import work")],
+)
+def test_a_patched_library_still_imports_from_other_scripts(tmp_path, path, importing):
+    script = f"import sys\nsys.path.append({path!r})\n{importing}\nprint(work())\n"
+    files = {
+        "scripts/app.py": script,
+        "other/app.py": script,
+        "lib/solver.py": "def work(): pass\n",
+    }
+    project = write_project(tmp_path / "p", files)
+    run = run_for(project, ["scripts/app.py"])
+    keep(run, PORT, file="lib/solver.py")
+    git_apply(build_patch(run, project), project)
+    assert python(project, "other/app.py").stdout == "ported\n"
+
+
 def test_ports_with_the_same_names_do_not_collide_and_a_failed_guard_runs_the_original(tmp_path):
     source = """
         class A:
@@ -115,12 +133,14 @@ def test_ports_with_the_same_names_do_not_collide_and_a_failed_guard_runs_the_or
     assert (project / "fast_ports_2.py").read_text().count("class Fallback") == 1
 
 
-def test_without_a_gpu_it_says_so_once(tmp_path):
-    source = """
+@pytest.mark.parametrize("start", ["fork", "spawn"])
+def test_without_a_gpu_it_says_so_once(tmp_path, start):
+    source = f"""
         import multiprocessing
         def work(x): return x
-        work(0)
-        print(multiprocessing.Pool(2).map(work, [1, 2]))
+        if __name__ == "__main__":
+            with multiprocessing.get_context({start!r}).Pool(2, maxtasksperchild=1) as pool:
+                print(pool.map(work, [1, 2], chunksize=1))
     """
     project = patched(tmp_path, source, f"import cupy\n{PORT}", device="gpu")
     done = python(project, CUDA_VISIBLE_DEVICES="")

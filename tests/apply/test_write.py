@@ -47,7 +47,7 @@ def write(run, **arguments):
 def test_a_patch_is_verified_written_and_undone(project):
     run, before = run_for(project), files_of(project)
     keep(run, RIGHT, ["k"])
-    assert "stderr vary between runs of the original" in write(run)
+    assert "stderr vary by themselves" in write(run)
     assert run.checks()[0].judgement.program_speedup.measured > 0
     assert files_of(project)["squares.txt"] == before["squares.txt"]
     assert b"fast_ports.work(k)" in (project / "app.py").read_bytes()

@@ -1,5 +1,6 @@
 """How the program's files import each other, read from the run's copies of them."""
 
+import contextlib
 import os
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
@@ -41,11 +42,27 @@ class Layout:
         packages = {self._top_package(PurePosixPath(file)) for file in files}
         if len(packages) == 1 and (package := packages.pop()):
             return package, True
+        first = PurePosixPath(files[0])
         if self._main is None:
-            return PurePosixPath(files[0]).parent, False
+            return first.parent, False
+        # Beside the files where possible, since other scripts may import them too.
+        if all(PurePosixPath(file).parent == first.parent for file in files):
+            imported = [f".{name}." for name in self._imported_names()]
+            if any(name.startswith(f".{first.stem}.") for name in imported):
+                return first.parent, False
+            in_namespace = any(f".{first.parent.name}.{first.stem}." in name for name in imported)
+            if in_namespace and first.parent != self._main.parent:
+                return first.parent, True
         # Otherwise the one folder that is surely on `sys.path`.
         depth = 0 if self._is_script else self._argv[1].count(".") + (self._main.stem == "__main__")
         return self._main.parents[depth], False
+
+    def _imported_names(self) -> set[str]:
+        names: set[str] = set()
+        for file in self._run.source_files():
+            with contextlib.suppress(SyntaxError, UnicodeError):  # then it never ran
+                names.update(self._run.project()[file].imports.values())
+        return names
 
     def _top_package(self, file: PurePosixPath) -> PurePosixPath | None:
         top = None

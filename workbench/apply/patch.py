@@ -58,8 +58,8 @@ def build_patch(run: Run, project: Path, selection: Selection | None = None) -> 
 
 def warms_in_background(run: Run) -> bool:
     """Whether the patched program loads its ports while it does other work."""
-    sources = run.path("sources").rglob("*.py")
-    return support.may_warm([run.path(file).read_text(errors="replace") for file in sources])
+    copies = map(run.source_path, run.source_files())
+    return support.may_warm([copy.read_text(errors="replace") for copy in copies])
 
 
 def project_file(project: Path, file: str) -> Path:

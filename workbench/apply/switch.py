@@ -17,7 +17,8 @@ from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any, NamedTuple
 
-_said: set[str] = set()
+_TURN = "GPUBENCH_PORTS_TURN"
+_logged: set[str] = set()
 _loading = threading.RLock()
 _warming: list[threading.Thread] = []
 _gpu_process: list[int] = []  # the one that opened the GPU, which its forks cannot use
@@ -108,9 +109,7 @@ class Switch:
     def _give_up(self, reason: str) -> None:
         self.on = False
         _log(f"{self.name} fell back: {reason}")
-        # Through the environment, so that the program's workers do not say it again.
-        if os.environ.get("GPUBENCH_PORTS_SAID") != reason:
-            os.environ["GPUBENCH_PORTS_SAID"] = reason
+        if _take_turn_to_speak():
             print(f"fast_ports: {reason}, so the original code is used.", file=sys.stderr)
 
     def _log_accelerator(self, module: ModuleType) -> None:
@@ -176,11 +175,30 @@ def _finish_warming() -> None:
             thread.join()
 
 
+def _offer_turn_to_speak() -> None:
+    """One byte in a pipe, which the first of the program's processes to need it takes."""
+    if _TURN not in os.environ:
+        reading, writing = os.pipe()
+        os.write(writing, b".")
+        os.close(writing)
+        os.environ[_TURN] = f"/proc/{os.getpid()}/fd/{reading} {os.fstat(reading).st_ino}"
+
+
+def _take_turn_to_speak() -> bool:
+    path, _, inode = os.environ.get(_TURN, "").partition(" ")
+    with contextlib.suppress(OSError):
+        if str(os.stat(path).st_ino) == inode:
+            with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as pipe:
+                return bool(pipe.read(1))
+    return True
+
+
 def _log(event: str) -> None:
-    if (path := os.environ.get("GPUBENCH_PORTS_LOG")) and event not in _said:
-        _said.add(event)
+    if (path := os.environ.get("GPUBENCH_PORTS_LOG")) and event not in _logged:
+        _logged.add(event)
         with open(path, "a", encoding="utf-8") as log:
             print(event, file=log)
 
 
+_offer_turn_to_speak()
 os.register_at_fork(before=_finish_warming)

@@ -41,7 +41,7 @@ class Verified:
             else "The program prints and writes nothing, so only its exit status was compared.",
             f"It took {times}: {ratio(self.speedup)}.",
             "So it is slower on this input." if self.speedup < 1 else "",
-            varying and f"Parts of {varying} vary between runs of the original, and were let pass.",
+            varying and f"Parts of {varying} vary by themselves, so they were not held against it.",
             *(f"The port {name} never ran ({why})." for name, why in self.idle.items()),
         ]
         return " ".join(filter(None, sentences))

@@ -68,11 +68,9 @@ def read_tallies(folder: Path) -> list[Tally]:
 
 def edited_sources(run: Run, project: Path) -> list[str]:
     """The project's files that are no longer as they were when the program ran."""
-    copies = sorted(path for path in run.path("sources").rglob("*") if path.is_file())
-    files = (str(copy.relative_to(run.path("sources"))) for copy in copies)
     return [
         file
-        for file in files
+        for file in run.source_files()
         if not (project / file).is_file()
         or (project / file).read_bytes() != run.source_path(file).read_bytes()
     ]

@@ -55,7 +55,7 @@ class SandboxedRun:
                 return path
             return str(options.project.resolve() / Path(path).relative_to(info.target.project))
 
-        cwd = moved(info.target.cwd)
+        self._cwd = moved(info.target.cwd)
         kept = kept_stdin(run)
         self._stdin_is_bait = kept is None
         if kept is None:  # the position in this file shows whether the program reads its input
@@ -65,7 +65,7 @@ class SandboxedRun:
             try:
                 self._process = subprocess.Popen(
                     [options.python, *map(moved, program_command(info.target)[1:])],
-                    cwd=cwd,
+                    cwd=self._cwd,
                     env=guest_environment(["sandbox", *hooks], variables),
                     stdin=self._stdin,
                     stdout=stdout,
@@ -101,8 +101,11 @@ class SandboxedRun:
 
     def outputs(self) -> dict[str, Path]:
         """The two streams, and each file that the program has written, by its own name for it."""
-        written = {name: Path(real) for name, real in self.files.written().items()}
-        return {"stdout": self.stdout, "stderr": self.stderr, **written}
+        outputs = {"stdout": self.stdout, "stderr": self.stderr}
+        for name, real in self.files.written().items():
+            is_near = Path(name).is_relative_to(self._cwd)
+            outputs[f"./{os.path.relpath(name, self._cwd)}" if is_near else name] = Path(real)
+        return outputs
 
     def __enter__(self) -> Self:
         return self
