@@ -36,8 +36,9 @@ from workbench.record.hotspot import Hotspot
 from workbench.record.measurement import Measurement
 from workbench.record.store import Run
 
-# Past this part of a port's time, keeping the data on the device between calls is worth a try.
-TRANSFER_SHARE_TO_WIDEN = 0.3
+# When a port spends this part of the ported program's time outside kernels, keeping the data on
+# the device between its calls is worth a try.
+OVERHEAD_TO_WIDEN = 0.1
 
 
 class Checker:
@@ -267,8 +268,12 @@ def _gains_from_caller(hotspot: Hotspot, check: Check) -> bool:
         return False
     if measurement.ran_on == "cpu" or check.judgement.verdict not in ("keep", "revise"):
         return False
-    if hotspot.in_workers or check.judgement.limit in ("transfers", "size", "launches"):
+    if hotspot.in_workers:  # each would open a CUDA context of its own
         return True
+    speedup, program_speedup = check.judgement.speedup, check.judgement.program_speedup.predicted
+    if not (hotspot.share and speedup and program_speedup):
+        return check.judgement.limit == "transfers"
     breakdown = measurement.breakdown
     kernel_s = breakdown.kernel_s if breakdown and breakdown.kernel_s else 0.0
-    return kernel_s < (1 - TRANSFER_SHARE_TO_WIDEN) * measurement.port.median_s
+    share_once_ported = hotspot.share * program_speedup / speedup
+    return share_once_ported * (1 - kernel_s / measurement.port.median_s) >= OVERHEAD_TO_WIDEN
