@@ -1,5 +1,6 @@
 """Sleeps stand for work, so that a loaded machine can only make a time longer."""
 
+import os
 from dataclasses import replace
 
 import pytest
@@ -139,6 +140,17 @@ def test_a_long_original_is_not_run_again_when_the_answer_is_clear(sleeper, tmp_
     measured = measure(job, port_of(tmp_path, "def work(values): return sum(values)"), 120)
     assert (measured.original.median_s, measured.original.repeats) == (20.0, 1)
     assert measured.port.repeats >= 6
+
+
+@pytest.mark.parametrize("captured_here", [True, False])
+def test_the_programs_own_time_serves_only_if_it_is_from_this_machine(tmp_path, captured_here):
+    job = captured_job(tmp_path, SLEEPER)
+    facts = replace(job.capture.facts, calls=(replace(job.capture.facts.calls[0], elapsed_s=900),))
+    if not captured_here:
+        os.utime(job.capture.call_paths[0], (0, 0))
+    job = replace(job, capture=replace(job.capture, facts=facts))
+    measured = measure(job, port_of(tmp_path, "def work(values): pass"), 0)
+    assert (measured.original.median_s == 900) == captured_here
 
 
 def test_calls_are_weighted_and_a_short_budget_drops_the_lightest(tmp_path):

@@ -5,10 +5,13 @@ import os
 import statistics
 from contextlib import ExitStack
 
+import psutil
+
 from workbench.check.timing.budget import Budget
 from workbench.check.timing.sides import Sample, Side
 
 LONG_CALL_S = 1.0  # beside this, cold caches and page faults are noise
+SLOW_CALL_S = 5.0
 AGREEMENT = 0.15
 THREADED_CPU_SHARE = 1.5
 THREAD_TRIAL_TURNS = 3
@@ -34,16 +37,20 @@ def first_sample(original: Side, call: int) -> None:
 
 
 def _time_in_program(original: Side, call: int) -> float:
-    """The program's own time for a call, once a replay has borne out its time for another.
+    """The program's own time for a call, where that can stand for a replay. Otherwise 0.
 
-    0 otherwise, as when the run was recorded on another machine.
+    A run may come from another machine. So either a replay has borne out another call's time, or
+    this very process captured the call and a replay would be slow.
     """
-    calls = original.job.capture.facts.calls
+    capture = original.job.capture
+    elapsed_s = [each.elapsed_s or 0.0 for each in capture.facts.calls]
     borne_out = any(
-        math.isclose(samples[0].seconds, calls[other].elapsed_s or 0.0, rel_tol=AGREEMENT)
+        math.isclose(samples[0].seconds, elapsed_s[other], rel_tol=AGREEMENT)
         for other, samples in original.samples.items()
     )
-    return (calls[call].elapsed_s or 0.0) if borne_out and not original.loaded().compiles else 0.0
+    is_ours = capture.call_paths[call].stat().st_mtime > psutil.Process().create_time()
+    trusted = borne_out or (is_ours and elapsed_s[call] >= SLOW_CALL_S)
+    return elapsed_s[call] if trusted and not original.loaded().compiles else 0.0
 
 
 def with_best_threads(original: Side, stack: ExitStack, budget: Budget) -> tuple[Side, int | None]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import re
+import sys
 import threading
 import time
 import zlib
@@ -11,7 +12,7 @@ import zlib
 from ..cupti import layouts
 from ..cupti.activity import Row
 from ..cupti.library import Cupti
-from .sites import Sites
+from .sites import NO_SITE, Sites
 
 # By the start of a function's name. The first match counts.
 KINDS = {
@@ -31,7 +32,8 @@ PIECE_BYTES = 32
 THREAD_ID_MASK = 0xFFFFFFFF  # as CUPTI shortens it in NVTX records
 
 _Callback = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int, ctypes.c_uint32, ctypes.c_size_t)
-_CallbackData = ctypes.c_char * layouts.CALLBACK.size
+# One view of all memory from address 1 on: making a view for each call would double its cost.
+_MEMORY = memoryview((ctypes.c_char * (1 << 62)).from_address(1))
 _unpack = layouts.CALLBACK.unpack_from
 _Parameters = ctypes.c_size_t * 3
 
@@ -56,10 +58,12 @@ class DriverCalls:
 
     def _on_call(self, _: int, domain: int, callback_id: int, address: int) -> None:
         """Runs before and after each call. A launch, the common case, is only noted before."""
-        moment, parameters, result, correlation = _unpack(_CallbackData.from_address(address))
+        moment, parameters, result, correlation = _unpack(_MEMORY, address - 1)
         kind = self._kinds[callback_id]
         if moment == layouts.API_ENTER:
-            site = self._sites.of_caller()
+            site = self._sites.of_frame(sys._getframe().f_back)
+            if site == NO_SITE:  # a library's own thread, such as PyTorch's for backward passes
+                site = self._sites.of_main_thread()
             now = time.time_ns()  # CUPTI's clock too
             row = (now, now, kind, correlation, site, threading.get_ident() & THREAD_ID_MASK)
             if kind == "launch":

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import sys
 import threading
-from types import FrameType
+from types import CodeType, FrameType
 
 from ..facts import project_path
 
@@ -18,37 +19,44 @@ class Sites:
 
     def __init__(self, project: str) -> None:
         self._project = project
-        self._files: dict[str, str | None] = {}
-        self._numbers: dict[tuple[str, int, int], int] = {}
+        self._numbers: dict[tuple[int, int], int] = {}  # by a code object's id and an offset in it
+        self._seen_code: list[CodeType] = []  # kept alive, so that no other gets the same id
+        self._places: list[tuple[str, int]] = []
         self._reported = 0
 
-    def of_caller(self) -> int:
-        """A library's own thread, such as PyTorch's for backward passes, works for the main one."""
-        site = self._of_frame(sys._getframe(1).f_back)
-        return self.of_main_thread() if site == NO_SITE else site
-
-    def of_main_thread(self) -> int:
-        return self._of_frame(sys._current_frames().get(threading.main_thread().ident or 0))
-
-    def _of_frame(self, frame: FrameType | None) -> int:
-        files = self._files
+    def of_frame(self, frame: FrameType | None) -> int:
         while frame is not None:
-            path = frame.f_code.co_filename
-            if path not in files:
-                is_ours = path.startswith(GUEST_FOLDER)
-                files[path] = None if is_ours else project_path(path, self._project)
-            if file := files[path]:
-                place = (file, frame.f_lineno or 0, frame.f_lasti)
-                return self._numbers.setdefault(place, len(self._numbers))
+            key = (id(frame.f_code), frame.f_lasti)
+            if (number := self._numbers.get(key)) is None:
+                number = self._numbers[key] = self._number(frame)
+            if number != NO_SITE:
+                return number
             frame = frame.f_back
         return NO_SITE
 
+    def of_main_thread(self) -> int:
+        return self.of_frame(sys._current_frames().get(threading.main_thread().ident or 0))
+
     def take_new(self) -> list[tuple[str, int]]:
         """The file and line of each place that was met since the last call."""
-        new = list(self._numbers)[self._reported :]
+        new = self._places[self._reported :]
         self._reported += len(new)
-        return [(file, line) for file, line, _ in new]
+        return new
 
     def forget_reported(self) -> None:
         """A forked child writes a file of its own, which must list every place again."""
         self._reported = 0
+
+    def _number(self, frame: FrameType) -> int:
+        self._seen_code.append(frame.f_code)
+        if (file := _users_file(frame.f_code.co_filename, self._project)) is None:
+            return NO_SITE
+        place = (file, frame.f_lineno or 0)
+        self._places.append(place)
+        # Another thread may have added one since.
+        return next(n for n in reversed(range(len(self._places))) if self._places[n] is place)
+
+
+@functools.cache
+def _users_file(path: str, project: str) -> str | None:
+    return None if path.startswith(GUEST_FOLDER) else project_path(path, project)
