@@ -101,13 +101,42 @@ def test_a_port_that_computes_on_the_cpu_is_no_gpu_success(job, tmp_path, on_dev
             kernel[x.size // 256 + 1, 256](y)
             return y.copy_to_host()
         """,
+        """
+        import os
+        os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+        import jax, numpy as np
+        jax.config.update("jax_enable_x64", True)
+        compiled = jax.jit(lambda x: jax.numpy.sin(x) * 2)
+
+        def work(x):
+            return np.asarray(compiled(x))
+        """,
     ],
-    ids=["torch", "numba"],
+    ids=["torch", "numba", "jax"],
 )
 def test_other_libraries_are_seen_too(job, tmp_path, port, request):
     pytest.importorskip(request.node.callspec.id)
     measured = measure(job, port_of(tmp_path, port), 3)
     assert (measured.ran_on, measured.breakdown.h2d_bytes) == ("gpu", 8 * SIZE)
+
+
+def test_kernels_in_a_graph_that_is_older_than_cupti_are_seen(job, tmp_path):
+    port = f"""
+        import cupy as cp
+        y = cp.sin(cp.zeros({SIZE}))
+        with cp.cuda.Stream() as stream:
+            stream.begin_capture()
+            for _ in range(5):
+                cp.sin(y, out=y)
+            graph = stream.end_capture()
+
+        def work(x):
+            y.set(x)
+            graph.launch(stream)
+            return y.get(stream)
+    """
+    measured = measure(job, port_of(tmp_path, port), 3)
+    assert (measured.ran_on, measured.breakdown.launches) == ("gpu", 5)
 
 
 def test_events_are_the_second_choice(job, tmp_path):

@@ -1,5 +1,6 @@
 """Add to a measurement what the port did on the device."""
 
+import contextlib
 from dataclasses import replace
 
 import msgspec
@@ -9,6 +10,7 @@ from workbench.check.timing.breakdown import Observed
 from workbench.check.timing.budget import Budget
 from workbench.check.timing.machine import Machine
 from workbench.check.timing.sides import Side
+from workbench.check.worker import WorkerFailed
 from workbench.record.measurement import Breakdown, Measurement
 
 
@@ -36,8 +38,10 @@ class DeviceEvidence:
         if why_not := port.ask("breakdown.attach_cupti"):
             return self._with_events(measurement, why_not)
         self._observed = breakdown.observe_calls(port)
-        port.ask("breakdown.detach_cupti")
-        return self._with_kernels(self._with_cupti(measurement), device)
+        measurement = self._with_kernels(self._with_cupti(measurement), device)
+        with contextlib.suppress(WorkerFailed):  # no fault of the port's; it costs only the sweep
+            port.ask("breakdown.detach_cupti")
+        return measurement
 
     def count(self, measurement: Measurement, budget: Budget) -> Measurement:
         """Give the kernels their rates, where bytes and operations can be counted."""

@@ -12,7 +12,7 @@ from workbench.check.timing.machine import Machine
 from workbench.check.timing.sides import Side
 from workbench.check.timing.startup import cold_startup_s, warm_startup
 from workbench.check.timing.sweep import sweep
-from workbench.record.measurement import Measurement, Startup
+from workbench.record.measurement import Measurement
 from workbench.report import units
 
 SWEEP_S = 2.0
@@ -28,15 +28,15 @@ def measure(job: Job, candidate: Candidate, budget_s: float) -> Measurement:
         original, port = (stack.enter_context(Side(job, side)) for side in (None, candidate))
         original, measurement = _time_calls(original, port, stack, machine, budget)
         device = DeviceEvidence(port, machine)
-        measurement = _with_fallbacks(device.observe(measurement), candidate, port)
+        measurement = _with_own_account(measurement, candidate, port)
+        measurement = _reconciled(device.observe(measurement), candidate)
         job.progress.say("Timing other input sizes")
         points = sweep(original, port, next(iter(port.samples)), budget.part(SWEEP_S))
         startup = warm_startup(original, port)
     if _wins(measurement) and startup.total_s > NO_START_UP_S and budget.affords(startup.total_s):
         job.progress.say("Timing a start with empty caches")
-        startup = _with_cold(
-            startup, cold_startup_s(job, candidate, port, budget.part(COLD_START_S))
-        )
+        cold_s = cold_startup_s(job, candidate, port, budget.part(COLD_START_S))
+        startup = replace(startup, cold_s=cold_s and cold_s + (startup.exit_s or 0.0))
     measurement = device.count(measurement, budget)
     breakdown = measurement.breakdown and replace(measurement.breakdown, startup_s=startup.total_s)
     return replace(measurement, sweep=points, startup=startup, breakdown=breakdown)
@@ -64,27 +64,30 @@ def _time_calls(
     )
 
 
-def _with_fallbacks(measurement: Measurement, candidate: Candidate, port: Side) -> Measurement:
-    """Add what ran on the CPU that was meant not to, by our evidence and by the port's own."""
+def _with_own_account(measurement: Measurement, candidate: Candidate, port: Side) -> Measurement:
+    """Add what a generated port says of itself, and of the calls that it handed back."""
     found = [f"a guard failed: {s.fell_back}" for s in port.all_samples() if s.fell_back]
     if candidate.port.mode == "accelerator":
         found += port.ask("stopwatch.ask_port", function="fallbacks")
     if candidate.port.mode != "user":
         measurement = measurement.warned(*port.ask("stopwatch.ask_port", function="observations"))
-    elif measurement.ran_on == "cpu" and (name := shortcuts.gpu_library_imported(candidate.path)):
-        found.append(f"it imports {name}, but launched no kernel")
-    if measurement.ran_on == "mixed" and not found:
-        found.append("much of its work is done on the CPU")
-    ran_on = "mixed" if found and measurement.ran_on == "gpu" else measurement.ran_on
-    return replace(measurement, ran_on=ran_on, fallbacks=tuple(dict.fromkeys(found)))
+    return replace(measurement, fallbacks=tuple(dict.fromkeys(found)))
+
+
+def _reconciled(measurement: Measurement, candidate: Candidate) -> Measurement:
+    """Make the port's own account agree with where it was seen to run."""
+    if measurement.fallbacks:
+        return replace(measurement, ran_on="mixed") if measurement.ran_on == "gpu" else measurement
+    if measurement.ran_on == "mixed":
+        return replace(measurement, fallbacks=("much of its work is done on the CPU",))
+    is_users_on_cpu = measurement.ran_on == "cpu" and candidate.port.mode == "user"
+    if is_users_on_cpu and (name := shortcuts.gpu_library_imported(candidate.path)):
+        return replace(measurement, fallbacks=(f"it imports {name}, but launched no kernel",))
+    return measurement
 
 
 def _wins(measurement: Measurement) -> bool:
     return measurement.port.median_s < measurement.original.median_s
-
-
-def _with_cold(startup: Startup, cold_s: float | None) -> Startup:
-    return replace(startup, cold_s=cold_s and cold_s + (startup.exit_s or 0.0))
 
 
 def _threads_warning(threads: int | None) -> str | None:
