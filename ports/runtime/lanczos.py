@@ -8,6 +8,7 @@ import pylibraft.sparse.linalg
 
 from ports.runtime.fallback import Fallback
 
+LANCZOS_VECTORS = 80  # SciPy starts at 20, but on a GPU more vectors cost less than more restarts
 RESIDUAL_SLACK = 1000  # times the tolerance asked for, which only bounds an estimate
 
 
@@ -32,6 +33,7 @@ def raft_eigsh(
     start = None if v0 is None else cupy.ascontiguousarray(cupy.asarray(v0), matrix.dtype)
     if start is not None and start.shape != matrix.shape[:1]:
         raise Fallback("v0 does not match the matrix")
+    ncv = ncv or max(LANCZOS_VECTORS, 2 * k + 1)
     cupy.cuda.get_current_stream().synchronize()  # RAFT works on a stream of its own
     values, vectors = pylibraft.sparse.linalg.eigsh(
         matrix, k=k, which=which, v0=start, ncv=ncv, maxiter=maxiter, tol=tol, seed=0

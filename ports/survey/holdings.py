@@ -52,19 +52,26 @@ class Holdings:
     def __init__(self, project: Project, steps: list[Step]) -> None:
         self._project = project
         self._held: dict[tuple[SourceFile, FunctionNode | None, str], Holding] = {}
-        # An operand that stays unknown is taken to be an array, but only once all else is learnt.
-        for assumed in [None] * PASSES + [Held.ARRAY]:
-            self._unknown = assumed
-            for step in steps:
-                self._learn_from(step)
+        self._learn(steps)
 
-    def with_captured(self, step: Step, captured: Iterable[tuple[str, Holding]]) -> Self:
-        """These guesses, corrected by what a capture saw in the function of `step`."""
-        corrected = copy.copy(self)
-        corrected._held = self._held | {
-            (step.source, step.function, name): holding for name, holding in captured
-        }
-        return corrected
+    def for_region(self, steps: list[Step], captured: Iterable[tuple[str, Holding]]) -> Self:
+        """These guesses, corrected by a capture and carried into helpers in other files."""
+        region, own = copy.copy(self), steps[0]
+        seen = {(own.source, own.function, name): holding for name, holding in captured}
+        region._held = self._held | seen
+        region._learn([step for step in steps if step.source is not own.source])
+        return region
+
+    def _learn(self, steps: list[Step]) -> None:
+        # An operand that stays unknown is taken to be an array, but only once all else is learnt.
+        for assumed in (None, Held.ARRAY):
+            self._unknown = assumed
+            for _ in range(PASSES):
+                before = dict(self._held)
+                for step in steps:
+                    self._learn_from(step)
+                if self._held == before:
+                    break
 
     def of(self, step: Step, node: ast.AST) -> Holding:
         match node:

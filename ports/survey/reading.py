@@ -43,14 +43,14 @@ def _read(
     steps = region_steps(project, region)
     if not steps:
         return Reading([], {}, Callers())
-    files = [*(step.source for step in steps), *filter(None, map(project.get, caller_files))]
+    files = [steps[0].source, *filter(None, map(project.get, caller_files))]
     around, holdings = _read_files(project, tuple(dict.fromkeys(files)))
     function, callers = steps[0].function, Callers()
     if function and region.kind == "function":
         callers = find_callers(project, around, function)
     if seldom_called:
         callers = Callers(driver=callers.driver)
-    classifier = Classifier(project, holdings.with_captured(steps[0], captured), callers)
+    classifier = Classifier(project, holdings.for_region(steps, captured), callers)
     return Reading(steps, classifier.classify(steps), callers)
 
 

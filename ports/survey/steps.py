@@ -11,7 +11,7 @@ from ports.facts import Region
 
 CACHED_NAMES = 2**16
 MAX_HELPER_DEPTH = 4
-MAX_STEPS = 1500  # beyond this, helpers are no longer followed
+MAX_STEPS = 300  # beyond this, helpers are no longer followed
 
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 LoopNode = ast.For | ast.AsyncFor | ast.While | ast.comprehension
