@@ -164,6 +164,11 @@ def assigned(block: Iterable[Statement]) -> set[Var]:
     return {item.var for item in statements(block) if isinstance(item, ir.Assign)}
 
 
+def varying(block: Block) -> set[Var]:
+    """The variables whose values are not known before the block runs."""
+    return {item for item in declared(block) if isinstance(item, Var)} | assigned(block)
+
+
 def host_buffers(exprs: Iterable[Expr]) -> set[Buffer]:
     """The buffers that host code takes whole."""
     calls = [part for expr in exprs for part in parts(expr) if isinstance(part, ir.Py)]

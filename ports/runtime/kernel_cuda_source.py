@@ -156,7 +156,8 @@ INLINE void atomic_add(int64* place, int64 x) { atomicAdd((uint64*)place, uint64
 INLINE int64 team_lanes(int64 size, int64 count, int64 inner, bool in_rows) {
     int64 block = blockDim.x, wanted = python_min(size, 1LL << 18) / python_max(count, 1LL);
     if (size > block && wanted >= 16 * block && inner >= 4 * size) return size;
-    if (in_rows) wanted = python_max(wanted, python_min(inner / 2, 32LL));
+    if (in_rows)
+        wanted = python_max(wanted, inner >= 16 * block ? block : python_min(inner / 2, 32LL));
     wanted = python_min(python_min(wanted, inner), size);
     if (size >= block && 2 * wanted >= block) return block;
     int64 lanes = 1;

@@ -1,5 +1,6 @@
 """Takes a call's arrays to the GPU, and brings back what it changed and returned."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -37,3 +38,8 @@ def _on_host(value: Any, known: dict[int, Any]) -> Any:
 
 def element(array: Any, *index: Any) -> Any:
     return array[index].get()[()]
+
+
+@functools.cache
+def multiprocessors(device: int) -> int:
+    return cp.cuda.Device(device).attributes["MultiProcessorCount"]

@@ -3,12 +3,13 @@
 # mypy: disable-error-code="attr-defined,misc"
 # Numba makes the names under `cuda` only when it compiles a kernel.
 
-import functools
 from typing import Any
 
 import cupy as cp
 import numpy as np
 from numba import cuda
+
+from ports.runtime.kernel_device import multiprocessors
 
 BLOCK_SIZE = 128
 _ONE_BLOCK_ITEMS = 16  # for each thread; a block's barrier is far quicker than the grid's
@@ -23,16 +24,11 @@ def launch(kernel: Any, width: int, *args: Any, waits: bool = False, steps: bool
     """
     blocks = min(max(1, -(-int(width) // BLOCK_SIZE)), 2**20)
     if waits:
-        most = _BLOCKS_TOGETHER * _multiprocessors(cp.cuda.runtime.getDevice())
+        most = _BLOCKS_TOGETHER * multiprocessors(cp.cuda.runtime.getDevice())
         blocks = 1 if steps and blocks <= _ONE_BLOCK_ITEMS else min(blocks, most)
         args += cp.empty(blocks, np.float64), cp.empty(blocks, np.int64)
     arrays = [cuda.as_cuda_array(a, sync=False) if isinstance(a, cp.ndarray) else a for a in args]
     kernel[blocks, BLOCK_SIZE](*arrays)
-
-
-@functools.cache
-def _multiprocessors(device: int) -> int:
-    return cp.cuda.Device(device).attributes["MultiProcessorCount"]
 
 
 @cuda.jit(device=True)

@@ -140,3 +140,19 @@ def test_kernels_are_clean_under_the_sanitizer(tool):
     command = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "9", *tests]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-3000:]
+
+
+def large_maps(grid, line):
+    grid[1:] = grid[1:] * 2 + line[: grid.shape[1]]
+    line *= 3
+    return np.histogram(grid, 7)[0], grid.sum(axis=0), grid.max(axis=1), line.sum()
+
+
+@pytest.mark.gpu
+def test_schedules_for_large_arrays_agree_at_any_size(tmp_path):
+    rng = np.random.default_rng(0)
+    shapes = [((1201, 1003), 1_200_003), ((3, 5), 6), ((70, 9000), 9001)]
+    calls = [(rng.normal(size=grid), rng.normal(size=line)) for grid, line in shapes]
+    port = Compiled(tmp_path, large_maps, "cuda", calls[0]).load()
+    assert "batch_values" in port.port.body and "_copies" in port.port.body
+    assert all(port.agrees_on(*call) for call in calls)

@@ -67,7 +67,8 @@ def assert_same(expected, actual):
         expected, actual = np.asarray(expected), np.asarray(actual)
         assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
         if expected.dtype.kind in "fc":
-            precision = 200 * np.finfo(expected.dtype).eps
+            # A float64 sum here may have 10**5 terms, which the original adds one by one.
+            precision = 1e-12 if np.finfo(expected.dtype).bits == 64 else 2e-5
             scale = np.abs(expected[np.isfinite(expected)]).max(initial=1)
             np.testing.assert_allclose(actual, expected, rtol=precision, atol=precision * scale)
         else:

@@ -300,6 +300,11 @@ def ripple(pond, settings):
         pond.step(settings["dt"])
 
 
+@given(lambda rng, n: (rng.normal(size=(n, n)), np.array([-1, -0.5, 0.1, 1.0])))
+def binned(x, edges):
+    return np.histogram(x[x != x[0, 0]], edges)[0], np.histogram(x, 5, weights=x * x)
+
+
 @given(normal(1))
 def leftovers(x):
     for i in range(len(x)):

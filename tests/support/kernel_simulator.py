@@ -54,7 +54,13 @@ def outcome(folder, name):
 
 
 def install_stand_ins():
-    from numba.cuda.simulator.kernelapi import FakeCUDAModule
+    from numba.cuda.simulator.kernelapi import FakeCUDAModule, FakeCUDAShared
+
+    def shared_array(block, shape, dtype):
+        """The simulator's own lets two threads each make the block's array."""
+        return vars(block).setdefault(np.dtype(dtype).name, np.empty(shape, dtype))
+
+    FakeCUDAShared.array = shared_array
 
     sys.setswitchinterval(1e-5)  # its barriers spin while they wait for the other threads
     FakeCUDAModule.fma = staticmethod(fma)  # the simulator's rounds twice

@@ -25,7 +25,6 @@ from ports.kernels.front import (
     shaping,
     syntax,
 )
-from ports.kernels.front.python_calls import number
 from ports.kernels.front.values import (
     NONE,
     Array,
@@ -41,6 +40,7 @@ from ports.kernels.front.values import (
     Value,
     describe,
     literal,
+    number,
 )
 from ports.kernels.front.variables import Key, Variables, attribute_key
 

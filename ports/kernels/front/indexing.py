@@ -314,7 +314,7 @@ def scatter(b: Builder, array: Array, key: Value | list[Value], value: Value, op
         wanted = sizes.all_of(wanted, _last_writer(b, place, index, source.shape, wanted))
     store = _when(b, wanted, ir.Store(base, place.index, new, origin=b.origin))
     loops = walk.array_loops(index, source.shape, store, b.origin)
-    b.extend(loops if not op and (b.on_gpu or same_everywhere) else _in_order(loops))
+    b.extend(loops if not op and (b.on_gpu or same_everywhere) else in_order(loops))
 
 
 def _last_writer(b: Builder, place: ir.Load, index: Index, shape: Index, wanted: Expr) -> Expr:
@@ -331,7 +331,7 @@ def _when(b: Builder, condition: Expr, statement: ir.Statement) -> ir.Block:
     return (statement if condition == ir.TRUE else ir.If(condition, (statement,), origin=b.origin),)
 
 
-def _in_order(block: ir.Block) -> ir.Block:
+def in_order(block: ir.Block) -> ir.Block:
     return walk.map_statements(
         block, lambda item: [replace(item, parallel=False) if isinstance(item, ir.For) else item]
     )

@@ -9,6 +9,7 @@ import numpy as np
 
 from ports.kernels.front import arrays, indexing, library, reductions, scalars, shaping
 from ports.kernels.front.builder import Builder
+from ports.kernels.front.histogram import histogram
 from ports.kernels.front.values import (
     NONE,
     Array,
@@ -22,7 +23,7 @@ from ports.kernels.front.values import (
     literal,
 )
 
-_FUNCTIONS = shaping.FUNCTIONS | reductions.FUNCTIONS
+_FUNCTIONS = shaping.FUNCTIONS | reductions.FUNCTIONS | {"histogram": histogram}
 _METHODS = frozenset({
     "sum", "prod", "min", "max", "any", "all", "mean", "var", "std", "argmin", "argmax", "dot",
     "copy", "reshape", "ravel", "transpose", "repeat", "clip", "round", "conj", "conjugate",

@@ -22,6 +22,7 @@ from ports.kernels.front.values import (
     describe,
     known_int,
     literal,
+    number,
 )
 from ports.kernels.ir import BOOL, COMPLEX, FLOAT, INT, ONE, ZERO, Const, Expr, Op
 
@@ -44,12 +45,6 @@ _MATH = {
     "pow": ("real_power", "", ""),
 }
 _NAMED_FLOATS = ("inf", "infinity", "nan")
-
-
-def number(value: Value) -> Scalar:
-    if not isinstance(value, Scalar):
-        raise Unsupported(f"{describe(value)} is used as a single number")
-    return value
 
 
 def _real(value: Value) -> Expr:

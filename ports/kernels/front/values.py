@@ -195,3 +195,9 @@ def describe(value: Value) -> str:
         case Array() | Masked():
             return "a list" if isinstance(value, Array) and value.list_of else "an array"
     return "a list" if isinstance(value, ListOf) else f"a {type(value).__name__.lower()}"
+
+
+def number(value: Value) -> Scalar:
+    if not isinstance(value, Scalar):
+        raise Unsupported(f"{describe(value)} is used as a single number")
+    return value

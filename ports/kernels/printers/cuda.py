@@ -11,6 +11,7 @@ from ports.kernels.printers.target import GpuTarget, PrintedKernel, fault_parame
 from ports.kernels.printers.text import Code, Lines, call, infix
 from ports.kernels.program import Program
 from ports.kernels.schedule.batches import batched
+from ports.kernels.schedule.tallies import with_copies
 
 _TYPES = {"float32": "float", "float64": "double"}  # the support code defines NumPy's other names
 _FUNCTIONS = {"power": "pow", "conjugate": "conj", "min": "python_min", "max": "python_max"}
@@ -124,8 +125,7 @@ def _operation(op: Op) -> Code:
 
 
 class _Body:
-    def __init__(self, out: Lines, unroll: bool) -> None:
-        self.unroll = unroll
+    def __init__(self, out: Lines) -> None:
         self.out = out
 
     @contextmanager
@@ -170,8 +170,6 @@ class _Body:
                 self.batch(statement)
             case ir.For(ir.Var(name), start, stop, body):
                 out.wrap(text.loop_comment(statement), first="// ", later="// ")
-                if self.unroll and statement.implicit and not walk.contains(body, ir.For, ir.While):
-                    out.add("#pragma unroll 4")  # so that several loads are in flight at once
                 step = (
                     f"++{name}"
                     if statement.step == ir.ONE
@@ -202,7 +200,13 @@ class CudaTarget(GpuTarget):
     requires = ("cupy",)
 
     def share(self, program: Program, kernel: ir.Kernel) -> ir.Block:
-        return super().share(program, batched(program, kernel))
+        shared: list[ir.Statement] = []
+        for step in with_copies(program, kernel):
+            if isinstance(step, ir.Kernel):
+                shared += super().share(program, batched(program, step))
+            else:
+                shared.append(step)
+        return tuple(shared)
 
     def print_kernel(self, kernel: ir.Kernel, width: str) -> PrintedKernel:
         taken = text.parameters(kernel.body, with_shapes=True)
@@ -219,9 +223,7 @@ class CudaTarget(GpuTarget):
         fault = fault_parameter(kernel)
         declared = ", ".join([*map(declaration, taken), *(f"int* {name}" for name in fault)])
         out = Lines()
-        _Body(out, unroll="steps=True" not in options).braces(
-            f'extern "C" __global__ void {kernel.name}({declared})', kernel.body
-        )
+        _Body(out).braces(f'extern "C" __global__ void {kernel.name}({declared})', kernel.body)
         maker = self.imports.use("kernel_cuda", "CudaKernel")
         listed = ", ".join([f'"{kernel.name}"', f'"""\n{out.text()}\n"""', *options])
         args = [width, *(item.name for item in taken), *fault]

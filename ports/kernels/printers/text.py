@@ -105,4 +105,6 @@ def launch_options(body: ir.Block) -> list[str]:
     loops = [
         s for s in body if isinstance(s, ir.While) or (isinstance(s, ir.For) and not s.parallel)
     ]
-    return ["waits=True"] * waits(body) + ["steps=True"] * waits(tuple(loops))
+    shared = [s for s in walk.statements(loops) if isinstance(s, ir.For) and s.parallel]
+    long = any(isinstance(s, ir.For) and not s.parallel and s.note for s in walk.statements(shared))
+    return ["waits=True"] * waits(body) + ["steps=True"] * (waits(tuple(loops)) and not long)

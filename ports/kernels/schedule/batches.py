@@ -28,11 +28,15 @@ def batched(program: Program, kernel: ir.Kernel) -> ir.Kernel:
     groups = sizes.floor_divide(sizes.add(length, sizes.subtract(BATCH, ONE)), BATCH)
     # Neighbouring rows share a stencil's loads. Along a row, neighbours go to neighbouring threads.
     first, stride = (sizes.multiply(BATCH, group), ONE) if long else (group, groups)
-    wanted = sizes.add(first, sizes.multiply(stride, member))
-    # A batch that passes the end repeats its first element, and so needs no branch.
-    position = sizes.add(axis.start, sizes.select(sizes.below(wanted, length), wanted, first))
-    body = (ir.Let(axis.var, position, origin=axis.origin), *nest[-1].body)
-    batch = ir.For(member, ZERO, BATCH, body, implicit=True, stores_last=True, origin=axis.origin)
+
+    def position(at: ir.Expr) -> ir.Expr:
+        return sizes.add(sizes.add(axis.start, first), sizes.multiply(stride, at))
+
+    body = (ir.Let(axis.var, position(member), origin=axis.origin), *nest[-1].body)
+    full = ir.For(member, ZERO, BATCH, body, implicit=True, stores_last=True, origin=axis.origin)
+    rest = replace(axis, start=position(ZERO), step=stride, body=nest[-1].body, parallel=False)
+    fits = sizes.below(position(sizes.subtract(BATCH, ONE)), axis.stop)
+    batch = ir.If(fits, (full,), (rest,), origin=axis.origin)
     loops = [replace(n, var=group, start=ZERO, stop=groups) if n is axis else n for n in nest]
     width = sizes.floor_divide(kernel.width, BATCH)
     return replace(kernel, body=walk.renest(loops, (batch,)), width=width)

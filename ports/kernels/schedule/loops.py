@@ -6,9 +6,11 @@ from functools import partial
 from ports.kernels import ir, sizes, walk
 from ports.kernels.ir import Block, Statement
 from ports.kernels.program import Program
-from ports.kernels.schedule import dependences, fusion, parallel, splitting, wavefront
+from ports.kernels.schedule import dependences, fusion, parallel, partition, splitting, wavefront
 from ports.kernels.schedule.dependences import Facts
 from ports.kernels.schedule.reduce_loops import contiguity
+
+MOST_SCRATCH = 2**30  # elements, in the temporary arrays of one GPU kernel
 
 
 def places(block: Block) -> list[ir.Load]:
@@ -105,6 +107,13 @@ class LoopScheduler:
         """Outside the parallel loops, try the costlier ways to get more."""
         done: list[Statement] = []
         for statement in block:
+            if (
+                isinstance(statement, ir.For)
+                and statement.parallel
+                and not self._fits((statement,))
+            ):
+                note = "its iterations cannot all have their temporary arrays at once"
+                statement = replace(statement, parallel=False, carried=(), note=note)
             if isinstance(statement, ir.For) and statement.parallel:
                 done.append(statement)
             elif isinstance(statement, ir.For) and (
@@ -116,10 +125,16 @@ class LoopScheduler:
                 done.append(dependences.with_blocks(statement, facts, inner))
         return tuple(done)
 
+    def _fits(self, block: Block) -> bool:
+        arrays = partition.widened_arrays(block)
+        counts = [sizes.product(wide.shape) for wide, _ in (arrays or {}).values()]
+        total = sum(sizes.estimate(count, self.program.hints) for count in counts)
+        return arrays is not None and total <= MOST_SCRATCH
+
     def _better(self, loop: ir.For, facts: Facts, in_loop: bool) -> Block | None:
         program = self.program
         if single := self._atomically(loop, facts) or wavefront.as_wavefront(program, loop, facts):
-            return (single,)
+            return (single,) if self._fits((single,)) else None
         if not in_loop and (scan := splitting.as_scan(program, loop, facts)):
             return scan
         parts = splitting.distributed(program, loop, facts)

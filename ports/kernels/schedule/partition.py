@@ -21,7 +21,7 @@ def iterations(
 ) -> Expr:
     """An upper estimate for the largest nest, from values that are known before the block runs."""
     if varying is None:
-        varying = {v for v in walk.declared(block) | walk.assigned(block) if isinstance(v, ir.Var)}
+        varying = walk.varying(block)
     counts: list[Expr] = []
     for statement in block:
         loops = [*around, statement] if isinstance(statement, ir.For) else around
@@ -51,13 +51,8 @@ class Partitioner:
             body = self._without_allocations((statement,), hoisted) if self.on_gpu else (statement,)
             if body is not None:
                 return (*hoisted, *self._overlap_guards(body), self._kernel(body))
-        if isinstance(statement, ir.For) and statement.parallel:
-            statement = replace(
-                statement,
-                parallel=False,
-                carried=(),
-                note="the sizes of its arrays depend on the data",
-            )
+        if isinstance(statement, ir.For):
+            statement = replace(statement, parallel=False, carried=())
         statement = walk.with_blocks(statement, self.block)
         return (
             self._reusing_arrays(statement)
@@ -123,20 +118,11 @@ class Partitioner:
         )
 
     def _without_allocations(self, block: Block, hoisted: list[Statement]) -> Block | None:
-        """A GPU thread cannot allocate. Each array is made beforehand, at its largest size, with
-        room for every iteration of the parallel loops around it."""
-        varying = {v for v in walk.declared(block) | walk.assigned(block) if isinstance(v, ir.Var)}
-        moved: dict[Buffer, tuple[Buffer, ir.Index]] = {}
-        for allocation, loops in _allocations(block, []):
-            own = [loop for loop in loops if loop.parallel]
-            lengths = [*map(sizes.extent, own), *allocation.buffer.shape]
-            limits = [sizes.bound(length, loops, varying, upper=True) for length in lengths]
-            shape = tuple(sizes.larger(limit, ir.ZERO) for limit in limits if limit)
-            if len(shape) < len(limits):
-                return None
-            wide = Buffer(allocation.buffer.name, allocation.buffer.dtype, shape)
-            moved[allocation.buffer] = wide, tuple(sizes.subtract(n.var, n.start) for n in own)
-            hoisted.append(ir.Alloc(wide, origin=allocation.origin))
+        """A GPU thread cannot allocate, so each array is made beforehand."""
+        moved = widened_arrays(block)
+        if moved is None:
+            return None
+        hoisted += [ir.Alloc(wide, origin=block[0].origin) for wide, _ in moved.values()]
 
         def relocate(item: Expr | Statement) -> Expr | Statement:
             if isinstance(item, ir.Load | ir.Store | ir.Atomic) and item.buffer in moved:
@@ -157,6 +143,22 @@ class Partitioner:
         index = self.program.indices(buffer.shape)
         store = ir.Store(buffer, index, statement.fill, origin=origin)
         return walk.array_loops(index, buffer.shape, (store,), origin)
+
+
+def widened_arrays(block: Block) -> dict[Buffer, tuple[Buffer, ir.Index]] | None:
+    """For each array that is made inside: one of its largest size, with room for every iteration
+    of the parallel loops around it, and the index of that room. None if a size has no bound."""
+    varying, widened = walk.varying(block), {}
+    for allocation, loops in _allocations(block, []):
+        buffer, own = allocation.buffer, [loop for loop in loops if loop.parallel]
+        lengths = [*map(sizes.extent, own), *buffer.shape]
+        limits = [sizes.bound(length, loops, varying, upper=True) for length in lengths]
+        shape = tuple(sizes.larger(limit, ir.ZERO) for limit in limits if limit)
+        if len(shape) < len(limits):
+            return None
+        room = tuple(sizes.subtract(loop.var, loop.start) for loop in own)
+        widened[buffer] = Buffer(buffer.name, buffer.dtype, shape), room
+    return widened
 
 
 def _allocations(block: Block, loops: list[ir.For]) -> list[tuple[ir.Alloc, list[ir.For]]]:

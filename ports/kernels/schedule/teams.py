@@ -8,7 +8,7 @@ to smaller teams, whose size is chosen when the kernel runs, so one kernel suits
 from dataclasses import dataclass, field, replace
 
 from ports.kernels import folds, ir, sizes, walk
-from ports.kernels.ir import BOOL, INT, ONE, ZERO, Block, Const, Expr, Op, Statement, Var
+from ports.kernels.ir import BOOL, INT, ONE, ZERO, Block, Const, Expr, Op, Statement
 from ports.kernels.program import Program
 from ports.kernels.schedule import dependences, loops, partition, winners
 from ports.kernels.schedule.reduce_loops import THREADS_TO_FILL, contiguity
@@ -240,7 +240,7 @@ class _Sharing:
     def _lanes(self, team: Team, count: Expr, nest: list[ir.For], body: Block) -> Expr:
         """How many threads share each iteration."""
         hints = self.program.hints
-        varying = {v for v in walk.declared(nest[:1]) | walk.assigned(body) if isinstance(v, Var)}
+        varying = walk.varying(tuple(nest[:1]))
         inner = partition.iterations(body, True, nest, varying)
         shared = [s for s in walk.statements(body) if isinstance(s, ir.For) and s.parallel]
         if not shared or sizes.estimate(inner, hints) <= NOT_WORTH_SHARING:

@@ -1,0 +1,68 @@
+"""`np.histogram` as a loop, which a GPU runs with atomics and without storing its input."""
+
+from ports.kernels import folds, ir, sizes, walk
+from ports.kernels.front import arrays, indexing, library, reductions, scalars, shaping
+from ports.kernels.front.builder import Builder
+from ports.kernels.front.values import NONE, NUMBER_1, Array, Masked, Scalar, Value, literal, number
+from ports.kernels.ir import BOOL, FLOAT, INT, ONE, ZERO, Const, Expr, Op
+
+_TEN = literal(10)
+
+
+def histogram(b: Builder, a: Value, bins: Value = _TEN, *, weights: Value = NONE) -> Value:
+    given = [arrays.numeric(b, value) for value in (a, weights) if value != NONE]
+    masked = isinstance(a, Masked)
+    plain = all(value.dtype == FLOAT and not isinstance(value, Scalar) for value in given)
+    if not (b.on_gpu and plain) or (masked and given[1:]):
+        raise shaping.LeaveToLibrary
+    edges = _edges(b, given[0], bins)
+    values = a.values if isinstance(a, Masked) else arrays.dense(b, a)
+    amounts = arrays.broadcast_to(
+        b, arrays.dense(b, given[1] if given[1:] else NUMBER_1), values.shape
+    )
+    last = sizes.subtract(edges.shape[0], ONE)
+    b.require(sizes.below(ZERO, last), "a histogram has no bins")
+    counts = arrays.allocate(b, "counts", amounts.dtype, (last,), folds.number(0, amounts.dtype))
+    index = b.program.indices(amounts.shape)
+    with b.nested() as body:
+        x = b.let("value", values.at(index))
+        inside = [
+            Op("less_equal", pair, BOOL)
+            for pair in ((edges.at((ZERO,)), x), (x, edges.at((last,))))
+        ]
+        with b.nested() as count:
+            place = counts.at((_bin_of(b, x, edges, last),))
+            assert isinstance(place, ir.Load)
+            total = folds.fold(folds.sum_of(place.dtype), place, amounts.at(index))
+            b.emit(ir.Store, place.buffer, place.index, total)
+        chosen = a.mask.at(index) if isinstance(a, Masked) else ir.TRUE
+        b.emit(ir.If, sizes.all_of(chosen, *inside), tuple(count))
+    b.extend(indexing.in_order(walk.array_loops(index, amounts.shape, tuple(body), b.origin)))
+    return counts, edges
+
+
+def _edges(b: Builder, values: Value, bins: Value) -> Array:
+    if isinstance(bins, Array) and (bins.rank, bins.dtype) == (1, FLOAT):
+        edges = arrays.stored(b, "edges", bins)
+        steps = arrays.apply(b, "greater", shaping.FUNCTIONS["diff"](b, edges), literal(0))
+        b.require(number(reductions.fold(b, "all", steps)).expr, "a histogram's edges do not rise")
+        return edges
+    if not (isinstance(bins, Scalar) and bins.dtype == INT):
+        raise shaping.LeaveToLibrary
+    low, high = (number(reductions.fold(b, name, values)) for name in ("min", "max"))
+    width = Op("subtract", (high.expr, low.expr), FLOAT)
+    spread = Op("greater", (width, Const(0.0, FLOAT)), BOOL), Op("isfinite", (width,), BOOL)
+    b.require(sizes.all_of(*spread), "a histogram's range is empty or not finite")
+    count = scalars.operate(b, "add", bins, NUMBER_1)
+    return arrays.dense(b, library.call(b, "linspace", [low, high, count], {}))
+
+
+def _bin_of(b: Builder, x: Expr, edges: Array, bins: Expr) -> ir.Var:
+    """By bisection. The last bin holds its upper edge too."""
+    low, high = b.let("bin", ZERO), b.let("beyond", bins)
+    with b.nested() as halve:
+        middle = b.let("middle", Op("right_shift", (sizes.add(low, high), ONE), INT))
+        moves = ((ir.Assign(end, middle, origin=b.origin),) for end in (high, low))
+        b.emit(ir.If, Op("less", (x, edges.at((middle,))), BOOL), *moves)
+    b.emit(ir.While, sizes.below(sizes.add(low, ONE), high), tuple(halve))
+    return low
