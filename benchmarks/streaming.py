@@ -64,7 +64,7 @@ def timed(port: Callable[[Any], Any], x: Any, limit: int, repeats: int) -> tuple
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--megabytes", type=int, default=2048)
+    parser.add_argument("--megabytes", type=int, default=4096)
     parser.add_argument("--repeats", type=int, default=5)
     args = parser.parse_args()
     x = np.random.default_rng(0).random((args.megabytes * 128, 1024))

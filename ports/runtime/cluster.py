@@ -38,12 +38,18 @@ class ClusterCall(StreamedCall):
         if not self._can_cut():
             raise Fallback("these arrays cannot be cut into slabs for the cluster")
         row_bytes = sum(array[:1].nbytes for array in self._rows.values())
-        rows = min(_CLUSTER_SLAB_BYTES // row_bytes, -(-self._length // _slabs_in_flight()))
+        rows = min(_CLUSTER_SLAB_BYTES // row_bytes, -(-self._length // self._slabs_in_flight()))
         work = SlabWork(function, arguments, self._row_results)
         return self._run_in_slabs(work, max(rows, self._fewest_rows), order)
 
+    def _slabs_in_flight(self) -> int:
+        workers = len(_cluster_client().nthreads())
+        if not workers:
+            raise Fallback("the Dask cluster has no workers")
+        return workers * _SLABS_PER_WORKER
+
     def _map(self, work: SlabWork, slabs: list[_Slab]) -> Iterator[SlabOutcome]:
-        client, limit = _cluster_client(), _slabs_in_flight()
+        client, limit = _cluster_client(), self._slabs_in_flight()
         task, module = _slab_task(), (__name__, Path(__file__).read_text(encoding="utf-8"))
         # As bytes, since neither the scheduler nor a new worker can import this module.
         (shared,) = client.scatter([(*module, cloudpickle.dumps(work))], hash=False)
@@ -102,13 +108,6 @@ def _gathered(future: Any, targets: list[Any] | None) -> SlabOutcome:
     for target, part in zip(targets or (), rows, strict=False):
         target[...] = part.reshape(target.shape)
     return outcome
-
-
-def _slabs_in_flight() -> int:
-    workers = len(_cluster_client().nthreads())
-    if not workers:
-        raise Fallback("the Dask cluster has no workers")
-    return workers * _SLABS_PER_WORKER
 
 
 @cache

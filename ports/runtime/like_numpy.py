@@ -134,6 +134,8 @@ class _CheckedArray:
         self[tuple(key)] = values
 
     def at(self, ufunc: Any, key: Any, values: Any) -> None:
+        if ufunc is cp.subtract and self.array.dtype.kind == "f":  # CuPy has only `add` for these
+            ufunc, values = cp.add, 0.0 - values
         ufunc.at(self.array, self._in_range(key), values)
 
     def _in_range(self, key: Any) -> tuple[Any, ...]:

@@ -3,7 +3,8 @@
 import dataclasses
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from contextlib import suppress
+from functools import cache
 from itertools import combinations
 from typing import Any
 
@@ -17,10 +18,9 @@ from ports.runtime.slabs import RowsOf, SlabOutcome, SlabWork
 from ports.runtime.transfer import _copy_pool
 from ports.runtime.twins import _refuse_overlap, _refuse_unwritable
 
-_SLABS_IN_FLIGHT = 3  # one going up, one being computed, one coming down
-_SURELY_FITS = 32  # times the arguments' size; with less room than this, the peak is measured
+_SURELY_FITS = 1024  # times the arguments' size; with less room than this, the peak is measured
 _PROBE_BYTES = 1 << 20
-_SHARE_OF_ROOM = 0.8  # the rest allows for rounding and fragments in the pool
+_SHARE_OF_ROOM = 0.85  # the rest allows for rounding and fragments in the pool
 
 _Slab = tuple[list[Any], slice, Any]  # the arguments of `SlabWork.run`
 
@@ -46,10 +46,13 @@ class StreamedCall(DeviceCall):
         work = SlabWork(function, arguments, self._row_results)
         size = sum(array.nbytes for array in self._rows.values())
         if size * _SURELY_FITS > self._room and self._can_cut():
-            row_bytes = self._peak_bytes_per_row(work)
-            if row_bytes * self._length > self._room * _SHARE_OF_ROOM:
-                rows = int(self._room * _SHARE_OF_ROOM / _SLABS_IN_FLIGHT / row_bytes)
-                return self._run_in_slabs(work, rows - 2 * self._halo, order)
+            peak, in_transit = self._bytes_per_row(work)
+            if peak * self._length > self._room * _SHARE_OF_ROOM:
+                row_bytes = peak + in_transit * (self._slabs_in_flight() - 1)
+                rows = int(self._room * _SHARE_OF_ROOM / row_bytes)
+                with suppress(MemoryError):  # the prediction leaves out fragments in the pool
+                    return self._run_in_slabs(work, rows - 2 * self._halo, order)
+                return self._run_in_slabs(work, rows // 2 - 2 * self._halo, order)
         whole = [
             self._twins.array(self._rows[item], item.changed, item.read)
             if isinstance(item, RowsOf)
@@ -74,17 +77,26 @@ class StreamedCall(DeviceCall):
     def _first_rows(self, count: int) -> _Slab:
         return [array[:count] for array in self._rows.values()], slice(0), None
 
-    def _peak_bytes_per_row(self, work: SlabWork) -> float:
-        """Predict the peak from a trial on a few rows: it grows in step with their number."""
+    def _slabs_in_flight(self) -> int:
+        """One going up, one being computed, and one coming down if any rows do."""
+        return 2 + bool(self._row_results or any(item.changed for item in self._rows))
+
+    def _bytes_per_row(self, work: SlabWork) -> tuple[float, float]:
+        """Device memory at the peak, and while a slab only travels, from a trial on a few rows."""
         row_bytes = sum(array[:1].nbytes for array in self._rows.values())
-        count = min(
-            max(_PROBE_BYTES // row_bytes, self._fewest_rows),
-            self._length // 64 + self._fewest_rows,
-        )
-        pool = cp.cuda.MemoryPool()
-        with cp.cuda.using_allocator(pool.malloc):
-            work.run(*self._first_rows(count))
-        return max(pool.total_bytes() / count, row_bytes)
+        count = min(_PROBE_BYTES // row_bytes, self._length // 64) + self._fewest_rows
+        pool, allocate = cp.get_default_memory_pool(), cp.cuda.get_allocator()
+        in_use = [pool.used_bytes()]
+
+        def allocate_and_note(size: int) -> Any:
+            memory = allocate(size)
+            in_use.append(pool.used_bytes())
+            return memory
+
+        with cp.cuda.using_allocator(allocate_and_note):
+            outcome = work.run(*self._first_rows(count))
+        in_transit = max(row_bytes, outcome.output_bytes / count)
+        return max((max(in_use) - in_use[0]) / count, in_transit), in_transit
 
     def _run_in_slabs(self, work: SlabWork, slab_rows: int, order: str) -> Any:
         if slab_rows < self._fewest_rows:
@@ -151,16 +163,19 @@ class StreamedCall(DeviceCall):
         return tuple(items) if trial.is_tuple else items[0]
 
     def _map(self, work: SlabWork, slabs: list[_Slab]) -> Iterator[SlabOutcome]:
-        cp.cuda.get_current_stream().synchronize()  # for the inputs that all slabs share
-        yield from _slab_pool.map(partial(_run_on_own_stream, cp.cuda.Device().id, work), slabs)
+        """The threads compute on the caller's stream. Their copies have streams of their own."""
+        device, stream = cp.cuda.Device(), cp.cuda.get_current_stream()
+
+        def run(slab: _Slab) -> SlabOutcome:
+            with device, stream:
+                return work.run(*slab)
+
+        yield from _slab_threads(self._slabs_in_flight()).map(run, slabs)
 
 
-_slab_pool = ThreadPoolExecutor(_SLABS_IN_FLIGHT, "gpu-slab")
-
-
-def _run_on_own_stream(device: int, work: SlabWork, slab: _Slab) -> SlabOutcome:
-    with cp.cuda.Device(device), cp.cuda.Stream.ptds:
-        return work.run(*slab)
+@cache
+def _slab_threads(count: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(count, "gpu-slab")
 
 
 def _copy_in_parallel(target: Any, source: Any) -> None:

@@ -7,6 +7,7 @@ casts to integers, corrupts overlapping copies, and forgets memory order.
 
 import contextlib
 import ctypes
+import functools
 import importlib
 import importlib.abc
 import importlib.util
@@ -310,10 +311,10 @@ class Anything:
 
 
 class Pool:
-    """Counts the arrays that are alive, and the most there have been."""
+    """Counts the arrays that are alive."""
 
     def __init__(self):
-        self.limit = self.used = self.peak = 0
+        self.limit = self.used = 0
         self.lock = threading.RLock()
 
     def malloc(self, array):
@@ -326,7 +327,6 @@ class Pool:
     def _count(self, size):
         with self.lock:
             self.used += size
-            self.peak = max(self.peak, self.used)
 
     def free_all_blocks(self):
         pass
@@ -341,7 +341,7 @@ class Pool:
         return self.used
 
     def total_bytes(self):
-        return self.peak
+        return self.used
 
 
 pool = Pool()
@@ -372,7 +372,7 @@ CUDA = types.SimpleNamespace(
     Device=Anything(),
     get_current_stream=Anything(),
     nvtx=Anything(),
-    MemoryPool=Pool,
+    get_allocator=lambda: allocators[-1],
     using_allocator=using_allocator,
     PinnedMemory=Pinned,
     PinnedMemoryPointer=lambda memory, offset: memory,
@@ -423,7 +423,7 @@ class _Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
     def exec_module(self, module):
         vars(module).update(OWN_NAMES.get(module.__name__, {}))
-        module.__getattr__ = lambda name: _library_attribute(module.__name__, name)
+        module.__getattr__ = functools.cache(lambda name: _library_attribute(module.__name__, name))
 
 
 def _is_cupy(module):

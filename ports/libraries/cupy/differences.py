@@ -18,6 +18,14 @@ KEPT_ON_HOST = {
         ("numpy.bartlett", "numpy.blackman", "numpy.hamming", "numpy.hanning", "numpy.kaiser"),
         "CuPy computes this window in single precision",
     ),
+    "scipy.spatial.*": "CuPy's needs cuVS",
+    **dict.fromkeys(
+        words("""
+            numpy.polymul numpy.roots scipy.ndimage.iterate_structure scipy.signal.hilbert2
+            scipy.signal.lfilter_zi scipy.signal.lfiltic scipy.signal.residue*
+        """),
+        "CuPy's does not always agree with it",
+    ),
     "numpy.divmod": "CuPy's is inexact for floats",
     "numpy.delete": "CuPy does not check its indices",
     "numpy.from[fbsi]*": "it reads on the host",
@@ -42,7 +50,7 @@ MAKERS = words("""
 # CuPy wants device arrays for these parameters, where NumPy also takes lists and scalars.
 DATA_PARAMETERS = words("""
     a A ar ar1 ar2 arr array ary b condition element fp in1 in2 index input m p test_elements v
-    values weights footprint structure x x1 x2 xp y
+    values weights footprint structure X XA XB x x1 x2 xp y
 """)
 NUMBER_PARAMETERS = words("b index m p values")  # of those, where a number must stay one
 SEQUENCE_PARAMETERS = words("arrays tup")
@@ -65,6 +73,12 @@ FLOORED_DIVISIONS = {
 }
 # Methods whose arguments differ from those of the function of their name.
 FREE_FORM_METHODS = words("astype clip copy reshape transpose")
+DISTANCES = {
+    "scipy.spatial.distance.cdist": "all_distances",
+    "scipy.spatial.distance.pdist": "pair_distances",
+}
+# CuPy can choose the method of these for one dimension only.
+NEED_METHOD = words("scipy.signal.convolve scipy.signal.correlate")
 CHECKED_INDEXING = words("numpy.take numpy.take_along_axis numpy.put_along_axis")
 # The only methods that CuPy's ufuncs implement for some operations.
 UFUNC_METHODS = words("""

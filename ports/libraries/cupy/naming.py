@@ -11,6 +11,7 @@ RUNTIME_MODULES = {
         default_value outer_value
     """,
     "cluster": "ClusterCall",
+    "distances": "all_distances pair_distances",
     "slabs": "over_all_rows",
     "streaming": "StreamedCall",
     "like_numpy": """

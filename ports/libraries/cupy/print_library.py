@@ -1,7 +1,7 @@
 """Print a library call: to CuPy where that means the same, else to the original on the host."""
 
 import ast
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from ports.analysis.arrays.examples import dtype_kind, numpy_object
 from ports.analysis.arrays.inputs import short_name
@@ -45,6 +45,9 @@ class LibraryPrinter(Placement):
             return self.on_host(node, self.names.library(name))
         if special := self._cast(node, name, node.args) or self._checked(node, name, node.args):
             return special
+        if name in differences.DISTANCES and not keyword_of(node, "out"):
+            function = self.names.helper(differences.DISTANCES[name])
+            return self._on_device(node, function, name, differences.positional_names(name))
         if reason := differences.why_on_host(name, len(node.args), _keyword_names(node, name)):
             self._refuse_on_host(node, name, reason)
             return self.on_host(node, self.names.library(name), reason)
@@ -88,9 +91,17 @@ class LibraryPrinter(Placement):
             return self._argument(argument, name, parameters.get(argument, ""))
 
         kept = [item for item in node.keywords if not differences.is_ignored(name, item.arg)]
-        if kept == node.keywords:
+        added = ['method="direct"'] * self._needs_method(node, name, parameters.values())
+        if kept == node.keywords and not added:
             return self.from_device(node, self.with_arguments(node, function, place))
-        return self.from_device(node, f"{function}({', '.join(_texts(node.args, kept, place))})")
+        texts = _texts(node.args, kept, place) + added
+        return self.from_device(node, f"{function}({', '.join(texts)})")
+
+    def _needs_method(self, node: ast.Call, name: str, given: Iterable[str]) -> bool:
+        if name not in differences.NEED_METHOD or "method" in given:
+            return False
+        data = self.type_of(arguments_of(node)[0])
+        return not (isinstance(data, Array) and data.ndim == 1)
 
     def _argument(self, node: ast.expr, function: str, parameter: str) -> str:
         if parameter in differences.HOST_PARAMETERS:

@@ -66,7 +66,11 @@ BODIES = {
     "shift": "v[1:] = v[:-1]; a[:-1] = a[1:]; b[0] = b[1]; b += b.T",
     "gather": "return v[i], a[i, i], a[:, [0, 2]].sum(), np.take(v, i), a.take(i, axis=1), v[-i]",
     "last store wins": "v[i] = b[0]; a[i, i] = v; b[i] += 1; i[i] = v * 9",
-    "scatter add": "np.add.at(v, i, a[0]); return np.bincount(i, weights=v)",
+    "scatter add": """
+        np.add.at(v, i, a[0])
+        np.subtract.at(b, i, a)
+        return np.bincount(i, weights=v)
+    """,
     "along an axis": """
         best = a.argmax(axis=1)[:, None]
         np.put_along_axis(b, best, -1.0, axis=1)
@@ -232,6 +236,12 @@ BODIES = {
         sos = signal.butter(2, 0.2, output="sos")
         return signal.sosfilt(sos, v), signal.fftconvolve(a, b, mode="same")
     """,
+    "scipy distances": """
+        from scipy.spatial.distance import cdist, pdist, squareform
+        near = cdist(a, b[:5].astype("f4"), "sqeuclidean")
+        return near, cdist(a, b, metric="cosine"), squareform(pdist(a)), pdist(b, "cityblock")
+    """,
+    "scipy convolution": 'return signal.convolve(a, b[:3, :3], "same"), signal.correlate(v, v)',
     "scipy linalg": """
         return linalg.lu_solve(linalg.lu_factor(a + np.eye(12)), v), linalg.solve(a + np.eye(12), v)
     """,
