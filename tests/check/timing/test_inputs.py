@@ -39,6 +39,13 @@ def test_each_variant_is_new(make):
     assert len({np.asarray(scope["x"]).tobytes() for scope in scopes}) == 4
 
 
+def test_sizes_stay_as_they_are_while_a_float_can_vary():
+    scope = {"width": 1024, "zoom": 2.0}
+    make_unseen(scope, ["width", "zoom"], 1)
+    assert scope["width"] == 1024
+    assert scope["zoom"] != 2.0
+
+
 def test_variants_keep_zeros_order_and_indexes():
     scope = {"x": np.linspace(0, 1, 9), "index": np.arange(9)}
     make_unseen(scope, ["x", "index"], 3)

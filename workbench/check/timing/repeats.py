@@ -11,7 +11,7 @@ SMALL_NOISE = 0.03  # half an interval, as a share of its median
 CLEAR_RATIO = 2.0
 MIN_ROUNDS = 3
 MAX_ROUNDS = 60
-TRIFLE_S = 0.03  # calls this short get their interval even when the budget is spent
+TRIFLE_S = 0.1  # calls this short get their interval even when the budget is spent
 CLEAR_PATIENCE_S = 1.0  # how long a side is repeated to narrow its interval
 CLOSE_PATIENCE_S = 4.0
 INTERVAL_WORTH_S = 8.0  # what an interval may cost when the answer is clear without it
@@ -37,9 +37,9 @@ def interleave(original: Side, port: Side, budget: Budget) -> None:
     for finished in range(MAX_ROUNDS):
         clear = is_clear(original.timing(), port.timing())
         sides = [side for side in (original, port) if _wants_more(side, clear, finished)]
-        round_s = sum(side.round_s() for side in sides)
-        is_trifle = finished < REPEATS_FOR_INTERVAL and round_s < TRIFLE_S
-        if not sides or not (is_trifle or budget.affords(round_s)):
+        if not budget.affords(sum(side.round_s() for side in sides)):
+            sides = [s for s in sides if noise(s.timing()) is None and s.round_s() < TRIFLE_S]
+        if not sides:
             return
         for call in port.samples:
             for side in sides:

@@ -25,7 +25,11 @@ REMEMBERS_ANSWERS = (
 
 def retime_if_it_remembers(port: Side) -> None:
     """Drop the samples of a port that caches its answers, and go on with unseen inputs."""
-    if _remembers_answers(port, next(iter(port.samples))):
+    heaviest = next(iter(port.samples))
+    is_generated = port.candidate is not None and port.candidate.port.mode != "user"
+    if is_generated and port.ask("stopwatch.input_size", index=heaviest)[0] is None:
+        return  # only scalars could vary, and for new ones it rightly makes new buffers or graphs
+    if _remembers_answers(port, heaviest):
         port.remembers_answers = True
         for call, samples in port.samples.items():
             samples.clear()

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator, MutableMapping
 from typing import Any, NamedTuple
 
-SMALLEST_COUNT = 16  # an integer below this is more often a choice than a size
+SMALLEST_COUNT = 32  # an integer below this is more often a choice than a size
 LONGEST_NAME = 200  # a longer text or sequence is data, and not a path or a shape
 MAX_ITEMS = 64
 
@@ -36,7 +36,9 @@ def make_unseen(scope: MutableMapping[str, Any], parameters: list[str], variant:
         for array in arrays:
             array[...] = _numpy().roll(array, variant, axis=0)
     else:
-        scope.update({name: _nudged(scope[name], variant) for name in parameters})
+        # A new integer may be a new size, for which an honest port allocates or compiles.
+        names = [name for name in parameters if _holds_floats(scope[name])] or parameters
+        scope.update({name: _nudged(scope[name], variant) for name in names})
 
 
 def longest_extent(scope: MutableMapping[str, Any]) -> int | None:
@@ -69,7 +71,7 @@ def _nudged(value: Any, variant: int) -> Any:
     if isinstance(value, float):
         return value * (1 - variant * sys.float_info.epsilon)
     if type(value) is int and value >= SMALLEST_COUNT:
-        return value + variant
+        return value - variant
     if type(value) in (list, tuple) and _holds_floats(value):
         return type(value)(
             _nudged(item, variant) if _holds_floats(item) else item for item in value
