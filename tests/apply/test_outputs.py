@@ -73,6 +73,7 @@ def test_rounding_passes_and_errors_do_not_at_any_scale(tmp_path_factory, value,
 
 
 def test_warnings_are_not_results_but_logged_values_are(tmp_path):
+    assert difference(tmp_path, "", "a library's remark\n", name="stderr") is None
     warning = "app.py:3: RuntimeWarning: overflow\n  x = y * y\n"
     assert (
         difference(tmp_path, f"{warning}loss 1.5\n", "using device 0\nloss 1.5\n", name="stderr")

@@ -4,17 +4,21 @@ import builtins
 import keyword
 from collections.abc import Sequence
 from dataclasses import dataclass
+from importlib import resources
 
+from ports.analysis.liveness import names_bound
+from ports.analysis.source import SourceFile
 from ports.facts import Region
 from ports.port import Port
-from workbench.apply import switch
 from workbench.errors import WorkbenchError
 from workbench.findings import best_first
 from workbench.record.check import Check
 from workbench.record.store import Run, slug
 
+# Read as text: importing it would set up this process as a patched program.
+SWITCH = SourceFile("switch", resources.files(__package__).joinpath("switch.py").read_text())
 # The switches' own code needs these, in the module where the ports' names go too.
-_RESERVED = frozenset([*dir(builtins), *dir(switch), "on", "off"])
+_RESERVED = frozenset([*dir(builtins), *names_bound(SWITCH.tree), "on", "off"])
 
 
 class NothingToApply(WorkbenchError):

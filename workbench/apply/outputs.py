@@ -120,11 +120,9 @@ class _Output:
         if b"\0" in content or len(content) > MAX_TEXT_BYTES:
             raise ValueError("not text")
         text = content.decode(errors="surrogateescape")
-        return (
-            (_CHATTER.sub("", text) if self._name == "stderr" else text)
-            .removesuffix("\n")
-            .split("\n")
-        )
+        if self._name == "stderr":
+            text = _CHATTER.sub("", text)
+        return text.removesuffix("\n").split("\n") if text else []
 
     def _text_difference(self, texts: list[list[str]]) -> str | None:
         original, patched, again = texts

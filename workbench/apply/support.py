@@ -3,11 +3,10 @@
 import ast
 import re
 from collections.abc import Sequence
-from importlib import resources
 
 from ports.analysis.source import SourceFile, last_line
 from ports.bundle import FUTURE_IMPORT, split_support, standalone
-from workbench.apply.choice import Chosen
+from workbench.apply.choice import SWITCH, Chosen
 from workbench.apply.edits import indented, string_continuations
 
 MODULE = "fast_ports"
@@ -85,5 +84,4 @@ def _switch(item: Chosen, shared: str, script: str, warm: bool) -> str:
 
 
 def _switch_source() -> str:
-    source = SourceFile("switch", resources.files(__package__).joinpath("switch.py").read_text())
-    return "\n".join(source.lines[last_line(source.tree.body[0]) :]).strip("\n") + "\n"
+    return "\n".join(SWITCH.lines[last_line(SWITCH.tree.body[0]) :]).strip("\n") + "\n"

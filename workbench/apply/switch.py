@@ -98,13 +98,13 @@ class Switch:
     def _load_kernels(self) -> None:
         # A fault here is left for the first call, which meets it too and falls back.
         with _loading, contextlib.suppress(Exception):
-            for value in list(vars(self.load()).values()):
-                kernel = getattr(value, "raw", value)
-                if type(kernel).__name__ == "RawKernel":
-                    kernel.compile()
-                elif type(kernel).__name__ == "CPUDispatcher":
-                    with sys.modules["numba.core.compiler_lock"].global_compiler_lock:
-                        kernel.targetctx.refresh()  # the bulk of a cached kernel's first call
+            values = (getattr(value, "raw", value) for value in list(vars(self.load()).values()))
+            kernels = [(type(value).__name__, value) for value in values]
+            for kernel in (kernel for kind, kernel in kernels if kind == "RawKernel"):
+                kernel.compile()
+            if jitted := dict(kernels).get("CPUDispatcher"):
+                with sys.modules["numba.core.compiler_lock"].global_compiler_lock:
+                    jitted.targetctx.refresh()  # the bulk of a cached kernel's first call
 
     def _give_up(self, reason: str) -> None:
         self.on = False
