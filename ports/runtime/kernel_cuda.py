@@ -1,11 +1,11 @@
 """Compiles and launches CUDA C++ kernels."""
 
 import functools
+import re
 from typing import Any
 
 import cupy as cp
 
-from ports.runtime.kernel_cuda_source import CUDA_ARITHMETIC, CUDA_TEAMS
 from ports.runtime.kernel_device import multiprocessors
 
 _SMALLEST_BLOCK, _BLOCK, _LARGEST_BLOCK = 64, 256, 1024
@@ -13,37 +13,45 @@ _MOST_WAITING = 2048  # blocks that may wait for one another; CUDA_TEAMS has roo
 _ONE_BLOCK_UP_TO = 8192  # iterations a step; a block's barrier is far quicker than the grid's
 
 
-class CudaKernel:
-    """`waits`: its threads wait for one another, so all its blocks have to run at once.
+def launch_cuda(
+    parts: tuple[str, ...],
+    width: int,
+    args: tuple[Any, ...],
+    waits: bool = False,
+    steps: bool = False,
+) -> None:
+    """Run the kernel in the last of `parts`, of which about `width` iterations can run at once.
 
+    `waits`: its threads wait for one another, so all its blocks have to run at once.
     `steps`: they do so after each of many short steps, so fewer and larger blocks are better.
     """
+    device = cp.cuda.runtime.getDevice()
+    kernel, blocks, threads = _prepared_launch(parts, device, int(width), waits, steps)
+    kernel((blocks,), (threads,), args, enable_cooperative_groups=waits and blocks > 1)
 
-    def __init__(self, name: str, source: str, waits: bool = False, steps: bool = False) -> None:
-        # A fused multiply-add would round differently from Python.
-        self.raw = cp.RawKernel(CUDA_ARITHMETIC + CUDA_TEAMS + source, name, ("--fmad=false",))
-        self.waits, self.steps = waits, steps
-        self.has_teams = "team_lanes" in source  # large blocks would make for few of them
 
-    def __call__(self, width: int, *args: Any) -> None:
-        """`width` is about how many iterations can run at once."""
-        blocks, threads = _launch_shape(self, cp.cuda.runtime.getDevice(), int(width))
-        together = self.waits and blocks > 1
-        self.raw.kernel((blocks,), (threads,), args, enable_cooperative_groups=together)
+@functools.cache
+def _raw_kernel(parts: tuple[str, ...]) -> Any:
+    (name,) = re.findall(r"__global__ void (\w+)", parts[-1])
+    # A fused multiply-add would round differently from Python.
+    return cp.RawKernel("".join(parts), name, ("--fmad=false",))
 
 
 @functools.lru_cache(maxsize=1024)
-def _launch_shape(kernel: CudaKernel, device: int, width: int) -> tuple[int, int]:
-    """(blocks, threads in each)."""
-    largest = 1 << (min(kernel.raw.max_threads_per_block, _LARGEST_BLOCK).bit_length() - 1)
-    if kernel.steps and width <= _ONE_BLOCK_UP_TO:
-        return 1, min(largest, max(_SMALLEST_BLOCK, 1 << (width - 1).bit_length()))
-    processors = multiprocessors(device)
-    threads = largest if kernel.steps and not kernel.has_teams else min(largest, _BLOCK)
-    while not kernel.steps and threads > _SMALLEST_BLOCK and width < threads * processors:
+def _prepared_launch(
+    parts: tuple[str, ...], device: int, width: int, waits: bool, steps: bool
+) -> tuple[Any, int, int]:
+    """The compiled kernel, how many blocks it gets, and how many threads are in each."""
+    raw, processors = _raw_kernel(parts), multiprocessors(device)
+    largest = 1 << (min(raw.max_threads_per_block, _LARGEST_BLOCK).bit_length() - 1)
+    if steps and width <= _ONE_BLOCK_UP_TO:
+        return raw.kernel, 1, min(largest, max(_SMALLEST_BLOCK, 1 << (width - 1).bit_length()))
+    has_teams = "team_lanes" in parts[-1]  # large blocks would make for few of them
+    threads = largest if steps and not has_teams else min(largest, _BLOCK)
+    while not steps and threads > _SMALLEST_BLOCK and width < threads * processors:
         threads //= 2
     most = 2**31 - 1
-    if kernel.waits:
+    if waits:
         occupancy = cp.cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor
-        most = min(occupancy(kernel.raw.kernel.ptr, threads, 0) * processors, _MOST_WAITING)
-    return min(max(1, -(-width // threads)), most), threads
+        most = min(occupancy(raw.kernel.ptr, threads, 0) * processors, _MOST_WAITING)
+    return raw.kernel, min(max(1, -(-width // threads)), most), threads

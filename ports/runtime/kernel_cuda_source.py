@@ -1,7 +1,6 @@
-"""The CUDA C++ that every kernel may use."""
+"""The CUDA C++ that kernels use, in parts, so that a port holds only those that it needs."""
 
-# The counterparts of `kernel_math`. A failed check notes why in `*fault`, and the kernel goes on.
-CUDA_ARITHMETIC = r"""
+CUDA_BASICS = r"""
 typedef signed char int8;  typedef unsigned char uint8;
 typedef short int16;       typedef unsigned short uint16;
 typedef int int32;         typedef unsigned int uint32;
@@ -10,8 +9,21 @@ typedef long long int64;   typedef unsigned long long uint64;
 #define GENERIC template <class T> INLINE
 #define INFINITE __longlong_as_double(0x7ff0000000000000LL)
 #define NOT_A_NUMBER __longlong_as_double(0x7ff8000000000000LL)
-enum { BAD_INDEX = 1, TOO_LARGE, BAD_NUMBER, BAD_ASSUMPTION };
+GENERIC T square(T x) { return x * x; }
+GENERIC T python_min(T a, T b) { return b < a ? b : a; }
+GENERIC T python_max(T a, T b) { return b > a ? b : a; }
+GENERIC T minimum(T a, T b) { return a < b || a != a ? a : b; }
+GENERIC T maximum(T a, T b) { return a > b || a != a ? a : b; }
+INLINE int64 wrapping_add(uint64 a, uint64 b) { return a + b; }
+INLINE int64 wrapping_subtract(uint64 a, uint64 b) { return a - b; }
+INLINE int64 wrapping_multiply(uint64 a, uint64 b) { return a * b; }
+INLINE int64 thread_rank() { return int64(blockIdx.x) * blockDim.x + threadIdx.x; }
+INLINE int64 thread_count() { return int64(gridDim.x) * blockDim.x; }
+GENERIC void atomic_add(T* place, T x) { atomicAdd(place, x); }
+INLINE void atomic_add(int64* place, int64 x) { atomicAdd((uint64*)place, uint64(x)); }
+"""
 
+CUDA_COMPLEX = r"""
 template <class T> struct alignas(2 * sizeof(T)) Complex {
     T real, imag;
     Complex() = default;
@@ -53,16 +65,14 @@ GENERIC Z pow(Z a, Z b) {
     for (int n = fabs(b.real); n; n >>= 1, a = a * a) if (n & 1) result = result * a;
     return b.real < 0 ? Z(1) / result : result;
 }
+GENERIC Z swap_with(int lane, Z a, unsigned members) {
+    return Z(__shfl_xor_sync(members, a.real, lane), __shfl_xor_sync(members, a.imag, lane));
+}
 #undef Z
+"""
 
-GENERIC T square(T x) { return x * x; }
-GENERIC T python_min(T a, T b) { return b < a ? b : a; }
-GENERIC T python_max(T a, T b) { return b > a ? b : a; }
-GENERIC T minimum(T a, T b) { return a < b || a != a ? a : b; }
-GENERIC T maximum(T a, T b) { return a > b || a != a ? a : b; }
-INLINE int64 wrapping_add(uint64 a, uint64 b) { return a + b; }
-INLINE int64 wrapping_subtract(uint64 a, uint64 b) { return a - b; }
-INLINE int64 wrapping_multiply(uint64 a, uint64 b) { return a * b; }
+# Python's and NumPy's rules, where C has others.
+CUDA_ARITHMETIC = r"""
 GENERIC T int_abs(T x) { return x < 0 ? T(0 - uint64(x)) : x; }
 GENERIC T floor_divide(T a, T b) { return b ? a / b - (a % b && (a < 0) != (b < 0)) : 0; }
 GENERIC T floor_mod(T a, T b) { T r = b ? a % b : 0; return r && (r < 0) != (b < 0) ? r + b : r; }
@@ -99,7 +109,11 @@ INLINE int64 x86_int64(double x) { return fabs(x) < 0x1p63 ? int64(x) : int64(1U
 INLINE double round_exactly(double x, double error) {
     return rint(fabs(x - rint(x)) == 0.5 && error != 0 ? x + copysign(0.25, error) : x);
 }
+"""
 
+# A failed check notes why in `*fault` and gives a harmless value, so the kernel can finish safely.
+CUDA_CHECKS = r"""
+enum { BAD_INDEX = 1, TOO_LARGE, BAD_NUMBER, BAD_ASSUMPTION };
 GENERIC T unless(bool failed, T value, T harmless, int why, int* fault) {
     if (failed) *fault = why;
     return failed ? harmless : value;
@@ -146,11 +160,6 @@ INLINE double real_power(double base, double exponent, int* fault) {
 
 # A team is up to 32 neighbouring threads, a block, or the grid. Its size says which.
 CUDA_TEAMS = r"""
-INLINE int64 thread_rank() { return int64(blockIdx.x) * blockDim.x + threadIdx.x; }
-INLINE int64 thread_count() { return int64(gridDim.x) * blockDim.x; }
-GENERIC void atomic_add(T* place, T x) { atomicAdd(place, x); }
-INLINE void atomic_add(int64* place, int64 x) { atomicAdd((uint64*)place, uint64(x)); }
-
 // How many of a team's threads should share each of `count` iterations, whose own loops have
 // `inner` iterations. If those run `in_rows` through memory, a warp reads them best.
 INLINE int64 team_lanes(int64 size, int64 count, int64 inner, bool in_rows) {
@@ -166,7 +175,7 @@ INLINE int64 team_lanes(int64 size, int64 count, int64 inner, bool in_rows) {
 }
 
 __device__ unsigned grid_arrivals;  // its top bit flips each time that all the blocks have arrived
-__device__ complex128 grid_parts[2][2048];
+__device__ double2 grid_parts[2][2048];
 
 INLINE unsigned warp_members(int size) {
     return size == 32 ? ~0u : ((1u << size) - 1) << (threadIdx.x & 31 & -size);
@@ -186,16 +195,13 @@ INLINE void team_sync(int64 size) {
 }
 
 GENERIC T swap_with(int lane, T x, unsigned members) { return __shfl_xor_sync(members, +x, lane); }
-GENERIC Complex<T> swap_with(int lane, Complex<T> z, unsigned members) {
-    return Complex<T>(swap_with(lane, z.real, members), swap_with(lane, z.imag, members));
-}
 template <class T, class Fold> INLINE T warp_fold(int size, T x, Fold fold) {
     unsigned members = warp_members(size);
     for (int lane = size / 2; lane; lane /= 2) x = fold(x, swap_with(lane, x, members));
     return x;
 }
 template <class T, class Fold> INLINE T block_fold(T x, Fold fold) {
-    __shared__ complex128 room[32];
+    __shared__ double2 room[32];
     T* parts = (T*)room;
     x = warp_fold(32, x, fold);
     __syncthreads();

@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 
 from ports.port import Declined
-from ports.runtime.kernel_cuda_source import CUDA_ARITHMETIC, CUDA_TEAMS
 from tests.support import kernel_random
 from tests.support.kernel_ports import Compiled
 from tests.support.kernel_programs import EXAMPLES, example
@@ -72,14 +71,18 @@ def test_gpu_schedules_agree_on_the_simulator(tmp_path):
     assert sum(outcomes[seed] == "same" for seed in seeds) >= len(seeds) // 2
 
 
-def test_cuda_source_compiles(tmp_path):
+@pytest.mark.parametrize("name", PARALLEL)
+def test_cuda_source_compiles(tmp_path, name):
     from cuda.core import Program, ProgramOptions
 
-    bodies = [compiled_example(tmp_path, name, "cuda").port.body for name in PARALLEL]
-    kernels = [text for body in bodies for text in body.split('"""') if "__global__" in text]
-    assert len(kernels) >= len(PARALLEL)
-    source = CUDA_ARITHMETIC + CUDA_TEAMS + "".join(kernels)
-    assert Program(source, "c++", ProgramOptions(arch="sm_90")).compile("cubin").code
+    module = compiled_example(tmp_path, name, "cuda").load().module
+    sources = []
+    module.launch_cuda = lambda parts, *_, **__: sources.append("".join(parts))
+    for kernel in [value for key, value in vars(module).items() if key.startswith(f"{name}_line")]:
+        kernel(1)
+    assert sources
+    for source in sources:
+        assert Program(source, "c++", ProgramOptions(arch="sm_90")).compile("cubin").code
 
 
 @pytest.mark.parametrize("name", ["pair_forces", "integer_rules"])

@@ -22,6 +22,10 @@ _INFIX = text.INFIX | {
     "and": ("&&", text.AND),
     "or": ("||", text.OR),
 }
+_ARITHMETIC = {
+    "absolute", "floor_divide", "remainder", "int_power", "multiply_mod", "slice_bound",
+    "x86_int32", "x86_int64", "round_exactly",
+}  # fmt: skip
 _ATOMICS = {"min": "atomicMin", "max": "atomicMax"}
 
 
@@ -224,7 +228,27 @@ class CudaTarget(GpuTarget):
         declared = ", ".join([*map(declaration, taken), *(f"int* {name}" for name in fault)])
         out = Lines()
         _Body(out).braces(f'extern "C" __global__ void {kernel.name}({declared})', kernel.body)
-        maker = self.imports.use("kernel_cuda", "CudaKernel")
-        listed = ", ".join([f'"{kernel.name}"', f'"""\n{out.text()}\n"""', *options])
+        source = out.text()
+        parts = [self.imports.use("kernel_cuda_source", name) for name in _support(kernel, source)]
+        launch = self.imports.use("kernel_cuda", "launch_cuda")
+        definition = [
+            f"def {kernel.name}(width, *args):",
+            f'    kernel = """\n{source}\n"""',
+            f"    source = {', '.join(parts)}, kernel",
+            f"    {launch}({', '.join(['source, width, args', *options])})",
+        ]
         args = [width, *(item.name for item in taken), *fault]
-        return PrintedKernel(f"{kernel.name} = {maker}({listed})", kernel.name, args)
+        return PrintedKernel("\n".join(definition), kernel.name, args)
+
+
+def _support(kernel: ir.Kernel, source: str) -> list[str]:
+    """The parts of the support code that a kernel needs."""
+    checks = walk.has_checks(kernel.body)
+    needed = {
+        "CUDA_BASICS": True,
+        "CUDA_COMPLEX": "complex" in source,
+        "CUDA_ARITHMETIC": checks or text.operations(kernel.body) & _ARITHMETIC,
+        "CUDA_CHECKS": checks,
+        "CUDA_TEAMS": "team_" in source,
+    }
+    return [name for name, used in needed.items() if used]
