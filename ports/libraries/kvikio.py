@@ -51,28 +51,21 @@ def _with_direct_reads(project: Project, facts: RegionFacts) -> Project:
     source = project[facts.region.file]
     rewriter = Rewriter(source)
     for node in ast.walk(source.tree):
-        match node:
-            case ast.Call(
-                func=ast.Attribute(value=numpy) as callee,
-                args=[
-                    ast.Call(func=ast.Attribute(value=file, attr="read"), args=size),
-                    *positional,
-                ],
-            ) if source.dotted_name(callee) == "numpy.frombuffer":
-                dtypes = [*positional, *(k.value for k in node.keywords if k.arg == "dtype")]
-                if len(positional) + len(node.keywords) == len(dtypes) == 1:
-                    count = [", (", *size, ") // ", numpy, ".dtype(", *dtypes, ").itemsize"]
-                    rewriter.replace(
-                        node,
-                        numpy,
-                        ".fromfile(",
-                        file,
-                        ", ",
-                        *dtypes,
-                        *(count if size else ()),
-                        ")",
-                    )
+        if isinstance(node, ast.Call) and source.dotted_name(node.func) == "numpy.frombuffer":
+            _read_directly(rewriter, node)
     return with_text(project, source.path, "\n".join(rewriter.lines(1, len(source.lines))))
+
+
+def _read_directly(rewriter: Rewriter, call: ast.Call) -> None:
+    arguments = [*call.args, *(keyword.value for keyword in call.keywords)]
+    only_dtype = all(keyword.arg == "dtype" for keyword in call.keywords)
+    match call.func, arguments:
+        case ast.Attribute(numpy), [ast.Call(ast.Attribute(file, "read"), size), dtype] if (
+            only_dtype
+        ):
+            count: list[str | ast.expr]
+            count = [", (", *size, ") // ", numpy, ".dtype(", dtype, ").itemsize"] * len(size)
+            rewriter.replace(call, numpy, ".fromfile(", file, ", ", dtype, *count, ")")
 
 
 def _iterates_on_what_it_read(survey: Survey, reads: list[Site]) -> bool:

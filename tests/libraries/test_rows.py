@@ -10,6 +10,7 @@ from tests.support.porting import CASES, facts_for
 
 PRELUDE = """
 import math
+import pandas as pd
 RATES = {"bike": 0.5, "van": 2, "lorry": 3.25}
 TARIFF = {"bike": (1.0, 0.2), "van": (4.0, 1.5), "lorry": (9.0, 2.5)}
 TOLLS = {("bike", "north"): 0.0, ("van", "north"): 2.5}
@@ -40,6 +41,16 @@ def legs(km, stops):
     return int(km) // 2 + stops
 def hot(trips):
     return trips.apply(lambda r: int(legs(r.km, r.stops)), axis=1)
+""",
+    "an inner function, missing values and an awkward label": """
+def hot(trips):
+    def toll(row):
+        if pd.isna(row["results"]) or pd.isnull(row.driver) or row.driver == "van":
+            return LIMIT
+        return row["results"] * 2.5
+    gaps = trips.assign(results=trips.km.where(trips.stops > 1))
+    gaps["driver"] = trips.kind.where(trips.km > 5)
+    return gaps.apply(toll, axis=1)
 """,
     "one series, with bool results": """
 def hot(trips):

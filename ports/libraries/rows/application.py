@@ -6,7 +6,9 @@ from dataclasses import dataclass
 
 from ports.analysis.source import Project, SourceFile
 from ports.facts import Value
-from ports.libraries.rewrite import RegionText, root_name, stored_names
+from ports.libraries.rewrite import RegionText, nodes_in, root_name, stored_names
+
+Resolved = tuple[SourceFile, ast.FunctionDef, dict[str, Value]]
 
 ALONG_ROWS = ({"axis": "1"}, {"axis": "'columns'"})
 
@@ -36,33 +38,31 @@ def applications(project: Project, text: RegionText) -> Iterator[Application]:
                     yield Application(node, frame, _captured(text, frame), *found)
 
 
-def _resolve(
-    project: Project, text: RegionText, function: ast.expr
-) -> tuple[SourceFile, ast.FunctionDef, dict[str, Value]] | None:
+def _resolve(project: Project, text: RegionText, function: ast.expr) -> Resolved | None:
     if isinstance(function, ast.Lambda):
-        return _as_definition(text, function)
+        result = ast.copy_location(ast.Return(function.body), function.body)
+        node = ast.FunctionDef("row_function", function.args, [result], [])
+        return _defined_inside(text, ast.copy_location(node, function))
+    for inner in text.statements:
+        if isinstance(inner, ast.FunctionDef) and inner.name == ast.unparse(function):
+            return None if inner.decorator_list else _defined_inside(text, inner)
     value = text.scope.get(ast.unparse(function))
     if not (value and value.file and value.line) or value.wrapped:
         return None
-    _, node = project[value.file].function_at(value.line) or (None, None)
-    if isinstance(node, ast.FunctionDef) and len(node.args.args) == 1:
-        return project[value.file], node, value.items
+    _, definition = project[value.file].function_at(value.line) or (None, None)
+    if isinstance(definition, ast.FunctionDef) and len(definition.args.args) == 1:
+        return project[value.file], definition, value.items
     return None
 
 
-def _as_definition(
-    text: RegionText, function: ast.Lambda
-) -> tuple[SourceFile, ast.FunctionDef, dict[str, Value]] | None:
-    used = {node.id for node in ast.walk(function.body) if isinstance(node, ast.Name)}
-    used -= {argument.arg for argument in function.args.args}
+def _defined_inside(text: RegionText, function: ast.FunctionDef) -> Resolved | None:
+    used = {node.id for node in nodes_in(function.body) if isinstance(node, ast.Name)}
+    used -= {argument.arg for argument in function.args.args} | stored_names(function.body)
     if local := used & stored_names(text.statements):
-        raise text.declined(
-            function, f"the lambda uses `{min(local)}`, whose type was not captured"
-        )
-    result = ast.copy_location(ast.Return(function.body), function.body)
-    node = ast.copy_location(ast.FunctionDef("row_function", function.args, [result], []), function)
+        reason = f"the row function uses `{min(local)}`, whose type was not captured"
+        raise text.declined(function, reason)
     outer = {name: text.scope[name] for name in sorted(used & text.scope.keys())}
-    return (text.source, node, outer) if len(function.args.args) == 1 else None
+    return (text.source, function, outer) if len(function.args.args) == 1 else None
 
 
 def _captured(text: RegionText, frame: ast.expr) -> Value | None:

@@ -14,8 +14,12 @@ from ports.analysis.source import SourceFile
 from ports.facts import Value
 from ports.libraries.rewrite import Rewriter
 from ports.libraries.rows.number_types import NumberTypes
-from ports.libraries.rows.reads import Label, RowReads, is_text
+from ports.libraries.rows.reads import MISSING_TESTS, Label, RowReads, is_text
 from ports.port import Declined
+from ports.survey.loops import names_in
+from ports.survey.steps import called_name
+
+OWN_NAMES = ("all_rows", "results", "row_number", "row_function", "numpy")  # in the generated code
 
 
 @dataclass(frozen=True)
@@ -35,7 +39,7 @@ class RowFunction:
         self.rewriter = Rewriter(source)
         self.reads = reads
         self._columns: dict[str, Column] = {}  # by the text of the expression that each replaces
-        self._taken = {*outer, *(name.id for name in ast.walk(node) if isinstance(name, ast.Name))}
+        self._taken = {*OWN_NAMES, *outer, *names_in(node)}
         self._types = NumberTypes(source, node, outer)
         for statement in node.body:
             self._rewrite(statement)
@@ -57,6 +61,12 @@ class RowFunction:
             labels := reads.labels_read(node) or reads.labels_looked_up(node)
         ):
             self._read_from_column(node, labels)
+        elif isinstance(node, ast.Call) and called_name(node) in MISSING_TESTS and node.args:
+            number = node.args[0]
+            self._rewrite(number)
+            self._types.note(node, "bool")
+            comparison = f") {MISSING_TESTS[called_name(node)]} ("
+            self.rewriter.replace(node, "((", number, comparison, number, "))")
         elif isinstance(node, ast.Name) and node.id == reads.row:
             raise self.declined(node, f"`{reads.row}` is used whole, not through named columns")
         else:

@@ -10,7 +10,8 @@ from ports.libraries.rewrite import nodes_in, root_name, stored_names
 from ports.survey.steps import called_name
 from ports.survey.vocabulary import words
 
-TEXT_TESTS = words("startswith endswith isdigit isalpha isupper islower")
+MISSING_TESTS = {"isna": "!=", "isnull": "!=", "notna": "==", "notnull": "=="}  # of x with x
+TEXT_TESTS = words("startswith endswith isdigit isalpha isupper islower").union(MISSING_TESTS)
 TEXT_METHODS = TEXT_TESTS | words("lower upper strip split replace count")
 LOOKUP_CALLS = TEXT_METHODS | words("get len")
 EITHER = "either"  # int64 or float64: the capture did not see the column

@@ -1,0 +1,48 @@
+"""Whole programs through `gpubench run`, each to a checked verdict on a GPU."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.porting import CASES
+
+pytestmark = [pytest.mark.gpu, pytest.mark.slow]
+
+OWN, WORK = Path(__file__).with_name("programs"), CASES / "work"
+RUNS = [
+    ("torch", "torch", "diffuse", OWN / "torch_diffusion.py", "300"),
+    ("torch", "torch", "score", OWN / "torch_inference.py", "2000"),
+    ("torch", "torch", "train", OWN / "torch_training.py", "4000"),
+    ("jax", "jax", "simulate", OWN / "jax_waves.py", "600 2"),
+    ("cuda", "cupy", "react", OWN / "cupy_reaction.py", "200"),
+    ("cuda", "cupy", "expected_fares", WORK / "taxi_fare_audit.py", "--scale 0.3"),
+    ("cupy", "cupy", "top_k", WORK / "embedding_topk_search.py", "--scale 0.3"),
+    ("cuvs", "cuvs", "top_k", WORK / "embedding_topk_search.py", "--scale 0.3"),
+    ("cucim", "cucim", "segment_field", WORK / "nuclei_segmentation.py", "--scale 0.15"),
+    ("kvikio", "kvikio", "channel_power", WORK / "digitizer_channel_power.py", "--scale 0.1"),
+    ("raft", "pylibraft", "lowest_modes", WORK / "disordered_lattice_modes.py", "--scale 0.3"),
+]
+
+
+@pytest.mark.parametrize(
+    ("library", "module", "hotspot", "program", "arguments"),
+    RUNS,
+    ids=[f"{run[0]}-{run[2]}" for run in RUNS],
+)
+def test_the_port_is_correct_and_ran_on_the_gpu(
+    tmp_path, library, module, hotspot, program, arguments
+):
+    pytest.importorskip(module)
+    shutil.copy(program, tmp_path)
+    gpubench = [sys.executable, "-m", "gpubench"]
+    options = ["--out", "run", "--budget", "5", "--hotspot", hotspot, "--with", library]
+    subprocess.run(
+        [*gpubench, "run", *options, program.name, *arguments.split()], cwd=tmp_path, check=True
+    )
+    report = subprocess.check_output([*gpubench, "report", "run", "--format", "json"], cwd=tmp_path)
+    checks = [check for found in json.loads(report)["hotspots"] for check in found["checks"]]
+    assert any(check["correct"] and check["ran_on"] == "gpu" for check in checks)
