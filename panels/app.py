@@ -132,6 +132,8 @@ class WorkbenchApp(App[Run]):
             yield SystemCommand(key.tooltip, self.get_key_display(key), run)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if not isinstance(self.screen, Page):
+            return False  # keys that were typed ahead must not act behind a dialog
         findings = self.snapshot.findings
         ours = not findings.info.target.attached
         available = {
@@ -140,8 +142,6 @@ class WorkbenchApp(App[Run]):
             "rerun": ours,
             "review_patch": best_kept(findings) is not None,
             "open_runs": not isinstance(self.screen, RunsPage),
-            "command_palette": isinstance(self.screen, Page),
-            "quit": isinstance(self.screen, Page),
         }
         return available.get(action, True)
 

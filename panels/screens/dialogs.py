@@ -39,6 +39,11 @@ class Dialog(ModalScreen[Answer]):
     def compose_answer(self) -> ComposeResult:
         return ()
 
+    def close(self, then: Callable[..., object], *arguments: object) -> None:
+        if self.is_active:  # on a slow line, an impatient second Enter arrives with the first
+            self.dismiss()
+            then(*arguments)
+
 
 class Notice(Dialog[None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("enter,q,question_mark", "dismiss")]
@@ -71,8 +76,7 @@ class Choice(Dialog[None]):
     def on_key(self, event: events.Key) -> None:
         if option := self._options.get(event.key):
             event.stop()
-            self.dismiss()
-            self.app.call_next(option.then)
+            self.close(option.then)
 
 
 class Prompt(Dialog[None]):
@@ -89,5 +93,4 @@ class Prompt(Dialog[None]):
         yield field
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
-        self.dismiss()
-        self.app.call_next(self._then, event.value)
+        self.close(self._then, event.value)

@@ -93,4 +93,5 @@ class Page(Screen[None]):
         self.redraw()
 
     def action_back(self) -> None:
-        self.app.pop_screen()
+        if self.is_active:
+            self.app.pop_screen()

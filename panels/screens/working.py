@@ -71,18 +71,15 @@ class Working(Dialog[None], Generic[Result]):
         ]
 
     def _run(self) -> None:
+        """The outcome joins the application's queue, behind any snapshot that the work sent."""
         try:
             result = self._work(self._progress)
         except Cancelled as cancelled:
-            self.call_later(self._finish, self.app.notify, str(cancelled))
+            self.app.call_later(self.close, self.app.notify, str(cancelled))
         except Exception as error:
-            self.call_later(self._finish, self._fail, explain(error))
+            self.app.call_later(self.close, self._fail, explain(error))
         else:
-            self.call_later(self._finish, self._then, result)
+            self.app.call_later(self.close, self._then, result)
 
     def _fail(self, reason: str) -> None:
         self.app.push_screen(Notice(f"{self._heading}: failed", reason))
-
-    def _finish(self, then: Callable[..., object], argument: object) -> None:
-        self.dismiss()
-        self.app.call_next(then, argument)

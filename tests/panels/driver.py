@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager
 from panels.app import WorkbenchApp
 from panels.screens.working import Working
 
-PATIENCE_S = 150
+PATIENCE_S = 90
 
 
 def in_event_loop(test):

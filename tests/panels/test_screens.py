@@ -60,6 +60,16 @@ async def test_search_narrows_the_hotspots_until_escape():
 
 
 @in_event_loop
+async def test_a_prompt_answered_twice_closes_once():
+    async with using(StillSession(snapshot())) as user:
+        await user.press("slash", "l")
+        field = user.app.focused
+        await field.action_submit()
+        await field.action_submit()
+        await user.sees("with 'l'", "▶.* load")
+
+
+@in_event_loop
 async def test_the_flame_graph_zooms_and_unfolds_libraries():
     async with using(StillSession(snapshot())) as user:
         await user.press("2")
