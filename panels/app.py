@@ -15,6 +15,7 @@ from textual.screen import Screen
 from panels.commands import program, sharing
 from panels.screens.callers import CallersPage
 from panels.screens.check_page import CheckPage
+from panels.screens.dialogs import Dialog
 from panels.screens.flame import FlamePage
 from panels.screens.gpus import GpusPage
 from panels.screens.help import help_for
@@ -132,7 +133,7 @@ class WorkbenchApp(App[Run]):
             yield SystemCommand(key.tooltip, self.get_key_display(key), run)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        if not isinstance(self.screen, Page):
+        if isinstance(self.screen, Dialog):
             return False  # keys that were typed ahead must not act behind a dialog
         findings = self.snapshot.findings
         ours = not findings.info.target.attached
@@ -158,8 +159,8 @@ class WorkbenchApp(App[Run]):
             self.switch_screen(view)
 
     def action_help(self) -> None:
-        assert isinstance(self.screen, Page)
-        self.push_screen(help_for(self.screen))
+        if isinstance(self.screen, Page):
+            self.push_screen(help_for(self.screen))
 
     def action_next_theme(self) -> None:
         self.theme = THEMES[(THEMES.index(self.theme) + 1) % len(THEMES)]

@@ -3,8 +3,10 @@
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Sequence
+from itertools import groupby
 from operator import attrgetter
 
+from rich.cells import set_cell_size
 from rich.text import Text
 
 from panels.drawing.gauges import HOST_GAUGES, device_gauges, main_device, plot
@@ -110,9 +112,19 @@ def _busiest_function(profile: Profile, time_s: float) -> str | None:
 
 
 def _traced_lane(lane: Lane, step_s: float, columns: int) -> Text:
-    """A column is filled if any of the lane's work began in it or was still going on."""
-    marks = []
-    for column in range(columns):
-        after = bisect_left(lane.spans, (column + 1) * step_s, key=attrgetter("start_s"))
-        marks.append("■" if after and lane.spans[after - 1].end_s >= column * step_s else " ")
-    return Text.assemble(("".join(marks), LANE_COLOURS.get(lane.kind, "")))
+    line, colour = Text(), LANE_COLOURS.get(lane.kind, "")
+    for name, run in groupby(_work_in(lane, n * step_s, step_s) for n in range(columns)):
+        width = len(list(run))
+        if name is None:
+            line.append(" " * width)
+        elif lane.kind == "nvtx":
+            line.append(set_cell_size(f"▏{name}", width), f"reverse {colour}")
+        else:
+            line.append("■" * width, colour)
+    return line
+
+
+def _work_in(lane: Lane, start_s: float, length_s: float) -> str | None:
+    """The name of the last work to begin before this stretch is over, if it reaches into it."""
+    after = bisect_left(lane.spans, start_s + length_s, key=attrgetter("start_s"))
+    return lane.spans[after - 1].name if after and lane.spans[after - 1].end_s >= start_s else None

@@ -76,6 +76,8 @@ class OverviewPage(Page):
                 if findings.live
                 else "f picks a function by name. R runs the program again."
             )
+        if self.app.snapshot.trace and self.app.snapshot.trace.findings and not finding.checks:
+            return "6 shows what the GPU trace found. Enter shows this hotspot's options."
         if any(check.judgement.verdict == "keep" for check in finding.checks):
             return "This hotspot has a port worth keeping: a shows the patch."
         return "↑ ↓ pick a hotspot. Enter shows what could be done about it."

@@ -133,7 +133,10 @@ DECLINED = Check(
 )
 
 TRACE = GpuTrace(
-    (Lane("kernels", "kernel", 1, (Span("add", 10.0, 20.0),)),),
+    (
+        Lane("NVTX", "nvtx", 1, (Span("solve", 5.0, 20.0),)),
+        Lane("kernels", "kernel", 1, (Span("add", 10.0, 20.0),)),
+    ),
     (
         TraceFinding(
             "copy-in-loop", "A copy in a loop", "app.py", 11, 2.0, "100 copies", "Hoist it."

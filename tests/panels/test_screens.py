@@ -91,6 +91,7 @@ async def test_a_stretch_of_the_timeline_filters_the_hotspots():
     async with using(session) as user:
         await user.press("4")
         await user.sees("█ smooth +▓ load", "kernels +■", "not recorded from 19 s to 20 s: disk")
+        await user.sees("NVTX +▏solve")
         await user.press("L", "space", "L", "enter")
         await user.sees("Hotspots by worth · from 3.17 s to 6.67 s")
         await user.press("escape")
