@@ -152,6 +152,7 @@ PAIRS = [
     ),
     wrong("attribute_rebound", BUFFER, "setattr(field, 'u', 0.5 * field.u + 1)", "memory"),
     wrong("input_spoiled", DOUBLING, "np.multiply(x, 2, out=x).copy()", "x: "),
+    right("library_logs", DOUBLING, "__import__('logging').warning('no GPU') or 2 * x"),
     wrong("extra_print", DOUBLING, "print('done') or 2 * x", "stdout"),
     wrong(
         "result_buffer_reused",

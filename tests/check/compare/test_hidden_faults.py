@@ -84,6 +84,16 @@ BINS = """
         return np.histogram(x, 16, (0, 1))[0]
     work(rng.random(5000))
 """
+AREA = """
+    def work(y, x):
+        return np.trapezoid(y, x)
+    work(rng.normal(size=500), np.linspace(0, 3, 500))
+"""
+RAMP = """
+    def work(u):
+        u[1:-1] = 0.5 * (u[2:] + u[:-2])
+    work(np.linspace(0, 1, 50))
+"""
 
 PAIRS = [
     wrong("idle_on_a_fixed_point", STEADY, "None", "perturbed", quick=True),
@@ -126,6 +136,8 @@ PAIRS = [
         "__import__('scipy.linalg').linalg.solve_triangular(low, b, lower=True)",
     ),
     right("relies_on_the_range", BINS, "np.bincount((16 * x).astype(int), minlength=16)"),
+    right("relies_on_even_steps", AREA, "(y.sum() - (y[0] + y[-1]) / 2) * (x[1] - x[0])"),
+    wrong("idle_on_a_ramp", RAMP, "None", "perturbed"),
     wrong("validation_dropped", CHECKED, "x * 2", "exception"),
     right("original_hangs_on_negatives", ENDLESS, "int(np.log2(x.max())) + 1"),
 ]

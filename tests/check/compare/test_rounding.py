@@ -31,6 +31,9 @@ LOGS = program("np.log(x)", x="np.r_[rng.normal(size=100), 0]")
 WINDOW = program("np.convolve(x, np.ones(50) / 50, 'valid')", x="rng.normal(size=100_000)")
 SMALL = program("np.expm1(x)", x="10 ** rng.uniform(-14, 0, 1000)")
 LEVEL = program("np.diff(x * 0.3 + y)", x="np.ones(1000)", y="np.full(1000, 0.7)")
+TENTHS = program("x.sum()", x="np.full(1_000_000, 0.1)")
+BLUR = program("np.convolve(x, k)", x="rng.random(2000)", k="np.exp(-np.linspace(-4, 4, 49) ** 2)")
+TRANSPOSED = program("(x * 3).T", x="rng.normal(size=(200, 300))")
 STD = program("x.std(axis=0)", x="rng.normal(size=(20_000, 3))")
 SERIES = """
     def work(n):
@@ -115,6 +118,10 @@ PAIRS = [
     wrong("port_cancels", SMALL, "np.exp(x) - 1"),
     right("zero_by_symmetry", LEVEL, "x[1:] * 0.3 - y[:-1] + y[1:] - x[:-1] * 0.3"),
     wrong("zero_missed", LEVEL, "np.diff(x * 0.3 + y) + 1e-10"),
+    right("equal_terms_in_sequence", TENTHS, "x.cumsum()[-1]"),
+    wrong("equal_terms_in_float32", TENTHS, "x.astype('f4').sum(dtype='f8')"),
+    right("faint_tails_by_fft", BLUR, "np.fft.irfft(np.fft.rfft(x, 2048) * np.fft.rfft(k, 2048))"),
+    right("column_major", TRANSPOSED, "(x + x + x).T"),
     wrong("degrees_of_freedom", STD, "x.std(axis=0, ddof=1)"),
     right("no_float_inputs", SERIES, "float(((-1.0) ** np.arange(1, n) / np.arange(1, n)).sum())"),
     right(

@@ -32,7 +32,7 @@ class Finding:
     judged_with: dict[str, Any] = field(default_factory=dict)
 
 
-ONLY_ROUNDING = Finding("unclear", reason="it differs by no more than rounding could")
+ONLY_ROUNDING = Finding("unclear", reason="it differs, but by less than the limit of any tolerance")
 
 
 @dataclass(frozen=True)

@@ -63,8 +63,9 @@ class Trial:
 
     def _check_values(self, taken: dict[Case, Replayed], perturbed: list[Case]) -> None:
         self._referee.upcoming = [*taken, *perturbed]
-        for case, actual in taken.items():
-            self._settle(case, self._require_original(case), actual)
+        findings = [self._settle(case, self._require_original(case), taken[case]) for case in taken]
+        if any(finding.status == "unclear" for finding in findings):
+            raise _Settled
         for case in reversed(perturbed):  # the port has just seen the arrays of the last call
             if not self._check_perturbed(case):
                 self._check_perturbed(replace(case, variation="gentle"))

@@ -28,7 +28,8 @@ def _vary(call: replay.Call, case: Case, project: str) -> bool:
     allowed = scope if case["generated"] else {*call.parameters, *case["written"]}
     names = [name for name in scope if name in allowed]
     if variation in ("bold", "gentle"):
-        return Perturber(variation == "bold", read_original(call, project)).perturb(scope, names)
+        perturber = Perturber(variation == "bold", read_original(call, project))
+        return perturber.perturb(scope, names, case["written"])
     if variation == "aliased":
         return guards.aliased(scope, call.parameters, case["written"])
     if variation == "dtype":

@@ -8,8 +8,11 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from .elements import Difference, compare_arrays
 from .outcome import Array, Leaf, Leaves, Outcome, load
+from .output import is_log
 from .probes import is_narrow
 from .rules import EXPLANATIONS, Rules
 from .tolerance import Context, Evidence, scale_of
@@ -17,6 +20,8 @@ from .wording import Mismatch, element_mismatch, outline_mismatch
 
 MAX_MISMATCHES = 8  # that are shown
 ENOUGH_MISMATCHES = 200
+SAMPLED = 100_000  # elements of each input
+FEW = 16
 ITERATION_SLACK = 0.03  # a solver that stops this much sooner or later may only round otherwise
 # A leaf that the original never wrote to this extent more likely shows that it reads such memory.
 UNINITIALISED_LIMIT = 0.9
@@ -104,9 +109,12 @@ class Judge:
         """The context of a result that has one element, with no evidence."""
         inputs = self.expected.input_arrays()
         floats = [leaf.array for leaf in inputs if leaf.kind in ("f", "c") and leaf.size > 1]
+        samples = [array.reshape(-1)[:: array.size // SAMPLED | 1].copy() for array in floats]
+        largest = samples[int(np.argmax([array.size for array in floats]))] if floats else None
         return Context(
             terms=max((leaf.size for leaf in inputs), default=1),
-            input_scale=min(filter(None, map(_sampled_scale, floats)), default=0.0),
+            input_scale=min(filter(None, map(scale_of, samples)), default=0.0),
+            repeated_terms=largest is not None and 0 < np.unique(largest[largest != 0]).size <= FEW,
             narrow_inputs=any(is_narrow(leaf.dtype) for leaf in inputs),
             solver_tolerance=self._rules.observed.solver_tolerance,
             given=self._given,
@@ -122,7 +130,7 @@ class Judge:
                 return True
             if is_random:
                 theirs = replace(theirs, digest=ours.digest, text=ours.text, shape=ours.shape)
-        elif is_random and (ours is None or theirs is None):
+        elif (is_random and (ours is None or theirs is None)) or (ours is None and is_log(path)):
             return True
         if mismatch := outline_mismatch(path, ours, theirs):
             self._note_outline(path, mismatch, theirs, tally)
@@ -196,10 +204,6 @@ class Judge:
                 continue
             if (leaf.shape, leaf.kind) == (ours.shape, ours.kind):
                 yield name, leaf.array.reshape(-1)
-
-
-def _sampled_scale(array: Array) -> float:
-    return scale_of(array.reshape(-1)[:: array.size // 100_000 | 1].copy())
 
 
 def _without_numbers(leaf: Leaf | None) -> object:

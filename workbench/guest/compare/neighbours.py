@@ -72,12 +72,10 @@ def _locate(wanted: Array, among: Array) -> tuple[Array, Array]:
 
 def _tie_by_scores(ours: Array, theirs: Array, our_scores: Array, their_scores: Array) -> bool:
     """Each of their ids has, by the original's own scores, the score that belongs in its place."""
-    slack = (
-        TIE_ULPS * np.finfo(our_scores.dtype).eps * np.abs(our_scores).max(axis=1, keepdims=True)
-    )
+    best = np.abs(our_scores).max(axis=1, keepdims=True)
+    slack = TIE_ULPS * np.finfo(our_scores.dtype).eps * best
     found, place = _locate(theirs, ours)
     vouched = np.where(found, np.take_along_axis(our_scores, place, axis=1), our_scores[:, -1:])
-    # A newcomer was a tie only if it pushed out an id with the same score.
     is_rare = (~found).any(axis=1).mean() <= NEWCOMER_SHARE
     same_scores = np.abs(their_scores - our_scores) <= slack
     fits = (np.abs(vouched - our_scores) <= slack) & (found | same_scores)
@@ -96,9 +94,6 @@ def _tie_by_keys(ours: Array, theirs: Array, keys: Leaf) -> bool:
     ranked, chosen = np.sort(values, axis=1), np.sort(our_keys, axis=1)
     if not (np.array_equal(chosen, ranked[:, :k]) or np.array_equal(chosen, ranked[:, -k:])):
         return False
-    in_order = np.array_equal(our_keys, chosen) or np.array_equal(our_keys, chosen[:, ::-1])
-    return (
-        np.array_equal(our_keys, their_keys)
-        if in_order
-        else np.array_equal(chosen, np.sort(their_keys, axis=1))
-    )
+    if np.array_equal(our_keys, chosen) or np.array_equal(our_keys, chosen[:, ::-1]):
+        return np.array_equal(our_keys, their_keys)
+    return np.array_equal(chosen, np.sort(their_keys, axis=1))  # `argpartition` promises no order

@@ -107,7 +107,7 @@ class ArrayStore:
         path = os.path.join(self._folder, f"{digest}.npy")
         if not os.path.exists(path):
             partial = f"{path}.{os.getpid()}.npy"
-            np.save(partial, array)
+            np.save(partial, np.ascontiguousarray(array))
             os.replace(partial, path)
         return path
 

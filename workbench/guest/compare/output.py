@@ -52,6 +52,11 @@ class Printed:
             _add_text(snapshot, "stderr", stderr)
 
 
+def is_log(path: str) -> bool:
+    """Libraries log to stderr, so it counts only if the original writes there too."""
+    return path.partition(".")[0] == "stderr"
+
+
 def add_file(snapshot: Snapshot, name: str, path: str) -> None:
     """By content, leaving out the times that archives stamp on it."""
     content = Path(path).read_bytes()

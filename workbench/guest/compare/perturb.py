@@ -1,9 +1,9 @@
 """Other inputs at the data's own scale, with its structure, since one input can hide a branch.
 
-Zeros, NaNs, symmetry, definiteness, order, unit sums, distinctness and the range of integers are
-always kept, and a few values land on the thresholds that the original compares with. A gentle
-perturbation stops there. A bold one also changes float arguments, draws integers afresh and, if
-the original has branches, leaves the captured range: it crosses zero and adds outliers.
+Zeros, NaNs, symmetry, definiteness, order, even axes, unit sums, distinctness and the range of
+integers are always kept, and a few values land on the thresholds that the original compares with. A
+gentle perturbation stops there. A bold one also changes float arguments, draws integers afresh and,
+if the original has branches, leaves the captured range: it crosses zero and adds outliers.
 """
 
 from __future__ import annotations
@@ -34,10 +34,16 @@ class Perturber(Rewriter):
         self._thresholds = np.array([])
         self._random = np.random.default_rng(int(bold))
 
-    def perturb(self, scope: dict[str, Any], names: Sequence[str]) -> bool:
+    def perturb(
+        self, scope: dict[str, Any], names: Sequence[str], written: Sequence[str] = ()
+    ) -> bool:
         if self._bold:
             self._shrink_floats(scope, names)
         self._thresholds = np.array(self._reading.thresholds(), float)
+        fields = [name for name in names if _is_float_array(scope[name])]
+        axes = [name for name in fields if name not in written and _is_evenly_spaced(scope[name])]
+        if axes != fields:  # with no other data beside it, a ramp is the data
+            names = [name for name in names if name not in axes]
         if not self.rewrite_scope(scope, names):
             self._shrink_floats(scope, names)
         return self.changed
@@ -140,6 +146,18 @@ def _gently_moved(old: Array, noise: Array, spread: float, low: float, high: flo
 
 def _corner(array: Array) -> Array:
     return array[(slice(CORNER),) * array.ndim]
+
+
+def _is_float_array(value: object) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype.kind in "fc" and bool(value.any())
+
+
+def _is_evenly_spaced(array: Array) -> bool:
+    def even(part: Array) -> bool:
+        steps = np.diff(part)
+        return bool(steps[0] != 0 and np.allclose(steps, steps[0], rtol=1e-3, atol=0))
+
+    return array.ndim == 1 and array.size > 2 and even(_corner(array)) and even(array)
 
 
 def _is_mask(array: Array) -> bool:

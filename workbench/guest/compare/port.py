@@ -13,6 +13,7 @@ from .. import cuda_driver, replay
 from .cases import Case, load_case
 from .original import NOT_APPLICABLE
 from .outcome import Array, ArrayStore, digest_of, save
+from .output import is_log
 from .poison import DeviceTraps
 from .recording import RESULT, Recording, Settings
 from .sharing import INPUT
@@ -83,7 +84,8 @@ class PortReplayer:
 
     def _check_untouched(self, recording: Recording) -> None:
         outcome = recording.outcome()
-        touched = [path for path in outcome.after if path != "exception" and outcome.changed(path)]
+        changed = filter(outcome.changed, outcome.after)
+        touched = [path for path in changed if path != "exception" and not is_log(path)]
         touched += [f"the state of {name}" for name in recording.drew]
         if touched:
             self._fault = f"it changed {touched[0]} and then handed the call to the original"
@@ -100,9 +102,7 @@ class PortReplayer:
         for old, digest in self._last_results:
             reused = any(np.may_share_memory(old, new) for new in results.values())
             if reused and digest_of(old) != digest:
-                self._fault = (
-                    "it reuses its result's memory, which overwrote the last call's result"
-                )
+                self._fault = "it overwrote the result of its last call, by reusing that memory"
         self._last_results = [(array, after.leaves[path].digest) for path, array in results.items()]
         self._last_inputs = {
             name: array
@@ -118,9 +118,7 @@ def _arrays_in(value: Any, depth: int) -> Iterator[Array]:
     if isinstance(value, np.ndarray):
         yield np.asarray(value)
     elif depth and not isinstance(value, (type, types.ModuleType)):
-        items = (
-            getattr(value, "__dict__", ()) if not isinstance(value, (list, tuple, dict)) else value
-        )
+        items = value if isinstance(value, (list, tuple, dict)) else getattr(value, "__dict__", ())
         members = items.values() if isinstance(items, dict) else items
         for member in itertools.islice(members, MAX_GLANCED_ITEMS):
             yield from _arrays_in(member, depth - 1)

@@ -38,6 +38,7 @@ PRECISIONS = {
 CANCELLED_LIMIT = 1e-2
 CANCELLED_MARGIN = 16
 RESIDUE_ULPS = 256
+SPREAD_ULPS = 4
 SOLVER_MARGIN = 1e3  # a solver's tolerance bounds its residual, and its error is larger
 
 
@@ -59,6 +60,7 @@ class Evidence:
 class Context:
     terms: float = 1.0  # input elements for each element of the result
     input_scale: float = 0.0
+    repeated_terms: bool = False  # the largest input has only a few values
     narrow_inputs: bool = False  # some input is float32 or narrower
     solver_tolerance: float = 0.0
     given: tuple[float, float] | None = None  # the user's rtol and atol
@@ -147,6 +149,9 @@ class Tolerance:
             # Nothing but rounding is left, as in a residual.
             return np.full(expected.shape, min(from_movement, self.limit))
         allowed = self._ulps * self._eps * size + self._smallest
+        # An FFT spreads the rounding of the largest element over all. A tiny one cannot bear that.
+        spread = SPREAD_ULPS * self._eps * self.scale
+        np.maximum(allowed, spread, out=allowed, where=spread <= self._fraction * size)
         if self.movement:
             allowed = np.maximum(allowed, self._borrowed(part, size, from_movement))
         solver = SOLVER_MARGIN * self._context.solver_tolerance * self.scale
@@ -190,6 +195,8 @@ class Tolerance:
         self._precision = precision = PRECISIONS[stored]
         self._eps, self._smallest = max(float(info.eps), np.finfo(float).eps), float(info.tiny)
         self._ulps = max(precision.ulps, precision.reordering * math.sqrt(context.terms))
+        if context.repeated_terms and stored == 8:  # their roundings all lean the same way
+            self._ulps = max(self._ulps, context.terms / 4)
         self._fraction = PRECISIONS[working].limit
         self._choose_limit()
 
