@@ -4,6 +4,7 @@ A port is right for the kinds of value that it was generated for. Any other rais
 An expectation is one of these classes, a tuple of expectations, or a type from `_PLAIN_TYPES`.
 """
 
+import enum
 import inspect
 import numbers
 import pathlib
@@ -21,6 +22,7 @@ from ports.runtime.twins import DeviceTwins
 _NUMBERS = (numbers.Integral, np.bool_, float, np.floating, complex, np.complexfloating)
 _RANDOM_SOURCES = (np.random.Generator, np.random.RandomState, random.Random)
 _OTHER_PLAIN = (
+    enum.Enum,
     type,
     slice,
     range,

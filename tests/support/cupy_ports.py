@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import enum
 import importlib
 import io
 import itertools
@@ -138,7 +139,7 @@ def _contents(value):
         return dict(enumerate(value))
     if isinstance(value, np.random.Generator):
         return value.bit_generator.state
-    if callable(value) and hasattr(value, "__name__"):
+    if isinstance(value, enum.Enum) or (callable(value) and hasattr(value, "__name__")):
         return {}
     return value if isinstance(value, dict) else getattr(value, "__dict__", {})
 

@@ -11,6 +11,7 @@ from ports.analysis import liveness
 from ports.analysis.arrays import library
 from ports.analysis.arrays.calls import Arguments, Calls, spread
 from ports.analysis.arrays.examples import describe, try_call
+from ports.analysis.arrays.indices import example_index, literal_index
 from ports.analysis.arrays.inputs import Given
 from ports.analysis.arrays.state import PARALLEL_CALL, Frame
 from ports.analysis.arrays.values import (
@@ -101,24 +102,26 @@ class Expressions(Calls):
                 return self.operate(node, OPERATIONS[type(op)], self.evaluate(operand))
             case ast.Compare(left, [op], [right]) if type(op) in OPERATIONS:
                 operands = self.evaluate(left), self.evaluate(right)
+                _refuse_objects(*operands)
                 if not any(map(_is_array_like, operands)):
                     return Plain("b")
                 return self.operate(node, OPERATIONS[type(op)], *operands)
             case ast.UnaryOp() | ast.Compare() | ast.JoinedStr() | ast.FormattedValue():
-                for child in ast.iter_child_nodes(node):
-                    if isinstance(child, ast.expr):
-                        self.evaluate(child)
+                children = (c for c in ast.iter_child_nodes(node) if isinstance(c, ast.expr))
+                values = list(map(self.evaluate, children))
+                if not any(isinstance(op, ast.Is | ast.IsNot) for op in getattr(node, "ops", ())):
+                    _refuse_objects(*values)
                 return Plain("b" if isinstance(node, ast.UnaryOp | ast.Compare) else "str")
-            case ast.BoolOp(_, values):
-                return join_all(map(self.evaluate, values))
+            case ast.BoolOp(_, choices):
+                return join_all(map(self.tested, choices))
             case ast.IfExp(test, body, orelse):
                 truth = self.truth(test)
                 either = {True: self.evaluate(body), False: self.evaluate(orelse)}
                 return join_all(either.values()) if truth is None else either[truth]
             case ast.Tuple(elements) | ast.List(elements):
                 return self._display(node, elements)
-            case ast.Dict(keys, values) if all(keys):
-                pairs = zip(filter(None, keys), values, strict=True)
+            case ast.Dict(keys, items) if all(keys):
+                pairs = zip(filter(None, keys), items, strict=True)
                 entries = [(self.key(self.evaluate(k)), self.evaluate(v)) for k, v in pairs]
                 return self.new_dict(node, entries)
             case ast.ListComp() | ast.GeneratorExp() | ast.DictComp():
@@ -130,9 +133,17 @@ class Expressions(Calls):
                 return named
         raise Unsupported(f"`{ast.unparse(node)}` is a kind of expression that is not ported")
 
+    def tested(self, node: ast.expr) -> Known:
+        """An expression whose truth is asked, which an object's twin could not answer."""
+        value = self.evaluate(node)
+        members = value.given.variants[0].items if isinstance(value, Instance) else {}
+        if "__bool__" in members or "__len__" in members:
+            _refuse_objects(value)
+        return value
+
     def truth(self, test: ast.expr) -> bool | None:
         """How a test comes out, where it only asks whether something is None."""
-        self.evaluate(test)
+        self.tested(test)
         match test:
             case ast.Compare(left, [ast.Is() | ast.IsNot() as op], [ast.Constant(None)]):
                 value = self.evaluate(left)
@@ -162,8 +173,7 @@ class Expressions(Calls):
                 self._store_item(self.evaluate(owner_node), self.evaluate(index), value)
 
     def operate(self, site: ast.AST, operation: Callable[..., Any], *operands: Known) -> Known:
-        if any(isinstance(value, Instance) for value in operands):
-            raise Unsupported("an operator is applied to one of the user's objects")
+        _refuse_objects(*(value for value in operands if not isinstance(value, Container)))
         if any(isinstance(value, Nothing) for value in operands):
             return Nothing()
         if isinstance(operands[0], Plain) and operands[0].kind == "str":
@@ -258,7 +268,7 @@ class Expressions(Calls):
     def _subscript(self, node: ast.Subscript, owner: Known, index: Known) -> Known:
         match owner:
             case Array():
-                result = try_call(operator.getitem, [owner, _as_index(index)], {})
+                result = try_call(operator.getitem, [owner, example_index(index)], {})
                 copies = any(isinstance(part, Array | Container) for part in parts(index))
                 return self.fresh(node, result, NO_ROOTS if copies else owner.roots)
             case Library(name) if name in INDEX_MAKERS:
@@ -266,7 +276,7 @@ class Expressions(Calls):
             case Container(True, slots):
                 key = self.key(index)
                 return join(slots.other, slots.named.get(key, Nothing())) if key else slots.any_item
-            case Tuple(items) if (position := _literal_index(node.slice)) is not None:
+            case Tuple(items) if (position := literal_index(node.slice)) is not None:
                 if isinstance(position, slice):
                     return Tuple(items[position])
                 return items[position] if -len(items) <= position < len(items) else Nothing()
@@ -312,7 +322,7 @@ class Expressions(Calls):
             for index, loop in enumerate(node.generators):
                 self.assign(loop.target, item_of(self.evaluate(loop.iter) if index else first))
                 for condition in loop.ifs:
-                    self.evaluate(condition)
+                    self.tested(condition)
             if isinstance(node, ast.DictComp):
                 self.evaluate(node.key)
                 return self.new_dict(node, [(None, self.evaluate(node.value))])
@@ -400,33 +410,15 @@ class Expressions(Calls):
         self.change(owner)
 
 
+def _refuse_objects(*values: Known) -> None:
+    """A twin has none of its class's special methods."""
+    for part in (part for value in values for part in parts(value)):
+        if isinstance(part, Instance):
+            raise Unsupported(f"`{part.given.path}` is an object, and is used as a plain value")
+
+
 def _is_array_like(value: Known) -> bool:
     return isinstance(value, Array | Unknown)
-
-
-def _as_index(index: Known) -> Known:
-    """The index with every position made valid for an example array."""
-    match index:
-        case Tuple(items):
-            return Tuple(tuple(map(_as_index, items)))
-        case Plain("slice", slice()):
-            return Plain("slice")
-        case Plain("b" | "i" | "f"):
-            return Plain("i", 0)
-        case Container(False, slots) if kind_of(index) != "b":
-            return Array("i", 1 if isinstance(slots.any_item, Plain) else None)
-    return index
-
-
-def _literal_index(node: ast.expr) -> int | slice | None:
-    try:
-        if isinstance(node, ast.Slice):
-            bounds = (node.lower, node.upper, node.step)
-            return slice(*(bound and ast.literal_eval(bound) for bound in bounds))
-        position = ast.literal_eval(node)
-    except ValueError:
-        return None
-    return position if isinstance(position, int) else None
 
 
 def _sparse_result(operation: Callable[..., Any], operands: tuple[Known, ...]) -> Known:

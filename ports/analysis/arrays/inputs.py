@@ -189,6 +189,8 @@ class Inputs:
                 return self._function(given)
             case "function" | "class" | "module" if library := _library(given.variants, None):
                 return library
+        if first.kind == "object" and "_value_" in first.items:  # a member of an enum
+            return Plain()
         if first.kind == "object" and not first.items:
             return _library_object(given)
         return Instance(given, Slots(), roots=roots)

@@ -232,7 +232,7 @@ class _Interpreter(Expressions):
             if isinstance(node, ast.For):
                 self.assign(node.target, item_of(iterable))
             else:
-                self.evaluate(node.test)
+                self.tested(node.test)
             self._block(node.body)
             for variables in (before, *frame.jumps):
                 frame.variables = join_variables(variables, frame.variables)

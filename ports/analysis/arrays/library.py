@@ -45,7 +45,7 @@ OUTPUT_PARAMETERS = ("out", "output")
 # Calls that only compute. All else in a library may have effects that a port could not take back.
 PURE = words("""
     numpy.* scipy.* skimage.* math.* cmath.* struct.* random.* os.path.* itertools.* time.time
-    time.perf_counter time.monotonic
+    time.perf_counter time.monotonic os.cpu_count multiprocessing.cpu_count pathlib.Path
 """)
 IMPURE = words("""
     *.shuffle numpy.*.as_strided numpy.ctypeslib.* numpy.f2py.* numpy.fromregex numpy.info
@@ -78,6 +78,8 @@ RESULTS: dict[str, Known] = {
     "math.is*": Plain(),
     "math.*": Plain("f"),
     "cmath.*": Plain("c"),
+    "*.cpu_count": Plain("i"),
+    "pathlib.Path": Plain(),
     "struct.*": Plain(),
     "os.path.*": Plain(),
     "time.*": Plain("f"),

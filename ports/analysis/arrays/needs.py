@@ -4,6 +4,7 @@ import ast
 from collections.abc import Sequence
 
 from ports.analysis.arrays.expressions import ARRAY_FACTS
+from ports.analysis.arrays.indices import index_parts
 from ports.analysis.arrays.inputs import Given
 from ports.analysis.arrays.state import Analysis
 from ports.analysis.arrays.values import Instance, reachable_roots
@@ -67,7 +68,6 @@ class Needs:
 
 def _overwrites(statement: ast.stmt, name: ast.Name) -> bool:
     match statement:
-        case ast.Assign([ast.Subscript(owner, index)]) if owner is name:
-            parts = index.elts if isinstance(index, ast.Tuple) else [index]
-            return all(ast.unparse(part) in (":", "...") for part in parts)
+        case ast.Assign([ast.Subscript(owner) as target]) if owner is name:
+            return all(ast.unparse(part) in (":", "...") for part in index_parts(target))
     return False

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ports.analysis.arrays.examples import numpy_object
+from ports.analysis.arrays.indices import index_parts, literal_integer
 from ports.analysis.arrays.inputs import short_name
 from ports.analysis.arrays.library import matches, words
 from ports.analysis.arrays.state import USER_CALL, Analysis
@@ -140,7 +141,7 @@ class RowExpressions(ABC):
         ):
             return self._reduce(node, "add", self._part(node.value.args[0]))
         owner = self._part(node.value)
-        first, *rest = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
+        first, *rest = index_parts(node)
         others = self._whole(node, [self._part(part) for part in rest])
         if isinstance(owner, tuple) and (position := literal_integer(node.slice)) is not None:
             return owner[position]
@@ -271,14 +272,3 @@ def _is_elementwise(callee: str, count: int) -> bool:
     if callee.startswith("scipy.special."):
         return not matches(name, words("*softmax logsumexp"))
     return callee == "builtins.abs" or (name in ELEMENTWISE and (name != "where" or count == 3))
-
-
-def literal_integer(node: ast.expr | None, default: int | None = None) -> int | None:
-    match node:
-        case None:
-            return default
-        case ast.Constant(int(value)):
-            return value
-        case ast.UnaryOp(ast.USub(), ast.Constant(int(value))):
-            return -value
-    return None

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from math import prod
 
 from ports.analysis import liveness
+from ports.analysis.arrays.indices import index_parts, literal_integer
 from ports.analysis.arrays.inputs import Path
 from ports.analysis.arrays.rows import (
     DoesNotSplit,
@@ -17,7 +18,6 @@ from ports.analysis.arrays.rows import (
     RowExpressions,
     Rows,
     Whole,
-    literal_integer,
 )
 from ports.analysis.arrays.state import USER_CALL, Analysis
 from ports.analysis.arrays.values import Array, Function, Tuple, is_number, kind_of
@@ -207,7 +207,7 @@ class _Prover(RowExpressions):
 
     def _edge(self, node: ast.Subscript) -> int | None:
         """The row's number, if this is one row near an end of the slab."""
-        first, *rest = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
+        first, *rest = index_parts(node)
         position = literal_integer(first)
         if position is None or self._part(node.value) != Rows():
             return None

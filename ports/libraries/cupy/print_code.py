@@ -4,6 +4,7 @@ import ast
 from collections.abc import Iterator
 
 from ports.analysis.arrays.expressions import OPERATIONS
+from ports.analysis.arrays.indices import index_parts
 from ports.analysis.arrays.values import (
     Array,
     Library,
@@ -170,7 +171,7 @@ class CodePrinter(CallPrinter):
                 grid = self.names.library(owner.name.replace("numpy", "cupy"))
                 return Code(self._spliced(node, {node.value: grid}))
             index = self.splicer.splice(
-                node.slice, {part: self.host(part) for part in _index_parts(node)}
+                node.slice, {part: self.host(part) for part in index_parts(node)}
             )
             return Code(self._spliced(node, {node.slice: index}), Place.HOST)
         text = self._indexed(node, self._has_index_array(node))
@@ -235,7 +236,7 @@ class CodePrinter(CallPrinter):
         if not isinstance(value, ast.Subscript) or ast.dump(value.value) != ast.dump(target.value):
             return True
         # Two rows, or two columns, are either the same or apart.
-        ours, theirs = _index_parts(target), _index_parts(value)
+        ours, theirs = index_parts(target), index_parts(value)
         return len(ours) != len(theirs) or not all(
             ast.dump(one) == ast.dump(other)
             or all(is_number(self.type_of(part)) for part in (one, other))
@@ -263,10 +264,6 @@ def _fields(node: ast.JoinedStr) -> Iterator[ast.FormattedValue]:
             yield part
             if isinstance(part.format_spec, ast.JoinedStr):
                 yield from _fields(part.format_spec)
-
-
-def _index_parts(node: ast.Subscript) -> list[ast.expr]:
-    return node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
 
 
 def _parts(node: ast.AST) -> Iterator[tuple[Located, bool]]:

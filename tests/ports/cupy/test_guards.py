@@ -122,6 +122,17 @@ def test_a_function_in_a_closure_is_checked_whatever_its_name(tmp_path, device):
         ported(np.ones(2))
 
 
+def test_a_choice_by_enum_is_made_at_each_call(tmp_path, device):
+    source = """
+        import enum
+        class Mode(enum.Enum):
+            UP, DOWN = 1, 2
+        def work(x, mode): return x + 1 if mode == Mode.UP else x - 1
+    """
+    module = program(tmp_path, source)
+    Ported(module.work, (np.ones(2), module.Mode.UP)).agrees_on(np.ones(2), module.Mode.DOWN)
+
+
 def test_calls_of_several_signatures_share_one_port(tmp_path, device):
     source = "def work(x, weights):\n    return (x * (1 if weights is None else weights))[0]\n"
     calls = [(np.ones(3), None), (np.ones((2, 3), np.int32), np.arange(3.0))]

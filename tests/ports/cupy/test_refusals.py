@@ -75,6 +75,15 @@ def test_it_declines_with_line_and_reason(body, reason, tmp_path):
     assert (found.file, found.line) == (f"{module.__name__}.py", FIRST_LINE)
 
 
+@pytest.mark.parametrize(
+    "use", ["box == box", "box in [box]", "not box", "1 if box else 0", "f'{box}'"]
+)
+def test_an_object_used_as_a_plain_value_is_declined(use, tmp_path):
+    source = f"class Box:\n  def __len__(self): return 0\ndef work(x, box): return x * 2, {use}\n"
+    module = program(tmp_path, source)
+    assert "plain value" in refusal(module.work, np.ones(2), module.Box()).reason
+
+
 def test_two_closures_of_one_function_are_declined(tmp_path):
     source = """
         def scaler(gain):
