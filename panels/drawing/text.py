@@ -13,7 +13,7 @@ Cell = str | Text
 
 ACCENT = "cyan"
 SERIES_COLOURS = ("cyan", "green", "yellow", "magenta", "bright_blue", "red")
-FILLS = "█▓▒▞"  # they tell neighbouring parts apart where there is no colour
+FILLS = "█▓▒▄"  # they tell neighbouring parts apart where there is no colour
 GAP = "  "
 
 _WRAPPING_CONSOLE = Console()

@@ -40,7 +40,7 @@ RACE_COLUMNS = (
     Column("original", 8, right=True),
     Column("ported", 8, right=True),
     Column("a call", 7, right=True),
-    Column("program", 10, right=True),
+    Column("program", 11, right=True),
     Column("limit", 9),
 )
 
