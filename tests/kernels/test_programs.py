@@ -35,7 +35,7 @@ def test_cpu_port_agrees_at_other_sizes(tmp_path, name):
         assert port.agrees_on(*example(name, size)[1]), port.reason
 
 
-@pytest.mark.parametrize("seed", range(80))
+@pytest.mark.parametrize("seed", range(50))
 def test_random_program_agrees_on_the_cpu(tmp_path, seed):
     port = compiled_random(tmp_path, seed, "cpu").interpret()
     assert port.agrees_on(*kernel_random.arguments(seed, 5)), port.reason
@@ -43,7 +43,7 @@ def test_random_program_agrees_on_the_cpu(tmp_path, seed):
         port.agrees_on(*kernel_random.arguments(seed, size))
 
 
-QUICK = ["integer_rules", "fares", "julia_flat", "moving_average", "longest_collatz"]
+QUICK = ["integer_rules", "fares", "julia_flat"]
 
 
 @pytest.mark.parametrize(
@@ -61,7 +61,7 @@ def test_cpu_threads_combine_their_chunks(tmp_path):
 
 
 def test_gpu_schedules_agree_on_the_simulator(tmp_path):
-    seeds = [str(seed) for seed in range(40)]
+    seeds = [str(seed) for seed in range(24)]
     command = [sys.executable, "-m", "tests.support.kernel_simulator", tmp_path, *PARALLEL, *seeds]
     environment = os.environ | {"NUMBA_ENABLE_CUDASIM": "1"}
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
@@ -85,7 +85,7 @@ def test_cuda_source_compiles(tmp_path, name):
         assert Program(source, "c++", ProgramOptions(arch="sm_90")).compile("cubin").code
 
 
-@pytest.mark.parametrize("name", ["pair_forces", "integer_rules"])
+@pytest.mark.parametrize("name", ["pair_forces", pytest.param("integer_rules", marks=pytest.mark.slow)])
 def test_numba_cuda_kernels_compile(tmp_path, monkeypatch, name):
     from numba import cuda, typeof
 

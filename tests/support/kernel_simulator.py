@@ -8,6 +8,7 @@ Prints one line for each: "same", "fell back" or "declined". A wrong answer rais
 import contextlib
 import operator
 import sys
+import threading
 import types
 from pathlib import Path
 
@@ -54,6 +55,7 @@ def outcome(folder, name):
 
 
 def install_stand_ins():
+    from numba.cuda.simulator.kernel import BlockThread
     from numba.cuda.simulator.kernelapi import FakeCUDAModule, FakeCUDAShared
 
     def shared_array(block, shape, dtype):
@@ -62,7 +64,10 @@ def install_stand_ins():
 
     FakeCUDAShared.array = shared_array
 
-    sys.setswitchinterval(1e-5)  # its barriers spin while they wait for the other threads
+    # The simulator polls at barriers and for the end of its threads, which starves them.
+    barrier = threading.Barrier(THREADS, timeout=60)
+    BlockThread.syncthreads = lambda thread: barrier.wait()
+    BlockThread.is_alive = lambda thread: thread.join(0.01) or threading.Thread.is_alive(thread)
     FakeCUDAModule.fma = staticmethod(fma)  # the simulator's rounds twice
     sys.modules["cupyx"] = types.SimpleNamespace(errstate=lambda **_: contextlib.nullcontext())
 
