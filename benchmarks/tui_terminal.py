@@ -13,6 +13,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
+_OF_OUR_TERMINAL = ("COLUMNS", "LINES", "NO_COLOR", "COLORTERM")
 _ESCAPE_CODE = re.compile(rb"\x1b\[[0-?]*[ -/]*[@-~]")
 
 
@@ -28,7 +29,7 @@ class Terminal:
         self.received = b""
         self._unread_from = 0
         self.resize(*size)
-        inherited = {k: v for k, v in os.environ.items() if k not in ("COLUMNS", "LINES")}
+        inherited = {k: v for k, v in os.environ.items() if k not in _OF_OUR_TERMINAL}
         self.process = subprocess.Popen(
             [sys.executable, "-m", "gpubench", "tui", *arguments],
             cwd=cwd,
