@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from workbench.guest.capture_arrays import ArrayWriter, read_arrays
+from workbench.guest.capture.arrays import ArrayWriter, read_arrays
 
 
 @st.composite

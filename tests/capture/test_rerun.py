@@ -16,9 +16,8 @@ from tests.support.capturing import (
     run_for,
     write_project,
 )
-from workbench.check import capture_rerun
-from workbench.check.capture import capture_regions, live_capture_env, saved_capture
-from workbench.check.capture_stdin import COPY_FILE
+from workbench.check.capture import capture_regions, live_capture_env, rerun, saved_capture
+from workbench.check.capture.stdin import COPY_FILE
 from workbench.profile.launch import LaunchOptions, prepare, start
 from workbench.profile.program import guest_environment
 from workbench.progress import Progress
@@ -58,7 +57,7 @@ def test_one_rerun_serves_all_regions_and_is_not_repeated(tmp_path):
 
 
 def test_a_long_program_is_stopped_once_nothing_new_comes(tmp_path, monkeypatch):
-    monkeypatch.setattr(capture_rerun, "PATIENCE_S", 0.2)
+    monkeypatch.setattr(rerun, "PATIENCE_S", 0.2)
     source = "import time\ndef work(): time.sleep(0.01)\nwhile True: work()"
     run = run_for(write_project(tmp_path / "p", {"app.py": source}), wall_s=3600.0)
     assert not capture_of(run, region_holding(run, "def work")).facts.saw_every_call

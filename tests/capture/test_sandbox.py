@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from tests.support.capturing import options_for, run_for, write_project
-from workbench.check.capture_sandbox import SandboxedRun
+from workbench.check.capture.sandboxed import SandboxedRun
 
 FILES = {"old.txt": "old", "gone.txt": "gone", "data/a.txt": "a", "data/deep/b.txt": "b"}
 SHOW_TREE = """

@@ -13,7 +13,7 @@ from workbench.check.comparison import compare
 from workbench.check.job import Candidate, CheckOptions, Job
 from workbench.doctor.environment import obstacle
 from workbench.errors import WorkbenchError
-from workbench.guest.capture_pickle import PICKLER_FOLDER
+from workbench.guest.capture.pickling import PICKLER_FOLDER
 from workbench.progress import Progress
 from workbench.record.check import Check
 from workbench.record.comparison import Comparison

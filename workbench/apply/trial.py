@@ -10,7 +10,7 @@ from ports.facts import Value
 from workbench.apply.choice import Chosen
 from workbench.apply.outputs import ROUNDING, Agreement, Outcome, Tolerance, compare_outcomes
 from workbench.apply.patch import Patch
-from workbench.check.capture_sandbox import SandboxedRun, last_words
+from workbench.check.capture.sandboxed import SandboxedRun, last_words
 from workbench.check.job import CheckOptions
 from workbench.errors import ProgramFailed, WorkbenchError
 from workbench.guest.trial import SETTINGS_VARIABLE

@@ -10,7 +10,7 @@ from workbench.apply.choice import Selection
 from workbench.apply.patch import Patch, build_patch, project_file
 from workbench.apply.trial import NotVerified
 from workbench.apply.verify import Verified, verify
-from workbench.check.capture_results import edited_sources
+from workbench.check.capture.results import edited_sources
 from workbench.check.job import CheckOptions
 from workbench.errors import WorkbenchError
 from workbench.progress import Progress

@@ -19,7 +19,7 @@ def register(subparsers: Subparsers) -> None:
 
 
 def _profile(args: argparse.Namespace) -> int:
-    from workbench.check.capture_stdin import keep_stdin
+    from workbench.check.capture.stdin import keep_stdin
     from workbench.profile import launch
     from workbench.profile.ranks import current_rank
 

@@ -25,7 +25,7 @@ def register(subparsers: flags.Subparsers) -> None:
 
 
 def _run(args: argparse.Namespace) -> int:
-    from workbench.check.capture_stdin import keep_stdin
+    from workbench.check.capture.stdin import keep_stdin
     from workbench.check.first_run import capturing_hotspots
     from workbench.profile import launch
     from workbench.profile.ranks import current_rank

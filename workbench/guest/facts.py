@@ -15,8 +15,7 @@ MAX_DEPTH = 6
 MAX_ITEMS = 64
 MAX_CONTAINED = 4096  # items of all the lists and dicts in a scope
 _GLOBAL_OPERATIONS = ("LOAD_GLOBAL", "LOAD_NAME", "STORE_GLOBAL", "DELETE_GLOBAL")
-# A run, which holds a copy of cloudpickle, is usually inside the project.
-_OUR_FOLDERS = ("/captures/cloudpickle", os.path.dirname(os.path.realpath(__file__)))
+_GUEST_FOLDER = os.path.dirname(os.path.realpath(__file__))
 
 Facts = dict[str, Any]
 
@@ -53,7 +52,8 @@ def project_path(file: str | None, project: str) -> str | None:
     relative = os.path.relpath(real, os.path.realpath(project))
     parts = relative.split(os.sep)
     installed = "site-packages" in parts or "dist-packages" in parts
-    is_ours = os.path.dirname(real).endswith(_OUR_FOLDERS)
+    # A run, which holds a copy of cloudpickle, is usually inside the project.
+    is_ours = real.startswith(_GUEST_FOLDER) or "/captures/cloudpickle/" in real
     return None if parts[0] == os.pardir or installed or is_ours else relative
 
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from ..capture.rebuild import user_module
 from ..facts import is_a
-from ..replay_modules import user_module
 from .library_types import is_sparse, on_host
 from .outcome import Array
 

@@ -8,8 +8,8 @@ import types
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from ..capture.rebuild import nested_code
 from ..facts import project_path
-from ..replay_modules import nested_code
 
 MAX_THRESHOLDS = 16
 # These treat some values apart from others, with no `if` to show for it.

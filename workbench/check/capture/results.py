@@ -10,10 +10,10 @@ import msgspec
 
 from ports.facts import Call, Region, RegionFacts, Value
 from workbench.check.job import Capture
-from workbench.guest.capture_choice import SavedCall, duration_class
-from workbench.guest.capture_pickle import SOURCES_FOLDER
-from workbench.guest.capture_save import CALL_FILE
-from workbench.guest.capture_watch import ERROR_FILE, Tally
+from workbench.guest.capture.choice import SavedCall, duration_class
+from workbench.guest.capture.pickling import SOURCES_FOLDER
+from workbench.guest.capture.save import CALL_FILE
+from workbench.guest.capture.watch import ERROR_FILE, Tally
 from workbench.record.store import FACTS_FILE, Run
 
 FROM_START_FILE = "from_start"  # the first run was watched from its start

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from .facts import byte_bounds, overlapping
+from ..facts import byte_bounds, overlapping
 
 DATA_FILE = "arrays.bin"
 LAYOUT_FILE = "arrays.pickle"

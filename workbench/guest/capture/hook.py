@@ -12,10 +12,10 @@ import time
 from pathlib import Path
 from typing import Any
 
-from . import capture_instrument
-from .capture_request import Request
-from .capture_watch import UNWATCHED, Watcher, forget_visits
-from .code_hooks import substitute_code
+from ..code_hooks import substitute_code
+from . import instrument
+from .request import Request
+from .watch import UNWATCHED, Watcher, forget_visits
 
 REQUESTS_VARIABLE = "GPUBENCH_CAPTURE"  # a folder with one file for each request
 NEW_REQUEST_SIGNAL = signal.SIGURG  # which a process without our handler ignores
@@ -27,9 +27,9 @@ _watchers: dict[str, Watcher] = {}
 
 
 def install() -> None:
-    setattr(builtins, capture_instrument.WATCH, _watch)
+    setattr(builtins, instrument.WATCH, _watch)
     _read_requests()
-    substitute_code(capture_instrument.instrumented)
+    substitute_code(instrument.instrumented)
     signal.signal(NEW_REQUEST_SIGNAL, _on_new_requests)
     signal.siginterrupt(NEW_REQUEST_SIGNAL, False)
     os.register_at_fork(after_in_child=_start_afresh)
@@ -57,14 +57,14 @@ def _read_requests() -> list[Request]:
     ]
     new = {request.folder: request for request in found if request.folder not in _requests}
     _requests.update(new)
-    capture_instrument.requests.update(new)
+    instrument.requests.update(new)
     return list(new.values())
 
 
 def _on_new_requests(*_: object) -> None:
     try:
         for request in _read_requests():
-            for dispatcher in capture_instrument.instrument_running(request):
+            for dispatcher in instrument.instrument_running(request):
                 _watcher(request.folder).watch_dispatcher(dispatcher)
     except Exception:  # it would surface in the middle of the user's code; no calls are saved
         return

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .capture_request import Request, span_code
-from .facts import global_names, outer_values
-from .sandbox_calls import real_files
+from ..facts import global_names, outer_values
+from ..sandbox.calls import real_files
+from .request import Request, span_code
 
 
 @dataclass(frozen=True)

@@ -12,11 +12,11 @@ from datetime import datetime
 from pathlib import Path
 from typing import Self
 
-from workbench.check.capture_stdin import kept_stdin
+from workbench.check.capture.stdin import kept_stdin
 from workbench.check.job import CheckOptions
 from workbench.errors import WorkbenchError
 from workbench.guest.sandbox import BLOCKED_FILE, SETTINGS_VARIABLE
-from workbench.guest.sandbox_files import Overlay
+from workbench.guest.sandbox.overlay import Overlay
 from workbench.profile.program import guest_environment, program_command
 from workbench.record.store import Run
 

@@ -17,7 +17,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NoReturn
 
-from .facts import global_names
+from ..facts import global_names
 
 MAIN = "__main__"
 _DEFINITIONS = (

@@ -13,17 +13,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from . import replay_modules, sandbox
-from .capture_arrays import read_arrays
-from .capture_pickle import read_values
-from .capture_random import restore_random_states
-from .capture_save import CALL_FILE, FILES_FOLDER, VALUES_FILE
-from .replay_modules import Unreplayable
-from .replay_original import original_function, original_runner
-from .sandbox_calls import real_files
-from .sandbox_files import Backdrop
-
-__all__ = ["Call", "FellBack", "LoadedPort", "Unreplayable", "load_call", "load_port"]
+from .. import sandbox
+from ..capture import rebuild
+from ..capture.arrays import read_arrays
+from ..capture.pickling import read_values
+from ..capture.randomness import restore_random_states
+from ..capture.save import CALL_FILE, FILES_FOLDER, VALUES_FILE
+from ..sandbox.calls import real_files
+from ..sandbox.overlay import Backdrop
+from .original import original_function, original_runner
 
 _UNBOUND = object()
 _IMMUTABLE = (int, float, complex, str, bytes, type(None))
@@ -57,7 +55,7 @@ def load_port(spec: Mapping[str, Any], project: str, call_path: str | None = Non
         sys.path.insert(0, str(path.parent))
         if call_path:
             call = load_call(call_path, project)
-            module = replay_modules.module_with_source(path.read_bytes())
+            module = rebuild.module_with_source(path.read_bytes())
         sys.path.append(os.fspath(project))
     module = module or _import_file(path)
     entry = getattr(module, spec["entry"])
@@ -75,7 +73,7 @@ def load_call(path: str | os.PathLike[str], project: str | os.PathLike[str]) -> 
         Call.active.step_aside()
     with real_files(), open(folder / VALUES_FILE, "rb") as stream:
         record = json.loads((folder / CALL_FILE).read_bytes())
-        replay_modules.declare(record["modules"], project)
+        rebuild.declare(record["modules"], project)
         # Libraries that the program reached by changing its path; the installed ones come first.
         sys.path += [entry for entry in record["import_path"] if entry not in sys.path]
         for group, name, value in read_values(stream, folder, project, read_arrays(folder)):
@@ -97,7 +95,7 @@ class Call:
         request, program = record["request"], groups["program"]
         self.scope: dict[str, Any] = groups["scope"]
         self.parameters = tuple(name for name in request["inputs"] if name in self.scope)
-        self._module = replay_modules.user_module(record["module"])
+        self._module = rebuild.user_module(record["module"])
         self._global_names = [name for name in self.scope if name not in record["local_names"]]
         self._span_variables = set(record["assigned"])
         self._identities: dict[tuple[str, str], tuple[int, int]] = program["globals"]
@@ -152,7 +150,7 @@ class Call:
         """The port's globals that are this call's own mutable values."""
         lent = {}
         for (module, name), identity in self._identities.items():
-            value = vars(replay_modules.user_module(module)).get(name, _UNBOUND)
+            value = vars(rebuild.user_module(module)).get(name, _UNBOUND)
             if _is_data(value) and not isinstance(value, _IMMUTABLE):
                 lent[id(value)] = _Borrowed(module, name, identity)
         return {name: lent[id(value)] for name, value in vars(port).items() if id(value) in lent}
@@ -195,7 +193,7 @@ class Call:
         for own_name, (module, name, (process, address)) in port.borrowed.items():
             now = self._identities.get((module, name))
             if now and (now[0] != process or now[1] == address):
-                vars(port.module)[own_name] = vars(replay_modules.user_module(module))[name]
+                vars(port.module)[own_name] = vars(rebuild.user_module(module))[name]
 
     def _argument(self, name: str) -> Any:
         if name not in self.scope:  # a variable that is not set yet, on this call only
@@ -208,7 +206,7 @@ def _shared_values(groups: dict[str, dict[str, Any]]) -> dict[tuple[Any, str], A
     shared: dict[tuple[Any, str], Any] = {}
     for module, name in groups["program"]["globals"]:
         saved = groups.get(f"module {module}", {})
-        shared[replay_modules.user_module(module), name] = saved.get(name, _UNBOUND)
+        shared[rebuild.user_module(module), name] = saved.get(name, _UNBOUND)
     for cls in groups["program"]["classes"]:
         shared.update(((cls, name), value) for name, value in _class_data(cls))
     return shared

@@ -14,14 +14,14 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from . import capture_instrument
-from .capture_choice import Chooser, SavedCall, duration_class
-from .capture_entry import Entry, dispatcher_entry, frame_entry
-from .capture_random import RandomUse
-from .capture_request import Request, write_json
-from .capture_save import keep_file, save_call
-from .capture_signature import Signature, fingerprint, signature
-from .sandbox_calls import absolute, overlays, real_files
+from ..sandbox.calls import absolute, overlays, real_files
+from . import instrument
+from .choice import Chooser, SavedCall, duration_class
+from .entry import Entry, dispatcher_entry, frame_entry
+from .randomness import RandomUse
+from .request import Request, write_json
+from .save import keep_file, save_call
+from .signature import Signature, fingerprint, signature
 
 ERROR_FILE = "error.txt"
 ALWAYS_WATCHED_CALLS = 1000
@@ -105,7 +105,7 @@ class Watcher:
             self._watching_s, WATCHING_FLOOR_S
         ):
             self.tally.retired = True
-            capture_instrument.remove_watch(self.request, visit.entry.holder)
+            instrument.remove_watch(self.request, visit.entry.holder)
         # A pool's workers are killed without warning, so the account cannot wait for the end.
         is_due = time.monotonic() - self._reported > REPORT_EVERY_S
         if is_due or visit.saved or self.tally.retired or self.tally.calls < ALWAYS_REPORTED_CALLS:

@@ -8,7 +8,7 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from .capture_signature import Signature
+from .signature import Signature
 
 # How many calls may be saved for each reason, among all the program's processes.
 LIMITS = {"kind": 8, "detail": 6, "later": 2, "raised": 2, "duration": 3}

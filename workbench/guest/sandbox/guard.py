@@ -10,10 +10,11 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from . import sandbox_calls
-from .sandbox_calls import absolute, real_files
-from .sandbox_files import WRITE_FLAGS, Backdrop, Overlay
-from .serve import die_with
+from ..boot import GUEST_PACKAGE
+from ..serve import die_with
+from . import calls
+from .calls import absolute, real_files
+from .overlay import WRITE_FLAGS, Backdrop, Overlay
 
 SETTINGS_VARIABLE = "GPUBENCH_SANDBOX"
 BLOCKED_FILE = "blocked.txt"
@@ -61,7 +62,7 @@ def contained(scratch: str | os.PathLike[str], allow_effects: bool) -> Iterator[
         show(_backdrop)
         yield sandbox
     finally:
-        sandbox_calls.overlays.remove(sandbox)
+        calls.overlays.remove(sandbox)
         with real_files():
             os.chdir(cwd)
     if sandbox.blocked:
@@ -72,7 +73,7 @@ def show(backdrop: Backdrop | None) -> None:
     """Have contained code see the folder and the files that a captured call saw."""
     global _backdrop
     _backdrop = backdrop
-    if backdrop and (overlay := sandbox_calls.overlay_in_force()):
+    if backdrop and (overlay := calls.overlay_in_force()):
         overlay.backdrop = backdrop
         with real_files():  # so that native code, too, writes its relative paths to scratch
             os.chdir(overlay.mirror_folder(backdrop.cwd))
@@ -90,9 +91,9 @@ def install() -> None:
 
 def _enter(sandbox: Sandbox, allow_effects: bool) -> None:
     sandbox.allow_effects = allow_effects
-    sandbox_calls.redirect_file_functions()
+    calls.redirect_file_functions()
     _listen()
-    sandbox_calls.overlays.append(sandbox)
+    calls.overlays.append(sandbox)
 
 
 @functools.cache
@@ -101,7 +102,7 @@ def _listen() -> None:
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
-    if event not in _EVENTS or not isinstance(sandbox := sandbox_calls.overlay_in_force(), Sandbox):
+    if event not in _EVENTS or not isinstance(sandbox := calls.overlay_in_force(), Sandbox):
         return
     with real_files():
         if event in _TEMPFILE_EVENTS:
@@ -138,7 +139,7 @@ def _calling_package() -> str:
     frame: Any = sys._getframe()
     while frame:
         package = str(frame.f_globals.get("__name__")).partition(".")[0]
-        if package not in (__package__, "subprocess", "os", "socket"):
+        if package not in (GUEST_PACKAGE, "subprocess", "os", "socket"):
             return package
         frame = frame.f_back
     return ""

@@ -14,8 +14,8 @@ import psutil
 from ports.analysis import liveness
 from ports.analysis.regions import numba_use, region_statements
 from ports.facts import Region
-from workbench.check.capture_rerun import rerun_to_capture
-from workbench.check.capture_results import (
+from workbench.check.capture.rerun import rerun_to_capture
+from workbench.check.capture.results import (
     FROM_START_FILE,
     edited_sources,
     read_capture,
@@ -24,20 +24,12 @@ from workbench.check.capture_results import (
 )
 from workbench.check.job import Capture, CheckOptions
 from workbench.guest.capture import NEW_REQUEST_SIGNAL, REQUESTS_VARIABLE
-from workbench.guest.capture_pickle import PICKLER_FOLDER
-from workbench.guest.capture_request import Request
+from workbench.guest.capture.pickling import PICKLER_FOLDER
+from workbench.guest.capture.request import Request
 from workbench.profile.control import is_live
 from workbench.profile.program import HOOKS_VARIABLE
 from workbench.progress import Progress
 from workbench.record.store import Run, region_slug
-
-__all__ = [
-    "capture_overhead_s",
-    "capture_regions",
-    "live_capture_env",
-    "request_live_capture",
-    "saved_capture",
-]
 
 LIVE_REQUESTS = Path("captures", "live")
 RERUN_REQUESTS = Path("captures", "rerun")

@@ -12,7 +12,7 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from .sandbox_files import Overlay
+from .overlay import Overlay
 
 # The interpreter's own modules keep the real functions.
 _UNTOUCHED = ("posix", "_io", "_frozen_importlib", "_frozen_importlib_external")

@@ -14,10 +14,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from . import replay_modules as rebuild
-from .boot import load_package
-from .capture_random import global_generator, global_generator_ids
-from .facts import global_names, is_a, project_path
+from ..boot import load_package
+from ..facts import global_names, is_a, project_path
+from . import rebuild
+from .randomness import global_generator, global_generator_ids
 
 PICKLER_PACKAGE = "_gpubench_cloudpickle"
 PICKLER_FOLDER = "cloudpickle"  # beside the regions' folders: it can only load what it wrote

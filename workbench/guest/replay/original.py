@@ -9,8 +9,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from .capture_pickle import SOURCES_FOLDER, saved_code
-from .capture_request import find_span, span_code
+from ..capture.pickling import SOURCES_FOLDER, saved_code
+from ..capture.request import find_span, span_code
 
 
 def original_function(

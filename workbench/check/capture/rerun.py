@@ -5,10 +5,10 @@ import time
 from collections.abc import Mapping, Sequence
 
 from ports.facts import Region
-from workbench.check.capture_results import RERUN_FILE, RerunRecord, read_tallies
-from workbench.check.capture_sandbox import SandboxedRun, last_words
+from workbench.check.capture.results import RERUN_FILE, RerunRecord, read_tallies
+from workbench.check.capture.sandboxed import SandboxedRun, last_words
 from workbench.check.job import CheckOptions
-from workbench.guest.capture_choice import SavedCall
+from workbench.guest.capture.choice import SavedCall
 from workbench.progress import Progress
 from workbench.record.store import Run
 

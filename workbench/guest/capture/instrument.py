@@ -11,8 +11,8 @@ import os
 import types
 from typing import Any
 
-from .capture_request import Request, find_span
-from .replay_modules import code_by_place, nested_code
+from .rebuild import code_by_place, nested_code
+from .request import Request, find_span
 
 WATCH = "__gpubench_watch__"  # a built-in, so that it follows functions into other processes
 

@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from .facts import overlapping
+from ..facts import overlapping
 
 MAX_DEPTH = 3
 MAX_MEMBERS = 32

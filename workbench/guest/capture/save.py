@@ -13,13 +13,13 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from .capture_arrays import ArrayWriter
-from .capture_entry import Entry
-from .capture_pickle import SOURCES_FOLDER, Uncapturable, ValueWriter, module_name
-from .capture_random import global_random_states
-from .capture_request import Request, write_json
-from .facts import describe_scope
-from .sandbox_files import is_within
+from ..facts import describe_scope
+from ..sandbox.overlay import is_within
+from .arrays import ArrayWriter
+from .entry import Entry
+from .pickling import SOURCES_FOLDER, Uncapturable, ValueWriter, module_name
+from .randomness import global_random_states
+from .request import Request, write_json
 
 CALL_FILE = "call.json"  # written last
 VALUES_FILE = "values.pickle"

@@ -1,0 +1,17 @@
+"""Get the real inputs of regions, for ports to be generated from and checked on."""
+
+from workbench.check.capture.requests import (
+    capture_overhead_s,
+    capture_regions,
+    live_capture_env,
+    request_live_capture,
+)
+from workbench.check.capture.results import saved_capture
+
+__all__ = [
+    "capture_overhead_s",
+    "capture_regions",
+    "live_capture_env",
+    "request_live_capture",
+    "saved_capture",
+]
