@@ -219,3 +219,8 @@ def replaced(expr: Expr, old: Expr, new: Expr) -> Expr:
 
 def renamed(expr: Expr, names: Mapping[Var, Var]) -> Expr:
     return rewrite(expr, lambda part: names.get(part, part) if isinstance(part, Var) else part)
+
+
+def is_rectangular(nest: list[ir.For]) -> bool:
+    counters = {loop.var for loop in nest}
+    return not any(variables(loop.start, loop.stop) & counters for loop in nest)

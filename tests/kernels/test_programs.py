@@ -85,7 +85,9 @@ def test_cuda_source_compiles(tmp_path, name):
         assert Program(source, "c++", ProgramOptions(arch="sm_90")).compile("cubin").code
 
 
-@pytest.mark.parametrize("name", ["pair_forces", pytest.param("integer_rules", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "name", ["pair_forces", pytest.param("integer_rules", marks=pytest.mark.slow)]
+)
 def test_numba_cuda_kernels_compile(tmp_path, monkeypatch, name):
     from numba import cuda, typeof
 

@@ -29,6 +29,7 @@ def notes_on(folder, function, args, target="cuda"):
         ("nearest_centre", 3, "parallel: .*atomic updates of counts"),
         ("edit_distance", 4, r"parallel: .*fronts of equal i \+ j"),
         ("edit_distance", 5, r"sequential: .*reads table\[i, j - 1\]"),
+        ("local_alignment", 3, "parallel: .*fronts"),
         ("relax_in_place", 2, r"parallel: .*fronts of equal i \+ j \+ 2 \* step"),
         ("relax_until_settled", 4, "parallel: .*combining change"),
         ("longest_collatz", 2, "parallel: .*combining longest, start"),

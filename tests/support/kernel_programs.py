@@ -71,6 +71,20 @@ def edit_distance(a, b):
     return int(table[-1, -1])
 
 
+@given(lambda rng, n: tuple("".join(rng.choice(list("ACGNé"), size)) for size in (n, n + 3)))
+def local_alignment(first, second):
+    scores = np.zeros((len(first) + 1, len(second) + 1), dtype=np.int32)
+    best, end = 0, 0
+    for i, base in enumerate(first, 1):
+        for j in range(1, len(second) + 1):
+            gain = 2 if base == second[j - 1] and base != "N" else -1
+            gap = max(scores[i - 1, j], scores[i, j - 1]) - 2
+            scores[i, j] = max(0, scores[i - 1, j - 1] + gain, gap)
+            if scores[i, j] > best:
+                best, end = scores[i, j], i
+    return best, end
+
+
 @given(lambda rng, n: (rng.random((n, n + 1)), 3))
 def relax_in_place(u, sweeps):
     for _ in range(sweeps):

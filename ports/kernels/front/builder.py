@@ -32,6 +32,7 @@ class Builder:
         self.symbols: dict[Var, int] = {}  # integers that never change, by their scope's depth
         self.magnitudes: dict[Var, int] = {}
         self.rebound_globals: set[str] = set()
+        self.strings: dict[Var, ir.Buffer] = {}  # their code points
         self.unnamed: set[ir.Buffer] = set()
         self.mutable: set[Var] = set()
         self.frozen: set[ir.Buffer] = set()  # a name may or may not be a view of these

@@ -11,7 +11,7 @@ import numpy as np
 from ports.kernels import ir
 from ports.kernels.front import library
 from ports.kernels.front.builder import Builder
-from ports.kernels.front.values import Opaque, Scalar, Static, Unsupported, Value
+from ports.kernels.front.values import Opaque, Static, Unsupported, Value
 
 GENERATORS = {
     "numpy.random._generator.Generator": "Generator",
@@ -63,17 +63,6 @@ def interpolated(b: Builder, template: Static, values: Value) -> Opaque:
     """`template % values`."""
     method = ir.Py("{}.__mod__", (library.spelled(b, template),))
     return Opaque(_host_object(b, "text", _call_text(b, method, [values], {})), "str")
-
-
-def is_text(b: Builder, string: Opaque, text: Static) -> Scalar:
-    """Compared once, before the loops, so that a kernel can branch on it."""
-    if all(item.holder != string.var for item in b.program.inputs):
-        raise Unsupported("a string that the code builds is compared")
-    same = b.program.variable(f"{string.var.name}_is_{text.value}", ir.BOOL)
-    b.emit(
-        ir.Let, same, ir.Py("{} == {}", (string.var, library.spelled(b, text)), ir.BOOL), depth=0
-    )
-    return Scalar(same, python=True)
 
 
 def random(

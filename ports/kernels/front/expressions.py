@@ -23,6 +23,7 @@ from ports.kernels.front import (
     reductions,
     scalars,
     shaping,
+    strings,
     syntax,
 )
 from ports.kernels.front.values import (
@@ -228,6 +229,8 @@ class Expressions:
                 return indexing.read(self.b, owner, key)
             case tuple(), _:
                 return indexing.from_sequence(self.b, owner, key)
+            case Opaque(), _:
+                return strings.character(self.b, owner, key)
             case Library("numpy.mgrid"), _:
                 return shaping.grid(self.b, key)
             case Outer(), Static(known) | Scalar(ir.Const(known)):
@@ -268,12 +271,8 @@ class Expressions:
             tests = [number(self._compare_two(ast.Eq(), left, item)).expr for item in right]
             found = sizes.any_of(*tests)
             return Scalar(sizes.negate(found) if inverted else found, python=True)
-        if (
-            isinstance(left, Opaque)
-            and isinstance(right, Static)
-            and type(op) in (ast.Eq, ast.NotEq)
-        ):
-            same = effects.is_text(self.b, left, right).expr
+        if strings.is_string(left) and isinstance(op, ast.Eq | ast.NotEq):
+            same = strings.equal(self.b, left, right)
             return Scalar(sizes.negate(same) if inverted else same, python=True)
         identity = isinstance(op, ast.Is | ast.IsNot)
         constants = isinstance(left, Static) and isinstance(right, Static)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial, reduce
 
 from ports.kernels import folds, sizes
-from ports.kernels.front import arrays, indexing, numpy_calls, reductions, scalars, shaping
+from ports.kernels.front import arrays, indexing, numpy_calls, reductions, scalars, shaping, strings
 from ports.kernels.front.builder import SIZE_LIMIT, Builder
 from ports.kernels.front.values import (
     NONE,
@@ -15,6 +15,7 @@ from ports.kernels.front.values import (
     Items,
     ListOf,
     Masked,
+    Opaque,
     Scalar,
     Static,
     Unsupported,
@@ -156,6 +157,8 @@ def _sum(b: Builder, values: Value) -> Value:
 def _len(b: Builder, value: Value) -> Scalar:
     if isinstance(value, tuple):
         return literal(len(value))
+    if isinstance(value, Opaque):
+        value = strings.codes(b, value)
     if isinstance(value, Masked):
         return reductions.count(b, value, NONE)
     if not isinstance(value, Array):
@@ -187,6 +190,8 @@ def items_of(b: Builder, value: Value) -> Items:
     match value:
         case Items():
             return value
+        case Opaque():
+            return strings.characters(b, value)
         case tuple():
             return Items(
                 ZERO, Const(len(value)), lambda at: indexing.from_sequence(b, value, Scalar(at))

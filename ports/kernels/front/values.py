@@ -91,6 +91,13 @@ class Opaque:
 
 
 @dataclass(frozen=True)
+class Character:
+    """One character of a string, which can only be compared."""
+
+    code: ir.Expr
+
+
+@dataclass(frozen=True)
 class Slice:
     start: Value | None = None
     stop: Value | None = None
@@ -141,6 +148,7 @@ Value = (
     | Masked
     | Static
     | Opaque
+    | Character
     | Slice
     | Library
     | Outer

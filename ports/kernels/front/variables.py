@@ -13,6 +13,7 @@ from ports.kernels.front.builder import Builder
 from ports.kernels.front.inputs import Inputs
 from ports.kernels.front.values import (
     Array,
+    Character,
     Masked,
     Outer,
     Scalar,
@@ -107,6 +108,8 @@ class Variables:
                 return replace(
                     value, expr=kept, varying=varying and b.snapshot(f"{name}_type", varying)
                 )
+            case Character(code):
+                return Character(b.snapshot(name, code))
             case Array(maybe_view=True):
                 b.frozen |= arrays.sources(value)
                 return (

@@ -5,7 +5,6 @@ from dataclasses import replace
 from ports.kernels import ir, sizes, walk
 from ports.kernels.ir import ONE, ZERO, Const
 from ports.kernels.program import Program
-from ports.kernels.schedule.loops import is_rectangular
 
 BATCH = Const(4)
 _LARGE = 2**20  # elements; with fewer, there would be too few threads
@@ -15,7 +14,11 @@ _LONG_AXIS = 32
 def batched(program: Program, kernel: ir.Kernel) -> ir.Kernel:
     loop = kernel.body[0]
     nest = walk.perfect_nest(loop) if isinstance(loop, ir.For) else []
-    if not nest or not all(n.parallel and not n.carried for n in nest) or not is_rectangular(nest):
+    if (
+        not nest
+        or not all(n.parallel and not n.carried for n in nest)
+        or not walk.is_rectangular(nest)
+    ):
         return kernel
     *lets, store = nest[-1].body
     simple = isinstance(store, ir.Store) and all(isinstance(let, ir.Let) for let in lets)

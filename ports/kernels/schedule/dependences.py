@@ -243,3 +243,12 @@ def touch(first: Block, second: Block, facts: Facts) -> bool:
     """Whether two stretches of code may conflict at all."""
     both = list(accesses(first)), list(accesses(second))
     return any(Comparison(first + second, facts).conflicts(*both, ir.TRUE))
+
+
+def runs_earlier(nest: Sequence[ir.For]) -> Expr:
+    """That the first of two iterations of a nest comes before the second."""
+    earlier: Expr = ir.FALSE
+    for loop in reversed(nest):
+        tied = sizes.all_of(sizes.equal(loop.var, other(loop.var)), earlier)
+        earlier = sizes.any_of(sizes.below(loop.var, other(loop.var)), tied)
+    return earlier

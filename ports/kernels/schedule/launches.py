@@ -8,7 +8,7 @@ from dataclasses import replace
 from ports.kernels import ir, sizes, walk
 from ports.kernels.ir import ONE, ZERO, Block, Const, Statement
 from ports.kernels.program import Program
-from ports.kernels.schedule import chunks, loops
+from ports.kernels.schedule import chunks
 from ports.kernels.schedule.outputs import with_output_cells
 
 MOST_THREADS = Const(2**30)
@@ -42,7 +42,7 @@ def _flattened(program: Program, loop: ir.For) -> ir.For:
     """A rectangular nest of parallel loops as one loop. Parallel loops further in run in order."""
     nest = [loop]
     for inner in walk.perfect_nest(loop)[1:]:
-        if not inner.parallel or not loops.is_rectangular([*nest, inner]):
+        if not inner.parallel or not walk.is_rectangular([*nest, inner]):
             break
         nest.append(inner)
     body = walk.map_statements(

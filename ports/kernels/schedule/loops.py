@@ -132,7 +132,7 @@ class LoopScheduler:
         return arrays is not None and total <= MOST_SCRATCH
 
     def _better(self, loop: ir.For, facts: Facts, in_loop: bool) -> Block | None:
-        program = self.program
+        program, loop = self.program, splitting.with_lets_inside(loop)
         if single := self._atomically(loop, facts) or wavefront.as_wavefront(program, loop, facts):
             return (single,) if self._fits((single,)) else None
         if not in_loop and (scan := splitting.as_scan(program, loop, facts)):
@@ -151,15 +151,10 @@ class LoopScheduler:
         return replace(changed, body=self._block(undecided, [*facts, *sizes.inside(changed)]))
 
 
-def is_rectangular(nest: list[ir.For]) -> bool:
-    counters = {loop.var for loop in nest}
-    return not any(walk.variables(loop.start, loop.stop) & counters for loop in nest)
-
-
 def _contiguous_innermost(statement: Statement) -> Statement:
     """Neighbouring iterations of the innermost loop should touch neighbouring elements."""
     nest = walk.perfect_nest(statement) if isinstance(statement, ir.For) else []
-    if len(nest) < 2 or not is_rectangular(nest) or not all(loop.parallel for loop in nest):
+    if len(nest) < 2 or not walk.is_rectangular(nest) or not all(loop.parallel for loop in nest):
         return statement
     body = nest[-1].body
     if any(loop.carried for loop in nest) or walk.leaves_loop(body, ir.Continue):

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from ports.kernels import folds, ir, polyhedra, walk
+from ports.kernels import folds, ir, polyhedra, sizes, walk
 from ports.kernels.ir import Block, Carried, Var
 from ports.kernels.printers.python import source_like
 from ports.kernels.program import Program
@@ -92,8 +92,8 @@ def _record(block: Block, var: Var) -> list[Carried]:
     for branch in walk.statements(block):
         if not isinstance(branch, ir.If) or branch.orelse:
             continue
-        sets = {s.var: s.value for s in branch.body if isinstance(s, ir.Assign)}
-        if var not in sets or len(sets) != len(branch.body):
+        sets = _only_assignments(branch.body)
+        if var not in sets:
             continue
         *before, test = polyhedra.conjuncts(branch.condition)
         pair = sets[var], var
@@ -110,6 +110,18 @@ def _record(block: Block, var: Var) -> list[Carried]:
             op = "lowest" if test in lower else "highest"
             return [Carried(v, op) if v == var else Carried(v, "with", var) for v in sets]
     return []
+
+
+def _only_assignments(block: Block) -> dict[Var, ir.Expr]:
+    """What a block assigns, each once, if it does nothing else."""
+    known: dict[Var, ir.Expr] = {}
+    sets: dict[Var, ir.Expr] = {}
+    for statement in block:
+        if not isinstance(statement, ir.Let | ir.Assign) or statement.var in sets:
+            return {}
+        value = sizes.substitute(statement.value, known)
+        (known if isinstance(statement, ir.Let) else sets)[statement.var] = value
+    return sets
 
 
 def _exposed(block: Block, known: set[Var]) -> set[Var]:

@@ -6,7 +6,7 @@ from ports.kernels import folds, ir, sizes, walk
 from ports.kernels.ir import ONE, ZERO, Block, Buffer
 from ports.kernels.program import Program
 from ports.kernels.schedule import dependences
-from ports.kernels.schedule.dependences import Facts, other
+from ports.kernels.schedule.dependences import Facts
 from ports.kernels.schedule.parallel import classify, needs_host
 
 
@@ -14,33 +14,74 @@ def _is_plain(loop: ir.For) -> bool:
     return not needs_host(loop.body) and not walk.leaves_loop(loop.body, ir.Break, ir.Continue)
 
 
+def with_lets_inside(loop: ir.For) -> ir.For:
+    """A perfect nest, if only declarations that may be repeated lie between its loops."""
+    *before, inner = loop.body
+    if not isinstance(inner, ir.For) or inner.parallel:
+        return loop
+    changing = walk.written_buffers([inner]) | walk.assigned([inner])
+    needed = walk.read_buffers(before) | walk.read_variables(before) | walk.declared(before)
+    bounds = walk.variables(inner.start, inner.stop) & walk.declared(before)
+    if bounds or needed & changing or not all(isinstance(s, ir.Let) for s in before):
+        return loop
+    return replace(loop, body=(with_lets_inside(replace(inner, body=(*before, *inner.body))),))
+
+
 def distributed(program: Program, loop: ir.For, facts: Facts) -> Block | None:
-    """Two loops, one after the other, of which at least one is parallel."""
-    if not _is_plain(loop) or walk.has_parallel_loop(loop.body):
+    """Two nests, one after the other, of which at least one is parallel."""
+    nest = walk.perfect_nest(loop)
+    if not all(map(_is_plain, nest)) or walk.has_parallel_loop(loop.body):
         return None
-    comparison = dependences.Comparison((loop,), facts)
-    later = sizes.below(other(loop.var), loop.var)
-    for cut in range(1, len(loop.body)):
-        head, tail = replace(loop, body=loop.body[:cut]), replace(loop, body=loop.body[cut:])
-        taken = (
-            walk.read_variables(tail.body) | walk.assigned(tail.body) | walk.used_buffers((tail,))
-        )
-        if taken & (walk.declared(head.body) | walk.assigned(head.body)):
+    body, comparison = nest[-1].body, dependences.Comparison((loop,), facts)
+    for cut in reversed(range(1, len(body))):
+        if not walk.written_buffers(body[:cut]) or not _does_work(body[cut:]):
             continue
-        if walk.assigned(tail.body) & walk.read_variables([head]):
+        head, tail = walk.renest(nest, body[:cut]), walk.renest(nest, body[cut:])
+        theirs = walk.read_variables(tail) | walk.assigned(tail)
+        if theirs & walk.assigned(head) or walk.assigned(tail) & (
+            walk.varying(body[:cut]) | walk.read_variables(head)
+        ):
             continue
-        both = [list(dependences.accesses((part,))) for part in (head, tail)]
-        if any(comparison.conflicts(both[0], both[1], later)):
+        both = list(dependences.accesses(tail)), list(dependences.accesses(head))
+        if any(comparison.conflicts(*both, dependences.runs_earlier(nest))):
             continue
-        parts = classify(program, head, facts), classify(program, _renamed(program, tail), facts)
-        if walk.has_parallel_loop(parts):
-            return parts
+        if split := _split_at(program, nest, cut):
+            *arrays, first, second = split
+            parts = _classified(program, first, facts), _classified(program, second, facts)
+            if any(isinstance(part, ir.For) and part.parallel for part in parts):
+                return (*arrays, *parts)
     return None
 
 
-def _renamed(program: Program, loop: ir.For) -> ir.For:
-    var = program.variable(program.names.wanted[loop.var.name])
-    return replace(loop, var=var, body=sizes.substitute_in(loop.body, {loop.var: var}))
+def _does_work(block: Block) -> bool:
+    """More than to name values or save them, which splitting would only have to do again."""
+    return not all(
+        isinstance(s, ir.Let) or (isinstance(s, ir.Store) and isinstance(s.value, ir.Var))
+        for s in block
+    )
+
+
+def _classified(program: Program, loop: ir.Statement, facts: Facts) -> ir.Statement:
+    if not isinstance(loop, ir.For):
+        return loop
+    inside = [*facts, *sizes.inside(loop)]
+    body = tuple(_classified(program, statement, inside) for statement in loop.body)
+    return classify(program, replace(loop, body=body), facts)
+
+
+def _split_at(program: Program, nest: list[ir.For], cut: int) -> Block | None:
+    """The variables that pass from one part to the other do so in arrays, which come first."""
+    head, tail, origin = nest[-1].body[:cut], nest[-1].body[cut:], nest[0].origin
+    passed = sorted(walk.read_variables(tail) & walk.varying(head), key=str)
+    if walk.used_buffers(tail) & walk.declared(head) or (passed and not walk.is_rectangular(nest)):
+        return None
+    shape = tuple(sizes.larger(sizes.extent(loop), ZERO) for loop in nest)
+    index = tuple(sizes.subtract(loop.var, loop.start) for loop in nest)
+    arrays = {v: Buffer(program.names.fresh(f"{v.name}_each"), v.dtype, shape) for v in passed}
+    saves = tuple(ir.Store(array, index, var, origin=origin) for var, array in arrays.items())
+    tail = sizes.substitute_in(tail, {var: ir.Load(array, index) for var, array in arrays.items()})
+    allocations = (ir.Alloc(array, origin=origin) for array in arrays.values())
+    return (*allocations, *walk.renest(nest, head + saves), *walk.renest(nest, tail))
 
 
 def as_scan(program: Program, loop: ir.For, facts: Facts) -> Block | None:

@@ -186,7 +186,7 @@ class _Sharing:
     def _spread(self, loop: ir.For, team: Team, unsettled: _Unsettled) -> list[Statement]:
         nest = [loop]
         for inner in walk.perfect_nest(loop)[1:]:
-            if not inner.parallel or not loops.is_rectangular([*nest, inner]):
+            if not inner.parallel or not walk.is_rectangular([*nest, inner]):
                 break
             nest.append(inner)
         program, origin, body = self.program, loop.origin, nest[-1].body

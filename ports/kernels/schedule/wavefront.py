@@ -54,10 +54,7 @@ def _front(loops: Sequence[ir.For], facts: Facts) -> Expr | None:
     """The flattest sum of the loop variables that grows along every dependence."""
     found = list(dict.fromkeys(dependences.accesses((loops[0],))))
     comparison = dependences.Comparison((loops[0],), facts)
-    earlier: Expr = ir.FALSE
-    for inner in reversed(loops):
-        tied = sizes.all_of(sizes.equal(inner.var, other(inner.var)), earlier)
-        earlier = sizes.any_of(sizes.below(inner.var, other(inner.var)), tied)
+    earlier = dependences.runs_earlier(loops)
     pairs = list(comparison.conflicts(found, found, earlier))
     for slopes in sorted(product(range(1, STEEPEST + 1), repeat=len(loops) - 1), key=sum):
         front = sizes.from_terms(
