@@ -224,3 +224,13 @@ def renamed(expr: Expr, names: Mapping[Var, Var]) -> Expr:
 def is_rectangular(nest: list[ir.For]) -> bool:
     counters = {loop.var for loop in nest}
     return not any(variables(loop.start, loop.stop) & counters for loop in nest)
+
+
+def parallel_box(loop: ir.For) -> list[ir.For]:
+    """`loop`, and the parallel loops directly inside that can be counted through as one with it."""
+    nest = [loop]
+    for inner in perfect_nest(loop)[1:]:
+        if not inner.parallel or not is_rectangular([*nest, inner]):
+            break
+        nest.append(inner)
+    return nest

@@ -41,5 +41,4 @@ def batched(program: Program, kernel: ir.Kernel) -> ir.Kernel:
     fits = sizes.below(position(sizes.subtract(BATCH, ONE)), axis.stop)
     batch = ir.If(fits, (full,), (rest,), origin=axis.origin)
     loops = [replace(n, var=group, start=ZERO, stop=groups) if n is axis else n for n in nest]
-    width = sizes.floor_divide(kernel.width, BATCH)
-    return replace(kernel, body=walk.renest(loops, (batch,)), width=width)
+    return replace(kernel, body=walk.renest(loops, (batch,)))

@@ -40,11 +40,7 @@ def _kernel(program: Program, loop: Statement, prefix: str) -> ir.Kernel:
 
 def _flattened(program: Program, loop: ir.For) -> ir.For:
     """A rectangular nest of parallel loops as one loop. Parallel loops further in run in order."""
-    nest = [loop]
-    for inner in walk.perfect_nest(loop)[1:]:
-        if not inner.parallel or not walk.is_rectangular([*nest, inner]):
-            break
-        nest.append(inner)
+    nest = walk.parallel_box(loop)
     body = walk.map_statements(
         nest[-1].body, lambda s: [replace(s, parallel=False) if isinstance(s, ir.For) else s]
     )

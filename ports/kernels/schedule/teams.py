@@ -184,11 +184,7 @@ class _Sharing:
         return replace(loop, body=body)
 
     def _spread(self, loop: ir.For, team: Team, unsettled: _Unsettled) -> list[Statement]:
-        nest = [loop]
-        for inner in walk.perfect_nest(loop)[1:]:
-            if not inner.parallel or not walk.is_rectangular([*nest, inner]):
-                break
-            nest.append(inner)
+        nest = walk.parallel_box(loop)
         program, origin, body = self.program, loop.origin, nest[-1].body
         done: list[Statement] = []
 
