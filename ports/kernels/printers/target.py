@@ -1,7 +1,7 @@
 """What the host printer needs of a target."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from ports.kernels import ir, sizes, walk
