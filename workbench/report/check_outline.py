@@ -31,7 +31,7 @@ def race_blocks(checks: Sequence[Check]) -> Iterator[Block]:
     for check in checks:
         if check.comparison is None:
             reason = " ".join(filter(None, [check.judgement.reason, check.judgement.next_step]))
-            by_reason.setdefault(reason, []).append(check.library)
+            by_reason.setdefault(reason, []).append(_entrant(check))
     yield Fields([(", ".join(names), reason) for reason, names in by_reason.items()])
 
 
@@ -61,14 +61,20 @@ def check_blocks(check: Check, *, in_full: bool) -> Iterator[Block]:
         yield Fields([("Bytes, FLOPs", origin) for origin in origins if origin])
 
 
+def _entrant(check: Check) -> str:
+    """Its library, and its line if it stands in for a loop around or inside the hotspot."""
+    region = check.region
+    is_hotspot = check.hotspot == f"{region.file}:{region.first_line}"
+    return check.library if is_hotspot else f"{check.library} (line {region.first_line})"
+
+
 def _race_row(check: Check) -> tuple[str, ...]:
     judgement, measurement = check.judgement, check.measurement
     correct = check.comparison.correct if check.comparison else None
     program = judgement.program_speedup
     estimate = f"{ratio(program.predicted)} est." if program.predicted else UNKNOWN
-    is_caller = check.hotspot != f"{check.region.file}:{check.region.first_line}"
     return (
-        f"{check.library} (caller)" if is_caller else check.library,
+        _entrant(check),
         "declined" if check.declined else judgement.verdict,
         {True: "yes", False: "NO", None: UNKNOWN}[correct],
         (measurement.ran_on if measurement else None) or UNKNOWN,
