@@ -42,6 +42,11 @@ def each(statement):
         (each("if x[i] > k:\n        found = i") + "\nreturn found", (LINE, 2), (LINE, 9)),
         ("x *= 2\nreturn x[x > k].max()", (LINE, 2), (LINE, 99)),
         (each("x[k[i]:][0] = 1"), (LINE, INTS - 1), (LINE, INTS)),
+        (
+            "t = 1.0\n" + each("t = x[i]") + "\nfor j in range(k):\n    t = x[j]\nx += t",
+            (LINE, 2),
+            (LINE, 0),
+        ),
         ("x[1:] += k", (LINE, LINE[1:].copy()), (LINE, LINE[2:].copy())),
         (
             "t = 0.0\n" + each("if x[i] > k:\n        t += x[i]") + "\nreturn 1 / t",

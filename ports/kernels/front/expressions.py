@@ -4,6 +4,7 @@ import ast
 import builtins
 import cmath
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -82,19 +83,21 @@ class Frame:
         return Key(self.calls, name)
 
 
-class Expressions:
+class Expressions(ABC):
+    """Calls of helpers and comprehensions hold statements, so `Statements` lowers those."""
+
     def __init__(self, names: Variables, frame: Frame) -> None:
         self.b = names.b
         self.names = names
         self.frame = frame
 
+    @abstractmethod
     def inline(
         self, node: ast.Call, function: Outer, args: list[Value], keywords: dict[str, Value]
-    ) -> Value:
-        raise NotImplementedError
+    ) -> Value: ...
 
-    def comprehension(self, node: ast.ListComp | ast.GeneratorExp, consumer: str) -> Value:
-        raise NotImplementedError
+    @abstractmethod
+    def comprehension(self, node: ast.ListComp | ast.GeneratorExp, consumer: str) -> Value: ...
 
     def value(self, node: ast.expr) -> Value:
         match node:

@@ -221,9 +221,8 @@ class Statements(Expressions):
                 changed.remove(name)
         unset = {n for n in frame.liveness.searched_for.get(node, ()) if frame.key(n) not in state}
         wanted = frame.liveness.wanted[node] - unset
-        return Meeting(
-            self.names, (frame.calls, node), map(frame.key, changed), map(frame.key, wanted)
-        )
+        keys = ({frame.key(name) for name in group} for group in (changed, wanted))
+        return Meeting(self.names, (frame.calls, node), *keys)
 
     def _branch(self, node: ast.If) -> bool:
         b = self.b

@@ -4,7 +4,6 @@ A name that a loop or a branch rebinds, and that is read later, needs one variab
 That type is found by trial: when a value does not fit, the `Form` is widened and we start again.
 """
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from ports.kernels import folds, ir, sizes, walk
@@ -214,12 +213,10 @@ class Meeting:
     """One loop or branch: where its paths part, and where they meet again."""
 
     def __init__(
-        self, names: Variables, place: object, changed: Iterable[Key], wanted: Iterable[Key]
+        self, names: Variables, place: object, changed: set[Key], wanted: set[Key]
     ) -> None:
         self.names, self.b = names, names.b
-        self.forms = names.trials.forms.setdefault(
-            place, dict.fromkeys(sorted({*changed} & {*wanted}))
-        )
+        self.forms = names.trials.forms.setdefault(place, dict.fromkeys(sorted(changed & wanted)))
         self.changed = {*changed, *self.forms}
         self.own_cells: list[Key] = []
         self.buffers: dict[Key, ir.Buffer] = {}
