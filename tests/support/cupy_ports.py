@@ -58,6 +58,7 @@ class Ported:
 def room_for(size):
     """Cap the pool of whichever CuPy can be imported now."""
     pool = importlib.import_module("cupy").get_default_memory_pool()
+    pool.free_all_blocks()  # the limit does not apply to blocks that the pool already holds
     pool.set_limit(pool.used_bytes() + size)
     try:
         yield
