@@ -88,7 +88,11 @@ def _write_back(original: Any, used: Any, changed: bool) -> None:
 def _write_back_state(original: Any, used: Any) -> None:
     if isinstance(original, torch.optim.Optimizer):
         state = tree_map_only(torch.Tensor, torch.Tensor.cpu, used.state_dict())
+        groups = original.param_groups  # loading replaces these, and reorders their keys
         original.load_state_dict(state)
+        for group, loaded in zip(groups, original.param_groups, strict=True):
+            group.update(loaded)
+        original.param_groups = groups
     elif isinstance(original, torch.nn.Module):
         for ours, theirs in zip(original.modules(), used.modules(), strict=True):
             ours.training = theirs.training

@@ -84,6 +84,7 @@ def test_training_carries_on_from_one_call_to_the_next(define, on_device):
     torch.testing.assert_close(ours[0].state_dict(), theirs[0].state_dict())
     torch.testing.assert_close(ours[1].state_dict()["state"], theirs[1].state_dict()["state"])
     assert ours[0].training
+    assert list(ours[1].param_groups[0]) == list(theirs[1].param_groups[0])
 
 
 def test_a_result_that_needs_gradients_goes_back_to_the_original(define, on_device):
