@@ -1,1 +1,0 @@
-"""The `numba-cuda-mlir` target: the `numba-cuda` kernels, for that package's successor."""
