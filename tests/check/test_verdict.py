@@ -104,6 +104,12 @@ def test_a_port_without_a_gain_names_its_limit_and_next_step(limit, measurement)
     assert result.next_step
 
 
+def test_a_slower_port_is_no_gain_even_if_the_program_ran_slower_than_the_replay():
+    result = judge(GPU_PORT, CORRECT, measured(0.1, 0.11, startup_s=0.1), 30, 31, FACTS)
+    assert (result.verdict, result.limit) == ("revise", "algorithm")
+    assert result.program_speedup.predicted < 1
+
+
 def test_a_small_part_of_the_program_cannot_be_kept():
     result = verdict(measured(0.1, 0.001, startup_s=0), rest_s=1000)
     assert (result.verdict, result.limit) == ("revise", "size")

@@ -31,8 +31,8 @@ def fallback(measurement: Measurement) -> Obstacle:
 def startup(measurement: Measurement, prediction: Prediction) -> Obstacle:
     return Obstacle(
         "startup",
-        f"start-up takes {units.seconds(prediction.startup_s)}, and the port's calls "
-        f"{units.seconds(prediction.port_s)} in all",
+        f"the program waits {units.seconds(prediction.startup_s)} for start-up, "
+        f"and the port's calls take {units.seconds(prediction.port_s)} in all",
         f"Start-up is paid back at call {break_even_calls(measurement) or 0:,}, and this run makes "
         f"about {max(1, round(prediction.calls)):,}. Do more work in each run to gain more.",
     )

@@ -55,9 +55,10 @@ def predict(
     seen = max(facts.calls_seen, len(facts.calls))
     region_s = min(wall_s, region_s or seen * original.median_s)
     # The profile's time in the region says how many calls ran one after another. A replay can be
-    # quicker than the program was, though, and then a full count is the better figure.
+    # quicker than the program was, and then a full count is better: but it must not make a gain
+    # out of a port that has none.
     calls = region_s / original.median_s
-    if facts.saw_every_call:
+    if facts.saw_every_call and slowest_s(port) < quickest_s(original):
         calls = min(calls, seen)
     doubt = slowest_s(port) / port.median_s * original.median_s / quickest_s(original)
     port_s = calls * port.median_s

@@ -37,9 +37,17 @@ class Activity:
         for kind in self._layouts:
             cupti.call("cuptiActivityEnable", kind)
 
-    def drain(self, force: bool = True) -> dict[Layout, list[Row]]:
-        """The records since the last call. Without `force`, work in flight holds some back."""
+    def drain(self) -> dict[Layout, list[Row]]:
+        """Every record since the last call."""
+        self.flush(force=True)
+        return self.take()
+
+    def flush(self, force: bool) -> None:
+        """Ask for buffers that are not yet full. Without `force`, work in flight holds some."""
         self._cupti.call("cuptiActivityFlushAll", layouts.FLUSH_FORCED if force else 0)
+
+    def take(self) -> dict[Layout, list[Row]]:
+        """The records in the buffers that CUPTI has handed back."""
         rows: dict[Layout, list[Row]] = {layout: [] for layout in self._layouts.values()}
         while self._filled:
             self._parse(*self._filled.popleft(), rows)

@@ -49,7 +49,11 @@ class Recorder:
         while self._records < MAX_RECORDS and not self._finishing.wait(SAMPLE_PERIOD_S):
             self._host_samples.append((time.time_ns(), self._sites.of_main_thread()))
             if time.monotonic() - written_at > WRITE_PERIOD_S:
-                self._write_batch(force=False)
+                # A flush calls back for the GIL, which a thread that waits for CUPTI may hold.
+                # So while the program is calling CUDA, only full buffers are written.
+                if not self._calls.rows:
+                    self._activity.flush(force=False)
+                self._write_batch()
                 written_at = time.monotonic()
         self._calls.stop()
         if self._finishing.is_set():
@@ -59,11 +63,14 @@ class Recorder:
             note = f"The trace stops after {MAX_RECORDS:,} records. Trace a shorter run to see all."
             append_batch(self._folder, {"notes": [note]})
         self._activity.stop()
-        self._write_batch(force=True)
+        self._activity.flush(force=True)
+        if dropped := self._activity.dropped():
+            append_batch(self._folder, {"notes": [f"CUPTI had no room for {dropped:,} records."]})
+        self._write_batch()
 
-    def _write_batch(self, force: bool) -> None:
+    def _write_batch(self) -> None:
         """In the shape of `workbench.trace.process.Batch`."""
-        rows = self._activity.drain(force)
+        rows = self._activity.take()
         calls = self._calls.rows[:]
         del self._calls.rows[: len(calls)]
         batch: dict[str, Any] = {
@@ -75,8 +82,6 @@ class Recorder:
         }
         if rows[layouts.KERNEL]:
             batch["limits"] = cuda.device_limits(0)
-        if dropped := self._activity.dropped():
-            batch["notes"] = [f"CUPTI had no room for {dropped:,} records."]
         self._host_samples = []
         self._records += len(calls) + sum(map(len, rows.values()))
         append_batch(self._folder, batch)
