@@ -26,7 +26,7 @@ def main(checkout: str, name: str, preset: str, entrant: str, folder: str, cap_s
         data = kernel.data(preset)
         arguments = [data[argument] for argument in kernel.info["input_args"]]
         contestant = load_contestant(entrant, kernel, Path(folder))
-        ways = {"end_to_end_s": (contestant.end_to_end, np.copy)}
+        ways: dict[str, tuple[Any, Any]] = {"end_to_end_s": (contestant.end_to_end, np.copy)}
         if contestant.on_device:
             ways["on_device_s"] = (contestant.on_device, contestant.upload)
         signal.setitimer(signal.ITIMER_REAL, float(cap_s))  # ends this process: past the cap

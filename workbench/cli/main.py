@@ -18,7 +18,7 @@ BROKEN_PIPE_STATUS = 141
 
 
 class _ShowVersion(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, *unused: object) -> None:  # type: ignore[override]
+    def __call__(self, parser: argparse.ArgumentParser, *unused: object) -> None:
         from importlib.metadata import version
 
         print(f"gpubench {version('gpubench')}")

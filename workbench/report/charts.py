@@ -1,7 +1,7 @@
 """The figures of the HTML report, as geometry for its template to draw."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from ports.analysis.source import Project
@@ -132,7 +132,7 @@ def error_histogram(comparison: Comparison) -> Iterator[Bars]:
             yield _bars(f"Errors in {mismatch.where}", rows, "{:,}".format)
 
 
-def _bars(title: str, rows: dict[str, dict[str, float | None]], label: Label) -> Bars:
+def _bars(title: str, rows: Mapping[str, Mapping[str, float | None]], label: Label) -> Bars:
     longest = max(sum(filter(None, parts.values())) for parts in rows.values()) or 1.0
     return Bars(
         title,
@@ -148,7 +148,11 @@ def _bars(title: str, rows: dict[str, dict[str, float | None]], label: Label) ->
 
 
 def _plot(
-    title: str, series: dict[str, Points], x_label: Label, y_label: Label, logarithmic: bool = False
+    title: str,
+    series: Mapping[str, Points],
+    x_label: Label,
+    y_label: Label,
+    logarithmic: bool = False,
 ) -> Iterator[Plot]:
     """A plot, unless there is nothing to draw. Unknown readings leave a hole in the line."""
     known = [(x, y) for points in series.values() for x, y in points if y is not None]
