@@ -87,15 +87,23 @@ def _write_back(original: Any, used: Any, changed: bool) -> None:
 
 def _write_back_state(original: Any, used: Any) -> None:
     if isinstance(original, torch.optim.Optimizer):
-        state = tree_map_only(torch.Tensor, torch.Tensor.cpu, used.state_dict())
-        groups = original.param_groups  # loading replaces these, and reorders their keys
-        original.load_state_dict(state)
-        for group, loaded in zip(groups, original.param_groups, strict=True):
-            group.update(loaded)
-        original.param_groups = groups
+        for group, used_group in zip(original.param_groups, used.param_groups, strict=True):
+            group.update({**used_group, "params": group["params"]})
+            for ours, theirs in zip(group["params"], used_group["params"], strict=True):
+                for name, value in used.state.get(theirs, {}).items():
+                    _set_state(original.state[ours], name, value, ours.device)
     elif isinstance(original, torch.nn.Module):
         for ours, theirs in zip(original.modules(), used.modules(), strict=True):
             ours.training = theirs.training
         # Batch normalisation updates its statistics without marking them as changed.
         for ours, theirs in zip(original.buffers(), used.buffers(), strict=True):
             ours.copy_(theirs)
+
+
+def _set_state(state: dict[str, Any], name: str, value: Any, device: Any) -> None:
+    if not isinstance(value, torch.Tensor):
+        state[name] = value
+    elif isinstance(state.get(name), torch.Tensor):
+        state[name].copy_(value)
+    else:
+        state[name] = value.to("cpu" if name == "step" else device)  # where PyTorch counts steps
