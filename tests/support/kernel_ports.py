@@ -52,8 +52,21 @@ class Compiled:
             assert_same(args, ours)
             return False
         with warnings.catch_warnings(action="ignore"):
-            assert_same((self.function(*theirs), theirs), (got, ours))
+            try:
+                assert_same((self.function(*theirs), theirs), (got, ours))
+            except AssertionError:
+                # Adding 10**5 terms one by one, the original is itself off by more than the
+                # tolerance. The port must then match what it gives in extended precision.
+                wide = recast(copy.deepcopy(args), np.float64, np.longdouble)
+                exact = recast((self.function(*wide), wide), np.longdouble, np.float64)
+                assert_same(exact, (got, ours))
         return True
+
+
+def recast(value, old, new):
+    if isinstance(value, tuple):
+        return tuple(recast(item, old, new) for item in value)
+    return value.astype(new) if getattr(value, "dtype", None) == old else value
 
 
 def assert_same(expected, actual):
@@ -67,8 +80,7 @@ def assert_same(expected, actual):
         expected, actual = np.asarray(expected), np.asarray(actual)
         assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
         if expected.dtype.kind in "fc":
-            # A float64 sum here may have 10**5 terms, which the original adds one by one.
-            precision = 1e-12 if np.finfo(expected.dtype).bits == 64 else 2e-5
+            precision = 200 * np.finfo(expected.dtype).eps
             scale = np.abs(expected[np.isfinite(expected)]).max(initial=1)
             np.testing.assert_allclose(actual, expected, rtol=precision, atol=precision * scale)
         else:
