@@ -1,5 +1,6 @@
 """Read a run, live or saved, into the snapshot that panels and reports draw."""
 
+import math
 from functools import cache, partial
 
 from ports.advice import Evidence
@@ -16,6 +17,7 @@ from workbench.record.hotspot import Hotspot
 from workbench.record.store import Run
 
 MAX_HOTSPOTS = 20
+PREDICTION_STEP = 1.1  # closer predictions differ by noise, and the faster call decides
 VERDICT_ORDER = ("keep", "revise", "unverified", "reject")
 
 
@@ -71,7 +73,7 @@ def best_first(checks: list[Check]) -> list[Check]:
         return (
             check.declined is not None,
             VERDICT_ORDER.index(judgement.verdict),
-            -(judgement.program_speedup.predicted or 0.0),
+            -round(math.log(judgement.program_speedup.predicted or 1.0, PREDICTION_STEP)),
             -(judgement.speedup or 0.0),
         )
 

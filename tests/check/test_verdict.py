@@ -47,7 +47,7 @@ def test_start_up_counts_in_the_whole_program():
 
 @pytest.mark.parametrize(
     ("first_call_s", "patch_warms", "paid_s"),
-    [(9.0, False, 1.9), (0.2, True, 1.6), (0.4, True, 1.4), (9.0, True, 0.9)],
+    [(9.0, False, 1.9), (0.2, True, 1.9), (0.4, True, 1.7), (9.0, True, 0.9)],
 )
 def test_a_patch_hides_start_up_only_behind_earlier_work(first_call_s, patch_warms, paid_s):
     startup = Startup(1.0, 0.1, 0.3, driver_s=0.2, context_s=0.3, program_import_s=0.2)

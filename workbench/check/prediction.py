@@ -71,14 +71,13 @@ def predict(
 def hidden_s(startup: Startup, first_call_at_s: float) -> float:
     """The start-up that passes unnoticed when threads open the device and import the port.
 
-    The driver starts first. The context and the import then run side by side, and all three run
-    beside whatever the program does between its own imports and its first call.
+    They run beside whatever the program does between its own imports and its first call. They
+    do not hide each other: patched programs with no such lead were measured to pay for all three.
     """
     lead_s = max(0.0, first_call_at_s - startup.program_import_s)
-    ready_s = startup.driver_s + max(startup.context_s, startup.import_s)
-    imported_early_s = min(startup.import_s, max(0.0, lead_s - startup.driver_s))
-    paid_s = max(0.0, ready_s - lead_s) + IMPORT_GIL_SHARE * imported_early_s
-    return startup.driver_s + startup.context_s + startup.import_s - paid_s
+    device_s = startup.driver_s + startup.context_s
+    imported_early_s = min(startup.import_s, max(0.0, lead_s - device_s))
+    return min(lead_s, device_s) + (1 - IMPORT_GIL_SHARE) * imported_early_s
 
 
 def startup_s(measurement: Measurement) -> float:
