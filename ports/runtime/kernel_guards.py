@@ -14,7 +14,7 @@ _FAULTS = {
     3: "a division by zero, or a number outside a function's domain",
     4: "the original would raise, or an assumption about shapes does not hold",
 }
-_OVERLAP_EFFORT: Any = 1000  # steps of NumPy's exact test, after which arrays count as overlapping
+_OVERLAP_STEPS: Any = 1000  # of NumPy's exact test, after which arrays count as overlapping
 
 
 class PartlyRun(RuntimeError):
@@ -57,7 +57,7 @@ def require_separate(changed: Sequence[Any], args: Sequence[Any]) -> None:
     for array in changed:
         require(array.flags.writeable, "an array that the code changes is read-only")
         sharing = sum(
-            other is array or np.may_share_memory(array, other, _OVERLAP_EFFORT) for other in arrays
+            other is array or np.may_share_memory(array, other, _OVERLAP_STEPS) for other in arrays
         )
         require(sharing == 1, "an array that the code changes shares memory with another")
 
