@@ -72,8 +72,8 @@ def _gains(raced: dict[str, Times], peer: str, way: str) -> dict[str, float]:
         theirs, ours = times.get(peer, {}), _best(times, way)
         if way not in theirs or ours is None:
             continue
-        # Hand-written CuPy that loses to NumPy is no rival.
-        numpy_s = times.get("numpy", {}).get("end_to_end_s", float("inf"))
+        # Hand-written CuPy that loses to NumPy is no rival, nor one that is not known to win.
+        numpy_s = times.get("numpy", {}).get("end_to_end_s", 0.0)
         if PEERS[peer] != "cupy" or theirs["on_device_s"] < numpy_s:
             gains[name] = theirs[way] / ours
     return gains
