@@ -19,6 +19,7 @@ from typing import Any
 
 from .code_hooks import substitute_code
 from .facts import project_path
+from .sandbox import real_files
 
 SETTINGS_VARIABLE = "GPUBENCH_TRIAL"
 CLOCKS = ("time", "perf_counter", "monotonic", "process_time")
@@ -43,12 +44,18 @@ def install() -> None:
         ctypes.pythonapi.PyType_Modified(ctypes.py_object(datetime.datetime))
 
 
+def _real_path(path: str) -> str:
+    """Asked at every import. Through the sandbox it would add a second to the time measured."""
+    with real_files():
+        return os.path.realpath(path)
+
+
 class _StagedFiles:
     def __init__(self, files: dict[str, str]) -> None:
         self._files = files  # where each is staged, by its place in the project
 
     def code_for(self, path: str) -> types.CodeType | None:
-        if staged := self._files.get(os.path.realpath(path)):
+        if staged := self._files.get(_real_path(path)):
             with open(staged, "rb") as file:
                 return compile(file.read(), path, "exec", dont_inherit=True)
         return None
@@ -58,7 +65,7 @@ class _StagedFiles:
     ) -> importlib.machinery.ModuleSpec | None:
         """Finds the patch's new module only where Python would, once it is written."""
         for folder in sys.path if path is None else path:
-            place = os.path.join(os.path.realpath(folder), f"{name.rpartition('.')[2]}.py")
+            place = os.path.join(_real_path(folder), f"{name.rpartition('.')[2]}.py")
             if place in self._files:
                 return importlib.util.spec_from_file_location(name, self._files[place])
         return None
