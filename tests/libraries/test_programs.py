@@ -16,6 +16,7 @@ OWN, WORK = Path(__file__).with_name("programs"), CASES / "work"
 RUNS = [
     ("torch", "torch", "diffuse", OWN / "torch_diffusion.py", "300"),
     ("torch", "torch", "score", OWN / "torch_inference.py", "2000"),
+    ("torch", "torch", "train", OWN / "torch_training.py", "4000"),
     ("jax", "jax", "simulate", OWN / "jax_waves.py", "600 2"),
     ("cuda", "cupy", "react", OWN / "cupy_reaction.py", "200"),
     ("cuda", "cupy", "expected_fares", WORK / "taxi_fare_audit.py", "--scale 0.3"),
