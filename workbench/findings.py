@@ -26,14 +26,14 @@ class FindingsReader:
 
     def __init__(self, run: Run) -> None:
         self._run = run
-        self._profile = ProfileReader(run)
+        self.profile_reader = ProfileReader(run)
         self.project: Project = run.project()
         self._ranker = Ranker(self.project)
-        self._region_at = cache(partial(region_at, self.project))  # a run's sources never change
+        self.region_at = cache(partial(region_at, self.project))  # a run's sources never change
 
     def read(self, during: tuple[float, float] | None = None) -> Findings:
         live = is_live(self._run)  # first, so that a run that ends now is read once more
-        info, profile, checks = self._run.info(), self._profile.read(), self._run.checks()
+        info, profile, checks = self._run.info(), self.profile_reader.read(), self._run.checks()
         wall_s = during[1] - during[0] if during else info.target.wall_s or profile.elapsed_s
         hotspots = self._with_named(self._ranker.rank(profile, during))
         found = [self.finding(hotspot, wall_s, checks) for hotspot in hotspots]
@@ -41,7 +41,7 @@ class FindingsReader:
         return Findings(info, profile, tuple(found), live, balance)
 
     def finding(self, hotspot: Hotspot, wall_s: float, checks: list[Check]) -> Finding:
-        region = self._region_at(hotspot.file, hotspot.line)
+        region = self.region_at(hotspot.file, hotspot.line)
         facts = self._run.facts(region)
         evidence = Evidence(
             region=region,

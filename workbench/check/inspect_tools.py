@@ -15,7 +15,6 @@ SANITIZERS = {
     "initcheck": "reads of device memory that nothing wrote",
     "synccheck": "misused barriers",
 }
-TOOLS = (*SANITIZERS, "ncu")
 PREFIX = "========="
 MAX_REPORTS = 200
 MAX_SHOWN = 8

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ports import registry
-from ports.analysis.regions import inner_regions, region_at, wider_regions
+from ports.analysis.regions import inner_regions, wider_regions
 from ports.bundle import NameClash
 from ports.facts import Region
 from ports.port import Declined, Refusal
@@ -59,7 +59,8 @@ class Checker:
         """Capture these hotspots in one rerun, with the callers that a GPU port may grow to."""
         regions = [self._region(hotspot) for hotspot in hotspots]
         for region in regions:
-            await_live_capture(self._run, region, self._progress)
+            if region not in self._captures:
+                await_live_capture(self._run, region, self._progress)
         # The callers are only a maybe: they are not worth a rerun of their own yet.
         if callers_too and any(map(self.needs_rerun, hotspots)) and has_gpu():
             regions += [wider for hotspot in hotspots if (wider := self._wider_region(hotspot))]
@@ -115,7 +116,7 @@ class Checker:
             return sanitize(job, Candidate(check.port, self._run.path(check.source)), tool)
 
     def _region(self, hotspot: Hotspot) -> Region:
-        return region_at(self._project, hotspot.file, hotspot.line)
+        return self._reader.region_at(hotspot.file, hotspot.line)
 
     def _wider_region(self, hotspot: Hotspot) -> Region | None:
         callers = [(caller.file, caller.line) for caller in hotspot.callers]
@@ -216,9 +217,9 @@ class Checker:
 
     def _program_times(self, region: Region) -> tuple[float | None, float]:
         """The time in the region and in the whole program, without what capturing added."""
-        findings = self._reader.read()
-        wall_s = findings.info.target.wall_s or findings.profile.elapsed_s
-        region_s = region_seconds(findings.profile, self._project, region)
+        profile = self._reader.profile_reader.read()
+        wall_s = self._run.info().target.wall_s or profile.elapsed_s
+        region_s = region_seconds(profile, self._project, region)
         return region_s, max(wall_s - capture_overhead_s(self._run), region_s or 0.0)
 
     @contextmanager
