@@ -30,6 +30,14 @@ class LineNote:
 
 
 @dataclass(frozen=True)
+class Knob:
+    """A module-level `NAME = <int>` in a port, which changes its speed and not its meaning."""
+
+    name: str
+    choices: tuple[int, ...]
+
+
+@dataclass(frozen=True)
 class Port:
     """A module that can stand in for a region.
 
@@ -52,3 +60,4 @@ class Port:
     requires: tuple[str, ...] = ()  # modules that the user's interpreter must have
     rules: tuple[str, ...] = ()  # named equivalences under which its answer may differ
     notes: tuple[LineNote, ...] = ()
+    knobs: tuple[Knob, ...] = ()
