@@ -5,6 +5,7 @@ import re
 import unicodedata
 
 from ports.kernels.ir import CHECKS
+from ports.kernels.knobs import SETTINGS
 
 _CPP = """
 alignas alignof asm auto bool case catch char char16_t char32_t compl concept const constexpr
@@ -27,7 +28,7 @@ run_chunks sin sinh slice_bound sqrt square tan tanh team_fold team_lanes team_s
 thread_count thread_rank trunc tuple type wrapping_add wrapping_multiply wrapping_subtract
 x86_int32 x86_int64
 """
-RESERVED = frozenset([*_CPP.split(), *_SUPPORT.split(), *CHECKS, *keyword.kwlist])
+RESERVED = frozenset([*_CPP.split(), *_SUPPORT.split(), *CHECKS, *SETTINGS, *keyword.kwlist])
 
 
 class Names:

@@ -8,7 +8,7 @@ import cupy as cp
 
 from ports.runtime.kernel_device import multiprocessors
 
-_SMALLEST_BLOCK, _BLOCK, _LARGEST_BLOCK = 64, 256, 1024
+_SMALLEST_BLOCK = 64
 _MOST_WAITING = 2048  # blocks that may wait for one another; CUDA_TEAMS has room for as many
 _ONE_BLOCK_UP_TO = 8192  # iterations a step; a block's barrier is far quicker than the grid's
 
@@ -17,8 +17,10 @@ def launch_cuda(
     parts: tuple[str, ...],
     width: int,
     args: tuple[Any, ...],
+    block: int,
     waits: bool = False,
     steps: bool = False,
+    **constants: int,
 ) -> None:
     """Run the kernel in the last of `parts`, of which about `width` iterations can run at once.
 
@@ -26,7 +28,8 @@ def launch_cuda(
     `steps`: they do so after each of many short steps, so fewer and larger blocks are better.
     """
     device = cp.cuda.runtime.getDevice()
-    kernel, blocks, threads = _prepared_launch(parts, device, int(width), waits, steps)
+    parts = (*(f"#define {name} {value}LL\n" for name, value in constants.items()), *parts)
+    kernel, blocks, threads = _prepared_launch(parts, device, int(width), block, waits, steps)
     kernel((blocks,), (threads,), args, enable_cooperative_groups=waits and blocks > 1)
 
 
@@ -39,15 +42,14 @@ def _raw_kernel(parts: tuple[str, ...]) -> Any:
 
 @functools.lru_cache(maxsize=1024)
 def _prepared_launch(
-    parts: tuple[str, ...], device: int, width: int, waits: bool, steps: bool
+    parts: tuple[str, ...], device: int, width: int, block: int, waits: bool, steps: bool
 ) -> tuple[Any, int, int]:
     """The compiled kernel, how many blocks it gets, and how many threads are in each."""
     raw, processors = _raw_kernel(parts), multiprocessors(device)
-    largest = 1 << (min(raw.max_threads_per_block, _LARGEST_BLOCK).bit_length() - 1)
+    largest = 1 << (raw.max_threads_per_block.bit_length() - 1)
     if steps and width <= _ONE_BLOCK_UP_TO:
         return raw.kernel, 1, min(largest, max(_SMALLEST_BLOCK, 1 << (width - 1).bit_length()))
-    has_teams = "team_lanes" in parts[-1]  # large blocks would make for few of them
-    threads = largest if steps and not has_teams else min(largest, _BLOCK)
+    threads = min(largest, block)
     while not steps and threads > _SMALLEST_BLOCK and width < threads * processors:
         threads //= 2
     most = 2**31 - 1

@@ -77,7 +77,12 @@ def test_cuda_source_compiles(tmp_path, name):
 
     module = compiled_example(tmp_path, name, "cuda").load().module
     sources = []
-    module.launch_cuda = lambda parts, *_, **__: sources.append("".join(parts))
+
+    def note_source(parts, *_, waits=False, steps=False, **constants):
+        defines = [f"#define {name} {value}LL\n" for name, value in constants.items()]
+        sources.append("".join([*defines, *parts]))
+
+    module.launch_cuda = note_source
     for kernel in [value for key, value in vars(module).items() if key.startswith(f"{name}_line")]:
         kernel(1)
     assert sources

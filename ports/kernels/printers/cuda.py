@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ports.kernels import folds, ir, sizes, walk
+from ports.kernels import folds, ir, knobs, sizes, walk
 from ports.kernels.ir import BOOL, INT, Const, Expr, Op
 from ports.kernels.printers import text
 from ports.kernels.printers.target import GpuTarget, PrintedKernel, fault_parameter
@@ -203,6 +203,10 @@ class CudaTarget(GpuTarget):
     title = "CUDA C++ kernels"
     requires = ("cupy",)
 
+    def preamble(self) -> str:
+        settings = [knobs.SETTINGS[knob.name] for knob in self.knobs]
+        return "\n".join(f"# {s.meaning}\n{s.name} = {s.default}" for s in settings)
+
     def share(self, program: Program, kernel: ir.Kernel) -> ir.Block:
         shared: list[ir.Statement] = []
         for step in with_copies(program, kernel):
@@ -213,7 +217,9 @@ class CudaTarget(GpuTarget):
         return tuple(shared)
 
     def print_kernel(self, kernel: ir.Kernel, width: str) -> PrintedKernel:
-        taken = text.parameters(kernel.body, with_shapes=True)
+        used = text.parameters(kernel.body, with_shapes=True)
+        taken = [item for item in used if item.name not in knobs.SETTINGS]
+        constants = [knobs.SETTINGS[item.name] for item in used if item not in taken]
         options, written = text.launch_options(kernel.body), walk.written_buffers(kernel.body)
 
         def declaration(item: ir.Buffer | ir.Var) -> str:
@@ -231,11 +237,15 @@ class CudaTarget(GpuTarget):
         source = out.text()
         parts = [self.imports.use("kernel_cuda_source", name) for name in _support(kernel, source)]
         launch = self.imports.use("kernel_cuda", "launch_cuda")
+        stepping = "steps=True" in options and "team_lanes" not in source
+        block = knobs.STEP_BLOCK if stepping else knobs.BLOCK
+        self.knobs += [s.knob for s in (block, *constants) if s.knob not in self.knobs]
+        options += [f"{setting.name}={setting.name}" for setting in constants]
         definition = [
             f"def {kernel.name}(width, *args):",
             f'    kernel = """\n{source}\n"""',
             f"    source = {', '.join(parts)}, kernel",
-            f"    {launch}({', '.join(['source, width, args', *options])})",
+            f"    {launch}({', '.join(['source, width, args', block.name, *options])})",
         ]
         args = [width, *(item.name for item in taken), *fault]
         return PrintedKernel("\n".join(definition), kernel.name, args)

@@ -10,6 +10,7 @@ from ports.kernels.printers.python import Imports
 from ports.kernels.program import Program
 from ports.kernels.schedule import teams
 from ports.kernels.schedule.outputs import with_output_cells
+from ports.port import Knob
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Target(ABC):
 
     def __init__(self, imports: Imports) -> None:
         self.imports = imports
+        self.knobs: list[Knob] = []  # those that the kernels printed so far depend on
 
     @abstractmethod
     def share(self, program: Program, kernel: ir.Kernel) -> ir.Block:

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from ports.kernels import ir, sizes, walk
-from ports.kernels.ir import ONE, ZERO, Const
+from ports.kernels import ir, knobs, sizes, walk
+from ports.kernels.ir import ONE, ZERO
 from ports.kernels.program import Program
 
-BATCH = Const(4)
+BATCH = knobs.BATCH.var
 _LARGE = 2**20  # elements; with fewer, there would be too few threads
 _LONG_AXIS = 32
 
