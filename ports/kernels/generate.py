@@ -47,7 +47,14 @@ def generate(project: Project, facts: RegionFacts, target: str) -> Port:
         raise Declined(region.file, region.first_line, str(error)) from None
     device: Literal["gpu", "cpu"] = "gpu" if printer.on_gpu else "cpu"
     return Port(
-        target, body, entry, arguments, device=device, requires=printer.requires, notes=line_notes
+        target,
+        body,
+        entry,
+        arguments,
+        device=device,
+        requires=printer.requires,
+        notes=line_notes,
+        knobs=tuple(printer.knobs),
     )
 
 
