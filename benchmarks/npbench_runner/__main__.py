@@ -4,77 +4,117 @@ Results stay in FOLDER, and a second call takes up what is missing there.
 """
 
 import argparse
-import json
 import os
-import signal
 import subprocess
 import sys
-import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks.npbench_runner.checking import REPORT_FILE, check_kernel, read_checks
-from benchmarks.npbench_runner.contestants import PEERS
+from benchmarks.npbench_runner.contestants import PEERS, Entry
+from benchmarks.npbench_runner.heats import run_heat
+from benchmarks.npbench_runner.reference import FIRST_CALL_FILE, INPUTS_FILE, FirstCall
 from benchmarks.npbench_runner.suite import Kernel, load_kernels
-from benchmarks.npbench_runner.tables import TIMES_FILE, check_table, race_table, read_times
+from benchmarks.npbench_runner.tables import check_table, race_table, read_times
 from workbench.report.markdown import markdown
 
-_saving = threading.Lock()
+PRESETS = ("S", "M", "L", "paper")
+HEAT_PER_JOB = 2  # a contestant that warms up mostly waits for the GPU
+JOBS_PER_ORIGINAL = 3  # originals are timed, so they leave most cores idle
+SHORT_S = 0.5  # one call of a shorter original is no fair measure of it
+
+_began = time.perf_counter()
 
 
-def main() -> None:
+def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("checkout", type=Path, help="spcl/npbench at f2d7f27")
     parser.add_argument("kernels", nargs="*", help="default: all")
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--preset", default="M", choices=("S", "M", "L", "paper"))
+    parser.add_argument("--preset", default="M", choices=PRESETS, help="for the checks")
     parser.add_argument("--with", dest="libraries", action="append", help="default: cuda")
     parser.add_argument("--budget", type=float, default=10.0, help="for each check, in seconds")
     parser.add_argument("--jobs", type=int, default=1, help="kernels at once")
-    parser.add_argument("--race", action="store_true", help="time correct ports against peers")
-    parser.add_argument("--cap", type=float, default=60.0, help="for a contestant's first calls")
-    args = parser.parse_intermixed_args()
+    parser.add_argument("--race", choices=PRESETS, help="time correct ports against peers")
+    parser.add_argument("--cap", type=float, default=10.0, help="seconds for a peer's call")
+    parser.add_argument("--dace", type=Path, help="the folder that dace_builds made")
+    return parser.parse_intermixed_args()
 
+
+def main() -> None:
+    args = _arguments()
     known = load_kernels(args.checkout.resolve())
     if unknown := set(args.kernels) - set(known) or not known:
-        parser.error(f"{args.checkout} lacks {unknown if known else 'bench_info/'}")
-    folders = {name: (args.out / args.preset / name).resolve() for name in args.kernels or known}
+        sys.exit(f"{args.checkout} lacks {unknown if known else 'bench_info/'}")
+    kernels = [known[name] for name in args.kernels or known]
     libraries = args.libraries or ["cuda"]
 
-    def check(name: str) -> None:
-        if not (folders[name] / REPORT_FILE).exists():
-            check_kernel(known[name], args.preset, libraries, args.budget, folders[name])
-            print(f"checked {name}", file=sys.stderr)
+    def prepare(kernel: Kernel) -> None:
+        if not (_checked(args, kernel) / REPORT_FILE).exists():
+            check_kernel(kernel, args.preset, libraries, args.budget, _checked(args, kernel))
+            _say(f"checked {kernel.name}")
+        if args.race:
+            _make(args, kernel, "inputs", INPUTS_FILE)
 
     with ThreadPoolExecutor(args.jobs) as pool:
-        list(pool.map(check, folders))
-        print(markdown(check_table(list(folders.values()), libraries)))
-        if args.race:
-            entries = [(name, who) for name in folders for who in _untimed(folders[name])]
-            list(pool.map(lambda e: _race(args, known[e[0]], e[1], folders[e[0]]), entries))
-            print(markdown(race_table(list(folders.values()))))
+        list(pool.map(prepare, kernels))
+    print(markdown(check_table([_checked(args, kernel) for kernel in kernels], libraries)))
+    if args.race:
+        _race(args, kernels)
+        print(markdown(race_table([_raced(args, kernel) for kernel in kernels])))
 
 
-def _untimed(folder: Path) -> list[str]:
-    correct = [check["library"] for check in read_checks(folder) if check["correct"]]
-    return [who for who in ("numpy", *correct, *PEERS) if who not in read_times(folder)]
+def _race(args: argparse.Namespace, kernels: list[Kernel]) -> None:
+    with ThreadPoolExecutor(max(1, args.jobs // JOBS_PER_ORIGINAL)) as pool:
+        list(pool.map(lambda kernel: _make(args, kernel, "answer", FIRST_CALL_FILE), kernels))
+    entries = [entry for kernel in kernels for entry in _untimed(args, kernel)]
+    size = args.jobs * HEAT_PER_JOB
+    for start in range(0, len(entries), size):
+        run_heat(entries[start : start + size])
+        _say(f"timed {min(start + size, len(entries))} of {len(entries)}")
 
 
-def _race(args: argparse.Namespace, kernel: Kernel, who: str, folder: Path) -> None:
-    arguments = (args.checkout, kernel.name, args.preset, who, folder, args.cap)
-    ending = subprocess.run(
-        [sys.executable, "-m", "benchmarks.npbench_runner.racing", *map(str, arguments)],
-        env=os.environ | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"},
-        capture_output=True,
-        text=True,
-    )
-    if ending.returncode == 0:
-        times = json.loads(ending.stdout.splitlines()[-1])
-    else:
-        times = {"failed": "past the cap" if ending.returncode == -signal.SIGALRM else "failed"}
-        (folder / f"{who}.log").write_text(ending.stderr)
-    with _saving:
-        (folder / TIMES_FILE).write_text(json.dumps(read_times(folder) | {who: times}, indent=1))
+def _checked(args: argparse.Namespace, kernel: Kernel) -> Path:
+    return (args.out / f"check-{args.preset}" / kernel.name).resolve()
+
+
+def _raced(args: argparse.Namespace, kernel: Kernel) -> Path:
+    return (args.out / f"race-{args.race}" / kernel.name).resolve()
+
+
+def _make(args: argparse.Namespace, kernel: Kernel, step: str, file: str) -> None:
+    folder = _raced(args, kernel)
+    if not (folder / file).exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        words = map(str, (step, args.checkout, kernel.name, args.race, folder))
+        # Whole thread pools side by side spin against each other.
+        environment = os.environ | {"OPENBLAS_NUM_THREADS": "2"}
+        command = [sys.executable, "-m", "benchmarks.npbench_runner.reference", *words]
+        subprocess.run(command, env=environment, check=True)
+        _say(f"made the {step} of {kernel.name}")
+
+
+def _untimed(args: argparse.Namespace, kernel: Kernel) -> list[Entry]:
+    folder, checked = _raced(args, kernel), _checked(args, kernel)
+    code = {check["library"]: checked / "run" for check in read_checks(checked) if check["correct"]}
+    for peer, framework in PEERS.items():
+        if framework != "dace":
+            code[peer] = kernel.implementation(framework)
+        elif args.dace:
+            code[peer] = args.dace.resolve() / kernel.name
+    first_call = FirstCall.read(folder)
+    if first_call.used_threads or first_call.seconds < SHORT_S:
+        code["numpy"] = kernel.implementation("numpy")
+    return [
+        Entry(args.checkout, kernel.name, who, path, folder, args.cap)
+        for who, path in code.items()
+        if path.exists() and who not in read_times(folder)
+    ]
+
+
+def _say(news: str) -> None:
+    print(f"{time.perf_counter() - _began:4.0f} s  {news}", file=sys.stderr)
 
 
 if __name__ == "__main__":

@@ -1,19 +1,50 @@
 """Each implementation of a kernel, behind one interface, so that all are timed the same way."""
 
-import importlib.util
 import inspect
-import sys
+import shutil
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from benchmarks.npbench_runner.suite import Kernel
+from benchmarks.npbench_runner.reference import returned
+from benchmarks.npbench_runner.suite import Kernel, import_file, load_kernels
 from workbench.record.store import Run
 
-PEERS = {"npbench-cupy": "cupy", "npbench-jax": "jax"}
+PEERS = {"CuPy": "cupy", "JAX": "jax", "DaCe": "dace"}
+
+Call = Callable[[Sequence[Any]], object]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """Who is to be timed on which kernel."""
+
+    checkout: Path
+    kernel_name: str
+    who: str  # "numpy", a peer, or the library of a port of ours
+    code: Path  # a source file, a DaCe build, or the run that holds our port
+    folder: Path  # the race's files for this kernel
+    cap_s: float
+
+    @cached_property
+    def kernel(self) -> Kernel:
+        return load_kernels(self.checkout)[self.kernel_name]
+
+    @property
+    def is_peer(self) -> bool:
+        return self.who in PEERS
+
+    def words(self) -> list[str]:
+        return [str(field) for field in astuple(self)]
+
+    @classmethod
+    def from_words(cls, words: Sequence[str]) -> "Entry":
+        checkout, name, who, code, folder, cap_s = words
+        return cls(Path(checkout), name, who, Path(code), Path(folder), float(cap_s))
 
 
 def _nothing(*unused: object) -> None:
@@ -24,23 +55,39 @@ def _nothing(*unused: object) -> None:
 class Contestant:
     """Both calls take the kernel's own arguments, and are over when `wait` returns."""
 
-    end_to_end: Callable[[Sequence[Any]], object]  # NumPy arrays in and out
-    on_device: Callable[[Sequence[Any]], object] | None = None  # arrays that `upload` made
+    end_to_end: Call  # NumPy arrays in and out
+    on_device: Call | None = None  # arrays that `upload` made
     upload: Callable[[Any], Any] = np.asarray
     wait: Callable[[object], object] = _nothing
+    works_in_place: bool = True  # as the original does, so that their answers can be compared
 
 
-def load_contestant(name: str, kernel: Kernel, folder: Path) -> Contestant:
-    if name == "numpy":
-        function = _function(kernel, "numpy")
-        return Contestant(lambda arguments: function(*arguments))
-    if name in PEERS:
-        return {"cupy": _cupy_peer, "jax": _jax_peer}[PEERS[name]](kernel)
-    return _our_port(name, kernel, Run.open(folder / "run"))
+def load_contestant(entry: Entry, data: dict[str, Any], written: Sequence[int]) -> Contestant:
+    if entry.who == "numpy":
+        return Contestant(_function(entry))
+    if entry.who == "CuPy":
+        return _on_cupy_arrays(_function(entry), written)
+    if entry.who == "DaCe":
+        return _on_cupy_arrays(_dace_program(entry, data), written)
+    return _jax_peer(entry) if entry.who == "JAX" else _our_port(entry)
 
 
-def _function(kernel: Kernel, framework: str) -> Any:
-    return _import(kernel.implementation(framework))[kernel.function]
+def _function(entry: Entry) -> Call:
+    function = import_file(entry.code)[entry.kernel.function]
+    return lambda arguments: function(*arguments)
+
+
+def _dace_program(entry: Entry, data: dict[str, Any]) -> Call:
+    from dace.codegen.compiler import load_precompiled_sdfg
+
+    program = load_precompiled_sdfg(entry.code)
+    wanted = set(program.sdfg.arglist())
+
+    def call(arguments: Sequence[Any]) -> object:
+        given = data | dict(zip(entry.kernel.info["input_args"], arguments, strict=True))
+        return program(**{name: value for name, value in given.items() if name in wanted})
+
+    return call
 
 
 def _wait_for_cuda(result: object) -> None:
@@ -49,48 +96,49 @@ def _wait_for_cuda(result: object) -> None:
     cupy.cuda.Device().synchronize()
 
 
-def _cupy_peer(kernel: Kernel) -> Contestant:
+def _on_cupy_arrays(on_device: Call, written: Sequence[int]) -> Contestant:
     import cupy
-
-    function = _function(kernel, "cupy")
-    written = [kernel.info["input_args"].index(name) for name in kernel.info["output_args"]]
 
     def end_to_end(arguments: Sequence[Any]) -> object:
         uploaded = uploaded_with(cupy.asarray, arguments)
-        result = function(*uploaded)
+        _wait_for_cuda(uploaded)  # DaCe has streams of its own
+        result = on_device(uploaded)
         for index in written:
             uploaded[index].get(out=arguments[index])
-        return [cupy.asnumpy(item) for item in (result if isinstance(result, tuple) else [result])]
+        return [cupy.asnumpy(item) for item in returned(result)]
 
-    return Contestant(end_to_end, lambda values: function(*values), cupy.asarray, _wait_for_cuda)
+    return Contestant(end_to_end, on_device, cupy.asarray, _wait_for_cuda)
 
 
-def _jax_peer(kernel: Kernel) -> Contestant:
+def _jax_peer(entry: Entry) -> Contestant:
     import jax
 
     jax.config.update("jax_enable_x64", True)  # the original's precision
     jax.config.update("jax_default_matmul_precision", "highest")
-    function = _function(kernel, "jax")
+    on_device = _function(entry)
     return Contestant(
-        lambda arguments: jax.device_get(function(*uploaded_with(jax.device_put, arguments))),
-        lambda values: function(*values),
+        lambda arguments: jax.device_get(on_device(uploaded_with(jax.device_put, arguments))),
+        on_device,
         jax.device_put,
         jax.block_until_ready,
+        works_in_place=False,
     )
 
 
-def _our_port(library: str, kernel: Kernel, run: Run) -> Contestant:
-    check = next(c for c in run.checks() if c.library == library and c.region.kind == "function")
+def _our_port(entry: Entry) -> Contestant:
+    run, kernel = Run.open(entry.code), entry.kernel
+    check = next(c for c in run.checks() if c.library == entry.who and c.region.kind == "function")
     assert check.port is not None and check.source is not None
-    port, module = check.port, _import(run.path(check.source))
-    original = _import(kernel.implementation("numpy"))
+    # A copy, since Numba's cache beside the source is tied to the name that the check gave it.
+    port, module = check.port, import_file(Path(shutil.copy(run.path(check.source), entry.folder)))
+    original = import_file(kernel.implementation("numpy"))
     parameters = inspect.signature(original[kernel.function]).parameters
     defaults = original | {name: p.default for name, p in parameters.items()}
 
-    def calling(entry: Callable[..., object]) -> Callable[[Sequence[Any]], object]:
+    def calling(function: Callable[..., object]) -> Call:
         def call(arguments: Sequence[Any]) -> object:
             given = dict(zip(parameters, arguments, strict=False))
-            return entry(*(given.get(name, defaults.get(name)) for name in port.arguments))
+            return function(*(given.get(name, defaults.get(name)) for name in port.arguments))
 
         return call
 
@@ -106,11 +154,3 @@ def _our_port(library: str, kernel: Kernel, run: Run) -> Contestant:
 
 def uploaded_with(upload: Callable[[Any], Any], arguments: Sequence[Any]) -> list[Any]:
     return [upload(value) if isinstance(value, np.ndarray) else value for value in arguments]
-
-
-def _import(path: Path) -> dict[str, Any]:
-    spec = importlib.util.spec_from_file_location(path.stem, path)
-    assert spec is not None and spec.loader is not None
-    module = sys.modules[path.stem] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return vars(module)

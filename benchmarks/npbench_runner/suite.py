@@ -1,8 +1,10 @@
 """NPBench's kernels, as its own `bench_info` describes them."""
 
+import importlib.util
 import json
 import runpy
 import shutil
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -31,6 +33,9 @@ class Kernel:
             values |= zip(names, made if len(names) > 1 else [made], strict=True)
         return values
 
+    def arguments(self, data: dict[str, Any]) -> list[Any]:
+        return [data[name] for name in self.info["input_args"]]
+
     def stage(self, preset: str, project: Path) -> Path:
         """Lay the kernel out as a user's project, and return the program that calls it once."""
         project.mkdir(parents=True, exist_ok=True)
@@ -53,3 +58,11 @@ def load_kernels(checkout: Path) -> dict[str, Kernel]:
         folder = checkout / "npbench" / "benchmarks" / info["relative_path"]
         kernels[path.stem] = Kernel(path.stem, folder, info)
     return kernels
+
+
+def import_file(path: Path) -> dict[str, Any]:
+    spec = importlib.util.spec_from_file_location(path.stem, path)
+    assert spec is not None and spec.loader is not None
+    module = sys.modules[path.stem] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return vars(module)
