@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
+# Unlike the other rules, it allows nothing by itself: the check only states what it costs.
+TENSOR_CORES_RULE = "tensor-cores"
+
 
 @dataclass(frozen=True)
 class Refusal:

@@ -21,6 +21,7 @@ class Library:
 
 
 _KERNELS = "ports.libraries.kernel:generate"
+_TENSOR_CORES = "ports.libraries.tensor_cores:generate"
 _CUVS = "ports.libraries.cuvs:generate"
 _TORCH = "ports.libraries.torch:generate"
 _JAX = "ports.libraries.jax:generate"
@@ -30,6 +31,10 @@ LIBRARIES = {
     "numba-cuda": Library("Numba-CUDA", _KERNELS, takes_target=True),
     "numba-cuda-mlir": Library("Numba-CUDA-MLIR", _KERNELS, takes_target=True, raced=False),
     "cuda": Library("CUDA C++", _KERNELS, takes_target=True),
+    "cupy-tf32": Library("CuPy, in TF32", _TENSOR_CORES, takes_target=True, raced=False),
+    "cupy-half": Library("CuPy, in half", _TENSOR_CORES, takes_target=True, raced=False),
+    "cuda-tf32": Library("CUDA C++, in TF32", _TENSOR_CORES, takes_target=True, raced=False),
+    "cuda-half": Library("CUDA C++, in half", _TENSOR_CORES, takes_target=True, raced=False),
     "warp": Library("Warp", _KERNELS, takes_target=True, raced=False),
     "mojo": Library("Mojo", _KERNELS, takes_target=True, raced=False),
     "cudf": Library("cudf.pandas", "ports.libraries.cudf:generate"),

@@ -11,6 +11,7 @@ from ports.facts import MODULE_LEVEL, Region
 from ports.port import Port
 from workbench.check.job import Candidate
 from workbench.errors import WorkbenchError
+from workbench.record.check import Check
 from workbench.record.store import Run, region_slug, slug
 
 USER_LIBRARY = "user"
@@ -19,12 +20,31 @@ USER_LIBRARY = "user"
 def save_port(run: Run, region: Region, port: Port) -> str:
     """Write the standalone module, and return its name in the run."""
     name = f"ports/{_port_stem(run, region)}_{slug(port.library)}.py"
-    text = standalone(port.body).encode()
-    if not run.path(name).exists() or run.path(name).read_bytes() != text:
+    # A port that has knobs is as gpubench wrote or tuned it: one that was edited loses them.
+    earlier = [check.port for check in run.checks() if check.source == name and check.port]
+    ours = [port, *(each for each in earlier if each.knobs)]
+    if not any(_holds(run.path(name), each) for each in ours):
         _set_aside(run.path(name))
-        with run.replacing(name) as temporary:
-            temporary.write_bytes(text)
+    _write(run, name, port)
     return name
+
+
+def replace_unedited(run: Run, check: Check, port: Port) -> bool:
+    """Put `port` in the place of the check's own. False if that file has been edited since."""
+    if not (check.source and check.port and _holds(run.path(check.source), check.port)):
+        return False
+    _write(run, check.source, port)
+    return True
+
+
+def _holds(path: Path, port: Port) -> bool:
+    return path.exists() and path.read_bytes() == standalone(port.body).encode()
+
+
+def _write(run: Run, name: str, port: Port) -> None:
+    if not _holds(run.path(name), port):  # an untouched file keeps what Numba cached for it
+        with run.replacing(name) as temporary:
+            temporary.write_bytes(standalone(port.body).encode())
 
 
 def _set_aside(path: Path) -> None:
@@ -37,7 +57,7 @@ def _set_aside(path: Path) -> None:
 def _port_stem(run: Run, region: Region) -> str:
     """The function's name, unless another region of the run goes by it too."""
     shared = any(
-        check.region.function == region.function and check.region != region
+        slug(check.region.function) == slug(region.function) and check.region != region
         for check in run.checks()
     )
     if shared or region.kind == "span" or region.function == MODULE_LEVEL:

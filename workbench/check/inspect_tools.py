@@ -3,29 +3,24 @@
 import re
 from collections import Counter
 
+from workbench.check.inspections import INSPECTIONS, NSIGHT
 from workbench.check.job import Candidate, Job
 from workbench.check.timing.nsight import Counters, read_counters
 from workbench.check.timing.nvidia_tools import ToolFailed, ToolOutput, run_under
 from workbench.check.timing.repeats import heaviest_first
 from workbench.report import units
 
-SANITIZERS = {
-    "memcheck": "bad memory accesses",
-    "racecheck": "races in shared memory",
-    "initcheck": "reads of device memory that nothing wrote",
-    "synccheck": "misused barriers",
-}
 PREFIX = "========="
 MAX_REPORTS = 200
 MAX_SHOWN = 8
 POOR_EFFICIENCY = 0.6
 
 
-def sanitize(job: Job, candidate: Candidate, tool: str) -> str:
+def inspect_port(job: Job, candidate: Candidate, tool: str) -> str:
     """Raises a `WorkbenchError` if the tool is missing or cannot run."""
     job.progress.say(f"Running {tool} on the {candidate.port.library} port")
     calls, timeout_s = heaviest_first(job.capture.facts), job.options.budget_s
-    if tool == "ncu":
+    if tool == NSIGHT:
         return summarise_counters(read_counters(job, candidate, calls[0], timeout_s))
     command = (
         "compute-sanitizer", "--tool", tool, "--print-limit", str(MAX_REPORTS),
@@ -46,11 +41,11 @@ def summarise_sanitizer(tool: str, result: ToolOutput) -> str:
         raise ToolFailed(f"compute-sanitizer could not check this port: {why.strip()}")
     if count[0] == "0":
         raised = [line for line in result.output.splitlines() if re.match(r"Call \d+ raised", line)]
-        return "\n".join([f"{tool} found no {SANITIZERS[tool]} on the captured calls.", *raised])
+        return "\n".join([f"{tool} found no {INSPECTIONS[tool]} on the captured calls.", *raised])
     reports = Counter(_reports(lines))
     shown = [f"  {times} x {report}" for report, times in reports.most_common(MAX_SHOWN)]
     return "\n".join(
-        [f"{tool} found {SANITIZERS[tool]}: {summary.split(':', 1)[1].strip()}", *shown]
+        [f"{tool} found {INSPECTIONS[tool]}: {summary.split(':', 1)[1].strip()}", *shown]
     )
 
 

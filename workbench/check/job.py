@@ -57,3 +57,4 @@ class Job:
     options: CheckOptions
     scratch: Path  # emptied when the race ends
     progress: Progress
+    region_s: float | None = None  # the profile's time in the region, which no call exceeds

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from workbench.check.inspections import INSPECTIONS
 from workbench.cli import options as flags
 from workbench.cli.console import show, stderr_progress, tell
 from workbench.cli.summary import show_summary
@@ -16,8 +17,6 @@ if TYPE_CHECKING:
     from workbench.record.check import Check
     from workbench.record.hotspot import Hotspot
     from workbench.record.store import Run
-
-INSPECTIONS = ("memcheck", "racecheck", "initcheck", "synccheck", "ncu")
 
 
 def register(subparsers: flags.Subparsers) -> None:

@@ -30,6 +30,21 @@ class Judgement:
     break_even_bytes: int | None = None
 
 
+NOT_CHECKED = Judgement("unverified", "The port has not been checked yet.")
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """The search for faster constants in a port."""
+
+    summary: str  # what was tried and gained, or why nothing was
+    tried: int = 0  # settings, beside the generated one
+    constants: dict[str, int] = field(default_factory=dict)  # those that were changed in the port
+    # For one call, from its first kernel's start to its last one's end. None unless one won.
+    untuned_s: float | None = None
+    tuned_s: float | None = None
+
+
 @dataclass(frozen=True)
 class Check:
     hotspot: str  # its FILE:LINE
@@ -41,3 +56,4 @@ class Check:
     declined: Refusal | None = None
     comparison: Comparison | None = None
     measurement: Measurement | None = None
+    tuning: Tuning | None = None  # None if the port has nothing to tune, or is not correct

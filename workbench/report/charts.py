@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ports.analysis.source import Project
 from workbench.record.comparison import Comparison
@@ -11,6 +11,7 @@ from workbench.record.measurement import Measurement
 from workbench.record.profile import Profile
 from workbench.report.flame import CallNode, call_tree
 from workbench.report.gauges import readings_by_device
+from workbench.report.roofline import intensity_label, rate_label, roofline
 from workbench.report.units import percent, seconds, size
 
 MAX_POINTS = 400
@@ -28,6 +29,7 @@ class Plot:
     paths: dict[str, str]  # SVG path data in a 100 x 100 box, by series
     x_labels: tuple[str, str]
     y_labels: tuple[str, str]
+    dotted: tuple[str, ...] = ()  # the series that are single points
 
 
 @dataclass(frozen=True)
@@ -123,6 +125,15 @@ def measurement_figures(measurement: Measurement) -> Iterator[Figure]:
         "port": [(point.input_bytes, point.port_s) for point in measurement.sweep],
     }
     yield from _plot("Break-even: time by input size", sweep, size, seconds, logarithmic=True)
+    if found := roofline(measurement):
+        series = {"the device's limit": found.roof, "kernels": _dots(found.kernels)}
+        for plot in _plot("Roofline", series, intensity_label, rate_label, logarithmic=True):
+            yield replace(plot, dotted=("kernels",))
+
+
+def _dots(points: Points) -> Points:
+    """A line of no length is drawn as a dot, and a hole keeps it from the next."""
+    return [step for x, y in points for step in ((x, y), (x, y), (x, None))]
 
 
 def error_histogram(comparison: Comparison) -> Iterator[Bars]:

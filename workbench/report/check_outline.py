@@ -43,6 +43,7 @@ def check_blocks(check: Check, *, in_full: bool) -> Iterator[Block]:
     rows += [("Next", judgement.next_step)] if judgement.next_step else []
     if comparison:
         rows += _comparison_rows(comparison, judgement.reason, in_full)
+    rows += [("Tuning", check.tuning.summary)] if check.tuning else []
     if measurement and in_full:
         rows += _measurement_rows(check, measurement)
     if measurement:

@@ -9,7 +9,7 @@ from ports.advice import Recommendation
 from ports.facts import Region
 from ports.port import LineNote, Refusal
 from workbench.record.balance import Balance
-from workbench.record.check import Check, Limit, ProgramSpeedup, Verdict
+from workbench.record.check import Check, Limit, ProgramSpeedup, Tuning, Verdict
 from workbench.record.comparison import Comparison
 from workbench.record.findings import Finding, Findings
 from workbench.record.hotspot import Caller, TimeSplit
@@ -49,6 +49,7 @@ class CheckReport:
     notes: tuple[LineNote, ...]
     comparison: Comparison | None
     measurement: Measurement | None
+    tuning: Tuning | None
 
 
 @dataclass(frozen=True)
@@ -162,4 +163,5 @@ def _check(check: Check) -> CheckReport:
         notes=check.port.notes if check.port else (),
         comparison=check.comparison,
         measurement=measurement,
+        tuning=check.tuning,
     )

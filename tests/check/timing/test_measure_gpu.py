@@ -4,7 +4,7 @@ import pytest
 
 from ports.bundle import standalone
 from tests.support.timing import captured_job, port_of
-from workbench.check.inspect_tools import sanitize
+from workbench.check.inspect_tools import inspect_port
 from workbench.check.timing import measure
 from workbench.check.verdict import judge
 from workbench.record.comparison import Comparison
@@ -184,7 +184,7 @@ def test_a_kernel_is_placed_against_the_measured_peak(job, tmp_path):
 @needs("ncu")
 def test_nsight_compute_shows_scattered_accesses(job, tmp_path):
     port = raw_port(tmp_path, "x[(i * 64LL) % n] = i;")
-    assert "Accesses are scattered" in sanitize(job, port, "ncu")
+    assert "Accesses are scattered" in inspect_port(job, port, "ncu")
 
 
 @needs("compute-sanitizer")
@@ -201,4 +201,4 @@ def test_nsight_compute_shows_scattered_accesses(job, tmp_path):
     ],
 )
 def test_the_sanitizer_is_summarised(job, tmp_path, tool, statements, expected):
-    assert expected in sanitize(job, raw_port(tmp_path, statements), tool)
+    assert expected in inspect_port(job, raw_port(tmp_path, statements), tool)

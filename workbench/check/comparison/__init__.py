@@ -3,7 +3,7 @@
 from workbench.check.comparison.ledger import Ledger
 from workbench.check.comparison.referee import PortFailed, Referee
 from workbench.check.comparison.sides import OriginalSide, PortSide
-from workbench.check.comparison.trial import Trial
+from workbench.check.comparison.trial import Trial, captured_cases
 from workbench.check.job import Candidate, Job
 from workbench.check.worker import Worker, WorkerFailed
 from workbench.record.comparison import Comparison
@@ -26,3 +26,9 @@ def compare(job: Job, candidate: Candidate) -> Comparison:
             summary = f"The comparison itself failed: {failure}."
             return Comparison(None, summary, detail=failure.detail)
     return ledger.conclusion()
+
+
+def replay_seconds(job: Job, candidate: Candidate, call: int) -> float:
+    """What the original took on a captured call, when this candidate was compared with it."""
+    with OriginalSide(job) as original:
+        return original.replayed(captured_cases(job, candidate)[call]).elapsed_s

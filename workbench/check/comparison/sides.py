@@ -171,11 +171,11 @@ class OriginalSide(_Side):
         return future.result()
 
     def seconds(self, case: Case) -> float:
-        """How long the captured call takes. This waits for its replay only if it must."""
+        """How long the captured call may take. This waits for its replay only if it must."""
         in_program_s = self._job.capture.facts.calls[case.number].elapsed_s
         replay = self.run(case.captured)
-        if in_program_s is not None and not replay.done():
-            return in_program_s
+        if (at_most_s := in_program_s or self._job.region_s) and not replay.done():
+            return at_most_s
         return max(in_program_s or 0.0, self.result(replay).elapsed_s)
 
     def _varied_timeout_s(self, case: Case) -> float:

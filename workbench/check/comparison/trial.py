@@ -11,6 +11,7 @@ from workbench.check.comparison.sides import Case, OriginalSide, PortSide, Repla
 from workbench.check.job import Candidate, Job
 
 MAX_PERTURBED_CALLS = 3
+LONG_CALL_S = 2.0
 GUARD_VARIATIONS: tuple[Variation, ...] = ("size", "index", "dtype", "aliased")
 RECORDING_RULES = ("estimators", "unordered")
 
@@ -35,8 +36,7 @@ class Trial:
         self._referee = referee
         self._ledger = ledger
         self._generated = candidate.port.mode == "function"
-        rules = tuple(rule for rule in RECORDING_RULES if rule in candidate.port.rules)
-        self._captured = [Case(*call, rules) for call in enumerate(job.capture.call_paths)]
+        self._captured = captured_cases(job, candidate)
 
     def run(self) -> None:
         """Findings go to the ledger. Raises `PortFailed` if the port dies."""
@@ -45,8 +45,7 @@ class Trial:
             perturbed = list(self._chosen_to_vary(taken))
             guarded = perturbed[:1] if self._generated else []
             if self._original.lanes > 1:
-                for case in (*perturbed, *(replace(case, variation="size") for case in guarded)):
-                    self._original.run(case)
+                self._replay_ahead(perturbed, guarded)
             self._check_values(taken, perturbed)
             for case in guarded:
                 self._check_guards(case)
@@ -60,6 +59,13 @@ class Trial:
             if actual.fell_back is not None:
                 self._ledger.fell_back(case, actual.fell_back)
         return {case: actual for case, actual in replays.items() if actual.fell_back is None}
+
+    def _replay_ahead(self, perturbed: list[Case], guarded: list[Case]) -> None:
+        """Start the original on all that may be needed, so that a long call is waited for once."""
+        long = [case for case in perturbed if self._original.seconds(case) > LONG_CALL_S]
+        resized = [replace(case, variation="size") for case in guarded]
+        for case in (*perturbed, *resized, *(replace(case, variation="gentle") for case in long)):
+            self._original.run(case)
 
     def _check_values(self, taken: dict[Case, Replayed], perturbed: list[Case]) -> None:
         self._referee.upcoming = [*taken, *perturbed]
@@ -173,6 +179,11 @@ class Trial:
         self._ledger.add(case, finding)
         if finding.status == "differs":
             raise _Settled
+
+
+def captured_cases(job: Job, candidate: Candidate) -> list[Case]:
+    rules = tuple(rule for rule in RECORDING_RULES if rule in candidate.port.rules)
+    return [Case(*call, rules) for call in enumerate(job.capture.call_paths)]
 
 
 def _kind_of(call: Call) -> object:

@@ -1,0 +1,99 @@
+"""Real workers tune a port on the CPU, whose knob sets how long it sleeps and how it fails."""
+
+from dataclasses import replace
+
+import pytest
+
+from ports.port import Knob, Port
+from tests.support.timing import captured_job
+from workbench.check import examination
+from workbench.check.candidates import replace_unedited, save_port
+from workbench.check.job import Candidate
+from workbench.check.timing.budget import Budget
+from workbench.check.tuning import tune
+from workbench.record.check import NOT_CHECKED, Check
+from workbench.record.store import Run
+
+PROGRAM = """
+    def work(count):
+        return 2 * count
+
+    print(work(5))
+"""
+PORT = """import os
+import time
+
+MODE = 0
+
+
+def fast(count):
+    if MODE == 0:
+        time.sleep(0.31)
+    if MODE == 1:
+        os.abort()
+    if MODE == 2:
+        raise MemoryError("too many threads")
+    return 2 * count + (MODE == 4)
+"""
+
+
+@pytest.fixture(scope="module")
+def job(tmp_path_factory):
+    return captured_job(tmp_path_factory.mktemp("tuning"), PROGRAM)
+
+
+@pytest.fixture
+def run(tmp_path):
+    return Run.create(tmp_path / "run")
+
+
+def drafted(run, job, *choices):
+    port = Port("cpu", PORT, "fast", ("count",), device="cpu", knobs=(Knob("MODE", choices),))
+    region = job.capture.facts.region
+    check = Check("app.py:2", "cpu", region, NOT_CHECKED, port, save_port(run, region, port))
+    return check, Candidate(port, run.path(check.source))
+
+
+def test_the_winner_is_written_into_the_port_and_crashes_cost_only_themselves(
+    run, job, monkeypatch
+):
+    monkeypatch.setattr(examination, "measure", lambda *arguments: None)
+    job = replace(job, options=replace(job.options, budget_s=3600))
+    draft, candidate = drafted(run, job, 0, 1, 2, 3)
+    check = examination.examine(run, job, draft, candidate, Budget(3600), 1.0)
+    assert (check.tuning.tried, check.tuning.constants) == (3, {"MODE": 3})
+    assert check.tuning.tuned_s < check.tuning.untuned_s
+    assert check.comparison.correct
+    assert "MODE = 3  # tuned on the CPU, from 0\n" in check.port.body
+    assert candidate.path.read_text() == check.port.body
+
+
+def test_a_winner_that_gives_another_answer_is_dropped(run, job):
+    tuned = tune(job, drafted(run, job, 0, 4)[1], Budget(3600))
+    assert (tuned.winner, tuned.tuning.constants) == (None, {})
+    assert "MODE = 4 was faster, but failed its check" in tuned.tuning.summary
+
+
+def test_a_tiny_budget_tunes_nothing(run, job):
+    tuned = tune(job, drafted(run, job, 0, 3)[1], Budget(1))
+    assert (tuned.winner, tuned.tuning.tried) == (None, 0)
+
+
+def test_an_edited_port_is_never_overwritten(run, job):
+    check, candidate = drafted(run, job, 0, 3)
+    run.save_check(check)
+    candidate.path.write_text(PORT + "# mine\n")
+    assert not replace_unedited(run, check, replace(check.port, body="MODE = 3\n"))
+    assert candidate.path.read_text().endswith("# mine\n")
+    save_port(run, check.region, check.port)
+    assert candidate.path.with_suffix(".earlier-1.py").read_text().endswith("# mine\n")
+
+
+def test_a_port_that_was_only_tuned_is_not_set_aside(run, job):
+    check, candidate = drafted(run, job, 0, 3)
+    tuned = replace(check.port, body=PORT.replace("MODE = 0", "MODE = 3"))
+    assert replace_unedited(run, check, tuned)
+    run.save_check(replace(check, port=tuned))
+    save_port(run, check.region, check.port)
+    assert list(candidate.path.parent.iterdir()) == [candidate.path]
+    assert candidate.path.read_text() == PORT

@@ -1,0 +1,157 @@
+"""What is done for one port of one region: it is written, examined and judged."""
+
+import shlex
+import shutil
+import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Self
+
+from ports import registry
+from ports.bundle import NameClash
+from ports.facts import Region
+from ports.port import TENSOR_CORES_RULE, Declined, Refusal
+from workbench.apply.patch import warms_in_background
+from workbench.check.candidates import save_port
+from workbench.check.capture import capture_overhead_s, capture_regions
+from workbench.check.examination import examine
+from workbench.check.job import Candidate, Capture, CheckOptions, Job
+from workbench.check.tensor_cores import with_way_to_accept
+from workbench.check.timing.budget import Budget
+from workbench.check.verdict import judge
+from workbench.doctor.environment import obstacle
+from workbench.findings import FindingsReader
+from workbench.gauges.nvml import has_gpu
+from workbench.profile.ranking import region_seconds
+from workbench.progress import Progress
+from workbench.record.check import NOT_CHECKED, Check, Judgement
+from workbench.record.hotspot import Hotspot
+from workbench.record.store import Run
+from workbench.report.phrases import region_name
+
+
+class Workshop:
+    """It saves each check that it returns. In one `with`, ports share the original's replays."""
+
+    def __init__(
+        self, run: Run, reader: FindingsReader, options: CheckOptions, progress: Progress
+    ) -> None:
+        self._run = run
+        self._reader = reader
+        self._options = options
+        self._progress = progress
+        self._captures: dict[Region, Capture | str] = {}
+        self._jobs: dict[Region, Job] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        while self._jobs:
+            shutil.rmtree(self._jobs.popitem()[1].scratch, ignore_errors=True)
+
+    def uncaptured(self, regions: Sequence[Region]) -> list[Region]:
+        return [region for region in dict.fromkeys(regions) if region not in self._captures]
+
+    def capture(self, regions: Sequence[Region]) -> None:
+        if missing := self.uncaptured(regions):
+            self._captures |= capture_regions(self._run, missing, self._options, self._progress)
+
+    def job(self, region: Region) -> Job | str:
+        """Or why the region could not be captured."""
+        if isinstance(capture := self._capture_of(region), str):
+            return capture
+        if region not in self._jobs:
+            # In the run, where there was room for the captures: /tmp is often small.
+            scratch = Path(tempfile.mkdtemp(prefix="scratch-", dir=self._run.folder))
+            region_s = self.seconds_in(region)
+            self._jobs[region] = Job(capture, self._options, scratch, self._progress, region_s)
+        return self._jobs[region]
+
+    def seconds_in(self, region: Region) -> float | None:
+        return region_seconds(self._reader.profile_reader.read(), self._reader.project, region)
+
+    def draft(self, hotspot: Hotspot, region: Region, library: str) -> Check:
+        check = Check(hotspot.location, library, region, NOT_CHECKED)
+        capture = self._capture_of(region)
+        # Inputs that could not be saved may still have been described.
+        facts = self._run.facts(region) if isinstance(capture, str) else capture.facts
+        if facts is None:
+            return self._declined(check, _at_start(region, str(capture)))
+        self._progress.say(f"Writing the {library} port of {region_name(region)}")
+        try:
+            port = registry.generate(library, self._reader.project, facts)
+            source = save_port(self._run, region, port)
+        except Declined as declined:
+            return self._declined(check, declined.refusal)
+        except NameClash as clash:
+            return self._declined(check, _at_start(region, str(clash)))
+        except Exception as fault:  # a fault in one generator must not cost the other ports
+            reason = f"gpubench failed while writing this port ({type(fault).__name__}: {fault})"
+            return self._declined(check, _at_start(region, reason))
+        return self.admit(replace(check, port=port, source=source))
+
+    def admit(self, check: Check) -> Check:
+        """It stays `NOT_CHECKED` if nothing keeps its port from being checked here."""
+        assert check.port is not None
+        if isinstance(capture := self._capture_of(check.region), str):
+            step = f"Check the whole program with `{self._command('apply')} --unverified --verify`."
+            return self._unverified(check, capture, step)
+        if why_not := obstacle(check.port, self._options.python):
+            command = self._command("check")
+            step = (
+                f"Then run `{command}`."
+                if has_gpu()
+                else f"Copy the run and the project there, and run `{command} --project DIR`."
+            )
+            return self._unverified(check, f"Not run. {why_not}.", step)
+        return self._saved(check)
+
+    def leave_out(self, check: Check) -> Check:
+        step = f"To race it too, run `{self._command('check')}` with a larger --budget."
+        return self._unverified(check, "Not checked: the budget had no room for it.", step)
+
+    def check(
+        self, check: Check, budget: Budget, share: float, candidate: Candidate | None = None
+    ) -> Check:
+        """For an admitted port. `candidate` is for one whose file is not in the run."""
+        job = self.job(check.region)
+        assert isinstance(job, Job) and check.port is not None and check.source is not None
+        candidate = candidate or Candidate(check.port, self._run.path(check.source))
+        check = self._judged(job, examine(self._run, job, check, candidate, budget, share))
+        if check.judgement.verdict == "reject" and TENSOR_CORES_RULE in candidate.port.rules:
+            check = with_way_to_accept(check)
+        return self._saved(check)
+
+    def _judged(self, job: Job, check: Check) -> Check:
+        """By the program's times as they are now: it may still be running."""
+        assert check.port is not None and check.comparison is not None
+        region_s = self.seconds_in(check.region)
+        wall_s = self._run.info().target.wall_s or self._reader.profile_reader.read().elapsed_s
+        wall_s = max(wall_s - capture_overhead_s(self._run), region_s or 0.0)
+        facts, warms = job.capture.facts, warms_in_background(self._run)
+        evidence = (check.port, check.comparison, check.measurement)
+        return replace(check, judgement=judge(*evidence, region_s, wall_s, facts, warms))
+
+    def _capture_of(self, region: Region) -> Capture | str:
+        self.capture([region])
+        return self._captures[region]
+
+    def _command(self, name: str) -> str:
+        return f"gpubench {name} {shlex.quote(self._run.shown_folder)}"
+
+    def _declined(self, check: Check, refusal: Refusal) -> Check:
+        reason = f"Declined at {refusal.file}:{refusal.line}: {refusal.reason}"
+        return self._unverified(replace(check, declined=refusal), reason)
+
+    def _unverified(self, check: Check, reason: str, next_step: str | None = None) -> Check:
+        return self._saved(replace(check, judgement=Judgement("unverified", reason, next_step)))
+
+    def _saved(self, check: Check) -> Check:
+        self._run.save_check(check)
+        return check
+
+
+def _at_start(region: Region, reason: str) -> Refusal:
+    return Refusal(region.file, region.first_line, reason)
