@@ -1,11 +1,14 @@
 import json
+import os
 import zipfile
+from dataclasses import replace
 
 import pytest
 
 from tests.support.sample_run import REGION, sample_run, timed_check
 from workbench.errors import WorkbenchError
 from workbench.record.catalogue import pack
+from workbench.record.hotspot import Hotspot
 from workbench.record.store import Run
 
 
@@ -70,3 +73,36 @@ def test_a_packed_run_opens_and_holds_no_captured_data(run, tmp_path):
         assert not any(b"patient" in archive.read(name) for name in archive.namelist())
         archive.extractall(tmp_path)
     assert Run.open(tmp_path / "shared").info() == run.info()
+
+
+def test_a_packed_run_keeps_sources_of_any_name_and_age(run, tmp_path):
+    run.save_source("outputs.py", b"x = 1")
+    os.utime(run.source_path("outputs.py"), (0, 0))
+    pack(run, tmp_path / "shared.zip")
+    with zipfile.ZipFile(tmp_path / "shared.zip") as archive:
+        assert archive.read("shared/sources/outputs.py") == b"x = 1"
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        ("a/b.py", "a_b.py"),
+        ("模型.py", "数据.py"),
+        ("Grid.py", "grid.py"),
+        ("d/" * 200, "d/" * 201),
+    ],
+    ids=["a folder", "no ASCII", "capitals", "a long path"],
+)
+def test_regions_of_similar_names_keep_their_own_files(run, files):
+    for file in files:
+        run.save_check(replace(timed_check(), region=replace(REGION, file=file)))
+        run.save_named_hotspot(Hotspot("work", file, 1, 2))
+    assert {check.region.file for check in run.checks()} == set(files)
+    assert {hotspot.file for hotspot in run.named_hotspots()} == set(files)
+
+
+def test_a_loop_of_links_is_explained(run):
+    (run.folder / "run.json").unlink()
+    (run.folder / "run.json").symlink_to("run.json")
+    with pytest.raises(WorkbenchError):
+        Run.open(run.folder)

@@ -44,11 +44,12 @@ def _list(args: argparse.Namespace) -> int:
 def _row(run: "Run") -> tuple[str, ...]:
     from workbench.profile.control import is_live
     from workbench.record.catalogue import size_bytes
+    from workbench.record.store import Run
     from workbench.report.units import UNKNOWN, seconds, size
 
     name, taken = run.shown_folder, size(size_bytes(run))
     try:
-        target, checks = run.open(run.folder).info().target, run.checks()
+        target, checks = Run.open(run.folder).info().target, run.checks()
     except WorkbenchError:
         return name, UNKNOWN, UNKNOWN, taken, "unreadable"
     kept = sum(check.judgement.verdict == "keep" for check in checks)

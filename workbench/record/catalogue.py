@@ -5,7 +5,10 @@ import zipfile
 from pathlib import Path
 
 from workbench.errors import WorkbenchError
+from workbench.record.samples import SAMPLES_FILE
 from workbench.record.store import FACTS_FILE, INFO_FILE, RUNS_FOLDER, Run
+
+SHARED_FOLDERS = ("sources", "ports", "checks", "named", "gpu-trace")
 
 
 def recent_runs() -> list[Run]:
@@ -32,7 +35,7 @@ def remove(run: Run) -> None:
 def pack(run: Run, archive: Path) -> None:
     """Zip the run without its captured data or the program's input and output."""
     try:
-        with zipfile.ZipFile(archive, "x", zipfile.ZIP_DEFLATED) as packed:
+        with zipfile.ZipFile(archive, "x", zipfile.ZIP_DEFLATED, strict_timestamps=False) as packed:
             for path in run_files(run):
                 inside = path.relative_to(run.folder)
                 if path != archive.resolve() and _is_shareable(inside):
@@ -42,8 +45,9 @@ def pack(run: Run, archive: Path) -> None:
 
 
 def _is_shareable(inside: Path) -> bool:
-    if inside.parts[0].startswith("scratch-"):  # left by a check that was killed
-        return False
-    if inside.parts[0] == "captures":
-        return inside.name == FACTS_FILE and len(inside.parts) == 3
-    return not inside.name.startswith(("output", "stdin")) and "__pycache__" not in inside.parts
+    match inside.parts:
+        case ("captures", _, name):
+            return name == FACTS_FILE
+        case (name,) | ("ranks", _, name):
+            return name in (INFO_FILE, SAMPLES_FILE)
+    return inside.parts[0] in SHARED_FOLDERS and "__pycache__" not in inside.parts

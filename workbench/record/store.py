@@ -1,5 +1,6 @@
 """A run's folder. Reading one never unpickles, executes, or follows a path out of it."""
 
+import hashlib
 import os
 import re
 import tempfile
@@ -23,6 +24,7 @@ RUNS_FOLDER = ".gpubench"
 INFO_FILE = "run.json"
 FACTS_FILE = "facts.json"
 PRIVATE_FOLDER = 0o700
+MAX_SLUG_LENGTH = 80
 
 Record = TypeVar("Record")
 
@@ -65,6 +67,7 @@ class Run:
                 f"{folder} has run format {found}, and this gpubench reads up to {FORMAT}. "
                 "Upgrade gpubench to open it."
             )
+        run.info()  # another tool's run.json must not pass: `runs clean` would remove its folder
         return run
 
     @property
@@ -77,7 +80,10 @@ class Run:
 
     def path(self, *parts: str | Path) -> Path:
         """A path inside the run. Runs come from other people, so links and `..` are refused."""
-        path = self.folder.joinpath(*parts).resolve()
+        try:
+            path = self.folder.joinpath(*parts).resolve()
+        except (RuntimeError, ValueError) as error:  # a loop of links, or a null byte
+            raise WorkbenchError(f"{self.folder}: {error}. Do not trust this run.") from error
         if not path.is_relative_to(self.folder):
             raise WorkbenchError(
                 f"{Path(*parts)} points outside the run {self.folder}. Do not trust this run."
@@ -155,7 +161,7 @@ class Run:
         return [self.read(path, Hotspot) for path in sorted(self.path("named").glob("*.json"))]
 
     def save_named_hotspot(self, hotspot: Hotspot) -> None:
-        self.write(Path("named", f"{slug(hotspot.location)}.json"), hotspot)
+        self.write(Path("named", f"{_distinct_slug(hotspot.location)}.json"), hotspot)
 
 
 def slug(text: str) -> str:
@@ -164,4 +170,10 @@ def slug(text: str) -> str:
 
 def region_slug(region: Region) -> str:
     stem = region.file.removesuffix(".py")
-    return slug(f"{stem}_{region.function}_{region.first_line}_{region.last_line}")
+    return _distinct_slug(f"{stem}:{region.function}:{region.first_line}:{region.last_line}")
+
+
+def _distinct_slug(text: str) -> str:
+    """A slug alone would give `a/b` and `a_b`, or any two names in Chinese, the same file."""
+    digest = hashlib.sha256(text.encode()).hexdigest()[:6]
+    return slug(f"{slug(text)[-MAX_SLUG_LENGTH:]}_{digest}")
