@@ -1,6 +1,7 @@
 """Read a run, live or saved, into the snapshot that panels and reports draw."""
 
 import math
+from dataclasses import replace
 from functools import cache, partial
 
 from ports.advice import Evidence
@@ -9,14 +10,17 @@ from ports.analysis.source import Project
 from ports.recommend import recommend
 from workbench.profile.balance import rank_balance
 from workbench.profile.control import is_live
+from workbench.profile.notes import unreadable_source_note
 from workbench.profile.ranking import Ranker
 from workbench.profile.reader import ProfileReader
 from workbench.record.check import Check
 from workbench.record.findings import Finding, Findings
 from workbench.record.hotspot import Hotspot
+from workbench.record.profile import Profile
 from workbench.record.store import Run
 
 MAX_HOTSPOTS = 20
+MAX_SOURCE_NOTES = 3
 PREDICTION_STEP = 1.1  # closer predictions differ by noise, and the faster call decides
 VERDICT_ORDER = ("keep", "revise", "unverified", "reject")
 
@@ -30,6 +34,7 @@ class FindingsReader:
         self.project: Project = run.project()
         self._ranker = Ranker(self.project)
         self.region_at = cache(partial(region_at, self.project))  # a run's sources never change
+        self._source_note = cache(partial(unreadable_source_note, run, self.project))
 
     def read(self, during: tuple[float, float] | None = None) -> Findings:
         live = is_live(self._run)  # first, so that a run that ends now is read once more
@@ -38,6 +43,7 @@ class FindingsReader:
         hotspots = self._with_named(self._ranker.rank(profile, during))
         found = [self.finding(hotspot, wall_s, checks) for hotspot in hotspots]
         balance = rank_balance(self._ranker.spent(profile)) if profile.ranks > 1 else None
+        info = replace(info, notes=info.notes + self._source_notes(profile))
         return Findings(info, profile, tuple(found), live, balance)
 
     def finding(self, hotspot: Hotspot, wall_s: float, checks: list[Check]) -> Finding:
@@ -59,6 +65,10 @@ class FindingsReader:
         )
         own = best_first([check for check in checks if check.hotspot == hotspot.location])
         return Finding(hotspot, tuple(recommend(self.project, evidence)), facts, tuple(own))
+
+    def _source_notes(self, profile: Profile) -> tuple[str, ...]:
+        own_files = dict.fromkeys(frame.file for frame in profile.frames if frame.library is None)
+        return tuple(filter(None, map(self._source_note, own_files)))[:MAX_SOURCE_NOTES]
 
     def _with_named(self, ranked: list[Hotspot]) -> list[Hotspot]:
         """Hotspots that the user named come first, whether or not they were sampled."""

@@ -13,7 +13,7 @@ import psutil
 
 from ports.analysis.source import Project
 from workbench.profile import launch
-from workbench.profile.ranking import rank_hotspots
+from workbench.profile.ranking import Ranker
 from workbench.profile.reader import ProfileReader
 from workbench.record.hotspot import Hotspot
 from workbench.record.profile import Frame, Profile, ThreadSamples, Window
@@ -99,7 +99,7 @@ def record(folder, source=None, **options):
 def read(folder):
     run = Run.open(folder)
     profile = ProfileReader(run).read()
-    return Recorded(run, run.info(), profile, rank_hotspots(profile, run.project()))
+    return Recorded(run, run.info(), profile, Ranker(run.project()).rank(profile))
 
 
 @contextlib.contextmanager
@@ -163,7 +163,7 @@ class HandMade:
         )
 
     def hotspots(self, during=None):
-        return rank_hotspots(self.profile(), self.project, during)
+        return Ranker(self.project).rank(self.profile(), during)
 
     def _numbered(self, seconds):
         return {self._stack(stack): value for stack, value in (seconds or {}).items()}

@@ -1,6 +1,7 @@
 """`gpubench apply`: print, verify, write or undo the patch for a run's kept ports."""
 
 import argparse
+import shlex
 import sys
 from pathlib import Path
 
@@ -82,7 +83,9 @@ def _act(args: argparse.Namespace) -> None:
         with stderr_progress() as progress:
             options = flags.check_options(args, run)
             outcome = write.apply_patch(run, options, progress, selection, args.require_speedup)
-        tell(f"{outcome} `gpubench apply {args.run} --undo` takes it out.")
+        project_flag = ["--project", str(args.project)] if args.project else []
+        undoing = shlex.join(["gpubench", "apply", str(args.run), *project_flag, "--undo"])
+        tell(f"{outcome} `{undoing}` takes it out.")
     elif args.verify or args.unverified or args.require_speedup:
         with stderr_progress() as progress:
             options = flags.check_options(args, run)

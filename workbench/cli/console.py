@@ -1,5 +1,7 @@
 """Progress and messages on stderr, and results on stdout."""
 
+import io
+import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -9,6 +11,16 @@ from workbench.progress import Progress
 
 if TYPE_CHECKING:
     from workbench.report.blocks import Block
+
+
+def make_streams_safe() -> None:
+    """A stream that is closed, or an encoding that lacks a letter, must not cost the result."""
+    if sys.stdout is None:
+        sys.stdout = open(os.devnull, "w")  # noqa: SIM115
+    if sys.stderr is None:
+        sys.stderr = open(os.devnull, "w")  # noqa: SIM115
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def show(blocks: Iterable["Block"], stream: TextIO | None = None) -> None:

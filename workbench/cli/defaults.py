@@ -10,6 +10,8 @@ SETTINGS = (
     "python", "device", "duration", "blocking", "gpu-trace", "with", "rtol", "atol", "budget",
     "no-rerun", "allow-effects", "require-speedup", "self-sample", "scheduler", "capture-limit",
 )  # fmt: skip
+# Under `apply`, `--with` takes ports that were not kept, and `--require-speedup` runs the program.
+NOT_FOR_APPLY = ("with", "require-speedup")
 
 
 def apply_project_defaults(
@@ -27,6 +29,8 @@ def apply_project_defaults(
             )
         action = actions.get(f"--{key}")
         if action is None or getattr(args, action.dest) is not action.default:
+            continue
+        if args.command == "apply" and key in NOT_FOR_APPLY:
             continue
         if key == "python" and "/" in str(value):
             value = path.parent / str(value)
@@ -48,9 +52,15 @@ def _read_settings(path: Path) -> dict[str, object]:
     import tomllib
 
     try:
-        return tomllib.loads(text).get("tool", {}).get("gpubench", {})
+        document = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise WorkbenchError(f"{path} is not valid TOML: {error}. Mend it.") from error
+    match document:
+        case {"tool": {"gpubench": dict(settings)}}:
+            return settings
+        case {"tool": {"gpubench": _}}:
+            raise WorkbenchError(f"{path}: tool.gpubench is not a table. Write [tool.gpubench].")
+    return {}
 
 
 def _converted(action: argparse.Action, value: object) -> object:
@@ -60,7 +70,7 @@ def _converted(action: argparse.Action, value: object) -> object:
         return value
     if action.choices is not None:
         names = value if isinstance(value, list) else [value]
-        if any(name not in action.choices for name in names):
+        if any(str(name) not in action.choices for name in names):
             raise ValueError(f"choose from {', '.join(action.choices)}")
         return names
     return action.type(str(value)) if callable(action.type) else str(value)

@@ -5,8 +5,9 @@ import importlib
 import os
 import sys
 from collections.abc import Sequence
+from typing import Any
 
-from workbench.cli.console import tell
+from workbench.cli.console import make_streams_safe, tell
 from workbench.cli.defaults import apply_project_defaults
 from workbench.errors import Cancelled, WorkbenchError
 
@@ -15,6 +16,13 @@ COMMANDS = (
     "completion",
 )  # fmt: skip
 BROKEN_PIPE_STATUS = 141
+
+
+class _Parser(argparse.ArgumentParser):
+    """Flags are spelled out, so that a new one never changes what a script's `--b` meant."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(allow_abbrev=False, **options)
 
 
 class _ShowVersion(argparse.Action):
@@ -27,7 +35,7 @@ class _ShowVersion(argparse.Action):
 
 def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
     """The parser, and each subcommand's."""
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="gpubench",
         description="Find where a Python program's time goes, port that part, prove the answer "
         "is the same, and get the faster program as a diff.",
@@ -38,14 +46,16 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
     for name in COMMANDS:
         importlib.import_module(f"workbench.cli.{name}").register(subparsers)
     parser.set_defaults(parser=parser)
-    return parser, subparsers.choices
+    return parser, dict(subparsers.choices)
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
     parser, commands = build_parser()
     command = commands.get(argv[0]) if argv else None
     own, program = _split_program(command, argv)
-    args = parser.parse_args(own)
+    args, unknown = parser.parse_known_args(own)
+    if unknown:  # argparse would answer with the usage of `gpubench`, which lists no flags
+        (command or parser).error(f"unrecognized arguments: {' '.join(unknown)}")
     if command is not None:
         apply_project_defaults(args, commands)
     if "program" in args:
@@ -74,6 +84,7 @@ def _split_program(
 
 
 def execute(argv: Sequence[str]) -> int:
+    make_streams_safe()
     try:
         args = parse(argv)
         status: int = args.handler(args)

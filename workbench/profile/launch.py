@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Protocol
 
+from workbench.errors import WorkbenchError
 from workbench.profile.control import hold_lock
 from workbench.profile.notebook import NOTEBOOK_SUFFIX, write_script
 from workbench.profile.options import LaunchOptions
@@ -59,6 +60,11 @@ def start(run: Run, options: LaunchOptions) -> Recording:
 def _target(options: LaunchOptions) -> Target:
     if options.pid is None:
         return resolve_target(options.argv, options.python, options.cwd or Path.cwd())
+    if options.argv or options.gpu_trace or options.self_sample or options.device is not None:
+        raise WorkbenchError(
+            "--pid attaches to a program that is already running, so it takes no PROGRAM, "
+            "--gpu-trace, --self-sample or --device. Leave those out, or leave --pid out."
+        )
     from workbench.profile.attach import attached_target
 
     return attached_target(options.pid)

@@ -1,10 +1,15 @@
-"""What to tell the user about how a program ended."""
+"""What to tell the user about how a program ended, and about what its run lacks."""
 
+import platform
 import signal
 from pathlib import Path
 
+from ports.analysis.source import Project
+from workbench.profile.hotspots.places import parsed_source
 from workbench.profile.interpreter import package_locations, syntax_error
 from workbench.profile.program import main_file
+from workbench.profile.sources import MAX_SOURCE_BYTES, MAX_SOURCE_FILES
+from workbench.record.store import Run
 from workbench.record.target import Target
 
 SHORT_PROGRAM_S = 0.3
@@ -36,6 +41,22 @@ def no_own_code_note(target: Target) -> str:
     return (
         f"No sample was in your own code, under {target.project}. Run gpubench from the folder "
         "that holds it, and install your package with `pip install -e`."
+    )
+
+
+def unreadable_source_note(run: Run, project: Project, file: str) -> str | None:
+    """For a sampled file of the user's in which no hotspot can be placed."""
+    if parsed_source(project, file):
+        return None
+    lost = "so it cannot be ported, and its time goes to its callers"
+    if not run.source_path(file).is_file():
+        return (
+            f"The run has no copy of {file}, {lost}. A run keeps {MAX_SOURCE_FILES:,} source "
+            f"files of up to {MAX_SOURCE_BYTES >> 20} MB each: move the hot code to a smaller file."
+        )
+    return (
+        f"gpubench runs on Python {platform.python_version()}, which cannot parse {file}, {lost}. "
+        "Install gpubench with a Python as new as the program's."
     )
 
 

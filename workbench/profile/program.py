@@ -9,6 +9,7 @@ from pathlib import Path
 from workbench.errors import WorkbenchError
 from workbench.guest_command import GUEST_FOLDER
 from workbench.profile.file_names import is_own_file
+from workbench.profile.interpreter import require_supported
 from workbench.profile.notebook import NOTEBOOK_SUFFIX, script_path
 from workbench.profile.project import editable_project, find_project, outside_imports
 from workbench.profile.sources import module_files
@@ -57,6 +58,8 @@ def resolve_target(argv: Sequence[str], python: str | None, cwd: Path) -> Target
         notebook = (cwd / program).resolve()
         program, cwd = notebook.name, notebook.parent
     argv, python = (program, *arguments), _find_python(python)
+    if python != sys.executable:
+        require_supported(python)
     project = editable_project(python, cwd, installed_modules) if installed_modules else None
     return Target(argv, python, str(cwd), str(project or find_project(main_file(argv, cwd), cwd)))
 
@@ -84,7 +87,7 @@ def own_main_files(target: Target) -> list[str]:
 
 
 def _check_arguments(argv: Sequence[str], cwd: Path) -> None:
-    if not argv or list(argv) == ["-m"]:
+    if list(argv[:2]) in ([], ["-m"], ["-m", ""]) or not argv[0]:
         raise WorkbenchError("Name the program to run: `app.py ARGS` or `-m package ARGS`.")
     for word in (*argv, str(cwd)):
         if word.encode(errors="replace").decode() != word:

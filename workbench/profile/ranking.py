@@ -60,10 +60,6 @@ class Ranker:
         return totals
 
 
-def rank_hotspots(profile: Profile, project: Project, during: During = None) -> list[Hotspot]:
-    return Ranker(project).rank(profile, during)
-
-
 def region_seconds(profile: Profile, project: Project, region: Region) -> float | None:
     """The wall time inside a region, with its callees and its workers. None if never sampled."""
 

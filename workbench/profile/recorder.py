@@ -23,7 +23,7 @@ from workbench.profile.samplers.interface import (
     sampling_rate_hz,
 )
 from workbench.profile.samplers.waiting import mark_blocking_calls, mark_native_threads
-from workbench.profile.sources import MAX_SOURCE_BYTES, MAX_SOURCE_FILES, SourceKeeper
+from workbench.profile.sources import SourceKeeper
 from workbench.profile.writer import SampleWriter
 from workbench.record.profile import Frame, Gap
 from workbench.record.samples import SAMPLES_FILE
@@ -180,11 +180,6 @@ class Recorder:
             notes.append(no_own_code_note(self._info.target))
         if error := self._writer.write_error:
             notes.append(f"Part of the run was not saved: {error}. Make room, or change --out.")
-        if left_out := self._sources.left_out:
-            notes.append(
-                f"{', '.join(left_out[:3])} cannot be ported: a run keeps {MAX_SOURCE_FILES} "
-                f"source files of up to {MAX_SOURCE_BYTES >> 20} MB each."
-            )
         return notes
 
     def _note(self, note: str) -> None:

@@ -23,7 +23,6 @@ class SourceKeeper:
         self._roots = dict.fromkeys(roots)
         self._saved = run.project()
         self._seen: dict[str, None] = {}
-        self.left_out: list[str] = []  # past the limits
 
     def keep(self, files: Iterable[str]) -> None:
         """Save these project files, unless the run has them, and all that they import."""
@@ -51,8 +50,7 @@ class SourceKeeper:
                 return True
         except OSError:  # it is gone, or the disk is full: try again when it is next sampled
             return False
-        self._seen[file] = None
-        self.left_out.append(file)
+        self._seen[file] = None  # past the limits
         return False
 
     def _imported_files(self, file: str) -> Iterator[str]:
