@@ -22,6 +22,7 @@ from panels.screens.help import help_for
 from panels.screens.output import OutputPage
 from panels.screens.overview import OverviewPage
 from panels.screens.page import VIEWS, Page
+from panels.screens.palette import Palette
 from panels.screens.patch import PatchPage
 from panels.screens.port import PortPage
 from panels.screens.runs import RunsPage
@@ -161,6 +162,10 @@ class WorkbenchApp(App[Run]):
     def action_help(self) -> None:
         if isinstance(self.screen, Page):
             self.push_screen(help_for(self.screen))
+
+    def action_command_palette(self) -> None:
+        if not Palette.is_open(self):
+            self.push_screen(Palette())
 
     def action_next_theme(self) -> None:
         self.theme = THEMES[(THEMES.index(self.theme) + 1) % len(THEMES)]

@@ -10,11 +10,11 @@ from workbench.record.check import Judgement
 from workbench.record.comparison import Comparison, HistogramBin, Mismatch
 from workbench.record.measurement import KernelStats, Measurement, SweepPoint
 from workbench.report import units
+from workbench.report.roofline import intensity_label, rate_label, roofline
 
 PLOT_HEIGHT = 8
 PLOT_WIDTH = 80
 HISTOGRAM_WIDTH = 30
-ROOF_REACH = 30  # the roof is drawn this many times to each side of its ridge
 ANSWERS = {
     True: ("yes", "bold green"),
     False: ("no", "bold red"),
@@ -130,30 +130,11 @@ def kernels(stats: Sequence[KernelStats], width: int) -> list[Text]:
     return table(KERNEL_COLUMNS, rows, width) + notes
 
 
-def roofline(measurement: Measurement, width: int) -> list[Text]:
-    """Each kernel's arithmetic rate against its arithmetic per byte, under the device's limits."""
-    peaks = [kernel.peak_gflop_per_s or 0.0 for kernel in measurement.kernels]
-    bandwidth, peak = (
-        measurement.peak_gb_per_s,
-        max(peaks, default=0) or measurement.peak_gflop_per_s,
-    )
-    points = [
-        (kernel.gflop_per_s / kernel.gb_per_s, kernel.gflop_per_s)
-        for kernel in measurement.kernels
-        if kernel.gflop_per_s and kernel.gb_per_s
-    ]
-    if not (bandwidth and peak and points):
+def roofline_plot(measurement: Measurement, width: int) -> list[Text]:
+    if (found := roofline(measurement)) is None:
         return []
-    ridge = peak / bandwidth
-    intensities = [ridge / ROOF_REACH, ridge * ROOF_REACH, *(x for x, _ in points)]
-    roof = [(x, min(x * bandwidth, peak)) for x in (min(intensities), ridge, max(intensities))]
-    return log_plot(
-        [
-            Series("the device's limit", "·", "cyan", roof, True),
-            Series("kernel", "●", "green", points),
-        ],
-        lambda intensity: f"{intensity:.3g} FLOP/B",
-        lambda rate: f"{rate / 1000:.3g} TF/s" if rate >= 1000 else f"{rate:.3g} GF/s",
-        min(width, PLOT_WIDTH),
-        PLOT_HEIGHT,
-    )
+    series = [
+        Series("the device's limit", "·", "cyan", found.roof, True),
+        Series("kernel", "●", "green", found.kernels),
+    ]
+    return log_plot(series, intensity_label, rate_label, min(width, PLOT_WIDTH), PLOT_HEIGHT)

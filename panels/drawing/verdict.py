@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from rich.text import Text
 
-from panels.drawing.evidence import break_even, correctness, kernels, roofline
+from panels.drawing.evidence import break_even, correctness, kernels, roofline_plot
 from panels.drawing.text import (
     Cell,
     Column,
@@ -124,8 +124,9 @@ def _evidence(check: Check, width: int) -> list[Text]:
     ]
     return [
         *section("Break-even", break_even(check.judgement, measurement.sweep, width)),
+        *section("Tuning", paragraph(check.tuning.summary, width) if check.tuning else []),
         *section("Kernels", kernels(measurement.kernels, width)),
-        *section("Roofline", roofline(measurement, width)),
+        *section("Roofline", roofline_plot(measurement, width)),
         *section("Measured on", fields(setting, width)),
     ]
 

@@ -15,17 +15,10 @@ from panels.session import Snapshot
 from panels.widgets.menu import Menu
 from panels.widgets.pane import Pane
 from workbench.apply.choice import Selection
+from workbench.check.inspections import INSPECTIONS
 from workbench.record.check import Check
 from workbench.record.hotspot import Hotspot
 from workbench.record.store import slug
-
-INSPECTIONS = {
-    "m": ("memcheck", "Bad accesses (compute-sanitizer)"),
-    "r": ("racecheck", "Races on shared memory (compute-sanitizer)"),
-    "i": ("initcheck", "Reads of uninitialised memory (compute-sanitizer)"),
-    "s": ("synccheck", "Misused barriers (compute-sanitizer)"),
-    "n": ("ncu", "Warp efficiency and coalescing (Nsight Compute)"),
-}
 
 
 class VerdictPage(CheckPage):
@@ -114,7 +107,8 @@ class VerdictPage(CheckPage):
             )
 
         options = [
-            Option(key, label, partial(inspect, tool)) for key, (tool, label) in INSPECTIONS.items()
+            Option(tool[0], f"{sought.capitalize()} ({tool})", partial(inspect, tool))
+            for tool, sought in INSPECTIONS.items()
         ]
         self.app.push_screen(Choice("Inspect the kernels", "Look for what?", *options))
 

@@ -105,7 +105,7 @@ KEPT = Check(
         Breakdown(
             "cupti", 1.6, 0.06, 32_000_000, 1, 0.5, 0.15, 200, 0.06, 32_000_000, 1, 0.5, 1, 0.03
         ),
-        (KernelStats("smooth_0", 200, 0.15, 32, 0, 1.0, 2400.0, 200.0, "memory"),),
+        (KernelStats("smooth_0", 200, 0.15, 32, 0, 1.0, 2400.0, 200.0, "memory", 30000.0),),
         peak_gb_per_s=3000.0,
         peak_gflop_per_s=30000.0,
         sweep=(SweepPoint(320_000, 0.01, 0.05), SweepPoint(32_000_000, 15.0, 0.3)),

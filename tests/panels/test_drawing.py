@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from panels.drawing import flame, gauges, source
 from panels.drawing.charts import area
-from panels.drawing.evidence import break_even, roofline
+from panels.drawing.evidence import break_even, roofline_plot
 from panels.drawing.output import output_lines
 from panels.drawing.text import Part, one_line, stacked_bar
 from ports.analysis.source import SourceFile
@@ -98,6 +98,6 @@ def test_the_plots_put_each_point_in_its_place():
     sweep = plain(break_even(records.KEPT.judgement, measurement.sweep, 60))
     assert sweep[2].startswith("      15 s") and sweep[2].endswith("o")
     assert sweep[-4].startswith("     10 ms │o")
-    roof = plain(roofline(measurement, 60))
+    roof = plain(roofline_plot(measurement, 60))
     assert roof[0].startswith("   30 TF/s") and roof[-4].startswith("  200 GF/s │●")
-    assert roofline(replace(measurement, peak_gb_per_s=None), 60) == []
+    assert roofline_plot(replace(measurement, peak_gb_per_s=None), 60) == []

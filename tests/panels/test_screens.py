@@ -11,6 +11,7 @@ from tests.panels.driver import in_event_loop, using
 from tests.panels.records import StillSession, snapshot
 from workbench.errors import WorkbenchError
 from workbench.record.balance import Balance, RankTime
+from workbench.record.check import Tuning
 from workbench.record.findings import Finding
 
 
@@ -227,3 +228,26 @@ async def test_a_copied_port_can_be_saved_but_never_over_a_file(tmp_path):
         await user.enter(str(path))
         await user.sees("Saving: failed")
         assert path.read_text() == "mine"
+
+
+@in_event_loop
+async def test_paging_in_a_palette_whose_list_has_no_room():
+    async with using(StillSession(snapshot())) as user:
+        await user.press("colon")
+        await user.sees("Change the theme")
+        commands = user.app.screen.query_one("CommandList")
+        commands.display = False  # as it is between being filled and being laid out
+        await user.until(lambda: not commands.size)
+        commands._clear_caches()
+        await user.press("pagedown", "pagedown")
+        assert commands.highlighted == commands.option_count - 1
+
+
+@in_event_loop
+async def test_a_verdict_says_what_tuning_gained():
+    shown = snapshot()
+    tuned = replace(records.KEPT, tuning=Tuning("BLOCK = 64 was the fastest of 9 settings."))
+    finding = replace(shown.findings.hotspots[0], checks=(tuned,))
+    async with using(StillSession(with_findings(shown, hotspots=(finding,))), (200, 50)) as user:
+        await user.press("enter", "v")
+        await user.sees("Tuning", "BLOCK = 64 was the fastest")
