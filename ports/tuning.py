@@ -19,7 +19,7 @@ def with_setting(port: Port, setting: Setting, tuned_on: str) -> Port:
     for name, value in _constants(port).items():
         if (before := ast.literal_eval(value)) != setting[name]:
             comment = lines[value.lineno - 1].partition("#")[2].strip()
-            remarks = filter(None, [comment, f"tuned on {tuned_on}, from {before}"])
+            remarks = filter(None, [comment.rstrip("."), f"tuned on {tuned_on}, from {before}"])
             lines[value.lineno - 1] = f"{name} = {setting[name]}  # {'; '.join(remarks)}"
     return replace(port, body="\n".join(lines))
 

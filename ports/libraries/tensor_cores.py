@@ -4,7 +4,7 @@ import ast
 from dataclasses import replace
 
 from ports import registry
-from ports.analysis.source import Project, first_line, last_line
+from ports.analysis.source import Project, last_line
 from ports.bundle import standalone
 from ports.facts import RegionFacts, Value
 from ports.port import TENSOR_CORES_RULE, Declined, Port
@@ -43,6 +43,6 @@ def _decorated(port: Port, decorator: str) -> str:
     statements, lines = ast.parse(port.body).body, port.body.split("\n")
     entry = next(s for s in statements if isinstance(s, ast.FunctionDef) and s.name == port.entry)
     imports = [s for s in statements if isinstance(s, ast.Import | ast.ImportFrom)]
-    lines.insert(first_line(entry) - 1, decorator)
+    lines.insert(entry.lineno - 1, decorator)  # innermost, so that a failure in it falls back
     lines.insert(last_line(imports[0]), IMPORT)
     return "\n".join(lines)

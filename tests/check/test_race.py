@@ -25,6 +25,7 @@ class FakeWorkshop:
     def __init__(self, verdict, limit, declined_line):
         self.now = 0.0
         self.checked = []
+        self.offered_s = []
         self._judgement = Judgement(verdict, "", limit=limit)
         self._declined_line = declined_line
 
@@ -35,6 +36,7 @@ class FakeWorkshop:
         return check
 
     def check(self, draft, budget, share):
+        self.offered_s.append(budget.left_s)
         is_first_caller = draft.region == CALLER and "caller" not in " ".join(self.checked)
         self.now += CHECK_S + PROGRAM_S * is_first_caller
         self.checked.append(f"{draft.library} {draft.region.function}")
@@ -52,16 +54,17 @@ class FakeWorkshop:
 
 @pytest.fixture
 def raced(monkeypatch):
-    def race(budget_s, verdict="keep", limit="algorithm", named=False, declined_line=0):
+    def race_of(budget_s, verdict="keep", limit="algorithm", named=False, declined_line=0):
         workshop = FakeWorkshop(verdict, limit, declined_line)
         monkeypatch.setattr(budget, "time", SimpleNamespace(monotonic=lambda: workshop.now))
-        race = Race(workshop, HOTSPOT, budget.Budget(budget_s), named)
-        checks = race.run(LIBRARIES, STEP, CALLER, [LOOP])
+        race = Race(workshop, HOTSPOT, CALLER, budget.Budget(budget_s))
+        checks = race.run(LIBRARIES, STEP, [LOOP], named)
         assert NOT_CHECKED not in [check.judgement for check in checks]
         assert {check.library for check in checks} == set(LIBRARIES)
+        race_of.offered_s = workshop.offered_s
         return ", ".join(workshop.checked)
 
-    return race
+    return race_of
 
 
 def test_with_time_for_all_every_port_is_checked(raced):
@@ -82,9 +85,14 @@ def test_the_best_port_of_the_caller_goes_before_the_outsiders(raced):
     assert raced(500, limit="transfers").endswith("cpu step, cupy caller, numba-cuda caller")
 
 
+def test_the_front_runners_leave_time_for_the_caller(raced):
+    raced(100, limit="transfers")
+    assert raced.offered_s[:3] == [40, 30, 80]
+
+
 def test_a_caller_that_outlasts_the_budget_is_tried_only_if_nothing_is_kept(raced):
-    assert "caller" not in raced(70, limit="transfers")
-    assert raced(70, "revise", "transfers").count("caller") == 1
+    assert "caller" not in raced(50, limit="transfers")
+    assert raced(50, "revise", "transfers").count("caller") == 1
 
 
 def test_a_hot_loop_is_raced_alone_if_it_leaves_out_what_was_declined(raced):

@@ -1,7 +1,14 @@
+from dataclasses import replace
+
 import pytest
 
 from tests.support.sample_run import sample_run, timed_check
 from workbench.check.regression import compare_runs
+from workbench.record.check import LEFT_OUT_REASON, Judgement
+
+LEFT_OUT = replace(
+    timed_check(), judgement=Judgement("unverified", LEFT_OUT_REASON), measurement=None
+)
 
 
 @pytest.mark.parametrize(
@@ -14,6 +21,7 @@ from workbench.check.regression import compare_runs
         ([timed_check("keep"), timed_check(library="cpu")], 2.0, []),
         ([timed_check("keep", port_s=0.015)], 2.0, ["cupy port of work (app.py), one call"]),
         ([timed_check("revise")], 2.0, ["cupy port of work (app.py)"]),
+        ([LEFT_OUT], 2.0, []),
         ([], 2.0, ["cupy port of work (app.py)"]),
         ([timed_check("keep")], 3.0, ["program"]),
     ],

@@ -58,9 +58,9 @@ class Checker:
         region, project = self._region(hotspot), self._reader.project
         loops = inner_regions(project, region, hotspot.line_s)
         with self._workshop as workshop:
-            race = Race(workshop, hotspot, Budget(self._options.budget_s), named=bool(libraries))
+            race = Race(workshop, hotspot, self._caller(hotspot), Budget(self._options.budget_s))
             entrants = libraries or self._applicable_libraries(hotspot)
-            return race.run(entrants, region, self._caller(hotspot), loops)
+            return race.run(entrants, region, loops, named=bool(libraries))
 
     def check_user_port(self, hotspot: Hotspot, candidate: Candidate) -> Check:
         self.capture([hotspot], callers_too=False)

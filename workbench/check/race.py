@@ -21,33 +21,35 @@ OVERHEAD_TO_WIDEN = 0.1
 
 
 class Race:
-    """Libraries that the user `named` are checked on the hotspot whatever the budget."""
+    """`caller` is the loop that enters the hotspot again and again, if there is one."""
 
-    def __init__(self, workshop: Workshop, hotspot: Hotspot, budget: Budget, named: bool) -> None:
+    def __init__(
+        self, workshop: Workshop, hotspot: Hotspot, caller: Region | None, budget: Budget
+    ) -> None:
         self._workshop = workshop
         self._hotspot = hotspot
+        self._caller = caller
         self._budget = budget
-        self._named = named
         self._checks: dict[tuple[Region, str], Check] = {}
+        # The caller's first port waits for a replay of the whole loop, which its others share.
+        replay_s = (caller and workshop.seconds_in(caller)) or 0.0
+        self._caller_fits = budget.affords(replay_s)
+        self._reserved_s = replay_s if self._caller_fits else 0.0
 
     def run(
-        self,
-        libraries: Sequence[str],
-        region: Region,
-        caller: Region | None,
-        loops: Sequence[Region],
+        self, libraries: Sequence[str], region: Region, loops: Sequence[Region], named: bool
     ) -> list[Check]:
-        """`caller` is the loop that enters the hotspot's region, and `loops` are hot inside it."""
+        """`loops` are hot inside `region`. Libraries that the user `named` are never left out."""
         libraries = sorted(dict.fromkeys(libraries), key=lambda library: library != FAVOURITE)
         drafts = self._draft(region, libraries)
         if loop := _loop_without_refusal(drafts, loops):
             drafts = self._draft(loop, libraries)
-        for position, draft in enumerate(filter(_is_waiting, drafts), 1):
-            self._enter(draft, self._named or self._budget.left_s > 0 or not self._has_winner())
-            if position == FRONT_RUNNERS and caller:
-                self._try_caller(caller, self._held_back(region)[:1])
-        if caller:
-            self._try_caller(caller, self._held_back(region))
+        waiting = list(filter(_is_waiting, drafts))
+        for heat, callers in ((waiting[:FRONT_RUNNERS], 1), (waiting[FRONT_RUNNERS:], None)):
+            for draft in heat:
+                self._enter(draft, named or self._budget.left_s > 0 or not self._has_winner())
+            self._reserved_s = 0.0
+            self._try_caller(self._held_back(region)[:callers])
         return best_first(list(self._checks.values()))
 
     def _draft(self, region: Region, libraries: Sequence[str]) -> list[Check]:
@@ -55,22 +57,22 @@ class Race:
         return [self._noted(self._workshop.draft(self._hotspot, region, each)) for each in new]
 
     def _enter(self, draft: Check, has_time: bool) -> None:
-        if has_time:
-            share = 1 / sum(map(_is_waiting, self._checks.values()))
-            self._noted(self._workshop.check(draft, self._budget, share))
-        else:
+        if not has_time:
             self._noted(self._workshop.leave_out(draft))
+            return
+        is_last = sum(map(_is_waiting, self._checks.values())) == 1
+        budget = self._budget.part(self._budget.left_s - self._reserved_s)
+        self._noted(self._workshop.check(draft, budget, 1.0 if is_last else 0.5))
 
-    def _try_caller(self, caller: Region, libraries: Sequence[str]) -> None:
-        for draft in filter(_is_waiting, self._draft(caller, libraries)):
-            self._enter(draft, self._has_time_for(caller))
-
-    def _has_time_for(self, caller: Region) -> bool:
-        """Its first port waits for a replay of the whole original loop, which the others share."""
-        if any(check.region == caller and check.comparison for check in self._checks.values()):
-            return self._budget.left_s > 0
-        replay_s = self._workshop.seconds_in(caller) or 0.0
-        return self._budget.affords(replay_s) or not self._has_winner()
+    def _try_caller(self, libraries: Sequence[str]) -> None:
+        if self._caller is None:
+            return
+        for draft in filter(_is_waiting, self._draft(self._caller, libraries)):
+            is_first = not any(
+                c.comparison for c in self._checks.values() if c.region == draft.region
+            )
+            has_time = self._caller_fits and self._budget.left_s > 0
+            self._enter(draft, has_time or (is_first and not self._has_winner()))
 
     def _held_back(self, region: Region) -> list[str]:
         checks = best_first([check for check in self._checks.values() if check.region == region])

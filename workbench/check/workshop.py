@@ -25,7 +25,7 @@ from workbench.findings import FindingsReader
 from workbench.gauges.nvml import has_gpu
 from workbench.profile.ranking import region_seconds
 from workbench.progress import Progress
-from workbench.record.check import NOT_CHECKED, Check, Judgement
+from workbench.record.check import LEFT_OUT_REASON, NOT_CHECKED, Check, Judgement
 from workbench.record.hotspot import Hotspot
 from workbench.record.store import Run
 from workbench.report.phrases import region_name
@@ -110,7 +110,7 @@ class Workshop:
 
     def leave_out(self, check: Check) -> Check:
         step = f"To race it too, run `{self._command('check')}` with a larger --budget."
-        return self._unverified(check, "Not checked: the budget had no room for it.", step)
+        return self._unverified(check, LEFT_OUT_REASON, step)
 
     def check(
         self, check: Check, budget: Budget, share: float, candidate: Candidate | None = None

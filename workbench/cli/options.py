@@ -115,6 +115,7 @@ def launch_options(args: argparse.Namespace) -> "LaunchOptions":
 def check_options(args: argparse.Namespace, run: "Run") -> "CheckOptions":
     from workbench.check.job import DEFAULT_BUDGET_S, CheckOptions
     from workbench.gauges.selection import device_environment
+    from workbench.profile.interpreter import require_supported
 
     if scheduler := getattr(args, "scheduler", None):
         os.environ["DASK_SCHEDULER_ADDRESS"] = scheduler
@@ -126,6 +127,8 @@ def check_options(args: argparse.Namespace, run: "Run") -> "CheckOptions":
         raise WorkbenchError(
             f"There is no interpreter at {args.python or target.python}. Name one with --python."
         )
+    if args.python:
+        require_supported(python)
     project = (getattr(args, "project", None) or Path(target.project)).resolve()
     if not project.is_dir():
         raise WorkbenchError(f"There is no project at {project}. Say where it is with --project.")

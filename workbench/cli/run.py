@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from workbench.cli import options as flags
 from workbench.cli.check import check_and_report, read_user_port
+from workbench.cli.console import tell
 from workbench.cli.summary import show_summary
 from workbench.errors import ProgramFailed, WorkbenchError
 
@@ -44,13 +45,18 @@ def _run(args: argparse.Namespace) -> int:
     following = capturing_hotspots(run, args.libraries) if args.no_rerun else None
     with following or contextlib.nullcontext():
         info = recording.wait()
+    again = f"`gpubench check {shlex.quote(run.shown_folder)}`"
     if info.target.exit_code:
         show_summary(run, sys.stdout)
         raise ProgramFailed(
             "The program failed, so nothing was ported. Mend it and run again, or check what did "
-            f"run with `gpubench check {shlex.quote(run.shown_folder)}`."
+            f"run with {again}."
         )
-    return check_and_report(args, run, own_port)
+    try:
+        return check_and_report(args, run, own_port)
+    except WorkbenchError:
+        tell(f"The profile is saved, so {again} can go on from it.")
+        raise
 
 
 def _capture_variables(args: argparse.Namespace, run: "Run", name: str | None) -> dict[str, str]:

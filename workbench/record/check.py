@@ -31,6 +31,7 @@ class Judgement:
 
 
 NOT_CHECKED = Judgement("unverified", "The port has not been checked yet.")
+LEFT_OUT_REASON = "Not checked: the budget had no room for it."
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import shlex
 
 from ports.facts import MODULE_LEVEL, Region, RegionFacts, Value
+from ports.port import TENSOR_CORES_RULE
 from workbench.record.check import Check
 from workbench.record.findings import Findings
 from workbench.record.hotspot import Hotspot, TimeSplit
@@ -19,8 +20,10 @@ def headline(findings: Findings) -> str:
             if program.measured
             else f"an estimated {ratio(program.predicted)}"
         )
+        rounds = kept.port and TENSOR_CORES_RULE in kept.port.rules
+        answer = "the answer within its stated error" if rounds else "same answer"
         return (
-            f"Keep the {kept.library} port of {region_name(kept.region)}: same answer, "
+            f"Keep the {kept.library} port of {region_name(kept.region)}: {answer}, "
             f"{ratio(kept.judgement.speedup)} for a call, {whole} for the whole program."
         )
     for verdict, opening in (
