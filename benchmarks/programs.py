@@ -1,12 +1,18 @@
-"""python -m benchmarks.programs {work,pairs,traps} --out FOLDER [NAME ...]
+"""python -m benchmarks.programs {work,minute,pairs,traps} --out FOLDER [NAME ...]
 
-Takes the programs in tests/cases through the commands that a user would type, and sets what
-happened beside what their index expects. Results stay in FOLDER, and a second call resumes.
+Takes the programs in tests/cases through `gpubench run`, verifies every kept port on the whole
+program, and sets what happened beside what their index expects. `minute` then runs the patches of
+`work` plainly, on inputs for which the originals take about a minute.
+
+Results stay in FOLDER, and a second call resumes. Each of `--jobs` gets its own part of the cores.
 """
 
 import argparse
 import json
+import os
+import queue
 import shutil
+import statistics
 import subprocess
 import sys
 import time
@@ -15,146 +21,234 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from benchmarks.whole_programs import PlainRace, verify_kept_ports
+from workbench.apply.outputs import Outcome
+from workbench.record.store import Run
 from workbench.report.blocks import Table
 from workbench.report.markdown import markdown
 from workbench.report.units import UNKNOWN, ratio, seconds
 
 CASES = Path(__file__).parent.parent / "tests" / "cases"
 RESULT_FILE = "result.json"
-SCALE_MARGIN = 1.3  # a program's start-up does not grow with its scale
+ALLOWED_ERROR = 0.25
+# The array and loop programs, slowest to check first: each one's `--scale` for about five
+# seconds, and for about a minute, on a server's Xeon.
+SCALES = {
+    "shallow_water_basin": (2, 14),
+    "seismic_bandpass_fft": (1.5, 20),
+    "galaxy_pair_counts": (1.5, 18),
+    "heat_plate_stencil": (1.5, 13),
+    "disordered_lattice_modes": (1.7, 18),
+    "digitizer_channel_power": (1.5, 18),
+    "aquifer": (2, 11),
+    "star_cluster_nbody": (3, 36),
+    "gait_time_warping": (3, 39),
+    "rainfall_idw_grid": (3, 37),
+    "mandelbrot_area": (3.5, 42),
+    "embedding_topk_search": (1.7, 20),
+}
 
 Case = dict[str, Any]
+Result = dict[str, Any]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(usage=__doc__)
-    parser.add_argument("kind", choices=TABLES)
-    parser.add_argument("names", nargs="*", help="default: all")
+    parser.add_argument("kind", choices=[*TABLES, "minute"])
+    parser.add_argument("names", nargs="*", help="default: all; `scaled`: those of `minute`")
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--seconds", type=float, help="work: scale each to run this long")
     parser.add_argument("--profile-only", action="store_true")
     parser.add_argument("--with", dest="libraries", action="append", default=[])
     parser.add_argument("--budget", default="120")
     parser.add_argument("--jobs", type=int, default=1)
     args = parser.parse_intermixed_args()
 
-    index = json.loads((CASES / args.kind / "index.json").read_text())
-    cases = [case for case in index if case["name"] in args.names or not args.names]
-    with ThreadPoolExecutor(args.jobs) as pool:
-        results = list(pool.map(lambda case: _result(args, case), cases))
-    columns, rows_of = TABLES[args.kind]
+    kind = "work" if args.kind == "minute" else args.kind
+    index = {case["name"]: case for case in json.loads((CASES / kind / "index.json").read_text())}
+    names = args.names or (["scaled"] if args.kind == "minute" else list(index))
+    cases = [index[each] for name in names for each in (SCALES if name == "scaled" else [name])]
+    with _pool(args.jobs) as pool:
+        results = list(pool.map(lambda case: _result(args, kind, case), cases))
+    if args.kind == "minute":
+        _print_minutes(_race_for_a_minute(args, cases, results))
+        return
+    print(_table(kind, cases, results))
+    if within := [_is_within(c) for result in results for c in _kept(result) if kind == "work"]:
+        print(f"Measured within 25% of predicted: {sum(within)} of {len(within)} kept ports.")
+
+
+def _table(kind: str, cases: Sequence[Case], results: Sequence[Result]) -> str:
+    columns, rows_of = TABLES[kind]
     rows = [row for both in zip(cases, results, strict=True) for row in rows_of(*both)]
-    print(markdown([Table(columns, rows)]))
+    return markdown([Table(columns, rows)])
 
 
-def _result(args: argparse.Namespace, case: Case) -> dict[str, Any]:
-    folder = (args.out / args.kind / case["name"]).resolve()
+def _pool(jobs: int) -> ThreadPoolExecutor:
+    """Each thread, and so all that it starts, keeps to cores of its own."""
+    cores = sorted(os.sched_getaffinity(0))
+    size = max(1, len(cores) // jobs)
+    shares: queue.SimpleQueue[list[int]] = queue.SimpleQueue()
+    for job in range(jobs):
+        shares.put(cores[job * size % len(cores) :][:size])
+    return ThreadPoolExecutor(jobs, initializer=lambda: os.sched_setaffinity(0, shares.get()))
+
+
+def _result(args: argparse.Namespace, kind: str, case: Case) -> Result:
+    folder = (args.out / kind / case["name"]).resolve()
     if not (folder / RESULT_FILE).exists():
+        began = time.monotonic()
         shutil.rmtree(folder, ignore_errors=True)
-        source = CASES / args.kind / (case["name"] if args.kind == "pairs" else "")
-        shutil.copytree(source, folder / "project")
-        (folder / RESULT_FILE).write_text(json.dumps(_run_case(args, case, folder)))
-        shutil.rmtree(folder / "run" / "captures", ignore_errors=True)
-        print(f"finished {case['name']}", file=sys.stderr)
+        shutil.copytree(
+            CASES / kind / (case["name"] if kind == "pairs" else ""), folder / "project"
+        )
+        result = _run_case(args, kind, case, folder)
+        (folder / RESULT_FILE).write_text(json.dumps(result))
+        took = seconds(time.monotonic() - began)
+        print(f"Finished in {took}:", _table(kind, [case], [result]), sep="\n", file=sys.stderr)
     return json.loads((folder / RESULT_FILE).read_text())
 
 
-def _run_case(args: argparse.Namespace, case: Case, folder: Path) -> dict[str, Any]:
-    project, run = folder / "project", str(folder / "run")
+def _run_case(args: argparse.Namespace, kind: str, case: Case, folder: Path) -> Result:
+    project, run = folder / "project", folder / "run"
 
-    def gpubench(*arguments: str) -> int:
+    def gpubench(*arguments: str | Path) -> None:
         with open(folder / "log.txt", "a") as log:
             command = [sys.executable, "-m", "gpubench", *arguments]
-            return subprocess.run(command, cwd=project, stdout=log, stderr=log).returncode
+            subprocess.run(command, cwd=project, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
 
-    def report() -> dict[str, Any]:
-        gpubench("report", run, "--format", "json", "-o", str(folder / "report.json"))
-        return json.loads((folder / "report.json").read_text())
-
-    program = _program(args, case, project)
-    if args.profile_only:
-        gpubench("profile", "--out", run, *program)
-        return report()
     options = [word for library in args.libraries for word in ("--with", library)]
-    gpubench("run", "--out", run, "--budget", args.budget, *options, *program)
-    if args.kind == "pairs" or not any(c["verdict"] == "keep" for c in _checks(report())):
-        return report()
-    verify_status = gpubench("apply", run, "--verify")
-    return report() | {"same_result": verify_status == 0}
+    command = ["profile"] if args.profile_only else ["run", "--budget", args.budget, *options]
+    gpubench(*command, "--out", run, *_program(kind, case))
+    verified = {} if kind == "pairs" else verify_kept_ports(Run.open(run), project)
+    gpubench("report", run, "--format", "json", "-o", folder / "report.json")
+    for call in run.glob("captures/*/call-*"):  # they can take gigabytes
+        shutil.rmtree(call)
+    return json.loads((folder / "report.json").read_text()) | {"verified": verified}
 
 
-def _program(args: argparse.Namespace, case: Case, project: Path) -> list[str]:
-    if args.kind == "pairs":
+def _program(kind: str, case: Case) -> list[str]:
+    if kind == "pairs":
         return ["--hotspot", "work", "--port", "port.py:work", "app.py"]
-    if args.kind == "traps":
+    if kind == "traps":
         return ["--hotspot", "work", f"{case['name']}.py"]
-    if not args.seconds:
-        return case["command"]
-    start = time.perf_counter()
-    subprocess.run([sys.executable, *case["command"]], cwd=project, capture_output=True, check=True)
-    scale = SCALE_MARGIN * args.seconds / (time.perf_counter() - start)
-    return [*case["command"], "--scale", f"{scale:.1f}"]
+    return _scaled(case, 0) if case["name"] in SCALES else case["command"]
 
 
-def _checks(report: dict[str, Any]) -> list[dict[str, Any]]:
-    return [check for hotspot in report["hotspots"] for check in hotspot["checks"]]
+def _scaled(case: Case, size: int) -> list[str]:
+    return [*case["command"], "--scale", str(SCALES[case["name"]][size])]
+
+
+def _race_for_a_minute(
+    args: argparse.Namespace, cases: Sequence[Case], results: Sequence[Result]
+) -> dict[str, Result | None]:
+    """The originals run side by side, and then each patched program alone. None: no patch."""
+    saved = {case["name"]: args.out / "minute" / case["name"] / RESULT_FILE for case in cases}
+    races = []
+    for case, result in zip(cases, results, strict=True):
+        work, file = args.out.resolve() / "work" / case["name"], saved[case["name"]]
+        if _kept(result) and not file.exists():
+            races.append((case, PlainRace(Run.open(work / "run"), work / "project", file.parent)))
+
+    def warm_then_run_original(case: Case, race: PlainRace) -> Outcome:
+        race.run("patched", _scaled(case, 0))  # fills the compilers' caches
+        return race.run("original", _scaled(case, 1))
+
+    with _pool(args.jobs) as pool:
+        originals = list(pool.map(lambda each: warm_then_run_original(*each), races))
+    for (case, race), original in zip(races, originals, strict=True):
+        patched = race.run("patched", _scaled(case, 1))
+        times = {"original_s": original.elapsed_s, "patched_s": patched.elapsed_s}
+        found = {"ports": race.ports, "difference": race.difference(original, patched), **times}
+        saved[case["name"]].write_text(json.dumps(found))
+        print(f"finished {case['name']}: {found}", file=sys.stderr)
+    return {n: json.loads(file.read_text()) if file.exists() else None for n, file in saved.items()}
+
+
+def _print_minutes(races: dict[str, Result | None]) -> None:
+    rows, speedups = [], []
+    for name, race in races.items():
+        if race is None:
+            speedups.append(1.0)
+            rows.append([name, "none", *[UNKNOWN] * 4])
+            continue
+        speedup = race["original_s"] / race["patched_s"]
+        speedups.append(1.0 if race["difference"] else speedup)
+        times = seconds(race["original_s"]), seconds(race["patched_s"]), ratio(speedup)
+        rows.append([name, race["ports"], *times, race["difference"] or "same result"])
+    print(markdown([Table(MINUTE_COLUMNS, rows)]))
+    median = ratio(statistics.median(speedups))
+    print(f"Median: {median}. A program with no patch, or another result, counts as 1x.")
+
+
+def _checks(result: Result) -> list[dict[str, Any]]:
+    return [check for hotspot in result["hotspots"] for check in hotspot["checks"]]
+
+
+def _kept(result: Result) -> list[dict[str, Any]]:
+    """Also the ports that verifying then rejected."""
+    return [check for check in _checks(result) if check["source"] in result["verified"]]
+
+
+def _is_within(check: dict[str, Any]) -> bool:
+    predicted, measured = (check["program_speedup"][key] for key in ("predicted", "measured"))
+    return bool(predicted and measured and abs(measured - predicted) <= ALLOWED_ERROR * predicted)
 
 
 def _outcome(check: dict[str, Any]) -> str:
     return "declined" if check["declined"] else check["verdict"]
 
 
-def _patch(report: dict[str, Any]) -> str:
-    return {True: "same result", False: "REFUSED", None: "none"}[report.get("same_result")]
+def _patch(result: Result, check: dict[str, Any]) -> str:
+    if (verified := result["verified"].get(check["source"])) is None:
+        return UNKNOWN
+    return "REFUSED" if "refused" in verified else "same result"
 
 
-def _work_rows(case: Case, report: dict[str, Any]) -> Iterator[Sequence[str]]:
+def _work_rows(case: Case, result: Result) -> Iterator[Sequence[str]]:
     advice = {
         hotspot["function"]: hotspot["recommendations"][0]["library"]
-        for hotspot in reversed(report["hotspots"][:3])
+        for hotspot in reversed(result["hotspots"][:3])
         if hotspot["file"] == case["hot_file"]
     }.get(case["hot_function"])
     fits = advice in (case["first_choice"], *case["also_fine"])
-    opening = [
-        case["name"],
-        seconds(report["target"]["wall_s"]),
-        f"{advice}{'' if fits else ' MISS'}",
-    ]
-    checks = _checks(report)
-    if not checks:
-        yield [*opening, *[UNKNOWN] * 7]
-    for check in checks:
+    ran_for = seconds(result["target"]["wall_s"])
+    opening = [case["name"], ran_for, f"{advice}{'' if fits else ' MISS'}"]
+    if not _checks(result):
+        yield [*opening, *[UNKNOWN] * (len(WORK_COLUMNS) - len(opening))]
+    for check in _checks(result):
         region, program = check["region"], check["program_speedup"]
+        line = "" if region["kind"] == "function" else f":{region['first_line']}"
         yield [
             *opening,
             check["library"],
-            region["function"]
-            + ("" if region["kind"] == "function" else f":{region['first_line']}"),
+            region["function"] + line,
             _outcome(check),
             *map(ratio, (check["speedup"], program["predicted"], program["measured"])),
-            _patch(report) if check is checks[0] else "",
+            ("yes" if _is_within(check) else "NO") if check in _kept(result) else UNKNOWN,
+            _patch(result, check),
         ]
         opening = [""] * len(opening)
 
 
-def _pair_rows(case: Case, report: dict[str, Any]) -> Iterator[Sequence[str]]:
-    (check,) = _checks(report)
+def _pair_rows(case: Case, result: Result) -> Iterator[Sequence[str]]:
+    (check,) = _checks(result)
     yield case["name"], str(case["correct"]), str(check["correct"])
 
 
-def _trap_rows(case: Case, report: dict[str, Any]) -> Iterator[Sequence[str]]:
-    outcomes = ", ".join(f"{check['library']} {_outcome(check)}" for check in _checks(report))
-    yield case["name"], outcomes, _patch(report)
+def _trap_rows(case: Case, result: Result) -> Iterator[Sequence[str]]:
+    for check in _checks(result):
+        yield case["name"], check["library"], _outcome(check), _patch(result, check)
 
 
 WORK_COLUMNS = (
     "Program", "Ran for", "Advice", "Port", "Region", "Verdict", "Call", "Predicted", "Measured",
-    "Patch",
+    "Within 25%", "Patch",
 )  # fmt: skip
+MINUTE_COLUMNS = ("Program", "Patch", "Original", "Patched", "Whole program", "Output")
 TABLES = {
     "work": (WORK_COLUMNS, _work_rows),
     "pairs": (("Pair", "Expected", "Found"), _pair_rows),
-    "traps": (("Trap", "Ports", "Patch"), _trap_rows),
+    "traps": (("Trap", "Port", "Verdict", "Patch"), _trap_rows),
 }
 
 if __name__ == "__main__":

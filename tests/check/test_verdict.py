@@ -47,10 +47,10 @@ def test_start_up_counts_in_the_whole_program():
 
 @pytest.mark.parametrize(
     ("first_call_s", "patch_warms", "paid_s"),
-    [(9.0, False, 1.9), (0.2, True, 1.9), (0.4, True, 1.7), (9.0, True, 0.9)],
+    [(9.0, False, 1.9), (0.2, True, 1.9), (0.4, True, 1.8), (9.0, True, 0.9)],
 )
 def test_a_patch_hides_start_up_only_behind_earlier_work(first_call_s, patch_warms, paid_s):
-    startup = Startup(1.0, 0.1, 0.3, driver_s=0.2, context_s=0.3, program_import_s=0.2)
+    startup = Startup(1.0, 0.1, 0.3, context_s=0.5, program_import_s=0.2)
     facts = replace(FACTS, first_call_s=first_call_s)
     result = judge(
         GPU_PORT, CORRECT, measured(1, 0.01, startup=startup), 100, 110, facts, patch_warms
@@ -65,6 +65,12 @@ def test_a_full_count_of_calls_beats_one_inferred_from_the_profile():
 
     assert predicted(FACTS) == pytest.approx(20)
     assert predicted(replace(FACTS, saw_every_call=False)) == pytest.approx(10)
+
+
+@pytest.mark.parametrize(("region_s", "port_s"), [(8.5, 1.0), (5.0, 0.5)])
+def test_calls_that_ran_side_by_side_are_told_from_a_slow_replay(region_s, port_s):
+    result = judge(GPU_PORT, CORRECT, measured(0.1, 0.01, 0), region_s, region_s, FACTS)
+    assert result.program_speedup.predicted == pytest.approx(region_s / port_s)
 
 
 def test_a_region_that_was_not_sampled_is_sized_by_its_calls():

@@ -2,14 +2,14 @@
 
 import builtins
 import keyword
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from importlib import resources
 
 from ports.analysis.liveness import names_bound
 from ports.analysis.source import SourceFile
 from ports.facts import Region
-from ports.port import Port
+from ports.port import TENSOR_CORES_RULE, Port
 from workbench.errors import WorkbenchError
 from workbench.findings import best_first
 from workbench.record.check import Check
@@ -70,16 +70,21 @@ def choose(run: Run, selection: Selection) -> list[Chosen]:
     chosen: list[Chosen] = []
     for check in best_first(run.checks()):
         is_wanted = not selection.libraries or check.library in selection.libraries
-        is_fit = is_wanted and check.judgement.verdict in verdicts
+        is_fit = is_wanted and check.judgement.verdict in verdicts and not _errs_unseen(check)
         if check.port and is_fit and not any(_conflict(check, c.check) for c in chosen):
-            name = _name(check, check.port, {c.name for c in chosen})
-            chosen.append(Chosen(name, check, check.port))
+            chosen.append(named(check, check.port, {c.name for c in chosen}))
     if not chosen:
         raise NothingToApply(
             f"No port in this run was kept, so there is no patch. `gpubench report {run.folder}` "
             "says why, and what to try."
         )
     return sorted(chosen, key=lambda item: (item.region.file, item.region.first_line))
+
+
+def _errs_unseen(check: Check) -> bool:
+    """A port that gives up precision is only taken once a comparison has shown how much."""
+    is_rounding = check.port is not None and TENSOR_CORES_RULE in check.port.rules
+    return is_rounding and not (check.comparison and check.comparison.correct)
 
 
 def _conflict(one: Check, other: Check) -> bool:
@@ -91,7 +96,8 @@ def _conflict(one: Check, other: Check) -> bool:
     return a.file == b.file and a.first_line <= b.last_line and b.first_line <= a.last_line
 
 
-def _name(check: Check, port: Port, taken: set[str]) -> str:
+def named(check: Check, port: Port, taken: Set[str] = frozenset()) -> Chosen:
+    """The port with a name for it in the patch's module."""
     region = check.region
     if port.mode == "accelerator":
         stem = slug(check.library)
@@ -103,4 +109,4 @@ def _name(check: Check, port: Port, taken: set[str]) -> str:
     name = stem if is_free else f"port_{stem}"
     while name in taken:
         name += "_too"
-    return name
+    return Chosen(name, check, port)

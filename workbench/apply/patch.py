@@ -4,6 +4,7 @@ import difflib
 import io
 import itertools
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
@@ -34,8 +35,11 @@ class Patch:
 
 def build_patch(run: Run, project: Path, selection: Selection | None = None) -> Patch:
     """Raises WorkbenchError if no port was kept, or a file to patch has changed since the run."""
+    return patch_for(run, project, choose(run, selection or Selection()))
+
+
+def patch_for(run: Run, project: Path, chosen: Sequence[Chosen]) -> Patch:
     layout = Layout(run)
-    chosen = choose(run, selection or Selection())
     ports = [_importing_if_in_program(run, layout, item) for item in chosen]
     by_file: dict[str, list[Chosen]] = {}
     for item in ports:
@@ -46,7 +50,7 @@ def build_patch(run: Run, project: Path, selection: Selection | None = None) -> 
     folder, in_package = layout.home_for(list(by_file))
     names = (support.MODULE + (f"_{n}" if n > 1 else "") for n in itertools.count(1))
     module = next(name for name in names if not os.path.lexists(project / folder / f"{name}.py"))
-    text = support.support_module(ports, layout.script_name(), warms_in_background(run))
+    text = support.support_module(ports, layout.script_name(), _habits(run))
     changes = [Change(str(folder / f"{module}.py"), None, text.encode())]
     for file, before in originals.items():
         depth = len(PurePosixPath(file).parts) - len(folder.parts)
@@ -58,8 +62,12 @@ def build_patch(run: Run, project: Path, selection: Selection | None = None) -> 
 
 def warms_in_background(run: Run) -> bool:
     """Whether the patched program loads its ports while it does other work."""
+    return _habits(run).allow_warming
+
+
+def _habits(run: Run) -> support.Habits:
     copies = map(run.source_path, run.source_files())
-    return support.may_warm([copy.read_text(errors="replace") for copy in copies])
+    return support.Habits.of([copy.read_text(errors="replace") for copy in copies])
 
 
 def project_file(project: Path, file: str) -> Path:

@@ -3,6 +3,8 @@
 import ast
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
 
 from ports.analysis.source import SourceFile, last_line
 from ports.bundle import FUTURE_IMPORT, split_support, standalone
@@ -10,12 +12,12 @@ from workbench.apply.choice import SWITCH, Chosen
 from workbench.apply.edits import indented, string_continuations
 
 MODULE = "fast_ports"
-# A thread that imports or holds CUDA is lost in a fork, and a program that chooses its own device
-# must be the first to open one.
-_FORBIDS_WARMING = re.compile(
+# A thread that imports or holds CUDA is lost in a fork.
+_FORKS = re.compile(
     r"multiprocessing|ProcessPool|\bfork|joblib|n_jobs|DataLoader|dask|mpi4py|pathos|\bray\b"
-    r"|CUDA_VISIBLE_DEVICES|set_device|\bDevice\("
 )
+# Such a program must be the first to open a GPU.
+_CHOOSES_DEVICE = re.compile(r"CUDA_VISIBLE_DEVICES|set_device|setDevice|select_device|\bDevice\(")
 _HEADER = f'''"""Ports of this program's hot spots, checked against the original code by gpubench.
 
 The program calls a port where the original code starts, and that code runs whenever the port
@@ -33,12 +35,23 @@ _PART = __name__.rpartition(".")[2].partition("__")[2]
 '''
 
 
-def may_warm(sources: Sequence[str]) -> bool:
-    """Whether a program with these sources can load its ports in the background."""
-    return not any(map(_FORBIDS_WARMING.search, sources))
+@dataclass(frozen=True)
+class Habits:
+    """What a program does that limits how early its ports may start."""
+
+    forks: bool
+    chooses_device: bool
+
+    @classmethod
+    def of(cls, sources: Sequence[str]) -> Self:
+        return cls(any(map(_FORKS.search, sources)), any(map(_CHOOSES_DEVICE.search, sources)))
+
+    @property
+    def allow_warming(self) -> bool:
+        return not (self.forks or self.chooses_device)
 
 
-def support_module(ports: Sequence[Chosen], script: str, warm: bool) -> str:
+def support_module(ports: Sequence[Chosen], script: str, habits: Habits) -> str:
     """`script` is the name under which a port could import the program's main file."""
     groups: dict[tuple[str, ...], list[Chosen]] = {}
     for item in ports:  # ports share support code only where that costs neither an import
@@ -57,7 +70,7 @@ def support_module(ports: Sequence[Chosen], script: str, warm: bool) -> str:
         for item, body in zip(group, bodies, strict=True):
             place = f"{item.region.file!r}, line {item.region.first_line}"
             parts.append(_part(f"The {item.title} ({place})", item.name, body))
-            switches.append(_switch(item, shared, script, warm))
+            switches.append(_switch(item, shared, script, habits))
     ending = _part("The switches", "", "\n".join([_switch_source(), "", *switches]))
     return "\n\n".join([_HEADER, *parts, *shared_parts, ending])
 
@@ -72,15 +85,16 @@ def _part(title: str, name: str, code: str) -> str:
     return f'# ---- {title} ----\nif _PART == "{name}":\n{body}\n'
 
 
-def _switch(item: Chosen, shared: str, script: str, warm: bool) -> str:
+def _switch(item: Chosen, shared: str, script: str, habits: Habits) -> str:
+    # A user's port may choose a device, or import the program while that is only half defined.
+    is_generated = item.port.mode == "function"
+    opens_gpu = is_generated and item.needs_gpu and not habits.chooses_device
     arguments = [f'"{item.name}"', f'"{item.port.entry}"', f"gpu={item.needs_gpu}"]
+    arguments += ["opens_gpu=True"] if opens_gpu else []
     arguments += [f'support="{shared}"'] if shared else []
     arguments += [f"script={script!r}"] if item.port.mode == "user" and script else []
-    definition = f"{item.name} = Switch({', '.join(arguments)})"
-    # A user's port may import the program, which is only half defined while it starts.
-    return (
-        f"{definition}\n{item.name}.warm()" if warm and item.port.mode == "function" else definition
-    )
+    warming = f"\n{item.name}.warm()" if is_generated and habits.allow_warming else ""
+    return f"{item.name} = Switch({', '.join(arguments)}){warming}"
 
 
 def _switch_source() -> str:

@@ -8,7 +8,6 @@ import atexit
 import contextlib
 import ctypes
 import functools
-import importlib.util
 import inspect
 import os
 import sys
@@ -17,7 +16,9 @@ from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any, NamedTuple
 
+_THIS_FILE = sys._getframe().f_code
 _TURN = "GPUBENCH_PORTS_TURN"
+_NO_GPU = "no GPU was found"
 _logged: set[str] = set()
 _loading = threading.RLock()
 _warming: list[threading.Thread] = []
@@ -32,11 +33,19 @@ class Switch:
     """Call it to run a port. It gives None when the original code should run instead."""
 
     def __init__(
-        self, name: str, entry: str, *, gpu: bool, support: str = "", script: str = ""
+        self,
+        name: str,
+        entry: str,
+        *,
+        gpu: bool,
+        opens_gpu: bool = False,
+        support: str = "",
+        script: str = "",
     ) -> None:
         chosen = os.environ.get("GPUBENCH_PORTS")
         self.name, self.entry, self.gpu = name, entry, gpu
         self.on = chosen in (None, "", "on", "1") or name in str(chosen).split(",")
+        self._opens_gpu = opens_gpu  # beside the import, since nothing here chooses a device
         self._support = support
         self._script = script  # the name by which the port may import the running script
         self._module: ModuleType | None = None
@@ -58,16 +67,15 @@ class Switch:
     def load(self) -> ModuleType | None:
         if self.on and self._module is None:
             with _loading:
-                self._import()
+                if self.on and (problem := self._import()):
+                    self._give_up(problem)
         is_forked = self.gpu and _gpu_process != [os.getpid()]
         return None if is_forked or not self.on else self._module
 
     def warm(self) -> None:
         """Import the port and open the GPU while the program does other work."""
-        for task in (self._load_kernels, _open_context) if self.gpu else (self._load_kernels,):
-            if self.on:
-                _warming.append(threading.Thread(target=task, name="warming a port"))
-                _warming[-1].start()
+        if self.on:
+            _in_background(self._prepare)
 
     def activate(self) -> None:
         """Switch on an accelerator mode, under which the original code runs."""
@@ -83,28 +91,35 @@ class Switch:
         """A decorator for a function that Numba compiles, which cannot call the port itself."""
         return lambda compiled: _BeforeCompiled(self, compiled, arguments)
 
-    def _import(self) -> None:
-        if self.on and self._module is None and self.gpu and _driver() is None:
-            self._give_up("no GPU was found")
-        if self.on and self._module is None:
-            if self._script:
-                sys.modules.setdefault(self._script, sys.modules["__main__"])
-            try:
-                shared = vars(_part(self._support, {})) if self._support else {}
-                self._module = _part(self.name, shared)
-            except Exception as error:
-                self._give_up(f"a port cannot be loaded ({type(error).__name__}: {error})")
+    def _import(self) -> str | None:
+        """Returns what stands in the port's way, if anything does."""
+        if self._module is not None:
+            return None
+        if self.gpu and _driver() is None:
+            return _NO_GPU
+        if self._opens_gpu:
+            _in_background(_open_gpu)
+        if self._script:
+            sys.modules.setdefault(self._script, sys.modules["__main__"])
+        module = problem = None
+        try:
+            module = _part(self.name, vars(_part(self._support, {})) if self._support else {})
+        except Exception as error:
+            problem = f"a port cannot be loaded ({type(error).__name__}: {error})"
+        if self.gpu and not _start_driver():
+            return _NO_GPU
+        self._module = module
+        return problem
 
-    def _load_kernels(self) -> None:
-        # A fault here is left for the first call, which meets it too and falls back.
+    def _prepare(self) -> None:
+        # A fault here is left for the first call, which meets it too and says so.
         with _loading, contextlib.suppress(Exception):
-            values = (getattr(value, "raw", value) for value in list(vars(self.load()).values()))
-            kernels = [(type(value).__name__, value) for value in values]
-            for kernel in (kernel for kind, kernel in kernels if kind == "RawKernel"):
-                kernel.compile()
-            if jitted := dict(kernels).get("CPUDispatcher"):
+            self._import()
+            values = list(vars(self._module).values()) if self._module else []
+            jitted = [value for value in values if type(value).__name__ == "CPUDispatcher"]
+            if jitted:
                 with sys.modules["numba.core.compiler_lock"].global_compiler_lock:
-                    jitted.targetctx.refresh()  # the bulk of a cached kernel's first call
+                    jitted[0].targetctx.refresh()  # the bulk of a cached kernel's first call
 
     def _give_up(self, reason: str) -> None:
         self.on = False
@@ -140,11 +155,11 @@ def _part(part: str, shared: dict[str, Any]) -> ModuleType:
     """Run one part of this file as a module of its own, so that names in ports never collide."""
     name = f"{__name__.rpartition('.')[2]}__{part}"
     if name not in sys.modules:
-        spec: Any = importlib.util.spec_from_file_location(name, __file__)
-        module = sys.modules[name] = importlib.util.module_from_spec(spec)
+        module = sys.modules[name] = ModuleType(name)
+        module.__file__ = __file__
         vars(module).update({k: v for k, v in shared.items() if not k.startswith("__")})
         try:
-            spec.loader.exec_module(module)
+            exec(_THIS_FILE, vars(module))
         except BaseException:
             del sys.modules[name]
             raise
@@ -152,21 +167,32 @@ def _part(part: str, shared: dict[str, Any]) -> ModuleType:
 
 
 @functools.cache
-def _driver() -> ctypes.CDLL | None:
+def _driver() -> Any:
     try:
-        driver = ctypes.CDLL("libcuda.so.1")
+        return ctypes.CDLL("libcuda.so.1")
     except OSError:
         return None
-    if driver.cuInit(0) != 0:
-        return None
+
+
+@functools.cache
+def _start_driver() -> bool:
+    if _driver().cuInit(0) != 0:
+        return False
     _gpu_process[:] = [os.getpid()]
-    return driver
+    return True
 
 
-def _open_context() -> None:
+def _open_gpu() -> None:
     """Runs without the GIL. CUDA libraries all share this context."""
-    if driver := _driver():
-        driver.cuDevicePrimaryCtxRetain(ctypes.byref(ctypes.c_void_p()), 0)
+    if _start_driver():
+        _driver().cuDevicePrimaryCtxRetain(ctypes.byref(ctypes.c_void_p()), 0)
+
+
+def _in_background(task: Callable[[], None]) -> None:
+    thread = threading.Thread(target=task, name="warming a port")
+    with contextlib.suppress(RuntimeError):  # the program is ending already
+        thread.start()
+        _warming.append(thread)
 
 
 def _finish_warming() -> None:

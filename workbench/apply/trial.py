@@ -1,9 +1,11 @@
 """Runs of the whole program, original and patched, with none of the user's files changed."""
 
 import json
+import math
 import os
 import time
-from contextlib import ExitStack
+from collections.abc import Mapping
+from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 
 from ports.facts import Value
@@ -12,6 +14,7 @@ from workbench.apply.outputs import ROUNDING, Agreement, Outcome, Tolerance, com
 from workbench.apply.patch import Patch
 from workbench.check.capture.sandboxed import SandboxedRun, last_words
 from workbench.check.job import CheckOptions
+from workbench.check.timing.turns import Turns, gpu_lock
 from workbench.errors import ProgramFailed, WorkbenchError
 from workbench.guest.trial import SETTINGS_VARIABLE
 from workbench.progress import Progress
@@ -19,7 +22,8 @@ from workbench.record.store import Run
 from workbench.report.units import seconds
 
 STAGE = "staged"  # a stable place, so that Numba's cache serves the second, timed run
-POLL_S = 0.02
+POLL_S = 0.005
+TURN_PATIENCE_S = 60.0
 HUNG_FACTOR = 10.0  # times the original's time
 HUNG_MARGIN_S = 300.0  # for compiling
 
@@ -28,19 +32,21 @@ class NotVerified(WorkbenchError):
     exit_code = 1
 
 
-class Trial:
-    """Runs the original at once. What each run wrote is kept until `cleanup` closes."""
+class Baseline:
+    """Runs the original at once, for any number of patches to be held against.
+
+    `seeded`: every run gets the same seeds where the program sets none. What each run wrote is
+    kept until `cleanup` closes.
+    """
 
     def __init__(
-        self, run: Run, patch: Patch, options: CheckOptions, progress: Progress, cleanup: ExitStack
+        self, run: Run, options: CheckOptions, progress: Progress, cleanup: ExitStack, seeded: bool
     ) -> None:
-        self._run, self._patch, self._options = run, patch, options
-        self._progress, self._cleanup = progress, cleanup
-        self._staged = self._stage()
-        self._log = run.path(STAGE, "ports.log")
-        self._log.unlink(missing_ok=True)
-        self._again: Outcome | None = None
-        self.original = self._outcome("Running the original program", {}, {})
+        self.run, self.options, self.progress = run, options, progress
+        self._cleanup, self._seeded = cleanup, seeded
+        self.again: Outcome | None = None
+        progress.say("Running the original program")
+        self.original = self.outcome({}, {})
         if self.original.status not in (0, run.info().target.exit_code):
             raise ProgramFailed(
                 f"The original program now ends with status {self.original.status}"
@@ -48,20 +54,63 @@ class Trial:
                 "Check that it runs by itself."
             )
 
-    def compare(self, message: str, ports: str = "on") -> tuple[Agreement, Outcome]:
+    def run_again(self) -> None:
+        self.progress.say("Running the original again, to see what varies by itself")
+        self.again = self.outcome({"fast_clocks": True}, {})
+
+    def outcome(
+        self, settings: Mapping[str, object], env: Mapping[str, str], limit_s: float = math.inf
+    ) -> Outcome:
+        """One run. `settings` are for `workbench.guest.trial`."""
+        shared = {"project": str(self.options.project.resolve()), "seed": self._seeded}
+        variables = {
+            **env,
+            SETTINGS_VARIABLE: json.dumps({**shared, **settings}),
+            "PYTHONHASHSEED": os.environ.get("PYTHONHASHSEED", "0"),
+        }
+        program = SandboxedRun(self.run, self.options, ["trial"], variables)
+        began = time.monotonic()
+        self._cleanup.enter_context(program)
+        while (status := program.wait(POLL_S)) is None and not program.blocked():
+            self.progress.raise_if_cancelled()
+            if time.monotonic() - began > limit_s:
+                raise NotVerified(f"The patched program had not ended after {seconds(limit_s)}.")
+        elapsed_s = time.monotonic() - began
+        if (effect := program.blocked()) or status is None:
+            raise WorkbenchError(f"The patch cannot be verified, because {effect}.")
+        return Outcome(status, elapsed_s, program.outputs(), tuple(program.files.deleted()))
+
+
+class Trial:
+    """Runs of one patch, which is loaded from the run's folder."""
+
+    def __init__(self, baseline: Baseline, patch: Patch) -> None:
+        self._baseline, self._patch = baseline, patch
+        self._run, self._options = baseline.run, baseline.options
+        self._staged = self._stage()
+        self._log = self._run.path(STAGE, "ports.log")
+        self._log.unlink(missing_ok=True)
+        lock = gpu_lock() if any(item.needs_gpu for item in patch.ports) else None
+        self._turns = Turns(lock, TURN_PATIENCE_S, baseline.progress)
+
+    def compare(
+        self, message: str, ports: str = "on", *, timed: bool = False
+    ) -> tuple[Agreement, Outcome]:
         """Run the patched program, with those ports switched on, against the original."""
+        baseline, original = self._baseline, self._baseline.original
+        baseline.progress.say(message)
         env = {"GPUBENCH_PORTS": ports, "GPUBENCH_PORTS_LOG": str(self._log)}
-        limit_s = HUNG_FACTOR * self.original.elapsed_s + HUNG_MARGIN_S
-        patched = self._outcome(message, {"files": self._staged}, env, limit_s)
-        tolerance = self._tolerance()
-        agreement = compare_outcomes(self.original, patched, self._again, tolerance)
-        if patched.status != self.original.status:
+        limit_s = HUNG_FACTOR * original.elapsed_s + HUNG_MARGIN_S
+        with self._turns.take() if timed else nullcontext():
+            patched = baseline.outcome({"files": self._staged}, env, limit_s)
+        tolerance = tolerance_for(self._run, self._patch, self._options)
+        agreement = compare_outcomes(original, patched, baseline.again, tolerance)
+        if patched.status != original.status:
             difference = f"{agreement.difference}{last_words(patched.files['stderr'])}"
             return replace(agreement, difference=difference), patched
         if agreement.difference:  # after the patched run, so that a time of day has moved on too
-            message = "Running the original again, to see what varies by itself"
-            self._again = self._outcome(message, {"fast_clocks": True}, {})
-            agreement = compare_outcomes(self.original, patched, self._again, tolerance)
+            baseline.run_again()
+            agreement = compare_outcomes(original, patched, baseline.again, tolerance)
         return agreement, patched
 
     def why_idle(self, item: Chosen) -> str | None:
@@ -82,37 +131,14 @@ class Trial:
             staged[str((self._options.project / change.file).resolve())] = str(path)
         return staged
 
-    def _outcome(
-        self,
-        message: str,
-        settings: dict[str, object],
-        env: dict[str, str],
-        limit_s: float = float("inf"),
-    ) -> Outcome:
-        self._progress.say(message)
-        settings["project"] = str(self._options.project.resolve())
-        settings["seed"] = not any(item.draws_differently for item in self._patch.ports)
-        env[SETTINGS_VARIABLE] = json.dumps(settings)
-        env["PYTHONHASHSEED"] = os.environ.get("PYTHONHASHSEED", "0")
-        began = time.monotonic()
-        program = SandboxedRun(self._run, self._options, ["trial"], env)
-        self._cleanup.enter_context(program)
-        while (status := program.wait(POLL_S)) is None and not program.blocked():
-            self._progress.raise_if_cancelled()
-            if time.monotonic() - began > limit_s:
-                raise NotVerified(f"The patched program had not ended after {seconds(limit_s)}.")
-        elapsed_s = time.monotonic() - began
-        if (effect := program.blocked()) or status is None:
-            raise WorkbenchError(f"The patch cannot be verified, because {effect}.")
-        return Outcome(status, elapsed_s, program.outputs(), tuple(program.files.deleted()))
 
-    def _tolerance(self) -> Tolerance:
-        inexact = [item for item in self._patch.ports if not item.is_bit_exact]
-        facts = (self._run.facts(item.region) for item in inexact)
-        values = [v for found in facts if found for c in found.calls for v in c.scope.values()]
-        rounding = ROUNDING["float32" if any(map(_is_single, values)) else "float64"]
-        options = self._options
-        return Tolerance(rounding if inexact else 0.0, options.rtol or 0.0, options.atol or 0.0)
+def tolerance_for(run: Run, patch: Patch, options: CheckOptions) -> Tolerance:
+    """How far the floats that the patched program prints and writes may differ."""
+    inexact = [item for item in patch.ports if not item.is_bit_exact]
+    facts = (run.facts(item.region) for item in inexact)
+    values = [v for found in facts if found for c in found.calls for v in c.scope.values()]
+    rounding = ROUNDING["float32" if any(map(_is_single, values)) else "float64"]
+    return Tolerance(rounding if inexact else 0.0, options.rtol or 0.0, options.atol or 0.0)
 
 
 def _is_single(value: Value) -> bool:

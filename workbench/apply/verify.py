@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from workbench.apply.choice import Chosen
 from workbench.apply.outputs import Agreement
 from workbench.apply.patch import Patch
-from workbench.apply.trial import NotVerified, Trial
+from workbench.apply.trial import Baseline, NotVerified, Trial
 from workbench.check.job import CheckOptions
 from workbench.progress import Progress
 from workbench.record.check import Judgement
@@ -18,6 +18,7 @@ from workbench.record.store import Run
 from workbench.report.units import ratio, seconds
 
 REAL_GAIN = 1.1  # one run of each cannot show a smaller one
+SHORT_RUN_S = 1.0  # mostly start-up, which varies by tens of percent: it gets a median of three
 
 
 @dataclass(frozen=True)
@@ -49,18 +50,30 @@ class Verified:
 
 def verify(run: Run, patch: Patch, options: CheckOptions, progress: Progress) -> Verified:
     """Raises NotVerified unless the two agree and ports really ran."""
+    seeded = not any(item.draws_differently for item in patch.ports)
     with ExitStack() as cleanup:
-        trial = Trial(run, patch, options, progress, cleanup)
-        for message in ("Running the patched program", "Timing it, now that its caches are warm"):
-            agreement, patched = trial.compare(message)
-            if agreement.difference:
-                raise NotVerified(_after_difference(run, patch, trial, agreement))
-            idle = {item.name: why for item in patch.ports if (why := trial.why_idle(item))}
-            _require_evidence(patch, agreement, idle)
-    verified = Verified(trial.original.elapsed_s, patched.elapsed_s, agreement, idle)
+        return verify_against(Baseline(run, options, progress, cleanup, seeded), patch)
+
+
+def verify_against(baseline: Baseline, patch: Patch) -> Verified:
+    trial = Trial(baseline, patch)
+
+    def held_to_original(message: str, timed: bool) -> Verified:
+        agreement, patched = trial.compare(message, timed=timed)
+        if agreement.difference:
+            raise NotVerified(_after_difference(baseline.run, patch, trial, agreement))
+        idle = {item.name: why for item in patch.ports if (why := trial.why_idle(item))}
+        _require_evidence(patch, agreement, idle)
+        return Verified(baseline.original.elapsed_s, patched.elapsed_s, agreement, idle)
+
+    held_to_original("Running the patched program", timed=False)
+    runs = [held_to_original("Timing it, now that its caches are warm", timed=True)]
+    if runs[0].patched_s < SHORT_RUN_S < runs[0].original_s:
+        runs += [held_to_original("Timing it again", timed=True) for _ in range(2)]
+    verified = sorted(runs, key=lambda each: each.patched_s)[len(runs) // 2]
     for item in patch.ports:
-        if item.name not in idle:
-            _save_success(run, item, verified)
+        if item.name not in verified.idle:
+            _save_success(baseline.run, item, verified)
     return verified
 
 

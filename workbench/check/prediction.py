@@ -11,6 +11,7 @@ from workbench.record.measurement import Measurement, Startup, SweepPoint, Timin
 UNREPEATED_NOISE = 0.1  # assumed of a time with too few repeats for an interval
 # A background import holds the GIL: that costs Python code all its time, and NumPy code none.
 IMPORT_GIL_SHARE = 0.5
+ONE_WORKER_SHARE = 0.7  # of the calls: if the region's time holds fewer, they ran side by side
 
 
 @dataclass(frozen=True)
@@ -52,32 +53,35 @@ def predict(
 ) -> Prediction:
     """`warmed`: the patched program loads the port in the background."""
     original, port = measurement.original, measurement.port
-    seen = max(facts.calls_seen, len(facts.calls))
-    region_s = min(wall_s, region_s or seen * original.median_s)
-    # The profile's time in the region says how many calls ran one after another. A replay can be
-    # quicker than the program was, and then a full count is better: but it must not make a gain
-    # out of a port that has none.
-    calls = region_s / original.median_s
-    if facts.saw_every_call and slowest_s(port) < quickest_s(original):
-        calls = min(calls, seen)
+    region_s = min(wall_s, region_s or calls_seen(facts) * original.median_s)
+    calls = _calls_in_a_row(measurement, region_s, facts)
     doubt = slowest_s(port) / port.median_s * original.median_s / quickest_s(original)
     port_s = calls * port.median_s
     paid_s = startup_s(measurement)
     if warmed and measurement.startup:
-        paid_s -= hidden_s(measurement.startup, facts.first_call_s or 0.0)
+        paid_s -= _hidden_s(measurement.startup, min(facts.first_call_s or 0.0, wall_s - region_s))
     return Prediction(wall_s, region_s, calls, port_s, port_s * doubt, paid_s)
 
 
-def hidden_s(startup: Startup, first_call_at_s: float) -> float:
-    """The start-up that passes unnoticed when threads open the device and import the port.
+def calls_seen(facts: RegionFacts) -> int:
+    return max(facts.calls_seen, len(facts.calls))
 
-    They run beside whatever the program does between its own imports and its first call. They
-    do not hide each other: patched programs with no such lead were measured to pay for all three.
-    """
+
+def _calls_in_a_row(measurement: Measurement, region_s: float, facts: RegionFacts) -> float:
+    """How many calls the program waits for, one after another."""
+    inferred = region_s / measurement.original.median_s
+    # A replay can be quicker or slower than the program was, so a full count is better. But it
+    # must not make a gain out of a port that has none.
+    is_faster = slowest_s(measurement.port) < quickest_s(measurement.original)
+    is_serial = inferred > ONE_WORKER_SHARE * calls_seen(facts)
+    return calls_seen(facts) if facts.saw_every_call and is_faster and is_serial else inferred
+
+
+def _hidden_s(startup: Startup, first_call_at_s: float) -> float:
+    """The start-up that passes unnoticed, between the program's imports and its first call."""
     lead_s = max(0.0, first_call_at_s - startup.program_import_s)
-    device_s = startup.driver_s + startup.context_s
-    imported_early_s = min(startup.import_s, max(0.0, lead_s - device_s))
-    return min(lead_s, device_s) + (1 - IMPORT_GIL_SHARE) * imported_early_s
+    importing_s = min(lead_s, startup.import_s)
+    return (1 - IMPORT_GIL_SHARE) * importing_s + min(lead_s - importing_s, startup.context_s)
 
 
 def startup_s(measurement: Measurement) -> float:

@@ -5,7 +5,13 @@ import re
 from ports.facts import RegionFacts
 from ports.port import Port
 from workbench.check import limits
-from workbench.check.prediction import Prediction, break_even_bytes, break_even_calls, predict
+from workbench.check.prediction import (
+    Prediction,
+    break_even_bytes,
+    break_even_calls,
+    calls_seen,
+    predict,
+)
 from workbench.record.check import Judgement, ProgramSpeedup
 from workbench.record.comparison import Comparison
 from workbench.record.measurement import Measurement
@@ -39,7 +45,7 @@ def judge(
     if measurement is None:
         return Judgement("revise", "It is correct, but was not timed.", "Check it again.")
     # With no time for the whole program, the region's own calls stand for it.
-    wall_s = wall_s or max(facts.calls_seen, len(facts.calls)) * measurement.original.median_s
+    wall_s = wall_s or calls_seen(facts) * measurement.original.median_s
     prediction = predict(
         measurement, region_s, wall_s, facts, patch_warms and port.mode == "function"
     )

@@ -16,6 +16,7 @@ from workbench.guest_command import guest_command
 from workbench.progress import Progress
 
 CANCEL_POLL_S = 0.1
+EXIT_POLL_S = 0.002  # exits are timed, and `Popen.wait` sleeps for up to 50 ms
 LOG_TAIL_BYTES = 4000
 
 
@@ -68,8 +69,9 @@ class Worker:
     def finish(self, timeout_s: float) -> None:
         """Let the interpreter exit as a program would, and wait for that."""
         self._requests.close()
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            self._process.wait(timeout_s)
+        deadline = time.monotonic() + timeout_s
+        while self._process.poll() is None and time.monotonic() < deadline:
+            time.sleep(EXIT_POLL_S)
 
     def __enter__(self) -> Self:
         return self

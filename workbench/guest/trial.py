@@ -44,18 +44,13 @@ def install() -> None:
         ctypes.pythonapi.PyType_Modified(ctypes.py_object(datetime.datetime))
 
 
-def _real_path(path: str) -> str:
-    """Asked at every import. Through the sandbox it would add a second to the time measured."""
-    with real_files():
-        return os.path.realpath(path)
-
-
 class _StagedFiles:
     def __init__(self, files: dict[str, str]) -> None:
         self._files = files  # where each is staged, by its place in the project
+        self._names = set(map(os.path.basename, files))
 
     def code_for(self, path: str) -> types.CodeType | None:
-        if staged := self._files.get(_real_path(path)):
+        if staged := self._staged(path):
             with open(staged, "rb") as file:
                 return compile(file.read(), path, "exec", dont_inherit=True)
         return None
@@ -65,10 +60,15 @@ class _StagedFiles:
     ) -> importlib.machinery.ModuleSpec | None:
         """Finds the patch's new module only where Python would, once it is written."""
         for folder in sys.path if path is None else path:
-            place = os.path.join(_real_path(folder), f"{name.rpartition('.')[2]}.py")
-            if place in self._files:
-                return importlib.util.spec_from_file_location(name, self._files[place])
+            if staged := self._staged(os.path.join(folder, f"{name.rpartition('.')[2]}.py")):
+                return importlib.util.spec_from_file_location(name, staged)
         return None
+
+    def _staged(self, path: str) -> str | None:
+        """Asked at every import, inside the time that is measured: so it resolves few paths."""
+        with real_files():
+            may_be_staged = os.path.basename(path) in self._names or os.path.islink(path)
+            return self._files.get(os.path.realpath(path)) if may_be_staged else None
 
 
 class _FastClock:

@@ -45,15 +45,13 @@ class Startup:
     first_call_s: float  # beyond a warm call: loading or compiling kernels
     exit_s: float | None  # beyond the original's: giving the context back
     cold_s: float | None = None  # the total with empty caches, as on the very first run
-    # Starting the driver and making a context. For a user's port they are in the figures above.
-    driver_s: float = 0.0
+    # Waiting for the GPU, which opens beside the import. For a user's port it is in the above.
     context_s: float = 0.0
-    program_import_s: float = 0.0  # the original's own imports, which are no cost of the port
+    program_import_s: float = 0.0  # Python's start and the original's imports: no cost of the port
 
     @property
     def total_s(self) -> float:
-        opening_s = self.driver_s + self.context_s
-        return opening_s + self.import_s + self.first_call_s + (self.exit_s or 0.0)
+        return self.import_s + self.context_s + self.first_call_s + (self.exit_s or 0.0)
 
 
 @dataclass(frozen=True)

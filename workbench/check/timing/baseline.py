@@ -14,7 +14,7 @@ LONG_CALL_S = 1.0  # beside this, cold caches and page faults are noise
 SLOW_CALL_S = 5.0
 AGREEMENT = 0.15
 THREADED_CPU_SHARE = 1.5
-THREAD_TRIAL_TURNS = 3
+THREAD_TRIAL_ROUNDS = 3
 THREAD_GAIN = 1.15
 THREAD_VARIABLES = (
     "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS",
@@ -32,7 +32,7 @@ def first_sample(original: Side, call: int) -> None:
     if first.seconds >= LONG_CALL_S and not original.loaded().compiles:
         original.samples[call].append(first)
     else:
-        original.take_turn(call)
+        original.sample(call)
     saved.write_text(repr(original.call_timing(call).median_s))
 
 
@@ -59,7 +59,7 @@ def with_best_threads(original: Side, stack: ExitStack, budget: Budget) -> tuple
     counts = [int(count) for count in choice.read_text().split()] if choice.exists() else None
     best, best_count = original, None
     for count in _counts_worth_trying(original) if counts is None else counts:
-        if not budget.affords(2 * THREAD_TRIAL_TURNS * original.round_s()):
+        if not budget.affords(2 * THREAD_TRIAL_ROUNDS * original.round_s()):
             break
         limits = dict.fromkeys(THREAD_VARIABLES, str(count))
         rival = stack.enter_context(Side(original.job, None, limits))
@@ -81,7 +81,7 @@ def _beats(rival: Side, best: Side) -> bool:
     rival.load()
     for call in best.samples:
         rival.warm_up(call)
-        for _ in range(THREAD_TRIAL_TURNS):
-            rival.take_turn(call)
-            best.take_turn(call)
+        for _ in range(THREAD_TRIAL_ROUNDS):
+            rival.sample(call)
+            best.sample(call)
     return rival.timing().median_s * THREAD_GAIN < best.timing().median_s

@@ -12,11 +12,13 @@ from workbench.check.timing.machine import Machine
 from workbench.check.timing.sides import Side
 from workbench.check.timing.startup import cold_startup_s, warm_startup
 from workbench.check.timing.sweep import sweep
+from workbench.check.timing.turns import Turns, gpu_lock
 from workbench.record.measurement import Measurement
 from workbench.report import units
 
 SWEEP_S = 2.0
 COLD_START_S = 15.0
+WAITING_SHARE = 0.5  # of the hotspot's budget, for turns at the GPU
 NOISY = 0.15
 NO_START_UP_S = 0.05  # a port that loads this quickly has nothing compiled to cache
 
@@ -24,8 +26,11 @@ NO_START_UP_S = 0.05  # a port that loads this quickly has nothing compiled to c
 def measure(job: Job, candidate: Candidate, budget_s: float) -> Measurement:
     """Raises `WorkerFailed` if the port dies. However short the budget, one call is timed."""
     budget, machine = Budget(budget_s), Machine()
+    lock = None if candidate.port.device == "cpu" else gpu_lock()
+    turns = Turns(lock, WAITING_SHARE * job.options.budget_s, job.progress)
     with ExitStack() as stack:
-        original, port = (stack.enter_context(Side(job, side)) for side in (None, candidate))
+        original = stack.enter_context(Side(job, None))
+        port = stack.enter_context(Side(job, candidate, turns=turns))
         original, measurement = _time_calls(original, port, stack, machine, budget)
         device = DeviceEvidence(port, machine)
         measurement = _with_own_account(measurement, candidate, port)

@@ -28,7 +28,7 @@ def sample_each_call(original: Side, port: Side, budget: Budget) -> None:
         if port.samples and not budget.affords(port.round_s() / len(port.samples)):
             return
         port.warm_up(call)
-        port.take_turn(call)
+        port.sample(call)
         first_sample(original, call)
 
 
@@ -45,7 +45,7 @@ def interleave(original: Side, port: Side, budget: Budget) -> None:
             for side in sides:
                 if call not in side.first_s and side.loaded().compiles:
                     side.warm_up(call)
-                side.take_turn(call)
+                side.sample(call)
 
 
 def is_clear(original: Timing, port: Timing) -> bool:

@@ -33,7 +33,7 @@ def retime_if_it_remembers(port: Side) -> None:
         port.remembers_answers = True
         for call, samples in port.samples.items():
             samples.clear()
-            port.take_turn(call)
+            port.sample(call)
 
 
 def _remembers_answers(port: Side, call: int) -> bool:

@@ -1,5 +1,6 @@
 """One side of a check, the original or a port, in a worker of its own."""
 
+import contextlib
 import itertools
 import tempfile
 import time
@@ -11,14 +12,15 @@ from typing import Any, Self
 
 from workbench.check.job import Candidate, Job
 from workbench.check.timing.medians import median_timing, weighted_timing
+from workbench.check.timing.turns import Turns
 from workbench.check.worker import Worker, WorkerFailed
 from workbench.record.measurement import Timing
 
 MIN_TIMEOUT_S = 120.0
 TIMEOUT_FACTOR = 20  # times the original's longest call
 EXIT_TIMEOUT_S = 10.0
-TURN_S = 0.02
-TURN_REPEATS = 8
+BURST_S = 0.02
+BURST_REPEATS = 8
 
 
 @dataclass(frozen=True)
@@ -46,15 +48,23 @@ class Side:
     """A context manager. Calls are named by their index in the capture."""
 
     def __init__(
-        self, job: Job, candidate: Candidate | None, env: Mapping[str, str] | None = None
+        self,
+        job: Job,
+        candidate: Candidate | None,
+        env: Mapping[str, str] | None = None,
+        turns: Turns | None = None,
     ) -> None:
+        """With `turns`, its start, its samples and its exit each wait for a turn at the GPU."""
         self.job = job
         self.candidate = candidate
         self.samples: dict[int, list[Sample]] = defaultdict(list)
         self.first_s: dict[int, float] = {}  # the warm-up of each call
         self.spent_s = 0.0  # on `samples`, loading included
         self.remembers_answers = False  # so that only unseen inputs time it fairly
-        self.driver_s = self.context_s = self.import_s = 0.0
+        self.import_s = self.context_s = 0.0
+        self.ready_s = 0.0  # from the worker's start until it was loaded
+        self._began = time.monotonic()
+        self._turn = turns.take if turns else contextlib.nullcontext
         self._variants: Iterator[int] = itertools.count(1)
         self._folder = Path(tempfile.mkdtemp(prefix="timing-", dir=job.scratch))
         self._worker = Worker(job.options.python, self._folder, job.progress, env)
@@ -77,29 +87,34 @@ class Side:
 
     def load(self) -> None:
         port = self.candidate and self.candidate.port
-        if port and (port.mode, port.device) == ("function", "gpu"):
-            self.driver_s, self.context_s = self.ask("stopwatch.open_device")
         arguments = start_arguments(self.job, self.candidate, self._folder)
-        self.import_s = self.ask("stopwatch.start", **arguments)
+        arguments["opens_gpu"] = bool(port and (port.mode, port.device) == ("function", "gpu"))
+        with self._turn():
+            self.import_s, self.context_s = self.ask("stopwatch.start", **arguments)
+        self.ready_s = time.monotonic() - self._began
 
     def loaded(self) -> Loaded:
         return Loaded(**self.ask("stopwatch.describe"))
 
     def warm_up(self, call: int) -> Sample:
-        sample = Sample(**self.ask("stopwatch.repeat", index=call, seconds=0, at_most=1)[0])
+        with self._turn():
+            sample = Sample(**self.ask("stopwatch.repeat", index=call, seconds=0, at_most=1)[0])
         self.first_s[call] = sample.seconds
         return sample
 
-    def take_turn(self, call: int) -> None:
+    def sample(self, call: int) -> None:
         """Add one sample of a long call, or a few of a short one."""
-        began = time.monotonic()
-        if self.remembers_answers:
-            samples = [self.time_variant(call, self.new_variant())]
-        else:
-            replies = self.ask("stopwatch.repeat", index=call, seconds=TURN_S, at_most=TURN_REPEATS)
-            samples = [Sample(**reply) for reply in replies]
+        with self._turn():
+            began = time.monotonic()
+            samples = self._new_samples(call)
+            self.spent_s += time.monotonic() - began
         self.samples[call] += [self._as_captured(call, sample) for sample in samples]
-        self.spent_s += time.monotonic() - began
+
+    def _new_samples(self, call: int) -> list[Sample]:
+        if self.remembers_answers:
+            return [self.time_variant(call, self.new_variant())]
+        replies = self.ask("stopwatch.repeat", index=call, seconds=BURST_S, at_most=BURST_REPEATS)
+        return [Sample(**reply) for reply in replies]
 
     def _as_captured(self, call: int, sample: Sample) -> Sample:
         """A call that fails early must not pass for a fast one."""
@@ -135,11 +150,12 @@ class Side:
         """End the worker as a program would end. None if it has already died, or hangs."""
         try:
             self.loaded()
-            began = time.monotonic()
-            self._worker.finish(EXIT_TIMEOUT_S)
         except WorkerFailed:
             return None
-        return time.monotonic() - began
+        with self._turn():
+            began = time.monotonic()
+            self._worker.finish(EXIT_TIMEOUT_S)
+            return time.monotonic() - began
 
 
 def start_arguments(job: Job, candidate: Candidate | None, scratch: Path) -> dict[str, object]:

@@ -27,9 +27,8 @@ def warm_startup(original: Side, port: Side) -> Startup:
         import_s,
         _first_calls_excess(port, port),
         exit_s,
-        driver_s=port.driver_s,
         context_s=port.context_s,
-        program_import_s=original.import_s,
+        program_import_s=original.ready_s,
     )
 
 
@@ -45,7 +44,7 @@ def cold_startup_s(job: Job, candidate: Candidate, warm: Side, budget: Budget) -
                 cold.warm_up(call)
         except WorkerFailed:
             return None
-    return cold.driver_s + cold.context_s + cold.import_s + _first_calls_excess(cold, warm)
+    return cold.context_s + cold.import_s + _first_calls_excess(cold, warm)
 
 
 def _first_calls_excess(first: Side, warm: Side) -> float:

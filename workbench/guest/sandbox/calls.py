@@ -12,7 +12,7 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from .overlay import Overlay
+from .overlay import WRITE_FLAGS, Overlay
 
 # The interpreter's own modules keep the real functions.
 _UNTOUCHED = ("posix", "_io", "_frozen_importlib", "_frozen_importlib_external")
@@ -95,7 +95,20 @@ def _open(overlay: Overlay, original: Any, file: Any, *args: Any, **options: Any
 def _os_open(
     overlay: Overlay, original: Any, path: Any, flags: int, mode: int = 0o777, *, dir_fd: Any = None
 ) -> int:
+    if not flags & WRITE_FLAGS and overlay.is_blank():
+        return original(path, flags, mode, dir_fd=dir_fd)
     return original(overlay.for_opening(absolute(overlay, path, dir_fd), flags), flags, mode)
+
+
+def _unless_blank(redirect: Callable[..., Any]) -> Callable[..., Any]:
+    """For a function that only reads. Importing a GPU library calls those by the thousand."""
+
+    def reading(overlay: Overlay, original: Any, *args: Any, **options: Any) -> Any:
+        if overlay.is_blank():
+            return original(*args, **options)
+        return redirect(overlay, original, *args, **options)
+
+    return reading
 
 
 def _on_path(place: Callable[[Overlay, str], str], follow: bool = True) -> Callable[..., Any]:
@@ -214,14 +227,15 @@ def _connect(overlay: Overlay, original: Any, database: Any, *args: Any, **optio
 
 
 def _redirections() -> dict[Any, Callable[..., Any]]:
-    reading, changing = _on_path(Overlay.for_reading), _on_path(Overlay.for_changing)
+    reading, changing = _unless_blank(_on_path(Overlay.for_reading)), _on_path(Overlay.for_changing)
+    reading_link = _unless_blank(_on_path(Overlay.for_reading, follow=False))
     table: dict[Any, Callable[..., Any]] = {
         io.open: _open,
         os.open: _os_open,
         os.getcwd: lambda overlay, original: overlay.visible(original()),
-        os.listdir: _list,
+        os.listdir: _unless_blank(_list),
         os.scandir: _scan,
-        **dict.fromkeys((os.lstat, os.readlink), _on_path(Overlay.for_reading, follow=False)),
+        **dict.fromkeys((os.lstat, os.readlink), reading_link),
         os.rmdir: _remove_folder,
         os.link: _link,
         os.symlink: _symlink,

@@ -49,6 +49,7 @@ class Overlay:
         self.scratch = os.path.realpath(scratch)
         self.upper = os.path.join(self.scratch, "files")
         self.backdrop: Backdrop | None = None
+        self._changed = os.path.join(self.scratch, "changed")
         self._since = since
         self._temp = os.path.realpath(tempfile.gettempdir())
         chosen = (sys.pycache_prefix, *map(os.environ.get, CACHE_VARIABLES))
@@ -58,6 +59,10 @@ class Overlay:
         self._direct = [self.scratch, *direct, *(f for f in folders if not is_within(cwd, f))]
         for part in ("files", "deleted", "temporary"):
             os.makedirs(os.path.join(self.scratch, part), exist_ok=True)
+
+    def is_blank(self) -> bool:
+        """Whether no process has changed anything yet, so that the real files can be read."""
+        return self.backdrop is None and not os.access(self._changed, os.F_OK)
 
     def visible(self, real: str) -> str:
         """The name that the program knows a real path by."""
@@ -136,6 +141,7 @@ class Overlay:
         return self._new_entry(path)
 
     def mirror_folder(self, path: str) -> str:
+        os.makedirs(self._changed, exist_ok=True)
         os.makedirs(self.upper + path, exist_ok=True)
         return self.upper + path
 
@@ -232,6 +238,7 @@ class Overlay:
 
     def _mark_deleted(self, path: str) -> None:
         if not self.is_direct(path) and any(map(os.path.lexists, self._lower(path))):
+            os.makedirs(self._changed, exist_ok=True)
             os.symlink(path, self._marker(path))
 
     def _is_deleted(self, path: str) -> bool:

@@ -8,6 +8,7 @@ import ctypes
 import os
 import platform
 import sys
+import threading
 import time
 import types
 from collections.abc import Callable
@@ -94,10 +95,12 @@ def current_side() -> Side:
     return _sides[-1]
 
 
-def start(port: dict[str, Any] | None, **where: Any) -> float:
-    """Make this worker the original's, or a port's. Returns the seconds that loading it took.
+def start(port: dict[str, Any] | None, opens_gpu: bool = False, **where: Any) -> list[float]:
+    """Make this worker the original's, or a port's.
 
-    An accelerator changes the program's own imports, so for it and the original those count too.
+    Returns the seconds that loading it took, and how much longer the GPU took to open beside that,
+    as it does in a patched program. An accelerator changes the program's own imports, so for it
+    and the original those count too.
     """
     side = Side(**where)
     _sides.append(side)
@@ -105,24 +108,21 @@ def start(port: dict[str, Any] | None, **where: Any) -> float:
     if is_added:
         side.fresh_call(0)  # the program's own imports, which it pays with or without the port
     began = time.perf_counter()
+    opening = threading.Thread(target=_open_gpu if opens_gpu else None)
+    opening.start()
     if port is not None:
         side.port = replay.load_port(port, side.project, side.paths[0])
-        if port["mode"] == "function" and (warm_up := vars(side.port.module).get("warm_up")):
-            warm_up()
     if not is_added:
         side.fresh_call(0)
-    return time.perf_counter() - began
+    loaded = time.perf_counter()
+    opening.join()
+    return [loaded - began, time.perf_counter() - loaded]
 
 
-def open_device() -> tuple[float, float]:
-    """The seconds to start the driver and to make a context, which a patch does beside imports."""
-    began = time.perf_counter()
-    if cuda.driver_cuda_major() is None:
-        return 0.0, 0.0
-    cuda.call("cuInit", 0)
-    started = time.perf_counter()
-    cuda.fetch("cuDevicePrimaryCtxRetain", ctypes.c_void_p, 0)
-    return started - began, time.perf_counter() - started
+def _open_gpu() -> None:
+    with contextlib.suppress(OSError, cuda.DriverError):  # the port's first call then says why
+        cuda.call("cuInit", 0)
+        cuda.fetch("cuDevicePrimaryCtxRetain", ctypes.c_void_p, 0)
 
 
 def repeat(index: int, seconds: float, at_most: int) -> list[dict[str, Any]]:

@@ -1,0 +1,69 @@
+"""Whole programs, original against patched, for `benchmarks.programs`."""
+
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from workbench.apply.choice import named
+from workbench.apply.outputs import Outcome, compare_outcomes
+from workbench.apply.patch import build_patch, patch_for
+from workbench.apply.trial import Baseline, tolerance_for
+from workbench.apply.verify import verify_against
+from workbench.check.job import CheckOptions
+from workbench.errors import WorkbenchError
+from workbench.progress import Progress
+from workbench.record.store import Run
+
+
+def verify_kept_ports(run: Run, project: Path) -> dict[str, dict[str, Any]]:
+    """What `apply --verify` finds of each kept port alone, by its file. The original runs once."""
+    kept = [named(c, c.port) for c in run.checks() if c.port and c.judgement.verdict == "keep"]
+    if not kept:
+        return {}
+    found: dict[str, dict[str, Any]] = {}
+    seeded = not any(item.draws_differently for item in kept)
+    options = CheckOptions(sys.executable, project)
+    with ExitStack() as cleanup:
+        baseline = None
+        for item in kept:
+            try:
+                baseline = baseline or Baseline(run, options, Progress(), cleanup, seeded)
+                verified = verify_against(baseline, patch_for(run, project, [item]))
+                result = {"original_s": verified.original_s, "patched_s": verified.patched_s}
+                found[str(item.check.source)] = result
+            except WorkbenchError as refusal:
+                found[str(item.check.source)] = {"refused": str(refusal)}
+    return found
+
+
+class PlainRace:
+    """A run's patch on any input, with both programs started as a user would: no gpubench."""
+
+    def __init__(self, run: Run, project: Path, folder: Path) -> None:
+        self._folder = folder
+        patch = build_patch(run, project)
+        self.ports = ", ".join(item.title for item in patch.ports)
+        self._tolerance = tolerance_for(run, patch, CheckOptions(sys.executable, project))
+        for side in ("original", "patched"):
+            shutil.copytree(project, folder / side, dirs_exist_ok=True)
+        for change in patch.changes:
+            (folder / "patched" / change.file).write_bytes(change.after)
+
+    def run(self, side: str, argv: Sequence[str]) -> Outcome:
+        files = {name: self._folder / f"{side}.{name}" for name in ("stdout", "stderr")}
+        with open(files["stdout"], "wb") as stdout, open(files["stderr"], "wb") as stderr:
+            began = time.monotonic()
+            status = subprocess.call(
+                [sys.executable, *argv], cwd=self._folder / side, stdout=stdout, stderr=stderr
+            )
+        return Outcome(status, time.monotonic() - began, files, ())
+
+    def difference(self, original: Outcome, patched: Outcome) -> str | None:
+        if original.status:
+            return f"the original ended with status {original.status}"
+        return compare_outcomes(original, patched, None, self._tolerance).difference
