@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from ports.advice import Recommendation
 from ports.analysis.source import Project
 from ports.facts import RegionFacts
+from ports.libraries import graphs, resident
 from ports.port import Port
 from ports.survey.survey import Survey
 
@@ -23,6 +24,9 @@ def advise(survey: Survey) -> Iterator[Recommendation]:
 def advise_tuning(survey: Survey) -> Iterator[Recommendation]:
     reason = "It is on the GPU already. Fusing its expressions saves launches and memory traffic."
     yield Recommendation("cuda", "port", reason)
+    if any(step.loops for step in survey.steps):
+        reason = "A CUDA graph replays its loop's launches with no Python between them."
+        yield Recommendation("cupy", "port", reason)
     reason = "Record it with --gpu-trace to see the copies and synchronisations that cost it time."
     yield Recommendation("cupy", "advice", reason)
 
@@ -31,6 +35,8 @@ def generate(project: Project, facts: RegionFacts) -> Port:
     from ports.libraries.cupy.generate import Replacement
     from ports.libraries.cupy.generate import generate as transform
 
+    if resident.is_given_cupy_arrays(facts):
+        return graphs.generate(project, facts)
     # An exact top-k search spends nearly all of its GPU time in this call.
     select = Replacement(
         "argpartition_rows", ("from ports.runtime.top_k import argpartition_rows",)

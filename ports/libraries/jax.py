@@ -4,7 +4,8 @@ import ast
 from collections.abc import Iterator
 
 from ports.advice import Recommendation
-from ports.analysis.source import Project
+from ports.analysis.liveness import names_bound
+from ports.analysis.source import Project, SourceFile
 from ports.facts import RegionFacts, Value
 from ports.libraries.rewrite import RegionText, module_text
 from ports.libraries.tracing import trace, untraced
@@ -15,7 +16,7 @@ from ports.survey.vocabulary import ARRAY_METHODS, words
 
 EAGER = "jax-eager"
 PURE_BUILTINS = words("len range zip enumerate sum abs min max tuple list dict reversed")
-PURE_PACKAGES = ("jax.", "math.", "functools.partial")
+PURE_PACKAGES = ("jax.", "math.", "functools.partial", "optax.")
 
 
 def advise(survey: Survey) -> Iterator[Recommendation]:
@@ -59,7 +60,18 @@ def _is_pure_call(project: Project, step: Step, call: ast.Call) -> bool:
     if isinstance(call.func, ast.Attribute):
         updates_copy = ".at[" in ast.unparse(call.func.value)
         return updates_copy or called_name(call) in ARRAY_METHODS
-    return isinstance(call.func, ast.Call)  # as in `jax.grad(loss)(weights)`
+    # As in `jax.grad(loss)(weights)`, or after `slope = jax.grad(loss)`.
+    return isinstance(call.func, ast.Call) or called_name(call) in _transformed(step.source)
+
+
+def _transformed(source: SourceFile) -> frozenset[str]:
+    made = (
+        node
+        for node in ast.walk(source.tree)
+        if isinstance(node, ast.Assign) and isinstance(node.value, ast.Call)
+        if (source.dotted_name(node.value.func) or "").startswith("jax.")
+    )
+    return names_bound(*made)
 
 
 def _reads_mutable_global(value: Value) -> bool:

@@ -17,8 +17,7 @@ HOST_CALL = re.compile(rf"\b({'|'.join(RESIDENT)})(?=\()")
 
 def generate(project: Project, facts: RegionFacts, compiler: Compiler) -> Port | None:
     """None if the region is given no CuPy array."""
-    values = [found for call in facts.calls for found in _all_values(call.scope)]
-    if not any(value.type_name == "cupy.ndarray" for value in values):
+    if not is_given_cupy_arrays(facts):
         return None
     calls = tuple(replace(call, scope=_as_numpy(call.scope)) for call in facts.calls)
     port = compiler(project, replace(facts, calls=calls))
@@ -26,6 +25,11 @@ def generate(project: Project, facts: RegionFacts, compiler: Compiler) -> Port |
         raise Declined(facts.region.file, facts.region.first_line, "its arrays are on the GPU")
     body = HOST_CALL.sub(lambda called: RESIDENT[called[1]], port.body)
     return replace(port, body=with_imports(body, RUNTIME_IMPORT))
+
+
+def is_given_cupy_arrays(facts: RegionFacts) -> bool:
+    values = (found for call in facts.calls for found in _all_values(call.scope))
+    return any(value.type_name == "cupy.ndarray" for value in values)
 
 
 def _all_values(scope: dict[str, Value]) -> Iterator[Value]:

@@ -106,6 +106,13 @@ class RegionText(Rewriter):
             return None
         return None if root in stored_names(self.statements) else self.source.dotted_name(call.func)
 
+    def captured(self, node: ast.expr) -> Value | None:
+        """The facts of an input, or of an attribute such as `self.grid`."""
+        if isinstance(node, ast.Attribute):
+            owner = self.captured(node.value)
+            return owner.items.get(node.attr) if owner else None
+        return self.scope.get(node.id) if isinstance(node, ast.Name) else None
+
     def changes_to_inputs(self) -> list[ast.expr]:
         """Where the region writes into a value that it was given."""
         written: list[ast.expr] = []

@@ -6,13 +6,12 @@ from collections.abc import Iterator
 from ports.advice import Recommendation
 from ports.analysis.source import Project
 from ports.facts import RegionFacts
-from ports.libraries.rewrite import RegionText, module_text, root_name
+from ports.libraries.rewrite import RegionText, module_text
 from ports.libraries.tracing import trace, untraced
 from ports.port import LineNote, Port
 from ports.survey.survey import Survey
 
 COMPILED = "torch-compile"
-RANDOM_FACTORIES = ("torch.rand", "torch.randn", "torch.randint", "torch.randperm")
 
 
 def advise(survey: Survey) -> Iterator[Recommendation]:
@@ -28,10 +27,13 @@ def advise(survey: Survey) -> Iterator[Recommendation]:
 def generate(project: Project, facts: RegionFacts, library: str) -> Port:
     text = RegionText(project, facts)
     for change in text.changes_to_inputs():
-        if text.scope[root_name(change) or ""].kind != "tensor":
-            reason = f"`{ast.unparse(change)}` changes an object that the GPU only gets a copy of"
+        changed = text.captured(getattr(change, "value", change))
+        if changed and changed.kind in ("array", "frame", "series"):
+            reason = f"a fallback could not undo `{ast.unparse(change)}`, which is not in a tensor"
             raise text.declined(change, reason)
-    _bridge_host_calls(text)
+    for node in text.nodes:
+        if isinstance(node, ast.Call) and text.callee(node) == "torch.from_numpy":
+            text.replace(node, node.func, "(", node.args[0], ").to(TORCH_DEVICE)")
     traced = untraced(text)
     if library == COMPILED:
         found = trace(project, text, "torch_compiled", can_trace=lambda step: True)
@@ -48,16 +50,3 @@ def generate(project: Project, facts: RegionFacts, library: str) -> Port:
     )
     note = LineNote(facts.region.file, facts.region.first_line, "library", traced.summary)
     return Port(library, body, entry, text.arguments, requires=("torch",), notes=(note,))
-
-
-def _bridge_host_calls(text: RegionText) -> None:
-    """Mend the calls that assume the CPU."""
-    for call in (node for node in text.nodes if isinstance(node, ast.Call)):
-        callee = text.callee(call)
-        if callee == "torch.from_numpy":
-            text.replace(call, call.func, "(", call.args[0], ").to(TORCH_DEVICE)")
-        elif callee in RANDOM_FACTORIES and "device" not in (k.arg for k in call.keywords):
-            # The GPU's generator draws other numbers.
-            text.replace(call, f'{ast.unparse(call)[:-1]}, device="cpu").to(TORCH_DEVICE)')
-        elif isinstance(call.func, ast.Attribute) and call.func.attr == "numpy":
-            text.replace(call, call.func, "(force=True)")  # which copies it from the GPU

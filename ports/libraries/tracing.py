@@ -4,13 +4,25 @@ Tracing unrolls Python loops, so a long loop stays in Python and its body is wha
 """
 
 import ast
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from ports.analysis.liveness import (
+    in_scope,
+    live_after,
+    live_before,
+    names_bound,
+    names_read,
+    names_read_later,
+)
 from ports.analysis.source import Project, last_line
-from ports.libraries.rewrite import INDENT, RegionText, nodes_in, stored_names
+from ports.libraries.rewrite import INDENT, RegionText, nodes_in
 from ports.survey.loops import is_short
 from ports.survey.steps import Step, block_steps, find_helper, with_helpers
+
+Block = list[ast.stmt]
+Suits = Callable[[Block], bool]
 
 
 @dataclass(frozen=True)
@@ -20,6 +32,16 @@ class Traced:
     summary: str
 
 
+@dataclass(frozen=True)
+class Outlined:
+    """Some of a region's statements, as a function of their own."""
+
+    name: str
+    inputs: list[str]
+    outputs: list[str]
+    definition: str
+
+
 def untraced(text: RegionText) -> Traced:
     return Traced((text.function(text.name),), text.name, "nothing is compiled")
 
@@ -27,18 +49,101 @@ def untraced(text: RegionText) -> Traced:
 def trace(
     project: Project, text: RegionText, compiler: str, can_trace: Callable[[Step], bool]
 ) -> Traced | None:
-    """The largest part that suits `compiler`: the region, a loop's body, or its helpers."""
+    """The largest part that suits `compiler`: the region, part of a loop's body, or helpers."""
 
-    def suits(block: list[ast.stmt]) -> bool:
-        steps = with_helpers(project, block_steps(text.source, None, block))
-        return all(can_trace(step) and all(map(is_short, step.loops)) for step in steps)
+    def steps_of(block: Block) -> list[Step]:
+        return with_helpers(project, block_steps(text.source, None, block))
+
+    def suits(block: Block) -> bool:
+        return all(can_trace(step) and all(map(is_short, step.loops)) for step in steps_of(block))
+
+    def work_in(block: Block) -> tuple[int, int]:
+        kinds = ast.Call | ast.BinOp | ast.AugAssign
+        operations = sum(isinstance(n, kinds) for step in steps_of(block) for n in step.nodes)
+        return (block[0].col_offset if operations > 1 else 0), operations  # inner loops first
 
     if suits(text.statements):
         callee = f"{compiler}({text.name})"
         return Traced((text.function(text.name),), callee, "all of it is compiled")
-    for loop in text.statements:
-        if isinstance(loop, ast.For) and _can_split(loop) and suits(loop.body):
-            return _split_loop(text, loop, compiler)
+    run = max(_runs_in_loops(text, suits), key=work_in, default=None)
+    if run and work_in(run)[0]:
+        return _compile_run(text, run, compiler)
+    return _compile_helpers(project, text, compiler, suits)
+
+
+def outline(text: RegionText, block: Block) -> Outlined:
+    needed = live_after(block[-1], text.statements) | names_read_later(text.statements)
+    outputs = names_bound(*block) & (needed | set(text.region.outputs))
+    inputs = live_before(block, outputs) & (names_bound(*text.statements) | set(text.arguments))
+    name = f"{text.name}_step"
+    lines = [
+        f"def {name}({', '.join(sorted(inputs))}):",
+        *text.block(block),
+        f"{INDENT}return {as_tuple(sorted(outputs))}",
+    ]
+    return Outlined(name, sorted(inputs), sorted(outputs), "\n".join(lines))
+
+
+def with_call_for(text: RegionText, block: Block, outputs: list[str], call: str) -> str:
+    """The region's function, with `call` in the place of those statements."""
+    whole, first = text.block(text.statements), text.statements[0].lineno
+    start, end = block[0].lineno - first, last_line(block[-1]) - first + 1
+    margin = whole[start].removesuffix(whole[start].lstrip())
+    line = f"{margin}{as_tuple(outputs)} = {call}" if outputs else margin + call
+    return text.function(text.name, [*whole[:start], line, *whole[end:]])
+
+
+def as_tuple(names: list[str]) -> str:
+    return f"({names[0]},)" if len(names) == 1 else f"({', '.join(names)})"
+
+
+def stands_alone(text: RegionText, statement: ast.stmt) -> bool:
+    """Whether it has its lines to itself, and never jumps out of its block."""
+    lines = text.source.lines
+    before = lines[statement.lineno - 1].encode()[: statement.col_offset].strip()
+    after = lines[last_line(statement) - 1].encode()[statement.end_col_offset :].strip()
+    jumps = any(isinstance(n, ast.Break | ast.Continue | ast.Return) for n in nodes_in([statement]))
+    return not (before or after.startswith(b";") or jumps)
+
+
+def _runs_in_loops(text: RegionText, suits: Suits) -> Iterator[Block]:
+    """Statements in a row that suit. A counter would be compiled in, once for every value."""
+    loops = [node for node in in_scope(text.statements) if isinstance(node, ast.For | ast.While)]
+    counters = {name for loop in loops for name in _counters(loop)}
+    for loop in loops:
+        for fits, run in itertools.groupby(
+            loop.body,
+            lambda one: stands_alone(text, one) and not names_read(one) & counters and suits([one]),
+        ):
+            if fits:
+                yield list(run)
+
+
+def _counters(loop: ast.For | ast.While) -> frozenset[str]:
+    match loop:
+        case ast.For(target=ast.Tuple(elts=[counter, _]), iter=ast.Call(ast.Name("enumerate"))):
+            return names_bound(counter)
+        case ast.For(target=counter, iter=items) if "range(" in ast.unparse(items):
+            return names_bound(counter)
+    counted = (
+        node.target
+        for node in loop.body
+        if isinstance(node, ast.AugAssign) and type(getattr(node.value, "value", None)) is int
+    )
+    return names_bound(*counted)
+
+
+def _compile_run(text: RegionText, run: Block, compiler: str) -> Traced:
+    step = outline(text, run)
+    call = f"{compiler}({step.name})({', '.join(step.inputs)})"
+    definitions = (step.definition, with_call_for(text, run, step.outputs, call))
+    summary = f"the loop's lines {run[0].lineno} to {last_line(run[-1])} are compiled"
+    return Traced(definitions, text.name, summary)
+
+
+def _compile_helpers(
+    project: Project, text: RegionText, compiler: str, suits: Suits
+) -> Traced | None:
     helpers = [
         name
         for name, value in text.scope.items()
@@ -52,42 +157,3 @@ def trace(
     wraps = [f"{INDENT}{name} = {compiler}({name})" for name in helpers]
     function = text.function(text.name, [*wraps, *text.block(text.statements)])
     return Traced((function,), text.name, f"{', '.join(helpers)} is compiled")
-
-
-def _can_split(loop: ast.For) -> bool:
-    """A counter would be compiled in as a constant, once for every value."""
-    counts = isinstance(loop.iter, ast.Call) and ast.unparse(loop.iter.func) in (
-        "range",
-        "enumerate",
-    )
-    jumps = any(isinstance(n, ast.Break | ast.Continue | ast.Return) for n in nodes_in(loop.body))
-    uses_counter = counts and stored_names([loop.target]) & set(_loaded_names(loop.body))
-    return not (jumps or uses_counter or loop.orelse or loop.body[0].lineno == loop.lineno)
-
-
-def _split_loop(text: RegionText, loop: ast.For, compiler: str) -> Traced:
-    position = text.statements.index(loop)
-    before, after = text.statements[:position], text.statements[position + 1 :]
-    known = {*text.arguments, *stored_names([*before, loop.target])}
-    stored = stored_names(loop.body)
-    needed = {*known, *_loaded_names(after), *text.region.outputs}
-    outputs = ", ".join(sorted(stored & needed))
-    inputs = ", ".join(dict.fromkeys(name for name in _loaded_names(loop.body) if name in known))
-    step, header_end = f"{text.name}_step", loop.iter.end_lineno or loop.lineno
-    step_lines = [f"def {step}({inputs}):", *text.block(loop.body), f"{INDENT}return {outputs}"]
-    call = f"{compiler}({step})({inputs})"
-    whole, first = text.block(text.statements), text.statements[0].lineno
-    body = [
-        *whole[: header_end - first + 1],
-        f"{INDENT * 2}{outputs} = {call}" if outputs else INDENT * 2 + call,
-        *whole[last_line(loop) - first + 1 :],
-    ]
-    definitions = ("\n".join(step_lines), text.function(text.name, body))
-    return Traced(definitions, text.name, f"the body of the loop at line {loop.lineno} is compiled")
-
-
-def _loaded_names(block: list[ast.stmt]) -> list[str]:
-    nodes = list(nodes_in(block))
-    updated = [node.target for node in nodes if isinstance(node, ast.AugAssign)]
-    names = [node for node in nodes if isinstance(node, ast.Name)]
-    return [name.id for name in names if isinstance(name.ctx, ast.Load) or name in updated]

@@ -8,7 +8,7 @@ jnp = pytest.importorskip("jax.numpy")
 PRELUDE = "import jax.numpy as jnp\nimport numpy as np\nGAIN = 2.0\n"
 MUST_PORT = {
     "all of it": "def hot(x, n):\n    return jnp.tanh(x * GAIN)[:n].sum(), x.at[0].set(1.0)\n",
-    "the body of the loop": """
+    "lines 8 to 9 are compiled": """
 def hot(x, n):
     total = 0 * x
     for _ in range(n):
@@ -24,6 +24,20 @@ def hot(x, n):
     for i in range(n):
         x = squash(x, 0.1 * i)
         seen.append(float(x[0]))
+    return x, np.array(seen)
+""",
+    "lines 13 to 14 are compiled": """
+import jax
+slope = jax.grad(lambda x, rate: (rate * x**2).sum())
+def hot(x, n):
+    seen = []
+    for epoch in range(n):
+        for batch in range(n):
+            rate = 0.1 / (1 + batch)
+            # descend
+            step = slope(x, rate)
+            x = x - step
+        seen.append(float(step[1]))
     return x, np.array(seen)
 """,
     "nothing is compiled": "def hot(x, n):\n    return x + np.random.default_rng(n).random(), x\n",

@@ -39,6 +39,40 @@ def failing(field):
 
 def logged(field, history):
     history.append(field.sum())
+    return field @ field
+
+def stored(field, table):
+    table[0] = field.sum().item()
+
+class Swarm:
+    def __init__(self):
+        self.state = torch.rand(6, 4, dtype=torch.float64)
+        self.speed, self.place = self.state[:, 2:], self.state[:, :2].clone()
+        self.steps, self.trail = 0, []
+
+    def step(self):
+        self.speed += 0.1 * torch.randn_like(self.speed) + torch.ones(2)
+        self.place = self.place + self.state[:, 2:]
+        self.steps += 1
+        self.trail.append(self.place.norm())
+
+def by_hand(weights, x):
+    for _ in range(3):
+        (x.to("cpu") @ weights).square().mean().backward()
+        weights.data -= 0.1 * weights.grad
+        weights.grad.zero_()
+
+def epoch(model, optimiser, schedule, loader):
+    for (x,) in loader:
+        optimiser.zero_grad()
+        torch.nn.functional.dropout(model(x), 0.3).sin().mean().backward()
+        optimiser.step()
+        schedule.step()
+    return model(x).detach().cpu().numpy()
+
+def fresh_model(x):
+    model = torch.nn.Linear(4, 2).double()
+    return model, model(x).detach()
 """
 
 
@@ -102,9 +136,59 @@ def test_a_failure_leaves_the_inputs_alone(define, on_device):
     torch.testing.assert_close(field, before)
 
 
-def test_a_change_to_a_list_is_declined(define, ported):
-    with pytest.raises(Declined, match="only gets a copy"):
-        ported("torch", define(PROGRAM).logged, torch.ones(2), [])
+def test_a_list_gets_host_tensors_and_loses_them_on_a_failure(define, on_device):
+    history = []
+    port = on_device(define(PROGRAM).logged, torch.ones(2), history)
+    port(torch.ones(2), history)
+    with pytest.raises(port.module.Fallback):
+        port(torch.ones(2, 3), history)
+    torch.testing.assert_close(history, [torch.tensor(2.0)])
+
+
+def test_a_change_to_an_array_is_declined(define, ported):
+    with pytest.raises(Declined, match="could not undo"):
+        ported("torch", define(PROGRAM).stored, torch.ones(2), np.ones(1))
+
+
+def seeded(function, make_arguments):
+    """What a call leaves behind, and the random number that comes next."""
+    torch.manual_seed(2)
+    arguments = make_arguments()
+    return function(*arguments), arguments, torch.rand(1)
+
+
+def test_an_objects_state_and_views_are_kept(define, on_device):
+    swarm = define(PROGRAM).Swarm
+    port = on_device(swarm.step, swarm())
+    ours, theirs = (seeded(step, lambda: [swarm()]) for step in (port, swarm.step))
+    torch.testing.assert_close((vars(ours[1][0]), ours[2]), (vars(theirs[1][0]), theirs[2]))
+
+
+def test_an_update_through_data_is_written_back(define, on_device):
+    def make():
+        return torch.rand(4, requires_grad=True), torch.rand(8, 4)
+
+    by_hand = define(PROGRAM).by_hand
+    ours, theirs = (seeded(run, make)[1][0] for run in (on_device(by_hand, *make()), by_hand))
+    torch.testing.assert_close((ours, ours.grad), (theirs, theirs.grad))
+
+
+def test_a_shuffled_loader_dropout_and_a_schedule_follow_the_original(define, on_device):
+    def make():
+        model, optimiser, x = make_model()
+        loader = torch.utils.data.DataLoader(torch.utils.data.TensorDataset(x), 4, shuffle=True)
+        return model, optimiser, torch.optim.lr_scheduler.StepLR(optimiser, 1), loader
+
+    epoch = define(PROGRAM).epoch
+    ours, theirs = (seeded(run, make) for run in (on_device(epoch, *make()), epoch))
+    torch.testing.assert_close(ours[::2], theirs[::2])
+    assert ours[1][2].state_dict() == theirs[1][2].state_dict()
+
+
+def test_a_model_that_is_made_inside_starts_from_the_same_weights(define, on_device):
+    fresh_model, x = define(PROGRAM).fresh_model, torch.rand(3, 4).double()
+    ours, theirs = (seeded(run, lambda: [x])[0] for run in (on_device(fresh_model, x), fresh_model))
+    torch.testing.assert_close((ours[0].state_dict(), ours[1]), (theirs[0].state_dict(), theirs[1]))
 
 
 @pytest.mark.slow
