@@ -7,6 +7,7 @@ import numpy as np
 from ports.kernels.ir import BOOL, Const, Expr, Op
 
 SUMS = ("add", "wrapping_add", "checked_add")
+PART_TYPES = {"complex64": "float32", "complex128": "float64"}
 LOWEST, HIGHEST = ("min", "minimum"), ("max", "maximum")  # Python's ignore a NaN; NumPy's keep it
 FOLDS = (
     *SUMS, *LOWEST, *HIGHEST, "multiply", "wrapping_multiply",
@@ -45,6 +46,10 @@ def is_real(dtype: str) -> bool:
 
 def is_complex(dtype: str) -> bool:
     return dtype.startswith("complex")
+
+
+def is_float(dtype: str) -> bool:
+    return is_real(dtype) or is_complex(dtype)
 
 
 def sum_of(dtype: str) -> str:

@@ -1,10 +1,12 @@
 """NumPy's reductions and products, as `Reduce` expressions or as calls to BLAS."""
 
+import math
+import re
 from collections.abc import Callable
 
 import numpy as np
 
-from ports.kernels import folds, ir, sizes
+from ports.kernels import folds, ir, sizes, walk
 from ports.kernels.front import arrays, scalars, shaping
 from ports.kernels.front.builder import Builder
 from ports.kernels.front.values import (
@@ -14,6 +16,7 @@ from ports.kernels.front.values import (
     Masked,
     Numeric,
     Scalar,
+    Static,
     Unsupported,
     Value,
     literal,
@@ -21,8 +24,10 @@ from ports.kernels.front.values import (
     whole,
 )
 from ports.kernels.ir import FLOAT, INT, ONE, ZERO, Expr, Index
+from ports.kernels.schedule.contractions import SHORTEST_SIDE
+from ports.kernels.schedule.products import worth_a_call
 
-BLAS_FROM = 32  # inside a loop, a product with a side shorter than this is not worth a call
+_SUBSCRIPTS = re.compile(r"([a-zA-Z,]+)(?:->([a-zA-Z]*))?")
 _WIDER = {"float32": FLOAT, "complex64": ir.COMPLEX}
 
 
@@ -159,8 +164,10 @@ def position_of(b: Builder, name: str, a: Value, axis: Value = NONE) -> Numeric:
     array = arrays.dense(b, a)
     if axis == NONE:
         array, axis = shaping.ravel(b, array), literal(0)
-    array = arrays.stored(b, "candidates", array)
     along = shaping.axis_number(axis, array.rank)
+    if along == array.rank - 1 and (folds.is_real(array.dtype) or folds.is_integer(array.dtype)):
+        return _position_in_rows(b, name, array)
+    array = arrays.stored(b, "candidates", array)
     best = fold(b, name, array, axis, keepdims=literal(True) if array.rank > 1 else NONE)
     hits = arrays.apply(b, "equal", array, best)
     found = arrays.dense(b, arrays.apply(b, "logical_or", hits, arrays.apply(b, "isnan", array)))
@@ -169,6 +176,34 @@ def position_of(b: Builder, name: str, a: Value, axis: Value = NONE) -> Numeric:
         return sizes.select(found.at(index), index[along], sizes.subtract(array.shape[along], ONE))
 
     return _reduce(b, f"arg{name}", "min", Array(array.shape, INT, at), [along])
+
+
+def _position_in_rows(b: Builder, name: str, array: Array) -> Numeric:
+    """In one pass, so that the candidates need not be stored."""
+    *shape, length = array.shape
+    b.require(sizes.below(ZERO, length), f"arg{name} of nothing")
+    result = arrays.allocate(b, f"arg{name}", INT, tuple(shape)) if shape else None
+    index, j = b.program.indices(tuple(map(b.canonical, shape))), b.program.variable("j")
+    with b.nested() as row:
+        best, where = b.let("best", folds.identity(name, array.dtype)), b.let("where", ZERO)
+        first_nan = b.let("first_nan", length)
+        with b.nested() as step:
+            value = b.let("candidate", array.at((*index, j)))
+            better = ir.Op("less" if name == "min" else "greater", (value, best), ir.BOOL)
+            record = (ir.Assign(*pair, origin=b.origin) for pair in ((best, value), (where, j)))
+            b.emit(ir.If, better, tuple(record))
+            if folds.is_real(array.dtype):
+                here = sizes.select(ir.Op("isnan", (value,), ir.BOOL), j, length)
+                b.emit(ir.Assign, first_nan, folds.fold("min", first_nan, here))
+        b.extend((ir.For(j, ZERO, length, tuple(step), implicit=True, origin=b.origin),))
+    found = sizes.select(sizes.below(first_nan, length), first_nan, where)
+    if result is None:
+        b.extend(tuple(row))
+        return Scalar(b.let(f"arg{name}", found))
+    assert result.base is not None
+    store = ir.Store(result.base, index, found, origin=b.origin)
+    b.extend(walk.array_loops(index, result.shape, (*row, store), b.origin))
+    return result
 
 
 def matmul(b: Builder, x1: Value, x2: Value) -> Numeric:
@@ -207,11 +242,13 @@ def _reused(b: Builder, array: Array, times: Index) -> Array:
 def _suits_blas(
     b: Builder, left: Array, right: Array, dtype: str, rows: Index, columns: Index
 ) -> bool:
-    if not (folds.is_real(dtype) or folds.is_complex(dtype)):
+    if not folds.is_float(dtype):
         return False
     sides = [b.estimate(sizes.product(side)) for side in (rows, left.shape[-1:], columns)]
     if min(sides[0], sides[2]) > 1:
-        return not b.in_loop or min(sides) >= BLAS_FROM
+        # A loop's small products are better in its kernel, or in one call for the whole loop.
+        large = min(sides) >= SHORTEST_SIDE and worth_a_call(math.prod(sides), b.on_gpu)
+        return large or not b.in_loop
     matrix = left if sides[0] > 1 else right
     return not b.in_loop and matrix.host is not None and not b.on_gpu
 
@@ -237,6 +274,43 @@ def dot(b: Builder, a: Value, other: Value) -> Numeric:
     if isinstance(right, Array) and right.rank > 2:
         raise Unsupported("np.dot of an array with more than two dimensions is not compiled")
     return matmul(b, left, right)
+
+
+def _einsum(b: Builder, subscripts: Value, *given: Value) -> Numeric:
+    """One product and one sum. What needs a good order of several is the library's."""
+    text = subscripts.value if isinstance(subscripts, Static) else None
+    spelled = isinstance(text, str) and _SUBSCRIPTS.fullmatch(text.replace(" ", ""))
+    if not spelled or not all(isinstance(value, Array) for value in given):
+        raise shaping.LeaveToLibrary
+    names, operands = spelled[1].split(","), [arrays.dense(b, value) for value in given]
+    letters, kept = "".join(names), spelled[2]
+    if kept is None:
+        kept = "".join(sorted(letter for letter in letters if letters.count(letter) == 1))
+    order = [*dict.fromkeys(kept + letters)]
+    summed = {*order[len(kept) :]}
+    valid = [*map(len, names)] == [a.rank for a in operands] and len({*kept} & {*letters}) == len(
+        kept
+    )
+    spans = any({*name} == {*order} for name in names)
+    shares = len(names) == 2 and all(summed <= {*name} for name in names)
+    if not (valid and summed and (spans or shares) and all(len({*n}) == len(n) for n in names)):
+        raise shaping.LeaveToLibrary
+    terms: Numeric
+    terms, *factors = (
+        _aligned(array, name, order) for array, name in zip(operands, names, strict=True)
+    )
+    if len({array.dtype for array in operands}) > 1:
+        raise shaping.LeaveToLibrary
+    for factor in factors:
+        terms = arrays.apply(b, "multiply", terms, factor)
+    axes = list(range(len(kept), len(order)))
+    return _reduce(b, "einsum", folds.sum_of(terms.dtype), arrays.dense(b, terms), axes)
+
+
+def _aligned(array: Array, letters: str, order: list[str]) -> Array:
+    """With one axis for each letter of `order`."""
+    shape = tuple(array.shape[letters.index(one)] if one in letters else ONE for one in order)
+    return Array(shape, array.dtype, lambda i: array.at(tuple(i[order.index(a)] for a in letters)))
 
 
 def outer(b: Builder, name: str, first: Value, second: Value) -> Numeric:
@@ -273,5 +347,6 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "count_nonzero": lambda b, a, axis=NONE: fold(b, "sum", arrays.astype(b, a, ir.BOOL), axis),
     "matmul": matmul,
     "dot": dot,
+    "einsum": _einsum,
     "outer": lambda b, x, y: outer(b, "multiply", shaping.ravel(b, x), shaping.ravel(b, y)),
 }

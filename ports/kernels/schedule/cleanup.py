@@ -10,6 +10,7 @@ from ports.kernels import ir, polyhedra, sizes, walk
 from ports.kernels.ir import Block, Expr
 from ports.kernels.names import RESERVED
 from ports.kernels.program import Program
+from ports.kernels.schedule.rebinding import renamings
 
 WORTH_NAMING = 8  # parts in an expression
 
@@ -30,6 +31,17 @@ def without_dead_code(program: Program, block: Block) -> Block:
         if smaller == block:
             return block
         block = smaller
+
+
+def without_unused_names(program: Program, block: Block) -> Block:
+    """Drops the statements that give an array a name that nothing uses."""
+    used = walk.used_buffers(block) | walk.host_buffers(program.outputs)
+
+    def keep(statement: ir.Statement) -> list[ir.Statement]:
+        names = {name for name, _ in renamings(statement)}
+        return [] if names and not names & used else [statement]
+
+    return walk.map_statements(block, keep)
 
 
 def _target(statement: ir.Statement) -> ir.Var | ir.Buffer | None:

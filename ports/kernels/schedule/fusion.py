@@ -8,6 +8,7 @@ from ports.kernels.program import Program
 from ports.kernels.schedule import dependences
 from ports.kernels.schedule.dependences import Facts
 from ports.kernels.schedule.parallel import needs_host
+from ports.kernels.schedule.temporaries import disturbs
 
 
 def fuse(program: Program, block: Block, facts: Facts, always: bool = False) -> Block:
@@ -20,12 +21,20 @@ def fuse(program: Program, block: Block, facts: Facts, always: bool = False) -> 
         first, between = done[at] if at >= 0 else None, tuple(done[at + 1 :])
         if isinstance(first, ir.For) and isinstance(statement, ir.For):
             wanted = always or _alike(first, statement)
-            movable = wanted and _independent(program, first, between)
-            if movable and (merged := _merged(program, first, statement, facts, always)):
-                done[at:] = [*between, merged]
+            moved = wanted and _out_of_the_way(program, first, between, statement)
+            if moved and (merged := _merged(program, first, statement, facts, always)):
+                done[at:] = [*moved[0], merged, *moved[1]]
                 continue
+        if isinstance(first, ir.If) and not between and _same_test(program, first, statement):
+            done[at] = replace(first, body=first.body + walk.blocks(statement)[0])
+            continue
         done.append(statement)
     return _contracted(program, tuple(done))
+
+
+def _same_test(program: Program, first: ir.If, second: Statement) -> bool:
+    alike = isinstance(second, ir.If) and second.condition == first.condition and not second.orelse
+    return alike and not first.orelse and not disturbs(program, first.body, first.condition)
 
 
 def _ranges(loop: ir.For) -> list[tuple[Expr, Expr]]:
@@ -42,11 +51,24 @@ def _alike(first: ir.For, second: ir.For) -> bool:
     return short == long or (reduces and bool(shared) and long[: len(short)] == short)
 
 
-def _independent(program: Program, loop: ir.For, between: Block) -> bool:
-    """Whether these declarations may move ahead of the loop."""
-    written = program.with_aliases(walk.written_buffers([loop]))
-    reads_result = walk.read_variables(between) & walk.assigned([loop])
-    return not (reads_result or walk.read_buffers(between) & written or needs_host(between))
+def _out_of_the_way(
+    program: Program, first: ir.For, between: Block, second: ir.For
+) -> tuple[Block, Block] | None:
+    """The declarations between two loops, as those that go before both and those that go after."""
+    ahead: Block = ()
+    behind: Block = ()
+    for statement in between:
+        used = walk.own_expressions(statement)
+        waits = walk.variables(*used) & walk.declared(behind)
+        if not waits and not any(disturbs(program, (first,), expr) for expr in used):
+            ahead += (statement,)
+        elif isinstance(statement, ir.Let) and not disturbs(program, (second,), statement.value):
+            behind += (statement,)
+        else:
+            return None
+    lengths = [size for buffer in walk.used_buffers((second,)) for size in buffer.shape]
+    needed = walk.read_variables([second]) | walk.assigned([second]) | walk.variables(*lengths)
+    return None if needs_host(between) or needed & walk.declared(behind) else (ahead, behind)
 
 
 def _merged(

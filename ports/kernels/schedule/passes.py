@@ -2,7 +2,16 @@
 
 from ports.kernels import ir, walk
 from ports.kernels.program import Program
-from ports.kernels.schedule import cleanup, rebinding, reduce_loops, splitting, temporaries
+from ports.kernels.schedule import (
+    cleanup,
+    products,
+    rebinding,
+    reduce_loops,
+    shrinking,
+    splitting,
+    sweeps,
+    temporaries,
+)
 from ports.kernels.schedule.loops import LoopScheduler
 from ports.kernels.schedule.partition import Partitioner
 
@@ -13,6 +22,9 @@ def schedule(program: Program, on_gpu: bool, name: str) -> None:
     body = rebinding.copy_small_arrays(program, body)
     body = splitting.with_private_scratch(program, body)
     body = temporaries.inline_temporaries(program, body)
+    if (hoisted := products.hoist_products(program, body, on_gpu)) != body:
+        body = temporaries.inline_temporaries(program, cleanup.without_dead_code(program, hoisted))
+    body = with_fewer_steps(program, body, on_gpu)
     body = reduce_loops.expand_reductions(program, body, on_gpu)
     body = LoopScheduler(program, on_gpu).run(body)
     body = cleanup.with_repeats_named(program, body)
@@ -20,6 +32,16 @@ def schedule(program: Program, on_gpu: bool, name: str) -> None:
     guards = cleanup.strongest_guards(program.prologue)
     kept = cleanup.without_dead_code(program, guards + program.body)
     program.prologue = tuple(statement for statement in guards if statement in kept)
+
+
+def with_fewer_steps(program: Program, body: ir.Block, on_gpu: bool) -> ir.Block:
+    """The rewrites that save a GPU some launches, or a pass over its memory."""
+    if not on_gpu:
+        return body
+    body = cleanup.without_unused_names(program, body)
+    body = shrinking.mask_instead_of_shrinking(program, body)
+    body = sweeps.share_sweeps(program, body)
+    return cleanup.without_dead_code(program, body)
 
 
 def kernels(block: ir.Block) -> list[ir.Kernel]:

@@ -6,8 +6,6 @@ from ports.kernels import folds, ir, walk
 from ports.kernels.ir import Block, Const, Expr, Op, Statement, Var
 from ports.kernels.program import Program
 
-_PART_TYPES = {"complex64": "float32", "complex128": "float64"}
-
 
 def as_real_pairs(program: Program, body: Block) -> Block:
     """Raises `NotImplementedError` for complex inputs, and for all but plain arithmetic."""
@@ -39,7 +37,7 @@ class _Splitter:
 
     def _variables(self, var: Var) -> tuple[Var, Var]:
         if var not in self._parts:
-            name, part = self._program.names.wanted[var.name], _PART_TYPES[var.dtype]
+            name, part = self._program.names.wanted[var.name], folds.PART_TYPES[var.dtype]
             new = self._program.variable
             self._parts[var] = new(f"{name}_real", part), new(f"{name}_imag", part)
         return self._parts[var]
@@ -55,7 +53,7 @@ class _Splitter:
         raise NotImplementedError(f"this target has no complex {expr.name}")
 
     def _pair(self, expr: Expr) -> tuple[Expr, Expr]:
-        part = _PART_TYPES[expr.dtype]
+        part = folds.PART_TYPES[expr.dtype]
 
         def op(name: str, *args: Expr) -> Op:
             return Op(name, args, part)

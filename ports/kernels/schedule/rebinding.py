@@ -17,7 +17,7 @@ def copy_small_arrays(program: Program, block: Block) -> Block:
     return block
 
 
-def _pairs(statement: Statement) -> list[tuple[Buffer, Buffer]]:
+def renamings(statement: Statement) -> list[tuple[Buffer, Buffer]]:
     """(name, array) for a statement that only gives arrays other names."""
     if not isinstance(statement, ir.Host) or statement.library:
         return []
@@ -28,8 +28,10 @@ def _pairs(statement: Statement) -> list[tuple[Buffer, Buffer]]:
 def _with_copies(program: Program, block: Block, position: int) -> Block | None:
     loop = block[position]
     assert isinstance(loop, ir.For)
-    renewed = dict(_pairs(loop.body[-1]))
-    first = {name: array for s in block[:position] for name, array in _pairs(s) if name in renewed}
+    renewed = dict(renamings(loop.body[-1]))
+    first = {
+        name: array for s in block[:position] for name, array in renamings(s) if name in renewed
+    }
     if not renewed or needs_host(loop.body[:-1]) or first.keys() != renewed.keys():
         return None
     made = {s.buffer for s in loop.body if isinstance(s, ir.Alloc)}
@@ -50,7 +52,7 @@ def _with_copies(program: Program, block: Block, position: int) -> Block | None:
     # With no iteration, the name would be the first array itself and not a copy of it.
     runs = ir.Require(sizes.below(loop.start, loop.stop), "a loop is empty", origin=loop.origin)
     return (
-        *(s for s in block[:position] if not any(name in renewed for name, _ in _pairs(s))),
+        *(s for s in block[:position] if not any(name in renewed for name, _ in renamings(s))),
         runs,
         *(ir.Alloc(name, origin=loop.origin) for name in renewed),
         *copies(first),

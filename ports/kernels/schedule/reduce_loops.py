@@ -9,6 +9,7 @@ from ports.kernels.program import Program
 
 THREADS_TO_FILL = 2**18  # about what a large GPU runs at once
 SHORTEST_SHARE = 16  # elements that one thread folds, at least
+_MINOR = 64  # times smaller than another, an array is in the cache and may be read in any order
 
 
 def contiguity(var: Var, places: Iterable[ir.Load]) -> int:
@@ -59,9 +60,13 @@ def _expand(program: Program, statement: ir.Statement) -> list[ir.Statement]:
     ]
 
 
-def _across_rows(reduce: ir.Reduce, output: Var) -> bool:
+def _across_rows(program: Program, reduce: ir.Reduce, output: Var) -> bool:
     """Whether neighbours in memory go to neighbouring results, as in `a.sum(axis=0)`."""
-    places = walk.loads(reduce.body)
+    loads = walk.loads(reduce.body)
+    counts = [sizes.estimate(sizes.product(load.buffer.shape), program.hints) for load in loads]
+    places = [
+        load for load, count in zip(loads, counts, strict=True) if count * _MINOR >= max(counts)
+    ]
     return contiguity(output, places) > max(contiguity(index, places) for index in reduce.indices)
 
 
@@ -70,7 +75,7 @@ def _row_by_row(program: Program, statement: ir.Statement) -> list[ir.Statement]
     if not (isinstance(statement, ir.For) and statement.implicit and len(statement.body) == 1):
         return [statement]
     reduce, origin = _outermost(statement.body[0]), statement.origin
-    if reduce is None or not _across_rows(reduce, statement.var):
+    if reduce is None or not _across_rows(program, reduce, statement.var):
         return [statement]
     if statement.var in walk.variables(*reduce.extents):
         return [statement]
@@ -97,7 +102,7 @@ def _in_two_stages(program: Program, statement: ir.Statement) -> list[ir.Stateme
         return [statement]
     store, origin = nest[-1].body[0], statement.origin
     reduce = _outermost(store)
-    if reduce is None or not _across_rows(reduce, nest[-1].var):
+    if reduce is None or not _across_rows(program, reduce, nest[-1].var):
         return [statement]
     results, length = sizes.product(loop.stop for loop in nest), reduce.extents[0]
     if (

@@ -11,10 +11,14 @@ from ports.kernels.schedule import dependences
 from ports.kernels.schedule.dependences import Facts
 
 LARGEST_COPY = 900  # parts, over all the copies of one expression
-_COSTLY = frozenset({
+LARGE = 2**22  # elements; an array like this does not stay in a cache
+# In additions: what an operation costs, and what it costs to store or load such an element.
+_COSTS = {"sqrt": 10, "divide": 10, "power": 80} | dict.fromkeys((
     "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sin", "cos", "tan", "arcsin",
-    "arccos", "arctan", "arctan2", "sinh", "cosh", "tanh", "power", "hypot", "sqrt", "divide",
-})  # fmt: skip
+    "arccos", "arctan", "arctan2", "sinh", "cosh", "tanh", "hypot",
+), 40)  # fmt: skip
+_MEMORY_COST = 25
+_ROUNDS = Var("<rounds of a while loop>")
 
 
 @dataclass(frozen=True)
@@ -24,12 +28,17 @@ class _Definition:
     loops: list[ir.For]
     store: ir.Store
 
+    def at(self, index: ir.Index) -> Expr:
+        given = zip(self.store.index, index, strict=True)
+        return sizes.substitute(self.store.value, {v: at for v, at in given if isinstance(v, Var)})
+
 
 @dataclass(frozen=True)
 class _Use:
     position: int
     load: ir.Load
     extents: dict[Var, Expr]  # of the loops around it
+    conditional: bool  # it is evaluated only if a test before it allows
 
     @property
     def once(self) -> bool:
@@ -68,6 +77,16 @@ def _writers(block: Block, buffer: Buffer) -> list[int]:
     return [at for at, statement in enumerate(block) if buffer in walk.written_buffers([statement])]
 
 
+def still_defined_as(program: Program, block: Block, place: ir.Load) -> Expr | None:
+    """The expression that the block gave an element, if that has the same value at its end."""
+    writers = _writers(block, place.buffer)
+    definition = _definition(block[writers[-1]], place.buffer) if writers else None
+    if definition is None or disturbs(program, block[writers[-1] :], definition.store.value):
+        return None
+    changed = disturbs(program, block[writers[-1] + 1 :], place)
+    return None if changed else definition.at(place.index)
+
+
 def _merge_update(program: Program, block: Block, buffer: Buffer, facts: Facts) -> Block | None:
     """`x = f(...)` and then `x[:] = g(x)`, as one definition."""
     writers = _writers(block, buffer)
@@ -103,24 +122,18 @@ def _inline(program: Program, block: Block, buffer: Buffer, facts: Facts) -> Blo
     if definition is None or buffer in walk.host_buffers(walk.expressions(block)):
         return None
     uses = [use for at, statement in enumerate(block) for use in _uses(statement, buffer, at, {})]
-    if not uses or uses[0].position <= writers[0] or not _pays(definition, uses):
+    if not uses or uses[0].position <= writers[0] or not _pays(program, definition, uses):
         return None
     start, last = writers[0], uses[-1].position
-    if _disturbs(program, block[start + 1 : last], definition.store.value):
+    if disturbs(program, block[start + 1 : last], definition.store.value):
         return None
 
     def expanded(part: Expr) -> Expr:
-        if not (isinstance(part, ir.Load) and part.buffer is buffer):
-            return part
-        given = zip(definition.store.index, part.index, strict=True)
-        return sizes.substitute(
-            definition.store.value, {v: at for v, at in given if isinstance(v, Var)}
-        )
+        own = isinstance(part, ir.Load) and part.buffer is buffer
+        return definition.at(part.index) if own else part  # type: ignore[union-attr]
 
     users = walk.map_expressions(block[start + 1 : last + 1], lambda e: walk.rewrite(e, expanded))
-    if _disturbs(program, users[-1:], definition.store.value) and not _reads_first(
-        users[-1], facts
-    ):
+    if disturbs(program, users[-1:], definition.store.value) and not _reads_first(users[-1], facts):
         return None
     before = [s for s in block[:start] if not (isinstance(s, ir.Alloc) and s.buffer is buffer)]
     return (*before, *users, *block[last + 1 :])
@@ -129,45 +142,74 @@ def _inline(program: Program, block: Block, buffer: Buffer, facts: Facts) -> Blo
 def _uses(
     statement: ir.Statement, buffer: Buffer, at: int, extents: dict[Var, Expr]
 ) -> Iterator[_Use]:
-    def within(expr: Expr, around: dict[Var, Expr]) -> Iterator[_Use]:
+    def within(expr: Expr, around: dict[Var, Expr], conditional: bool) -> Iterator[_Use]:
         if isinstance(expr, ir.Load) and expr.buffer is buffer:
-            yield _Use(at, expr, around)
+            yield _Use(at, expr, around, conditional)
         if isinstance(expr, ir.Reduce):
             around = around | dict(zip(expr.indices, expr.extents, strict=True))
-        for operand in walk.operands(expr):
-            yield from within(operand, around)
+        lazy = isinstance(expr, ir.Op) and expr.name in ("select", "and", "or")
+        for position, operand in enumerate(walk.operands(expr)):
+            yield from within(operand, around, conditional or (lazy and position > 0))
 
     if isinstance(statement, ir.For):
         inner = extents | {statement.var: sizes.extent(statement)}
     else:
-        inner = extents | {Var("<while>"): ir.ONE} if isinstance(statement, ir.While) else extents
+        inner = extents | {_ROUNDS: _ROUNDS} if isinstance(statement, ir.While) else extents
     for expr in walk.own_expressions(statement):
-        yield from within(expr, inner if isinstance(statement, ir.While) else extents)
+        yield from within(expr, inner if isinstance(statement, ir.While) else extents, False)
     for child in (child for block in walk.blocks(statement) for child in block):
         yield from _uses(child, buffer, at, inner)
 
 
-def _pays(definition: _Definition, uses: list[_Use]) -> bool:
+def _pays(program: Program, definition: _Definition, uses: list[_Use]) -> bool:
     value = definition.store.value
     parts = list(walk.parts(value))
-    costly = sum(isinstance(part, ir.Op) and part.name in _COSTLY for part in set(parts))
+    costly = sum(isinstance(part, ir.Op) and part.name in _COSTS for part in set(parts))
     if walk.can_fail(value):  # every element has to be checked, whether or not it is used
         return False
-    if any(isinstance(part, ir.Reduce) for part in parts):
-        return len(uses) == 1 and uses[0].once
+    reduces = any(isinstance(part, ir.Reduce) for part in parts)
+    # A reduction's loop runs ahead of its statement, where the test would not keep it in bounds.
+    if reduces and any(use.conditional for use in uses):
+        return False
+    if reduces and len(uses) == 1 and uses[0].once:
+        return True
     if len(parts) * len(uses) > LARGEST_COPY:
         return False
     reads = set(walk.loads(value))
+    counters = {loop.var for loop in definition.loops}
+    streams = len({load.buffer for load in reads if counters <= walk.variables(*load.index)})
+    if not streams and _quicker_than_memory(program, definition, uses):
+        return True
+    if reduces:
+        return False
     if not all(use.once for use in uses):
         return len(reads) <= 1 and not costly and len(parts) <= 12
     copies = len({(use.position, use.load) for use in uses})
     passes = len({use.position for use in uses})
-    counters = {loop.var for loop in definition.loops}
-    streams = len({load.buffer for load in reads if counters <= walk.variables(*load.index)})
     return copies == 1 or (costly * copies <= 3 and passes * streams <= streams + 1 + passes)
 
 
-def _disturbs(program: Program, block: Block, value: Expr) -> bool:
+def _quicker_than_memory(program: Program, definition: _Definition, uses: list[_Use]) -> bool:
+    """For a large array that is made of small ones, as `x[:, None] - y` is."""
+    size = sizes.estimate(sizes.product(definition.store.buffer.shape), program.hints)
+    if size < LARGE or any(
+        not walk.variables(*u.extents.values()) <= program.hints.keys() for u in uses
+    ):
+        return False
+    counts = {(use.position, use.load): sizes.product(use.extents.values()) for use in uses}
+    repeats = sum(sizes.estimate(count, program.hints) for count in counts.values()) / size
+    return (repeats - 1) * _cost(program, definition.store.value) <= (repeats + 1) * _MEMORY_COST
+
+
+def _cost(program: Program, expr: Expr) -> int:
+    if isinstance(expr, ir.Reduce):
+        terms = sizes.estimate(sizes.product(expr.extents), program.hints)
+        return terms * (_cost(program, expr.body) + 1)
+    own = _COSTS.get(expr.name, 1) if isinstance(expr, ir.Op) else 0
+    return own + sum(_cost(program, operand) for operand in set(walk.operands(expr)))
+
+
+def disturbs(program: Program, block: Block, value: Expr) -> bool:
     rebound = {item for item in walk.declared(block) if isinstance(item, Buffer)}
     written = program.with_aliases(walk.written_buffers(block)) | rebound
     stale = any(load.buffer in written for load in walk.loads(value))

@@ -1,0 +1,146 @@
+"""Takes matrix products out of loops: the library computes all the sums, and the loops use them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from ports.kernels import folds, ir, polyhedra, sizes, walk
+from ports.kernels.ir import BOOL, ZERO, Block, Expr, Op, Statement, Var
+from ports.kernels.program import Program
+from ports.kernels.schedule import contractions, dependences, sums
+from ports.kernels.schedule.contractions import Axes, Contraction
+from ports.kernels.schedule.dependences import Facts
+from ports.kernels.schedule.parallel import needs_host
+from ports.kernels.schedule.sums import Sum
+
+# Multiplications that a kernel gets through in the time that it takes to call the library.
+WORTH_A_CALL_ON_GPU, WORTH_A_CALL_ON_CPU = 2**25, 2**15
+
+
+def worth_a_call(multiplications: int, on_gpu: bool) -> bool:
+    return multiplications >= (WORTH_A_CALL_ON_GPU if on_gpu else WORTH_A_CALL_ON_CPU)
+
+
+def hoist_products(program: Program, block: Block, on_gpu: bool) -> Block:
+    known = [s.condition for s in program.prologue if isinstance(s, ir.Require)]
+    known += [sizes.at_most(ZERO, s.var) for s in program.prologue if isinstance(s, ir.Let)]
+    # isl takes exponential time over many conditions that each have an `or`.
+    return _Hoister(program, on_gpu).block(block, list(filter(sums.is_comparison, known)))
+
+
+class _Hoister:
+    def __init__(self, program: Program, on_gpu: bool) -> None:
+        self.program = program
+        self.on_gpu = on_gpu
+
+    def block(self, block: Block, facts: Facts) -> Block:
+        """Outermost loops first, since one large product is better than many small ones."""
+        done: list[Statement] = []
+        for statement in block:
+            if isinstance(statement, ir.For) and (better := self._nest(statement, facts)):
+                done += self.block(better, facts)
+            else:
+                done.append(dependences.with_blocks(statement, facts, self.block))
+        return tuple(done)
+
+    def _nest(self, nest: ir.For, facts: Facts) -> Block | None:
+        found = () if needs_host((nest,)) else sums.sums_in((nest,), (), {})
+        return next(filter(None, (self._hoisted(one, facts) for one in found)), None)
+
+    def _hoisted(self, found: Sum, facts: Facts) -> Block | None:
+        if len(found.loops) < 3:
+            return None
+        straight, counters = sums.straightened(found)
+        axes = contractions.box(self.program, straight.loops, straight.places, facts)
+        products = self._products(straight, axes) if axes else []
+        if not (axes and products and sums.can_move(self.program, found, facts)):
+            return None
+        if (conditions := contractions.within_bounds(straight.places, axes)) is None:
+            return None
+        origin = found.statement.origin
+        steps = [contractions.tabulate(self.program, product, origin) for product in products]
+        setup = [*_guards(conditions, facts, origin), *(s for block, _ in steps for s in block)]
+        value = _total([table for _, table in steps], found.term.dtype)
+        checks = _finite(value, origin) if any(product.padded for product in products) else ()
+        if isinstance(found.target, ir.Reduce):
+            return (*setup, *_looked_up(found, counters, value, checks))
+        update = _whole_update(self.program, straight, counters, value, checks)
+        summing = found.loops[found.first_summed]
+        rest = sums.swapped((summing,), found.statement, ())
+        return (*setup, *sums.swapped(found.loops[:1], summing, rest + update))
+
+    def _products(self, found: Sum, axes: Axes) -> list[Contraction]:
+        """One for each addend, or none at all."""
+        limits, products = list(_limits(axes, found.summed)), []
+        for addend in _addends(found.term):
+            product = contractions.read(addend, axes, {*found.summed}, limits)
+            if product is None or not worth_a_call(contractions.volume(product.axes), self.on_gpu):
+                return []
+            products.append(product)
+        return products
+
+
+def _addends(term: Expr) -> list[Expr]:
+    match term:
+        case Op("add", (left, right)):
+            return _addends(left) + _addends(right)
+        case Op("subtract", (left, right), dtype):
+            return _addends(left) + [Op("negative", (part,), dtype) for part in _addends(right)]
+    return [term]
+
+
+def _limits(axes: Axes, summed: frozenset[Var]) -> Iterator[Expr]:
+    """The loops' bounds that leave some terms of the box out of a sum."""
+    counters = {axis.var for axis in axes}
+    for loop in (axis.loop for axis in axes):
+        for end, limit in zip((loop.start, loop.stop), sizes.inside(loop), strict=True):
+            if walk.variables(end) & counters and walk.variables(loop.var, end) & summed:
+                yield limit
+
+
+def _guards(conditions: Sequence[Expr], facts: Facts, origin: ir.Origin) -> Iterator[Statement]:
+    reason = f"an array is smaller than the ranges of its loops at line {origin.line}"
+    for condition in dict.fromkeys(conditions):
+        if polyhedra.possible([*facts, sizes.negate(condition)]):
+            yield ir.Require(condition, reason, origin=origin)
+
+
+def _total(tables: Sequence[ir.Load], dtype: str) -> Expr:
+    *earlier, table = tables
+    last = table if table.dtype == dtype else Op("cast", (table,), dtype)
+    return Op("add", (_total(earlier, dtype), last), dtype) if earlier else last
+
+
+def _finite(value: Expr, origin: ir.Origin) -> Block:
+    """Padding is harmless unless it meets an infinity or a NaN, and then the sum shows it."""
+    real = folds.PART_TYPES.get(value.dtype)
+    finite = Op("isfinite", (Op("absolute", (value,), real) if real else value,), BOOL)
+    reason = f"a triangular product is not finite at line {origin.line}"
+    return (ir.Require(finite, reason, origin=origin),)
+
+
+def _looked_up(found: Sum, counters: dict[Var, Expr], value: Expr, checks: Block) -> Block:
+    """The loops, with `value` in place of the `Reduce`."""
+    value, checks = sizes.substitute(value, counters), sizes.substitute_in(checks, counters)
+    new = walk.with_expressions(found.statement, lambda e: walk.replaced(e, found.target, value))
+    return sums.swapped(found.loops[:1], found.statement, (*checks, new))
+
+
+def _whole_update(
+    program: Program, found: Sum, counters: dict[Var, Expr], value: Expr, checks: Block
+) -> Block:
+    """What the summing loop adds, with each element's terms added at once."""
+    at, target, origin = found.first_summed, found.target, found.statement.origin
+    update = replace(found.statement, value=folds.fold("add", target, value))
+    if isinstance(update, ir.Store) and isinstance(target, ir.Load):
+        update = replace(update, index=target.index)
+    summing = [loop for loop in found.loops if loop.var in found.summed]
+    names = {loop.var: counters[loop.var] for loop in found.loops[:at]}
+    headers = []
+    for loop in found.loops[at:]:
+        if loop.var not in found.summed:
+            start = sizes.bound(loop.start, summing, {*found.summed}, upper=False)
+            stop = sizes.bound(loop.stop, summing, {*found.summed}, upper=True)
+            assert start and stop, "the box around the loops has bounds"
+            var = names[loop.var] = program.variable(program.names.wanted[loop.var.name])
+            headers.append(ir.For(var, start, stop, (), implicit=loop.implicit, origin=origin))
+    return sizes.substitute_in(walk.renest(headers, (*checks, update)), names)

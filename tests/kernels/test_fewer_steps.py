@@ -1,0 +1,163 @@
+"""Rewrites that save a pass over memory or a launch, against the original."""
+
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from ports.kernels.schedule import passes
+from tests.support.kernel_ports import Compiled
+from tests.support.porting import load_module
+
+TARGETS = ["cpu", *(pytest.param(name, marks=pytest.mark.gpu) for name in ("cuda", "numba-cuda"))]
+_numbers = itertools.count()
+
+
+@pytest.fixture(autouse=True)
+def gpu_rewrites_on_the_cpu(monkeypatch):
+    rewrite = passes.with_fewer_steps
+    monkeypatch.setattr(passes, "with_fewer_steps", lambda *args: rewrite(*args[:2], on_gpu=True))
+
+
+def ported(folder, body, target, *shapes):
+    """The port of a function of `a`, `b` and so on, made from arrays that are never touched."""
+    source = f"\n    import numpy as np\n    def work({', '.join('abc'[: len(shapes)])}):{body}\n"
+    function = load_module(folder / f"user_{next(_numbers)}.py", source).work
+    port = Compiled(folder, function, target, tuple(map(np.empty, shapes)))
+    return port.interpret() if target == "cpu" else port.load()
+
+
+def normal(*shapes):
+    rng = np.random.default_rng(0)
+    return [rng.normal(size=shape) for shape in shapes]
+
+
+SWEEPS = {
+    "return (a * b).sum(axis=1), (c[:, None] * a).sum(axis=0)": True,
+    "return a.max(axis=0) + b, a.min(axis=1) * c": True,
+    "c += a.sum(axis=1); b -= (a * a).sum(axis=0)": True,
+    "c += a.sum(axis=1); b -= (a * c[:, None]).sum(axis=0)": False,
+    "c += a.sum(axis=1); a[0, 0] = 7; b -= a.sum(axis=0)": False,
+}
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize(("line", "shared"), SWEEPS.items())
+def test_rows_and_columns_share_a_sweep(tmp_path, line, shared, target):
+    port = ported(tmp_path, f" {line}", target, (5000, 4200), 4200, 5000)
+    assert ("column_parts" in port.port.body) == shared
+    for rows, columns in ((3, 4), (32, 2), (37, 5)):
+        assert port.agrees_on(*normal((rows, columns), columns, rows)), port.reason
+
+
+START = """
+        steps, last = np.zeros(len(a), np.int64), np.zeros(len(a))
+        z, c, where = a.copy(), b.copy(), np.arange(len(a))"""
+MASKED = {
+    "escapes": """
+        for step in range(6):
+            if not len(z):
+                break
+            z *= z
+            z += c
+            gone = np.abs(z) > 2
+            steps[where[gone]] = step
+            last[where[gone]] = z[gone]
+            z, c, where = z[~gone], c[~gone], where[~gone]
+        return steps, last""",
+    "keeps the rest": """
+        for step in range(3):
+            z = z * z + c
+            keep = z < z.mean() + 1
+            z = z[keep]
+            c = c[keep]
+            z += len(c)
+            if z.size < 2:
+                break
+        return z, c""",
+    "while any is left": """
+        while where.size:
+            z = z / 2
+            steps[where] = steps[where] + 1
+            keep = np.abs(z) > 0.1
+            where, z = where[keep], z[keep]
+        return steps""",
+}
+NOT_MASKED = {
+    "uses positions": """
+        for step in range(3):
+            z = z + np.arange(len(z))
+            z = z[z < 6]
+        return z""",
+    "uses neighbours": """
+        for step in range(2):
+            z[1:] += z[:-1]
+            z = z[z < 9]
+        return z""",
+    "two masks": """
+        for step in range(3):
+            z, c = z * 2, c * 3
+            z, c = z[z < 2], c[c < 2]
+        return z, c""",
+    "changes its argument at first": """
+        for step in range(3):
+            a *= 2
+            a = a[a < 2]
+        return a.sum()""",
+}
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("name", [*MASKED, *NOT_MASKED])
+def test_arrays_that_shrink(tmp_path, name, target):
+    port = ported(tmp_path, START + (MASKED | NOT_MASKED)[name], target, 1000, 1000)
+    assert ("alive" in port.port.body) == (name in MASKED)
+    for size in (7, 60):
+        assert port.agrees_on(*normal(size, size)), port.reason
+
+
+GAPS = "\n        d = a[:, None] - b[None]\n        "
+BROADCASTS = [
+    "r = np.sqrt((d**2).sum(-1)); return r.min(axis=0).mean() + r.min(axis=1).mean()",
+    "return np.argmin(np.linalg.norm(d, axis=2), axis=1)",
+    "w = 1 / (d * d).sum(2); w /= w.sum(axis=1, keepdims=True); return w @ b[:, 0]",
+    "return np.exp(-np.einsum('ijk,ijk->ij', d, d)).sum(axis=1)",
+    "x, y = d[..., 0], d[..., 1]; return np.hstack(((x * y) @ b[:, :1], (x + y) @ b[:, :2]))",
+]
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("line", BROADCASTS)
+def test_all_pairs_are_never_stored(tmp_path, line, target):
+    shapes = (4000, 3), (3000, 3)
+    port = ported(tmp_path, GAPS + line, target, *shapes)
+    assert "(a_rows, b_rows" not in ported(tmp_path, GAPS + line, "cuda", *shapes).port.body
+    assert port.agrees_on(*normal((6, 3), (5, 3))), port.reason
+
+
+def test_reductions_of_one_array_share_a_kernel(tmp_path):
+    port = ported(tmp_path, " return a.max() - a.min(), a.sum()", "cuda", 1000)
+    assert port.port.body.count("__global__") == 1
+
+
+@pytest.fixture(scope="module")
+def extremes(tmp_path_factory):
+    line = " return a.argmin(axis=1), a.argmax(axis=1), a.argmin(axis=0), a.argmax()"
+    return ported(tmp_path_factory.mktemp("extremes"), line, "cpu", (9, 9))
+
+
+@settings(max_examples=60, deadline=None, derandomize=True, suppress_health_check=[*HealthCheck])
+@given(arrays(float, (3, 4), elements=st.sampled_from([0.0, -0.0, 1.0, np.inf, -np.inf, np.nan])))
+def test_the_first_extreme_or_nan_is_found(extremes, values):
+    assert extremes.agrees_on(values)
+
+
+@pytest.mark.parametrize("subscripts", ["ij,ij->i", "ij,kj", "ij,ji", "ij, jk -> ki", "ij,kl->i"])
+def test_einsum(tmp_path, subscripts):
+    port = ported(
+        tmp_path, f" return np.einsum({subscripts!r}, a, b) + a[0]", "cpu", (4, 4), (4, 4)
+    )
+    assert port.agrees_on(*normal((3, 3), (3, 3))), port.reason
