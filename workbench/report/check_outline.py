@@ -14,6 +14,7 @@ from workbench.report.units import UNKNOWN, percent, ratio, seconds, size
 
 SHOWN_MISMATCHES = 3
 SHOWN_KERNELS = 6
+KERNEL_NAME_WIDTH = 24
 METHODS = {
     "cupti": "CUPTI",
     "cuda-events": "CUDA events (CUPTI was not available, so hidden copies are not seen)",
@@ -57,9 +58,7 @@ def check_blocks(check: Check, *, in_full: bool) -> Iterator[Block]:
     if measurement and measurement.breakdown and measurement.ran_on != "cpu":
         yield _breakdown_table(measurement.breakdown)
     if measurement and measurement.kernels and in_full:
-        yield _kernel_table(measurement)
-        origins = dict.fromkeys(kernel.counts_from for kernel in measurement.kernels)
-        yield Fields([("Bytes, FLOPs", origin) for origin in origins if origin])
+        yield from _kernel_blocks(measurement)
 
 
 def _entrant(check: Check) -> str:
@@ -158,13 +157,13 @@ def _breakdown_table(parts: Breakdown) -> Table:
     )
 
 
-def _kernel_table(measurement: Measurement) -> Table:
+def _kernel_blocks(measurement: Measurement) -> Iterator[Block]:
     slowest = sorted(measurement.kernels, key=lambda kernel: -kernel.time_s)[:SHOWN_KERNELS]
-    return Table(
-        ("Kernel", "Time", "GB/s", "GFLOP/s", "Regs", "Shared", "Occupancy", "Bound by"),
+    yield Table(
+        ("Kernel", "Time", "GB/s", "GFLOP/s", "Regs", "Shared", "Occ.", "Bound by"),
         [
             (
-                kernel.name[:32],
+                kernel.name[:KERNEL_NAME_WIDTH],
                 seconds(kernel.time_s),
                 _of_peak(kernel.gb_per_s, measurement.peak_gb_per_s),
                 _of_peak(kernel.gflop_per_s, kernel.peak_gflop_per_s),
@@ -176,10 +175,22 @@ def _kernel_table(measurement: Measurement) -> Table:
             for kernel in slowest
         ],
     )
+    origins = dict.fromkeys(kernel.counts_from for kernel in slowest)
+    yield Fields([*_peak_rows(measurement), *(("Rates", text) for text in origins if text)])
+
+
+def _peak_rows(measurement: Measurement) -> Iterator[tuple[str, str]]:
+    if measurement.peak_gb_per_s is not None:
+        peaks = (
+            f"{_number(measurement.peak_gb_per_s)} GB/s and {_number(measurement.peak_gflop_per_s)}"
+            " GFLOP/s in float64, as measured on this device. Shares are of the peak at each "
+            "kernel's own precision."
+        )
+        yield "Peaks", peaks
 
 
 def _of_peak(rate: float | None, peak: float | None) -> str:
-    return f"{_number(rate)} ({percent(rate / peak)} of peak)" if rate and peak else _number(rate)
+    return f"{_number(rate)} ({percent(rate / peak)})" if rate and peak else _number(rate)
 
 
 def _number(value: float | None) -> str:

@@ -97,3 +97,25 @@ def test_a_port_that_was_only_tuned_is_not_set_aside(run, job):
     save_port(run, check.region, check.port)
     assert list(candidate.path.parent.iterdir()) == [candidate.path]
     assert candidate.path.read_text() == PORT
+
+
+@pytest.mark.gpu
+def test_a_better_block_size_is_found_on_the_gpu(run, job):
+    body = '''import cupy as cp
+
+BLOCK = 1
+SOURCE = """extern "C" __global__ void spin(float* x) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    for (int k = 0; k < 2000; k++) x[i] = sinf(x[i]);
+}"""
+spin = cp.RawKernel(SOURCE, "spin")
+
+
+def fast(count):
+    spin((2**18 // BLOCK,), (BLOCK,), (cp.ones(2**18, "f"),))
+    return 2 * count
+'''
+    port = Port("cuda", body, "fast", ("count",), knobs=(Knob("BLOCK", (1, 4096, 128)),))
+    path = run.path(save_port(run, job.capture.facts.region, port))
+    tuning = tune(job, Candidate(port, path), Budget(600)).tuning
+    assert (tuning.tried, tuning.constants) == (2, {"BLOCK": 128})
