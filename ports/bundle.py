@@ -1,6 +1,8 @@
 """Make a port stand alone, by pasting in the definitions that it uses from `ports.runtime`."""
 
 import ast
+import contextlib
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -47,8 +49,22 @@ def standalone(body: str) -> str:
     return "\n\n".join(filter(None, [header, _join(imports, blocks)]))
 
 
+def with_saved_support(body: str, saved: str) -> str:
+    """`saved`, a port's standalone file, if that holds `body` with other support code than ours.
+
+    So a port that was checked under another version keeps the code that it was checked with.
+    """
+    source = SourceFile("<port>", body)
+    if not any(_runtime_imports(source.tree)) or _sections(source)[2] not in saved:
+        return body
+    with contextlib.suppress(FileNotFoundError, NameClash):  # its support has moved since
+        if standalone(body) == saved:
+            return body
+    return saved
+
+
 def split_support(bodies: Sequence[str]) -> tuple[str, list[str]]:
-    """The support code that several ports need between them, and the ports without its imports."""
+    """The support code that ports need between them, and the ports without its imports."""
     sources = [SourceFile("<port>", body) for body in bodies]
     support = _closure([pair for source in sources for pair in _runtime_imports(source.tree)])
     imports = [item.text for item in support if item.is_import]
@@ -58,16 +74,27 @@ def split_support(bodies: Sequence[str]) -> tuple[str, list[str]]:
 
 
 def _join(imports: Iterable[str], blocks: Iterable[str]) -> str:
+    lines = sorted({*imports} - {FUTURE_IMPORT}, key=lambda text: (text[0] == "f", text))
+    standard = [line for line in lines if _package_of(line) in sys.stdlib_module_names]
+    groups = (standard, [line for line in lines if line not in standard])
+    opening = "\n\n".join(filter(None, [FUTURE_IMPORT, *map(_merged, groups)]))
+    return "\n\n\n".join([opening, *filter(None, blocks)]) + "\n"
+
+
+def _package_of(statement: str) -> str:
+    return statement.split()[1].partition(".")[0]
+
+
+def _merged(imports: Iterable[str]) -> str:
+    """Imports of one name each, with those from the same module on one line."""
     names_by_lead: dict[str, list[str]] = {}
-    for line in sorted({*imports} - {FUTURE_IMPORT}, key=lambda text: (text[0] == "f", text)):
+    for line in imports:
         lead, _, name = line.rpartition(" import ") if line.startswith("from ") else (line, "", "")
         names_by_lead.setdefault(lead, []).append(name)
-    lines = [
+    return "\n".join(
         f"{lead} import {', '.join(names)}" if any(names) else lead
         for lead, names in names_by_lead.items()
-    ]
-    opening = "\n\n".join(filter(None, [FUTURE_IMPORT, "\n".join(lines)]))
-    return "\n\n\n".join([opening, *filter(None, blocks)]) + "\n"
+    )
 
 
 def _sections(source: SourceFile) -> tuple[str, list[str], str]:

@@ -163,6 +163,12 @@ def test_ports_warm_up_beside_the_program_unless_it_forks(tmp_path):
     )
 
 
+def test_a_program_that_ends_before_it_needs_the_port_hears_nothing_of_it(tmp_path):
+    late = "import threading\nthreading.main_thread().join()\n"
+    body = f"{late}import concurrent.futures.thread\n{PORT}"  # which then refuses to load
+    assert python(patched(tmp_path, "def work(): pass\n", body)).stderr == ""
+
+
 def test_a_users_port_takes_the_functions_arguments_and_the_running_script(tmp_path):
     source = "SEEN = []\ndef work(a, *rest, k=2): pass\nwork(1, 5, k=3)\nprint(SEEN)\n"
     body = "from app import SEEN\ndef port(*args, k): SEEN.append((args, k))"

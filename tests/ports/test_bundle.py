@@ -3,7 +3,7 @@ from importlib import resources
 
 import pytest
 
-from ports.bundle import SUPPORT_BANNER, NameClash, standalone
+from ports.bundle import SUPPORT_BANNER, NameClash, standalone, with_saved_support
 
 PORT = '''"""About the port."""
 
@@ -37,6 +37,16 @@ def test_support_that_is_needed_while_importing_goes_before_the_port():
 def test_a_name_that_both_define_is_refused():
     with pytest.raises(NameClash, match="Fallback"):
         standalone(PORT.format(top="Fallback = 3"))
+
+
+def test_a_port_keeps_the_support_that_it_was_checked_with_but_not_an_unchecked_edit():
+    body = PORT.format(top="")
+    current = standalone(body)
+    older = current.replace("(Exception)", "(ValueError)")
+    assert with_saved_support(body, current) == body
+    assert with_saved_support(body, older) == older != current
+    assert with_saved_support(body.replace("runtime.fallback", "runtime.gone"), older) == older
+    assert with_saved_support(body, older.replace("x < 0", "x < 1")) == body
 
 
 def test_no_two_runtime_modules_define_one_name():

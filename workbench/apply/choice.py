@@ -2,12 +2,14 @@
 
 import builtins
 import keyword
+import shlex
 from collections.abc import Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import resources
 
 from ports.analysis.liveness import names_bound
 from ports.analysis.source import SourceFile
+from ports.bundle import with_saved_support
 from ports.facts import Region
 from ports.port import TENSOR_CORES_RULE, Port
 from workbench.errors import WorkbenchError
@@ -72,13 +74,21 @@ def choose(run: Run, selection: Selection) -> list[Chosen]:
         is_wanted = not selection.libraries or check.library in selection.libraries
         is_fit = is_wanted and check.judgement.verdict in verdicts and not _errs_unseen(check)
         if check.port and is_fit and not any(_conflict(check, c.check) for c in chosen):
-            chosen.append(named(check, check.port, {c.name for c in chosen}))
+            port = _as_checked(run, check.port, check.source)
+            chosen.append(named(check, port, {c.name for c in chosen}))
     if not chosen:
         raise NothingToApply(
-            f"No port in this run was kept, so there is no patch. `gpubench report {run.folder}` "
-            "says why, and what to try."
+            "No port in this run was kept, so there is no patch. "
+            f"`gpubench report {shlex.quote(run.shown_folder)}` says why, and what to try."
         )
     return sorted(chosen, key=lambda item: (item.region.file, item.region.first_line))
+
+
+def _as_checked(run: Run, port: Port, source: str | None) -> Port:
+    if not (source and run.path(source).is_file()):
+        return port
+    saved = run.path(source).read_text(encoding="utf-8", errors="replace")
+    return replace(port, body=with_saved_support(port.body, saved))
 
 
 def _errs_unseen(check: Check) -> bool:

@@ -5,6 +5,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
+from workbench.apply.notebook import notebook_of
 from workbench.profile.program import main_file, program_command
 from workbench.record.store import Run
 
@@ -54,6 +55,8 @@ class Layout:
             if in_namespace and first.parent != self._main.parent:
                 return first.parent, True
         # Otherwise the one folder that is surely on `sys.path`.
+        if notebook := notebook_of(str(self._main)):
+            return PurePosixPath(notebook).parent, False
         depth = 0 if self._is_script else self._argv[1].count(".") + (self._main.stem == "__main__")
         return self._main.parents[depth], False
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
-from workbench.apply import edits, support
+from workbench.apply import edits, notebook, support
 from workbench.apply.choice import Chosen, Selection, choose
 from workbench.apply.layout import Layout
 from workbench.errors import WorkbenchError
@@ -26,6 +26,7 @@ class Change:
 class Patch:
     ports: tuple[Chosen, ...]
     changes: tuple[Change, ...]  # the new module first
+    scripts: tuple[Change, ...] = ()  # what runs in place of a changed notebook, to verify it
 
     @property
     def diff(self) -> bytes:
@@ -52,12 +53,17 @@ def patch_for(run: Run, project: Path, chosen: Sequence[Chosen]) -> Patch:
     module = next(name for name in names if not os.path.lexists(project / folder / f"{name}.py"))
     text = support.support_module(ports, layout.script_name(), _habits(run))
     changes = [Change(str(folder / f"{module}.py"), None, text.encode())]
+    scripts = []
     for file, before in originals.items():
         depth = len(PurePosixPath(file).parts) - len(folder.parts)
         importing = f"from {'.' * depth} import {module}" if in_package else f"import {module}"
         after = edits.edited(before, file, by_file[file], module, importing)
-        changes.append(Change(file, before, after))
-    return Patch(tuple(ports), tuple(changes))
+        change = Change(file, before, after)
+        if name := notebook.notebook_of(file):
+            change = _notebook_change(project, name, change)
+            scripts.append(Change(file, before, notebook.script_of(change.after, name)))
+        changes.append(change)
+    return Patch(tuple(ports), tuple(changes), tuple(scripts))
 
 
 def warms_in_background(run: Run) -> bool:
@@ -79,17 +85,30 @@ def project_file(project: Path, file: str) -> Path:
 
 
 def _unchanged_source(run: Run, project: Path, file: str) -> bytes:
-    path, copy = project_file(project, file), run.source_path(file)
+    copy = run.source_path(file)
     if not copy.is_file():
         raise WorkbenchError(f"The run has no copy of {file}. Profile the program again.")
-    if not path.is_file():
-        raise WorkbenchError(f"There is no {path}. Say where the project is with --project.")
-    if path.read_bytes() != copy.read_bytes():
+    if _code_now(project, file) != copy.read_bytes():
         raise WorkbenchError(
-            f"{file} has changed since the run, so the ports may no longer match it. Profile the "
-            "program again, or if the change is this run's patch, use `gpubench apply --undo`."
+            f"{notebook.notebook_of(file) or file} has changed since the run, so the ports may no "
+            "longer match it. Profile the program again, or if the change is this run's patch, "
+            "use `gpubench apply --undo`."
         )
     return copy.read_bytes()
+
+
+def _code_now(project: Path, file: str) -> bytes:
+    """Of a notebook only the code counts: running it changes its outputs."""
+    name = notebook.notebook_of(file)
+    path = project_file(project, name or file)
+    if not path.is_file():
+        raise WorkbenchError(f"There is no {path}. Say where the project is with --project.")
+    return notebook.script_of(path.read_bytes(), name) if name else path.read_bytes()
+
+
+def _notebook_change(project: Path, name: str, script: Change) -> Change:
+    before = project_file(project, name).read_bytes()
+    return Change(name, before, notebook.edited(before, name, script.after))
 
 
 def _importing_if_in_program(run: Run, layout: Layout, item: Chosen) -> Chosen:

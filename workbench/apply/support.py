@@ -26,7 +26,8 @@ cannot. Nothing here needs gpubench.
     GPUBENCH_PORTS=off        turns the ports off; a list of names keeps only those on
     GPUBENCH_PORTS_LOG=FILE   notes which ports ran, and why any did not
 
-Each part below is loaded when it is first needed, as a module of its own.
+Each part below is loaded when it is first needed, as a module of its own. A port starts out with
+the names that its support code defines.
 """
 
 {FUTURE_IMPORT}
@@ -58,11 +59,9 @@ def support_module(ports: Sequence[Chosen], script: str, habits: Habits) -> str:
         ships_itself = item.name if item.port.library == "dask" else ""  # whole, to its workers
         groups.setdefault((ships_itself, item.port.mode, *item.port.requires), []).append(item)
     parts, shared_parts, switches = [], [], []
-    for number, group in enumerate(groups.values(), 1):
+    for number, ((whole, *_), group) in enumerate(groups.items(), 1):
         bodies = [item.port.body for item in group]
-        support, bodies = (
-            split_support(bodies) if group[1:] else (FUTURE_IMPORT, [standalone(*bodies)])
-        )
+        support, bodies = (FUTURE_IMPORT, [standalone(*bodies)]) if whole else split_support(bodies)
         shared = f"support_{number}" if support.strip() != FUTURE_IMPORT else ""
         if shared:
             users = ", ".join(item.name for item in group)
@@ -77,11 +76,19 @@ def support_module(ports: Sequence[Chosen], script: str, habits: Habits) -> str:
 
 def _part(title: str, name: str, code: str) -> str:
     source = SourceFile(name, code)
-    lines = list(source.lines)
-    for node in source.tree.body:
-        if isinstance(node, ast.ImportFrom) and node.module == "__future__":
-            lines[node.lineno - 1 : last_line(node)] = [""] * (last_line(node) - node.lineno + 1)
-    body = "\n".join(indented(lines, "    ", string_continuations(source.tree))).strip("\n")
+    in_strings = string_continuations(source.tree)
+    futures = {
+        index
+        for node in source.tree.body
+        if isinstance(node, ast.ImportFrom) and node.module == "__future__"
+        for index in range(node.lineno - 1, last_line(node))
+    }
+    lines: list[str] = []
+    for index, line in enumerate(indented(source.lines, "    ", in_strings)):
+        is_second_blank = not line and lines[-1:] == [""] and index not in in_strings
+        if index not in futures and not is_second_blank:
+            lines.append(line)
+    body = "\n".join(lines).strip("\n")
     return f'# ---- {title} ----\nif _PART == "{name}":\n{body}\n'
 
 

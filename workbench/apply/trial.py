@@ -123,7 +123,7 @@ class Trial:
 
     def _stage(self) -> dict[str, str]:
         staged = {}
-        for change in self._patch.changes:
+        for change in (*self._patch.changes, *self._patch.scripts):
             path = self._run.path(STAGE, "project", change.file)
             if not path.exists() or path.read_bytes() != change.after:
                 with self._run.replacing(path) as temporary:

@@ -18,6 +18,7 @@ from workbench.record.store import Run
 from workbench.report.units import ratio
 
 JOURNAL = "applied.json"  # each patched file, with the digest of what was written
+UNPATCHED = "unpatched"  # the folder in the run that holds those files as they were
 
 
 def can_undo(run: Run) -> bool:
@@ -54,10 +55,14 @@ def apply_patch(
     """Verify the patch on the whole program, then write it. Returns what happened, in words."""
     patch, verified = verified_patch(run, options, progress, selection, required_speedup)
     _require_unedited(run, options.project)  # verifying can take long
-    if project_file(options.project, patch.changes[0].file).exists():
-        raise WorkbenchError(
-            f"{patch.changes[0].file} has just been made by someone else. Apply again."
-        )
+    for change in patch.changes:
+        if _content(project_file(options.project, change.file)) != change.before:
+            raise WorkbenchError(
+                f"{change.file} has just been written by someone else. Apply again."
+            )
+        if change.before is not None:
+            with run.replacing(run.path(UNPATCHED, change.file)) as copy:
+                copy.write_bytes(change.before)
     # The journal goes first, so that --undo can mend even a write that was killed halfway.
     run.write(JOURNAL, {change.file: _digest(change.after) for change in patch.changes})
     try:
@@ -73,14 +78,14 @@ def undo(run: Run, project: Path) -> str:
         raise WorkbenchError("This run's patch has not been applied, so there is nothing to undo.")
     restored, added = {}, []
     for file, digest in run.read(JOURNAL, dict[str, str]).items():
-        path, copy = project_file(project, file), run.source_path(file)
-        now, before = (p.read_bytes() if p.is_file() else None for p in (path, copy))
+        path = project_file(project, file)
+        now, before = _content(path), _content(run.path(UNPATCHED, file))
         if now == before:
             continue
         if now is None or _digest(now) != digest:
             raise WorkbenchError(
                 f"{file} has changed since it was patched, and undoing would lose that. Nothing "
-                f"was undone. The files as they were are in {run.source_path('.')}."
+                f"was undone. The files as they were are in {run.path(UNPATCHED)}."
             )
         if before is None:
             added.append(path)
@@ -118,6 +123,10 @@ def _replace_all(project: Path, contents: Mapping[str, bytes]) -> None:
     finally:
         for draft in drafts:
             draft.unlink(missing_ok=True)
+
+
+def _content(path: Path) -> bytes | None:
+    return path.read_bytes() if path.is_file() else None
 
 
 def _digest(content: bytes) -> str:

@@ -1,0 +1,91 @@
+"""Carry the edits of a notebook's script back into its cells."""
+
+import difflib
+import json
+import re
+from pathlib import PurePosixPath
+from typing import Any
+
+import msgspec
+
+from workbench.errors import WorkbenchError
+from workbench.profile.notebook import NOTEBOOK_SUFFIX, convert
+
+_CELL_MARK = re.compile(r"\n# %% cell \d+\n")
+_FUTURE = "from __future__ "
+
+
+def notebook_of(file: str) -> str | None:
+    """The notebook that a script was made from, in the folder above it."""
+    script = PurePosixPath(file)
+    is_made = file.endswith(f"{NOTEBOOK_SUFFIX}.py")
+    return str(script.parent.parent / script.stem) if is_made else None
+
+
+def script_of(notebook: bytes, name: str) -> bytes:
+    try:
+        return convert(notebook.decode("utf-8-sig"), name).text.encode()
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise WorkbenchError(f"{name} is no longer a notebook: {error}. Mend it.") from error
+
+
+def edited(notebook: bytes, name: str, edited_script: bytes) -> bytes:
+    """Outputs, other cells and IPython's own lines stay as they are."""
+    document = json.loads(notebook)
+    cells = [cell for cell in document["cells"] if cell["cell_type"] == "code"]
+    prologue, *before = _CELL_MARK.split(script_of(notebook, name).decode())
+    new_prologue, *after = _CELL_MARK.split(edited_script.decode())
+    if not len(cells) == len(before) == len(after):
+        raise WorkbenchError(
+            f"The ported code is not within one cell of {name}. Merge its cells, and profile again."
+        )
+    for cell, old, new in zip(cells, before, after, strict=True):
+        if old != new:
+            cell["source"] = _as_source(_edited_cell("".join(cell["source"]), old, new))
+    if opening := [line for line in _lines(new_prologue) if line not in _lines(prologue)]:
+        document["cells"].insert(document["cells"].index(cells[0]), _new_cell(opening, cells[0]))
+    return _saved_like(notebook, document)
+
+
+def _edited_cell(source: str, old: str, new: str) -> list[str]:
+    """`old` has a line for each of the source's, but with IPython's commands made Python."""
+    written = _lines(source.lstrip("\n"))
+    futures = [line for line in written if line.startswith(_FUTURE)]
+    written = [line for line in written if line not in futures]
+    old_lines, lines = _lines(old), _lines(new)
+    unindented = ([line.lstrip() for line in side] for side in (old_lines, lines))
+    for was_at, is_at, count in _matching(*unindented):
+        for offset in range(count):
+            indent = lines[is_at + offset].removesuffix(old_lines[was_at + offset])
+            if written[was_at + offset] != old_lines[was_at + offset]:
+                lines[is_at + offset] = indent + written[was_at + offset]
+    magic = lines[:1] if lines[0].startswith("%%") else []
+    return [*magic, *futures, *lines[len(magic) :]]
+
+
+def _matching(old: list[str], new: list[str]) -> list[difflib.Match]:
+    return difflib.SequenceMatcher(None, old, new, autojunk=False).get_matching_blocks()
+
+
+def _lines(text: str) -> list[str]:
+    return re.split(r"\r\n?|\n", text.rstrip())
+
+
+def _as_source(lines: list[str]) -> list[str]:
+    return [*(f"{line}\n" for line in lines[:-1]), lines[-1]]
+
+
+def _new_cell(lines: list[str], neighbour: dict[str, Any]) -> dict[str, Any]:
+    identity = {"id": "start-fast-ports"} if "id" in neighbour else {}  # older formats forbid one
+    empty = {"metadata": {}, "outputs": [], "source": _as_source(lines)}
+    return {"cell_type": "code", "execution_count": None, **identity, **empty}
+
+
+def _saved_like(before: bytes, document: dict[str, Any]) -> bytes:
+    """Editors differ in indentation and line ends, and the diff should show only the cells."""
+    layout = re.match(rb"([^{]*)\{(\r?\n)?([ \t]*)", before)
+    assert layout is not None
+    opening, newline, indent = layout.groups()
+    text = json.dumps(document, indent=indent.decode() if newline else None, ensure_ascii=False)
+    ending = before[len(before.rstrip()) :]
+    return opening + text.encode().replace(b"\n", newline or b"") + ending
