@@ -74,7 +74,7 @@ def choose(run: Run, selection: Selection) -> list[Chosen]:
         is_wanted = not selection.libraries or check.library in selection.libraries
         is_fit = is_wanted and check.judgement.verdict in verdicts and not _errs_unseen(check)
         if check.port and is_fit and not any(_conflict(check, c.check) for c in chosen):
-            port = _as_checked(run, check.port, check.source)
+            port = as_checked(run, check.port, check.source)
             chosen.append(named(check, port, {c.name for c in chosen}))
     if not chosen:
         raise NothingToApply(
@@ -84,7 +84,7 @@ def choose(run: Run, selection: Selection) -> list[Chosen]:
     return sorted(chosen, key=lambda item: (item.region.file, item.region.first_line))
 
 
-def _as_checked(run: Run, port: Port, source: str | None) -> Port:
+def as_checked(run: Run, port: Port, source: str | None) -> Port:
     if not (source and run.path(source).is_file()):
         return port
     saved = run.path(source).read_text(encoding="utf-8", errors="replace")

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ports.bundle import standalone
-from workbench.apply.choice import Chosen
+from workbench.apply.choice import as_checked
 from workbench.check.capture import saved_capture
 from workbench.check.comparison import compare
 from workbench.check.job import Candidate, CheckOptions, Job
@@ -16,6 +16,7 @@ from workbench.doctor.environment import obstacle
 from workbench.errors import WorkbenchError
 from workbench.guest.capture.pickling import PICKLER_FOLDER
 from workbench.progress import Progress
+from workbench.record.check import Check
 from workbench.record.comparison import Comparison
 from workbench.record.store import Run, region_slug, slug
 
@@ -43,12 +44,12 @@ def test_{name}_agrees_with_the_original():
 """
 
 
-def regression_test(run: Run, ports: list[Chosen], project: Path, path: Path) -> str:
+def regression_test(run: Run, checks: list[Check], project: Path, path: Path) -> str:
     """Write the test at `path`, and its data in a folder beside it. Returns what was done."""
     data = path.with_name(f"{path.stem}_data")
     if taken := next(filter(Path.exists, (path, data)), None):
         raise WorkbenchError(f"{taken} is already there. Choose another name, or delete it.")
-    if lacking := next((c for c in ports if not saved_capture(run, c.region)), None):
+    if lacking := next((c for c in checks if not saved_capture(run, c.region)), None):
         raise WorkbenchError(
             f"The run has no captured calls of {lacking.region.function} to test with."
         )
@@ -56,15 +57,16 @@ def regression_test(run: Run, ports: list[Chosen], project: Path, path: Path) ->
     kept.save_info(run.info())
     text = _HEADER.format(data=data.name)
     relative = os.path.relpath(project, path.parent.resolve())
-    for item in ports:
-        check = item.check
+    for check in checks:
         name = slug(f"{check.region.function}_{check.region.first_line}_{check.library}")
         for folder in (PICKLER_FOLDER, region_slug(check.region)):
             shutil.copytree(
                 run.path("captures", folder), kept.path("captures", folder), dirs_exist_ok=True
             )
+        assert check.port is not None
         with kept.replacing(f"{name}.py") as port:
-            port.write_text(standalone(item.port.body), encoding="utf-8")
+            body = as_checked(run, check.port, check.source).body
+            port.write_text(standalone(body), encoding="utf-8")
         kept.save_check(replace(check, source=f"{name}.py"))
         text += _TEST.format(name=name, data=data.name, port=f"{name}.py", project=relative)
     path.write_text(text, encoding="utf-8")

@@ -77,7 +77,8 @@ def _act(args: argparse.Namespace) -> None:
     elif args.export_test:
         from workbench.apply.export import regression_test
 
-        tell(regression_test(run, choose(run, selection), project, args.export_test))
+        checks = [item.check for item in choose(run, selection)]
+        tell(regression_test(run, checks, project, args.export_test))
     elif args.write:
         with stderr_progress() as progress:
             options = flags.check_options(args, run)
