@@ -39,6 +39,8 @@ class Buffer:
     dtype: str
     shape: tuple[Expr, ...]
     list_of: ListItems = None  # set if it stands for a list of numbers
+    # On a GPU: in its main memory, in a block's shared memory, or in a thread's registers.
+    home: Literal["device", "block", "thread"] = "device"
 
 
 @dataclass(frozen=True)
@@ -160,7 +162,9 @@ class For(Statement):
     carried: tuple[Carried, ...] = ()
     implicit: bool = False  # it stands for an array operation, not for a loop of the user's
     note: str = ""  # why it is sequential, or how it was made parallel
-    stores_last: bool = False  # every iteration's value is computed before any is stored
+    by_blocks: bool = False  # each iteration belongs to one block of GPU threads
+    unrolled: bool = False
+    interleaved: bool = False  # its iterations are to go through their inner loops side by side
     step: Expr = ONE  # other than one only once the iterations are shared among threads
 
 
@@ -220,3 +224,4 @@ class Kernel(Statement):
     outputs: tuple[Var, ...]  # variables of the host that it assigns
     width: Expr  # about how many iterations can run at once
     work: Expr  # about how many there are in all
+    sizes: tuple[Var, ...] = ()  # those whose values it is worth compiling for

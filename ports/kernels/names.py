@@ -16,8 +16,8 @@ unsigned using virtual void volatile xor bitand bitor blockDim blockIdx gridDim 
 NULL INFINITY NAN assert int8 int16 int32 int64 uint8 uint16 uint32 uint64 complex64 complex128
 """
 _SUPPORT = """
-batch_places batch_values print
-BAD_ASSUMPTION Complex GENERIC HOST_FAULT INFINITE INLINE NOT_A_NUMBER abs acos acosh any_order_add
+print BLOCKS THREADS KNOWN_SIZES LAUNCH_SHAPE IN_A_CLUSTER block_add block_rank block_size
+Plan RowSplit BAD_ASSUMPTION Complex GENERIC HOST_FAULT INFINITE INLINE NOT_A_NUMBER abs acos acosh any_order_add
 as_list asin asinh atan atan2 atanh atomic_add block_ints block_reals cbrt ceil chunk chunk_count
 chunks cmath complex complex_product conj copysign cos cosh cp cuda element erf erfc exp exp2 expm1
 fabs fault floor floor_divide floor_mod fma fmod fold_ints fold_reals fused_multiply fused_product

@@ -1,14 +1,20 @@
 """Arithmetic on sizes and indices, which is kept in one canonical form and never overflows."""
 
+import operator
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import reduce
 
-from ports.kernels import ir, walk
+from ports.kernels import ir, knobs, walk
 from ports.kernels.ir import BOOL, INT, ONE, ZERO, Block, Const, Expr, Op, Var
 
 COMPARISONS = ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
 UNKNOWN_SIZE = 1000  # what an estimate takes a size to be when no capture shows it
+
+_ESTIMATES: dict[str, Callable[[int, int], int]] = {
+    "add": operator.add, "subtract": operator.sub, "multiply": operator.mul, "min": min, "max": max,
+    **dict.fromkeys(("floor_divide", "quotient"), lambda a, b: a // (b or 1)),
+}  # fmt: skip
 
 Terms = dict[Expr, int]  # coefficients; the constant is that of ONE
 
@@ -79,6 +85,11 @@ def floor_divide(left: Expr, right: Expr) -> Expr:
     return Op("floor_divide", (left, right), INT)
 
 
+def divide_up(left: Expr, right: Expr) -> Expr:
+    """For a positive `right`. Not positive, unless `left` is."""
+    return Op("quotient", (add(left, subtract(right, ONE)), right), INT)
+
+
 def smaller(left: Expr, right: Expr) -> Expr:
     gap = constant(subtract(left, right))
     return Op("min", (left, right), INT) if gap is None else left if gap <= 0 else right
@@ -87,6 +98,15 @@ def smaller(left: Expr, right: Expr) -> Expr:
 def larger(left: Expr, right: Expr) -> Expr:
     gap = constant(subtract(left, right))
     return Op("max", (left, right), INT) if gap is None else left if gap >= 0 else right
+
+
+def largest(candidates: Iterable[Expr]) -> Expr:
+    return reduce(larger, dict.fromkeys(candidates))
+
+
+def is_arithmetic(expr: Expr) -> bool:
+    """Whether it is made from variables alone, with no array and no host code."""
+    return all(isinstance(part, Const | Var | Op) for part in walk.parts(expr))
 
 
 def extent(loop: ir.For) -> Expr:
@@ -211,12 +231,10 @@ def estimate(expr: Expr, hints: Mapping[Var, int]) -> int:
     match expr:
         case Const(value=int(value)):
             return value
+        case Var(name) if name in knobs.SETTINGS:
+            return knobs.SETTINGS[name].default
         case Var():
             return hints.get(expr, UNKNOWN_SIZE)
-        case Op("add" | "subtract" | "multiply" | "floor_divide" | "min" | "max" as name, args):
-            a, b = (estimate(arg, hints) for arg in args)
-            results = {"add": a + b, "subtract": a - b, "multiply": a * b}
-            return (results | {"floor_divide": a // (b or 1), "min": min(a, b)}).get(
-                name, max(a, b)
-            )
+        case Op(name, args) if name in _ESTIMATES:
+            return _ESTIMATES[name](*(estimate(arg, hints) for arg in args))
     return UNKNOWN_SIZE

@@ -32,6 +32,14 @@ def parts(expr: Expr) -> Iterator[Expr]:
         pending += reversed(operands(part))
 
 
+def always_evaluated(expr: Expr) -> Iterator[Expr]:
+    """The parts that no condition guards, innermost first."""
+    lazy = isinstance(expr, ir.Op) and expr.name in ("select", "and", "or")
+    for operand in operands(expr)[: 1 if lazy else None]:
+        yield from always_evaluated(operand)
+    yield expr
+
+
 def with_operands(expr: Expr, change: Callable[[Expr], Expr]) -> Expr:
     match expr:
         case ir.Op():
@@ -120,6 +128,26 @@ def map_statements(block: Block, change: Callable[[Statement], Iterable[Statemen
 
 def map_expressions(block: Block, change: Callable[[Expr], Expr]) -> Block:
     return map_statements(block, lambda statement: [with_expressions(statement, change)])
+
+
+def map_places(block: Block, change: Callable[[ir.Load], ir.Load]) -> Block:
+    """Redirect every access to an array, whether it reads or writes."""
+
+    def redirect(statement: Statement) -> list[Statement]:
+        if isinstance(statement, ir.Store | ir.Atomic):
+            place = change(ir.Load(statement.buffer, statement.index))
+            return [replace(statement, buffer=place.buffer, index=place.index)]
+        return [statement]
+
+    def in_loads(expr: Expr) -> Expr:
+        return rewrite(expr, lambda part: change(part) if isinstance(part, ir.Load) else part)
+
+    return map_statements(map_expressions(block, in_loads), redirect)
+
+
+def operations(block: Block) -> set[str]:
+    found = (part for expr in expressions(block) for part in parts(expr))
+    return {part.name for part in found if isinstance(part, ir.Op)}
 
 
 def contains(block: Iterable[Statement], *kinds: type) -> bool:
@@ -213,6 +241,11 @@ def array_loops(indices: Iterable[Expr], shape: ir.Index, body: Block, origin: i
     return renest(loops, body)
 
 
+def unrolled(counter: Var, count: Expr, body: Block) -> ir.For:
+    """A short loop, whose length the target's compiler knows."""
+    return ir.For(counter, ir.ZERO, count, body, unrolled=True, origin=body[0].origin)
+
+
 def replaced(expr: Expr, old: Expr, new: Expr) -> Expr:
     return new if expr == old else with_operands(expr, lambda operand: replaced(operand, old, new))
 
@@ -230,7 +263,8 @@ def parallel_box(loop: ir.For) -> list[ir.For]:
     """`loop`, and the parallel loops directly inside that can be counted through as one with it."""
     nest = [loop]
     for inner in perfect_nest(loop)[1:]:
-        if not inner.parallel or not is_rectangular([*nest, inner]):
+        alike = inner.parallel and inner.by_blocks == loop.by_blocks
+        if not alike or not is_rectangular([*nest, inner]):
             break
         nest.append(inner)
     return nest

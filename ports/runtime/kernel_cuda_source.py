@@ -17,8 +17,13 @@ GENERIC T maximum(T a, T b) { return a > b || a != a ? a : b; }
 INLINE int64 wrapping_add(uint64 a, uint64 b) { return a + b; }
 INLINE int64 wrapping_subtract(uint64 a, uint64 b) { return a - b; }
 INLINE int64 wrapping_multiply(uint64 a, uint64 b) { return a * b; }
-INLINE int64 thread_rank() { return int64(blockIdx.x) * blockDim.x + threadIdx.x; }
-INLINE int64 thread_count() { return int64(gridDim.x) * blockDim.x; }
+INLINE int64 block_rank() { return threadIdx.x; }
+INLINE int64 block_size() { return THREADS; }
+INLINE int64 thread_rank() {
+    __builtin_assume(blockIdx.x < BLOCKS && threadIdx.x < THREADS);
+    return blockIdx.x * block_size() + threadIdx.x;
+}
+INLINE int64 thread_count() { return BLOCKS * block_size(); }
 GENERIC void atomic_add(T* place, T x) { atomicAdd(place, x); }
 INLINE void atomic_add(int64* place, int64 x) { atomicAdd((uint64*)place, uint64(x)); }
 """
@@ -163,7 +168,7 @@ CUDA_TEAMS = r"""
 // How many of a team's threads should share each of `count` iterations, whose own loops have
 // `inner` iterations. If those run `in_rows` through memory, a warp reads them best.
 INLINE int64 team_lanes(int64 size, int64 count, int64 inner, bool in_rows) {
-    int64 block = blockDim.x, wanted = python_min(size, 1LL << 18) / python_max(count, 1LL);
+    int64 block = THREADS, wanted = python_min(size, 1LL << 18) / python_max(count, 1LL);
     if (size > block && wanted >= 16 * block && inner >= 4 * size) return size;
     if (in_rows)
         wanted = python_max(wanted, inner >= 16 * block ? block : python_min(inner / 2, 32LL));
@@ -180,18 +185,41 @@ __device__ double2 grid_parts[2][2048];
 INLINE unsigned warp_members(int size) {
     return size == 32 ? ~0u : ((1u << size) - 1) << (threadIdx.x & 31 & -size);
 }
+// Only a block's first thread calls this.
+INLINE void wait_for_all_blocks() {
+    unsigned share = blockIdx.x ? 1 : (1u << 31) - (BLOCKS - 1), before, now;
+#if __CUDA_ARCH__ >= 700
+    asm volatile("atom.acq_rel.gpu.add.u32 %0, [%1], %2;"
+                 : "=r"(before) : "l"(&grid_arrivals), "r"(share) : "memory");
+    for (now = before + share; !((before ^ now) >> 31);)
+        asm volatile("ld.acquire.gpu.u32 %0, [%1];" : "=r"(now) : "l"(&grid_arrivals) : "memory");
+#else
+    __threadfence();
+    before = atomicAdd(&grid_arrivals, share);
+    do now = atomicAdd(&grid_arrivals, 0u); while (!((before ^ now) >> 31));
+    __threadfence();
+#endif
+}
 INLINE void team_sync(int64 size) {
     if (size == 1) return;
     if (size <= 32) return __syncwarp(warp_members(size));
+    if (size == THREADS) return __syncthreads();
+#ifdef IN_A_CLUSTER
+    __cluster_barrier_arrive();
+    __cluster_barrier_wait();
+#else
     __syncthreads();
-    if (size == blockDim.x) return;
-    if (threadIdx.x == 0) {
-        __threadfence();
-        unsigned before = atomicAdd(&grid_arrivals, blockIdx.x ? 1 : (1u << 31) - (gridDim.x - 1));
-        while (!((before ^ *(volatile unsigned*)&grid_arrivals) >> 31)) {}
-        __threadfence();
-    }
+    if (threadIdx.x == 0) wait_for_all_blocks();
     __syncthreads();
+#endif
+}
+
+// Shared memory adds 32-bit integers directly, and wider ones only by trial and error.
+GENERIC void block_add(T* place, T x) { atomic_add(place, x); }
+INLINE void block_add(int64* place, int64 x) {
+    unsigned *halves = (unsigned*)place, low = x, high = x >> 32;
+    high += atomicAdd(halves, low) + low < low;
+    if (high) atomicAdd(halves + 1, high);
 }
 
 GENERIC T swap_with(int lane, T x, unsigned members) { return __shfl_xor_sync(members, +x, lane); }
@@ -207,7 +235,7 @@ template <class T, class Fold> INLINE T block_fold(T x, Fold fold) {
     __syncthreads();
     if (threadIdx.x % 32 == 0) parts[threadIdx.x / 32] = x;
     __syncthreads();
-    int warps = blockDim.x / 32;
+    int warps = THREADS / 32;
     return warp_fold(warps, parts[threadIdx.x & (warps - 1)], fold);
 }
 // Every member's `x` folded together, for all of them. It is a barrier too.
@@ -215,7 +243,14 @@ template <class T, class Fold> INLINE T team_fold(int64 size, T x, T nothing, Fo
     if (size == 1) return x;
     if (size <= 32) { team_sync(size); return warp_fold(size, x, fold); }
     x = block_fold(x, fold);
-    if (size == blockDim.x) return x;
+    if (size == THREADS) return x;
+#ifdef IN_A_CLUSTER
+    __shared__ double2 part;
+    if (threadIdx.x == 0) *(T*)&part = x;
+    team_sync(size);
+    x = threadIdx.x < BLOCKS ? *(T*)__cluster_map_shared_rank(&part, threadIdx.x) : nothing;
+    team_sync(size);
+#else
     __shared__ unsigned turn;  // blocks may still be reading the parts of the fold before
     if (threadIdx.x == 0) {
         turn = *(volatile unsigned*)&grid_arrivals >> 31;
@@ -224,7 +259,8 @@ template <class T, class Fold> INLINE T team_fold(int64 size, T x, T nothing, Fo
     team_sync(size);
     x = nothing;
     T* parts = (T*)grid_parts[turn];
-    for (int at = threadIdx.x; at < gridDim.x; at += blockDim.x) x = fold(x, parts[at]);
+    for (int at = threadIdx.x; at < BLOCKS; at += THREADS) x = fold(x, parts[at]);
+#endif
     return block_fold(x, fold);
 }
 """

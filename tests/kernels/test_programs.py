@@ -11,6 +11,7 @@ import pytest
 
 from ports.port import Declined
 from tests.support import kernel_random
+from tests.support.cuda_on_cpu import emulate
 from tests.support.kernel_ports import Compiled
 from tests.support.kernel_programs import EXAMPLES, example
 
@@ -75,16 +76,11 @@ def test_gpu_schedules_agree_on_the_simulator(tmp_path):
 def test_cuda_source_compiles(tmp_path, name):
     from cuda.core import Program, ProgramOptions
 
-    module = compiled_example(tmp_path, name, "cuda").load().module
+    module = emulate(compiled_example(tmp_path, name, "cuda")).module
     sources = []
-
-    def note_source(parts, *_, waits=False, steps=False, **constants):
-        defines = [f"#define {name} {value}LL\n" for name, value in constants.items()]
-        sources.append("".join([*defines, *parts]))
-
-    module.launch_cuda = note_source
+    module._compiled = lambda source, device: sources.append(source) or (lambda *_, **__: None)
     for kernel in [value for key, value in vars(module).items() if key.startswith(f"{name}_line")]:
-        kernel(1)
+        kernel(1, *[7] * 9)
     assert sources
     for source in sources:
         assert Program(source, "c++", ProgramOptions(arch="sm_90")).compile("cubin").code
@@ -164,5 +160,5 @@ def test_schedules_for_large_arrays_agree_at_any_size(tmp_path):
     shapes = [((1201, 1003), 1_200_003), ((3, 5), 6), ((70, 9000), 9001)]
     calls = [(rng.normal(size=grid), rng.normal(size=line)) for grid, line in shapes]
     port = Compiled(tmp_path, large_maps, "cuda", calls[0]).load()
-    assert "batch_values" in port.port.body and "_copies" in port.port.body
+    assert "_batch[" in port.port.body and "block_add" in port.port.body
     assert all(port.agrees_on(*call) for call in calls)

@@ -1,6 +1,7 @@
 """The `cuda` target: CUDA C++, compiled and launched through CuPy."""
 
 import math
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -10,8 +11,7 @@ from ports.kernels.printers import text
 from ports.kernels.printers.target import GpuTarget, PrintedKernel, fault_parameter
 from ports.kernels.printers.text import Code, Lines, call, infix
 from ports.kernels.program import Program
-from ports.kernels.schedule.batches import batched
-from ports.kernels.schedule.tallies import with_copies
+from ports.kernels.schedule import cuda_threads
 
 _TYPES = {"float32": "float", "float64": "double"}  # the support code defines NumPy's other names
 _FUNCTIONS = {"power": "pow", "conjugate": "conj", "min": "python_min", "max": "python_max"}
@@ -128,6 +128,19 @@ def _operation(op: Op) -> Code:
     return _narrowed(call(function, *args, *["fault"] * (name in ir.CHECKS)), dtype)
 
 
+def _only_folds(loop: ir.For) -> bool:
+    """Whether it is a plain reduction, which does little but wait for its loads."""
+    plain = all(array.home == "thread" for array in walk.written_buffers(loop.body))
+    plain &= all(s.unrolled for s in walk.statements(loop.body) if isinstance(s, ir.For))
+    return (
+        not walk.contains(loop.body, ir.Alloc)
+        and loop.parallel
+        and bool(loop.carried)
+        and plain
+        and len(walk.operations(loop.body)) <= 8
+    )
+
+
 class _Body:
     def __init__(self, out: Lines) -> None:
         self.out = out
@@ -145,18 +158,16 @@ class _Body:
         with self.opened(head, block):
             pass
 
-    def batch(self, loop: ir.For) -> None:
-        *lets, store = loop.body
-        assert isinstance(store, ir.Store)
-        member, count, kind = loop.var.name, _bare(loop.stop).text, _type(store.buffer.dtype)
-        head = f"for (int {member} = 0; {member} < {count}; ++{member})"
-        self.out.add(f"{kind} batch_values[{count}], *batch_places[{count}];")
-        self.out.add("#pragma unroll")
-        with self.opened(head, tuple(lets)):
-            self.out.wrap(f"batch_places[{member}] = &{_place(store.buffer, store.index)};")
-            self.out.wrap(f"batch_values[{member}] = {_bare(store.value).text};")
-        self.out.add("#pragma unroll")
-        self.out.add(f"{head} *batch_places[{member}] = batch_values[{member}];")
+    def loop(self, loop: ir.For) -> None:
+        name, out = loop.var.name, self.out
+        out.wrap(text.loop_comment(loop), first="// ", later="// ")
+        if loop.unrolled:
+            out.add("#pragma unroll")
+        elif _only_folds(loop):
+            out.add(f"#pragma unroll {knobs.UNROLL.name}")
+        step = f"++{name}" if loop.step == ir.ONE else f"{name} += {_bare(loop.step).text}"
+        test = f"{name} < {_bare(loop.stop).within(text.SUM)}"
+        self.braces(f"for (int64 {name} = {_bare(loop.start).text}; {test}; {step})", loop.body)
 
     def statement(self, statement: ir.Statement) -> None:
         out = self.out
@@ -168,19 +179,14 @@ class _Body:
             case ir.Store(buffer, index, value):
                 out.wrap(f"{_place(buffer, index)} = {_bare(value).text};")
             case ir.Atomic(op, buffer, index, value):
-                function = _ATOMICS.get(op, "atomic_add")
+                function = _ATOMICS.get(op, "block_add" if buffer.home == "block" else "atomic_add")
                 out.wrap(f"{function}(&{_place(buffer, index)}, {_expr(value).text});")
-            case ir.For(stores_last=True):
-                self.batch(statement)
-            case ir.For(ir.Var(name), start, stop, body):
-                out.wrap(text.loop_comment(statement), first="// ", later="// ")
-                step = (
-                    f"++{name}"
-                    if statement.step == ir.ONE
-                    else f"{name} += {_bare(statement.step).text}"
-                )
-                test = f"{name} < {_bare(stop).within(text.SUM)}"
-                self.braces(f"for (int64 {name} = {_bare(start).text}; {test}; {step})", body)
+            case ir.Alloc(buffer):
+                home = "__shared__ " * (buffer.home == "block")
+                count = _bare(sizes.product(buffer.shape)).text
+                out.add(f"{home}{_type(buffer.dtype)} {buffer.name}[{count}];")
+            case ir.For():
+                self.loop(statement)
             case ir.While(condition, body):
                 self.braces(f"while ({_expr(condition).text})", body)
             case ir.If(condition, body, orelse):
@@ -205,21 +211,16 @@ class CudaTarget(GpuTarget):
 
     def preamble(self) -> str:
         settings = [knobs.SETTINGS[knob.name] for knob in self.knobs]
-        return "\n".join(f"# {s.meaning}\n{s.name} = {s.default}" for s in settings)
+        return "\n".join(f"{s.name} = {s.default}  # {s.meaning}" for s in settings)
 
     def share(self, program: Program, kernel: ir.Kernel) -> ir.Block:
-        shared: list[ir.Statement] = []
-        for step in with_copies(program, kernel):
-            if isinstance(step, ir.Kernel):
-                shared += super().share(program, batched(program, step))
-            else:
-                shared.append(step)
-        return tuple(shared)
+        return cuda_threads.share(program, kernel)
 
     def print_kernel(self, kernel: ir.Kernel, width: str) -> PrintedKernel:
         used = text.parameters(kernel.body, with_shapes=True)
-        taken = [item for item in used if item.name not in knobs.SETTINGS]
-        constants = [knobs.SETTINGS[item.name] for item in used if item not in taken]
+        taken = [
+            item for item in used if item.name not in knobs.SETTINGS and item not in kernel.sizes
+        ]
         options, written = text.launch_options(kernel.body), walk.written_buffers(kernel.body)
 
         def declaration(item: ir.Buffer | ir.Var) -> str:
@@ -231,15 +232,30 @@ class CudaTarget(GpuTarget):
             return f"{_type(item.dtype)}* {'' if options else '__restrict__ '}{item.name}"
 
         fault = fault_parameter(kernel)
-        declared = ", ".join([*map(declaration, taken), *(f"int* {name}" for name in fault)])
+        known = [size.name for size in kernel.sizes]
+        declared = [
+            *map(declaration, taken),
+            *(f"int* {name}" for name in fault),
+            *map(declaration, kernel.sizes),
+        ]
         out = Lines()
-        _Body(out).braces(f'extern "C" __global__ void {kernel.name}({declared})', kernel.body)
+        out.add('extern "C" LAUNCH_SHAPE')
+        out.wrap(f"__global__ void {kernel.name}({', '.join(declared)}) {{")
+        with out.indented():
+            if known:
+                out.add("KNOWN_SIZES;")
+            for statement in kernel.body:
+                _Body(out).statement(statement)
+        out.add("}")
         source = out.text()
         parts = [self.imports.use("kernel_cuda_source", name) for name in _support(kernel, source)]
         launch = self.imports.use("kernel_cuda", "launch_cuda")
         stepping = "steps=True" in options and "team_lanes" not in source
         block = knobs.STEP_BLOCK if stepping else knobs.BLOCK
-        self.knobs += [s.knob for s in (block, *constants) if s.knob not in self.knobs]
+        constants = [s for s in knobs.SETTINGS.values() if re.search(rf"\b{s.name}\b", source)]
+        names = {knob.name for knob in self.knobs} | {s.name for s in (block, *constants)}
+        self.knobs = [s.knob for s in knobs.SETTINGS.values() if s.name in names]
+        options += [f"sizes={' '.join(known)!r}"] * bool(known)
         options += [f"{setting.name}={setting.name}" for setting in constants]
         definition = [
             f"def {kernel.name}(width, *args):",
@@ -247,7 +263,7 @@ class CudaTarget(GpuTarget):
             f"    source = {', '.join(parts)}, kernel",
             f"    {launch}({', '.join(['source, width, args', block.name, *options])})",
         ]
-        args = [width, *(item.name for item in taken), *fault]
+        args = [width, *(item.name for item in taken), *fault, *known]
         return PrintedKernel("\n".join(definition), kernel.name, args)
 
 
@@ -257,7 +273,7 @@ def _support(kernel: ir.Kernel, source: str) -> list[str]:
     needed = {
         "CUDA_BASICS": True,
         "CUDA_COMPLEX": "complex" in source,
-        "CUDA_ARITHMETIC": checks or text.operations(kernel.body) & _ARITHMETIC,
+        "CUDA_ARITHMETIC": checks or walk.operations(kernel.body) & _ARITHMETIC,
         "CUDA_CHECKS": checks,
         "CUDA_TEAMS": "team_" in source,
     }

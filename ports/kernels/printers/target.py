@@ -1,15 +1,12 @@
 """What the host printer needs of a target."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 
-from ports.kernels import ir, sizes, walk
-from ports.kernels.printers import text
+from ports.kernels import ir, walk
 from ports.kernels.printers.python import Imports
 from ports.kernels.program import Program
 from ports.kernels.schedule import teams
-from ports.kernels.schedule.outputs import with_output_cells
 from ports.port import Knob
 
 
@@ -46,18 +43,7 @@ class GpuTarget(Target):
     on_gpu = True
 
     def share(self, program: Program, kernel: ir.Kernel) -> ir.Block:
-        steps = with_output_cells(program, kernel, partial(teams.for_threads, program, kernel.body))
-        return tuple(_narrowed(s, kernel) if isinstance(s, ir.Kernel) else s for s in steps)
-
-
-def _narrowed(shared: ir.Kernel, original: ir.Kernel) -> ir.Kernel:
-    """If each thread runs the inner loops alone, there is work only for the outer ones' count."""
-    loop = original.body[0]
-    if "team_lanes" in text.operations(shared.body) or not (
-        isinstance(loop, ir.For) and loop.parallel
-    ):
-        return shared
-    return replace(shared, width=sizes.product(map(sizes.extent, walk.parallel_box(loop))))
+        return teams.shared(program, kernel)
 
 
 def fault_parameter(kernel: ir.Kernel) -> list[str]:

@@ -71,6 +71,8 @@ class Lines:
 
 
 def loop_comment(loop: ir.For) -> str:
+    if loop.by_blocks:
+        return f"Line {loop.origin.line}: {loop.note}."
     if loop.parallel:
         what = "the elements" if loop.implicit else "the iterations"
         return f"Line {loop.origin.line}: threads share {what}{', ' * bool(loop.note)}{loop.note}."
@@ -87,20 +89,17 @@ def parameters(body: ir.Block, with_shapes: bool = False) -> list[ir.Buffer | ir
     buffers = sorted(walk.used_buffers(body) - own, key=lambda buffer: buffer.name)
     numbers = walk.read_variables(body) | walk.assigned(body)
     if with_shapes:
-        numbers |= walk.variables(*(size for buffer in buffers for size in buffer.shape[1:]))
+        numbers |= walk.variables(
+            *(size for buffer in walk.used_buffers(body) for size in buffer.shape[1:])
+        )
     return [*buffers, *sorted(numbers - own, key=lambda var: var.name)]
-
-
-def operations(body: ir.Block) -> set[str]:
-    parts = (part for expr in walk.expressions(body) for part in walk.parts(expr))
-    return {part.name for part in parts if isinstance(part, ir.Op)}
 
 
 def launch_options(body: ir.Block) -> list[str]:
     """Whether a GPU kernel's threads wait for one another, and whether they do so in steps."""
 
     def waits(block: ir.Block) -> bool:
-        return any(name.startswith("team_") for name in operations(block))
+        return any(name.startswith("team_") for name in walk.operations(block))
 
     loops = [
         s for s in body if isinstance(s, ir.While) or (isinstance(s, ir.For) and not s.parallel)

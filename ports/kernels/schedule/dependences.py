@@ -6,6 +6,7 @@ from itertools import product
 
 from ports.kernels import folds, ir, polyhedra, sizes, walk
 from ports.kernels.ir import BOOL, INT, ZERO, Block, Expr, Op, Var
+from ports.kernels.program import Program
 
 Facts = Sequence[Expr]
 
@@ -19,6 +20,12 @@ class Access:
     # Accesses with the same `update` commute: the fold of `a[i] += x`, or a constant to store.
     update: str | ir.Const | None = None
     atomic: bool = False
+
+
+def size_guards(program: Program) -> Facts:
+    """What the port has made sure of about its sizes before any kernel runs."""
+    conditions = [s.condition for s in program.prologue if isinstance(s, ir.Require)]
+    return [c for c in conditions if isinstance(c, Op) and c.name == "less_equal"]
 
 
 def facts_inside(statement: ir.Statement) -> list[list[Expr]]:

@@ -5,21 +5,33 @@ sequential code alike, and only the first of them stores. A parallel loop deals 
 to smaller teams, whose size is chosen when the kernel runs, so one kernel suits many shapes.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from ports.kernels import folds, ir, sizes, walk
 from ports.kernels.ir import BOOL, INT, ONE, ZERO, Block, Const, Expr, Op, Statement
 from ports.kernels.program import Program
 from ports.kernels.schedule import dependences, loops, partition, winners
+from ports.kernels.schedule.outputs import with_output_cells
 from ports.kernels.schedule.reduce_loops import THREADS_TO_FILL, contiguity
 
 NOT_WORTH_SHARING = 8  # iterations
+BLOCK_SIZE = Op("block_size", (), INT)
+
+Regroup = Callable[[ir.For], ir.For]
 
 
 @dataclass(frozen=True)
 class Team:
     rank: Expr
     size: Expr
+
+    @property
+    def leads(self) -> Expr:
+        return sizes.equal(self.rank, ZERO)
+
+    def is_leaders(self, statement: Statement) -> bool:
+        return isinstance(statement, ir.If) and statement.condition == self.leads
 
 
 @dataclass
@@ -36,16 +48,28 @@ class _Unsettled:
         return _Unsettled(set(self.read), set(self.written))
 
 
-def for_threads(program: Program, body: Block, epilogue: Block) -> Block:
-    """`epilogue` holds the stores that hand variables back to the host."""
-    rank, size = program.variable("thread"), program.variable("threads")
-    origin = body[0].origin
+def shared(program: Program, kernel: ir.Kernel, regroup: Regroup = lambda loop: loop) -> Block:
+    """Host statements for a kernel, whose body is now the code that each thread runs.
+
+    `regroup` may change each loop that the whole grid shares.
+    """
+    rank, size, origin = program.variable("thread"), program.variable("threads"), kernel.origin
     start = (
         ir.Let(rank, Op("thread_rank", (), INT), origin=origin),
         ir.Let(size, Op("thread_count", (), INT), origin=origin),
     )
-    sharing = _Sharing(program, walk.has_checks(body))
-    return start + sharing.block(body + epilogue, Team(rank, size), _Unsettled())
+    grid = Team(rank, size)
+    sharing = _Sharing(program, walk.has_checks(kernel.body), grid, regroup)
+    steps = with_output_cells(
+        program,
+        kernel,
+        lambda stores: start + sharing.block(kernel.body + stores, grid, _Unsettled()),
+    )
+    (first, *_), width = kernel.body, kernel.width
+    if isinstance(first, ir.For) and first.parallel and not sharing.has_teams:
+        # Each thread runs the inner loops alone, so there is work only for the outer ones' count.
+        width = sizes.product(map(sizes.extent, walk.parallel_box(regroup(first))))
+    return tuple(replace(s, width=width) if isinstance(s, ir.Kernel) else s for s in steps)
 
 
 def _fold(op: str, team: Team, value: Expr) -> Expr:
@@ -56,17 +80,19 @@ def _fold(op: str, team: Team, value: Expr) -> Expr:
 
 
 class _Sharing:
-    def __init__(self, program: Program, may_fail: bool) -> None:
+    def __init__(self, program: Program, may_fail: bool, grid: Team, regroup: Regroup) -> None:
         self.program = program
         self.may_fail = may_fail
-        conditions = [s.condition for s in program.prologue if isinstance(s, ir.Require)]
-        self.guards = [c for c in conditions if isinstance(c, Op) and c.name == "less_equal"]
+        self.grid = grid
+        self.regroup = regroup
+        self.guards = dependences.size_guards(program)
+        self.has_teams = False  # smaller than the grid, and larger than one thread
 
     def block(self, block: Block, team: Team, unsettled: _Unsettled) -> Block:
         if team.size == ONE:
             return walk.map_statements(block, self._alone)
         done: list[Statement] = []
-        for group in self._side_by_side(self._with_leader_sections(block, team)):
+        for group in self._side_by_side(self._with_leader_sections(block, team), team):
             if len(group) == 1:
                 done += self._statement(group[0], team, unsettled)
                 continue
@@ -79,12 +105,15 @@ class _Sharing:
             unsettled.written |= written
         return tuple(done)
 
-    def _side_by_side(self, block: list[Statement]) -> list[Block]:
-        """Neighbouring loops need no barrier between them if they touch different elements."""
+    def _side_by_side(self, block: list[Statement], team: Team) -> list[Block]:
+        """Neighbouring steps need no barrier between them if they touch different elements."""
         groups: list[Block] = []
         for statement in block:
             joined = (*groups[-1], statement) if groups else ()
-            plain = all(isinstance(s, ir.For) and s.parallel and not s.carried for s in joined)
+            plain = all(
+                team.is_leaders(s) or (isinstance(s, ir.For) and s.parallel and not s.carried)
+                for s in joined
+            )
             if joined and plain and not dependences.touch(groups[-1], (statement,), self.guards):
                 groups[-1] = joined
             else:
@@ -104,7 +133,6 @@ class _Sharing:
 
     def _with_leader_sections(self, block: Block, team: Team) -> list[Statement]:
         """Statements that only store are left to the first member, and run without waiting."""
-        leader = sizes.equal(team.rank, ZERO)
         grouped: list[Statement] = []
         for statement in block:
             one = (statement,)
@@ -115,10 +143,10 @@ class _Sharing:
                 or walk.leaves_loop(one, ir.Break, ir.Continue)
             ):
                 grouped.append(statement)
-            elif grouped and isinstance(last := grouped[-1], ir.If) and last.condition == leader:
+            elif grouped and isinstance(last := grouped[-1], ir.If) and team.is_leaders(last):
                 grouped[-1] = replace(last, body=last.body + one)
             else:
-                grouped.append(ir.If(leader, one, origin=statement.origin))
+                grouped.append(ir.If(team.leads, one, origin=statement.origin))
         return grouped
 
     def _wait(self, team: Team, unsettled: _Unsettled, origin: ir.Origin) -> list[Statement]:
@@ -136,7 +164,7 @@ class _Sharing:
                 if unsettled != _Unsettled()
                 else [statement]
             )
-        leads = isinstance(statement, ir.If) and statement.condition == sizes.equal(team.rank, ZERO)
+        leads = team.is_leaders(statement)
         spread = isinstance(statement, ir.For) and statement.parallel
         read, written = walk.read_buffers(one), walk.written_buffers(one)
         done = self._wait(team, unsettled, origin) if unsettled.clashes(read, written) else []
@@ -184,6 +212,7 @@ class _Sharing:
         return replace(loop, body=body)
 
     def _spread(self, loop: ir.For, team: Team, unsettled: _Unsettled) -> list[Statement]:
+        loop = self.regroup(loop) if team == self.grid else loop
         nest = walk.parallel_box(loop)
         program, origin, body = self.program, loop.origin, nest[-1].body
         done: list[Statement] = []
@@ -198,6 +227,7 @@ class _Sharing:
         count = sizes.product(sizes.larger(e, ZERO) for e in extents) if nest[1:] else extents[0]
         count = let("count", count) if nest[1:] else count
         lanes = let("lanes", self._lanes(team, count, nest, body))
+        self.has_teams |= lanes != ONE
         members = (
             Team(ZERO, ONE)
             if lanes == ONE
@@ -217,9 +247,11 @@ class _Sharing:
         ]
         done += [ir.Assign(c.var, folds.identity(c.op, c.var.dtype), origin=origin) for c in folded]
         body = unpack + self.block(body, members, _Unsettled())
+        if any(isinstance(s, ir.Alloc) and s.buffer.home == "block" for s in body):
+            body += tuple(self._wait(members, _Unsettled(), origin))  # before it is used again
         start, stop = (first, count) if nest[1:] else (sizes.add(loop.start, first), loop.stop)
         done.append(replace(loop, var=counter, start=start, stop=stop, step=step, body=body))
-        leads = sizes.equal(members.rank, ZERO)
+        leads = members.leads
         for item, before in zip(folded, earlier, strict=True):
             mine = sizes.select(leads, item.var, folds.identity(item.op, item.var.dtype))
             done.append(
@@ -235,6 +267,8 @@ class _Sharing:
 
     def _lanes(self, team: Team, count: Expr, nest: list[ir.For], body: Block) -> Expr:
         """How many threads share each iteration."""
+        if nest[0].by_blocks:
+            return BLOCK_SIZE
         hints = self.program.hints
         varying = walk.varying(tuple(nest[:1]))
         inner = partition.iterations(body, True, nest, varying)

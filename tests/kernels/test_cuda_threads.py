@@ -1,0 +1,147 @@
+"""The `cuda` schedules for large arrays, run at sizes that they were not made for."""
+
+import math
+import shutil
+
+import numpy as np
+import pytest
+
+from tests.support.cuda_on_cpu import emulate
+from tests.support.kernel_ports import Compiled
+
+
+def diffuse(steps, u, new):
+    for _ in range(steps):
+        new[1:-1] = 0.3 * (u[:-2] + u[1:-1] + u[2:])
+        u[1:-1] = 0.3 * (new[:-2] + new[1:-1] + new[2:])
+
+
+def pulse(steps, e, h):
+    for t in range(steps):
+        h[:-1] += 0.5 * (e[1:] - e[:-1])
+        e[1:] += 0.5 * (h[1:] - h[:-1])
+        e[0] = e[1] + 0.01 * t
+        h[-1] = h[-2]
+
+
+def upwind(steps, u, speed):
+    for t in range(steps):
+        u[2:] -= speed[2:] * (0.3 * u[2:] - 0.4 * u[1:-1] + 0.1 * u[:-2])
+        u[0] = 0.01 * t
+
+
+def plate(steps, u, heat):
+    for _ in range(steps):
+        u[1:-1, 1:-1] = 0.2 * (u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2])
+        u[1:-1, 1:-1] += heat[1:-1, 1:-1]
+        u[:, -1] = u[:, -2]
+        u[0, :] = u[1, :]
+        u[:, 0] = u[:, 1]
+
+
+def filter_rows(x, y):
+    for i in range(x.shape[0]):
+        for j in range(2, x.shape[1]):
+            y[i, j] = 0.5 * x[i, j] + 0.1 * x[i, j - 1] + 0.3 * y[i, j - 1] - 0.1 * y[i, j - 2]
+        for j in range(x.shape[1] - 2, 0, -1):
+            x[i, j] += x[i, j + 1] * y[i, j] - x[i, j - 1]
+            x[i, j] /= 9.0
+
+
+def two_maps(a, b):
+    c = np.empty_like(a)
+    for i in range(a.shape[0]):
+        for j in range(a.shape[1]):
+            gap = a[i, j] - b[i, j]
+            c[i, j] = gap * gap
+            a[i, j] = gap
+    return c
+
+
+def nearest(points, centres):
+    where = np.zeros(len(points), np.int64)
+    for i in range(len(points)):
+        least, found = np.inf, -1
+        for j in range(len(centres)):
+            gap = abs(points[i] - centres[j])
+            if gap < least:
+                least, found = gap, j
+        where[i] += found
+    return where
+
+
+def band_sums(limits, values):
+    sums = np.zeros(len(limits))
+    for i in range(len(limits)):
+        sums[i] += values[values < limits[i]].sum() + (values > limits[i]).sum()
+    return sums
+
+
+def tally(values, bins):
+    counts = np.zeros(bins, np.int64)
+    for value in values:
+        counts[int(abs(value) * 1000) % bins] += math.floor(value * 2**33)
+    return counts
+
+
+def weigh(values, bins):
+    sums = np.zeros((bins, 2))
+    for value in values:
+        sums[int(abs(value) * 1000) % bins, int(value > 0)] += value
+    return sums
+
+
+def reflect(r, y):
+    for k in range(1, len(r), 97):
+        y[:k] += 0.01 * np.dot(r[:k], y[:k]) / k * y[:k][::-1]
+        y[k] = r[k]
+
+
+def shapes(*sizes):
+    """Arguments: a tuple stands for a random array of that shape."""
+    rng = np.random.default_rng(0)
+    return tuple(rng.uniform(-1, 1, size) if isinstance(size, tuple) else size for size in sizes)
+
+
+def lines(steps, length):
+    return steps, (length,), (length,)
+
+
+def grids(*shape):
+    return shape, shape
+
+
+# The sign of the schedule in the port, the call that it is made for, and calls to try it on.
+CASES = {
+    diffuse: ("u_tile", lines(500, 9000), [lines(131, 1537), lines(1, 3), lines(0, 700)]),
+    pulse: ("e_tile", lines(500, 9000), [lines(150, 1100), lines(9, 2)]),
+    upwind: ("u_tile", lines(500, 9000), [lines(260, 1025), lines(3, 3)]),
+    plate: ("one block", (5, *grids(600, 600)), [(2, *grids(131, 67)), (3, *grids(3, 3))]),
+    filter_rows: ("y_back_2", grids(600, 600), [grids(37, 43), grids(3, 2), grids(2, 11)]),
+    two_maps: ("a_batch", grids(600, 600), [grids(37, 43), grids(3, 1)]),
+    nearest: ("TOGETHER", ((9000,), (9000,)), [((131,), (777,)), ((1,), (3,)), ((6,), (0,))]),
+    band_sums: ("TOGETHER", ((9000,), (9000,)), [((13,), (5001,)), ((2,), (1,))]),
+    tally: ("block_add", ((2**19,), 50), [((5003,), 7), ((5003,), 4097), ((0,), 1)]),
+    weigh: ("block_add", ((2**19,), 50), [((5003,), 3), ((5003,), 2049)]),
+    reflect: ("steps=True", grids(20_000), [grids(9001), grids(300)]),
+}
+
+
+@pytest.mark.skipif(not shutil.which("g++"), reason="needs a C++ compiler")
+@pytest.mark.slow
+@pytest.mark.parametrize("function", CASES, ids=lambda function: function.__name__)
+def test_schedule_agrees_on_the_cpu(tmp_path, function):
+    sign, made_for, calls = CASES[function]
+    port = emulate(Compiled(tmp_path, function, "cuda", shapes(*made_for)))
+    assert sign in port.port.body
+    for call in calls:
+        assert port.agrees_on(*shapes(*call)), port.reason
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("function", CASES, ids=lambda function: function.__name__)
+def test_schedule_agrees_on_the_gpu(tmp_path, function):
+    _, made_for, calls = CASES[function]
+    port = Compiled(tmp_path, function, "cuda", shapes(*made_for)).load()
+    for call in calls:
+        assert port.agrees_on(*shapes(*call)), port.reason

@@ -1,0 +1,48 @@
+"""Runs a `cuda` port's own C++ on the CPU, with NumPy in CuPy's place."""
+
+import ctypes
+import hashlib
+import re
+import subprocess
+import types
+from pathlib import Path
+
+import numpy as np
+
+HEADER = Path(__file__).with_suffix(".h")
+MULTIPROCESSORS = 3
+FLAGS = "-std=c++20 -O0 -w -shared -fPIC -pthread -ffp-contract=off -U_FORTIFY_SOURCE"
+
+
+def built(source, folder):
+    """A stand-in for a compiled kernel."""
+    (name,) = re.findall(r"__global__ void (\w+)", source)
+    library = folder / f"{hashlib.sha1(source.encode()).hexdigest()}.so"
+    entry = f"""extern "C" void launch(unsigned blocks, unsigned threads, bool all, void** args) {{
+        emulator::launch({name}, blocks, threads, all, args); }}"""
+    command = ["g++", *FLAGS.split(), "-include", HEADER, "-x", "c++", "-", "-o", library]
+    if not library.exists():
+        subprocess.run(command, input=f"{source}\n{entry}", text=True, check=True)
+    launch = ctypes.CDLL(str(library)).launch
+
+    def kernel(grid, block, args, enable_cooperative_groups):
+        cells = [np.array(a.ctypes.data if isinstance(a, np.ndarray) else a) for a in args]
+        places = (ctypes.c_void_p * len(cells))(*(cell.ctypes.data for cell in cells))
+        launch(*grid, *block, enable_cooperative_groups or "define IN_A_CLUSTER" in source, places)
+
+    return kernel
+
+
+def emulate(compiled):
+    """Load a port so that calls of its entry run here."""
+    compiled.path.write_text(compiled.path.read_text().replace("import cupy as cp", "cp = None"))
+    module = compiled.load().module
+    device = types.SimpleNamespace(compute_capability="90")
+    runtime = types.SimpleNamespace(getDevice=lambda: 0)
+    cuda = types.SimpleNamespace(runtime=runtime, Device=lambda *_: device)
+    module.cp = types.SimpleNamespace(**vars(np) | {"cuda": cuda})
+    module.multiprocessors = lambda device: MULTIPROCESSORS
+    module._compiled = lambda source, device: built(source, compiled.path.parent)
+    module.element = lambda array, *index: array[index]
+    module.run_on_device = lambda function, args, **_: function(*args)
+    return compiled
