@@ -53,6 +53,7 @@ def test_the_same_result(tmp_path, texts):
         ("a\n", "a\r\n"),
         ("took 2.1 s, got 7", "took 0.1 s, got 8", "took 2127.3 s, got 7"),
         ("sum 1.0001", "sum 1.5", "sum 1.0002"),
+        ("sum 1.0001", "sum nan", "sum 1.0002"),
         ("hits 1001", "hits 5", "hits 1002"),
     ],
 )

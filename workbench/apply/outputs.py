@@ -21,6 +21,7 @@ UNRELATED = 0.5  # two runs that differ by this much, relatively, give no value 
 MAX_TEXT_BYTES = 256 << 20
 
 _NUMBER = re.compile(r"[-+]?(?:\d+\.\d*|\.\d+|\d+)(?:[eE][-+]\d+)?")
+_NOT_FINITE = ("nan", "inf", "infinity")
 _WHOLE = re.compile(r"[-+]?\d+")
 _TIME_OF_DAY = r"(?:\d{4}-\d\d-\d\d[T ])?\d+:\d\d:\d\d(?:[.,]\d+)?"
 _TOKEN = re.compile(rf"{_TIME_OF_DAY}|{_NUMBER.pattern}(?![\w.])|\w+|\S")
@@ -157,6 +158,8 @@ class _Output:
         varies = original != again
         if varies:
             self._note(self._agreement.varying)
+        if patched.lower() in _NOT_FINITE and patched != again:  # however much the number varies
+            return False
         if not all(map(_NUMBER.fullmatch, (original, patched, again))):
             return varies
         expected, actual = Decimal(original), Decimal(patched)
