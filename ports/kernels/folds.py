@@ -52,5 +52,10 @@ def is_float(dtype: str) -> bool:
     return is_real(dtype) or is_complex(dtype)
 
 
+def is_finite(value: Expr) -> Op:
+    real = PART_TYPES.get(value.dtype)
+    return Op("isfinite", (Op("absolute", (value,), real) if real else value,), BOOL)
+
+
 def sum_of(dtype: str) -> str:
     return "or" if dtype == BOOL else "wrapping_add" if is_integer(dtype) else "add"

@@ -143,6 +143,39 @@ def test_reductions_of_one_array_share_a_kernel(tmp_path):
     assert port.port.body.count("__global__") == 1
 
 
+def test_a_reduction_is_repeated_only_if_something_has_changed(tmp_path):
+    line = " m = a.mean(axis=0); s = a.std(axis=0); t = a.sum(); a += m; return s, t, a.sum(), a.sum(0)"
+    port = ported(tmp_path, line, "cpu", (9, 9))
+    assert port.port.body.count("totals") < ported(
+        tmp_path, line.replace("a.std", "(a + 1).std"), "cpu", (9, 9)
+    ).port.body.count("totals")
+    assert port.agrees_on(*normal((4, 3))), port.reason
+
+
+@pytest.mark.gpu
+def test_a_histogram_puts_values_on_its_edges_where_numpy_does(tmp_path):
+    port = ported(tmp_path, " return np.histogram(a, 70)", "cuda", 1000)
+    edges = np.linspace(0.1, 7.3, 71)
+    nearby = np.concatenate([edges, np.nextafter(edges[1:], 0), np.nextafter(edges[:-1], 9)])
+    assert port.agrees_on(nearby), port.reason
+    assert not port.agrees_on(np.array([1.0, 1.0 + 1e-15]))
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize(
+    ("line", "in_place"),
+    [
+        ("a[:] = np.minimum(a, np.add.outer(a[:, k], a[k]))", True),
+        ("a[1:] -= a[k] * a[1:, :1] / 4", True),
+        ("a[:] = a.T - a[k]", False),
+    ],
+)
+def test_a_row_is_saved_instead_of_the_whole_result(tmp_path, line, in_place, target):
+    port = ported(tmp_path, f"\n        for k in range(len(a)): {line}", target, (50, 50))
+    assert ("new_a" not in port.port.body) == in_place
+    assert port.agrees_on(*normal((4, 4))), port.reason
+
+
 @pytest.fixture(scope="module")
 def extremes(tmp_path_factory):
     line = " return a.argmin(axis=1), a.argmax(axis=1), a.argmin(axis=0), a.argmax()"

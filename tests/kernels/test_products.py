@@ -146,6 +146,19 @@ def test_all_but_integers_go_to_the_library(tmp_path, dtype, target):
     assert port.agrees_on(*arguments(5, dtype)), port.reason
 
 
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_scaled_operand_is_not_copied(tmp_path, target):
+    port = ported(tmp_path, "\n        c[:] = 1.5 * a @ b @ (c * n) + 2 * c", target)
+    assert "empty(" not in port.port.body.partition("\n    return None")[0]
+    assert port.agrees_on(*arguments(5)), port.reason
+
+
+def test_a_scaled_operand_keeps_the_values_that_it_was_made_from(tmp_path):
+    body = "\n        d, e = 2 * a, 3 * b; a += 1; c[:] = d @ b + e @ e; return e @ a, e"
+    port = ported(tmp_path, body)
+    assert port.agrees_on(*arguments(5)), port.reason
+
+
 def test_a_small_product_stays_in_the_kernel(tmp_path):
     assert not uses_library(ported(tmp_path, PRODUCTS["running total"], "cuda", size=100))
 

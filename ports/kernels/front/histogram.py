@@ -7,6 +7,7 @@ from ports.kernels.front.values import NONE, NUMBER_1, Array, Masked, Scalar, Va
 from ports.kernels.ir import BOOL, FLOAT, INT, ONE, ZERO, Const, Expr, Op
 
 _TEN = literal(10)
+_NARROWEST_BIN, _TINY = Const(2.0**-49, FLOAT), Const(2.0**-960, FLOAT)  # relative, and absolute
 
 
 def histogram(b: Builder, a: Value, bins: Value = _TEN, *, weights: Value = NONE) -> Value:
@@ -31,7 +32,8 @@ def histogram(b: Builder, a: Value, bins: Value = _TEN, *, weights: Value = NONE
             for pair in ((edges.at((ZERO,)), x), (x, edges.at((last,))))
         ]
         with b.nested() as count:
-            place = counts.at((_bin_of(b, x, edges, last),))
+            find = _even_bin if isinstance(bins, Scalar) else _any_bin
+            place = counts.at((find(b, x, edges, last),))
             assert isinstance(place, ir.Load)
             total = folds.fold(folds.sum_of(place.dtype), place, amounts.at(index))
             b.emit(ir.Store, place.buffer, place.index, total)
@@ -51,13 +53,31 @@ def _edges(b: Builder, values: Value, bins: Value) -> Array:
         raise shaping.LeaveToLibrary
     low, high = (number(reductions.fold(b, name, values)) for name in ("min", "max"))
     width = Op("subtract", (high.expr, low.expr), FLOAT)
-    spread = Op("greater", (width, Const(0.0, FLOAT)), BOOL), Op("isfinite", (width,), BOOL)
-    b.require(sizes.all_of(*spread), "a histogram's range is empty or not finite")
+    # NumPy widens an empty range, and refuses one so narrow that two edges would be equal.
+    sizes_of_ends = tuple(Op("absolute", (end.expr,), FLOAT) for end in (low, high))
+    scale = Op("max", (Op("max", sizes_of_ends, FLOAT), _TINY), FLOAT)
+    per_scale = Op("multiply", (scalars.cast(bins.expr, FLOAT), _NARROWEST_BIN), FLOAT)
+    wide = Op("greater", (width, Op("multiply", (scale, per_scale), FLOAT)), BOOL)
+    reason = "a histogram's range is too narrow or not finite"
+    b.require(sizes.all_of(wide, Op("isfinite", (width,), BOOL)), reason)
     count = scalars.operate(b, "add", bins, NUMBER_1)
     return arrays.dense(b, library.call(b, "linspace", [low, high, count], {}))
 
 
-def _bin_of(b: Builder, x: Expr, edges: Array, bins: Expr) -> ir.Var:
+def _even_bin(b: Builder, x: Expr, edges: Array, bins: Expr) -> ir.Var:
+    """As NumPy does: by proportion, and then one step if rounding has crossed an edge."""
+    low, last = edges.at((ZERO,)), sizes.subtract(bins, ONE)
+    gaps = tuple(Op("subtract", (end, low), FLOAT) for end in (x, edges.at((bins,))))
+    scaled = Op("multiply", (Op("divide", gaps, FLOAT), scalars.cast(bins, FLOAT)), FLOAT)
+    guess = b.let("guess", sizes.smaller(Op("cast", (scaled,), INT), last))
+    after = sizes.add(guess, ONE)
+    beyond = sizes.all_of(sizes.below(guess, last), Op("less_equal", (edges.at((after,)), x), BOOL))
+    before = Op("less", (x, edges.at((guess,))), BOOL)
+    onward = sizes.select(beyond, after, guess)
+    return b.let("bin", sizes.select(before, sizes.subtract(guess, ONE), onward))
+
+
+def _any_bin(b: Builder, x: Expr, edges: Array, bins: Expr) -> ir.Var:
     """By bisection. The last bin holds its upper edge too."""
     low, high = b.let("bin", ZERO), b.let("beyond", bins)
     with b.nested() as halve:

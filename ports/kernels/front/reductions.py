@@ -27,6 +27,7 @@ from ports.kernels.ir import FLOAT, INT, ONE, ZERO, Expr, Index
 from ports.kernels.schedule.contractions import SHORTEST_SIDE
 from ports.kernels.schedule.products import worth_a_call
 
+_FEW_VECTORS = 4
 _SUBSCRIPTS = re.compile(r"([a-zA-Z,]+)(?:->([a-zA-Z]*))?")
 _WIDER = {"float32": FLOAT, "complex64": ir.COMPLEX}
 
@@ -245,11 +246,13 @@ def _suits_blas(
     if not folds.is_float(dtype):
         return False
     sides = [b.estimate(sizes.product(side)) for side in (rows, left.shape[-1:], columns)]
-    if min(sides[0], sides[2]) > 1:
+    matrix = left if sides[0] > sides[2] else right
+    given = any(item.holder is matrix.base for item in b.program.inputs if item.holder)
+    # Times a few vectors, a matrix that is made here need never be stored.
+    if min(sides[0], sides[2]) > (_FEW_VECTORS if b.on_gpu and not given else 1):
         # A loop's small products are better in its kernel, or in one call for the whole loop.
         large = min(sides) >= SHORTEST_SIDE and worth_a_call(math.prod(sides), b.on_gpu)
         return large or not b.in_loop
-    matrix = left if sides[0] > 1 else right
     return not b.in_loop and matrix.host is not None and not b.on_gpu
 
 

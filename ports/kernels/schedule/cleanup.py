@@ -118,17 +118,17 @@ def _first_repeat(expr: Expr) -> Expr | None:
     """Innermost first, so that the later ones can use its name."""
     counts = Counter(part for part in walk.parts(expr) if isinstance(part, ir.Op))
     uses = Counter(operand for whole in counts for operand in walk.operands(whole))
-    for part in _always_evaluated(expr):
+    for part in always_evaluated(expr):
         repeated = uses[part] > 1 and part in counts and not polyhedra.is_affine(part)
         if repeated and sum(1 for _ in walk.parts(part)) >= WORTH_NAMING:
             return part
     return None
 
 
-def _always_evaluated(expr: Expr) -> Iterator[Expr]:
+def always_evaluated(expr: Expr) -> Iterator[Expr]:
     lazy = isinstance(expr, ir.Op) and expr.name in ("select", "and", "or")
     for operand in walk.operands(expr)[: 1 if lazy else None]:
-        yield from _always_evaluated(operand)
+        yield from always_evaluated(operand)
     yield expr
 
 

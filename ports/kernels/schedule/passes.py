@@ -7,7 +7,10 @@ from ports.kernels.schedule import (
     products,
     rebinding,
     reduce_loops,
+    repeats,
+    scalings,
     shrinking,
+    snapshots,
     splitting,
     sweeps,
     temporaries,
@@ -18,12 +21,13 @@ from ports.kernels.schedule.partition import Partitioner
 
 def schedule(program: Program, on_gpu: bool, name: str) -> None:
     """Leaves `program.body` as host code with `Kernel` statements, named after `name`."""
-    body = cleanup.without_dead_code(program, program.body)
+    body = cleanup.without_dead_code(program, snapshots.copy_less(program, program.body))
     body = rebinding.copy_small_arrays(program, body)
     body = splitting.with_private_scratch(program, body)
-    body = temporaries.inline_temporaries(program, body)
-    if (hoisted := products.hoist_products(program, body, on_gpu)) != body:
-        body = temporaries.inline_temporaries(program, cleanup.without_dead_code(program, hoisted))
+    body = temporaries.inline_temporaries(program, repeats.share_reductions(program, body))
+    simpler = scalings.scale_afterwards(program, products.hoist_products(program, body, on_gpu))
+    if simpler != body:
+        body = temporaries.inline_temporaries(program, cleanup.without_dead_code(program, simpler))
     body = with_fewer_steps(program, body, on_gpu)
     body = reduce_loops.expand_reductions(program, body, on_gpu)
     body = LoopScheduler(program, on_gpu).run(body)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ports.kernels import folds, ir, polyhedra, sizes, walk
-from ports.kernels.ir import BOOL, ZERO, Block, Expr, Op, Statement, Var
+from ports.kernels.ir import ZERO, Block, Expr, Op, Statement, Var
 from ports.kernels.program import Program
 from ports.kernels.schedule import contractions, dependences, sums
 from ports.kernels.schedule.contractions import Axes, Contraction
@@ -112,10 +112,8 @@ def _total(tables: Sequence[ir.Load], dtype: str) -> Expr:
 
 def _finite(value: Expr, origin: ir.Origin) -> Block:
     """Padding is harmless unless it meets an infinity or a NaN, and then the sum shows it."""
-    real = folds.PART_TYPES.get(value.dtype)
-    finite = Op("isfinite", (Op("absolute", (value,), real) if real else value,), BOOL)
     reason = f"a triangular product is not finite at line {origin.line}"
-    return (ir.Require(finite, reason, origin=origin),)
+    return (ir.Require(folds.is_finite(value), reason, origin=origin),)
 
 
 def _looked_up(found: Sum, counters: dict[Var, Expr], value: Expr, checks: Block) -> Block:

@@ -46,7 +46,9 @@ def mask_instead_of_shrinking(program: Program, block: Block) -> Block:
 
 
 class _Masking:
-    def __init__(self, program: Program, before: Block, loop: ir.For | ir.While, after: Block):
+    def __init__(
+        self, program: Program, before: Block, loop: ir.For | ir.While, after: Block
+    ) -> None:
         self.program, self.before, self.loop, self.after = program, before, loop, after
         self.origin = loop.origin
         names = dict(renamings(loop.body[-1]))
@@ -68,7 +70,7 @@ class _Masking:
     def block(self) -> Block:
         self._insist_on_private_arrays()
         loop = replace(self.loop, body=self._body())
-        gone = {item for item in walk.declared([self.loop]) - walk.declared([loop])}
+        gone = walk.declared([self.loop]) - walk.declared([loop])
         _insist(not needs_host((loop,)))
         _insist(not gone & (walk.read_variables([loop]) | walk.used_buffers((loop,))))
         used = walk.used_buffers(self.after) | walk.host_buffers(self.program.outputs)

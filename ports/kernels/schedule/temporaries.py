@@ -60,7 +60,7 @@ def inline_temporaries(program: Program, block: Block, facts: Facts = ()) -> Blo
     return block
 
 
-def _definition(statement: ir.Statement, buffer: Buffer) -> _Definition | None:
+def definition_of(statement: ir.Statement, buffer: Buffer) -> _Definition | None:
     loops = walk.perfect_nest(statement) if isinstance(statement, ir.For) else []
     body = loops[-1].body if loops else (statement,)
     store = body[0] if len(body) == 1 else None
@@ -80,7 +80,7 @@ def _writers(block: Block, buffer: Buffer) -> list[int]:
 def still_defined_as(program: Program, block: Block, place: ir.Load) -> Expr | None:
     """The expression that the block gave an element, if that has the same value at its end."""
     writers = _writers(block, place.buffer)
-    definition = _definition(block[writers[-1]], place.buffer) if writers else None
+    definition = definition_of(block[writers[-1]], place.buffer) if writers else None
     if definition is None or disturbs(program, block[writers[-1] :], definition.store.value):
         return None
     changed = disturbs(program, block[writers[-1] + 1 :], place)
@@ -90,7 +90,7 @@ def still_defined_as(program: Program, block: Block, place: ir.Load) -> Expr | N
 def _merge_update(program: Program, block: Block, buffer: Buffer, facts: Facts) -> Block | None:
     """`x = f(...)` and then `x[:] = g(x)`, as one definition."""
     writers = _writers(block, buffer)
-    if len(writers) < 2 or not all(_definition(block[at], buffer) for at in writers[:2]):
+    if len(writers) < 2 or not all(definition_of(block[at], buffer) for at in writers[:2]):
         return None
     first, second = writers[:2]
     if buffer in walk.host_buffers(walk.expressions(block[:second])):
@@ -118,7 +118,7 @@ def _merge_update(program: Program, block: Block, buffer: Buffer, facts: Facts) 
 
 def _inline(program: Program, block: Block, buffer: Buffer, facts: Facts) -> Block | None:
     writers = _writers(block, buffer)
-    definition = _definition(block[writers[0]], buffer) if len(writers) == 1 else None
+    definition = definition_of(block[writers[0]], buffer) if len(writers) == 1 else None
     if definition is None or buffer in walk.host_buffers(walk.expressions(block)):
         return None
     uses = [use for at, statement in enumerate(block) for use in _uses(statement, buffer, at, {})]
