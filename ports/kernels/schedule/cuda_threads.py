@@ -22,10 +22,21 @@ _WORTH_COMPILING_FOR = 2**16  # iterations
 
 def share(program: Program, kernel: ir.Kernel) -> Block:
     """Host statements that do what the kernel does, with the code of one thread in each kernel."""
+    _learn_sizes(program)
     steps = _each_kernel(program, (kernel,), tallies.with_copies)
     steps = _each_kernel(program, steps, _with_sizes)
     steps = _each_kernel(program, steps, time_tiles.tiled)
     return _each_kernel(program, steps, _for_threads)
+
+
+def _learn_sizes(program: Program) -> None:
+    """A capture shows no number's value, but a guard such as `n == u_rows` tells it."""
+    for guard in program.prologue:
+        match guard:
+            case ir.Require(ir.Op("equal", pair)):
+                for unknown, known in (pair, pair[::-1]):
+                    if isinstance(unknown, ir.Var) and walk.variables(known) <= program.hints.keys():
+                        program.hints.setdefault(unknown, sizes.estimate(known, program.hints))
 
 
 def _each_kernel(

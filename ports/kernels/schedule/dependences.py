@@ -25,7 +25,7 @@ class Access:
 def size_guards(program: Program) -> Facts:
     """What the port has made sure of about its sizes before any kernel runs."""
     conditions = [s.condition for s in program.prologue if isinstance(s, ir.Require)]
-    return [c for c in conditions if isinstance(c, Op) and c.name == "less_equal"]
+    return [c for c in conditions if isinstance(c, Op) and c.name in ("less_equal", "equal")]
 
 
 def facts_inside(statement: ir.Statement) -> list[list[Expr]]:

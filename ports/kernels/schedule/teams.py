@@ -79,6 +79,13 @@ def _fold(op: str, team: Team, value: Expr) -> Expr:
     return Op(f"team_{op}", (team.size, value), value.dtype)
 
 
+def _needs_no_team(statement: Statement) -> bool:
+    """Whether members can go through it without a word to one another."""
+    if isinstance(statement, ir.Let):
+        return not walk.loads(statement.value)
+    return isinstance(statement, ir.For) and statement.parallel and not statement.carried
+
+
 class _Sharing:
     def __init__(self, program: Program, may_fail: bool, grid: Team, regroup: Regroup) -> None:
         self.program = program
@@ -110,10 +117,7 @@ class _Sharing:
         groups: list[Block] = []
         for statement in block:
             joined = (*groups[-1], statement) if groups else ()
-            plain = all(
-                team.is_leaders(s) or (isinstance(s, ir.For) and s.parallel and not s.carried)
-                for s in joined
-            )
+            plain = all(team.is_leaders(s) or _needs_no_team(s) for s in joined)
             if joined and plain and not dependences.touch(groups[-1], (statement,), self.guards):
                 groups[-1] = joined
             else:
