@@ -14,6 +14,7 @@ from ports.kernels.printers.cpu import CpuTarget
 from ports.kernels.printers.cuda import CudaTarget
 from ports.kernels.printers.mojo import MojoTarget
 from ports.kernels.printers.numba_cuda import NumbaCudaTarget
+from ports.kernels.printers.plan import PlanPrinter
 from ports.kernels.printers.python import Imports
 from ports.kernels.printers.target import Target
 from ports.kernels.printers.warp import WarpTarget
@@ -93,13 +94,17 @@ def _module(
     chooser = host.EntryPrinter(target, entry, arguments)
     definitions: list[str] = []
     for number, program in enumerate(programs, 1):
-        name = (
-            f"{entry}_{'on_device' if target.on_gpu else 'in_place'}{f'_v{number}' * (number > 1)}"
-        )
+        version = f"_v{number}" * (number > 1)
+        name = f"{entry}_{'on_device' if target.on_gpu else 'in_place'}{version}"
+        plan = f"{entry}_plan{version}"
         parameters = host.inner_arguments(program, arguments)
-        chooser.add_version(program, name, list(parameters.values()))
+        held = {item.path for item in program.inputs if item.holder}
+        given = [path if path in held else "None" for path in parameters.values()]
+        chooser.add_version(program, name, given, plan)
         printer = host.HostPrinter(target)
         function = printer.print_function(_for_threads(program, target), name, list(parameters))
+        if target.on_gpu:
+            definitions.append(PlanPrinter(target, program, parameters).print_plan(plan, function))
         definitions += [function, *printer.kernels]
     if target.on_gpu:
         target.imports.lines.add("import cupy as cp")

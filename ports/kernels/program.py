@@ -38,7 +38,10 @@ class Program:
         return buffers.union(*(self.aliases.get(buffer, ()) for buffer in buffers))
 
     def changed_inputs(self) -> list[Input]:
-        written = self.with_aliases(walk.written_buffers(self.body))
+        """A buffer that host code never rebinds is one array, whichever others it is swapped for."""
+        rebound = {t for s in walk.statements(self.body) for t in getattr(s, "targets", ())}
+        written = walk.written_buffers(self.body)
+        written |= self.with_aliases(written & rebound)
         return [item for item in self.inputs if item.holder in written]
 
     def variable(self, name: str, dtype: str = ir.INT) -> ir.Var:

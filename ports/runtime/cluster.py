@@ -16,8 +16,9 @@ import distributed
 
 from ports.runtime.fallback import Fallback
 from ports.runtime.like_numpy import on_device
+from ports.runtime.slab_stream import SlabStream, _Slab
 from ports.runtime.slabs import SlabOutcome, SlabWork
-from ports.runtime.streaming import StreamedCall, _Slab
+from ports.runtime.streaming import StreamedCall
 from ports.runtime.twins import DeviceTwins
 
 _CLUSTER_SLAB_BYTES = 128 << 20
@@ -28,28 +29,32 @@ class ClusterCall(StreamedCall):
     """This process only cuts and joins, so it needs no GPU of its own."""
 
     def __init__(self, name: str, **split: Any) -> None:
-        super().__init__(name, **split)
-        self._twins = _ShippedTwins()
+        super().__init__(name)
+        self._stream, self._twins = _ClusterStream(**split), _ShippedTwins()
 
     def _claim_device(self) -> None:
         pass
 
     def run(self, function: Callable[..., Any], *arguments: Any, order: str = "K") -> Any:
-        if not self._can_cut():
+        stream = self._stream
+        if not stream.can_cut():
             raise Fallback("these arrays cannot be cut into slabs for the cluster")
-        row_bytes = sum(array[:1].nbytes for array in self._rows.values())
-        rows = min(_CLUSTER_SLAB_BYTES // row_bytes, -(-self._length // self._slabs_in_flight()))
-        work = SlabWork(function, arguments, self._row_results)
-        return self._run_in_slabs(work, max(rows, self._fewest_rows), order)
+        self._refuse_shared_rows()
+        share = -(-stream.length // stream.slabs_in_flight())
+        rows = min(_CLUSTER_SLAB_BYTES // stream.row_bytes, share)
+        work = SlabWork(function, arguments, stream.row_results)
+        return self._finish_slabs(stream.run(work, rows, order))
 
-    def _slabs_in_flight(self) -> int:
+
+class _ClusterStream(SlabStream):
+    def slabs_in_flight(self) -> int:
         workers = len(_cluster_client().nthreads())
         if not workers:
             raise Fallback("the Dask cluster has no workers")
         return workers * _SLABS_PER_WORKER
 
     def _map(self, work: SlabWork, slabs: list[_Slab]) -> Iterator[SlabOutcome]:
-        client, limit = _cluster_client(), self._slabs_in_flight()
+        client, limit = _cluster_client(), self.slabs_in_flight()
         task, module = _slab_task(), (__name__, Path(__file__).read_text(encoding="utf-8"))
         # As bytes, since neither the scheduler nor a new worker can import this module.
         (shared,) = client.scatter([(*module, cloudpickle.dumps(work))], hash=False)

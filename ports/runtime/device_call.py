@@ -12,7 +12,7 @@ import numpy as np
 
 from ports.runtime.fallback import Fallback
 from ports.runtime.guards import _plain_function, admit
-from ports.runtime.room import device_room
+from ports.runtime.room import DeviceRoom, predicted_bytes, require_room
 from ports.runtime.twins import DeviceTwins
 
 
@@ -47,12 +47,16 @@ class DeviceCall:
                 raise Fallback(f"{kind.__name__}: {error}") from error
 
     def _claim_device(self) -> None:
-        self._room = self._contexts.enter_context(device_room())
+        self._room = self._contexts.enter_context(DeviceRoom())
 
     def expect(self, kind: Any, *values: Any) -> None:
         """Check values that stay on the host."""
         for value in values:
             admit(self._twins, value, kind)
+
+    def needs(self, peak_bytes: Callable[[], float]) -> None:
+        """Fall back now, before anything is sent, if the call will not fit on the device."""
+        require_room(predicted_bytes(peak_bytes), self._room)
 
     def send(self, value: Any, expected: Any) -> Any:
         """Check an input, and give its twin on the device."""

@@ -6,6 +6,7 @@ from typing import Any
 import cupy as cp
 import numpy as np
 
+from ports.runtime.kernel_device import Plan, _slices_of
 from ports.runtime.kernel_guards import require
 
 
@@ -13,7 +14,12 @@ def is_device_array(value: Any, dtype: str, ndim: int) -> bool:
     return type(value) is cp.ndarray and value.dtype == dtype and value.ndim == ndim
 
 
-def run_resident(function: Callable[..., Any], args: Sequence[Any], changed: Sequence[Any]) -> Any:
+def run_resident(
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    changed: Sequence[Any],
+    plan: Callable[..., Plan],
+) -> Any:
     """If it fails after it has begun to write, the arrays are put back as they were."""
     arrays = [arg for arg in args if isinstance(arg, (cp.ndarray, np.ndarray))]
     for array in arrays:
@@ -22,7 +28,9 @@ def run_resident(function: Callable[..., Any], args: Sequence[Any], changed: Seq
     for array in changed:
         sharing = sum(other is array or cp.may_share_memory(array, other) for other in arrays)
         require(sharing == 1, "an array that the code changes shares memory with another")
-    saved = [(array, array.copy()) for array in changed]
+    written = plan(*args).written
+    parts = [array[_slices_of(array, written)] for array in changed]
+    saved = [(part, part.copy()) for part in parts]
     try:
         return _as_cupy_gives(function(*args))
     except Exception:

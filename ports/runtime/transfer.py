@@ -28,11 +28,16 @@ def to_device(array: Any) -> Any:
     if array.flags.fnc:
         return to_device(array.T).T
     device = cp.empty(array.shape, array.dtype.newbyteorder("="))
+    copy_to_device(array, device)
+    return device
+
+
+def copy_to_device(array: Any, device: Any) -> None:
+    """Fill a C-ordered CuPy array."""
     if array.nbytes >= _STAGED_FROM_BYTES:
         _copy_in_pieces(_PinnedBuffer.upload, array, device)
     elif array.size:
         device.set(np.asarray(array, device.dtype, order="C"))
-    return device
 
 
 def to_host(device: Any, out: Any = None) -> Any:
@@ -51,6 +56,11 @@ def to_host(device: Any, out: Any = None) -> Any:
     else:
         target[...] = source.get()
     return out
+
+
+def copy_on_host(target: Any, source: Any) -> None:
+    pieces = (np.array_split(array, 32) for array in (target, source))
+    list(_copy_pool.map(np.copyto, *pieces))
 
 
 class _PinnedBuffer:

@@ -7,7 +7,7 @@ import numpy as np
 
 def on_the_cpu(port):
     port.module.cp = np
-    port.module.run_on_device = lambda work, args, changed: work(*args)
+    port.module.run_on_device = lambda work, args, **_: work(*args)
     port.module.element = lambda array, *index: array[index]
     return port
 

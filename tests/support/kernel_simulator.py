@@ -11,6 +11,7 @@ import sys
 import threading
 import types
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
@@ -36,6 +37,10 @@ def simulate(compiled):
     compiled.path.write_text(text)
     module = compiled.load().module
     module.launch, module.element, module.product = launch, lambda a, *at: a[at], operator.mul
+    cuda = types.SimpleNamespace(get_current_stream=mock.Mock())
+    module.cp = types.SimpleNamespace(**vars(np) | {"cuda": cuda})
+    module.DeviceRoom = lambda: contextlib.nullcontext(1 << 40)
+    module.copy_to_device = lambda array, device: np.copyto(device, array)
     module.to_device = lambda array: array.copy()
     module.to_host = lambda array, out=None: array if out is None else np.copyto(out, array)
     return compiled

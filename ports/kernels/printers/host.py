@@ -196,7 +196,8 @@ class EntryPrinter(PythonPrinter):
         self.call_line(name, list(arguments), "def ", ":")
         self.out.depth = 1
 
-    def add_version(self, program: Program, function: str, paths: Sequence[str]) -> None:
+    def add_version(self, program: Program, function: str, paths: Sequence[str], plan: str) -> None:
+        """`plan` names the function that plans a call on a GPU."""
         conditions = list(guards(program, self.target)) or ["True"]
         if self.out.fits(line := f"if {' and '.join(conditions)}:"):
             self.out.add(line)
@@ -206,15 +207,16 @@ class EntryPrinter(PythonPrinter):
                 self.out.add(f"    {'and ' * bool(position)}{condition}")
             self.out.add("):")
         with self.out.indented():
-            self._run(program, function, paths)
+            self._run(program, function, paths, plan)
 
-    def _run(self, program: Program, function: str, paths: Sequence[str]) -> None:
+    def _run(self, program: Program, function: str, paths: Sequence[str], plan: str) -> None:
         changed = [item.path for item in program.changed_inputs()]
         arrays = self._convert_lists(program, changed)
         given, written = (", ".join(arrays.get(p, p) for p in group) for group in (paths, changed))
         args = [function, f"[{given}]", f"changed=[{written}]"]
         if self.target.on_gpu:
             run = self.imports.use("kernel_device", "run_on_device")
+            args.append(f"plan={plan}")
         else:
             run = self.imports.use("kernel_cpu", "run_in_place")
             may_fail = walk.has_checks(program.body) or walk.contains(program.body, ir.Host)

@@ -7,35 +7,40 @@ from collections.abc import Iterator, Mapping
 import libcst as cst
 
 from ports.analysis import liveness
-from ports.analysis.arrays.inputs import Given, short_name
+from ports.analysis.arrays.inputs import Given, Path, short_name
 from ports.analysis.arrays.interpreter import defaults, is_literal
 from ports.analysis.arrays.needs import Needs
 from ports.analysis.arrays.splitting import Split
 from ports.analysis.arrays.state import Analysis
-from ports.analysis.arrays.values import Array, Function, Known, Library, Tuple
+from ports.analysis.arrays.values import Array, Function, Known, Library, Tuple, parts
 from ports.analysis.regions import region_statements
 from ports.analysis.source import Project, SourceFile
-from ports.facts import MODULE_LEVEL, Region
+from ports.facts import MODULE_LEVEL, RegionFacts
 from ports.libraries.cupy import layout
 from ports.libraries.cupy.naming import Names, bound_anywhere
 from ports.libraries.cupy.placement import Printing, Replacement
 from ports.libraries.cupy.print_code import CodePrinter
 from ports.libraries.cupy.provisions import Provisions
 from ports.libraries.cupy.splicing import Replaced
+from ports.memory.peak import peak_bytes
 
 METHOD_DECORATORS = {"builtins.property": "property", "builtins.staticmethod": "staticmethod"}
+_FORMULA_WIDTH = 92
+_WORTH_A_LINE_BYTES = 1 << 20
 
 
 class Entry:
     def __init__(
         self,
         project: Project,
-        region: Region,
+        facts: RegionFacts,
         analysis: Analysis,
         replacements: Mapping[str, Replacement],
         split: Split | None,
     ) -> None:
+        region = facts.region
         self.region, self.analysis, self.split = region, analysis, split
+        self.scope = max(facts.calls, key=lambda call: call.elapsed_s or 0).scope
         self.source = project[region.file]
         self.body = region_statements(self.source, region)
         self.is_span = region.kind == "span"
@@ -59,9 +64,32 @@ class Entry:
         guards, helpers = latest
         options = ", ".join([f'"{self.region.function}"', *self._split_options()])
         opening = f"    with {self.names.helper(call_class)}({options}) as {self.names.call}:"
-        block = "\n".join([opening, *(textwrap.indent(line, " " * 8) for line in guards), work])
-        parameters = ", ".join(self.provisions.parameters.values())
-        return f"def {name}({parameters}):\n" + "\n\n".join([*helpers, *own, block])
+        head = f"def {name}({', '.join(self.provisions.parameters.values())}):\n"
+
+        def starting_with(lines: list[str]) -> str:
+            block = [opening, *(textwrap.indent(line, " " * 8) for line in lines), work]
+            return head + "\n\n".join([*helpers, *own, "\n".join(block)])
+
+        # Work that splits finds its peak by a trial on a few rows.
+        prediction = [] if self.split else self._prediction(starting_with(guards))
+        return starting_with([*prediction, *guards])
+
+    def _prediction(self, function: str) -> list[str]:
+        given = {
+            own: self.scope[name]
+            for name, own in self.provisions.parameters.items()
+            if name in self.scope
+        }
+        formula = peak_bytes(function, given)
+        line = f"{self.names.call}.needs(lambda: {formula})"
+        wrapped = textwrap.wrap(
+            line,
+            _FORMULA_WIDTH,
+            subsequent_indent="    ",
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+        return [] if formula.isdigit() and int(formula) < _WORTH_A_LINE_BYTES else wrapped
 
     def _local_names(self) -> set[str]:
         inner = [part for node in self.analysis.functions for part in ast.iter_child_nodes(node)]
@@ -72,6 +100,17 @@ class Entry:
         for option in ("halo", "passes", "row_results") if self.split else ():
             if (value := getattr(self.split, option)) != getattr(Split(()), option):
                 yield f"{option}={value}"
+        if self.split and self._gains_from_overlap(self.split):
+            yield "overlap=True"
+
+    def _gains_from_overlap(self, split: Split) -> bool:
+        """New rows, like the old ones, from one pass. A loop's launches would be made again for every slab."""
+        code = [*self.body, *self.analysis.functions]
+        loops = any(isinstance(n, ast.For | ast.While) for part in code for n in ast.walk(part))
+        changed = any(isinstance(root, Path) for root in self.analysis.changed)
+        rank = max(len(self.scope[name].shape or ()) for name in split.arguments)
+        alike = any(isinstance(p, Array) and p.ndim == rank for p in parts(self.analysis.result))
+        return alike and not (split.reductions or loops or changed)
 
     def _function(self) -> tuple[list[str], str]:
         found = self.source.function_at(self.region.first_line)

@@ -10,7 +10,7 @@ from math import prod
 from ports.analysis.arrays.calls import LibraryHints
 from ports.analysis.arrays.interpreter import analyse
 from ports.analysis.arrays.rows import DoesNotSplit
-from ports.analysis.arrays.splitting import Split, find_split
+from ports.analysis.arrays.splitting import STREAMS_FROM_ELEMENTS, Split, find_split
 from ports.analysis.arrays.state import Analysis
 from ports.analysis.arrays.values import Array, Known, Many, Unknown
 from ports.analysis.regions import region_statements
@@ -24,7 +24,6 @@ from ports.port import Declined, Port
 
 __all__ = ["Replacement", "generate", "generate_for_dask"]
 
-STREAMS_FROM_ELEMENTS = 4_000_000  # a port of less data than this is left plain
 REPLACEMENT_RESULTS: dict[str, Known] = {
     "array": Array(),
     "arrays": Many(Array()),
@@ -43,7 +42,7 @@ def generate(
     if _largest_argument(analysis) >= STREAMS_FROM_ELEMENTS:
         with suppress(DoesNotSplit):
             split = _split(project, facts.region, analysis)
-    entry = Entry(project, facts.region, analysis, replacements, split)
+    entry = Entry(project, facts, analysis, replacements, split)
     return _port(entry, "cupy", "StreamedCall" if split else "DeviceCall")
 
 
@@ -56,7 +55,7 @@ def generate_for_dask(project: Project, facts: RegionFacts) -> Port:
     except DoesNotSplit as error:
         reason = f"the work cannot be shared among GPUs: {error}"
         raise Declined(region.file, error.line or region.first_line, reason) from None
-    port = _port(Entry(project, region, analysis, {}, split), "dask", "ClusterCall")
+    port = _port(Entry(project, facts, analysis, {}, split), "dask", "ClusterCall")
     return replace(port, requires=(*port.requires, "distributed"))
 
 
