@@ -1,5 +1,6 @@
 """What a scheduled program makes of each line, and whether it is worth being a port."""
 
+from collections.abc import Iterator
 from typing import Literal
 
 from ports.facts import Region
@@ -7,50 +8,54 @@ from ports.kernels import ir, walk
 from ports.kernels.program import Program
 from ports.port import Declined, LineNote
 
-_Kind = Literal["parallel", "sequential", "library", "host"]
+_Remark = tuple[ir.Origin, Literal["parallel", "sequential", "library", "host"], str]
+_ELEMENTWISE = "elements are computed in parallel"
+_WHY_WHILE = "each round decides whether there is another"
 
 
 def line_notes(program: Program) -> tuple[LineNote, ...]:
+    """One for each line: on its loop, or else its library call, or else its arrays."""
     notes: dict[ir.Origin, LineNote] = {}
-
-    def note(origin: ir.Origin, kind: _Kind, text: str) -> None:
-        if origin not in notes or notes[origin].kind == "host":
-            notes[origin] = LineNote(origin.file, origin.line, kind, text)
-
-    def visit(block: ir.Block, in_kernel: bool) -> None:
-        for statement in block:
-            origin = statement.origin
-            match statement:
-                case ir.For(parallel=True, implicit=False):
-                    folded = sorted({program.names.wanted[c.var.name] for c in statement.carried})
-                    words = ["iterations run in parallel", statement.note]
-                    words += [f"combining {', '.join(folded)}"] * bool(folded)
-                    note(origin, "parallel", ", ".join(filter(None, words)))
-                case ir.For(implicit=False):
-                    note(origin, "sequential", f"runs in order: {statement.note}")
-                case ir.While():
-                    note(
-                        origin,
-                        "sequential",
-                        "runs in order: each round decides whether there is another",
-                    )
-                case ir.For(parallel=True):
-                    for inner in (statement, *walk.statements(statement.body)):
-                        if isinstance(inner, ir.For | ir.Store) and getattr(
-                            inner, "implicit", True
-                        ):
-                            note(inner.origin, "parallel", "elements are computed in parallel")
-                case ir.Host(library=library) if library:
-                    note(origin, "library", f"{library} is called between the kernels")
-                case ir.Let() | ir.Assign() | ir.Store() if not in_kernel and not isinstance(
-                    statement.value, ir.Const | ir.Py
-                ):
-                    note(origin, "host", "runs as Python, between the kernels")
-            for inner_block in walk.blocks(statement):
-                visit(inner_block, in_kernel or isinstance(statement, ir.Kernel))
-
-    visit(program.body, False)
+    remarks = _remarks(program, program.body, in_kernel=False)
+    for origin, kind, text in sorted(remarks, key=_precedence):
+        notes.setdefault(origin, LineNote(origin.file, origin.line, kind, text))
     return tuple(notes[origin] for origin in sorted(notes))
+
+
+def _precedence(remark: _Remark) -> tuple[bool, ...]:
+    _, kind, text = remark
+    return kind == "host", text == _ELEMENTWISE, kind == "library"
+
+
+def _remarks(program: Program, block: ir.Block, in_kernel: bool) -> Iterator[_Remark]:
+    for statement in block:
+        origin = statement.origin
+        match statement:
+            case ir.For(parallel=True, implicit=False):
+                yield origin, "parallel", _how_parallel(program, statement)
+            case ir.For(implicit=False):
+                yield origin, "sequential", f"runs in order: {statement.note}"
+            case ir.While():
+                yield origin, "sequential", f"runs in order: {_WHY_WHILE}"
+            case ir.For(parallel=True):
+                for inner in walk.statements([statement]):
+                    if isinstance(inner, ir.Store) or (
+                        isinstance(inner, ir.For) and inner.implicit
+                    ):
+                        yield inner.origin, "parallel", _ELEMENTWISE
+            case ir.Host(library=library) if library:
+                yield origin, "library", f"{library} is called between the kernels"
+            case ir.Let(value=value) | ir.Assign(value=value) | ir.Store(value=value):
+                if not (in_kernel or isinstance(value, ir.Const | ir.Py)):
+                    yield origin, "host", "runs as Python, between the kernels"
+        for body in walk.blocks(statement):
+            yield from _remarks(program, body, in_kernel or isinstance(statement, ir.Kernel))
+
+
+def _how_parallel(program: Program, loop: ir.For) -> str:
+    folded = sorted({program.names.wanted[item.var.name] for item in loop.carried})
+    combining = f"combining {', '.join(folded)}" if folded else ""
+    return ", ".join(filter(None, ["iterations run in parallel", loop.note, combining]))
 
 
 def _depth(block: ir.Block) -> int:
@@ -91,7 +96,7 @@ def refuse_pointless(program: Program, region: Region, on_gpu: bool) -> None:
     for kernel in serial:
         if _depth(kernel.body) >= deepest:
             loop = kernel.body[0]
-            why = getattr(loop, "note", "") or "each round decides whether there is another"
+            why = getattr(loop, "note", "") or _WHY_WHILE
             raise Declined(
                 loop.origin.file, loop.origin.line, f"this loop would run on one GPU thread: {why}"
             )

@@ -144,11 +144,9 @@ def test_reductions_of_one_array_share_a_kernel(tmp_path):
 
 
 def test_a_reduction_is_repeated_only_if_something_has_changed(tmp_path):
-    line = " m = a.mean(axis=0); s = a.std(axis=0); t = a.sum(); a += m; return s, t, a.sum(), a.sum(0)"
+    line = " m, s = a.mean(axis=0), a.std(axis=0); t = a.sum(); a += m; return s, t, a.sum()"
     port = ported(tmp_path, line, "cpu", (9, 9))
-    assert port.port.body.count("totals") < ported(
-        tmp_path, line.replace("a.std", "(a + 1).std"), "cpu", (9, 9)
-    ).port.body.count("totals")
+    assert port.port.body.count("np.zeros(a_cols") == 2  # the sums, and the sums of squares
     assert port.agrees_on(*normal((4, 3))), port.reason
 
 

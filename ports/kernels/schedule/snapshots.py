@@ -27,7 +27,9 @@ def _in_place(program: Program, making: Statement, copying: Statement) -> Block 
             definition = definition_of(making, result)
         case _:
             return None
-    if definition is None or array in program.aliases or result in walk.read_buffers([making]):
+    if definition is None or at != tuple(loop.var for loop in nest):
+        return None
+    if array in program.aliases or result in walk.read_buffers([making]):
         return None
     value, own = definition.at(at), ir.Load(array, index)
     others = [
