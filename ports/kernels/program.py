@@ -38,7 +38,7 @@ class Program:
         return buffers.union(*(self.aliases.get(buffer, ()) for buffer in buffers))
 
     def changed_inputs(self) -> list[Input]:
-        """A buffer that host code never rebinds is one array, whichever others it is swapped for."""
+        """A buffer that host code never rebinds stays one array, whatever its aliases are."""
         rebound = {t for s in walk.statements(self.body) for t in getattr(s, "targets", ())}
         written = walk.written_buffers(self.body)
         written |= self.with_aliases(written & rebound)

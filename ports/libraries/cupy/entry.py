@@ -104,7 +104,7 @@ class Entry:
             yield "overlap=True"
 
     def _gains_from_overlap(self, split: Split) -> bool:
-        """New rows, like the old ones, from one pass. A loop's launches would be made again for every slab."""
+        """About as much must come down as goes up. Every slab would repeat a loop's launches."""
         code = [*self.body, *self.analysis.functions]
         loops = any(isinstance(n, ast.For | ast.While) for part in code for n in ast.walk(part))
         changed = any(isinstance(root, Path) for root in self.analysis.changed)
