@@ -3,19 +3,18 @@
 import os
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
-from textual.app import App, SystemCommand
+from textual.app import App
 from textual.binding import Binding
-from textual.screen import Screen
 
 from panels.commands import program, sharing
 from panels.screens.callers import CallersPage
 from panels.screens.check_page import CheckPage
-from panels.screens.dialogs import Dialog
+from panels.screens.dialogs import Dialog, Option
 from panels.screens.flame import FlamePage
 from panels.screens.gpus import GpusPage
 from panels.screens.help import help_for
@@ -52,6 +51,7 @@ class WorkbenchApp(App[Run]):
     """Exits with the run to open next, if the user chose one."""
 
     TITLE = "gpubench"
+    ENABLE_COMMAND_PALETTE = False
     CSS_PATH = sorted(Path(__file__).parent.rglob("*.tcss"))
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (140, "-wide")]  # noqa: RUF012
     VERTICAL_BREAKPOINTS = [(0, "-short"), (36, "-tall")]  # noqa: RUF012
@@ -128,11 +128,6 @@ class WorkbenchApp(App[Run]):
     def get_key_display(self, binding: Binding) -> str:
         return "enter" if binding.key == "enter" else super().get_key_display(binding)
 
-    def get_system_commands(self, screen: Screen[object]) -> Iterable[SystemCommand]:
-        for key in screen.described_keys() if isinstance(screen, Page) else ():
-            run = partial(self.run_action, key.action, screen)
-            yield SystemCommand(key.tooltip, self.get_key_display(key), run)
-
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if isinstance(self.screen, Dialog):
             return False  # keys that were typed ahead must not act behind a dialog
@@ -163,9 +158,14 @@ class WorkbenchApp(App[Run]):
         if isinstance(self.screen, Page):
             self.push_screen(help_for(self.screen))
 
-    def action_command_palette(self) -> None:
-        if not Palette.is_open(self):
-            self.push_screen(Palette())
+    def action_find_command(self) -> None:
+        if isinstance(page := self.screen, Page):
+            run = partial(self.call_later, self.run_action, default_namespace=page)
+            commands = [
+                Option(self.get_key_display(key), key.tooltip, partial(run, key.action))
+                for key in page.described_keys()
+            ]
+            self.push_screen(Palette(commands))
 
     def action_next_theme(self) -> None:
         self.theme = THEMES[(THEMES.index(self.theme) + 1) % len(THEMES)]

@@ -40,7 +40,7 @@ class Page(Screen[None]):
         Binding("o", "app.open_runs", "runs", show=False, tooltip="Open or compare saved runs"),
         Binding("X", "app.export_report", "report", show=False, tooltip="Export a report"),
         Binding("t", "app.next_theme", "theme", show=False, tooltip="Change the theme"),
-        Binding("colon", "app.command_palette", "commands", show=False, tooltip="Find a command"),
+        Binding("colon", "app.find_command", "commands", show=False, tooltip="Find a command"),
         Binding("question_mark", "app.help", "help", show=False, tooltip="Help for this pane"),
         Binding("q", "app.quit", "quit", show=False, tooltip="Quit"),
     ]
@@ -64,6 +64,8 @@ class Page(Screen[None]):
         yield Readout(id="bottom")
 
     def redraw(self) -> None:
+        if self.app.return_code is not None:
+            return  # a key typed after `q` opened this page, and Textual no longer fills it
         snapshot = self.app.snapshot
         self.draw(snapshot)
         program = shlex.join(snapshot.findings.info.target.argv)

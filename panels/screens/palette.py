@@ -1,14 +1,58 @@
-"""Find a command by its description."""
+"""Find a command by its description. Textual's own palette crashes on keys that are typed ahead."""
 
+from collections.abc import Sequence
 from typing import ClassVar
 
+from rich.text import Text
 from textual.binding import Binding, BindingType
-from textual.command import CommandPalette
+from textual.widgets import Input
+
+from panels.drawing.text import Column, dim, row
+from panels.screens.dialogs import Option, Prompt
+from panels.widgets.menu import CURSOR
+
+ROWS = 10
+COLUMNS = (Column("command", names=True), Column("key", 6))
 
 
-class Palette(CommandPalette):
-    # Textual's own paging raises KeyError while the list has entries but no room on the screen.
+class Palette(Prompt):
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("pagedown", "command_list('last')", show=False),
-        Binding("pageup", "command_list('first')", show=False),
+        Binding("up", "move(-1)"),
+        Binding("down", "move(1)"),
+        Binding("pageup", f"move(-{ROWS})"),
+        Binding("pagedown", f"move({ROWS})"),
     ]
+
+    def __init__(self, commands: Sequence[Option]) -> None:
+        self._commands = self._found = commands
+        self._index = 0
+        super().__init__("Find a command", "", self._run_chosen)
+        self.text.show(lambda size: self._lines(size.width))
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        words = event.value.lower().split()
+        self._found = [
+            command
+            for command in self._commands
+            if all(word in command.label.lower() for word in words)
+        ]
+        self._index = 0
+        self.text.redraw()
+
+    def action_move(self, rows: int) -> None:
+        self._index = max(min(self._index + rows, len(self._found) - 1), 0)
+        self.text.redraw()
+
+    def _run_chosen(self, typed: str) -> None:
+        if self._found:
+            self._found[self._index].then()
+
+    def _lines(self, width: int) -> list[Text]:
+        """Always as many, so that the field stays where it is."""
+        top = max(self._index - ROWS + 1, 0)
+        lines = [
+            Text((CURSOR if index == self._index else "").ljust(len(CURSOR)))
+            + row(COLUMNS, [one.label, dim(one.key)], width - len(CURSOR), index == self._index)
+            for index, one in enumerate(self._found[top : top + ROWS], top)
+        ] or [dim("No command has those words.")]
+        return lines + [Text()] * (ROWS - len(lines))

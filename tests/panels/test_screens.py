@@ -4,6 +4,7 @@ import threading
 from dataclasses import replace
 
 import pytest
+from textual import events
 
 from ports.analysis.source import Project
 from tests.panels import records
@@ -231,16 +232,16 @@ async def test_a_copied_port_can_be_saved_but_never_over_a_file(tmp_path):
 
 
 @in_event_loop
-async def test_paging_in_a_palette_whose_list_has_no_room():
+async def test_keys_typed_ahead_into_the_palette_run_one_command():
     async with using(StillSession(snapshot())) as user:
-        await user.press("colon")
-        await user.sees("Change the theme")
-        commands = user.app.screen.query_one("CommandList")
-        commands.display = False  # as it is between being filled and being laid out
-        await user.until(lambda: not commands.size)
-        commands._clear_caches()
-        await user.press("pagedown", "pagedown")
-        assert commands.highlighted == commands.option_count - 1
+        await user.press("colon", "pagedown", "pagedown", "pagedown")
+        await user.sees("▶ Pick any function")
+        await user.press(*"zz", "pagedown")
+        await user.sees("No command")
+        await user.press("backspace", "backspace", *"sort")
+        for _ in range(2):
+            user.app.post_message(events.Key("enter", None))
+        await user.sees("Hotspots by time")
 
 
 @in_event_loop

@@ -8,6 +8,7 @@ import psutil
 import pytest
 
 from benchmarks.tui_terminal import Terminal
+from tests.support.sample_run import sample_run
 from workbench.profile.control import is_live, stop_program
 from workbench.record.store import Run
 
@@ -75,6 +76,15 @@ def test_quitting_detaches_from_a_process_and_leaves_it_running(run, tmp_path):
             terminal.wait_for("The run is saved")
         assert program.poll() is None
         program.kill()
+
+
+def test_a_key_typed_after_q_does_no_harm(tmp_path):
+    sample_run(tmp_path / "run")
+    with Terminal(["run"], tmp_path) as terminal:
+        terminal.wait_for("Hotspots by")
+        terminal.press("q2")
+        terminal.wait_for("The run is saved")
+        assert terminal.process.wait(30) == 0
 
 
 def test_without_a_terminal_it_points_to_run(tmp_path):
