@@ -125,7 +125,8 @@ def _cluster_client() -> Any:
     # A new worker process would otherwise run the program's main file again.
     main, sys.modules["__main__"] = sys.modules["__main__"], types.ModuleType("__main__")
     try:
-        cluster = LocalCUDACluster(host="127.0.0.1", dashboard_address=None)
+        # With keys of its own, or any user of the machine could send it code to run.
+        cluster = LocalCUDACluster(host="127.0.0.1", dashboard_address=None, security=True)
     finally:
         sys.modules["__main__"] = main
     atexit.register(cluster.close)
