@@ -59,14 +59,18 @@ def generate(project: Project, facts: RegionFacts, library: str) -> Port:
     if not searches:
         raise text.declined(
             None,
-            "no search was found in a form that cuVS takes: a KDTree, or `q @ c.T` or cdist "
-            "followed by argpartition or argsort and `[:, :k]`",
+            "no search was found in a form that cuVS takes: a KDTree, or products or distances "
+            "of all pairs that go to argpartition or argsort",
         )
     approximate, entry = library == APPROXIMATE, f"{text.name}_cuvs"
-    begin = f"    cuvs_search = NeighbourSearch(approximate={approximate}, timings=SEARCH_TIMINGS)"
+    indexes = f"NeighbourIndexes(approximate={approximate}, timings=SEARCH_TIMINGS)"
+    begin = f"    cuvs_search = PairSearch({indexes})"
     body = module_text(
         f"{facts.region.function}, with its neighbour search on the GPU by cuVS.",
-        ["from ports.runtime.neighbours import NeighbourSearch"],
+        [
+            "from ports.runtime.neighbours import NeighbourIndexes",
+            "from ports.runtime.pair_scores import PairSearch",
+        ],
         "SEARCH_TIMINGS = {}",
         text.function(entry, [begin, *text.block(text.statements)]),
         "def observations():\n"

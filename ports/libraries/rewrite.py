@@ -107,11 +107,7 @@ class RegionText(Rewriter):
         return None if root in stored_names(self.statements) else self.source.dotted_name(call.func)
 
     def captured(self, node: ast.expr) -> Value | None:
-        """The facts of an input, or of an attribute such as `self.grid`."""
-        if isinstance(node, ast.Attribute):
-            owner = self.captured(node.value)
-            return owner.items.get(node.attr) if owner else None
-        return self.scope.get(node.id) if isinstance(node, ast.Name) else None
+        return value_at(self.scope, node)
 
     def changes_to_inputs(self) -> list[ast.expr]:
         """Where the region writes into a value that it was given."""
@@ -165,6 +161,14 @@ def root_name(node: ast.expr) -> str | None:
     while isinstance(node, ast.Attribute | ast.Subscript):
         node = node.value
     return node.id if isinstance(node, ast.Name) else None
+
+
+def value_at(scope: dict[str, Value], node: ast.expr) -> Value | None:
+    """The facts of a name, or of an attribute such as `self.grid`."""
+    if isinstance(node, ast.Attribute):
+        owner = value_at(scope, node.value)
+        return owner.items.get(node.attr) if owner else None
+    return scope.get(node.id) if isinstance(node, ast.Name) else None
 
 
 def module_text(docstring: str, imports: Iterable[str], *definitions: str) -> str:

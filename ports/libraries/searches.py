@@ -1,19 +1,28 @@
-"""Rewrite NumPy's and SciPy's spellings of a neighbour search as calls to `cuvs_search`."""
+"""Rewrite NumPy's and SciPy's ways to score all pairs as calls to `cuvs_search`.
+
+What those calls give answers `argsort` and its like, so the rest of the search stays as written.
+"""
 
 import ast
 from collections.abc import Iterator
 
-from ports.libraries.rewrite import RegionText
+from ports.analysis.liveness import names_read
+from ports.analysis.source import last_line
+from ports.libraries.rewrite import RegionText, nodes_in, root_name
 from ports.survey.steps import called_name
 
 TREES = ("scipy.spatial.KDTree", "scipy.spatial.cKDTree")
-CDIST_METRICS = ("euclidean", "sqeuclidean")
+CDIST_METRICS = ("euclidean", "sqeuclidean", "cosine")
 PRODUCTS = ("numpy.dot", "numpy.matmul")
+SORTS = ("argsort", "argpartition")
+SCORE_READERS = (*SORTS, "take_along_axis", "fill_diagonal")
+
+Parts = list[str | ast.expr]
 
 
 def replace_searches(text: RegionText) -> list[ast.expr]:
     """Returns the searches that it found."""
-    return [*_replace_trees(text), *_replace_score_matrices(text)]
+    return [*_replace_trees(text), *_Searches(text).replace_scores()]
 
 
 def _replace_trees(text: RegionText) -> Iterator[ast.expr]:
@@ -25,95 +34,168 @@ def _replace_trees(text: RegionText) -> Iterator[ast.expr]:
             yield node
 
 
-def _replace_score_matrices(text: RegionText) -> Iterator[ast.expr]:
-    """Each matrix of scores becomes an object that answers the two things asked of it."""
-    for node in text.nodes:
-        if isinstance(node, ast.Assign) and isinstance(target := node.targets[0], ast.Name):
-            if _replace_pairs(text, node.value):
-                _replace_uses(text, target.id)
-                yield node.value
-        elif isinstance(node, ast.Subscript):
-            picked = _picked_from(node)
-            if picked and _replace_pairs(text, picked[0]):
-                _replace_pick(text, node)
-                yield node
+class _Searches:
+    def __init__(self, text: RegionText) -> None:
+        self._text = text
+        self._parents = {c: node for node in text.nodes for c in ast.iter_child_nodes(node)}
 
+    def replace_scores(self) -> Iterator[ast.expr]:
+        calls = (node for node in self._text.nodes if isinstance(node, ast.Call))
+        sorted_values = (self._receiver(call) for call in calls if called_name(call) in SORTS)
+        for scores in dict.fromkeys(map(self._source_of, filter(None, sorted_values))):
+            if parts := self._as_search(scores):
+                self._require_only_searched(scores)
+                self._require_steady_operands(scores)
+                self._text.replace(scores, *parts)
+                yield scores
 
-def _replace_pairs(text: RegionText, node: ast.expr) -> bool:
-    match node:
-        case ast.BinOp(left=queries, op=ast.MatMult(), right=ast.Attribute(corpus, attr="T")):
-            metric = "inner_product"
-        case ast.Call(args=[queries, ast.Attribute(corpus, attr="T")], keywords=[]):
-            if text.callee(node) not in PRODUCTS:
-                return False
-            metric = "inner_product"
-        case ast.Call(args=[queries, corpus, *rest]) if called_name(node) == "cdist":
-            options = [*rest, *(keyword.value for keyword in node.keywords)]
-            metric = getattr(options[0], "value", "") if options else "euclidean"
-            if metric not in CDIST_METRICS or len(options) > 1:
-                raise text.declined(node, "only Euclidean cdist is ported to cuVS")
-        case _:
-            return False
-    text.replace(node, "cuvs_search.scores(", queries, ", ", corpus, f', "{metric}")')
-    return True
+    def _receiver(self, call: ast.Call) -> ast.expr | None:
+        """The `x` of `np.f(x)` and of `x.f()`."""
+        if self._text.callee(call):
+            return call.args[0] if call.args else None
+        return getattr(call.func, "value", None)
 
+    def _source_of(self, node: ast.expr) -> ast.expr:
+        """Past names, and steps that keep or reverse the order."""
+        if inner := self._ordered_by(node):
+            return self._source_of(inner)
+        if isinstance(node, ast.Name):
+            earlier = [one for one in self._assignments(node.id) if last_line(one) < node.lineno]
+            if earlier:
+                return self._source_of(max(earlier, key=last_line).value)
+        return node
 
-def _replace_uses(text: RegionText, name: str) -> None:
-    uses = {
-        node
-        for node in text.nodes
-        if isinstance(node, ast.Name) and node.id == name and isinstance(node.ctx, ast.Load)
-    }
-    for node in text.nodes:
+    def _ordered_by(self, node: ast.AST) -> ast.expr | None:
         match node:
-            case ast.Subscript() if (picked := _picked_from(node)) and picked[0] in uses:
-                _replace_pick(text, node)
-                uses.remove(picked[0])
-            case ast.Call(args=[ast.Name() as scores, chosen, *_]) if (
-                scores in uses and called_name(node) == "take_along_axis" and _along_rows(node, 2)
+            case ast.UnaryOp(ast.USub(), inner) | ast.BinOp(ast.Constant(), ast.Sub(), inner):
+                return inner
+            case ast.Call(args=[inner], keywords=[]) if self._text.callee(node) == "numpy.sqrt":
+                return inner
+            case ast.Call(args=[inner, ast.Constant(0)], keywords=[]):
+                return inner if self._text.callee(node) == "numpy.maximum" else None
+        return None
+
+    def _as_search(self, node: ast.expr) -> Parts | None:
+        if factors := self._factors(node):
+            return _call("product", *factors)
+        if isinstance(node, ast.BinOp):
+            return self._as_expanded(node)
+        if not isinstance(node, ast.Call):
+            return None
+        if called_name(node) == "cdist":
+            options = [*node.args[2:], *(keyword.value for keyword in node.keywords)]
+            if len(options) > 1 or any(
+                getattr(o, "value", "") not in CDIST_METRICS for o in options
             ):
-                text.replace(node, scores, ".at(", chosen, ")")
-                uses.remove(scores)
-    if uses or name in text.region.outputs:
-        first = min(uses, key=lambda use: use.lineno, default=None)
-        raise text.declined(first, f"all of `{name}` is needed, and cuVS keeps only the best few")
+                raise self._text.declined(node, "only Euclidean and cosine cdist go to cuVS")
+            return _call("cdist", *node.args[:2], *options)
+        return self._as_gaps(node)
+
+    def _factors(self, node: ast.expr) -> tuple[ast.expr, ast.expr] | None:
+        match node:
+            case ast.BinOp(left, ast.MatMult(), right):
+                return left, right
+            case ast.Call(args=[left, right], keywords=[]) if self._text.callee(node) in PRODUCTS:
+                return left, right
+            case ast.Call(ast.Attribute(left, "dot"), [right], []):
+                return left, right
+        return None
+
+    def _as_gaps(self, call: ast.Call) -> Parts | None:
+        """`norm(a - b, axis=1)` and `((a - b) ** 2).sum(axis=1)`."""
+        is_norm, inner = self._text.callee(call) == "numpy.linalg.norm", self._receiver(call)
+        axes = [argument for argument in call.args if argument is not inner and not is_norm]
+        axes += [keyword.value for keyword in call.keywords if keyword.arg == "axis"]
+        if len(axes) != 1 or len(call.args) + len(call.keywords) != 1 + (inner in call.args):
+            return None
+        match inner:
+            case ast.BinOp(one, ast.Sub(), other) if is_norm:
+                return [*_call("squared_gaps", one, other, axes[0]), ".root()"]
+            case ast.BinOp(ast.BinOp(one, ast.Sub(), other), ast.Pow(), ast.Constant(2)):
+                is_sum = called_name(call) == "sum"
+                return _call("squared_gaps", one, other, axes[0]) if is_sum else None
+        return None
+
+    def _as_expanded(self, node: ast.BinOp) -> Parts | None:
+        """`q2 + c2 - 2 * q @ c.T`, in any order."""
+        terms = list(_signed_terms(node, 1))
+        for sign, term in terms if len(terms) == 3 else ():
+            others = [other for other_sign, other in terms if other is not term and other_sign > 0]
+            match term:
+                case ast.BinOp(ast.BinOp(scale, ast.Mult(), left), ast.MatMult(), right):
+                    factors: tuple[ast.expr, ast.expr] | None = (left, right)
+                case ast.BinOp(scale, ast.Mult(), product):
+                    factors = self._factors(product)
+                case _:
+                    continue
+            twice = ("2", "2.0") if sign < 0 else ("-2", "-2.0")
+            if factors and len(others) == 2 and ast.unparse(scale) in twice:
+                return _call("expanded", *factors, *others)
+        return None
+
+    def _require_only_searched(self, value: ast.expr, is_order: bool = False) -> None:
+        """Follow the scores, and then their order, to all that is done with them."""
+        followers = self._followers(value, is_order)
+        if followers is None:
+            reason = f"all of `{ast.unparse(value)}` is needed, and cuVS keeps only the best few"
+            raise self._text.declined(value, reason)
+        for follower in followers:
+            sorts = isinstance(follower, ast.Call) and called_name(follower) in SORTS
+            self._require_only_searched(follower, is_order or sorts)
+
+    def _followers(self, value: ast.expr, is_order: bool) -> list[ast.expr] | None:
+        """What stands for all the scores, or all their order, next. None if they are needed."""
+        user = self._parents[value]
+        match self._parents[user] if isinstance(user, ast.Attribute) else user:
+            case ast.Assign([ast.Name(name)]) as assigned if assigned.value is value:
+                return None if name in self._text.region.outputs else self._uses(name, assigned)
+            case ast.Subscript(owner, key) as cut if owner is value:
+                last = getattr(key, "elts", [key])[-1]
+                if is_order and ast.unparse(last) == "::-1":
+                    return [cut]
+                return [] if isinstance(last, ast.Slice) == is_order else None
+            case ast.expr() as step if not is_order and self._ordered_by(step) is value:
+                return [step]
+            case ast.Call() as call if not is_order and self._is_read_by(call, value):
+                return [call] if called_name(call) in SORTS else []
+        return None
+
+    def _is_read_by(self, call: ast.Call, scores: ast.AST) -> bool:
+        is_plain = all(keyword.arg in ("axis", "kth", "indices") for keyword in call.keywords)
+        return is_plain and called_name(call) in SCORE_READERS and self._receiver(call) is scores
+
+    def _uses(self, name: str, assigned: ast.Assign) -> list[ast.expr]:
+        """Up to the statement that sets the name anew."""
+        again = (last_line(one) for one in self._assignments(name) if one.lineno > assigned.lineno)
+        lines = range(last_line(assigned) + 1, min(again, default=self._text.region.last_line) + 1)
+        return [
+            node
+            for node in self._text.nodes
+            if isinstance(node, ast.Name) and node.id == name and node.lineno in lines
+            if node not in getattr(self._parents[node], "targets", ())
+        ]
+
+    def _assignments(self, name: str) -> list[ast.Assign]:
+        assignments = (node for node in self._text.nodes if isinstance(node, ast.Assign))
+        return [node for node in assignments if [*map(ast.unparse, node.targets)] == [name]]
+
+    def _require_steady_operands(self, scores: ast.expr) -> None:
+        """An index is kept for as long as the corpus is the same array."""
+        loops = (node for node in self._text.nodes if isinstance(node, ast.For | ast.While))
+        for node in nodes_in(loop for loop in loops if scores in ast.walk(loop)):
+            match node:
+                case ast.AugAssign(target=changed) | ast.Subscript(changed, ctx=ast.Store()):
+                    if (name := root_name(changed)) in names_read(scores):
+                        raise self._text.declined(node, f"`{name}` changes between the searches")
 
 
-def _picked_from(node: ast.Subscript) -> tuple[ast.expr, bool] | None:
-    """The scores in `argsort(-scores, axis=1)[:, :k]` and its like, and if they are negated."""
-    match node:
-        case ast.Subscript(
-            value=ast.Call() as call,
-            slice=ast.Tuple(elts=[ast.Slice(None, None, None), ast.Slice(step=None)]),
-        ) if called_name(call) in ("argsort", "argpartition") and call.args:
-            if _along_rows(call, 1 if called_name(call) == "argsort" else 2):
-                scores = call.args[0]
-                if isinstance(scores, ast.UnaryOp) and isinstance(scores.op, ast.USub):
-                    return scores.operand, True
-                return scores, False
-    return None
+def _signed_terms(node: ast.expr, sign: int) -> Iterator[tuple[int, ast.expr]]:
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub):
+        yield from _signed_terms(node.left, sign)
+        yield from _signed_terms(node.right, -sign if isinstance(node.op, ast.Sub) else sign)
+    else:
+        yield sign, node
 
 
-def _replace_pick(text: RegionText, node: ast.Subscript) -> None:
-    picked = _picked_from(node)
-    assert picked is not None and isinstance(node.slice, ast.Tuple)
-    scores, negated = picked
-    match node.slice.elts[1]:
-        case ast.Slice(lower=None, upper=ast.expr() as count):
-            text.replace(node, scores, ".largest(" if negated else ".smallest(", count, ")")
-        case ast.Slice(lower=ast.expr() as skipped, upper=ast.expr() as count):
-            method = ".largest(" if negated else ".smallest("
-            text.replace(node, scores, method, count, ")[:, ", skipped, ":]")
-        case ast.Slice(lower=ast.UnaryOp(op=ast.USub(), operand=count), upper=None):
-            method = ".smallest(" if negated else ".largest("
-            text.replace(node, scores, method, count, ")[:, ::-1]")
-        case _:
-            raise text.declined(node, "it keeps more than one end of the order")
-
-
-def _along_rows(call: ast.Call, position: int) -> bool:
-    axes = [
-        *call.args[position : position + 1],
-        *(k.value for k in call.keywords if k.arg == "axis"),
-    ]
-    return all(ast.unparse(axis) in ("1", "-1") for axis in axes)
+def _call(method: str, first: ast.expr, *others: ast.expr) -> Parts:
+    return [f"cuvs_search.{method}(", first, *(p for other in others for p in (", ", other)), ")"]

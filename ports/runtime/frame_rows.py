@@ -44,14 +44,68 @@ def derived_column(
     return _exactly(values.to_numpy(), "float64" if dtype == "either" else dtype)[codes]
 
 
+def time_column(
+    frame: Any, labels: Sequence[str | None], dtype: str, derive: Callable[[Any], Any]
+) -> Any:
+    """`derive(row)`, which reads fields of dates or of their differences, for all rows at once."""
+    times = {label: _Times(pandas.Index(_labelled(frame, label))) for label in labels}
+    return numpy.ascontiguousarray(derive(times.get(None) or _TimesRow(times)), dtype)
+
+
+class _Times:
+    """A column that answers as each of its dates or durations would."""
+
+    def __init__(self, index: Any) -> None:
+        if index.dtype.kind not in "mM" or index.hasnans:
+            raise Fallback("a column of dates holds something else, or has gaps")
+        self._index = index
+
+    def __sub__(self, other: "_Times") -> "_Times":
+        return _Times(self._index - other._index)
+
+    def __getattr__(self, field: str) -> Any:
+        return getattr(self._index, field)
+
+    def weekday(self) -> Any:
+        return self._index.day_of_week
+
+
+class _TimesRow(dict[Any, _Times]):
+    __getattr__ = dict.__getitem__
+
+
+def plain_float(number: Any, python_only: bool = False) -> float:
+    """A number that the region made, which the kernel takes as a float."""
+    types = (int, float) if python_only else (int, float, numpy.int64, numpy.float64)
+    if type(number) not in types or (float(number) != number and number == number):
+        raise Fallback(f"the row function uses a {type(number).__name__} that was not captured")
+    return float(number)
+
+
+def require_row_kind(frame: Any, python_numbers: bool) -> None:
+    if (frame.ndim == 1 or frame.iloc[0].dtype.kind == "O") != python_numbers:
+        raise Fallback("the rows hold another kind of number than the port was made for")
+
+
 def row_results(
-    frame: Any, values: Any, categories: Sequence[str] = (), may_be_ints: bool = False
+    frame: Any, values: Any, categories: Sequence[str | None] = (), may_be_ints: bool = False
 ) -> Any:
     if may_be_ints and (values == numpy.floor(values)).all():
         raise Fallback("every result is whole, so the original's dtype cannot be told")
     if categories:
         values = pandas.Series(categories).array.take(values)
+    if pandas.isna(values).all():
+        raise Fallback("every result is missing, so the original's dtype cannot be told")
     return pandas.Series(values, frame.index, name=frame.name if frame.ndim == 1 else None)
+
+
+def expanded_results(columns: dict[Any, Any]) -> Any:
+    """pandas makes a Series of each row's results, in which ints beside floats become floats."""
+    kinds = {column.dtype.kind for column in columns.values()}
+    frame = pandas.DataFrame(columns)
+    if list(columns) == list(range(len(columns))):
+        frame.columns = pandas.RangeIndex(len(columns))
+    return frame.astype(float) if kinds == {"i", "f"} else frame
 
 
 @contextlib.contextmanager

@@ -156,6 +156,9 @@ class Classifier:
             return work_on(framework)
         if not isinstance(call.func, ast.Attribute) or draws_one_number(call):
             return None
+        is_row_wise = name == "apply" and any(keyword.arg == "axis" for keyword in call.keywords)
+        if is_row_wise:
+            return Work.PANDAS
         if name in WAITING_METHODS:
             return Work.WAITING
         if name in OBJECT_METHODS or owner is Held.CONTAINER:

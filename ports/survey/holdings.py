@@ -266,8 +266,8 @@ def uses_numpy(source: SourceFile) -> bool:
 
 
 def captured_holding(value: Value) -> Holding:
-    if value.kind in ("tensor", "frame", "series"):
-        return package_work(value.type_name.partition(".")[0])
+    if (work := package_work(value.type_name.partition(".")[0])) in FRAMEWORKS:
+        return work
     if value.kind == "array" and math.prod(value.shape or ()) < FEW:
         return Held.TINY_ARRAY
     kinds = {"array": Held.ARRAY, "sparse": Held.ARRAY, "mapping": Held.CONTAINER}

@@ -101,11 +101,12 @@ def test_raft_eigsh_hands_back_what_has_not_converged():
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_exact_search_finds_numpys_neighbours(dtype):
     pytest.importorskip("cuvs")
-    from ports.runtime.neighbours import NeighbourSearch
+    from ports.runtime.neighbours import NeighbourIndexes
+    from ports.runtime.pair_scores import PairSearch
 
     corpus, queries = (RNG.normal(size=(n, 24)).astype(dtype) for n in (5000, 40))
-    search = NeighbourSearch(approximate=False, timings={})
-    best = search.scores(queries, corpus, "inner_product").largest(5)
+    search = PairSearch(NeighbourIndexes(approximate=False, timings={}))
+    best = np.argsort(-search.product(queries, corpus.T))[:, :5]
     np.testing.assert_array_equal(best, np.argsort(-queries @ corpus.T)[:, :5])
     distances, nearest = search.tree(corpus + 1000).query(queries + 1000, k=3)
     expected = scipy.spatial.KDTree(corpus + 1000).query(queries + 1000, k=3)

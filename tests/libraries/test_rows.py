@@ -64,12 +64,80 @@ def hot(trips):
     trips["pace"] = trips.apply(pace, axis=1)  # a comment
     return trips.groupby("zone")["pace"].sum()
 """,
+    "further arguments, defaults and helpers that take the row": """
+def base(trip, rates):
+    return rates[trip.kind] * trip.get("km", 0)
+def cost(row, rates, fee, floor=2.0, tip=0.0):
+    return max(floor, base(row, rates) + fee) + tip
+def hot(trips):
+    return trips.apply(cost, axis=1, args=(RATES, LIMIT / 2), tip=0.5)
+""",
+    "numbers and tables that the region makes": """
+def hot(trips):
+    usual = trips.groupby("kind")["km"].mean().to_dict()
+    spread = trips["km"].std()
+    def score(row):
+        return (row.km - usual[row.kind]) / spread
+    return trips.apply(score, axis=1)
+""",
+    "a method": """
+class Meter:
+    rates, start = RATES, 1.5
+    def extra(self, row):
+        return self.start * row.stops
+    def fare(self, row):
+        return self.rates[row.kind] * row.km + self.extra(row)
+METER = Meter()
+def hot(trips):
+    return trips.apply(METER.fare, axis=1)
+""",
+    "dates and durations": """
+def pace(row):
+    start = row["left"]
+    took = row["came"] - start
+    if start.weekday() >= 5 or row.came.hour < 7:
+        return None
+    return row.km / took.total_seconds() + took.days
+def hot(trips):
+    timed = trips.copy()
+    timed["left"] = pd.Timestamp("2024-03-01") + pd.to_timedelta(trips.km // 1 * 17, "h")
+    timed["came"] = timed["left"] + pd.to_timedelta(trips.stops * 7 + 1, "h")
+    return timed.apply(pace, axis=1)
+""",
+    "a label that is set in branches": """
+def band(km):
+    km = km * 2
+    label = None
+    if km > 30:
+        label = "far"
+    elif km > LIMIT:
+        label = "near"
+    return label
+def hot(trips):
+    return trips["km"].apply(band)
+""",
+    "a series for each row": """
+def both(row):
+    return pd.Series({"legs": row.stops + 1, "leg": row.km / (row.stops + 1)})
+def hot(trips):
+    return trips.apply(both, axis=1)
+""",
+    "a tuple that expands": """
+def both(row):
+    return row.km * 2, "a" if row.stops else "b"
+def hot(trips):
+    return trips.apply(both, axis=1, result_type="expand")
+""",
+    "rows of numbers, which round in NumPy's way": """
+def hot(trips):
+    return trips[["km", "stops"]].apply(lambda r: round(r.stops * 0.01 + 0.005, 2), axis=1)
+""",
 }
 
 MUST_DECLINE = {
     "used whole": "def hot(trips):\n    return trips.apply(lambda row: row.count(), axis=1)",
     "not a number": "def hot(trips):\n    return trips.apply(lambda r: r.kind + r.zone, axis=1)",
-    "one number": "def hot(trips):\n    return trips.apply(lambda r: r.km > 1 or 2.5, axis=1)",
+    "does not make numbers": "def hot(trips):\n    return trips.apply(lambda r: r.km > 1 or 2.5, axis=1)",
     "could not undo": """
 def hot(trips):
     trips.dropna(inplace=True)
@@ -94,7 +162,9 @@ def test_the_kernel_gives_what_pandas_does(define, ported, title):
     hot = define(PRELUDE + MUST_PORT[title]).hot
     port = ported("cpu", hot, make_trips())
     theirs, ours = make_trips(77, seed=1), make_trips(77, seed=1)
-    pd.testing.assert_series_equal(port(ours), hot(theirs), rtol=1e-14)
+    expected = hot(theirs)
+    assert_equal = {1: pd.testing.assert_series_equal, 2: pd.testing.assert_frame_equal}
+    assert_equal[expected.ndim](port(ours), expected, rtol=1e-14)
     pd.testing.assert_frame_equal(ours, theirs, rtol=1e-14)
 
 

@@ -81,7 +81,8 @@ def obstacle(port: Port, python: str) -> str | None:
     environment = read_environment(python)
     if port.device == "gpu" and (problem := driver_problem(environment.driver)):
         return str(problem)
-    problem = missing_problem(environment, port.requires) or next(
+    needed = dict.fromkeys(["numpy", *port.requires])  # the comparison runs on NumPy
+    problem = missing_problem(environment, needed) or next(
         iter(conflicts(environment, port.requires)), None
     )
     if problem:

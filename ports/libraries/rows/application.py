@@ -2,15 +2,17 @@
 
 import ast
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from ports.analysis.source import Project, SourceFile
+from ports.analysis.liveness import names_bound, names_read
 from ports.facts import Value
-from ports.libraries.rewrite import RegionText, nodes_in, root_name, stored_names
+from ports.libraries.rewrite import RegionText
 
-Resolved = tuple[SourceFile, ast.FunctionDef, dict[str, Value]]
-
-ALONG_ROWS = ({"axis": "1"}, {"axis": "'columns'"})
+ALONG_ROWS = ("1", "'columns'")
+TABLE_MAKERS = ("{", "dict(", "set(", ".groupby(", ".value_counts(")
+# The capture holds no values that the region itself makes. The port checks these guesses.
+LOCAL_NUMBER = Value("scalar", "builtins.float")
+LOCAL_TABLE = Value("mapping", "builtins.dict")
 
 
 @dataclass(frozen=True)
@@ -19,58 +21,106 @@ class Application:
 
     call: ast.Call
     frame: ast.expr
-    captured: Value | None  # the frame's facts, if the region is given it and does not change it
-    source: SourceFile
-    function: ast.FunctionDef
-    outer: dict[str, Value]  # the other names that the function uses
-
-    @property
-    def of_series(self) -> bool:
-        return not self.call.keywords
+    captured: Value | None  # the facts of the input that the frame most likely comes from
+    row: str
+    result: ast.expr  # what is made of `row`
+    of_series: bool
+    expands: bool  # several results become columns
+    outer: dict[str, Value]  # the region's names that `result` uses
 
 
-def applications(project: Project, text: RegionText) -> Iterator[Application]:
+def applications(text: RegionText) -> Iterator[Application]:
     for node in text.nodes:
         match node:
-            case ast.Call(func=ast.Attribute(value=frame, attr="apply" | "map"), args=[function]):
-                options = {keyword.arg: ast.unparse(keyword.value) for keyword in node.keywords}
-                if options in ({}, *ALONG_ROWS) and (found := _resolve(project, text, function)):
-                    yield Application(node, frame, _captured(text, frame), *found)
+            case ast.Call(func=ast.Attribute(value=frame, attr="apply" | "map"), args=[_]):
+                if found := _application(text, node, frame):
+                    yield found
 
 
-def _resolve(project: Project, text: RegionText, function: ast.expr) -> Resolved | None:
-    if isinstance(function, ast.Lambda):
-        result = ast.copy_location(ast.Return(function.body), function.body)
-        node = ast.FunctionDef("row_function", function.args, [result], [])
-        return _defined_inside(text, ast.copy_location(node, function))
-    for inner in text.statements:
-        if isinstance(inner, ast.FunctionDef) and inner.name == ast.unparse(function):
-            return None if inner.decorator_list else _defined_inside(text, inner)
-    value = text.scope.get(ast.unparse(function))
-    if not (value and value.file and value.line) or value.wrapped:
+def inner_function(text: RegionText, name: str) -> ast.FunctionDef | None:
+    definitions = (node for node in text.statements if isinstance(node, ast.FunctionDef))
+    return next((d for d in definitions if d.name == name and not d.decorator_list), None)
+
+
+def _application(text: RegionText, call: ast.Call, frame: ast.expr) -> Application | None:
+    options = {keyword.arg: keyword.value for keyword in call.keywords}
+    axis, result_type = options.pop("axis", None), options.pop("result_type", None)
+    expands = getattr(result_type, "value", None) == "expand"
+    is_other = {None, "raw", "engine", "by_row", "na_action", "include_groups"} & options.keys()
+    if is_other or (result_type and not expands) or (axis and ast.unparse(axis) not in ALONG_ROWS):
         return None
-    _, definition = project[value.file].function_at(value.line) or (None, None)
-    if isinstance(definition, ast.FunctionDef) and len(definition.args.args) == 1:
-        return project[value.file], definition, value.items
-    return None
+    if not (function := _as_lambda(text, call.args[0], options)):
+        return None
+    row, result = function
+    outer = _outer_values(text, names_read(result) - {row})
+    return Application(call, frame, _captured(text, frame), row, result, not axis, expands, outer)
 
 
-def _defined_inside(text: RegionText, function: ast.FunctionDef) -> Resolved | None:
-    used = {node.id for node in nodes_in(function.body) if isinstance(node, ast.Name)}
-    used -= {argument.arg for argument in function.args.args} | stored_names(function.body)
-    if local := used & stored_names(text.statements):
-        reason = f"the row function uses `{min(local)}`, whose type was not captured"
-        raise text.declined(function, reason)
-    outer = {name: text.scope[name] for name in sorted(used & text.scope.keys())}
-    return (text.source, function, outer) if len(function.args.args) == 1 else None
+def _as_lambda(
+    text: RegionText, function: ast.expr, options: dict[str | None, ast.expr]
+) -> tuple[str, ast.expr] | None:
+    """`apply(fee, args=(rate,))` is `apply(lambda row: fee(row, rate))`."""
+    if isinstance(function, ast.Lambda):
+        takes_one = len(function.args.args) == 1 and not options
+        return (function.args.args[0].arg, function.body) if takes_one else None
+    known, extra = text.captured(function), options.pop("args", ast.Tuple([]))
+    is_users = (known and known.line) or inner_function(text, ast.unparse(function))
+    if not is_users or not isinstance(extra, ast.Tuple | ast.List):
+        return None
+    keywords = [ast.keyword(name, value) for name, value in options.items()]
+    call = ast.Call(function, [ast.Name("each_row", ast.Load()), *extra.elts], keywords)
+    return "each_row", ast.fix_missing_locations(ast.copy_location(call, function))
 
 
-def _captured(text: RegionText, frame: ast.expr) -> Value | None:
+def _outer_values(text: RegionText, names: frozenset[str]) -> dict[str, Value]:
+    values = {}
+    for name in sorted(names):
+        if definition := inner_function(text, name):
+            items = _outer_values(text, names_read(definition) - {name})
+            file, line = text.region.file, definition.lineno
+            values[name] = Value(
+                "function", "builtins.function", reference=name, file=file, line=line, items=items
+            )
+        elif name in names_bound(*text.statements):
+            made = " ".join(ast.unparse(value) for value in _assigned_to(text, name))
+            values[name] = LOCAL_TABLE if any(s in made for s in TABLE_MAKERS) else LOCAL_NUMBER
+        elif name in text.scope:
+            values[name] = text.scope[name]
+    return values
+
+
+def _assigned_to(text: RegionText, name: str) -> list[ast.expr]:
+    assignments = (node for node in text.nodes if isinstance(node, ast.Assign))
+    return [node.value for node in assignments if name in names_bound(*node.targets)]
+
+
+def _captured(text: RegionText, frame: ast.expr, before: int | None = None) -> Value | None:
+    """Through copies, filters and the like, which mostly keep the columns' types."""
+    before = before or frame.lineno
     match frame:
-        case ast.Name(id=name) if name not in stored_names(text.statements):
-            earlier = (node for node in text.changes_to_inputs() if node.lineno < frame.lineno)
-            return None if name in map(root_name, earlier) else text.scope.get(name)
+        case ast.Name(id=name) if earlier := [
+            value for value in _assigned_to(text, name) if value.lineno < before
+        ]:
+            return _captured(text, earlier[-1], earlier[-1].lineno)
         case ast.Subscript(value=owner, slice=ast.Constant(value=label)):
-            whole = _captured(text, owner)
-            return whole.items.get(repr(label)) if whole else None
-    return None
+            whole = _captured(text, owner, before)
+            return _columns_of(text, whole).get(repr(label))
+        case ast.Subscript(value=owner, slice=ast.List(elts=labels)):
+            whole = _captured(text, owner, before)
+            columns = {key: _columns_of(text, whole).get(key) for key in map(ast.unparse, labels)}
+            return whole and replace(whole, items={k: v for k, v in columns.items() if v})
+        case ast.Subscript(value=owner) | ast.Call(func=ast.Attribute(value=owner)):
+            return _captured(text, owner, before)
+    whole = text.captured(frame)
+    return whole and replace(whole, items=_columns_of(text, whole))
+
+
+def _columns_of(text: RegionText, frame: Value | None) -> dict[str, Value]:
+    """Those that the region does not assign."""
+    assigned = {
+        ast.unparse(node.slice)
+        for node in text.nodes
+        if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store)
+    }
+    columns = frame.items if frame and frame.kind == "frame" else {}
+    return {label: column for label, column in columns.items() if label not in assigned}

@@ -3,35 +3,20 @@
 import ast
 from dataclasses import replace
 
-from ports.analysis.source import Project, last_line
-from ports.facts import Call, Region, RegionFacts, Value
-from ports.libraries.rewrite import (
-    INDENT,
-    Compiler,
-    RegionText,
-    nodes_in,
-    root_name,
-    with_imports,
-    with_text,
-)
+from ports.analysis.source import Project
+from ports.facts import RegionFacts
+from ports.libraries.rewrite import INDENT, Compiler, RegionText, root_name, with_imports
 from ports.libraries.rows.application import Application, applications
-from ports.libraries.rows.function import Column, RowFunction
-from ports.libraries.rows.reads import DTYPES, EITHER, RowReads
+from ports.libraries.rows.function import RowProgram
+from ports.libraries.rows.loop import compile_loop, has_python_numbers
+from ports.libraries.rows.results import Results, code_results
 from ports.port import Declined, Port
+from ports.survey.steps import called_name
 
-ASSUMED_ROWS = 100_000  # where the frame was not captured; the kernel takes any number
-SCALAR_FUNCTION = "row_function"
-LOOP = """
-def every_row({columns}, results):
-    for row_number in range(len(results)):
-        results[row_number] = {function}({items})
-"""
-IMPORTS = """
-import numpy
-
-from ports.runtime.frame_rows import columns_restored, derived_column, number_column, row_results
-from ports.runtime.guards import outer_value
-"""
+RUNTIME = (
+    "columns_restored", "derived_column", "expanded_results", "number_column", "plain_float",
+    "require_row_kind", "row_results", "time_column",
+)  # fmt: skip
 
 
 def generate(project: Project, facts: RegionFacts, compiler: Compiler) -> Port | None:
@@ -44,100 +29,63 @@ def generate(project: Project, facts: RegionFacts, compiler: Compiler) -> Port |
             raise Declined(region.file, region.first_line, reason)
         return None
     text = RegionText(project, facts)
-    found = max(applications(project, text), key=lambda a: len(ast.dump(a.function)), default=None)
-    if found is None:
+    program = _largest_program(project, text)
+    if program is None:
         return None
-    reads = RowReads(found.function, found.outer, found.captured, found.of_series)
-    row = RowFunction(found.source, found.function, found.outer, reads)
-    if not row.columns or row.result_types not in ({"bool"}, {"int"}, {"float"}, {"int", "float"}):
-        reason = "it does not make one number, or one fixed string, from the row's columns"
-        raise row.declined(found.function, reason)
-    kernel = _compile(project, facts, compiler, found, row)
+    results = code_results(program, text.source)
+    if not program.columns or results is None:
+        reason = "it does not make numbers, or fixed strings, from the row's columns"
+        raise text.declined(program.application.call, reason)
+    kernel = compile_loop(project, facts, compiler, program, results)
     entry = f"{text.name}_by_columns"
-    parts = [_apply_function(kernel, found, row), _entry_function(entry, text, found)]
-    body = with_imports(kernel.body, IMPORTS) + "".join(f"\n\n{part}\n" for part in parts)
+    names = list(dict.fromkeys([*program.application.outer, *program.local_numbers]))
+    parts = [
+        _apply_function(kernel, program, results, names),
+        _entry_function(entry, text, program.application, names),
+    ]
+    code = "".join(f"\n\n{part}\n" for part in parts)
+    used = ", ".join(name for name in RUNTIME if f"{name}(" in code)
+    imports = f"import numpy\n\nfrom ports.runtime.frame_rows import {used}\n"
+    body = (
+        with_imports(kernel.body, imports + "from ports.runtime.guards import outer_value") + code
+    )
     requires = (*kernel.requires, "pandas")
     return replace(kernel, body=body, entry=entry, arguments=text.arguments, requires=requires)
 
 
-def _compile(
-    project: Project, facts: RegionFacts, compiler: Compiler, found: Application, row: RowFunction
-) -> Port:
-    """The compiler is shown the user's file, with the new function and its loop at the end."""
-    path, function, own_lines = found.source.path, found.function, len(found.source.lines)
-    names = ", ".join(column.name for column in row.columns)
-    items = ", ".join(map(_item, row.columns))
-    lines = [*found.source.lines, f"def {SCALAR_FUNCTION}({names}):", *_scalar_body(found, row)]
-    text = "\n".join(lines) + LOOP.format(columns=names, function=SCALAR_FUNCTION, items=items)
-    parameters = (*(column.name for column in row.columns), "results")
-    region = Region(path, "every_row", len(lines) + 1, len(lines) + 3, "function", parameters)
-
-    count = ((found.captured and found.captured.shape) or (ASSUMED_ROWS,))[0]
-    scope = {column.name: _array(column.dtype, count) for column in row.columns}
-    scope["results"] = _array(_result_dtype(row), count)
-    scope[SCALAR_FUNCTION] = Value(
-        "function",
-        "builtins.function",
-        reference=f"rows.{SCALAR_FUNCTION}",
-        file=path,
-        line=own_lines + 1,
-        items=found.outer,
-    )
-
-    def user_line(file: str, line: int) -> int:
-        if file != path or line <= own_lines:
-            return line
-        in_body = function.body[0].lineno + line - own_lines - 2
-        return in_body if function.lineno <= in_body <= last_line(function) else function.lineno
-
-    try:
-        port = compiler(
-            with_text(project, path, text), replace(facts, region=region, calls=(Call(scope),))
-        )
-    except Declined as declined:
-        file, line, reason = declined.refusal.file, declined.refusal.line, declined.refusal.reason
-        raise Declined(file, user_line(file, line), reason) from declined
-    return replace(
-        port, notes=tuple(replace(n, line=user_line(n.file, n.line)) for n in port.notes)
-    )
+def _largest_program(project: Project, text: RegionText) -> RowProgram | None:
+    """Of those that can be read. If none can, the first says why."""
+    programs, refusals = [], []
+    for application in applications(text):
+        try:
+            programs.append(RowProgram(project, text, application))
+        except Declined as declined:
+            refusals.append(declined)
+    if refusals and not programs:
+        raise refusals[0]
+    return max(programs, key=lambda program: len(program.nodes), default=None)
 
 
-def _scalar_body(found: Application, row: RowFunction) -> list[str]:
-    if isinstance(function := found.call.args[0], ast.Lambda):
-        return f"{INDENT}return ({row.rewriter.text(function.body)})".split("\n")
-    return row.rewriter.block(found.function.body)
-
-
-def _apply_function(kernel: Port, found: Application, row: RowFunction) -> str:
-    """What takes the place of `apply`. The user's function is only asked for its globals."""
-    derivations = [column.derivation for column in row.columns if column.derivation]
-    named = {node.id for node in nodes_in(derivations) if isinstance(node, ast.Name)}
-    options = f", categories={row.categories!r}" if row.categories else ""
-    options += ", may_be_ints=True" if len(row.result_types) > 1 else ""
+def _apply_function(kernel: Port, program: RowProgram, results: Results, names: list[str]) -> str:
+    """What takes the place of `apply`. The user's functions are only asked for their globals."""
+    # NumPy's numbers round halves in another way than Python's.
+    rounds = any(isinstance(n, ast.Call) and called_name(n) == "round" for n in program.nodes)
+    kind = f"require_row_kind(all_rows, python_numbers={has_python_numbers(program)})"
+    exact = ", python_only=True" if rounds else ""
     lines = [
-        *(
-            f"{name} = outer_value({SCALAR_FUNCTION}, {name!r})"
-            for name in found.outer
-            if name in named
-        ),
-        *(f"{column.name} = {_column_call(column, row)}" for column in row.columns),
-        f"results = numpy.empty(len(all_rows), {_result_dtype(row)!r})",
+        *(f"{n} = plain_float({n}{exact})" for n in names if n in program.local_numbers),
+        *(f"{column.name} = {column.fetch}" for column in program.columns),
+        *[kind] * rounds,
+        *(f"{r.name} = numpy.empty(len(all_rows), {r.dtype!r})" for r in results.each),
         f"{kernel.entry}({', '.join(kernel.arguments)})",
-        f"return row_results(all_rows, results{options})",
+        f"return {results.gathered}",
     ]
-    return f"\n{INDENT}".join([f"def apply_kernel(all_rows, {SCALAR_FUNCTION}):", *lines])
+    return f"\n{INDENT}".join([f"def apply_kernel({', '.join(['all_rows', *names])}):", *lines])
 
 
-def _column_call(column: Column, row: RowFunction) -> str:
-    if column.derivation is None:
-        return f"number_column(all_rows, {column.labels[0]!r}, {column.dtype!r})"
-    derive = f"lambda {row.reads.row}: {ast.unparse(column.derivation)}"
-    return f"derived_column(all_rows, {list(column.labels)!r}, {column.dtype!r}, {derive})"
-
-
-def _entry_function(name: str, text: RegionText, found: Application) -> str:
+def _entry_function(name: str, text: RegionText, found: Application, names: list[str]) -> str:
     call = found.call
-    text.replace(call, "apply_kernel(", found.frame, ", ", call.args[0], ")")
+    text.replace(call, "apply_kernel(", found.frame, *(f", {name}" for name in names), ")")
     loops = [node for node in text.nodes if isinstance(node, ast.For | ast.While)]
     repeats = any(call in ast.walk(loop) for loop in loops)
     statement = max(
@@ -156,18 +104,3 @@ def _entry_function(name: str, text: RegionText, found: Application) -> str:
     frames = ", ".join(sorted({root_name(change) or "" for change in earlier}))
     body = [f"{INDENT}with columns_restored({frames}):", *text.block(text.statements, depth=2)]
     return text.function(name, body)
-
-
-def _item(column: Column) -> str:
-    """A row holds Python's own numbers, which round and divide by zero in Python's way."""
-    python_type = {dtype: name for name, dtype in DTYPES.items()}.get(column.dtype, "float")
-    return f"{python_type}({column.name}[row_number])"
-
-
-def _array(dtype: str, count: int) -> Value:
-    dtype = "float64" if dtype == EITHER else dtype
-    return Value("array", "numpy.ndarray", dtype, (count,), (1 if dtype == "bool" else 8,))
-
-
-def _result_dtype(row: RowFunction) -> str:
-    return DTYPES["float" if "float" in row.result_types else min(row.result_types)]

@@ -1,9 +1,13 @@
 """Whether a row function returns ints, floats or bools, from which pandas picks the dtype."""
 
 import ast
+from collections.abc import Iterable, Iterator
 
+from ports.analysis.liveness import in_scope, names_bound
 from ports.analysis.source import SourceFile
 from ports.facts import Value
+from ports.libraries.rows.application import LOCAL_NUMBER
+from ports.libraries.rows.function import RowProgram
 
 EITHER = frozenset({"int", "float"})
 INTEGER_CALLS = ("builtins.int", "builtins.len", "math.floor", "math.ceil", "math.trunc")
@@ -14,35 +18,31 @@ class NumberTypes:
     """The Python types that each expression may have, whichever branches are taken."""
 
     def __init__(
-        self, source: SourceFile, function: ast.FunctionDef, outer: dict[str, Value]
+        self, source: SourceFile, body: list[ast.stmt], outer: dict[str, Value], program: RowProgram
     ) -> None:
-        self._source, self._function = source, function
-        self._columns: dict[ast.expr, frozenset[str]] = {}
+        self._source, self._program = source, program
         self._names = {
             name: frozenset([value.type_name.removeprefix("builtins.")])
             for name, value in outer.items()
             if value.type_name in ("builtins.int", "builtins.float", "builtins.bool")
+            and value is not LOCAL_NUMBER
         }
-
-    def note(self, node: ast.expr, dtype: str) -> None:
-        self._columns[node] = EITHER if dtype == "either" else frozenset([dtype.removesuffix("64")])
-
-    def of_results(self) -> set[str]:
-        nodes = list(ast.walk(self._function))
-        for node in (
-            sorted((n for n in nodes if isinstance(n, ast.stmt)), key=lambda n: n.lineno) * PASSES
-        ):
+        for column in program.columns:
+            known = frozenset([column.dtype.removesuffix("64")])
+            self._names[column.name] = EITHER if column.dtype == "either" else known
+        for node in list(_in_order(body)) * PASSES:
             match node:
                 case ast.Assign(targets=[ast.Name(id=name)], value=value):
                     self._names[name] = self._names.get(name, frozenset()) | self._of(value)
                 case ast.AugAssign(target=ast.Name(id=name) as target, op=op, value=value):
                     self._names[name] = self._of(target) | self._of(ast.BinOp(target, op, value))
-        returned = (node.value for node in nodes if isinstance(node, ast.Return) and node.value)
-        return set().union(*map(self._of, returned))
+                case ast.Assign(targets=[target]) | ast.For(target=target):
+                    self._names |= dict.fromkeys(names_bound(target), EITHER)
+
+    def of_any(self, values: Iterable[ast.expr]) -> set[str]:
+        return set().union(*map(self._of, values))
 
     def _of(self, node: ast.expr) -> frozenset[str]:
-        if node in self._columns:
-            return self._columns[node]
         match node:
             case ast.Constant(value=value):
                 return frozenset([type(value).__name__])
@@ -56,6 +56,8 @@ class NumberTypes:
                 return self._of(body) | self._of(orelse)
             case ast.UnaryOp(operand=operand):
                 return self._of_arithmetic(operand, operand)
+            case ast.Tuple() | ast.List() | ast.Dict() | ast.JoinedStr():
+                return frozenset(["object"])
             case ast.BinOp(op=ast.Div()):
                 return frozenset(["float"])
             case ast.BinOp(left=left, op=op, right=right):
@@ -70,6 +72,11 @@ class NumberTypes:
         return frozenset("float" if "float" in pair else "int" for pair in pairs)
 
     def _of_call(self, call: ast.Call) -> frozenset[str]:
+        if helper := self._program.helper_called(call):
+            body = helper.node.body
+            inside = NumberTypes(self._source, body, helper.facts.items, self._program)
+            returns = (node for node in _in_order(body) if isinstance(node, ast.Return))
+            return frozenset(inside.of_any(node.value or ast.Constant(None) for node in returns))
         dotted = self._source.dotted_name(call.func) or ""
         if dotted in INTEGER_CALLS or (dotted == "builtins.round" and len(call.args) == 1):
             return frozenset(["int"])
@@ -80,3 +87,7 @@ class NumberTypes:
         if dotted in ("builtins.bool", "math.isnan", "math.isinf", "math.isfinite", "numpy.isnan"):
             return frozenset(["bool"])
         return frozenset(["float"]) if dotted == "builtins.float" else EITHER
+
+
+def _in_order(body: list[ast.stmt]) -> Iterator[ast.AST]:
+    return (node for node in in_scope(body) if isinstance(node, ast.stmt))

@@ -35,6 +35,7 @@ def judge(expected: str, actual: str, **settings: Any) -> dict[str, Any]:
 class Tally:
     def __init__(self) -> None:
         self.wrong: list[Mismatch] = []
+        self.close: list[Mismatch] = []  # of `wrong`, those that more runs might still excuse
         self.unstable: list[Mismatch] = []  # where the original disagrees with itself
         self.unreadable: list[str] = []
         self.rules: dict[str, None] = {}
@@ -46,11 +47,13 @@ class Tally:
 
     def as_json(self) -> dict[str, Any]:
         unclear = self.unstable or self.unreadable
+        # Once one mismatch is final the original is not run again, so the close ones are unsettled.
+        settled = [mismatch for mismatch in self.wrong if mismatch not in self.close]
         return {
             "status": "differs" if self.wrong else "unclear" if unclear else "agrees",
             "final": self.final or not (self.wrong or self.unstable),
             "reason": self._reason(),
-            "mismatches": (self.wrong or self.unstable)[:MAX_MISMATCHES],
+            "mismatches": (settled or self.wrong or self.unstable)[:MAX_MISMATCHES],
             "rules": [f"{name}: {EXPLANATIONS[name]}" for name in self.rules],
             "values": self.values,
             "bit_exact": self.bit_exact,
@@ -182,6 +185,8 @@ class Judge:
             tally.unstable.append(mismatch)
         else:
             tally.wrong.append(mismatch)
+            if not difference.past_limit and context.given is None:
+                tally.close.append(mismatch)
             tally.final |= difference.past_limit and difference.steady
 
     def _note_uninitialised(self, path: str, difference: Difference, tally: Tally) -> None:
