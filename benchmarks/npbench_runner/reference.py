@@ -44,9 +44,9 @@ def save_answer(kernel: Kernel, folder: Path) -> None:
     before = kernel.arguments(load(folder / INPUTS_FILE))
     arguments = copy.deepcopy(before)
     function = import_file(kernel.implementation("numpy"))[kernel.function]
-    start, cpu_start = time.perf_counter(), time.process_time()
+    start, others_start = time.perf_counter(), _other_threads_s()
     result = function(*arguments)
-    seconds, cpu_s = time.perf_counter() - start, time.process_time() - cpu_start
+    seconds, others_s = time.perf_counter() - start, _other_threads_s() - others_start
     # NPBench's own list misses some, and its inputs hide the change to others.
     written = [
         index
@@ -54,8 +54,12 @@ def save_answer(kernel: Kernel, folder: Path) -> None:
         if name in kernel.info["output_args"] or not np.array_equal(before[index], arguments[index])
     ]
     _save(answer(result, arguments, written), folder / ANSWER_FILE)
-    call = FirstCall(seconds, cpu_s > 1.2 * seconds, written)
+    call = FirstCall(seconds, others_s > 0.1 * seconds, written)
     (folder / FIRST_CALL_FILE).write_text(json.dumps(vars(call)))
+
+
+def _other_threads_s() -> float:
+    return time.process_time() - time.thread_time()
 
 
 def returned(result: object) -> list[Any]:
