@@ -16,7 +16,7 @@ import sys
 try:
     compile(open(sys.argv[1], "rb").read(), sys.argv[1], "exec")
 except SyntaxError as error:
-    print("on line %s: %s" % (error.lineno, error.msg))
+    print("on line %s: %s" % (error.lineno or 1, error.msg))
 """
 _LOCATIONS = """
 import importlib.util, sys
