@@ -3,6 +3,8 @@
 import ast
 from dataclasses import replace
 
+import libcst as cst
+
 from ports import registry
 from ports.analysis.source import Project, last_line
 from ports.bundle import standalone
@@ -11,17 +13,19 @@ from ports.port import TENSOR_CORES_RULE, Declined, Port
 
 PRODUCTS = {"dot", "matmul", "einsum", "tensordot", "inner", "matrix_power", "multi_dot", "cov"}
 SINGLE_PRECISION = ("float32", "complex64")
-IMPORT = "from ports.runtime.tensor_cores import tensor_cores"
 
 
 def generate(project: Project, facts: RegionFacts, target: str) -> Port:
     """`target` is a library and a precision, as in `cupy-tf32`."""
     library, _, precision = target.rpartition("-")
-    port = registry.generate(library, project, facts)
+    port, place = registry.generate(library, project, facts), facts.region
     if not _may_multiply_singles(port, facts):
         reason = "it makes no float32 matrix product, so tensor cores have nothing to gain"
-        raise Declined(facts.region.file, facts.region.first_line, reason)
-    body = _decorated(port, f'@tensor_cores("{precision}")')
+        raise Declined(place.file, place.first_line, reason)
+    body = _in_half(port) if precision == "half" else _in_tf32(port)
+    if body is None:
+        reason = f"only products written with @ are made in half. Try --with {library}-tf32"
+        raise Declined(place.file, place.first_line, reason)
     return replace(port, library=target, body=body, rules=(*port.rules, TENSOR_CORES_RULE))
 
 
@@ -39,10 +43,30 @@ def _holds_singles(value: Value) -> bool:
     return value.dtype in SINGLE_PRECISION or any(map(_holds_singles, value.items.values()))
 
 
-def _decorated(port: Port, decorator: str) -> str:
+def _in_tf32(port: Port) -> str:
     statements, lines = ast.parse(port.body).body, port.body.split("\n")
     entry = next(s for s in statements if isinstance(s, ast.FunctionDef) and s.name == port.entry)
-    imports = [s for s in statements if isinstance(s, ast.Import | ast.ImportFrom)]
-    lines.insert(entry.lineno - 1, decorator)  # innermost, so that a failure in it falls back
-    lines.insert(last_line(imports[0]), IMPORT)
+    lines.insert(entry.lineno - 1, "@tf32_products()")  # innermost, so that a failure falls back
+    return _importing("tf32_products", "\n".join(lines))
+
+
+def _in_half(port: Port) -> str | None:
+    body = cst.parse_module(port.body).visit(_HalfProducts()).code
+    return None if body == port.body else _importing("half_product", body)
+
+
+class _HalfProducts(cst.CSTTransformer):
+    def leave_BinaryOperation(
+        self, original_node: cst.BinaryOperation, updated_node: cst.BinaryOperation
+    ) -> cst.BaseExpression:
+        if not isinstance(updated_node.operator, cst.MatrixMultiply):
+            return updated_node
+        operands = [cst.Arg(updated_node.left), cst.Arg(updated_node.right)]
+        return cst.Call(cst.Name("half_product"), operands, updated_node.lpar, updated_node.rpar)
+
+
+def _importing(name: str, body: str) -> str:
+    first = next(s for s in ast.parse(body).body if isinstance(s, ast.Import | ast.ImportFrom))
+    lines = body.split("\n")
+    lines.insert(last_line(first), f"from ports.runtime.tensor_cores import {name}")
     return "\n".join(lines)

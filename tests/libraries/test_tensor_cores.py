@@ -46,16 +46,14 @@ def ported(tmp_path, library, function="work", dtype=np.float32):
 
 
 @pytest.mark.parametrize("library", NAMES)
-def test_it_is_the_plain_port_with_its_entry_decorated(tmp_path, library):
+def test_only_its_products_differ_from_the_plain_port(tmp_path, library):
     plain, precision = library.split("-")
     port = ported(tmp_path, library)
     added = set(port.body.splitlines()) - set(ported(tmp_path, plain).body.splitlines())
-    decorator = f'@tensor_cores("{precision}")'
-    assert added == {decorator, "from ports.runtime.tensor_cores import tensor_cores"}
-    text = standalone(port.body)
-    assert text.index("def tensor_cores") < text.index(f"{decorator}\ndef {port.entry}(")
-    assert ast.parse(text) and TENSOR_CORES_RULE in port.rules
-    assert not LIBRARIES[library].raced
+    helper = {"tf32": "tf32_products", "half": "half_product"}[precision]
+    assert len(added) == 2 and all(helper in line for line in added)
+    assert f"def {helper}(" in ast.unparse(ast.parse(standalone(port.body)))
+    assert TENSOR_CORES_RULE in port.rules and not LIBRARIES[library].raced
 
 
 @pytest.mark.parametrize("library", ["cupy-tf32", "cuda-half"])
@@ -98,3 +96,18 @@ def test_only_the_port_loses_precision(tmp_path, library):
     result = getattr(module, port.entry)(*(scope[name] for name in port.arguments))
     assert 2e-3 < np.abs(result - sys.modules["layer"].work(x, w)).max() < 0.2
     assert np.array_equal(before, (cp.asarray(x) @ cp.asarray(w)).get())
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("scale", [1e-12, 1.0, 1e12])
+def test_a_half_product_takes_any_shape_layout_and_magnitude(scale):
+    import cupy as cp
+
+    from ports.runtime.tensor_cores import half_product
+
+    random = np.random.default_rng(0)
+    a = (scale * random.normal(size=(70, 33))).astype(np.float32)
+    b = random.normal(size=(51, 33)).astype(np.float32)
+    product = half_product(cp.asarray(a), cp.asarray(b).T).get()
+    assert product.dtype == np.float32
+    assert 1e-5 < np.abs(product - a @ b.T).max() / scale < 0.02

@@ -2,10 +2,11 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 
 from workbench.check.inspections import INSPECTIONS, NSIGHT
 from workbench.check.job import Candidate, Job
-from workbench.check.timing.nsight import Counters, read_counters
+from workbench.check.timing.nsight import Counters, Efficiency, read_counters
 from workbench.check.timing.nvidia_tools import ToolFailed, ToolOutput, run_under
 from workbench.check.timing.repeats import heaviest_first
 from workbench.report import units
@@ -13,6 +14,7 @@ from workbench.report import units
 PREFIX = "========="
 MAX_REPORTS = 200
 MAX_SHOWN = 8
+SHOWN_UNITS = 3
 POOR_EFFICIENCY = 0.6
 
 
@@ -52,27 +54,24 @@ def summarise_sanitizer(tool: str, result: ToolOutput) -> str:
 def summarise_counters(kernels: dict[str, Counters]) -> str:
     lines = ["Nsight Compute, on the first launch of each kernel:"]
     for name, counters in sorted(kernels.items(), key=lambda item: -item[1].seconds):
-        lines += [
-            f"{name}: {units.seconds(counters.seconds)}",
-            f"  arithmetic at {units.percent(counters.compute_share)} of its peak, "
-            f"memory at {units.percent(counters.memory_share)}, "
-            f"occupancy {units.percent(counters.occupancy)}",
-            f"  warp efficiency {units.percent(counters.warp_efficiency)}; coalescing: "
-            f"loads {units.percent(counters.load_efficiency or None)}, "
-            f"stores {units.percent(counters.store_efficiency or None)}",
-            *(f"  {advice}" for advice in _advice(counters)),
-        ]
+        busiest = sorted(counters.unit_shares.items(), key=lambda item: -item[1])[:SHOWN_UNITS]
+        shares = ", ".join(f"{unit} {units.percent(share)}" for unit, share in busiest)
+        lines += [f"{name}: {units.seconds(counters.seconds)}", f"  of their peaks: {shares}"]
+        if counters.efficiency:
+            lines += [f"  {line}" for line in _efficiency_lines(counters.efficiency)]
     return "\n".join(lines)
 
 
-def _advice(counters: Counters) -> list[str]:
-    advice = []
-    if counters.warp_efficiency < POOR_EFFICIENCY:
-        advice.append("Threads of a warp take different paths, or blocks are smaller than a warp.")
-    efficiencies = (counters.load_efficiency, counters.store_efficiency)
-    if any(0 < efficiency < POOR_EFFICIENCY for efficiency in efficiencies):
-        advice.append("Accesses are scattered. Give neighbouring threads neighbouring elements.")
-    return advice
+def _efficiency_lines(found: Efficiency) -> Iterator[str]:
+    yield (
+        f"occupancy {units.percent(found.occupancy)}; warp efficiency {units.percent(found.warps)};"
+        f" coalescing: loads {units.percent(found.loads or None)},"
+        f" stores {units.percent(found.stores or None)}"
+    )
+    if found.warps < POOR_EFFICIENCY:
+        yield "Threads of a warp take different paths, or blocks are smaller than a warp."
+    if any(0 < share < POOR_EFFICIENCY for share in (found.loads, found.stores)):
+        yield "Accesses are scattered. Give neighbouring threads neighbouring elements."
 
 
 def _is_refusal(line: str) -> bool:

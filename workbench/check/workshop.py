@@ -22,7 +22,6 @@ from workbench.check.timing.budget import Budget
 from workbench.check.verdict import judge
 from workbench.doctor.environment import obstacle
 from workbench.findings import FindingsReader
-from workbench.gauges.nvml import has_gpu
 from workbench.profile.ranking import region_seconds
 from workbench.progress import Progress
 from workbench.record.check import LEFT_OUT_REASON, NOT_CHECKED, Check, Judgement
@@ -99,11 +98,9 @@ class Workshop:
             step = f"Check the whole program with `{self._command('apply')} --unverified --verify`."
             return self._unverified(check, capture, step)
         if why_not := obstacle(check.port, self._options.python):
-            command = self._command("check")
             step = (
-                f"Then run `{command}`."
-                if has_gpu()
-                else f"Copy the run and the project there, and run `{command} --project DIR`."
+                f"Then run `{self._command('check')}`; on another machine, copy the run and the "
+                "project, and add --project DIR."
             )
             return self._unverified(check, f"Not run. {why_not}.", step)
         return self._saved(check)

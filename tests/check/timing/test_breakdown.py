@@ -57,20 +57,32 @@ def test_only_real_kernel_work_counts_as_the_gpu(calls, call_s, expected):
 
 
 @pytest.mark.parametrize(
-    ("counts", "bound"),
+    ("counts", "occupancy", "bound"),
     [
-        ({"memory_bytes": 2.7e9}, "memory bandwidth (90% of peak)"),
-        ({"flops_64": 24e9}, "arithmetic (80% of peak)"),
-        ({"flops_32": 24e9}, "latency: no unit is near its peak"),
-        ({"compute_share": 0.7}, "instructions (70% of peak)"),
+        ({"memory_bytes": 2.7e9}, 1.0, "memory bandwidth (90%)"),
+        ({"unit_shares": {"L2 cache": 0.7, "tensor cores": 0.8}}, 0.1, "tensor cores (80%)"),
+        ({"unit_shares": {"L2 cache": 0.3}}, 1.0, "latency, then L2 cache (30%)"),
+        ({"unit_shares": {"L2 cache": 0.3}}, 0.1, "occupancy, then L2 cache (30%)"),
     ],
 )
-def test_counters_say_what_bounds_a_kernel(counts, bound):
-    counters = replace(Counters(1e-3, *[0.0] * 9), **counts)
-    assert with_counters(KernelStats("k", 1, 1e-3), counters, PEAKS).bound == bound
+def test_counters_say_what_bounds_a_kernel(counts, occupancy, bound):
+    counters = replace(Counters(1e-3, 0, 0, 0, {}), **counts)
+    stats = KernelStats("k", 1, 1e-3, occupancy=occupancy)
+    assert with_counters(stats, counters, PEAKS).bound == bound
 
 
-def test_transferred_bytes_are_labelled_as_a_lower_bound_and_give_no_flops():
-    stats = with_transfer_bytes(KernelStats("k", 1, 1e-3), 10**8, PEAKS)
-    assert (stats.gb_per_s, stats.gflop_per_s, stats.bound) == (pytest.approx(100), None, None)
-    assert "lower bound" in stats.counts_from
+def test_flops_are_held_against_their_own_peak_and_unknown_on_tensor_cores():
+    counters = Counters(1e-3, 1e9, 24e9, 1e6, {})
+    stats = with_counters(KernelStats("k", 1, 1e-3), counters, PEAKS)
+    assert (stats.gb_per_s, stats.peak_gflop_per_s) == (pytest.approx(1000), 60_000)
+    assert stats.gflop_per_s == pytest.approx(24_001)
+    on_tensor_cores = replace(counters, unit_shares={"tensor cores": 0.5})
+    assert with_counters(KernelStats("k", 1, 1e-3), on_tensor_cores, PEAKS).gflop_per_s is None
+
+
+def test_transferred_bytes_give_a_rate_only_where_they_explain_the_time():
+    unrated = KernelStats("k", 1, 1e-3)
+    stats = with_transfer_bytes(unrated, 27 * 10**8, PEAKS)
+    assert (stats.gb_per_s, stats.gflop_per_s) == (pytest.approx(2700), None)
+    assert (stats.bound, stats.counts_from[:9]) == ("memory bandwidth (90%)", "estimated")
+    assert all(with_transfer_bytes(unrated, size, PEAKS) == unrated for size in (10**8, 10**10))

@@ -177,7 +177,7 @@ def test_a_kernel_is_placed_against_the_measured_peak(job, tmp_path):
         tmp_path, "double y = x[i]; for (int k = 0; k < 40000; k++) y = y * 0.5 + 1; x[i] = y;"
     )
     (kernel,) = measure(job, port, 120).kernels
-    assert kernel.bound.startswith("arithmetic")
+    assert kernel.bound.startswith("float64 arithmetic")
     assert 0.6 < kernel.gflop_per_s / kernel.peak_gflop_per_s < 1.3
 
 

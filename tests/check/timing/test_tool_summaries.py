@@ -67,12 +67,15 @@ def test_counters_become_rates_and_advice():
         nsight.BYTES[0]: "1,500",
         nsight.OPERATIONS.format("d", "fma"): "10",
         nsight.ACTIVE_THREADS: "32",
-        nsight.PERCENTAGES["store_efficiency"]: "25",
+        nsight.PERCENTAGES["stores"]: "25",
+        f"sm__pipe_fp64_cycles_active{nsight.OF_PEAK}": "80",
+        f"sm__inst_executed_pipe_fp64{nsight.OF_PEAK}": "40",
     }
     kernels = nsight.parse_counters(counters_log(**values))
     (counters,) = kernels.values()
     assert (counters.seconds, counters.memory_bytes, counters.flops_64) == (0.002, 1500, 20)
     summary = summarise_counters(kernels)
+    assert "of their peaks: float64 arithmetic 80%" in summary
     assert "Accesses are scattered" in summary
     assert "different paths" not in summary
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from workbench.check.timing.breakdown import Observed
 from workbench.check.timing.budget import Budget
-from workbench.check.timing.nsight import Counters, read_counters
+from workbench.check.timing.nsight import TENSOR_CORES, Counters, read_counters
 from workbench.check.timing.nvidia_tools import ToolFailed
 from workbench.check.timing.sides import Side
 from workbench.record.measurement import KernelStats, Measurement
@@ -16,10 +16,13 @@ from workbench.trace.occupancy import LOW_OCCUPANCY, DeviceLimits, occupancy
 MAX_KERNELS = 12
 TINY_KERNEL_S = 5e-6
 NEAR_PEAK = 0.6
-KERNEL_SHARE = 0.1
-NSIGHT_S = 25.0
-FROM_COUNTERS = "Nsight Compute's counters for its first launch (tensor cores not counted)"
-FROM_TRANSFERS = "bytes are a lower bound: those that the call copied up and down"
+CACHED_PEAK = 1.2  # a rate further past the peak shows that not all those bytes were touched
+ON_TENSOR_CORES = 0.02  # of their peak
+NSIGHT_START_S, NSIGHT_LIMIT_S = 8.0, 25.0
+NSIGHT_PASSES = 20  # how often it repeats a launch, at most
+FROM_COUNTERS = "Nsight Compute's counters for each kernel's first launch"
+FROM_TENSOR_COUNTERS = "the work of tensor cores is not counted in FLOP/s"
+FROM_TRANSFERS = "estimated from the bytes that the call copied up and down"
 
 
 @dataclass(frozen=True)
@@ -53,84 +56,89 @@ def rate_kernels(
     budget: Budget,
 ) -> tuple[KernelStats, ...]:
     try:
-        counters = _read_counters(list(table), measurement, port, budget)
+        counters = _read_counters(table, port, budget)
         why_not = "the heaviest call does not launch it"
     except ToolFailed as failure:
         counters, why_not = {}, str(failure)
-    parts = measurement.breakdown
-    if not counters and parts and parts.launches == len(table) == 1 and parts.h2d_bytes:
-        moved = parts.h2d_bytes + (parts.d2h_bytes or 0)
-        return tuple(with_transfer_bytes(stats, moved, peaks) for stats in table.values())
-    return tuple(
+    rated = [
         with_counters(stats, counters[symbol], peaks)
         if symbol in counters
         else replace(stats, counts_from=f"not counted: {why_not}")
         for symbol, stats in table.items()
-    )
+    ]
+    parts = measurement.breakdown
+    if not counters and parts and parts.launches == len(table) == 1:
+        moved = (parts.h2d_bytes or 0) + (parts.d2h_bytes or 0)
+        return (with_transfer_bytes(rated[0], moved, peaks),)
+    return tuple(rated)
 
 
 def _read_counters(
-    symbols: list[str], measurement: Measurement, port: Side, budget: Budget
+    table: dict[str, KernelStats], port: Side, budget: Budget
 ) -> dict[str, Counters]:
     assert port.candidate is not None
-    if (
-        sum(stats.time_s for stats in measurement.kernels)
-        < KERNEL_SHARE * measurement.port.median_s
-    ):
-        raise ToolFailed("kernels are too small a part of the call to be worth Nsight Compute")
-    if not budget.affords(NSIGHT_S / 2):
+    repeating_s = NSIGHT_PASSES * sum(stats.time_s / stats.launches for stats in table.values())
+    if not budget.affords(NSIGHT_START_S + repeating_s):
         raise ToolFailed("the budget had no room for Nsight Compute")
-    heaviest = next(iter(port.samples))
-    return read_counters(port.job, port.candidate, heaviest, budget.part(NSIGHT_S).left_s, symbols)
+    port.job.progress.say("Reading the kernels' counters")
+    heaviest, limit = next(iter(port.samples)), budget.part(NSIGHT_LIMIT_S + repeating_s)
+    return read_counters(port.job, port.candidate, heaviest, limit.left_s, list(table))
 
 
 def with_counters(stats: KernelStats, counters: Counters, peaks: Peaks) -> KernelStats:
+    gb_per_s = counters.memory_bytes / counters.seconds / 1e9
+    # Against the measured peak, as the table has it, and not the nominal one.
+    shares = counters.unit_shares | {"memory bandwidth": gb_per_s / peaks.gb_per_s}
+    stats = replace(stats, gb_per_s=gb_per_s, bound=_bound(stats, shares))
+    if shares.get(TENSOR_CORES, 0.0) > ON_TENSOR_CORES:
+        return replace(stats, counts_from=f"{FROM_COUNTERS}; {FROM_TENSOR_COUNTERS}")
     is_double = counters.flops_64 >= counters.flops_32
-    stats = replace(
+    return replace(
         stats,
-        gb_per_s=counters.memory_bytes / counters.seconds / 1e9,
         gflop_per_s=(counters.flops_32 + counters.flops_64) / counters.seconds / 1e9,
         peak_gflop_per_s=peaks.gflop_per_s_64 if is_double else peaks.gflop_per_s_32,
         counts_from=FROM_COUNTERS,
     )
-    shares = {
-        "memory bandwidth": (stats.gb_per_s or 0.0) / peaks.gb_per_s,
-        "arithmetic": (stats.gflop_per_s or 0.0) / (stats.peak_gflop_per_s or 1.0),
-    }
-    if max(shares.values()) < NEAR_PEAK:
-        shares = {"cache bandwidth": counters.memory_share, "instructions": counters.compute_share}
+
+
+def _bound(stats: KernelStats, shares: dict[str, float]) -> str:
     busiest = max(shares, key=shares.__getitem__)
     if shares[busiest] >= NEAR_PEAK:
-        return replace(stats, bound=_at_peak(busiest, shares[busiest]))
-    return replace(stats, bound=stats.bound or "latency: no unit is near its peak")
+        return _at_peak(busiest, shares[busiest])
+    waiting = "occupancy" if (stats.occupancy or 1.0) < LOW_OCCUPANCY else "latency"
+    return stats.bound or f"{waiting}, then {_at_peak(busiest, shares[busiest])}"
 
 
 def with_transfer_bytes(stats: KernelStats, moved_bytes: int, peaks: Peaks) -> KernelStats:
-    """For a call's only kernel, which reads what went up and writes what comes down."""
+    """For a call's only kernel, if reading what went up and writing what came down fills its time.
+
+    A lower rate tells nothing, since the kernel may pass over its data many times.
+    """
     rate = moved_bytes / stats.time_s / 1e9
-    share = rate / peaks.gb_per_s
-    bound = _at_peak("memory bandwidth", share) if share >= NEAR_PEAK else stats.bound
+    if not NEAR_PEAK <= (share := rate / peaks.gb_per_s) <= CACHED_PEAK:
+        return stats
+    bound = _at_peak("memory bandwidth", share)
     return replace(stats, gb_per_s=rate, bound=bound, counts_from=FROM_TRANSFERS)
 
 
 def _stats(seconds: dict[KernelShape, float], launches: float, limits: DeviceLimits) -> KernelStats:
-    shape = max(seconds, key=seconds.__getitem__)
-    filled, time_s = occupancy(shape, limits), sum(seconds.values())
+    """Low occupancy alone proves no bound: the best matrix products have little."""
+    shape, time_s = max(seconds, key=seconds.__getitem__), sum(seconds.values())
     bound = None
     if time_s / launches < TINY_KERNEL_S:
         bound = "launch latency"
-    elif filled.fraction < LOW_OCCUPANCY:
-        bound = f"occupancy, held down by its {filled.limiter}"
+    elif 2 * shape.blocks < limits.multiprocessors:
+        bound = f"too few blocks ({shape.blocks} for {limits.multiprocessors} multiprocessors)"
     return KernelStats(
         name=shape.name,
         launches=max(1, round(launches)),
         time_s=time_s,
         registers=shape.registers,
         shared_bytes=shape.shared_bytes,
-        occupancy=filled.fraction,
+        occupancy=occupancy(shape, limits).fraction,
         bound=bound,
     )
 
 
 def _at_peak(unit: str, share: float) -> str:
-    return f"{unit} ({units.percent(share)} of peak)"
+    return f"{unit} ({units.percent(share)})"

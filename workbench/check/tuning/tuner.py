@@ -8,7 +8,7 @@ from ports.tuning import Setting, setting_of
 from workbench.check.comparison import compare
 from workbench.check.job import Candidate, Job
 from workbench.check.timing.budget import Budget
-from workbench.check.tuning.bench import Bench
+from workbench.check.tuning.bench import Bench, Lap
 from workbench.check.tuning.search import descend, wins_beyond_noise
 from workbench.check.worker import WorkerFailed
 from workbench.record.check import Tuning
@@ -55,7 +55,7 @@ def tune(job: Job, candidate: Candidate, budget: Budget) -> Tuned:
 
 
 def _search(bench: Bench, candidate: Candidate, start: Setting, budget: Budget) -> Tuning:
-    lap = bench.lap(start)
+    lap = min(_laps(bench, start), key=lambda lap: lap.call_s)
     if (share := lap.kernel_s / lap.call_s) < LEAST_KERNEL_SHARE:
         return Tuning(f"Not tuned: kernels take only {units.percent(share)} of a call.")
 
@@ -82,11 +82,17 @@ def _search(bench: Bench, candidate: Candidate, start: Setting, budget: Budget) 
 
 def _quickest_s(bench: Bench, setting: Setting) -> float:
     """A setting that does not fit the device, crashes or hangs is endlessly slow."""
-    laps = SEARCH_LAPS if bench.lap_cost_s < BRIEF_LAP_S else 1
     try:
-        return min(bench.lap(setting).span_s for _ in range(laps))
+        return min(lap.span_s for lap in _laps(bench, setting))
     except WorkerFailed:
         return math.inf
+
+
+def _laps(bench: Bench, setting: Setting) -> list[Lap]:
+    laps = [bench.lap(setting)]
+    while len(laps) < SEARCH_LAPS and laps[0].call_s < BRIEF_LAP_S:
+        laps.append(bench.lap(setting))
+    return laps
 
 
 def _final(
