@@ -17,7 +17,7 @@ from .stopwatch import current_side
 
 OBSERVED = (layouts.KERNEL, layouts.COPY, layouts.FILL, layouts.SYNC, layouts.MEMORY)
 LONGEST_QUERY_NS = 20_000
-TRANSFER_FUNCTIONS = {"to_device": "h2d", "to_host": "d2h"}  # of `ports.runtime.transfer`
+TRANSFER_FUNCTIONS = {"upload_all": "h2d", "download_all": "d2h"}  # of `ports.runtime.transfer`
 
 
 @functools.cache
@@ -73,12 +73,11 @@ def observe_with_events(index: int, variant: int | None) -> dict[str, float]:
     transfers: list[tuple[str, int, ctypes.c_void_p, ctypes.c_void_p]] = []
 
     def between_events(name: str) -> Callable[..., Any]:
-        def transfer(array: Any, *arguments: Any, **keywords: Any) -> Any:
+        def transfer(pairs: list[tuple[Any, Any]]) -> None:
             before = cuda.record_event()
-            result = originals[name](array, *arguments, **keywords)
-            size = getattr(array, "nbytes", 0)
+            originals[name](pairs)
+            size = sum(host.nbytes for host, _ in pairs)
             transfers.append((TRANSFER_FUNCTIONS[name], size, before, cuda.record_event()))
-            return result
 
         return transfer
 
