@@ -9,7 +9,7 @@ from workbench.check.job import Candidate, Job
 from workbench.check.tensor_cores import with_stated_error
 from workbench.check.timing import measure
 from workbench.check.timing.budget import Budget
-from workbench.check.tuning import tune
+from workbench.check.tuning import Tuned, tune
 from workbench.check.worker import WorkerFailed
 from workbench.record.check import Check, Tuning
 from workbench.record.comparison import Comparison
@@ -18,6 +18,7 @@ from workbench.report.phrases import region_name
 
 TUNING_SHARE = 0.15  # of `--budget`, and never more than half of what is left of it
 SOLE_CALL_SHARE = 0.8  # of the region's time in the profile
+EDITED_MEANWHILE = Tuned(Tuning("Not tuned: its file was edited during the check."))
 
 
 def examine(
@@ -26,33 +27,25 @@ def examine(
     """The check with its evidence. Timing gets `share` of what the other steps leave."""
     name = f"{check.library} port of {region_name(check.region)}"
     job.progress.say(f"Comparing the {name}")
-    check = replace(check, comparison=compare(job, candidate), measurement=None)
-    assert check.comparison is not None
+    comparison = compare(job, candidate)
     is_tuned = check.tuning and check.tuning.constants
-    if check.comparison.correct and candidate.port.knobs and not is_tuned:
+    if comparison.correct and candidate.port.knobs and not is_tuned:
         search = budget.part(min(TUNING_SHARE * job.options.budget_s, budget.left_s / 2))
-        check = _tuned(run, job, check, candidate, search)
-    assert check.comparison is not None and check.port is not None
-    comparison, candidate = check.comparison, replace(candidate, port=check.port)
-    if comparison.crashed:
-        return check
-    if TENSOR_CORES_RULE in check.port.rules:  # timed even if rejected: that is the other side
+        tuned = tune(job, candidate, comparison, search)
+        if tuned.winner and not replace_unedited(run, check, tuned.winner[0]):
+            tuned = EDITED_MEANWHILE
+        port, comparison = tuned.winner or (candidate.port, comparison)
+        check = replace(check, port=port, tuning=tuned.tuning)
+        candidate = replace(candidate, port=port)
+    # Even if it is rejected, such a port is timed: the gain is what its error is weighed against.
+    rounds = TENSOR_CORES_RULE in candidate.port.rules
+    if comparison.crashed or (comparison.correct is False and not rounds):
+        return replace(check, comparison=comparison)
+    if rounds:
         comparison = with_stated_error(job, candidate, comparison)
-    elif comparison.correct is False:
-        return check
     job.progress.say(f"Timing the {name}")
     job = _with_sole_call_timed(job, candidate)
     return _timed(job, check, candidate, comparison, share * budget.left_s)
-
-
-def _tuned(run: Run, job: Job, check: Check, candidate: Candidate, budget: Budget) -> Check:
-    tuned = tune(job, candidate, budget)
-    if tuned.winner is None:
-        return replace(check, tuning=tuned.tuning)
-    winner, comparison = tuned.winner
-    if not replace_unedited(run, check, winner.port):
-        return replace(check, tuning=Tuning("Not tuned: its file was edited during the check."))
-    return replace(check, port=winner.port, comparison=comparison, tuning=tuned.tuning)
 
 
 def _with_sole_call_timed(job: Job, candidate: Candidate) -> Job:

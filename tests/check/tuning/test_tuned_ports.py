@@ -12,8 +12,10 @@ from workbench.check.job import Candidate
 from workbench.check.timing.budget import Budget
 from workbench.check.tuning import tune
 from workbench.record.check import NOT_CHECKED, Check
+from workbench.record.comparison import Comparison
 from workbench.record.store import Run
 
+CORRECT = Comparison(True, "All agreed.")
 PROGRAM = """
     def work(count):
         return 2 * count
@@ -69,13 +71,13 @@ def test_the_winner_is_written_into_the_port_and_crashes_cost_only_themselves(
 
 
 def test_a_winner_that_gives_another_answer_is_dropped(run, job):
-    tuned = tune(job, drafted(run, job, 0, 4)[1], Budget(3600))
+    tuned = tune(job, drafted(run, job, 0, 4)[1], CORRECT, Budget(3600))
     assert (tuned.winner, tuned.tuning.constants) == (None, {})
     assert "MODE = 4 was faster, but failed its check" in tuned.tuning.summary
 
 
 def test_a_tiny_budget_tunes_nothing(run, job):
-    tuned = tune(job, drafted(run, job, 0, 3)[1], Budget(1))
+    tuned = tune(job, drafted(run, job, 0, 3)[1], CORRECT, Budget(1))
     assert (tuned.winner, tuned.tuning.tried) == (None, 0)
 
 
@@ -117,5 +119,5 @@ def fast(count):
 '''
     port = Port("cuda", body, "fast", ("count",), knobs=(Knob("BLOCK", (1, 4096, 128)),))
     path = run.path(save_port(run, job.capture.facts.region, port))
-    tuning = tune(job, Candidate(port, path), Budget(600)).tuning
+    tuning = tune(job, Candidate(port, path), CORRECT, Budget(600)).tuning
     assert (tuning.tried, tuning.constants) == (2, {"BLOCK": 128})

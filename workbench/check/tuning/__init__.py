@@ -1,5 +1,5 @@
 """Fit a port's block shapes, tiles and schedule to the captured inputs and to this device."""
 
-from workbench.check.tuning.tuner import tune
+from workbench.check.tuning.tuner import Tuned, tune
 
-__all__ = ["tune"]
+__all__ = ["Tuned", "tune"]

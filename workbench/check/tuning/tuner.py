@@ -4,6 +4,7 @@ import math
 import statistics
 from dataclasses import dataclass
 
+from ports.port import Port
 from ports.tuning import Setting, setting_of
 from workbench.check.comparison import compare
 from workbench.check.job import Candidate, Job
@@ -26,10 +27,10 @@ NO_ROOM = Tuning("Not tuned: the budget had no room for it. Raise --budget.")
 @dataclass(frozen=True)
 class Tuned:
     tuning: Tuning
-    winner: tuple[Candidate, Comparison] | None = None  # its file is in the job's scratch folder
+    winner: tuple[Port, Comparison] | None = None
 
 
-def tune(job: Job, candidate: Candidate, budget: Budget) -> Tuned:
+def tune(job: Job, candidate: Candidate, untuned: Comparison, budget: Budget) -> Tuned:
     """The budget is for the search. The winner's comparison is never cut short."""
     if not budget.affords(LEAST_BUDGET_S):
         return Tuned(NO_ROOM)
@@ -45,9 +46,10 @@ def tune(job: Job, candidate: Candidate, budget: Budget) -> Tuned:
     job.progress.say("Comparing the tuned port")
     winner = bench.variant(start | tuning.constants)
     comparison = compare(job, winner)
-    if comparison.correct and not comparison.fallbacks:
-        return Tuned(tuning, (winner, comparison))
-    why = next(iter(comparison.fallbacks), comparison.summary)
+    new_fallbacks = [each for each in comparison.fallbacks if each not in untuned.fallbacks]
+    if comparison.correct and not new_fallbacks:
+        return Tuned(tuning, (winner.port, comparison))
+    why = next(iter(new_fallbacks), comparison.summary)
     summary = (
         f"{_spelled(tuning.constants)} was faster, but failed its check and was dropped: {why}"
     )
