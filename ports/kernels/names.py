@@ -16,7 +16,9 @@ unsigned using virtual void volatile xor bitand bitor blockDim blockIdx gridDim 
 NULL INFINITY NAN assert int8 int16 int32 int64 uint8 uint16 uint32 uint64 complex64 complex128
 """
 _SUPPORT = """
-print BLOCKS THREADS KNOWN_SIZES LAUNCH_SHAPE IN_A_CLUSTER block_add block_rank block_size
+attribute_of default_value drawn_numbers foreseen_numbers from_columns python_random skip_draws
+stacked to_columns cholesky_factor gram_matrix solve_together
+print BLOCKS THREADS KNOWN_SIZES BOUNDS block_add block_rank block_size
 Plan RowSplit BAD_ASSUMPTION Complex GENERIC HOST_FAULT INFINITE INLINE NOT_A_NUMBER abs acos acosh any_order_add
 as_list asin asinh atan atan2 atanh atomic_add block_ints block_reals cbrt ceil chunk chunk_count
 chunks cmath complex complex_product conj copysign cos cosh cp cuda element erf erfc exp exp2 expm1
@@ -29,6 +31,9 @@ thread_count thread_rank trunc tuple type wrapping_add wrapping_multiply wrappin
 x86_int32 x86_int64
 """
 RESERVED = frozenset([*_CPP.split(), *_SUPPORT.split(), *CHECKS, *SETTINGS, *keyword.kwlist])
+
+# For the variables that say which type one of the user's has, and whether it has a value.
+TYPE_SUFFIX, SET_SUFFIX = "_type", "_is_set"
 
 
 class Names:
@@ -46,6 +51,12 @@ class Names:
         self._taken.add(name)
         self.wanted[name] = base
         return name
+
+    def spoken(self, name: str) -> str:
+        """The user's name for a variable, or for the one that it says something about."""
+        wanted = self.wanted.get(name, name)
+        about = re.sub(f"({TYPE_SUFFIX}|{SET_SUFFIX}|_here|_at)+$", "", wanted)
+        return about if about in self.wanted.values() else wanted
 
 
 def _in_ascii(letter: str) -> str:

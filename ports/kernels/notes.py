@@ -53,7 +53,7 @@ def _remarks(program: Program, block: ir.Block, in_kernel: bool) -> Iterator[_Re
 
 
 def _how_parallel(program: Program, loop: ir.For) -> str:
-    folded = sorted({program.names.wanted[item.var.name] for item in loop.carried})
+    folded = sorted({program.names.spoken(item.var.name) for item in loop.carried})
     combining = f"combining {', '.join(folded)}" if folded else ""
     return ", ".join(filter(None, ["iterations run in parallel", loop.note, combining]))
 

@@ -14,6 +14,7 @@ class Input:
     path: str  # such as "self.depth"
     facts: Value
     holder: ir.Var | ir.Buffer | None = None  # None for what is only checked
+    extended: bool = False  # a list that is only appended to
 
 
 @dataclass

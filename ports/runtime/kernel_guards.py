@@ -1,7 +1,7 @@
 """When a compiled port may take a call, and how it hands one back."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ _FAULTS = {
     4: "the original would raise, or an assumption about shapes does not hold",
 }
 _OVERLAP_STEPS: Any = 1000  # of NumPy's exact test, after which arrays count as overlapping
+_DEEPEST_ITEM = 6  # as deep as a capture looks into a list
 
 
 class PartlyRun(RuntimeError):
@@ -54,12 +55,25 @@ def is_int(value: Any) -> bool:
 def require_separate(changed: Sequence[Any], args: Sequence[Any]) -> None:
     """The loops were analysed as if writing to one array never changed another."""
     arrays = [arg for arg in args if isinstance(arg, np.ndarray)]
+    if changed:
+        arrays += [array for arg in args if type(arg) is list for array in _arrays_in(arg)]
     for array in changed:
         require(array.flags.writeable, "an array that the code changes is read-only")
         sharing = sum(
             other is array or np.may_share_memory(array, other, _OVERLAP_STEPS) for other in arrays
         )
         require(sharing == 1, "an array that the code changes shares memory with another")
+
+
+def _arrays_in(value: Any, depth: int = _DEEPEST_ITEM) -> Iterator[Any]:
+    if isinstance(value, np.ndarray):
+        yield value
+    elif depth and not isinstance(value, (int, float, str, np.generic)):
+        members = (
+            value if isinstance(value, (list, tuple, dict)) else getattr(value, "__dict__", ())
+        )
+        for member in members.values() if isinstance(members, dict) else members:
+            yield from _arrays_in(member, depth - 1)
 
 
 def raise_fault(code: Any) -> None:

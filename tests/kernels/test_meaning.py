@@ -170,7 +170,8 @@ def test_output_and_random_state_change_only_if_the_call_succeeds(tmp_path, caps
     )
 
 
-def test_a_draw_for_each_element_is_declined(tmp_path):
-    work = function_of(tmp_path, "x", "x *= 2\n" + each("x[i] += np.random.rand()"))
-    with pytest.raises(Declined, match=r"calls numpy.random.rand between single numbers"):
+def test_draws_of_two_kinds_for_each_element_are_declined(tmp_path):
+    body = "x *= 2\n" + each("x[i] += np.random.rand() * np.random.randn()")
+    work = function_of(tmp_path, "x", body)
+    with pytest.raises(Declined, match=r"calls random.random between single numbers"):
         Compiled(tmp_path, work, "cpu", (LINE,))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dis
 import functools
 import inspect
+import numbers
 import os
 import sys
 import types
@@ -91,6 +92,11 @@ def overlapping(arrays: list[Any]) -> list[list[int]]:
     return groups
 
 
+def _number_defaults(function: types.FunctionType) -> dict[str, object]:
+    parameters = inspect.signature(function).parameters.values()
+    return {p.name: p.default for p in parameters if isinstance(p.default, numbers.Number)}
+
+
 class _Describer:
     def __init__(self, project: str) -> None:
         self.project = project
@@ -136,6 +142,8 @@ class _Describer:
             facts.update(kind="series", dtype=str(value.dtype), shape=value.shape)
         elif isinstance(value, (list, tuple)):
             facts.update(kind="sequence", shape=(len(value),))
+            if isinstance(value, tuple) and hasattr(value, "_fields"):
+                facts["fields"] = value._fields
             return [(str(index), item) for index, item in enumerate(value[:MAX_ITEMS])]
         elif isinstance(value, dict):
             facts.update(kind="mapping", shape=(len(value),))
@@ -188,6 +196,8 @@ class _Describer:
         if file is None:
             return ()
         facts.update(file=file, line=plain.__code__.co_firstlineno, wrapped=plain is not value)
+        if defaults := _number_defaults(plain):
+            facts["defaults"] = {name: self.describe(each, ()) for name, each in defaults.items()}
         return outer_values(plain).items()
 
     def _class_members(self, cls: type) -> dict[str, object]:

@@ -6,13 +6,17 @@ from dataclasses import replace
 import numpy as np
 
 from ports.kernels import folds, ir, sizes, walk
-from ports.kernels.front import scalars
+from ports.kernels.front import layouts, scalars
 from ports.kernels.front.builder import Builder
+from ports.kernels.front.layouts import PYTHON_TYPES
+from ports.kernels.front.sharing import SHARED
 from ports.kernels.front.values import (
+    NUMPY_TYPE,
     Array,
     Masked,
     Numeric,
     Scalar,
+    Table,
     Unsupported,
     Value,
     describe,
@@ -28,9 +32,41 @@ def numeric(b: Builder, value: Value) -> Numeric:
     """`value` as NumPy would take it, with a sequence made into an array."""
     if isinstance(value, Scalar | Array | Masked):
         return value
+    if isinstance(value, Table):
+        b.require(sizes.below(ZERO, value.columns[0].shape[0]), "an empty list becomes an array")
+        return _from_columns(b, value.layout, value.columns, 1)
     if isinstance(value, tuple) and value:
         return stack(b, [dense(b, item) for item in value], 0)
     raise Unsupported(f"{describe(value)} is used as a number or an array")
+
+
+def _from_columns(
+    b: Builder, layout: layouts.Layout, columns: Sequence[Array], depth: int
+) -> Array:
+    """A new array with the items of lists that are nested `depth` deep."""
+    match layout:
+        case layouts.Number(varies=True):
+            _require_own_dtype(b, layout.dtype, columns[1])
+        case layouts.Rows(item, ragged=False):
+            return _from_columns(b, item, columns, depth + 1)
+        case layouts.Group(kind=type()):
+            parts = layouts.places_of(layout, columns)
+            return stack(b, [_from_columns(b, *part, depth) for part in parts], depth)
+        case layouts.Number() | layouts.Block(ragged=False):
+            pass
+        case _:
+            raise Unsupported("a list whose items may differ in length or kind is used as an array")
+    return Array(columns[0].shape, columns[0].dtype, columns[0].at)
+
+
+def _require_own_dtype(b: Builder, dtype: str, codes: Array) -> None:
+    """Numbers of mixed types are held in the widest. NumPy picks that only if one is that wide."""
+    wide = dtype in PYTHON_TYPES
+    index = tuple(b.program.variable("i") for _ in codes.shape)
+    code = ir.Reduce("max" if wide else "min", index, codes.shape, codes.at(index), codes.dtype)
+    least = ir.Const([*PYTHON_TYPES].index(dtype) if wide else NUMPY_TYPE, codes.dtype)
+    found = Op("greater_equal", (b.let("widest", code), least), ir.BOOL)
+    b.require(found, "a list's numbers make an array of another dtype")
 
 
 def dense(b: Builder, value: Value) -> Array:
@@ -213,7 +249,7 @@ def allocate(
 def materialise(b: Builder, name: str, array: Array) -> Array:
     """A new array that holds the elements as they are now."""
     copy = allocate(b, name, array.dtype, array.shape)
-    b.extend(_stores(b, copy, array))
+    b.extend(stores(b, copy, array))
     return copy
 
 
@@ -237,21 +273,38 @@ def on_host(b: Builder, array: Array) -> ir.Py:
     return host
 
 
-def compact(b: Builder, masked: Masked, name: str = "selected") -> Array:
-    call = ir.Py("{}[{}]", (on_host(b, masked.values), on_host(b, masked.mask)))
-    buffer = b.host_buffer(name, masked.dtype, [None], b.depth)
-    b.emit(ir.Host, (buffer,), call, "selection by a mask")
+def from_host(
+    b: Builder, name: str, dtype: str, rank: int, code: ir.Py, library: str = ""
+) -> Array:
+    buffer = b.host_buffer(name, dtype, [None] * rank, b.depth)
+    b.emit(ir.Host, (buffer,), code, library)
     b.read_shape(buffer)
     return whole(buffer)
 
 
+def compact(b: Builder, masked: Masked, name: str = "selected") -> Array:
+    return rows_where(b, masked.values, masked.mask, name)
+
+
+def rows_where(b: Builder, array: Array, mask: Array, name: str) -> Array:
+    """`array[mask]`, for a mask over its first axes."""
+    call = ir.Py("{}[{}]", (on_host(b, array), on_host(b, mask)))
+    rest = array.shape[mask.rank :]
+    buffer = b.host_buffer(name, array.dtype, [None], b.depth)
+    b.emit(ir.Host, (buffer,), call, "selection by a mask")
+    b.read_shape(buffer)
+    buffer.shape += rest
+    return whole(buffer)
+
+
 def writable(b: Builder, target: Array) -> ir.Buffer:
-    if target.base is None or target.maybe_view or b.program.with_aliases({target.base}) & b.frozen:
-        raise Unsupported("this writes to an array that may or may not share memory with another")
+    if target.base is None or target.maybe_view:
+        raise Unsupported(SHARED)
+    b.sharing.note_write(target.base, b.loops)
     return target.base
 
 
-def _stores(b: Builder, target: Array, source: Array, mask: Array | None = None) -> ir.Block:
+def stores(b: Builder, target: Array, source: Array, mask: Array | None = None) -> ir.Block:
     index = b.program.indices(tuple(map(b.canonical, source.shape)))
     place = target.at(index)
     assert isinstance(place, ir.Load)
@@ -268,14 +321,14 @@ def assign(b: Builder, target: Array, value: Value, mask: Array | None = None) -
     if isinstance(value, Scalar):
         value = Scalar(scalars.convert(value, target.dtype))
     source = broadcast_to(b, dense(b, value), target.shape)
-    loops = _stores(b, target, source, mask)
+    loops = stores(b, target, source, mask)
     reads = [load for part in (source, mask) if part for load in walk.loads(element(part))]
     place = element(target)
     shifted = any(load.buffer is base and load != place for load in reads)
     if shifted and not dependences.all_independent(loops, b.facts()):
         if mask is not None:
             mask = materialise(b, "mask", mask)
-        loops = _stores(b, target, materialise(b, f"new_{base.name}", source), mask)
+        loops = stores(b, target, materialise(b, f"new_{base.name}", source), mask)
     b.extend(loops)
 
 

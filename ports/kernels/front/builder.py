@@ -5,12 +5,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from ports.kernels import ir, polyhedra, sizes, walk
+from ports.kernels.front.sharing import Sharing
 from ports.kernels.ir import Expr, Var
 from ports.kernels.names import Names
 from ports.kernels.program import Program
 
 SIZE_LIMIT = 2**48  # sums of sizes below this cannot overflow, so they need no checks
 PROLOGUE, TOP_LEVEL = 0, 1
+_OVERFLOWS = {"checked_add", "checked_subtract", "checked_multiply"}
 
 
 @dataclass
@@ -20,6 +22,15 @@ class Scope:
     counter: Var | None = None
     repeats: bool = False
     sizes: dict[Expr, Var] = field(default_factory=dict)  # that already have a variable
+
+
+@dataclass(frozen=True)
+class Draw:
+    """A kind of random number."""
+
+    owner: ir.Py
+    method: str
+    args: tuple[ir.Py, ...]
 
 
 class Builder:
@@ -33,9 +44,14 @@ class Builder:
         self.magnitudes: dict[Var, int] = {}
         self.rebound_globals: set[str] = set()
         self.strings: dict[Var, ir.Buffer] = {}  # their code points
+        self.input_columns: set[ir.Buffer] = set()  # of the caller's lists
+        self.draws: dict[Var | ir.Buffer, Draw] = {}  # by what receives them
         self.unnamed: set[ir.Buffer] = set()
+        self._outermost: set[Var | ir.Buffer] = set()  # declared outside all loops and branches
         self.mutable: set[Var] = set()
-        self.frozen: set[ir.Buffer] = set()  # a name may or may not be a view of these
+        self.sharing = Sharing(self.program)
+        self.has_copies = False  # some name is given its arrays by copying
+        self.renewed: set[ir.Buffer] = set()  # each stands for one name, whose values it is given
         self.equal_sizes: dict[Var, Expr] = {}  # what the prologue's guards establish
 
     @property
@@ -44,10 +60,17 @@ class Builder:
 
     @property
     def in_loop(self) -> bool:
-        return any(scope.repeats for scope in self.scopes)
+        return self.loops > 0
+
+    @property
+    def loops(self) -> int:
+        return sum(scope.repeats for scope in self.scopes)
 
     def emit(self, kind: type[ir.Statement], *fields: object, depth: int = -1) -> None:
-        self.scopes[depth].statements.append(kind(*fields, origin=self.origin))
+        statement = kind(*fields, origin=self.origin)
+        self.scopes[depth].statements.append(statement)
+        if isinstance(statement, ir.Let | ir.Host) and depth % len(self.scopes) <= TOP_LEVEL:
+            self._outermost |= walk.declared([statement])
 
     def extend(self, block: ir.Block) -> None:
         self.scopes[-1].statements += block
@@ -65,9 +88,14 @@ class Builder:
         finally:
             self.scopes.pop()
 
-    def let(self, name: str, value: Expr) -> Var:
+    def let(self, name: str, value: Expr, depth: int = -1) -> Var:
         var = self.program.variable(name, value.dtype)
-        self.emit(ir.Let, var, value)
+        self.emit(ir.Let, var, value, depth=depth)
+        return var
+
+    def host_object(self, name: str, code: ir.Py, depth: int = -1) -> Var:
+        var = self.program.variable(name, "object")
+        self.emit(ir.Host, (var,), code, depth=depth)
         return var
 
     def snapshot(self, name: str, value: Expr) -> Expr:
@@ -118,8 +146,8 @@ class Builder:
 
     def size(self, name: str, value: Expr) -> Expr:
         """An int64 that is to be a length or a loop bound, in a form that `sizes` can use."""
-        if not self.is_affine(value) and self.depth == TOP_LEVEL:
-            value = self._named_size(name, value)
+        if not self.is_affine(value) and (self.depth == TOP_LEVEL or self._can_come_first(value)):
+            value = self._named_size(name, value, TOP_LEVEL)
             self.symbols[value] = TOP_LEVEL
         if self.is_affine(value):
             self.limit_sizes(value)
@@ -129,16 +157,22 @@ class Builder:
         limits = ir.Const(-SIZE_LIMIT), ir.Const(SIZE_LIMIT)
         return self._named_size(name, ir.Op("in_range", (value, *limits), ir.INT))
 
-    def _named_size(self, name: str, value: Expr) -> Var:
+    def _can_come_first(self, value: Expr) -> bool:
+        """Whether it can be computed before all the loops, and then only fails by overflowing."""
+        used = walk.variables(value)
+        checks = {part.name for part in walk.parts(value) if isinstance(part, ir.Op)} & ir.CHECKS
+        known = all(var in self._outermost or self.from_caller(var) for var in used)
+        return known and checks <= _OVERFLOWS and not (used & self.mutable or walk.loads(value))
+
+    def _named_size(self, name: str, value: Expr, depth: int = -1) -> Var:
         """One variable for one value, so that shapes that are equal also look equal."""
-        for scope in self.scopes:
+        for scope in self.scopes[: depth % len(self.scopes) + 1]:
             if value in scope.sizes:
                 return scope.sizes[value]
         if walk.loads(value) or walk.variables(value) & self.mutable:
             return self.let(name, value)
-        var = self.scopes[-1].sizes[value] = (
-            value if isinstance(value, Var) else self.let(name, value)
-        )
+        var = value if isinstance(value, Var) else self.let(name, value, depth)
+        self.scopes[depth].sizes[value] = var
         return var
 
     def canonical(self, expr: Expr) -> Expr:
@@ -189,9 +223,9 @@ class Builder:
         if condition not in earlier and condition != ir.TRUE:
             self.scopes[depth].statements.append(guard)
 
-    def require(self, condition: Expr, reason: str) -> None:
+    def require(self, condition: Expr, reason: str, insist: bool = True) -> None:
         """For what only decides whether the answer counts: a kernel may run on after it fails."""
-        if not self.assume(condition, reason, insist=True):
+        if not self.assume(condition, reason, insist):
             self.emit(ir.Require, condition, f"{reason} at line {self.origin.line}")
 
     def checked_size(self, size: Expr, condition: Expr, reason: str) -> Expr:

@@ -6,18 +6,17 @@ import cmath
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
 
-from ports import facts
-from ports.analysis.source import SourceFile
 from ports.kernels import ir, sizes
 from ports.kernels.front import (
     arrays,
     effects,
+    frames,
     indexing,
+    layouts,
     lists,
     numpy_calls,
     python_calls,
@@ -26,25 +25,35 @@ from ports.kernels.front import (
     shaping,
     strings,
     syntax,
+    tables,
 )
+from ports.kernels.front.appends import Appends, ReadAppends
+from ports.kernels.front.frames import Frame, Function, Memory
 from ports.kernels.front.values import (
     NONE,
     Array,
+    Element,
     Library,
     ListOf,
     Masked,
+    Maybe,
+    Named,
     Opaque,
     Outer,
+    Record,
     Scalar,
     Slice,
     Static,
+    Table,
+    Text,
     Unsupported,
     Value,
     describe,
+    is_list,
     literal,
     number,
 )
-from ports.kernels.front.variables import Key, Variables, attribute_key
+from ports.kernels.front.variables import Key, StartAgain, Variables, attribute_key
 
 OPERATORS: dict[type[ast.AST], str] = {
     ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Div: "divide",
@@ -56,48 +65,38 @@ OPERATORS: dict[type[ast.AST], str] = {
     ast.Eq: "equal", ast.NotEq: "not_equal",
 }  # fmt: skip
 _MODULES = {"numpy": np, "math": math, "cmath": cmath}
-# What takes a comprehension's items one by one: its first `total`, and its step for each `item`.
-CONSUMERS = {
-    "builtins.sum": ("0", "total = total + item"),
-    "builtins.any": ("False", "if item:\n total = True"),
-    "builtins.all": ("True", "if not item:\n total = False"),
-    "builtins.min": ("1e999", "total = min(item, total)"),
-    "builtins.max": ("-1e999", "total = max(item, total)"),
-    "builtins.list": ("[]", "total.append(item)"),
-}
-_EFFECTS = ("builtins.open", "builtins.input")
-
-
-@dataclass
-class Frame:
-    """One function that is being lowered: the region's own, or a helper at one call."""
-
-    calls: str  # the chain of calls that led here
-    source: SourceFile
-    local_names: set[str]
-    outer: dict[str, facts.Value]
-    function: str = ""  # host code for a helper, through which its globals are reached
-    liveness: syntax.Liveness = field(default_factory=syntax.Liveness)
-
-    def key(self, name: str) -> Key:
-        return Key(self.calls, name)
 
 
 class Expressions(ABC):
-    """Calls of helpers and comprehensions hold statements, so `Statements` lowers those."""
+    """Some expressions hold statements, so the subclasses lower those."""
 
-    def __init__(self, names: Variables, frame: Frame) -> None:
+    def __init__(
+        self, memory: Memory, names: Variables, frame: Frame, growing: dict[Key, Appends]
+    ) -> None:
         self.b = names.b
+        self.memory = memory
         self.names = names
         self.frame = frame
+        self.growing = growing  # the lists that are being appended to
 
     @abstractmethod
-    def inline(
-        self, node: ast.Call, function: Outer, args: list[Value], keywords: dict[str, Value]
+    def call(self, node: ast.Call) -> Value: ...
+
+    @abstractmethod
+    def apply(
+        self, node: ast.expr, function: Value, args: list[Value], keywords: dict[str, Value]
+    ) -> Value: ...
+
+    @abstractmethod
+    def from_prelude(
+        self, node: ast.expr, name: str, args: list[Value], keywords: dict[str, Value]
     ) -> Value: ...
 
     @abstractmethod
     def comprehension(self, node: ast.ListComp | ast.GeneratorExp, consumer: str) -> Value: ...
+
+    @abstractmethod
+    def as_statements(self, node: ast.expr) -> Value: ...
 
     def value(self, node: ast.expr) -> Value:
         match node:
@@ -110,7 +109,13 @@ class Expressions(ABC):
             case ast.Name(name):
                 return self._name(name)
             case ast.Attribute(owner, name):
-                return self.attribute(self.value(owner), name)
+                member = self.attribute(self.value(owner), name)
+                is_property = (
+                    isinstance(member, Outer) and member.facts.type_name == "builtins.property"
+                )
+                return self.apply(node, member, [], {}) if is_property else member
+            case ast.Subscript(owner, key) if growing := self.being_read(owner):
+                return growing.item(indexing.integer(self.value(key), "a list's index"))
             case ast.Subscript(owner, key):
                 return self.subscript(*self.values([owner, key]))
             case ast.Slice(start, stop, step):
@@ -126,15 +131,17 @@ class Expressions(ABC):
             case ast.BoolOp(op, operands):
                 return self._short_circuit(isinstance(op, ast.And), operands)
             case ast.Compare(left, ops, rights):
-                return self._compare(self.value(left), ops, rights)
-            case ast.IfExp(test, chosen, otherwise):
-                return self._choose(
-                    self.condition(test),
-                    partial(self.value, chosen),
-                    partial(self.value, otherwise),
-                )
+                return self._compare(node, self.value(left), ops, rights)
+            case ast.IfExp():
+                return self._conditional(node)
             case ast.Call():
-                return self._call(node)
+                return self.call(node)
+            case ast.Lambda():
+                return self.closure(node)
+            case ast.Dict(keys, items) if all(isinstance(key, ast.Constant) for key in keys):
+                return Record(
+                    dict(zip(map(ast.literal_eval, keys), self.values(items), strict=True))
+                )  # type: ignore[arg-type]
             case ast.ListComp(item, [ast.comprehension(target, source, [])]) if syntax.is_fixed(
                 item, target
             ):
@@ -147,11 +154,34 @@ class Expressions(ABC):
                 return self.comprehension(node, "builtins.list")
         raise Unsupported(f"`{brief(node)}` has no counterpart in a kernel")
 
-    def values(self, nodes: Sequence[ast.expr]) -> list[Value]:
-        """Each in turn, kept as it was if a later one calls something that may change it."""
+    def closure(self, definition: frames.Definition) -> Function:
+        written = frames.defaults_of(definition)
+        defaults = {name: self.names.kept(name, self.value(node)) for name, node in written.items()}
+        return Function(definition, self.frame, defaults)
+
+    def being_read(self, node: ast.expr) -> ReadAppends | None:
+        key = self.frame.holder(node.id).key(node.id) if isinstance(node, ast.Name) else None
+        found = self.growing.get(key) if key else None
+        return found if isinstance(found, ReadAppends) else None
+
+    def present(self, value: Value) -> Value:
+        """For a use on which None would raise."""
+        if not isinstance(value, Maybe):
+            return value
+        self.b.require(value.given, "None is used as a value")
+        return value.value
+
+    def values(self, nodes: Sequence[ast.expr], consumed: bool = False) -> list[Value]:
+        """Each in turn, kept as it was if a later one calls something that may change it.
+
+        If they are `consumed` at once, a generator among them is as good as a list.
+        """
         values: list[Value] = []
         for position, node in enumerate(nodes):
-            value = self.value(node.value if isinstance(node, ast.Starred) else node)
+            if consumed and isinstance(node, ast.GeneratorExp):
+                value = self.comprehension(node, "builtins.list")
+            else:
+                value = self.value(node.value if isinstance(node, ast.Starred) else node)
             if any(map(self._may_write, nodes[position + 1 :])):
                 value = self.names.kept("earlier", value)
             values += self.unpacked(value) if isinstance(node, ast.Starred) else [value]
@@ -170,9 +200,11 @@ class Expressions(ABC):
         return False
 
     def unpacked(self, value: Value, count: int | None = None) -> Sequence[Value]:
-        if isinstance(value, Array) and count is not None:
-            self.b.require(sizes.equal(value.shape[0], ir.Const(count)), "unpacking does not fit")
-            return [indexing.read(self.b, value, literal(at)) for at in range(count)]
+        value = self.present(value)
+        if isinstance(value, Array | Table) and count is not None:
+            fits = sizes.equal(tables.length(value), ir.Const(count))
+            self.b.require(fits, "unpacking does not fit")
+            return [self.subscript(value, literal(at)) for at in range(count)]
         if not isinstance(value, tuple) or count not in (None, len(value)):
             raise Unsupported(f"{describe(value)} cannot be unpacked here")
         return value
@@ -181,29 +213,37 @@ class Expressions(ABC):
         if isinstance(node, ast.BoolOp):
             tests = [partial(self._truth, operand) for operand in node.values]
             return self._chain(isinstance(node.op, ast.And), tests).expr
-        value = self.value(node)
-        if isinstance(value, Static | tuple):
-            return ir.Const(bool(value.value if isinstance(value, Static) else value), ir.BOOL)
-        return scalars.truth(number(value).expr)
+        return _truth_of(self.value(node))
 
     def _truth(self, node: ast.expr) -> Scalar:
         return Scalar(self.condition(node), python=True)
 
     def _name(self, name: str) -> Value:
-        frame = self.frame
+        frame = self.frame.holder(name)
         if name in frame.local_names:
             return self.names.read(frame.key(name))
+        if frame.called_at and (own := frames.in_prelude(frame, name)):
+            return own
         if name in frame.outer:
-            if frame.function and name in self.b.rebound_globals:
-                raise Unsupported(f"a helper reads the global `{name}`, which the loop assigns")
-            path = f"outer_value({frame.function}, {name!r})" if frame.function else name
-            return self.names.inputs.resolve(Outer(path, frame.outer[name]))
+            return self.names.inputs.resolve(self.outer(frame, name))
         if hasattr(builtins, name):
             return Library(f"builtins.{name}")
         raise Unsupported(f"`{name}` was not captured")
 
+    def outer(self, frame: Frame, name: str) -> Outer:
+        if frame.function and name in self.b.rebound_globals:
+            raise Unsupported(f"a helper reads the global `{name}`, which the loop assigns")
+        path = f"outer_value({frame.function}, {name!r})" if frame.function else name
+        return Outer(path, frame.outer[name])
+
     def attribute(self, owner: Value, name: str) -> Value:
-        match owner:
+        match owner := self.present(owner):
+            case Outer() if owner.facts.kind == "mapping":
+                return Library(name, receiver=owner)
+            case Element():
+                return self.names.inputs.of_element(owner, name)
+            case Named() if name in owner.fields:
+                return owner[owner.fields.index(name)]
             case Outer():
                 key = attribute_key(owner, name)
                 return (
@@ -218,36 +258,49 @@ class Expressions(ABC):
                 return NONE if known is None else Library(f"{module}.{name}")
             case Opaque(kind=kind) if kind != "str":
                 return Library(name, receiver=owner)
-            case _ if isinstance(owner, ListOf) or lists.is_list(owner):
-                raise Unsupported(f"a Python list's `{name}` is not compiled here")
+            case _ if isinstance(owner, tuple | Record) or is_list(owner):
+                return Library(name, receiver=owner)
             case Scalar() | Array() | Masked():
                 return numpy_calls.attribute(self.b, owner, name)
         raise Unsupported(f"`{name}` of {describe(owner)} is not compiled")
 
     def subscript(self, owner: Value, key: Value) -> Value:
+        owner, key = self.present(owner), self.present(key)
         match owner, key:
-            case Array(list_of=str()), _:
+            case Array(list_of=str()) | Table(), _:
                 return lists.read(self.b, owner, key)
             case Array() | Masked(), _:
                 return indexing.read(self.b, owner, key)
             case tuple(), _:
                 return indexing.from_sequence(self.b, owner, key)
-            case Opaque(), _:
+            case Opaque() | Text(), _:
                 return strings.character(self.b, owner, key)
             case Library("numpy.mgrid"), _:
                 return shaping.grid(self.b, key)
-            case Outer(), Static(known) | Scalar(ir.Const(known)):
-                return self.names.inputs.item(owner, known)
+            case Library("numpy.ogrid"), _:
+                return shaping.open_grid(self.b, key)
+            case Library("numpy.s_"), _:
+                return key
+            case Outer() | Record(), Static(known) | Scalar(ir.Const(known)):
+                return self.entry(owner, known)
+            case Element(Table(layouts.Group(kind="dict"))), Static(known):
+                return self.names.inputs.of_element(owner, str(known))
         raise Unsupported(f"{describe(owner)} is subscripted by {describe(key)}")
 
+    def entry(self, mapping: Outer | Record, key: object, default: Value | None = None) -> Value:
+        if isinstance(mapping, Outer):
+            return self.names.inputs.item(mapping, key, default)
+        if (found := mapping.fields.get(key, default)) is None:
+            raise Unsupported(f"this raises KeyError: {key!r}")
+        return found
+
     def operate(self, op: ast.AST, *operands: Value) -> Value:
+        operands = tuple(map(self.present, operands))
         if isinstance(op, ast.MatMult):
             return reductions.matmul(self.b, *operands)
         if isinstance(op, ast.Mod) and isinstance(operands[0], Static):
             return effects.interpolated(self.b, operands[0], operands[1])
-        true_arrays = [
-            v for v in operands if isinstance(v, Array | Masked) and not lists.is_list(v)
-        ]
+        true_arrays = [v for v in operands if isinstance(v, Array | Masked) and not is_list(v)]
         if true_arrays or all(isinstance(operand, Scalar) for operand in operands):
             return arrays.apply(self.b, OPERATORS[type(op)], *operands, operator=True)
         match op, operands:
@@ -255,17 +308,26 @@ class Expressions(ABC):
                 length = self.b.size("length", indexing.integer(count, "a list's length"))
                 return lists.repeated(self.b, item, length)
             case ast.Add(), (tuple() as first, tuple() as second) if type(first) is type(second):
-                return type(first)((*first, *second))
+                return (ListOf if isinstance(first, ListOf) else tuple)((*first, *second))
+            case ast.Add(), (first, second) if all(
+                is_list(v) or isinstance(v, ListOf) for v in operands
+            ):
+                return lists.joined(self.b, first, second)  # type: ignore[arg-type]
         kinds = " and ".join(map(describe, operands))
         raise Unsupported(f"arithmetic on {kinds} is not compiled")
 
-    def _compare(self, left: Value, ops: list[ast.cmpop], rights: list[ast.expr]) -> Value:
+    def _compare(
+        self, node: ast.expr, left: Value, ops: list[ast.cmpop], rights: list[ast.expr]
+    ) -> Value:
         right = self.value(rights[0])
+        if isinstance(ops[0], ast.In | ast.NotIn) and is_list(right) and len(ops) == 1:
+            found = number(self.from_prelude(node, "contains", [right, left], {})).expr
+            return Scalar(found if isinstance(ops[0], ast.In) else sizes.negate(found), python=True)
         if len(ops) == 1:
             return self._compare_two(ops[0], left, right)
         right = self.names.kept("middle", right)
         first = partial(self._compare_two, ops[0], left, right)
-        return self._chain(True, [first, partial(self._compare, right, ops[1:], rights[1:])])
+        return self._chain(True, [first, partial(self._compare, node, right, ops[1:], rights[1:])])
 
     def _compare_two(self, op: ast.cmpop, left: Value, right: Value) -> Value:
         inverted = isinstance(op, ast.IsNot | ast.NotIn | ast.NotEq)
@@ -278,10 +340,10 @@ class Expressions(ABC):
             same = strings.equal(self.b, left, right)
             return Scalar(sizes.negate(same) if inverted else same, python=True)
         identity = isinstance(op, ast.Is | ast.IsNot)
+        if identity and (same := _identical(left, right)) is not None:
+            return Scalar(sizes.negate(same) if inverted else same, python=True)
         constants = isinstance(left, Static) and isinstance(right, Static)
-        if (identity and NONE in (left, right)) or (
-            constants and isinstance(op, ast.Eq | ast.NotEq)
-        ):
+        if constants and isinstance(op, ast.Eq | ast.NotEq):
             return literal((left == right) != inverted)
         if type(op) not in OPERATORS:
             raise Unsupported(f"{describe(left)} is tested against {describe(right)}")
@@ -315,6 +377,21 @@ class Expressions(ABC):
                 return Scalar(joined, result.python, result.varying)
         return result
 
+    def _conditional(self, node: ast.IfExp) -> Value:
+        """A choice between more than numbers is lowered as an `if` statement."""
+        if node in self.memory.bodies:
+            return self.as_statements(node)
+        test = self.condition(node.test)
+
+        def side(expression: ast.expr) -> Value:
+            value = self.value(expression)
+            if not isinstance(value, Scalar) and not isinstance(test, ir.Const):
+                self.memory.bodies[node] = syntax.as_branch(node)
+                raise StartAgain
+            return value
+
+        return self._choose(test, partial(side, node.body), partial(side, node.orelse))
+
     def _choose(
         self, test: ir.Expr, chosen: Callable[[], Value], otherwise: Callable[[], Value]
     ) -> Value:
@@ -340,40 +417,28 @@ class Expressions(ABC):
         b.emit(ir.If, test, tuple(first_block), tuple(second_block))
         return Scalar(var, result.python, varying)
 
-    def _call(self, node: ast.Call) -> Value:
-        function = self.value(node.func)
-        if isinstance(function, Library) and function.name in _EFFECTS:
-            raise Unsupported(
-                f"`{brief(node.func)}` does input or output, which a port cannot repeat or reorder"
-            )
-        match function, node.args, node.keywords:
-            case Library(name), [ast.GeneratorExp() | ast.ListComp() as items], [] if (
-                name in CONSUMERS
-            ):
-                return self.comprehension(items, name)
-        if not all(keyword.arg for keyword in node.keywords):
-            raise Unsupported("`**` in a call is not compiled")
-        values = self.values([*node.args, *(keyword.value for keyword in node.keywords)])
-        split = len(values) - len(node.keywords)
-        args = values[:split]
-        keywords = {k.arg or "": v for k, v in zip(node.keywords, values[split:], strict=True)}
-        match function:
-            case Outer(facts=facts.Value(kind="function")):
-                return self.inline(node, function, args, keywords)
-            case Library("builtins.print"):
-                return effects.print_(self.b, args, keywords)
-            case Library(name, Opaque() as generator):
-                return effects.random(self.b, generator, name, args, keywords)
-            case Library(name) if name.startswith("numpy.random."):
-                return effects.random(self.b, None, name.rpartition(".")[2], args, keywords)
-            case Library(name, receiver) if receiver is not None:
-                return numpy_calls.method(self.b, receiver, name, args, keywords)
-            case Library(name) if name.startswith("numpy."):
-                return numpy_calls.call(self.b, name.removeprefix("numpy."), args, keywords)
-            case Library(name) if name in python_calls.FUNCTIONS:
-                if numpy_calls.accepts(python_calls.FUNCTIONS[name], self.b, *args, **keywords):
-                    return python_calls.FUNCTIONS[name](self.b, *args, **keywords)
-        raise Unsupported(f"the call `{brief(node)}` has no counterpart in a kernel")
+
+def _truth_of(value: Value) -> ir.Expr:
+    match value:
+        case Static(known):
+            return ir.Const(bool(known), ir.BOOL)
+        case tuple():
+            return ir.Const(bool(value), ir.BOOL)
+        case Maybe(inner, given):
+            return sizes.all_of(given, _truth_of(inner))
+        case _ if is_list(value):
+            return sizes.below(ir.ZERO, tables.length(value))
+    return scalars.truth(number(value).expr)
+
+
+def _identical(left: Value, right: Value) -> ir.Expr | None:
+    """`left is right`, where that can be told."""
+    match left, right:
+        case (Maybe(_, given), Static(None)) | (Static(None), Maybe(_, given)):
+            return sizes.negate(given)
+        case Element(one, first), Element(two, second) if one is two:
+            return sizes.equal(first, second)
+    return ir.Const(left == right, ir.BOOL) if NONE in (left, right) else None
 
 
 def brief(node: ast.AST) -> str:

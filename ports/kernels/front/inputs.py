@@ -4,40 +4,46 @@ from dataclasses import replace
 
 from ports import facts
 from ports.kernels import ir
-from ports.kernels.front import effects, lists
+from ports.kernels.front import draws, layouts, tables
 from ports.kernels.front.builder import PROLOGUE, Builder
 from ports.kernels.front.values import (
     NONE,
-    PYTHON_TYPES,
+    Element,
     Library,
     ListOf,
     Opaque,
     Outer,
     Scalar,
+    Table,
     Unsupported,
     Value,
+    named,
     supported,
     whole,
 )
 from ports.kernels.program import Input
 
-LONGEST_SEQUENCE = 32  # each item of a list or tuple becomes a variable of its own
-_OPAQUE = effects.GENERATORS | {"builtins.str": "str"}
-_PYTHON_SCALARS = {f"builtins.{kind.__name__}": dtype for dtype, kind in PYTHON_TYPES.items()}
+# In a list or tuple up to this long, each item can become a variable of its own.
+LONGEST_SEQUENCE, LONGEST_UNROLLED = 32, 12
+_OPAQUE = draws.GENERATORS | {"builtins.str": "str"}
+_PYTHON_GENERATOR = facts.Value("object", "random.Random")
+_LIST_NUMBERS = ("builtins.bool", "builtins.int", "builtins.float")
 
 
 class Inputs:
     def __init__(self, b: Builder) -> None:
         self.b = b
-        self._known: dict[str, Value] = {}
+        self.known: dict[str, Value] = {}
+        self.tables: list[Table] = []
+        self.extended: dict[str, ir.Var] = {}  # for each list that is appended to, its new items
 
     def resolve(self, value: Value) -> Value:
         """A captured number or array as one; anything else is left as it is."""
         if not isinstance(value, Outer) or value.receiver is not None:
             return value
-        if value.path not in self._known:
-            self._known[value.path] = self._read(value)
-        return self._known[value.path]
+        if value.path not in self.known:
+            self.known[value.path] = self._read(value)
+        return self.known[value.path]
 
     def _read(self, outer: Outer) -> Value:
         found, path = outer.facts, outer.path
@@ -51,12 +57,13 @@ class Inputs:
             case "array":
                 holder = self._array(outer)
                 value = whole(holder)
-            case "sequence" if found.type_name == "builtins.list" and (
-                layout := lists.layout(found)
-            ):
-                holder = self._buffer(path, *layout)
+            case "sequence" if found.type_name == "builtins.list" and (plain := _as_array(found)):
+                holder = self._buffer(path, *plain)
                 holder.list_of = "python"
                 value = whole(holder)
+            case "sequence" if layout := _table_layout(found):
+                holder = self.b.program.variable(_short(path), "object")
+                value = self._table(outer, layout, holder)
             case "string" | "object" if kind := _OPAQUE.get(found.type_name):
                 holder = self.b.program.variable(_short(path), "object")
                 value = Opaque(holder, kind)
@@ -72,14 +79,17 @@ class Inputs:
             return outer
         if self._may_change(outer):
             self.b.program.inputs.append(Input(outer.path, outer.facts))
+        owner, _, method = (outer.facts.reference or "").rpartition(".")
+        if owner in ("random.Random", "None.Random"):  # as after `from random import gauss`
+            return Library(method, self.resolve(Outer(f"{outer.path}.__self__", _PYTHON_GENERATOR)))
         return Library(outer.facts.reference or outer.path)
 
     def _scalar(self, outer: Outer) -> tuple[ir.Var, Scalar]:
         type_name = outer.facts.type_name
-        python = type_name in _PYTHON_SCALARS
+        python = type_name in layouts.PYTHON_DTYPES
         if not python and not type_name.startswith("numpy."):
             raise Unsupported(f"`{outer.path}` is a {type_name}, not a plain number")
-        dtype = _PYTHON_SCALARS[type_name] if python else supported(outer.facts.dtype)
+        dtype = layouts.PYTHON_DTYPES[type_name] if python else supported(outer.facts.dtype)
         var = self.b.program.variable(_short(outer.path), dtype)
         if dtype == ir.INT:
             self.b.symbols[var] = PROLOGUE
@@ -97,6 +107,40 @@ class Inputs:
         self.b.read_shape(buffer, PROLOGUE)
         return buffer
 
+    def _table(self, outer: Outer, layout: layouts.Layout, items: ir.Var) -> Table:
+        b, count = self.b, (outer.facts.shape or (0,))[0]
+        buffers = [
+            b.host_buffer(items.name, dtype, [count, *[None] * rank], PROLOGUE)
+            for dtype, rank in layouts.columns(layout)
+        ]
+        text = f"to_columns({{xp}}, {layouts.spelled(layout)}, {{}}){'[0]' * (len(buffers) == 1)}"
+        b.emit(ir.Host, tuple(buffers), ir.Py(text, (items,)), depth=PROLOGUE)
+        for buffer in buffers:
+            b.read_shape(buffer, PROLOGUE)
+            buffer.shape = (buffers[0].shape[0], *buffer.shape[1:])
+        b.input_columns |= {*buffers}
+        b.sharing.frozen |= {buffer for buffer in buffers if buffer.shape[1:]}
+        self.tables.append(Table(layout, tuple(map(whole, buffers)), outer))
+        return self.tables[-1]
+
+    def refuse_other_ways_to(self, table: Table) -> None:
+        """Its items change, which only its own columns would show."""
+        assert table.source is not None
+        kind = table.source.facts.items["0"].type_name
+        for other in self.b.program.inputs:
+            held = [other.facts, *other.facts.items.values()]
+            alike = any(found.kind == "object" and found.type_name == kind for found in held)
+            if alike and other.path != table.source.path and other.facts.kind != "function":
+                raise Unsupported(
+                    f"`{other.path}` may be, or hold, an item of `{table.source.path}`, which changes"
+                )
+
+    def extend(self, outer: Outer) -> None:
+        if outer.path not in self.extended:
+            name = f"new_{_short(outer.path)}"
+            self.extended[outer.path] = self.b.host_object(name, ir.Py("[]"), PROLOGUE)
+            self.b.program.inputs.append(Input(outer.path, outer.facts, extended=True))
+
     def _sequence(self, outer: Outer) -> Value:
         length = (outer.facts.shape or (0,))[0]
         if length > LONGEST_SEQUENCE:
@@ -105,7 +149,27 @@ class Inputs:
             )
         items = [Outer(f"{outer.path}[{at}]", outer.facts.items[str(at)]) for at in range(length)]
         kind = ListOf if outer.facts.type_name == "builtins.list" else tuple
+        kind = named(outer.facts.fields) if outer.facts.fields else kind
         return kind(self.resolve(item) for item in items)
+
+    def of_element(self, owner: Element, name: str) -> Value:
+        """A column's value for this object, or else a method as the list's first item has it."""
+        if field := tables.field_of(owner, name):
+            return tables.read(*field)
+        source = owner.table.source
+        assert source is not None
+        first = Outer(f"{source.path}[0]", source.facts.items["0"])
+        found = first.facts.items.get(name)
+        if found is None or found.kind != "function":
+            raise Unsupported(
+                f"`{name}` of the items of `{source.path}` cannot be held in an array"
+            )
+        member = self.member(first, name)
+        return (
+            replace(member, receiver=owner)
+            if isinstance(member, Outer) and member.receiver
+            else member
+        )
 
     def member(self, owner: Outer, name: str) -> Value:
         found = owner.facts.items.get(name)
@@ -113,8 +177,10 @@ class Inputs:
             raise Unsupported(
                 f"`{name}` of `{owner.path}`, a {owner.facts.type_name}, is not compiled"
             )
-        if found.type_name in ("builtins.property", "functools.cached_property"):
-            raise Unsupported(f"`{owner.path}.{name}` is a property")
+        if found.type_name == "functools.cached_property":
+            raise Unsupported(f"`{owner.path}.{name}` is a cached property that has no value yet")
+        if found.type_name == "builtins.property" and owner.facts.kind == "object":
+            return Outer(f"type({owner.path}).{name}", found, receiver=owner)
         member = Outer(f"{owner.path}.{name}", found)
         if found.kind != "function" or found.file is None:
             return self.resolve(member)
@@ -123,9 +189,14 @@ class Inputs:
         is_method = owner.facts.kind == "object" and (found.reference or "").endswith(f".{name}")
         return replace(member, receiver=owner) if is_method else self.resolve(member)
 
-    def item(self, owner: Outer, key: object) -> Value:
+    def item(self, owner: Outer, key: object, default: Value | None = None) -> Value:
         found: facts.Value | None = owner.facts.items.get(repr(key))
-        if found is None or owner.facts.type_name != "builtins.dict":
+        is_dict = owner.facts.type_name == "builtins.dict"
+        if found is None and is_dict and default is not None:
+            absent = facts.Value("none", "builtins.NoneType")
+            self.resolve(Outer(f"({key!r} in {owner.path} or None)", absent))
+            return default
+        if found is None or not is_dict:
             raise Unsupported(f"`{owner.path}`, a {owner.facts.type_name}, is subscripted")
         return self.resolve(Outer(f"{owner.path}[{key!r}]", found))
 
@@ -136,6 +207,33 @@ class Inputs:
             return True
         renamed = not (found.reference or "").endswith("." + _short(path).strip("')"))
         return found.kind == "function" and renamed
+
+
+def _as_array(found: facts.Value) -> tuple[str, tuple[int, ...]] | None:
+    """The dtype and shape of a captured list of numbers of one type, or of equal rows of them."""
+    if found.kind != "sequence":
+        is_number = found.type_name in _LIST_NUMBERS
+        return (layouts.PYTHON_DTYPES[found.type_name], ()) if is_number else None
+    forms = {_as_array(item) for item in found.items.values()}
+    inner = forms.pop() if len(forms) == 1 and not found.fields else None
+    return inner and (inner[0], (*(found.shape or ()), *inner[1]))
+
+
+def _table_layout(found: facts.Value) -> layouts.Layout | None:
+    """For a list that is better looped over than unrolled. Short ones may hold arrays that change."""
+    layout = layouts.of_captured([*found.items.values()])
+    if found.type_name != "builtins.list" or layout is None:
+        return None
+    flat = (
+        not any(rank for _, rank in layouts.columns(layout))
+        or isinstance(layout, layouts.Rows)
+        or getattr(layout, "text", False)
+    )
+    return (
+        layout
+        if (found.shape or (0,))[0] > LONGEST_UNROLLED or (flat and not hasattr(layout, "names"))
+        else None
+    )
 
 
 def _short(path: str) -> str:

@@ -1,95 +1,153 @@
-"""Python lists of numbers, held as arrays for as long as they are used as arrays would be."""
+"""Python's lists. One of plain numbers is held as an array, and any other as a `Table`."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import replace
 
-from ports import facts
-from ports.kernels import ir, sizes
-from ports.kernels.front import arrays, indexing
+from ports.kernels import ir, sizes, walk
+from ports.kernels.front import arrays, indexing, layouts, tables
 from ports.kernels.front.builder import Builder
-from ports.kernels.front.values import Array, Masked, Scalar, Unsupported, Value, describe, whole
-
-_NUMBERS = {"builtins.bool": ir.BOOL, "builtins.int": ir.INT, "builtins.float": ir.FLOAT}
-
-
-def is_list(value: Value) -> bool:
-    return isinstance(value, Array) and value.list_of is not None
-
-
-def layout(found: facts.Value) -> tuple[str, tuple[int, ...]] | None:
-    """The dtype and shape of a captured list of numbers of one type, or of equal rows of them."""
-    if found.kind != "sequence":
-        return (_NUMBERS[found.type_name], ()) if found.type_name in _NUMBERS else None
-    layouts = {layout(item) for item in found.items.values()}
-    inner = layouts.pop() if len(layouts) == 1 else None
-    return inner and (inner[0], (*(found.shape or ()), *inner[1]))
+from ports.kernels.front.layouts import Layout, Number
+from ports.kernels.front.tables import Listed
+from ports.kernels.front.values import (
+    Array,
+    ListOf,
+    Scalar,
+    Slice,
+    Table,
+    Unsupported,
+    Value,
+    is_list,
+)
 
 
-def _held(array: Array, python: bool) -> Array:
-    assert array.base is not None
-    array.base.list_of = "python" if python else "numpy"
-    return array
+class Misfit(Unsupported):
+    """A list is given a number of another type than it was made for."""
+
+    def __init__(self, number: Number) -> None:
+        super().__init__("a list comes to hold numbers of another type; use a NumPy array")
+        self.number = number
 
 
-def repeated(b: Builder, item: Value, count: ir.Expr) -> Array:
+def _new(
+    b: Builder, layout: Layout, count: ir.Expr, rooms: Sequence[ir.Index | None]
+) -> list[Array]:
+    if None in rooms:
+        raise Unsupported("a list holds None among its arrays")
+    kinds = zip(layouts.columns(layout), rooms, strict=True)
+    return [arrays.allocate(b, "list", dtype, (count, *(room or ()))) for (dtype, _), room in kinds]
+
+
+def repeated(b: Builder, item: Value, count: ir.Expr) -> Listed:
     """A new list of `count` copies of a number, or of a list."""
-    if not (is_list(item) or (isinstance(item, Scalar) and item.varying is None)):
-        raise Unsupported(f"a list holds {describe(item)}; kernels take only lists of numbers")
-    row = arrays.dense(b, item)
+    layout = tables.layout_of(item)
     count = b.checked_size(count, sizes.at_most(ir.ZERO, count), "a length is negative")
-    copies = arrays.materialise(b, "list", arrays.stretch(b, row, (count, *row.shape)))
-    return _held(copies, item.python if isinstance(item, Scalar) else row.list_of == "python")
+    columns = _new(b, layout, count, tables.shapes(layout, item))
+    counter = b.program.variable("i")
+    with b.nested() as body:
+        tables.store(b, layout, [arrays.row(column, counter) for column in columns], item)
+    b.extend(walk.array_loops([counter], (count,), tuple(body), b.origin))
+    return tables.listed(layout, columns)
 
 
-def read(b: Builder, items: Array, key: Value) -> Value:
-    return indexing.read(b, items, Scalar(indexing.integer(key, "a list's index")))
+def copied(b: Builder, *parts: Listed | ListOf, layout: Layout | None = None) -> Listed:
+    """A new list with the items of all the parts."""
+    layout = layout or tables.common_layout([tables.item_layout(part) for part in parts])
+    shapes = [tables.shapes(layouts.Rows(layout), part) for part in parts]
+    rooms = [[room and tuple(map(b.canonical, room[1:])) for room in found] for found in shapes]
+    if any(found != rooms[0] for found in rooms):
+        raise Unsupported("lists are joined whose items may differ in their lengths")
+    starts = [ir.ZERO]
+    for part in parts:
+        starts.append(sizes.add(starts[-1], tables.length(part)))
+    columns = _new(b, layout, starts.pop(), rooms[0])
+    for part, start in zip(parts, starts, strict=True):
+        tables.store_items(b, layout, columns, part, start)
+    return tables.listed(layout, columns)
 
 
-def _require_alike(value: Value, dtype: str, python: bool) -> None:
-    if (
-        not isinstance(value, Scalar)
-        or value.varying
-        or (value.dtype, value.python) != (dtype, python)
-    ):
-        raise Unsupported("a list comes to hold more than numbers of one type; use a NumPy array")
+def shallow_copy(b: Builder, *parts: Listed | ListOf) -> Listed:
+    """As Python copies a list: rows and arrays stay shared, so they may not change any more."""
+    copy = copied(b, *parts)
+    if any(rank for _, rank in layouts.columns(tables.item_layout(copy))):
+        sources = {array.base for part in parts for array in tables.arrays_in(part) if array.base}
+        for column in tables.columns_of(copy):
+            assert column.base is not None
+            b.sharing.copied(column.base, {column.base, *sources}, b.origin)
+    return copy
 
 
-def write(b: Builder, items: Array, key: Value, value: Value) -> None:
-    _require_alike(value, items.dtype, items.list_of == "python")
-    if items.rank > 1:
-        raise Unsupported("a row of a list of lists is replaced")
-    indexing.write(b, items, Scalar(indexing.integer(key, "a list's index")), value)
+def joined(
+    b: Builder, first: Listed | ListOf, second: Listed | ListOf, in_place: bool = False
+) -> Listed | ListOf:
+    """`first + second`. With `in_place`, nothing else refers to `second`, so it need not be copied."""
+    if isinstance(first, tuple) and isinstance(second, tuple):
+        return ListOf((*first, *second))
+    parts = [part for part in (first, second) if part != ()]
+    return second if in_place and parts == [second] else shallow_copy(b, *parts)
 
 
-@dataclass
-class Appends:
-    """A list to which each iteration of one loop may add a number.
+def equally_long(columns: Sequence[Array]) -> list[Array]:
+    """Columns from the host each have a variable for what is one length."""
+    return [replace(column, shape=(columns[0].shape[0], *column.shape[1:])) for column in columns]
 
-    Each iteration gets a place of its own, and those that were used are gathered afterwards.
-    """
 
-    depth: int
-    used: Array
-    position: ir.Expr
-    values: Array | None = None
+def read(b: Builder, items: Listed, key: Value) -> Value:
+    if isinstance(key, Slice):
+        columns = [arrays.dense(b, indexing.read(b, c, key)) for c in tables.columns_of(items)]
+        part = replace(items, columns=tuple(columns)) if isinstance(items, Table) else columns[0]
+        return shallow_copy(b, part)
+    return tables.item(items, _position(b, items, key))
 
-    @classmethod
-    def before(cls, b: Builder, loop: ir.For) -> "Appends":
-        shape = (sizes.larger(sizes.extent(loop), ir.ZERO),)
-        used = arrays.allocate(b, "appended", ir.BOOL, shape, ir.FALSE)
-        return cls(b.depth, used, sizes.subtract(loop.var, loop.start))
 
-    def append(self, b: Builder, value: Value) -> None:
-        if not isinstance(value, Scalar):
-            raise Unsupported(f"{describe(value)} is appended to a list; kernels keep only numbers")
-        _require_alike(value, value.dtype, value.python)
-        buffer = b.buffer("candidates", value.dtype, self.used.shape)
-        b.emit(ir.Alloc, buffer, depth=self.depth)
-        b.emit(ir.Store, buffer, (self.position,), value.expr)
-        b.emit(ir.Store, self.used.base, (self.position,), ir.TRUE)
-        self.values = _held(whole(buffer), value.python)
+def _position(b: Builder, items: Listed, key: Value) -> ir.Expr:
+    """A row may be empty where its column is not, so a failed check still reads in bounds."""
+    count = tables.length(items)
+    if not b.is_affine(count):
+        for column in tables.columns_of(items):
+            for size in column.base.shape if column.base else ():
+                b.require(sizes.below(ir.ZERO, size), "an empty list is indexed")
+    position = indexing.position(b, indexing.integer(key, "a list's index"), count)
+    return b.snapshot("index", position) if isinstance(items, Table) else position
 
-    def gathered(self, b: Builder, name: str) -> Array:
-        if self.values is None:
-            raise Unsupported(f"nothing is ever appended to `{name}`")
-        found = arrays.compact(b, Masked(self.values, self.used), name)
-        return _held(found, self.values.list_of == "python")
+
+def write(b: Builder, items: Listed, key: Value, value: Value) -> None:
+    if isinstance(key, Slice):
+        raise Unsupported("a slice of a list is assigned to")
+    position = _position(b, items, key)
+    places = [arrays.row(column, position) for column in tables.columns_of(items)]
+    store_number(b, tables.item_layout(items), places, value)
+
+
+def store_number(b: Builder, layout: Layout, places: Sequence[Array], value: Value) -> None:
+    if not (isinstance(layout, Number) and isinstance(value, Scalar)):
+        raise Unsupported("an item of a list is replaced, and is not a single number")
+    number = Number(value.dtype, value.python, value.varying is not None)
+    if layouts.either_number(layout, number) != layout or not (layout.varies or layout == number):
+        raise Misfit(number)
+    for place in places:
+        arrays.writable(b, place)
+    if layout.varies:  # the value may be read from this very place
+        value = replace(value, expr=b.snapshot("value", value.expr))
+    tables.store(b, layout, places, value)
+
+
+def number_layout(value: Value) -> Number | None:
+    """For a list of numbers, or of lists of them."""
+    if value == () or not (is_list(value) or isinstance(value, ListOf)):
+        return None
+    try:
+        found = layouts.leaf(tables.item_layout(value))  # type: ignore[arg-type]
+    except Unsupported:
+        return None
+    return found if isinstance(found, Number) else None
+
+
+def with_room_for(b: Builder, items: Listed | ListOf, number: Number) -> Listed:
+    """A new list, in a form in which its numbers can be replaced by such a `number`."""
+    layout = tables.item_layout(items)
+    wider = layouts.with_leaf(layout, tables.common_layout([layouts.leaf(layout), number]))
+    return (
+        items
+        if wider == layout and not isinstance(items, tuple)
+        else copied(b, items, layout=wider)
+    )

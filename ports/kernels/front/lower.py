@@ -1,15 +1,17 @@
 """The front end's one entry: a region and one captured call in, a `Program` out."""
 
 import ast
+from collections.abc import Iterator
 
 from ports.analysis.source import Project
 from ports.facts import Call, Region
 from ports.kernels import ir, sizes, walk
-from ports.kernels.front import library, syntax
+from ports.kernels.front import results, syntax
 from ports.kernels.front.builder import PROLOGUE, TOP_LEVEL, Builder
-from ports.kernels.front.expressions import Frame
-from ports.kernels.front.statements import Memory, Statements
-from ports.kernels.front.values import Array, Outer, Unsupported, Value
+from ports.kernels.front.control import Control
+from ports.kernels.front.drawn_ahead import with_draws_ahead
+from ports.kernels.front.frames import Frame, Memory
+from ports.kernels.front.values import Outer, Unsupported
 from ports.kernels.front.variables import StartAgain, Variables
 from ports.kernels.program import Program
 from ports.port import Declined
@@ -25,6 +27,9 @@ def lower(project: Project, region: Region, call: Call, on_gpu: bool) -> Program
         except StartAgain:
             continue
         except Unsupported as error:
+            if memory.trials.copy_arrays and b.has_copies:  # they forbid more than rebinding does
+                memory.trials.copy_arrays = False
+                continue
             raise Declined(b.origin.file, b.origin.line, str(error)) from None
 
 
@@ -51,7 +56,7 @@ def _attempt(
     result: ast.expr | None,
 ) -> Program:
     names = Variables(b, memory.trials)
-    local_names = syntax.bound_names(body) | {*region.outputs}
+    local_names = syntax.local_names(body, result) | {*region.outputs}
     if region.kind == "function":
         local_names |= {*region.inputs}
     else:
@@ -61,25 +66,32 @@ def _attempt(
         names.state[frame.key(name)] = Outer(name, call.scope[name])
     names.state |= memory.attributes
     program = b.program
-    program.result = _handed_back(b, Statements(memory, names, frame).run(body, result))
-    for key in [key for key in names.state if not key.frame]:
-        program.attributes[key.name] = _handed_back(b, names.read(key))
+    program.result = results.handed_back(b, Control(memory, names, frame, {}).run(body, result))
+    program.attributes = dict(_later_assignments(names))
     program.prologue = tuple(b.scopes[PROLOGUE].statements)
-    program.body = sizes.substitute_in(tuple(b.scopes[TOP_LEVEL].statements), b.equal_sizes)
+    program.body = with_draws_ahead(b, tuple(b.scopes[TOP_LEVEL].statements))
+    program.body = sizes.substitute_in(program.body, b.equal_sizes)
+    if origin := b.sharing.overtaken_copy():
+        b.origin = origin
+        raise Unsupported("this keeps an array that a later round of the loop changes")
     allocated = {s.buffer for s in walk.statements(program.body) if isinstance(s, ir.Alloc)}
     for buffer in allocated | walk.used_buffers(program.body):
         buffer.shape = tuple(map(b.canonical, buffer.shape))
     return program
 
 
-def _handed_back(b: Builder, value: Value) -> ir.Py:
-    pending = [value]
-    inputs = b.program.with_aliases(
-        {item.holder for item in b.program.inputs if isinstance(item.holder, ir.Buffer)}
-    )
-    while pending:
-        item = pending.pop()
-        pending += item if isinstance(item, tuple) else ()
-        if isinstance(item, Array) and (item.list_of or not item.whole) and item.base in inputs:
-            raise Unsupported("the result is part of an argument, or an argument that is a list")
-    return library.spelled(b, value, handing_back=True)
+def _later_assignments(names: Variables) -> Iterator[tuple[str, ir.Py]]:
+    """What the entry does to the caller's objects and lists, once all has gone well."""
+    b, inputs = names.b, names.inputs
+    assigned = {key.name: key for key in names.state if not key.frame}
+    for path, key in assigned.items():
+        yield path, results.handed_back(b, names.read(key))
+    for path, items in inputs.extended.items():
+        if path in inputs.known or path in assigned:
+            raise Unsupported(f"`{path}` is appended to, and is also read or replaced")
+        yield f"{path}[len({path}) :]", ir.Py("{}", (items,))
+    for table in inputs.tables:
+        changes = list(results.changes_to(b, table))
+        if changes:
+            inputs.refuse_other_ways_to(table)
+        yield from changes

@@ -18,6 +18,7 @@ from ports.kernels.front.values import (
     Numeric,
     Scalar,
     Static,
+    Table,
     Unsupported,
     Value,
     literal,
@@ -41,6 +42,7 @@ def accepts(function: Callable[..., Any], *args: Any, **keywords: Any) -> bool:
 
 def call(b: Builder, name: str, args: list[Value], keywords: dict[str, Value]) -> Value:
     """`numpy.<name>(...)`."""
+    args = [arrays.numeric(b, arg) if isinstance(arg, Table) else arg for arg in args]
     owner, _, method = name.partition(".")
     target = getattr(np, owner, None)
     function = _FUNCTIONS.get(name)
@@ -97,6 +99,8 @@ def method(
     b: Builder, receiver: Value, name: str, args: list[Value], keywords: dict[str, Value]
 ) -> Value:
     value = arrays.numeric(b, receiver)
+    if name == "astype" and "copy" in keywords and len(args) == 1 and isinstance(value, Array):
+        return call(b, "array" if shaping.flag(keywords["copy"]) else "asarray", [value, *args], {})
     match name, [*args, *keywords.values()]:
         case "astype", [dtype]:
             return arrays.astype(b, value, shaping.dtype_of(dtype))

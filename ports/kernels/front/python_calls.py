@@ -1,26 +1,45 @@
 """Python's built-in functions, and the `math` and `cmath` modules."""
 
+import builtins
 import math
 from collections.abc import Callable
 from functools import partial, reduce
 
+import numpy as np
+
 from ports.kernels import folds, sizes
-from ports.kernels.front import arrays, indexing, numpy_calls, reductions, scalars, shaping, strings
+from ports.kernels.front import (
+    arrays,
+    indexing,
+    lists,
+    numpy_calls,
+    reductions,
+    scalars,
+    shaping,
+    strings,
+    tables,
+)
 from ports.kernels.front.builder import SIZE_LIMIT, Builder
+from ports.kernels.front.layouts import PYTHON_TYPES
 from ports.kernels.front.values import (
     NONE,
     NUMBER_0,
     NUMBER_1,
     Array,
     Items,
+    Library,
     ListOf,
     Masked,
     Opaque,
     Scalar,
+    Slice,
     Static,
+    Table,
+    Text,
     Unsupported,
     Value,
     describe,
+    is_list,
     known_int,
     literal,
     number,
@@ -127,7 +146,7 @@ def _extreme(name: str, b: Builder, *values: Value) -> Value:
         values = values[0]
     elif len(values) == 1:
         array = arrays.dense(b, values[0])
-        if array.rank != 1 or array.list_of:
+        if array.rank != 1:
             raise Unsupported(f"{name}() is compiled only for one-dimensional arrays")
         result = number(reductions.fold(b, name, array))
         return (
@@ -146,18 +165,15 @@ def _sum(b: Builder, values: Value) -> Value:
     array = arrays.dense(b, values)
     b.require(sizes.below(ZERO, array.shape[0]), "sum() of nothing")
     dtype = INT if array.dtype == BOOL else array.dtype
-    total = reductions.fold(b, "sum", array, literal(0), Static(dtype))
-    if array.list_of != "python":
-        return total
-    if not folds.is_real(dtype):
-        raise Unsupported("the sum() of a list of integers may pass 64 bits")
-    return Scalar(number(total).expr, python=True)
+    return reductions.fold(b, "sum", array, literal(0), Static(dtype))
 
 
 def _len(b: Builder, value: Value) -> Scalar:
     if isinstance(value, tuple):
         return literal(len(value))
-    if isinstance(value, Opaque):
+    if isinstance(value, Table):
+        return Scalar(tables.length(value), python=True)
+    if isinstance(value, Opaque | Text):
         value = strings.codes(b, value)
     if isinstance(value, Masked):
         return reductions.count(b, value, NONE)
@@ -190,8 +206,10 @@ def items_of(b: Builder, value: Value) -> Items:
     match value:
         case Items():
             return value
-        case Opaque():
+        case Opaque() | Text():
             return strings.characters(b, value)
+        case Table():
+            return Items(ZERO, tables.length(value), partial(tables.item, value))
         case tuple():
             return Items(
                 ZERO, Const(len(value)), lambda at: indexing.from_sequence(b, value, Scalar(at))
@@ -237,9 +255,36 @@ def _reversed(b: Builder, iterable: Value) -> Value:
 
 
 def _sequence(kind: type[tuple[Value, ...]], b: Builder, value: Value) -> Value:
+    if kind is ListOf and is_list(value):
+        return lists.shallow_copy(b, value)
     if not isinstance(value, tuple):
-        raise Unsupported(f"{describe(value)} is made into a list or tuple")
+        raise Unsupported(f"{describe(value)} is made into a tuple")
     return kind(value)
+
+
+def _slice(b: Builder, first: Value, *rest: Value) -> Slice:
+    return Slice(first, *rest) if 0 < len(rest) < 3 else Slice(stop=first)
+
+
+def _isinstance(b: Builder, value: Value, kinds: Value) -> Scalar:
+    classes = tuple(map(_class_named, kinds if isinstance(kinds, tuple) else (kinds,)))
+    if isinstance(value, Scalar):
+        own = [*PYTHON_TYPES.values(), np.dtype(value.dtype).type]
+        codes = [Const(code) for code, kind in enumerate(own) if issubclass(kind, classes)]
+        return Scalar(sizes.any_of(*(sizes.equal(value.type_code, c) for c in codes)), python=True)
+    if is_list(value) or isinstance(value, ListOf):
+        return literal(list in classes)
+    if not isinstance(value, Array | Masked | tuple):
+        raise Unsupported(f"isinstance() is given {describe(value)}")
+    return literal((tuple if isinstance(value, tuple) else np.ndarray) in classes)
+
+
+def _class_named(value: Value) -> type:
+    module, _, name = value.name.rpartition(".") if isinstance(value, Library) else ("", "", "")
+    found = getattr({"numpy": np, "builtins": builtins}.get(module), name, None)
+    if not isinstance(found, type) or found is object:
+        raise Unsupported(f"isinstance() asks for {describe(value)}")
+    return found
 
 
 def _scaled(factor: float, b: Builder, value: Value) -> Scalar:
@@ -272,6 +317,8 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "builtins.max": partial(_extreme, "max"),
     "builtins.sum": _sum,
     "builtins.len": _len,
+    "builtins.slice": _slice,
+    "builtins.isinstance": _isinstance,
     "builtins.range": _range,
     "builtins.enumerate": _enumerate,
     "builtins.zip": _zip,

@@ -29,6 +29,8 @@ from ports.kernels.front.values import (
 )
 from ports.kernels.ir import FLOAT, INT, ONE, ZERO, Const, Expr, Index, Op
 
+_XY = Static("xy")
+
 
 class LeaveToLibrary(Exception):
     """These arguments are beyond the lowering of this function, but not beyond the library's."""
@@ -69,7 +71,7 @@ def _length(b: Builder, value: Value) -> Expr:
     return b.checked_size(size, sizes.at_most(ZERO, size), "a length is negative")
 
 
-def _shape(b: Builder, value: Value) -> Index:
+def shape_of(b: Builder, value: Value) -> Index:
     return tuple(_length(b, item) for item in (value if isinstance(value, tuple) else (value,)))
 
 
@@ -84,7 +86,7 @@ def _filled(b: Builder, shape: Index, dtype: str, fill: Value) -> Array:
 
 
 def _new(fill: Value, b: Builder, shape: Value, dtype: Value = NONE) -> Array:
-    return _filled(b, _shape(b, shape), dtype_of(dtype), fill)
+    return _filled(b, shape_of(b, shape), dtype_of(dtype), fill)
 
 
 def _new_like(fill: Value, b: Builder, a: Value, dtype: Value = NONE) -> Array:
@@ -109,18 +111,47 @@ def _arange(b: Builder, first: Value, second: Value = NONE, *, dtype: Value = NO
     return numbers if dtype == NONE else arrays.astype(b, numbers, dtype_of(dtype))
 
 
-def grid(b: Builder, key: Value) -> Value:
-    """`np.mgrid[key]`, for a tuple of integer ranges."""
+def _grid_axes(b: Builder, key: Value) -> list[Array]:
     ranges = key if isinstance(key, tuple) else ()
     axes = []
     for item in ranges:
         if isinstance(item, Slice) and item.stop and not item.step:
             axes.append(arrays.dense(b, _arange(b, item.start or NUMBER_0, item.stop)))
     if not axes or len(axes) < len(ranges):
-        raise Unsupported("np.mgrid is compiled only for two or more ranges with no step")
+        raise Unsupported("a grid is compiled only for two or more ranges with no step")
+    return axes
+
+
+def _spread(axes: list[Array]) -> tuple[Array, ...]:
     shape = tuple(axis.shape[0] for axis in axes)
-    spread = [_along(axis, position, shape) for position, axis in enumerate(axes)]
-    return arrays.stack(b, spread, 0)
+    return tuple(_along(axis, position, shape) for position, axis in enumerate(axes))
+
+
+def grid(b: Builder, key: Value) -> Value:
+    """`np.mgrid[key]`, for a tuple of integer ranges."""
+    return arrays.stack(b, _spread(_grid_axes(b, key)), 0)
+
+
+def open_grid(b: Builder, key: Value) -> Value:
+    axes = _grid_axes(b, key)
+    shapes = [[a.shape[0] if a is axis else ONE for a in axes] for axis in axes]
+    return tuple(_along(axes[at], at, tuple(shape)) for at, shape in enumerate(shapes))
+
+
+def _indices(b: Builder, dimensions: Value) -> Value:
+    if not isinstance(dimensions, tuple):
+        raise LeaveToLibrary
+    return grid(b, tuple(Slice(stop=Scalar(size, True)) for size in shape_of(b, dimensions)))
+
+
+def _meshgrid(b: Builder, *xi: Value, indexing: Value = _XY) -> Value:
+    axes = [arrays.stored(b, "axis", ravel(b, axis)) for axis in xi]
+    if indexing == Static("ij") or len(axes) < 2:
+        return _spread(axes)
+    if indexing != _XY:
+        raise LeaveToLibrary
+    second, first, *rest = _spread([axes[1], axes[0], *axes[2:]])
+    return first, second, *rest
 
 
 def _along(line: Array, axis: int, shape: Index) -> Array:
@@ -136,6 +167,8 @@ def _array(b: Builder, source: Value, dtype: Value = NONE) -> Array:
     array = arrays.dense(b, source)
     if not array.rank:
         raise Unsupported("an array has no dimensions")
+    if array.list_of and (array.rank > 1 or (dtype == NONE and array.dtype != FLOAT)):
+        b.require(sizes.below(ZERO, array.shape[0]), "an empty list becomes an array")
     return arrays.dense(
         b, arrays.astype(b, array, array.dtype if dtype == NONE else dtype_of(dtype))
     )
@@ -384,7 +417,7 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "empty_like": partial(_new_like, NONE),
     "zeros_like": partial(_new_like, NUMBER_0), "ones_like": partial(_new_like, NUMBER_1),
     "full_like": lambda b, a, fill_value, dtype=NONE: _new_like(fill_value, b, a, dtype),
-    "arange": _arange, "eye": _eye, "identity": _eye,
+    "arange": _arange, "eye": _eye, "identity": _eye, "indices": _indices, "meshgrid": _meshgrid,
     "array": _array, "asarray": _asarray, "copy": lambda b, a: _array(b, a),
     "reshape": reshape, "ravel": ravel, "transpose": transpose, "flip": _flip,
     "swapaxes": _swapaxes, "expand_dims": _expand_dims, "cross": _cross,

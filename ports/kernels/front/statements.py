@@ -1,151 +1,191 @@
-"""Lowers the user's statements, with the helpers that they call inlined."""
+"""Lowers the user's simple statements: assignments, appends and the like."""
 
 import ast
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
-from ports.analysis.source import Project, SourceFile
-from ports.kernels import ir, sizes
-from ports.kernels.front import arrays, indexing, lists, python_calls, scalars, shaping, syntax
-from ports.kernels.front.builder import SIZE_LIMIT
-from ports.kernels.front.expressions import CONSUMERS, Expressions, Frame, brief
+from ports.kernels.front import arrays, indexing, layouts, lists, shaping, syntax, tables
+from ports.kernels.front.appends import Appends, ReadAppends
+from ports.kernels.front.builder import TOP_LEVEL
+from ports.kernels.front.calls import Calls
+from ports.kernels.front.expressions import brief
 from ports.kernels.front.values import (
-    NONE,
     Array,
+    Element,
     Library,
+    ListOf,
     Masked,
     Outer,
     Scalar,
     Unsupported,
     Value,
     describe,
+    is_list,
 )
-from ports.kernels.front.variables import (
-    Meeting,
-    StartAgain,
-    State,
-    Trials,
-    Variables,
-    attribute_key,
-)
+from ports.kernels.front.variables import Key, StartAgain, attribute_key
 
-DEEPEST_CALL = 12
+# A local import of these has no effect besides binding names.
+_KNOWN_PACKAGES = ("math", "cmath", "numpy", "scipy", "itertools", "random")
 
 
-@dataclass
-class Memory:
-    """What is kept when the lowering starts again."""
-
-    project: Project
-    trials: Trials = field(default_factory=Trials)
-    attributes: State = field(default_factory=dict)  # the first values of those that are assigned
-    bodies: dict[ast.AST, tuple[syntax.Body, ast.expr | None]] = field(default_factory=dict)
-
-    def body_of(
-        self, source: SourceFile, function: ast.FunctionDef
-    ) -> tuple[syntax.Body, ast.expr | None]:
-        if function not in self.bodies:
-            body, result = syntax.without_returns(function.body)
-            self.bodies[function] = syntax.simplified(source, body), result
-        return self.bodies[function]
-
-
-@dataclass
-class _Loop:
-    meeting: Meeting
-    finished: ir.Var | None  # stays true unless a `break` skips the loop's `else`
-    breaks: list[State] = field(default_factory=list)
-
-
-class Statements(Expressions):
-    def __init__(self, memory: Memory, names: Variables, frame: Frame) -> None:
-        super().__init__(names, frame)
-        self.memory = memory
-        self.loops: list[_Loop] = []
-        self.appends: dict[str, lists.Appends] = {}
-
-    def run(self, body: syntax.Body, result: ast.expr | None) -> Value:
-        wanted = (
-            {node.id for node in ast.walk(result) if isinstance(node, ast.Name)}
-            if result
-            else set()
-        )
-        self.frame.liveness.before(body, wanted)
-        if not self.block(body):
-            raise Unsupported("this always raises")
-        if result is None:
-            return NONE
-        self.b.origin = ir.Origin(self.frame.source.path, result.lineno)
-        return self.value(result)
-
-    def block(self, body: syntax.Body) -> bool:
-        """Whether control can reach its end."""
-        for position, node in enumerate(body):
-            self.b.origin = ir.Origin(self.frame.source.path, node.lineno)
-            if isinstance(node, ast.For):
-                self._for(node, syntax.gathering(body, position))
-            elif not self._statement(node):
-                return False
-        return True
-
-    def _statement(self, node: ast.stmt) -> bool:
+class Statements(Calls):
+    def simple_statement(self, node: ast.stmt) -> None:
         match node:
             case ast.Assign(targets, value):
-                self._assign(targets, self.value(value))
+                self._assign(targets, value)
             case ast.AnnAssign(target, _, value):
                 if value is not None:
-                    self._assign([target], self.value(value))
+                    self._assign([target], value)
             case ast.AugAssign():
                 self._augment(node)
-            case ast.Expr(ast.Call(ast.Attribute(ast.Name(name)), [item])) if name in self.appends:
-                self.appends[name].append(self.b, self.value(item))
+            case ast.Expr() if pair := syntax.appended(node):
+                self._append(*pair)
             case ast.Expr(value):
+                if isinstance(value, ast.Call) and getattr(value.func, "attr", "") == "sort":
+                    self._expect_store(value.func)
                 self.names.kept("unused", self.value(value))
-            case ast.If():
-                return self._branch(node)
-            case ast.While():
-                self._while(node)
-            case ast.Break() | ast.Continue() if self.loops:
-                self._jump(isinstance(node, ast.Break))
-                return False
             case ast.Assert(test):
-                self.b.require(self.condition(test), "an assertion fails")
-            case ast.Raise():
-                self.b.emit(ir.Require, ir.FALSE, f"line {node.lineno} raises")
-                return bool(self.names.meetings)
-            case ast.With(items, body) if all(self._silences_warnings(item) for item in items):
-                return self.block(body)
-            case ast.Pass():
+                self.b.require(self.condition(test), "an assertion fails", insist=False)
+            case ast.FunctionDef(name, decorator_list=[]):
+                self.names.bind(self.frame.key(name), self.closure(node))
+            case ast.Import() | ast.ImportFrom():
+                self._import(node)
+            case ast.Delete(targets) if all(isinstance(target, ast.Name) for target in targets):
+                pass  # the memory is freed in any case
+            case ast.Pass() | ast.Global():
                 pass
             case _:
                 raise Unsupported(f"`{brief(node)}` has no counterpart in a kernel")
-        return True
 
-    def _silences_warnings(self, item: ast.withitem) -> bool:
-        match item:
-            case ast.withitem(ast.Call(function, [], keywords), None):
-                quiet = all(
-                    getattr(keyword.value, "value", None) == "ignore" for keyword in keywords
-                )
-                return quiet and self.value(function) == Library("numpy.errstate")
-        return False
+    def _import(self, node: ast.Import | ast.ImportFrom) -> None:
+        module = node.module if isinstance(node, ast.ImportFrom) and not node.level else ""
+        for alias in node.names:
+            package = (module or alias.name).partition(".")[0]
+            if package not in _KNOWN_PACKAGES or alias.name == "*" or getattr(node, "level", 0):
+                raise Unsupported(f"`{brief(node)}` has no counterpart in a kernel")
+            if module:
+                bound, value = alias.name, self.attribute(Library(module), alias.name)
+            else:
+                bound, value = package, Library(alias.name if alias.asname else package)
+            self.names.bind(self.frame.key(alias.asname or bound), value)
 
-    def _assign(self, targets: list[ast.expr], value: Value) -> None:
+    def begin_appends(self, name: str, is_read: bool) -> None:
+        key = self.frame.key(name)
+        earlier = self.names.read(key)
+        if not (is_list(earlier) or isinstance(earlier, ListOf)):
+            raise Unsupported(f"{describe(earlier)} is appended to")
+        del self.names.state[key]
+        if not is_read:
+            self.growing[key] = Appends(self.b, name, earlier)
+            return
+        known = [tables.item_layout(earlier)] if earlier != () else []
+        known += filter(None, [self.names.trials.list_items.get(key)])
+        layout = tables.common_layout(known) if known else None
+        self.growing[key] = ReadAppends(self.b, name, earlier, layout)
+
+    def end_appends(self, name: str) -> None:
+        key = self.frame.key(name)
+        self.names.bind(key, self._with_room(key, self.growing.pop(key).finished()))
+
+    def _append(self, items: ast.expr, item: ast.expr) -> None:
+        key = self.frame.holder(items.id).key(items.id) if isinstance(items, ast.Name) else None
+        if key not in self.growing:
+            key = self._callers_list(items)
+        value = self.value(item)
+        value = self.names.kept(
+            "item", arrays.dense(self.b, value) if isinstance(value, Masked) else value
+        )
+        growing = self.growing[key]
+        if isinstance(growing, ReadAppends):
+            layout = tables.common_layout(
+                [*filter(None, [growing.layout]), tables.layout_of(value)]
+            )
+            if layout != growing.layout:
+                self.names.trials.list_items[key] = layout
+                self.names.trials.forms.clear()
+                raise StartAgain
+        growing.append(value)
+
+    def _callers_list(self, node: ast.expr) -> Key:
+        """A list of the caller's, which gets all its new items once the port has succeeded."""
+        found = self._unread(node)
+        if found is None or found.facts.type_name != "builtins.list":
+            raise Unsupported(
+                f"`{brief(node)}` is appended to, and is also used in ways that kernels cannot follow"
+            )
+        key = Key("", found.path)
+        if key not in self.growing:
+            self.names.inputs.extend(found)
+            self.growing[key] = Appends(self.b, syntax.label(node), ListOf(), TOP_LEVEL)
+        return key
+
+    def _unread(self, node: ast.expr) -> Outer | None:
+        """The captured value that a name or an attribute still has."""
+        match node:
+            case ast.Name(name):
+                frame = self.frame.holder(name)
+                if name not in frame.local_names:
+                    return self.outer(frame, name) if name in frame.outer else None
+                held = self.names.state.get(frame.key(name))
+                return held if isinstance(held, Outer) else None
+            case ast.Attribute(holder, name) if isinstance(owner := self.value(holder), Outer):
+                found, key = owner.facts.items.get(name), attribute_key(owner, name)
+                return Outer(key.name, found) if found and key not in self.names.state else None
+        return None
+
+    def _assign(self, targets: list[ast.expr], node: ast.expr) -> None:
+        value = self.value(node)
         if len(targets) > 1:
-            value = self.names.kept(_label(targets[0]), value)
+            value = self.names.kept(syntax.label(targets[0]), value)
+        else:
+            value = self._new_lists(targets[0], node, value)
         for target in targets:
-            self._store(target, value)
+            self.store(target, value)
 
-    def _store(self, target: ast.expr, value: Value) -> None:
+    def _new_lists(self, target: ast.expr, node: ast.expr, value: Value) -> Value:
+        """`value`, in which each list that is made here has room for what it will be given."""
+        match target, node, value:
+            case ast.Name(name), _, _ if syntax.is_new_list(node):
+                return self._with_room(self.frame.key(name), value)
+            case ast.Tuple(names), ast.Tuple(nodes), tuple() if (
+                len(names) == len(nodes) == len(value)
+            ):
+                return tuple(map(self._new_lists, names, nodes, value))
+        return value
+
+    def _with_room(self, key: Key, value: Value) -> Value:
+        number = self.names.trials.list_items.get(key)
+        if isinstance(number, layouts.Number) and lists.number_layout(value):
+            return lists.with_room_for(self.b, value, number)  # type: ignore[arg-type]
+        return value
+
+    def _expect_store(self, target: ast.expr) -> None:
+        """A list that is written out in the code has to be in memory, if it is to be changed."""
+        while isinstance(target, ast.Subscript) or getattr(target, "attr", "") == "sort":
+            target = target.value  # type: ignore[attr-defined]
+        key = self.frame.holder(target.id).key(target.id) if isinstance(target, ast.Name) else None
+        held = self.names.state.get(key) if key else None
+        number = lists.number_layout(held) if isinstance(held, ListOf) else None
+        trials = self.names.trials
+        holders = {key for key, value in self.names.state.items() if number and value == held}
+        if number and holders - trials.list_items.keys():
+            trials.list_items = dict.fromkeys(holders, number) | trials.list_items
+            trials.forms.clear()
+            raise StartAgain
+
+    def store(self, target: ast.expr, value: Value) -> None:
         match target:
             case ast.Name(name):
+                if name not in self.frame.local_names:
+                    raise Unsupported(f"the global `{name}` is assigned")
                 self.names.bind(self.frame.key(name), value)
             case ast.Tuple(parts) | ast.List(parts):
                 items = zip(parts, self.unpacked(value, len(parts)), strict=True)
                 for part, item in [
-                    (part, self.names.kept(_label(part), item)) for part, item in items
+                    (part, self.names.kept(syntax.label(part), item)) for part, item in items
                 ]:
-                    self._store(part, item)
+                    self.store(part, item)
             case ast.Subscript(owner, key):
+                self._expect_store(target)
                 if self._may_write(target):
                     value = self.names.kept("value", value)
                 self._store_item(*self.values([owner, key]), value=value)
@@ -162,23 +202,36 @@ class Statements(Expressions):
 
     def _store_item(self, owner: Value, key: Value, *, value: Value) -> None:
         self._expect_write(owner)
-        if not isinstance(owner, Array):
+        key, value = self.present(key), self.present(value)
+        if is_list(owner):
+            try:
+                lists.write(self.b, owner, key, value)
+            except lists.Misfit as misfit:
+                self.names.make_room(misfit.number, owner)
+                raise
+        elif isinstance(owner, Array):
+            indexing.write(self.b, owner, key, value)
+        else:
             raise Unsupported(
                 f"an item of {describe(owner)} is assigned; kernels store only in arrays"
             )
-        (lists.write if owner.list_of else indexing.write)(self.b, owner, key, value)
 
     def _store_attribute(self, owner: Value, name: str, value: Value) -> None:
         state = self.names.state
         if isinstance(owner, Outer) and owner.facts.kind == "object":
-            if {"__setattr__", "__getattribute__"} & owner.facts.items.keys():
-                raise Unsupported(f"`{owner.path}` has its own way of setting attributes")
+            _refuse_own_setter(owner, name)
             key = attribute_key(owner, name)
             if name in owner.facts.items and key not in self.memory.attributes:
                 self.names.inputs.member(owner, name)
                 self.memory.attributes[key] = Outer(key.name, owner.facts.items[name])
                 raise StartAgain
             self.names.bind(key, value)
+        elif isinstance(owner, Element) and (field := tables.field_of(owner, name)):
+            assert owner.table.source is not None
+            _refuse_own_setter(
+                replace(owner.table.source, facts=owner.table.source.facts.items["0"]), name
+            )
+            lists.store_number(self.b, *field, self.present(value))
         elif isinstance(owner, Array) and name == "shape" and self._is_private(owner):
             reshaped = shaping.reshape(self.b, owner, value)
             state.update({key: reshaped for key, held in state.items() if held is owner})
@@ -194,6 +247,7 @@ class Statements(Expressions):
     def _augment(self, node: ast.AugAssign) -> None:
         target = node.target
         if isinstance(target, ast.Subscript):
+            self._expect_store(target)
             owner, key = self.values([target.value, target.slice])
             old = self.subscript(owner, key)
         else:
@@ -201,7 +255,9 @@ class Statements(Expressions):
         if not isinstance(target, ast.Subscript):
             self._expect_write(old)
         if isinstance(old, Scalar) and self._may_write(node.value):
-            old = self.names.kept(_label(target), old)
+            old = self.names.kept(syntax.label(target), old)
+        if is_list(old) or isinstance(old, ListOf):
+            raise Unsupported("a list is changed by an operator")
         new = self.operate(node.op, old, self.value(node.value))
         if isinstance(old, Array | Masked):
             arrays.refuse_narrowing(arrays.numeric(self.b, new).dtype, old.dtype)
@@ -210,193 +266,15 @@ class Statements(Expressions):
         elif isinstance(old, Array):
             arrays.assign(self.b, old, new)
         else:
-            self._store(target, new)
-
-    def _meeting(self, node: ast.If | syntax.Loop) -> Meeting:
-        frame, state = self.frame, self.names.state
-        changed = syntax.bound_names([node])
-        for name in syntax.only_augmented([node]):
-            held = state.get(frame.key(name))
-            if held is not None and isinstance(self.names.inputs.resolve(held), Array):
-                changed.remove(name)
-        unset = {n for n in frame.liveness.searched_for.get(node, ()) if frame.key(n) not in state}
-        wanted = frame.liveness.wanted[node] - unset
-        keys = ({frame.key(name) for name in group} for group in (changed, wanted))
-        return Meeting(self.names, (frame.calls, node), *keys)
-
-    def _branch(self, node: ast.If) -> bool:
-        b = self.b
-        test, origin = self.condition(node.test), b.origin
-        if isinstance(test, ir.Const):
-            return self.block(node.body if test.value else node.orelse)
-        if len(node.body) == 1 and isinstance(node.body[0], ast.Raise):
-            b.require(sizes.negate(test), "the original raises")
-            return self.block(node.orelse)
-        meeting = self._meeting(node)
-        before, blocks = dict(self.names.state), []
-        for condition, body in ((test, node.body), (sizes.negate(test), node.orelse)):
-            self.names.state = dict(before)
-            with b.nested(condition) as block:
-                if self.block(body):
-                    meeting.arrive()
-            blocks.append(tuple(block))
-        b.origin, self.names.state = origin, before
-        b.emit(ir.If, *((test, *blocks) if blocks[0] else (sizes.negate(test), blocks[1])))
-        meeting.close(meeting.ends or [before])
-        return bool(meeting.ends)
-
-    def _for(self, node: ast.For, gathered: list[str]) -> None:
-        b, origin = self.b, self.b.origin
-        iterable = self.value(node.iter)
-        jumps = any(
-            isinstance(inner, ast.Break | ast.Continue) for inner in syntax.own_nodes(node.body)
-        )
-        if isinstance(iterable, tuple) and not jumps:
-            for item in self.names.kept("item", iterable):  # type: ignore[union-attr]
-                self._store(node.target, item)
-                self.block(node.body)
-            self.block(node.orelse)
-            return
-        items = python_calls.items_of(b, self.names.kept("item", iterable))
-        loop, before = self._enter(node)
-        direct = (
-            isinstance(node.iter, ast.Call)
-            and brief(node.iter.func) == "range"
-            and len(node.iter.args) < 3
-        )
-        counter = b.program.variable(_label(node.target) + ("" if direct else "_at"))
-        b.magnitudes[counter] = max(
-            SIZE_LIMIT,
-            *(min(scalars.magnitude(b, end), 2**52) for end in (items.start, items.stop)),
-        )
-        header = ir.For(counter, items.start, items.stop, (), origin=origin)
-        self.appends |= {name: lists.Appends.before(b, header) for name in gathered}
-        with b.nested(*sizes.inside(header), counter=counter, repeats=True) as block:
-            loop.meeting.resume([before])
-            self._store(node.target, items.item(counter))
-            if self.block(node.body):
-                loop.meeting.arrive()
-        b.extend((replace(header, body=tuple(block)),))
-        self._leave(node, before)
-        for name in gathered:
-            self.names.bind(self.frame.key(name), self.appends.pop(name).gathered(b, name))
-
-    def _while(self, node: ast.While) -> None:
-        b, origin = self.b, self.b.origin
-        loop, before = self._enter(node)
-        with b.nested(repeats=True) as block:
-            loop.meeting.resume([before])
-            test = self.condition(node.test)
-            if block:  # the test needed statements of its own
-                b.emit(ir.If, sizes.negate(test), (ir.Break(origin=origin),))
-                test = ir.TRUE
-            if self.block(node.body):
-                loop.meeting.arrive()
-        b.extend((ir.While(test, tuple(block), origin=origin),))
-        self._leave(node, before)
-
-    def _enter(self, node: syntax.Loop) -> tuple[_Loop, State]:
-        finished = self.b.let("finished", ir.TRUE) if node.orelse else None
-        self.loops.append(_Loop(self._meeting(node), finished))
-        return self.loops[-1], dict(self.names.state)
-
-    def _jump(self, leaves: bool) -> None:
-        loop = self.loops[-1]
-        loop.meeting.arrive()
-        if leaves:
-            loop.breaks.append(dict(self.names.state))
-            if loop.finished is not None:
-                self.b.emit(ir.Assign, loop.finished, ir.FALSE)
-        self.b.emit(ir.Break if leaves else ir.Continue)
-
-    def _leave(self, node: syntax.Loop, before: State) -> None:
-        loop = self.loops.pop()
-        self.names.state = dict(before)
-        ends = [before, *loop.meeting.ends]
-        if loop.finished is not None:
-            with self.b.nested() as block:
-                loop.meeting.resume(ends)
-                ends = list(loop.breaks)
-                if self.block(node.orelse):
-                    loop.meeting.arrive()
-                    ends.append(dict(self.names.state))
-            self.b.emit(ir.If, loop.finished, tuple(block))
-            self.names.state = dict(before)
-        loop.meeting.close(ends or [before])
-
-    def inline(
-        self, node: ast.Call, function: Outer, args: list[Value], keywords: dict[str, Value]
-    ) -> Value:
-        definition, frame = self._helper(node, function)
-        body, result = self.memory.body_of(frame.source, definition)
-        helper = Statements(self.memory, self.names, frame)
-        if function.receiver is not None:
-            args = [function.receiver, *args]
-        given = helper._arguments(definition, args, keywords)
-        frame.local_names = syntax.bound_names(body) | given.keys()
-        for name, value in given.items():
-            self.names.state[frame.key(name)] = self.names.kept(name, value)
-        origin = self.b.origin
-        value = self.names.kept(definition.name, helper.run(body, result))
-        self.b.origin = origin
-        self.names.state = {k: v for k, v in self.names.state.items() if k.frame != frame.calls}
-        return value
-
-    def _helper(self, node: ast.Call, function: Outer) -> tuple[ast.FunctionDef, Frame]:
-        found = function.facts
-        source = self.memory.project.get(found.file or "")
-        located = source and source.function_at(found.line or 0)
-        if found.wrapped:
-            raise Unsupported(f"`{brief(node.func)}` is wrapped by a decorator")
-        if not source or not located or not (found.reference or "").endswith(located[0]):
-            raise Unsupported(
-                f"the source of `{brief(node.func)}` is not a plain function of the project"
-            )
-        if self.frame.calls.count("/") > DEEPEST_CALL or f"/{located[0]}@" in self.frame.calls:
-            raise Unsupported(f"`{brief(node.func)}` is recursive")
-        if not isinstance(located[1], ast.FunctionDef):
-            raise Unsupported(f"`{brief(node.func)}` is a coroutine")
-        calls = f"{self.frame.calls}/{located[0]}@{node.lineno}:{node.col_offset}"
-        return located[1], Frame(calls, source, set(), found.items, function.path)
-
-    def _arguments(
-        self, definition: ast.FunctionDef, args: list[Value], keywords: dict[str, Value]
-    ) -> dict[str, Value]:
-        declared = definition.args
-        positional = [arg.arg for arg in (*declared.posonlyargs, *declared.args)]
-        named = [arg.arg for arg in declared.kwonlyargs]
-        given = dict(zip(positional, args, strict=False))
-        fits = (
-            len(args) <= len(positional) and keywords.keys() <= {*positional, *named} - given.keys()
-        )
-        defaults = dict(zip(reversed(positional), reversed(declared.defaults), strict=False))
-        defaults |= {name: d for name, d in zip(named, declared.kw_defaults, strict=True) if d}
-        missing = [name for name in (*positional, *named) if name not in given | keywords]
-        if declared.vararg or declared.kwarg or not fits or not defaults.keys() >= set(missing):
-            raise Unsupported(f"the arguments do not plainly match `{definition.name}`")
-        for name in missing:
-            if any(isinstance(part, ast.Name) for part in ast.walk(defaults[name])):
-                raise Unsupported(
-                    f"the default for `{name}` of `{definition.name}` is not a literal"
-                )
-        return given | keywords | {name: self.value(defaults[name]) for name in missing}
-
-    def comprehension(self, node: ast.ListComp | ast.GeneratorExp, consumer: str) -> Value:
-        """`sum(f(x) for x in xs)` and its like, as the loop that they stand for."""
-        if node not in self.memory.bodies:
-            self.memory.bodies[node] = syntax.as_loop(node, *CONSUMERS[consumer])
-        body, result = self.memory.bodies[node]
-        self.frame.local_names |= syntax.bound_names(body)
-        origin = self.b.origin
-        value = Statements(self.memory, self.names, self.frame).run(body, result)
-        self.b.origin = origin
-        if consumer in ("builtins.min", "builtins.max") and isinstance(value, Scalar):
-            finite = ir.Op("isfinite", (value.expr,), ir.BOOL)
-            self.b.require(finite, "there may be nothing to compare")
-        return value
+            self.store(target, new)
 
 
-def _label(target: ast.expr) -> str:
-    """A name for what is assigned to `target`."""
-    names = [node for node in ast.walk(target) if isinstance(node, ast.Name | ast.Attribute)]
-    return (names[0].id if isinstance(names[0], ast.Name) else names[0].attr) if names else "value"
+def _refuse_own_setter(owner: Outer, name: str) -> None:
+    members = owner.facts.items
+    is_property = name in members and members[name].type_name == "builtins.property"
+    if (
+        is_property
+        or owner.facts.kind != "object"
+        or {"__setattr__", "__getattribute__"} & members.keys()
+    ):
+        raise Unsupported(f"`{owner.path}` has its own way of setting attributes")

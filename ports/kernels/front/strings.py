@@ -3,19 +3,21 @@
 from ports.kernels import ir
 from ports.kernels.front import indexing, library
 from ports.kernels.front.builder import PROLOGUE, Builder
+from ports.kernels.front.layouts import CHARACTER
 from ports.kernels.front.values import (
     Array,
     Character,
     Items,
     Opaque,
+    Scalar,
     Static,
+    Text,
     Unsupported,
     Value,
     describe,
+    number,
     whole,
 )
-
-_CODE = "uint32"
 
 
 def is_string(value: Value) -> bool:
@@ -28,24 +30,26 @@ def _given(b: Builder, string: Opaque) -> ir.Var:
     return string.var
 
 
-def codes(b: Builder, string: Opaque) -> Array:
+def codes(b: Builder, string: Opaque | Text) -> Array:
     """Its code points, in an array that is made once, before the loops."""
+    if isinstance(string, Text):
+        return string.codes
     var = _given(b, string)
     if var not in b.strings:
-        buffer = b.strings[var] = b.host_buffer(f"{var.name}_codes", _CODE, [None], PROLOGUE)
-        text = f"{{xp}}.array(np.frombuffer({{}}.encode('utf-32-le'), np.{_CODE}))"
+        buffer = b.strings[var] = b.host_buffer(f"{var.name}_codes", CHARACTER, [None], PROLOGUE)
+        text = f"{{xp}}.array(np.frombuffer({{}}.encode('utf-32-le'), np.{CHARACTER}))"
         b.emit(ir.Host, (buffer,), ir.Py(text, (var,)), depth=PROLOGUE)
         b.read_shape(buffer, PROLOGUE)
     return whole(b.strings[var])
 
 
-def character(b: Builder, string: Opaque, key: Value) -> Character:
+def character(b: Builder, string: Opaque | Text, key: Value) -> Character:
     array = codes(b, string)
-    at = indexing.position(b, indexing.integer(key, "a string's index"), array.shape[0])
-    return Character(array.at((at,)))
+    at = Scalar(indexing.integer(key, "a string's index"))
+    return Character(number(indexing.read(b, array, at)).expr)
 
 
-def characters(b: Builder, string: Opaque) -> Items:
+def characters(b: Builder, string: Opaque | Text) -> Items:
     array = codes(b, string)
     return Items(ir.ZERO, array.shape[0], lambda at: Character(array.at((at,))))
 
@@ -55,7 +59,7 @@ def equal(b: Builder, left: Value, right: Value) -> ir.Expr:
         case Character(one), Character(two):
             return ir.Op("equal", (one, two), ir.BOOL)
         case Character(one), Static(str(text)) if len(text) == 1:
-            return ir.Op("equal", (one, ir.Const(ord(text), _CODE)), ir.BOOL)
+            return ir.Op("equal", (one, ir.Const(ord(text), CHARACTER)), ir.BOOL)
         case Opaque() as option, Static(str(text)):
             test = ir.Py("{} == {}", (_given(b, option), library.spelled(b, right)), ir.BOOL)
             same = b.program.variable(f"{option.var.name}_is_{text}", ir.BOOL)

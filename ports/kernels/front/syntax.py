@@ -32,6 +32,12 @@ def name(text: str, at: ast.AST) -> ast.Name:
     return ast.copy_location(ast.Name(text, ast.Load()), at)
 
 
+def label(target: ast.expr) -> str:
+    """A name for what is assigned to `target`."""
+    names = [node for node in ast.walk(target) if isinstance(node, ast.Name | ast.Attribute)]
+    return (names[0].id if isinstance(names[0], ast.Name) else names[0].attr) if names else "value"
+
+
 def own_nodes(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
     """Like `ast.walk`, but not into nested functions."""
     for node in nodes:
@@ -41,8 +47,36 @@ def own_nodes(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
 
 
 def bound_names(nodes: Iterable[ast.AST]) -> set[str]:
-    found = [node for node in own_nodes(nodes) if isinstance(node, ast.Name)]
-    return {node.id for node in found if isinstance(node.ctx, ast.Store)}
+    names = set()
+    for node in own_nodes(nodes):
+        match node:
+            case ast.Name(bound, ast.Store()) | ast.FunctionDef(bound):
+                names.add(bound)
+            case ast.alias(imported, alias):
+                names.add(alias or imported.partition(".")[0])
+    return names
+
+
+def local_names(body: Body, result: ast.expr | None) -> set[str]:
+    """A function's own variables. Those of a comprehension are renamed when it is lowered."""
+    nodes = list(own_nodes([*body, *filter(None, [result])]))
+    declared = {name for node in nodes if isinstance(node, ast.Global) for name in node.names}
+    hidden = {
+        n for node in nodes if isinstance(node, ast.comprehension) for n in ast.walk(node.target)
+    }
+    binders = [n for n in nodes if isinstance(n, ast.Name | ast.FunctionDef | ast.alias)]
+    return bound_names(node for node in binders if node not in hidden) - declared
+
+
+def named_lambda(source: SourceFile, name: str, line: int) -> ast.Lambda | None:
+    """For `name = lambda ...` on that line of a module, if nothing else there binds the name."""
+    binders = [n for n in ast.walk(source.tree) if isinstance(n, ast.Name) and n.id == name]
+    only = sum(isinstance(node.ctx, ast.Store) for node in binders) == 1
+    for statement in source.tree.body:
+        match statement:
+            case ast.Assign([ast.Name(bound)], ast.Lambda() as found) if bound == name and only:
+                return found if found.lineno == line else None
+    return None
 
 
 def only_augmented(nodes: Iterable[ast.AST]) -> set[str]:
@@ -130,6 +164,22 @@ class _Simplify(ast.NodeTransformer):
     def __init__(self, source: SourceFile) -> None:
         self.source = source
 
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.FunctionDef:
+        return node  # it is simplified when it is called
+
+    def visit_If(self, node: ast.If) -> ast.If | Body:
+        """If both sides end by appending to one list, that happens once, after them."""
+        self.generic_visit(node)
+        first, second = (appended(side[-1]) if side else None for side in (node.body, node.orelse))
+        if not (first and second and isinstance(first[0], ast.Name)) or ast.dump(
+            first[0]
+        ) != ast.dump(second[0]):
+            return node
+        item = name(f"<item {node.lineno}>", node)
+        for side, (_, value) in ((node.body, first), (node.orelse, second)):
+            side[-1:] = parsed("item = value", side[-1], item=item, value=value)
+        return [node, *parsed("items.append(item)", node, items=first[0], item=item)]
+
     def visit_While(self, node: Loop) -> Loop:
         self.generic_visit(node)
         node.body = without_continues(node.body)
@@ -171,7 +221,8 @@ class _Simplify(ast.NodeTransformer):
 
 
 def simplified(source: SourceFile, body: Body) -> Body:
-    return [_Simplify(source).visit(node) for node in copy.deepcopy(body)]
+    module = _Simplify(source).visit(ast.Module(copy.deepcopy(body), []))
+    return list(module.body)
 
 
 def _uses(*nodes: ast.AST) -> set[str]:
@@ -214,6 +265,8 @@ class Liveness:
                 return live | _uses(node) | bound_names([node.target])
             case ast.Assign():
                 return live - bound_names(node.targets) | _uses(node)
+            case ast.FunctionDef() | ast.Import() | ast.ImportFrom():
+                return live - bound_names([node]) | _uses(node)
             case ast.AnnAssign(value=ast.expr()):
                 return live - bound_names([node.target]) | _uses(node)
         return live | _uses(node)
@@ -238,6 +291,15 @@ def _set_by_inner_loop(body: Body) -> set[str]:
             found |= bound_names([node]) - _uses(node) - seen - only_augmented([node])
         seen |= _uses(node) | bound_names([node])
     return found
+
+
+def jumps_out(body: Iterable[ast.AST]) -> bool:
+    """Whether a `break` or `continue` belongs to the loop whose body this is."""
+    return any(
+        isinstance(node, ast.Break | ast.Continue)
+        or jumps_out(node.orelse if isinstance(node, Loop) else ast.iter_child_nodes(node))
+        for node in body
+    )
 
 
 def _jumps(node: ast.If) -> bool:
@@ -266,23 +328,87 @@ def as_loop(
     return parsed(f"total = {start}", source, total=total) + body, total
 
 
-def gathering(body: Body, position: int) -> list[str]:
-    """Lists that begin empty, and that the loop at `position` names only in one `append`."""
-    loop, found = body[position], []
-    inner_loops = [node for node in own_nodes([loop]) if isinstance(node, Loop)][1:]
-    repeated = set(own_nodes(inner_loops)) | set(own_nodes(getattr(loop, "orelse", ())))
-    for node in own_nodes([loop]):
-        match node:
-            case ast.Expr(ast.Call(ast.Attribute(ast.Name(target), "append"), [_], [])):
-                mentions = [s for s in body[:position] if _mentions(s, target)]
-                empty = mentions and ast.unparse(mentions[-1]) == f"{target} = []"
-                if empty and _mentions(loop, target) == 1 and node not in repeated:
-                    found.append(target)
+def as_branch(choice: ast.IfExp) -> tuple[Body, ast.expr]:
+    result = name(f"<choice {choice.lineno} {choice.col_offset}>", choice)
+    parts = {"result": result, "test": choice.test, "one": choice.body, "two": choice.orelse}
+    return parsed("if test:\n result = one\nelse:\n result = two", choice, **parts), result
+
+
+def appended(node: ast.AST) -> tuple[ast.expr, ast.expr] | None:
+    """The list and the item of a statement that appends."""
+    match node:
+        case ast.Expr(ast.Call(ast.Attribute(items, "append"), [item], [])):
+            return items, item
+    return None
+
+
+def is_new_list(node: ast.expr) -> bool:
+    """Whether nothing else refers to its value, if that is a list."""
+    match node:
+        case ast.Call(ast.Name("list" | "sorted") | ast.Attribute(attr="copy")):
+            return True
+        case ast.Subscript(slice=ast.Slice()):
+            return True
+    return isinstance(node, ast.List | ast.ListComp | ast.BinOp)
+
+
+def growing(body: Body, position: int) -> dict[str, bool]:
+    """The lists that the statement at `position` appends to, each with whether it reads it too.
+
+    Only those count that were made in this block, and that no other name can refer to.
+    """
+    statement, found = body[position], {}
+    for items, _ in filter(None, map(appended, own_nodes([statement]))):
+        if isinstance(items, ast.Name) and _is_own_list(items.id, body[:position]):
+            reads, others = _mentions(statement, items.id)
+            if not others:
+                found[items.id] = bool(reads)
     return found
 
 
-def _mentions(node: ast.AST, target: str) -> int:
-    return sum(isinstance(inner, ast.Name) and inner.id == target for inner in ast.walk(node))
+def _is_own_list(target: str, before: Body) -> bool:
+    for statement in reversed(before):
+        if isinstance(statement, ast.AnnAssign) and statement.value:
+            statement = ast.Assign([statement.target], statement.value)
+        if isinstance(statement, ast.Assign) and len(statement.targets) == 1:
+            for name, value in assigned_pairs(statement.targets[0], statement.value):
+                if name == target:
+                    return is_new_list(value)
+        if _mentions(statement, target)[-1]:
+            return False
+    return False
+
+
+def assigned_pairs(target: ast.expr, value: ast.expr) -> list[tuple[str, ast.expr]]:
+    """Each name that an assignment plainly gives the value of one expression."""
+    match target, value:
+        case ast.Name(name), _:
+            return [(name, value)]
+        case ast.Tuple(names), ast.Tuple(values) if len(names) == len(values):
+            return [
+                pair for both in zip(names, values, strict=True) for pair in assigned_pairs(*both)
+            ]
+    return []
+
+
+def _mentions(statement: ast.AST, target: str) -> tuple[int, int]:
+    """How often a list's items or length are read, and how often it is used otherwise than to append."""
+    reads = others = 0
+    for node in ast.walk(statement):
+        match node:
+            case ast.Expr(ast.Call(ast.Attribute(ast.Name(name), "append"), [_], [])) if (
+                name == target
+            ):
+                others -= 1
+            case ast.Subscript(ast.Name(name), key, ast.Load()) if (
+                name == target and not isinstance(key, ast.Slice)
+            ):
+                reads += 1
+            case ast.Call(ast.Name("len"), [ast.Name(name)]) if name == target:
+                reads += 1
+            case ast.Name(name) if name == target:
+                others += 1
+    return reads, others - reads
 
 
 def is_fixed(item: ast.expr, target: ast.expr) -> bool:

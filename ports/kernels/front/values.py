@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeGuard
 
 from ports import facts
 from ports.kernels import ir
+from ports.kernels.front.layouts import DTYPES, PYTHON_TYPES, Layout
 
-DTYPES = frozenset({
-    "bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64",
-    "float32", "float64", "complex64", "complex128",
-})  # fmt: skip
-PYTHON_TYPES = {ir.BOOL: bool, ir.INT: int, ir.FLOAT: float, ir.COMPLEX: complex}
 NUMPY_TYPE = len(PYTHON_TYPES)
 
 
@@ -76,6 +74,49 @@ class Masked:
 
 
 @dataclass(frozen=True)
+class Table:
+    """A list of more than plain numbers, such as tuples. Its items lie along its columns."""
+
+    layout: Layout
+    columns: tuple[Array, ...]
+    source: Outer | None = None  # set for one of the caller's
+
+
+@dataclass(frozen=True)
+class Element:
+    """An object or a dict in one of the caller's lists."""
+
+    table: Table
+    position: ir.Expr
+
+
+@dataclass(frozen=True)
+class Text:
+    """A string in one of the caller's lists."""
+
+    codes: Array
+
+
+@dataclass(frozen=True)
+class Maybe:
+    """None, unless it is `given`."""
+
+    value: Value
+    given: ir.Expr
+
+
+@dataclass(frozen=True)
+class Record:
+    """A dict with literal keys, which is never changed."""
+
+    fields: dict[object, Value]
+
+
+class Closure:
+    """A function that is defined in the code being lowered. See `frames.Function`."""
+
+
+@dataclass(frozen=True)
 class Static:
     """Known when the port is made: None, Ellipsis, a string or a dtype."""
 
@@ -118,7 +159,7 @@ class Outer:
 
     path: str
     facts: facts.Value
-    receiver: Outer | None = None  # for a bound method
+    receiver: Outer | Element | None = None  # for a bound method
 
 
 @dataclass(frozen=True)
@@ -134,7 +175,7 @@ class Items:
 class Unsure:
     """A variable that has a value only if `bound` is true."""
 
-    value: Scalar
+    value: Value
     bound: ir.Var
 
 
@@ -142,8 +183,25 @@ class ListOf(tuple["Value", ...]):
     """A list of known length, which is never changed."""
 
 
+class Named(tuple["Value", ...]):
+    """A named tuple."""
+
+    fields: tuple[str, ...] = ()
+
+
+@functools.cache
+def named(fields: tuple[str, ...]) -> type[Named]:
+    return type("Named", (Named,), {"fields": fields})
+
+
 Value = (
-    Scalar
+    Table
+    | Element
+    | Text
+    | Maybe
+    | Record
+    | Closure
+    | Scalar
     | Array
     | Masked
     | Static
@@ -175,6 +233,11 @@ def whole(buffer: ir.Buffer) -> Array:
     return Array(buffer.shape, buffer.dtype, lambda index: ir.Load(buffer, index), buffer, host)
 
 
+def is_list(value: Value) -> TypeGuard[Array | Table]:
+    """Whether it is a list that is held in arrays."""
+    return isinstance(value, Table) or (isinstance(value, Array) and value.list_of is not None)
+
+
 def known_int(value: Value, what: str) -> int:
     match value:
         case Scalar(ir.Const(value=int(number))):
@@ -186,6 +249,14 @@ def supported(dtype: object) -> str:
     if str(dtype) not in DTYPES:
         raise Unsupported(f"kernels do not handle values of dtype {dtype}")
     return str(dtype)
+
+
+_KINDS = {
+    ListOf: "a list", Table: "a list", tuple: "a tuple", Element: "an object in a list",
+    Text: "a string", Character: "a character", Maybe: "a value that may be None",
+    Record: "a dict", Closure: "a function", Slice: "a slice", Items: "an iterator",
+    object: "a value",
+}  # fmt: skip
 
 
 def describe(value: Value) -> str:
@@ -202,7 +273,7 @@ def describe(value: Value) -> str:
             return f"a {value.dtype} number"
         case Array() | Masked():
             return "a list" if isinstance(value, Array) and value.list_of else "an array"
-    return "a list" if isinstance(value, ListOf) else f"a {type(value).__name__.lower()}"
+    return next(words for kind, words in _KINDS.items() if isinstance(value, kind))
 
 
 def number(value: Value) -> Scalar:

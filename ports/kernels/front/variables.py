@@ -6,22 +6,28 @@ That type is found by trial: when a value does not fit, the `Form` is widened an
 
 from dataclasses import dataclass, field, replace
 
-from ports.kernels import folds, ir, sizes, walk
-from ports.kernels.front import arrays, scalars
+from ports.kernels import folds, ir, sizes
+from ports.kernels.front import arrays, composites, layouts, lists, scalars, tables
 from ports.kernels.front.builder import Builder
+from ports.kernels.front.composites import MAYBE, Pattern
 from ports.kernels.front.inputs import Inputs
 from ports.kernels.front.values import (
     Array,
     Character,
+    Element,
     Masked,
+    Maybe,
     Outer,
+    Record,
     Scalar,
+    Slice,
     Unsupported,
     Unsure,
     Value,
     describe,
-    whole,
+    is_list,
 )
+from ports.kernels.names import TYPE_SUFFIX
 
 
 class StartAgain(Exception):
@@ -32,16 +38,30 @@ class StartAgain(Exception):
 class Key:
     frame: str  # the chain of calls that led here; empty for an object's attribute
     name: str
+    part: tuple[str, ...] = ()  # the way to a part of a composite value
+
+    def within(self, label: str) -> "Key":
+        return replace(self, part=(*self.part, label))
+
+
+class Unsettled(Unsupported):
+    """No one form fits all of a name's values. A loop's first rounds may be all that differ."""
+
+    def __init__(self, key: Key) -> None:
+        name = "the result" if key.name.startswith("<") else f"`{key.name}`"
+        super().__init__(f"{name} changes its kind, rank or dtype in a loop or branch")
+        self.key = key
 
 
 @dataclass(frozen=True)
 class Form:
-    dtype: str
+    dtype: str = ""
     rank: int = 0
     python: bool = False
     varies: bool = False  # a scalar's type, or an array's shape
     list_of: ir.ListItems = None
     never_nan: bool = False
+    pattern: Pattern | None = None  # if set, each part has a form of its own
 
     def checked(self, value: ir.Expr) -> ir.Expr:
         known = isinstance(value, ir.Const) and value.value == value.value
@@ -49,23 +69,28 @@ class Form:
 
 
 State = dict[Key, Value]
+Forms = dict[Key, Form | None]
 
 
 @dataclass
 class Trials:
     """What earlier attempts have found."""
 
-    forms: dict[object, dict[Key, Form | None]] = field(default_factory=dict)  # by loop or branch
+    forms: dict[object, Forms] = field(default_factory=dict)  # by loop or branch
     gather_masks: bool = False
+    copy_arrays: bool = True
+    by_reference: set[object] = field(default_factory=set)  # where copying arrays would not do
+    peeled: dict[object, int] = field(default_factory=dict)  # rounds that come before their loop
+    list_items: dict[Key, layouts.Layout] = field(default_factory=dict)  # that a list is given
 
 
 @dataclass(frozen=True)
-class _Cell:
+class Cell:
     """The variables that hold a scalar while a loop or a branch may change it."""
 
     value: Scalar
     bound: ir.Var | None
-    forms: dict[Key, Form | None]
+    forms: Forms
 
 
 class Variables:
@@ -74,29 +99,101 @@ class Variables:
         self.inputs = Inputs(b)
         self.trials = trials
         self.state: State = {}
-        self.cells: dict[Key, _Cell] = {}
-        self.meetings: list[Meeting] = []
+        self.cells: dict[Key, Cell] = {}
+        self.composites: dict[Key, Forms] = {}  # held in parts, by the forms that say so
+        self.rounds: list[int] = []  # of the loops that are being unrolled
+        self.meetings: list[Forms] = []  # the loops and branches that we are in
 
     def read(self, key: Key) -> Value:
         value = self.state.get(key)
         if value is None:
-            if any(key in meeting.forms for meeting in self.meetings):
+            if any(key in forms for forms in self.meetings):
                 raise Unsupported(f"`{key.name}` may be read before it is first assigned")
             raise Unsupported(f"`{key.name}` has no value here")
-        if isinstance(value, Unsure):
-            self.b.emit(ir.Require, value.bound, f"`{key.name}` was never assigned")
-            value = self.state[key] = value.value
+        value = self.state[key] = self._assigned(key, value)
+        for array in tables.arrays_in(value):
+            self.b.sharing.note_read(array.base)
         return self.inputs.resolve(value)
 
+    def _assigned(self, key: Key, value: Value) -> Value:
+        if isinstance(value, tuple):
+            return type(value)(self._assigned(key, part) for part in value)
+        if isinstance(value, Unsure):
+            self.b.emit(ir.Require, value.bound, f"`{key.name}` was never assigned")
+            return value.value
+        return value
+
     def bind(self, key: Key, value: Value) -> None:
-        for meeting in self.meetings:
-            meeting.expect(key, value)
-        if key in self.cells:
+        for forms in self.meetings:
+            self._expect(forms, key, value)
+        wanted = any(key in forms for forms in self.meetings)
+        if wanted and key in self.state:
+            self._match_lists(self.state[key], value)
+        if key in self.composites:
+            self._bind_parts(key, value)
+        elif key in self.cells:
             self._assign(key, value)
-        elif isinstance(value, Masked) and any(key in m.forms for m in self.meetings):
+        elif isinstance(value, Masked) and wanted:
             self.state[key] = arrays.compact(self.b, value, key.name)
         else:
             self.state[key] = self.kept(key.name, value)
+
+    def _expect(self, forms: Forms, key: Key, value: Value) -> None:
+        """A meeting is told of each assignment. Attributes are not known to change until they do."""
+        held = key in self.cells or key in self.composites
+        if (not key.frame and not key.part and key not in forms) or (
+            forms.get(key, True) is None and not held
+        ):
+            forms[key] = form_of(key, value)
+            raise StartAgain
+
+    def fit(self, forms: Forms, key: Key, value: Value) -> Form:
+        """The name's form, which has been widened if it had no room for `value`."""
+        form = forms[key]
+        assert form is not None
+        if (wider := widened(key, form, value)) != form:
+            forms[key] = wider
+            raise StartAgain
+        return form
+
+    def pattern(self, key: Key) -> Pattern:
+        form = self.composites[key][key]
+        assert form is not None and form.pattern is not None
+        return form.pattern
+
+    def _bind_parts(self, key: Key, value: Value) -> None:
+        self.fit(self.composites[key], key, value)
+        for label, part in composites.split(self.pattern(key), self.kept(key.name, value)).items():
+            self.bind(key.within(label), part)
+        self.assemble(key)
+
+    def assemble(self, key: Key) -> None:
+        """Put a composite value together from its parts as they are now."""
+        pattern = self.pattern(key)
+        keys = {label: key.within(label) for label in pattern.labels}
+        parts = {label: self.state[part] for label, part in keys.items() if part in self.state}
+        value = composites.joined(pattern, parts)
+        self.state.pop(key, None)
+        if value is not None:
+            self.state[key] = value
+
+    def _match_lists(self, old: Value, new: Value) -> None:
+        """Two lists that take turns under one name have to hold the same types."""
+        if is_list(old) and is_list(new):
+            one, two = lists.number_layout(old), lists.number_layout(new)
+            if one and two and one != two:
+                self.make_room(layouts.either_number(one, two), old, new)
+
+    def make_room(self, number: layouts.Number, *held: Value) -> None:
+        """Start again, with room for such a number in each of those lists. It returns if that is no help."""
+        bases = {array.base for value in held for array in tables.arrays_in(value)}
+        known = dict(self.trials.list_items)
+        for key, value in self.state.items():
+            if is_list(value) and not key.part and tables.columns_of(value)[0].base in bases:
+                self.trials.list_items[key] = tables.common_layout([known.get(key, number), number])
+        if self.trials.list_items != known:
+            self.trials.forms.clear()
+            raise StartAgain
 
     def kept(self, name: str, value: Value) -> Value:
         """`value` as it is now, whatever is assigned or stored later."""
@@ -105,12 +202,14 @@ class Variables:
             case Scalar(expr, _, varying):
                 kept = b.snapshot(name, expr)
                 return replace(
-                    value, expr=kept, varying=varying and b.snapshot(f"{name}_type", varying)
+                    value,
+                    expr=kept,
+                    varying=varying and b.snapshot(f"{name}{TYPE_SUFFIX}", varying),
                 )
             case Character(code):
                 return Character(b.snapshot(name, code))
             case Array(maybe_view=True):
-                b.frozen |= arrays.sources(value)
+                b.sharing.frozen |= arrays.sources(value)
                 return (
                     value
                     if value.base
@@ -128,15 +227,19 @@ class Variables:
                 )
             case tuple():
                 return type(value)(self.kept(name, item) for item in value)
+            case Maybe(inner, given):
+                return Maybe(self.kept(name, inner), b.snapshot(name, given))
+            case Element(table, position):
+                return Element(table, b.snapshot(name, position))
+            case Record(fields):
+                return Record({key: self.kept(name, item) for key, item in fields.items()})
+            case Slice(start, stop, step):
+                return Slice(*(end and self.kept(name, end) for end in (start, stop, step)))
         return value
 
     def _assign(self, key: Key, value: Value) -> None:
         b, cell = self.b, self.cells[key]
-        form = cell.forms[key]
-        assert form is not None
-        if (wider := widened(key, form, value)) != form:
-            cell.forms[key] = wider
-            raise StartAgain
+        form = self.fit(cell.forms, key, value)
         assert isinstance(value, Scalar)
         new, code = scalars.convert(value, form.dtype), value.type_code
         self._emit_assignment(cell, *self._as_fold(key, form, new, code))
@@ -165,7 +268,7 @@ class Variables:
             code = sizes.select(beats, code.args[2], code.args[1])
         return ir.Op(new.name, pair, form.dtype), code
 
-    def _emit_assignment(self, cell: _Cell, new: ir.Expr, code: ir.Expr) -> None:
+    def _emit_assignment(self, cell: Cell, new: ir.Expr, code: ir.Expr) -> None:
         b, var, varying = self.b, cell.value.expr, cell.value.varying
         match new, code:
             # `best = max(best, x)` changes the type only along with the value.
@@ -183,171 +286,34 @@ class Variables:
 
 
 def form_of(key: Key, value: Value) -> Form:
-    match value:
-        case Scalar():
-            return Form(value.dtype, 0, value.python, value.varying is not None)
-        case Array():
-            return Form(value.dtype, value.rank, list_of=value.list_of)
-        case Masked():
-            return Form(value.dtype, 1, varies=True)
-    raise Unsupported(f"`{key.name}` is {describe(value)} on some paths through a loop or branch")
+    if pattern := composites.pattern_of(value):
+        return Form(pattern=pattern)
+    if isinstance(value, Scalar):
+        return Form(value.dtype, 0, value.python, value.varying is not None)
+    if not isinstance(value, Array | Masked):
+        raise Unsupported(
+            f"`{key.name}` is {describe(value)} on some paths through a loop or branch"
+        )
+    if composites.VALUE in key.part:
+        raise Unsettled(key)
+    if isinstance(value, Masked):
+        return Form(value.dtype, 1, varies=True)
+    return Form(value.dtype, value.rank, list_of=value.list_of)
 
 
 def widened(key: Key, form: Form, value: Value) -> Form:
     other = form_of(key, value)
-    if (form.rank, form.list_of) != (other.rank, other.list_of) or (
-        form.rank and form.dtype != other.dtype
-    ):
-        raise Unsupported(f"`{key.name}` changes its rank or dtype in a loop or branch")
-    if form.rank:
+    if MAYBE in (form.pattern, other.pattern):
+        return Form(pattern=MAYBE)
+    kinds = [(f.pattern, f.rank, f.list_of, f.dtype if f.rank else "") for f in (form, other)]
+    if kinds[0] != kinds[1]:
+        raise Unsettled(key)
+    if form.rank or form.pattern:
         return form
-    samples = [Scalar(ir.Var("", f.dtype), f.python) for f in (form, other)]
-    dtype, python = scalars.common_type(*samples)
-    mixed = (form.dtype, form.python) != (other.dtype, other.python) and (
-        form.python or other.python
+    both = layouts.either_number(
+        *(layouts.Number(f.dtype, f.python, f.varies) for f in (form, other))
     )
-    return replace(form, dtype=dtype, python=python, varies=form.varies or other.varies or mixed)
-
-
-class Meeting:
-    """One loop or branch: where its paths part, and where they meet again."""
-
-    def __init__(
-        self, names: Variables, place: object, changed: set[Key], wanted: set[Key]
-    ) -> None:
-        self.names, self.b = names, names.b
-        self.forms = names.trials.forms.setdefault(place, dict.fromkeys(sorted(changed & wanted)))
-        self.changed = {*changed, *self.forms}
-        self.own_cells: list[Key] = []
-        self.buffers: dict[Key, ir.Buffer] = {}
-        self.ends: list[State] = []
-        for key in self.forms:
-            if key not in names.cells:
-                self._declare(key)
-        names.meetings.append(self)
-
-    def expect(self, key: Key, value: Value) -> None:
-        """Told of every assignment inside. Attributes are not known to change until they do."""
-        unforeseen = not key.frame and key not in self.forms
-        if unforeseen or (self.forms.get(key, True) is None and key not in self.names.cells):
-            self.forms[key] = form_of(key, value)
-            raise StartAgain
-
-    def _declare(self, key: Key) -> None:
-        first = self.names.state.get(key)
-        first = first and self.names.inputs.resolve(first)
-        known = first.value if isinstance(first, Unsure) else first
-        form = self.forms[key]
-        if known is not None:
-            form = self.forms[key] = widened(key, form, known) if form else form_of(key, known)
-        if form is not None and form.rank:
-            self._declare_array(key, form, None if known is None else arrays.dense(self.b, known))
-        elif form is not None:
-            assert known is None or isinstance(known, Scalar)
-            bound = first.bound if isinstance(first, Unsure) else None if first else ir.FALSE
-            self._declare_scalar(key, form, known, bound)
-
-    def _declare_scalar(
-        self, key: Key, form: Form, first: Scalar | None, bound: ir.Expr | None
-    ) -> None:
-        b, name = self.b, key.name.removeprefix("self.")
-        start = first or Scalar(ir.FALSE, python=True)
-        var = b.let(name, form.checked(scalars.convert(start, form.dtype)))
-        varying = b.let(f"{name}_type", start.type_code) if form.varies else None
-        flag = b.let(f"{name}_is_set", bound) if bound else None
-        b.mutable |= {item for item in (var, varying, flag) if item}
-        self.names.cells[key] = _Cell(Scalar(var, form.python, varying), flag, self.forms)
-        self.own_cells.append(key)
-
-    def _declare_array(self, key: Key, form: Form, first: Array | None) -> None:
-        b, name = self.b, key.name.removeprefix("self.")
-        if first is None or form.varies:
-            self.forms[key] = replace(form, varies=True)
-            buffer = b.host_buffer(name, form.dtype, [None] * form.rank, b.depth)
-        else:
-            buffer = b.buffer(name, form.dtype, first.shape)
-        self.buffers[key], buffer.list_of = buffer, form.list_of
-        if first is None:
-            b.emit(ir.Host, (buffer,), ir.Py("None"))
-            return
-        if not first.whole:  # a copy will do as long as neither is written
-            b.frozen |= {buffer, *arrays.sources(first)}
-            first = arrays.materialise(b, name, first)
-        self._rebind({buffer: first})
-
-    def _rebind(self, values: dict[ir.Buffer, Array]) -> None:
-        sources = {
-            buffer: value.base
-            for buffer, value in values.items()
-            if value.base is not None and value.base is not buffer
-        }
-        for buffer, source in sources.items():
-            self.b.may_alias(buffer, source)
-        if sources:
-            listed = ir.Py(", ".join("{}" for _ in sources), tuple(sources.values()))
-            self.b.emit(ir.Host, tuple(sources), listed)
-
-    def resume(self, states: list[State]) -> None:
-        """Go on at a point that control reaches from any of `states`."""
-        names = self.names
-        for key in sorted(self.changed):
-            sure = all(key in state and not isinstance(state[key], Unsure) for state in states)
-            if cell := names.cells.get(key):
-                names.state[key] = (
-                    cell.value if sure or not cell.bound else Unsure(cell.value, cell.bound)
-                )
-            elif key in self.buffers and any(key in state for state in states):
-                names.state[key] = self._current(key, sure)
-            else:
-                names.state.pop(key, None)
-
-    def _current(self, key: Key, sure: bool) -> Array:
-        b, buffer, form = self.b, self.buffers[key], self.forms[key]
-        if not sure:
-            b.emit(
-                ir.Require,
-                ir.Py("{} is not None", (buffer,), ir.BOOL),
-                f"`{key.name}` was never assigned",
-            )
-        if not (form and form.varies):
-            return whole(buffer)
-        sized = b.host_buffer(
-            b.program.names.wanted[buffer.name], buffer.dtype, [None] * form.rank, b.depth
-        )
-        sized.list_of = buffer.list_of
-        self._rebind({sized: whole(buffer)})
-        b.read_shape(sized)
-        return whole(sized)
-
-    def arrive(self) -> None:
-        """One path ends here."""
-        values = {}
-        for key, buffer in self.buffers.items():
-            if (value := self.names.state.get(key)) is not None:
-                values[buffer] = self._fitted(key, buffer, self.names.inputs.resolve(value))
-        self._rebind(values)
-        self.ends.append(dict(self.names.state))
-
-    def _fitted(self, key: Key, buffer: ir.Buffer, value: Value) -> Array:
-        form = self.forms[key]
-        assert form is not None
-        widened(key, form, value)
-        array = arrays.dense(self.b, value)
-        if not array.whole or array.maybe_view:
-            raise Unsupported(f"`{key.name}` becomes a view of another array in a loop or branch")
-        same = sizes.all_of(*map(sizes.equal, array.shape, buffer.shape))
-        given = self.b.proves(same) or all(map(self.b.from_caller, walk.variables(same)))
-        if not form.varies and not (given and self.b.assume(same, "an array changes its shape")):
-            self.forms[key] = replace(form, varies=True)
-            raise StartAgain
-        return array
-
-    def close(self, states: list[State]) -> None:
-        self.names.meetings.pop()
-        self.resume(states)
-        for key in self.own_cells:
-            cell = self.names.cells.pop(key)
-            self.b.mutable -= {cell.value.expr, cell.value.varying, cell.bound}
+    return replace(form, dtype=both.dtype, python=both.python, varies=both.varies)
 
 
 def attribute_key(owner: Outer, name: str) -> Key:

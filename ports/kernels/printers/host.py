@@ -8,13 +8,30 @@ from ports.facts import Region
 from ports.kernels import ir, walk
 from ports.kernels.front.builder import SIZE_LIMIT
 from ports.kernels.ir import Op
-from ports.kernels.printers.python import PythonPrinter
+from ports.kernels.printers.python import Imports, PythonPrinter
 from ports.kernels.printers.target import Target
 from ports.kernels.printers.text import UNARY, Code, call
 from ports.kernels.program import Input, Program
 
 _GUARDS, _LISTS = "kernel_guards", "kernel_lists"
-_SUPPORT = {"library_result": _GUARDS, "chunk_count": "kernel_cpu", "as_list": _LISTS}
+# The runtime's functions that host code may call, each with its module.
+_SUPPORT = {
+    "library_result": _GUARDS,
+    "chunk_count": "kernel_cpu",
+    "as_list": _LISTS,
+    **dict.fromkeys(("cholesky_factor", "gram_matrix", "solve_together"), "kernel_linalg"),
+    **dict.fromkeys(("outer_value", "default_value"), "guards"),
+    **dict.fromkeys(("to_columns", "from_columns", "stacked", "attribute_of"), "kernel_tables"),
+    **dict.fromkeys(
+        ("python_random", "drawn_numbers", "foreseen_numbers", "skip_draws"), "kernel_draws"
+    ),
+}
+
+
+def _import_support(imports: Imports, code: str) -> None:
+    for name, module in _SUPPORT.items():
+        if f"{name}(" in code:
+            imports.use(module, name)
 
 
 class HostPrinter(PythonPrinter):
@@ -37,9 +54,7 @@ class HostPrinter(PythonPrinter):
     def expr(self, expr: ir.Expr) -> Code:
         if not isinstance(expr, ir.Py):
             return super().expr(expr)
-        for name, module in _SUPPORT.items():
-            if f"{name}(" in expr.template:
-                self.imports.use(module, name)
+        _import_support(self.imports, expr.template)
         args = [
             arg.name if isinstance(arg, ir.Buffer) else self.expr(arg).text for arg in expr.args
         ]
@@ -128,7 +143,8 @@ def port_arguments(region: Region, programs: Sequence[Program]) -> tuple[str, ..
     paths = [item.path for program in programs for item in program.inputs]
     paths += [path for program in programs for path in program.attributes]
     nodes = [node for path in paths for node in ast.walk(ast.parse(path))]
-    used = [node.id for node in nodes if isinstance(node, ast.Name) and node.id != "outer_value"]
+    called = [node.func for node in nodes if isinstance(node, ast.Call)]
+    used = [node.id for node in nodes if isinstance(node, ast.Name) and node not in called]
     return tuple(dict.fromkeys([*(region.inputs if region.kind == "function" else ()), *used]))
 
 
@@ -136,7 +152,7 @@ def inner_arguments(program: Program, arguments: Sequence[str]) -> dict[str, str
     """The parameters of a program's own function, each with the entry's expression for it."""
     held = {item.path: item.holder.name for item in program.inputs if item.holder}
     looked_into = {re.split(r"[.\[]", item.path)[0] for item in program.inputs if not item.holder}
-    helpers = {name for name in arguments if any(f"outer_value({name}" in path for path in held)}
+    helpers = {name for name in arguments if any(f"_value({name}" in path for path in held)}
     plain = [name for name in arguments if name in held or name not in looked_into | helpers]
     return {
         held.get(path) or program.names.fresh(path): path for path in dict.fromkeys([*plain, *held])
@@ -145,9 +161,9 @@ def inner_arguments(program: Program, arguments: Sequence[str]) -> dict[str, str
 
 def guards(program: Program, target: Target) -> Iterator[str]:
     """Conditions under which the program means what the original does."""
+    for path in (*(item.path for item in program.inputs), *program.attributes):
+        _import_support(target.imports, path)
     for item in program.inputs:
-        if "outer_value(" in item.path:
-            target.imports.use("guards", "outer_value")
         yield _guard(item, target)
         if item.path in program.contiguous:
             yield f"{item.path}.flags.c_contiguous"
@@ -172,7 +188,7 @@ def _guard(item: Input, target: Target) -> str:
             return f"{target.imports.use(_GUARDS, 'is_int')}({path})"
         case "scalar":
             return f"type({path}) is {'np.' if found.dtype else ''}{own_name}"
-        case "sequence" if item.holder:
+        case "sequence" if item.holder or item.extended:
             return f"type({path}) is list"
         case "none":
             return f"{path} is None"
@@ -250,8 +266,11 @@ class EntryPrinter(PythonPrinter):
         for path, buffer in held.items():
             args = [path, buffer.dtype.removesuffix("64"), str(len(buffer.shape))]
             self.call_line(self.imports.use(_LISTS, "from_list"), args, f"{arrays[path]} = ")
-        if held.keys() & changed:
-            pairs = [f"({path}, {len(buffer.shape)})" for path, buffer in held.items()]
+        # Any other list counts as one row: its items are replaced or added to, or are only read.
+        others = [i.path for i in program.inputs if i.facts.type_name == "builtins.list"]
+        ranks = dict.fromkeys(others, 1) | {path: len(held[path].shape) for path in held}
+        if held.keys() & changed or (len(ranks) > 1 and program.attributes):
+            pairs = [f"({path}, {rank})" for path, rank in ranks.items()]
             self.call_line(self.imports.use(_LISTS, "require_own_rows"), pairs)
         return arrays
 

@@ -237,4 +237,4 @@ class _AsWritten(PythonPrinter):
 def source_like(expr: Expr, names: Names) -> str:
     """An expression for a note to the user: in their names, without casts and checks."""
     printed = _AsWritten(Imports()).expr(expr).text
-    return re.sub(r"\w+", lambda word: names.wanted.get(word[0], word[0]), printed)
+    return re.sub(r"\w+", lambda word: names.spoken(word[0]), printed)

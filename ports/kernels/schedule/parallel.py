@@ -65,7 +65,7 @@ def _carried_variables(program: Program, loop: ir.For) -> tuple[Carried, ...]:
         elif var not in exposed:
             found[var] = Carried(var, "last")
         else:
-            name = program.names.wanted[var.name]
+            name = program.names.spoken(var.name)
             raise _Blocked(f"`{name}` carries a value from each iteration to the next")
     return tuple(found[var] for var in outer)
 
@@ -160,7 +160,7 @@ def with_atomics(program: Program, loop: ir.For, facts: Facts) -> ir.For | None:
         return [statement]
 
     changed = classify(program, replace(loop, body=walk.map_statements(loop.body, change)), facts)
-    names = ", ".join(sorted(program.names.wanted[buffer.name] for buffer in shared))
+    names = ", ".join(sorted(program.names.spoken(buffer.name) for buffer in shared))
     return replace(changed, note=f"with atomic updates of {names}") if changed.parallel else None
 
 

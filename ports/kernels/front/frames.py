@@ -1,0 +1,92 @@
+"""The functions being lowered, and what is remembered of them when the lowering starts again."""
+
+import ast
+import functools
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ports import facts
+from ports.analysis.source import Project, SourceFile
+from ports.kernels import ir
+from ports.kernels.front import syntax
+from ports.kernels.front.values import NONE, Closure, Library, Value, literal
+from ports.kernels.front.variables import Key, State, Trials
+
+Definition = ast.FunctionDef | ast.Lambda
+Lowered = tuple[syntax.Body, ast.expr | None]  # statements with no `return`, and their result
+
+
+@dataclass
+class Frame:
+    """The region's own function, or a helper at one call."""
+
+    calls: str  # the chain of calls that led here
+    source: SourceFile
+    local_names: set[str]
+    outer: dict[str, facts.Value]
+    function: str = ""  # host code for a helper, through which its globals are reached
+    around: "Frame | None" = None  # in which a nested function is defined
+    called_at: ir.Origin | None = None  # for the prelude, whose own lines mean nothing to the user
+    liveness: syntax.Liveness = field(default_factory=syntax.Liveness)
+
+    def key(self, name: str) -> Key:
+        return Key(self.calls, name)
+
+    def origin(self, node: ast.stmt | ast.expr) -> ir.Origin:
+        return self.called_at or ir.Origin(self.source.path, node.lineno)
+
+    def holder(self, name: str) -> "Frame":
+        """The frame whose variable that is, or else the outermost."""
+        return self if name in self.local_names or not self.around else self.around.holder(name)
+
+
+@dataclass(frozen=True, eq=False)
+class Function(Closure):
+    definition: Definition
+    frame: Frame
+    defaults: dict[str, Value]
+
+
+@dataclass
+class Memory:
+    project: Project
+    trials: Trials = field(default_factory=Trials)
+    attributes: State = field(default_factory=dict)  # the first values of those that are assigned
+    bodies: dict[ast.AST, Lowered] = field(default_factory=dict)
+
+    def body_of(self, source: SourceFile, function: Definition) -> Lowered:
+        if isinstance(function, ast.Lambda):
+            return [], function.body
+        if function not in self.bodies:
+            body, result = syntax.without_returns(function.body)
+            self.bodies[function] = syntax.simplified(source, body), result
+        return self.bodies[function]
+
+
+def defaults_of(definition: Definition) -> dict[str, ast.expr]:
+    declared = definition.args
+    positional = [arg.arg for arg in (*declared.posonlyargs, *declared.args)]
+    named = zip(declared.kwonlyargs, declared.kw_defaults, strict=True)
+    last = positional[len(positional) - len(declared.defaults) :]
+    return dict(zip(last, declared.defaults, strict=True)) | {arg.arg: d for arg, d in named if d}
+
+
+def in_prelude(frame: Frame, name: str) -> Value | None:
+    """One of the prelude's own global names."""
+    source = frame.source
+    if name in source.imports:
+        return Library(source.imports[name])
+    definition = dict(source.functions).get(name)
+    if not isinstance(definition, ast.FunctionDef):
+        return None
+    defaults = {key: ast.literal_eval(node) for key, node in defaults_of(definition).items()}
+    module = Frame("", source, set(), {}, called_at=frame.called_at)
+    return Function(
+        definition, module, {k: NONE if v is None else literal(v) for k, v in defaults.items()}
+    )
+
+
+@functools.cache
+def prelude() -> SourceFile:
+    path = Path(__file__).with_name("prelude.py")
+    return SourceFile(path.name, path.read_text(encoding="utf-8"))

@@ -1,0 +1,62 @@
+"""Host code for what the port hands back, with the types that the original would give it."""
+
+from collections.abc import Iterator
+
+from ports.kernels import ir
+from ports.kernels.front import arrays, layouts, library
+from ports.kernels.front.builder import Builder
+from ports.kernels.front.layouts import Group, Number
+from ports.kernels.front.values import (
+    Array,
+    ListOf,
+    Maybe,
+    Named,
+    Record,
+    Static,
+    Table,
+    Unsupported,
+    Value,
+)
+
+
+def handed_back(b: Builder, value: Value) -> ir.Py:
+    match value:
+        case Array() if (value.list_of or not value.whole) and _is_input(b, value):
+            raise Unsupported("the result is part of an argument, or an argument that is a list")
+        case Table(layout, columns, None):
+            held = tuple(arrays.on_host(b, column) for column in columns)
+            slots = ", ".join("{}" for _ in held)
+            return ir.Py(f"from_columns({layouts.spelled(layout)}, {slots})", held)
+        case Maybe(inner, given):
+            return ir.Py("({} if {} else None)", (handed_back(b, inner), given))
+        case Record(fields):
+            pairs = [(Static(key), item) for key, item in fields.items()]
+            parts = tuple(handed_back(b, part) for pair in pairs for part in pair)
+            return ir.Py("{{" + ", ".join("{}: {}" for _ in pairs) + "}}", parts)
+        case Named():
+            raise Unsupported("a named tuple is handed back")
+        case tuple():
+            slots = ", ".join("{}" for _ in value)
+            text = (
+                f"[{slots}]" if isinstance(value, ListOf) else f"({slots}{',' * (len(value) == 1)})"
+            )
+            return ir.Py(text, tuple(handed_back(b, item) for item in value))
+    return library.spelled(b, value, handing_back=True)
+
+
+def _is_input(b: Builder, array: Array) -> bool:
+    given = {item.holder for item in b.program.inputs if isinstance(item.holder, ir.Buffer)}
+    return array.base in b.program.with_aliases(given | b.input_columns)
+
+
+def changes_to(b: Builder, table: Table) -> Iterator[tuple[str, ir.Py]]:
+    """The assignments that bring the numbers in one of the caller's lists up to date."""
+    assert table.source is not None
+    path, layout = table.source.path, table.layout
+    places = {f"{path}[:]": (layout, table.columns)}
+    if isinstance(layout, Group):
+        parts = zip(layout.names, layouts.places_of(layout, table.columns), strict=False)
+        places = {f"attribute_of({path}, {name!r})[:]": (p, tuple(c)) for name, (p, c) in parts}
+    for target, (part, columns) in places.items():
+        if isinstance(part, Number) and columns[0].base in b.sharing.writes:
+            yield target, handed_back(b, Table(part, columns))
