@@ -30,7 +30,7 @@ from workbench.record.target import FORMAT, RunInfo, Target
 SIZES = ((80, 24), (200, 50))
 HOUR_S = 3600
 KEY_PAUSE_S = 0.1
-TREE_PAUSE_S = 1.0  # the first visit to a view of the call tree has it built in the background
+TREE_IS_BUILT = {"2": "of all samples", "3": "1 of"}  # in the background, on the first visit
 FUNCTIONS, STACKS, STACKS_PER_WINDOW = 40, 2000, 50
 
 COMPUTING = """\
@@ -161,9 +161,12 @@ def time_keys(terminal: Terminal, repeats: int) -> None:
             terminal.press(key)
             terminal.wait_for(answer)
             times.append((time.perf_counter() - started) * 1000)
-            terminal.watch(TREE_PAUSE_S if key in "23" and len(times) == 1 else KEY_PAUSE_S)
+            if key in TREE_IS_BUILT:
+                terminal.wait_for(TREE_IS_BUILT[key])
+            terminal.watch(KEY_PAUSE_S)
     for name, times in taken_ms.items():
-        print(f"  {name:20} median {statistics.median(times):4.0f} ms, worst {max(times):4.0f} ms")
+        first, median, worst = times[0], statistics.median(times), max(times)
+        print(f"  {name:20} first {first:4.0f} ms, median {median:4.0f} ms, worst {worst:4.0f} ms")
 
 
 def measure_start(repeats: int) -> None:

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
+from textual import events
 from textual.app import App
 from textual.binding import Binding
 
@@ -43,6 +44,7 @@ Result = TypeVar("Result")
 THEMES = ("ansi-dark", "textual-dark", "textual-light")
 START_S, START_POLL_S = 1.5, 0.1  # the first samples are shown as soon as they exist
 POLL_S = 1.0
+TYPING_S, LONGEST_YIELD_S = 0.4, 3.0  # reading the run would slow the keys, so it waits for a lull
 ERROR_SHOWN_S = 60
 READING_SHARE = 0.04  # of a core: a run that is slow to read is read less often
 
@@ -71,6 +73,7 @@ class WorkbenchApp(App[Run]):
         self.session = session
         self.snapshot = session.read()
         self._reads_s = deque([0.0], maxlen=3)  # one slow read, such as of a new file, is no trend
+        self._last_key_at = 0.0
         self.theme = THEMES[0]
         self.animation_level = "none"
 
@@ -84,6 +87,11 @@ class WorkbenchApp(App[Run]):
 
     def on_mount(self) -> None:
         self._follow_later()
+
+    async def on_event(self, event: events.Event) -> None:
+        if isinstance(event, events.Key):
+            self._last_key_at = time.monotonic()
+        await super().on_event(event)
 
     def perform(
         self,
@@ -210,6 +218,9 @@ class WorkbenchApp(App[Run]):
             self.set_timer(pause_s, partial(self.run_worker, self._follow, thread=True))
 
     def _follow(self) -> None:
+        deadline = time.monotonic() + LONGEST_YIELD_S
+        while (lull_s := min(self._last_key_at + TYPING_S, deadline) - time.monotonic()) > 0:
+            time.sleep(lull_s)
         started = time.thread_time()
         if self._read():
             self._reads_s.append(time.thread_time() - started)

@@ -1,5 +1,6 @@
 """What the flame graph and the caller view share: a call tree, built off the UI thread."""
 
+import math
 from functools import partial
 from typing import ClassVar
 
@@ -12,6 +13,9 @@ from panels.screens.page import Page
 from panels.session import Snapshot
 from workbench.report import units
 from workbench.report.flame import CallNode, call_tree
+
+# Building a long run's tree slows every key meanwhile, and one more second does not show in it.
+REBUILD_GROWTH = 1.02
 
 
 class CallTreePage(Page):
@@ -34,7 +38,9 @@ class CallTreePage(Page):
 
     def draw(self, snapshot: Snapshot) -> None:
         folded, by_thread = self._folded, self._by_thread
-        if (wanted := (snapshot, folded, by_thread)) != self._built_for:
+        growth = int(math.log(1 + len(snapshot.findings.profile.windows), REBUILD_GROWTH))
+        wanted = (growth, snapshot.findings.live, snapshot.during, folded, by_thread)
+        if wanted != self._built_for:
             self._built_for = wanted
             build = partial(_build, snapshot, folded, by_thread)
             self.run_worker(build, thread=True, exclusive=True, description="call tree")

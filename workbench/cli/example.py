@@ -6,7 +6,7 @@ from pathlib import Path
 from workbench.cli.options import Subparsers
 from workbench.errors import WorkbenchError
 
-PACKAGE_FOLDER = Path(__file__).parent.parent
+PACKAGE_FOLDER = Path(__file__).resolve().parent.parent
 
 
 def register(subparsers: Subparsers) -> None:
