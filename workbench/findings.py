@@ -8,8 +8,10 @@ from ports.advice import Evidence
 from ports.analysis.regions import region_at
 from ports.analysis.source import Project
 from ports.recommend import recommend
+from workbench.errors import WorkbenchError
 from workbench.profile.balance import rank_balance
 from workbench.profile.control import is_live
+from workbench.profile.hotspots.places import parsed_source, place_at
 from workbench.profile.notes import unreadable_source_note
 from workbench.profile.ranking import Ranker
 from workbench.profile.reader import ProfileReader
@@ -74,6 +76,13 @@ class FindingsReader:
         """Hotspots that the user named come first, whether or not they were sampled."""
         sampled = {hotspot.location: hotspot for hotspot in ranked}
         named = [sampled.get(item.location, item) for item in self._run.named_hotspots()]
+        for hotspot in named:
+            source = parsed_source(self.project, hotspot.file)
+            if source is None or place_at(source, hotspot.line) is None:
+                raise WorkbenchError(
+                    f"The run's copy of {hotspot.file} is missing or damaged. "
+                    "Copy the run again, or record it anew."
+                )
         return named + [hotspot for hotspot in ranked[:MAX_HOTSPOTS] if hotspot not in named]
 
 

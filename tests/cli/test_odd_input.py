@@ -101,6 +101,15 @@ def test_a_sampled_file_that_cannot_be_read_is_named(tmp_path, capsys, copy, not
     assert note in " ".join(capsys.readouterr().out.split())
 
 
+@pytest.mark.parametrize("copy", [b"", b"def work(x", b"\xff"])
+def test_a_damaged_copy_of_a_named_hotspots_file_is_explained(tmp_path, capsys, copy):
+    findings, run = sample_run(tmp_path / "run")
+    run.save_named_hotspot(findings.hotspots[0].hotspot)
+    run.source_path("app.py").write_bytes(copy)
+    assert execute(["report", "run"]) == 2
+    assert "app.py is missing or damaged" in capsys.readouterr().err
+
+
 def test_another_tools_folder_is_never_cleaned(tmp_path):
     (tmp_path / "results").mkdir()
     (tmp_path / "results/run.json").write_text('{"format": 1}')
