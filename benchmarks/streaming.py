@@ -1,4 +1,4 @@
-"""Generated ports with CuPy's pool capped at a quarter of their data, beside the same uncapped.
+"""Generated ports run whole, streamed for overlap, and with room for a quarter of their data.
 
 Run `python benchmarks/streaming.py` on a machine with a GPU.
 """
@@ -9,6 +9,7 @@ import sys
 import time
 import types
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +21,16 @@ from ports.analysis.regions import region_at
 from ports.analysis.source import Project
 from ports.bundle import standalone
 from ports.facts import Call, RegionFacts, Value
-from ports.libraries.cupy.generate import generate
+from ports.libraries import kernel
+from ports.libraries.cupy import generate as cupy_ports
+from ports.port import Port
 from workbench.guest.facts import describe_scope
 
 HERE = Path(__file__).resolve()
+GENERATORS: dict[str, Callable[[Project, RegionFacts], Port]] = {
+    "cupy": cupy_ports.generate,
+    "cuda": partial(kernel.generate, target="cuda"),
+}
 
 
 def saturate(x: Any) -> Any:
@@ -38,13 +45,16 @@ def power(x: Any) -> Any:
     return np.sqrt((x * x).mean(axis=0))
 
 
-def ported(function: Callable[[Any], Any], x: Any) -> Callable[[Any], Any]:
+def ported(
+    library: str, function: Callable[[Any], Any], x: Any, overlap: bool
+) -> Callable[[Any], Any]:
     project = Project(lambda file: (HERE.parent / file).read_text())
     region = region_at(project, HERE.name, function.__code__.co_firstlineno)
     scope = msgspec.convert(describe_scope({"x": x, "np": np}, str(HERE.parent)), dict[str, Value])
-    port = generate(project, RegionFacts(region, (Call(scope),)))
+    port = GENERATORS[library](project, RegionFacts(region, (Call(scope),)))
     module = sys.modules[port.entry] = types.ModuleType(port.entry)
-    exec(standalone(port.body), vars(module))
+    body = port.body if overlap else port.body.replace("overlap=True", "overlap=False")
+    exec(standalone(body), vars(module))
     return getattr(module, port.entry)
 
 
@@ -62,6 +72,22 @@ def timed(port: Callable[[Any], Any], x: Any, limit: int, repeats: int) -> tuple
     return statistics.median(times[1:]), result
 
 
+def race(library: str, function: Callable[[Any], Any], x: Any, repeats: int) -> None:
+    port = ported(library, function, x, overlap=True)
+    whole_s, whole = timed(ported(library, function, x, overlap=False), x, 0, repeats)
+    times = []
+    for limit in (0, x.nbytes // 4):
+        seconds, streamed = timed(port, x, limit, repeats)
+        times.append(seconds)
+        if not (np.array_equal(streamed, whole) or np.allclose(streamed, whole, 1e-12, 0)):
+            raise SystemExit(f"{function.__name__} gives another answer when it is streamed")
+    uncapped_s, capped_s = times
+    print(
+        f"{library:5} {function.__name__:10} {whole_s:8.3f} {uncapped_s:11.3f} {capped_s:9.3f}"
+        f" {uncapped_s / capped_s:6.0%}"
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--megabytes", type=int, default=4096)
@@ -69,15 +95,11 @@ def main() -> None:
     args = parser.parse_args()
     x = np.random.default_rng(0).random((args.megabytes * 128, 1024))
     print(cp.cuda.runtime.getDeviceProperties(0)["name"].decode(), f"with {args.megabytes} MB")
-    print(f"{'work':10} {'uncapped s':>11} {'capped s':>9} {'speed':>6}")
+    print(f"{'port':5} {'work':10} {'whole s':>8} {'uncapped s':>11} {'capped s':>9} {'speed':>6}")
     for function in (saturate, smooth, power):
-        port = ported(function, x)
-        uncapped_s, whole = timed(port, x, 0, args.repeats)
-        capped_s, streamed = timed(port, x, x.nbytes // 4, args.repeats)
-        if not (np.array_equal(streamed, whole) or np.allclose(streamed, whole, 1e-12, 0)):
-            raise SystemExit(f"{function.__name__} gives another answer when it is streamed")
-        share = uncapped_s / capped_s
-        print(f"{function.__name__:10} {uncapped_s:11.3f} {capped_s:9.3f} {share:6.0%}")
+        race("cupy", function, x, args.repeats)
+    for function in (saturate, smooth):  # a compiled reduction does not stream
+        race("cuda", function, x, args.repeats)
 
 
 if __name__ == "__main__":

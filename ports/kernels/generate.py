@@ -108,6 +108,8 @@ def _module(
         definitions += [function, *printer.kernels]
     if target.on_gpu:
         target.imports.lines.add("import cupy as cp")
+        if "kernel_linalg" in target.imports.runtime or ".linalg." in "".join(definitions):
+            target.imports.lines.add("import cupyx")  # for `linalg_raising`
     parts = [chooser.text(), *filter(None, [target.preamble()]), *definitions]
     lines = f"lines {region.first_line} to {region.last_line}"
     summary = f'"""`{region.function}`, {lines}, compiled to {target.title}."""'

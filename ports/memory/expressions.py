@@ -29,6 +29,7 @@ from ports.memory.values import (
     as_integer,
     as_size,
     items_of,
+    iterated,
     whole_number,
 )
 
@@ -40,6 +41,12 @@ _OTHER_ARITHMETIC: dict[type, tuple[str, Callable[..., Any]]] = {
     ast.FloorDiv: ("//", operator.floordiv),
     ast.Pow: ("**", operator.pow),
     ast.LShift: ("<<", lambda value, bits: value * 2**bits),
+}
+_CHECKED = {
+    "checked_add": ast.Add(),
+    "checked_subtract": ast.Sub(),
+    "checked_multiply": ast.Mult(),
+    "checked_power": ast.Pow(),
 }
 _ROUNDINGS = {"ceil", "checked_int", "floor", "int", "int64", "round"}
 _SCAN_BYTES = 8  # for each element of a mask, while CuPy selects by it
@@ -249,17 +256,6 @@ def _item(items: Known, key: Known) -> Known:
     return items_of(items)[-1]
 
 
-def iterated(value: Known) -> Items:
-    match value:
-        case Items():
-            return value
-        case tuple():
-            return Items(list(value), Size.of(len(value)))
-        case Array((length, *rest)):
-            return Items([replace(value, shape=tuple(rest))], length)
-    return Items([UNKNOWN], ONE)
-
-
 def _builtin(name: str, args: list[Known]) -> Known:
     """Python's own functions, and all functions of numbers. None for any other."""
     short = name.rpartition(".")[2]
@@ -280,9 +276,12 @@ def _builtin(name: str, args: list[Known]) -> Known:
             return Items(list(rows), iterated(first).length)
         case "min" | "max", [Number(kind, Size()), Number(_, Size()), *_]:
             return Number(kind, sizes.extreme(min if name == "min" else max, *map(as_size, args)))
-        case "checked_add" | "checked_subtract" | "checked_multiply", [Number(), Number(), _]:
-            ops = {"checked_add": ast.Add(), "checked_subtract": ast.Sub()}
-            return _number(ops.get(name, ast.Mult()), *args[:2])
+        case _, [Number() as left, Number() as right, _] if name in _CHECKED:
+            return _number(_CHECKED[name], left, right)
+        case "slice_bound", [Number(_, Size() as end), Number(_, Size() as length), _]:
+            return whole_number(
+                length + end if end.is_negative else sizes.extreme(min, end, length)
+            )
         case _, [Number(_, size), *_] if short in _ROUNDINGS:
             return Number(int, size)
         case "bool" | "complex" | "float" | "int" | "print" | "require", _:

@@ -36,13 +36,24 @@ from ports.memory.values import (
     as_shape,
     as_size,
     items_of,
+    iterated,
     whole_number,
 )
 
-# Room that CuPy takes beside the result, in multiples of the largest argument or result.
+# Room that CuPy 14 takes beside the result, in arrays as large as the largest argument or result.
 _WORKSPACE_BY_NAMES = {
-    "cholesky": 1,
+    """average cholesky_factor cross det inv ndimage norm solve solve_together solve_triangular
+    tensordot vdot""": 1,
+    """corrcoef cov dct digitize einsum fft fft2 fftn gradient histogram idct ifft ifft2 ifftn qr
+    rfft rfft2 rfftn softmax trapezoid""": 2,
+    "irfft irfft2 irfftn partition sort": 3,
+    "eigh hilbert median nanmedian percentile quantile": 4.5,
+    "argpartition argsort eigvalsh lstsq pinv svd unique": 5.5,
+    "convolve correlate fftconvolve histogram2d": 6,
+    "bicgstab cg cgs lsqr minres": 10,
+    "eigsh gmres": 80,
 }
+_LEAST_ITEM_BYTES = 8  # workspaces hold indices, whatever the dtype
 _WORKSPACE = {name: n for names, n in _WORKSPACE_BY_NAMES.items() for name in names.split()}
 
 
@@ -50,8 +61,18 @@ def library_call(dotted: str, args: list[Known], keywords: dict[str, Known]) -> 
     """The result, and the bytes of workspace. A method's owner is the first of `args`."""
     name = dotted.rpartition(".")[2]
     result = keywords.pop("out", None) or _result(dotted, args, keywords)
+    if name in ("dot", "gram_matrix", "matmul"):
+        return result, _product_workspace(arrays_in(tuple(args)))
     largest = _largest((*args, *keywords.values(), result))
-    return result, largest.bytes * _WORKSPACE.get(name, 0) if largest else ZERO
+    room = largest.size * max(largest.dtype.itemsize, _LEAST_ITEM_BYTES) if largest else ZERO
+    return result, room * _WORKSPACE.get("ndimage" if "ndimage." in dotted else name, 0)
+
+
+def _product_workspace(operands: list[Array]) -> Size:
+    """A strided operand is copied, and two vectors are multiplied before they are summed."""
+    if [len(array.shape) for array in operands] == [1, 1]:
+        return operands[0].bytes
+    return sum((array.bytes for array in operands if array.is_strided), ZERO)
 
 
 def _result(dotted: str, args: list[Known], keywords: dict[str, Known]) -> Known:
@@ -224,6 +245,10 @@ def _unchanged(value: Known, *_: Known, **__: Known) -> Known:
     return value
 
 
+def _solutions(systems: Items) -> Array:
+    return _stack(Items([systems.samples[0][-1]], systems.length))
+
+
 def _square(axis: int, array: Array, *_: Known, rowvar: Known = None) -> Array:
     return Array((array.shape[1 if rowvar and not as_integer(rowvar) else axis],) * 2)
 
@@ -254,6 +279,10 @@ _RULES_BY_NAMES: dict[str, Callable[..., Known]] = {
     "diagonal": lambda array, *_, **__: Array(array.shape[:1], array.dtype),
     "diag": lambda a, **_: Array(a.shape * 2 if len(a.shape) == 1 else a.shape[:1], a.dtype),
     "dot matmul": matmul,
+    "gram_matrix": partial(_square, 1),
+    "cholesky_factor": _converted,
+    "solve_together": _solutions,
+    "pop": lambda items, *_: iterated(items).samples[0],
     "outer": _outer,
     "einsum": _einsum,
     "all_distances cdist": lambda a, b, *_, **__: Array((a.shape[0], b.shape[0])),
@@ -290,7 +319,7 @@ _RULES_BY_NAMES: dict[str, Callable[..., Known]] = {
     """as_scalar checked each_item ensure finite flip for_products in_range on_device on_host real
     view""": _unchanged,
     "at expect fill print": lambda *_, **__: None,
-    "finish": lambda call, result, **_: tuple(map(_contiguous, arrays_in(result))),
+    "finish": lambda call, result, **_: result,
     "library_result": lambda module, result, *_: result,
 }  # fmt: skip
 _RULES = {name: rule for names, rule in _RULES_BY_NAMES.items() for name in names.split()}

@@ -7,9 +7,9 @@ from contextlib import suppress
 from ports.analysis import liveness
 from ports.facts import Value
 from ports.memory import shapes, sizes
-from ports.memory.expressions import Expressions, Function, iterated
+from ports.memory.expressions import Expressions, Function
 from ports.memory.sizes import ONE, ZERO, Size
-from ports.memory.values import UNKNOWN, Array, Items, Known, Record, arrays_in
+from ports.memory.values import UNKNOWN, Array, Items, Known, Record, arrays_in, iterated
 
 _SAMPLED_LOOPS = 2  # those nested deeper are walked once
 _MOST_ROUNDS = 4
@@ -25,7 +25,9 @@ def peak_bytes(source: str, arguments: Mapping[str, Value]) -> str:
     walk = _Walk()
     given = {name: walk.inputs.load(name, facts) for name, facts in arguments.items()}
     walk.tally.has_seen(walk.inputs.bytes)
-    walk.run(Function(function, walk.scope), [], given)
+    result = walk.run(Function(function, walk.scope), [], given)
+    for array in arrays_in(result):
+        walk.tally.allocate(array.bytes if array.is_strided else ZERO)  # packed to come down
     return walk.tally.peak(walk.inputs.bytes)
 
 

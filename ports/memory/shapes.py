@@ -148,7 +148,8 @@ def _quotient(whole: Size, part: Size) -> Size:
 
 def transpose(array: Array, *order: Known, axes: Known = None) -> Array:
     given = items_of(axes or (order[0] if order and _is_sequence(order) else order))
-    return view(array, tuple(array.shape[as_integer(n)] for n in given) or array.shape[::-1])
+    shape = tuple(array.shape[as_integer(n)] for n in given) or array.shape[::-1]
+    return replace(array, shape=shape) if len(shape) <= 2 else view(array, shape)
 
 
 def count_of_range(*bounds: Known) -> Size:

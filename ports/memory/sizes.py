@@ -144,7 +144,10 @@ def computed(code: str, function: Callable[..., float], *operands: Size) -> Size
 
 
 def extreme(function: Callable[..., float], *sizes: Size) -> Size:
-    """The `min` or `max` of the sizes."""
+    """The `min` or `max` of the sizes, which are taken not to be less than a 0 or 1 among them."""
+    least = [size for size in sizes if size in (ZERO, ONE)]
+    if least and any(size.constant is None for size in sizes):
+        sizes = tuple(size for size in sizes if (size in least) == (function is min))
     first, *others = distinct = dict.fromkeys(sizes)
     code = f"{function.__name__}({', '.join(size.code for size in distinct)})"
     return computed(code, function, *distinct) if others else first

@@ -5,7 +5,7 @@ Tuples, slices, strings, `None` and `...` stand for themselves.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -103,6 +103,17 @@ def as_integer(value: Known) -> int:
 
 def items_of(value: Known) -> tuple[Known, ...]:
     return tuple(value.samples) if isinstance(value, Items) else tuple(value)
+
+
+def iterated(value: Known) -> Items:
+    match value:
+        case Items():
+            return value
+        case tuple():
+            return Items(list(value), Size.of(len(value)))
+        case Array((length, *rest)):
+            return Items([replace(value, shape=tuple(rest))], length)
+    return Items([UNKNOWN], sizes.ONE)
 
 
 def arrays_in(value: Known) -> list[Array]:

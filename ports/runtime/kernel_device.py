@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import cupy as cp
-import cupyx
 import numpy as np
 
 from ports.runtime.kernel_guards import PartlyRun, require_separate
+from ports.runtime.linalg_errors import linalg_raising
 from ports.runtime.room import DeviceRoom, predicted_bytes, require_room
-from ports.runtime.transfer import copy_to_device, to_device, to_host
+from ports.runtime.transfer import download_all, to_device, to_host, upload_all
 
 _Part = tuple[Any, ...]  # an array, and then (start, stop) for each of its leading axes
 
@@ -35,7 +35,7 @@ def run_on_device(
     require_separate(changed, args)
     call = DeviceArguments(args, changed, plan(*args))
     needed, split = call.peak_bytes(), call.plan.split
-    with DeviceRoom() as room, cupyx.errstate(linalg="raise"):
+    with DeviceRoom() as room, linalg_raising():
         if not (split and (outcome := split.run(function, call, needed, room))):
             require_room(needed, room)
             outcome = call.run_whole(function)
@@ -52,11 +52,11 @@ class DeviceArguments:
     """The arguments of one call, of which only what the plan asks for travels."""
 
     def __init__(self, values: Sequence[Any], changed: Sequence[Any], plan: Plan) -> None:
-        self.values, self._changed, self.plan = values, changed, plan
-        self._arrays = {id(value): value for value in values if isinstance(value, np.ndarray)}
+        self.values, self.plan = values, plan
+        self._changed, self._unread = set(map(id, changed)), set(map(id, plan.unread))
 
     def changes(self, array: Any) -> bool:
-        return any(array is other for other in self._changed)
+        return id(array) in self._changed
 
     def replaces(self, array: Any) -> bool:
         """Whether none of the array's old values is read, and none is left."""
@@ -64,36 +64,52 @@ class DeviceArguments:
 
     def peak_bytes(self) -> int:
         """An array in Fortran order is turned on the device, and a written box is packed there."""
-        turned = [array.nbytes for array in self._arrays.values() if array.flags.fnc]
+        turned = [v.nbytes for v in self.values if isinstance(v, np.ndarray) and v.flags.fnc]
         written = self.plan.written
         packed = [array[_slices_of(array, written)].nbytes for array, _, *box in written if box]
-        return predicted_bytes(self.plan.peak_bytes) + max(turned, default=0) + sum(packed)
+        return predicted_bytes(self.plan.peak_bytes) + sum(turned) + sum(packed)
 
     def run_whole(self, function: Callable[..., Any]) -> tuple[Any, list[Callable[[], Any]]]:
         """The result, and the writes that would bring the changed arrays up to date."""
-        twins = {key: self.twin_of(array) for key, array in self._arrays.items()}
-        result = function(*(twins.get(id(value), value) for value in self.values))
-        result = _on_host(result, {id(twins[key]): array for key, array in self._arrays.items()})
-        writes: list[Callable[[], Any]] = []
-        for array in self._changed:
-            part, twin = _slices_of(array, self.plan.written), twins[id(array)]
-            pair = (cp.ascontiguousarray(twin[part]), array[part]) if part else (twin, array)
-            writes.append(functools.partial(to_host, *pair))
+        twins = self.twins_of(self.values)
+        result = function(*twins)
+        hosts = {id(twin): value for twin, value in zip(twins, self.values, strict=True)}
+        result = _on_host(result, hosts)
+        pairs = [
+            self._written_part(value, twin)
+            for value, twin in zip(self.values, twins, strict=True)
+            if self.changes(value)
+        ]
         cp.cuda.get_current_stream().synchronize()  # a failed kernel is reported here at the latest
-        return result, writes
+        return result, [functools.partial(download_all, pairs)]
 
-    def twin_of(self, array: Any) -> Any:
-        """A C-ordered array on the device, which holds at least the values that the call needs."""
-        if self._is_unread(array):
-            return cp.empty(array.shape, array.dtype)
-        if (rows := _slices_of(array, self.plan.used)) and self._is_passed_once(array):
-            twin = cp.empty(array.shape, array.dtype)
-            copy_to_device(array[rows], twin[rows])
-            return twin
-        return cp.ascontiguousarray(to_device(array))
+    def twins_of(self, values: Sequence[Any]) -> list[Any]:
+        """In place of each array, a C-ordered one on the device with all that the call needs."""
+        twins, uploads = {}, []
+        for array in values:
+            if not isinstance(array, np.ndarray) or id(array) in twins:
+                continue
+            if array.flags.fnc and not self._is_unread(array):
+                twins[id(array)] = cp.ascontiguousarray(to_device(array))
+                continue
+            twin = twins[id(array)] = cp.empty(array.shape, array.dtype)
+            if (rows := _slices_of(array, self.plan.used)) and self._is_passed_once(array):
+                uploads.append((array[rows], twin[rows]))
+            elif not self._is_unread(array):
+                uploads.append((array, twin))
+        upload_all(uploads)
+        return [twins.get(id(value), value) for value in values]
+
+    def _written_part(self, array: Any, twin: Any) -> tuple[Any, Any]:
+        """As a pair for `download_all`."""
+        if part := _slices_of(array, self.plan.written):
+            array, twin = array[part], twin[part]
+        if array.flags.fnc:
+            array, twin = array.T, twin.T
+        return array, twin if twin.flags.c_contiguous else twin.copy()
 
     def _is_unread(self, array: Any) -> bool:
-        return any(array is other for other in self.plan.unread) and self._is_passed_once(array)
+        return id(array) in self._unread and self._is_passed_once(array)
 
     def _is_passed_once(self, array: Any) -> bool:
         """What the plan says of one parameter does not hold for another with the same array."""

@@ -30,6 +30,5 @@ class RowSplit:
         uncut = sum(arg.nbytes for arg in args if isinstance(arg, np.ndarray))
         peak = max((needed - uncut) / stream.length, stream.row_bytes)
         require_room(uncut + stream.least_room(peak, peak), room)
-        args = [call.twin_of(arg) if isinstance(arg, np.ndarray) else arg for arg in args]
-        work = SlabWork(function, tuple(args), stream.row_results)
+        work = SlabWork(function, tuple(call.twins_of(args)), stream.row_results)
         return stream.run_within(room - uncut, work, peak, peak)

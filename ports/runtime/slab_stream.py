@@ -116,9 +116,7 @@ class SlabStream:
         return outcome
 
     def _slabs(self, slab_rows: int, outputs: list[Any] | None) -> Iterator[_Slab]:
-        """At least two, since a whole array in Fortran order would stay so on the device."""
-        wanted = max(-(-self.length // max(slab_rows, 1)), 2)
-        count = min(wanted, self.length // self.fewest_rows)
+        count = min(-(-self.length // max(slab_rows, 1)), self.length // self.fewest_rows)
         for index in range(count):
             low, high = (self.length * edge // count for edge in (index, index + 1))
             start = max(low - self._halo, 0)

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import cupy as cp
-import cupyx
 
 from ports.runtime.fallback import Fallback
 from ports.runtime.like_numpy import on_device, on_host
-from ports.runtime.transfer import to_device, to_host
+from ports.runtime.linalg_errors import linalg_raising
+from ports.runtime.transfer import to_host, upload_all
 
 _running_slab = threading.local()
 _computing = threading.Lock()  # so that only one slab needs room for temporary arrays
@@ -39,7 +39,8 @@ class SlabWork:
         """Rows `keep` of the outputs come back, into `targets` if those are given."""
         outcome = SlabOutcome()
         cut = [item for item in self.arguments if isinstance(item, RowsOf)]
-        rows = {item: _slab_on_device(item, slabs[item.index]) for item in cut}
+        rows = {item: cp.empty(slabs[item.index].shape, slabs[item.index].dtype) for item in cut}
+        upload_all([(slabs[item.index], rows[item]) for item in cut if item.read])
         with _computing:
             outputs = self._compute(rows, outcome)
             rows.clear()  # before the next slab needs the room
@@ -54,7 +55,7 @@ class SlabWork:
         arguments = [rows[item] if isinstance(item, RowsOf) else item for item in self.arguments]
         _running_slab.state = self, outcome
         try:
-            with cupyx.errstate(linalg="raise"):
+            with linalg_raising():
                 result = self.function(*arguments)
         finally:
             _running_slab.state = None
@@ -93,10 +94,6 @@ def over_all_rows(partial: Any, how: str, in_pass: int = 0) -> Any:
     if in_pass == work.number:
         outcome.partials[outcome.reductions] = how, on_host(partial)
     return partial
-
-
-def _slab_on_device(item: RowsOf, slab: Any) -> Any:
-    return to_device(slab) if item.read else cp.empty(slab.shape, slab.dtype)
 
 
 def _argument_behind(result: Any, rows: dict[RowsOf, Any]) -> RowsOf | None:

@@ -1,26 +1,28 @@
 """Copies between NumPy and CuPy arrays at close to the speed of the bus.
 
-One thread can neither fill pinned memory nor fault in a new array as fast as PCIe moves it. So a
-large array is cut into pieces, and several threads each pass pieces through two pinned buffers of
-their own: while the bus works on one buffer, the thread works on the other.
+One thread can neither fill pinned memory nor fault in a new array as fast as PCIe moves it. So
+large arrays are cut into pieces, and several threads each pass pieces through a pinned buffer.
+Pinning the arrays themselves is slower than copying them.
 """
 
 import os
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from queue import SimpleQueue
 from typing import Any
 
 import cupy as cp
 import numpy as np
 
-_PIECE_BYTES = 4 << 20
-_STAGED_FROM_BYTES = 12 << 20  # below this, waking the threads costs more than they save
-_COPY_THREADS = min(12, len(os.sched_getaffinity(0)))
+_PIECE_BYTES = 2 << 20  # with smaller ones, the threads mostly wait for the GIL
+_STAGED_FROM_BYTES = 7 << 20  # in all; below this, waking the threads costs more than they save
+_COPY_THREADS = min(16, len(os.sched_getaffinity(0)))
+_UPLOAD_THREADS = min(8, _COPY_THREADS)  # these have no pages to fault in
 _copy_pool = ThreadPoolExecutor(_COPY_THREADS, "gpu-copy")
-_copy_thread = threading.local()
+_staging_by_device: dict[int, tuple[SimpleQueue[Any], list[Any]]] = {}  # the idle ones, and all
 
-_Piece = tuple[Any, int]  # part of a host array, and its address on the device
+_Pair = tuple[Any, Any]  # a NumPy array, and a C-ordered CuPy array of its shape
+_Piece = tuple[Any, int, Any]  # part of a host array, its address on the device, its dtype there
 
 
 def to_device(array: Any) -> Any:
@@ -28,16 +30,8 @@ def to_device(array: Any) -> Any:
     if array.flags.fnc:
         return to_device(array.T).T
     device = cp.empty(array.shape, array.dtype.newbyteorder("="))
-    copy_to_device(array, device)
+    upload_all([(array, device)])
     return device
-
-
-def copy_to_device(array: Any, device: Any) -> None:
-    """Fill a C-ordered CuPy array."""
-    if array.nbytes >= _STAGED_FROM_BYTES:
-        _copy_in_pieces(_PinnedBuffer.upload, array, device)
-    elif array.size:
-        device.set(np.asarray(array, device.dtype, order="C"))
 
 
 def to_host(device: Any, out: Any = None) -> Any:
@@ -48,64 +42,101 @@ def to_host(device: Any, out: Any = None) -> Any:
         out = np.empty(device.shape, device.dtype.str, order="F" if fortran else "C")
     elif out.shape != device.shape:
         raise ValueError(f"cannot copy shape {device.shape} into shape {out.shape}")
-    source, target = (device.T, out.T) if out.flags.fnc else (device, out)
-    if out.nbytes >= _STAGED_FROM_BYTES:
-        _copy_in_pieces(_PinnedBuffer.download, target, cp.ascontiguousarray(source))
-    elif target.flags.c_contiguous and target.dtype == source.dtype and target.size:
-        source.get(out=target)
-    else:
-        target[...] = source.get()
+    target, source = (out.T, device.T) if out.flags.fnc else (out, device)
+    download_all([(target, source if source.flags.c_contiguous else source.copy())])
     return out
 
 
+def upload_all(pairs: Sequence[_Pair]) -> None:
+    """Several arrays at once keep the threads busier than one after another."""
+    if sum(host.nbytes for host, _ in pairs) >= _STAGED_FROM_BYTES:
+        _copy_in_pieces(_Staging.upload, pairs, _PIECE_BYTES, _UPLOAD_THREADS)
+        return
+    for host, device in pairs:
+        if host.size:
+            device.set(np.asarray(host, device.dtype, order="C"))
+
+
+def download_all(pairs: Sequence[_Pair]) -> None:
+    size = sum(host.nbytes for host, _ in pairs)
+    if size >= _STAGED_FROM_BYTES:
+        is_large = size >= 4 * _PIECE_BYTES * _COPY_THREADS
+        piece_bytes, threads = (
+            (2 * _PIECE_BYTES, _COPY_THREADS) if is_large else (_PIECE_BYTES, _UPLOAD_THREADS)
+        )
+        _copy_in_pieces(_Staging.download, pairs, piece_bytes, threads)
+        return
+    for host, device in pairs:
+        if host.flags.c_contiguous and host.dtype == device.dtype and host.size:
+            device.get(out=host)
+        else:
+            host[...] = device.get()
+
+
 def copy_on_host(target: Any, source: Any) -> None:
-    pieces = (np.array_split(array, 32) for array in (target, source))
+    pieces = (np.array_split(array, 2 * _COPY_THREADS) for array in (target, source))
     list(_copy_pool.map(np.copyto, *pieces))
 
 
-class _PinnedBuffer:
-    """Room for one piece, with a stream of its own to wait on."""
+class _Staging:
+    """Pinned room for two pieces, each with a stream to wait on. One thread uses it at a time."""
 
     def __init__(self) -> None:
-        self._memory = cp.cuda.PinnedMemoryPointer(cp.cuda.PinnedMemory(_PIECE_BYTES), 0)
-        self._stream = cp.cuda.Stream(non_blocking=True)
-        self._busy = False
-        self._arriving: tuple[Any, Any] | None = None
+        self._memory = cp.cuda.PinnedMemoryPointer(cp.cuda.PinnedMemory(2 * _PIECE_BYTES), 0)
+        self._streams = [cp.cuda.Stream(non_blocking=True) for _ in range(2)]
 
-    def upload(self, part: Any, address: int, dtype: Any) -> None:
-        staged = np.ndarray(part.shape, dtype, self._memory)
-        np.copyto(staged, part)
-        self._start(address, self._memory.ptr, staged.nbytes, cp.cuda.runtime.memcpyHostToDevice)
+    def upload(self, pieces: Iterator[_Piece]) -> None:
+        """While the bus takes one piece, the thread stages the next."""
+        runtime, count = cp.cuda.runtime, 0
+        try:
+            for count, (part, address, dtype) in enumerate(pieces, 1):
+                stream, offset = self._streams[count % 2], count % 2 * _PIECE_BYTES
+                if count > 2:
+                    stream.synchronize()
+                staged = np.ndarray(part.shape, dtype, self._memory, offset)
+                np.copyto(staged, part)
+                source, direction = self._memory.ptr + offset, runtime.memcpyHostToDevice
+                runtime.memcpyAsync(address, source, staged.nbytes, direction, stream.ptr)
+        finally:
+            for stream in self._streams if count else ():
+                stream.synchronize()
 
-    def download(self, part: Any, address: int, dtype: Any) -> None:
-        staged = np.ndarray(part.shape, dtype, self._memory)
-        self._start(self._memory.ptr, address, staged.nbytes, cp.cuda.runtime.memcpyDeviceToHost)
-        self._arriving = part, staged
-
-    def complete(self) -> None:
-        """Finish what was started. Every call that gives up the GIL costs, so idle ones do not."""
-        busy, arriving = self._busy, self._arriving
-        self._busy, self._arriving = False, None
-        if busy:
-            self._stream.synchronize()
-        if arriving:
-            np.copyto(*arriving)
-
-    def _start(self, target: int, source: int, size: int, direction: int) -> None:
-        cp.cuda.runtime.memcpyAsync(target, source, size, direction, self._stream.ptr)
-        self._busy = True
+    def download(self, pieces: Iterator[_Piece]) -> None:
+        """A piece may fill the whole room."""
+        runtime, stream = cp.cuda.runtime, self._streams[0]
+        for part, address, dtype in pieces:
+            staged = np.ndarray(part.shape, dtype, self._memory)
+            direction = runtime.memcpyDeviceToHost
+            runtime.memcpyAsync(self._memory.ptr, address, staged.nbytes, direction, stream.ptr)
+            stream.synchronize()
+            np.copyto(part, staged)
 
 
-def _copy_in_pieces(move: Callable[..., None], host: Any, device: Any) -> None:
-    """`move` all of `host` to or from a C-contiguous device array."""
-    flat = host.reshape(-1) if host.flags.c_contiguous else host
-    pieces = list(_cut_into_pieces(flat, device.data.ptr, device.itemsize))
+def _copy_in_pieces(
+    move: Callable[..., None], pairs: Sequence[_Pair], piece_bytes: int, most_threads: int
+) -> None:
+    pieces: list[_Piece] = []
+    for host, twin in pairs:
+        pieces += (
+            _cut_into_pieces(host, twin.data.ptr, twin.dtype, piece_bytes) if host.size else ()
+        )
     shared = iter(pieces)  # each thread takes the next piece when it is ready for one
+    threads = min(most_threads, -(-sum(host.nbytes for host, _ in pairs) // piece_bytes))
+    device = cp.cuda.runtime.getDevice()
+    idle = _idle_staging(device, threads)
+
+    def move_pieces() -> None:
+        staging = idle.get()
+        try:
+            cp.cuda.runtime.setDevice(device)
+            move(staging, shared)
+        finally:
+            idle.put(staging)
+
     cp.cuda.get_current_stream().synchronize()  # earlier kernels may still use this memory
-    helpers = min(_COPY_THREADS, len(pieces)) - 1
-    jobs = [_copy_pool.submit(_move_pieces, move, shared, device) for _ in range(helpers)]
+    jobs = [_copy_pool.submit(move_pieces) for _ in range(threads - 1)]
     try:
-        _move_pieces(move, shared, device)
+        move_pieces()
     finally:
         started = [job for job in jobs if not job.cancel()]
         wait(started)
@@ -113,27 +144,23 @@ def _copy_in_pieces(move: Callable[..., None], host: Any, device: Any) -> None:
         job.result()
 
 
-def _move_pieces(move: Callable[..., None], pieces: Iterator[_Piece], device: Any) -> None:
-    buffers = vars(_copy_thread).setdefault(f"buffers_{device.device.id}", [])
-    with device.device:
-        if not buffers:
-            buffers += [_PinnedBuffer(), _PinnedBuffer()]
-        try:
-            for part, address in pieces:
-                move(buffers[0], part, address, device.dtype)
-                buffers.reverse()
-                buffers[0].complete()
-        finally:
-            buffers[1].complete()
+def _idle_staging(device: int, threads: int) -> SimpleQueue[_Staging]:
+    """Pinning is slow, so it is done only for as many threads as a call has wanted, all at once."""
+    idle, made = _staging_by_device.setdefault(device, (SimpleQueue(), []))
+    while len(made) < threads:
+        made.append(staging := _Staging())
+        idle.put(staging)
+    return idle
 
 
-def _cut_into_pieces(host: Any, address: int, itemsize: int) -> Iterator[_Piece]:
-    """Runs of whole rows, or parts of one row where a row is too long for a buffer."""
-    row_bytes = host.size // len(host) * itemsize
-    if row_bytes > _PIECE_BYTES:
+def _cut_into_pieces(host: Any, address: int, dtype: Any, piece_bytes: int) -> Iterator[_Piece]:
+    """Runs of whole rows, or parts of one row where a row is too long for a piece."""
+    host = host.reshape(-1) if host.flags.c_contiguous else host
+    row_bytes = host.size // len(host) * dtype.itemsize
+    if row_bytes > piece_bytes:
         for index, row in enumerate(host):
-            yield from _cut_into_pieces(row, address + index * row_bytes, itemsize)
+            yield from _cut_into_pieces(row, address + index * row_bytes, dtype, piece_bytes)
     else:
-        rows = _PIECE_BYTES // row_bytes
+        rows = piece_bytes // row_bytes
         for first in range(0, len(host), rows):
-            yield host[first : first + rows], address + first * row_bytes
+            yield host[first : first + rows], address + first * row_bytes, dtype

@@ -1,6 +1,5 @@
 """A CuPy port's formula for its peak memory, against what its pool then really holds."""
 
-import copy
 import importlib
 import textwrap
 from contextlib import nullcontext
@@ -34,16 +33,23 @@ BODIES = [
     "for _ in range(k): a = np.tanh(a) + a\nreturn a",
     "while a.max() > 0.1: a = a * 0.5\nreturn a",
     "return np.exp(-((v[:, None] - v) ** 2)).sum(axis=0)",
-    "return np.einsum('ik,jk->ij', a, a).max(axis=1), a.T @ a",
+    "return (a @ a.T).max(axis=1), a.T @ a",
     "for at in range(0, len(v), k):\n  v[at : at + k] = (a[at : at + k, None] - a).sum((1, 2))",
     "kept = []\nfor step in range(k): kept.append(a * step)\nreturn np.stack(kept)",
     "return np.concatenate([a * step for step in range(k)], axis=1)",
     "x, y = np.meshgrid(v, np.linspace(0, 1, 10 * k))\nreturn np.where(x > y, x, 0)",
     "return np.zeros((k, *a.shape), complex) + a",
-    "return np.abs(np.fft.rfft(a, n=4 * a.shape[1], axis=1))",
     "return spread(a) + spread(a.reshape(len(a), -1), scale=3.0)",
     "return tank.drained(k) + 1",
     "return a[a > 0.001] * 2",
+]
+# These take workspace in CuPy's libraries, which the stand-in does not.
+LIBRARY_BODIES = [
+    "return np.einsum('ik,jk->ij', a, a).max(axis=1)",
+    "return np.fft.irfft(np.fft.rfft(a, n=4 * a.shape[1], axis=1) * 2, axis=1)",
+    "return np.sort(a, axis=1)",
+    "return np.cov(a)",
+    "return np.linalg.solve(a @ a.T + np.eye(len(a)), a)",
 ]
 
 
@@ -62,7 +68,8 @@ def cupy(request):
         yield importlib.import_module("cupy")
 
 
-def predicted_and_measured(cupy, ported, args):
+def predicted_and_measured(cupy, module):
+    ported = Ported(module.work, arguments(module, 30, 7, 2))
     pool, allocate = cupy.get_default_memory_pool(), cupy.cuda.get_allocator()
     predicted, in_use = [], [pool.used_bytes()]
 
@@ -73,15 +80,21 @@ def predicted_and_measured(cupy, ported, args):
 
     ported.module.require_room = lambda needed, room: predicted.append(needed)
     with cupy.cuda.using_allocator(allocate_and_note):
-        ported(*copy.deepcopy(args))
+        ported(*arguments(module, 300, 100, 12))
     return predicted[0], max(in_use) - in_use[0]
 
 
 @pytest.mark.parametrize("body", BODIES)
 def test_the_prediction_holds_at_other_sizes_than_were_captured(body, tmp_path, cupy):
-    module = program_with(tmp_path, body)
-    ported = Ported(module.work, arguments(module, 30, 7, 2))
-    predicted, measured = predicted_and_measured(cupy, ported, arguments(module, 300, 100, 12))
+    predicted, measured = predicted_and_measured(cupy, program_with(tmp_path, body))
+    assert measured <= predicted <= 2 * measured
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("body", LIBRARY_BODIES)
+def test_it_allows_for_the_workspace_of_libraries(body, tmp_path):
+    cupy = importlib.import_module("cupy")
+    predicted, measured = predicted_and_measured(cupy, program_with(tmp_path, body))
     assert measured <= predicted <= 2 * measured
 
 

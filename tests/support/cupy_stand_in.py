@@ -378,6 +378,7 @@ CUDA = types.SimpleNamespace(
     PinnedMemoryPointer=lambda memory, offset: memory,
     runtime=types.SimpleNamespace(
         getDevice=int,
+        setDevice=int,
         memGetInfo=lambda: (1 << 40, 1 << 40),
         memcpyAsync=memcpy,
         memcpyHostToDevice="up",

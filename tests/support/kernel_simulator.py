@@ -40,9 +40,10 @@ def simulate(compiled):
     cuda = types.SimpleNamespace(get_current_stream=mock.Mock())
     module.cp = types.SimpleNamespace(**vars(np) | {"cuda": cuda})
     module.DeviceRoom = lambda: contextlib.nullcontext(1 << 40)
-    module.copy_to_device = lambda array, device: np.copyto(device, array)
+    module.upload_all = lambda pairs: [np.copyto(device, host) for host, device in pairs]
+    module.download_all = lambda pairs: [np.copyto(*pair) for pair in pairs]
     module.to_device = lambda array: array.copy()
-    module.to_host = lambda array, out=None: array if out is None else np.copyto(out, array)
+    module.to_host = lambda array: array
     return compiled
 
 

@@ -111,7 +111,7 @@ def test_overlapping_arguments_are_not_streamed(tmp_path, device, streams_any_si
 def test_work_that_neither_fits_nor_splits_falls_back(tmp_path, device, streams_any_size):
     given = arguments(4001)
     ported = Ported(work_with(tmp_path, DOES_NOT_SPLIT[0]), given)
-    with room_for(given[0].nbytes // 4), pytest.raises(ported.Fallback, match="Out of memory"):
+    with room_for(given[0].nbytes // 4), pytest.raises(ported.Fallback, match="the call needs"):
         ported(*given)
 
 
