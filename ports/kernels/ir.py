@@ -164,7 +164,6 @@ class For(Statement):
     note: str = ""  # why it is sequential, or how it was made parallel
     by_blocks: bool = False  # each iteration belongs to one block of GPU threads
     unrolled: bool = False
-    interleaved: bool = False  # its iterations are to go through their inner loops side by side
     step: Expr = ONE  # other than one only once the iterations are shared among threads
 
 

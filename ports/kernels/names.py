@@ -19,7 +19,8 @@ _SUPPORT = """
 attribute_of default_value drawn_numbers foreseen_numbers from_columns python_random skip_draws
 stacked to_columns cholesky_factor gram_matrix solve_together
 print BLOCKS THREADS KNOWN_SIZES BOUNDS block_add block_rank block_size
-Plan RowSplit BAD_ASSUMPTION Complex GENERIC HOST_FAULT INFINITE INLINE NOT_A_NUMBER abs acos acosh any_order_add
+Plan RowSplit
+BAD_ASSUMPTION Complex GENERIC HOST_FAULT INFINITE INLINE NOT_A_NUMBER abs acos acosh any_order_add
 as_list asin asinh atan atan2 atanh atomic_add block_ints block_reals cbrt ceil chunk chunk_count
 chunks cmath complex complex_product conj copysign cos cosh cp cuda element erf erfc exp exp2 expm1
 fabs fault floor floor_divide floor_mod fma fmod fold_ints fold_reals fused_multiply fused_product

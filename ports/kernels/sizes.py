@@ -104,11 +104,6 @@ def largest(candidates: Iterable[Expr]) -> Expr:
     return reduce(larger, dict.fromkeys(candidates))
 
 
-def is_arithmetic(expr: Expr) -> bool:
-    """Whether it is made from variables alone, with no array and no host code."""
-    return all(isinstance(part, Const | Var | Op) for part in walk.parts(expr))
-
-
 def extent(loop: ir.For) -> Expr:
     """A loop's trip count, or a negative number when it is empty."""
     return subtract(loop.stop, loop.start)

@@ -154,8 +154,16 @@ def contains(block: Iterable[Statement], *kinds: type) -> bool:
     return any(isinstance(statement, kinds) for statement in statements(block))
 
 
+def is_parallel(statement: Statement) -> bool:
+    return isinstance(statement, ir.For) and statement.parallel
+
+
 def has_parallel_loop(block: Iterable[Statement]) -> bool:
-    return any(isinstance(item, ir.For) and item.parallel for item in statements(block))
+    return any(map(is_parallel, statements(block)))
+
+
+def sets_outer_variable(statement: Statement) -> bool:
+    return bool(assigned([statement]) - declared([statement]))
 
 
 def has_checks(block: Block) -> bool:

@@ -3,20 +3,27 @@
 import collections
 import functools
 import re
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import cupy as cp
 
 from ports.runtime.kernel_device import multiprocessors
 
-_WARP = 32
+_SMALLEST_BLOCK, _SMALLEST_STEP_BLOCK, _LARGEST_BLOCK = 32, 256, 1024
 _RESIDENT = 1024  # threads on a multiprocessor, in a kernel whose blocks all run at once
 _MOST_WAITING = 2048  # blocks that may wait for one another; CUDA_TEAMS has room for as many
-# Iterations in a step. A block's barrier is the quickest, then a cluster's, then the grid's.
-_ONE_BLOCK_UP_TO, _CLUSTER_UP_TO = 8192, 8192
-_CLUSTER = 8
-_MOST_EXACT_BUILDS = 3  # of one kernel; other sizes then share a general one
+_MOST_EXACT_BUILDS = 3  # of one kernel; yet other sizes share a general build
 _exact_builds: collections.Counter[str] = collections.Counter()
+
+
+class _Launch(NamedTuple):
+    width: int
+    block: int
+    waits: bool
+    one_block_up_to: int
+    sizes: tuple[tuple[str, int], ...]
+    constants: tuple[tuple[str, int], ...]
 
 
 def launch_cuda(
@@ -25,85 +32,72 @@ def launch_cuda(
     args: tuple[Any, ...],
     block: int,
     waits: bool = False,
-    steps: bool = False,
-    sizes: str = "",
+    one_block_up_to: int = 0,
+    sizes: Sequence[str] = (),
     **constants: int,
 ) -> None:
     """Run the kernel in the last of `parts`, of which about `width` iterations can run at once.
 
     `waits`: its threads wait for one another, so all its blocks have to run at once.
-    `steps`: they do so after each of many short steps, so fewer and larger blocks are better.
-    `sizes` names its last arguments, whose values the compiler is told.
+    `one_block_up_to`: they do so after each of many short steps. Up to this width, one block
+    is the quicker way, since a block's barrier costs far less than the grid's.
+    `sizes` names its last arguments. Told their values, the compiler needs no divisions.
     """
-    values = args[len(args) - len(sizes.split()) :]
-    device = cp.cuda.runtime.getDevice()
-    kernel, blocks, threads, together = _prepared_launch(
-        parts, device, int(width), block, waits, steps, sizes, values, *constants.items()
-    )
-    kernel((blocks,), (threads,), args, enable_cooperative_groups=together)
+    known = tuple(zip(sizes, args[len(args) - len(sizes) :], strict=True))
+    launch = _Launch(int(width), block, waits, one_block_up_to, known, tuple(constants.items()))
+    kernel, blocks, threads = _prepared_launch(parts, cp.cuda.runtime.getDevice(), launch)
+    kernel((blocks,), (threads,), args, enable_cooperative_groups=waits and blocks > 1)
 
 
 @functools.lru_cache(maxsize=1024)
-def _prepared_launch(
-    parts: tuple[str, ...],
-    device: int,
-    width: int,
-    block: int,
-    waits: bool,
-    steps: bool,
-    sizes: str,
-    values: tuple[int, ...],
-    *constants: tuple[str, int],
-) -> tuple[Any, int, int, bool]:
-    """The compiled kernel, its blocks, the threads in each, and whether the blocks cooperate."""
+def _prepared_launch(parts: tuple[str, ...], device: int, launch: _Launch) -> tuple[Any, int, int]:
+    """The compiled kernel, how many blocks it gets, and how many threads are in each."""
     processors = multiprocessors(device)
-    blocks, threads = _launch_shape(width, block, waits, steps, processors)
-    head = [f"constexpr long long {name} = {value};" for name, value in constants]
-    cluster = False
-    if sizes and _exact_builds[parts[-1]] < _MOST_EXACT_BUILDS:
-        _exact_builds[parts[-1]] += 1
-        known = ", ".join(f"{n} = {value}" for n, value in zip(sizes.split(), values, strict=True))
-        cluster = (
-            steps
-            and blocks > 1
-            and width <= _CLUSTER_UP_TO
-            and int(cp.cuda.Device().compute_capability) >= 90
-        )
-        blocks = min(blocks, _CLUSTER) if cluster else blocks
-        shape = (
-            f"__launch_bounds__({threads}, {-(-blocks // processors) if waits else 1})"
-            if waits
-            else f"__launch_bounds__({threads})"
-        )
-        if cluster:
-            shape += f" __cluster_dims__({blocks}, 1, 1)"
-            head.append("#define IN_A_CLUSTER")
-        defined = dict(KNOWN_SIZES=known, BLOCKS=blocks, THREADS=threads, LAUNCH_SHAPE=shape)
+    blocks, threads = _launch_shape(launch, processors)
+    _exact_builds[parts[-1]] += 1
+    exact = bool(launch.sizes) and _exact_builds[parts[-1]] <= _MOST_EXACT_BUILDS
+    while True:
+        head = _exact_head(launch, blocks, threads, processors) if exact else _general_head(launch)
+        kernel = _compiled(_source(parts, head, launch), device)
+        # CuPy would leave out the blocks that do not fit, and the kernel counts on them.
+        room = _blocks_at_once(kernel, threads) * processors if launch.waits else blocks
+        if blocks <= max(room, 1):
+            return kernel, blocks, threads
+        blocks = max(room, 1)
+
+
+def _launch_shape(launch: _Launch, processors: int) -> tuple[int, int]:
+    width, threads = max(launch.width, 1), launch.block
+    if width <= launch.one_block_up_to:
+        return 1, min(max(1 << (width - 1).bit_length(), _SMALLEST_BLOCK), _LARGEST_BLOCK)
+    if launch.one_block_up_to:  # the fewer blocks, the quicker the barrier
+        while threads > _SMALLEST_STEP_BLOCK and 2 * width <= threads * processors:
+            threads //= 2
     else:
-        most = _RESIDENT if steps else block
-        shape = (
-            f"__launch_bounds__({most}, {max(1, _RESIDENT // most)})"
-            if waits
-            else f"__launch_bounds__({most})"
-        )
-        defined = dict(KNOWN_SIZES="", BLOCKS="gridDim.x", THREADS="blockDim.x", LAUNCH_SHAPE=shape)
-    head += [f"#define {name} {value}" for name, value in defined.items()]
-    kernel = _compiled("\n".join([*head, *parts]), device)
-    if cluster and blocks > 8:
-        cp.cuda.driver.funcSetAttribute(kernel.ptr, 14, 1)
-    return kernel, blocks, threads, waits and blocks > 1 and not cluster
+        while threads > _SMALLEST_BLOCK and width < threads * processors:
+            threads //= 2
+    waiting = min(_RESIDENT // launch.block * processors, _MOST_WAITING)
+    return min(-(-width // threads), waiting if launch.waits else 2**31 - 1), threads
 
 
-def _launch_shape(
-    width: int, block: int, waits: bool, steps: bool, processors: int
-) -> tuple[int, int]:
-    if steps and width <= _ONE_BLOCK_UP_TO:
-        return 1, min(1024, max(_WARP, 1 << (width - 1).bit_length()))
-    threads = block
-    while not steps and threads > _WARP and width < threads * processors:
-        threads //= 2
-    most = min(max(1, _RESIDENT // block) * processors, _MOST_WAITING) if waits else 2**31 - 1
-    return min(max(1, -(-width // threads)), most), threads
+def _exact_head(launch: _Launch, blocks: int, threads: int, processors: int) -> dict[str, object]:
+    return {
+        "KNOWN_SIZES": ", ".join(f"{name} = {value}" for name, value in launch.sizes),
+        "BLOCKS": f"{blocks}u",
+        "THREADS": f"{threads}u",
+        "BOUNDS": f"{threads}, {-(-blocks // processors)}" if launch.waits else threads,
+    }
+
+
+def _general_head(launch: _Launch) -> dict[str, object]:
+    most = _LARGEST_BLOCK if launch.waits else launch.block  # so `_RESIDENT` threads fit
+    return {"KNOWN_SIZES": "", "BLOCKS": "gridDim.x", "THREADS": "blockDim.x", "BOUNDS": most}
+
+
+def _source(parts: tuple[str, ...], head: dict[str, object], launch: _Launch) -> str:
+    macros = [f"#define {name} {value}" for name, value in head.items()]
+    constants = [f"constexpr long long {name} = {value};" for name, value in launch.constants]
+    return "\n".join([*macros, *constants, *parts])
 
 
 @functools.cache
@@ -111,3 +105,7 @@ def _compiled(source: str, device: int) -> Any:
     (name,) = re.findall(r"__global__ void (\w+)", source)
     # A fused multiply-add would round differently from Python.
     return cp.RawKernel(source, name, ("--fmad=false",)).kernel
+
+
+def _blocks_at_once(kernel: Any, threads: int) -> int:
+    return cp.cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor(kernel.ptr, threads, 0)

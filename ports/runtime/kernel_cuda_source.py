@@ -1,5 +1,6 @@
 """The CUDA C++ that kernels use, in parts, so that a port holds only those that it needs."""
 
+# The launch defines BLOCKS and THREADS, as numbers if it can.
 CUDA_BASICS = r"""
 typedef signed char int8;  typedef unsigned char uint8;
 typedef short int16;       typedef unsigned short uint16;
@@ -204,14 +205,9 @@ INLINE void team_sync(int64 size) {
     if (size == 1) return;
     if (size <= 32) return __syncwarp(warp_members(size));
     if (size == THREADS) return __syncthreads();
-#ifdef IN_A_CLUSTER
-    __cluster_barrier_arrive();
-    __cluster_barrier_wait();
-#else
     __syncthreads();
     if (threadIdx.x == 0) wait_for_all_blocks();
     __syncthreads();
-#endif
 }
 
 // Shared memory adds 32-bit integers directly, and wider ones only by trial and error.
@@ -244,13 +240,6 @@ template <class T, class Fold> INLINE T team_fold(int64 size, T x, T nothing, Fo
     if (size <= 32) { team_sync(size); return warp_fold(size, x, fold); }
     x = block_fold(x, fold);
     if (size == THREADS) return x;
-#ifdef IN_A_CLUSTER
-    __shared__ double2 part;
-    if (threadIdx.x == 0) *(T*)&part = x;
-    team_sync(size);
-    x = threadIdx.x < BLOCKS ? *(T*)__cluster_map_shared_rank(&part, threadIdx.x) : nothing;
-    team_sync(size);
-#else
     __shared__ unsigned turn;  // blocks may still be reading the parts of the fold before
     if (threadIdx.x == 0) {
         turn = *(volatile unsigned*)&grid_arrivals >> 31;
@@ -259,8 +248,7 @@ template <class T, class Fold> INLINE T team_fold(int64 size, T x, T nothing, Fo
     team_sync(size);
     x = nothing;
     T* parts = (T*)grid_parts[turn];
-    for (int at = threadIdx.x; at < BLOCKS; at += THREADS) x = fold(x, parts[at]);
-#endif
-    return block_fold(x, fold);
+    for (int at = threadIdx.x % 32; at < BLOCKS; at += 32) x = fold(x, parts[at]);
+    return warp_fold(32, x, fold);
 }
 """

@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.cuda_on_cpu import emulate
 from tests.support.kernel_ports import Compiled
+from tests.support.porting import load_module
 
 
 def diffuse(steps, u, new):
@@ -39,6 +40,16 @@ def plate(steps, u, heat):
         u[:, 0] = u[:, 1]
 
 
+def pressure(steps, p, b):
+    for t in range(steps):
+        old = p.copy()
+        pull = 1 / (t + 1)
+        p[1:-1, 1:-1] = 0.25 * (old[2:, 1:-1] + old[:-2, 1:-1] + old[1:-1, 2:] + old[1:-1, :-2])
+        p[:, -1] = p[:, -2] - pull * b[:, 0]
+        p[0, :] = p[1, :]
+        p[-1, :] = 0
+
+
 def filter_rows(x, y):
     for i in range(x.shape[0]):
         for j in range(2, x.shape[1]):
@@ -58,25 +69,6 @@ def two_maps(a, b):
     return c
 
 
-def nearest(points, centres):
-    where = np.zeros(len(points), np.int64)
-    for i in range(len(points)):
-        least, found = np.inf, -1
-        for j in range(len(centres)):
-            gap = abs(points[i] - centres[j])
-            if gap < least:
-                least, found = gap, j
-        where[i] += found
-    return where
-
-
-def band_sums(limits, values):
-    sums = np.zeros(len(limits))
-    for i in range(len(limits)):
-        sums[i] += values[values < limits[i]].sum() + (values > limits[i]).sum()
-    return sums
-
-
 def tally(values, bins):
     counts = np.zeros(bins, np.int64)
     for value in values:
@@ -92,7 +84,7 @@ def weigh(values, bins):
 
 
 def reflect(r, y):
-    for k in range(1, len(r), 97):
+    for k in range(1, len(r), 1997):
         y[:k] += 0.01 * np.dot(r[:k], y[:k]) / k * y[:k][::-1]
         y[k] = r[k]
 
@@ -117,13 +109,12 @@ CASES = {
     pulse: ("e_tile", lines(500, 9000), [lines(150, 1100), lines(9, 2)]),
     upwind: ("u_tile", lines(500, 9000), [lines(260, 1025), lines(3, 3)]),
     plate: ("one block", (5, *grids(600, 600)), [(2, *grids(131, 67)), (3, *grids(3, 3))]),
+    pressure: ("p_tile", (50, *grids(200, 200)), [(13, *grids(47, 71)), (2, *grids(2, 2))]),
     filter_rows: ("y_back_2", grids(600, 600), [grids(37, 43), grids(3, 2), grids(2, 11)]),
     two_maps: ("a_batch", grids(600, 600), [grids(37, 43), grids(3, 1)]),
-    nearest: ("TOGETHER", ((9000,), (9000,)), [((131,), (777,)), ((1,), (3,)), ((6,), (0,))]),
-    band_sums: ("TOGETHER", ((9000,), (9000,)), [((13,), (5001,)), ((2,), (1,))]),
     tally: ("block_add", ((2**19,), 50), [((5003,), 7), ((5003,), 4097), ((0,), 1)]),
     weigh: ("block_add", ((2**19,), 50), [((5003,), 3), ((5003,), 2049)]),
-    reflect: ("steps=True", grids(20_000), [grids(9001), grids(300)]),
+    reflect: ("one_block_up_to", grids(20_000), [grids(16_411), grids(300)]),
 }
 
 
@@ -136,6 +127,51 @@ def test_schedule_agrees_on_the_cpu(tmp_path, function):
     assert sign in port.port.body
     for call in calls:
         assert port.agrees_on(*shapes(*call)), port.reason
+
+
+def random_stencil(rng):
+    """Up to three statements over slices of two arrays, at offsets of up to three."""
+
+    def part(name):
+        offset = rng.integers(4)
+        return f"{name}[{offset}:n - {3 - offset}]"
+
+    def statement():
+        terms = " + ".join(part(rng.choice(["a", "b"])) for _ in range(3))
+        return f"{part(rng.choice(['a', 'b']))} = 0.33 * ({terms}) + 0.01 * t"
+
+    return ["for t in range(steps):", *(f"    {statement()}" for _ in range(rng.integers(2, 4)))]
+
+
+def random_recurrence(rng):
+    """Each row's elements in order, from others up to three places away on either side."""
+
+    def element():
+        return f"{rng.choice(['a', 'b'])}[i, j + {rng.integers(-3, 4)}]"
+
+    order = rng.choice(["3, n - 3", "n - 4, 2, -1"])
+    work = [f"{element()} = 0.5 * {element()} - 0.4 * {element()}" for _ in range(2)]
+    work.append("a[i, j] += 0.1 * a[i, j - 1] + 0.1 * a[i, j + 1]")
+    return [
+        "for i in range(steps):",
+        f"    for j in range({order}):",
+        *(f"        {w}" for w in work),
+    ]
+
+
+@pytest.mark.skipif(not shutil.which("g++"), reason="needs a C++ compiler")
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(12))
+def test_random_offsets_agree_on_the_cpu(tmp_path, seed):
+    rng = np.random.default_rng(seed)
+    if seed % 2:
+        body, made_for, call = random_stencil(rng), lines(500, 9000), lines(23, 397)
+    else:
+        body, made_for, call = random_recurrence(rng), (600, *grids(600, 600)), (3, *grids(3, 41))
+    source = "\n    ".join(["def work(steps, a, b):", "n = a.shape[-1]", *body])
+    work = load_module(tmp_path / "user.py", source).work
+    port = emulate(Compiled(tmp_path, work, "cuda", shapes(*made_for)))
+    assert port.agrees_on(*shapes(*call)), port.reason
 
 
 @pytest.mark.gpu

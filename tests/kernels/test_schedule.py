@@ -69,7 +69,7 @@ def test_a_time_loop_is_one_launch(tmp_path):
     advance = load_module(CASES / "work" / "heat_plate_stencil.py").advance
     args = np.ones((9, 9)), np.ones((9, 9)), 5
     body = Compiled(tmp_path, advance, "cuda", args).port.body
-    assert body.count("__global__") == 1 and "steps=True" in body
+    assert body.count("__global__") == 1 and "one_block_up_to" in body
 
 
 def test_the_same_input_gives_the_same_text(tmp_path):

@@ -3,9 +3,9 @@
 #include <math.h>
 #include <setjmp.h>
 #include <ucontext.h>
+#include <unistd.h>
 
 #include <atomic>
-#include <barrier>
 #include <bit>
 #include <cstring>
 #include <memory>
@@ -18,7 +18,6 @@
 #define __forceinline__ inline
 #define __shared__ static thread_local
 #define __launch_bounds__(...)
-#define __cluster_dims__(...)
 #define __builtin_assume(fact) if (!(fact)) abort()
 
 struct alignas(16) double2 { double x, y; };
@@ -36,9 +35,6 @@ struct Block {
     double2 lanes[1024];
 };
 static thread_local Block* block;
-static thread_local char shared_base;
-static char* shared_bases[64];
-static std::barrier<>* cluster;
 static void (*kernel_call)();
 
 static void pause() {
@@ -59,7 +55,7 @@ static void run_block(unsigned index) {
     constexpr size_t stack = 1 << 15;
     auto own = std::make_unique<Block>();
     auto stacks = std::make_unique_for_overwrite<char[]>(stack * blockDim.x);
-    block = own.get(), blockIdx.x = index, shared_bases[index % 64] = &shared_base;
+    block = own.get(), blockIdx.x = index;
     for (threadIdx.x = 0; threadIdx.x < blockDim.x; ++threadIdx.x) {
         ucontext_t context;
         getcontext(&context);
@@ -86,8 +82,6 @@ void launch(void (*kernel)(Args...), unsigned blocks, unsigned threads, bool tog
             function(*(Args*)given[at]...);
         }(std::index_sequence_for<Args...>());
     };
-    std::barrier<> all_blocks(blocks);
-    cluster = &all_blocks;
     std::vector<std::jthread> running;
     for (unsigned index = blocks; index--;)
         if (together) running.emplace_back(run_block, index);
@@ -107,17 +101,9 @@ template <class T> T __shfl_xor_sync(unsigned members, T x, int lane) {
     __syncwarp(members);
     return x;
 }
-static void __cluster_barrier_arrive() { __syncthreads(); }
-static void __cluster_barrier_wait() {
-    if (threadIdx.x == 0) emulator::cluster->arrive_and_wait();
-    __syncthreads();
-}
-static void* __cluster_map_shared_rank(void* place, unsigned index) {
-    return emulator::shared_bases[index] + ((char*)place - &emulator::shared_base);
-}
 static void __threadfence() { std::atomic_thread_fence(std::memory_order_seq_cst); }
 template <class T> T atomicAdd(T* place, T x) {
-    if (!x) std::this_thread::yield();  // it is waiting for another block
+    if (std::is_same_v<T, unsigned> && !x) usleep(1000);  // it is waiting for another block
     return std::atomic_ref(*place).fetch_add(x);
 }
 static double __longlong_as_double(long long bits) { return std::bit_cast<double>(bits); }

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 HEADER = Path(__file__).with_suffix(".h")
-MULTIPROCESSORS = 3
+MULTIPROCESSORS, BLOCKS_AT_ONCE = 3, 2
 FLAGS = "-std=c++20 -O0 -w -shared -fPIC -pthread -ffp-contract=off -U_FORTIFY_SOURCE"
 
 
@@ -26,9 +26,10 @@ def built(source, folder):
     launch = ctypes.CDLL(str(library)).launch
 
     def kernel(grid, block, args, enable_cooperative_groups):
+        assert not enable_cooperative_groups or grid[0] <= MULTIPROCESSORS * BLOCKS_AT_ONCE
         cells = [np.array(a.ctypes.data if isinstance(a, np.ndarray) else a) for a in args]
         places = (ctypes.c_void_p * len(cells))(*(cell.ctypes.data for cell in cells))
-        launch(*grid, *block, enable_cooperative_groups or "define IN_A_CLUSTER" in source, places)
+        launch(*grid, *block, enable_cooperative_groups, places)
 
     return kernel
 
@@ -37,11 +38,11 @@ def emulate(compiled):
     """Load a port so that calls of its entry run here."""
     compiled.path.write_text(compiled.path.read_text().replace("import cupy as cp", "cp = None"))
     module = compiled.load().module
-    device = types.SimpleNamespace(compute_capability="90")
-    runtime = types.SimpleNamespace(getDevice=lambda: 0)
-    cuda = types.SimpleNamespace(runtime=runtime, Device=lambda *_: device)
+    cuda = types.SimpleNamespace(runtime=types.SimpleNamespace(getDevice=lambda: 0))
     module.cp = types.SimpleNamespace(**vars(np) | {"cuda": cuda})
+    vars(module).update(BLOCK_THREADS=128, STEP_THREADS=256, TILE=512)  # fewer are quicker
     module.multiprocessors = lambda device: MULTIPROCESSORS
+    module._blocks_at_once = lambda kernel, threads: BLOCKS_AT_ONCE
     module._compiled = lambda source, device: built(source, compiled.path.parent)
     module.element = lambda array, *index: array[index]
     module.run_on_device = lambda function, args, **_: function(*args)

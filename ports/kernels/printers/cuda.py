@@ -2,12 +2,12 @@
 
 import math
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 from ports.kernels import folds, ir, knobs, sizes, walk
 from ports.kernels.ir import BOOL, INT, Const, Expr, Op
 from ports.kernels.printers import text
+from ports.kernels.printers.python import PythonPrinter
 from ports.kernels.printers.target import GpuTarget, PrintedKernel, fault_parameter
 from ports.kernels.printers.text import Code, Lines, call, infix
 from ports.kernels.program import Program
@@ -26,6 +26,7 @@ _ARITHMETIC = {
     "absolute", "floor_divide", "remainder", "int_power", "multiply_mod", "slice_bound",
     "x86_int32", "x86_int64", "round_exactly",
 }  # fmt: skip
+_FEW_OPERATIONS = 8  # different ones
 _ATOMICS = {"min": "atomicMin", "max": "atomicMax"}
 
 
@@ -130,33 +131,23 @@ def _operation(op: Op) -> Code:
 
 def _only_folds(loop: ir.For) -> bool:
     """Whether it is a plain reduction, which does little but wait for its loads."""
-    plain = all(array.home == "thread" for array in walk.written_buffers(loop.body))
-    plain &= all(s.unrolled for s in walk.statements(loop.body) if isinstance(s, ir.For))
-    return (
-        not walk.contains(loop.body, ir.Alloc)
-        and loop.parallel
-        and bool(loop.carried)
-        and plain
-        and len(walk.operations(loop.body)) <= 8
-    )
+    inside = list(walk.statements(loop.body))
+    plain = all(isinstance(statement, ir.Let | ir.Assign | ir.If) for statement in inside)
+    return bool(loop.carried) and plain and len(walk.operations(loop.body)) <= _FEW_OPERATIONS
 
 
 class _Body:
     def __init__(self, out: Lines) -> None:
         self.out = out
 
-    @contextmanager
-    def opened(self, head: str, block: ir.Block) -> Iterator[None]:
+    def braces(self, head: str, block: ir.Block, first: Sequence[str] = ()) -> None:
         self.out.wrap(f"{head} {{")
         with self.out.indented():
+            for line in first:
+                self.out.add(line)
             for statement in block:
                 self.statement(statement)
-            yield
         self.out.add("}")
-
-    def braces(self, head: str, block: ir.Block) -> None:
-        with self.opened(head, block):
-            pass
 
     def loop(self, loop: ir.For) -> None:
         name, out = loop.var.name, self.out
@@ -217,54 +208,68 @@ class CudaTarget(GpuTarget):
         return cuda_threads.share(program, kernel)
 
     def print_kernel(self, kernel: ir.Kernel, width: str) -> PrintedKernel:
-        used = text.parameters(kernel.body, with_shapes=True)
-        taken = [
-            item for item in used if item.name not in knobs.SETTINGS and item not in kernel.sizes
-        ]
-        options, written = text.launch_options(kernel.body), walk.written_buffers(kernel.body)
-
-        def declaration(item: ir.Buffer | ir.Var) -> str:
-            if isinstance(item, ir.Var):
-                return f"{_type(item.dtype)} {item.name}"
-            if item not in written:
-                return f"const {_type(item.dtype)}* __restrict__ {item.name}"
-            # `__restrict__` would let the compiler move an access across a barrier.
-            return f"{_type(item.dtype)}* {'' if options else '__restrict__ '}{item.name}"
-
-        fault = fault_parameter(kernel)
-        known = [size.name for size in kernel.sizes]
-        declared = [
-            *map(declaration, taken),
-            *(f"int* {name}" for name in fault),
-            *map(declaration, kernel.sizes),
-        ]
-        out = Lines()
-        out.add('extern "C" LAUNCH_SHAPE')
-        out.wrap(f"__global__ void {kernel.name}({', '.join(declared)}) {{")
-        with out.indented():
-            if known:
-                out.add("KNOWN_SIZES;")
-            for statement in kernel.body:
-                _Body(out).statement(statement)
-        out.add("}")
-        source = out.text()
+        parameters = _parameters(kernel)
+        source = _source(kernel, parameters)
         parts = [self.imports.use("kernel_cuda_source", name) for name in _support(kernel, source)]
         launch = self.imports.use("kernel_cuda", "launch_cuda")
-        stepping = "steps=True" in options and "team_lanes" not in source
-        block = knobs.STEP_BLOCK if stepping else knobs.BLOCK
-        constants = [s for s in knobs.SETTINGS.values() if re.search(rf"\b{s.name}\b", source)]
-        names = {knob.name for knob in self.knobs} | {s.name for s in (block, *constants)}
-        self.knobs = [s.knob for s in knobs.SETTINGS.values() if s.name in names]
-        options += [f"sizes={' '.join(known)!r}"] * bool(known)
-        options += [f"{setting.name}={setting.name}" for setting in constants]
-        definition = [
-            f"def {kernel.name}(width, *args):",
-            f'    kernel = """\n{source}\n"""',
-            f"    source = {', '.join(parts)}, kernel",
-            f"    {launch}({', '.join(['source, width, args', block.name, *options])})",
-        ]
-        args = [width, *(item.name for item in taken), *fault, *known]
-        return PrintedKernel("\n".join(definition), kernel.name, args)
+        options = _launch_options(kernel, source)
+        used = {knob.name for knob in self.knobs} | _settings_in(" ".join(options)).keys()
+        self.knobs = [setting.knob for name, setting in knobs.SETTINGS.items() if name in used]
+        host = PythonPrinter(self.imports)
+        host.out.add(f"def {kernel.name}(width, *args):")
+        with host.out.indented():
+            host.out.add(f'kernel = """\n{source}\n"""')
+            host.out.add(f"source = {', '.join(parts)}, kernel")
+            if kernel.sizes:
+                host.out.wrap(f"sizes = {[size.name for size in kernel.sizes]}")
+            host.call_line(launch, ["source", "width", "args", *options])
+        return PrintedKernel(host.out.text(), kernel.name, [width, *parameters])
+
+
+def _parameters(kernel: ir.Kernel) -> dict[str, str]:
+    """The C++ type of each, by name. The sizes that may be compiled in come last."""
+    written, waits = walk.written_buffers(kernel.body), text.waits(kernel.body)
+
+    def kind(item: ir.Buffer | ir.Var) -> str:
+        if isinstance(item, ir.Var):
+            return _type(item.dtype)
+        if item not in written:
+            return f"const {_type(item.dtype)}* __restrict__"
+        # `__restrict__` would let the compiler move an access across a barrier.
+        return f"{_type(item.dtype)}*{'' if waits else ' __restrict__'}"
+
+    used = text.parameters(kernel.body, with_shapes=True)
+    plain = [item for item in used if item.name not in knobs.SETTINGS and item not in kernel.sizes]
+    return (
+        {item.name: kind(item) for item in plain}
+        | dict.fromkeys(fault_parameter(kernel), "int*")
+        | {size.name: kind(size) for size in kernel.sizes}
+    )
+
+
+def _source(kernel: ir.Kernel, parameters: dict[str, str]) -> str:
+    declared = ", ".join(f"{kind} {name}" for name, kind in parameters.items())
+    out = Lines()
+    out.add('extern "C" __launch_bounds__(BOUNDS)')
+    first = ["KNOWN_SIZES;"] if kernel.sizes else []
+    _Body(out).braces(f"__global__ void {kernel.name}({declared})", kernel.body, first)
+    return out.text()
+
+
+def _settings_in(code: str) -> dict[str, knobs.Setting]:
+    words = set(re.findall(r"\w+", code))
+    return {name: setting for name, setting in knobs.SETTINGS.items() if name in words}
+
+
+def _launch_options(kernel: ir.Kernel, source: str) -> list[str]:
+    operations, steps = walk.operations(kernel.body), text.takes_steps(kernel.body)
+    # Large blocks would make for few teams.
+    block = knobs.STEP_BLOCK if steps and "team_lanes" not in operations else knobs.BLOCK
+    options = [block.name, *["waits=True"] * text.waits(kernel.body)]
+    if steps:  # a fold over the grid costs about as much again as its barrier
+        options.append(f"one_block_up_to={'4 * ' * ('team_fold' in source)}{knobs.ONE_BLOCK.name}")
+    options += ["sizes=sizes"] * bool(kernel.sizes)
+    return options + [f"{name}={name}" for name in _settings_in(source)]
 
 
 def _support(kernel: ir.Kernel, source: str) -> list[str]:

@@ -95,15 +95,18 @@ def parameters(body: ir.Block, with_shapes: bool = False) -> list[ir.Buffer | ir
     return [*buffers, *sorted(numbers - own, key=lambda var: var.name)]
 
 
-def launch_options(body: ir.Block) -> list[str]:
-    """Whether a GPU kernel's threads wait for one another, and whether they do so in steps."""
+def waits(body: ir.Block) -> bool:
+    """Whether a GPU kernel's threads wait for one another."""
+    return any(name.startswith("team_") for name in walk.operations(body))
 
-    def waits(block: ir.Block) -> bool:
-        return any(name.startswith("team_") for name in walk.operations(block))
 
-    loops = [
-        s for s in body if isinstance(s, ir.While) or (isinstance(s, ir.For) and not s.parallel)
-    ]
-    shared = [s for s in walk.statements(loops) if isinstance(s, ir.For) and s.parallel]
+def takes_steps(body: ir.Block) -> bool:
+    """Whether they do so after each of many short steps."""
+    loops = [s for s in body if isinstance(s, ir.While | ir.For) and not walk.is_parallel(s)]
+    shared = filter(walk.is_parallel, walk.statements(loops))
     long = any(isinstance(s, ir.For) and not s.parallel and s.note for s in walk.statements(shared))
-    return ["waits=True"] * waits(body) + ["steps=True"] * (waits(tuple(loops)) and not long)
+    return waits(tuple(loops)) and not long
+
+
+def launch_options(body: ir.Block) -> list[str]:
+    return ["waits=True"] * waits(body) + ["steps=True"] * takes_steps(body)

@@ -3,11 +3,12 @@
 import math
 from dataclasses import replace
 
+import numpy as np
+
 from ports.kernels import ir, knobs, sizes, walk
 from ports.kernels.ir import ONE, ZERO, Block, Statement
 from ports.kernels.program import Program
 
-_BATCH = knobs.BATCH.var
 _LARGE = 2**18  # elements; with fewer, there would be too few threads
 _LONG_AXIS = 32
 
@@ -21,23 +22,29 @@ def batched(program: Program, loop: ir.For) -> ir.For:
         inner for inner, length in zip(nest[:-1], lengths, strict=False) if length >= _LONG_AXIS
     ]
     axis, body = long[-1] if long else nest[-1], nest[-1].body
+    batch = _batch_length(nest)
     group = program.variable(f"{program.names.wanted[axis.var.name]}_group")
-    member, groups = program.variable("member"), sizes.divide_up(sizes.extent(axis), _BATCH)
+    member, groups = program.variable("member"), sizes.divide_up(sizes.extent(axis), batch)
     # Neighbouring rows share a stencil's loads. Along a row, neighbours go to neighbouring threads.
-    first, stride = (sizes.multiply(_BATCH, group), ONE) if long else (group, groups)
+    first, stride = (sizes.multiply(batch, group), ONE) if long else (group, groups)
 
     def position(at: ir.Expr) -> ir.Expr:
         return sizes.add(sizes.add(axis.start, first), sizes.multiply(stride, at))
 
-    full = _stores_last(
-        program, member, ir.Let(axis.var, position(member), origin=axis.origin), body
-    )
+    at_member = ir.Let(axis.var, position(member), origin=axis.origin)
+    full = _stores_last(program, walk.unrolled(member, batch, (at_member, *body)))
     rest = replace(axis, start=position(ZERO), step=stride, body=body, parallel=False, note="")
-    fits = sizes.below(position(sizes.subtract(_BATCH, ONE)), axis.stop)
+    fits = sizes.below(position(sizes.subtract(batch, ONE)), axis.stop)
     loops = [replace(n, var=group, start=ZERO, stop=groups) if n is axis else n for n in nest]
     (changed,) = walk.renest(loops, (ir.If(fits, full, (rest,), origin=axis.origin),))
     assert isinstance(changed, ir.For)
     return changed
+
+
+def _batch_length(nest: list[ir.For]) -> ir.Expr:
+    """It takes twice as many small elements to keep the memory as busy."""
+    small = all(np.dtype(array.dtype).itemsize <= 4 for array in walk.used_buffers(nest[-1].body))
+    return sizes.multiply(ir.Const(2 if small and len(nest) <= 2 else 1), knobs.BATCH.var)
 
 
 def _is_a_map(nest: list[ir.For]) -> bool:
@@ -54,20 +61,20 @@ def _is_a_map(nest: list[ir.For]) -> bool:
     )
 
 
-def _stores_last(program: Program, member: ir.Var, position: ir.Let, body: Block) -> Block:
+def _stores_last(program: Program, batch: ir.For) -> Block:
     """A store would hold up the loads behind it, so the values wait in registers."""
     rooms: list[Statement] = []
-    computing: list[Statement] = [position]
+    computing: list[Statement] = []
     storing: list[Statement] = []
-    for statement in body:
+    for statement in batch.body:
         if isinstance(statement, ir.Store):
             name, dtype = f"{statement.buffer.name}_batch", statement.buffer.dtype
-            room = ir.Buffer(program.names.fresh(name), dtype, (_BATCH,), home="thread")
+            room = ir.Buffer(program.names.fresh(name), dtype, (batch.stop,), home="thread")
             rooms.append(ir.Alloc(room, origin=statement.origin))
-            storing.append(replace(statement, value=ir.Load(room, (member,))))
-            statement = replace(statement, buffer=room, index=(member,))
+            storing.append(replace(statement, value=ir.Load(room, (batch.var,))))
+            statement = replace(statement, buffer=room, index=(batch.var,))
         computing.append(statement)
-    lets = [statement for statement in body if isinstance(statement, ir.Let)]
-    needed = lets if walk.read_variables(storing) & walk.declared(lets) else []
-    passes = tuple(computing), (position, *needed, *storing)
-    return *rooms, *(walk.unrolled(member, _BATCH, work) for work in passes)
+    for let in reversed(batch.body):
+        if isinstance(let, ir.Let) and let.var in walk.read_variables(storing):
+            storing.insert(0, let)
+    return *rooms, replace(batch, body=tuple(computing)), replace(batch, body=tuple(storing))

@@ -7,15 +7,7 @@ from functools import partial
 from ports.kernels import ir, sizes, walk
 from ports.kernels.ir import Block, Statement
 from ports.kernels.program import Program
-from ports.kernels.schedule import (
-    all_pairs,
-    batches,
-    narrow_steps,
-    recurrences,
-    tallies,
-    teams,
-    time_tiles,
-)
+from ports.kernels.schedule import batches, narrow_steps, recurrences, tallies, teams, time_tiles
 
 _WORTH_COMPILING_FOR = 2**16  # iterations
 
@@ -23,70 +15,64 @@ _WORTH_COMPILING_FOR = 2**16  # iterations
 def share(program: Program, kernel: ir.Kernel) -> Block:
     """Host statements that do what the kernel does, with the code of one thread in each kernel."""
     _learn_sizes(program)
-    steps = _each_kernel(program, (kernel,), tallies.with_copies)
-    steps = _each_kernel(program, steps, _with_sizes)
-    steps = _each_kernel(program, steps, time_tiles.tiled)
-    return _each_kernel(program, steps, _for_threads)
+    steps: Block = (kernel,)
+    for change in (tallies.with_copies, _with_sizes, time_tiles.tiled, _for_threads):
+        steps = _each_kernel(steps, partial(change, program))
+    return steps
 
 
-def _learn_sizes(program: Program) -> None:
-    """A capture shows no number's value, but a guard such as `n == u_rows` tells it."""
-    for guard in program.prologue:
-        match guard:
-            case ir.Require(ir.Op("equal", pair)):
-                for unknown, known in (pair, pair[::-1]):
-                    if isinstance(unknown, ir.Var) and walk.variables(known) <= program.hints.keys():
-                        program.hints.setdefault(unknown, sizes.estimate(known, program.hints))
-
-
-def _each_kernel(
-    program: Program, steps: Block, change: Callable[[Program, ir.Kernel], Block]
-) -> Block:
-    return walk.map_statements(
-        steps, lambda s: change(program, s) if isinstance(s, ir.Kernel) else (s,)
-    )
+def _each_kernel(steps: Block, change: Callable[[ir.Kernel], Block]) -> Block:
+    return walk.map_statements(steps, lambda s: change(s) if isinstance(s, ir.Kernel) else (s,))
 
 
 def _for_threads(program: Program, kernel: ir.Kernel) -> Block:
     tally = tallies.kept_by_blocks(program, kernel)
-    kernel = all_pairs.grouped(program, kernel)
-    kernel = replace(kernel, body=narrow_steps.on_one_block(program, kernel))
 
-    def finish(step: Statement) -> Statement:
-        if not isinstance(step, ir.Kernel):
-            return step
-        body = recurrences.in_registers(program, all_pairs.interleaved(program, step.body))
-        return replace(step, body=tallies.in_shared_memory(program, body, tally) if tally else body)
+    def finish(shared: ir.Kernel) -> Block:
+        body = recurrences.in_registers(program, shared.body)
+        body = tallies.in_shared_memory(program, body, tally) if tally else body
+        return (replace(shared, body=body),)
 
-    return tuple(map(finish, teams.shared(program, kernel, partial(batches.batched, program))))
+    kernel = narrow_steps.on_one_block(program, kernel)
+    return _each_kernel(teams.shared(program, kernel, partial(batches.batched, program)), finish)
 
 
-def _with_sizes(program, kernel):
-    return (replace(kernel, sizes=_sizes_to_compile_for(program, kernel)),)
+def _learn_sizes(program: Program) -> None:
+    """A capture shows no number's value, but a guard such as `n == u_rows` tells it."""
+    hints = program.hints
+    for guard in program.prologue:
+        match guard:
+            case ir.Require(ir.Op("equal", pair)):
+                for unknown, known in (pair, pair[::-1]):
+                    if isinstance(unknown, ir.Var) and walk.variables(known) <= hints.keys():
+                        hints.setdefault(unknown, sizes.estimate(known, hints))
 
 
-def _sizes_to_compile_for(program: Program, kernel: ir.Kernel) -> tuple[ir.Var, ...]:
-    """Those that shape its parallel work, and are the same throughout a call."""
-    steady = {item.holder for item in program.inputs if isinstance(item.holder, ir.Var)}
-    steady |= walk.varying(program.prologue)
-    steady -= walk.varying(program.body)
-    for let in program.body:
-        if (
-            isinstance(let, ir.Let)
-            and sizes.is_arithmetic(let.value)
-            and walk.variables(let.value) <= steady
-        ):
-            steady |= {let.var} - walk.assigned(program.body)
+def _with_sizes(program: Program, kernel: ir.Kernel) -> Block:
+    """Names the sizes that shape its parallel work, if that is large and alike at each launch."""
+    steady = _steady_integers(program)
     small = sizes.estimate(kernel.work, program.hints) < _WORTH_COMPILING_FOR
     if small or not walk.variables(kernel.width) <= steady:
-        return ()
-    shared = [s for s in walk.statements(kernel.body) if isinstance(s, ir.For) and s.parallel]
-    loops = [s for s in walk.statements(shared) if isinstance(s, ir.For)]
-    lengths = [end for loop in loops for end in (loop.start, loop.stop)]
+        return (kernel,)
+    inner: list[Statement] = [
+        *walk.statements(filter(walk.is_parallel, walk.statements(kernel.body)))
+    ]
+    lengths = [end for s in inner if isinstance(s, ir.For) for end in (s.start, s.stop)]
     lengths += [size for array in walk.used_buffers(kernel.body) for size in array.shape[1:]]
-    return tuple(
-        sorted(
-            (v for v in walk.variables(kernel.width, *lengths) & steady if v.dtype == ir.INT),
-            key=str,
-        )
-    )
+    found = walk.variables(kernel.width, *lengths) & steady
+    return (replace(kernel, sizes=tuple(sorted(found, key=str))),)
+
+
+def _steady_integers(program: Program) -> set[ir.Var]:
+    """Those that follow from the arguments' numbers and shapes, and hold throughout a call."""
+    changing = walk.varying(program.body)
+    given = {item.holder for item in program.inputs if isinstance(item.holder, ir.Var)}
+    steady = (given | walk.varying(program.prologue)) - changing
+    for let in program.body:
+        if isinstance(let, ir.Let) and _follows_from(let.value, steady):
+            steady |= {let.var} - walk.assigned(program.body)
+    return {var for var in steady if var.dtype == ir.INT}
+
+
+def _follows_from(expr: ir.Expr, known: set[ir.Var]) -> bool:
+    return all(isinstance(part, ir.Const | ir.Op) or part in known for part in walk.parts(expr))

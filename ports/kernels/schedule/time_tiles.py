@@ -5,189 +5,133 @@ rim at a known pace, so the tiles overlap, and only each one's middle is kept. E
 computed as the original computes it.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from ports.kernels import ir, knobs, polyhedra, sizes, walk
+import numpy as np
+
+from ports.kernels import ir, knobs, sizes, walk
 from ports.kernels.ir import INT, ONE, ZERO, Block, Buffer, Const, Expr, Load, Op, Statement, Var
 from ports.kernels.program import Program
+from ports.kernels.schedule.reduce_loops import THREADS_TO_FILL
+from ports.kernels.schedule.stencils import Stencil, Sweep, as_stencil
 
-_FEWEST_STEPS = 16
-_MOST_ARRAYS = 3
-_SIDES = {1: knobs.TILE.var, 2: knobs.TILE_SIDE.var}
-_MOST_CREEP = {1: 32, 2: 8}
-_WIDTHS = {1: (64, 2**40), 2: (0, 0)}
+_SIDES = {1: knobs.TILE, 2: knobs.TILE_SIDE}  # by rank
+_FEWEST_STEPS = 16  # of the loop
+_FEWEST_AT_ONCE = 4  # steps that a tile lasts
+_MOST_BYTES = 47 * 2**10  # of shared memory; folds take the last of the 48 KB
+# In two dimensions the rims are three quarters of a tile, which pays only for a grid so small that
+# the barriers would take most of its time.
+_MOST_CELLS = 2**16
 
-
-@dataclass(frozen=True)
-class _Sweep:
-    """One statement of the time loop, as a body for each point of a box."""
-
-    loops: list[ir.For]
-    body: Block
-    anchor: ir.Index  # the element that it first stores to
-    offsets: dict[Load, tuple[int, ...]]  # from the anchor, of each access to a changing array
-    stored: list[tuple[int, ...]]
-
-    def reach(self, axis: int) -> tuple[int, int]:
-        along = [offset[axis] for offset in self.offsets.values()]
-        return min(along), max(along)
-
-    def creep(self, axis: int) -> tuple[int, int]:
-        """How much further in the wrong values get, from a tile's low rim and from its high one."""
-        stored, (low, high) = [offset[axis] for offset in self.stored], self.reach(axis)
-        return max(stored) - low, high - min(stored)
+_Box = list[tuple[Expr, Expr]]
 
 
 def tiled(program: Program, kernel: ir.Kernel) -> Block:
-    """Host statements that do what the kernel does."""
-    spares: list[Buffer] = []
+    """Host statements that do what the kernel does. Shared memory has room for one loop's tiles."""
     varying = walk.varying(kernel.body)
-
-    def change(block: Block) -> Block:
-        done: list[Statement] = []
-        for statement in block:
-            if isinstance(statement, ir.For) and statement.parallel:
-                done.append(statement)
-            elif isinstance(statement, ir.For) and (sweeps := _sweeps(program, statement, varying)):
-                tiling = _Tiling(program, statement, sweeps)
-                spares.extend(tiling.spares.values())
-                done.append(tiling.loop())
-            else:
-                done.append(walk.with_blocks(statement, change))
-        return tuple(done)
-
-    changed = replace(kernel, body=change(kernel.body))
-    if spares:
-        changed = replace(changed, width=Const(2**20))
-    return *(ir.Alloc(spare, origin=kernel.origin) for spare in spares), changed
+    found = (as_stencil(loop, varying) for loop in _loops_of_all_threads(kernel.body))
+    stencil = next((stencil for stencil in found if stencil and _pays(program, stencil)), None)
+    if stencil is None or walk.contains(kernel.body, ir.Atomic):
+        return (kernel,)
+    tiling = _Tiling(program, stencil)
+    body = walk.map_statements(kernel.body, lambda s: tiling.loop() if s == stencil.time else [s])
+    spares = [ir.Alloc(spare, origin=kernel.origin) for spare in tiling.spares.values()]
+    return *spares, replace(kernel, body=body, width=Const(THREADS_TO_FILL))
 
 
-def _sweeps(program: Program, loop: ir.For, varying: set[Var]) -> list[_Sweep] | None:
-    """The loop's statements, if all are stencils, and tiles would pay."""
-    arrays = walk.written_buffers(loop.body)
-    ranks = {len(array.shape) for array in arrays}
-    if len(ranks) != 1 or len(arrays) > _MOST_ARRAYS or (rank := min(ranks)) not in _SIDES:
-        return None
-    if (
-        walk.has_checks((loop,))
-        or walk.loads(loop.stop)
-        or walk.assigned([loop]) - walk.declared([loop])
-    ):
-        return None
-    found = [_as_sweep(statement, arrays, varying) for statement in loop.body]
-    sweeps = [sweep for sweep in found if sweep]
-    if len(sweeps) < len(found) or not 0 < _widest_creep(sweeps) <= _MOST_CREEP[rank]:
-        return None
-    cells = max(sizes.estimate(sizes.product(array.shape), program.hints) for array in arrays)
-    long = sizes.estimate(sizes.extent(loop), program.hints) >= _FEWEST_STEPS
-    return sweeps if long and _WIDTHS[rank][0] <= cells <= _WIDTHS[rank][1] else None
+def _loops_of_all_threads(block: Block) -> list[ir.For]:
+    loops = []
+    for statement in block:
+        if not walk.is_parallel(statement):
+            loops += [statement] if isinstance(statement, ir.For) else []
+            loops += [n for inner in walk.blocks(statement) for n in _loops_of_all_threads(inner)]
+    return loops
 
 
-def _as_sweep(statement: Statement, arrays: set[Buffer], varying: set[Var]) -> _Sweep | None:
-    loops = walk.perfect_nest(statement) if isinstance(statement, ir.For) else []
-    body = loops[-1].body if loops else (statement,)
-    inside = list(walk.statements(body))
-    stores = [Load(s.buffer, s.index) for s in inside if isinstance(s, ir.Store)]
-    plain = all(isinstance(s, ir.Let | ir.Assign | ir.Store | ir.If) for s in inside)
-    bounds = [end for loop in loops for end in (loop.start, loop.stop)]
-    if not (stores and plain and all(loop.parallel for loop in loops)):
-        return None
-    anchor, counters = stores[0].index, [loop.var for loop in loops]
-    axes = [counter for at in anchor for counter in counters if counter in walk.variables(at)]
-    corner = [sizes.substitute(at, dict.fromkeys(counters, ZERO)) for at in anchor]
-    steps = [sizes.subtract(at, start) for at, start in zip(anchor, corner, strict=True)]
-    if sorted(axes, key=str) != sorted(counters, key=str) or set(steps) - {ZERO, *counters}:
-        return None
-    if not all(polyhedra.is_affine(e) and not walk.variables(e) & varying for e in corner + bounds):
-        return None
-    loads = [
-        load for e in walk.expressions(body) for load in walk.loads(e) if load.buffer in arrays
-    ]
-    offsets = {}
-    for place in stores + loads:
-        gaps = [
-            sizes.constant(sizes.subtract(*pair)) for pair in zip(place.index, anchor, strict=True)
-        ]
-        if None in gaps:
-            return None
-        offsets[place] = tuple(gap or 0 for gap in gaps)
-    return _Sweep(loops, body, anchor, offsets, [offsets[place] for place in stores])
-
-
-def _creep(sweeps: list[_Sweep], axis: int) -> tuple[int, int]:
-    lows, highs = zip(*(sweep.creep(axis) for sweep in sweeps), strict=True)
-    return sum(lows), sum(highs)
-
-
-def _widest_creep(sweeps: list[_Sweep]) -> int:
-    return max(sum(_creep(sweeps, axis)) for axis in range(len(sweeps[0].anchor)))
+def _pays(program: Program, stencil: Stencil) -> bool:
+    rank, hints = len(stencil.axes), program.hints
+    if rank not in _SIDES or sizes.estimate(sizes.extent(stencil.time), hints) < _FEWEST_STEPS:
+        return False
+    side = _SIDES[rank].default
+    room = side**rank * sum(np.dtype(array.dtype).itemsize for array in stencil.arrays)
+    cells = max(sizes.estimate(sizes.product(array.shape), hints) for array in stencil.arrays)
+    return (
+        walk.has_parallel_loop(stencil.time.body)
+        and 0 < stencil.widest_creep <= side // (2 * _FEWEST_AT_ONCE)
+        and room <= _MOST_BYTES
+        and (rank == 1 or cells <= _MOST_CELLS)
+    )
 
 
 class _Tiling:
-    def __init__(self, program: Program, time: ir.For, sweeps: list[_Sweep]) -> None:
-        self.program, self.time, self.sweeps, self.origin = program, time, sweeps, time.origin
-        self.axes = range(len(sweeps[0].anchor))
-        self.side = _SIDES[len(self.axes)]
-        # Half of a tile's side is given up to its rims.
-        self.steps = Op("quotient", (self.side, Const(2 * _widest_creep(sweeps))), INT)
-        self.corner = [program.variable("corner") for _ in self.axes]
-        arrays = sorted(walk.written_buffers(time.body), key=lambda array: array.name)
-        fresh, shape = program.names.fresh, (self.side,) * len(self.axes)
-        self.tiles = {
-            a: Buffer(fresh(f"{a.name}_tile"), a.dtype, shape, home="block") for a in arrays
-        }
-        self.spares = {a: Buffer(fresh(f"{a.name}_next"), a.dtype, a.shape) for a in arrays}
+    def __init__(self, program: Program, stencil: Stencil) -> None:
+        self.program, self.stencil, self.origin = program, stencil, stencil.time.origin
+        self.side = _SIDES[len(stencil.axes)].var
+        self.whole: _Box = [(ZERO, self.side) for _ in stencil.axes]
+        self.at_once = program.variable("steps_at_once")
+        self.corner = [program.variable("corner") for _ in stencil.axes]
+        self.tiles: dict[Buffer, Buffer] = {}
+        self.spares: dict[Buffer, Buffer] = {}  # neighbours may not have loaded their tiles yet
+        for array in stencil.arrays:
+            tile, spare = (program.names.fresh(f"{array.name}_{use}") for use in ("tile", "next"))
+            square = (self.side,) * len(stencil.axes)
+            self.tiles[array] = Buffer(tile, array.dtype, square, home="block")
+            self.spares[array] = Buffer(spare, array.dtype, array.shape)
 
-    def loop(self) -> ir.For:
-        time = self.time
+    def loop(self) -> Block:
+        time = self.stencil.time
         first = self.program.variable(f"{self.program.names.wanted[time.var.name]}_first")
-        last = sizes.smaller(sizes.add(first, self.steps), time.stop)
-        stepping = replace(
-            time, start=first, stop=last, body=tuple(map(self._on_tile, self.sweeps)), note=""
-        )
+        last = sizes.smaller(sizes.add(first, self.at_once), time.stop)
+        steps = [self._on_tile(s) if isinstance(s, Sweep) else s for s in self.stencil.steps]
+        stepping = replace(time, start=first, stop=last, body=tuple(steps), note="")
         copies = [s for array, spare in self.spares.items() for s in self._copied(spare, array)]
-        return replace(time, var=first, step=self.steps, body=(*self._each_tile(stepping), *copies))
+        body = (*self._each_tile(stepping), *copies)
+        # Half of a tile's side is given up to its rims.
+        lasts = Op("quotient", (self.side, Const(2 * self.stencil.widest_creep)), INT)
+        pace = ir.Let(self.at_once, lasts, origin=self.origin)
+        return pace, replace(time, var=first, step=self.at_once, body=body)
 
     def _each_tile(self, stepping: ir.For) -> Block:
-        origin = self.origin
-        creeps = [_creep(self.sweeps, axis) for axis in self.axes]
-        rims = [[sizes.multiply(Const(pace), self.steps) for pace in creep] for creep in creeps]
-        middles = [(low, sizes.subtract(self.side, high)) for low, high in rims]
-        tiles: list[ir.For] = []
+        origin, middle = self.origin, [self._middle(axis) for axis in self.stencil.axes]
+        note = "each block takes a tile through several steps, in shared memory"
+        loops: list[ir.For] = []
         body: list[Statement] = []
-        for axis, (start, stop) in enumerate(middles):
+        for axis, (start, stop) in enumerate(middle):
             tile, pitch = self.program.variable("tile"), sizes.subtract(stop, start)
-            length = sizes.largest(array.shape[axis] for array in self.tiles)
+            length = sizes.largest([*(array.shape[axis] for array in self.tiles), ONE])
             count = sizes.divide_up(length, pitch)
-            note = "a tile for each block, taken through several steps in shared memory"
-            tiles.append(
+            loops.append(
                 ir.For(tile, ZERO, count, (), True, note=note, by_blocks=True, origin=origin)
             )
             corner = sizes.subtract(sizes.multiply(tile, pitch), start)
             body.append(ir.Let(self.corner[axis], corner, origin=origin))
         body += [ir.Alloc(tile, origin=origin) for tile in self.tiles.values()]
-        whole = [(ZERO, self.side) for _ in self.axes]
-        body += [self._moved(array, whole, inwards=True) for array in self.tiles]
-        body += [stepping, *(self._moved(array, middles, inwards=False) for array in self.tiles)]
-        return walk.renest(tiles, tuple(body))
-
-    def _moved(self, array: Buffer, box: list[tuple[Expr, Expr]], inwards: bool) -> Statement:
-        local, places = self._points()
-        inside = [
-            fact
-            for at, size in zip(places, array.shape, strict=True)
-            for fact in (sizes.at_most(ZERO, at), sizes.below(at, size))
+        body += [
+            self._moved(self.whole, inwards=True),
+            stepping,
+            self._moved(middle, inwards=False),
         ]
-        move = (
-            ir.Store(self.tiles[array], local, Load(array, places), origin=self.origin)
-            if inwards
-            else ir.Store(
-                self.spares[array], places, Load(self.tiles[array], local), origin=self.origin
-            )
-        )
-        return self._over(local, box, (ir.If(sizes.all_of(*inside), (move,), origin=self.origin),))
+        return walk.renest(loops, tuple(body))
 
-    def _on_tile(self, sweep: _Sweep) -> Statement:
+    def _middle(self, axis: int) -> tuple[Expr, Expr]:
+        low, high = (sizes.multiply(Const(n), self.at_once) for n in self.stencil.creep(axis))
+        return low, sizes.subtract(self.side, high)
+
+    def _moved(self, box: _Box, inwards: bool) -> Statement:
+        """From the arrays into the tiles, or from the tiles out to the spares."""
+        local, places = self._points()
+        moves = []
+        for array, tile in self.tiles.items():
+            inside = [sizes.at_most(ZERO, at) for at in places]
+            inside += map(sizes.below, places, array.shape)
+            if inwards:
+                move = ir.Store(tile, local, Load(array, places), origin=self.origin)
+            else:
+                move = ir.Store(self.spares[array], places, Load(tile, local), origin=self.origin)
+            moves.append(ir.If(sizes.all_of(*inside), (move,), origin=self.origin))
+        return _over(local, box, tuple(moves))
+
+    def _on_tile(self, sweep: Sweep) -> Statement:
         local, places = self._points()
         lets: list[Statement] = []
         inside: list[Expr] = []
@@ -202,26 +146,29 @@ class _Tiling:
             inside += sizes.inside(loop) if loop else [sizes.equal(place, anchor)]
 
         def on_tile(place: Load) -> Load:
+            if place.buffer not in self.tiles:
+                return place
             index = map(sizes.add, local, map(Const, sweep.offsets[place]))
             return Load(self.tiles[place.buffer], tuple(index))
 
-        body = walk.map_places(sweep.body, lambda p: on_tile(p) if p.buffer in self.tiles else p)
+        body = walk.map_places(sweep.body, on_tile)
         guarded = ir.If(sizes.all_of(*inside), body, origin=body[0].origin)
-        return self._over(local, [(ZERO, self.side) for _ in self.axes], (*lets, guarded))
+        return _over(local, self.whole, (*lets, guarded))
 
     def _points(self) -> tuple[tuple[Var, ...], ir.Index]:
         """New variables for a point of a tile, and where that lies in the arrays."""
-        local = tuple(self.program.variable(name) for name in "yx"[-len(self.axes) :])
+        local = tuple(self.program.variable(name) for name in "yx"[-len(self.corner) :])
         return local, tuple(map(sizes.add, self.corner, local))
-
-    def _over(self, local: tuple[Var, ...], box: list[tuple[Expr, Expr]], body: Block) -> Statement:
-        loops = [
-            ir.For(var, start, stop, (), True, implicit=True, origin=body[0].origin)
-            for var, (start, stop) in zip(local, box, strict=True)
-        ]
-        return walk.renest(loops, body)[0]
 
     def _copied(self, source: Buffer, target: Buffer) -> Block:
         index = self.program.indices(target.shape)
         store = ir.Store(target, index, Load(source, index), origin=self.origin)
         return walk.array_loops(index, target.shape, (store,), self.origin)
+
+
+def _over(local: tuple[Var, ...], box: _Box, body: Block) -> Statement:
+    loops = [
+        ir.For(var, start, stop, (), True, implicit=True, origin=body[0].origin)
+        for var, (start, stop) in zip(local, box, strict=True)
+    ]
+    return walk.renest(loops, body)[0]
