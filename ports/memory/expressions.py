@@ -28,6 +28,7 @@ from ports.memory.values import (
     Sparse,
     as_integer,
     as_size,
+    in_doubt,
     items_of,
     iterated,
     whole_number,
@@ -49,6 +50,7 @@ _CHECKED = {
     "checked_power": ast.Pow(),
 }
 _ROUNDINGS = {"ceil", "checked_int", "floor", "int", "int64", "round"}
+_LONGEST_SIZE = 200  # characters
 _SCAN_BYTES = 8  # for each element of a mask, while CuPy selects by it
 
 
@@ -118,7 +120,7 @@ class Expressions(ABC):
             case ast.Lambda():
                 return Function(node, self.scope)
             case ast.IfExp(_, chosen, _):
-                return self.value(chosen)
+                return in_doubt(self.value(chosen))
         self._values([part for part in ast.iter_child_nodes(node) if isinstance(part, ast.expr)])
         return UNKNOWN
 
@@ -236,12 +238,17 @@ def _number(op: ast.operator, left: Number, right: Number) -> Number:
     if left.size is None or right.size is None:
         return Number(kind)
     if type(op) in _POLYNOMIAL:
-        return Number(kind, _POLYNOMIAL[type(op)](left.size, right.size))
+        return _if_short(kind, _POLYNOMIAL[type(op)](left.size, right.size))
     if type(op) in _OTHER_ARITHMETIC:
         symbol, function = _OTHER_ARITHMETIC[type(op)]
         code = f"({left.size.factor} {symbol} {right.size.factor})"
-        return Number(kind, sizes.computed(code, function, left.size, right.size))
+        return _if_short(kind, sizes.computed(code, function, left.size, right.size))
     return Number(kind)
+
+
+def _if_short(kind: type, size: Size) -> Number:
+    """A longer formula is the program's own arithmetic rather than a size, and may grow fast."""
+    return Number(kind, size if len(size.code) <= _LONGEST_SIZE else None)
 
 
 def _slice_count(part: slice) -> Size:
@@ -275,7 +282,8 @@ def _builtin(name: str, args: list[Known]) -> Known:
             rows = zip(*(iterated(value).samples for value in args), strict=False)
             return Items(list(rows), iterated(first).length)
         case "min" | "max", [Number(kind, Size()), Number(_, Size()), *_]:
-            return Number(kind, sizes.extreme(min if name == "min" else max, *map(as_size, args)))
+            function = min if name == "min" else max
+            return _if_short(kind, sizes.extreme(function, *map(as_size, args)))
         case _, [Number() as left, Number() as right, _] if name in _CHECKED:
             return _number(_CHECKED[name], left, right)
         case "slice_bound", [Number(_, Size() as end), Number(_, Size() as length), _]:

@@ -35,6 +35,7 @@ from ports.memory.values import (
     as_integer,
     as_shape,
     as_size,
+    in_doubt,
     items_of,
     iterated,
     whole_number,
@@ -44,14 +45,14 @@ from ports.memory.values import (
 _WORKSPACE_BY_NAMES = {
     """average cholesky_factor cross det inv ndimage norm solve solve_together solve_triangular
     tensordot vdot""": 1,
-    """corrcoef cov dct digitize einsum fft fft2 fftn gradient histogram idct ifft ifft2 ifftn qr
-    rfft rfft2 rfftn softmax trapezoid""": 2,
+    """all_distances corrcoef cov dct digitize einsum fft fft2 fftn gradient histogram idct ifft
+    ifft2 ifftn qr rfft rfft2 rfftn softmax trapezoid""": 2,
     "irfft irfft2 irfftn partition sort": 3,
     "eigh hilbert median nanmedian percentile quantile": 4.5,
     "argpartition argsort eigvalsh lstsq pinv svd unique": 5.5,
-    "convolve correlate fftconvolve histogram2d": 6,
+    "convolve correlate fftconvolve histogram2d pair_distances": 6,
     "bicgstab cg cgs lsqr minres": 10,
-    "eigsh gmres": 80,
+    "eigsh extreme_modes gmres": 80,
 }
 _LEAST_ITEM_BYTES = 8  # workspaces hold indices, whatever the dtype
 _WORKSPACE = {name: n for names, n in _WORKSPACE_BY_NAMES.items() for name in names.split()}
@@ -76,7 +77,7 @@ def _product_workspace(operands: list[Array]) -> Size:
 
 
 def _result(dotted: str, args: list[Known], keywords: dict[str, Known]) -> Known:
-    """Without a rule that fits, a function is taken to give something like its largest argument."""
+    """Without a rule that fits, a function is taken to give at most its largest argument."""
     owner, _, name = dotted.rpartition(".")
     if owner.endswith("p.random"):
         args = [UNKNOWN, *args]  # as if it were a generator's method
@@ -88,7 +89,7 @@ def _result(dotted: str, args: list[Known], keywords: dict[str, Known]) -> Known
             return args[-1] if len(args) > ufunc.nin else elementwise(ufunc, *args)
     largest = _largest(tuple(args))
     is_kernel = "." not in dotted
-    return Array(largest.shape, largest.dtype) if largest and not is_kernel else UNKNOWN
+    return in_doubt(Array(largest.shape, largest.dtype)) if largest and not is_kernel else UNKNOWN
 
 
 def _largest(values: Known) -> Array | None:
@@ -316,8 +317,8 @@ _RULES_BY_NAMES: dict[str, Callable[..., Known]] = {
     "random standard_normal": partial(_draw, 1),
     "integers normal randint uniform": partial(_draw, 3),
     "rand randn": lambda _, *shape: _filled(shape),
-    """as_scalar checked each_item ensure finite flip for_products in_range on_device on_host real
-    view""": _unchanged,
+    """along_axis as_scalar checked each_item ensure finite flip for_products in_range on_device
+    on_host real view""": _unchanged,
     "at expect fill print": lambda *_, **__: None,
     "finish": lambda call, result, **_: result,
     "library_result": lambda module, result, *_: result,

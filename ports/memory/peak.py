@@ -9,7 +9,7 @@ from ports.facts import Value
 from ports.memory import shapes, sizes
 from ports.memory.expressions import Expressions, Function
 from ports.memory.sizes import ONE, ZERO, Size
-from ports.memory.values import UNKNOWN, Array, Items, Known, Record, arrays_in, iterated
+from ports.memory.values import UNKNOWN, Array, Items, Known, Record, arrays_in, in_doubt, iterated
 
 _SAMPLED_LOOPS = 2  # those nested deeper are walked once
 _MOST_ROUNDS = 4
@@ -163,7 +163,7 @@ class _Walk(Expressions):
     def _assign(self, target: ast.expr | None, value: Known) -> None:
         match target:
             case ast.Name(name):
-                self.scope[name] = value
+                self.scope[name] = in_doubt(value) if self.tally.in_doubt else value
             case ast.Tuple(targets) | ast.List(targets):
                 items = iterated(value).samples or [UNKNOWN]
                 for at, part in enumerate(targets):

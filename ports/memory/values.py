@@ -116,6 +116,16 @@ def iterated(value: Known) -> Items:
     return Items([UNKNOWN], sizes.ONE)
 
 
+def in_doubt(value: Known) -> Known:
+    """The value, marked as one that may well be far smaller in a real call."""
+    match value:
+        case Number(kind, Size() as size) if size.constant is None:
+            return Number(kind, size.as_limit())
+        case Array(shape):
+            return replace(value, shape=tuple(n if n.constant else n.as_limit() for n in shape))
+    return value
+
+
 def arrays_in(value: Known) -> list[Array]:
     if isinstance(value, tuple | Items):
         return [array for item in items_of(value) for array in arrays_in(item)]

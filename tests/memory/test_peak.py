@@ -114,6 +114,9 @@ def test_a_call_that_cannot_fit_sends_nothing(tmp_path):
         "few = v[v > 0.99]\nreturn (few[:, None] - few).sum(axis=0)",
         "if len(v) < 100: return (v[:, None] - v).sum(axis=0)\nreturn v * 2",
         "if len(v) > 100: return v * 2\nreturn (v[:, None] - v).sum(axis=0)",
+        "rows = len(v) if len(v) < 100 else 4\nreturn (v[:rows, None] - v).sum(axis=0)",
+        "rows = 4\nif len(v) < 100: rows = len(v)\nreturn (v[:rows, None] - v).sum(axis=0)",
+        "return np.outer(np.unique(v > 0.5, return_counts=True)[1], v)",
         "kept = []\nfor n in range(500):\n  if n % 250 == 0: kept.append(v * n)\nreturn kept",
     ],
 )
@@ -122,6 +125,14 @@ def test_what_may_never_be_allocated_turns_no_call_away(body, tmp_path):
     args = arguments(module, 1000, 2, 2)
     with cupy_stand_in.installed(), room_for(200_000):
         Ported(module.work, args).agrees_on(*args)
+
+
+def test_long_arithmetic_on_numbers_does_not_swell_the_formula(tmp_path):
+    module = program_with(tmp_path, "k = k * k + k / (k + 1)\n" * 60 + "return a * k")
+    with cupy_stand_in.installed():
+        assert (
+            "needs(lambda: 16 * a.size" in Ported(module.work, arguments(module, 9, 9, 0)).port.body
+        )
 
 
 polynomials = st.recursive(
