@@ -4,10 +4,18 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from ports.kernels import ir, sizes, walk
+from ports.kernels import ir, knobs, polyhedra, sizes, walk
 from ports.kernels.ir import Block, Statement
 from ports.kernels.program import Program
-from ports.kernels.schedule import batches, narrow_steps, recurrences, tallies, teams, time_tiles
+from ports.kernels.schedule import (
+    batches,
+    dependences,
+    narrow_steps,
+    recurrences,
+    tallies,
+    teams,
+    time_tiles,
+)
 
 _WORTH_COMPILING_FOR = 2**16  # iterations
 
@@ -31,10 +39,26 @@ def _for_threads(program: Program, kernel: ir.Kernel) -> Block:
     def finish(shared: ir.Kernel) -> Block:
         body = recurrences.in_registers(program, shared.body)
         body = tallies.in_shared_memory(program, body, tally) if tally else body
-        return (replace(shared, body=body),)
+        return (replace(shared, body=_without_needless_clamps(program, body)),)
 
     kernel = narrow_steps.on_one_block(program, kernel)
     return _each_kernel(teams.shared(program, kernel, partial(batches.batched, program)), finish)
+
+
+def _without_needless_clamps(program: Program, body: Block) -> Block:
+    """For the reader: `max(n - 2, 0)` is `n - 2`, once a guard has made sure of `2 <= n`."""
+    facts = [*dependences.size_guards(program)]
+    facts += [sizes.below(ir.ZERO, setting.var) for setting in knobs.SETTINGS.values()]
+
+    def unclamped(expr: ir.Expr) -> ir.Expr:
+        match expr:
+            case ir.Op("max", (size, ir.ZERO), ir.INT) if polyhedra.is_affine(size):
+                return expr if polyhedra.possible([*facts, sizes.below(size, ir.ZERO)]) else size
+        return expr
+
+    for array in walk.used_buffers(body):
+        array.shape = tuple(walk.rewrite(size, unclamped) for size in array.shape)
+    return walk.map_expressions(body, lambda expr: walk.rewrite(expr, unclamped))
 
 
 def _learn_sizes(program: Program) -> None:

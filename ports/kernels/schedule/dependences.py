@@ -24,8 +24,15 @@ class Access:
 
 def size_guards(program: Program) -> Facts:
     """What the port has made sure of about its sizes before any kernel runs."""
-    conditions = [s.condition for s in program.prologue if isinstance(s, ir.Require)]
-    return [c for c in conditions if isinstance(c, Op) and c.name in ("less_equal", "equal")]
+    facts: list[Expr] = []
+    for statement in program.prologue:
+        match statement:
+            case ir.Require(Op("less_equal" | "equal") as condition):
+                facts.append(condition)
+            case ir.Let(length, ir.Py(template)) if template.startswith("{}.shape["):
+                facts.append(sizes.at_most(ZERO, length))
+    changed = walk.assigned(program.body)
+    return [fact for fact in facts if not walk.variables(fact) & changed]
 
 
 def facts_inside(statement: ir.Statement) -> list[list[Expr]]:

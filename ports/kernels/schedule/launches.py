@@ -6,10 +6,11 @@ The sequential code around those loops stays with the host. Each thread takes on
 from dataclasses import replace
 
 from ports.kernels import ir, sizes, walk
-from ports.kernels.ir import ONE, ZERO, Block, Const, Statement
+from ports.kernels.ir import ONE, Block, Const, Statement
 from ports.kernels.program import Program
 from ports.kernels.schedule import chunks
 from ports.kernels.schedule.outputs import with_output_cells
+from ports.kernels.schedule.teams import as_one_loop
 
 MOST_THREADS = Const(2**30)
 MOST_PARTIAL_RESULTS = Const(2**13)  # one thread combines them
@@ -40,17 +41,11 @@ def _kernel(program: Program, loop: Statement, prefix: str) -> ir.Kernel:
 
 def _flattened(program: Program, loop: ir.For) -> ir.For:
     """A rectangular nest of parallel loops as one loop. Parallel loops further in run in order."""
-    nest = walk.parallel_box(loop)
+    flat = as_one_loop(program, walk.parallel_box(loop))
     body = walk.map_statements(
-        nest[-1].body, lambda s: [replace(s, parallel=False) if isinstance(s, ir.For) else s]
+        flat.body, lambda s: [replace(s, parallel=False) if isinstance(s, ir.For) else s]
     )
-    if len(nest) == 1:
-        return replace(loop, body=body)
-    item, extents = program.variable("item"), [sizes.extent(inner) for inner in nest]
-    positions = zip(nest, sizes.unflatten(item, extents), strict=True)
-    unpack = [ir.Let(n.var, sizes.add(n.start, at), origin=loop.origin) for n, at in positions]
-    count = sizes.product(sizes.larger(extent, ZERO) for extent in extents)
-    return replace(loop, var=item, start=ZERO, stop=count, body=(*unpack, *body))
+    return replace(flat, body=body)
 
 
 def _across_threads(program: Program, kernel: ir.Kernel) -> Block:

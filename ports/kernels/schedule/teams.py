@@ -30,6 +30,12 @@ class Team:
     def leads(self) -> Expr:
         return sizes.equal(self.rank, ZERO)
 
+    def fold(self, op: str, value: Expr) -> Expr:
+        """`value` folded over the members, for all of them."""
+        if op == "checked_add":  # no team is large enough to overflow with parts this small
+            op, value = "add", Op("in_range", (value, Const(-(2**42)), Const(2**42)), INT)
+        return Op(f"team_{op}", (self.size, value), value.dtype)
+
     def is_leaders(self, statement: Statement) -> bool:
         return isinstance(statement, ir.If) and statement.condition == self.leads
 
@@ -44,8 +50,29 @@ class _Unsettled:
     def clashes(self, read: set[ir.Buffer], written: set[ir.Buffer]) -> bool:
         return bool(self.written & (read | written) or self.read & written)
 
+    def add(self, read: set[ir.Buffer], written: set[ir.Buffer]) -> None:
+        self.read |= read
+        self.written |= written
+
+    def clear(self) -> None:
+        self.read, self.written = set(), set()
+
     def copy(self) -> "_Unsettled":
         return _Unsettled(set(self.read), set(self.written))
+
+
+class _Lets(list[Statement]):
+    """Statements that prepare for a loop."""
+
+    def __init__(self, program: Program, origin: ir.Origin) -> None:
+        self.program, self.origin = program, origin
+
+    def let(self, name: str, value: Expr) -> Expr:
+        if isinstance(value, Const):
+            return value
+        var = self.program.variable(name, value.dtype)
+        self.append(ir.Let(var, value, origin=self.origin))
+        return var
 
 
 def shared(program: Program, kernel: ir.Kernel, regroup: Regroup = lambda loop: loop) -> Block:
@@ -72,11 +99,15 @@ def shared(program: Program, kernel: ir.Kernel, regroup: Regroup = lambda loop: 
     return tuple(replace(s, width=width) if isinstance(s, ir.Kernel) else s for s in steps)
 
 
-def _fold(op: str, team: Team, value: Expr) -> Expr:
-    """`value` folded over the members, for all of them."""
-    if op == "checked_add":  # no team is large enough to overflow with parts this small
-        op, value = "add", Op("in_range", (value, Const(-(2**42)), Const(2**42)), INT)
-    return Op(f"team_{op}", (team.size, value), value.dtype)
+def as_one_loop(program: Program, nest: list[ir.For]) -> ir.For:
+    """A rectangular nest of loops as one, which counts through all their iterations."""
+    if len(nest) == 1:
+        return nest[0]
+    item, extents = program.variable("item"), [sizes.extent(inner) for inner in nest]
+    positions = zip(nest, sizes.unflatten(item, extents), strict=True)
+    unpack = [ir.Let(n.var, sizes.add(n.start, at), origin=n.origin) for n, at in positions]
+    count = sizes.product(sizes.larger(extent, ZERO) for extent in extents)
+    return replace(nest[0], var=item, start=ZERO, stop=count, body=(*unpack, *nest[-1].body))
 
 
 def _needs_no_team(statement: Statement) -> bool:
@@ -93,6 +124,7 @@ class _Sharing:
         self.grid = grid
         self.regroup = regroup
         self.guards = dependences.size_guards(program)
+        self.just_declared: Block = ()
         self.has_teams = False  # smaller than the grid, and larger than one thread
 
     def block(self, block: Block, team: Team, unsettled: _Unsettled) -> Block:
@@ -108,8 +140,7 @@ class _Sharing:
                 done += self._wait(team, unsettled, group[0].origin)
             for loop in group:
                 done += self._statement(loop, team, _Unsettled())
-            unsettled.read |= read
-            unsettled.written |= written
+            unsettled.add(read, written)
         return tuple(done)
 
     def _side_by_side(self, block: list[Statement], team: Team) -> list[Block]:
@@ -140,9 +171,9 @@ class _Sharing:
         grouped: list[Statement] = []
         for statement in block:
             one = (statement,)
-            shared = walk.has_parallel_loop(one) or walk.assigned(one) - walk.declared(one)
             if (
-                shared
+                walk.has_parallel_loop(one)
+                or walk.sets_outer_variable(statement)
                 or not walk.written_buffers(one)
                 or walk.leaves_loop(one, ir.Break, ir.Continue)
             ):
@@ -154,44 +185,36 @@ class _Sharing:
         return grouped
 
     def _wait(self, team: Team, unsettled: _Unsettled, origin: ir.Origin) -> list[Statement]:
-        unsettled.read.clear()
-        unsettled.written.clear()
+        unsettled.clear()
         return [ir.Evaluate(Op("team_sync", (team.size,), BOOL), origin=origin)]
 
     def _statement(
         self, statement: Statement, team: Team, unsettled: _Unsettled
     ) -> list[Statement]:
-        one, origin = (statement,), statement.origin
+        one, origin, declared = (statement,), statement.origin, self.just_declared
+        is_let = isinstance(statement, ir.Let)
+        self.just_declared = (*declared, statement) if is_let else ()
         if isinstance(statement, ir.Break | ir.Continue):
-            return (
-                [*self._wait(team, unsettled, origin), statement]
-                if unsettled != _Unsettled()
-                else [statement]
-            )
-        leads = team.is_leaders(statement)
-        spread = isinstance(statement, ir.For) and statement.parallel
+            settled = unsettled == _Unsettled()
+            return [statement] if settled else [*self._wait(team, unsettled, origin), statement]
         read, written = walk.read_buffers(one), walk.written_buffers(one)
         done = self._wait(team, unsettled, origin) if unsettled.clashes(read, written) else []
-        if not (
-            leads
-            or spread
-            or written
-            or walk.has_parallel_loop(one)
-            or walk.leaves_loop(one, ir.Break, ir.Continue)
-        ):
-            unsettled.read |= read
+        jumps = walk.leaves_loop(one, ir.Break, ir.Continue)
+        if team.is_leaders(statement) or not (written or jumps or walk.has_parallel_loop(one)):
+            unsettled.add(read, written)
             return done + list(walk.map_statements(one, self._alone))
-        if leads or spread:
-            unsettled.read |= read
-            unsettled.written |= written
-            if leads:
-                return done + list(walk.map_statements(one, self._alone))
-            return done + self._spread(statement, team, unsettled)  # type: ignore[arg-type]
+        assert isinstance(statement, ir.For | ir.While | ir.If)
+        if isinstance(statement, ir.For) and statement.parallel:
+            unsettled.add(read, written)
+            if statement.carried:  # a fold makes the members wait for one another
+                unsettled.clear()
+            loop = self.regroup(statement) if team == self.grid else statement
+            return done + self._spread(loop, team, declared)
         header = {load.buffer for e in walk.own_expressions(statement) for load in walk.loads(e)}
-        unsettled.read |= header
+        unsettled.add(header, set())
         if isinstance(statement, ir.If):
             return [*done, self._branch(statement, team, unsettled)]
-        return [*done, self._repeat(statement, team, unsettled)]  # type: ignore[arg-type]
+        return [*done, self._repeat(statement, team, unsettled)]
 
     def _branch(self, branch: ir.If, team: Team, unsettled: _Unsettled) -> Statement:
         other = unsettled.copy()
@@ -199,8 +222,7 @@ class _Sharing:
             self.block(branch.body, team, unsettled),
             self.block(branch.orelse, team, other),
         )
-        unsettled.read |= other.read
-        unsettled.written |= other.written
+        unsettled.add(other.read, other.written)
         return replace(branch, body=body, orelse=orelse)
 
     def _repeat(self, loop: ir.For | ir.While, team: Team, unsettled: _Unsettled) -> Statement:
@@ -208,72 +230,48 @@ class _Sharing:
         body = self.block(loop.body, team, inside)
         if inside.clashes(walk.read_buffers([loop]), walk.written_buffers([loop])):
             body += tuple(self._wait(team, inside, loop.origin))
-        unsettled.read |= inside.read
-        unsettled.written |= inside.written
+        unsettled.add(inside.read, inside.written)
         if isinstance(loop, ir.While) and self.may_fail:
-            healthy = _fold("and", team, Op("no_fault", (), BOOL))
+            healthy = team.fold("and", Op("no_fault", (), BOOL))
             loop = replace(loop, condition=sizes.all_of(loop.condition, healthy))
         return replace(loop, body=body)
 
-    def _spread(self, loop: ir.For, team: Team, unsettled: _Unsettled) -> list[Statement]:
-        loop = self.regroup(loop) if team == self.grid else loop
-        nest = walk.parallel_box(loop)
-        program, origin, body = self.program, loop.origin, nest[-1].body
-        done: list[Statement] = []
-
-        def let(name: str, value: Expr) -> Expr:
-            if isinstance(value, Const):
-                return value
-            done.append(ir.Let(var := program.variable(name, value.dtype), value, origin=origin))
-            return var
-
-        extents = [sizes.extent(inner) for inner in nest]
-        count = sizes.product(sizes.larger(e, ZERO) for e in extents) if nest[1:] else extents[0]
-        count = let("count", count) if nest[1:] else count
-        lanes = let("lanes", self._lanes(team, count, nest, body))
+    def _spread(self, loop: ir.For, team: Team, declared: Block) -> list[Statement]:
+        """`declared` holds the declarations that come just before the loop."""
+        nest, origin = walk.parallel_box(loop), loop.origin
+        before, after = _Lets(self.program, origin), list[Statement]()
+        loop = as_one_loop(self.program, nest)
+        if nest[1:]:
+            loop = replace(loop, stop=before.let("count", loop.stop))
+        lanes = before.let("lanes", self._lanes(team, sizes.extent(loop), nest))
         self.has_teams |= lanes != ONE
-        members = (
-            Team(ZERO, ONE)
-            if lanes == ONE
-            else Team(let("lane", Op("modulo", (team.rank, lanes), INT)), lanes)
-        )
-        first, step = (
-            e if lanes == ONE else Op("quotient", (e, lanes), INT) for e in (team.rank, team.size)
-        )
-        counter = program.variable("item") if nest[1:] else loop.var
-        positions = zip(nest, sizes.unflatten(counter, extents), strict=True) if nest[1:] else ()
-        unpack = tuple(ir.Let(n.var, sizes.add(n.start, at), origin=origin) for n, at in positions)
-        body, contests = winners.track(program, loop.carried, body, counter)
-        done += [ir.Let(contest.when, contest.never, origin=origin) for contest in contests]
-        folded = [item for item in loop.carried if item.op in folds.FOLDS]
-        earlier = [
-            let(f"{program.names.wanted[item.var.name]}_before", item.var) for item in folded
-        ]
-        done += [ir.Assign(c.var, folds.identity(c.op, c.var.dtype), origin=origin) for c in folded]
-        body = unpack + self.block(body, members, _Unsettled())
+        members, first, step = Team(ZERO, ONE), team.rank, team.size
+        if lanes != ONE:
+            members = Team(before.let("lane", Op("modulo", (team.rank, lanes), INT)), lanes)
+            first, step = (Op("quotient", (whole, lanes), INT) for whole in (first, step))
+        body, contests = winners.track(self.program, loop.carried, loop.body, loop.var)
+        before += [ir.Let(contest.when, contest.never, origin=origin) for contest in contests]
+        for var, op in ((item.var, item.op) for item in loop.carried if item.op in folds.FOLDS):
+            nothing = folds.identity(op, var.dtype)
+            total = team.fold(op, sizes.select(members.leads, var, nothing))
+            if ir.Let(var, nothing, origin=origin) not in declared:
+                earlier = before.let(f"{self.program.names.wanted[var.name]}_before", var)
+                before.append(ir.Assign(var, nothing, origin=origin))
+                total = folds.fold(op, earlier, total)
+            after.append(ir.Assign(var, total, origin=origin))
+        for contest in contests:
+            after += winners.settle(self.program, contest, team.fold, members.leads, origin)
+        body = self.block(body, members, _Unsettled())
         if any(isinstance(s, ir.Alloc) and s.buffer.home == "block" for s in body):
             body += tuple(self._wait(members, _Unsettled(), origin))  # before it is used again
-        start, stop = (first, count) if nest[1:] else (sizes.add(loop.start, first), loop.stop)
-        done.append(replace(loop, var=counter, start=start, stop=stop, step=step, body=body))
-        leads = members.leads
-        for item, before in zip(folded, earlier, strict=True):
-            mine = sizes.select(leads, item.var, folds.identity(item.op, item.var.dtype))
-            done.append(
-                ir.Assign(
-                    item.var, folds.fold(item.op, before, _fold(item.op, team, mine)), origin=origin
-                )
-            )
-        for contest in contests:
-            done += self._settle(contest, team, leads, origin)
-        if loop.carried:  # a fold makes the members wait for one another
-            self._wait(team, unsettled, origin)
-        return done
+        dealt = replace(loop, start=sizes.add(loop.start, first), step=step, body=body)
+        return [*before, dealt, *after]
 
-    def _lanes(self, team: Team, count: Expr, nest: list[ir.For], body: Block) -> Expr:
+    def _lanes(self, team: Team, count: Expr, nest: list[ir.For]) -> Expr:
         """How many threads share each iteration."""
         if nest[0].by_blocks:
             return BLOCK_SIZE
-        hints = self.program.hints
+        hints, body = self.program.hints, nest[-1].body
         varying = walk.varying(tuple(nest[:1]))
         inner = partition.iterations(body, True, nest, varying)
         shared = [s for s in walk.statements(body) if isinstance(s, ir.For) and s.parallel]
@@ -285,41 +283,3 @@ class _Sharing:
         if not in_rows and outer * 4 >= THREADS_TO_FILL:
             return ONE
         return Op("team_lanes", (team.size, count, inner, Const(in_rows, BOOL)), INT)
-
-    def _settle(
-        self, contest: winners.Contest, team: Team, leads: Expr, origin: ir.Origin
-    ) -> list[Statement]:
-        """Give every member the values from the iteration that wins."""
-        when, won = contest.when, self.program.variable("won", BOOL)
-        done: list[Statement] = []
-        if contest.key is not None:
-            key, best = contest.key.var, self.program.variable("best", contest.key.var.dtype)
-            done += [
-                ir.Let(
-                    best,
-                    _fold("min" if contest.key.op == "lowest" else "max", team, key),
-                    origin=origin,
-                ),
-                ir.Assign(
-                    when,
-                    sizes.select(Op("equal", (key, best), BOOL), when, contest.never),
-                    origin=origin,
-                ),
-                ir.Assign(key, best, origin=origin),
-            ]
-        winner = self.program.variable("winner")
-        done.append(
-            ir.Let(winner, _fold("min" if contest.key else "max", team, when), origin=origin)
-        )
-        mine = ir.Let(won, sizes.all_of(sizes.equal(when, winner), leads), origin=origin)
-        copies = []
-        for var in contest.values:
-            nothing = folds.number(-0.0 if folds.is_real(var.dtype) else 0, var.dtype)
-            shared = _fold(folds.sum_of(var.dtype), team, sizes.select(won, var, nothing))
-            copies.append(ir.Assign(var, shared, origin=origin))
-        return [
-            *done,
-            ir.If(
-                sizes.compare("not_equal", winner, contest.never), (mine, *copies), origin=origin
-            ),
-        ]

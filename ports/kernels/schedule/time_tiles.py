@@ -95,11 +95,13 @@ class _Tiling:
         origin, middle = self.origin, [self._middle(axis) for axis in self.stencil.axes]
         note = "each block takes a tile through several steps, in shared memory"
         loops: list[ir.For] = []
+        counts: list[Statement] = []
         body: list[Statement] = []
         for axis, (start, stop) in enumerate(middle):
             tile, pitch = self.program.variable("tile"), sizes.subtract(stop, start)
             length = sizes.largest([*(array.shape[axis] for array in self.tiles), ONE])
-            count = sizes.divide_up(length, pitch)
+            count = self.program.variable("tiles")
+            counts.append(ir.Let(count, sizes.divide_up(length, pitch), origin=origin))
             loops.append(
                 ir.For(tile, ZERO, count, (), True, note=note, by_blocks=True, origin=origin)
             )
@@ -111,7 +113,7 @@ class _Tiling:
             stepping,
             self._moved(middle, inwards=False),
         ]
-        return walk.renest(loops, tuple(body))
+        return *counts, *walk.renest(loops, tuple(body))
 
     def _middle(self, axis: int) -> tuple[Expr, Expr]:
         low, high = (sizes.multiply(Const(n), self.at_once) for n in self.stencil.creep(axis))

@@ -1,9 +1,10 @@
 """Variables that a parallel loop sets in several iterations, of which one has to win."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from ports.kernels import ir, walk
-from ports.kernels.ir import Block, Carried, Const, Statement, Var
+from ports.kernels import folds, ir, sizes, walk
+from ports.kernels.ir import BOOL, Block, Carried, Const, Expr, Statement, Var
 from ports.kernels.program import Program
 
 
@@ -48,3 +49,34 @@ def track(
         return [statement]
 
     return walk.map_statements(body, change), list(contests.values())
+
+
+def settle(
+    program: Program,
+    contest: Contest,
+    fold: Callable[[str, Expr], Expr],
+    leads: Expr,
+    origin: ir.Origin,
+) -> list[Statement]:
+    """Give every thread the values from the iteration that wins. `fold` combines the threads'."""
+    when, won = contest.when, program.variable("won", BOOL)
+    done: list[Statement] = []
+    if contest.key is not None:
+        key, best = contest.key.var, program.variable("best", contest.key.var.dtype)
+        if_best = sizes.select(ir.Op("equal", (key, best), BOOL), when, contest.never)
+        done += [
+            ir.Let(best, fold("min" if contest.key.op == "lowest" else "max", key), origin=origin),
+            ir.Assign(when, if_best, origin=origin),
+            ir.Assign(key, best, origin=origin),
+        ]
+    winner = program.variable("winner")
+    done.append(ir.Let(winner, fold("min" if contest.key else "max", when), origin=origin))
+    copies: list[Statement] = [
+        ir.Let(won, sizes.all_of(sizes.equal(when, winner), leads), origin=origin)
+    ]
+    for var in contest.values:
+        nothing = folds.number(-0.0 if folds.is_real(var.dtype) else 0, var.dtype)
+        shared = fold(folds.sum_of(var.dtype), sizes.select(won, var, nothing))
+        copies.append(ir.Assign(var, shared, origin=origin))
+    has_winner = sizes.compare("not_equal", winner, contest.never)
+    return [*done, ir.If(has_winner, tuple(copies), origin=origin)]
