@@ -95,7 +95,8 @@ def _part(title: str, name: str, code: str) -> str:
 def _switch(item: Chosen, shared: str, script: str, habits: Habits) -> str:
     # A user's port may choose a device, or import the program while that is only half defined.
     is_generated = item.port.mode == "function"
-    opens_gpu = is_generated and item.needs_gpu and not habits.chooses_device
+    computes_here = item.needs_gpu and item.port.library != "dask"
+    opens_gpu = is_generated and computes_here and not habits.chooses_device
     arguments = [f'"{item.name}"', f'"{item.port.entry}"', f"gpu={item.needs_gpu}"]
     arguments += ["opens_gpu=True"] if opens_gpu else []
     arguments += [f'support="{shared}"'] if shared else []
