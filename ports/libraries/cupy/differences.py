@@ -77,6 +77,9 @@ DISTANCES = {
     "scipy.spatial.distance.cdist": "all_distances",
     "scipy.spatial.distance.pdist": "pair_distances",
 }
+# CuPy has these, but the runtime's own are quicker.
+QUICKER = {"scipy.sparse.linalg.eigsh": "extreme_modes"}
+AXIS_REDUCTIONS = words("numpy.max numpy.mean numpy.min numpy.sum")
 # CuPy can choose the method of these for one dimension only.
 NEED_METHOD = words("scipy.signal.convolve scipy.signal.correlate")
 CHECKED_INDEXING = words("numpy.take numpy.take_along_axis numpy.put_along_axis")

@@ -10,6 +10,8 @@ RUNTIME_MODULES = {
         AnyData AppendedList ArrayOf ItemsOf NamedFunction ObjectOf RandomState SparseMatrix
         default_value outer_value
     """,
+    "axis_reductions": "along_axis",
+    "sparse_modes": "extreme_modes",
     "cluster": "ClusterCall",
     "distances": "all_distances pair_distances",
     "slabs": "over_all_rows",

@@ -43,7 +43,7 @@ class LibraryPrinter(Placement):
         makes_array = matches(name, differences.MAKERS) and holds_arrays(self.type_of(node))
         if not makes_array and not any(holds_arrays(self.type_of(a)) for a in arguments_of(node)):
             return self.on_host(node, self.names.library(name))
-        if special := self._cast(node, name, node.args) or self._checked(node, name, node.args):
+        if special := self._special(node, name, node.args):
             return special
         if name in differences.DISTANCES and not keyword_of(node, "out"):
             function = self.names.helper(differences.DISTANCES[name])
@@ -53,6 +53,8 @@ class LibraryPrinter(Placement):
             return self.on_host(node, self.names.library(name), reason)
         if name in differences.FLOORED_DIVISIONS and kind_of(self.type_of(node)) in ("f", None):
             function = self.names.helper(differences.FLOORED_DIVISIONS[name])
+        elif name in differences.QUICKER:
+            function = self.names.helper(differences.QUICKER[name])
         else:
             function = self.names.library(differences.device_name(name) or "")
         code = self._on_device(node, function, name, differences.positional_names(name))
@@ -62,7 +64,7 @@ class LibraryPrinter(Placement):
         """Treated as the function of the same name, with the array as its first argument."""
         name, args = f"numpy.{method}", [owner, *node.args]
         self._refuse_differences(node, name, args)
-        if special := self._cast(node, name, args) or self._checked(node, name, args):
+        if special := self._special(node, name, args):
             return special
         if reason := differences.why_method_on_host(method, len(args), _keyword_names(node, name)):
             self._refuse_on_host(node, name, reason)
@@ -124,6 +126,23 @@ class LibraryPrinter(Placement):
         if is_sequence(kind) or is_number(kind):
             return self.as_array(node, self.operand(node).text)
         return self.value(node)
+
+    def _special(self, node: ast.Call, name: str, args: list[ast.expr]) -> Code | None:
+        printers = self._cast, self._checked, self._along_axis
+        return next(filter(None, (printer(node, name, args) for printer in printers)), None)
+
+    def _along_axis(self, node: ast.Call, name: str, args: list[ast.expr]) -> Code | None:
+        """A reduction along an axis of a matrix, which CuPy may do with few of the GPU's threads."""
+        given = {keyword.arg for keyword in node.keywords}
+        has_axis = len(args) + ("axis" in given) == 2 and given <= {"axis", "dtype", "keepdims"}
+        if not (name in differences.AXIS_REDUCTIONS and args and has_axis):
+            return None
+        kind = self.type_of(args[0])
+        if not isinstance(kind, Array) or kind.ndim == 1:
+            return None
+        array = self.wrap("along_axis", args[0], self.value(args[0]))
+        texts = _texts(args[1:], node.keywords, self.value)
+        return self.from_device(node, f"{array}.{short_name(name)}({', '.join(texts)})")
 
     def _cast(self, node: ast.Call, name: str, args: list[ast.expr]) -> Code | None:
         """A conversion that may be of floats to integers, or one such as `np.int16(array)`."""

@@ -1,0 +1,44 @@
+"""The runtime's stand-ins for calls on which CuPy is slow give NumPy's and SciPy's answers."""
+
+import numpy as np
+import pytest
+import scipy.sparse
+import scipy.sparse.linalg
+
+from tests.support.cupy_ports import Ported, program
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "expression"),
+    [
+        ((20_011, 7), "float32", "x.mean(axis=0, dtype=np.float64), np.max(x, 0)"),
+        ((3, 9_001, 5), "int16", "x.sum(1, keepdims=True), np.mean(x, axis=-2), x.min(axis=0)"),
+        ((300, 200, 3), "bool", "x.sum(-1), x.max(axis=2), x.mean(2), x.sum(axis=(0, 1))"),
+        ((40, 3), "float64", "x.sum(axis=0), x.T.max(axis=1)"),
+    ],
+)
+def test_reductions_along_an_axis(device, tmp_path, shape, dtype, expression):
+    work = program(tmp_path, f"import numpy as np\ndef work(x):\n    return {expression}").work
+    x = np.random.default_rng(0).integers(0, 9, shape).astype(dtype)
+    port = Ported(work, (x,))
+    assert "along_axis(" in port.port.body
+    port.agrees_on(x)
+
+
+def chain(length):
+    sites = np.random.default_rng(1).uniform(-3, 2, length)
+    return scipy.sparse.diags([-1.0, sites, -1.0], [-1, 0, 1], (length, length), "csr"), sites
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("which", "tol"), [("SA", 1e-10), ("LA", 1e-12), ("LM", 1e-10)])
+@pytest.mark.parametrize("length", [100, 5_003])
+def test_eigsh_finds_scipys_modes_and_leaves_the_start_alone(tmp_path, length, which, tol):
+    source = f"""
+        from scipy.sparse.linalg import eigsh
+        def work(matrix, start):
+            values, vectors = eigsh(matrix, k=5, which="{which}", v0=start, tol={tol})
+            return values, vectors * vectors, start * 2
+    """
+    args = chain(length)
+    Ported(program(tmp_path, source).work, args).agrees_on(*args, rtol=1e-6)
