@@ -195,6 +195,19 @@ def substitute_in(block: Block, values: Mapping[Var, Expr]) -> Block:
 
 def bound(expr: Expr, loops: Sequence[ir.For], varying: set[Var], upper: bool) -> Expr | None:
     """A bound on `expr` within those loops that uses nothing in `varying`, if one is evident."""
+    for atom, count in terms(expr).items():
+        # The other terms may cancel in each side, as in `min(y + 3, n) - y`.
+        if (
+            isinstance(atom, Op)
+            and atom.name in ("min", "max")
+            and atom != expr
+            and abs(count) == 1
+        ):
+            rest = subtract(expr, multiply(Const(count), atom))
+            sides = tuple(add(rest, multiply(Const(count), side)) for side in atom.args)
+            name = "min" if (atom.name == "min") == (count > 0) else "max"
+            if walk.variables(atom) & varying:
+                return _atom_bound(Op(name, sides, INT), loops, varying, upper)
     total: Expr = ZERO
     for atom, count in terms(expr).items():
         limit = _atom_bound(atom, loops, varying, upper == (count > 0))

@@ -1,6 +1,7 @@
 """The `cuda` schedules for large arrays, run at sizes that they were not made for."""
 
 import math
+import re
 import shutil
 
 import numpy as np
@@ -8,7 +9,10 @@ import pytest
 
 from tests.support.cuda_on_cpu import emulate
 from tests.support.kernel_ports import Compiled
+from tests.support.kernel_programs import EXAMPLES, example
 from tests.support.porting import load_module
+
+needs_cxx = pytest.mark.skipif(not shutil.which("g++"), reason="needs a C++ compiler")
 
 
 def diffuse(steps, u, new):
@@ -59,9 +63,9 @@ def filter_rows(x, y):
             x[i, j] /= 9.0
 
 
-def two_maps(a, b):
-    c = np.empty_like(a)
-    for i in range(a.shape[0]):
+def two_maps(rows, a, b):
+    c = np.zeros_like(a)
+    for i in range(rows):
         for j in range(a.shape[1]):
             gap = a[i, j] - b[i, j]
             c[i, j] = gap * gap
@@ -111,20 +115,19 @@ CASES = {
     plate: ("one block", (5, *grids(600, 600)), [(2, *grids(131, 67)), (3, *grids(3, 3))]),
     pressure: ("p_tile", (50, *grids(200, 200)), [(13, *grids(47, 71)), (2, *grids(2, 2))]),
     filter_rows: ("y_back_2", grids(600, 600), [grids(37, 43), grids(3, 2), grids(2, 11)]),
-    two_maps: ("a_batch", grids(600, 600), [grids(37, 43), grids(3, 1)]),
+    two_maps: ("a_batch", (9000, *grids(9000, 40)), [(37, *grids(38, 43)), (3, *grids(3, 1))]),
     tally: ("block_add", ((2**19,), 50), [((5003,), 7), ((5003,), 4097), ((0,), 1)]),
     weigh: ("block_add", ((2**19,), 50), [((5003,), 3), ((5003,), 2049)]),
     reflect: ("one_block_up_to", grids(20_000), [grids(16_411), grids(300)]),
 }
 
 
-@pytest.mark.skipif(not shutil.which("g++"), reason="needs a C++ compiler")
+@needs_cxx
 @pytest.mark.slow
 @pytest.mark.parametrize("function", CASES, ids=lambda function: function.__name__)
 def test_schedule_agrees_on_the_cpu(tmp_path, function):
-    sign, made_for, calls = CASES[function]
+    _, made_for, calls = CASES[function]
     port = emulate(Compiled(tmp_path, function, "cuda", shapes(*made_for)))
-    assert sign in port.port.body
     for call in calls:
         assert port.agrees_on(*shapes(*call)), port.reason
 
@@ -159,7 +162,7 @@ def random_recurrence(rng):
     ]
 
 
-@pytest.mark.skipif(not shutil.which("g++"), reason="needs a C++ compiler")
+@needs_cxx
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(12))
 def test_random_offsets_agree_on_the_cpu(tmp_path, seed):
@@ -179,5 +182,50 @@ def test_random_offsets_agree_on_the_cpu(tmp_path, seed):
 def test_schedule_agrees_on_the_gpu(tmp_path, function):
     _, made_for, calls = CASES[function]
     port = Compiled(tmp_path, function, "cuda", shapes(*made_for)).load()
-    for call in calls:
+    for call in [made_for, *calls]:
         assert port.agrees_on(*shapes(*call)), port.reason
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("function", [diffuse, pressure, plate, tally, reflect])
+def test_every_choice_of_a_knob_agrees(tmp_path, function):
+    args = shapes(*CASES[function][1])
+    port = Compiled(tmp_path, function, "cuda", args)
+    for knob in port.port.knobs:
+        for choice in knob.choices[:: len(knob.choices) - 1]:
+            setattr(port.load().module, knob.name, choice)
+            assert port.agrees_on(*args), (knob.name, choice, port.reason)
+
+
+@pytest.mark.gpu
+def test_blocks_that_do_not_fit_at_once_lose_no_work(tmp_path):
+    args = shapes((2**19,), 50)
+    port = Compiled(tmp_path, tally, "cuda", args).load()
+    port.module._RESIDENT, port.module.BLOCK_THREADS = 2048, 128  # too many for their 32 KB each
+    assert port.agrees_on(*args)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", [name for name, (_, _, gpu) in EXAMPLES.items() if gpu])
+def test_example_made_for_a_large_size_agrees_at_a_small_one(tmp_path, name):
+    function, large = example(name, 600)
+    port = Compiled(tmp_path, function, "cuda", large).load()
+    assert port.agrees_on(*example(name, 43)[1]), port.reason
+
+
+def test_a_kernel_is_built_for_its_first_sizes_and_then_for_any(tmp_path):
+    module = emulate(Compiled(tmp_path, filter_rows, "cuda", shapes(*grids(600, 600)))).module
+    sources = []
+    module._compiled = lambda source, device: sources.append(source) or (lambda *_, **__: None)
+    for columns in (5, 6, 5, 7, 8, 9):
+        module.filter_rows_cuda_on_device(*shapes(*grids(4, columns)))
+    known = [re.findall(r"KNOWN_SIZES .*x_cols = (\d+)", source) for source in sources]
+    assert known == [["5"], ["6"], ["7"], [], []] and sources[-1] == sources[-2]
+
+
+@pytest.mark.parametrize("function", CASES, ids=lambda function: function.__name__)
+def test_large_arrays_get_their_schedule(tmp_path, function):
+    sign, made_for, _ = CASES[function]
+    port = Compiled(tmp_path, function, "cuda", shapes(*made_for)).port
+    assert sign in port.body
+    assert port.knobs and all(f"\n{knob.name} = " in port.body for knob in port.knobs)

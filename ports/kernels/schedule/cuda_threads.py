@@ -62,14 +62,23 @@ def _without_needless_clamps(program: Program, body: Block) -> Block:
 
 
 def _learn_sizes(program: Program) -> None:
-    """A capture shows no number's value, but a guard such as `n == u_rows` tells it."""
+    """A capture shows no number's value, but guards such as `n == u_rows` tell it.
+
+    So does `n <= u_rows`, near enough, if `n` is where a loop stops.
+    """
     hints = program.hints
-    for guard in program.prologue:
+    loops = [s for s in walk.statements(program.body) if isinstance(s, ir.For)]
+    stops = walk.variables(*(n.stop for n in loops)) - walk.variables(*(n.start for n in loops))
+    pairs: list[tuple[ir.Expr, ir.Expr]] = []
+    for guard in dependences.size_guards(program):
         match guard:
-            case ir.Require(ir.Op("equal", pair)):
-                for unknown, known in (pair, pair[::-1]):
-                    if isinstance(unknown, ir.Var) and walk.variables(known) <= hints.keys():
-                        hints.setdefault(unknown, sizes.estimate(known, hints))
+            case ir.Op("equal", (left, right)):
+                pairs = [(left, right), (right, left), *pairs]
+            case ir.Op("less_equal", (left, right)) if left in stops and walk.variables(right):
+                pairs.append((left, right))
+    for unknown, known in pairs:
+        if isinstance(unknown, ir.Var) and walk.variables(known) <= hints.keys():
+            hints.setdefault(unknown, sizes.estimate(known, hints))
 
 
 def _with_sizes(program: Program, kernel: ir.Kernel) -> Block:

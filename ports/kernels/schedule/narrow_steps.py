@@ -17,9 +17,10 @@ def on_one_block(program: Program, kernel: ir.Kernel) -> ir.Kernel:
     def is_narrow(step: Statement) -> bool:
         if not walk.is_parallel(step) or walk.sets_outer_variable(step):
             return False
-        known = not walk.variables(*walk.own_expressions(step)) & varying
+        fixed = not walk.variables(*walk.own_expressions(step)) & varying
         work = partition.iterations((step,), False, varying=varying)
-        return known and sizes.estimate(work, program.hints) <= _NARROW
+        captured = walk.variables(work) <= program.hints.keys()
+        return fixed and captured and sizes.estimate(work, program.hints) <= _NARROW
 
     def gather(block: Block) -> Block:
         done: list[Statement] = []
