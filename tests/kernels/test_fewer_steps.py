@@ -8,24 +8,22 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from ports.kernels.schedule import passes
+from tests.support.cuda_on_cpu import emulate
 from tests.support.kernel_ports import Compiled
 from tests.support.porting import load_module
 
-TARGETS = ["cpu", *(pytest.param(name, marks=pytest.mark.gpu) for name in ("cuda", "numba-cuda"))]
+ON_GPU = [pytest.param(name, marks=pytest.mark.gpu) for name in ("cuda", "numba-cuda")]
+TARGETS = ["cpu", *ON_GPU]
+GPU_TARGETS = [pytest.param("emulated", marks=pytest.mark.slow), *ON_GPU]
 _numbers = itertools.count()
-
-
-@pytest.fixture(autouse=True)
-def gpu_rewrites_on_the_cpu(monkeypatch):
-    rewrite = passes.with_fewer_steps
-    monkeypatch.setattr(passes, "with_fewer_steps", lambda *args: rewrite(*args[:2], on_gpu=True))
 
 
 def ported(folder, body, target, *shapes):
     """The port of a function of `a`, `b` and so on, made from arrays that are never touched."""
     source = f"\n    import numpy as np\n    def work({', '.join('abc'[: len(shapes)])}):{body}\n"
     function = load_module(folder / f"user_{next(_numbers)}.py", source).work
+    if target == "emulated":
+        return emulate(Compiled(folder, function, "cuda", tuple(map(np.empty, shapes))))
     port = Compiled(folder, function, target, tuple(map(np.empty, shapes)))
     return port.interpret() if target == "cpu" else port.load()
 
@@ -36,19 +34,20 @@ def normal(*shapes):
 
 
 SWEEPS = {
-    "return (a * b).sum(axis=1), (c[:, None] * a).sum(axis=0)": True,
-    "return a.max(axis=0) + b, a.min(axis=1) * c": True,
+    "return a @ b, c @ a": True,
+    "return a.sum(axis=0) + b, a.min(axis=1) * c": True,
+    "return a.max(axis=0) + b, a.sum(axis=1)": False,
     "c += a.sum(axis=1); b -= (a * a).sum(axis=0)": True,
     "c += a.sum(axis=1); b -= (a * c[:, None]).sum(axis=0)": False,
     "c += a.sum(axis=1); a[0, 0] = 7; b -= a.sum(axis=0)": False,
 }
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", GPU_TARGETS)
 @pytest.mark.parametrize(("line", "shared"), SWEEPS.items())
 def test_rows_and_columns_share_a_sweep(tmp_path, line, shared, target):
     port = ported(tmp_path, f" {line}", target, (5000, 4200), 4200, 5000)
-    assert ("column_parts" in port.port.body) == shared
+    assert ("column_sums" in port.port.body) == shared
     for rows, columns in ((3, 4), (32, 2), (37, 5)):
         assert port.agrees_on(*normal((rows, columns), columns, rows)), port.reason
 
@@ -110,13 +109,58 @@ NOT_MASKED = {
 }
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", GPU_TARGETS)
 @pytest.mark.parametrize("name", [*MASKED, *NOT_MASKED])
 def test_arrays_that_shrink(tmp_path, name, target):
     port = ported(tmp_path, START + (MASKED | NOT_MASKED)[name], target, 1000, 1000)
     assert ("alive" in port.port.body) == (name in MASKED)
     for size in (7, 60):
         assert port.agrees_on(*normal(size, size)), port.reason
+
+
+SOLVES = {
+    """
+        total = np.zeros(b.shape)
+        for at, shift in enumerate(c):
+            matrix = a + shift * np.eye(len(a))
+            x = np.linalg.solve(matrix, b) if at < 9 else np.linalg.inv(matrix) @ b
+            total += shift * x
+        return total""": True,
+    """
+        for at in range(1, len(c)):
+            c[at - 1] = np.linalg.solve(a * at, b[:, 0]).sum()""": True,
+    """
+        for at in range(3):
+            b += np.linalg.solve(a, b)""": False,
+    """
+        for at in range(3):
+            a *= 2
+            b += np.linalg.inv(a) @ b""": False,
+}
+
+
+@pytest.mark.parametrize("target", GPU_TARGETS)
+@pytest.mark.parametrize(("body", "grouped"), SOLVES.items(), ids=range(len(SOLVES)))
+def test_independent_solves_run_together(tmp_path, body, grouped, target):
+    port = ported(tmp_path, body, target, (2000, 2000), (2000, 3), 9)
+    assert ("solve_together" in port.port.body) == grouped
+    for side, count in ((3, 0), (3, 4), *[(2, 300), (70, 11)] * (target != "emulated")):
+        a, b, c = normal((side, side), (side, 2), count)
+        assert port.agrees_on(a + 3 * side * np.eye(side), b, c), port.reason
+    assert not port.agrees_on(np.zeros((side, side)), b, np.zeros(5))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("order", "CF")
+def test_gram_matrices_and_cholesky_factors(tmp_path, order):
+    line = " g = a.T @ a; return g, a @ a.T, a[:, 1:].T @ a[:, 1:], np.linalg.cholesky(b)"
+    port = ported(tmp_path, line, "cuda", (2000, 1500), (600, 600))
+    assert port.port.body.count("= gram_matrix(") == 3 and "cholesky_factor(b)" in port.port.body
+    for rows, side in ((5, 4), (1, 2), (0, 1), (70, 33)):
+        a, b = normal((rows, side), (side, side))
+        b = np.tril(b) + np.triu(np.full_like(b, np.nan), 1) + 2 * side * np.eye(side) + 2
+        assert port.agrees_on(*(np.array(x, order=order) for x in (a, b))), port.reason
+    assert not port.agrees_on(a, -b)
 
 
 GAPS = "\n        d = a[:, None] - b[None]\n        "

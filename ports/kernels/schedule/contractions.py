@@ -11,6 +11,9 @@ from ports.kernels.schedule.dependences import Facts
 from ports.kernels.schedule.reduce_loops import contiguity
 
 SHORTEST_SIDE = 16  # with a shorter one, moving the operands costs more than multiplying them
+_SHORTEST_STORED_SIDE = (
+    64  # on a GPU, if an operand has to be stored first, as a convolution's does
+)
 MOST_STORED = 2**28  # elements in one array that the loops did without
 MOST_WASTED = 5  # times the loops' own work, that the box around a triangle or a band may hold
 PRECISE_UP_TO = 4096  # terms; in a longer sum, single precision would lose digits
@@ -102,7 +105,9 @@ def _length(program: Program, var: Var, extent: Expr, places: Sequence[ir.Load])
     return sizes.estimate(extent, program.hints)
 
 
-def read(term: Expr, axes: Axes, summed: set[Var], limits: Sequence[Expr]) -> Contraction | None:
+def read(
+    term: Expr, axes: Axes, summed: set[Var], limits: Sequence[Expr], on_gpu: bool
+) -> Contraction | None:
     """The sum of `term` over `summed`, wherever all of `limits` hold, if it suits the library."""
     terms = volume(tuple(axis for axis in axes if axis.var in summed))
     found = [
@@ -110,7 +115,8 @@ def read(term: Expr, axes: Axes, summed: set[Var], limits: Sequence[Expr]) -> Co
         for pair in _factorings(term, widen=terms > PRECISE_UP_TO)
         if (plain := _classified(*pair, axes, summed)) and (padded := _padded(plain, axes, limits))
     ]
-    return max(filter(_suits, found), key=_shortest_side, default=None)
+    best = max((one for one in found if _suits(one, on_gpu)), key=_shortest_side, default=None)
+    return best and _symmetric(best)
 
 
 def _factorings(term: Expr, widen: bool) -> Iterator[tuple[Expr, Expr]]:
@@ -164,11 +170,27 @@ def _shortest_side(product: Contraction) -> int:
     return min(map(volume, (product.rows, product.summed, product.columns)))
 
 
-def _suits(product: Contraction) -> bool:
+def _symmetric(product: Contraction) -> Contraction:
+    """Where the operands mirror each other, with one range for both, BLAS does half of the work."""
+    if product.batch or product.rows[1:] or product.columns[1:]:
+        return product
+    (row,), (column,) = product.rows, product.columns
+    mirrored = sizes.substitute(product.left, {row.var: column.var}) == product.right
+    shift = sizes.constant(sizes.subtract(column.low, row.low))
+    if not mirrored or shift is None or abs(shift) > 1 or abs(row.length - column.length) > 1:
+        return product
+    low = sizes.smaller(row.low, column.low)
+    extent = sizes.subtract(sizes.larger(row.high, column.high), low)
+    row, column = (replace(axis, low=low, extent=extent) for axis in (row, column))
+    return replace(product, rows=(row,), columns=(column,))
+
+
+def _suits(product: Contraction, on_gpu: bool) -> bool:
     stored = [product.rows + product.columns]
     stored += [one + two for value, one, two in product.operands if not _is_view(value, product)]
     largest = volume(product.batch) * max(map(volume, stored))
-    return _shortest_side(product) >= SHORTEST_SIDE and largest <= MOST_STORED
+    least = _SHORTEST_STORED_SIDE if on_gpu and stored[1:] else SHORTEST_SIDE
+    return _shortest_side(product) >= least and largest <= MOST_STORED
 
 
 def within_bounds(places: Sequence[ir.Load], axes: Axes) -> list[Expr] | None:
@@ -204,7 +226,7 @@ def tabulate(program: Program, product: Contraction, origin: ir.Origin) -> tuple
     return tuple(setup), ir.Load(table, tuple(axis.position for axis in axes))
 
 
-def host_tuple(items: ir.Index) -> ir.Py:
+def host_tuple(items: tuple[Expr | Buffer, ...]) -> ir.Py:
     return ir.Py(f"({', '.join('{}' for _ in items)}{',' * (len(items) == 1)})", items)
 
 

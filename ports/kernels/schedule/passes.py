@@ -8,9 +8,11 @@ from ports.kernels.schedule import (
     rebinding,
     reduce_loops,
     repeats,
+    routines,
     scalings,
     shrinking,
     snapshots,
+    solves,
     splitting,
     sweeps,
     temporaries,
@@ -28,7 +30,8 @@ def schedule(program: Program, on_gpu: bool, name: str) -> None:
     simpler = scalings.scale_afterwards(program, products.hoist_products(program, body, on_gpu))
     if simpler != body:
         body = temporaries.inline_temporaries(program, cleanup.without_dead_code(program, simpler))
-    body = with_fewer_steps(program, body, on_gpu)
+    if on_gpu:
+        body = _with_fewer_steps(program, body)
     body = reduce_loops.expand_reductions(program, body, on_gpu)
     body = LoopScheduler(program, on_gpu).run(body)
     body = cleanup.with_repeats_named(program, body)
@@ -38,13 +41,12 @@ def schedule(program: Program, on_gpu: bool, name: str) -> None:
     program.prologue = tuple(statement for statement in guards if statement in kept)
 
 
-def with_fewer_steps(program: Program, body: ir.Block, on_gpu: bool) -> ir.Block:
+def _with_fewer_steps(program: Program, body: ir.Block) -> ir.Block:
     """The rewrites that save a GPU some launches, or a pass over its memory."""
-    if not on_gpu:
-        return body
     body = cleanup.without_unused_names(program, body)
     body = shrinking.mask_instead_of_shrinking(program, body)
     body = sweeps.share_sweeps(program, body)
+    body = solves.solve_in_groups(program, routines.with_quicker_routines(program, body))
     return cleanup.without_dead_code(program, body)
 
 

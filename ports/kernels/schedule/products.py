@@ -72,7 +72,7 @@ class _Hoister:
         """One for each addend, or none at all."""
         limits, products = list(_limits(axes, found.summed)), []
         for addend in _addends(found.term):
-            product = contractions.read(addend, axes, {*found.summed}, limits)
+            product = contractions.read(addend, axes, {*found.summed}, limits, self.on_gpu)
             if product is None or not worth_a_call(contractions.volume(product.axes), self.on_gpu):
                 return []
             products.append(product)

@@ -1,18 +1,17 @@
 """Reduces the rows and the columns of a large matrix, as `a @ x` and `y @ a` do, in one pass.
 
-The threads of a team go along a band of rows. Each keeps a total for every row, and folds the
-band's part of each column that it meets; those parts, a small matrix, are then reduced as usual.
+The threads of a team go along a band of rows. Each keeps a total for every row, and adds the
+band's part of each column that it meets to that column's total, atomically.
 """
 
 from dataclasses import dataclass, replace
 
 from ports.kernels import folds, ir, sizes, walk
-from ports.kernels.ir import ONE, ZERO, Block, Buffer, Const, Expr, Statement, Var
+from ports.kernels.ir import ZERO, Block, Buffer, Const, Expr, Statement
 from ports.kernels.program import Program
 from ports.kernels.schedule.reduce_loops import contiguity
 
-BAND = 16  # rows
-ATOMIC = False
+BAND = 8  # rows; with more, their totals take too many registers
 _SHORTEST_SIDE = 4096  # a smaller matrix gives too few bands, and may stay in the cache anyway
 
 
@@ -66,6 +65,9 @@ def _cross(program: Program, first: _Pass, second: _Pass) -> bool:
         return False
     if min(sizes.estimate(side, program.hints) for side in shape) < _SHORTEST_SIDE:
         return False
+    down = (second if first.along_rows else first).reduction
+    if down.op != "add" or not folds.is_real(down.dtype):
+        return False
     i, j = first.loop.var, first.reduction.indices[0]
     common = {*walk.loads(first.term(i, j))} & {*walk.loads(second.term(j, i))}
     return any({i, j} <= walk.variables(place) for place in common)
@@ -84,64 +86,47 @@ def _ready(program: Program, second: _Pass, before: Block) -> bool:
 def _together(program: Program, first: _Pass, second: _Pass) -> tuple[Block, Statement, Statement]:
     """The sweep, and the two loops as they use its results."""
     rows, columns = (first, second) if first.along_rows else (second, first)
-    across, down, origin = rows.reduction, columns.reduction, first.loop.origin
-    bands = sizes.floor_divide(rows.loop.stop, Const(BAND))
-    totals = Buffer(program.names.fresh("row_totals"), across.dtype, (rows.loop.stop,))
-    parts = Buffer(
-        program.names.fresh("column_parts"),
-        down.dtype,
-        (ONE if ATOMIC else bands, columns.loop.stop),
+    origin, height = first.loop.origin, rows.loop.stop
+    totals, sums = (
+        Buffer(program.names.fresh(name), one.reduction.dtype, (one.loop.stop,))
+        for name, one in (("row_totals", rows), ("column_sums", columns))
     )
-    band, part, spare, extra = map(program.variable, ("band", "band", "i", "i"))
-    sweep = _band(program, rows, columns, band, totals, parts)
-    # The rows after the last whole band are reduced in the usual way.
-    covered = sizes.multiply(Const(BAND), bands)
-    left = sizes.subtract(rows.loop.stop, covered)
-    row = sizes.add(covered, spare)
-    last_row = ir.Store(
-        totals, (row,), sizes.substitute(across, {rows.loop.var: row}), origin=origin
-    )
-    of_bands = (
-        ir.Load(parts, (ZERO, columns.loop.var))
-        if ATOMIC
-        else ir.Reduce(
-            down.op, (part,), (bands,), ir.Load(parts, (part, columns.loop.var)), down.dtype
-        )
-    )
-    term = columns.term(columns.loop.var, sizes.add(covered, extra))
-    of_last_rows = ir.Reduce(down.op, (extra,), (left,), term, down.dtype)
-    setup = (
+    setup = [
         ir.Alloc(totals, origin=origin),
-        ir.Alloc(parts, folds.number(0, down.dtype) if ATOMIC else None, origin=origin),
-        *walk.array_loops((band,), (bands,), sweep, origin),
-        *walk.array_loops((spare,), (left,), (last_row,), origin),
-    )
+        ir.Alloc(sums, folds.number(0, sums.dtype), origin=origin),
+    ]
+    sweeps: list[Statement] = []
+    bands = sizes.floor_divide(height, Const(BAND))
+    covered = sizes.multiply(Const(BAND), bands)
+    # The rows after the last whole band are each a band of their own.
+    for start, count, size in ((ZERO, bands, BAND), (covered, sizes.subtract(height, covered), 1)):
+        band = program.variable("band")
+        top = sizes.add(start, sizes.multiply(Const(size), band))
+        members = [sizes.add(top, Const(offset)) for offset in range(size)]
+        body = _band(program, rows, columns, members, totals, sums)
+        sweeps += walk.array_loops((band,), (count,), body, origin)
     by_row = rows.using(ir.Load(totals, (rows.loop.var,)))
-    by_column = columns.using(folds.fold(down.op, of_bands, of_last_rows))
-    return (setup, by_row, by_column) if rows is first else (setup, by_column, by_row)
+    by_column = columns.using(ir.Load(sums, (columns.loop.var,)))
+    one, two = (by_row, by_column) if rows is first else (by_column, by_row)
+    return (*setup, *sweeps), one, two
 
 
 def _band(
-    program: Program, rows: _Pass, columns: _Pass, band: Var, totals: Buffer, parts: Buffer
+    program: Program, rows: _Pass, columns: _Pass, members: list[Expr], totals: Buffer, sums: Buffer
 ) -> Block:
-    across, down, origin = rows.reduction, columns.reduction, rows.loop.origin
-    j, part = program.variable("j"), program.variable("part", down.dtype)
+    across, origin = rows.reduction, rows.loop.origin
+    j, part = program.variable("j"), program.variable("part", sums.dtype)
     starts, ends, carried = [], [], []
-    steps: list[Statement] = [ir.Let(part, folds.identity(down.op, down.dtype), origin=origin)]
-    for offset in range(BAND):
-        row = sizes.add(sizes.multiply(Const(BAND), band), Const(offset))
+    steps: list[Statement] = [ir.Let(part, folds.number(0, sums.dtype), origin=origin)]
+    for row in members:
         total = program.variable("total", across.dtype)
         starts.append(ir.Let(total, folds.identity(across.op, across.dtype), origin=origin))
         steps += [
             ir.Assign(total, folds.fold(across.op, total, rows.term(row, j)), origin=origin),
-            ir.Assign(part, folds.fold(down.op, part, columns.term(j, row)), origin=origin),
+            ir.Assign(part, folds.fold("add", part, columns.term(j, row)), origin=origin),
         ]
         carried.append(ir.Carried(total, across.op))
         ends.append(ir.Store(totals, (row,), total, origin=origin))
-    steps.append(
-        ir.Atomic("add", parts, (ZERO, j), part, origin=origin)
-        if ATOMIC
-        else ir.Store(parts, (band, j), part, origin=origin)
-    )
+    steps.append(ir.Atomic("add", sums, (j,), part, origin=origin))
     along = ir.For(j, ZERO, columns.loop.stop, (*steps,), True, (*carried,), True, origin=origin)
     return (*starts, along, *ends)
