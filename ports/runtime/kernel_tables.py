@@ -59,7 +59,7 @@ def _number_columns(kind: str, dtype: Any, items: list[Any], types: set[type]) -
         return [values]
     require(all(abs(item) < 2**53 for item in items if type(item) is int), _UNLIKE)
     codes = {found: code for code, found in enumerate((*_PYTHON_TYPES, dtype.type))}
-    return [values, np.array([codes[type(item)] for item in items], np.int32)]
+    return [values, np.array([codes[type(item)] for item in items], np.int64)]
 
 
 def _in_rows(columns: list[Any], lengths: Any, ragged: bool) -> list[Any]:

@@ -14,6 +14,7 @@ from ports.kernels.front.values import (
     NUMPY_TYPE,
     Array,
     Masked,
+    MaskedRows,
     Numeric,
     Scalar,
     Table,
@@ -32,6 +33,8 @@ def numeric(b: Builder, value: Value) -> Numeric:
     """`value` as NumPy would take it, with a sequence made into an array."""
     if isinstance(value, Scalar | Array | Masked):
         return value
+    if isinstance(value, MaskedRows):
+        return rows_where(b, value.values, value.mask, "selected")
     if isinstance(value, Table):
         b.require(sizes.below(ZERO, value.columns[0].shape[0]), "an empty list becomes an array")
         return _from_columns(b, value.layout, value.columns, 1)

@@ -48,6 +48,7 @@ class Builder:
         self.draws: dict[Var | ir.Buffer, Draw] = {}  # by what receives them
         self.unnamed: set[ir.Buffer] = set()
         self._outermost: set[Var | ir.Buffer] = set()  # declared outside all loops and branches
+        self._unguardable: set[Var] = set()
         self.mutable: set[Var] = set()
         self.sharing = Sharing(self.program)
         self.has_copies = False  # some name is given its arrays by copying
@@ -96,6 +97,13 @@ class Builder:
     def host_object(self, name: str, code: ir.Py, depth: int = -1) -> Var:
         var = self.program.variable(name, "object")
         self.emit(ir.Host, (var,), code, depth=depth)
+        return var
+
+    def data_symbol(self, name: str, length: Expr) -> Var:
+        """A symbol for a length that a kernel reads, so that no guard can be put on it."""
+        var = self.let(name, length)
+        self.symbols[var], self.magnitudes[var] = self.depth, SIZE_LIMIT
+        self._unguardable.add(var)
         return var
 
     def snapshot(self, name: str, value: Expr) -> Expr:
@@ -206,10 +214,14 @@ class Builder:
             return False
         condition, facts = self.canonical(condition), self.facts()
         counters = [scope.counter for scope in self.scopes if scope.counter]
+        if walk.variables(condition) & self._unguardable:
+            return False
+        facts = [fact for fact in facts if not walk.variables(fact) & self._unguardable]
         outer = walk.variables(condition, *facts) - set(counters)
         depth = max((self.symbols[var] for var in outer), default=PROLOGUE)
         inner = [counter for counter in counters if self.symbols[counter] > depth]
         loops = [self.canonical(fact) for s in self.scopes if s.counter for fact in s.facts]
+        loops = [fact for fact in loops if fact in facts]
         guard, plausible = polyhedra.guard_for(condition, facts, inner, loops)
         if guard == ir.FALSE or not (plausible or insist):
             return False
@@ -225,6 +237,13 @@ class Builder:
 
     def require(self, condition: Expr, reason: str, insist: bool = True) -> None:
         """For what only decides whether the answer counts: a kernel may run on after it fails."""
+        named = {*self.symbols, *(var for scope in self.scopes for var in scope.sizes.values())}
+        steady = not walk.loads(condition) and walk.variables(condition) <= named
+        earlier = (
+            s for scope in self.scopes for s in scope.statements if isinstance(s, ir.Require)
+        )
+        if steady and any(s.condition == condition for s in earlier):
+            return
         if not self.assume(condition, reason, insist):
             self.emit(ir.Require, condition, f"{reason} at line {self.origin.line}")
 

@@ -3,6 +3,9 @@
 import ast
 from abc import abstractmethod
 from dataclasses import replace
+from functools import partial
+
+import numpy as np
 
 from ports import facts
 from ports.analysis.source import SourceFile
@@ -15,6 +18,8 @@ from ports.kernels.front import (
     lists,
     numpy_calls,
     python_calls,
+    row_masks,
+    scalars,
     syntax,
 )
 from ports.kernels.front.expressions import Expressions, brief
@@ -26,6 +31,7 @@ from ports.kernels.front.values import (
     Library,
     ListOf,
     Masked,
+    MaskedRows,
     Opaque,
     Outer,
     Record,
@@ -53,13 +59,22 @@ _EFFECTS = ("builtins.open", "builtins.input")
 _ALWAYS = {
     "builtins.any": "any_true", "builtins.all": "all_true", "builtins.sorted": "sorted_list",
     "builtins.map": "mapped", "math.prod": "product", "math.gcd": "gcd",
-    "math.factorial": "factorial", "math.comb": "combinations",
+    "math.factorial": "factorial", "math.comb": "combinations", "math.isclose": "is_close",
+    "bisect.bisect": "bisect_right", "bisect.bisect_right": "bisect_right",
+    "bisect.bisect_left": "bisect_left", "_bisect.bisect_right": "bisect_right",
+    "_bisect.bisect_left": "bisect_left", "scipy.special.expit": "expit",
+    "scipy.special.ndtr": "ndtr",
 }  # fmt: skip
 _FOR_ITEMS = {
     "builtins.sum": "total", "builtins.min": "smallest", "builtins.max": "greatest",
     "builtins.list": "as_list",
 }  # fmt: skip
 _FOR_WINDOWS = {"numpy.median": "median", "numpy.sort": "sorted_array"}
+# For a single number, at that place among the arguments, NumPy's own would keep a loop on the host.
+_FOR_NUMBERS = {
+    "numpy.searchsorted": 1, "numpy.digitize": 0, "numpy.interp": 0, "numpy.polyval": 1,
+    "numpy.sinc": 0,
+}  # fmt: skip
 _LIST_METHODS = {"count": "count_of", "index": "index_of", "sort": "sort_in_place"}
 
 Keywords = dict[str, Value]
@@ -118,11 +133,37 @@ class Calls(Expressions):
             case Library("builtins.print"):
                 return effects.print_(self.b, args, keywords)
             case Library(name, receiver):
-                args = [self.present(arg) for arg in args]
+                if chosen := self._on_rows(name, [receiver, *args] if receiver else args, keywords):
+                    return chosen
+                receiver, args = receiver and self.present(receiver), list(map(self.present, args))
                 if receiver is not None:
                     return self._call_method(node, receiver, name, args, keywords)
                 return self._call_library(node, name, args, keywords)
         raise _no_counterpart(node)
+
+    def _on_rows(self, name: str, args: list[Value], keywords: Keywords) -> Value | None:
+        """A call that can leave the rows that a mask chose where they are."""
+        b, short = self.b, name.removeprefix("numpy.")
+        ufunc = getattr(np, short, None) if name.startswith("numpy.") else None
+        if (
+            isinstance(ufunc, np.ufunc)
+            and ufunc.__name__ in scalars.UFUNCS
+            and len(args) == ufunc.nin
+            and not keywords
+        ):
+            return row_masks.elementwise(b, partial(arrays.apply, b, ufunc.__name__), args)
+        match args:
+            case [MaskedRows() as rows] if name == "builtins.len":
+                return row_masks.count(b, rows)
+            case [MaskedRows() as rows, *axis] if short in row_masks.REDUCTIONS:
+                plain = len(axis) + len(keywords) <= 1 and keywords.keys() <= {"axis"}
+                by_order = bool(axis) and short == "linalg.norm"
+                return (
+                    row_masks.reduced(b, short, rows, *axis, **keywords)
+                    if plain and not by_order
+                    else None
+                )
+        return None
 
     def _call_method(
         self, node: ast.expr, receiver: Value, name: str, args: list[Value], keywords: Keywords
@@ -140,6 +181,8 @@ class Calls(Expressions):
                 if name not in _LIST_METHODS:
                     raise Unsupported(f"`{name}` of {describe(receiver)} is not compiled here")
                 return self.from_prelude(node, _LIST_METHODS[name], [receiver, *args], keywords)
+            case Scalar(python=True), "bit_count" | "bit_length", []:
+                return self.from_prelude(node, name, [receiver], keywords)
         return numpy_calls.method(self.b, receiver, name, args, keywords)
 
     def _call_library(
@@ -163,6 +206,10 @@ class Calls(Expressions):
         first = args[0]
         if name == "builtins.pow" and len(args) == 3:
             return "modular_power"
+        if name in _FOR_NUMBERS:
+            is_number = all(isinstance(arg, Scalar) for arg in args[_FOR_NUMBERS[name] :][:1])
+            plain = keywords.keys() <= {"side"} and _FOR_NUMBERS[name] < len(args) <= 3
+            return name.removeprefix("numpy.") if is_number and plain and self.b.in_loop else None
         if name in _FOR_WINDOWS:
             flat = name == "numpy.median" or arrays.dense(self.b, first).rank == 1
             fits = flat and not (args[1:] or keywords) and self._is_window(first)
@@ -255,7 +302,8 @@ class Calls(Expressions):
     def comprehension(self, node: ast.ListComp | ast.GeneratorExp, consumer: str) -> Value:
         """`sum(f(x) for x in xs)` and its like, as the loop that they stand for."""
         if node not in self.memory.bodies:
-            self.memory.bodies[node] = syntax.as_loop(node, *CONSUMERS[consumer])
+            body, result = syntax.as_loop(node, *CONSUMERS[consumer])
+            self.memory.bodies[node] = syntax.simplified(self.frame.source, body), result
         value = self.as_statements(node)
         if consumer in ("builtins.min", "builtins.max") and isinstance(value, Scalar):
             finite = ir.Op("isfinite", (value.expr,), ir.BOOL)

@@ -4,7 +4,16 @@ from dataclasses import dataclass
 
 from ports.kernels import ir
 from ports.kernels.front import lists, tables
-from ports.kernels.front.values import NONE, Array, Maybe, Scalar, Table, Unsure, Value, literal
+from ports.kernels.front.values import (
+    NONE,
+    Array,
+    Maybe,
+    Scalar,
+    Table,
+    Unsure,
+    Value,
+    literal,
+)
 
 GIVEN, VALUE = "given", "value"
 

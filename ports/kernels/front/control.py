@@ -37,8 +37,7 @@ class Control(Statements):
         return Control(self.memory, self.names, frame, self.growing).run(*lowered)
 
     def run(self, body: syntax.Body, result: ast.expr | None) -> Value:
-        used = ast.walk(result) if result else ()
-        self.frame.liveness.before(body, {node.id for node in used if isinstance(node, ast.Name)})
+        self.frame.liveness.before(body, syntax.uses(result) if result else set())
         if not self.block(body):
             raise Unsupported("this always raises")
         if result is None:

@@ -9,7 +9,15 @@ from functools import partial
 import numpy as np
 
 from ports.kernels import ir, sizes
-from ports.kernels.front import arrays, effects, indexing, library, numpy_calls, shaping, tables
+from ports.kernels.front import (
+    arrays,
+    effects,
+    indexing,
+    library,
+    numpy_calls,
+    shaping,
+    tables,
+)
 from ports.kernels.front.builder import Builder, Draw
 from ports.kernels.front.values import (
     NONE,

@@ -21,6 +21,7 @@ from ports.kernels.front import (
     numpy_calls,
     python_calls,
     reductions,
+    row_masks,
     scalars,
     shaping,
     strings,
@@ -36,6 +37,7 @@ from ports.kernels.front.values import (
     Library,
     ListOf,
     Masked,
+    MaskedRows,
     Maybe,
     Named,
     Opaque,
@@ -64,6 +66,7 @@ OPERATORS: dict[type[ast.AST], str] = {
     ast.Lt: "less", ast.LtE: "less_equal", ast.Gt: "greater", ast.GtE: "greater_equal",
     ast.Eq: "equal", ast.NotEq: "not_equal",
 }  # fmt: skip
+LONGEST_STARRED = 8
 _MODULES = {"numpy": np, "math": math, "cmath": cmath}
 
 
@@ -77,6 +80,7 @@ class Expressions(ABC):
         self.memory = memory
         self.names = names
         self.frame = frame
+        self._choosing = 0  # how many conditions within an expression we are under
         self.growing = growing  # the lists that are being appended to
 
     @abstractmethod
@@ -136,6 +140,11 @@ class Expressions(ABC):
                 return self._conditional(node)
             case ast.Call():
                 return self.call(node)
+            case ast.NamedExpr(ast.Name(name), assigned) if (
+                not self._choosing and name in self.frame.local_names
+            ):
+                self.names.bind(self.frame.key(name), number(self.value(assigned)))
+                return self._name(name)
             case ast.Lambda():
                 return self.closure(node)
             case ast.Dict(keys, items) if all(isinstance(key, ast.Constant) for key in keys):
@@ -165,7 +174,9 @@ class Expressions(ABC):
         return found if isinstance(found, ReadAppends) else None
 
     def present(self, value: Value) -> Value:
-        """For a use on which None would raise."""
+        """For a use on which None would raise, and that needs an array's rows side by side."""
+        if isinstance(value, MaskedRows):
+            return arrays.numeric(self.b, value)
         if not isinstance(value, Maybe):
             return value
         self.b.require(value.given, "None is used as a value")
@@ -184,8 +195,13 @@ class Expressions(ABC):
                 value = self.value(node.value if isinstance(node, ast.Starred) else node)
             if any(map(self._may_write, nodes[position + 1 :])):
                 value = self.names.kept("earlier", value)
-            values += self.unpacked(value) if isinstance(node, ast.Starred) else [value]
+            values += self._starred(value) if isinstance(node, ast.Starred) else [value]
         return values
+
+    def _starred(self, value: Value) -> Sequence[Value]:
+        """An array is taken to be as short as it was in the capture."""
+        count = self.b.estimate(value.shape[0]) if isinstance(value, Array) else 0
+        return self.unpacked(value, count if 0 < count <= LONGEST_STARRED else None)
 
     def _may_write(self, node: ast.expr) -> bool:
         calls = [inner for inner in ast.walk(node) if isinstance(inner, ast.Call)]
@@ -201,6 +217,9 @@ class Expressions(ABC):
 
     def unpacked(self, value: Value, count: int | None = None) -> Sequence[Value]:
         value = self.present(value)
+        if isinstance(value, Element) and (source := value.table.source):
+            fields = source.facts.items["0"].fields
+            value = tuple(self.attribute(value, name) for name in fields) or value
         if isinstance(value, Array | Table) and count is not None:
             fits = sizes.equal(tables.length(value), ir.Const(count))
             self.b.require(fits, "unpacking does not fit")
@@ -237,7 +256,11 @@ class Expressions(ABC):
         return Outer(path, frame.outer[name])
 
     def attribute(self, owner: Value, name: str) -> Value:
+        if isinstance(owner, MaskedRows) and name in row_masks.REDUCTIONS:
+            return Library(name, receiver=owner)
         match owner := self.present(owner):
+            case Static(np.finfo() | np.iinfo() as limits):
+                return numpy_calls.limit_of(limits, name)
             case Outer() if owner.facts.kind == "mapping":
                 return Library(name, receiver=owner)
             case Element():
@@ -265,6 +288,8 @@ class Expressions(ABC):
         raise Unsupported(f"`{name}` of {describe(owner)} is not compiled")
 
     def subscript(self, owner: Value, key: Value) -> Value:
+        if rows := row_masks.read(self.b, owner, key):
+            return rows
         owner, key = self.present(owner), self.present(key)
         match owner, key:
             case Array(list_of=str()) | Table(), _:
@@ -295,6 +320,10 @@ class Expressions(ABC):
         return found
 
     def operate(self, op: ast.AST, *operands: Value) -> Value:
+        if type(op) in OPERATORS and (
+            rows := row_masks.elementwise(self.b, partial(self.operate, op), operands)
+        ):
+            return rows
         operands = tuple(map(self.present, operands))
         if isinstance(op, ast.MatMult):
             return reductions.matmul(self.b, *operands)
@@ -341,6 +370,14 @@ class Expressions(ABC):
             return Scalar(sizes.negate(same) if inverted else same, python=True)
         identity = isinstance(op, ast.Is | ast.IsNot)
         if identity and (same := _identical(left, right)) is not None:
+            return Scalar(sizes.negate(same) if inverted else same, python=True)
+        if (
+            isinstance(left, Outer)
+            and isinstance(right, Outer)
+            and "_value_" in right.facts.items
+            and (identity or isinstance(op, ast.Eq | ast.NotEq))
+        ):
+            same = self.names.inputs.test(f"{left.path} {'is' if identity else '=='} {right.path}")
             return Scalar(sizes.negate(same) if inverted else same, python=True)
         constants = isinstance(left, Static) and isinstance(right, Static)
         if constants and isinstance(op, ast.Eq | ast.NotEq):
@@ -400,10 +437,12 @@ class Expressions(ABC):
         if isinstance(test, ir.Const):
             return chosen() if test.value else otherwise()
         attributes = {key: value for key, value in self.names.state.items() if not key.frame}
+        self._choosing += 1
         with b.nested(test) as first_block:
             first = number(chosen())
         with b.nested(sizes.negate(test)) as second_block:
             second = number(otherwise())
+        self._choosing -= 1
         if attributes != {key: value for key, value in self.names.state.items() if not key.frame}:
             raise Unsupported("an attribute is assigned on one side of a condition")
         result = scalars.choose(test, first, second)
@@ -436,7 +475,9 @@ def _identical(left: Value, right: Value) -> ir.Expr | None:
     match left, right:
         case (Maybe(_, given), Static(None)) | (Static(None), Maybe(_, given)):
             return sizes.negate(given)
-        case Element(one, first), Element(two, second) if one is two:
+        case Element(one, first), Element(two, second) if (
+            one.columns[0].base is two.columns[0].base
+        ):
             return sizes.equal(first, second)
     return ir.Const(left == right, ir.BOOL) if NONE in (left, right) else None
 

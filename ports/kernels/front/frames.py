@@ -9,7 +9,7 @@ from ports import facts
 from ports.analysis.source import Project, SourceFile
 from ports.kernels import ir
 from ports.kernels.front import syntax
-from ports.kernels.front.values import NONE, Closure, Library, Value, literal
+from ports.kernels.front.values import Closure, Library, Static, Value, literal
 from ports.kernels.front.variables import Key, State, Trials
 
 Definition = ast.FunctionDef | ast.Lambda
@@ -82,7 +82,9 @@ def in_prelude(frame: Frame, name: str) -> Value | None:
     defaults = {key: ast.literal_eval(node) for key, node in defaults_of(definition).items()}
     module = Frame("", source, set(), {}, called_at=frame.called_at)
     return Function(
-        definition, module, {k: NONE if v is None else literal(v) for k, v in defaults.items()}
+        definition,
+        module,
+        {k: literal(v) if isinstance(v, int | float) else Static(v) for k, v in defaults.items()},
     )
 
 

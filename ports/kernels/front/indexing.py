@@ -61,7 +61,7 @@ def _never_empty(b: Builder, size: Expr) -> Expr:
 
 def _fenced(b: Builder, view: Array) -> Array:
     """A view that the data may leave empty has no element zero: check its array's bounds."""
-    if all(map(b.is_affine, view.shape)):
+    if view.whole or all(map(b.is_affine, view.shape)):
         return view
     for buffer in sorted(arrays.sources(view), key=lambda source: source.name):
         for size in buffer.shape:

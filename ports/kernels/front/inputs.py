@@ -18,6 +18,7 @@ from ports.kernels.front.values import (
     Unsupported,
     Value,
     named,
+    number,
     supported,
     whole,
 )
@@ -135,6 +136,10 @@ class Inputs:
                     f"`{other.path}` may be, or hold, an item of `{table.source.path}`, which changes"
                 )
 
+    def test(self, code: str) -> ir.Expr:
+        """The outcome of a comparison between the caller's objects, which the entry makes."""
+        return number(self.resolve(Outer(f"({code})", facts.Value("scalar", "builtins.bool")))).expr
+
     def extend(self, outer: Outer) -> None:
         if outer.path not in self.extended:
             name = f"new_{_short(outer.path)}"
@@ -224,15 +229,10 @@ def _table_layout(found: facts.Value) -> layouts.Layout | None:
     layout = layouts.of_captured([*found.items.values()])
     if found.type_name != "builtins.list" or layout is None:
         return None
-    flat = (
-        not any(rank for _, rank in layouts.columns(layout))
-        or isinstance(layout, layouts.Rows)
-        or getattr(layout, "text", False)
-    )
+    is_long = (found.shape or (0,))[0] > LONGEST_UNROLLED
+    is_text = isinstance(layout, layouts.Block) and layout.text
     return (
-        layout
-        if (found.shape or (0,))[0] > LONGEST_UNROLLED or (flat and not hasattr(layout, "names"))
-        else None
+        layout if is_long or is_text or isinstance(layout, layouts.Number | layouts.Rows) else None
     )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
@@ -17,7 +18,7 @@ DTYPES = frozenset({
 })  # fmt: skip
 PYTHON_TYPES = {ir.BOOL: bool, ir.INT: int, ir.FLOAT: float, ir.COMPLEX: complex}
 PYTHON_DTYPES = {f"builtins.{kind.__name__}": dtype for dtype, kind in PYTHON_TYPES.items()}
-CHARACTER, TYPE_CODE = "uint32", "int32"
+CHARACTER = "uint32"
 _T = TypeVar("_T")
 
 
@@ -68,7 +69,7 @@ def columns(layout: Layout | None) -> list[tuple[str, int]]:
     lengths = [(ir.INT, 0)] * getattr(layout, "ragged", False)
     match layout:
         case Number(dtype, _, varies):
-            return [(dtype, 0)] + [(TYPE_CODE, 0)] * varies
+            return [(dtype, 0)] + [(ir.INT, 0)] * varies
         case Block(dtype, rank):
             return [*lengths, (dtype, rank)]
         case Rows(item):
@@ -180,6 +181,7 @@ def of_captured(items: list[facts.Value]) -> Layout | None:
     if first.kind == "object" or first.fields or first.type_name == "builtins.dict":
         parts = _captured_members(items)
         fields = dict(zip(first.items, first.fields, strict=False))
+        fields |= {key: key.strip("'") for key in parts if first.kind == "mapping"}
         names = tuple(fields.get(name, name) for name in parts)
         kind = first.type_name.rpartition(".")[2]
         return Group(tuple(parts.values()), kind, names) if parts else None
@@ -200,6 +202,7 @@ def _captured_number(types: set[tuple[str, str | None]]) -> Number | None:
 def _captured_members(items: list[facts.Value]) -> dict[str, Layout]:
     """The members that all of them have, and that columns can hold."""
     shared = [name for name in items[0].items if all(name in item.items for item in items)]
-    plain = [name for name in shared if not name.startswith("__")]
+    is_key = items[0].kind == "mapping"  # of which only those count that are simple words
+    plain = [name for name in shared if re.fullmatch(r"'\w+'" if is_key else r"(?!__)\w+", name)]
     layouts = {name: of_captured([item.items[name] for item in items]) for name in plain}
     return {name: layout for name, layout in layouts.items() if layout}

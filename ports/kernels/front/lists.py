@@ -9,6 +9,7 @@ from ports.kernels.front.builder import Builder
 from ports.kernels.front.layouts import Layout, Number
 from ports.kernels.front.tables import Listed
 from ports.kernels.front.values import (
+    NUMPY_TYPE,
     Array,
     ListOf,
     Scalar,
@@ -107,7 +108,9 @@ def _position(b: Builder, items: Listed, key: Value) -> ir.Expr:
             for size in column.base.shape if column.base else ():
                 b.require(sizes.below(ir.ZERO, size), "an empty list is indexed")
     position = indexing.position(b, indexing.integer(key, "a list's index"), count)
-    return b.snapshot("index", position) if isinstance(items, Table) else position
+    return (
+        position if isinstance(tables.item_layout(items), Number) else b.snapshot("index", position)
+    )
 
 
 def write(b: Builder, items: Listed, key: Value, value: Value) -> None:
@@ -126,8 +129,11 @@ def store_number(b: Builder, layout: Layout, places: Sequence[Array], value: Val
         raise Misfit(number)
     for place in places:
         arrays.writable(b, place)
-    if layout.varies:  # the value may be read from this very place
-        value = replace(value, expr=b.snapshot("value", value.expr))
+    if layout.varies and value.type_code == ir.Const(NUMPY_TYPE):
+        # No code is higher, and threads can take the higher of two at the same time.
+        value = replace(value, varying=ir.Op("max", (places[1].at(()), value.type_code), ir.INT))
+    elif layout.varies and places[1].base in {load.buffer for load in walk.loads(value.expr)}:
+        value = replace(value, expr=b.let("value", value.expr))
     tables.store(b, layout, places, value)
 
 

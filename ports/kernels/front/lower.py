@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from ports.analysis.source import Project
 from ports.facts import Call, Region
 from ports.kernels import ir, sizes, walk
-from ports.kernels.front import results, syntax
+from ports.kernels.front import results, snippets, syntax
 from ports.kernels.front.builder import PROLOGUE, TOP_LEVEL, Builder
 from ports.kernels.front.control import Control
 from ports.kernels.front.drawn_ahead import with_draws_ahead
@@ -37,7 +37,7 @@ def _region_body(memory: Memory, region: Region) -> tuple[syntax.Body, ast.expr 
     source = memory.project[region.file]
     if region.kind == "span":
         body = source.statements(region.first_line, region.last_line)
-        outputs = [syntax.name(name, body[-1]) for name in region.outputs]
+        outputs = [snippets.name(name, body[-1]) for name in region.outputs]
         return syntax.simplified(source, body), ast.copy_location(
             ast.Tuple([*outputs], ast.Load()), body[-1]
         )

@@ -7,7 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from ports.kernels.front import arrays, indexing, library, reductions, scalars, shaping
+from ports.kernels import ir
+from ports.kernels.front import (
+    arrays,
+    filters,
+    indexing,
+    library,
+    reductions,
+    scalars,
+    shaping,
+)
 from ports.kernels.front.builder import Builder
 from ports.kernels.front.histogram import histogram
 from ports.kernels.front.values import (
@@ -24,7 +33,7 @@ from ports.kernels.front.values import (
     literal,
 )
 
-_FUNCTIONS = shaping.FUNCTIONS | reductions.FUNCTIONS | {"histogram": histogram}
+_FUNCTIONS = shaping.FUNCTIONS | filters.FUNCTIONS | reductions.FUNCTIONS | {"histogram": histogram}
 _METHODS = frozenset({
     "sum", "prod", "min", "max", "any", "all", "mean", "var", "std", "argmin", "argmax", "dot",
     "copy", "reshape", "ravel", "transpose", "repeat", "clip", "round", "conj", "conjugate",
@@ -51,6 +60,8 @@ def call(b: Builder, name: str, args: list[Value], keywords: dict[str, Value]) -
         function = partial(forms[method], target) if method in forms else None
     elif isinstance(target, type) and issubclass(target, np.number | np.bool_) and not method:
         function = partial(_construct, shaping.dtype_of(Library(f"numpy.{name}")))
+    elif name in ("finfo", "iinfo") and len(args) == 1:
+        return Static(target(shaping.dtype_of(args[0])))  # type: ignore[misc]
     if function is not None and accepts(function, b, *args, **keywords):
         try:
             return function(b, *args, **keywords)
@@ -65,17 +76,22 @@ def _construct(dtype: str, b: Builder, value: Value) -> Numeric:
     return arrays.astype(b, value, dtype)
 
 
-def _ufunc(ufunc: np.ufunc, b: Builder, *args: Value, out: Value = NONE) -> Value:
+def _ufunc(
+    ufunc: np.ufunc, b: Builder, *args: Value, out: Value = NONE, where: Value = NONE
+) -> Value:
     if len(args) not in (ufunc.nin, ufunc.nin + 1):
         raise Unsupported(f"np.{ufunc.__name__} is given {len(args)} arguments")
     out = args[ufunc.nin] if len(args) > ufunc.nin else out
     result = arrays.apply(b, ufunc.__name__, *args[: ufunc.nin])
-    if out == NONE:
+    if out == where == NONE:
         return result
     if not isinstance(out, Array):
         raise Unsupported("`out` is not an array")
     arrays.refuse_narrowing(result.dtype, out.dtype)
-    arrays.assign(b, out, result)
+    mask = None if where == NONE else arrays.broadcast_to(b, arrays.dense(b, where), out.shape)
+    if mask and (mask.dtype != "bool" or mask.shape != out.shape):
+        raise Unsupported("`where` is not a mask that plainly fits `out`")
+    arrays.assign(b, out, result, mask)
     return out
 
 
@@ -119,6 +135,15 @@ def method(
     return call(b, name, [value, *args], keywords)
 
 
+def limit_of(limits: np.finfo | np.iinfo, name: str) -> Scalar:  # type: ignore[type-arg]
+    found = getattr(limits, name, None)
+    if isinstance(found, np.floating):
+        return Scalar(ir.Const(found.item(), str(found.dtype)))
+    if not isinstance(found, int):
+        raise Unsupported(f"`{name}` of a dtype's limits is not compiled")
+    return literal(found)
+
+
 def attribute(b: Builder, value: Numeric, name: str) -> Value:
     match name:
         case "real" | "imag":
@@ -131,6 +156,8 @@ def attribute(b: Builder, value: Numeric, name: str) -> Value:
             return tuple(Scalar(size, python=True) for size in arrays.dense(b, value).shape)
         case "ndim":
             return literal(arrays.dense(b, value).rank)
+        case "flat" if isinstance(value, Array):
+            return shaping.ravel(b, value)
         case "T":
             return shaping.transpose(b, value)
     return Library(name, receiver=value)

@@ -7,6 +7,7 @@ import math
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 
 def total(items: Any, start: Any = 0) -> Any:
@@ -86,7 +87,7 @@ def greatest(items: Any, *, key: Any = None) -> Any:
 
 
 def as_list(items: Any) -> list[Any]:
-    return [item for item in items]  # noqa: C416
+    return [item for item in items]
 
 
 def mapped(function: Any, items: Any) -> list[Any]:
@@ -154,9 +155,113 @@ def sorted_array(a: Any) -> Any:
     return values
 
 
-def median(a: Any) -> Any:
-    values = sorted_array(a)
-    middle = len(values) // 2
-    if len(values) % 2:
-        return np.mean([values[middle]])
-    return np.mean([values[middle - 1], values[middle]])
+def ranked(a: Any, rank: int) -> Any:
+    """The element at `rank` once sorted, by halving the range of values. It needs no memory."""
+    low, high = np.min(a), np.max(a)
+    while low < high:
+        assert float(low) < float(high)
+        guess = np.float64(low) / 2 + np.float64(high) / 2
+        if not low <= guess < high:
+            guess = np.float64(low)
+        if np.count_nonzero(a <= guess) > rank:
+            high = np.max(np.where(a <= guess, a, low))
+        else:
+            low = np.min(np.where(a > guess, a, high))
+    return low
+
+
+def median(items: Any) -> Any:
+    a = np.asarray(items)
+    upper = ranked(a, a.size // 2)
+    if a.size % 2:
+        return np.mean([upper])
+    return np.mean([ranked(a, a.size // 2 - 1), upper])
+
+
+def bisect_left(items: Any, sought: Any) -> int:
+    low, high = 0, len(items)
+    while low < high:
+        middle = (low + high) // 2
+        if items[middle] < sought:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+def bisect_right(items: Any, sought: Any) -> int:
+    low, high = 0, len(items)
+    while low < high:
+        middle = (low + high) // 2
+        if sought < items[middle]:
+            high = middle
+        else:
+            low = middle + 1
+    return low
+
+
+def searchsorted(a: Any, v: Any, side: str = "left") -> Any:
+    assert not math.isnan(v) and not math.isnan(a[-1])
+    sought = np.array([v])[0]  # no longer one of Python's numbers, which would yield to `a`
+    if side == "left":
+        return np.int64(bisect_left(a, sought))
+    assert side == "right"
+    return np.int64(bisect_right(a, sought))
+
+
+def digitize(x: Any, bins: Any) -> Any:
+    assert np.all(np.diff(bins) >= 0)
+    return searchsorted(bins, x, "right")
+
+
+def interp(x: Any, xp: Any, fp: Any) -> Any:
+    assert len(xp) == len(fp)
+    at = int(searchsorted(xp, x, "right")) - 1
+    value = float(fp[max(at, 0)])
+    if 0 <= at < len(xp) - 1:
+        slope = (float(fp[at + 1]) - value) / (float(xp[at + 1]) - float(xp[at]))
+        assert math.isfinite(slope)
+        value = slope * (float(x) - float(xp[at])) + value
+    return np.float64(value)
+
+
+def polyval(p: Any, x: Any) -> Any:
+    assert isinstance(x, float)
+    value = np.float64(0)
+    for coefficient in p:
+        value = value * x + coefficient
+    return value
+
+
+def sinc(x: Any) -> Any:
+    assert isinstance(x, float)
+    return np.float64(1) if x == 0 else np.sin(np.pi * x) / (np.pi * x)
+
+
+def is_close(a: float, b: float, *, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> bool:
+    assert rel_tol >= 0 and abs_tol >= 0
+    a, b = float(a), float(b)
+    near = abs(a - b) <= max(rel_tol * max(abs(a), abs(b)), abs_tol)
+    return bool(a == b or (math.isfinite(a) and math.isfinite(b) and near))
+
+
+def expit(x: Any) -> Any:
+    return 1 / (1 + np.exp(-x))
+
+
+def ndtr(x: Any) -> Any:
+    return special.erfc(-x * 0.7071067811865476) / 2
+
+
+def bit_count(number: int) -> int:
+    count, number = 0, abs(number)
+    while number:
+        count, number = count + 1, number & (number - 1)
+    return count
+
+
+def bit_length(number: int) -> int:
+    length, number = 0, abs(number)
+    while number:
+        length, number = length + 1, number >> 1
+    return length

@@ -171,6 +171,10 @@ def _sum(b: Builder, values: Value) -> Value:
 def _len(b: Builder, value: Value) -> Scalar:
     if isinstance(value, tuple):
         return literal(len(value))
+    if isinstance(value, Items):
+        count = sizes.subtract(value.stop, value.start)
+        known = b.assume(sizes.at_most(ZERO, count), "a range is reversed")
+        return Scalar(count if known else sizes.larger(count, ZERO), python=True)
     if isinstance(value, Table):
         return Scalar(tables.length(value), python=True)
     if isinstance(value, Opaque | Text):
@@ -291,6 +295,16 @@ def _scaled(factor: float, b: Builder, value: Value) -> Scalar:
     return Scalar(Op("multiply", (_real(value), Const(factor, FLOAT)), FLOAT), python=True)
 
 
+def _special(name: str, b: Builder, x: Value) -> Value:
+    """One of SciPy's special functions, which computes single precision in double too."""
+    dtype = "float32" if arrays.numeric(b, x).dtype == "float32" else FLOAT
+    if arrays.numeric(b, x).dtype not in (dtype, INT):
+        raise Unsupported(f"{name} is compiled only for floats")
+    return arrays.elementwise(
+        b, lambda item: Scalar(scalars.cast(Op(name, (_real(item),), FLOAT), dtype)), x
+    )
+
+
 def _divmod(b: Builder, x: Value, y: Value) -> Value:
     return tuple(
         arrays.apply(b, name, x, y, operator=True) for name in ("floor_divide", "remainder")
@@ -301,6 +315,7 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     **{f"math.{name}": partial(_math, name) for name in _MATH},
     **{f"math.{name}": partial(_to_int, name) for name in ("floor", "ceil", "trunc")},
     **{f"cmath.{name}": partial(_complex_function, name) for name in ("exp", "sqrt", "log")},
+    **{f"scipy.special.{name}": partial(_special, name) for name in ("erf", "erfc")},
     "math.dist": _distance,
     "math.isqrt": _isqrt,
     "math.radians": partial(_scaled, math.pi / 180),

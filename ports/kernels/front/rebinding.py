@@ -42,7 +42,7 @@ class Rebinding(ABC):
     @abstractmethod
     def current(self, key: object, name: str, sure: bool) -> Array: ...
 
-    def close(self) -> None:  # noqa: B027
+    def close(self) -> None:
         """All the paths have met."""
 
 

@@ -9,6 +9,7 @@ from ports.kernels.front.layouts import Group, Number
 from ports.kernels.front.values import (
     Array,
     ListOf,
+    MaskedRows,
     Maybe,
     Named,
     Record,
@@ -33,6 +34,8 @@ def handed_back(b: Builder, value: Value) -> ir.Py:
             pairs = [(Static(key), item) for key, item in fields.items()]
             parts = tuple(handed_back(b, part) for pair in pairs for part in pair)
             return ir.Py("{{" + ", ".join("{}: {}" for _ in pairs) + "}}", parts)
+        case MaskedRows():
+            return handed_back(b, arrays.numeric(b, value))
         case Named():
             raise Unsupported("a named tuple is handed back")
         case tuple():

@@ -25,6 +25,7 @@ from ports.kernels.front.values import (
     describe,
     known_int,
     literal,
+    number,
     supported,
 )
 from ports.kernels.ir import FLOAT, INT, ONE, ZERO, Const, Expr, Index, Op
@@ -156,6 +157,25 @@ def _meshgrid(b: Builder, *xi: Value, indexing: Value = _XY) -> Value:
 
 def _along(line: Array, axis: int, shape: Index) -> Array:
     return Array(shape, line.dtype, lambda index: line.at((index[axis],)))
+
+
+def linspace(
+    b: Builder, start: Value, stop: Value, num: Value, endpoint: Value = NUMBER_1
+) -> Array:
+    """With NumPy's own order of operations."""
+    if not all(isinstance(end, Scalar) and end.dtype in (INT, FLOAT) for end in (start, stop)):
+        raise LeaveToLibrary
+    first, last = (b.snapshot("end", scalars.cast(number(e).expr, FLOAT)) for e in (start, stop))
+    count = _length(b, num)
+    gaps = sizes.larger(sizes.subtract(count, Const(int(flag(endpoint)))), ONE)
+    span = Op("subtract", (last, first), FLOAT)
+    step = b.let("step", Op("divide", (span, scalars.cast(gaps, FLOAT)), FLOAT))
+
+    def at(index: Index) -> Expr:
+        offset = Op("multiply", (scalars.cast(index[0], FLOAT), step), FLOAT)
+        return sizes.select(sizes.equal(index[0], gaps), last, Op("add", (offset, first), FLOAT))
+
+    return Array((count,), FLOAT, at)
 
 
 def _eye(b: Builder, n: Value, *, dtype: Value = NONE) -> Array:
@@ -359,6 +379,8 @@ def _concatenate(b: Builder, sequence: Value, axis: Value = NUMBER_0) -> Array:
 
 
 def _stack(b: Builder, sequence: Value, axis: Value = NUMBER_0) -> Array:
+    if isinstance(sequence, Array) and axis == NUMBER_0:
+        return _array(b, sequence)
     pieces = _pieces(b, sequence)
     return arrays.stack(b, pieces, axis_number(axis, pieces[0].rank + 1))
 
@@ -370,7 +392,29 @@ def _hstack(b: Builder, sequence: Value) -> Array:
     return arrays.concatenate(b, pieces, int(pieces[0].rank > 1))
 
 
-def _where(b: Builder, condition: Value, x: Value, y: Value) -> Numeric:
+def _vstack(b: Builder, tup: Value) -> Array:
+    pieces = _pieces(b, tup)
+    if not all(piece.rank for piece in pieces):
+        raise LeaveToLibrary
+    return arrays.concatenate(b, [p if p.rank > 1 else _sliced(b, p, 0, NONE) for p in pieces], 0)
+
+
+def _column_stack(b: Builder, tup: Value) -> Array:
+    pieces = _pieces(b, tup)
+    if not all(piece.rank for piece in pieces):
+        raise LeaveToLibrary
+    return arrays.concatenate(b, [p if p.rank > 1 else _sliced(b, p, 1, NONE) for p in pieces], 1)
+
+
+def _unravel_index(b: Builder, indices: Value, shape: Value) -> Value:
+    lengths = shape_of(b, shape)
+    flat = indexing.integer(indices, "a flat index")
+    inside = sizes.all_of(sizes.at_most(ZERO, flat), sizes.below(flat, sizes.product(lengths)))
+    b.require(inside, "a flat index is out of bounds")
+    return tuple(map(Scalar, sizes.unflatten(flat, [sizes.larger(n, ONE) for n in lengths])))
+
+
+def where(b: Builder, condition: Value, x: Value, y: Value) -> Numeric:
     def choose(test: Scalar, chosen: Scalar, otherwise: Scalar) -> Scalar:
         return Scalar(scalars.choose(scalars.truth(test.expr), chosen, otherwise).expr)
 
@@ -417,13 +461,14 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "empty_like": partial(_new_like, NONE),
     "zeros_like": partial(_new_like, NUMBER_0), "ones_like": partial(_new_like, NUMBER_1),
     "full_like": lambda b, a, fill_value, dtype=NONE: _new_like(fill_value, b, a, dtype),
-    "arange": _arange, "eye": _eye, "identity": _eye, "indices": _indices, "meshgrid": _meshgrid,
-    "array": _array, "asarray": _asarray, "copy": lambda b, a: _array(b, a),
+    "arange": _arange, "linspace": linspace, "eye": _eye, "identity": _eye, "indices": _indices, "meshgrid": _meshgrid,
+    "array": _array, "asarray": _asarray, "asanyarray": _asarray, "copy": lambda b, a: _array(b, a),
     "reshape": reshape, "ravel": ravel, "transpose": transpose, "flip": _flip,
     "swapaxes": _swapaxes, "expand_dims": _expand_dims, "cross": _cross,
     "roll": _roll, "repeat": _repeat, "diff": _diff,
     "triu": partial(_triangle, "greater_equal"), "tril": partial(_triangle, "less_equal"),
     "concatenate": _concatenate, "stack": _stack, "hstack": _hstack,
-    "where": _where, "clip": _clip, "round": _round, "around": _round,
+    "vstack": _vstack, "column_stack": _column_stack,
+    "unravel_index": _unravel_index, "where": where, "clip": _clip, "round": _round, "around": _round,
     "real": lambda b, val: part(b, "real", val), "imag": lambda b, val: part(b, "imag", val),
 }  # fmt: skip

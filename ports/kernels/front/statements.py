@@ -3,7 +3,16 @@
 import ast
 from dataclasses import replace
 
-from ports.kernels.front import arrays, indexing, layouts, lists, shaping, syntax, tables
+from ports.kernels.front import (
+    arrays,
+    indexing,
+    layouts,
+    lists,
+    row_masks,
+    shaping,
+    syntax,
+    tables,
+)
 from ports.kernels.front.appends import Appends, ReadAppends
 from ports.kernels.front.builder import TOP_LEVEL
 from ports.kernels.front.calls import Calls
@@ -14,7 +23,9 @@ from ports.kernels.front.values import (
     Library,
     ListOf,
     Masked,
+    MaskedRows,
     Outer,
+    Record,
     Scalar,
     Unsupported,
     Value,
@@ -92,7 +103,7 @@ class Statements(Calls):
             key = self._callers_list(items)
         value = self.value(item)
         value = self.names.kept(
-            "item", arrays.dense(self.b, value) if isinstance(value, Masked) else value
+            "item", arrays.dense(self.b, value) if isinstance(value, Masked | MaskedRows) else value
         )
         growing = self.growing[key]
         if isinstance(growing, ReadAppends):
@@ -196,12 +207,14 @@ class Statements(Calls):
 
     def _expect_write(self, target: Value) -> None:
         """What a mask selected has to be a real array, if it is to be changed in place."""
-        if isinstance(target, Masked) and not self.memory.trials.gather_masks:
+        if isinstance(target, Masked | MaskedRows) and not self.memory.trials.gather_masks:
             self.memory.trials.gather_masks = True
             raise StartAgain
 
     def _store_item(self, owner: Value, key: Value, *, value: Value) -> None:
         self._expect_write(owner)
+        if isinstance(owner, Array) and row_masks.write(self.b, owner, key, value):
+            return
         key, value = self.present(key), self.present(value)
         if is_list(owner):
             try:
@@ -259,9 +272,14 @@ class Statements(Calls):
         if is_list(old) or isinstance(old, ListOf):
             raise Unsupported("a list is changed by an operator")
         new = self.operate(node.op, old, self.value(node.value))
-        if isinstance(old, Array | Masked):
-            arrays.refuse_narrowing(arrays.numeric(self.b, new).dtype, old.dtype)
-        if isinstance(target, ast.Subscript):
+        if isinstance(old, Array | Masked | MaskedRows) and isinstance(
+            new, Array | Masked | MaskedRows
+        ):
+            arrays.refuse_narrowing(new.dtype, old.dtype)
+        # An array in a dict or a list is changed in place, and then put back where it was.
+        if isinstance(target, ast.Subscript) and not (
+            isinstance(old, Array) and isinstance(owner, Outer | Record | ListOf)
+        ):
             self._store_item(owner, key, value=new)
         elif isinstance(old, Array):
             arrays.assign(self.b, old, new)

@@ -5,31 +5,12 @@ import copy
 from collections.abc import Iterable, Iterator
 
 from ports.analysis.source import SourceFile
+from ports.kernels.front import nests
+from ports.kernels.front.snippets import Body, name, parsed
 
-Body = list[ast.stmt]
 Loop = ast.For | ast.While
 
 RESULT, RETURNED = "<result>", "<returned>"
-
-
-def parsed(text: str, at: ast.AST, **parts: ast.expr) -> Body:
-    """Statements on the line of `at`, with `parts` in the places that bear their names."""
-
-    class Fill(ast.NodeTransformer):
-        def visit_Name(self, node: ast.Name) -> ast.expr:
-            part = copy.copy(parts.get(node.id, node))
-            if isinstance(part, ast.Name):
-                part.ctx = node.ctx
-            return part
-
-    tree = ast.parse(text)
-    for node in ast.walk(tree):
-        ast.copy_location(node, at)
-    return Fill().visit(tree).body
-
-
-def name(text: str, at: ast.AST) -> ast.Name:
-    return ast.copy_location(ast.Name(text, ast.Load()), at)
 
 
 def label(target: ast.expr) -> str:
@@ -185,39 +166,22 @@ class _Simplify(ast.NodeTransformer):
         node.body = without_continues(node.body)
         return node
 
-    def visit_For(self, node: ast.For) -> ast.stmt:
-        self.visit_While(node)
-        ranges = self._ranges(node)
-        breaks = any(isinstance(inner, ast.Break) for inner in own_nodes(node.body))
-        if not ranges or breaks or node.orelse or _uses(node.iter) & bound_names([node]):
-            return node
-        body = node.body
-        for target, counted in reversed(ranges):
-            body = [ast.copy_location(ast.For(target, counted, body, []), node)]
-        return body[0]
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        self.generic_visit(node)
+        match node:
+            case ast.Call(
+                ast.Attribute(ast.Call(ast.Name("bin"), [number]), "count"), [ast.Constant("1")]
+            ):
+                (statement,) = parsed("int(number).bit_count()", node, number=number)
+                return next(ast.iter_child_nodes(statement))
+        return node
 
-    def _ranges(self, node: ast.For) -> list[tuple[ast.expr, ast.expr]]:
-        """The nested loops that one over `np.ndindex`, `product` or `combinations` stands for."""
-        if not (isinstance(node.iter, ast.Call) and isinstance(node.target, ast.Tuple)):
-            return []
-        targets, args, texts = node.target.elts, node.iter.args, []
-        plain = [ast.unparse(arg) for arg in args]
-        ranges = [text for text in plain if text.startswith("range(")]
-        match self.source.dotted_name(node.iter.func), args:
-            case "numpy.ndindex", [ast.Attribute(attr="shape")]:
-                texts = [f"range({plain[0]}[{axis}])" for axis in range(len(targets))]
-            case "numpy.ndindex", _:
-                texts = [f"range({text})" for text in plain]
-            case "itertools.product", _ if ranges == plain:
-                texts = ranges
-            case "itertools.combinations", [ast.Call(args=[stop]), ast.Constant(2)] if ranges:
-                texts = [*ranges, f"range({ast.unparse(targets[0])} + 1, {ast.unparse(stop)})"]
-        if len(texts) != len(targets) or node.iter.keywords:
-            return []
-        parts = [parsed(text, node)[0] for text in texts]
-        return [
-            (t, p.value) for t, p in zip(targets, parts, strict=True) if isinstance(p, ast.Expr)
-        ]
+    def visit_For(self, node: ast.For) -> ast.For | Body:
+        self.visit_While(node)
+        breaks = any(isinstance(inner, ast.Break) for inner in own_nodes(node.body))
+        if breaks or node.orelse or uses(node.iter) & bound_names([node]):
+            return node
+        return nests.nest_for(self.source, node) or node
 
 
 def simplified(source: SourceFile, body: Body) -> Body:
@@ -225,9 +189,18 @@ def simplified(source: SourceFile, body: Body) -> Body:
     return list(module.body)
 
 
-def _uses(*nodes: ast.AST) -> set[str]:
-    found = [node for root in nodes for node in ast.walk(root) if isinstance(node, ast.Name)]
-    return {node.id for node in found if isinstance(node.ctx, ast.Load)}
+def uses(*nodes: ast.AST) -> set[str]:
+    used: set[str] = set()
+    for node in nodes:
+        inner = uses(*ast.iter_child_nodes(node))
+        match node:
+            case ast.Name(read, ast.Load()):
+                inner = {read}
+            case ast.ListComp(_, clauses) | ast.GeneratorExp(_, clauses):
+                inner -= bound_names(clause.target for clause in clauses)
+                inner |= uses(clauses[0].iter)
+        used |= inner
+    return used
 
 
 class Liveness:
@@ -256,25 +229,25 @@ class Liveness:
                 branches = self.before(node.body, live, exits) | self.before(
                     node.orelse, live, exits
                 )
-                return _uses(node.test) | branches
+                return uses(node.test) | branches
             case ast.For() | ast.While():
                 return self._before_loop(node, live, exits)
             case ast.With():
                 return self.before(node.body, live, exits)
             case ast.AugAssign():
-                return live | _uses(node) | bound_names([node.target])
+                return live | uses(node) | bound_names([node.target])
             case ast.Assign():
-                return live - bound_names(node.targets) | _uses(node)
+                return live - bound_names(node.targets) | uses(node)
             case ast.FunctionDef() | ast.Import() | ast.ImportFrom():
-                return live - bound_names([node]) | _uses(node)
+                return live - bound_names([node]) | uses(node)
             case ast.AnnAssign(value=ast.expr()):
-                return live - bound_names([node.target]) | _uses(node)
-        return live | _uses(node)
+                return live - bound_names([node.target]) | uses(node)
+        return live | uses(node)
 
     def _before_loop(self, node: Loop, live: set[str], exits: tuple[set[str], ...]) -> set[str]:
         counted = isinstance(node, ast.For)
         targets = bound_names([node.target]) if isinstance(node, ast.For) else set()
-        header = _uses(node.iter if isinstance(node, ast.For) else node.test)
+        header = uses(node.iter if isinstance(node, ast.For) else node.test)
         done = self.before(node.orelse, live, exits)
         again = (_exposed(node.body) - targets) | done | (set() if counted else header)
         self.wanted[node] = again | live
@@ -288,8 +261,8 @@ def _set_by_inner_loop(body: Body) -> set[str]:
     seen: set[str] = set()
     for node in body:
         if isinstance(node, Loop):
-            found |= bound_names([node]) - _uses(node) - seen - only_augmented([node])
-        seen |= _uses(node) | bound_names([node])
+            found |= bound_names([node]) - uses(node) - seen - only_augmented([node])
+        seen |= uses(node) | bound_names([node])
     return found
 
 
@@ -371,22 +344,22 @@ def _is_own_list(target: str, before: Body) -> bool:
         if isinstance(statement, ast.AnnAssign) and statement.value:
             statement = ast.Assign([statement.target], statement.value)
         if isinstance(statement, ast.Assign) and len(statement.targets) == 1:
-            for name, value in assigned_pairs(statement.targets[0], statement.value):
-                if name == target:
+            for bound, value in _assigned_pairs(statement.targets[0], statement.value):
+                if bound == target:
                     return is_new_list(value)
         if _mentions(statement, target)[-1]:
             return False
     return False
 
 
-def assigned_pairs(target: ast.expr, value: ast.expr) -> list[tuple[str, ast.expr]]:
+def _assigned_pairs(target: ast.expr, value: ast.expr) -> list[tuple[str, ast.expr]]:
     """Each name that an assignment plainly gives the value of one expression."""
     match target, value:
         case ast.Name(name), _:
             return [(name, value)]
         case ast.Tuple(names), ast.Tuple(values) if len(names) == len(values):
             return [
-                pair for both in zip(names, values, strict=True) for pair in assigned_pairs(*both)
+                pair for both in zip(names, values, strict=True) for pair in _assigned_pairs(*both)
             ]
     return []
 
@@ -415,4 +388,4 @@ def is_fixed(item: ast.expr, target: ast.expr) -> bool:
     """Whether a comprehension makes a new and equal item each time, as with `[0.0] * n`."""
     calls = {ast.unparse(node.func) for node in ast.walk(item) if isinstance(node, ast.Call)}
     fresh = isinstance(item, ast.Constant | ast.BinOp | ast.ListComp)
-    return fresh and calls <= {"len", "range", "float"} and not _uses(item) & bound_names([target])
+    return fresh and calls <= {"len", "range", "float"} and not uses(item) & bound_names([target])

@@ -7,13 +7,22 @@ from functools import reduce
 from ports.kernels import ir, sizes, walk
 from ports.kernels.front import arrays, layouts, scalars
 from ports.kernels.front.builder import Builder
-from ports.kernels.front.layouts import Block, Group, Layout, Number, OrNone, Rows, places_of
+from ports.kernels.front.layouts import (
+    Block,
+    Group,
+    Layout,
+    Number,
+    OrNone,
+    Rows,
+    places_of,
+)
 from ports.kernels.front.values import (
     NONE,
     Array,
     Element,
     ListOf,
     Masked,
+    MaskedRows,
     Maybe,
     Outer,
     Record,
@@ -118,8 +127,7 @@ def read(layout: Layout | None, places: Sequence[Array]) -> Value:
         places = [first_rows(place, places[0].at(())) for place in places[1:]]
     match layout:
         case Number(_, python, varies):
-            code = scalars.cast(places[1].at(()), ir.INT) if varies else None
-            return Scalar(places[0].at(()), python, code)
+            return Scalar(places[0].at(()), python, places[1].at(()) if varies else None)
         case Block(text=text):
             return Text(places[0]) if text else places[0]
         case Rows(inner):
@@ -155,7 +163,7 @@ def store(b: Builder, layout: Layout | None, places: Sequence[Array], value: Val
     match layout, value:
         case Number(dtype, _, varies), Scalar():
             if varies:
-                _store_element(b, places[1], scalars.cast(value.type_code, places[1].dtype))
+                _store_element(b, places[1], value.type_code)
             _store_element(b, places[0], scalars.convert(value, dtype))
         case Block(), Array():
             (place,) = _sized(b, layout, places, value.shape[0])
@@ -214,7 +222,7 @@ def arrays_in(value: Value) -> list[Array]:
     match value:
         case Array():
             return [value]
-        case Masked():
+        case Masked() | MaskedRows():
             return [value.values, value.mask]
         case Text(codes):
             return [codes]

@@ -74,6 +74,18 @@ class Masked:
 
 
 @dataclass(frozen=True)
+class MaskedRows:
+    """The same for a mask over the first axis alone."""
+
+    values: Array
+    mask: Array
+
+    @property
+    def dtype(self) -> str:
+        return self.values.dtype
+
+
+@dataclass(frozen=True)
 class Table:
     """A list of more than plain numbers, such as tuples. Its items lie along its columns."""
 
@@ -195,7 +207,8 @@ def named(fields: tuple[str, ...]) -> type[Named]:
 
 
 Value = (
-    Table
+    MaskedRows
+    | Table
     | Element
     | Text
     | Maybe
@@ -270,8 +283,8 @@ def describe(value: Value) -> str:
         case Static():
             return repr(value.value)
         case Scalar():
-            return f"a {value.dtype} number"
-        case Array() | Masked():
+            return f"a number ({value.dtype})"
+        case Array() | Masked() | MaskedRows():
             return "a list" if isinstance(value, Array) and value.list_of else "an array"
     return next(words for kind, words in _KINDS.items() if isinstance(value, kind))
 

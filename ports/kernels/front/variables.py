@@ -6,7 +6,7 @@ That type is found by trial: when a value does not fit, the `Form` is widened an
 
 from dataclasses import dataclass, field, replace
 
-from ports.kernels import folds, ir, sizes
+from ports.kernels import folds, ir, sizes, walk
 from ports.kernels.front import arrays, composites, layouts, lists, scalars, tables
 from ports.kernels.front.builder import Builder
 from ports.kernels.front.composites import MAYBE, Pattern
@@ -16,11 +16,14 @@ from ports.kernels.front.values import (
     Character,
     Element,
     Masked,
+    MaskedRows,
     Maybe,
     Outer,
     Record,
     Scalar,
     Slice,
+    Table,
+    Text,
     Unsupported,
     Unsure,
     Value,
@@ -124,17 +127,17 @@ class Variables:
         return value
 
     def bind(self, key: Key, value: Value) -> None:
+        wanted = any(key in forms for forms in self.meetings)
+        if isinstance(value, Masked | MaskedRows) and (wanted or not key.frame):
+            value = arrays.dense(self.b, value)
         for forms in self.meetings:
             self._expect(forms, key, value)
-        wanted = any(key in forms for forms in self.meetings)
         if wanted and key in self.state:
             self._match_lists(self.state[key], value)
         if key in self.composites:
             self._bind_parts(key, value)
         elif key in self.cells:
             self._assign(key, value)
-        elif isinstance(value, Masked) and wanted:
-            self.state[key] = arrays.compact(self.b, value, key.name)
         else:
             self.state[key] = self.kept(key.name, value)
 
@@ -218,12 +221,23 @@ class Variables:
             case Array():
                 array = arrays.stored(b, "array", value)
                 b.suggest_name(array.base if array.whole else None, name)
-                return array
-            case Masked() if self.trials.gather_masks:
-                return arrays.compact(b, value, name)
-            case Masked(values, mask):
-                return Masked(
+                return _with_named_length(b, name, array)
+            case Masked(values, mask) | MaskedRows(values, mask):
+                if self.trials.gather_masks:
+                    return arrays.rows_where(b, values, mask, name)
+                return type(value)(
                     arrays.materialise(b, name, values), arrays.materialise(b, "mask", mask)
+                )
+            case Text(codes):
+                return Text(_with_named_length(b, name, codes))
+            case Table(columns=columns):
+                for column in columns:
+                    b.suggest_name(column.base if column.whole else None, name)
+                return replace(
+                    value,
+                    columns=tuple(
+                        lists.equally_long([_with_named_length(b, name, columns[0]), *columns[1:]])
+                    ),
                 )
             case tuple():
                 return type(value)(self.kept(name, item) for item in value)
@@ -285,19 +299,26 @@ class Variables:
                 b.emit(ir.Assign, var, new)
 
 
+def _with_named_length(b: Builder, name: str, array: Array) -> Array:
+    """A row of a ragged list has its length in a column. As a variable, that can be reasoned about."""
+    loads = walk.loads(array.shape[0])
+    if not loads:
+        return array
+    length = walk.replaced(array.shape[0], loads[0], b.data_symbol(f"{name}_len", loads[0]))
+    return replace(array, shape=(length, *array.shape[1:]))
+
+
 def form_of(key: Key, value: Value) -> Form:
     if pattern := composites.pattern_of(value):
         return Form(pattern=pattern)
     if isinstance(value, Scalar):
         return Form(value.dtype, 0, value.python, value.varying is not None)
-    if not isinstance(value, Array | Masked):
+    if not isinstance(value, Array):
         raise Unsupported(
             f"`{key.name}` is {describe(value)} on some paths through a loop or branch"
         )
     if composites.VALUE in key.part:
         raise Unsettled(key)
-    if isinstance(value, Masked):
-        return Form(value.dtype, 1, varies=True)
     return Form(value.dtype, value.rank, list_of=value.list_of)
 
 
