@@ -64,7 +64,7 @@ def _triangle_kernel(where: str, value: str) -> Any:
 
 
 def solve_together(systems: Sequence[tuple[Any, ...]]) -> list[Any]:
-    """`solve(a, b)` for each `(a, b)`, and `inv(a)` for each `(a,)`. One leaves most of a GPU idle."""
+    """`solve(a, b)` for each `(a, b)`, and `inv(a)` for each `(a,)`."""
     pairs = [(a, b[0] if b else cp.eye(len(a), dtype=a.dtype)) for a, *b in systems]
     with cupyx.errstate(linalg="raise"):
         if any(a.shape != (len(b), len(b)) or b.ndim > 2 or not b.size for a, b in pairs):
@@ -80,6 +80,7 @@ def solve_together(systems: Sequence[tuple[Any, ...]]) -> list[Any]:
 
 
 def _solve_on_streams(pairs: Sequence[tuple[Any, Any]]) -> list[Any]:
+    """Side by side, since one factorisation leaves most of a GPU idle."""
     from cupy.cuda import cublas, cusolver
 
     device = cp.cuda.Device()

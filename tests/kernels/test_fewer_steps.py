@@ -70,7 +70,7 @@ MASKED = {
     "keeps the rest": """
         for step in range(3):
             z = z * z + c
-            keep = z < z.mean() + 1
+            keep = z < z.mean() + z.max() / 9
             z = z[keep]
             c = c[keep]
             z += len(c)
@@ -194,9 +194,10 @@ def test_a_reduction_is_repeated_only_if_something_has_changed(tmp_path):
     assert port.agrees_on(*normal((4, 3))), port.reason
 
 
-@pytest.mark.gpu
-def test_a_histogram_puts_values_on_its_edges_where_numpy_does(tmp_path):
-    port = ported(tmp_path, " return np.histogram(a, 70)", "cuda", 1000)
+@pytest.mark.parametrize("target", GPU_TARGETS)
+def test_a_histogram_puts_values_on_its_edges_where_numpy_does(tmp_path, target):
+    line = " return np.histogram(a, 70), np.histogram(a, 9, (1, 7.3), weights=a)"
+    port = ported(tmp_path, line, target, 1000)
     edges = np.linspace(0.1, 7.3, 71)
     nearby = np.concatenate([edges, np.nextafter(edges[1:], 0), np.nextafter(edges[:-1], 9)])
     assert port.agrees_on(nearby), port.reason

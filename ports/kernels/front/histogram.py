@@ -10,13 +10,15 @@ _TEN = literal(10)
 _NARROWEST_BIN, _TINY = Const(2.0**-49, FLOAT), Const(2.0**-960, FLOAT)  # relative, and absolute
 
 
-def histogram(b: Builder, a: Value, bins: Value = _TEN, *, weights: Value = NONE) -> Value:
+def histogram(
+    b: Builder, a: Value, bins: Value = _TEN, range: Value = NONE, *, weights: Value = NONE
+) -> Value:
     given = [arrays.numeric(b, value) for value in (a, weights) if value != NONE]
     masked = isinstance(a, Masked)
     plain = all(value.dtype == FLOAT and not isinstance(value, Scalar) for value in given)
     if not (b.on_gpu and plain) or (masked and given[1:]):
         raise shaping.LeaveToLibrary
-    edges = _edges(b, given[0], bins)
+    edges = _edges(b, given[0], bins, range)
     values = a.values if isinstance(a, Masked) else arrays.dense(b, a)
     amounts = arrays.broadcast_to(
         b, arrays.dense(b, given[1] if given[1:] else NUMBER_1), values.shape
@@ -43,15 +45,15 @@ def histogram(b: Builder, a: Value, bins: Value = _TEN, *, weights: Value = NONE
     return counts, edges
 
 
-def _edges(b: Builder, values: Value, bins: Value) -> Array:
-    if isinstance(bins, Array) and (bins.rank, bins.dtype) == (1, FLOAT):
+def _edges(b: Builder, values: Value, bins: Value, span: Value) -> Array:
+    if isinstance(bins, Array) and (bins.rank, bins.dtype) == (1, FLOAT) and span == NONE:
         edges = arrays.stored(b, "edges", bins)
         steps = arrays.apply(b, "greater", shaping.FUNCTIONS["diff"](b, edges), literal(0))
         b.require(number(reductions.fold(b, "all", steps)).expr, "a histogram's edges do not rise")
         return edges
     if not (isinstance(bins, Scalar) and bins.dtype == INT):
         raise shaping.LeaveToLibrary
-    low, high = (number(reductions.fold(b, name, values)) for name in ("min", "max"))
+    low, high = _ends(b, values, span)
     width = Op("subtract", (high.expr, low.expr), FLOAT)
     # NumPy widens an empty range, and refuses one so narrow that two edges would be equal.
     sizes_of_ends = tuple(Op("absolute", (end.expr,), FLOAT) for end in (low, high))
@@ -64,12 +66,22 @@ def _edges(b: Builder, values: Value, bins: Value) -> Array:
     return arrays.dense(b, library.call(b, "linspace", [low, high, count], {}))
 
 
+def _ends(b: Builder, values: Value, span: Value) -> list[Scalar]:
+    if span == NONE:
+        return [number(reductions.fold(b, name, values)) for name in ("min", "max")]
+    given = span if isinstance(span, tuple) and len(span) == 2 else ()
+    ends = [end for end in given if isinstance(end, Scalar) and end.dtype in (INT, FLOAT)]
+    if len(ends) != 2:
+        raise shaping.LeaveToLibrary
+    return [Scalar(b.snapshot("end", scalars.convert(end, FLOAT))) for end in ends]
+
+
 def _even_bin(b: Builder, x: Expr, edges: Array, bins: Expr) -> ir.Var:
     """As NumPy does: by proportion, and then one step if rounding has crossed an edge."""
     low, last = edges.at((ZERO,)), sizes.subtract(bins, ONE)
     gaps = tuple(Op("subtract", (end, low), FLOAT) for end in (x, edges.at((bins,))))
     scaled = Op("multiply", (Op("divide", gaps, FLOAT), scalars.cast(bins, FLOAT)), FLOAT)
-    guess = b.let("guess", sizes.smaller(Op("cast", (scaled,), INT), last))
+    guess = b.let("guess", sizes.larger(sizes.smaller(Op("cast", (scaled,), INT), last), ZERO))
     after = sizes.add(guess, ONE)
     beyond = sizes.all_of(sizes.below(guess, last), Op("less_equal", (edges.at((after,)), x), BOOL))
     before = Op("less", (x, edges.at((guess,))), BOOL)

@@ -1,7 +1,6 @@
 """Removes what nothing reads, and names what is computed twice."""
 
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import count
@@ -118,18 +117,11 @@ def _first_repeat(expr: Expr) -> Expr | None:
     """Innermost first, so that the later ones can use its name."""
     counts = Counter(part for part in walk.parts(expr) if isinstance(part, ir.Op))
     uses = Counter(operand for whole in counts for operand in walk.operands(whole))
-    for part in always_evaluated(expr):
+    for part in walk.always_evaluated(expr):
         repeated = uses[part] > 1 and part in counts and not polyhedra.is_affine(part)
         if repeated and sum(1 for _ in walk.parts(part)) >= WORTH_NAMING:
             return part
     return None
-
-
-def always_evaluated(expr: Expr) -> Iterator[Expr]:
-    lazy = isinstance(expr, ir.Op) and expr.name in ("select", "and", "or")
-    for operand in walk.operands(expr)[: 1 if lazy else None]:
-        yield from always_evaluated(operand)
-    yield expr
 
 
 def with_short_names(program: Program, kernel: ir.Kernel) -> ir.Kernel:

@@ -124,15 +124,11 @@ class Partitioner:
             return None
         hoisted += [ir.Alloc(wide, origin=block[0].origin) for wide, _ in moved.values()]
 
-        def relocate(item: Expr | Statement) -> Expr | Statement:
-            if isinstance(item, ir.Load | ir.Store | ir.Atomic) and item.buffer in moved:
-                wide, prefix = moved[item.buffer]
-                return replace(item, buffer=wide, index=(*prefix, *item.index))
-            return item
+        def relocate(place: ir.Load) -> ir.Load:
+            wide, prefix = moved.get(place.buffer, (place.buffer, ()))
+            return ir.Load(wide, (*prefix, *place.index))
 
-        block = walk.map_statements(block, self._filled_in_place)
-        block = walk.map_expressions(block, lambda expr: walk.rewrite(expr, relocate))  # type: ignore[arg-type]
-        return walk.map_statements(block, lambda statement: [relocate(statement)])  # type: ignore[list-item]
+        return walk.map_places(walk.map_statements(block, self._filled_in_place), relocate)
 
     def _filled_in_place(self, statement: Statement) -> Block:
         if not isinstance(statement, ir.Alloc):

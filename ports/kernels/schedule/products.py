@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ports.kernels import folds, ir, polyhedra, sizes, walk
-from ports.kernels.ir import ZERO, Block, Expr, Op, Statement, Var
+from ports.kernels.ir import Block, Expr, Op, Statement, Var
 from ports.kernels.program import Program
 from ports.kernels.schedule import contractions, dependences, sums
 from ports.kernels.schedule.contractions import Axes, Contraction
@@ -21,10 +21,7 @@ def worth_a_call(multiplications: int, on_gpu: bool) -> bool:
 
 
 def hoist_products(program: Program, block: Block, on_gpu: bool) -> Block:
-    known = [s.condition for s in program.prologue if isinstance(s, ir.Require)]
-    known += [sizes.at_most(ZERO, s.var) for s in program.prologue if isinstance(s, ir.Let)]
-    # isl takes exponential time over many conditions that each have an `or`.
-    return _Hoister(program, on_gpu).block(block, list(filter(sums.is_comparison, known)))
+    return _Hoister(program, on_gpu).block(block, dependences.size_guards(program))
 
 
 class _Hoister:

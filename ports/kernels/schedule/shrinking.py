@@ -6,8 +6,8 @@ that all the arrays lose the same elements and that nothing depends on an elemen
 
 from dataclasses import replace
 
-from ports.kernels import folds, ir, sizes, walk
-from ports.kernels.ir import BOOL, INT, ZERO, Block, Buffer, Expr, Op, Statement, Var
+from ports.kernels import folds, ir, polyhedra, sizes, walk
+from ports.kernels.ir import BOOL, INT, ONE, ZERO, Block, Buffer, Expr, Op, Statement, Var
 from ports.kernels.program import Program
 from ports.kernels.schedule import temporaries
 from ports.kernels.schedule.parallel import needs_host
@@ -172,8 +172,11 @@ class _Masking:
                 return self._renamed(pairs)
             case ir.Let(var, ir.Py()) if var in self.lengths or self._is_selected(var):
                 return ()
-            case ir.Require(Op("less_equal" | "equal", ends)) if {*ends} <= self.lengths:
-                return ()
+            case ir.Require(condition) if walk.variables(condition) & self.lengths:
+                broken = sizes.negate(condition := self._expr(condition, i))
+                # A kernel runs on after a failed guard, so this one must not bound an index.
+                _insist(not polyhedra.possible([broken, sizes.at_most(ONE, self.count)]))
+                return (replace(statement, condition=condition),) * polyhedra.possible([broken])
             case ir.Alloc(Buffer(name, dtype, (length,)) as array) if length in self.lengths:
                 self.short[array] = Buffer(name, dtype, (self.size,))
                 return (replace(statement, buffer=self.short[array]),)

@@ -26,7 +26,7 @@ def solve_in_groups(program: Program, block: Block) -> Block:
 
 
 def _solve(statement: Statement) -> ir.Py | None:
-    """The call with which a statement solves a system of floats. Its first `arg` is the function."""
+    """The call with which a statement solves a system of floats."""
     if not (isinstance(statement, ir.Host) and statement.library):
         return None
     for part in walk.parts(statement.value):

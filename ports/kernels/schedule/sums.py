@@ -34,7 +34,7 @@ class Sum:
         return walk.loads(self.term) + [self.target] * isinstance(self.target, ir.Load)  # type: ignore[list-item]
 
 
-def is_comparison(condition: Expr) -> bool:
+def _is_comparison(condition: Expr) -> bool:
     plain = isinstance(condition, Op) and condition.name in sizes.COMPARISONS
     return plain and polyhedra.is_affine(condition)
 
@@ -46,7 +46,7 @@ def sums_in(block: Block, loops: Loops, values: dict[Var, Expr]) -> Iterator[Sum
         match statement:
             case ir.For() if not walk.leaves_loop(statement.body, ir.Break):
                 yield from sums_in(statement.body, (*loops, statement), values)
-            case ir.If(Op(name) as test, body, ()) if is_comparison(test) and name != "equal":
+            case ir.If(Op(name) as test, body, ()) if _is_comparison(test) and name != "equal":
                 # Some of the sums may go unused, but none may lose terms.
                 inner = sums_in(body, loops, values)
                 yield from (found for found in inner if found.first_summed >= len(loops))
