@@ -7,7 +7,10 @@ from ports.analysis.source import Project
 from ports.facts import RegionFacts
 from ports.libraries.accelerator import launcher
 from ports.port import Port
+from ports.survey.steps import region_steps
 from ports.survey.survey import Survey
+
+COMMUNITY_SEARCHES = ("louvain_communities", "leiden_communities")
 
 
 def advise(survey: Survey) -> Iterator[Recommendation]:
@@ -22,11 +25,13 @@ def advise(survey: Survey) -> Iterator[Recommendation]:
 
 
 def generate(project: Project, facts: RegionFacts) -> Port:
+    called = {name for step in region_steps(project, facts.region) for name in step.callees}
+    is_heuristic = any(name.endswith(COMMUNITY_SEARCHES) for name in called)
     return launcher(
         "cugraph",
         "nx-cugraph",
         facts.region.file,
         "accelerate_networkx",
         requires=("nx_cugraph",),
-        rules=("unordered",),
+        rules=("unordered", "graph-scores", *["communities"] * is_heuristic),
     )

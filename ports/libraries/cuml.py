@@ -21,6 +21,7 @@ ACCELERATED = words("""
     TargetEncoder TruncatedSVD UMAP
 """)
 PACKAGES = ("sklearn.", "umap.", "hdbscan.")
+CLUSTERERS = ("sklearn.cluster.", "hdbscan.")
 # These only arrange other estimators, or split the data.
 ARRANGERS = ("sklearn.pipeline.", "sklearn.compose.", "sklearn.model_selection.")
 
@@ -32,14 +33,17 @@ def advise(survey: Survey) -> Iterator[Recommendation]:
 
 
 def generate(project: Project, facts: RegionFacts) -> Port:
+    steps = region_steps(project, facts.region)
+    # A classifier's labels mean something, so only a clusterer's may be numbered otherwise.
+    clusters = any(name.startswith(CLUSTERERS) for step in steps for name in step.callees)
     return launcher(
         "cuml",
         "cuml.accel",
         facts.region.file,
         "accelerate_sklearn",
         requires=("cuml",),
-        rules=("estimators", "labels"),
-        notes=tuple(_estimator_notes(region_steps(project, facts.region))),
+        rules=("estimators", *["labels"] * clusters),
+        notes=tuple(_estimator_notes(steps)),
     )
 
 

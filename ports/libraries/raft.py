@@ -1,11 +1,13 @@
 """Sparse symmetric eigenproblems on the GPU, through RAFT's Lanczos solver."""
 
+import ast
 from collections.abc import Iterator
 
 from ports.advice import Recommendation
 from ports.analysis.source import Project
 from ports.facts import RegionFacts
-from ports.port import Port
+from ports.port import Declined, Port
+from ports.survey.steps import called_name, region_steps
 from ports.survey.survey import Site, Survey
 
 EIGSH = "scipy.sparse.linalg.eigsh"
@@ -13,7 +15,7 @@ HOT_SHARE = 0.2  # of the hotspot's time
 
 
 def advise(survey: Survey) -> Iterator[Recommendation]:
-    if calls := eigsh_calls(survey):
+    if calls := [site for site in eigsh_calls(survey) if not _beyond_raft(site.call)]:
         reason = "RAFT has eigsh's Lanczos method on the GPU. CuPy's version races it."
         yield Recommendation("raft", "port", reason, (f"Calls {calls[0]}",))
 
@@ -29,7 +31,17 @@ def generate(project: Project, facts: RegionFacts) -> Port:
     from ports.libraries.beside_cupy import port_with
     from ports.libraries.cupy.generate import Replacement
 
+    for step in region_steps(project, facts.region):
+        for call in step.calls:
+            if called_name(call) == "eigsh" and _beyond_raft(call):
+                reason = "RAFT solves only the standard problem, with no `M` or `sigma`"
+                raise Declined(step.source.path, call.lineno, reason)
     solver = Replacement(
         "raft_eigsh", ("from ports.runtime.lanczos import raft_eigsh",), "anything"
     )
     return port_with(project, facts, "raft", "pylibraft", {EIGSH: solver}, "it does not call eigsh")
+
+
+def _beyond_raft(call: ast.Call) -> bool:
+    given = (keyword for keyword in call.keywords if ast.unparse(keyword.value) != "None")
+    return any(keyword.arg in ("M", "sigma") for keyword in given)

@@ -1,5 +1,7 @@
 """cuCIM, KvikIO, RAFT and top-k selection, each taking its calls in the CuPy port."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -19,6 +21,7 @@ MUST_PORT = [
     ("cucim", "filters.sobel(x) > 0.5", IMAGE, "cu_filters.sobel(x)", "cucim"),
     ("kvikio", "np.load(x).sum(axis=0)", "frames.npy", "read_npy(x)", "kvikio"),
     ("kvikio", "np.frombuffer(open(x, 'rb').read(64), 'i2') * 2", "a.bin", "read_raw(", "kvikio"),
+    ("kvikio", "np.frombuffer(x.read_bytes(), 'f4').std()", Path("a.bin"), "read_raw(x", "kvikio"),
     (
         "raft",
         "sla.eigsh(x, k=2)[0]",
@@ -53,3 +56,23 @@ def test_what_cucim_lacks_stays_on_the_host(define):
 def test_a_plain_cupy_port_is_not_passed_off_as_the_librarys(define, library):
     with pytest.raises(Declined, match=r"none|does not call"):
         port_of(define, library, "np.sqrt(x).sum(axis=0)", IMAGE)
+
+
+def test_a_file_read_in_chunks_goes_through_kvikio(define):
+    source = """
+def hot(path):
+    total = 0.0
+    with open(path, "rb") as file:
+        while True:
+            raw = file.read(1 << 24)
+            if not raw:
+                return total
+            total += np.frombuffer(raw, dtype="<i2").std()
+"""
+    body = generate("kvikio", *facts_for(define(PRELUDE + source).hot, ("a.bin",))).body
+    assert "raw = read_raw(file" in body and "if not len(raw)" in body
+
+
+def test_raft_declines_a_shifted_problem(define):
+    with pytest.raises(Declined, match="no `M` or `sigma`"):
+        port_of(define, "raft", "sla.eigsh(x, k=2, sigma=0)[0]", scipy.sparse.eye(9, format="csr"))

@@ -116,6 +116,15 @@ def band(km):
 def hot(trips):
     return trips["km"].apply(band)
 """,
+    "a count of turns": """
+def halvings(km):
+    left, turns = km, 0
+    while left > 1:
+        left, turns = left / 2, turns + 1
+    return turns
+def hot(trips):
+    return trips.km.apply(halvings)
+""",
     "a series for each row": """
 def both(row):
     return pd.Series({"legs": row.stops + 1, "leg": row.km / (row.stops + 1)})

@@ -8,6 +8,7 @@ from ports.analysis.source import SourceFile
 from ports.facts import Value
 from ports.libraries.rows.application import LOCAL_NUMBER
 from ports.libraries.rows.function import RowProgram
+from ports.survey.steps import called_name
 
 EITHER = frozenset({"int", "float"})
 INTEGER_CALLS = ("builtins.int", "builtins.len", "math.floor", "math.ceil", "math.trunc")
@@ -32,15 +33,26 @@ class NumberTypes:
             self._names[column.name] = EITHER if column.dtype == "either" else known
         for node in list(_in_order(body)) * PASSES:
             match node:
-                case ast.Assign(targets=[ast.Name(id=name)], value=value):
-                    self._names[name] = self._names.get(name, frozenset()) | self._of(value)
-                case ast.AugAssign(target=ast.Name(id=name) as target, op=op, value=value):
-                    self._names[name] = self._of(target) | self._of(ast.BinOp(target, op, value))
-                case ast.Assign(targets=[target]) | ast.For(target=target):
-                    self._names |= dict.fromkeys(names_bound(target), EITHER)
+                case ast.Assign(targets=targets, value=value):
+                    for target in targets:
+                        self._bind(target, value)
+                case ast.AugAssign(target=target, op=op, value=value):
+                    self._bind(target, ast.BinOp(target, op, value))
+                case ast.For(target=target, iter=items):
+                    counts = isinstance(items, ast.Call) and called_name(items) == "range"
+                    self._bind(target, ast.Constant(0) if counts else None)
 
     def of_any(self, values: Iterable[ast.expr]) -> set[str]:
         return set().union(*map(self._of, values))
+
+    def _bind(self, target: ast.expr, value: ast.expr | None) -> None:
+        if isinstance(target, ast.Tuple) and isinstance(value, ast.Tuple):
+            for pair in zip(target.elts, value.elts, strict=False):
+                self._bind(*pair)
+            return
+        types = self._of(value) if value and isinstance(target, ast.Name) else EITHER
+        for name in names_bound(target):
+            self._names[name] = self._names.get(name, frozenset()) | types
 
     def _of(self, node: ast.expr) -> frozenset[str]:
         match node:

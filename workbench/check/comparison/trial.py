@@ -13,7 +13,7 @@ from workbench.check.job import Candidate, Job
 MAX_PERTURBED_CALLS = 3
 LONG_CALL_S = 2.0
 GUARD_VARIATIONS: tuple[Variation, ...] = ("size", "index", "dtype", "aliased")
-RECORDING_RULES = ("estimators", "unordered")
+RECORDING_RULES = ("estimators", "communities", "unordered")
 
 
 class _Settled(Exception):

@@ -104,7 +104,9 @@ class Judge:
         return tally
 
     def context(self, path: str) -> Context:
-        terms = max(1.0, self._shared.terms / max(1, self.expected.after[path].size))
+        # Each of a graph's scores is a sum over the whole graph.
+        results = 1 if self._shared.narrow_port else max(1, self.expected.after[path].size)
+        terms = max(1.0, self._shared.terms / results)
         return replace(self._shared, terms=terms, evidence=self._evidence(path))
 
     @cached_property
@@ -119,6 +121,7 @@ class Judge:
             input_scale=min(filter(None, map(scale_of, samples)), default=0.0),
             repeated_terms=largest is not None and 0 < np.unique(largest[largest != 0]).size <= FEW,
             narrow_inputs=any(is_narrow(leaf.dtype) for leaf in inputs),
+            narrow_port="graph-scores" in self._rules.in_force,
             solver_tolerance=self._rules.observed.solver_tolerance,
             given=self._given,
         )

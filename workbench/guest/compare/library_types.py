@@ -31,7 +31,8 @@ def parts_of(value: Any) -> Parts | None:
     if is_a(value, "pandas", "Index"):
         return "", _index("", value)
     if is_a(value, "networkx", "Graph"):  # its other attributes are caches
-        return "", {".graph": value.graph, ".nodes": value._node, ".adj": value._adj}
+        nodes, edges = list(value.nodes(data=True)), list(value.edges(data=True))
+        return "", {".graph": value.graph, ".nodes": nodes, ".edges": edges}
     if hasattr(type(value), "__dlpack__") and not isinstance(value, np.ndarray):
         device = f" on {value.device.type}" if is_a(value, "torch", "Tensor") else ""
         return f"{value.dtype}{device}", {"[...]": on_host(value)}

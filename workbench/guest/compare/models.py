@@ -1,7 +1,8 @@
-"""Fitted estimators, which another library builds differently inside: compared by what they do."""
+"""Fitted estimators and communities, which each library finds its own way: compared by merit."""
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +14,7 @@ from .outcome import Array, Leaves
 AGREEMENT_NEEDED = 0.9
 SCORE_SLACK = 0.02
 MAX_ROWS = 20_000
+FEW_SCORES = 16  # as of the folds of a cross-validation; more numbers are predictions
 
 
 @dataclass
@@ -51,6 +53,37 @@ def describe(estimator: Any, inputs: Iterable[Any]) -> Model | Any:
     return model
 
 
+def describe_communities(groups: list[Any], graph: Any) -> Model | Any:
+    """Itself, if the sets do not divide up that graph's nodes."""
+    community = sys.modules["networkx"].community
+    if not community.is_partition(graph, groups):
+        return groups
+    group_of = {node: number for number, group in enumerate(groups) for node in group}
+    labels = np.array([group_of[node] for node in graph], np.int64)
+    return Model("communities", community.modularity(graph, groups), groups=labels)
+
+
+def settle_outputs(
+    ours: Leaves, theirs: Leaves, any_numbering: bool
+) -> tuple[dict[str, Array], list[str]]:
+    """As `settle_models`, for the scores and predictions of a model that is not handed back."""
+    changes: dict[str, Array] = {}
+    doubts = []
+    for path, leaf in ours.items():
+        if leaf.digest == theirs[path].digest or leaf.kind not in ("b", "i", "u", "f"):
+            continue
+        pair = leaf.array, theirs[path].array
+        if leaf.size <= FEW_SCORES and leaf.kind == "f":
+            if (abs(pair[1] - pair[0]) <= SCORE_SLACK * abs(pair[0])).all():
+                changes[path] = leaf.array
+        elif leaf.size > FEW_SCORES and not np.array_equal(*pair):
+            changes[path] = leaf.array
+            share = _agreement(*pair, any_numbering and leaf.kind == "i" and leaf.ndim == 1)
+            if not share >= AGREEMENT_NEEDED:
+                doubts.append(f"{path} comes from another model, and agrees on {share:.0%}")
+    return changes, doubts
+
+
 def settle_models(ours: Leaves, theirs: Leaves) -> tuple[dict[str, Array], list[str]]:
     """The leaves to take as equal, and the models that are as good but are other models."""
     changes: dict[str, Array] = {}
@@ -65,6 +98,8 @@ def settle_models(ours: Leaves, theirs: Leaves) -> tuple[dict[str, Array], list[
         }
         score = pairs.get(f"{path}.score")
         if score and not abs(score[1] - score[0]) <= SCORE_SLACK * abs(score[0]):
+            # The score is then the mismatch to show.
+            changes |= {part: pair[0] for part, pair in pairs.items() if pair is not score}
             continue
         changes |= {part: pair[0] for part, pair in pairs.items()}
         doubts += [

@@ -16,6 +16,20 @@ NEWCOMER_SHARE = 0.002
 Results = Sequence[tuple[str, Leaf, Leaf]]  # a path, the original's leaf, and the port's
 
 
+def settle_order(results: Results) -> dict[str, Array]:
+    """Their ids, and what stands beside them, in the original's order. Any order is right."""
+    changes = {}
+    for _, ours, theirs in _differing_ids(results):
+        found, place = _locate(_rows(theirs), _rows(ours))
+        if not found.all():
+            continue
+        for path, beside, values in results:
+            if beside.shape == ours.shape and path not in changes:
+                ordered = np.take_along_axis(_rows(values), place.argsort(axis=1), axis=1)
+                changes[path] = ordered.reshape(values.array.shape)
+    return changes
+
+
 def settle_ties(results: Results, inputs: Sequence[Leaf]) -> dict[str, Array]:
     changes = {}
     for path, ours, theirs in _differing_ids(results):

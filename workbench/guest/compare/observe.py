@@ -2,6 +2,7 @@
 
 This is what justifies a named rule. It also flips the signs of half the vectors that a
 decomposition returns, which shows the results that follow those signs and the ones that do not.
+In the same way it turns round what `argpartition` leaves in no promised order.
 """
 
 from __future__ import annotations
@@ -44,6 +45,8 @@ def observing(observed: Observed, flipped_parity: int, project: str) -> Iterator
                 observed.selects_top |= _allows_any_order(frame, project)
         elif event == "return" and frame.f_code.co_name in WATCHED:
             _note_return(observed, frame, value, project)
+            if frame.f_code.co_name == "argpartition" and isinstance(value, np.ndarray):
+                _reorder(value, frame.f_locals)
             if _is_outermost_decomposition(frame) and isinstance(value, tuple):
                 observed.decompositions += 1
                 _flip(value, DECOMPOSITIONS[frame.f_code.co_name], flipped_parity)
@@ -100,3 +103,10 @@ def _flip(results: tuple[Any, ...], axes: tuple[int | None, ...], parity: int) -
     for result, axis in zip(results, axes, strict=False):
         if axis is not None and isinstance(result, np.ndarray) and result.ndim >= 2:
             np.moveaxis(result, axis, 0)[parity::2] *= -1
+
+
+def _reorder(partition: Any, arguments: dict[str, Any]) -> None:
+    if np.ndim(kth := arguments.get("kth", ())) == 0:
+        places = np.moveaxis(partition, arguments["axis"] or 0, 0)
+        for side in (places[:kth], places[kth:][1:]):
+            side[...] = side[::-1].copy()

@@ -17,7 +17,7 @@ from .tolerance import CHUNK, Tolerance, chunks, distance, is_poison, scale_of
 PLANTED_LIMITS = 4
 IDLE_ULPS = 1e3
 ENOUGH_EFFECTS = 16
-APPROXIMATE_RULES = {"estimators", "recall"}  # these allow a few wrong elements
+APPROXIMATE_RULES = {"estimators", "communities", "recall"}  # these allow a few wrong elements
 
 
 def prove(expected: str, actual: str, **settings: Any) -> dict[str, bool]:

@@ -11,8 +11,8 @@ from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
-from .models import AGREEMENT_NEEDED, SCORE_SLACK, settle_models
-from .neighbours import RECALL_NEEDED, settle_recall, settle_ties
+from .models import AGREEMENT_NEEDED, SCORE_SLACK, settle_models, settle_outputs
+from .neighbours import RECALL_NEEDED, settle_order, settle_recall, settle_ties
 from .observe import label_digest
 from .outcome import Array, Leaf, Leaves, Observed, Outcome
 
@@ -20,6 +20,7 @@ EXPLANATIONS = {
     "vector-signs": "a decomposition fixes each vector only up to its sign",
     "labels": "the groups are the same, and only their numbers differ",
     "top-k-ties": "candidates whose scores tie to within rounding may be chosen in any order",
+    "partition-order": "`argpartition` promises no order among those that it picks",
     "recall": f"an approximate search must find {RECALL_NEEDED:.0%} of the true neighbours",
     "solver-tolerance": "an iterative solver's answer is fixed only to its stated tolerance",
     "uninitialised": "elements that the original leaves unset are not compared",
@@ -27,8 +28,17 @@ EXPLANATIONS = {
         f"on the call's data, a fitted model must score within {SCORE_SLACK:.0%} of the "
         f"original's, and {AGREEMENT_NEEDED:.0%} of its predictions must agree"
     ),
-    "unordered": "the order of a dict's keys, and of a list of sets, is not compared",
+    "communities": (
+        f"communities must have a modularity within {SCORE_SLACK:.0%} of the original's, and "
+        f"{AGREEMENT_NEEDED:.0%} of the nodes must be grouped alike"
+    ),
+    "graph-scores": "the library works in float32, so its scores get that type's tolerance",
+    "unordered": (
+        "the order of a dict's keys, of a list of sets, and of equal scores in a ranking is not "
+        "compared"
+    ),
 }
+ALWAYS_IN_FORCE = ("estimators", "communities", "graph-scores", "unordered")  # once named
 FLIP_SLACK = 1e-3
 
 
@@ -39,22 +49,25 @@ class Rules:
         """`flipped`: the original's runs with the signs of even, and of odd, vectors flipped."""
         self._expected = expected
         self._named = named
-        self.in_force = [name for name in ("estimators", "unordered") if name in named]
+        self.in_force = [name for name in ALWAYS_IN_FORCE if name in named]
         self.observed = flipped[0].observed if flipped else Observed()
         self.doubts: list[str] = []  # of the leaves last aligned
         self._free_signs = dict(_sign_free_leaves(expected, flipped))
+        self._free_order = set(_order_free_leaves(expected, flipped))
 
     def align(self, leaves: Leaves) -> tuple[Leaves, list[str]]:
         """The leaves in the original's form, and the rules that changed any."""
-        steps = {
-            "estimators": self._models,
-            "vector-signs": self._signs,
-            "labels": self._labels,
-            "top-k-ties": self._ties,
-            "recall": self._recall,
-        }
+        steps = [
+            ("communities" if "communities" in self._named else "estimators", self._models),
+            ("vector-signs", self._signs),
+            ("labels", self._labels),
+            ("partition-order", self._order),
+            ("top-k-ties", self._ties),
+            ("recall", self._recall),
+            ("estimators", self._outputs),
+        ]
         used = []
-        for name, step in steps.items():
+        for name, step in steps:
             with np.errstate(all="ignore"):
                 changes = step(leaves)
             if changes:
@@ -71,6 +84,18 @@ class Rules:
 
     def _models(self, leaves: Leaves) -> dict[str, Array]:
         changes, self.doubts = settle_models(self._expected.after, leaves)
+        return changes
+
+    def _outputs(self, leaves: Leaves) -> dict[str, Array]:
+        if "estimators" not in self._named:
+            return {}
+        made = {
+            path: ours
+            for path, ours in self._expected.after.items()
+            if self._expected.changed(path) and _alike(ours, leaves.get(path))
+        }
+        changes, doubts = settle_outputs(made, leaves, "labels" in self._named)
+        self.doubts += doubts
         return changes
 
     def _signs(self, leaves: Leaves) -> dict[str, Array]:
@@ -116,6 +141,9 @@ class Rules:
             for path, _, theirs in self._results(leaves)
             if path.startswith(owner) and len(theirs.array) in orders
         }
+
+    def _order(self, leaves: Leaves) -> dict[str, Array]:
+        return settle_order([one for one in self._results(leaves) if one[0] in self._free_order])
 
     def _ties(self, leaves: Leaves) -> dict[str, Array]:
         if not (self.observed.selects_top or "top-k-ties" in self._named):
@@ -171,6 +199,18 @@ def _sign_free_leaves(
                 if arrays and all(map(_close, [ours.array * sign for sign in signs], arrays)):
                     yield path, (axis, np.min(signs, axis=0) < 0)
                     break
+
+
+def _order_free_leaves(expected: Outcome, reordered: Sequence[Outcome]) -> Iterator[str]:
+    """Results whose rows are only put in another order when those of `argpartition` are."""
+    for run in reordered[:1] if reordered and reordered[0].observed.selects_top else ():
+        for path, ours in expected.after.items():
+            other = run.after.get(path)
+            is_changed = (
+                other and ours.shape and _alike(ours, other) and other.digest != ours.digest
+            )
+            if other and is_changed and np.array_equal(np.sort(ours.array), np.sort(other.array)):
+                yield path
 
 
 def _close(first: Array, second: Array) -> bool:

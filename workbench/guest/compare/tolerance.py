@@ -62,6 +62,7 @@ class Context:
     input_scale: float = 0.0
     repeated_terms: bool = False  # the largest input has only a few values
     narrow_inputs: bool = False  # some input is float32 or narrower
+    narrow_port: bool = False  # its library is known to work in float32
     solver_tolerance: float = 0.0
     given: tuple[float, float] | None = None  # the user's rtol and atol
     evidence: Evidence = field(default_factory=Evidence)
@@ -185,6 +186,8 @@ class Tolerance:
         """A float64 result may have been computed in float32, if that is what the inputs are."""
         context, info = self._context, np.finfo(self._expected.dtype)
         stored = working = min(info.bits // 8, 8)
+        if stored == 8 and context.narrow_port:
+            stored, working, info = 4, 4, np.finfo(np.float32)
         if stored == 8 and context.narrow_inputs:
             if self._computed_narrowly():
                 working = 4
