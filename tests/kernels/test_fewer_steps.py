@@ -39,6 +39,8 @@ SWEEPS = {
     "return a.max(axis=0) + b, a.sum(axis=1)": False,
     "c += a.sum(axis=1); b -= (a * a).sum(axis=0)": True,
     "c += a.sum(axis=1); b -= (a * c[:, None]).sum(axis=0)": False,
+    "a -= np.outer(c, b); return (a * a).sum(axis=0)": True,
+    "a -= np.outer(c, b); return (a * a[0]).sum(axis=0)": False,
     "c += a.sum(axis=1); a[0, 0] = 7; b -= a.sum(axis=0)": False,
 }
 

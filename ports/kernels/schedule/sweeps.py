@@ -1,15 +1,18 @@
-"""Reduces the rows and the columns of a large matrix, as `a @ x` and `y @ a` do, in one pass.
+"""Sums the columns of a large matrix, as `y @ a` does, during another pass over it.
 
-The threads of a team go along a band of rows. Each keeps a total for every row, and adds the
-band's part of each column that it meets to that column's total, atomically.
+That pass reduces the rows, as `a @ x` does, or stores the matrix. Its threads take bands of rows,
+and add a band's part of each column that they meet to that column's sum, atomically.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial, reduce
 
 from ports.kernels import folds, ir, sizes, walk
-from ports.kernels.ir import ZERO, Block, Buffer, Const, Expr, Statement
+from ports.kernels.ir import ZERO, Block, Buffer, Const, Expr, Statement, Var
 from ports.kernels.program import Program
 from ports.kernels.schedule.reduce_loops import contiguity
+from ports.kernels.schedule.temporaries import disturbs
 
 BAND = 8  # rows; with more, their totals take too many registers
 _SHORTEST_SIDE = 4096  # a smaller matrix gives too few bands, and may stay in the cache anyway
@@ -31,21 +34,19 @@ class _Pass:
         values = {self.loop.var: result, self.reduction.indices[0]: index}
         return sizes.substitute(self.reduction.body, values)
 
-    def using(self, value: Expr) -> Statement:
-        changed = walk.map_expressions(
-            self.loop.body, lambda expr: walk.replaced(expr, self.reduction, value)
-        )
-        return replace(self.loop, body=changed)
+    def using(self, results: Buffer) -> Statement:
+        ready = partial(walk.replaced, old=self.reduction, new=ir.Load(results, (self.loop.var,)))
+        return replace(self.loop, body=walk.map_expressions(self.loop.body, ready))
 
 
 def share_sweeps(program: Program, block: Block) -> Block:
-    passes = [(at, found) for at, statement in enumerate(block) if (found := _pass(statement))]
-    for number, (start, first) in enumerate(passes):
-        for end, second in passes[number + 1 :]:
-            if _cross(program, first, second) and _ready(program, second, block[start:end]):
-                setup, one, two = _together(program, first, second)
-                rest = (one, *block[start + 1 : end], two, *block[end + 1 :])
-                return (*block[:start], *setup, *share_sweeps(program, rest))
+    for at, statement in enumerate(block):
+        columns = _pass(statement)
+        if columns and _sums_large_columns(program, columns):
+            for other in range(len(block)):
+                join = _with_rows if _pass(block[other]) else _with_update
+                if joined := join(program, block, at, other):
+                    return share_sweeps(program, joined)
     return block
 
 
@@ -58,75 +59,114 @@ def _pass(statement: Statement) -> _Pass | None:
     return None
 
 
-def _cross(program: Program, first: _Pass, second: _Pass) -> bool:
-    """Whether they go through one large matrix, each in the other's direction."""
-    shape = first.loop.stop, first.reduction.extents[0]
-    if shape != (second.reduction.extents[0], second.loop.stop):
-        return False
-    if min(sizes.estimate(side, program.hints) for side in shape) < _SHORTEST_SIDE:
-        return False
-    down = (second if first.along_rows else first).reduction
-    if down.op != "add" or not folds.is_real(down.dtype):
-        return False
-    i, j = first.loop.var, first.reduction.indices[0]
-    common = {*walk.loads(first.term(i, j))} & {*walk.loads(second.term(j, i))}
-    return any({i, j} <= walk.variables(place) for place in common)
+def _sums_large_columns(program: Program, found: _Pass) -> bool:
+    sides = found.loop.stop, *found.reduction.extents
+    large = all(sizes.estimate(side, program.hints) >= _SHORTEST_SIDE for side in sides)
+    sums = found.reduction.op == "add" and folds.is_real(found.reduction.dtype)
+    return large and sums and not found.along_rows
 
 
-def _ready(program: Program, second: _Pass, before: Block) -> bool:
-    """Whether the second's terms can be computed ahead of these statements."""
-    if walk.contains(before, ir.Require, ir.Host, ir.Break, ir.Continue):
-        return False
-    changed = program.with_aliases(walk.written_buffers(before))
-    changed |= {item for item in walk.declared(before) if isinstance(item, Buffer)}
-    stale = any(load.buffer in changed for load in walk.loads(second.reduction))
-    return not stale and not walk.variables(second.reduction) & walk.varying(before)
+def _can_precede(program: Program, found: _Pass, block: Block) -> bool:
+    """Whether the pass's terms can be computed ahead of these statements."""
+    guarded = walk.contains(block, ir.Require, ir.Host, ir.Break, ir.Continue)
+    later = walk.variables(found.reduction) & walk.declared(block)
+    return not (guarded or later or disturbs(program, block, found.reduction))
 
 
-def _together(program: Program, first: _Pass, second: _Pass) -> tuple[Block, Statement, Statement]:
-    """The sweep, and the two loops as they use its results."""
-    rows, columns = (first, second) if first.along_rows else (second, first)
-    origin, height = first.loop.origin, rows.loop.stop
-    totals, sums = (
-        Buffer(program.names.fresh(name), one.reduction.dtype, (one.loop.stop,))
-        for name, one in (("row_totals", rows), ("column_sums", columns))
-    )
-    setup = [
-        ir.Alloc(totals, origin=origin),
-        ir.Alloc(sums, folds.number(0, sums.dtype), origin=origin),
-    ]
-    sweeps: list[Statement] = []
+def _with_rows(program: Program, block: Block, at: int, other: int) -> Block | None:
+    columns, rows = _pass(block[at]), _pass(block[other])
+    assert columns and rows
+    i, j = rows.loop.var, rows.reduction.indices[0]
+    shape = rows.loop.stop, *rows.reduction.extents
+    common = {*walk.loads(rows.reduction.body)} & {*walk.loads(columns.term(j, i))}
+    if not rows.along_rows or shape != (*columns.reduction.extents, columns.loop.stop):
+        return None
+    start, end = sorted((at, other))
+    if not any({i, j} <= walk.variables(place) for place in common):
+        return None
+    if not _can_precede(program, columns if end == at else rows, block[start:end]):
+        return None
+    totals = Buffer(program.names.fresh("row_totals"), rows.reduction.dtype, shape[:1])
+    sweep, sums = _sweep(program, columns, partial(_reducing_band, program, rows, columns, totals))
+    changed = {at: columns.using(sums), other: rows.using(totals)}
+    done = [changed.get(position, statement) for position, statement in enumerate(block)]
+    return (*done[:start], ir.Alloc(totals, origin=rows.loop.origin), *sweep, *done[start:])
+
+
+def _with_update(program: Program, block: Block, at: int, other: int) -> Block | None:
+    columns = _pass(block[at])
+    assert columns
+    shape = *columns.reduction.extents, columns.loop.stop
+    match block[other]:
+        case ir.For(i, _, height, (ir.For(j, _, width, (ir.Store() as store,), True),), True) if (
+            other < at and (height, width) == shape and store.index == (i, j)
+        ):
+            reads = {load for load in walk.loads(columns.term(j, i)) if load.buffer is store.buffer}
+        case _:
+            return None
+    if reads != {ir.Load(store.buffer, store.index)} or store.buffer in program.aliases:
+        return None
+    if any(isinstance(part, ir.Reduce) for part in walk.parts(store.value)):
+        return None
+    if not _can_precede(program, columns, block[other + 1 : at]):
+        return None
+    sweep, sums = _sweep(program, columns, partial(_updating_band, program, store, columns))
+    return (*block[:other], *sweep, *block[other + 1 : at], columns.using(sums), *block[at + 1 :])
+
+
+def _sweep(
+    program: Program, columns: _Pass, band_body: Callable[[list[Expr], Buffer], Block]
+) -> tuple[Block, Buffer]:
+    """Loops over the bands, and the sums that they leave. `band_body` is given a band's rows."""
+    origin, height = columns.loop.origin, columns.reduction.extents[0]
+    sums = Buffer(program.names.fresh("column_sums"), columns.reduction.dtype, (columns.loop.stop,))
+    done: Block = (ir.Alloc(sums, folds.number(0, sums.dtype), origin=origin),)
     bands = sizes.floor_divide(height, Const(BAND))
     covered = sizes.multiply(Const(BAND), bands)
     # The rows after the last whole band are each a band of their own.
     for start, count, size in ((ZERO, bands, BAND), (covered, sizes.subtract(height, covered), 1)):
         band = program.variable("band")
         top = sizes.add(start, sizes.multiply(Const(size), band))
-        members = [sizes.add(top, Const(offset)) for offset in range(size)]
-        body = _band(program, rows, columns, members, totals, sums)
-        sweeps += walk.array_loops((band,), (count,), body, origin)
-    by_row = rows.using(ir.Load(totals, (rows.loop.var,)))
-    by_column = columns.using(ir.Load(sums, (columns.loop.var,)))
-    one, two = (by_row, by_column) if rows is first else (by_column, by_row)
-    return (*setup, *sweeps), one, two
+        rows = [sizes.add(top, Const(offset)) for offset in range(size)]
+        done += walk.array_loops((band,), (count,), band_body(rows, sums), origin)
+    return done, sums
 
 
-def _band(
-    program: Program, rows: _Pass, columns: _Pass, members: list[Expr], totals: Buffer, sums: Buffer
+def _added(sums: Buffer, j: Var, terms: list[Expr], origin: ir.Origin) -> ir.Atomic:
+    return ir.Atomic("add", sums, (j,), reduce(partial(folds.fold, "add"), terms), origin=origin)
+
+
+def _reducing_band(
+    program: Program, rows: _Pass, columns: _Pass, totals: Buffer, band: list[Expr], sums: Buffer
 ) -> Block:
-    across, origin = rows.reduction, rows.loop.origin
-    j, part = program.variable("j"), program.variable("part", sums.dtype)
-    starts, ends, carried = [], [], []
-    steps: list[Statement] = [ir.Let(part, folds.number(0, sums.dtype), origin=origin)]
-    for row in members:
-        total = program.variable("total", across.dtype)
-        starts.append(ir.Let(total, folds.identity(across.op, across.dtype), origin=origin))
-        steps += [
-            ir.Assign(total, folds.fold(across.op, total, rows.term(row, j)), origin=origin),
-            ir.Assign(part, folds.fold("add", part, columns.term(j, row)), origin=origin),
-        ]
-        carried.append(ir.Carried(total, across.op))
-        ends.append(ir.Store(totals, (row,), total, origin=origin))
-    steps.append(ir.Atomic("add", sums, (j,), part, origin=origin))
-    along = ir.For(j, ZERO, columns.loop.stop, (*steps,), True, (*carried,), True, origin=origin)
-    return (*starts, along, *ends)
+    op, origin, j = rows.reduction.op, rows.loop.origin, program.variable("j")
+    running = {program.variable("total", totals.dtype): row for row in band}
+    steps = (
+        *(
+            ir.Assign(v, folds.fold(op, v, rows.term(row, j)), origin=origin)
+            for v, row in running.items()
+        ),
+        _added(sums, j, [columns.term(j, row) for row in band], origin),
+    )
+    carried = tuple(ir.Carried(total, op) for total in running)
+    return (
+        *(ir.Let(total, folds.identity(op, total.dtype), origin=origin) for total in running),
+        ir.For(j, ZERO, columns.loop.stop, steps, True, carried, True, origin=origin),
+        *(ir.Store(totals, (row,), total, origin=origin) for total, row in running.items()),
+    )
+
+
+def _updating_band(
+    program: Program, store: ir.Store, columns: _Pass, band: list[Expr], sums: Buffer
+) -> Block:
+    """All of a band's loads come before its stores, so that they are in flight together."""
+    origin, j = store.origin, program.variable("j")
+    lets, stores, terms = [], [], []
+    for row in band:
+        new, place = program.variable("new", store.buffer.dtype), ir.Load(store.buffer, (row, j))
+        counters = dict(zip(store.index, place.index, strict=True))
+        lets.append(ir.Let(new, sizes.substitute(store.value, counters), origin=origin))  # type: ignore[arg-type]
+        stores.append(replace(store, index=place.index, value=new))
+        terms.append(walk.replaced(columns.term(j, row), place, new))
+    body = (*lets, *stores, _added(sums, j, terms, origin))
+    return walk.array_loops((j,), (columns.loop.stop,), body, origin)
