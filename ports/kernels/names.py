@@ -16,7 +16,7 @@ unsigned using virtual void volatile xor bitand bitor blockDim blockIdx gridDim 
 NULL INFINITY NAN assert int8 int16 int32 int64 uint8 uint16 uint32 uint64 complex64 complex128
 """
 _SUPPORT = """
-attribute_of default_value drawn_numbers foreseen_numbers from_columns python_random skip_draws
+ItemsOfList default_value drawn_numbers foreseen_numbers from_columns python_random skip_draws
 stacked to_columns cholesky_factor gram_matrix solve_together
 print BLOCKS THREADS KNOWN_SIZES BOUNDS block_add block_rank block_size
 Plan RowSplit
@@ -41,8 +41,10 @@ class Names:
     def __init__(self) -> None:
         self._taken = set(RESERVED)
         self.wanted: dict[str, str] = {}  # what each name would have been, had that been free
+        self._written: dict[str, str] = {}  # and as the user has it, such as `grid.depth`
 
     def fresh(self, wanted: str) -> str:
+        wanted = re.sub(r"^<(\w+)[ \d]*>", r"\1", wanted)  # one that the front end made up
         base = re.sub(r"\W+", "_", "".join(map(_in_ascii, wanted))).strip("_") or "step"
         base = f"n{base}" if base[0].isdigit() else base
         name, count = base, 1
@@ -50,14 +52,14 @@ class Names:
             count += 1
             name = f"{base}_{count}"
         self._taken.add(name)
-        self.wanted[name] = base
+        self.wanted[name], self._written[name] = base, wanted if wanted.strip("_") else base
         return name
 
     def spoken(self, name: str) -> str:
         """The user's name for a variable, or for the one that it says something about."""
-        wanted = self.wanted.get(name, name)
-        about = re.sub(f"({TYPE_SUFFIX}|{SET_SUFFIX}|_here|_at)+$", "", wanted)
-        return about if about in self.wanted.values() else wanted
+        written = self._written.get(name, name)
+        about = re.sub(f"({TYPE_SUFFIX}|{SET_SUFFIX}|_here)+$", "", written)
+        return about if about in self._written.values() else written
 
 
 def _in_ascii(letter: str) -> str:

@@ -43,6 +43,7 @@ def _columns(layout: Any, items: list[Any]) -> list[Any]:
             [np.frombuffer("".join(items).encode("utf-32-le"), np.uint32)], lengths, True
         )
     if kind == "rows":
+        require(len({*map(id, items)}) == len(items), "a row is in a list twice")
         flat = [part for item in items for part in item]
         return _in_rows(_columns(details[0], flat), lengths, details[1])
     require(all(item.dtype == details[0] and item.ndim == details[1] for item in items), _UNLIKE)
@@ -121,12 +122,20 @@ def stacked(xp: Any, pieces: Sequence[Any], dtype: str, ndim: int) -> Any:
     return xp.concatenate(pieces) if pieces else xp.empty((0,) * ndim, dtype)
 
 
-class attribute_of:
-    """`attribute_of(bodies, "x")[:] = values` gives each of the bodies its own."""
+class ItemsOfList:
+    """To assign to: `ItemsOfList(bodies, "x")[:] = values` gives each body its own `x`.
 
-    def __init__(self, items: list[Any], name: str) -> None:
+    Without a name it is the list's own numbers that are replaced, in the rows that it has.
+    """
+
+    def __init__(self, items: list[Any], name: str = "") -> None:
         self.items, self.name = items, name
 
     def __setitem__(self, every: slice, values: list[Any]) -> None:
-        for item, value in zip(self.items[every], values, strict=True):
-            setattr(item, self.name, value)
+        for position, (item, value) in enumerate(zip(self.items, values, strict=True)):
+            if self.name:
+                setattr(item, self.name, value)
+            elif type(item) is list:
+                ItemsOfList(item)[every] = value
+            else:
+                self.items[position] = value

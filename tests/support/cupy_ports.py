@@ -50,7 +50,7 @@ class Ported:
         return getattr(self.module, self.port.entry)(*(scope[name] for name in self.port.arguments))
 
     def agrees_on(self, *args, rtol=1e-9):
-        theirs, ours = (_outcome(run, copy.deepcopy(args)) for run in (self.function, self))
+        theirs, ours = (outcome_of(run, copy.deepcopy(args)) for run in (self.function, self))
         assert_same(ours, theirs, rtol)
 
 
@@ -106,14 +106,14 @@ def span_agrees(path, line, rtol=1e-9, argv=()):
         run(line, region.last_line, theirs)
         return tuple(theirs[name] for name in region.outputs), variables(theirs)
 
-    expected = _outcome(original, ())
+    expected = outcome_of(original, ())
     ours, entry = before(), getattr(load_source(standalone(port.body)), port.entry)
-    actual = _outcome(lambda: (entry(*map(ours.get, port.arguments)), variables(ours)), ())
+    actual = outcome_of(lambda: (entry(*map(ours.get, port.arguments)), variables(ours)), ())
     assert_same(actual, expected, rtol)
     return port
 
 
-def _outcome(run, args):
+def outcome_of(run, args):
     np.random.seed(5)
     with contextlib.redirect_stdout(io.StringIO()) as printed, np.errstate(all="ignore"):
         result = run(*args)

@@ -83,7 +83,7 @@ class Appends:
         if one_nest and boxes[0] is not None and (regular or not b.in_loop):
             return self._in_places(layout, rooms, found, boxes[0], regular)
         columns = self._columns(layout, rooms, (self._capacity(found, ir.ZERO),))
-        count = b.let(f"{self.name}_count", ir.ZERO)
+        count = b.let(f"len({self.name})", ir.ZERO)
         return self._counted(layout, columns, count, found)
 
     def _size(self, room: ir.Index) -> int:
@@ -233,7 +233,7 @@ class ReadAppends(Appends):
         if any(rank for _, rank in layouts.columns(layout)):
             raise Unsupported(f"`{name}`, a list of arrays or lists, is read while it grows")
         self.layout = layout  # None until the first append shows it
-        self.count = b.let(f"{name}_count", tables.length(earlier))
+        self.count = b.let(f"len({name})", tables.length(earlier))
         b.mutable.add(self.count)
         room = (b.program.variable(f"{name}_room"),)
         self.buffers = [b.buffer(name, dtype, room) for dtype, _ in layouts.columns(layout)]

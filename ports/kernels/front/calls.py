@@ -216,7 +216,8 @@ class Calls(Expressions):
             return _FOR_WINDOWS[name] if fits else None
         one_by_one = isinstance(first, Items) or is_list(first) or bool(keywords)
         if name == "builtins.list":
-            one_by_one = not (isinstance(first, tuple) or is_list(first))
+            is_line = isinstance(first, Array) and first.rank == 1
+            one_by_one = not (isinstance(first, tuple) or is_list(first) or is_line)
         elif name == "builtins.sum":
             one_by_one |= len(args) > 1
         return _FOR_ITEMS.get(name) if one_by_one and name in _FOR_ITEMS else _ALWAYS.get(name)
@@ -302,8 +303,8 @@ class Calls(Expressions):
     def comprehension(self, node: ast.ListComp | ast.GeneratorExp, consumer: str) -> Value:
         """`sum(f(x) for x in xs)` and its like, as the loop that they stand for."""
         if node not in self.memory.bodies:
-            body, result = syntax.as_loop(node, *CONSUMERS[consumer])
-            self.memory.bodies[node] = syntax.simplified(self.frame.source, body), result
+            loop = syntax.as_loop(node, *CONSUMERS[consumer])
+            self.memory.bodies[node] = syntax.simplified(self.frame.source, *loop)
         value = self.as_statements(node)
         if consumer in ("builtins.min", "builtins.max") and isinstance(value, Scalar):
             finite = ir.Op("isfinite", (value.expr,), ir.BOOL)

@@ -1,4 +1,4 @@
-"""Values that come through a loop or a branch part by part: tuples, tables, and what may be None."""
+"""Values that come through a loop or a branch in parts: tuples, tables, and what may be None."""
 
 from dataclasses import dataclass
 

@@ -135,7 +135,7 @@ class Control(Statements):
 
     @contextmanager
     def _peeling(self, node: syntax.Loop) -> Iterator[None]:
-        """As with `total = 0` before `total += array`, the types may settle after a round or two."""
+        """The types may settle after a round, as with `total = 0` before `total += array`."""
         trials, place, around = self.names.trials, self._place(node), list(self.names.meetings)
         try:
             yield
@@ -179,11 +179,9 @@ class Control(Statements):
     def _counted(self, node: ast.For, items: Items) -> None:
         b = self.b
         loop, before = self._enter(node)
-        direct = (
-            isinstance(node.iter, ast.Call)
-            and brief(node.iter.func) == "range"
-            and len(node.iter.args) < 3
-        )
+        called = brief(node.iter.func) if isinstance(node.iter, ast.Call) else ""
+        count = len(getattr(node.iter, "args", ()))
+        direct = (called, count) in (("range", 1), ("range", 2), ("enumerate", 1))
         counter = b.program.variable(syntax.label(node.target) + ("" if direct else "_at"))
         b.magnitudes[counter] = max(
             SIZE_LIMIT,

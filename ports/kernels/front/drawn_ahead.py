@@ -70,7 +70,7 @@ class _Loop:
         start = ir.Let(total, most, origin=loop.origin)
         if all(sites.is_regular(site, self.varying) for site in self.found):
             return start, self._drawing(draw, total, "drawn"), *self._numbered((loop,), ir.ZERO)
-        used = b.program.variable("draws_used")
+        used = b.program.variable("random state")
         counted = walk.map_statements((loop,), lambda s: self._counted(s, used))
         skip = ir.Host((), _call("skip_draws(", draw, used), origin=loop.origin)
         return (

@@ -55,11 +55,10 @@ class Memory:
     bodies: dict[ast.AST, Lowered] = field(default_factory=dict)
 
     def body_of(self, source: SourceFile, function: Definition) -> Lowered:
-        if isinstance(function, ast.Lambda):
-            return [], function.body
         if function not in self.bodies:
-            body, result = syntax.without_returns(function.body)
-            self.bodies[function] = syntax.simplified(source, body), result
+            body = function.body
+            parts = ([], body) if isinstance(body, ast.expr) else syntax.without_returns(body)
+            self.bodies[function] = syntax.simplified(source, *parts)
         return self.bodies[function]
 
 

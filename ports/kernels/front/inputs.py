@@ -32,8 +32,9 @@ _LIST_NUMBERS = ("builtins.bool", "builtins.int", "builtins.float")
 
 
 class Inputs:
-    def __init__(self, b: Builder) -> None:
+    def __init__(self, b: Builder, stored: dict[str, layouts.Number]) -> None:
         self.b = b
+        self.stored = stored  # by path, the numbers that a list or its objects turn out to be given
         self.known: dict[str, Value] = {}
         self.tables: list[Table] = []
         self.extended: dict[str, ir.Var] = {}  # for each list that is appended to, its new items
@@ -58,13 +59,17 @@ class Inputs:
             case "array":
                 holder = self._array(outer)
                 value = whole(holder)
-            case "sequence" if found.type_name == "builtins.list" and (plain := _as_array(found)):
+            case "sequence" if (
+                found.type_name == "builtins.list"
+                and path not in self.stored
+                and (plain := _as_array(found))
+            ):
                 holder = self._buffer(path, *plain)
                 holder.list_of = "python"
                 value = whole(holder)
             case "sequence" if layout := _table_layout(found):
                 holder = self.b.program.variable(_short(path), "object")
-                value = self._table(outer, layout, holder)
+                value = self._table(outer, self._with_room(path, layout), holder)
             case "string" | "object" if kind := _OPAQUE.get(found.type_name):
                 holder = self.b.program.variable(_short(path), "object")
                 value = Opaque(holder, kind)
@@ -108,6 +113,13 @@ class Inputs:
         self.b.read_shape(buffer, PROLOGUE)
         return buffer
 
+    def _with_room(self, path: str, layout: layouts.Layout) -> layouts.Layout:
+        if isinstance(layout, layouts.Group) and layout.names:
+            paths = (f"{path}.{name}" for name in layout.names)
+            return replace(layout, items=tuple(map(self._with_room, paths, layout.items)))
+        own = layouts.leaf(layout)
+        return layouts.with_leaf(layout, tables.common_layout([own, self.stored.get(path, own)]))
+
     def _table(self, outer: Outer, layout: layouts.Layout, items: ir.Var) -> Table:
         b, count = self.b, (outer.facts.shape or (0,))[0]
         buffers = [
@@ -120,7 +132,8 @@ class Inputs:
             b.read_shape(buffer, PROLOGUE)
             buffer.shape = (buffers[0].shape[0], *buffer.shape[1:])
         b.input_columns |= {*buffers}
-        b.sharing.frozen |= {buffer for buffer in buffers if buffer.shape[1:]}
+        if not isinstance(layouts.leaf(layout), layouts.Number):
+            b.sharing.frozen |= {buffer for buffer in buffers if buffer.shape[1:]}
         self.tables.append(Table(layout, tuple(map(whole, buffers)), outer))
         return self.tables[-1]
 
@@ -133,7 +146,7 @@ class Inputs:
             alike = any(found.kind == "object" and found.type_name == kind for found in held)
             if alike and other.path != table.source.path and other.facts.kind != "function":
                 raise Unsupported(
-                    f"`{other.path}` may be, or hold, an item of `{table.source.path}`, which changes"
+                    f"`{other.path}` may hold an item of `{table.source.path}`, which changes"
                 )
 
     def test(self, code: str) -> ir.Expr:
@@ -225,7 +238,7 @@ def _as_array(found: facts.Value) -> tuple[str, tuple[int, ...]] | None:
 
 
 def _table_layout(found: facts.Value) -> layouts.Layout | None:
-    """For a list that is better looped over than unrolled. Short ones may hold arrays that change."""
+    """For a list that is better looped over than unrolled."""
     layout = layouts.of_captured([*found.items.values()])
     if found.type_name != "builtins.list" or layout is None:
         return None

@@ -55,8 +55,13 @@ def copied(b: Builder, *parts: Listed | ListOf, layout: Layout | None = None) ->
     layout = layout or tables.common_layout([tables.item_layout(part) for part in parts])
     shapes = [tables.shapes(layouts.Rows(layout), part) for part in parts]
     rooms = [[room and tuple(map(b.canonical, room[1:])) for room in found] for found in shapes]
-    if any(found != rooms[0] for found in rooms):
-        raise Unsupported("lists are joined whose items may differ in their lengths")
+    for found in rooms[1:]:
+        if found != rooms[0] and (b.in_loop or None in (*found, *rooms[0])):
+            raise Unsupported("lists are joined whose items may differ in their lengths")
+        for one, two in zip(found, rooms[0], strict=True):
+            b.require(
+                sizes.all_of(*map(sizes.equal, one or (), two or ())), "items differ in shape"
+            )
     starts = [ir.ZERO]
     for part in parts:
         starts.append(sizes.add(starts[-1], tables.length(part)))
@@ -80,7 +85,7 @@ def shallow_copy(b: Builder, *parts: Listed | ListOf) -> Listed:
 def joined(
     b: Builder, first: Listed | ListOf, second: Listed | ListOf, in_place: bool = False
 ) -> Listed | ListOf:
-    """`first + second`. With `in_place`, nothing else refers to `second`, so it need not be copied."""
+    """`first + second`. With `in_place`, nothing else refers to `second`."""
     if isinstance(first, tuple) and isinstance(second, tuple):
         return ListOf((*first, *second))
     parts = [part for part in (first, second) if part != ()]

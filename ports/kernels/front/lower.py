@@ -38,9 +38,8 @@ def _region_body(memory: Memory, region: Region) -> tuple[syntax.Body, ast.expr 
     if region.kind == "span":
         body = source.statements(region.first_line, region.last_line)
         outputs = [snippets.name(name, body[-1]) for name in region.outputs]
-        return syntax.simplified(source, body), ast.copy_location(
-            ast.Tuple([*outputs], ast.Load()), body[-1]
-        )
+        result = ast.copy_location(ast.Tuple([*outputs], ast.Load()), body[-1])
+        return syntax.simplified(source, body, result)
     found = source.function_at(region.first_line)
     if found is None or not isinstance(found[1], ast.FunctionDef):
         raise Declined(region.file, region.first_line, "this is not a plain function")

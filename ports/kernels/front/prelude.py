@@ -87,7 +87,10 @@ def greatest(items: Any, *, key: Any = None) -> Any:
 
 
 def as_list(items: Any) -> list[Any]:
-    return [item for item in items]
+    found = []
+    for item in items:
+        found.append(item)
+    return found
 
 
 def mapped(function: Any, items: Any) -> list[Any]:

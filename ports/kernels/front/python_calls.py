@@ -259,7 +259,7 @@ def _reversed(b: Builder, iterable: Value) -> Value:
 
 
 def _sequence(kind: type[tuple[Value, ...]], b: Builder, value: Value) -> Value:
-    if kind is ListOf and is_list(value):
+    if kind is ListOf and isinstance(value, Array | Table):
         return lists.shallow_copy(b, value)
     if not isinstance(value, tuple):
         raise Unsupported(f"{describe(value)} is made into a tuple")

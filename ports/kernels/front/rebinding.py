@@ -33,7 +33,7 @@ class Rebinding(ABC):
     def declare(
         self, key: object, model: ir.Buffer, first: Array | None, varies: bool, shared: bool
     ) -> None:
-        """`model` has the name, dtype and rank. The `first` value may be `shared` with other names."""
+        """`model` has the name, dtype and rank. Other names may hold `first`, if it is `shared`."""
 
     @abstractmethod
     def arrive(self, values: dict[object, Array], others: set[ir.Buffer]) -> None:
@@ -42,8 +42,8 @@ class Rebinding(ABC):
     @abstractmethod
     def current(self, key: object, name: str, sure: bool) -> Array: ...
 
-    def close(self) -> None:
-        """All the paths have met."""
+    @abstractmethod
+    def close(self) -> None: ...
 
 
 class ByReference(Rebinding):
@@ -106,6 +106,9 @@ class ByReference(Rebinding):
         self._rebind({sized: whole(buffer)})
         b.read_shape(sized)
         return whole(sized)
+
+    def close(self) -> None:
+        pass
 
 
 class ByCopy(Rebinding):

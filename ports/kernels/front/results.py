@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ports.kernels import ir
 from ports.kernels.front import arrays, layouts, library
 from ports.kernels.front.builder import Builder
-from ports.kernels.front.layouts import Group, Number
+from ports.kernels.front.layouts import Group
 from ports.kernels.front.values import (
     Array,
     ListOf,
@@ -56,10 +56,10 @@ def changes_to(b: Builder, table: Table) -> Iterator[tuple[str, ir.Py]]:
     """The assignments that bring the numbers in one of the caller's lists up to date."""
     assert table.source is not None
     path, layout = table.source.path, table.layout
-    places = {f"{path}[:]": (layout, table.columns)}
+    places = {f"ItemsOfList({path})[:]": (layout, table.columns)}
     if isinstance(layout, Group):
         parts = zip(layout.names, layouts.places_of(layout, table.columns), strict=False)
-        places = {f"attribute_of({path}, {name!r})[:]": (p, tuple(c)) for name, (p, c) in parts}
+        places = {f"ItemsOfList({path}, {name!r})[:]": (p, tuple(c)) for name, (p, c) in parts}
     for target, (part, columns) in places.items():
-        if isinstance(part, Number) and columns[0].base in b.sharing.writes:
+        if any(column.base in b.sharing.writes for column in columns):
             yield target, handed_back(b, Table(part, columns))

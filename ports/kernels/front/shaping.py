@@ -461,7 +461,8 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "empty_like": partial(_new_like, NONE),
     "zeros_like": partial(_new_like, NUMBER_0), "ones_like": partial(_new_like, NUMBER_1),
     "full_like": lambda b, a, fill_value, dtype=NONE: _new_like(fill_value, b, a, dtype),
-    "arange": _arange, "linspace": linspace, "eye": _eye, "identity": _eye, "indices": _indices, "meshgrid": _meshgrid,
+    "arange": _arange,
+    "linspace": linspace, "eye": _eye, "identity": _eye, "indices": _indices, "meshgrid": _meshgrid,
     "array": _array, "asarray": _asarray, "asanyarray": _asarray, "copy": lambda b, a: _array(b, a),
     "reshape": reshape, "ravel": ravel, "transpose": transpose, "flip": _flip,
     "swapaxes": _swapaxes, "expand_dims": _expand_dims, "cross": _cross,
@@ -469,6 +470,7 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "triu": partial(_triangle, "greater_equal"), "tril": partial(_triangle, "less_equal"),
     "concatenate": _concatenate, "stack": _stack, "hstack": _hstack,
     "vstack": _vstack, "column_stack": _column_stack,
-    "unravel_index": _unravel_index, "where": where, "clip": _clip, "round": _round, "around": _round,
+    "unravel_index": _unravel_index,
+    "where": where, "clip": _clip, "round": _round, "around": _round,
     "real": lambda b, val: part(b, "real", val), "imag": lambda b, val: part(b, "imag", val),
 }  # fmt: skip

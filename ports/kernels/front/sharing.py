@@ -32,7 +32,7 @@ class Sharing:
     writes: list[ir.Buffer] = field(default_factory=list)  # the user's own, in order
 
     def copied(self, buffer: ir.Buffer, sources: set[ir.Buffer], origin: ir.Origin) -> None:
-        """`buffer` holds what is in `sources`, which is right for as long as those stay the same."""
+        """`buffer` has the contents of `sources`, which is right while those stay the same."""
         self.frozen |= sources
         self._copies.append(_Copy(buffer, frozenset(sources), origin))
 

@@ -121,7 +121,7 @@ class Statements(Calls):
         found = self._unread(node)
         if found is None or found.facts.type_name != "builtins.list":
             raise Unsupported(
-                f"`{brief(node)}` is appended to, and is also used in ways that kernels cannot follow"
+                f"`{brief(node)}` is appended to, and is also used in ways that cannot be followed"
             )
         key = Key("", found.path)
         if key not in self.growing:
@@ -239,17 +239,23 @@ class Statements(Calls):
                 self.memory.attributes[key] = Outer(key.name, owner.facts.items[name])
                 raise StartAgain
             self.names.bind(key, value)
-        elif isinstance(owner, Element) and (field := tables.field_of(owner, name)):
-            assert owner.table.source is not None
-            _refuse_own_setter(
-                replace(owner.table.source, facts=owner.table.source.facts.items["0"]), name
-            )
-            lists.store_number(self.b, *field, self.present(value))
+        elif isinstance(owner, Element) and (source := owner.table.source):
+            self._store_field(owner, source, name, self.present(value))
         elif isinstance(owner, Array) and name == "shape" and self._is_private(owner):
             reshaped = shaping.reshape(self.b, owner, value)
             state.update({key: reshaped for key, held in state.items() if held is owner})
         else:
             raise Unsupported(f"`{name}` of {describe(owner)} is assigned")
+
+    def _store_field(self, owner: Element, source: Outer, name: str, value: Value) -> None:
+        _refuse_own_setter(replace(source, facts=source.facts.items["0"]), name)
+        if (field := tables.field_of(owner, name)) is None:
+            raise Unsupported(f"the items of `{source.path}` are given a new attribute")
+        try:
+            lists.store_number(self.b, *field, value)
+        except lists.Misfit as misfit:
+            self.names.make_room_in_input(misfit.number, f"{source.path}.{name}")
+            raise
 
     def _is_private(self, array: Array) -> bool:
         given = self.b.program.with_aliases({array.base} if array.base else set())

@@ -184,9 +184,13 @@ class _Simplify(ast.NodeTransformer):
         return nests.nest_for(self.source, node) or node
 
 
-def simplified(source: SourceFile, body: Body) -> Body:
-    module = _Simplify(source).visit(ast.Module(copy.deepcopy(body), []))
-    return list(module.body)
+def simplified(
+    source: SourceFile, body: Body, result: ast.expr | None
+) -> tuple[Body, ast.expr | None]:
+    simplify = _Simplify(source).visit
+    return simplify(ast.Module(copy.deepcopy(body), [])).body, result and simplify(
+        copy.deepcopy(result)
+    )
 
 
 def uses(*nodes: ast.AST) -> set[str]:
@@ -365,7 +369,7 @@ def _assigned_pairs(target: ast.expr, value: ast.expr) -> list[tuple[str, ast.ex
 
 
 def _mentions(statement: ast.AST, target: str) -> tuple[int, int]:
-    """How often a list's items or length are read, and how often it is used otherwise than to append."""
+    """How often a list's items or length are read, and how often it has other uses than appends."""
     reads = others = 0
     for node in ast.walk(statement):
         match node:

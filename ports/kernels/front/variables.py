@@ -84,6 +84,7 @@ class Trials:
     copy_arrays: bool = True
     by_reference: set[object] = field(default_factory=set)  # where copying arrays would not do
     peeled: dict[object, int] = field(default_factory=dict)  # rounds that come before their loop
+    stored: dict[str, layouts.Number] = field(default_factory=dict)  # in the caller's lists
     list_items: dict[Key, layouts.Layout] = field(default_factory=dict)  # that a list is given
 
 
@@ -99,7 +100,7 @@ class Cell:
 class Variables:
     def __init__(self, b: Builder, trials: Trials) -> None:
         self.b = b
-        self.inputs = Inputs(b)
+        self.inputs = Inputs(b, trials.stored)
         self.trials = trials
         self.state: State = {}
         self.cells: dict[Key, Cell] = {}
@@ -142,7 +143,7 @@ class Variables:
             self.state[key] = self.kept(key.name, value)
 
     def _expect(self, forms: Forms, key: Key, value: Value) -> None:
-        """A meeting is told of each assignment. Attributes are not known to change until they do."""
+        """Each meeting is told of each assignment. That is how it learns of attributes."""
         held = key in self.cells or key in self.composites
         if (not key.frame and not key.part and key not in forms) or (
             forms.get(key, True) is None and not held
@@ -188,13 +189,24 @@ class Variables:
                 self.make_room(layouts.either_number(one, two), old, new)
 
     def make_room(self, number: layouts.Number, *held: Value) -> None:
-        """Start again, with room for such a number in each of those lists. It returns if that is no help."""
+        """Start again, with room for such a number in those lists, unless that was tried."""
         bases = {array.base for value in held for array in tables.arrays_in(value)}
         known = dict(self.trials.list_items)
         for key, value in self.state.items():
             if is_list(value) and not key.part and tables.columns_of(value)[0].base in bases:
                 self.trials.list_items[key] = tables.common_layout([known.get(key, number), number])
+        for path, value in self.inputs.known.items():
+            if is_list(value) and tables.columns_of(value)[0].base in bases:
+                self.make_room_in_input(number, path)
         if self.trials.list_items != known:
+            self.trials.forms.clear()
+            raise StartAgain
+
+    def make_room_in_input(self, number: layouts.Number, path: str) -> None:
+        stored = self.trials.stored
+        wider = layouts.either_number(stored.get(path, number), number)
+        if stored.get(path) != wider:
+            stored[path] = wider
             self.trials.forms.clear()
             raise StartAgain
 
@@ -300,7 +312,7 @@ class Variables:
 
 
 def _with_named_length(b: Builder, name: str, array: Array) -> Array:
-    """A row of a ragged list has its length in a column. As a variable, that can be reasoned about."""
+    """A ragged list's row has its length in a column. In a variable, it can be reasoned about."""
     loads = walk.loads(array.shape[0])
     if not loads:
         return array

@@ -21,7 +21,7 @@ _SUPPORT = {
     "as_list": _LISTS,
     **dict.fromkeys(("cholesky_factor", "gram_matrix", "solve_together"), "kernel_linalg"),
     **dict.fromkeys(("outer_value", "default_value"), "guards"),
-    **dict.fromkeys(("to_columns", "from_columns", "stacked", "attribute_of"), "kernel_tables"),
+    **dict.fromkeys(("to_columns", "from_columns", "stacked", "ItemsOfList"), "kernel_tables"),
     **dict.fromkeys(
         ("python_random", "drawn_numbers", "foreseen_numbers", "skip_draws"), "kernel_draws"
     ),
@@ -168,7 +168,9 @@ def guards(program: Program, target: Target) -> Iterator[str]:
         if item.path in program.contiguous:
             yield f"{item.path}.flags.c_contiguous"
     objects = [
-        item for item in program.inputs if item.facts.kind == "object" and program.attributes
+        item
+        for item in program.inputs
+        if item.facts.kind == "object" and program.attributes and "_value_" not in item.facts.items
     ]
     for position, item in enumerate(objects):
         alike = [

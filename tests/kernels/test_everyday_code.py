@@ -1,0 +1,122 @@
+"""Lists, closures, None, random draws and their like, through the kernel compiler."""
+
+import copy
+import random
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from ports.kernels.names import Names
+from ports.port import Declined
+from ports.runtime.kernel_draws import drawn_numbers
+from tests.support import cupy_ports
+from tests.support.everyday_programs import DECLINED, IN_ORDER, PARALLEL
+from tests.support.kernel_ports import Compiled
+from tests.support.porting import load_module, scope_of
+
+EXAMPLES = PARALLEL | IN_ORDER | DECLINED
+
+
+def compiled(folder, name, target):
+    function, arguments, _ = EXAMPLES[name]
+    args = arguments(np.random.default_rng(2))
+    return Compiled(folder, function, target, args), args
+
+
+def run_port(port, *args):
+    scope = scope_of(port.function, *args)
+    return getattr(port.module, port.port.entry)(*(scope[name] for name in port.port.arguments))
+
+
+def assert_same_outcome(port, args):
+    def outcome(run):
+        random.seed(1)
+        return cupy_ports.outcome_of(run, copy.deepcopy(args)), random.random()
+
+    ours = outcome(lambda *given: run_port(port, *given))
+    cupy_ports.assert_same(ours, outcome(port.function), 1e-12)
+
+
+@pytest.mark.parametrize("name", PARALLEL | IN_ORDER)
+def test_agrees(tmp_path, name):
+    port, args = compiled(tmp_path, name, "cpu")
+    assert_same_outcome(port.interpret(), args)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", PARALLEL)
+def test_agrees_on_a_gpu(tmp_path, name):
+    port, args = compiled(tmp_path, name, "cuda")
+    assert_same_outcome(port.load(), args)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["ragged_strings", "swapped_rows_of_ragged_arrays", "rebound_vectors", "objects_in_a_list"],
+)
+def test_the_whole_nest_is_one_kernel(tmp_path, name):
+    port = compiled(tmp_path, name, "cuda")[0].port
+    assert port.body.count("__global__") == 1
+    assert not any(note.kind == "library" for note in port.notes)
+
+
+@pytest.mark.parametrize("name", DECLINED)
+def test_declines(tmp_path, name):
+    with pytest.raises(Declined, match=DECLINED[name][2]):
+        compiled(tmp_path, name, "cpu")
+
+
+def test_lists_unlike_the_captured_ones_fall_back(tmp_path):
+    port, (bodies,) = compiled(tmp_path, "objects_in_a_list", "cpu")
+    port.interpret()
+    odd = copy.deepcopy(bodies)
+    odd[3].x = 1
+    for given_bodies in ([*bodies, bodies[0]], odd, []):
+        with pytest.raises(port.module.Fallback):
+            run_port(port, given_bodies)
+    assert not any(body.pull for body in (*bodies, *odd))
+
+
+def test_an_array_in_a_list_may_not_be_one_that_changes(tmp_path):
+    source = "def work(rows, total):\n    for row in rows:\n        total += row"
+    rows = list(np.ones((13, 2)))
+    work = load_module(tmp_path / "user.py", source).work
+    port = Compiled(tmp_path, work, "cpu", (rows, np.zeros(2))).interpret()
+    with pytest.raises(port.module.Fallback, match="shares memory"):
+        run_port(port, rows, rows[5])
+
+
+def test_notes_use_the_users_names(tmp_path):
+    notes = compiled(tmp_path, "best_pair_of_a_sweep", "cpu")[0].port.notes
+    assert any(note.text.endswith("combining best") for note in notes)
+    names = Names()
+    assert names.spoken(names.fresh("rock_type")) == "rock_type"
+
+
+@settings(max_examples=30, derandomize=True, deadline=None)
+@given(
+    st.sampled_from([("random",), ("gauss", 0.0, 1.0), ("randrange", -2, 3), ("randrange", 0, 8)]),
+    st.lists(st.integers(0, 700), max_size=3),
+)
+def test_pythons_numbers_in_bulk_are_those_drawn_one_by_one(draw, counts):
+    (method, *args), ours, theirs = draw, random.Random(5), random.Random(5)
+    for count in counts:
+        expected = [getattr(theirs, method)(*args) for _ in range(count)]
+        np.testing.assert_allclose(drawn_numbers(ours, method, count, *args), expected, 1e-12)
+    assert ours.random() == theirs.random()
+
+
+@pytest.mark.parametrize("source", [np.random.default_rng, np.random.RandomState])
+@pytest.mark.parametrize(
+    ("method", "args"),
+    [("integers", (0, 7)), ("randint", (0, 7)), ("poisson", (30,)), ("binomial", (99, 0.4)),
+     ("gamma", (0.5,)), ("lognormal", ()), ("beta", (1, 2)), ("standard_normal", ())],
+)  # fmt: skip
+def test_numpys_numbers_in_bulk_are_those_drawn_one_by_one(source, method, args):
+    ours, theirs = source(5), source(5)
+    method = method if hasattr(ours, method) else {"integers": "randint"}.get(method, "integers")
+    expected = [getattr(theirs, method)(*args) for _ in range(51)]
+    assert drawn_numbers(ours, method, 51, *args).tolist() == expected
+    assert ours.random() == theirs.random()
