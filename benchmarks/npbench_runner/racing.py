@@ -67,6 +67,8 @@ def main(entry: Entry) -> None:
         if contestant.works_in_place:
             expected = reference.load(entry.folder / reference.ANSWER_FILE)
             answer = reference.answer(result, way.placed, written)
+            if entry.is_peer:  # some return nothing where the original returns an argument
+                expected = expected[len(expected) - len(answer) :]
             found["agrees"] = reference.agrees(answer, expected)
             del expected, answer
         del result
