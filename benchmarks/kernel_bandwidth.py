@@ -6,6 +6,7 @@ python -m benchmarks.kernel_bandwidth
 import importlib.util
 import inspect
 import statistics
+import sys
 import tempfile
 from collections.abc import Callable
 from functools import partial
@@ -62,7 +63,7 @@ def on_device(function: Callable[..., Any], dtype: str, folder: Path) -> Any:
     path.write_text(standalone(port.body))
     spec = importlib.util.spec_from_file_location(path.stem, path)
     assert spec and spec.loader
-    module = importlib.util.module_from_spec(spec)
+    module = sys.modules[path.stem] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return getattr(module, f"{port.entry}_on_device")
 

@@ -10,7 +10,7 @@ import cupy as cp
 
 from ports.runtime.kernel_device import multiprocessors
 
-_SMALLEST_BLOCK, _SMALLEST_STEP_BLOCK, _LARGEST_BLOCK = 32, 256, 1024
+_WARP, _SMALLEST_STEP_BLOCK, _LARGEST_BLOCK = 32, 256, 1024
 _RESIDENT = 1024  # threads on a multiprocessor, in a kernel whose blocks all run at once
 _MOST_WAITING = 2048  # blocks that may wait for one another; CUDA_TEAMS has room for as many
 _MOST_EXACT_BUILDS = 3  # of one kernel; yet other sizes share a general build
@@ -53,7 +53,7 @@ def launch_cuda(
 def _prepared_launch(parts: tuple[str, ...], device: int, launch: _Launch) -> tuple[Any, int, int]:
     """The compiled kernel, how many blocks it gets, and how many threads are in each."""
     processors = multiprocessors(device)
-    blocks, threads = _launch_shape(launch, processors)
+    blocks, threads = _launch_shape(launch, processors, has_teams="team_lanes(" in parts[-1])
     _exact_builds[parts[-1]] += 1
     exact = bool(launch.sizes) and _exact_builds[parts[-1]] <= _MOST_EXACT_BUILDS
     while True:
@@ -66,15 +66,15 @@ def _prepared_launch(parts: tuple[str, ...], device: int, launch: _Launch) -> tu
         blocks = max(room, 1)
 
 
-def _launch_shape(launch: _Launch, processors: int) -> tuple[int, int]:
+def _launch_shape(launch: _Launch, processors: int, has_teams: bool) -> tuple[int, int]:
     width, threads = max(launch.width, 1), launch.block
     if width <= launch.one_block_up_to:
-        return 1, min(max(1 << (width - 1).bit_length(), _SMALLEST_BLOCK), _LARGEST_BLOCK)
+        return 1, min(max(1 << (width - 1).bit_length(), _WARP), _LARGEST_BLOCK)
     if launch.one_block_up_to:  # the fewer blocks, the quicker the barrier
         while threads > _SMALLEST_STEP_BLOCK and 2 * width <= threads * processors:
             threads //= 2
-    else:
-        while threads > _SMALLEST_BLOCK and width < threads * processors:
+    else:  # small blocks reach more multiprocessors, but limit the size of a team
+        while threads > (2 * _WARP if has_teams else _WARP) and width < threads * processors:
             threads //= 2
     waiting = min(_RESIDENT // launch.block * processors, _MOST_WAITING)
     return min(-(-width // threads), waiting if launch.waits else 2**31 - 1), threads

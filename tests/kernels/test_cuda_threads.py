@@ -179,10 +179,11 @@ def test_random_offsets_agree_on_the_cpu(tmp_path, seed):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("function", CASES, ids=lambda function: function.__name__)
-def test_schedule_agrees_on_the_gpu(tmp_path, function):
+@pytest.mark.parametrize("size", ["captured", "awkward"])
+def test_schedule_agrees_on_the_gpu(tmp_path, function, size):
     _, made_for, calls = CASES[function]
     port = Compiled(tmp_path, function, "cuda", shapes(*made_for)).load()
-    for call in [made_for, *calls]:
+    for call in calls if size == "awkward" else [made_for]:
         assert port.agrees_on(*shapes(*call)), port.reason
 
 
@@ -211,6 +212,14 @@ def test_example_made_for_a_large_size_agrees_at_a_small_one(tmp_path, name):
     function, large = example(name, 600)
     port = Compiled(tmp_path, function, "cuda", large).load()
     assert port.agrees_on(*example(name, 43)[1]), port.reason
+
+
+@pytest.mark.gpu
+def test_the_general_build_agrees(tmp_path):
+    args = shapes(*CASES[pressure][1])
+    port = Compiled(tmp_path, pressure, "cuda", args).load()
+    port.module._MOST_EXACT_BUILDS = 0
+    assert port.agrees_on(*args)
 
 
 def test_a_kernel_is_built_for_its_first_sizes_and_then_for_any(tmp_path):

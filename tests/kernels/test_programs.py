@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import types
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -135,14 +136,10 @@ def test_random_program_agrees_on_the_gpu(tmp_path, seed, target):
 @pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
 def test_kernels_are_clean_under_the_sanitizer(tool):
     sample = "pair_forces or edit_distance or relax_until or standardise or leftovers or factor"
-    tests = [
-        sys.executable,
-        "-m",
-        "pytest",
-        __file__,
-        "-k",
-        f"gpu_port and not numba and ({sample})",
-    ]
+    schedules = "awkward and (pulse or pressure or plate or tally or filter_rows)"
+    files = [__file__, Path(__file__).with_name("test_cuda_threads.py")]
+    chosen = f"(gpu_port and not numba and ({sample})) or ({schedules})"
+    tests = [sys.executable, "-m", "pytest", *files, "-k", chosen]
     command = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "9", *tests]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-3000:]

@@ -106,5 +106,11 @@ template <class T> T atomicAdd(T* place, T x) {
     if (std::is_same_v<T, unsigned> && !x) usleep(1000);  // it is waiting for another block
     return std::atomic_ref(*place).fetch_add(x);
 }
+template <class T> void atomicMax(T* place, T x) {
+    for (T old = *place; old < x && !std::atomic_ref(*place).compare_exchange_weak(old, x);) {}
+}
+template <class T> void atomicMin(T* place, T x) {
+    for (T old = *place; x < old && !std::atomic_ref(*place).compare_exchange_weak(old, x);) {}
+}
 static double __longlong_as_double(long long bits) { return std::bit_cast<double>(bits); }
 static long long __mul64hi(long long a, long long b) { return __int128(a) * b >> 64; }

@@ -10,6 +10,7 @@ from ports.kernels.ir import ONE, ZERO, Block, Statement
 from ports.kernels.program import Program
 
 _LARGE = 2**18  # elements; with fewer, there would be too few threads
+_VERY_LARGE = 2**20
 _LONG_AXIS = 32
 
 
@@ -22,7 +23,7 @@ def batched(program: Program, loop: ir.For) -> ir.For:
         inner for inner, length in zip(nest[:-1], lengths, strict=False) if length >= _LONG_AXIS
     ]
     axis, body = long[-1] if long else nest[-1], nest[-1].body
-    batch = _batch_length(nest)
+    batch = _batch_length(nest, math.prod(lengths))
     group = program.variable(f"{program.names.wanted[axis.var.name]}_group")
     member, groups = program.variable("member"), sizes.divide_up(sizes.extent(axis), batch)
     # Neighbouring rows share a stencil's loads. Along a row, neighbours go to neighbouring threads.
@@ -41,10 +42,13 @@ def batched(program: Program, loop: ir.For) -> ir.For:
     return changed
 
 
-def _batch_length(nest: list[ir.For]) -> ir.Expr:
-    """It takes twice as many small elements to keep the memory as busy."""
+def _batch_length(nest: list[ir.For], elements: int) -> ir.Expr:
+    """Longer for small elements, to keep the memory busy; shorter for few, to keep the threads."""
     small = all(np.dtype(array.dtype).itemsize <= 4 for array in walk.used_buffers(nest[-1].body))
-    return sizes.multiply(ir.Const(2 if small and len(nest) <= 2 else 1), knobs.BATCH.var)
+    longer, shorter = small and len(nest) <= 2, elements < _VERY_LARGE
+    if longer == shorter:
+        return knobs.BATCH.var
+    return ir.Op("multiply" if longer else "quotient", (knobs.BATCH.var, ir.Const(2)), ir.INT)
 
 
 def _is_a_map(nest: list[ir.For]) -> bool:
