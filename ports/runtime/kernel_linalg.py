@@ -9,8 +9,29 @@ import cupyx
 import numpy as np
 
 _ROUTINE_LETTERS = {"float32": "s", "float64": "d", "complex64": "c", "complex128": "z"}
+_FEW_TERMS, _MANY_SUMS = 8, 2**16
 _SOLVING_STREAMS = 8
 _BATCHED_UP_TO = 64  # unknowns; cuBLAS's batched solver is slow for more
+
+
+def matrix_product(a: Any, b: Any) -> Any:
+    """`a @ b`. On many sums of a few terms, cuBLAS is several times slower than memory."""
+    plain = a.ndim == b.ndim == 2 and a.dtype == b.dtype and a.shape[1] == len(b)
+    if not (plain and 0 < len(b) <= _FEW_TERMS and len(a) * b.shape[1] >= _MANY_SUMS):
+        return a @ b
+    result = cp.empty((len(a), b.shape[1]), a.dtype)
+    return _short_sums()(cp.ascontiguousarray(a), cp.ascontiguousarray(b), *b.shape, result)
+
+
+@functools.cache
+def _short_sums() -> Any:
+    code = """
+        long long row = i / width, column = i % width;
+        T sum = T(0);
+        for (long long k = 0; k < terms; ++k) sum += a[row * terms + k] * b[k * width + column];
+        result = sum"""
+    arguments = "raw T a, raw T b, int64 terms, int64 width"
+    return cp.ElementwiseKernel(arguments, "T result", code, "short_sums")
 
 
 def gram_matrix(a: Any) -> Any:

@@ -165,6 +165,16 @@ def test_gram_matrices_and_cholesky_factors(tmp_path, order):
     assert not port.agrees_on(a, -b)
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("unit", ["1.0", "1j"])
+def test_a_product_of_unknown_size_is_chosen_when_it_runs(tmp_path, unit):
+    line = f" n = int(b[0]); return (np.eye(n) + {unit}) @ (a * {unit}).reshape(n, -1)"
+    port = ported(tmp_path, line, "cuda", 10**6, 1)
+    assert "matrix_product(" in port.port.body
+    for side in (1.0, 3.0, 12.0):
+        assert port.agrees_on(*normal(120_000), np.array([side])), port.reason
+
+
 GAPS = "\n        d = a[:, None] - b[None]\n        "
 BROADCASTS = [
     "r = np.sqrt((d**2).sum(-1)); return r.min(axis=0).mean() + r.min(axis=1).mean()",

@@ -28,6 +28,7 @@ from ports.kernels.schedule.contractions import SHORTEST_SIDE
 from ports.kernels.schedule.products import worth_a_call
 
 _FEW_VECTORS = 4
+_FEW_TERMS = 8  # in each sum; cuBLAS is then several times slower than memory
 _SUBSCRIPTS = re.compile(r"([a-zA-Z,]+)(?:->([a-zA-Z]*))?")
 _WIDER = {"float32": FLOAT, "complex64": ir.COMPLEX}
 
@@ -246,6 +247,8 @@ def _suits_blas(
     if not folds.is_float(dtype):
         return False
     sides = [b.estimate(sizes.product(side)) for side in (rows, left.shape[-1:], columns)]
+    if b.on_gpu and sides[1] <= _FEW_TERMS:
+        return False
     matrix = left if sides[0] > sides[2] else right
     given = any(item.holder is matrix.base for item in b.program.inputs if item.holder)
     # Times a few vectors, a matrix that is made here need never be stored.

@@ -159,7 +159,10 @@ def _contiguous_innermost(statement: Statement) -> Statement:
     body = nest[-1].body
     if any(loop.carried for loop in nest) or walk.leaves_loop(body, ir.Continue):
         return statement
-    touched = places(body)
+    # What only one counter indexes is small, and stays in the cache whichever way it is read.
+    counters = {loop.var for loop in nest}
+    every = places(body)
+    touched = [place for place in every if len(walk.variables(place) & counters) > 1] or every
     best = max(reversed(nest), key=lambda loop: contiguity(loop.var, touched))
     if contiguity(best.var, touched) <= 0:
         return statement

@@ -14,6 +14,9 @@ def with_quicker_routines(program: Program, block: Block) -> Block:
     def large(array: Buffer, least: int) -> bool:
         return sizes.estimate(sizes.product(array.shape), program.hints) >= least
 
+    def captured(array: Buffer) -> bool:
+        return walk.variables(*array.shape) <= program.hints.keys()
+
     def cholesky(call: Expr) -> Expr:
         match call:
             case ir.Py("{}({})", (ir.Py("{xp}.linalg.cholesky"), ir.Py("{}", (Buffer() as a,)))):
@@ -24,10 +27,16 @@ def with_quicker_routines(program: Program, block: Block) -> Block:
     def change(statement: Statement) -> list[Statement]:
         match statement:
             # A product in single precision stays one, since it may be given to the tensor cores.
-            case ir.Host((Buffer(dtype=ir.FLOAT) as result,), ir.Py("{} @ {}", (left, right))):
+            case ir.Host(
+                (Buffer(dtype=ir.FLOAT | ir.COMPLEX) as result,), ir.Py("{} @ {}", (left, right))
+            ):
                 mirrored = _transposed(right) == left or _transposed(left) == right
-                if mirrored and large(result, _GRAM_FROM):
+                if mirrored and result.dtype == ir.FLOAT and large(result, _GRAM_FROM):
                     return [replace(statement, value=ir.Py("gram_matrix({})", (right,)))]
+                if isinstance(left, ir.Py) and not any(map(captured, walk.host_buffers([left]))):
+                    return [
+                        replace(statement, value=ir.Py("matrix_product({}, {})", (left, right)))
+                    ]
             case ir.Host():
                 return [walk.with_expressions(statement, lambda e: walk.rewrite(e, cholesky))]
         return [statement]
