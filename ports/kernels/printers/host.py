@@ -19,7 +19,9 @@ _SUPPORT = {
     "library_result": _GUARDS,
     "chunk_count": "kernel_cpu",
     "as_list": _LISTS,
-    **dict.fromkeys(("cholesky_factor", "gram_matrix", "solve_together"), "kernel_linalg"),
+    **dict.fromkeys(
+        ("cholesky_factor", "gram_matrix", "matrix_product", "solve_together"), "kernel_linalg"
+    ),
     **dict.fromkeys(("outer_value", "default_value"), "guards"),
     **dict.fromkeys(("to_columns", "from_columns", "stacked", "ItemsOfList"), "kernel_tables"),
     **dict.fromkeys(
