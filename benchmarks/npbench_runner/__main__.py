@@ -13,7 +13,7 @@ from pathlib import Path
 
 from benchmarks.npbench_runner.checking import REPORT_FILE, check_kernel, read_checks
 from benchmarks.npbench_runner.contestants import PEERS, Entry
-from benchmarks.npbench_runner.heats import run_heat
+from benchmarks.npbench_runner.heats import heats_of, run_heat
 from benchmarks.npbench_runner.reference import FIRST_CALL_FILE, INPUTS_FILE, FirstCall
 from benchmarks.npbench_runner.suite import Kernel, load_kernels
 from benchmarks.npbench_runner.tables import check_table, race_table, read_times
@@ -69,10 +69,10 @@ def _race(args: argparse.Namespace, kernels: list[Kernel]) -> None:
     with ThreadPoolExecutor(max(1, args.jobs // JOBS_PER_ORIGINAL)) as pool:
         list(pool.map(lambda kernel: _make(args, kernel, "answer", FIRST_CALL_FILE), kernels))
     entries = [entry for kernel in kernels for entry in _untimed(args, kernel)]
-    size = args.jobs * HEAT_PER_JOB
-    for start in range(0, len(entries), size):
-        run_heat(entries[start : start + size])
-        _say(f"timed {min(start + size, len(entries))} of {len(entries)}")
+    heats = heats_of(entries, args.jobs * HEAT_PER_JOB)
+    for number, heat in enumerate(heats, 1):
+        run_heat(heat)
+        _say(f"timed heat {number} of {len(heats)}")
 
 
 def _checked(args: argparse.Namespace, kernel: Kernel) -> Path:

@@ -1,6 +1,7 @@
 """A heat: several contestants warm up together, and are then timed one at a time."""
 
 import json
+import math
 import os
 import signal
 import subprocess
@@ -9,7 +10,23 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 
 from benchmarks.npbench_runner.contestants import Entry
+from benchmarks.npbench_runner.reference import INPUTS_FILE
 from benchmarks.npbench_runner.tables import save_times
+
+# A contestant holds its inputs twice on the device, and temporaries too.
+INPUT_BYTES_PER_HEAT = 22e9
+
+
+def heats_of(entries: Sequence[Entry], size: int) -> list[list[Entry]]:
+    """About `size` entries each, with the large inputs spread over them."""
+    total = sum(map(_input_bytes, entries))
+    count = math.ceil(max(len(entries) / size, total / INPUT_BYTES_PER_HEAT))
+    largest_first = sorted(entries, key=_input_bytes, reverse=True)
+    return [heat for first in range(count) if (heat := largest_first[first::count])]
+
+
+def _input_bytes(entry: Entry) -> int:
+    return (entry.folder / INPUTS_FILE).stat().st_size
 
 
 def run_heat(entries: Sequence[Entry]) -> None:
