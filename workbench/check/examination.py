@@ -37,6 +37,7 @@ def examine(
         port, comparison = tuned.winner or (candidate.port, comparison)
         check = replace(check, port=port, tuning=tuned.tuning)
         candidate = replace(candidate, port=port)
+        run.save_check(check)  # or, after an interruption, the new file would pass for an edit
     # Even if it is rejected, such a port is timed: the gain is what its error is weighed against.
     rounds = TENSOR_CORES_RULE in candidate.port.rules
     if comparison.crashed or (comparison.correct is False and not rounds):

@@ -67,7 +67,7 @@ def test_the_winner_is_written_into_the_port_and_crashes_cost_only_themselves(
     assert check.tuning.tuned_s < check.tuning.untuned_s
     assert check.comparison.correct
     assert "MODE = 3  # tuned on the CPU, from 0\n" in check.port.body
-    assert candidate.path.read_text() == check.port.body
+    assert candidate.path.read_text() == check.port.body == run.checks()[0].port.body
 
 
 def test_a_winner_that_gives_another_answer_is_dropped(run, job):
