@@ -15,7 +15,7 @@ from ports.runtime.slabs import RowsOf, SlabOutcome, SlabWork
 from ports.runtime.transfer import copy_on_host
 
 _SHARE_OF_ROOM = 0.85  # the rest allows for rounding and fragments in the pool
-_OVERLAP_SLAB_BYTES = 128 << 20  # of arguments; each slab has a fixed cost
+_OVERLAP_SLAB_BYTES = 256 << 20  # of arguments; each slab has a fixed cost
 _OVERLAP_FROM_SLABS = 3
 
 _Slab = tuple[list[Any], slice, Any]  # the arguments of `SlabWork.run`

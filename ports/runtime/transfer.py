@@ -8,7 +8,7 @@ Pinning the arrays themselves is slower than copying them.
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from queue import SimpleQueue
+from functools import cache
 from typing import Any
 
 import cupy as cp
@@ -17,9 +17,8 @@ import numpy as np
 _PIECE_BYTES = 2 << 20  # with smaller ones, the threads mostly wait for the GIL
 _STAGED_FROM_BYTES = 7 << 20  # in all; below this, waking the threads costs more than they save
 _COPY_THREADS = min(16, len(os.sched_getaffinity(0)))
-_UPLOAD_THREADS = min(8, _COPY_THREADS)  # these have no pages to fault in
+_UPLOAD_THREADS = min(12, _COPY_THREADS)  # these have no pages to fault in
 _copy_pool = ThreadPoolExecutor(_COPY_THREADS, "gpu-copy")
-_staging_by_device: dict[int, tuple[SimpleQueue[Any], list[Any]]] = {}  # the idle ones, and all
 
 _Pair = tuple[Any, Any]  # a NumPy array, and a C-ordered CuPy array of its shape
 _Piece = tuple[Any, int, Any]  # part of a host array, its address on the device, its dtype there
@@ -123,15 +122,11 @@ def _copy_in_pieces(
     shared = iter(pieces)  # each thread takes the next piece when it is ready for one
     threads = min(most_threads, -(-sum(host.nbytes for host, _ in pairs) // piece_bytes))
     device = cp.cuda.runtime.getDevice()
-    idle = _idle_staging(device, threads)
+    _staging_pool(device).reserve(threads)
 
     def move_pieces() -> None:
-        staging = idle.get()
-        try:
-            cp.cuda.runtime.setDevice(device)
-            move(staging, shared)
-        finally:
-            idle.put(staging)
+        cp.cuda.runtime.setDevice(device)
+        _staging_pool(device).run(move, shared)
 
     cp.cuda.get_current_stream().synchronize()  # earlier kernels may still use this memory
     jobs = [_copy_pool.submit(move_pieces) for _ in range(threads - 1)]
@@ -144,13 +139,32 @@ def _copy_in_pieces(
         job.result()
 
 
-def _idle_staging(device: int, threads: int) -> SimpleQueue[_Staging]:
-    """Pinning is slow, so it is done only for as many threads as a call has wanted, all at once."""
-    idle, made = _staging_by_device.setdefault(device, (SimpleQueue(), []))
-    while len(made) < threads:
-        made.append(staging := _Staging())
-        idle.put(staging)
-    return idle
+class _StagingPool:
+    """One device's pinned buffers."""
+
+    def __init__(self) -> None:
+        self._idle: list[_Staging] = []
+        self._reserved = 0
+
+    def reserve(self, count: int) -> None:
+        """Pinning is slow, so one call pays for all that later calls of its size may take."""
+        self._idle += [_Staging() for _ in range(count - self._reserved)]
+        self._reserved = max(self._reserved, count)
+
+    def run(self, move: Callable[..., None], pieces: Iterator[_Piece]) -> None:
+        try:
+            staging = self._idle.pop()
+        except IndexError:  # several copies are under way at once
+            staging = _Staging()
+        try:
+            move(staging, pieces)
+        finally:
+            self._idle.append(staging)
+
+
+@cache
+def _staging_pool(device: int) -> _StagingPool:
+    return _StagingPool()
 
 
 def _cut_into_pieces(host: Any, address: int, dtype: Any, piece_bytes: int) -> Iterator[_Piece]:
