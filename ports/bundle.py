@@ -57,6 +57,10 @@ def with_saved_support(body: str, saved: str) -> str:
     source = SourceFile("<port>", body)
     if not any(_runtime_imports(source.tree)) or _sections(source)[2] not in saved:
         return body
+    try:
+        ast.parse(saved)
+    except (SyntaxError, ValueError):  # an edit that was left unfinished
+        return body
     with contextlib.suppress(FileNotFoundError, NameClash):  # its support has moved since
         if standalone(body) == saved:
             return body

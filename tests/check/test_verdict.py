@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from ports.facts import Call, Region, RegionFacts
 from ports.port import Port
-from workbench.check.prediction import break_even_bytes
+from workbench.check.prediction import PROFILER_SHARE, break_even_bytes
 from workbench.check.verdict import judge
 from workbench.record.comparison import Comparison
 from workbench.record.measurement import (
@@ -47,10 +47,10 @@ def test_start_up_counts_in_the_whole_program():
 
 @pytest.mark.parametrize(
     ("first_call_s", "patch_warms", "paid_s"),
-    [(9.0, False, 1.9), (0.2, True, 1.9), (0.4, True, 1.8), (9.0, True, 0.9)],
+    [(9.0, False, 1.9), (0.2, True, 1.9), (0.4, True, 1.8), (9.0, True, 1.15)],
 )
 def test_a_patch_hides_start_up_only_behind_earlier_work(first_call_s, patch_warms, paid_s):
-    startup = Startup(1.0, 0.1, 0.3, context_s=0.5, program_import_s=0.2)
+    startup = Startup(1.5, 0.1, 0.3, context_s=0.5, program_import_s=0.2)
     facts = replace(FACTS, first_call_s=first_call_s)
     result = judge(
         GPU_PORT, CORRECT, measured(1, 0.01, startup=startup), 100, 110, facts, patch_warms
@@ -63,7 +63,7 @@ def test_a_full_count_of_calls_beats_one_inferred_from_the_profile():
         result = judge(GPU_PORT, CORRECT, measured(0.1, 0.01, 0), 20, 20, facts)
         return result.program_speedup.predicted
 
-    assert predicted(FACTS) == pytest.approx(20)
+    assert predicted(FACTS) == pytest.approx(20 * (1 - PROFILER_SHARE))
     assert predicted(replace(FACTS, saw_every_call=False)) == pytest.approx(10)
 
 
@@ -71,6 +71,23 @@ def test_a_full_count_of_calls_beats_one_inferred_from_the_profile():
 def test_calls_that_ran_side_by_side_are_told_from_a_slow_replay(region_s, port_s):
     result = judge(GPU_PORT, CORRECT, measured(0.1, 0.01, 0), region_s, region_s, FACTS)
     assert result.program_speedup.predicted == pytest.approx(region_s / port_s)
+
+
+def test_the_profilers_own_time_is_no_gain():
+    result = judge(GPU_PORT, CORRECT, measured(0.1, 0.01, 0), 11, 12, FACTS)
+    assert result.program_speedup.predicted == pytest.approx((1 + 10) / (1 + 1))
+
+
+def test_each_further_worker_process_waits_for_a_context():
+    measurement = measured(0.4, 0.04, startup=Startup(1.0, 0.0, 0.0, context_s=0.5))
+    result = judge(GPU_PORT, CORRECT, measurement, 10, 10, FACTS, patch_warms=False)
+    assert result.program_speedup.predicted == pytest.approx(10 / (1 + 1 + 3 * 0.5))
+
+
+def test_workers_share_the_gpus_time():
+    measurement = measured(0.4, 0.04, 0, breakdown=Breakdown("cupti", host_s=0.01))
+    result = judge(GPU_PORT, CORRECT, measurement, 10, 10, FACTS)
+    assert result.program_speedup.predicted == pytest.approx(10 / (100 * 0.03))
 
 
 def test_a_region_that_was_not_sampled_is_sized_by_its_calls():

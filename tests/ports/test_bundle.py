@@ -47,6 +47,7 @@ def test_a_port_keeps_the_support_that_it_was_checked_with_but_not_an_unchecked_
     assert with_saved_support(body, older) == older != current
     assert with_saved_support(body.replace("runtime.fallback", "runtime.gone"), older) == older
     assert with_saved_support(body, older.replace("x < 0", "x < 1")) == body
+    assert with_saved_support(body, older + "def (") == body
 
 
 def test_no_two_runtime_modules_define_one_name():

@@ -11,7 +11,7 @@ from workbench.record.measurement import Measurement, Startup, SweepPoint, Timin
 UNREPEATED_NOISE = 0.1  # assumed of a time with too few repeats for an interval
 # A background import holds the GIL: that costs Python code all its time, and NumPy code none.
 IMPORT_GIL_SHARE = 0.5
-ONE_WORKER_SHARE = 0.7  # of the calls: if the region's time holds fewer, they ran side by side
+PROFILER_SHARE = 0.15  # the most that sampling was seen to add, on a run of a few seconds
 
 
 @dataclass(frozen=True)
@@ -54,34 +54,48 @@ def predict(
     """`warmed`: the patched program loads the port in the background."""
     original, port = measurement.original, measurement.port
     region_s = min(wall_s, region_s or calls_seen(facts) * original.median_s)
-    calls = _calls_in_a_row(measurement, region_s, facts)
+    calls, workers = _calls_and_workers(measurement, region_s, facts)
     doubt = slowest_s(port) / port.median_s * original.median_s / quickest_s(original)
-    port_s = calls * port.median_s
+    port_s = calls * max(port.median_s, workers * _device_s(measurement))  # they share one GPU
+    # Where the calls were counted, what the profile has beyond their time is the profiler's own.
+    sampling_s = min(max(0.0, region_s - calls * original.median_s), PROFILER_SHARE * region_s)
     paid_s = startup_s(measurement)
-    if warmed and measurement.startup:
-        paid_s -= _hidden_s(measurement.startup, min(facts.first_call_s or 0.0, wall_s - region_s))
-    return Prediction(wall_s, region_s, calls, port_s, port_s * doubt, paid_s)
+    if (startup := measurement.startup) and warmed:
+        paid_s -= _hidden_s(startup, min(facts.first_call_s or 0.0, wall_s - region_s))
+    elif startup:  # each worker process waits for the others' contexts
+        paid_s += (workers - 1) * startup.context_s
+    return Prediction(
+        wall_s - sampling_s, region_s - sampling_s, calls, port_s, port_s * doubt, paid_s
+    )
 
 
 def calls_seen(facts: RegionFacts) -> int:
     return max(facts.calls_seen, len(facts.calls))
 
 
-def _calls_in_a_row(measurement: Measurement, region_s: float, facts: RegionFacts) -> float:
-    """How many calls the program waits for, one after another."""
+def _calls_and_workers(
+    measurement: Measurement, region_s: float, facts: RegionFacts
+) -> tuple[float, int]:
+    """How many calls the program waits for one after another, and how many run side by side."""
     inferred = region_s / measurement.original.median_s
     # A replay can be quicker or slower than the program was, so a full count is better. But it
     # must not make a gain out of a port that has none.
-    is_faster = slowest_s(measurement.port) < quickest_s(measurement.original)
-    is_serial = inferred > ONE_WORKER_SHARE * calls_seen(facts)
-    return calls_seen(facts) if facts.saw_every_call and is_faster and is_serial else inferred
+    if facts.saw_every_call and slowest_s(measurement.port) < quickest_s(measurement.original):
+        workers = max(1, round(calls_seen(facts) / inferred))
+        return calls_seen(facts) / workers, workers
+    return inferred, 1
+
+
+def _device_s(measurement: Measurement) -> float:
+    """The part of a call in which the GPU is at work."""
+    host_s = measurement.breakdown and measurement.breakdown.host_s
+    return 0.0 if host_s is None else measurement.port.median_s - host_s
 
 
 def _hidden_s(startup: Startup, first_call_at_s: float) -> float:
     """The start-up that passes unnoticed, between the program's imports and its first call."""
     lead_s = max(0.0, first_call_at_s - startup.program_import_s)
-    importing_s = min(lead_s, startup.import_s)
-    return (1 - IMPORT_GIL_SHARE) * importing_s + min(lead_s - importing_s, startup.context_s)
+    return (1 - IMPORT_GIL_SHARE) * min(lead_s, startup.import_s)
 
 
 def startup_s(measurement: Measurement) -> float:

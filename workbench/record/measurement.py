@@ -41,17 +41,16 @@ class Breakdown:
 class Startup:
     """What a program pays once for a port, with compiled code already cached on disk."""
 
-    import_s: float
+    import_s: float  # with the GPU opening beside it
     first_call_s: float  # beyond a warm call: loading or compiling kernels
     exit_s: float | None  # beyond the original's: giving the context back
     cold_s: float | None = None  # the total with empty caches, as on the very first run
-    # Waiting for the GPU, which opens beside the import. For a user's port it is in the above.
-    context_s: float = 0.0
+    context_s: float = 0.0  # of `import_s`: making the context, which processes do one at a time
     program_import_s: float = 0.0  # Python's start and the original's imports: no cost of the port
 
     @property
     def total_s(self) -> float:
-        return self.import_s + self.context_s + self.first_call_s + (self.exit_s or 0.0)
+        return self.import_s + self.first_call_s + (self.exit_s or 0.0)
 
 
 @dataclass(frozen=True)

@@ -44,7 +44,7 @@ def cold_startup_s(job: Job, candidate: Candidate, warm: Side, budget: Budget) -
                 cold.warm_up(call)
         except WorkerFailed:
             return None
-    return cold.context_s + cold.import_s + _first_calls_excess(cold, warm)
+    return cold.import_s + _first_calls_excess(cold, warm)
 
 
 def _first_calls_excess(first: Side, warm: Side) -> float:

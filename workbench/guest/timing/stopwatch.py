@@ -98,9 +98,9 @@ def current_side() -> Side:
 def start(port: dict[str, Any] | None, opens_gpu: bool = False, **where: Any) -> list[float]:
     """Make this worker the original's, or a port's.
 
-    Returns the seconds that loading it took, and how much longer the GPU took to open beside that,
-    as it does in a patched program. An accelerator changes the program's own imports, so for it
-    and the original those count too.
+    The GPU opens beside the import, as in a patched program. Returns the seconds for both, and for
+    making the context alone. An accelerator changes the program's own imports, so for it and the
+    original those count too.
     """
     side = Side(**where)
     _sides.append(side)
@@ -108,21 +108,23 @@ def start(port: dict[str, Any] | None, opens_gpu: bool = False, **where: Any) ->
     if is_added:
         side.fresh_call(0)  # the program's own imports, which it pays with or without the port
     began = time.perf_counter()
-    opening = threading.Thread(target=_open_gpu if opens_gpu else None)
+    context_s: list[float] = []
+    opening = threading.Thread(target=_open_gpu if opens_gpu else None, args=(context_s,))
     opening.start()
     if port is not None:
         side.port = replay.load_port(port, side.project, side.paths[0])
     if not is_added:
         side.fresh_call(0)
-    loaded = time.perf_counter()
     opening.join()
-    return [loaded - began, time.perf_counter() - loaded]
+    return [time.perf_counter() - began, sum(context_s)]
 
 
-def _open_gpu() -> None:
+def _open_gpu(context_s: list[float]) -> None:
     with contextlib.suppress(OSError, cuda.DriverError):  # the port's first call then says why
         cuda.call("cuInit", 0)
+        began = time.perf_counter()
         cuda.fetch("cuDevicePrimaryCtxRetain", ctypes.c_void_p, 0)
+        context_s.append(time.perf_counter() - began)
 
 
 def repeat(index: int, seconds: float, at_most: int) -> list[dict[str, Any]]:
