@@ -1,6 +1,8 @@
 """What a scheduled program makes of each line, and whether it is worth being a port."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from typing import Literal
 
 from ports.facts import Region
@@ -10,16 +12,38 @@ from ports.port import Declined, LineNote
 
 _Remark = tuple[ir.Origin, Literal["parallel", "sequential", "library", "host"], str]
 _ELEMENTWISE = "elements are computed in parallel"
+_WHY_INNER = "its iterations are independent, but a CPU's threads share only an outermost loop"
 _WHY_WHILE = "each round decides whether there is another"
 
 
-def line_notes(program: Program) -> tuple[LineNote, ...]:
+def line_notes(program: Program, on_gpu: bool = True) -> tuple[LineNote, ...]:
     """One for each line: on its loop, or else its library call, or else its arrays."""
     notes: dict[ir.Origin, LineNote] = {}
-    remarks = _remarks(program, program.body, in_kernel=False)
+    remarks = _remarks(
+        program, program.body if on_gpu else _as_on_cpu(program.body), in_kernel=False
+    )
     for origin, kind, text in sorted(remarks, key=_precedence):
         notes.setdefault(origin, LineNote(origin.file, origin.line, kind, text))
     return tuple(notes[origin] for origin in sorted(notes))
+
+
+def _as_on_cpu(block: ir.Block) -> ir.Block:
+    """With only the loops that threads share marked parallel: those at the top of a kernel."""
+
+    def alone(statement: ir.Statement) -> ir.Block:
+        if isinstance(statement, ir.For) and statement.parallel:
+            return (replace(statement, parallel=False, note=_WHY_INNER),)
+        return (statement,)
+
+    def inner_loops_alone(statement: ir.Statement) -> ir.Block:
+        if not isinstance(statement, ir.Kernel):
+            return (statement,)
+        inside = partial(walk.map_statements, change=alone)
+        return (
+            replace(statement, body=tuple(walk.with_blocks(s, inside) for s in statement.body)),
+        )
+
+    return walk.map_statements(block, inner_loops_alone)
 
 
 def _precedence(remark: _Remark) -> tuple[bool, ...]:

@@ -231,6 +231,18 @@ def test_a_row_is_saved_instead_of_the_whole_result(tmp_path, line, in_place, ta
     assert port.agrees_on(*normal((4, 4))), port.reason
 
 
+@pytest.mark.parametrize("target", TARGETS)
+def test_histograms_in_a_loop_join_its_kernel(tmp_path, target):
+    body = """
+        counts = np.zeros(5, np.int64)
+        for x in a:
+            counts += np.histogram(np.abs(a - x), bins=5, range=(0, 2))[0]
+        return counts"""
+    port = ported(tmp_path, body, target, 1000)
+    assert "library" not in [note.kind for note in port.port.notes]
+    assert port.agrees_on(*normal(9)), port.reason
+
+
 @pytest.fixture(scope="module")
 def extremes(tmp_path_factory):
     line = " return a.argmin(axis=1), a.argmax(axis=1), a.argmin(axis=0), a.argmax()"

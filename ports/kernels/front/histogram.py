@@ -1,7 +1,7 @@
-"""`np.histogram` as a loop, which a GPU runs with atomics and without storing its input."""
+"""`np.histogram` as a loop, which can join the loops around it and need not store its input."""
 
 from ports.kernels import folds, ir, sizes, walk
-from ports.kernels.front import arrays, indexing, library, reductions, scalars, shaping
+from ports.kernels.front import arrays, indexing, reductions, scalars, shaping
 from ports.kernels.front.builder import Builder
 from ports.kernels.front.values import NONE, NUMBER_1, Array, Masked, Scalar, Value, literal, number
 from ports.kernels.ir import BOOL, FLOAT, INT, ONE, ZERO, Const, Expr, Op
@@ -16,7 +16,7 @@ def histogram(
     given = [arrays.numeric(b, value) for value in (a, weights) if value != NONE]
     masked = isinstance(a, Masked)
     plain = all(value.dtype == FLOAT and not isinstance(value, Scalar) for value in given)
-    if not (b.on_gpu and plain) or (masked and given[1:]):
+    if not ((b.on_gpu or b.in_loop) and plain) or (masked and given[1:]):
         raise shaping.LeaveToLibrary
     edges = _edges(b, given[0], bins, range)
     values = a.values if isinstance(a, Masked) else arrays.dense(b, a)
@@ -24,7 +24,9 @@ def histogram(
         b, arrays.dense(b, given[1] if given[1:] else NUMBER_1), values.shape
     )
     last = sizes.subtract(edges.shape[0], ONE)
-    b.require(sizes.below(ZERO, last), "a histogram has no bins")
+    # Only a guard on the host will do: a kernel would run on, with no bin to add to.
+    if not b.assume(sizes.below(ZERO, last), "a histogram has no bins", insist=True):
+        raise shaping.LeaveToLibrary
     counts = arrays.allocate(b, "counts", amounts.dtype, (last,), folds.number(0, amounts.dtype))
     index = b.program.indices(amounts.shape)
     with b.nested() as body:
@@ -63,7 +65,7 @@ def _edges(b: Builder, values: Value, bins: Value, span: Value) -> Array:
     reason = "a histogram's range is too narrow or not finite"
     b.require(sizes.all_of(wide, Op("isfinite", (width,), BOOL)), reason)
     count = scalars.operate(b, "add", bins, NUMBER_1)
-    return arrays.dense(b, library.call(b, "linspace", [low, high, count], {}))
+    return arrays.stored(b, "edges", arrays.dense(b, shaping.linspace(b, low, high, count)))
 
 
 def _ends(b: Builder, values: Value, span: Value) -> list[Scalar]:
