@@ -40,7 +40,7 @@ def generate(project: Project, facts: RegionFacts, target: str) -> Port:
     name = Names().fresh(name if region.kind == "function" else f"{name}_{region.first_line}")
     entry = f"{name}_{target.replace('-', '_')}"
     programs = _programs(project, facts, printer, name)
-    line_notes = notes.line_notes(programs[0])
+    line_notes = notes.line_notes(programs[0], printer.on_gpu)
     arguments = host.port_arguments(region, programs)
     try:
         body = _module(printer, region, entry, arguments, programs)
@@ -108,7 +108,7 @@ def _module(
         definitions += [function, *printer.kernels]
     if target.on_gpu:
         target.imports.lines.add("import cupy as cp")
-        if "kernel_linalg" in target.imports.runtime or ".linalg." in "".join(definitions):
+        if ".linalg." in "".join(definitions):
             target.imports.lines.add("import cupyx")  # for `linalg_raising`
     parts = [chooser.text(), *filter(None, [target.preamble()]), *definitions]
     lines = f"lines {region.first_line} to {region.last_line}"

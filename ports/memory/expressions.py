@@ -239,6 +239,8 @@ def _number(op: ast.operator, left: Number, right: Number) -> Number:
         return Number(kind)
     if type(op) in _POLYNOMIAL:
         return _if_short(kind, _POLYNOMIAL[type(op)](left.size, right.size))
+    if isinstance(op, ast.FloorDiv) and right.size.constant and left.size.constant is None:
+        return Number(kind, shapes.divided(left.size, right.size))
     if type(op) in _OTHER_ARITHMETIC:
         symbol, function = _OTHER_ARITHMETIC[type(op)]
         code = f"({left.size.factor} {symbol} {right.size.factor})"

@@ -62,7 +62,7 @@ def library_call(dotted: str, args: list[Known], keywords: dict[str, Known]) -> 
     """The result, and the bytes of workspace. A method's owner is the first of `args`."""
     name = dotted.rpartition(".")[2]
     result = keywords.pop("out", None) or _result(dotted, args, keywords)
-    if name in ("dot", "gram_matrix", "matmul"):
+    if name in ("dot", "gram_matrix", "matmul", "matrix_product"):
         return result, _product_workspace(arrays_in(tuple(args)))
     largest = _largest((*args, *keywords.values(), result))
     room = largest.size * max(largest.dtype.itemsize, _LEAST_ITEM_BYTES) if largest else ZERO
@@ -279,7 +279,7 @@ _RULES_BY_NAMES: dict[str, Callable[..., Known]] = {
     "broadcast_to": lambda array, shape: view(array, as_shape(shape)),
     "diagonal": lambda array, *_, **__: Array(array.shape[:1], array.dtype),
     "diag": lambda a, **_: Array(a.shape * 2 if len(a.shape) == 1 else a.shape[:1], a.dtype),
-    "dot matmul": matmul,
+    "dot matmul matrix_product": matmul,
     "gram_matrix": partial(_square, 1),
     "cholesky_factor": _converted,
     "solve_together": _solutions,

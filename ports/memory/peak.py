@@ -15,8 +15,8 @@ _SAMPLED_LOOPS = 2  # those nested deeper are walked once
 _MOST_ROUNDS = 4
 
 
-def peak_bytes(source: str, arguments: Mapping[str, Value]) -> str:
-    """Code for the most device memory that the function in `source` holds, its inputs included.
+def peak_bytes(source: str, arguments: Mapping[str, Value]) -> tuple[Size, Size]:
+    """The device memory of the inputs of the function in `source`, and the most that it adds.
 
     `arguments` are the facts of its parameters, and of the module's constants that it reads.
     """
@@ -28,7 +28,7 @@ def peak_bytes(source: str, arguments: Mapping[str, Value]) -> str:
     result = walk.run(Function(function, walk.scope), [], given)
     for array in arrays_in(result):
         walk.tally.allocate(array.bytes if array.is_strided else ZERO)  # packed to come down
-    return walk.tally.peak(walk.inputs.bytes)
+    return walk.inputs.bytes, walk.tally.peak(walk.inputs.bytes)
 
 
 class _Walk(Expressions):

@@ -12,7 +12,7 @@ from math import prod
 # many times as long as captured, and every number has this value, since captures do not show it.
 IMAGINED_CALLS = ((1, 8), (1, 2000), (100, 200))
 _LARGEST = 1e30
-_NEGLIGIBLE = 0.001  # of a sum
+_NEGLIGIBLE = 0.003  # of a sum
 _FEW_BYTES = 512  # what the pool rounds up to
 
 
@@ -72,7 +72,18 @@ class Size:
 
     def untrimmed(self) -> Size:
         """Without the few elements that a stencil cuts off, so that formulas stay short."""
-        return Size(tuple(t for t in self.terms if t[1] > 0 or not Size((t,)).is_of_arrays))
+        cut = Size(tuple(t for t in self.terms if t[1] < 0 and Size((t,)).is_of_arrays))
+        left = self - cut
+        # As in `n - k + 1`: a length that is cut off is at least one.
+        offset = dict(left.terms).get((), 0)
+        return left - Size.of(min(offset, sum(-count for part, count in cut.terms if part)))
+
+    def bracketed(self) -> Size:
+        """As one factor, which a product does not multiply out."""
+        if len(self.terms) < 2:
+            return self
+        size = Size.of(Symbol(self.factor, self.values))
+        return size.as_limit() if self.is_limit else size
 
     def as_limit(self) -> Size:
         """The length of a selection from this many."""
@@ -81,19 +92,18 @@ class Size:
     def at_its_limit(self) -> Size:
         return _total((tuple(s for s in part if s != _AT_MOST), n) for part, n in self.terms)
 
-    def simplified(self, always: Size) -> Size:
-        """Without the terms that hardly count in any imagined call, but for those of `always`."""
-        kept = dict(always.terms)
+    def simplified(self, beside: Size) -> Size:
+        """Without the terms that hardly count in any imagined call, `beside` that much more."""
+        least = [max(_NEGLIGIBLE * whole, _FEW_BYTES) for whole in (self + beside).values]
 
         def counts(part: Size) -> bool:
-            pairs = zip(part.values, self.values, strict=True)
-            return any(abs(value) > max(_NEGLIGIBLE * whole, _FEW_BYTES) for value, whole in pairs)
+            return any(abs(value) > bar for value, bar in zip(part.values, least, strict=True))
 
-        return Size(tuple(term for term in self.terms if term[0] in kept or counts(Size((term,)))))
+        return Size(tuple(term for term in self.terms if counts(Size((term,)))))
 
     @property
     def code(self) -> str:
-        ordered = sorted(self.at_its_limit().terms, key=lambda term: -Size((term,)).values[0])
+        ordered = sorted(self.at_its_limit().terms, key=lambda term: (term[1] < 0, -len(term[0])))
         signed = (f"{'+-'[count < 0]} {_term_code(part, abs(count))}" for part, count in ordered)
         return " ".join(signed).removeprefix("+ ") or "0"
 

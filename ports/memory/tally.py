@@ -1,7 +1,7 @@
 """Keeps count of the device memory in use, and of the moments when it is highest."""
 
-import weakref
 from dataclasses import replace
+from weakref import WeakKeyDictionary
 
 from ports.memory import sizes
 from ports.memory.sizes import IMAGINED_CALLS, ZERO, Size
@@ -17,7 +17,9 @@ class Tally:
 
     def __init__(self) -> None:
         self.in_doubt = False  # whether the code in hand may be skipped
-        self._in_use: weakref.WeakSet[Memory] = weakref.WeakSet()
+        self._in_use: WeakKeyDictionary[Memory, Size] = (
+            WeakKeyDictionary()
+        )  # in the order of making
         self._peaks = [ZERO] * len(IMAGINED_CALLS)
         self._largest = [0.0] * len(IMAGINED_CALLS)
 
@@ -29,9 +31,9 @@ class Tally:
         if not (self.in_doubt or size.is_limit):
             self.has_seen(size)
         elif any(value > _BENEFIT_OF_DOUBT * largest for value, largest in pairs):
-            return Memory(ZERO)
-        self._in_use.add(memory := Memory(size.at_its_limit()))
-        total = sum((item.bytes for item in self._in_use), ZERO)
+            return Memory()
+        self._in_use[memory := Memory()] = size.at_its_limit()
+        total = sum(self._in_use.values(), ZERO)
         self._peaks = [
             total if total.values[call] > peak.values[call] else peak
             for call, peak in enumerate(self._peaks)
@@ -48,10 +50,10 @@ class Tally:
             self.allocate(workspace)
         return value
 
-    def peak(self, inputs: Size) -> str:
-        """Code for the most bytes that are in use at once."""
-        peaks = [(inputs + peak).simplified(always=inputs) for peak in self._peaks]
-        return sizes.extreme(max, *(peak for peak in peaks if not _is_covered(peak, peaks))).code
+    def peak(self, inputs: Size) -> Size:
+        """The most bytes that are in use at once, beside those of the inputs."""
+        peaks = [peak.simplified(beside=inputs) for peak in self._peaks]
+        return sizes.extreme(max, *(peak for peak in peaks if not _is_covered(peak, peaks)))
 
 
 def _is_covered(size: Size, rivals: list[Size]) -> bool:

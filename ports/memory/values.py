@@ -19,11 +19,8 @@ Shape = tuple[Size, ...]
 UNKNOWN = object()  # takes no memory, as far as can be told
 
 
-@dataclass(eq=False)
 class Memory:
     """One allocation. It is in use for as long as this object lives."""
-
-    bytes: Size
 
 
 @dataclass(frozen=True)
@@ -35,7 +32,12 @@ class Array:
 
     @property
     def size(self) -> Size:
-        return sizes.product(self.shape)
+        lengths = self.shape
+        return (
+            sizes.product(map(Size.bracketed, lengths))
+            if len(lengths) > 1
+            else sizes.product(lengths)
+        )
 
     @property
     def bytes(self) -> Size:
@@ -144,7 +146,7 @@ class Inputs:
             case "array" if facts.shape and np.dtype(facts.dtype).kind in "biufc":
                 array = Array(sizes.axis_lengths(code, facts.shape), np.dtype(facts.dtype))
                 self.bytes += array.bytes * copies
-                return Array(array.shape, array.dtype, Memory(ZERO))
+                return Array(array.shape, array.dtype, Memory())
             case "sparse" if facts.shape:
                 shape, dtype = sizes.axis_lengths(code, facts.shape), np.dtype(facts.dtype)
                 stored = sizes.length_of(f"{code}.nnz", facts.shape[0])

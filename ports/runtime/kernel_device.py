@@ -18,7 +18,7 @@ _Part = tuple[Any, ...]  # an array, and then (start, stop) for each of its lead
 class Plan(NamedTuple):
     """What the sizes alone tell of a call."""
 
-    peak_bytes: Callable[[], float]  # of device memory
+    extra_bytes: Callable[[], float] = int  # of device memory at the peak, beside the arguments
     unread: Sequence[Any] = ()  # arrays whose old values the call does not need
     used: Sequence[_Part] = ()  # all that it reads or writes of an array
     written: Sequence[_Part] = ()  # all that it writes of an array
@@ -64,10 +64,11 @@ class DeviceArguments:
 
     def peak_bytes(self) -> int:
         """An array in Fortran order is turned on the device, and a written box is packed there."""
-        turned = [v.nbytes for v in self.values if isinstance(v, np.ndarray) and v.flags.fnc]
+        arrays = [value for value in self.values if isinstance(value, np.ndarray)]
+        own = sum(array.nbytes * (1 + array.flags.fnc) for array in arrays)
         written = self.plan.written
         packed = [array[_slices_of(array, written)].nbytes for array, _, *box in written if box]
-        return predicted_bytes(self.plan.peak_bytes) + sum(turned) + sum(packed)
+        return predicted_bytes(self.plan.extra_bytes, beside=own + sum(packed))
 
     def run_whole(self, function: Callable[..., Any]) -> tuple[Any, list[Callable[[], Any]]]:
         """The result, and the writes that would bring the changed arrays up to date."""

@@ -48,12 +48,12 @@ def _memory_to_spare(device: int, second: int) -> tuple[int, int]:
     return cp.get_default_memory_pool().total_bytes() + int(free * (1 - _SHARE_LEFT_FREE)), total
 
 
-def predicted_bytes(formula: Callable[[], float]) -> int:
-    """Zero for values that the formula was not made for. The pool's limit still holds then."""
+def predicted_bytes(formula: Callable[[], float], beside: int = 0) -> int:
+    """The formula adds nothing for values that it was not made for. The pool still has a limit."""
     try:
-        return int(formula() * _PREDICTION_MARGIN)
+        return int((beside + formula()) * _PREDICTION_MARGIN)
     except (ArithmeticError, AttributeError, LookupError, NameError, TypeError, ValueError):
-        return 0
+        return beside
 
 
 def require_room(needed: float, room: int) -> None:

@@ -22,13 +22,21 @@ class PlanPrinter(HostPrinter):
         """`host_function` is the text of the function that the plan is for."""
         self.call_line(name, self.parameters, "def ", ":")
         with self.out.indented():
-            self.out.add(f"return {self.imports.use('kernel_device', 'Plan')}(")
-            with self.out.indented():
-                self.out.wrap(f"peak_bytes=lambda: {peak_bytes(host_function, self._facts())},")
-                for option in (*self._traffic(), *self._split()):
-                    self.out.wrap(f"{option},")
-            self.out.add(")")
+            opening = f"return {self.imports.use('kernel_device', 'Plan')}("
+            options = [*self._memory(host_function), *self._traffic(), *self._split()]
+            if self.out.fits(line := f"{opening}{', '.join(options)})"):
+                self.out.add(line)
+            else:
+                self.out.add(opening)
+                for option in options:
+                    self.out.wrap(f"{option},", first="    ", later="        ")
+                self.out.add(")")
         return self.out.text()
+
+    def _memory(self, host_function: str) -> Iterator[str]:
+        _, added = peak_bytes(host_function, self._facts())
+        if added.terms:
+            yield f"extra_bytes=lambda: {added.code}"
 
     def _facts(self) -> dict[str, Value]:
         """Of the parameters as the function gets them, and of the constants that may be tuned."""

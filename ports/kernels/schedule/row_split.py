@@ -67,7 +67,7 @@ class _Prover:
         for buffer in self.inputs:
             _require(self._has_rows(buffer) == (buffer in self.cut))
         for statement in program.prologue:
-            _require(shape_read(statement) or self._holds_for_more_rows(statement))
+            _require(shape_read(statement) in self.inputs or self._holds_for_more_rows(statement))
         self._host(program.body, repeats=False)
         returned = self._returned()
         loops = [s for s in walk.statements(program.body) if isinstance(s, ir.For | ir.While)]

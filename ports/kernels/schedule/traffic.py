@@ -67,8 +67,10 @@ class _Finder:
     def __init__(self, program: Program) -> None:
         self.program = program
         self.block = program.prologue + program.body
-        lengths = {s.var for s in program.prologue if isinstance(s, ir.Let) and shape_read(s)}
-        numbers = {item.holder for item in program.inputs if isinstance(item.holder, Var)}
+        holders = {item.holder for item in program.inputs}
+        reads = (s for s in program.prologue if isinstance(s, ir.Let) and shape_read(s))
+        lengths = {statement.var for statement in reads if shape_read(statement) in holders}
+        numbers = {holder for holder in holders if isinstance(holder, Var)}
         self.known = (lengths | numbers) - walk.assigned(self.block)
         self.varying = walk.varying(self.block) - self.known
         self.facts = [s.condition for s in program.prologue if isinstance(s, ir.Require)]

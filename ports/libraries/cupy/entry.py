@@ -80,7 +80,8 @@ class Entry:
             for name, own in self.provisions.parameters.items()
             if name in self.scope
         }
-        formula = peak_bytes(function, given)
+        inputs, added = peak_bytes(function, given)
+        formula = (inputs + added).code
         line = f"{self.names.call}.needs(lambda: {formula})"
         wrapped = textwrap.wrap(
             line,
