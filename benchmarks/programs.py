@@ -1,8 +1,8 @@
 """python -m benchmarks.programs {work,minute,pairs,traps} --out FOLDER [NAME ...]
 
 Takes the programs in tests/cases through `gpubench run`, verifies every kept port on the whole
-program, and sets what happened beside what their index expects. `minute` then runs the patches of
-`work` plainly, on inputs for which the originals take about a minute.
+program, and sets what happened beside what their index expects. `minute` runs the patches that
+`work` left in FOLDER plainly, on inputs for which the originals take about a minute.
 
 Results stay in FOLDER, and a second call resumes. Each of `--jobs` gets its own part of the cores.
 """
@@ -22,7 +22,6 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.whole_programs import PlainRace, verify_kept_ports
-from workbench.apply.outputs import Outcome
 from workbench.record.store import Run
 from workbench.report.blocks import Table
 from workbench.report.markdown import markdown
@@ -31,21 +30,22 @@ from workbench.report.units import UNKNOWN, ratio, seconds
 CASES = Path(__file__).parent.parent / "tests" / "cases"
 RESULT_FILE = "result.json"
 ALLOWED_ERROR = 0.25
-# The array and loop programs, slowest to check first: each one's `--scale` for about five
-# seconds, and for about a minute, on a server's Xeon.
+MINUTE_S = 66.0  # as profiled: the profiler and the program's start do not grow with the scale
+# The array and loop programs, slowest to check first: the `--scale` at which each runs for about
+# five seconds on a server, and the power of the scale by which its time grows.
 SCALES = {
-    "shallow_water_basin": (2, 14),
-    "seismic_bandpass_fft": (1.5, 20),
-    "galaxy_pair_counts": (1.5, 18),
-    "heat_plate_stencil": (1.5, 13),
-    "disordered_lattice_modes": (1.7, 18),
-    "digitizer_channel_power": (1.5, 18),
-    "aquifer": (2, 11),
-    "star_cluster_nbody": (3, 36),
-    "gait_time_warping": (3, 39),
-    "rainfall_idw_grid": (3, 37),
-    "mandelbrot_area": (3.5, 42),
-    "embedding_topk_search": (1.7, 20),
+    "shallow_water_basin": (1.3, 1.1),
+    "seismic_bandpass_fft": (1.3, 1),
+    "galaxy_pair_counts": (1, 1),
+    "heat_plate_stencil": (1.1, 1.1),
+    "disordered_lattice_modes": (1.4, 1),
+    "digitizer_channel_power": (1.3, 1),
+    "aquifer": (1.8, 1.5),
+    "star_cluster_nbody": (2.5, 1),
+    "gait_time_warping": (2.5, 1),
+    "rainfall_idw_grid": (2.5, 1),
+    "mandelbrot_area": (3, 1),
+    "embedding_topk_search": (1.4, 1),
 }
 
 Case = dict[str, Any]
@@ -67,11 +67,11 @@ def main() -> None:
     index = {case["name"]: case for case in json.loads((CASES / kind / "index.json").read_text())}
     names = args.names or (["scaled"] if args.kind == "minute" else list(index))
     cases = [index[each] for name in names for each in (SCALES if name == "scaled" else [name])]
+    if args.kind == "minute":
+        _print_minutes(_race_for_a_minute(args, cases))
+        return
     with _pool(args.jobs) as pool:
         results = list(pool.map(lambda case: _result(args, kind, case), cases))
-    if args.kind == "minute":
-        _print_minutes(_race_for_a_minute(args, cases, results))
-        return
     print(_table(kind, cases, results))
     if within := [_is_within(c) for result in results for c in _kept(result) if kind == "work"]:
         print(f"Measured within 25% of predicted: {sum(within)} of {len(within)} kept ports.")
@@ -131,53 +131,57 @@ def _program(kind: str, case: Case) -> list[str]:
         return ["--hotspot", "work", "--port", "port.py:work", "app.py"]
     if kind == "traps":
         return ["--hotspot", "work", f"{case['name']}.py"]
-    return _scaled(case, 0) if case["name"] in SCALES else case["command"]
+    return _scaled(case) if case["name"] in SCALES else case["command"]
 
 
-def _scaled(case: Case, size: int) -> list[str]:
-    return [*case["command"], "--scale", str(SCALES[case["name"]][size])]
+def _scaled(case: Case, times_longer: float = 1.0) -> list[str]:
+    scale, growth = SCALES[case["name"]]
+    return [*case["command"], "--scale", f"{scale * times_longer ** (1 / growth):.3g}"]
 
 
-def _race_for_a_minute(
-    args: argparse.Namespace, cases: Sequence[Case], results: Sequence[Result]
-) -> dict[str, Result | None]:
-    """The originals run side by side, and then each patched program alone. None: no patch."""
-    saved = {case["name"]: args.out / "minute" / case["name"] / RESULT_FILE for case in cases}
-    races = []
-    for case, result in zip(cases, results, strict=True):
-        work, file = args.out.resolve() / "work" / case["name"], saved[case["name"]]
-        if _kept(result) and not file.exists():
-            races.append((case, PlainRace(Run.open(work / "run"), work / "project", file.parent)))
-
-    def warm_then_run_original(case: Case, race: PlainRace) -> Outcome:
-        race.run("patched", _scaled(case, 0))  # fills the compilers' caches
-        return race.run("original", _scaled(case, 1))
-
+def _race_for_a_minute(args: argparse.Namespace, cases: Sequence[Case]) -> dict[str, Result | str]:
+    """The originals run side by side, and then each patched program alone. Text: why not."""
+    found: dict[str, Result | str] = {}
+    races: dict[str, PlainRace] = {}
+    for case in cases:
+        work, folder = (args.out.resolve() / kind / case["name"] for kind in ("work", "minute"))
+        if (folder / RESULT_FILE).exists():
+            found[case["name"]] = json.loads((folder / RESULT_FILE).read_text())
+        elif not (work / RESULT_FILE).exists():
+            found[case["name"]] = "`work` has not finished it"
+        elif not _has_patch(result := json.loads((work / RESULT_FILE).read_text())):
+            found[case["name"]] = "none"
+        else:
+            argv = _scaled(case, MINUTE_S / result["target"]["wall_s"])
+            races[case["name"]] = PlainRace(Run.open(work / "run"), work / "project", folder, argv)
     with _pool(args.jobs) as pool:
-        originals = list(pool.map(lambda each: warm_then_run_original(*each), races))
-    for (case, race), original in zip(races, originals, strict=True):
-        patched = race.run("patched", _scaled(case, 1))
-        times = {"original_s": original.elapsed_s, "patched_s": patched.elapsed_s}
-        found = {"ports": race.ports, "difference": race.difference(original, patched), **times}
-        saved[case["name"]].write_text(json.dumps(found))
-        print(f"finished {case['name']}: {found}", file=sys.stderr)
-    return {n: json.loads(file.read_text()) if file.exists() else None for n, file in saved.items()}
+        originals = list(pool.map(PlainRace.run_original, races.values()))
+    for (name, race), original in zip(races.items(), originals, strict=True):
+        found[name] = race.run_against(original)
+        (race.folder / RESULT_FILE).write_text(json.dumps(found[name]))
+        print(f"Finished {name}: {found[name]}", file=sys.stderr)
+    return {case["name"]: found[case["name"]] for case in cases}
 
 
-def _print_minutes(races: dict[str, Result | None]) -> None:
+def _print_minutes(races: dict[str, Result | str]) -> None:
     rows, speedups = [], []
     for name, race in races.items():
-        if race is None:
+        if isinstance(race, str):
             speedups.append(1.0)
-            rows.append([name, "none", *[UNKNOWN] * 4])
+            rows.append([name, UNKNOWN, race, *[UNKNOWN] * 4])
             continue
         speedup = race["original_s"] / race["patched_s"]
         speedups.append(1.0 if race["difference"] else speedup)
         times = seconds(race["original_s"]), seconds(race["patched_s"]), ratio(speedup)
-        rows.append([name, race["ports"], *times, race["difference"] or "same result"])
+        output = race["difference"] or "same result"
+        rows.append([name, race["argv"][-1], race["ports"], *times, output])
     print(markdown([Table(MINUTE_COLUMNS, rows)]))
     median = ratio(statistics.median(speedups))
     print(f"Median: {median}. A program with no patch, or another result, counts as 1x.")
+
+
+def _has_patch(result: Result) -> bool:
+    return any(check["verdict"] == "keep" for check in _checks(result))
 
 
 def _checks(result: Result) -> list[dict[str, Any]]:
@@ -244,7 +248,7 @@ WORK_COLUMNS = (
     "Program", "Ran for", "Advice", "Port", "Region", "Verdict", "Call", "Predicted", "Measured",
     "Within 25%", "Patch",
 )  # fmt: skip
-MINUTE_COLUMNS = ("Program", "Patch", "Original", "Patched", "Whole program", "Output")
+MINUTE_COLUMNS = ("Program", "Scale", "Patch", "Original", "Patched", "Whole program", "Output")
 TABLES = {
     "work": (WORK_COLUMNS, _work_rows),
     "pairs": (("Pair", "Expected", "Found"), _pair_rows),

@@ -44,26 +44,36 @@ def verify_kept_ports(run: Run, project: Path) -> dict[str, dict[str, Any]]:
 class PlainRace:
     """A run's patch on any input, with both programs started as a user would: no gpubench."""
 
-    def __init__(self, run: Run, project: Path, folder: Path) -> None:
-        self._folder = folder
-        patch = build_patch(run, project)
-        self.ports = ", ".join(item.title for item in patch.ports)
-        self._tolerance = tolerance_for(run, patch, CheckOptions(sys.executable, project))
+    def __init__(self, run: Run, project: Path, folder: Path, argv: Sequence[str]) -> None:
+        self.folder, self._argv = folder, argv
+        self._short_argv = run.info().target.argv
+        self._patch = build_patch(run, project)
+        self._tolerance = tolerance_for(run, self._patch, CheckOptions(sys.executable, project))
         for side in ("original", "patched"):
             shutil.copytree(project, folder / side, dirs_exist_ok=True)
-        for change in patch.changes:
+        for change in self._patch.changes:
             (folder / "patched" / change.file).write_bytes(change.after)
 
-    def run(self, side: str, argv: Sequence[str]) -> Outcome:
-        files = {name: self._folder / f"{side}.{name}" for name in ("stdout", "stderr")}
+    def run_original(self) -> Outcome:
+        self._run("patched", self._short_argv)  # fills the compilers' caches for the timed run
+        return self._run("original", self._argv)
+
+    def run_against(self, original: Outcome) -> dict[str, Any]:
+        patched = self._run("patched", self._argv)
+        difference = compare_outcomes(original, patched, None, self._tolerance).difference
+        return {
+            "argv": self._argv,
+            "ports": ", ".join(item.title for item in self._patch.ports),
+            "original_s": original.elapsed_s,
+            "patched_s": patched.elapsed_s,
+            "difference": "the original failed" if original.status else difference,
+        }
+
+    def _run(self, side: str, argv: Sequence[str]) -> Outcome:
+        files = {name: self.folder / f"{side}.{name}" for name in ("stdout", "stderr")}
         with open(files["stdout"], "wb") as stdout, open(files["stderr"], "wb") as stderr:
             began = time.monotonic()
             status = subprocess.call(
-                [sys.executable, *argv], cwd=self._folder / side, stdout=stdout, stderr=stderr
+                [sys.executable, *argv], cwd=self.folder / side, stdout=stdout, stderr=stderr
             )
         return Outcome(status, time.monotonic() - began, files, ())
-
-    def difference(self, original: Outcome, patched: Outcome) -> str | None:
-        if original.status:
-            return f"the original ended with status {original.status}"
-        return compare_outcomes(original, patched, None, self._tolerance).difference
