@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from ports.kernels.ir import BOOL, Const, Expr, Op
+from ports.kernels import walk
+from ports.kernels.ir import BOOL, Const, Expr, Op, Reduce
 
 SUMS = ("add", "wrapping_add", "checked_add")
 PART_TYPES = {"complex64": "float32", "complex128": "float64"}
@@ -55,6 +56,10 @@ def is_float(dtype: str) -> bool:
 def is_finite(value: Expr) -> Op:
     real = PART_TYPES.get(value.dtype)
     return Op("isfinite", (Op("absolute", (value,), real) if real else value,), BOOL)
+
+
+def has_reduction(expr: Expr) -> bool:
+    return any(isinstance(part, Reduce) for part in walk.parts(expr))
 
 
 def sum_of(dtype: str) -> str:

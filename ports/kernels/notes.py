@@ -16,7 +16,7 @@ _WHY_INNER = "its iterations are independent, but a CPU's threads share only an 
 _WHY_WHILE = "each round decides whether there is another"
 
 
-def line_notes(program: Program, on_gpu: bool = True) -> tuple[LineNote, ...]:
+def line_notes(program: Program, on_gpu: bool) -> tuple[LineNote, ...]:
     """One for each line: on its loop, or else its library call, or else its arrays."""
     notes: dict[ir.Origin, LineNote] = {}
     remarks = _remarks(

@@ -10,6 +10,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from ports.kernels.schedule import strips
 from tests.support.kernel_ports import Compiled
 from tests.support.porting import load_module
 
@@ -157,6 +158,22 @@ def test_a_scaled_operand_keeps_the_values_that_it_was_made_from(tmp_path):
     body = "\n        d, e = 2 * a, 3 * b; a += 1; c[:] = d @ b + e @ e; return e @ a, e"
     port = ported(tmp_path, body)
     assert port.agrees_on(*arguments(5)), port.reason
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize(
+    "line", ["c[0, i] = (b @ a[i]).max()", "top = max(top, np.tanh(a[i + 1 :] @ a[i]).sum())"]
+)
+def test_sums_that_were_never_stored_are_made_in_strips(tmp_path, line, target):
+    body = f"\n        top = 0.0\n        for i in range(1, n): {line}\n        c[1, 1] = top"
+    port = ported(tmp_path, body, target, size=2000)
+    assert uses_library(port)
+    whole, room = port.path.read_text(), f"{strips.STRIP_ELEMENTS} //"
+    assert room in whole
+    port.path.write_text(whole.replace(room, "16 //"))
+    port.interpret() if target == "cpu" else port.load()
+    for size in (2, 8):
+        assert port.agrees_on(*arguments(size)), port.reason
 
 
 def test_a_small_product_stays_in_the_kernel(tmp_path):

@@ -14,7 +14,6 @@ SHORTEST_SIDE = 16  # with a shorter one, moving the operands costs more than mu
 _SHORTEST_STORED_SIDE = (
     64  # on a GPU, if an operand has to be stored first, as a convolution's does
 )
-MOST_STORED = 2**28  # elements in one array that the loops did without
 MOST_WASTED = 5  # times the loops' own work, that the box around a triangle or a band may hold
 PRECISE_UP_TO = 4096  # terms; in a longer sum, single precision would lose digits
 _PRODUCTS = ("multiply", "fused_multiply")
@@ -185,12 +184,16 @@ def _symmetric(product: Contraction) -> Contraction:
     return replace(product, rows=(row,), columns=(column,))
 
 
+def new_arrays(product: Contraction) -> list[Axes]:
+    """The axes of the result, and of each operand that has to be stored."""
+    stored = [one + two for value, one, two in product.operands if not _is_view(value, product)]
+    return [product.batch + axes for axes in (product.rows + product.columns, *stored)]
+
+
 def _suits(product: Contraction, on_gpu: bool) -> bool:
-    stored = [product.rows + product.columns]
-    stored += [one + two for value, one, two in product.operands if not _is_view(value, product)]
-    largest = volume(product.batch) * max(map(volume, stored))
-    least = _SHORTEST_STORED_SIDE if on_gpu and stored[1:] else SHORTEST_SIDE
-    return _shortest_side(product) >= least and largest <= MOST_STORED
+    stores_operand = len(new_arrays(product)) > 1
+    least = _SHORTEST_STORED_SIDE if on_gpu and stores_operand else SHORTEST_SIDE
+    return _shortest_side(product) >= least
 
 
 def within_bounds(places: Sequence[ir.Load], axes: Axes) -> list[Expr] | None:

@@ -84,6 +84,9 @@ def _merged(
             return None
     if walk.leaves_loop(first.body, ir.Continue) or walk.declared(first.body) & {first.var}:
         return None
+    shapes = [size for item in walk.declared(second.body) for size in getattr(item, "shape", ())]
+    if second.var != first.var and second.var in walk.variables(*shapes):  # they cannot be renamed
+        return None
     second = replace(
         second, var=first.var, body=sizes.substitute_in(second.body, {second.var: first.var})
     )

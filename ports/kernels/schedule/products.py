@@ -6,7 +6,7 @@ from dataclasses import replace
 from ports.kernels import folds, ir, polyhedra, sizes, walk
 from ports.kernels.ir import Block, Expr, Op, Statement, Var
 from ports.kernels.program import Program
-from ports.kernels.schedule import contractions, dependences, sums
+from ports.kernels.schedule import contractions, dependences, strips, sums
 from ports.kernels.schedule.contractions import Axes, Contraction
 from ports.kernels.schedule.dependences import Facts
 from ports.kernels.schedule.parallel import needs_host
@@ -14,6 +14,7 @@ from ports.kernels.schedule.sums import Sum
 
 # Multiplications that a kernel gets through in the time that it takes to call the library.
 WORTH_A_CALL_ON_GPU, WORTH_A_CALL_ON_CPU = 2**25, 2**15
+MOST_STORED = 2**28  # elements in one array that the loops did without
 
 
 def worth_a_call(multiplications: int, on_gpu: bool) -> bool:
@@ -28,6 +29,7 @@ class _Hoister:
     def __init__(self, program: Program, on_gpu: bool) -> None:
         self.program = program
         self.on_gpu = on_gpu
+        self.cut: set[Var] = set()  # the counters of loops that are already in strips
 
     def block(self, block: Block, facts: Facts) -> Block:
         """Outermost loops first, since one large product is better than many small ones."""
@@ -46,24 +48,32 @@ class _Hoister:
     def _hoisted(self, found: Sum, facts: Facts) -> Block | None:
         if len(found.loops) < 3:
             return None
-        straight, counters = sums.straightened(found)
+        straight, _ = sums.straightened(found)
         axes = contractions.box(self.program, straight.loops, straight.places, facts)
         products = self._products(straight, axes) if axes else []
         if not (axes and products and sums.can_move(self.program, found, facts)):
             return None
         if (conditions := contractions.within_bounds(straight.places, axes)) is None:
             return None
-        origin = found.statement.origin
-        steps = [contractions.tabulate(self.program, product, origin) for product in products]
-        setup = [*_guards(conditions, facts, origin), *(s for block, _ in steps for s in block)]
-        value = _total([table for _, table in steps], found.term.dtype)
-        checks = _finite(value, origin) if any(product.padded for product in products) else ()
-        if isinstance(found.target, ir.Reduce):
-            return (*setup, *_looked_up(found, counters, value, checks))
-        update = _whole_update(self.program, straight, counters, value, checks)
-        summing = found.loops[found.first_summed]
-        rest = sums.swapped((summing,), found.statement, ())
-        return (*setup, *sums.swapped(found.loops[:1], summing, rest + update))
+        arrays = [axes for product in products for axes in contractions.new_arrays(product)]
+        fits = max(map(contractions.volume, arrays)) <= MOST_STORED
+        nest = found.loops[0]
+        if self._can_cut(found, arrays) and not (
+            fits and strips.fills_as_many_axes(nest, arrays[0])
+        ):
+            self.cut.add(nest.var)
+            return strips.in_strips(self.program, nest, arrays)
+        if not fits:
+            return None
+        guards = _guards(conditions, facts, found.statement.origin)
+        return (*guards, *_computed_ahead(self.program, found, products))
+
+    def _can_cut(self, found: Sum, arrays: list[Axes]) -> bool:
+        """Whether fewer rounds of the outer loop shrink the table, and leave no array too large."""
+        outer = found.loops[0].var
+        rests = [tuple(axis for axis in axes if axis.var != outer) for axes in arrays]
+        fits = max(map(contractions.volume, rests)) <= MOST_STORED
+        return fits and rests[0] != arrays[0] and outer not in self.cut
 
     def _products(self, found: Sum, axes: Axes) -> list[Contraction]:
         """One for each addend, or none at all."""
@@ -72,8 +82,25 @@ class _Hoister:
             product = contractions.read(addend, axes, {*found.summed}, limits, self.on_gpu)
             if product is None or not worth_a_call(contractions.volume(product.axes), self.on_gpu):
                 return []
+            # A padded product is checked ahead of the statement, where a `Reduce` has no index.
+            if product.padded and any(not a.loop.body and a.var not in found.summed for a in axes):
+                return []
             products.append(product)
         return products
+
+
+def _computed_ahead(program: Program, found: Sum, products: list[Contraction]) -> Block:
+    origin, (straight, counters) = found.statement.origin, sums.straightened(found)
+    steps = [contractions.tabulate(program, product, origin) for product in products]
+    setup = [statement for block, _ in steps for statement in block]
+    value = _total([table for _, table in steps], found.term.dtype)
+    checks = _finite(value, origin) if any(product.padded for product in products) else ()
+    if isinstance(found.target, ir.Reduce):
+        return (*setup, *_looked_up(found, counters, value, checks))
+    update = _whole_update(program, straight, counters, value, checks)
+    summing = found.loops[found.first_summed]
+    rest = sums.swapped((summing,), found.statement, ())
+    return (*setup, *sums.swapped(found.loops[:1], summing, rest + update))
 
 
 def _addends(term: Expr) -> list[Expr]:

@@ -220,7 +220,7 @@ class _Masking:
             ):
                 return replace(expr, args=(self._expr(last, i), order))
             case ir.Reduce(op, (index,), (extent,), body, dtype) if extent in self.lengths:
-                _insist(i is None and not any(isinstance(p, ir.Reduce) for p in walk.parts(body)))
+                _insist(i is None and not folds.has_reduction(body))
                 here, nothing = ir.Load(self.alive, (index,)), folds.identity(op, dtype)
                 term = sizes.select(here, self._expr(body, index), nothing)
                 return replace(expr, extents=(self.size,), body=term)

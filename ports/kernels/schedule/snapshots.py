@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from ports.kernels import ir, polyhedra, sizes, walk
+from ports.kernels import folds, ir, polyhedra, sizes, walk
 from ports.kernels.ir import Block, Buffer, Statement
 from ports.kernels.program import Program
 from ports.kernels.schedule.temporaries import definition_of
@@ -54,7 +54,6 @@ def _in_place(program: Program, making: Statement, copying: Statement) -> Block 
 
 def _is_small(load: ir.Load, nest: list[ir.For], value: ir.Expr) -> bool:
     """Whether it picks a row, a column or the like, all of which exists."""
-    reduces = any(isinstance(part, ir.Reduce) for part in walk.parts(value))
     broadcast = not {loop.var for loop in nest} <= walk.variables(load)
     plain = all(map(polyhedra.is_affine, load.index)) and load in walk.always_evaluated(value)
-    return broadcast and plain and not reduces
+    return broadcast and plain and not folds.has_reduction(value)

@@ -15,11 +15,12 @@ from ports.kernels.schedule.dependences import Access, Comparison, Facts
 
 _LARGEST_FACTOR = 60  # parts in the value of a variable that a term is spelled out with
 Loops = tuple[ir.For, ...]
+_Simple = ir.Let | ir.Assign | ir.Store
 
 
 @dataclass(frozen=True)
 class Sum:
-    statement: ir.Let | ir.Assign | ir.Store
+    statement: _Simple
     loops: Loops  # around the statement, and then one for each index of a `Reduce`
     summed: frozenset[Var]
     term: Expr
@@ -51,7 +52,10 @@ def sums_in(block: Block, loops: Loops, values: dict[Var, Expr]) -> Iterator[Sum
                 inner = sums_in(body, loops, values)
                 yield from (found for found in inner if found.first_summed >= len(loops))
             case ir.Let() | ir.Assign() | ir.Store():
-                for found in (*_reductions(statement, loops), *_updates(statement, loops)):
+                for found in (
+                    *_reductions(statement, statement.value, loops),
+                    *_updates(statement, loops),
+                ):
                     yield replace(found, term=sizes.substitute(found.term, values))
         if isinstance(statement, ir.Let) and statement.var not in assigned:
             value = sizes.substitute(statement.value, values)
@@ -59,20 +63,17 @@ def sums_in(block: Block, loops: Loops, values: dict[Var, Expr]) -> Iterator[Sum
                 values = values | {statement.var: value}
 
 
-def _outermost_reductions(expr: Expr) -> list[ir.Reduce]:
+def _reductions(statement: _Simple, expr: Expr, loops: Loops) -> Iterator[Sum]:
+    """A `Reduce` is as loops around those inside it, as in `(a @ x).max()`."""
     if isinstance(expr, ir.Reduce):
-        return [expr]
-    return [found for operand in walk.operands(expr) for found in _outermost_reductions(operand)]
-
-
-def _reductions(statement: ir.Let | ir.Assign | ir.Store, loops: Loops) -> Iterator[Sum]:
-    for part in _outermost_reductions(statement.value):
-        if part.op == "add" and folds.is_float(part.dtype):
-            own = (
-                ir.For(index, ZERO, extent, (), origin=statement.origin)
-                for index, extent in zip(part.indices, part.extents, strict=True)
-            )
-            yield Sum(statement, (*loops, *own), frozenset(part.indices), part.body, part)
+        loops += tuple(
+            ir.For(index, ZERO, extent, (), origin=statement.origin)
+            for index, extent in zip(expr.indices, expr.extents, strict=True)
+        )
+        if expr.op == "add" and folds.is_float(expr.dtype):
+            yield Sum(statement, loops, frozenset(expr.indices), expr.body, expr)
+    for operand in walk.operands(expr):
+        yield from _reductions(statement, operand, loops)
 
 
 def _updates(statement: Statement, loops: Loops) -> Iterator[Sum]:
@@ -139,7 +140,7 @@ def can_move(program: Program, found: Sum, facts: Facts) -> bool:
     changing = walk.varying((nest,)) - {loop.var for loop in found.loops}
     if walk.variables(found.term, *positions) & changing or any(map(walk.loads, positions)):
         return False
-    if any(map(walk.can_fail, [found.term, *positions])) or _outermost_reductions(found.term):
+    if any(map(walk.can_fail, [found.term, *positions])) or folds.has_reduction(found.term):
         return False
     adds_later = isinstance(found.target, ir.Reduce) or _can_add_later(program, found, facts)
     return adds_later and _reads_come_first(program, found, facts)

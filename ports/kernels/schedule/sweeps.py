@@ -106,7 +106,7 @@ def _with_update(program: Program, block: Block, at: int, other: int) -> Block |
             return None
     if reads != {ir.Load(store.buffer, store.index)} or store.buffer in program.aliases:
         return None
-    if any(isinstance(part, ir.Reduce) for part in walk.parts(store.value)):
+    if folds.has_reduction(store.value):
         return None
     if not _can_precede(program, columns, block[other + 1 : at]):
         return None
