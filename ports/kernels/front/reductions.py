@@ -283,34 +283,39 @@ def dot(b: Builder, a: Value, other: Value) -> Numeric:
 
 
 def _einsum(b: Builder, subscripts: Value, *given: Value) -> Numeric:
-    """One product and one sum. What needs a good order of several is the library's."""
+    names, kept = _letters(subscripts)
+    operands = [value for value in given if isinstance(value, Array)]
+    fitting = [len(name) for name in names] == [array.rank for array in operands]
+    alike = len(operands) == len(given) and len({array.dtype for array in operands}) == 1
+    if not (fitting and alike and _is_one_sum(names, kept)):
+        raise shaping.LeaveToLibrary
+    order = [*dict.fromkeys(kept + "".join(names))]
+    terms, *factors = (_aligned(*pair, order) for pair in zip(operands, names, strict=True))
+    for factor in factors:
+        terms = arrays.dense(b, arrays.apply(b, "multiply", terms, factor))
+    summed = list(range(len(kept), len(order)))
+    return _reduce(b, "einsum", folds.sum_of(terms.dtype), terms, summed)
+
+
+def _letters(subscripts: Value) -> tuple[list[str], str]:
+    """Those of each of einsum's operands, and those of its result."""
     text = subscripts.value if isinstance(subscripts, Static) else None
     spelled = isinstance(text, str) and _SUBSCRIPTS.fullmatch(text.replace(" ", ""))
-    if not spelled or not all(isinstance(value, Array) for value in given):
+    if not spelled:
         raise shaping.LeaveToLibrary
-    names, operands = spelled[1].split(","), [arrays.dense(b, value) for value in given]
-    letters, kept = "".join(names), spelled[2]
-    if kept is None:
-        kept = "".join(sorted(letter for letter in letters if letters.count(letter) == 1))
-    order = [*dict.fromkeys(kept + letters)]
-    summed = {*order[len(kept) :]}
-    valid = [*map(len, names)] == [a.rank for a in operands] and len({*kept} & {*letters}) == len(
-        kept
-    )
-    spans = any({*name} == {*order} for name in names)
-    shares = len(names) == 2 and all(summed <= {*name} for name in names)
-    if not (valid and summed and (spans or shares) and all(len({*n}) == len(n) for n in names)):
-        raise shaping.LeaveToLibrary
-    terms: Numeric
-    terms, *factors = (
-        _aligned(array, name, order) for array, name in zip(operands, names, strict=True)
-    )
-    if len({array.dtype for array in operands}) > 1:
-        raise shaping.LeaveToLibrary
-    for factor in factors:
-        terms = arrays.apply(b, "multiply", terms, factor)
-    axes = list(range(len(kept), len(order)))
-    return _reduce(b, "einsum", folds.sum_of(terms.dtype), arrays.dense(b, terms), axes)
+    given, kept = spelled.groups()
+    single = sorted(letter for letter in given if letter != "," and given.count(letter) == 1)
+    return given.split(","), "".join(single) if kept is None else kept
+
+
+def _is_one_sum(names: list[str], kept: str) -> bool:
+    """Whether nothing would be gained by summing in several steps, as the library may."""
+    letters = {*"".join(names)}
+    summed = letters - {*kept}
+    plain = {*kept} <= letters and all(len({*name}) == len(name) for name in (*names, kept))
+    spanned = any({*name} == letters for name in names)
+    shared = len(names) == 2 and all(summed <= {*name} for name in names)
+    return plain and bool(summed) and (spanned or shared)
 
 
 def _aligned(array: Array, letters: str, order: list[str]) -> Array:

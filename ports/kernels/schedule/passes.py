@@ -1,6 +1,6 @@
 """The order of the passes."""
 
-from ports.kernels import ir, walk
+from ports.kernels import ir
 from ports.kernels.program import Program
 from ports.kernels.schedule import (
     cleanup,
@@ -48,7 +48,3 @@ def _with_fewer_steps(program: Program, body: ir.Block) -> ir.Block:
     body = sweeps.share_sweeps(program, body)
     body = solves.solve_in_groups(program, routines.with_quicker_routines(program, body))
     return cleanup.without_dead_code(program, body)
-
-
-def kernels(block: ir.Block) -> list[ir.Kernel]:
-    return [statement for statement in walk.statements(block) if isinstance(statement, ir.Kernel)]
