@@ -42,8 +42,10 @@ class Value:
     # Items by index or repr(key), columns by repr(label), an object's attributes and methods,
     # or the outer names that one of the user's functions uses.
     items: dict[str, "Value"] = field(default_factory=dict)
-    fields: tuple[str, ...] = ()  # a named tuple's
-    defaults: dict[str, "Value"] = field(default_factory=dict)  # a function's, where they are numbers
+    fields: tuple[str, ...] = ()  # of a named tuple, or of a class for such records
+    defaults: dict[str, "Value"] = field(
+        default_factory=dict
+    )  # a function's, where they are numbers
 
 
 @dataclass(frozen=True)

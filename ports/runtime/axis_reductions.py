@@ -1,4 +1,4 @@
-"""Reductions along one axis, for the shapes on which CuPy leaves most of the GPU idle."""
+"""Reductions along one axis, for tall arrays, on which CuPy leaves most of the GPU idle."""
 
 import functools
 import math
@@ -8,8 +8,7 @@ import cupy as cp
 import numpy as np
 
 _WORTH_IT = 2**17  # elements
-_SHORT = 4  # a last axis this short is quicker slice by slice
-_FEW_RESULTS = 8192  # CuPy gives each a few threads, however long the axis
+_FEW_RESULTS = 1024  # CuPy gives each a few threads, however long the axis
 
 
 def along_axis(array: Any) -> Any:
@@ -32,7 +31,7 @@ class _Reducer:
             return getattr(array, name)(axis, keepdims=keepdims, **options)
         axis %= array.ndim
         before, length, after = array.shape[:axis], array.shape[axis], array.shape[axis + 1 :]
-        if not (length <= _SHORT or (after and array.size // length <= min(_FEW_RESULTS, length))):
+        if not after or array.size // length > min(_FEW_RESULTS, length):
             return getattr(array, name)(axis, keepdims=keepdims, **options)
         dtype = getattr(np.ones(1, array.dtype), name)(**options).dtype
         layers = array.reshape(math.prod(before), length, math.prod(after))
@@ -42,19 +41,12 @@ class _Reducer:
 
 
 def _fold(layers: Any, name: str, dtype: Any) -> Any:
-    """Along the middle one of three axes."""
-    length = layers.shape[1]
-    if length <= _SHORT:
-        total = layers[:, 0].astype(dtype)
-        combine = {"sum": cp.add, "min": cp.minimum, "max": cp.maximum}[name]
-        for position in range(1, length):
-            combine(total, layers[:, position].astype(dtype, copy=False), out=total)
-        return total
+    """Along the middle one of three axes, in two steps that each have many results."""
 
     def fold(array: Any, axis: int) -> Any:
         return array.sum(axis, dtype) if name == "sum" else getattr(array, name)(axis)
 
-    side = math.isqrt(length)
+    side = math.isqrt(layers.shape[1])
     square = layers[:, : side * side].reshape(len(layers), side, side, -1)
     rest = layers[:, side * side :].astype(dtype)
     return fold(cp.concatenate([fold(square, 2), rest], axis=1), 1)

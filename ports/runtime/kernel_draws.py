@@ -22,7 +22,7 @@ def drawn_numbers(source: Any, method: str, count: int, *args: Any) -> Any:
         return getattr(source, method)(*args, size=count)
     # Python's generator is the one in NumPy's RandomState, so that can stand in for it.
     version, words, spare = source.getstate()
-    twin = np.random.RandomState(0)
+    twin: Any = np.random.RandomState(0)
     twin.set_state(("MT19937", np.array(words[:-1], np.uint32), words[-1]))
     if method == "gauss":
         numbers, spare = _gaussians(twin, count, spare)

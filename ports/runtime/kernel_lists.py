@@ -11,16 +11,30 @@ def _levels(items: Any, ndim: int) -> list[list[Any]]:
     """The list itself, its rows, and so on down to its numbers."""
     levels = [[items]]
     for _ in range(ndim):
-        require({*map(type, levels[-1])} <= {list, tuple}, "a list holds other things than rows")
+        require(
+            {*map(type, levels[-1])} <= {list, tuple},
+            "a list holds other things than rows",
+        )
         levels.append([item for row in levels[-1] for item in row])
     return levels
 
 
 def from_list(items: Any, kind: type, ndim: int) -> Any:
     require(
-        {*map(type, _levels(items, ndim)[-1])} == {kind}, "a list holds other types, or nothing"
+        {*map(type, _levels(items, ndim)[-1])} == {kind},
+        "a list holds other types, or nothing",
     )
-    return np.array(items, kind)
+    return far_from_overflow(np.array(items, kind))
+
+
+def far_from_overflow(array: Any) -> Any:
+    """Kernels count in a list of integers with no check."""
+    if array.dtype == np.int64 and array.size:
+        require(
+            max(-int(array.min()), array.max()) <= 2**62,
+            "a list's integers are too large",
+        )
+    return array
 
 
 def require_own_rows(*lists: tuple[Any, int]) -> None:

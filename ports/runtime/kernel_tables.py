@@ -3,14 +3,21 @@
 A layout is a tuple that names a kind of item, such as ("tuple", ("python", "int64"), ("str",)).
 """
 
+import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from ports.runtime.kernel_guards import require
+from ports.runtime.kernel_lists import far_from_overflow
 
-_PYTHON_TYPES = (bool, int, float, complex)  # in the order of their codes; NumPy's own comes next
+_PYTHON_TYPES = (
+    bool,
+    int,
+    float,
+    complex,
+)  # in the order of their codes; NumPy's own comes next
 _UNLIKE = "a list holds other items than the port was made for"
 
 
@@ -31,7 +38,8 @@ def _columns(layout: Any, items: list[Any]) -> list[Any]:
         members = [(part, [get(item, name) for item in items]) for name, part in details[1:]]
         return [column for member in members for column in _columns(*member)]
     require(
-        types <= {{"str": str, "array": np.ndarray, "rows": list, "tuple": tuple}[kind]}, _UNLIKE
+        types <= {{"str": str, "array": np.ndarray, "rows": list, "tuple": tuple}[kind]},
+        _UNLIKE,
     )
     lengths = np.array([len(item) for item in items])
     if kind == "tuple":
@@ -40,13 +48,18 @@ def _columns(layout: Any, items: list[Any]) -> list[Any]:
         return [column for member in members for column in _columns(*member)]
     if kind == "str":
         return _in_rows(
-            [np.frombuffer("".join(items).encode("utf-32-le"), np.uint32)], lengths, True
+            [np.frombuffer("".join(items).encode("utf-32-le"), np.uint32)],
+            lengths,
+            True,
         )
     if kind == "rows":
         require(len({*map(id, items)}) == len(items), "a row is in a list twice")
         flat = [part for item in items for part in item]
         return _in_rows(_columns(details[0], flat), lengths, details[1])
-    require(all(item.dtype == details[0] and item.ndim == details[1] for item in items), _UNLIKE)
+    require(
+        all(item.dtype == details[0] and item.ndim == details[1] for item in items),
+        _UNLIKE,
+    )
     return _in_rows([np.concatenate(items)], lengths, details[2])
 
 
@@ -57,7 +70,7 @@ def _number_columns(kind: str, dtype: Any, items: list[Any], types: set[type]) -
     require(types <= allowed[kind], _UNLIKE)
     values = np.array(items, dtype)
     if kind != "mixed":
-        return [values]
+        return [far_from_overflow(values) if kind == "python" else values]
     require(all(abs(item) < 2**53 for item in items if type(item) is int), _UNLIKE)
     codes = {found: code for code, found in enumerate((*_PYTHON_TYPES, dtype.type))}
     return [values, np.array([codes[type(item)] for item in items], np.int64)]
@@ -101,12 +114,10 @@ def _items(layout: Any, columns: Iterator[Any], depth: int) -> list[Any]:
         return values.tolist() if kind == "python" else _each(values.dtype.type, depth, values)
     types = dict(enumerate((*_PYTHON_TYPES, values.dtype.type)))
 
-    def typed(value: Any, code: int) -> Any:  # room that was never filled holds any code and value
-        return (
-            types[code](value.real if code < 3 else value)
-            if code in types and (code != 1 or np.isfinite(value))
-            else None
-        )
+    def typed(value: Any, code: int) -> Any:
+        """The padding of a ragged row holds any code and any value."""
+        with contextlib.suppress(KeyError, OverflowError, ValueError):
+            return types[code](value if code >= _PYTHON_TYPES.index(complex) else value.real)
 
     return _each(typed, depth, values.tolist(), next(columns).tolist())
 

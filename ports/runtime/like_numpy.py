@@ -85,6 +85,12 @@ def floor_divide(x: Any, y: Any, out: Any = None) -> Any:
     return _stored(cp.where(cp.equal(y, 0), x / y, cp.rint((x - rest) / y) - overshot), out)
 
 
+def stored_where(values: Any, out: Any, where: Any) -> Any:
+    """What a ufunc does with its `values`, given these two arguments."""
+    cp.copyto(out, values, where=cp.asarray(where))
+    return out
+
+
 def finite(array: Any) -> Any:
     """For functions in which CuPy spreads NaN and infinity further than NumPy does."""
     if isinstance(array, cp.ndarray) and not np.isfinite(as_scalar(array.sum())):

@@ -68,6 +68,18 @@ def test_declines(tmp_path, name):
         compiled(tmp_path, name, "cpu")
 
 
+@pytest.mark.parametrize("name", ["closest_pair", "counts_in_the_callers_lists", "pairs_in_order"])
+def test_the_outer_loop_is_parallel(tmp_path, name):
+    notes = compiled(tmp_path, name, "cuda")[0].port.notes
+    assert next(note.kind for note in notes if note.kind != "host") == "parallel"
+
+
+def test_counts_that_are_near_overflow_fall_back(tmp_path):
+    port, (values, counts, sums) = compiled(tmp_path, "counts_in_the_callers_lists", "cpu")
+    with pytest.raises(port.interpret().module.Fallback, match="too large"):
+        run_port(port, values, [2**63 - 1, *counts], sums)
+
+
 def test_lists_unlike_the_captured_ones_fall_back(tmp_path):
     port, (bodies,) = compiled(tmp_path, "objects_in_a_list", "cpu")
     port.interpret()

@@ -273,6 +273,35 @@ def draws_from_python(count):
     return inside, dice, [random.gauss(1, 2) for _ in range(count)], random.gauss(0, 1)
 
 
+@example(PARALLEL, arrays((7, 2)))
+def closest_pair(points):
+    least = pair = None
+    for i, j in itertools.combinations(range(len(points)), 2):
+        distance = math.dist(points[i], points[j])
+        if least is None or distance < least:
+            least, pair = distance, (i, j)
+    return least, pair
+
+
+@example(PARALLEL, lambda rng: (rng.random(9).tolist(), [0] * 3, [0] * 3))
+def counts_in_the_callers_lists(values, counts, sums):
+    for value in values:
+        counts[int(value * 2)] += 1
+        sums[int(value * 2)] += value
+
+
+@example(PARALLEL, arrays((4, 3, 3), (4, 3)))
+def small_systems(matrices, sides):
+    for matrix, side in zip(matrices, sides, strict=True):
+        side[:] = np.linalg.solve(matrix, side) * np.linalg.det(matrix) + np.linalg.inv(matrix)[0]
+
+
+@example(PARALLEL, lambda rng: (rng.random(6), {"steps": 3, "start": 0.5}))
+def records_and_keywords(x, options):
+    step = Steps(*(2 * value for value in (1, x)))
+    return [integral(math.sin, stop, **options) * step.count for stop in step.length]
+
+
 @example(IN_ORDER, lambda rng: (rng.choice([-1, 1], 9), rng))
 def draws_under_a_condition(spins, rng):
     for i in range(len(spins)):
@@ -324,7 +353,7 @@ def writes_to_what_may_be_a_view(points):
         point[1] = 7.0
 
 
-@example(DECLINED, arrays((6, 3)), "share memory")
+@example(DECLINED, arrays((6, 3)), "a view of one that changed")
 def reads_what_may_be_a_view_of_a_changed_row(points):
     for i in range(len(points)):
         point = points[i]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import dis
 import functools
 import inspect
@@ -92,6 +93,17 @@ def overlapping(arrays: list[Any]) -> list[list[int]]:
     return groups
 
 
+def _record_fields(cls: type) -> tuple[str, ...]:
+    """For a named tuple or a dataclass whose constructor does no more than store its arguments."""
+    if issubclass(cls, tuple):
+        return getattr(cls, "_fields", ()) if "_fields" in vars(cls) else ()
+    code = getattr(inspect.getattr_static(cls, "__init__"), "__code__", None)
+    made = code is not None and code.co_filename == "<string>"
+    if not (made and dataclasses.is_dataclass(cls)) or hasattr(cls, "__post_init__"):
+        return ()
+    return tuple(field.name for field in dataclasses.fields(cls))
+
+
 def _number_defaults(function: types.FunctionType) -> dict[str, object]:
     parameters = inspect.signature(function).parameters.values()
     return {p.name: p.default for p in parameters if isinstance(p.default, numbers.Number)}
@@ -157,6 +169,8 @@ class _Describer:
                 return [item for item in vars(value).items() if not item[0].startswith("__")]
         elif isinstance(value, type):
             facts.update(kind="class", reference=f"{value.__module__}.{value.__qualname__}")
+            if fields := _record_fields(value):
+                facts["fields"] = fields
             return self._class_members(value).items()
         elif isinstance(value, (staticmethod, classmethod)):
             return self._classify_other(value.__func__, facts)

@@ -324,6 +324,12 @@ def _imported(source: SourceFile, name: str, variants: list[Value]) -> Library |
     """A library's name that no run of the program can change, unlike `DTYPE = np.float32`."""
     imported_as = source.imports.get(name)
     library = _library(variants, imported_as)
+    if (
+        imported_as
+        and variants[0].type_name.startswith("scipy.stats.")
+        and variants[0].type_name.endswith("_gen")
+    ):
+        library = Library(imported_as)  # a distribution, such as `norm`
     if library is None or _is_variable(source, name):
         return None
     if imported_as is None:  # perhaps by a star import

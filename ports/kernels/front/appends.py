@@ -110,7 +110,10 @@ class Appends:
                     continue
                 room = tuple(map(self.b.canonical, shape))
                 if room and getattr(layout, "ragged", False):
-                    room = (sites.limit(self.b, room[0], site, self.varying) or room[0], *room[1:])
+                    room = (
+                        sites.limit(self.b, room[0], site, self.varying) or room[0],
+                        *room[1:],
+                    )
                 steady = all(sites.is_steady(size, self.varying) for size in room)
                 if not steady or rooms.setdefault(at, room) != room:
                     return None
@@ -124,7 +127,12 @@ class Appends:
         ]
 
     def _in_places(
-        self, layout: Layout, rooms: list[ir.Index], found: list[Site], box: ir.Index, regular: bool
+        self,
+        layout: Layout,
+        rooms: list[ir.Index],
+        found: list[Site],
+        box: ir.Index,
+        regular: bool,
     ) -> Listed:
         b = self.b
         several = len(found) > 1 or not box
@@ -140,7 +148,7 @@ class Appends:
 
         self._replace_marks(store, found, self.later)
         if regular:
-            return tables.listed(layout, [_merged(c, len(places)) for c in columns])
+            return tables.listed(layout, [_merged(b, c, len(places)) for c in columns])
         return tables.listed(layout, [arrays.rows_where(b, c, used[0], self.name) for c in columns])
 
     def _capacity(self, found: list[Site], first: ir.Expr) -> ir.Expr:
@@ -186,7 +194,10 @@ class Appends:
             self._store(layout, [arrays.row(part, ir.ZERO) for part in parts], site)
             for pieces, part in zip(held, parts, strict=True):
                 b.emit(
-                    ir.Host, (), ir.Py("{}.append({}.copy())", (pieces, part.base)), "list.append"
+                    ir.Host,
+                    (),
+                    ir.Py("{}.append({}.copy())", (pieces, arrays.on_host(b, part))),
+                    "list.append",
                 )
 
         self._replace_marks(store, found, self.later)
@@ -274,7 +285,7 @@ def _within(column: Array, place: ir.Index) -> Array:
     return column
 
 
-def _merged(column: Array, axes: int) -> Array:
+def _merged(b: Builder, column: Array, axes: int) -> Array:
     """With its first `axes` axes as one."""
     if axes == 1:
         return column
@@ -283,5 +294,5 @@ def _merged(column: Array, axes: int) -> Array:
     def at(index: ir.Index) -> ir.Expr:
         return column.at((*sizes.unflatten(index[0], column.shape[:axes]), *index[1:]))
 
-    host = ir.Py("{}.reshape({})", (column.base, shaping.host_shape(shape)))
+    host = ir.Py("{}.reshape({})", (arrays.on_host(b, column), shaping.host_shape(shape)))
     return Array(shape, column.dtype, at, column.base, host)

@@ -51,6 +51,7 @@ class Builder:
         self._unguardable: set[Var] = set()
         self.mutable: set[Var] = set()
         self.sharing = Sharing(self.program)
+        self.has_unrolled = False  # one of the caller's lists is taken item by item
         self.has_copies = False  # some name is given its arrays by copying
         self.renewed: set[ir.Buffer] = set()  # each stands for one name, whose values it is given
         self.equal_sizes: dict[Var, Expr] = {}  # what the prologue's guards establish
@@ -133,7 +134,12 @@ class Builder:
 
     def read_shape(self, buffer: ir.Buffer, depth: int = -1) -> None:
         for axis, size in enumerate(buffer.shape):
-            self.emit(ir.Let, size, ir.Py(f"{{}}.shape[{axis}]", (buffer,), ir.INT), depth=depth)
+            self.emit(
+                ir.Let,
+                size,
+                ir.Py(f"{{}}.shape[{axis}]", (buffer,), ir.INT),
+                depth=depth,
+            )
 
     def may_alias(self, *buffers: ir.Buffer) -> None:
         group = frozenset(self.program.with_aliases(set(buffers)))
@@ -237,7 +243,10 @@ class Builder:
 
     def require(self, condition: Expr, reason: str, insist: bool = True) -> None:
         """For what only decides whether the answer counts: a kernel may run on after it fails."""
-        named = {*self.symbols, *(var for scope in self.scopes for var in scope.sizes.values())}
+        named = {
+            *self.symbols,
+            *(var for scope in self.scopes for var in scope.sizes.values()),
+        }
         steady = not walk.loads(condition) and walk.variables(condition) <= named
         earlier = (
             s for scope in self.scopes for s in scope.statements if isinstance(s, ir.Require)

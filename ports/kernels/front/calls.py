@@ -41,9 +41,11 @@ from ports.kernels.front.values import (
     Value,
     describe,
     is_list,
+    named,
 )
 
 DEEPEST_CALL = 12
+LARGEST_SMALL_MATRIX = 8  # rows
 LONGEST_WINDOW = 512  # elements that one thread sorts sooner than a library call returns
 # What takes a comprehension's items one by one: its first `total`, and its step for each `item`.
 CONSUMERS = {
@@ -63,7 +65,8 @@ _ALWAYS = {
     "bisect.bisect": "bisect_right", "bisect.bisect_right": "bisect_right",
     "bisect.bisect_left": "bisect_left", "_bisect.bisect_right": "bisect_right",
     "_bisect.bisect_left": "bisect_left", "scipy.special.expit": "expit",
-    "scipy.special.ndtr": "ndtr",
+    "scipy.special.ndtr": "ndtr", "scipy.stats.norm.cdf": "normal_cdf",
+    "scipy.stats.norm.pdf": "normal_pdf", "cmath.phase": "phase",
 }  # fmt: skip
 _FOR_ITEMS = {
     "builtins.sum": "total", "builtins.min": "smallest", "builtins.max": "greatest",
@@ -75,6 +78,7 @@ _FOR_NUMBERS = {
     "numpy.searchsorted": 1, "numpy.digitize": 0, "numpy.interp": 0, "numpy.polyval": 1,
     "numpy.sinc": 0,
 }  # fmt: skip
+_FOR_SMALL_MATRICES = {f"numpy.linalg.{name}": name for name in ("det", "inv", "solve")}
 _LIST_METHODS = {"count": "count_of", "index": "index_of", "sort": "sort_in_place"}
 
 Keywords = dict[str, Value]
@@ -97,13 +101,23 @@ class Calls(Expressions):
                 name in CONSUMERS
             ):
                 return self.comprehension(items, name)
-        if not all(keyword.arg for keyword in node.keywords):
-            raise Unsupported("`**` in a call is not compiled")
         given = [*node.args, *(keyword.value for keyword in node.keywords)]
         values = self.values(given, consumed=isinstance(function, Library))
         split = len(values) - len(node.keywords)
-        keywords = {k.arg or "": v for k, v in zip(node.keywords, values[split:], strict=True)}
+        keywords: Keywords = {}
+        for keyword, value in zip(node.keywords, values[split:], strict=True):
+            more = {keyword.arg: value} if keyword.arg else self._spread(value)
+            if more.keys() & keywords.keys():
+                raise Unsupported("an argument is given twice")
+            keywords |= more
         return self.apply(node, function, values[:split], keywords)
+
+    def _spread(self, mapping: Value) -> Keywords:
+        if isinstance(mapping, Record):
+            return {str(key): value for key, value in mapping.fields.items()}
+        if not isinstance(mapping, Outer) or mapping.facts.kind != "mapping":
+            raise Unsupported(f"{describe(mapping)} is used with `**`")
+        return self.names.inputs.entries(mapping)
 
     def _length_so_far(self, node: ast.Call) -> Value | None:
         match node:
@@ -119,6 +133,10 @@ class Calls(Expressions):
                 return self._call_helper(node, function, args, keywords)
             case Outer(facts=facts.Value(kind="object", items={"__call__": _})):
                 return self.apply(node, self.attribute(function, "__call__"), args, keywords)
+            case Outer(facts=facts.Value(kind="class", fields=fields)) if fields:
+                given = dict(zip(fields, args, strict=False)) | keywords
+                if given.keys() == {*fields} and len(args) + len(keywords) == len(fields):
+                    return named(fields)(given[name] for name in fields)
             case Function(definition, around, defaults):
                 frame = replace(
                     around, local_names=set(), around=around, liveness=syntax.Liveness()
@@ -135,7 +153,10 @@ class Calls(Expressions):
             case Library(name, receiver):
                 if chosen := self._on_rows(name, [receiver, *args] if receiver else args, keywords):
                     return chosen
-                receiver, args = receiver and self.present(receiver), list(map(self.present, args))
+                receiver, args = (
+                    receiver and self.present(receiver),
+                    list(map(self.present, args)),
+                )
                 if receiver is not None:
                     return self._call_method(node, receiver, name, args, keywords)
                 return self._call_library(node, name, args, keywords)
@@ -166,7 +187,12 @@ class Calls(Expressions):
         return None
 
     def _call_method(
-        self, node: ast.expr, receiver: Value, name: str, args: list[Value], keywords: Keywords
+        self,
+        node: ast.expr,
+        receiver: Value,
+        name: str,
+        args: list[Value],
+        keywords: Keywords,
     ) -> Value:
         match receiver, name, args:
             case Opaque(), _, _:
@@ -210,6 +236,11 @@ class Calls(Expressions):
             is_number = all(isinstance(arg, Scalar) for arg in args[_FOR_NUMBERS[name] :][:1])
             plain = keywords.keys() <= {"side"} and _FOR_NUMBERS[name] < len(args) <= 3
             return name.removeprefix("numpy.") if is_number and plain and self.b.in_loop else None
+        if name in _FOR_SMALL_MATRICES:
+            real = all(isinstance(arg, Array) and arg.dtype == ir.FLOAT for arg in args)
+            is_matrix = isinstance(first, Array) and first.rank == 2
+            small = is_matrix and self.b.estimate(first.shape[0]) <= LARGEST_SMALL_MATRIX  # type: ignore[union-attr]
+            return _FOR_SMALL_MATRICES[name] if real and small and self.b.in_loop else None
         if name in _FOR_WINDOWS:
             flat = name == "numpy.median" or arrays.dense(self.b, first).rank == 1
             fits = flat and not (args[1:] or keywords) and self._is_window(first)
@@ -232,7 +263,7 @@ class Calls(Expressions):
         size = b.canonical(sizes.product(value.shape))
         counters = {scope.counter for scope in b.scopes}
         slides = bool(walk.variables(arrays.element(value)) & counters)
-        unknown = not walk.variables(size) & b.program.hints.keys()
+        unknown = bool(walk.variables(size) - counters - b.program.hints.keys())
         return b.estimate(size) <= LONGEST_WINDOW or (slides and unknown)
 
     def from_prelude(
@@ -343,6 +374,10 @@ def _bound_arguments(
     given = dict(zip(positional, args, strict=False))
     rest = {*positional, *(arg.arg for arg in declared.kwonlyargs)} - given.keys()
     extra = tuple(args[len(positional) :])
-    if declared.kwarg or keywords.keys() != rest or (extra and not declared.vararg):
+    others: dict[object, Value] = {key: value for key, value in keywords.items() if key not in rest}
+    too_many = (extra and not declared.vararg) or (others and not declared.kwarg)
+    if too_many or rest - keywords.keys() or others.keys() & given.keys():
         raise Unsupported(f"the arguments do not plainly match `{name}`")
-    return given | keywords | ({declared.vararg.arg: extra} if declared.vararg else {})
+    given |= {key: keywords[key] for key in sorted(rest)}
+    collected = ((declared.vararg, extra), (declared.kwarg, Record(others)))
+    return given | {parameter.arg: value for parameter, value in collected if parameter}

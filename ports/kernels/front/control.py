@@ -12,6 +12,7 @@ from ports.kernels.front.builder import SIZE_LIMIT, TOP_LEVEL
 from ports.kernels.front.expressions import brief
 from ports.kernels.front.frames import Frame, Lowered, Memory
 from ports.kernels.front.meetings import Meeting
+from ports.kernels.front.snippets import Body
 from ports.kernels.front.statements import Statements
 from ports.kernels.front.values import NONE, Array, Items, Library, Unsupported, Value
 from ports.kernels.front.variables import Key, StartAgain, State, Unsettled, Variables
@@ -28,7 +29,11 @@ class _Loop:
 
 class Control(Statements):
     def __init__(
-        self, memory: Memory, names: Variables, frame: Frame, growing: dict[Key, Appends]
+        self,
+        memory: Memory,
+        names: Variables,
+        frame: Frame,
+        growing: dict[Key, Appends],
     ) -> None:
         super().__init__(memory, names, frame, growing)
         self.loops: list[_Loop | None] = []  # None for a round that is lowered on its own
@@ -36,7 +41,7 @@ class Control(Statements):
     def run_in(self, frame: Frame, lowered: Lowered) -> Value:
         return Control(self.memory, self.names, frame, self.growing).run(*lowered)
 
-    def run(self, body: syntax.Body, result: ast.expr | None) -> Value:
+    def run(self, body: Body, result: ast.expr | None) -> Value:
         self.frame.liveness.before(body, syntax.uses(result) if result else set())
         if not self.block(body):
             raise Unsupported("this always raises")
@@ -47,7 +52,7 @@ class Control(Statements):
         self._extend_callers_lists()
         return value
 
-    def block(self, body: syntax.Body) -> bool:
+    def block(self, body: Body) -> bool:
         """Whether control can reach its end."""
         for position, node in enumerate(body):
             self.b.origin = self.frame.origin(node)
@@ -68,7 +73,9 @@ class Control(Statements):
         for key in [key for key in self.growing if not key.frame and b.depth == TOP_LEVEL]:
             items = results.handed_back(b, self.growing.pop(key).finished())
             b.emit(
-                ir.Host, (), ir.Py("{}.extend({})", (self.names.inputs.extended[key.name], items))
+                ir.Host,
+                (),
+                ir.Py("{}.extend({})", (self.names.inputs.extended[key.name], items)),
             )
 
     def _statement(self, node: ast.stmt) -> bool:
@@ -136,7 +143,11 @@ class Control(Statements):
     @contextmanager
     def _peeling(self, node: syntax.Loop) -> Iterator[None]:
         """The types may settle after a round, as with `total = 0` before `total += array`."""
-        trials, place, around = self.names.trials, self._place(node), list(self.names.meetings)
+        trials, place, around = (
+            self.names.trials,
+            self._place(node),
+            list(self.names.meetings),
+        )
         try:
             yield
         except Unsettled as error:
@@ -148,7 +159,7 @@ class Control(Statements):
             trials.forms.clear()
             raise StartAgain from None
 
-    def _round(self, number: int, body: syntax.Body) -> None:
+    def _round(self, number: int, body: Body) -> None:
         self.names.rounds.append(number)
         self.loops.append(None)
         self.block(body)
@@ -173,7 +184,10 @@ class Control(Statements):
                 raise Unsupported("a name changes its kind in a loop whose length the data decide")
             self.store(node.target, items.item(items.start))
             self._round(number, node.body)
-            items, b.origin = replace(items, start=sizes.add(items.start, ir.ONE)), origin
+            items, b.origin = (
+                replace(items, start=sizes.add(items.start, ir.ONE)),
+                origin,
+            )
         self._counted(node, items)
 
     def _counted(self, node: ast.For, items: Items) -> None:

@@ -69,7 +69,11 @@ class _Loop:
         self.pool = b.buffer("draws", dtype, (total,))
         start = ir.Let(total, most, origin=loop.origin)
         if all(sites.is_regular(site, self.varying) for site in self.found):
-            return start, self._drawing(draw, total, "drawn"), *self._numbered((loop,), ir.ZERO)
+            return (
+                start,
+                self._drawing(draw, total, "drawn"),
+                *self._numbered((loop,), ir.ZERO),
+            )
         used = b.program.variable("random state")
         counted = walk.map_statements((loop,), lambda s: self._counted(s, used))
         skip = ir.Host((), _call("skip_draws(", draw, used), origin=loop.origin)
@@ -108,7 +112,8 @@ class _Loop:
             elif isinstance(statement, ir.For) and count != ir.ZERO:
                 rounds = sizes.subtract(statement.var, statement.start)
                 first = sizes.add(
-                    position, sizes.multiply(rounds, self._most(statement.body) or ir.ZERO)
+                    position,
+                    sizes.multiply(rounds, self._most(statement.body) or ir.ZERO),
                 )
                 done.append(replace(statement, body=self._numbered(statement.body, first)))
             else:

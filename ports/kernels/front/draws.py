@@ -40,8 +40,15 @@ GENERATORS = {
     "numpy.random.mtrand.RandomState": "RandomState",
     "random.Random": "Random",
 }
-_MODULES = {"numpy.random": ("np.random", "RandomState"), "random": ("python_random()", "Random")}
-_CONSTRUCTORS = {"default_rng": "Generator", "RandomState": "RandomState", "Random": "Random"}
+_MODULES = {
+    "numpy.random": ("np.random", "RandomState"),
+    "random": ("python_random()", "Random"),
+}
+_CONSTRUCTORS = {
+    "default_rng": "Generator",
+    "RandomState": "RandomState",
+    "Random": "Random",
+}
 # NumPy gives the same numbers for these, whether it is asked for one at a time or for many.
 _IN_BULK = frozenset({"randint", "integers", "poisson", "binomial", "gamma", "lognormal", "beta"})
 _AS_THEY_ARE = _IN_BULK | {"random", "standard_normal", "choice", "permutation"}
@@ -82,7 +89,7 @@ class _Source:
             sizes.all_of(finite, ir.Op("greater_equal", (scale.expr, _ZERO.expr), ir.BOOL)),
             "a spread is negative",
         )
-        value = self.plain(method, size, *[_ZERO, _ONE] * (method == "gauss"))
+        value: Value = self.plain(method, size, *[_ZERO, _ONE] * (method == "gauss"))
         value = arrays.apply(b, "multiply", scale, value, operator=True) if scale != _ONE else value
         return arrays.apply(b, "add", offset, value, operator=True) if offset != _ZERO else value
 
@@ -93,9 +100,11 @@ class _Source:
         )
 
     def below(self, stop: Value, size: Value = NONE) -> Scalar | Array:
-        method = {"Generator": "integers", "RandomState": "randint", "Random": "randrange"}[
-            self.kind
-        ]
+        method = {
+            "Generator": "integers",
+            "RandomState": "randint",
+            "Random": "randrange",
+        }[self.kind]
         return self.plain(method, size, NUMBER_0, stop, dtype=ir.INT)
 
     def numpy_methods(self) -> dict[str, Callable[..., Value]]:
@@ -129,7 +138,9 @@ class _Source:
         if isinstance(a, Scalar):
             return self.below(a, size)
         pool = arrays.stored(
-            self.b, "choices", arrays.dense(self.b, numpy_calls.call(self.b, "asarray", [a], {}))
+            self.b,
+            "choices",
+            arrays.dense(self.b, numpy_calls.call(self.b, "asarray", [a], {})),
         )
         chosen = indexing.read(self.b, pool, self.below(Scalar(pool.shape[0], True), size))
         return arrays.astype(self.b, chosen, pool.dtype)
@@ -139,7 +150,9 @@ class _Source:
             raise shaping.LeaveToLibrary
         array = arrays.dense(self.b, x)
         return indexing.read(
-            self.b, array, self.as_it_is("permutation", [Scalar(array.shape[0], True)], {})
+            self.b,
+            array,
+            self.as_it_is("permutation", [Scalar(array.shape[0], True)], {}),
         )
 
     def python_methods(self) -> dict[str, Callable[..., Value]]:
@@ -199,7 +212,11 @@ def _as_float(b: Builder, value: Value) -> Scalar:
 
 
 def call(
-    b: Builder, source: Opaque | str, name: str, args: list[Value], keywords: dict[str, Value]
+    b: Builder,
+    source: Opaque | str,
+    name: str,
+    args: list[Value],
+    keywords: dict[str, Value],
 ) -> Value:
     """A method of a generator, or a function of the module that `source` names."""
     if isinstance(source, Opaque):

@@ -13,8 +13,10 @@ import numpy as np
 from ports.kernels import ir, sizes
 from ports.kernels.front import (
     arrays,
+    comparisons,
     effects,
     frames,
+    grids,
     indexing,
     layouts,
     lists,
@@ -23,7 +25,6 @@ from ports.kernels.front import (
     reductions,
     row_masks,
     scalars,
-    shaping,
     strings,
     syntax,
     tables,
@@ -74,7 +75,11 @@ class Expressions(ABC):
     """Some expressions hold statements, so the subclasses lower those."""
 
     def __init__(
-        self, memory: Memory, names: Variables, frame: Frame, growing: dict[Key, Appends]
+        self,
+        memory: Memory,
+        names: Variables,
+        frame: Frame,
+        growing: dict[Key, Appends],
     ) -> None:
         self.b = names.b
         self.memory = memory
@@ -88,7 +93,11 @@ class Expressions(ABC):
 
     @abstractmethod
     def apply(
-        self, node: ast.expr, function: Value, args: list[Value], keywords: dict[str, Value]
+        self,
+        node: ast.expr,
+        function: Value,
+        args: list[Value],
+        keywords: dict[str, Value],
     ) -> Value: ...
 
     @abstractmethod
@@ -148,9 +157,8 @@ class Expressions(ABC):
             case ast.Lambda():
                 return self.closure(node)
             case ast.Dict(keys, items) if all(isinstance(key, ast.Constant) for key in keys):
-                return Record(
-                    dict(zip(map(ast.literal_eval, keys), self.values(items), strict=True))
-                )  # type: ignore[arg-type]
+                known = [key.value for key in keys if isinstance(key, ast.Constant)]
+                return Record(dict(zip(known, self.values(items), strict=True)))
             case ast.ListComp(item, [ast.comprehension(target, source, [])]) if syntax.is_fixed(
                 item, target
             ):
@@ -189,13 +197,15 @@ class Expressions(ABC):
         """
         values: list[Value] = []
         for position, node in enumerate(nodes):
-            if consumed and isinstance(node, ast.GeneratorExp):
-                value = self.comprehension(node, "builtins.list")
+            starred = isinstance(node, ast.Starred)
+            inner = node.value if isinstance(node, ast.Starred) else node
+            if (consumed or starred) and isinstance(inner, ast.GeneratorExp):
+                value = self.comprehension(inner, "builtins.list")
             else:
-                value = self.value(node.value if isinstance(node, ast.Starred) else node)
+                value = self.value(inner)
             if any(map(self._may_write, nodes[position + 1 :])):
                 value = self.names.kept("earlier", value)
-            values += self._starred(value) if isinstance(node, ast.Starred) else [value]
+            values += self._starred(value) if starred else [value]
         return values
 
     def _starred(self, value: Value) -> Sequence[Value]:
@@ -232,7 +242,7 @@ class Expressions(ABC):
         if isinstance(node, ast.BoolOp):
             tests = [partial(self._truth, operand) for operand in node.values]
             return self._chain(isinstance(node.op, ast.And), tests).expr
-        return _truth_of(self.value(node))
+        return comparisons.truth_of(self.value(node))
 
     def _truth(self, node: ast.expr) -> Scalar:
         return Scalar(self.condition(node), python=True)
@@ -301,9 +311,9 @@ class Expressions(ABC):
             case Opaque() | Text(), _:
                 return strings.character(self.b, owner, key)
             case Library("numpy.mgrid"), _:
-                return shaping.grid(self.b, key)
+                return grids.grid(self.b, key)
             case Library("numpy.ogrid"), _:
-                return shaping.open_grid(self.b, key)
+                return grids.open_grid(self.b, key)
             case Library("numpy.s_"), _:
                 return key
             case Outer() | Record(), Static(known) | Scalar(ir.Const(known)):
@@ -349,53 +359,33 @@ class Expressions(ABC):
         self, node: ast.expr, left: Value, ops: list[ast.cmpop], rights: list[ast.expr]
     ) -> Value:
         right = self.value(rights[0])
-        if isinstance(ops[0], ast.In | ast.NotIn) and is_list(right) and len(ops) == 1:
-            found = number(self.from_prelude(node, "contains", [right, left], {})).expr
-            return Scalar(found if isinstance(ops[0], ast.In) else sizes.negate(found), python=True)
         if len(ops) == 1:
-            return self._compare_two(ops[0], left, right)
+            return self._compare_two(node, ops[0], left, right)
         right = self.names.kept("middle", right)
-        first = partial(self._compare_two, ops[0], left, right)
+        first = partial(self._compare_two, node, ops[0], left, right)
         return self._chain(True, [first, partial(self._compare, node, right, ops[1:], rights[1:])])
 
-    def _compare_two(self, op: ast.cmpop, left: Value, right: Value) -> Value:
+    def _compare_two(self, node: ast.expr, op: ast.cmpop, left: Value, right: Value) -> Value:
+        inputs = self.names.inputs
+        match op:
+            case ast.In() | ast.NotIn():
+                holds = self._contains(node, right, left)
+            case ast.Is() | ast.IsNot():
+                holds = comparisons.identical(inputs, left, right)
+            case ast.Eq() | ast.NotEq() if not comparisons.is_arithmetic(left, right):
+                holds = comparisons.equal(inputs, left, right)
+            case _:
+                return self.operate(op, left, right)
         inverted = isinstance(op, ast.IsNot | ast.NotIn | ast.NotEq)
-        if isinstance(op, ast.In | ast.NotIn) and isinstance(right, tuple):
-            left = self.names.kept("sought", left)
-            tests = [number(self._compare_two(ast.Eq(), left, item)).expr for item in right]
-            found = sizes.any_of(*tests)
-            return Scalar(sizes.negate(found) if inverted else found, python=True)
-        if strings.is_string(left) and isinstance(op, ast.Eq | ast.NotEq):
-            same = strings.equal(self.b, left, right)
-            return Scalar(sizes.negate(same) if inverted else same, python=True)
-        identity = isinstance(op, ast.Is | ast.IsNot)
-        if identity and (same := _identical(left, right)) is not None:
-            return Scalar(sizes.negate(same) if inverted else same, python=True)
-        if (
-            isinstance(left, Outer)
-            and isinstance(right, Outer)
-            and "_value_" in right.facts.items
-            and (identity or isinstance(op, ast.Eq | ast.NotEq))
-        ):
-            same = self.names.inputs.test(f"{left.path} {'is' if identity else '=='} {right.path}")
-            return Scalar(sizes.negate(same) if inverted else same, python=True)
-        constants = isinstance(left, Static) and isinstance(right, Static)
-        if constants and isinstance(op, ast.Eq | ast.NotEq):
-            return literal((left == right) != inverted)
-        if type(op) not in OPERATORS:
-            raise Unsupported(f"{describe(left)} is tested against {describe(right)}")
-        if (
-            isinstance(left, tuple)
-            and isinstance(right, tuple)
-            and isinstance(op, ast.Eq | ast.NotEq)
-        ):
-            pairs = [
-                number(self._compare_two(ast.Eq(), *pair)).expr
-                for pair in zip(left, right, strict=False)
-            ]
-            same = sizes.all_of(ir.Const(len(left) == len(right), ir.BOOL), *pairs)
-            return Scalar(sizes.negate(same) if inverted else same, python=True)
-        return self.operate(op, left, right)
+        return Scalar(sizes.negate(holds) if inverted else holds, python=True)
+
+    def _contains(self, node: ast.expr, items: Value, sought: Value) -> ir.Expr:
+        if is_list(items):
+            return number(self.from_prelude(node, "contains", [items, sought], {})).expr
+        if not isinstance(items, tuple):
+            raise Unsupported(f"{describe(sought)} is looked for in {describe(items)}")
+        sought = self.names.kept("sought", sought)
+        return sizes.any_of(*(comparisons.equal(self.names.inputs, sought, item) for item in items))
 
     def _short_circuit(self, is_and: bool, operands: list[ast.expr]) -> Scalar:
         return self._chain(is_and, [partial(self.value, operand) for operand in operands])
@@ -455,31 +445,6 @@ class Expressions(ABC):
             block += [ir.Assign(varying, side.type_code, origin=b.origin)] if varying else []
         b.emit(ir.If, test, tuple(first_block), tuple(second_block))
         return Scalar(var, result.python, varying)
-
-
-def _truth_of(value: Value) -> ir.Expr:
-    match value:
-        case Static(known):
-            return ir.Const(bool(known), ir.BOOL)
-        case tuple():
-            return ir.Const(bool(value), ir.BOOL)
-        case Maybe(inner, given):
-            return sizes.all_of(given, _truth_of(inner))
-        case _ if is_list(value):
-            return sizes.below(ir.ZERO, tables.length(value))
-    return scalars.truth(number(value).expr)
-
-
-def _identical(left: Value, right: Value) -> ir.Expr | None:
-    """`left is right`, where that can be told."""
-    match left, right:
-        case (Maybe(_, given), Static(None)) | (Static(None), Maybe(_, given)):
-            return sizes.negate(given)
-        case Element(one, first), Element(two, second) if (
-            one.columns[0].base is two.columns[0].base
-        ):
-            return sizes.equal(first, second)
-    return ir.Const(left == right, ir.BOOL) if NONE in (left, right) else None
 
 
 def brief(node: ast.AST) -> str:

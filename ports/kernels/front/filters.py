@@ -81,7 +81,8 @@ def _padded(
         spare = _MODES[mode][2]
         needed = [ONE] if spare is None else [sizes.add(w, ir.Const(spare)) for w in widths]
         if not b.assume(
-            sizes.all_of(*(sizes.at_most(n, size) for n in needed)), "padding is too wide"
+            sizes.all_of(*(sizes.at_most(n, size) for n in needed)),
+            "padding is too wide",
         ):
             raise LeaveToLibrary
 
@@ -138,7 +139,7 @@ def _select(b: Builder, condlist: Value, choicelist: Value, default: Value = NUM
     samples = [c if isinstance(c, Scalar) else Scalar(ir.Var("", c.dtype)) for c in choices]
     *typed, last = (arrays.astype(b, c, scalars.common_type(*samples)[0]) for c in choices)
     pairs = reversed(list(zip(condlist, typed, strict=True)))
-    return reduce(lambda rest, pair: shaping.where(b, *pair, rest), pairs, last)
+    return reduce(lambda rest, pair: shaping.where(b, pair[0], pair[1], rest), pairs, last)
 
 
 def _isclose(
@@ -152,7 +153,9 @@ def _isclose(
     room = ufunc("add", atol, ufunc("multiply", rtol, ufunc("absolute", other)))
     near = ufunc("less_equal", ufunc("absolute", ufunc("subtract", a, other)), room)
     return ufunc(
-        "logical_or", ufunc("logical_and", near, ufunc("isfinite", other)), ufunc("equal", a, other)
+        "logical_or",
+        ufunc("logical_and", near, ufunc("isfinite", other)),
+        ufunc("equal", a, other),
     )
 
 
@@ -164,7 +167,8 @@ def _array_equal(b: Builder, a1: Value, a2: Value) -> Value:
     for pair in zip(one.shape, two.shape, strict=True):
         b.require(sizes.equal(*pair), "array shapes differ")
     return Scalar(
-        number(reductions.fold(b, "all", arrays.apply(b, "equal", one, two))).expr, python=True
+        number(reductions.fold(b, "all", arrays.apply(b, "equal", one, two))).expr,
+        python=True,
     )
 
 

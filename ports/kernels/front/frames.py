@@ -9,11 +9,12 @@ from ports import facts
 from ports.analysis.source import Project, SourceFile
 from ports.kernels import ir
 from ports.kernels.front import syntax
+from ports.kernels.front.snippets import Body
 from ports.kernels.front.values import Closure, Library, Static, Value, literal
 from ports.kernels.front.variables import Key, State, Trials
 
 Definition = ast.FunctionDef | ast.Lambda
-Lowered = tuple[syntax.Body, ast.expr | None]  # statements with no `return`, and their result
+Lowered = tuple[Body, ast.expr | None]  # statements with no `return`, and their result
 
 
 @dataclass

@@ -333,7 +333,8 @@ def _when(b: Builder, condition: Expr, statement: ir.Statement) -> ir.Block:
 
 def in_order(block: ir.Block) -> ir.Block:
     return walk.map_statements(
-        block, lambda item: [replace(item, parallel=False) if isinstance(item, ir.For) else item]
+        block,
+        lambda item: [replace(item, parallel=False) if isinstance(item, ir.For) else item],
     )
 
 

@@ -27,13 +27,15 @@ from ports.kernels.program import Input
 # In a list or tuple up to this long, each item can become a variable of its own.
 LONGEST_SEQUENCE, LONGEST_UNROLLED = 32, 12
 _OPAQUE = draws.GENERATORS | {"builtins.str": "str"}
+_DISTRIBUTIONS = {"scipy.stats._continuous_distns.norm_gen": "scipy.stats.norm"}
 _PYTHON_GENERATOR = facts.Value("object", "random.Random")
 _LIST_NUMBERS = ("builtins.bool", "builtins.int", "builtins.float")
 
 
 class Inputs:
-    def __init__(self, b: Builder, stored: dict[str, layouts.Number]) -> None:
+    def __init__(self, b: Builder, stored: dict[str, layouts.Number], unroll: bool) -> None:
         self.b = b
+        self.longest_unrolled = LONGEST_UNROLLED if unroll else 0
         self.stored = stored  # by path, the numbers that a list or its objects turn out to be given
         self.known: dict[str, Value] = {}
         self.tables: list[Table] = []
@@ -67,12 +69,16 @@ class Inputs:
                 holder = self._buffer(path, *plain)
                 holder.list_of = "python"
                 value = whole(holder)
-            case "sequence" if layout := _table_layout(found):
+            case "sequence" if layout := _table_layout(found, self.longest_unrolled):
                 holder = self.b.program.variable(_short(path), "object")
                 value = self._table(outer, self._with_room(path, layout), holder)
             case "string" | "object" if kind := _OPAQUE.get(found.type_name):
                 holder = self.b.program.variable(_short(path), "object")
                 value = Opaque(holder, kind)
+            case "object" if (
+                name := _DISTRIBUTIONS.get(found.type_name)
+            ) and path not in self.b.parameters:
+                value = Library(name)
             case "none":
                 value = NONE
             case "function" | "module" if not self._may_change(outer):
@@ -86,7 +92,10 @@ class Inputs:
         if self._may_change(outer):
             self.b.program.inputs.append(Input(outer.path, outer.facts))
         owner, _, method = (outer.facts.reference or "").rpartition(".")
-        if owner in ("random.Random", "None.Random"):  # as after `from random import gauss`
+        if owner in (
+            "random.Random",
+            "None.Random",
+        ):  # as after `from random import gauss`
             return Library(method, self.resolve(Outer(f"{outer.path}.__self__", _PYTHON_GENERATOR)))
         return Library(outer.facts.reference or outer.path)
 
@@ -149,6 +158,14 @@ class Inputs:
                     f"`{other.path}` may hold an item of `{table.source.path}`, which changes"
                 )
 
+    def entries(self, mapping: Outer) -> dict[str, Value]:
+        """All of a dict whose keys are words."""
+        keys = [key.strip("'") for key in mapping.facts.items]
+        if not all(map(str.isidentifier, keys)) or (len(keys),) != mapping.facts.shape:
+            raise Unsupported(f"`{mapping.path}` is not a small dict of keyword arguments")
+        self.b.require(self.test(f"len({mapping.path}) == {len(keys)}"), "a dict has other keys")
+        return {key: self.item(mapping, key) for key in keys}
+
     def test(self, code: str) -> ir.Expr:
         """The outcome of a comparison between the caller's objects, which the entry makes."""
         return number(self.resolve(Outer(f"({code})", facts.Value("scalar", "builtins.bool")))).expr
@@ -166,7 +183,10 @@ class Inputs:
                 f"`{outer.path}` has {length} items; kernels need it to be a NumPy array"
             )
         items = [Outer(f"{outer.path}[{at}]", outer.facts.items[str(at)]) for at in range(length)]
-        kind = ListOf if outer.facts.type_name == "builtins.list" else tuple
+        kind: type[tuple[Value, ...]] = (
+            ListOf if outer.facts.type_name == "builtins.list" else tuple
+        )
+        self.b.has_unrolled |= kind is ListOf and length > 0
         kind = named(outer.facts.fields) if outer.facts.fields else kind
         return kind(self.resolve(item) for item in items)
 
@@ -237,12 +257,12 @@ def _as_array(found: facts.Value) -> tuple[str, tuple[int, ...]] | None:
     return inner and (inner[0], (*(found.shape or ()), *inner[1]))
 
 
-def _table_layout(found: facts.Value) -> layouts.Layout | None:
+def _table_layout(found: facts.Value, longest_unrolled: int) -> layouts.Layout | None:
     """For a list that is better looped over than unrolled."""
     layout = layouts.of_captured([*found.items.values()])
     if found.type_name != "builtins.list" or layout is None:
         return None
-    is_long = (found.shape or (0,))[0] > LONGEST_UNROLLED
+    is_long = (found.shape or (0,))[0] > longest_unrolled
     is_text = isinstance(layout, layouts.Block) and layout.text
     return (
         layout if is_long or is_text or isinstance(layout, layouts.Number | layouts.Rows) else None

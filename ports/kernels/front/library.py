@@ -9,8 +9,8 @@ import numpy as np
 from ports.kernels import folds, ir
 from ports.kernels.front import arrays, shaping
 from ports.kernels.front.builder import Builder
+from ports.kernels.front.layouts import PYTHON_TYPES
 from ports.kernels.front.values import (
-    PYTHON_TYPES,
     Array,
     Library,
     ListOf,

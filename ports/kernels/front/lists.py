@@ -60,9 +60,10 @@ def copied(b: Builder, *parts: Listed | ListOf, layout: Layout | None = None) ->
             raise Unsupported("lists are joined whose items may differ in their lengths")
         for one, two in zip(found, rooms[0], strict=True):
             b.require(
-                sizes.all_of(*map(sizes.equal, one or (), two or ())), "items differ in shape"
+                sizes.all_of(*map(sizes.equal, one or (), two or ())),
+                "items differ in shape",
             )
-    starts = [ir.ZERO]
+    starts: list[ir.Expr] = [ir.ZERO]
     for part in parts:
         starts.append(sizes.add(starts[-1], tables.length(part)))
     columns = _new(b, layout, starts.pop(), rooms[0])
@@ -147,7 +148,7 @@ def number_layout(value: Value) -> Number | None:
     if value == () or not (is_list(value) or isinstance(value, ListOf)):
         return None
     try:
-        found = layouts.leaf(tables.item_layout(value))  # type: ignore[arg-type]
+        found = layouts.leaf(tables.item_layout(value))
     except Unsupported:
         return None
     return found if isinstance(found, Number) else None

@@ -11,8 +11,9 @@ from ports.kernels.front.builder import PROLOGUE, TOP_LEVEL, Builder
 from ports.kernels.front.control import Control
 from ports.kernels.front.drawn_ahead import with_draws_ahead
 from ports.kernels.front.frames import Frame, Memory
+from ports.kernels.front.snippets import Body
 from ports.kernels.front.values import Outer, Unsupported
-from ports.kernels.front.variables import StartAgain, Variables
+from ports.kernels.front.variables import StartAgain, Trials, Variables
 from ports.kernels.program import Program
 from ports.port import Declined
 
@@ -20,6 +21,7 @@ from ports.port import Declined
 def lower(project: Project, region: Region, call: Call, on_gpu: bool) -> Program:
     memory = Memory(project)
     body, result = _region_body(memory, region)
+    refusals: list[Declined] = []
     while True:
         b = Builder(ir.Origin(region.file, region.first_line), on_gpu, region.inputs)
         try:
@@ -27,13 +29,18 @@ def lower(project: Project, region: Region, call: Call, on_gpu: bool) -> Program
         except StartAgain:
             continue
         except Unsupported as error:
-            if memory.trials.copy_arrays and b.has_copies:  # they forbid more than rebinding does
-                memory.trials.copy_arrays = False
-                continue
-            raise Declined(b.origin.file, b.origin.line, str(error)) from None
+            refusals.append(Declined(b.origin.file, b.origin.line, str(error)))
+        # Copies forbid more than rebinding does, and unrolled lists cannot be indexed freely.
+        trials = memory.trials
+        if trials.copy_arrays and b.has_copies:
+            trials.copy_arrays = False
+        elif trials.unroll_lists and b.has_unrolled:
+            memory.trials = Trials(unroll_lists=False)
+        else:
+            raise refusals[0]
 
 
-def _region_body(memory: Memory, region: Region) -> tuple[syntax.Body, ast.expr | None]:
+def _region_body(memory: Memory, region: Region) -> tuple[Body, ast.expr | None]:
     source = memory.project[region.file]
     if region.kind == "span":
         body = source.statements(region.first_line, region.last_line)
@@ -51,7 +58,7 @@ def _attempt(
     memory: Memory,
     region: Region,
     call: Call,
-    body: syntax.Body,
+    body: Body,
     result: ast.expr | None,
 ) -> Program:
     names = Variables(b, memory.trials)

@@ -129,8 +129,8 @@ class Meeting:
             if key in names.composites:
                 names.assemble(key)
             elif cell := names.cells.get(key):
-                unsure = cell.bound and not sure
-                names.state[key] = Unsure(cell.value, cell.bound) if unsure else cell.value
+                flag = None if sure else cell.bound
+                names.state[key] = Unsure(cell.value, flag) if flag else cell.value
             elif key in self.array_keys and any(key in state for state in states):
                 with self._learning():
                     names.state[key] = self.arrays.current(key, key.name, sure)

@@ -11,6 +11,7 @@ from ports.kernels import ir
 from ports.kernels.front import (
     arrays,
     filters,
+    grids,
     indexing,
     library,
     reductions,
@@ -33,7 +34,13 @@ from ports.kernels.front.values import (
     literal,
 )
 
-_FUNCTIONS = shaping.FUNCTIONS | filters.FUNCTIONS | reductions.FUNCTIONS | {"histogram": histogram}
+_FUNCTIONS = (
+    shaping.FUNCTIONS
+    | filters.FUNCTIONS
+    | grids.FUNCTIONS
+    | reductions.FUNCTIONS
+    | {"histogram": histogram}
+)
 _METHODS = frozenset({
     "sum", "prod", "min", "max", "any", "all", "mean", "var", "std", "argmin", "argmax", "dot",
     "copy", "reshape", "ravel", "transpose", "repeat", "clip", "round", "conj", "conjugate",
@@ -56,7 +63,11 @@ def call(b: Builder, name: str, args: list[Value], keywords: dict[str, Value]) -
     target = getattr(np, owner, None)
     function = _FUNCTIONS.get(name)
     if isinstance(target, np.ufunc) and target.__name__ in scalars.UFUNCS:
-        forms: dict[str, Callable[..., Value]] = {"": _ufunc, "outer": _outer, "at": _at}
+        forms: dict[str, Callable[..., Value]] = {
+            "": _ufunc,
+            "outer": _outer,
+            "at": _at,
+        }
         function = partial(forms[method], target) if method in forms else None
     elif isinstance(target, type) and issubclass(target, np.number | np.bool_) and not method:
         function = partial(_construct, shaping.dtype_of(Library(f"numpy.{name}")))
@@ -112,11 +123,20 @@ def _at(ufunc: np.ufunc, b: Builder, array: Value, key: Value, values: Value) ->
 
 
 def method(
-    b: Builder, receiver: Value, name: str, args: list[Value], keywords: dict[str, Value]
+    b: Builder,
+    receiver: Value,
+    name: str,
+    args: list[Value],
+    keywords: dict[str, Value],
 ) -> Value:
     value = arrays.numeric(b, receiver)
     if name == "astype" and "copy" in keywords and len(args) == 1 and isinstance(value, Array):
-        return call(b, "array" if shaping.flag(keywords["copy"]) else "asarray", [value, *args], {})
+        return call(
+            b,
+            "array" if shaping.flag(keywords["copy"]) else "asarray",
+            [value, *args],
+            {},
+        )
     match name, [*args, *keywords.values()]:
         case "astype", [dtype]:
             return arrays.astype(b, value, shaping.dtype_of(dtype))
@@ -125,6 +145,8 @@ def method(
         case "fill", [Scalar() as filler] if isinstance(value, Array):
             arrays.assign(b, value, filler)
             return NONE
+        case "copy", [] if isinstance(value, Scalar):
+            return value
         case "item", [] if isinstance(value, Scalar):
             kind = literal(np.zeros((), value.dtype).item()).dtype
             return Scalar(scalars.convert(value, kind), python=True)
@@ -135,7 +157,7 @@ def method(
     return call(b, name, [value, *args], keywords)
 
 
-def limit_of(limits: np.finfo | np.iinfo, name: str) -> Scalar:  # type: ignore[type-arg]
+def limit_of(limits: np.finfo | np.iinfo, name: str) -> Scalar:
     found = getattr(limits, name, None)
     if isinstance(found, np.floating):
         return Scalar(ir.Const(found.item(), str(found.dtype)))

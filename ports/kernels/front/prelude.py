@@ -256,6 +256,61 @@ def ndtr(x: Any) -> Any:
     return special.erfc(-x * 0.7071067811865476) / 2
 
 
+def normal_cdf(x: Any, loc: Any = 0, scale: Any = 1) -> Any:
+    assert scale > 0
+    return ndtr((np.float64(x) - loc) / scale)
+
+
+def normal_pdf(x: Any, loc: Any = 0, scale: Any = 1) -> Any:
+    assert scale > 0
+    return np.exp(-(((np.float64(x) - loc) / scale) ** 2) / 2) / math.sqrt(2 * math.pi) / scale
+
+
+def phase(z: complex) -> float:
+    return math.atan2(z.imag, z.real)
+
+
+def eliminate(a: Any, b: Any) -> Any:
+    """Gauss's elimination, in place. `b` becomes the solution. Gives the determinant."""
+    assert a.shape[0] == a.shape[1] == len(b)
+    determinant = np.float64(1)
+    for step in range(len(a)):
+        pivot = step
+        for row in range(step + 1, len(a)):
+            if abs(a[row, step]) > abs(a[pivot, step]):
+                pivot = row
+        if pivot != step:
+            a[step], a[pivot] = a[pivot].copy(), a[step].copy()
+            b[step], b[pivot] = b[pivot].copy(), b[step].copy()
+            determinant = -determinant
+        determinant *= a[step, step]
+        assert math.isfinite(determinant) and determinant != 0
+        for row in range(step + 1, len(a)):
+            factor = a[row, step] / a[step, step]
+            a[row] -= factor * a[step]
+            b[row] -= factor * b[step]
+    for step in range(len(a) - 1, -1, -1):
+        for row in range(step + 1, len(a)):
+            b[step] -= a[step, row] * b[row]
+        b[step] /= a[step, step]
+    return determinant
+
+
+def det(a: Any) -> Any:
+    return eliminate(a.copy(), np.zeros(len(a)))
+
+
+def solve(a: Any, b: Any) -> Any:
+    assert b.ndim <= 2
+    solution = b.copy()
+    eliminate(a.copy(), solution)
+    return solution
+
+
+def inv(a: Any) -> Any:
+    return solve(a, np.eye(len(a)))
+
+
 def bit_count(number: int) -> int:
     count, number = 0, abs(number)
     while number:

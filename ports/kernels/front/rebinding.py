@@ -31,7 +31,12 @@ class Rebinding(ABC):
 
     @abstractmethod
     def declare(
-        self, key: object, model: ir.Buffer, first: Array | None, varies: bool, shared: bool
+        self,
+        key: object,
+        model: ir.Buffer,
+        first: Array | None,
+        varies: bool,
+        shared: bool,
     ) -> None:
         """`model` has the name, dtype and rank. Other names may hold `first`, if it is `shared`."""
 
@@ -54,7 +59,12 @@ class ByReference(Rebinding):
         self.reshaped: set[object] = set()
 
     def declare(
-        self, key: object, model: ir.Buffer, first: Array | None, varies: bool, shared: bool
+        self,
+        key: object,
+        model: ir.Buffer,
+        first: Array | None,
+        varies: bool,
+        shared: bool,
     ) -> None:
         b = self.b
         if first is None or varies:
@@ -125,7 +135,12 @@ class ByCopy(Rebinding):
         self.first_write = len(b.sharing.writes)
 
     def declare(
-        self, key: object, model: ir.Buffer, first: Array | None, varies: bool, shared: bool
+        self,
+        key: object,
+        model: ir.Buffer,
+        first: Array | None,
+        varies: bool,
+        shared: bool,
     ) -> None:
         self.models[key] = model
         if first is not None:

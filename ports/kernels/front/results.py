@@ -22,8 +22,15 @@ from ports.kernels.front.values import (
 
 def handed_back(b: Builder, value: Value) -> ir.Py:
     match value:
-        case Array() if (value.list_of or not value.whole) and _is_input(b, value):
-            raise Unsupported("the result is part of an argument, or an argument that is a list")
+        case Array(base=ir.Buffer() as base) if value.list_of or not value.whole:
+            given = b.program.with_aliases({base}) & _inputs(b)
+            if base in given or (given and not value.whole):
+                raise Unsupported(
+                    "the result is part of an argument, or an argument that is a list"
+                )
+            for other in sorted(given, key=lambda buffer: buffer.name):
+                is_new = ir.Py("{} is not {}", (base, other), ir.BOOL)
+                b.emit(ir.Require, is_new, "the result is one of the caller's lists")
         case Table(layout, columns, None):
             held = tuple(arrays.on_host(b, column) for column in columns)
             slots = ", ".join("{}" for _ in held)
@@ -37,7 +44,7 @@ def handed_back(b: Builder, value: Value) -> ir.Py:
         case MaskedRows():
             return handed_back(b, arrays.numeric(b, value))
         case Named():
-            raise Unsupported("a named tuple is handed back")
+            raise Unsupported("a named tuple or an object that is made here is handed back")
         case tuple():
             slots = ", ".join("{}" for _ in value)
             text = (
@@ -47,9 +54,9 @@ def handed_back(b: Builder, value: Value) -> ir.Py:
     return library.spelled(b, value, handing_back=True)
 
 
-def _is_input(b: Builder, array: Array) -> bool:
-    given = {item.holder for item in b.program.inputs if isinstance(item.holder, ir.Buffer)}
-    return array.base in b.program.with_aliases(given | b.input_columns)
+def _inputs(b: Builder) -> set[ir.Buffer]:
+    holders = {item.holder for item in b.program.inputs if isinstance(item.holder, ir.Buffer)}
+    return holders | b.input_columns
 
 
 def changes_to(b: Builder, table: Table) -> Iterator[tuple[str, ir.Py]]:

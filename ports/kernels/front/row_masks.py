@@ -38,7 +38,10 @@ def _split(key: Value) -> tuple[Value, Sequence[Value]] | None:
 
 def read(b: Builder, owner: Value, key: Value) -> Value | None:
     match owner, _split(key):
-        case Masked(values, mask) | MaskedRows(values, mask), (Slice(None, None, None), rest):
+        case Masked(values, mask) | MaskedRows(values, mask), (
+            Slice(None, None, None),
+            rest,
+        ):
             kept = mask.rank == 1 and bool(rest)
             return _chosen(b, indexing.read(b, values, key), mask) if kept else None
         case Array(list_of=None), (Array(shape=[count], dtype=ir.BOOL) as mask, rest):
@@ -101,7 +104,9 @@ def reduced(b: Builder, name: str, rows: MaskedRows, axis: Value = NONE) -> Valu
         return None
     zero, mask = folds.number(0, values.dtype), _spread(rows)
     filled = Array(
-        values.shape, values.dtype, lambda i: sizes.select(mask.at(i), values.at(i), zero)
+        values.shape,
+        values.dtype,
+        lambda i: sizes.select(mask.at(i), values.at(i), zero),
     )
     total = reductions.fold(b, "sum", filled, axis)
     return total if name == "sum" else arrays.apply(b, "divide", total, count(b, rows))

@@ -11,9 +11,9 @@ import numpy as np
 
 from ports.kernels import folds, ir, sizes, walk
 from ports.kernels.front.builder import Builder
+from ports.kernels.front.layouts import PYTHON_TYPES
 from ports.kernels.front.values import (
     NUMPY_TYPE,
-    PYTHON_TYPES,
     Scalar,
     Unsupported,
     literal,
@@ -188,7 +188,8 @@ def _python_operation(b: Builder, name: str, args: tuple[Scalar, ...]) -> Scalar
     if name == "divide" or (dtype != INT and name in ("floor_divide", "remainder")):
         dtype = COMPLEX if dtype == COMPLEX else FLOAT
         return Scalar(
-            Op(name, (cast(exprs[0], dtype), _non_zero(cast(exprs[1], dtype))), dtype), True
+            Op(name, (cast(exprs[0], dtype), _non_zero(cast(exprs[1], dtype))), dtype),
+            True,
         )
     if name == "power" and dtype == INT and (sizes.constant(exprs[1]) or 0) < 0:
         dtype, exprs = FLOAT, [cast(expr, FLOAT) for expr in exprs]

@@ -30,8 +30,6 @@ from ports.kernels.front.values import (
 )
 from ports.kernels.ir import FLOAT, INT, ONE, ZERO, Const, Expr, Index, Op
 
-_XY = Static("xy")
-
 
 class LeaveToLibrary(Exception):
     """These arguments are beyond the lowering of this function, but not beyond the library's."""
@@ -63,7 +61,8 @@ def axis_number(value: Value, rank: int) -> int:
 
 def host_shape(shape: Index) -> ir.Py:
     return ir.Py(
-        "(" + ", ".join("{}" for _ in shape) + ("," if len(shape) == 1 else "") + ")", shape
+        "(" + ", ".join("{}" for _ in shape) + ("," if len(shape) == 1 else "") + ")",
+        shape,
     )
 
 
@@ -100,7 +99,7 @@ def _full(b: Builder, shape: Value, fill_value: Value, dtype: Value = NONE) -> A
     return _new(fill_value, b, shape, own if dtype == NONE else dtype)
 
 
-def _arange(b: Builder, first: Value, second: Value = NONE, *, dtype: Value = NONE) -> Numeric:
+def arange(b: Builder, first: Value, second: Value = NONE, *, dtype: Value = NONE) -> Numeric:
     ends = (NUMBER_0, first) if second == NONE else (first, second)
     if not all(isinstance(end, Scalar) and end.dtype == INT for end in ends):
         raise LeaveToLibrary
@@ -110,53 +109,6 @@ def _arange(b: Builder, first: Value, second: Value = NONE, *, dtype: Value = NO
         length = sizes.larger(length, ZERO)
     numbers = Array((length,), INT, lambda index: sizes.add(start, index[0]))
     return numbers if dtype == NONE else arrays.astype(b, numbers, dtype_of(dtype))
-
-
-def _grid_axes(b: Builder, key: Value) -> list[Array]:
-    ranges = key if isinstance(key, tuple) else ()
-    axes = []
-    for item in ranges:
-        if isinstance(item, Slice) and item.stop and not item.step:
-            axes.append(arrays.dense(b, _arange(b, item.start or NUMBER_0, item.stop)))
-    if not axes or len(axes) < len(ranges):
-        raise Unsupported("a grid is compiled only for two or more ranges with no step")
-    return axes
-
-
-def _spread(axes: list[Array]) -> tuple[Array, ...]:
-    shape = tuple(axis.shape[0] for axis in axes)
-    return tuple(_along(axis, position, shape) for position, axis in enumerate(axes))
-
-
-def grid(b: Builder, key: Value) -> Value:
-    """`np.mgrid[key]`, for a tuple of integer ranges."""
-    return arrays.stack(b, _spread(_grid_axes(b, key)), 0)
-
-
-def open_grid(b: Builder, key: Value) -> Value:
-    axes = _grid_axes(b, key)
-    shapes = [[a.shape[0] if a is axis else ONE for a in axes] for axis in axes]
-    return tuple(_along(axes[at], at, tuple(shape)) for at, shape in enumerate(shapes))
-
-
-def _indices(b: Builder, dimensions: Value) -> Value:
-    if not isinstance(dimensions, tuple):
-        raise LeaveToLibrary
-    return grid(b, tuple(Slice(stop=Scalar(size, True)) for size in shape_of(b, dimensions)))
-
-
-def _meshgrid(b: Builder, *xi: Value, indexing: Value = _XY) -> Value:
-    axes = [arrays.stored(b, "axis", ravel(b, axis)) for axis in xi]
-    if indexing == Static("ij") or len(axes) < 2:
-        return _spread(axes)
-    if indexing != _XY:
-        raise LeaveToLibrary
-    second, first, *rest = _spread([axes[1], axes[0], *axes[2:]])
-    return first, second, *rest
-
-
-def _along(line: Array, axis: int, shape: Index) -> Array:
-    return Array(shape, line.dtype, lambda index: line.at((index[axis],)))
 
 
 def linspace(
@@ -306,7 +258,9 @@ def _moved(array: Array, axis: int, size: Expr, source: Callable[[Expr], Expr]) 
     """A copy in which each position along `axis` comes from `source(position)`."""
     shape = (*array.shape[:axis], size, *array.shape[axis + 1 :])
     return Array(
-        shape, array.dtype, lambda i: array.at((*i[:axis], source(i[axis]), *i[axis + 1 :]))
+        shape,
+        array.dtype,
+        lambda i: array.at((*i[:axis], source(i[axis]), *i[axis + 1 :])),
     )
 
 
@@ -325,7 +279,12 @@ def _roll(b: Builder, a: Value, shift: Value, axis: Value = NONE) -> Array:
     along = 0 if axis == NONE else axis_number(axis, array.rank)
     size = array.shape[along]
     offset = b.let(
-        "shift", Op("remainder", (indexing.integer(shift, "a shift"), sizes.larger(size, ONE)), INT)
+        "shift",
+        Op(
+            "remainder",
+            (indexing.integer(shift, "a shift"), sizes.larger(size, ONE)),
+            INT,
+        ),
     )
 
     def source(position: Expr) -> Expr:
@@ -343,15 +302,25 @@ def _repeat(b: Builder, a: Value, repeats: Value, axis: Value = NONE) -> Array:
     times, old = _length(b, repeats), array.shape[along]
     size = b.size("length", sizes.multiply(old, times))
     return _moved(
-        array, along, size, lambda at: ZERO if old == ONE else Op("quotient", (at, times), INT)
+        array,
+        along,
+        size,
+        lambda at: ZERO if old == ONE else Op("quotient", (at, times), INT),
     )
 
 
-def _diff(b: Builder, a: Value, *, axis: Value = MINUS_1) -> Numeric:
+def _diff(b: Builder, a: Value, n: Value = NUMBER_1, axis: Value = MINUS_1) -> Array:
     array = arrays.dense(b, a)
-    along = axis_number(axis, array.rank)
-    after, before = (_sliced(b, array, along, s) for s in (Slice(NUMBER_1), Slice(stop=MINUS_1)))
-    return arrays.apply(b, "not_equal" if array.dtype == ir.BOOL else "subtract", after, before)
+    along, name = (
+        axis_number(axis, array.rank),
+        "not_equal" if array.dtype == ir.BOOL else "subtract",
+    )
+    if not isinstance(n, Scalar) or (sizes.constant(n.expr) or 0) < 1:
+        raise LeaveToLibrary
+    for _ in range(known_int(n, "an order")):
+        sides = (_sliced(b, array, along, side) for side in (Slice(NUMBER_1), Slice(stop=MINUS_1)))
+        array = arrays.dense(b, arrays.apply(b, name, *sides))
+    return array
 
 
 def _triangle(relation: str, b: Builder, m: Value, k: Value = NUMBER_0) -> Array:
@@ -437,7 +406,10 @@ def _round(b: Builder, a: Value, decimals: Value = NUMBER_0) -> Numeric:
         return arrays.apply(b, "rint", value)
     scale = literal(10.0**digits)
     return arrays.apply(
-        b, "divide", arrays.apply(b, "rint", arrays.apply(b, "multiply", value, scale)), scale
+        b,
+        "divide",
+        arrays.apply(b, "rint", arrays.apply(b, "multiply", value, scale)),
+        scale,
     )
 
 
@@ -461,10 +433,11 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "empty_like": partial(_new_like, NONE),
     "zeros_like": partial(_new_like, NUMBER_0), "ones_like": partial(_new_like, NUMBER_1),
     "full_like": lambda b, a, fill_value, dtype=NONE: _new_like(fill_value, b, a, dtype),
-    "arange": _arange,
-    "linspace": linspace, "eye": _eye, "identity": _eye, "indices": _indices, "meshgrid": _meshgrid,
+    "arange": arange,
+    "linspace": linspace, "eye": _eye, "identity": _eye,
     "array": _array, "asarray": _asarray, "asanyarray": _asarray, "copy": lambda b, a: _array(b, a),
     "reshape": reshape, "ravel": ravel, "transpose": transpose, "flip": _flip,
+    "flipud": lambda b, m: _flip(b, m, NUMBER_0), "fliplr": lambda b, m: _flip(b, m, NUMBER_1),
     "swapaxes": _swapaxes, "expand_dims": _expand_dims, "cross": _cross,
     "roll": _roll, "repeat": _repeat, "diff": _diff,
     "triu": partial(_triangle, "greater_equal"), "tril": partial(_triangle, "less_equal"),

@@ -68,10 +68,11 @@ class Statements(Calls):
                 raise Unsupported(f"`{brief(node)}` has no counterpart in a kernel")
 
     def _import(self, node: ast.Import | ast.ImportFrom) -> None:
-        module = node.module if isinstance(node, ast.ImportFrom) and not node.level else ""
+        is_relative = isinstance(node, ast.ImportFrom) and node.level > 0
+        module = node.module if isinstance(node, ast.ImportFrom) else ""
         for alias in node.names:
             package = (module or alias.name).partition(".")[0]
-            if package not in _KNOWN_PACKAGES or alias.name == "*" or getattr(node, "level", 0):
+            if package not in _KNOWN_PACKAGES or alias.name == "*" or is_relative:
                 raise Unsupported(f"`{brief(node)}` has no counterpart in a kernel")
             if module:
                 bound, value = alias.name, self.attribute(Library(module), alias.name)
@@ -103,7 +104,8 @@ class Statements(Calls):
             key = self._callers_list(items)
         value = self.value(item)
         value = self.names.kept(
-            "item", arrays.dense(self.b, value) if isinstance(value, Masked | MaskedRows) else value
+            "item",
+            arrays.dense(self.b, value) if isinstance(value, Masked | MaskedRows) else value,
         )
         growing = self.growing[key]
         if isinstance(growing, ReadAppends):
@@ -144,7 +146,7 @@ class Statements(Calls):
         return None
 
     def _assign(self, targets: list[ast.expr], node: ast.expr) -> None:
-        value = self.value(node)
+        (value,) = self.values([node], consumed=isinstance(targets[0], ast.Tuple))
         if len(targets) > 1:
             value = self.names.kept(syntax.label(targets[0]), value)
         else:

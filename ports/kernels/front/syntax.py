@@ -5,7 +5,7 @@ import copy
 from collections.abc import Iterable, Iterator
 
 from ports.analysis.source import SourceFile
-from ports.kernels.front import nests
+from ports.kernels.front import nests, searches
 from ports.kernels.front.snippets import Body, name, parsed
 
 Loop = ast.For | ast.While
@@ -170,18 +170,20 @@ class _Simplify(ast.NodeTransformer):
         self.generic_visit(node)
         match node:
             case ast.Call(
-                ast.Attribute(ast.Call(ast.Name("bin"), [number]), "count"), [ast.Constant("1")]
+                ast.Attribute(ast.Call(ast.Name("bin"), [number]), "count"),
+                [ast.Constant("1")],
             ):
                 (statement,) = parsed("int(number).bit_count()", node, number=number)
                 return next(ast.iter_child_nodes(statement))
         return node
 
-    def visit_For(self, node: ast.For) -> ast.For | Body:
+    def visit_For(self, node: ast.For) -> Body:
+        before = searches.without_none_tests(node)
         self.visit_While(node)
         breaks = any(isinstance(inner, ast.Break) for inner in own_nodes(node.body))
         if breaks or node.orelse or uses(node.iter) & bound_names([node]):
-            return node
-        return nests.nest_for(self.source, node) or node
+            return [*before, node]
+        return before + (nests.nest_for(self.source, node) or [node])
 
 
 def simplified(
@@ -307,7 +309,12 @@ def as_loop(
 
 def as_branch(choice: ast.IfExp) -> tuple[Body, ast.expr]:
     result = name(f"<choice {choice.lineno} {choice.col_offset}>", choice)
-    parts = {"result": result, "test": choice.test, "one": choice.body, "two": choice.orelse}
+    parts = {
+        "result": result,
+        "test": choice.test,
+        "one": choice.body,
+        "two": choice.orelse,
+    }
     return parsed("if test:\n result = one\nelse:\n result = two", choice, **parts), result
 
 

@@ -37,6 +37,10 @@ from ports.kernels.front.values import (
 
 Listed = Array | Table
 _ANY_ITEM = ir.Var("<item>")
+_LARGEST_ITEM, _SMALL_STEP = (
+    2**62,
+    2**8,
+)  # no run is long enough for the 2**54 steps to overflow
 
 
 def listed(layout: Layout, columns: Sequence[Array], source: Outer | None = None) -> Listed:
@@ -102,7 +106,7 @@ def item(items: Listed, position: ir.Expr) -> Value:
     """`position` is known to be in range."""
     rows = [arrays.row(column, position) for column in columns_of(items)]
     layout = item_layout(items)
-    if isinstance(items, Table) and items.source and getattr(layout, "names", ()):
+    if isinstance(items, Table) and items.source and isinstance(layout, Group) and layout.names:
         return Element(items, position)
     return read(layout, rows)
 
@@ -154,17 +158,23 @@ def shapes(layout: Layout | None, value: Value) -> list[ir.Index | None]:
         case Group(parts), tuple():
             return [room for pair in zip(parts, value, strict=True) for room in shapes(*pair)]
         case OrNone(inner), _:
-            return [(), *shapes(inner, value.value if isinstance(value, Maybe) else value)]
+            return [
+                (),
+                *shapes(inner, value.value if isinstance(value, Maybe) else value),
+            ]
     return [None if rank else () for _, rank in layouts.columns(layout)]
 
 
 def store(b: Builder, layout: Layout | None, places: Sequence[Array], value: Value) -> None:
     """The inverse of `read`."""
     match layout, value:
-        case Number(dtype, _, varies), Scalar():
+        case Number(dtype, python, varies), Scalar():
             if varies:
                 _store_element(b, places[1], value.type_code)
-            _store_element(b, places[0], scalars.convert(value, dtype))
+            number = scalars.convert(value, dtype)
+            if (dtype, python) == (ir.INT, True):
+                number = _without_overflow(b, places[0].at(()), number)
+            _store_element(b, places[0], number)
         case Block(), Array():
             (place,) = _sized(b, layout, places, value.shape[0])
             b.extend(arrays.stores(b, place, value))
@@ -177,7 +187,12 @@ def store(b: Builder, layout: Layout | None, places: Sequence[Array], value: Val
             given = value.given if isinstance(value, Maybe) else ir.Const(value != NONE, ir.BOOL)
             _store_element(b, places[0], given)
             if value != NONE:
-                store(b, inner, places[1:], value.value if isinstance(value, Maybe) else value)
+                store(
+                    b,
+                    inner,
+                    places[1:],
+                    value.value if isinstance(value, Maybe) else value,
+                )
         case _:
             raise Unsupported(f"{describe(value)} does not fit among the list's other items")
 
@@ -190,7 +205,12 @@ def store_items(
     start: ir.Expr = ir.ZERO,
 ) -> None:
     def store_at(position: ir.Expr, value: Value) -> None:
-        store(b, layout, [arrays.row(c, sizes.add(start, position)) for c in columns], value)
+        store(
+            b,
+            layout,
+            [arrays.row(c, sizes.add(start, position)) for c in columns],
+            value,
+        )
 
     if isinstance(items, tuple):
         for position, value in enumerate(items):
@@ -209,6 +229,18 @@ def _sized(
         return places
     _store_element(b, places[0], count)
     return places[1:]
+
+
+def _without_overflow(b: Builder, place: ir.Expr, value: ir.Expr) -> ir.Expr:
+    """A list's integers are kept far from overflow, so that threads can count in it unchecked."""
+    match value:
+        case ir.Op("checked_add", (old, step)) if (
+            old == place and scalars.magnitude(b, step) <= _SMALL_STEP
+        ):
+            return ir.Op("wrapping_add", (old, step), ir.INT)
+    is_safe = scalars.magnitude(b, value) <= _LARGEST_ITEM
+    is_item = isinstance(value, ir.Load) and value.buffer.list_of == "python"
+    return value if is_safe or is_item else scalars.in_range(value, -_LARGEST_ITEM, _LARGEST_ITEM)
 
 
 def _store_element(b: Builder, place: Array, value: ir.Expr) -> None:

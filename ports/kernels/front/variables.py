@@ -82,6 +82,7 @@ class Trials:
     forms: dict[object, Forms] = field(default_factory=dict)  # by loop or branch
     gather_masks: bool = False
     copy_arrays: bool = True
+    unroll_lists: bool = True
     by_reference: set[object] = field(default_factory=set)  # where copying arrays would not do
     peeled: dict[object, int] = field(default_factory=dict)  # rounds that come before their loop
     stored: dict[str, layouts.Number] = field(default_factory=dict)  # in the caller's lists
@@ -100,7 +101,7 @@ class Cell:
 class Variables:
     def __init__(self, b: Builder, trials: Trials) -> None:
         self.b = b
-        self.inputs = Inputs(b, trials.stored)
+        self.inputs = Inputs(b, trials.stored, trials.unroll_lists)
         self.trials = trials
         self.state: State = {}
         self.cells: dict[Key, Cell] = {}
@@ -238,7 +239,8 @@ class Variables:
                 if self.trials.gather_masks:
                     return arrays.rows_where(b, values, mask, name)
                 return type(value)(
-                    arrays.materialise(b, name, values), arrays.materialise(b, "mask", mask)
+                    arrays.materialise(b, name, values),
+                    arrays.materialise(b, "mask", mask),
                 )
             case Text(codes):
                 return Text(_with_named_length(b, name, codes))

@@ -1,6 +1,6 @@
 """The `cpu` target: Numba functions, with `prange` over the chunks of a parallel loop."""
 
-from ports.kernels import folds, ir
+from ports.kernels import folds, ir, walk
 from ports.kernels.printers import text
 from ports.kernels.printers.python import Imports, PythonPrinter
 from ports.kernels.printers.target import PrintedKernel, Target, compiled_helpers, fault_parameter
@@ -12,6 +12,10 @@ class _KernelPrinter(PythonPrinter):
     def __init__(self, imports: Imports) -> None:
         super().__init__(imports)
         self.unordered: set[ir.Var] = set()  # totals of NumPy's reductions
+
+    def loop_comment(self, loop: ir.For) -> str:
+        is_chunked = chunks.CHUNK in walk.variables(loop.start)
+        return super().loop_comment(loop) if is_chunked or not loop.parallel else ""
 
     def statement(self, statement: ir.Statement) -> None:
         match statement:

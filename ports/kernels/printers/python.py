@@ -164,6 +164,9 @@ class PythonPrinter:
     def comment(self, comment: str) -> None:
         self.out.wrap(comment, first="# ", later="# ")
 
+    def loop_comment(self, loop: ir.For) -> str:
+        return text.loop_comment(loop)
+
     def suite(self, block: ir.Block) -> None:
         with self.out.indented():
             for statement in block:
@@ -180,7 +183,7 @@ class PythonPrinter:
             case ir.Alloc(buffer, fill):
                 self.allocate(buffer, fill, "np")
             case ir.For(var, start, stop, body):
-                self.comment(text.loop_comment(statement))
+                self.comment(self.loop_comment(statement))
                 ends = (
                     [start, stop, statement.step]
                     if statement.step != ir.ONE

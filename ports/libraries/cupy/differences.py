@@ -73,7 +73,10 @@ FLOORED_DIVISIONS = {
 }
 # Methods whose arguments differ from those of the function of their name.
 FREE_FORM_METHODS = words("astype clip copy reshape transpose")
-DISTANCES = {
+# CuPy lacks these, so the runtime has its own.
+SUPPLIED = {
+    "scipy.stats.norm.cdf": "normal_cdf",
+    "scipy.stats.norm.pdf": "normal_pdf",
     "scipy.spatial.distance.cdist": "all_distances",
     "scipy.spatial.distance.pdist": "pair_distances",
 }

@@ -14,11 +14,12 @@ RUNTIME_MODULES = {
     "sparse_modes": "extreme_modes",
     "cluster": "ClusterCall",
     "distances": "all_distances pair_distances",
+    "distributions": "normal_cdf normal_pdf",
     "slabs": "over_all_rows",
     "streaming": "StreamedCall",
     "like_numpy": """
         as_scalar cast_like_numpy checked each_item finite floor_divide for_products on_device
-        on_host remainder
+        on_host remainder stored_where
     """,
 }
 RUNTIME_HOMES = {name: home for home, names in RUNTIME_MODULES.items() for name in names.split()}

@@ -3,6 +3,8 @@
 import ast
 from collections.abc import Callable, Iterable, Sequence
 
+import numpy as np
+
 from ports.analysis.arrays.examples import dtype_kind, numpy_object
 from ports.analysis.arrays.inputs import short_name
 from ports.analysis.arrays.library import (
@@ -45,8 +47,8 @@ class LibraryPrinter(Placement):
             return self.on_host(node, self.names.library(name))
         if special := self._special(node, name, node.args):
             return special
-        if name in differences.DISTANCES and not keyword_of(node, "out"):
-            function = self.names.helper(differences.DISTANCES[name])
+        if name in differences.SUPPLIED and not keyword_of(node, "out"):
+            function = self.names.helper(differences.SUPPLIED[name])
             return self._on_device(node, function, name, differences.positional_names(name))
         if reason := differences.why_on_host(name, len(node.args), _keyword_names(node, name)):
             self._refuse_on_host(node, name, reason)
@@ -128,11 +130,23 @@ class LibraryPrinter(Placement):
         return self.value(node)
 
     def _special(self, node: ast.Call, name: str, args: list[ast.expr]) -> Code | None:
-        printers = self._cast, self._checked, self._along_axis
+        printers = self._cast, self._checked, self._along_axis, self._where
         return next(filter(None, (printer(node, name, args) for printer in printers)), None)
 
+    def _where(self, node: ast.Call, name: str, args: list[ast.expr]) -> Code | None:
+        """`np.divide(a, b, out=c, where=mask)`, which CuPy's ufuncs do not take."""
+        out, mask = keyword_of(node, "out"), keyword_of(node, "where")
+        is_ufunc = isinstance(numpy_object(name), np.ufunc) if name.startswith("numpy.") else False
+        inexact = name in differences.FLOORED_DIVISIONS or not cupy_name(name)
+        if not (is_ufunc and out and mask and len(node.keywords) == 2) or inexact:
+            return None
+        operands = ", ".join(as_argument(arg, self.array_operand(arg)) for arg in args)
+        values = f"{self.names.library(cupy_name(name) or '')}({operands})"
+        rest = ", ".join(_texts([], node.keywords, self.value))
+        return self.from_device(node, f"{self.names.helper('stored_where')}({values}, {rest})")
+
     def _along_axis(self, node: ast.Call, name: str, args: list[ast.expr]) -> Code | None:
-        """A reduction along an axis of a matrix, which CuPy may do with few of the GPU's threads."""
+        """A reduction along an axis, which CuPy may do with few of the GPU's threads."""
         given = {keyword.arg for keyword in node.keywords}
         has_axis = len(args) + ("axis" in given) == 2 and given <= {"axis", "dtype", "keepdims"}
         if not (name in differences.AXIS_REDUCTIONS and args and has_axis):

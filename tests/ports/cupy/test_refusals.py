@@ -39,7 +39,7 @@ REFUSALS = [
     ("np.random.default_rng(0).shuffle(a)", "in place"),
     ("np.put(a, i, 0)", "wraps"),
     ("return np.take(a, i, mode='clip')", "out of range"),
-    ("np.add(a, 1, out=a, where=a > 0)", "in place"),
+    ("np.mod(a, 1, out=a, where=a > 0)", "in place"),
     ("np.add(a, 1, out=i, casting='unsafe')", "unsafe cast"),
     ("return a.ravel(order='K')", "strides"),
     ("return np.ma.masked_less(a, 0)", "effects"),
