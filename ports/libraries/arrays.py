@@ -35,7 +35,7 @@ def generate(project: Project, facts: RegionFacts) -> Port:
     from ports.libraries.cupy.generate import Replacement
     from ports.libraries.cupy.generate import generate as transform
 
-    if resident.is_given_cupy_arrays(facts):
+    if resident.uses_cupy(facts):
         return graphs.generate(project, facts)
     # An exact top-k search spends nearly all of its GPU time in this call.
     select = Replacement(

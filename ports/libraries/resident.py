@@ -16,8 +16,8 @@ HOST_CALL = re.compile(rf"\b({'|'.join(RESIDENT)})(?=\()")
 
 
 def generate(project: Project, facts: RegionFacts, compiler: Compiler) -> Port | None:
-    """None if the region is given no CuPy array."""
-    if not is_given_cupy_arrays(facts):
+    """None if the region does not use CuPy."""
+    if not uses_cupy(facts):
         return None
     calls = tuple(replace(call, scope=_as_numpy(call.scope)) for call in facts.calls)
     port = compiler(project, replace(facts, calls=calls))
@@ -27,9 +27,11 @@ def generate(project: Project, facts: RegionFacts, compiler: Compiler) -> Port |
     return replace(port, body=with_imports(body, RUNTIME_IMPORT))
 
 
-def is_given_cupy_arrays(facts: RegionFacts) -> bool:
-    values = (found for call in facts.calls for found in _all_values(call.scope))
-    return any(value.type_name == "cupy.ndarray" for value in values)
+def uses_cupy(facts: RegionFacts) -> bool:
+    """Whether it is given CuPy's arrays, or has none but those that it makes with CuPy."""
+    types = {found.type_name for call in facts.calls for found in _all_values(call.scope)}
+    names_cupy = any(value.reference == "cupy" for value in facts.calls[0].scope.values())
+    return "cupy.ndarray" in types or (names_cupy and "numpy.ndarray" not in types)
 
 
 def _all_values(scope: dict[str, Value]) -> Iterator[Value]:

@@ -18,8 +18,9 @@ from ports.analysis.liveness import (
 )
 from ports.analysis.source import Project, last_line
 from ports.libraries.rewrite import INDENT, RegionText, nodes_in
+from ports.survey.counts import FEW
 from ports.survey.loops import is_short
-from ports.survey.steps import Step, block_steps, find_helper, with_helpers
+from ports.survey.steps import Loop, Step, block_steps, find_helper, with_helpers
 
 Block = list[ast.stmt]
 Suits = Callable[[Block], bool]
@@ -55,7 +56,9 @@ def trace(
         return with_helpers(project, block_steps(text.source, None, block))
 
     def suits(block: Block) -> bool:
-        return all(can_trace(step) and all(map(is_short, step.loops)) for step in steps_of(block))
+        steps = steps_of(block)
+        loops = (loop for step in steps for loop in step.loops)
+        return all(map(can_trace, steps)) and all(_unrolls(text, loop) for loop in loops)
 
     def work_in(block: Block) -> tuple[int, int]:
         kinds = ast.Call | ast.BinOp | ast.AugAssign
@@ -106,6 +109,14 @@ def stands_alone(text: RegionText, statement: ast.stmt) -> bool:
     return not (before or after.startswith(b";") or jumps)
 
 
+def _unrolls(text: RegionText, loop: Loop) -> bool:
+    """A short count, or a walk through one of the region's short lists, as of a model's layers."""
+    given = (text.scope.get(name) for name in names_read(getattr(loop.node, "iter", None)))
+    lengths = [v.shape[0] for v in given if v and v.shape and v.kind in ("sequence", "mapping")]
+    is_regions_own = loop.node is loop.whole and loop.node in text.nodes
+    return is_short(loop) or (not is_regions_own and max(lengths, default=FEW) < FEW)
+
+
 def _runs_in_loops(text: RegionText, suits: Suits) -> Iterator[Block]:
     """Statements in a row that suit. A counter would be compiled in, once for every value."""
     loops = [node for node in in_scope(text.statements) if isinstance(node, ast.For | ast.While)]
@@ -137,7 +148,10 @@ def _compile_run(text: RegionText, run: Block, compiler: str) -> Traced:
     step = outline(text, run)
     call = f"{compiler}({step.name})({', '.join(step.inputs)})"
     definitions = (step.definition, with_call_for(text, run, step.outputs, call))
-    summary = f"the loop's lines {run[0].lineno} to {last_line(run[-1])} are compiled"
+    first, last = run[0].lineno, last_line(run[-1])
+    summary = (
+        f"line {first} is compiled" if first == last else f"lines {first} to {last} are compiled"
+    )
     return Traced(definitions, text.name, summary)
 
 

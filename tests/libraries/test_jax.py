@@ -3,6 +3,9 @@
 import numpy as np
 import pytest
 
+from ports.registry import generate
+from tests.support.porting import facts_for
+
 jnp = pytest.importorskip("jax.numpy")
 
 PRELUDE = "import jax.numpy as jnp\nimport numpy as np\nGAIN = 2.0\n"
@@ -42,6 +45,20 @@ def hot(x, n):
 """,
     "nothing is compiled": "def hot(x, n):\n    return x + np.random.default_rng(n).random(), x\n",
 }
+TRAINING = """
+import jax
+def loss(layers, x):
+    for weights in layers:
+        x = jnp.tanh(x * weights)
+    return x.sum()
+def hot(layers, x):
+    history = []
+    for _ in range(40):
+        value, slopes = jax.value_and_grad(loss)(layers, x)
+        layers = [weights - 0.1 * slope for weights, slope in zip(layers, slopes)]
+        history.append(float(value))
+    return history
+"""
 ARGUMENTS = (jnp.linspace(0, 1, 6), 4)
 
 
@@ -53,6 +70,11 @@ def test_the_largest_pure_part_is_compiled(define, ported, summary):
     for found, expected in zip(port(*ARGUMENTS), hot(*ARGUMENTS), strict=True):
         assert type(found) is type(expected)
         np.testing.assert_allclose(found, expected, rtol=1e-5)
+
+
+def test_a_training_step_is_compiled_through_its_list_of_layers(define):
+    given = facts_for(define(PRELUDE + TRAINING).hot, ([ARGUMENTS[0]] * 2, ARGUMENTS[0]))
+    assert generate("jax", *given).notes[0].text == "lines 13 to 14 are compiled"
 
 
 def test_a_global_that_changes_is_not_left_baked_in(define, ported):

@@ -28,8 +28,16 @@ JAX = """
         return jnp.tanh(x @ x.T / 9).sum(axis=0)
     work(jnp.asarray(rng.normal(size=(200, 3)), "float32"))
 """
+LOSSES = """
+    import jax.numpy as jnp
+    def work(x):
+        return sum(float(jnp.square(row{}).mean()) for row in x)
+"""
+TOTAL = LOSSES.format("") + '    work(jnp.asarray(rng.normal(size=(3, 5000)), "float32"))'
 
 PAIRS = [
+    right("jax_losses_in_another_order", TOTAL, LOSSES.format("[::-1]"), "with the original"),
+    wrong("jax_losses_cut_short", TOTAL, LOSSES.format("[:-100]")),
     right("torch_by_hand", TORCH, BY_HAND.format(".clamp(min=0)", "")),
     wrong("torch_without_relu", TORCH, BY_HAND.format("", "")),
     wrong("torch_as_numpy", TORCH, BY_HAND.format(".clamp(min=0)", ".numpy()"), "type"),

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from .elements import Difference, compare_arrays
+from .library_types import TENSOR_VALUES
 from .outcome import Array, Leaf, Leaves, Outcome, load
 from .output import is_log
 from .probes import is_narrow
@@ -107,7 +108,10 @@ class Judge:
         # Each of a graph's scores is a sum over the whole graph.
         results = 1 if self._shared.narrow_port else max(1, self.expected.after[path].size)
         terms = max(1.0, self._shared.terms / results)
-        return replace(self._shared, terms=terms, evidence=self._evidence(path))
+        # A tensor's own dtype says how it was computed.
+        taken_out = self._shared.from_narrow_tensors and not path.endswith(TENSOR_VALUES)
+        evidence = self._evidence(path)
+        return replace(self._shared, terms=terms, from_narrow_tensors=taken_out, evidence=evidence)
 
     @cached_property
     def _shared(self) -> Context:
@@ -121,6 +125,10 @@ class Judge:
             input_scale=min(filter(None, map(scale_of, samples)), default=0.0),
             repeated_terms=largest is not None and 0 < np.unique(largest[largest != 0]).size <= FEW,
             narrow_inputs=any(is_narrow(leaf.dtype) for leaf in inputs),
+            from_narrow_tensors=any(
+                path.endswith(TENSOR_VALUES) and is_narrow(leaf.dtype)
+                for path, leaf in self.expected.before.items()
+            ),
             narrow_port="graph-scores" in self._rules.in_force,
             solver_tolerance=self._rules.observed.solver_tolerance,
             given=self._given,

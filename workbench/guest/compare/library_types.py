@@ -10,6 +10,8 @@ import numpy as np
 
 from ..facts import is_a
 
+TENSOR_VALUES = "[...]"
+
 Parts = tuple[str, dict[str, Any]]  # each part is named by what follows the value's own path
 
 
@@ -35,7 +37,7 @@ def parts_of(value: Any) -> Parts | None:
         return "", {".graph": value.graph, ".nodes": nodes, ".edges": edges}
     if hasattr(type(value), "__dlpack__") and not isinstance(value, np.ndarray):
         device = f" on {value.device.type}" if is_a(value, "torch", "Tensor") else ""
-        return f"{value.dtype}{device}", {"[...]": on_host(value)}
+        return f"{value.dtype}{device}", {TENSOR_VALUES: on_host(value)}
     return None
 
 

@@ -3,7 +3,8 @@
 Zeros, NaNs, symmetry, definiteness, order, even axes, unit sums, distinctness and the range of
 integers are always kept, and a few values land on the thresholds that the original compares with. A
 gentle perturbation stops there. A bold one also changes float arguments, draws integers afresh and,
-if the original has branches, leaves the captured range: it crosses zero and adds outliers.
+if the original has branches, leaves the captured range: it crosses zero and adds outliers. If the
+original skips NaNs, it adds a few of those.
 """
 
 from __future__ import annotations
@@ -22,6 +23,7 @@ GENTLE_STEP = 0.25
 OUTLIER_SHARE = 0.03
 OUTLIER_REACH = 4.0
 THRESHOLD_SHARE = 0.005
+GAPS, FEWEST_WITH_GAPS = 3, 100
 CORNER = 64  # structure is looked for here first, which rules most arrays out at no cost
 
 
@@ -31,6 +33,8 @@ class Perturber(Rewriter):
         self._bold = bold
         self._reading = reading
         self._leaves_range = bold and reading.has_branches()
+        self._adds_gaps = bold and reading.expects_gaps()
+        self._largest = 0  # the size of the data itself, as opposed to weights or edges
         self._thresholds = np.array([])
         self._random = np.random.default_rng(int(bold))
 
@@ -44,6 +48,10 @@ class Perturber(Rewriter):
         axes = [name for name in fields if name not in written and _is_evenly_spaced(scope[name])]
         if axes != fields:  # with no other data beside it, a ramp is the data
             names = [name for name in names if name not in axes]
+        if self._adds_gaps:
+            sizes = [FEWEST_WITH_GAPS]
+            Rewriter(lambda array: sizes.append(array.size)).rewrite_scope(scope, names)
+            self._largest = max(sizes)
         if not self.rewrite_scope(scope, names):
             self._shrink_floats(scope, names)
         return self.changed
@@ -71,9 +79,12 @@ class Perturber(Rewriter):
             new = self._shaken(array, leave_range=False)
             return (new / measure(new, axis=axis, keepdims=True)).astype(array.dtype)
         new = self._shaken(array, self._leaves_range)
-        for axis, direction in _ordered_axes(array):
+        ordered = _ordered_axes(array)
+        for axis, direction in ordered:
             new.sort(axis)
             new = new if direction > 0 else np.flip(new, axis)
+        if self._adds_gaps and not ordered and new.size == self._largest:
+            new.flat[self._random.integers(new.size, size=GAPS)] = np.nan
         return new
 
     def _sparse_values(self, matrix: Any) -> Array | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dis
 import inspect
+import re
 import types
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -16,6 +17,7 @@ MAX_THRESHOLDS = 16
 BRANCHING_NAMES = {"abs", "absolute", "fabs", "sign", "copysign", "where", "select", "clip"}
 BRANCHING_NAMES |= {"max", "min", "maximum", "minimum", "fmax", "fmin", "heaviside", "arctan2"}
 BRANCHING_NAMES |= {"floor", "ceil", "trunc", "round", "rint", "mod", "fmod", "divmod", "atan2"}
+GAP_HANDLERS = re.compile("nan(sum|mean|std|var|min|max|median|percentile|quantile)|(drop|fill)na")
 BRANCHING_OPERATORS = {"%", "//", "%=", "//="}
 
 
@@ -38,6 +40,10 @@ class Reading:
         steps = (step for code in self._code for step in dis.get_instructions(code))
         wraps = any(step.argrepr in BRANCHING_OPERATORS for step in steps)
         return bool(wraps or self.names & BRANCHING_NAMES or self.thresholds())
+
+    def expects_gaps(self) -> bool:
+        """Whether it calls something that is there only to deal with NaN."""
+        return any(GAP_HANDLERS.fullmatch(name) for name in self.names)
 
     def thresholds(self) -> list[float]:
         """Numbers that stand on the right of a comparison."""

@@ -62,6 +62,7 @@ class Context:
     input_scale: float = 0.0
     repeated_terms: bool = False  # the largest input has only a few values
     narrow_inputs: bool = False  # some input is float32 or narrower
+    from_narrow_tensors: bool = False  # a number taken out of them, as by `loss.item()`
     narrow_port: bool = False  # its library is known to work in float32
     solver_tolerance: float = 0.0
     given: tuple[float, float] | None = None  # the user's rtol and atol
@@ -213,6 +214,8 @@ class Tolerance:
 
     def _computed_narrowly(self) -> bool:
         widened = self._evidence.widened
+        if self._context.from_narrow_tensors:  # which no run can widen
+            return True
         return widened is not None and self._moves(widened, 1e-12 * self.scale)
 
     def _holds_only_float32(self) -> bool:

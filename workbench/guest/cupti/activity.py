@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import ctypes
 import functools
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -14,6 +15,7 @@ from .library import Cupti
 
 BUFFER_BYTES = 4 << 20
 CUPTI_SUCCESS = 0
+NUMBA_ADDITIONS = re.compile(r"^_gpubench_port_\w+::|\[abi:\w+\]")  # the module, and its options
 
 Row = tuple[Any, ...]  # a record's values, in the order of its layout's fields
 
@@ -96,4 +98,5 @@ def kernel_names(address: int) -> tuple[str, str]:
     demangle = ctypes.CDLL("libstdc++.so.6")["__cxa_demangle"]
     demangle.restype = ctypes.c_char_p
     readable = demangle(mangled, None, None, None) if mangled.startswith(b"_Z") else None
-    return (readable or mangled).decode(errors="replace"), mangled.decode(errors="replace")
+    written = NUMBA_ADDITIONS.sub("", (readable or mangled).decode(errors="replace"))
+    return written, mangled.decode(errors="replace")
