@@ -10,6 +10,7 @@ import copy
 import keyword
 import re
 from dataclasses import dataclass
+from typing import Any
 
 from ports.analysis.liveness import names_bound, names_read, parameters
 from ports.analysis.source import Project
@@ -50,7 +51,9 @@ class RowProgram:
         self.helpers: dict[Place, Helper] = {}
         self._columns: dict[str, Column] = {}  # by their calls
         self._taken = {*OWN_NAMES, *names_in(text.source.tree)}
-        body = [ast.copy_location(ast.Return(application.result), application.result)]
+        body: list[ast.stmt] = [
+            ast.copy_location(ast.Return(application.result), application.result)
+        ]
         paths = {name: name for name in application.outer}
         reads = RowReads(application.row, body, application.outer, application)
         self.result = _Rewrite(self, text.region.file, reads, paths).visit(
@@ -99,7 +102,7 @@ class _Rewrite(ast.NodeTransformer):
     ) -> None:
         self._program, self._file, self._reads, self._paths = program, file, reads, paths
 
-    def visit(self, node: ast.AST) -> ast.AST:
+    def visit(self, node: ast.AST) -> Any:
         reads = self._reads
         if isinstance(node, ast.Assign) and reads.only_names_host_values(node):
             return ast.copy_location(ast.Pass(), node)

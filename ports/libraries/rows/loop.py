@@ -9,7 +9,7 @@ from ports.libraries.rewrite import INDENT, Compiler, with_text
 from ports.libraries.rows.application import LOCAL_NUMBER
 from ports.libraries.rows.function import Column, Place, RowProgram
 from ports.libraries.rows.reads import DTYPES, EITHER
-from ports.libraries.rows.results import Results
+from ports.libraries.rows.results import Result, Results
 from ports.port import Declined, Port
 
 ASSUMED_ROWS = 100_000  # where the frame was not captured; the kernel takes any number
@@ -46,7 +46,8 @@ def compile_loop(
     }
     frame = program.application.captured
     count = ((frame and frame.shape) or (ASSUMED_ROWS,))[0]
-    scope = {array.name: _array(array.dtype, count) for array in (*program.columns, *results.each)}
+    arrays: list[Column | Result] = [*program.columns, *results.each]
+    scope = {array.name: _array(array.dtype, count) for array in arrays}
     scope |= dict.fromkeys(program.local_numbers, LOCAL_NUMBER)
     scope |= _with_moved(program.application.outer, moved)
     file, loop = facts.region.file, _loop(program, results, list(scope))
