@@ -1,5 +1,6 @@
 """Lists, closures, None, random draws and their like, through the kernel compiler."""
 
+import contextlib
 import copy
 import random
 
@@ -13,6 +14,7 @@ from ports.port import Declined
 from ports.runtime.kernel_draws import drawn_numbers
 from tests.support import cupy_ports
 from tests.support.everyday_programs import DECLINED, IN_ORDER, PARALLEL
+from tests.support.kernel_aliases import aliasing_function
 from tests.support.kernel_ports import Compiled
 from tests.support.porting import load_module, scope_of
 
@@ -78,6 +80,19 @@ def test_counts_that_are_near_overflow_fall_back(tmp_path):
     port, (values, counts, sums) = compiled(tmp_path, "counts_in_the_callers_lists", "cpu")
     with pytest.raises(port.interpret().module.Fallback, match="too large"):
         run_port(port, values, [2**63 - 1, *counts], sums)
+
+
+@pytest.mark.parametrize(
+    "seeds", [(*range(10), 132), pytest.param(range(400), marks=pytest.mark.slow)]
+)
+def test_programs_that_share_arrays_agree_or_are_declined(tmp_path, seeds):
+    agreed = 0
+    for seed in seeds:
+        rows = np.random.default_rng(seed).random((4, 3))
+        with contextlib.suppress(Declined):
+            port = Compiled(tmp_path, aliasing_function(tmp_path, seed), "cpu", (rows,))
+            agreed += port.interpret().agrees_on(rows)
+    assert agreed > len(seeds) / 3
 
 
 def test_lists_unlike_the_captured_ones_fall_back(tmp_path):

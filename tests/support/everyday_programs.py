@@ -363,6 +363,18 @@ def reads_what_may_be_a_view_of_a_changed_row(points):
         points[i, 2] = point.sum()
 
 
+@example(DECLINED, arrays((6, 3)), "a view of one that changed")
+def reads_what_may_be_a_view_by_way_of_another_name(points):
+    for i in range(len(points)):
+        chosen, row = points[i] * 2, points[i]
+        for _ in range(2):
+            if row[0] > 0.5:
+                chosen = row
+            row = row[::-1]
+        points[i, 1] = 7.0
+        points[i, 2] = chosen.sum()
+
+
 @example(DECLINED, arrays(4), "share memory|later round")
 def keeps_a_view_of_what_changes(u):
     before, change = None, 0.0

@@ -109,12 +109,17 @@ class Meeting:
         self.own.append(key)
 
     def _declare_array(self, key: Key, form: Form, known: Value | None) -> None:
-        first = None if known is None else arrays.dense(self.b, known)
+        first = None if known is None else self._read(known)
         name = key.name.removeprefix("self.")
         model = ir.Buffer(name, form.dtype, (ir.ONE,) * form.rank, form.list_of)
         shared = first is not None and first.base in self._held(self.names.state.keys() - {key})
         self.arrays.declare(key, model, first, form.varies, shared)
         self.array_keys.append(key)
+
+    def _read(self, value: Value) -> Array:
+        array = arrays.dense(self.b, value)
+        self.b.sharing.note_read(array.base)
+        return array
 
     def _held(self, keys: set[Key]) -> set[ir.Buffer]:
         """The arrays that those names refer to."""
@@ -143,7 +148,7 @@ class Meeting:
         present = [key for key in self.array_keys if key in state]
         for key in present:
             self.names.fit(self.forms, key, resolve(state[key]))
-        values: dict[object, Array] = {k: arrays.dense(self.b, resolve(state[k])) for k in present}
+        values: dict[object, Array] = {k: self._read(resolve(state[k])) for k in present}
         with self._learning():
             self.arrays.arrive(values, self._held(state.keys() - self.changed))
         self.ends.append(dict(state))

@@ -172,7 +172,9 @@ class ByCopy(Rebinding):
             for s in scope.statements
             if isinstance(s, ir.Alloc)
         ]
-        alone = array.base not in self.b.program.aliases and array.base not in self.b.sharing.frozen
+        alone = array.base not in self.b.program.aliases and not self.b.sharing.is_shared(
+            array.base
+        )
         return (
             array.whole
             and not array.maybe_view

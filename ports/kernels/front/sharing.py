@@ -40,8 +40,11 @@ class Sharing:
         self, buffer: ir.Buffer, sources: set[ir.Buffer], origin: ir.Origin, loops: int
     ) -> None:
         """The same, but the sources may change once the copy has been read for the last time."""
-        self.frozen.add(buffer)
         self._borrowed[_Copy(buffer, frozenset(sources), origin)] = loops
+
+    def is_shared(self, buffer: ir.Buffer | None) -> bool:
+        """Whether the original may have another way to it, which the port does not."""
+        return buffer in self.frozen or any(copy.buffer is buffer for copy in self._borrowed)
 
     def taken_over(self, buffer: ir.Buffer, source: ir.Buffer) -> None:
         self._taken_over.setdefault(buffer, set()).add(source)
@@ -59,10 +62,11 @@ class Sharing:
     def note_write(self, buffer: ir.Buffer, loops: int) -> None:
         self.writes.append(buffer)
         written = self.originals([buffer])
-        outdated = [copy for copy in self._borrowed if copy.sources & written]
+        outdated = [copy for copy in self._borrowed if self.originals(copy.sources) & written]
         # In a loop that began after the copy was made, an earlier line may read it again.
         live = [copy for copy in outdated if copy.buffer not in self._stale]
-        if written & self.frozen or any(loops > self._borrowed[copy] for copy in live):
+        forbidden = any(map(self.is_shared, written)) or written & self.originals(self.frozen)
+        if forbidden or any(loops > self._borrowed[copy] for copy in live):
             raise Unsupported(SHARED)
         self._stale |= {copy.buffer for copy in outdated}
 
@@ -81,9 +85,7 @@ class Sharing:
             made = {s.buffer for s in walk.statements(loop.body) if isinstance(s, ir.Alloc)}
             for copy in self._copies:
                 outlives = copy.buffer not in made or copy.buffer in self.program.aliases
-                changed = (
-                    self.program.with_aliases(set(copy.sources)) & (written - made) & {*self.writes}
-                )
+                changed = self.originals(copy.sources) & (written - made) & {*self.writes}
                 if copy.buffer in written and outlives and changed - {copy.buffer}:
                     return copy.origin
         return None
