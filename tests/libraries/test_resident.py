@@ -58,3 +58,21 @@ def test_it_gives_cupys_answer_and_undoes_its_writes_on_a_fallback(define, porte
     with pytest.raises(port.module.Fallback):
         port(ours, picks + len(ours))
     cupy.testing.assert_array_equal(ours, before)
+
+
+@pytest.mark.gpu
+def test_a_loop_that_reads_a_value_back_each_turn_is_fused(define, ported):
+    source = """
+        import cupy as cp
+        def orbit(count):
+            x, total = cp.linspace(0.1, 0.9, count), 0.0
+            for _ in range(50):
+                x = 2.5 * x * (1 - x)
+                total += float(x.mean())
+            return total, x
+    """
+    orbit = define(source).orbit
+    found, expected = ported("cuda", orbit, 10**5)(10**5), orbit(10**5)
+    assert [*map(type, found)] == [*map(type, expected)]
+    assert found[0] == pytest.approx(expected[0], rel=1e-12)
+    np.testing.assert_allclose(found[1].get(), expected[1].get(), rtol=1e-12)
