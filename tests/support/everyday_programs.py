@@ -375,6 +375,27 @@ def reads_what_may_be_a_view_by_way_of_another_name(points):
         points[i, 2] = chosen.sum()
 
 
+@example(DECLINED, arrays(300), "a later round of the loop changes")
+def sometimes_appends_a_large_array_that_changes(u):
+    snapshots = []
+    for step in range(4):
+        u += 1
+        if step % 2:
+            snapshots.append(u)
+    return snapshots
+
+
+@example(DECLINED, arrays((4, 3)), "share memory|later round")
+def writes_to_a_view_that_an_inner_loop_chose(points):
+    for i in range(len(points)):
+        point = points[i] + 1
+        for _ in range(2):
+            point += 1
+            for _ in range(2):
+                point = point + 1
+                point = points[i]
+
+
 @example(DECLINED, arrays(4), "share memory|later round")
 def keeps_a_view_of_what_changes(u):
     before, change = None, 0.0

@@ -192,6 +192,7 @@ class Appends:
                 raise Unsupported(f"`{self.name}` holds None among its arrays")
             parts = self._columns(layout, [room or () for room in rooms], (ir.ONE,))
             self._store(layout, [arrays.row(part, ir.ZERO) for part in parts], site)
+            b.sharing.kept_by_host |= {part.base for part in parts if part.base}
             for pieces, part in zip(held, parts, strict=True):
                 b.emit(
                     ir.Host,

@@ -96,7 +96,8 @@ class ByReference(Rebinding):
     def _whole(self, buffer: ir.Buffer, array: Array) -> ir.Buffer:
         """For a view, a copy will do as long as neither is written."""
         b = self.b
-        if array.base and array.whole and not array.maybe_view:
+        is_doubtful = array.maybe_view or b.sharing.is_borrowed(array.base)
+        if array.base and array.whole and not is_doubtful:
             return array.base
         copy = arrays.materialise(b, b.program.names.wanted[buffer.name], array).base
         assert copy is not None

@@ -20,9 +20,8 @@ class _Copy:
 @dataclass
 class Sharing:
     program: Program
-    frozen: set[ir.Buffer] = field(
-        default_factory=set
-    )  # neither these nor their aliases may change
+    frozen: set[ir.Buffer] = field(default_factory=set)  # may not change, nor may their aliases
+    kept_by_host: set[ir.Buffer] = field(default_factory=set)  # copies that outlive every loop
     _copies: list[_Copy] = field(default_factory=list)
     # Copies that are not to be read once a source changes, each with the loops that it was made in.
     _borrowed: dict[_Copy, int] = field(default_factory=dict)
@@ -44,7 +43,10 @@ class Sharing:
 
     def is_shared(self, buffer: ir.Buffer | None) -> bool:
         """Whether the original may have another way to it, which the port does not."""
-        return buffer in self.frozen or any(copy.buffer is buffer for copy in self._borrowed)
+        return buffer in self.frozen or self.is_borrowed(buffer)
+
+    def is_borrowed(self, buffer: ir.Buffer | None) -> bool:
+        return any(copy.buffer is buffer for copy in self._borrowed)
 
     def taken_over(self, buffer: ir.Buffer, source: ir.Buffer) -> None:
         self._taken_over.setdefault(buffer, set()).add(source)
@@ -84,7 +86,10 @@ class Sharing:
             written = walk.written_buffers(loop.body)
             made = {s.buffer for s in walk.statements(loop.body) if isinstance(s, ir.Alloc)}
             for copy in self._copies:
-                outlives = copy.buffer not in made or copy.buffer in self.program.aliases
+                outlives = (
+                    copy.buffer not in made - self.kept_by_host
+                    or copy.buffer in self.program.aliases
+                )
                 changed = self.originals(copy.sources) & (written - made) & {*self.writes}
                 if copy.buffer in written and outlives and changed - {copy.buffer}:
                     return copy.origin
