@@ -68,7 +68,8 @@ extern "C" __global__ void __launch_bounds__(1024) lanczos_steps(
                     total += __ldcg(sums + i * gridDim.x + block);
                 total = warp_sum(total);
                 if (lane == 0) overlap[i] = total;
-                if (lane == 0 && blockIdx.x == 0 && i <= step) projected[step * (size + 1) + i] += total;
+                if (lane == 0 && blockIdx.x == 0 && i <= step)
+                    projected[step * (size + 1) + i] += total;
             }
             __syncthreads();
             double length = 1;

@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from ports.kernels import ir, sizes, walk
-from ports.kernels.front import arrays, layouts, lists, shaping, sites, tables
+from ports.kernels.front import arrays, layouts, lists, sites, tables
 from ports.kernels.front.builder import Builder
 from ports.kernels.front.layouts import Block, Layout, Rows
 from ports.kernels.front.sites import Site
@@ -25,6 +25,7 @@ from ports.kernels.front.values import (
     Value,
     whole,
 )
+from ports.kernels.schedule.contractions import host_tuple
 
 MOST_UNCOUNTED = 2**24  # items from loops of unknown length; one more, and the call falls back
 LARGE_ITEM = 256  # elements, from which room is not set aside for an item that may never come
@@ -295,5 +296,5 @@ def _merged(b: Builder, column: Array, axes: int) -> Array:
     def at(index: ir.Index) -> ir.Expr:
         return column.at((*sizes.unflatten(index[0], column.shape[:axes]), *index[1:]))
 
-    host = ir.Py("{}.reshape({})", (arrays.on_host(b, column), shaping.host_shape(shape)))
+    host = ir.Py("{}.reshape({})", (arrays.on_host(b, column), host_tuple(shape)))
     return Array(shape, column.dtype, at, column.base, host)

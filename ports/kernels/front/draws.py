@@ -34,6 +34,7 @@ from ports.kernels.front.values import (
     number,
     whole,
 )
+from ports.kernels.schedule.contractions import host_tuple
 
 GENERATORS = {
     "numpy.random._generator.Generator": "Generator",
@@ -68,7 +69,7 @@ class _Source:
         given = tuple(library.spelled(b, number(arg)) for arg in args)
         shape = () if size == NONE else shaping.shape_of(b, size)
         target = b.buffer(method, dtype, shape) if shape else b.program.variable(method, dtype)
-        passed = (*given, shaping.host_shape(shape)) if shape else given
+        passed = (*given, host_tuple(shape)) if shape else given
         text = f"{{}}.{method}({', '.join(['{}'] * len(passed))})"
         code = ir.Py(f"{{xp}}.asarray({text})" if shape else text, (self.owner, *passed))
         b.emit(ir.Host, (target,), code, f"random.{method}")

@@ -24,7 +24,7 @@ from ports.kernels.front.values import (
     whole,
 )
 from ports.kernels.ir import FLOAT, INT, ONE, ZERO, Expr, Index
-from ports.kernels.schedule.contractions import SHORTEST_SIDE
+from ports.kernels.schedule.contractions import SHORTEST_SIDE, host_tuple
 from ports.kernels.schedule.products import worth_a_call
 
 _FEW_VECTORS = 4
@@ -263,7 +263,7 @@ def _blas(b: Builder, left: Array, right: Array, result: ir.Buffer) -> Array:
     first, second = arrays.on_host(b, left), arrays.on_host(b, right)
     if left.rank > 2 and right.rank == 2:  # one large product, not a batch of small ones
         rows = ir.Py("{}.reshape(-1, {})", (first, left.shape[-1]))
-        call = ir.Py("({} @ {}).reshape({})", (rows, second, shaping.host_shape(result.shape)))
+        call = ir.Py("({} @ {}).reshape({})", (rows, second, host_tuple(result.shape)))
     else:
         call = ir.Py("{} @ {}", (first, second))
     if left.rank > 2 or right.rank > 2:

@@ -29,6 +29,7 @@ from ports.kernels.front.values import (
     supported,
 )
 from ports.kernels.ir import FLOAT, INT, ONE, ZERO, Const, Expr, Index, Op
+from ports.kernels.schedule.contractions import host_tuple
 
 
 class LeaveToLibrary(Exception):
@@ -57,13 +58,6 @@ def axis_number(value: Value, rank: int) -> int:
     if not -rank <= axis < rank:
         raise Unsupported(f"axis {axis} is out of range")
     return axis % rank
-
-
-def host_shape(shape: Index) -> ir.Py:
-    return ir.Py(
-        "(" + ", ".join("{}" for _ in shape) + ("," if len(shape) == 1 else "") + ")",
-        shape,
-    )
 
 
 def _length(b: Builder, value: Value) -> Expr:
@@ -176,7 +170,7 @@ def reshape(b: Builder, a: Value, *shape: Value) -> Array:
         moved = {old: index[axis] for old, axis in zip(*long, strict=True)}
         return array.at(tuple(moved.get(axis, ZERO) for axis in range(array.rank)))
 
-    host = array.host and ir.Py("{}.reshape({})", (array.host, host_shape(tuple(new))))
+    host = array.host and ir.Py("{}.reshape({})", (array.host, host_tuple(tuple(new))))
     surely_view = same_axes or array.rank == 1 or (array.whole and _contiguous(b, array))
     doubt = array.maybe_view or (array.base is not None and not surely_view)
     return Array(tuple(new), array.dtype, at, array.base, host, doubt)
