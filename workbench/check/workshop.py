@@ -98,9 +98,10 @@ class Workshop:
             step = f"Check the whole program with `{self._command('apply')} --unverified --verify`."
             return self._unverified(check, capture, step)
         if why_not := obstacle(check.port, self._options.python):
+            command = self._command("check")
             step = (
-                f"Then run `{self._command('check')}`; on another machine, copy the run and the "
-                "project, and add --project DIR."
+                f"Then run `{command}`. On another machine, copy the run and the project, and run "
+                f"`{command} --project DIR`."
             )
             return self._unverified(check, f"Not run. {why_not}.", step)
         return self._saved(check)

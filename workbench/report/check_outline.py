@@ -196,4 +196,6 @@ def _of_peak(rate: float | None, peak: float | None) -> str:
 def _number(value: float | None) -> str:
     if value is None:
         return UNKNOWN
-    return f"{value:,.0f}" if value >= 100 or isinstance(value, int) else f"{value:.1f}"
+    return (
+        f"{value:,.0f}" if value >= 100 or value == 0 or isinstance(value, int) else f"{value:.1f}"
+    )
