@@ -176,6 +176,13 @@ def test_sums_that_were_never_stored_are_made_in_strips(tmp_path, line, target):
         assert port.agrees_on(*arguments(size)), port.reason
 
 
+def test_a_strip_is_not_widened_to_a_symmetric_product(tmp_path):
+    body = "\n        for i in range(n): c[0, i] = np.tanh(a[i + 1 :] @ a[i]).sum()"
+    assert "gram_matrix" not in ported(tmp_path, body, "cuda", size=2000).port.body
+    half = "\n        for i in range(n - 1): c[i, i + 1 : n] = a[:, i] @ a[:, i + 1 : n]"
+    assert "gram_matrix" in ported(tmp_path, half, "cuda", size=2000).port.body
+
+
 def test_a_small_product_stays_in_the_kernel(tmp_path):
     assert not uses_library(ported(tmp_path, PRODUCTS["running total"], "cuda", size=100))
 

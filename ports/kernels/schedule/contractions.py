@@ -175,8 +175,8 @@ def _symmetric(product: Contraction) -> Contraction:
         return product
     (row,), (column,) = product.rows, product.columns
     mirrored = sizes.substitute(product.left, {row.var: column.var}) == product.right
-    shift = sizes.constant(sizes.subtract(column.low, row.low))
-    if not mirrored or shift is None or abs(shift) > 1 or abs(row.length - column.length) > 1:
+    shifts = (sizes.subtract(column.low, row.low), sizes.subtract(column.high, row.high))
+    if not mirrored or any(sizes.constant(shift) not in (-1, 0, 1) for shift in shifts):
         return product
     low = sizes.smaller(row.low, column.low)
     extent = sizes.subtract(sizes.larger(row.high, column.high), low)
