@@ -22,7 +22,7 @@ from workbench.record.store import Run
 from workbench.report.units import seconds
 
 STAGE = "staged"  # a stable place, so that Numba's cache serves the second, timed run
-POLL_S = 0.005
+POLL_S = 0.02
 TURN_PATIENCE_S = 60.0
 HUNG_FACTOR = 10.0  # times the original's time
 HUNG_MARGIN_S = 300.0  # for compiling
