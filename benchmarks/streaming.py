@@ -1,4 +1,4 @@
-"""Generated ports run whole, streamed for overlap, and with room for a quarter of their data.
+"""Generated ports with CuPy's pool capped at a quarter of their data, beside the same uncapped.
 
 Run `python benchmarks/streaming.py` on a machine with a GPU.
 """
@@ -45,16 +45,13 @@ def power(x: Any) -> Any:
     return np.sqrt((x * x).mean(axis=0))
 
 
-def ported(
-    library: str, function: Callable[[Any], Any], x: Any, overlap: bool
-) -> Callable[[Any], Any]:
+def ported(library: str, function: Callable[[Any], Any], x: Any) -> Callable[[Any], Any]:
     project = Project(lambda file: (HERE.parent / file).read_text())
     region = region_at(project, HERE.name, function.__code__.co_firstlineno)
     scope = msgspec.convert(describe_scope({"x": x, "np": np}, str(HERE.parent)), dict[str, Value])
     port = GENERATORS[library](project, RegionFacts(region, (Call(scope),)))
     module = sys.modules[port.entry] = types.ModuleType(port.entry)
-    body = port.body if overlap else port.body.replace("overlap=True", "overlap=False")
-    exec(standalone(body), vars(module))
+    exec(standalone(port.body), vars(module))
     return getattr(module, port.entry)
 
 
@@ -73,19 +70,13 @@ def timed(port: Callable[[Any], Any], x: Any, limit: int, repeats: int) -> tuple
 
 
 def race(library: str, function: Callable[[Any], Any], x: Any, repeats: int) -> None:
-    port = ported(library, function, x, overlap=True)
-    whole_s, whole = timed(ported(library, function, x, overlap=False), x, 0, repeats)
-    times = []
-    for limit in (0, x.nbytes // 4):
-        seconds, streamed = timed(port, x, limit, repeats)
-        times.append(seconds)
-        if not (np.array_equal(streamed, whole) or np.allclose(streamed, whole, 1e-12, 0)):
-            raise SystemExit(f"{function.__name__} gives another answer when it is streamed")
-    uncapped_s, capped_s = times
-    print(
-        f"{library:5} {function.__name__:10} {whole_s:8.3f} {uncapped_s:11.3f} {capped_s:9.3f}"
-        f" {uncapped_s / capped_s:6.0%}"
-    )
+    port = ported(library, function, x)
+    uncapped_s, whole = timed(port, x, 0, repeats)
+    capped_s, streamed = timed(port, x, x.nbytes // 4, repeats)
+    if not (np.array_equal(streamed, whole) or np.allclose(streamed, whole, 1e-12, 0)):
+        raise SystemExit(f"{function.__name__} gives another answer when it is streamed")
+    share = uncapped_s / capped_s
+    print(f"{library:5} {function.__name__:10} {uncapped_s:11.3f} {capped_s:9.3f} {share:6.0%}")
 
 
 def main() -> None:
@@ -95,7 +86,7 @@ def main() -> None:
     args = parser.parse_args()
     x = np.random.default_rng(0).random((args.megabytes * 128, 1024))
     print(cp.cuda.runtime.getDeviceProperties(0)["name"].decode(), f"with {args.megabytes} MB")
-    print(f"{'port':5} {'work':10} {'whole s':>8} {'uncapped s':>11} {'capped s':>9} {'speed':>6}")
+    print(f"{'port':5} {'work':10} {'uncapped s':>11} {'capped s':>9} {'speed':>6}")
     for function in (saturate, smooth, power):
         race("cupy", function, x, args.repeats)
     for function in (saturate, smooth):  # a compiled reduction does not stream

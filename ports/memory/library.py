@@ -45,7 +45,7 @@ from ports.memory.values import (
 _WORKSPACE_BY_NAMES = {
     """average cholesky_factor cross det inv ndimage norm solve solve_together solve_triangular
     tensordot vdot""": 1,
-    """all_distances corrcoef cov dct digitize einsum fft fft2 fftn gradient histogram idct ifft
+    """all_distances corrcoef cov dct digitize fft fft2 fftn gradient histogram idct ifft
     ifft2 ifftn qr rfft rfft2 rfftn softmax trapezoid""": 2,
     "irfft irfft2 irfftn partition sort": 3,
     "eigh hilbert median nanmedian percentile quantile": 4.5,
@@ -64,6 +64,8 @@ def library_call(dotted: str, args: list[Known], keywords: dict[str, Known]) -> 
     result = keywords.pop("out", None) or _result(dotted, args, keywords)
     if name in ("dot", "gram_matrix", "matmul", "matrix_product"):
         return result, _product_workspace(arrays_in(tuple(args)))
+    if name == "einsum":  # it rearranges its operands
+        return result, sum((array.bytes for array in arrays_in(tuple(args))), ZERO)
     largest = _largest((*args, *keywords.values(), result))
     room = largest.size * max(largest.dtype.itemsize, _LEAST_ITEM_BYTES) if largest else ZERO
     return result, room * _WORKSPACE.get("ndimage" if "ndimage." in dotted else name, 0)

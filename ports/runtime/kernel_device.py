@@ -36,7 +36,8 @@ def run_on_device(
     call = DeviceArguments(args, changed, plan(*args))
     needed, split = call.peak_bytes(), call.plan.split
     with DeviceRoom() as room, linalg_raising():
-        if not (split and (outcome := split.run(function, call, needed, room))):
+        outcome = split.run(function, call, needed, room) if split and needed > room else None
+        if outcome is None:
             require_room(needed, room)
             outcome = call.run_whole(function)
         result, writes = outcome

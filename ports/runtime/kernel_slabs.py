@@ -20,15 +20,16 @@ class RowSplit:
     def run(
         self, function: Callable[..., Any], call: DeviceArguments, needed: int, room: int
     ) -> _Outcome | None:
-        """None if the call is to be run whole, which would take the `needed` bytes."""
+        """None if these arrays cannot be cut. The whole call would take the `needed` bytes."""
         stream, args = self._stream, list(call.values)
         for place in self._places:
             array = args[place]
             args[place] = stream.cut(array, call.changes(array), not call.replaces(array))
-        if (needed <= room and not stream.gains_from_overlap()) or not stream.can_cut():
+        if not stream.can_cut():
             return None
         uncut = sum(arg.nbytes for arg in args if isinstance(arg, np.ndarray))
         peak = max((needed - uncut) / stream.length, stream.row_bytes)
-        require_room(uncut + stream.least_room(peak, peak), room)
+        in_transit = max(stream.row_bytes, peak - stream.row_bytes)  # arguments up, or results down
+        require_room(uncut + stream.least_room(peak, in_transit), room)
         work = SlabWork(function, tuple(call.twins_of(args)), stream.row_results)
-        return stream.run_within(room - uncut, work, peak, peak)
+        return stream.run_within(room - uncut, work, peak, in_transit)

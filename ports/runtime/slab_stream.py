@@ -15,29 +15,16 @@ from ports.runtime.slabs import RowsOf, SlabOutcome, SlabWork
 from ports.runtime.transfer import copy_on_host
 
 _SHARE_OF_ROOM = 0.85  # the rest allows for rounding and fragments in the pool
-_OVERLAP_SLAB_BYTES = 256 << 20  # of arguments; each slab has a fixed cost
-_OVERLAP_FROM_SLABS = 3
 
 _Slab = tuple[list[Any], slice, Any]  # the arguments of `SlabWork.run`
 _Outcome = tuple[Any, list[Callable[[], None]]]  # the result, and the writes to the arguments
 
 
 class SlabStream:
-    """`halo`, `passes` and `row_results` say how the work splits.
+    """`halo`, `passes` and `row_results` say how the work splits."""
 
-    With `overlap`, a large call is streamed even if it fits, so that its copies in both directions
-    and its kernels run at the same time.
-    """
-
-    def __init__(
-        self,
-        halo: int = 0,
-        passes: int = 1,
-        row_results: tuple[int, ...] = (),
-        overlap: bool = False,
-    ) -> None:
-        self._halo, self._passes, self._overlap = halo, passes, overlap
-        self.row_results = row_results
+    def __init__(self, halo: int = 0, passes: int = 1, row_results: tuple[int, ...] = ()) -> None:
+        self._halo, self._passes, self.row_results = halo, passes, row_results
         self.rows: dict[RowsOf, Any] = {}
 
     def cut(self, array: Any, changed: bool, read: bool) -> RowsOf:
@@ -62,10 +49,6 @@ class SlabStream:
         lengths = {len(array) for array in self.rows.values()}
         return len(lengths) == 1 and self.length >= 2 * self.fewest_rows and self.row_bytes > 0
 
-    def gains_from_overlap(self) -> bool:
-        size = self.row_bytes * self.length
-        return self._overlap and size >= _OVERLAP_FROM_SLABS * _OVERLAP_SLAB_BYTES
-
     def first_rows(self, count: int) -> _Slab:
         return [array[:count] for array in self.rows.values()], slice(0), None
 
@@ -84,8 +67,6 @@ class SlabStream:
         least, margin = self.least_room(peak, in_transit), 2 * self._halo
         require_room(least, room)
         rows = int(room / least * (self.fewest_rows + margin)) - margin
-        if self._overlap:
-            rows = min(rows, _OVERLAP_SLAB_BYTES // self.row_bytes)
         with suppress(MemoryError):  # the prediction leaves out fragments in the pool
             return self.run(work, rows, order)
         return self.run(work, rows // 2 - self._halo, order)

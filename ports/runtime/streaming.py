@@ -1,4 +1,4 @@
-"""A call of a CuPy port, whose rows go through the GPU in slabs where that is needed or quicker."""
+"""A call of a CuPy port, whose rows go through the GPU in slabs if they do not fit at once."""
 
 from collections.abc import Callable
 from itertools import combinations
@@ -34,7 +34,7 @@ class StreamedCall(DeviceCall):
         if stream.row_bytes * stream.length * _SURELY_FITS > room and stream.can_cut():
             work = SlabWork(function, arguments, stream.row_results)
             peak, in_transit = self._bytes_per_row(work)
-            if peak * stream.length > room * _SHARE_OF_ROOM or stream.gains_from_overlap():
+            if peak * stream.length > room * _SHARE_OF_ROOM:
                 self._refuse_shared_rows()
                 return self._finish_slabs(stream.run_within(room, work, peak, in_transit, order))
         whole = [

@@ -17,7 +17,7 @@ import numpy as np
 _PIECE_BYTES = 2 << 20  # with smaller ones, the threads mostly wait for the GIL
 _STAGED_FROM_BYTES = 7 << 20  # in all; below this, waking the threads costs more than they save
 _COPY_THREADS = min(16, len(os.sched_getaffinity(0)))
-_UPLOAD_THREADS = min(12, _COPY_THREADS)  # these have no pages to fault in
+_UPLOAD_THREADS = min(8, _COPY_THREADS)  # more help only with the page faults of large downloads
 _copy_pool = ThreadPoolExecutor(_COPY_THREADS, "gpu-copy")
 
 _Pair = tuple[Any, Any]  # a NumPy array, and a C-ordered CuPy array of its shape

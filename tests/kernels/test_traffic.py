@@ -153,15 +153,6 @@ def test_it_streams_through_a_fraction_of_the_room(body, tmp_path, ported, strea
         assert port.agrees_on(*given), port.reason
 
 
-def test_a_large_map_is_streamed_although_it_fits(tmp_path, ported, streams_any_size):
-    port = ported(work_with(tmp_path, "return a * b + k"), *arguments())
-    port.module._OVERLAP_SLAB_BYTES = WHOLE // 4
-    function, lengths = getattr(port.module, name := f"{port.port.entry}_on_device"), []
-    setattr(port.module, name, lambda a, *rest: lengths.append(len(a)) or function(a, *rest))
-    assert port.agrees_on(*arguments()), port.reason
-    assert max(lengths) == ROWS // 8
-
-
 @pytest.mark.parametrize("body", DO_NOT_SPLIT)
 def test_work_that_mixes_rows_is_not_split(body, tmp_path, streams_any_size):
     port = Compiled(tmp_path, work_with(tmp_path, body), "cuda", arguments()).port

@@ -68,10 +68,6 @@ class PlanPrinter(HostPrinter):
     def _split(self) -> Iterator[str]:
         if split := find_row_split(self.program, STREAMS_FROM_ELEMENTS):
             places = [self.parameters.index(buffer.name) for buffer in split.arrays]
-            options = {
-                "halo": split.halo,
-                "row_results": split.row_results,
-                "overlap": split.overlap,
-            }
+            options = {"halo": split.halo, "row_results": split.row_results}
             given = [str(places), *(f"{name}={value}" for name, value in options.items() if value)]
             yield f"split={self.imports.use('kernel_slabs', 'RowSplit')}({', '.join(given)})"

@@ -19,7 +19,6 @@ class RowSplit:
     arrays: tuple[Buffer, ...]  # the inputs that are cut
     halo: int
     row_results: tuple[int, ...]
-    overlap: bool  # whether a slab keeps the GPU about as busy as the whole would
 
 
 class _Mixes(Exception):
@@ -70,11 +69,7 @@ class _Prover:
             _require(shape_read(statement) in self.inputs or self._holds_for_more_rows(statement))
         self._host(program.body, repeats=False)
         returned = self._returned()
-        loops = [s for s in walk.statements(program.body) if isinstance(s, ir.For | ir.While)]
-        quick = all(isinstance(s, ir.For) and (s.parallel or s.implicit) for s in loops)
-        rank = max(len(buffer.shape) for buffer in self.cut)
-        overlap = quick and not changed and any(len(b.shape) >= rank for b in returned)
-        return RowSplit(self.cut, self.halo, tuple(range(len(returned))), overlap)
+        return RowSplit(self.cut, self.halo, tuple(range(len(returned))))
 
     def _returned(self) -> list[Buffer]:
         """The result must be None, an array with rows, or a tuple of different such arrays."""

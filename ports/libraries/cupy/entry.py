@@ -7,12 +7,12 @@ from collections.abc import Iterator, Mapping
 import libcst as cst
 
 from ports.analysis import liveness
-from ports.analysis.arrays.inputs import Given, Path, short_name
+from ports.analysis.arrays.inputs import Given, short_name
 from ports.analysis.arrays.interpreter import defaults, is_literal
 from ports.analysis.arrays.needs import Needs
 from ports.analysis.arrays.splitting import Split
 from ports.analysis.arrays.state import Analysis
-from ports.analysis.arrays.values import Array, Function, Known, Library, Tuple, parts
+from ports.analysis.arrays.values import Array, Function, Known, Library, Tuple
 from ports.analysis.regions import region_statements
 from ports.analysis.source import Project, SourceFile
 from ports.facts import MODULE_LEVEL, RegionFacts
@@ -101,17 +101,6 @@ class Entry:
         for option in ("halo", "passes", "row_results") if self.split else ():
             if (value := getattr(self.split, option)) != getattr(Split(()), option):
                 yield f"{option}={value}"
-        if self.split and self._gains_from_overlap(self.split):
-            yield "overlap=True"
-
-    def _gains_from_overlap(self, split: Split) -> bool:
-        """About as much must come down as goes up. Every slab would repeat a loop's launches."""
-        code = [*self.body, *self.analysis.functions]
-        loops = any(isinstance(n, ast.For | ast.While) for part in code for n in ast.walk(part))
-        changed = any(isinstance(root, Path) for root in self.analysis.changed)
-        rank = max(len(self.scope[name].shape or ()) for name in split.arguments)
-        alike = any(isinstance(p, Array) and p.ndim == rank for p in parts(self.analysis.result))
-        return alike and not (split.reductions or loops or changed)
 
     def _function(self) -> tuple[list[str], str]:
         found = self.source.function_at(self.region.first_line)
