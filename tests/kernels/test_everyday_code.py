@@ -70,7 +70,9 @@ def test_declines(tmp_path, name):
         compiled(tmp_path, name, "cpu")
 
 
-@pytest.mark.parametrize("name", ["closest_pair", "counts_in_the_callers_lists", "pairs_in_order"])
+@pytest.mark.parametrize(
+    "name", ["closest_pair", "counts_in_the_callers_lists", "pairs_in_order", "draws_from_python"]
+)
 def test_the_outer_loop_is_parallel(tmp_path, name):
     notes = compiled(tmp_path, name, "cuda")[0].port.notes
     assert next(note.kind for note in notes if note.kind != "host") == "parallel"

@@ -70,6 +70,7 @@ def test_falls_back(tmp_path, body, fine, troubled):
         "x[1:] = x[:-1] + k",
         "x[:] = x[::-1]",
         "x /= x[1]",
+        "t = 1.0\n" + each("x[i] = t * (t := t + x[i])"),
         "x[0], x[-1] = x[-1], x[0]\nx += 1",
         "y = x * 2\nx += 1\nreturn y + x",
         "y = x[1:]\ny *= 2\nreturn x",

@@ -412,6 +412,32 @@ def draws_from_what_may_be_one_generator(count, one, two):
     return [one.random() - two.random() for _ in range(count)]
 
 
+class Clock:
+    def __init__(self):
+        self.ticks = 0
+
+    @property
+    def tick(self):
+        self.ticks += 1
+        return self.ticks
+
+
+@example(DECLINED, lambda rng: (rng.random(4), Clock()), "property `clock.tick` assigns")
+def reads_a_property_that_counts(x, clock):
+    for i in range(len(x)):
+        x[i] = clock.ticks * clock.tick
+
+
+def doubled(x, i):
+    x[i] *= 2
+    return x[i]
+
+
+@example(PARALLEL, arrays(4))
+def compares_before_a_helper_writes(x):
+    return [x[i] < doubled(x, i) for i in range(len(x))]
+
+
 @example(DECLINED, arrays(4), "global `SOFTENING` is assigned")
 def assigns_a_global(x):
     global SOFTENING

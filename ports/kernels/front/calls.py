@@ -22,8 +22,9 @@ from ports.kernels.front import (
     scalars,
     syntax,
 )
-from ports.kernels.front.expressions import Expressions, brief
+from ports.kernels.front.expressions import Expressions
 from ports.kernels.front.frames import Definition, Frame, Function
+from ports.kernels.front.syntax import brief
 from ports.kernels.front.values import (
     NONE,
     Array,

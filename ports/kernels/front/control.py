@@ -9,11 +9,11 @@ from ports.kernels import ir, sizes
 from ports.kernels.front import python_calls, results, scalars, syntax
 from ports.kernels.front.appends import Appends
 from ports.kernels.front.builder import SIZE_LIMIT, TOP_LEVEL
-from ports.kernels.front.expressions import brief
 from ports.kernels.front.frames import Frame, Lowered, Memory
 from ports.kernels.front.meetings import Meeting
 from ports.kernels.front.snippets import Body
 from ports.kernels.front.statements import Statements
+from ports.kernels.front.syntax import brief
 from ports.kernels.front.values import NONE, Array, Items, Library, Unsupported, Value
 from ports.kernels.front.variables import Key, StartAgain, State, Unsettled, Variables
 

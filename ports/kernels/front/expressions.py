@@ -31,6 +31,7 @@ from ports.kernels.front import (
 )
 from ports.kernels.front.appends import Appends, ReadAppends
 from ports.kernels.front.frames import Frame, Function, Memory
+from ports.kernels.front.syntax import brief
 from ports.kernels.front.values import (
     NONE,
     Array,
@@ -126,7 +127,7 @@ class Expressions(ABC):
                 is_property = (
                     isinstance(member, Outer) and member.facts.type_name == "builtins.property"
                 )
-                return self.apply(node, member, [], {}) if is_property else member
+                return self._property(node, member) if is_property else member
             case ast.Subscript(owner, key) if growing := self.being_read(owner):
                 return growing.item(indexing.integer(self.value(key), "a list's index"))
             case ast.Subscript(owner, key):
@@ -144,7 +145,7 @@ class Expressions(ABC):
             case ast.BoolOp(op, operands):
                 return self._short_circuit(isinstance(op, ast.And), operands)
             case ast.Compare(left, ops, rights):
-                return self._compare(node, self.value(left), ops, rights)
+                return self._compare(node, self._before(left, rights[0]), ops, rights)
             case ast.IfExp():
                 return self._conditional(node)
             case ast.Call():
@@ -170,6 +171,14 @@ class Expressions(ABC):
             case ast.ListComp():
                 return self.comprehension(node, "builtins.list")
         raise Unsupported(f"`{brief(node)}` has no counterpart in a kernel")
+
+    def _property(self, node: ast.Attribute, getter: Value) -> Value:
+        """What was read earlier in the expression has not been kept, so it must change nothing."""
+        before = self.names.attribute_changes, len(self.b.sharing.writes)
+        value = self.apply(node, getter, [], {})
+        if before != (self.names.attribute_changes, len(self.b.sharing.writes)):
+            raise Unsupported(f"the property `{brief(node)}` assigns to an attribute or an array")
+        return value
 
     def closure(self, definition: frames.Definition) -> Function:
         written = frames.defaults_of(definition)
@@ -203,27 +212,27 @@ class Expressions(ABC):
                 value = self.comprehension(inner, "builtins.list")
             else:
                 value = self.value(inner)
-            if any(map(self._may_write, nodes[position + 1 :])):
+            if any(self.may_change(node, value, later) for later in nodes[position + 1 :]):
                 value = self.names.kept("earlier", value)
             values += self._starred(value) if starred else [value]
         return values
+
+    def _before(self, node: ast.expr, later: ast.expr) -> Value:
+        value = self.value(node)
+        return self.names.kept("earlier", value) if self.may_change(node, value, later) else value
 
     def _starred(self, value: Value) -> Sequence[Value]:
         """An array is taken to be as short as it was in the capture."""
         count = self.b.estimate(value.shape[0]) if isinstance(value, Array) else 0
         return self.unpacked(value, count if 0 < count <= LONGEST_STARRED else None)
 
-    def _may_write(self, node: ast.expr) -> bool:
-        calls = [inner for inner in ast.walk(node) if isinstance(inner, ast.Call)]
-        for call in calls:
-            known = self.frame.source.dotted_name(call.func) or ""
-            ufunc = getattr(np, known.removeprefix("numpy."), None)
-            with_out = isinstance(ufunc, np.ufunc) and len(call.args) > ufunc.nin
-            pure = known.startswith(("numpy.", "math.", "cmath.", "builtins."))
-            method = isinstance(call.func, ast.Attribute) and hasattr(np.ndarray, call.func.attr)
-            if with_out or not (pure or method) or any(k.arg == "out" for k in call.keywords):
-                return True
-        return False
+    def may_change(self, node: ast.expr, value: Value, later: ast.expr) -> bool:
+        """Whether evaluating `later` may change the `value` of `node`."""
+        if any(isinstance(part, ast.NamedExpr) for part in ast.walk(later)):
+            return True
+        # No call can assign a variable, and a sum is only seen as one if it reads its own total.
+        is_variable = isinstance(node, ast.Name) and isinstance(value, Scalar)
+        return not is_variable and syntax.may_write(self.frame.source, later)
 
     def unpacked(self, value: Value, count: int | None = None) -> Sequence[Value]:
         value = self.present(value)
@@ -445,8 +454,3 @@ class Expressions(ABC):
             block += [ir.Assign(varying, side.type_code, origin=b.origin)] if varying else []
         b.emit(ir.If, test, tuple(first_block), tuple(second_block))
         return Scalar(var, result.python, varying)
-
-
-def brief(node: ast.AST) -> str:
-    text = ast.unparse(node).partition("\n")[0]
-    return text if len(text) <= 50 else text[:47] + "..."

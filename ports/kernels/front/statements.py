@@ -16,7 +16,7 @@ from ports.kernels.front import (
 from ports.kernels.front.appends import Appends, ReadAppends
 from ports.kernels.front.builder import TOP_LEVEL
 from ports.kernels.front.calls import Calls
-from ports.kernels.front.expressions import brief
+from ports.kernels.front.syntax import brief
 from ports.kernels.front.values import (
     Array,
     Element,
@@ -199,7 +199,7 @@ class Statements(Calls):
                     self.store(part, item)
             case ast.Subscript(owner, key):
                 self._expect_store(target)
-                if self._may_write(target):
+                if syntax.may_write(self.frame.source, target):
                     value = self.names.kept("value", value)
                 self._store_item(*self.values([owner, key]), value=value)
             case ast.Attribute(owner, name):
@@ -275,7 +275,7 @@ class Statements(Calls):
             old = self.value(target)
         if not isinstance(target, ast.Subscript):
             self._expect_write(old)
-        if isinstance(old, Scalar) and self._may_write(node.value):
+        if isinstance(old, Scalar) and self.may_change(target, old, node.value):
             old = self.names.kept(syntax.label(target), old)
         if is_list(old) or isinstance(old, ListOf):
             raise Unsupported("a list is changed by an operator")

@@ -4,6 +4,8 @@ import ast
 import copy
 from collections.abc import Iterable, Iterator
 
+import numpy as np
+
 from ports.analysis.source import SourceFile
 from ports.kernels.front import nests, searches
 from ports.kernels.front.snippets import Body, name, parsed
@@ -17,6 +19,25 @@ def label(target: ast.expr) -> str:
     """A name for what is assigned to `target`."""
     names = [node for node in ast.walk(target) if isinstance(node, ast.Name | ast.Attribute)]
     return (names[0].id if isinstance(names[0], ast.Name) else names[0].attr) if names else "value"
+
+
+def brief(node: ast.AST) -> str:
+    text = ast.unparse(node).partition("\n")[0]
+    return text if len(text) <= 50 else text[:47] + "..."
+
+
+def may_write(source: SourceFile, node: ast.expr) -> bool:
+    """Whether it calls something that may change an array or an attribute."""
+    calls = [inner for inner in ast.walk(node) if isinstance(inner, ast.Call)]
+    for call in calls:
+        known = source.dotted_name(call.func) or ""
+        ufunc = getattr(np, known.removeprefix("numpy."), None)
+        with_out = isinstance(ufunc, np.ufunc) and len(call.args) > ufunc.nin
+        pure = known.startswith(("numpy.", "math.", "cmath.", "builtins."))
+        method = isinstance(call.func, ast.Attribute) and hasattr(np.ndarray, call.func.attr)
+        if with_out or not (pure or method) or any(k.arg == "out" for k in call.keywords):
+            return True
+    return False
 
 
 def own_nodes(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:

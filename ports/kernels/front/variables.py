@@ -106,6 +106,7 @@ class Variables:
         self.state: State = {}
         self.cells: dict[Key, Cell] = {}
         self.composites: dict[Key, Forms] = {}  # held in parts, by the forms that say so
+        self.attribute_changes = 0
         self.rounds: list[int] = []  # of the loops that are being unrolled
         self.meetings: list[Forms] = []  # the loops and branches that we are in
 
@@ -129,6 +130,7 @@ class Variables:
         return value
 
     def bind(self, key: Key, value: Value) -> None:
+        self.attribute_changes += not key.frame
         wanted = any(key in forms for forms in self.meetings)
         if isinstance(value, Masked | MaskedRows) and (wanted or not key.frame):
             value = arrays.dense(self.b, value)
