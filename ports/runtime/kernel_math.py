@@ -48,7 +48,8 @@ def checked_power(base: Any, exponent: Any, fault: Any) -> Any:
     if exponent < 0 or (abs(base) > 1 and exponent * math.log2(abs(float(base))) > 62.9):
         fault[0] = OVERFLOW
         return 0
-    return int_power(base, exponent)
+    # Only -1, 0 and 1 get here with a large exponent, which Numba would take through floats.
+    return np.int64(base) ** np.int64(exponent if exponent < 64 else 2 + exponent % 2)
 
 
 def int_power(base: Any, exponent: Any) -> Any:

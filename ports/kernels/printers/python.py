@@ -15,7 +15,6 @@ _HELPERS = {
     "maximum", "square", "round_exactly", "fma", "fused_multiply",
 }  # fmt: skip
 _HELPERS_USE = {
-    "checked_power": ("int_power",),
     "multiply_mod": ("short_multiply_mod",),
     "short_multiply_mod": ("wrapping_multiply", "wrapping_subtract"),
     "int_power": ("wrapping_multiply",),
