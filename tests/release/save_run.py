@@ -1,7 +1,7 @@
 """Save a run of this version, for later versions to open: `python -m tests.release.save_run ZIP`.
 
 The archive is what `gpubench runs pack` gives, with the JSON report of the day beside it, and with
-this machine's paths and GPU identities taken out. A released archive is never made again.
+this machine's paths and identities taken out. A released archive is never made again.
 """
 
 import re
@@ -19,6 +19,7 @@ PROGRAM = "potential_map.py"
 FRAMES = "10"
 REPORT_FILE = "report.json"
 GPU_UUID = re.compile(rb"(?:GPU|MIG)-[0-9a-f-]{36}")
+KERNEL_BUILD = re.compile(rb"(?<=Linux )(\d+\.\d+)\S*")
 
 
 def gpubench(folder, *arguments):
@@ -28,6 +29,7 @@ def gpubench(folder, *arguments):
 
 def anonymous(content, project):
     content = content.replace(sys.executable.encode(), b"python3")
+    content = KERNEL_BUILD.sub(rb"\1", content)
     return GPU_UUID.sub(b"GPU-0", content.replace(bytes(project), b"/project"))
 
 
