@@ -26,6 +26,10 @@ from workbench.report.formats import FORMATS
 from workbench.report.json_report import report_schema
 
 ARCHIVES = sorted(Path(__file__).with_name("runs").glob("*.zip"))
+QUICK_OR_SLOW = [  # compiling a port takes seconds
+    pytest.param(path, id=path.stem, marks=[pytest.mark.slow] if "gpu" in path.stem else [])
+    for path in ARCHIVES
+]
 RECORDS = {
     "run.json": RunInfo,
     "checks/*.json": Check,
@@ -100,6 +104,7 @@ def test_the_report_gives_the_results_of_the_day(run):
     assert today["hotspots"][0]["share"] == pytest.approx(then["hotspots"][0]["share"], abs=0.05)
 
 
+@pytest.mark.parametrize("run", QUICK_OR_SLOW, indirect=True)
 def test_its_patch_applies_and_the_port_gives_the_same_output(run, capfdbinary):
     def output():
         env = {**os.environ, "GPUBENCH_PORTS_LOG": "ports.log"}
