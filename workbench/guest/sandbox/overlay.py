@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import errno
 import hashlib
+import itertools
 import os
 import shutil
 import sys
@@ -89,9 +90,13 @@ class Overlay:
         if not is_within(os.path.dirname(path), self._temp):
             return False
         name = os.path.relpath(path, self._temp).split("/")[0]
-        if name in _temporary_names or name.startswith("torchinductor_"):
-            return True
-        return os.path.lexists(os.path.join(self.scratch, "temporary", name))
+        # A compiler names its output after its temporary input, as in `tmp1x2.ptx.o`.
+        stems = itertools.accumulate(name.split("."), "{}.{}".format)
+        return name.startswith("torchinductor_") or any(map(self._is_temporary, stems))
+
+    def _is_temporary(self, name: str) -> bool:
+        link = os.path.join(self.scratch, "temporary", name)
+        return name in _temporary_names or bool(name and os.path.lexists(link))
 
     def adopt_temporary(self, path: str) -> None:
         """A name that `tempfile` just made up is nobody's file, so it can be a real one."""
