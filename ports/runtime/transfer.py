@@ -6,6 +6,7 @@ Pinning the arrays themselves is slower than copying them.
 """
 
 import os
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
@@ -14,11 +15,13 @@ from typing import Any
 import cupy as cp
 import numpy as np
 
-_PIECE_BYTES = 2 << 20  # with smaller ones, the threads mostly wait for the GIL
+_PIECE_BYTES = 4 << 20  # with smaller ones, the threads mostly wait for the GIL
 _STAGED_FROM_BYTES = 7 << 20  # in all; below this, waking the threads costs more than they save
-_COPY_THREADS = min(16, len(os.sched_getaffinity(0)))
+_COPY_THREADS = min(12, len(os.sched_getaffinity(0)))
 _UPLOAD_THREADS = min(8, _COPY_THREADS)  # more help only with the page faults of large downloads
 _copy_pool = ThreadPoolExecutor(_COPY_THREADS, "gpu-copy")
+# Shared by copies that are under way together, as slabs are: more threads only hinder each other.
+_copy_places = threading.Semaphore(_COPY_THREADS)
 
 _Pair = tuple[Any, Any]  # a NumPy array, and a C-ordered CuPy array of its shape
 _Piece = tuple[Any, int, Any]  # part of a host array, its address on the device, its dtype there
@@ -49,7 +52,7 @@ def to_host(device: Any, out: Any = None) -> Any:
 def upload_all(pairs: Sequence[_Pair]) -> None:
     """Several arrays at once keep the threads busier than one after another."""
     if sum(host.nbytes for host, _ in pairs) >= _STAGED_FROM_BYTES:
-        _copy_in_pieces(_Staging.upload, pairs, _PIECE_BYTES, _UPLOAD_THREADS)
+        _copy_in_pieces(_Staging.upload, pairs, _UPLOAD_THREADS)
         return
     for host, device in pairs:
         if host.size:
@@ -59,11 +62,8 @@ def upload_all(pairs: Sequence[_Pair]) -> None:
 def download_all(pairs: Sequence[_Pair]) -> None:
     size = sum(host.nbytes for host, _ in pairs)
     if size >= _STAGED_FROM_BYTES:
-        is_large = size >= 4 * _PIECE_BYTES * _COPY_THREADS
-        piece_bytes, threads = (
-            (2 * _PIECE_BYTES, _COPY_THREADS) if is_large else (_PIECE_BYTES, _UPLOAD_THREADS)
-        )
-        _copy_in_pieces(_Staging.download, pairs, piece_bytes, threads)
+        is_large = size >= 2 * _PIECE_BYTES * _COPY_THREADS
+        _copy_in_pieces(_Staging.download, pairs, _COPY_THREADS if is_large else _UPLOAD_THREADS)
         return
     for host, device in pairs:
         if host.flags.c_contiguous and host.dtype == device.dtype and host.size:
@@ -101,7 +101,6 @@ class _Staging:
                 stream.synchronize()
 
     def download(self, pieces: Iterator[_Piece]) -> None:
-        """A piece may fill the whole room."""
         runtime, stream = cp.cuda.runtime, self._streams[0]
         for part, address, dtype in pieces:
             staged = np.ndarray(part.shape, dtype, self._memory)
@@ -111,22 +110,19 @@ class _Staging:
             np.copyto(part, staged)
 
 
-def _copy_in_pieces(
-    move: Callable[..., None], pairs: Sequence[_Pair], piece_bytes: int, most_threads: int
-) -> None:
+def _copy_in_pieces(move: Callable[..., None], pairs: Sequence[_Pair], most_threads: int) -> None:
     pieces: list[_Piece] = []
     for host, twin in pairs:
-        pieces += (
-            _cut_into_pieces(host, twin.data.ptr, twin.dtype, piece_bytes) if host.size else ()
-        )
+        pieces += _cut_into_pieces(host, twin.data.ptr, twin.dtype) if host.size else ()
     shared = iter(pieces)  # each thread takes the next piece when it is ready for one
-    threads = min(most_threads, -(-sum(host.nbytes for host, _ in pairs) // piece_bytes))
+    threads = min(most_threads, -(-sum(host.nbytes for host, _ in pairs) // _PIECE_BYTES))
     device = cp.cuda.runtime.getDevice()
     _staging_pool(device).reserve(threads)
 
     def move_pieces() -> None:
         cp.cuda.runtime.setDevice(device)
-        _staging_pool(device).run(move, shared)
+        with _copy_places:
+            _staging_pool(device).run(move, shared)
 
     cp.cuda.get_current_stream().synchronize()  # earlier kernels may still use this memory
     jobs = [_copy_pool.submit(move_pieces) for _ in range(threads - 1)]
@@ -167,14 +163,14 @@ def _staging_pool(device: int) -> _StagingPool:
     return _StagingPool()
 
 
-def _cut_into_pieces(host: Any, address: int, dtype: Any, piece_bytes: int) -> Iterator[_Piece]:
+def _cut_into_pieces(host: Any, address: int, dtype: Any) -> Iterator[_Piece]:
     """Runs of whole rows, or parts of one row where a row is too long for a piece."""
     host = host.reshape(-1) if host.flags.c_contiguous else host
     row_bytes = host.size // len(host) * dtype.itemsize
-    if row_bytes > piece_bytes:
+    if row_bytes > _PIECE_BYTES:
         for index, row in enumerate(host):
-            yield from _cut_into_pieces(row, address + index * row_bytes, dtype, piece_bytes)
+            yield from _cut_into_pieces(row, address + index * row_bytes, dtype)
     else:
-        rows = piece_bytes // row_bytes
+        rows = _PIECE_BYTES // row_bytes
         for first in range(0, len(host), rows):
             yield host[first : first + rows], address + first * row_bytes, dtype
