@@ -154,12 +154,14 @@ def _race_for_a_minute(args: argparse.Namespace, cases: Sequence[Case]) -> dict[
         else:
             argv = _scaled(case, MINUTE_S / result["target"]["wall_s"])
             races[case["name"]] = PlainRace(Run.open(work / "run"), work / "project", folder, argv)
-    with _pool(args.jobs) as pool:
-        originals = list(pool.map(PlainRace.run_original, races.values()))
-    for (name, race), original in zip(races.items(), originals, strict=True):
-        found[name] = race.run_against(original)
-        (race.folder / RESULT_FILE).write_text(json.dumps(found[name]))
-        print(f"Finished {name}: {found[name]}", file=sys.stderr)
+    for first in range(0, len(races), args.jobs):  # in groups, so that an interruption loses one
+        group = list(races)[first : first + args.jobs]
+        with _pool(args.jobs) as pool:
+            originals = list(pool.map(PlainRace.run_original, map(races.__getitem__, group)))
+        for name, original in zip(group, originals, strict=True):
+            found[name] = races[name].run_against(original)
+            (races[name].folder / RESULT_FILE).write_text(json.dumps(found[name]))
+            print(f"Finished {name}: {found[name]}", file=sys.stderr)
     return {case["name"]: found[case["name"]] for case in cases}
 
 
