@@ -88,7 +88,7 @@ def _calls_and_workers(
 
 def _device_s(measurement: Measurement) -> float:
     """The part of a call in which the GPU is at work."""
-    host_s = measurement.breakdown and measurement.breakdown.host_s
+    host_s = measurement.breakdown.host_s if measurement.breakdown else None
     return 0.0 if host_s is None else measurement.port.median_s - host_s
 
 
