@@ -115,3 +115,18 @@ def test_a_write_that_cannot_be_redirected_stops_the_program(tmp_path):
     )
     assert "cannot be redirected" in finished(run_for(project))[3]
     assert (project / "old.txt").read_text() == "old"
+
+
+def test_what_a_tool_writes_beside_a_temporary_file_is_no_change_of_the_programs(tmp_path):
+    source = """
+        import os, subprocess, tempfile
+        with tempfile.NamedTemporaryFile(suffix=".ptx") as source:
+            subprocess.run(["cp", source.name, source.name + ".o"], check=True)
+            os.remove(source.name + ".o")
+        os.remove("gone.txt")
+    """
+    project = write_project(tmp_path / "p", {"app.py": source, **FILES})
+    run = run_for(project)
+    with SandboxedRun(run, options_for(run, allow_effects=True)) as program:
+        assert program.wait(120) == 0
+        assert program.files.deleted() == [str(project / "gone.txt")]

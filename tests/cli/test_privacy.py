@@ -79,6 +79,14 @@ def test_a_forged_journal_cannot_make_undo_leave_the_project(foreign, tmp_path, 
     assert (tmp_path / "confidential/potential_map.py").exists()
 
 
+def test_a_loop_of_links_among_the_sources_gets_a_message(foreign, tmp_path, capsys):
+    source = foreign.source_path("potential_map.py")
+    source.unlink()
+    source.symlink_to(source.name)
+    assert execute(["apply", str(foreign.folder), "--project", str(tmp_path / "confidential")]) == 2
+    assert capsys.readouterr().err.startswith("gpubench: ")
+
+
 def test_a_recording_listens_only_on_its_private_socket(tmp_path):
     write_app(tmp_path, "input()")
     with profiling(tmp_path, "app.py") as process:

@@ -69,7 +69,7 @@ def main_file(argv: Sequence[str], cwd: Path) -> Path | None:
     if argv[0].endswith(NOTEBOOK_SUFFIX):
         return script_path(cwd / argv[0])
     if argv[0] != "-m":
-        path = (cwd / argv[0]).resolve()
+        path = Path(os.path.realpath(cwd / argv[0]))  # `resolve` raises on a loop of links
         return path / "__main__.py" if path.is_dir() else path
     roots = [
         cwd,
