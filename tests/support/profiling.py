@@ -45,7 +45,7 @@ def until_sampled(windows=2):
 
 def spin():
     for _ in until_sampled():
-        for _ in range(500_000):
+        for _ in range(3_000_000):  # long, since a sampling thread favours where the GIL is let go
             pass
 
 def rest():
