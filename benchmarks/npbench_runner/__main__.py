@@ -4,11 +4,12 @@ Results stay in FOLDER, and a second call takes up what is missing there.
 """
 
 import argparse
+import itertools
 import os
 import subprocess
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed, wait
 from pathlib import Path
 
 from benchmarks.npbench_runner.checking import REPORT_FILE, check_kernel, read_checks
@@ -22,6 +23,7 @@ from workbench.report.markdown import markdown
 PRESETS = ("S", "M", "L", "paper")
 HEAT_PER_JOB = 2  # a contestant that warms up mostly waits for the GPU
 JOBS_PER_ORIGINAL = 3  # originals are timed, so they leave most cores idle
+LAST_ORIGINAL_PATIENCE_S = 5.0
 SHORT_S = 0.5  # one call of a shorter original is no fair measure of it
 
 _began = time.perf_counter()
@@ -66,8 +68,18 @@ def main() -> None:
 
 
 def _race(args: argparse.Namespace, kernels: list[Kernel]) -> None:
+    """One original may run on for minutes after the rest. It leaves cores enough for the heats."""
     with ThreadPoolExecutor(max(1, args.jobs // JOBS_PER_ORIGINAL)) as pool:
-        list(pool.map(lambda kernel: _make(args, kernel, "answer", FIRST_CALL_FILE), kernels))
+        answers = {pool.submit(_make, args, k, "answer", FIRST_CALL_FILE): k for k in kernels}
+        all_but_last = itertools.islice(as_completed(answers), len(kernels) - 1)
+        for answer in all_but_last:
+            answer.result()
+        wait(answers, timeout=LAST_ORIGINAL_PATIENCE_S)
+        _run_heats(args, [kernel for answer, kernel in answers.items() if answer.done()])
+    _run_heats(args, kernels)
+
+
+def _run_heats(args: argparse.Namespace, kernels: list[Kernel]) -> None:
     entries = [entry for kernel in kernels for entry in _untimed(args, kernel)]
     heats = heats_of(entries, args.jobs * HEAT_PER_JOB)
     for number, heat in enumerate(heats, 1):
