@@ -16,13 +16,11 @@ from typing import Any
 import numpy as np
 
 from benchmarks.npbench_runner.suite import Kernel, import_file, load_kernels
+from workbench.guest.compare.tolerance import PRECISIONS, chunks, scale_of
 
 INPUTS_FILE = "inputs.pickle"
 ANSWER_FILE = "answer.pickle"
 FIRST_CALL_FILE = "first_call.json"
-# The most that a check ever allows, as a part of the data's scale, by the bytes of a real number.
-LOOSEST_TOLERANCE = {4: 1e-3, 8: 1e-6}
-BLOCK = 2**22  # elements compared at once
 
 
 @dataclass(frozen=True)
@@ -80,13 +78,11 @@ def _close(found: Any, expected: Any) -> bool:
     found, expected = np.ravel(found), np.ravel(expected)
     if found.size != expected.size or expected.dtype.kind not in "fc":
         return np.array_equal(found, expected)
-    blocks = [slice(start, start + BLOCK) for start in range(0, expected.size, BLOCK)]
-    scale = max(np.abs(expected[b]).max(where=np.isfinite(expected[b]), initial=0) for b in blocks)
-    limit = LOOSEST_TOLERANCE[expected.real.itemsize] * scale
+    limit = PRECISIONS[expected.real.itemsize].limit * scale_of(expected)  # a check's utmost
     return all(
         np.array_equal(found[b], expected[b])
         or np.allclose(found[b], expected[b], rtol=0, atol=limit, equal_nan=True)
-        for b in blocks
+        for b in chunks(expected.size)
     )
 
 
