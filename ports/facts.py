@@ -68,3 +68,4 @@ class RegionFacts:
     first_call_s: float | None = None  # from the program's start to the region's first entry
     # Whether the program draws from a global random generator after the region has advanced it.
     random_used_later: bool | None = None
+    callers: int = 1  # how many threads entered the region, in all the program's processes

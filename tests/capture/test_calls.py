@@ -166,6 +166,18 @@ def test_calls_in_workers(tmp_path, mapping):
     in_replay(run, capture, "call = load(); assert call.run_original().x == call.scope['k'] ** 2")
 
 
+@pytest.mark.parametrize(
+    ("mapping", "callers"),
+    [
+        ("list(map(task, range(6)))", 1),
+        ("task(0); ThreadPoolExecutor(1).submit(task, 1).result()", 2),
+        ("task(0); multiprocessing.get_context('fork').Pool(1).map(task, range(3))", 2),
+    ],
+)
+def test_the_threads_that_call_are_counted(tmp_path, mapping, callers):
+    assert captured(tmp_path, WORKERS.format(mapping))[1].facts.callers == callers
+
+
 def test_a_pool_map_replays_as_a_span(tmp_path):
     mapping = "with multiprocessing.Pool(2) as p: out = p.map(task, range(4))\n    print(out)"
     run = run_for(write_project(tmp_path / "p", {"app.py": WORKERS.format(mapping)}))

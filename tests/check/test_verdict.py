@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from ports.facts import Call, Region, RegionFacts
 from ports.port import Port
-from workbench.check.prediction import PROFILER_SHARE, break_even_bytes
+from workbench.check.prediction import DRIFT, break_even_bytes
 from workbench.check.verdict import judge
 from workbench.record.comparison import Comparison
 from workbench.record.measurement import (
@@ -22,6 +22,7 @@ GPU_PORT = Port("cupy", "", "work")
 USER_PORT = Port("user", "", "work", mode="user", device=None)
 CORRECT = Comparison(True, "All agreed.")
 FACTS = RegionFacts(Region("app.py", "work", 1, 2), (Call({}),), 100, saw_every_call=True)
+IN_WORKERS = replace(FACTS, callers=4)
 
 
 def timing(seconds, noise=0.01):
@@ -63,14 +64,32 @@ def test_a_full_count_of_calls_beats_one_inferred_from_the_profile():
         result = judge(GPU_PORT, CORRECT, measured(0.1, 0.01, 0), 20, 20, facts)
         return result.program_speedup.predicted
 
-    assert predicted(FACTS) == pytest.approx(20 * (1 - PROFILER_SHARE))
+    assert predicted(FACTS) == pytest.approx(20 / DRIFT)
     assert predicted(replace(FACTS, saw_every_call=False)) == pytest.approx(10)
 
 
-@pytest.mark.parametrize(("region_s", "port_s"), [(8.5, 1.0), (5.0, 0.5)])
-def test_calls_that_ran_side_by_side_are_told_from_a_slow_replay(region_s, port_s):
-    result = judge(GPU_PORT, CORRECT, measured(0.1, 0.01, 0), region_s, region_s, FACTS)
-    assert result.program_speedup.predicted == pytest.approx(region_s / port_s)
+@pytest.mark.parametrize(("facts", "expected"), [(FACTS, 9 / (1 + 1)), (IN_WORKERS, 5 / (0.5 + 1))])
+def test_calls_that_ran_side_by_side_are_told_from_a_slow_replay(facts, expected):
+    result = judge(GPU_PORT, CORRECT, measured(0.1, 0.01), 6, 6, facts)
+    assert result.program_speedup.predicted == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("slowdown", [1 / DRIFT, 0.9, 1.2, DRIFT])
+def test_a_machine_that_changes_speed_after_the_profile_leaves_the_prediction_alone(slowdown):
+    measurement = measured(0.1 * slowdown, 0.01 * slowdown, startup_s=slowdown)
+    result = judge(GPU_PORT, CORRECT, measurement, 10, 10, FACTS)
+    assert result.program_speedup.predicted == pytest.approx(5)
+
+
+def test_a_slow_replay_is_no_reason_to_keep():
+    result = judge(GPU_PORT, CORRECT, measured(0.014, 1e-5, startup_s=1.1), 1, 1, FACTS)
+    assert (result.verdict, result.limit) == ("revise", "startup")
+
+
+def test_the_time_before_the_first_call_counts_even_if_no_sample_shows_it():
+    facts = replace(FACTS, first_call_s=0.5)
+    result = judge(GPU_PORT, CORRECT, measured(0.1, 0.01), 10, 10, facts, patch_warms=False)
+    assert result.program_speedup.predicted == pytest.approx(10.5 / (0.5 + 1 + 1))
 
 
 def test_the_profilers_own_time_is_no_gain():
@@ -80,13 +99,13 @@ def test_the_profilers_own_time_is_no_gain():
 
 def test_each_further_worker_process_waits_for_a_context():
     measurement = measured(0.4, 0.04, startup=Startup(1.0, 0.0, 0.0, context_s=0.5))
-    result = judge(GPU_PORT, CORRECT, measurement, 10, 10, FACTS, patch_warms=False)
+    result = judge(GPU_PORT, CORRECT, measurement, 10, 10, IN_WORKERS, patch_warms=False)
     assert result.program_speedup.predicted == pytest.approx(10 / (1 + 1 + 3 * 0.5))
 
 
 def test_workers_share_the_gpus_time():
     measurement = measured(0.4, 0.04, 0, breakdown=Breakdown("cupti", host_s=0.01))
-    result = judge(GPU_PORT, CORRECT, measurement, 10, 10, FACTS)
+    result = judge(GPU_PORT, CORRECT, measurement, 10, 10, IN_WORKERS)
     assert result.program_speedup.predicted == pytest.approx(10 / (100 * 0.03))
 
 

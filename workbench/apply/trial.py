@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import statistics
 import time
 from collections.abc import Mapping
 from contextlib import ExitStack, nullcontext
@@ -26,6 +27,9 @@ POLL_S = 0.02
 TURN_PATIENCE_S = 60.0
 HUNG_FACTOR = 10.0  # times the original's time
 HUNG_MARGIN_S = 300.0  # for compiling
+TRIFLE_S = 1.0  # nobody needs a close figure for a program this short
+REPEATABLE_S = 15.0
+AS_PROFILED = 0.15
 
 
 class NotVerified(WorkbenchError):
@@ -53,6 +57,16 @@ class Baseline:
                 f"{last_words(self.original.files['stderr'])}, so the patch cannot be verified. "
                 "Check that it runs by itself."
             )
+        self.original_s = self._steady_s(self.original.elapsed_s)
+
+    def _steady_s(self, first_s: float) -> float:
+        """A time unlike the profile's may be a hiccup of the machine's, so take a median."""
+        profiled_s = self.run.info().target.wall_s or first_s
+        is_usual = math.isclose(first_s, profiled_s, rel_tol=AS_PROFILED)
+        if is_usual or not TRIFLE_S < first_s < REPEATABLE_S:
+            return first_s
+        self.progress.say("Timing the original again, since its time is not the profile's")
+        return statistics.median([first_s, *(self.outcome({}, {}).elapsed_s for _ in range(2))])
 
     def run_again(self) -> None:
         self.progress.say("Running the original again, to see what varies by itself")

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from workbench.apply.choice import Chosen
 from workbench.apply.outputs import Agreement
 from workbench.apply.patch import Patch
-from workbench.apply.trial import Baseline, NotVerified, Trial
+from workbench.apply.trial import TRIFLE_S, Baseline, NotVerified, Trial
 from workbench.check.job import CheckOptions
 from workbench.progress import Progress
 from workbench.record.check import Judgement
@@ -18,7 +18,7 @@ from workbench.record.store import Run
 from workbench.report.units import ratio, seconds
 
 REAL_GAIN = 1.1  # one run of each cannot show a smaller one
-SHORT_RUN_S = 1.0  # mostly start-up, which varies by tens of percent: it gets a median of three
+SHORT_RUN_S = 3.0  # mostly start-up, which varies by tens of percent: it gets a median of three
 
 
 @dataclass(frozen=True)
@@ -64,11 +64,11 @@ def verify_against(baseline: Baseline, patch: Patch) -> Verified:
             raise NotVerified(_after_difference(baseline.run, patch, trial, agreement))
         idle = {item.name: why for item in patch.ports if (why := trial.why_idle(item))}
         _require_evidence(patch, agreement, idle)
-        return Verified(baseline.original.elapsed_s, patched.elapsed_s, agreement, idle)
+        return Verified(baseline.original_s, patched.elapsed_s, agreement, idle)
 
     held_to_original("Running the patched program", timed=False)
     runs = [held_to_original("Timing it, now that its caches are warm", timed=True)]
-    if runs[0].patched_s < SHORT_RUN_S < runs[0].original_s:
+    if runs[0].patched_s < SHORT_RUN_S and runs[0].original_s > TRIFLE_S:
         runs += [held_to_original("Timing it again", timed=True) for _ in range(2)]
     verified = sorted(runs, key=lambda each: each.patched_s)[len(runs) // 2]
     for item in patch.ports:

@@ -41,7 +41,7 @@ def startup(measurement: Measurement, prediction: Prediction) -> Obstacle:
 def small_region(prediction: Prediction) -> Obstacle:
     return Obstacle(
         "size",
-        f"the region is only {units.percent(prediction.region_s / prediction.wall_s)} of the run",
+        f"the region is only {units.percent(prediction.share)} of the run",
         "Port a larger hotspot first, or profile the program at its real size.",
     )
 

@@ -11,37 +11,42 @@ from workbench.record.measurement import Measurement, Startup, SweepPoint, Timin
 UNREPEATED_NOISE = 0.1  # assumed of a time with too few repeats for an interval
 # A background import holds the GIL: that costs Python code all its time, and NumPy code none.
 IMPORT_GIL_SHARE = 0.5
-PROFILER_SHARE = 0.15  # the most that sampling was seen to add, on a run of a few seconds
+DRIFT = 1.5  # a core whose twin hardware thread is busy is about this much slower
 
 
 @dataclass(frozen=True)
 class Prediction:
-    wall_s: float
+    rest_s: float  # the program's time outside the region
     region_s: float
+    least_region_s: float  # the lesser of what the profile and the replays say
     calls: float
     port_s: float  # all its calls
     slowest_port_s: float  # the same, at the unfavourable ends of both intervals
     startup_s: float
 
     @property
+    def share(self) -> float:
+        return self.region_s / (self.rest_s + self.region_s)
+
+    @property
     def speedup(self) -> float:
-        return self._speedup(self.port_s + self.startup_s)
+        return self._speedup(self.region_s, self.port_s + self.startup_s)
 
     @property
     def least_speedup(self) -> float:
-        return self._speedup(self.slowest_port_s + self.startup_s)
+        return self._speedup(self.least_region_s, self.slowest_port_s + self.startup_s)
 
     @property
     def least_speedup_once_started(self) -> float:
-        return self._speedup(self.slowest_port_s)
+        return self._speedup(self.least_region_s, self.slowest_port_s)
 
     @property
     def best_possible(self) -> float:
         """With a region that took no time at all."""
-        return self._speedup(0.0) if self.region_s < self.wall_s else math.inf
+        return self._speedup(self.region_s, 0.0) if self.rest_s else math.inf
 
-    def _speedup(self, new_region_s: float) -> float:
-        return self.wall_s / (self.wall_s - self.region_s + new_region_s)
+    def _speedup(self, before_s: float, after_s: float) -> float:
+        return (self.rest_s + before_s) / (self.rest_s + after_s)
 
 
 def predict(
@@ -53,20 +58,23 @@ def predict(
 ) -> Prediction:
     """`warmed`: the patched program loads the port in the background."""
     original, port = measurement.original, measurement.port
-    region_s = min(wall_s, region_s or calls_seen(facts) * original.median_s)
-    calls, workers = _calls_and_workers(measurement, region_s, facts)
+    profiled_s = min(wall_s, region_s or calls_seen(facts) * original.median_s)
+    calls, workers = _calls_and_workers(measurement, profiled_s, facts)
+    # The replays ran beside the port, and without a profiler. Far from the profile's time, though,
+    # they do not stand for the program's calls.
+    region_s = min(max(calls * original.median_s, profiled_s / DRIFT), profiled_s * DRIFT)
+    # Samples can miss a short opening, which the capture timed.
+    opening_s = facts.first_call_s or 0.0
+    rest_s = max(wall_s - profiled_s, opening_s)
     doubt = slowest_s(port) / port.median_s * original.median_s / quickest_s(original)
     port_s = calls * max(port.median_s, workers * _device_s(measurement))  # they share one GPU
-    # Where the calls were counted, what the profile has beyond their time is the profiler's own.
-    sampling_s = min(max(0.0, region_s - calls * original.median_s), PROFILER_SHARE * region_s)
     paid_s = startup_s(measurement)
     if (startup := measurement.startup) and warmed:
-        paid_s -= _hidden_s(startup, min(facts.first_call_s or 0.0, wall_s - region_s))
+        paid_s -= _hidden_s(startup, opening_s)
     elif startup:  # each worker process waits for the others' contexts
         paid_s += (workers - 1) * startup.context_s
-    return Prediction(
-        wall_s - sampling_s, region_s - sampling_s, calls, port_s, port_s * doubt, paid_s
-    )
+    least_region_s = min(region_s, profiled_s)
+    return Prediction(rest_s, region_s, least_region_s, calls, port_s, port_s * doubt, paid_s)
 
 
 def calls_seen(facts: RegionFacts) -> int:
@@ -81,7 +89,7 @@ def _calls_and_workers(
     # A replay can be quicker or slower than the program was, so a full count is better. But it
     # must not make a gain out of a port that has none.
     if facts.saw_every_call and slowest_s(measurement.port) < quickest_s(measurement.original):
-        workers = max(1, round(calls_seen(facts) / inferred))
+        workers = max(1, min(facts.callers, round(calls_seen(facts) / inferred)))
         return calls_seen(facts) / workers, workers
     return inferred, 1
 

@@ -9,6 +9,7 @@ from ports.port import Port
 from tests.support.timing import captured_job, port_of
 from workbench.check.timing import measure
 from workbench.check.worker import WorkerFailed
+from workbench.progress import Progress
 
 SLEEPER = """
     import time
@@ -46,6 +47,17 @@ def test_times_both_sides_and_keeps_start_up_apart(sleeper, tmp_path):
     assert measured.breakdown.startup_s == measured.startup.total_s
     assert (measured.ran_on, measured.breakdown.launches) == ("cpu", None)
     assert measured.environment.keys() >= {"cpu", "cores", "python"}
+
+
+def test_one_lucky_start_does_not_set_the_start_up(sleeper, tmp_path, monkeypatch):
+    port = """
+        import os, time
+        time.sleep(float(os.environ.get("PAUSE", 0.06)))
+        work = sum
+    """
+    progress = Progress(lambda news: "again" in news and monkeypatch.setenv("PAUSE", "0.3"))
+    measured = measure(replace(sleeper, progress=progress), port_of(tmp_path, port), 60)
+    assert measured.startup.import_s >= 0.3
 
 
 def test_every_repeat_gets_fresh_inputs(sleeper, tmp_path):

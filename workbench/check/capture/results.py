@@ -32,6 +32,7 @@ class _CallRecord(msgspec.Struct):
     scope: dict[str, Value]
     modules: dict[str, dict[str, str]]
     versions: dict[str, str]
+    held_up_s: float = 0.0  # by watching and saving, before it was entered
 
 
 def saved_capture(run: Run, region: Region) -> Capture | None:
@@ -111,8 +112,11 @@ def _facts(run: Run, region: Region, records: dict[Path, _CallRecord]) -> Region
         calls_seen=sum(weights),
         saw_every_call=saw_all,
         versions=first.versions,
-        first_call_s=max(0.0, first.entered_at - started_at) if started_at else None,
+        first_call_s=max(0.0, first.entered_at - first.held_up_s - started_at)
+        if started_at
+        else None,
         random_used_later=_random_used_later(tallies, saw_all),
+        callers=max(1, sum(tally.callers for tally in tallies)),
     )
 
 

@@ -10,7 +10,7 @@ from workbench.check.timing.budget import Budget
 from workbench.check.timing.device import DeviceEvidence
 from workbench.check.timing.machine import Machine
 from workbench.check.timing.sides import Side
-from workbench.check.timing.startup import cold_startup_s, warm_startup
+from workbench.check.timing.startup import NO_START_UP_S, cold_startup_s, warm_startup
 from workbench.check.timing.sweep import sweep
 from workbench.check.timing.turns import Turns, gpu_lock
 from workbench.record.measurement import Measurement
@@ -20,7 +20,6 @@ SWEEP_S = 2.0
 COLD_START_S = 15.0
 WAITING_SHARE = 0.5  # of the hotspot's budget, for turns at the GPU
 NOISY = 0.15
-NO_START_UP_S = 0.05  # a port that loads this quickly has nothing compiled to cache
 
 
 def measure(job: Job, candidate: Candidate, budget_s: float) -> Measurement:
@@ -37,7 +36,7 @@ def measure(job: Job, candidate: Candidate, budget_s: float) -> Measurement:
         measurement = _reconciled(device.observe(measurement), candidate)
         job.progress.say("Timing other input sizes")
         points = sweep(original, port, next(iter(port.samples)), budget.part(SWEEP_S))
-        startup = warm_startup(original, port)
+        startup = warm_startup(original, port, budget if _wins(measurement) else None)
     if _wins(measurement) and startup.total_s > NO_START_UP_S and budget.affords(startup.total_s):
         job.progress.say("Timing a start with empty caches")
         cold_s = cold_startup_s(job, candidate, port, budget.part(COLD_START_S))

@@ -64,6 +64,7 @@ class Side:
         self.import_s = self.context_s = 0.0
         self.ready_s = 0.0  # from the worker's start until it was loaded
         self._began = time.monotonic()
+        self._env, self._turns = env, turns
         self._turn = turns.take if turns else contextlib.nullcontext
         self._variants: Iterator[int] = itertools.count(1)
         self._folder = Path(tempfile.mkdtemp(prefix="timing-", dir=job.scratch))
@@ -76,6 +77,10 @@ class Side:
 
     def __exit__(self, *exception: object) -> None:
         self._worker.__exit__()
+
+    def twin(self) -> "Side":
+        """A new worker for the same side."""
+        return Side(self.job, self.candidate, self._env, self._turns)
 
     @property
     def pid(self) -> int:

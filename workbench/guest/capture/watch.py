@@ -38,6 +38,7 @@ class Tally:
     """One process's account of a region, as the workbench reads it."""
 
     calls: int = 0
+    callers: int = 0  # threads
     classes: dict[str, int] = field(default_factory=dict)  # by "kind raised duration_class"
     saved: list[SavedCall] = field(default_factory=list)
     overhead_s: float = 0.0
@@ -71,6 +72,7 @@ class Watcher:
         self._reported = 0.0
         self._watching_s = 0.0
         self.random = RandomUse()
+        self._callers: set[int] = set()
 
     def at_frame(self, frame: types.FrameType) -> Any:
         """The context manager for one entry into the region, which `frame` is about to make."""
@@ -97,6 +99,13 @@ class Watcher:
     def is_thrifty(self) -> bool:
         """The run that is being timed has been held up enough: save only what must be."""
         return self.request.live and self._exceeds(self.tally.overhead_s, SAVING_FLOOR_S)
+
+    def count_entry(self) -> int:
+        """The call's number."""
+        self._callers.add(threading.get_ident())
+        self.tally.callers = len(self._callers)
+        self.tally.calls += 1
+        return self.tally.calls
 
     def count(self, visit: _Visit, elapsed_s: float, raised: str | None) -> None:
         key = f"{visit.signature.kind} {raised or '-'} {duration_class(elapsed_s)}"
@@ -163,11 +172,10 @@ class _Visit:
         self.signature: Signature = signature(entry.scope)
         self.saved: SavedCall | None = None
         self.opened: set[str] = set()
-        self._entered_at = time.time()
+        self._entered = {"entered_at": time.time(), "held_up_s": _thread.overhead_s}
         self._fingerprint = ""
         self._random = watcher.random.outside()
-        watcher.tally.calls += 1
-        self._number = watcher.tally.calls
+        self._number = watcher.count_entry()
         self._reason = watcher.chooser.on_entry(self.signature, self._number, watcher.is_thrifty())
 
     def __enter__(self) -> None:
@@ -212,7 +220,7 @@ class _Visit:
         request = self.watcher.request
         self.saved = SavedCall(f"call-{os.getpid()}-{self._number}", self.signature.kind)
         self.watcher.tally.saved.append(self.saved)
-        about = {"kind": self.signature.kind, "reason": reason, "entered_at": self._entered_at}
+        about = {"kind": self.signature.kind, "reason": reason, **self._entered}
         save_call(request, self.entry, Path(request.folder, self.saved.name), about)
 
 
