@@ -55,10 +55,10 @@ class PlainRace:
             (folder / "patched" / change.file).write_bytes(change.after)
 
     def run_original(self) -> Outcome:
-        self._run("patched", self._short_argv)  # fills the compilers' caches for the timed run
         return self._run("original", self._argv)
 
     def run_against(self, original: Outcome) -> dict[str, Any]:
+        self._run("patched", self._short_argv)  # fills the compilers' caches for the timed run
         patched = self._run("patched", self._argv)
         difference = compare_outcomes(original, patched, None, self._tolerance).difference
         return {
