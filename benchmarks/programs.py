@@ -58,6 +58,7 @@ def main() -> None:
     parser.add_argument("names", nargs="*", help="default: all; `scaled`: those of `minute`")
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--profile-only", action="store_true")
+    parser.add_argument("--as-given", action="store_true", help="no --scale; not for `minute`")
     parser.add_argument("--with", dest="libraries", action="append", default=[])
     parser.add_argument("--budget", default="120")
     parser.add_argument("--jobs", type=int, default=1)
@@ -118,7 +119,7 @@ def _run_case(args: argparse.Namespace, kind: str, case: Case, folder: Path) -> 
 
     options = [word for library in args.libraries for word in ("--with", library)]
     command = ["profile"] if args.profile_only else ["run", "--budget", args.budget, *options]
-    gpubench(*command, "--out", run, *_program(kind, case))
+    gpubench(*command, "--out", run, *_program(kind, case, args.as_given))
     verified = {} if kind == "pairs" else verify_kept_ports(Run.open(run), project)
     gpubench("report", run, "--format", "json", "-o", folder / "report.json")
     for call in run.glob("captures/*/call-*"):  # they can take gigabytes
@@ -126,12 +127,12 @@ def _run_case(args: argparse.Namespace, kind: str, case: Case, folder: Path) -> 
     return json.loads((folder / "report.json").read_text()) | {"verified": verified}
 
 
-def _program(kind: str, case: Case) -> list[str]:
+def _program(kind: str, case: Case, as_given: bool) -> list[str]:
     if kind == "pairs":
         return ["--hotspot", "work", "--port", "port.py:work", "app.py"]
     if kind == "traps":
         return ["--hotspot", "work", f"{case['name']}.py"]
-    return _scaled(case) if case["name"] in SCALES else case["command"]
+    return _scaled(case) if case["name"] in SCALES and not as_given else case["command"]
 
 
 def _scaled(case: Case, times_longer: float = 1.0) -> list[str]:

@@ -21,7 +21,7 @@ from workbench.record.store import Run
 
 
 def verify_kept_ports(run: Run, project: Path) -> dict[str, dict[str, Any]]:
-    """What `apply --verify` finds of each kept port alone, by its file. The original runs once."""
+    """What `apply --verify` finds of each kept port alone, by its file. They share a baseline."""
     kept = [named(c, c.port) for c in run.checks() if c.port and c.judgement.verdict == "keep"]
     if not kept:
         return {}

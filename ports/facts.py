@@ -69,3 +69,4 @@ class RegionFacts:
     # Whether the program draws from a global random generator after the region has advanced it.
     random_used_later: bool | None = None
     callers: int = 1  # how many threads entered the region, in all the program's processes
+    ends_abruptly: bool = False  # those processes skip Python's shutdown, as a pool's workers do

@@ -1,13 +1,12 @@
 import subprocess
 import sys
-from contextlib import ExitStack
 
 import pytest
 
 from tests.support.applying import keep, python
 from tests.support.capturing import capture_of, options_for, region_holding, run_for, write_project
 from workbench.apply.choice import Selection
-from workbench.apply.trial import Baseline, NotVerified
+from workbench.apply.trial import NotVerified
 from workbench.apply.write import apply_patch, can_undo, undo
 from workbench.cli.main import execute
 from workbench.errors import WorkbenchError
@@ -56,14 +55,6 @@ def test_a_patch_is_verified_written_and_undone(project):
         write(run)
     undo(run, project)
     assert files_of(project) == before and not can_undo(run)
-
-
-def test_an_original_that_is_unlike_its_profile_is_timed_again(tmp_path, monkeypatch):
-    program = "import os, time; time.sleep(float(os.environ.get('PAUSE', 1.0)))"
-    run = run_for(write_project(tmp_path / "p", {"app.py": program}), wall_s=100)
-    progress = Progress(lambda news: "again" in news and monkeypatch.setenv("PAUSE", "1.3"))
-    with ExitStack() as cleanup:
-        assert Baseline(run, options_for(run), progress, cleanup, seeded=True).original_s >= 1.3
 
 
 def test_undo_does_not_lose_later_edits(project):

@@ -167,15 +167,17 @@ def test_calls_in_workers(tmp_path, mapping):
 
 
 @pytest.mark.parametrize(
-    ("mapping", "callers"),
+    ("mapping", "callers", "abrupt"),
     [
-        ("list(map(task, range(6)))", 1),
-        ("task(0); ThreadPoolExecutor(1).submit(task, 1).result()", 2),
-        ("task(0); multiprocessing.get_context('fork').Pool(1).map(task, range(3))", 2),
+        ("list(map(task, range(6)))", 1, False),
+        ("task(0); ThreadPoolExecutor(1).submit(task, 1).result()", 2, False),
+        ("task(0); multiprocessing.get_context('fork').Pool(1).map(task, range(3))", 2, False),
+        ("multiprocessing.get_context('fork').Pool(1).map(task, range(3))", 1, True),
     ],
 )
-def test_the_threads_that_call_are_counted(tmp_path, mapping, callers):
-    assert captured(tmp_path, WORKERS.format(mapping))[1].facts.callers == callers
+def test_who_calls_and_how_they_end(tmp_path, mapping, callers, abrupt):
+    facts = captured(tmp_path, WORKERS.format(mapping))[1].facts
+    assert (facts.callers, facts.ends_abruptly) == (callers, abrupt)
 
 
 def test_a_pool_map_replays_as_a_span(tmp_path):

@@ -47,15 +47,13 @@ def test_start_up_counts_in_the_whole_program():
 
 
 @pytest.mark.parametrize(
-    ("first_call_s", "patch_warms", "paid_s"),
-    [(9.0, False, 1.9), (0.2, True, 1.9), (0.4, True, 1.8), (9.0, True, 1.15)],
+    ("first_call_s", "overlap", "paid_s"),
+    [(9.0, None, 1.9), (9.0, 0.0, 1.9), (0.2, 1.0, 1.9), (0.4, 0.5, 1.8), (9.0, 0.5, 0.4)],
 )
-def test_a_patch_hides_start_up_only_behind_earlier_work(first_call_s, patch_warms, paid_s):
+def test_a_patch_hides_start_up_only_behind_earlier_work(first_call_s, overlap, paid_s):
     startup = Startup(1.5, 0.1, 0.3, context_s=0.5, program_import_s=0.2)
     facts = replace(FACTS, first_call_s=first_call_s)
-    result = judge(
-        GPU_PORT, CORRECT, measured(1, 0.01, startup=startup), 100, 110, facts, patch_warms
-    )
+    result = judge(GPU_PORT, CORRECT, measured(1, 0.01, startup=startup), 100, 110, facts, overlap)
     assert result.program_speedup.predicted == pytest.approx(110 / (10 + 1 + paid_s))
 
 
@@ -88,7 +86,7 @@ def test_a_slow_replay_is_no_reason_to_keep():
 
 def test_the_time_before_the_first_call_counts_even_if_no_sample_shows_it():
     facts = replace(FACTS, first_call_s=0.5)
-    result = judge(GPU_PORT, CORRECT, measured(0.1, 0.01), 10, 10, facts, patch_warms=False)
+    result = judge(GPU_PORT, CORRECT, measured(0.1, 0.01), 10, 10, facts)
     assert result.program_speedup.predicted == pytest.approx(10.5 / (0.5 + 1 + 1))
 
 
@@ -99,7 +97,7 @@ def test_the_profilers_own_time_is_no_gain():
 
 def test_each_further_worker_process_waits_for_a_context():
     measurement = measured(0.4, 0.04, startup=Startup(1.0, 0.0, 0.0, context_s=0.5))
-    result = judge(GPU_PORT, CORRECT, measurement, 10, 10, IN_WORKERS, patch_warms=False)
+    result = judge(GPU_PORT, CORRECT, measurement, 10, 10, IN_WORKERS)
     assert result.program_speedup.predicted == pytest.approx(10 / (1 + 1 + 3 * 0.5))
 
 

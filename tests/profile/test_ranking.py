@@ -5,7 +5,7 @@ from ports.facts import Region
 from tests.support.profiling import HandMade
 from workbench.errors import WorkbenchError
 from workbench.profile.balance import rank_balance
-from workbench.profile.ranking import Ranker, find_hotspot, region_seconds
+from workbench.profile.ranking import Ranker, find_hotspot, gil_free_share, region_seconds
 
 APP = """\
     import functools
@@ -149,6 +149,13 @@ def test_the_time_of_a_capture_is_nobodys(app):
     assert shares(app.hotspots()) == [("helper", 0.4)]
     helper = Region("app.py", "helper", 14, 15)
     assert region_seconds(app.profile(), app.project, helper) == approx(0.4)
+
+
+def test_numpy_and_waiting_outside_a_region_leave_the_gil_free(app):
+    busy = {IMPORT: 0.2, f"{MAIN} step:8 {RFFT}": 0.2, f"{MAIN} step:7": 0.1, "helper:15": 0.4}
+    app.second(app.thread(busy, {f"{MAIN} subprocess.py:run:1": 0.1}))
+    helper = Region("app.py", "helper", 14, 15)
+    assert gil_free_share(app.profile(), app.project, helper) == approx(0.75)
 
 
 def test_a_region_that_was_never_sampled_has_no_time(app):

@@ -3,7 +3,6 @@
 import json
 import math
 import os
-import statistics
 import time
 from collections.abc import Mapping
 from contextlib import ExitStack, nullcontext
@@ -27,9 +26,6 @@ POLL_S = 0.02
 TURN_PATIENCE_S = 60.0
 HUNG_FACTOR = 10.0  # times the original's time
 HUNG_MARGIN_S = 300.0  # for compiling
-TRIFLE_S = 1.0  # nobody needs a close figure for a program this short
-REPEATABLE_S = 15.0
-AS_PROFILED = 0.15
 
 
 class NotVerified(WorkbenchError):
@@ -57,16 +53,12 @@ class Baseline:
                 f"{last_words(self.original.files['stderr'])}, so the patch cannot be verified. "
                 "Check that it runs by itself."
             )
-        self.original_s = self._steady_s(self.original.elapsed_s)
+        self.latest_s = self.original.elapsed_s
 
-    def _steady_s(self, first_s: float) -> float:
-        """A time unlike the profile's may be a hiccup of the machine's, so take a median."""
-        profiled_s = self.run.info().target.wall_s or first_s
-        is_usual = math.isclose(first_s, profiled_s, rel_tol=AS_PROFILED)
-        if is_usual or not TRIFLE_S < first_s < REPEATABLE_S:
-            return first_s
-        self.progress.say("Timing the original again, since its time is not the profile's")
-        return statistics.median([first_s, *(self.outcome({}, {}).elapsed_s for _ in range(2))])
+    def time_again(self) -> None:
+        self.progress.say("Timing the original again, to see that the machine kept its speed")
+        with ExitStack() as at_once:  # what it writes is not needed, and may be large
+            self.latest_s = self._outcome(at_once, {}, {}, math.inf).elapsed_s
 
     def run_again(self) -> None:
         self.progress.say("Running the original again, to see what varies by itself")
@@ -76,6 +68,15 @@ class Baseline:
         self, settings: Mapping[str, object], env: Mapping[str, str], limit_s: float = math.inf
     ) -> Outcome:
         """One run. `settings` are for `workbench.guest.trial`."""
+        return self._outcome(self._cleanup, settings, env, limit_s)
+
+    def _outcome(
+        self,
+        cleanup: ExitStack,
+        settings: Mapping[str, object],
+        env: Mapping[str, str],
+        limit_s: float,
+    ) -> Outcome:
         shared = {"project": str(self.options.project.resolve()), "seed": self._seeded}
         variables = {
             **env,
@@ -84,7 +85,7 @@ class Baseline:
         }
         program = SandboxedRun(self.run, self.options, ["trial"], variables)
         began = time.monotonic()
-        self._cleanup.enter_context(program)
+        cleanup.enter_context(program)
         while (status := program.wait(POLL_S)) is None and not program.blocked():
             self.progress.raise_if_cancelled()
             if time.monotonic() - began > limit_s:

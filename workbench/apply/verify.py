@@ -3,13 +3,16 @@
 A port can be right on every captured call and wrong on the 38th.
 """
 
+import math
+import statistics
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
 from workbench.apply.choice import Chosen
 from workbench.apply.outputs import Agreement
 from workbench.apply.patch import Patch
-from workbench.apply.trial import TRIFLE_S, Baseline, NotVerified, Trial
+from workbench.apply.trial import Baseline, NotVerified, Trial
 from workbench.check.job import CheckOptions
 from workbench.progress import Progress
 from workbench.record.check import Judgement
@@ -19,6 +22,10 @@ from workbench.report.units import ratio, seconds
 
 REAL_GAIN = 1.1  # one run of each cannot show a smaller one
 SHORT_RUN_S = 3.0  # mostly start-up, which varies by tens of percent: it gets a median of three
+TRIFLE_S = 1.0  # nobody needs a close figure for a program this short
+REPEATABLE_S = 15.0
+STEADY = 0.15
+MOST_ROUNDS = 3
 
 
 @dataclass(frozen=True)
@@ -64,17 +71,38 @@ def verify_against(baseline: Baseline, patch: Patch) -> Verified:
             raise NotVerified(_after_difference(baseline.run, patch, trial, agreement))
         idle = {item.name: why for item in patch.ports if (why := trial.why_idle(item))}
         _require_evidence(patch, agreement, idle)
-        return Verified(baseline.original_s, patched.elapsed_s, agreement, idle)
+        return Verified(baseline.latest_s, patched.elapsed_s, agreement, idle)
 
     held_to_original("Running the patched program", timed=False)
-    runs = [held_to_original("Timing it, now that its caches are warm", timed=True)]
-    if runs[0].patched_s < SHORT_RUN_S and runs[0].original_s > TRIFLE_S:
-        runs += [held_to_original("Timing it again", timed=True) for _ in range(2)]
-    verified = sorted(runs, key=lambda each: each.patched_s)[len(runs) // 2]
+    verified = steady_timing(baseline, lambda message: held_to_original(message, timed=True))
     for item in patch.ports:
         if item.name not in verified.idle:
             _save_success(baseline.run, item, verified)
     return verified
+
+
+def steady_timing(baseline: Baseline, time_patched: Callable[[str], Verified]) -> Verified:
+    """A shared machine changes speed, so a short original runs both before and after the patch.
+
+    Rounds go on until those two agree. If they never do, the middle speed-up counts.
+    """
+    rounds = []
+    for _ in range(MOST_ROUNDS):
+        before_s = baseline.latest_s
+        runs = [time_patched("Timing the patched program, now that its caches are warm")]
+        if runs[0].patched_s < SHORT_RUN_S and before_s > TRIFLE_S:
+            runs += [time_patched("Timing it again") for _ in range(2)]
+        if TRIFLE_S < baseline.original.elapsed_s < REPEATABLE_S:
+            baseline.time_again()
+        original_s = statistics.mean((before_s, baseline.latest_s))
+        rounds.append(_middle([replace(run, original_s=original_s) for run in runs]))
+        if math.isclose(before_s, baseline.latest_s, rel_tol=STEADY):
+            return rounds[-1]
+    return _middle(rounds)
+
+
+def _middle(results: list[Verified]) -> Verified:
+    return sorted(results, key=lambda each: each.speedup)[len(results) // 2]
 
 
 def _require_evidence(patch: Patch, agreement: Agreement, idle: dict[str, str]) -> None:

@@ -9,8 +9,6 @@ from ports.facts import RegionFacts
 from workbench.record.measurement import Measurement, Startup, SweepPoint, Timing
 
 UNREPEATED_NOISE = 0.1  # assumed of a time with too few repeats for an interval
-# A background import holds the GIL: that costs Python code all its time, and NumPy code none.
-IMPORT_GIL_SHARE = 0.5
 DRIFT = 1.5  # a core whose twin hardware thread is busy is about this much slower
 
 
@@ -54,9 +52,12 @@ def predict(
     region_s: float | None,
     wall_s: float,
     facts: RegionFacts,
-    warmed: bool,
+    overlap: float | None,
 ) -> Prediction:
-    """`warmed`: the patched program loads the port in the background."""
+    """`overlap` is None unless the patched program loads the port in the background.
+
+    An import holds the GIL. So it is the share of the program's other work that does not need it.
+    """
     original, port = measurement.original, measurement.port
     profiled_s = min(wall_s, region_s or calls_seen(facts) * original.median_s)
     calls, workers = _calls_and_workers(measurement, profiled_s, facts)
@@ -69,8 +70,8 @@ def predict(
     doubt = slowest_s(port) / port.median_s * original.median_s / quickest_s(original)
     port_s = calls * max(port.median_s, workers * _device_s(measurement))  # they share one GPU
     paid_s = startup_s(measurement)
-    if (startup := measurement.startup) and warmed:
-        paid_s -= _hidden_s(startup, opening_s)
+    if (startup := measurement.startup) and overlap is not None:
+        paid_s -= _hidden_s(startup, opening_s, overlap)
     elif startup:  # each worker process waits for the others' contexts
         paid_s += (workers - 1) * startup.context_s
     least_region_s = min(region_s, profiled_s)
@@ -100,10 +101,10 @@ def _device_s(measurement: Measurement) -> float:
     return 0.0 if host_s is None else measurement.port.median_s - host_s
 
 
-def _hidden_s(startup: Startup, first_call_at_s: float) -> float:
+def _hidden_s(startup: Startup, first_call_at_s: float, overlap: float) -> float:
     """The start-up that passes unnoticed, between the program's imports and its first call."""
     lead_s = max(0.0, first_call_at_s - startup.program_import_s)
-    return (1 - IMPORT_GIL_SHARE) * min(lead_s, startup.import_s)
+    return min(overlap * lead_s, startup.import_s)
 
 
 def startup_s(measurement: Measurement) -> float:

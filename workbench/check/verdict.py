@@ -34,11 +34,11 @@ def judge(
     region_s: float | None,
     wall_s: float | None,
     facts: RegionFacts,
-    patch_warms: bool = True,
+    overlap: float | None = None,
 ) -> Judgement:
     """`region_s` is the profile's wall time inside the region; None if it was not sampled.
 
-    `patch_warms` says whether this program's patch loads generated ports in the background.
+    `overlap` is `predict`'s, and holds only for generated ports.
     """
     if comparison.crashed or not comparison.correct:
         return _not_shown_correct(comparison)
@@ -47,7 +47,7 @@ def judge(
     # With no time for the whole program, the region's own calls stand for it.
     wall_s = wall_s or calls_seen(facts) * measurement.original.median_s
     prediction = predict(
-        measurement, region_s, wall_s, facts, patch_warms and port.mode == "function"
+        measurement, region_s, wall_s, facts, overlap if port.mode == "function" else None
     )
     left_the_gpu = measurement.ran_on == "cpu" and _meant_for_gpu(port, measurement)
     keep = prediction.least_speedup >= LEAST_GAIN and not left_the_gpu

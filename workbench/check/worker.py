@@ -73,11 +73,16 @@ class Worker:
         while self._process.poll() is None and time.monotonic() < deadline:
             time.sleep(EXIT_POLL_S)
 
+    def kill(self) -> None:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.wait()
+
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._kill()
+        self.kill()
         self._requests.close()
         self._log.close()
         os.close(self._replies)
@@ -94,7 +99,7 @@ class Worker:
             elif self._process.poll() is not None:  # a forked child still holds the pipe
                 raise self._death()
             elif time.monotonic() > deadline:
-                self._kill()
+                self.kill()
                 raise WorkerFailed(f"no answer within {timeout_s:.0f} s", self._log_tail())
         return bytes(reply)
 
@@ -106,11 +111,6 @@ class Worker:
             else f"exited with status {status}"
         )
         return WorkerFailed(f"the worker {how}", self._log_tail())
-
-    def _kill(self) -> None:
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(self._process.pid, signal.SIGKILL)
-        self._process.wait()
 
     def _log_tail(self) -> str:
         size = self._log.seek(0, os.SEEK_END)

@@ -22,7 +22,7 @@ from workbench.check.timing.budget import Budget
 from workbench.check.verdict import judge
 from workbench.doctor.environment import obstacle
 from workbench.findings import FindingsReader
-from workbench.profile.ranking import region_seconds
+from workbench.profile.ranking import gil_free_share, region_seconds
 from workbench.progress import Progress
 from workbench.record.check import LEFT_OUT_REASON, NOT_CHECKED, Check, Judgement
 from workbench.record.hotspot import Hotspot
@@ -126,11 +126,16 @@ class Workshop:
         """By the program's times as they are now: it may still be running."""
         assert check.port is not None and check.comparison is not None
         region_s = self.seconds_in(check.region)
-        wall_s = self._run.info().target.wall_s or self._reader.profile_reader.read().elapsed_s
+        profile = self._reader.profile_reader.read()
+        wall_s = self._run.info().target.wall_s or profile.elapsed_s
         wall_s = max(wall_s - capture_overhead_s(self._run), region_s or 0.0)
-        facts, warms = job.capture.facts, warms_in_background(self._run)
+        overlap = None
+        if warms_in_background(self._run):
+            overlap = gil_free_share(profile, self._reader.project, check.region)
         evidence = (check.port, check.comparison, check.measurement)
-        return replace(check, judgement=judge(*evidence, region_s, wall_s, facts, warms))
+        return replace(
+            check, judgement=judge(*evidence, region_s, wall_s, job.capture.facts, overlap)
+        )
 
     def _capture_of(self, region: Region) -> Capture | str:
         self.capture([region])

@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from ports.analysis.source import Project
 from ports.facts import MODULE_LEVEL, Region
 from workbench.errors import WorkbenchError
-from workbench.profile.hotspots.attribution import Attributor, Site, Spent
+from workbench.profile.hotspots.attribution import Attributor, Spent
 from workbench.profile.hotspots.places import Place, function_place, parsed_source, place_at
 from workbench.profile.hotspots.tally import tally_hotspots
 from workbench.profile.hotspots.totals import RouteTable, Totals
@@ -17,6 +17,8 @@ from workbench.record.hotspot import Hotspot
 from workbench.record.profile import Profile
 
 During = tuple[float, float] | None
+
+GIL_RELEASING = ("numpy", "scipy")
 
 
 class Ranker:
@@ -62,12 +64,27 @@ class Ranker:
 
 def region_seconds(profile: Profile, project: Project, region: Region) -> float | None:
     """The wall time inside a region, with its callees and its workers. None if never sampled."""
-
-    def is_inside(site: Site) -> bool:
-        return site.place.file == region.file and region.first_line <= site.line <= region.last_line
-
-    inside = [each for each in Ranker(project).spent(profile) if any(map(is_inside, each.sites))]
+    inside = [each for each in Ranker(project).spent(profile) if _is_inside(each, region)]
     return sum(each.seconds for each in inside) / profile.ranks if inside else None
+
+
+def gil_free_share(profile: Profile, project: Project, region: Region) -> float:
+    """Of the work outside a region, the part during which another thread can run Python."""
+    spent = Ranker(project).spent(profile)
+    outside = [each for each in spent if each.kind != "import" and not _is_inside(each, region)]
+    free_s = sum(
+        each.seconds
+        for each in outside
+        if each.kind == "waiting" or (each.call or "").partition(".")[0] in GIL_RELEASING
+    )
+    return free_s / sum(each.seconds for each in outside) if outside else 0.0
+
+
+def _is_inside(spent: Spent, region: Region) -> bool:
+    return any(
+        site.place.file == region.file and region.first_line <= site.line <= region.last_line
+        for site in spent.sites
+    )
 
 
 def find_hotspot(

@@ -49,6 +49,14 @@ def test_times_both_sides_and_keeps_start_up_apart(sleeper, tmp_path):
     assert measured.environment.keys() >= {"cpu", "cores", "python"}
 
 
+@pytest.mark.parametrize("abrupt", [False, True])
+def test_shutdown_is_paid_only_where_the_program_reaches_it(sleeper, tmp_path, abrupt):
+    port = "import atexit, time; atexit.register(time.sleep, 1.6); work = sum"
+    capture = replace(sleeper.capture, facts=replace(sleeper.capture.facts, ends_abruptly=abrupt))
+    measured = measure(replace(sleeper, capture=capture), port_of(tmp_path, port), 0)
+    assert (measured.startup.exit_s < 1) == abrupt
+
+
 def test_one_lucky_start_does_not_set_the_start_up(sleeper, tmp_path, monkeypatch):
     port = """
         import os, time

@@ -117,6 +117,7 @@ def _facts(run: Run, region: Region, records: dict[Path, _CallRecord]) -> Region
         else None,
         random_used_later=_random_used_later(tallies, saw_all),
         callers=max(1, sum(tally.callers for tally in tallies)),
+        ends_abruptly=saw_all and not any(tally.ended for tally in tallies),
     )
 
 

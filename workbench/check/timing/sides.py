@@ -152,14 +152,17 @@ class Side:
         return [sample for samples in self.samples.values() for sample in samples]
 
     def time_exit(self) -> float | None:
-        """End the worker as a program would end. None if it has already died, or hangs."""
+        """End the worker as the program's process ended. None if it has already died, or hangs."""
         try:
             self.loaded()
         except WorkerFailed:
             return None
         with self._turn():
             began = time.monotonic()
-            self._worker.finish(EXIT_TIMEOUT_S)
+            if self.job.capture.facts.ends_abruptly:
+                self._worker.kill()
+            else:
+                self._worker.finish(EXIT_TIMEOUT_S)
             return time.monotonic() - began
 
 

@@ -1,0 +1,35 @@
+"""The times come from a script, since a test cannot make a machine change speed."""
+
+import pytest
+
+from workbench.apply.outputs import Outcome
+from workbench.apply.verify import Verified, steady_timing
+
+
+class ScriptedBaseline:
+    def __init__(self, first_s, *later_s):
+        self.original = Outcome(0, first_s, {}, ())
+        self.latest_s, self.later_s = first_s, list(later_s)
+
+    def time_again(self):
+        self.latest_s = self.later_s.pop(0)
+
+
+@pytest.mark.parametrize(
+    ("originals", "patched", "expected"),
+    [
+        ([8, 9], [4], (8.5, 4)),
+        ([8, 8], [2, 1, 0.9], (8, 1)),
+        ([8, 12, 12], [4, 6], (12, 6)),
+        ([8, 12, 8, 12], [4, 10, 5], (10, 5)),
+        ([60], [4], (60, 4)),
+        ([60], [1, 3, 2], (60, 2)),
+        ([0.5], [0.2], (0.5, 0.2)),
+    ],
+    ids=["steady", "hiccup", "slowed", "restless", "long", "long and sped up", "trifle"],
+)
+def test_a_speed_up_comes_from_runs_at_one_speed_of_the_machine(originals, patched, expected):
+    baseline, patched = ScriptedBaseline(*originals), list(patched)
+    found = steady_timing(baseline, lambda _: Verified(0, patched.pop(0), None, {}))
+    assert (found.original_s, found.patched_s) == expected
+    assert baseline.later_s == patched == []
