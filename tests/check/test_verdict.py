@@ -84,6 +84,13 @@ def test_a_slow_replay_is_no_reason_to_keep():
     assert (result.verdict, result.limit) == ("revise", "startup")
 
 
+def test_a_slow_and_noisy_replay_is_doubted_only_once():
+    noisy = replace(
+        measured(0.105, 0.035, 0.7), original=timing(0.105, 0.3), port=timing(0.035, 0.3)
+    )
+    assert judge(GPU_PORT, CORRECT, noisy, 7.3, 7.9, FACTS).verdict == "keep"
+
+
 def test_the_time_before_the_first_call_counts_even_if_no_sample_shows_it():
     facts = replace(FACTS, first_call_s=0.5)
     result = judge(GPU_PORT, CORRECT, measured(0.1, 0.01), 10, 10, facts)

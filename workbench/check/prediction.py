@@ -17,9 +17,9 @@ class Prediction:
     rest_s: float  # the program's time outside the region
     region_s: float
     least_region_s: float  # the lesser of what the profile and the replays say
-    calls: float
+    calls: float  # that the program waits for, one after another
     port_s: float  # all its calls
-    slowest_port_s: float  # the same, at the unfavourable ends of both intervals
+    slowest_port_s: float  # the same, at the unfavourable end of the noise
     startup_s: float
 
     @property
@@ -60,39 +60,34 @@ def predict(
     """
     original, port = measurement.original, measurement.port
     profiled_s = min(wall_s, region_s or calls_seen(facts) * original.median_s)
-    calls, workers = _calls_and_workers(measurement, profiled_s, facts)
+    # A replay can be quicker or slower than the program was, so a full count of the calls is
+    # better than one inferred from it. But that must not make a gain out of a port that has none.
+    is_counted = facts.saw_every_call and slowest_s(port) < quickest_s(original)
+    calls, workers = profiled_s / original.median_s, 1
+    if is_counted:
+        workers = max(1, min(facts.callers, round(calls_seen(facts) / calls)))
+        calls = calls_seen(facts) / workers
     # The replays ran beside the port, and without a profiler. Far from the profile's time, though,
     # they do not stand for the program's calls.
     region_s = min(max(calls * original.median_s, profiled_s / DRIFT), profiled_s * DRIFT)
     # Samples can miss a short opening, which the capture timed.
     opening_s = facts.first_call_s or 0.0
     rest_s = max(wall_s - profiled_s, opening_s)
-    doubt = slowest_s(port) / port.median_s * original.median_s / quickest_s(original)
     port_s = calls * max(port.median_s, workers * _device_s(measurement))  # they share one GPU
     paid_s = startup_s(measurement)
     if (startup := measurement.startup) and overlap is not None:
         paid_s -= _hidden_s(startup, opening_s, overlap)
     elif startup:  # each worker process waits for the others' contexts
         paid_s += (workers - 1) * startup.context_s
-    least_region_s = min(region_s, profiled_s)
-    return Prediction(rest_s, region_s, least_region_s, calls, port_s, port_s * doubt, paid_s)
+    # A quicker original means less to save in counted calls, or else more calls.
+    quicker = quickest_s(original) / original.median_s
+    least_region_s = min(profiled_s, region_s * (quicker if is_counted else 1))
+    slowest_port_s = port_s * slowest_s(port) / port.median_s / (1 if is_counted else quicker)
+    return Prediction(rest_s, region_s, least_region_s, calls, port_s, slowest_port_s, paid_s)
 
 
 def calls_seen(facts: RegionFacts) -> int:
     return max(facts.calls_seen, len(facts.calls))
-
-
-def _calls_and_workers(
-    measurement: Measurement, region_s: float, facts: RegionFacts
-) -> tuple[float, int]:
-    """How many calls the program waits for one after another, and how many run side by side."""
-    inferred = region_s / measurement.original.median_s
-    # A replay can be quicker or slower than the program was, so a full count is better. But it
-    # must not make a gain out of a port that has none.
-    if facts.saw_every_call and slowest_s(measurement.port) < quickest_s(measurement.original):
-        workers = max(1, min(facts.callers, round(calls_seen(facts) / inferred)))
-        return calls_seen(facts) / workers, workers
-    return inferred, 1
 
 
 def _device_s(measurement: Measurement) -> float:
