@@ -143,5 +143,6 @@ def test_trace_has_slices_in_microseconds_and_no_counter_for_an_unknown(rendered
 def test_units():
     times = (None, 0, 2.5e-5, 0.0123, 41.26, 600)
     assert [*map(units.seconds, times)] == ["-", "0 s", "25 µs", "12.3 ms", "41.3 s", "10.0 min"]
+    assert units.seconds(0.0009998) == "1 ms"
     assert [*map(units.size, (None, 12, 134217728))] == ["-", "12 B", "134 MB"]
     assert [*map(units.ratio, (0.456, 1234.5))] == ["0.456x", "1,234x"]

@@ -9,7 +9,7 @@ def seconds(value: float | None) -> str:
     if value >= 120:
         return f"{value / 3600:.1f} h" if value >= 7200 else f"{value / 60:.1f} min"
     for unit, scale in (("s", 1.0), ("ms", 1e-3)):
-        if value >= scale or value == 0:
+        if value >= 0.9995 * scale or value == 0:  # or it would round to 1,000 of the next unit
             return f"{_three_digits(value / scale)} {unit}"
     return f"{_three_digits(value / 1e-6)} µs"
 
