@@ -133,9 +133,8 @@ class Workshop:
         if warms_in_background(self._run):
             overlap = gil_free_share(profile, self._reader.project, check.region)
         evidence = (check.port, check.comparison, check.measurement)
-        return replace(
-            check, judgement=judge(*evidence, region_s, wall_s, job.capture.facts, overlap)
-        )
+        judgement = judge(*evidence, region_s, wall_s, job.capture.facts, overlap)
+        return replace(check, judgement=judgement)
 
     def _capture_of(self, region: Region) -> Capture | str:
         self.capture([region])

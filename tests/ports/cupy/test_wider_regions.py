@@ -33,7 +33,9 @@ PROGRAMS = {
 def test_the_wider_region_is_ported_correctly(name, tmp_path, device):
     (folder := tmp_path / "project").mkdir()
     file, (definition, call) = f"{name}.py", PROGRAMS[name]
-    text = (CASES / "work" / file).read_text().replace("SIDE = 220", "SIDE = 30")
+    # A larger lattice goes to a CUDA C kernel, which the stand-in cannot run.
+    side = 24 if device == "stand-in" else 30
+    text = (CASES / "work" / file).read_text().replace("SIDE = 220", f"SIDE = {side}")
     (folder / file).write_text(text.replace("250_000", "2_000").replace("n=2500", "n=400"))
     run = run_for(folder, (file, "--scale", "0.03"))
     caller = (file, text[: text.index(call)].count("\n") + 1)

@@ -106,15 +106,14 @@ def _facts(run: Run, region: Region, records: dict[Path, _CallRecord]) -> Region
     started_at, reached_end = _how_it_ran(run, folder)
     saw_all = reached_end and not any(tally.retired for tally in tallies)
     first = next(iter(records.values()))
+    first_at = first.entered_at - first.held_up_s
     return RegionFacts(
         region,
         calls,
         calls_seen=sum(weights),
         saw_every_call=saw_all,
         versions=first.versions,
-        first_call_s=max(0.0, first.entered_at - first.held_up_s - started_at)
-        if started_at
-        else None,
+        first_call_s=max(0.0, first_at - started_at) if started_at else None,
         random_used_later=_random_used_later(tallies, saw_all),
         callers=max(1, sum(tally.callers for tally in tallies)),
         ends_abruptly=saw_all and not any(tally.ended for tally in tallies),
