@@ -131,6 +131,7 @@ def test_one_slow_call_among_many_stands_only_for_itself(tmp_path):
     )
     slow = [i for i, call in enumerate(capture.facts.calls) if call.elapsed_s >= 2.0]
     assert [capture.facts.calls[i].stands_for for i in slow] == [1]
+    assert capture.facts.calls_s > capture.facts.calls[slow[0]].elapsed_s
     assert in_replay(run, capture, f"print(load({slow[0]}).scope['pause'])") == "2.0\n"
 
 
@@ -178,6 +179,13 @@ def test_calls_in_workers(tmp_path, mapping):
 def test_who_calls_and_how_they_end(tmp_path, mapping, callers, abrupt):
     facts = captured(tmp_path, WORKERS.format(mapping))[1].facts
     assert (facts.callers, facts.ends_abruptly) == (callers, abrupt)
+    assert (facts.outside_s is None) == (callers > 1)
+
+
+def test_the_time_outside_the_calls_is_known_for_one_caller(tmp_path):
+    program = "import time\ndef work(): time.sleep(0.1)\nwork(); time.sleep(0.4); work()"
+    facts = captured(tmp_path, program)[1].facts
+    assert facts.calls_s >= 0.2 and facts.outside_s >= facts.first_call_s + 0.39
 
 
 def test_a_pool_map_replays_as_a_span(tmp_path):

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from ports.facts import Call, Region, RegionFacts
 from ports.port import Port
-from workbench.check.prediction import DRIFT, break_even_bytes
+from workbench.check.prediction import break_even_bytes
 from workbench.check.verdict import judge
 from workbench.record.comparison import Comparison
 from workbench.record.measurement import (
@@ -62,21 +62,38 @@ def test_a_full_count_of_calls_beats_one_inferred_from_the_profile():
         result = judge(GPU_PORT, CORRECT, measured(0.1, 0.01, 0), 20, 20, facts)
         return result.program_speedup.predicted
 
-    assert predicted(FACTS) == pytest.approx(20 / DRIFT)
+    assert predicted(replace(FACTS, calls_s=20)) == pytest.approx(20)
     assert predicted(replace(FACTS, saw_every_call=False)) == pytest.approx(10)
 
 
-@pytest.mark.parametrize(("facts", "expected"), [(FACTS, 9 / (1 + 1)), (IN_WORKERS, 5 / (0.5 + 1))])
+@pytest.mark.parametrize(
+    ("facts", "expected"),
+    [
+        (replace(FACTS, calls_s=5), 5 / (1 + 1)),
+        (replace(IN_WORKERS, calls_s=5), 5 / (1 + 1)),
+        (replace(IN_WORKERS, calls_s=10), 5 / (0.5 + 1)),
+    ],
+)
 def test_calls_that_ran_side_by_side_are_told_from_a_slow_replay(facts, expected):
-    result = judge(GPU_PORT, CORRECT, measured(0.1, 0.01), 6, 6, facts)
+    result = judge(GPU_PORT, CORRECT, measured(0.1, 0.01), 5, 5, facts)
     assert result.program_speedup.predicted == pytest.approx(expected)
 
 
-@pytest.mark.parametrize("slowdown", [1 / DRIFT, 0.9, 1.2, DRIFT])
-def test_a_machine_that_changes_speed_after_the_profile_leaves_the_prediction_alone(slowdown):
-    measurement = measured(0.1 * slowdown, 0.01 * slowdown, startup_s=slowdown)
-    result = judge(GPU_PORT, CORRECT, measurement, 10, 10, FACTS)
+@pytest.mark.parametrize("odd_s", [4, 25])
+@pytest.mark.parametrize("odd_one", range(3))
+def test_one_odd_time_of_the_original_leaves_the_prediction_alone(odd_one, odd_s):
+    profiled_s, captured_s, replayed_s = (odd_s if each == odd_one else 10 for each in range(3))
+    facts, measurement = replace(FACTS, calls_s=captured_s), measured(replayed_s / 100, 0.01)
+    result = judge(GPU_PORT, CORRECT, measurement, profiled_s, profiled_s, facts)
     assert result.program_speedup.predicted == pytest.approx(5)
+
+
+def test_calls_heavier_than_the_saved_ones_cost_the_port_more_too():
+    facts = replace(FACTS, calls=(Call({}, 0.1, stands_for=100),), calls_s=40)
+    result = judge(GPU_PORT, CORRECT, measured(0.1, 0.01, 0), 40, 40, facts)
+    assert result.program_speedup.predicted == pytest.approx(20)
+    barely_faster = judge(GPU_PORT, CORRECT, measured(0.1, 0.095, 0), 40, 40, facts)
+    assert barely_faster.verdict == "revise"
 
 
 def test_a_slow_replay_is_no_reason_to_keep():
@@ -84,11 +101,22 @@ def test_a_slow_replay_is_no_reason_to_keep():
     assert (result.verdict, result.limit) == ("revise", "startup")
 
 
+def test_a_quick_replay_of_both_sides_is_no_reason_to_keep():
+    facts = replace(FACTS, calls=(Call({}, 0.4, stands_for=100),), calls_s=40)
+    assert judge(GPU_PORT, CORRECT, measured(0.1, 0.095, 0), 40, 40, facts).verdict == "revise"
+
+
 def test_a_slow_and_noisy_replay_is_doubted_only_once():
     noisy = replace(
         measured(0.105, 0.035, 0.7), original=timing(0.105, 0.3), port=timing(0.035, 0.3)
     )
     assert judge(GPU_PORT, CORRECT, noisy, 7.3, 7.9, FACTS).verdict == "keep"
+
+
+def test_the_timed_rest_of_the_program_beats_the_sampled_one():
+    facts = replace(FACTS, outside_s=0.25)
+    result = judge(GPU_PORT, CORRECT, measured(0.1, 0.01), 10, 11, facts)
+    assert result.program_speedup.predicted == pytest.approx(10.25 / (0.25 + 1 + 1))
 
 
 def test_the_time_before_the_first_call_counts_even_if_no_sample_shows_it():

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,14 +10,13 @@ from ports.facts import RegionFacts
 from workbench.record.measurement import Measurement, Startup, SweepPoint, Timing
 
 UNREPEATED_NOISE = 0.1  # assumed of a time with too few repeats for an interval
-DRIFT = 1.5  # a core whose twin hardware thread is busy is about this much slower
 
 
 @dataclass(frozen=True)
 class Prediction:
     rest_s: float  # the program's time outside the region
     region_s: float
-    least_region_s: float  # the lesser of what the profile and the replays say
+    least_region_s: float  # the same, at the unfavourable end of the noise
     calls: float  # that the program waits for, one after another
     port_s: float  # all its calls
     slowest_port_s: float  # the same, at the unfavourable end of the noise
@@ -47,6 +47,18 @@ class Prediction:
         return (self.rest_s + before_s) / (self.rest_s + after_s)
 
 
+@dataclass(frozen=True)
+class _Calls:
+    """A region's calls, as the program waits for them: those side by side count once."""
+
+    count: float
+    original_s: float
+    least_original_s: float
+    workers: int = 1
+    weight: float = 1.0  # how much longer a port takes on them than on the timed ones
+    most_weight: float = 1.0
+
+
 def predict(
     measurement: Measurement,
     region_s: float | None,
@@ -62,28 +74,47 @@ def predict(
     profiled_s = min(wall_s, region_s or calls_seen(facts) * original.median_s)
     # A replay can be quicker or slower than the program was, so a full count of the calls is
     # better than one inferred from it. But that must not make a gain out of a port that has none.
-    is_counted = facts.saw_every_call and slowest_s(port) < quickest_s(original)
-    calls, workers = profiled_s / original.median_s, 1
-    if is_counted:
-        workers = max(1, min(facts.callers, round(calls_seen(facts) / calls)))
-        calls = calls_seen(facts) / workers
-    # The replays ran beside the port, and without a profiler. Far from the profile's time, though,
-    # they do not stand for the program's calls.
-    region_s = min(max(calls * original.median_s, profiled_s / DRIFT), profiled_s * DRIFT)
-    # Samples can miss a short opening, which the capture timed.
+    if facts.saw_every_call and slowest_s(port) < quickest_s(original):
+        calls = _counted(facts, profiled_s, original)
+    else:
+        doubt = original.median_s / quickest_s(original)
+        calls = _Calls(profiled_s / original.median_s, profiled_s, profiled_s, most_weight=doubt)
+    # Workers share one GPU.
+    timed_s = calls.count * max(port.median_s, calls.workers * _device_s(measurement))
     opening_s = facts.first_call_s or 0.0
-    rest_s = max(wall_s - profiled_s, opening_s)
-    port_s = calls * max(port.median_s, workers * _device_s(measurement))  # they share one GPU
     paid_s = startup_s(measurement)
     if (startup := measurement.startup) and overlap is not None:
         paid_s -= _hidden_s(startup, opening_s, overlap)
     elif startup:  # each worker process waits for the others' contexts
-        paid_s += (workers - 1) * startup.context_s
-    # A quicker original means less to save in counted calls, or else more calls.
-    quicker = quickest_s(original) / original.median_s
-    least_region_s = min(profiled_s, region_s * (quicker if is_counted else 1))
-    slowest_port_s = port_s * slowest_s(port) / port.median_s / (1 if is_counted else quicker)
-    return Prediction(rest_s, region_s, least_region_s, calls, port_s, slowest_port_s, paid_s)
+        paid_s += (calls.workers - 1) * startup.context_s
+    return Prediction(
+        # Samples are off by a tenth of a second or two, which may be much of a patched program.
+        rest_s=facts.outside_s or max(wall_s - profiled_s, opening_s),
+        region_s=calls.original_s,
+        least_region_s=calls.least_original_s,
+        calls=calls.count,
+        port_s=timed_s * calls.weight,
+        slowest_port_s=timed_s * calls.most_weight * slowest_s(port) / port.median_s,
+        startup_s=paid_s,
+    )
+
+
+def _counted(facts: RegionFacts, profiled_s: float, original: Timing) -> _Calls:
+    """The profile, the capture and the replays each give the calls' time. Any one may be off."""
+    saved_s = sum(call.stands_for * (call.elapsed_s or 0.0) for call in facts.calls)
+    heavier = facts.calls_s / saved_s if facts.calls_s and saved_s else 1.0  # than the saved calls
+    captured_s = facts.calls_s or calls_seen(facts) * original.median_s
+    workers = max(1, min(facts.callers, round(captured_s / profiled_s)))
+    count = calls_seen(facts) / workers
+    replayed_s = count * heavier * original.median_s
+    return _Calls(
+        count,
+        original_s=statistics.median((profiled_s, captured_s / workers, replayed_s)),
+        least_original_s=min(profiled_s, count * heavier * quickest_s(original)),
+        workers=workers,
+        weight=math.sqrt(heavier),  # a port's time lies between fixed and in step with the work
+        most_weight=max(1.0, heavier),
+    )
 
 
 def calls_seen(facts: RegionFacts) -> int:

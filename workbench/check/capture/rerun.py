@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping, Sequence
 
 from ports.facts import Region
-from workbench.check.capture.results import RERUN_FILE, RerunRecord, read_tallies
+from workbench.check.capture.results import RERUN_FILE, WatchedRun, read_tallies
 from workbench.check.capture.sandboxed import SandboxedRun, last_words
 from workbench.check.job import CheckOptions
 from workbench.guest.capture.choice import SavedCall
@@ -38,10 +38,11 @@ def rerun_to_capture(
                     break
         finally:
             reached_end = program.wait(0) is not None and not program.blocked()
+            ran_whole = reached_end and program.wait(0) == run.info().target.exit_code
+            wall_s = time.time() - started_at if ran_whole else None
+            watched = WatchedRun(started_at, reached_end, wall_s)
             for region in regions:
-                run.write(
-                    run.capture_folder(region) / RERUN_FILE, RerunRecord(started_at, reached_end)
-                )
+                run.write(run.capture_folder(region) / RERUN_FILE, watched)
         if program.read_missing_input():  # so its calls are not the ones that it really makes
             for region in regions:
                 shutil.rmtree(run.capture_folder(region), ignore_errors=True)

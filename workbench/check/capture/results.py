@@ -20,9 +20,10 @@ FROM_START_FILE = "from_start"  # the first run was watched from its start
 RERUN_FILE = "rerun.json"
 
 
-class RerunRecord(msgspec.Struct):
+class WatchedRun(msgspec.Struct):
     started_at: float
     reached_end: bool
+    wall_s: float | None = None  # unless it ended otherwise than the profiled run
 
 
 class _CallRecord(msgspec.Struct):
@@ -103,8 +104,8 @@ def _facts(run: Run, region: Region, records: dict[Path, _CallRecord]) -> Region
         Call(record.scope, call.elapsed_s, call.raised, weight)
         for record, call, weight in zip(records.values(), saved, weights, strict=True)
     )
-    started_at, reached_end = _how_it_ran(run, folder)
-    saw_all = reached_end and not any(tally.retired for tally in tallies)
+    watched = _how_it_ran(run, folder)
+    saw_all = bool(watched and watched.reached_end) and not any(tally.retired for tally in tallies)
     first = next(iter(records.values()))
     first_at = first.entered_at - first.held_up_s
     return RegionFacts(
@@ -113,22 +114,30 @@ def _facts(run: Run, region: Region, records: dict[Path, _CallRecord]) -> Region
         calls_seen=sum(weights),
         saw_every_call=saw_all,
         versions=first.versions,
-        first_call_s=max(0.0, first_at - started_at) if started_at else None,
+        first_call_s=max(0.0, first_at - watched.started_at) if watched else None,
         random_used_later=_random_used_later(tallies, saw_all),
+        calls_s=sum(tally.calls_s for tally in tallies) or None,
+        outside_s=_outside_s(tallies, watched.wall_s) if watched and saw_all else None,
         callers=max(1, sum(tally.callers for tally in tallies)),
         ends_abruptly=saw_all and not any(tally.ended for tally in tallies),
     )
 
 
-def _how_it_ran(run: Run, folder: Path) -> tuple[float | None, bool]:
-    """When the watched program began, and whether it was watched to its end."""
+def _outside_s(tallies: list[Tally], wall_s: float | None) -> float | None:
+    if wall_s is None or [tally.callers for tally in tallies] != [1]:
+        return None
+    return max(0.0, wall_s - tallies[0].calls_s - tallies[0].held_up_s)
+
+
+def _how_it_ran(run: Run, folder: Path) -> WatchedRun | None:
+    """None unless the program was watched from its start."""
     if (folder / RERUN_FILE).exists():
-        rerun = run.read(folder / RERUN_FILE, RerunRecord)
-        return rerun.started_at, rerun.reached_end
+        return run.read(folder / RERUN_FILE, WatchedRun)
     if not (folder / FROM_START_FILE).exists():
-        return None, False
+        return None
     info = run.info()
-    return datetime.fromisoformat(info.started_at).timestamp(), info.target.exit_code is not None
+    started_at = datetime.fromisoformat(info.started_at).timestamp()
+    return WatchedRun(started_at, info.target.exit_code is not None, info.target.wall_s)
 
 
 def _weights(saved: list[SavedCall], classes: Counter[str]) -> list[int]:

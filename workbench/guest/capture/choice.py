@@ -14,7 +14,7 @@ from .signature import Signature
 LIMITS = {"kind": 8, "detail": 6, "later": 2, "raised": 2, "duration": 3}
 LATER_CALLS = (2, 50)  # same shapes, other data: they show a cached answer or a drifting state
 SLOW_TOTAL_S = 20.0  # once the saved calls take this long, only a new kind of call is added
-UNLIKE_FACTOR = 8.0
+UNLIKE_FACTOR = 4.0
 MATTERING_SHARE = 0.15  # of the calls, or of their time
 SHORTEST_S = 2e-4  # below this, durations differ by noise
 

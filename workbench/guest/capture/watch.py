@@ -38,10 +38,12 @@ class Tally:
     """One process's account of a region, as the workbench reads it."""
 
     calls: int = 0
+    calls_s: float = 0.0
     callers: int = 0  # threads
     classes: dict[str, int] = field(default_factory=dict)  # by "kind raised duration_class"
     saved: list[SavedCall] = field(default_factory=list)
     overhead_s: float = 0.0
+    held_up_s: float = 0.0  # the last caller, by the watching of every region
     retired: bool = False  # it stopped watching before the program ended
     drew_random: bool = False
     random_used_later: bool = False
@@ -110,6 +112,8 @@ class Watcher:
     def count(self, visit: _Visit, elapsed_s: float, raised: str | None) -> None:
         key = f"{visit.signature.kind} {raised or '-'} {duration_class(elapsed_s)}"
         self.tally.classes[key] = self.tally.classes.get(key, 0) + 1
+        self.tally.calls_s += elapsed_s
+        self.tally.held_up_s = _thread.overhead_s
         if self.tally.calls > ALWAYS_WATCHED_CALLS and self._exceeds(
             self._watching_s, WATCHING_FLOOR_S
         ):
@@ -132,6 +136,7 @@ class Watcher:
                 if not self.tally.retired:  # else the region's own draws would count
                     self.random.outside()
                     self.tally.ended = True
+                self.tally.held_up_s = max(self.tally.held_up_s, _thread.overhead_s)
                 self.report()
 
     @contextlib.contextmanager
