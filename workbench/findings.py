@@ -34,7 +34,7 @@ class FindingsReader:
         self._run = run
         self.profile_reader = ProfileReader(run)
         self.project: Project = run.project()
-        self._ranker = Ranker(self.project)
+        self.ranker = Ranker(self.project)
         self.region_at = cache(partial(region_at, self.project))  # a run's sources never change
         self._source_note = cache(partial(unreadable_source_note, run, self.project))
 
@@ -42,9 +42,9 @@ class FindingsReader:
         live = is_live(self._run)  # first, so that a run that ends now is read once more
         info, profile, checks = self._run.info(), self.profile_reader.read(), self._run.checks()
         wall_s = during[1] - during[0] if during else info.target.wall_s or profile.elapsed_s
-        hotspots = self._with_named(self._ranker.rank(profile, during))
+        hotspots = self._with_named(self.ranker.rank(profile, during))
         found = [self.finding(hotspot, wall_s, checks) for hotspot in hotspots]
-        balance = rank_balance(self._ranker.spent(profile)) if profile.ranks > 1 else None
+        balance = rank_balance(self.ranker.spent(profile)) if profile.ranks > 1 else None
         info = replace(info, notes=info.notes + self._source_notes(profile))
         return Findings(info, profile, tuple(found), live, balance)
 

@@ -5,7 +5,7 @@ from ports.facts import Region
 from tests.support.profiling import HandMade
 from workbench.errors import WorkbenchError
 from workbench.profile.balance import rank_balance
-from workbench.profile.ranking import Ranker, find_hotspot, gil_free_share, region_seconds
+from workbench.profile.ranking import Ranker, find_hotspot
 
 APP = """\
     import functools
@@ -82,7 +82,7 @@ def test_workers_share_the_time_that_their_parent_waits(app):
     assert helper.in_workers and not step.in_workers
     assert (helper.callers[0].function, helper.callers[0].line) == ("main", 12)
     pool_line = Region("app.py", "main", 12, 12, "span")
-    assert region_seconds(app.profile(), app.project, pool_line) == approx(0.6)
+    assert Ranker(app.project).region_seconds(app.profile(), pool_line) == approx(0.6)
 
 
 def test_a_main_thread_that_computes_too_is_one_more_worker(app):
@@ -148,19 +148,21 @@ def test_the_time_of_a_capture_is_nobodys(app):
     app.second(app.thread({started: 0.4, f"{started} gpubench/capture.py:save:1 {RFFT}": 0.6}))
     assert shares(app.hotspots()) == [("helper", 0.4)]
     helper = Region("app.py", "helper", 14, 15)
-    assert region_seconds(app.profile(), app.project, helper) == approx(0.4)
+    assert Ranker(app.project).region_seconds(app.profile(), helper) == approx(0.4)
 
 
 def test_numpy_and_waiting_outside_a_region_leave_the_gil_free(app):
     busy = {IMPORT: 0.2, f"{MAIN} step:8 {RFFT}": 0.2, f"{MAIN} step:7": 0.1, "helper:15": 0.4}
     app.second(app.thread(busy, {f"{MAIN} subprocess.py:run:1": 0.1}))
     helper = Region("app.py", "helper", 14, 15)
-    assert gil_free_share(app.profile(), app.project, helper) == approx(0.75)
+    assert Ranker(app.project).gil_free_share(app.profile(), helper) == approx(0.75)
 
 
 def test_a_region_that_was_never_sampled_has_no_time(app):
     app.second(app.thread({"helper:15": 1.0}))
-    assert region_seconds(app.profile(), app.project, Region("app.py", "main", 10, 12)) is None
+    assert (
+        Ranker(app.project).region_seconds(app.profile(), Region("app.py", "main", 10, 12)) is None
+    )
 
 
 def test_ranks_are_averaged_and_their_imbalance_is_shown():

@@ -22,7 +22,6 @@ from workbench.check.timing.budget import Budget
 from workbench.check.verdict import judge
 from workbench.doctor.environment import obstacle
 from workbench.findings import FindingsReader
-from workbench.profile.ranking import gil_free_share, region_seconds
 from workbench.progress import Progress
 from workbench.record.check import LEFT_OUT_REASON, NOT_CHECKED, Check, Judgement
 from workbench.record.hotspot import Hotspot
@@ -69,7 +68,7 @@ class Workshop:
         return self._jobs[region]
 
     def seconds_in(self, region: Region) -> float | None:
-        return region_seconds(self._reader.profile_reader.read(), self._reader.project, region)
+        return self._reader.ranker.region_seconds(self._reader.profile_reader.read(), region)
 
     def draft(self, hotspot: Hotspot, region: Region, library: str) -> Check:
         check = Check(hotspot.location, library, region, NOT_CHECKED)
@@ -125,13 +124,13 @@ class Workshop:
     def _judged(self, job: Job, check: Check) -> Check:
         """By the program's times as they are now: it may still be running."""
         assert check.port is not None and check.comparison is not None
-        region_s = self.seconds_in(check.region)
-        profile = self._reader.profile_reader.read()
+        ranker, profile = self._reader.ranker, self._reader.profile_reader.read()
+        region_s = ranker.region_seconds(profile, check.region)
         wall_s = self._run.info().target.wall_s or profile.elapsed_s
         wall_s = max(wall_s - capture_overhead_s(self._run), region_s or 0.0)
         overlap = None
         if warms_in_background(self._run):
-            overlap = gil_free_share(profile, self._reader.project, check.region)
+            overlap = ranker.gil_free_share(profile, check.region)
         evidence = (check.port, check.comparison, check.measurement)
         judgement = judge(*evidence, region_s, wall_s, job.capture.facts, overlap)
         return replace(check, judgement=judgement)

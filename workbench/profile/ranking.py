@@ -47,6 +47,22 @@ class Ranker:
         uses_numpy = any(frame.library == "numpy" for frame in profile.frames)
         return [each for each in self._attributor.attribute(totals, uses_numpy) if each.seconds > 0]
 
+    def region_seconds(self, profile: Profile, region: Region) -> float | None:
+        """The wall time inside a region, with its callees and workers. None if never sampled."""
+        inside = [each for each in self.spent(profile) if _is_inside(each, region)]
+        return sum(each.seconds for each in inside) / profile.ranks if inside else None
+
+    def gil_free_share(self, profile: Profile, region: Region) -> float:
+        """Of the work outside a region, the part during which another thread can run Python."""
+        spent = self.spent(profile)
+        outside = [each for each in spent if each.kind != "import" and not _is_inside(each, region)]
+        free_s = sum(
+            each.seconds
+            for each in outside
+            if each.kind == "waiting" or (each.call or "").partition(".")[0] in GIL_RELEASING
+        )
+        return free_s / sum(each.seconds for each in outside) if outside else 0.0
+
     def _sum_new(self, profile: Profile) -> Totals:
         for window in profile.windows[self._windows_summed :]:
             self._whole_run.add(window)
@@ -60,24 +76,6 @@ class Ranker:
             if overlap_s > 0:
                 totals.add(window, overlap_s / (window.end_s - window.start_s))
         return totals
-
-
-def region_seconds(profile: Profile, project: Project, region: Region) -> float | None:
-    """The wall time inside a region, with its callees and its workers. None if never sampled."""
-    inside = [each for each in Ranker(project).spent(profile) if _is_inside(each, region)]
-    return sum(each.seconds for each in inside) / profile.ranks if inside else None
-
-
-def gil_free_share(profile: Profile, project: Project, region: Region) -> float:
-    """Of the work outside a region, the part during which another thread can run Python."""
-    spent = Ranker(project).spent(profile)
-    outside = [each for each in spent if each.kind != "import" and not _is_inside(each, region)]
-    free_s = sum(
-        each.seconds
-        for each in outside
-        if each.kind == "waiting" or (each.call or "").partition(".")[0] in GIL_RELEASING
-    )
-    return free_s / sum(each.seconds for each in outside) if outside else 0.0
 
 
 def _is_inside(spent: Spent, region: Region) -> bool:
