@@ -2,7 +2,7 @@
 
 import pytest
 
-from workbench.apply.outputs import Outcome
+from workbench.apply.outputs import Agreement, Outcome
 from workbench.apply.verify import Verified, steady_timing
 
 
@@ -33,3 +33,13 @@ def test_a_speed_up_comes_from_runs_at_one_speed_of_the_machine(originals, patch
     found = steady_timing(baseline, lambda _: Verified(0, patched.pop(0), None, {}))
     assert (found.original_s, found.patched_s) == expected
     assert baseline.later_s == patched == []
+
+
+@pytest.mark.parametrize(
+    ("profiled_s", "original_s", "is_told"),
+    [(4.9, 7.4, True), (7.4, 4.9, True), (7, 7.4, False), (0.3, 0.9, False), (None, 7.4, False)],
+)
+def test_an_original_that_changed_speed_since_the_profile_is_named(profiled_s, original_s, is_told):
+    summary = Verified(original_s, 0.1, Agreement(None), {}, profiled_s).summary()
+    assert (f"The original took {profiled_s} s when it was profiled" in summary) == is_told
+    assert ("profiled" in summary) == is_told

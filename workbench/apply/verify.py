@@ -26,6 +26,7 @@ TRIFLE_S = 1.0  # nobody needs a close figure for a program this short
 REPEATABLE_S = 15.0
 STEADY = 0.15
 MOST_ROUNDS = 3
+DRIFT = 0.2  # of the longer time, so the other is 25% off
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Verified:
     patched_s: float
     agreement: Agreement
     idle: dict[str, str]  # why each port that never ran did not, by its name
+    profiled_s: float | None = None  # the original's time in the profile, if that saw it end
 
     @property
     def speedup(self) -> float:
@@ -49,10 +51,21 @@ class Verified:
             else "The program prints and writes nothing, so only its exit status was compared.",
             f"It took {times}: {ratio(self.speedup)}.",
             "So it is slower on this input." if self.speedup < 1 else "",
+            self._drift(),
             varying and f"Parts of {varying} vary by themselves, so they were not held against it.",
             *(f"The port {name} never ran ({why})." for name, why in self.idle.items()),
         ]
         return " ".join(filter(None, sentences))
+
+    def _drift(self) -> str:
+        if self.profiled_s is None or math.isclose(
+            self.profiled_s, self.original_s, rel_tol=DRIFT, abs_tol=TRIFLE_S
+        ):
+            return ""
+        return (
+            f"The original took {seconds(self.profiled_s)} when it was profiled, so trust this "
+            "figure over the predicted one."
+        )
 
 
 def verify(run: Run, patch: Patch, options: CheckOptions, progress: Progress) -> Verified:
@@ -64,6 +77,8 @@ def verify(run: Run, patch: Patch, options: CheckOptions, progress: Progress) ->
 
 def verify_against(baseline: Baseline, patch: Patch) -> Verified:
     trial = Trial(baseline, patch)
+    target = baseline.run.info().target
+    profiled_s = target.wall_s if target.exit_code == baseline.original.status else None
 
     def held_to_original(message: str, timed: bool) -> Verified:
         agreement, patched = trial.compare(message, timed=timed)
@@ -71,7 +86,7 @@ def verify_against(baseline: Baseline, patch: Patch) -> Verified:
             raise NotVerified(_after_difference(baseline.run, patch, trial, agreement))
         idle = {item.name: why for item in patch.ports if (why := trial.why_idle(item))}
         _require_evidence(patch, agreement, idle)
-        return Verified(baseline.latest_s, patched.elapsed_s, agreement, idle)
+        return Verified(baseline.latest_s, patched.elapsed_s, agreement, idle, profiled_s)
 
     held_to_original("Running the patched program", timed=False)
     verified = steady_timing(baseline, lambda message: held_to_original(message, timed=True))
