@@ -88,6 +88,13 @@ def test_one_odd_time_of_the_original_leaves_the_prediction_alone(odd_one, odd_s
     assert result.program_speedup.predicted == pytest.approx(5)
 
 
+@pytest.mark.parametrize("captured_s", [4, 25])
+def test_the_profile_decides_if_the_capture_had_another_heap(captured_s):
+    facts = replace(FACTS, calls_s=captured_s, heap_differed=True)
+    result = judge(GPU_PORT, CORRECT, measured(captured_s / 100, 0.01), 10, 10, facts)
+    assert result.program_speedup.predicted == pytest.approx(5)
+
+
 def test_calls_heavier_than_the_saved_ones_cost_the_port_more_too():
     facts = replace(FACTS, calls=(Call({}, 0.1, stands_for=100),), calls_s=40)
     result = judge(GPU_PORT, CORRECT, measured(0.1, 0.01, 0), 40, 40, facts)

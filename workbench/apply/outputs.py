@@ -39,6 +39,7 @@ class Outcome:
     elapsed_s: float
     files: dict[str, Path]  # "stdout", "stderr", and each written file by its name
     deleted: tuple[str, ...]
+    page_faults: int | None = None
 
 
 @dataclass(frozen=True)

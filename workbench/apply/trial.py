@@ -17,6 +17,7 @@ from workbench.check.job import CheckOptions
 from workbench.check.timing.turns import Turns, gpu_lock
 from workbench.errors import ProgramFailed, WorkbenchError
 from workbench.guest.trial import SETTINGS_VARIABLE
+from workbench.profile.page_faults import UNTRIMMED_HEAP, faulted_more
 from workbench.progress import Progress
 from workbench.record.store import Run
 from workbench.report.units import seconds
@@ -54,11 +55,23 @@ class Baseline:
                 "Check that it runs by itself."
             )
         self.latest_s = self.original.elapsed_s
+        self._heap: Mapping[str, str] = {}
+        if self._faulted_more_than_profiled(self.original):
+            progress.say("Timing the original again, with its heap as it was when profiled")
+            if not self._faulted_more_than_profiled(untrimmed := self._timed(UNTRIMMED_HEAP)):
+                self._heap, self.latest_s = UNTRIMMED_HEAP, untrimmed.elapsed_s
 
     def time_again(self) -> None:
         self.progress.say("Timing the original again, to see that the machine kept its speed")
+        self.latest_s = self._timed(self._heap).elapsed_s
+
+    def _timed(self, env: Mapping[str, str]) -> Outcome:
         with ExitStack() as at_once:  # what it writes is not needed, and may be large
-            self.latest_s = self._outcome(at_once, {}, {}, math.inf).elapsed_s
+            return self._outcome(at_once, {}, env, math.inf)
+
+    def _faulted_more_than_profiled(self, outcome: Outcome) -> bool:
+        """That would flatter every patch."""
+        return faulted_more(outcome.page_faults, self.run.info().page_faults, outcome.elapsed_s)
 
     def run_again(self) -> None:
         self.progress.say("Running the original again, to see what varies by itself")
@@ -93,7 +106,8 @@ class Baseline:
         elapsed_s = time.monotonic() - began
         if (effect := program.blocked()) or status is None:
             raise WorkbenchError(f"The patch cannot be verified, because {effect}.")
-        return Outcome(status, elapsed_s, program.outputs(), tuple(program.files.deleted()))
+        deleted = tuple(program.files.deleted())
+        return Outcome(status, elapsed_s, program.outputs(), deleted, program.page_faults)
 
 
 class Trial:

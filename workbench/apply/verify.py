@@ -63,8 +63,8 @@ class Verified:
         ):
             return ""
         return (
-            f"The original took {seconds(self.profiled_s)} when it was profiled, so trust this "
-            "figure over the predicted one."
+            f"The original took {seconds(self.profiled_s)} when it was profiled, and the "
+            "predicted speed-up rests on that."
         )
 
 

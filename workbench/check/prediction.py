@@ -107,9 +107,10 @@ def _counted(facts: RegionFacts, profiled_s: float, original: Timing) -> _Calls:
     workers = max(1, min(facts.callers, round(captured_s / profiled_s)))
     count = calls_seen(facts) / workers
     replayed_s = count * heavier * original.median_s
+    middle_s = statistics.median((profiled_s, captured_s / workers, replayed_s))
     return _Calls(
         count,
-        original_s=statistics.median((profiled_s, captured_s / workers, replayed_s)),
+        original_s=profiled_s if facts.heap_differed else middle_s,
         least_original_s=min(profiled_s, count * heavier * quickest_s(original)),
         workers=workers,
         weight=math.sqrt(heavier),  # a port's time lies between fixed and in step with the work

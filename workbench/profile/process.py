@@ -11,6 +11,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from workbench.errors import WorkbenchError
+from workbench.profile.page_faults import page_faults
 from workbench.profile.program import program_command
 from workbench.record.target import Target
 
@@ -26,6 +27,7 @@ class Program:
         self._child = child
         self.ended = threading.Event()
         self.wall_s: float | None = None
+        self.page_faults: int | None = None  # once a program that we started has ended
         threading.Thread(target=self._await_end, daemon=True).start()
 
     @classmethod
@@ -81,6 +83,7 @@ class Program:
             # Not reaped yet, so that the pid stays its own and its CPU time can still be read.
             with contextlib.suppress(ChildProcessError):  # SIGCHLD is ignored
                 os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOWAIT)
+                self.page_faults = page_faults(self.pid)
         else:
             while not self.is_exiting():
                 time.sleep(ATTACHED_POLL_S)

@@ -40,7 +40,7 @@ def rerun_to_capture(
             reached_end = program.wait(0) is not None and not program.blocked()
             ran_whole = reached_end and program.wait(0) == run.info().target.exit_code
             wall_s = time.time() - started_at if ran_whole else None
-            watched = WatchedRun(started_at, reached_end, wall_s)
+            watched = WatchedRun(started_at, reached_end, wall_s, program.page_faults)
             for region in regions:
                 run.write(run.capture_folder(region) / RERUN_FILE, watched)
         if program.read_missing_input():  # so its calls are not the ones that it really makes

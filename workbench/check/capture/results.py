@@ -14,6 +14,7 @@ from workbench.guest.capture.choice import SavedCall, duration_class
 from workbench.guest.capture.pickling import SOURCES_FOLDER
 from workbench.guest.capture.save import CALL_FILE
 from workbench.guest.capture.watch import ERROR_FILE, Tally
+from workbench.profile.page_faults import faulted_more
 from workbench.record.store import FACTS_FILE, Run
 
 FROM_START_FILE = "from_start"  # the first run was watched from its start
@@ -24,6 +25,7 @@ class WatchedRun(msgspec.Struct):
     started_at: float
     reached_end: bool
     wall_s: float | None = None  # unless it ended otherwise than the profiled run
+    page_faults: int | None = None  # of a rerun
 
 
 class _CallRecord(msgspec.Struct):
@@ -106,6 +108,8 @@ def _facts(run: Run, region: Region, records: dict[Path, _CallRecord]) -> Region
     )
     watched = _how_it_ran(run, folder)
     saw_all = bool(watched and watched.reached_end) and not any(tally.retired for tally in tallies)
+    heap_differed = bool(watched and _heap_differed(run, watched))
+    times_hold = saw_all and not heap_differed
     first = next(iter(records.values()))
     first_at = first.entered_at - first.held_up_s
     return RegionFacts(
@@ -117,10 +121,16 @@ def _facts(run: Run, region: Region, records: dict[Path, _CallRecord]) -> Region
         first_call_s=max(0.0, first_at - watched.started_at) if watched else None,
         random_used_later=_random_used_later(tallies, saw_all),
         calls_s=sum(tally.calls_s for tally in tallies) or None,
-        outside_s=_outside_s(tallies, watched.wall_s) if watched and saw_all else None,
+        outside_s=_outside_s(tallies, watched.wall_s) if watched and times_hold else None,
         callers=max(1, sum(tally.callers for tally in tallies)),
         ends_abruptly=saw_all and not any(tally.ended for tally in tallies),
+        heap_differed=heap_differed,
     )
+
+
+def _heap_differed(run: Run, watched: WatchedRun) -> bool:
+    profiled, rerun, wall_s = run.info().page_faults, watched.page_faults, watched.wall_s
+    return faulted_more(profiled, rerun, wall_s) or faulted_more(rerun, profiled, wall_s)
 
 
 def _outside_s(tallies: list[Tally], wall_s: float | None) -> float | None:

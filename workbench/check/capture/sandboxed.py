@@ -17,6 +17,7 @@ from workbench.check.job import CheckOptions
 from workbench.errors import WorkbenchError
 from workbench.guest.sandbox import BLOCKED_FILE, SETTINGS_VARIABLE
 from workbench.guest.sandbox.overlay import Overlay
+from workbench.profile.page_faults import page_faults
 from workbench.profile.program import guest_environment, program_command
 from workbench.record.store import Run
 
@@ -41,6 +42,7 @@ class SandboxedRun:
         self.scratch = Path(tempfile.mkdtemp(prefix="scratch-", dir=run.folder))
         self.files = Overlay(str(self.scratch))
         self.stdout, self.stderr = self.scratch / "stdout", self.scratch / "stderr"
+        self.page_faults: int | None = None  # as of the last wait's start
         settings = {
             "scratch": str(self.scratch),
             "direct": [str(run.folder)],
@@ -81,6 +83,8 @@ class SandboxedRun:
                 ) from error
 
     def wait(self, timeout_s: float) -> int | None:
+        if self._process.returncode is None:
+            self.page_faults = page_faults(self._process.pid)
         with contextlib.suppress(subprocess.TimeoutExpired):
             return self._process.wait(timeout_s)
         return None
