@@ -6,6 +6,8 @@ import numpy as np
 
 from ports.runtime.kernel_guards import require
 
+LARGEST_ITEM = 2**62
+
 
 def _levels(items: Any, ndim: int) -> list[list[Any]]:
     """The list itself, its rows, and so on down to its numbers."""
@@ -31,7 +33,7 @@ def far_from_overflow(array: Any) -> Any:
     """Kernels count in a list of integers with no check."""
     if array.dtype == np.int64 and array.size:
         require(
-            max(-int(array.min()), array.max()) <= 2**62,
+            max(-int(array.min()), array.max()) <= LARGEST_ITEM,
             "a list's integers are too large",
         )
     return array

@@ -34,13 +34,11 @@ from ports.kernels.front.values import (
     describe,
     is_list,
 )
+from ports.runtime.kernel_lists import LARGEST_ITEM
 
 Listed = Array | Table
 _ANY_ITEM = ir.Var("<item>")
-_LARGEST_ITEM, _SMALL_STEP = (
-    2**62,
-    2**8,
-)  # no run is long enough for the 2**54 steps to overflow
+_SMALL_STEP = 2**8  # from LARGEST_ITEM, no run is long enough for the 2**54 steps to overflow
 
 
 def listed(layout: Layout, columns: Sequence[Array], source: Outer | None = None) -> Listed:
@@ -238,9 +236,9 @@ def _without_overflow(b: Builder, place: ir.Expr, value: ir.Expr) -> ir.Expr:
             old == place and scalars.magnitude(b, step) <= _SMALL_STEP
         ):
             return ir.Op("wrapping_add", (old, step), ir.INT)
-    is_safe = scalars.magnitude(b, value) <= _LARGEST_ITEM
+    is_safe = scalars.magnitude(b, value) <= LARGEST_ITEM
     is_item = isinstance(value, ir.Load) and value.buffer.list_of == "python"
-    return value if is_safe or is_item else scalars.in_range(value, -_LARGEST_ITEM, _LARGEST_ITEM)
+    return value if is_safe or is_item else scalars.in_range(value, -LARGEST_ITEM, LARGEST_ITEM)
 
 
 def _store_element(b: Builder, place: Array, value: ir.Expr) -> None:
