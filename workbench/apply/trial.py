@@ -67,7 +67,7 @@ class Baseline:
 
     def _timed(self, env: Mapping[str, str]) -> Outcome:
         with ExitStack() as at_once:  # what it writes is not needed, and may be large
-            return self._outcome(at_once, {}, env, math.inf)
+            return self.outcome({}, env, cleanup=at_once)
 
     def _faulted_more_than_profiled(self, outcome: Outcome) -> bool:
         """That would flatter every patch."""
@@ -78,18 +78,13 @@ class Baseline:
         self.again = self.outcome({"fast_clocks": True}, {})
 
     def outcome(
-        self, settings: Mapping[str, object], env: Mapping[str, str], limit_s: float = math.inf
-    ) -> Outcome:
-        """One run. `settings` are for `workbench.guest.trial`."""
-        return self._outcome(self._cleanup, settings, env, limit_s)
-
-    def _outcome(
         self,
-        cleanup: ExitStack,
         settings: Mapping[str, object],
         env: Mapping[str, str],
-        limit_s: float,
+        limit_s: float = math.inf,
+        cleanup: ExitStack | None = None,
     ) -> Outcome:
+        """One run. `settings` are for `workbench.guest.trial`; `cleanup` replaces our own."""
         shared = {"project": str(self.options.project.resolve()), "seed": self._seeded}
         variables = {
             **env,
@@ -98,7 +93,7 @@ class Baseline:
         }
         program = SandboxedRun(self.run, self.options, ["trial"], variables)
         began = time.monotonic()
-        cleanup.enter_context(program)
+        (cleanup or self._cleanup).enter_context(program)
         while (status := program.wait(POLL_S)) is None and not program.blocked():
             self.progress.raise_if_cancelled()
             if time.monotonic() - began > limit_s:

@@ -10,15 +10,6 @@ UNTRIMMED_HEAP = {"MALLOC_TRIM_THRESHOLD_": str(1 << 40), "MALLOC_MMAP_THRESHOLD
 FELT_FAULTS_PER_S = 50_000  # about a tenth of the time
 
 
-def page_faults(pid: int) -> int | None:
-    """Minor faults so far, without its children's. The process must not have been reaped."""
-    try:
-        with open(f"/proc/{pid}/stat", "rb") as stat:
-            return int(stat.read().rpartition(b")")[2].split()[7])
-    except (OSError, IndexError):
-        return None
-
-
 def faulted_more(faults: int | None, than: int | None, wall_s: float | None) -> bool:
     """By enough to change the time of a program that takes `wall_s`. False if any is unknown."""
     if faults is None or than is None or wall_s is None:

@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from workbench.errors import WorkbenchError
-from workbench.profile.page_faults import page_faults
+from workbench.profile.process_counters import cpu_s, page_faults
 from workbench.profile.program import program_command
 from workbench.record.target import Target
 
@@ -58,12 +58,7 @@ class Program:
         return self._child.wait() if self._child and self.ended.is_set() else None
 
     def cpu_s(self) -> float | None:
-        try:
-            with open(f"/proc/{self.pid}/stat", "rb") as stat:
-                user_ticks, system_ticks = stat.read().rpartition(b")")[2].split()[11:13]
-        except (OSError, ValueError):
-            return None
-        return (int(user_ticks) + int(system_ticks)) / os.sysconf("SC_CLK_TCK")
+        return cpu_s(self.pid)
 
     def send_signal(self, number: int) -> None:
         if not self.ended.is_set():

@@ -17,7 +17,7 @@ from workbench.check.job import CheckOptions
 from workbench.errors import WorkbenchError
 from workbench.guest.sandbox import BLOCKED_FILE, SETTINGS_VARIABLE
 from workbench.guest.sandbox.overlay import Overlay
-from workbench.profile.page_faults import page_faults
+from workbench.profile.process_counters import page_faults
 from workbench.profile.program import guest_environment, program_command
 from workbench.record.store import Run
 
