@@ -17,10 +17,10 @@ import cupy as cp
 import msgspec
 import numpy as np
 
-from ports.analysis.source import Project
 from ports.bundle import standalone
 from ports.facts import Call, Region, RegionFacts, Value
-from ports.kernels.generate import generate
+from ports.outline.generate import generate
+from ports.source.project import Project
 from workbench.guest.facts import describe_scope
 
 SIDE = 12_000

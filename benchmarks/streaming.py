@@ -17,13 +17,13 @@ import cupy as cp
 import msgspec
 import numpy as np
 
-from ports.analysis.regions import region_at
-from ports.analysis.source import Project
 from ports.bundle import standalone
 from ports.facts import Call, RegionFacts, Value
 from ports.libraries import kernel
 from ports.libraries.cupy import generate as cupy_ports
 from ports.port import Port
+from ports.source.project import Project
+from ports.source.regions import region_at
 from workbench.guest.facts import describe_scope
 
 HERE = Path(__file__).resolve()

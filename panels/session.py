@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from panels.recording import OptionsFor, record
-from ports.analysis.regions import region_at
-from ports.analysis.source import Project
+from ports.source.project import Project
+from ports.source.regions import region_at
 from workbench.apply.choice import Selection
 from workbench.apply.export import regression_test
 from workbench.apply.patch import build_patch

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 from importlib import resources
 
-from ports.analysis.source import SourceFile, first_line, last_line
+from ports.source.project import SourceFile, first_line, last_line
 
 RUNTIME = "ports.runtime."
 FUTURE_IMPORT = "from __future__ import annotations"

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from ports.advice import Evidence, Recommendation
-from ports.analysis.source import Project
+from ports.advise.advice import Evidence, Recommendation
+from ports.advise.survey.survey import Survey
+from ports.advise.survey.vocabulary import FRAMEWORKS, Work
 from ports.libraries import (
     advice_only,
     arrays,
@@ -20,8 +21,7 @@ from ports.libraries import (
     raft,
     torch,
 )
-from ports.survey.survey import Survey
-from ports.survey.vocabulary import FRAMEWORKS, Work
+from ports.source.project import Project
 
 Rule = Callable[[Survey], Iterator[Recommendation]]
 

@@ -5,10 +5,10 @@ import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from ports.advice import Recommendation
-from ports.analysis.source import Project
+from ports.advise.advice import Recommendation
 from ports.facts import RegionFacts
 from ports.port import Declined, Port
+from ports.source.project import Project
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ import math
 from dataclasses import replace
 from functools import cache, partial
 
-from ports.advice import Evidence
-from ports.analysis.regions import region_at
-from ports.analysis.source import Project
+from ports.advise.advice import Evidence
 from ports.recommend import recommend
+from ports.source.project import Project
+from ports.source.regions import region_at
 from workbench.errors import WorkbenchError
 from workbench.profile.balance import rank_balance
 from workbench.profile.control import is_live

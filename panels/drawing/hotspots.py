@@ -17,7 +17,7 @@ from panels.drawing.text import (
     swatch,
 )
 from panels.drawing.verdict import badge
-from ports.advice import Recommendation
+from ports.advise.advice import Recommendation
 from ports.facts import RegionFacts
 from workbench.record.check import Check
 from workbench.record.findings import Finding

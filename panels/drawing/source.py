@@ -9,10 +9,10 @@ from rich.syntax import Syntax
 from rich.text import Text
 
 from panels.drawing.text import bar, dim, fit, half, paragraph, side_by_side
-from ports.analysis.source import SourceFile
 from ports.bundle import SUPPORT_BANNER
 from ports.facts import Region
 from ports.port import LineNote
+from ports.source.project import SourceFile
 from workbench.record.hotspot import Hotspot
 from workbench.report import units
 

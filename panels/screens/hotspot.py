@@ -17,7 +17,7 @@ from panels.screens.page import Page
 from panels.session import Snapshot
 from panels.widgets.menu import Menu
 from panels.widgets.pane import Pane, Readout
-from ports.advice import Recommendation
+from ports.advise.advice import Recommendation
 from ports.registry import LIBRARIES
 from workbench.check.candidates import user_candidate
 from workbench.check.job import Candidate

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from ports.advice import Recommendation
-from ports.survey.survey import Survey
+from ports.advise.advice import Recommendation
+from ports.advise.survey.survey import Survey
 
 RETIRED = {
     "cuspatial": "cuSpatial is archived, so do not build on it. Use Shapely 2 or GeoPandas on the "

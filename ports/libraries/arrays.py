@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from ports.advice import Recommendation
-from ports.analysis.source import Project
+from ports.advise.advice import Recommendation
+from ports.advise.survey.survey import Survey
 from ports.facts import RegionFacts
 from ports.libraries import graphs, resident
 from ports.port import Port
-from ports.survey.survey import Survey
+from ports.source.project import Project
 
 
 def advise(survey: Survey) -> Iterator[Recommendation]:

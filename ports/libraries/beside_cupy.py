@@ -4,11 +4,11 @@ import ast
 from collections.abc import Mapping
 from dataclasses import replace
 
-from ports.analysis.source import Project
 from ports.facts import RegionFacts
 from ports.libraries.cupy.generate import Replacement, generate
 from ports.port import Declined, Port
 from ports.registry import LIBRARIES
+from ports.source.project import Project
 
 
 def port_with(

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from ports.advice import Recommendation
-from ports.survey.survey import Survey
-from ports.survey.vocabulary import SOLVER_PREFIXES, Work, package_work
+from ports.advise.advice import Recommendation
+from ports.advise.survey.survey import Survey
+from ports.advise.survey.vocabulary import SOLVER_PREFIXES, Work, package_work
 
 
 def recurrence(survey: Survey) -> Iterator[Recommendation]:

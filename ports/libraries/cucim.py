@@ -5,11 +5,11 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from ports.advice import Recommendation
-from ports.analysis.source import Project
+from ports.advise.advice import Recommendation
+from ports.advise.survey.survey import Survey
 from ports.facts import RegionFacts
 from ports.port import Port
-from ports.survey.survey import Survey
+from ports.source.project import Project
 
 # These give numbers, tuples or tables. The others give one image.
 NOT_IMAGES = (

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from ports.advice import Recommendation
-from ports.analysis.source import Project
+from ports.advise.advice import Recommendation
+from ports.advise.survey.survey import Survey
+from ports.advise.survey.vocabulary import PANDAS_METHODS, Work
 from ports.facts import RegionFacts
 from ports.libraries.accelerator import launcher
 from ports.port import Port
-from ports.survey.survey import Survey
-from ports.survey.vocabulary import PANDAS_METHODS, Work
+from ports.source.project import Project
 
 
 def advise(survey: Survey) -> Iterator[Recommendation]:

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from ports.advice import Recommendation
-from ports.analysis.source import Project
+from ports.advise.advice import Recommendation
+from ports.advise.survey.steps import region_steps
+from ports.advise.survey.survey import Survey
 from ports.facts import RegionFacts
 from ports.libraries.accelerator import launcher
 from ports.port import Port
-from ports.survey.steps import region_steps
-from ports.survey.survey import Survey
+from ports.source.project import Project
 
 COMMUNITY_SEARCHES = ("louvain_communities", "leiden_communities")
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from ports.advice import Recommendation
-from ports.analysis.source import Project
+from ports.advise.advice import Recommendation
+from ports.advise.survey.steps import Step, region_steps
+from ports.advise.survey.survey import Survey
+from ports.advise.survey.vocabulary import words
 from ports.facts import RegionFacts
 from ports.libraries.accelerator import launcher
 from ports.port import LineNote, Port
-from ports.survey.steps import Step, region_steps
-from ports.survey.survey import Survey
-from ports.survey.vocabulary import words
+from ports.source.project import Project
 
 # What cuml.accel 26.10 overrides (cuml/accel/_overrides).
 ACCELERATED = words("""

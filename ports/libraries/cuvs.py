@@ -6,13 +6,13 @@ The search itself moves, and the code around it, which handles k numbers a query
 import ast
 from collections.abc import Iterator
 
-from ports.advice import Recommendation
-from ports.analysis.source import Project
+from ports.advise.advice import Recommendation
+from ports.advise.survey.survey import Site, Survey
 from ports.facts import RegionFacts
 from ports.libraries.rewrite import RegionText, module_text
 from ports.libraries.searches import replace_searches
 from ports.port import LineNote, Port
-from ports.survey.survey import Site, Survey
+from ports.source.project import Project
 
 APPROXIMATE = "cuvs-approximate"
 PAIRWISE_CALLS = ("dot", "matmul", "einsum", "inner", "cdist", "norm", "distance_matrix")

@@ -2,14 +2,14 @@
 
 import ast
 
-from ports.analysis.liveness import in_scope, live_before, names_bound, names_read
-from ports.analysis.source import Project
+from ports.advise.survey.steps import Step, block_steps, called_name, find_helper, with_helpers
+from ports.advise.survey.vocabulary import ARRAY_METHODS, words
 from ports.facts import RegionFacts
 from ports.libraries.rewrite import RegionText, module_text, nodes_in, root_name
 from ports.libraries.tracing import outline, stands_alone, with_call_for
 from ports.port import LineNote, Port
-from ports.survey.steps import Step, block_steps, called_name, find_helper, with_helpers
-from ports.survey.vocabulary import ARRAY_METHODS, words
+from ports.source.liveness import in_scope, live_before, names_bound, names_read
+from ports.source.project import Project
 
 PURE_BUILTINS = words("abs len max min range")
 DEVICE_METHODS = ARRAY_METHODS | words("clip conj copy fill")

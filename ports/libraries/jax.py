@@ -3,16 +3,16 @@
 import ast
 from collections.abc import Iterator
 
-from ports.advice import Recommendation
-from ports.analysis.liveness import names_bound
-from ports.analysis.source import Project, SourceFile
+from ports.advise.advice import Recommendation
+from ports.advise.survey.steps import Step, called_name, find_helper
+from ports.advise.survey.survey import Survey
+from ports.advise.survey.vocabulary import ARRAY_METHODS, words
 from ports.facts import RegionFacts, Value
 from ports.libraries.rewrite import RegionText, module_text
 from ports.libraries.tracing import trace, untraced
 from ports.port import LineNote, Port
-from ports.survey.steps import Step, called_name, find_helper
-from ports.survey.survey import Survey
-from ports.survey.vocabulary import ARRAY_METHODS, words
+from ports.source.liveness import names_bound
+from ports.source.project import Project, SourceFile
 
 EAGER = "jax-eager"
 PURE_BUILTINS = words("len range zip enumerate sum abs min max tuple list dict reversed")

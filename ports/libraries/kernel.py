@@ -4,14 +4,14 @@ import ast
 import functools
 from collections.abc import Iterator
 
-from ports.advice import Recommendation
-from ports.analysis.source import Project
+from ports.advise.advice import Recommendation
+from ports.advise.survey.survey import Survey
+from ports.advise.survey.vocabulary import Work
 from ports.facts import RegionFacts
 from ports.libraries import cudf, cuvs, raft, resident
 from ports.libraries.numba_mlir import NUMBA_MLIR, on_numba_mlir
 from ports.port import Port
-from ports.survey.survey import Survey
-from ports.survey.vocabulary import Work
+from ports.source.project import Project
 
 CPU_RIVAL = Recommendation(
     "cpu", "port", "The same loops compiled for the CPU with Numba: the time that a GPU must beat."
@@ -57,8 +57,8 @@ def advise_rows(survey: Survey) -> Iterator[Recommendation]:
 
 
 def generate(project: Project, facts: RegionFacts, target: str) -> Port:
-    from ports.kernels.generate import generate as compile_region
     from ports.libraries.rows import generate as rows
+    from ports.outline.generate import generate as compile_region
 
     if target == NUMBA_MLIR:
         return on_numba_mlir(generate(project, facts, "numba-cuda"))

@@ -4,13 +4,13 @@ import ast
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ports.advice import Recommendation
-from ports.analysis.liveness import names_bound, names_read
-from ports.analysis.source import Project
+from ports.advise.advice import Recommendation
+from ports.advise.survey.survey import Site, Survey
 from ports.facts import RegionFacts
 from ports.libraries.rewrite import Rewriter, nodes_in, with_text
 from ports.port import Port
-from ports.survey.survey import Site, Survey
+from ports.source.liveness import names_bound, names_read
+from ports.source.project import Project
 
 READERS = {"numpy.fromfile": "read_raw", "numpy.load": "read_npy", "numpy.memmap": "read_mapped"}
 RUNTIME_IMPORT = "from ports.runtime.direct_read import {}"

@@ -3,12 +3,12 @@
 import ast
 from collections.abc import Iterator
 
-from ports.advice import Recommendation
-from ports.analysis.source import Project
+from ports.advise.advice import Recommendation
+from ports.advise.survey.steps import called_name, region_steps
+from ports.advise.survey.survey import Site, Survey
 from ports.facts import RegionFacts
 from ports.port import Declined, Port
-from ports.survey.steps import called_name, region_steps
-from ports.survey.survey import Site, Survey
+from ports.source.project import Project
 
 EIGSH = "scipy.sparse.linalg.eigsh"
 HOT_SHARE = 0.2  # of the hotspot's time

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ports.analysis.source import Project
 from ports.facts import RegionFacts, Value
 from ports.libraries.rewrite import Compiler, with_imports
 from ports.port import Declined, Port
+from ports.source.project import Project
 
 # The entry's guard and its runner, for arrays that stay where they are.
 RESIDENT = {"is_array": "is_device_array", "run_on_device": "run_resident"}

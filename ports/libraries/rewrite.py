@@ -4,10 +4,10 @@ import ast
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from ports.analysis.source import Project, SourceFile, first_line, last_line
+from ports.advise.survey.vocabulary import words
 from ports.facts import RegionFacts, Value
 from ports.port import Declined, Port
-from ports.survey.vocabulary import words
+from ports.source.project import Project, SourceFile, first_line, last_line
 
 Compiler = Callable[[Project, RegionFacts], Port]
 Node = ast.expr | ast.stmt

@@ -6,10 +6,10 @@ What those calls give answers `argsort` and its like, so the rest of the search 
 import ast
 from collections.abc import Iterator
 
-from ports.analysis.liveness import names_read
-from ports.analysis.source import last_line
+from ports.advise.survey.steps import called_name
 from ports.libraries.rewrite import RegionText, nodes_in, root_name
-from ports.survey.steps import called_name
+from ports.source.liveness import names_read
+from ports.source.project import last_line
 
 TREES = ("scipy.spatial.KDTree", "scipy.spatial.cKDTree")
 CDIST_METRICS = ("euclidean", "sqeuclidean", "cosine")

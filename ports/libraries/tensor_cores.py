@@ -6,10 +6,10 @@ from dataclasses import replace
 import libcst as cst
 
 from ports import registry
-from ports.analysis.source import Project, last_line
 from ports.bundle import standalone
 from ports.facts import RegionFacts, Value
 from ports.port import TENSOR_CORES_RULE, Declined, Port
+from ports.source.project import Project, last_line
 
 PRODUCTS = {"dot", "matmul", "einsum", "tensordot", "inner", "matrix_power", "multi_dot", "cov"}
 SINGLE_PRECISION = ("float32", "complex64")

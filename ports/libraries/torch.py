@@ -3,13 +3,13 @@
 import ast
 from collections.abc import Iterator
 
-from ports.advice import Recommendation
-from ports.analysis.source import Project
+from ports.advise.advice import Recommendation
+from ports.advise.survey.survey import Survey
 from ports.facts import RegionFacts
 from ports.libraries.rewrite import RegionText, module_text
 from ports.libraries.tracing import trace, untraced
 from ports.port import LineNote, Port
-from ports.survey.survey import Survey
+from ports.source.project import Project
 
 COMPILED = "torch-compile"
 

@@ -8,7 +8,11 @@ import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from ports.analysis.liveness import (
+from ports.advise.survey.counts import FEW
+from ports.advise.survey.loops import is_short
+from ports.advise.survey.steps import Loop, Step, block_steps, find_helper, with_helpers
+from ports.libraries.rewrite import INDENT, RegionText, nodes_in
+from ports.source.liveness import (
     in_scope,
     live_after,
     live_before,
@@ -16,11 +20,7 @@ from ports.analysis.liveness import (
     names_read,
     names_read_later,
 )
-from ports.analysis.source import Project, last_line
-from ports.libraries.rewrite import INDENT, RegionText, nodes_in
-from ports.survey.counts import FEW
-from ports.survey.loops import is_short
-from ports.survey.steps import Loop, Step, block_steps, find_helper, with_helpers
+from ports.source.project import Project, last_line
 
 Block = list[ast.stmt]
 Suits = Callable[[Block], bool]

@@ -4,12 +4,12 @@ import ast
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
-from ports.analysis import liveness
 from ports.facts import Value
 from ports.memory import shapes, sizes
 from ports.memory.expressions import Expressions, Function
 from ports.memory.sizes import ONE, ZERO, Size
 from ports.memory.values import UNKNOWN, Array, Items, Known, Record, arrays_in, in_doubt, iterated
+from ports.source import liveness
 
 _SAMPLED_LOOPS = 2  # those nested deeper are walked once
 _MOST_ROUNDS = 4

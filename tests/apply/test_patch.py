@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from ports.analysis.regions import wider_regions
+from ports.source.regions import wider_regions
 from tests.support.applying import git_apply, keep, python
 from tests.support.capturing import region_holding, run_for, write_project
 from workbench.apply.choice import NothingToApply, Selection

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ports.analysis.regions import wider_regions
+from ports.source.regions import wider_regions
 from tests.support.capturing import (
     capture_of,
     captured,

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ports.analysis.regions import inner_regions, region_at, span_region, wider_regions
-from ports.analysis.source import Project
 from ports.port import Declined
+from ports.source.project import Project
+from ports.source.regions import inner_regions, region_at, span_region, wider_regions
 
 
 def project_of(source):

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ports.kernels.names import Names
+from ports.ir.names import Names
 from ports.port import Declined
 from ports.runtime.kernel_draws import drawn_numbers
 from tests.support import cupy_ports

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from ports.kernels.schedule import strips
+from ports.schedule import strips
 from tests.support.kernel_ports import Compiled
 from tests.support.porting import load_module
 

@@ -7,7 +7,7 @@ from contextlib import nullcontext
 import numpy as np
 import pytest
 
-from ports.kernels.printers import plan
+from ports.emit import plan
 from ports.port import Declined
 from tests.support import cupy_stand_in, kernel_random
 from tests.support.cupy_ports import program, room_for

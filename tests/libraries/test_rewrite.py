@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ports.analysis.source import SourceFile
 from ports.libraries.rewrite import RegionText, Rewriter
 from ports.port import Declined
+from ports.source.project import SourceFile
 from tests.support.porting import facts_for
 
 EXPRESSIONS = st.recursive(

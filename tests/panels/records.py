@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from panels.session import Session, Snapshot
-from ports.advice import Recommendation
-from ports.analysis.source import Project
+from ports.advise.advice import Recommendation
 from ports.facts import Call, Region, RegionFacts, Value
 from ports.port import LineNote, Port, Refusal
+from ports.source.project import Project
 from workbench.record.check import Check, Judgement, ProgramSpeedup
 from workbench.record.comparison import Comparison, HistogramBin, Mismatch
 from workbench.record.findings import Finding, Findings

@@ -9,7 +9,7 @@ from panels.drawing.charts import area
 from panels.drawing.evidence import break_even, roofline_plot
 from panels.drawing.output import output_lines
 from panels.drawing.text import Part, one_line, stacked_bar
-from ports.analysis.source import SourceFile
+from ports.source.project import SourceFile
 from tests.panels import records
 from workbench.record.profile import Frame, GaugeReading, Profile, ThreadSamples, Window
 from workbench.report.flame import call_tree

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 from textual import events
 
-from ports.analysis.source import Project
+from ports.source.project import Project
 from tests.panels import records
 from tests.panels.driver import in_event_loop, using
 from tests.panels.records import StillSession, snapshot

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ports.advice import Evidence
+from ports.advise.advice import Evidence
 from ports.port import Declined
 from ports.recommend import recommend
 from ports.registry import LIBRARIES, generate, install_command, race_order
@@ -132,7 +132,7 @@ def test_install_commands_suit_the_cuda_and_the_shell():
 
 
 def test_recommending_loads_no_generator():
-    heavy = "{'numpy', 'libcst', 'ports.kernels.generate', 'ports.libraries.cupy.generate'}"
+    heavy = "{'numpy', 'libcst', 'ports.outline.generate', 'ports.libraries.cupy.generate'}"
     script = f"import sys, ports.recommend, ports.registry; print({heavy} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
 

@@ -3,10 +3,10 @@
 import ast
 import textwrap
 
-from ports.advice import Evidence
-from ports.analysis.source import Project, last_line
+from ports.advise.advice import Evidence
 from ports.facts import MODULE_LEVEL, Region
 from ports.recommend import recommend
+from ports.source.project import Project, last_line
 
 
 def region_named(project, file, function):

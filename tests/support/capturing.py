@@ -6,7 +6,7 @@ import sys
 import textwrap
 from datetime import UTC, datetime
 
-from ports.analysis.regions import region_at
+from ports.source.regions import region_at
 from workbench.check.capture import capture_regions
 from workbench.check.job import CheckOptions
 from workbench.guest_command import GUEST_FOLDER

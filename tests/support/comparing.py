@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 import pytest
 
-from ports.analysis.regions import region_at
 from ports.port import Port
+from ports.source.regions import region_at
 from workbench.check.capture import capture_regions
 from workbench.check.comparison import compare
 from workbench.check.job import Candidate, CheckOptions, Job

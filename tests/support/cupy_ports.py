@@ -15,11 +15,11 @@ import msgspec
 import numpy as np
 import scipy.sparse
 
-from ports.analysis.liveness import names_bound
-from ports.analysis.regions import span_region
 from ports.bundle import standalone
 from ports.facts import Call, RegionFacts, Value
 from ports.libraries.cupy.generate import generate
+from ports.source.liveness import names_bound
+from ports.source.regions import span_region
 from tests.support.porting import facts_for, load_module, project_at, scope_of
 from workbench.guest.facts import describe_scope
 

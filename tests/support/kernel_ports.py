@@ -8,7 +8,7 @@ import warnings
 import numpy as np
 
 from ports.bundle import standalone
-from ports.kernels.generate import generate
+from ports.outline.generate import generate
 from tests.support.porting import facts_for, load_module, scope_of
 
 _numbers = itertools.count()

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import msgspec
 
-from ports.analysis.source import Project, last_line
 from ports.facts import Call, Region, RegionFacts, Value
+from ports.source.project import Project, last_line
 from workbench.guest.facts import describe_scope, outer_values
 
 CASES = Path(__file__).parent.parent / "cases"

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import psutil
 
-from ports.analysis.source import Project
+from ports.source.project import Project
 from workbench.profile import launch
 from workbench.profile.ranking import Ranker
 from workbench.profile.reader import ProfileReader

@@ -1,6 +1,6 @@
 """A run with a hand-made snapshot, for the renderers."""
 
-from ports.advice import Recommendation
+from ports.advise.advice import Recommendation
 from ports.facts import Region
 from ports.port import Port, Refusal
 from workbench.record.check import Check, Judgement, ProgramSpeedup

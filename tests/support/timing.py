@@ -3,7 +3,7 @@
 import sys
 import textwrap
 
-from ports.analysis.regions import region_at
+from ports.source.regions import region_at
 from workbench.check.candidates import user_candidate
 from workbench.check.capture import capture_regions
 from workbench.check.job import CheckOptions, Job

@@ -7,11 +7,11 @@ from collections.abc import Sequence, Set
 from dataclasses import dataclass, replace
 from importlib import resources
 
-from ports.analysis.liveness import names_bound
-from ports.analysis.source import SourceFile
 from ports.bundle import with_saved_support
 from ports.facts import Region
 from ports.port import TENSOR_CORES_RULE, Port
+from ports.source.liveness import names_bound
+from ports.source.project import SourceFile
 from workbench.errors import WorkbenchError
 from workbench.findings import best_first
 from workbench.record.check import Check

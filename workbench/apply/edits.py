@@ -6,9 +6,9 @@ import itertools
 import tokenize
 from collections.abc import Iterable, Sequence
 
-from ports.analysis import liveness
-from ports.analysis.regions import numba_use
-from ports.analysis.source import FunctionNode, SourceFile, first_line, last_line
+from ports.source import liveness
+from ports.source.project import FunctionNode, SourceFile, first_line, last_line
+from ports.source.regions import numba_use
 from workbench.apply.choice import Chosen
 from workbench.errors import WorkbenchError
 

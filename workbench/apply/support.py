@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from ports.analysis.source import SourceFile, last_line
 from ports.bundle import FUTURE_IMPORT, split_support, standalone
+from ports.source.project import SourceFile, last_line
 from workbench.apply.choice import SWITCH, Chosen
 from workbench.apply.edits import indented, string_continuations
 

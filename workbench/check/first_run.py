@@ -5,8 +5,8 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 
-from ports.analysis.regions import region_at
 from ports.facts import Region
+from ports.source.regions import region_at
 from workbench.check.capture import request_live_capture, saved_capture
 from workbench.check.choice import worth_checking
 from workbench.errors import WorkbenchError

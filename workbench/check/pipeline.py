@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ports import registry
-from ports.analysis.regions import inner_regions, wider_regions
 from ports.bundle import standalone
 from ports.facts import Region
+from ports.source.regions import inner_regions, wider_regions
 from workbench.check.candidates import read_port, save_port
 from workbench.check.capture import saved_capture
 from workbench.check.first_run import await_live_capture

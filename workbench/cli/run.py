@@ -61,7 +61,7 @@ def _run(args: argparse.Namespace) -> int:
 
 def _capture_variables(args: argparse.Namespace, run: "Run", name: str | None) -> dict[str, str]:
     """A hotspot that is named beforehand is captured in the first run, which saves the rerun."""
-    from ports.analysis.regions import region_at
+    from ports.source.regions import region_at
     from workbench.check.capture import live_capture_env
     from workbench.check.choice import named_hotspot
 

@@ -4,7 +4,7 @@ import platform
 import signal
 from pathlib import Path
 
-from ports.analysis.source import Project
+from ports.source.project import Project
 from workbench.profile.hotspots.places import parsed_source
 from workbench.profile.interpreter import package_locations, syntax_error
 from workbench.profile.program import main_file

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
 
-from ports.analysis.source import Project
 from ports.facts import MODULE_LEVEL, Region
+from ports.source.project import Project
 from workbench.errors import WorkbenchError
 from workbench.profile.hotspots.attribution import Attributor, Spent
 from workbench.profile.hotspots.places import Place, function_place, parsed_source, place_at

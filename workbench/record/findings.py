@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ports.advice import Recommendation
+from ports.advise.advice import Recommendation
 from ports.facts import RegionFacts
 from workbench.record.balance import Balance
 from workbench.record.check import Check

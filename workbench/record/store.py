@@ -13,8 +13,8 @@ from typing import Self, TypeVar
 
 import msgspec
 
-from ports.analysis.source import Project
 from ports.facts import Region, RegionFacts
+from ports.source.project import Project
 from workbench.errors import WorkbenchError
 from workbench.record.check import Check
 from workbench.record.hotspot import Hotspot

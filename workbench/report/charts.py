@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from ports.analysis.source import Project
+from ports.source.project import Project
 from workbench.record.comparison import Comparison
 from workbench.record.hotspot import Hotspot
 from workbench.record.measurement import Measurement

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from ports.advice import Recommendation
+from ports.advise.advice import Recommendation
 from ports.facts import Region
 from ports.port import LineNote, Refusal
 from workbench.record.balance import Balance

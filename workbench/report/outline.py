@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Iterator
 
-from ports.analysis.source import Project
+from ports.source.project import Project
 from workbench.record.balance import Balance
 from workbench.record.findings import Finding, Findings
 from workbench.record.store import Run

@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from ports.analysis import liveness
 from ports.analysis.arrays import library
 from ports.analysis.arrays.calls import Arguments, Calls, spread
 from ports.analysis.arrays.examples import describe, try_call
@@ -40,6 +39,7 @@ from ports.analysis.arrays.values import (
     reachable_roots,
 )
 from ports.port import Declined
+from ports.source import liveness
 
 OPERATIONS: dict[type[ast.AST], Callable[..., Any]] = {
     ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv,

@@ -8,7 +8,6 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 
-from ports.analysis import liveness
 from ports.analysis.arrays.examples import dtype_kind
 from ports.analysis.arrays.values import (
     Array,
@@ -28,8 +27,9 @@ from ports.analysis.arrays.values import (
     Unsupported,
     join_all,
 )
-from ports.analysis.source import Project, SourceFile, first_line, last_line
 from ports.facts import RegionFacts, Value
+from ports.source import liveness
+from ports.source.project import Project, SourceFile, first_line, last_line
 
 BUILTIN_NUMBERS = {f"builtins.{name}": name[0] for name in ("bool", "int", "float", "complex")}
 # Objects that hold no array, and that using does not change.

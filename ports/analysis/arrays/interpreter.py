@@ -3,7 +3,6 @@
 import ast
 from collections.abc import Mapping, Sequence
 
-from ports.analysis import liveness
 from ports.analysis.arrays.calls import LibraryHints
 from ports.analysis.arrays.expressions import OPERATIONS, Expressions
 from ports.analysis.arrays.inputs import Inputs
@@ -25,9 +24,10 @@ from ports.analysis.arrays.values import (
     item_of,
     join,
 )
-from ports.analysis.source import Project
 from ports.facts import MODULE_LEVEL, RegionFacts
 from ports.port import Declined
+from ports.source import liveness
+from ports.source.project import Project
 
 MAX_ROUNDS = 12  # for what is known to settle, round a loop or over the whole region
 

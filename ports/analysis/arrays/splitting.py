@@ -9,7 +9,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from math import prod
 
-from ports.analysis import liveness
 from ports.analysis.arrays.indices import index_parts, literal_integer
 from ports.analysis.arrays.inputs import Path
 from ports.analysis.arrays.rows import (
@@ -21,6 +20,7 @@ from ports.analysis.arrays.rows import (
 )
 from ports.analysis.arrays.state import USER_CALL, Analysis
 from ports.analysis.arrays.values import Array, Function, Tuple, is_number, kind_of
+from ports.source import liveness
 
 STREAMS_FROM_ELEMENTS = 4_000_000  # a port of less data than this is left plain
 

@@ -6,15 +6,12 @@ from collections.abc import Iterator, Mapping
 
 import libcst as cst
 
-from ports.analysis import liveness
 from ports.analysis.arrays.inputs import Given, short_name
 from ports.analysis.arrays.interpreter import defaults, is_literal
 from ports.analysis.arrays.needs import Needs
 from ports.analysis.arrays.splitting import Split
 from ports.analysis.arrays.state import Analysis
 from ports.analysis.arrays.values import Array, Function, Known, Library, Tuple
-from ports.analysis.regions import region_statements
-from ports.analysis.source import Project, SourceFile
 from ports.facts import MODULE_LEVEL, RegionFacts
 from ports.libraries.cupy import layout
 from ports.libraries.cupy.naming import Names, bound_anywhere
@@ -23,6 +20,9 @@ from ports.libraries.cupy.print_code import CodePrinter
 from ports.libraries.cupy.provisions import Provisions
 from ports.libraries.cupy.splicing import Replaced
 from ports.memory.peak import peak_bytes
+from ports.source import liveness
+from ports.source.project import Project, SourceFile
+from ports.source.regions import region_statements
 
 METHOD_DECORATORS = {"builtins.property": "property", "builtins.staticmethod": "staticmethod"}
 _FORMULA_WIDTH = 92

@@ -13,14 +13,14 @@ from ports.analysis.arrays.rows import DoesNotSplit
 from ports.analysis.arrays.splitting import STREAMS_FROM_ELEMENTS, Split, find_split
 from ports.analysis.arrays.state import Analysis
 from ports.analysis.arrays.values import Array, Known, Many, Unknown
-from ports.analysis.regions import region_statements
-from ports.analysis.source import Project, SourceFile
 from ports.facts import MODULE_LEVEL, Region, RegionFacts
 from ports.libraries.cupy.differences import positional_names
 from ports.libraries.cupy.entry import Entry
 from ports.libraries.cupy.placement import Replacement
 from ports.libraries.cupy.worthwhile import refuse_element_loops
 from ports.port import Declined, Port
+from ports.source.project import Project, SourceFile
+from ports.source.regions import region_statements
 
 __all__ = ["Replacement", "generate", "generate_for_dask"]
 

@@ -23,10 +23,10 @@ from ports.analysis.arrays.values import (
     is_sequence,
     parts,
 )
-from ports.analysis.source import SourceFile
 from ports.libraries.cupy.naming import Names
 from ports.libraries.cupy.splicing import Splicer, as_argument
 from ports.port import Declined, LineNote
+from ports.source.project import SourceFile
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from itertools import accumulate
 
-from ports.analysis.source import SourceFile
+from ports.source.project import SourceFile
 
 Located = ast.expr | ast.stmt
 Replaced = dict[Located, str]  # new text for some nodes

@@ -7,10 +7,10 @@ from ports.analysis.arrays.inputs import Given, all_givens
 from ports.analysis.arrays.library import matches
 from ports.analysis.arrays.state import USER_CALL, Analysis
 from ports.analysis.arrays.values import Array, Plain, Tuple
-from ports.analysis.source import SourceFile
 from ports.libraries.cupy.differences import MAKERS
 from ports.libraries.cupy.placement import may_be_array
 from ports.port import Declined
+from ports.source.project import SourceFile
 
 LONG_LOOP = 50_000  # rounds; at 20 microseconds an element, a second
 ONE_AT_A_TIME = (

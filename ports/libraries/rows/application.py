@@ -4,9 +4,9 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from ports.analysis.liveness import names_bound, names_read
 from ports.facts import Value
 from ports.libraries.rewrite import RegionText
+from ports.source.liveness import names_bound, names_read
 
 ALONG_ROWS = ("1", "'columns'")
 TABLE_MAKERS = ("{", "dict(", "set(", ".groupby(", ".value_counts(")

@@ -12,15 +12,15 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from ports.analysis.liveness import names_bound, names_read, parameters
-from ports.analysis.source import Project
+from ports.advise.survey.loops import names_in
+from ports.advise.survey.steps import called_name
 from ports.facts import Value
 from ports.libraries.rewrite import RegionText, nodes_in
 from ports.libraries.rows.application import LOCAL_NUMBER, Application
 from ports.libraries.rows.reads import MISSING_TESTS, Label, RowReads
 from ports.port import Declined
-from ports.survey.loops import names_in
-from ports.survey.steps import called_name
+from ports.source.liveness import names_bound, names_read, parameters
+from ports.source.project import Project
 
 OWN_NAMES = ("all_rows", "row_number", "numpy", "every_row")  # in the generated code
 

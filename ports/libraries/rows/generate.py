@@ -3,7 +3,7 @@
 import ast
 from dataclasses import replace
 
-from ports.analysis.source import Project
+from ports.advise.survey.steps import called_name
 from ports.facts import RegionFacts
 from ports.libraries.rewrite import INDENT, Compiler, RegionText, root_name, with_imports
 from ports.libraries.rows.application import Application, applications
@@ -11,7 +11,7 @@ from ports.libraries.rows.function import RowProgram
 from ports.libraries.rows.loop import compile_loop, has_python_numbers
 from ports.libraries.rows.results import Results, code_results
 from ports.port import Declined, Port
-from ports.survey.steps import called_name
+from ports.source.project import Project
 
 RUNTIME = (
     "columns_restored", "derived_column", "expanded_results", "number_column", "plain_float",

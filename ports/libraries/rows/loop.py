@@ -3,7 +3,6 @@
 import ast
 from dataclasses import replace
 
-from ports.analysis.source import Project
 from ports.facts import Call, Region, RegionFacts, Value
 from ports.libraries.rewrite import INDENT, Compiler, with_text
 from ports.libraries.rows.application import LOCAL_NUMBER
@@ -11,6 +10,7 @@ from ports.libraries.rows.function import Column, Place, RowProgram
 from ports.libraries.rows.reads import DTYPES, EITHER
 from ports.libraries.rows.results import Result, Results
 from ports.port import Declined, Port
+from ports.source.project import Project
 
 ASSUMED_ROWS = 100_000  # where the frame was not captured; the kernel takes any number
 PYTHON_TYPES = {dtype: name for name, dtype in DTYPES.items()}

@@ -3,12 +3,12 @@
 import ast
 from collections.abc import Iterable, Iterator
 
-from ports.analysis.liveness import in_scope, names_bound
-from ports.analysis.source import SourceFile
+from ports.advise.survey.steps import called_name
 from ports.facts import Value
 from ports.libraries.rows.application import LOCAL_NUMBER
 from ports.libraries.rows.function import RowProgram
-from ports.survey.steps import called_name
+from ports.source.liveness import in_scope, names_bound
+from ports.source.project import SourceFile
 
 EITHER = frozenset({"int", "float"})
 INTEGER_CALLS = ("builtins.int", "builtins.len", "math.floor", "math.ceil", "math.trunc")

@@ -6,11 +6,11 @@ import copy
 import re
 from collections import Counter
 
+from ports.advise.survey.steps import called_name
+from ports.advise.survey.vocabulary import words
 from ports.facts import Value
 from ports.libraries.rewrite import nodes_in, root_name, stored_names, value_at
 from ports.libraries.rows.application import Application
-from ports.survey.steps import called_name
-from ports.survey.vocabulary import words
 
 # How a number compares with itself.
 MISSING_TESTS = {"isna": ast.NotEq, "isnull": ast.NotEq, "notna": ast.Eq, "notnull": ast.Eq}

@@ -4,12 +4,12 @@ import ast
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from ports.analysis.source import SourceFile
+from ports.advise.survey.steps import called_name
 from ports.facts import Value
 from ports.libraries.rows.function import RowProgram
 from ports.libraries.rows.number_types import NumberTypes
 from ports.libraries.rows.reads import DTYPES, is_text
-from ports.survey.steps import called_name
+from ports.source.project import SourceFile
 
 STORABLE = ({"bool"}, {"int"}, {"float"}, {"int", "float"})
 

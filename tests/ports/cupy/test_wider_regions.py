@@ -2,9 +2,9 @@
 
 import pytest
 
-from ports.analysis.regions import wider_regions
 from ports.bundle import standalone
 from ports.libraries.cupy.generate import generate
+from ports.source.regions import wider_regions
 from tests.support.capturing import capture_of, options_for, region_holding, run_for
 from tests.support.porting import CASES
 from workbench.check.comparison import compare

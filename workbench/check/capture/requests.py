@@ -11,9 +11,9 @@ from pathlib import Path
 import cloudpickle
 import psutil
 
-from ports.analysis import liveness
-from ports.analysis.regions import numba_use, region_statements
 from ports.facts import Region
+from ports.source import liveness
+from ports.source.regions import numba_use, region_statements
 from workbench.check.capture.rerun import rerun_to_capture
 from workbench.check.capture.results import (
     FROM_START_FILE,

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from ports.analysis.source import Project
+from ports.source.project import Project
 from workbench.profile.hotspots.frameless import UNNAMED_LIBRARY, CallReader, native_lines
 from workbench.profile.hotspots.places import Place, parsed_source, place_of
 from workbench.profile.hotspots.routes import call_name

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from ports.analysis.source import Project, SourceFile
+from ports.source.project import Project, SourceFile
 from workbench.profile.hotspots.places import Place, function_place, parsed_source
 from workbench.record.profile import Frame
 

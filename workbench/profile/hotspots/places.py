@@ -3,8 +3,8 @@
 import ast
 from typing import NamedTuple
 
-from ports.analysis.source import FunctionNode, Project, SourceFile, first_line, last_line
 from ports.facts import MODULE_LEVEL
+from ports.source.project import FunctionNode, Project, SourceFile, first_line, last_line
 from workbench.record.profile import Frame
 
 _Loop = ast.For | ast.While

@@ -1,0 +1,1 @@
+"""Recommendations, which need no capture."""

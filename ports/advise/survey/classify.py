@@ -1,0 +1,195 @@
+"""The kind of work that each step does."""
+
+import ast
+import functools
+import itertools
+from collections import defaultdict
+
+from ports.advise.survey import loops
+from ports.advise.survey.callers import Callers
+from ports.advise.survey.holdings import (
+    Held,
+    Holdings,
+    draws_one_number,
+    strongest,
+    uses_numpy,
+    work_on,
+)
+from ports.advise.survey.steps import Loop, Step, called_name, find_helper, project_module
+from ports.advise.survey.vocabulary import (
+    ARRAY_METHODS,
+    ARRAY_PACKAGES,
+    ELEMENTWISE,
+    FRAMEWORKS,
+    OBJECT_METHODS,
+    SOLVER_PREFIXES,
+    TABLE_LOOKUPS,
+    TEXT_CALLS,
+    WAITING_CALLS,
+    WAITING_METHODS,
+    Work,
+    package_work,
+)
+from ports.source.project import Project
+
+# When one statement does several kinds of work, the earliest of these is taken to cost the most.
+PRECEDENCE = (
+    Work.WAITING, Work.SOLVER, *reversed(FRAMEWORKS), Work.OTHER_LIBRARY, Work.ARRAYS,
+    Work.OBJECTS, Work.LOOPS,
+)  # fmt: skip
+HEAVY_CALLS = ("scipy.", "numpy.fft.", "numpy.convolve", "numpy.histogram", "numpy.roll")
+OBJECT_LOOP_SHARE = 0.15  # of a loop's steps: its arithmetic is then only bookkeeping
+
+
+class Classifier:
+    def __init__(self, project: Project, holdings: Holdings, callers: Callers) -> None:
+        self._project = project
+        self._holdings = holdings
+        self._callers = callers
+
+    def classify(self, steps: list[Step]) -> dict[Step, Work]:
+        """Steps that only count, branch or assign take after the loop that they are in."""
+        by_loop: dict[tuple[Loop, ...], list[Step]] = defaultdict(list)
+        for step in steps:
+            by_loop[step.loops].append(step)
+        works = {}
+        for nest, members in by_loop.items():
+            own = {step: self._own_work(step) for step in members}
+            shared = self._shared_work(nest, own)
+            for step, work in own.items():
+                works[step] = work if work and work not in (Work.LOOPS, Work.ARRAYS) else shared
+                if work is Work.ARRAYS and shared in (Work.OBJECTS, Work.PANDAS):
+                    works[step] = work
+        return works
+
+    def _shared_work(self, nest: tuple[Loop, ...], own: dict[Step, Work | None]) -> Work:
+        found, steps = list(own.values()), list(own)
+        if self._callers.driver is Work.PANDAS or any(map(_goes_through_rows, nest)):
+            return Work.PANDAS
+        if Work.ARRAYS in found and not self._picks_elements(nest, steps):
+            return Work.ARRAYS
+        if self._callers.driver is Work.SOLVER and not nest:
+            return Work.SOLVER
+        if found.count(Work.OBJECTS) >= OBJECT_LOOP_SHARE * len(found):
+            return Work.OBJECTS
+        if not nest and not self._callers.loops and uses_numpy(steps[0].source):
+            return Work.LOOPS if self._callers.mapped else Work.ARRAYS
+        if Work.LOOPS not in found and Work.ARRAYS not in found and not uses_numpy(steps[0].source):
+            return Work.OBJECTS
+        return Work.RECURRENCE if self._is_sequential(nest) else Work.LOOPS
+
+    def _is_sequential(self, nest: tuple[Loop, ...]) -> bool:
+        long = [loop for loop in nest if not loops.is_short(loop)]
+        around = [loop for loop in self._callers.loops if not loops.is_short(loop)]
+        if self._callers.mapped or not all(map(loops.carried_name, long + around)):
+            return False
+        sweeps = any(loops.sweeps_table(*pair) for pair in itertools.pairwise(long))
+        return bool(long or around) and not sweeps
+
+    def _own_work(self, step: Step) -> Work | None:
+        if isinstance(step.statement, ast.Import | ast.ImportFrom):
+            return Work.IMPORTS
+        if isinstance(step.statement, ast.Raise | ast.Assert) or "builtins.print" in step.callees:
+            return None
+        found = {self._node_work(step, node) for node in step.nodes}
+        return next((work for work in PRECEDENCE if work in found), None)
+
+    def _node_work(self, step: Step, node: ast.AST) -> Work | None:
+        held = functools.partial(self._holdings.of, step)
+        match node:
+            case ast.Call():
+                return self._call_work(step, node)
+            case ast.Await():
+                return Work.WAITING
+            case ast.JoinedStr() | ast.DictComp() | ast.SetComp():
+                return Work.OBJECTS
+            case ast.Subscript(value=owner, slice=key) if held(owner) is Held.CONTAINER:
+                # Inside a nest, a dict that is only read is a table of scores or rates.
+                is_table = isinstance(node.ctx, ast.Load) and len(step.loops) > 1
+                return None if is_table or isinstance(key, ast.Constant) else Work.OBJECTS
+            case ast.Compare(left=item, comparators=[ast.Constant(value=str())]):
+                return Work.OBJECTS if held(item) is Held.NUMBER else None  # an item, not an option
+            case ast.Subscript(value=owner, slice=ast.Slice()) if held(owner) is None:
+                return None  # as likely a string or a list
+            case ast.Subscript():
+                return work_on(held(node))
+            case ast.AugAssign(target=target, value=value):
+                return work_on(strongest([held(target), held(value), Held.NUMBER]))
+            case ast.BinOp(op=ast.MatMult()) | ast.Compare():
+                return work_on(held(node) or Held.NUMBER)
+            case ast.BinOp(left=left, right=right):  # an inner operation has its own turn
+                sides = (held(side) for side in (left, right) if not isinstance(side, ast.BinOp))
+                return work_on(strongest([*sides, Held.NUMBER]))
+        return None
+
+    def _call_work(self, step: Step, call: ast.Call) -> Work | None:
+        if helper := find_helper(self._project, step.source, call.func):
+            return Work.OBJECTS if helper[1] is step.function else None  # recursion
+        dotted, name = step.source.dotted_name(call.func), called_name(call)
+        if dotted is None:
+            return self._method_work(step, call)
+        package = dotted.partition(".")[0]
+        if dotted in WAITING_CALLS:
+            return Work.WAITING
+        if dotted in TEXT_CALLS:
+            return Work.OBJECTS
+        if dotted.startswith(SOLVER_PREFIXES):
+            return Work.SOLVER
+        if package in ARRAY_PACKAGES:
+            result = self._holdings.of(step, call)
+            on_numbers = draws_one_number(call) or (
+                name in ELEMENTWISE | TABLE_LOOKUPS and result is Held.NUMBER
+            )
+            operands = strongest(self._holdings.of(step, argument) for argument in call.args)
+            is_tiny = result is Held.TINY_ARRAY or (
+                result is Held.NUMBER and operands is Held.TINY_ARRAY
+            )
+            return Work.LOOPS if on_numbers or is_tiny else Work.ARRAYS
+        if project_module(self._project, step.source, package):
+            return None
+        return package_work(package)
+
+    def _method_work(self, step: Step, call: ast.Call) -> Work | None:
+        name = called_name(call)
+        owner = self._holdings.of(step, call.func)
+        if framework := strongest({owner, self._holdings.of(step, call)} & FRAMEWORKS.keys()):
+            return work_on(framework)
+        if not isinstance(call.func, ast.Attribute) or draws_one_number(call):
+            return None
+        is_row_wise = name == "apply" and any(keyword.arg == "axis" for keyword in call.keywords)
+        if is_row_wise:
+            return Work.PANDAS
+        if name in WAITING_METHODS:
+            return Work.WAITING
+        if name in OBJECT_METHODS or owner is Held.CONTAINER:
+            return Work.OBJECTS
+        if owner is Held.TINY_ARRAY:
+            return Work.LOOPS
+        return Work.ARRAYS if owner is Held.ARRAY or name in ARRAY_METHODS else None
+
+    def _picks_elements(self, nest: tuple[Loop, ...], steps: list[Step]) -> bool:
+        """Whether two loops pick out each piece, so that NumPy sees only a few numbers at once."""
+        nodes = [(step, node) for step in steps for node in step.nodes]
+        called = (name for step in steps for name in step.callees)
+        reads = [
+            n for _, n in nodes if isinstance(n, ast.Subscript) and isinstance(n.ctx, ast.Load)
+        ]
+        windowed = any(isinstance(n, ast.Slice) and n.lower and n.upper for _, n in nodes)
+        uses_whole_array = any(
+            isinstance(side, ast.Name) and self._holdings.of(step, side) is Held.ARRAY
+            for step, node in nodes
+            if isinstance(node, ast.BinOp)
+            for side in (node.left, node.right)
+            if not loops.is_assigned_in(nest, side)
+        )
+        is_heavy = any(name.startswith(HEAVY_CALLS) for name in called)
+        if is_heavy or (uses_whole_array and not windowed):
+            return False
+        indexes = set().union(*(loops.names_in(read.slice) for read in reads))
+        return sum(loops.picks_items(loop, indexes) for loop in nest) >= 2
+
+
+def _goes_through_rows(loop: Loop) -> bool:
+    items = getattr(loop.node, "iter", None)
+    calls = (node for node in ast.walk(items) if isinstance(node, ast.Call)) if items else ()
+    return any(called_name(call) in ("iterrows", "itertuples") for call in calls)

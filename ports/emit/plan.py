@@ -1,0 +1,74 @@
+"""The function that tells, before a GPU call, what memory it needs and what has to travel."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from ports import ir
+from ports.analysis.arrays.splitting import STREAMS_FROM_ELEMENTS
+from ports.emit.host import HostPrinter
+from ports.emit.target import Target
+from ports.facts import Value
+from ports.ir import sizes
+from ports.ir.program import Program
+from ports.memory.peak import peak_bytes
+from ports.schedule.row_split import find_row_split
+from ports.schedule.traffic import Box, find_traffic, shape_read
+
+
+class PlanPrinter(HostPrinter):
+    def __init__(self, target: Target, program: Program, parameters: Iterable[str]) -> None:
+        super().__init__(target)
+        self.program, self.parameters = program, list(parameters)
+
+    def print_plan(self, name: str, host_function: str) -> str:
+        """`host_function` is the text of the function that the plan is for."""
+        self.call_line(name, self.parameters, "def ", ":")
+        with self.out.indented():
+            opening = f"return {self.imports.use('kernel_device', 'Plan')}("
+            options = [*self._memory(host_function), *self._traffic(), *self._split()]
+            if self.out.fits(line := f"{opening}{', '.join(options)})"):
+                self.out.add(line)
+            else:
+                self.out.add(opening)
+                for option in options:
+                    self.out.wrap(f"{option},", first="    ", later="        ")
+                self.out.add(")")
+        return self.out.text()
+
+    def _memory(self, host_function: str) -> Iterator[str]:
+        _, added = peak_bytes(host_function, self._facts())
+        if added.terms:
+            yield f"extra_bytes=lambda: {added.code}"
+
+    def _facts(self) -> dict[str, Value]:
+        """Of the parameters as the function gets them, and of the constants that may be tuned."""
+        found = {knob.name: Value("scalar", "builtins.int") for knob in self.target.knobs}
+        for item in self.program.inputs:
+            if isinstance(buffer := item.holder, ir.Buffer):
+                shape = [sizes.estimate(size, self.program.hints) for size in buffer.shape]
+                as_array = Value("array", "numpy.ndarray", buffer.dtype, tuple(shape))
+                found[buffer.name] = item.facts if item.facts.kind == "array" else as_array
+            elif item.holder:
+                found[item.holder.name] = item.facts
+        return found
+
+    def _traffic(self) -> Iterator[str]:
+        traffic = find_traffic(self.program)
+        if traffic.unread:
+            yield f"unread=[{', '.join(buffer.name for buffer in traffic.unread)}]"
+        for option, boxes in ("used", traffic.used), ("written", traffic.written):
+            if boxes:
+                yield f"{option}=[{', '.join(self._parts(boxes))}]"
+
+    def _parts(self, boxes: Mapping[ir.Buffer, Box]) -> Iterator[str]:
+        reads = (s for s in self.program.prologue if isinstance(s, ir.Let) and shape_read(s))
+        lengths = {statement.var: statement.value for statement in reads}
+        for buffer, box in boxes.items():
+            ends = [[self.expr(sizes.substitute(e, lengths)).text for e in span] for span in box]
+            yield f"({buffer.name}, {', '.join(f'({start}, {stop})' for start, stop in ends)})"
+
+    def _split(self) -> Iterator[str]:
+        if split := find_row_split(self.program, STREAMS_FROM_ELEMENTS):
+            places = [self.parameters.index(buffer.name) for buffer in split.arrays]
+            options = {"halo": split.halo, "row_results": split.row_results}
+            given = [str(places), *(f"{name}={value}" for name, value in options.items() if value)]
+            yield f"split={self.imports.use('kernel_slabs', 'RowSplit')}({', '.join(given)})"

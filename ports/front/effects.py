@@ -1,0 +1,45 @@
+"""Printing stays host code, between the kernels. The port's entry holds the output back."""
+
+import ast
+from collections.abc import Callable
+
+from ports import ir
+from ports.front import library
+from ports.front.builder import Builder
+from ports.front.values import Opaque, Static, Unsupported, Value
+
+
+def call_text(b: Builder, function: ir.Py, args: list[Value], keywords: dict[str, Value]) -> ir.Py:
+    values = [*args, *keywords.values()]
+    if any(map(library.holds_array, values)):
+        raise Unsupported("an array is printed, or is a parameter of a random draw")
+    return library.call_text(b, function, values, list(keywords))
+
+
+def print_(b: Builder, args: list[Value], keywords: dict[str, Value]) -> Value:
+    if "file" in keywords:
+        raise Unsupported("this writes to a file, which a port cannot take back")
+    b.program.has_effects = True
+    b.emit(ir.Host, (), call_text(b, ir.Py("print"), args, keywords), "print")
+    return Static(None)
+
+
+def formatted(b: Builder, node: ast.JoinedStr, lower: Callable[[ast.expr], Value]) -> Opaque:
+    """An f-string, as `str.format`."""
+    template, values = "", []
+    for part in node.values:
+        match part:
+            case ast.Constant(str(text)):
+                template += text.replace("{", "{{").replace("}", "}}")
+            case ast.FormattedValue(value, conversion, spec):
+                converted = f"!{chr(conversion)}" if conversion >= 0 else ""
+                template += f"{{{converted}:{{}}}}"
+                values += [lower(value), lower(spec) if spec else Static("")]
+    method = ir.Py("{}.format", (library.spelled(b, Static(template)),))
+    return Opaque(b.host_object("text", call_text(b, method, values, {})), "str")
+
+
+def interpolated(b: Builder, template: Static, values: Value) -> Opaque:
+    """`template % values`."""
+    method = ir.Py("{}.__mod__", (library.spelled(b, template),))
+    return Opaque(b.host_object("text", call_text(b, method, [values], {})), "str")

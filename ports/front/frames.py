@@ -1,0 +1,93 @@
+"""The functions being lowered, and what is remembered of them when the lowering starts again."""
+
+import ast
+import functools
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ports import facts, ir
+from ports.front import syntax
+from ports.front.snippets import Body
+from ports.front.values import Closure, Library, Static, Value, literal
+from ports.front.variables import Key, State, Trials
+from ports.source.project import Project, SourceFile
+
+Definition = ast.FunctionDef | ast.Lambda
+Lowered = tuple[Body, ast.expr | None]  # statements with no `return`, and their result
+
+
+@dataclass
+class Frame:
+    """The region's own function, or a helper at one call."""
+
+    calls: str  # the chain of calls that led here
+    source: SourceFile
+    local_names: set[str]
+    outer: dict[str, facts.Value]
+    function: str = ""  # host code for a helper, through which its globals are reached
+    around: "Frame | None" = None  # in which a nested function is defined
+    called_at: ir.Origin | None = None  # for the prelude, whose own lines mean nothing to the user
+    liveness: syntax.Liveness = field(default_factory=syntax.Liveness)
+
+    def key(self, name: str) -> Key:
+        return Key(self.calls, name)
+
+    def origin(self, node: ast.stmt | ast.expr) -> ir.Origin:
+        return self.called_at or ir.Origin(self.source.path, node.lineno)
+
+    def holder(self, name: str) -> "Frame":
+        """The frame whose variable that is, or else the outermost."""
+        return self if name in self.local_names or not self.around else self.around.holder(name)
+
+
+@dataclass(frozen=True, eq=False)
+class Function(Closure):
+    definition: Definition
+    frame: Frame
+    defaults: dict[str, Value]
+
+
+@dataclass
+class Memory:
+    project: Project
+    trials: Trials = field(default_factory=Trials)
+    attributes: State = field(default_factory=dict)  # the first values of those that are assigned
+    bodies: dict[ast.AST, Lowered] = field(default_factory=dict)
+
+    def body_of(self, source: SourceFile, function: Definition) -> Lowered:
+        if function not in self.bodies:
+            body = function.body
+            parts = ([], body) if isinstance(body, ast.expr) else syntax.without_returns(body)
+            self.bodies[function] = syntax.simplified(source, *parts)
+        return self.bodies[function]
+
+
+def defaults_of(definition: Definition) -> dict[str, ast.expr]:
+    declared = definition.args
+    positional = [arg.arg for arg in (*declared.posonlyargs, *declared.args)]
+    named = zip(declared.kwonlyargs, declared.kw_defaults, strict=True)
+    last = positional[len(positional) - len(declared.defaults) :]
+    return dict(zip(last, declared.defaults, strict=True)) | {arg.arg: d for arg, d in named if d}
+
+
+def in_prelude(frame: Frame, name: str) -> Value | None:
+    """One of the prelude's own global names."""
+    source = frame.source
+    if name in source.imports:
+        return Library(source.imports[name])
+    definition = dict(source.functions).get(name)
+    if not isinstance(definition, ast.FunctionDef):
+        return None
+    defaults = {key: ast.literal_eval(node) for key, node in defaults_of(definition).items()}
+    module = Frame("", source, set(), {}, called_at=frame.called_at)
+    return Function(
+        definition,
+        module,
+        {k: literal(v) if isinstance(v, int | float) else Static(v) for k, v in defaults.items()},
+    )
+
+
+@functools.cache
+def prelude() -> SourceFile:
+    path = Path(__file__).with_name("prelude.py")
+    return SourceFile(path.name, path.read_text(encoding="utf-8"))

@@ -1,0 +1,61 @@
+"""Arrays of coordinates."""
+
+from collections.abc import Callable
+
+from ports.front import arrays
+from ports.front.builder import Builder
+from ports.front.shaping import LeaveToLibrary, arange, ravel, shape_of
+from ports.front.values import NUMBER_0, Array, Scalar, Slice, Static, Unsupported, Value
+from ports.ir.nodes import ONE, Index
+
+_XY = Static("xy")
+
+
+def _grid_axes(b: Builder, key: Value) -> list[Array]:
+    ranges = key if isinstance(key, tuple) else ()
+    axes = []
+    for item in ranges:
+        if isinstance(item, Slice) and item.stop and not item.step:
+            axes.append(arrays.dense(b, arange(b, item.start or NUMBER_0, item.stop)))
+    if not axes or len(axes) < len(ranges):
+        raise Unsupported("a grid is compiled only for two or more ranges with no step")
+    return axes
+
+
+def _spread(axes: list[Array]) -> tuple[Array, ...]:
+    shape = tuple(axis.shape[0] for axis in axes)
+    return tuple(_along(axis, position, shape) for position, axis in enumerate(axes))
+
+
+def grid(b: Builder, key: Value) -> Value:
+    """`np.mgrid[key]`, for a tuple of integer ranges."""
+    return arrays.stack(b, _spread(_grid_axes(b, key)), 0)
+
+
+def open_grid(b: Builder, key: Value) -> Value:
+    axes = _grid_axes(b, key)
+    shapes = [[a.shape[0] if a is axis else ONE for a in axes] for axis in axes]
+    return tuple(_along(axes[at], at, tuple(shape)) for at, shape in enumerate(shapes))
+
+
+def _indices(b: Builder, dimensions: Value) -> Value:
+    if not isinstance(dimensions, tuple):
+        raise LeaveToLibrary
+    return grid(b, tuple(Slice(stop=Scalar(size, True)) for size in shape_of(b, dimensions)))
+
+
+def _meshgrid(b: Builder, *xi: Value, indexing: Value = _XY) -> Value:
+    axes = [arrays.stored(b, "axis", ravel(b, axis)) for axis in xi]
+    if indexing == Static("ij") or len(axes) < 2:
+        return _spread(axes)
+    if indexing != _XY:
+        raise LeaveToLibrary
+    second, first, *rest = _spread([axes[1], axes[0], *axes[2:]])
+    return first, second, *rest
+
+
+def _along(line: Array, axis: int, shape: Index) -> Array:
+    return Array(shape, line.dtype, lambda index: line.at((index[axis],)))
+
+
+FUNCTIONS: dict[str, Callable[..., Value]] = {"indices": _indices, "meshgrid": _meshgrid}

@@ -1,0 +1,352 @@
+"""Python's built-in functions, and the `math` and `cmath` modules."""
+
+import builtins
+import math
+from collections.abc import Callable
+from functools import partial, reduce
+
+import numpy as np
+
+from ports.front import (
+    arrays,
+    indexing,
+    lists,
+    numpy_calls,
+    reductions,
+    scalars,
+    shaping,
+    strings,
+    tables,
+)
+from ports.front.builder import SIZE_LIMIT, Builder
+from ports.front.layouts import PYTHON_TYPES
+from ports.front.values import (
+    NONE,
+    NUMBER_0,
+    NUMBER_1,
+    Array,
+    Items,
+    Library,
+    ListOf,
+    Masked,
+    Opaque,
+    Scalar,
+    Slice,
+    Static,
+    Table,
+    Text,
+    Unsupported,
+    Value,
+    describe,
+    is_list,
+    known_int,
+    literal,
+    number,
+)
+from ports.ir import folds, sizes
+from ports.ir.nodes import BOOL, COMPLEX, FLOAT, INT, ONE, ZERO, Const, Expr, Op
+
+# Where NumPy gives a NaN or an infinity, `math` raises. For each function: its ufunc, the check
+# on its argument, and the check on its result.
+_MATH = {
+    "sqrt": ("sqrt", "non_negative", ""),
+    **{name: (name, "positive", "") for name in ("log", "log2", "log10")},
+    **{name: (name, "not_infinite", "") for name in ("sin", "cos", "tan")},
+    **{name: (name, "", "not_infinite") for name in ("exp", "exp2", "expm1", "sinh", "cosh")},
+    **{name: (name, "", "") for name in ("tanh", "hypot", "copysign", "erf", "erfc")},
+    **{name: (name, "", "") for name in ("isnan", "isinf", "isfinite")},
+    **{f"a{name}": (f"arc{name}", "", "not_nan") for name in ("sin", "cos", "cosh")},
+    **{f"a{name}": (f"arc{name}", "", "") for name in ("tan", "tan2", "sinh")},
+    "atanh": ("arctanh", "", "not_nan not_infinite"),
+    "log1p": ("log1p", "", "not_nan not_infinite"),
+    "lgamma": ("lgamma", "", "not_infinite"),
+    "fmod": ("fmod", "", "not_nan"),
+    "fabs": ("absolute", "", ""),
+    "pow": ("real_power", "", ""),
+}
+_NAMED_FLOATS = ("inf", "infinity", "nan")
+
+
+def _real(value: Value) -> Expr:
+    return scalars.cast(number(value).expr, FLOAT)
+
+
+def _math(name: str, b: Builder, *values: Value) -> Scalar:
+    op, before, after = _MATH[name]
+    args = [_real(value) for value in values]
+    if name == "log" and len(args) == 2:
+        return scalars.operate(b, "divide", *(_math(name, b, value) for value in values))
+    if name == "hypot" and len(args) > 2:
+        return _math(name, b, _math(name, b, *values[:-1]), values[-1])
+    if len(args) != (2 if name in ("hypot", "copysign", "atan2", "pow", "fmod") else 1):
+        raise Unsupported(f"math.{name} is given {len(args)} arguments")
+    if before:
+        args[0] = Op(before, (args[0],), FLOAT)
+    result = Op(op, tuple(args), BOOL if name.startswith("is") else FLOAT)
+    return Scalar(reduce(lambda e, check: Op(check, (e,), FLOAT), after.split(), result), True)
+
+
+def _to_int(rounding: str, b: Builder, value: Value) -> Scalar:
+    scalar = number(value)
+    if rounding and folds.is_real(scalar.dtype):
+        scalar = Scalar(Op(rounding, (scalar.expr,), scalar.dtype))
+    return Scalar(scalars.convert(scalar, INT), python=True)
+
+
+def _float(b: Builder, value: Value) -> Scalar:
+    if isinstance(value, Static) and str(value.value).lower().lstrip("+-") in _NAMED_FLOATS:
+        return literal(float(str(value.value)))
+    return Scalar(_real(value), python=True)
+
+
+def _distance(b: Builder, p: Value, q: Value) -> Value:
+    gaps = arrays.apply(b, "subtract", *(arrays.astype(b, point, FLOAT) for point in (p, q)))
+    return _float(b, reductions.norm(b, gaps))
+
+
+def _isqrt(b: Builder, value: Value) -> Scalar:
+    exact = scalars.in_range(indexing.integer(value, "the argument of isqrt()"), 0, 2**52)
+    root = Op("sqrt", (scalars.cast(exact, FLOAT),), FLOAT)
+    return Scalar(Op("cast", (root,), INT), python=True)
+
+
+def _round(b: Builder, value: Value, ndigits: Value = NONE) -> Value:
+    if ndigits == NONE:
+        return _to_int("rint", b, value)
+    scalar, digits = number(value), known_int(ndigits, "a number of digits")
+    if not scalar.python:
+        return numpy_calls.call(b, "round", [value, ndigits], {})
+    if scalar.dtype != FLOAT or not 0 <= digits <= 15:
+        raise Unsupported("round() is compiled only for a float and 0 to 15 digits")
+    # Python rounds the exact value. Only a product that lands on a half can mislead, and there
+    # its own rounding error says which side the exact value is on.
+    x, scale = b.snapshot("unrounded", scalar.expr), Const(10.0**digits, FLOAT)
+    scaled = b.let("scaled", Op("multiply", (x, scale), FLOAT))
+    error = Op("fma", (x, scale, Op("negative", (scaled,), FLOAT)), FLOAT)
+    nearest = Op("round_exactly", (scaled, error), FLOAT)
+    exact = Op("less", (Op("absolute", (scaled,), FLOAT), Const(2.0**52, FLOAT)), BOOL)
+    b.require(sizes.any_of(exact, Op("isnan", (x,), BOOL)), "round() is given a huge number")
+    return Scalar(Op("divide", (nearest, scale), FLOAT), python=True)
+
+
+def _complex(b: Builder, real: Value, imag: Value = NUMBER_0) -> Scalar:
+    if folds.is_complex(number(real).dtype) and imag == NUMBER_0:
+        return Scalar(scalars.cast(number(real).expr, COMPLEX), python=True)
+    return Scalar(Op("complex", (_real(real), _real(imag)), COMPLEX), python=True)
+
+
+def _complex_function(name: str, b: Builder, value: Value) -> Scalar:
+    result = b.let(name, Op(name, (scalars.cast(number(value).expr, COMPLEX),), COMPLEX))
+    b.require(
+        Op("isfinite", (Op("absolute", (result,), FLOAT),), BOOL),
+        f"cmath.{name} overflows",
+    )
+    return Scalar(result, python=True)
+
+
+def _extreme(name: str, b: Builder, *values: Value) -> Value:
+    if len(values) == 1 and isinstance(values[0], tuple):
+        values = values[0]
+    elif len(values) == 1:
+        array = arrays.dense(b, values[0])
+        if array.rank != 1:
+            raise Unsupported(f"{name}() is compiled only for one-dimensional arrays")
+        result = number(reductions.fold(b, name, array))
+        return (
+            Scalar(Op("not_nan", (result.expr,), array.dtype))
+            if folds.is_real(array.dtype)
+            else result
+        )
+    if not values:
+        raise Unsupported(f"{name}() is given nothing")
+    return reduce(partial(scalars.extreme, b, name), map(number, values))
+
+
+def _sum(b: Builder, values: Value) -> Value:
+    if isinstance(values, tuple):
+        return reduce(partial(arrays.apply, b, "add", operator=True), [NUMBER_0, *values])
+    array = arrays.dense(b, values)
+    b.require(sizes.below(ZERO, array.shape[0]), "sum() of nothing")
+    dtype = INT if array.dtype == BOOL else array.dtype
+    return reductions.fold(b, "sum", array, literal(0), Static(dtype))
+
+
+def _len(b: Builder, value: Value) -> Scalar:
+    if isinstance(value, tuple):
+        return literal(len(value))
+    if isinstance(value, Items):
+        count = sizes.subtract(value.stop, value.start)
+        known = b.assume(sizes.at_most(ZERO, count), "a range is reversed")
+        return Scalar(count if known else sizes.larger(count, ZERO), python=True)
+    if isinstance(value, Table):
+        return Scalar(tables.length(value), python=True)
+    if isinstance(value, Opaque | Text):
+        value = strings.codes(b, value)
+    if isinstance(value, Masked):
+        return reductions.count(b, value, NONE)
+    if not isinstance(value, Array):
+        raise Unsupported(f"len() is given {describe(value)}")
+    return Scalar(value.shape[0], python=True)
+
+
+def _range(b: Builder, first: Value, second: Value = NONE, third: Value = NUMBER_1) -> Items:
+    ends = (literal(0), first) if second == NONE else (first, second)
+    start, stop, step = (
+        b.size("bound", indexing.integer(v, "a bound of range()")) for v in (*ends, third)
+    )
+    if step == ONE:
+        return Items(start, stop, lambda counter: Scalar(counter, python=True))
+    backwards = (sizes.constant(step) or 0) < 0
+    length = sizes.subtract(start, stop) if backwards else sizes.subtract(stop, start)
+
+    def item(counter: Expr) -> Value:
+        value = sizes.add(start, sizes.multiply(step, counter))
+        if not b.is_affine(value):
+            value = b.let("position", value)
+            b.magnitudes[value] = SIZE_LIMIT
+        return Scalar(value, python=True)
+
+    return Items(ZERO, indexing.count_steps(b, length, step), item)
+
+
+def items_of(b: Builder, value: Value) -> Items:
+    match value:
+        case Items():
+            return value
+        case Opaque() | Text():
+            return strings.characters(b, value)
+        case Table():
+            return Items(ZERO, tables.length(value), partial(tables.item, value))
+        case tuple():
+            return Items(
+                ZERO,
+                Const(len(value)),
+                lambda at: indexing.from_sequence(b, value, Scalar(at)),
+            )
+        case Array() | Masked():
+            array = arrays.stored(b, "items", arrays.dense(b, value))
+            return Items(
+                ZERO,
+                array.shape[0],
+                lambda at: arrays.scalar_or_array(b, arrays.row(array, at)),
+            )
+    raise Unsupported(f"a loop runs over {describe(value)}")
+
+
+def _enumerate(b: Builder, iterable: Value, start: Value = NUMBER_0) -> Value:
+    first = b.size("first", indexing.integer(start, "the start of enumerate()"))
+    if isinstance(iterable, tuple):
+        return tuple(
+            (Scalar(sizes.add(first, Const(at)), True), v) for at, v in enumerate(iterable)
+        )
+    items = items_of(b, iterable)
+    offset = sizes.subtract(first, items.start)
+    return Items(
+        items.start,
+        items.stop,
+        lambda at: (Scalar(sizes.add(at, offset), True), items.item(at)),
+    )
+
+
+def _zip(b: Builder, *iterables: Value, strict: Value = NONE) -> Value:
+    sequences = [value for value in iterables if isinstance(value, tuple)]
+    if len(sequences) == len(iterables) and len(set(map(len, sequences))) <= 1:
+        return tuple(zip(*sequences, strict=True))
+    columns = [items_of(b, value) for value in iterables]
+    lengths = [b.canonical(sizes.subtract(column.stop, column.start)) for column in columns]
+    length = reduce(b.same_size if shaping.flag(strict) else sizes.smaller, lengths)
+    return Items(ZERO, length, lambda at: tuple(c.item(sizes.add(c.start, at)) for c in columns))
+
+
+def _reversed(b: Builder, iterable: Value) -> Value:
+    if isinstance(iterable, tuple):
+        return iterable[::-1]
+    items = items_of(b, iterable)
+    last = sizes.subtract(items.stop, ONE)
+    length = sizes.subtract(items.stop, items.start)
+    return Items(ZERO, length, lambda at: items.item(sizes.subtract(last, at)))
+
+
+def _sequence(kind: type[tuple[Value, ...]], b: Builder, value: Value) -> Value:
+    if kind is ListOf and isinstance(value, Array | Table):
+        return lists.shallow_copy(b, value)
+    if not isinstance(value, tuple):
+        raise Unsupported(f"{describe(value)} is made into a tuple")
+    return kind(value)
+
+
+def _slice(b: Builder, first: Value, *rest: Value) -> Slice:
+    return Slice(first, *rest) if 0 < len(rest) < 3 else Slice(stop=first)
+
+
+def _isinstance(b: Builder, value: Value, kinds: Value) -> Scalar:
+    classes = tuple(map(_class_named, kinds if isinstance(kinds, tuple) else (kinds,)))
+    if isinstance(value, Scalar):
+        own = [*PYTHON_TYPES.values(), np.dtype(value.dtype).type]
+        codes = [Const(code) for code, kind in enumerate(own) if issubclass(kind, classes)]
+        return Scalar(sizes.any_of(*(sizes.equal(value.type_code, c) for c in codes)), python=True)
+    if is_list(value) or isinstance(value, ListOf):
+        return literal(list in classes)
+    if not isinstance(value, Array | Masked | tuple):
+        raise Unsupported(f"isinstance() is given {describe(value)}")
+    return literal((tuple if isinstance(value, tuple) else np.ndarray) in classes)
+
+
+def _class_named(value: Value) -> type:
+    module, _, name = value.name.rpartition(".") if isinstance(value, Library) else ("", "", "")
+    found = getattr({"numpy": np, "builtins": builtins}.get(module), name, None)
+    if not isinstance(found, type) or found is object:
+        raise Unsupported(f"isinstance() asks for {describe(value)}")
+    return found
+
+
+def _scaled(factor: float, b: Builder, value: Value) -> Scalar:
+    return Scalar(Op("multiply", (_real(value), Const(factor, FLOAT)), FLOAT), python=True)
+
+
+def _special(name: str, b: Builder, x: Value) -> Value:
+    """One of SciPy's special functions, which computes single precision in double too."""
+    dtype = "float32" if arrays.numeric(b, x).dtype == "float32" else FLOAT
+    if arrays.numeric(b, x).dtype not in (dtype, INT):
+        raise Unsupported(f"{name} is compiled only for floats")
+    return arrays.elementwise(
+        b, lambda item: Scalar(scalars.cast(Op(name, (_real(item),), FLOAT), dtype)), x
+    )
+
+
+def _divmod(b: Builder, x: Value, y: Value) -> Value:
+    return tuple(
+        arrays.apply(b, name, x, y, operator=True) for name in ("floor_divide", "remainder")
+    )
+
+
+FUNCTIONS: dict[str, Callable[..., Value]] = {
+    **{f"math.{name}": partial(_math, name) for name in _MATH},
+    **{f"math.{name}": partial(_to_int, name) for name in ("floor", "ceil", "trunc")},
+    **{f"cmath.{name}": partial(_complex_function, name) for name in ("exp", "sqrt", "log")},
+    **{f"scipy.special.{name}": partial(_special, name) for name in ("erf", "erfc")},
+    "math.dist": _distance,
+    "math.isqrt": _isqrt,
+    "math.radians": partial(_scaled, math.pi / 180),
+    "math.degrees": partial(_scaled, 180 / math.pi),
+    "builtins.abs": lambda b, x: arrays.apply(b, "absolute", x, operator=True),
+    "builtins.pow": lambda b, x, y: arrays.apply(b, "power", x, y, operator=True),
+    "builtins.int": partial(_to_int, ""),
+    "builtins.float": _float,
+    "builtins.bool": lambda b, x: Scalar(scalars.truth(number(x).expr), python=True),
+    "builtins.complex": _complex,
+    "builtins.round": _round,
+    "builtins.divmod": _divmod,
+    "builtins.min": partial(_extreme, "min"),
+    "builtins.max": partial(_extreme, "max"),
+    "builtins.sum": _sum,
+    "builtins.len": _len,
+    "builtins.slice": _slice,
+    "builtins.isinstance": _isinstance,
+    "builtins.range": _range,
+    "builtins.enumerate": _enumerate,
+    "builtins.zip": _zip,
+    "builtins.reversed": _reversed,
+    "builtins.tuple": partial(_sequence, tuple),
+    "builtins.list": partial(_sequence, ListOf),
+}

@@ -1,0 +1,117 @@
+"""`points[mask]`, for a mask over the rows. As with `Masked`, the rows stay where they are.
+
+Each function here gives None for what needs the chosen rows side by side.
+"""
+
+from collections.abc import Callable, Sequence
+
+from ports import ir
+from ports.front import arrays, indexing, reductions
+from ports.front.builder import Builder
+from ports.front.values import (
+    NONE,
+    Array,
+    ListOf,
+    Masked,
+    MaskedRows,
+    Scalar,
+    Slice,
+    Static,
+    Value,
+    known_int,
+)
+from ports.ir import folds, sizes
+
+# These can be taken along each row, whichever rows are chosen.
+REDUCTIONS = frozenset({"sum", "prod", "mean", "min", "max", "any", "all", "linalg.norm"})
+
+
+def _chosen(b: Builder, values: Value, mask: Array) -> Masked | MaskedRows:
+    array = arrays.dense(b, values)
+    return Masked(array, mask) if array.rank == 1 else MaskedRows(array, mask)
+
+
+def _split(key: Value) -> tuple[Value, Sequence[Value]] | None:
+    """The subscript for the first axis, if the others are plain."""
+    first, *rest = key if isinstance(key, tuple) and key and not isinstance(key, ListOf) else [key]
+    return (first, rest) if all(isinstance(r, Scalar | Slice | Static) for r in rest) else None
+
+
+def read(b: Builder, owner: Value, key: Value) -> Value | None:
+    match owner, _split(key):
+        case Masked(values, mask) | MaskedRows(values, mask), (
+            Slice(None, None, None),
+            rest,
+        ):
+            kept = mask.rank == 1 and bool(rest)
+            return _chosen(b, indexing.read(b, values, key), mask) if kept else None
+        case Array(list_of=None), (Array(shape=[count], dtype=ir.BOOL) as mask, rest):
+            # NumPy would put the mask's axis first in any case; one dimension is `Masked` already.
+            if (owner.rank > 1 or rest) and b.same_size(owner.shape[0], count) == owner.shape[0]:
+                return _chosen(b, indexing.read(b, owner, (Slice(), *rest)), mask)
+    return None
+
+
+def write(b: Builder, owner: Array, key: Value, value: Value) -> bool:
+    target = read(b, owner, key)
+    if not isinstance(target, Masked | MaskedRows):
+        return False
+    if isinstance(value, Masked | MaskedRows):
+        if _shared_mask([target, value]) is None:
+            return False
+        value = value.values
+    elif not (
+        isinstance(value, Scalar) or (isinstance(value, Array) and value.rank < target.values.rank)
+    ):
+        return False
+    arrays.assign(b, target.values, value, _spread(target))
+    return True
+
+
+def _spread(rows: Masked | MaskedRows) -> Array:
+    return Array(rows.values.shape, ir.BOOL, lambda index: rows.mask.at(index[:1]))
+
+
+def _shared_mask(values: Sequence[Value]) -> Array | None:
+    """The mask of those that have one, if all the others only broadcast along each row."""
+    masked = [value for value in values if isinstance(value, Masked | MaskedRows)]
+    mask, rank = masked[0].mask, masked[0].values.rank
+    alike = all(m.values.rank == rank and arrays.same_elements(m.mask, mask) for m in masked)
+    others = [value for value in values if not isinstance(value, Masked | MaskedRows | Scalar)]
+    shorter = all(isinstance(value, Array) and value.rank < rank for value in others)
+    return mask if alike and shorter else None
+
+
+def elementwise(
+    b: Builder, function: Callable[..., Value], values: Sequence[Value]
+) -> Value | None:
+    if not any(isinstance(value, MaskedRows) for value in values):
+        return None
+    mask = _shared_mask(values)
+    inner = (v.values if isinstance(v, Masked | MaskedRows) else v for v in values)
+    return mask and _chosen(b, function(*inner), mask)
+
+
+def reduced(b: Builder, name: str, rows: MaskedRows, axis: Value = NONE) -> Value | None:
+    values = rows.values
+    if isinstance(axis, tuple):
+        return None
+    if axis != NONE and known_int(axis, "an axis") % values.rank:
+        return _chosen(b, reductions.FUNCTIONS[name](b, values, axis=axis), rows.mask)
+    if axis == NONE or name not in ("sum", "mean"):
+        whole = Masked(values, _spread(rows))
+        return reductions.FUNCTIONS[name](b, whole) if axis == NONE else None
+    if name == "mean" and not folds.is_real(values.dtype):
+        return None
+    zero, mask = folds.number(0, values.dtype), _spread(rows)
+    filled = Array(
+        values.shape,
+        values.dtype,
+        lambda i: sizes.select(mask.at(i), values.at(i), zero),
+    )
+    total = reductions.fold(b, "sum", filled, axis)
+    return total if name == "sum" else arrays.apply(b, "divide", total, count(b, rows))
+
+
+def count(b: Builder, rows: MaskedRows) -> Scalar:
+    return reductions.count(b, Masked(rows.mask, rows.mask), NONE)

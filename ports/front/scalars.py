@@ -1,0 +1,376 @@
+"""Arithmetic on single numbers, with Python's rules for its own and NumPy 2's for the rest."""
+
+import math
+import operator
+import platform
+from dataclasses import replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from ports import ir
+from ports.front.builder import Builder
+from ports.front.layouts import PYTHON_TYPES
+from ports.front.values import (
+    NUMPY_TYPE,
+    Scalar,
+    Unsupported,
+    literal,
+    supported,
+)
+from ports.ir import folds, sizes, walk
+from ports.ir.nodes import BOOL, COMPLEX, FLOAT, INT, Const, Expr, Op
+
+INT_LIMIT = 2**63
+REAL_FUNCTIONS = frozenset({
+    "sqrt", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sin", "cos", "tan", "arcsin",
+    "arccos", "arctan", "arctan2", "sinh", "cosh", "tanh", "arcsinh", "arccosh", "arctanh", "hypot",
+    "floor", "ceil", "trunc", "rint", "copysign", "isnan", "isinf", "isfinite",
+})  # fmt: skip
+_PYTHON_OPERATORS: dict[str, Any] = {
+    "add": operator.add, "subtract": operator.sub, "multiply": operator.mul,
+    "divide": operator.truediv, "floor_divide": operator.floordiv, "remainder": operator.mod,
+    "power": operator.pow, "negative": operator.neg, "positive": operator.pos, "absolute": abs,
+    "invert": operator.invert, "left_shift": operator.lshift, "right_shift": operator.rshift,
+    "bitwise_and": operator.and_, "bitwise_or": operator.or_, "bitwise_xor": operator.xor,
+    "less": operator.lt, "less_equal": operator.le, "greater": operator.gt,
+    "greater_equal": operator.ge, "equal": operator.eq, "not_equal": operator.ne,
+}  # fmt: skip
+_ON_BOOLS = {
+    "add": "or", "multiply": "and", "maximum": "or", "minimum": "and", "invert": "logical_not",
+    "bitwise_and": "bitwise_and", "bitwise_or": "bitwise_or", "bitwise_xor": "not_equal",
+    "logical_and": "bitwise_and", "logical_or": "bitwise_or", "logical_xor": "not_equal",
+    "logical_not": "logical_not",
+}  # fmt: skip
+_ON_COMPLEX = frozenset({
+    "add", "subtract", "multiply", "divide", "negative", "absolute", "conjugate", "power", "exp",
+    "sqrt", "log", "equal", "not_equal",
+})  # fmt: skip
+_DEGREES = {"radians": math.pi / 180, "deg2rad": math.pi / 180}
+_DEGREES |= {"degrees": 180 / math.pi, "rad2deg": 180 / math.pi}
+UFUNCS = frozenset({
+    *REAL_FUNCTIONS, *_PYTHON_OPERATORS, *_ON_BOOLS, *_DEGREES,
+    "conjugate", "square", "sign", "fabs",
+})  # fmt: skip
+
+
+def cast(expr: Expr, dtype: str) -> Expr:
+    """As `astype` does it."""
+    if expr.dtype == dtype:
+        return expr
+    if dtype == BOOL:
+        return truth(expr)
+    if folds.is_complex(expr.dtype) and not folds.is_complex(dtype):
+        raise Unsupported("a complex value is stored as a real one")
+    if folds.is_real(expr.dtype) and folds.is_integer(dtype):
+        return _truncate(expr, dtype)
+    return (
+        folds.number(expr.value, dtype) if isinstance(expr, Const) else Op("cast", (expr,), dtype)
+    )
+
+
+def _truncate(expr: Expr, dtype: str) -> Expr:
+    """C leaves this undefined out of range. We do as x86-64 does, or else fall back."""
+    wide, limits = cast(expr, FLOAT), np.iinfo(dtype)
+    if platform.machine() != "x86_64" or dtype == "uint64":
+        low, high = limits.min, min(limits.max, INT_LIMIT - 1)
+    elif dtype in ("int32", "int64"):
+        return cast(Op(f"x86_{dtype}", (wide,), INT), dtype)
+    else:
+        low, high = -(2**31), max(limits.max, 2**31 - 1)
+    return cast(in_range(Op("checked_int", (wide,), INT), low, high), dtype)
+
+
+def in_range(expr: Expr, low: int, high: int) -> Expr:
+    if isinstance(expr, Const) and low <= expr.value.real <= high:
+        return expr
+    return Op("in_range", (expr, Const(low), Const(high)), INT)
+
+
+def convert(value: Scalar, dtype: str) -> Expr:
+    """As assigning to an element does it, which raises for a number that does not fit."""
+    expr = value.expr
+    if not folds.is_integer(dtype) or np.can_cast(expr.dtype, dtype):
+        return cast(expr, dtype)
+    if folds.is_real(expr.dtype):
+        expr = Op("checked_int", (cast(expr, FLOAT),), INT)
+    limits = np.iinfo(dtype)
+    low = 0 if expr.dtype == "uint64" else limits.min
+    if (low, limits.max) != (-INT_LIMIT, INT_LIMIT - 1):
+        expr = in_range(cast(expr, INT), low, min(limits.max, INT_LIMIT - 1))
+    return cast(expr, dtype)
+
+
+def truth(expr: Expr) -> Expr:
+    if isinstance(expr, Const):
+        return Const(bool(expr.value), BOOL)
+    if expr.dtype == BOOL:
+        return expr
+    return Op("not_equal", (expr, folds.number(0, expr.dtype)), BOOL)
+
+
+def common_type(*values: Scalar) -> tuple[str, bool]:
+    """The dtype that can hold them all, and whether it is still one of Python's."""
+    samples = [PYTHON_TYPES[v.dtype]() if v.python else np.dtype(v.dtype) for v in values]
+    return supported(np.result_type(*samples)), all(value.python for value in values)
+
+
+def magnitude(b: Builder, expr: Expr) -> int:
+    """A bound on an integer's absolute value."""
+    match expr:
+        case Const(value=int(value)):
+            return abs(value)
+        case ir.Var() if expr in b.magnitudes:
+            return b.magnitudes[expr]
+        case Op("add" | "subtract", args):
+            return sum(magnitude(b, arg) for arg in args)
+        case Op("multiply", args):
+            return math.prod(magnitude(b, arg) for arg in args)
+        case Op("floor_divide" | "right_shift" | "absolute" | "non_zero", (first, *_)):
+            return magnitude(b, first)
+        case Op("cast", (first,)) if not folds.is_real(first.dtype):
+            return magnitude(b, first)
+        case Op("remainder", (_, last)) | Op("bitwise_and", (_, Const(value=int()) as last)):
+            return magnitude(b, last) if (sizes.constant(last) or 0) >= 0 else INT_LIMIT
+        case Op("min" | "max", args) | Op("select" | "in_range", (_, *args)):
+            return max(magnitude(b, arg) for arg in args)
+    return 1 if expr.dtype == BOOL else np.iinfo(expr.dtype).max + 1
+
+
+def operate(b: Builder, name: str, *args: Scalar) -> Scalar:
+    """One of Python's operators, named by its ufunc."""
+    if any(not arg.python and arg.varying is None for arg in args):
+        return ufunc(b, name, *args)
+    if all(arg.python for arg in args):
+        result = _python_operation(b, name, args)
+    else:
+        if name in ("divide", "floor_divide", "remainder"):
+            args = (args[0], replace(args[1], expr=_non_zero(args[1].expr)))
+        result = ufunc(b, name, *args)
+    if all(arg.varying is None for arg in args):
+        return result
+    code = reduce(sizes.larger, [arg.type_code for arg in args])
+    if name in sizes.COMPARISONS:
+        code = sizes.select(sizes.equal(code, Const(NUMPY_TYPE)), code, ir.ZERO)
+    elif name == "divide":
+        code = sizes.larger(code, literal(0.0).type_code)
+    return replace(result, varying=code)
+
+
+def choose(condition: Expr, chosen: Scalar, otherwise: Scalar) -> Scalar:
+    """`chosen if condition else otherwise`."""
+    if isinstance(condition, Const):
+        return chosen if condition.value else otherwise
+    dtype, python = common_type(chosen, otherwise)
+    value = sizes.select(condition, convert(chosen, dtype), convert(otherwise, dtype))
+    if chosen.type_code == otherwise.type_code:
+        return Scalar(value, python, chosen.varying)
+    return Scalar(value, python, sizes.select(condition, chosen.type_code, otherwise.type_code))
+
+
+def extreme(b: Builder, name: str, first: Scalar, second: Scalar) -> Scalar:
+    """Python's `min` or `max`, which keeps the first unless the second beats it."""
+    beats = operate(b, "less" if name == "min" else "greater", second, first).expr
+    chosen = choose(beats, second, first)
+    if isinstance(beats, Const):
+        return chosen
+    both = convert(first, chosen.dtype), convert(second, chosen.dtype)
+    return replace(chosen, expr=Op(name, both, chosen.dtype))
+
+
+def _python_operation(b: Builder, name: str, args: tuple[Scalar, ...]) -> Scalar:
+    if all(isinstance(arg.expr, Const) for arg in args):
+        return _fold_constants(name, [arg.expr.value for arg in args])  # type: ignore[union-attr]
+    dtype, _ = common_type(*args)
+    if dtype == BOOL and not name.startswith("bitwise"):
+        dtype = INT
+    exprs = [cast(arg.expr, dtype) for arg in args]
+    if name == "divide" or (dtype != INT and name in ("floor_divide", "remainder")):
+        dtype = COMPLEX if dtype == COMPLEX else FLOAT
+        return Scalar(
+            Op(name, (cast(exprs[0], dtype), _non_zero(cast(exprs[1], dtype))), dtype),
+            True,
+        )
+    if name == "power" and dtype == INT and (sizes.constant(exprs[1]) or 0) < 0:
+        dtype, exprs = FLOAT, [cast(expr, FLOAT) for expr in exprs]
+    if name == "power" and dtype == FLOAT:
+        return Scalar(_python_power(*exprs), True)
+    if dtype == INT and name not in sizes.COMPARISONS:
+        return Scalar(_python_int(b, name, exprs), True)
+    return Scalar(ufunc(b, name, *map(Scalar, exprs)).expr, True)
+
+
+def _fold_constants(name: str, values: list[Any]) -> Scalar:
+    if name in ("power", "left_shift") and isinstance(values[1], int) and values[1] > 1100:
+        raise Unsupported("a constant does not fit in 64 bits")
+    try:
+        return literal(_PYTHON_OPERATORS[name](*values))
+    except (ArithmeticError, TypeError, ValueError) as error:
+        raise Unsupported(f"this raises {type(error).__name__}: {error}") from None
+
+
+def _non_zero(expr: Expr) -> Expr:
+    if isinstance(expr, Op) and expr.name == "non_zero":
+        return expr
+    return expr if isinstance(expr, Const) and expr.value else Op("non_zero", (expr,), expr.dtype)
+
+
+def _python_power(base: Expr, exponent: Expr) -> Expr:
+    if exponent == Const(2.0, FLOAT):
+        return Op("not_infinite", (Op("square", (base,), FLOAT),), FLOAT)
+    return Op("real_power", (base, exponent), FLOAT)
+
+
+def _python_int(b: Builder, name: str, args: list[Expr]) -> Expr:
+    left, right = args[0], args[-1]
+    match name:
+        case "add" | "subtract" | "multiply":
+            return _unbounded(b, name, left, right)
+        case "negative":
+            return _unbounded(b, "subtract", ir.ZERO, left)
+        case "power" if right == Const(2):
+            return _unbounded(b, "multiply", left, left)
+        case "power":
+            return Op("checked_power", (left, right), INT)
+        case "left_shift":
+            return _unbounded(b, "multiply", left, _power_of_two(right))
+        case "absolute" if magnitude(b, left) >= INT_LIMIT:
+            return Op(name, (in_range(left, 1 - INT_LIMIT, INT_LIMIT - 1),), INT)
+        case "remainder" | "bitwise_and" if (exact := _modular(name, left, right)) is not None:
+            return exact
+    return ufunc(b, name, *map(Scalar, args)).expr
+
+
+def _power_of_two(exponent: Expr) -> Expr:
+    shift = sizes.constant(exponent)
+    if shift is not None and 0 <= shift < 63:
+        return Const(1 << shift)
+    return Op("left_shift", (ir.ONE, in_range(exponent, 0, 62)), INT)
+
+
+def _unbounded(b: Builder, name: str, left: Expr, right: Expr) -> Expr:
+    """Python's integers grow as needed, so ours are checked unless they are known to be small."""
+    plain = Op(name, (left, right), INT)
+    if b.is_affine(linear := sizes.from_terms(sizes.terms(plain))):
+        b.limit_sizes(linear)
+    if magnitude(b, plain) < INT_LIMIT:
+        return linear
+    return Op(f"checked_{name}", (left, right), INT)
+
+
+def _modular(name: str, value: Expr, right: Expr) -> Expr | None:
+    """A product that may pass 64 bits can still be exact once it is masked or reduced."""
+    limit = sizes.constant(right)
+    if limit is not None and limit > 0 and (name == "bitwise_and" or limit & (limit - 1) == 0):
+        mask = right if name == "bitwise_and" else Const(limit - 1)
+        return Op("bitwise_and", (_wrapping(value), mask), INT) if walk.can_fail(value) else None
+    match name, value:
+        case "remainder", Op("checked_multiply", factors):
+            return Op("multiply_mod", (*factors, ir.ZERO, _modulus(right)), INT)
+        case "remainder", Op("checked_add", (Op("checked_multiply", factors), term)):
+            return Op("multiply_mod", (*factors, term, _modulus(right)), INT)
+        case "remainder", Op("checked_add", (term, Op("checked_multiply", factors))):
+            return Op("multiply_mod", (*factors, term, _modulus(right)), INT)
+    return None
+
+
+def _modulus(expr: Expr) -> Expr:
+    return in_range(expr, 1, 2**62)
+
+
+def _wrapping(expr: Expr) -> Expr:
+    match expr:
+        case Op("checked_add" | "checked_subtract" | "checked_multiply" as name, args):
+            return Op(name.replace("checked", "wrapping"), tuple(map(_wrapping, args)), INT)
+    return expr
+
+
+def ufunc(b: Builder, name: str, *args: Scalar) -> Scalar:
+    """NumPy's ufunc of that name. NumPy itself says which types it computes in."""
+    kinds = [
+        PYTHON_TYPES[arg.dtype] if arg.python and arg.dtype != BOOL else np.dtype(arg.dtype)
+        for arg in args
+    ]
+    if name in sizes.COMPARISONS and all(folds.is_integer(arg.dtype) for arg in args):
+        return Scalar(_compare_integers(b, name, *args))
+    if name.startswith("logical"):
+        return Scalar(Op(_ON_BOOLS[name], tuple(truth(arg.expr) for arg in args), BOOL))
+    try:
+        *inputs, output = map(supported, getattr(np, name).resolve_dtypes((*kinds, None)))
+    except (TypeError, ValueError):
+        given = " and ".join(arg.dtype for arg in args)
+        raise Unsupported(f"NumPy has no {name} for {given}") from None
+    exprs = tuple(
+        convert(arg, dtype) if arg.python else cast(arg.expr, dtype)
+        for arg, dtype in zip(args, inputs, strict=True)
+    )
+    return Scalar(_typed(b, name, exprs, output))
+
+
+def _compare_integers(b: Builder, name: str, *args: Scalar) -> Expr:
+    dtypes = {arg.dtype for arg in args}
+    if "uint64" in dtypes:
+        return Op(name, tuple(convert(arg, "uint64") for arg in args), BOOL)
+    left, right = (arg.expr if len(dtypes) == 1 else cast(arg.expr, INT) for arg in args)
+    affine = b.is_affine(left) and b.is_affine(right)
+    return sizes.compare(name, left, right) if affine else Op(name, (left, right), BOOL)
+
+
+def _typed(b: Builder, name: str, args: tuple[Expr, ...], output: str) -> Expr:
+    """A ufunc whose arguments already have the types that it computes in."""
+    first, dtype = args[0], args[0].dtype
+    if name == "positive" or (name == "conjugate" and not folds.is_complex(dtype)):
+        return first
+    if name == "square" or (name == "power" and args[1] == folds.number(2, dtype)):
+        return Op("square", (first,), dtype)
+    if dtype == BOOL and name not in sizes.COMPARISONS:
+        if name not in _ON_BOOLS:
+            raise Unsupported(f"{name} of booleans is not compiled")
+        return Op(_ON_BOOLS[name], args, BOOL)
+    if folds.is_complex(dtype) and name not in _ON_COMPLEX:
+        raise Unsupported(f"{name} of complex numbers is not compiled")
+    if name == "divide" and folds.is_complex(dtype):  # Numba raises where NumPy gives a NaN
+        return Op(name, (first, _non_zero(args[1])), dtype)
+    if name == "sign":
+        zero, one, minus = (folds.number(value, dtype) for value in (0, 1, -1))
+        rest = sizes.select(Op("less", (first, zero), BOOL), minus, Op("absolute", args, dtype))
+        return sizes.select(Op("greater", (first, zero), BOOL), one, rest)
+    if folds.is_integer(dtype):
+        return _numpy_int(b, name, args, output)
+    if name in _DEGREES:
+        return Op("multiply", (first, folds.number(_DEGREES[name], dtype)), dtype)
+    if name == "power" and args[1] == Const(0.5, dtype):
+        return Op("sqrt", (first,), dtype)
+    return Op("absolute" if name == "fabs" else name, args, output)
+
+
+def _numpy_int(b: Builder, name: str, args: tuple[Expr, ...], dtype: str) -> Expr:
+    left, right = args[0], args[-1]
+    match name:
+        case "add" | "subtract" | "multiply":
+            plain = _unbounded(b, name, left, right) if dtype == INT else None
+            if plain is not None and b.is_affine(plain):
+                return plain
+            return Op(f"wrapping_{name}", args, dtype)
+        case "negative":
+            return _numpy_int(b, "subtract", (folds.number(0, dtype), left), dtype)
+        case "floor_divide" if dtype == INT and (sizes.constant(right) or 0) > 0:
+            return sizes.floor_divide(left, right)
+        case "floor_divide" | "remainder":
+            if name == "floor_divide" and dtype == INT and magnitude(b, left) >= INT_LIMIT:
+                left = in_range(left, 1 - INT_LIMIT, INT_LIMIT - 1)  # the lowest over -1 overflows
+            return Op(name, (left, _non_zero(right)), dtype)
+        case "left_shift" | "right_shift":
+            count = in_range(cast(right, INT), 0, np.iinfo(dtype).bits - 1)
+            return Op(name, (left, cast(count, dtype)), dtype)
+        case "power":
+            exponent = in_range(cast(right, INT), 0, INT_LIMIT - 1)
+            return cast(Op("int_power", (cast(left, INT), exponent), INT), dtype)
+        case "floor" | "ceil" | "trunc":
+            return left
+        case "isnan" | "isinf" | "isfinite":
+            return Const(name == "isfinite", BOOL)
+        case "minimum" | "maximum":
+            return Op(name[:3], args, dtype)
+    return Op(name, args, dtype)

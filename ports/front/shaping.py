@@ -1,0 +1,444 @@
+"""NumPy functions that make arrays, or rearrange their elements."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from ports import ir
+from ports.front import arrays, indexing, scalars
+from ports.front.builder import Builder
+from ports.front.values import (
+    MINUS_1,
+    NONE,
+    NUMBER_0,
+    NUMBER_1,
+    Array,
+    Library,
+    Numeric,
+    Scalar,
+    Slice,
+    Static,
+    Unsupported,
+    Value,
+    describe,
+    known_int,
+    literal,
+    number,
+    supported,
+)
+from ports.ir import folds, sizes
+from ports.ir.nodes import FLOAT, INT, ONE, ZERO, Const, Expr, Index, Op
+from ports.schedule.contractions import host_tuple
+
+
+class LeaveToLibrary(Exception):
+    """These arguments are beyond the lowering of this function, but not beyond the library's."""
+
+
+def dtype_of(value: Value) -> str:
+    match value:
+        case Library(name, None) if name.startswith(("numpy.", "builtins.")):
+            spelled = name.partition(".")[2]
+            return dtype_of(Static(spelled if name[0] == "b" else getattr(np, spelled, spelled)))
+        case Static(spelling):
+            try:
+                return supported(np.dtype(spelling))  # type: ignore[call-overload]
+            except TypeError:
+                pass
+    raise Unsupported(f"{describe(value)} is used as a dtype")
+
+
+def flag(value: Value) -> bool:
+    return value != NONE and bool(known_int(value, "an option"))
+
+
+def axis_number(value: Value, rank: int) -> int:
+    axis = known_int(value, "an axis")
+    if not -rank <= axis < rank:
+        raise Unsupported(f"axis {axis} is out of range")
+    return axis % rank
+
+
+def _length(b: Builder, value: Value) -> Expr:
+    size = b.size("length", indexing.integer(value, "a length"))
+    return b.checked_size(size, sizes.at_most(ZERO, size), "a length is negative")
+
+
+def shape_of(b: Builder, value: Value) -> Index:
+    return tuple(_length(b, item) for item in (value if isinstance(value, tuple) else (value,)))
+
+
+def _filled(b: Builder, shape: Index, dtype: str, fill: Value) -> Array:
+    if fill == NONE:
+        return arrays.allocate(b, "array", dtype, shape)
+    if isinstance(fill, Scalar) and isinstance(value := scalars.convert(fill, dtype), Const):
+        return arrays.allocate(b, "array", dtype, shape, value)
+    array = arrays.allocate(b, "array", dtype, shape)
+    arrays.assign(b, array, fill)
+    return array
+
+
+def _new(fill: Value, b: Builder, shape: Value, dtype: Value = NONE) -> Array:
+    return _filled(b, shape_of(b, shape), dtype_of(dtype), fill)
+
+
+def _new_like(fill: Value, b: Builder, a: Value, dtype: Value = NONE) -> Array:
+    model = arrays.dense(b, a)
+    return _filled(b, model.shape, model.dtype if dtype == NONE else dtype_of(dtype), fill)
+
+
+def _full(b: Builder, shape: Value, fill_value: Value, dtype: Value = NONE) -> Array:
+    own = Static(arrays.numeric(b, fill_value).dtype)
+    return _new(fill_value, b, shape, own if dtype == NONE else dtype)
+
+
+def arange(b: Builder, first: Value, second: Value = NONE, *, dtype: Value = NONE) -> Numeric:
+    ends = (NUMBER_0, first) if second == NONE else (first, second)
+    if not all(isinstance(end, Scalar) and end.dtype == INT for end in ends):
+        raise LeaveToLibrary
+    start, stop = (b.size("bound", indexing.integer(end, "a bound")) for end in ends)
+    length = sizes.subtract(stop, start)
+    if not b.assume(sizes.at_most(ZERO, length), "a range is empty"):
+        length = sizes.larger(length, ZERO)
+    numbers = Array((length,), INT, lambda index: sizes.add(start, index[0]))
+    return numbers if dtype == NONE else arrays.astype(b, numbers, dtype_of(dtype))
+
+
+def linspace(
+    b: Builder, start: Value, stop: Value, num: Value, endpoint: Value = NUMBER_1
+) -> Array:
+    """With NumPy's own order of operations."""
+    if not all(isinstance(end, Scalar) and end.dtype in (INT, FLOAT) for end in (start, stop)):
+        raise LeaveToLibrary
+    first, last = (b.snapshot("end", scalars.cast(number(e).expr, FLOAT)) for e in (start, stop))
+    count = _length(b, num)
+    gaps = sizes.larger(sizes.subtract(count, Const(int(flag(endpoint)))), ONE)
+    span = Op("subtract", (last, first), FLOAT)
+    step = b.let("step", Op("divide", (span, scalars.cast(gaps, FLOAT)), FLOAT))
+
+    def at(index: Index) -> Expr:
+        offset = Op("multiply", (scalars.cast(index[0], FLOAT), step), FLOAT)
+        return sizes.select(sizes.equal(index[0], gaps), last, Op("add", (offset, first), FLOAT))
+
+    return Array((count,), FLOAT, at)
+
+
+def _eye(b: Builder, n: Value, *, dtype: Value = NONE) -> Array:
+    size, kind = _length(b, n), dtype_of(dtype)
+    return Array((size, size), kind, lambda index: scalars.cast(sizes.equal(*index), kind))
+
+
+def _array(b: Builder, source: Value, dtype: Value = NONE) -> Array:
+    array = arrays.dense(b, source)
+    if not array.rank:
+        raise Unsupported("an array has no dimensions")
+    if array.list_of and (array.rank > 1 or (dtype == NONE and array.dtype != FLOAT)):
+        b.require(sizes.below(ZERO, array.shape[0]), "an empty list becomes an array")
+    return arrays.dense(
+        b, arrays.astype(b, array, array.dtype if dtype == NONE else dtype_of(dtype))
+    )
+
+
+def _asarray(b: Builder, a: Value, dtype: Value = NONE) -> Array:
+    unchanged = (
+        isinstance(a, Array) and not a.list_of and (dtype == NONE or dtype_of(dtype) == a.dtype)
+    )
+    return a if unchanged else _array(b, a, dtype)  # type: ignore[return-value]
+
+
+def reshape(b: Builder, a: Value, *shape: Value) -> Array:
+    array = arrays.dense(b, a)
+    items = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape
+    total = sizes.product(array.shape)
+    given = [None if item == MINUS_1 else _length(b, item) for item in items]
+    rest = sizes.product(size for size in given if size is not None)
+    if None in given:
+        free = total if rest == ONE else sizes.floor_divide(total, sizes.larger(rest, ONE))
+        given[given.index(None)] = b.size("length", free)
+    new = [size for size in given if size is not None]
+    if (sizes.product(new) != total and len(new) > 1) or (len(new) == 1 and items[0] != MINUS_1):
+        new[0] = b.checked_size(
+            new[0], sizes.equal(sizes.product(new), total), "a reshape does not fit"
+        )
+    long = [[axis for axis, size in enumerate(s) if size != ONE] for s in (array.shape, new)]
+    same_axes = [array.shape[axis] for axis in long[0]] == [new[axis] for axis in long[1]]
+
+    def at(index: Index) -> Expr:
+        if not same_axes:
+            return array.at(sizes.unflatten(sizes.flatten(index, new), array.shape))
+        moved = {old: index[axis] for old, axis in zip(*long, strict=True)}
+        return array.at(tuple(moved.get(axis, ZERO) for axis in range(array.rank)))
+
+    host = array.host and ir.Py("{}.reshape({})", (array.host, host_tuple(tuple(new))))
+    surely_view = same_axes or array.rank == 1 or (array.whole and _contiguous(b, array))
+    doubt = array.maybe_view or (array.base is not None and not surely_view)
+    return Array(tuple(new), array.dtype, at, array.base, host, doubt)
+
+
+def _contiguous(b: Builder, array: Array) -> bool:
+    for item in b.program.inputs:
+        if item.holder is array.base and item.facts.shape is not None:
+            strides = list(item.facts.strides or ())
+            if strides != sorted(strides, reverse=True):
+                return False
+            b.program.contiguous.add(item.path)
+    return True
+
+
+def ravel(b: Builder, a: Value) -> Array:
+    array = arrays.dense(b, a)
+    return array if array.rank == 1 else reshape(b, array, MINUS_1)
+
+
+def transpose(b: Builder, a: Value, axes: Value = NONE, *more: Value) -> Array:
+    array = arrays.dense(b, a)
+    order = list(reversed(range(array.rank)))
+    if axes != NONE:
+        listed = axes if isinstance(axes, tuple) else (axes, *more)
+        order = [axis_number(item, array.rank) for item in listed]
+    if sorted(order) != list(range(array.rank)):
+        raise Unsupported("the axes do not match the array")
+    return replace(
+        array,
+        shape=tuple(array.shape[axis] for axis in order),
+        at=lambda index: array.at(tuple(index[order.index(axis)] for axis in range(array.rank))),
+        host=array.host and ir.Py(f"{{}}.transpose({tuple(order)})", (array.host,)),
+    )
+
+
+def _swapaxes(b: Builder, a: Value, axis1: Value, axis2: Value) -> Array:
+    array = arrays.dense(b, a)
+    one, two = (axis_number(axis, array.rank) for axis in (axis1, axis2))
+    order = [{one: two, two: one}.get(axis, axis) for axis in range(array.rank)]
+    return transpose(b, array, tuple(map(literal, order)))
+
+
+def _expand_dims(b: Builder, a: Value, axis: Value) -> Array:
+    array = arrays.dense(b, a)
+    return _sliced(b, array, axis_number(axis, array.rank + 1), NONE)
+
+
+def _cross(b: Builder, a: Value, c: Value) -> Array:
+    pair = [arrays.complete(b, arrays.dense(b, value)) for value in (a, c)]
+    if any(array.rank != 1 for array in pair) or not b.in_loop:
+        raise LeaveToLibrary
+    lengths = [b.same_size(Const(3), array.shape[0]) for array in pair]
+    if lengths != [Const(3)] * 2:
+        raise LeaveToLibrary
+
+    def term(one: int, two: int) -> Numeric:
+        items = (
+            Scalar(array.at((Const(at % 3),))) for array, at in zip(pair, (one, two), strict=True)
+        )
+        return arrays.apply(b, "multiply", *items)
+
+    parts = (arrays.apply(b, "subtract", term(k + 1, k + 2), term(k + 2, k + 1)) for k in range(3))
+    return arrays.dense(b, tuple(parts))
+
+
+def _sliced(b: Builder, array: Array, axis: int, item: Value) -> Array:
+    return arrays.dense(b, indexing.read(b, array, (*[Slice()] * axis, item)))
+
+
+def _flip(b: Builder, m: Value, axis: Value = NONE) -> Array:
+    array = arrays.dense(b, m)
+    for position in range(array.rank) if axis == NONE else [axis_number(axis, array.rank)]:
+        array = _sliced(b, array, position, Slice(step=MINUS_1))
+    return array
+
+
+def _moved(array: Array, axis: int, size: Expr, source: Callable[[Expr], Expr]) -> Array:
+    """A copy in which each position along `axis` comes from `source(position)`."""
+    shape = (*array.shape[:axis], size, *array.shape[axis + 1 :])
+    return Array(
+        shape,
+        array.dtype,
+        lambda i: array.at((*i[:axis], source(i[axis]), *i[axis + 1 :])),
+    )
+
+
+def _roll(b: Builder, a: Value, shift: Value, axis: Value = NONE) -> Array:
+    array = arrays.dense(b, a)
+    if isinstance(shift, tuple) and isinstance(axis, tuple) and len(shift) == len(axis):
+        for pair in zip(shift, axis, strict=True):
+            array = _roll(b, array, *pair)
+        return array
+    if (
+        not isinstance(shift, Scalar)
+        or isinstance(axis, tuple)
+        or (axis == NONE and array.rank > 1)
+    ):
+        raise LeaveToLibrary
+    along = 0 if axis == NONE else axis_number(axis, array.rank)
+    size = array.shape[along]
+    offset = b.let(
+        "shift",
+        Op(
+            "remainder",
+            (indexing.integer(shift, "a shift"), sizes.larger(size, ONE)),
+            INT,
+        ),
+    )
+
+    def source(position: Expr) -> Expr:
+        back = sizes.subtract(position, offset)
+        return sizes.select(sizes.below(position, offset), sizes.add(back, size), back)
+
+    return _moved(array, along, size, source)
+
+
+def _repeat(b: Builder, a: Value, repeats: Value, axis: Value = NONE) -> Array:
+    if not isinstance(repeats, Scalar):
+        raise LeaveToLibrary
+    array = ravel(b, a) if axis == NONE else arrays.dense(b, a)
+    along = 0 if axis == NONE else axis_number(axis, array.rank)
+    times, old = _length(b, repeats), array.shape[along]
+    size = b.size("length", sizes.multiply(old, times))
+    return _moved(
+        array,
+        along,
+        size,
+        lambda at: ZERO if old == ONE else Op("quotient", (at, times), INT),
+    )
+
+
+def _diff(b: Builder, a: Value, n: Value = NUMBER_1, axis: Value = MINUS_1) -> Array:
+    array = arrays.dense(b, a)
+    along, name = (
+        axis_number(axis, array.rank),
+        "not_equal" if array.dtype == ir.BOOL else "subtract",
+    )
+    if not isinstance(n, Scalar) or (sizes.constant(n.expr) or 0) < 1:
+        raise LeaveToLibrary
+    for _ in range(known_int(n, "an order")):
+        sides = (_sliced(b, array, along, side) for side in (Slice(NUMBER_1), Slice(stop=MINUS_1)))
+        array = arrays.dense(b, arrays.apply(b, name, *sides))
+    return array
+
+
+def _triangle(relation: str, b: Builder, m: Value, k: Value = NUMBER_0) -> Array:
+    array = arrays.dense(b, m)
+    if array.rank < 2:
+        raise LeaveToLibrary
+    offset = b.size("diagonal", indexing.integer(k, "a diagonal"))
+
+    def at(index: Index) -> Expr:
+        keep = sizes.compare(relation, index[-1], sizes.add(index[-2], offset))
+        return sizes.select(keep, array.at(index), folds.number(0, array.dtype))
+
+    return Array(array.shape, array.dtype, at)
+
+
+def _pieces(b: Builder, sequence: Value) -> list[Array]:
+    if not isinstance(sequence, tuple) or not sequence:
+        raise LeaveToLibrary
+    return [arrays.dense(b, item) for item in sequence]
+
+
+def _concatenate(b: Builder, sequence: Value, axis: Value = NUMBER_0) -> Array:
+    pieces = _pieces(b, sequence)
+    return arrays.concatenate(b, pieces, axis_number(axis, pieces[0].rank))
+
+
+def _stack(b: Builder, sequence: Value, axis: Value = NUMBER_0) -> Array:
+    if isinstance(sequence, Array) and axis == NUMBER_0:
+        return _array(b, sequence)
+    pieces = _pieces(b, sequence)
+    return arrays.stack(b, pieces, axis_number(axis, pieces[0].rank + 1))
+
+
+def _hstack(b: Builder, sequence: Value) -> Array:
+    pieces = _pieces(b, sequence)
+    if not all(piece.rank for piece in pieces):
+        raise LeaveToLibrary
+    return arrays.concatenate(b, pieces, int(pieces[0].rank > 1))
+
+
+def _vstack(b: Builder, tup: Value) -> Array:
+    pieces = _pieces(b, tup)
+    if not all(piece.rank for piece in pieces):
+        raise LeaveToLibrary
+    return arrays.concatenate(b, [p if p.rank > 1 else _sliced(b, p, 0, NONE) for p in pieces], 0)
+
+
+def _column_stack(b: Builder, tup: Value) -> Array:
+    pieces = _pieces(b, tup)
+    if not all(piece.rank for piece in pieces):
+        raise LeaveToLibrary
+    return arrays.concatenate(b, [p if p.rank > 1 else _sliced(b, p, 1, NONE) for p in pieces], 1)
+
+
+def _unravel_index(b: Builder, indices: Value, shape: Value) -> Value:
+    lengths = shape_of(b, shape)
+    flat = indexing.integer(indices, "a flat index")
+    inside = sizes.all_of(sizes.at_most(ZERO, flat), sizes.below(flat, sizes.product(lengths)))
+    b.require(inside, "a flat index is out of bounds")
+    return tuple(map(Scalar, sizes.unflatten(flat, [sizes.larger(n, ONE) for n in lengths])))
+
+
+def where(b: Builder, condition: Value, x: Value, y: Value) -> Numeric:
+    def choose(test: Scalar, chosen: Scalar, otherwise: Scalar) -> Scalar:
+        return Scalar(scalars.choose(scalars.truth(test.expr), chosen, otherwise).expr)
+
+    branches = [arrays.complete(b, v) if isinstance(v, Array) else v for v in (x, y)]
+    return arrays.elementwise(b, choose, condition, *branches)
+
+
+def _clip(b: Builder, a: Value, a_min: Value = NONE, a_max: Value = NONE) -> Numeric:
+    value = arrays.astype(b, a, arrays.numeric(b, a).dtype)
+    for name, limit in (("maximum", a_min), ("minimum", a_max)):
+        value = value if limit == NONE else arrays.apply(b, name, value, limit)
+    return value
+
+
+def _round(b: Builder, a: Value, decimals: Value = NUMBER_0) -> Numeric:
+    value, digits = arrays.numeric(b, a), known_int(decimals, "a number of decimals")
+    if not folds.is_real(value.dtype) or digits < 0:
+        raise LeaveToLibrary
+    if not digits:
+        return arrays.apply(b, "rint", value)
+    scale = literal(10.0**digits)
+    return arrays.apply(
+        b,
+        "divide",
+        arrays.apply(b, "rint", arrays.apply(b, "multiply", value, scale)),
+        scale,
+    )
+
+
+def part(b: Builder, name: str, value: Value) -> Numeric:
+    """The "real" or "imag" part."""
+
+    def take(item: Scalar) -> Scalar:
+        if folds.is_complex(item.dtype):
+            dtype = FLOAT if item.dtype == ir.COMPLEX else "float32"
+            return Scalar(Op(name, (item.expr,), dtype), item.python)
+        return item if name == "real" else Scalar(folds.number(0, item.dtype), item.python)
+
+    result = arrays.elementwise(b, take, value)
+    viewed = isinstance(value, Array) and value.base is not None
+    return replace(result, maybe_view=True) if viewed and isinstance(result, Array) else result
+
+
+FUNCTIONS: dict[str, Callable[..., Value]] = {
+    "empty": partial(_new, NONE), "ndarray": partial(_new, NONE),
+    "zeros": partial(_new, NUMBER_0), "ones": partial(_new, NUMBER_1), "full": _full,
+    "empty_like": partial(_new_like, NONE),
+    "zeros_like": partial(_new_like, NUMBER_0), "ones_like": partial(_new_like, NUMBER_1),
+    "full_like": lambda b, a, fill_value, dtype=NONE: _new_like(fill_value, b, a, dtype),
+    "arange": arange,
+    "linspace": linspace, "eye": _eye, "identity": _eye,
+    "array": _array, "asarray": _asarray, "asanyarray": _asarray, "copy": lambda b, a: _array(b, a),
+    "reshape": reshape, "ravel": ravel, "transpose": transpose, "flip": _flip,
+    "flipud": lambda b, m: _flip(b, m, NUMBER_0), "fliplr": lambda b, m: _flip(b, m, NUMBER_1),
+    "swapaxes": _swapaxes, "expand_dims": _expand_dims, "cross": _cross,
+    "roll": _roll, "repeat": _repeat, "diff": _diff,
+    "triu": partial(_triangle, "greater_equal"), "tril": partial(_triangle, "less_equal"),
+    "concatenate": _concatenate, "stack": _stack, "hstack": _hstack,
+    "vstack": _vstack, "column_stack": _column_stack,
+    "unravel_index": _unravel_index,
+    "where": where, "clip": _clip, "round": _round, "around": _round,
+    "real": lambda b, val: part(b, "real", val), "imag": lambda b, val: part(b, "imag", val),
+}  # fmt: skip

@@ -1,0 +1,97 @@
+"""Where a copy stands in for an array that the original would share, and what that forbids."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from ports import ir
+from ports.front.values import Unsupported
+from ports.ir import walk
+from ports.ir.program import Program
+
+SHARED = "this writes to an array that may or may not share memory with another"
+
+
+@dataclass(frozen=True)
+class _Copy:
+    buffer: ir.Buffer
+    sources: frozenset[ir.Buffer]
+    origin: ir.Origin
+
+
+@dataclass
+class Sharing:
+    program: Program
+    frozen: set[ir.Buffer] = field(default_factory=set)  # may not change, nor may their aliases
+    kept_by_host: set[ir.Buffer] = field(default_factory=set)  # copies that outlive every loop
+    _copies: list[_Copy] = field(default_factory=list)
+    # Copies that are not to be read once a source changes, each with the loops that it was made in.
+    _borrowed: dict[_Copy, int] = field(default_factory=dict)
+    _stale: set[ir.Buffer] = field(default_factory=set)
+    # For a buffer, those whose contents it took over when nothing else referred to them.
+    _taken_over: dict[ir.Buffer, set[ir.Buffer]] = field(default_factory=dict)
+    writes: list[ir.Buffer] = field(default_factory=list)  # the user's own, in order
+
+    def copied(self, buffer: ir.Buffer, sources: set[ir.Buffer], origin: ir.Origin) -> None:
+        """`buffer` has the contents of `sources`, which is right while those stay the same."""
+        self.frozen |= sources
+        self._copies.append(_Copy(buffer, frozenset(sources), origin))
+
+    def borrowed(
+        self, buffer: ir.Buffer, sources: set[ir.Buffer], origin: ir.Origin, loops: int
+    ) -> None:
+        """The same, but the sources may change once the copy has been read for the last time."""
+        self._borrowed[_Copy(buffer, frozenset(sources), origin)] = loops
+
+    def is_shared(self, buffer: ir.Buffer | None) -> bool:
+        """Whether the original may have another way to it, which the port does not."""
+        return buffer in self.frozen or self.is_borrowed(buffer)
+
+    def is_borrowed(self, buffer: ir.Buffer | None) -> bool:
+        return any(copy.buffer is buffer for copy in self._borrowed)
+
+    def taken_over(self, buffer: ir.Buffer, source: ir.Buffer) -> None:
+        self._taken_over.setdefault(buffer, set()).add(source)
+
+    def originals(self, buffers: Iterable[ir.Buffer]) -> set[ir.Buffer]:
+        """The buffers, and all those that the original might have in their place."""
+        found = self.program.with_aliases(set(buffers))
+        while True:
+            more = {source for buffer in found for source in self._taken_over.get(buffer, ())}
+            more |= {s for copy in self._borrowed if copy.buffer in found for s in copy.sources}
+            if more <= found:
+                return found
+            found |= self.program.with_aliases(more)
+
+    def note_write(self, buffer: ir.Buffer, loops: int) -> None:
+        self.writes.append(buffer)
+        written = self.originals([buffer])
+        outdated = [copy for copy in self._borrowed if self.originals(copy.sources) & written]
+        # In a loop that began after the copy was made, an earlier line may read it again.
+        live = [copy for copy in outdated if copy.buffer not in self._stale]
+        forbidden = any(map(self.is_shared, written)) or written & self.originals(self.frozen)
+        if forbidden or any(loops > self._borrowed[copy] for copy in live):
+            raise Unsupported(SHARED)
+        self._stale |= {copy.buffer for copy in outdated}
+
+    def note_read(self, buffer: ir.Buffer | None) -> None:
+        if buffer in self._stale:
+            raise Unsupported(
+                "this reads an array that may or may not be a view of one that changed"
+            )
+
+    def overtaken_copy(self) -> ir.Origin | None:
+        """Where a copy outlives its round of a loop, whose next round changes a source."""
+        for loop in walk.statements(self.program.body):
+            if not isinstance(loop, ir.For | ir.While) or not self._copies:
+                continue
+            written = walk.written_buffers(loop.body)
+            made = {s.buffer for s in walk.statements(loop.body) if isinstance(s, ir.Alloc)}
+            for copy in self._copies:
+                outlives = (
+                    copy.buffer not in made - self.kept_by_host
+                    or copy.buffer in self.program.aliases
+                )
+                changed = self.originals(copy.sources) & (written - made) & {*self.writes}
+                if copy.buffer in written and outlives and changed - {copy.buffer}:
+                    return copy.origin
+        return None

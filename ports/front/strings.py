@@ -1,0 +1,68 @@
+"""The strings that a caller passes in: as options to compare, or as sequences of characters."""
+
+from ports import ir
+from ports.front import indexing, library
+from ports.front.builder import PROLOGUE, Builder
+from ports.front.layouts import CHARACTER
+from ports.front.values import (
+    Array,
+    Character,
+    Items,
+    Opaque,
+    Scalar,
+    Static,
+    Text,
+    Unsupported,
+    Value,
+    describe,
+    number,
+    whole,
+)
+
+
+def is_string(value: Value) -> bool:
+    return isinstance(value, Character) or (isinstance(value, Opaque) and value.kind == "str")
+
+
+def _given(b: Builder, string: Opaque) -> ir.Var:
+    if string.kind != "str" or all(item.holder != string.var for item in b.program.inputs):
+        raise Unsupported(f"{describe(string)} that the code builds is looked into")
+    return string.var
+
+
+def codes(b: Builder, string: Opaque | Text) -> Array:
+    """Its code points, in an array that is made once, before the loops."""
+    if isinstance(string, Text):
+        return string.codes
+    var = _given(b, string)
+    if var not in b.strings:
+        buffer = b.strings[var] = b.host_buffer(f"{var.name}_codes", CHARACTER, [None], PROLOGUE)
+        text = f"{{xp}}.array(np.frombuffer({{}}.encode('utf-32-le'), np.{CHARACTER}))"
+        b.emit(ir.Host, (buffer,), ir.Py(text, (var,)), depth=PROLOGUE)
+        b.read_shape(buffer, PROLOGUE)
+    return whole(b.strings[var])
+
+
+def character(b: Builder, string: Opaque | Text, key: Value) -> Character:
+    array = codes(b, string)
+    at = Scalar(indexing.integer(key, "a string's index"))
+    return Character(number(indexing.read(b, array, at)).expr)
+
+
+def characters(b: Builder, string: Opaque | Text) -> Items:
+    array = codes(b, string)
+    return Items(ir.ZERO, array.shape[0], lambda at: Character(array.at((at,))))
+
+
+def equal(b: Builder, left: Value, right: Value) -> ir.Expr:
+    match left, right:
+        case Character(one), Character(two):
+            return ir.Op("equal", (one, two), ir.BOOL)
+        case Character(one), Static(str(text)) if len(text) == 1:
+            return ir.Op("equal", (one, ir.Const(ord(text), CHARACTER)), ir.BOOL)
+        case Opaque() as option, Static(str(text)):
+            test = ir.Py("{} == {}", (_given(b, option), library.spelled(b, right)), ir.BOOL)
+            same = b.program.variable(f"{option.var.name}_is_{text}", ir.BOOL)
+            b.emit(ir.Let, same, test, depth=PROLOGUE)  # so that a kernel can branch on it
+            return same
+    raise Unsupported(f"{describe(left)} is compared with {describe(right)}")

@@ -1,0 +1,294 @@
+"""What an expression of the user's stands for while it is being lowered."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeGuard
+
+from ports import facts, ir
+from ports.front.layouts import DTYPES, PYTHON_TYPES, Layout
+
+NUMPY_TYPE = len(PYTHON_TYPES)
+
+
+class Unsupported(Exception):
+    """The statement being lowered cannot be. The message is the reason that the user reads."""
+
+
+@dataclass(frozen=True)
+class Scalar:
+    expr: ir.Expr
+    python: bool = False  # Python's own numbers never wrap, and yield to NumPy's types
+    # Set when the type depends on the path taken, as with `total = 0` before a loop: `expr` is
+    # then of the widest type, and this gives the `type_code` that the value really has.
+    varying: ir.Expr | None = None
+
+    @property
+    def dtype(self) -> str:
+        return self.expr.dtype
+
+    @property
+    def type_code(self) -> ir.Expr:
+        """An index into PYTHON_TYPES, or NUMPY_TYPE."""
+        code = [*PYTHON_TYPES].index(self.dtype) if self.python else NUMPY_TYPE
+        return self.varying or ir.Const(code)
+
+
+@dataclass(frozen=True)
+class Array:
+    """An array as a rule for its elements. Nothing is computed until something stores it."""
+
+    shape: ir.Index
+    dtype: str
+    at: Callable[[ir.Index], ir.Expr]
+    base: ir.Buffer | None = None  # set for a view, whose elements are loads from this buffer
+    host: ir.Py | None = None  # how host code spells that view
+    maybe_view: bool = False  # only the strides would tell whether NumPy copies it
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def list_of(self) -> ir.ListItems:
+        return self.base.list_of if self.base else None
+
+    @property
+    def whole(self) -> bool:
+        return self.base is not None and self.host == ir.Py("{}", (self.base,))
+
+
+@dataclass(frozen=True)
+class Masked:
+    """`values[mask]`, left in place for as long as no one needs the elements side by side."""
+
+    values: Array
+    mask: Array
+
+    @property
+    def dtype(self) -> str:
+        return self.values.dtype
+
+
+@dataclass(frozen=True)
+class MaskedRows:
+    """The same for a mask over the first axis alone."""
+
+    values: Array
+    mask: Array
+
+    @property
+    def dtype(self) -> str:
+        return self.values.dtype
+
+
+@dataclass(frozen=True)
+class Table:
+    """A list of more than plain numbers, such as tuples. Its items lie along its columns."""
+
+    layout: Layout
+    columns: tuple[Array, ...]
+    source: Outer | None = None  # set for one of the caller's
+
+
+@dataclass(frozen=True)
+class Element:
+    """An object or a dict in one of the caller's lists."""
+
+    table: Table
+    position: ir.Expr
+
+
+@dataclass(frozen=True)
+class Text:
+    """A string in one of the caller's lists."""
+
+    codes: Array
+
+
+@dataclass(frozen=True)
+class Maybe:
+    """None, unless it is `given`."""
+
+    value: Value
+    given: ir.Expr
+
+
+@dataclass(frozen=True)
+class Record:
+    """A dict with literal keys, which is never changed."""
+
+    fields: dict[object, Value]
+
+
+class Closure:
+    """A function that is defined in the code being lowered. See `frames.Function`."""
+
+
+@dataclass(frozen=True)
+class Static:
+    """Known when the port is made: None, Ellipsis, a string or a dtype."""
+
+    value: object
+
+
+@dataclass(frozen=True)
+class Opaque:
+    """A string or a random generator, which only host code can use."""
+
+    var: ir.Var
+    kind: str
+
+
+@dataclass(frozen=True)
+class Character:
+    """One character of a string, which can only be compared."""
+
+    code: ir.Expr
+
+
+@dataclass(frozen=True)
+class Slice:
+    start: Value | None = None
+    stop: Value | None = None
+    step: Value | None = None
+
+
+@dataclass(frozen=True)
+class Library:
+    """A module or function that is not the user's, or an array's method with its array."""
+
+    name: str
+    receiver: Value | None = None
+
+
+@dataclass(frozen=True)
+class Outer:
+    """An object, mapping, module or function of the user's, as it was captured."""
+
+    path: str
+    facts: facts.Value
+    receiver: Outer | Element | None = None  # for a bound method
+
+
+@dataclass(frozen=True)
+class Items:
+    """What a `for` can run over: `item` is given each counter from `start` up to `stop`."""
+
+    start: ir.Expr
+    stop: ir.Expr
+    item: Callable[[ir.Expr], Value]
+
+
+@dataclass(frozen=True)
+class Unsure:
+    """A variable that has a value only if `bound` is true."""
+
+    value: Value
+    bound: ir.Var
+
+
+class ListOf(tuple["Value", ...]):
+    """A list of known length, which is never changed."""
+
+
+class Named(tuple["Value", ...]):
+    """A named tuple."""
+
+    fields: tuple[str, ...] = ()
+
+
+@functools.cache
+def named(fields: tuple[str, ...]) -> type[Named]:
+    return type("Named", (Named,), {"fields": fields})
+
+
+Value = (
+    MaskedRows
+    | Table
+    | Element
+    | Text
+    | Maybe
+    | Record
+    | Closure
+    | Scalar
+    | Array
+    | Masked
+    | Static
+    | Opaque
+    | Character
+    | Slice
+    | Library
+    | Outer
+    | Items
+    | Unsure
+    | tuple["Value", ...]
+)
+Numeric = Scalar | Array | Masked
+NONE = Static(None)
+
+
+def literal(value: complex) -> Scalar:
+    if isinstance(value, int) and not -(2**63) <= value < 2**63:
+        raise Unsupported(f"the integer {value} does not fit in 64 bits")
+    dtype = next(name for name, kind in PYTHON_TYPES.items() if isinstance(value, kind))
+    return Scalar(ir.Const(value, dtype), python=True)
+
+
+NUMBER_0, NUMBER_1, MINUS_1 = literal(0), literal(1), literal(-1)
+
+
+def whole(buffer: ir.Buffer) -> Array:
+    host = ir.Py("{}", (buffer,))
+    return Array(buffer.shape, buffer.dtype, lambda index: ir.Load(buffer, index), buffer, host)
+
+
+def is_list(value: Value) -> TypeGuard[Array | Table]:
+    """Whether it is a list that is held in arrays."""
+    return isinstance(value, Table) or (isinstance(value, Array) and value.list_of is not None)
+
+
+def known_int(value: Value, what: str) -> int:
+    match value:
+        case Scalar(ir.Const(value=int(number))):
+            return number
+    raise Unsupported(f"{what} must be a constant integer")
+
+
+def supported(dtype: object) -> str:
+    if str(dtype) not in DTYPES:
+        raise Unsupported(f"kernels do not handle values of dtype {dtype}")
+    return str(dtype)
+
+
+_KINDS = {
+    ListOf: "a list", Table: "a list", tuple: "a tuple", Element: "an object in a list",
+    Text: "a string", Character: "a character", Maybe: "a value that may be None",
+    Record: "a dict", Closure: "a function", Slice: "a slice", Items: "an iterator",
+    object: "a value",
+}  # fmt: skip
+
+
+def describe(value: Value) -> str:
+    match value:
+        case Outer():
+            return f"`{value.path}`, a {value.facts.type_name.removeprefix('builtins.')}"
+        case Library():
+            return f"`{value.name}`"
+        case Opaque():
+            return f"a {value.kind}"
+        case Static():
+            return repr(value.value)
+        case Scalar():
+            return f"a number ({value.dtype})"
+        case Array() | Masked() | MaskedRows():
+            return "a list" if isinstance(value, Array) and value.list_of else "an array"
+    return next(words for kind, words in _KINDS.items() if isinstance(value, kind))
+
+
+def number(value: Value) -> Scalar:
+    if not isinstance(value, Scalar):
+        raise Unsupported(f"{describe(value)} is used as a single number")
+    return value

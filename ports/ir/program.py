@@ -1,0 +1,58 @@
+"""A region as the front end leaves it, for one combination of types."""
+
+from dataclasses import dataclass, field
+
+from ports import ir
+from ports.facts import Value
+from ports.ir import walk
+from ports.ir.names import Names
+
+
+@dataclass(frozen=True)
+class Input:
+    """A value that the port reads from its arguments, and what it must turn out to be."""
+
+    path: str  # such as "self.depth"
+    facts: Value
+    holder: ir.Var | ir.Buffer | None = None  # None for what is only checked
+    extended: bool = False  # a list that is only appended to
+
+
+@dataclass
+class Program:
+    names: Names
+    inputs: list[Input] = field(default_factory=list)
+    prologue: ir.Block = ()  # sizes and guards, which come before anything is changed
+    body: ir.Block = ()
+    result: ir.Py = field(default_factory=lambda: ir.Py("None"))
+    attributes: dict[str, ir.Py] = field(default_factory=dict)  # to assign afterwards, by path
+    hints: dict[ir.Var, int] = field(default_factory=dict)  # captured sizes
+    has_effects: bool = False  # it prints, or draws random numbers
+    contiguous: set[str] = field(default_factory=set)  # inputs whose reshape has to be a view
+    # Buffers that may be the same array at some time, because a loop or a branch rebinds a name.
+    aliases: dict[ir.Buffer, frozenset[ir.Buffer]] = field(default_factory=dict)
+
+    @property
+    def outputs(self) -> list[ir.Py]:
+        return [self.result, *self.attributes.values()]
+
+    def with_aliases(self, buffers: set[ir.Buffer]) -> set[ir.Buffer]:
+        return buffers.union(*(self.aliases.get(buffer, ()) for buffer in buffers))
+
+    def changed_inputs(self) -> list[Input]:
+        """A buffer that host code never rebinds stays one array, whatever its aliases are."""
+        rebound = {t for s in walk.statements(self.body) for t in getattr(s, "targets", ())}
+        written = walk.written_buffers(self.body)
+        written |= self.with_aliases(written & rebound)
+        return [item for item in self.inputs if item.holder in written]
+
+    def variable(self, name: str, dtype: str = ir.INT) -> ir.Var:
+        return ir.Var(self.names.fresh(name), dtype)
+
+    def indices(self, shape: ir.Index) -> ir.Index:
+        """New loop variables for the axes of an array."""
+        letters = "ijklmnpq"
+        return tuple(
+            ir.ZERO if size == ir.ONE else self.variable(letters[axis % len(letters)])
+            for axis, size in enumerate(shape)
+        )

@@ -1,0 +1,278 @@
+"""Reading and rebuilding the IR."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from ports import ir
+from ports.ir.nodes import Block, Buffer, Expr, Statement, Var
+
+_EXPRESSION_FIELDS = ("value", "condition", "start", "stop", "step")
+_BLOCK_FIELDS = ("body", "orelse")
+
+
+def operands(expr: Expr) -> tuple[Expr, ...]:
+    match expr:
+        case ir.Op():
+            return expr.args
+        case ir.Load():
+            return expr.index
+        case ir.Reduce():
+            return (*expr.extents, expr.body)
+        case ir.Py():
+            return tuple(arg for arg in expr.args if not isinstance(arg, Buffer))
+    return ()
+
+
+def parts(expr: Expr) -> Iterator[Expr]:
+    """An expression and all those inside it."""
+    pending = [expr]
+    while pending:
+        yield (part := pending.pop())
+        pending += reversed(operands(part))
+
+
+def always_evaluated(expr: Expr) -> Iterator[Expr]:
+    """The parts that no condition guards, innermost first."""
+    lazy = isinstance(expr, ir.Op) and expr.name in ("select", "and", "or")
+    for operand in operands(expr)[: 1 if lazy else None]:
+        yield from always_evaluated(operand)
+    yield expr
+
+
+def with_operands(expr: Expr, change: Callable[[Expr], Expr]) -> Expr:
+    match expr:
+        case ir.Op():
+            return ir.Op(expr.name, tuple(map(change, expr.args)), expr.dtype)
+        case ir.Load():
+            return ir.Load(expr.buffer, tuple(map(change, expr.index)))
+        case ir.Reduce():
+            return replace(expr, extents=tuple(map(change, expr.extents)), body=change(expr.body))
+        case ir.Py():
+            args = tuple(arg if isinstance(arg, Buffer) else change(arg) for arg in expr.args)
+            return replace(expr, args=args)
+    return expr
+
+
+def rewrite(expr: Expr, change: Callable[[Expr], Expr]) -> Expr:
+    """Apply `change` to every part, innermost first."""
+    return change(with_operands(expr, lambda operand: rewrite(operand, change)))
+
+
+def variables(*exprs: Expr) -> set[Var]:
+    found = [part for expr in exprs for part in parts(expr)]
+    bound = {index for part in found if isinstance(part, ir.Reduce) for index in part.indices}
+    return {part for part in found if isinstance(part, Var)} - bound
+
+
+def loads(expr: Expr) -> list[ir.Load]:
+    return [part for part in parts(expr) if isinstance(part, ir.Load)]
+
+
+def can_fail(expr: Expr) -> bool:
+    return any(isinstance(part, ir.Op) and part.name in ir.CHECKS for part in parts(expr))
+
+
+def blocks(statement: Statement) -> list[Block]:
+    return [getattr(statement, name) for name in _BLOCK_FIELDS if hasattr(statement, name)]
+
+
+def statements(block: Iterable[Statement]) -> Iterator[Statement]:
+    """Every statement, however deeply nested, in program order."""
+    for statement in block:
+        yield statement
+        for inner in blocks(statement):
+            yield from statements(inner)
+
+
+def own_expressions(statement: Statement) -> list[Expr]:
+    if isinstance(statement, ir.Alloc):
+        return list(statement.buffer.shape)
+    if isinstance(statement, ir.Kernel):
+        return [statement.width, statement.work]
+    named = [getattr(statement, name) for name in _EXPRESSION_FIELDS if hasattr(statement, name)]
+    return [*getattr(statement, "index", ()), *named]
+
+
+def expressions(block: Iterable[Statement]) -> Iterator[Expr]:
+    for statement in statements(block):
+        yield from own_expressions(statement)
+
+
+def with_blocks(statement: Statement, change: Callable[[Block], Block]) -> Statement:
+    changes: dict[str, Any] = {
+        name: change(getattr(statement, name)) for name in _BLOCK_FIELDS if hasattr(statement, name)
+    }
+    return replace(statement, **changes) if changes else statement
+
+
+def with_expressions(statement: Statement, change: Callable[[Expr], Expr]) -> Statement:
+    changes: dict[str, Any] = {
+        name: change(getattr(statement, name))
+        for name in _EXPRESSION_FIELDS
+        if hasattr(statement, name)
+    }
+    if isinstance(statement, ir.Store | ir.Atomic):
+        changes["index"] = tuple(map(change, statement.index))
+    return replace(statement, **changes)
+
+
+def map_statements(block: Block, change: Callable[[Statement], Iterable[Statement]]) -> Block:
+    """Replace each statement, innermost first, by what `change` gives for it."""
+    return tuple(
+        new
+        for statement in block
+        for new in change(with_blocks(statement, lambda inner: map_statements(inner, change)))
+    )
+
+
+def map_expressions(block: Block, change: Callable[[Expr], Expr]) -> Block:
+    return map_statements(block, lambda statement: [with_expressions(statement, change)])
+
+
+def map_places(block: Block, change: Callable[[ir.Load], ir.Load]) -> Block:
+    """Redirect every access to an array, whether it reads or writes."""
+
+    def redirect(statement: Statement) -> list[Statement]:
+        if isinstance(statement, ir.Store | ir.Atomic):
+            place = change(ir.Load(statement.buffer, statement.index))
+            return [replace(statement, buffer=place.buffer, index=place.index)]
+        return [statement]
+
+    def in_loads(expr: Expr) -> Expr:
+        return rewrite(expr, lambda part: change(part) if isinstance(part, ir.Load) else part)
+
+    return map_statements(map_expressions(block, in_loads), redirect)
+
+
+def operations(block: Block) -> set[str]:
+    found = (part for expr in expressions(block) for part in parts(expr))
+    return {part.name for part in found if isinstance(part, ir.Op)}
+
+
+def contains(block: Iterable[Statement], *kinds: type) -> bool:
+    return any(isinstance(statement, kinds) for statement in statements(block))
+
+
+def is_parallel(statement: Statement) -> bool:
+    return isinstance(statement, ir.For) and statement.parallel
+
+
+def has_parallel_loop(block: Iterable[Statement]) -> bool:
+    return any(map(is_parallel, statements(block)))
+
+
+def sets_outer_variable(statement: Statement) -> bool:
+    return bool(assigned([statement]) - declared([statement]))
+
+
+def has_checks(block: Block) -> bool:
+    return contains(block, ir.Require) or any(map(can_fail, expressions(block)))
+
+
+def leaves_loop(block: Block, *kinds: type) -> bool:
+    """Whether a `Break` or `Continue` of these kinds belongs to the loop whose body this is."""
+    return any(
+        isinstance(statement, kinds)
+        or (isinstance(statement, ir.If) and leaves_loop(statement.body + statement.orelse, *kinds))
+        for statement in block
+    )
+
+
+def read_variables(block: Iterable[Statement]) -> set[Var]:
+    return variables(*expressions(block))
+
+
+def declared(block: Iterable[Statement]) -> set[Var | Buffer]:
+    found: set[Var | Buffer] = set()
+    for statement in statements(block):
+        match statement:
+            case ir.Let() | ir.For():
+                found.add(statement.var)
+            case ir.Alloc():
+                found.add(statement.buffer)
+            case ir.Host():
+                found.update(statement.targets)
+    return found
+
+
+def assigned(block: Iterable[Statement]) -> set[Var]:
+    return {item.var for item in statements(block) if isinstance(item, ir.Assign)}
+
+
+def varying(block: Block) -> set[Var]:
+    """The variables whose values are not known before the block runs."""
+    return {item for item in declared(block) if isinstance(item, Var)} | assigned(block)
+
+
+def host_buffers(exprs: Iterable[Expr]) -> set[Buffer]:
+    """The buffers that host code takes whole."""
+    calls = [part for expr in exprs for part in parts(expr) if isinstance(part, ir.Py)]
+    return {arg for call in calls for arg in call.args if isinstance(arg, Buffer)}
+
+
+def read_buffers(block: Iterable[Statement]) -> set[Buffer]:
+    exprs = list(expressions(block))
+    return {load.buffer for expr in exprs for load in loads(expr)} | host_buffers(exprs)
+
+
+def written_buffers(block: Iterable[Statement]) -> set[Buffer]:
+    return {item.buffer for item in statements(block) if isinstance(item, ir.Store | ir.Atomic)}
+
+
+def used_buffers(block: Block) -> set[Buffer]:
+    return read_buffers(block) | written_buffers(block)
+
+
+def perfect_nest(loop: ir.For) -> list[ir.For]:
+    """`loop`, and each loop that is the only statement of the one before."""
+    nest = [loop]
+    while len(nest[-1].body) == 1 and isinstance(inner := nest[-1].body[0], ir.For):
+        nest.append(inner)
+    return nest
+
+
+def renest(loops: Iterable[ir.For], body: Block) -> Block:
+    """`body` inside those loops, outermost first, in place of their own bodies."""
+    for loop in reversed(list(loops)):
+        body = (replace(loop, body=body),)
+    return body
+
+
+def array_loops(indices: Iterable[Expr], shape: ir.Index, body: Block, origin: ir.Origin) -> Block:
+    """Parallel loops over an array's shape. An axis whose index is a constant needs no loop."""
+    loops = [
+        ir.For(index, ir.ZERO, extent, (), parallel=True, implicit=True, origin=origin)
+        for index, extent in zip(indices, shape, strict=True)
+        if isinstance(index, Var)
+    ]
+    return renest(loops, body)
+
+
+def unrolled(counter: Var, count: Expr, body: Block) -> ir.For:
+    """A short loop, whose length the target's compiler knows."""
+    return ir.For(counter, ir.ZERO, count, body, unrolled=True, origin=body[0].origin)
+
+
+def replaced(expr: Expr, old: Expr, new: Expr) -> Expr:
+    return new if expr == old else with_operands(expr, lambda operand: replaced(operand, old, new))
+
+
+def renamed(expr: Expr, names: Mapping[Var, Var]) -> Expr:
+    return rewrite(expr, lambda part: names.get(part, part) if isinstance(part, Var) else part)
+
+
+def is_rectangular(nest: list[ir.For]) -> bool:
+    counters = {loop.var for loop in nest}
+    return not any(variables(loop.start, loop.stop) & counters for loop in nest)
+
+
+def parallel_box(loop: ir.For) -> list[ir.For]:
+    """`loop`, and the parallel loops directly inside that can be counted through as one with it."""
+    nest = [loop]
+    for inner in perfect_nest(loop)[1:]:
+        alike = inner.parallel and inner.by_blocks == loop.by_blocks
+        if not alike or not is_rectangular([*nest, inner]):
+            break
+        nest.append(inner)
+    return nest

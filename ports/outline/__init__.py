@@ -1,0 +1,1 @@
+"""Assembles a port from a region's compiled code."""

@@ -1,0 +1,130 @@
+"""The compiler's entry: a region and its captured calls in, a port out."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal
+
+from ports import ir
+from ports.emit import host
+from ports.emit.cpu import CpuTarget
+from ports.emit.cuda import CudaTarget
+from ports.emit.mojo import MojoTarget
+from ports.emit.numba_cuda import NumbaCudaTarget
+from ports.emit.plan import PlanPrinter
+from ports.emit.python import Imports
+from ports.emit.target import Target
+from ports.emit.warp import WarpTarget
+from ports.facts import MODULE_LEVEL, Call, Region, RegionFacts, Value
+from ports.front.lower import lower
+from ports.ir import walk
+from ports.ir.names import Names
+from ports.ir.program import Program
+from ports.outline import notes
+from ports.port import Declined, Port
+from ports.schedule.cleanup import with_short_names
+from ports.schedule.passes import schedule
+from ports.source.project import Project
+
+TARGETS: dict[str, type[Target]] = {
+    "cuda": CudaTarget,
+    "numba-cuda": NumbaCudaTarget,
+    "cpu": CpuTarget,
+    "warp": WarpTarget,
+    "mojo": MojoTarget,
+}
+MOST_VERSIONS = 4  # calls with yet other types go to the original
+
+
+def generate(project: Project, facts: RegionFacts, target: str) -> Port:
+    """Raises `Declined`, with the line and the reason, for what cannot be ported safely."""
+    region, printer = facts.region, TARGETS[target](Imports())
+    name = "loop" if region.function == MODULE_LEVEL else region.function.replace(".<locals>", "")
+    name = Names().fresh(name if region.kind == "function" else f"{name}_{region.first_line}")
+    entry = f"{name}_{target.replace('-', '_')}"
+    programs = _programs(project, facts, printer, name)
+    line_notes = notes.line_notes(programs[0], printer.on_gpu)
+    arguments = host.port_arguments(region, programs)
+    try:
+        body = _module(printer, region, entry, arguments, programs)
+    except NotImplementedError as error:
+        raise Declined(region.file, region.first_line, str(error)) from None
+    device: Literal["gpu", "cpu"] = "gpu" if printer.on_gpu else "cpu"
+    return Port(
+        target,
+        body,
+        entry,
+        arguments,
+        device=device,
+        requires=printer.requires,
+        notes=line_notes,
+        knobs=tuple(printer.knobs),
+    )
+
+
+def _types(value: Value) -> object:
+    """All that a program may depend on, which leaves out the sizes of arrays."""
+    shape = [size == 1 for size in value.shape or ()] if value.kind == "array" else value.shape
+    items = [(name, _types(item)) for name, item in value.items.items()]
+    return value.type_name, value.dtype, value.reference, shape, items
+
+
+def _programs(project: Project, facts: RegionFacts, target: Target, name: str) -> list[Program]:
+    """One for each combination of types that was captured and can be compiled."""
+    region = facts.region
+    calls: dict[str, Call] = {}
+    for call in sorted(facts.calls, key=lambda call: -(call.elapsed_s or 0) * call.stands_for):
+        calls.setdefault(repr([(key, _types(value)) for key, value in call.scope.items()]), call)
+    programs: dict[str, Program] = {}
+    refusals = [Declined(region.file, region.first_line, "no call was captured")] * (not calls)
+    for call in list(calls.values())[:MOST_VERSIONS]:
+        try:
+            program = lower(project, region, call, target.on_gpu)
+            schedule(program, target.on_gpu, f"{name}_v{len(programs) + 1}" if programs else name)
+            notes.refuse_pointless(program, region, target.on_gpu)
+        except Declined as refusal:
+            refusals.append(refusal)
+        else:
+            programs.setdefault(" ".join(host.guards(program, target)), program)
+    if not programs:
+        raise refusals[0]
+    return list(programs.values())
+
+
+def _module(
+    target: Target, region: Region, entry: str, arguments: Sequence[str], programs: list[Program]
+) -> str:
+    chooser = host.EntryPrinter(target, entry, arguments)
+    definitions: list[str] = []
+    for number, program in enumerate(programs, 1):
+        version = f"_v{number}" * (number > 1)
+        name = f"{entry}_{'on_device' if target.on_gpu else 'in_place'}{version}"
+        plan = f"{entry}_plan{version}"
+        parameters = host.inner_arguments(program, arguments)
+        held = {item.path for item in program.inputs if item.holder}
+        given = [path if path in held else "None" for path in parameters.values()]
+        chooser.add_version(program, name, given, plan)
+        printer = host.HostPrinter(target)
+        function = printer.print_function(_for_threads(program, target), name, list(parameters))
+        if target.on_gpu:
+            definitions.append(PlanPrinter(target, program, parameters).print_plan(plan, function))
+        definitions += [function, *printer.kernels]
+    if target.on_gpu:
+        target.imports.lines.add("import cupy as cp")
+        if ".linalg." in "".join(definitions):
+            target.imports.lines.add("import cupyx")  # for `linalg_raising`
+    parts = [chooser.text(), *filter(None, [target.preamble()]), *definitions]
+    lines = f"lines {region.first_line} to {region.last_line}"
+    summary = f'"""`{region.function}`, {lines}, compiled to {target.title}."""'
+    return "\n\n\n".join([f"{summary}\n\n{target.imports.text()}", *parts]) + "\n"
+
+
+def _for_threads(program: Program, target: Target) -> Program:
+    def share(statement: ir.Statement) -> ir.Block:
+        if not isinstance(statement, ir.Kernel):
+            return (statement,)
+        shared = target.share(program, statement)
+        return tuple(
+            with_short_names(program, s) if isinstance(s, ir.Kernel) else s for s in shared
+        )
+
+    return replace(program, body=walk.map_statements(program.body, share))

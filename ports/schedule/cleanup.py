@@ -1,0 +1,170 @@
+"""Removes what nothing reads, and names what is computed twice."""
+
+from collections import Counter
+from dataclasses import replace
+from functools import partial
+from itertools import count
+
+from ports import ir
+from ports.ir import polyhedra, sizes, walk
+from ports.ir.names import RESERVED
+from ports.ir.nodes import Block, Expr
+from ports.ir.program import Program
+from ports.schedule.rebinding import renamings
+
+WORTH_NAMING = 8  # parts in an expression
+
+
+def without_dead_code(program: Program, block: Block) -> Block:
+    while True:
+        needed = _needed(program, block)
+
+        def keep(
+            statement: ir.Statement, needed: set[ir.Var | ir.Buffer] = needed
+        ) -> list[ir.Statement]:
+            target = _target(statement)
+            empty = isinstance(statement, ir.For | ir.If) and not any(walk.blocks(statement))
+            dead = (empty and not _may_fail(statement)) or (target and target not in needed)
+            return [] if dead else [statement]
+
+        smaller = walk.map_statements(block, keep)
+        if smaller == block:
+            return block
+        block = smaller
+
+
+def without_unused_names(program: Program, block: Block) -> Block:
+    """Drops the statements that give an array a name that nothing uses."""
+    used = walk.used_buffers(block) | walk.host_buffers(program.outputs)
+
+    def keep(statement: ir.Statement) -> list[ir.Statement]:
+        names = {name for name, _ in renamings(statement)}
+        return [] if names and not names & used else [statement]
+
+    return walk.map_statements(block, keep)
+
+
+def _target(statement: ir.Statement) -> ir.Var | ir.Buffer | None:
+    if isinstance(statement, ir.Let | ir.Assign):
+        return statement.var
+    return statement.buffer if isinstance(statement, ir.Store | ir.Atomic | ir.Alloc) else None
+
+
+def _may_fail(statement: ir.Statement) -> bool:
+    return any(map(walk.can_fail, walk.own_expressions(statement)))
+
+
+def _mentioned(exprs: list[Expr]) -> set[ir.Var | ir.Buffer]:
+    buffers = {load.buffer for expr in exprs for load in walk.loads(expr)} | walk.host_buffers(
+        exprs
+    )
+    return {
+        *walk.variables(*exprs),
+        *buffers,
+        *(v for b in buffers for v in walk.variables(*b.shape)),
+    }
+
+
+def _needed(program: Program, block: Block) -> set[ir.Var | ir.Buffer]:
+    needed = _mentioned([*program.outputs]) | {*program.aliases}
+    needed |= {item.holder for item in program.inputs if item.holder}
+    sources: dict[ir.Var | ir.Buffer, set[ir.Var | ir.Buffer]] = {}
+    for statement in walk.statements(block):
+        target, used = _target(statement), _mentioned(walk.own_expressions(statement))
+        if isinstance(target, ir.Buffer):
+            used |= walk.variables(*target.shape)
+        if target is None or _may_fail(statement):
+            needed |= used | ({target} if target else set())
+        else:
+            sources.setdefault(target, set()).update(used)
+    while more := set().union(*(sources.pop(name) for name in needed & sources.keys())):
+        needed |= more
+    return needed
+
+
+def strongest_guards(block: Block) -> Block:
+    """Drops each guard that another implies, such as `n >= 1` beside `n >= 2`."""
+    guards = [s for s in block if isinstance(s, ir.Require) and polyhedra.is_affine(s.condition)]
+    dropped: list[ir.Require] = []
+    lengths = [sizes.at_most(ir.ZERO, s.var) for s in block if isinstance(s, ir.Let)]
+    for guard in reversed(guards):
+        names = walk.variables(guard.condition)
+        others = [g.condition for g in guards if g != guard and g not in dropped] + lengths
+        # isl takes exponential time over many conditions that each have an `or`.
+        plain = [
+            c for c in others if isinstance(c, ir.Op) and c.name in ("less", "less_equal", "equal")
+        ]
+        related = [condition for condition in plain if walk.variables(condition) & names]
+        if not polyhedra.possible([*related, sizes.negate(guard.condition)]):
+            dropped.append(guard)
+    return tuple(statement for statement in block if statement not in dropped)
+
+
+def with_repeats_named(program: Program, block: Block) -> Block:
+    def name_repeats(statement: ir.Statement) -> list[ir.Statement]:
+        if not isinstance(statement, ir.Let | ir.Assign | ir.Store | ir.Atomic):
+            return [statement]
+        lets: list[ir.Statement] = []
+        while repeated := _first_repeat(statement.value):  # type: ignore[attr-defined]
+            var = program.variable("term", repeated.dtype)
+            lets.append(ir.Let(var, repeated, origin=statement.origin))
+            statement = walk.with_expressions(statement, lambda e: walk.replaced(e, repeated, var))  # noqa: B023
+        return [named for let in lets for named in name_repeats(let)] + [statement]
+
+    return walk.map_statements(block, name_repeats)
+
+
+def _first_repeat(expr: Expr) -> Expr | None:
+    """Innermost first, so that the later ones can use its name."""
+    counts = Counter(part for part in walk.parts(expr) if isinstance(part, ir.Op))
+    uses = Counter(operand for whole in counts for operand in walk.operands(whole))
+    for part in walk.always_evaluated(expr):
+        repeated = uses[part] > 1 and part in counts and not polyhedra.is_affine(part)
+        if repeated and sum(1 for _ in walk.parts(part)) >= WORTH_NAMING:
+            return part
+    return None
+
+
+def with_short_names(program: Program, kernel: ir.Kernel) -> ir.Kernel:
+    """Names were unique in the program. A reader only needs them to differ where both are seen."""
+    own = {item for item in walk.declared(kernel.body) if isinstance(item, ir.Var)}
+    buffers = walk.used_buffers(kernel.body)
+    outer = walk.read_variables(kernel.body) | walk.assigned(kernel.body)
+    outer |= walk.variables(*(size for buffer in buffers for size in buffer.shape))
+    types: dict[str, str] = {}  # Numba gives a name one type throughout a function
+
+    def shortest(var: ir.Var, seen: set[str]) -> ir.Var:
+        base = program.names.wanted[var.name]
+        candidates = (f"{base}_{number}" if number > 1 else base for number in count(1))
+        name = next(
+            n for n in candidates if n not in seen and types.setdefault(n, var.dtype) == var.dtype
+        )
+        return ir.Var(name, var.dtype)
+
+    def rename(block: Block, known: dict[ir.Var, ir.Var], seen: set[str]) -> Block:
+        done: list[ir.Statement] = []
+        for statement in block:
+            change = partial(walk.renamed, names=known)
+            statement = walk.with_expressions(statement, change)
+            inner, inner_seen = known, seen
+            if isinstance(statement, ir.Let | ir.For):
+                new = shortest(statement.var, seen)
+                inner, inner_seen = known | {statement.var: new}, seen | {new.name}
+                if isinstance(statement, ir.Let):
+                    known, seen = inner, inner_seen
+            if isinstance(statement, ir.Let | ir.For | ir.Assign):
+                statement = replace(statement, var=inner.get(statement.var, statement.var))
+            if isinstance(statement, ir.For):
+                statement = replace(
+                    statement,
+                    carried=tuple(
+                        replace(c, var=known.get(c.var, c.var)) for c in statement.carried
+                    ),
+                )
+            if isinstance(statement, ir.Alloc):
+                statement.buffer.shape = tuple(map(change, statement.buffer.shape))
+            done.append(walk.with_blocks(statement, partial(rename, known=inner, seen=inner_seen)))
+        return tuple(done)
+
+    taken = {*RESERVED, *(item.name for item in (outer - own) | buffers)}
+    return replace(kernel, body=rename(kernel.body, {}, taken))

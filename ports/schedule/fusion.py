@@ -1,0 +1,197 @@
+"""Merges neighbouring parallel loops, and keeps array elements in variables where it can."""
+
+from dataclasses import replace
+
+from ports import ir
+from ports.ir import dependences, folds, sizes, walk
+from ports.ir.dependences import Facts
+from ports.ir.nodes import Block, Expr, Statement
+from ports.ir.program import Program
+from ports.schedule.parallel import needs_host
+from ports.schedule.temporaries import disturbs
+
+
+def fuse(program: Program, block: Block, facts: Facts, always: bool = False) -> Block:
+    """With `always`, also loops whose inner loops differ."""
+    done: list[Statement] = []
+    for statement in block:
+        at = len(done) - 1
+        while at >= 0 and isinstance(done[at], ir.Let | ir.Alloc):
+            at -= 1
+        first, between = done[at] if at >= 0 else None, tuple(done[at + 1 :])
+        if isinstance(first, ir.For) and isinstance(statement, ir.For):
+            wanted = always or _alike(first, statement)
+            moved = wanted and _out_of_the_way(program, first, between, statement)
+            if moved and (merged := _merged(program, first, statement, facts, always)):
+                done[at:] = [*moved[0], merged, *moved[1]]
+                continue
+        if isinstance(first, ir.If) and not between and _same_test(program, first, statement):
+            done[at] = replace(first, body=first.body + walk.blocks(statement)[0])
+            continue
+        done.append(statement)
+    return _contracted(program, tuple(done))
+
+
+def _same_test(program: Program, first: ir.If, second: Statement) -> bool:
+    alike = isinstance(second, ir.If) and second.condition == first.condition and not second.orelse
+    return alike and not first.orelse and not disturbs(program, first.body, first.condition)
+
+
+def _ranges(loop: ir.For) -> list[tuple[Expr, Expr]]:
+    nest = walk.perfect_nest(loop)
+    return [(inner.start, inner.stop) for inner in nest if inner.parallel]
+
+
+def _alike(first: ir.For, second: ir.For) -> bool:
+    """Loops over the same space, or over the rows of one that the other reduces."""
+    short, long = sorted((_ranges(first), _ranges(second)), key=len)
+    shorter = first if _ranges(first) == short else second
+    reduces = walk.has_parallel_loop(walk.perfect_nest(shorter)[-1].body)
+    shared = walk.used_buffers((first,)) & walk.used_buffers((second,))
+    return short == long or (reduces and bool(shared) and long[: len(short)] == short)
+
+
+def _out_of_the_way(
+    program: Program, first: ir.For, between: Block, second: ir.For
+) -> tuple[Block, Block] | None:
+    """The declarations between two loops, as those that go before both and those that go after."""
+    ahead: Block = ()
+    behind: Block = ()
+    for statement in between:
+        used = walk.own_expressions(statement)
+        waits = walk.variables(*used) & walk.declared(behind)
+        if not waits and not any(disturbs(program, (first,), expr) for expr in used):
+            ahead += (statement,)
+        elif isinstance(statement, ir.Let) and not disturbs(program, (second,), statement.value):
+            behind += (statement,)
+        else:
+            return None
+    lengths = [size for buffer in walk.used_buffers((second,)) for size in buffer.shape]
+    needed = walk.read_variables([second]) | walk.assigned([second]) | walk.variables(*lengths)
+    return None if needs_host(between) or needed & walk.declared(behind) else (ahead, behind)
+
+
+def _merged(
+    program: Program, first: ir.For, second: ir.For, facts: Facts, always: bool
+) -> ir.For | None:
+    if not (first.parallel and second.parallel) or (first.start, first.stop) != (
+        second.start,
+        second.stop,
+    ):
+        return None
+    for one, two in ((first, second), (second, first)):
+        if walk.assigned([one]) & (walk.read_variables([two]) | walk.assigned([two])):
+            return None
+    if walk.leaves_loop(first.body, ir.Continue) or walk.declared(first.body) & {first.var}:
+        return None
+    shapes = [size for item in walk.declared(second.body) for size in getattr(item, "shape", ())]
+    if second.var != first.var and second.var in walk.variables(*shapes):  # they cannot be renamed
+        return None
+    second = replace(
+        second, var=first.var, body=sizes.substitute_in(second.body, {second.var: first.var})
+    )
+    if first.var in walk.declared(second.body) or dependences.crosses(first, second, facts):
+        return None
+    body = fuse(program, first.body + second.body, [*facts, *sizes.inside(first)], always)
+    leader = second if first.implicit and not second.implicit else first
+    return replace(leader, body=body, carried=first.carried + second.carried)
+
+
+def _contracted(program: Program, block: Block) -> Block:
+    """An array of which each element is made and used in one place needs only a variable."""
+    kept = walk.host_buffers([*program.outputs, *walk.expressions(block)]) | {*program.aliases}
+    for allocation in [s for s in block if isinstance(s, ir.Alloc) and s.buffer not in kept]:
+        rest = tuple(statement for statement in block if statement is not allocation)
+        places = {
+            a.place for a in dependences.accesses(rest) if a.place.buffer is allocation.buffer
+        }
+        if len(places) == 1 and (changed := _into_variable(program, rest, places.pop())):
+            block = changed
+    return block
+
+
+def _into_variable(program: Program, block: Block, place: ir.Load) -> Block | None:
+    users = [at for at, s in enumerate(block) if place.buffer in walk.used_buffers((s,))]
+    first = block[users[0]]
+    if len(users) == 1 and isinstance(first, ir.For):
+        body = _into_variable(program, first.body, place)
+        return body and (*block[: users[0]], replace(first, body=body), *block[users[0] + 1 :])
+    rest = block[users[0] + 1 :]
+    steady = not walk.variables(*place.index) & (walk.assigned(rest) | walk.declared(rest))
+    plain = not any(walk.loads(index) or walk.can_fail(index) for index in place.index)
+    if not (isinstance(first, ir.Store) and steady and plain) or place.buffer in walk.read_buffers(
+        [first]
+    ):
+        return None
+    if any(place.buffer in walk.written_buffers([s]) for s in rest if not isinstance(s, ir.Store)):
+        return None
+    var = program.variable(program.names.wanted[place.buffer.name], place.dtype)
+    start = ir.Let(var, first.value, origin=first.origin)
+    return (*block[: users[0]], start, *_redirected(rest, place, var))
+
+
+def _redirected(block: Block, place: ir.Load, var: ir.Var) -> Block:
+    """With `var` standing for that element."""
+
+    def change(statement: Statement) -> list[Statement]:
+        if isinstance(statement, ir.Store) and ir.Load(statement.buffer, statement.index) == place:
+            statement = ir.Assign(var, statement.value, origin=statement.origin)
+        return [walk.with_expressions(statement, lambda expr: walk.replaced(expr, place, var))]
+
+    return walk.map_statements(block, change)
+
+
+def hoist_elements(program: Program, loop: ir.For, facts: Facts, in_any_order: bool) -> Block:
+    """A loop that keeps updating one element, such as `c[i, j]`, updates a variable instead."""
+    if needs_host(loop.body):
+        return (loop,)
+    found = list(dependences.accesses((loop,)))
+    comparison = dependences.Comparison((loop,), facts)
+    before: list[Statement] = []
+    after: list[Statement] = []
+    guarded = False
+    for place in dict.fromkeys(access.place for access in found if access.writes):
+        if place.buffer in comparison.private or not all(map(comparison.is_invariant, place.index)):
+            continue
+        own = [access for access in found if access.place == place]
+        others = [access for access in found if access.place != place]
+        if any(map(walk.can_fail, place.index)) or any(access.atomic for access in own):
+            continue
+        if _in_parallel_loop(loop.body, place):
+            continue
+        clashes = [two for _, two in comparison.conflicts(own, others, ir.TRUE)]
+        op = own[0].update
+        var = program.variable(f"{program.names.wanted[place.buffer.name]}_here", place.dtype)
+        if in_any_order and isinstance(op, str) and all(a.update == op for a in own + clashes):
+            nothing = folds.identity(op, place.dtype)
+            store = ir.Store(
+                place.buffer, place.index, folds.fold(op, place, var), origin=own[0].origin
+            )
+            before.append(ir.Let(var, nothing, origin=loop.origin))
+            after.append(
+                ir.If(ir.Op("not_equal", (var, nothing), ir.BOOL), (store,), origin=loop.origin)
+            )
+        elif not clashes and _surely_reached(loop.body, place):
+            before.append(ir.Let(var, place, origin=loop.origin))
+            after.append(ir.Store(place.buffer, place.index, var, origin=own[0].origin))
+            guarded = True
+        else:
+            continue
+        loop = replace(loop, body=_redirected(loop.body, place, var))
+    block = (*before, loop, *after)
+    return (
+        (ir.If(sizes.below(loop.start, loop.stop), block, origin=loop.origin),)
+        if guarded
+        else block
+    )
+
+
+def _in_parallel_loop(block: Block, place: ir.Load) -> bool:
+    loops = tuple(s for s in walk.statements(block) if isinstance(s, ir.For) and s.parallel)
+    return any(access.writes and access.place == place for access in dependences.accesses(loops))
+
+
+def _surely_reached(block: Block, place: ir.Load) -> bool:
+    """Only then is the element known to be within bounds."""
+    stores = [s for s in block if isinstance(s, ir.Store) and ir.Load(s.buffer, s.index) == place]
+    return bool(stores) and not walk.leaves_loop(block, ir.Break, ir.Continue)

@@ -1,0 +1,170 @@
+"""Finds the parallel loops, and moves them outwards where that is allowed."""
+
+from dataclasses import replace
+from functools import partial
+
+from ports import ir
+from ports.ir import dependences, sizes, walk
+from ports.ir.dependences import Facts
+from ports.ir.nodes import Block, Statement
+from ports.ir.program import Program
+from ports.schedule import fusion, parallel, partition, splitting, wavefront
+from ports.schedule.reduce_loops import contiguity
+
+MOST_SCRATCH = 2**30  # elements, in the temporary arrays of one GPU kernel
+
+
+def places(block: Block) -> list[ir.Load]:
+    return [access.place for access in dependences.accesses(block)]
+
+
+class LoopScheduler:
+    def __init__(self, program: Program, on_gpu: bool) -> None:
+        self.program = program
+        self.on_gpu = on_gpu
+
+    def run(self, block: Block) -> Block:
+        block = self._block(block, ())
+        if self.on_gpu:
+            block = walk.map_statements(self._rescue(block, ()), lambda s: [self._sunk(s)])
+        return walk.map_statements(block, lambda statement: [_contiguous_innermost(statement)])
+
+    def _block(self, block: Block, facts: Facts) -> Block:
+        done: list[Statement] = []
+        for statement in block:
+            statement = dependences.with_blocks(statement, facts, self._block)
+            undecided = isinstance(statement, ir.For) and not statement.parallel
+            done += self._decide(statement, facts) if undecided else [statement]  # type: ignore[arg-type]
+        return fusion.fuse(self.program, tuple(done), facts)
+
+    def _decide(self, loop: ir.For, facts: Facts) -> Block:
+        if loop.note:
+            return (loop,)
+        hoisted = fusion.hoist_elements(self.program, loop, facts, in_any_order=self.on_gpu)
+        wrapper = hoisted[0] if isinstance(hoisted[0], ir.If) else None
+        done = []
+        for statement in wrapper.body if wrapper else hoisted:
+            if isinstance(statement, ir.For):
+                statement = parallel.classify(self.program, statement, facts)
+                statement = self._interchanged(statement, facts) or statement
+            done.append(statement)
+        return (replace(wrapper, body=tuple(done)),) if wrapper else tuple(done)
+
+    def _interchanged(self, loop: ir.For, facts: Facts) -> ir.For | None:
+        """A sequential loop around parallel ones, as one parallel loop around sequential ones."""
+        if loop.parallel or parallel.needs_host(loop.body):
+            return None
+        if walk.assigned(loop.body) - walk.declared(loop.body) or walk.leaves_loop(
+            loop.body, ir.Break
+        ):
+            return None
+        body = fusion.fuse(self.program, loop.body, [*facts, *sizes.inside(loop)], always=True)
+        inner = self._around_all(body)
+        if inner is None or loop.var in walk.variables(inner.start, inner.stop):
+            return None
+        touched = places(inner.body)
+        if not self.on_gpu and contiguity(loop.var, touched) <= contiguity(inner.var, touched):
+            return None
+        if walk.leaves_loop(inner.body, ir.Continue):
+            return None
+        turned = replace(inner, body=(replace(loop, body=inner.body, note=""),))
+        if any(dependences.carried(turned, facts)):
+            return None
+        return replace(turned, body=self._block(turned.body, [*facts, *sizes.inside(inner)]))
+
+    def _around_all(self, block: Block) -> ir.For | None:
+        """Declarations and then one parallel loop, as that loop with the declarations inside."""
+        if not block:
+            return None
+        *before, last = block
+        if isinstance(last, ir.If) and not last.orelse and not walk.loads(last.condition):
+            found = self._around_all(last.body)
+            last = replace(found, body=(replace(last, body=found.body),)) if found else last
+        if not (
+            isinstance(last, ir.For)
+            and last.parallel
+            and all(isinstance(s, ir.Let) for s in before)
+        ):
+            return None
+        written = self.program.with_aliases(walk.written_buffers([last]))
+        declared = walk.declared(before)
+        if (
+            declared & (walk.variables(last.start, last.stop) | walk.assigned([last]))
+            or last.carried
+        ):
+            return None
+        if walk.read_buffers(before) & written:
+            return None
+        return replace(last, body=(*before, *last.body))
+
+    def _sunk(self, statement: Statement) -> Statement:
+        """A GPU can spread two parallel loops over its threads only if nothing lies between."""
+        if not (isinstance(statement, ir.For) and statement.parallel and statement.body[1:]):
+            return statement
+        inner = isinstance(statement.body[-1], ir.For) and self._around_all(statement.body)
+        return replace(statement, body=(self._sunk(inner),)) if inner else statement
+
+    def _rescue(self, block: Block, facts: Facts, in_loop: bool = False) -> Block:
+        """Outside the parallel loops, try the costlier ways to get more."""
+        done: list[Statement] = []
+        for statement in block:
+            if (
+                isinstance(statement, ir.For)
+                and statement.parallel
+                and not self._fits((statement,))
+            ):
+                note = "its iterations cannot all have their temporary arrays at once"
+                statement = replace(statement, parallel=False, carried=(), note=note)
+            if isinstance(statement, ir.For) and statement.parallel:
+                done.append(statement)
+            elif isinstance(statement, ir.For) and (
+                better := self._better(statement, facts, in_loop)
+            ):
+                done += better
+            else:
+                inner = partial(self._rescue, in_loop=in_loop or not isinstance(statement, ir.If))
+                done.append(dependences.with_blocks(statement, facts, inner))
+        return tuple(done)
+
+    def _fits(self, block: Block) -> bool:
+        arrays = partition.widened_arrays(block)
+        counts = [sizes.product(wide.shape) for wide, _ in (arrays or {}).values()]
+        total = sum(sizes.estimate(count, self.program.hints) for count in counts)
+        return arrays is not None and total <= MOST_SCRATCH
+
+    def _better(self, loop: ir.For, facts: Facts, in_loop: bool) -> Block | None:
+        program, loop = self.program, splitting.with_lets_inside(loop)
+        if single := self._atomically(loop, facts) or wavefront.as_wavefront(program, loop, facts):
+            return (single,) if self._fits((single,)) else None
+        if not in_loop and (scan := splitting.as_scan(program, loop, facts)):
+            return scan
+        parts = splitting.distributed(program, loop, facts)
+        return parts and self._rescue(parts, facts, in_loop)
+
+    def _atomically(self, loop: ir.For, facts: Facts) -> ir.For | None:
+        changed = parallel.with_atomics(self.program, loop, facts)
+        if changed is None:
+            return None
+        undecided = walk.map_statements(
+            changed.body,
+            lambda s: [replace(s, note="") if isinstance(s, ir.For) and not s.parallel else s],
+        )
+        return replace(changed, body=self._block(undecided, [*facts, *sizes.inside(changed)]))
+
+
+def _contiguous_innermost(statement: Statement) -> Statement:
+    """Neighbouring iterations of the innermost loop should touch neighbouring elements."""
+    nest = walk.perfect_nest(statement) if isinstance(statement, ir.For) else []
+    if len(nest) < 2 or not walk.is_rectangular(nest) or not all(loop.parallel for loop in nest):
+        return statement
+    body = nest[-1].body
+    if any(loop.carried for loop in nest) or walk.leaves_loop(body, ir.Continue):
+        return statement
+    # What only one counter indexes is small, and stays in the cache whichever way it is read.
+    counters = {loop.var for loop in nest}
+    every = places(body)
+    touched = [place for place in every if len(walk.variables(place) & counters) > 1] or every
+    best = max(reversed(nest), key=lambda loop: contiguity(loop.var, touched))
+    if contiguity(best.var, touched) <= 0:
+        return statement
+    return walk.renest([*(loop for loop in nest if loop is not best), best], body)[0]

@@ -1,0 +1,170 @@
+"""Decides which statements become kernels, and which stay with the host."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
+
+from ports import ir
+from ports.ir import sizes, walk
+from ports.ir.nodes import ONE, Block, Buffer, Const, Expr, Statement
+from ports.ir.program import Program
+from ports.schedule.parallel import needs_host
+
+UNKNOWN_TRIPS = Const(32)  # for a loop whose length depends on the data
+CPU_THREADS_FROM = 100_000  # iterations in one step of a loop, below which threads do not pay
+
+
+def iterations(
+    block: Block,
+    parallel_only: bool,
+    around: Sequence[ir.For] = (),
+    varying: set[ir.Var] | None = None,
+) -> Expr:
+    """An upper estimate for the largest nest, from values that are known before the block runs."""
+    if varying is None:
+        varying = walk.varying(block)
+    counts: list[Expr] = []
+    for statement in block:
+        loops = [*around, statement] if isinstance(statement, ir.For) else around
+        for inner in walk.blocks(statement):
+            count = iterations(inner, parallel_only, loops, varying)
+            if isinstance(statement, ir.For) and (statement.parallel or not parallel_only):
+                trips = sizes.bound(sizes.extent(statement), around, varying, upper=True)
+                count = sizes.multiply(trips or UNKNOWN_TRIPS, count)
+            elif isinstance(statement, ir.While) and not parallel_only:
+                count = sizes.multiply(UNKNOWN_TRIPS, count)
+            counts += [count] if count not in (*counts, ONE) else []
+    return reduce(sizes.larger, counts) if counts else ONE
+
+
+class Partitioner:
+    def __init__(self, program: Program, on_gpu: bool, prefix: str) -> None:
+        self.program = program
+        self.on_gpu = on_gpu
+        self.prefix = prefix
+
+    def block(self, block: Block) -> Block:
+        return tuple(new for statement in block for new in self._statement(statement))
+
+    def _statement(self, statement: Statement) -> Block:
+        if isinstance(statement, ir.For | ir.While) and not self._stays_on_host(statement):
+            hoisted: list[Statement] = []
+            body = self._without_allocations((statement,), hoisted) if self.on_gpu else (statement,)
+            if body is not None:
+                return (*hoisted, *self._overlap_guards(body), self._kernel(body))
+        if isinstance(statement, ir.For):
+            statement = replace(statement, parallel=False, carried=())
+        statement = walk.with_blocks(statement, self.block)
+        return (
+            self._reusing_arrays(statement)
+            if isinstance(statement, ir.For | ir.While)
+            else (statement,)
+        )
+
+    def _reusing_arrays(self, loop: ir.For | ir.While) -> Block:
+        """A host loop's temporary arrays are made once: fresh memory is slow to touch."""
+        changing = walk.declared([loop]) | walk.assigned([loop])
+        reused = [
+            statement
+            for statement in loop.body
+            if isinstance(statement, ir.Alloc)
+            and statement.fill is None
+            and statement.buffer not in self.program.aliases
+            and not walk.variables(*statement.buffer.shape) & changing
+        ]
+        return (*reused, replace(loop, body=tuple(s for s in loop.body if s not in reused)))
+
+    def _stays_on_host(self, loop: ir.For | ir.While) -> bool:
+        if needs_host((loop,)):
+            return True
+        if self.on_gpu or (isinstance(loop, ir.For) and (loop.parallel or loop.implicit)):
+            return False
+        # On a CPU, only a loop at the top of a kernel is shared among threads.
+        steps = [s for s in loop.body if isinstance(s, ir.For) and s.parallel]
+        work = [sizes.estimate(iterations((step,), False), self.program.hints) for step in steps]
+        return max(work, default=0) >= CPU_THREADS_FROM
+
+    def _kernel(self, body: Block) -> ir.Kernel:
+        origin = body[0].origin
+        outputs = sorted(walk.assigned(body) - walk.declared(body), key=str)
+        name = self.program.names.fresh(f"{self.prefix}_line{origin.line}")
+        return ir.Kernel(
+            name,
+            body,
+            tuple(outputs),
+            iterations(body, True),
+            iterations(body, False),
+            origin=origin,
+        )
+
+    def _overlap_guards(self, body: Block) -> Block:
+        """The analysis took arrays with different names to be different arrays."""
+        written, used = (
+            walk.written_buffers(body),
+            sorted(walk.used_buffers(body), key=lambda b: b.name),
+        )
+        pairs = [
+            (one, two)
+            for at, one in enumerate(used)
+            for two in used[:at]
+            if two in self.program.aliases.get(one, ()) and written & {one, two}
+        ]
+        return tuple(
+            ir.Require(
+                ir.Py("{} is not {}", pair, ir.BOOL),
+                "two names stand for one array",
+                origin=body[0].origin,
+            )
+            for pair in pairs
+        )
+
+    def _without_allocations(self, block: Block, hoisted: list[Statement]) -> Block | None:
+        """A GPU thread cannot allocate, so each array is made beforehand."""
+        moved = widened_arrays(block)
+        if moved is None:
+            return None
+        hoisted += [ir.Alloc(wide, origin=block[0].origin) for wide, _ in moved.values()]
+
+        def relocate(place: ir.Load) -> ir.Load:
+            wide, prefix = moved.get(place.buffer, (place.buffer, ()))
+            return ir.Load(wide, (*prefix, *place.index))
+
+        return walk.map_places(walk.map_statements(block, self._filled_in_place), relocate)
+
+    def _filled_in_place(self, statement: Statement) -> Block:
+        if not isinstance(statement, ir.Alloc):
+            return (statement,)
+        if statement.fill is None:
+            return ()
+        buffer, origin = statement.buffer, statement.origin
+        index = self.program.indices(buffer.shape)
+        store = ir.Store(buffer, index, statement.fill, origin=origin)
+        return walk.array_loops(index, buffer.shape, (store,), origin)
+
+
+def widened_arrays(block: Block) -> dict[Buffer, tuple[Buffer, ir.Index]] | None:
+    """For each array that is made inside: one of its largest size, with room for every iteration
+    of the parallel loops around it, and the index of that room. None if a size has no bound."""
+    varying, widened = walk.varying(block), {}
+    for allocation, loops in _allocations(block, []):
+        buffer, own = allocation.buffer, [loop for loop in loops if loop.parallel]
+        lengths = [*map(sizes.extent, own), *buffer.shape]
+        limits = [sizes.bound(length, loops, varying, upper=True) for length in lengths]
+        shape = tuple(sizes.larger(limit, ir.ZERO) for limit in limits if limit)
+        if len(shape) < len(limits):
+            return None
+        room = tuple(sizes.subtract(loop.var, loop.start) for loop in own)
+        widened[buffer] = Buffer(buffer.name, buffer.dtype, shape), room
+    return widened
+
+
+def _allocations(block: Block, loops: list[ir.For]) -> list[tuple[ir.Alloc, list[ir.For]]]:
+    found = []
+    for statement in block:
+        if isinstance(statement, ir.Alloc):
+            found.append((statement, loops))
+        for inner in walk.blocks(statement):
+            found += _allocations(
+                inner, [*loops, statement] if isinstance(statement, ir.For) else loops
+            )
+    return found

@@ -1,0 +1,169 @@
+"""Takes matrix products out of loops: the library computes all the sums, and the loops use them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from ports import ir
+from ports.ir import dependences, folds, polyhedra, sizes, walk
+from ports.ir.dependences import Facts
+from ports.ir.nodes import Block, Expr, Op, Statement, Var
+from ports.ir.program import Program
+from ports.schedule import contractions, strips, sums
+from ports.schedule.contractions import Axes, Contraction
+from ports.schedule.parallel import needs_host
+from ports.schedule.sums import Sum
+
+# Multiplications that a kernel gets through in the time that it takes to call the library.
+WORTH_A_CALL_ON_GPU, WORTH_A_CALL_ON_CPU = 2**25, 2**15
+MOST_STORED = 2**28  # elements in one array that the loops did without
+
+
+def worth_a_call(multiplications: int, on_gpu: bool) -> bool:
+    return multiplications >= (WORTH_A_CALL_ON_GPU if on_gpu else WORTH_A_CALL_ON_CPU)
+
+
+def hoist_products(program: Program, block: Block, on_gpu: bool) -> Block:
+    return _Hoister(program, on_gpu).block(block, dependences.size_guards(program))
+
+
+class _Hoister:
+    def __init__(self, program: Program, on_gpu: bool) -> None:
+        self.program = program
+        self.on_gpu = on_gpu
+        self.cut: set[Var] = set()  # the counters of loops that are already in strips
+
+    def block(self, block: Block, facts: Facts) -> Block:
+        """Outermost loops first, since one large product is better than many small ones."""
+        done: list[Statement] = []
+        for statement in block:
+            if isinstance(statement, ir.For) and (better := self._nest(statement, facts)):
+                done += self.block(better, facts)
+            else:
+                done.append(dependences.with_blocks(statement, facts, self.block))
+        return tuple(done)
+
+    def _nest(self, nest: ir.For, facts: Facts) -> Block | None:
+        found = () if needs_host((nest,)) else sums.sums_in((nest,), (), {})
+        return next(filter(None, (self._hoisted(one, facts) for one in found)), None)
+
+    def _hoisted(self, found: Sum, facts: Facts) -> Block | None:
+        if len(found.loops) < 3:
+            return None
+        straight, _ = sums.straightened(found)
+        axes = contractions.box(self.program, straight.loops, straight.places, facts)
+        products = self._products(straight, axes) if axes else []
+        if not (axes and products and sums.can_move(self.program, found, facts)):
+            return None
+        if (conditions := contractions.within_bounds(straight.places, axes)) is None:
+            return None
+        arrays = [axes for product in products for axes in contractions.new_arrays(product)]
+        fits = max(map(contractions.volume, arrays)) <= MOST_STORED
+        nest = found.loops[0]
+        if self._can_cut(found, arrays) and not (
+            fits and strips.fills_as_many_axes(nest, arrays[0])
+        ):
+            self.cut.add(nest.var)
+            return strips.in_strips(self.program, nest, arrays)
+        if not fits:
+            return None
+        guards = _guards(conditions, facts, found.statement.origin)
+        return (*guards, *_computed_ahead(self.program, found, products))
+
+    def _can_cut(self, found: Sum, arrays: list[Axes]) -> bool:
+        """Whether fewer rounds of the outer loop shrink the table, and leave no array too large."""
+        outer = found.loops[0].var
+        rests = [tuple(axis for axis in axes if axis.var != outer) for axes in arrays]
+        fits = max(map(contractions.volume, rests)) <= MOST_STORED
+        return fits and rests[0] != arrays[0] and outer not in self.cut
+
+    def _products(self, found: Sum, axes: Axes) -> list[Contraction]:
+        """One for each addend, or none at all."""
+        limits, products = list(_limits(axes, found.summed)), []
+        for addend in _addends(found.term):
+            product = contractions.read(addend, axes, {*found.summed}, limits, self.on_gpu)
+            if product is None or not worth_a_call(contractions.volume(product.axes), self.on_gpu):
+                return []
+            # A padded product is checked ahead of the statement, where a `Reduce` has no index.
+            if product.padded and any(not a.loop.body and a.var not in found.summed for a in axes):
+                return []
+            products.append(product)
+        return products
+
+
+def _computed_ahead(program: Program, found: Sum, products: list[Contraction]) -> Block:
+    origin, (straight, counters) = found.statement.origin, sums.straightened(found)
+    steps = [contractions.tabulate(program, product, origin) for product in products]
+    setup = [statement for block, _ in steps for statement in block]
+    value = _total([table for _, table in steps], found.term.dtype)
+    checks = _finite(value, origin) if any(product.padded for product in products) else ()
+    if isinstance(found.target, ir.Reduce):
+        return (*setup, *_looked_up(found, counters, value, checks))
+    update = _whole_update(program, straight, counters, value, checks)
+    summing = found.loops[found.first_summed]
+    rest = sums.swapped((summing,), found.statement, ())
+    return (*setup, *sums.swapped(found.loops[:1], summing, rest + update))
+
+
+def _addends(term: Expr) -> list[Expr]:
+    match term:
+        case Op("add", (left, right)):
+            return _addends(left) + _addends(right)
+        case Op("subtract", (left, right), dtype):
+            return _addends(left) + [Op("negative", (part,), dtype) for part in _addends(right)]
+    return [term]
+
+
+def _limits(axes: Axes, summed: frozenset[Var]) -> Iterator[Expr]:
+    """The loops' bounds that leave some terms of the box out of a sum."""
+    counters = {axis.var for axis in axes}
+    for loop in (axis.loop for axis in axes):
+        for end, limit in zip((loop.start, loop.stop), sizes.inside(loop), strict=True):
+            if walk.variables(end) & counters and walk.variables(loop.var, end) & summed:
+                yield limit
+
+
+def _guards(conditions: Sequence[Expr], facts: Facts, origin: ir.Origin) -> Iterator[Statement]:
+    reason = f"an array is smaller than the ranges of its loops at line {origin.line}"
+    for condition in dict.fromkeys(conditions):
+        if polyhedra.possible([*facts, sizes.negate(condition)]):
+            yield ir.Require(condition, reason, origin=origin)
+
+
+def _total(tables: Sequence[ir.Load], dtype: str) -> Expr:
+    *earlier, table = tables
+    last = table if table.dtype == dtype else Op("cast", (table,), dtype)
+    return Op("add", (_total(earlier, dtype), last), dtype) if earlier else last
+
+
+def _finite(value: Expr, origin: ir.Origin) -> Block:
+    """Padding is harmless unless it meets an infinity or a NaN, and then the sum shows it."""
+    reason = f"a triangular product is not finite at line {origin.line}"
+    return (ir.Require(folds.is_finite(value), reason, origin=origin),)
+
+
+def _looked_up(found: Sum, counters: dict[Var, Expr], value: Expr, checks: Block) -> Block:
+    """The loops, with `value` in place of the `Reduce`."""
+    value, checks = sizes.substitute(value, counters), sizes.substitute_in(checks, counters)
+    new = walk.with_expressions(found.statement, lambda e: walk.replaced(e, found.target, value))
+    return sums.swapped(found.loops[:1], found.statement, (*checks, new))
+
+
+def _whole_update(
+    program: Program, found: Sum, counters: dict[Var, Expr], value: Expr, checks: Block
+) -> Block:
+    """What the summing loop adds, with each element's terms added at once."""
+    at, target, origin = found.first_summed, found.target, found.statement.origin
+    update = replace(found.statement, value=folds.fold("add", target, value))
+    if isinstance(update, ir.Store) and isinstance(target, ir.Load):
+        update = replace(update, index=target.index)
+    summing = [loop for loop in found.loops if loop.var in found.summed]
+    names = {loop.var: counters[loop.var] for loop in found.loops[:at]}
+    headers = []
+    for loop in found.loops[at:]:
+        if loop.var not in found.summed:
+            start = sizes.bound(loop.start, summing, {*found.summed}, upper=False)
+            stop = sizes.bound(loop.stop, summing, {*found.summed}, upper=True)
+            assert start and stop, "the box around the loops has bounds"
+            var = names[loop.var] = program.variable(program.names.wanted[loop.var.name])
+            headers.append(ir.For(var, start, stop, (), implicit=loop.implicit, origin=origin))
+    return sizes.substitute_in(walk.renest(headers, (*checks, update)), names)

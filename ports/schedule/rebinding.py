@@ -1,0 +1,68 @@
+"""Turns `u = f(u)` in a loop over small arrays into a copy, so that the loop can be one kernel."""
+
+from dataclasses import replace
+
+from ports import ir
+from ports.ir import sizes, walk
+from ports.ir.nodes import Block, Buffer, Statement
+from ports.ir.program import Program
+from ports.schedule.parallel import needs_host
+
+SMALL = 50_000  # elements; copying more costs more than returning to the host for each step
+
+
+def copy_small_arrays(program: Program, block: Block) -> Block:
+    for position, loop in enumerate(block):
+        if isinstance(loop, ir.For) and (changed := _with_copies(program, block, position)):
+            return copy_small_arrays(program, changed)
+    return block
+
+
+def renamings(statement: Statement) -> list[tuple[Buffer, Buffer]]:
+    """(name, array) for a statement that only gives arrays other names."""
+    if not isinstance(statement, ir.Host) or statement.library:
+        return []
+    pairs = zip(statement.targets, statement.value.args, strict=False)
+    return [(a, b) for a, b in pairs if isinstance(a, Buffer) and isinstance(b, Buffer)]
+
+
+def _with_copies(program: Program, block: Block, position: int) -> Block | None:
+    loop = block[position]
+    assert isinstance(loop, ir.For)
+    renewed = dict(renamings(loop.body[-1]))
+    first = {
+        name: array for s in block[:position] for name, array in renamings(s) if name in renewed
+    }
+    if not renewed or needs_host(loop.body[:-1]) or first.keys() != renewed.keys():
+        return None
+    made = {s.buffer for s in loop.body if isinstance(s, ir.Alloc)}
+    written = walk.written_buffers(block[position:])
+    for name, fresh in renewed.items():
+        alone = program.aliases[name] == {name, first[name], fresh}
+        small = sizes.estimate(sizes.product(name.shape), program.hints) <= SMALL
+        if not (alone and small and fresh in made) or written & {name, first[name]}:
+            return None
+    for buffer in (*renewed, *renewed.values(), *first.values()):
+        del program.aliases[buffer]
+
+    def copies(sources: dict[Buffer, Buffer]) -> list[Statement]:
+        return [
+            s for name, source in sources.items() for s in _copy(program, name, source, loop.origin)
+        ]
+
+    # With no iteration, the name would be the first array itself and not a copy of it.
+    runs = ir.Require(sizes.below(loop.start, loop.stop), "a loop is empty", origin=loop.origin)
+    return (
+        *(s for s in block[:position] if not any(name in renewed for name, _ in renamings(s))),
+        runs,
+        *(ir.Alloc(name, origin=loop.origin) for name in renewed),
+        *copies(first),
+        replace(loop, body=(*loop.body[:-1], *copies(renewed))),
+        *block[position + 1 :],
+    )
+
+
+def _copy(program: Program, target: Buffer, source: Buffer, origin: ir.Origin) -> Block:
+    index = program.indices(source.shape)
+    store = ir.Store(target, index, ir.Load(source, index), origin=origin)
+    return walk.array_loops(index, source.shape, (store,), origin)

@@ -1,0 +1,152 @@
+"""Turns each `Reduce` into loops, in an order that reads memory well on the target."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from ports import ir
+from ports.ir import folds, sizes, walk
+from ports.ir.nodes import INT, ONE, ZERO, Block, Const, Expr, Var
+from ports.ir.program import Program
+
+THREADS_TO_FILL = 2**18  # about what a large GPU runs at once
+SHORTEST_SHARE = 16  # elements that one thread folds, at least
+_MINOR = 64  # times smaller than another, an array is in the cache and may be read in any order
+
+
+def contiguity(var: Var, places: Iterable[ir.Load]) -> int:
+    """How many of these accesses step through memory with `var`, less those that jump."""
+    score = 0
+    for place in set(places):
+        axes = [at for at, size in zip(place.index, place.buffer.shape, strict=True) if size != ONE]
+        moves = [var in walk.variables(index) for index in axes]
+        score += -1 if any(moves[:-1]) else any(moves)
+    return score
+
+
+def expand_reductions(program: Program, block: Block, on_gpu: bool) -> Block:
+    if on_gpu:
+        block = tuple(new for statement in block for new in _in_two_stages(program, statement))
+    else:
+        block = walk.map_statements(block, lambda statement: _row_by_row(program, statement))
+    return walk.map_statements(block, lambda statement: _expand(program, statement))
+
+
+def _outermost(statement: ir.Statement) -> ir.Reduce | None:
+    parts = (part for expr in walk.own_expressions(statement) for part in walk.parts(expr))
+    return next((part for part in parts if isinstance(part, ir.Reduce)), None)
+
+
+def _with(statement: ir.Statement, old: Expr, new: Expr) -> ir.Statement:
+    return walk.with_expressions(statement, lambda expr: walk.replaced(expr, old, new))
+
+
+def _expand(program: Program, statement: ir.Statement) -> list[ir.Statement]:
+    reduce = _outermost(statement)
+    if reduce is None:
+        return [statement]
+    origin = statement.origin
+    total = program.variable("total" if reduce.op in folds.SUMS else "best", reduce.dtype)
+    step = _expand(
+        program, ir.Assign(total, folds.fold(reduce.op, total, reduce.body), origin=origin)
+    )
+    headers = [
+        ir.For(index, ZERO, extent, (), True, (ir.Carried(total, reduce.op),), True, origin=origin)
+        for index, extent in zip(reduce.indices, reduce.extents, strict=True)
+    ]
+    start = ir.Let(total, folds.identity(reduce.op, reduce.dtype), origin=origin)
+    return [
+        start,
+        *walk.renest(headers, tuple(step)),
+        *_expand(program, _with(statement, reduce, total)),
+    ]
+
+
+def _across_rows(program: Program, reduce: ir.Reduce, output: Var) -> bool:
+    """Whether neighbours in memory go to neighbouring results, as in `a.sum(axis=0)`."""
+    loads = walk.loads(reduce.body)
+    counts = [sizes.estimate(sizes.product(load.buffer.shape), program.hints) for load in loads]
+    places = [
+        load for load, count in zip(loads, counts, strict=True) if count * _MINOR >= max(counts)
+    ]
+    return contiguity(output, places) > max(contiguity(index, places) for index in reduce.indices)
+
+
+def _row_by_row(program: Program, statement: ir.Statement) -> list[ir.Statement]:
+    """For a CPU: add one row after another into a row of totals."""
+    if not (isinstance(statement, ir.For) and statement.implicit and len(statement.body) == 1):
+        return [statement]
+    reduce, origin = _outermost(statement.body[0]), statement.origin
+    if reduce is None or not _across_rows(program, reduce, statement.var):
+        return [statement]
+    if statement.var in walk.variables(*reduce.extents):
+        return [statement]
+    totals = ir.Buffer(program.names.fresh("totals"), reduce.dtype, (statement.stop,))
+    place = ir.Load(totals, (statement.var,))
+    add = ir.Store(totals, place.index, folds.fold(reduce.op, place, reduce.body), origin=origin)
+    rows = [
+        ir.For(index, ZERO, extent, (), implicit=True, origin=origin)
+        for index, extent in zip(reduce.indices, reduce.extents, strict=True)
+    ]
+    finish = replace(statement, body=(_with(statement.body[0], reduce, place),))
+    start = ir.Alloc(totals, folds.identity(reduce.op, reduce.dtype), origin=origin)
+    return [start, *walk.renest([*rows, statement], (add,)), *_row_by_row(program, finish)]
+
+
+def _in_two_stages(program: Program, statement: ir.Statement) -> list[ir.Statement]:
+    """For a GPU: when the results are too few to fill it, several threads share each one."""
+    nest = walk.perfect_nest(statement) if isinstance(statement, ir.For) else []
+    if (
+        not nest
+        or not all(loop.implicit and loop.parallel for loop in nest)
+        or len(nest[-1].body) != 1
+    ):
+        return [statement]
+    store, origin = nest[-1].body[0], statement.origin
+    reduce = _outermost(store)
+    if reduce is None or not _across_rows(program, reduce, nest[-1].var):
+        return [statement]
+    results, length = sizes.product(loop.stop for loop in nest), reduce.extents[0]
+    if (
+        sizes.estimate(results, program.hints) * 2 > THREADS_TO_FILL
+        or sizes.estimate(length, program.hints) < 4 * SHORTEST_SHARE
+    ):
+        return [statement]
+    shares, share = program.variable("shares"), program.variable("share")
+    room = sizes.floor_divide(Const(THREADS_TO_FILL), sizes.larger(results, ONE))
+    wanted = sizes.larger(
+        sizes.smaller(room, sizes.floor_divide(length, Const(SHORTEST_SHARE))), ONE
+    )
+    program.hints[shares] = sizes.estimate(wanted, program.hints)
+    partial = ir.Buffer(
+        program.names.fresh("partial"), reduce.dtype, (shares, *(n.stop for n in nest))
+    )
+    place = ir.Load(partial, (share, *(loop.var for loop in nest)))
+    turn = reduce.indices[0]
+    turns = ir.Op(
+        "quotient", (sizes.subtract(sizes.add(length, shares), sizes.add(share, ONE)), shares), INT
+    )
+    body = sizes.substitute(reduce.body, {turn: sizes.add(share, sizes.multiply(shares, turn))})
+    mine = ir.Store(
+        partial,
+        place.index,
+        replace(reduce, extents=(turns, *reduce.extents[1:]), body=body),
+        origin=origin,
+    )
+    alone = walk.map_statements(tuple(_expand(program, mine)), _for_one_thread)
+    first = walk.array_loops(place.index, partial.shape, alone, origin)
+    combined = ir.Reduce(reduce.op, (share,), (shares,), place, reduce.dtype)
+    second = walk.renest(nest, (_with(store, reduce, combined),))
+    return [
+        ir.Let(shares, wanted, origin=origin),
+        ir.Alloc(partial, origin=origin),
+        *first,
+        *second,
+    ]
+
+
+def _for_one_thread(statement: ir.Statement) -> list[ir.Statement]:
+    return [
+        replace(statement, parallel=False, carried=(), note="one thread's share")
+        if isinstance(statement, ir.For)
+        else statement
+    ]

@@ -1,0 +1,76 @@
+"""Turns `(alpha * a) @ b` into `alpha * (a @ b)`, which needs no copy of `a`.
+
+The scaling then joins whatever is next done with the product.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+from ports import ir
+from ports.ir import folds, sizes, walk
+from ports.ir.nodes import Block, Buffer, Expr, Op
+from ports.ir.program import Program
+from ports.schedule.temporaries import still_defined_as
+
+
+def scale_afterwards(program: Program, block: Block) -> Block:
+    for at, call in enumerate(block):
+        if isinstance(call, ir.Host) and call.library == "numpy.matmul":
+            for moved in _moved(program, block[:at], call):
+                return scale_afterwards(program, (*block[:at], *moved, *block[at + 1 :]))
+    return tuple(walk.with_blocks(s, partial(scale_afterwards, program)) for s in block)
+
+
+def _moved(program: Program, before: Block, call: ir.Host) -> Iterator[Block]:
+    (result,), origin = call.targets, call.origin
+    assert isinstance(result, Buffer)
+    # In single precision, the sums might overflow without their factor.
+    if result.dtype not in (ir.FLOAT, ir.COMPLEX):
+        return
+    operands = [
+        arg for part in walk.parts(call.value) if isinstance(part, ir.Py) for arg in part.args
+    ]
+    for operand in [arg for arg in operands if isinstance(arg, Buffer)]:
+        found = operands.count(operand) == 1 and _as_scaled(program, before, operand)
+        if found and _size(program, result) <= 2 * _size(program, operand):
+            factor, source = found
+            plain = Buffer(program.names.fresh("unscaled"), result.dtype, result.shape)
+            value = walk.rewrite(call.value, partial(_with_buffer, operand, source))
+            index = program.indices(result.shape)
+            scaled = Op("multiply", (factor, ir.Load(plain, index)), result.dtype)
+            store = ir.Store(result, index, scaled, origin=origin)
+            yield (
+                ir.Require(
+                    folds.is_finite(factor), "a product's factor is not finite", origin=origin
+                ),
+                replace(call, targets=(plain,), value=value),  # type: ignore[arg-type]
+                ir.Alloc(result, origin=origin),
+                *walk.array_loops(index, result.shape, (store,), origin),
+            )
+
+
+def _as_scaled(program: Program, block: Block, array: Buffer) -> tuple[Expr, Buffer] | None:
+    """The number and the array, if the block leaves `array` as one times the other."""
+    index = tuple(ir.Var(f"<axis {axis}>") for axis in range(len(array.shape)))
+    match still_defined_as(program, block, ir.Load(array, index)):
+        case Op("multiply" | "fused_multiply", pair, ir.FLOAT | ir.COMPLEX):
+            for factor, place in (pair, pair[::-1]):
+                whole = isinstance(place, ir.Load) and (place.index, place.buffer.shape) == (
+                    index,
+                    array.shape,
+                )
+                varies = walk.loads(factor) or walk.variables(factor) & {*index}
+                if whole and not (varies or walk.can_fail(factor)):
+                    return factor, place.buffer  # type: ignore[union-attr]
+    return None
+
+
+def _size(program: Program, array: Buffer) -> int:
+    return sizes.estimate(sizes.product(array.shape), program.hints)
+
+
+def _with_buffer(old: Buffer, new: Buffer, part: Expr) -> Expr:
+    if not isinstance(part, ir.Py):
+        return part
+    return replace(part, args=tuple(new if arg is old else arg for arg in part.args))

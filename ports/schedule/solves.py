@@ -1,0 +1,162 @@
+"""Lets a GPU solve the linear systems of several iterations of a loop at once.
+
+The loop is cut into groups. For each, a first loop only collects the systems; then the loop itself
+runs, and is handed their solutions in turn.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial, reduce
+from typing import Any
+
+from ports import ir
+from ports.ir import folds, sizes, walk
+from ports.ir.nodes import ONE, ZERO, Block, Buffer, Const, Expr, Statement, Var
+from ports.ir.program import Program
+from ports.schedule.contractions import host_tuple
+
+_SOLVERS = ("{xp}.linalg.solve", "{xp}.linalg.inv")
+_GROUP_ELEMENTS = Const(2**24)  # about, in the largest arguments of one group
+_LARGEST_GROUP = Const(256)
+
+
+def solve_in_groups(program: Program, block: Block) -> Block:
+    return walk.map_statements(
+        block, lambda s: (isinstance(s, ir.For) and _in_groups(program, s)) or [s]
+    )
+
+
+def _solve(statement: Statement) -> ir.Py | None:
+    """The call with which a statement solves a system of floats."""
+    if not (isinstance(statement, ir.Host) and statement.library):
+        return None
+    for part in walk.parts(statement.value):
+        match part:
+            case ir.Py("{}({})" | "{}({}, {})", (ir.Py(name), *_)) if name in _SOLVERS:
+                arrays = [walk.host_buffers([arg]) for arg in walk.operands(part)[1:]]
+                if all(len(one) == 1 and folds.is_float(one.pop().dtype) for one in arrays):
+                    return part
+    return None
+
+
+def _largest_argument(call: ir.Py) -> Expr:
+    """About how many elements it has. The matrix may be one of a stack."""
+    matrix, *sides = walk.operands(call)[1:]
+    (source,) = walk.host_buffers([matrix])
+    whole = [array for array in walk.host_buffers(sides) if ir.Py("{}", (array,)) in sides]
+    shapes = [source.shape[-2:], *(array.shape for array in whole)]
+    return reduce(sizes.larger, map(sizes.product, shapes))
+
+
+def _first_solves(block: Block) -> Iterator[ir.Host]:
+    """The first on each path through the block."""
+    for statement in block:
+        if isinstance(statement, ir.If):
+            found = [call for inner in walk.blocks(statement) for call in _first_solves(inner)]
+        else:
+            found = [statement] if isinstance(statement, ir.Host) and _solve(statement) else []
+        yield from found
+        if found:
+            return
+
+
+def _in_groups(program: Program, loop: ir.For) -> Block | None:
+    calls, origin = list(_first_solves(loop.body)), loop.origin
+    if not calls or walk.leaves_loop(loop.body, ir.Break, ir.Continue):
+        return None
+    largest = (_largest_argument(solve) for call in calls if (solve := _solve(call)))
+    elements = reduce(sizes.larger, dict.fromkeys(largest))
+    systems, solutions = (program.variable(name, "object") for name in ("systems", "solutions"))
+    head = tuple(_collecting(loop.body, systems))
+    if walk.variables(elements) & walk.varying((loop,)) or not _can_run_ahead(
+        program, loop, head, systems
+    ):
+        return None
+    size = program.variable("group_size")
+    room = sizes.floor_divide(_GROUP_ELEMENTS, sizes.larger(elements, ONE))
+
+    def handed(statement: Statement) -> list[Statement]:
+        if any(statement is call for call in calls) and (solve := _solve(statement)):
+            solution = partial(walk.replaced, old=solve, new=ir.Py("{}.pop(0)", (solutions,)))
+            return [walk.with_expressions(statement, solution)]
+        return [statement]
+
+    group = program.variable("group")
+    start = sizes.add(loop.start, sizes.multiply(size, group))
+    part = replace(loop, start=start, stop=sizes.smaller(sizes.add(start, size), loop.stop))
+    body = (
+        ir.Host((systems,), ir.Py("[]"), origin=origin),
+        _with_own_names(program, replace(part, body=head, note="it collects the systems")),
+        ir.Host(
+            (solutions,),
+            ir.Py("solve_together({})", (systems,)),
+            calls[0].library,
+            origin=calls[0].origin,
+        ),
+        replace(part, body=walk.map_statements(loop.body, handed), note="it takes their solutions"),
+    )
+    groups = sizes.floor_divide(sizes.add(sizes.extent(loop), sizes.subtract(size, ONE)), size)
+    note = f"it uses {calls[0].library}, for a group of iterations at a time"
+    return (
+        ir.Let(size, sizes.smaller(sizes.add(room, ONE), _LARGEST_GROUP), origin=origin),
+        ir.For(group, ZERO, groups, body, note=note, origin=origin),
+    )
+
+
+def _collecting(block: Block, systems: Var) -> Iterator[Statement]:
+    """The block up to its first solves, which only note their arguments."""
+    for statement in block:
+        if solve := _solve(statement):
+            note = ir.Py("{}.append({})", (systems, host_tuple(solve.args[1:])))
+            yield ir.Host((), note, origin=statement.origin)
+            return
+        if any(_first_solves((statement,))):
+            yield walk.with_blocks(statement, lambda inner: tuple(_collecting(inner, systems)))
+            return
+        if getattr(statement, "value", None) != ir.Py("None"):  # a name that a branch will bind
+            yield statement
+
+
+def _can_run_ahead(program: Program, loop: ir.For, head: Block, systems: Var) -> bool:
+    """Whether the head changes only what it declares, and needs nothing that the loop changes."""
+    own = walk.declared(head)
+    code = [expr for expr in walk.expressions(head) if systems not in walk.variables(expr)]
+    if any(isinstance(part, ir.Py) for expr in code for part in walk.parts(expr)):
+        return False
+    if not walk.written_buffers(head) | walk.assigned(head) <= own - program.aliases.keys():
+        return False
+    ahead = (replace(loop, body=head),)
+    changed = program.with_aliases(walk.written_buffers(loop.body)) | walk.varying(loop.body)
+    needed = walk.read_buffers(ahead) | walk.read_variables(ahead)
+    return not (needed - own) & (changed | walk.declared(loop.body))
+
+
+def _with_own_names(program: Program, loop: ir.For) -> Statement:
+    """A copy of the loop that shares none of its variables and arrays."""
+    own = sorted(walk.declared([loop]), key=lambda item: item.name)
+    wanted = program.names.wanted
+    names = {v: program.variable(wanted[v.name], v.dtype) for v in own if isinstance(v, Var)}
+    arrays = {
+        a: Buffer(
+            program.names.fresh(wanted[a.name]),
+            a.dtype,
+            tuple(walk.renamed(n, names) for n in a.shape),
+        )
+        for a in own
+        if isinstance(a, Buffer)
+    }
+    # The list keeps these, so the next iteration may not use the same ones again.
+    listed = walk.host_buffers(walk.expressions([loop])) & arrays.keys()
+    program.aliases |= {arrays[array]: frozenset([arrays[array]]) for array in listed}
+
+    def copied(item: Any) -> Any:
+        if isinstance(item, ir.Py):
+            return replace(item, args=tuple(arrays.get(arg, arg) for arg in item.args))  # type: ignore[arg-type]
+        if hasattr(item, "buffer"):
+            return replace(item, buffer=arrays.get(item.buffer, item.buffer))
+        if hasattr(item, "var"):
+            return replace(item, var=names[item.var])
+        return names.get(item, item) if isinstance(item, Var) else item
+
+    block = walk.map_expressions((loop,), lambda expr: walk.rewrite(expr, copied))
+    return walk.map_statements(block, lambda statement: [copied(statement)])[0]

@@ -1,0 +1,1 @@
+"""The user's source: its files, regions and liveness."""
