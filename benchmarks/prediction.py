@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from workbench.report.blocks import Table
 from workbench.report.markdown import markdown
-from workbench.report.units import ratio
+from workbench.units import ratio
 
 PROGRAM = """\
 import concurrent.futures as futures

@@ -14,7 +14,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from workbench.profile.pyspy import find_py_spy
+from workbench.profile.samplers.pyspy import find_py_spy
 from workbench.record.store import Run
 
 

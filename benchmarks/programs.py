@@ -25,7 +25,7 @@ from benchmarks.whole_programs import PlainRace, verify_kept_ports
 from workbench.record.store import Run
 from workbench.report.blocks import Table
 from workbench.report.markdown import markdown
-from workbench.report.units import UNKNOWN, ratio, seconds
+from workbench.units import UNKNOWN, ratio, seconds
 
 CASES = Path(__file__).parent.parent / "tests" / "cases"
 RESULT_FILE = "result.json"

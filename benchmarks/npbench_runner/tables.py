@@ -11,7 +11,7 @@ from benchmarks.npbench_runner.checking import read_checks
 from benchmarks.npbench_runner.contestants import PEERS
 from benchmarks.npbench_runner.reference import FirstCall
 from workbench.report.blocks import Block, Paragraph, Table
-from workbench.report.units import ratio, seconds
+from workbench.units import ratio, seconds
 
 TIMES_FILE = "times.json"
 WAYS = {"on_device_s": "on the device", "end_to_end_s": "end to end"}

@@ -6,10 +6,10 @@ from rich.text import Text
 
 from panels.drawing.charts import Series, log_plot
 from panels.drawing.text import Column, bar, dim, fields, paragraph, table
+from workbench import units
 from workbench.record.check import Judgement
 from workbench.record.comparison import Comparison, HistogramBin, Mismatch
 from workbench.record.measurement import KernelStats, Measurement, SweepPoint
-from workbench.report import units
 from workbench.report.roofline import intensity_label, rate_label, roofline
 
 PLOT_HEIGHT = 8

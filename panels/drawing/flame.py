@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from rich.cells import set_cell_size
 from rich.text import Text
 
-from workbench.report import units
+from workbench import units
 from workbench.report.flame import CallNode
 
 Key = tuple[str, str]  # file and function

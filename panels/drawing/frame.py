@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from rich.text import Text
 
 from panels.drawing.text import dim, spread
+from workbench import units
 from workbench.record.findings import Findings
-from workbench.report import units
 
 TAB_TITLES = {"gpus": "GPUs"}
 ALWAYS = (("?", "help"), ("q", "quit"))

@@ -20,8 +20,8 @@ from panels.drawing.text import (
     stacked_bar,
     swatch,
 )
+from workbench import units
 from workbench.record.profile import DeviceReading, GaugeReading, Profile
-from workbench.report import units
 
 HEADROOM = 1.15  # keeps a full plot from touching the one above it
 READING_HOLDS_S = 3.0  # after this long without another, a plot shows a hole

@@ -19,10 +19,10 @@ from panels.drawing.text import (
 from panels.drawing.verdict import badge
 from ports.advise.advice import Recommendation
 from ports.facts import RegionFacts
+from workbench import units
 from workbench.record.check import Check
 from workbench.record.findings import Finding
 from workbench.record.hotspot import Hotspot
-from workbench.report import units
 from workbench.report.phrases import call_signatures
 
 SHARE_BAR_WIDTH = 6

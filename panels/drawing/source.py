@@ -13,8 +13,8 @@ from ports.bundle import SUPPORT_BANNER
 from ports.facts import Region
 from ports.port import LineNote
 from ports.source.project import SourceFile
+from workbench import units
 from workbench.record.hotspot import Hotspot
-from workbench.report import units
 
 CONTEXT_LINES = 15
 TAB_SIZE = 4

@@ -11,10 +11,10 @@ from rich.text import Text
 
 from panels.drawing.gauges import HOST_GAUGES, device_gauges, main_device, plot
 from panels.drawing.text import Cell, Column, dim, fit, paragraph, section, spread, swatch, table
+from workbench import units
 from workbench.record.balance import Balance
 from workbench.record.profile import Gap, Profile
 from workbench.record.trace import GpuTrace, Lane
-from workbench.report import units
 
 LABEL_WIDTH = 16
 RANK_COLUMNS = (

@@ -20,9 +20,9 @@ from panels.drawing.text import (
     stacked_bar,
     swatch,
 )
+from workbench import units
 from workbench.record.check import Check, Judgement
 from workbench.record.measurement import Breakdown, Measurement, Timing
-from workbench.report import units
 from workbench.report.check_outline import METHODS
 
 BADGES = {

@@ -11,7 +11,7 @@ from panels.drawing.flame import Function, functions
 from panels.screens.dialogs import Prompt
 from panels.screens.page import Page
 from panels.session import Snapshot
-from workbench.report import units
+from workbench import units
 from workbench.report.flame import CallNode, call_tree
 
 # Building a long run's tree slows every key meanwhile, and one more second does not show in it.

@@ -8,7 +8,7 @@ from panels.drawing.text import Cell, Column, dim
 from panels.screens.call_tree import CallTreePage
 from panels.widgets.menu import Menu
 from panels.widgets.pane import Pane
-from workbench.report import units
+from workbench import units
 
 COLUMNS = (
     Column("total", 8, right=True),

@@ -19,11 +19,11 @@ from panels.widgets.menu import Menu
 from panels.widgets.pane import Pane, Readout
 from ports.advise.advice import Recommendation
 from ports.registry import LIBRARIES
+from workbench import units
 from workbench.check.candidates import user_candidate
 from workbench.check.job import Candidate
 from workbench.record.check import Check
 from workbench.record.findings import Finding
-from workbench.report import units
 
 if TYPE_CHECKING:
     from workbench.check.pipeline import Checker

@@ -14,8 +14,8 @@ from panels.screens.page import Page
 from panels.session import Snapshot
 from panels.widgets.menu import Menu
 from panels.widgets.pane import Pane, Readout
+from workbench import units
 from workbench.record.findings import Finding, Findings
-from workbench.report import units
 
 ORDERS: dict[str, Callable[[Finding], tuple[str, float]]] = {
     "worth": lambda finding: ("", 0),

@@ -13,8 +13,8 @@ from panels.screens.dialogs import Notice
 from panels.screens.page import Page
 from panels.session import SavedRun, Snapshot
 from panels.widgets.menu import Menu
+from workbench import units
 from workbench.check.regression import Change
-from workbench.report import units
 
 COLUMNS = (
     Column("run", 24, names=True),

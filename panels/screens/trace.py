@@ -8,8 +8,8 @@ from panels.screens.page import Page
 from panels.session import Snapshot
 from panels.widgets.menu import Menu
 from panels.widgets.pane import Pane
+from workbench import units
 from workbench.record.trace import GpuTrace, TraceFinding
-from workbench.report import units
 
 COLUMNS = (
     Column("cost", 8, right=True),

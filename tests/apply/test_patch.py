@@ -8,7 +8,8 @@ from ports.source.regions import wider_regions
 from tests.support.applying import git_apply, keep, python
 from tests.support.capturing import region_holding, run_for, write_project
 from workbench.apply.choice import NothingToApply, Selection
-from workbench.apply.patch import build_patch, warms_in_background
+from workbench.apply.patch import build_patch
+from workbench.check.startup_limits import StartupLimits
 from workbench.errors import WorkbenchError
 
 PROGRAM = '''#!/usr/bin/env python
@@ -158,9 +159,8 @@ def test_ports_warm_up_beside_the_program_unless_it_forks(tmp_path):
         print(warm.wait(60))
     """
     assert python(patched(tmp_path, source, body)).stdout == "True\n"
-    assert not warms_in_background(
-        run_for(write_project(tmp_path / "q", {"app.py": "import joblib"}))
-    )
+    forking = run_for(write_project(tmp_path / "q", {"app.py": "import joblib"}))
+    assert not StartupLimits.of(forking).allow_warming
 
 
 def test_a_program_that_ends_before_it_needs_the_port_hears_nothing_of_it(tmp_path):

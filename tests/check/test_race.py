@@ -21,7 +21,7 @@ LIBRARIES = ("cupy", "cuda", "numba-cuda", "cpu")
 CHECK_S, PROGRAM_S = 10, 60
 
 
-class FakeWorkshop:
+class FakeEvaluator:
     def __init__(self, verdict, limit, declined_line):
         self.now = 0.0
         self.checked = []
@@ -55,14 +55,14 @@ class FakeWorkshop:
 @pytest.fixture
 def raced(monkeypatch):
     def race_of(budget_s, verdict="keep", limit="algorithm", named=False, declined_line=0):
-        workshop = FakeWorkshop(verdict, limit, declined_line)
-        monkeypatch.setattr(budget, "time", SimpleNamespace(monotonic=lambda: workshop.now))
-        race = Race(workshop, HOTSPOT, CALLER, budget.Budget(budget_s))
+        evaluator = FakeEvaluator(verdict, limit, declined_line)
+        monkeypatch.setattr(budget, "time", SimpleNamespace(monotonic=lambda: evaluator.now))
+        race = Race(evaluator, HOTSPOT, CALLER, budget.Budget(budget_s))
         checks = race.run(LIBRARIES, STEP, [LOOP], named)
         assert NOT_CHECKED not in [check.judgement for check in checks]
         assert {check.library for check in checks} == set(LIBRARIES)
-        race_of.offered_s = workshop.offered_s
-        return ", ".join(workshop.checked)
+        race_of.offered_s = evaluator.offered_s
+        return ", ".join(evaluator.checked)
 
     return race_of
 

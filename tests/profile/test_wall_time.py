@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from workbench.profile.hotspots.wall_time import charge_window
-from workbench.profile.pyspy import SpiedThread, SpyResult
 from workbench.profile.samplers.interface import SampledThread
+from workbench.profile.samplers.pyspy import SpiedThread, SpyResult
 from workbench.profile.samplers.spy import add_waiting, busy_threads
 from workbench.profile.samplers.waiting import mark_blocking_calls, mark_native_threads
 from workbench.record.profile import ThreadSamples, Window

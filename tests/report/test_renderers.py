@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from tests.support.sample_run import sample_run
-from workbench.report import units
+from workbench import units
 from workbench.report.blocks import Listing, Table
 from workbench.report.formats import FORMATS, render
 from workbench.report.json_report import report_schema

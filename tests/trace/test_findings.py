@@ -12,8 +12,8 @@ from workbench.errors import WorkbenchError
 from workbench.profile.launch import LaunchOptions, prepare, start
 from workbench.record.store import Run
 from workbench.record.target import FORMAT, RunInfo, Target
+from workbench.record.trace import TRACE_FOLDER
 from workbench.trace.findings import read_trace
-from workbench.trace.launch import TRACE_FOLDER
 
 STARTED = "2026-01-01T00:00:00+00:00"
 MEGABYTES = 8 << 20

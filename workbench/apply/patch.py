@@ -11,6 +11,7 @@ from pathlib import Path, PurePosixPath
 from workbench.apply import edits, notebook, support
 from workbench.apply.choice import Chosen, Selection, choose
 from workbench.apply.layout import Layout
+from workbench.check.startup_limits import StartupLimits
 from workbench.errors import WorkbenchError
 from workbench.record.store import Run
 
@@ -51,7 +52,7 @@ def patch_for(run: Run, project: Path, chosen: Sequence[Chosen]) -> Patch:
     folder, in_package = layout.home_for(list(by_file))
     names = (support.MODULE + (f"_{n}" if n > 1 else "") for n in itertools.count(1))
     module = next(name for name in names if not os.path.lexists(project / folder / f"{name}.py"))
-    text = support.support_module(ports, layout.script_name(), _habits(run))
+    text = support.support_module(ports, layout.script_name(), StartupLimits.of(run))
     changes = [Change(str(folder / f"{module}.py"), None, text.encode())]
     scripts = []
     for file, before in originals.items():
@@ -64,16 +65,6 @@ def patch_for(run: Run, project: Path, chosen: Sequence[Chosen]) -> Patch:
             scripts.append(Change(file, before, notebook.script_of(change.after, name)))
         changes.append(change)
     return Patch(tuple(ports), tuple(changes), tuple(scripts))
-
-
-def warms_in_background(run: Run) -> bool:
-    """Whether the patched program loads its ports while it does other work."""
-    return _habits(run).allow_warming
-
-
-def _habits(run: Run) -> support.Habits:
-    copies = map(run.source_path, run.source_files())
-    return support.Habits.of([copy.read_text(errors="replace") for copy in copies])
 
 
 def project_file(project: Path, file: str) -> Path:

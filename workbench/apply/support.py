@@ -1,23 +1,15 @@
 """The one module that a patch adds: the ports, their support code, and the switches."""
 
 import ast
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Self
 
 from ports.bundle import FUTURE_IMPORT, split_support, standalone
 from ports.source.project import SourceFile, last_line
 from workbench.apply.choice import SWITCH, Chosen
 from workbench.apply.edits import indented, string_continuations
+from workbench.check.startup_limits import StartupLimits
 
 MODULE = "fast_ports"
-# A thread that imports or holds CUDA is lost in a fork.
-_FORKS = re.compile(
-    r"multiprocessing|ProcessPool|\bfork|joblib|n_jobs|DataLoader|dask|mpi4py|pathos|\bray\b"
-)
-# Such a program must be the first to open a GPU.
-_CHOOSES_DEVICE = re.compile(r"CUDA_VISIBLE_DEVICES|set_device|setDevice|select_device|\bDevice\(")
 _HEADER = f'''"""Ports of this program's hot spots, checked against the original code by gpubench.
 
 The program calls a port where the original code starts, and that code runs whenever the port
@@ -36,23 +28,7 @@ _PART = __name__.rpartition(".")[2].partition("__")[2]
 '''
 
 
-@dataclass(frozen=True)
-class Habits:
-    """What a program does that limits how early its ports may start."""
-
-    forks: bool
-    chooses_device: bool
-
-    @classmethod
-    def of(cls, sources: Sequence[str]) -> Self:
-        return cls(any(map(_FORKS.search, sources)), any(map(_CHOOSES_DEVICE.search, sources)))
-
-    @property
-    def allow_warming(self) -> bool:
-        return not (self.forks or self.chooses_device)
-
-
-def support_module(ports: Sequence[Chosen], script: str, habits: Habits) -> str:
+def support_module(ports: Sequence[Chosen], script: str, limits: StartupLimits) -> str:
     """`script` is the name under which a port could import the program's main file."""
     groups: dict[tuple[str, ...], list[Chosen]] = {}
     for item in ports:  # ports share support code only where that costs neither an import
@@ -69,7 +45,7 @@ def support_module(ports: Sequence[Chosen], script: str, habits: Habits) -> str:
         for item, body in zip(group, bodies, strict=True):
             place = f"{item.region.file!r}, line {item.region.first_line}"
             parts.append(_part(f"The {item.title} ({place})", item.name, body))
-            switches.append(_switch(item, shared, script, habits))
+            switches.append(_switch(item, shared, script, limits))
     ending = _part("The switches", "", "\n".join([_switch_source(), "", *switches]))
     return "\n\n".join([_HEADER, *parts, *shared_parts, ending])
 
@@ -92,16 +68,16 @@ def _part(title: str, name: str, code: str) -> str:
     return f'# ---- {title} ----\nif _PART == "{name}":\n{body}\n'
 
 
-def _switch(item: Chosen, shared: str, script: str, habits: Habits) -> str:
+def _switch(item: Chosen, shared: str, script: str, limits: StartupLimits) -> str:
     # A user's port may choose a device, or import the program while that is only half defined.
     is_generated = item.port.mode == "function"
     computes_here = item.needs_gpu and item.port.library != "dask"
-    opens_gpu = is_generated and computes_here and not habits.chooses_device
+    opens_gpu = is_generated and computes_here and not limits.chooses_device
     arguments = [f'"{item.name}"', f'"{item.port.entry}"', f"gpu={item.needs_gpu}"]
     arguments += ["opens_gpu=True"] if opens_gpu else []
     arguments += [f'support="{shared}"'] if shared else []
     arguments += [f"script={script!r}"] if item.port.mode == "user" and script else []
-    warming = f"\n{item.name}.warm()" if is_generated and habits.allow_warming else ""
+    warming = f"\n{item.name}.warm()" if is_generated and limits.allow_warming else ""
     return f"{item.name} = Switch({', '.join(arguments)}){warming}"
 
 

@@ -20,7 +20,7 @@ from workbench.guest.trial import SETTINGS_VARIABLE
 from workbench.profile.page_faults import UNTRIMMED_HEAP, faulted_more
 from workbench.progress import Progress
 from workbench.record.store import Run
-from workbench.report.units import seconds
+from workbench.units import seconds
 
 STAGE = "staged"  # a stable place, so that Numba's cache serves the second, timed run
 POLL_S = 0.02

@@ -18,7 +18,7 @@ from workbench.progress import Progress
 from workbench.record.check import Judgement
 from workbench.record.comparison import Comparison, Mismatch
 from workbench.record.store import Run
-from workbench.report.units import ratio, seconds
+from workbench.units import ratio, seconds
 
 REAL_GAIN = 1.1  # one run of each cannot show a smaller one
 SHORT_RUN_S = 3.0  # mostly start-up, which varies by tens of percent: it gets a median of three

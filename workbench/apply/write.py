@@ -15,7 +15,7 @@ from workbench.check.job import CheckOptions
 from workbench.errors import WorkbenchError
 from workbench.progress import Progress
 from workbench.record.store import Run
-from workbench.report.units import ratio
+from workbench.units import ratio
 
 JOURNAL = "applied.json"  # each patched file, with the digest of what was written
 UNPATCHED = "unpatched"  # the folder in the run that holds those files as they were

@@ -10,11 +10,10 @@ from workbench.check.tensor_cores import with_stated_error
 from workbench.check.timing import measure
 from workbench.check.timing.budget import Budget
 from workbench.check.tuning import Tuned, tune
-from workbench.check.worker import WorkerFailed
-from workbench.record.check import Check, Tuning
+from workbench.record.check import Check, Tuning, region_name
 from workbench.record.comparison import Comparison
 from workbench.record.store import Run
-from workbench.report.phrases import region_name
+from workbench.worker import WorkerFailed
 
 TUNING_SHARE = 0.15  # of `--budget`, and never more than half of what is left of it
 SOLE_CALL_SHARE = 0.8  # of the region's time in the profile

@@ -4,12 +4,12 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
+from workbench import units
 from workbench.check.inspections import INSPECTIONS, NSIGHT
 from workbench.check.job import Candidate, Job
 from workbench.check.timing.nsight import Counters, Efficiency, read_counters
 from workbench.check.timing.nvidia_tools import ToolFailed, ToolOutput, run_under
 from workbench.check.timing.repeats import heaviest_first
-from workbench.report import units
 
 PREFIX = "========="
 MAX_REPORTS = 200

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
+from workbench import units
 from workbench.check.prediction import Prediction, break_even_bytes, break_even_calls
 from workbench.record.check import Limit
 from workbench.record.measurement import Breakdown, Measurement
-from workbench.report import units
 
 # Rough costs on the host. They only divide measured host time among its causes.
 REQUEST_S = 15e-6

@@ -9,12 +9,12 @@ from ports.facts import Region
 from ports.source.regions import inner_regions, wider_regions
 from workbench.check.candidates import read_port, save_port
 from workbench.check.capture import saved_capture
+from workbench.check.evaluator import PortEvaluator
 from workbench.check.first_run import await_live_capture
 from workbench.check.inspect_tools import inspect_port
 from workbench.check.job import Candidate, CheckOptions
 from workbench.check.race import Race
 from workbench.check.timing.budget import Budget
-from workbench.check.workshop import Workshop
 from workbench.errors import WorkbenchError
 from workbench.findings import FindingsReader
 from workbench.gauges.nvml import has_gpu
@@ -32,7 +32,7 @@ class Checker:
         self._options = options
         self._progress = progress
         self._reader = FindingsReader(run)
-        self._workshop = Workshop(run, self._reader, options, progress)
+        self._evaluator = PortEvaluator(run, self._reader, options, progress)
 
     def needs_rerun(self, hotspot: Hotspot) -> bool:
         return saved_capture(self._run, self._region(hotspot)) is None
@@ -40,25 +40,25 @@ class Checker:
     def capture(self, hotspots: Sequence[Hotspot], *, callers_too: bool = True) -> None:
         """Capture these hotspots in one rerun, with the callers that a GPU port may grow to."""
         regions = [self._region(hotspot) for hotspot in hotspots]
-        for region in self._workshop.uncaptured(regions):
+        for region in self._evaluator.uncaptured(regions):
             await_live_capture(self._run, region, self._progress)
         # The callers are only a maybe: they are not worth a rerun of their own yet.
         if callers_too and any(map(self.needs_rerun, hotspots)) and has_gpu():
             regions += filter(None, map(self._caller, hotspots))
-        self._workshop.capture(regions)
+        self._evaluator.capture(regions)
 
     def draft(self, hotspot: Hotspot, library: str) -> Check:
         """Generate a port to read, without running it."""
         self.capture([hotspot])
-        return self._workshop.draft(hotspot, self._region(hotspot), library)
+        return self._evaluator.draft(hotspot, self._region(hotspot), library)
 
     def race(self, hotspot: Hotspot, libraries: Sequence[str] | None = None) -> list[Check]:
         """Check a port for each library: by default, all that apply and that there is time for."""
         self.capture([hotspot])
         region, project = self._region(hotspot), self._reader.project
         loops = inner_regions(project, region, hotspot.line_s)
-        with self._workshop as workshop:
-            race = Race(workshop, hotspot, self._caller(hotspot), Budget(self._options.budget_s))
+        with self._evaluator as evaluator:
+            race = Race(evaluator, hotspot, self._caller(hotspot), Budget(self._options.budget_s))
             entrants = libraries or self._applicable_libraries(hotspot)
             return race.run(entrants, region, loops, named=bool(libraries))
 
@@ -82,18 +82,18 @@ class Checker:
 
     def inspect(self, check: Check, tool: str) -> str:
         """What compute-sanitizer or Nsight Compute finds in a port."""
-        with self._workshop as workshop:
-            job = workshop.job(check.region)
+        with self._evaluator as evaluator:
+            job = evaluator.job(check.region)
             if isinstance(job, str) or check.port is None or check.source is None:
                 raise WorkbenchError(f"There is no port to inspect. {check.judgement.reason}")
             return inspect_port(job, Candidate(check.port, self._run.path(check.source)), tool)
 
     def _check_alone(self, check: Check, candidate: Candidate) -> Check:
-        with self._workshop as workshop:
-            check = workshop.admit(check)
+        with self._evaluator as evaluator:
+            check = evaluator.admit(check)
             if check.judgement != NOT_CHECKED:
                 return check
-            return workshop.check(check, Budget(self._options.budget_s), 1.0, candidate)
+            return evaluator.check(check, Budget(self._options.budget_s), 1.0, candidate)
 
     def _region(self, hotspot: Hotspot) -> Region:
         return self._reader.region_at(hotspot.file, hotspot.line)

@@ -7,8 +7,8 @@ the ports that there is no time for stay unverified.
 from collections.abc import Sequence
 
 from ports.facts import Region
+from workbench.check.evaluator import PortEvaluator
 from workbench.check.timing.budget import Budget
-from workbench.check.workshop import Workshop
 from workbench.findings import best_first
 from workbench.record.check import NOT_CHECKED, Check
 from workbench.record.hotspot import Hotspot
@@ -24,15 +24,15 @@ class Race:
     """`caller` is the loop that enters the hotspot again and again, if there is one."""
 
     def __init__(
-        self, workshop: Workshop, hotspot: Hotspot, caller: Region | None, budget: Budget
+        self, evaluator: PortEvaluator, hotspot: Hotspot, caller: Region | None, budget: Budget
     ) -> None:
-        self._workshop = workshop
+        self._evaluator = evaluator
         self._hotspot = hotspot
         self._caller = caller
         self._budget = budget
         self._checks: dict[tuple[Region, str], Check] = {}
         # The caller's first port waits for a replay of the whole loop, which its others share.
-        replay_s = (caller and workshop.seconds_in(caller)) or 0.0
+        replay_s = (caller and evaluator.seconds_in(caller)) or 0.0
         self._caller_fits = budget.affords(replay_s)
         self._reserved_s = replay_s if self._caller_fits else 0.0
 
@@ -54,15 +54,15 @@ class Race:
 
     def _draft(self, region: Region, libraries: Sequence[str]) -> list[Check]:
         new = [library for library in libraries if (region, library) not in self._checks]
-        return [self._noted(self._workshop.draft(self._hotspot, region, each)) for each in new]
+        return [self._noted(self._evaluator.draft(self._hotspot, region, each)) for each in new]
 
     def _enter(self, draft: Check, has_time: bool) -> None:
         if not has_time:
-            self._noted(self._workshop.leave_out(draft))
+            self._noted(self._evaluator.leave_out(draft))
             return
         is_last = sum(map(_is_waiting, self._checks.values())) == 1
         budget = self._budget.part(self._budget.left_s - self._reserved_s)
-        self._noted(self._workshop.check(draft, budget, 1.0 if is_last else 0.5))
+        self._noted(self._evaluator.check(draft, budget, 1.0 if is_last else 0.5))
 
     def _try_caller(self, libraries: Sequence[str]) -> None:
         if self._caller is None:

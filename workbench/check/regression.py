@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from workbench.record.check import LEFT_OUT_REASON, Check
+from workbench.record.check import LEFT_OUT_REASON, Check, region_name
 from workbench.record.findings import Findings
 from workbench.record.measurement import Timing
-from workbench.report.phrases import region_name
-from workbench.report.units import seconds
+from workbench.units import seconds
 
 # Intervals hold the noise within one run. Machines also drift between runs.
 DRIFT = 0.10

@@ -4,6 +4,7 @@ import re
 
 from ports.facts import RegionFacts
 from ports.port import Port
+from workbench import units
 from workbench.check import limits
 from workbench.check.prediction import (
     Prediction,
@@ -15,7 +16,6 @@ from workbench.check.prediction import (
 from workbench.record.check import Judgement, ProgramSpeedup
 from workbench.record.comparison import Comparison
 from workbench.record.measurement import Measurement
-from workbench.report import units
 
 LEAST_GAIN = 1.05  # whole programs vary by a few percent from run to run
 OUT_OF_MEMORY = re.compile(r"MemoryError|out[ _]of[ _]memory|RESOURCE_EXHAUSTED", re.IGNORECASE)

@@ -92,7 +92,7 @@ def _chosen_hotspots(
 
 def _missed_gate(checks: "list[Check]", has_own_port: bool, required: float | None) -> bool:
     from workbench.report.phrases import program_gain
-    from workbench.report.units import ratio
+    from workbench.units import ratio
 
     if has_own_port and not ((comparison := checks[-1].comparison) and comparison.correct):
         tell("Your port was not shown to be correct.")

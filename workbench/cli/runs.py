@@ -45,7 +45,7 @@ def _row(run: "Run") -> tuple[str, ...]:
     from workbench.profile.control import is_live
     from workbench.record.catalogue import size_bytes
     from workbench.record.store import Run
-    from workbench.report.units import UNKNOWN, seconds, size
+    from workbench.units import UNKNOWN, seconds, size
 
     name, taken = run.shown_folder, size(size_bytes(run))
     try:

@@ -13,9 +13,9 @@ import msgspec
 
 from ports.port import Port
 from ports.registry import install_command, pip_command
-from workbench.check.worker import Worker, WorkerFailed
 from workbench.errors import WorkbenchError
 from workbench.progress import Progress
+from workbench.worker import Worker, WorkerFailed
 
 PROBE_TIMEOUT_S = 60.0
 OLDEST_CUDA_MAJOR = 12

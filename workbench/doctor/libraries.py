@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ports.registry import requirements
-from workbench.check.worker import Worker, WorkerFailed
 from workbench.doctor.diagnosis import Finding
 from workbench.doctor.environment import Environment, conflicts, driver_problem
 from workbench.progress import Progress
+from workbench.worker import Worker, WorkerFailed
 
 JOB_TIMEOUT_S = 180.0
 JOB_ENVIRONMENT = {

@@ -7,7 +7,7 @@ from workbench.doctor.diagnosis import Finding, State
 from workbench.doctor.environment import Environment, driver_problem, read_environment
 from workbench.gauges import nvml
 from workbench.profile.ptrace import ptrace_obstacle
-from workbench.profile.pyspy import find_py_spy, why_unreadable
+from workbench.profile.samplers.pyspy import find_py_spy, why_unreadable
 
 # A program that consents to being read, as a profiled one does (PR_SET_PTRACER).
 PATIENT = """\

@@ -1,4 +1,4 @@
-"""The worker's end of `workbench.check.worker`: call guest functions on request."""
+"""The worker's end of `workbench.worker`: call guest functions on request."""
 
 import ctypes
 import faulthandler

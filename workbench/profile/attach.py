@@ -10,7 +10,7 @@ from workbench.errors import WorkbenchError
 from workbench.profile.program import main_file
 from workbench.profile.project import find_project
 from workbench.profile.ptrace import yama_scope
-from workbench.profile.pyspy import why_unreadable
+from workbench.profile.samplers.pyspy import why_unreadable
 from workbench.record.target import Target
 
 

@@ -11,9 +11,9 @@ from workbench.profile.notebook import NOTEBOOK_SUFFIX, write_script
 from workbench.profile.options import LaunchOptions
 from workbench.profile.program import default_python, own_main_files, resolve_target
 from workbench.profile.ptrace import ptrace_obstacle
-from workbench.profile.pyspy import find_py_spy
 from workbench.profile.ranks import current_rank, join_run, own_part
 from workbench.profile.recording import LocalRecording
+from workbench.profile.samplers.pyspy import find_py_spy
 from workbench.profile.sources import SourceKeeper
 from workbench.record.store import Run
 from workbench.record.target import FORMAT, SELF_SAMPLER, RunInfo, Target

@@ -13,15 +13,16 @@ from workbench.profile.options import LaunchOptions
 from workbench.profile.process import Program
 from workbench.profile.program import HOOKS_VARIABLE, guest_environment
 from workbench.profile.ptrace import yama_scope
-from workbench.profile.pyspy import find_py_spy
 from workbench.profile.ranks import await_other_ranks, merge_info, own_part
 from workbench.profile.recorder import Recorder
 from workbench.profile.samplers.interface import Sampler
+from workbench.profile.samplers.pyspy import find_py_spy
 from workbench.profile.samplers.spool import SpoolSampler
 from workbench.profile.samplers.spy import SpySampler
 from workbench.profile.signals import forwarding_signals
 from workbench.record.store import Run
 from workbench.record.target import SELF_SAMPLER, RunInfo
+from workbench.record.trace import TRACE_FOLDER
 
 SPOOL_FOLDER = ".spool"
 
@@ -101,9 +102,10 @@ class LocalRecording:
 
             env |= device_environment(options.device)
         if options.gpu_trace:
-            from workbench.trace.launch import trace_environment
-
-            env |= trace_environment(self._run)
+            folder = self._run.path(TRACE_FOLDER)
+            folder.mkdir(exist_ok=True)
+            env["GPUBENCH_TRACE_FOLDER"] = str(folder)
+            env["GPUBENCH_TRACE_PROJECT"] = info.target.project
             hooks.append("trace")
         return guest_environment(hooks, env)
 

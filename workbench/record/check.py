@@ -58,3 +58,8 @@ class Check:
     comparison: Comparison | None = None
     measurement: Measurement | None = None
     tuning: Tuning | None = None  # None if the port has nothing to tune, or is not correct
+
+
+def region_name(region: Region) -> str:
+    lines = f"{region.file}:{region.first_line}-{region.last_line}"
+    return region.function if region.kind == "function" else lines

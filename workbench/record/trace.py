@@ -8,6 +8,7 @@ FindingKind = Literal[
     "copy-in-loop", "round-trip", "pageable-copy", "tiny-kernels", "idle-gpu",
     "allocation-churn", "pool-pressure", "low-occupancy", "no-overlap",
 ]  # fmt: skip
+TRACE_FOLDER = "gpu-trace"  # in a run that was traced
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,7 +12,7 @@ from workbench.record.profile import Profile
 from workbench.report.flame import CallNode, call_tree
 from workbench.report.gauges import readings_by_device
 from workbench.report.roofline import intensity_label, rate_label, roofline
-from workbench.report.units import percent, seconds, size
+from workbench.units import percent, seconds, size
 
 MAX_POINTS = 400
 MAX_SOURCE_LINES = 200

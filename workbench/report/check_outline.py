@@ -5,12 +5,11 @@ from itertools import groupby
 from pathlib import PurePath
 
 from ports.port import LineNote
-from workbench.record.check import Check
+from workbench.record.check import Check, region_name
 from workbench.record.comparison import Comparison, Mismatch
 from workbench.record.measurement import Breakdown, Measurement, Timing
 from workbench.report.blocks import Block, Fields, Heading, Listing, Table
-from workbench.report.phrases import region_name
-from workbench.report.units import UNKNOWN, percent, ratio, seconds, size
+from workbench.units import UNKNOWN, percent, ratio, seconds, size
 
 SHOWN_MISMATCHES = 3
 SHOWN_KERNELS = 6

@@ -12,8 +12,8 @@ from workbench.report.blocks import Block, Fields, Heading, Paragraph, Table
 from workbench.report.check_outline import check_blocks, race_blocks
 from workbench.report.gauges import no_devices_reason, summarise_devices
 from workbench.report.phrases import call_signatures, headline, hotspot_name, time_split
-from workbench.report.units import UNKNOWN, percent, ratio, seconds, size
 from workbench.trace.findings import read_trace
+from workbench.units import UNKNOWN, percent, ratio, seconds, size
 
 LISTED_HOTSPOTS = 8
 LISTED_SHARE = 0.01

@@ -2,12 +2,12 @@
 
 import shlex
 
-from ports.facts import MODULE_LEVEL, Region, RegionFacts, Value
+from ports.facts import MODULE_LEVEL, RegionFacts, Value
 from ports.port import TENSOR_CORES_RULE
-from workbench.record.check import Check
+from workbench.record.check import Check, region_name
 from workbench.record.findings import Findings
 from workbench.record.hotspot import Hotspot, TimeSplit
-from workbench.report.units import percent, ratio
+from workbench.units import percent, ratio
 
 
 def headline(findings: Findings) -> str:
@@ -76,11 +76,6 @@ def next_step(findings: Findings, run_folder: str) -> str | None:
 
 def hotspot_name(hotspot: Hotspot) -> str:
     return f"the code at {hotspot.location}" if hotspot.title == MODULE_LEVEL else hotspot.title
-
-
-def region_name(region: Region) -> str:
-    lines = f"{region.file}:{region.first_line}-{region.last_line}"
-    return region.function if region.kind == "function" else lines
 
 
 def time_split(split: TimeSplit) -> str:

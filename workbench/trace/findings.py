@@ -3,11 +3,10 @@
 from datetime import datetime
 
 from workbench.record.store import Run
-from workbench.record.trace import GpuTrace, TraceFinding
+from workbench.record.trace import TRACE_FOLDER, GpuTrace, TraceFinding
 from workbench.trace.events import NANOSECOND_S, merged
 from workbench.trace.faults import allocations, copies, kernels
 from workbench.trace.lanes import lanes_of
-from workbench.trace.launch import TRACE_FOLDER
 from workbench.trace.process import Process, read_process
 
 RULES = (

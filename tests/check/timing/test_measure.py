@@ -8,8 +8,8 @@ import pytest
 from ports.port import Port
 from tests.support.timing import captured_job, port_of
 from workbench.check.timing import measure
-from workbench.check.worker import WorkerFailed
 from workbench.progress import Progress
+from workbench.worker import WorkerFailed
 
 SLEEPER = """
     import time

@@ -5,8 +5,8 @@ from workbench.check.comparison.referee import PortFailed, Referee
 from workbench.check.comparison.sides import OriginalSide, PortSide
 from workbench.check.comparison.trial import Trial, captured_cases
 from workbench.check.job import Candidate, Job
-from workbench.check.worker import Worker, WorkerFailed
 from workbench.record.comparison import Comparison
+from workbench.worker import Worker, WorkerFailed
 
 
 def compare(job: Job, candidate: Candidate) -> Comparison:

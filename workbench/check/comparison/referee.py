@@ -9,8 +9,8 @@ import msgspec
 
 from workbench.check.comparison.sides import Case, OriginalSide, PortSide, Replayed
 from workbench.check.job import Candidate, Job
-from workbench.check.worker import Worker
 from workbench.record.comparison import Mismatch
+from workbench.worker import Worker
 
 JUDGING_TIMEOUT_S = 3600.0
 FEWEST_RUNS, MOST_RUNS = 30, 200  # of each side, for a random result

@@ -13,8 +13,8 @@ import msgspec
 import psutil
 
 from workbench.check.job import Candidate, Job
-from workbench.check.worker import CANCEL_POLL_S, Worker, WorkerFailed
 from workbench.progress import Progress
+from workbench.worker import CANCEL_POLL_S, Worker, WorkerFailed
 
 # A replay is hung when it takes this many times as long as the original, plus an allowance.
 HANG_FACTOR = 20

@@ -10,8 +10,8 @@ from workbench.check.timing.breakdown import Observed
 from workbench.check.timing.budget import Budget
 from workbench.check.timing.machine import Machine
 from workbench.check.timing.sides import Side
-from workbench.check.worker import WorkerFailed
 from workbench.record.measurement import Breakdown, Measurement
+from workbench.worker import WorkerFailed
 
 
 class DeviceEvidence:

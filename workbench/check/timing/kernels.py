@@ -3,13 +3,13 @@
 from collections import defaultdict
 from dataclasses import dataclass, replace
 
+from workbench import units
 from workbench.check.timing.breakdown import Observed
 from workbench.check.timing.budget import Budget
 from workbench.check.timing.nsight import TENSOR_CORES, Counters, read_counters
 from workbench.check.timing.nvidia_tools import ToolFailed
 from workbench.check.timing.sides import Side
 from workbench.record.measurement import KernelStats, Measurement
-from workbench.report import units
 from workbench.trace.events import KernelShape
 from workbench.trace.occupancy import LOW_OCCUPANCY, DeviceLimits, occupancy
 

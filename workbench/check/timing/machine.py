@@ -9,9 +9,9 @@ from pathlib import Path
 
 import psutil
 
+from workbench import units
 from workbench.gauges import nvml
 from workbench.record.profile import DeviceReading
-from workbench.report import units
 
 BUSY_CORES = 0.5
 BUSY_CORE_SHARE = 0.15

@@ -3,6 +3,7 @@
 from contextlib import ExitStack
 from dataclasses import replace
 
+from workbench import units
 from workbench.check.job import Candidate, Job
 from workbench.check.timing import repeats, shortcuts
 from workbench.check.timing.baseline import with_best_threads
@@ -14,7 +15,6 @@ from workbench.check.timing.startup import NO_START_UP_S, cold_startup_s, warm_s
 from workbench.check.timing.sweep import sweep
 from workbench.check.timing.turns import Turns, gpu_lock
 from workbench.record.measurement import Measurement
-from workbench.report import units
 
 SWEEP_S = 2.0
 COLD_START_S = 15.0

@@ -14,9 +14,9 @@ from pathlib import Path
 
 from workbench.check.job import Candidate, Job
 from workbench.check.timing.sides import start_arguments
-from workbench.check.worker import CANCEL_POLL_S
 from workbench.errors import WorkbenchError
 from workbench.guest_command import guest_command
+from workbench.worker import CANCEL_POLL_S
 
 
 class ToolFailed(WorkbenchError):

@@ -5,8 +5,8 @@ import statistics
 import tokenize
 from pathlib import Path
 
+from workbench import units
 from workbench.check.timing.sides import Side
-from workbench.report import units
 
 CACHE_TRIALS = 3
 CACHE_GAIN = 1.5

@@ -13,8 +13,8 @@ from typing import Any, Self
 from workbench.check.job import Candidate, Job
 from workbench.check.timing.medians import median_timing, weighted_timing
 from workbench.check.timing.turns import Turns
-from workbench.check.worker import Worker, WorkerFailed
 from workbench.record.measurement import Timing
+from workbench.worker import Worker, WorkerFailed
 
 MIN_TIMEOUT_S = 120.0
 TIMEOUT_FACTOR = 20  # times the original's longest call

@@ -5,8 +5,8 @@ import tempfile
 from workbench.check.job import Candidate, Job
 from workbench.check.timing.budget import Budget
 from workbench.check.timing.sides import Side
-from workbench.check.worker import WorkerFailed
 from workbench.record.measurement import Startup
+from workbench.worker import WorkerFailed
 
 CACHE_VARIABLES = (
     "CUPY_CACHE_DIR", "NUMBA_CACHE_DIR", "CUDA_CACHE_PATH", "WARP_CACHE_PATH",

@@ -4,8 +4,8 @@ import contextlib
 
 from workbench.check.timing.budget import Budget
 from workbench.check.timing.sides import Sample, Side
-from workbench.check.worker import WorkerFailed
 from workbench.record.measurement import SweepPoint
+from workbench.worker import WorkerFailed
 
 SMALLER = (1 / 4096, 1 / 1024, 1 / 256, 1 / 64, 1 / 16, 1 / 4)
 LARGER = (2, 4, 8, 16, 32, 64, 128)

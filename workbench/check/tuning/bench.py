@@ -15,7 +15,7 @@ from workbench.check.job import Candidate, Job
 from workbench.check.timing.budget import Budget
 from workbench.check.timing.repeats import heaviest_first
 from workbench.check.timing.sides import Side
-from workbench.check.worker import WorkerFailed
+from workbench.worker import WorkerFailed
 
 TUNED_SHARE = 0.8  # of the region's time: the lightest calls are left out
 OVERTIME_S = 5.0  # for a run that is under way when the budget ends

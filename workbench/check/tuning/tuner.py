@@ -6,15 +6,15 @@ from dataclasses import dataclass
 
 from ports.port import Port
 from ports.tuning import Setting, setting_of
+from workbench import units
 from workbench.check.comparison import compare
 from workbench.check.job import Candidate, Job
 from workbench.check.timing.budget import Budget
 from workbench.check.tuning.bench import Bench, Lap
 from workbench.check.tuning.search import descend, wins_beyond_noise
-from workbench.check.worker import WorkerFailed
 from workbench.record.check import Tuning
 from workbench.record.comparison import Comparison
-from workbench.report import units
+from workbench.worker import WorkerFailed
 
 LEAST_BUDGET_S = 4.0  # a worker and a few compilations
 LEAST_KERNEL_SHARE = 0.05

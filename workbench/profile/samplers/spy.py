@@ -10,7 +10,6 @@ import time
 from collections import Counter
 from dataclasses import dataclass
 
-from workbench.profile.pyspy import SpiedThread, SpyProcess, SpyResult
 from workbench.profile.samplers.interface import (
     RawStack,
     SampledThread,
@@ -18,6 +17,7 @@ from workbench.profile.samplers.interface import (
     Seconds,
     thread_role,
 )
+from workbench.profile.samplers.pyspy import SpiedThread, SpyProcess, SpyResult
 from workbench.profile.samplers.spy_plan import Planner, Views
 
 WINDOW_S = 1

@@ -3,8 +3,8 @@
 import itertools
 from collections.abc import Iterator
 
+from workbench import units
 from workbench.record.trace import TraceFinding
-from workbench.report import units
 from workbench.trace.events import ApiCall
 from workbench.trace.faults.evidence import LOOP_COUNT, REPEATED, by_line, finding, total_s
 from workbench.trace.process import Process

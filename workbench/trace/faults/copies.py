@@ -5,8 +5,8 @@ import itertools
 import statistics
 from collections.abc import Iterator
 
+from workbench import units
 from workbench.record.trace import TraceFinding
-from workbench.report import units
 from workbench.trace.events import NANOSECOND_S, Copy, covered_s
 from workbench.trace.faults.evidence import (
     COSTLY_ONCE_S,

@@ -7,8 +7,8 @@ import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from workbench import units
 from workbench.record.trace import TraceFinding
-from workbench.report import units
 from workbench.trace.events import NANOSECOND_S, KernelShape, Launch
 from workbench.trace.faults.evidence import COSTLY_ONCE_S, REPEATED, by_line, finding, total_s
 from workbench.trace.occupancy import LOW_OCCUPANCY, Limiter, occupancy

@@ -12,24 +12,23 @@ from ports import registry
 from ports.bundle import NameClash
 from ports.facts import Region
 from ports.port import TENSOR_CORES_RULE, Declined, Refusal
-from workbench.apply.patch import warms_in_background
 from workbench.check.candidates import save_port
 from workbench.check.capture import capture_overhead_s, capture_regions
 from workbench.check.examination import examine
 from workbench.check.job import Candidate, Capture, CheckOptions, Job
+from workbench.check.startup_limits import StartupLimits
 from workbench.check.tensor_cores import with_way_to_accept
 from workbench.check.timing.budget import Budget
 from workbench.check.verdict import judge
 from workbench.doctor.environment import obstacle
 from workbench.findings import FindingsReader
 from workbench.progress import Progress
-from workbench.record.check import LEFT_OUT_REASON, NOT_CHECKED, Check, Judgement
+from workbench.record.check import LEFT_OUT_REASON, NOT_CHECKED, Check, Judgement, region_name
 from workbench.record.hotspot import Hotspot
 from workbench.record.store import Run
-from workbench.report.phrases import region_name
 
 
-class Workshop:
+class PortEvaluator:
     """It saves each check that it returns. In one `with`, ports share the original's replays."""
 
     def __init__(
@@ -129,7 +128,7 @@ class Workshop:
         wall_s = self._run.info().target.wall_s or profile.elapsed_s
         wall_s = max(wall_s - capture_overhead_s(self._run), region_s or 0.0)
         overlap = None
-        if warms_in_background(self._run):
+        if StartupLimits.of(self._run).allow_warming:
             overlap = ranker.gil_free_share(profile, check.region)
         evidence = (check.port, check.comparison, check.measurement)
         judgement = judge(*evidence, region_s, wall_s, job.capture.facts, overlap)

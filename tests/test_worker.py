@@ -6,9 +6,9 @@ import threading
 import psutil
 import pytest
 
-from workbench.check.worker import Worker, WorkerFailed
 from workbench.errors import Cancelled
 from workbench.progress import Progress
+from workbench.worker import Worker, WorkerFailed
 
 
 def describe(worker, timeout_s=60):
