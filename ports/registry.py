@@ -1,6 +1,5 @@
 """Every library that a hotspot can be ported to: its generator, and how it is installed."""
 
-import pkgutil
 import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -14,45 +13,37 @@ from ports.source.project import Project
 @dataclass(frozen=True)
 class Library:
     title: str
-    # "module:function", imported on first use so that recommending stays light. None: advice only.
-    generator: str | None = None
-    takes_target: bool = False  # its generator serves several libraries, and is told which
+    has_port: bool = True  # as opposed to advice only
     raced: bool = True  # by default, as opposed to only under `--with`
 
 
-_KERNELS = "ports.libraries.kernel:generate"
-_TENSOR_CORES = "ports.libraries.tensor_cores:generate"
-_CUVS = "ports.libraries.cuvs:generate"
-_TORCH = "ports.libraries.torch:generate"
-_JAX = "ports.libraries.jax:generate"
-
 LIBRARIES = {
-    "cupy": Library("CuPy", "ports.libraries.arrays:generate"),
-    "numba-cuda": Library("Numba-CUDA", _KERNELS, takes_target=True),
-    "numba-cuda-mlir": Library("Numba-CUDA-MLIR", _KERNELS, takes_target=True, raced=False),
-    "cuda": Library("CUDA C++", _KERNELS, takes_target=True),
-    "cupy-tf32": Library("CuPy, in TF32", _TENSOR_CORES, takes_target=True, raced=False),
-    "cupy-half": Library("CuPy, in half", _TENSOR_CORES, takes_target=True, raced=False),
-    "cuda-tf32": Library("CUDA C++, in TF32", _TENSOR_CORES, takes_target=True, raced=False),
-    "cuda-half": Library("CUDA C++, in half", _TENSOR_CORES, takes_target=True, raced=False),
-    "warp": Library("Warp", _KERNELS, takes_target=True, raced=False),
-    "mojo": Library("Mojo", _KERNELS, takes_target=True, raced=False),
-    "cudf": Library("cudf.pandas", "ports.libraries.cudf:generate"),
-    "cuml": Library("cuml.accel", "ports.libraries.cuml:generate"),
-    "cugraph": Library("nx-cugraph", "ports.libraries.cugraph:generate"),
-    "cucim": Library("cuCIM", "ports.libraries.cucim:generate"),
-    "cuvs": Library("cuVS", _CUVS, takes_target=True),
-    "cuvs-approximate": Library("cuVS, approximate", _CUVS, takes_target=True, raced=False),
-    "kvikio": Library("KvikIO", "ports.libraries.kvikio:generate"),
-    "raft": Library("RAFT", "ports.libraries.raft:generate"),
-    "newton": Library("Newton"),
-    "dask": Library("Dask-CUDA", "ports.libraries.cupy.generate:generate_for_dask", raced=False),
-    "torch": Library("PyTorch", _TORCH, takes_target=True),
-    "torch-compile": Library("PyTorch, compiled", _TORCH, takes_target=True),
-    "jax": Library("JAX", _JAX, takes_target=True),
-    "jax-eager": Library("JAX, without jit", _JAX, takes_target=True),
-    "tensorflow": Library("TensorFlow"),
-    "cpu": Library("the CPU", _KERNELS, takes_target=True),
+    "cupy": Library("CuPy"),
+    "numba-cuda": Library("Numba-CUDA"),
+    "numba-cuda-mlir": Library("Numba-CUDA-MLIR", raced=False),
+    "cuda": Library("CUDA C++"),
+    "cupy-tf32": Library("CuPy, in TF32", raced=False),
+    "cupy-half": Library("CuPy, in half", raced=False),
+    "cuda-tf32": Library("CUDA C++, in TF32", raced=False),
+    "cuda-half": Library("CUDA C++, in half", raced=False),
+    "warp": Library("Warp", raced=False),
+    "mojo": Library("Mojo", raced=False),
+    "cudf": Library("cudf.pandas"),
+    "cuml": Library("cuml.accel"),
+    "cugraph": Library("nx-cugraph"),
+    "cucim": Library("cuCIM"),
+    "cuvs": Library("cuVS"),
+    "cuvs-approximate": Library("cuVS, approximate", raced=False),
+    "kvikio": Library("KvikIO"),
+    "raft": Library("RAFT"),
+    "newton": Library("Newton", has_port=False),
+    "dask": Library("Dask-CUDA", raced=False),
+    "torch": Library("PyTorch"),
+    "torch-compile": Library("PyTorch, compiled"),
+    "jax": Library("JAX"),
+    "jax-eager": Library("JAX, without jit"),
+    "tensorflow": Library("TensorFlow", has_port=False),
+    "cpu": Library("the CPU"),
 }
 
 # What to install for a module that a port imports. Any other module is installed by its own name.
@@ -83,12 +74,64 @@ WIDEST_CUDA_MAJOR = 12  # its wheels also run under CUDA 13's drivers
 def generate(library: str, project: Project, facts: RegionFacts) -> Port:
     """The region's port to `library`. Raises `Declined` for what cannot be ported safely."""
     entry, region = LIBRARIES[library], facts.region
-    if entry.generator is None:
+    if not entry.has_port:
         reason = f"{entry.title} is offered as advice only, so there is no port to check"
         raise Declined(region.file, region.first_line, reason)
-    generator = pkgutil.resolve_name(entry.generator)
-    port: Port = generator(project, facts, *([library] if entry.takes_target else []))
-    return port
+    # Each generator is imported on first use, so that recommending stays light.
+    match library:
+        case "cupy":
+            from ports.libraries import arrays
+
+            return arrays.generate(project, facts)
+        case "dask":
+            from ports.libraries.cupy.generate import generate_for_dask
+
+            return generate_for_dask(project, facts)
+        case "cupy-tf32" | "cupy-half" | "cuda-tf32" | "cuda-half":
+            from ports.libraries import tensor_cores
+
+            exact = generate(library.partition("-")[0], project, facts)
+            return tensor_cores.generate(exact, facts, library)
+        case "cudf":
+            from ports.libraries import cudf
+
+            return cudf.generate(project, facts)
+        case "cuml":
+            from ports.libraries import cuml
+
+            return cuml.generate(project, facts)
+        case "cugraph":
+            from ports.libraries import cugraph
+
+            return cugraph.generate(project, facts)
+        case "cucim":
+            from ports.libraries import cucim
+
+            return cucim.generate(project, facts)
+        case "kvikio":
+            from ports.libraries import kvikio
+
+            return kvikio.generate(project, facts)
+        case "raft":
+            from ports.libraries import raft
+
+            return raft.generate(project, facts)
+        case "cuvs" | "cuvs-approximate":
+            from ports.libraries import cuvs
+
+            return cuvs.generate(project, facts, library)
+        case "torch" | "torch-compile":
+            from ports.libraries import torch
+
+            return torch.generate(project, facts, library)
+        case "jax" | "jax-eager":
+            from ports.libraries import jax
+
+            return jax.generate(project, facts, library)
+        case _:  # a target of the kernel compiler
+            from ports.libraries import kernel
+
+            return kernel.generate(project, facts, library)
 
 
 def race_order(recommendations: Iterable[Recommendation]) -> list[str]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cache, partial
 
 from ports.advise.advice import Evidence
-from ports.recommend import recommend
+from ports.advise.recommend import recommend
 from ports.source.project import Project
 from ports.source.regions import region_at
 from workbench.errors import WorkbenchError

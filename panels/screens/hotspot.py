@@ -106,7 +106,7 @@ class HotspotPage(Page):
         self._show_verdicts(self._finding.checks[0])
 
     def action_other_library(self) -> None:
-        names = [name for name, library in LIBRARIES.items() if library.generator]
+        names = [name for name, library in LIBRARIES.items() if library.has_port]
 
         def read_port(library: str) -> None:
             if library.strip() in names:

@@ -1,1 +1,1 @@
-"""One file per library: how to recognise it, why it fits, how to port to it."""
+"""One file per library: how to port a region to it."""

@@ -7,7 +7,6 @@ from dataclasses import replace
 from ports.facts import RegionFacts
 from ports.libraries.cupy.generate import Replacement, generate
 from ports.port import Declined, Port
-from ports.registry import LIBRARIES
 from ports.source.project import Project
 
 
@@ -15,6 +14,7 @@ def port_with(
     project: Project,
     facts: RegionFacts,
     library: str,
+    title: str,
     module: str,
     replacements: Mapping[str, Replacement],
     if_unused: str,
@@ -25,5 +25,5 @@ def port_with(
     ours = {replacement.expression for replacement in replacements.values()}
     if ours.isdisjoint(ast.unparse(call.func) for call in calls):
         raise Declined(facts.region.file, facts.region.first_line, if_unused)
-    body = port.body.replace("CuPy port of", f"{LIBRARIES[library].title} and CuPy port of", 1)
+    body = port.body.replace("CuPy port of", f"{title} and CuPy port of", 1)
     return replace(port, library=library, body=body, requires=(module, *port.requires))

@@ -1,13 +1,9 @@
 """scikit-image on the GPU, through cuCIM."""
 
-import functools
-import json
-from collections.abc import Iterator
-from pathlib import Path
-
-from ports.advise.advice import Recommendation
-from ports.advise.survey.survey import Survey
+from ports.advise.coverage import cucim_functions
 from ports.facts import RegionFacts
+from ports.libraries.beside_cupy import port_with
+from ports.libraries.cupy.generate import Replacement
 from ports.port import Port
 from ports.source.project import Project
 
@@ -20,19 +16,7 @@ NOT_IMAGES = (
 )  # fmt: skip
 
 
-def advise(survey: Survey) -> Iterator[Recommendation]:
-    calls = survey.calls_into("skimage.")
-    evidence = [f"Calls {site}" for site in calls[:1]]
-    if lacking := sorted({site.name for site in calls} - cucim_functions()):
-        evidence.append(f"These stay on the CPU: {', '.join(lacking)}")
-    reason = "cuCIM has scikit-image's functions on the GPU, so the image can stay there."
-    yield Recommendation("cucim", "port", reason, tuple(evidence))
-
-
 def generate(project: Project, facts: RegionFacts) -> Port:
-    from ports.libraries.beside_cupy import port_with
-    from ports.libraries.cupy.generate import Replacement
-
     replacements = {}
     for name in cucim_functions():
         _, module, function = name.split(".")
@@ -42,12 +26,4 @@ def generate(project: Project, facts: RegionFacts) -> Port:
             "anything" if name.startswith(NOT_IMAGES) else "array",
         )
     unused = "cuCIM has none of the scikit-image functions that it calls"
-    return port_with(project, facts, "cucim", "cucim", replacements, unused)
-
-
-@functools.cache
-def cucim_functions() -> frozenset[str]:
-    table = json.loads(Path(__file__).with_name("cucim_names.json").read_text())["functions"]
-    return frozenset(
-        f"skimage.{module}.{name}" for module, names in table.items() for name in names.split()
-    )
+    return port_with(project, facts, "cucim", "cuCIM", "cucim", replacements, unused)

@@ -1,11 +1,8 @@
 """JAX code stays in JAX: its arrays move to the GPU, and it is compiled."""
 
 import ast
-from collections.abc import Iterator
 
-from ports.advise.advice import Recommendation
 from ports.advise.survey.steps import Step, called_name, find_helper
-from ports.advise.survey.survey import Survey
 from ports.advise.survey.vocabulary import ARRAY_METHODS, words
 from ports.facts import RegionFacts, Value
 from ports.libraries.rewrite import RegionText, module_text
@@ -17,11 +14,6 @@ from ports.source.project import Project, SourceFile
 EAGER = "jax-eager"
 PURE_BUILTINS = words("len range zip enumerate sum abs min max tuple list dict reversed")
 PURE_PACKAGES = ("jax.", "math.", "functools.partial", "optax.")
-
-
-def advise(survey: Survey) -> Iterator[Recommendation]:
-    yield Recommendation("jax", "port", "Stay in JAX, on the GPU and under jax.jit.")
-    yield Recommendation(EAGER, "port", "The same without jit, so with nothing to compile first.")
 
 
 def generate(project: Project, facts: RegionFacts, library: str) -> Port:

@@ -1,18 +1,17 @@
 """Raw binary and .npy files read straight into GPU memory, through KvikIO."""
 
 import ast
-from collections.abc import Iterator
 from dataclasses import replace
 
-from ports.advise.advice import Recommendation
-from ports.advise.survey.survey import Site, Survey
+from ports.advise.coverage import KVIKIO_READERS
 from ports.facts import RegionFacts
+from ports.libraries.beside_cupy import port_with
+from ports.libraries.cupy.generate import Replacement
 from ports.libraries.rewrite import Rewriter, nodes_in, with_text
 from ports.port import Port
 from ports.source.liveness import names_bound, names_read
 from ports.source.project import Project
 
-READERS = {"numpy.fromfile": "read_raw", "numpy.load": "read_npy", "numpy.memmap": "read_mapped"}
 RUNTIME_IMPORT = "from ports.runtime.direct_read import {}"
 OBSERVATIONS = f"""
 {RUNTIME_IMPORT.format("describe_storage")}
@@ -23,26 +22,20 @@ def observations():
 """
 
 
-def advise(survey: Survey) -> Iterator[Recommendation]:
-    reads = [site for site in survey.sites if site.name in READERS]
-    if survey.calls_named("read", "readinto", "read_bytes", "mmap"):
-        reads += survey.calls_into("numpy.frombuffer") + survey.calls_named("readinto")
-    if reads and not _iterates_on_what_it_read(survey, reads):
-        reason = "It reads binary data for array code. KvikIO reads it into GPU memory for CuPy."
-        yield Recommendation("kvikio", "port", reason, (f"Reads with {reads[0]}",))
-
-
 def generate(project: Project, facts: RegionFacts) -> Port:
-    from ports.libraries.beside_cupy import port_with
-    from ports.libraries.cupy.generate import Replacement
-
     replacements = {
         name: Replacement(reader, (RUNTIME_IMPORT.format(reader),))
-        for name, reader in READERS.items()
+        for name, reader in KVIKIO_READERS.items()
     }
     unused = "KvikIO takes the place of np.fromfile, np.load and np.memmap, and it calls none"
     port = port_with(
-        _with_direct_reads(project, facts), facts, "kvikio", "kvikio", replacements, unused
+        _with_direct_reads(project, facts),
+        facts,
+        "kvikio",
+        "KvikIO",
+        "kvikio",
+        replacements,
+        unused,
     )
     return replace(port, body=port.body + OBSERVATIONS)
 
@@ -92,13 +85,3 @@ def _as_fromfile(call: ast.Call, read: ast.expr, dtype: ast.expr) -> list[str | 
             count = [", (", *size, ") // ", numpy, ".dtype(", dtype, ").itemsize"] * len(size)
             return [numpy, ".fromfile(", file, ", ", dtype, *count, ")"]
     return None
-
-
-def _iterates_on_what_it_read(survey: Survey, reads: list[Site]) -> bool:
-    """Whether the time goes to a loop that runs on after the file was read whole."""
-    hottest = max(survey.steps, key=survey.weights.__getitem__)
-    is_mapped = survey.calls_named("memmap", "mmap") or any(
-        keyword.arg == "mmap_mode" for site in reads for keyword in site.call.keywords
-    )
-    reading = {loop for site in reads for loop in site.step.loops}
-    return bool(hottest.loops) and hottest.loops[0] not in reading and not is_mapped

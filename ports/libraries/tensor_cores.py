@@ -5,20 +5,19 @@ from dataclasses import replace
 
 import libcst as cst
 
-from ports import registry
 from ports.bundle import standalone
 from ports.facts import RegionFacts, Value
 from ports.port import TENSOR_CORES_RULE, Declined, Port
-from ports.source.project import Project, last_line
+from ports.source.project import last_line
 
 PRODUCTS = {"dot", "matmul", "einsum", "tensordot", "inner", "matrix_power", "multi_dot", "cov"}
 SINGLE_PRECISION = ("float32", "complex64")
 
 
-def generate(project: Project, facts: RegionFacts, target: str) -> Port:
-    """`target` is a library and a precision, as in `cupy-tf32`."""
+def generate(port: Port, facts: RegionFacts, target: str) -> Port:
+    """`target` is a library and a precision, as in `cupy-tf32`, and `port` that library's."""
     library, _, precision = target.rpartition("-")
-    port, place = registry.generate(library, project, facts), facts.region
+    place = facts.region
     if not _may_multiply_singles(port, facts):
         reason = "it makes no float32 matrix product, so tensor cores have nothing to gain"
         raise Declined(place.file, place.first_line, reason)

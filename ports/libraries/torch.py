@@ -1,10 +1,7 @@
 """PyTorch code stays in PyTorch: its tensors move to the GPU, and it is compiled."""
 
 import ast
-from collections.abc import Iterator
 
-from ports.advise.advice import Recommendation
-from ports.advise.survey.survey import Survey
 from ports.facts import RegionFacts
 from ports.libraries.rewrite import RegionText, module_text
 from ports.libraries.tracing import trace, untraced
@@ -12,16 +9,6 @@ from ports.port import LineNote, Port
 from ports.source.project import Project
 
 COMPILED = "torch-compile"
-
-
-def advise(survey: Survey) -> Iterator[Recommendation]:
-    yield Recommendation("torch", "port", "Stay in PyTorch, with the tensors on the GPU.")
-    reason = "The same under torch.compile, which fuses operations but is slow to start."
-    yield Recommendation(COMPILED, "port", reason)
-    if survey.calls_named("no_grad", "inference_mode", "eval", "generate"):
-        server = "vLLM" if survey.calls_named("generate") else "TensorRT"
-        reason = f"If this is inference, look at {server} too, which is built for it."
-        yield Recommendation("torch", "advice", reason)
 
 
 def generate(project: Project, facts: RegionFacts, library: str) -> Port:

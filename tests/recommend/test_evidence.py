@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ports.advise.advice import Evidence
+from ports.advise.recommend import recommend
 from ports.port import Declined
-from ports.recommend import recommend
 from ports.registry import LIBRARIES, generate, install_command, race_order
 from tests.recommend.test_families import PROGRAMS
 from tests.support.advising import advice_for
@@ -133,7 +133,9 @@ def test_install_commands_suit_the_cuda_and_the_shell():
 
 def test_recommending_loads_no_generator():
     heavy = "{'numpy', 'libcst', 'ports.outline.generate', 'ports.libraries.cupy.generate'}"
-    script = f"import sys, ports.recommend, ports.registry; print({heavy} & sys.modules.keys())"
+    script = (
+        f"import sys, ports.advise.recommend, ports.registry; print({heavy} & sys.modules.keys())"
+    )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
 
 

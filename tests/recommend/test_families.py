@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from ports.advise.advice import Evidence
-from ports.recommend import recommend
+from ports.advise.recommend import recommend
 from tests.support.advising import advice_for, region_named
 from tests.support.porting import CASES, project_at
 

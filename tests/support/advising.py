@@ -4,8 +4,8 @@ import ast
 import textwrap
 
 from ports.advise.advice import Evidence
+from ports.advise.recommend import recommend
 from ports.facts import MODULE_LEVEL, Region
-from ports.recommend import recommend
 from ports.source.project import Project, last_line
 
 

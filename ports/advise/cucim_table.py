@@ -1,4 +1,4 @@
-"""Regenerate cucim_names.json: `python -m ports.libraries.cucim_table`. It needs cuCIM, no GPU."""
+"""Regenerate cucim_names.json: `python -m ports.advise.cucim_table`. It needs cuCIM, no GPU."""
 
 import importlib
 import inspect

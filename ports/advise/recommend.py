@@ -4,23 +4,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from ports.advise.advice import Evidence, Recommendation
+from ports.advise.rules import advice_only, arrays, frameworks, kernels, stay
 from ports.advise.survey.survey import Survey
 from ports.advise.survey.vocabulary import FRAMEWORKS, Work
-from ports.libraries import (
-    advice_only,
-    arrays,
-    cpu,
-    cucim,
-    cudf,
-    cugraph,
-    cuml,
-    cuvs,
-    jax,
-    kernel,
-    kvikio,
-    raft,
-    torch,
-)
 from ports.source.project import Project
 
 Rule = Callable[[Survey], Iterator[Recommendation]]
@@ -28,30 +14,30 @@ Rule = Callable[[Survey], Iterator[Recommendation]]
 # In each row: stay in the framework, an accelerator mode, a native API, then a custom kernel.
 RULES: dict[Work, tuple[Rule, ...]] = {
     Work.ARRAYS: (
-        cuvs.advise,
-        raft.advise,
-        kvikio.advise,
-        arrays.advise,
-        kernel.advise_fusing,
-        cuvs.advise_approximate,
+        arrays.cuvs,
+        arrays.raft,
+        arrays.kvikio,
+        arrays.cupy,
+        kernels.fusion,
+        arrays.cuvs_approximate,
     ),
-    Work.LOOPS: (kernel.advise,),
-    Work.PANDAS: (cudf.advise, kernel.advise_rows),
-    Work.SKLEARN: (cuml.advise, cuvs.advise_estimator),
-    Work.NETWORKX: (cugraph.advise,),
-    Work.SKIMAGE: (cucim.advise,),
-    Work.TORCH: (torch.advise,),
-    Work.JAX: (jax.advise,),
+    Work.LOOPS: (kernels.loops,),
+    Work.PANDAS: (frameworks.cudf, kernels.rows),
+    Work.SKLEARN: (frameworks.cuml, frameworks.cuvs_for_estimator),
+    Work.NETWORKX: (frameworks.cugraph,),
+    Work.SKIMAGE: (frameworks.cucim,),
+    Work.TORCH: (frameworks.torch,),
+    Work.JAX: (frameworks.jax,),
     Work.TENSORFLOW: (advice_only.tensorflow,),
-    Work.CUPY: (arrays.advise_tuning,),
+    Work.CUPY: (arrays.tune_cupy,),
     Work.DASK: (advice_only.dask,),
     Work.PHYSICS: (advice_only.newton,),
-    Work.RECURRENCE: (cpu.recurrence,),
-    Work.SOLVER: (cpu.solver,),
-    Work.OBJECTS: (cpu.objects,),
-    Work.WAITING: (cpu.waiting,),
-    Work.IMPORTS: (cpu.imports,),
-    Work.OTHER_LIBRARY: (cpu.other_library,),
+    Work.RECURRENCE: (stay.recurrence,),
+    Work.SOLVER: (stay.solver,),
+    Work.OBJECTS: (stay.objects,),
+    Work.WAITING: (stay.waiting,),
+    Work.IMPORTS: (stay.imports,),
+    Work.OTHER_LIBRARY: (stay.other_library,),
 }
 WORTH_OFFERING = 0.1  # of the hotspot's time
 # A framework's objects run through the code around its calls, so it decides how that is ported.
