@@ -1,0 +1,1 @@
+"""Compare the ports that two versions of `ports/` generate from the same facts."""
