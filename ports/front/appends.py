@@ -26,7 +26,6 @@ from ports.front.values import (
     whole,
 )
 from ports.ir import sizes, walk
-from ports.schedule.contractions import host_tuple
 
 MOST_UNCOUNTED = 2**24  # items from loops of unknown length; one more, and the call falls back
 LARGE_ITEM = 256  # elements, from which room is not set aside for an item that may never come
@@ -186,7 +185,7 @@ class Appends:
         b = self.b
         layout = tables.common_layout([tables.layout_of(self.values[s.statement]) for s in found])
         kinds = layouts.columns(layout)
-        held = [b.host_object(self.name, ir.Py("[]")) for _ in kinds]
+        held = [b.host_object(self.name, ir.Pack(kind="list")) for _ in kinds]
 
         def store(site: Site) -> None:
             rooms = tables.shapes(layout, self.values[site.statement])
@@ -196,19 +195,17 @@ class Appends:
             self._store(layout, [arrays.row(part, ir.ZERO) for part in parts], site)
             b.sharing.kept_by_host |= {part.base for part in parts if part.base}
             for pieces, part in zip(held, parts, strict=True):
-                b.emit(
-                    ir.Host,
-                    (),
-                    ir.Py("{}.append({}.copy())", (pieces, arrays.on_host(b, part))),
-                    "list.append",
-                )
+                copy = ir.MethodCall(arrays.on_host(b, part), "copy")
+                b.emit(ir.Host, (), ir.MethodCall(pieces, "append", (copy,)), "list.append")
 
         self._replace_marks(store, found, self.later)
         columns = []
         for pieces, (dtype, rank) in zip(held, kinds, strict=True):
-            text = ir.Py(f"stacked({{xp}}, {{}}, '{dtype}', {rank + 1})", (pieces,))
+            call = ir.Call(
+                "runtime", "stacked", (ir.XP, pieces, ir.Object(dtype), ir.Const(rank + 1))
+            )
             columns.append(
-                arrays.from_host(b, self.name, dtype, rank + 1, text, "numpy.concatenate")
+                arrays.from_host(b, self.name, dtype, rank + 1, call, "numpy.concatenate")
             )
         return tables.listed(layout, lists.equally_long(columns))
 
@@ -297,5 +294,5 @@ def _merged(b: Builder, column: Array, axes: int) -> Array:
     def at(index: ir.Index) -> ir.Expr:
         return column.at((*sizes.unflatten(index[0], column.shape[:axes]), *index[1:]))
 
-    host = ir.Py("{}.reshape({})", (arrays.on_host(b, column), host_tuple(shape)))
+    host = ir.Reshape(arrays.on_host(b, column), shape)
     return Array(shape, column.dtype, at, column.base, host)

@@ -154,7 +154,7 @@ def broadcast_to(b: Builder, array: Array, shape: Index) -> Array:
 
 
 def row(array: Array, position: Expr) -> Array:
-    host = array.host and ir.Py("{}[{}]", (array.host, position))
+    host = array.host and ir.Subscript(array.host, (position,))
     return replace(array, shape=array.shape[1:], at=lambda i: array.at((position, *i)), host=host)
 
 
@@ -272,15 +272,15 @@ def complete(b: Builder, array: Array) -> Array:
     )
 
 
-def on_host(b: Builder, array: Array) -> ir.Py:
-    """Host code for the array, which is stored first if need be."""
+def on_host(b: Builder, array: Array) -> ir.HostExpr:
+    """The array as an object of the host's. It is stored first if need be."""
     host = array.host or materialise(b, "operand", array).host
     assert host is not None
     return host
 
 
 def from_host(
-    b: Builder, name: str, dtype: str, rank: int, code: ir.Py, library: str = ""
+    b: Builder, name: str, dtype: str, rank: int, code: ir.HostExpr, library: str = ""
 ) -> Array:
     buffer = b.host_buffer(name, dtype, [None] * rank, b.depth)
     b.emit(ir.Host, (buffer,), code, library)
@@ -294,7 +294,7 @@ def compact(b: Builder, masked: Masked, name: str = "selected") -> Array:
 
 def rows_where(b: Builder, array: Array, mask: Array, name: str) -> Array:
     """`array[mask]`, for a mask over its first axes."""
-    call = ir.Py("{}[{}]", (on_host(b, array), on_host(b, mask)))
+    call = ir.Compress(on_host(b, array), on_host(b, mask))
     rest = array.shape[mask.rank :]
     buffer = b.host_buffer(name, array.dtype, [None], b.depth)
     b.emit(ir.Host, (buffer,), call, "selection by a mask")

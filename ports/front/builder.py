@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from ports import ir
 from ports.front.sharing import Sharing
-from ports.ir import polyhedra, sizes, walk
+from ports.ir import paths, polyhedra, sizes, walk
 from ports.ir.names import Names
 from ports.ir.nodes import Expr, Var
 from ports.ir.program import Program
@@ -29,9 +29,9 @@ class Scope:
 class Draw:
     """A kind of random number."""
 
-    owner: ir.Py
+    owner: Expr
     method: str
-    args: tuple[ir.Py, ...]
+    args: tuple[Expr, ...]
 
 
 class Builder:
@@ -39,7 +39,7 @@ class Builder:
         self.program = Program(Names())
         self.origin = origin
         self.on_gpu = on_gpu
-        self.parameters = parameters
+        self.parameters = {paths.Name(name) for name in parameters}
         self.scopes = [Scope(), Scope()]
         self.symbols: dict[Var, int] = {}  # integers that never change, by their scope's depth
         self.magnitudes: dict[Var, int] = {}
@@ -96,8 +96,8 @@ class Builder:
         self.emit(ir.Let, var, value, depth=depth)
         return var
 
-    def host_object(self, name: str, code: ir.Py, depth: int = -1) -> Var:
-        var = self.program.variable(name, "object")
+    def host_object(self, name: str, code: ir.HostExpr, depth: int = -1) -> Var:
+        var = self.program.variable(name, ir.OBJECT)
         self.emit(ir.Host, (var,), code, depth=depth)
         return var
 
@@ -135,12 +135,7 @@ class Builder:
 
     def read_shape(self, buffer: ir.Buffer, depth: int = -1) -> None:
         for axis, size in enumerate(buffer.shape):
-            self.emit(
-                ir.Let,
-                size,
-                ir.Py(f"{{}}.shape[{axis}]", (buffer,), ir.INT),
-                depth=depth,
-            )
+            self.emit(ir.Let, size, ir.Size(ir.Whole(buffer), axis), depth=depth)
 
     def may_alias(self, *buffers: ir.Buffer) -> None:
         group = frozenset(self.program.with_aliases(set(buffers)))

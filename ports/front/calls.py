@@ -42,7 +42,7 @@ from ports.front.values import (
     is_list,
     named,
 )
-from ports.ir import sizes, walk
+from ports.ir import paths, sizes, walk
 from ports.source.project import SourceFile
 
 DEEPEST_CALL = 12
@@ -290,7 +290,7 @@ class Calls(Expressions):
         found = function.facts.defaults.get(name)
         if found is None:
             raise Unsupported(f"the default for `{name}` is neither a literal nor a number")
-        return self.names.inputs.resolve(Outer(f"default_value({function.path}, {name!r})", found))
+        return self.names.inputs.resolve(Outer(paths.Default(function.path, name), found))
 
     def _located(self, node: ast.expr, function: Outer) -> tuple[SourceFile, Definition]:
         found, called = function.facts, brief(getattr(node, "func", node))

@@ -20,7 +20,7 @@ from ports.front.values import (
     is_list,
     number,
 )
-from ports.ir import sizes
+from ports.ir import paths, sizes
 
 
 def truth_of(value: Value) -> ir.Expr:
@@ -43,7 +43,7 @@ def identical(inputs: Inputs, left: Value, right: Value) -> ir.Expr:
         case Element(one, first), Element(two, second) if one.source == two.source:
             return sizes.equal(first, second)
         case Outer(), Outer() if left.facts.kind == right.facts.kind == "object":
-            return inputs.test(f"{left.path} is {right.path}")
+            return inputs.test(paths.Comparison(left.path, "is", right.path))
         case _ if NONE in (left, right):
             return ir.Const(left == right, ir.BOOL)
     raise Unsupported(f"{describe(left)} is tested against {describe(right)}")
@@ -65,7 +65,7 @@ def equal(inputs: Inputs, left: Value, right: Value) -> ir.Expr:
         case Static(), Static():
             return ir.Const(left == right, ir.BOOL)
         case Outer(), Outer() if "_value_" in right.facts.items:  # a member of an enum
-            return inputs.test(f"{left.path} == {right.path}")
+            return inputs.test(paths.Comparison(left.path, "==", right.path))
         case tuple(), tuple():
             alike = len(left) == len(right) and isinstance(left, ListOf) == isinstance(
                 right, ListOf

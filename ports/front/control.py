@@ -73,10 +73,9 @@ class Control(Statements):
         b = self.b
         for key in [key for key in self.growing if not key.frame and b.depth == TOP_LEVEL]:
             items = results.handed_back(b, self.growing.pop(key).finished())
+            assert key.path is not None
             b.emit(
-                ir.Host,
-                (),
-                ir.Py("{}.extend({})", (self.names.inputs.extended[key.name], items)),
+                ir.Host, (), ir.MethodCall(self.names.inputs.extended[key.path], "extend", (items,))
             )
 
     def _statement(self, node: ast.stmt) -> bool:

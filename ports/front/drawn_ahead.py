@@ -12,7 +12,6 @@ from ports.front import sites
 from ports.front.builder import Builder, Draw
 from ports.front.sites import Site
 from ports.ir import sizes, walk
-from ports.schedule.parallel import needs_host
 
 SMALL_DRAW = 64  # elements
 
@@ -42,7 +41,7 @@ class _Loop:
     def _one_kind(self) -> Draw | None:
         kinds = {self.b.draws[site.statement.targets[0]] for site in self.found}  # type: ignore[attr-defined]
         rest = walk.map_statements((self.loop,), lambda s: [] if self._is_draw(s) else [s])
-        if len(kinds) != 1 or needs_host(rest) or not all(map(self._is_small, self.found)):
+        if len(kinds) != 1 or walk.needs_host(rest) or not all(map(self._is_small, self.found)):
             return None
         draw = kinds.pop()
         return (
@@ -72,22 +71,22 @@ class _Loop:
         if all(sites.is_regular(site, self.varying) for site in self.found):
             return (
                 start,
-                self._drawing(draw, total, "drawn"),
+                self._drawing(draw, total, "drawn_numbers"),
                 *self._numbered((loop,), ir.ZERO),
             )
         used = b.program.variable("random state")
         counted = walk.map_statements((loop,), lambda s: self._counted(s, used))
-        skip = ir.Host((), _call("skip_draws(", draw, used), origin=loop.origin)
+        skip = ir.Host((), _call("skip_draws", draw, used), origin=loop.origin)
         return (
             start,
-            self._drawing(draw, total, "foreseen"),
+            self._drawing(draw, total, "foreseen_numbers"),
             ir.Let(used, ir.ZERO, origin=loop.origin),
             *counted,
             skip,
         )
 
     def _drawing(self, draw: Draw, count: ir.Expr, function: str) -> ir.Host:
-        code = ir.Py("{xp}.asarray({})", (_call(f"{function}_numbers(", draw, count),))
+        code = ir.Call("xp", "asarray", (_call(function, draw, count),))
         return ir.Host((self.pool,), code, f"random.{draw.method}", origin=self.loop.origin)
 
     def _most(self, block: ir.Block) -> ir.Expr | None:
@@ -141,6 +140,5 @@ class _Loop:
         )
 
 
-def _call(start: str, draw: Draw, count: ir.Expr) -> ir.Py:
-    slots = ", {}" * len(draw.args)
-    return ir.Py(f"{start}{{}}, '{draw.method}', {{}}{slots})", (draw.owner, count, *draw.args))
+def _call(function: str, draw: Draw, count: ir.Expr) -> ir.Call:
+    return ir.Call("runtime", function, (draw.owner, ir.Object(draw.method), count, *draw.args))

@@ -35,16 +35,15 @@ from ports.front.values import (
     whole,
 )
 from ports.ir import sizes
-from ports.schedule.contractions import host_tuple
 
 GENERATORS = {
     "numpy.random._generator.Generator": "Generator",
     "numpy.random.mtrand.RandomState": "RandomState",
     "random.Random": "Random",
 }
-_MODULES = {
-    "numpy.random": ("np.random", "RandomState"),
-    "random": ("python_random()", "Random"),
+_MODULES: dict[str, tuple[ir.Expr, str]] = {
+    "numpy.random": (ir.Symbol("np", "random"), "RandomState"),
+    "random": (ir.Call("runtime", "python_random"), "Random"),
 }
 _CONSTRUCTORS = {
     "default_rng": "Generator",
@@ -60,20 +59,19 @@ _ZERO, _ONE = literal(0.0), literal(1.0)
 class _Source:
     """A generator's methods, in terms of the few plain draws that the others are made from."""
 
-    def __init__(self, b: Builder, owner: ir.Py, kind: str) -> None:
+    def __init__(self, b: Builder, owner: ir.Expr, kind: str) -> None:
         self.b, self.owner, self.kind = b, owner, kind
 
     def plain(
         self, method: str, size: Value, *args: Value, dtype: str = ir.FLOAT
     ) -> Scalar | Array:
         b = self.b
-        given = tuple(library.spelled(b, number(arg)) for arg in args)
+        given = tuple(library.boxed(b, number(arg)) for arg in args)
         shape = () if size == NONE else shaping.shape_of(b, size)
         target = b.buffer(method, dtype, shape) if shape else b.program.variable(method, dtype)
-        passed = (*given, host_tuple(shape)) if shape else given
-        text = f"{{}}.{method}({', '.join(['{}'] * len(passed))})"
-        code = ir.Py(f"{{xp}}.asarray({text})" if shape else text, (self.owner, *passed))
-        b.emit(ir.Host, (target,), code, f"random.{method}")
+        draw = ir.MethodCall(self.owner, method, (*given, ir.Pack(shape)) if shape else given)
+        value = ir.Call("xp", "asarray", (draw,)) if shape else draw
+        b.emit(ir.Host, (target,), value, f"random.{method}")
         b.draws[target] = Draw(self.owner, method, given)
         if isinstance(target, ir.Buffer):
             b.unnamed.add(target)
@@ -197,15 +195,13 @@ class _Source:
         )
         if self.kind == "Random" or name not in _AS_THEY_ARE or not hasattr(stand_in, name):
             raise Unsupported(f"`{name}` is not among the random draws that the compiler knows")
-        text = effects.call_text(b, ir.Py(f"{{}}.{name}", (self.owner,)), args, keywords)
+        draw = ir.MethodCall(self.owner, name, *effects.arguments(b, args, keywords))
         values = [*args, *keywords.values()]
         sample = library.try_on_stand_ins(b, getattr(stand_in, name), values, list(keywords))
-        result = library.receive(b, f"random.{name}", text, sample)
+        result = library.receive(b, f"random.{name}", draw, sample)
         if name in _IN_BULK and not keywords and len(args) <= 2 and isinstance(result, Scalar):
             assert isinstance(result.expr, ir.Var)
-            b.draws[result.expr] = Draw(
-                self.owner, name, tuple(library.spelled(b, a) for a in args)
-            )
+            b.draws[result.expr] = Draw(self.owner, name, tuple(library.boxed(b, a) for a in args))
         return result
 
 
@@ -221,16 +217,13 @@ def call(
     keywords: dict[str, Value],
 ) -> Value:
     """A method of a generator, or a function of the module that `source` names."""
-    if isinstance(source, Opaque):
-        owner, kind = ir.Py("{}", (source.var,)), source.kind
-    else:
-        owner, kind = ir.Py(_MODULES[source][0]), _MODULES[source][1]
+    owner, kind = (source.var, source.kind) if isinstance(source, Opaque) else _MODULES[source]
     b.program.has_effects = True
     if name == "seed" or (isinstance(source, str) and name in _CONSTRUCTORS):
-        text = effects.call_text(b, ir.Py(f"{{}}.{name}", (owner,)), args, keywords)
+        made = ir.MethodCall(owner, name, *effects.arguments(b, args, keywords))
         if name != "seed":
-            return Opaque(b.host_object("generator", text), _CONSTRUCTORS[name])
-        b.emit(ir.Host, (), text, "random.seed")
+            return Opaque(b.host_object("generator", made), _CONSTRUCTORS[name])
+        b.emit(ir.Host, (), made, "random.seed")
         return Static(None)
     generator = _Source(b, owner, kind)
     method = (generator.python_methods() if kind == "Random" else generator.numpy_methods()).get(

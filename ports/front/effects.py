@@ -9,18 +9,18 @@ from ports.front.builder import Builder
 from ports.front.values import Opaque, Static, Unsupported, Value
 
 
-def call_text(b: Builder, function: ir.Py, args: list[Value], keywords: dict[str, Value]) -> ir.Py:
+def arguments(b: Builder, args: list[Value], keywords: dict[str, Value]) -> library.Arguments:
     values = [*args, *keywords.values()]
     if any(map(library.holds_array, values)):
         raise Unsupported("an array is printed, or is a parameter of a random draw")
-    return library.call_text(b, function, values, list(keywords))
+    return library.arguments(b, values, list(keywords))
 
 
 def print_(b: Builder, args: list[Value], keywords: dict[str, Value]) -> Value:
     if "file" in keywords:
         raise Unsupported("this writes to a file, which a port cannot take back")
     b.program.has_effects = True
-    b.emit(ir.Host, (), call_text(b, ir.Py("print"), args, keywords), "print")
+    b.emit(ir.Host, (), ir.Call("builtins", "print", *arguments(b, args, keywords)), "print")
     return Static(None)
 
 
@@ -35,11 +35,11 @@ def formatted(b: Builder, node: ast.JoinedStr, lower: Callable[[ast.expr], Value
                 converted = f"!{chr(conversion)}" if conversion >= 0 else ""
                 template += f"{{{converted}:{{}}}}"
                 values += [lower(value), lower(spec) if spec else Static("")]
-    method = ir.Py("{}.format", (library.spelled(b, Static(template)),))
-    return Opaque(b.host_object("text", call_text(b, method, values, {})), "str")
+    made = ir.MethodCall(ir.Object(template), "format", *arguments(b, values, {}))
+    return Opaque(b.host_object("text", made), "str")
 
 
 def interpolated(b: Builder, template: Static, values: Value) -> Opaque:
     """`template % values`."""
-    method = ir.Py("{}.__mod__", (library.spelled(b, template),))
-    return Opaque(b.host_object("text", call_text(b, method, [values], {})), "str")
+    made = ir.MethodCall(ir.Object(template.value), "__mod__", *arguments(b, [values], {}))
+    return Opaque(b.host_object("text", made), "str")

@@ -57,8 +57,8 @@ from ports.front.values import (
     literal,
     number,
 )
-from ports.front.variables import Key, StartAgain, Variables, attribute_key
-from ports.ir import sizes
+from ports.front.variables import Key, StartAgain, Variables, path_key
+from ports.ir import paths, sizes
 
 OPERATORS: dict[type[ast.AST], str] = {
     ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Div: "divide",
@@ -272,7 +272,7 @@ class Expressions(ABC):
     def outer(self, frame: Frame, name: str) -> Outer:
         if frame.function and name in self.b.rebound_globals:
             raise Unsupported(f"a helper reads the global `{name}`, which the loop assigns")
-        path = f"outer_value({frame.function}, {name!r})" if frame.function else name
+        path = paths.OuterVariable(frame.function, name) if frame.function else paths.Name(name)
         return Outer(path, frame.outer[name])
 
     def attribute(self, owner: Value, name: str) -> Value:
@@ -288,7 +288,7 @@ class Expressions(ABC):
             case Named() if name in owner.fields:
                 return owner[owner.fields.index(name)]
             case Outer():
-                key = attribute_key(owner, name)
+                key = path_key(paths.Attribute(owner.path, name))
                 return (
                     self.names.read(key)
                     if key in self.names.state
@@ -406,8 +406,8 @@ class Expressions(ABC):
             return first
         test = scalars.truth(first.expr)
         rest = partial(self._chain, is_and, operands[1:])
-        paths = (rest, lambda: first) if is_and else (lambda: first, rest)
-        result = number(self._choose(test, *paths))
+        sides = (rest, lambda: first) if is_and else (lambda: first, rest)
+        result = number(self._choose(test, *sides))
         match result.expr:
             case ir.Op("select", (_, chosen, otherwise), ir.BOOL):
                 joined = sizes.all_of(test, chosen) if is_and else sizes.any_of(test, otherwise)

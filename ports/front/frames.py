@@ -10,6 +10,7 @@ from ports.front import syntax
 from ports.front.snippets import Body
 from ports.front.values import Closure, Library, Static, Value, literal
 from ports.front.variables import Key, State, Trials
+from ports.ir import paths
 from ports.source.project import Project, SourceFile
 
 Definition = ast.FunctionDef | ast.Lambda
@@ -24,7 +25,7 @@ class Frame:
     source: SourceFile
     local_names: set[str]
     outer: dict[str, facts.Value]
-    function: str = ""  # host code for a helper, through which its globals are reached
+    function: paths.Path | None = None  # a helper, through which its globals are reached
     around: "Frame | None" = None  # in which a nested function is defined
     called_at: ir.Origin | None = None  # for the prelude, whose own lines mean nothing to the user
     liveness: syntax.Liveness = field(default_factory=syntax.Liveness)

@@ -183,17 +183,13 @@ def _view(b: Builder, array: Array, items: Sequence[Value]) -> Array:
     return replace(array, shape=shape, at=at, host=_host_view(array.host, picks))
 
 
-def _host_view(host: ir.Py | None, picks: Sequence[_Run | Expr | None]) -> ir.Py | None:
-    texts, args = [], []
-    for pick in picks:
-        if isinstance(pick, _Run):
-            if pick.step != ONE:
-                return None
-            args += [pick.start, sizes.add(pick.start, pick.count)]
-        elif pick is not None:
-            args.append(pick)
-        texts.append("None" if pick is None else "{}:{}" if isinstance(pick, _Run) else "{}")
-    return host and ir.Py(f"{{}}[{', '.join(texts)}]", (host, *args))
+def _host_view(host: ir.HostExpr | None, picks: Sequence[_Run | Expr | None]) -> ir.HostExpr | None:
+    if host is None or any(isinstance(pick, _Run) and pick.step != ONE for pick in picks):
+        return None
+    spans = (
+        ir.Span(p.start, sizes.add(p.start, p.count)) if isinstance(p, _Run) else p for p in picks
+    )
+    return ir.Subscript(host, tuple(pick or ir.NONE for pick in spans))
 
 
 def _gather(b: Builder, array: Array, items: Sequence[Value]) -> Array:

@@ -9,7 +9,6 @@ import numpy as np
 from ports import ir
 from ports.front import arrays, shaping
 from ports.front.builder import Builder
-from ports.front.layouts import PYTHON_TYPES
 from ports.front.values import (
     Array,
     Library,
@@ -26,6 +25,8 @@ from ports.front.values import (
 )
 from ports.ir import folds
 from ports.libraries.cupy.names import cupy_name, cupy_parameters
+
+Arguments = tuple[tuple[ir.Expr, ...], tuple[ir.Keyword, ...]]
 
 _LONG = 9  # stands for any length above those that are worth keeping exactly
 
@@ -66,16 +67,14 @@ def call(b: Builder, name: str, args: list[Value], keywords: dict[str, Value]) -
     on_device = b.on_gpu and any(map(holds_array, values))
     if on_device:
         _refuse_other_signature(name, len(args), list(keywords))
-    module = "{xp}" if on_device else "np"
-    return receive(
-        b, name, call_text(b, ir.Py(f"{module}.{name}"), values, list(keywords)), results
-    )
+    function = ir.Call("xp" if on_device else "np", name, *arguments(b, values, list(keywords)))
+    return receive(b, name, function, results)
 
 
-def call_text(b: Builder, function: ir.Py, values: list[Value], keywords: list[str]) -> ir.Py:
-    """The last of `values` go with `keywords`."""
-    slots = ["{}"] * (len(values) - len(keywords)) + [f"{keyword}={{}}" for keyword in keywords]
-    return ir.Py(f"{{}}({', '.join(slots)})", (function, *(spelled(b, value) for value in values)))
+def arguments(b: Builder, values: list[Value], keywords: list[str]) -> Arguments:
+    """For a call by the host. The last of `values` go with `keywords`."""
+    passed, positional = [boxed(b, value) for value in values], len(values) - len(keywords)
+    return tuple(passed[:positional]), tuple(map(ir.Keyword, keywords, passed[positional:]))
 
 
 def _refuse_unknown(b: Builder, name: str) -> None:
@@ -110,34 +109,29 @@ def holds_array(value: Value) -> bool:
     return isinstance(value, Array | Masked)
 
 
-def spelled(b: Builder, value: Value, handing_back: bool = False) -> ir.Py:
-    """Host code for a value, with the type that the original would give it."""
+def boxed(b: Builder, value: Value, handing_back: bool = False) -> ir.Expr:
+    """A value as an object of the host's, with the type that the original would give it."""
     match value:
+        case Scalar(ir.Const() as constant, True, None):
+            return constant
         case Scalar(expr, python, varying):
-            kinds = [kind.__name__ for kind in PYTHON_TYPES.values()]
-            own = PYTHON_TYPES[expr.dtype].__name__ if python else f"np.{expr.dtype}"
-            if varying is not None:
-                return ir.Py(f"({', '.join([*kinds, own])})[{{}}]({{}})", (varying, expr))
-            bare = python and isinstance(expr, ir.Const)
-            return ir.Py("{}" if bare else f"{own}({{}})", (expr,))
+            return ir.Box(expr, python, varying)
         case Array(list_of=str(kind)) if handing_back:
-            return ir.Py(f"as_list({{}}, python={kind == 'python'})", (arrays.on_host(b, value),))
+            own_types = ir.Keyword("python", ir.Const(kind == "python", ir.BOOL))
+            return ir.Call("runtime", "as_list", (arrays.on_host(b, value),), (own_types,))
         case Array() | Masked():
             return arrays.on_host(b, arrays.dense(b, value))
         case Opaque(var):
-            return ir.Py("{}", (var,))
+            return var
         case Library():
-            return spelled(b, _ready(b, value))
+            return boxed(b, _ready(b, value))
         case Static(np.dtype() as dtype):
-            return ir.Py(f"np.dtype('{dtype}')")
+            return ir.Call("np", "dtype", (ir.Object(str(dtype)),))
         case Static(known):
-            return ir.Py(repr(known).replace("{", "{{").replace("}", "}}"))
+            return ir.Object(known)
         case tuple():
-            slots = ", ".join("{}" for _ in value)
-            text = (
-                f"[{slots}]" if isinstance(value, ListOf) else f"({slots}{',' * (len(value) == 1)})"
-            )
-            return ir.Py(text, tuple(spelled(b, item, handing_back) for item in value))
+            items = tuple(boxed(b, item, handing_back) for item in value)
+            return ir.Pack(items, "list" if isinstance(value, ListOf) else "tuple")
     raise Unsupported(f"{describe(value)} cannot be handed on")
 
 
@@ -175,7 +169,7 @@ def try_on_stand_ins(b: Builder, function: Any, values: list[Value], keywords: l
     raise Unsupported(f"the type that {function.__name__} returns here is unknown ({failure})")
 
 
-def receive(b: Builder, name: str, text: ir.Py, results: Any) -> Value:
+def receive(b: Builder, name: str, call: ir.HostExpr, results: Any) -> Value:
     several = isinstance(results, tuple | list)
     samples = list(results) if several else [results]
     label = name.rpartition(".")[2]
@@ -188,8 +182,8 @@ def receive(b: Builder, name: str, text: ir.Py, results: Any) -> Value:
             if hints
             else b.program.variable(label, dtype)
         )
-    forms = ", ".join(f"('{np.asarray(sample).dtype}', {np.ndim(sample)})" for sample in samples)
-    checked = ir.Py(f"library_result({{xp}}, {{}}, {forms})", (text,))
+    types = (ir.Object((str(np.asarray(sample).dtype), np.ndim(sample))) for sample in samples)
+    checked = ir.Call("runtime", "library_result", (ir.XP, call, *types))
     b.emit(ir.Host, tuple(targets), checked, f"numpy.{name}")
     values: list[Value] = []
     for target, sample in zip(targets, samples, strict=True):

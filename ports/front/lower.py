@@ -13,7 +13,7 @@ from ports.front.frames import Frame, Memory
 from ports.front.snippets import Body
 from ports.front.values import Outer, Unsupported
 from ports.front.variables import StartAgain, Trials, Variables
-from ports.ir import sizes, walk
+from ports.ir import paths, sizes, walk
 from ports.ir.program import Program
 from ports.port import Declined
 from ports.source.project import Project
@@ -70,7 +70,7 @@ def _attempt(
         b.rebound_globals = set(local_names) if region.function == "<module>" else set()
     frame = Frame("region", memory.project[region.file], local_names, call.scope)
     for name in local_names & {*region.inputs} & call.scope.keys():
-        names.state[frame.key(name)] = Outer(name, call.scope[name])
+        names.state[frame.key(name)] = Outer(paths.Name(name), call.scope[name])
     names.state |= memory.attributes
     program = b.program
     program.result = results.handed_back(b, Control(memory, names, frame, {}).run(body, result))
@@ -87,16 +87,16 @@ def _attempt(
     return program
 
 
-def _later_assignments(names: Variables) -> Iterator[tuple[str, ir.Py]]:
+def _later_assignments(names: Variables) -> Iterator[tuple[paths.Path, ir.Expr]]:
     """What the entry does to the caller's objects and lists, once all has gone well."""
     b, inputs = names.b, names.inputs
-    assigned = {key.name: key for key in names.state if not key.frame}
+    assigned = {key.path: key for key in names.state if key.path}
     for path, key in assigned.items():
         yield path, results.handed_back(b, names.read(key))
     for path, items in inputs.extended.items():
         if path in inputs.known or path in assigned:
             raise Unsupported(f"`{path}` is appended to, and is also read or replaced")
-        yield f"{path}[len({path}) :]", ir.Py("{}", (items,))
+        yield paths.Tail(path), items
     for table in inputs.tables:
         changes = list(results.changes_to(b, table))
         if changes:

@@ -75,7 +75,7 @@ class ByReference(Rebinding):
             buffer = b.buffer(model.name, model.dtype, first.shape)
         self.buffers[key], buffer.list_of = buffer, model.list_of
         if first is None:
-            b.emit(ir.Host, (buffer,), ir.Py("None"))
+            b.emit(ir.Host, (buffer,), ir.NONE)
         else:
             self._rebind({buffer: first})
 
@@ -91,8 +91,8 @@ class ByReference(Rebinding):
         for buffer, source in sources.items():
             self.b.may_alias(buffer, source)
         if sources:
-            listed = ir.Py(", ".join("{}" for _ in sources), tuple(sources.values()))
-            self.b.emit(ir.Host, tuple(sources), listed)
+            held = tuple(map(ir.Whole, sources.values()))
+            self.b.emit(ir.Host, tuple(sources), ir.Pack(held) if held[1:] else held[0])
 
     def _whole(self, buffer: ir.Buffer, array: Array) -> ir.Buffer:
         """For a view, a copy will do as long as neither is written."""
@@ -108,7 +108,7 @@ class ByReference(Rebinding):
     def current(self, key: object, name: str, sure: bool) -> Array:
         b, buffer = self.b, self.buffers[key]
         if not sure:
-            is_set = ir.Py("{} is not None", (buffer,), ir.BOOL)
+            is_set = ir.Distinct(ir.Whole(buffer), ir.NONE)
             b.emit(ir.Require, is_set, f"`{name}` was never assigned")
         if key not in self.reshaped:
             return whole(buffer)

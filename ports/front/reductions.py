@@ -25,7 +25,7 @@ from ports.front.values import (
 )
 from ports.ir import folds, sizes, walk
 from ports.ir.nodes import FLOAT, INT, ONE, ZERO, Expr, Index
-from ports.schedule.contractions import SHORTEST_SIDE, host_tuple
+from ports.schedule.contractions import SHORTEST_SIDE
 from ports.schedule.products import worth_a_call
 
 _FEW_VECTORS = 4
@@ -263,12 +263,12 @@ def _suits_blas(
 def _blas(b: Builder, left: Array, right: Array, result: ir.Buffer) -> Array:
     first, second = arrays.on_host(b, left), arrays.on_host(b, right)
     if left.rank > 2 and right.rank == 2:  # one large product, not a batch of small ones
-        rows = ir.Py("{}.reshape(-1, {})", (first, left.shape[-1]))
-        call = ir.Py("({} @ {}).reshape({})", (rows, second, host_tuple(result.shape)))
+        rows = ir.Reshape(first, (ir.Const(-1), left.shape[-1]))
+        call: ir.HostExpr = ir.Reshape(ir.MatMul(rows, second), result.shape)
     else:
-        call = ir.Py("{} @ {}", (first, second))
+        call = ir.MatMul(first, second)
     if left.rank > 2 or right.rank > 2:
-        call = ir.Py("{xp}.ascontiguousarray({})", (call,))
+        call = ir.Call("xp", "ascontiguousarray", (call,))
     b.emit(ir.Host, (result,), call, "numpy.matmul")
     b.unnamed.add(result)
     return whole(result)

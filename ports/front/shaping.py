@@ -30,7 +30,6 @@ from ports.front.values import (
 )
 from ports.ir import folds, sizes
 from ports.ir.nodes import FLOAT, INT, ONE, ZERO, Const, Expr, Index, Op
-from ports.schedule.contractions import host_tuple
 
 
 class LeaveToLibrary(Exception):
@@ -171,7 +170,7 @@ def reshape(b: Builder, a: Value, *shape: Value) -> Array:
         moved = {old: index[axis] for old, axis in zip(*long, strict=True)}
         return array.at(tuple(moved.get(axis, ZERO) for axis in range(array.rank)))
 
-    host = array.host and ir.Py("{}.reshape({})", (array.host, host_tuple(tuple(new))))
+    host = array.host and ir.Reshape(array.host, tuple(new))
     surely_view = same_axes or array.rank == 1 or (array.whole and _contiguous(b, array))
     doubt = array.maybe_view or (array.base is not None and not surely_view)
     return Array(tuple(new), array.dtype, at, array.base, host, doubt)
@@ -204,7 +203,7 @@ def transpose(b: Builder, a: Value, axes: Value = NONE, *more: Value) -> Array:
         array,
         shape=tuple(array.shape[axis] for axis in order),
         at=lambda index: array.at(tuple(index[order.index(axis)] for axis in range(array.rank))),
-        host=array.host and ir.Py(f"{{}}.transpose({tuple(order)})", (array.host,)),
+        host=array.host and ir.Transpose(array.host, tuple(order)),
     )
 
 

@@ -32,7 +32,8 @@ from ports.front.values import (
     describe,
     is_list,
 )
-from ports.front.variables import Key, StartAgain, attribute_key
+from ports.front.variables import Key, StartAgain, path_key
+from ports.ir import paths
 
 # A local import of these has no effect besides binding names.
 _KNOWN_PACKAGES = ("math", "cmath", "numpy", "scipy", "itertools", "random")
@@ -125,7 +126,7 @@ class Statements(Calls):
             raise Unsupported(
                 f"`{brief(node)}` is appended to, and is also used in ways that cannot be followed"
             )
-        key = Key("", found.path)
+        key = path_key(found.path)
         if key not in self.growing:
             self.names.inputs.extend(found)
             self.growing[key] = Appends(self.b, syntax.label(node), ListOf(), TOP_LEVEL)
@@ -141,8 +142,10 @@ class Statements(Calls):
                 held = self.names.state.get(frame.key(name))
                 return held if isinstance(held, Outer) else None
             case ast.Attribute(holder, name) if isinstance(owner := self.value(holder), Outer):
-                found, key = owner.facts.items.get(name), attribute_key(owner, name)
-                return Outer(key.name, found) if found and key not in self.names.state else None
+                found, path = owner.facts.items.get(name), paths.Attribute(owner.path, name)
+                return (
+                    Outer(path, found) if found and path_key(path) not in self.names.state else None
+                )
         return None
 
     def _assign(self, targets: list[ast.expr], node: ast.expr) -> None:
@@ -235,10 +238,10 @@ class Statements(Calls):
         state = self.names.state
         if isinstance(owner, Outer) and owner.facts.kind == "object":
             _refuse_own_setter(owner, name)
-            key = attribute_key(owner, name)
+            key = path_key(path := paths.Attribute(owner.path, name))
             if name in owner.facts.items and key not in self.memory.attributes:
                 self.names.inputs.member(owner, name)
-                self.memory.attributes[key] = Outer(key.name, owner.facts.items[name])
+                self.memory.attributes[key] = Outer(path, owner.facts.items[name])
                 raise StartAgain
             self.names.bind(key, value)
         elif isinstance(owner, Element) and (source := owner.table.source):
@@ -256,7 +259,7 @@ class Statements(Calls):
         try:
             lists.store_number(self.b, *field, value)
         except lists.Misfit as misfit:
-            self.names.make_room_in_input(misfit.number, f"{source.path}.{name}")
+            self.names.make_room_in_input(misfit.number, paths.Attribute(source.path, name))
             raise
 
     def _is_private(self, array: Array) -> bool:

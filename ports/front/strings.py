@@ -1,7 +1,7 @@
 """The strings that a caller passes in: as options to compare, or as sequences of characters."""
 
 from ports import ir
-from ports.front import indexing, library
+from ports.front import indexing
 from ports.front.builder import PROLOGUE, Builder
 from ports.front.layouts import CHARACTER
 from ports.front.values import (
@@ -37,8 +37,9 @@ def codes(b: Builder, string: Opaque | Text) -> Array:
     var = _given(b, string)
     if var not in b.strings:
         buffer = b.strings[var] = b.host_buffer(f"{var.name}_codes", CHARACTER, [None], PROLOGUE)
-        text = f"{{xp}}.array(np.frombuffer({{}}.encode('utf-32-le'), np.{CHARACTER}))"
-        b.emit(ir.Host, (buffer,), ir.Py(text, (var,)), depth=PROLOGUE)
+        encoded = ir.MethodCall(var, "encode", (ir.Object("utf-32-le"),))
+        points = ir.Call("np", "frombuffer", (encoded, ir.Symbol("np", CHARACTER)))
+        b.emit(ir.Host, (buffer,), ir.Call("xp", "array", (points,)), depth=PROLOGUE)
         b.read_shape(buffer, PROLOGUE)
     return whole(b.strings[var])
 
@@ -61,7 +62,7 @@ def equal(b: Builder, left: Value, right: Value) -> ir.Expr:
         case Character(one), Static(str(text)) if len(text) == 1:
             return ir.Op("equal", (one, ir.Const(ord(text), CHARACTER)), ir.BOOL)
         case Opaque() as option, Static(str(text)):
-            test = ir.Py("{} == {}", (_given(b, option), library.spelled(b, right)), ir.BOOL)
+            test = ir.Op("equal", (_given(b, option), ir.Object(text)), ir.BOOL)
             same = b.program.variable(f"{option.var.name}_is_{text}", ir.BOOL)
             b.emit(ir.Let, same, test, depth=PROLOGUE)  # so that a kernel can branch on it
             return same

@@ -120,7 +120,7 @@ def field_of(owner: Element, name: str) -> tuple[Layout, Sequence[Array]] | None
 def first_rows(column: Array, count: ir.Expr) -> Array:
     """A view whose length is plainly no more than the column's, so that room for it can be made."""
     count = sizes.larger(sizes.smaller(count, column.shape[0]), ir.ZERO)
-    host = column.host and ir.Py("{}[:{}]", (column.host, count))
+    host = column.host and ir.Subscript(column.host, (ir.Span(None, count),))
     return replace(column, shape=(count, *column.shape[1:]), host=host)
 
 

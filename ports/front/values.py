@@ -9,6 +9,7 @@ from typing import TypeGuard
 
 from ports import facts, ir
 from ports.front.layouts import DTYPES, PYTHON_TYPES, Layout
+from ports.ir.paths import Path
 
 NUMPY_TYPE = len(PYTHON_TYPES)
 
@@ -44,7 +45,7 @@ class Array:
     dtype: str
     at: Callable[[ir.Index], ir.Expr]
     base: ir.Buffer | None = None  # set for a view, whose elements are loads from this buffer
-    host: ir.Py | None = None  # how host code spells that view
+    host: ir.HostExpr | None = None  # that view as an array object
     maybe_view: bool = False  # only the strides would tell whether NumPy copies it
 
     @property
@@ -57,7 +58,7 @@ class Array:
 
     @property
     def whole(self) -> bool:
-        return self.base is not None and self.host == ir.Py("{}", (self.base,))
+        return isinstance(self.host, ir.Whole) and self.host.buffer is self.base
 
 
 @dataclass(frozen=True)
@@ -168,7 +169,7 @@ class Library:
 class Outer:
     """An object, mapping, module or function of the user's, as it was captured."""
 
-    path: str
+    path: Path
     facts: facts.Value
     receiver: Outer | Element | None = None  # for a bound method
 
@@ -241,7 +242,7 @@ NUMBER_0, NUMBER_1, MINUS_1 = literal(0), literal(1), literal(-1)
 
 
 def whole(buffer: ir.Buffer) -> Array:
-    host = ir.Py("{}", (buffer,))
+    host = ir.Whole(buffer)
     return Array(buffer.shape, buffer.dtype, lambda index: ir.Load(buffer, index), buffer, host)
 
 

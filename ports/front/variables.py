@@ -18,7 +18,6 @@ from ports.front.values import (
     Masked,
     MaskedRows,
     Maybe,
-    Outer,
     Record,
     Scalar,
     Slice,
@@ -30,7 +29,7 @@ from ports.front.values import (
     describe,
     is_list,
 )
-from ports.ir import folds, sizes, walk
+from ports.ir import folds, paths, sizes, walk
 from ports.ir.names import TYPE_SUFFIX
 
 
@@ -43,6 +42,7 @@ class Key:
     frame: str  # the chain of calls that led here; empty for an object's attribute
     name: str
     part: tuple[str, ...] = ()  # the way to a part of a composite value
+    path: paths.Path | None = None  # for an attribute or a list of the caller's
 
     def within(self, label: str) -> "Key":
         return replace(self, part=(*self.part, label))
@@ -86,7 +86,7 @@ class Trials:
     unroll_lists: bool = True
     by_reference: set[object] = field(default_factory=set)  # where copying arrays would not do
     peeled: dict[object, int] = field(default_factory=dict)  # rounds that come before their loop
-    stored: dict[str, layouts.Number] = field(default_factory=dict)  # in the caller's lists
+    stored: dict[paths.Path, layouts.Number] = field(default_factory=dict)  # in the caller's lists
     list_items: dict[Key, layouts.Layout] = field(default_factory=dict)  # that a list is given
 
 
@@ -206,7 +206,7 @@ class Variables:
             self.trials.forms.clear()
             raise StartAgain
 
-    def make_room_in_input(self, number: layouts.Number, path: str) -> None:
+    def make_room_in_input(self, number: layouts.Number, path: paths.Path) -> None:
         stored = self.trials.stored
         wider = layouts.either_number(stored.get(path, number), number)
         if stored.get(path) != wider:
@@ -354,5 +354,5 @@ def widened(key: Key, form: Form, value: Value) -> Form:
     return replace(form, dtype=both.dtype, python=both.python, varies=both.varies)
 
 
-def attribute_key(owner: Outer, name: str) -> Key:
-    return Key("", f"{owner.path}.{name}")
+def path_key(path: paths.Path) -> Key:
+    return Key("", str(path), path=path)

@@ -30,7 +30,7 @@ def size_guards(program: Program) -> Facts:
         match statement:
             case ir.Require(Op("less_equal" | "equal") as condition):
                 facts.append(condition)
-            case ir.Let(length, ir.Py(template)) if template.startswith("{}.shape["):
+            case ir.Let(length, ir.Size()):
                 facts.append(sizes.at_most(ZERO, length))
     changed = walk.assigned(program.body)
     return [fact for fact in facts if not walk.variables(fact) & changed]

@@ -10,6 +10,9 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 INT, FLOAT, COMPLEX, BOOL = "int64", "float64", "complex128", "bool"
+OBJECT = "object"  # the dtype of what only the host can hold
+# "xp" is the library that holds the port's arrays, NumPy or CuPy. "runtime" is `ports.runtime`.
+Module = Literal["xp", "np", "builtins", "runtime"]
 ListItems = Literal["python", "numpy"] | None
 
 # Operations that can fail where Python would raise, or would leave 64 bits. A failure sets the
@@ -74,18 +77,149 @@ class Reduce:
 
 
 @dataclass(frozen=True)
-class Py:
-    """Host code: `template` with `args` in its braces. `{xp}` is the array library."""
+class HostExpr:
+    """An expression that only the host can evaluate, so never part of a kernel.
 
-    template: str
-    args: tuple[Expr | Buffer, ...] = ()
-    dtype: str = "object"
+    Its operands are those of its fields that are expressions or tuples of them.
+    """
+
+    @property
+    def dtype(self) -> str:
+        return BOOL if isinstance(self, Distinct) else INT if isinstance(self, Size) else OBJECT
 
 
-Expr = Const | Var | Load | Op | Reduce | Py
+@dataclass(frozen=True)
+class Whole(HostExpr):
+    """A buffer as an array object."""
+
+    buffer: Buffer
+
+
+@dataclass(frozen=True)
+class Size(HostExpr):
+    """An array's length along one axis."""
+
+    array: Whole
+    axis: int
+
+
+@dataclass(frozen=True)
+class Span(HostExpr):
+    """`start:stop` among a subscript's picks."""
+
+    start: Expr | None = None
+    stop: Expr | None = None
+
+
+@dataclass(frozen=True)
+class Subscript(HostExpr):
+    """A view. Each pick is an integer, a `Span`, or `NONE` for a new axis."""
+
+    array: Expr
+    picks: tuple[Expr, ...]
+
+
+@dataclass(frozen=True)
+class Transpose(HostExpr):
+    array: Expr
+    axes: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Reshape(HostExpr):
+    array: Expr
+    shape: tuple[Expr, ...]
+
+
+@dataclass(frozen=True)
+class Compress(HostExpr):
+    """`array[mask]`: a new array, whose length depends on the data."""
+
+    array: Expr
+    mask: Expr
+
+
+@dataclass(frozen=True)
+class MatMul(HostExpr):
+    left: Expr
+    right: Expr
+
+
+@dataclass(frozen=True)
+class Symbol(HostExpr):
+    """A member of a module, such as `np.random`. With no name, the module itself."""
+
+    module: Module
+    name: str = ""
+
+
+@dataclass(frozen=True)
+class Keyword(HostExpr):
+    """`name=value` among a call's arguments."""
+
+    name: str
+    value: Expr
+
+
+@dataclass(frozen=True)
+class Call(HostExpr):
+    """A library's function. `name` may be dotted, as in "linalg.solve"."""
+
+    module: Module
+    name: str
+    args: tuple[Expr, ...] = ()
+    keywords: tuple[Keyword, ...] = ()
+
+
+@dataclass(frozen=True)
+class MethodCall(HostExpr):
+    owner: Expr
+    name: str
+    args: tuple[Expr, ...] = ()
+    keywords: tuple[Keyword, ...] = ()
+
+
+@dataclass(frozen=True)
+class Pack(HostExpr):
+    """A new tuple, list or dict. A dict's items are its keys and values in turn."""
+
+    items: tuple[Expr, ...] = ()
+    kind: Literal["tuple", "list", "dict"] = "tuple"
+
+
+@dataclass(frozen=True)
+class Box(HostExpr):
+    """A number as an object of Python's own type, or else of NumPy's.
+
+    If its type depends on the path taken, `type_code` picks among bool, int, float, complex and
+    that type.
+    """
+
+    value: Expr
+    python: bool
+    type_code: Expr | None = None
+
+
+@dataclass(frozen=True)
+class Object(HostExpr):
+    """A constant that is not a kernel's number: None, a string, or a tuple of constants."""
+
+    value: object
+
+
+@dataclass(frozen=True)
+class Distinct(HostExpr):
+    """`left is not right`."""
+
+    left: Expr
+    right: Expr
+
+
+Expr = Const | Var | Load | Op | Reduce | HostExpr
 Index = tuple[Expr, ...]
 ZERO, ONE = Const(0), Const(1)
 TRUE, FALSE = Const(True, BOOL), Const(False, BOOL)
+NONE, XP = Object(None), Symbol("xp")
 
 
 @dataclass(frozen=True, order=True)
@@ -203,8 +337,8 @@ class Host(Statement):
     """`targets = value` in host code: a library call, or arrays that change names."""
 
     targets: tuple[Var | Buffer, ...]
-    value: Py
-    library: str = ""  # the function that it calls
+    value: HostExpr
+    library: str = ""  # what it calls, in words for the user
 
 
 @dataclass(frozen=True)

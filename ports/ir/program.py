@@ -6,13 +6,14 @@ from ports import ir
 from ports.facts import Value
 from ports.ir import walk
 from ports.ir.names import Names
+from ports.ir.paths import Path
 
 
 @dataclass(frozen=True)
 class Input:
     """A value that the port reads from its arguments, and what it must turn out to be."""
 
-    path: str  # such as "self.depth"
+    path: Path
     facts: Value
     holder: ir.Var | ir.Buffer | None = None  # None for what is only checked
     extended: bool = False  # a list that is only appended to
@@ -24,16 +25,16 @@ class Program:
     inputs: list[Input] = field(default_factory=list)
     prologue: ir.Block = ()  # sizes and guards, which come before anything is changed
     body: ir.Block = ()
-    result: ir.Py = field(default_factory=lambda: ir.Py("None"))
-    attributes: dict[str, ir.Py] = field(default_factory=dict)  # to assign afterwards, by path
+    result: ir.Expr = ir.NONE
+    attributes: dict[Path, ir.Expr] = field(default_factory=dict)  # to assign afterwards
     hints: dict[ir.Var, int] = field(default_factory=dict)  # captured sizes
     has_effects: bool = False  # it prints, or draws random numbers
-    contiguous: set[str] = field(default_factory=set)  # inputs whose reshape has to be a view
+    contiguous: set[Path] = field(default_factory=set)  # inputs whose reshape has to be a view
     # Buffers that may be the same array at some time, because a loop or a branch rebinds a name.
     aliases: dict[ir.Buffer, frozenset[ir.Buffer]] = field(default_factory=dict)
 
     @property
-    def outputs(self) -> list[ir.Py]:
+    def outputs(self) -> list[ir.Expr]:
         return [self.result, *self.attributes.values()]
 
     def with_aliases(self, buffers: set[ir.Buffer]) -> set[ir.Buffer]:

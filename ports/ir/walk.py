@@ -19,8 +19,9 @@ def operands(expr: Expr) -> tuple[Expr, ...]:
             return expr.index
         case ir.Reduce():
             return (*expr.extents, expr.body)
-        case ir.Py():
-            return tuple(arg for arg in expr.args if not isinstance(arg, Buffer))
+        case ir.HostExpr():
+            fields = (held if isinstance(held, tuple) else (held,) for held in vars(expr).values())
+            return tuple(item for items in fields for item in items if isinstance(item, Expr))
     return ()
 
 
@@ -48,10 +49,15 @@ def with_operands(expr: Expr, change: Callable[[Expr], Expr]) -> Expr:
             return ir.Load(expr.buffer, tuple(map(change, expr.index)))
         case ir.Reduce():
             return replace(expr, extents=tuple(map(change, expr.extents)), body=change(expr.body))
-        case ir.Py():
-            args = tuple(arg if isinstance(arg, Buffer) else change(arg) for arg in expr.args)
-            return replace(expr, args=args)
+        case ir.HostExpr():
+            return type(expr)(*(_changed(held, change) for held in vars(expr).values()))
     return expr
+
+
+def _changed(field: object, change: Callable[[Expr], Expr]) -> object:
+    if isinstance(field, tuple):
+        return tuple(_changed(item, change) for item in field)
+    return change(field) if isinstance(field, Expr) else field
 
 
 def rewrite(expr: Expr, change: Callable[[Expr], Expr]) -> Expr:
@@ -207,8 +213,11 @@ def varying(block: Block) -> set[Var]:
 
 def host_buffers(exprs: Iterable[Expr]) -> set[Buffer]:
     """The buffers that host code takes whole."""
-    calls = [part for expr in exprs for part in parts(expr) if isinstance(part, ir.Py)]
-    return {arg for call in calls for arg in call.args if isinstance(arg, Buffer)}
+    return {part.buffer for expr in exprs for part in parts(expr) if isinstance(part, ir.Whole)}
+
+
+def needs_host(block: Block) -> bool:
+    return any(isinstance(part, ir.HostExpr) for expr in expressions(block) for part in parts(expr))
 
 
 def read_buffers(block: Iterable[Statement]) -> set[Buffer]:

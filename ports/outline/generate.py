@@ -5,9 +5,10 @@ from dataclasses import replace
 from typing import Literal
 
 from ports import ir
-from ports.emit import host
 from ports.emit.cpu import CpuTarget
 from ports.emit.cuda import CudaTarget
+from ports.emit.entry import EntryPrinter, inner_arguments, port_arguments
+from ports.emit.host import HostPrinter
 from ports.emit.mojo import MojoTarget
 from ports.emit.numba_cuda import NumbaCudaTarget
 from ports.emit.plan import PlanPrinter
@@ -17,6 +18,7 @@ from ports.emit.warp import WarpTarget
 from ports.facts import MODULE_LEVEL, Call, Region, RegionFacts, Value
 from ports.front.lower import lower
 from ports.ir import walk
+from ports.ir.guards import Guard, guards
 from ports.ir.names import Names
 from ports.ir.program import Program
 from ports.outline import notes
@@ -43,7 +45,7 @@ def generate(project: Project, facts: RegionFacts, target: str) -> Port:
     entry = f"{name}_{target.replace('-', '_')}"
     programs = _programs(project, facts, printer, name)
     line_notes = notes.line_notes(programs[0], printer.on_gpu)
-    arguments = host.port_arguments(region, programs)
+    arguments = port_arguments(region, programs)
     try:
         body = _module(printer, region, entry, arguments, programs)
     except NotImplementedError as error:
@@ -74,7 +76,7 @@ def _programs(project: Project, facts: RegionFacts, target: Target, name: str) -
     calls: dict[str, Call] = {}
     for call in sorted(facts.calls, key=lambda call: -(call.elapsed_s or 0) * call.stands_for):
         calls.setdefault(repr([(key, _types(value)) for key, value in call.scope.items()]), call)
-    programs: dict[str, Program] = {}
+    programs: dict[tuple[Guard, ...], Program] = {}
     refusals = [Declined(region.file, region.first_line, "no call was captured")] * (not calls)
     for call in list(calls.values())[:MOST_VERSIONS]:
         try:
@@ -84,7 +86,7 @@ def _programs(project: Project, facts: RegionFacts, target: Target, name: str) -
         except Declined as refusal:
             refusals.append(refusal)
         else:
-            programs.setdefault(" ".join(host.guards(program, target)), program)
+            programs.setdefault(tuple(guards(program)), program)
     if not programs:
         raise refusals[0]
     return list(programs.values())
@@ -93,25 +95,21 @@ def _programs(project: Project, facts: RegionFacts, target: Target, name: str) -
 def _module(
     target: Target, region: Region, entry: str, arguments: Sequence[str], programs: list[Program]
 ) -> str:
-    chooser = host.EntryPrinter(target, entry, arguments)
+    chooser = EntryPrinter(target, entry, arguments)
     definitions: list[str] = []
     for number, program in enumerate(programs, 1):
         version = f"_v{number}" * (number > 1)
         name = f"{entry}_{'on_device' if target.on_gpu else 'in_place'}{version}"
         plan = f"{entry}_plan{version}"
-        parameters = host.inner_arguments(program, arguments)
-        held = {item.path for item in program.inputs if item.holder}
-        given = [path if path in held else "None" for path in parameters.values()]
-        chooser.add_version(program, name, given, plan)
-        printer = host.HostPrinter(target)
+        parameters = inner_arguments(program, arguments)
+        chooser.add_version(program, name, list(parameters.values()), plan)
+        printer = HostPrinter(target)
         function = printer.print_function(_for_threads(program, target), name, list(parameters))
         if target.on_gpu:
             definitions.append(PlanPrinter(target, program, parameters).print_plan(plan, function))
         definitions += [function, *printer.kernels]
     if target.on_gpu:
         target.imports.lines.add("import cupy as cp")
-        if ".linalg." in "".join(definitions):
-            target.imports.lines.add("import cupyx")  # for `linalg_raising`
     parts = [chooser.text(), *filter(None, [target.preamble()]), *definitions]
     lines = f"lines {region.first_line} to {region.last_line}"
     summary = f'"""`{region.function}`, {lines}, compiled to {target.title}."""'

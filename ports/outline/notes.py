@@ -71,7 +71,7 @@ def _remarks(program: Program, block: ir.Block, in_kernel: bool) -> Iterator[_Re
             case ir.Host(library=library) if library:
                 yield origin, "library", f"{library} is called between the kernels"
             case ir.Let(value=value) | ir.Assign(value=value) | ir.Store(value=value):
-                if not (in_kernel or isinstance(value, ir.Const | ir.Py)):
+                if not (in_kernel or isinstance(value, ir.Const | ir.HostExpr)):
                     yield origin, "host", "runs as Python, between the kernels"
         for body in walk.blocks(statement):
             yield from _remarks(program, body, in_kernel or isinstance(statement, ir.Kernel))

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from ports import ir
 from ports.ir import folds, sizes, walk
-from ports.ir.nodes import BOOL, INT, ONE, ZERO, Block, Expr, Op, Statement, Var
+from ports.ir.nodes import BOOL, ONE, ZERO, Block, Expr, Op, Statement, Var
 from ports.ir.program import Program
 from ports.schedule import winners
 
@@ -58,7 +58,7 @@ def for_chunks(program: Program, kernel: ir.Kernel) -> Block:
     setup = [
         ir.Let(
             CHUNKS,
-            ir.Py("chunk_count({}, {})", (sizes.extent(loop), kernel.work), INT),
+            ir.Call("runtime", "chunk_count", (sizes.extent(loop), kernel.work)),
             origin=origin,
         ),
         *(ir.Alloc(buffer, origin=origin) for buffer in parts.values()),

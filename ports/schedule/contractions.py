@@ -223,15 +223,11 @@ def tabulate(program: Program, product: Contraction, origin: ir.Origin) -> tuple
         matrices.append(_as_matrix(value, [product.batch] * bool(product.batch) + sides))
     axes = product.batch + product.rows + product.columns
     table = Buffer(program.names.fresh("products"), product.left.dtype, _shape(axes))
-    call = ir.Py("{} @ {}", tuple(matrices))
+    call: ir.HostExpr = ir.MatMul(*matrices)
     if len(axes) > 2:
-        call = ir.Py("{xp}.ascontiguousarray({}).reshape({})", (call, host_tuple(table.shape)))
+        call = ir.Reshape(ir.Call("xp", "ascontiguousarray", (call,)), table.shape)
     setup.append(ir.Host((table,), call, "numpy.matmul", origin=origin))
     return tuple(setup), ir.Load(table, tuple(axis.position for axis in axes))
-
-
-def host_tuple(items: tuple[Expr | Buffer, ...]) -> ir.Py:
-    return ir.Py(f"({', '.join('{}' for _ in items)}{',' * (len(items) == 1)})", items)
 
 
 def _shape(axes: Axes) -> ir.Index:
@@ -265,25 +261,25 @@ def _stored(
     return filling, ir.Load(buffer, tuple(axis.position for axis in axes))
 
 
-def _as_matrix(place: ir.Load, groups: list[Axes]) -> ir.Py:
-    """Host code for the elements of `place`, with one axis for each group."""
+def _as_matrix(place: ir.Load, groups: list[Axes]) -> Expr:
+    """A view of the elements of `place`, with one axis for each group."""
     wanted = [axis for group in groups for axis in group]
-    picks, order = [], []
+    picks: list[Expr] = []
+    order = []
     for at, size in zip(place.index, place.buffer.shape, strict=True):
         axis = next((axis for axis in wanted if axis.var in walk.variables(at)), None)
         if axis is None:
-            picks.append(ir.Py("{}", (at,)))
+            picks.append(at)
             continue
         start = sizes.substitute(at, {axis.var: axis.low})
         ends = start, sizes.add(start, axis.extent)
-        picks.append(ir.Py(":") if ends == (ZERO, size) else ir.Py("{}:{}", ends))
+        picks.append(ir.Span() if ends == (ZERO, size) else ir.Span(*ends))
         order.append(axis)
-    code = ir.Py("{}", (place.buffer,))
-    if any(pick != ir.Py(":") for pick in picks):
-        code = ir.Py(f"{{}}[{', '.join('{}' for _ in picks)}]", (code, *picks))
+    view: Expr = ir.Whole(place.buffer)
+    if any(pick != ir.Span() for pick in picks):
+        view = ir.Subscript(view, tuple(picks))
     if order != wanted:
-        code = ir.Py(f"{{}}.transpose({tuple(map(order.index, wanted))})", (code,))
+        view = ir.Transpose(view, tuple(map(order.index, wanted)))
     if len(wanted) > len(groups):
-        lengths = tuple(sizes.product(_shape(group)) for group in groups)
-        code = ir.Py("{}.reshape({})", (code, host_tuple(lengths)))
-    return code
+        view = ir.Reshape(view, tuple(sizes.product(_shape(group)) for group in groups))
+    return view

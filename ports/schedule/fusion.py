@@ -7,7 +7,6 @@ from ports.ir import dependences, folds, sizes, walk
 from ports.ir.dependences import Facts
 from ports.ir.nodes import Block, Expr, Statement
 from ports.ir.program import Program
-from ports.schedule.parallel import needs_host
 from ports.schedule.temporaries import disturbs
 
 
@@ -68,7 +67,7 @@ def _out_of_the_way(
             return None
     lengths = [size for buffer in walk.used_buffers((second,)) for size in buffer.shape]
     needed = walk.read_variables([second]) | walk.assigned([second]) | walk.variables(*lengths)
-    return None if needs_host(between) or needed & walk.declared(behind) else (ahead, behind)
+    return None if walk.needs_host(between) or needed & walk.declared(behind) else (ahead, behind)
 
 
 def _merged(
@@ -143,7 +142,7 @@ def _redirected(block: Block, place: ir.Load, var: ir.Var) -> Block:
 
 def hoist_elements(program: Program, loop: ir.For, facts: Facts, in_any_order: bool) -> Block:
     """A loop that keeps updating one element, such as `c[i, j]`, updates a variable instead."""
-    if needs_host(loop.body):
+    if walk.needs_host(loop.body):
         return (loop,)
     found = list(dependences.accesses((loop,)))
     comparison = dependences.Comparison((loop,), facts)

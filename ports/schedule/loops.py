@@ -52,7 +52,7 @@ class LoopScheduler:
 
     def _interchanged(self, loop: ir.For, facts: Facts) -> ir.For | None:
         """A sequential loop around parallel ones, as one parallel loop around sequential ones."""
-        if loop.parallel or parallel.needs_host(loop.body):
+        if loop.parallel or walk.needs_host(loop.body):
             return None
         if walk.assigned(loop.body) - walk.declared(loop.body) or walk.leaves_loop(
             loop.body, ir.Break

@@ -17,11 +17,6 @@ class _Blocked(Exception):
     pass
 
 
-def needs_host(block: Block) -> bool:
-    calls = (part for expr in walk.expressions(block) for part in walk.parts(expr))
-    return any(isinstance(part, ir.Py) for part in calls)
-
-
 def classify(program: Program, loop: ir.For, facts: Facts) -> ir.For:
     """The loop marked parallel, or else with a note on what keeps it in order."""
     try:
@@ -45,7 +40,7 @@ def _explain(program: Program, conflicts: list[tuple[Access, Access]]) -> str:
 
 
 def _carried_variables(program: Program, loop: ir.For) -> tuple[Carried, ...]:
-    if needs_host(loop.body):
+    if walk.needs_host(loop.body):
         calls = [
             s.library for s in walk.statements(loop.body) if isinstance(s, ir.Host) and s.library
         ]

@@ -8,7 +8,6 @@ from ports import ir
 from ports.ir import sizes, walk
 from ports.ir.nodes import ONE, Block, Buffer, Const, Expr, Statement
 from ports.ir.program import Program
-from ports.schedule.parallel import needs_host
 
 UNKNOWN_TRIPS = Const(32)  # for a loop whose length depends on the data
 CPU_THREADS_FROM = 100_000  # iterations in one step of a loop, below which threads do not pay
@@ -75,7 +74,7 @@ class Partitioner:
         return (*reused, replace(loop, body=tuple(s for s in loop.body if s not in reused)))
 
     def _stays_on_host(self, loop: ir.For | ir.While) -> bool:
-        if needs_host((loop,)):
+        if walk.needs_host((loop,)):
             return True
         if self.on_gpu or (isinstance(loop, ir.For) and (loop.parallel or loop.implicit)):
             return False
@@ -111,7 +110,7 @@ class Partitioner:
         ]
         return tuple(
             ir.Require(
-                ir.Py("{} is not {}", pair, ir.BOOL),
+                ir.Distinct(*map(ir.Whole, pair)),
                 "two names stand for one array",
                 origin=body[0].origin,
             )

@@ -10,7 +10,6 @@ from ports.ir.nodes import Block, Expr, Op, Statement, Var
 from ports.ir.program import Program
 from ports.schedule import contractions, strips, sums
 from ports.schedule.contractions import Axes, Contraction
-from ports.schedule.parallel import needs_host
 from ports.schedule.sums import Sum
 
 # Multiplications that a kernel gets through in the time that it takes to call the library.
@@ -43,7 +42,7 @@ class _Hoister:
         return tuple(done)
 
     def _nest(self, nest: ir.For, facts: Facts) -> Block | None:
-        found = () if needs_host((nest,)) else sums.sums_in((nest,), (), {})
+        found = () if walk.needs_host((nest,)) else sums.sums_in((nest,), (), {})
         return next(filter(None, (self._hoisted(one, facts) for one in found)), None)
 
     def _hoisted(self, found: Sum, facts: Facts) -> Block | None:

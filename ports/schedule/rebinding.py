@@ -6,7 +6,6 @@ from ports import ir
 from ports.ir import sizes, walk
 from ports.ir.nodes import Block, Buffer, Statement
 from ports.ir.program import Program
-from ports.schedule.parallel import needs_host
 
 SMALL = 50_000  # elements; copying more costs more than returning to the host for each step
 
@@ -20,10 +19,15 @@ def copy_small_arrays(program: Program, block: Block) -> Block:
 
 def renamings(statement: Statement) -> list[tuple[Buffer, Buffer]]:
     """(name, array) for a statement that only gives arrays other names."""
-    if not isinstance(statement, ir.Host) or statement.library:
-        return []
-    pairs = zip(statement.targets, statement.value.args, strict=False)
-    return [(a, b) for a, b in pairs if isinstance(a, Buffer) and isinstance(b, Buffer)]
+    match statement:
+        case ir.Host((Buffer() as name,), ir.Whole(array)):
+            return [(name, array)]
+        case ir.Host(names, ir.Pack(arrays, "tuple")):
+            pairs = zip(names, arrays, strict=True)
+            return [
+                (a, b.buffer) for a, b in pairs if isinstance(a, Buffer) and isinstance(b, ir.Whole)
+            ]
+    return []
 
 
 def _with_copies(program: Program, block: Block, position: int) -> Block | None:
@@ -33,7 +37,7 @@ def _with_copies(program: Program, block: Block, position: int) -> Block | None:
     first = {
         name: array for s in block[:position] for name, array in renamings(s) if name in renewed
     }
-    if not renewed or needs_host(loop.body[:-1]) or first.keys() != renewed.keys():
+    if not renewed or walk.needs_host(loop.body[:-1]) or first.keys() != renewed.keys():
         return None
     made = {s.buffer for s in loop.body if isinstance(s, ir.Alloc)}
     written = walk.written_buffers(block[position:])

@@ -20,30 +20,25 @@ def with_quicker_routines(program: Program, block: Block) -> Block:
 
     def cholesky(call: Expr) -> Expr:
         match call:
-            case ir.Py("{}({})", (ir.Py("{xp}.linalg.cholesky"), ir.Py("{}", (Buffer() as a,)))):
+            case ir.Call("xp", "linalg.cholesky", (ir.Whole(a),), ()):
                 if len(a.shape) == 2 and folds.is_float(a.dtype) and large(a, _CHOLESKY_FROM):
-                    return ir.Py("cholesky_factor({})", (a,))
+                    return ir.Call("runtime", "cholesky_factor", call.args)
         return call
 
     def change(statement: Statement) -> list[Statement]:
         match statement:
             # A product in single precision stays one, since it may be given to the tensor cores.
-            case ir.Host(
-                (Buffer(dtype=ir.FLOAT | ir.COMPLEX) as result,), ir.Py("{} @ {}", (left, right))
-            ):
-                mirrored = _transposed(right) == left or _transposed(left) == right
+            case ir.Host((Buffer(dtype=ir.FLOAT | ir.COMPLEX) as result,), ir.MatMul(left, right)):
+                mirrored = (
+                    ir.Transpose(right, (1, 0)) == left or ir.Transpose(left, (1, 0)) == right
+                )
                 if mirrored and result.dtype == ir.FLOAT and large(result, _GRAM_FROM):
-                    return [replace(statement, value=ir.Py("gram_matrix({})", (right,)))]
-                if isinstance(left, ir.Py) and not any(map(captured, walk.host_buffers([left]))):
-                    return [
-                        replace(statement, value=ir.Py("matrix_product({}, {})", (left, right)))
-                    ]
+                    return [replace(statement, value=ir.Call("runtime", "gram_matrix", (right,)))]
+                if not any(map(captured, walk.host_buffers([left]))):
+                    product = ir.Call("runtime", "matrix_product", (left, right))
+                    return [replace(statement, value=product)]
             case ir.Host():
                 return [walk.with_expressions(statement, lambda e: walk.rewrite(e, cholesky))]
         return [statement]
 
     return walk.map_statements(block, change)
-
-
-def _transposed(matrix: Expr | Buffer) -> ir.Py:
-    return ir.Py("{}.transpose((1, 0))", (matrix,))

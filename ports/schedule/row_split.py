@@ -12,7 +12,7 @@ from ports import ir
 from ports.ir import polyhedra, sizes, walk
 from ports.ir.nodes import Block, Buffer, Expr, Var
 from ports.ir.program import Program
-from ports.schedule.traffic import accesses, results, shape_read
+from ports.schedule.traffic import accesses, shape_read
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class _Prover:
         self.lengths = {  # all of which are `rows`
             s.var
             for s in program.prologue
-            if shape_read(s) in self.cut and isinstance(s, ir.Let) and _is_first_length(s.value)
+            if isinstance(s, ir.Let) and s.value in [ir.Size(ir.Whole(array), 0) for array in cut]
         }
         self.halo = 0
 
@@ -75,11 +75,13 @@ class _Prover:
     def _returned(self) -> list[Buffer]:
         """The result must be None, an array with rows, or a tuple of different such arrays."""
         result = self.program.result
-        if result.template == "None":
+        if result == ir.NONE:
             return []
-        items = result.args if result.template.startswith("({}") else (result,)
-        found = [buffer for buffer in results(result) if isinstance(buffer, Buffer)]
-        _require(items == tuple(ir.Py("{}", (buffer,)) for buffer in dict.fromkeys(found)))
+        items = (
+            result.items if isinstance(result, ir.Pack) and result.kind == "tuple" else (result,)
+        )
+        found = [item.buffer for item in items if isinstance(item, ir.Whole)]
+        _require(items and len({*found}) == len(items))
         _require(all(map(self._has_rows, found)))
         return found
 
@@ -128,9 +130,7 @@ class _Prover:
                     self._widen(
                         self._has_rows(buffer) and self._shortfall(buffer.shape[0]), repeats
                     )
-                case ir.Host(
-                    (Buffer() as product,), ir.Py("{} @ {}", (ir.Py() as left, ir.Py() as right))
-                ):
+                case ir.Host((Buffer() as product,), ir.MatMul(left, right)):
                     self._product(product, left, right)
                 case ir.Kernel():
                     pass
@@ -145,10 +145,9 @@ class _Prover:
         _require(not (reach and repeats))
         self.halo += reach or 0
 
-    def _product(self, product: Buffer, left: ir.Py, right: ir.Py) -> None:
+    def _product(self, product: Buffer, left: Expr, right: Expr) -> None:
         """Whole rows times a matrix give rows."""
-        ranks = [len(buffer.shape) for buffer in left.args if isinstance(buffer, Buffer)]
-        by_rows = left.template == "{}" and ranks == [2]
+        by_rows = isinstance(left, ir.Whole) and len(left.buffer.shape) == 2
         _require(self._is_free(right) and len(product.shape) <= 2)
         _require(self._is_free(left) or (by_rows and self._has_rows(product)))
 
@@ -173,7 +172,3 @@ class _Prover:
             )
             _require(self._is_free(*exprs[by_row:], counter=loop.var))
         return max(abs(start or 0), self._shortfall(loop.stop) or 0) + 2 * max(offsets)
-
-
-def _is_first_length(value: Expr) -> bool:
-    return isinstance(value, ir.Py) and value.template.endswith(".shape[0]")

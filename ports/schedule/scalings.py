@@ -16,7 +16,9 @@ from ports.schedule.temporaries import still_defined_as
 
 def scale_afterwards(program: Program, block: Block) -> Block:
     for at, call in enumerate(block):
-        if isinstance(call, ir.Host) and call.library == "numpy.matmul":
+        if isinstance(call, ir.Host) and any(
+            isinstance(part, ir.MatMul) for part in walk.parts(call.value)
+        ):
             for moved in _moved(program, block[:at], call):
                 return scale_afterwards(program, (*block[:at], *moved, *block[at + 1 :]))
     return tuple(walk.with_blocks(s, partial(scale_afterwards, program)) for s in block)
@@ -28,15 +30,13 @@ def _moved(program: Program, before: Block, call: ir.Host) -> Iterator[Block]:
     # In single precision, the sums might overflow without their factor.
     if result.dtype not in (ir.FLOAT, ir.COMPLEX):
         return
-    operands = [
-        arg for part in walk.parts(call.value) if isinstance(part, ir.Py) for arg in part.args
-    ]
-    for operand in [arg for arg in operands if isinstance(arg, Buffer)]:
+    operands = [part.buffer for part in walk.parts(call.value) if isinstance(part, ir.Whole)]
+    for operand in operands:
         found = operands.count(operand) == 1 and _as_scaled(program, before, operand)
         if found and _size(program, result) <= 2 * _size(program, operand):
             factor, source = found
             plain = Buffer(program.names.fresh("unscaled"), result.dtype, result.shape)
-            value = walk.rewrite(call.value, partial(_with_buffer, operand, source))
+            value = walk.replaced(call.value, ir.Whole(operand), ir.Whole(source))
             index = program.indices(result.shape)
             scaled = Op("multiply", (factor, ir.Load(plain, index)), result.dtype)
             store = ir.Store(result, index, scaled, origin=origin)
@@ -68,9 +68,3 @@ def _as_scaled(program: Program, block: Block, array: Buffer) -> tuple[Expr, Buf
 
 def _size(program: Program, array: Buffer) -> int:
     return sizes.estimate(sizes.product(array.shape), program.hints)
-
-
-def _with_buffer(old: Buffer, new: Buffer, part: Expr) -> Expr:
-    if not isinstance(part, ir.Py):
-        return part
-    return replace(part, args=tuple(new if arg is old else arg for arg in part.args))

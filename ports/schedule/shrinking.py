@@ -11,7 +11,6 @@ from ports.ir import folds, polyhedra, sizes, walk
 from ports.ir.nodes import BOOL, INT, ONE, ZERO, Block, Buffer, Expr, Op, Statement, Var
 from ports.ir.program import Program
 from ports.schedule import temporaries
-from ports.schedule.parallel import needs_host
 from ports.schedule.rebinding import renamings
 
 
@@ -27,10 +26,7 @@ def _insist(holds: object) -> None:
 def _selection(statement: Statement) -> tuple[Buffer, Buffer, Buffer] | None:
     """(selected, values, mask) for `selected = values[mask]`."""
     match statement:
-        case ir.Host(
-            (Buffer() as selected,),
-            ir.Py("{}[{}]", (ir.Py("{}", (Buffer() as values,)), ir.Py("{}", (Buffer() as mask,)))),
-        ):
+        case ir.Host((Buffer() as selected,), ir.Compress(ir.Whole(values), ir.Whole(mask))):
             return selected, values, mask
     return None
 
@@ -72,11 +68,11 @@ class _Masking:
         self._insist_on_private_arrays()
         loop = replace(self.loop, body=self._body())
         gone = walk.declared([self.loop]) - walk.declared([loop])
-        _insist(not needs_host((loop,)))
+        _insist(not walk.needs_host((loop,)))
         _insist(not gone & (walk.read_variables([loop]) | walk.used_buffers((loop,))))
         used = walk.used_buffers(self.after) | walk.host_buffers(self.program.outputs)
         ends = [
-            ir.Host((name,), ir.Py("{}[{}]", (array, self.alive)), origin=self.origin)
+            ir.Host((name,), ir.Compress(ir.Whole(array), ir.Whole(self.alive)), origin=self.origin)
             for name, array in self.kept.items()
             if name in used
         ]
@@ -171,7 +167,7 @@ class _Masking:
         match statement:
             case ir.Host() if pairs := dict(renamings(statement)):
                 return self._renamed(pairs)
-            case ir.Let(var, ir.Py()) if var in self.lengths or self._is_selected(var):
+            case ir.Let(var, ir.Size()) if var in self.lengths or self._is_selected(var):
                 return ()
             case ir.Require(condition) if walk.variables(condition) & self.lengths:
                 broken = sizes.negate(condition := self._expr(condition, i))

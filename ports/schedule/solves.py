@@ -13,9 +13,7 @@ from ports import ir
 from ports.ir import folds, sizes, walk
 from ports.ir.nodes import ONE, ZERO, Block, Buffer, Const, Expr, Statement, Var
 from ports.ir.program import Program
-from ports.schedule.contractions import host_tuple
 
-_SOLVERS = ("{xp}.linalg.solve", "{xp}.linalg.inv")
 _GROUP_ELEMENTS = Const(2**24)  # about, in the largest arguments of one group
 _LARGEST_GROUP = Const(256)
 
@@ -26,24 +24,24 @@ def solve_in_groups(program: Program, block: Block) -> Block:
     )
 
 
-def _solve(statement: Statement) -> ir.Py | None:
+def _solve(statement: Statement) -> ir.Call | None:
     """The call with which a statement solves a system of floats."""
     if not (isinstance(statement, ir.Host) and statement.library):
         return None
     for part in walk.parts(statement.value):
         match part:
-            case ir.Py("{}({})" | "{}({}, {})", (ir.Py(name), *_)) if name in _SOLVERS:
-                arrays = [walk.host_buffers([arg]) for arg in walk.operands(part)[1:]]
+            case ir.Call("xp", "linalg.solve" | "linalg.inv", args, ()):
+                arrays = [walk.host_buffers([arg]) for arg in args]
                 if all(len(one) == 1 and folds.is_float(one.pop().dtype) for one in arrays):
                     return part
     return None
 
 
-def _largest_argument(call: ir.Py) -> Expr:
+def _largest_argument(call: ir.Call) -> Expr:
     """About how many elements it has. The matrix may be one of a stack."""
-    matrix, *sides = walk.operands(call)[1:]
+    matrix, *sides = call.args
     (source,) = walk.host_buffers([matrix])
-    whole = [array for array in walk.host_buffers(sides) if ir.Py("{}", (array,)) in sides]
+    whole = [side.buffer for side in sides if isinstance(side, ir.Whole)]
     shapes = [source.shape[-2:], *(array.shape for array in whole)]
     return reduce(sizes.larger, map(sizes.product, shapes))
 
@@ -66,7 +64,7 @@ def _in_groups(program: Program, loop: ir.For) -> Block | None:
         return None
     largest = (_largest_argument(solve) for call in calls if (solve := _solve(call)))
     elements = reduce(sizes.larger, dict.fromkeys(largest))
-    systems, solutions = (program.variable(name, "object") for name in ("systems", "solutions"))
+    systems, solutions = (program.variable(name, ir.OBJECT) for name in ("systems", "solutions"))
     head = tuple(_collecting(loop.body, systems))
     if walk.variables(elements) & walk.varying((loop,)) or not _can_run_ahead(
         program, loop, head, systems
@@ -77,7 +75,9 @@ def _in_groups(program: Program, loop: ir.For) -> Block | None:
 
     def handed(statement: Statement) -> list[Statement]:
         if any(statement is call for call in calls) and (solve := _solve(statement)):
-            solution = partial(walk.replaced, old=solve, new=ir.Py("{}.pop(0)", (solutions,)))
+            solution = partial(
+                walk.replaced, old=solve, new=ir.MethodCall(solutions, "pop", (ZERO,))
+            )
             return [walk.with_expressions(statement, solution)]
         return [statement]
 
@@ -85,11 +85,11 @@ def _in_groups(program: Program, loop: ir.For) -> Block | None:
     start = sizes.add(loop.start, sizes.multiply(size, group))
     part = replace(loop, start=start, stop=sizes.smaller(sizes.add(start, size), loop.stop))
     body = (
-        ir.Host((systems,), ir.Py("[]"), origin=origin),
+        ir.Host((systems,), ir.Pack(kind="list"), origin=origin),
         _with_own_names(program, replace(part, body=head, note="it collects the systems")),
         ir.Host(
             (solutions,),
-            ir.Py("solve_together({})", (systems,)),
+            ir.Call("runtime", "solve_together", (systems,)),
             calls[0].library,
             origin=calls[0].origin,
         ),
@@ -107,13 +107,13 @@ def _collecting(block: Block, systems: Var) -> Iterator[Statement]:
     """The block up to its first solves, which only note their arguments."""
     for statement in block:
         if solve := _solve(statement):
-            note = ir.Py("{}.append({})", (systems, host_tuple(solve.args[1:])))
+            note = ir.MethodCall(systems, "append", (ir.Pack(solve.args),))
             yield ir.Host((), note, origin=statement.origin)
             return
         if any(_first_solves((statement,))):
             yield walk.with_blocks(statement, lambda inner: tuple(_collecting(inner, systems)))
             return
-        if getattr(statement, "value", None) != ir.Py("None"):  # a name that a branch will bind
+        if getattr(statement, "value", None) != ir.NONE:  # a name that a branch will bind
             yield statement
 
 
@@ -121,7 +121,7 @@ def _can_run_ahead(program: Program, loop: ir.For, head: Block, systems: Var) ->
     """Whether the head changes only what it declares, and needs nothing that the loop changes."""
     own = walk.declared(head)
     code = [expr for expr in walk.expressions(head) if systems not in walk.variables(expr)]
-    if any(isinstance(part, ir.Py) for expr in code for part in walk.parts(expr)):
+    if any(isinstance(part, ir.HostExpr) for expr in code for part in walk.parts(expr)):
         return False
     if not walk.written_buffers(head) | walk.assigned(head) <= own - program.aliases.keys():
         return False
@@ -150,8 +150,6 @@ def _with_own_names(program: Program, loop: ir.For) -> Statement:
     program.aliases |= {arrays[array]: frozenset([arrays[array]]) for array in listed}
 
     def copied(item: Any) -> Any:
-        if isinstance(item, ir.Py):
-            return replace(item, args=tuple(arrays.get(arg, arg) for arg in item.args))  # type: ignore[arg-type]
         if hasattr(item, "buffer"):
             return replace(item, buffer=arrays.get(item.buffer, item.buffer))
         if hasattr(item, "var"):

@@ -7,11 +7,11 @@ from ports.ir import dependences, folds, sizes, walk
 from ports.ir.dependences import Facts
 from ports.ir.nodes import ONE, ZERO, Block, Buffer
 from ports.ir.program import Program
-from ports.schedule.parallel import classify, needs_host
+from ports.schedule.parallel import classify
 
 
 def _is_plain(loop: ir.For) -> bool:
-    return not needs_host(loop.body) and not walk.leaves_loop(loop.body, ir.Break, ir.Continue)
+    return not walk.needs_host(loop.body) and not walk.leaves_loop(loop.body, ir.Break, ir.Continue)
 
 
 def with_lets_inside(loop: ir.For) -> ir.For:
@@ -146,7 +146,8 @@ def _scan(program: Program, loop: ir.For, at: int, term: ir.Expr, facts: Facts) 
     if not rest.parallel:
         return None
     note = f"after a parallel scan of {program.names.wanted[total.name]}"
-    cumsum = ir.Py(f"{{xp}}.cumsum({{}}, dtype=np.{total.dtype})", (terms,))
+    dtype = ir.Keyword("dtype", ir.Symbol("np", total.dtype))
+    cumsum = ir.Call("xp", "cumsum", (ir.Whole(terms),), (dtype,))
     return (
         ir.Alloc(terms, origin=origin),
         ir.Store(terms, (ZERO,), total, origin=origin),

@@ -45,18 +45,16 @@ def accesses(block: Block, loops: tuple[ir.For, ...] = ()) -> Iterator[Access]:
 def shape_read(statement: ir.Statement) -> Buffer | None:
     """The array of which this statement names a length."""
     match statement:
-        case ir.Let(_, ir.Py(template, (Buffer() as buffer,))) if template.startswith("{}.shape["):
+        case ir.Let(_, ir.Size(ir.Whole(buffer))):
             return buffer
     return None
 
 
-def results(output: ir.Py) -> Iterator[Buffer | ir.Expr]:
-    """The arrays that are handed back as they are, alone or in tuples, and all that is not."""
-    if output.template.strip("({}, )"):
-        yield output
-    else:
-        for item in output.args:
-            yield from results(item) if isinstance(item, ir.Py) else [item]
+def _unpacked(output: Expr) -> list[Expr]:
+    """What is handed back, taken out of its tuples."""
+    if isinstance(output, ir.Pack) and output.kind == "tuple":
+        return [part for item in output.items for part in _unpacked(item)]
+    return [output]
 
 
 def find_traffic(program: Program) -> Traffic:
@@ -107,8 +105,8 @@ class _Finder:
         program = self.program
         code = [s for s in walk.statements(self.block) if not shape_read(s)]
         exprs = [expr for statement in code for expr in walk.own_expressions(statement)]
-        returned = [item for output in program.outputs for item in results(output)]
-        others = [item for item in returned if not isinstance(item, Buffer)]
+        returned = [item for output in program.outputs for item in _unpacked(output)]
+        others = [item for item in returned if not isinstance(item, ir.Whole)]
         taken = walk.host_buffers([*exprs, *others]) | walk.declared(self.block)
         taken |= {load.buffer for item in others for load in walk.loads(item)}
         for item in program.inputs:

@@ -10,7 +10,6 @@ from ports.ir import dependences, polyhedra, sizes, walk
 from ports.ir.dependences import Facts, other
 from ports.ir.nodes import ONE, Expr
 from ports.ir.program import Program
-from ports.schedule.parallel import needs_host
 
 STEEPEST = 4
 
@@ -22,7 +21,7 @@ def as_wavefront(program: Program, loop: ir.For, facts: Facts) -> ir.For | None:
     for depth in range(len(nest), 1, -1):
         loops, body = nest[:depth], nest[depth - 1].body
         carries = walk.assigned(body) - walk.declared(body)
-        if carries or needs_host(body) or walk.leaves_loop(body, ir.Break, ir.Continue):
+        if carries or walk.needs_host(body) or walk.leaves_loop(body, ir.Break, ir.Continue):
             continue
         if not all(
             polyhedra.is_affine(end) for inner in loops for end in (inner.start, inner.stop)

@@ -1,0 +1,164 @@
+"""The function that the user's program calls. It checks the guards and fetches the inputs."""
+
+from collections.abc import Sequence
+
+from ports import ir
+from ports.emit.python import PythonPrinter
+from ports.emit.target import Target
+from ports.emit.text import call
+from ports.facts import Region
+from ports.ir import paths, walk
+from ports.ir.guards import Guard, guards
+from ports.ir.paths import Path
+from ports.ir.program import Program
+
+_GUARDS, _LISTS = "kernel_guards", "kernel_lists"
+# The runtime's functions that paths are fetched with, each after its module.
+_ACCESSORS = {
+    paths.OuterVariable: ("guards", "outer_value"),
+    paths.Default: ("guards", "default_value"),
+    paths.Column: ("kernel_tables", "ItemsOfList"),
+}
+# For each kind of guard: its code, with the value first and then what is expected of it.
+_TESTS = {
+    "array": 'is_array({}, "{}", {})',
+    "contiguous": "{}.flags.c_contiguous",
+    "int": "is_int({})",
+    "builtin_type": "type({}) is {}",
+    "numpy_type": "type({}) is np.{}",
+    "type_name": "type({}).__name__ == {!r}",
+    "sequence": "type({0}).__name__ == {1!r} and len({0}) == {2}",
+    "none": "{} is None",
+    "name": "{}.__name__ == {!r}",
+    "distinct": "{} is not {}",
+}
+
+
+def port_arguments(region: Region, programs: Sequence[Program]) -> tuple[str, ...]:
+    """A function's parameters, and then the other names that the port reads."""
+    reached = [item.path for program in programs for item in program.inputs]
+    reached += [path for program in programs for path in program.attributes]
+    used = [p.name for path in reached for p in paths.parts(path) if isinstance(p, paths.Name)]
+    return tuple(dict.fromkeys([*(region.inputs if region.kind == "function" else ()), *used]))
+
+
+def inner_arguments(program: Program, arguments: Sequence[str]) -> dict[str, Path | None]:
+    """The parameters of a program's own function, each with the value that the entry gives it.
+
+    An argument that the program never reads keeps its place, and is given None.
+    """
+    held = {item.path: item.holder.name for item in program.inputs if item.holder}
+    looked_into = {paths.root(item.path) for item in program.inputs if not item.holder}
+    looked_into |= {
+        paths.root(part.function)
+        for path in held
+        for part in paths.parts(path)
+        if isinstance(part, paths.OuterVariable | paths.Default)
+    }
+    plain = [path for path in map(paths.Name, arguments) if path in held or path not in looked_into]
+    return {
+        held.get(path) or program.names.fresh(str(path)): path if path in held else None
+        for path in dict.fromkeys([*plain, *held])
+    }
+
+
+class EntryPrinter(PythonPrinter):
+    """Prints the function that the program calls, which picks the version made for the types."""
+
+    def __init__(self, target: Target, name: str, arguments: Sequence[str]) -> None:
+        super().__init__(target.imports)
+        self.target = target
+        self.out.add(f"@{self.imports.use(_GUARDS, 'falls_back')}")
+        self.call_line(name, list(arguments), "def ", ":")
+        self.out.depth = 1
+
+    def _fetch(self, path: Path) -> str:
+        for part in paths.parts(path):
+            if accessor := _ACCESSORS.get(type(part)):
+                self.imports.use(*accessor)
+        return paths.spelled(path, as_code=True)
+
+    def _condition(self, guard: Guard) -> str:
+        if guard.test in ("array", "int"):
+            self.imports.use(_GUARDS, f"is_{guard.test}")
+        expected = (self._fetch(e) if isinstance(e, Path) else e for e in guard.expected)
+        return _TESTS[guard.test].format(self._fetch(guard.path), *expected)
+
+    def add_version(
+        self, program: Program, function: str, given: Sequence[Path | None], plan: str
+    ) -> None:
+        """`plan` names the function that plans a call on a GPU."""
+        conditions = list(map(self._condition, guards(program))) or ["True"]
+        if self.out.fits(line := f"if {' and '.join(conditions)}:"):
+            self.out.add(line)
+        else:
+            self.out.add("if (")
+            for position, condition in enumerate(conditions):
+                self.out.add(f"    {'and ' * bool(position)}{condition}")
+            self.out.add("):")
+        with self.out.indented():
+            self._run(program, function, given, plan)
+
+    def _run(
+        self, program: Program, function: str, given: Sequence[Path | None], plan: str
+    ) -> None:
+        changed = [item.path for item in program.changed_inputs()]
+        arrays = self._convert_lists(program, changed)
+        passed, written = (
+            ", ".join(arrays.get(path) or self._fetch(path) if path else "None" for path in group)
+            for group in (given, changed)
+        )
+        args = [function, f"[{passed}]", f"changed=[{written}]"]
+        if self.target.on_gpu:
+            run = self.imports.use("kernel_device", "run_on_device")
+            args.append(f"plan={plan}")
+        else:
+            run = self.imports.use("kernel_cpu", "run_in_place")
+            may_fail = walk.has_checks(program.body) or walk.contains(program.body, ir.Host)
+            args.append(f"may_fail={may_fail or any(map(walk.can_fail, program.outputs))}")
+        if program.has_effects:
+            own = [
+                self._fetch(item.path)
+                for item in program.inputs
+                if item.facts.kind == "object" and item.holder
+            ]
+            args[0] = call(
+                self.imports.use("kernel_effects", "all_or_nothing"), function, *own
+            ).text
+        changed_lists = [path for path in changed if path in arrays]
+        if not (program.attributes or changed_lists):
+            self.call_line(run, args, "return ")
+            return
+        targets = ["port_result", *map(self._fetch, program.attributes)]
+        self.call_line(run, args, f"{', '.join(targets)} = ")
+        for path in changed_lists:
+            self.out.add(
+                call(self.imports.use(_LISTS, "into_list"), self._fetch(path), arrays[path]).text
+            )
+        self.out.add("return port_result")
+
+    def _convert_lists(self, program: Program, changed: Sequence[Path]) -> dict[Path, str]:
+        """The name of an array for each list."""
+        held = {
+            i.path: i.holder
+            for i in program.inputs
+            if isinstance(i.holder, ir.Buffer) and i.holder.list_of
+        }
+        arrays = {
+            path: program.names.fresh(f"{buffer.name}_array") for path, buffer in held.items()
+        }
+        for path, buffer in held.items():
+            args = [self._fetch(path), buffer.dtype.removesuffix("64"), str(len(buffer.shape))]
+            self.call_line(self.imports.use(_LISTS, "from_list"), args, f"{arrays[path]} = ")
+        # Any other list counts as one row: its items are replaced or added to, or are only read.
+        others = [i.path for i in program.inputs if i.facts.type_name == "builtins.list"]
+        ranks = dict.fromkeys(others, 1) | {path: len(held[path].shape) for path in held}
+        if held.keys() & changed or (len(ranks) > 1 and program.attributes):
+            pairs = [f"({self._fetch(path)}, {rank})" for path, rank in ranks.items()]
+            self.call_line(self.imports.use(_LISTS, "require_own_rows"), pairs)
+        return arrays
+
+    def text(self) -> str:
+        fallback = self.imports.use("fallback", "Fallback")
+        self.out.add(f'raise {fallback}("the port was not made for values of these types")')
+        return self.out.text()

@@ -1,0 +1,141 @@
+"""How the port's entry reaches a value of the caller's, such as `self.grid.depth`.
+
+A path is a chain that starts at a name. `emit.entry` prints it as the code that fetches the value;
+`str` gives it as the user writes it, for messages and for the names of variables.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Path:
+    def __str__(self) -> str:
+        return spelled(self)
+
+    def __lt__(self, other: "Path") -> bool:
+        return repr(self) < repr(other)
+
+
+@dataclass(frozen=True)
+class Name(Path):
+    """A parameter of the region, or a variable that it sees."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Attribute(Path):
+    owner: Path
+    name: str
+
+
+@dataclass(frozen=True)
+class Item(Path):
+    owner: Path
+    key: object  # a literal
+
+
+@dataclass(frozen=True)
+class TypeOf(Path):
+    owner: Path
+
+
+@dataclass(frozen=True)
+class OuterVariable(Path):
+    """A global or a closure's cell, as a helper function sees it."""
+
+    function: Path
+    name: str
+
+
+@dataclass(frozen=True)
+class Default(Path):
+    """The default value of a helper function's parameter."""
+
+    function: Path
+    name: str
+
+
+@dataclass(frozen=True)
+class Comparison(Path):
+    """The outcome of comparing two of the caller's objects."""
+
+    left: Path
+    operator: Literal["is", "=="]
+    right: Path
+
+
+@dataclass(frozen=True)
+class HasLength(Path):
+    owner: Path
+    length: int
+
+
+@dataclass(frozen=True)
+class HasKey(Path):
+    """True if the mapping has the key, and None if not."""
+
+    owner: Path
+    key: object
+
+
+@dataclass(frozen=True)
+class Tail(Path):
+    """The empty slice at a list's end. Assigning to it extends the list."""
+
+    owner: Path
+
+
+@dataclass(frozen=True)
+class Column(Path):
+    """A list's items, or one field of each. Assigning to it updates them in place."""
+
+    owner: Path
+    field: str | None = None
+
+
+def parts(path: Path) -> Iterator[Path]:
+    """A path, and all those that it is built on."""
+    yield path
+    for inner in vars(path).values():
+        if isinstance(inner, Path):
+            yield from parts(inner)
+
+
+def root(path: Path) -> Path:
+    """Where a chain of attributes and items starts."""
+    return root(path.owner) if isinstance(path, Attribute | Item) else path
+
+
+def spelled(path: Path, as_code: bool = False) -> str:
+    """As the user writes it, or `as_code` that the entry runs, with the runtime's accessors."""
+
+    def of(inner: Path) -> str:
+        return spelled(inner, as_code)
+
+    match path:
+        case OuterVariable(function, name) if as_code:
+            return f"outer_value({of(function)}, {name!r})"
+        case Default(function, name) if as_code:
+            return f"default_value({of(function)}, {name!r})"
+        case Name(name) | OuterVariable(_, name) | Default(_, name):
+            return name
+        case Attribute(owner, name):
+            return f"{of(owner)}.{name}"
+        case Item(owner, key):
+            return f"{of(owner)}[{key!r}]"
+        case TypeOf(owner):
+            return f"type({of(owner)})"
+        case Comparison(left, operator, right):
+            return f"({of(left)} {operator} {of(right)})"
+        case HasLength(owner, length):
+            return f"(len({of(owner)}) == {length})"
+        case HasKey(owner, key):
+            return f"({key!r} in {of(owner)} or None)"
+        case Tail(owner):
+            return f"{of(owner)}[len({of(owner)}) :]"
+        case Column(owner, field):
+            return f"ItemsOfList({of(owner)}{f', {field!r}' if field else ''})[:]"
+    raise TypeError(f"{path!r} is not a path")
