@@ -24,7 +24,7 @@ from ports.front.values import (
     whole,
 )
 from ports.ir import folds
-from ports.libraries.cupy.names import cupy_name, cupy_parameters
+from ports.ops.cupy_names import cupy_name, cupy_parameters
 
 Arguments = tuple[tuple[ir.Expr, ...], tuple[ir.Keyword, ...]]
 

@@ -25,7 +25,7 @@ import numpy as np
 import scipy.sparse
 
 from ports.libraries.cupy.differences import HOST_PARAMETERS, argument_obstacle, positional_names
-from ports.libraries.cupy.names import cupy_name
+from ports.ops.cupy_names import cupy_name
 
 traffic = Counter()  # bytes "up" and "down"
 UFUNC_METHODS = ("accumulate", "at", "outer", "reduce", "reduceat")

@@ -4,7 +4,7 @@ from collections.abc import Set
 
 from ports.analysis.arrays.inputs import short_name
 from ports.analysis.arrays.library import matches, words
-from ports.libraries.cupy.names import cupy_name, cupy_parameters
+from ports.ops.cupy_names import cupy_name, cupy_parameters
 
 HOST_STREAM = "it draws from the host's random stream"
 # CuPy has these, but they stay on the host, for the reason given.

@@ -25,9 +25,9 @@ from ports.analysis.arrays.values import (
     kind_of,
 )
 from ports.libraries.cupy import differences
-from ports.libraries.cupy.names import cupy_name
 from ports.libraries.cupy.placement import Code, Place, Placement
 from ports.libraries.cupy.splicing import Replaced, as_argument
+from ports.ops.cupy_names import cupy_name
 
 CONVERSIONS = words("numpy.array numpy.asarray numpy.ascontiguousarray")
 HOST_METHODS = words("item tobytes tolist")  # CuPy's own bring their result down

@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from ports.libraries.cupy.names import cupy_name, cupy_parameters
+from ports.ops.cupy_names import cupy_name, cupy_parameters
 from tests.support.cupy_ports import load_runtime
 
 shares_fixtures = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])

@@ -1,4 +1,4 @@
-"""Regenerate names.json from the installed CuPy: `python -m ports.libraries.cupy.tabulate`.
+"""Regenerate cupy_names.json from CuPy: `python -m ports.ops.cupy_tabulate`.
 
 It needs SciPy and CuPy's CUDA libraries (`cupy-cuda13x[ctk]`), but no GPU.
 """
@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from itertools import takewhile
 from typing import Any
 
-from ports.libraries.cupy.names import TABLE, counterpart
+from ports.ops.cupy_names import TABLE, counterpart
 
 MODULES = """
     numpy numpy.fft numpy.linalg numpy.lib.stride_tricks scipy.fft scipy.fftpack scipy.interpolate

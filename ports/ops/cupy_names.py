@@ -1,11 +1,11 @@
-"""What CuPy has of NumPy and SciPy, from the table that `tabulate` writes."""
+"""What CuPy has of NumPy and SciPy, from the table that `cupy_tabulate` writes."""
 
 import json
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-TABLE = Path(__file__).with_name("names.json")
+TABLE = Path(__file__).with_name("cupy_names.json")
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,58 @@
+"""The op table: one row for each library function, in a file for each family.
+
+The front end, the advice, splitting by rows and the memory figure all read these rows, and the
+tests hold each to the function that it names. Importing the table loads no library.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ports.ops import create, elementwise, linalg, python, reduce, search, shape, signal, stats
+from ports.ops.row import OWN_NAME, Lowering, Primitive, Row
+
+_FAMILIES = (create, elementwise, linalg, python, reduce, search, shape, signal, stats)
+
+
+def _one_for_each_name(row: Row) -> Iterator[Row]:
+    first, *others = row.name.split()
+    module, _, last_name = first.rpartition(".")
+    for name in (last_name, *others):
+        lowerings = tuple(_with_name(lowering, name) for lowering in row.lowerings)
+        yield replace(row, name=f"{module}.{name}", lowerings=lowerings)
+
+
+def _with_name(lowering: Lowering, name: str) -> Lowering:
+    if not isinstance(lowering, Primitive):
+        return lowering
+    own, *constants = (
+        part.replace(OWN_NAME, name) for part in (lowering.name, *lowering.constants)
+    )
+    return Primitive(own, tuple(constants))
+
+
+ROWS = tuple(one for family in _FAMILIES for row in family.ROWS for one in _one_for_each_name(row))
+_BY_NAME = {row.name: row for row in ROWS}
+
+
+def find(name: str) -> Row | None:
+    """The row for a dotted name, such as "numpy.linalg.solve" or "numpy.add.at"."""
+    module, _, last_name = name.rpartition(".")
+    of_ufunc = module.startswith("numpy.") and _BY_NAME.get(f"numpy.ufunc.{last_name}")
+    return _BY_NAME.get(name) or of_ufunc or _BY_NAME.get(f"{module}.*")
+
+
+def array_method(name: str) -> Row | None:
+    """The row for `array.name(...)`, which takes the array as its first argument."""
+    function = _BY_NAME.get(f"numpy.{name}")
+    return _BY_NAME.get(f"numpy.ndarray.{name}", function if function and function.method else None)
+
+
+def by_last_name(name: str) -> list[Row]:
+    """NumPy's and SciPy's functions of that name, for a caller that does not know the module."""
+    return _BY_LAST_NAME.get(name, [])
+
+
+_BY_LAST_NAME: dict[str, list[Row]] = {}
+for _row in ROWS:
+    if _row.name.startswith(("numpy.", "scipy.")):
+        _BY_LAST_NAME.setdefault(_row.last_name, []).append(_row)

@@ -1,0 +1,36 @@
+"""Functions that make a new array."""
+
+from ports.ops.row import LIBRARY, PRIMITIVE, Access, Kind, Primitive, Row, Split
+
+ROWS = (
+    Row("numpy.empty zeros ones", Kind.CREATION, "count | (count, 2), vector.dtype", (PRIMITIVE,),
+        split=Split.ALLOCATION),
+    Row("numpy.ndarray", Kind.CREATION, "(count, 2)", (Primitive("empty"),)),
+    Row("numpy.full", Kind.CREATION, "count, number | (count, 2), 1, vector.dtype", (PRIMITIVE,),
+        split=Split.ALLOCATION),
+    Row("numpy.empty_like zeros_like ones_like", Kind.CREATION, "matrix | vector, np.int32",
+        (PRIMITIVE,), access=Access.READS_SHAPE, split=Split.ELEMENTWISE),
+    Row("numpy.full_like", Kind.CREATION, "matrix, number", (PRIMITIVE,),
+        access=Access.READS_SHAPE, split=Split.ELEMENTWISE),
+    Row("numpy.array", Kind.CREATION, "matrix | [number, number] | items | vector, np.int32",
+        (PRIMITIVE,), access=Access.VIEWS_IF_ASKED),
+    Row("numpy.asarray asanyarray", Kind.CREATION, "matrix | items, float",
+        (Primitive("asarray"),), access=Access.VIEWS),
+    Row("numpy.ascontiguousarray asfortranarray", Kind.CREATION, "vector", access=Access.VIEWS),
+    Row("numpy.copy", Kind.ARRAY, "matrix", (PRIMITIVE,), split=Split.ELEMENTWISE),
+    Row("numpy.ndarray.copy", Kind.ARRAY, "matrix | vector[0]", (Primitive("own_copy"),),
+        split=Split.ELEMENTWISE),
+    Row("numpy.arange", Kind.CREATION, "count | count, count | 0, count, 0.5",
+        (PRIMITIVE, LIBRARY)),
+    Row("numpy.linspace", Kind.CREATION,
+        "number, number, count | 0, 1, count, endpoint=False | vector, vector, count",
+        (PRIMITIVE, LIBRARY)),
+    Row("numpy.logspace geomspace", Kind.CREATION, "1, 2, count", (LIBRARY,)),
+    Row("numpy.eye", Kind.CREATION, "count | count, count", (PRIMITIVE, LIBRARY)),
+    Row("numpy.identity", Kind.CREATION, "count", (Primitive("eye"),)),
+    Row("numpy.tri", Kind.CREATION, "count"),
+    Row("numpy.indices", Kind.CREATION, "(count, count)", (PRIMITIVE,)),
+    Row("numpy.meshgrid", Kind.ARRAY,
+        "vector, vector | vector, vector, indexing='ij' | vector, vector, sparse=True",
+        (PRIMITIVE, LIBRARY), access=Access.VIEWS_IF_ASKED),
+)  # fmt: skip

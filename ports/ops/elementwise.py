@@ -1,0 +1,87 @@
+"""Ufuncs, conversions and the like, which treat each element alone."""
+
+from typing import TYPE_CHECKING, Any
+
+from ports.ops.row import (
+    LIBRARY,
+    OWN_NAME,
+    PRIMITIVE,
+    Access,
+    Inline,
+    Kind,
+    Primitive,
+    Row,
+    Split,
+    When,
+)
+
+if TYPE_CHECKING:
+    import numpy as np
+
+UFUNC = (Primitive("ufunc", (OWN_NAME,)),)
+_UNARY, _BINARY = "matrix | number", "matrix, matrix | vector, number | number, number"
+
+
+def sinc(x: Any) -> Any:
+    assert isinstance(x, float)
+    return np.float64(1) if x == 0 else np.sin(np.pi * x) / (np.pi * x)
+
+
+ROWS = (
+    Row("""numpy.absolute abs fabs negative positive sign square sqrt exp exp2 expm1 log log2 log10
+        log1p sin cos tan arcsin arccos arctan asin acos atan sinh cosh tanh arcsinh arccosh arctanh
+        asinh acosh atanh floor ceil trunc rint isnan isinf isfinite radians degrees deg2rad rad2deg
+        invert bitwise_not bitwise_invert logical_not""",
+        Kind.ELEMENTWISE, _UNARY, UFUNC, split=Split.ELEMENTWISE),
+    Row("numpy.conjugate conj", Kind.ELEMENTWISE, _UNARY, UFUNC, method=True, access=Access.VIEWS,
+        split=Split.ELEMENTWISE),
+    Row("""numpy.add subtract multiply divide true_divide power pow minimum maximum arctan2 atan2
+        hypot copysign less less_equal greater greater_equal equal not_equal logical_and logical_or
+        logical_xor bitwise_and bitwise_or bitwise_xor left_shift right_shift bitwise_left_shift
+        bitwise_right_shift""",
+        Kind.ELEMENTWISE, _BINARY, UFUNC, split=Split.ELEMENTWISE),
+    # CuPy divides floats inexactly in these.
+    Row("numpy.floor_divide", Kind.ELEMENTWISE, _BINARY, UFUNC, split=Split.ELEMENTWISE,
+        gpu_helper="floor_divide"),
+    Row("numpy.remainder mod", Kind.ELEMENTWISE, _BINARY, UFUNC, split=Split.ELEMENTWISE,
+        gpu_helper="remainder"),
+    Row("numpy.divmod", Kind.ELEMENTWISE, _BINARY, gpu_differs="CuPy's is inexact for floats"),
+    Row("numpy.cbrt", Kind.ELEMENTWISE, _UNARY, split=Split.ELEMENTWISE),
+    Row("numpy.heaviside", Kind.ELEMENTWISE, _BINARY, split=Split.ELEMENTWISE),
+    Row("numpy.ufunc.outer", Kind.ARRAY, "vector, vector", (Primitive("ufunc_outer"),)),
+    Row("numpy.ufunc.at", Kind.ARRAY, "vector, indices, number | vector, indices, vector",
+        (Primitive("ufunc_at"),), access=Access.WRITES),
+
+    Row("""numpy.bool bool_ int8 int16 int32 int64 uint8 uint16 uint32 uint64 float32 float64
+        complex64 complex128 byte short intc intp int_ long longlong ubyte ushort uintc uintp uint
+        ulong ulonglong single double csingle cdouble""",
+        Kind.ELEMENTWISE, _UNARY, (Primitive("convert", (OWN_NAME,)),), access=Access.VIEWS),
+    Row("numpy.ndarray.astype", Kind.ARRAY, "matrix, np.int32 | matrix, float, copy=False",
+        (PRIMITIVE,), access=Access.VIEWS_IF_ASKED, split=Split.ELEMENTWISE),
+    Row("numpy.astype", Kind.ARRAY, "matrix, np.int32", access=Access.VIEWS_IF_ASKED,
+        split=Split.ELEMENTWISE),
+    Row("numpy.ndarray.item", Kind.PYTHON, "vector[0]", (PRIMITIVE,)),
+    Row("numpy.finfo iinfo", Kind.PYTHON, "vector.dtype", (Primitive("limits", (OWN_NAME,)),)),
+
+    Row("numpy.real imag", Kind.ELEMENTWISE, _UNARY, (Primitive("part", (OWN_NAME,)),),
+        access=Access.VIEWS, split=Split.ELEMENTWISE),
+    Row("numpy.where", Kind.ELEMENTWISE, "mask, vector, vector | mask, vector, number | mask",
+        (PRIMITIVE, LIBRARY), split=Split.ELEMENTWISE),
+    Row("numpy.select", Kind.ARRAY, "[mask, mask], [vector, vector] | [mask], [vector], number",
+        (PRIMITIVE,)),
+    Row("numpy.clip", Kind.ELEMENTWISE, "matrix, number, number | vector, None, vector",
+        (PRIMITIVE,), method=True, split=Split.ELEMENTWISE),
+    Row("numpy.round", Kind.ELEMENTWISE, "matrix | matrix, 2 | matrix, -1", (PRIMITIVE, LIBRARY),
+        method=True, split=Split.ELEMENTWISE),
+    Row("numpy.around", Kind.ELEMENTWISE, "matrix | number, 2", (Primitive("round"),),
+        split=Split.ELEMENTWISE),
+    Row("numpy.isclose", Kind.ELEMENTWISE, "matrix, matrix | number, number", (PRIMITIVE, LIBRARY),
+        split=Split.ELEMENTWISE),
+    Row("numpy.angle", Kind.ELEMENTWISE, "matrix", (LIBRARY,), split=Split.ELEMENTWISE),
+    Row("numpy.sinc", Kind.ELEMENTWISE, _UNARY, (Inline(sinc, When.NUMBER), LIBRARY),
+        split=Split.ELEMENTWISE),
+    Row("numpy.nan_to_num", Kind.ELEMENTWISE, "matrix", (LIBRARY,), access=Access.VIEWS_IF_ASKED,
+        split=Split.ELEMENTWISE),
+    Row("numpy.real_if_close", Kind.ARRAY, "matrix", access=Access.VIEWS),
+    Row("numpy.vectorize frompyfunc apply_along_axis", Kind.ARRAY, access=Access.CALLS_BACK),
+)  # fmt: skip

@@ -1,0 +1,218 @@
+"""Python's built-in functions, and the `math` and `cmath` modules."""
+
+import math
+from typing import TYPE_CHECKING, Any
+
+from ports.ops.row import OWN_NAME, PRIMITIVE, Access, Inline, Kind, Primitive, Row, Split, When
+
+if TYPE_CHECKING:
+    import numpy as np
+
+
+def _math(argument: str = "", result: str = "") -> tuple[Primitive]:
+    """Where NumPy gives a NaN or an infinity, `math` raises. These are the checks for that."""
+    return (Primitive("math", (OWN_NAME, argument, result)),)
+
+
+def total(items: Any, start: Any = 0) -> Any:
+    for item in items:
+        start = start + item
+    return start
+
+
+def product(items: Any, *, start: Any = 1) -> Any:
+    for item in items:
+        start = start * item
+    return start
+
+
+def any_true(items: Any) -> bool:
+    found = False
+    for item in items:
+        if item:
+            found = True
+    return found
+
+
+def all_true(items: Any) -> bool:
+    found = True
+    for item in items:
+        if not item:
+            found = False
+    return found
+
+
+def count_of(items: Any, sought: Any) -> int:
+    count = 0
+    for item in items:
+        if item == sought:
+            count += 1
+    return count
+
+
+def contains(items: Any, sought: Any) -> bool:
+    return count_of(items, sought) > 0
+
+
+def index_of(items: Any, sought: Any) -> int:
+    found = len(items)
+    for position, item in enumerate(items):
+        if item == sought:
+            found = min(found, position)
+    assert found < len(items)
+    return found
+
+
+def rank_of(item: Any, key: Any) -> Any:
+    rank = item if key is None else key(item)
+    assert not math.isnan(rank)
+    assert isinstance(rank, (float, np.floating)) or abs(rank) < 2**53  # exact as a float
+    return rank
+
+
+def smallest(items: Any, *, key: Any = None) -> Any:
+    found, lowest = None, math.inf
+    for item in items:
+        rank = float(rank_of(item, key))
+        if rank < lowest:
+            found, lowest = item, rank
+    assert found is not None
+    return found
+
+
+def greatest(items: Any, *, key: Any = None) -> Any:
+    found, highest = None, -math.inf
+    for item in items:
+        rank = float(rank_of(item, key))
+        if rank > highest:
+            found, highest = item, rank
+    assert found is not None
+    return found
+
+
+def as_list(items: Any) -> list[Any]:
+    found = []
+    for item in items:
+        found.append(item)
+    return found
+
+
+def mapped(function: Any, items: Any) -> list[Any]:
+    return [function(item) for item in items]
+
+
+def gcd(first: int, second: int) -> int:
+    first, second = abs(int(first)), abs(int(second))
+    while second:
+        first, second = second, first % second
+    return first
+
+
+def modular_power(base: int, exponent: int, modulus: int) -> int:
+    assert exponent >= 0 and modulus > 0
+    result, base = 1 % modulus, base % modulus
+    while exponent:
+        if exponent & 1:
+            result = result * base % modulus
+        base = base * base % modulus
+        exponent >>= 1
+    return result
+
+
+def factorial(number: int) -> int:
+    assert number >= 0
+    return product(range(2, number + 1))
+
+
+def combinations(number: int, chosen: int) -> int:
+    assert number >= 0 and chosen >= 0
+    ways = 1 if chosen <= number else 0
+    for step in range(min(chosen, number - chosen)):
+        ways = ways * int(number - step) // (step + 1)
+    return ways
+
+
+def is_close(a: float, b: float, *, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> bool:
+    assert rel_tol >= 0 and abs_tol >= 0
+    a, b = float(a), float(b)
+    near = abs(a - b) <= max(rel_tol * max(abs(a), abs(b)), abs_tol)
+    return bool(a == b or (math.isfinite(a) and math.isfinite(b) and near))
+
+
+def phase(z: complex) -> float:
+    return math.atan2(z.imag, z.real)
+
+
+def bit_count(number: int) -> int:
+    count, number = 0, abs(number)
+    while number:
+        count, number = count + 1, number & (number - 1)
+    return count
+
+
+def bit_length(number: int) -> int:
+    length, number = 0, abs(number)
+    while number:
+        length, number = length + 1, number >> 1
+    return length
+
+
+ROWS = (
+    Row("math.sqrt", Kind.PYTHON, "number", _math("non_negative")),
+    Row("math.log", Kind.PYTHON, "number | number, number", _math("positive")),
+    Row("math.log2 log10", Kind.PYTHON, "number", _math("positive")),
+    Row("math.sin cos tan", Kind.PYTHON, "number", _math("not_infinite")),
+    Row("math.exp exp2 expm1 sinh cosh lgamma", Kind.PYTHON, "number", _math("", "not_infinite")),
+    Row("math.asin acos acosh", Kind.PYTHON, "number", _math("", "not_nan")),
+    Row("math.atanh log1p", Kind.PYTHON, "number", _math("", "not_nan not_infinite")),
+    Row("math.atan asinh tanh erf erfc fabs isnan isinf isfinite", Kind.PYTHON, "number", _math()),
+    Row("math.atan2 copysign pow", Kind.PYTHON, "number, number", _math()),
+    Row("math.hypot", Kind.PYTHON, "number, number | number, number, number", _math()),
+    Row("math.fmod", Kind.PYTHON, "number, number", _math("", "not_nan")),
+    Row("math.floor ceil trunc", Kind.PYTHON, "number", (Primitive("to_int", (OWN_NAME,)),)),
+    Row("math.radians degrees isqrt", Kind.PYTHON, "number", (PRIMITIVE,)),
+    Row("math.dist", Kind.PYTHON, "(number, number), (number, number)", (PRIMITIVE,)),
+    Row("math.prod", Kind.PYTHON, "items | vector, start=2", (Inline(product),)),
+    Row("math.gcd", Kind.PYTHON, "number, number", (Inline(gcd),)),
+    Row("math.factorial", Kind.PYTHON, "count", (Inline(factorial),)),
+    Row("math.comb", Kind.PYTHON, "count + 4, count", (Inline(combinations),)),
+    Row("math.isclose", Kind.PYTHON, "number, number | number, 1, abs_tol=1", (Inline(is_close),)),
+    Row("cmath.exp sqrt log", Kind.PYTHON, "number", (Primitive("cmath", (OWN_NAME,)),)),
+    Row("cmath.phase", Kind.PYTHON, "number", (Inline(phase),)),
+
+    Row("builtins.abs", Kind.ELEMENTWISE, "number | matrix", (PRIMITIVE,), split=Split.ELEMENTWISE),
+    Row("builtins.pow", Kind.PYTHON, "number, number | number, count, count",
+        (Inline(modular_power), PRIMITIVE)),
+    Row("builtins.divmod", Kind.PYTHON, "number, number", (PRIMITIVE,)),
+    Row("builtins.int", Kind.PYTHON, "number", (Primitive("to_int", ("",)),)),
+    Row("builtins.float bool", Kind.PYTHON, "number", (PRIMITIVE,)),
+    Row("builtins.complex", Kind.PYTHON, "number | number, number", (PRIMITIVE,)),
+    Row("builtins.round", Kind.PYTHON, "number | number, 2", (Primitive("python_round"),)),
+    Row("builtins.int.bit_count", Kind.PYTHON, "number", (Inline(bit_count),)),
+    Row("builtins.int.bit_length", Kind.PYTHON, "number", (Inline(bit_length),)),
+    Row("builtins.isinstance", Kind.PYTHON, "number, float | vector, (list, np.ndarray)",
+        (PRIMITIVE,), access=Access.READS_SHAPE),
+
+    Row("builtins.min", Kind.PYTHON, "number, number | vector | items | items, key=abs",
+        (Inline(smallest, When.ITEMS), Primitive("extreme", ("min",))), access=Access.CALLS_BACK),
+    Row("builtins.max", Kind.PYTHON, "number, number | vector | items | items, key=abs",
+        (Inline(greatest, When.ITEMS), Primitive("extreme", ("max",))), access=Access.CALLS_BACK),
+    Row("builtins.sum", Kind.PYTHON, "items | matrix | (number, number) | vector, number",
+        (Inline(total, When.ITEMS), Primitive("python_sum"), Inline(total))),
+    Row("builtins.any", Kind.PYTHON, "items | mask", (Inline(any_true),)),
+    Row("builtins.all", Kind.PYTHON, "items | mask", (Inline(all_true),)),
+    Row("builtins.map", Kind.PYTHON, "abs, items", (Inline(mapped),), access=Access.CALLS_BACK),
+    Row("builtins.len", Kind.PYTHON, "matrix | items | vector[mask]", (PRIMITIVE,),
+        access=Access.READS_SHAPE),
+    Row("builtins.list", Kind.PYTHON, "items | vector | range(count)",
+        (Inline(as_list, When.ITERATOR), PRIMITIVE)),
+    Row("builtins.tuple", Kind.PYTHON, "[number, number]", (PRIMITIVE,)),
+    Row("builtins.range", Kind.PYTHON, "count | count, -4, -2", (PRIMITIVE,)),
+    Row("builtins.enumerate", Kind.PYTHON, "vector | items, count", (PRIMITIVE,)),
+    Row("builtins.zip", Kind.PYTHON, "vector, items", (PRIMITIVE,)),
+    Row("builtins.reversed", Kind.PYTHON, "vector | range(count)", (PRIMITIVE,)),
+    Row("builtins.slice", Kind.PYTHON, "count | 1, count | None, None, -1", (PRIMITIVE,)),
+    Row("builtins.list.count", Kind.PYTHON, "items, number", (Inline(count_of),)),
+    Row("builtins.list.index", Kind.PYTHON, "items, number", (Inline(index_of),)),
+    Row("operator.contains", Kind.PYTHON, "items, number", (Inline(contains),)),
+)  # fmt: skip

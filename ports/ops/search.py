@@ -1,0 +1,139 @@
+"""Sorting, searching, counting, and looking values up in tables."""
+
+import math
+from typing import TYPE_CHECKING, Any
+
+from ports.ops.row import LIBRARY, PRIMITIVE, Access, Inline, Kind, Primitive, Row, Split, When
+
+if TYPE_CHECKING:
+    import numpy as np
+
+_OTHER_ORDER = "CuPy leaves the elements in another order"
+
+
+def sort_in_place(values: Any) -> None:
+    """Shell's sort, which needs no stack. Equal numbers can only differ in the sign of a zero."""
+    for value in values:
+        assert not math.isnan(value)
+    gap = 1
+    while gap < len(values) // 3:
+        gap = 3 * gap + 1
+    while gap > 0:
+        for last in range(gap, len(values)):
+            moving = values[last]
+            place = last
+            while place >= gap and values[place - gap] > moving:
+                values[place] = values[place - gap]
+                place -= gap
+            values[place] = moving
+        gap //= 3
+
+
+def sorted_list(items: Any) -> list[Any]:
+    values = list(items)
+    sort_in_place(values)
+    return values
+
+
+def sorted_array(a: Any) -> Any:
+    values = np.array(a).flatten()
+    sort_in_place(values)
+    return values
+
+
+def bisect_left(items: Any, sought: Any) -> int:
+    low, high = 0, len(items)
+    while low < high:
+        middle = (low + high) // 2
+        if items[middle] < sought:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+def bisect_right(items: Any, sought: Any) -> int:
+    low, high = 0, len(items)
+    while low < high:
+        middle = (low + high) // 2
+        if sought < items[middle]:
+            high = middle
+        else:
+            low = middle + 1
+    return low
+
+
+def searchsorted(a: Any, v: Any, side: str = "left") -> Any:
+    assert not math.isnan(v) and not math.isnan(a[-1])
+    sought = np.array([v])[0]  # no longer one of Python's numbers, which would yield to `a`
+    if side == "left":
+        return np.int64(bisect_left(a, sought))
+    assert side == "right"
+    return np.int64(bisect_right(a, sought))
+
+
+def digitize(x: Any, bins: Any) -> Any:
+    assert np.all(np.diff(bins) >= 0)
+    return searchsorted(bins, x, "right")
+
+
+def interp(x: Any, xp: Any, fp: Any) -> Any:
+    assert len(xp) == len(fp)
+    at = int(searchsorted(xp, x, "right")) - 1
+    value = float(fp[max(at, 0)])
+    if 0 <= at < len(xp) - 1:
+        slope = (float(fp[at + 1]) - value) / (float(xp[at + 1]) - float(xp[at]))
+        assert math.isfinite(slope)
+        value = slope * (float(x) - float(xp[at])) + value
+    return np.float64(value)
+
+
+def polyval(p: Any, x: Any) -> Any:
+    assert isinstance(x, float)
+    value = np.float64(0)
+    for coefficient in p:
+        value = value * x + coefficient
+    return value
+
+
+ROWS = (
+    Row("numpy.sort", Kind.ARRAY, "vector | matrix | matrix, 0",
+        (Inline(sorted_array, When.FLAT_WINDOW), LIBRARY), split=Split.LAST_AXIS, workspace=3),
+    Row("numpy.argsort", Kind.ARRAY, "vector, kind='stable' | matrix, kind='mergesort' | vector",
+        (Primitive("stable_argsort"), LIBRARY), method=True, split=Split.LAST_AXIS, workspace=5.5,
+        gpu_differs="CuPy orders equal keys differently; ask for kind='stable'"),
+    Row("numpy.partition", Kind.ARRAY, "vector, 2", (LIBRARY,), workspace=3,
+        gpu_differs=_OTHER_ORDER),
+    Row("numpy.argpartition", Kind.ARRAY, "vector, 2", (LIBRARY,), workspace=5.5,
+        gpu_differs=_OTHER_ORDER),
+    Row("numpy.ndarray.sort", Kind.ARRAY, "vector", access=Access.WRITES, workspace=3),
+    Row("numpy.ndarray.partition", Kind.ARRAY, "vector, 2", access=Access.WRITES, workspace=3),
+    Row("builtins.sorted", Kind.PYTHON, "items | vector", (Inline(sorted_list),)),
+    Row("builtins.list.sort", Kind.PYTHON, "items", (Inline(sort_in_place),), access=Access.WRITES),
+
+    Row("numpy.searchsorted", Kind.LOOKUP,
+        "rising, vector | rising, number | rising, number, side='right'",
+        (Inline(searchsorted, When.NUMBER), LIBRARY), method=True, operand=1, split=Split.OPERAND),
+    Row("numpy.digitize", Kind.LOOKUP, "vector, rising | number, rising",
+        (Inline(digitize, When.NUMBER), LIBRARY), split=Split.OPERAND, workspace=2),
+    Row("numpy.interp", Kind.LOOKUP, "vector, rising, vector | number, rising, vector",
+        (Inline(interp, When.NUMBER), LIBRARY), split=Split.OPERAND),
+    Row("numpy.polyval", Kind.LOOKUP, "vector, vector | vector, number",
+        (Inline(polyval, When.NUMBER), LIBRARY), operand=1, split=Split.OPERAND,
+        gpu_differs="CuPy's has another signature"),
+    Row("bisect.bisect_right bisect", Kind.PYTHON, "rising, number", (Inline(bisect_right),)),
+    Row("bisect.bisect_left", Kind.PYTHON, "rising, number", (Inline(bisect_left),)),
+    Row("_bisect.bisect_right", Kind.PYTHON, "items, number", (Inline(bisect_right),)),
+    Row("_bisect.bisect_left", Kind.PYTHON, "items, number", (Inline(bisect_left),)),
+
+    Row("numpy.nonzero", Kind.SELECTION, "matrix", (LIBRARY,), method=True),
+    Row("numpy.argwhere flatnonzero", Kind.SELECTION, "matrix", (LIBRARY,)),
+    Row("numpy.unique", Kind.SELECTION, "matrix | vector, return_counts=True", (LIBRARY,),
+        workspace=5.5),
+    Row("numpy.bincount", Kind.SELECTION, "indices | indices, vector, minlength=8", (LIBRARY,)),
+    Row("numpy.isin", Kind.ARRAY, "matrix, vector", (LIBRARY,)),
+    Row("numpy.histogram", Kind.TRANSFORM,
+        "vector | vector, rising | vector, count, (-1, 2), weights=vector", (PRIMITIVE, LIBRARY),
+        workspace=2),
+    Row("numpy.histogram2d", Kind.TRANSFORM, "vector, vector, count", (LIBRARY,), workspace=6),
+)  # fmt: skip
