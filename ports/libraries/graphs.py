@@ -3,7 +3,7 @@
 import ast
 
 from ports.advise.survey.steps import Step, block_steps, called_name, find_helper, with_helpers
-from ports.advise.survey.vocabulary import ARRAY_METHODS, words
+from ports.advise.survey.vocabulary import is_array_method, words
 from ports.facts import RegionFacts
 from ports.libraries.rewrite import RegionText, module_text, nodes_in, root_name
 from ports.libraries.tracing import outline, stands_alone, with_call_for
@@ -12,7 +12,7 @@ from ports.source.liveness import in_scope, live_before, names_bound, names_read
 from ports.source.project import Project
 
 PURE_BUILTINS = words("abs len max min range")
-DEVICE_METHODS = ARRAY_METHODS | words("clip conj copy fill")
+DEVICE_METHODS = words("clip conj copy fill")
 KERNEL_TYPES = ("ElementwiseKernel", "Fusion", "RawKernel", "ReductionKernel")
 # A graph would repeat the same random numbers, and the same upload.
 NOT_REPLAYABLE = ("cupy.random.", "cupy.array", "cupy.asarray", "cupy.asnumpy", "cupy.cuda.")
@@ -87,6 +87,6 @@ def _only_launches(project: Project, text: RegionText, step: Step, call: ast.Cal
         is_pure |= dotted.removeprefix("builtins.") in PURE_BUILTINS
         return is_pure and not dotted.startswith(NOT_REPLAYABLE)
     if isinstance(call.func, ast.Attribute):
-        return called_name(call) in DEVICE_METHODS
+        return is_array_method(called_name(call)) or called_name(call) in DEVICE_METHODS
     kernel = text.scope.get(root_name(call.func) or "")
     return kernel is not None and kernel.type_name.endswith(KERNEL_TYPES)

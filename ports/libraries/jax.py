@@ -3,7 +3,7 @@
 import ast
 
 from ports.advise.survey.steps import Step, called_name, find_helper
-from ports.advise.survey.vocabulary import ARRAY_METHODS, words
+from ports.advise.survey.vocabulary import is_array_method, words
 from ports.facts import RegionFacts, Value
 from ports.libraries.rewrite import RegionText, module_text
 from ports.libraries.tracing import trace, untraced
@@ -51,7 +51,7 @@ def _is_pure_call(project: Project, step: Step, call: ast.Call) -> bool:
         return dotted.startswith(PURE_PACKAGES) or dotted.removeprefix("builtins.") in PURE_BUILTINS
     if isinstance(call.func, ast.Attribute):
         updates_copy = ".at[" in ast.unparse(call.func.value)
-        return updates_copy or called_name(call) in ARRAY_METHODS
+        return updates_copy or is_array_method(called_name(call))
     # As in `jax.grad(loss)(weights)`, or after `slope = jax.grad(loss)`.
     return isinstance(call.func, ast.Call) or called_name(call) in _transformed(step.source)
 

@@ -5,31 +5,32 @@ import functools
 import itertools
 from collections import defaultdict
 
+from ports import ops
 from ports.advise.survey import loops
 from ports.advise.survey.callers import Callers
-from ports.advise.survey.holdings import (
-    Held,
-    Holdings,
+from ports.advise.survey.steps import Loop, Step, called_name, find_helper, project_module
+from ports.advise.survey.type_guesses import (
+    Type,
+    TypeGuesses,
     draws_one_number,
     strongest,
     uses_numpy,
     work_on,
 )
-from ports.advise.survey.steps import Loop, Step, called_name, find_helper, project_module
 from ports.advise.survey.vocabulary import (
-    ARRAY_METHODS,
     ARRAY_PACKAGES,
-    ELEMENTWISE,
     FRAMEWORKS,
     OBJECT_METHODS,
     SOLVER_PREFIXES,
-    TABLE_LOOKUPS,
     TEXT_CALLS,
     WAITING_CALLS,
     WAITING_METHODS,
     Work,
+    is_array_method,
+    is_kind,
     package_work,
 )
+from ports.ops.row import Kind
 from ports.source.project import Project
 
 # When one statement does several kinds of work, the earliest of these is taken to cost the most.
@@ -37,14 +38,13 @@ PRECEDENCE = (
     Work.WAITING, Work.SOLVER, *reversed(FRAMEWORKS), Work.OTHER_LIBRARY, Work.ARRAYS,
     Work.OBJECTS, Work.LOOPS,
 )  # fmt: skip
-HEAVY_CALLS = ("scipy.", "numpy.fft.", "numpy.convolve", "numpy.histogram", "numpy.roll")
 OBJECT_LOOP_SHARE = 0.15  # of a loop's steps: its arithmetic is then only bookkeeping
 
 
 class Classifier:
-    def __init__(self, project: Project, holdings: Holdings, callers: Callers) -> None:
+    def __init__(self, project: Project, types: TypeGuesses, callers: Callers) -> None:
         self._project = project
-        self._holdings = holdings
+        self._types = types
         self._callers = callers
 
     def classify(self, steps: list[Step]) -> dict[Step, Work]:
@@ -95,7 +95,7 @@ class Classifier:
         return next((work for work in PRECEDENCE if work in found), None)
 
     def _node_work(self, step: Step, node: ast.AST) -> Work | None:
-        held = functools.partial(self._holdings.of, step)
+        type_of = functools.partial(self._types.of, step)
         match node:
             case ast.Call():
                 return self._call_work(step, node)
@@ -103,23 +103,25 @@ class Classifier:
                 return Work.WAITING
             case ast.JoinedStr() | ast.DictComp() | ast.SetComp():
                 return Work.OBJECTS
-            case ast.Subscript(value=owner, slice=key) if held(owner) is Held.CONTAINER:
+            case ast.Subscript(value=owner, slice=key) if type_of(owner) is Type.CONTAINER:
                 # Inside a nest, a dict that is only read is a table of scores or rates.
                 is_table = isinstance(node.ctx, ast.Load) and len(step.loops) > 1
                 return None if is_table or isinstance(key, ast.Constant) else Work.OBJECTS
             case ast.Compare(left=item, comparators=[ast.Constant(value=str())]):
-                return Work.OBJECTS if held(item) is Held.NUMBER else None  # an item, not an option
-            case ast.Subscript(value=owner, slice=ast.Slice()) if held(owner) is None:
+                return (
+                    Work.OBJECTS if type_of(item) is Type.NUMBER else None
+                )  # an item, not an option
+            case ast.Subscript(value=owner, slice=ast.Slice()) if type_of(owner) is None:
                 return None  # as likely a string or a list
             case ast.Subscript():
-                return work_on(held(node))
+                return work_on(type_of(node))
             case ast.AugAssign(target=target, value=value):
-                return work_on(strongest([held(target), held(value), Held.NUMBER]))
+                return work_on(strongest([type_of(target), type_of(value), Type.NUMBER]))
             case ast.BinOp(op=ast.MatMult()) | ast.Compare():
-                return work_on(held(node) or Held.NUMBER)
+                return work_on(type_of(node) or Type.NUMBER)
             case ast.BinOp(left=left, right=right):  # an inner operation has its own turn
-                sides = (held(side) for side in (left, right) if not isinstance(side, ast.BinOp))
-                return work_on(strongest([*sides, Held.NUMBER]))
+                sides = (type_of(side) for side in (left, right) if not isinstance(side, ast.BinOp))
+                return work_on(strongest([*sides, Type.NUMBER]))
         return None
 
     def _call_work(self, step: Step, call: ast.Call) -> Work | None:
@@ -136,13 +138,13 @@ class Classifier:
         if dotted.startswith(SOLVER_PREFIXES):
             return Work.SOLVER
         if package in ARRAY_PACKAGES:
-            result = self._holdings.of(step, call)
+            result = self._types.of(step, call)
             on_numbers = draws_one_number(call) or (
-                name in ELEMENTWISE | TABLE_LOOKUPS and result is Held.NUMBER
+                is_kind(name, Kind.ELEMENTWISE, Kind.LOOKUP) and result is Type.NUMBER
             )
-            operands = strongest(self._holdings.of(step, argument) for argument in call.args)
-            is_tiny = result is Held.TINY_ARRAY or (
-                result is Held.NUMBER and operands is Held.TINY_ARRAY
+            operands = strongest(self._types.of(step, argument) for argument in call.args)
+            is_tiny = result is Type.TINY_ARRAY or (
+                result is Type.NUMBER and operands is Type.TINY_ARRAY
             )
             return Work.LOOPS if on_numbers or is_tiny else Work.ARRAYS
         if project_module(self._project, step.source, package):
@@ -151,8 +153,8 @@ class Classifier:
 
     def _method_work(self, step: Step, call: ast.Call) -> Work | None:
         name = called_name(call)
-        owner = self._holdings.of(step, call.func)
-        if framework := strongest({owner, self._holdings.of(step, call)} & FRAMEWORKS.keys()):
+        owner = self._types.of(step, call.func)
+        if framework := strongest({owner, self._types.of(step, call)} & FRAMEWORKS.keys()):
             return work_on(framework)
         if not isinstance(call.func, ast.Attribute) or draws_one_number(call):
             return None
@@ -161,11 +163,11 @@ class Classifier:
             return Work.PANDAS
         if name in WAITING_METHODS:
             return Work.WAITING
-        if name in OBJECT_METHODS or owner is Held.CONTAINER:
+        if name in OBJECT_METHODS or owner is Type.CONTAINER:
             return Work.OBJECTS
-        if owner is Held.TINY_ARRAY:
+        if owner is Type.TINY_ARRAY:
             return Work.LOOPS
-        return Work.ARRAYS if owner is Held.ARRAY or name in ARRAY_METHODS else None
+        return Work.ARRAYS if owner is Type.ARRAY or is_array_method(name) else None
 
     def _picks_elements(self, nest: tuple[Loop, ...], steps: list[Step]) -> bool:
         """Whether two loops pick out each piece, so that NumPy sees only a few numbers at once."""
@@ -176,17 +178,22 @@ class Classifier:
         ]
         windowed = any(isinstance(n, ast.Slice) and n.lower and n.upper for _, n in nodes)
         uses_whole_array = any(
-            isinstance(side, ast.Name) and self._holdings.of(step, side) is Held.ARRAY
+            isinstance(side, ast.Name) and self._types.of(step, side) is Type.ARRAY
             for step, node in nodes
             if isinstance(node, ast.BinOp)
             for side in (node.left, node.right)
             if not loops.is_assigned_in(nest, side)
         )
-        is_heavy = any(name.startswith(HEAVY_CALLS) for name in called)
+        is_heavy = any(map(_is_heavy, called))
         if is_heavy or (uses_whole_array and not windowed):
             return False
         indexes = set().union(*(loops.names_in(read.slice) for read in reads))
         return sum(loops.picks_items(loop, indexes) for loop in nest) >= 2
+
+
+def _is_heavy(function: str) -> bool:
+    row = ops.find(function)
+    return function.startswith("scipy.") or (row is not None and row.kind is Kind.TRANSFORM)
 
 
 def _goes_through_rows(loop: Loop) -> bool:

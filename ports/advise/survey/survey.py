@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 from ports.advise.advice import Evidence
 from ports.advise.survey import loops
-from ports.advise.survey.holdings import imported_packages
-from ports.advise.survey.reading import read_region
+from ports.advise.survey.source_analysis import analyse_source
 from ports.advise.survey.steps import Step, own_lines
+from ports.advise.survey.type_guesses import imported_packages
 from ports.advise.survey.vocabulary import FRAMEWORKS, Work, package_work
 from ports.facts import Value
 from ports.source.project import Project
@@ -34,8 +34,8 @@ class Survey:
     def __init__(self, project: Project, evidence: Evidence) -> None:
         self.evidence = evidence
         self.source = project[evidence.region.file]
-        reading = read_region(project, evidence)
-        self.steps, self.works, self.callers = reading.steps, reading.works, reading.callers
+        analysis = analyse_source(project, evidence)
+        self.steps, self.works, self.callers = analysis.steps, analysis.works, analysis.callers
         self.weights = _weigh(self.steps, evidence.line_s)
         self.shares = self._split_time()
 

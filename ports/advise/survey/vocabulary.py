@@ -3,6 +3,9 @@
 import sys
 from enum import StrEnum
 
+from ports import ops
+from ports.ops.row import Access, Kind
+
 
 class Work(StrEnum):
     """Each value reads as the end of "80% of its time is ..."."""
@@ -75,20 +78,24 @@ SOLVER_PREFIXES = (
     *(f"scipy.integrate.{name}" for name in ("solve_", "odeint", "quad", "dblquad", "nquad")),
 )
 
-# NumPy functions that take single numbers as readily as arrays.
-ELEMENTWISE = words("""
-    abs absolute fabs sign sqrt cbrt square exp expm1 exp2 log log2 log10 log1p power hypot sin cos
-    tan arcsin arccos arctan arctan2 sinh cosh tanh floor ceil rint round trunc mod minimum maximum
-    clip isnan isinf isfinite real imag conj radians degrees deg2rad rad2deg float32 float64 int32
-    int64 uint8 uint32 uint64 complex128 where isclose heaviside erf erfc gammaln expit
-""")
-TABLE_LOOKUPS = words("interp searchsorted digitize")  # as many results as the first argument has
-REDUCTIONS = words("sum prod mean std var min max argmin argmax any all median norm ptp vdot trace")
-ARRAY_METHODS = REDUCTIONS | words("reshape astype ravel flatten transpose dot cumsum argsort")
 PANDAS_METHODS = words("""
     groupby merge pivot_table sort_values fillna dropna drop_duplicates value_counts iterrows
     itertuples rolling resample reset_index set_index agg ewm
 """)
+
+
+def is_kind(name: str, *kinds: Kind) -> bool:
+    """Whether a NumPy or SciPy function with this last name does such work."""
+    return any(row.kind in kinds for row in ops.by_last_name(name))
+
+
+def is_array_method(name: str) -> bool:
+    """Whether a method of this name marks its owner as an array, and leaves it as it was."""
+    if any(hasattr(builtin, name) for builtin in (list, dict, str)):
+        return False
+    row = ops.array_method(name)
+    computes = row is not None and row.kind is Kind.ARRAY and row.access is not Access.WRITES
+    return computes or is_kind(name, Kind.REDUCTION)
 
 
 def package_work(package: str) -> Work | None:

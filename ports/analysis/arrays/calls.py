@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ports import ops
 from ports.analysis.arrays import library
 from ports.analysis.arrays.examples import numpy_object, try_call
 from ports.analysis.arrays.inputs import POOLS, Inputs, short_name
@@ -189,14 +190,14 @@ class Calls(ABC):
         result = self.hints.results.get(name) or library.call_result(
             name, given.args, given.keywords
         )
-        if name.startswith("numpy.") and function in library.CHANGE_FIRST_ARGUMENT:
+        if library.writes_first(ops.find(name)):
             self.change(given.values[0])
             return Plain("none")
         return self._array_result(name, given, result)
 
     def _array_method(self, owner: Known, name: str, given: Arguments) -> Known:
         whole = replace(given, args=[owner, *given.args])
-        if name in library.CHANGING_METHODS:
+        if library.writes_first(ops.array_method(name)):
             self.change(owner)
             return Plain("none")
         if name in ("dump", "tofile", "resize", "setflags", "setfield", "byteswap"):

@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 
 import numpy as np
 
+from ports import ops
 from ports.analysis.arrays.examples import describe, numpy_object, try_call
 from ports.analysis.arrays.inputs import short_name
 from ports.analysis.arrays.values import (
@@ -23,23 +24,13 @@ from ports.analysis.arrays.values import (
     holds_arrays,
     kind_of,
 )
+from ports.ops.row import Access, Row
 
 
 def words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-# Functions and methods whose result may share memory with their arguments.
-VIEWING = words("""
-    array array_split asanyarray asarray ascontiguousarray asfortranarray astype atleast_1d
-    atleast_2d atleast_3d broadcast_arrays broadcast_to conj conjugate diag diagonal dsplit einsum
-    expand_dims flip fliplr flipud hsplit imag matrix_transpose meshgrid moveaxis nan_to_num
-    permute_dims ravel real real_if_close require reshape rollaxis rot90 sliding_window_view split
-    squeeze swapaxes transpose trim_zeros unstack view vsplit
-""")
-COPYING_UNLESS_ASKED = words("array astype meshgrid nan_to_num")  # by `copy=False`
-CHANGE_FIRST_ARGUMENT = words("at copyto fill_diagonal place put put_along_axis putmask")
-CHANGING_METHODS = words("fill partition put sort setdiag")
 OUTPUT_PARAMETERS = ("out", "output")
 
 # Calls that only compute. All else in a library may have effects that a port could not take back.
@@ -180,7 +171,13 @@ def matches(name: str, patterns: frozenset[str]) -> bool:
 
 
 def may_view(name: str, keywords: Mapping[str, Known]) -> bool:
-    return name in VIEWING and (name not in COPYING_UNLESS_ASKED or "copy" in keywords)
+    """`name` is the last part of a function's, or a method's."""
+    viewing = {Access.VIEWS, *[Access.VIEWS_IF_ASKED] * ("copy" in keywords)}
+    return any(row.access in viewing for row in ops.by_last_name(name))
+
+
+def writes_first(row: Row | None) -> bool:
+    return row is not None and row.access is Access.WRITES
 
 
 def _like(first: Sequence[Known]) -> Known:

@@ -7,27 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ports import ops
 from ports.analysis.arrays.examples import numpy_object
 from ports.analysis.arrays.indices import index_parts, literal_integer
 from ports.analysis.arrays.inputs import short_name
-from ports.analysis.arrays.library import matches, words
 from ports.analysis.arrays.state import USER_CALL, Analysis
 from ports.analysis.arrays.values import Array, Plain, kind_of
-
-ELEMENTWISE = words("""
-    angle around astype clip conj copy empty_like full_like imag isclose nan_to_num ones_like real
-    round sinc where zeros_like
-""")
-LOOKUPS = {"interp": 0, "digitize": 0, "searchsorted": 1, "polyval": 1}  # the elementwise argument
-ALLOCATIONS = words("empty full ones zeros")
-# How the slabs' outcomes of a reduction make the whole one.
-REDUCTIONS = {
-    "sum": "add", "nansum": "add", "count_nonzero": "add", "prod": "multiply", "mean": "mean",
-    "max": "maximum", "amax": "maximum", "min": "minimum", "amin": "minimum", "any": "logical_or",
-    "all": "logical_and",
-}  # fmt: skip
-ALONG_ALL_AXES = {*REDUCTIONS, *words("argmax argmin cumsum median nanmean norm ptp std var")}
-ALONG_LAST_AXIS = words("argsort diff fft ifft irfft rfft sort")
+from ports.ops.row import Kind, Row, Split
 
 
 class DoesNotSplit(Exception):
@@ -172,18 +158,19 @@ class RowExpressions(ABC):
         keywords = {keyword.arg: keyword.value for keyword in node.keywords}
         name, operands = short_name(callee), [*args, *keywords.values()]
         self._require(name != "print" and "out" not in keywords, node)
-        if _is_elementwise(callee, len(args)):
+        row = (ops.array_method(name) if is_method else ops.find(callee)) or Row(callee, Kind.ARRAY)
+        if _is_elementwise(callee, row, len(args)):
             return self._elementwise(node, operands)
-        if name == "dot" and len(operands) == 2:
+        if row.split is Split.PRODUCT and len(operands) == 2:
             return self._product(node, *operands)
         parts = [self._part(operand) for operand in operands]
-        main = LOOKUPS.get(name, 0)
+        main = row.operand
         first, rest = (
             (parts[main], parts[:main] + parts[main + 1 :])
             if len(parts) > main
             else (Whole(), parts)
         )
-        if name in ALLOCATIONS and RowCount() in (
+        if row.split is Split.ALLOCATION and RowCount() in (
             first,
             *(first[:1] if isinstance(first, tuple) else ()),
         ):
@@ -194,33 +181,33 @@ class RowExpressions(ABC):
             self._mark(node, None)
             return self._whole(node, parts)
         rows = self._with_rows([first, self._whole(node, rest)])
-        if name in LOOKUPS or name == "len":
+        if row.split is Split.OPERAND or name == "len":
             return RowCount() if name == "len" else rows
         self._require(bool(args) and not callee.startswith("builtins."), node)
-        return self._along_axis(node, name, args, keywords.get("axis"), rows)
+        return self._along_axis(node, row, args, keywords.get("axis"), rows)
 
     def _along_axis(
         self,
         node: ast.Call,
-        name: str,
+        row: Row,
         args: list[ast.expr],
         axis_node: ast.expr | None,
         rows: Rows,
     ) -> Part:
-        self._require(name in ALONG_ALL_AXES | ALONG_LAST_AXIS, node)
-        if name in REDUCTIONS and len(args) == 2:
+        self._require(row.split in (Split.AXIS, Split.LAST_AXIS), node)
+        if row.combine and len(args) == 2:
             axis_node = args[1]
         else:
             self._require(len(args) == 1, node)
-        axis = literal_integer(axis_node, -1 if name in ALONG_LAST_AXIS else 0)
+        axis = literal_integer(axis_node, -1 if row.split is Split.LAST_AXIS else 0)
         self._require(axis is not None, node)
         if (axis or 0) % self._ndim(args[0]):
             self._mark(node, None)
             return rows
-        if name == "diff" and len(node.keywords) == bool(axis_node):
+        if row.name == "numpy.diff" and len(node.keywords) == bool(axis_node):
             return Rows(rows.reach + 1)
-        self._require(name in REDUCTIONS and all(k.arg != "initial" for k in node.keywords), node)
-        return self._reduce(node, REDUCTIONS[name], rows)
+        self._require(bool(row.combine) and all(k.arg != "initial" for k in node.keywords), node)
+        return self._reduce(node, row.combine, rows)
 
     def _reduce(self, node: ast.expr, how: str, rows: Part) -> Whole:
         self._require(rows == Rows(), node)
@@ -264,11 +251,8 @@ class RowExpressions(ABC):
             raise DoesNotSplit(node)
 
 
-def _is_elementwise(callee: str, count: int) -> bool:
-    name = short_name(callee)
+def _is_elementwise(callee: str, row: Row, count: int) -> bool:
     found = numpy_object(callee) if callee.startswith("numpy.") else None
     if isinstance(found, np.ufunc):
         return found.signature is None and count == found.nin and found.nout == 1
-    if callee.startswith("scipy.special."):
-        return not matches(name, words("*softmax logsumexp"))
-    return callee == "builtins.abs" or (name in ELEMENTWISE and (name != "where" or count == 3))
+    return row.split is Split.ELEMENTWISE and (callee != "numpy.where" or count == 3)

@@ -2,32 +2,18 @@
 
 from collections.abc import Set
 
+from ports import ops
 from ports.analysis.arrays.inputs import short_name
 from ports.analysis.arrays.library import matches, words
 from ports.ops.cupy_names import cupy_name, cupy_parameters
+from ports.ops.row import Access, Kind
 
 HOST_STREAM = "it draws from the host's random stream"
 # CuPy has these, but they stay on the host, for the reason given.
 KEPT_ON_HOST = {
     "*.random*": HOST_STREAM,
     "scipy.sparse.rand": HOST_STREAM,
-    "*.linalg.eig": "CuPy orders and types eigenvalues differently",
-    "*.linalg.eigvals": "CuPy orders and types eigenvalues differently",
-    "scipy.sparse.linalg.lsqr": "CuPy's solves square systems only",
-    **dict.fromkeys(
-        ("numpy.bartlett", "numpy.blackman", "numpy.hamming", "numpy.hanning", "numpy.kaiser"),
-        "CuPy computes this window in single precision",
-    ),
     "scipy.spatial.*": "CuPy's needs cuVS",
-    **dict.fromkeys(
-        words("""
-            numpy.polymul numpy.roots scipy.ndimage.iterate_structure scipy.signal.hilbert2
-            scipy.signal.lfilter_zi scipy.signal.lfiltic scipy.signal.residue*
-        """),
-        "CuPy's does not always agree with it",
-    ),
-    "numpy.divmod": "CuPy's is inexact for floats",
-    "numpy.delete": "CuPy does not check its indices",
     "numpy.from[fbsi]*": "it reads on the host",
     "numpy.load*": "it reads on the host",
     "numpy.genfromtxt": "it reads on the host",
@@ -35,18 +21,10 @@ KEPT_ON_HOST = {
 }
 DECLINED = {
     "numpy.put": "CuPy's `put` wraps indices that are out of range: assign to `a[i]` instead",
-    "numpy.vectorize": "`vectorize` calls Python for every element",
-    "numpy.frompyfunc": "`frompyfunc` calls Python for every element",
-    "numpy.apply_along_axis": "`apply_along_axis` calls Python for every row",
     "numpy.matrix": "CuPy has nothing like NumPy's matrix",
 }
-# Functions that make an array from sizes and numbers alone.
-MAKERS = words("""
-    numpy.arange numpy.array numpy.as*array numpy.bartlett numpy.blackman numpy.empty numpy.eye
-    numpy.fft.*freq numpy.full numpy.hamming numpy.hanning numpy.identity numpy.indices numpy.kaiser
-    numpy.linspace numpy.logspace numpy.ndarray numpy.ones numpy.tri numpy.zeros scipy.fft.*freq
-    scipy.sparse.eye* scipy.sparse.identity
-""")
+# Where CuPy differs in these, the port checks the call or makes up for it.
+RECONCILED = words("argpartition argsort partition polyval take_along_axis")
 # CuPy wants device arrays for these parameters, where NumPy also takes lists and scalars.
 DATA_PARAMETERS = words("""
     a A ar ar1 ar2 arr array ary b condition element fp in1 in2 index input m p test_elements v
@@ -65,23 +43,8 @@ SORT_KEYWORDS = words("kind stable")
 RETURN_PYTHON_BOOL = words("numpy.allclose numpy.array_equal numpy.array_equiv")
 # CuPy convolves by FFT, and interpolates without NumPy's special cases.
 NEED_FINITE_DATA = words("numpy.convolve numpy.correlate numpy.interp")
-# CuPy divides floats inexactly in these, so the runtime has its own.
-FLOORED_DIVISIONS = {
-    "numpy.floor_divide": "floor_divide",
-    "numpy.mod": "remainder",
-    "numpy.remainder": "remainder",
-}
 # Methods whose arguments differ from those of the function of their name.
 FREE_FORM_METHODS = words("astype clip copy reshape transpose")
-# CuPy lacks these, so the runtime has its own.
-SUPPLIED = {
-    "scipy.stats.norm.cdf": "normal_cdf",
-    "scipy.stats.norm.pdf": "normal_pdf",
-    "scipy.spatial.distance.cdist": "all_distances",
-    "scipy.spatial.distance.pdist": "pair_distances",
-}
-# CuPy has these, but the runtime's own are quicker.
-QUICKER = {"scipy.sparse.linalg.eigsh": "extreme_modes"}
 AXIS_REDUCTIONS = words("numpy.max numpy.mean numpy.min numpy.sum")
 # CuPy can choose the method of these for one dimension only.
 NEED_METHOD = words("scipy.signal.convolve scipy.signal.correlate")
@@ -101,6 +64,17 @@ def device_name(dotted: str) -> str | None:
     return cupy_name("numpy.empty" if dotted == "numpy.ndarray" else dotted)
 
 
+def gpu_helper(dotted: str) -> str:
+    row = ops.find(dotted)
+    return row.gpu_helper if row else ""
+
+
+def is_maker(dotted: str, *unless: Access) -> bool:
+    """Whether it makes a new array, and does not treat its arguments in one of those ways."""
+    row = ops.find(dotted)
+    return row is not None and row.kind is Kind.CREATION and row.access not in unless
+
+
 def why_declined(dotted: str, options: Set[object], data_kind: str | None) -> str | None:
     """`options` are the call's literal arguments, and `data_kind` is of its first."""
     name = short_name(dotted)
@@ -117,6 +91,8 @@ def why_declined(dotted: str, options: Set[object], data_kind: str | None) -> st
             "the result depends on the order of equal integer keys, which this sort does not"
             ' promise and CuPy chooses differently: ask for kind="stable"'
         )
+    if (row := ops.find(dotted)) and row.access is Access.CALLS_BACK:
+        return f"`{name}` calls Python for every row or every element"
     return DECLINED.get(dotted)
 
 
@@ -133,6 +109,8 @@ def why_on_host(dotted: str, positional: int, keywords: list[str]) -> str | None
     for pattern, reason in KEPT_ON_HOST.items():
         if matches(dotted, frozenset([pattern])):
             return reason
+    if (row := ops.find(dotted)) and row.gpu_differs and row.last_name not in RECONCILED:
+        return row.gpu_differs
     if device_name(dotted) is None:
         return "CuPy does not have it"
     return argument_obstacle(dotted, positional, keywords)

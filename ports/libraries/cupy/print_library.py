@@ -5,14 +5,13 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
+from ports import ops
 from ports.analysis.arrays.examples import dtype_kind, numpy_object
 from ports.analysis.arrays.inputs import short_name
 from ports.analysis.arrays.library import (
-    CHANGE_FIRST_ARGUMENT,
-    CHANGING_METHODS,
     OUTPUT_PARAMETERS,
-    matches,
     words,
+    writes_first,
 )
 from ports.analysis.arrays.values import (
     Array,
@@ -28,6 +27,7 @@ from ports.libraries.cupy import differences
 from ports.libraries.cupy.placement import Code, Place, Placement
 from ports.libraries.cupy.splicing import Replaced, as_argument
 from ports.ops.cupy_names import cupy_name
+from ports.ops.row import Access
 
 CONVERSIONS = words("numpy.array numpy.asarray numpy.ascontiguousarray")
 HOST_METHODS = words("item tobytes tolist")  # CuPy's own bring their result down
@@ -42,21 +42,22 @@ class LibraryPrinter(Placement):
             text = self.with_arguments(node, replacement.expression, self.value)
             return self.from_device(node, text)
         self._refuse_differences(node, name, node.args)
-        makes_array = matches(name, differences.MAKERS) and holds_arrays(self.type_of(node))
+        from_sizes = differences.is_maker(name, Access.READS_SHAPE)
+        makes_array = from_sizes and holds_arrays(self.type_of(node))
         if not makes_array and not any(holds_arrays(self.type_of(a)) for a in arguments_of(node)):
             return self.on_host(node, self.names.library(name))
         if special := self._special(node, name, node.args):
             return special
-        if name in differences.SUPPLIED and not keyword_of(node, "out"):
-            function = self.names.helper(differences.SUPPLIED[name])
+        helper = differences.gpu_helper(name)
+        is_lacking = not cupy_name(name) or name.startswith("scipy.spatial.")
+        if helper and is_lacking and not keyword_of(node, "out"):
+            function = self.names.helper(helper)
             return self._on_device(node, function, name, differences.positional_names(name))
         if reason := differences.why_on_host(name, len(node.args), _keyword_names(node, name)):
             self._refuse_on_host(node, name, reason)
             return self.on_host(node, self.names.library(name), reason)
-        if name in differences.FLOORED_DIVISIONS and kind_of(self.type_of(node)) in ("f", None):
-            function = self.names.helper(differences.FLOORED_DIVISIONS[name])
-        elif name in differences.QUICKER:
-            function = self.names.helper(differences.QUICKER[name])
+        if helper and (name.startswith("scipy.") or kind_of(self.type_of(node)) in ("f", None)):
+            function = self.names.helper(helper)
         else:
             function = self.names.library(differences.device_name(name) or "")
         code = self._on_device(node, function, name, differences.positional_names(name))
@@ -137,7 +138,7 @@ class LibraryPrinter(Placement):
         """`np.divide(a, b, out=c, where=mask)`, which CuPy's ufuncs do not take."""
         out, mask = keyword_of(node, "out"), keyword_of(node, "where")
         is_ufunc = isinstance(numpy_object(name), np.ufunc) if name.startswith("numpy.") else False
-        inexact = name in differences.FLOORED_DIVISIONS or not cupy_name(name)
+        inexact = differences.gpu_helper(name) or not cupy_name(name)
         if not (is_ufunc and out and mask and len(node.keywords) == 2) or inexact:
             return None
         operands = ", ".join(as_argument(arg, self.array_operand(arg)) for arg in args)
@@ -200,7 +201,7 @@ class LibraryPrinter(Placement):
         if (
             any(keyword_of(node, parameter) for parameter in OUTPUT_PARAMETERS)
             or (is_view and not result.roots.isdisjoint(self.analysis.changed))
-            or short_name(name) in CHANGE_FIRST_ARGUMENT | CHANGING_METHODS
+            or any(map(writes_first, ops.by_last_name(short_name(name))))
         ):
             self.decline(node, f"`{name}` works in place, and cannot run on the GPU: {reason}")
         if any(isinstance(self.type_of(part), Function) for part in arguments_of(node)):

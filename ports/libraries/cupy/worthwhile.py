@@ -4,10 +4,9 @@ import ast
 from collections.abc import Iterable, Iterator, Sequence
 
 from ports.analysis.arrays.inputs import Given, all_givens
-from ports.analysis.arrays.library import matches
 from ports.analysis.arrays.state import USER_CALL, Analysis
 from ports.analysis.arrays.values import Array, Plain, Tuple
-from ports.libraries.cupy.differences import MAKERS
+from ports.libraries.cupy.differences import is_maker
 from ports.libraries.cupy.placement import may_be_array
 from ports.port import Declined
 from ports.source.project import SourceFile
@@ -58,7 +57,7 @@ def _is_array_work(analysis: Analysis, node: ast.AST) -> bool:
     match node:
         case ast.Call(function, args, keywords):
             callees = analysis.callees.get(node, set())
-            makes = any(matches(name, MAKERS) or name.endswith("_like") for name in callees)
+            makes = any(map(is_maker, callees))
             if makes or callees & {"builtins.len", ".append"}:
                 return False
             owner = [function.value] if isinstance(function, ast.Attribute) else []

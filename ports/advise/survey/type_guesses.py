@@ -1,4 +1,4 @@
-"""A guess at what each name holds, before any capture: a number, an array, a frame ..."""
+"""A guess at the type of each name, before any capture: a number, an array, a frame ..."""
 
 import ast
 import copy
@@ -12,22 +12,21 @@ from typing import Self
 from ports.advise.survey.counts import FEW, is_tiny_array
 from ports.advise.survey.steps import Step, called_name, find_helper
 from ports.advise.survey.vocabulary import (
-    ARRAY_METHODS,
     ARRAY_PACKAGES,
     CONTAINER_CALLS,
-    ELEMENTWISE,
     FRAMEWORKS,
     PANDAS_METHODS,
-    REDUCTIONS,
-    TABLE_LOOKUPS,
     Work,
+    is_array_method,
+    is_kind,
     package_work,
 )
 from ports.facts import Value
+from ports.ops.row import Kind
 from ports.source.project import FunctionNode, Project, SourceFile
 
 
-class Held(Enum):
+class Type(Enum):
     """Strongest first: an array times a number is an array."""
 
     ARRAY = auto()
@@ -37,7 +36,7 @@ class Held(Enum):
 
 
 # A framework's own objects are named by its work. None is a constant, or unknown.
-Holding = Held | Work | None
+Guess = Type | Work | None
 
 PASSES = 3  # enough for a value to go from a caller through a helper and back
 RESULT = "return"
@@ -46,118 +45,118 @@ ONE_DRAW = {"random": 0, "rand": 0, "randn": 0, "standard_normal": 0, "exponenti
 ONE_DRAW |= dict.fromkeys(("uniform", "normal", "randint", "integers"), 2)
 
 
-class Holdings:
+class TypeGuesses:
     """One guess for each name in each function. Attributes are told apart by name alone."""
 
     def __init__(self, project: Project, steps: list[Step]) -> None:
         self._project = project
-        self._held: dict[tuple[SourceFile, FunctionNode | None, str], Holding] = {}
+        self._guesses: dict[tuple[SourceFile, FunctionNode | None, str], Guess] = {}
         self._learn(steps)
 
-    def for_region(self, steps: list[Step], captured: Iterable[tuple[str, Holding]]) -> Self:
+    def for_region(self, steps: list[Step], captured: Iterable[tuple[str, Guess]]) -> Self:
         """These guesses, corrected by a capture and carried into helpers in other files."""
         region, own = copy.copy(self), steps[0]
-        seen = {(own.source, own.function, name): holding for name, holding in captured}
-        region._held = self._held | seen
+        seen = {(own.source, own.function, name): guess for name, guess in captured}
+        region._guesses = self._guesses | seen
         region._learn([step for step in steps if step.source is not own.source])
         return region
 
     def _learn(self, steps: list[Step]) -> None:
         # An operand that stays unknown is taken to be an array, but only once all else is learnt.
-        for assumed in (None, Held.ARRAY):
+        for assumed in (None, Type.ARRAY):
             self._unknown = assumed
             for _ in range(PASSES):
-                before = dict(self._held)
+                before = dict(self._guesses)
                 for step in steps:
                     self._learn_from(step)
-                if self._held == before:
+                if self._guesses == before:
                     break
 
-    def of(self, step: Step, node: ast.AST) -> Holding:
+    def of(self, step: Step, node: ast.AST) -> Guess:
         match node:
             case ast.Name(id=name):
                 return self._named(step, name)
             case ast.Attribute(attr="shape" | "size" | "ndim"):
                 return None
             case ast.Attribute(value=owner, attr=name):
-                held = self.of(step, owner)
-                if held is Work.PANDAS and name == "values":
-                    return Held.ARRAY
-                return self._held.get((step.source, None, f".{name}"), held)
+                guessed = self.of(step, owner)
+                if guessed is Work.PANDAS and name == "values":
+                    return Type.ARRAY
+                return self._guesses.get((step.source, None, f".{name}"), guessed)
             case ast.Subscript():
                 return self._item(step, node)
             case ast.Call():
                 return self._result(step, node)
             case ast.Dict() | ast.Set() | ast.DictComp() | ast.SetComp():
-                return Held.CONTAINER
+                return Type.CONTAINER
             case ast.BinOp(op=ast.MatMult()):
                 return self._of_array_operands(step, [node.left, node.right])
             case ast.BinOp() | ast.UnaryOp() | ast.Compare() | ast.IfExp() | ast.Tuple():
                 return strongest(self.of(step, operand) for operand in _operands(node))
         return None
 
-    def _of_array_operands(self, step: Step, operands: list[ast.expr]) -> Holding:
+    def _of_array_operands(self, step: Step, operands: list[ast.expr]) -> Guess:
         """What a whole-array operation gives: an array, which is tiny if its operands are."""
-        held = [self.of(step, node) for node in operands if not isinstance(node, ast.Constant)]
-        known = strongest(holding or self._unknown for holding in held)
-        return Held.ARRAY if known in (Held.NUMBER, Held.CONTAINER) or not held else known
+        guessed = [self.of(step, node) for node in operands if not isinstance(node, ast.Constant)]
+        known = strongest(guess or self._unknown for guess in guessed)
+        return Type.ARRAY if known in (Type.NUMBER, Type.CONTAINER) or not guessed else known
 
-    def _named(self, step: Step, name: str) -> Holding:
-        local = self._held.get((step.source, step.function, name))
+    def _named(self, step: Step, name: str) -> Guess:
+        local = self._guesses.get((step.source, step.function, name))
         if local or _is_parameter(step, name):
             return local
-        return self._held.get((step.source, None, name))
+        return self._guesses.get((step.source, None, name))
 
-    def _item(self, step: Step, node: ast.Subscript) -> Holding:
+    def _item(self, step: Step, node: ast.Subscript) -> Guess:
         owner = self.of(step, node.value)
-        if owner in FRAMEWORKS or owner is Held.TINY_ARRAY:
+        if owner in FRAMEWORKS or owner is Type.TINY_ARRAY:
             return owner
-        if owner is Held.CONTAINER:
+        if owner is Type.CONTAINER:
             return None
         sliced = any(isinstance(part, ast.Slice) for part in ast.walk(node.slice))
-        if sliced and (owner is Held.ARRAY or uses_numpy(step.source)):
-            return Held.ARRAY
+        if sliced and (owner is Type.ARRAY or uses_numpy(step.source)):
+            return Type.ARRAY
         index = self.of(step, node.slice)
-        return index if index in (Held.ARRAY, Held.NUMBER) else None
+        return index if index in (Type.ARRAY, Type.NUMBER) else None
 
-    def _result(self, step: Step, call: ast.Call) -> Holding:
+    def _result(self, step: Step, call: ast.Call) -> Guess:
         if helper := find_helper(self._project, step.source, call.func):
-            return self._held.get((*helper, RESULT))
+            return self._guesses.get((*helper, RESULT))
         dotted = step.source.dotted_name(call.func) or ""
         name, package = called_name(call), dotted.partition(".")[0]
         arguments = strongest(self.of(step, argument) for argument in call.args)
         if (framework := package_work(package)) in FRAMEWORKS:
             return framework
         if dotted in CONTAINER_CALLS:
-            return Held.CONTAINER
+            return Type.CONTAINER
         if dotted.startswith(NUMBER_CALLS) or name == "item" or draws_one_number(call):
-            return Held.NUMBER
+            return Type.NUMBER
         if package == "builtins":
             return None if name == "len" else arguments
         if name in PANDAS_METHODS and "pandas" in imported_packages(step.source):
             return Work.PANDAS
         owner = None if dotted else self.of(step, call.func)
         if owner in FRAMEWORKS:
-            return Held.ARRAY if name in ("to_numpy", "numpy") else owner
-        if package in ARRAY_PACKAGES and name in ELEMENTWISE:
+            return Type.ARRAY if name in ("to_numpy", "numpy") else owner
+        if package in ARRAY_PACKAGES and is_kind(name, Kind.ELEMENTWISE):
             return arguments
         if (
             package in ARRAY_PACKAGES
-            or owner in (Held.ARRAY, Held.TINY_ARRAY)
-            or name in ARRAY_METHODS
+            or owner in (Type.ARRAY, Type.TINY_ARRAY)
+            or is_array_method(name)
         ):
             return self._array_result(step, call, is_method=not dotted)
         return None
 
-    def _array_result(self, step: Step, call: ast.Call, is_method: bool) -> Holding:
+    def _array_result(self, step: Step, call: ast.Call, is_method: bool) -> Guess:
         name, operands = called_name(call), [*call.args, *[call.func] * is_method]
-        if name in TABLE_LOOKUPS and call.args and self.of(step, call.args[0]) is Held.NUMBER:
-            return Held.NUMBER
+        if is_kind(name, Kind.LOOKUP) and call.args and self.of(step, call.args[0]) is Type.NUMBER:
+            return Type.NUMBER
         if is_tiny_array(step.source, call):
             items = getattr(call.args[0], "elts", [])
-            return strongest([Held.TINY_ARRAY, *(self.of(step, item) for item in items)])
-        if name in REDUCTIONS and not call.keywords and len(operands) == 1:
-            return Held.NUMBER
+            return strongest([Type.TINY_ARRAY, *(self.of(step, item) for item in items)])
+        if is_kind(name, Kind.REDUCTION) and not call.keywords and len(operands) == 1:
+            return Type.NUMBER
         return self._of_array_operands(step, operands)
 
     def _learn_from(self, step: Step) -> None:
@@ -174,7 +173,7 @@ class Holdings:
         for node in (step.statement, *step.nodes):
             if isinstance(node, ast.For | ast.comprehension):
                 whole = self.of(step, node.iter)
-                self._bind_target(step, node.target, whole if whole in FRAMEWORKS else Held.NUMBER)
+                self._bind_target(step, node.target, whole if whole in FRAMEWORKS else Type.NUMBER)
             elif isinstance(node, ast.Call):
                 self._pass_arguments(step, node)
 
@@ -187,19 +186,17 @@ class Holdings:
         is_local = isinstance(target, ast.Name) and step.function
         stores = _store_counts(step.function if is_local else step.source.tree)
         starts_state = is_number and stores[ast.unparse(target)] > 1
-        self._bind_target(step, target, Held.NUMBER if starts_state else self.of(step, value))
+        self._bind_target(step, target, Type.NUMBER if starts_state else self.of(step, value))
 
-    def _bind_target(self, step: Step, target: ast.expr, holding: Holding) -> None:
+    def _bind_target(self, step: Step, target: ast.expr, guess: Guess) -> None:
         match target:
-            case ast.Name(id=name) if holding is not Held.TINY_ARRAY or not _is_parameter(
-                step, name
-            ):
-                self._bind((step.source, step.function, name), holding)
+            case ast.Name(id=name) if guess is not Type.TINY_ARRAY or not _is_parameter(step, name):
+                self._bind((step.source, step.function, name), guess)
             case ast.Attribute(attr=name):
-                self._bind((step.source, None, f".{name}"), holding)
+                self._bind((step.source, None, f".{name}"), guess)
             case ast.Tuple(elts=targets):
                 for one in targets:
-                    self._bind_target(step, one, holding)
+                    self._bind_target(step, one, guess)
 
     def _pass_arguments(self, step: Step, call: ast.Call) -> None:
         if call.args and self.of(step, call.func) is Work.PANDAS:  # as in `frame.apply(function)`
@@ -212,9 +209,9 @@ class Holdings:
             for name, argument in [*zip(names, call.args, strict=False), *keywords]:
                 self._bind((*helper, name), self.of(step, argument))
 
-    def _bind(self, key: tuple[SourceFile, FunctionNode | None, str], holding: Holding) -> None:
-        if merged := strongest([holding, self._held.get(key)]):
-            self._held[key] = merged
+    def _bind(self, key: tuple[SourceFile, FunctionNode | None, str], guess: Guess) -> None:
+        if merged := strongest([guess, self._guesses.get(key)]):
+            self._guesses[key] = merged
 
 
 @functools.lru_cache(maxsize=1024)
@@ -227,17 +224,17 @@ def _is_parameter(step: Step, name: str) -> bool:
     return step.function is not None and any(arg.arg == name for arg in step.function.args.args)
 
 
-def strongest(holdings: Iterable[Holding]) -> Holding:
+def strongest(types: Iterable[Guess]) -> Guess:
     """What an operation on all of these gives: a frame times an array is a frame, and so on."""
-    found = set(holdings)
-    return next((holding for holding in (*FRAMEWORKS, *Held) if holding in found), None)
+    found = set(types)
+    return next((guess for guess in (*FRAMEWORKS, *Type) if guess in found), None)
 
 
-def work_on(holding: Holding) -> Work | None:
+def work_on(guess: Guess) -> Work | None:
     """What operating on such a value amounts to."""
-    if not isinstance(holding, Held):
-        return holding
-    return {Held.ARRAY: Work.ARRAYS, Held.CONTAINER: Work.OBJECTS}.get(holding, Work.LOOPS)
+    if not isinstance(guess, Type):
+        return guess
+    return {Type.ARRAY: Work.ARRAYS, Type.CONTAINER: Work.OBJECTS}.get(guess, Work.LOOPS)
 
 
 def _operands(node: ast.AST) -> Iterator[ast.AST]:
@@ -265,10 +262,10 @@ def uses_numpy(source: SourceFile) -> bool:
     return not ARRAY_PACKAGES.isdisjoint(imported_packages(source))
 
 
-def captured_holding(value: Value) -> Holding:
+def captured_type(value: Value) -> Guess:
     if (work := package_work(value.type_name.partition(".")[0])) in FRAMEWORKS:
         return work
     if value.kind == "array" and math.prod(value.shape or ()) < FEW:
-        return Held.TINY_ARRAY
-    kinds = {"array": Held.ARRAY, "sparse": Held.ARRAY, "mapping": Held.CONTAINER}
+        return Type.TINY_ARRAY
+    kinds = {"array": Type.ARRAY, "sparse": Type.ARRAY, "mapping": Type.CONTAINER}
     return kinds.get(value.kind)
