@@ -39,6 +39,7 @@ class Value:
     file: str | None = None  # set for the user's own modules and functions
     line: int | None = None  # a function's first line, decorators included
     wrapped: bool = False  # a decorator stands between the caller and that source
+    truncated: bool = False  # a function so deep among helpers that its `items` were left out
     # Items by index or repr(key), columns by repr(label), an object's attributes and methods,
     # or the outer names that one of the user's functions uses.
     items: dict[str, "Value"] = field(default_factory=dict)

@@ -13,7 +13,10 @@ import types
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-MAX_DEPTH = 6
+MAX_DEPTH = 6  # of values within values
+# A helper that the code names is followed past that depth, and so are three levels of what it uses.
+MAX_CALL_DEPTH, HELPER_LEVELS = 48, 3
+MAX_FOLLOWED = 20_000  # values in a scope that are described only for that reason
 MAX_ITEMS = 64
 MAX_CONTAINED = 4096  # items of all the lists and dicts in a scope
 _GLOBAL_OPERATIONS = ("LOAD_GLOBAL", "LOAD_NAME", "STORE_GLOBAL", "DELETE_GLOBAL")
@@ -25,7 +28,7 @@ Facts = dict[str, Any]
 def describe_scope(scope: Mapping[str, object], project: str) -> dict[str, Facts]:
     """Facts for each named value. Arrays that may share memory get the same `alias_group`."""
     describer = _Describer(project)
-    described = {name: describer.describe(value, ()) for name, value in scope.items()}
+    described = {name: describer.describe(value, _Route()) for name, value in scope.items()}
     describer.group_aliases()
     return described
 
@@ -109,23 +112,59 @@ def _number_defaults(function: types.FunctionType) -> dict[str, object]:
     return {p.name: p.default for p in parameters if isinstance(p.default, numbers.Number)}
 
 
+def _function_in(value: Any) -> Any:
+    """The plain function behind a property, a static or class method, or a decorator."""
+    return inspect.unwrap(value.fget if isinstance(value, property) else value)
+
+
+def _names_in(code: types.CodeType) -> frozenset[str]:
+    """The outer variables and the attributes that a function, or code nested in it, names."""
+    nested = (_names_in(each) for each in code.co_consts if isinstance(each, types.CodeType))
+    return frozenset([*code.co_names, *code.co_freevars]).union(*nested)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Route:
+    """How a value was reached from the scope."""
+
+    parents: tuple[int, ...] = ()  # their ids
+    levels_left: int = MAX_DEPTH
+    calls: int = 0  # how many of the parents are functions
+    names: frozenset[str] | None = None  # in the code of the last of those
+    is_named: bool = True  # that code names each step since, so it may call this value
+
+
 class _Describer:
     def __init__(self, project: str) -> None:
         self.project = project
         self.arrays: list[tuple[Any, Facts]] = []
         self.contained = 0
+        self.followed = 0
 
-    def describe(self, value: Any, parents: tuple[int, ...]) -> Facts:
+    def describe(self, value: Any, route: _Route) -> Facts:
         cls = type(value)
         facts: Facts = {"type_name": f"{cls.__module__}.{cls.__qualname__}"}
         members = self._classify(value, facts)
-        if facts["kind"] in ("sequence", "mapping") and parents:
+        if facts["kind"] in ("sequence", "mapping") and route.parents:
             self.contained += min(len(value), MAX_ITEMS)
             if self.contained > MAX_CONTAINED:
                 return facts
-        if id(value) not in parents and len(parents) < MAX_DEPTH:
-            inside = (*parents, id(value))
-            facts["items"] = {name: self.describe(member, inside) for name, member in members}
+        self.followed += len(route.parents) > MAX_DEPTH
+        if id(value) in route.parents:
+            return facts
+        levels, calls, names = route.levels_left, route.calls, route.names
+        if facts["kind"] == "function" and facts.get("file"):
+            calls, names = calls + 1, _names_in(_function_in(value).__code__)
+            if route.is_named and calls <= MAX_CALL_DEPTH and self.followed < MAX_FOLLOWED:
+                levels = max(levels, HELPER_LEVELS)
+            if not levels:
+                facts["truncated"] = True
+        if levels:
+            parents, facts["items"] = (*route.parents, id(value)), {}
+            for name, member in members:
+                is_named = route.is_named and (names is None or name in names)
+                inner = _Route(parents, levels - 1, calls, names, is_named)
+                facts["items"][name] = self.describe(member, inner)
         return facts
 
     def group_aliases(self) -> None:
@@ -211,7 +250,7 @@ class _Describer:
             return ()
         facts.update(file=file, line=plain.__code__.co_firstlineno, wrapped=plain is not value)
         if defaults := _number_defaults(plain):
-            facts["defaults"] = {name: self.describe(each, ()) for name, each in defaults.items()}
+            facts["defaults"] = {name: self.describe(each, _Route()) for name, each in defaults.items()}
         return outer_values(plain).items()
 
     def _class_members(self, cls: type) -> dict[str, object]:

@@ -280,6 +280,8 @@ def _obstacle(value: Value) -> str | None:
             return "bound to an object that the port cannot see" if value.file else None
         case "function" if value.wrapped and not value.type_name.startswith("numba."):
             return "decorated, and the port would skip its decorator"
+        case "function" if value.truncated:
+            return "too deep among helpers for the capture to follow"
     return None
 
 
