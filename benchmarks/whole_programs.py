@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from workbench.apply.choice import named
-from workbench.apply.outputs import Outcome, compare_outcomes
+from workbench.apply.outputs import FileReader, Outcome, compare_outcomes
 from workbench.apply.patch import build_patch, patch_for
 from workbench.apply.trial import Baseline, tolerance_for
 from workbench.apply.verify import verify_against
@@ -60,7 +60,8 @@ class PlainRace:
     def run_against(self, original: Outcome) -> dict[str, Any]:
         self._run("patched", self._short_argv)  # fills the compilers' caches for the timed run
         patched = self._run("patched", self._argv)
-        difference = compare_outcomes(original, patched, None, self._tolerance).difference
+        reader = FileReader(sys.executable, self.folder, Progress())
+        difference = compare_outcomes(original, patched, None, self._tolerance, reader).difference
         return {
             "argv": self._argv,
             "ports": ", ".join(item.title for item in self._patch.ports),

@@ -1,14 +1,17 @@
 import gzip
 import io
+import sys
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from workbench.apply.outputs import ROUNDING, Outcome, Tolerance, compare_outcomes
+from workbench.apply.outputs import FileReader, Outcome, compare_outcomes
+from workbench.guest.compare.lines import ROUNDING, OutputTolerance
+from workbench.progress import Progress
 
-INEXACT = Tolerance(ROUNDING["float64"])
+INEXACT = OutputTolerance(ROUNDING["float64"])
 
 
 def difference(folder, *contents, name="stdout", tolerance=INEXACT):
@@ -18,7 +21,8 @@ def difference(folder, *contents, name="stdout", tolerance=INEXACT):
         path = folder / f"{number}-{name}"
         path.write_bytes(content.encode() if isinstance(content, str) else content)
         outcomes[number] = Outcome(0, 1.0, {name: path}, ())
-    return compare_outcomes(*outcomes, tolerance).difference
+    reader = FileReader(sys.executable, folder, Progress())
+    return compare_outcomes(*outcomes, tolerance, reader).difference
 
 
 @pytest.mark.parametrize(
@@ -62,7 +66,7 @@ def test_a_changed_result(tmp_path, texts):
 
 
 def test_a_bit_exact_port_gets_no_allowance(tmp_path):
-    assert difference(tmp_path, "22.85452", "22.85453", tolerance=Tolerance())
+    assert difference(tmp_path, "22.85452", "22.85453", tolerance=OutputTolerance())
 
 
 @given(st.floats(1e-30, 1e30), st.floats(1e-3, 1e3), st.sampled_from(["%.8e", "%r"]))
@@ -102,3 +106,32 @@ def test_compressed_text_is_read_and_other_formats_are_exact(tmp_path):
         difference(tmp_path, *(gzip.compress(b"1", mtime=t) for t in (1, 2)), name="a.gz") is None
     )
     assert "byte by byte" in difference(tmp_path, b"\0\1", b"\0\2", name="a.bin")
+
+
+def outcomes_of(folder, *runs):
+    """Each run is its files' contents, by name."""
+    for number, files in enumerate(runs):
+        paths = {name: folder / f"{number}-{name}" for name in files}
+        for name, content in files.items():
+            paths[name].write_bytes(content)
+        yield Outcome(0, 1.0, paths, ())
+
+
+def test_a_file_that_cannot_be_compared_is_named_and_not_counted(tmp_path):
+    runs = outcomes_of(tmp_path, *({"a.bin": bytes([0, stamp])} for stamp in (1, 2, 3)))
+    found = compare_outcomes(*runs, INEXACT, FileReader(sys.executable, tmp_path, Progress()))
+    assert (found.difference, found.compared) == (None, 0)
+    assert "its format is not known" in found.uncompared["a.bin"]
+    assert not list(tmp_path.glob("scratch-*"))
+
+
+def test_a_library_that_crashes_on_a_file_leaves_its_bytes_to_compare(tmp_path, monkeypatch):
+    (tmp_path / "h5py.py").write_text("import os\nos.abort()\n")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    contents = (b"\x89HDF\r\n\x1a\n\0" + end for end in (b"1", b"2"))
+    assert "byte by byte since it cannot be read" in difference(tmp_path, *contents, name="a.h5")
+
+
+def test_a_difference_far_along_a_line_is_shown(tmp_path):
+    found = difference(tmp_path, "0, " * 500 + "17", "0, " * 500 + "18")
+    assert "0, 18', not" in found

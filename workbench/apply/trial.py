@@ -10,12 +10,13 @@ from dataclasses import replace
 
 from ports.facts import Value
 from workbench.apply.choice import Chosen
-from workbench.apply.outputs import ROUNDING, Agreement, Outcome, Tolerance, compare_outcomes
+from workbench.apply.outputs import Agreement, FileReader, Outcome, compare_outcomes
 from workbench.apply.patch import Patch
 from workbench.check.capture.sandboxed import SandboxedRun, last_words
 from workbench.check.job import CheckOptions
 from workbench.check.timing.turns import Turns, gpu_lock
 from workbench.errors import ProgramFailed, WorkbenchError
+from workbench.guest.compare.lines import ROUNDING, OutputTolerance
 from workbench.guest.trial import SETTINGS_VARIABLE
 from workbench.profile.page_faults import UNTRIMMED_HEAP, faulted_more
 from workbench.progress import Progress
@@ -128,13 +129,14 @@ class Trial:
         with self._turns.take() if timed else nullcontext():
             patched = baseline.outcome({"files": self._staged}, env, limit_s)
         tolerance = tolerance_for(self._run, self._patch, self._options)
-        agreement = compare_outcomes(original, patched, baseline.again, tolerance)
+        reader = FileReader(self._options.python, self._run.folder, baseline.progress)
+        agreement = compare_outcomes(original, patched, baseline.again, tolerance, reader)
         if patched.status != original.status:
             difference = f"{agreement.difference}{last_words(patched.files['stderr'])}"
             return replace(agreement, difference=difference), patched
         if agreement.difference:  # after the patched run, so that a time of day has moved on too
             baseline.run_again()
-            agreement = compare_outcomes(original, patched, baseline.again, tolerance)
+            agreement = compare_outcomes(original, patched, baseline.again, tolerance, reader)
         return agreement, patched
 
     def why_idle(self, item: Chosen) -> str | None:
@@ -156,13 +158,13 @@ class Trial:
         return staged
 
 
-def tolerance_for(run: Run, patch: Patch, options: CheckOptions) -> Tolerance:
+def tolerance_for(run: Run, patch: Patch, options: CheckOptions) -> OutputTolerance:
     """How far the floats that the patched program prints and writes may differ."""
     inexact = [item for item in patch.ports if not item.is_bit_exact]
     facts = (run.facts(item.region) for item in inexact)
     values = [v for found in facts if found for c in found.calls for v in c.scope.values()]
     rounding = ROUNDING["float32" if any(map(_is_single, values)) else "float64"]
-    return Tolerance(rounding if inexact else 0.0, options.rtol or 0.0, options.atol or 0.0)
+    return OutputTolerance(rounding if inexact else 0.0, options.rtol or 0.0, options.atol or 0.0)
 
 
 def _is_single(value: Value) -> bool:

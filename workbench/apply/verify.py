@@ -44,10 +44,15 @@ class Verified:
     def summary(self) -> str:
         rounded, varying = (", ".join(n) for n in (self.agreement.rounded, self.agreement.varying))
         but = rounded and f", but for rounding in {rounded}"
+        uncompared = self.agreement.uncompared
+        files = "other files" if uncompared else "files"
         times = f"{seconds(self.patched_s)} against {seconds(self.original_s)}"
         sentences = [
-            f"The patched program gives the same output, files and exit status{but}."
+            *(f"{name} could not be compared: {why}." for name, why in uncompared.items()),
+            f"The patched program gives the same output, {files} and exit status{but}."
             if self.agreement.compared
+            else "Only the exit status was compared."
+            if uncompared
             else "The program prints and writes nothing, so only its exit status was compared.",
             f"It took {times}: {ratio(self.speedup)}.",
             "So it is slower on this input." if self.speedup < 1 else "",
@@ -132,8 +137,8 @@ def _require_evidence(patch: Patch, agreement: Agreement, idle: dict[str, str]) 
             )
         if is_unchecked and not agreement.compared:
             raise NotVerified(
-                f"The program prints and writes nothing, so it cannot vouch for the {item.title}. "
-                "Have it print its result."
+                f"The program prints and writes nothing{' comparable' * bool(agreement.uncompared)}"
+                f", so it cannot vouch for the {item.title}. Have it print its result."
             )
 
 

@@ -8,4 +8,7 @@
 - `judge` compares outcomes in a process that has run neither side: it applies the named `rules`,
   and then compares `elements` under a `tolerance`. `distribution` compares random results, and
   `proof` shows that a comparison could have failed.
+
+`formats` reads written files by content: for a replay's `output`, and for `files` and `lines`,
+which compare what whole runs of a program left.
 """

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
-import gzip
 import io
+import itertools
 import os
 import re
 import sys
 import warnings
-import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
 
+from .formats.parts import TEXT, Elements, Part, RawFile, TextFile
+from .formats.reader import as_it_is, read, why_unreadable
+from .formats.side_files import file_sets
+from .outcome import Array
 from .snapshot import Snapshot
 
 # A float written in full is data in transit, and is compared as a float. Fewer digits are text.
@@ -57,17 +60,41 @@ def is_log(path: str) -> bool:
     return path.partition(".")[0] == "stderr"
 
 
-def add_file(snapshot: Snapshot, name: str, path: str) -> None:
-    """By content, leaving out the times that archives stamp on it."""
-    content = Path(path).read_bytes()
-    with contextlib.suppress(ValueError, OSError, EOFError, zipfile.BadZipFile):  # not as named
-        if name.endswith(".gz"):
-            content = gzip.decompress(content)
-        elif name.endswith((".npy", ".npz")):
-            loaded = np.load(io.BytesIO(content))
-            snapshot.add(name, loaded if isinstance(loaded, np.ndarray) else dict(loaded))
-            return
-    _add_text(snapshot, name, content.decode(errors="surrogateescape"))
+def add_files(snapshot: Snapshot, files: Mapping[str, str], scratch: str) -> None:
+    """By content. `files` gives where each written file is, by its name."""
+    for name, file_set in file_sets(files).items():
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                for part in read(file_set, scratch):
+                    _add_part(snapshot, name + part.place, part)
+        except Exception as error:  # each library refuses in its own way
+            for part in as_it_is(file_set, why_unreadable(error)):
+                _add_part(snapshot, name + part.place, part)
+
+
+def _add_part(snapshot: Snapshot, name: str, part: Part) -> None:
+    while name in snapshot.leaves:  # an archive or a table may use one name twice
+        name += "'"
+    if isinstance(part, TextFile):
+        _add_text(snapshot, name, Path(part.path).read_bytes().decode(errors="surrogateescape"))
+    elif isinstance(part, RawFile):
+        snapshot.add(f"{name} (as bytes)", np.fromfile(part.path, np.uint8))
+    elif part.dtype == TEXT:
+        snapshot.add(name, "\n".join(itertools.chain.from_iterable(part.blocks())))
+    else:
+        snapshot.add(name, _whole(part))
+
+
+def _whole(elements: Elements) -> Array:
+    """Grown in place, so that it is in memory only once."""
+    content, dtype = bytearray(), None
+    for block in elements.blocks():
+        content += np.ascontiguousarray(block).view(np.uint8).data
+        dtype = block.dtype
+    if not content:
+        return np.array(f"{elements.dtype} {elements.shape}")
+    return np.frombuffer(content, dtype).reshape(-1 if elements.shape is None else elements.shape)
 
 
 def _add_text(snapshot: Snapshot, name: str, text: str) -> None:

@@ -21,7 +21,7 @@ import numpy as np
 from .. import replay, sandbox
 from ..facts import project_path
 from .outcome import ArrayStore, Outcome, digest_of, digest_of_text
-from .output import Printed, add_file
+from .output import Printed, add_files
 from .poison import poisoned_host_memory
 from .snapshot import Snapshot, type_name
 from .stand_ins import stand_in_for
@@ -126,8 +126,8 @@ class Recording:
             after.add(RESULT, result)
         after.note_shared_memory(self.before.arrays)
         printed.add_to(after)
-        for path, content in files.written().items():
-            add_file(after, self._file_name(path), content)
+        written = {self._file_name(path): content for path, content in files.written().items()}
+        add_files(after, written, self._settings.scratch)
         for path in files.deleted():
             after.add(self._file_name(path), "(deleted)")
 

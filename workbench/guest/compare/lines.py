@@ -1,0 +1,151 @@
+"""Compare the text of three whole runs: the original, the patched program, the original again.
+
+The second run of the original shows what varies anyway.
+"""
+
+from __future__ import annotations
+
+import itertools
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+
+# How far apart two floats may be, relative to their size, when a port is not bit-exact.
+ROUNDING = {"float64": 1e-9, "float32": 1e-5}
+LAST_DIGIT_UP_TO = 1e-4  # a flip of the last printed digit is rounding only from five digits on
+NOISE_MARGIN = 20  # times the difference between two runs of the original
+UNRELATED = 0.5  # two runs that differ by this much, relatively, give no value to compare with
+SHOWN_CHARACTERS = 200
+
+_NUMBER = re.compile(r"[-+]?(?:\d+\.\d*|\.\d+|\d+)(?:[eE][-+]\d+)?")
+_NOT_FINITE = ("nan", "inf", "infinity")
+_WHOLE = re.compile(r"[-+]?\d+")
+_TIME_OF_DAY = r"(?:\d{4}-\d\d-\d\d[T ])?\d+:\d\d:\d\d(?:[.,]\d+)?"
+_TOKEN = re.compile(rf"{_TIME_OF_DAY}|{_NUMBER.pattern}(?![\w.])|\w+|\S")
+# Progress bars, warnings and tracebacks depend on timing and on line numbers.
+_CHATTER = re.compile(
+    r"^.*\r.*\n?|^.*Warning: .*\n(?:  .*\n)?|^  File .*\n(?:    .*\n)*", re.MULTILINE
+)
+
+Lines = Callable[[], Iterable[str]]
+
+
+@dataclass(frozen=True)
+class OutputTolerance:
+    rounding: float = 0.0  # 0 when every port is bit-exact
+    rtol: float = 0.0  # the user's own
+    atol: float = 0.0
+
+
+@dataclass
+class OutputComparison:
+    """What was found of one stream or file."""
+
+    difference: str | None = None  # the first one
+    inconclusive: bool = False  # the original varies too much to blame the patch for it
+    rounded: bool = False
+    varying: bool = False  # something in it varies by itself, and was not held against the patch
+    uncompared: str | None = None  # why nothing can be said of it, or of a member of it
+
+
+class TextComparer:
+    """Arguments come as (original, patched, again). What is excused is noted in `found`."""
+
+    def __init__(self, tolerance: OutputTolerance, found: OutputComparison) -> None:
+        self._tolerance = tolerance
+        self._found = found
+
+    def file_difference(self, name: str, paths: Sequence[str]) -> str | None:
+        original, patched, again = (
+            _stderr_lines(paths) if name == "stderr" else map(_lines_of, paths)
+        )
+        length, length_again = (sum(1 for _ in lines()) for lines in (original, again))
+        if length != length_again:
+            self._found.inconclusive = True
+            return f"{name} differs, but even its length varies between runs of the original"
+        is_shuffled = any(map(str.__ne__, original(), again())) and _bag(original) == _bag(again)
+        runs = [sorted(run()) if is_shuffled else run() for run in (original, patched, again)]
+        self._found.varying |= is_shuffled  # workers print in any order
+        for number, lines in enumerate(zip(*runs, strict=False), 1):
+            if lines[0] != lines[1] and (difference := self.line_difference(*lines)):
+                return f"{name}, line {number}, {difference}"
+        if (patched_length := sum(1 for _ in patched())) != length:
+            return f"{name} has {patched_length} lines, not {length}"
+        return None
+
+    def line_difference(self, *lines: str) -> str | None:
+        original, patched, again = map(_TOKEN.findall, lines)
+        if len(original) != len(again):
+            self._found.varying = True
+            return None
+        if len(original) != len(patched) or (original == patched and lines[0] == lines[2]):
+            start = len(os.path.commonprefix(lines[:2]))  # noqa: RUF071 (by character)
+            return _quoted(lines[1], start, lines[0], start)
+        for at, (a, b, c) in enumerate(zip(original, patched, again, strict=True)):
+            if a != b and not self._same_token(a, b, c):
+                return _quoted(lines[1], _start(lines[1], at), lines[0], _start(lines[0], at))
+        return None
+
+    def _same_token(self, original: str, patched: str, again: str) -> bool:
+        varies = original != again
+        self._found.varying |= varies
+        if patched.lower() in _NOT_FINITE and patched != again:  # however much the number varies
+            return False
+        if not all(map(_NUMBER.fullmatch, (original, patched, again))):
+            return varies
+        expected, actual = Decimal(original), Decimal(patched)
+        noise = float(abs(expected - Decimal(again)))
+        if noise > UNRELATED * float(abs(expected)):
+            return True
+        if varies and abs(expected - actual) <= NOISE_MARGIN * noise:
+            return True
+        if _WHOLE.fullmatch(original) and _WHOLE.fullmatch(patched):
+            return False
+        self._found.rounded = True
+        if expected == actual:  # -0.0 is rounding, but 3 for 3.0 is another type
+            return original.lstrip("-") == patched.lstrip("-")
+        return self._within_rounding(expected, actual)
+
+    def _within_rounding(self, expected: Decimal, actual: Decimal) -> bool:
+        tolerance, size, error = self._tolerance, float(abs(expected)), abs(expected - actual)
+        last_digit = Decimal(1).scaleb(min(int(n.as_tuple().exponent) for n in (expected, actual)))
+        if tolerance.rounding and error <= last_digit and error <= LAST_DIGIT_UP_TO * size:
+            return True
+        return error <= tolerance.atol + max(tolerance.rtol, tolerance.rounding) * size
+
+
+def _lines_of(path: str) -> Lines:
+    def lines() -> Iterator[str]:
+        with open(path, encoding="utf-8", errors="surrogateescape", newline="\n") as file:
+            yield from (line.removesuffix("\n") for line in file)
+
+    return lines
+
+
+def _stderr_lines(paths: Sequence[str]) -> list[Lines]:
+    texts = (_CHATTER.sub("", "".join(f"{line}\n" for line in _lines_of(p)())) for p in paths)
+    original, patched, again = (text.split("\n")[:-1] for text in texts)
+    if len(patched) > len(original):  # GPU libraries add remarks
+        known = {_NUMBER.sub("", line) for line in original}
+        patched = [line for line in patched if _NUMBER.sub("", line) in known]
+    return [lines.__iter__ for lines in (original, patched, again)]
+
+
+def _bag(lines: Lines) -> int:
+    """The same for the same lines in any order."""
+    return sum(map(hash, lines()))
+
+
+def _start(line: str, token: int) -> int:
+    return next(itertools.islice(_TOKEN.finditer(line), token, None)).start()
+
+
+def _quoted(actual: str, actual_at: int, expected: str, expected_at: int) -> str:
+    """Of a long line, the stretch round the difference."""
+    shown = []
+    for line, at in ((actual, actual_at), (expected, expected_at)):
+        start = max(0, min(at - SHOWN_CHARACTERS // 2, len(line) - SHOWN_CHARACTERS))
+        shown.append(repr("..." * bool(start) + line[start : start + SHOWN_CHARACTERS]))
+    return f"is {shown[0]}, not {shown[1]}"
