@@ -83,7 +83,8 @@ def accelerate_networkx(log: FallbackLog) -> None:
     # Algorithms only: the graphs that the program builds stay ordinary NetworkX graphs.
     networkx.config.backend_priority.algos = ["cugraph"]
     networkx.config.fallback_to_nx = True
-    networkx.config.warnings_to_ignore.add("cache")
+    # A cached copy would miss `G[u][v]["weight"] += 1`, of which NetworkX is not told.
+    networkx.config.cache_converted_graphs = False
     logger = logging.getLogger("networkx.utils.backends")
     logger.setLevel(logging.DEBUG)
     logger.propagate = False

@@ -11,7 +11,7 @@ import pytest
 
 from ports.bundle import standalone
 from ports.registry import generate
-from ports.runtime.accelerators import BackendWatcher
+from ports.runtime.accelerators import accelerate_networkx
 from ports.runtime.fallback_log import FallbackLog
 from tests.support.porting import facts_for
 
@@ -52,28 +52,42 @@ def test_an_estimator_that_cuml_passes_over_in_silence_is_a_fallback(define, por
 class PagerankOnly:
     """A NetworkX back end, which the real dispatcher calls and logs."""
 
-    convert_from_nx = staticmethod(lambda graph, **options: graph)
+    convert_from_nx = staticmethod(lambda graph, **options: graph.copy())
     can_run = should_run = staticmethod(lambda name, args, options: True)
-    pagerank = staticmethod(lambda graph, *args, **options: {})
+    pagerank = staticmethod(lambda graph, *args, **options: dict(graph.degree(weight="weight")))
 
 
-def test_networkxs_dispatch_log_is_understood(define, monkeypatch, request):
+@pytest.fixture
+def log(monkeypatch, request):
+    """Of NetworkX's launcher, with that back end in nx-cugraph's place."""
     backends = networkx.utils.backends
     monkeypatch.setitem(backends.backends, "cugraph", None)
     monkeypatch.setitem(backends._loaded_backends, "cugraph", PagerankOnly)
     monkeypatch.setitem(backends.backend_info, "cugraph", {"functions": {"pagerank": {}}})
     log, logger = FallbackLog("user_program.py"), logging.getLogger(backends.__name__)
-    monkeypatch.setattr(logger, "handlers", [BackendWatcher(log)])
+    monkeypatch.setattr(logger, "handlers", [])
+    monkeypatch.setattr(logger, "propagate", True)
     request.addfinalizer(lambda: logger.setLevel(logging.NOTSET))
-    logger.setLevel(logging.DEBUG)
     dispatcher = backends._dispatchable  # it chose its `__call__` when there was no back end
     monkeypatch.setattr(dispatcher, "__call__", dispatcher._call_if_any_backends_installed)
+    with networkx.config(fallback_to_nx=False), networkx.config.backend_priority(algos=[]):
+        accelerate_networkx(log)
+        yield log
+
+
+def test_networkxs_dispatch_log_is_understood(define, log):
     app = define("def hot(nx, graph):\n    nx.pagerank(graph)\n    nx.triangles(graph)\n")
-    with networkx.config.backend_priority(algos=["cugraph"]):
-        app.hot(networkx, networkx.path_graph(3))
+    app.hot(networkx, networkx.path_graph(3))
     expected = "user_program.py:3: triangles ran on the CPU (nx-cugraph does not implement it)"
     assert log.lines() == [expected]
     assert log.remarks["conversion"].startswith("Converting the graph took")
+
+
+def test_a_weight_that_changes_in_place_reaches_the_back_end(log):
+    graph = networkx.Graph([(0, 1, {"weight": 1})])
+    assert networkx.pagerank(graph) == {0: 1, 1: 1}
+    graph[0][1]["weight"] += 10
+    assert networkx.pagerank(graph) == {0: 11, 1: 11}
 
 
 @pytest.mark.slow
