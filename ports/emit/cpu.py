@@ -1,4 +1,4 @@
-"""The `cpu` target: Numba functions, with `prange` over the chunks of a parallel loop."""
+"""The `cpu` target: Numba functions, with threads for the chunks of a parallel loop."""
 
 from ports import ir
 from ports.emit import text
@@ -54,11 +54,9 @@ class CpuTarget(Target):
             outputs = ", ".join(var.name for var in kernel.outputs)
             returned = f"\n    return {outputs}" if outputs else ""
             return PrintedKernel(printer.out.text() + returned, name, args)
-        self.imports.lines.add("from numba import prange")
-        printer.out.lines += ["", "", f"@{self.imports.use('kernel_cpu', 'cpu_threads')}"]
-        printer.call_line(f"{name}_threads", ["chunks", *args], "def ", ":")
-        printer.out.add("    for chunk in prange(chunks):")
-        printer.out.depth = 2
-        printer.call_line(name, ["np.int64(chunk)", "chunks", *args])
+        printer.out.lines += ["", "", "@cpu_kernel"]
+        printer.call_line(f"{name}_threads", ["thread_rows", "*args"], "def ", ":")
+        spread = self.imports.use("kernel_threads", "on_threads")
+        printer.out.add(f"    {spread}(thread_rows, {name}, args)")
         run = self.imports.use("kernel_cpu", "run_chunks")
         return PrintedKernel(printer.out.text(), run, [name, f"{name}_threads", "chunks", *args])

@@ -17,6 +17,7 @@ _NUMBER_TYPES = {ir.BOOL: "bool", ir.INT: "int", ir.FLOAT: "float", ir.COMPLEX: 
 _SUPPORT = {
     "library_result": _GUARDS,
     "chunk_count": "kernel_cpu",
+    "held_print": "kernel_effects",
     "as_list": _LISTS,
     **dict.fromkeys(
         ("cholesky_factor", "gram_matrix", "matrix_product", "solve_together"), "kernel_linalg"

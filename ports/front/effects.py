@@ -20,7 +20,7 @@ def print_(b: Builder, args: list[Value], keywords: dict[str, Value]) -> Value:
     if "file" in keywords:
         raise Unsupported("this writes to a file, which a port cannot take back")
     b.program.has_effects = True
-    b.emit(ir.Host, (), ir.Call("builtins", "print", *arguments(b, args, keywords)), "print")
+    b.emit(ir.Host, (), ir.Call("runtime", "held_print", *arguments(b, args, keywords)), "print")
     return Static(None)
 
 

@@ -18,7 +18,7 @@ NULL INFINITY NAN assert int8 int16 int32 int64 uint8 uint16 uint32 uint64 compl
 _SUPPORT = """
 ItemsOfList default_value drawn_numbers foreseen_numbers from_columns python_random skip_draws
 stacked to_columns cholesky_factor gram_matrix matrix_product solve_together
-print BLOCKS THREADS KNOWN_SIZES BOUNDS block_add block_rank block_size
+print held_print BLOCKS THREADS KNOWN_SIZES BOUNDS block_add block_rank block_size
 Plan RowSplit
 BAD_ASSUMPTION Complex GENERIC HOST_FAULT INFINITE INLINE NOT_A_NUMBER abs acos acosh any_order_add
 as_list asin asinh atan atan2 atanh atomic_add block_ints block_reals cbrt ceil chunk chunk_count

@@ -294,7 +294,7 @@ def _builtin(name: str, args: list[Known]) -> Known:
             )
         case _, [Number(_, size), *_] if short in _ROUNDINGS:
             return Number(int, size)
-        case "bool" | "complex" | "float" | "int" | "print" | "require", _:
+        case "bool" | "complex" | "float" | "int" | "held_print" | "print" | "require", _:
             return Number()
     return None
 

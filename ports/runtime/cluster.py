@@ -1,6 +1,7 @@
 """A call whose slabs of rows are shared among the GPUs of a Dask cluster."""
 
 import atexit
+import os
 import sys
 import threading
 import types
@@ -9,6 +10,7 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import cloudpickle
 import dask.config
@@ -125,8 +127,9 @@ def _cluster_client() -> Any:
     # A new worker process would otherwise run the program's main file again.
     main, sys.modules["__main__"] = sys.modules["__main__"], types.ModuleType("__main__")
     try:
-        # With keys of its own, or any user of the machine could send it code to run.
-        cluster = LocalCUDACluster(host="127.0.0.1", dashboard_address=None, security=True)
+        with mock.patch.dict(os.environ):  # Dask sets its workers' variables in this process
+            # With keys of its own, or any user of the machine could send it code to run.
+            cluster = LocalCUDACluster(host="127.0.0.1", dashboard_address=None, security=True)
     finally:
         sys.modules["__main__"] = main
     atexit.register(cluster.close)

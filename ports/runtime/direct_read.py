@@ -60,13 +60,16 @@ def _read_like(mapped: Any) -> Any:
 def _read_items(path: Any, stored: Any, count: int, offset: int) -> Any:
     if stored.kind not in "biuf" and not (stored.kind == "c" and stored.isnative):
         raise Fallback(f"CuPy has no {stored} arrays")
-    if kvikio.defaults.get("num_threads") < READ_THREADS:
-        kvikio.defaults.set("num_threads", READ_THREADS)
+    threads = max(kvikio.defaults.get("num_threads"), READ_THREADS)
     raw = cupy.empty((count, stored.itemsize), cupy.uint8)
     # KvikIO copies on streams of its own, and pooled memory may still be in use on ours.
     cupy.cuda.get_current_stream().synchronize()
     # Python opens it, so that the name means what it does to the rest of the program.
-    with open(path, "rb") as file, kvikio.CuFile(f"/proc/self/fd/{file.fileno()}") as source:
+    with (
+        kvikio.defaults.set("num_threads", threads),
+        open(path, "rb") as file,
+        kvikio.CuFile(f"/proc/self/fd/{file.fileno()}") as source,
+    ):
         if count and source.read(raw, file_offset=offset) != raw.nbytes:
             raise Fallback(f"{path} ended early")
     if not stored.isnative:

@@ -10,33 +10,44 @@ import numba
 
 from ports.runtime.fallback import Fallback
 from ports.runtime.kernel_guards import PartlyRun, require_separate
+from ports.runtime.kernel_threads import cached_apart, thread_rows
 
 _THREADS_FROM = 100_000  # iterations
 _FIRST_PROCESS = os.getpid()
 
-cpu_kernel = numba.njit(cache=True, error_model="numpy", nogil=True)
-cpu_threads = numba.njit(cache=True, parallel=True)
+
+def cpu_kernel(function: Any) -> Any:
+    return numba.njit(cache=True, error_model="numpy", nogil=True)(cached_apart(function))
 
 
-@numba.njit(cache=True, fastmath={"reassoc"})
+@numba.njit(fastmath={"reassoc"})
 def any_order_add(total: Any, term: Any) -> Any:
     """For sums whose order NumPy does not promise either, so that they can use vector units."""
     return total + term
 
 
 def chunk_count(iterations: int, work: int) -> int:
-    """One where Numba's threads are unsafe: after a fork, or beside the program's own threads."""
+    """One in the program's own worker processes and threads, which share the cores already."""
     worker = os.getpid() != _FIRST_PROCESS or multiprocessing.parent_process() is not None
     if work < _THREADS_FROM or worker or threading.current_thread() is not threading.main_thread():
         return 1
-    return max(1, min(int(iterations), numba.get_num_threads()))
+    return max(1, min(int(iterations), _threads_allowed()))
+
+
+def _threads_allowed() -> int:
+    """`get_num_threads` starts Numba's threading layer, unless the program has."""
+    try:
+        numba.threading_layer()
+    except ValueError:
+        return numba.config.NUMBA_NUM_THREADS
+    return numba.get_num_threads()
 
 
 def run_chunks(kernel: Any, threaded: Any, chunks: int, *args: Any) -> None:
     if chunks == 1:
         kernel(0, 1, *args)
     else:
-        threaded(chunks, *args)
+        threaded(thread_rows(os.getpid()), chunks, *args)
 
 
 def run_in_place(

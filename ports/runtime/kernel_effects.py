@@ -1,8 +1,8 @@
 """Lets a compiled port print and draw random numbers, and still fall back with nothing changed."""
 
-import contextlib
 import io
 import random
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -10,19 +10,28 @@ import numpy as np
 
 from ports.runtime.kernel_draws import copy_of, set_like
 
+# Not by way of `sys.stdout`, which the program's other threads write to meanwhile.
+_held = threading.local()
+
+
+def held_print(*values: Any, **options: Any) -> None:
+    print(*values, **options, file=getattr(_held, "text", None))
+
 
 def all_or_nothing(function: Callable[..., Any], *generators: Any) -> Callable[..., Any]:
     """Its output appears once it has succeeded. If it fails, the generators are wound back."""
 
     def run(*args: Any) -> Any:
         saved = [(source, copy_of(source)) for source in (np.random, random, *generators)]
+        held = _held.text = io.StringIO()
         try:
-            with contextlib.redirect_stdout(io.StringIO()) as held:
-                result = function(*args)
+            result = function(*args)
         except Exception:
             for source, before in saved:
                 set_like(source, before)
             raise
+        finally:
+            del _held.text
         print(held.getvalue(), end="")
         return result
 

@@ -57,9 +57,10 @@ def load_mojo(source: str, architecture: str) -> Any:
 
 
 def _build_mojo(source: str, architecture: str, library: Path) -> None:
+    from unittest import mock
+
     from mojo.run import subprocess_run_mojo
 
-    os.environ.setdefault("MODULAR_TELEMETRY_ENABLED", "false")
     library.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=library.parent) as folder:
         file, built = Path(folder, "mojo_kernels.mojo"), Path(folder, "built.so")
@@ -67,7 +68,8 @@ def _build_mojo(source: str, architecture: str, library: Path) -> None:
         # A fused multiply-add would round differently from Python.
         options = ["--target-accelerator", architecture, "--fp-mode", "contract=off"]
         command = ["build", str(file), "--emit", "shared-lib", "-o", str(built), *options]
-        done = subprocess_run_mojo(command, capture_output=True, text=True)
+        with mock.patch.dict(os.environ, {"MODULAR_TELEMETRY_ENABLED": "false", **os.environ}):
+            done = subprocess_run_mojo(command, capture_output=True, text=True)
         if done.returncode:
             errors = [line for line in done.stderr.splitlines() if "error:" in line]
             raise Fallback(f"Mojo could not build the kernels: {' '.join(errors[:3])}")

@@ -14,7 +14,6 @@ WARP_MOST_BYTES = 2**31  # along one axis: Warp's strides and shapes are 32-bit
 
 
 def configure_warp(module: str) -> None:
-    wp.config.log_level = wp.LOG_WARNING  # its banner would go to the program's stdout
     # A fused multiply-add would round differently from Python.
     wp.set_module_options({"fuse_fp": False, "enable_backward": False}, module)
 
@@ -29,7 +28,12 @@ def launch_warp(kernel: Any, threads: int, *args: Any) -> None:
     inputs = [
         arg if getattr(arg, "ndim", 0) else getattr(arg, "item", lambda a=arg: a)() for arg in args
     ]
-    wp.launch(kernel, dim=int(threads), inputs=inputs, device=device)
+    # Warp's banner and its notes on loading would go to the program's stdout.
+    level, wp.config.log_level = wp.config.log_level, wp.LOG_WARNING
+    try:
+        wp.launch(kernel, dim=int(threads), inputs=inputs, device=device)
+    finally:
+        wp.config.log_level = level
 
 
 @wp.func

@@ -40,10 +40,14 @@ def on_torch_device(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def _call_on_device(function: Callable[..., Any], arguments: Any) -> Any:
-    drawn = _draws_on_device()
-    # cuDNN would otherwise round float32 to TF32.
-    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False), OnDevice(TORCH_DEVICE):
-        result = function(*arguments)
+    drawn, cudnn = _draws_on_device(), torch.backends.cudnn
+    # cuDNN would round float32 to TF32. `cudnn.flags` would reset the program's other settings too.
+    allowed, cudnn.allow_tf32 = cudnn.allow_tf32, False
+    try:
+        with OnDevice(TORCH_DEVICE):
+            result = function(*arguments)
+    finally:
+        cudnn.allow_tf32 = allowed
     if _draws_on_device() not in (0, drawn):  # 0: the code has only seeded it
         raise Fallback("it draws random numbers on the GPU, which are not the CPU's")
     return result

@@ -197,3 +197,22 @@ def test_a_long_loops_body_is_what_gets_compiled(define, on_device):
     port = on_device(diffuse, field, 300, library="torch-compile")
     assert "torch_compiled(diffuse_step)" in port.port.body
     torch.testing.assert_close(port(field.clone(), 300), diffuse(field, 300))
+
+
+SETTINGS = """
+import torch
+def settings(x):
+    cudnn = torch.backends.cudnn
+    seen = cudnn.enabled, cudnn.deterministic, cudnn.benchmark
+    cudnn.benchmark = False
+    return x + 1, seen
+"""
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_cudnn_keeps_the_programs_settings(define, ported, device):
+    port, cudnn = ported("torch", define(SETTINGS).settings, torch.ones(2)), torch.backends.cudnn
+    port.module.TORCH_DEVICE = device
+    with cudnn.flags(enabled=False, deterministic=True, benchmark=True, allow_tf32=True):
+        assert port(torch.ones(2))[1] == (False, True, True)
+        assert (cudnn.deterministic, cudnn.benchmark, cudnn.allow_tf32) == (True, False, True)

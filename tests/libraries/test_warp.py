@@ -16,8 +16,10 @@ FUNCTIONS = [
 
 @pytest.mark.parametrize("function", FUNCTIONS, ids=lambda function: function.__name__)
 def test_the_kernels_give_the_originals_answer(ported, capfd, function):
+    level = wp.config.log_level
     port = on_the_cpu(ported("warp", function, *CALLS[function]))
     assert_agrees(port, function, CALLS[function])
+    assert wp.config.log_level == level
     assert capfd.readouterr().out == ""
 
 

@@ -36,7 +36,9 @@ class Compiled:
         for name, value in list(vars(module).items()):
             setattr(module, name, getattr(value, "py_func", value))
         module.chunk_count = lambda iterations, work: 3
-        module.prange = lambda count: reversed(range(count))
+        module.run_chunks = lambda kernel, _, chunks, *args: [
+            kernel(np.int64(chunk), chunks, *args) for chunk in reversed(range(chunks))
+        ]
         return self
 
     def agrees_on(self, *args):

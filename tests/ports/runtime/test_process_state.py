@@ -1,0 +1,120 @@
+"""A port leaves the rest of the process as it found it."""
+
+import os
+import subprocess
+import sys
+import textwrap
+import threading
+
+import numpy as np
+import pytest
+
+from ports.runtime.kernel_effects import all_or_nothing, held_print
+from tests.support.kernel_ports import Compiled
+
+PROGRAM = """
+import os, numba, numpy as np, port
+
+@numba.njit(parallel=True)
+def own_total(values):
+    total = 0.0
+    for i in numba.prange(len(values)):
+        total += values[i]
+    return total
+
+def by_the_port():
+    assert port.squares_cpu(np.full(200_000, 2.0)) == 800_000
+
+def by_the_program():
+    assert own_total(np.ones(1000)) == 1000
+
+def in_a_child(work):
+    if not (child := os.fork()):
+        work()
+        os._exit(0)
+    assert os.waitpid(child, 0)[1] == 0
+"""
+
+
+def squares(values):
+    total = 0.0
+    for i in range(len(values)):
+        total += values[i] * values[i]
+    return total
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("port")
+    Compiled(folder, squares, "cpu", (np.ones(200_000),)).path.rename(folder / "port.py")
+
+    def run(code):
+        command = [sys.executable, "-c", PROGRAM + textwrap.dedent(code)]
+        environment = os.environ | {"NUMBA_NUM_THREADS": "3", "OPENBLAS_NUM_THREADS": "1"}
+        subprocess.run(command, cwd=folder, env=environment, check=True, timeout=200)
+
+    return run
+
+
+def test_the_programs_own_parallel_code_works_in_a_child(run):
+    run("""
+        by_the_port()
+        assert len(os.listdir("/proc/self/task")) == 3
+        in_a_child(lambda: (by_the_program(), by_the_port()))
+        by_the_port()
+    """)
+
+
+@pytest.mark.slow
+def test_a_port_works_in_a_child_after_the_programs_own_parallel_code(run):
+    run("""
+        import importlib
+        by_the_program()
+        in_a_child(lambda: (importlib.reload(port), by_the_port()))
+        numba.set_num_threads(2)
+        assert port.chunk_count(10**6, 10**6) == 2
+    """)
+
+
+def test_a_port_that_was_cached_under_another_name_still_loads(run):
+    load = """
+        import importlib.util, sys
+        spec = importlib.util.spec_from_file_location("{0}", "port.py")
+        port = sys.modules["{0}"] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(port)
+        assert port.squares_cpu(np.ones(3)) == 3
+    """
+    run(load.format("as_checked"))
+    run(load.format("as_imported"))
+
+
+def test_a_kernel_that_fails_on_another_thread_raises():
+    import numba
+
+    from ports.runtime.kernel_threads import on_threads, thread_rows
+
+    @numba.njit
+    def kernel(chunk, chunks, failing, done):
+        if chunk == failing:
+            raise MemoryError
+        done[chunk] += 1
+
+    spread = numba.njit(lambda rows, *args: on_threads(rows, kernel, args), nogil=True)
+    done = np.zeros(5)
+    with pytest.raises(RuntimeError, match="failed on one of its threads"):
+        spread(thread_rows(os.getpid()), 5, 0, done)
+    spread(thread_rows(os.getpid()), 5, -1, done)
+    assert list(done) == [1, 2, 2, 2, 2]
+
+
+def test_what_other_threads_print_survives_a_fallback(capsys):
+    def port():
+        held_print("taken back")
+        other = threading.Thread(target=print, args=["kept"])
+        other.start()
+        other.join()
+        raise IndexError
+
+    with pytest.raises(IndexError):
+        all_or_nothing(port)()
+    assert capsys.readouterr().out == "kept\n"
