@@ -7,8 +7,8 @@ import pytest
 
 from tests.support.sample_run import REGION, sample_run, timed_check
 from workbench.errors import WorkbenchError
-from workbench.record.catalogue import pack
 from workbench.record.hotspot import Hotspot
+from workbench.record.sharing.pack import pack
 from workbench.record.store import Run
 
 

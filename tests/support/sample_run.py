@@ -16,6 +16,7 @@ from workbench.record.profile import (
     ThreadSamples,
     Window,
 )
+from workbench.record.sharing.fingerprints import remember_environment
 from workbench.record.store import Run
 from workbench.record.target import FORMAT, RunInfo, Target
 
@@ -46,6 +47,7 @@ def sample_run(folder, text="plain", checks=None, wall_s=2.0):
     target = Target(("app.py", text), "python", "/project", "/project", 7, 0, wall_s)
     info = RunInfo(FORMAT, target, "2026-01-01T00:00:00+00:00", "finished", notes=(text,))
     run.save_info(info)
+    remember_environment(run, is_first=True)
     run.save_source("app.py", f"def work(x):\n    return x[i], {text!r}\n".encode())
 
     device = DeviceReading("GPU-1", "Test GPU", used_bytes=10**9, total_bytes=8 * 10**9)

@@ -14,6 +14,7 @@ from workbench.check.capture.results import edited_sources
 from workbench.check.job import CheckOptions
 from workbench.errors import WorkbenchError
 from workbench.progress import Progress
+from workbench.record.sharing.fingerprints import remember_environment
 from workbench.record.store import Run
 from workbench.units import ratio
 
@@ -37,6 +38,7 @@ def verified_patch(
         raise WorkbenchError("This run's patch is already applied. --undo takes it out.")
     patch = build_patch(run, options.project, selection)
     _require_unedited(run, options.project)
+    remember_environment(run)
     verified = verify(run, patch, options, progress)
     if required_speedup is not None and verified.speedup < required_speedup:
         raise NotVerified(

@@ -25,6 +25,7 @@ from workbench.findings import FindingsReader
 from workbench.progress import Progress
 from workbench.record.check import LEFT_OUT_REASON, NOT_CHECKED, Check, Judgement, region_name
 from workbench.record.hotspot import Hotspot
+from workbench.record.sharing.fingerprints import remember_environment
 from workbench.record.store import Run
 
 
@@ -40,6 +41,7 @@ class PortEvaluator:
         self._progress = progress
         self._captures: dict[Region, Capture | str] = {}
         self._jobs: dict[Region, Job] = {}
+        remember_environment(run)
 
     def __enter__(self) -> Self:
         return self

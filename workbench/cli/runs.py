@@ -44,12 +44,13 @@ def _list(args: argparse.Namespace) -> int:
 def _row(run: "Run") -> tuple[str, ...]:
     from workbench.profile.control import is_live
     from workbench.record.catalogue import size_bytes
+    from workbench.record.sharing.mask import Mask
     from workbench.record.store import Run
     from workbench.units import UNKNOWN, seconds, size
 
     name, taken = run.shown_folder, size(size_bytes(run))
     try:
-        target, checks = Run.open(run.folder).info().target, run.checks()
+        target, checks = Mask(Run.open(run.folder)).record(run.info().target), run.checks()
     except WorkbenchError:
         return name, UNKNOWN, UNKNOWN, taken, "unreadable"
     kept = sum(check.judgement.verdict == "keep" for check in checks)
@@ -82,12 +83,17 @@ def _reason_to_keep(run: "Run") -> str | None:
 
 
 def _pack(args: argparse.Namespace) -> int:
-    from workbench.record.catalogue import pack
+    from workbench.record.sharing.mask import MASKED, Mask
+    from workbench.record.sharing.pack import pack
     from workbench.record.store import Run
 
     run = Run.open(args.run)
-    archive = args.output or Path(f"{run.folder.name}.zip")
-    pack(run, archive)
-    tell("The archive holds the program's source, but no captured data and none of its output.")
+    archive = args.output or Path(f"{Mask(run).text(run.folder.name).replace(MASKED, 'run')}.zip")
+    for loss in pack(run, archive):
+        tell(loss)
+    tell(
+        "The archive holds the program's source, but no captured data and none of its output. "
+        "Secrets are masked."
+    )
     print(archive)
     return 0

@@ -12,11 +12,13 @@ if TYPE_CHECKING:
 def show_summary(run: "Run", stream: TextIO) -> "Findings":
     from workbench.findings import FindingsReader
     from workbench.report.blocks import Paragraph
+    from workbench.report.contents import Contents
     from workbench.report.outline import outline
     from workbench.report.phrases import next_step
 
-    findings, folder = FindingsReader(run).read(), run.shown_folder
-    verdict, *details = outline(findings, run)
+    contents = Contents(FindingsReader(run).read(), run, to_share=False)
+    findings, folder = contents.findings, run.shown_folder
+    verdict, *details = outline(contents)
     closing = filter(None, [f"The run is saved in {folder}.", next_step(findings, folder)])
     # In a terminal, the end is what stays in view.
     show([*details, verdict, Paragraph(" ".join(closing))], stream)

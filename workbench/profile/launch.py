@@ -15,6 +15,7 @@ from workbench.profile.ranks import current_rank, join_run, own_part
 from workbench.profile.recording import LocalRecording
 from workbench.profile.samplers.pyspy import find_py_spy
 from workbench.profile.sources import SourceKeeper
+from workbench.record.sharing.fingerprints import remember_environment
 from workbench.record.store import Run
 from workbench.record.target import FORMAT, SELF_SAMPLER, RunInfo, Target
 
@@ -44,6 +45,7 @@ def prepare(options: LaunchOptions) -> Run:
     else:
         run = Run.create(options.out)
         run.save_info(info)
+    remember_environment(run, is_first=True)
     SourceKeeper(run, target).keep(own_main_files(target))
     return run
 

@@ -36,13 +36,17 @@ class DamagedChunk(Exception):
 _DECODER = msgspec.msgpack.Decoder(Chunk)
 
 
+def encode_chunk(chunk: Chunk) -> bytes:
+    body = zlib.compress(msgspec.msgpack.encode(chunk))
+    return _LENGTH.pack(len(body)) + body
+
+
 def append_chunk(path: Path, chunk: Chunk) -> None:
     """Adds the whole chunk, or raises `OSError` and leaves the file as it was."""
-    body = zlib.compress(msgspec.msgpack.encode(chunk))
     size = path.stat().st_size if path.exists() else 0
     try:
         with path.open("ab") as file:
-            file.write(_LENGTH.pack(len(body)) + body)
+            file.write(encode_chunk(chunk))
     except OSError:
         os.truncate(path, size)
         raise

@@ -100,7 +100,7 @@ class Run:
 
     def write(self, name: str | Path, record: object) -> None:
         with self.replacing(name) as temporary:
-            temporary.write_bytes(msgspec.json.format(msgspec.json.encode(record)))
+            temporary.write_bytes(encode_record(record))
 
     @contextmanager
     def replacing(self, name: str | Path) -> Iterator[Path]:
@@ -162,6 +162,10 @@ class Run:
 
     def save_named_hotspot(self, hotspot: Hotspot) -> None:
         self.write(Path("named", f"{_distinct_slug(hotspot.location)}.json"), hotspot)
+
+
+def encode_record(record: object) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(record))
 
 
 def slug(text: str) -> str:

@@ -18,4 +18,6 @@ FORMATS = {
 
 
 def render(findings: "Findings", run: "Run", format: str) -> str:
-    return pkgutil.resolve_name(FORMATS[format])(findings, run)
+    from workbench.report.contents import Contents
+
+    return pkgutil.resolve_name(FORMATS[format])(Contents(findings, run))

@@ -5,17 +5,16 @@ from collections.abc import Iterator
 
 import jinja2
 
-from workbench.record.findings import Findings
-from workbench.record.store import Run
 from workbench.report import charts
 from workbench.report.blocks import Block, Heading, Paragraph, printable
 from workbench.report.check_outline import check_blocks, race_blocks
+from workbench.report.contents import Contents
 from workbench.report.outline import detailed, hotspot_blocks, run_blocks
 from workbench.report.patch_listing import environment_fields, patch_listing
 from workbench.report.phrases import headline
 
 
-def render_html(findings: Findings, run: Run) -> str:
+def render_html(contents: Contents) -> str:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("workbench.report"),
         autoescape=True,
@@ -23,16 +22,16 @@ def render_html(findings: Findings, run: Run) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    parts = [(type(part).__name__, part) for part in _parts(findings, run)]
-    title = shlex.join(findings.info.target.argv)
+    parts = [(type(part).__name__, part) for part in _parts(contents)]
+    title = shlex.join(contents.findings.info.target.argv)
     page = templates.get_template("report.html").render(title=title, parts=parts)
     return printable(page.replace("\r\n", "\n"))
 
 
-def _parts(findings: Findings, run: Run) -> Iterator[Block | charts.Figure]:
-    project = run.project()
+def _parts(contents: Contents) -> Iterator[Block | charts.Figure]:
+    findings, project = contents.findings, contents.project
     yield Paragraph(headline(findings), strong=True)
-    yield from run_blocks(findings, run)
+    yield from run_blocks(contents)
     yield Heading(2, "Where the time went")
     yield charts.flame(findings.profile)
     yield from charts.gauge_plots(findings.profile)
@@ -46,6 +45,6 @@ def _parts(findings: Findings, run: Run) -> Iterator[Block | charts.Figure]:
                 yield from charts.error_histogram(check.comparison)
             if check.measurement:
                 yield from charts.measurement_figures(check.measurement)
-    yield from patch_listing(findings, run)
+    yield from patch_listing(contents)
     yield Heading(2, "Environment")
     yield environment_fields(findings)

@@ -11,16 +11,15 @@ from ports.port import LineNote, Refusal
 from workbench.record.balance import Balance
 from workbench.record.check import Check, Limit, ProgramSpeedup, Tuning, Verdict
 from workbench.record.comparison import Comparison
-from workbench.record.findings import Finding, Findings
+from workbench.record.findings import Finding
 from workbench.record.hotspot import Caller, TimeSplit
 from workbench.record.measurement import Breakdown, Measurement, RanOn
 from workbench.record.profile import Gap
-from workbench.record.store import Run
 from workbench.record.target import Target
 from workbench.record.trace import TraceFinding
+from workbench.report.contents import Contents
 from workbench.report.gauges import DeviceSummary, no_devices_reason, summarise_devices
 from workbench.report.phrases import call_signatures, headline
-from workbench.trace.findings import read_trace
 
 REPORT_FORMAT = 1
 
@@ -93,8 +92,9 @@ class Report:
     gpu_findings: tuple[TraceFinding, ...] | None
 
 
-def render_json(findings: Findings, run: Run) -> str:
-    info, trace = findings.info, read_trace(run)
+def render_json(contents: Contents) -> str:
+    findings, trace = contents.findings, contents.trace
+    info = findings.info
     report = Report(
         format=REPORT_FORMAT,
         summary=headline(findings),

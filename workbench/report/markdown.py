@@ -3,9 +3,8 @@
 import re
 from collections.abc import Iterable
 
-from workbench.record.findings import Findings
-from workbench.record.store import Run
 from workbench.report.blocks import Block, Fields, Heading, Listing, Paragraph, Table, printable
+from workbench.report.contents import Contents
 from workbench.report.outline import outline
 from workbench.report.patch_listing import environment_fields, patch_listing
 
@@ -13,10 +12,10 @@ from workbench.report.patch_listing import environment_fields, patch_listing
 _SPECIAL = re.compile(r"[\\`*\[\]<>|~&@#$]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
 
 
-def render_markdown(findings: Findings, run: Run) -> str:
-    blocks: list[Block] = [Heading(1, "gpubench report"), *outline(findings, run)]
-    blocks += [*patch_listing(findings, run), Heading(2, "Environment")]
-    return markdown([*blocks, environment_fields(findings)])
+def render_markdown(contents: Contents) -> str:
+    blocks: list[Block] = [Heading(1, "gpubench report"), *outline(contents)]
+    blocks += [*patch_listing(contents), Heading(2, "Environment")]
+    return markdown([*blocks, environment_fields(contents.findings)])
 
 
 def markdown(blocks: Iterable[Block]) -> str:

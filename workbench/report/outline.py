@@ -6,13 +6,12 @@ from collections.abc import Iterator
 from ports.source.project import Project
 from workbench.record.balance import Balance
 from workbench.record.findings import Finding, Findings
-from workbench.record.store import Run
 from workbench.record.trace import GpuTrace
 from workbench.report.blocks import Block, Fields, Heading, Paragraph, Table
 from workbench.report.check_outline import check_blocks, race_blocks
+from workbench.report.contents import Contents
 from workbench.report.gauges import no_devices_reason, summarise_devices
 from workbench.report.phrases import call_signatures, headline, hotspot_name, time_split
-from workbench.trace.findings import read_trace
 from workbench.units import UNKNOWN, percent, ratio, seconds, size
 
 LISTED_HOTSPOTS = 8
@@ -21,10 +20,10 @@ DETAILED_SHARE = 0.1
 HOT_LINES = 4
 
 
-def outline(findings: Findings, run: Run) -> Iterator[Block]:
-    project = run.project()
+def outline(contents: Contents) -> Iterator[Block]:
+    findings, project = contents.findings, contents.project
     yield Paragraph(headline(findings), strong=True)
-    yield from run_blocks(findings, run)
+    yield from run_blocks(contents)
     for finding in detailed(findings):
         yield from hotspot_blocks(finding, project)
         yield from race_blocks(finding.checks)
@@ -47,7 +46,8 @@ def _is_large_and_portable(finding: Finding) -> bool:
     return portable and (finding.hotspot.share or 0.0) >= DETAILED_SHARE
 
 
-def run_blocks(findings: Findings, run: Run) -> Iterator[Block]:
+def run_blocks(contents: Contents) -> Iterator[Block]:
+    findings = contents.findings
     info, profile = findings.info, findings.profile
     rows = [("Program", f"{shlex.join(info.target.argv)} ({_ending(findings)})")]
     rows += [("GPU", line) for line in _device_lines(findings)]
@@ -67,7 +67,7 @@ def run_blocks(findings: Findings, run: Run) -> Iterator[Block]:
         yield Table(columns, [_hotspot_row(finding) for finding in listed])
     if findings.balance:
         yield from _balance_blocks(findings.balance)
-    if trace := read_trace(run):
+    if trace := contents.trace:
         yield from _trace_blocks(trace)
 
 

@@ -3,12 +3,10 @@
 import json
 from collections.abc import Iterator
 
-from workbench.record.findings import Findings
 from workbench.record.profile import Profile
-from workbench.record.store import Run
 from workbench.record.trace import GpuTrace
+from workbench.report.contents import Contents
 from workbench.report.gauges import readings_by_device
-from workbench.trace.findings import read_trace
 
 Event = dict[str, object]
 DEVICE_COUNTERS = (
@@ -43,12 +41,13 @@ class _Tracks:
             }
 
 
-def render_trace(findings: Findings, run: Run) -> str:
+def render_trace(contents: Contents) -> str:
+    findings = contents.findings
     tracks, pid = _Tracks(), findings.info.target.pid or 0
     events = [
         *_phases(findings.profile, tracks),
         *_counters(findings.profile, pid),
-        *_gpu_work(read_trace(run) or GpuTrace(), tracks),
+        *_gpu_work(contents.trace or GpuTrace(), tracks),
         *(tracks.slice(pid, "gaps", g.reason, g.start_s, g.end_s) for g in findings.profile.gaps),
     ]
     return json.dumps({"traceEvents": [*tracks.names(), *events]}) + "\n"

@@ -3,13 +3,12 @@
 import json
 import shlex
 
-from workbench.record.findings import Findings
-from workbench.record.store import Run
+from workbench.report.contents import Contents
 from workbench.report.flame import stack_seconds
 
 
-def render_speedscope(findings: Findings, run: Run) -> str:
-    profile = findings.profile
+def render_speedscope(contents: Contents) -> str:
+    profile = contents.findings.profile
     frames = [{"name": item.name, "file": item.file, "line": item.line} for item in profile.frames]
     profiles = [
         {
@@ -26,7 +25,7 @@ def render_speedscope(findings: Findings, run: Run) -> str:
     document = {
         "$schema": "https://www.speedscope.app/file-format-schema.json",
         "exporter": "gpubench",
-        "name": shlex.join(findings.info.target.argv),
+        "name": shlex.join(contents.findings.info.target.argv),
         "shared": {"frames": frames},
         "profiles": profiles,
     }

@@ -7,17 +7,16 @@ from rich import table as rich_table
 from rich.console import Console, RenderableType
 from rich.text import Text
 
-from workbench.record.findings import Findings
-from workbench.record.store import Run
 from workbench.report.blocks import Block, Fields, Heading, Listing, Paragraph, Table, printable
+from workbench.report.contents import Contents
 from workbench.report.outline import outline
 
 FILE_WIDTH = 100
 CELL_STYLES = {"keep": "bold green", "revise": "yellow", "reject": "bold red", "NO": "bold red"}
 
 
-def render_text(findings: Findings, run: Run) -> str:
-    return plain_text(outline(findings, run))
+def render_text(contents: Contents) -> str:
+    return plain_text(outline(contents))
 
 
 def plain_text(blocks: Iterable[Block]) -> str:
