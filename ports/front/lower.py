@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from ports import ir
 from ports.facts import Call, Region
-from ports.front import results, snippets, syntax
+from ports.front import control, results, snippets, syntax
 from ports.front.builder import PROLOGUE, TOP_LEVEL, Builder
-from ports.front.control import Control
+from ports.front.context import Context
 from ports.front.drawn_ahead import with_draws_ahead
 from ports.front.frames import Frame, Memory
 from ports.front.snippets import Body
@@ -55,12 +55,7 @@ def _region_body(memory: Memory, region: Region) -> tuple[Body, ast.expr | None]
 
 
 def _attempt(
-    b: Builder,
-    memory: Memory,
-    region: Region,
-    call: Call,
-    body: Body,
-    result: ast.expr | None,
+    b: Builder, memory: Memory, region: Region, call: Call, body: Body, result: ast.expr | None
 ) -> Program:
     names = Variables(b, memory.trials)
     local_names = syntax.local_names(body, result) | {*region.outputs}
@@ -73,7 +68,8 @@ def _attempt(
         names.state[frame.key(name)] = Outer(paths.Name(name), call.scope[name])
     names.state |= memory.attributes
     program = b.program
-    program.result = results.handed_back(b, Control(memory, names, frame, {}).run(body, result))
+    cx = Context(b, names, memory, frame, control.run)
+    program.result = results.handed_back(b, control.run(cx, body, result))
     program.attributes = dict(_later_assignments(names))
     program.prologue = tuple(b.scopes[PROLOGUE].statements)
     program.body = with_draws_ahead(b, tuple(b.scopes[TOP_LEVEL].statements))

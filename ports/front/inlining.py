@@ -1,0 +1,160 @@
+"""Lowers a call of the user's own function, or of one of the prelude's, by inlining its body."""
+
+import ast
+from collections.abc import Callable
+from dataclasses import replace
+
+from ports import ir
+from ports.front import frames, syntax
+from ports.front.context import Context, Keywords
+from ports.front.frames import Definition, Frame, Function
+from ports.front.syntax import brief
+from ports.front.values import Outer, Record, Scalar, Unsupported, Value
+from ports.ir import paths
+from ports.source.project import SourceFile
+
+DEEPEST_CALL = 40  # the capture follows helpers a little further, and Python's stack allows it
+# What takes a comprehension's items one by one: its first `total`, and its step for each `item`.
+CONSUMERS = {
+    "builtins.sum": ("0", "total = total + item"),
+    "builtins.any": ("False", "if item:\n total = True"),
+    "builtins.all": ("True", "if not item:\n total = False"),
+    "builtins.min": ("1e999", "total = min(item, total)"),
+    "builtins.max": ("-1e999", "total = max(item, total)"),
+    "builtins.list": ("[]", "total.append(item)"),
+}
+
+
+def from_prelude(
+    cx: Context, node: ast.expr, name: str, args: list[Value], keywords: Keywords
+) -> Value:
+    module = Frame("", frames.prelude(), set(), {}, called_at=cx.b.origin)
+    function = frames.in_prelude(module, name)
+    assert isinstance(function, Function)
+    return call_closure(cx, node, function, args, keywords)
+
+
+def call_closure(
+    cx: Context, node: ast.expr, function: Function, args: list[Value], keywords: Keywords
+) -> Value:
+    definition, around = function.definition, function.frame
+    frame = replace(around, local_names=set(), around=around, liveness=syntax.Liveness())
+    given = _positional(definition)[: len(args)]
+    defaults = {name: value for name, value in function.defaults.items() if name not in given}
+    return _inline(cx, node, definition, frame, args, defaults | keywords)
+
+
+def call_helper(
+    cx: Context,
+    node: ast.expr,
+    function: Outer,
+    args: list[Value],
+    keywords: Keywords,
+    evaluate: Callable[[ast.expr], Value],
+) -> Value:
+    source, definition = _located(cx, node, function)
+    frame = Frame("", source, set(), function.facts.items, function.path)
+    args = [function.receiver, *args] if function.receiver else args
+    written = frames.defaults_of(definition)
+    omitted = written.keys() - keywords.keys() - {*_positional(definition)[: len(args)]}
+    defaults = {
+        name: _default(cx, function, name)
+        if syntax.uses(written[name])
+        else evaluate(written[name])
+        for name in sorted(omitted)
+    }
+    return _inline(cx, node, definition, frame, args, keywords | defaults)
+
+
+def _default(cx: Context, function: Outer, name: str) -> Value:
+    found = function.facts.defaults.get(name)
+    if found is None:
+        raise Unsupported(f"the default for `{name}` is neither a literal nor a number")
+    return cx.variables.inputs.resolve(Outer(paths.Default(function.path, name), found))
+
+
+def _located(cx: Context, node: ast.expr, function: Outer) -> tuple[SourceFile, Definition]:
+    found, called = function.facts, brief(getattr(node, "func", node))
+    if found.wrapped:
+        raise Unsupported(f"`{called}` is wrapped by a decorator")
+    if found.truncated:
+        raise Unsupported(f"`{called}` is too deep among helpers for the capture to follow")
+    source = cx.memory.project.get(found.file or "")
+    reference, line = found.reference or "", found.line or 0
+    is_lambda = reference.endswith(".<lambda>") and function.path not in cx.b.parameters
+    if source and is_lambda and (named := syntax.named_lambda(source, called, line)):
+        return source, named
+    located = source and source.function_at(line)
+    if not source or not located or not reference.endswith(located[0]):
+        raise Unsupported(f"the source of `{called}` is not a plain function of the project")
+    if not isinstance(located[1], ast.FunctionDef):
+        raise Unsupported(f"`{called}` is a coroutine")
+    return source, located[1]
+
+
+def _inline(
+    cx: Context,
+    node: ast.expr,
+    definition: Definition,
+    frame: Frame,
+    args: list[Value],
+    keywords: Keywords,
+) -> Value:
+    name, calls = getattr(definition, "name", "lambda"), cx.frame.calls
+    own = f"/{name} {frame.source.path.replace('/', ' ')} {definition.lineno}@"
+    if own in calls and not frame.called_at:
+        raise Unsupported(f"`{name}` is recursive")
+    if calls.count("/") >= DEEPEST_CALL and not frame.called_at:
+        raise Unsupported(f"`{name}` is more than {DEEPEST_CALL} calls deep, which is the limit")
+    frame.calls = f"{calls}{own}{node.lineno}:{node.col_offset}"
+    lowered = cx.memory.body_of(frame.source, definition)
+    given = _bound_arguments(name, definition, args, keywords)
+    frame.local_names = syntax.local_names(lowered[0], lowered[1]) | given.keys()
+    for parameter, value in given.items():
+        cx.variables.state[frame.key(parameter)] = cx.variables.kept(parameter, value)
+    origin = cx.b.origin
+    value = cx.variables.kept(name, cx.run_in(frame, lowered))
+    cx.b.origin = origin
+    cx.variables.state = {k: v for k, v in cx.variables.state.items() if k.frame != frame.calls}
+    return value
+
+
+def comprehension(cx: Context, node: ast.ListComp | ast.GeneratorExp, consumer: str) -> Value:
+    """`sum(f(x) for x in xs)` and its like, as the loop that they stand for."""
+    if node not in cx.memory.bodies:
+        loop = syntax.as_loop(node, *CONSUMERS[consumer])
+        cx.memory.bodies[node] = syntax.simplified(cx.frame.source, *loop)
+    value = as_statements(cx, node)
+    if consumer in ("builtins.min", "builtins.max") and isinstance(value, Scalar):
+        finite = ir.Op("isfinite", (value.expr,), ir.BOOL)
+        cx.b.require(finite, "there may be nothing to compare")
+    return value
+
+
+def as_statements(cx: Context, node: ast.expr) -> Value:
+    """An expression for which `memory.bodies` has statements."""
+    lowered, origin = cx.memory.bodies[node], cx.b.origin
+    cx.frame.local_names |= syntax.bound_names(lowered[0])
+    value = cx.run_in(cx.frame, lowered)
+    cx.b.origin = origin
+    return value
+
+
+def _positional(definition: Definition) -> list[str]:
+    return [arg.arg for arg in (*definition.args.posonlyargs, *definition.args.args)]
+
+
+def _bound_arguments(
+    name: str, definition: Definition, args: list[Value], keywords: Keywords
+) -> Keywords:
+    declared, positional = definition.args, _positional(definition)
+    given = dict(zip(positional, args, strict=False))
+    rest = {*positional, *(arg.arg for arg in declared.kwonlyargs)} - given.keys()
+    extra = tuple(args[len(positional) :])
+    others: dict[object, Value] = {key: value for key, value in keywords.items() if key not in rest}
+    too_many = (extra and not declared.vararg) or (others and not declared.kwarg)
+    if too_many or rest - keywords.keys() or others.keys() & given.keys():
+        raise Unsupported(f"the arguments do not plainly match `{name}`")
+    given |= {key: keywords[key] for key in sorted(rest)}
+    collected = ((declared.vararg, extra), (declared.kwarg, Record(others)))
+    return given | {parameter.arg: value for parameter, value in collected if parameter}

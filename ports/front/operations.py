@@ -1,0 +1,202 @@
+"""What a name, an attribute, a subscript or an operator gives, once its operands are values."""
+
+import ast
+import builtins
+import cmath
+import math
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from ports import ir
+from ports.front import (
+    arrays,
+    effects,
+    frames,
+    grids,
+    indexing,
+    layouts,
+    lists,
+    numpy_calls,
+    reductions,
+    row_masks,
+    strings,
+    tables,
+)
+from ports.front.context import Context
+from ports.front.frames import Frame
+from ports.front.values import (
+    NONE,
+    Array,
+    Element,
+    Library,
+    ListOf,
+    Masked,
+    MaskedRows,
+    Maybe,
+    Named,
+    Opaque,
+    Outer,
+    Record,
+    Scalar,
+    Static,
+    Table,
+    Text,
+    Unsupported,
+    Value,
+    describe,
+    is_list,
+    literal,
+)
+from ports.front.variables import path_key
+from ports.ir import paths, sizes
+
+OPERATORS: dict[type[ast.AST], str] = {
+    ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Div: "divide",
+    ast.FloorDiv: "floor_divide", ast.Mod: "remainder", ast.Pow: "power",
+    ast.LShift: "left_shift", ast.RShift: "right_shift",
+    ast.BitAnd: "bitwise_and", ast.BitOr: "bitwise_or", ast.BitXor: "bitwise_xor",
+    ast.USub: "negative", ast.UAdd: "positive", ast.Invert: "invert",
+    ast.Lt: "less", ast.LtE: "less_equal", ast.Gt: "greater", ast.GtE: "greater_equal",
+    ast.Eq: "equal", ast.NotEq: "not_equal",
+}  # fmt: skip
+_MODULES = {"numpy": np, "math": math, "cmath": cmath}
+
+
+def present(cx: Context, value: Value) -> Value:
+    """For a use on which None would raise, and that needs an array's rows side by side."""
+    if isinstance(value, MaskedRows):
+        return arrays.numeric(cx.b, value)
+    if not isinstance(value, Maybe):
+        return value
+    cx.b.require(value.given, "None is used as a value")
+    return value.value
+
+
+def unpacked(cx: Context, value: Value, count: int | None = None) -> Sequence[Value]:
+    value = present(cx, value)
+    if isinstance(value, Element) and (source := value.table.source):
+        fields = source.facts.items["0"].fields
+        value = tuple(attribute(cx, value, name) for name in fields) or value
+    if isinstance(value, Array | Table) and count is not None:
+        fits = sizes.equal(tables.length(value), ir.Const(count))
+        cx.b.require(fits, "unpacking does not fit")
+        return [subscript(cx, value, literal(at)) for at in range(count)]
+    if not isinstance(value, tuple) or count not in (None, len(value)):
+        raise Unsupported(f"{describe(value)} cannot be unpacked here")
+    return value
+
+
+def variable(cx: Context, name: str) -> Value:
+    frame = cx.frame.holder(name)
+    if name in frame.local_names:
+        return cx.variables.read(frame.key(name))
+    if frame.called_at and (own := frames.in_prelude(frame, name)):
+        return own
+    if name in frame.outer:
+        return cx.variables.inputs.resolve(outer(cx, frame, name))
+    if hasattr(builtins, name):
+        return Library(f"builtins.{name}")
+    raise Unsupported(f"`{name}` was not captured")
+
+
+def outer(cx: Context, frame: Frame, name: str) -> Outer:
+    if frame.function and name in cx.b.rebound_globals:
+        raise Unsupported(f"a helper reads the global `{name}`, which the loop assigns")
+    path = paths.OuterVariable(frame.function, name) if frame.function else paths.Name(name)
+    return Outer(path, frame.outer[name])
+
+
+def attribute(cx: Context, owner: Value, name: str) -> Value:
+    if isinstance(owner, MaskedRows) and name in row_masks.REDUCTIONS:
+        return Library(name, receiver=owner)
+    match owner := present(cx, owner):
+        case Static(np.finfo() | np.iinfo() as limits):
+            return numpy_calls.limit_of(limits, name)
+        case Outer() if owner.facts.kind == "mapping":
+            return Library(name, receiver=owner)
+        case Element():
+            return cx.variables.inputs.of_element(owner, name)
+        case Named() if name in owner.fields:
+            return owner[owner.fields.index(name)]
+        case Outer():
+            key = path_key(paths.Attribute(owner.path, name))
+            return (
+                cx.variables.read(key)
+                if key in cx.variables.state
+                else cx.variables.inputs.member(owner, name)
+            )
+        case Library(module, None):
+            known = getattr(_MODULES.get(module), name, ...)
+            if isinstance(known, float):
+                return literal(known)
+            return NONE if known is None else Library(f"{module}.{name}")
+        case Opaque(kind=kind) if kind != "str":
+            return Library(name, receiver=owner)
+        case _ if isinstance(owner, tuple | Record) or is_list(owner):
+            return Library(name, receiver=owner)
+        case Scalar() | Array() | Masked():
+            return numpy_calls.attribute(cx.b, owner, name)
+    raise Unsupported(f"`{name}` of {describe(owner)} is not compiled")
+
+
+def subscript(cx: Context, owner: Value, key: Value) -> Value:
+    if rows := row_masks.read(cx.b, owner, key):
+        return rows
+    owner, key = present(cx, owner), present(cx, key)
+    match owner, key:
+        case Array(list_of=str()) | Table(), _:
+            return lists.read(cx.b, owner, key)
+        case Array() | Masked(), _:
+            return indexing.read(cx.b, owner, key)
+        case tuple(), _:
+            return indexing.from_sequence(cx.b, owner, key)
+        case Opaque() | Text(), _:
+            return strings.character(cx.b, owner, key)
+        case Library("numpy.mgrid"), _:
+            return grids.grid(cx.b, key)
+        case Library("numpy.ogrid"), _:
+            return grids.open_grid(cx.b, key)
+        case Library("numpy.s_"), _:
+            return key
+        case Outer() | Record(), Static(known) | Scalar(ir.Const(known)):
+            return entry(cx, owner, known)
+        case Element(Table(layouts.Group(kind="dict"))), Static(known):
+            return cx.variables.inputs.of_element(owner, str(known))
+    raise Unsupported(f"{describe(owner)} is subscripted by {describe(key)}")
+
+
+def entry(cx: Context, mapping: Outer | Record, key: object, default: Value | None = None) -> Value:
+    if isinstance(mapping, Outer):
+        return cx.variables.inputs.item(mapping, key, default)
+    if (found := mapping.fields.get(key, default)) is None:
+        raise Unsupported(f"this raises KeyError: {key!r}")
+    return found
+
+
+def operate(cx: Context, op: ast.AST, *operands: Value) -> Value:
+    if type(op) in OPERATORS and (
+        rows := row_masks.elementwise(cx.b, partial(operate, cx, op), operands)
+    ):
+        return rows
+    operands = tuple(present(cx, operand) for operand in operands)
+    if isinstance(op, ast.MatMult):
+        return reductions.matmul(cx.b, *operands)
+    if isinstance(op, ast.Mod) and isinstance(operands[0], Static):
+        return effects.interpolated(cx.b, operands[0], operands[1])
+    true_arrays = [v for v in operands if isinstance(v, Array | Masked) and not is_list(v)]
+    if true_arrays or all(isinstance(operand, Scalar) for operand in operands):
+        return arrays.apply(cx.b, OPERATORS[type(op)], *operands, operator=True)
+    match op, operands:
+        case ast.Mult(), (ListOf((Scalar() as item,)), Scalar() as count):
+            length = cx.b.size("length", indexing.integer(count, "a list's length"))
+            return lists.repeated(cx.b, item, length)
+        case ast.Add(), (tuple() as first, tuple() as second) if type(first) is type(second):
+            return (ListOf if isinstance(first, ListOf) else tuple)((*first, *second))
+        case ast.Add(), (first, second) if all(
+            is_list(v) or isinstance(v, ListOf) for v in operands
+        ):
+            return lists.joined(cx.b, first, second)  # type: ignore[arg-type]
+    kinds = " and ".join(map(describe, operands))
+    raise Unsupported(f"arithmetic on {kinds} is not compiled")
