@@ -13,6 +13,7 @@ import numpy as np
 from ports.runtime.fallback import Fallback
 from ports.runtime.guards import _plain_function, admit
 from ports.runtime.room import DeviceRoom, predicted_bytes, require_room
+from ports.runtime.subnormals import keeping_subnormals
 from ports.runtime.twins import DeviceTwins
 
 
@@ -48,6 +49,7 @@ class DeviceCall:
 
     def _claim_device(self) -> None:
         self._room = self._contexts.enter_context(DeviceRoom())
+        self._contexts.enter_context(keeping_subnormals())
 
     def expect(self, kind: Any, *values: Any) -> None:
         """Check values that stay on the host."""

@@ -9,11 +9,14 @@ from typing import Any, NamedTuple
 import cupy as cp
 
 from ports.runtime.kernel_device import multiprocessors
+from ports.runtime.subnormals import WithoutFlushing
 
 _WARP, _SMALLEST_STEP_BLOCK, _LARGEST_BLOCK = 32, 256, 1024
 _RESIDENT = 1024  # threads on a multiprocessor, in a kernel whose blocks all run at once
 _MOST_WAITING = 2048  # blocks that may wait for one another; CUDA_TEAMS has room for as many
 _MOST_EXACT_BUILDS = 3  # of one kernel; yet other sizes share a general build
+# CuPy 13 would ask for C++11. A fused multiply-add would round differently from Python.
+CUDA_OPTIONS = ("--std=c++17", "--fmad=false")
 _exact_builds: collections.Counter[str] = collections.Counter()
 
 
@@ -24,6 +27,7 @@ class _Launch(NamedTuple):
     one_block_up_to: int
     sizes: tuple[tuple[str, int], ...]
     constants: tuple[tuple[str, int], ...]
+    flushes: bool
 
 
 def launch_cuda(
@@ -34,6 +38,7 @@ def launch_cuda(
     waits: bool = False,
     one_block_up_to: int = 0,
     sizes: Sequence[str] = (),
+    flushes: bool = False,
     **constants: int,
 ) -> None:
     """Run the kernel in the last of `parts`, of which about `width` iterations can run at once.
@@ -42,9 +47,12 @@ def launch_cuda(
     `one_block_up_to`: they do so after each of many short steps. Up to this width, one block
     is the quicker way, since a block's barrier costs far less than the grid's.
     `sizes` names its last arguments. Told their values, the compiler needs no divisions.
+    `flushes`: float32 subnormals count as zero, as they do in code that was written for CuPy.
     """
     known = tuple(zip(sizes, args[len(args) - len(sizes) :], strict=True))
-    launch = _Launch(int(width), block, waits, one_block_up_to, known, tuple(constants.items()))
+    launch = _Launch(
+        int(width), block, waits, one_block_up_to, known, (*constants.items(),), flushes
+    )
     kernel, blocks, threads = _prepared_launch(parts, cp.cuda.runtime.getDevice(), launch)
     kernel((blocks,), (threads,), args, enable_cooperative_groups=waits and blocks > 1)
 
@@ -58,7 +66,7 @@ def _prepared_launch(parts: tuple[str, ...], device: int, launch: _Launch) -> tu
     exact = bool(launch.sizes) and _exact_builds[parts[-1]] <= _MOST_EXACT_BUILDS
     while True:
         head = _exact_head(launch, blocks, threads, processors) if exact else _general_head(launch)
-        kernel = _compiled(_source(parts, head, launch), device)
+        kernel = _compiled(_source(parts, head, launch), device, launch.flushes)
         # CuPy would leave out the blocks that do not fit, and the kernel counts on them.
         room = _blocks_at_once(kernel, threads) * processors if launch.waits else blocks
         if blocks <= max(room, 1):
@@ -101,10 +109,10 @@ def _source(parts: tuple[str, ...], head: dict[str, object], launch: _Launch) ->
 
 
 @functools.cache
-def _compiled(source: str, device: int) -> Any:
+def _compiled(source: str, device: int, flushes: bool) -> Any:
     (name,) = re.findall(r"__global__ void (\w+)", source)
-    # A fused multiply-add would round differently from Python.
-    return cp.RawKernel(source, name, ("--fmad=false",)).kernel
+    options = CUDA_OPTIONS if flushes else WithoutFlushing(CUDA_OPTIONS)
+    return cp.cuda.compiler._compile_module_with_cache(source, options).get_function(name)
 
 
 def _blocks_at_once(kernel: Any, threads: int) -> int:

@@ -26,6 +26,14 @@ INLINE int64 thread_rank() {
 }
 INLINE int64 thread_count() { return BLOCKS * block_size(); }
 GENERIC void atomic_add(T* place, T x) { atomicAdd(place, x); }
+INLINE void atomic_add(float* place, float x) {  // atomicAdd takes subnormals for zero
+    if (!(fabs(x) < 0x1p-100f)) return void(atomicAdd(place, x));
+    for (int seen = __float_as_int(*place), old; x != 0;) {
+        old = seen;
+        seen = atomicCAS((int*)place, old, __float_as_int(__int_as_float(old) + x));
+        if (seen == old) return;
+    }
+}
 INLINE void atomic_add(int64* place, int64 x) { atomicAdd((uint64*)place, uint64(x)); }
 """
 

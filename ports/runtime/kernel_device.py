@@ -10,6 +10,7 @@ import numpy as np
 from ports.runtime.kernel_guards import PartlyRun, require_separate
 from ports.runtime.linalg_errors import linalg_raising
 from ports.runtime.room import DeviceRoom, predicted_bytes, require_room
+from ports.runtime.subnormals import keeping_subnormals
 from ports.runtime.transfer import download_all, to_device, to_host, upload_all
 
 _Part = tuple[Any, ...]  # an array, and then (start, stop) for each of its leading axes
@@ -35,7 +36,7 @@ def run_on_device(
     require_separate(changed, args)
     call = DeviceArguments(args, changed, plan(*args))
     needed, split = call.peak_bytes(), call.plan.split
-    with DeviceRoom() as room, linalg_raising():
+    with DeviceRoom() as room, linalg_raising(), keeping_subnormals():
         outcome = split.run(function, call, needed, room) if split and needed > room else None
         if outcome is None:
             require_room(needed, room)

@@ -8,6 +8,7 @@ import numpy
 from cuvs.neighbors import brute_force, cagra
 
 from ports.runtime.fallback import Fallback
+from ports.runtime.subnormals import keeping_subnormals
 from ports.runtime.transfer import to_device
 
 # cuVS ranks in float32. It is asked for this many more, which are ranked in the caller's precision.
@@ -53,6 +54,7 @@ class _Index:
             self._index = brute_force.build(self._narrowed, metric=ranking)
         timings["Building the index"] += time.perf_counter() - began
 
+    @keeping_subnormals()
     def first(self, queries: Any, k: int, direction: int) -> Any:
         """The ids of each query's `k` lowest scores, or with a `direction` of -1 of its highest."""
         if direction < 0 and not self._is_product:
@@ -64,6 +66,7 @@ class _Index:
         order = cupy.argsort(direction * self._scores(queries, candidates), axis=1)[:, :k]
         return cupy.take_along_axis(candidates, order, axis=1).get()
 
+    @keeping_subnormals()
     def scores(self, queries: Any, chosen: Any) -> Any:
         return self._scores(self._uploaded(queries), cupy.asarray(chosen)).get()
 

@@ -147,4 +147,4 @@ def _extend(matrix: Any, basis: Any, kept: Any) -> Any:
 
 @functools.cache
 def _steps_kernel() -> Any:
-    return cp.RawKernel(_STEPS, "lanczos_steps", enable_cooperative_groups=True)
+    return cp.RawKernel(_STEPS, "lanczos_steps", ("--std=c++17",), enable_cooperative_groups=True)

@@ -75,7 +75,8 @@ SELECT_KERNELS = {
 
 @cupy.memoize(for_each_device=True)
 def _select_kernel(name: str) -> Any:
-    return cupy.RawModule(code=SELECT_SOURCE, name_expressions=[name]).get_function(name)
+    module = cupy.RawModule(code=SELECT_SOURCE, options=("--std=c++17",), name_expressions=[name])
+    return module.get_function(name)
 
 
 def argpartition_rows(a: Any, kth: Any, axis: int | None = -1) -> Any:

@@ -225,7 +225,7 @@ def test_the_general_build_agrees(tmp_path):
 def test_a_kernel_is_built_for_its_first_sizes_and_then_for_any(tmp_path):
     module = emulate(Compiled(tmp_path, filter_rows, "cuda", shapes(*grids(600, 600)))).module
     sources = []
-    module._compiled = lambda source, device: sources.append(source) or (lambda *_, **__: None)
+    module._compiled = lambda source, *_: sources.append(source) or (lambda *_, **__: None)
     for columns in (5, 6, 5, 7, 8, 9):
         module.filter_rows_cuda_on_device(*shapes(*grids(4, columns)))
     known = [re.findall(r"KNOWN_SIZES .*x_cols = (\d+)", source) for source in sources]

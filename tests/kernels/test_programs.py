@@ -80,7 +80,7 @@ def test_cuda_source_compiles(tmp_path, name):
 
     module = emulate(compiled_example(tmp_path, name, "cuda")).module
     sources = []
-    module._compiled = lambda source, device: sources.append(source) or (lambda *_, **__: None)
+    module._compiled = lambda source, *_: sources.append(source) or (lambda *_, **__: None)
     for kernel in [value for key, value in vars(module).items() if re.search(r"_line\d", key)]:
         kernel(1, *[7] * 9)
     assert sources

@@ -112,5 +112,11 @@ template <class T> void atomicMax(T* place, T x) {
 template <class T> void atomicMin(T* place, T x) {
     for (T old = *place; x < old && !std::atomic_ref(*place).compare_exchange_weak(old, x);) {}
 }
+static int atomicCAS(int* place, int old, int x) {
+    std::atomic_ref(*place).compare_exchange_strong(old, x);
+    return old;
+}
+static int __float_as_int(float x) { return std::bit_cast<int>(x); }
+static float __int_as_float(int bits) { return std::bit_cast<float>(bits); }
 static double __longlong_as_double(long long bits) { return std::bit_cast<double>(bits); }
 static long long __mul64hi(long long a, long long b) { return __int128(a) * b >> 64; }

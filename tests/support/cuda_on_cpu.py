@@ -43,7 +43,7 @@ def emulate(compiled):
     vars(module).update(BLOCK_THREADS=128, STEP_THREADS=256, TILE=512)  # fewer are quicker
     module.multiprocessors = lambda device: MULTIPROCESSORS
     module._blocks_at_once = lambda kernel, threads: BLOCKS_AT_ONCE
-    module._compiled = lambda source, device: built(source, compiled.path.parent)
+    module._compiled = lambda source, *_: built(source, compiled.path.parent)
     module.element = lambda array, *index: array[index]
     module.run_on_device = lambda function, args, **_: function(*args)
     return compiled

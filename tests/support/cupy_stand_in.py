@@ -372,6 +372,10 @@ CUDA = types.SimpleNamespace(
     Device=Anything(),
     get_current_stream=Anything(),
     nvtx=Anything(),
+    compiler=types.SimpleNamespace(
+        _compile_module_with_cache=None, _empty_file_preprocess_cache={}
+    ),
+    function=types.SimpleNamespace(Function=object, Module=object),
     get_allocator=lambda: allocators[-1],
     using_allocator=using_allocator,
     PinnedMemory=Pinned,
