@@ -26,6 +26,7 @@ from workbench.record.catalogue import recent_runs
 from workbench.record.check import Check
 from workbench.record.findings import Finding, Findings
 from workbench.record.hotspot import Hotspot
+from workbench.record.sharing.mask import Mask
 from workbench.record.store import Run
 from workbench.record.target import RunInfo
 from workbench.record.trace import GpuTrace
@@ -57,6 +58,7 @@ class SavedRun:
     run: Run
     info: RunInfo
     live: bool
+    is_open: bool
 
 
 class Session:
@@ -129,6 +131,19 @@ class Session:
     def export_test(self, check: Check, path: Path) -> str:
         return regression_test(self.run, [check], self._project(), path)
 
+    def shareable(self, text: str, file_name: str) -> str:
+        """Output is masked. Code is refused instead, as it would then do something else."""
+        mask = Mask(self.run)
+        masked_code = {".py": mask.code, ".patch": mask.diff}.get(Path(file_name).suffix)
+        if masked_code is None:
+            return mask.text(text)
+        if masked_code(text) != text:
+            raise WorkbenchError(
+                "This holds a secret, so it is not copied or saved. For your own use, the ports "
+                f"are in {self.run.shown_folder}/ports, and `gpubench apply` prints the patch."
+            )
+        return text
+
     def wait_for_end(self, progress: Progress) -> None:
         progress.say("Waiting for the program to end")
         while control.is_live(self.run):
@@ -153,7 +168,8 @@ class Session:
         found = []
         for run in recent_runs():
             try:
-                found.append(SavedRun(run, Run.open(run.folder).info(), control.is_live(run)))
+                info, is_open = Run.open(run.folder).info(), run.folder == self.run.folder
+                found.append(SavedRun(run, info, control.is_live(run), is_open))
             except WorkbenchError:
                 continue  # `gpubench runs` lists the unreadable ones
         return found

@@ -7,22 +7,99 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
+from panels.host import Host
+from panels.screens.check_page import CheckPage
 from panels.screens.dialogs import Choice, Notice, Option
+from panels.screens.hotspot import HotspotPage
+from panels.screens.port import PortPage
+from panels.screens.verdict import VerdictPage
+from workbench.check.candidates import user_candidate
+from workbench.check.job import Candidate
 from workbench.progress import Progress
 from workbench.record.check import Check
 from workbench.record.hotspot import Hotspot
 from workbench.report.phrases import hotspot_name
 
 if TYPE_CHECKING:
-    from panels.app import WorkbenchApp
     from workbench.check.pipeline import Checker
 
 Result = TypeVar("Result")
 DEFAULT_EDITOR = "vi"
 
 
+def find_function(app: Host, name: str) -> None:
+    def show(location: str) -> None:
+        if finding := app.snapshot.finding(location):
+            app.push_screen(HotspotPage(app, finding))
+
+    app.perform("Finding it", lambda _: app.session.name_hotspot(name), show)
+
+
+def show_port(app: Host, hotspot: Hotspot, check: Check) -> None:
+    _show_check(app, PortPage(app, hotspot, check))
+
+
+def show_verdict(app: Host, hotspot: Hotspot, check: Check) -> None:
+    _show_check(app, VerdictPage(app, hotspot, check))
+
+
+def _show_check(app: Host, page: CheckPage) -> None:
+    """A port and its verdict take each other's place, so Escape leads back to the options."""
+    if isinstance(app.screen, CheckPage):
+        app.switch_screen(page)
+    else:
+        app.push_screen(page)
+
+
+def write_port(app: Host, hotspot: Hotspot, library: str) -> None:
+    title, show = f"Writing the {library} port", partial(show_port, app, hotspot)
+    with_inputs(app, title, hotspot, lambda checker: checker.draft(hotspot, library), show)
+
+
+def race(app: Host, hotspot: Hotspot) -> None:
+    _judge(app, "Racing the ports", hotspot, lambda checker: checker.race(hotspot), may_widen=True)
+
+
+def check_own_port(app: Host, hotspot: Hotspot, reference: str) -> None:
+    def check(port: Candidate) -> None:
+        _judge(app, "Checking your port", hotspot, lambda one: [one.check_user_port(hotspot, port)])
+
+    app.perform("Reading your port", lambda _: user_candidate(reference), check)
+
+
+def recheck(app: Host, hotspot: Hotspot, check: Check, then: Callable[[Check], object]) -> None:
+    title = f"Checking the {check.library} port"
+    when_quiet(app, lambda: with_inputs(app, title, hotspot, lambda one: one.recheck(check), then))
+
+
+def inspect(app: Host, hotspot: Hotspot, check: Check, tool: str) -> None:
+    with_inputs(
+        app,
+        f"Running {tool}",
+        hotspot,
+        lambda checker: checker.inspect(check, tool),
+        lambda summary: app.push_screen(Notice(tool, summary)),
+    )
+
+
+def _judge(
+    app: Host,
+    title: str,
+    hotspot: Hotspot,
+    work: Callable[["Checker"], list[Check]],
+    may_widen: bool = False,
+) -> None:
+    def show_best(checks: list[Check]) -> None:
+        if checks:
+            show_verdict(app, hotspot, checks[0])
+        else:
+            app.notify("No port is raced by default here. Enter writes the chosen one.")
+
+    when_quiet(app, lambda: with_inputs(app, title, hotspot, work, show_best, may_widen=may_widen))
+
+
 def with_inputs(
-    app: "WorkbenchApp",
+    app: Host,
     title: str,
     hotspot: Hotspot,
     work: Callable[["Checker"], Result],
@@ -58,7 +135,7 @@ def with_inputs(
         app.perform(title, partial(session.capture_without_rerun, hotspot), ask)
 
 
-def _rerun_question(app: "WorkbenchApp", hotspot: Hotspot, captured: bool) -> str:
+def _rerun_question(app: Host, hotspot: Hotspot, captured: bool) -> str:
     name = hotspot_name(hotspot)
     reason = (
         f"A port may do better by taking in the code around {name}, whose inputs are not known."
@@ -72,7 +149,7 @@ def _rerun_question(app: "WorkbenchApp", hotspot: Hotspot, captured: bool) -> st
     )
 
 
-def when_quiet(app: "WorkbenchApp", then: Callable[[], object]) -> None:
+def when_quiet(app: Host, then: Callable[[], object]) -> None:
     """Timings beside the running program would be wrong, and its share is not yet known."""
 
     def after(step: Callable[[Progress], None]) -> Callable[[], None]:
@@ -92,7 +169,7 @@ def when_quiet(app: "WorkbenchApp", then: Callable[[], object]) -> None:
     )
 
 
-def edit_port(app: "WorkbenchApp", check: Check, then: Callable[[], object]) -> None:
+def edit_port(app: Host, check: Check, then: Callable[[], object]) -> None:
     """Open the port in the user's editor. `then` follows if the file was changed."""
     assert check.source is not None
     path = app.session.run.path(check.source)

@@ -1,33 +1,30 @@
 """Stop, rerun or leave the user's program, and send it input."""
 
 import shlex
-from typing import TYPE_CHECKING
 
+from panels.host import Host
 from panels.screens.dialogs import Choice, Option, Prompt
 
-if TYPE_CHECKING:
-    from panels.app import WorkbenchApp
 
-
-def send_input(app: "WorkbenchApp") -> None:
+def send_input(app: Host) -> None:
     def send(line: str) -> None:
         app.perform("Sending", lambda _: app.session.send_line(line), lambda _: app.notify("Sent."))
 
     app.push_screen(Prompt("Input", "Send this line to the program's standard input:", send))
 
 
-def stop(app: "WorkbenchApp") -> None:
+def stop(app: Host) -> None:
     label = _stop_label(app)
     agree = Option("y", label, lambda: app.perform("Stopping", app.session.stop_program))
     app.push_screen(Choice("Stop?", "What has been recorded is kept.", agree))
 
 
-def _stop_label(app: "WorkbenchApp") -> str:
+def _stop_label(app: Host) -> str:
     attached = app.snapshot.findings.info.target.attached
     return "Detach, which ends only the recording" if attached else "Stop it"
 
 
-def rerun(app: "WorkbenchApp") -> None:
+def rerun(app: Host) -> None:
     findings = app.snapshot.findings
     target = findings.info.target
     question = (
@@ -40,7 +37,7 @@ def rerun(app: "WorkbenchApp") -> None:
     app.push_screen(Choice("Run the program again?", question, start))
 
 
-def leave(app: "WorkbenchApp") -> None:
+def leave(app: Host) -> None:
     def stop_and_exit() -> None:
         app.perform("Stopping", app.session.stop_program, app.exit)
 

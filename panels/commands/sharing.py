@@ -3,14 +3,11 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from panels.host import Host
 from panels.screens.dialogs import Choice, Option, Prompt
 from workbench.errors import WorkbenchError
 from workbench.report.formats import render
-
-if TYPE_CHECKING:
-    from panels.app import WorkbenchApp
 
 REPORTS = {
     "h": ("html", "report.html", "HTML: one file to send to a colleague"),
@@ -22,7 +19,19 @@ REPORTS = {
 }
 
 
-def copy(app: "WorkbenchApp", text: str, file_name: str) -> None:
+def share(app: Host, text: str, file_name: str, copy: bool) -> None:
+    try:
+        shareable = app.session.shareable(text, file_name)
+    except WorkbenchError as refusal:
+        app.push_screen(Notice("Not shared", str(refusal)))
+        return
+    if copy:
+        _copy(app, shareable, file_name)
+    else:
+        save(app, file_name, lambda: shareable)
+
+
+def _copy(app: Host, text: str, file_name: str) -> None:
     """OSC 52 reaches the laptop through SSH, but the terminal never says whether it took it."""
     app.copy_to_clipboard(text.encode(errors="replace").decode())  # a patch need not be UTF-8
     app.push_screen(
@@ -34,7 +43,7 @@ def copy(app: "WorkbenchApp", text: str, file_name: str) -> None:
     )
 
 
-def save(app: "WorkbenchApp", suggested: str, make: Callable[[], str]) -> None:
+def save(app: Host, suggested: str, make: Callable[[], str]) -> None:
     def write(path: Path) -> str:
         text = make()
         if path.exists():
@@ -45,14 +54,14 @@ def save(app: "WorkbenchApp", suggested: str, make: Callable[[], str]) -> None:
     ask_for_file(app, suggested, write)
 
 
-def ask_for_file(app: "WorkbenchApp", suggested: str, write: Callable[[Path], str]) -> None:
+def ask_for_file(app: Host, suggested: str, write: Callable[[Path], str]) -> None:
     def start(name: str) -> None:
         app.perform("Saving", lambda _: write(Path(name).expanduser()), app.notify)
 
     app.push_screen(Prompt("Save", "Name a new file:", start, suggested))
 
 
-def export_report(app: "WorkbenchApp") -> None:
+def export_report(app: Host) -> None:
     def report(format: str) -> str:
         return render(app.session.whole_findings(), app.session.run, format)
 

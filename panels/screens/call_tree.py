@@ -9,6 +9,7 @@ from textual.worker import Worker, WorkerState
 
 from panels.drawing.flame import Function, functions
 from panels.screens.dialogs import Prompt
+from panels.screens.messages import Link
 from panels.screens.page import Page
 from panels.session import Snapshot
 from workbench import units
@@ -25,8 +26,8 @@ class CallTreePage(Page):
         Binding("slash", "search", "search", tooltip="Find functions by name"),
     ]
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, link: Link) -> None:
+        super().__init__(link)
         self.root = CallNode("all")
         self.functions: list[Function] = []
         self.search = ""

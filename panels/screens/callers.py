@@ -6,6 +6,7 @@ from textual.app import ComposeResult
 from panels.drawing import flame
 from panels.drawing.text import Cell, Column, dim
 from panels.screens.call_tree import CallTreePage
+from panels.screens.messages import Link
 from panels.widgets.menu import Menu
 from panels.widgets.pane import Pane
 from workbench import units
@@ -19,8 +20,10 @@ COLUMNS = (
 
 
 class CallersPage(CallTreePage):
-    def __init__(self) -> None:
-        super().__init__()
+    view = "callers"
+
+    def __init__(self, link: Link) -> None:
+        super().__init__(link)
         self._menu: Menu[flame.Function] = Menu(
             "Functions",
             id="functions",

@@ -5,8 +5,8 @@ from typing import ClassVar
 
 from textual.binding import Binding, BindingType
 
-from panels.commands import sharing
-from panels.commands.checking import edit_port, when_quiet, with_inputs
+from panels.screens import messages
+from panels.screens.messages import Link
 from panels.screens.page import Page
 from workbench.record.check import Check
 from workbench.record.hotspot import Hotspot
@@ -26,8 +26,8 @@ class CheckPage(Page):
         Binding("y", "copy", "copy", tooltip="Copy the port's source"),
     ]
 
-    def __init__(self, hotspot: Hotspot, check: Check) -> None:
-        super().__init__()
+    def __init__(self, link: Link, hotspot: Hotspot, check: Check) -> None:
+        super().__init__(link)
         self.hotspot = hotspot
         self.check = check
 
@@ -37,21 +37,16 @@ class CheckPage(Page):
 
     def port_source(self) -> str:
         assert self.check.source is not None
-        return self.app.session.port_source(self.check.source)
+        return self.link.port_source(self.check.source)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return action not in ("check", "edit", "copy", "read_port") or self.check.source is not None
 
     def action_check(self) -> None:
-        title, check = f"Checking the {self.check.library} port", self.check
-
-        def start() -> None:
-            with_inputs(self.app, title, self.hotspot, lambda one: one.recheck(check), self.checked)
-
-        when_quiet(self.app, start)
+        self.link.post(messages.Recheck(self.hotspot, self.check, self.checked))
 
     def action_edit(self) -> None:
-        edit_port(self.app, self.check, self.action_check)
+        self.link.post(messages.Recheck(self.hotspot, self.check, self.checked, edit_first=True))
 
     def action_copy(self) -> None:
-        sharing.copy(self.app, self.port_source(), PurePath(self.check.source or "").name)
+        self.link.post(messages.Share(self.port_source(), PurePath(self.check.source or "").name))

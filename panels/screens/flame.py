@@ -10,10 +10,12 @@ from textual.geometry import Size
 from panels.drawing import flame
 from panels.drawing.text import paragraph
 from panels.screens.call_tree import CallTreePage
+from panels.screens.messages import Link
 from panels.widgets.pane import Pane, Readout
 
 
 class FlamePage(CallTreePage):
+    view = "flame"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "zoom", "zoom", tooltip="Give this frame the whole width"),
         Binding("up,k", "caller", show=False, priority=True),
@@ -22,8 +24,8 @@ class FlamePage(CallTreePage):
         Binding("right,l", "sideways(1)", show=False, priority=True),
     ]
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, link: Link) -> None:
+        super().__init__(link)
         self._graph = Pane(
             id="flame",
             about="Callers are above their callees, and width is time. Yellow and red frames are "

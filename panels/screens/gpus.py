@@ -9,6 +9,8 @@ from panels.widgets.pane import Pane
 
 
 class GpusPage(Page):
+    view = "gpus"
+
     def compose_body(self) -> ComposeResult:
         yield Pane(
             "GPUs",

@@ -1,18 +1,17 @@
 """One hotspot: what is known of it, and the choice among its recommendations."""
 
-from collections.abc import Callable
-from functools import partial
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
-from panels.commands.checking import when_quiet, with_inputs
 from panels.drawing import hotspots
 from panels.drawing.text import Cell, Column, dim
 from panels.drawing.verdict import headline
+from panels.screens import messages
 from panels.screens.dialogs import Notice, Prompt
+from panels.screens.messages import Link
 from panels.screens.page import Page
 from panels.session import Snapshot
 from panels.widgets.menu import Menu
@@ -20,13 +19,8 @@ from panels.widgets.pane import Pane, Readout
 from ports.advise.advice import Recommendation
 from ports.registry import LIBRARIES
 from workbench import units
-from workbench.check.candidates import user_candidate
-from workbench.check.job import Candidate
 from workbench.record.check import Check
 from workbench.record.findings import Finding
-
-if TYPE_CHECKING:
-    from workbench.check.pipeline import Checker
 
 COLUMNS = (Column("option", 15, names=True), Column("so far", 14), Column("why"))
 PORTING_ACTIONS = ("read_port", "race", "other_library", "own_port")
@@ -42,8 +36,8 @@ class HotspotPage(Page):
         Binding("p", "own_port", "your port", tooltip="Check a port that you wrote"),
     ]
 
-    def __init__(self, finding: Finding) -> None:
-        super().__init__()
+    def __init__(self, link: Link, finding: Finding) -> None:
+        super().__init__(link)
         self._finding = finding
         self.trail = (finding.hotspot.title,)
         self._own_port = ""
@@ -75,7 +69,7 @@ class HotspotPage(Page):
 
     def next_step(self) -> str:
         option = self._options.current
-        if self.app.snapshot.findings.info.target.attached:
+        if self.link.snapshot.findings.info.target.attached:
             return "To check a port, start the program with `gpubench tui app.py`."
         if option is None or option.action != "port":
             return "This is advice, with nothing to check. ↑ ↓ for others; Esc goes back."
@@ -85,7 +79,7 @@ class HotspotPage(Page):
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         option = self._options.current
-        if action in PORTING_ACTIONS and self.app.snapshot.findings.info.target.attached:
+        if action in PORTING_ACTIONS and self.link.snapshot.findings.info.target.attached:
             return False
         if action == "read_port":
             return option is not None and option.action == "port"
@@ -98,12 +92,10 @@ class HotspotPage(Page):
         self._read_port(self._options.current.library)
 
     def action_race(self) -> None:
-        self._judge(
-            "Racing the ports", lambda checker: checker.race(self._finding.hotspot), may_widen=True
-        )
+        self.link.post(messages.RacePorts(self._finding.hotspot))
 
     def action_verdicts(self) -> None:
-        self._show_verdicts(self._finding.checks[0])
+        self.link.post(messages.ShowVerdict(self._finding.hotspot, self._finding.checks[0]))
 
     def action_other_library(self) -> None:
         names = [name for name, library in LIBRARIES.items() if library.has_port]
@@ -119,42 +111,18 @@ class HotspotPage(Page):
     def action_own_port(self) -> None:
         def read(reference: str) -> None:
             self._own_port = reference
-            self.app.perform("Reading your port", lambda _: user_candidate(reference), check)
-
-        def check(port: Candidate) -> None:
-            hotspot = self._finding.hotspot
-            self._judge("Checking your port", lambda one: [one.check_user_port(hotspot, port)])
+            self.link.post(messages.CheckOwnPort(self._finding.hotspot, reference))
 
         question = "FILE:FUNCTION of a function that takes the same arguments, such as port.py:work"
         self.app.push_screen(Prompt("Your own port", question, read, self._own_port))
 
     def _read_port(self, library: str) -> None:
         hotspot = self._finding.hotspot
-
-        def show(check: Check) -> None:
-            self.app.show_port(hotspot, check)
-
         # A port that is there already may have been edited, so it is not written anew.
         if (existing := self._check_with(library)) and existing.source:
-            show(existing)
+            self.link.post(messages.ShowPort(hotspot, existing))
         else:
-            title = f"Writing the {library} port"
-            with_inputs(self.app, title, hotspot, lambda one: one.draft(hotspot, library), show)
-
-    def _judge(
-        self, title: str, work: Callable[["Checker"], list[Check]], may_widen: bool = False
-    ) -> None:
-        def show_best(checks: list[Check]) -> None:
-            if checks:
-                self._show_verdicts(checks[0])
-            else:
-                self.app.notify("No port is raced by default here. Enter writes the chosen one.")
-
-        judge = partial(with_inputs, self.app, title, self._finding.hotspot, work, show_best)
-        when_quiet(self.app, partial(judge, may_widen=may_widen))
-
-    def _show_verdicts(self, check: Check) -> None:
-        self.app.show_verdict(self._finding.hotspot, check)
+            self.link.post(messages.WritePort(hotspot, library))
 
     def _check_with(self, library: str) -> Check | None:
         return next((check for check in self._finding.checks if check.library == library), None)

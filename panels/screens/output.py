@@ -5,8 +5,9 @@ from typing import ClassVar
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
-from panels.commands import sharing
 from panels.drawing.output import output_lines
+from panels.screens import messages
+from panels.screens.messages import Link
 from panels.screens.page import Page
 from panels.session import Snapshot
 from panels.widgets.pane import Pane
@@ -15,6 +16,7 @@ SCROLLBACK_LINES = 1000
 
 
 class OutputPage(Page):
+    view = "output"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("i", "app.send_input", "input", tooltip="Send the program a line"),
         Binding("S", "app.stop_program", "stop", tooltip="Stop the program"),
@@ -23,8 +25,8 @@ class OutputPage(Page):
         Binding("y", "copy", "copy", tooltip="Copy these lines"),
     ]
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, link: Link) -> None:
+        super().__init__(link)
         self._pane = Pane(
             "Output",
             id="output",
@@ -44,7 +46,7 @@ class OutputPage(Page):
             self._pane.show(lambda size: lines)
 
     def next_step(self) -> str:
-        if self.app.snapshot.findings.live:
+        if self.link.snapshot.findings.live:
             return "If the program is waiting for input, i sends it a line."
         return "↑ ↓ scroll. Esc goes back to the hotspots."
 
@@ -54,4 +56,4 @@ class OutputPage(Page):
 
     def action_copy(self) -> None:
         lines = output_lines(self._drawn, SCROLLBACK_LINES)
-        sharing.copy(self.app, "".join(f"{line.plain}\n" for line in lines), "output.txt")
+        self.link.post(messages.Share("".join(f"{line.plain}\n" for line in lines), "output.txt"))

@@ -8,8 +8,10 @@ from textual.binding import Binding, BindingType
 
 from panels.drawing import gauges, hotspots, source
 from panels.drawing.output import output_lines
+from panels.screens import messages
 from panels.screens.dialogs import Notice, Prompt
 from panels.screens.hotspot import HotspotPage
+from panels.screens.messages import Link
 from panels.screens.page import Page
 from panels.session import Snapshot
 from panels.widgets.menu import Menu
@@ -35,8 +37,8 @@ class OverviewPage(Page):
         Binding("n", "notes", "notes", tooltip="Read about problems met while recording"),
     ]
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, link: Link) -> None:
+        super().__init__(link)
         self._hotspots: Menu[Finding] = Menu(
             "Hotspots",
             id="hotspots",
@@ -65,8 +67,8 @@ class OverviewPage(Page):
             self._draw_gauges_and_output(snapshot)
 
     def next_step(self) -> str:
-        findings, finding = self.app.snapshot.findings, self._hotspots.current
-        if self._search or self.app.snapshot.during:
+        findings, finding = self.link.snapshot.findings, self._hotspots.current
+        if self._search or self.link.snapshot.during:
             return "These are only some of the hotspots. Esc shows them all."
         if not findings.live and findings.info.target.exit_code not in (0, None):
             return "The program did not end well. 7 shows its output; R runs it again."
@@ -76,27 +78,23 @@ class OverviewPage(Page):
                 if findings.live
                 else "f picks a function by name. R runs the program again."
             )
-        if self.app.snapshot.trace and self.app.snapshot.trace.findings and not finding.checks:
+        if self.link.snapshot.trace and self.link.snapshot.trace.findings and not finding.checks:
             return "6 shows what the GPU trace found. Enter shows this hotspot's options."
         if any(check.judgement.verdict == "keep" for check in finding.checks):
             return "This hotspot has a port worth keeping: a shows the patch."
         return "↑ ↓ pick a hotspot. Enter shows what could be done about it."
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return action != "notes" or bool(self.app.snapshot.findings.info.notes)
+        return action != "notes" or bool(self.link.snapshot.findings.info.notes)
 
     def action_open(self) -> None:
         if finding := self._hotspots.current:
             self._hotspots.choose(finding.hotspot.location)
-            self.app.push_screen(HotspotPage(finding))
+            self.app.push_screen(HotspotPage(self.link, finding))
 
     def action_name_function(self) -> None:
         def find(name: str) -> None:
-            self.app.perform("Finding it", lambda _: self.app.session.name_hotspot(name), show)
-
-        def show(location: str) -> None:
-            if finding := self.app.snapshot.finding(location):
-                self.app.push_screen(HotspotPage(finding))
+            self.link.post(messages.FindFunction(name))
 
         question = "Its name, such as Grid.step, or FILE:LINE:"
         self.app.push_screen(Prompt("Pick a function", question, find))
@@ -111,12 +109,12 @@ class OverviewPage(Page):
         self.redraw()
 
     def action_notes(self) -> None:
-        notes = self.app.snapshot.findings.info.notes
+        notes = self.link.snapshot.findings.info.notes
         self.app.push_screen(Notice("While recording", "\n\n".join(notes)))
 
     def action_back(self) -> None:
         self._search_for("")
-        self.app.show_during(None)
+        self.link.post(messages.ShowDuring(None))
 
     def _search_for(self, text: str) -> None:
         self._search = text

@@ -1,7 +1,7 @@
 """The frame around every screen: where you are, the next step, and the keys that work here."""
 
 import shlex
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from rich.text import Text
 from textual.app import ComposeResult
@@ -11,11 +11,9 @@ from textual.screen import Screen
 
 from panels.drawing.frame import key_bar, tabs, title_bar
 from panels.drawing.text import fit
+from panels.screens.messages import Link
 from panels.session import Snapshot
 from panels.widgets.pane import Readout
-
-if TYPE_CHECKING:
-    from panels.app import WorkbenchApp
 
 VIEWS = ("hotspots", "flame", "callers", "timeline", "gpus", "trace", "output")
 
@@ -45,8 +43,12 @@ class Page(Screen[None]):
         Binding("q", "app.quit", "quit", show=False, tooltip="Quit"),
     ]
 
-    app: "WorkbenchApp"
+    view: ClassVar[str] = VIEWS[0]
     trail: tuple[str, ...] = ()  # the way here from the list of hotspots
+
+    def __init__(self, link: Link) -> None:
+        super().__init__()
+        self.link = link
 
     def compose_body(self) -> ComposeResult:
         raise NotImplementedError
@@ -66,10 +68,10 @@ class Page(Screen[None]):
     def redraw(self) -> None:
         if self.app.return_code is not None:
             return  # a key typed after `q` opened this page, and Textual no longer fills it
-        snapshot = self.app.snapshot
+        snapshot = self.link.snapshot
         self.draw(snapshot)
         program = shlex.join(snapshot.findings.info.target.argv)
-        views = tabs(VIEWS, self.app.view)
+        views = tabs(VIEWS, self.view)
         advice = Text.assemble(("Next: ", "bold cyan"), self.next_step())
         keys = [
             (self.app.get_key_display(key), key.description)

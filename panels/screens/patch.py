@@ -1,15 +1,13 @@
 """The patch for the kept ports: read it, apply it, undo it."""
 
-from functools import partial
 from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
-from panels.commands import sharing
-from panels.commands.checking import when_quiet
 from panels.drawing.source import split_diff
-from panels.screens.dialogs import Choice, Notice, Option
+from panels.screens import messages
+from panels.screens.messages import Link
 from panels.screens.page import Page
 from panels.session import Snapshot
 from panels.widgets.pane import Pane
@@ -27,8 +25,8 @@ class PatchPage(Page):
     ]
     trail = ("patch",)
 
-    def __init__(self, diff: str, selection: Selection) -> None:
-        super().__init__()
+    def __init__(self, link: Link, diff: str, selection: Selection) -> None:
+        super().__init__(link)
         self._diff, self._selection = diff, selection
         self._pane = Pane(
             "Your files now │ with the patch",
@@ -44,32 +42,22 @@ class PatchPage(Page):
         """A patch does not change while it is read."""
 
     def next_step(self) -> str:
-        if self.app.snapshot.applied:
+        if self.link.snapshot.applied:
             return "A patch is applied: run your program as usual. u undoes it."
         return "w checks the whole patched program, then applies the patch."
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        applied = self.app.snapshot.applied
+        applied = self.link.snapshot.applied
         return {"write": not applied, "undo": applied}.get(action, True)
 
     def action_write(self) -> None:
-        def report(outcome: str) -> None:
-            self.app.push_screen(Notice("Applied", outcome))
-
-        work = partial(self.app.session.apply_patch, self._selection)
-        apply = partial(self.app.perform, "Applying", work, report)
-        question = (
-            "The whole program is run first, original and patched. Your files are changed only if "
-            "both give the same output, files and exit code. You can undo it."
-        )
-        agree = Option("y", "Apply it", partial(when_quiet, self.app, apply))
-        self.app.push_screen(Choice("Apply the patch?", question, agree))
+        self.link.post(messages.ApplyPatch(self._selection))
 
     def action_undo(self) -> None:
-        self.app.perform("Undoing", lambda _: self.app.session.undo_patch(), self.app.notify)
+        self.link.post(messages.UndoPatch())
 
     def action_copy(self) -> None:
-        sharing.copy(self.app, self._diff, PATCH_FILE)
+        self.link.post(messages.Share(self._diff, PATCH_FILE))
 
     def action_save(self) -> None:
-        sharing.save(self.app, PATCH_FILE, lambda: self._diff)
+        self.link.post(messages.Share(self._diff, PATCH_FILE, copy=False))

@@ -9,7 +9,9 @@ from textual.containers import Container
 from panels.drawing import source
 from panels.drawing.gauges import main_device
 from panels.drawing.verdict import headline, port_name
+from panels.screens import messages
 from panels.screens.check_page import CheckPage, identity
+from panels.screens.messages import Link
 from panels.session import Snapshot
 from panels.widgets.pane import Pane, Readout
 from workbench.record.check import Check
@@ -25,8 +27,8 @@ class PortPage(CheckPage):
         Binding("z", "toggle_layout", "layout", tooltip="Side by side, or one above the other"),
     ]
 
-    def __init__(self, hotspot: Hotspot, check: Check) -> None:
-        super().__init__(hotspot, check)
+    def __init__(self, link: Link, hotspot: Hotspot, check: Check) -> None:
+        super().__init__(link, hotspot, check)
         self.trail = (hotspot.title, port_name(check))
         self._state = Readout(id="state")
         self._original = Pane(
@@ -65,7 +67,7 @@ class PortPage(CheckPage):
         if self.check.comparison:
             return "v shows the verdict. e edits the port and checks it again."
         needs_gpu = self.check.port and self.check.port.device == "gpu"
-        if needs_gpu and not main_device(self.app.snapshot.findings.profile):
+        if needs_gpu and not main_device(self.link.snapshot.findings.profile):
             return "With a GPU, c checks this. Without one, Esc goes back to `try cpu`."
         return "Read the port, then press c to check it. Tab changes pane."
 
@@ -74,7 +76,7 @@ class PortPage(CheckPage):
         self.action_verdict()
 
     def action_verdict(self) -> None:
-        self.app.show_verdict(self.hotspot, self.check)
+        self.link.post(messages.ShowVerdict(self.hotspot, self.check))
 
     def action_toggle_layout(self) -> None:
         self.toggle_class("-beside")

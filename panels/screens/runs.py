@@ -4,17 +4,16 @@ import shlex
 from collections.abc import Sequence
 from typing import ClassVar
 
-from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
-from panels.drawing.text import Cell, Column, dim, paragraph, section
-from panels.screens.dialogs import Notice
+from panels.drawing.text import Cell, Column
+from panels.screens import messages
+from panels.screens.messages import Link
 from panels.screens.page import Page
 from panels.session import SavedRun, Snapshot
 from panels.widgets.menu import Menu
 from workbench import units
-from workbench.check.regression import Change
 
 COLUMNS = (
     Column("run", 24, names=True),
@@ -31,8 +30,8 @@ class RunsPage(Page):
     ]
     trail = ("runs",)
 
-    def __init__(self, runs: Sequence[SavedRun]) -> None:
-        super().__init__()
+    def __init__(self, link: Link, runs: Sequence[SavedRun]) -> None:
+        super().__init__(link)
         self._runs = runs
         self._menu: Menu[SavedRun] = Menu(
             "Runs under .gpubench/, newest first",
@@ -52,29 +51,13 @@ class RunsPage(Page):
 
     def action_open(self) -> None:
         if saved := self._menu.current:
-            self.app.exit(saved.run)
+            self.link.post(messages.OpenRun(saved.run))
 
     def action_compare(self) -> None:
-        if (saved := self._menu.current) is None:
-            return
-
-        def show(changes: list[Change]) -> None:
-            title = f"From {saved.run.folder.name} to the open run"
-            self.app.push_screen(Notice(title, lambda width: _changes(changes, width)))
-
-        self.app.perform("Comparing", lambda _: self.app.session.changes_since(saved.run), show)
+        if saved := self._menu.current:
+            self.link.post(messages.CompareWith(saved.run))
 
     def _cells(self, saved: SavedRun) -> list[Cell]:
-        target, is_open = saved.info.target, saved.run.folder == self.app.session.run.folder
-        state = "open" if is_open else "running" if saved.live else ""
+        target = saved.info.target
+        state = "open" if saved.is_open else "running" if saved.live else ""
         return [saved.run.folder.name, shlex.join(target.argv), units.seconds(target.wall_s), state]
-
-
-def _changes(changes: Sequence[Change], width: int) -> list[Text]:
-    regressions = sum(change.regression for change in changes)
-    lines = [Text(f"Regressions: {regressions}." if regressions else "No regression beyond noise.")]
-    for change in changes:
-        note = Text("✘ regression", "bold red") if change.regression else dim(change.note)
-        line = Text.assemble(f"{change.before} → {change.after}  ", note)
-        lines += section(change.subject, paragraph(line, width))
-    return lines

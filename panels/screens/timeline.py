@@ -8,6 +8,8 @@ from textual.binding import Binding, BindingType
 from textual.geometry import Size
 
 from panels.drawing import timeline
+from panels.screens import messages
+from panels.screens.messages import Link
 from panels.screens.page import Page
 from panels.session import Snapshot
 from panels.widgets.pane import Pane, Readout
@@ -16,6 +18,7 @@ LONG_STEP = 10
 
 
 class TimelinePage(Page):
+    view = "timeline"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("space", "mark", "mark", tooltip="Start selecting a stretch of time here"),
         Binding("enter", "filter", "filter", tooltip="Show the hotspots of the selected stretch"),
@@ -25,8 +28,8 @@ class TimelinePage(Page):
         Binding("L", f"move({LONG_STEP})", "far right", tooltip="Move far to the right"),
     ]
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, link: Link) -> None:
+        super().__init__(link)
         self._ruler = Readout("Timeline", id="ruler")
         self._lanes = Pane(
             id="lanes",
@@ -72,7 +75,8 @@ class TimelinePage(Page):
     def action_filter(self) -> None:
         selected = self._selected()
         self._mark_s = None
-        self.app.show_during((selected.start * self._step_s, selected.stop * self._step_s))
+        during = (selected.start * self._step_s, selected.stop * self._step_s)
+        self.link.post(messages.ShowDuring(during))
 
     def action_back(self) -> None:
         if self._mark_s is None:
@@ -86,19 +90,19 @@ class TimelinePage(Page):
 
     @property
     def _step_s(self) -> float:
-        return (self.app.snapshot.findings.profile.elapsed_s or 1.0) / self._columns
+        return (self.link.snapshot.findings.profile.elapsed_s or 1.0) / self._columns
 
     def _column(self, time_s: float) -> int:
         return min(int(time_s / self._step_s), self._columns - 1)
 
     def _selected(self) -> range:
         ends_s = (
-            self.app.snapshot.during if self._mark_s is None else (self._mark_s, self._cursor_s)
+            self.link.snapshot.during if self._mark_s is None else (self._mark_s, self._cursor_s)
         )
         if ends_s is None:
             return range(0)
         return range(self._column(min(ends_s)), self._column(max(ends_s)) + 1)
 
     def _draw_ruler(self, size: Size) -> list[Text]:
-        elapsed_s = self.app.snapshot.findings.profile.elapsed_s
+        elapsed_s = self.link.snapshot.findings.profile.elapsed_s
         return timeline.ruler(elapsed_s, size.width, self._column(self._cursor_s), self._selected())

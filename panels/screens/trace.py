@@ -4,6 +4,7 @@ from rich.text import Text
 from textual.app import ComposeResult
 
 from panels.drawing.text import Cell, Column, dim, fields
+from panels.screens.messages import Link
 from panels.screens.page import Page
 from panels.session import Snapshot
 from panels.widgets.menu import Menu
@@ -23,8 +24,10 @@ NOT_TRACED = (
 
 
 class TracePage(Page):
-    def __init__(self) -> None:
-        super().__init__()
+    view = "trace"
+
+    def __init__(self, link: Link) -> None:
+        super().__init__(link)
         self._findings: Menu[TraceFinding] = Menu(
             "GPU trace",
             id="findings",

@@ -6,11 +6,11 @@ from typing import ClassVar
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
-from panels.commands import sharing
-from panels.commands.checking import with_inputs
 from panels.drawing import verdict
+from panels.screens import messages
 from panels.screens.check_page import CheckPage, identity
-from panels.screens.dialogs import Choice, Notice, Option
+from panels.screens.dialogs import Choice, Option
+from panels.screens.messages import Link
 from panels.session import Snapshot
 from panels.widgets.menu import Menu
 from panels.widgets.pane import Pane
@@ -32,8 +32,8 @@ class VerdictPage(CheckPage):
         Binding("x", "export_test", "test", tooltip="Export a pytest regression test"),
     ]
 
-    def __init__(self, hotspot: Hotspot, check: Check) -> None:
-        super().__init__(hotspot, check)
+    def __init__(self, link: Link, hotspot: Hotspot, check: Check) -> None:
+        super().__init__(link, hotspot, check)
         self.trail = (hotspot.title, "verdicts")
         self._race: Menu[Check] = Menu(
             "The race, best first",
@@ -94,17 +94,11 @@ class VerdictPage(CheckPage):
         self.checked(following)
 
     def action_read_port(self) -> None:
-        self.app.show_port(self.hotspot, self.check)
+        self.link.post(messages.ShowPort(self.hotspot, self.check))
 
     def action_inspect(self) -> None:
         def inspect(tool: str) -> None:
-            with_inputs(
-                self.app,
-                f"Running {tool}",
-                self.hotspot,
-                lambda checker: checker.inspect(self.check, tool),
-                lambda summary: self.app.push_screen(Notice(tool, summary)),
-            )
+            self.link.post(messages.Inspect(self.hotspot, self.check, tool))
 
         options = [
             Option(tool[0], f"{sought.capitalize()} ({tool})", partial(inspect, tool))
@@ -113,8 +107,8 @@ class VerdictPage(CheckPage):
         self.app.push_screen(Choice("Inspect the kernels", "Look for what?", *options))
 
     def action_patch_with(self) -> None:
-        self.app.show_patch(Selection([self.check.library]))
+        self.link.post(messages.ShowPatch(Selection([self.check.library])))
 
     def action_export_test(self) -> None:
         name = f"test_{slug(self.hotspot.function)}_port.py"
-        sharing.ask_for_file(self.app, name, partial(self.app.session.export_test, self.check))
+        self.link.post(messages.ExportTest(self.check, name))

@@ -207,3 +207,6 @@ class StillSession(Session):
 
     def patch(self, selection):
         return DIFF
+
+    def shareable(self, text, file_name):
+        return text

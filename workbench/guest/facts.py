@@ -250,7 +250,9 @@ class _Describer:
             return ()
         facts.update(file=file, line=plain.__code__.co_firstlineno, wrapped=plain is not value)
         if defaults := _number_defaults(plain):
-            facts["defaults"] = {name: self.describe(each, _Route()) for name, each in defaults.items()}
+            facts["defaults"] = {
+                name: self.describe(each, _Route()) for name, each in defaults.items()
+            }
         return outer_values(plain).items()
 
     def _class_members(self, cls: type) -> dict[str, object]:

@@ -55,7 +55,7 @@ _ARGUMENT_FORMS = (
 _LOGIN_FLAGS = ("-u", "-U", "--user", "--login", "--proxy-user")
 _SHORT_FLAGS = ("-p", "-P", "-k", "-K", "-t", "-a", "-w", "-s")
 _ORDINARY_VALUE = re.compile(r"[-+]?\d{1,5}|[-+\d]*[.,e][-+\d.,e]*|[\w./~-]*(?:/|\.[a-z]\w{0,6})")
-_RANDOM_WORD = re.compile(r"(?<![\w+/=.-])[\w+/=-]{20,}$|(?<=[/=])[^\W_]{20,}(?![\w.-])")
+_RANDOM_WORD = re.compile(r"(?<![\w+/=.:-])[\w+/=-]{20,}$|(?<=[/=])[^\W_]{20,}(?![\w.-])")
 
 
 def names_a_secret(name: str) -> bool:
