@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from panels.host import Host
-from panels.screens.dialogs import Choice, Option, Prompt
+from panels.screens.dialogs import Choice, Notice, Option, Prompt
 from workbench.errors import WorkbenchError
 from workbench.report.formats import render
 

@@ -252,3 +252,15 @@ async def test_a_verdict_says_what_tuning_gained():
     async with using(StillSession(with_findings(shown, hotspots=(finding,))), (200, 50)) as user:
         await user.press("enter", "v")
         await user.sees("Tuning", "BLOCK = 64 was the fastest")
+
+
+@in_event_loop
+async def test_a_port_that_may_not_be_shared_is_not_copied():
+    class Secretive(StillSession):
+        def shareable(self, text, file_name):
+            raise WorkbenchError("This holds a secret.")
+
+    async with using(Secretive(snapshot())) as user:
+        await user.press("enter", "enter", "y")
+        await user.sees("Not shared", "holds a secret")
+        assert not user.app.clipboard

@@ -78,7 +78,7 @@ def sampled(run, name="MainThread"):
 def reports(folder):
     for format in FORMATS:
         assert execute(["report", str(folder), "--format", format, "-o", f"report.{format}"]) == 0
-    return "".join(open(f"report.{format}").read() for format in FORMATS)  # noqa: SIM115
+    return "".join(open(f"report.{format}").read() for format in FORMATS)
 
 
 def unpacked(run):
