@@ -1,4 +1,5 @@
 import functools
+import os
 import subprocess
 import sys
 
@@ -7,6 +8,8 @@ from hypothesis import settings
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
+# In the environment, so that it also holds in the processes that tests start.
+os.environ["GPUBENCH_VERIFY_IR"] = "1"
 
 
 def pytest_addoption(parser):

@@ -5,8 +5,7 @@ from ports.emit import text
 from ports.emit.python import Imports, PythonPrinter
 from ports.emit.target import PrintedKernel, Target, compiled_helpers, fault_parameter
 from ports.ir import folds, walk
-from ports.ir.program import Program
-from ports.schedule import chunks
+from ports.schedule import chunks, passes
 
 
 class _KernelPrinter(PythonPrinter):
@@ -33,11 +32,9 @@ class _KernelPrinter(PythonPrinter):
 
 class CpuTarget(Target):
     on_gpu = False
+    threads = passes.CPU_CHUNKS
     title = "Numba on the CPU"
     requires = ("numba",)
-
-    def share(self, program: Program, kernel: ir.Kernel) -> ir.Block:
-        return chunks.for_chunks(program, kernel)
 
     def preamble(self) -> str:
         return compiled_helpers(self.imports)

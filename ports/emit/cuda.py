@@ -9,10 +9,9 @@ from ports.emit import text
 from ports.emit.python import PythonPrinter
 from ports.emit.target import GpuTarget, PrintedKernel, fault_parameter
 from ports.emit.text import Code, Lines, call, infix
-from ports.ir import folds, sizes, walk
+from ports.ir import folds, knobs, sizes, walk
 from ports.ir.nodes import BOOL, INT, Const, Expr, Op
-from ports.ir.program import Program
-from ports.schedule import cuda_threads, knobs
+from ports.schedule import passes
 
 _TYPES = {"float32": "float", "float64": "double"}  # the support code defines NumPy's other names
 _FUNCTIONS = {"power": "pow", "conjugate": "conj", "min": "python_min", "max": "python_max"}
@@ -205,8 +204,7 @@ class CudaTarget(GpuTarget):
         settings = [knobs.SETTINGS[knob.name] for knob in self.knobs]
         return "\n".join(f"{s.name} = {s.default}  # {s.meaning}" for s in settings)
 
-    def share(self, program: Program, kernel: ir.Kernel) -> ir.Block:
-        return cuda_threads.share(program, kernel)
+    threads = passes.CUDA_TEAMS
 
     def print_kernel(self, kernel: ir.Kernel, width: str) -> PrintedKernel:
         parameters = _parameters(kernel)

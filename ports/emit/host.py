@@ -6,10 +6,10 @@ from ports import ir
 from ports.emit.python import PythonPrinter
 from ports.emit.target import Target
 from ports.emit.text import ATOM, COMPARISON, PRODUCT, UNARY, Code, call, infix
-from ports.front.builder import SIZE_LIMIT
 from ports.ir import walk
 from ports.ir.nodes import Op
 from ports.ir.program import Program
+from ports.ir.sizes import SIZE_LIMIT
 
 _GUARDS, _LISTS = "kernel_guards", "kernel_lists"
 _NUMBER_TYPES = {ir.BOOL: "bool", ir.INT: "int", ir.FLOAT: "float", ir.COMPLEX: "complex"}

@@ -7,7 +7,6 @@ from ports import ir
 from ports.emit import text
 from ports.emit.text import Code, Lines, call, infix
 from ports.ir import folds
-from ports.ir.names import Names
 from ports.ir.nodes import BOOL, INT, Const, Expr, Op
 
 _OWN_TYPES = (INT, BOOL, ir.FLOAT, ir.COMPLEX)  # what Python's literals are to Numba
@@ -227,17 +226,3 @@ class PythonPrinter:
         else:
             function, args = "full", [shape, self.constant(fill).text, dtype]
         self.call_line(f"{module}.{function}", args, f"{buffer.name} = ")
-
-
-class _AsWritten(PythonPrinter):
-    def operation(self, op: Op, args: list[Code]) -> Code:
-        if op.name in ("cast", "checked_index", "checked_int", "in_range", "non_zero"):
-            return args[0]
-        plain = op.name.removeprefix("checked_").removeprefix("wrapping_")
-        return super().operation(Op(plain, op.args, INT) if plain in text.INFIX else op, args)
-
-
-def source_like(expr: Expr, names: Names) -> str:
-    """An expression for a note to the user: in their names, without casts and checks."""
-    printed = _AsWritten(Imports()).expr(expr).text
-    return re.sub(r"\w+", lambda word: names.spoken(word[0]), printed)

@@ -10,9 +10,7 @@ from ports.emit.target import Target
 from ports.emit.text import Code, call, infix
 from ports.ir import folds, sizes, walk
 from ports.ir.nodes import BOOL, INT, Op
-from ports.ir.program import Program
-from ports.schedule.launches import as_launches
-from ports.schedule.real_pairs import as_real_pairs
+from ports.schedule import passes
 
 # Both targets' support code has these, with the meaning that they have in `kernel_math`.
 _ON_INTEGERS = {
@@ -119,11 +117,4 @@ BAD_ASSUMPTION = ir.Const(4, FAULT.dtype)
 
 class StrictTarget(Target):
     on_gpu = True
-
-    def share(self, program: Program, kernel: ir.Kernel) -> ir.Block:
-        def without_complex(statement: ir.Statement) -> list[ir.Statement]:
-            if isinstance(statement, ir.Kernel):
-                return [replace(statement, body=as_real_pairs(program, statement.body))]
-            return [statement]
-
-        return walk.map_statements(as_launches(program, kernel), without_complex)
+    threads = passes.GPU_LAUNCHES

@@ -1,14 +1,14 @@
 """What the host printer needs of a target."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ports import ir
 from ports.emit.python import Imports
 from ports.ir import walk
-from ports.ir.program import Program
 from ports.port import Knob
-from ports.schedule import teams
+from ports.schedule import passes
 
 
 @dataclass(frozen=True)
@@ -20,16 +20,13 @@ class PrintedKernel:
 
 class Target(ABC):
     on_gpu: bool
+    threads: Sequence[passes.Pass]  # those that share a kernel's work among its threads
     title: str
     requires: tuple[str, ...]
 
     def __init__(self, imports: Imports) -> None:
         self.imports = imports
         self.knobs: list[Knob] = []  # those that the kernels printed so far depend on
-
-    @abstractmethod
-    def share(self, program: Program, kernel: ir.Kernel) -> ir.Block:
-        """Host statements for a kernel, whose body is now the code that each thread runs."""
 
     @abstractmethod
     def print_kernel(self, kernel: ir.Kernel, width: str) -> PrintedKernel:
@@ -42,9 +39,7 @@ class Target(ABC):
 
 class GpuTarget(Target):
     on_gpu = True
-
-    def share(self, program: Program, kernel: ir.Kernel) -> ir.Block:
-        return teams.shared(program, kernel)
+    threads: Sequence[passes.Pass] = passes.GPU_TEAMS
 
 
 def fault_parameter(kernel: ir.Kernel) -> list[str]:

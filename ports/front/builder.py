@@ -10,8 +10,8 @@ from ports.ir import paths, polyhedra, sizes, walk
 from ports.ir.names import Names
 from ports.ir.nodes import Expr, Var
 from ports.ir.program import Program
+from ports.ir.sizes import SIZE_LIMIT
 
-SIZE_LIMIT = 2**48  # sums of sizes below this cannot overflow, so they need no checks
 PROLOGUE, TOP_LEVEL = 0, 1
 _OVERFLOWS = {"checked_add", "checked_subtract", "checked_multiply"}
 
@@ -142,7 +142,7 @@ class Builder:
         self.program.aliases.update(dict.fromkeys(group, group))
 
     def estimate(self, size: Expr) -> int:
-        return sizes.estimate(size, self.program.hints)
+        return self.program.estimate(size)
 
     def is_affine(self, expr: Expr) -> bool:
         return polyhedra.is_affine(expr) and all(v in self.symbols for v in walk.variables(expr))

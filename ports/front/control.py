@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from ports import ir
 from ports.front import expressions, operations, python_calls, results, scalars, statements, syntax
-from ports.front.builder import SIZE_LIMIT, TOP_LEVEL
+from ports.front.builder import TOP_LEVEL
 from ports.front.context import Context, OpenLoop
 from ports.front.meetings import Meeting
 from ports.front.snippets import Body
@@ -15,6 +15,7 @@ from ports.front.syntax import brief
 from ports.front.values import NONE, Array, Items, Library, Unsupported, Value
 from ports.front.variables import StartAgain, State, Unsettled
 from ports.ir import sizes
+from ports.ir.sizes import SIZE_LIMIT
 
 MOST_PEELED = 3  # first rounds of a loop that may differ in their types from the rest
 

@@ -18,7 +18,7 @@ from ports.front import (
     strings,
     tables,
 )
-from ports.front.builder import SIZE_LIMIT, Builder
+from ports.front.builder import Builder
 from ports.front.layouts import PYTHON_TYPES
 from ports.front.values import (
     NONE,
@@ -45,6 +45,7 @@ from ports.front.values import (
 )
 from ports.ir import folds, sizes
 from ports.ir.nodes import BOOL, COMPLEX, FLOAT, INT, ONE, ZERO, Const, Expr, Op
+from ports.ir.sizes import SIZE_LIMIT
 
 # Where NumPy gives a NaN or an infinity, `math` raises. For each function: its ufunc, the check
 # on its argument, and the check on its result.

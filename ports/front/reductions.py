@@ -25,8 +25,7 @@ from ports.front.values import (
 )
 from ports.ir import folds, sizes, walk
 from ports.ir.nodes import FLOAT, INT, ONE, ZERO, Expr, Index
-from ports.schedule.contractions import SHORTEST_SIDE
-from ports.schedule.products import worth_a_call
+from ports.schedule.device import CPU, GPU
 
 _FEW_VECTORS = 4
 _FEW_TERMS = 8  # in each sum; cuBLAS is then several times slower than memory
@@ -255,7 +254,8 @@ def _suits_blas(
     # Times a few vectors, a matrix that is made here need never be stored.
     if min(sides[0], sides[2]) > (_FEW_VECTORS if b.on_gpu and not given else 1):
         # A loop's small products are better in its kernel, or in one call for the whole loop.
-        large = min(sides) >= SHORTEST_SIDE and worth_a_call(math.prod(sides), b.on_gpu)
+        device = GPU if b.on_gpu else CPU
+        large = min(sides) >= device.shortest_side and math.prod(sides) >= device.worth_a_call
         return large or not b.in_loop
     return not b.in_loop and matrix.host is not None and not b.on_gpu
 

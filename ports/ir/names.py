@@ -4,8 +4,8 @@ import keyword
 import re
 import unicodedata
 
+from ports.ir.knobs import SETTINGS
 from ports.ir.nodes import CHECKS
-from ports.schedule.knobs import SETTINGS
 
 _CPP = """
 alignas alignof asm auto bool case catch char char16_t char32_t compl concept const constexpr

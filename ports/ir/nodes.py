@@ -358,3 +358,5 @@ class Kernel(Statement):
     width: Expr  # about how many iterations can run at once
     work: Expr  # about how many there are in all
     sizes: tuple[Var, ...] = ()  # those whose values it is worth compiling for
+    chunk: Var | None = None  # set by the launch, to another number in each thread
+    block_sums: Buffer | None = None  # whose atomic sums each block first gathers by itself

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from ports import ir
 from ports.facts import Value
-from ports.ir import walk
+from ports.ir import sizes, walk
 from ports.ir.names import Names
 from ports.ir.paths import Path
 
@@ -46,6 +46,17 @@ class Program:
         written = walk.written_buffers(self.body)
         written |= self.with_aliases(written & rebound)
         return [item for item in self.inputs if item.holder in written]
+
+    def estimate(self, size: ir.Expr) -> int:
+        return sizes.estimate(size, self.hints)
+
+    def elements(self, buffer: ir.Buffer) -> int:
+        """About how many it had in the captured call."""
+        return self.estimate(sizes.product(buffer.shape))
+
+    def was_captured(self, *exprs: ir.Expr) -> bool:
+        """Whether estimates of these rest on the captured call alone, and on no guess."""
+        return walk.variables(*exprs) <= self.hints.keys()
 
     def variable(self, name: str, dtype: str = ir.INT) -> ir.Var:
         return ir.Var(self.names.fresh(name), dtype)

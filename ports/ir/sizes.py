@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import reduce
 
 from ports import ir
-from ports.ir import walk
+from ports.ir import knobs, walk
 from ports.ir.nodes import BOOL, INT, ONE, ZERO, Block, Const, Expr, Op, Var
-from ports.schedule import knobs
 
+SIZE_LIMIT = 2**48  # sums of sizes below this cannot overflow, so they need no checks
 COMPARISONS = ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
 UNKNOWN_SIZE = 1000  # what an estimate takes a size to be when no capture shows it
 

@@ -1,10 +1,8 @@
 """The compiler's entry: a region and its captured calls in, a port out."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Literal
 
-from ports import ir
 from ports.emit.cpu import CpuTarget
 from ports.emit.cuda import CudaTarget
 from ports.emit.entry import EntryPrinter, inner_arguments, port_arguments
@@ -17,14 +15,12 @@ from ports.emit.target import Target
 from ports.emit.warp import WarpTarget
 from ports.facts import MODULE_LEVEL, Call, Region, RegionFacts, Value
 from ports.front.lower import lower
-from ports.ir import walk
 from ports.ir.guards import Guard, guards
 from ports.ir.names import Names
-from ports.ir.program import Program
 from ports.outline import notes
 from ports.port import Declined, Port
-from ports.schedule.cleanup import with_short_names
-from ports.schedule.passes import schedule
+from ports.schedule.device import CPU, GPU, DeviceProgram
+from ports.schedule.passes import schedule, share_among_threads
 from ports.source.project import Project
 
 TARGETS: dict[str, type[Target]] = {
@@ -70,18 +66,20 @@ def _types(value: Value) -> object:
     return value.type_name, value.dtype, value.reference, shape, items
 
 
-def _programs(project: Project, facts: RegionFacts, target: Target, name: str) -> list[Program]:
+def _programs(
+    project: Project, facts: RegionFacts, target: Target, name: str
+) -> list[DeviceProgram]:
     """One for each combination of types that was captured and can be compiled."""
-    region = facts.region
+    region, device = facts.region, GPU if target.on_gpu else CPU
     calls: dict[str, Call] = {}
     for call in sorted(facts.calls, key=lambda call: -(call.elapsed_s or 0) * call.stands_for):
         calls.setdefault(repr([(key, _types(value)) for key, value in call.scope.items()]), call)
-    programs: dict[tuple[Guard, ...], Program] = {}
+    programs: dict[tuple[Guard, ...], DeviceProgram] = {}
     refusals = [Declined(region.file, region.first_line, "no call was captured")] * (not calls)
     for call in list(calls.values())[:MOST_VERSIONS]:
         try:
-            program = lower(project, region, call, target.on_gpu)
-            schedule(program, target.on_gpu, f"{name}_v{len(programs) + 1}" if programs else name)
+            prefix = f"{name}_v{len(programs) + 1}" if programs else name
+            program = schedule(lower(project, region, call, target.on_gpu), device, prefix)
             notes.refuse_pointless(program, region, target.on_gpu)
         except Declined as refusal:
             refusals.append(refusal)
@@ -93,7 +91,11 @@ def _programs(project: Project, facts: RegionFacts, target: Target, name: str) -
 
 
 def _module(
-    target: Target, region: Region, entry: str, arguments: Sequence[str], programs: list[Program]
+    target: Target,
+    region: Region,
+    entry: str,
+    arguments: Sequence[str],
+    programs: list[DeviceProgram],
 ) -> str:
     chooser = EntryPrinter(target, entry, arguments)
     definitions: list[str] = []
@@ -104,7 +106,9 @@ def _module(
         parameters = inner_arguments(program, arguments)
         chooser.add_version(program, name, list(parameters.values()), plan)
         printer = HostPrinter(target)
-        function = printer.print_function(_for_threads(program, target), name, list(parameters))
+        function = printer.print_function(
+            share_among_threads(program, target.threads), name, list(parameters)
+        )
         if target.on_gpu:
             definitions.append(PlanPrinter(target, program, parameters).print_plan(plan, function))
         definitions += [function, *printer.kernels]
@@ -114,15 +118,3 @@ def _module(
     lines = f"lines {region.first_line} to {region.last_line}"
     summary = f'"""`{region.function}`, {lines}, compiled to {target.title}."""'
     return "\n\n\n".join([f"{summary}\n\n{target.imports.text()}", *parts]) + "\n"
-
-
-def _for_threads(program: Program, target: Target) -> Program:
-    def share(statement: ir.Statement) -> ir.Block:
-        if not isinstance(statement, ir.Kernel):
-            return (statement,)
-        shared = target.share(program, statement)
-        return tuple(
-            with_short_names(program, s) if isinstance(s, ir.Kernel) else s for s in shared
-        )
-
-    return replace(program, body=walk.map_statements(program.body, share))

@@ -6,26 +6,19 @@ from dataclasses import replace
 import numpy as np
 
 from ports import ir
-from ports.ir import sizes, walk
+from ports.ir import knobs, sizes, walk
 from ports.ir.nodes import ONE, ZERO, Block, Statement
-from ports.ir.program import Program
-from ports.schedule import knobs
-
-_LARGE = 2**18  # elements; with fewer, there would be too few threads
-_VERY_LARGE = 2**20
-_LONG_AXIS = 32
+from ports.schedule.device import DeviceProgram
 
 
-def batched(program: Program, loop: ir.For) -> ir.For:
-    nest = walk.perfect_nest(loop)
-    lengths = [sizes.estimate(sizes.extent(inner), program.hints) for inner in nest]
-    if not _is_a_map(nest) or math.prod(lengths) < _LARGE:
+def batched(program: DeviceProgram, loop: ir.For) -> ir.For:
+    nest, device = walk.perfect_nest(loop), program.device
+    lengths = [program.estimate(sizes.extent(inner)) for inner in nest]
+    if not _is_a_map(nest) or math.prod(lengths) < device.batch_from:
         return loop
-    long = [
-        inner for inner, length in zip(nest[:-1], lengths, strict=False) if length >= _LONG_AXIS
-    ]
+    long = [n for n, length in zip(nest[:-1], lengths, strict=False) if length >= device.long_loop]
     axis, body = long[-1] if long else nest[-1], nest[-1].body
-    batch = _batch_length(nest, math.prod(lengths))
+    batch = _batch_length(nest, shorter=math.prod(lengths) < device.full_batch_from)
     group = program.variable(f"{program.names.wanted[axis.var.name]}_group")
     member, groups = program.variable("member"), sizes.divide_up(sizes.extent(axis), batch)
     # Neighbouring rows share a stencil's loads. Along a row, neighbours go to neighbouring threads.
@@ -44,10 +37,10 @@ def batched(program: Program, loop: ir.For) -> ir.For:
     return changed
 
 
-def _batch_length(nest: list[ir.For], elements: int) -> ir.Expr:
+def _batch_length(nest: list[ir.For], shorter: bool) -> ir.Expr:
     """Longer for small elements, to keep the memory busy; shorter for few, to keep the threads."""
     small = all(np.dtype(array.dtype).itemsize <= 4 for array in walk.used_buffers(nest[-1].body))
-    longer, shorter = small and len(nest) <= 2, elements < _VERY_LARGE
+    longer = small and len(nest) <= 2
     if longer == shorter:
         return knobs.BATCH.var
     return ir.Op("multiply" if longer else "quotient", (knobs.BATCH.var, ir.Const(2)), ir.INT)
@@ -67,7 +60,7 @@ def _is_a_map(nest: list[ir.For]) -> bool:
     )
 
 
-def _stores_last(program: Program, batch: ir.For) -> Block:
+def _stores_last(program: DeviceProgram, batch: ir.For) -> Block:
     """A store would hold up the loads behind it, so the values wait in registers."""
     rooms: list[Statement] = []
     computing: list[Statement] = []

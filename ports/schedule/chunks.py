@@ -52,9 +52,8 @@ def for_chunks(program: Program, kernel: ir.Kernel) -> Block:
         *(ir.Let(contest.when, contest.never, origin=origin) for contest in contests),
     ]
     finish = [ir.Store(parts[var], (CHUNK,), var, origin=origin) for var in results]
-    shared = replace(
-        kernel, body=(*start, _own_share(replace(loop, body=body)), *finish), outputs=()
-    )
+    body = (*start, _own_share(replace(loop, body=body)), *finish)
+    shared = replace(kernel, body=body, outputs=(), chunk=CHUNK)
     setup = [
         ir.Let(
             CHUNKS,
@@ -111,8 +110,10 @@ def _combine(
         steps.append(
             ir.If(wins, tuple(ir.Assign(v, theirs(v), origin=origin) for v in taken), origin=origin)
         )
+    new = {contest.when for contest in contests}
     firsts = [
-        ir.Assign(var, ir.Load(buffer, (ZERO,)), origin=origin) for var, buffer in parts.items()
+        (ir.Let if var in new else ir.Assign)(var, ir.Load(buffer, (ZERO,)), origin=origin)
+        for var, buffer in parts.items()
     ]
     return (
         (*firsts, ir.For(CHUNK, ONE, CHUNKS, tuple(steps), implicit=True, origin=origin))

@@ -6,7 +6,7 @@ from functools import partial
 from itertools import count
 
 from ports import ir
-from ports.ir import polyhedra, sizes, walk
+from ports.ir import dependences, knobs, polyhedra, sizes, walk
 from ports.ir.names import RESERVED
 from ports.ir.nodes import Block, Expr
 from ports.ir.program import Program
@@ -82,7 +82,15 @@ def _needed(program: Program, block: Block) -> set[ir.Var | ir.Buffer]:
     return needed
 
 
-def strongest_guards(block: Block) -> Block:
+def prune_prologue(program: Program, block: Block) -> Block:
+    """Drops the prologue's weaker guards, and the sizes that nothing reads."""
+    guards = _strongest_guards(program.prologue)
+    kept = without_dead_code(program, guards + block)
+    program.prologue = tuple(statement for statement in guards if statement in kept)
+    return block
+
+
+def _strongest_guards(block: Block) -> Block:
     """Drops each guard that another implies, such as `n >= 1` beside `n >= 2`."""
     guards = [s for s in block if isinstance(s, ir.Require) and polyhedra.is_affine(s.condition)]
     dropped: list[ir.Require] = []
@@ -98,6 +106,22 @@ def strongest_guards(block: Block) -> Block:
         if not polyhedra.possible([*related, sizes.negate(guard.condition)]):
             dropped.append(guard)
     return tuple(statement for statement in block if statement not in dropped)
+
+
+def without_needless_clamps(program: Program, body: Block) -> Block:
+    """For the reader: `max(n - 2, 0)` is `n - 2`, once a guard has made sure of `2 <= n`."""
+    facts = [*dependences.size_guards(program)]
+    facts += [sizes.below(ir.ZERO, setting.var) for setting in knobs.SETTINGS.values()]
+
+    def unclamped(expr: ir.Expr) -> ir.Expr:
+        match expr:
+            case ir.Op("max", (size, ir.ZERO), ir.INT) if polyhedra.is_affine(size):
+                return expr if polyhedra.possible([*facts, sizes.below(size, ir.ZERO)]) else size
+        return expr
+
+    for array in walk.used_buffers(body):
+        array.shape = tuple(walk.rewrite(size, unclamped) for size in array.shape)
+    return walk.map_expressions(body, lambda expr: walk.rewrite(expr, unclamped))
 
 
 def with_repeats_named(program: Program, block: Block) -> Block:
@@ -125,7 +149,7 @@ def _first_repeat(expr: Expr) -> Expr | None:
     return None
 
 
-def with_short_names(program: Program, kernel: ir.Kernel) -> ir.Kernel:
+def with_short_names(program: Program, kernel: ir.Kernel) -> Block:
     """Names were unique in the program. A reader only needs them to differ where both are seen."""
     own = {item for item in walk.declared(kernel.body) if isinstance(item, ir.Var)}
     buffers = walk.used_buffers(kernel.body)
@@ -167,4 +191,4 @@ def with_short_names(program: Program, kernel: ir.Kernel) -> ir.Kernel:
         return tuple(done)
 
     taken = {*RESERVED, *(item.name for item in (outer - own) | buffers)}
-    return replace(kernel, body=rename(kernel.body, {}, taken))
+    return (replace(kernel, body=rename(kernel.body, {}, taken)),)

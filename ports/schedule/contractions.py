@@ -8,14 +8,9 @@ from ports import ir
 from ports.ir import folds, polyhedra, sizes, walk
 from ports.ir.dependences import Facts
 from ports.ir.nodes import ZERO, Block, Buffer, Const, Expr, Op, Var
-from ports.ir.program import Program
+from ports.schedule.device import Device, DeviceProgram
 from ports.schedule.reduce_loops import contiguity
 
-SHORTEST_SIDE = 16  # with a shorter one, moving the operands costs more than multiplying them
-_SHORTEST_STORED_SIDE = (
-    64  # on a GPU, if an operand has to be stored first, as a convolution's does
-)
-MOST_WASTED = 5  # times the loops' own work, that the box around a triangle or a band may hold
 PRECISE_UP_TO = 4096  # terms; in a longer sum, single precision would lose digits
 _PRODUCTS = ("multiply", "fused_multiply")
 
@@ -71,7 +66,7 @@ def volume(axes: Axes) -> int:
 
 
 def box(
-    program: Program, loops: Sequence[ir.For], places: Sequence[ir.Load], facts: Facts
+    program: DeviceProgram, loops: Sequence[ir.For], places: Sequence[ir.Load], facts: Facts
 ) -> Axes | None:
     """None if the loops' bounds have no evident limits, or they fill too little of the box."""
     counters, axes = {loop.var for loop in loops}, []
@@ -89,24 +84,24 @@ def box(
         start, stop = (sizes.estimate(end, middles) for end in (loop.start, loop.stop))
         middles[loop.var] = (start + stop) // 2
         filled *= (stop - start) / max(sizes.estimate(extent, middles), 1)
-    return tuple(axes) if filled * MOST_WASTED >= 1 else None
+    return tuple(axes) if filled * program.device.most_wasted >= 1 else None
 
 
-def _length(program: Program, var: Var, extent: Expr, places: Sequence[ir.Load]) -> int:
+def _length(program: DeviceProgram, var: Var, extent: Expr, places: Sequence[ir.Load]) -> int:
     """Captures show the sizes of arrays, so those stand in for a bound that is a number."""
     indexed = [
-        sizes.estimate(size, program.hints)
+        program.estimate(size)
         for place in places
         for at, size in zip(place.index, place.buffer.shape, strict=True)
-        if var in walk.variables(at) and walk.variables(size) <= program.hints.keys()
+        if var in walk.variables(at) and program.was_captured(size)
     ]
-    if indexed and not walk.variables(extent) <= program.hints.keys():
+    if indexed and not program.was_captured(extent):
         return min(indexed)
-    return sizes.estimate(extent, program.hints)
+    return program.estimate(extent)
 
 
 def read(
-    term: Expr, axes: Axes, summed: set[Var], limits: Sequence[Expr], on_gpu: bool
+    term: Expr, axes: Axes, summed: set[Var], limits: Sequence[Expr], device: Device
 ) -> Contraction | None:
     """The sum of `term` over `summed`, wherever all of `limits` hold, if it suits the library."""
     terms = volume(tuple(axis for axis in axes if axis.var in summed))
@@ -115,7 +110,7 @@ def read(
         for pair in _factorings(term, widen=terms > PRECISE_UP_TO)
         if (plain := _classified(*pair, axes, summed)) and (padded := _padded(plain, axes, limits))
     ]
-    best = max((one for one in found if _suits(one, on_gpu)), key=_shortest_side, default=None)
+    best = max((one for one in found if _suits(one, device)), key=_shortest_side, default=None)
     return best and _symmetric(best)
 
 
@@ -191,13 +186,13 @@ def new_arrays(product: Contraction) -> list[Axes]:
     return [product.batch + axes for axes in (product.rows + product.columns, *stored)]
 
 
-def _suits(product: Contraction, on_gpu: bool) -> bool:
+def _suits(product: Contraction, device: Device) -> bool:
     stores_operand = len(new_arrays(product)) > 1
-    least = _SHORTEST_STORED_SIDE if on_gpu and stores_operand else SHORTEST_SIDE
+    least = device.shortest_stored_side if stores_operand else device.shortest_side
     return _shortest_side(product) >= least
 
 
-def within_bounds(places: Sequence[ir.Load], axes: Axes) -> list[Expr] | None:
+def within_bounds(places: Sequence[ir.Load], axes: Axes, device: Device) -> list[Expr] | None:
     """Conditions under which those elements exist all over the box, and not only in the loops."""
     loops = [replace(axis.loop, start=axis.low, stop=axis.high) for axis in axes]
     counters, conditions = {axis.var for axis in axes}, []
@@ -207,11 +202,13 @@ def within_bounds(places: Sequence[ir.Load], axes: Axes) -> list[Expr] | None:
             if first is None or last is None:
                 return None
             conditions += [sizes.at_most(ZERO, first), sizes.below(last, size)]
-    ordinary = [sizes.at_most(Const(min(axis.length, SHORTEST_SIDE)), axis.extent) for axis in axes]
+    ordinary = [sizes.at_most(Const(min(a.length, device.shortest_side)), a.extent) for a in axes]
     return conditions if polyhedra.possible([*conditions, *ordinary]) else None
 
 
-def tabulate(program: Program, product: Contraction, origin: ir.Origin) -> tuple[Block, ir.Load]:
+def tabulate(
+    program: DeviceProgram, product: Contraction, origin: ir.Origin
+) -> tuple[Block, ir.Load]:
     """Statements that compute every sum, and the element that holds the loops' present one."""
     setup: list[ir.Statement] = []
     matrices = []
@@ -245,7 +242,7 @@ def _is_view(value: Expr, product: Contraction) -> bool:
 
 
 def _stored(
-    program: Program, value: Expr, batch: Axes, sides: list[Axes], origin: ir.Origin
+    program: DeviceProgram, value: Expr, batch: Axes, sides: list[Axes], origin: ir.Origin
 ) -> tuple[Block, ir.Load]:
     """An operand in a new array, laid out as its sources are: the library takes either order."""
     along = sorted(sides, key=lambda side: contiguity(side[-1].var, walk.loads(value)))

@@ -8,16 +8,13 @@ from dataclasses import replace
 from ports import ir
 from ports.ir import sizes, walk
 from ports.ir.nodes import ONE, Block, Const, Statement
-from ports.ir.program import Program
 from ports.schedule import chunks
+from ports.schedule.device import DeviceProgram
 from ports.schedule.outputs import with_output_cells
 from ports.schedule.teams import as_one_loop
 
-MOST_THREADS = Const(2**30)
-MOST_PARTIAL_RESULTS = Const(2**13)  # one thread combines them
 
-
-def as_launches(program: Program, kernel: ir.Kernel) -> Block:
+def as_launches(program: DeviceProgram, kernel: ir.Kernel) -> Block:
     """Host statements in which every `Kernel` runs on `width` threads that never meet."""
 
     def split(block: Block) -> Block:
@@ -25,22 +22,23 @@ def as_launches(program: Program, kernel: ir.Kernel) -> Block:
 
     def split_one(statement: Statement) -> Block:
         if isinstance(statement, ir.For) and statement.parallel:
-            return _across_threads(program, _kernel(program, _flattened(program, statement), name))
+            return _across_threads(
+                program, _kernel(program, _flattened(program, statement), program.name)
+            )
         if walk.has_parallel_loop([statement]) or not isinstance(statement, ir.For | ir.While):
             return (walk.with_blocks(statement, split),)
-        return _on_one_thread(program, _kernel(program, statement, name))
+        return _on_one_thread(program, _kernel(program, statement, program.name))
 
-    name = kernel.name.rpartition("_line")[0]
     return split(kernel.body)
 
 
-def _kernel(program: Program, loop: Statement, prefix: str) -> ir.Kernel:
+def _kernel(program: DeviceProgram, loop: Statement, prefix: str) -> ir.Kernel:
     outputs = sorted(walk.assigned([loop]) - walk.declared([loop]), key=str)
     name = program.names.fresh(f"{prefix}_loop{loop.origin.line}")
     return ir.Kernel(name, (loop,), tuple(outputs), ONE, ONE, origin=loop.origin)
 
 
-def _flattened(program: Program, loop: ir.For) -> ir.For:
+def _flattened(program: DeviceProgram, loop: ir.For) -> ir.For:
     """A rectangular nest of parallel loops as one loop. Parallel loops further in run in order."""
     flat = as_one_loop(program, walk.parallel_box(loop))
     body = walk.map_statements(
@@ -49,10 +47,11 @@ def _flattened(program: Program, loop: ir.For) -> ir.For:
     return replace(flat, body=body)
 
 
-def _across_threads(program: Program, kernel: ir.Kernel) -> Block:
+def _across_threads(program: DeviceProgram, kernel: ir.Kernel) -> Block:
     (loop,) = kernel.body
     assert isinstance(loop, ir.For)
-    most = MOST_PARTIAL_RESULTS if kernel.outputs else MOST_THREADS
+    device = program.device
+    most = Const(device.most_partial_results if kernel.outputs else device.most_threads)
     threads = sizes.larger(sizes.smaller(sizes.extent(loop), most), ONE)
     done: list[Statement] = []
     for statement in chunks.for_chunks(program, kernel):
@@ -71,7 +70,7 @@ def _across_threads(program: Program, kernel: ir.Kernel) -> Block:
     return tuple(done)
 
 
-def _on_one_thread(program: Program, kernel: ir.Kernel) -> Block:
+def _on_one_thread(program: DeviceProgram, kernel: ir.Kernel) -> Block:
     (guarded,) = chunks.for_chunks(program, kernel)
     assert isinstance(guarded, ir.Kernel)
     return with_output_cells(program, guarded, lambda stores: guarded.body + stores)

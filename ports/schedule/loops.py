@@ -7,32 +7,43 @@ from ports import ir
 from ports.ir import dependences, sizes, walk
 from ports.ir.dependences import Facts
 from ports.ir.nodes import Block, Statement
-from ports.ir.program import Program
 from ports.schedule import fusion, parallel, partition, splitting, wavefront
+from ports.schedule.device import DeviceProgram
 from ports.schedule.reduce_loops import contiguity
-
-MOST_SCRATCH = 2**30  # elements, in the temporary arrays of one GPU kernel
 
 
 def places(block: Block) -> list[ir.Load]:
     return [access.place for access in dependences.accesses(block)]
 
 
-class LoopScheduler:
-    def __init__(self, program: Program, on_gpu: bool) -> None:
-        self.program = program
-        self.on_gpu = on_gpu
+def parallelise_and_fuse(program: DeviceProgram, block: Block) -> Block:
+    """Marks the loops whose iterations are independent, moves them outwards, and merges them."""
+    return _Scheduler(program).block(block, ())
 
-    def run(self, block: Block) -> Block:
-        block = self._block(block, ())
-        if self.on_gpu:
-            block = walk.map_statements(self._rescue(block, ()), lambda s: [self._sunk(s)])
-        return walk.map_statements(block, lambda statement: [_contiguous_innermost(statement)])
 
-    def _block(self, block: Block, facts: Facts) -> Block:
+def restructure_serial_loops(program: DeviceProgram, block: Block) -> Block:
+    """Outside the parallel loops, tries atomics, wavefronts, scans and distribution."""
+    return _Scheduler(program).restructured(block, ())
+
+
+def with_perfect_nests(program: DeviceProgram, block: Block) -> Block:
+    """A GPU can spread two parallel loops over its threads only if nothing lies between."""
+    return walk.map_statements(block, lambda statement: [_Scheduler(program).sunk(statement)])
+
+
+def with_contiguous_innermost(program: DeviceProgram, block: Block) -> Block:
+    """Neighbouring iterations of the innermost loop should touch neighbouring elements."""
+    return walk.map_statements(block, lambda statement: [_contiguous_innermost(statement)])
+
+
+class _Scheduler:
+    def __init__(self, program: DeviceProgram) -> None:
+        self.program, self.device = program, program.device
+
+    def block(self, block: Block, facts: Facts) -> Block:
         done: list[Statement] = []
         for statement in block:
-            statement = dependences.with_blocks(statement, facts, self._block)
+            statement = dependences.with_blocks(statement, facts, self.block)
             undecided = isinstance(statement, ir.For) and not statement.parallel
             done += self._decide(statement, facts) if undecided else [statement]  # type: ignore[arg-type]
         return fusion.fuse(self.program, tuple(done), facts)
@@ -40,7 +51,7 @@ class LoopScheduler:
     def _decide(self, loop: ir.For, facts: Facts) -> Block:
         if loop.note:
             return (loop,)
-        hoisted = fusion.hoist_elements(self.program, loop, facts, in_any_order=self.on_gpu)
+        hoisted = fusion.hoist_elements(self.program, loop, facts, in_any_order=self.device.is_gpu)
         wrapper = hoisted[0] if isinstance(hoisted[0], ir.If) else None
         done = []
         for statement in wrapper.body if wrapper else hoisted:
@@ -63,14 +74,16 @@ class LoopScheduler:
         if inner is None or loop.var in walk.variables(inner.start, inner.stop):
             return None
         touched = places(inner.body)
-        if not self.on_gpu and contiguity(loop.var, touched) <= contiguity(inner.var, touched):
+        if not self.device.is_gpu and contiguity(loop.var, touched) <= contiguity(
+            inner.var, touched
+        ):
             return None
         if walk.leaves_loop(inner.body, ir.Continue):
             return None
         turned = replace(inner, body=(replace(loop, body=inner.body, note=""),))
         if any(dependences.carried(turned, facts)):
             return None
-        return replace(turned, body=self._block(turned.body, [*facts, *sizes.inside(inner)]))
+        return replace(turned, body=self.block(turned.body, [*facts, *sizes.inside(inner)]))
 
     def _around_all(self, block: Block) -> ir.For | None:
         """Declarations and then one parallel loop, as that loop with the declarations inside."""
@@ -97,15 +110,13 @@ class LoopScheduler:
             return None
         return replace(last, body=(*before, *last.body))
 
-    def _sunk(self, statement: Statement) -> Statement:
-        """A GPU can spread two parallel loops over its threads only if nothing lies between."""
+    def sunk(self, statement: Statement) -> Statement:
         if not (isinstance(statement, ir.For) and statement.parallel and statement.body[1:]):
             return statement
         inner = isinstance(statement.body[-1], ir.For) and self._around_all(statement.body)
-        return replace(statement, body=(self._sunk(inner),)) if inner else statement
+        return replace(statement, body=(self.sunk(inner),)) if inner else statement
 
-    def _rescue(self, block: Block, facts: Facts, in_loop: bool = False) -> Block:
-        """Outside the parallel loops, try the costlier ways to get more."""
+    def restructured(self, block: Block, facts: Facts, in_loop: bool = False) -> Block:
         done: list[Statement] = []
         for statement in block:
             if (
@@ -122,15 +133,17 @@ class LoopScheduler:
             ):
                 done += better
             else:
-                inner = partial(self._rescue, in_loop=in_loop or not isinstance(statement, ir.If))
+                inner = partial(
+                    self.restructured, in_loop=in_loop or not isinstance(statement, ir.If)
+                )
                 done.append(dependences.with_blocks(statement, facts, inner))
         return tuple(done)
 
     def _fits(self, block: Block) -> bool:
         arrays = partition.widened_arrays(block)
         counts = [sizes.product(wide.shape) for wide, _ in (arrays or {}).values()]
-        total = sum(sizes.estimate(count, self.program.hints) for count in counts)
-        return arrays is not None and total <= MOST_SCRATCH
+        total = sum(self.program.estimate(count) for count in counts)
+        return arrays is not None and total <= self.device.most_scratch
 
     def _better(self, loop: ir.For, facts: Facts, in_loop: bool) -> Block | None:
         program, loop = self.program, splitting.with_lets_inside(loop)
@@ -139,7 +152,7 @@ class LoopScheduler:
         if not in_loop and (scan := splitting.as_scan(program, loop, facts)):
             return scan
         parts = splitting.distributed(program, loop, facts)
-        return parts and self._rescue(parts, facts, in_loop)
+        return parts and self.restructured(parts, facts, in_loop)
 
     def _atomically(self, loop: ir.For, facts: Facts) -> ir.For | None:
         changed = parallel.with_atomics(self.program, loop, facts)
@@ -149,11 +162,10 @@ class LoopScheduler:
             changed.body,
             lambda s: [replace(s, note="") if isinstance(s, ir.For) and not s.parallel else s],
         )
-        return replace(changed, body=self._block(undecided, [*facts, *sizes.inside(changed)]))
+        return replace(changed, body=self.block(undecided, [*facts, *sizes.inside(changed)]))
 
 
 def _contiguous_innermost(statement: Statement) -> Statement:
-    """Neighbouring iterations of the innermost loop should touch neighbouring elements."""
     nest = walk.perfect_nest(statement) if isinstance(statement, ir.For) else []
     if len(nest) < 2 or not walk.is_rectangular(nest) or not all(loop.parallel for loop in nest):
         return statement

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from ports import ir
-from ports.emit.python import source_like
 from ports.ir import dependences, folds, polyhedra, sizes, walk
 from ports.ir.dependences import Access, Facts
+from ports.ir.dump import source_like
 from ports.ir.nodes import Block, Carried, Var
 from ports.ir.program import Program
 

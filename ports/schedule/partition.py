@@ -7,10 +7,9 @@ from functools import reduce
 from ports import ir
 from ports.ir import sizes, walk
 from ports.ir.nodes import ONE, Block, Buffer, Const, Expr, Statement
-from ports.ir.program import Program
+from ports.schedule.device import DeviceProgram
 
 UNKNOWN_TRIPS = Const(32)  # for a loop whose length depends on the data
-CPU_THREADS_FROM = 100_000  # iterations in one step of a loop, below which threads do not pay
 
 
 def iterations(
@@ -36,11 +35,13 @@ def iterations(
     return reduce(sizes.larger, counts) if counts else ONE
 
 
-class Partitioner:
-    def __init__(self, program: Program, on_gpu: bool, prefix: str) -> None:
-        self.program = program
-        self.on_gpu = on_gpu
-        self.prefix = prefix
+def into_kernels(program: DeviceProgram, block: Block) -> Block:
+    return _Partitioner(program).block(block)
+
+
+class _Partitioner:
+    def __init__(self, program: DeviceProgram) -> None:
+        self.program, self.on_gpu = program, program.device.is_gpu
 
     def block(self, block: Block) -> Block:
         return tuple(new for statement in block for new in self._statement(statement))
@@ -80,13 +81,13 @@ class Partitioner:
             return False
         # On a CPU, only a loop at the top of a kernel is shared among threads.
         steps = [s for s in loop.body if isinstance(s, ir.For) and s.parallel]
-        work = [sizes.estimate(iterations((step,), False), self.program.hints) for step in steps]
-        return max(work, default=0) >= CPU_THREADS_FROM
+        work = [self.program.estimate(iterations((step,), False)) for step in steps]
+        return max(work, default=0) >= self.program.device.cpu_threads_from
 
     def _kernel(self, body: Block) -> ir.Kernel:
         origin = body[0].origin
         outputs = sorted(walk.assigned(body) - walk.declared(body), key=str)
-        name = self.program.names.fresh(f"{self.prefix}_line{origin.line}")
+        name = self.program.names.fresh(f"{self.program.name}_line{origin.line}")
         return ir.Kernel(
             name,
             body,

@@ -1,50 +1,154 @@
-"""The order of the passes."""
+"""The passes, in their order.
+
+Set GPUBENCH_DUMP_IR to "all", or to some of their names, to print the IR after them. With
+GPUBENCH_VERIFY_IR set, as it is in the tests, the IR is verified after each.
+"""
+
+import os
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
 
 from ports import ir
+from ports.ir import walk
+from ports.ir.dump import dump
 from ports.ir.program import Program
+from ports.ir.verify import InvalidIR, Stage, verify
 from ports.schedule import (
+    chunks,
     cleanup,
+    launches,
+    loops,
+    narrow_steps,
+    partition,
     products,
+    real_pairs,
     rebinding,
+    recurrences,
     reduce_loops,
     repeats,
-    routines,
-    scalings,
-    shrinking,
-    snapshots,
-    solves,
+    specialise,
     splitting,
-    sweeps,
+    tallies,
+    teams,
     temporaries,
+    time_tiles,
 )
-from ports.schedule.loops import LoopScheduler
-from ports.schedule.partition import Partitioner
+from ports.schedule.device import Device, DeviceProgram
+from ports.schedule.idioms import routines, scalings, shrinking, snapshots, solves, sweeps
+
+Rewrite = Callable[[DeviceProgram, ir.Block], ir.Block]
 
 
-def schedule(program: Program, on_gpu: bool, name: str) -> None:
-    """Leaves `program.body` as host code with `Kernel` statements, named after `name`."""
-    body = cleanup.without_dead_code(program, snapshots.copy_less(program, program.body))
-    body = rebinding.copy_small_arrays(program, body)
-    body = splitting.with_private_scratch(program, body)
-    body = temporaries.inline_temporaries(program, repeats.share_reductions(program, body))
-    simpler = scalings.scale_afterwards(program, products.hoist_products(program, body, on_gpu))
-    if simpler != body:
-        body = temporaries.inline_temporaries(program, cleanup.without_dead_code(program, simpler))
-    if on_gpu:
-        body = _with_fewer_steps(program, body)
-    body = reduce_loops.expand_reductions(program, body, on_gpu)
-    body = LoopScheduler(program, on_gpu).run(body)
-    body = cleanup.with_repeats_named(program, body)
-    program.body = Partitioner(program, on_gpu, name).block(body)
-    guards = cleanup.strongest_guards(program.prologue)
-    kept = cleanup.without_dead_code(program, guards + program.body)
-    program.prologue = tuple(statement for statement in guards if statement in kept)
+@dataclass(frozen=True)
+class Pass:
+    name: str
+    rewrite: Rewrite  # gives the program's new body
+    only: Literal["gpu", "cpu"] | None = None
+    reaches: Stage = Stage.LOWERED  # whose rules hold from this pass on, unless a later one's do
+    then: tuple["Pass", ...] = ()  # run only if this pass has changed something
 
 
-def _with_fewer_steps(program: Program, body: ir.Block) -> ir.Block:
-    """The rewrites that save a GPU some launches, or a pass over its memory."""
-    body = cleanup.without_unused_names(program, body)
-    body = shrinking.mask_instead_of_shrinking(program, body)
-    body = sweeps.share_sweeps(program, body)
-    body = solves.solve_in_groups(program, routines.with_quicker_routines(program, body))
-    return cleanup.without_dead_code(program, body)
+def _each_kernel(change: Callable[[DeviceProgram, ir.Kernel], ir.Block]) -> Rewrite:
+    """`change` gives the host statements that take a kernel's place."""
+    return lambda program, block: walk.map_statements(
+        block, lambda s: change(program, s) if isinstance(s, ir.Kernel) else (s,)
+    )
+
+
+def _in_kernels(rewrite: Rewrite) -> Rewrite:
+    return _each_kernel(lambda program, k: (replace(k, body=rewrite(program, k.body)),))
+
+
+_DEAD_CODE = Pass("dead-code", cleanup.without_dead_code)
+_INLINE = Pass("inline-temporaries", temporaries.inline_temporaries)
+_SHORT_NAMES = Pass("short-names", _each_kernel(cleanup.with_short_names))
+
+# From the front end's program to host code with `Kernel` statements.
+PASSES = (
+    Pass("update-in-place", snapshots.copy_less),
+    _DEAD_CODE,
+    Pass("copy-small-arrays", rebinding.copy_small_arrays),
+    Pass("privatise-scratch", splitting.with_private_scratch),
+    Pass("share-reductions", repeats.share_reductions),
+    _INLINE,
+    Pass("hoist-products", products.hoist_products, then=(_DEAD_CODE, _INLINE)),
+    Pass("scale-afterwards", scalings.scale_afterwards, then=(_DEAD_CODE, _INLINE)),
+    Pass("unused-names", cleanup.without_unused_names, only="gpu"),
+    Pass("mask-shrinking-arrays", shrinking.mask_instead_of_shrinking, only="gpu"),
+    Pass("share-sweeps", sweeps.share_sweeps, only="gpu"),
+    Pass("quicker-routines", routines.with_quicker_routines, only="gpu"),
+    Pass("solve-in-groups", solves.solve_in_groups, only="gpu"),
+    replace(_DEAD_CODE, only="gpu"),
+    Pass("reduce-in-two-stages", reduce_loops.in_two_stages, only="gpu"),
+    Pass("reduce-row-by-row", reduce_loops.row_by_row, only="cpu"),
+    Pass("expand-reductions", reduce_loops.expand_reductions, reaches=Stage.LOOPS),
+    Pass("parallelise-and-fuse", loops.parallelise_and_fuse),
+    Pass("restructure-serial-loops", loops.restructure_serial_loops, only="gpu"),
+    Pass("perfect-nests", loops.with_perfect_nests, only="gpu"),
+    Pass("contiguous-innermost", loops.with_contiguous_innermost),
+    Pass("name-repeats", cleanup.with_repeats_named),
+    Pass("partition", partition.into_kernels, reaches=Stage.KERNELS),
+    Pass("prune-prologue", cleanup.prune_prologue),
+)
+
+# From there to kernels that hold the code of one thread. Each target names one of these lists.
+CPU_CHUNKS = (Pass("chunks", _each_kernel(chunks.for_chunks)), _SHORT_NAMES)
+GPU_LAUNCHES = (
+    Pass("launches", _each_kernel(launches.as_launches)),
+    Pass("real-pairs", _in_kernels(real_pairs.as_real_pairs)),
+    _SHORT_NAMES,
+)
+GPU_TEAMS = (Pass("teams", _each_kernel(teams.shared)), _SHORT_NAMES)
+CUDA_TEAMS = (
+    Pass("learn-sizes", specialise.learn_sizes),
+    Pass("privatise-atomics", _each_kernel(tallies.privatised)),
+    Pass("specialise-sizes", _each_kernel(specialise.with_sizes)),
+    Pass("time-tiles", _each_kernel(time_tiles.tiled)),
+    Pass("narrow-steps", _each_kernel(narrow_steps.on_one_block)),
+    Pass("teams", _each_kernel(teams.shared_in_batches)),
+    Pass("recurrences", _in_kernels(recurrences.in_registers)),
+    Pass("atomics-in-shared-memory", _each_kernel(tallies.in_shared_memory)),
+    Pass("needless-clamps", _in_kernels(cleanup.without_needless_clamps)),
+    _SHORT_NAMES,
+)
+
+
+def schedule(
+    program: Program, device: Device, name: str, passes: Sequence[Pass] = PASSES
+) -> DeviceProgram:
+    """Its kernels are named after `name`. `program` is used up."""
+    scheduled = DeviceProgram(**vars(program), device=device, name=name)
+    _inspect(scheduled, "lower", Stage.LOWERED, changed=True)
+    _run(scheduled, passes, Stage.LOWERED)
+    return scheduled
+
+
+def share_among_threads(program: DeviceProgram, passes: Sequence[Pass]) -> DeviceProgram:
+    """`program` keeps its own body, for the analyses that need its parallel loops."""
+    shared = replace(program)
+    _run(shared, passes, Stage.THREADS)
+    return shared
+
+
+def _run(program: DeviceProgram, passes: Sequence[Pass], stage: Stage) -> None:
+    for step in passes:
+        if step.only in (None, "gpu" if program.device.is_gpu else "cpu"):
+            before, stage = (program.prologue, program.body), max(stage, step.reaches)
+            program.body = step.rewrite(program, program.body)
+            changed = (program.prologue, program.body) != before
+            _inspect(program, step.name, stage, changed)
+            _run(program, step.then if changed else (), stage)
+
+
+def _inspect(program: DeviceProgram, after: str, stage: Stage, changed: bool) -> None:
+    wanted = os.environ.get("GPUBENCH_DUMP_IR", "").split(",")
+    if after in wanted or "all" in wanted:
+        text = f"\n{dump(program)}\n" if changed or after in wanted else " no change"
+        print(f"== {program.name} after {after}:{text}", file=sys.stderr)
+    if os.environ.get("GPUBENCH_VERIFY_IR"):
+        try:
+            verify(program, stage)
+        except InvalidIR as error:
+            raise InvalidIR(f"after {after}: {error}") from None

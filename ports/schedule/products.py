@@ -7,28 +7,19 @@ from ports import ir
 from ports.ir import dependences, folds, polyhedra, sizes, walk
 from ports.ir.dependences import Facts
 from ports.ir.nodes import Block, Expr, Op, Statement, Var
-from ports.ir.program import Program
 from ports.schedule import contractions, strips, sums
 from ports.schedule.contractions import Axes, Contraction
+from ports.schedule.device import DeviceProgram
 from ports.schedule.sums import Sum
 
-# Multiplications that a kernel gets through in the time that it takes to call the library.
-WORTH_A_CALL_ON_GPU, WORTH_A_CALL_ON_CPU = 2**25, 2**15
-MOST_STORED = 2**28  # elements in one array that the loops did without
 
-
-def worth_a_call(multiplications: int, on_gpu: bool) -> bool:
-    return multiplications >= (WORTH_A_CALL_ON_GPU if on_gpu else WORTH_A_CALL_ON_CPU)
-
-
-def hoist_products(program: Program, block: Block, on_gpu: bool) -> Block:
-    return _Hoister(program, on_gpu).block(block, dependences.size_guards(program))
+def hoist_products(program: DeviceProgram, block: Block) -> Block:
+    return _Hoister(program).block(block, dependences.size_guards(program))
 
 
 class _Hoister:
-    def __init__(self, program: Program, on_gpu: bool) -> None:
-        self.program = program
-        self.on_gpu = on_gpu
+    def __init__(self, program: DeviceProgram) -> None:
+        self.program, self.device = program, program.device
         self.cut: set[Var] = set()  # the counters of loops that are already in strips
 
     def block(self, block: Block, facts: Facts) -> Block:
@@ -48,15 +39,15 @@ class _Hoister:
     def _hoisted(self, found: Sum, facts: Facts) -> Block | None:
         if len(found.loops) < 3:
             return None
-        straight, _ = sums.straightened(found)
+        straight, counters = sums.straightened(found)
         axes = contractions.box(self.program, straight.loops, straight.places, facts)
         products = self._products(straight, axes) if axes else []
         if not (axes and products and sums.can_move(self.program, found, facts)):
             return None
-        if (conditions := contractions.within_bounds(straight.places, axes)) is None:
+        if (conditions := contractions.within_bounds(straight.places, axes, self.device)) is None:
             return None
         arrays = [axes for product in products for axes in contractions.new_arrays(product)]
-        fits = max(map(contractions.volume, arrays)) <= MOST_STORED
+        fits = max(map(contractions.volume, arrays)) <= self.device.most_stored
         nest = found.loops[0]
         if self._can_cut(found, arrays) and not (
             fits and strips.fills_as_many_axes(nest, arrays[0])
@@ -66,21 +57,21 @@ class _Hoister:
         if not fits:
             return None
         guards = _guards(conditions, facts, found.statement.origin)
-        return (*guards, *_computed_ahead(self.program, found, products))
+        return (*guards, *_computed_ahead(self.program, found, straight, counters, products))
 
     def _can_cut(self, found: Sum, arrays: list[Axes]) -> bool:
         """Whether fewer rounds of the outer loop shrink the table, and leave no array too large."""
         outer = found.loops[0].var
         rests = [tuple(axis for axis in axes if axis.var != outer) for axes in arrays]
-        fits = max(map(contractions.volume, rests)) <= MOST_STORED
+        fits = max(map(contractions.volume, rests)) <= self.device.most_stored
         return fits and rests[0] != arrays[0] and outer not in self.cut
 
     def _products(self, found: Sum, axes: Axes) -> list[Contraction]:
         """One for each addend, or none at all."""
         limits, products = list(_limits(axes, found.summed)), []
         for addend in _addends(found.term):
-            product = contractions.read(addend, axes, {*found.summed}, limits, self.on_gpu)
-            if product is None or not worth_a_call(contractions.volume(product.axes), self.on_gpu):
+            product = contractions.read(addend, axes, {*found.summed}, limits, self.device)
+            if product is None or contractions.volume(product.axes) < self.device.worth_a_call:
                 return []
             # A padded product is checked ahead of the statement, where a `Reduce` has no index.
             if product.padded and any(not a.loop.body and a.var not in found.summed for a in axes):
@@ -89,8 +80,15 @@ class _Hoister:
         return products
 
 
-def _computed_ahead(program: Program, found: Sum, products: list[Contraction]) -> Block:
-    origin, (straight, counters) = found.statement.origin, sums.straightened(found)
+def _computed_ahead(
+    program: DeviceProgram,
+    found: Sum,
+    straight: Sum,
+    counters: dict[Var, Expr],
+    products: list[Contraction],
+) -> Block:
+    """`straight` and `counters` are what `sums.straightened` makes of `found`."""
+    origin = found.statement.origin
     steps = [contractions.tabulate(program, product, origin) for product in products]
     setup = [statement for block, _ in steps for statement in block]
     value = _total([table for _, table in steps], found.term.dtype)
@@ -148,7 +146,7 @@ def _looked_up(found: Sum, counters: dict[Var, Expr], value: Expr, checks: Block
 
 
 def _whole_update(
-    program: Program, found: Sum, counters: dict[Var, Expr], value: Expr, checks: Block
+    program: DeviceProgram, found: Sum, counters: dict[Var, Expr], value: Expr, checks: Block
 ) -> Block:
     """What the summing loop adds, with each element's terms added at once."""
     at, target, origin = found.first_summed, found.target, found.statement.origin

@@ -5,12 +5,10 @@ from dataclasses import replace
 from ports import ir
 from ports.ir import sizes, walk
 from ports.ir.nodes import Block, Buffer, Statement
-from ports.ir.program import Program
-
-SMALL = 50_000  # elements; copying more costs more than returning to the host for each step
+from ports.schedule.device import DeviceProgram
 
 
-def copy_small_arrays(program: Program, block: Block) -> Block:
+def copy_small_arrays(program: DeviceProgram, block: Block) -> Block:
     for position, loop in enumerate(block):
         if isinstance(loop, ir.For) and (changed := _with_copies(program, block, position)):
             return copy_small_arrays(program, changed)
@@ -30,7 +28,7 @@ def renamings(statement: Statement) -> list[tuple[Buffer, Buffer]]:
     return []
 
 
-def _with_copies(program: Program, block: Block, position: int) -> Block | None:
+def _with_copies(program: DeviceProgram, block: Block, position: int) -> Block | None:
     loop = block[position]
     assert isinstance(loop, ir.For)
     renewed = dict(renamings(loop.body[-1]))
@@ -43,7 +41,7 @@ def _with_copies(program: Program, block: Block, position: int) -> Block | None:
     written = walk.written_buffers(block[position:])
     for name, fresh in renewed.items():
         alone = program.aliases[name] == {name, first[name], fresh}
-        small = sizes.estimate(sizes.product(name.shape), program.hints) <= SMALL
+        small = program.elements(name) <= program.device.most_copied
         if not (alone and small and fresh in made) or written & {name, first[name]}:
             return None
     for buffer in (*renewed, *renewed.values(), *first.values()):
@@ -66,7 +64,7 @@ def _with_copies(program: Program, block: Block, position: int) -> Block | None:
     )
 
 
-def _copy(program: Program, target: Buffer, source: Buffer, origin: ir.Origin) -> Block:
+def _copy(program: DeviceProgram, target: Buffer, source: Buffer, origin: ir.Origin) -> Block:
     index = program.indices(source.shape)
     store = ir.Store(target, index, ir.Load(source, index), origin=origin)
     return walk.array_loops(index, source.shape, (store,), origin)

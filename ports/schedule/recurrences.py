@@ -7,18 +7,15 @@ loaded several iterations ahead. The arithmetic and its order are unchanged.
 from dataclasses import replace
 
 from ports import ir
-from ports.ir import polyhedra, sizes, walk
+from ports.ir import knobs, polyhedra, sizes, walk
 from ports.ir.nodes import ONE, ZERO, Block, Buffer, Const, Load, Statement, Var
-from ports.ir.program import Program
-from ports.schedule import knobs
+from ports.schedule.device import DeviceProgram
 
-_LONG = 32  # iterations
 _FURTHEST = 4  # iterations back, of which the stores are remembered
-_MOST_AHEAD = 12  # different elements that an iteration loads; each takes registers
 _AHEAD = knobs.AHEAD.var
 
 
-def in_registers(program: Program, body: Block) -> Block:
+def in_registers(program: DeviceProgram, body: Block) -> Block:
     """`body` is the code of one thread."""
 
     def change(statement: Statement) -> Block:
@@ -29,7 +26,7 @@ def in_registers(program: Program, body: Block) -> Block:
     return walk.map_statements(body, change)
 
 
-def _is_a_walk(program: Program, loop: ir.For) -> bool:
+def _is_a_walk(program: DeviceProgram, loop: ir.For) -> bool:
     """Whether it is long, has to run in order, and has neither branches nor a changing end."""
     return (
         bool(loop.note)
@@ -39,12 +36,12 @@ def _is_a_walk(program: Program, loop: ir.For) -> bool:
         and walk.contains(loop.body, ir.Store)
         and not walk.loads(loop.stop)
         and not walk.variables(loop.stop) & walk.assigned(loop.body)
-        and sizes.estimate(sizes.extent(loop), program.hints) >= _LONG
+        and program.estimate(sizes.extent(loop)) >= program.device.long_loop
     )
 
 
 class _Walk:
-    def __init__(self, program: Program, loop: ir.For) -> None:
+    def __init__(self, program: DeviceProgram, loop: ir.For) -> None:
         self.program, self.loop, self.origin = program, loop, loop.origin
         self.varying = walk.varying(loop.body)
         self.stored: dict[Buffer, set[Load]] = {}
@@ -114,7 +111,7 @@ class _Walk:
             return history[lag - 1]
         if lag == 0 and array in self.latest:
             return self.latest[array]
-        if load not in self.ahead and len(self.ahead) < _MOST_AHEAD:
+        if load not in self.ahead and len(self.ahead) < self.program.device.most_loads_ahead:
             name = self.program.names.fresh(f"{array.name}_ahead")
             self.ahead[load] = Buffer(name, load.dtype, (_AHEAD,), home="thread")
         return Load(self.ahead[load], (self.turn,)) if load in self.ahead else load

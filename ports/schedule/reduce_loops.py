@@ -6,11 +6,7 @@ from dataclasses import replace
 from ports import ir
 from ports.ir import folds, sizes, walk
 from ports.ir.nodes import INT, ONE, ZERO, Block, Const, Expr, Var
-from ports.ir.program import Program
-
-THREADS_TO_FILL = 2**18  # about what a large GPU runs at once
-SHORTEST_SHARE = 16  # elements that one thread folds, at least
-_MINOR = 64  # times smaller than another, an array is in the cache and may be read in any order
+from ports.schedule.device import DeviceProgram
 
 
 def contiguity(var: Var, places: Iterable[ir.Load]) -> int:
@@ -23,11 +19,17 @@ def contiguity(var: Var, places: Iterable[ir.Load]) -> int:
     return score
 
 
-def expand_reductions(program: Program, block: Block, on_gpu: bool) -> Block:
-    if on_gpu:
-        block = tuple(new for statement in block for new in _in_two_stages(program, statement))
-    else:
-        block = walk.map_statements(block, lambda statement: _row_by_row(program, statement))
+def in_two_stages(program: DeviceProgram, block: Block) -> Block:
+    """For a GPU: when the results are too few to fill it, several threads share each one."""
+    return tuple(new for statement in block for new in _in_two_stages(program, statement))
+
+
+def row_by_row(program: DeviceProgram, block: Block) -> Block:
+    """For a CPU: add one row after another into a row of totals."""
+    return walk.map_statements(block, lambda statement: _row_by_row(program, statement))
+
+
+def expand_reductions(program: DeviceProgram, block: Block) -> Block:
     return walk.map_statements(block, lambda statement: _expand(program, statement))
 
 
@@ -40,7 +42,7 @@ def _with(statement: ir.Statement, old: Expr, new: Expr) -> ir.Statement:
     return walk.with_expressions(statement, lambda expr: walk.replaced(expr, old, new))
 
 
-def _expand(program: Program, statement: ir.Statement) -> list[ir.Statement]:
+def _expand(program: DeviceProgram, statement: ir.Statement) -> list[ir.Statement]:
     reduce = _outermost(statement)
     if reduce is None:
         return [statement]
@@ -61,18 +63,16 @@ def _expand(program: Program, statement: ir.Statement) -> list[ir.Statement]:
     ]
 
 
-def _across_rows(program: Program, reduce: ir.Reduce, output: Var) -> bool:
+def _across_rows(program: DeviceProgram, reduce: ir.Reduce, output: Var) -> bool:
     """Whether neighbours in memory go to neighbouring results, as in `a.sum(axis=0)`."""
     loads = walk.loads(reduce.body)
-    counts = [sizes.estimate(sizes.product(load.buffer.shape), program.hints) for load in loads]
-    places = [
-        load for load, count in zip(loads, counts, strict=True) if count * _MINOR >= max(counts)
-    ]
+    counts = [program.elements(load.buffer) for load in loads]
+    least = max(counts, default=0) / program.device.minor_ratio
+    places = [load for load, count in zip(loads, counts, strict=True) if count >= least]
     return contiguity(output, places) > max(contiguity(index, places) for index in reduce.indices)
 
 
-def _row_by_row(program: Program, statement: ir.Statement) -> list[ir.Statement]:
-    """For a CPU: add one row after another into a row of totals."""
+def _row_by_row(program: DeviceProgram, statement: ir.Statement) -> list[ir.Statement]:
     if not (isinstance(statement, ir.For) and statement.implicit and len(statement.body) == 1):
         return [statement]
     reduce, origin = _outermost(statement.body[0]), statement.origin
@@ -92,8 +92,7 @@ def _row_by_row(program: Program, statement: ir.Statement) -> list[ir.Statement]
     return [start, *walk.renest([*rows, statement], (add,)), *_row_by_row(program, finish)]
 
 
-def _in_two_stages(program: Program, statement: ir.Statement) -> list[ir.Statement]:
-    """For a GPU: when the results are too few to fill it, several threads share each one."""
+def _in_two_stages(program: DeviceProgram, statement: ir.Statement) -> list[ir.Statement]:
     nest = walk.perfect_nest(statement) if isinstance(statement, ir.For) else []
     if (
         not nest
@@ -106,17 +105,13 @@ def _in_two_stages(program: Program, statement: ir.Statement) -> list[ir.Stateme
     if reduce is None or not _across_rows(program, reduce, nest[-1].var):
         return [statement]
     results, length = sizes.product(loop.stop for loop in nest), reduce.extents[0]
-    if (
-        sizes.estimate(results, program.hints) * 2 > THREADS_TO_FILL
-        or sizes.estimate(length, program.hints) < 4 * SHORTEST_SHARE
-    ):
+    threads, shortest = program.device.threads_to_fill, program.device.shortest_share
+    if program.estimate(results) * 2 > threads or program.estimate(length) < 4 * shortest:
         return [statement]
     shares, share = program.variable("shares"), program.variable("share")
-    room = sizes.floor_divide(Const(THREADS_TO_FILL), sizes.larger(results, ONE))
-    wanted = sizes.larger(
-        sizes.smaller(room, sizes.floor_divide(length, Const(SHORTEST_SHARE))), ONE
-    )
-    program.hints[shares] = sizes.estimate(wanted, program.hints)
+    room = sizes.floor_divide(Const(threads), sizes.larger(results, ONE))
+    wanted = sizes.larger(sizes.smaller(room, sizes.floor_divide(length, Const(shortest))), ONE)
+    program.hints[shares] = program.estimate(wanted)
     partial = ir.Buffer(
         program.names.fresh("partial"), reduce.dtype, (shares, *(n.stop for n in nest))
     )

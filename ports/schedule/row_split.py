@@ -34,7 +34,7 @@ def find_row_split(program: Program, least_elements: int) -> RowSplit | None:
         return None
     buffers = [item.holder for item in inputs if isinstance(item.holder, Buffer)]
     rows = buffers[inputs.index(largest)].shape[0]
-    for measure in (lambda size: size, lambda size: sizes.estimate(size, program.hints)):
+    for measure in (lambda size: size, lambda size: program.estimate(size)):
         # The call is streamed only if those that were as long when captured still are.
         cut = tuple(buffer for buffer in buffers if measure(buffer.shape[0]) == measure(rows))
         with suppress(_Mixes):

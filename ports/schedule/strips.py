@@ -6,10 +6,8 @@ from dataclasses import replace
 from ports import ir
 from ports.ir import sizes, walk
 from ports.ir.nodes import ONE, ZERO, Block, Const
-from ports.ir.program import Program
 from ports.schedule.contractions import Axes, volume
-
-STRIP_ELEMENTS = 2**26  # about, in the largest array of one strip
+from ports.schedule.device import DeviceProgram
 
 
 def fills_as_many_axes(loop: ir.For, table: Axes) -> bool:
@@ -22,12 +20,13 @@ def fills_as_many_axes(loop: ir.For, table: Axes) -> bool:
     )
 
 
-def in_strips(program: Program, loop: ir.For, arrays: Sequence[Axes]) -> Block:
+def in_strips(program: DeviceProgram, loop: ir.For, arrays: Sequence[Axes]) -> Block:
     """At least one of `arrays` has an axis for the loop."""
     widest = max((axes for axes in arrays if any(a.var == loop.var for a in axes)), key=volume)
     rest, origin = tuple(axis for axis in widest if axis.var != loop.var), loop.origin
     length, strip, first, end = map(program.variable, ("strip_length", "strip", "first", "end"))
-    rounds = min(volume(widest), STRIP_ELEMENTS) // volume(rest) + 1
+    room = program.device.strip_elements
+    rounds = min(volume(widest), room) // volume(rest) + 1
     program.hints |= {first: 0, end: rounds}
     each = sizes.larger(sizes.product(axis.extent for axis in rest), ONE)
     body = (
@@ -38,8 +37,6 @@ def in_strips(program: Program, loop: ir.For, arrays: Sequence[Axes]) -> Block:
     strips = sizes.floor_divide(sizes.add(sizes.extent(loop), sizes.subtract(length, ONE)), length)
     note = "its sums are computed a strip at a time"
     return (
-        ir.Let(
-            length, sizes.add(sizes.floor_divide(Const(STRIP_ELEMENTS), each), ONE), origin=origin
-        ),
+        ir.Let(length, sizes.add(sizes.floor_divide(Const(room), each), ONE), origin=origin),
         ir.For(strip, ZERO, strips, body, implicit=True, note=note, origin=origin),
     )

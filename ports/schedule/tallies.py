@@ -8,23 +8,18 @@ from dataclasses import replace
 from ports import ir
 from ports.ir import folds, polyhedra, sizes, walk
 from ports.ir.nodes import BOOL, INT, ONE, ZERO, Block, Buffer, Const, Op, Statement
-from ports.ir.program import Program
+from ports.schedule.device import DeviceProgram
 from ports.schedule.teams import BLOCK_SIZE
 
-_ROOM = Const(2**19)  # elements in all the copies, which then stay in the L2 cache
-_MOST_COPIES = Const(1024)
-_BLOCK_ROOM = 4096  # elements
-_MOST_BLOCK_COPIES = Const(32)  # one for each thread of a warp
-_WORTH_IT_FROM = 2**18  # iterations
 _BLOCK_RANK = Op("block_rank", (), INT)
 
 
-def _tally(program: Program, kernel: ir.Kernel) -> Buffer | None:
+def _histogram(program: DeviceProgram, kernel: ir.Kernel) -> Buffer | None:
     """The one array that the kernel adds to, at places that its data decide, and never reads."""
     atomics = [s for s in walk.statements(kernel.body) if isinstance(s, ir.Atomic)]
     rest = walk.map_statements(kernel.body, lambda s: [] if isinstance(s, ir.Atomic) else [s])
     targets = {(atomic.buffer, atomic.op) for atomic in atomics}
-    if len(targets) != 1 or sizes.estimate(kernel.work, program.hints) < _WORTH_IT_FROM:
+    if len(targets) != 1 or program.estimate(kernel.work) < program.device.privatise_from:
         return None
     ((buffer, op),) = targets
     counters = {s.var for s in walk.statements(kernel.body) if isinstance(s, ir.For)}
@@ -37,16 +32,13 @@ def _tally(program: Program, kernel: ir.Kernel) -> Buffer | None:
     return buffer if op in folds.SUMS and by_data and buffer not in reads else None
 
 
-def kept_by_blocks(program: Program, kernel: ir.Kernel) -> Buffer | None:
-    buffer = _tally(program, kernel)
-    small = buffer and sizes.estimate(sizes.product(buffer.shape), program.hints) <= _BLOCK_ROOM
-    return buffer if small else None
-
-
-def in_shared_memory(program: Program, body: Block, buffer: Buffer) -> Block:
-    """One thread's code, adding to its block's copies. An array that outgrows them gets none."""
+def in_shared_memory(program: DeviceProgram, kernel: ir.Kernel) -> Block:
+    """Each thread adds to its block's copies. An array that outgrows them gets none."""
+    buffer, body, device = kernel.block_sums, kernel.body, program.device
+    if buffer is None:
+        return (kernel,)
     origin, op, size = body[0].origin, folds.sum_of(buffer.dtype), sizes.product(buffer.shape)
-    name, room = program.names.fresh(f"{buffer.name}_here"), Const(_BLOCK_ROOM)
+    name, room = program.names.fresh(f"{buffer.name}_here"), Const(device.block_copies_elements)
     here = Buffer(name, buffer.dtype, (room,), home="block")
     count, at, copy = map(program.variable, ("copies", "at", "copy"))
     total, zero = program.variable("total", buffer.dtype), folds.number(0, buffer.dtype)
@@ -63,12 +55,13 @@ def in_shared_memory(program: Program, body: Block, buffer: Buffer) -> Block:
     def by_the_block(stop: ir.Expr, *work: Statement) -> Statement:
         return ir.For(at, _BLOCK_RANK, stop, work, step=BLOCK_SIZE, origin=origin)
 
-    wanted = sizes.smaller(Op("quotient", (room, sizes.larger(size, ONE)), INT), _MOST_BLOCK_COPIES)
+    fitting = Op("quotient", (room, sizes.larger(size, ONE)), INT)
+    wanted = sizes.smaller(fitting, Const(device.warp_size))
     wait = ir.Evaluate(Op("team_sync", (BLOCK_SIZE,), BOOL), origin=origin)
     part = ir.Load(here, (sizes.add(sizes.multiply(at, count), copy),))
     add_up = ir.Assign(total, folds.fold(op, total, part), origin=origin)
     hand_in = ir.Atomic(op, buffer, sizes.unflatten(at, buffer.shape), total, origin=origin)
-    return (
+    body = (
         ir.Alloc(here, origin=origin),
         ir.Let(count, wanted, origin=origin),
         by_the_block(sizes.multiply(size, count), ir.Store(here, (at,), zero, origin=origin)),
@@ -82,16 +75,20 @@ def in_shared_memory(program: Program, body: Block, buffer: Buffer) -> Block:
             ir.If(Op("not_equal", (total, zero), BOOL), (hand_in,), origin=origin),
         ),
     )
+    return (replace(kernel, body=body),)
 
 
-def with_copies(program: Program, kernel: ir.Kernel) -> Block:
-    """Host statements that do what the kernel does."""
-    buffer = _tally(program, kernel)
-    if buffer is None or kept_by_blocks(program, kernel):
+def privatised(program: DeviceProgram, kernel: ir.Kernel) -> Block:
+    """A small array is only marked here: its copies need the code of one thread."""
+    buffer, device = _histogram(program, kernel), program.device
+    if buffer is None:
         return (kernel,)
+    if program.elements(buffer) <= device.block_copies_elements:
+        return (replace(kernel, block_sums=buffer),)
     origin, size = kernel.origin, sizes.product(buffer.shape)
     count = program.variable("copies")
-    wanted = sizes.smaller(sizes.floor_divide(_ROOM, sizes.larger(size, ONE)), _MOST_COPIES)
+    fitting = sizes.floor_divide(Const(device.copies_elements), sizes.larger(size, ONE))
+    wanted = sizes.smaller(fitting, Const(device.most_copies))
     copies = Buffer(
         program.names.fresh(f"{buffer.name}_copies"), buffer.dtype, (count, *buffer.shape)
     )
@@ -110,7 +107,7 @@ def with_copies(program: Program, kernel: ir.Kernel) -> Block:
     )
 
 
-def _gather(program: Program, kernel: ir.Kernel, copies: Buffer, buffer: Buffer) -> ir.Kernel:
+def _gather(program: DeviceProgram, kernel: ir.Kernel, copies: Buffer, buffer: Buffer) -> ir.Kernel:
     op = folds.sum_of(buffer.dtype)
     origin, index = kernel.origin, program.indices(buffer.shape)
     copy, total = program.variable("copy"), program.variable("total", buffer.dtype)

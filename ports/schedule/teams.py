@@ -7,16 +7,16 @@ to smaller teams, whose size is chosen when the kernel runs, so one kernel suits
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from ports import ir
 from ports.ir import dependences, folds, sizes, walk
 from ports.ir.nodes import BOOL, INT, ONE, ZERO, Block, Const, Expr, Op, Statement
-from ports.ir.program import Program
-from ports.schedule import loops, partition, winners
+from ports.schedule import batches, loops, partition, winners
+from ports.schedule.device import DeviceProgram
 from ports.schedule.outputs import with_output_cells
-from ports.schedule.reduce_loops import THREADS_TO_FILL, contiguity
+from ports.schedule.reduce_loops import contiguity
 
-NOT_WORTH_SHARING = 8  # iterations
 BLOCK_SIZE = Op("block_size", (), INT)
 
 Regroup = Callable[[ir.For], ir.For]
@@ -65,7 +65,7 @@ class _Unsettled:
 class _Lets(list[Statement]):
     """Statements that prepare for a loop."""
 
-    def __init__(self, program: Program, origin: ir.Origin) -> None:
+    def __init__(self, program: DeviceProgram, origin: ir.Origin) -> None:
         self.program, self.origin = program, origin
 
     def let(self, name: str, value: Expr) -> Expr:
@@ -76,7 +76,9 @@ class _Lets(list[Statement]):
         return var
 
 
-def shared(program: Program, kernel: ir.Kernel, regroup: Regroup = lambda loop: loop) -> Block:
+def shared(
+    program: DeviceProgram, kernel: ir.Kernel, regroup: Regroup = lambda loop: loop
+) -> Block:
     """Host statements for a kernel, whose body is now the code that each thread runs.
 
     `regroup` may change each loop that the whole grid shares.
@@ -100,7 +102,11 @@ def shared(program: Program, kernel: ir.Kernel, regroup: Regroup = lambda loop: 
     return tuple(replace(s, width=width) if isinstance(s, ir.Kernel) else s for s in steps)
 
 
-def as_one_loop(program: Program, nest: list[ir.For]) -> ir.For:
+def shared_in_batches(program: DeviceProgram, kernel: ir.Kernel) -> Block:
+    return shared(program, kernel, partial(batches.batched, program))
+
+
+def as_one_loop(program: DeviceProgram, nest: list[ir.For]) -> ir.For:
     """A rectangular nest of loops as one, which counts through all their iterations."""
     if len(nest) == 1:
         return nest[0]
@@ -119,7 +125,9 @@ def _needs_no_team(statement: Statement) -> bool:
 
 
 class _Sharing:
-    def __init__(self, program: Program, may_fail: bool, grid: Team, regroup: Regroup) -> None:
+    def __init__(
+        self, program: DeviceProgram, may_fail: bool, grid: Team, regroup: Regroup
+    ) -> None:
         self.program = program
         self.may_fail = may_fail
         self.grid = grid
@@ -272,15 +280,15 @@ class _Sharing:
         """How many threads share each iteration."""
         if nest[0].by_blocks:
             return BLOCK_SIZE
-        hints, body = self.program.hints, nest[-1].body
+        program, body = self.program, nest[-1].body
         varying = walk.varying(tuple(nest[:1]))
         inner = partition.iterations(body, True, nest, varying)
         shared = [s for s in walk.statements(body) if isinstance(s, ir.For) and s.parallel]
-        if not shared or sizes.estimate(inner, hints) <= NOT_WORTH_SHARING:
+        if not shared or program.estimate(inner) <= program.device.short_sum:
             return ONE
         along = max(contiguity(s.var, loops.places(s.body)) for s in shared)
         in_rows = along > contiguity(nest[-1].var, loops.places(body))
-        outer = sizes.estimate(sizes.product(map(sizes.extent, nest)), hints)
-        if not in_rows and outer * 4 >= THREADS_TO_FILL:
+        outer = program.estimate(sizes.product(map(sizes.extent, nest)))
+        if not in_rows and outer * 4 >= program.device.threads_to_fill:
             return ONE
         return Op("team_lanes", (team.size, count, inner, Const(in_rows, BOOL)), INT)

@@ -9,15 +9,14 @@ from ports.ir import dependences, sizes, walk
 from ports.ir.dependences import Facts
 from ports.ir.nodes import Block, Buffer, Expr, Var
 from ports.ir.program import Program
+from ports.schedule.device import DeviceProgram
 
 LARGEST_COPY = 900  # parts, over all the copies of one expression
-LARGE = 2**22  # elements; an array like this does not stay in a cache
-# In additions: what an operation costs, and what it costs to store or load such an element.
+# In additions: what an operation costs.
 _COSTS = {"sqrt": 10, "divide": 10, "power": 80} | dict.fromkeys((
     "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sin", "cos", "tan", "arcsin",
     "arccos", "arctan", "arctan2", "sinh", "cosh", "tanh", "hypot",
 ), 40)  # fmt: skip
-_MEMORY_COST = 25
 _ROUNDS = Var("<rounds of a while loop>")
 
 
@@ -47,7 +46,7 @@ class _Use:
         return self.extents.keys() <= direct and len(self.extents) <= len(self.load.index)
 
 
-def inline_temporaries(program: Program, block: Block, facts: Facts = ()) -> Block:
+def inline_temporaries(program: DeviceProgram, block: Block, facts: Facts = ()) -> Block:
     inside = partial(inline_temporaries, program)
     block = tuple(dependences.with_blocks(statement, facts, inside) for statement in block)
     for buffer in [statement.buffer for statement in block if isinstance(statement, ir.Alloc)]:
@@ -87,7 +86,9 @@ def still_defined_as(program: Program, block: Block, place: ir.Load) -> Expr | N
     return None if changed else definition.at(place.index)
 
 
-def _merge_update(program: Program, block: Block, buffer: Buffer, facts: Facts) -> Block | None:
+def _merge_update(
+    program: DeviceProgram, block: Block, buffer: Buffer, facts: Facts
+) -> Block | None:
     """`x = f(...)` and then `x[:] = g(x)`, as one definition."""
     writers = _writers(block, buffer)
     if len(writers) < 2 or not all(definition_of(block[at], buffer) for at in writers[:2]):
@@ -116,7 +117,7 @@ def _merge_update(program: Program, block: Block, buffer: Buffer, facts: Facts) 
     )
 
 
-def _inline(program: Program, block: Block, buffer: Buffer, facts: Facts) -> Block | None:
+def _inline(program: DeviceProgram, block: Block, buffer: Buffer, facts: Facts) -> Block | None:
     writers = _writers(block, buffer)
     definition = definition_of(block[writers[0]], buffer) if len(writers) == 1 else None
     if definition is None or buffer in walk.host_buffers(walk.expressions(block)):
@@ -161,7 +162,7 @@ def _uses(
         yield from _uses(child, buffer, at, inner)
 
 
-def _pays(program: Program, definition: _Definition, uses: list[_Use]) -> bool:
+def _pays(program: DeviceProgram, definition: _Definition, uses: list[_Use]) -> bool:
     value = definition.store.value
     parts = list(walk.parts(value))
     costly = sum(isinstance(part, ir.Op) and part.name in _COSTS for part in set(parts))
@@ -189,21 +190,21 @@ def _pays(program: Program, definition: _Definition, uses: list[_Use]) -> bool:
     return copies == 1 or (costly * copies <= 3 and passes * streams <= streams + 1 + passes)
 
 
-def _quicker_than_memory(program: Program, definition: _Definition, uses: list[_Use]) -> bool:
+def _quicker_than_memory(program: DeviceProgram, definition: _Definition, uses: list[_Use]) -> bool:
     """For a large array that is made of small ones, as `x[:, None] - y` is."""
-    size = sizes.estimate(sizes.product(definition.store.buffer.shape), program.hints)
-    if size < LARGE or any(
-        not walk.variables(*u.extents.values()) <= program.hints.keys() for u in uses
-    ):
+    size = program.elements(definition.store.buffer)
+    extents = (extent for use in uses for extent in use.extents.values())
+    if size < program.device.cache_elements or not program.was_captured(*extents):
         return False
     counts = {(use.position, use.load): sizes.product(use.extents.values()) for use in uses}
-    repeats = sum(sizes.estimate(count, program.hints) for count in counts.values()) / size
-    return (repeats - 1) * _cost(program, definition.store.value) <= (repeats + 1) * _MEMORY_COST
+    repeats = sum(program.estimate(count) for count in counts.values()) / size
+    recomputing = (repeats - 1) * _cost(program, definition.store.value)
+    return recomputing <= (repeats + 1) * program.device.memory_cost
 
 
-def _cost(program: Program, expr: Expr) -> int:
+def _cost(program: DeviceProgram, expr: Expr) -> int:
     if isinstance(expr, ir.Reduce):
-        terms = sizes.estimate(sizes.product(expr.extents), program.hints)
+        terms = program.estimate(sizes.product(expr.extents))
         return terms * (_cost(program, expr.body) + 1)
     own = _COSTS.get(expr.name, 1) if isinstance(expr, ir.Op) else 0
     return own + sum(_cost(program, operand) for operand in set(walk.operands(expr)))

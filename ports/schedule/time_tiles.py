@@ -10,25 +10,17 @@ from dataclasses import replace
 import numpy as np
 
 from ports import ir
-from ports.ir import sizes, walk
+from ports.ir import knobs, sizes, walk
 from ports.ir.nodes import INT, ONE, ZERO, Block, Buffer, Const, Expr, Load, Op, Statement, Var
-from ports.ir.program import Program
-from ports.schedule import knobs
-from ports.schedule.reduce_loops import THREADS_TO_FILL
+from ports.schedule.device import DeviceProgram
 from ports.schedule.stencils import Stencil, Sweep, as_stencil
 
 _SIDES = {1: knobs.TILE, 2: knobs.TILE_SIDE}  # by rank
-_FEWEST_STEPS = 16  # of the loop
-_FEWEST_AT_ONCE = 4  # steps that a tile lasts
-_MOST_BYTES = 47 * 2**10  # of shared memory; folds take the last of the 48 KB
-# In two dimensions the rims are three quarters of a tile, which pays only for a grid so small that
-# the barriers would take most of its time.
-_MOST_CELLS = 2**16
 
 _Box = list[tuple[Expr, Expr]]
 
 
-def tiled(program: Program, kernel: ir.Kernel) -> Block:
+def tiled(program: DeviceProgram, kernel: ir.Kernel) -> Block:
     """Host statements that do what the kernel does. Shared memory has room for one loop's tiles."""
     varying = walk.varying(kernel.body)
     found = (as_stencil(loop, varying) for loop in _loops_of_all_threads(kernel.body))
@@ -38,7 +30,7 @@ def tiled(program: Program, kernel: ir.Kernel) -> Block:
     tiling = _Tiling(program, stencil)
     body = walk.map_statements(kernel.body, lambda s: tiling.loop() if s == stencil.time else [s])
     spares = [ir.Alloc(spare, origin=kernel.origin) for spare in tiling.spares.values()]
-    return *spares, replace(kernel, body=body, width=Const(THREADS_TO_FILL))
+    return *spares, replace(kernel, body=body, width=Const(program.device.threads_to_fill))
 
 
 def _loops_of_all_threads(block: Block) -> list[ir.For]:
@@ -50,23 +42,26 @@ def _loops_of_all_threads(block: Block) -> list[ir.For]:
     return loops
 
 
-def _pays(program: Program, stencil: Stencil) -> bool:
-    rank, hints = len(stencil.axes), program.hints
-    if rank not in _SIDES or sizes.estimate(sizes.extent(stencil.time), hints) < _FEWEST_STEPS:
+def _pays(program: DeviceProgram, stencil: Stencil) -> bool:
+    rank, device = len(stencil.axes), program.device
+    if (
+        rank not in _SIDES
+        or program.estimate(sizes.extent(stencil.time)) < device.fewest_time_steps
+    ):
         return False
     side = _SIDES[rank].default
     room = side**rank * sum(np.dtype(array.dtype).itemsize for array in stencil.arrays)
-    cells = max(sizes.estimate(sizes.product(array.shape), hints) for array in stencil.arrays)
+    cells = max(map(program.elements, stencil.arrays))
     return (
         walk.has_parallel_loop(stencil.time.body)
-        and 0 < stencil.widest_creep <= side // (2 * _FEWEST_AT_ONCE)
-        and room <= _MOST_BYTES
-        and (rank == 1 or cells <= _MOST_CELLS)
+        and 0 < stencil.widest_creep <= side // (2 * device.fewest_steps_on_tile)
+        and room <= device.shared_memory_bytes
+        and (rank == 1 or cells <= device.most_tiled_cells)
     )
 
 
 class _Tiling:
-    def __init__(self, program: Program, stencil: Stencil) -> None:
+    def __init__(self, program: DeviceProgram, stencil: Stencil) -> None:
         self.program, self.stencil, self.origin = program, stencil, stencil.time.origin
         self.side = _SIDES[len(stencil.axes)].var
         self.whole: _Box = [(ZERO, self.side) for _ in stencil.axes]

@@ -5,9 +5,9 @@ from dataclasses import replace
 from itertools import product
 
 from ports import ir
-from ports.emit.python import source_like
 from ports.ir import dependences, polyhedra, sizes, walk
 from ports.ir.dependences import Facts, other
+from ports.ir.dump import source_like
 from ports.ir.nodes import ONE, Expr
 from ports.ir.program import Program
 

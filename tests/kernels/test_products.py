@@ -10,7 +10,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from ports.schedule import strips
+from ports.schedule.device import GPU
 from tests.support.kernel_ports import Compiled
 from tests.support.porting import load_module
 
@@ -168,7 +168,7 @@ def test_sums_that_were_never_stored_are_made_in_strips(tmp_path, line, target):
     body = f"\n        top = 0.0\n        for i in range(1, n): {line}\n        c[1, 1] = top"
     port = ported(tmp_path, body, target, size=2000)
     assert uses_library(port)
-    whole, room = port.path.read_text(), f"{strips.STRIP_ELEMENTS} //"
+    whole, room = port.path.read_text(), f"{GPU.strip_elements} //"
     assert room in whole
     port.path.write_text(whole.replace(room, "16 //"))
     port.interpret() if target == "cpu" else port.load()

@@ -3,25 +3,19 @@
 from dataclasses import replace
 
 from ports import ir
-from ports.ir import folds, sizes, walk
+from ports.ir import folds, walk
 from ports.ir.nodes import Block, Buffer, Expr, Statement
-from ports.ir.program import Program
-
-# With fewer elements, the call's extra launches cost more than it saves.
-_GRAM_FROM, _CHOLESKY_FROM = 900**2, 512**2
+from ports.schedule.device import DeviceProgram
 
 
-def with_quicker_routines(program: Program, block: Block) -> Block:
-    def large(array: Buffer, least: int) -> bool:
-        return sizes.estimate(sizes.product(array.shape), program.hints) >= least
-
-    def captured(array: Buffer) -> bool:
-        return walk.variables(*array.shape) <= program.hints.keys()
+def with_quicker_routines(program: DeviceProgram, block: Block) -> Block:
+    device = program.device
 
     def cholesky(call: Expr) -> Expr:
         match call:
             case ir.Call("xp", "linalg.cholesky", (ir.Whole(a),), ()):
-                if len(a.shape) == 2 and folds.is_float(a.dtype) and large(a, _CHOLESKY_FROM):
+                large = program.elements(a) >= device.cholesky_from
+                if len(a.shape) == 2 and folds.is_float(a.dtype) and large:
                     return ir.Call("runtime", "cholesky_factor", call.args)
         return call
 
@@ -32,9 +26,10 @@ def with_quicker_routines(program: Program, block: Block) -> Block:
                 mirrored = (
                     ir.Transpose(right, (1, 0)) == left or ir.Transpose(left, (1, 0)) == right
                 )
-                if mirrored and result.dtype == ir.FLOAT and large(result, _GRAM_FROM):
+                large = program.elements(result) >= device.gram_from
+                if mirrored and result.dtype == ir.FLOAT and large:
                     return [replace(statement, value=ir.Call("runtime", "gram_matrix", (right,)))]
-                if not any(map(captured, walk.host_buffers([left]))):
+                if not any(program.was_captured(*a.shape) for a in walk.host_buffers([left])):
                     product = ir.Call("runtime", "matrix_product", (left, right))
                     return [replace(statement, value=product)]
             case ir.Host():

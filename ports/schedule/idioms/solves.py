@@ -12,13 +12,10 @@ from typing import Any
 from ports import ir
 from ports.ir import folds, sizes, walk
 from ports.ir.nodes import ONE, ZERO, Block, Buffer, Const, Expr, Statement, Var
-from ports.ir.program import Program
-
-_GROUP_ELEMENTS = Const(2**24)  # about, in the largest arguments of one group
-_LARGEST_GROUP = Const(256)
+from ports.schedule.device import DeviceProgram
 
 
-def solve_in_groups(program: Program, block: Block) -> Block:
+def solve_in_groups(program: DeviceProgram, block: Block) -> Block:
     return walk.map_statements(
         block, lambda s: (isinstance(s, ir.For) and _in_groups(program, s)) or [s]
     )
@@ -58,7 +55,7 @@ def _first_solves(block: Block) -> Iterator[ir.Host]:
             return
 
 
-def _in_groups(program: Program, loop: ir.For) -> Block | None:
+def _in_groups(program: DeviceProgram, loop: ir.For) -> Block | None:
     calls, origin = list(_first_solves(loop.body)), loop.origin
     if not calls or walk.leaves_loop(loop.body, ir.Break, ir.Continue):
         return None
@@ -71,7 +68,8 @@ def _in_groups(program: Program, loop: ir.For) -> Block | None:
     ):
         return None
     size = program.variable("group_size")
-    room = sizes.floor_divide(_GROUP_ELEMENTS, sizes.larger(elements, ONE))
+    most = Const(program.device.largest_group)
+    room = sizes.floor_divide(Const(program.device.group_elements), sizes.larger(elements, ONE))
 
     def handed(statement: Statement) -> list[Statement]:
         if any(statement is call for call in calls) and (solve := _solve(statement)):
@@ -98,7 +96,7 @@ def _in_groups(program: Program, loop: ir.For) -> Block | None:
     groups = sizes.floor_divide(sizes.add(sizes.extent(loop), sizes.subtract(size, ONE)), size)
     note = f"it uses {calls[0].library}, for a group of iterations at a time"
     return (
-        ir.Let(size, sizes.smaller(sizes.add(room, ONE), _LARGEST_GROUP), origin=origin),
+        ir.Let(size, sizes.smaller(sizes.add(room, ONE), most), origin=origin),
         ir.For(group, ZERO, groups, body, note=note, origin=origin),
     )
 
@@ -117,7 +115,7 @@ def _collecting(block: Block, systems: Var) -> Iterator[Statement]:
             yield statement
 
 
-def _can_run_ahead(program: Program, loop: ir.For, head: Block, systems: Var) -> bool:
+def _can_run_ahead(program: DeviceProgram, loop: ir.For, head: Block, systems: Var) -> bool:
     """Whether the head changes only what it declares, and needs nothing that the loop changes."""
     own = walk.declared(head)
     code = [expr for expr in walk.expressions(head) if systems not in walk.variables(expr)]
@@ -131,7 +129,7 @@ def _can_run_ahead(program: Program, loop: ir.For, head: Block, systems: Var) ->
     return not (needed - own) & (changed | walk.declared(loop.body))
 
 
-def _with_own_names(program: Program, loop: ir.For) -> Statement:
+def _with_own_names(program: DeviceProgram, loop: ir.For) -> Statement:
     """A copy of the loop that shares none of its variables and arrays."""
     own = sorted(walk.declared([loop]), key=lambda item: item.name)
     wanted = program.names.wanted

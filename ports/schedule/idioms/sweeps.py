@@ -11,12 +11,9 @@ from functools import partial, reduce
 from ports import ir
 from ports.ir import folds, sizes, walk
 from ports.ir.nodes import ZERO, Block, Buffer, Const, Expr, Statement, Var
-from ports.ir.program import Program
+from ports.schedule.device import DeviceProgram
 from ports.schedule.reduce_loops import contiguity
 from ports.schedule.temporaries import disturbs
-
-BAND = 8  # rows; with more, their totals take too many registers
-_SHORTEST_SIDE = 4096  # a smaller matrix gives too few bands, and may stay in the cache anyway
 
 
 @dataclass(frozen=True)
@@ -40,7 +37,7 @@ class _Pass:
         return replace(self.loop, body=walk.map_expressions(self.loop.body, ready))
 
 
-def share_sweeps(program: Program, block: Block) -> Block:
+def share_sweeps(program: DeviceProgram, block: Block) -> Block:
     for at, statement in enumerate(block):
         columns = _pass(statement)
         if columns and _sums_large_columns(program, columns):
@@ -60,21 +57,21 @@ def _pass(statement: Statement) -> _Pass | None:
     return None
 
 
-def _sums_large_columns(program: Program, found: _Pass) -> bool:
+def _sums_large_columns(program: DeviceProgram, found: _Pass) -> bool:
     sides = found.loop.stop, *found.reduction.extents
-    large = all(sizes.estimate(side, program.hints) >= _SHORTEST_SIDE for side in sides)
+    large = all(program.estimate(side) >= program.device.band_from for side in sides)
     sums = found.reduction.op == "add" and folds.is_real(found.reduction.dtype)
     return large and sums and not found.along_rows
 
 
-def _can_precede(program: Program, found: _Pass, block: Block) -> bool:
+def _can_precede(program: DeviceProgram, found: _Pass, block: Block) -> bool:
     """Whether the pass's terms can be computed ahead of these statements."""
     guarded = walk.contains(block, ir.Require, ir.Host, ir.Break, ir.Continue)
     later = walk.variables(found.reduction) & walk.declared(block)
     return not (guarded or later or disturbs(program, block, found.reduction))
 
 
-def _with_rows(program: Program, block: Block, at: int, other: int) -> Block | None:
+def _with_rows(program: DeviceProgram, block: Block, at: int, other: int) -> Block | None:
     columns, rows = _pass(block[at]), _pass(block[other])
     assert columns and rows
     i, j = rows.loop.var, rows.reduction.indices[0]
@@ -94,7 +91,7 @@ def _with_rows(program: Program, block: Block, at: int, other: int) -> Block | N
     return (*done[:start], ir.Alloc(totals, origin=rows.loop.origin), *sweep, *done[start:])
 
 
-def _with_update(program: Program, block: Block, at: int, other: int) -> Block | None:
+def _with_update(program: DeviceProgram, block: Block, at: int, other: int) -> Block | None:
     columns = _pass(block[at])
     assert columns
     shape = *columns.reduction.extents, columns.loop.stop
@@ -116,16 +113,17 @@ def _with_update(program: Program, block: Block, at: int, other: int) -> Block |
 
 
 def _sweep(
-    program: Program, columns: _Pass, band_body: Callable[[list[Expr], Buffer], Block]
+    program: DeviceProgram, columns: _Pass, band_body: Callable[[list[Expr], Buffer], Block]
 ) -> tuple[Block, Buffer]:
     """Loops over the bands, and the sums that they leave. `band_body` is given a band's rows."""
     origin, height = columns.loop.origin, columns.reduction.extents[0]
     sums = Buffer(program.names.fresh("column_sums"), columns.reduction.dtype, (columns.loop.stop,))
     done: Block = (ir.Alloc(sums, folds.number(0, sums.dtype), origin=origin),)
-    bands = sizes.floor_divide(height, Const(BAND))
-    covered = sizes.multiply(Const(BAND), bands)
+    full = program.device.band_rows
+    bands = sizes.floor_divide(height, Const(full))
+    covered = sizes.multiply(Const(full), bands)
     # The rows after the last whole band are each a band of their own.
-    for start, count, size in ((ZERO, bands, BAND), (covered, sizes.subtract(height, covered), 1)):
+    for start, count, size in ((ZERO, bands, full), (covered, sizes.subtract(height, covered), 1)):
         band = program.variable("band")
         top = sizes.add(start, sizes.multiply(Const(size), band))
         rows = [sizes.add(top, Const(offset)) for offset in range(size)]
@@ -138,7 +136,12 @@ def _added(sums: Buffer, j: Var, terms: list[Expr], origin: ir.Origin) -> ir.Ato
 
 
 def _reducing_band(
-    program: Program, rows: _Pass, columns: _Pass, totals: Buffer, band: list[Expr], sums: Buffer
+    program: DeviceProgram,
+    rows: _Pass,
+    columns: _Pass,
+    totals: Buffer,
+    band: list[Expr],
+    sums: Buffer,
 ) -> Block:
     op, origin, j = rows.reduction.op, rows.loop.origin, program.variable("j")
     running = {program.variable("total", totals.dtype): row for row in band}
@@ -158,7 +161,7 @@ def _reducing_band(
 
 
 def _updating_band(
-    program: Program, store: ir.Store, columns: _Pass, band: list[Expr], sums: Buffer
+    program: DeviceProgram, store: ir.Store, columns: _Pass, band: list[Expr], sums: Buffer
 ) -> Block:
     """All of a band's loads come before its stores, so that they are in flight together."""
     origin, j = store.origin, program.variable("j")

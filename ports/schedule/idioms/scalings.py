@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 
 from ports import ir
-from ports.ir import folds, sizes, walk
+from ports.ir import folds, walk
 from ports.ir.nodes import Block, Buffer, Expr, Op
 from ports.ir.program import Program
 from ports.schedule.temporaries import still_defined_as
@@ -33,7 +33,7 @@ def _moved(program: Program, before: Block, call: ir.Host) -> Iterator[Block]:
     operands = [part.buffer for part in walk.parts(call.value) if isinstance(part, ir.Whole)]
     for operand in operands:
         found = operands.count(operand) == 1 and _as_scaled(program, before, operand)
-        if found and _size(program, result) <= 2 * _size(program, operand):
+        if found and program.elements(result) <= 2 * program.elements(operand):
             factor, source = found
             plain = Buffer(program.names.fresh("unscaled"), result.dtype, result.shape)
             value = walk.replaced(call.value, ir.Whole(operand), ir.Whole(source))
@@ -64,7 +64,3 @@ def _as_scaled(program: Program, block: Block, array: Buffer) -> tuple[Expr, Buf
                 if whole and not (varies or walk.can_fail(factor)):
                     return factor, place.buffer  # type: ignore[union-attr]
     return None
-
-
-def _size(program: Program, array: Buffer) -> int:
-    return sizes.estimate(sizes.product(array.shape), program.hints)

@@ -1,0 +1,81 @@
+"""What the passes know of the device. These figures steer choices, and never correctness.
+
+Sizes are in elements and work is in iterations, unless a name says otherwise. The figures were
+chosen on a large data-centre GPU.
+"""
+
+from dataclasses import dataclass, field
+
+from ports.ir.program import Program
+
+
+@dataclass(frozen=True, kw_only=True)
+class Device:
+    is_gpu: bool
+
+    # Memory
+    cache_elements: int = 2**22  # a larger array does not stay in a cache
+    memory_cost: int = 25  # in additions, of storing or loading an element of such an array
+    minor_ratio: int = 64  # times smaller than another, an array may be read in any order
+    most_copied: int = 50_000  # in each step of a loop, rather than return to the host
+    most_scratch: int = 2**30  # in the temporary arrays of one kernel
+    most_stored: int = 2**28  # in one array that the user's loops did without
+    strip_elements: int = 2**26  # in the largest array of one strip of a loop
+
+    # Matrix products
+    worth_a_call: int  # multiplications that a kernel does in the time of a call to the library
+    shortest_side: int = 16  # with a shorter one, moving the operands costs more than multiplying
+    shortest_stored_side: int  # the same if an operand has to be stored first, as a convolution's
+    most_wasted: int = 5  # times the loops' own work, in the box around a triangle or a band
+    few_vectors: int  # times no more than these, a matrix that is made here is never stored
+    short_sum: int  # terms that one thread adds up alone, with no team and no library
+
+    # Threads
+    cpu_threads_from: int = 100_000  # in one step of a loop, below which threads do not pay
+    threads_to_fill: int = 2**18  # about what a GPU runs at once
+    most_threads: int = 2**30  # in one launch
+    most_partial_results: int = 2**13  # that one thread combines
+    shortest_share: int = 16  # of a reduction, for one thread
+    one_block_work: int = 4096  # a step this small is left to one block, whose barriers are quick
+    specialise_from: int = 2**16  # work that is worth compiling for its exact sizes
+
+    # Loads in flight
+    batch_from: int = 2**18  # a smaller map in batches would have too few threads
+    full_batch_from: int = 2**20  # and a smaller one than this takes half batches
+    long_loop: int = 32  # worth taking in batches, or loading ahead for
+    most_loads_ahead: int = 12  # different elements in one iteration; each takes registers
+
+    # Atomic sums
+    privatise_from: int = 2**18  # work from which they go to copies of their array
+    copies_elements: int = 2**19  # in all the copies, which then stay in the L2 cache
+    most_copies: int = 1024
+    block_copies_elements: int = 4096  # in the copies in one block's shared memory
+    warp_size: int = 32
+
+    # Tiles of a stencil's time loop
+    shared_memory_bytes: int = 47 * 2**10  # folds take the last of a block's 48 KB
+    fewest_time_steps: int = 16
+    fewest_steps_on_tile: int = 4
+    # In two dimensions the rims are three quarters of a tile, which pays only for a grid so small
+    # that the barriers would take most of its time.
+    most_tiled_cells: int = 2**16
+
+    # Idioms
+    band_rows: int = 8  # of a matrix, for one thread; with more, their totals take many registers
+    band_from: int = 4096  # a shorter side gives too few bands, and may stay in the cache anyway
+    gram_from: int = 900**2  # below these two, a routine's extra launches cost more than it saves
+    cholesky_from: int = 512**2
+    group_elements: int = 2**24  # in the largest arguments of linear systems solved together
+    largest_group: int = 256
+
+
+GPU = Device(is_gpu=True, worth_a_call=2**25, shortest_stored_side=64, few_vectors=4, short_sum=8)
+CPU = Device(is_gpu=False, worth_a_call=2**15, shortest_stored_side=16, few_vectors=1, short_sum=0)
+
+
+@dataclass
+class DeviceProgram(Program):
+    """A program that is being scheduled for a device."""
+
+    device: Device = field(kw_only=True)
+    name: str = field(kw_only=True)  # what its kernels are named after
