@@ -12,6 +12,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
+from workbench.disk import require_room
 from workbench.guest_command import guest_command
 from workbench.progress import Progress
 
@@ -34,7 +35,7 @@ class Worker:
     def __init__(
         self, python: str, cwd: Path, progress: Progress, env: Mapping[str, str] | None = None
     ) -> None:
-        self._progress = progress
+        self._progress, self._cwd = progress, cwd
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the worker)
         request_read, request_write = os.pipe()
         self._replies, reply_write = os.pipe()
@@ -61,7 +62,9 @@ class Worker:
         request = json.dumps({"function": function, "arguments": arguments}, default=os.fspath)
         with contextlib.suppress(BrokenPipeError):  # reading then reports how it died
             self._requests.write(request.encode() + b"\n")
-        reply = json.loads(self._read_reply(timeout_s))
+        said = self._read_reply(timeout_s).decode()
+        require_room(self._cwd, said)
+        reply = json.loads(said)
         if "error" in reply:
             raise WorkerFailed(reply["error"], reply["traceback"])
         return reply["result"]
@@ -105,6 +108,7 @@ class Worker:
 
     def _death(self) -> WorkerFailed:
         status = self._process.wait()
+        require_room(self._cwd, self._log_tail())
         how = (
             f"was killed by {signal.Signals(-status).name} ({signal.strsignal(-status)})"
             if status < 0

@@ -11,6 +11,7 @@ from textual.message import Message
 
 from panels.drawing.text import dim, paragraph
 from panels.screens.dialogs import Dialog, Notice
+from workbench.disk import full_disk
 from workbench.errors import Cancelled, WorkbenchError
 from workbench.progress import Progress
 
@@ -20,7 +21,7 @@ STEPS_SHOWN = 5
 
 def explain(error: Exception) -> str:
     if isinstance(error, WorkbenchError | OSError):
-        return str(error)
+        return str(full_disk(str(error)) or error)
     return "This is a fault in gpubench. The run is kept.\n\n" + "".join(
         traceback.format_exception(error, limit=-3)
     )

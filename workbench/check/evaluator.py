@@ -20,6 +20,7 @@ from workbench.check.startup_limits import StartupLimits
 from workbench.check.tensor_cores import with_way_to_accept
 from workbench.check.timing.budget import Budget
 from workbench.check.verdict import judge
+from workbench.disk import require_room
 from workbench.doctor.environment import obstacle
 from workbench.findings import FindingsReader
 from workbench.progress import Progress
@@ -87,6 +88,7 @@ class PortEvaluator:
         except NameClash as clash:
             return self._declined(check, _at_start(region, str(clash)))
         except Exception as fault:  # a fault in one generator must not cost the other ports
+            require_room(self._run.folder, str(fault))
             reason = f"gpubench failed while writing this port ({type(fault).__name__}: {fault})"
             return self._declined(check, _at_start(region, reason))
         return self.admit(replace(check, port=port, source=source))

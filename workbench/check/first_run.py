@@ -27,7 +27,7 @@ def capturing_hotspots(run: Run, libraries: Sequence[str] | None) -> Iterator[No
     def follow() -> None:
         reader, asked = FindingsReader(run), set()
         while not over.wait(FOLLOW_INTERVAL_S):
-            with contextlib.suppress(WorkbenchError):  # the check reports what is wrong
+            with contextlib.suppress(WorkbenchError, OSError):  # the check says what is wrong
                 for hotspot in worth_checking(reader.read(), libraries):
                     region = region_at(reader.project, hotspot.file, hotspot.line)
                     if region not in asked and request_live_capture(run, region):

@@ -1,10 +1,10 @@
 """Progress and messages on stderr, and results on stdout."""
 
+import contextlib
 import io
 import os
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from typing import TYPE_CHECKING, TextIO
 
 from workbench.progress import Progress
@@ -37,10 +37,11 @@ def show(blocks: Iterable["Block"], stream: TextIO | None = None) -> None:
 
 
 def tell(message: str) -> None:
-    print(f"gpubench: {message}", file=sys.stderr, flush=True)
+    with contextlib.suppress(OSError):  # a log on a full disk must not cost the work
+        print(f"gpubench: {message}", file=sys.stderr, flush=True)
 
 
-@contextmanager
+@contextlib.contextmanager
 def stderr_progress() -> Iterator[Progress]:
     """A moving bar in a terminal, plain lines in a log."""
     if not sys.stderr.isatty():

@@ -5,10 +5,12 @@ import importlib
 import os
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from workbench.cli.console import make_streams_safe, tell
 from workbench.cli.defaults import apply_project_defaults
+from workbench.disk import full_disk
 from workbench.errors import Cancelled, WorkbenchError
 
 COMMANDS = (
@@ -85,6 +87,7 @@ def _split_program(
 
 def execute(argv: Sequence[str]) -> int:
     make_streams_safe()
+    args = argparse.Namespace()
     try:
         args = parse(argv)
         status: int = args.handler(args)
@@ -97,8 +100,20 @@ def execute(argv: Sequence[str]) -> int:
         tell("Interrupted. What was finished is kept in the run.")
         return Cancelled.exit_code
     except BrokenPipeError:  # as in `gpubench report RUN | head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _drop_output()
         return BROKEN_PIPE_STATUS
     except OSError as error:
-        tell(f"{error}. Check the path, its permissions and the free disk, then try again.")
+        paths = [value for value in vars(args).values() if isinstance(value, Path)]
+        paths.append(Path("/dev/stdout").resolve())
+        try:
+            sys.stdout.flush()
+        except OSError:
+            _drop_output()
+        advice = f"{error}. Check the path and its permissions, then try again."
+        tell(str(full_disk(str(error), *paths) or advice))
         return WorkbenchError.exit_code
+
+
+def _drop_output() -> None:
+    """Or Python would try to write it once more, and print that failure, as it exits."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

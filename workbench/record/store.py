@@ -15,6 +15,7 @@ import msgspec
 
 from ports.facts import Region, RegionFacts
 from ports.source.project import Project
+from workbench.disk import full_disk
 from workbench.errors import WorkbenchError
 from workbench.record.check import Check
 from workbench.record.hotspot import Hotspot
@@ -51,7 +52,7 @@ class Run:
                 raise WorkbenchError(f"{out} is not empty. Give --out a new folder.")
             out.chmod(PRIVATE_FOLDER)
         except OSError as error:
-            raise WorkbenchError(
+            raise full_disk(str(error), out or Path()) or WorkbenchError(
                 f"Cannot make the run folder: {error}. Give --out a folder that you can write."
             ) from error
         return cls(out)
@@ -111,6 +112,9 @@ class Run:
         try:
             yield temporary
             temporary.replace(path)
+        except OSError as error:
+            error.filename = error.filename or str(path)  # a failed write names no file
+            raise
         finally:
             temporary.unlink(missing_ok=True)
 

@@ -23,6 +23,7 @@ from workbench.check.capture.results import (
     saved_capture,
 )
 from workbench.check.job import Capture, CheckOptions
+from workbench.disk import require_room
 from workbench.guest.capture import NEW_REQUEST_SIGNAL, REQUESTS_VARIABLE
 from workbench.guest.capture.pickling import PICKLER_FOLDER
 from workbench.guest.capture.request import Request
@@ -57,6 +58,8 @@ def capture_regions(
         env = {REQUESTS_VARIABLE: str(run.path(RERUN_REQUESTS))}
         ending = rerun_to_capture(run, missing, options, env, progress)
         results |= {region: read_capture(run, region) or ending for region in missing}
+        failures = (results[region] for region in missing)
+        require_room(run.folder, " ".join(why for why in failures if isinstance(why, str)))
     return results
 
 
@@ -115,8 +118,10 @@ def _capture_live(
 
 def _request(run: Run, regions: Sequence[Region], options: CheckOptions, where: Path) -> None:
     run.path(where).mkdir(parents=True, exist_ok=True)
-    if not (pickler := run.path("captures", PICKLER_FOLDER)).exists():
-        shutil.copytree(Path(cloudpickle.__file__).parent, pickler)
+    for module in Path(cloudpickle.__file__).parent.glob("*.py"):
+        if not (copy := run.path("captures", PICKLER_FOLDER, module.name)).exists():
+            with run.replacing(copy) as temporary:  # a full disk leaves no half of one
+                shutil.copyfile(module, temporary)
     free_bytes = FREE_DISK_SHARE * shutil.disk_usage(run.folder).free / max(1, len(regions))
     for region in regions:
         folder, name = run.capture_folder(region), f"{region_slug(region)}.json"

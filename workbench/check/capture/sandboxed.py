@@ -14,6 +14,7 @@ from typing import Self
 
 from workbench.check.capture.stdin import kept_stdin
 from workbench.check.job import CheckOptions
+from workbench.disk import require_room
 from workbench.errors import WorkbenchError
 from workbench.guest.sandbox import BLOCKED_FILE, SETTINGS_VARIABLE
 from workbench.guest.sandbox.overlay import Overlay
@@ -86,7 +87,9 @@ class SandboxedRun:
         if self._process.returncode is None:
             self.page_faults = page_faults(self._process.pid)
         with contextlib.suppress(subprocess.TimeoutExpired):
-            return self._process.wait(timeout_s)
+            status = self._process.wait(timeout_s)
+            require_room(self.scratch, last_words(self.stderr) if status else "")
+            return status
         return None
 
     def read_missing_input(self) -> bool:

@@ -39,16 +39,22 @@ def _our_stdin() -> Path:
 
 
 def _relay(source: int, destination: int, copy: Path) -> None:
-    with open(destination, "wb") as program, open(copy, "wb", buffering=0) as kept:
-        keeping = True
+    kept_bytes = 0
+    with open(destination, "wb") as program:
+        keeping = _appended(copy, b"")
         while chunk := os.read(source, CHUNK_BYTES):
-            try:
-                keeping = (
-                    keeping and kept.write(chunk) == len(chunk) and kept.tell() <= MAX_COPY_BYTES
-                )
-            except OSError:  # a full disk must not cut off the program's input
-                keeping = False
+            kept_bytes += len(chunk)
+            keeping = keeping and kept_bytes <= MAX_COPY_BYTES and _appended(copy, chunk)
             if not keeping:
                 copy.unlink(missing_ok=True)
             program.write(chunk)
             program.flush()
+
+
+def _appended(copy: Path, chunk: bytes) -> bool:
+    try:
+        with copy.open("ab") as kept:
+            kept.write(chunk)
+    except OSError:  # a full disk must not cut off the program's input
+        return False
+    return True

@@ -11,7 +11,6 @@ from workbench.record.comparison import Comparison, Mismatch
 # The port could not run here, which says nothing about its answer.
 NOT_THE_PORTS_FAULT = re.compile(
     "ModuleNotFoundError|EffectBlocked|Unreplayable|CudaSupportError"
-    "|No space left on device|Disk quota exceeded"
     "|cudaErrorInsufficientDriver|cudaErrorNoDevice|Found no NVIDIA driver"
 )
 PROBE_NAMES = {

@@ -36,6 +36,7 @@ class Recorder:
         self._activity = Activity(cupti, RECORDED)
         self._host_samples: list[tuple[int, int]] = []
         self._records = 0
+        self._has_room = True
         self._finishing = threading.Event()
         self._thread = threading.Thread(target=self._record, name="gpubench-trace", daemon=True)
         self._thread.start()
@@ -67,6 +68,9 @@ class Recorder:
         if dropped := self._activity.dropped():
             append_batch(self._folder, {"notes": [f"CUPTI had no room for {dropped:,} records."]})
         self._write_batch()
+        if not self._has_room:
+            note = "The trace stops where the disk was full. Make room, or change --out."
+            append_batch(self._folder, {"notes": [note]})
 
     def _write_batch(self) -> None:
         """In the shape of `workbench.trace.process.Batch`."""
@@ -84,7 +88,8 @@ class Recorder:
             batch["limits"] = cuda.device_limits(0)
         self._host_samples = []
         self._records += len(calls) + sum(map(len, rows.values()))
-        append_batch(self._folder, batch)
+        # A batch builds on the sites of those before it, so none can follow one that is lost.
+        self._has_room = self._has_room and append_batch(self._folder, batch)
 
 
 def _markers(rows: list[Row]) -> list[tuple[int, int, int, str | None]]:
@@ -100,6 +105,13 @@ def _text(address: int) -> str:
     return ctypes.string_at(address).decode(errors="replace") if address else ""
 
 
-def append_batch(folder: str, batch: dict[str, Any]) -> None:
-    with open(os.path.join(folder, f"{os.getpid()}.jsonl"), "a", encoding="utf-8") as file:
-        file.write(json.dumps(batch, separators=(",", ":"), check_circular=False) + "\n")
+def append_batch(folder: str, batch: dict[str, Any]) -> bool:
+    """The whole batch or none of it. A full disk must not disturb the program."""
+    line = (json.dumps(batch, separators=(",", ":"), check_circular=False) + "\n").encode()
+    path = os.path.join(folder, f"{os.getpid()}.jsonl")
+    with contextlib.suppress(OSError), open(path, "ab", buffering=0) as file:
+        size = file.tell()
+        if file.write(line) == len(line):
+            return True
+        file.truncate(size)
+    return False
