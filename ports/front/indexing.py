@@ -307,25 +307,10 @@ def scatter(b: Builder, array: Array, key: Value | list[Value], value: Value, op
     wanted = arrays.dense(b, settled(mask)).at(index) if mask else ir.TRUE
     if op:
         new = scalars.ufunc(b, op, Scalar(place), Scalar(new)).expr
-    elif b.on_gpu and not same_everywhere:
-        wanted = sizes.all_of(wanted, _last_writer(b, place, index, source.shape, wanted))
-    store = _when(b, wanted, ir.Store(base, place.index, new, origin=b.origin))
+    store = walk.guarded(wanted, ir.Store(base, place.index, new, origin=b.origin))
     loops = walk.array_loops(index, source.shape, store, b.origin)
-    b.extend(loops if not op and (b.on_gpu or same_everywhere) else in_order(loops))
-
-
-def _last_writer(b: Builder, place: ir.Load, index: Index, shape: Index, wanted: Expr) -> Expr:
-    """Where indices repeat NumPy keeps the last value, so first find which one that is."""
-    last = arrays.allocate(b, "last_writer", INT, place.buffer.shape, Const(-1))
-    assert last.base is not None
-    order = sizes.flatten(index, shape)
-    claim = ir.Atomic("max", last.base, place.index, order, origin=b.origin)
-    b.extend(walk.array_loops(index, shape, _when(b, wanted, claim), b.origin))
-    return sizes.equal(last.at(place.index), order)
-
-
-def _when(b: Builder, condition: Expr, statement: ir.Statement) -> ir.Block:
-    return (statement if condition == ir.TRUE else ir.If(condition, (statement,), origin=b.origin),)
+    # Where indices repeat, NumPy keeps the last value.
+    b.extend(loops if same_everywhere and not op else in_order(loops))
 
 
 def in_order(block: ir.Block) -> ir.Block:

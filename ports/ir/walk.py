@@ -258,6 +258,11 @@ def array_loops(indices: Iterable[Expr], shape: ir.Index, body: Block, origin: i
     return renest(loops, body)
 
 
+def guarded(condition: Expr, statement: Statement) -> Block:
+    branch = ir.If(condition, (statement,), origin=statement.origin)
+    return (statement if condition == ir.TRUE else branch,)
+
+
 def unrolled(counter: Var, count: Expr, body: Block) -> ir.For:
     """A short loop, whose length the target's compiler knows."""
     return ir.For(counter, ir.ZERO, count, body, unrolled=True, origin=body[0].origin)

@@ -28,6 +28,7 @@ from ports.schedule import (
     recurrences,
     reduce_loops,
     repeats,
+    scatters,
     specialise,
     splitting,
     tallies,
@@ -67,6 +68,7 @@ _SHORT_NAMES = Pass("short-names", _each_kernel(cleanup.with_short_names))
 
 # From the front end's program to host code with `Kernel` statements.
 PASSES = (
+    Pass("parallel-scatters", scatters.in_parallel, only="gpu"),
     Pass("update-in-place", snapshots.copy_less),
     _DEAD_CODE,
     Pass("copy-small-arrays", rebinding.copy_small_arrays),
