@@ -6,19 +6,21 @@ from dataclasses import dataclass, field, replace
 
 from ports import ir
 from ports.front.appends import Appends
+from ports.front.assumptions import Checkpoint
 from ports.front.builder import Builder
-from ports.front.frames import Frame, Lowered, Memory
-from ports.front.meetings import Meeting
+from ports.front.frames import Bodies, Frame, Lowered
+from ports.front.joins import JoinPoint
 from ports.front.snippets import Body
 from ports.front.values import Value
-from ports.front.variables import Key, State, Variables
+from ports.front.variable_types import Key, State
+from ports.front.variables import Variables
 
 Keywords = dict[str, Value]
 
 
 @dataclass
 class OpenLoop:
-    meeting: Meeting
+    join: JoinPoint
     finished: ir.Var | None  # stays true unless a `break` skips the loop's `else`
     breaks: list[State] = field(default_factory=list)
 
@@ -29,7 +31,7 @@ class Context:
 
     b: Builder
     variables: Variables
-    memory: Memory
+    bodies: Bodies
     frame: Frame
     # `control.run`. Expressions are lowered below statements, yet an inlined call holds some.
     run: Callable[["Context", Body, ast.expr | None], Value]
@@ -39,3 +41,14 @@ class Context:
 
     def run_in(self, frame: Frame, lowered: Lowered) -> Value:
         return self.run(replace(self, frame=frame, loops=[], choosing=0), *lowered)
+
+    def checkpoint(self) -> Checkpoint:
+        """All that lowering a statement may change, apart from the assumptions."""
+        b, variables = self.b, self.variables
+        loops = [
+            part for loop in self.loops if loop for part in (loop, loop.join, loop.join.arrays)
+        ]
+        program = b, b.program, b.program.names, b.sharing, *b.scopes, *b.unnamed
+        return Checkpoint(
+            self, variables, variables.inputs, *program, *loops, *self.growing.values()
+        )

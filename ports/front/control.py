@@ -1,26 +1,33 @@
 """Lowers blocks, branches and loops."""
 
 import ast
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from ports import ir
 from ports.front import expressions, operations, python_calls, results, scalars, statements, syntax
+from ports.front.assumptions import Checkpoint, JoinTypes, Place, Rewind
 from ports.front.builder import TOP_LEVEL
 from ports.front.context import Context, OpenLoop
-from ports.front.meetings import Meeting
+from ports.front.joins import JoinPoint
 from ports.front.snippets import Body
 from ports.front.syntax import brief
 from ports.front.values import NONE, Array, Items, Library, Unsupported, Value
-from ports.front.variables import StartAgain, State, Unsettled
+from ports.front.variable_types import State, Unsettled
 from ports.ir import sizes
 from ports.ir.sizes import SIZE_LIMIT
 
-MOST_PEELED = 3  # first rounds of a loop that may differ in their types from the rest
+MOST_PEELED = 3  # first iterations of a loop that may differ in their types from the rest
+MOST_STATEMENTS = 5000  # counting each inlined call and unrolled iteration
+
+
+class TooLong(Exception):
+    """No other attempt would be shorter."""
 
 
 def run(cx: Context, body: Body, result: ast.expr | None) -> Value:
+    _count(cx)
     cx.frame.liveness.before(body, syntax.uses(result) if result else set())
     if not _block(cx, body):
         raise Unsupported("this always raises")
@@ -34,19 +41,46 @@ def run(cx: Context, body: Body, result: ast.expr | None) -> Value:
 
 def _block(cx: Context, body: Body) -> bool:
     """Whether control can reach its end."""
-    for position, node in enumerate(body):
-        cx.b.origin = cx.frame.origin(node)
-        growing = syntax.growing(body, position)
-        for name, is_read in growing.items():
-            statements.begin_appends(cx, name, is_read)
-        goes_on = _statement(cx, node)
-        cx.b.origin = cx.frame.origin(node)
-        for name in growing:
-            statements.end_appends(cx, name)
-        _extend_callers_lists(cx)
-        if not goes_on:
-            return False
+    growing, position = syntax.growing_lists(body), 0
+    # A later statement may show that a list needs room for other items than it was made with.
+    lists_made: list[tuple[int, int, Checkpoint]] = []
+    while position < len(body):
+        if syntax.may_make_list(body[position]):
+            lists_made.append((cx.variables.statements + 1, position, cx.checkpoint()))
+        try:
+            if not _with_appends(cx, body[position], growing[position]):
+                return False
+            position += 1
+        except Rewind as rewind:
+            lists_made = [made for made in lists_made if made[0] <= rewind.statement]
+            if not lists_made:
+                raise
+            _, position, checkpoint = lists_made.pop()
+            checkpoint.restore()
+            cx.variables.assumptions.forget_types(cx.variables.joins)
     return True
+
+
+def _with_appends(cx: Context, node: ast.stmt, growing: dict[str, bool]) -> bool:
+    cx.b.origin = cx.frame.origin(node)
+    _count(cx)
+    for name, is_read in growing.items():
+        statements.begin_appends(cx, name, is_read)
+    goes_on = _statement(cx, node)
+    cx.b.origin = cx.frame.origin(node)
+    for name in growing:
+        statements.end_appends(cx, name)
+    _extend_callers_lists(cx)
+    return goes_on
+
+
+def _count(cx: Context) -> None:
+    cx.variables.statements += 1
+    if cx.variables.statements > MOST_STATEMENTS:
+        raise TooLong(
+            f"with its helpers inlined this is longer than {MOST_STATEMENTS} statements, "
+            "which is the limit; port a part of it with --hotspot"
+        )
 
 
 def _extend_callers_lists(cx: Context) -> None:
@@ -63,14 +97,15 @@ def _statement(cx: Context, node: ast.stmt) -> bool:
     match node:
         case ast.If():
             return _branch(cx, node)
-        case ast.For() | ast.While():
-            with _peeling(cx, node):
-                _for_loop(cx, node) if isinstance(node, ast.For) else _while_loop(cx, node)
+        case ast.For():
+            return _settled(cx, node, partial(_for_loop, cx, node))
+        case ast.While():
+            return _settled(cx, node, partial(_while_loop, cx, node))
         case ast.Break() | ast.Continue() if cx.loops:
             return _jump(cx, isinstance(node, ast.Break))
         case ast.Raise():
             cx.b.emit(ir.Require, ir.FALSE, f"line {node.lineno} raises")
-            return bool(cx.variables.meetings)
+            return bool(cx.variables.joins)
         case ast.With(items, body) if all(_silences_warnings(cx, item) for item in items):
             return _block(cx, body)
         case _:
@@ -86,12 +121,41 @@ def _silences_warnings(cx: Context, item: ast.withitem) -> bool:
     return False
 
 
-def _place(cx: Context, node: ast.stmt) -> object:
-    """Tells apart the times that one statement is lowered."""
-    return cx.frame.calls, node, tuple(cx.variables.rounds)
+def _place(cx: Context, node: ast.stmt) -> Place:
+    return cx.frame.calls, node, tuple(cx.variables.iterations)
 
 
-def _meeting(cx: Context, node: ast.If | syntax.Loop) -> Meeting:
+def _settled(cx: Context, node: ast.If | syntax.Loop, attempt: Callable[[], bool]) -> bool:
+    """Lowers a loop or a branch again and again, until its types stay the same."""
+    assumed, place, checkpoint = cx.variables.assumptions, _place(cx, node), cx.checkpoint()
+    around = list(cx.variables.joins)
+    assumed.enter(place)
+    while True:
+        try:
+            goes_on = attempt()
+            if place not in assumed.stale:
+                return goes_on
+        except Unsupported as error:
+            if place not in assumed.stale:
+                if isinstance(node, ast.If) or not _may_peel(cx, place, error, around):
+                    raise
+                assumed.peeled[place] = assumed.peeled.get(place, 0) + 1
+                assumed.forget_types(around)
+        finally:
+            assumed.stale.discard(place)
+        checkpoint.restore()
+
+
+def _may_peel(cx: Context, place: Place, error: Unsupported, around: list[JoinTypes]) -> bool:
+    """The types may settle after an iteration, as with `total = 0` before `total += array`."""
+    assumed = cx.variables.assumptions
+    if not isinstance(error, Unsettled) or assumed.peeled.get(place) == MOST_PEELED:
+        return False
+    key, own = replace(error.key, part=()), assumed.joins.get(place)
+    return own is not None and key in own.types and not any(key in join.types for join in around)
+
+
+def _join_point(cx: Context, node: ast.If | syntax.Loop) -> JoinPoint:
     frame, state = cx.frame, cx.variables.state
     changed = syntax.bound_names([node])
     for name in syntax.only_augmented([node]):
@@ -99,58 +163,47 @@ def _meeting(cx: Context, node: ast.If | syntax.Loop) -> Meeting:
         if held is not None and isinstance(cx.variables.inputs.resolve(held), Array):
             changed.remove(name)
     unset = {n for n in frame.liveness.searched_for.get(node, ()) if frame.key(n) not in state}
-    wanted = frame.liveness.wanted[node] - unset
-    keys = ({frame.key(name) for name in group} for group in (changed, wanted))
-    return Meeting(cx.variables, _place(cx, node), *keys)
+    live = frame.liveness.live[node] - unset
+    keys = ({frame.key(name) for name in group} for group in (changed, live))
+    return JoinPoint(cx.variables, _place(cx, node), *keys)
 
 
 def _branch(cx: Context, node: ast.If) -> bool:
     b = cx.b
-    test, origin = expressions.condition(cx, node.test), b.origin
+    test = expressions.condition(cx, node.test)
     if isinstance(test, ir.Const):
         return _block(cx, node.body if test.value else node.orelse)
     if len(node.body) == 1 and isinstance(node.body[0], ast.Raise):
         b.require(sizes.negate(test), "the original raises", insist=False)
         return _block(cx, node.orelse)
-    meeting = _meeting(cx, node)
+    return _settled(cx, node, partial(_both_sides, cx, node, test))
+
+
+def _both_sides(cx: Context, node: ast.If, test: ir.Expr) -> bool:
+    b, origin = cx.b, cx.b.origin
+    join = _join_point(cx, node)
     before, blocks = dict(cx.variables.state), []
     for condition, body in ((test, node.body), (sizes.negate(test), node.orelse)):
         cx.variables.state = dict(before)
         with b.nested(condition) as block:
             if _block(cx, body):
-                meeting.arrive()
+                join.arrive()
         blocks.append(tuple(block))
     b.origin, cx.variables.state = origin, before
     b.emit(ir.If, *((test, *blocks) if blocks[0] else (sizes.negate(test), blocks[1])))
-    meeting.close(meeting.ends or [before])
-    return bool(meeting.ends)
+    join.close(join.ends or [before])
+    return bool(join.ends)
 
 
-@contextmanager
-def _peeling(cx: Context, node: syntax.Loop) -> Iterator[None]:
-    """The types may settle after a round, as with `total = 0` before `total += array`."""
-    trials, place, around = (cx.variables.trials, _place(cx, node), list(cx.variables.meetings))
-    try:
-        yield
-    except Unsettled as error:
-        key, peeled = replace(error.key, part=()), trials.peeled.get(place, 0)
-        ours = key in trials.forms.get(place, ()) and not any(key in forms for forms in around)
-        if not ours or peeled == MOST_PEELED:
-            raise
-        trials.peeled[place] = peeled + 1
-        trials.forms.clear()
-        raise StartAgain from None
-
-
-def _round(cx: Context, number: int, body: Body) -> None:
-    cx.variables.rounds.append(number)
+def _iteration(cx: Context, number: int, body: Body) -> None:
+    cx.variables.iterations.append(number)
     cx.loops.append(None)
     _block(cx, body)
     cx.loops.pop()
-    cx.variables.rounds.pop()
+    cx.variables.iterations.pop()
 
 
-def _for_loop(cx: Context, node: ast.For) -> None:
+def _for_loop(cx: Context, node: ast.For) -> bool:
     b, origin = cx.b, cx.b.origin
     iterable = cx.variables.kept(
         "item", operations.present(cx, expressions.evaluate(cx, node.iter))
@@ -158,18 +211,19 @@ def _for_loop(cx: Context, node: ast.For) -> None:
     if isinstance(iterable, tuple) and not syntax.jumps_out(node.body):
         for number, item in enumerate(iterable):
             statements.store(cx, node.target, item)
-            _round(cx, number, node.body)
+            _iteration(cx, number, node.body)
         _block(cx, node.orelse)
-        return
+        return True
     items = python_calls.items_of(b, iterable)
-    for number in range(cx.variables.trials.peeled.get(_place(cx, node), 0)):
+    for number in range(cx.variables.assumptions.peeled.get(_place(cx, node), 0)):
         count = b.checked_size(ir.ONE, sizes.below(items.start, items.stop), "a loop is too short")
         if count != ir.ONE:
             raise Unsupported("a name changes its kind in a loop whose length the data decide")
         statements.store(cx, node.target, items.item(items.start))
-        _round(cx, number, node.body)
+        _iteration(cx, number, node.body)
         items, b.origin = (replace(items, start=sizes.add(items.start, ir.ONE)), origin)
     _counted(cx, node, items)
+    return True
 
 
 def _counted(cx: Context, node: ast.For, items: Items) -> None:
@@ -184,36 +238,37 @@ def _counted(cx: Context, node: ast.For, items: Items) -> None:
     )
     header = ir.For(counter, items.start, items.stop, (), origin=b.origin)
     with b.nested(*sizes.inside(header), counter=counter, repeats=True) as block:
-        loop.meeting.resume([before])
+        loop.join.resume([before])
         statements.store(cx, node.target, items.item(counter))
         if _block(cx, node.body):
-            loop.meeting.arrive()
+            loop.join.arrive()
     b.extend((replace(header, body=tuple(block)),))
     _leave(cx, node, before)
 
 
-def _while_loop(cx: Context, node: ast.While) -> None:
+def _while_loop(cx: Context, node: ast.While) -> bool:
     b, origin = cx.b, cx.b.origin
-    for number in range(cx.variables.trials.peeled.get(_place(cx, node), 0)):
+    for number in range(cx.variables.assumptions.peeled.get(_place(cx, node), 0)):
         b.require(expressions.condition(cx, node.test), "a loop is too short")
-        _round(cx, number, node.body)
+        _iteration(cx, number, node.body)
         b.origin = origin
     loop, before = _enter(cx, node)
     with b.nested(repeats=True) as block:
-        loop.meeting.resume([before])
+        loop.join.resume([before])
         test = expressions.condition(cx, node.test)
         if block:  # the test needed statements of its own
             b.emit(ir.If, sizes.negate(test), (ir.Break(origin=origin),))
             test = ir.TRUE
         if _block(cx, node.body):
-            loop.meeting.arrive()
+            loop.join.arrive()
     b.extend((ir.While(test, tuple(block), origin=origin),))
     _leave(cx, node, before)
+    return True
 
 
 def _enter(cx: Context, node: syntax.Loop) -> tuple[OpenLoop, State]:
     finished = cx.b.let("finished", ir.TRUE) if node.orelse else None
-    loop = OpenLoop(_meeting(cx, node), finished)
+    loop = OpenLoop(_join_point(cx, node), finished)
     cx.loops.append(loop)
     return loop, dict(cx.variables.state)
 
@@ -224,7 +279,7 @@ def _jump(cx: Context, leaves: bool) -> bool:
     if loop is None:
         cx.b.emit(ir.Require, ir.FALSE, "a loop's first round is cut short")
         return True
-    loop.meeting.arrive()
+    loop.join.arrive()
     if leaves:
         loop.breaks.append(dict(cx.variables.state))
         if loop.finished is not None:
@@ -237,14 +292,14 @@ def _leave(cx: Context, node: syntax.Loop, before: State) -> None:
     loop = cx.loops.pop()
     assert loop is not None
     cx.variables.state = dict(before)
-    ends = [before, *loop.meeting.ends]
+    ends = [before, *loop.join.ends]
     if loop.finished is not None:
         with cx.b.nested() as block:
-            loop.meeting.resume(ends)
+            loop.join.resume(ends)
             ends = list(loop.breaks)
             if _block(cx, node.orelse):
-                loop.meeting.arrive()
+                loop.join.arrive()
                 ends.append(dict(cx.variables.state))
         cx.b.emit(ir.If, loop.finished, tuple(block))
         cx.variables.state = dict(before)
-    loop.meeting.close(ends or [before])
+    loop.join.close(ends or [before])

@@ -39,11 +39,14 @@ from ports.front.values import (
     named,
     number,
 )
-from ports.front.variables import StartAgain
 from ports.ir import sizes
 
 LONGEST_STARRED = 8
 _EFFECTS = ("builtins.open", "builtins.input")
+
+
+class _NotANumber(Exception):
+    pass
 
 
 def evaluate(cx: Context, node: ast.expr) -> Value:
@@ -234,18 +237,23 @@ def _chain(cx: Context, is_and: bool, operands: Sequence[Callable[[], Value]]) -
 
 def _conditional(cx: Context, node: ast.IfExp) -> Value:
     """A choice between more than numbers is lowered as an `if` statement."""
-    if node in cx.memory.bodies:
+    if node in cx.bodies.simplified:
         return inlining.as_statements(cx, node)
+    checkpoint = cx.checkpoint()
     test = condition(cx, node.test)
 
     def side(expression: ast.expr) -> Value:
         value = evaluate(cx, expression)
         if not isinstance(value, Scalar) and not isinstance(test, ir.Const):
-            cx.memory.bodies[node] = syntax.as_branch(node)
-            raise StartAgain
+            raise _NotANumber
         return value
 
-    return _choose(cx, test, partial(side, node.body), partial(side, node.orelse))
+    try:
+        return _choose(cx, test, partial(side, node.body), partial(side, node.orelse))
+    except _NotANumber:
+        checkpoint.restore()
+    cx.bodies.simplified[node] = syntax.as_branch(node)
+    return inlining.as_statements(cx, node)
 
 
 def _choose(
@@ -255,14 +263,16 @@ def _choose(
     b = cx.b
     if isinstance(test, ir.Const):
         return chosen() if test.value else otherwise()
-    attributes = {key: value for key, value in cx.variables.state.items() if not key.frame}
+    before, changes = dict(cx.variables.state), cx.variables.attribute_changes
     cx.choosing += 1
     with b.nested(test) as first_block:
         first = number(chosen())
     with b.nested(sizes.negate(test)) as second_block:
         second = number(otherwise())
     cx.choosing -= 1
-    if attributes != {key: value for key, value in cx.variables.state.items() if not key.frame}:
+    if changes != cx.variables.attribute_changes and any(
+        before.get(key) != value for key, value in cx.variables.state.items() if not key.frame
+    ):
         raise Unsupported("an attribute is assigned on one side of a condition")
     result = scalars.choose(test, first, second)
     if not first_block and not second_block:

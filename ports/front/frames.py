@@ -1,4 +1,4 @@
-"""The functions being lowered, and what is remembered of them when the lowering starts again."""
+"""The functions being lowered."""
 
 import ast
 import functools
@@ -9,7 +9,7 @@ from ports import facts, ir
 from ports.front import syntax
 from ports.front.snippets import Body
 from ports.front.values import Closure, Library, Static, Value, literal
-from ports.front.variables import Key, State, Trials
+from ports.front.variable_types import Key
 from ports.ir import paths
 from ports.source.project import Project, SourceFile
 
@@ -49,18 +49,18 @@ class Function(Closure):
 
 
 @dataclass
-class Memory:
-    project: Project
-    trials: Trials = field(default_factory=Trials)
-    attributes: State = field(default_factory=dict)  # the first values of those that are assigned
-    bodies: dict[ast.AST, Lowered] = field(default_factory=dict)
+class Bodies:
+    """Each function is simplified once, so that its loops are the same nodes in every attempt."""
 
-    def body_of(self, source: SourceFile, function: Definition) -> Lowered:
-        if function not in self.bodies:
+    project: Project
+    simplified: dict[ast.AST, Lowered] = field(default_factory=dict)
+
+    def of(self, source: SourceFile, function: Definition) -> Lowered:
+        if function not in self.simplified:
             body = function.body
             parts = ([], body) if isinstance(body, ast.expr) else syntax.without_returns(body)
-            self.bodies[function] = syntax.simplified(source, *parts)
-        return self.bodies[function]
+            self.simplified[function] = syntax.simplified(source, *parts)
+        return self.simplified[function]
 
 
 def defaults_of(definition: Definition) -> dict[str, ast.expr]:

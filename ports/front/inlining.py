@@ -79,7 +79,7 @@ def _located(cx: Context, node: ast.expr, function: Outer) -> tuple[SourceFile, 
         raise Unsupported(f"`{called}` is wrapped by a decorator")
     if found.truncated:
         raise Unsupported(f"`{called}` is too deep among helpers for the capture to follow")
-    source = cx.memory.project.get(found.file or "")
+    source = cx.bodies.project.get(found.file or "")
     reference, line = found.reference or "", found.line or 0
     is_lambda = reference.endswith(".<lambda>") and function.path not in cx.b.parameters
     if source and is_lambda and (named := syntax.named_lambda(source, called, line)):
@@ -107,7 +107,7 @@ def _inline(
     if calls.count("/") >= DEEPEST_CALL and not frame.called_at:
         raise Unsupported(f"`{name}` is more than {DEEPEST_CALL} calls deep, which is the limit")
     frame.calls = f"{calls}{own}{node.lineno}:{node.col_offset}"
-    lowered = cx.memory.body_of(frame.source, definition)
+    lowered = cx.bodies.of(frame.source, definition)
     given = _bound_arguments(name, definition, args, keywords)
     frame.local_names = syntax.local_names(lowered[0], lowered[1]) | given.keys()
     for parameter, value in given.items():
@@ -115,15 +115,16 @@ def _inline(
     origin = cx.b.origin
     value = cx.variables.kept(name, cx.run_in(frame, lowered))
     cx.b.origin = origin
-    cx.variables.state = {k: v for k, v in cx.variables.state.items() if k.frame != frame.calls}
+    for local in frame.local_names:
+        cx.variables.state.pop(frame.key(local), None)
     return value
 
 
 def comprehension(cx: Context, node: ast.ListComp | ast.GeneratorExp, consumer: str) -> Value:
     """`sum(f(x) for x in xs)` and its like, as the loop that they stand for."""
-    if node not in cx.memory.bodies:
+    if node not in cx.bodies.simplified:
         loop = syntax.as_loop(node, *CONSUMERS[consumer])
-        cx.memory.bodies[node] = syntax.simplified(cx.frame.source, *loop)
+        cx.bodies.simplified[node] = syntax.simplified(cx.frame.source, *loop)
     value = as_statements(cx, node)
     if consumer in ("builtins.min", "builtins.max") and isinstance(value, Scalar):
         finite = ir.Op("isfinite", (value.expr,), ir.BOOL)
@@ -132,8 +133,8 @@ def comprehension(cx: Context, node: ast.ListComp | ast.GeneratorExp, consumer: 
 
 
 def as_statements(cx: Context, node: ast.expr) -> Value:
-    """An expression for which `memory.bodies` has statements."""
-    lowered, origin = cx.memory.bodies[node], cx.b.origin
+    """An expression for which `cx.bodies` has statements."""
+    lowered, origin = cx.bodies.simplified[node], cx.b.origin
     cx.frame.local_names |= syntax.bound_names(lowered[0])
     value = cx.run_in(cx.frame, lowered)
     cx.b.origin = origin

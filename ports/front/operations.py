@@ -49,7 +49,7 @@ from ports.front.values import (
     is_list,
     literal,
 )
-from ports.front.variables import path_key
+from ports.front.variable_types import path_key
 from ports.ir import paths, sizes
 
 OPERATORS: dict[type[ast.AST], str] = {

@@ -10,7 +10,7 @@ from ports.ir import sizes, walk
 
 
 class Reshaped(Exception):
-    """The array that a name gets may have another shape than the one that it had."""
+    """The arrays that these keys get may have other shapes than the ones that they had."""
 
 
 class NotCopyable(Exception):
@@ -32,12 +32,7 @@ class Rebinding(ABC):
 
     @abstractmethod
     def declare(
-        self,
-        key: object,
-        model: ir.Buffer,
-        first: Array | None,
-        varies: bool,
-        shared: bool,
+        self, key: object, model: ir.Buffer, first: Array | None, varies: bool, shared: bool
     ) -> None:
         """`model` has the name, dtype and rank. Other names may hold `first`, if it is `shared`."""
 
@@ -60,12 +55,7 @@ class ByReference(Rebinding):
         self.reshaped: set[object] = set()
 
     def declare(
-        self,
-        key: object,
-        model: ir.Buffer,
-        first: Array | None,
-        varies: bool,
-        shared: bool,
+        self, key: object, model: ir.Buffer, first: Array | None, varies: bool, shared: bool
     ) -> None:
         b = self.b
         if first is None or varies:
@@ -80,9 +70,9 @@ class ByReference(Rebinding):
             self._rebind({buffer: first})
 
     def arrive(self, values: dict[object, Array], others: set[ir.Buffer]) -> None:
-        for key, array in values.items():
-            if key not in self.reshaped and not _has_shape_of(self.b, array, self.buffers[key]):
-                raise Reshaped(key)
+        fixed = [key for key in values if key not in self.reshaped]
+        if misfits := [k for k in fixed if not _has_shape_of(self.b, values[k], self.buffers[k])]:
+            raise Reshaped(*misfits)
         self._rebind({self.buffers[key]: array for key, array in values.items()})
 
     def _rebind(self, values: dict[ir.Buffer, Array]) -> None:
@@ -137,12 +127,7 @@ class ByCopy(Rebinding):
         self.first_write = len(b.sharing.writes)
 
     def declare(
-        self,
-        key: object,
-        model: ir.Buffer,
-        first: Array | None,
-        varies: bool,
-        shared: bool,
+        self, key: object, model: ir.Buffer, first: Array | None, varies: bool, shared: bool
     ) -> None:
         self.models[key] = model
         if first is not None:
@@ -188,7 +173,7 @@ class ByCopy(Rebinding):
         if array.base and not shared and self._is_private(array):
             self.b.sharing.taken_over(buffer, array.base)
         else:
-            self.lenders.setdefault(buffer, set()).update(arrays.sources(array))
+            self.lenders[buffer] = self.lenders.get(buffer, set()) | arrays.sources(array)
 
     def arrive(self, values: dict[object, Array], others: set[ir.Buffer]) -> None:
         b = self.b

@@ -50,7 +50,7 @@ class Sharing:
         return any(copy.buffer is buffer for copy in self._borrowed)
 
     def taken_over(self, buffer: ir.Buffer, source: ir.Buffer) -> None:
-        self._taken_over.setdefault(buffer, set()).add(source)
+        self._taken_over[buffer] = self._taken_over.get(buffer, set()) | {source}
 
     def originals(self, buffers: Iterable[ir.Buffer]) -> set[ir.Buffer]:
         """The buffers, and all those that the original might have in their place."""

@@ -17,6 +17,7 @@ from ports.front import (
     tables,
 )
 from ports.front.appends import Appends, ReadAppends
+from ports.front.assumptions import Rewind
 from ports.front.builder import TOP_LEVEL
 from ports.front.context import Context
 from ports.front.syntax import brief
@@ -35,7 +36,7 @@ from ports.front.values import (
     describe,
     is_list,
 )
-from ports.front.variables import Key, StartAgain, path_key
+from ports.front.variable_types import Key, path_key
 from ports.ir import paths
 
 # A local import of these has no effect besides binding names.
@@ -95,7 +96,7 @@ def begin_appends(cx: Context, name: str, is_read: bool) -> None:
         cx.growing[key] = Appends(cx.b, name, earlier)
         return
     known = [tables.item_layout(earlier)] if earlier != () else []
-    known += filter(None, [cx.variables.trials.list_items.get(key)])
+    known += filter(None, [cx.variables.list_items(key)])
     layout = tables.common_layout(known) if known else None
     cx.growing[key] = ReadAppends(cx.b, name, earlier, layout)
 
@@ -117,9 +118,8 @@ def _append(cx: Context, items: ast.expr, item: ast.expr) -> None:
     if isinstance(growing, ReadAppends):
         layout = tables.common_layout([*filter(None, [growing.layout]), tables.layout_of(value)])
         if layout != growing.layout:
-            cx.variables.trials.list_items[key] = layout
-            cx.variables.trials.forms.clear()
-            raise StartAgain
+            cx.variables.expect_items({key: layout})
+            raise Unsupported(f"`{brief(items)}` is given items of several kinds")
     growing.append(value)
 
 
@@ -177,8 +177,9 @@ def _new_lists(cx: Context, target: ast.expr, node: ast.expr, value: Value) -> V
 
 
 def _with_room(cx: Context, key: Key, value: Value) -> Value:
-    number = cx.variables.trials.list_items.get(key)
-    if isinstance(number, layouts.Number) and lists.number_layout(value):
+    if lists.number_layout(value) and isinstance(
+        number := cx.variables.list_items(key), layouts.Number
+    ):
         return lists.with_room_for(cx.b, value, number)  # type: ignore[arg-type]
     return value
 
@@ -189,13 +190,10 @@ def _expect_store(cx: Context, target: ast.expr) -> None:
         target = target.value  # type: ignore[attr-defined]
     key = cx.frame.holder(target.id).key(target.id) if isinstance(target, ast.Name) else None
     held = cx.variables.state.get(key) if key else None
-    number = lists.number_layout(held) if isinstance(held, ListOf) else None
-    trials = cx.variables.trials
-    holders = {key for key, value in cx.variables.state.items() if number and value == held}
-    if number and holders - trials.list_items.keys():
-        trials.list_items = dict.fromkeys(holders, number) | trials.list_items
-        trials.forms.clear()
-        raise StartAgain
+    if isinstance(held, ListOf) and (number := lists.number_layout(held)):
+        known = cx.variables.assumptions.list_items
+        holders = [key for key, value in cx.variables.state.items() if value == held]
+        cx.variables.expect_items({key: known.get(key, number) for key in holders})
 
 
 def store(cx: Context, target: ast.expr, value: Value) -> None:
@@ -223,9 +221,9 @@ def store(cx: Context, target: ast.expr, value: Value) -> None:
 
 def _expect_write(cx: Context, target: Value) -> None:
     """What a mask selected has to be a real array, if it is to be changed in place."""
-    if isinstance(target, Masked | MaskedRows) and not cx.variables.trials.gather_masks:
-        cx.variables.trials.gather_masks = True
-        raise StartAgain
+    if isinstance(target, Masked | MaskedRows) and not cx.variables.assumptions.gather_masks:
+        cx.variables.assumptions.gather_masks = True
+        raise Rewind
 
 
 def _store_item(cx: Context, owner: Value, key: Value, *, value: Value) -> None:
@@ -250,10 +248,8 @@ def _store_attribute(cx: Context, owner: Value, name: str, value: Value) -> None
     if isinstance(owner, Outer) and owner.facts.kind == "object":
         _refuse_own_setter(owner, name)
         key = path_key(path := paths.Attribute(owner.path, name))
-        if name in owner.facts.items and key not in cx.memory.attributes:
-            cx.variables.inputs.member(owner, name)
-            cx.memory.attributes[key] = Outer(path, owner.facts.items[name])
-            raise StartAgain
+        if name in owner.facts.items:
+            cx.variables.assumptions.attributes[key] = Outer(path, owner.facts.items[name])
         cx.variables.bind(key, value)
     elif isinstance(owner, Element) and (source := owner.table.source):
         _store_field(cx, owner, source, name, operations.present(cx, value))
@@ -277,9 +273,7 @@ def _store_field(cx: Context, owner: Element, source: Outer, name: str, value: V
 
 def _is_private(cx: Context, array: Array) -> bool:
     given = cx.b.program.with_aliases({array.base} if array.base else set())
-    return not cx.variables.meetings and all(
-        item.holder not in given for item in cx.b.program.inputs
-    )
+    return not cx.variables.joins and all(item.holder not in given for item in cx.b.program.inputs)
 
 
 def _augment(cx: Context, node: ast.AugAssign) -> None:

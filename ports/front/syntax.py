@@ -84,7 +84,7 @@ def named_lambda(source: SourceFile, name: str, line: int) -> ast.Lambda | None:
 def only_augmented(nodes: Iterable[ast.AST]) -> set[str]:
     """Names that change only as in `x += y`, which leaves an array the same object."""
     found = list(own_nodes(nodes))
-    targets = [node.target for node in found if isinstance(node, ast.AugAssign)]
+    targets = {node.target for node in found if isinstance(node, ast.AugAssign)}
     plain = [node for node in found if isinstance(node, ast.Name) and node not in targets]
     return bound_names(targets) - bound_names(plain)
 
@@ -191,8 +191,7 @@ class _Simplify(ast.NodeTransformer):
         self.generic_visit(node)
         match node:
             case ast.Call(
-                ast.Attribute(ast.Call(ast.Name("bin"), [number]), "count"),
-                [ast.Constant("1")],
+                ast.Attribute(ast.Call(ast.Name("bin"), [number]), "count"), [ast.Constant("1")]
             ):
                 (statement,) = parsed("int(number).bit_count()", node, number=number)
                 return next(ast.iter_child_nodes(statement))
@@ -237,9 +236,16 @@ class Liveness:
     """
 
     def __init__(self) -> None:
-        self.wanted: dict[ast.stmt, set[str]] = {}
+        self.live: dict[ast.stmt, set[str]] = {}
         # Set by an inner search before they are read, and kept between rounds only if that fails.
         self.searched_for: dict[ast.stmt, set[str]] = {}
+        self._read_first: dict[Loop, set[str]] = {}
+
+    def _exposed(self, loop: Loop) -> set[str]:
+        """The names that an iteration may read before it assigns them."""
+        if loop not in self._read_first:
+            self._read_first[loop] = self.before(loop.body, set(), (set(), set()))
+        return self._read_first[loop]
 
     def before(self, body: Body, live: set[str], exits: tuple[set[str], ...] = ()) -> set[str]:
         """`exits` holds what is live where `break` goes, and where `continue` goes."""
@@ -252,7 +258,7 @@ class Liveness:
             case ast.Break() | ast.Continue() if exits:
                 return exits[isinstance(node, ast.Continue)]
             case ast.If():
-                self.wanted[node] = live.union(*exits) if _jumps(node) else live
+                self.live[node] = live.union(*exits) if _jumps(node) else live
                 branches = self.before(node.body, live, exits) | self.before(
                     node.orelse, live, exits
                 )
@@ -276,8 +282,8 @@ class Liveness:
         targets = bound_names([node.target]) if isinstance(node, ast.For) else set()
         header = uses(node.iter if isinstance(node, ast.For) else node.test)
         done = self.before(node.orelse, live, exits)
-        again = (_exposed(node.body) - targets) | done | (set() if counted else header)
-        self.wanted[node] = again | live
+        again = (self._exposed(node) - targets) | done | (set() if counted else header)
+        self.live[node] = again | live
         self.searched_for[node] = _set_by_inner_loop(node.body) - live - done
         first = self.before(node.body, again, (live, again)) - targets
         return header | (first if counted else again | first)
@@ -306,10 +312,6 @@ def _jumps(node: ast.If) -> bool:
     return any(isinstance(inner, ast.Break | ast.Continue) for inner in own_nodes([node]))
 
 
-def _exposed(body: Body) -> set[str]:
-    return Liveness().before(body, set(), (set(), set()))
-
-
 def as_loop(
     source: ast.ListComp | ast.GeneratorExp, start: str, step: str
 ) -> tuple[Body, ast.expr]:
@@ -330,12 +332,7 @@ def as_loop(
 
 def as_branch(choice: ast.IfExp) -> tuple[Body, ast.expr]:
     result = name(f"<choice {choice.lineno} {choice.col_offset}>", choice)
-    parts = {
-        "result": result,
-        "test": choice.test,
-        "one": choice.body,
-        "two": choice.orelse,
-    }
+    parts = {"result": result, "test": choice.test, "one": choice.body, "two": choice.orelse}
     return parsed("if test:\n result = one\nelse:\n result = two", choice, **parts), result
 
 
@@ -357,31 +354,31 @@ def is_new_list(node: ast.expr) -> bool:
     return isinstance(node, ast.List | ast.ListComp | ast.BinOp)
 
 
-def growing(body: Body, position: int) -> dict[str, bool]:
-    """The lists that the statement at `position` appends to, each with whether it reads it too.
+def may_make_list(statement: ast.stmt) -> bool:
+    """Whether it is an assignment that spells out a list, as `a = [0] * n` and `a = list(b)` do."""
+    return isinstance(statement, ast.Assign | ast.AnnAssign) and any(
+        isinstance(node, ast.List | ast.ListComp) or getattr(node, "id", "") in ("list", "sorted")
+        for node in ast.walk(statement)
+    )
+
+
+def growing_lists(body: Body) -> list[dict[str, bool]]:
+    """For each statement, the lists that it appends to, each with whether it reads it too.
 
     Only those count that were made in this block, and that no other name can refer to.
     """
-    statement, found = body[position], {}
-    for items, _ in filter(None, map(appended, own_nodes([statement]))):
-        if isinstance(items, ast.Name) and _is_own_list(items.id, body[:position]):
-            reads, others = _mentions(statement, items.id)
-            if not others:
-                found[items.id] = bool(reads)
+    own: set[str] = set()
+    found = []
+    for statement in body:
+        reads, others = _mentions(statement)
+        own -= others
+        lists = (pair[0] for pair in map(appended, own_nodes([statement])) if pair)
+        names = (node.id for node in lists if isinstance(node, ast.Name))
+        found.append({name: name in reads for name in names if name in own})
+        match statement:
+            case ast.Assign([target], value) | ast.AnnAssign(target, _, ast.expr() as value):
+                own |= {name for name, item in _assigned_pairs(target, value) if is_new_list(item)}
     return found
-
-
-def _is_own_list(target: str, before: Body) -> bool:
-    for statement in reversed(before):
-        if isinstance(statement, ast.AnnAssign) and statement.value:
-            statement = ast.Assign([statement.target], statement.value)
-        if isinstance(statement, ast.Assign) and len(statement.targets) == 1:
-            for bound, value in _assigned_pairs(statement.targets[0], statement.value):
-                if bound == target:
-                    return is_new_list(value)
-        if _mentions(statement, target)[-1]:
-            return False
-    return False
 
 
 def _assigned_pairs(target: ast.expr, value: ast.expr) -> list[tuple[str, ast.expr]]:
@@ -396,24 +393,23 @@ def _assigned_pairs(target: ast.expr, value: ast.expr) -> list[tuple[str, ast.ex
     return []
 
 
-def _mentions(statement: ast.AST, target: str) -> tuple[int, int]:
-    """How often a list's items or length are read, and how often it has other uses than appends."""
-    reads = others = 0
-    for node in ast.walk(statement):
+def _mentions(statement: ast.AST) -> tuple[set[str], set[str]]:
+    """The names whose items or length are read, and those with other uses than that and appends."""
+    reads, others, explained = set(), set(), set()
+    for node in ast.walk(statement):  # a node comes before its children
         match node:
-            case ast.Expr(ast.Call(ast.Attribute(ast.Name(name), "append"), [_], [])) if (
-                name == target
+            case ast.Expr(ast.Call(ast.Attribute(ast.Name() as listed, "append"), [_], [])):
+                explained.add(listed)
+            case ast.Subscript(_, ast.Slice()):
+                pass
+            case ast.Subscript(ast.Name() as listed, _, ast.Load()) | ast.Call(
+                ast.Name("len"), [ast.Name() as listed]
             ):
-                others -= 1
-            case ast.Subscript(ast.Name(name), key, ast.Load()) if (
-                name == target and not isinstance(key, ast.Slice)
-            ):
-                reads += 1
-            case ast.Call(ast.Name("len"), [ast.Name(name)]) if name == target:
-                reads += 1
-            case ast.Name(name) if name == target:
-                others += 1
-    return reads, others - reads
+                explained.add(listed)
+                reads.add(listed.id)
+            case ast.Name(name) if node not in explained:
+                others.add(name)
+    return reads, others
 
 
 def is_fixed(item: ast.expr, target: ast.expr) -> bool:

@@ -1,15 +1,13 @@
-"""What each name stands for, including where the paths through loops and branches meet.
+"""What each name stands for, at the point that the lowering has reached."""
 
-A name that a loop or a branch rebinds, and that is read later, needs one variable of one type.
-That type is found by trial: when a value does not fit, the `Form` is widened and we start again.
-"""
-
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from ports import ir
 from ports.front import arrays, composites, layouts, lists, scalars, tables
+from ports.front.assumptions import Assumptions, JoinTypes, Rewind
 from ports.front.builder import Builder
-from ports.front.composites import MAYBE, Pattern
+from ports.front.composites import Pattern
 from ports.front.inputs import Inputs
 from ports.front.values import (
     Array,
@@ -26,68 +24,13 @@ from ports.front.values import (
     Unsupported,
     Unsure,
     Value,
-    describe,
     is_list,
 )
+from ports.front.variable_types import Key, State, Type, type_of, widened
 from ports.ir import folds, paths, sizes, walk
-from ports.ir.names import TYPE_SUFFIX
+from ports.ir.names import SET_SUFFIX, TYPE_SUFFIX
 
-
-class StartAgain(Exception):
-    """A form was widened."""
-
-
-@dataclass(frozen=True, order=True)
-class Key:
-    frame: str  # the chain of calls that led here; empty for an object's attribute
-    name: str
-    part: tuple[str, ...] = ()  # the way to a part of a composite value
-    path: paths.Path | None = None  # for an attribute or a list of the caller's
-
-    def within(self, label: str) -> "Key":
-        return replace(self, part=(*self.part, label))
-
-
-class Unsettled(Unsupported):
-    """No one form fits all of a name's values. A loop's first rounds may be all that differ."""
-
-    def __init__(self, key: Key) -> None:
-        name = "the result" if key.name.startswith("<") else f"`{key.name}`"
-        super().__init__(f"{name} changes its kind, rank or dtype in a loop or branch")
-        self.key = key
-
-
-@dataclass(frozen=True)
-class Form:
-    dtype: str = ""
-    rank: int = 0
-    python: bool = False
-    varies: bool = False  # a scalar's type, or an array's shape
-    list_of: ir.ListItems = None
-    never_nan: bool = False
-    pattern: Pattern | None = None  # if set, each part has a form of its own
-
-    def checked(self, value: ir.Expr) -> ir.Expr:
-        known = isinstance(value, ir.Const) and value.value == value.value
-        return ir.Op("not_nan", (value,), self.dtype) if self.never_nan and not known else value
-
-
-State = dict[Key, Value]
-Forms = dict[Key, Form | None]
-
-
-@dataclass
-class Trials:
-    """What earlier attempts have found."""
-
-    forms: dict[object, Forms] = field(default_factory=dict)  # by loop or branch
-    gather_masks: bool = False
-    copy_arrays: bool = True
-    unroll_lists: bool = True
-    by_reference: set[object] = field(default_factory=set)  # where copying arrays would not do
-    peeled: dict[object, int] = field(default_factory=dict)  # rounds that come before their loop
-    stored: dict[paths.Path, layouts.Number] = field(default_factory=dict)  # in the caller's lists
-    list_items: dict[Key, layouts.Layout] = field(default_factory=dict)  # that a list is given
+Holder = TypeVar("Holder")
 
 
 @dataclass(frozen=True)
@@ -96,25 +39,31 @@ class Cell:
 
     value: Scalar
     bound: ir.Var | None
-    forms: Forms
+    type: Type
+    join: JoinTypes  # the outermost that has it
 
 
 class Variables:
-    def __init__(self, b: Builder, trials: Trials) -> None:
+    def __init__(self, b: Builder, assumptions: Assumptions) -> None:
         self.b = b
-        self.inputs = Inputs(b, trials.stored, trials.unroll_lists)
-        self.trials = trials
+        self.inputs = Inputs(b, assumptions.stored, assumptions.unroll_lists)
+        self.assumptions = assumptions
         self.state: State = {}
         self.cells: dict[Key, Cell] = {}
-        self.composites: dict[Key, Forms] = {}  # held in parts, by the forms that say so
+        self.composites: dict[Key, JoinTypes] = {}  # held in parts, by the join point that says so
+        self.joins: list[JoinTypes] = []  # of the loops and branches that we are in
         self.attribute_changes = 0
-        self.rounds: list[int] = []  # of the loops that are being unrolled
-        self.meetings: list[Forms] = []  # the loops and branches that we are in
+        self.iterations: list[int] = []  # of the loops that are being unrolled
+        self.statements = 0  # how many have been begun, counting inlined and unrolled ones
+        self._lists_made: dict[Key, int] = {}  # the first statement to make each name's list
+
+    def is_joined(self, key: Key) -> bool:
+        return any(key in join.types for join in self.joins)
 
     def read(self, key: Key) -> Value:
         value = self.state.get(key)
         if value is None:
-            if any(key in forms for forms in self.meetings):
+            if self.is_joined(key):
                 raise Unsupported(f"`{key.name}` may be read before it is first assigned")
             raise Unsupported(f"`{key.name}` has no value here")
         value = self.state[key] = self._assigned(key, value)
@@ -132,12 +81,11 @@ class Variables:
 
     def bind(self, key: Key, value: Value) -> None:
         self.attribute_changes += not key.frame
-        wanted = any(key in forms for forms in self.meetings)
-        if isinstance(value, Masked | MaskedRows) and (wanted or not key.frame):
+        joined = self.is_joined(key)
+        if isinstance(value, Masked | MaskedRows) and (joined or not key.frame):
             value = arrays.dense(self.b, value)
-        for forms in self.meetings:
-            self._expect(forms, key, value)
-        if wanted and key in self.state:
+        self._expect(key, value)
+        if joined and key in self.state:
             self._match_lists(self.state[key], value)
         if key in self.composites:
             self._bind_parts(key, value)
@@ -146,28 +94,47 @@ class Variables:
         else:
             self.state[key] = self.kept(key.name, value)
 
-    def _expect(self, forms: Forms, key: Key, value: Value) -> None:
-        """Each meeting is told of each assignment. That is how it learns of attributes."""
-        held = key in self.cells or key in self.composites
-        if (not key.frame and not key.part and key not in forms) or (
-            forms.get(key, True) is None and not held
-        ):
-            forms[key] = form_of(key, value)
-            raise StartAgain
+    def _expect(self, key: Key, value: Value) -> None:
+        """Each join point is told of each assignment. That is how it learns of attributes."""
+        holder = self.cells[key].join if key in self.cells else self.composites.get(key)
+        is_held = False  # by a join point further out, so that this one needs no type for it
+        for join in self.joins:
+            is_new = not key.frame and not key.part and key not in join.types
+            if is_new or (join.types.get(key, True) is None and not is_held):
+                self.retype(join, key, type_of(key, value))
+            is_held |= join is holder
 
-    def fit(self, forms: Forms, key: Key, value: Value) -> Form:
-        """The name's form, which has been widened if it had no room for `value`."""
-        form = forms[key]
-        assert form is not None
-        if (wider := widened(key, form, value)) != form:
-            forms[key] = wider
-            raise StartAgain
-        return form
+    def retype(self, join: JoinTypes, key: Key, new: Type) -> None:
+        join.types[key] = new
+        self.assumptions.stale.add(join.place)
+
+    def fit(self, join: JoinTypes, key: Key, value: Value) -> Type:
+        """The variable's type, which has been widened if it had no room for `value`."""
+        old = join.types[key]
+        assert old is not None
+        if (new := widened(key, old, value)) != old:
+            self.retype(join, key, new)
+            if new.pattern:  # its parts have no variables, so this attempt cannot run on
+                raise Unsupported(f"`{key.name}` may be None")
+        return new
 
     def pattern(self, key: Key) -> Pattern:
-        form = self.composites[key][key]
-        assert form is not None and form.pattern is not None
-        return form.pattern
+        found = self.composites[key].types[key]
+        assert found is not None and found.pattern is not None
+        return found.pattern
+
+    def declare_scalar(
+        self, join: JoinTypes, key: Key, first: Scalar | None, bound: ir.Expr | None
+    ) -> None:
+        b, name, type_ = self.b, key.name.removeprefix("self."), join.types[key]
+        assert type_ is not None
+        name += SET_SUFFIX * (key.part[-1:] == (composites.GIVEN,))
+        start = first or Scalar(ir.FALSE, python=True)
+        var = b.let(name, type_.checked(scalars.convert(start, type_.dtype)))
+        varying = b.let(name + TYPE_SUFFIX, start.type_code) if type_.varies else None
+        flag = b.let(name + SET_SUFFIX, bound) if bound else None
+        b.mutable |= {item for item in (var, varying, flag) if item}
+        self.cells[key] = Cell(Scalar(var, type_.python, varying), flag, type_, join)
 
     def _bind_parts(self, key: Key, value: Value) -> None:
         self.fit(self.composites[key], key, value)
@@ -192,27 +159,40 @@ class Variables:
             if one and two and one != two:
                 self.make_room(layouts.either_number(one, two), old, new)
 
+    def list_items(self, key: Key) -> layouts.Layout | None:
+        """What a list that is being made here will be given, as far as that is known."""
+        self._lists_made.setdefault(key, self.statements)
+        return self.assumptions.list_items.get(key)
+
+    def expect_items(self, expected: dict[Key, layouts.Layout]) -> None:
+        """Go back to where those lists were made, unless they have room for such items."""
+        known = self.assumptions.list_items
+        changed = [key for key, layout in expected.items() if known.get(key) != layout]
+        if changed:
+            known |= expected
+            made = [self._lists_made[key] for key in changed if key in self._lists_made]
+            raise Rewind(min(made, default=0))
+
     def make_room(self, number: layouts.Number, *held: Value) -> None:
-        """Start again, with room for such a number in those lists, unless that was tried."""
+        """Go back and make room for such a number in those lists, unless that was tried."""
         bases = {array.base for value in held for array in tables.arrays_in(value)}
-        known = dict(self.trials.list_items)
-        for key, value in self.state.items():
-            if is_list(value) and not key.part and tables.columns_of(value)[0].base in bases:
-                self.trials.list_items[key] = tables.common_layout([known.get(key, number), number])
-        for path, value in self.inputs.known.items():
-            if is_list(value) and tables.columns_of(value)[0].base in bases:
-                self.make_room_in_input(number, path)
-        if self.trials.list_items != known:
-            self.trials.forms.clear()
-            raise StartAgain
+
+        def holders(values: dict[Holder, Value]) -> list[Holder]:
+            listed = {name: value for name, value in values.items() if is_list(value)}
+            return [name for name, one in listed.items() if tables.columns_of(one)[0].base in bases]
+
+        for path in holders(self.inputs.known):
+            self.make_room_in_input(number, path)
+        known = self.assumptions.list_items
+        keys = [key for key in holders(self.state) if not key.part]
+        self.expect_items({k: tables.common_layout([known.get(k, number), number]) for k in keys})
 
     def make_room_in_input(self, number: layouts.Number, path: paths.Path) -> None:
-        stored = self.trials.stored
+        stored = self.assumptions.stored
         wider = layouts.either_number(stored.get(path, number), number)
         if stored.get(path) != wider:
             stored[path] = wider
-            self.trials.forms.clear()
-            raise StartAgain
+            raise Rewind
 
     def kept(self, name: str, value: Value) -> Value:
         """`value` as it is now, whatever is assigned or stored later."""
@@ -239,11 +219,10 @@ class Variables:
                 b.suggest_name(array.base if array.whole else None, name)
                 return _with_named_length(b, name, array)
             case Masked(values, mask) | MaskedRows(values, mask):
-                if self.trials.gather_masks:
+                if self.assumptions.gather_masks:
                     return arrays.rows_where(b, values, mask, name)
                 return type(value)(
-                    arrays.materialise(b, name, values),
-                    arrays.materialise(b, "mask", mask),
+                    arrays.materialise(b, name, values), arrays.materialise(b, "mask", mask)
                 )
             case Text(codes):
                 return Text(_with_named_length(b, name, codes))
@@ -270,34 +249,36 @@ class Variables:
 
     def _assign(self, key: Key, value: Value) -> None:
         b, cell = self.b, self.cells[key]
-        form = self.fit(cell.forms, key, value)
+        type_ = self.fit(cell.join, key, value)
+        if type_ != cell.type:  # the attempt is stale, and runs on with a stand-in
+            self.declare_scalar(cell.join, key, None, cell.bound)
+            cell = self.cells[key]
         assert isinstance(value, Scalar)
-        new, code = scalars.convert(value, form.dtype), value.type_code
-        self._emit_assignment(cell, *self._as_fold(key, form, new, code))
+        new, code = scalars.convert(value, type_.dtype), value.type_code
+        self._emit_assignment(cell, *self._as_fold(key, type_, new, code))
         if cell.bound is not None:
             b.emit(ir.Assign, cell.bound, ir.TRUE)
-        exact = value.varying is None and value.dtype == form.dtype
+        exact = value.varying is None and value.dtype == type_.dtype
         known = value.expr if b.is_affine(value.expr) else cell.value.expr
         self.state[key] = replace(value, expr=known) if exact else cell.value
 
     def _as_fold(
-        self, key: Key, form: Form, new: ir.Expr, code: ir.Expr
+        self, key: Key, type_: Type, new: ir.Expr, code: ir.Expr
     ) -> tuple[ir.Expr, ir.Expr]:
         """`best = max(x, best)` is `max(best, x)`, which is a fold, if neither is ever a NaN."""
         cell = self.cells[key]
         extreme = (
-            isinstance(new, ir.Op) and new.name in ("min", "max") and folds.is_real(form.dtype)
+            isinstance(new, ir.Op) and new.name in ("min", "max") and folds.is_real(type_.dtype)
         )
         if not (extreme and isinstance(new, ir.Op) and new.args[1] == cell.value.expr):
-            return form.checked(new), code
-        if not form.never_nan:
-            cell.forms[key] = replace(form, never_nan=True)
-            raise StartAgain
-        pair = cell.value.expr, self.b.let("candidate", form.checked(new.args[0]))
+            return type_.checked(new), code
+        if not type_.never_nan:
+            self.retype(cell.join, key, replace(type_, never_nan=True))
+        pair = cell.value.expr, self.b.let("candidate", type_.checked(new.args[0]))
         if isinstance(code, ir.Op) and code.name == "select":
             beats = ir.Op("less" if new.name == "min" else "greater", pair[::-1], ir.BOOL)
             code = sizes.select(beats, code.args[2], code.args[1])
-        return ir.Op(new.name, pair, form.dtype), code
+        return ir.Op(new.name, pair, type_.dtype), code
 
     def _emit_assignment(self, cell: Cell, new: ir.Expr, code: ir.Expr) -> None:
         b, var, varying = self.b, cell.value.expr, cell.value.varying
@@ -323,36 +304,3 @@ def _with_named_length(b: Builder, name: str, array: Array) -> Array:
         return array
     length = walk.replaced(array.shape[0], loads[0], b.data_symbol(f"{name}_len", loads[0]))
     return replace(array, shape=(length, *array.shape[1:]))
-
-
-def form_of(key: Key, value: Value) -> Form:
-    if pattern := composites.pattern_of(value):
-        return Form(pattern=pattern)
-    if isinstance(value, Scalar):
-        return Form(value.dtype, 0, value.python, value.varying is not None)
-    if not isinstance(value, Array):
-        raise Unsupported(
-            f"`{key.name}` is {describe(value)} on some paths through a loop or branch"
-        )
-    if composites.VALUE in key.part:
-        raise Unsettled(key)
-    return Form(value.dtype, value.rank, list_of=value.list_of)
-
-
-def widened(key: Key, form: Form, value: Value) -> Form:
-    other = form_of(key, value)
-    if MAYBE in (form.pattern, other.pattern):
-        return Form(pattern=MAYBE)
-    kinds = [(f.pattern, f.rank, f.list_of, f.dtype if f.rank else "") for f in (form, other)]
-    if kinds[0] != kinds[1]:
-        raise Unsettled(key)
-    if form.rank or form.pattern:
-        return form
-    both = layouts.either_number(
-        *(layouts.Number(f.dtype, f.python, f.varies) for f in (form, other))
-    )
-    return replace(form, dtype=both.dtype, python=both.python, varies=both.varies)
-
-
-def path_key(path: paths.Path) -> Key:
-    return Key("", str(path), path=path)

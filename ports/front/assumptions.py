@@ -1,0 +1,73 @@
+"""What the lowering assumes of code that it has not reached yet, and how it corrects itself.
+
+A variable that a loop or a branch rebinds needs one type, before the values that it gets are seen.
+So the statement is lowered with the types known so far. A value that does not fit widens its
+variable's type, which makes that attempt stale. The attempt runs on, to find the other misfits too,
+and is then undone. Only that one statement is lowered again, until its types stay the same.
+"""
+
+from dataclasses import dataclass, field
+
+from ports.front import layouts
+from ports.front.variable_types import Key, State, Type
+from ports.ir.paths import Path
+
+Place = object  # a loop or a branch, in one inlined call and one unrolled iteration
+
+
+class Rewind(Exception):
+    """Lower again from the statement with this number, or from any earlier one."""
+
+    def __init__(self, statement: int = 0) -> None:
+        self.statement = statement
+
+
+@dataclass(frozen=True)
+class JoinTypes:
+    """The variables that come through one join point. None is for one that is not assigned yet."""
+
+    place: Place
+    types: dict[Key, Type | None]
+
+
+@dataclass
+class Assumptions:
+    """These outlast the attempts that found them. Each only ever widens, so the attempts end."""
+
+    joins: dict[Place, JoinTypes] = field(default_factory=dict)
+    stale: set[Place] = field(default_factory=set)  # being lowered with types that have changed
+    peeled: dict[Place, int] = field(default_factory=dict)  # iterations that come before their loop
+    by_reference: set[Place] = field(default_factory=set)  # where copying arrays would not do
+    list_items: dict[Key, layouts.Layout] = field(default_factory=dict)  # that a list is given
+    stored: dict[Path, layouts.Number] = field(default_factory=dict)  # in the caller's lists
+    attributes: State = field(default_factory=dict)  # the first values of those that are assigned
+    gather_masks: bool = False
+    copy_arrays: bool = True
+    unroll_lists: bool = True
+    _is_guess: dict[Place, bool] = field(default_factory=dict)
+
+    def enter(self, place: Place) -> None:
+        """What is learnt within a stale attempt is a guess, and is dropped outside one."""
+        if self._is_guess.setdefault(place, bool(self.stale)) and not self.stale:
+            self._is_guess[place] = False
+            self.joins.pop(place, None)
+            self.peeled.pop(place, None)
+            self.by_reference.discard(place)
+
+    def forget_types(self, open_joins: list[JoinTypes]) -> None:
+        """For when values have changed in kind, which no widening would follow."""
+        self.joins.clear()
+        self.stale |= {join.place for join in open_joins}
+
+
+class Checkpoint:
+    """Some objects' attributes, with the contents of those that are lists, dicts and sets."""
+
+    def __init__(self, *objects: object) -> None:
+        held = [value for each in objects for value in (vars(each), *vars(each).values())]
+        self._saved = [(each, each.copy()) for each in held if isinstance(each, list | dict | set)]
+
+    def restore(self) -> None:
+        for container, contents in self._saved:
+            container.clear()
+            (container.extend if isinstance(container, list) else container.update)(contents)
