@@ -68,6 +68,15 @@ REQUIREMENTS = {
     "skimage": ("scikit-image",),
     "sklearn": ("scikit-learn",),
 }
+# Later releases of these are built for CUDA 13 only.
+CUDA_12_REQUIREMENTS = {"torch": ("torch>=2.6,<2.11",), "warp": ("warp-lang<1.18",)}
+# Installing a module brings these major versions, whatever the user's own code was written for.
+MAJOR_FLOORS = {
+    **{
+        module: {"numpy": 2} for module in ("cupy", "cupyx", "cucim", "kvikio", "nx_cugraph", "jax")
+    },
+    **{module: {"numpy": 2, "pandas": 3} for module in ("cudf", "cuml")},
+}
 WIDEST_CUDA_MAJOR = 12  # its wheels also run under CUDA 13's drivers
 
 
@@ -140,15 +149,9 @@ def race_order(recommendations: Iterable[Recommendation]) -> list[str]:
     return [library for library in offered if LIBRARIES[library].raced]
 
 
-def install_command(
-    modules: Iterable[str], cuda_major: int | None, python: str, has_pip: bool = True
-) -> str:
-    """The shell command that gives the interpreter `python` those modules."""
-    return pip_command("install", requirements(modules, cuda_major), python, has_pip)
-
-
 def requirements(modules: Iterable[str], cuda_major: int | None) -> list[str]:
-    wanted = (each for module in modules for each in REQUIREMENTS.get(module, (module,)))
+    known = REQUIREMENTS | (CUDA_12_REQUIREMENTS if cuda_major == 12 else {})
+    wanted = (each for module in modules for each in known.get(module, (module,)))
     return list(dict.fromkeys(each.format(cuda=cuda_major or WIDEST_CUDA_MAJOR) for each in wanted))
 
 

@@ -1,19 +1,24 @@
 """The doctor, on small environments that are made for each test. Only the driver is faked."""
 
+import importlib.metadata
 import json
 import os
+import shlex
 import subprocess
 import sys
 import venv
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import pytest
+from packaging.requirements import Requirement
 
 from ports.port import Port
+from ports.registry import MAJOR_FLOORS
 from workbench.doctor import environment as environments
-from workbench.doctor.environment import Driver, Environment, conflicts, driver_problem, obstacle
+from workbench.doctor.environment import Environment, conflicts, driver_problem, obstacle
 from workbench.doctor.examination import examine
 from workbench.errors import WorkbenchError
+from workbench.guest.cuda_choice import Driver
 from workbench.progress import Progress
 
 CUDA_12, CUDA_13 = Driver((12, 4), None), Driver((13, 0), None)
@@ -48,7 +53,7 @@ def interpreter(tmp_path, monkeypatch):
 def driver(monkeypatch):
     def pretend(found):
         real = environments.ask
-        answer = {"cuda_version": found.cuda_version, "error": found.error}
+        answer = asdict(found)
         monkeypatch.setattr(
             environments,
             "ask",
@@ -81,6 +86,42 @@ def test_an_older_cupy_is_fine_and_sets_the_cuda_of_what_is_added():
     environment = described(CUDA_13, cupy_cuda12x="14.2")
     assert conflicts(environment, ["cupy"]) == []
     assert environment.install(["cudf"]).endswith("cudf-cu12")
+
+
+def test_a_cupy_that_cannot_compile_for_the_card_is_swapped():
+    environment = described(replace(CUDA_13, capability=(7, 0)), cupy_cuda13x="14.2")
+    (problem,) = conflicts(environment, ["cupy"])
+    assert "compute capability 7.0" in problem.what and "cupy-cuda12x" in problem.remedy
+
+
+def test_torch_and_warp_are_installed_for_the_drivers_cuda():
+    wanted = ["torch", "warp"]
+    assert described(CUDA_12).install(wanted).endswith("'torch>=2.6,<2.11' 'warp-lang<1.18'")
+    assert described(CUDA_13).install(wanted).endswith("install torch warp-lang")
+
+
+def test_a_remedy_says_when_it_moves_numpy_or_pandas_by_a_major_version():
+    remedy = described(CUDA_13, numpy="1.26.4", pandas="2.2.3").install(["cudf"])
+    assert shlex.split(remedy, comments=True)[-1] == "cudf-cu13"
+    assert "numpy 1.26.4 with 2 and pandas 2.2.3 with 3" in remedy and "venv" in remedy
+    assert "#" not in described(CUDA_13, numpy="2.0.0", pandas="2.2.3").install(["cupy"])
+
+
+@pytest.mark.parametrize(("module", "distribution"), [("cupy", "cupy-cuda13x"), ("jax", "jax")])
+def test_the_floors_are_those_that_the_libraries_declare(module, distribution):
+    pytest.importorskip(module)
+    declared = map(Requirement, importlib.metadata.requires(distribution))
+    numpy = next(pin for pin in declared if pin.name == "numpy")
+    assert MAJOR_FLOORS[module] == {"numpy": 2} and "1.26.4" not in numpy.specifier
+
+
+def test_install_commands_suit_the_cuda_and_the_shell():
+    command = replace(described(CUDA_13), python="/my env/python").install(
+        ["cupy", "cupyx", "cudf"]
+    )
+    assert command == "'/my env/python' -m pip install 'cupy-cuda13x[ctk]' cudf-cu13"
+    bare = Environment("py", "3.12.0", {}, Driver(None))
+    assert bare.install(["cuml"]) == "uv pip install --python py cuml-cu12"
 
 
 def test_two_cupy_builds_are_both_removed():

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from ports.advise.advice import Evidence
 from ports.advise.recommend import recommend
 from ports.port import Declined
-from ports.registry import LIBRARIES, generate, install_command, race_order
+from ports.registry import LIBRARIES, generate, race_order
 from tests.recommend.test_families import PROGRAMS
 from tests.support.advising import advice_for
 from tests.support.porting import facts_for, load_module
@@ -120,15 +120,6 @@ def test_advice_only_libraries_decline_to_port(tmp_path):
     given = facts_for(load_module(tmp_path / "opaque.py", OPAQUE).hot, (None, None))
     with pytest.raises(Declined, match="advice only"):
         generate("newton", *given)
-
-
-def test_install_commands_suit_the_cuda_and_the_shell():
-    command = install_command(["cupy", "cupyx", "cudf"], 13, "/my env/python")
-    assert command == "'/my env/python' -m pip install 'cupy-cuda13x[ctk]' cudf-cu13"
-    assert (
-        install_command(["cuml"], None, "py", has_pip=False)
-        == "uv pip install --python py cuml-cu12"
-    )
 
 
 def test_recommending_loads_no_generator():

@@ -12,14 +12,13 @@ from typing import Any
 import msgspec
 
 from ports.port import Port
-from ports.registry import install_command, pip_command
+from ports.registry import MAJOR_FLOORS, pip_command, requirements
 from workbench.errors import WorkbenchError
+from workbench.guest.cuda_choice import OLDEST_CUDA_MAJOR, Driver
 from workbench.progress import Progress
 from workbench.worker import Worker, WorkerFailed
 
 PROBE_TIMEOUT_S = 60.0
-OLDEST_CUDA_MAJOR = 12
-NEWEST_CUDA_MAJOR = 13
 CUPY_BUILD = re.compile(r"cupy(?:-cuda(?P<major>\d\d)\w+)?")
 
 
@@ -30,12 +29,6 @@ class Problem:
 
     def __str__(self) -> str:
         return f"{self.what}. To mend it: {self.remedy}"
-
-
-@dataclass(frozen=True)
-class Driver:
-    cuda_version: tuple[int, int] | None  # the newest that it runs; None: there is no driver
-    error: str | None  # why CUDA would not start
 
 
 @dataclass(frozen=True)
@@ -53,13 +46,12 @@ class Environment:
 
     @property
     def cuda_major(self) -> int | None:
-        """The CUDA to install wheels for: CuPy's if the driver runs it, so that they all match."""
+        """The CUDA to install wheels for: CuPy's if that works here, so that they all match."""
         in_use = [major for major in self.cupy_builds.values() if major]
         if self.driver.cuda_version is None:
             return max(in_use, default=None)
-        newest = min(self.driver.cuda_version[0], NEWEST_CUDA_MAJOR)
-        usable = [major for major in in_use if OLDEST_CUDA_MAJOR <= major <= newest]
-        return max(usable, default=max(newest, OLDEST_CUDA_MAJOR))
+        usable = [n for n in in_use if n >= OLDEST_CUDA_MAJOR and self.driver.can_use(n)]
+        return max(usable, default=self.driver.best_cuda_major or OLDEST_CUDA_MAJOR)
 
     def named(self, name: str) -> list[str]:
         """The installed distributions of that name, with any CUDA suffix."""
@@ -69,8 +61,22 @@ class Environment:
     def version_of(self, name: str) -> str | None:
         return next((self.distributions[found] for found in self.named(name)), None)
 
-    def install(self, modules: Iterable[str]) -> str:
-        return install_command(modules, self.cuda_major, self.python, "pip" in self.distributions)
+    def install(self, modules: Iterable[str], *options: str) -> str:
+        """A command to paste, which ends in a comment if it would upset the user's own code."""
+        modules = list(modules)
+        command = self.pip("install", *options, *requirements(modules, self.cuda_major))
+        floors = {floor for module in modules for floor in MAJOR_FLOORS.get(module, {}).items()}
+        moved = [
+            f"{name} {self.distributions[name]} with {major}"
+            for name, major in sorted(floors)
+            if name in self.distributions and _release(self.distributions[name]) < (major,)
+        ]
+        if not moved:
+            return command
+        return (
+            f"{command}  # This replaces {' and '.join(moved)}. To keep yours, install it in a "
+            "separate environment (python -m venv FOLDER), and name that with --python"
+        )
 
     def pip(self, verb: str, *requirements: str) -> str:
         return pip_command(verb, requirements, self.python, "pip" in self.distributions)
@@ -137,16 +143,17 @@ def conflicts(environment: Environment, modules: Iterable[str]) -> list[Problem]
 
 
 def _cupy_conflict(environment: Environment) -> Problem | None:
-    builds, driver_cuda = environment.cupy_builds, environment.driver.cuda_version
+    builds, driver = environment.cupy_builds, environment.driver
     reinstall = f"{environment.pip('uninstall', *builds)} && {environment.install(['cupy'])}"
     if len(builds) > 1:
         return Problem(f"{' and '.join(builds)} overwrite each other's files", reinstall)
     for name, major in builds.items():
-        if major and driver_cuda and major > driver_cuda[0]:
-            runs = "{}.{}".format(*driver_cuda)
-            return Problem(
-                f"{name} is built for CUDA {major}, but the driver runs {runs}", reinstall
-            )
+        if major and driver.cuda_version and not driver.can_use(major):
+            limit = "the driver runs {}.{}".format(*driver.cuda_version)
+            if driver.capability and major <= driver.cuda_version[0]:
+                limit = "that cannot compile for a GPU of compute capability {}.{}"
+                limit = limit.format(*driver.capability)
+            return Problem(f"{name} is built for CUDA {major}, but {limit}", reinstall)
     return None
 
 

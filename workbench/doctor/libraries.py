@@ -4,7 +4,6 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from ports.registry import requirements
 from workbench.doctor.diagnosis import Finding
 from workbench.doctor.environment import Environment, conflicts, driver_problem
 from workbench.progress import Progress
@@ -66,8 +65,7 @@ def examine_library(
             return Finding(probe.name, "ok", did, version)
         run_job(environment, "imports", progress, module=probe.imported or probe.modules[0])
     except WorkerFailed as failure:
-        wanted = requirements(probe.modules, environment.cuda_major)
-        remedy = environment.pip("install", "--upgrade", *wanted)
+        remedy = environment.install(probe.modules, "--upgrade")
         return Finding(probe.name, "broken", first_line(failure), version, remedy)
     return Finding(probe.name, "untried", "it imports, but there is no GPU to run it on", version)
 

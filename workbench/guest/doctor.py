@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-import ctypes
 import importlib.metadata
 import importlib.util
 import platform
 import re
+from dataclasses import asdict
 from typing import Any
+
+from .cuda_choice import query_driver
 
 
 def inventory() -> dict[str, Any]:
@@ -29,17 +31,4 @@ def missing_modules(modules: list[str]) -> list[str]:
 
 
 def driver() -> dict[str, Any]:
-    """What CUDA itself says. Unlike NVML, it obeys CUDA_VISIBLE_DEVICES."""
-    try:
-        cuda = ctypes.CDLL("libcuda.so.1")
-    except OSError:
-        return {"cuda_version": None, "error": None}
-    version = ctypes.c_int()
-    cuda.cuDriverGetVersion(ctypes.byref(version))
-    error = ctypes.c_char_p()
-    if status := cuda.cuInit(0):
-        cuda.cuGetErrorName(status, ctypes.byref(error))
-    return {
-        "cuda_version": divmod(version.value // 10, 100),
-        "error": (error.value or b"CUDA error %d" % status).decode() if status else None,
-    }
+    return asdict(query_driver())

@@ -10,7 +10,12 @@ from pathlib import Path
 from typing import Any
 
 DOUBLED = [0.0, 2.0, 4.0, 6.0]
-CUDA_SOURCE = 'extern "C" __global__ void twice(double* x) { x[threadIdx.x] *= 2; }'
+# In the C++ of the generated kernels, which is newer than CuPy 13's default.
+CUDA_SOURCE = """
+template <auto factor> __device__ auto times(double x) { return factor * x; }
+extern "C" __global__ void twice(double* x) { x[threadIdx.x] = times<2>(x[threadIdx.x]); }
+"""
+CUDA_OPTIONS = ("--std=c++17",)
 MOJO_SOURCE = """\
 from max.gpu.host import DeviceContext
 
@@ -42,7 +47,7 @@ def cuda() -> str:
     import cupy
 
     values = cupy.arange(4.0)
-    cupy.RawKernel(CUDA_SOURCE, "twice")((1,), (4,), (values,))
+    cupy.RawKernel(CUDA_SOURCE, "twice", CUDA_OPTIONS)((1,), (4,), (values,))
     _expect(values, DOUBLED)
     return "compiled and ran a kernel"
 
