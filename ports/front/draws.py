@@ -134,20 +134,20 @@ class _Source:
 
     def numpy_choice(self, a: Value, size: Value = NONE, replace: Value = NUMBER_1) -> Value:
         if not shaping.flag(replace):
-            raise shaping.LeaveToLibrary
+            raise shaping.NotApplicable
         if isinstance(a, Scalar):
             return self.below(a, size)
         pool = arrays.stored(
             self.b,
             "choices",
-            arrays.dense(self.b, numpy_calls.call(self.b, "asarray", [a], {})),
+            shaping.asarray(self.b, a),
         )
         chosen = indexing.read(self.b, pool, self.below(Scalar(pool.shape[0], True), size))
         return arrays.astype(self.b, chosen, pool.dtype)
 
     def permutation(self, x: Value) -> Value:
         if isinstance(x, Scalar):
-            raise shaping.LeaveToLibrary
+            raise shaping.NotApplicable
         array = arrays.dense(self.b, x)
         return indexing.read(
             self.b,
@@ -232,6 +232,6 @@ def call(
     if method is not None and numpy_calls.accepts(method, *args, **keywords):
         try:
             return method(*args, **keywords)
-        except shaping.LeaveToLibrary:
+        except shaping.NotApplicable:
             pass
     return generator.as_it_is(name, args, keywords)

@@ -209,7 +209,8 @@ def _compare_two(cx: Context, node: ast.expr, op: ast.cmpop, left: Value, right:
 
 def _contains(cx: Context, node: ast.expr, items: Value, sought: Value) -> ir.Expr:
     if is_list(items):
-        return number(inlining.from_prelude(cx, node, "contains", [items, sought], {})).expr
+        contains = Library("operator.contains")
+        return number(library_calls.call(cx, node, contains, [items, sought], {})).expr
     if not isinstance(items, tuple):
         raise Unsupported(f"{describe(sought)} is looked for in {describe(items)}")
     sought = cx.variables.kept("sought", sought)

@@ -6,7 +6,7 @@ from functools import reduce
 from ports import ir
 from ports.front import arrays, reductions, scalars, shaping
 from ports.front.builder import Builder
-from ports.front.shaping import LeaveToLibrary
+from ports.front.shaping import NotApplicable
 from ports.front.values import (
     NONE,
     NUMBER_0,
@@ -51,7 +51,7 @@ def _pad(
 ) -> Array:
     known = isinstance(mode, Static) and (mode == _CONSTANT or mode.value in _MODES)
     if not (known and isinstance(array, Array) and isinstance(constant_values, Scalar)):
-        raise LeaveToLibrary
+        raise NotApplicable
     assert isinstance(mode, Static)
     padded = arrays.complete(b, array)
     filler = arrays.steady(b, Scalar(scalars.convert(constant_values, array.dtype))).expr
@@ -71,7 +71,7 @@ def _widths(given: Value, rank: int) -> list[tuple[Value, ...]]:
             isinstance(p, tuple) and len(p) == 2 for p in given
         ):
             return list(given)  # type: ignore[arg-type]
-    raise LeaveToLibrary
+    raise NotApplicable
 
 
 def _padded(
@@ -85,7 +85,7 @@ def _padded(
             sizes.all_of(*(sizes.at_most(n, size) for n in needed)),
             "padding is too wide",
         ):
-            raise LeaveToLibrary
+            raise NotApplicable
 
     def at(index: ir.Index) -> Expr:
         place = sizes.subtract(index[axis], before)
@@ -109,7 +109,7 @@ def _windows(b: Builder, x: Value, window_shape: Value, axis: Value = NONE) -> A
         range(array.rank) if axis == NONE else [shaping.axis_number(a, array.rank) for a in listed]
     )
     if len(axes) != len(window):
-        raise LeaveToLibrary
+        raise NotApplicable
     shape = list(array.shape)
     for along, width in zip(axes, window, strict=True):
         count = sizes.add(sizes.subtract(shape[along], width), ONE)
@@ -126,7 +126,7 @@ def _windows(b: Builder, x: Value, window_shape: Value, axis: Value = NONE) -> A
 
 def _fill_diagonal(b: Builder, a: Value, val: Value) -> Value:
     if not (isinstance(a, Array) and a.rank == 2 and isinstance(val, Scalar)):
-        raise LeaveToLibrary
+        raise NotApplicable
     arrays.assign(b, a, val, Array(a.shape, ir.BOOL, lambda index: sizes.equal(*index)))
     return NONE
 
@@ -135,7 +135,7 @@ def _select(b: Builder, condlist: Value, choicelist: Value, default: Value = NUM
     if not (isinstance(condlist, tuple) and isinstance(choicelist, tuple)) or len(condlist) != len(
         choicelist
     ):
-        raise LeaveToLibrary
+        raise NotApplicable
     choices = [arrays.numeric(b, choice) for choice in (*choicelist, default)]
     samples = [c if isinstance(c, Scalar) else Scalar(ir.Var("", c.dtype)) for c in choices]
     *typed, last = (arrays.astype(b, c, scalars.common_type(*samples)[0]) for c in choices)
@@ -150,7 +150,7 @@ def _isclose(
         return arrays.apply(b, name, *args)
 
     if not all(isinstance(v, Scalar) and v.dtype == ir.FLOAT for v in (a, other)):
-        raise LeaveToLibrary
+        raise NotApplicable
     room = ufunc("add", atol, ufunc("multiply", rtol, ufunc("absolute", other)))
     near = ufunc("less_equal", ufunc("absolute", ufunc("subtract", a, other)), room)
     return ufunc(
@@ -173,9 +173,9 @@ def _array_equal(b: Builder, a1: Value, a2: Value) -> Value:
     )
 
 
-FUNCTIONS: dict[str, Callable[..., Value]] = {
+PRIMITIVES: dict[str, Callable[..., Value]] = {
     "pad": _pad,
-    "lib.stride_tricks.sliding_window_view": _windows,
+    "sliding_window_view": _windows,
     "fill_diagonal": _fill_diagonal,
     "select": _select,
     "isclose": _isclose,

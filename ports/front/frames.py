@@ -2,8 +2,9 @@
 
 import ast
 import functools
+import inspect
+import sys
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from ports import facts, ir
 from ports.front import syntax
@@ -27,7 +28,7 @@ class Frame:
     outer: dict[str, facts.Value]
     function: paths.Path | None = None  # a helper, through which its globals are reached
     around: "Frame | None" = None  # in which a nested function is defined
-    called_at: ir.Origin | None = None  # for the prelude, whose own lines mean nothing to the user
+    called_at: ir.Origin | None = None  # for the op table, whose lines mean nothing to the user
     liveness: syntax.Liveness = field(default_factory=syntax.Liveness)
 
     def key(self, name: str) -> Key:
@@ -71,8 +72,8 @@ def defaults_of(definition: Definition) -> dict[str, ast.expr]:
     return dict(zip(last, declared.defaults, strict=True)) | {arg.arg: d for arg, d in named if d}
 
 
-def in_prelude(frame: Frame, name: str) -> Value | None:
-    """One of the prelude's own global names."""
+def op_global(frame: Frame, name: str) -> Value | None:
+    """A global name in one of the op table's files."""
     source = frame.source
     if name in source.imports:
         return Library(source.imports[name])
@@ -89,6 +90,5 @@ def in_prelude(frame: Frame, name: str) -> Value | None:
 
 
 @functools.cache
-def prelude() -> SourceFile:
-    path = Path(__file__).with_name("prelude.py")
-    return SourceFile(path.name, path.read_text(encoding="utf-8"))
+def source_of(module: str) -> SourceFile:
+    return SourceFile(module, inspect.getsource(sys.modules[module]))

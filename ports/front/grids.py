@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from ports.front import arrays
 from ports.front.builder import Builder
-from ports.front.shaping import LeaveToLibrary, arange, ravel, shape_of
+from ports.front.shaping import NotApplicable, arange, ravel, shape_of
 from ports.front.values import NUMBER_0, Array, Scalar, Slice, Static, Unsupported, Value
 from ports.ir.nodes import ONE, Index
 
@@ -40,7 +40,7 @@ def open_grid(b: Builder, key: Value) -> Value:
 
 def _indices(b: Builder, dimensions: Value) -> Value:
     if not isinstance(dimensions, tuple):
-        raise LeaveToLibrary
+        raise NotApplicable
     return grid(b, tuple(Slice(stop=Scalar(size, True)) for size in shape_of(b, dimensions)))
 
 
@@ -49,7 +49,7 @@ def _meshgrid(b: Builder, *xi: Value, indexing: Value = _XY) -> Value:
     if indexing == Static("ij") or len(axes) < 2:
         return _spread(axes)
     if indexing != _XY:
-        raise LeaveToLibrary
+        raise NotApplicable
     second, first, *rest = _spread([axes[1], axes[0], *axes[2:]])
     return first, second, *rest
 
@@ -58,4 +58,4 @@ def _along(line: Array, axis: int, shape: Index) -> Array:
     return Array(shape, line.dtype, lambda index: line.at((index[axis],)))
 
 
-FUNCTIONS: dict[str, Callable[..., Value]] = {"indices": _indices, "meshgrid": _meshgrid}
+PRIMITIVES: dict[str, Callable[..., Value]] = {"indices": _indices, "meshgrid": _meshgrid}

@@ -1,5 +1,7 @@
 """`np.histogram` as a loop, which can join the loops around it and need not store its input."""
 
+from collections.abc import Callable
+
 from ports import ir
 from ports.front import arrays, indexing, reductions, scalars, shaping
 from ports.front.builder import Builder
@@ -11,14 +13,14 @@ _TEN = literal(10)
 _NARROWEST_BIN, _TINY = Const(2.0**-49, FLOAT), Const(2.0**-960, FLOAT)  # relative, and absolute
 
 
-def histogram(
+def _histogram(
     b: Builder, a: Value, bins: Value = _TEN, range: Value = NONE, *, weights: Value = NONE
 ) -> Value:
     given = [arrays.numeric(b, value) for value in (a, weights) if value != NONE]
     masked = isinstance(a, Masked)
     plain = all(value.dtype == FLOAT and not isinstance(value, Scalar) for value in given)
     if not ((b.on_gpu or b.in_loop) and plain) or (masked and given[1:]):
-        raise shaping.LeaveToLibrary
+        raise shaping.NotApplicable
     edges = _edges(b, given[0], bins, range)
     values = a.values if isinstance(a, Masked) else arrays.dense(b, a)
     amounts = arrays.broadcast_to(
@@ -27,7 +29,7 @@ def histogram(
     last = sizes.subtract(edges.shape[0], ONE)
     # Only a guard on the host will do: a kernel would run on, with no bin to add to.
     if not b.assume(sizes.below(ZERO, last), "a histogram has no bins", insist=True):
-        raise shaping.LeaveToLibrary
+        raise shaping.NotApplicable
     counts = arrays.allocate(b, "counts", amounts.dtype, (last,), folds.number(0, amounts.dtype))
     index = b.program.indices(amounts.shape)
     with b.nested() as body:
@@ -51,11 +53,11 @@ def histogram(
 def _edges(b: Builder, values: Value, bins: Value, span: Value) -> Array:
     if isinstance(bins, Array) and (bins.rank, bins.dtype) == (1, FLOAT) and span == NONE:
         edges = arrays.stored(b, "edges", bins)
-        steps = arrays.apply(b, "greater", shaping.FUNCTIONS["diff"](b, edges), literal(0))
+        steps = arrays.apply(b, "greater", shaping.diff(b, edges), literal(0))
         b.require(number(reductions.fold(b, "all", steps)).expr, "a histogram's edges do not rise")
         return edges
     if not (isinstance(bins, Scalar) and bins.dtype == INT):
-        raise shaping.LeaveToLibrary
+        raise shaping.NotApplicable
     low, high = _ends(b, values, span)
     width = Op("subtract", (high.expr, low.expr), FLOAT)
     # NumPy widens an empty range, and refuses one so narrow that two edges would be equal.
@@ -75,7 +77,7 @@ def _ends(b: Builder, values: Value, span: Value) -> list[Scalar]:
     given = span if isinstance(span, tuple) and len(span) == 2 else ()
     ends = [end for end in given if isinstance(end, Scalar) and end.dtype in (INT, FLOAT)]
     if len(ends) != 2:
-        raise shaping.LeaveToLibrary
+        raise shaping.NotApplicable
     return [Scalar(b.snapshot("end", scalars.convert(end, FLOAT))) for end in ends]
 
 
@@ -101,3 +103,6 @@ def _any_bin(b: Builder, x: Expr, edges: Array, bins: Expr) -> ir.Var:
         b.emit(ir.If, Op("less", (x, edges.at((middle,))), BOOL), *moves)
     b.emit(ir.While, sizes.below(sizes.add(low, ONE), high), tuple(halve))
     return low
+
+
+PRIMITIVES: dict[str, Callable[..., Value]] = {"histogram": _histogram}

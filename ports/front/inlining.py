@@ -1,4 +1,4 @@
-"""Lowers a call of the user's own function, or of one of the prelude's, by inlining its body."""
+"""Lowers a call of the user's own function, or of a row's plain Python, by inlining its body."""
 
 import ast
 from collections.abc import Callable
@@ -25,11 +25,12 @@ CONSUMERS = {
 }
 
 
-def from_prelude(
-    cx: Context, node: ast.expr, name: str, args: list[Value], keywords: Keywords
+def call_op(
+    cx: Context, node: ast.expr, plain: Callable[..., object], args: list[Value], keywords: Keywords
 ) -> Value:
-    module = Frame("", frames.prelude(), set(), {}, called_at=cx.b.origin)
-    function = frames.in_prelude(module, name)
+    """`plain` is a function in one of the op table's files."""
+    module = Frame("", frames.source_of(plain.__module__), set(), {}, called_at=cx.b.origin)
+    function = frames.op_global(module, plain.__name__)
     assert isinstance(function, Function)
     return call_closure(cx, node, function, args, keywords)
 

@@ -24,75 +24,45 @@ from ports.front.values import (
     whole,
 )
 from ports.ir import folds
-from ports.ops.cupy_names import cupy_name, cupy_parameters
+from ports.ops.gpu import gpu_obstacle
+from ports.ops.row import Access, Row
 
 Arguments = tuple[tuple[ir.Expr, ...], tuple[ir.Keyword, ...]]
 
 _LONG = 9  # stands for any length above those that are worth keeping exactly
 
-# Functions of their arguments alone, which CuPy computes as NumPy does.
-_SAME_ON_GPU = frozenset(
-    """
-    allclose angle append argwhere average bincount blackman column_stack concatenate convolve
-    corrcoef correlate cov cross cumprod cumsum diag diff digitize dstack einsum eye flatnonzero
-    geomspace gradient hamming hanning histogram histogram2d hstack inner interp isclose isin kron
-    linspace logspace arange median meshgrid nan_to_num nanmax nanmean nanmin nanstd nansum nonzero
-    pad percentile ptp quantile repeat roll round searchsorted sinc sort tensordot tile trace
-    trapezoid tril triu unique vdot vstack where fft.fft fft.ifft fft.rfft fft.irfft fft.fft2
-    fft.ifft2 fft.rfft2 fft.irfft2 fft.fftn fft.ifftn fft.rfftn fft.irfftn fft.fftfreq fft.rfftfreq
-    fft.fftshift fft.ifftshift linalg.cholesky linalg.det linalg.eigvalsh linalg.inv linalg.norm
-    linalg.pinv linalg.solve linalg.eigh linalg.qr linalg.svd
-    """.split()  # noqa: SIM905
-)
-_CPU_ONLY = {
-    "argsort": "orders equal keys differently on a GPU; ask for kind='stable'",
-    "argpartition": "leaves the elements in another order on a GPU",
-    "partition": "leaves the elements in another order on a GPU",
-    "take_along_axis": "does not check its indices on a GPU",
-    "polyval": "has another signature in CuPy",
-}
 
-
-def call(b: Builder, name: str, args: list[Value], keywords: dict[str, Value]) -> Value:
-    """`numpy.<name>(...)` as a statement of the host code."""
-    if name == "argsort" and keywords.get("kind") in (Static("stable"), Static("mergesort")):
+def call(b: Builder, row: Row, args: list[Value], keywords: dict[str, Value]) -> Value:
+    """One of NumPy's functions, as a statement of the host code."""
+    name = row.name.removeprefix("numpy.")
+    if keywords.get("kind") == Static("mergesort"):  # CuPy knows this sort only by its other name
         keywords = keywords | {"kind": Static("stable")}
-    else:
-        _refuse_unknown(b, name)
     if "out" in keywords or "copy" in keywords:
         raise Unsupported(f"np.{name} may write to its arguments here")
     values = [_ready(b, value) for value in (*args, *keywords.values())]
     results = try_on_stand_ins(b, attrgetter(name)(np), values, list(keywords))
     # With no array to work on, NumPy runs it, since CuPy's linspace differs in the last digit.
-    on_device = b.on_gpu and any(map(holds_array, values))
-    if on_device:
-        _refuse_other_signature(name, len(args), list(keywords))
-    function = ir.Call("xp" if on_device else "np", name, *arguments(b, values, list(keywords)))
-    return receive(b, name, function, results)
+    module: ir.Module = "xp" if any(map(holds_array, values)) else "np"
+    function = ir.Call(module, name, *arguments(b, values, list(keywords)))
+    if b.on_gpu and module == "xp" and (reason := gpu_obstacle(function)):
+        raise Unsupported(f"np.{name} is not compiled for a GPU: {reason}")
+    result = receive(b, name, function, results)
+    if row.access is Access.VIEWS and isinstance(result, Array) and results.base is not None:
+        _note_view(b, result, values)
+    return result
+
+
+def _note_view(b: Builder, result: Array, values: list[Value]) -> None:
+    """NumPy may give a view of the one array that it is given, where the port has a copy."""
+    match [value for value in values if isinstance(value, Array)]:
+        case [Array(base=ir.Buffer() as viewed)] if result.base:
+            b.sharing.borrowed(result.base, {viewed}, b.origin, b.loops)
 
 
 def arguments(b: Builder, values: list[Value], keywords: list[str]) -> Arguments:
     """For a call by the host. The last of `values` go with `keywords`."""
     passed, positional = [boxed(b, value) for value in values], len(values) - len(keywords)
     return tuple(passed[:positional]), tuple(map(ir.Keyword, keywords, passed[positional:]))
-
-
-def _refuse_unknown(b: Builder, name: str) -> None:
-    if name in _CPU_ONLY and b.on_gpu:
-        raise Unsupported(f"np.{name} {_CPU_ONLY[name]}")
-    if name not in _SAME_ON_GPU and name not in _CPU_ONLY:
-        raise Unsupported(f"np.{name} is not among the NumPy functions that the compiler knows")
-
-
-def _refuse_other_signature(name: str, positional: int, keywords: list[str]) -> None:
-    accepted = cupy_parameters(f"numpy.{name}")
-    if cupy_name(f"numpy.{name}") is None:
-        raise Unsupported(f"CuPy has no {name}")
-    if accepted is not None:
-        too_many = positional > len(accepted.positional) and "*" not in accepted.positional
-        unknown = set(keywords) - accepted.keywords and "**" not in accepted.keywords
-        if too_many or unknown:
-            raise Unsupported(f"CuPy's {name} does not take these arguments")
 
 
 def _ready(b: Builder, value: Value) -> Value:

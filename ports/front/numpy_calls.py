@@ -1,25 +1,20 @@
-"""Which lowering a NumPy function, ufunc or array method gets."""
+"""The primitives for NumPy's ufuncs and scalar types, and an array's attributes."""
 
 import inspect
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ports import ir
+from ports import ir, ops
 from ports.front import (
     arrays,
-    filters,
-    grids,
     indexing,
-    library,
     reductions,
     scalars,
     shaping,
 )
 from ports.front.builder import Builder
-from ports.front.histogram import histogram
 from ports.front.values import (
     NONE,
     Array,
@@ -28,24 +23,12 @@ from ports.front.values import (
     Numeric,
     Scalar,
     Static,
-    Table,
     Unsupported,
     Value,
     literal,
+    number,
 )
-
-_FUNCTIONS = (
-    shaping.FUNCTIONS
-    | filters.FUNCTIONS
-    | grids.FUNCTIONS
-    | reductions.FUNCTIONS
-    | {"histogram": histogram}
-)
-_METHODS = frozenset({
-    "sum", "prod", "min", "max", "any", "all", "mean", "var", "std", "argmin", "argmax", "dot",
-    "copy", "reshape", "ravel", "transpose", "repeat", "clip", "round", "conj", "conjugate",
-    "cumsum", "cumprod", "trace", "nonzero", "argsort", "searchsorted", "swapaxes",
-})  # fmt: skip
+from ports.ir import folds
 
 
 def accepts(function: Callable[..., Any], *args: Any, **keywords: Any) -> bool:
@@ -56,40 +39,22 @@ def accepts(function: Callable[..., Any], *args: Any, **keywords: Any) -> bool:
     return True
 
 
-def call(b: Builder, name: str, args: list[Value], keywords: dict[str, Value]) -> Value:
-    """`numpy.<name>(...)`."""
-    args = [arrays.numeric(b, arg) if isinstance(arg, Table) else arg for arg in args]
-    owner, _, method = name.partition(".")
-    target = getattr(np, owner, None)
-    function = _FUNCTIONS.get(name)
-    if isinstance(target, np.ufunc) and target.__name__ in scalars.UFUNCS:
-        forms: dict[str, Callable[..., Value]] = {
-            "": _ufunc,
-            "outer": _outer,
-            "at": _at,
-        }
-        function = partial(forms[method], target) if method in forms else None
-    elif isinstance(target, type) and issubclass(target, np.number | np.bool_) and not method:
-        function = partial(_construct, shaping.dtype_of(Library(f"numpy.{name}")))
-    elif name in ("finfo", "iinfo") and len(args) == 1:
-        return Static(target(shaping.dtype_of(args[0])))  # type: ignore[misc]
-    if function is not None and accepts(function, b, *args, **keywords):
-        try:
-            return function(b, *args, **keywords)
-        except shaping.LeaveToLibrary:
-            pass
-    return library.call(b, name, args, keywords)
-
-
-def _construct(dtype: str, b: Builder, value: Value) -> Numeric:
+def _convert(b: Builder, name: str, value: Value) -> Numeric:
+    dtype = shaping.dtype_of(Library(f"numpy.{name}"))
     if isinstance(value, Scalar) and value.python:
         return Scalar(scalars.convert(value, dtype))
     return arrays.astype(b, value, dtype)
 
 
-def _ufunc(
-    ufunc: np.ufunc, b: Builder, *args: Value, out: Value = NONE, where: Value = NONE
-) -> Value:
+def ufunc_of(name: str) -> np.ufunc | None:
+    """The ufunc with this dotted name, if kernels compute it."""
+    row = ops.find(name)
+    primitive = row and row.primitive
+    return getattr(np, primitive.constants[0]) if primitive and primitive.name == "ufunc" else None
+
+
+def _ufunc(b: Builder, name: str, /, *args: Value, out: Value = NONE, where: Value = NONE) -> Value:
+    ufunc = getattr(np, name)
     if len(args) not in (ufunc.nin, ufunc.nin + 1):
         raise Unsupported(f"np.{ufunc.__name__} is given {len(args)} arguments")
     out = args[ufunc.nin] if len(args) > ufunc.nin else out
@@ -106,55 +71,43 @@ def _ufunc(
     return out
 
 
-def _outer(ufunc: np.ufunc, b: Builder, first: Value, second: Value) -> Value:
-    return reductions.outer(b, ufunc.__name__, first, second)
+def _owner(ufunc: Library) -> str:
+    """The name of the ufunc whose method is called."""
+    if (found := ufunc_of(ufunc.name)) is None:
+        raise shaping.NotApplicable
+    return found.__name__
 
 
-def _at(ufunc: np.ufunc, b: Builder, array: Value, key: Value, values: Value) -> Value:
-    keys = key if isinstance(key, tuple) else (key,)
+def _outer(b: Builder, ufunc: Library, first: Value, second: Value) -> Value:
+    return reductions.outer(b, _owner(ufunc), first, second)
+
+
+def _at(b: Builder, ufunc: Library, array: Value, key: Value, values: Value) -> Value:
+    name, keys = _owner(ufunc), key if isinstance(key, tuple) else (key,)
     if not isinstance(array, Array) or not any(isinstance(k, Array | Masked) for k in keys):
-        raise shaping.LeaveToLibrary
+        raise shaping.NotApplicable
     if not isinstance(values, Scalar) and not np.can_cast(
         arrays.numeric(b, values).dtype, array.dtype
     ):
-        raise Unsupported(f"np.{ufunc.__name__}.at is given values of a wider type than its array")
-    indexing.scatter(b, array, key, values, ufunc.__name__)
+        raise Unsupported(f"np.{name}.at is given values of a wider type than its array")
+    indexing.scatter(b, array, key, values, name)
     return NONE
 
 
-def method(
-    b: Builder,
-    receiver: Value,
-    name: str,
-    args: list[Value],
-    keywords: dict[str, Value],
-) -> Value:
-    value = arrays.numeric(b, receiver)
-    if name == "astype" and "copy" in keywords and len(args) == 1 and isinstance(value, Array):
-        return call(
-            b,
-            "array" if shaping.flag(keywords["copy"]) else "asarray",
-            [value, *args],
-            {},
-        )
-    match name, [*args, *keywords.values()]:
-        case "astype", [dtype]:
-            return arrays.astype(b, value, shaping.dtype_of(dtype))
-        case "flatten", []:
-            return arrays.astype(b, shaping.ravel(b, value), value.dtype)
-        case "fill", [Scalar() as filler] if isinstance(value, Array):
-            arrays.assign(b, value, filler)
-            return NONE
-        case "copy", [] if isinstance(value, Scalar):
-            return value
-        case "item", [] if isinstance(value, Scalar):
-            kind = literal(np.zeros((), value.dtype).item()).dtype
-            return Scalar(scalars.convert(value, kind), python=True)
-        case "conjugate", [] if isinstance(value, Scalar):
-            return Scalar(scalars.ufunc(b, name, value).expr, value.python)
-    if name not in _METHODS:
-        raise Unsupported(f"the array method `{name}` is not compiled")
-    return call(b, name, [value, *args], keywords)
+def _item(b: Builder, value: Value) -> Scalar:
+    kind = literal(np.zeros((), number(value).dtype).item()).dtype
+    return Scalar(scalars.convert(number(value), kind), python=True)
+
+
+def _conjugate(b: Builder, value: Numeric) -> Numeric:
+    """The method, which Python's numbers have too. A real array gives itself, not a copy."""
+    if isinstance(value, Scalar) and value.python:
+        return Scalar(scalars.ufunc(b, "conjugate", value).expr, python=True)
+    return arrays.apply(b, "conjugate", value) if folds.is_complex(value.dtype) else value
+
+
+def _limits(b: Builder, name: str, dtype: Value) -> Static:
+    return Static(getattr(np, name)(shaping.dtype_of(dtype)))
 
 
 def limit_of(limits: np.finfo | np.iinfo, name: str) -> Scalar:
@@ -183,3 +136,9 @@ def attribute(b: Builder, value: Numeric, name: str) -> Value:
         case "T":
             return shaping.transpose(b, value)
     return Library(name, receiver=value)
+
+
+PRIMITIVES: dict[str, Callable[..., Value]] = {
+    "ufunc": _ufunc, "ufunc_outer": _outer, "ufunc_at": _at, "convert": _convert, "item": _item,
+    "conjugate": _conjugate, "limits": _limits,
+}  # fmt: skip

@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from ports import ir
+from ports import ir, ops
 from ports.front import (
     arrays,
     effects,
@@ -92,7 +92,7 @@ def variable(cx: Context, name: str) -> Value:
     frame = cx.frame.holder(name)
     if name in frame.local_names:
         return cx.variables.read(frame.key(name))
-    if frame.called_at and (own := frames.in_prelude(frame, name)):
+    if frame.called_at and (own := frames.op_global(frame, name)):
         return own
     if name in frame.outer:
         return cx.variables.inputs.resolve(outer(cx, frame, name))
@@ -109,7 +109,7 @@ def outer(cx: Context, frame: Frame, name: str) -> Outer:
 
 
 def attribute(cx: Context, owner: Value, name: str) -> Value:
-    if isinstance(owner, MaskedRows) and name in row_masks.REDUCTIONS:
+    if isinstance(owner, MaskedRows) and row_masks.reduction_of(ops.array_method(name)):
         return Library(name, receiver=owner)
     match owner := present(cx, owner):
         case Static(np.finfo() | np.iinfo() as limits):

@@ -1,7 +1,8 @@
-"""Python's built-in functions, and the `math` and `cmath` modules."""
+"""The primitives for Python's built-in functions, and the `math` and `cmath` modules."""
 
 import builtins
 import math
+import re
 from collections.abc import Callable
 from functools import partial, reduce
 
@@ -11,7 +12,6 @@ from ports.front import (
     arrays,
     indexing,
     lists,
-    numpy_calls,
     reductions,
     scalars,
     shaping,
@@ -47,24 +47,7 @@ from ports.ir import folds, sizes
 from ports.ir.nodes import BOOL, COMPLEX, FLOAT, INT, ONE, ZERO, Const, Expr, Op
 from ports.ir.sizes import SIZE_LIMIT
 
-# Where NumPy gives a NaN or an infinity, `math` raises. For each function: its ufunc, the check
-# on its argument, and the check on its result.
-_MATH = {
-    "sqrt": ("sqrt", "non_negative", ""),
-    **{name: (name, "positive", "") for name in ("log", "log2", "log10")},
-    **{name: (name, "not_infinite", "") for name in ("sin", "cos", "tan")},
-    **{name: (name, "", "not_infinite") for name in ("exp", "exp2", "expm1", "sinh", "cosh")},
-    **{name: (name, "", "") for name in ("tanh", "hypot", "copysign", "erf", "erfc")},
-    **{name: (name, "", "") for name in ("isnan", "isinf", "isfinite")},
-    **{f"a{name}": (f"arc{name}", "", "not_nan") for name in ("sin", "cos", "cosh")},
-    **{f"a{name}": (f"arc{name}", "", "") for name in ("tan", "tan2", "sinh")},
-    "atanh": ("arctanh", "", "not_nan not_infinite"),
-    "log1p": ("log1p", "", "not_nan not_infinite"),
-    "lgamma": ("lgamma", "", "not_infinite"),
-    "fmod": ("fmod", "", "not_nan"),
-    "fabs": ("absolute", "", ""),
-    "pow": ("real_power", "", ""),
-}
+_MATH_OPS = {"fabs": "absolute", "pow": "real_power"}  # the rest are named as NumPy's ufuncs are
 _NAMED_FLOATS = ("inf", "infinity", "nan")
 
 
@@ -72,13 +55,15 @@ def _real(value: Value) -> Expr:
     return scalars.cast(number(value).expr, FLOAT)
 
 
-def _math(name: str, b: Builder, *values: Value) -> Scalar:
-    op, before, after = _MATH[name]
+def _math(b: Builder, name: str, before: str, after: str, *values: Value) -> Scalar:
+    """`math.<name>`, with the IR's checks of those names on its argument and on its result."""
+    op = _MATH_OPS.get(name) or re.sub("^a", "arc", name)
+    again = partial(_math, b, name, before, after)
     args = [_real(value) for value in values]
     if name == "log" and len(args) == 2:
-        return scalars.operate(b, "divide", *(_math(name, b, value) for value in values))
+        return scalars.operate(b, "divide", *map(again, values))
     if name == "hypot" and len(args) > 2:
-        return _math(name, b, _math(name, b, *values[:-1]), values[-1])
+        return again(again(*values[:-1]), values[-1])
     if len(args) != (2 if name in ("hypot", "copysign", "atan2", "pow", "fmod") else 1):
         raise Unsupported(f"math.{name} is given {len(args)} arguments")
     if before:
@@ -87,7 +72,7 @@ def _math(name: str, b: Builder, *values: Value) -> Scalar:
     return Scalar(reduce(lambda e, check: Op(check, (e,), FLOAT), after.split(), result), True)
 
 
-def _to_int(rounding: str, b: Builder, value: Value) -> Scalar:
+def _to_int(b: Builder, rounding: str, value: Value) -> Scalar:
     scalar = number(value)
     if rounding and folds.is_real(scalar.dtype):
         scalar = Scalar(Op(rounding, (scalar.expr,), scalar.dtype))
@@ -113,10 +98,10 @@ def _isqrt(b: Builder, value: Value) -> Scalar:
 
 def _round(b: Builder, value: Value, ndigits: Value = NONE) -> Value:
     if ndigits == NONE:
-        return _to_int("rint", b, value)
+        return _to_int(b, "rint", value)
     scalar, digits = number(value), known_int(ndigits, "a number of digits")
     if not scalar.python:
-        return numpy_calls.call(b, "round", [value, ndigits], {})
+        return shaping.round_(b, value, ndigits)
     if scalar.dtype != FLOAT or not 0 <= digits <= 15:
         raise Unsupported("round() is compiled only for a float and 0 to 15 digits")
     # Python rounds the exact value. Only a product that lands on a half can mislead, and there
@@ -136,7 +121,7 @@ def _complex(b: Builder, real: Value, imag: Value = NUMBER_0) -> Scalar:
     return Scalar(Op("complex", (_real(real), _real(imag)), COMPLEX), python=True)
 
 
-def _complex_function(name: str, b: Builder, value: Value) -> Scalar:
+def _complex_function(b: Builder, name: str, value: Value) -> Scalar:
     result = b.let(name, Op(name, (scalars.cast(number(value).expr, COMPLEX),), COMPLEX))
     b.require(
         Op("isfinite", (Op("absolute", (result,), FLOAT),), BOOL),
@@ -145,7 +130,7 @@ def _complex_function(name: str, b: Builder, value: Value) -> Scalar:
     return Scalar(result, python=True)
 
 
-def _extreme(name: str, b: Builder, *values: Value) -> Value:
+def _extreme(b: Builder, name: str, *values: Value) -> Value:
     if len(values) == 1 and isinstance(values[0], tuple):
         values = values[0]
     elif len(values) == 1:
@@ -305,7 +290,7 @@ def _scaled(factor: float, b: Builder, value: Value) -> Scalar:
     return Scalar(Op("multiply", (_real(value), Const(factor, FLOAT)), FLOAT), python=True)
 
 
-def _special(name: str, b: Builder, x: Value) -> Value:
+def _special(b: Builder, name: str, x: Value) -> Value:
     """One of SciPy's special functions, which computes single precision in double too."""
     dtype = "float32" if arrays.numeric(b, x).dtype == "float32" else FLOAT
     if arrays.numeric(b, x).dtype not in (dtype, INT):
@@ -321,33 +306,15 @@ def _divmod(b: Builder, x: Value, y: Value) -> Value:
     )
 
 
-FUNCTIONS: dict[str, Callable[..., Value]] = {
-    **{f"math.{name}": partial(_math, name) for name in _MATH},
-    **{f"math.{name}": partial(_to_int, name) for name in ("floor", "ceil", "trunc")},
-    **{f"cmath.{name}": partial(_complex_function, name) for name in ("exp", "sqrt", "log")},
-    **{f"scipy.special.{name}": partial(_special, name) for name in ("erf", "erfc")},
-    "math.dist": _distance,
-    "math.isqrt": _isqrt,
-    "math.radians": partial(_scaled, math.pi / 180),
-    "math.degrees": partial(_scaled, 180 / math.pi),
-    "builtins.abs": lambda b, x: arrays.apply(b, "absolute", x, operator=True),
-    "builtins.pow": lambda b, x, y: arrays.apply(b, "power", x, y, operator=True),
-    "builtins.int": partial(_to_int, ""),
-    "builtins.float": _float,
-    "builtins.bool": lambda b, x: Scalar(scalars.truth(number(x).expr), python=True),
-    "builtins.complex": _complex,
-    "builtins.round": _round,
-    "builtins.divmod": _divmod,
-    "builtins.min": partial(_extreme, "min"),
-    "builtins.max": partial(_extreme, "max"),
-    "builtins.sum": _sum,
-    "builtins.len": _len,
-    "builtins.slice": _slice,
-    "builtins.isinstance": _isinstance,
-    "builtins.range": _range,
-    "builtins.enumerate": _enumerate,
-    "builtins.zip": _zip,
-    "builtins.reversed": _reversed,
-    "builtins.tuple": partial(_sequence, tuple),
-    "builtins.list": partial(_sequence, ListOf),
-}
+PRIMITIVES: dict[str, Callable[..., Value]] = {
+    "math": _math, "cmath": _complex_function, "special": _special, "to_int": _to_int,
+    "dist": _distance, "isqrt": _isqrt,
+    "radians": partial(_scaled, math.pi / 180), "degrees": partial(_scaled, 180 / math.pi),
+    "abs": lambda b, x: arrays.apply(b, "absolute", x, operator=True),
+    "pow": lambda b, x, y: arrays.apply(b, "power", x, y, operator=True),
+    "bool": lambda b, x: Scalar(scalars.truth(number(x).expr), python=True),
+    "float": _float, "complex": _complex, "python_round": _round, "divmod": _divmod,
+    "extreme": _extreme, "python_sum": _sum, "len": _len, "slice": _slice,
+    "isinstance": _isinstance, "range": _range, "enumerate": _enumerate, "zip": _zip,
+    "reversed": _reversed, "tuple": partial(_sequence, tuple), "list": partial(_sequence, ListOf),
+}  # fmt: skip

@@ -289,7 +289,7 @@ def _einsum(b: Builder, subscripts: Value, *given: Value) -> Numeric:
     fitting = [len(name) for name in names] == [array.rank for array in operands]
     alike = len(operands) == len(given) and len({array.dtype for array in operands}) == 1
     if not (fitting and alike and _is_one_sum(names, kept)):
-        raise shaping.LeaveToLibrary
+        raise shaping.NotApplicable
     order = [*dict.fromkeys(kept + "".join(names))]
     terms, *factors = (_aligned(*pair, order) for pair in zip(operands, names, strict=True))
     for factor in factors:
@@ -303,7 +303,7 @@ def _letters(subscripts: Value) -> tuple[list[str], str]:
     text = subscripts.value if isinstance(subscripts, Static) else None
     spelled = isinstance(text, str) and _SUBSCRIPTS.fullmatch(text.replace(" ", ""))
     if not spelled:
-        raise shaping.LeaveToLibrary
+        raise shaping.NotApplicable
     given, kept = spelled.groups()
     single = sorted(letter for letter in given if letter != "," and given.count(letter) == 1)
     return given.split(","), "".join(single) if kept is None else kept
@@ -346,14 +346,12 @@ def _deviation(
     return arrays.apply(b, "sqrt", variance(b, a, axis, ddof=ddof, keepdims=keepdims))
 
 
-FUNCTIONS: dict[str, Callable[..., Value]] = {
+PRIMITIVES: dict[str, Callable[..., Value]] = {
     **{name: _folding(name) for name in ("sum", "prod", "min", "max", "any", "all")},
-    "amin": _folding("min"),
-    "amax": _folding("max"),
     "mean": mean,
     "var": variance,
     "std": _deviation,
-    "linalg.norm": norm,
+    "norm": norm,
     "argmin": lambda b, a, axis=NONE: position_of(b, "min", a, axis),
     "argmax": lambda b, a, axis=NONE: position_of(b, "max", a, axis),
     "count_nonzero": lambda b, a, axis=NONE: fold(b, "sum", arrays.astype(b, a, ir.BOOL), axis),

@@ -21,9 +21,12 @@ from ports.front.values import (
     known_int,
 )
 from ports.ir import folds, sizes
+from ports.ops.row import Row, Split
 
-# These can be taken along each row, whichever rows are chosen.
-REDUCTIONS = frozenset({"sum", "prod", "mean", "min", "max", "any", "all", "linalg.norm"})
+
+def reduction_of(row: Row | None) -> str | None:
+    """Its primitive's name, if it can be taken along each row, whichever rows are chosen."""
+    return row.primitive.name if row and row.primitive and row.split is Split.AXIS else None
 
 
 def _chosen(b: Builder, values: Value, mask: Array) -> Masked | MaskedRows:
@@ -97,10 +100,10 @@ def reduced(b: Builder, name: str, rows: MaskedRows, axis: Value = NONE) -> Valu
     if isinstance(axis, tuple):
         return None
     if axis != NONE and known_int(axis, "an axis") % values.rank:
-        return _chosen(b, reductions.FUNCTIONS[name](b, values, axis=axis), rows.mask)
+        return _chosen(b, reductions.PRIMITIVES[name](b, values, axis=axis), rows.mask)
     if axis == NONE or name not in ("sum", "mean"):
         whole = Masked(values, _spread(rows))
-        return reductions.FUNCTIONS[name](b, whole) if axis == NONE else None
+        return reductions.PRIMITIVES[name](b, whole) if axis == NONE else None
     if name == "mean" and not folds.is_real(values.dtype):
         return None
     zero, mask = folds.number(0, values.dtype), _spread(rows)

@@ -23,11 +23,6 @@ from ports.ir import folds, sizes, walk
 from ports.ir.nodes import BOOL, COMPLEX, FLOAT, INT, Const, Expr, Op
 
 INT_LIMIT = 2**63
-REAL_FUNCTIONS = frozenset({
-    "sqrt", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sin", "cos", "tan", "arcsin",
-    "arccos", "arctan", "arctan2", "sinh", "cosh", "tanh", "arcsinh", "arccosh", "arctanh", "hypot",
-    "floor", "ceil", "trunc", "rint", "copysign", "isnan", "isinf", "isfinite",
-})  # fmt: skip
 _PYTHON_OPERATORS: dict[str, Any] = {
     "add": operator.add, "subtract": operator.sub, "multiply": operator.mul,
     "divide": operator.truediv, "floor_divide": operator.floordiv, "remainder": operator.mod,
@@ -49,10 +44,6 @@ _ON_COMPLEX = frozenset({
 })  # fmt: skip
 _DEGREES = {"radians": math.pi / 180, "deg2rad": math.pi / 180}
 _DEGREES |= {"degrees": 180 / math.pi, "rad2deg": 180 / math.pi}
-UFUNCS = frozenset({
-    *REAL_FUNCTIONS, *_PYTHON_OPERATORS, *_ON_BOOLS, *_DEGREES,
-    "conjugate", "square", "sign", "fabs",
-})  # fmt: skip
 
 
 def cast(expr: Expr, dtype: str) -> Expr:

@@ -32,8 +32,8 @@ from ports.ir import folds, sizes
 from ports.ir.nodes import FLOAT, INT, ONE, ZERO, Const, Expr, Index, Op
 
 
-class LeaveToLibrary(Exception):
-    """These arguments are beyond the lowering of this function, but not beyond the library's."""
+class NotApplicable(Exception):
+    """This primitive does not take these arguments. The row's next lowering may."""
 
 
 def dtype_of(value: Value) -> str:
@@ -96,7 +96,7 @@ def _full(b: Builder, shape: Value, fill_value: Value, dtype: Value = NONE) -> A
 def arange(b: Builder, first: Value, second: Value = NONE, *, dtype: Value = NONE) -> Numeric:
     ends = (NUMBER_0, first) if second == NONE else (first, second)
     if not all(isinstance(end, Scalar) and end.dtype == INT for end in ends):
-        raise LeaveToLibrary
+        raise NotApplicable
     start, stop = (b.size("bound", indexing.integer(end, "a bound")) for end in ends)
     length = sizes.subtract(stop, start)
     if not b.assume(sizes.at_most(ZERO, length), "a range is empty"):
@@ -110,7 +110,7 @@ def linspace(
 ) -> Array:
     """With NumPy's own order of operations."""
     if not all(isinstance(end, Scalar) and end.dtype in (INT, FLOAT) for end in (start, stop)):
-        raise LeaveToLibrary
+        raise NotApplicable
     first, last = (b.snapshot("end", scalars.cast(number(e).expr, FLOAT)) for e in (start, stop))
     count = _length(b, num)
     gaps = sizes.larger(sizes.subtract(count, Const(int(flag(endpoint)))), ONE)
@@ -140,7 +140,7 @@ def _array(b: Builder, source: Value, dtype: Value = NONE) -> Array:
     )
 
 
-def _asarray(b: Builder, a: Value, dtype: Value = NONE) -> Array:
+def asarray(b: Builder, a: Value, dtype: Value = NONE) -> Array:
     unchanged = (
         isinstance(a, Array) and not a.list_of and (dtype == NONE or dtype_of(dtype) == a.dtype)
     )
@@ -222,10 +222,10 @@ def _expand_dims(b: Builder, a: Value, axis: Value) -> Array:
 def _cross(b: Builder, a: Value, c: Value) -> Array:
     pair = [arrays.complete(b, arrays.dense(b, value)) for value in (a, c)]
     if any(array.rank != 1 for array in pair) or not b.in_loop:
-        raise LeaveToLibrary
+        raise NotApplicable
     lengths = [b.same_size(Const(3), array.shape[0]) for array in pair]
     if lengths != [Const(3)] * 2:
-        raise LeaveToLibrary
+        raise NotApplicable
 
     def term(one: int, two: int) -> Numeric:
         items = (
@@ -269,7 +269,7 @@ def _roll(b: Builder, a: Value, shift: Value, axis: Value = NONE) -> Array:
         or isinstance(axis, tuple)
         or (axis == NONE and array.rank > 1)
     ):
-        raise LeaveToLibrary
+        raise NotApplicable
     along = 0 if axis == NONE else axis_number(axis, array.rank)
     size = array.shape[along]
     offset = b.let(
@@ -290,7 +290,7 @@ def _roll(b: Builder, a: Value, shift: Value, axis: Value = NONE) -> Array:
 
 def _repeat(b: Builder, a: Value, repeats: Value, axis: Value = NONE) -> Array:
     if not isinstance(repeats, Scalar):
-        raise LeaveToLibrary
+        raise NotApplicable
     array = ravel(b, a) if axis == NONE else arrays.dense(b, a)
     along = 0 if axis == NONE else axis_number(axis, array.rank)
     times, old = _length(b, repeats), array.shape[along]
@@ -303,14 +303,14 @@ def _repeat(b: Builder, a: Value, repeats: Value, axis: Value = NONE) -> Array:
     )
 
 
-def _diff(b: Builder, a: Value, n: Value = NUMBER_1, axis: Value = MINUS_1) -> Array:
+def diff(b: Builder, a: Value, n: Value = NUMBER_1, axis: Value = MINUS_1) -> Array:
     array = arrays.dense(b, a)
     along, name = (
         axis_number(axis, array.rank),
         "not_equal" if array.dtype == ir.BOOL else "subtract",
     )
     if not isinstance(n, Scalar) or (sizes.constant(n.expr) or 0) < 1:
-        raise LeaveToLibrary
+        raise NotApplicable
     for _ in range(known_int(n, "an order")):
         sides = (_sliced(b, array, along, side) for side in (Slice(NUMBER_1), Slice(stop=MINUS_1)))
         array = arrays.dense(b, arrays.apply(b, name, *sides))
@@ -320,7 +320,7 @@ def _diff(b: Builder, a: Value, n: Value = NUMBER_1, axis: Value = MINUS_1) -> A
 def _triangle(relation: str, b: Builder, m: Value, k: Value = NUMBER_0) -> Array:
     array = arrays.dense(b, m)
     if array.rank < 2:
-        raise LeaveToLibrary
+        raise NotApplicable
     offset = b.size("diagonal", indexing.integer(k, "a diagonal"))
 
     def at(index: Index) -> Expr:
@@ -332,7 +332,7 @@ def _triangle(relation: str, b: Builder, m: Value, k: Value = NUMBER_0) -> Array
 
 def _pieces(b: Builder, sequence: Value) -> list[Array]:
     if not isinstance(sequence, tuple) or not sequence:
-        raise LeaveToLibrary
+        raise NotApplicable
     return [arrays.dense(b, item) for item in sequence]
 
 
@@ -351,21 +351,21 @@ def _stack(b: Builder, sequence: Value, axis: Value = NUMBER_0) -> Array:
 def _hstack(b: Builder, sequence: Value) -> Array:
     pieces = _pieces(b, sequence)
     if not all(piece.rank for piece in pieces):
-        raise LeaveToLibrary
+        raise NotApplicable
     return arrays.concatenate(b, pieces, int(pieces[0].rank > 1))
 
 
 def _vstack(b: Builder, tup: Value) -> Array:
     pieces = _pieces(b, tup)
     if not all(piece.rank for piece in pieces):
-        raise LeaveToLibrary
+        raise NotApplicable
     return arrays.concatenate(b, [p if p.rank > 1 else _sliced(b, p, 0, NONE) for p in pieces], 0)
 
 
 def _column_stack(b: Builder, tup: Value) -> Array:
     pieces = _pieces(b, tup)
     if not all(piece.rank for piece in pieces):
-        raise LeaveToLibrary
+        raise NotApplicable
     return arrays.concatenate(b, [p if p.rank > 1 else _sliced(b, p, 1, NONE) for p in pieces], 1)
 
 
@@ -392,10 +392,10 @@ def _clip(b: Builder, a: Value, a_min: Value = NONE, a_max: Value = NONE) -> Num
     return value
 
 
-def _round(b: Builder, a: Value, decimals: Value = NUMBER_0) -> Numeric:
+def round_(b: Builder, a: Value, decimals: Value = NUMBER_0) -> Numeric:
     value, digits = arrays.numeric(b, a), known_int(decimals, "a number of decimals")
     if not folds.is_real(value.dtype) or digits < 0:
-        raise LeaveToLibrary
+        raise NotApplicable
     if not digits:
         return arrays.apply(b, "rint", value)
     scale = literal(10.0**digits)
@@ -421,23 +421,37 @@ def part(b: Builder, name: str, value: Value) -> Numeric:
     return replace(result, maybe_view=True) if viewed and isinstance(result, Array) else result
 
 
-FUNCTIONS: dict[str, Callable[..., Value]] = {
-    "empty": partial(_new, NONE), "ndarray": partial(_new, NONE),
-    "zeros": partial(_new, NUMBER_0), "ones": partial(_new, NUMBER_1), "full": _full,
-    "empty_like": partial(_new_like, NONE),
+def _astype(b: Builder, a: Value, dtype: Value, *, copy: Value = NUMBER_1) -> Numeric:
+    if isinstance(a, Array) and not flag(copy):
+        return asarray(b, a, dtype)
+    return arrays.astype(b, a, dtype_of(dtype))
+
+
+def _flatten(b: Builder, a: Numeric) -> Numeric:
+    return arrays.astype(b, ravel(b, a), a.dtype)
+
+
+def _fill(b: Builder, a: Value, value: Value) -> Value:
+    if not (isinstance(a, Array) and isinstance(value, Scalar)):
+        raise NotApplicable
+    arrays.assign(b, a, value)
+    return NONE
+
+
+PRIMITIVES: dict[str, Callable[..., Value]] = {
+    "empty": partial(_new, NONE), "zeros": partial(_new, NUMBER_0), "ones": partial(_new, NUMBER_1),
+    "full": _full, "empty_like": partial(_new_like, NONE),
     "zeros_like": partial(_new_like, NUMBER_0), "ones_like": partial(_new_like, NUMBER_1),
     "full_like": lambda b, a, fill_value, dtype=NONE: _new_like(fill_value, b, a, dtype),
-    "arange": arange,
-    "linspace": linspace, "eye": _eye, "identity": _eye,
-    "array": _array, "asarray": _asarray, "asanyarray": _asarray, "copy": lambda b, a: _array(b, a),
-    "reshape": reshape, "ravel": ravel, "transpose": transpose, "flip": _flip,
+    "arange": arange, "linspace": linspace, "eye": _eye,
+    "array": _array, "asarray": asarray, "astype": _astype, "copy": lambda b, a: _array(b, a),
+    "own_copy": lambda b, a: a if isinstance(a, Scalar) else _array(b, a),
+    "reshape": reshape, "ravel": ravel, "flatten": _flatten, "transpose": transpose, "flip": _flip,
     "flipud": lambda b, m: _flip(b, m, NUMBER_0), "fliplr": lambda b, m: _flip(b, m, NUMBER_1),
     "swapaxes": _swapaxes, "expand_dims": _expand_dims, "cross": _cross,
-    "roll": _roll, "repeat": _repeat, "diff": _diff,
+    "roll": _roll, "repeat": _repeat, "diff": diff,
     "triu": partial(_triangle, "greater_equal"), "tril": partial(_triangle, "less_equal"),
     "concatenate": _concatenate, "stack": _stack, "hstack": _hstack,
-    "vstack": _vstack, "column_stack": _column_stack,
-    "unravel_index": _unravel_index,
-    "where": where, "clip": _clip, "round": _round, "around": _round,
-    "real": lambda b, val: part(b, "real", val), "imag": lambda b, val: part(b, "imag", val),
+    "vstack": _vstack, "column_stack": _column_stack, "unravel_index": _unravel_index,
+    "where": where, "clip": _clip, "round": round_, "part": part, "fill": _fill,
 }  # fmt: skip

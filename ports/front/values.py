@@ -134,6 +134,15 @@ class Static:
 
     value: object
 
+    def __eq__(self, other: object) -> bool:
+        # To NumPy, float64 equals None.
+        if not isinstance(other, Static) or (self.value is None) != (other.value is None):
+            return False
+        return self.value == other.value
+
+    def __hash__(self) -> int:
+        return hash(self.value)
+
 
 @dataclass(frozen=True)
 class Opaque:

@@ -29,6 +29,19 @@ def cupy_parameters(dotted: str) -> Parameters | None:
     return Parameters(tuple(positional.split()), frozenset(f"{positional} {others}".split()))
 
 
+def argument_obstacle(dotted: str, positional: int, keywords: list[str]) -> str | None:
+    """Why CuPy's function does not take so many positional arguments, or those keywords."""
+    accepted = cupy_parameters(dotted)
+    if accepted is None:
+        return None
+    if "*" not in accepted.positional and positional > len(accepted.positional):
+        return "CuPy's takes other positional arguments"
+    missing = [name for name in keywords if name not in accepted.keywords]
+    if missing and "**" not in accepted.keywords:
+        return f"CuPy's has no `{missing[0]}`"
+    return None
+
+
 def counterpart(dotted: str) -> str:
     """Where CuPy would keep a NumPy or SciPy name."""
     package, dot, rest = dotted.partition(".")

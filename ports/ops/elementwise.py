@@ -31,10 +31,8 @@ ROWS = (
     Row("""numpy.absolute abs fabs negative positive sign square sqrt exp exp2 expm1 log log2 log10
         log1p sin cos tan arcsin arccos arctan asin acos atan sinh cosh tanh arcsinh arccosh arctanh
         asinh acosh atanh floor ceil trunc rint isnan isinf isfinite radians degrees deg2rad rad2deg
-        invert bitwise_not bitwise_invert logical_not""",
+        invert bitwise_not bitwise_invert logical_not conjugate conj""",
         Kind.ELEMENTWISE, _UNARY, UFUNC, split=Split.ELEMENTWISE),
-    Row("numpy.conjugate conj", Kind.ELEMENTWISE, _UNARY, UFUNC, method=True, access=Access.VIEWS,
-        split=Split.ELEMENTWISE),
     Row("""numpy.add subtract multiply divide true_divide power pow minimum maximum arctan2 atan2
         hypot copysign less less_equal greater greater_equal equal not_equal logical_and logical_or
         logical_xor bitwise_and bitwise_or bitwise_xor left_shift right_shift bitwise_left_shift
@@ -53,14 +51,16 @@ ROWS = (
         (Primitive("ufunc_at"),), access=Access.WRITES),
 
     Row("""numpy.bool bool_ int8 int16 int32 int64 uint8 uint16 uint32 uint64 float32 float64
-        complex64 complex128 byte short intc intp int_ long longlong ubyte ushort uintc uintp uint
-        ulong ulonglong single double csingle cdouble""",
+        complex64 complex128 byte short intc intp int_ long ubyte ushort uintc uintp uint
+        ulong single double csingle cdouble""",
         Kind.ELEMENTWISE, _UNARY, (Primitive("convert", (OWN_NAME,)),), access=Access.VIEWS),
     Row("numpy.ndarray.astype", Kind.ARRAY, "matrix, np.int32 | matrix, float, copy=False",
         (PRIMITIVE,), access=Access.VIEWS_IF_ASKED, split=Split.ELEMENTWISE),
     Row("numpy.astype", Kind.ARRAY, "matrix, np.int32", access=Access.VIEWS_IF_ASKED,
         split=Split.ELEMENTWISE),
     Row("numpy.ndarray.item", Kind.PYTHON, "vector[0]", (PRIMITIVE,)),
+    Row("numpy.ndarray.conjugate conj", Kind.ELEMENTWISE, _UNARY, (Primitive("conjugate"),),
+        access=Access.VIEWS, split=Split.ELEMENTWISE),
     Row("numpy.finfo iinfo", Kind.PYTHON, "vector.dtype", (Primitive("limits", (OWN_NAME,)),)),
 
     Row("numpy.real imag", Kind.ELEMENTWISE, _UNARY, (Primitive("part", (OWN_NAME,)),),

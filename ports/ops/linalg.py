@@ -63,7 +63,7 @@ ROWS = (
         (PRIMITIVE, LIBRARY), access=Access.VIEWS, workspace=2),
     Row("numpy.cross", Kind.ARRAY, "vector[:3], vector[:3]", (PRIMITIVE, LIBRARY), workspace=1),
     Row("numpy.inner kron", Kind.ARRAY, "vector, vector | matrix, matrix", (LIBRARY,)),
-    Row("numpy.tensordot", Kind.ARRAY, "matrix, matrix", (LIBRARY,), workspace=1),
+    Row("numpy.tensordot", Kind.ARRAY, "matrix, matrix.T, 1", (LIBRARY,), workspace=1),
     Row("numpy.vdot", Kind.REDUCTION, "vector, vector", (LIBRARY,), workspace=1),
     Row("numpy.trace", Kind.REDUCTION, "matrix", (LIBRARY,), method=True),
     Row("numpy.linalg.norm", Kind.REDUCTION, "matrix | matrix, axis=1 | vector, 1",

@@ -139,6 +139,10 @@ def is_close(a: float, b: float, *, rel_tol: float = 1e-9, abs_tol: float = 0.0)
     return bool(a == b or (math.isfinite(a) and math.isfinite(b) and near))
 
 
+def numpy_round(number: Any, ndigits: int) -> Any:
+    return np.round(number, ndigits)
+
+
 def phase(z: complex) -> float:
     return math.atan2(z.imag, z.real)
 
@@ -180,14 +184,15 @@ ROWS = (
     Row("cmath.exp sqrt log", Kind.PYTHON, "number", (Primitive("cmath", (OWN_NAME,)),)),
     Row("cmath.phase", Kind.PYTHON, "number", (Inline(phase),)),
 
-    Row("builtins.abs", Kind.ELEMENTWISE, "number | matrix", (PRIMITIVE,), split=Split.ELEMENTWISE),
+    Row("builtins.abs", Kind.ELEMENTWISE, "matrix | number", (PRIMITIVE,), split=Split.ELEMENTWISE),
     Row("builtins.pow", Kind.PYTHON, "number, number | number, count, count",
         (Inline(modular_power), PRIMITIVE)),
     Row("builtins.divmod", Kind.PYTHON, "number, number", (PRIMITIVE,)),
     Row("builtins.int", Kind.PYTHON, "number", (Primitive("to_int", ("",)),)),
     Row("builtins.float bool", Kind.PYTHON, "number", (PRIMITIVE,)),
     Row("builtins.complex", Kind.PYTHON, "number | number, number", (PRIMITIVE,)),
-    Row("builtins.round", Kind.PYTHON, "number | number, 2", (Primitive("python_round"),)),
+    Row("builtins.round", Kind.PYTHON, "number | number, 2 | number, -1",
+        (Primitive("python_round"), Inline(numpy_round))),
     Row("builtins.int.bit_count", Kind.PYTHON, "number", (Inline(bit_count),)),
     Row("builtins.int.bit_length", Kind.PYTHON, "number", (Inline(bit_length),)),
     Row("builtins.isinstance", Kind.PYTHON, "number, float | vector, (list, np.ndarray)",

@@ -26,7 +26,7 @@ class Access(Enum):
 
     READS = auto()
     READS_SHAPE = auto()  # and the dtype, but no element
-    VIEWS = auto()  # its result may share their memory
+    VIEWS = auto()  # its result may share the memory of its `operand`, or of a later argument
     VIEWS_IF_ASKED = auto()  # by `copy=False`
     WRITES = auto()  # to the first
     CALLS_BACK = auto()
@@ -107,7 +107,7 @@ class Row:
     lowerings: tuple[Lowering, ...] = ()
     method: bool = False  # arrays have it as a method too
     access: Access = Access.READS
-    operand: int = 0  # the position of the argument that a lookup is made for
+    operand: int = 0  # the position of the argument that the kind, the access and the split mean
     split: Split = Split.NEVER
     combine: str = ""  # what joins the slabs' results of a reduction over rows: a ufunc, or "mean"
     # What CuPy 14 allocates beside the result, in arrays as large as the largest argument or

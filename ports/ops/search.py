@@ -3,7 +3,7 @@
 import math
 from typing import TYPE_CHECKING, Any
 
-from ports.ops.row import LIBRARY, PRIMITIVE, Access, Inline, Kind, Primitive, Row, Split, When
+from ports.ops.row import LIBRARY, PRIMITIVE, Access, Inline, Kind, Row, Split, When
 
 if TYPE_CHECKING:
     import numpy as np
@@ -100,7 +100,7 @@ ROWS = (
     Row("numpy.sort", Kind.ARRAY, "vector | matrix | matrix, 0",
         (Inline(sorted_array, When.FLAT_WINDOW), LIBRARY), split=Split.LAST_AXIS, workspace=3),
     Row("numpy.argsort", Kind.ARRAY, "vector, kind='stable' | matrix, kind='mergesort' | vector",
-        (Primitive("stable_argsort"), LIBRARY), method=True, split=Split.LAST_AXIS, workspace=5.5,
+        (LIBRARY,), method=True, split=Split.LAST_AXIS, workspace=5.5,
         gpu_differs="CuPy orders equal keys differently; ask for kind='stable'"),
     Row("numpy.partition", Kind.ARRAY, "vector, 2", (LIBRARY,), workspace=3,
         gpu_differs=_OTHER_ORDER),
@@ -134,6 +134,6 @@ ROWS = (
     Row("numpy.isin", Kind.ARRAY, "matrix, vector", (LIBRARY,)),
     Row("numpy.histogram", Kind.TRANSFORM,
         "vector | vector, rising | vector, count, (-1, 2), weights=vector", (PRIMITIVE, LIBRARY),
-        workspace=2),
+        access=Access.VIEWS, operand=1, workspace=2),
     Row("numpy.histogram2d", Kind.TRANSFORM, "vector, vector, count", (LIBRARY,), workspace=6),
 )  # fmt: skip

@@ -13,21 +13,25 @@ _UNARY = "matrix | number"
 
 
 def expit(x: Any) -> Any:
-    return 1 / (1 + np.exp(-x))
+    return 1 / (1 + np.exp(x * -1.0))  # negating an integer may wrap
 
 
 def ndtr(x: Any) -> Any:
-    return special.erfc(-x * 0.7071067811865476) / 2
+    return special.erfc(x * -0.7071067811865476) / 2
+
+
+def standard_score(x: Any, loc: Any, scale: Any) -> Any:
+    """SciPy makes arrays of all three, so none of Python's numbers yields to a narrower type."""
+    assert scale > 0
+    return np.float64((np.positive(x) - np.positive(loc)) / np.positive(scale))
 
 
 def normal_cdf(x: Any, loc: Any = 0, scale: Any = 1) -> Any:
-    assert scale > 0
-    return ndtr((np.float64(x) - loc) / scale)
+    return ndtr(standard_score(x, loc, scale))
 
 
 def normal_pdf(x: Any, loc: Any = 0, scale: Any = 1) -> Any:
-    assert scale > 0
-    return np.exp(-(((np.float64(x) - loc) / scale) ** 2) / 2) / math.sqrt(2 * math.pi) / scale
+    return np.exp(-(standard_score(x, loc, scale) ** 2) / 2) / math.sqrt(2 * math.pi) / scale
 
 
 ROWS = (

@@ -92,7 +92,8 @@ HOST_FAULT = _FaultOnHost()
 def library_result(xp: Any, result: Any, *expected: tuple[str, int]) -> Any:
     """What a library returned, in the dtypes and ranks that the kernels were made for."""
     parts = []
-    for part, (dtype, ndim) in zip(result if expected[1:] else [result], expected, strict=True):
+    returned = result if isinstance(result, tuple | list) else [result]
+    for part, (dtype, ndim) in zip(returned, expected, strict=True):
         array = xp.asarray(part) if ndim or isinstance(part, xp.ndarray) else np.asarray(part)
         same_type = array.dtype == dtype or (
             xp is not np and array.dtype.kind == np.dtype(dtype).kind

@@ -24,8 +24,8 @@ from unittest import mock
 import numpy as np
 import scipy.sparse
 
-from ports.libraries.cupy.differences import HOST_PARAMETERS, argument_obstacle, positional_names
-from ports.ops.cupy_names import cupy_name
+from ports.libraries.cupy.differences import HOST_PARAMETERS, positional_names
+from ports.ops.cupy_names import argument_obstacle, cupy_name
 
 traffic = Counter()  # bytes "up" and "down"
 UFUNC_METHODS = ("accumulate", "at", "outer", "reduce", "reduceat")

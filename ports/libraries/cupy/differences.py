@@ -5,7 +5,7 @@ from collections.abc import Set
 from ports import ops
 from ports.analysis.arrays.inputs import short_name
 from ports.analysis.arrays.library import matches, words
-from ports.ops.cupy_names import cupy_name, cupy_parameters
+from ports.ops.cupy_names import argument_obstacle, cupy_name, cupy_parameters
 from ports.ops.row import Access, Kind
 
 HOST_STREAM = "it draws from the host's random stream"
@@ -114,18 +114,6 @@ def why_on_host(dotted: str, positional: int, keywords: list[str]) -> str | None
     if device_name(dotted) is None:
         return "CuPy does not have it"
     return argument_obstacle(dotted, positional, keywords)
-
-
-def argument_obstacle(dotted: str, positional: int, keywords: list[str]) -> str | None:
-    accepted = cupy_parameters(dotted)
-    if accepted is None:
-        return None
-    if "*" not in accepted.positional and positional > len(accepted.positional):
-        return "CuPy's takes other positional arguments"
-    missing = [name for name in keywords if name not in accepted.keywords]
-    if missing and "**" not in accepted.keywords:
-        return f"CuPy's has no `{missing[0]}`"
-    return None
 
 
 def positional_names(dotted: str) -> tuple[str, ...]:

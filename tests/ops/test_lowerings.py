@@ -1,0 +1,156 @@
+"""Every row of the op table, through the compiler, against the function that it names.
+
+A port may fall back or be declined for any one input. But each signature has to give the right
+answer for some type, and so has each of the row's lowerings.
+"""
+
+import copy
+import itertools
+import zlib
+from collections.abc import Iterator
+
+import numpy as np
+import pytest
+
+from ports import ops
+from ports.front import library_calls
+from ports.ops.row import LIBRARY, Access
+from ports.outline import notes
+from ports.port import Declined
+from tests.ops.calls import TYPES, calls_of, each_row
+from tests.support.kernel_ports import Compiled
+from tests.support.porting import load_module
+
+COMPILED = [row for row in ops.ROWS if row.lowerings]
+ROUNDS = 2
+PROGRAM = """\
+import {module}
+import numpy as np
+
+def call({parameters}rounds):
+{body}
+    return result
+"""
+FORMS = {
+    "once": "    result = {call}",
+    "in a loop": "    for _ in range(rounds):\n        result = {call}",
+    "result changed": "    result = {call}\n    result[...] = 1",
+    "argument changed": "    view = {call}\n    p0[...] = 1\n    result = np.array(view)",
+}
+
+
+class Trial:
+    """Compiles a row's calls, and notes which lowerings have given a right answer."""
+
+    def __init__(self, row, folder, monkeypatch, target="cpu", interpret=True, edge_draws=6):
+        self.row, self.folder, self.target, self.interpret = row, folder, target, interpret
+        self.inputs = [("ordinary", seed) for seed in range(2)] + [("empty", 0)]
+        self.inputs += [("edges", seed) for seed in range(edge_draws)]
+        self.proven, self.used, self.reasons, self.programs = set(), set(), [], 0
+        lower = library_calls.lower_with
+
+        def noting(lowering, *args):
+            value = lower(lowering, *args)
+            self.used.add(lowering)
+            return value
+
+        monkeypatch.setattr(library_calls, "lower_with", noting)
+        monkeypatch.setattr(notes, "refuse_pointless", lambda *_: None)  # one call is little work
+
+    def agrees(self, call, kind, form):
+        """Whether the port ever answers for itself. A wrong answer raises."""
+        inputs = [call.arguments(kind, *how) for how in self.inputs]
+        captured = next(filter(call.takes, inputs[:2]), None)
+        if captured is None:
+            return False
+        sample = call.run(copy.deepcopy(captured))
+        if "changed" in form and not isinstance(sample, np.ndarray):
+            return False
+        function = self._function(call, form, sample)
+        self.used.clear()
+        try:
+            port = Compiled(self.folder, function, self.target, (*captured, ROUNDS))
+        except Declined as refusal:
+            self.reasons.append(f"{call.text} of {kind.__name__}: {refusal.refusal.reason}")
+            return False
+        port = port.interpret() if self.interpret else port.load()
+        answered = False
+        for args in inputs:
+            if call.gives_array_of_no_dimensions(args):
+                continue  # which the compiler treats as the number that it holds
+            try:
+                with np.errstate(all="ignore"):
+                    answered |= port.agrees_on(*args, ROUNDS)
+            except Exception as error:
+                error.add_note(f"In {call.text}, {form}, with {args}. The port is {port.path}")
+                raise
+        if answered:
+            self.proven |= self.used
+        else:
+            self.reasons.append(f"{call.text} of {kind.__name__} falls back: {port.reason}")
+        return answered
+
+    def _function(self, call, form, sample):
+        text = call.text
+        if isinstance(sample, Iterator | range):
+            text = f"[item for item in {text}]"
+        elif isinstance(sample, slice):
+            text = f"np.arange(9)[{text}]"
+        elif isinstance(sample, np.finfo | np.iinfo):
+            text = f"{text}.max"
+        elif hasattr(sample, "_fields"):
+            text = f"tuple({text})"
+        elif (
+            self.row.access is Access.VIEWS
+            and isinstance(sample, np.ndarray)
+            and "changed" not in form
+        ):
+            text = f"np.array({text})"  # no port hands back a view of an argument
+        if self.row.primitive and self.row.primitive.name.startswith("empty"):
+            form = "result changed"  # its elements mean nothing until then
+        parameters = "".join(f"{name}, " for name in call.parameters)
+        body = FORMS[form].format(call=text)
+        self.programs += 1
+        source = PROGRAM.format(module=call.module, parameters=parameters, body=body)
+        return load_module(self.folder / f"row_{self.programs}.py", source).call
+
+    def prove(self, other_types):
+        """Each signature with the first type that it compiles for, and then with others."""
+        row, calls = self.row, calls_of(self.row)
+        for call in calls:
+            first = next((kind for kind in TYPES if self.agrees(call, kind, "once")), None)
+            assert first, f"{call.text} never gives an answer: {self.reasons}"
+            for kind, form in other_types(calls, call, first):
+                self.agrees(call, kind, form)
+            if set(row.lowerings) - self.proven - {LIBRARY}:
+                self.agrees(call, first, "in a loop")
+            if row.access in (Access.VIEWS, Access.VIEWS_IF_ASKED):
+                self.agrees(call, first, "result changed")
+                self.agrees(call, first, "argument changed")
+        unproven = set(row.lowerings) - self.proven
+        assert not unproven, f"no signature gets an answer from {unproven}: {self.reasons}"
+
+
+def one_other_type(calls, call, first):
+    """For one of a row's calls. Which call and which type vary among rows, but not among runs."""
+    others, choice = (
+        [kind for kind in TYPES if kind is not first],
+        zlib.crc32(calls[0].text.encode()),
+    )
+    return [(others[choice % len(others)], "in a loop")] * (call is calls[choice % len(calls)])
+
+
+def every_type(calls, call, first):
+    """Host code computes on single numbers that are outside any loop, and kernels on the rest."""
+    return itertools.product(TYPES, ["once", *["in a loop"] * ("number" in call.sorts)])
+
+
+@each_row(COMPILED)
+def test_a_row_gives_its_functions_answers(row, tmp_path, monkeypatch):
+    Trial(row, tmp_path, monkeypatch).prove(one_other_type)
+
+
+@pytest.mark.slow
+@each_row(COMPILED)
+def test_a_row_gives_its_functions_answers_for_every_type(row, tmp_path, monkeypatch):
+    Trial(row, tmp_path, monkeypatch, edge_draws=30).prove(every_type)
