@@ -117,15 +117,9 @@ class HostPrinter(PythonPrinter):
         return call(element, load.buffer.name, *map(self.expr, load.index))
 
     def operation(self, op: Op, args: list[Code]) -> Code:
-        if (
-            op.name in ("power", "divide")
-            and op.dtype == ir.FLOAT
-            and not isinstance(op.args[1], ir.Const)
-        ):
-            args = [
-                self.cast(args[0], op.dtype),
-                args[1],
-            ]  # NumPy's rules, whatever the value's type
+        # NumPy's rules hold even for Python's floats, which raise or turn complex in these.
+        if op.dtype == ir.FLOAT and _needs_numpy(op):
+            args = [self.cast(args[0], op.dtype), args[1]]
         return super().operation(op, args)
 
     def statement(self, statement: ir.Statement) -> None:
@@ -183,3 +177,12 @@ class HostPrinter(PythonPrinter):
                 "return " + ", ".join(self.expr(output).text for output in program.outputs)
             )
         return self.out.text()
+
+
+def _needs_numpy(op: Op) -> bool:
+    match op.name, op.args:
+        case "floor_divide" | "remainder", (_, Op("non_zero")):
+            return False
+        case "divide" | "floor_divide" | "remainder", (_, divisor):
+            return not (isinstance(divisor, ir.Const) and divisor.value)
+    return op.name == "power"

@@ -24,7 +24,6 @@ from ports.front.values import (
     whole,
 )
 from ports.ir import folds
-from ports.ops.gpu import gpu_obstacle
 from ports.ops.row import Access, Row
 
 Arguments = tuple[tuple[ir.Expr, ...], tuple[ir.Keyword, ...]]
@@ -44,8 +43,6 @@ def call(b: Builder, row: Row, args: list[Value], keywords: dict[str, Value]) ->
     # With no array to work on, NumPy runs it, since CuPy's linspace differs in the last digit.
     module: ir.Module = "xp" if any(map(holds_array, values)) else "np"
     function = ir.Call(module, name, *arguments(b, values, list(keywords)))
-    if b.on_gpu and module == "xp" and (reason := gpu_obstacle(function)):
-        raise Unsupported(f"np.{name} is not compiled for a GPU: {reason}")
     result = receive(b, name, function, results)
     if row.access is Access.VIEWS and isinstance(result, Array) and results.base is not None:
         _note_view(b, result, values)

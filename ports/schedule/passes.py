@@ -18,6 +18,7 @@ from ports.ir.verify import InvalidIR, Stage, verify
 from ports.schedule import (
     chunks,
     cleanup,
+    gpu_calls,
     launches,
     loops,
     narrow_steps,
@@ -69,6 +70,7 @@ _SHORT_NAMES = Pass("short-names", _each_kernel(cleanup.with_short_names))
 # From the front end's program to host code with `Kernel` statements.
 PASSES = (
     Pass("parallel-scatters", scatters.in_parallel, only="gpu"),
+    Pass("check-library-calls", gpu_calls.refuse_differences, only="gpu"),
     Pass("update-in-place", snapshots.copy_less),
     _DEAD_CODE,
     Pass("copy-small-arrays", rebinding.copy_small_arrays),
