@@ -14,7 +14,8 @@ import pytest
 
 from ports import ops
 from ports.front import library_calls
-from ports.ops.row import LIBRARY, Access
+from ports.ops.cupy_names import cupy_name
+from ports.ops.row import LIBRARY, Access, Inline, Kind, Row
 from ports.outline import notes
 from ports.port import Declined
 from tests.ops.calls import TYPES, calls_of, each_row
@@ -99,7 +100,7 @@ class Trial:
         elif isinstance(sample, np.finfo | np.iinfo):
             text = f"{text}.max"
         elif hasattr(sample, "_fields"):
-            text = f"tuple({text})"
+            text = f"[np.abs(factor) for factor in {text}]"  # libraries choose other signs
         elif (
             self.row.access is Access.VIEWS
             and isinstance(sample, np.ndarray)
@@ -154,3 +155,52 @@ def test_a_row_gives_its_functions_answers(row, tmp_path, monkeypatch):
 @each_row(COMPILED)
 def test_a_row_gives_its_functions_answers_for_every_type(row, tmp_path, monkeypatch):
     Trial(row, tmp_path, monkeypatch, edge_draws=30).prove(every_type)
+
+
+@pytest.mark.gpu
+@each_row([row for row in COMPILED if LIBRARY in row.lowerings])
+def test_cupy_gives_the_same_answers_unless_the_row_says_why_not(row, tmp_path, monkeypatch):
+    trial = Trial(row, tmp_path, monkeypatch, "cuda", interpret=False)
+    answers = [trial.agrees(call, kind, "once") for call in calls_of(row) for kind in (float, int)]
+    assert any(answers) or row.gpu_differs or not cupy_name(row.name), trial.reasons
+
+
+@pytest.mark.gpu
+@pytest.mark.slow
+@each_row([row for row in COMPILED if LIBRARY not in row.lowerings])
+def test_cuda_kernels_give_the_same_answers(row, tmp_path, monkeypatch):
+    trial, call = Trial(row, tmp_path, monkeypatch, "cuda", interpret=False), calls_of(row)[0]
+    assert any(trial.agrees(call, kind, "once") for kind in TYPES), trial.reasons
+
+
+def forgets_the_sign(x):
+    return np.float64(x)
+
+
+def falls_back(x):
+    assert x > 1e300
+    return np.abs(np.float64(x))
+
+
+def is_declined(x):
+    return np.abs(np.save("file", x))
+
+
+def is_right(x):
+    return np.abs(np.float64(x))
+
+
+@pytest.mark.parametrize(
+    ("functions", "complaint"),
+    [
+        ([forgets_the_sign], "Not equal"),
+        ([falls_back], "never gives an answer.*falls back"),
+        ([is_declined], "never gives an answer.*np.save"),
+        ([is_right, falls_back], "no signature gets an answer from"),
+    ],
+)
+def test_a_bad_row_fails(functions, complaint, tmp_path, monkeypatch):
+    row = Row("numpy.fabs", Kind.ELEMENTWISE, "number", tuple(map(Inline, functions)))
+    monkeypatch.setitem(ops._BY_NAME, row.name, row)
+    with pytest.raises(AssertionError, match=complaint):
+        Trial(row, tmp_path, monkeypatch).prove(lambda *_: [])
