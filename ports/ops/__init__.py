@@ -4,6 +4,7 @@ The front end, the advice, splitting by rows and the memory figure all read thes
 tests hold each to the function that it names. Importing the table loads no library.
 """
 
+import functools
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -24,10 +25,8 @@ def _one_for_each_name(row: Row) -> Iterator[Row]:
 def _with_name(lowering: Lowering, name: str) -> Lowering:
     if not isinstance(lowering, Primitive):
         return lowering
-    own, *constants = (
-        part.replace(OWN_NAME, name) for part in (lowering.name, *lowering.constants)
-    )
-    return Primitive(own, tuple(constants))
+    constants = tuple(part.replace(OWN_NAME, name) for part in lowering.constants)
+    return Primitive(lowering.name.replace(OWN_NAME, name), constants)
 
 
 ROWS = tuple(one for family in _FAMILIES for row in family.ROWS for one in _one_for_each_name(row))
@@ -47,12 +46,8 @@ def array_method(name: str) -> Row | None:
     return _BY_NAME.get(f"numpy.ndarray.{name}", function if function and function.method else None)
 
 
+@functools.lru_cache(maxsize=4096)
 def by_last_name(name: str) -> list[Row]:
     """NumPy's and SciPy's functions of that name, for a caller that does not know the module."""
-    return _BY_LAST_NAME.get(name, [])
-
-
-_BY_LAST_NAME: dict[str, list[Row]] = {}
-for _row in ROWS:
-    if _row.name.startswith(("numpy.", "scipy.")):
-        _BY_LAST_NAME.setdefault(_row.last_name, []).append(_row)
+    named = (row for row in ROWS if row.last_name == name)
+    return [row for row in named if row.name.startswith(("numpy.", "scipy."))]

@@ -34,6 +34,11 @@ def median(items: Any) -> Any:
     return np.mean([ranked(a, a.size // 2 - 1), upper])
 
 
+def ediff1d(ary: Any) -> Any:
+    flat = np.ravel(ary)
+    return flat[1:] - flat[:-1]
+
+
 ROWS = (
     Row("numpy.sum", Kind.REDUCTION, _KEEPING, (PRIMITIVE,), method=True, split=Split.AXIS,
         combine="add"),
@@ -75,5 +80,6 @@ ROWS = (
     Row("numpy.cumprod", Kind.ARRAY, _ALONG, (LIBRARY,), method=True),
     Row("numpy.diff", Kind.ARRAY, "vector | matrix, 2, 0 | vector, prepend=vector",
         (PRIMITIVE, LIBRARY), split=Split.LAST_AXIS),
+    Row("numpy.ediff1d", Kind.ARRAY, "vector | matrix", (Inline(ediff1d),)),
     Row("numpy.gradient", Kind.ARRAY, "vector | matrix", (LIBRARY,), workspace=2),
 )  # fmt: skip
