@@ -12,6 +12,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
+from workbench.containment import Sandbox
 from workbench.disk import require_room
 from workbench.guest_command import guest_command
 from workbench.progress import Progress
@@ -33,15 +34,24 @@ class Worker:
     """Use as a context manager, from one thread: the process dies with the thread that made it."""
 
     def __init__(
-        self, python: str, cwd: Path, progress: Progress, env: Mapping[str, str] | None = None
+        self,
+        python: str,
+        cwd: Path,
+        progress: Progress,
+        env: Mapping[str, str] | None = None,
+        sandbox: Sandbox | None = None,
     ) -> None:
-        self._progress, self._cwd = progress, cwd
-        self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the worker)
+        """One that runs the user's code or a port needs a `sandbox`, which ends with it."""
+        self._progress, self._cwd, self._sandbox = progress, cwd, sandbox
+        folder = sandbox.folder if sandbox else None  # where it may open /dev/stderr again
+        self._log = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115 (closed with the worker)
         request_read, request_write = os.pipe()
         self._replies, reply_write = os.pipe()
         self._requests = open(request_write, "wb", buffering=0)  # noqa: SIM115
+        numbers = (request_read, reply_write, 0 if sandbox else os.getpid())
+        command = guest_command(python, "serve", *map(str, numbers))
         self._process = subprocess.Popen(
-            guest_command(python, "serve", str(request_read), str(reply_write), str(os.getpid())),
+            sandbox.command(command) if sandbox else command,
             cwd=cwd,
             env={**os.environ, **(env or {})},
             stdin=subprocess.DEVNULL,
@@ -55,7 +65,7 @@ class Worker:
 
     @property
     def pid(self) -> int:
-        return self._process.pid
+        return (self._sandbox and self._sandbox.program_pid()) or self._process.pid
 
     def call(self, function: str, timeout_s: float, /, **arguments: object) -> Any:
         """Run `module.function` of the guest package. Arguments and result are JSON values."""
@@ -89,6 +99,8 @@ class Worker:
         self._requests.close()
         self._log.close()
         os.close(self._replies)
+        if self._sandbox:
+            self._sandbox.__exit__()
 
     def _read_reply(self, timeout_s: float) -> bytes:
         deadline = time.monotonic() + timeout_s

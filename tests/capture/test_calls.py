@@ -251,7 +251,8 @@ def test_files_that_are_gone_by_the_replay(tmp_path):
             work(pathlib.Path(folder, "in"))
         """,
     )
-    code = "call = load()\nwith contained() as box: print(call.run_original(), len(box.written()))"
+    code = "call = load()\nwith contained() as box: text = call.run_original()\n"
+    code += "print(text, len(box.written))"
     assert in_replay(run, capture, code) == "ab 1\n"
 
 

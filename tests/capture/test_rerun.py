@@ -32,7 +32,6 @@ from workbench.progress import Progress
         ("def work(x): pass\nwork(bytes(3_000_000))", "there is room for 1 MB"),
         ("def work(): pass", "did not run this code"),
         ("def work(): pass\n1 / 0", "status 1 (ZeroDivisionError: division by zero)"),
-        ("import os\ndef work(): pass\nos.system('true'), work()", "outside command `true`"),
         ("import sys\ndef work(text): pass\nwork(sys.stdin.read())", "reads standard input"),
         ("import numba\ndef work(x): pass\nnumba.njit(work)(1)", "compiled by Numba"),
     ],

@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from ports.source.regions import region_at
 from workbench.check.capture import capture_regions
 from workbench.check.job import CheckOptions
+from workbench.containment import Permissions, Sandbox
 from workbench.guest_command import GUEST_FOLDER
 from workbench.progress import Progress
 from workbench.record.store import Run
@@ -54,12 +55,12 @@ def capture_of(run, region, **options):
 
 
 _REPLAY = """
-import json, runpy, sys, tempfile
+import json, runpy, sys
 runpy.run_path(sys.argv[1] + "/boot.py")["load_package"]("_gpubench_guest", sys.argv[1])
 from _gpubench_guest import replay, sandbox
 project, paths = sys.argv[2], sys.argv[4:]
 load = lambda index=0: replay.load_call(paths[index], project)
-contained = lambda: sandbox.contained(tempfile.mkdtemp(dir="."), False)
+contained = sandbox.contained
 exec(sys.argv[3])
 """
 
@@ -74,9 +75,9 @@ def in_replay(run, capture, code, python=sys.executable):
         run.info().target.project,
         textwrap.dedent(code),
     ]
-    done = subprocess.run(
-        [*command, *capture.call_paths], cwd=run.folder, capture_output=True, text=True
-    )
+    with Sandbox(run.folder, Permissions()) as sandbox:
+        command = sandbox.command([*map(str, (*command, *capture.call_paths))])
+        done = subprocess.run(command, cwd=run.folder, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout
 

@@ -4,7 +4,6 @@ A second run of the original, with its clocks running fast, shows what varies an
 """
 
 import filecmp
-import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field
@@ -16,7 +15,9 @@ import msgspec
 from workbench.errors import WorkbenchError
 from workbench.guest.compare.formats.side_files import MAIN, FileSet, file_sets
 from workbench.guest.compare.lines import OutputComparison, OutputTolerance, TextComparer
+from workbench.guest.sandbox.messages import Effects
 from workbench.progress import Progress
+from workbench.scratch import scratch_folder
 from workbench.worker import Worker, WorkerFailed
 
 STREAMS = ("stdout", "stderr")
@@ -32,6 +33,7 @@ class Outcome:
     files: dict[str, Path]  # "stdout", "stderr", and each written file by its name
     deleted: tuple[str, ...]
     page_faults: int | None = None
+    effects: Effects = field(default_factory=Effects)
 
 
 @dataclass
@@ -81,8 +83,7 @@ class FileReader:
         self, name: str, runs: Sequence[FileSet], tolerance: OutputTolerance, why_raw: str | None
     ) -> OutputComparison:
         if self._worker is None:
-            scratch = tempfile.TemporaryDirectory(prefix="scratch-", dir=self._folder.absolute())
-            self._scratch = Path(self._stack.enter_context(scratch))
+            self._scratch = self._stack.enter_context(scratch_folder(self._folder))
             worker = Worker(self._python, self._scratch, self._progress)
             self._worker = self._stack.enter_context(worker)
         reply = self._worker.call(
@@ -148,6 +149,8 @@ def _add(agreement: Agreement, name: str, found: OutputComparison, has_content: 
 def _difference_in_effects(original: Outcome, patched: Outcome, again: Outcome) -> str | None:
     if patched.status != original.status:
         return f"the exit status is {patched.status}, not {original.status}"
+    if odd := set(patched.effects.denied) - {*original.effects.denied, *again.effects.denied}:
+        return f"it {min(odd)}, and the original does not"
     if patched.deleted != original.deleted == again.deleted:
         return f"it deletes {list(patched.deleted)}, not {list(original.deleted)}"
     return None

@@ -7,12 +7,13 @@ import time
 from collections.abc import Mapping
 from contextlib import ExitStack, nullcontext
 from dataclasses import replace
+from pathlib import Path
 
 from ports.facts import Value
 from workbench.apply.choice import Chosen
 from workbench.apply.outputs import Agreement, FileReader, Outcome, compare_outcomes
 from workbench.apply.patch import Patch
-from workbench.check.capture.sandboxed import SandboxedRun, last_words
+from workbench.check.capture.sandboxed import MISSING_INPUT, TEMPORARY, SandboxedRun, last_words
 from workbench.check.job import CheckOptions
 from workbench.check.timing.turns import Turns, gpu_lock
 from workbench.errors import ProgramFailed, WorkbenchError
@@ -24,10 +25,13 @@ from workbench.record.store import Run
 from workbench.units import seconds
 
 STAGE = "staged"  # a stable place, so that Numba's cache serves the second, timed run
+UNREACHED = "its code was not reached"
 POLL_S = 0.02
 TURN_PATIENCE_S = 60.0
 HUNG_FACTOR = 10.0  # times the original's time
 HUNG_MARGIN_S = 300.0  # for compiling
+# A program may try for ever what is denied to it.
+DENIED_FACTOR, DENIED_MARGIN_S = 3.0, 60.0
 
 
 class NotVerified(WorkbenchError):
@@ -48,19 +52,36 @@ class Baseline:
         self._cleanup, self._seeded = cleanup, seeded
         self.again: Outcome | None = None
         progress.say("Running the original program")
-        self.original = self.outcome({}, {})
-        if self.original.status not in (0, run.info().target.exit_code):
-            raise ProgramFailed(
-                f"The original program now ends with status {self.original.status}"
-                f"{last_words(self.original.files['stderr'])}, so the patch cannot be verified. "
-                "Check that it runs by itself."
-            )
+        self._afresh = True
+        self.original = self._first_outcome()
         self.latest_s = self.original.elapsed_s
         self._heap: Mapping[str, str] = {}
         if self._faulted_more_than_profiled(self.original):
             progress.say("Timing the original again, with its heap as it was when profiled")
             if not self._faulted_more_than_profiled(untrimmed := self._timed(UNTRIMMED_HEAP)):
                 self._heap, self.latest_s = UNTRIMMED_HEAP, untrimmed.elapsed_s
+
+    def _first_outcome(self) -> Outcome:
+        """A file that the first run replaced looks new. Hiding it may then be what goes wrong."""
+        program, outcome = self._run_program({}, {})
+        has_failed = not self._has_ended_well(outcome)
+        if outcome.effects.hidden and (has_failed or outcome.effects.denied):
+            self.progress.say("Running it once more, with the files that its first run made")
+            self._afresh = False
+            plain = self._run_program({}, {})[1]
+            if self._has_ended_well(plain) and (has_failed or not plain.effects.denied):
+                return plain
+            self._afresh = True
+        if has_failed:
+            why = program.why_failed(outcome.effects) or " Check that it runs by itself."
+            raise ProgramFailed(
+                f"The original program now ends with status {outcome.status}"
+                f"{last_words(outcome.files['stderr'])}, so the patch cannot be verified.{why}"
+            )
+        return outcome
+
+    def _has_ended_well(self, outcome: Outcome) -> bool:
+        return outcome.status in (0, self.run.info().target.exit_code)
 
     def time_again(self) -> None:
         self.progress.say("Timing the original again, to see that the machine kept its speed")
@@ -86,24 +107,50 @@ class Baseline:
         cleanup: ExitStack | None = None,
     ) -> Outcome:
         """One run. `settings` are for `workbench.guest.trial`; `cleanup` replaces our own."""
+        return self._run_program(settings, env, limit_s, cleanup)[1]
+
+    def _run_program(
+        self,
+        settings: Mapping[str, object],
+        env: Mapping[str, str],
+        limit_s: float = math.inf,
+        cleanup: ExitStack | None = None,
+    ) -> tuple[SandboxedRun, Outcome]:
         shared = {"project": str(self.options.project.resolve()), "seed": self._seeded}
         variables = {
             **env,
             SETTINGS_VARIABLE: json.dumps({**shared, **settings}),
             "PYTHONHASHSEED": os.environ.get("PYTHONHASHSEED", "0"),
         }
-        program = SandboxedRun(self.run, self.options, ["trial"], variables)
-        began = time.monotonic()
+        (stage := self.run.path(STAGE)).mkdir(exist_ok=True)
+        program = SandboxedRun(
+            self.run, self.options, ["trial"], variables, direct=[stage], afresh=self._afresh
+        )
         (cleanup or self._cleanup).enter_context(program)
-        while (status := program.wait(POLL_S)) is None and not program.blocked():
+        status = self._wait_for(program, limit_s)
+        effects = program.end()
+        files = {name: Path(real) for name, real in (effects.written | effects.temporary).items()}
+        files = {"stdout": program.stdout, "stderr": program.stderr, **files}
+        deleted = tuple(effects.deleted)
+        return program, Outcome(
+            status, effects.elapsed_s, files, deleted, program.page_faults, effects
+        )
+
+    def _wait_for(self, program: SandboxedRun, limit_s: float) -> int:
+        began, first_s = time.monotonic(), self.run.info().target.wall_s or 0.0
+        while (status := program.wait(POLL_S)) is None and not program.read_missing_input():
             self.progress.raise_if_cancelled()
-            if time.monotonic() - began > limit_s:
+            elapsed_s = time.monotonic() - began
+            if elapsed_s > limit_s:
                 raise NotVerified(f"The patched program had not ended after {seconds(limit_s)}.")
-        elapsed_s = time.monotonic() - began
-        if (effect := program.blocked()) or status is None:
-            raise WorkbenchError(f"The patch cannot be verified, because {effect}.")
-        deleted = tuple(program.files.deleted())
-        return Outcome(status, elapsed_s, program.outputs(), deleted, program.page_faults)
+            if elapsed_s > DENIED_FACTOR * first_s + DENIED_MARGIN_S and program.denied():
+                raise WorkbenchError(
+                    f"The program had not ended after {seconds(elapsed_s)}, so the patch cannot "
+                    f"be verified.{program.why_failed(program.end())}"
+                )
+        if status is None or program.read_missing_input():
+            raise WorkbenchError(f"The patch cannot be verified: the program {MISSING_INPUT}.")
+        return status
 
 
 class Trial:
@@ -128,6 +175,7 @@ class Trial:
         limit_s = HUNG_FACTOR * original.elapsed_s + HUNG_MARGIN_S
         with self._turns.take() if timed else nullcontext():
             patched = baseline.outcome({"files": self._staged}, env, limit_s)
+        patched = _without_new_temporaries(patched, original)
         tolerance = tolerance_for(self._run, self._patch, self._options)
         reader = FileReader(self._options.python, self._run.folder, baseline.progress)
         agreement = compare_outcomes(original, patched, baseline.again, tolerance, reader)
@@ -145,7 +193,7 @@ class Trial:
         events = [line.partition(" ")[2] for line in lines if line.startswith(f"{item.name} ")]
         if "ran" in events:
             return None
-        return events[0].partition(": ")[2] if events else "its code was not reached"
+        return events[0].partition(": ")[2] if events else UNREACHED
 
     def _stage(self) -> dict[str, str]:
         staged = {}
@@ -156,6 +204,12 @@ class Trial:
                     temporary.write_bytes(change.after)
             staged[str((self._options.project / change.file).resolve())] = str(path)
         return staged
+
+
+def _without_new_temporaries(patched: Outcome, original: Outcome) -> Outcome:
+    """GPU libraries leave some of their own."""
+    wanted = (n for n in patched.files if n in original.files or not n.startswith(TEMPORARY))
+    return replace(patched, files={name: patched.files[name] for name in wanted})
 
 
 def tolerance_for(run: Run, patch: Patch, options: CheckOptions) -> OutputTolerance:

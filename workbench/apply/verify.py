@@ -12,8 +12,11 @@ from dataclasses import dataclass, replace
 from workbench.apply.choice import Chosen
 from workbench.apply.outputs import Agreement
 from workbench.apply.patch import Patch
-from workbench.apply.trial import Baseline, NotVerified, Trial
+from workbench.apply.trial import UNREACHED, Baseline, NotVerified, Trial
+from workbench.check.capture.changed_world import cut_short, found_changed, listed
 from workbench.check.job import CheckOptions
+from workbench.containment import UNCOMPARED
+from workbench.guest.sandbox.messages import Effects
 from workbench.progress import Progress
 from workbench.record.check import Judgement
 from workbench.record.comparison import Comparison, Mismatch
@@ -27,6 +30,7 @@ REPEATABLE_S = 15.0
 STEADY = 0.15
 MOST_ROUNDS = 3
 DRIFT = 0.2  # of the longer time, so the other is 25% off
+NOT_COUNTED = "Such a run vouches for nothing. Give the program work to do, and apply again."
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,7 @@ class Verified:
     agreement: Agreement
     idle: dict[str, str]  # why each port that never ran did not, by its name
     profiled_s: float | None = None  # the original's time in the profile, if that saw it end
+    conditions: tuple[str, ...] = ()  # sentences on how the runs differed from a real one
 
     @property
     def speedup(self) -> float:
@@ -57,6 +62,7 @@ class Verified:
             f"It took {times}: {ratio(self.speedup)}.",
             "So it is slower on this input." if self.speedup < 1 else "",
             self._drift(),
+            *self.conditions,
             varying and f"Parts of {varying} vary by themselves, so they were not held against it.",
             *(f"The port {name} never ran ({why})." for name, why in self.idle.items()),
         ]
@@ -81,7 +87,10 @@ def verify(run: Run, patch: Patch, options: CheckOptions, progress: Progress) ->
 
 
 def verify_against(baseline: Baseline, patch: Patch) -> Verified:
-    trial = Trial(baseline, patch)
+    effects, regions = baseline.original.effects, [item.region for item in patch.ports]
+    if shortfall := cut_short(baseline.run, regions, effects):
+        raise NotVerified(f"{shortfall}{_denials(effects)} {NOT_COUNTED}")
+    trial, conditions = Trial(baseline, patch), _conditions(baseline)
     target = baseline.run.info().target
     profiled_s = target.wall_s if target.exit_code == baseline.original.status else None
 
@@ -90,8 +99,10 @@ def verify_against(baseline: Baseline, patch: Patch) -> Verified:
         if agreement.difference:
             raise NotVerified(_after_difference(baseline.run, patch, trial, agreement))
         idle = {item.name: why for item in patch.ports if (why := trial.why_idle(item))}
-        _require_evidence(patch, agreement, idle)
-        return Verified(baseline.latest_s, patched.elapsed_s, agreement, idle, profiled_s)
+        _require_evidence(patch, agreement, idle, effects)
+        return Verified(
+            baseline.latest_s, patched.elapsed_s, agreement, idle, profiled_s, conditions
+        )
 
     held_to_original("Running the patched program", timed=False)
     verified = steady_timing(baseline, lambda message: held_to_original(message, timed=True))
@@ -125,15 +136,39 @@ def _middle(results: list[Verified]) -> Verified:
     return sorted(results, key=lambda each: each.speedup)[len(results) // 2]
 
 
-def _require_evidence(patch: Patch, agreement: Agreement, idle: dict[str, str]) -> None:
+def _conditions(baseline: Baseline) -> tuple[str, ...]:
+    effects = baseline.original.effects
+    read = [name for name in effects.changed if name != "."]
+    sentences = (
+        UNCOMPARED.get(baseline.options.permissions.means()),
+        _denials(effects).strip(),
+        effects.hidden and f"Both ran without what the first run made: {listed(effects.hidden)}.",
+        read and f"Both started from {listed(read)} as changed by the first run.",
+    )
+    return tuple(sentence for sentence in sentences if sentence)
+
+
+def _denials(effects: Effects) -> str:
+    if not effects.denied:
+        return ""
+    return (
+        f" The program {listed(effects.denied)}. That was denied, so neither what it would have "
+        "sent nor what depends on the answer was compared."
+    )
+
+
+def _require_evidence(
+    patch: Patch, agreement: Agreement, idle: dict[str, str], effects: Effects
+) -> None:
     """A checked port may idle beside one that runs, as when that one replaces its caller."""
     for item in patch.ports:
         is_unchecked = item.check.judgement.verdict == "unverified"
         if item.name in idle and (is_unchecked or len(idle) == len(patch.ports)):
+            why = found_changed(effects) + _denials(effects) if idle[item.name] == UNREACHED else ""
+            step = "Apply on the machine, and with the interpreter, that checked it."
             raise NotVerified(
                 f"The {item.title} never ran in the patched program ({idle[item.name]}), so "
-                "nothing was verified. Apply on the machine, and with the interpreter, that "
-                "checked it."
+                f"nothing was verified.{why} {NOT_COUNTED if why else step}"
             )
         if is_unchecked and not agreement.compared:
             raise NotVerified(

@@ -1,11 +1,9 @@
 """What is done for one port of one region: it is written, examined and judged."""
 
 import shlex
-import shutil
-import tempfile
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
-from pathlib import Path
 from typing import Self
 
 from ports import registry
@@ -28,6 +26,7 @@ from workbench.record.check import LEFT_OUT_REASON, NOT_CHECKED, Check, Judgemen
 from workbench.record.hotspot import Hotspot
 from workbench.record.sharing.fingerprints import remember_environment
 from workbench.record.store import Run
+from workbench.scratch import scratch_folder
 
 
 class PortEvaluator:
@@ -42,14 +41,15 @@ class PortEvaluator:
         self._progress = progress
         self._captures: dict[Region, Capture | str] = {}
         self._jobs: dict[Region, Job] = {}
+        self._scratch = ExitStack()
         remember_environment(run)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        while self._jobs:
-            shutil.rmtree(self._jobs.popitem()[1].scratch, ignore_errors=True)
+        self._jobs.clear()
+        self._scratch.close()
 
     def uncaptured(self, regions: Sequence[Region]) -> list[Region]:
         return [region for region in dict.fromkeys(regions) if region not in self._captures]
@@ -64,7 +64,7 @@ class PortEvaluator:
             return capture
         if region not in self._jobs:
             # In the run, where there was room for the captures: /tmp is often small.
-            scratch = Path(tempfile.mkdtemp(prefix="scratch-", dir=self._run.folder))
+            scratch = self._scratch.enter_context(scratch_folder(self._run.folder))
             region_s = self.seconds_in(region)
             self._jobs[region] = Job(capture, self._options, scratch, self._progress, region_s)
         return self._jobs[region]

@@ -1,10 +1,11 @@
 """What the user asked of a check, and what its comparing and timing steps are given."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ports.facts import RegionFacts
 from ports.port import Port
+from workbench.containment import Permissions, Sandbox
 from workbench.progress import Progress
 
 DEFAULT_BUDGET_S = 120.0
@@ -18,7 +19,7 @@ class CheckOptions:
     atol: float | None = None
     budget_s: float = DEFAULT_BUDGET_S  # for each hotspot; trims repeats, never comparisons
     rerun: bool = True
-    allow_effects: bool = False
+    permissions: Permissions = field(default_factory=Permissions)
     capture_limit_bytes: int = 8 * 10**9  # for each region
 
 
@@ -58,3 +59,7 @@ class Job:
     scratch: Path  # emptied when the race ends
     progress: Progress
     region_s: float | None = None  # the profile's time in the region, which no call exceeds
+
+    def sandbox(self) -> Sandbox:
+        """For a process that runs the user's code or a port. It may write in `scratch`."""
+        return Sandbox(self.scratch, self.options.permissions, [self.scratch])

@@ -45,9 +45,7 @@ def register(subparsers: flags.Subparsers) -> None:
     )
     group.add_argument("--rtol", type=flags.non_negative, help="let floats in the output differ")
     group.add_argument("--atol", type=flags.non_negative, help="let floats in the output differ")
-    group.add_argument(
-        "--allow-effects", action="store_true", help="let the runs use the network and run commands"
-    )
+    flags.add_permission_options(group)
     flags.add_moved_run_options(parser)
     parser.set_defaults(handler=_apply)
 

@@ -56,8 +56,17 @@ def add_check_options(parser: argparse.ArgumentParser) -> None:
         "--capture-limit", type=positive, metavar="GB", help="for each region (default: 8)"
     )
     group.add_argument("--no-rerun", action="store_true", help="never run the program again")
+    add_permission_options(group)
+
+
+def add_permission_options(group: Any) -> None:
     group.add_argument(
-        "--allow-effects", action="store_true", help="let reruns use the network and run commands"
+        "--allow-effects", action="store_true", help="let second runs use the network and devices"
+    )
+    group.add_argument(
+        "--allow-uncontained",
+        action="store_true",
+        help="where this machine cannot redirect writes, let second runs really make them",
     )
 
 
@@ -114,11 +123,12 @@ def launch_options(args: argparse.Namespace) -> "LaunchOptions":
 
 def check_options(args: argparse.Namespace, run: "Run") -> "CheckOptions":
     from workbench.check.job import DEFAULT_BUDGET_S, CheckOptions
+    from workbench.containment import SCHEDULER_VARIABLE, Permissions
     from workbench.gauges.selection import device_environment
     from workbench.profile.interpreter import require_supported
 
     if scheduler := getattr(args, "scheduler", None):
-        os.environ["DASK_SCHEDULER_ADDRESS"] = scheduler
+        os.environ[SCHEDULER_VARIABLE] = scheduler
     if args.device is not None:
         os.environ.update(device_environment(args.device))  # every worker and rerun inherits it
     target = run.info().target
@@ -140,6 +150,8 @@ def check_options(args: argparse.Namespace, run: "Run") -> "CheckOptions":
         atol=getattr(args, "atol", None),
         budget_s=getattr(args, "budget", None) or DEFAULT_BUDGET_S,
         rerun=not getattr(args, "no_rerun", False),
-        allow_effects=getattr(args, "allow_effects", False),
+        permissions=Permissions(
+            getattr(args, "allow_effects", False), getattr(args, "allow_uncontained", False)
+        ),
         capture_limit_bytes=int(limit_gb * 1e9) if limit_gb else CheckOptions.capture_limit_bytes,
     )

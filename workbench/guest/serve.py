@@ -14,7 +14,8 @@ PR_SET_PDEATHSIG = 1
 
 def main() -> None:
     request_fd, reply_fd, parent_pid = (int(argument) for argument in sys.argv[1:4])
-    die_with(parent_pid)
+    if parent_pid:  # else its sandbox sees to that
+        die_with(parent_pid)
     faulthandler.enable()
     for fd in (request_fd, reply_fd):
         os.set_inheritable(fd, False)

@@ -19,7 +19,6 @@ from typing import Any
 
 from .code_hooks import substitute_code
 from .facts import project_path
-from .sandbox import real_files
 
 SETTINGS_VARIABLE = "GPUBENCH_TRIAL"
 CLOCKS = ("time", "perf_counter", "monotonic", "process_time")
@@ -66,9 +65,8 @@ class _StagedFiles:
 
     def _staged(self, path: str) -> str | None:
         """Asked at every import, inside the time that is measured: so it resolves few paths."""
-        with real_files():
-            may_be_staged = os.path.basename(path) in self._names or os.path.islink(path)
-            return self._files.get(os.path.realpath(path)) if may_be_staged else None
+        may_be_staged = os.path.basename(path) in self._names or os.path.islink(path)
+        return self._files.get(os.path.realpath(path)) if may_be_staged else None
 
 
 class _FastClock:

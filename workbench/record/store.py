@@ -20,6 +20,7 @@ from workbench.errors import WorkbenchError
 from workbench.record.check import Check
 from workbench.record.hotspot import Hotspot
 from workbench.record.target import FORMAT, RunInfo
+from workbench.scratch import remove_abandoned
 
 RUNS_FOLDER = ".gpubench"
 INFO_FILE = "run.json"
@@ -45,6 +46,8 @@ class Run:
             if out is None:
                 Path(RUNS_FOLDER).mkdir(exist_ok=True)
                 Path(RUNS_FOLDER, ".gitignore").write_text("*\n")
+                for info in Path(RUNS_FOLDER).glob(f"*/{INFO_FILE}"):
+                    remove_abandoned(info.parent)
                 stamp = time.strftime("%Y%m%d-%H%M%S-")
                 return cls(Path(tempfile.mkdtemp(prefix=stamp, dir=RUNS_FOLDER)))
             out.mkdir(parents=True, exist_ok=True)
@@ -69,6 +72,7 @@ class Run:
                 "Upgrade gpubench to open it."
             )
         run.info()  # another tool's run.json must not pass: `runs clean` would remove its folder
+        remove_abandoned(run.folder)
         return run
 
     @property

@@ -5,10 +5,12 @@ import time
 from collections.abc import Mapping, Sequence
 
 from ports.facts import Region
-from workbench.check.capture.results import RERUN_FILE, WatchedRun, read_tallies
-from workbench.check.capture.sandboxed import SandboxedRun, last_words
+from workbench.check.capture.changed_world import cut_short, found_changed
+from workbench.check.capture.results import RERUN_FILE, WatchedRun, read_tallies, saved_capture
+from workbench.check.capture.sandboxed import MISSING_INPUT, SandboxedRun, last_words
 from workbench.check.job import CheckOptions
 from workbench.guest.capture.choice import SavedCall
+from workbench.guest.sandbox.messages import Effects
 from workbench.progress import Progress
 from workbench.record.store import Run
 
@@ -16,6 +18,7 @@ POLL_S = 0.1
 PATIENCE_S = 12.0  # how long to wait for a saved call to end, or for a new kind of call
 GIVE_UP_FACTOR = 5.0  # times the recorded run, for a region that is never reached
 GIVE_UP_MARGIN_S = 120.0
+FIRST_RUN_INSTEAD = "`gpubench run` with --hotspot captures in the first run instead."
 
 
 def rerun_to_capture(
@@ -28,35 +31,69 @@ def rerun_to_capture(
     """Returns how the rerun ended, in words that explain a region with no calls."""
     names = ", ".join(dict.fromkeys(region.function for region in regions))
     progress.say(f"Running the program again to capture {names}")
-    wait = _Wait(run, regions)
-    started_at = time.time()
-    with SandboxedRun(run, options, hooks=["capture"], env=env) as program:
+    ending, may_need_leftovers = _rerun(run, regions, options, env, progress, afresh=True)
+    if may_need_leftovers and not all(saved_capture(run, region) for region in regions):
+        progress.say("Running it once more, with the files that its first run made")
+        _discard_calls(run, regions)
+        ending, _ = _rerun(run, regions, options, env, progress, afresh=False)
+    return ending
+
+
+def _rerun(
+    run: Run,
+    regions: Sequence[Region],
+    options: CheckOptions,
+    env: Mapping[str, str],
+    progress: Progress,
+    afresh: bool,
+) -> tuple[str, bool]:
+    """Also says whether it went wrong after it had looked for a file that was hidden."""
+    wait, started_at, captures = _Wait(run, regions), time.time(), [run.path("captures")]
+    with SandboxedRun(run, options, ["capture"], env, direct=captures, afresh=afresh) as program:
         try:
-            while (status := program.wait(POLL_S)) is None and not program.blocked():
+            while (status := program.wait(POLL_S)) is None and not _is_stuck(program):
                 progress.raise_if_cancelled()
                 if wait.is_over():
                     break
         finally:
-            reached_end = program.wait(0) is not None and not program.blocked()
-            ran_whole = reached_end and program.wait(0) == run.info().target.exit_code
-            wall_s = time.time() - started_at if ran_whole else None
+            status, effects = program.wait(0), program.end()
+            reached_end = status is not None and not _is_stuck(program)
+            ran_whole = reached_end and status == run.info().target.exit_code
+            wall_s = effects.elapsed_s if ran_whole else None
             watched = WatchedRun(started_at, reached_end, wall_s, program.page_faults)
             for region in regions:
                 run.write(run.capture_folder(region) / RERUN_FILE, watched)
-        if program.read_missing_input():  # so its calls are not the ones that it really makes
-            for region in regions:
-                shutil.rmtree(run.capture_folder(region), ignore_errors=True)
-        if effect := program.blocked():
-            return (
-                f"The rerun was stopped before this code ran, because {effect}, or give "
-                "`gpubench run` --hotspot to capture in the first run."
-            )
-        if status is None:
-            return "The rerun did not reach this code in several times the recorded run's length."
-        if status:
-            said = last_words(program.stderr)
-            return f"The rerun ended with status {status}{said} before it reached this code."
-        return "The program did not run this code when it was run again."
+        shortfall = cut_short(run, regions, effects) if ran_whole else None
+        if program.read_missing_input() or shortfall:  # so these are not the calls that it makes
+            _discard_calls(run, regions)
+        ending = shortfall or _ending(program, status, effects)
+        is_failure = bool(status or effects.denied)
+        return f"{ending} {FIRST_RUN_INSTEAD}", is_failure and bool(effects.hidden)
+
+
+def _is_stuck(program: SandboxedRun) -> bool:
+    """From here on it would not make the calls that it really makes."""
+    return program.read_missing_input() or bool(program.denied())
+
+
+def _ending(program: SandboxedRun, status: int | None, effects: Effects) -> str:
+    stopped = "The rerun was stopped before this code ran, because the program"
+    if program.read_missing_input():
+        return f"{stopped} {MISSING_INPUT}."
+    if effects.denied:
+        return f"{stopped} {effects.denied[0]}. Give --allow-effects if that is safe to repeat."
+    if status is None:
+        return "The rerun did not reach this code in several times the recorded run's length."
+    if status:
+        failed = f"The rerun ended with status {status}{last_words(program.stderr)}"
+        return f"{failed} before it reached this code.{program.why_failed(effects)}"
+    return f"The program did not run this code when it was run again.{found_changed(effects)}"
+
+
+def _discard_calls(run: Run, regions: Sequence[Region]) -> None:
+    for folder in map(run.capture_folder, regions):
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
 
 
 class _Wait:

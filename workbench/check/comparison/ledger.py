@@ -6,6 +6,7 @@ from dataclasses import replace
 from workbench.check.comparison.referee import Finding, Proof
 from workbench.check.comparison.sides import Case, Replayed
 from workbench.check.job import CheckOptions
+from workbench.containment import UNCOMPARED
 from workbench.record.comparison import Comparison, Mismatch
 
 # The port could not run here, which says nothing about its answer.
@@ -96,7 +97,8 @@ class Ledger:
         exact = all(finding.bit_exact for finding in self._findings.values())
         inputs = f"{captured} captured call{'s' * (captured != 1)}"
         inputs += f" and {varied} varied input{'s' * (varied != 1)}" if varied else ""
-        return f"Agrees {'bit for bit' if exact else 'with the original'} on {inputs}."
+        agrees = f"Agrees {'bit for bit' if exact else 'with the original'} on {inputs}."
+        return f"{agrees} {UNCOMPARED.get(self._options.permissions.means(), '')}".rstrip()
 
     def _comparison(
         self, correct: bool | None, summary: str, mismatches: tuple[Mismatch, ...] = ()

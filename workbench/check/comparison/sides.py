@@ -102,7 +102,8 @@ class _Side:
         self._loading_s = LOADING_S + self._input_bytes / LOADING_BYTES_PER_S
 
     def _start(self, progress: Progress) -> Worker:
-        return Worker(self._job.options.python, self._folder, progress, REPLAY_ENVIRONMENT)
+        job = self._job
+        return Worker(job.options.python, self._folder, progress, REPLAY_ENVIRONMENT, job.sandbox())
 
     def _ask(
         self, worker: Worker, function: str, timeout_s: float, case: Case, out: Path, **more: Any
@@ -111,7 +112,6 @@ class _Side:
         settings = {
             "project": options.project.resolve(),
             "scratch": self._folder,
-            "allow_effects": options.allow_effects,
         }
         try:
             reply = worker.call(

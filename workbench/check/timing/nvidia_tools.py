@@ -43,20 +43,20 @@ def run_under(
         )
     folder = Path(tempfile.mkdtemp(prefix="tool-", dir=job.scratch))
     log, output = folder / "tool.log", folder / "output.log"
-    arguments = json.dumps(start_arguments(job, candidate, folder))
+    arguments = json.dumps(start_arguments(job, candidate))
     port = guest_command(job.options.python, "timing.once", arguments, *map(str, calls))
     log.touch()
-    with output.open("wb") as sink:
+    with output.open("wb") as sink, job.sandbox() as sandbox:
         process = subprocess.Popen(
-            [program, "--log-file", log.name, *tool[1:], *port],
+            sandbox.command([program, "--log-file", log.name, *tool[1:], *port]),
             cwd=folder,
             stdin=subprocess.DEVNULL,
             stdout=sink,
             stderr=sink,
             start_new_session=True,
         )
-    if not _ends_in_time(process, job, timeout_s):
-        raise ToolFailed(f"{tool[0]} did not finish within {timeout_s:.0f} s. Raise --budget.")
+        if not _ends_in_time(process, job, timeout_s):
+            raise ToolFailed(f"{tool[0]} did not finish within {timeout_s:.0f} s. Raise --budget.")
     texts = (log.read_text(errors="replace"), output.read_text(errors="replace"))
     return ToolOutput(*texts, port_ended_well=process.returncode == 0)
 

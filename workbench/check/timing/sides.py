@@ -68,7 +68,7 @@ class Side:
         self._turn = turns.take if turns else contextlib.nullcontext
         self._variants: Iterator[int] = itertools.count(1)
         self._folder = Path(tempfile.mkdtemp(prefix="timing-", dir=job.scratch))
-        self._worker = Worker(job.options.python, self._folder, job.progress, env)
+        self._worker = Worker(job.options.python, self._folder, job.progress, env, job.sandbox())
         longest_s = max(call.elapsed_s or 0.0 for call in job.capture.facts.calls)
         self.timeout_s = max(MIN_TIMEOUT_S, TIMEOUT_FACTOR * longest_s)
 
@@ -92,7 +92,7 @@ class Side:
 
     def load(self) -> None:
         port = self.candidate and self.candidate.port
-        arguments = start_arguments(self.job, self.candidate, self._folder)
+        arguments = start_arguments(self.job, self.candidate)
         arguments["opens_gpu"] = bool(port and (port.mode, port.device) == ("function", "gpu"))
         with self._turn():
             self.import_s, self.context_s = self.ask("stopwatch.start", **arguments)
@@ -166,12 +166,10 @@ class Side:
             return time.monotonic() - began
 
 
-def start_arguments(job: Job, candidate: Candidate | None, scratch: Path) -> dict[str, object]:
+def start_arguments(job: Job, candidate: Candidate | None) -> dict[str, object]:
     """For the guest's `timing.stopwatch.start`."""
     return {
         "port": candidate and candidate.spec(),
         "paths": [str(path) for path in job.capture.call_paths],
         "project": str(job.options.project),
-        "scratch": str(scratch),
-        "allow_effects": job.options.allow_effects,
     }

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 from ..facts import global_names, outer_values
-from ..sandbox.calls import real_files
 from .request import Request, span_code
 
 
@@ -45,7 +44,7 @@ def frame_entry(request: Request, frame: types.FrameType) -> Entry:
         if name in values:
             scope[name] = values[name]
     local_names = tuple(name for name in scope if name in own)
-    return Entry(holder, code, frame.f_globals, local_names, scope, _visible_cwd(), assigned)
+    return Entry(holder, code, frame.f_globals, local_names, scope, os.getcwd(), assigned)
 
 
 def dispatcher_entry(dispatcher: Any, args: Any, options: Any) -> Entry:
@@ -55,9 +54,7 @@ def dispatcher_entry(dispatcher: Any, args: Any, options: Any) -> Entry:
     scope = {**bound.arguments, **outer_values(function)}
     code = function.__code__
     local_names = (*bound.arguments, *code.co_freevars)
-    return Entry(
-        code, code, function.__globals__, local_names, scope, _visible_cwd(), (), dispatcher
-    )
+    return Entry(code, code, function.__globals__, local_names, scope, os.getcwd(), (), dispatcher)
 
 
 @functools.cache
@@ -66,8 +63,3 @@ def _span(project: str, file: str, first: int, last: int) -> tuple[types.CodeTyp
     code = span_code(Path(project, file).read_bytes(), file, first, last)
     assigned = {i.argval for i in dis.get_instructions(code) if i.opname == "STORE_NAME"}
     return code, tuple(sorted(assigned))
-
-
-def _visible_cwd() -> str:
-    with real_files(False):
-        return os.getcwd()

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from ..facts import describe_scope
-from ..sandbox.overlay import is_within
+from ..sandbox.places import is_within
 from .arrays import ArrayWriter
 from .entry import Entry
 from .pickling import SOURCES_FOLDER, Uncapturable, ValueWriter, module_name
@@ -66,10 +66,10 @@ def save_call(request: Request, entry: Entry, folder: Path, about: Mapping[str, 
     write_json(folder / CALL_FILE, record)
 
 
-def keep_file(request: Request, folder: Path, name: str, real: str | None, started: float) -> None:
-    """Keep a file that the call opens as `name`, since it may be gone or changed by the replay.
+def keep_file(request: Request, folder: Path, name: str, is_emptied: bool, started: float) -> None:
+    """Keep a file that the call opens, since it may be gone or changed by the replay.
 
-    `real` is where its content is; None if the call overwrites it, and so needs only its folder.
+    If the call overwrites it, only its folder is needed.
     """
     skipped = ("/dev", "/proc", "/sys", "/usr", "/etc", sys.prefix, sys.base_prefix, request.folder)
     if name.endswith((".py", ".pyc")) or "/__pycache__/" in name:
@@ -78,14 +78,15 @@ def keep_file(request: Request, folder: Path, name: str, real: str | None, start
         return
     copy = Path(f"{folder / FILES_FOLDER}{name}")
     with contextlib.suppress(OSError):  # then the replay reads the file itself, or says it is gone
-        status = os.stat(real) if real else None
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        if not (real and status):
+        if os.path.isdir(os.path.dirname(name)):
+            copy.parent.mkdir(parents=True, exist_ok=True)
+        if is_emptied:
             return
+        status = os.stat(name)
         is_at_risk = status.st_mtime >= started - 1 or status.st_size <= SMALL_FILE_BYTES
         room = request.room_bytes - used_bytes(Path(request.folder))
         if stat.S_ISREG(status.st_mode) and is_at_risk and status.st_size <= room:
-            shutil.copyfile(real, copy)
+            shutil.copyfile(name, copy)
 
 
 class _LimitedFile:

@@ -14,7 +14,6 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ..sandbox.calls import absolute, overlays, real_files
 from . import instrument
 from .choice import Chooser, SavedCall, duration_class
 from .entry import Entry, dispatcher_entry, frame_entry
@@ -144,11 +143,11 @@ class Watcher:
         """Our own work, which is timed apart and must never fail the program."""
         began, _thread.busy = time.perf_counter(), True
         try:
-            with self.lock, real_files():
+            with self.lock:
                 yield
         except Exception as error:
             self.tally.retired = True
-            with contextlib.suppress(OSError), real_files():
+            with contextlib.suppress(OSError):
                 Path(self.request.folder, ERROR_FILE).write_text(f"{type(error).__name__}: {error}")
         finally:
             spent_s, _thread.busy = time.perf_counter() - began, False
@@ -212,14 +211,13 @@ class _Visit:
                 self.saved.elapsed_s, self.saved.raised = elapsed_s, raised
             watcher.count(self, elapsed_s, raised)
 
-    def note_file(self, name: str, real: str, flags: int) -> None:
+    def note_file(self, name: str, flags: int) -> None:
         if name not in self.opened:
             self.opened.add(name)
             if self.saved:
                 request = self.watcher.request
                 folder = Path(request.folder, self.saved.name)
-                content = None if flags & os.O_TRUNC else real
-                keep_file(request, folder, name, content, self.watcher.started)
+                keep_file(request, folder, name, bool(flags & os.O_TRUNC), self.watcher.started)
 
     def _save(self, reason: str) -> None:
         request = self.watcher.request
@@ -243,8 +241,4 @@ def _on_open(event: str, arguments: tuple[Any, ...]) -> None:
         return
     for visit in list(_thread.visits.values()):
         with visit.watcher.working(saving=True):
-            name = real = os.path.realpath(os.fsdecode(arguments[0]))
-            if overlays:
-                name = absolute(overlays[-1], arguments[0])
-                real = overlays[-1].for_reading(name)
-            visit.note_file(name, real, arguments[2])
+            visit.note_file(os.path.realpath(os.fsdecode(arguments[0])), arguments[2])

@@ -35,7 +35,6 @@ NOT_THE_CODES_OWN = (sandbox.EffectBlocked, replay.Unreplayable, MemoryError)
 class Settings:
     project: str
     scratch: str
-    allow_effects: bool
 
 
 class Recording:
@@ -59,7 +58,7 @@ class Recording:
         try:
             with (
                 printed.recording(),
-                sandbox.contained(folder, self._settings.allow_effects) as files,
+                sandbox.contained() as files,
                 poisoned_host_memory(),
             ):
                 result = self._attempt(side)
@@ -115,7 +114,7 @@ class Recording:
         finally:
             self.elapsed_s = time.perf_counter() - started
 
-    def _take_down(self, result: Any, printed: Printed, files: sandbox.Sandbox) -> None:
+    def _take_down(self, result: Any, printed: Printed, files: sandbox.Effects) -> None:
         after = self.after
         if isinstance(self.error, SystemExit):
             after.add("exception", f"SystemExit({self.error.code!r})")
@@ -126,9 +125,9 @@ class Recording:
             after.add(RESULT, result)
         after.note_shared_memory(self.before.arrays)
         printed.add_to(after)
-        written = {self._file_name(path): content for path, content in files.written().items()}
+        written = {self._file_name(path): content for path, content in files.written.items()}
         add_files(after, written, self._settings.scratch)
-        for path in files.deleted():
+        for path in files.deleted:
             after.add(self._file_name(path), "(deleted)")
 
     def _file_name(self, path: str) -> str:

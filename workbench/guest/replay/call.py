@@ -19,8 +19,6 @@ from ..capture.arrays import read_arrays
 from ..capture.pickling import read_values
 from ..capture.randomness import restore_random_states
 from ..capture.save import CALL_FILE, FILES_FOLDER, VALUES_FILE
-from ..sandbox.calls import real_files
-from ..sandbox.overlay import Backdrop
 from .original import original_function, original_runner
 
 _UNBOUND = object()
@@ -71,7 +69,7 @@ def load_call(path: str | os.PathLike[str], project: str | os.PathLike[str]) -> 
     groups: dict[str, dict[str, Any]] = {"scope": {}}
     if Call.active:
         Call.active.step_aside()
-    with real_files(), open(folder / VALUES_FILE, "rb") as stream:
+    with open(folder / VALUES_FILE, "rb") as stream:
         record = json.loads((folder / CALL_FILE).read_bytes())
         rebuild.declare(record["modules"], project)
         # Libraries that the program reached by changing its path; the installed ones come first.
@@ -106,7 +104,7 @@ class Call:
         self._cells = dict(zip(code.co_freevars, cells, strict=True))
         self._passing = _passing(code, request["kind"] == "span", self.parameters)
         saved_files = str(folder / FILES_FOLDER)
-        self._backdrop = Backdrop(record["cwd"], saved_files, request["project"], project)
+        self._backdrop = sandbox.Backdrop(record["cwd"], saved_files, request["project"], project)
 
     def run_original(self) -> Any:
         args, options = self._prepare()

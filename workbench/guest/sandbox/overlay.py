@@ -1,251 +1,326 @@
-"""A writable layer over the file system, so that the user's files are read but never changed.
+"""A writable layer over the whole file system, so that the user's files are read but never changed.
 
-All its state is in the scratch folder, so the processes of one program see each other's writes.
+A *path* is a name as the program knows it, and *real* is where its content is. The layer is a
+table from the one to the other. What has no entry lies under its folder's real place.
 """
 
 from __future__ import annotations
 
 import errno
-import hashlib
 import itertools
 import os
 import shutil
-import sys
-import tempfile
-from dataclasses import dataclass
+import stat
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
 
-WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
-# Devices, and the caches of compilers, which native code reads back by their real paths.
-SYSTEM_FOLDERS = ("/dev", "/proc", "/sys", "~/.cache", "~/.cupy", "~/.nv", "~/.triton")
-CACHE_VARIABLES = ("CUPY_CACHE_DIR", "NUMBA_CACHE_DIR", "CUDA_CACHE_PATH", "XDG_CACHE_HOME")
+from .first_run import FirstRun
+from .messages import Backdrop, Settings
+from .places import is_device, is_within, temporary_folders
+from .tracee import Refused
 
-_temporary_names: set[str] = set()  # libraries keep theirs for longer than one overlay lasts
-
-
-@dataclass(frozen=True)
-class Backdrop:
-    """The files around a captured call."""
-
-    cwd: str
-    saved: str  # copies of the files that it read, under their absolute paths
-    project_then: str
-    project_now: str
+MOST_LINKS = 40
+FREE_DISK_SHARE = 0.5  # that one copy may take
 
 
-def is_within(path: str, folder: str) -> bool:
-    return path == folder or path.startswith(folder.rstrip("/") + "/")
+class Found(NamedTuple):
+    path: str  # with no links, `.` or `..`
+    real: str
+    status: os.stat_result | None  # None if nothing is there
+    is_plain: bool = True  # the kernel finds the same by itself
+
+    @property
+    def is_folder(self) -> bool:
+        return self.status is not None and stat.S_ISDIR(self.status.st_mode)
 
 
-def _error(number: int, path: str) -> OSError:
-    return OSError(number, os.strerror(number), path)
+def failure(number: int) -> OSError:
+    return OSError(number, os.strerror(number))
 
 
 class Overlay:
-    """Its methods take absolute paths as the program sees them, and use the real `os`."""
+    def __init__(self, settings: Settings, first_run: FirstRun | None) -> None:
+        self.first_run = first_run
+        self.entries: dict[str, str | None] = {}  # None: deleted
+        self.before: dict[str, str | None] = {}  # as the present call began
+        self._outside_call: dict[str, str | None] = {}
+        self.copied_at: dict[str, tuple[str, int]] = {}  # each copy's source and modification time
+        self.private = f"{settings.control}/files"  # temporary files, which outlast a call
+        self._settings = settings
+        self._temporary_folders = temporary_folders()
+        self._numbers = itertools.count()
+        self._names: dict[str, dict[str, None]] = defaultdict(dict)  # that lead to an entry
+        self._paths: dict[str, str] = {}  # the entries, the other way round
+        self._folders: dict[str, Found] = {}  # that were resolved since a folder or link changed
+        self._root = Found("", "", os.stat("/"))
+        self._between_calls = self._layer = self._new_layer()
+        os.makedirs(self.private)
 
-    def __init__(
-        self, scratch: str, direct: tuple[str, ...] = (), since: float | None = None
-    ) -> None:
-        """`direct` folders are written in place. `since` is when the program's first run began."""
-        self.scratch = os.path.realpath(scratch)
-        self.upper = os.path.join(self.scratch, "files")
-        self.backdrop: Backdrop | None = None
-        self._changed = os.path.join(self.scratch, "changed")
-        self._since = since
-        self._temp = os.path.realpath(tempfile.gettempdir())
-        chosen = (sys.pycache_prefix, *map(os.environ.get, CACHE_VARIABLES))
-        caches = [*SYSTEM_FOLDERS, *filter(None, chosen)]
-        folders = (os.path.realpath(os.path.expanduser(folder)) for folder in caches)
-        cwd = os.getcwd()
-        self._direct = [self.scratch, *direct, *(f for f in folders if not is_within(cwd, f))]
-        for part in ("files", "deleted", "temporary"):
-            os.makedirs(os.path.join(self.scratch, part), exist_ok=True)
+    def resolve(self, path: str, follow: bool = True, tid: int | None = None) -> Found:
+        """What an absolute path names for the thread `tid`. Raises if its folder is not there."""
+        folder, _, name = path.rstrip("/").rpartition("/")
+        if (parent := self._folders.get(folder)) is None:
+            parent, by_process = self._walk(self._root, folder, True, tid)
+            if parent.is_folder and not by_process:
+                self._folders[folder] = parent
+        found = self._walk(parent, name, follow, tid)[0]
+        return found if found.path else found._replace(path="/", real="/")
 
-    def is_blank(self) -> bool:
-        """Whether no process has changed anything yet, so that the real files can be read."""
-        return self.backdrop is None and not os.access(self._changed, os.F_OK)
+    def _walk(self, at: Found, rest: str, follow: bool, tid: int | None) -> tuple[Found, bool]:
+        """Also says whether the way led through /proc, where each process sees its own."""
+        names, links, by_process = rest.split("/")[::-1], 0, False
+        while names:
+            if not at.is_folder:
+                raise failure(errno.ENOTDIR if at.status else errno.ENOENT)
+            if (name := names.pop()) in ("", "."):
+                continue
+            if name == "..":
+                above = self._walk(self._root, at.path.rpartition("/")[0], True, tid)[0]
+                at = above._replace(is_plain=at.is_plain and above.is_plain)
+                continue
+            in_proc = is_within(at.path, "/proc")
+            by_process |= in_proc
+            if at.path == "/proc" and name in ("self", "thread-self") and (names or follow):
+                name = str(tid)
+            found = self._child(at, name)
+            if not (found.status and stat.S_ISLNK(found.status.st_mode) and (names or follow)):
+                at = found
+                continue
+            if (links := links + 1) > MOST_LINKS:
+                raise failure(errno.ELOOP)
+            target = os.readlink(found.real)
+            if in_proc and not os.path.lexists(os.path.join(at.real, target)):
+                return found, True  # an open pipe, or a file that has no name any more
+            names += (self.visible(target) if in_proc else target).split("/")[::-1]
+            at = (self._root if target.startswith("/") else at)._replace(is_plain=found.is_plain)
+        return at, by_process
+
+    def _child(self, folder: Found, name: str) -> Found:
+        path = f"{folder.path}/{name}"
+        real = self.entries.get(path, f"{folder.real}/{name}")
+        if real is None:
+            return Found(path, path, None, False)
+        try:
+            status = os.lstat(real)
+        except FileNotFoundError:
+            return Found(path, real, None, folder.is_plain and real == path)
+        if self._is_hidden(path, real, status):
+            return Found(path, real, None, False)
+        return Found(path, real, status, folder.is_plain and real == path)
+
+    def _is_hidden(self, path: str, real: str, status: os.stat_result) -> bool:
+        first_run = self.first_run
+        if not first_run or not first_run.hides(real, status) or self.is_ours(real):
+            return False
+        first_run.hidden[path] = None
+        return True
 
     def visible(self, real: str) -> str:
-        """The name that the program knows a real path by."""
-        for layer in (self.upper, self.backdrop and self.backdrop.saved):
-            if layer and is_within(real, layer):
-                return real[len(layer) :] or "/"
+        """The name that the program knows a real place by."""
+        above = real
+        while self._paths and above:
+            if (path := self._paths.get(above)) and self.entries.get(path) == above:
+                return path + real[len(above) :]
+            above = above.rpartition("/")[0]
         return real
 
-    def resolve(self, path: str) -> str:
-        """`path` without links, be they the user's or ones that the program made here."""
-        if os.path.exists(os.path.join(self.scratch, "has_links")):
-            path = self.visible(os.path.realpath(self.upper + os.path.normpath(path)))
-        return self.visible(os.path.realpath(path))
+    def is_ours(self, real: str) -> bool:
+        """Whether it may be changed where it is."""
+        settings = self._settings
+        if is_within(real, f"{settings.scratch}/files"):
+            return is_within(real, self._layer)
+        folders = (settings.control, *settings.direct)
+        return is_device(real) or any(is_within(real, folder) for folder in folders)
 
-    def symlink(self, target: str, path: str) -> None:
-        if not self.is_direct(path):
-            target = os.path.join(os.path.dirname(path), target)
-            os.makedirs(os.path.join(self.scratch, "has_links"), exist_ok=True)
-        os.symlink(target, self.for_making(path))
+    def is_made_here(self, real: str) -> bool:
+        """By the program, in any call."""
+        return self.is_ours(real) or is_within(real, self._settings.scratch)
 
-    def is_direct(self, path: str) -> bool:
-        if "/__pycache__" in path or any(is_within(path, folder) for folder in self._direct):
+    def is_merged(self, folder: Found) -> bool:
+        """Whether the kernel's listing of it would be wrong."""
+        if folder.path.rstrip("/") in self._names:
             return True
-        if not is_within(os.path.dirname(path), self._temp):
-            return False
-        name = os.path.relpath(path, self._temp).split("/")[0]
-        # A compiler names its output after its temporary input, as in `tmp1x2.ptx.o`.
-        stems = itertools.accumulate(name.split("."), "{}.{}".format)
-        return name.startswith("torchinductor_") or any(map(self._is_temporary, stems))
+        return bool(self.first_run and folder.status and self.first_run.touched(folder.status))
 
-    def _is_temporary(self, name: str) -> bool:
-        link = os.path.join(self.scratch, "temporary", name)
-        return name in _temporary_names or bool(name and os.path.lexists(link))
+    def listing(self, folder: Found) -> Iterator[Found]:
+        folder = folder._replace(path=folder.path.rstrip("/"), real=folder.real.rstrip("/"))
+        hidden = dict(self.first_run.hidden) if self.first_run else {}
+        names = dict.fromkeys([*os.listdir(folder.real or "/"), *self._names.get(folder.path, ())])
+        children = [self._child(folder, name) for name in names]
+        if self.first_run:  # passing over a file is not looking for it
+            self.first_run.hidden = hidden
+        return (child for child in children if child.status)
 
-    def adopt_temporary(self, path: str) -> None:
-        """A name that `tempfile` just made up is nobody's file, so it can be a real one."""
-        folder, name = os.path.split(path)
-        if os.path.realpath(folder) == self._temp:
-            _temporary_names.add(name)
-            os.symlink(path, os.path.join(self.scratch, "temporary", name))
+    def create(self, found: Found, *, is_unique: bool = False, is_private: bool = False) -> str:
+        """Where the kernel should make it. `is_unique`: it is made the way `mkstemp` does."""
+        folder, name = os.path.split(found.path)
+        parent = self.resolve(folder)
+        if is_device(found.path) or is_within(found.path, "/proc"):
+            return found.path
+        if not os.access(parent.real, os.W_OK | os.X_OK):
+            raise failure(errno.EACCES)
+        is_private |= is_unique and folder in self._temporary_folders
+        if self.is_ours(parent.real) and not is_private:
+            self.entries.pop(found.path, None)
+            return f"{parent.real}/{name}"
+        return self._enter(found.path, self._slot(name, is_private))
 
-    def temporary_paths(self) -> list[str]:
-        return [os.readlink(link) for link in os.scandir(os.path.join(self.scratch, "temporary"))]
-
-    def for_reading(self, path: str) -> str:
-        if self.is_direct(path):
-            return path
-        upper = self.upper + path
-        layers = [layer for layer in (upper, *self._lower(path)) if os.path.lexists(layer)]
-        if not layers:
-            return upper
-        return (
-            layers[-1] if os.path.isdir(layers[0]) and not os.path.islink(layers[0]) else layers[0]
-        )
-
-    def for_opening(self, path: str, flags: int) -> str:
-        found = self.for_reading(path)
-        is_special = os.path.exists(found) and not os.path.isfile(found)
-        if not flags & WRITE_FLAGS or is_special or self.is_direct(path):
-            return found
-        upper = self._new_entry(path)
-        if found != upper and not (flags & os.O_EXCL and self._is_leftover(found)):
-            if flags & os.O_TRUNC:
-                os.close(os.open(upper, os.O_CREAT, os.stat(found).st_mode))
-            else:
-                shutil.copy2(found, upper)
-        return upper
-
-    def for_changing(self, path: str) -> str:
-        if os.path.isdir(self.for_reading(path)) and not self.is_direct(path):
-            return self.mirror_folder(path)
-        return self.for_opening(path, os.O_RDWR)
-
-    def for_making(self, path: str) -> str:
-        if self.is_direct(path):
-            return path
-        found = self.for_reading(path)
-        if os.path.lexists(found) and not self._is_leftover(found):
-            raise _error(errno.EEXIST, path)
-        return self._new_entry(path)
-
-    def mirror_folder(self, path: str) -> str:
-        os.makedirs(self._changed, exist_ok=True)
-        os.makedirs(self.upper + path, exist_ok=True)
-        return self.upper + path
-
-    def is_as_on_disk(self, folder: str) -> bool:
-        """Whether the folder can be listed as it is, which is far quicker than merging layers."""
-        if self.is_direct(folder):
-            return True
-        has_layers = self.backdrop or os.path.lexists(self.upper + folder)
-        return not has_layers and not os.listdir(os.path.join(self.scratch, "deleted"))
-
-    def names_in(self, path: str) -> list[str]:
-        names = dict.fromkeys(os.listdir(self.for_reading(path)))
-        if self.is_as_on_disk(path):
-            return list(names)
-        for layer in filter(os.path.isdir, (*self._lower(path), self.upper + path)):
-            names.update(dict.fromkeys(os.listdir(layer)))
-        return [n for n in names if os.path.lexists(self.for_reading(os.path.join(path, n)))]
-
-    def remove(self, path: str) -> None:
-        found = self.for_reading(path)
-        os.lstat(found)
-        if os.path.isdir(found) and not os.path.islink(found):
-            raise _error(errno.EISDIR, path)
-        if self.is_direct(path) or found == self.upper + path:
-            os.remove(found)
-        self._mark_deleted(path)
-
-    def remove_folder(self, path: str) -> None:
-        if self.names_in(path):
-            raise _error(errno.ENOTEMPTY, path)
-        if self.is_direct(path):
-            os.rmdir(path)
-        elif os.path.isdir(self.upper + path):
-            os.rmdir(self.upper + path)
-        self._mark_deleted(path)
-
-    def rename(self, source: str, target: str) -> None:
-        found = self.for_reading(source)
-        os.lstat(found)
-        if self.is_direct(source) and self.is_direct(target):
-            os.replace(source, target)
-        elif source == target:
-            return
-        elif os.path.isdir(found):
-            destination = target if self.is_direct(target) else self._new_entry(target)
-            os.makedirs(destination, exist_ok=True)
-            for name in self.names_in(source):
-                self.rename(os.path.join(source, name), os.path.join(target, name))
-            self.remove_folder(source)
+    def for_changing(self, found: Found, *, is_emptied: bool = False) -> str:
+        """Where a file that is there can be changed."""
+        assert found.status
+        if self.is_ours(found.real):
+            return found.real
+        size, copy = found.status.st_size, self._slot(os.path.basename(found.path))
+        if is_emptied:
+            with open(copy, "wb"):
+                shutil.copymode(found.real, copy)
+        elif size > FREE_DISK_SHARE * shutil.disk_usage(self._layer).free:
+            raise Refused(f"changes {found.path}, and the run's disk has no room for a copy of it")
         else:
-            destination = target if self.is_direct(target) else self._new_entry(target)
-            is_ours = self.is_direct(source) or found == self.upper + source
-            (shutil.move if is_ours else shutil.copy2)(found, destination)
-            self._mark_deleted(source)
+            shutil.copy2(found.real, copy, follow_symlinks=False)
+            self.copied_at[copy] = found.real, found.status.st_mtime_ns
+        return self._enter(found.path, copy)
 
-    def written(self) -> dict[str, str]:
-        """Each file that was written, and where its content is."""
-        files = (os.path.join(folder, n) for folder, _, names in os.walk(self.upper) for n in names)
-        return {self.visible(file): file for file in sorted(files) if not os.path.islink(file)}
+    def link(self, real: str, target: Found) -> None:
+        is_temporary = is_within(real, self.private)
+        name = self.create(target, is_unique=is_temporary)
+        try:  # with a descriptor Python calls `linkat`, which can follow /proc to a nameless file
+            os.link(real, name, src_dir_fd=0, follow_symlinks=is_within(real, "/proc"))
+        except OSError as error:
+            if error.errno != errno.EXDEV:
+                raise
+            shutil.copy2(real, name)
 
-    def deleted(self) -> list[str]:
-        """The files that were there before, and were deleted or renamed."""
-        markers = os.scandir(os.path.join(self.scratch, "deleted"))
-        paths = [os.readlink(marker.path) for marker in markers]
-        return sorted(path for path in paths if not os.path.lexists(self.upper + path))
+    def new_file(self, name: str, content: bytes) -> str:
+        with open(real := self._slot(name), "wb") as file:
+            file.write(content)
+        return real
 
-    def _lower(self, path: str) -> list[str]:
-        if self._is_deleted(path):
-            return []
-        if (backdrop := self.backdrop) is None:
-            return [path]
-        if is_within(path, backdrop.project_then):
-            return [
-                backdrop.saved + path,
-                backdrop.project_now + path[len(backdrop.project_then) :],
-            ]
-        return [backdrop.saved + path, path]
+    def remove(self, found: Found, *, as_folder: bool) -> None:
+        if found.status is None:
+            raise failure(errno.ENOENT)
+        if found.is_folder != as_folder:
+            raise failure(errno.ENOTDIR if as_folder else errno.EISDIR)
+        if as_folder and next(self.listing(found), None):
+            raise failure(errno.ENOTEMPTY)
+        self._require_removable(found)
+        if self.is_ours(found.real):
+            (os.rmdir if as_folder else os.unlink)(found.real)
+        self._forget(found)
 
-    def _new_entry(self, path: str) -> str:
-        folder = os.path.dirname(path)
-        if not os.path.isdir(self.for_reading(folder)):
-            raise _error(errno.ENOENT, path)
-        self.mirror_folder(folder)
-        return self.upper + path
+    def rename(self, source: Found, target: Found) -> None:
+        if source.status is None:
+            raise failure(errno.ENOENT)
+        if is_within(target.path, source.path):
+            if target.path == source.path:
+                return
+            raise failure(errno.EINVAL)
+        self._require_removable(source)
+        self._require_removable(target)
+        is_ours = self.is_ours(source.real)
+        if is_ours and target.status and not target.is_folder and self.is_ours(target.real):
+            real = target.real  # in one step, since a reader may be on its way there
+        else:
+            if target.status:
+                self.remove(target, as_folder=source.is_folder)
+            real = self.create(target) if is_ours else self._enter(target.path, source.real)
+        if is_ours:
+            _move(source.real, real)
+        for path in list(self._entries_under(target.path)):
+            del self.entries[path]
+        for path in list(self._entries_under(source.path)):
+            self._enter(target.path + path[len(source.path) :], self.entries.pop(path))
+        self._forget(source)
+        self._folders.clear()
 
-    def _is_leftover(self, real: str) -> bool:
-        """The first run may have made this, and a rerun must be able to make it again."""
-        if self._since is None or is_within(real, self.upper):
+    def _entries_under(self, folder: str) -> Iterator[str]:
+        if folder in self._names:
+            for name in self._names[folder]:
+                if (path := f"{folder}/{name}") in self.entries:
+                    yield path
+                yield from self._entries_under(path)
+
+    def begin_call(self, backdrop: Backdrop | None) -> None:
+        """Start from the files of a captured call. What the last call wrote is removed."""
+        self.end_call()
+        shutil.rmtree(f"{self._settings.scratch}/files/call", ignore_errors=True)
+        self._outside_call, self._layer = dict(self.entries), self._new_layer("call/")
+        if backdrop:
+            if backdrop.project_then != backdrop.project_now:
+                self._show(backdrop.project_then, backdrop.project_now)
+            self._show_folder(backdrop.cwd)
+            for folder, _, names in os.walk(backdrop.saved):
+                self._show_folder(path := folder[len(backdrop.saved) :])
+                for name in names:
+                    self._enter(f"{path}/{name}", f"{folder}/{name}")
+        self.before = dict(self.entries)
+
+    def end_call(self) -> None:
+        if self._layer != self._between_calls:
+            kept = {p: r for p, r in self.entries.items() if r and is_within(r, self.private)}
+            self.entries, self.before = self._outside_call | kept, {}
+            self._paths = {real: path for path, real in self.entries.items() if real}
+            self._layer = self._between_calls
+            self._folders.clear()
+            self.copied_at.clear()
+
+    def existed(self, path: str) -> bool:
+        """As the present call, or else the program, began."""
+        above = path
+        while above and above not in self.before:
+            above = above.rpartition("/")[0]
+        if (start := self.before.get(above, "")) is None:
             return False
-        return os.lstat(real).st_mtime >= self._since
+        real = start + path[len(above) :]
+        return os.path.lexists(real) and not self._is_hidden(path, real, os.lstat(real))
 
-    def _marker(self, path: str) -> str:
-        return os.path.join(self.scratch, "deleted", hashlib.sha256(os.fsencode(path)).hexdigest())
+    def _show(self, path: str, real: str) -> None:
+        self._show_folder(os.path.dirname(path))
+        self._enter(path, real)
+        self._folders.clear()
 
-    def _mark_deleted(self, path: str) -> None:
-        if not self.is_direct(path) and any(map(os.path.lexists, self._lower(path))):
-            os.makedirs(self._changed, exist_ok=True)
-            os.symlink(path, self._marker(path))
+    def _show_folder(self, path: str) -> None:
+        if path.strip("/"):
+            self._show_folder(os.path.dirname(path))
+            if (found := self.resolve(path)).status is None:
+                os.mkdir(self._enter(found.path, self._slot(os.path.basename(path))))
 
-    def _is_deleted(self, path: str) -> bool:
-        # A folder is deleted only once all that it held has been, so its own marker is enough.
-        return os.path.lexists(self._marker(path))
+    def _require_removable(self, found: Found) -> None:
+        if not os.access(self.resolve(os.path.dirname(found.path)).real, os.W_OK):
+            raise failure(errno.EACCES)
+
+    def _forget(self, found: Found) -> None:
+        if found.path in self.entries or not self.is_ours(found.real):
+            self._enter(found.path, None)
+        if not (found.status and stat.S_ISREG(found.status.st_mode)):
+            self._folders.clear()
+
+    def _enter(self, path: str, real: str | None) -> str:
+        self.entries[path] = real
+        if real:
+            self._paths[real] = path
+        while path:
+            path, _, name = path.rpartition("/")
+            self._names[path][name] = None
+        return real or ""
+
+    def _slot(self, name: str, is_private: bool = False) -> str:
+        """A new real place, which keeps the file's own name."""
+        folder = f"{self.private if is_private else self._layer}/{next(self._numbers)}"
+        os.mkdir(folder)
+        return f"{folder}/{name}"
+
+    def _new_layer(self, prefix: str = "") -> str:
+        layer = f"{self._settings.scratch}/files/{prefix}{next(self._numbers)}"
+        os.makedirs(layer)
+        return layer
+
+
+def _move(source: str, target: str) -> None:
+    try:
+        os.replace(source, target)
+    except OSError as error:
+        if error.errno != errno.EXDEV:  # temporary files may be on another disk
+            raise
+        shutil.move(source, target)

@@ -34,16 +34,11 @@ LIBRARIES = (
 
 
 class Side:
-    def __init__(self, paths: list[str], project: str, scratch: str, allow_effects: bool) -> None:
+    def __init__(self, paths: list[str], project: str) -> None:
         self.paths = paths
         self.project = project
-        self.scratch = scratch
-        self.allow_effects = allow_effects
         self.port: Any = None
         self._held: collections.deque[tuple[object, int]] = collections.deque()
-
-    def contained(self) -> contextlib.AbstractContextManager[Any]:
-        return sandbox.contained(self.scratch, self.allow_effects)
 
     def fresh_call(self, index: int, variant: int | None = None) -> Any:
         """Earlier inputs stay alive, so that no cache can know these by id or address."""
@@ -61,7 +56,7 @@ class Side:
         sample: dict[str, Any] = {}
         contexts = cuda.active_contexts()
         cuda.synchronize(contexts)
-        with self.contained():
+        with sandbox.contained():
             cpu_start, start = time.process_time(), time.perf_counter()
             try:
                 result = _finished(self._answer(call, sample))

@@ -1,0 +1,45 @@
+"""Tell when a second run was cut short by what the first one did, such as consume its inputs."""
+
+from collections.abc import Sequence
+
+from ports.facts import Region
+from workbench.findings import FindingsReader
+from workbench.guest.sandbox.messages import Effects
+from workbench.record.store import Run
+from workbench.units import seconds
+
+MISSING_SHARE = 0.6  # of the regions' time. A machine's own changes of speed stay under it.
+MOST_NAMED = 3
+
+
+def listed(names: Sequence[str]) -> str:
+    """The working folder comes last, since every new file changes it."""
+    names = sorted(names, key=lambda name: name == ".")
+    shown = ["its working folder" if name == "." else name for name in names[:MOST_NAMED]]
+    more = f" and {len(names) - MOST_NAMED:,} more" if names[MOST_NAMED:] else ""
+    return ", ".join(shown) + more
+
+
+def found_changed(effects: Effects) -> str:
+    """A sentence to add where a second run went otherwise than the first, if that may be why."""
+    if not effects.changed:
+        return ""
+    return (
+        f" It found {listed(effects.changed)} changed by the first run, as when inputs are "
+        "consumed or a checkpoint is finished."
+    )
+
+
+def cut_short(run: Run, regions: Sequence[Region], effects: Effects) -> str | None:
+    """How a second run that reached its end shows that it had less to do, if it does."""
+    reader, wall_s = FindingsReader(run), run.info().target.wall_s
+    if not (wall_s and (effects.changed or effects.denied)):
+        return None
+    profile = reader.profile_reader.read()
+    hot_s = max((reader.ranker.region_seconds(profile, each) or 0.0 for each in regions), default=0)
+    if not hot_s or effects.elapsed_s >= wall_s - MISSING_SHARE * hot_s:
+        return None
+    return (
+        f"Run again, the program did not repeat its work: it took {seconds(effects.elapsed_s)}, "
+        f"not {seconds(wall_s)}.{found_changed(effects)}"
+    )
