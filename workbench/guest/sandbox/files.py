@@ -83,6 +83,11 @@ class FileCall:
             return 0  # the attributes of the user's folders and links are not compared
         return self._at(self._overlay.for_changing(found))
 
+    def truncate(self) -> Answer:
+        if (found := self._named()).status is None:
+            return -errno.ENOENT
+        return self._at(self._for_opening(found, os.O_WRONLY))
+
     def make(self, is_unique: bool = False) -> Answer:
         found = self._named()
         if found.status:

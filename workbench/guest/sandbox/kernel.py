@@ -58,7 +58,8 @@ def stop_for_supervisor() -> None:
 def deny_what_landlock_misses(allow_effects: bool) -> None:
     """Landlock guards neither a file's attributes, nor sockets other than TCP's."""
     refuse = _ERRNO | errno.EACCES
-    rules = [(each, _answers(refuse)) for each in FILES.values() if each.action == "change"]
+    changing = ("change", "truncate")
+    rules = [(each, _answers(refuse)) for each in FILES.values() if each.action in changing]
     if not allow_effects:
         refused = ("connect", "queue", "administer")
         rules += [(each, _answers(refuse)) for each in OUTSIDE.values() if each.action in refused]

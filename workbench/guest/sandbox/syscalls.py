@@ -48,7 +48,7 @@ FILES = {
     "inotify_add_watch": Syscall(254, 27, "read", "-p"),
     "getcwd": Syscall(79, 17, "name_cwd"),
     "getdents64": Syscall(217, 61, "list_folder"),
-    "truncate": Syscall(76, 45, "change", "p"),
+    "truncate": Syscall(76, 45, "truncate", "p"),
     "chmod": Syscall(90, None, "change", "p"),
     "fchmod": Syscall(91, 52, "change", "d"),
     "fchmodat": Syscall(268, 53, "change", "dp"),
