@@ -32,10 +32,10 @@ _LITERAL_FORMS = tuple(
             rf"(?i)[?&;][\w-]{{0,40}}?{_ANY_NAME}={_BARE}",
             rf"(?i){_SECRET_NAME}\\?['\"]?\s*[:=]\s*{_QUOTED}",
             rf"(?i){_SECRET_NAME}={_BARE}",
-            rf"(?i)(?:authorization|cookie|x-[\w-]{{0,40}}?{_ANY_NAME}): *+"
+            rf"(?i)(?:authorization|cookie|(?<![\w-])x-[\w-]{{0,40}}?{_ANY_NAME}): *+"
             rf"(?:(?:basic|bearer|digest|token) +)?+{_VALUE}(?P<secret>[^\n'\"\\]+)",
             r"\b(?:Bearer|Basic) (?![A-Za-z][a-z]*\b)(?P<secret>[\w+/=.~-]{8,})",
-            r"\b(?P<secret>(?:gh[opsur]_|github_pat_|glpat-|hf_|sk-|[sr]k_live_|xox[a-z]-|AIza)"
+            r"(?<![\w-])(?P<secret>(?:gh[opsur]_|github_pat_|glpat-|hf_|sk-|[sr]k_live_|xox[a-z]-|AIza)"
             r"(?=[\w-]{0,40}[A-Z\d])[\w-]{20,}|A[KS]IA[A-Z\d]{16}|eyJ[\w-]{8,}\.[\w-]+\.[\w-]*)",
             r"PRIVATE KEY-----(?P<secret>[^-]{16,})",
         ),
@@ -44,7 +44,7 @@ _LITERAL_FORMS = tuple(
 # Docstrings and help texts are full of these, so they are not looked for in source.
 _PROSE_FORMS = (
     re.compile(rf"(?i){_SECRET_NAME}: +(?!(?:basic|bearer|digest|token) ){_BARE}"),
-    re.compile(rf"(?i)--[\w-]{{0,40}}?{_ANY_NAME}[ =]['\"]?(?!--){_BARE}"),
+    re.compile(rf"(?i)(?<![\w-])--[\w-]{{0,40}}?{_ANY_NAME}[ =]['\"]?(?!--){_BARE}"),
 )
 _ARGUMENT_FORMS = (
     re.compile(r"^[\w.-]+:(?!//)(?P<secret>.+)@[\w.-]+(?:[:/(]|$)"),  # user:password@host
