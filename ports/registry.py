@@ -86,6 +86,14 @@ def generate(library: str, project: Project, facts: RegionFacts) -> Port:
     if not entry.has_port:
         reason = f"{entry.title} is offered as advice only, so there is no port to check"
         raise Declined(region.file, region.first_line, reason)
+    try:
+        return _generate(library, project, facts)
+    except RecursionError:
+        reason = "its expressions, branches or calls are nested too deeply to follow"
+        raise Declined(region.file, region.first_line, f"{reason}; split the longest") from None
+
+
+def _generate(library: str, project: Project, facts: RegionFacts) -> Port:
     # Each generator is imported on first use, so that recommending stays light.
     match library:
         case "cupy":

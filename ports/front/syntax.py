@@ -6,8 +6,10 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from ports import ops
 from ports.front import nests, searches
 from ports.front.snippets import Body, name, parsed
+from ports.ops.row import Access
 from ports.source.project import SourceFile
 
 Loop = ast.For | ast.While
@@ -34,8 +36,11 @@ def may_write(source: SourceFile, node: ast.expr) -> bool:
         ufunc = getattr(np, known.removeprefix("numpy."), None)
         with_out = isinstance(ufunc, np.ufunc) and len(call.args) > ufunc.nin
         pure = known.startswith(("numpy.", "math.", "cmath.", "builtins."))
-        method = isinstance(call.func, ast.Attribute) and hasattr(np.ndarray, call.func.attr)
-        if with_out or not (pure or method) or any(k.arg == "out" for k in call.keywords):
+        member = getattr(call.func, "attr", "")
+        row = ops.find(known) if pure else ops.array_method(member)
+        writes = with_out or (row is not None and row.access is Access.WRITES)
+        is_known = pure or hasattr(np.ndarray, member)
+        if writes or not is_known or any(k.arg == "out" for k in call.keywords):
             return True
     return False
 

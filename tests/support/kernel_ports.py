@@ -10,6 +10,7 @@ import numpy as np
 from ports.bundle import standalone
 from ports.outline.generate import generate
 from tests.support.porting import facts_for, load_module, scope_of
+from tests.support.stages import Stages
 
 _numbers = itertools.count()
 
@@ -17,7 +18,9 @@ _numbers = itertools.count()
 class Compiled:
     def __init__(self, folder, function, target, *calls):
         self.function = function
-        self.port = generate(*facts_for(function, *calls), target)
+        self.ir = Stages()
+        with self.ir.watching():
+            self.port = generate(*facts_for(function, *calls), target)
         self.path = folder / f"port_{next(_numbers)}.py"
         self.path.write_text(standalone(self.port.body))
 

@@ -117,6 +117,7 @@ def _function_in(value: Any) -> Any:
     return inspect.unwrap(value.fget if isinstance(value, property) else value)
 
 
+@functools.cache
 def _names_in(code: types.CodeType) -> frozenset[str]:
     """The outer variables and the attributes that a function, or code nested in it, names."""
     nested = (_names_in(each) for each in code.co_consts if isinstance(each, types.CodeType))

@@ -30,6 +30,7 @@ from ports.source import liveness
 from ports.source.project import Project
 
 MAX_ROUNDS = 12  # for what is known to settle, round a loop or over the whole region
+MOST_STATEMENTS = 20_000  # followed in one of those rounds, where each call is followed anew
 
 
 def analyse(project: Project, facts: RegionFacts, hints: LibraryHints) -> Analysis:
@@ -48,6 +49,7 @@ class _Interpreter(Expressions):
         super().__init__(inputs, heap, hints)
         self.region = facts.region
         self.running: list[ast.AST] = []
+        self.followed = 0
         self.frame = Frame(inputs.region, frozenset())
         self.module_frame: Frame | None = None  # a module-level span's variables are globals
 
@@ -140,6 +142,12 @@ class _Interpreter(Expressions):
         falls_through = True
         for statement in statements:
             with self.at(statement):
+                self.followed += 1
+                if self.followed > MOST_STATEMENTS:
+                    raise Unsupported(
+                        "with its helpers and its loops' rounds written out, this is longer than "
+                        f"{MOST_STATEMENTS} statements, which is the limit"
+                    )
                 falls_through &= self._statement(statement)
         return falls_through
 

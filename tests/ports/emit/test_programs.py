@@ -138,7 +138,7 @@ def test_random_program_agrees_on_the_gpu(tmp_path, seed, target):
 def test_kernels_are_clean_under_the_sanitizer(tool):
     sample = "pair_forces or edit_distance or relax_until or standardise or leftovers or factor"
     schedules = "awkward and (pulse or pressure or plate or tally or filter_rows)"
-    files = [__file__, Path(__file__).with_name("test_cuda_threads.py")]
+    files = [__file__, Path(__file__).parents[1] / "schedule" / "test_cuda_threads.py"]
     chosen = f"(gpu_port and not numba and ({sample})) or ({schedules})"
     tests = [sys.executable, "-m", "pytest", *files, "-k", chosen]
     command = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "9", *tests]
@@ -158,5 +158,6 @@ def test_schedules_for_large_arrays_agree_at_any_size(tmp_path):
     shapes = [((1201, 1003), 1_200_003), ((3, 5), 6), ((70, 9000), 9001)]
     calls = [(rng.normal(size=grid), rng.normal(size=line)) for grid, line in shapes]
     port = Compiled(tmp_path, large_maps, "cuda", calls[0]).load()
-    assert "_batch[" in port.port.body and "block_add" in port.port.body
+    assert any(s.buffer.home == "thread" for s in port.ir.allocations)  # a batch of rows
+    assert "atomics-in-shared-memory" in port.ir.changed_by
     assert all(port.agrees_on(*call) for call in calls)

@@ -7,6 +7,7 @@ import shutil
 import numpy as np
 import pytest
 
+from ports.emit.text import takes_steps
 from tests.support.cuda_on_cpu import emulate
 from tests.support.kernel_ports import Compiled
 from tests.support.kernel_programs import EXAMPLES, example
@@ -107,18 +108,31 @@ def grids(*shape):
     return shape, shape
 
 
-# The sign of the schedule in the port, the call that it is made for, and calls to try it on.
+def by(name):
+    return lambda stages: name in stages.changed_by
+
+
+def holds_batches(stages):
+    return any(s.buffer.home == "thread" for s in stages.allocations)
+
+
+def steps_in_one_launch(stages):
+    return any(takes_steps(kernel.body) for kernel in stages.kernels)
+
+
+TILED, SHARED = by("time-tiles"), by("atomics-in-shared-memory")
+# How its IR shows the schedule, the call that it is made for, and calls to try it on.
 CASES = {
-    diffuse: ("u_tile", lines(500, 9000), [lines(131, 1537), lines(1, 3), lines(0, 700)]),
-    pulse: ("e_tile", lines(500, 9000), [lines(150, 1100), lines(9, 2)]),
-    upwind: ("u_tile", lines(500, 9000), [lines(260, 1025), lines(3, 3)]),
-    plate: ("one block", (5, *grids(600, 600)), [(2, *grids(131, 67)), (3, *grids(3, 3))]),
-    pressure: ("p_tile", (50, *grids(200, 200)), [(13, *grids(47, 71)), (2, *grids(2, 2))]),
-    filter_rows: ("y_back_2", grids(600, 600), [grids(37, 43), grids(3, 2), grids(2, 11)]),
-    two_maps: ("a_batch", (9000, *grids(9000, 40)), [(37, *grids(38, 43)), (3, *grids(3, 1))]),
-    tally: ("block_add", ((2**19,), 50), [((5003,), 7), ((5003,), 4097), ((0,), 1)]),
-    weigh: ("block_add", ((2**19,), 50), [((5003,), 3), ((5003,), 2049)]),
-    reflect: ("one_block_up_to", grids(20_000), [grids(16_411), grids(300)]),
+    diffuse: (TILED, lines(500, 9000), [lines(131, 1537), lines(1, 3), lines(0, 700)]),
+    pulse: (TILED, lines(500, 9000), [lines(150, 1100), lines(9, 2)]),
+    upwind: (TILED, lines(500, 9000), [lines(260, 1025), lines(3, 3)]),
+    plate: (by("narrow-steps"), (5, *grids(600, 600)), [(2, *grids(131, 67)), (3, *grids(3, 3))]),
+    pressure: (TILED, (50, *grids(200, 200)), [(13, *grids(47, 71)), (2, *grids(2, 2))]),
+    filter_rows: (by("recurrences"), grids(600, 600), [grids(37, 43), grids(3, 2), grids(2, 11)]),
+    two_maps: (holds_batches, (9000, *grids(9000, 40)), [(37, *grids(38, 43)), (3, *grids(3, 1))]),
+    tally: (SHARED, ((2**19,), 50), [((5003,), 7), ((5003,), 4097), ((0,), 1)]),
+    weigh: (SHARED, ((2**19,), 50), [((5003,), 3), ((5003,), 2049)]),
+    reflect: (steps_in_one_launch, grids(20_000), [grids(16_411), grids(300)]),
 }
 
 
@@ -234,7 +248,8 @@ def test_a_kernel_is_built_for_its_first_sizes_and_then_for_any(tmp_path):
 
 @pytest.mark.parametrize("function", CASES, ids=lambda function: function.__name__)
 def test_large_arrays_get_their_schedule(tmp_path, function):
-    sign, made_for, _ = CASES[function]
-    port = Compiled(tmp_path, function, "cuda", shapes(*made_for)).port
-    assert sign in port.body
+    shows, made_for, _ = CASES[function]
+    compiled = Compiled(tmp_path, function, "cuda", shapes(*made_for))
+    assert shows(compiled.ir)
+    port = compiled.port  # the tuner finds each knob by its line
     assert port.knobs and all(f"\n{knob.name} = " in port.body for knob in port.knobs)

@@ -8,6 +8,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
+from ports import ir
+from ports.ir import walk
 from tests.support.cuda_on_cpu import emulate
 from tests.support.kernel_ports import Compiled
 from tests.support.porting import load_module
@@ -49,7 +51,7 @@ SWEEPS = {
 @pytest.mark.parametrize(("line", "shared"), SWEEPS.items())
 def test_rows_and_columns_share_a_sweep(tmp_path, line, shared, target):
     port = ported(tmp_path, f" {line}", target, (5000, 4200), 4200, 5000)
-    assert ("column_sums" in port.port.body) == shared
+    assert ("share-sweeps" in port.ir.changed_by) == shared
     for rows, columns in ((3, 4), (32, 2), (37, 5)):
         assert port.agrees_on(*normal((rows, columns), columns, rows)), port.reason
 
@@ -115,7 +117,7 @@ NOT_MASKED = {
 @pytest.mark.parametrize("name", [*MASKED, *NOT_MASKED])
 def test_arrays_that_shrink(tmp_path, name, target):
     port = ported(tmp_path, START + (MASKED | NOT_MASKED)[name], target, 1000, 1000)
-    assert ("alive" in port.port.body) == (name in MASKED)
+    assert ("mask-shrinking-arrays" in port.ir.changed_by) == (name in MASKED)
     for size in (7, 60):
         assert port.agrees_on(*normal(size, size)), port.reason
 
@@ -145,7 +147,7 @@ SOLVES = {
 @pytest.mark.parametrize(("body", "grouped"), SOLVES.items(), ids=range(len(SOLVES)))
 def test_independent_solves_run_together(tmp_path, body, grouped, target):
     port = ported(tmp_path, body, target, (2000, 2000), (2000, 3), 9)
-    assert ("solve_together" in port.port.body) == grouped
+    assert ("solve_together" in port.ir.calls) == grouped
     for side, count in ((3, 0), (3, 4), *[(2, 300), (70, 11)] * (target != "emulated")):
         a, b, c = normal((side, side), (side, 2), count)
         assert port.agrees_on(a + 3 * side * np.eye(side), b, c), port.reason
@@ -157,7 +159,7 @@ def test_independent_solves_run_together(tmp_path, body, grouped, target):
 def test_gram_matrices_and_cholesky_factors(tmp_path, order):
     line = " g = a.T @ a; return g, a @ a.T, a[:, 1:].T @ a[:, 1:], np.linalg.cholesky(b)"
     port = ported(tmp_path, line, "cuda", (2000, 1500), (600, 600))
-    assert port.port.body.count("= gram_matrix(") == 3 and "cholesky_factor(b)" in port.port.body
+    assert port.ir.calls.count("gram_matrix") == 3 and "cholesky_factor" in port.ir.calls
     for rows, side in ((5, 4), (1, 2), (0, 1), (70, 33)):
         a, b = normal((rows, side), (side, side))
         b = np.tril(b) + np.triu(np.full_like(b, np.nan), 1) + 2 * side * np.eye(side) + 2
@@ -170,7 +172,7 @@ def test_gram_matrices_and_cholesky_factors(tmp_path, order):
 def test_a_product_of_unknown_size_is_chosen_when_it_runs(tmp_path, unit):
     line = f" n = int(b[0]); return (np.eye(n) + {unit}) @ (a * {unit}).reshape(n, -1)"
     port = ported(tmp_path, line, "cuda", 10**6, 1)
-    assert "matrix_product(" in port.port.body
+    assert "matrix_product" in port.ir.calls
     for side in (1.0, 3.0, 12.0):
         assert port.agrees_on(*normal(120_000), np.array([side])), port.reason
 
@@ -190,19 +192,24 @@ BROADCASTS = [
 def test_all_pairs_are_never_stored(tmp_path, line, target):
     shapes = (4000, 3), (3000, 3)
     port = ported(tmp_path, GAPS + line, target, *shapes)
-    assert "(a_rows, b_rows" not in ported(tmp_path, GAPS + line, "cuda", *shapes).port.body
+    stages = ported(tmp_path, GAPS + line, "cuda", *shapes).ir
+    pairs = {ir.Var("a_rows"), ir.Var("b_rows")}
+    for name, stored in (("lower", True), ("partition", False)):
+        arrays = [s.buffer for s in walk.statements(stages.after[name]) if isinstance(s, ir.Alloc)]
+        assert any(pairs <= {*array.shape} for array in arrays) == stored
     assert port.agrees_on(*normal((6, 3), (5, 3))), port.reason
 
 
 def test_reductions_of_one_array_share_a_kernel(tmp_path):
     port = ported(tmp_path, " return a.max() - a.min(), a.sum()", "cuda", 1000)
-    assert port.port.body.count("__global__") == 1
+    assert len(port.ir.kernels) == 1
 
 
 def test_a_reduction_is_repeated_only_if_something_has_changed(tmp_path):
     line = " m, s = a.mean(axis=0), a.std(axis=0); t = a.sum(); a += m; return s, t, a.sum()"
     port = ported(tmp_path, line, "cpu", (9, 9))
-    assert port.port.body.count("np.zeros(a_cols") == 2  # the sums, and the sums of squares
+    totals = [s.buffer.shape for s in port.ir.allocations if s.fill]
+    assert totals == [(ir.Var("a_cols"),)] * 2  # the sums, and the sums of squares
     assert port.agrees_on(*normal((4, 3))), port.reason
 
 
@@ -227,7 +234,7 @@ def test_a_histogram_puts_values_on_its_edges_where_numpy_does(tmp_path, target)
 )
 def test_a_row_is_saved_instead_of_the_whole_result(tmp_path, line, in_place, target):
     port = ported(tmp_path, f"\n        for k in range(len(a)): {line}", target, (50, 50))
-    assert ("new_a" not in port.port.body) == in_place
+    assert (max(port.ir.program.elements(s.buffer) for s in port.ir.allocations) <= 50) == in_place
     assert port.agrees_on(*normal((4, 4))), port.reason
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from ports.emit.text import takes_steps
 from tests.support.kernel_ports import Compiled
 from tests.support.kernel_programs import example
 from tests.support.porting import CASES, load_module
@@ -61,15 +62,15 @@ def test_a_broadcast_that_is_reduced_is_never_stored(tmp_path):
             return np.sqrt((gaps**2).sum(axis=-1)).max(axis=1)
     """
     function = load_module(tmp_path / "user.py", source).nearest
-    body = Compiled(tmp_path, function, "cuda", (np.ones((50, 3)),)).port.body
-    assert body.count("cp.empty") == body.count("__global__") == 1
+    stages = Compiled(tmp_path, function, "cuda", (np.ones((50, 3)),)).ir
+    assert len(stages.allocations) == len(stages.kernels) == 1
 
 
 def test_a_time_loop_is_one_launch(tmp_path):
     advance = load_module(CASES / "work" / "heat_plate_stencil.py").advance
     args = np.ones((9, 9)), np.ones((9, 9)), 5
-    body = Compiled(tmp_path, advance, "cuda", args).port.body
-    assert body.count("__global__") == 1 and "one_block_up_to" in body
+    (kernel,) = Compiled(tmp_path, advance, "cuda", args).ir.kernels
+    assert takes_steps(kernel.body)
 
 
 def test_the_same_input_gives_the_same_text(tmp_path):

@@ -9,6 +9,7 @@ import pytest
 
 from ports.emit import plan
 from ports.port import Declined
+from ports.schedule.row_split import find_row_split
 from tests.support import cupy_stand_in, kernel_random
 from tests.support.cupy_ports import program, room_for
 from tests.support.kernel_ports import Compiled
@@ -154,6 +155,6 @@ def test_it_streams_through_a_fraction_of_the_room(body, tmp_path, ported, strea
 
 
 @pytest.mark.parametrize("body", DO_NOT_SPLIT)
-def test_work_that_mixes_rows_is_not_split(body, tmp_path, streams_any_size):
-    port = Compiled(tmp_path, work_with(tmp_path, body), "cuda", arguments()).port
-    assert "RowSplit" not in port.body
+def test_work_that_mixes_rows_is_not_split(body, tmp_path):
+    program = Compiled(tmp_path, work_with(tmp_path, body), "cuda", arguments()).ir.program
+    assert find_row_split(program, least_elements=0) is None

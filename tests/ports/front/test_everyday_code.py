@@ -59,9 +59,9 @@ def test_agrees_on_a_gpu(tmp_path, name):
     ["ragged_strings", "swapped_rows_of_ragged_arrays", "rebound_vectors", "objects_in_a_list"],
 )
 def test_the_whole_nest_is_one_kernel(tmp_path, name):
-    port = compiled(tmp_path, name, "cuda")[0].port
-    assert port.body.count("__global__") == 1
-    assert not any(note.kind == "library" for note in port.notes)
+    port, _ = compiled(tmp_path, name, "cuda")
+    assert len(port.ir.kernels) == 1
+    assert not any(note.kind == "library" for note in port.port.notes)
 
 
 @pytest.mark.parametrize("name", DECLINED)

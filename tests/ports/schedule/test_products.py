@@ -10,6 +10,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from ports import ir
 from ports.schedule.device import GPU
 from tests.support.kernel_ports import Compiled
 from tests.support.porting import load_module
@@ -118,7 +119,7 @@ def ported(folder, body, target="cpu", dtype="float64", size=LARGE):
 
 
 def uses_library(compiled):
-    return " @ " in compiled.port.body
+    return bool(compiled.ir.expressions(ir.MatMul))
 
 
 @pytest.mark.parametrize("target", TARGETS)
@@ -150,7 +151,7 @@ def test_all_but_integers_go_to_the_library(tmp_path, dtype, target):
 @pytest.mark.parametrize("target", TARGETS)
 def test_a_scaled_operand_is_not_copied(tmp_path, target):
     port = ported(tmp_path, "\n        c[:] = 1.5 * a @ b @ (c * n) + 2 * c", target)
-    assert "empty(" not in port.port.body.partition("\n    return None")[0]
+    assert not [s for s in port.ir.allocations if s.buffer.home == "device"]
     assert port.agrees_on(*arguments(5)), port.reason
 
 
@@ -168,9 +169,10 @@ def test_sums_that_were_never_stored_are_made_in_strips(tmp_path, line, target):
     body = f"\n        top = 0.0\n        for i in range(1, n): {line}\n        c[1, 1] = top"
     port = ported(tmp_path, body, target, size=2000)
     assert uses_library(port)
-    whole, room = port.path.read_text(), f"{GPU.strip_elements} //"
-    assert room in whole
-    port.path.write_text(whole.replace(room, "16 //"))
+    assert ir.Const(GPU.strip_elements) in port.ir.expressions(ir.Const)
+    # With smaller strips, the small arrays below need several.
+    whole = port.path.read_text()
+    assert port.path.write_text(whole.replace(f"{GPU.strip_elements} //", "16 //")) < len(whole)
     port.interpret() if target == "cpu" else port.load()
     for size in (2, 8):
         assert port.agrees_on(*arguments(size)), port.reason
@@ -178,9 +180,9 @@ def test_sums_that_were_never_stored_are_made_in_strips(tmp_path, line, target):
 
 def test_a_strip_is_not_widened_to_a_symmetric_product(tmp_path):
     body = "\n        for i in range(n): c[0, i] = np.tanh(a[i + 1 :] @ a[i]).sum()"
-    assert "gram_matrix" not in ported(tmp_path, body, "cuda", size=2000).port.body
+    assert "gram_matrix" not in ported(tmp_path, body, "cuda", size=2000).ir.calls
     half = "\n        for i in range(n - 1): c[i, i + 1 : n] = a[:, i] @ a[:, i + 1 : n]"
-    assert "gram_matrix" in ported(tmp_path, half, "cuda", size=2000).port.body
+    assert "gram_matrix" in ported(tmp_path, half, "cuda", size=2000).ir.calls
 
 
 def test_a_small_product_stays_in_the_kernel(tmp_path):

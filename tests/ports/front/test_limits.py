@@ -1,0 +1,62 @@
+"""Deep helpers and long functions get their port, or a refusal that names the limit."""
+
+import numpy as np
+import pytest
+
+from benchmarks.compile_time import captured
+from ports import registry
+from ports.analysis.arrays import interpreter
+from ports.front import control
+from ports.port import Declined
+from tests.support.kernel_ports import Compiled
+from tests.support.porting import facts_for, load_module
+
+X = np.linspace(0, 1, 5)
+
+
+def chain(folder, depth, last="v * 0.5", head=""):
+    helpers = "".join(f"def f{k}(v):\n    return f{k - 1}(v) + 1\n" for k in range(1, depth))
+    source = f"{head}\ndef f0(v):\n    return {last}\n{helpers}"
+    source += f"def work(x):\n    x[:] = f{depth - 1}(x * 2)\n"
+    return load_module(folder / "user.py", source).work
+
+
+@pytest.mark.parametrize("depth", [7, 30, 39])
+def test_the_deepest_helper_sees_its_own_globals(tmp_path, depth):
+    head = "import numpy as np\nSTEPS = ((1, 2.5), (3, 4.5))\ndef abs(v):\n    return -v"
+    work = chain(tmp_path, depth, "np.sin(abs(v)) * STEPS[1][1]", head)
+    assert Compiled(tmp_path, work, "cpu", (X,)).interpret().agrees_on(X)
+
+
+def test_helpers_are_followed_through_modules(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    load_module(tmp_path / "level0.py", "def step(v):\n    return v * 0.5")
+    for k in range(1, 12):
+        source = f"import level{k - 1}\ndef step(v):\n    return level{k - 1}.step(v) + 1"
+        top = load_module(tmp_path / f"level{k}.py", source)
+    assert Compiled(tmp_path, top.step, "cpu", (X,)).interpret().agrees_on(X)
+
+
+@pytest.mark.parametrize(
+    ("target", "depth", "reason"),
+    [("cpu", 41, "more than 40 calls deep"), ("cupy", 60, "too deep among helpers")],
+)
+def test_past_the_limit_depth_is_named_as_the_cause(tmp_path, target, depth, reason):
+    with pytest.raises(Declined, match=reason):
+        registry.generate(target, *facts_for(chain(tmp_path, depth), (X,)))
+
+
+@pytest.mark.parametrize("target", ["cpu", "cupy"])
+def test_helpers_that_multiply_are_refused_for_their_length(tmp_path, monkeypatch, target):
+    for module in (control, interpreter):
+        monkeypatch.setattr(module, "MOST_STATEMENTS", 200)
+    with pytest.raises(Declined, match="longer than 200 statements"):
+        registry.generate(target, *captured("helpers-twice", 30, tmp_path))
+
+
+@pytest.mark.parametrize("target", ["cpu", "cupy"])
+def test_a_formula_too_deep_for_the_stack_is_refused(tmp_path, target):
+    source = f"def work(x):\n    return {' + '.join(['x'] * 600)}"
+    work = load_module(tmp_path / "user.py", source).work
+    with pytest.raises(Declined, match="nested too deeply"):
+        registry.generate(target, *facts_for(work, (X,)))
