@@ -160,7 +160,7 @@ class HostPrinter(PythonPrinter):
             self.out.add(f"{self.imports.use(_GUARDS, 'raise_fault')}(fault[0])")
 
     def print_function(self, program: Program, name: str, parameters: Sequence[str]) -> str:
-        kernels = [s for s in walk.statements(program.body) if isinstance(s, ir.Kernel)]
+        kernels = walk.find(program.body, ir.Kernel)
         self.kernels_may_fail = any(walk.has_checks(kernel.body) for kernel in kernels)
         self.call_line(name, list(parameters), "def ", ":")
         with self.out.indented():

@@ -17,14 +17,7 @@ from ports.front.builder import Builder
 from ports.front.layouts import Block, Layout, Rows
 from ports.front.sites import Site
 from ports.front.tables import Listed
-from ports.front.values import (
-    Array,
-    ListOf,
-    Scalar,
-    Unsupported,
-    Value,
-    whole,
-)
+from ports.front.values import Array, ListOf, Scalar, Unsupported, Value, whole
 from ports.ir import sizes, walk
 
 MOST_UNCOUNTED = 2**24  # items from loops of unknown length; one more, and the call falls back
@@ -111,10 +104,7 @@ class Appends:
                     continue
                 room = tuple(map(self.b.canonical, shape))
                 if room and getattr(layout, "ragged", False):
-                    room = (
-                        sites.limit(self.b, room[0], site, self.varying) or room[0],
-                        *room[1:],
-                    )
+                    room = (sites.limit(self.b, room[0], site, self.varying) or room[0], *room[1:])
                 steady = all(sites.is_steady(size, self.varying) for size in room)
                 if not steady or rooms.setdefault(at, room) != room:
                     return None
@@ -128,12 +118,7 @@ class Appends:
         ]
 
     def _in_places(
-        self,
-        layout: Layout,
-        rooms: list[ir.Index],
-        found: list[Site],
-        box: ir.Index,
-        regular: bool,
+        self, layout: Layout, rooms: list[ir.Index], found: list[Site], box: ir.Index, regular: bool
     ) -> Listed:
         b = self.b
         several = len(found) > 1 or not box

@@ -36,10 +36,7 @@ def numeric(b: Builder, value: Value) -> Numeric:
     if isinstance(value, MaskedRows):
         return rows_where(b, value.values, value.mask, "selected")
     if isinstance(value, Table):
-        b.require(
-            sizes.below(ZERO, value.columns[0].shape[0]),
-            "an empty list becomes an array",
-        )
+        b.require(sizes.below(ZERO, value.columns[0].shape[0]), "an empty list becomes an array")
         return _from_columns(b, value.layout, value.columns, 1)
     if isinstance(value, tuple) and value:
         return stack(b, [dense(b, item) for item in value], 0)

@@ -114,7 +114,7 @@ class Builder:
         return value if steady or self.is_affine(value) else self.let(name, value)
 
     def buffer(self, name: str, dtype: str, shape: ir.Index) -> ir.Buffer:
-        return ir.Buffer(self.program.names.fresh(name), dtype, shape)
+        return self.program.buffer(name, dtype, shape)
 
     def suggest_name(self, buffer: ir.Buffer | None, name: str) -> None:
         """An array that was made without a name takes the first that the user gives it."""
@@ -239,10 +239,7 @@ class Builder:
 
     def require(self, condition: Expr, reason: str, insist: bool = True) -> None:
         """For what only decides whether the answer counts: a kernel may run on after it fails."""
-        named = {
-            *self.symbols,
-            *(var for scope in self.scopes for var in scope.sizes.values()),
-        }
+        named = {*self.symbols, *(var for scope in self.scopes for var in scope.sizes.values())}
         steady = not walk.loads(condition) and walk.variables(condition) <= named
         earlier = (
             s for scope in self.scopes for s in scope.statements if isinstance(s, ir.Require)

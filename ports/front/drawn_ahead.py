@@ -112,8 +112,7 @@ class _Loop:
             elif isinstance(statement, ir.For) and count != ir.ZERO:
                 rounds = sizes.subtract(statement.var, statement.start)
                 first = sizes.add(
-                    position,
-                    sizes.multiply(rounds, self._most(statement.body) or ir.ZERO),
+                    position, sizes.multiply(rounds, self._most(statement.body) or ir.ZERO)
                 )
                 done.append(replace(statement, body=self._numbered(statement.body, first)))
             else:
@@ -132,12 +131,11 @@ class _Loop:
         target, origin = draw.targets[0], draw.origin
         if isinstance(target, ir.Var):
             return (ir.Let(target, ir.Load(self.pool, (position,)), origin=origin),)
-        index = self.b.program.indices(target.shape)
-        value = ir.Load(self.pool, (sizes.add(position, sizes.flatten(index, target.shape)),))
-        store = ir.Store(target, index, value, origin=origin)
-        return ir.Alloc(target, origin=origin), *walk.array_loops(
-            index, target.shape, (store,), origin
-        )
+
+        def number(index: ir.Index) -> ir.Expr:
+            return ir.Load(self.pool, (sizes.add(position, sizes.flatten(index, target.shape)),))
+
+        return ir.Alloc(target, origin=origin), *self.b.program.filling(target, number, origin)
 
 
 def _call(function: str, draw: Draw, count: ir.Expr) -> ir.Call:

@@ -315,8 +315,7 @@ def scatter(b: Builder, array: Array, key: Value | list[Value], value: Value, op
 
 def in_order(block: ir.Block) -> ir.Block:
     return walk.map_statements(
-        block,
-        lambda item: [replace(item, parallel=False) if isinstance(item, ir.For) else item],
+        block, lambda item: [replace(item, parallel=False) if isinstance(item, ir.For) else item]
     )
 
 

@@ -61,8 +61,7 @@ def copied(b: Builder, *parts: Listed | ListOf, layout: Layout | None = None) ->
             raise Unsupported("lists are joined whose items may differ in their lengths")
         for one, two in zip(found, rooms[0], strict=True):
             b.require(
-                sizes.all_of(*map(sizes.equal, one or (), two or ())),
-                "items differ in shape",
+                sizes.all_of(*map(sizes.equal, one or (), two or ())), "items differ in shape"
             )
     starts: list[ir.Expr] = [ir.ZERO]
     for part in parts:

@@ -7,15 +7,7 @@ from functools import reduce
 from ports import ir
 from ports.front import arrays, layouts, scalars
 from ports.front.builder import Builder
-from ports.front.layouts import (
-    Block,
-    Group,
-    Layout,
-    Number,
-    OrNone,
-    Rows,
-    places_of,
-)
+from ports.front.layouts import Block, Group, Layout, Number, OrNone, Rows, places_of
 from ports.front.values import (
     NONE,
     Array,
@@ -157,10 +149,7 @@ def shapes(layout: Layout | None, value: Value) -> list[ir.Index | None]:
         case Group(parts), tuple():
             return [room for pair in zip(parts, value, strict=True) for room in shapes(*pair)]
         case OrNone(inner), _:
-            return [
-                (),
-                *shapes(inner, value.value if isinstance(value, Maybe) else value),
-            ]
+            return [(), *shapes(inner, value.value if isinstance(value, Maybe) else value)]
     return [None if rank else () for _, rank in layouts.columns(layout)]
 
 
@@ -186,12 +175,7 @@ def store(b: Builder, layout: Layout | None, places: Sequence[Array], value: Val
             given = value.given if isinstance(value, Maybe) else ir.Const(value != NONE, ir.BOOL)
             _store_element(b, places[0], given)
             if value != NONE:
-                store(
-                    b,
-                    inner,
-                    places[1:],
-                    value.value if isinstance(value, Maybe) else value,
-                )
+                store(b, inner, places[1:], value.value if isinstance(value, Maybe) else value)
         case _:
             raise Unsupported(f"{describe(value)} does not fit among the list's other items")
 
@@ -204,12 +188,7 @@ def store_items(
     start: ir.Expr = ir.ZERO,
 ) -> None:
     def store_at(position: ir.Expr, value: Value) -> None:
-        store(
-            b,
-            layout,
-            [arrays.row(c, sizes.add(start, position)) for c in columns],
-            value,
-        )
+        store(b, layout, [arrays.row(c, sizes.add(start, position)) for c in columns], value)
 
     if isinstance(items, tuple):
         for position, value in enumerate(items):

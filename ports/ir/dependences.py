@@ -9,34 +9,34 @@ from ports.ir import folds, polyhedra, sizes, walk
 from ports.ir.nodes import BOOL, INT, ZERO, Block, Expr, Op, Var
 from ports.ir.program import Program
 
-Facts = Sequence[Expr]
+Assumptions = Sequence[Expr]  # conditions that are known to hold
 
 
 @dataclass(frozen=True)
 class Access:
     place: ir.Load
     writes: bool
-    facts: tuple[Expr, ...]
+    assumed: tuple[Expr, ...]
     origin: ir.Origin
     # Accesses with the same `update` commute: the fold of `a[i] += x`, or a constant to store.
     update: str | ir.Const | None = None
     atomic: bool = False
 
 
-def size_guards(program: Program) -> Facts:
+def size_guards(program: Program) -> Assumptions:
     """What the port has made sure of about its sizes before any kernel runs."""
-    facts: list[Expr] = []
+    assumed: list[Expr] = []
     for statement in program.prologue:
         match statement:
             case ir.Require(Op("less_equal" | "equal") as condition):
-                facts.append(condition)
+                assumed.append(condition)
             case ir.Let(length, ir.Size()):
-                facts.append(sizes.at_most(ZERO, length))
+                assumed.append(sizes.at_most(ZERO, length))
     changed = walk.assigned(program.body)
-    return [fact for fact in facts if not walk.variables(fact) & changed]
+    return [fact for fact in assumed if not walk.variables(fact) & changed]
 
 
-def facts_inside(statement: ir.Statement) -> list[list[Expr]]:
+def assumed_inside(statement: ir.Statement) -> list[list[Expr]]:
     """What holds throughout each of a statement's blocks."""
     if isinstance(statement, ir.For):
         groups = [sizes.inside(statement)]
@@ -52,11 +52,11 @@ def facts_inside(statement: ir.Statement) -> list[list[Expr]]:
 
 
 def with_blocks(
-    statement: ir.Statement, facts: Facts, change: Callable[[Block, Facts], Block]
+    statement: ir.Statement, assumed: Assumptions, change: Callable[[Block, Assumptions], Block]
 ) -> ir.Statement:
     """Like `walk.with_blocks`, but `change` is also told what holds in each block."""
-    more = iter(facts_inside(statement))
-    return walk.with_blocks(statement, lambda block: change(block, [*facts, *next(more)]))
+    more = iter(assumed_inside(statement))
+    return walk.with_blocks(statement, lambda block: change(block, [*assumed, *next(more)]))
 
 
 def as_update(target: Expr, value: Expr) -> tuple[str, Expr] | None:
@@ -96,22 +96,22 @@ def as_update(target: Expr, value: Expr) -> tuple[str, Expr] | None:
     return None
 
 
-def accesses(block: Block, facts: tuple[Expr, ...] = ()) -> Iterator[Access]:
+def accesses(block: Block, assumed: tuple[Expr, ...] = ()) -> Iterator[Access]:
     for statement in block:
         read, origin = walk.own_expressions(statement), statement.origin
         if isinstance(statement, ir.Atomic):
-            place = ir.Load(statement.buffer, statement.index)
-            yield Access(place, True, facts, origin, statement.op, atomic=True)
+            place = statement.place
+            yield Access(place, True, assumed, origin, statement.op, atomic=True)
         elif isinstance(statement, ir.Store):
-            place = ir.Load(statement.buffer, statement.index)
+            place = statement.place
             if update := as_update(place, statement.value):
                 read = [*statement.index, update[1]]
             constant = statement.value if isinstance(statement.value, ir.Const) else None
-            yield Access(place, True, facts, origin, update[0] if update else constant)
+            yield Access(place, True, assumed, origin, update[0] if update else constant)
         for load in dict.fromkeys(load for expr in read for load in walk.loads(expr)):
-            yield Access(load, False, facts, origin)
-        for inner, more in zip(walk.blocks(statement), facts_inside(statement), strict=True):
-            yield from accesses(inner, (*facts, *more))
+            yield Access(load, False, assumed, origin)
+        for inner, more in zip(walk.blocks(statement), assumed_inside(statement), strict=True):
+            yield from accesses(inner, (*assumed, *more))
 
 
 def other(var: Var) -> Var:
@@ -119,11 +119,11 @@ def other(var: Var) -> Var:
     return Var(f"{var.name}'", var.dtype)
 
 
-class Comparison:
+class DependenceTest:
     """Compares pairs of accesses that some statements make, at any two moments while they run."""
 
-    def __init__(self, block: Block, facts: Facts) -> None:
-        self.facts = facts
+    def __init__(self, block: Block, assumed: Assumptions) -> None:
+        self.assumed = assumed
         declared = walk.declared(block)
         self.private = {item for item in declared if isinstance(item, ir.Buffer)}
         self.written = walk.written_buffers(block)
@@ -148,7 +148,7 @@ class Comparison:
                 yield one, two
 
     def _may_meet(self, one: Access, two: Access, when: Expr) -> bool:
-        conditions = [*self.facts, *one.facts, *map(self._second, two.facts), when]
+        conditions = [*self.assumed, *one.assumed, *map(self._second, two.assumed), when]
         for left, right in zip(one.place.index, two.place.index, strict=True):
             rows = self._row_and_column(left, one), self._row_and_column(right, two)
             if rows[0] and rows[1] and rows[0][0] == rows[1][0]:
@@ -216,7 +216,7 @@ class Comparison:
                     sizes.below(column, ZERO),
                     sizes.at_most(width, column),
                 ]
-                if not polyhedra.possible([*self.facts, *access.facts, sizes.any_of(*outside)]):
+                if not polyhedra.possible([*self.assumed, *access.assumed, sizes.any_of(*outside)]):
                     return width, row, column
         return None
 
@@ -229,35 +229,35 @@ def _unchecked(index: Expr) -> Expr:
     return index
 
 
-def carried(loop: ir.For, facts: Facts) -> Iterator[tuple[Access, Access]]:
+def carried(loop: ir.For, assumed: Assumptions) -> Iterator[tuple[Access, Access]]:
     """(write, other access) for each way in which two different iterations may conflict."""
     found = list(dict.fromkeys(accesses((loop,))))
     writes = [access for access in found if access.writes]
     apart = Op("not_equal", (loop.var, other(loop.var)), BOOL)
-    return Comparison((loop,), facts).conflicts(writes, found, apart)
+    return DependenceTest((loop,), assumed).conflicts(writes, found, apart)
 
 
-def all_independent(block: Block, facts: Facts) -> bool:
+def all_independent(block: Block, assumed: Assumptions) -> bool:
     """Whether every iteration of a nest of loops is independent of the others."""
     for statement in block:
         if isinstance(statement, ir.For):
-            inner = [*facts, *sizes.inside(statement)]
-            if any(carried(statement, facts)) or not all_independent(statement.body, inner):
+            inner = [*assumed, *sizes.inside(statement)]
+            if any(carried(statement, assumed)) or not all_independent(statement.body, inner):
                 return False
     return True
 
 
-def crosses(first: ir.For, second: ir.For, facts: Facts) -> bool:
+def crosses(first: ir.For, second: ir.For, assumed: Assumptions) -> bool:
     """Whether two loops over the same variable conflict other than at the same value of it."""
     apart = Op("not_equal", (first.var, other(first.var)), BOOL)
-    shared = Comparison((replace(first, body=first.body + second.body),), facts)
+    shared = DependenceTest((replace(first, body=first.body + second.body),), assumed)
     return any(shared.conflicts(list(accesses((first,))), list(accesses((second,))), apart))
 
 
-def touch(first: Block, second: Block, facts: Facts) -> bool:
+def touch(first: Block, second: Block, assumed: Assumptions) -> bool:
     """Whether two stretches of code may conflict at all."""
     both = list(accesses(first)), list(accesses(second))
-    return any(Comparison(first + second, facts).conflicts(*both, ir.TRUE))
+    return any(DependenceTest(first + second, assumed).conflicts(*both, ir.TRUE))
 
 
 def runs_earlier(nest: Sequence[ir.For]) -> Expr:

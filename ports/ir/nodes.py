@@ -256,6 +256,10 @@ class Store(Statement):
     index: Index
     value: Expr
 
+    @property
+    def place(self) -> Load:
+        return Load(self.buffer, self.index)
+
 
 @dataclass(frozen=True)
 class Atomic(Statement):
@@ -265,6 +269,10 @@ class Atomic(Statement):
     buffer: Buffer
     index: Index
     value: Expr
+
+    @property
+    def place(self) -> Load:
+        return Load(self.buffer, self.index)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """A region as the front end leaves it, for one combination of types."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from ports import ir
@@ -42,7 +43,7 @@ class Program:
 
     def changed_inputs(self) -> list[Input]:
         """A buffer that host code never rebinds stays one array, whatever its aliases are."""
-        rebound = {t for s in walk.statements(self.body) for t in getattr(s, "targets", ())}
+        rebound = {target for call in walk.find(self.body, ir.Host) for target in call.targets}
         written = walk.written_buffers(self.body)
         written |= self.with_aliases(written & rebound)
         return [item for item in self.inputs if item.holder in written]
@@ -60,6 +61,25 @@ class Program:
 
     def variable(self, name: str, dtype: str = ir.INT) -> ir.Var:
         return ir.Var(self.names.fresh(name), dtype)
+
+    def another(self, like: ir.Var, suffix: str = "") -> ir.Var:
+        """A new variable that is named after an old one."""
+        return self.variable(self.names.wanted[like.name] + suffix, like.dtype)
+
+    def buffer(self, name: str, dtype: str, shape: ir.Index) -> ir.Buffer:
+        return ir.Buffer(self.names.fresh(name), dtype, shape)
+
+    def filling(
+        self, buffer: ir.Buffer, at: Callable[[ir.Index], ir.Expr], origin: ir.Origin
+    ) -> ir.Block:
+        """Parallel loops that give each element of a buffer its value."""
+        index = self.indices(buffer.shape)
+        store = ir.Store(buffer, index, at(index), origin=origin)
+        return walk.array_loops(index, buffer.shape, (store,), origin)
+
+    def escaping(self, block: ir.Block) -> set[ir.Buffer]:
+        """The buffers that have to exist whole, because the host takes or rebinds them."""
+        return walk.host_buffers([*self.outputs, *walk.expressions(block)]) | {*self.aliases}
 
     def indices(self, shape: ir.Index) -> ir.Index:
         """New loop variables for the axes of an array."""

@@ -136,12 +136,11 @@ class _Verifier:
         self.check(self.stage >= Stage.KERNELS, "a kernel comes before the partition")
         self.check(not self.inside(ir.Kernel), "a kernel is inside another")
         self.check(not walk.needs_host(kernel.body), "a kernel holds host code")
-        own = walk.declared(kernel.body)
         if self.stage < Stage.THREADS:
-            unlisted = walk.assigned(kernel.body) - own - {*kernel.outputs}
+            unlisted = {*walk.outer_assigned(kernel.body)} - {*kernel.outputs}
             self.check(not unlisted, "a kernel assigns what is not among its outputs")
             return
-        for item in own:
+        for item in walk.declared(kernel.body):
             scope.pop(item.name, None)
         if kernel.chunk:
             self.declare(kernel.chunk, scope)
@@ -157,7 +156,7 @@ class _Verifier:
             placed = self.stage < Stage.KERNELS or self.inside(ir.Kernel)
             self.check(placed, "a parallel loop is outside the kernels")
             self.check(not walk.leaves_loop(loop.body, ir.Break), "a parallel loop has a break")
-            outer = walk.assigned(loop.body) - walk.declared(loop.body)
+            outer = {*walk.outer_assigned(loop.body)}
             listed = {item.var for item in loop.carried}
             self.check(outer <= listed, "a parallel loop assigns what it does not carry")
 

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 from ports import ir
 from ports.ir.nodes import Block, Buffer, Expr, Statement, Var
 
+Loops = tuple[ir.For, ...]
+_S = TypeVar("_S", bound=Statement)
 _EXPRESSION_FIELDS = ("value", "condition", "start", "stop", "step")
 _BLOCK_FIELDS = ("body", "orelse")
 
@@ -91,6 +93,19 @@ def statements(block: Iterable[Statement]) -> Iterator[Statement]:
             yield from statements(inner)
 
 
+def find(block: Iterable[Statement], kind: type[_S]) -> list[_S]:
+    return [statement for statement in statements(block) if isinstance(statement, kind)]
+
+
+def in_loops(block: Block, loops: Loops = ()) -> Iterator[tuple[Statement, Loops]]:
+    """Every statement, with the counted loops around it, outermost first."""
+    for statement in block:
+        yield statement, loops
+        inside = (*loops, statement) if isinstance(statement, ir.For) else loops
+        for inner in blocks(statement):
+            yield from in_loops(inner, inside)
+
+
 def own_expressions(statement: Statement) -> list[Expr]:
     if isinstance(statement, ir.Alloc):
         return list(statement.buffer.shape)
@@ -136,19 +151,21 @@ def map_expressions(block: Block, change: Callable[[Expr], Expr]) -> Block:
     return map_statements(block, lambda statement: [with_expressions(statement, change)])
 
 
+def rewrite_in(block: Block, change: Callable[[Expr], Expr]) -> Block:
+    return map_expressions(block, lambda expr: rewrite(expr, change))
+
+
 def map_places(block: Block, change: Callable[[ir.Load], ir.Load]) -> Block:
     """Redirect every access to an array, whether it reads or writes."""
 
     def redirect(statement: Statement) -> list[Statement]:
         if isinstance(statement, ir.Store | ir.Atomic):
-            place = change(ir.Load(statement.buffer, statement.index))
+            place = change(statement.place)
             return [replace(statement, buffer=place.buffer, index=place.index)]
         return [statement]
 
-    def in_loads(expr: Expr) -> Expr:
-        return rewrite(expr, lambda part: change(part) if isinstance(part, ir.Load) else part)
-
-    return map_statements(map_expressions(block, in_loads), redirect)
+    read = rewrite_in(block, lambda part: change(part) if isinstance(part, ir.Load) else part)
+    return map_statements(read, redirect)
 
 
 def operations(block: Block) -> set[str]:
@@ -168,8 +185,9 @@ def has_parallel_loop(block: Iterable[Statement]) -> bool:
     return any(map(is_parallel, statements(block)))
 
 
-def sets_outer_variable(statement: Statement) -> bool:
-    return bool(assigned([statement]) - declared([statement]))
+def outer_assigned(block: Block) -> list[Var]:
+    """The variables that it assigns and does not declare, in the order of their names."""
+    return sorted(assigned(block) - declared(block), key=str)
 
 
 def has_checks(block: Block) -> bool:
@@ -177,9 +195,9 @@ def has_checks(block: Block) -> bool:
 
 
 def leaves_loop(block: Block, *kinds: type) -> bool:
-    """Whether a `Break` or `Continue` of these kinds belongs to the loop whose body this is."""
+    """Whether a `Break` or `Continue`, or one of `kinds`, belongs to the loop with this body."""
     return any(
-        isinstance(statement, kinds)
+        isinstance(statement, kinds or (ir.Break, ir.Continue))
         or (isinstance(statement, ir.If) and leaves_loop(statement.body + statement.orelse, *kinds))
         for statement in block
     )
@@ -203,7 +221,7 @@ def declared(block: Iterable[Statement]) -> set[Var | Buffer]:
 
 
 def assigned(block: Iterable[Statement]) -> set[Var]:
-    return {item.var for item in statements(block) if isinstance(item, ir.Assign)}
+    return {item.var for item in find(block, ir.Assign)}
 
 
 def varying(block: Block) -> set[Var]:
@@ -220,9 +238,13 @@ def needs_host(block: Block) -> bool:
     return any(isinstance(part, ir.HostExpr) for expr in expressions(block) for part in parts(expr))
 
 
+def buffers(exprs: Iterable[Expr]) -> set[Buffer]:
+    found = (part for expr in exprs for part in parts(expr))
+    return {part.buffer for part in found if isinstance(part, ir.Load | ir.Whole)}
+
+
 def read_buffers(block: Iterable[Statement]) -> set[Buffer]:
-    exprs = list(expressions(block))
-    return {load.buffer for expr in exprs for load in loads(expr)} | host_buffers(exprs)
+    return buffers(expressions(block))
 
 
 def written_buffers(block: Iterable[Statement]) -> set[Buffer]:
@@ -256,6 +278,17 @@ def array_loops(indices: Iterable[Expr], shape: ir.Index, body: Block, origin: i
         if isinstance(index, Var)
     ]
     return renest(loops, body)
+
+
+def in_order(block: Block, note: str = "") -> Block:
+    """With every loop sequential."""
+
+    def change(loop: Statement) -> list[Statement]:
+        if isinstance(loop, ir.For):
+            return [replace(loop, parallel=False, carried=(), note=note or loop.note)]
+        return [loop]
+
+    return map_statements(block, change)
 
 
 def guarded(condition: Expr, statement: Statement) -> Block:

@@ -40,7 +40,7 @@ def generate(project: Project, facts: RegionFacts, target: str) -> Port:
     name = Names().fresh(name if region.kind == "function" else f"{name}_{region.first_line}")
     entry = f"{name}_{target.replace('-', '_')}"
     programs = _programs(project, facts, printer, name)
-    line_notes = notes.line_notes(programs[0], printer.on_gpu)
+    line_notes = notes.line_notes(programs[0])
     arguments = port_arguments(region, programs)
     try:
         body = _module(printer, region, entry, arguments, programs)
@@ -80,7 +80,7 @@ def _programs(
         try:
             prefix = f"{name}_v{len(programs) + 1}" if programs else name
             program = schedule(lower(project, region, call, target.on_gpu), device, prefix)
-            notes.refuse_pointless(program, region, target.on_gpu)
+            notes.refuse_pointless(program, region)
         except Declined as refusal:
             refusals.append(refusal)
         else:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from typing import Literal
 
 from ports import ir
@@ -10,6 +9,7 @@ from ports.facts import Region
 from ports.ir import walk
 from ports.ir.program import Program
 from ports.port import Declined, LineNote
+from ports.schedule.device import DeviceProgram
 
 _Remark = tuple[ir.Origin, Literal["parallel", "sequential", "library", "host"], str]
 _ELEMENTWISE = "elements are computed in parallel"
@@ -17,34 +17,13 @@ _WHY_INNER = "its iterations are independent, but a CPU's threads share only an 
 _WHY_WHILE = "each round decides whether there is another"
 
 
-def line_notes(program: Program, on_gpu: bool) -> tuple[LineNote, ...]:
+def line_notes(program: DeviceProgram) -> tuple[LineNote, ...]:
     """One for each line: on its loop, or else its library call, or else its arrays."""
     notes: dict[ir.Origin, LineNote] = {}
-    remarks = _remarks(
-        program, program.body if on_gpu else _as_on_cpu(program.body), in_kernel=False
-    )
+    remarks = _remarks(program, program.body, depth=0)
     for origin, kind, text in sorted(remarks, key=_precedence):
         notes.setdefault(origin, LineNote(origin.file, origin.line, kind, text))
     return tuple(notes[origin] for origin in sorted(notes))
-
-
-def _as_on_cpu(block: ir.Block) -> ir.Block:
-    """With only the loops that threads share marked parallel: those at the top of a kernel."""
-
-    def alone(statement: ir.Statement) -> ir.Block:
-        if isinstance(statement, ir.For) and statement.parallel:
-            return (replace(statement, parallel=False, note=_WHY_INNER),)
-        return (statement,)
-
-    def inner_loops_alone(statement: ir.Statement) -> ir.Block:
-        if not isinstance(statement, ir.Kernel):
-            return (statement,)
-        inside = partial(walk.map_statements, change=alone)
-        return (
-            replace(statement, body=tuple(walk.with_blocks(s, inside) for s in statement.body)),
-        )
-
-    return walk.map_statements(block, inner_loops_alone)
 
 
 def _precedence(remark: _Remark) -> tuple[bool, ...]:
@@ -52,9 +31,17 @@ def _precedence(remark: _Remark) -> tuple[bool, ...]:
     return kind == "host", text == _ELEMENTWISE, kind == "library"
 
 
-def _remarks(program: Program, block: ir.Block, in_kernel: bool) -> Iterator[_Remark]:
+def _remarks(program: DeviceProgram, block: ir.Block, depth: int) -> Iterator[_Remark]:
+    """`depth` is 0 on the host, 1 at the top of a kernel, and more further in."""
     for statement in block:
         origin = statement.origin
+        if (
+            isinstance(statement, ir.For)
+            and statement.parallel
+            and depth > 1
+            and not program.device.is_gpu
+        ):
+            statement = replace(statement, parallel=False, note=_WHY_INNER)
         match statement:
             case ir.For(parallel=True, implicit=False):
                 yield origin, "parallel", _how_parallel(program, statement)
@@ -71,10 +58,11 @@ def _remarks(program: Program, block: ir.Block, in_kernel: bool) -> Iterator[_Re
             case ir.Host(library=library) if library:
                 yield origin, "library", f"{library} is called between the kernels"
             case ir.Let(value=value) | ir.Assign(value=value) | ir.Store(value=value):
-                if not (in_kernel or isinstance(value, ir.Const | ir.HostExpr)):
+                if not (depth or isinstance(value, ir.Const | ir.HostExpr)):
                     yield origin, "host", "runs as Python, between the kernels"
+        inside = depth + bool(depth or isinstance(statement, ir.Kernel))
         for body in walk.blocks(statement):
-            yield from _remarks(program, body, in_kernel or isinstance(statement, ir.Kernel))
+            yield from _remarks(program, body, inside)
 
 
 def _how_parallel(program: Program, loop: ir.For) -> str:
@@ -96,16 +84,15 @@ def _depth(block: ir.Block) -> int:
 
 def _call_among_scalars(body: ir.Block) -> ir.Host | None:
     arrays = any(isinstance(item, ir.Buffer) for item in walk.declared(body))
-    calls = [s for s in walk.statements(body) if isinstance(s, ir.Host) and s.library]
+    calls = [call for call in walk.find(body, ir.Host) if call.library]
     whole = arrays or walk.contains(body, ir.Kernel) or walk.host_buffers(walk.expressions(body))
     return calls[0] if calls and not whole else None
 
 
-def refuse_pointless(program: Program, region: Region, on_gpu: bool) -> None:
-    everything = list(walk.statements(program.body))
-    kernels = [s for s in everything if isinstance(s, ir.Kernel)]
-    calls = [s for s in everything if isinstance(s, ir.Host) and s.library]
-    for loop in everything:
+def refuse_pointless(program: DeviceProgram, region: Region) -> None:
+    kernels, on_gpu = walk.find(program.body, ir.Kernel), program.device.is_gpu
+    calls = [call for call in walk.find(program.body, ir.Host) if call.library]
+    for loop in walk.statements(program.body):
         if isinstance(loop, ir.For | ir.While) and (call := _call_among_scalars(loop.body)):
             reason = (
                 f"the loop calls {call.library} between single numbers, so it would stay Python"

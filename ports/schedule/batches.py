@@ -19,7 +19,7 @@ def batched(program: DeviceProgram, loop: ir.For) -> ir.For:
     long = [n for n, length in zip(nest[:-1], lengths, strict=False) if length >= device.long_loop]
     axis, body = long[-1] if long else nest[-1], nest[-1].body
     batch = _batch_length(nest, shorter=math.prod(lengths) < device.full_batch_from)
-    group = program.variable(f"{program.names.wanted[axis.var.name]}_group")
+    group = program.another(axis.var, "_group")
     member, groups = program.variable("member"), sizes.divide_up(sizes.extent(axis), batch)
     # Neighbouring rows share a stencil's loads. Along a row, neighbours go to neighbouring threads.
     first, stride = (sizes.multiply(batch, group), ONE) if long else (group, groups)

@@ -6,63 +6,51 @@ from ports import ir
 from ports.ir import folds, sizes, walk
 from ports.ir.nodes import BOOL, ONE, ZERO, Block, Expr, Op, Statement, Var
 from ports.ir.program import Program
-from ports.schedule import winners
+from ports.schedule import arg_reductions
 
 CHUNK, CHUNKS = Var("chunk"), Var("chunks")
+NO_FAULT = Op("no_fault", (), BOOL)
 
 
-def is_shared(kernel: ir.Kernel) -> bool:
-    return isinstance(kernel.body[0], ir.For) and kernel.body[0].parallel
+def stopping_on_fault(block: Block) -> Block:
+    """After a failed check, a `while` loop might never end."""
+
+    def change(loop: Statement) -> list[Statement]:
+        if isinstance(loop, ir.While):
+            return [replace(loop, condition=sizes.all_of(loop.condition, NO_FAULT))]
+        return [loop]
+
+    return walk.map_statements(block, change)
 
 
 def for_chunks(program: Program, kernel: ir.Kernel) -> Block:
     """Host statements that run the kernel, and combine what its chunks leave in variables."""
-    origin, may_fail = kernel.origin, walk.has_checks(kernel.body)
-
-    def stop_on_fault(statement: Statement) -> list[Statement]:
-        if isinstance(statement, ir.While) and may_fail:
-            return [
-                replace(
-                    statement, condition=sizes.all_of(statement.condition, Op("no_fault", (), BOOL))
-                )
-            ]
-        return [statement]
-
-    kernel = replace(kernel, body=walk.map_statements(kernel.body, stop_on_fault))
-    if not is_shared(kernel):
+    if walk.has_checks(kernel.body):
+        kernel = replace(kernel, body=stopping_on_fault(kernel.body))
+    loop, origin = kernel.body[0], kernel.origin
+    if not (isinstance(loop, ir.For) and loop.parallel):
         return (kernel,)
-    (loop,) = kernel.body
-    assert isinstance(loop, ir.For)
-    body, contests = winners.track(program, loop.carried, loop.body, loop.var)
+    body, tracked = arg_reductions.track(program, loop.carried, loop.body, loop.var)
     folded = [item for item in loop.carried if item.op in folds.FOLDS]
-    results = [*kernel.outputs, *(contest.when for contest in contests)]
-    parts = {
-        var: ir.Buffer(program.names.fresh(f"{var.name}_parts"), var.dtype, (CHUNKS,))
-        for var in results
-    }
+    results = [*kernel.outputs, *(arg.when for arg in tracked)]
+    parts = {var: program.buffer(f"{var.name}_parts", var.dtype, (CHUNKS,)) for var in results}
     # The first chunk carries on from the value before the loop, so alone it rounds as Python does.
     first = sizes.equal(CHUNK, ZERO)
-    start = [
-        *(
-            ir.Assign(
-                c.var, sizes.select(first, c.var, folds.identity(c.op, c.var.dtype)), origin=origin
-            )
-            for c in folded
-        ),
-        *(ir.Let(contest.when, contest.never, origin=origin) for contest in contests),
-    ]
+    start: list[Statement] = []
+    for item in folded:
+        nothing = folds.identity(item.op, item.var.dtype)
+        start.append(ir.Assign(item.var, sizes.select(first, item.var, nothing), origin=origin))
+    start += [ir.Let(arg.when, arg.never, origin=origin) for arg in tracked]
     finish = [ir.Store(parts[var], (CHUNK,), var, origin=origin) for var in results]
     body = (*start, _own_share(replace(loop, body=body)), *finish)
     shared = replace(kernel, body=body, outputs=(), chunk=CHUNK)
-    setup = [
-        ir.Let(
-            CHUNKS,
-            ir.Call("runtime", "chunk_count", (sizes.extent(loop), kernel.work)),
-            origin=origin,
-        ),
+    count = ir.Call("runtime", "chunk_count", (sizes.extent(loop), kernel.work))
+    return (
+        ir.Let(CHUNKS, count, origin=origin),
         *(ir.Alloc(buffer, origin=origin) for buffer in parts.values()),
-    ]
-    return (*setup, shared, *_combine(parts, folded, contests, origin))
+        shared,
+        *(_combine(parts, folded, tracked, origin) if parts else ()),
+    )
 
 
 def _own_share(loop: ir.For) -> ir.For:
@@ -87,7 +75,7 @@ def _own_share(loop: ir.For) -> ir.For:
 def _combine(
     parts: dict[Var, ir.Buffer],
     folded: list[ir.Carried],
-    contests: list[winners.Contest],
+    tracked: list[arg_reductions.ArgReduction],
     origin: ir.Origin,
 ) -> Block:
     def theirs(var: Var) -> Expr:
@@ -97,26 +85,20 @@ def _combine(
         ir.Assign(item.var, folds.fold(item.op, item.var, theirs(item.var)), origin=origin)
         for item in folded
     ]
-    for contest in contests:
-        wins: Expr = Op(
-            "less" if contest.key else "greater", (theirs(contest.when), contest.when), BOOL
-        )
-        taken = [*contest.values, contest.when]
-        if contest.key is not None:
-            pair = theirs(contest.key.var), contest.key.var
-            better = Op("less" if contest.key.op == "lowest" else "greater", pair, BOOL)
+    for arg in tracked:
+        wins: Expr = Op("less" if arg.key else "greater", (theirs(arg.when), arg.when), BOOL)
+        taken = [*arg.values, arg.when]
+        if arg.key is not None:
+            pair = theirs(arg.key.var), arg.key.var
+            better = Op("less" if arg.key.op == "lowest" else "greater", pair, BOOL)
             wins = sizes.any_of(better, sizes.all_of(Op("equal", pair, BOOL), wins))
-            taken.append(contest.key.var)
+            taken.append(arg.key.var)
         steps.append(
             ir.If(wins, tuple(ir.Assign(v, theirs(v), origin=origin) for v in taken), origin=origin)
         )
-    new = {contest.when for contest in contests}
+    new = {arg.when for arg in tracked}
     firsts = [
         (ir.Let if var in new else ir.Assign)(var, ir.Load(buffer, (ZERO,)), origin=origin)
         for var, buffer in parts.items()
     ]
-    return (
-        (*firsts, ir.For(CHUNK, ONE, CHUNKS, tuple(steps), implicit=True, origin=origin))
-        if parts
-        else ()
-    )
+    return *firsts, ir.For(CHUNK, ONE, CHUNKS, tuple(steps), implicit=True, origin=origin)

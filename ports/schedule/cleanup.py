@@ -17,20 +17,17 @@ WORTH_NAMING = 8  # parts in an expression
 
 def without_dead_code(program: Program, block: Block) -> Block:
     while True:
-        needed = _needed(program, block)
-
-        def keep(
-            statement: ir.Statement, needed: set[ir.Var | ir.Buffer] = needed
-        ) -> list[ir.Statement]:
-            target = _target(statement)
-            empty = isinstance(statement, ir.For | ir.If) and not any(walk.blocks(statement))
-            dead = (empty and not _may_fail(statement)) or (target and target not in needed)
-            return [] if dead else [statement]
-
-        smaller = walk.map_statements(block, keep)
+        smaller = walk.map_statements(block, partial(_if_needed, _needed(program, block)))
         if smaller == block:
             return block
         block = smaller
+
+
+def _if_needed(needed: set[ir.Var | ir.Buffer], statement: ir.Statement) -> Block:
+    target = _target(statement)
+    empty = isinstance(statement, ir.For | ir.If) and not any(walk.blocks(statement))
+    dead = (empty and not _may_fail(statement)) or (target and target not in needed)
+    return () if dead else (statement,)
 
 
 def without_unused_names(program: Program, block: Block) -> Block:
@@ -55,14 +52,8 @@ def _may_fail(statement: ir.Statement) -> bool:
 
 
 def _mentioned(exprs: list[Expr]) -> set[ir.Var | ir.Buffer]:
-    buffers = {load.buffer for expr in exprs for load in walk.loads(expr)} | walk.host_buffers(
-        exprs
-    )
-    return {
-        *walk.variables(*exprs),
-        *buffers,
-        *(v for b in buffers for v in walk.variables(*b.shape)),
-    }
+    buffers = walk.buffers(exprs)
+    return buffers | walk.variables(*exprs, *(size for item in buffers for size in item.shape))
 
 
 def _needed(program: Program, block: Block) -> set[ir.Var | ir.Buffer]:
@@ -110,18 +101,18 @@ def _strongest_guards(block: Block) -> Block:
 
 def without_needless_clamps(program: Program, body: Block) -> Block:
     """For the reader: `max(n - 2, 0)` is `n - 2`, once a guard has made sure of `2 <= n`."""
-    facts = [*dependences.size_guards(program)]
-    facts += [sizes.below(ir.ZERO, setting.var) for setting in knobs.SETTINGS.values()]
+    assumed = [*dependences.size_guards(program)]
+    assumed += [sizes.below(ir.ZERO, setting.var) for setting in knobs.SETTINGS.values()]
 
     def unclamped(expr: ir.Expr) -> ir.Expr:
         match expr:
             case ir.Op("max", (size, ir.ZERO), ir.INT) if polyhedra.is_affine(size):
-                return expr if polyhedra.possible([*facts, sizes.below(size, ir.ZERO)]) else size
+                return expr if polyhedra.possible([*assumed, sizes.below(size, ir.ZERO)]) else size
         return expr
 
     for array in walk.used_buffers(body):
         array.shape = tuple(walk.rewrite(size, unclamped) for size in array.shape)
-    return walk.map_expressions(body, lambda expr: walk.rewrite(expr, unclamped))
+    return walk.rewrite_in(body, unclamped)
 
 
 def with_repeats_named(program: Program, block: Block) -> Block:
@@ -179,12 +170,8 @@ def with_short_names(program: Program, kernel: ir.Kernel) -> Block:
             if isinstance(statement, ir.Let | ir.For | ir.Assign):
                 statement = replace(statement, var=inner.get(statement.var, statement.var))
             if isinstance(statement, ir.For):
-                statement = replace(
-                    statement,
-                    carried=tuple(
-                        replace(c, var=known.get(c.var, c.var)) for c in statement.carried
-                    ),
-                )
+                carried = (replace(c, var=known.get(c.var, c.var)) for c in statement.carried)
+                statement = replace(statement, carried=tuple(carried))
             if isinstance(statement, ir.Alloc):
                 statement.buffer.shape = tuple(map(change, statement.buffer.shape))
             done.append(walk.with_blocks(statement, partial(rename, known=inner, seen=inner_seen)))

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 from ports import ir
 from ports.ir import folds, polyhedra, sizes, walk
-from ports.ir.dependences import Facts
-from ports.ir.nodes import ZERO, Block, Buffer, Const, Expr, Op, Var
+from ports.ir.dependences import Assumptions
+from ports.ir.nodes import ZERO, Block, Const, Expr, Op, Var
 from ports.schedule.device import Device, DeviceProgram
 from ports.schedule.reduce_loops import contiguity
 
@@ -66,7 +66,7 @@ def volume(axes: Axes) -> int:
 
 
 def box(
-    program: DeviceProgram, loops: Sequence[ir.For], places: Sequence[ir.Load], facts: Facts
+    program: DeviceProgram, loops: Sequence[ir.For], places: Sequence[ir.Load], assumed: Assumptions
 ) -> Axes | None:
     """None if the loops' bounds have no evident limits, or they fill too little of the box."""
     counters, axes = {loop.var for loop in loops}, []
@@ -78,7 +78,7 @@ def box(
         if low is None or high is None:
             return None
         extent = sizes.subtract(high, low)
-        if polyhedra.possible([*facts, sizes.below(extent, ZERO)]):
+        if polyhedra.possible([*assumed, sizes.below(extent, ZERO)]):
             extent = sizes.larger(extent, ZERO)
         axes.append(Axis(loop, low, extent, _length(program, loop.var, extent, places)))
         start, stop = (sizes.estimate(end, middles) for end in (loop.start, loop.stop))
@@ -219,7 +219,7 @@ def tabulate(
         assert isinstance(value, ir.Load)
         matrices.append(_as_matrix(value, [product.batch] * bool(product.batch) + sides))
     axes = product.batch + product.rows + product.columns
-    table = Buffer(program.names.fresh("products"), product.left.dtype, _shape(axes))
+    table = program.buffer("products", product.left.dtype, _shape(axes))
     call: ir.HostExpr = ir.MatMul(*matrices)
     if len(axes) > 2:
         call = ir.Reshape(ir.Call("xp", "ascontiguousarray", (call,)), table.shape)
@@ -247,14 +247,13 @@ def _stored(
     """An operand in a new array, laid out as its sources are: the library takes either order."""
     along = sorted(sides, key=lambda side: contiguity(side[-1].var, walk.loads(value)))
     axes = batch + along[0] + along[1]
-    buffer = Buffer(program.names.fresh("operand"), value.dtype, _shape(axes))
-    index = program.indices(buffer.shape)
-    moved = {axis.var: sizes.add(axis.low, at) for axis, at in zip(axes, index, strict=True)}
-    store = ir.Store(buffer, index, sizes.substitute(value, moved), origin=origin)
-    filling = (
-        ir.Alloc(buffer, origin=origin),
-        *walk.array_loops(index, buffer.shape, (store,), origin),
-    )
+    buffer = program.buffer("operand", value.dtype, _shape(axes))
+
+    def element(index: ir.Index) -> Expr:
+        moved = {axis.var: sizes.add(axis.low, at) for axis, at in zip(axes, index, strict=True)}
+        return sizes.substitute(value, moved)
+
+    filling = (ir.Alloc(buffer, origin=origin), *program.filling(buffer, element, origin))
     return filling, ir.Load(buffer, tuple(axis.position for axis in axes))
 
 

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 from ports import ir
 from ports.ir import dependences, folds, sizes, walk
-from ports.ir.dependences import Facts
+from ports.ir.dependences import Assumptions
 from ports.ir.nodes import Block, Expr, Statement
 from ports.ir.program import Program
 from ports.schedule.temporaries import disturbs
 
 
-def fuse(program: Program, block: Block, facts: Facts, always: bool = False) -> Block:
+def fuse(program: Program, block: Block, assumed: Assumptions, always: bool = False) -> Block:
     """With `always`, also loops whose inner loops differ."""
     done: list[Statement] = []
     for statement in block:
@@ -21,7 +21,7 @@ def fuse(program: Program, block: Block, facts: Facts, always: bool = False) -> 
         if isinstance(first, ir.For) and isinstance(statement, ir.For):
             wanted = always or _alike(first, statement)
             moved = wanted and _out_of_the_way(program, first, between, statement)
-            if moved and (merged := _merged(program, first, statement, facts, always)):
+            if moved and (merged := _merged(program, first, statement, assumed, always)):
                 done[at:] = [*moved[0], merged, *moved[1]]
                 continue
         if isinstance(first, ir.If) and not between and _same_test(program, first, statement):
@@ -71,7 +71,7 @@ def _out_of_the_way(
 
 
 def _merged(
-    program: Program, first: ir.For, second: ir.For, facts: Facts, always: bool
+    program: Program, first: ir.For, second: ir.For, assumed: Assumptions, always: bool
 ) -> ir.For | None:
     if not (first.parallel and second.parallel) or (first.start, first.stop) != (
         second.start,
@@ -89,16 +89,16 @@ def _merged(
     second = replace(
         second, var=first.var, body=sizes.substitute_in(second.body, {second.var: first.var})
     )
-    if first.var in walk.declared(second.body) or dependences.crosses(first, second, facts):
+    if first.var in walk.declared(second.body) or dependences.crosses(first, second, assumed):
         return None
-    body = fuse(program, first.body + second.body, [*facts, *sizes.inside(first)], always)
+    body = fuse(program, first.body + second.body, [*assumed, *sizes.inside(first)], always)
     leader = second if first.implicit and not second.implicit else first
     return replace(leader, body=body, carried=first.carried + second.carried)
 
 
 def _contracted(program: Program, block: Block) -> Block:
     """An array of which each element is made and used in one place needs only a variable."""
-    kept = walk.host_buffers([*program.outputs, *walk.expressions(block)]) | {*program.aliases}
+    kept = program.escaping(block)
     for allocation in [s for s in block if isinstance(s, ir.Alloc) and s.buffer not in kept]:
         rest = tuple(statement for statement in block if statement is not allocation)
         places = {
@@ -133,24 +133,26 @@ def _redirected(block: Block, place: ir.Load, var: ir.Var) -> Block:
     """With `var` standing for that element."""
 
     def change(statement: Statement) -> list[Statement]:
-        if isinstance(statement, ir.Store) and ir.Load(statement.buffer, statement.index) == place:
+        if isinstance(statement, ir.Store) and statement.place == place:
             statement = ir.Assign(var, statement.value, origin=statement.origin)
         return [walk.with_expressions(statement, lambda expr: walk.replaced(expr, place, var))]
 
     return walk.map_statements(block, change)
 
 
-def hoist_elements(program: Program, loop: ir.For, facts: Facts, in_any_order: bool) -> Block:
+def hoist_elements(
+    program: Program, loop: ir.For, assumed: Assumptions, in_any_order: bool
+) -> Block:
     """A loop that keeps updating one element, such as `c[i, j]`, updates a variable instead."""
     if walk.needs_host(loop.body):
         return (loop,)
     found = list(dependences.accesses((loop,)))
-    comparison = dependences.Comparison((loop,), facts)
+    test = dependences.DependenceTest((loop,), assumed)
     before: list[Statement] = []
     after: list[Statement] = []
     guarded = False
     for place in dict.fromkeys(access.place for access in found if access.writes):
-        if place.buffer in comparison.private or not all(map(comparison.is_invariant, place.index)):
+        if place.buffer in test.private or not all(map(test.is_invariant, place.index)):
             continue
         own = [access for access in found if access.place == place]
         others = [access for access in found if access.place != place]
@@ -158,7 +160,7 @@ def hoist_elements(program: Program, loop: ir.For, facts: Facts, in_any_order: b
             continue
         if _in_parallel_loop(loop.body, place):
             continue
-        clashes = [two for _, two in comparison.conflicts(own, others, ir.TRUE)]
+        clashes = [two for _, two in test.conflicts(own, others, ir.TRUE)]
         op = own[0].update
         var = program.variable(f"{program.names.wanted[place.buffer.name]}_here", place.dtype)
         if in_any_order and isinstance(op, str) and all(a.update == op for a in own + clashes):
@@ -192,5 +194,5 @@ def _in_parallel_loop(block: Block, place: ir.Load) -> bool:
 
 def _surely_reached(block: Block, place: ir.Load) -> bool:
     """Only then is the element known to be within bounds."""
-    stores = [s for s in block if isinstance(s, ir.Store) and ir.Load(s.buffer, s.index) == place]
-    return bool(stores) and not walk.leaves_loop(block, ir.Break, ir.Continue)
+    stores = [s for s in block if isinstance(s, ir.Store) and s.place == place]
+    return bool(stores) and not walk.leaves_loop(block)

@@ -10,8 +10,7 @@ from ports.ir import sizes, walk
 from ports.ir.nodes import ONE, Block, Const, Statement
 from ports.schedule import chunks
 from ports.schedule.device import DeviceProgram
-from ports.schedule.outputs import with_output_cells
-from ports.schedule.teams import as_one_loop
+from ports.schedule.teams import as_one_loop, with_output_cells
 
 
 def as_launches(program: DeviceProgram, kernel: ir.Kernel) -> Block:
@@ -33,18 +32,16 @@ def as_launches(program: DeviceProgram, kernel: ir.Kernel) -> Block:
 
 
 def _kernel(program: DeviceProgram, loop: Statement, prefix: str) -> ir.Kernel:
-    outputs = sorted(walk.assigned([loop]) - walk.declared([loop]), key=str)
     name = program.names.fresh(f"{prefix}_loop{loop.origin.line}")
-    return ir.Kernel(name, (loop,), tuple(outputs), ONE, ONE, origin=loop.origin)
+    return ir.Kernel(
+        name, (loop,), tuple(walk.outer_assigned((loop,))), ONE, ONE, origin=loop.origin
+    )
 
 
 def _flattened(program: DeviceProgram, loop: ir.For) -> ir.For:
     """A rectangular nest of parallel loops as one loop. Parallel loops further in run in order."""
     flat = as_one_loop(program, walk.parallel_box(loop))
-    body = walk.map_statements(
-        flat.body, lambda s: [replace(s, parallel=False) if isinstance(s, ir.For) else s]
-    )
-    return replace(flat, body=body)
+    return replace(flat, body=walk.in_order(flat.body))
 
 
 def _across_threads(program: DeviceProgram, kernel: ir.Kernel) -> Block:

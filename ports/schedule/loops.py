@@ -5,9 +5,9 @@ from functools import partial
 
 from ports import ir
 from ports.ir import dependences, sizes, walk
-from ports.ir.dependences import Facts
+from ports.ir.dependences import Assumptions
 from ports.ir.nodes import Block, Statement
-from ports.schedule import fusion, parallel, partition, splitting, wavefront
+from ports.schedule import distribution, fusion, parallel, partition, scans, wavefront
 from ports.schedule.device import DeviceProgram
 from ports.schedule.reduce_loops import contiguity
 
@@ -40,36 +40,36 @@ class _Scheduler:
     def __init__(self, program: DeviceProgram) -> None:
         self.program, self.device = program, program.device
 
-    def block(self, block: Block, facts: Facts) -> Block:
+    def block(self, block: Block, assumed: Assumptions) -> Block:
         done: list[Statement] = []
         for statement in block:
-            statement = dependences.with_blocks(statement, facts, self.block)
+            statement = dependences.with_blocks(statement, assumed, self.block)
             undecided = isinstance(statement, ir.For) and not statement.parallel
-            done += self._decide(statement, facts) if undecided else [statement]  # type: ignore[arg-type]
-        return fusion.fuse(self.program, tuple(done), facts)
+            done += self._decide(statement, assumed) if undecided else [statement]  # type: ignore[arg-type]
+        return fusion.fuse(self.program, tuple(done), assumed)
 
-    def _decide(self, loop: ir.For, facts: Facts) -> Block:
+    def _decide(self, loop: ir.For, assumed: Assumptions) -> Block:
         if loop.note:
             return (loop,)
-        hoisted = fusion.hoist_elements(self.program, loop, facts, in_any_order=self.device.is_gpu)
+        hoisted = fusion.hoist_elements(
+            self.program, loop, assumed, in_any_order=self.device.is_gpu
+        )
         wrapper = hoisted[0] if isinstance(hoisted[0], ir.If) else None
         done = []
         for statement in wrapper.body if wrapper else hoisted:
             if isinstance(statement, ir.For):
-                statement = parallel.classify(self.program, statement, facts)
-                statement = self._interchanged(statement, facts) or statement
+                statement = parallel.classify(self.program, statement, assumed)
+                statement = self._interchanged(statement, assumed) or statement
             done.append(statement)
         return (replace(wrapper, body=tuple(done)),) if wrapper else tuple(done)
 
-    def _interchanged(self, loop: ir.For, facts: Facts) -> ir.For | None:
+    def _interchanged(self, loop: ir.For, assumed: Assumptions) -> ir.For | None:
         """A sequential loop around parallel ones, as one parallel loop around sequential ones."""
         if loop.parallel or walk.needs_host(loop.body):
             return None
-        if walk.assigned(loop.body) - walk.declared(loop.body) or walk.leaves_loop(
-            loop.body, ir.Break
-        ):
+        if walk.outer_assigned(loop.body) or walk.leaves_loop(loop.body, ir.Break):
             return None
-        body = fusion.fuse(self.program, loop.body, [*facts, *sizes.inside(loop)], always=True)
+        body = fusion.fuse(self.program, loop.body, [*assumed, *sizes.inside(loop)], always=True)
         inner = self._around_all(body)
         if inner is None or loop.var in walk.variables(inner.start, inner.stop):
             return None
@@ -81,9 +81,9 @@ class _Scheduler:
         if walk.leaves_loop(inner.body, ir.Continue):
             return None
         turned = replace(inner, body=(replace(loop, body=inner.body, note=""),))
-        if any(dependences.carried(turned, facts)):
+        if any(dependences.carried(turned, assumed)):
             return None
-        return replace(turned, body=self.block(turned.body, [*facts, *sizes.inside(inner)]))
+        return replace(turned, body=self.block(turned.body, [*assumed, *sizes.inside(inner)]))
 
     def _around_all(self, block: Block) -> ir.For | None:
         """Declarations and then one parallel loop, as that loop with the declarations inside."""
@@ -116,7 +116,7 @@ class _Scheduler:
         inner = isinstance(statement.body[-1], ir.For) and self._around_all(statement.body)
         return replace(statement, body=(self.sunk(inner),)) if inner else statement
 
-    def restructured(self, block: Block, facts: Facts, in_loop: bool = False) -> Block:
+    def restructured(self, block: Block, assumed: Assumptions, in_loop: bool = False) -> Block:
         done: list[Statement] = []
         for statement in block:
             if (
@@ -129,14 +129,14 @@ class _Scheduler:
             if isinstance(statement, ir.For) and statement.parallel:
                 done.append(statement)
             elif isinstance(statement, ir.For) and (
-                better := self._better(statement, facts, in_loop)
+                better := self._better(statement, assumed, in_loop)
             ):
                 done += better
             else:
                 inner = partial(
                     self.restructured, in_loop=in_loop or not isinstance(statement, ir.If)
                 )
-                done.append(dependences.with_blocks(statement, facts, inner))
+                done.append(dependences.with_blocks(statement, assumed, inner))
         return tuple(done)
 
     def _fits(self, block: Block) -> bool:
@@ -145,24 +145,26 @@ class _Scheduler:
         total = sum(self.program.estimate(count) for count in counts)
         return arrays is not None and total <= self.device.most_scratch
 
-    def _better(self, loop: ir.For, facts: Facts, in_loop: bool) -> Block | None:
-        program, loop = self.program, splitting.with_lets_inside(loop)
-        if single := self._atomically(loop, facts) or wavefront.as_wavefront(program, loop, facts):
+    def _better(self, loop: ir.For, assumed: Assumptions, in_loop: bool) -> Block | None:
+        program, loop = self.program, distribution.with_lets_inside(loop)
+        if single := self._atomically(loop, assumed) or wavefront.as_wavefront(
+            program, loop, assumed
+        ):
             return (single,) if self._fits((single,)) else None
-        if not in_loop and (scan := splitting.as_scan(program, loop, facts)):
+        if not in_loop and (scan := scans.as_scan(program, loop, assumed)):
             return scan
-        parts = splitting.distributed(program, loop, facts)
-        return parts and self.restructured(parts, facts, in_loop)
+        parts = distribution.distributed(program, loop, assumed)
+        return parts and self.restructured(parts, assumed, in_loop)
 
-    def _atomically(self, loop: ir.For, facts: Facts) -> ir.For | None:
-        changed = parallel.with_atomics(self.program, loop, facts)
+    def _atomically(self, loop: ir.For, assumed: Assumptions) -> ir.For | None:
+        changed = parallel.with_atomics(self.program, loop, assumed)
         if changed is None:
             return None
         undecided = walk.map_statements(
             changed.body,
             lambda s: [replace(s, note="") if isinstance(s, ir.For) and not s.parallel else s],
         )
-        return replace(changed, body=self.block(undecided, [*facts, *sizes.inside(changed)]))
+        return replace(changed, body=self.block(undecided, [*assumed, *sizes.inside(changed)]))
 
 
 def _contiguous_innermost(statement: Statement) -> Statement:

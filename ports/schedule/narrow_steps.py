@@ -14,7 +14,7 @@ def on_one_block(program: DeviceProgram, kernel: ir.Kernel) -> Block:
     varying, most = walk.varying(kernel.body), program.device.one_block_work
 
     def is_narrow(step: Statement) -> bool:
-        if not walk.is_parallel(step) or walk.sets_outer_variable(step):
+        if not walk.is_parallel(step) or walk.outer_assigned((step,)):
             return False
         fixed = not walk.variables(*walk.own_expressions(step)) & varying
         work = partition.iterations((step,), False, varying=varying)
@@ -36,8 +36,8 @@ def on_one_block(program: DeviceProgram, kernel: ir.Kernel) -> Block:
 
 
 def _wait_for_one_another(program: DeviceProgram, steps: Block) -> bool:
-    facts = dependences.size_guards(program)
-    return any(dependences.touch(steps[:at], steps[at:], facts) for at in range(1, len(steps)))
+    assumed = dependences.size_guards(program)
+    return any(dependences.touch(steps[:at], steps[at:], assumed) for at in range(1, len(steps)))
 
 
 def _for_one_block(program: DeviceProgram, steps: Block) -> ir.For:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ports import ir
 from ports.ir import dependences, folds, polyhedra, sizes, walk
-from ports.ir.dependences import Access, Facts
+from ports.ir.dependences import Access, Assumptions
 from ports.ir.dump import source_like
 from ports.ir.nodes import Block, Carried, Var
 from ports.ir.program import Program
@@ -17,13 +17,13 @@ class _Blocked(Exception):
     pass
 
 
-def classify(program: Program, loop: ir.For, facts: Facts) -> ir.For:
+def classify(program: Program, loop: ir.For, assumed: Assumptions) -> ir.For:
     """The loop marked parallel, or else with a note on what keeps it in order."""
     try:
         carried = _carried_variables(program, loop)
     except _Blocked as reason:
         return replace(loop, parallel=False, note=str(reason))
-    conflicts = list(dependences.carried(loop, facts))
+    conflicts = list(dependences.carried(loop, assumed))
     if conflicts:
         return replace(loop, parallel=False, note=_explain(program, conflicts))
     return replace(loop, parallel=True, carried=carried, note="")
@@ -41,15 +41,13 @@ def _explain(program: Program, conflicts: list[tuple[Access, Access]]) -> str:
 
 def _carried_variables(program: Program, loop: ir.For) -> tuple[Carried, ...]:
     if walk.needs_host(loop.body):
-        calls = [
-            s.library for s in walk.statements(loop.body) if isinstance(s, ir.Host) and s.library
-        ]
+        calls = [call.library for call in walk.find(loop.body, ir.Host) if call.library]
         raise _Blocked(
             f"it uses {calls[0]}" if calls else "it passes arrays on to its next iteration"
         )
     if walk.leaves_loop(loop.body, ir.Break):
         raise _Blocked("a `break` or `return` in one iteration decides whether the later ones run")
-    outer = sorted(walk.assigned(loop.body) - walk.declared(loop.body), key=str)
+    outer = walk.outer_assigned(loop.body)
     found = {item.var: item for var in outer for item in _record(loop.body, var)}
     exposed = _exposed(loop.body, set())
     for var in outer:
@@ -66,7 +64,7 @@ def _carried_variables(program: Program, loop: ir.For) -> tuple[Carried, ...]:
 
 
 def _assignments(block: Block, var: Var) -> list[ir.Assign]:
-    return [s for s in walk.statements(block) if isinstance(s, ir.Assign) and s.var == var]
+    return [statement for statement in walk.find(block, ir.Assign) if statement.var == var]
 
 
 def _read_outside(block: Block, var: Var, allowed: Iterable[ir.Statement]) -> bool:
@@ -84,11 +82,9 @@ def _fold_of(block: Block, var: Var) -> str | None:
 
 def _record(block: Block, var: Var) -> list[Carried]:
     """`if x < best: best = x; where = i`, with nothing else touching either variable."""
-    for branch in walk.statements(block):
-        if not isinstance(branch, ir.If) or branch.orelse:
-            continue
+    for branch in walk.find(block, ir.If):
         sets = _only_assignments(branch.body)
-        if var not in sets:
+        if var not in sets or branch.orelse:
             continue
         *before, test = polyhedra.conjuncts(branch.condition)
         pair = sets[var], var
@@ -134,27 +130,23 @@ def _exposed(block: Block, known: set[Var]) -> set[Var]:
     return exposed
 
 
-def with_atomics(program: Program, loop: ir.For, facts: Facts) -> ir.For | None:
+def with_atomics(program: Program, loop: ir.For, assumed: Assumptions) -> ir.For | None:
     """The loop in parallel, if its only conflicts are updates that a GPU can make atomically."""
     shared = set()
-    for write, access in dependences.carried(loop, facts):
+    for write, access in dependences.carried(loop, assumed):
         if write.update != access.update or not _has_atomic(write.update, write.place.dtype):
             return None
         shared.add(write.place.buffer)
 
     def change(statement: ir.Statement) -> list[ir.Statement]:
         if isinstance(statement, ir.Store) and statement.buffer in shared:
-            place = ir.Load(statement.buffer, statement.index)
+            place, origin = statement.place, statement.origin
             update = dependences.as_update(place, statement.value)
             if update and _has_atomic(update[0], place.dtype):
-                return [
-                    ir.Atomic(
-                        update[0], place.buffer, place.index, update[1], origin=statement.origin
-                    )
-                ]
+                return [ir.Atomic(update[0], place.buffer, place.index, update[1], origin=origin)]
         return [statement]
 
-    changed = classify(program, replace(loop, body=walk.map_statements(loop.body, change)), facts)
+    changed = classify(program, replace(loop, body=walk.map_statements(loop.body, change)), assumed)
     names = ", ".join(sorted(program.names.spoken(buffer.name) for buffer in shared))
     return replace(changed, note=f"with atomic updates of {names}") if changed.parallel else None
 

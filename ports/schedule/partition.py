@@ -85,37 +85,20 @@ class _Partitioner:
         return max(work, default=0) >= self.program.device.cpu_threads_from
 
     def _kernel(self, body: Block) -> ir.Kernel:
-        origin = body[0].origin
-        outputs = sorted(walk.assigned(body) - walk.declared(body), key=str)
+        origin, outputs = body[0].origin, tuple(walk.outer_assigned(body))
         name = self.program.names.fresh(f"{self.program.name}_line{origin.line}")
-        return ir.Kernel(
-            name,
-            body,
-            tuple(outputs),
-            iterations(body, True),
-            iterations(body, False),
-            origin=origin,
-        )
+        width, work = iterations(body, parallel_only=True), iterations(body, parallel_only=False)
+        return ir.Kernel(name, body, outputs, width, work, origin=origin)
 
     def _overlap_guards(self, body: Block) -> Block:
         """The analysis took arrays with different names to be different arrays."""
-        written, used = (
-            walk.written_buffers(body),
-            sorted(walk.used_buffers(body), key=lambda b: b.name),
-        )
-        pairs = [
-            (one, two)
+        written, reason = walk.written_buffers(body), "two names stand for one array"
+        used = sorted(walk.used_buffers(body), key=lambda buffer: buffer.name)
+        return tuple(
+            ir.Require(ir.Distinct(ir.Whole(one), ir.Whole(two)), reason, origin=body[0].origin)
             for at, one in enumerate(used)
             for two in used[:at]
             if two in self.program.aliases.get(one, ()) and written & {one, two}
-        ]
-        return tuple(
-            ir.Require(
-                ir.Distinct(*map(ir.Whole, pair)),
-                "two names stand for one array",
-                origin=body[0].origin,
-            )
-            for pair in pairs
         )
 
     def _without_allocations(self, block: Block, hoisted: list[Statement]) -> Block | None:
@@ -134,19 +117,19 @@ class _Partitioner:
     def _filled_in_place(self, statement: Statement) -> Block:
         if not isinstance(statement, ir.Alloc):
             return (statement,)
-        if statement.fill is None:
-            return ()
-        buffer, origin = statement.buffer, statement.origin
-        index = self.program.indices(buffer.shape)
-        store = ir.Store(buffer, index, statement.fill, origin=origin)
-        return walk.array_loops(index, buffer.shape, (store,), origin)
+        fill = statement.fill
+        return (
+            self.program.filling(statement.buffer, lambda _: fill, statement.origin) if fill else ()
+        )
 
 
 def widened_arrays(block: Block) -> dict[Buffer, tuple[Buffer, ir.Index]] | None:
     """For each array that is made inside: one of its largest size, with room for every iteration
     of the parallel loops around it, and the index of that room. None if a size has no bound."""
     varying, widened = walk.varying(block), {}
-    for allocation, loops in _allocations(block, []):
+    for allocation, loops in walk.in_loops(block):
+        if not isinstance(allocation, ir.Alloc):
+            continue
         buffer, own = allocation.buffer, [loop for loop in loops if loop.parallel]
         lengths = [*map(sizes.extent, own), *buffer.shape]
         limits = [sizes.bound(length, loops, varying, upper=True) for length in lengths]
@@ -156,15 +139,3 @@ def widened_arrays(block: Block) -> dict[Buffer, tuple[Buffer, ir.Index]] | None
         room = tuple(sizes.subtract(loop.var, loop.start) for loop in own)
         widened[buffer] = Buffer(buffer.name, buffer.dtype, shape), room
     return widened
-
-
-def _allocations(block: Block, loops: list[ir.For]) -> list[tuple[ir.Alloc, list[ir.For]]]:
-    found = []
-    for statement in block:
-        if isinstance(statement, ir.Alloc):
-            found.append((statement, loops))
-        for inner in walk.blocks(statement):
-            found += _allocations(
-                inner, [*loops, statement] if isinstance(statement, ir.For) else loops
-            )
-    return found

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ports import ir
 from ports.ir import dependences, folds, polyhedra, sizes, walk
-from ports.ir.dependences import Facts
+from ports.ir.dependences import Assumptions
 from ports.ir.nodes import Block, Expr, Op, Statement, Var
 from ports.schedule import contractions, strips, sums
 from ports.schedule.contractions import Axes, Contraction
@@ -22,27 +22,27 @@ class _Hoister:
         self.program, self.device = program, program.device
         self.cut: set[Var] = set()  # the counters of loops that are already in strips
 
-    def block(self, block: Block, facts: Facts) -> Block:
+    def block(self, block: Block, assumed: Assumptions) -> Block:
         """Outermost loops first, since one large product is better than many small ones."""
         done: list[Statement] = []
         for statement in block:
-            if isinstance(statement, ir.For) and (better := self._nest(statement, facts)):
-                done += self.block(better, facts)
+            if isinstance(statement, ir.For) and (better := self._nest(statement, assumed)):
+                done += self.block(better, assumed)
             else:
-                done.append(dependences.with_blocks(statement, facts, self.block))
+                done.append(dependences.with_blocks(statement, assumed, self.block))
         return tuple(done)
 
-    def _nest(self, nest: ir.For, facts: Facts) -> Block | None:
+    def _nest(self, nest: ir.For, assumed: Assumptions) -> Block | None:
         found = () if walk.needs_host((nest,)) else sums.sums_in((nest,), (), {})
-        return next(filter(None, (self._hoisted(one, facts) for one in found)), None)
+        return next(filter(None, (self._hoisted(one, assumed) for one in found)), None)
 
-    def _hoisted(self, found: Sum, facts: Facts) -> Block | None:
+    def _hoisted(self, found: Sum, assumed: Assumptions) -> Block | None:
         if len(found.loops) < 3:
             return None
         straight, counters = sums.straightened(found)
-        axes = contractions.box(self.program, straight.loops, straight.places, facts)
+        axes = contractions.box(self.program, straight.loops, straight.places, assumed)
         products = self._products(straight, axes) if axes else []
-        if not (axes and products and sums.can_move(self.program, found, facts)):
+        if not (axes and products and sums.can_move(self.program, found, assumed)):
             return None
         if (conditions := contractions.within_bounds(straight.places, axes, self.device)) is None:
             return None
@@ -56,7 +56,7 @@ class _Hoister:
             return strips.in_strips(self.program, nest, arrays)
         if not fits:
             return None
-        guards = _guards(conditions, facts, found.statement.origin)
+        guards = _guards(conditions, assumed, found.statement.origin)
         return (*guards, *_computed_ahead(self.program, found, straight, counters, products))
 
     def _can_cut(self, found: Sum, arrays: list[Axes]) -> bool:
@@ -119,10 +119,12 @@ def _limits(axes: Axes, summed: frozenset[Var]) -> Iterator[Expr]:
                 yield limit
 
 
-def _guards(conditions: Sequence[Expr], facts: Facts, origin: ir.Origin) -> Iterator[Statement]:
+def _guards(
+    conditions: Sequence[Expr], assumed: Assumptions, origin: ir.Origin
+) -> Iterator[Statement]:
     reason = f"an array is smaller than the ranges of its loops at line {origin.line}"
     for condition in dict.fromkeys(conditions):
-        if polyhedra.possible([*facts, sizes.negate(condition)]):
+        if polyhedra.possible([*assumed, sizes.negate(condition)]):
             yield ir.Require(condition, reason, origin=origin)
 
 
@@ -161,6 +163,6 @@ def _whole_update(
             start = sizes.bound(loop.start, summing, {*found.summed}, upper=False)
             stop = sizes.bound(loop.stop, summing, {*found.summed}, upper=True)
             assert start and stop, "the box around the loops has bounds"
-            var = names[loop.var] = program.variable(program.names.wanted[loop.var.name])
+            var = names[loop.var] = program.another(loop.var)
             headers.append(ir.For(var, start, stop, (), implicit=loop.implicit, origin=origin))
     return sizes.substitute_in(walk.renest(headers, (*checks, update)), names)

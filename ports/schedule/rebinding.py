@@ -1,6 +1,7 @@
 """Turns `u = f(u)` in a loop over small arrays into a copy, so that the loop can be one kernel."""
 
 from dataclasses import replace
+from functools import partial
 
 from ports import ir
 from ports.ir import sizes, walk
@@ -48,9 +49,10 @@ def _with_copies(program: DeviceProgram, block: Block, position: int) -> Block |
         del program.aliases[buffer]
 
     def copies(sources: dict[Buffer, Buffer]) -> list[Statement]:
-        return [
-            s for name, source in sources.items() for s in _copy(program, name, source, loop.origin)
-        ]
+        filled = (
+            program.filling(to, partial(ir.Load, of), loop.origin) for to, of in sources.items()
+        )
+        return [statement for block in filled for statement in block]
 
     # With no iteration, the name would be the first array itself and not a copy of it.
     runs = ir.Require(sizes.below(loop.start, loop.stop), "a loop is empty", origin=loop.origin)
@@ -62,9 +64,3 @@ def _with_copies(program: DeviceProgram, block: Block, position: int) -> Block |
         replace(loop, body=(*loop.body[:-1], *copies(renewed))),
         *block[position + 1 :],
     )
-
-
-def _copy(program: DeviceProgram, target: Buffer, source: Buffer, origin: ir.Origin) -> Block:
-    index = program.indices(source.shape)
-    store = ir.Store(target, index, ir.Load(source, index), origin=origin)
-    return walk.array_loops(index, source.shape, (store,), origin)

@@ -47,7 +47,7 @@ class _Walk:
         self.stored: dict[Buffer, set[Load]] = {}
         for store in loop.body:
             if isinstance(store, ir.Store):
-                self.stored.setdefault(store.buffer, set()).add(Load(store.buffer, store.index))
+                self.stored.setdefault(store.buffer, set()).add(store.place)
         self.ahead: dict[Load, Buffer] = {}
         self.earlier: dict[Buffer, list[Var]] = {}  # what the last iterations stored
         self.latest: dict[Buffer, Var] = {}  # what this one has
@@ -73,7 +73,7 @@ class _Walk:
         loop, origin = self.loop, self.origin
         if not self.ahead:
             return replace(loop, body=body)
-        first = self.program.variable(f"{self.program.names.wanted[loop.var.name]}_first")
+        first = self.program.another(loop.var, "_first")
 
         def stretch(work: Block) -> ir.For:
             position = ir.Let(loop.var, sizes.add(first, self.turn), origin=origin)
@@ -91,10 +91,7 @@ class _Walk:
         value = statement.value
         for load in dict.fromkeys(p for p in walk.always_evaluated(value) if isinstance(p, Load)):
             value = walk.replaced(value, load, self._source(load))
-        if (
-            isinstance(statement, ir.Store)
-            and self._lag(Load(statement.buffer, statement.index)) == 0
-        ):
+        if isinstance(statement, ir.Store) and self._lag(statement.place) == 0:
             var = self.latest[statement.buffer] = self._variable(statement.buffer, "now")
             return ir.Let(var, value, origin=statement.origin), replace(statement, value=var)
         return (replace(statement, value=value),)

@@ -80,7 +80,7 @@ def _row_by_row(program: DeviceProgram, statement: ir.Statement) -> list[ir.Stat
         return [statement]
     if statement.var in walk.variables(*reduce.extents):
         return [statement]
-    totals = ir.Buffer(program.names.fresh("totals"), reduce.dtype, (statement.stop,))
+    totals = program.buffer("totals", reduce.dtype, (statement.stop,))
     place = ir.Load(totals, (statement.var,))
     add = ir.Store(totals, place.index, folds.fold(reduce.op, place, reduce.body), origin=origin)
     rows = [
@@ -112,9 +112,7 @@ def _in_two_stages(program: DeviceProgram, statement: ir.Statement) -> list[ir.S
     room = sizes.floor_divide(Const(threads), sizes.larger(results, ONE))
     wanted = sizes.larger(sizes.smaller(room, sizes.floor_divide(length, Const(shortest))), ONE)
     program.hints[shares] = program.estimate(wanted)
-    partial = ir.Buffer(
-        program.names.fresh("partial"), reduce.dtype, (shares, *(n.stop for n in nest))
-    )
+    partial = program.buffer("partial", reduce.dtype, (shares, *(n.stop for n in nest)))
     place = ir.Load(partial, (share, *(loop.var for loop in nest)))
     turn = reduce.indices[0]
     turns = ir.Op(
@@ -127,7 +125,7 @@ def _in_two_stages(program: DeviceProgram, statement: ir.Statement) -> list[ir.S
         replace(reduce, extents=(turns, *reduce.extents[1:]), body=body),
         origin=origin,
     )
-    alone = walk.map_statements(tuple(_expand(program, mine)), _for_one_thread)
+    alone = walk.in_order(tuple(_expand(program, mine)), "one thread's share")
     first = walk.array_loops(place.index, partial.shape, alone, origin)
     combined = ir.Reduce(reduce.op, (share,), (shares,), place, reduce.dtype)
     second = walk.renest(nest, (_with(store, reduce, combined),))
@@ -136,12 +134,4 @@ def _in_two_stages(program: DeviceProgram, statement: ir.Statement) -> list[ir.S
         ir.Alloc(partial, origin=origin),
         *first,
         *second,
-    ]
-
-
-def _for_one_thread(statement: ir.Statement) -> list[ir.Statement]:
-    return [
-        replace(statement, parallel=False, carried=(), note="one thread's share")
-        if isinstance(statement, ir.For)
-        else statement
     ]

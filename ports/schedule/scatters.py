@@ -39,7 +39,7 @@ def _with_last_writer(program: Program, outermost: ir.For) -> Block | None:
     if store.buffer in walk.read_buffers([outermost]):
         return None
     origin, loops = store.origin, [replace(loop, parallel=True) for loop in nest]
-    last = ir.Buffer(program.names.fresh("last_writer"), ir.INT, store.buffer.shape)
+    last = program.buffer("last_writer", ir.INT, store.buffer.shape)
     order = sizes.flatten([loop.var for loop in nest], [loop.stop for loop in nest])
     claim = ir.Atomic("max", last, store.index, order, origin=origin)
     wins = sizes.all_of(wanted, sizes.equal(ir.Load(last, store.index), order))

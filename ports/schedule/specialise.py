@@ -13,7 +13,7 @@ def learn_sizes(program: DeviceProgram, block: Block) -> Block:
 
     So does `n <= u_rows`, near enough, if `n` is where a loop stops.
     """
-    loops = [s for s in walk.statements(block) if isinstance(s, ir.For)]
+    loops = walk.find(block, ir.For)
     stops = walk.variables(*(n.stop for n in loops)) - walk.variables(*(n.start for n in loops))
     pairs: list[tuple[ir.Expr, ir.Expr]] = []
     for guard in dependences.size_guards(program):

@@ -79,10 +79,10 @@ def _as_sweep(statement: Statement, arrays: set[Buffer], varying: set[Var]) -> S
     loops = walk.perfect_nest(statement) if isinstance(statement, ir.For) else []
     body = loops[-1].body if loops else (statement,)
     inside = list(walk.statements(body))
-    stores = [Load(s.buffer, s.index) for s in inside if isinstance(s, ir.Store)]
+    stores = [s.place for s in inside if isinstance(s, ir.Store)]
     plain = all(isinstance(s, ir.Let | ir.Assign | ir.Store | ir.If) for s in inside)
     # A check might fail on the wrong values at a tile's rim.
-    if not stores or not plain or walk.has_checks(body) or walk.sets_outer_variable(statement):
+    if not stores or not plain or walk.has_checks(body) or walk.outer_assigned((statement,)):
         return None
     anchor = stores[0].index
     if not all(loop.parallel for loop in loops) or not _covers_a_box(anchor, loops, varying):

@@ -9,12 +9,12 @@ from itertools import takewhile
 
 from ports import ir
 from ports.ir import dependences, folds, polyhedra, sizes, walk
-from ports.ir.dependences import Access, Comparison, Facts
+from ports.ir.dependences import Access, Assumptions, DependenceTest
 from ports.ir.nodes import ZERO, Block, Expr, Op, Statement, Var
 from ports.ir.program import Program
+from ports.ir.walk import Loops
 
 _LARGEST_FACTOR = 60  # parts in the value of a variable that a term is spelled out with
-Loops = tuple[ir.For, ...]
 _Simple = ir.Let | ir.Assign | ir.Store
 
 
@@ -79,7 +79,7 @@ def _reductions(statement: _Simple, expr: Expr, loops: Loops) -> Iterator[Sum]:
 def _updates(statement: Statement, loops: Loops) -> Iterator[Sum]:
     target: ir.Load | Var
     if isinstance(statement, ir.Store):
-        target = ir.Load(statement.buffer, statement.index)
+        target = statement.place
         summing = [loop for loop in loops if loop.var not in walk.variables(target)]
     elif isinstance(statement, ir.Assign):
         target = statement.var
@@ -132,7 +132,7 @@ def straightened(found: Sum) -> tuple[Sum, dict[Var, Expr]]:
     return replace(found, loops=tuple(loops), term=term, target=target), new  # type: ignore[arg-type]
 
 
-def can_move(program: Program, found: Sum, facts: Facts) -> bool:
+def can_move(program: Program, found: Sum, assumed: Assumptions) -> bool:
     """Whether the terms can all be computed before the loops, and be added in any order."""
     nest = found.loops[0]
     positions = [end for loop in found.loops for end in (loop.start, loop.stop)]
@@ -142,11 +142,11 @@ def can_move(program: Program, found: Sum, facts: Facts) -> bool:
         return False
     if any(map(walk.can_fail, [found.term, *positions])) or folds.has_reduction(found.term):
         return False
-    adds_later = isinstance(found.target, ir.Reduce) or _can_add_later(program, found, facts)
-    return adds_later and _reads_come_first(program, found, facts)
+    adds_later = isinstance(found.target, ir.Reduce) or _can_add_later(program, found, assumed)
+    return adds_later and _reads_come_first(program, found, assumed)
 
 
-def _reads_come_first(program: Program, found: Sum, facts: Facts) -> bool:
+def _reads_come_first(program: Program, found: Sum, assumed: Assumptions) -> bool:
     """Whether an element that a term reads is written only in later rounds of the outer loop."""
     nest, sources = found.loops[0], {load.buffer for load in walk.loads(found.term)}
     renamed = program.with_aliases(walk.written_buffers([nest])) & program.aliases.keys()
@@ -156,10 +156,10 @@ def _reads_come_first(program: Program, found: Sum, facts: Facts) -> bool:
     reads = [Access(load, False, inside, nest.origin) for load in walk.loads(found.term)]
     writes = [access for access in dependences.accesses((nest,)) if access.writes]
     not_later = sizes.at_most(nest.var, dependences.other(nest.var))
-    return not any(Comparison((nest,), facts).conflicts(writes, reads, not_later))
+    return not any(DependenceTest((nest,), assumed).conflicts(writes, reads, not_later))
 
 
-def _can_add_later(program: Program, found: Sum, facts: Facts) -> bool:
+def _can_add_later(program: Program, found: Sum, assumed: Assumptions) -> bool:
     """Whether every term is added, and nothing in the summing loop sees the running total."""
     at, target = found.first_summed, found.target
     loop = found.loops[at]
@@ -169,8 +169,8 @@ def _can_add_later(program: Program, found: Sum, facts: Facts) -> bool:
         return True
     if target.buffer in program.aliases or target.buffer in walk.declared([loop]):
         return False
-    around = [*facts, *(fact for outer in found.loops[:at] for fact in sizes.inside(outer))]
+    around = [*assumed, *(fact for outer in found.loops[:at] for fact in sizes.inside(outer))]
     every = list(dependences.accesses((loop,)))
     own = [access for access in every if access.writes and access.place == target]
     others = [access for access in every if access.update != "add"]
-    return not any(Comparison((loop,), around).conflicts(own, others, ir.TRUE))
+    return not any(DependenceTest((loop,), around).conflicts(own, others, ir.TRUE))

@@ -12,9 +12,8 @@ from functools import partial
 from ports import ir
 from ports.ir import dependences, folds, sizes, walk
 from ports.ir.nodes import BOOL, INT, ONE, ZERO, Block, Const, Expr, Op, Statement
-from ports.schedule import batches, loops, partition, winners
+from ports.schedule import arg_reductions, batches, chunks, loops, partition
 from ports.schedule.device import DeviceProgram
-from ports.schedule.outputs import with_output_cells
 from ports.schedule.reduce_loops import contiguity
 
 BLOCK_SIZE = Op("block_size", (), INT)
@@ -42,7 +41,7 @@ class Team:
 
 
 @dataclass
-class _Unsettled:
+class _Hazards:
     """The arrays that members have touched since they last waited for one another."""
 
     read: set[ir.Buffer] = field(default_factory=set)
@@ -58,8 +57,8 @@ class _Unsettled:
     def clear(self) -> None:
         self.read, self.written = set(), set()
 
-    def copy(self) -> "_Unsettled":
-        return _Unsettled(set(self.read), set(self.written))
+    def copy(self) -> "_Hazards":
+        return _Hazards(set(self.read), set(self.written))
 
 
 class _Lets(list[Statement]):
@@ -93,7 +92,7 @@ def shared(
     steps = with_output_cells(
         program,
         kernel,
-        lambda stores: start + sharing.block(kernel.body + stores, grid, _Unsettled()),
+        lambda stores: start + sharing.block(kernel.body + stores, grid, _Hazards()),
     )
     (first, *_), width = kernel.body, kernel.width
     if isinstance(first, ir.For) and first.parallel and not sharing.has_teams:
@@ -104,6 +103,23 @@ def shared(
 
 def shared_in_batches(program: DeviceProgram, kernel: ir.Kernel) -> Block:
     return shared(program, kernel, partial(batches.batched, program))
+
+
+def with_output_cells(
+    program: DeviceProgram, kernel: ir.Kernel, body_with: Callable[[Block], Block]
+) -> Block:
+    """A GPU kernel returns nothing, so it hands variables to the host in arrays of one element.
+
+    `body_with` gives the kernel's body, ending in the given stores.
+    """
+    origin = kernel.origin
+    cells = {var: program.buffer(f"{var.name}_out", var.dtype, (ONE,)) for var in kernel.outputs}
+    stores = tuple(ir.Store(cell, (ZERO,), var, origin=origin) for var, cell in cells.items())
+    return (
+        *(ir.Alloc(cell, origin=origin) for cell in cells.values()),
+        replace(kernel, body=body_with(stores), outputs=()),
+        *(ir.Assign(var, ir.Load(cell, (ZERO,)), origin=origin) for var, cell in cells.items()),
+    )
 
 
 def as_one_loop(program: DeviceProgram, nest: list[ir.For]) -> ir.For:
@@ -136,20 +152,20 @@ class _Sharing:
         self.just_declared: Block = ()
         self.has_teams = False  # smaller than the grid, and larger than one thread
 
-    def block(self, block: Block, team: Team, unsettled: _Unsettled) -> Block:
+    def block(self, block: Block, team: Team, hazards: _Hazards) -> Block:
         if team.size == ONE:
-            return walk.map_statements(block, self._alone)
+            return self._alone(block)
         done: list[Statement] = []
         for group in self._side_by_side(self._with_leader_sections(block, team), team):
             if len(group) == 1:
-                done += self._statement(group[0], team, unsettled)
+                done += self._statement(group[0], team, hazards)
                 continue
             read, written = walk.read_buffers(group), walk.written_buffers(group)
-            if unsettled.clashes(read, written):
-                done += self._wait(team, unsettled, group[0].origin)
+            if hazards.clashes(read, written):
+                done += self._wait(team, hazards, group[0].origin)
             for loop in group:
-                done += self._statement(loop, team, _Unsettled())
-            unsettled.add(read, written)
+                done += self._statement(loop, team, _Hazards())
+            hazards.add(read, written)
         return tuple(done)
 
     def _side_by_side(self, block: list[Statement], team: Team) -> list[Block]:
@@ -164,16 +180,8 @@ class _Sharing:
                 groups.append((statement,))
         return groups
 
-    def _alone(self, statement: Statement) -> list[Statement]:
-        if isinstance(statement, ir.For):
-            return [replace(statement, parallel=False, carried=())]
-        if isinstance(statement, ir.While) and self.may_fail:
-            return [
-                replace(
-                    statement, condition=sizes.all_of(statement.condition, Op("no_fault", (), BOOL))
-                )
-            ]
-        return [statement]
+    def _alone(self, block: Block) -> Block:
+        return walk.in_order(chunks.stopping_on_fault(block) if self.may_fail else block)
 
     def _with_leader_sections(self, block: Block, team: Team) -> list[Statement]:
         """Statements that only store are left to the first member, and run without waiting."""
@@ -182,9 +190,9 @@ class _Sharing:
             one = (statement,)
             if (
                 walk.has_parallel_loop(one)
-                or walk.sets_outer_variable(statement)
+                or walk.outer_assigned(one)
                 or not walk.written_buffers(one)
-                or walk.leaves_loop(one, ir.Break, ir.Continue)
+                or walk.leaves_loop(one)
             ):
                 grouped.append(statement)
             elif grouped and isinstance(last := grouped[-1], ir.If) and team.is_leaders(last):
@@ -193,55 +201,51 @@ class _Sharing:
                 grouped.append(ir.If(team.leads, one, origin=statement.origin))
         return grouped
 
-    def _wait(self, team: Team, unsettled: _Unsettled, origin: ir.Origin) -> list[Statement]:
-        unsettled.clear()
+    def _wait(self, team: Team, hazards: _Hazards, origin: ir.Origin) -> list[Statement]:
+        hazards.clear()
         return [ir.Evaluate(Op("team_sync", (team.size,), BOOL), origin=origin)]
 
-    def _statement(
-        self, statement: Statement, team: Team, unsettled: _Unsettled
-    ) -> list[Statement]:
+    def _statement(self, statement: Statement, team: Team, hazards: _Hazards) -> list[Statement]:
         one, origin, declared = (statement,), statement.origin, self.just_declared
         is_let = isinstance(statement, ir.Let)
         self.just_declared = (*declared, statement) if is_let else ()
         if isinstance(statement, ir.Break | ir.Continue):
-            settled = unsettled == _Unsettled()
-            return [statement] if settled else [*self._wait(team, unsettled, origin), statement]
+            clear = hazards == _Hazards()
+            return [statement] if clear else [*self._wait(team, hazards, origin), statement]
         read, written = walk.read_buffers(one), walk.written_buffers(one)
-        done = self._wait(team, unsettled, origin) if unsettled.clashes(read, written) else []
-        jumps = walk.leaves_loop(one, ir.Break, ir.Continue)
+        done = self._wait(team, hazards, origin) if hazards.clashes(read, written) else []
+        jumps = walk.leaves_loop(one)
         if team.is_leaders(statement) or not (written or jumps or walk.has_parallel_loop(one)):
-            unsettled.add(read, written)
-            return done + list(walk.map_statements(one, self._alone))
+            hazards.add(read, written)
+            return done + list(self._alone(one))
         assert isinstance(statement, ir.For | ir.While | ir.If)
         if isinstance(statement, ir.For) and statement.parallel:
-            unsettled.add(read, written)
+            hazards.add(read, written)
             if statement.carried:  # a fold makes the members wait for one another
-                unsettled.clear()
+                hazards.clear()
             loop = self.regroup(statement) if team == self.grid else statement
             return done + self._spread(loop, team, declared)
         header = {load.buffer for e in walk.own_expressions(statement) for load in walk.loads(e)}
-        unsettled.add(header, set())
+        hazards.add(header, set())
         if isinstance(statement, ir.If):
-            return [*done, self._branch(statement, team, unsettled)]
-        return [*done, self._repeat(statement, team, unsettled)]
+            return [*done, self._branch(statement, team, hazards)]
+        return [*done, self._repeat(statement, team, hazards)]
 
-    def _branch(self, branch: ir.If, team: Team, unsettled: _Unsettled) -> Statement:
-        other = unsettled.copy()
-        body, orelse = (
-            self.block(branch.body, team, unsettled),
-            self.block(branch.orelse, team, other),
-        )
-        unsettled.add(other.read, other.written)
+    def _branch(self, branch: ir.If, team: Team, hazards: _Hazards) -> Statement:
+        other = hazards.copy()
+        body = self.block(branch.body, team, hazards)
+        orelse = self.block(branch.orelse, team, other)
+        hazards.add(other.read, other.written)
         return replace(branch, body=body, orelse=orelse)
 
-    def _repeat(self, loop: ir.For | ir.While, team: Team, unsettled: _Unsettled) -> Statement:
-        inside = unsettled.copy()
+    def _repeat(self, loop: ir.For | ir.While, team: Team, hazards: _Hazards) -> Statement:
+        inside = hazards.copy()
         body = self.block(loop.body, team, inside)
         if inside.clashes(walk.read_buffers([loop]), walk.written_buffers([loop])):
             body += tuple(self._wait(team, inside, loop.origin))
-        unsettled.add(inside.read, inside.written)
+        hazards.add(inside.read, inside.written)
         if isinstance(loop, ir.While) and self.may_fail:
-            healthy = team.fold("and", Op("no_fault", (), BOOL))
+            healthy = team.fold("and", chunks.NO_FAULT)
             loop = replace(loop, condition=sizes.all_of(loop.condition, healthy))
         return replace(loop, body=body)
 
@@ -258,8 +262,8 @@ class _Sharing:
         if lanes != ONE:
             members = Team(before.let("lane", Op("modulo", (team.rank, lanes), INT)), lanes)
             first, step = (Op("quotient", (whole, lanes), INT) for whole in (first, step))
-        body, contests = winners.track(self.program, loop.carried, loop.body, loop.var)
-        before += [ir.Let(contest.when, contest.never, origin=origin) for contest in contests]
+        body, tracked = arg_reductions.track(self.program, loop.carried, loop.body, loop.var)
+        before += [ir.Let(arg.when, arg.never, origin=origin) for arg in tracked]
         for var, op in ((item.var, item.op) for item in loop.carried if item.op in folds.FOLDS):
             nothing = folds.identity(op, var.dtype)
             total = team.fold(op, sizes.select(members.leads, var, nothing))
@@ -268,11 +272,11 @@ class _Sharing:
                 before.append(ir.Assign(var, nothing, origin=origin))
                 total = folds.fold(op, earlier, total)
             after.append(ir.Assign(var, total, origin=origin))
-        for contest in contests:
-            after += winners.settle(self.program, contest, team.fold, members.leads, origin)
-        body = self.block(body, members, _Unsettled())
+        for arg in tracked:
+            after += arg_reductions.combine(self.program, arg, team.fold, members.leads, origin)
+        body = self.block(body, members, _Hazards())
         if any(isinstance(s, ir.Alloc) and s.buffer.home == "block" for s in body):
-            body += tuple(self._wait(members, _Unsettled(), origin))  # before it is used again
+            body += tuple(self._wait(members, _Hazards(), origin))  # before it is used again
         dealt = replace(loop, start=sizes.add(loop.start, first), step=step, body=body)
         return [*before, dealt, *after]
 

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 from ports import ir
 from ports.ir import dependences, sizes, walk
-from ports.ir.dependences import Facts
+from ports.ir.dependences import Assumptions
 from ports.ir.nodes import Block, Buffer, Expr, Var
 from ports.ir.program import Program
 from ports.schedule.device import DeviceProgram
@@ -46,16 +47,16 @@ class _Use:
         return self.extents.keys() <= direct and len(self.extents) <= len(self.load.index)
 
 
-def inline_temporaries(program: DeviceProgram, block: Block, facts: Facts = ()) -> Block:
+def inline_temporaries(program: DeviceProgram, block: Block, assumed: Assumptions = ()) -> Block:
     inside = partial(inline_temporaries, program)
-    block = tuple(dependences.with_blocks(statement, facts, inside) for statement in block)
+    block = tuple(dependences.with_blocks(statement, assumed, inside) for statement in block)
     for buffer in [statement.buffer for statement in block if isinstance(statement, ir.Alloc)]:
         if buffer in program.aliases:
             continue
-        while (merged := _merge_update(program, block, buffer, facts)) is not None:
+        while (merged := _merge_update(program, block, buffer, assumed)) is not None:
             block = merged
         if buffer not in walk.host_buffers(program.outputs):
-            block = _inline(program, block, buffer, facts) or block
+            block = _inline(program, block, buffer, assumed) or block
     return block
 
 
@@ -87,7 +88,7 @@ def still_defined_as(program: Program, block: Block, place: ir.Load) -> Expr | N
 
 
 def _merge_update(
-    program: DeviceProgram, block: Block, buffer: Buffer, facts: Facts
+    program: DeviceProgram, block: Block, buffer: Buffer, assumed: Assumptions
 ) -> Block | None:
     """`x = f(...)` and then `x[:] = g(x)`, as one definition."""
     writers = _writers(block, buffer)
@@ -98,26 +99,20 @@ def _merge_update(
         return None
     old = Buffer(buffer.name, buffer.dtype, buffer.shape)
 
-    def renamed(part: Expr) -> Expr:
-        return (
-            replace(part, buffer=old)
-            if isinstance(part, ir.Load) and part.buffer is buffer
-            else part
-        )
+    def renamed(item: Any) -> Any:
+        own = isinstance(item, ir.Load | ir.Store) and item.buffer is buffer
+        return replace(item, buffer=old) if own else item
 
-    (definition,) = walk.map_statements(
-        block[first : first + 1],
-        lambda s: [replace(s, buffer=old) if isinstance(s, ir.Store) else s],
-    )
-    between = walk.map_expressions(
-        block[first + 1 : second + 1], lambda e: walk.rewrite(e, renamed)
-    )
+    definition = walk.map_statements(block[first : first + 1], lambda s: [renamed(s)])
+    between = walk.rewrite_in(block[first + 1 : second + 1], renamed)
     return _inline(
-        program, (*block[:first], definition, *between, *block[second + 1 :]), old, facts
+        program, block[:first] + definition + between + block[second + 1 :], old, assumed
     )
 
 
-def _inline(program: DeviceProgram, block: Block, buffer: Buffer, facts: Facts) -> Block | None:
+def _inline(
+    program: DeviceProgram, block: Block, buffer: Buffer, assumed: Assumptions
+) -> Block | None:
     writers = _writers(block, buffer)
     definition = definition_of(block[writers[0]], buffer) if len(writers) == 1 else None
     if definition is None or buffer in walk.host_buffers(walk.expressions(block)):
@@ -133,8 +128,10 @@ def _inline(program: DeviceProgram, block: Block, buffer: Buffer, facts: Facts) 
         own = isinstance(part, ir.Load) and part.buffer is buffer
         return definition.at(part.index) if own else part  # type: ignore[union-attr]
 
-    users = walk.map_expressions(block[start + 1 : last + 1], lambda e: walk.rewrite(e, expanded))
-    if disturbs(program, users[-1:], definition.store.value) and not _reads_first(users[-1], facts):
+    users = walk.rewrite_in(block[start + 1 : last + 1], expanded)
+    if disturbs(program, users[-1:], definition.store.value) and not _reads_first(
+        users[-1], assumed
+    ):
         return None
     before = [s for s in block[:start] if not (isinstance(s, ir.Alloc) and s.buffer is buffer)]
     return (*before, *users, *block[last + 1 :])
@@ -217,12 +214,12 @@ def disturbs(program: Program, block: Block, value: Expr) -> bool:
     return stale or bool(walk.variables(value) & walk.assigned(block))
 
 
-def _reads_first(statement: ir.Statement, facts: Facts) -> bool:
+def _reads_first(statement: ir.Statement, assumed: Assumptions) -> bool:
     """Whether an array statement reads nothing that it has already overwritten."""
     nest = walk.perfect_nest(statement) if isinstance(statement, ir.For) else []
     simple = nest and len(nest[-1].body) == 1 and isinstance(nest[-1].body[0], ir.Store)
     return (
         bool(simple)
         and all(loop.implicit for loop in nest)
-        and dependences.all_independent((statement,), facts)
+        and dependences.all_independent((statement,), assumed)
     )

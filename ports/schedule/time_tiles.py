@@ -6,6 +6,7 @@ computed as the original computes it.
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -23,7 +24,11 @@ _Box = list[tuple[Expr, Expr]]
 def tiled(program: DeviceProgram, kernel: ir.Kernel) -> Block:
     """Host statements that do what the kernel does. Shared memory has room for one loop's tiles."""
     varying = walk.varying(kernel.body)
-    found = (as_stencil(loop, varying) for loop in _loops_of_all_threads(kernel.body))
+    found = (
+        as_stencil(loop, varying)
+        for loop, around in walk.in_loops(kernel.body)
+        if isinstance(loop, ir.For) and not any(outer.parallel for outer in (*around, loop))
+    )
     stencil = next((stencil for stencil in found if stencil and _pays(program, stencil)), None)
     if stencil is None or walk.contains(kernel.body, ir.Atomic):
         return (kernel,)
@@ -31,15 +36,6 @@ def tiled(program: DeviceProgram, kernel: ir.Kernel) -> Block:
     body = walk.map_statements(kernel.body, lambda s: tiling.loop() if s == stencil.time else [s])
     spares = [ir.Alloc(spare, origin=kernel.origin) for spare in tiling.spares.values()]
     return *spares, replace(kernel, body=body, width=Const(program.device.threads_to_fill))
-
-
-def _loops_of_all_threads(block: Block) -> list[ir.For]:
-    loops = []
-    for statement in block:
-        if not walk.is_parallel(statement):
-            loops += [statement] if isinstance(statement, ir.For) else []
-            loops += [n for inner in walk.blocks(statement) for n in _loops_of_all_threads(inner)]
-    return loops
 
 
 def _pays(program: DeviceProgram, stencil: Stencil) -> bool:
@@ -77,12 +73,14 @@ class _Tiling:
 
     def loop(self) -> Block:
         time = self.stencil.time
-        first = self.program.variable(f"{self.program.names.wanted[time.var.name]}_first")
+        first = self.program.another(time.var, "_first")
         last = sizes.smaller(sizes.add(first, self.at_once), time.stop)
         steps = [self._on_tile(s) if isinstance(s, Sweep) else s for s in self.stencil.steps]
         stepping = replace(time, start=first, stop=last, body=tuple(steps), note="")
-        copies = [s for array, spare in self.spares.items() for s in self._copied(spare, array)]
-        body = (*self._each_tile(stepping), *copies)
+        copies: Block = ()
+        for array, spare in self.spares.items():
+            copies += self.program.filling(array, partial(Load, spare), self.origin)
+        body = self._each_tile(stepping) + copies
         # Half of a tile's side is given up to its rims.
         lasts = Op("quotient", (self.side, Const(2 * self.stencil.widest_creep)), INT)
         pace = ir.Let(self.at_once, lasts, origin=self.origin)
@@ -158,11 +156,6 @@ class _Tiling:
         """New variables for a point of a tile, and where that lies in the arrays."""
         local = tuple(self.program.variable(name) for name in "yx"[-len(self.corner) :])
         return local, tuple(map(sizes.add, self.corner, local))
-
-    def _copied(self, source: Buffer, target: Buffer) -> Block:
-        index = self.program.indices(target.shape)
-        store = ir.Store(target, index, Load(source, index), origin=self.origin)
-        return walk.array_loops(index, target.shape, (store,), self.origin)
 
 
 def _over(local: tuple[Var, ...], box: _Box, body: Block) -> Statement:

@@ -18,7 +18,7 @@ _FEW_ROWS = 8  # leaving out no more than these is not worth a word
 @dataclass(frozen=True)
 class Access:
     element: ir.Load | ir.Store | ir.Atomic
-    loops: tuple[ir.For, ...]  # around it, outermost first
+    loops: walk.Loops  # around it, outermost first
 
 
 @dataclass
@@ -30,16 +30,13 @@ class Traffic:
     written: dict[Buffer, Box] = field(default_factory=dict)
 
 
-def accesses(block: Block, loops: tuple[ir.For, ...] = ()) -> Iterator[Access]:
+def accesses(block: Block) -> Iterator[Access]:
     """In the order in which they first happen."""
-    for statement in block:
+    for statement, loops in walk.in_loops(block):
         for expr in walk.own_expressions(statement):
             yield from (Access(load, loops) for load in walk.loads(expr))
         if isinstance(statement, ir.Store | ir.Atomic):
             yield Access(statement, loops)
-        inside = (*loops, statement) if isinstance(statement, ir.For) else loops
-        for inner in walk.blocks(statement):
-            yield from accesses(inner, inside)
 
 
 def shape_read(statement: ir.Statement) -> Buffer | None:
@@ -72,7 +69,7 @@ class _Finder:
         numbers = {holder for holder in holders if isinstance(holder, Var)}
         self.known = (lengths | numbers) - walk.assigned(self.block)
         self.varying = walk.varying(self.block) - self.known
-        self.facts = [s.condition for s in program.prologue if isinstance(s, ir.Require)]
+        self.assumed = [s.condition for s in program.prologue if isinstance(s, ir.Require)]
         self.equals = dict(self._named_sizes())
 
     def _named_sizes(self) -> Iterator[tuple[Var, Expr]]:
@@ -131,7 +128,7 @@ class _Finder:
             box.append((start, stop))
         return None if left else tuple(box)
 
-    def _stores_alone(self, store: ir.Store, loops: tuple[ir.For, ...]) -> bool:
+    def _stores_alone(self, store: ir.Store, loops: walk.Loops) -> bool:
         """Whether it runs in every iteration, and they touch only the elements that they store."""
         block = [inner for s in self.program.body for inner in _unwrapped(s)]
         for step in (*loops, store):
@@ -144,7 +141,7 @@ class _Finder:
             len(nest) == len(innermost)
             and all(element.index == store.index for element in nest)
             and all(loop.step == ONE for loop in loops)
-            and not any(walk.leaves_loop(loop.body, ir.Break, ir.Continue) for loop in loops)
+            and not any(walk.leaves_loop(loop.body) for loop in loops)
         )
 
     def _in_known(self, expr: Expr) -> Expr | None:
@@ -159,7 +156,7 @@ class _Finder:
         return (start, stop) if start and stop else None
 
     def _proves(self, condition: Expr) -> bool:
-        return not polyhedra.possible([*self.facts, sizes.negate(condition)])
+        return not polyhedra.possible([*self.assumed, sizes.negate(condition)])
 
     def _covers(self, outer: Range, inner: Range | None) -> bool:
         return inner is not None and self._proves(

@@ -6,7 +6,7 @@ from itertools import product
 
 from ports import ir
 from ports.ir import dependences, polyhedra, sizes, walk
-from ports.ir.dependences import Facts, other
+from ports.ir.dependences import Assumptions, other
 from ports.ir.dump import source_like
 from ports.ir.nodes import ONE, Expr
 from ports.ir.program import Program
@@ -14,25 +14,24 @@ from ports.ir.program import Program
 STEEPEST = 4
 
 
-def as_wavefront(program: Program, loop: ir.For, facts: Facts) -> ir.For | None:
-    nest = walk.perfect_nest(_with_one_inner_loop(loop, facts))[:3]
+def as_wavefront(program: Program, loop: ir.For, assumed: Assumptions) -> ir.For | None:
+    nest = walk.perfect_nest(_with_one_inner_loop(loop, assumed))[:3]
     while nest and nest[-1].parallel:
         nest.pop()
     for depth in range(len(nest), 1, -1):
         loops, body = nest[:depth], nest[depth - 1].body
-        carries = walk.assigned(body) - walk.declared(body)
-        if carries or walk.needs_host(body) or walk.leaves_loop(body, ir.Break, ir.Continue):
+        if walk.outer_assigned(body) or walk.needs_host(body) or walk.leaves_loop(body):
             continue
         if not all(
             polyhedra.is_affine(end) for inner in loops for end in (inner.start, inner.stop)
         ):
             continue
-        if (front := _front(loops, facts)) and (skewed := _skewed(program, loops, front)):
+        if (front := _front(loops, assumed)) and (skewed := _skewed(program, loops, front)):
             return skewed
     return None
 
 
-def _with_one_inner_loop(loop: ir.For, facts: Facts) -> ir.For:
+def _with_one_inner_loop(loop: ir.For, assumed: Assumptions) -> ir.For:
     """Inner loops that continue one another, and what follows them, as the branches of one."""
     first, *rest = loop.body
     if not isinstance(first, ir.For) or first.parallel or not rest:
@@ -42,26 +41,26 @@ def _with_one_inner_loop(loop: ir.For, facts: Facts) -> ir.For:
     else:
         stop, tail = sizes.add(first.stop, ONE), tuple(rest)
     backwards = sizes.any_of(sizes.below(first.stop, first.start), sizes.below(stop, first.stop))
-    jumps = walk.leaves_loop(first.body + tail, ir.Break, ir.Continue)
-    if jumps or polyhedra.possible([*facts, *sizes.inside(loop), backwards]):
+    jumps = walk.leaves_loop(first.body + tail)
+    if jumps or polyhedra.possible([*assumed, *sizes.inside(loop), backwards]):
         return loop
     branches = ir.If(sizes.below(first.var, first.stop), first.body, tail, origin=first.origin)
     return replace(loop, body=(replace(first, stop=stop, body=(branches,)),))
 
 
-def _front(loops: Sequence[ir.For], facts: Facts) -> Expr | None:
+def _front(loops: Sequence[ir.For], assumed: Assumptions) -> Expr | None:
     """The flattest sum of the loop variables that grows along every dependence."""
     found = list(dict.fromkeys(dependences.accesses((loops[0],))))
-    comparison = dependences.Comparison((loops[0],), facts)
+    test = dependences.DependenceTest((loops[0],), assumed)
     earlier = dependences.runs_earlier(loops)
-    pairs = list(comparison.conflicts(found, found, earlier))
+    pairs = list(test.conflicts(found, found, earlier))
     for slopes in sorted(product(range(1, STEEPEST + 1), repeat=len(loops) - 1), key=sum):
         front = sizes.from_terms(
             {n.var: slope for n, slope in zip(loops, (*slopes, 1), strict=True)}
         )
         later = sizes.substitute(front, {inner.var: other(inner.var) for inner in loops})
         wrong = sizes.all_of(earlier, sizes.at_most(later, front))
-        if not any(any(comparison.conflicts([one], [two], wrong)) for one, two in pairs):
+        if not any(any(test.conflicts([one], [two], wrong)) for one, two in pairs):
             return front
     return None
 

@@ -35,19 +35,19 @@ def _moved(program: Program, before: Block, call: ir.Host) -> Iterator[Block]:
         found = operands.count(operand) == 1 and _as_scaled(program, before, operand)
         if found and program.elements(result) <= 2 * program.elements(operand):
             factor, source = found
-            plain = Buffer(program.names.fresh("unscaled"), result.dtype, result.shape)
+            plain = program.buffer("unscaled", result.dtype, result.shape)
             value = walk.replaced(call.value, ir.Whole(operand), ir.Whole(source))
-            index = program.indices(result.shape)
-            scaled = Op("multiply", (factor, ir.Load(plain, index)), result.dtype)
-            store = ir.Store(result, index, scaled, origin=origin)
+            reason = "a product's factor is not finite"
             yield (
-                ir.Require(
-                    folds.is_finite(factor), "a product's factor is not finite", origin=origin
-                ),
+                ir.Require(folds.is_finite(factor), reason, origin=origin),
                 replace(call, targets=(plain,), value=value),  # type: ignore[arg-type]
                 ir.Alloc(result, origin=origin),
-                *walk.array_loops(index, result.shape, (store,), origin),
+                *program.filling(result, partial(_scaled, factor, plain), origin),
             )
+
+
+def _scaled(factor: Expr, array: Buffer, index: ir.Index) -> Expr:
+    return Op("multiply", (factor, ir.Load(array, index)), array.dtype)
 
 
 def _as_scaled(program: Program, block: Block, array: Buffer) -> tuple[Expr, Buffer] | None:
@@ -56,11 +56,9 @@ def _as_scaled(program: Program, block: Block, array: Buffer) -> tuple[Expr, Buf
     match still_defined_as(program, block, ir.Load(array, index)):
         case Op("multiply" | "fused_multiply", pair, ir.FLOAT | ir.COMPLEX):
             for factor, place in (pair, pair[::-1]):
-                whole = isinstance(place, ir.Load) and (place.index, place.buffer.shape) == (
-                    index,
-                    array.shape,
-                )
+                if not isinstance(place, ir.Load) or place.buffer.shape != array.shape:
+                    continue
                 varies = walk.loads(factor) or walk.variables(factor) & {*index}
-                if whole and not (varies or walk.can_fail(factor)):
-                    return factor, place.buffer  # type: ignore[union-attr]
+                if place.index == index and not (varies or walk.can_fail(factor)):
+                    return factor, place.buffer
     return None

@@ -62,7 +62,7 @@ class _Masking:
         self.orders: set[Buffer] = set()  # a scatter's record of which element came last
 
     def _array(self, name: str, dtype: str) -> Buffer:
-        return Buffer(self.program.names.fresh(name), dtype, (self.size,))
+        return self.program.buffer(name, dtype, (self.size,))
 
     def block(self) -> Block:
         self._insist_on_private_arrays()

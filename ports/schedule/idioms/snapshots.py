@@ -4,7 +4,7 @@ from functools import partial
 
 from ports import ir
 from ports.ir import folds, polyhedra, sizes, walk
-from ports.ir.nodes import Block, Buffer, Statement
+from ports.ir.nodes import Block, Statement
 from ports.ir.program import Program
 from ports.schedule.temporaries import definition_of
 
@@ -41,7 +41,7 @@ def _in_place(program: Program, making: Statement, copying: Statement) -> Block 
     for load in others:
         loops = [loop for loop in nest if loop.var in walk.variables(load)]
         counters, shape = tuple(loop.var for loop in loops), tuple(loop.stop for loop in loops)
-        saved = Buffer(program.names.fresh(f"old_{array.name}"), array.dtype, shape or (ir.ONE,))
+        saved = program.buffer(f"old_{array.name}", array.dtype, shape or (ir.ONE,))
         fresh = program.indices(saved.shape)
         old = sizes.substitute(load, dict(zip(counters, fresh, strict=False)))
         save = ir.Store(saved, fresh, old, origin=store.origin)

@@ -57,15 +57,14 @@ def _first_solves(block: Block) -> Iterator[ir.Host]:
 
 def _in_groups(program: DeviceProgram, loop: ir.For) -> Block | None:
     calls, origin = list(_first_solves(loop.body)), loop.origin
-    if not calls or walk.leaves_loop(loop.body, ir.Break, ir.Continue):
+    if not calls or walk.leaves_loop(loop.body):
         return None
     largest = (_largest_argument(solve) for call in calls if (solve := _solve(call)))
-    elements = reduce(sizes.larger, dict.fromkeys(largest))
+    elements = sizes.largest(largest)
     systems, solutions = (program.variable(name, ir.OBJECT) for name in ("systems", "solutions"))
     head = tuple(_collecting(loop.body, systems))
-    if walk.variables(elements) & walk.varying((loop,)) or not _can_run_ahead(
-        program, loop, head, systems
-    ):
+    changes = walk.variables(elements) & walk.varying((loop,))
+    if changes or not _can_run_ahead(program, loop, head, systems):
         return None
     size = program.variable("group_size")
     most = Const(program.device.largest_group)
@@ -82,15 +81,11 @@ def _in_groups(program: DeviceProgram, loop: ir.For) -> Block | None:
     group = program.variable("group")
     start = sizes.add(loop.start, sizes.multiply(size, group))
     part = replace(loop, start=start, stop=sizes.smaller(sizes.add(start, size), loop.stop))
+    together = ir.Call("runtime", "solve_together", (systems,))
     body = (
         ir.Host((systems,), ir.Pack(kind="list"), origin=origin),
         _with_own_names(program, replace(part, body=head, note="it collects the systems")),
-        ir.Host(
-            (solutions,),
-            ir.Call("runtime", "solve_together", (systems,)),
-            calls[0].library,
-            origin=calls[0].origin,
-        ),
+        ir.Host((solutions,), together, calls[0].library, origin=calls[0].origin),
         replace(part, body=walk.map_statements(loop.body, handed), note="it takes their solutions"),
     )
     groups = sizes.floor_divide(sizes.add(sizes.extent(loop), sizes.subtract(size, ONE)), size)
@@ -132,17 +127,11 @@ def _can_run_ahead(program: DeviceProgram, loop: ir.For, head: Block, systems: V
 def _with_own_names(program: DeviceProgram, loop: ir.For) -> Statement:
     """A copy of the loop that shares none of its variables and arrays."""
     own = sorted(walk.declared([loop]), key=lambda item: item.name)
-    wanted = program.names.wanted
-    names = {v: program.variable(wanted[v.name], v.dtype) for v in own if isinstance(v, Var)}
-    arrays = {
-        a: Buffer(
-            program.names.fresh(wanted[a.name]),
-            a.dtype,
-            tuple(walk.renamed(n, names) for n in a.shape),
-        )
-        for a in own
-        if isinstance(a, Buffer)
-    }
+    names = {var: program.another(var) for var in own if isinstance(var, Var)}
+    arrays = {}
+    for array in (item for item in own if isinstance(item, Buffer)):
+        shape = tuple(walk.renamed(size, names) for size in array.shape)
+        arrays[array] = program.buffer(program.names.wanted[array.name], array.dtype, shape)
     # The list keeps these, so the next iteration may not use the same ones again.
     listed = walk.host_buffers(walk.expressions([loop])) & arrays.keys()
     program.aliases |= {arrays[array]: frozenset([arrays[array]]) for array in listed}
@@ -154,5 +143,5 @@ def _with_own_names(program: DeviceProgram, loop: ir.For) -> Statement:
             return replace(item, var=names[item.var])
         return names.get(item, item) if isinstance(item, Var) else item
 
-    block = walk.map_expressions((loop,), lambda expr: walk.rewrite(expr, copied))
+    block = walk.rewrite_in((loop,), copied)
     return walk.map_statements(block, lambda statement: [copied(statement)])[0]

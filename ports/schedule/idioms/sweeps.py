@@ -17,7 +17,7 @@ from ports.schedule.temporaries import disturbs
 
 
 @dataclass(frozen=True)
-class _Pass:
+class _Reduction:
     """A loop that stores one result of a `Reduce` for each row, or for each column."""
 
     loop: ir.For
@@ -39,32 +39,32 @@ class _Pass:
 
 def share_sweeps(program: DeviceProgram, block: Block) -> Block:
     for at, statement in enumerate(block):
-        columns = _pass(statement)
+        columns = _reduction(statement)
         if columns and _sums_large_columns(program, columns):
             for other in range(len(block)):
-                join = _with_rows if _pass(block[other]) else _with_update
+                join = _with_rows if _reduction(block[other]) else _with_update
                 if joined := join(program, block, at, other):
                     return share_sweeps(program, joined)
     return block
 
 
-def _pass(statement: Statement) -> _Pass | None:
+def _reduction(statement: Statement) -> _Reduction | None:
     match statement:
         case ir.For(body=(ir.Store(value=value),), parallel=True, implicit=True):
             found = [part for part in walk.parts(value) if isinstance(part, ir.Reduce)]
             if len(found) == 1 and len(found[0].indices) == 1:
-                return _Pass(statement, found[0])
+                return _Reduction(statement, found[0])
     return None
 
 
-def _sums_large_columns(program: DeviceProgram, found: _Pass) -> bool:
+def _sums_large_columns(program: DeviceProgram, found: _Reduction) -> bool:
     sides = found.loop.stop, *found.reduction.extents
     large = all(program.estimate(side) >= program.device.band_from for side in sides)
     sums = found.reduction.op == "add" and folds.is_real(found.reduction.dtype)
     return large and sums and not found.along_rows
 
 
-def _can_precede(program: DeviceProgram, found: _Pass, block: Block) -> bool:
+def _can_precede(program: DeviceProgram, found: _Reduction, block: Block) -> bool:
     """Whether the pass's terms can be computed ahead of these statements."""
     guarded = walk.contains(block, ir.Require, ir.Host, ir.Break, ir.Continue)
     later = walk.variables(found.reduction) & walk.declared(block)
@@ -72,7 +72,7 @@ def _can_precede(program: DeviceProgram, found: _Pass, block: Block) -> bool:
 
 
 def _with_rows(program: DeviceProgram, block: Block, at: int, other: int) -> Block | None:
-    columns, rows = _pass(block[at]), _pass(block[other])
+    columns, rows = _reduction(block[at]), _reduction(block[other])
     assert columns and rows
     i, j = rows.loop.var, rows.reduction.indices[0]
     shape = rows.loop.stop, *rows.reduction.extents
@@ -84,7 +84,7 @@ def _with_rows(program: DeviceProgram, block: Block, at: int, other: int) -> Blo
         return None
     if not _can_precede(program, columns if end == at else rows, block[start:end]):
         return None
-    totals = Buffer(program.names.fresh("row_totals"), rows.reduction.dtype, shape[:1])
+    totals = program.buffer("row_totals", rows.reduction.dtype, shape[:1])
     sweep, sums = _sweep(program, columns, partial(_reducing_band, program, rows, columns, totals))
     changed = {at: columns.using(sums), other: rows.using(totals)}
     done = [changed.get(position, statement) for position, statement in enumerate(block)]
@@ -92,7 +92,7 @@ def _with_rows(program: DeviceProgram, block: Block, at: int, other: int) -> Blo
 
 
 def _with_update(program: DeviceProgram, block: Block, at: int, other: int) -> Block | None:
-    columns = _pass(block[at])
+    columns = _reduction(block[at])
     assert columns
     shape = *columns.reduction.extents, columns.loop.stop
     match block[other]:
@@ -102,7 +102,7 @@ def _with_update(program: DeviceProgram, block: Block, at: int, other: int) -> B
             reads = {load for load in walk.loads(columns.term(j, i)) if load.buffer is store.buffer}
         case _:
             return None
-    if reads != {ir.Load(store.buffer, store.index)} or store.buffer in program.aliases:
+    if reads != {store.place} or store.buffer in program.aliases:
         return None
     if folds.has_reduction(store.value):
         return None
@@ -113,11 +113,11 @@ def _with_update(program: DeviceProgram, block: Block, at: int, other: int) -> B
 
 
 def _sweep(
-    program: DeviceProgram, columns: _Pass, band_body: Callable[[list[Expr], Buffer], Block]
+    program: DeviceProgram, columns: _Reduction, band_body: Callable[[list[Expr], Buffer], Block]
 ) -> tuple[Block, Buffer]:
     """Loops over the bands, and the sums that they leave. `band_body` is given a band's rows."""
     origin, height = columns.loop.origin, columns.reduction.extents[0]
-    sums = Buffer(program.names.fresh("column_sums"), columns.reduction.dtype, (columns.loop.stop,))
+    sums = program.buffer("column_sums", columns.reduction.dtype, (columns.loop.stop,))
     done: Block = (ir.Alloc(sums, folds.number(0, sums.dtype), origin=origin),)
     full = program.device.band_rows
     bands = sizes.floor_divide(height, Const(full))
@@ -137,8 +137,8 @@ def _added(sums: Buffer, j: Var, terms: list[Expr], origin: ir.Origin) -> ir.Ato
 
 def _reducing_band(
     program: DeviceProgram,
-    rows: _Pass,
-    columns: _Pass,
+    rows: _Reduction,
+    columns: _Reduction,
     totals: Buffer,
     band: list[Expr],
     sums: Buffer,
@@ -161,7 +161,7 @@ def _reducing_band(
 
 
 def _updating_band(
-    program: DeviceProgram, store: ir.Store, columns: _Pass, band: list[Expr], sums: Buffer
+    program: DeviceProgram, store: ir.Store, columns: _Reduction, band: list[Expr], sums: Buffer
 ) -> Block:
     """All of a band's loads come before its stores, so that they are in flight together."""
     origin, j = store.origin, program.variable("j")

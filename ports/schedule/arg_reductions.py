@@ -1,4 +1,4 @@
-"""Variables that a parallel loop sets in several iterations, of which one has to win."""
+"""Variables of a parallel loop that keep one iteration's values: an argmin, or the last."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -10,7 +10,7 @@ from ports.ir.program import Program
 
 
 @dataclass(frozen=True)
-class Contest:
+class ArgReduction:
     """With a key, the earliest iteration with the best key wins. Without one, the last does."""
 
     key: Carried | None
@@ -24,24 +24,24 @@ class Contest:
 
 def track(
     program: Program, carried: tuple[Carried, ...], body: Block, counter: Var
-) -> tuple[Block, list[Contest]]:
+) -> tuple[Block, list[ArgReduction]]:
     """The body, changed to note the iteration whenever it sets such a variable."""
-    contests: dict[Var, Contest] = {}
+    tracked: dict[Var, ArgReduction] = {}
     for item in carried:
         if item.op in ("last", "lowest", "highest"):
             when = program.variable(f"{program.names.wanted[item.var.name]}_when")
             values = tuple(other.var for other in carried if other.key == item.var)
             key = None if item.op == "last" else item
-            contests[item.var] = Contest(key, values if key else (item.var,), when)
+            tracked[item.var] = ArgReduction(key, values if key else (item.var,), when)
 
     def change(statement: Statement) -> list[Statement]:
-        if isinstance(statement, ir.Assign) and statement.var in contests:
+        if isinstance(statement, ir.Assign) and statement.var in tracked:
             return [
                 statement,
-                ir.Assign(contests[statement.var].when, counter, origin=statement.origin),
+                ir.Assign(tracked[statement.var].when, counter, origin=statement.origin),
             ]
         if isinstance(statement, ir.For) and statement.parallel:
-            inner = [contests[item.var] for item in statement.carried if item.var in contests]
+            inner = [tracked[item.var] for item in statement.carried if item.var in tracked]
             more = [
                 Carried(c.when, "with", c.key.var) if c.key else Carried(c.when, "last")
                 for c in inner
@@ -49,35 +49,35 @@ def track(
             return [replace(statement, carried=(*statement.carried, *more))]
         return [statement]
 
-    return walk.map_statements(body, change), list(contests.values())
+    return walk.map_statements(body, change), list(tracked.values())
 
 
-def settle(
+def combine(
     program: Program,
-    contest: Contest,
+    arg: ArgReduction,
     fold: Callable[[str, Expr], Expr],
     leads: Expr,
     origin: ir.Origin,
 ) -> list[Statement]:
     """Give every thread the values from the iteration that wins. `fold` combines the threads'."""
-    when, won = contest.when, program.variable("won", BOOL)
+    when, won = arg.when, program.variable("won", BOOL)
     done: list[Statement] = []
-    if contest.key is not None:
-        key, best = contest.key.var, program.variable("best", contest.key.var.dtype)
-        if_best = sizes.select(ir.Op("equal", (key, best), BOOL), when, contest.never)
+    if arg.key is not None:
+        key, best = arg.key.var, program.variable("best", arg.key.var.dtype)
+        if_best = sizes.select(ir.Op("equal", (key, best), BOOL), when, arg.never)
         done += [
-            ir.Let(best, fold("min" if contest.key.op == "lowest" else "max", key), origin=origin),
+            ir.Let(best, fold("min" if arg.key.op == "lowest" else "max", key), origin=origin),
             ir.Assign(when, if_best, origin=origin),
             ir.Assign(key, best, origin=origin),
         ]
     winner = program.variable("winner")
-    done.append(ir.Let(winner, fold("min" if contest.key else "max", when), origin=origin))
+    done.append(ir.Let(winner, fold("min" if arg.key else "max", when), origin=origin))
     copies: list[Statement] = [
         ir.Let(won, sizes.all_of(sizes.equal(when, winner), leads), origin=origin)
     ]
-    for var in contest.values:
+    for var in arg.values:
         nothing = folds.number(-0.0 if folds.is_real(var.dtype) else 0, var.dtype)
         shared = fold(folds.sum_of(var.dtype), sizes.select(won, var, nothing))
         copies.append(ir.Assign(var, shared, origin=origin))
-    has_winner = sizes.compare("not_equal", winner, contest.never)
+    has_winner = sizes.compare("not_equal", winner, arg.never)
     return [*done, ir.If(has_winner, tuple(copies), origin=origin)]

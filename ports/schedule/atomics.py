@@ -16,7 +16,7 @@ _BLOCK_RANK = Op("block_rank", (), INT)
 
 def _histogram(program: DeviceProgram, kernel: ir.Kernel) -> Buffer | None:
     """The one array that the kernel adds to, at places that its data decide, and never reads."""
-    atomics = [s for s in walk.statements(kernel.body) if isinstance(s, ir.Atomic)]
+    atomics = walk.find(kernel.body, ir.Atomic)
     rest = walk.map_statements(kernel.body, lambda s: [] if isinstance(s, ir.Atomic) else [s])
     targets = {(atomic.buffer, atomic.op) for atomic in atomics}
     if len(targets) != 1 or program.estimate(kernel.work) < program.device.privatise_from:
@@ -89,9 +89,7 @@ def privatised(program: DeviceProgram, kernel: ir.Kernel) -> Block:
     count = program.variable("copies")
     fitting = sizes.floor_divide(Const(device.copies_elements), sizes.larger(size, ONE))
     wanted = sizes.smaller(fitting, Const(device.most_copies))
-    copies = Buffer(
-        program.names.fresh(f"{buffer.name}_copies"), buffer.dtype, (count, *buffer.shape)
-    )
+    copies = program.buffer(f"{buffer.name}_copies", buffer.dtype, (count, *buffer.shape))
     mine = Op("modulo", (Op("thread_rank", (), INT), count), INT)
 
     def redirect(statement: Statement) -> list[Statement]:
@@ -112,18 +110,10 @@ def _gather(program: DeviceProgram, kernel: ir.Kernel, copies: Buffer, buffer: B
     origin, index = kernel.origin, program.indices(buffer.shape)
     copy, total = program.variable("copy"), program.variable("total", buffer.dtype)
     step = ir.Assign(total, folds.fold(op, total, ir.Load(copies, (copy, *index))), origin=origin)
+    carried = (ir.Carried(total, op),)
     body = (
         ir.Let(total, ir.Load(buffer, index), origin=origin),
-        ir.For(
-            copy,
-            ZERO,
-            copies.shape[0],
-            (step,),
-            True,
-            (ir.Carried(total, op),),
-            True,
-            origin=origin,
-        ),
+        ir.For(copy, ZERO, copies.shape[0], (step,), True, carried, True, origin=origin),
         ir.Store(buffer, index, total, origin=origin),
     )
     name, work = program.names.fresh(f"{kernel.name}_gather"), sizes.product(copies.shape)
