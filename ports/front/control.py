@@ -79,7 +79,7 @@ def _count(cx: Context) -> None:
     if cx.variables.statements > MOST_STATEMENTS:
         raise TooLong(
             f"with its helpers inlined this is longer than {MOST_STATEMENTS} statements, "
-            "which is the limit; port a part of it with --hotspot"
+            "which is the limit; split it, or port one of its helpers"
         )
 
 

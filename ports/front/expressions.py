@@ -16,6 +16,7 @@ from ports.front import (
     operations,
     python_calls,
     scalars,
+    simplify,
     syntax,
 )
 from ports.front.appends import ReadAppends
@@ -253,7 +254,7 @@ def _conditional(cx: Context, node: ast.IfExp) -> Value:
         return _choose(cx, test, partial(side, node.body), partial(side, node.orelse))
     except _NotANumber:
         checkpoint.restore()
-    cx.bodies.simplified[node] = syntax.as_branch(node)
+    cx.bodies.simplified[node] = simplify.as_branch(node)
     return inlining.as_statements(cx, node)
 
 

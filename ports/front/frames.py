@@ -7,7 +7,8 @@ import sys
 from dataclasses import dataclass, field
 
 from ports import facts, ir
-from ports.front import syntax
+from ports.front import simplify
+from ports.front.liveness import Liveness
 from ports.front.snippets import Body
 from ports.front.values import Closure, Library, Static, Value, literal
 from ports.front.variable_types import Key
@@ -29,7 +30,7 @@ class Frame:
     function: paths.Path | None = None  # a helper, through which its globals are reached
     around: "Frame | None" = None  # in which a nested function is defined
     called_at: ir.Origin | None = None  # for the op table, whose lines mean nothing to the user
-    liveness: syntax.Liveness = field(default_factory=syntax.Liveness)
+    liveness: Liveness = field(default_factory=Liveness)
 
     def key(self, name: str) -> Key:
         return Key(self.calls, name)
@@ -59,8 +60,8 @@ class Bodies:
     def of(self, source: SourceFile, function: Definition) -> Lowered:
         if function not in self.simplified:
             body = function.body
-            parts = ([], body) if isinstance(body, ast.expr) else syntax.without_returns(body)
-            self.simplified[function] = syntax.simplified(source, *parts)
+            parts = ([], body) if isinstance(body, ast.expr) else simplify.without_returns(body)
+            self.simplified[function] = simplify.simplified(source, *parts)
         return self.simplified[function]
 
 

@@ -5,9 +5,10 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from ports import ir
-from ports.front import frames, syntax
+from ports.front import frames, simplify, syntax
 from ports.front.context import Context, Keywords
 from ports.front.frames import Definition, Frame, Function
+from ports.front.liveness import Liveness
 from ports.front.syntax import brief
 from ports.front.values import Outer, Record, Scalar, Unsupported, Value
 from ports.ir import paths
@@ -39,7 +40,7 @@ def call_closure(
     cx: Context, node: ast.expr, function: Function, args: list[Value], keywords: Keywords
 ) -> Value:
     definition, around = function.definition, function.frame
-    frame = replace(around, local_names=set(), around=around, liveness=syntax.Liveness())
+    frame = replace(around, local_names=set(), around=around, liveness=Liveness())
     given = _positional(definition)[: len(args)]
     defaults = {name: value for name, value in function.defaults.items() if name not in given}
     return _inline(cx, node, definition, frame, args, defaults | keywords)
@@ -58,13 +59,11 @@ def call_helper(
     args = [function.receiver, *args] if function.receiver else args
     written = frames.defaults_of(definition)
     omitted = written.keys() - keywords.keys() - {*_positional(definition)[: len(args)]}
-    defaults = {
-        name: _default(cx, function, name)
-        if syntax.uses(written[name])
-        else evaluate(written[name])
-        for name in sorted(omitted)
-    }
-    return _inline(cx, node, definition, frame, args, keywords | defaults)
+    for name in sorted(omitted):
+        is_literal = not syntax.uses(written[name])
+        default = evaluate(written[name]) if is_literal else _default(cx, function, name)
+        keywords = keywords | {name: default}
+    return _inline(cx, node, definition, frame, args, keywords)
 
 
 def _default(cx: Context, function: Outer, name: str) -> Value:
@@ -124,8 +123,8 @@ def _inline(
 def comprehension(cx: Context, node: ast.ListComp | ast.GeneratorExp, consumer: str) -> Value:
     """`sum(f(x) for x in xs)` and its like, as the loop that they stand for."""
     if node not in cx.bodies.simplified:
-        loop = syntax.as_loop(node, *CONSUMERS[consumer])
-        cx.bodies.simplified[node] = syntax.simplified(cx.frame.source, *loop)
+        loop = simplify.as_loop(node, *CONSUMERS[consumer])
+        cx.bodies.simplified[node] = simplify.simplified(cx.frame.source, *loop)
     value = as_statements(cx, node)
     if consumer in ("builtins.min", "builtins.max") and isinstance(value, Scalar):
         finite = ir.Op("isfinite", (value.expr,), ir.BOOL)

@@ -73,14 +73,11 @@ class JoinPoint:
     def _declare_new(self, key: Key, first: Value | None) -> None:
         known = first.value if isinstance(first, Unsure) else first
         # In a stale attempt, a join point around this one may know a scalar that it does not hold.
-        around = [join.types.get(key) for join in self.variables.joins]
-        type_ = self.known.types[key] = self.known.types[key] or next(
-            (t for t in around if t and t.is_scalar), None
-        )
+        around = (join.types.get(key) for join in self.variables.joins)
+        type_ = self.known.types[key] or next((t for t in around if t and t.is_scalar), None)
         if known is not None:
-            type_ = self.known.types[key] = (
-                widened(key, type_, known) if type_ else type_of(key, known)
-            )
+            type_ = widened(key, type_, known) if type_ else type_of(key, known)
+        self.known.types[key] = type_
         if type_ is None:
             return
         if type_.pattern:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ports import ir
 from ports.facts import Call, Region
-from ports.front import control, results, snippets, syntax
+from ports.front import control, results, simplify, snippets, syntax
 from ports.front.assumptions import Assumptions, Rewind
 from ports.front.builder import PROLOGUE, TOP_LEVEL, Builder
 from ports.front.context import Context
@@ -50,7 +50,7 @@ def _region_body(bodies: Bodies, region: Region) -> tuple[Body, ast.expr | None]
         body = source.statements(region.first_line, region.last_line)
         outputs = [snippets.name(name, body[-1]) for name in region.outputs]
         result = ast.copy_location(ast.Tuple([*outputs], ast.Load()), body[-1])
-        return syntax.simplified(source, body, result)
+        return simplify.simplified(source, body, result)
     found = source.function_at(region.first_line)
     if found is None or not isinstance(found[1], ast.FunctionDef):
         raise Declined(region.file, region.first_line, "this is not a plain function")
@@ -93,10 +93,8 @@ def _attempt(
 def _later_assignments(variables: Variables) -> Iterator[tuple[paths.Path, ir.Expr]]:
     """What the entry does to the caller's objects and lists, once all has gone well."""
     b, inputs = variables.b, variables.inputs
-    keys = [
-        *variables.assumptions.attributes,
-        *variables.state,
-    ]  # those that exist already come first
+    # Those that exist already come first.
+    keys = [*variables.assumptions.attributes, *variables.state]
     assigned = {key.path: key for key in keys if key.path and key in variables.state}
     for path, key in assigned.items():
         yield path, results.handed_back(b, variables.read(key))

@@ -80,7 +80,7 @@ class Sharing:
             )
 
     def overtaken_copy(self) -> ir.Origin | None:
-        """Where a copy outlives its round of a loop, whose next round changes a source."""
+        """Where a copy outlives an iteration of a loop, whose next one changes a source."""
         for loop in walk.statements(self.program.body):
             if not isinstance(loop, ir.For | ir.While) or not self._copies:
                 continue

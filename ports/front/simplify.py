@@ -1,0 +1,163 @@
+"""Rewrites the user's code in fewer forms: no `return`, no comprehension, and few `continue`s."""
+
+import ast
+import copy
+from collections.abc import Iterable
+
+from ports.front import nests, searches
+from ports.front.snippets import Body, name, parsed
+from ports.front.syntax import Loop, appended, bound_names, uses
+from ports.source.liveness import in_scope
+from ports.source.project import SourceFile
+
+RESULT, RETURNED = "<result>", "<returned>"
+
+
+def _returns(body: Iterable[ast.AST]) -> list[ast.Return]:
+    return [node for node in in_scope(body) if isinstance(node, ast.Return)]
+
+
+def without_returns(body: Body) -> tuple[Body, ast.expr | None]:
+    """A function's statements with no `return` among them, and the expression for its result."""
+    returns = _returns(body)
+    if not returns or returns == [body[-1]]:
+        return (body[:-1], returns[0].value) if returns else (body, None)
+    values = [node.value for node in returns]
+    counts = {len(value.elts) if isinstance(value, ast.Tuple) else 0 for value in values}
+    result: ast.expr = name(RESULT, body[-1])
+    if len(counts) == 1 and (count := counts.pop()):
+        parts = [name(f"<result {at}>", body[-1]) for at in range(count)]
+        result = ast.copy_location(ast.Tuple([*parts], ast.Load()), body[-1])
+    start = parsed("flag = False", body[0], flag=name(RETURNED, body[0]))
+    return start + _structured(body, result, False), result if any(values) else None
+
+
+def _structured(body: Body, result: ast.expr, in_loop: bool) -> Body:
+    """Each `return` assigns `result` and sets a flag, under which the rest is skipped."""
+    for position, node in enumerate(body):
+        if not _returns([node]):
+            continue
+        before, rest, flag = body[:position], body[position + 1 :], name(RETURNED, node)
+        if isinstance(node, ast.Return):
+            return before + _leave(node, result, in_loop)
+        node = copy.copy(node)
+        if isinstance(node, ast.If) and not in_loop and (_ends(node.body) or _ends(node.orelse)):
+            node.body = _structured(node.body + rest, result, False)
+            node.orelse = _structured(node.orelse + rest, result, False)
+            return [*before, node]
+        for field in ("body", "orelse"):
+            inner = in_loop or (isinstance(node, Loop) and field == "body")
+            if hasattr(node, field):
+                setattr(node, field, _structured(getattr(node, field), result, inner))
+        rest = _structured(rest, result, in_loop)
+        if in_loop:
+            stop = parsed("if flag: break", node, flag=flag) if isinstance(node, Loop) else []
+            return [*before, node, *stop, *rest]
+        (otherwise,) = parsed("if not flag: pass", node, flag=flag)
+        otherwise.body = rest  # type: ignore[attr-defined]
+        return [*before, node, otherwise]
+    return body
+
+
+def _leave(node: ast.Return, result: ast.expr, in_loop: bool) -> Body:
+    leave = parsed("flag = True" + "\nbreak" * in_loop, node, flag=name(RETURNED, node))
+    if node.value is None:
+        return leave
+    target = copy.deepcopy(result)
+    for part in ast.walk(target):
+        if isinstance(part, ast.Name):
+            part.ctx = ast.Store()
+    return [ast.copy_location(ast.Assign([target], node.value), node), *leave]
+
+
+def _ends(body: Body) -> bool:
+    return bool(body) and isinstance(body[-1], ast.Return | ast.Raise)
+
+
+def _without_continues(body: Body) -> Body:
+    """`if c: continue` before the rest of a loop's body, as `if not c:` around it."""
+    for position, node in enumerate(body):
+        if isinstance(node, ast.Continue):
+            return body[:position]
+        if isinstance(node, ast.If) and node.body and isinstance(node.body[-1], ast.Continue):
+            branch = copy.copy(node)
+            branch.body = _without_continues(node.body)
+            branch.orelse = _without_continues(node.orelse + body[position + 1 :])
+            return [*body[:position], branch]
+    return body
+
+
+class _Simplify(ast.NodeTransformer):
+    def __init__(self, source: SourceFile) -> None:
+        self.source = source
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.FunctionDef:
+        return node  # it is simplified when it is called
+
+    def visit_If(self, node: ast.If) -> ast.If | Body:
+        """If both sides end by appending to one list, that happens once, after them."""
+        self.generic_visit(node)
+        first, second = (appended(side[-1]) if side else None for side in (node.body, node.orelse))
+        if not (first and second and isinstance(first[0], ast.Name)):
+            return node
+        if first[0].id != getattr(second[0], "id", None):
+            return node
+        item = name(f"<item {node.lineno}>", node)
+        for side, (_, value) in ((node.body, first), (node.orelse, second)):
+            side[-1:] = parsed("item = value", side[-1], item=item, value=value)
+        return [node, *parsed("items.append(item)", node, items=first[0], item=item)]
+
+    def visit_While(self, node: Loop) -> Loop:
+        self.generic_visit(node)
+        node.body = _without_continues(node.body)
+        return node
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        self.generic_visit(node)
+        match node:
+            case ast.Call(
+                ast.Attribute(ast.Call(ast.Name("bin"), [number]), "count"), [ast.Constant("1")]
+            ):
+                (statement,) = parsed("int(number).bit_count()", node, number=number)
+                return next(ast.iter_child_nodes(statement))
+        return node
+
+    def visit_For(self, node: ast.For) -> Body:
+        before = searches.without_none_tests(node)
+        self.visit_While(node)
+        breaks = any(isinstance(inner, ast.Break) for inner in in_scope(node.body))
+        if breaks or node.orelse or uses(node.iter) & bound_names([node]):
+            return [*before, node]
+        return before + (nests.nest_for(self.source, node) or [node])
+
+
+def simplified(
+    source: SourceFile, body: Body, result: ast.expr | None
+) -> tuple[Body, ast.expr | None]:
+    simplify = _Simplify(source).visit
+    body, result = copy.deepcopy((body, result))
+    return simplify(ast.Module(body, [])).body, result and simplify(result)
+
+
+def as_loop(
+    source: ast.ListComp | ast.GeneratorExp, start: str, step: str
+) -> tuple[Body, ast.expr]:
+    """A comprehension as statements and a result. `step` folds `item` into `total`."""
+    comprehension = copy.deepcopy(source)
+    own = bound_names(clause.target for clause in comprehension.generators)
+    for node in ast.walk(comprehension):
+        if isinstance(node, ast.Name) and node.id in own:
+            node.id = f"<{node.id}>"
+    total = name(f"<total {source.lineno} {source.col_offset}>", source)
+    body = parsed(step, source, total=total, item=comprehension.elt)
+    for clause in reversed(comprehension.generators):
+        for test in reversed(clause.ifs):
+            body = [ast.copy_location(ast.If(test, body, []), source)]
+        body = [ast.copy_location(ast.For(clause.target, clause.iter, body, []), source)]
+    return parsed(f"total = {start}", source, total=total) + body, total
+
+
+def as_branch(choice: ast.IfExp) -> tuple[Body, ast.expr]:
+    result = name(f"<choice {choice.lineno} {choice.col_offset}>", choice)
+    parts = {"result": result, "test": choice.test, "one": choice.body, "two": choice.orelse}
+    return parsed("if test:\n result = one\nelse:\n result = two", choice, **parts), result
