@@ -150,7 +150,7 @@ class ByCopy(Rebinding):
         return buffer
 
     def _is_private(self, array: Array) -> bool:
-        """Whether the array was made in this iteration of the loop around it, or along this path."""
+        """Whether it was made in this iteration of the loop around it, or along this path."""
         scopes = self.b.scopes
         innermost = max(at for at, scope in enumerate(scopes[: self.depth + 1]) if scope.repeats)
         made = [
