@@ -10,10 +10,12 @@ from typing import Any, TypeVar
 from textual import events
 from textual.app import App
 
+from panels.screens.dialogs import Choice, Option
 from panels.screens.messages import Message
 from panels.screens.page import Page
 from panels.screens.working import Working, explain
 from panels.session import Session, Snapshot
+from workbench.containment import NotContained
 from workbench.progress import Progress
 from workbench.record.store import Run
 
@@ -59,13 +61,17 @@ class Host(App[Run]):
     ) -> None:
         """Do slow work behind a dialog that can cancel it, then show what it changed."""
 
-        def work_and_read(progress: Progress) -> Result:
+        def work_and_read(progress: Progress) -> Callable[[], object]:
             try:
-                return work(progress)
+                return partial(then, work(progress))
+            except NotContained:  # none of the user's code has run
+                return partial(
+                    self._ask_to_run_uncontained, partial(self.perform, title, work, then)
+                )
             finally:
                 self.call_later(self._show, self.session.read())
 
-        self.push_screen(Working(title, work_and_read, then))
+        self.push_screen(Working(title, work_and_read, lambda next_step: next_step()))
 
     def show_during(self, during: tuple[float, float] | None) -> None:
         if during != self.session.during:
@@ -76,6 +82,19 @@ class Host(App[Run]):
     def notify(self, message: str, **options: Any) -> None:
         """Messages hold file names, which are not markup."""
         super().notify(message, markup=False, **options)
+
+    def _ask_to_run_uncontained(self, retry: Callable[[], None]) -> None:
+        def agree() -> None:
+            self.session.may_run_uncontained = True
+            retry()
+
+        question = (
+            "This runs your code again, and this machine cannot contain it. The code's writes, "
+            "commands and network calls will really happen again, many times. Go on only if that "
+            "is harmless, as on a copy of the data."
+        )
+        option = Option("U", "Run it uncontained, and do not ask again", agree)
+        self.push_screen(Choice("Let its effects happen again?", question, option))
 
     def _follow_later(self) -> None:
         findings = self.snapshot.findings

@@ -16,6 +16,7 @@ from workbench.apply.write import apply_patch, can_undo, undo
 from workbench.check.capture import saved_capture
 from workbench.check.choice import named_hotspot
 from workbench.check.first_run import await_live_capture
+from workbench.check.job import CheckOptions
 from workbench.check.regression import Change, compare_runs
 from workbench.errors import WorkbenchError
 from workbench.findings import FindingsReader
@@ -68,6 +69,7 @@ class Session:
         self.run = run
         self.during: tuple[float, float] | None = None
         self.may_rerun = False
+        self.may_run_uncontained = False
         self._options_for = options_for
         self._reader = FindingsReader(run)
         self._reading = threading.Lock()
@@ -104,8 +106,7 @@ class Session:
     def checker(self, progress: Progress) -> "Checker":
         from workbench.check.pipeline import Checker  # slow to import, and not needed to look
 
-        options = self._options_for(self.run)
-        return Checker(self.run, replace(options, rerun=self.may_rerun), progress)
+        return Checker(self.run, replace(self._options(), rerun=self.may_rerun), progress)
 
     def can_rerun(self) -> bool:
         return self._options_for(self.run).rerun
@@ -123,7 +124,7 @@ class Session:
         return build_patch(self.run, project, selection).diff.decode(errors="surrogateescape")
 
     def apply_patch(self, selection: Selection, progress: Progress) -> str:
-        return apply_patch(self.run, self._options_for(self.run), progress, selection)
+        return apply_patch(self.run, self._options(), progress, selection)
 
     def undo_patch(self) -> str:
         return undo(self.run, self._project())
@@ -176,6 +177,12 @@ class Session:
 
     def changes_since(self, earlier: Run) -> list[Change]:
         return compare_runs(FindingsReader(earlier).read(), self.whole_findings())
+
+    def _options(self) -> CheckOptions:
+        options = self._options_for(self.run)
+        if not self.may_run_uncontained:
+            return options
+        return replace(options, permissions=replace(options.permissions, uncontained=True))
 
     def _project(self) -> Path:
         return self._options_for(self.run).project

@@ -16,6 +16,7 @@ from typing import Self
 
 import msgspec
 
+from workbench.disk import require_room
 from workbench.errors import WorkbenchError
 from workbench.guest.sandbox.messages import (
     DENIED_FILE,
@@ -80,6 +81,7 @@ def offered_means() -> Means:
                 )
                 if not target.exists():
                     return means
+            require_room(folder)  # or a full disk would pass for a kernel that offers nothing
     return "none"
 
 

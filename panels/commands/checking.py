@@ -145,7 +145,8 @@ def _rerun_question(app: Host, hotspot: Hotspot, captured: bool) -> str:
     return (
         f"{reason} To capture them, gpubench would run this again:\n\n"
         f"  {shlex.join(app.snapshot.findings.info.target.argv)}\n\n"
-        "Files that it writes from Python go to a scratch folder, so yours stay as they are."
+        "Its writes are kept from your files, and the network is denied. Where this machine cannot "
+        "see to that, you are asked first."
     )
 
 

@@ -192,7 +192,8 @@ def test_a_program_that_is_not_python_is_refused():
 def test_the_command_prints_json_and_never_installs_gpubench_by_name(interpreter):
     command = [sys.executable, "-m", "gpubench", "doctor", "--python", interpreter.python]
     report = json.loads(subprocess.check_output([*command, "--format", "json"]))
-    assert [item["name"] for item in report["machine"]] == ["driver", "nvml", "py-spy", "cupti"]
+    names = [item["name"] for item in report["machine"]]
+    assert names == ["driver", "nvml", "py-spy", "cupti", "containment"]
     assert {item["state"] for item in report["libraries"]} == {"missing"}
     assert not any(
         "gpubench" in item["remedy"].rpartition("python")[2] for item in report["libraries"]

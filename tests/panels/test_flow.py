@@ -8,6 +8,7 @@ import pytest
 from panels.recording import record
 from panels.session import Session
 from tests.panels.driver import in_event_loop, using
+from workbench import containment
 from workbench.check.job import CheckOptions
 from workbench.profile.control import is_live, stop_program
 from workbench.profile.launch import LaunchOptions
@@ -147,3 +148,29 @@ async def test_input_stop_compare_and_rerun(start):
         await user.sees("running", r"name\?")
         await user.press("q", "s")
         await user.until(lambda: not is_live(again))
+
+
+@in_event_loop
+async def test_where_nothing_can_contain_it_the_program_runs_again_only_when_agreed(
+    start, monkeypatch
+):
+    monkeypatch.setattr(containment, "offered_means", lambda: "none")
+    Path("port.py").write_text(WRONG_PORT)
+    session = start(f"open('runs.txt', 'a').write('x')\n{PROGRAM}", "20000")
+    session.may_rerun = True
+    async with using(session) as user:
+        await user.sees("ended in")
+        await user.press("f")
+        await user.enter("total")
+        await user.sees("least disruptive")
+        await user.press("p")
+        await user.enter("port.py:total")
+        await user.sees("will really happen again")
+        await user.press("y", "escape")
+        assert Path("runs.txt").read_text() == "x"
+
+        await user.press("p", "enter")
+        await user.sees("will really happen again")
+        await user.press("U")
+        await user.sees("✘ reject")
+        assert Path("runs.txt").read_text() == "xx"

@@ -14,6 +14,7 @@ from workbench.apply.choice import as_checked
 from workbench.check.capture import saved_capture
 from workbench.check.comparison import compare
 from workbench.check.job import Candidate, CheckOptions, Job
+from workbench.containment import offered_means
 from workbench.doctor.environment import obstacle
 from workbench.errors import WorkbenchError
 from workbench.guest.capture.pickling import PICKLER_FOLDER
@@ -129,6 +130,8 @@ def compare_again(
         raise WorkbenchError(f"{data} is incomplete. Export the test again.")
     if why_not := obstacle(check.port, python):
         return why_not
+    if offered_means() == "none":
+        return "This machine cannot contain the code that the test would run."
     options = CheckOptions(python, project.resolve())
     with tempfile.TemporaryDirectory() as scratch:
         job = Job(capture, options, Path(scratch), Progress())

@@ -34,7 +34,11 @@ def examine(python: str, progress: Progress) -> Diagnosis:
         python,
         environment.python_version,
         environment.cuda_major,
-        machine=(*(examine_one(environment) for examine_one in basics), cupti.result()),
+        machine=(
+            *(examine_one(environment) for examine_one in basics),
+            cupti.result(),
+            machine.examine_containment(),
+        ),
         conflicts=tuple(_conflicts(environment)),
         libraries=libraries,
     )

@@ -1,8 +1,9 @@
-"""The driver, NVML and the sampler."""
+"""The driver, NVML, the sampler and containment."""
 
 import subprocess
 import sys
 
+from workbench.containment import offered_means
 from workbench.doctor.diagnosis import Finding, State
 from workbench.doctor.environment import Environment, driver_problem, read_environment
 from workbench.gauges import nvml
@@ -37,6 +38,19 @@ def examine_nvml(environment: Environment) -> Finding:
         remedy = "in Docker, set NVIDIA_DRIVER_CAPABILITIES=compute,utility"
         return Finding("nvml", "broken", str(reason), remedy=remedy)
     return Finding("nvml", "ok", f"read {', '.join(reading.name for reading in readings)}")
+
+
+def examine_containment() -> Finding:
+    remedy = "allow ptrace and seccomp filters, as Docker does by default"
+    match offered_means():
+        case "redirect":
+            return Finding("containment", "ok", "sent a program's write to a scratch folder")
+        case "deny":
+            detail = "A second run's writes can only be denied, so the files are not compared"
+            return Finding("containment", "broken", detail, remedy=remedy)
+        case "none":
+            detail = "A second run cannot be contained, so a check needs --allow-uncontained"
+            return Finding("containment", "missing", detail, remedy=remedy)
 
 
 def examine_sampler(environment: Environment) -> Finding:
