@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from ports import ir
 from ports.analysis.arrays.splitting import STREAMS_FROM_ELEMENTS
 from ports.emit.host import HostPrinter
+from ports.emit.memory import formula
 from ports.emit.target import Target
-from ports.facts import Value
 from ports.ir import sizes
 from ports.ir.program import Program
-from ports.memory.peak import peak_bytes
+from ports.schedule.memory.peak import peaks
 from ports.schedule.row_split import find_row_split
 from ports.schedule.traffic import Box, find_traffic, shape_read
 
@@ -19,12 +19,12 @@ class PlanPrinter(HostPrinter):
         super().__init__(target)
         self.program, self.parameters = program, list(parameters)
 
-    def print_plan(self, name: str, host_function: str) -> str:
-        """`host_function` is the text of the function that the plan is for."""
+    def print_plan(self, name: str, shared: Program) -> str:
+        """`shared` is the program with its loops shared among threads, which may take memory."""
         self.call_line(name, self.parameters, "def ", ":")
         with self.out.indented():
             opening = f"return {self.imports.use('kernel_device', 'Plan')}("
-            options = [*self._memory(host_function), *self._traffic(), *self._split()]
+            options = [*self._memory(shared), *self._traffic(), *self._split()]
             if self.out.fits(line := f"{opening}{', '.join(options)})"):
                 self.out.add(line)
             else:
@@ -34,22 +34,9 @@ class PlanPrinter(HostPrinter):
                 self.out.add(")")
         return self.out.text()
 
-    def _memory(self, host_function: str) -> Iterator[str]:
-        _, added = peak_bytes(host_function, self._facts())
-        if added.terms:
-            yield f"extra_bytes=lambda: {added.code}"
-
-    def _facts(self) -> dict[str, Value]:
-        """Of the parameters as the function gets them, and of the constants that may be tuned."""
-        found = {knob.name: Value("scalar", "builtins.int") for knob in self.target.knobs}
-        for item in self.program.inputs:
-            if isinstance(buffer := item.holder, ir.Buffer):
-                shape = [sizes.estimate(size, self.program.hints) for size in buffer.shape]
-                as_array = Value("array", "numpy.ndarray", buffer.dtype, tuple(shape))
-                found[buffer.name] = item.facts if item.facts.kind == "array" else as_array
-            elif item.holder:
-                found[item.holder.name] = item.facts
-        return found
+    def _memory(self, shared: Program) -> Iterator[str]:
+        if found := peaks(shared):
+            yield f"extra_bytes=lambda: {formula(found, lambda holder: holder.name)}"
 
     def _traffic(self) -> Iterator[str]:
         traffic = find_traffic(self.program)

@@ -106,11 +106,10 @@ def _module(
         parameters = inner_arguments(program, arguments)
         chooser.add_version(program, name, list(parameters.values()), plan)
         printer = HostPrinter(target)
-        function = printer.print_function(
-            share_among_threads(program, target.threads), name, list(parameters)
-        )
+        shared = share_among_threads(program, target.threads)
+        function = printer.print_function(shared, name, list(parameters))
         if target.on_gpu:
-            definitions.append(PlanPrinter(target, program, parameters).print_plan(plan, function))
+            definitions.append(PlanPrinter(target, program, parameters).print_plan(plan, shared))
         definitions += [function, *printer.kernels]
     if target.on_gpu:
         target.imports.lines.add("import cupy as cp")

@@ -37,9 +37,9 @@ def chunk_count(iterations: int, work: int) -> int:
 def _threads_allowed() -> int:
     """`get_num_threads` starts Numba's threading layer, unless the program has."""
     try:
-        numba.threading_layer()
+        numba.threading_layer()  # type: ignore[attr-defined]
     except ValueError:
-        return numba.config.NUMBA_NUM_THREADS
+        return numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
     return numba.get_num_threads()
 
 

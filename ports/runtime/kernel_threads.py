@@ -4,6 +4,9 @@ Numba's `prange` would start its threading layer, of which a process has one. Th
 OpenMP, and a child that is forked afterwards dies when its own code uses it.
 """
 
+# mypy: disable-error-code="attr-defined,call-arg,call-overload"
+# Numba's annotations cover neither its settings nor calls of intrinsics and of C.
+
 import ctypes
 import functools
 from typing import Any

@@ -1,15 +1,15 @@
-"""A CuPy port's formula for its peak memory, against what its pool then really holds."""
+"""A port's formula for its peak memory, against what its pool then really holds."""
 
 import importlib
+import re
 import textwrap
 from contextlib import nullcontext
+from functools import partial
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from ports.memory import sizes
+from ports.outline.generate import generate
 from tests.support import cupy_stand_in
 from tests.support.cupy_ports import Ported, program, room_for
 
@@ -41,7 +41,12 @@ BODIES = [
     "return np.zeros((k, *a.shape), complex) + a",
     "return spread(a) + spread(a.reshape(len(a), -1), scale=3.0)",
     "return tank.drained(k) + 1",
-    "return a[a > 0.001] * 2",
+    "return np.roll(a, 1, axis=0) + np.roll(a, -1, axis=0) + a.ravel().sum()",
+    "b = a * 2\nc = b + 1\nd = c * c\nreturn d - 1",
+    "single = a.astype(np.float32)\nreturn np.maximum(single[:2] @ single.T, 0)",
+    "for j in range(k): a[:] = np.minimum(a, a[:, j, None] + a[j])",
+    "a *= 2",
+    "a = a * 2\n" * 9 + "return a",
 ]
 # These take workspace in CuPy's libraries, which the stand-in does not.
 LIBRARY_BODIES = [
@@ -68,8 +73,8 @@ def cupy(request):
         yield importlib.import_module("cupy")
 
 
-def predicted_and_measured(cupy, module):
-    ported = Ported(module.work, arguments(module, 30, 7, 2))
+def predicted_and_measured(cupy, module, **options):
+    ported = Ported(module.work, arguments(module, 30, 7, 2), **options)
     pool, allocate = cupy.get_default_memory_pool(), cupy.cuda.get_allocator()
     predicted, in_use = [], [pool.used_bytes()]
 
@@ -98,8 +103,47 @@ def test_it_allows_for_the_workspace_of_libraries(body, tmp_path):
     assert measured <= predicted <= 2 * measured
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("body", [*BODIES[:4], *BODIES[8:12], *LIBRARY_BODIES[1:]])
+def test_a_compiled_ports_prediction_holds_too(body, tmp_path):
+    module, compiler = program_with(tmp_path, body), partial(generate, target="cuda")
+    cupy = importlib.import_module("cupy")
+    predicted, measured = predicted_and_measured(cupy, module, generator=compiler)
+    assert measured <= predicted <= 2 * measured
+
+
+@pytest.mark.parametrize(
+    ("body", "extra_bytes"),
+    [
+        ("return np.sqrt(a * a + 1) - a", 8 * 300 * 100),
+        ("return np.exp(-((v[:, None] - v) ** 2)).sum(axis=0)", 8 * 300),
+        ("return np.sort(a * 2, axis=1)", (2 + 3) * 8 * 300 * 100),
+        ("return np.cov(a) + 1", (1 + 2) * 8 * 300 * 300),
+        ("return np.stack([a * step for step in range(k)])", 8 * 12 * 300 * 100),
+    ],
+)
+def test_a_compiled_port_counts_what_is_left_after_fusing(body, extra_bytes, tmp_path):
+    module = program_with(tmp_path, body)
+    with cupy_stand_in.installed():
+        compiler = partial(generate, target="cuda")
+        port = Ported(module.work, arguments(module, 30, 7, 2), generator=compiler).module
+    assert port.work_cuda_plan(*arguments(module, 300, 100, 12)).extra_bytes() == extra_bytes
+
+
+def test_a_port_with_no_formula_falls_back_at_the_pools_limit(tmp_path):
+    module = program_with(tmp_path, "a += 1\ntry: return np.outer(v, v)\nfinally: pass")
+    args = arguments(module, 1000, 2, 2)
+    before = args[0].copy()
+    with cupy_stand_in.installed(), room_for(2_000_000):
+        ported = Ported(module.work, args)
+        assert not re.search(r"\.needs\(", ported.port.body)
+        with pytest.raises(ported.Fallback, match="Out of memory"):
+            ported(*args)
+    np.testing.assert_array_equal(args[0], before)
+
+
 def test_a_call_that_cannot_fit_sends_nothing(tmp_path):
-    module = program_with(tmp_path, "return (v[:, None] * v).sum()")
+    module = program_with(tmp_path, "return (v[:, None] - v).sum()")
     args = arguments(module, 1000, 2, 2)
     with cupy_stand_in.installed(), room_for(2_000_000):
         ported = Ported(module.work, args)
@@ -111,6 +155,7 @@ def test_a_call_that_cannot_fit_sends_nothing(tmp_path):
 @pytest.mark.parametrize(
     "body",
     [
+        "return np.outer(v[v > 0.999], v)",
         "few = v[v > 0.99]\nreturn (few[:, None] - few).sum(axis=0)",
         "if len(v) < 100: return (v[:, None] - v).sum(axis=0)\nreturn v * 2",
         "if len(v) > 100: return v * 2\nreturn (v[:, None] - v).sum(axis=0)",
@@ -133,23 +178,3 @@ def test_long_arithmetic_on_numbers_does_not_swell_the_formula(tmp_path):
         assert (
             "needs(lambda: 16 * a.size" in Ported(module.work, arguments(module, 9, 9, 0)).port.body
         )
-
-
-polynomials = st.recursive(
-    st.sampled_from(["n", "m", "x.shape[0]", "x.shape[1]", "2", "7"]),
-    lambda parts: st.tuples(parts, st.sampled_from("+-*"), parts).map(
-        "({0[0]} {0[1]} {0[2]})".format
-    ),
-    max_leaves=6,
-)
-
-
-@given(polynomials)
-def test_a_size_is_printed_as_it_was_computed(text):
-    rows, columns = sizes.axis_lengths("x", (3, 4))
-    names = {"n": sizes.number("n"), "m": sizes.number("m"), "rows": rows, "columns": columns}
-    spelled = text.replace("x.shape[0]", "rows").replace("x.shape[1]", "columns")
-    spelled = spelled.replace("2", "of(2)").replace("7", "of(7)")
-    size = eval(spelled, names | {"of": sizes.Size.of})
-    values = {"n": 11, "m": -5, "x": np.empty((13, 17))}
-    assert eval(size.code, values) == eval(text, values)

@@ -16,17 +16,16 @@ from ports.facts import MODULE_LEVEL, RegionFacts
 from ports.libraries.cupy import layout
 from ports.libraries.cupy.naming import Names, bound_anywhere
 from ports.libraries.cupy.placement import Printing, Replacement
+from ports.libraries.cupy.prediction import peak_formula
 from ports.libraries.cupy.print_code import CodePrinter
 from ports.libraries.cupy.provisions import Provisions
 from ports.libraries.cupy.splicing import Replaced
-from ports.memory.peak import peak_bytes
 from ports.source import liveness
 from ports.source.project import Project, SourceFile
 from ports.source.regions import region_statements
 
 METHOD_DECORATORS = {"builtins.property": "property", "builtins.staticmethod": "staticmethod"}
 _FORMULA_WIDTH = 92
-_WORTH_A_LINE_BYTES = 1 << 20
 
 
 class Entry:
@@ -40,7 +39,7 @@ class Entry:
     ) -> None:
         region = facts.region
         self.region, self.analysis, self.split = region, analysis, split
-        self.scope = max(facts.calls, key=lambda call: call.elapsed_s or 0).scope
+        self.project, self.facts = project, facts
         self.source = project[region.file]
         self.body = region_statements(self.source, region)
         self.is_span = region.kind == "span"
@@ -65,32 +64,21 @@ class Entry:
         options = ", ".join([f'"{self.region.function}"', *self._split_options()])
         opening = f"    with {self.names.helper(call_class)}({options}) as {self.names.call}:"
         head = f"def {name}({', '.join(self.provisions.parameters.values())}):\n"
-
-        def starting_with(lines: list[str]) -> str:
-            block = [opening, *(textwrap.indent(line, " " * 8) for line in lines), work]
-            return head + "\n\n".join([*helpers, *own, "\n".join(block)])
-
         # Work that splits finds its peak by a trial on a few rows.
-        prediction = [] if self.split else self._prediction(starting_with(guards))
-        return starting_with([*prediction, *guards])
+        lines = guards if self.split else [*self._prediction(), *guards]
+        block = [opening, *(textwrap.indent(line, " " * 8) for line in lines), work]
+        return head + "\n\n".join([*helpers, *own, "\n".join(block)])
 
-    def _prediction(self, function: str) -> list[str]:
-        given = {
-            own: self.scope[name]
-            for name, own in self.provisions.parameters.items()
-            if name in self.scope
-        }
-        inputs, added = peak_bytes(function, given)
-        formula = (inputs + added).code
-        line = f"{self.names.call}.needs(lambda: {formula})"
-        wrapped = textwrap.wrap(
-            line,
+    def _prediction(self) -> list[str]:
+        variables = liveness.names_bound(*self.body)
+        formula = peak_formula(self.project, self.facts, self.provisions.parameters, variables)
+        return textwrap.wrap(
+            f"{self.names.call}.needs(lambda: {formula})" if formula else "",
             _FORMULA_WIDTH,
             subsequent_indent="    ",
             break_long_words=False,
             break_on_hyphens=False,
         )
-        return [] if formula.isdigit() and int(formula) < _WORTH_A_LINE_BYTES else wrapped
 
     def _local_names(self) -> set[str]:
         inner = [part for node in self.analysis.functions for part in ast.iter_child_nodes(node)]

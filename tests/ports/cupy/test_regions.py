@@ -124,7 +124,7 @@ def test_a_port_reads_like_its_original(tmp_path):
                 return rms * on_device(np.geomspace(1, as_scalar(trace.max()), 3)) * GAIN
 
             with DeviceCall("level") as gpu:
-                gpu.needs(lambda: 24 * code.size + 8 * trace.size)
+                gpu.needs(lambda: 8 * trace.size + 24 * code.size)
                 gpu.expect(float, GAIN)
                 trace = gpu.send(trace, ArrayOf("float64", ndim=1, changed=True))
                 code = gpu.send(code, ArrayOf("int64", ndim=1))
