@@ -63,6 +63,7 @@ def _straight(n: int) -> str:
 PROGRAMS: dict[str, Callable[[int], str]] = {
     "straight": _straight,
     "stores": lambda n: _hot(n, "out[i] += x[i] * #", _EACH),
+    "columns": lambda n: _hot(n, "state.table[i, #] = x[i] * #", _EACH),
     "loops": lambda n: _hot(n, _SMALL_LOOP),
     "loops-in-a-loop": lambda n: _hot(n, _SMALL_LOOP, _STEPS),
     "sums": lambda n: _hot(n, "s# += x[i] * #", _EACH, "s# = 0", "out[0] += s#"),
@@ -82,7 +83,7 @@ def captured(name: str, n: int, folder: Path) -> tuple[Project, RegionFacts]:
     path = folder / "app.py"
     path.write_text(_HEAD + PROGRAMS[name](n))
     module = runpy.run_path(str(path))
-    state = SimpleNamespace(**{f"a{k}": 0 for k in range(n)})
+    state = SimpleNamespace(table=np.empty((100_000, n)), **{f"a{k}": 0 for k in range(n)})
     scope = outer_values(module["hot"]) | {"x": np.zeros(100_000), "state": state}
     project = Project({path.name: path.read_text()}.get)
     region = region_at(project, path.name, module["hot"].__code__.co_firstlineno)

@@ -1,7 +1,7 @@
 """Which accesses to memory may touch the same element, decided by isl."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import product
 
 from ports import ir
@@ -17,7 +17,7 @@ class Access:
     place: ir.Load
     writes: bool
     assumed: tuple[Expr, ...]
-    origin: ir.Origin
+    origin: ir.Origin = field(compare=False)
     # Accesses with the same `update` commute: the fold of `a[i] += x`, or a constant to store.
     update: str | ir.Const | None = None
     atomic: bool = False
@@ -138,14 +138,19 @@ class DependenceTest:
         self, first: Sequence[Access], second: Sequence[Access], when: Expr
     ) -> Iterator[tuple[Access, Access]]:
         """Pairs that may touch one element, one of them writing, while `when` holds."""
-        for one, two in product(first, second):
-            buffer = one.place.buffer
-            if buffer is not two.place.buffer or buffer in self.private:
-                continue
-            commute = (one.atomic and two.atomic) or isinstance(one.update, ir.Const)
-            harmless = not (one.writes or two.writes) or (commute and one.update == two.update)
-            if not harmless and self._may_meet(one, two, when):
-                yield one, two
+        by_buffer: dict[ir.Buffer, list[tuple[Access, list[object]]]] = {}
+        for two in dict.fromkeys(second):
+            by_buffer.setdefault(two.place.buffer, []).append((two, _constants(two.place)))
+        for one in dict.fromkeys(a for a in first if a.place.buffer not in self.private):
+            fixed = [(axis, at) for axis, at in enumerate(_constants(one.place)) if at is not None]
+            others = by_buffer.get(one.place.buffer, [])
+            for axis, at in fixed:  # `a[i, 0]` is never `a[j, 1]`, which needs no isl
+                others = [other for other in others if other[1][axis] in (at, None)]
+            for two, _ in others:
+                commute = (one.atomic and two.atomic) or isinstance(one.update, ir.Const)
+                harmless = not (one.writes or two.writes) or (commute and one.update == two.update)
+                if not harmless and self._may_meet(one, two, when):
+                    yield one, two
 
     def _may_meet(self, one: Access, two: Access, when: Expr) -> bool:
         conditions = [*self.assumed, *one.assumed, *map(self._second, two.assumed), when]
@@ -221,6 +226,10 @@ class DependenceTest:
         return None
 
 
+def _constants(place: ir.Load) -> list[object]:
+    return [at.value if isinstance(at, ir.Const) else None for at in place.index]
+
+
 def _unchecked(index: Expr) -> Expr:
     """If an overflow check fails the answer is thrown away, so analysis may ignore it."""
     match index:
@@ -231,7 +240,7 @@ def _unchecked(index: Expr) -> Expr:
 
 def carried(loop: ir.For, assumed: Assumptions) -> Iterator[tuple[Access, Access]]:
     """(write, other access) for each way in which two different iterations may conflict."""
-    found = list(dict.fromkeys(accesses((loop,))))
+    found = list(accesses((loop,)))
     writes = [access for access in found if access.writes]
     apart = Op("not_equal", (loop.var, other(loop.var)), BOOL)
     return DependenceTest((loop,), assumed).conflicts(writes, found, apart)

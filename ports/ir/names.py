@@ -40,6 +40,7 @@ TYPE_SUFFIX, SET_SUFFIX = "_type", "_is_set"
 class Names:
     def __init__(self) -> None:
         self._taken = set(RESERVED)
+        self._counts: dict[str, int] = {}  # up to which the numbered forms of a name are taken
         self.wanted: dict[str, str] = {}  # what each name would have been, had that been free
         self._written: dict[str, str] = {}  # and as the user has it, such as `grid.depth`
 
@@ -47,11 +48,13 @@ class Names:
         wanted = re.sub(r"^<(\w+)[ \d]*>", r"\1", wanted)  # one that the front end made up
         base = re.sub(r"\W+", "_", "".join(map(_in_ascii, wanted))).strip("_") or "step"
         base = f"n{base}" if base[0].isdigit() else base
-        name, count = base, 1
+        count = self._counts.get(base, 1)
+        name = base
         while name in self._taken:
             count += 1
             name = f"{base}_{count}"
         self._taken.add(name)
+        self._counts[base] = count
         self.wanted[name], self._written[name] = base, wanted if wanted.strip("_") else base
         return name
 

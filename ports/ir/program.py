@@ -79,7 +79,8 @@ class Program:
 
     def escaping(self, block: ir.Block) -> set[ir.Buffer]:
         """The buffers that have to exist whole, because the host takes or rebinds them."""
-        return walk.host_buffers([*self.outputs, *walk.expressions(block)]) | {*self.aliases}
+        taken = (walk.summary(statement).whole for statement in block)
+        return walk.host_buffers(self.outputs).union(self.aliases, *taken)
 
     def indices(self, shape: ir.Index) -> ir.Index:
         """New loop variables for the axes of an array."""

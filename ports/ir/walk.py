@@ -1,13 +1,15 @@
 """Reading and rebuilding the IR."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import wraps
 from typing import Any, TypeVar
 
 from ports import ir
 from ports.ir.nodes import Block, Buffer, Expr, Statement, Var
 
 Loops = tuple[ir.For, ...]
+_T = TypeVar("_T")
 _S = TypeVar("_S", bound=Statement)
 _EXPRESSION_FIELDS = ("value", "condition", "start", "stop", "step")
 _BLOCK_FIELDS = ("body", "orelse")
@@ -207,21 +209,73 @@ def read_variables(block: Iterable[Statement]) -> set[Var]:
     return variables(*expressions(block))
 
 
-def declared(block: Iterable[Statement]) -> set[Var | Buffer]:
-    found: set[Var | Buffer] = set()
-    for statement in statements(block):
-        match statement:
-            case ir.Let() | ir.For():
-                found.add(statement.var)
-            case ir.Alloc():
-                found.add(statement.buffer)
-            case ir.Host():
-                found.update(statement.targets)
+def _remembered(question: Callable[[Statement], _T]) -> Callable[[Statement], _T]:
+    """Statements never change, and passes ask about the same ones again for each array."""
+
+    @wraps(question)
+    def answer(statement: Statement) -> _T:
+        known = statement.__dict__
+        if question.__name__ not in known:
+            known[question.__name__] = question(statement)
+        return known[question.__name__]
+
+    return answer
+
+
+@dataclass(frozen=True)
+class Summary:
+    """Of a statement and all those inside it."""
+
+    declared: set[Var | Buffer]
+    assigned: set[Var]
+    read: set[Buffer]
+    written: set[Buffer]
+    whole: set[Buffer]  # those that host code takes
+
+
+@_remembered
+def summary(statement: Statement) -> Summary:
+    own = own_expressions(statement)
+    found = Summary(set(), set(), buffers(own), set(), host_buffers(own))
+    match statement:
+        case ir.Let(item) | ir.For(item) | ir.Alloc(item):
+            found.declared.add(item)
+        case ir.Host(targets):
+            found.declared.update(targets)
+        case ir.Assign(var):
+            found.assigned.add(var)
+        case ir.Store(buffer=buffer) | ir.Atomic(buffer=buffer):
+            found.written.add(buffer)
+    for inner in (summary(child) for block in blocks(statement) for child in block):
+        for name, items in vars(found).items():
+            items |= getattr(inner, name)
     return found
 
 
+@_remembered
+def mentions(statement: Statement) -> dict[Var, list[Statement]]:
+    """For each variable, those among it and the statements inside that read, set or declare it."""
+    found: dict[Var, list[Statement]] = {}
+    for each in statements([statement]):
+        own = [each.var] if isinstance(each, ir.Let | ir.Assign | ir.For) else []
+        own += [target for target in getattr(each, "targets", ()) if isinstance(target, Var)]
+        for var in variables(*own, *own_expressions(each)):
+            found.setdefault(var, []).append(each)
+    return found
+
+
+def users(block: Block, buffer: Buffer) -> list[int]:
+    """The positions of the statements that read or write it."""
+    summaries = enumerate(map(summary, block))
+    return [at for at, found in summaries if buffer in found.read or buffer in found.written]
+
+
+def declared(block: Iterable[Statement]) -> set[Var | Buffer]:
+    return set().union(*(summary(statement).declared for statement in block))
+
+
 def assigned(block: Iterable[Statement]) -> set[Var]:
-    return {item.var for item in find(block, ir.Assign)}
+    return set().union(*(summary(statement).assigned for statement in block))
 
 
 def varying(block: Block) -> set[Var]:
@@ -244,11 +298,11 @@ def buffers(exprs: Iterable[Expr]) -> set[Buffer]:
 
 
 def read_buffers(block: Iterable[Statement]) -> set[Buffer]:
-    return buffers(expressions(block))
+    return set().union(*(summary(statement).read for statement in block))
 
 
 def written_buffers(block: Iterable[Statement]) -> set[Buffer]:
-    return {item.buffer for item in statements(block) if isinstance(item, ir.Store | ir.Atomic)}
+    return set().union(*(summary(statement).written for statement in block))
 
 
 def used_buffers(block: Block) -> set[Buffer]:

@@ -101,16 +101,15 @@ def _contracted(program: Program, block: Block) -> Block:
     kept = program.escaping(block)
     for allocation in [s for s in block if isinstance(s, ir.Alloc) and s.buffer not in kept]:
         rest = tuple(statement for statement in block if statement is not allocation)
-        places = {
-            a.place for a in dependences.accesses(rest) if a.place.buffer is allocation.buffer
-        }
+        found = dependences.accesses(tuple(rest[at] for at in walk.users(rest, allocation.buffer)))
+        places = {access.place for access in found if access.place.buffer is allocation.buffer}
         if len(places) == 1 and (changed := _into_variable(program, rest, places.pop())):
             block = changed
     return block
 
 
 def _into_variable(program: Program, block: Block, place: ir.Load) -> Block | None:
-    users = [at for at, s in enumerate(block) if place.buffer in walk.used_buffers((s,))]
+    users = walk.users(block, place.buffer)
     first = block[users[0]]
     if len(users) == 1 and isinstance(first, ir.For):
         body = _into_variable(program, first.body, place)

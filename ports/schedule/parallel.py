@@ -48,12 +48,12 @@ def _carried_variables(program: Program, loop: ir.For) -> tuple[Carried, ...]:
     if walk.leaves_loop(loop.body, ir.Break):
         raise _Blocked("a `break` or `return` in one iteration decides whether the later ones run")
     outer = walk.outer_assigned(loop.body)
-    found = {item.var: item for var in outer for item in _record(loop.body, var)}
+    found = {item.var: item for var in outer for item in _record(loop, var)}
     exposed = _exposed(loop.body, set())
     for var in outer:
         if var in found:
             continue
-        if op := _fold_of(loop.body, var):
+        if op := _fold_of(loop, var):
             found[var] = Carried(var, op)
         elif var not in exposed:
             found[var] = Carried(var, "last")
@@ -63,26 +63,26 @@ def _carried_variables(program: Program, loop: ir.For) -> tuple[Carried, ...]:
     return tuple(found[var] for var in outer)
 
 
-def _assignments(block: Block, var: Var) -> list[ir.Assign]:
-    return [statement for statement in walk.find(block, ir.Assign) if statement.var == var]
+def _assignments(loop: ir.For, var: Var) -> list[ir.Assign]:
+    return [s for s in walk.mentions(loop)[var] if isinstance(s, ir.Assign) and s.var == var]
 
 
-def _read_outside(block: Block, var: Var, allowed: Iterable[ir.Statement]) -> bool:
-    skipped = {id(statement) for statement in allowed}
-    others = (s for s in walk.statements(block) if id(s) not in skipped)
+def _read_outside(loop: ir.For, var: Var, allowed: Iterable[ir.Statement]) -> bool:
+    skipped = {id(statement) for statement in (loop, *allowed)}
+    others = (s for s in walk.mentions(loop)[var] if id(s) not in skipped)
     return any(var in walk.variables(*walk.own_expressions(statement)) for statement in others)
 
 
-def _fold_of(block: Block, var: Var) -> str | None:
-    assignments = _assignments(block, var)
+def _fold_of(loop: ir.For, var: Var) -> str | None:
+    assignments = _assignments(loop, var)
     updates = [dependences.as_update(var, statement.value) for statement in assignments]
     ops = {update and update[0] for update in updates}
-    return ops.pop() if len(ops) == 1 and not _read_outside(block, var, assignments) else None
+    return ops.pop() if len(ops) == 1 and not _read_outside(loop, var, assignments) else None
 
 
-def _record(block: Block, var: Var) -> list[Carried]:
+def _record(loop: ir.For, var: Var) -> list[Carried]:
     """`if x < best: best = x; where = i`, with nothing else touching either variable."""
-    for branch in walk.find(block, ir.If):
+    for branch in (s for s in walk.mentions(loop)[var] if isinstance(s, ir.If)):  # in its test
         sets = _only_assignments(branch.body)
         if var not in sets or branch.orelse:
             continue
@@ -91,7 +91,7 @@ def _record(block: Block, var: Var) -> list[Carried]:
         lower = (ir.Op("less", pair, ir.BOOL), ir.Op("greater", pair[::-1], ir.BOOL))
         higher = (ir.Op("greater", pair, ir.BOOL), ir.Op("less", pair[::-1], ir.BOOL))
         alone = all(
-            len(_assignments(block, v)) == 1 and not _read_outside(block, v, [branch]) for v in sets
+            len(_assignments(loop, v)) == 1 and not _read_outside(loop, v, [branch]) for v in sets
         )
         if (
             alone

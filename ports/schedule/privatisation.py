@@ -21,7 +21,7 @@ def with_private_scratch(program: Program, block: Block) -> Block:
 
 
 def _moved_in(block: Block, allocation: ir.Alloc) -> Block | None:
-    users = [at for at, s in enumerate(block) if allocation.buffer in walk.used_buffers((s,))]
+    users = walk.users(block, allocation.buffer)
     loop = block[users[0]] if len(users) == 1 else None
     if not isinstance(loop, ir.For) or loop.implicit:
         return None

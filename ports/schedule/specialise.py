@@ -48,9 +48,10 @@ def _steady_integers(program: DeviceProgram) -> set[ir.Var]:
     changing = walk.varying(program.body)
     given = {item.holder for item in program.inputs if isinstance(item.holder, ir.Var)}
     steady = (given | walk.varying(program.prologue)) - changing
+    assigned = walk.assigned(program.body)
     for let in program.body:
         if isinstance(let, ir.Let) and _follows_from(let.value, steady):
-            steady |= {let.var} - walk.assigned(program.body)
+            steady |= {let.var} - assigned
     return {var for var in steady if var.dtype == ir.INT}
 
 

@@ -92,8 +92,7 @@ def _updates(statement: Statement, loops: Loops) -> Iterator[Sum]:
 
 
 def _only_user(loop: ir.For, update: ir.Assign) -> bool:
-    rest = swapped((loop,), update, ())
-    return update.var not in walk.read_variables(rest) | walk.varying(rest)
+    return all(statement is update for statement in walk.mentions(loop)[update.var])
 
 
 def swapped(block: Block, old: Statement, new: Block) -> Block:

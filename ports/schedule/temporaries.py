@@ -74,7 +74,7 @@ def definition_of(statement: ir.Statement, buffer: Buffer) -> _Definition | None
 
 
 def _writers(block: Block, buffer: Buffer) -> list[int]:
-    return [at for at, statement in enumerate(block) if buffer in walk.written_buffers([statement])]
+    return [at for at, statement in enumerate(block) if buffer in walk.summary(statement).written]
 
 
 def still_defined_as(program: Program, block: Block, place: ir.Load) -> Expr | None:
@@ -95,7 +95,7 @@ def _merge_update(
     if len(writers) < 2 or not all(definition_of(block[at], buffer) for at in writers[:2]):
         return None
     first, second = writers[:2]
-    if buffer in walk.host_buffers(walk.expressions(block[:second])):
+    if any(buffer in walk.summary(statement).whole for statement in block[:second]):
         return None
     old = Buffer(buffer.name, buffer.dtype, buffer.shape)
 
@@ -113,11 +113,12 @@ def _merge_update(
 def _inline(
     program: DeviceProgram, block: Block, buffer: Buffer, assumed: Assumptions
 ) -> Block | None:
-    writers = _writers(block, buffer)
+    users = walk.users(block, buffer)
+    writers = [at for at in users if buffer in walk.summary(block[at]).written]
     definition = definition_of(block[writers[0]], buffer) if len(writers) == 1 else None
-    if definition is None or buffer in walk.host_buffers(walk.expressions(block)):
+    if definition is None or any(buffer in walk.summary(block[at]).whole for at in users):
         return None
-    uses = [use for at, statement in enumerate(block) for use in _uses(statement, buffer, at, {})]
+    uses = [use for at in users for use in _uses(block[at], buffer, at, {})]
     if not uses or uses[0].position <= writers[0] or not _pays(program, definition, uses):
         return None
     start, last = writers[0], uses[-1].position
@@ -128,13 +129,13 @@ def _inline(
         own = isinstance(part, ir.Load) and part.buffer is buffer
         return definition.at(part.index) if own else part  # type: ignore[union-attr]
 
-    users = walk.rewrite_in(block[start + 1 : last + 1], expanded)
-    if disturbs(program, users[-1:], definition.store.value) and not _reads_first(
-        users[-1], assumed
+    readers = walk.rewrite_in(block[start + 1 : last + 1], expanded)
+    if disturbs(program, readers[-1:], definition.store.value) and not _reads_first(
+        readers[-1], assumed
     ):
         return None
     before = [s for s in block[:start] if not (isinstance(s, ir.Alloc) and s.buffer is buffer)]
-    return (*before, *users, *block[last + 1 :])
+    return (*before, *readers, *block[last + 1 :])
 
 
 def _uses(
