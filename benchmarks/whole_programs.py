@@ -14,6 +14,7 @@ from workbench.apply.outputs import FileReader, Outcome, compare_outcomes
 from workbench.apply.patch import build_patch, patch_for
 from workbench.apply.trial import Baseline, tolerance_for
 from workbench.apply.verify import verify_against
+from workbench.apply.write import write_changes
 from workbench.check.job import CheckOptions
 from workbench.errors import WorkbenchError
 from workbench.progress import Progress
@@ -51,8 +52,7 @@ class PlainRace:
         self._tolerance = tolerance_for(run, self._patch, CheckOptions(sys.executable, project))
         for side in ("original", "patched"):
             shutil.copytree(project, folder / side, dirs_exist_ok=True)
-        for change in self._patch.changes:
-            (folder / "patched" / change.file).write_bytes(change.after)
+        write_changes(folder / "patched", self._patch)
 
     def run_original(self) -> Outcome:
         return self._run("original", self._argv)

@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -67,14 +68,36 @@ def with_saved_support(body: str, saved: str) -> str:
     return saved
 
 
-def split_support(bodies: Sequence[str]) -> tuple[str, list[str]]:
-    """The support code that ports need between them, and the ports without its imports."""
+def split_support(bodies: Sequence[str], module: str) -> tuple[str, list[str]]:
+    """The support code that ports need between them, and the ports importing it from `module`."""
     sources = [SourceFile("<port>", body) for body in bodies]
     support = _closure([pair for source in sources for pair in _runtime_imports(source.tree)])
     imports = [item.text for item in support if item.is_import]
     blocks = [item.text for item in support if not item.is_import]
-    stripped = [_lines_from(source, 1) + "\n" for source in sources]
-    return _join(imports, blocks), stripped
+    return _join(imports, blocks) if blocks else "", [_importing(s, module) for s in sources]
+
+
+def split_saved(body: str, saved: str, module: str) -> tuple[str, str]:
+    """The same for a port whose support code is in `saved`, its standalone file."""
+    source = SourceFile("<port>", body)
+    rest = SourceFile(
+        "<support>", saved.replace(_sections(source)[2], "", 1).replace(SUPPORT_BANNER, "")
+    )
+    _, imports, code = _sections(rest)
+    names = {node.id for node in ast.walk(rest.tree) if isinstance(node, ast.Name)}
+    names |= {name for _, name in _runtime_imports(source.tree)}
+    used = [line for line in imports if names & {*_bound_names(ast.parse(line))}]
+    return _join(used, [re.sub(r"\n{4,}", "\n\n\n", code)]), _importing(source, module)
+
+
+def _importing(source: SourceFile, module: str) -> str:
+    """The port, with one import from `module` in place of those from the runtime."""
+    if not (names := sorted({name for _, name in _runtime_imports(source.tree)})):
+        return source.text
+    header, imports, code = _sections(source)
+    line = f"from {module} import {', '.join(names)}"
+    opening = "\n\n".join(filter(None, [header, _join(imports, []).rstrip(), line]))
+    return f"{opening}\n\n\n{code}\n"
 
 
 def _join(imports: Iterable[str], blocks: Iterable[str]) -> str:

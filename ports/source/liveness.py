@@ -1,17 +1,21 @@
-"""Which names flow into and out of a span of statements."""
+"""Which names flow into and out of a span of statements.
+
+This file is also copied into patches, so it runs on Python 3.10 with the standard library alone.
+"""
 
 import ast
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-
-from ports.source.project import FunctionNode
+from typing import Any
 
 Names = frozenset[str]
 Loop = ast.For | ast.AsyncFor | ast.While
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
-_Deferred = FunctionNode | ast.Lambda
+_Deferred = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
 NO_NAMES: Names = frozenset()
+# Code that calls one of these can reach any variable by name.
+REFLECTION = frozenset({"eval", "exec", "globals", "locals"})
 
 
 def names_read(*nodes: ast.AST | None) -> Names:
@@ -60,6 +64,14 @@ def live_after(statement: ast.stmt, body: Sequence[ast.stmt]) -> Names:
     flow = _Flow(statement)
     flow.block(body, NO_NAMES, _Exits())
     return flow.after_watched
+
+
+def needed_after(span: Sequence[ast.stmt], body: Sequence[ast.stmt]) -> Names:
+    """The names that `span` binds, and that the scope `body` or a function in it may then read."""
+    if names_read(*body) & REFLECTION:
+        return names_bound(*span)
+    needed = live_after(span[-1], body) | names_read_later(body) | declared_outer(body)
+    return names_bound(*span) & needed
 
 
 def _reads(node: ast.AST) -> Iterator[str]:
@@ -141,7 +153,7 @@ class _Flow:
                 for item in reversed(node.items):
                     inside = inside - _surely_bound(item.optional_vars) | names_read(item)
                 return inside
-            case ast.Try() | ast.TryStar():
+            case _ if hasattr(node, "handlers"):  # with `except` or `except*`
                 return self._try(node, live, exits)
             case ast.Match():
                 for case in node.cases:
@@ -170,7 +182,7 @@ class _Flow:
             head |= self.block(node.body, head, inner_exits) - _surely_bound(target)
         return head | names_read(once)
 
-    def _try(self, node: ast.Try | ast.TryStar, live: Names, exits: _Exits) -> Names:
+    def _try(self, node: Any, live: Names, exits: _Exits) -> Names:
         cleanup = self.block(node.finalbody, exits.on_raise, exits)
         live = self.block(node.finalbody, live, exits)
         exits = replace(exits, on_raise=exits.on_raise | cleanup)

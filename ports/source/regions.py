@@ -13,8 +13,6 @@ from ports.source.project import FunctionNode, Project, SourceFile, first_line, 
 MAPPING_CALLS = frozenset(
     {"map", "imap", "imap_unordered", "starmap", "map_async", "apply_async", "submit", "delayed"}
 )
-# Code that calls one of these can reach any variable by name.
-REFLECTION = frozenset({"eval", "exec", "globals", "locals"})
 INNER_LOOP_SHARE = 0.5  # of the region's time, for a loop in it to be worth porting alone
 
 _Definition = FunctionNode | ast.ClassDef | ast.Import | ast.ImportFrom
@@ -102,13 +100,11 @@ def _scope_at(source: SourceFile, line: int) -> tuple[str, FunctionNode | ast.Mo
 
 
 def _needed_after(span: list[ast.stmt], scope: FunctionNode | ast.Module) -> Names:
-    if liveness.names_read(*scope.body) & REFLECTION:
-        return names_bound(*span)
-    needed = liveness.live_after(span[-1], scope.body) | liveness.names_read_later(scope.body)
+    needed = liveness.needed_after(span, scope.body)
     if isinstance(scope, ast.Module):
         # Another module may import what the span accumulates, though this one never reads it.
         return needed | (liveness.live_before(span) & names_bound(*_before(span, scope)))
-    return needed | liveness.declared_outer(scope.body)
+    return needed
 
 
 def _before(span: list[ast.stmt], scope: FunctionNode | ast.Module) -> list[ast.AST]:

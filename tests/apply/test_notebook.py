@@ -32,7 +32,7 @@ def run_with_port(tmp_path, notebook):
 
 PATCHED_LOOP = """%%time
 total = 0
-if ported := fast_ports.lines_{}_to_{}(total):
+if ported := fast_ports.study_loop():
     (total,) = ported.result
 else:
     for k in range(4):
@@ -43,9 +43,9 @@ print(total, 'é')"""
 def test_the_notebook_itself_is_verified_written_and_undone(tmp_path):
     before = saved("import math\n%matplotlib inline", LOOP)
     project, run = run_with_port(tmp_path, before)
-    assert "Wrote fast_ports.py, study.ipynb" in apply_patch(run, options_for(run), Progress())
+    assert "Wrote fast_ports/, study.ipynb" in apply_patch(run, options_for(run), Progress())
     opening = "import math\nimport fast_ports\n%matplotlib inline"
-    assert (project / "study.ipynb").read_bytes() == saved(opening, PATCHED_LOOP.format(15, 16))
+    assert (project / "study.ipynb").read_bytes() == saved(opening, PATCHED_LOOP)
     undo(run, project)
     assert (project / "study.ipynb").read_bytes() == before
 
@@ -55,14 +55,14 @@ def test_a_notebook_without_imports_gets_a_cell_and_keeps_its_layout(tmp_path):
     git_apply(build_patch(run, project), project)
     content = (project / "study.ipynb").read_bytes()
     sources = ["".join(cell["source"]) for cell in json.loads(content)["cells"]]
-    assert sources == ["# Title", "import fast_ports", PATCHED_LOOP.format(11, 12)]
+    assert sources == ["# Title", "import fast_ports", PATCHED_LOOP]
     assert content.startswith(b'{\r\n  "cells"') and content.count(b"\n") == content.count(b"\r\n")
 
 
 def test_only_a_change_to_its_code_stops_the_patch(tmp_path):
     project, run = run_with_port(tmp_path, saved(LOOP))
     (project / "study.ipynb").write_bytes(saved(LOOP).replace(b"Title", b"Results"))
-    assert b"Results" in build_patch(run, project).changes[1].after
+    assert b"Results" in build_patch(run, project).changes[-1].after
     (project / "study.ipynb").write_bytes(saved(LOOP.replace("4", "5")))
     with pytest.raises(WorkbenchError, match=r"^study\.ipynb has changed"):
         build_patch(run, project)

@@ -131,7 +131,8 @@ def test_ports_with_the_same_names_do_not_collide_and_a_failed_guard_runs_the_or
     keep(run, body.format("second"), ["x"], "def sorted")
     git_apply(build_patch(run, project), project)
     assert python(project).stdout == "a first second\n"
-    assert (project / "fast_ports_2.py").read_text().count("class Fallback") == 1
+    texts = [file.read_text() for file in (project / "fast_ports_2").rglob("*.py")]
+    assert "".join(texts).count("class Fallback") == 1
 
 
 @pytest.mark.parametrize("start", ["fork", "spawn"])

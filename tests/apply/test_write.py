@@ -1,12 +1,15 @@
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import pytest
 
 from tests.support.applying import keep, python
 from tests.support.capturing import capture_of, options_for, region_holding, run_for, write_project
 from workbench.apply.choice import Selection
+from workbench.apply.outputs import Agreement
 from workbench.apply.trial import NotVerified
+from workbench.apply.verify import Verified
 from workbench.apply.write import apply_patch, can_undo, undo
 from workbench.cli.main import execute
 from workbench.errors import WorkbenchError
@@ -26,6 +29,7 @@ PROGRAM = """
     logging.error("took %.4f s", (datetime.datetime.now() - then).total_seconds())
 """
 RIGHT = "def port(k): return k ** 2"
+DECLINES = "from ports.runtime.fallback import Fallback\ndef port(k): raise Fallback('no')"
 WRONG_ON_THE_38TH = "def port(k): return k ** 2 + (k == 37)"
 
 
@@ -55,6 +59,7 @@ def test_a_patch_is_verified_written_and_undone(project):
         write(run)
     undo(run, project)
     assert files_of(project) == before and not can_undo(run)
+    assert not (project / "fast_ports").exists()
 
 
 def test_undo_does_not_lose_later_edits(project):
@@ -84,11 +89,7 @@ def test_only_the_port_that_changes_the_result_is_rejected(project):
 @pytest.mark.parametrize(
     ("body", "arguments", "message"),
     [
-        (
-            "from ports.runtime.fallback import Fallback\ndef port(k): raise Fallback('no')",
-            {},
-            r"never ran .*\(no\)",
-        ),
+        (DECLINES, {}, r"never ran .*\(no\)"),
         ("import ctypes\ndef port(k): ctypes.string_at(0)", {}, "exit status is -11"),
         (RIGHT, {"required_speedup": 1000.0}, "was required"),
     ],
@@ -99,6 +100,41 @@ def test_nothing_is_written_when(project, body, arguments, message):
     with pytest.raises(NotVerified, match=message):
         write(run, **arguments)
     assert files_of(project) == before
+
+
+def test_a_port_that_never_ran_is_left_out(project):
+    run = run_for(project)
+    keep(run, RIGHT, ["k"])
+    keep(run, DECLINES, ["k"], "def other")
+    assert "other never ran (no; it is left out)" in write(run)
+    assert "fast_ports.other" not in (project / "app.py").read_text()
+    assert sorted(file.name for file in project.glob("fast_ports/*.py")) == [
+        "__init__.py",
+        "work_cpu.py",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("original_s", "patched_s", "arguments", "is_written"),
+    [
+        (5.0, 6.0, {}, False),
+        (0.1, 1.0, {}, False),
+        (5.0, 5.3, {}, True),
+        (0.05, 0.1, {}, True),
+        (5.0, 6.0, {"selection": Selection(["cpu"])}, True),
+        (5.0, 6.0, {"required_speedup": 0.5}, True),
+    ],
+)
+def test_a_slower_patch_is_refused(
+    project, monkeypatch, original_s, patched_s, arguments, is_written
+):
+    run, before = run_for(project), files_of(project)
+    keep(run, RIGHT, ["k"])
+    times = Verified(original_s, patched_s, Agreement(), {})
+    monkeypatch.setattr("workbench.apply.write.verify", lambda *_: times)
+    with nullcontext() if is_written else pytest.raises(NotVerified, match=r"slower.*--with cpu"):
+        write(run, **arguments)
+    assert (files_of(project) != before) == is_written
 
 
 def test_the_whole_program_vouches_for_a_port_that_could_not_be_compared(project):
@@ -114,7 +150,7 @@ def test_the_command_prints_verifies_and_refuses_an_edited_source(project, capfd
     assert execute(["apply", str(run.folder), "--require-speedup", "2"]) == 1
     keep(run, RIGHT, ["k"])
     assert execute(["apply", str(run.folder), "--verify"]) == 0
-    assert capfd.readouterr().out.startswith("--- /dev/null\n+++ b/fast_ports.py\n")
+    assert capfd.readouterr().out.startswith("--- /dev/null\n+++ b/fast_ports/")
     assert files_of(project) == before
     (project / "app.py").write_text("print()\n")
     assert execute(["apply", str(run.folder), "--write"]) == 2

@@ -10,7 +10,9 @@ from ports.source.regions import region_at
 from workbench.check.capture import capture_regions
 from workbench.check.job import CheckOptions
 from workbench.containment import Permissions, Sandbox
+from workbench.guest.unpatch import see_through
 from workbench.guest_command import GUEST_FOLDER
+from workbench.profile.file_names import is_own_file
 from workbench.progress import Progress
 from workbench.record.store import Run
 from workbench.record.target import FORMAT, RunInfo, Target
@@ -32,7 +34,8 @@ def run_for(project, argv=("app.py",), wall_s=1.0, python=sys.executable):
     target = Target(tuple(argv), python, str(project), str(project), exit_code=0, wall_s=wall_s)
     run.save_info(RunInfo(FORMAT, target, datetime.now(UTC).isoformat(), "finished"))
     for file in project.rglob("*.py"):
-        run.save_source(os.path.relpath(file, project), file.read_bytes())
+        if is_own_file(file, project):
+            run.save_source(os.path.relpath(file, project), see_through(file.read_bytes()))
     return run
 
 

@@ -1,26 +1,23 @@
 """Which of a run's ports go into the patch."""
 
 import builtins
+import itertools
 import keyword
 import shlex
 from collections.abc import Sequence, Set
 from dataclasses import dataclass, replace
-from importlib import resources
+from pathlib import PurePosixPath
 
 from ports.bundle import with_saved_support
-from ports.facts import Region
+from ports.facts import MODULE_LEVEL, Region
 from ports.port import TENSOR_CORES_RULE, Port
-from ports.source.liveness import names_bound
-from ports.source.project import SourceFile
 from workbench.errors import WorkbenchError
 from workbench.findings import best_first
 from workbench.record.check import Check
 from workbench.record.store import Run, slug
 
-# Read as text: importing it would set up this process as a patched program.
-SWITCH = SourceFile("switch", resources.files(__package__).joinpath("switch.py").read_text())
-# The switches' own code needs these, in the module where the ports' names go too.
-_RESERVED = frozenset([*dir(builtins), *names_bound(SWITCH.tree), "on", "off"])
+# A port's name is a variable of the package, and a word in GPUBENCH_PORTS.
+_RESERVED = frozenset([*dir(builtins), "on", "off", "true", "false", "yes", "no"])
 
 
 class NothingToApply(WorkbenchError):
@@ -35,7 +32,7 @@ class Selection:
 
 @dataclass(frozen=True)
 class Chosen:
-    name: str  # in the patch's module
+    name: str  # in the patch's package
     check: Check
     port: Port
 
@@ -56,6 +53,11 @@ class Chosen:
         """It was accepted for having the original's distribution, not its random numbers."""
         rules = self.check.comparison.rules if self.check.comparison else ()
         return any("distribution" in rule for rule in rules)
+
+    @property
+    def ships_itself(self) -> bool:
+        """It sends its own file to a cluster's workers, so that must hold its support code."""
+        return self.port.library == "dask"
 
     @property
     def needs_gpu(self) -> bool:
@@ -107,16 +109,20 @@ def _conflict(one: Check, other: Check) -> bool:
 
 
 def named(check: Check, port: Port, taken: Set[str] = frozenset()) -> Chosen:
-    """The port with a name for it in the patch's module."""
+    """The port with a name for it in the patch's package."""
     region = check.region
     if port.mode == "accelerator":
         stem = slug(check.library)
     elif region.kind == "span":
-        stem = f"lines_{region.first_line}_to_{region.last_line}"
+        file = PurePosixPath(region.file).name.partition(".")[0]
+        holder = file if region.function == MODULE_LEVEL else region.function
+        stem = slug(f"{holder.replace('<locals>.', '')} loop")
     else:
         stem = slug(region.function.replace("<locals>.", ""))
     is_free = stem.isidentifier() and not keyword.iskeyword(stem) and stem not in _RESERVED
-    name = stem if is_free else f"port_{stem}"
-    while name in taken:
-        name += "_too"
-    return Chosen(name, check, port)
+    return Chosen(free_name(stem if is_free else f"port_{stem}", taken), check, port)
+
+
+def free_name(name: str, taken: Set[str]) -> str:
+    names = itertools.chain([name], (f"{name}_{number}" for number in itertools.count(2)))
+    return next(each for each in names if each not in taken)

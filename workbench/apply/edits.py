@@ -3,32 +3,54 @@
 import ast
 import io
 import itertools
-import tokenize
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 
-from ports.source import liveness
 from ports.source.project import FunctionNode, SourceFile, first_line, last_line
 from ports.source.regions import numba_use
 from workbench.apply.choice import Chosen
+from workbench.apply.notebook import notebook_of
 from workbench.errors import WorkbenchError
+from workbench.guest.unpatch import (
+    PACKAGE_NAME,
+    encoding_of,
+    newline_of,
+    package_imports,
+    parsed,
+    string_continuations,
+    with_gaps,
+    without_ports,
+)
 
-LINE_WIDTH = 100
+LINE_WIDTH = 88
 
 
 def edited(
-    original: bytes, file: str, ports: Sequence[Chosen], module: str, importing: str
+    original: bytes,
+    file: str,
+    replaced: Collection[str],
+    ports: Sequence[tuple[Chosen, Sequence[str]]] = (),
+    importing: str = "",
+    own_modules: Collection[str] = (),
 ) -> bytes:
-    """`original` with a switch at each region. `importing` is the statement that binds `module`."""
-    encoding, _ = tokenize.detect_encoding(io.BytesIO(original).readline)
-    editor = _Editor(file, original.decode(encoding), module)
-    accelerators = [item for item in ports if item.port.mode == "accelerator"]
-    for item in sorted(ports, key=lambda item: -item.region.first_line):
-        if item not in accelerators:
-            editor.add_switch(item)
-    start = [importing, *(f"{module}.{item.name}.activate()" for item in accelerators)]
-    first_region = min(item.region.first_line for item in ports)
-    editor.add_import(start, 0 if accelerators else first_region)
-    text = "".join(editor.lines)
+    """`original` without the `replaced` ports, and with a switch at the region of each of `ports`.
+
+    Each comes with the names that its switch is given. `importing` binds the patch's package.
+    """
+    encoding = encoding_of(original)
+    try:
+        lines = without_ports(original.decode(encoding), replaced)
+    except (SyntaxError, ValueError) as error:
+        raise WorkbenchError(f"{file} is not valid Python: {error}. Mend it first.") from error
+    _require_gone(file, with_gaps(lines), replaced)
+    if ports:
+        editor = _Editor(file, lines, importing.split()[-1], own_modules)
+        accelerators = [item for item, _ in ports if item.port.mode == "accelerator"]
+        for item, given in sorted(ports, key=lambda pair: -pair[0].region.first_line):
+            if item not in accelerators:
+                editor.add_switch(item, given)
+        first_region = min(item.region.first_line for item, _ in ports)
+        editor.add_import(importing, accelerators, 0 if accelerators else first_region)
+    text = "".join(lines)
     try:
         compile(text.encode(encoding), file, "exec", dont_inherit=True)
     except SyntaxError as error:
@@ -39,77 +61,91 @@ def edited(
     return text.encode(encoding)
 
 
-def indented(lines: Sequence[str], indent: str, in_strings: Iterable[int]) -> list[str]:
-    """Each line moved right, except blank ones and those, by index, that continue a string."""
-    fixed = set(in_strings)
-    return [
-        line if index in fixed or not line.strip() else indent + line
-        for index, line in enumerate(lines)
-    ]
-
-
-def string_continuations(tree: ast.AST) -> set[int]:
-    """The indices of lines that begin inside a string."""
-    return {
-        index
-        for node in ast.walk(tree)
-        if isinstance(node, ast.Constant | ast.JoinedStr)
-        for index in range(node.lineno, node.end_lineno or 0)
-    }
+def _require_gone(file: str, text: str, ports: Collection[str]) -> None:
+    for node in ast.walk(parsed(text)):
+        match node:
+            case ast.Attribute(ast.Name(package), port) if PACKAGE_NAME.fullmatch(package):
+                if port in ports:
+                    raise WorkbenchError(
+                        f"Line {node.lineno} of {file} uses the port {port} in a way that gpubench "
+                        "did not write. Take that out by hand, and try again."
+                    )
 
 
 class _Editor:
     """Edits go from the bottom of the file up, so that the tree's line numbers hold."""
 
-    def __init__(self, file: str, text: str, module: str) -> None:
-        self.lines = io.StringIO(text, newline="").readlines()
+    def __init__(
+        self, file: str, lines: list[str], package: str, own_modules: Collection[str]
+    ) -> None:
+        self._own_modules = own_modules
+        self.lines, text = lines, with_gaps(lines)
         self._source = SourceFile(file, io.StringIO(text, newline=None).read())
-        self._module = module
-        first = self.lines[0]
-        self._newline = first[len(first.rstrip("\r\n")) :] or "\n"
-        tree = self._source.tree
-        indents = (self._indent_of(n.lineno) for n in ast.walk(tree) if isinstance(n, ast.stmt))
+        self._package, self._newline = package, newline_of(text)
+        tree = parsed(with_gaps(without_ports(text)))
+        indents = (
+            self._indent_of(n.lineno)
+            for n in ast.walk(self._source.tree)
+            if isinstance(n, ast.stmt)
+        )
         self._unit = next(filter(None, indents), "    ")
         names = {getattr(n, "id", None) or getattr(n, "arg", None) for n in ast.walk(tree)}
         self._variable = "ported"
         while self._variable in names:
             self._variable += "_"
 
-    def add_switch(self, item: Chosen) -> None:
+    def add_switch(self, item: Chosen, given: Sequence[str]) -> None:
         found = self._source.function_at(item.region.first_line)
         if item.region.kind == "span" or found is None:
-            self._wrap_span(item)
+            self._wrap_span(item, given)
         elif numba_use(self._source, item.region) == "jit":
-            self._decorate(item, found[1])
+            line = found[1].decorator_list[-1].lineno
+            self._insert(line - 1, self._indent_of(line), [f"@{self._switch(item)}.before"])
         else:
-            self._open_function(item, found[1])
+            at, indent = self._start_of_body(found[1])
+            test = self._call(f"if {self._variable} := ", item, given, indent)
+            self._insert(at, indent, [*test, f"{self._unit}return {self._variable}.result"])
 
-    def add_import(self, statements: list[str], before_line: int) -> None:
-        """After the file's opening imports, as far as they come before that line."""
-        end = 0
+    def add_import(self, importing: str, accelerators: Sequence[Chosen], before_line: int) -> None:
+        """Among the file's opening imports, as far as they come before that line."""
+        earlier = package_imports(self._source.tree)
+        if any(name == self._package and node.lineno < before_line for node, name in earlier):
+            return
+        statements = [importing, *(f"{self._switch(each)}.activate()" for each in accelerators)]
+        rank, opening = self._rank(ast.parse(importing).body[0]), self._opening(before_line)
+        blank = [] if notebook_of(self._source.path) else [""]
+        later = [node for node in opening if self._rank(node) > rank]
+        if later and self._rank(later[0])[0] == rank[0]:
+            self._insert(later[0].lineno - 1, "", statements)
+        elif above := [node for node in opening if not later or node.lineno < later[0].lineno]:
+            is_apart = self._rank(above[-1])[0] != rank[0]
+            self._insert(last_line(above[-1]), "", [*blank * is_apart, *statements])
+        else:  # keep a `#!` line and a coding line where they must be
+            first = self._source.tree.body[0]
+            end = first_line(first) - 1
+            while end > 2 and self.lines[end - 1].startswith("#"):
+                end -= 1
+            gap = 2 if isinstance(first, FunctionNode | ast.ClassDef) else 1
+            self._insert(end, "", [*statements, *blank * gap])
+
+    def _opening(self, before_line: int) -> list[ast.stmt]:
+        found = []
         for index, node in enumerate(self._source.tree.body):
             is_future = isinstance(node, ast.ImportFrom) and node.module == "__future__"
             is_import = isinstance(node, ast.Import | ast.ImportFrom) and node.lineno < before_line
             if is_future or is_import or (index == 0 and _is_docstring(node)):
-                end = last_line(node)
+                found.append(node)
             elif node.lineno >= before_line or not isinstance(node, ast.Assign | ast.Expr):
                 break
-        if not end:  # keep a `#!` line and a coding line where they must be
-            end = first_line(self._source.tree.body[0]) - 1
-            while end > 2 and self.lines[end - 1].startswith("#"):
-                end -= 1
-        self._insert(end, "", statements)
+        return found
 
-    def _open_function(self, item: Chosen, function: FunctionNode) -> None:
-        at, indent = self._start_of_body(function)
-        if item.port.mode == "user":
-            arguments = _forwarded(function.args)
-        else:
-            # Python refuses a name that is used above its `global` statement.
-            late = liveness.declared_outer(n for n in function.body if n.lineno > at)
-            arguments = [f"globals()[{n!r}]" if n in late else n for n in item.port.arguments]
-        test = self._call(f"if {self._variable} := ", item, arguments, indent)
-        self._insert(at, indent, [*test, f"{self._unit}return {self._variable}.result"])
+    def _rank(self, node: ast.stmt) -> tuple[int, bool, int, str]:
+        """As isort has it: libraries, then the project's modules, then relative imports."""
+        if not isinstance(node, ast.Import | ast.ImportFrom):
+            return 0, False, 0, ""
+        level, module = getattr(node, "level", 0), getattr(node, "module", node.names[0].name) or ""
+        is_own = module.partition(".")[0] in {*self._own_modules, self._package}
+        return 2 if level else int(is_own), isinstance(node, ast.ImportFrom), -level, module.lower()
 
     def _start_of_body(self, function: FunctionNode) -> tuple[int, str]:
         """The index and indentation for a line below the docstring and the declarations."""
@@ -130,20 +166,12 @@ class _Editor:
             at -= 1  # a comment stays with the statement below it
         return at, self._indent_of(first_line(body[0]))
 
-    def _decorate(self, item: Chosen, function: FunctionNode) -> None:
-        parameters = liveness.parameters(function)
-        passed = parameters if item.port.mode == "user" else item.port.arguments
-        chooser = f"lambda {', '.join(parameters)}: [{', '.join(passed)}]"
-        line = function.decorator_list[-1].lineno
-        self._insert(line - 1, self._indent_of(line), [f"@{self._switch(item)}.before({chooser})"])
-
-    def _wrap_span(self, item: Chosen) -> None:
+    def _wrap_span(self, item: Chosen, arguments: Sequence[str]) -> None:
         region = item.region
-        first, last = region.first_line - 1, region.last_line
-        indent = self._indent_of(region.first_line)
-        arguments = region.inputs if item.port.mode == "user" else item.port.arguments
-        in_strings = (index - first for index in string_continuations(self._source.tree))
-        self.lines[first:last] = indented(self.lines[first:last], self._unit, in_strings)
+        first, indent = region.first_line - 1, self._indent_of(region.first_line)
+        for index in set(range(first, region.last_line)) - string_continuations(self._source.tree):
+            if self.lines[index].strip():
+                self.lines[index] = self._unit + self.lines[index]
         if not region.outputs:
             self._insert(first, indent, self._call("if not ", item, arguments, indent))
             return
@@ -154,13 +182,15 @@ class _Editor:
         )
 
     def _switch(self, item: Chosen) -> str:
-        return f"{self._module}.{item.name}"
+        return f"{self._package}.{item.name}"
 
     def _call(self, opening: str, item: Chosen, arguments: Sequence[str], indent: str) -> list[str]:
         start, listed = f"{opening}{self._switch(item)}(", ", ".join(arguments)
         if len(f"{indent}{start}{listed}):") <= LINE_WIDTH:
             return [f"{start}{listed}):"]
-        return [start, self._unit + listed, "):"]
+        if len(f"{indent}{self._unit}{listed}") <= LINE_WIDTH:
+            return [start, self._unit + listed, "):"]
+        return [start, *(f"{self._unit}{name}," for name in arguments), "):"]
 
     def _indent_of(self, line: int) -> str:
         text = self._source.lines[line - 1]
@@ -176,13 +206,3 @@ def _is_docstring(node: ast.stmt) -> bool:
 
 def _is_preamble(node: ast.stmt) -> bool:
     return _is_docstring(node) or isinstance(node, ast.Global | ast.Nonlocal)
-
-
-def _forwarded(given: ast.arguments) -> list[str]:
-    """The arguments that pass a function's own on to another."""
-    return [
-        *(parameter.arg for parameter in (*given.posonlyargs, *given.args)),
-        *([f"*{given.vararg.arg}"] if given.vararg else []),
-        *(f"{parameter.arg}={parameter.arg}" for parameter in given.kwonlyargs),
-        *([f"**{given.kwarg.arg}"] if given.kwarg else []),
-    ]

@@ -42,8 +42,13 @@ def edited(notebook: bytes, name: str, edited_script: bytes) -> bytes:
     for cell, old, new in zip(cells, before, after, strict=True):
         if old != new:
             cell["source"] = _as_source(_edited_cell("".join(cell["source"]), old, new))
+    # The cell that held only the import goes with it.
+    emptied = [
+        id(c) for c, old in zip(cells, before, strict=True) if old.strip() and c["source"] == [""]
+    ]
     if opening := [line for line in _lines(new_prologue) if line not in _lines(prologue)]:
         document["cells"].insert(document["cells"].index(cells[0]), _new_cell(opening, cells[0]))
+    document["cells"] = [cell for cell in document["cells"] if id(cell) not in emptied]
     return _saved_like(notebook, document)
 
 
@@ -56,9 +61,9 @@ def _edited_cell(source: str, old: str, new: str) -> list[str]:
     unindented = ([line.lstrip() for line in side] for side in (old_lines, lines))
     for was_at, is_at, count in _matching(*unindented):
         for offset in range(count):
-            indent = lines[is_at + offset].removesuffix(old_lines[was_at + offset])
+            indent = lines[is_at + offset].removesuffix(old_lines[was_at + offset].lstrip())
             if written[was_at + offset] != old_lines[was_at + offset]:
-                lines[is_at + offset] = indent + written[was_at + offset]
+                lines[is_at + offset] = indent + written[was_at + offset].lstrip()
     magic = lines[:1] if lines[0].startswith("%%") else []
     return [*magic, *futures, *lines[len(magic) :]]
 

@@ -4,15 +4,18 @@ import difflib
 import io
 import itertools
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
-from workbench.apply import edits, notebook, support
-from workbench.apply.choice import Chosen, Selection, choose
+from workbench.apply import edits, notebook
+from workbench.apply.choice import Chosen, Selection, choose, free_name
+from workbench.apply.installed import Installed, code_now, package_at, ports_in, project_file
 from workbench.apply.layout import Layout
-from workbench.check.startup_limits import StartupLimits
+from workbench.apply.package import INDEX, Package, Settings
+from workbench.apply.settings import switch_settings
 from workbench.errors import WorkbenchError
+from workbench.guest.unpatch import PACKAGE, see_through, with_gaps, without_ports
 from workbench.record.store import Run
 
 
@@ -20,14 +23,16 @@ from workbench.record.store import Run
 class Change:
     file: str  # relative to the project
     before: bytes | None  # None for a new file
-    after: bytes
+    after: bytes | None  # None for one that is deleted
 
 
 @dataclass(frozen=True)
 class Patch:
     ports: tuple[Chosen, ...]
-    changes: tuple[Change, ...]  # the new module first
-    scripts: tuple[Change, ...] = ()  # what runs in place of a changed notebook, to verify it
+    changes: tuple[Change, ...]  # in an order that leaves the program able to run after each
+    # What verifying runs: the changed files, a notebook's script, and the whole of the package.
+    staged: Mapping[str, bytes] = field(default_factory=dict)
+    taken_out: tuple[Installed, ...] = ()  # ports of an earlier patch
 
     @property
     def diff(self) -> bytes:
@@ -41,84 +46,163 @@ def build_patch(run: Run, project: Path, selection: Selection | None = None) -> 
 
 
 def patch_for(run: Run, project: Path, chosen: Sequence[Chosen]) -> Patch:
-    layout = Layout(run)
-    ports = [_importing_if_in_program(run, layout, item) for item in chosen]
-    by_file: dict[str, list[Chosen]] = {}
-    for item in ports:
-        # An accelerator must start before any of the program's imports.
-        first = layout.first_to_run() if item.port.mode == "accelerator" else None
-        by_file.setdefault(first or item.region.file, []).append(item)
-    originals = {file: _unchanged_source(run, project, file) for file in sorted(by_file)}
-    folder, in_package = layout.home_for(list(by_file))
-    names = (support.MODULE + (f"_{n}" if n > 1 else "") for n in itertools.count(1))
-    module = next(name for name in names if not os.path.lexists(project / folder / f"{name}.py"))
-    text = support.support_module(ports, layout.script_name(), StartupLimits.of(run))
-    changes = [Change(str(folder / f"{module}.py"), None, text.encode())]
-    scripts = []
-    for file, before in originals.items():
-        depth = len(PurePosixPath(file).parts) - len(folder.parts)
-        importing = f"from {'.' * depth} import {module}" if in_package else f"import {module}"
-        after = edits.edited(before, file, by_file[file], module, importing)
-        change = Change(file, before, after)
-        if name := notebook.notebook_of(file):
-            change = _notebook_change(project, name, change)
-            scripts.append(Change(file, before, notebook.script_of(change.after, name)))
-        changes.append(change)
-    return Patch(tuple(ports), tuple(changes), tuple(scripts))
+    """It replaces the program's earlier ports of the same code, and those that are stale."""
+    layout = Layout(run, project)
+    files = {item.name: _file_for(layout, item) for item in chosen}
+    for file in sorted({*files.values()}):
+        _require_unchanged(run, project, file)
+    packages = {
+        folder: package
+        for file in run.source_files()
+        if (folder := layout.package_imported_by(file)) and (package := package_at(project, folder))
+    }
+    homes = {}
+    for home, sharing in layout.homes_for(sorted({*files.values()})).items():
+        package = _package_in(project, home)
+        packages.setdefault(package.folder, package)
+        for file in sharing:
+            earlier = layout.package_imported_by(file)
+            homes[file] = earlier if earlier and earlier in packages else package.folder
+
+    earlier_ports = [port for package in packages.values() for port in ports_in(project, package)]
+    gone = [port for port in earlier_ports if _is_replaced(run, port, chosen)]
+    taken = {port.name for port in earlier_ports if port not in gone}
+    added: list[_Added] = []
+    for item in chosen:
+        file, folder = files[item.name], homes[files[item.name]]
+        taken.add(name := free_name(item.name, taken))
+        item = replace(_importing_if_in_program(run, layout, item), name=name)
+        settings = switch_settings(run, item, folder.parent, layout.script_name())
+        settings.setdefault("files", [os.path.relpath(file, folder.parent)])
+        added.append(_Added(item, settings, file, folder, layout.import_of(folder, file)))
+    return _patch(project, packages.values(), gone, added)
 
 
-def project_file(project: Path, file: str) -> Path:
-    """A path inside the project. Runs come from other people, so links and `..` are refused."""
-    path = (project / file).resolve()
-    if not path.is_relative_to(project.resolve()):
-        raise WorkbenchError(f"{file} is outside the project {project}, so it is not patched.")
-    return path
+def removal(project: Path, packages: Collection[Package], ports: Sequence[Installed]) -> Patch:
+    """The patch that takes those ports out."""
+    return _patch(project, packages, ports, [])
 
 
-def _unchanged_source(run: Run, project: Path, file: str) -> bytes:
+@dataclass(frozen=True)
+class _Added:
+    item: Chosen
+    settings: Settings
+    file: str  # which gets its switch
+    package: PurePosixPath
+    importing: str
+
+
+def _patch(
+    project: Path, packages: Collection[Package], gone: Sequence[Installed], added: Sequence[_Added]
+) -> Patch:
+    written: list[Change] = []
+    deleted: list[Change] = []
+    staged: dict[str, bytes] = {}
+    for package in packages:
+        names = [port.name for port in gone if port.package == package.folder]
+        new = [(each.item, each.settings) for each in added if each.package == package.folder]
+        if not (names or new):
+            continue
+        files = package.changed(names, new).files
+        staged |= {str(package.folder / name): content for name, content in files.items()}
+        for name in sorted({*package.files, *files}, key=lambda name: (name == INDEX, name)):
+            change = Change(str(package.folder / name), package.files.get(name), files.get(name))
+            if change.before != change.after:
+                (deleted if change.after is None else written).append(change)
+    for file in sorted({*(each.file for each in added), *(port.file for port in gone)}):
+        written += _edit(project, file, gone, [each for each in added if each.file == file], staged)
+    ports = tuple(each.item for each in added)
+    return Patch(ports, (*written, *deleted), staged, tuple(gone))
+
+
+def _edit(
+    project: Path,
+    file: str,
+    gone: Sequence[Installed],
+    added: Sequence[_Added],
+    staged: dict[str, bytes],
+) -> Iterator[Change]:
+    name = notebook.notebook_of(file)
+    if not (path := project_file(project, name or file)).is_file():
+        return
+    ports = [(each.item, each.settings.get("given", ())) for each in added]
+    replaced = [port.name for port in gone if port.file == file]
+    importing = added[0].importing if added else ""
+    near = (
+        entry for folder in {project, path.parent, project / "src"} for entry in folder.glob("*")
+    )
+    own = {entry.stem for entry in near if entry.suffix == ".py" or (entry / INDEX).is_file()}
+    before = path.read_bytes()
+    after = staged[file] = edits.edited(
+        code_now(project, file), file, replaced, ports, importing, own
+    )
+    if name:
+        after = notebook.edited(before, name, after)
+        staged[file] = notebook.script_of(after, name)
+    if after != before:
+        yield Change(name or file, before, after)
+
+
+def _file_for(layout: Layout, item: Chosen) -> str:
+    """An accelerator must start before any of the program's imports."""
+    return (item.port.mode == "accelerator" and layout.first_to_run()) or item.region.file
+
+
+def _package_in(project: Path, home: PurePosixPath) -> Package:
+    """The one that is there, or an empty one under a name that is free."""
+    for number in itertools.count(1):
+        folder = home / (PACKAGE + (f"_{number}" if number > 1 else ""))
+        if package := package_at(project, folder):
+            return package
+        # Version control leaves the caches of a package that it takes out.
+        if not (os.path.lexists(project / f"{folder}.py") or any((project / folder).rglob("*.py"))):
+            break
+    return Package(folder)
+
+
+def _is_replaced(run: Run, port: Installed, chosen: Sequence[Chosen]) -> bool:
+    if port.change:
+        return port.file in run.source_files()  # the others belong to another program
+    return any(
+        item.name == port.name
+        if item.port.mode == "accelerator"
+        else item.region.file == port.file
+        and any(
+            at.start <= item.region.last_line and item.region.first_line < at.stop
+            for at in port.lines
+        )
+        for item in chosen
+    )
+
+
+def _require_unchanged(run: Run, project: Path, file: str) -> None:
     copy = run.source_path(file)
     if not copy.is_file():
         raise WorkbenchError(f"The run has no copy of {file}. Profile the program again.")
-    if _code_now(project, file) != copy.read_bytes():
+    if see_through(code_now(project, file)) != copy.read_bytes():
         raise WorkbenchError(
             f"{notebook.notebook_of(file) or file} has changed since the run, so the ports may no "
             "longer match it. Profile the program again, or if the change is this run's patch, "
             "use `gpubench apply --undo`."
         )
-    return copy.read_bytes()
-
-
-def _code_now(project: Path, file: str) -> bytes:
-    """Of a notebook only the code counts: running it changes its outputs."""
-    name = notebook.notebook_of(file)
-    path = project_file(project, name or file)
-    if not path.is_file():
-        raise WorkbenchError(f"There is no {path}. Say where the project is with --project.")
-    return notebook.script_of(path.read_bytes(), name) if name else path.read_bytes()
-
-
-def _notebook_change(project: Path, name: str, script: Change) -> Change:
-    before = project_file(project, name).read_bytes()
-    return Change(name, before, notebook.edited(before, name, script.after))
 
 
 def _importing_if_in_program(run: Run, layout: Layout, item: Chosen) -> Chosen:
     """A user's port that is in one of the program's own files is imported, not copied."""
-    if item.port.mode != "user" or item.port.body != run.project()[item.region.file].text:
+    text = run.project()[item.region.file].text
+    if item.port.mode != "user" or with_gaps(without_ports(item.port.body)) != text:
         return item
     body = f"from {layout.module_name(item.region.file)} import {item.port.entry}\n"
+    body += f'\n__all__ = ["{item.port.entry}"]\n'
     return replace(item, port=replace(item.port, body=body))
 
 
 def _file_diff(change: Change) -> bytes:
     # With no `diff --git` line, git takes the paths as relative to the folder that it is run in.
     old_name = b"/dev/null" if change.before is None else _diff_name("a", change.file)
-    before, after = (
-        io.BytesIO(content).readlines() for content in (change.before or b"", change.after)
-    )
-    lines = difflib.diff_bytes(
-        difflib.unified_diff, before, after, old_name, _diff_name("b", change.file)
-    )
+    new_name = b"/dev/null" if change.after is None else _diff_name("b", change.file)
+    before, after = (io.BytesIO(each or b"").readlines() for each in (change.before, change.after))
+    lines = difflib.diff_bytes(difflib.unified_diff, before, after, old_name, new_name)
     return b"".join(
         line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n"
         for line in lines

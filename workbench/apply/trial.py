@@ -118,6 +118,7 @@ class Baseline:
     ) -> tuple[SandboxedRun, Outcome]:
         shared = {"project": str(self.options.project.resolve()), "seed": self._seeded}
         variables = {
+            "GPUBENCH_PORTS": "off",
             **env,
             SETTINGS_VARIABLE: json.dumps({**shared, **settings}),
             "PYTHONHASHSEED": os.environ.get("PYTHONHASHSEED", "0"),
@@ -166,9 +167,10 @@ class Trial:
         self._turns = Turns(lock, TURN_PATIENCE_S, baseline.progress)
 
     def compare(
-        self, message: str, ports: str = "on", *, timed: bool = False
+        self, message: str, ports: str = "", *, timed: bool = False
     ) -> tuple[Agreement, Outcome]:
-        """Run the patched program, with those ports switched on, against the original."""
+        """Run the patched program against the original, with those ports on, or its new ones."""
+        ports = ports or ",".join(item.name for item in self._patch.ports)
         baseline, original = self._baseline, self._baseline.original
         baseline.progress.say(message)
         env = {"GPUBENCH_PORTS": ports, "GPUBENCH_PORTS_LOG": str(self._log)}
@@ -197,12 +199,12 @@ class Trial:
 
     def _stage(self) -> dict[str, str]:
         staged = {}
-        for change in (*self._patch.changes, *self._patch.scripts):
-            path = self._run.path(STAGE, "project", change.file)
-            if not path.exists() or path.read_bytes() != change.after:
+        for file, content in self._patch.staged.items():
+            path = self._run.path(STAGE, "project", file)
+            if not path.exists() or path.read_bytes() != content:
                 with self._run.replacing(path) as temporary:
-                    temporary.write_bytes(change.after)
-            staged[str((self._options.project / change.file).resolve())] = str(path)
+                    temporary.write_bytes(content)
+            staged[str((self._options.project / file).resolve())] = str(path)
         return staged
 
 

@@ -14,8 +14,8 @@ from workbench.disk import full_disk
 from workbench.errors import Cancelled, WorkbenchError
 
 COMMANDS = (
-    "run", "tui", "profile", "check", "apply", "report", "compare", "runs", "doctor", "example",
-    "completion",
+    "run", "tui", "profile", "check", "apply", "ports", "report", "compare", "runs", "doctor",
+    "example", "completion",
 )  # fmt: skip
 BROKEN_PIPE_STATUS = 141
 

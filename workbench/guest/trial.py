@@ -19,6 +19,7 @@ from typing import Any
 
 from .code_hooks import substitute_code
 from .facts import project_path
+from .unpatch import PACKAGE_NAME
 
 SETTINGS_VARIABLE = "GPUBENCH_TRIAL"
 CLOCKS = ("time", "perf_counter", "monotonic", "process_time")
@@ -30,7 +31,7 @@ def install() -> None:
     if "files" in settings:
         staged = _StagedFiles(settings["files"])
         substitute_code(staged.code_for)
-        sys.meta_path.append(staged)
+        sys.meta_path.insert(0, staged)  # ahead of the package of an earlier patch
     if settings["seed"]:  # a program that takes no seed then gives the same numbers in each run
         random.seed(0)
         vars(secrets)["randbits"] = random.Random(0).getrandbits  # where NumPy gets its seeds
@@ -57,9 +58,11 @@ class _StagedFiles:
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: object = None
     ) -> importlib.machinery.ModuleSpec | None:
-        """Finds the patch's new module only where Python would, once it is written."""
+        """Finds the patch's package only where Python would, once it is written."""
+        if not PACKAGE_NAME.fullmatch(package := name.rpartition(".")[2]):
+            return None
         for folder in sys.path if path is None else path:
-            if staged := self._staged(os.path.join(folder, f"{name.rpartition('.')[2]}.py")):
+            if staged := self._staged(os.path.join(folder, package, "__init__.py")):
                 return importlib.util.spec_from_file_location(name, staged)
         return None
 

@@ -4,6 +4,7 @@ import os
 import re
 from pathlib import Path
 
+from workbench.guest.unpatch import PACKAGE_NAME
 from workbench.guest_command import GUEST_FOLDER
 
 OURS = "gpubench"  # the library of our own code in the program, such as a capture
@@ -24,6 +25,8 @@ def name_file(file: str, project: Path, cwd: Path, run_folder: Path) -> tuple[st
     if not os.path.isfile(cwd / file):
         return os.path.basename(file), GENERATED
     path = (cwd / file).resolve()
+    if package := next(filter(_is_patch, path.parents[:2]), None):
+        return f"{OURS}/{path.relative_to(package.parent)}", OURS
     if is_own_file(path, project):
         return str(path.relative_to(project)), None
     return _in_library(str(path.relative_to(import_root(path))))
@@ -31,7 +34,11 @@ def name_file(file: str, project: Path, cwd: Path, run_folder: Path) -> tuple[st
 
 def is_own_file(path: Path, project: Path) -> bool:
     """Whether it is in the project, and not in an environment that is kept there."""
-    if not path.is_relative_to(project) or is_installed(path):
+    if (
+        not path.is_relative_to(project)
+        or is_installed(path)
+        or any(map(_is_patch, path.parents[:2]))
+    ):
         return False
     folders = [project / folder for folder in path.relative_to(project).parents[:-1]]
     return not any(is_environment(folder) for folder in folders)
@@ -49,6 +56,10 @@ def import_root(path: Path) -> Path:
     """The folder that holds the file's outermost package."""
     packages = (folder for folder in path.parents if not os.path.exists(folder / "__init__.py"))
     return next(packages, path.parent)
+
+
+def _is_patch(folder: Path) -> bool:
+    return bool(PACKAGE_NAME.fullmatch(folder.name)) and os.path.isdir(folder / "_runtime")
 
 
 def _in_library(relative: str) -> tuple[str, str]:

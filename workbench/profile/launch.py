@@ -7,6 +7,7 @@ from typing import Protocol
 
 from workbench.errors import WorkbenchError
 from workbench.profile.control import hold_lock
+from workbench.profile.earlier_patch import notes_on_earlier_patch
 from workbench.profile.notebook import NOTEBOOK_SUFFIX, write_script
 from workbench.profile.options import LaunchOptions
 from workbench.profile.program import default_python, own_main_files, resolve_target
@@ -40,6 +41,7 @@ def prepare(options: LaunchOptions) -> Run:
     info = _choose_sampler(RunInfo(FORMAT, target, datetime.now(UTC).isoformat()), options)
     if target.argv[0].endswith(NOTEBOOK_SUFFIX):
         info = replace(info, notes=info.notes + write_script(Path(target.cwd, target.argv[0])))
+    info = replace(info, notes=info.notes + notes_on_earlier_patch(target))
     if rank := current_rank():
         run = join_run(options.out, rank, info)
     else:

@@ -90,6 +90,7 @@ class LocalRecording:
 
     def _environment(self, info: RunInfo, options: LaunchOptions) -> dict[str, str]:
         env = {**os.environ, **options.env, "GPUBENCH_RECORDER_PID": str(os.getpid())}
+        env["GPUBENCH_PORTS"] = "off"  # of a patched program, it is the original that is ported
         hooks = list(filter(None, options.env.get(HOOKS_VARIABLE, "").split(",")))
         if info.sampler == SELF_SAMPLER:
             self._spool.mkdir()

@@ -1,10 +1,15 @@
-"""Copies the user's files into the run as first seen, with the project modules that they import."""
+"""Copies the user's files into the run as first seen, with the project modules that they import.
+
+The lines of an earlier patch are left blank in the copies.
+"""
 
 import ast
+import itertools
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from workbench.guest.unpatch import see_through
 from workbench.profile.file_names import import_root, is_own_file
 from workbench.profile.hotspots.places import parsed_source
 from workbench.record.store import Run
@@ -25,7 +30,10 @@ class SourceKeeper:
         self._seen: dict[str, None] = {}
 
     def keep(self, files: Iterable[str]) -> None:
-        """Save these project files, unless the run has them, and all that they import."""
+        """Save these project files, unless the run has them, and all that they import.
+
+        The lines of an earlier patch are left blank in the copies.
+        """
         pending = list(files)
         while pending:
             file = pending.pop()
@@ -46,7 +54,7 @@ class SourceKeeper:
         path = self._project / file
         try:
             if path.stat().st_size <= MAX_SOURCE_BYTES and len(self._seen) < MAX_SOURCE_FILES:
-                self._run.save_source(file, path.read_bytes())
+                self._run.save_source(file, see_through(path.read_bytes()))
                 return True
         except OSError:  # it is gone, or the disk is full: try again when it is next sampled
             return False
@@ -56,6 +64,10 @@ class SourceKeeper:
     def _imported_files(self, file: str) -> Iterator[str]:
         path = self._project / file
         self._roots.update(dict.fromkeys([path.parent, import_root(path)]))
+        packages = itertools.takewhile(Path.is_file, (f / "__init__.py" for f in path.parents))
+        yield from (
+            str(p.relative_to(self._project)) for p in packages if is_own_file(p, self._project)
+        )
         for level, module in imported_modules(self._run.source_path(file).read_bytes()):
             for root in path.parents[level - 1 : level] if level else self._roots:
                 for found in module_files(root, module):

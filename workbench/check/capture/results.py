@@ -14,6 +14,7 @@ from workbench.guest.capture.choice import SavedCall, duration_class
 from workbench.guest.capture.pickling import SOURCES_FOLDER
 from workbench.guest.capture.save import CALL_FILE
 from workbench.guest.capture.watch import ERROR_FILE, Tally
+from workbench.guest.unpatch import see_through
 from workbench.profile.page_faults import faulted_more
 from workbench.record.store import FACTS_FILE, Run
 
@@ -76,7 +77,7 @@ def edited_sources(run: Run, project: Path) -> list[str]:
         file
         for file in run.source_files()
         if not (project / file).is_file()
-        or (project / file).read_bytes() != run.source_path(file).read_bytes()
+        or see_through((project / file).read_bytes()) != run.source_path(file).read_bytes()
     ]
 
 
@@ -92,7 +93,7 @@ def _keep_sources(run: Run, records: dict[Path, _CallRecord]) -> str | None:
                     return f"{file} has changed since the run. Profile the program again"
             elif record.failure and (project / file).resolve().is_relative_to(project):
                 with contextlib.suppress(OSError):
-                    run.save_source(file, (project / file).read_bytes())
+                    run.save_source(file, see_through((project / file).read_bytes()))
     return None
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from ..facts import global_names, outer_values
+from ..unpatch import see_through
 from .request import Request, span_code
 
 
@@ -60,6 +61,6 @@ def dispatcher_entry(dispatcher: Any, args: Any, options: Any) -> Entry:
 @functools.cache
 def _span(project: str, file: str, first: int, last: int) -> tuple[types.CodeType, tuple[str, ...]]:
     """Its code, and the names that it assigns."""
-    code = span_code(Path(project, file).read_bytes(), file, first, last)
+    code = span_code(see_through(Path(project, file).read_bytes()), file, first, last)
     assigned = {i.argval for i in dis.get_instructions(code) if i.opname == "STORE_NAME"}
     return code, tuple(sorted(assigned))

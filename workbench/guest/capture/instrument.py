@@ -9,29 +9,34 @@ import ast
 import gc
 import os
 import types
+from pathlib import Path
 from typing import Any
 
+from ..unpatch import see_through
 from .rebuild import code_by_place, nested_code
 from .request import Request, find_span
 
 WATCH = "__gpubench_watch__"  # a built-in, so that it follows functions into other processes
+_LIBRARY = os.path.join(os.path.dirname(os.path.realpath(ast.__file__)), "")
 
 requests: dict[str, Request] = {}  # by folder
 
 
 def instrumented(path: str) -> types.CodeType | None:
-    """The code of a file that holds requested regions."""
+    """The code of a file that holds requested regions, or a patch's lines, which are left out."""
     real = os.path.realpath(path)
     here = [r for r in requests.values() if os.path.realpath(f"{r.project}/{r.file}") == real]
-    if not here:
+    if not here and (real.startswith(_LIBRARY) or "-packages/" in real):
         return None
     try:
-        with open(path, "rb") as file:
-            tree = ast.parse(file.read(), path)
+        source = Path(path).read_bytes()
+        if (original := see_through(source)) is source and not here:
+            return None
+        tree = ast.parse(original, path)
         for request in sorted(here, key=lambda r: r.last_line - r.first_line):
             _add_watch(tree, request)
         return compile(tree, path, "exec", dont_inherit=True)
-    except (SyntaxError, LookupError):  # edited meanwhile: Python reports it as it would
+    except (OSError, SyntaxError, LookupError):  # edited meanwhile: Python reports it as it would
         return None
 
 
@@ -53,8 +58,8 @@ def instrument_running(request: Request) -> list[Any]:
 def remove_watch(request: Request, code: types.CodeType) -> None:
     """Give the functions that run `code` their speed back."""
     requests.pop(request.folder, None)
-    with open(code.co_filename, "rb") as file:
-        plain = code_by_place(file.read(), code.co_filename)["<module>", 1][0]
+    source = see_through(Path(code.co_filename).read_bytes())
+    plain = next(iter(code_by_place(source, code.co_filename).values()))[0]
     replacement = instrumented(code.co_filename) or plain
     for function in gc.get_referrers(code):
         if isinstance(function, types.FunctionType):

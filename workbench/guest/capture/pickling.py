@@ -16,6 +16,7 @@ from typing import Any, BinaryIO
 
 from ..boot import load_package
 from ..facts import global_names, is_a, project_path
+from ..unpatch import see_through
 from . import rebuild
 from .randomness import global_generator, global_generator_ids
 
@@ -99,7 +100,7 @@ class ValueWriter:
 
     def keep_source(self, file: str) -> bytes:
         if file not in self.sources:
-            self.sources[file] = Path(self._project, file).read_bytes()
+            self.sources[file] = see_through(Path(self._project, file).read_bytes())
         return self.sources[file]
 
     def finish(self) -> None:

@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from ..facts import global_names
+from ..unpatch import see_through
 
 MAIN = "__main__"
 _DEFINITIONS = (
@@ -160,7 +161,7 @@ def _define(module: types.ModuleType, name: str) -> object:
 @functools.cache
 def _definitions(file: str) -> dict[str, ast.stmt]:
     found: dict[str, ast.stmt] = {}
-    for statement in ast.parse(Path(file).read_bytes()).body:
+    for statement in ast.parse(see_through(Path(file).read_bytes())).body:
         if isinstance(statement, (ast.FunctionDef, ast.ClassDef)):
             found[statement.name] = statement
         elif isinstance(statement, _DEFINITIONS):

@@ -1,0 +1,81 @@
+"""Whether a port may take a call: its source is unchanged, and no warning is to be raised."""
+
+import importlib.util
+import sys
+import warnings
+from collections.abc import Mapping
+from types import CodeType
+from typing import Any
+
+from ports.source.digests import definitions_at, file_digest
+from workbench.apply.runtime.identity import Saved, Scope, Unlike, any_passes, once_each
+from workbench.apply.runtime.running import Origin, region_change, source_in, source_of
+
+_QUIET = {"ignore", "warn"}
+_ABOUT_DATA = (
+    RuntimeWarning,
+    UserWarning,
+)  # what numeric libraries say of an overflow and its like
+
+
+class Checks:
+    def __init__(self, port: str, origin: Origin, saved: Saved) -> None:
+        self._port, self._origin, self._saved = port, origin, saved
+        self._scopes = [Scope(each, saved).check_names for each in origin["calls"]]
+        self._region_change = once_each(self._examine)
+        self._filters: list[Any] | None = None
+
+    def obstacle(
+        self, code: CodeType, own: Mapping[str, Any], outer: Mapping[str, Any]
+    ) -> Unlike | None:
+        try:
+            if change := self._region_change(code):
+                return Unlike(change, True)
+            any_passes(self._scopes, own, outer)
+        except Unlike as unlike:
+            return unlike.with_traceback(None)
+        except Exception as error:  # such as from an object that answers oddly
+            return Unlike(f"its source could not be checked ({type(error).__name__}: {error})")
+        return self._wants_errors()
+
+    def _examine(self, code: CodeType) -> str | None:
+        origin = self._origin
+        if (source := source_of(code, self._saved.values())) is None:
+            return f"the source of {origin['title']} is not as it is running"
+        holder: list[object] = [
+            *definitions_at(source.tree, code.co_name, code.co_firstlineno)
+        ] or [source.tree]
+        here = [s for s in source.sites if s.port == self._port and source.holder_of(s) in holder]
+        changes = [region_change(source, site, origin) for site in here]
+        changes += [] if here else [f"{origin['title']} has changed"]
+        changes += [
+            f"`{name}` is now a local variable"
+            for name in code.co_freevars
+            if name in origin["outer"]
+        ]
+        for file, expected in origin.get("whole files", {}).items():
+            text = importlib.util.decode_source(self._saved.get(file, b""))
+            if file_digest(source_in(text).tree) != expected:
+                changes.append(f"{file} has changed")
+        return next(filter(None, changes), None)
+
+    def _wants_errors(self) -> Unlike | None:
+        """A port goes on where NumPy would warn, so it cannot raise, call back or log there."""
+        geterr = getattr(sys.modules.get("numpy"), "geterr", None)
+        if geterr and not _QUIET.issuperset(geterr().values()):
+            return Unlike("NumPy is set to act on float errors")
+        filters = getattr(warnings, "_get_filters", lambda: warnings.filters)()
+        if filters != self._filters:
+            if any(_raises(filters, category) for category in _ABOUT_DATA):
+                return Unlike("warnings are errors")
+            self._filters = list(filters)
+        return None
+
+
+def _raises(filters: Any, category: type[Warning]) -> bool:
+    for action, message, kind, module, line in filters:
+        if action == "error" and (issubclass(category, kind) or issubclass(kind, category)):
+            return True
+        if issubclass(category, kind) and not (message or module or line):
+            return False
+    return False
