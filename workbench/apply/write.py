@@ -13,7 +13,7 @@ from workbench.apply.choice import Selection
 from workbench.apply.installed import project_file
 from workbench.apply.patch import Patch, build_patch, patch_for
 from workbench.apply.trial import NotVerified
-from workbench.apply.verify import REAL_GAIN, TRIFLE_S, Verified, verify
+from workbench.apply.verify import REAL_GAIN, SHORT_RUN_S, Verified, verify
 from workbench.check.capture.results import edited_sources
 from workbench.check.job import CheckOptions
 from workbench.errors import WorkbenchError
@@ -118,10 +118,9 @@ def _unless_slower(
     run: Run, patch: Patch, verified: Verified, options: CheckOptions, progress: Progress
 ) -> Verified:
     def is_slower() -> bool:
-        lost_s = verified.patched_s - verified.original_s
-        return lost_s > NOTICEABLE_S and verified.speedup < 1 / REAL_GAIN
+        return verified.patched_s > verified.original_s * REAL_GAIN + NOTICEABLE_S
 
-    if is_slower() and verified.original_s < TRIFLE_S:  # which was timed only once
+    if is_slower() and verified.original_s < SHORT_RUN_S:  # such times vary most
         verified = replace(verify(run, patch, options, progress), idle=verified.idle)
     if is_slower():
         flags = " ".join(sorted({f"--with {item.check.library}" for item in patch.ports}))

@@ -1,5 +1,6 @@
 """Whether a port may take a call: its source is unchanged, and no warning is to be raised."""
 
+import functools
 import importlib.util
 import sys
 import warnings
@@ -11,6 +12,7 @@ from ports.source.digests import definitions_at, file_digest
 from workbench.apply.runtime.identity import Saved, Scope, Unlike, any_passes, once_each
 from workbench.apply.runtime.running import Origin, region_change, source_in, source_of
 
+_CURRENT_FILTERS = getattr(warnings, "_get_filters", None)  # from Python 3.14, by context
 _QUIET = {"ignore", "warn"}
 _ABOUT_DATA = (
     RuntimeWarning,
@@ -21,7 +23,8 @@ _ABOUT_DATA = (
 class Checks:
     def __init__(self, port: str, origin: Origin, saved: Saved) -> None:
         self._port, self._origin, self._saved = port, origin, saved
-        self._scopes = [Scope(each, saved).check_names for each in origin["calls"]]
+        scopes = [Scope(each, saved).check_names for each in origin["calls"]]
+        self._check_names = functools.partial(any_passes, scopes) if scopes[1:] else scopes[0]
         self._region_change = once_each(self._examine)
         self._filters: list[Any] | None = None
 
@@ -31,7 +34,7 @@ class Checks:
         try:
             if change := self._region_change(code):
                 return Unlike(change, True)
-            any_passes(self._scopes, own, outer)
+            self._check_names(own, outer)
         except Unlike as unlike:
             return unlike.with_traceback(None)
         except Exception as error:  # such as from an object that answers oddly
@@ -64,7 +67,7 @@ class Checks:
         geterr = getattr(sys.modules.get("numpy"), "geterr", None)
         if geterr and not _QUIET.issuperset(geterr().values()):
             return Unlike("NumPy is set to act on float errors")
-        filters = getattr(warnings, "_get_filters", lambda: warnings.filters)()
+        filters = _CURRENT_FILTERS() if _CURRENT_FILTERS else warnings.filters
         if filters != self._filters:
             if any(_raises(filters, category) for category in _ABOUT_DATA):
                 return Unlike("warnings are errors")

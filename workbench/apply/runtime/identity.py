@@ -22,6 +22,7 @@ from workbench.apply.runtime.running import Origin, source_of
 Saved = Mapping[str, bytes]
 Found = TypeVar("Found")
 _ABSENT: Any = object()
+_NOTHING: Mapping[str, Any] = {}
 _REMEMBERED = 64
 _LIBRARY_FOLDERS = ("site-packages", "dist-packages", os.path.dirname(functools.__file__))
 _OWN_PACKAGE = __name__.partition(".")[0]
@@ -94,6 +95,11 @@ class Scope(Guard):
         self._fetch_builtins = operator.attrgetter("__name__", *self._builtins)
 
     def check_names(self, own: Mapping[str, Any], outer: Mapping[str, Any]) -> None:
+        if self._builtins:
+            self._check_builtins(own, outer)
+        self.check_inner(own, outer)
+
+    def _check_builtins(self, own: Mapping[str, Any], outer: Mapping[str, Any]) -> None:
         for name in self._builtins:
             if name in outer or name in own:
                 raise Unlike(f"`{name}` is no longer Python's own", True)
@@ -101,7 +107,6 @@ class Scope(Guard):
             if replaced := [n for n in self._builtins if _is_stand_in(builtins, n)]:
                 raise Unlike(f"`{replaced[0]}` is no longer Python's own", True)
             self._passed = found
-        self.check_inner(own, outer)
 
 
 class Function(Scope):
@@ -111,16 +116,23 @@ class Function(Scope):
         self._type = origin.get("type", "function")
         self._is_plain = self._type == "function" and not origin.get("wrappers")
         self._literal_defaults = once_each(self._examine)
+        self._last: tuple[Any, Any] = None, None  # the code that passed last, with those defaults
 
     def check(self, value: Any) -> None:
         if not (self._is_plain and type(value) is FunctionType):
             value = self._unwrapped(value)
-        code = value.__code__
-        if type(literals := self._literal_defaults(code)) is tuple:
-            raise Unlike(*literals)
+        code, literals = self._last
+        if value.__code__ is not code:
+            if type(literals := self._literal_defaults(code := value.__code__)) is tuple:
+                raise Unlike(*literals)
+            self._last = code, literals
         if literals and _defaults(value, literals) != literals:
             raise Unlike(f"a default of {self.name} has changed", True)
-        self.check_names(closure_of(value) if code.co_freevars else {}, value.__globals__)
+        own = closure_of(value) if value.__closure__ else _NOTHING
+        if self._builtins:
+            self._check_builtins(own, value.__globals__)
+        if self.inner:
+            self.check_inner(own, value.__globals__)
 
     def _unwrapped(self, value: Any) -> FunctionType:
         """The function under a property, Numba, or as many wrappers as its `def` has decorators."""
@@ -183,8 +195,12 @@ class LibraryModule(Guard):
     def __init__(self, origin: Origin, saved: Saved) -> None:
         super().__init__(origin, saved)
         self._called = once_each(self._examine)
+        self._last: tuple[Any, Any] = _ABSENT, None
 
     def check(self, value: Any) -> None:
+        module, fetch = self._last
+        if value is module and fetch(value) == self._passed:
+            return
         if not isinstance(value, ModuleType) or value.__name__ != self.name:
             raise self.other()
         fetch, paths, first_seen = self._called(value)
@@ -195,6 +211,7 @@ class LibraryModule(Guard):
                 if is_rebound or _is_stand_in(_found_by_name(owner), name):
                     raise Unlike(f"{owner}.{name} has been replaced", True)
             self._passed = found
+        self._last = value, fetch
 
     def _examine(self, module: ModuleType) -> tuple[Any, list[str], list[Any]]:
         seen = {}
