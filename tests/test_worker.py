@@ -7,41 +7,42 @@ import psutil
 import pytest
 
 from workbench.errors import Cancelled
+from workbench.guest.messages import doctor
 from workbench.progress import Progress
 from workbench.worker import Worker, WorkerFailed
 
 
-def describe(worker, timeout_s=60):
-    return worker.call("facts.describe_scope", timeout_s, scope={"x": 1.5}, project=".")
+def ask_something(worker, timeout_s=60):
+    return worker.ask(doctor.missing_modules(["os", "x"]), timeout_s)
 
 
 def test_the_guest_runs_beside_a_users_modules_of_our_names(tmp_path):
     for name in ("workbench", "ports", "panels"):
         (tmp_path / f"{name}.py").write_text("raise SystemExit('imported')")
     with Worker(sys.executable, tmp_path, Progress(), {"PYTHONPATH": str(tmp_path)}) as worker:
-        assert describe(worker)["x"]["type_name"] == "builtins.float"
+        assert ask_something(worker) == ["x"]
 
 
 def test_an_exception_comes_back_and_the_worker_goes_on(tmp_path):
     with Worker(sys.executable, tmp_path, Progress()) as worker:
-        with pytest.raises(WorkerFailed, match="TypeError"):
-            worker.call("facts.describe_scope", 60)
-        assert "x" in describe(worker)
+        with pytest.raises(WorkerFailed, match="ModuleNotFoundError"):
+            worker.ask(doctor.try_import("x"), 60)
+        assert "x" in ask_something(worker)
 
 
 def test_a_crash_is_named(tmp_path):
     with Worker(sys.executable, tmp_path, Progress()) as worker:
-        describe(worker)
+        ask_something(worker)
         os.kill(worker.pid, signal.SIGSEGV)
         with pytest.raises(WorkerFailed, match="SIGSEGV"):
-            describe(worker)
+            ask_something(worker)
 
 
 def test_a_hung_worker_is_ended(tmp_path):
     with Worker(sys.executable, tmp_path, Progress()) as worker:
         os.kill(worker.pid, signal.SIGSTOP)
         with pytest.raises(WorkerFailed, match="no answer"):
-            describe(worker, timeout_s=0.2)
+            ask_something(worker, timeout_s=0.2)
         assert not psutil.pid_exists(worker.pid)
 
 
@@ -50,5 +51,5 @@ def test_cancelling_ends_the_wait_and_the_worker(tmp_path):
     with pytest.raises(Cancelled), Worker(sys.executable, tmp_path, progress) as worker:
         os.kill(worker.pid, signal.SIGSTOP)
         threading.Timer(0.1, progress.cancel).start()
-        describe(worker)
+        ask_something(worker)
     assert not psutil.pid_exists(worker.pid)

@@ -12,8 +12,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
+import msgspec
+
 from workbench.containment import Sandbox
 from workbench.disk import require_room
+from workbench.guest.messages.wire import Reply, Request, encode
 from workbench.guest_command import guest_command
 from workbench.progress import Progress
 
@@ -67,9 +70,14 @@ class Worker:
     def pid(self) -> int:
         return (self._sandbox and self._sandbox.program_pid()) or self._process.pid
 
+    def ask(self, request: Request[Reply], timeout_s: float) -> Reply:
+        return msgspec.convert(
+            self.call(request.name, timeout_s, **request.arguments), request.reply_type
+        )
+
     def call(self, function: str, timeout_s: float, /, **arguments: object) -> Any:
         """Run `module.function` of the guest package. Arguments and result are JSON values."""
-        request = json.dumps({"function": function, "arguments": arguments}, default=os.fspath)
+        request = encode({"function": function, "arguments": arguments})
         with contextlib.suppress(BrokenPipeError):  # reading then reports how it died
             self._requests.write(request.encode() + b"\n")
         said = self._read_reply(timeout_s).decode()

@@ -7,7 +7,7 @@ import shlex
 import subprocess
 import sys
 import venv
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 import pytest
 from packaging.requirements import Requirement
@@ -18,7 +18,7 @@ from workbench.doctor import environment as environments
 from workbench.doctor.environment import Environment, conflicts, driver_problem, obstacle
 from workbench.doctor.examination import examine
 from workbench.errors import WorkbenchError
-from workbench.guest.cuda_choice import Driver
+from workbench.guest.messages.doctor import Driver
 from workbench.progress import Progress
 
 CUDA_12, CUDA_13 = Driver((12, 4), None), Driver((13, 0), None)
@@ -53,13 +53,10 @@ def interpreter(tmp_path, monkeypatch):
 def driver(monkeypatch):
     def pretend(found):
         real = environments.ask
-        answer = asdict(found)
         monkeypatch.setattr(
             environments,
             "ask",
-            lambda python, job, **given: (
-                answer if job == "doctor.driver" else real(python, job, **given)
-            ),
+            lambda python, job: found if job.name == "doctor.driver" else real(python, job),
         )
 
     return pretend

@@ -84,10 +84,11 @@ def test_a_hundred_kills_lose_at_most_two_seconds_each(tmp_path):
 def test_no_check_worker_outlives_a_killed_gpubench(tmp_path):
     checker = """if True:
         import os, pathlib, signal, sys
+        from workbench.guest.messages import doctor
         from workbench.worker import Worker
         from workbench.progress import Progress
         worker = Worker(sys.executable, pathlib.Path(), Progress())
-        worker.call("facts.project_path", 60, file=None, project=".")
+        worker.ask(doctor.driver(), 60)
         print(worker.pid, flush=True)
         os.kill(worker.pid, signal.SIGSTOP)  # so that it cannot notice its pipe closing
         os.kill(os.getpid(), signal.SIGKILL)

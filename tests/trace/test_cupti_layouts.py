@@ -82,8 +82,8 @@ def test_a_record_becomes_a_row_with_its_readable_name():
         layouts.FILL: [],
     }
     tables = device_tables(rows)
-    assert tables["shapes"] == [("scale(double*, int)", "_Z5scalePdi", 8, 8, 40, 4)]
-    assert tables["launches"] == [(10, 30, 7, 5, 0, False)]
+    assert tables.shapes == [("scale(double*, int)", "_Z5scalePdi", 8, 8, 40, 4)]
+    assert tables.launches == [(10, 30, 7, 5, 0, False)]
 
 
 def test_fingerprints_tell_contents_apart_and_ignore_zeros():

@@ -1,7 +1,7 @@
 import pytest
 
-from workbench.trace.events import KernelShape
-from workbench.trace.occupancy import DeviceLimits, Occupancy, occupancy
+from workbench.guest.messages.trace import DeviceLimits, KernelShape
+from workbench.trace.occupancy import Occupancy, occupancy
 
 H100 = DeviceLimits(132, 2048, 233_472, 65_536, 32, 1024)
 

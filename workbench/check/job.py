@@ -6,6 +6,7 @@ from pathlib import Path
 from ports.facts import RegionFacts
 from ports.port import Port
 from workbench.containment import Permissions, Sandbox
+from workbench.guest.messages.ports import PortFile
 from workbench.progress import Progress
 
 DEFAULT_BUDGET_S = 120.0
@@ -38,16 +39,9 @@ class Candidate:
     port: Port
     path: Path
 
-    def spec(self) -> dict[str, object]:
-        """What the guest needs to load it."""
+    def spec(self) -> PortFile:
         port = self.port
-        return {
-            "path": str(self.path),
-            "entry": port.entry,
-            "arguments": port.arguments,
-            "mode": port.mode,
-            "rules": port.rules,
-        }
+        return PortFile(self.path, port.entry, port.arguments, port.mode, port.rules)
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,14 @@ import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-
-import msgspec
 
 from ports.port import Port
 from ports.registry import MAJOR_FLOORS, pip_command, requirements
 from workbench.errors import WorkbenchError
-from workbench.guest.cuda_choice import OLDEST_CUDA_MAJOR, Driver
+from workbench.guest.cuda_choice import OLDEST_CUDA_MAJOR, best_cuda_major, can_use
+from workbench.guest.messages import doctor as messages
+from workbench.guest.messages.doctor import Driver
+from workbench.guest.messages.wire import Reply, Request
 from workbench.progress import Progress
 from workbench.worker import Worker, WorkerFailed
 
@@ -50,8 +50,8 @@ class Environment:
         in_use = [major for major in self.cupy_builds.values() if major]
         if self.driver.cuda_version is None:
             return max(in_use, default=None)
-        usable = [n for n in in_use if n >= OLDEST_CUDA_MAJOR and self.driver.can_use(n)]
-        return max(usable, default=self.driver.best_cuda_major or OLDEST_CUDA_MAJOR)
+        usable = [n for n in in_use if n >= OLDEST_CUDA_MAJOR and can_use(self.driver, n)]
+        return max(usable, default=best_cuda_major(self.driver) or OLDEST_CUDA_MAJOR)
 
     def named(self, name: str) -> list[str]:
         """The installed distributions of that name, with any CUDA suffix."""
@@ -98,8 +98,8 @@ def obstacle(port: Port, python: str) -> str | None:
 
 @functools.cache
 def read_environment(python: str) -> Environment:
-    found = {**ask(python, "doctor.inventory"), "driver": ask(python, "doctor.driver")}
-    return msgspec.convert({"python": python, **found}, Environment)
+    found, driver = ask(python, messages.inventory()), ask(python, messages.driver())
+    return Environment(python, found.python_version, found.distributions, driver)
 
 
 def driver_problem(driver: Driver) -> Problem | None:
@@ -129,7 +129,7 @@ def driver_problem(driver: Driver) -> Problem | None:
 
 def missing_problem(environment: Environment, modules: Iterable[str]) -> Problem | None:
     wanted = list(modules)
-    missing = wanted and ask(environment.python, "doctor.missing_modules", modules=wanted)
+    missing = wanted and ask(environment.python, messages.missing_modules(wanted))
     if not missing:
         return None
     return Problem(f"{environment.python} lacks {', '.join(missing)}", environment.install(missing))
@@ -148,7 +148,7 @@ def _cupy_conflict(environment: Environment) -> Problem | None:
     if len(builds) > 1:
         return Problem(f"{' and '.join(builds)} overwrite each other's files", reinstall)
     for name, major in builds.items():
-        if major and driver.cuda_version and not driver.can_use(major):
+        if major and driver.cuda_version and not can_use(driver, major):
             limit = "the driver runs {}.{}".format(*driver.cuda_version)
             if driver.capability and major <= driver.cuda_version[0]:
                 limit = "that cannot compile for a GPU of compute capability {}.{}"
@@ -171,10 +171,10 @@ def _release(version: str) -> tuple[int, ...]:
     return tuple(int(part) for part in re.findall(r"\d+", version)[:2])
 
 
-def ask(python: str, function: str, **arguments: object) -> Any:
+def ask(python: str, request: Request[Reply]) -> Reply:
     try:
         with Worker(python, Path(tempfile.gettempdir()), Progress()) as worker:
-            return worker.call(function, PROBE_TIMEOUT_S, **arguments)
+            return worker.ask(request, PROBE_TIMEOUT_S)
     except (OSError, WorkerFailed) as error:
         raise WorkbenchError(
             f"{python} cannot be inspected: {error}. Give --python a Python 3.10 or later."

@@ -9,6 +9,7 @@ from workbench.doctor import machine
 from workbench.doctor.diagnosis import Diagnosis, Finding
 from workbench.doctor.environment import Environment, ask, conflicts, read_environment
 from workbench.doctor.libraries import PROBES, examine_cupti, examine_library
+from workbench.guest.messages import doctor as messages
 from workbench.progress import Progress
 
 CONCURRENT_JOBS = 4
@@ -19,7 +20,7 @@ PINNED = ("numpy", "numba", "pandas", "llvmlite", "numba-cuda", "cuda-bindings")
 def examine(python: str, progress: Progress) -> Diagnosis:
     environment = read_environment(python)
     modules = sorted({module for probe in PROBES for module in probe.modules})
-    missing = set(ask(python, "doctor.missing_modules", modules=modules))
+    missing = set(ask(python, messages.missing_modules(modules)))
     with ThreadPoolExecutor(CONCURRENT_JOBS) as pool:
         try:
             cupti = pool.submit(examine_cupti, environment, missing, progress)
@@ -49,7 +50,7 @@ def _conflicts(environment: Environment) -> Iterator[Finding]:
         for problem in conflicts(environment, [module]):
             yield Finding(module.replace("_", "-"), "broken", problem.what, remedy=problem.remedy)
     ours = [name for probe in PROBES for name in environment.named(probe.distribution)]
-    declared = ask(environment.python, "doctor.requirements", names=list(dict.fromkeys(ours)))
+    declared = ask(environment.python, messages.requirements(list(dict.fromkeys(ours))))
     for owner, lines in declared.items():
         for pin in map(Requirement, lines):
             installed = environment.distributions.get(pin.name)

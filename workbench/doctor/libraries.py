@@ -6,6 +6,8 @@ from pathlib import Path
 
 from workbench.doctor.diagnosis import Finding
 from workbench.doctor.environment import Environment, conflicts, driver_problem
+from workbench.guest.messages import doctor as messages
+from workbench.guest.messages.wire import Reply, Request
 from workbench.progress import Progress
 from workbench.worker import Worker, WorkerFailed
 
@@ -61,9 +63,9 @@ def examine_library(
     progress.say(f"Trying {probe.name}")
     try:
         if probe.name == "cpu" or driver_problem(environment.driver) is None:
-            did = run_job(environment, probe.name.replace("-", "_"), progress)
+            did = run_job(environment, messages.try_library(probe.name), progress)
             return Finding(probe.name, "ok", did, version)
-        run_job(environment, "imports", progress, module=probe.imported or probe.modules[0])
+        run_job(environment, messages.try_import(probe.imported or probe.modules[0]), progress)
     except WorkerFailed as failure:
         remedy = environment.install(probe.modules, "--upgrade")
         return Finding(probe.name, "broken", first_line(failure), version, remedy)
@@ -75,7 +77,8 @@ def examine_cupti(environment: Environment, missing: set[str], progress: Progres
     if driver_problem(environment.driver) or "cupy" in missing:
         return Finding("cupti", "untried", "trying it takes a GPU and CuPy", version)
     try:
-        return Finding("cupti", "ok", run_job(environment, "cupti", progress), version)
+        did = run_job(environment, messages.try_library("cupti"), progress)
+        return Finding("cupti", "ok", did, version)
     except WorkerFailed as failure:
         major = environment.cuda_major
         wheel = "nvidia-cuda-cupti-cu12" if major == 12 else f"nvidia-cuda-cupti=={major}.*"
@@ -85,12 +88,12 @@ def examine_cupti(environment: Environment, missing: set[str], progress: Progres
         return Finding("cupti", "broken" if version else "missing", detail, version, remedy)
 
 
-def run_job(environment: Environment, job: str, progress: Progress, **arguments: object) -> str:
+def run_job(environment: Environment, job: Request[Reply], progress: Progress) -> Reply:
     with (
         tempfile.TemporaryDirectory() as folder,  # some libraries leave logs where they run
         Worker(environment.python, Path(folder), progress, JOB_ENVIRONMENT) as worker,
     ):
-        return worker.call(f"doctor_jobs.{job}", JOB_TIMEOUT_S, **arguments)
+        return worker.ask(job, JOB_TIMEOUT_S)
 
 
 def first_line(failure: WorkerFailed) -> str:

@@ -8,9 +8,9 @@ from __future__ import annotations
 
 import ctypes
 import sys
-from dataclasses import dataclass
 
 from . import cuda_driver as cuda
+from .messages.doctor import Driver
 
 OLDEST_CUDA_MAJOR = 12
 # The oldest compute capability that each CUDA compiles for. Its driver also runs older cards.
@@ -18,22 +18,16 @@ OLDEST_CAPABILITY = {12: (5, 0), 13: (7, 5)}
 CAPABILITY_ATTRIBUTES = {"COMPUTE_CAPABILITY_MAJOR": 75, "COMPUTE_CAPABILITY_MINOR": 76}
 
 
-@dataclass(frozen=True)
-class Driver:
-    cuda_version: tuple[int, int] | None  # the newest that it runs; None: there is no driver
-    error: str | None = None  # why CUDA would not start
-    capability: tuple[int, int] | None = None  # of the oldest GPU
+def can_use(driver: Driver, major: int) -> bool:
+    is_run = driver.cuda_version is not None and major <= driver.cuda_version[0]
+    oldest = OLDEST_CAPABILITY.get(major, (0, 0))
+    return is_run and (driver.capability is None or driver.capability >= oldest)
 
-    def can_use(self, major: int) -> bool:
-        is_run = self.cuda_version is not None and major <= self.cuda_version[0]
-        oldest = OLDEST_CAPABILITY.get(major, (0, 0))
-        return is_run and (self.capability is None or self.capability >= oldest)
 
-    @property
-    def best_cuda_major(self) -> int | None:
-        """Where CUDA does not start, as on a cluster's login node, the cards may be old ones."""
-        usable = [major for major in OLDEST_CAPABILITY if self.can_use(major)]
-        return (min if self.error else max)(usable) if usable else None
+def best_cuda_major(driver: Driver) -> int | None:
+    """Where CUDA does not start, as on a cluster's login node, the cards may be old ones."""
+    usable = [major for major in OLDEST_CAPABILITY if can_use(driver, major)]
+    return (min if driver.error else max)(usable) if usable else None
 
 
 def query_driver() -> Driver:
@@ -62,7 +56,7 @@ def _capability(device: int) -> tuple[int, int]:
 
 if __name__ == "__main__":
     driver = query_driver()
-    if major := driver.best_cuda_major:
+    if major := best_cuda_major(driver):
         print(f"[cuda{major}]")
     elif driver.cuda_version:
         print("This driver is too old for CUDA 12. Installing for the CPU only.", file=sys.stderr)

@@ -9,9 +9,11 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
+from .messages.trace import DeviceLimits
+
 DRIVER = "libcuda.so.1"
 
-# CUdevice_attribute values, by the fields of `workbench.trace.occupancy.DeviceLimits`.
+# CUdevice_attribute values, by the fields of `DeviceLimits`.
 LIMITS = {
     "multiprocessors": ("MULTIPROCESSOR_COUNT", 16),
     "threads": ("MAX_THREADS_PER_MULTIPROCESSOR", 39),
@@ -120,9 +122,9 @@ def device_name(device: int) -> str:
 
 
 @functools.cache
-def device_limits(device: int) -> dict[str, int]:
-    """How many multiprocessors the device has, and what each can hold at once."""
-    return {
+def device_limits(device: int) -> DeviceLimits:
+    limits = {
         name: fetch("cuDeviceGetAttribute", ctypes.c_int, attribute, device).value
         for name, (_, attribute) in LIMITS.items()
     }
+    return DeviceLimits(**limits)

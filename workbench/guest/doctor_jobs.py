@@ -6,8 +6,11 @@ import importlib
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+
+from .messages import doctor as messages
 
 DOUBLED = [0.0, 2.0, 4.0, 6.0]
 # In the C++ of the generated kernels, which is newer than CuPy 13's default.
@@ -24,8 +27,15 @@ def main() raises:
 """
 
 
-def imports(module: str) -> None:
+@messages.try_import.handler
+def try_import(module: str) -> None:
     importlib.import_module(module)
+
+
+@messages.try_library.handler
+def try_library(name: str) -> str:
+    job: Callable[[], str] = globals()[name.replace("-", "_")]
+    return job()
 
 
 def cpu() -> str:

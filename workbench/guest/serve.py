@@ -9,6 +9,8 @@ import signal
 import sys
 import traceback
 
+from .messages.wire import encode
+
 PR_SET_PDEATHSIG = 1
 
 
@@ -28,6 +30,10 @@ def main() -> None:
 def _answer(function: str, arguments: dict[str, object]) -> str:
     module_name, _, name = function.rpartition(".")
     try:
+        if module_name in ("doctor", "timing"):
+            remote = getattr(importlib.import_module(f".messages.{module_name}", __package__), name)
+            importlib.import_module(f".{remote.home}", __package__)
+            return encode({"result": remote.answer(arguments)})
         module = importlib.import_module(f".{module_name}", __package__)
         return json.dumps({"result": getattr(module, name)(**arguments)})
     except (Exception, SystemExit) as error:

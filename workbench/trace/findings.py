@@ -2,10 +2,11 @@
 
 from datetime import datetime
 
+from workbench.guest.messages.trace import NANOSECOND_S
 from workbench.record.store import Run
 from workbench.record.trace import TRACE_FOLDER, GpuTrace, TraceFinding
-from workbench.trace.events import NANOSECOND_S, merged
 from workbench.trace.faults import allocations, copies, kernels
+from workbench.trace.intervals import merged
 from workbench.trace.lanes import lanes_of
 from workbench.trace.process import Process, read_process
 
@@ -32,7 +33,8 @@ def read_trace(run: Run) -> GpuTrace | None:
     paths = [path for path in sorted(folder.glob("*.jsonl")) if path.stem.isdecimal()]
     processes = [read_process(run.path(path)) for path in paths]
     notes = tuple(dict.fromkeys(note for process in processes for note in process.notes))
-    busy = merged(work for process in processes for work in (*process.launches, *process.copies))
+    launches = [launch for process in processes for launch in process.launches]
+    busy = merged([*launches, *(copy for process in processes for copy in process.copies)])
     if not busy:
         return GpuTrace(notes=notes or (NOTHING_RAN,))
     origin_ns = round(datetime.fromisoformat(run.info().started_at).timestamp() / NANOSECOND_S)
@@ -40,7 +42,7 @@ def read_trace(run: Run) -> GpuTrace | None:
     return GpuTrace(
         lanes=tuple(lane for process in processes for lane in lanes_of(process, origin_ns)),
         findings=ranked_findings(processes, active_s),
-        launches=sum(len(process.launches) for process in processes),
+        launches=len(launches),
         busy_s=sum(end - start for start, end in busy) * NANOSECOND_S,
         active_s=active_s,
         notes=notes,

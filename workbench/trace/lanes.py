@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 
+from workbench.guest.messages.trace import NANOSECOND_S, ApiCall
 from workbench.record.trace import Lane, LaneKind, Span
-from workbench.trace.events import NANOSECOND_S, ApiCall, Interval
+from workbench.trace.intervals import Interval
 from workbench.trace.process import Process
 
 COPY_LANES: dict[str, tuple[LaneKind, str]] = {

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from workbench.trace.events import KernelShape
+from workbench.guest.messages.trace import DeviceLimits, KernelShape
 
 LOW_OCCUPANCY = 0.25
 WARP_THREADS = 32
@@ -13,18 +13,6 @@ SHARED_UNIT_BYTES = 128
 SCHEDULERS = 4  # each has a quarter of a multiprocessor's registers
 
 Limiter = Literal["grid size", "block size", "registers", "shared memory"]
-
-
-@dataclass(frozen=True)
-class DeviceLimits:
-    """How many multiprocessors there are, and what each can hold at once."""
-
-    multiprocessors: int
-    threads: int
-    shared_bytes: int
-    registers: int
-    blocks: int
-    reserved_shared_bytes: int  # the driver's, for each block
 
 
 @dataclass(frozen=True)

@@ -11,38 +11,24 @@ from typing import NamedTuple
 import msgspec
 
 from workbench.errors import WorkbenchError
-from workbench.trace.events import (
+from workbench.guest.messages.trace import (
     ApiCall,
+    Batch,
     Copy,
-    DeviceTables,
+    DeviceLimits,
     DeviceWork,
     KernelShape,
     Launch,
+    Line,
     Marker,
-    merged,
 )
-from workbench.trace.occupancy import DeviceLimits
-
-
-class Line(NamedTuple):
-    file: str
-    number: int
+from workbench.trace.intervals import merged
 
 
 class Range(NamedTuple):
     start: int
     end: int
     name: str
-
-
-class Batch(msgspec.Struct):
-    device: DeviceTables = msgspec.field(default_factory=DeviceTables)
-    calls: list[ApiCall] = []
-    markers: list[Marker] = []
-    host_samples: list[tuple[int, int]] = []  # when, and the main thread's site
-    sites: list[Line] = []  # those new since the last batch; a line may have several
-    limits: DeviceLimits | None = None
-    notes: list[str] = []
 
 
 @dataclass
@@ -119,10 +105,11 @@ def read_process(path: Path) -> Process:
 
 
 def _add(process: Process, batch: Batch) -> None:
-    for launch in batch.device.launches:
-        launch.shape += len(process.shapes)
+    earlier = len(process.shapes)
     process.shapes += batch.device.shapes
-    process.launches += batch.device.launches
+    process.launches += [
+        Launch(*row[:4], row.shape + earlier, row.in_graph) for row in batch.device.launches
+    ]
     process.copies += batch.device.copies
     process.calls += batch.calls
     process.markers += batch.markers

@@ -4,9 +4,10 @@ import msgspec
 import pytest
 
 from tests.trace.test_occupancy import H100
-from workbench.check.timing.breakdown import Observed, cupti_breakdown, where_it_ran
-from workbench.check.timing.kernels import Peaks, kernel_table, with_counters, with_transfer_bytes
+from workbench.check.timing.breakdown import cupti_breakdown, where_it_ran
+from workbench.check.timing.kernels import kernel_table, with_counters, with_transfer_bytes
 from workbench.check.timing.nsight import Counters
+from workbench.guest.messages.timing import Observed, Peaks
 from workbench.record.measurement import KernelStats
 
 MS = 1_000_000

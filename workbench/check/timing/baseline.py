@@ -8,7 +8,8 @@ from contextlib import ExitStack
 import psutil
 
 from workbench.check.timing.budget import Budget
-from workbench.check.timing.sides import Sample, Side
+from workbench.check.timing.sides import Side
+from workbench.guest.messages.timing import Sample
 
 LONG_CALL_S = 1.0  # beside this, cold caches and page faults are noise
 SLOW_CALL_S = 5.0

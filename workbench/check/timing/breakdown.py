@@ -1,14 +1,17 @@
 """Where the time of a port's call goes, and on which processor it really ran."""
 
 import statistics
-from dataclasses import dataclass, replace
-
-import msgspec
+from collections import defaultdict
+from dataclasses import replace
 
 from workbench.check.timing.sides import Side
+from workbench.guest.messages import timing as messages
+from workbench.guest.messages.timing import (
+    Observed,
+    Transfer,
+)
 from workbench.record.measurement import Breakdown, RanOn
-from workbench.trace.events import DeviceTables, covered_s
-from workbench.trace.occupancy import DeviceLimits
+from workbench.trace.intervals import covered_s
 
 SHORT_CALL_S = 0.5  # worth running twice, since CUPTI sets itself up during the first
 TOKEN_DEVICE_SHARE = 0.02
@@ -18,28 +21,12 @@ SLOWEST_LAUNCH_S = 2e-4
 SLOWEST_COPY_BYTES_PER_S = 5e8
 
 
-@dataclass(frozen=True)
-class Observed:
-    """One call under CUPTI."""
-
-    device: DeviceTables
-    syncs: int
-    transient_bytes: int  # the most that it held beyond what its pools already had
-    dropped: int
-
-
-@dataclass(frozen=True)
-class Device:
-    name: str
-    limits: DeviceLimits
-
-
 def observe_calls(port: Side) -> list[Observed]:
     """One for each timed call. CUPTI must be attached."""
     first = next(iter(port.samples))
     if port.call_timing(first).median_s < SHORT_CALL_S:
-        _run(port, "observe", first)
-    return [msgspec.convert(_run(port, "observe", call), Observed) for call in port.samples]
+        port.ask(messages.observe(first, _variant(port)))
+    return [port.ask(messages.observe(call, _variant(port))) for call in port.samples]
 
 
 def cupti_breakdown(observed: list[Observed], weights: list[int], call_s: float) -> Breakdown:
@@ -49,8 +36,8 @@ def cupti_breakdown(observed: list[Observed], weights: list[int], call_s: float)
 
 def event_breakdown(port: Side) -> Breakdown:
     """Events see only the transfers that the port makes by name, and the stretches between them."""
-    calls = [_run(port, "observe_with_events", call) for call in port.samples]
-    totals = _mean(calls, port.weights())
+    calls = [port.ask(messages.observe_with_events(call, _variant(port))) for call in port.samples]
+    totals = _mean(list(map(_event_totals, calls)), port.weights())
     if "kernel_s" not in totals:
         return Breakdown("host-clock")
     on_device_s = sum(totals.get(part, 0.0) for part in ("h2d_s", "kernel_s", "d2h_s"))
@@ -78,9 +65,19 @@ def _host_does_the_work(breakdown: Breakdown, original_s: float) -> bool:
     return is_token and host_s - driving_s > yardstick_s / 2
 
 
-def _run(port: Side, function: str, call: int) -> dict[str, float]:
-    variant = port.new_variant() if port.remembers_answers else None
-    return port.ask(f"breakdown.{function}", index=call, variant=variant)
+def _variant(port: Side) -> int | None:
+    return port.new_variant() if port.remembers_answers else None
+
+
+def _event_totals(transfers: list[Transfer]) -> dict[str, float]:
+    totals: dict[str, float] = defaultdict(float)
+    for transfer in transfers:
+        totals[f"{transfer.way}_s"] += transfer.seconds
+        totals[f"{transfer.way}_bytes"] += transfer.size_bytes
+        totals[f"{transfer.way}_count"] += 1
+        if transfer.since_last_s is not None:
+            totals["kernel_s"] += transfer.since_last_s
+    return totals
 
 
 def _totals(call: Observed) -> dict[str, float]:

@@ -3,13 +3,16 @@
 import contextlib
 from dataclasses import replace
 
-import msgspec
-
 from workbench.check.timing import breakdown, kernels
-from workbench.check.timing.breakdown import Observed
 from workbench.check.timing.budget import Budget
 from workbench.check.timing.machine import Machine
 from workbench.check.timing.sides import Side
+from workbench.guest.messages import timing as messages
+from workbench.guest.messages.timing import (
+    Device,
+    Observed,
+    Peaks,
+)
 from workbench.record.measurement import Breakdown, Measurement
 from workbench.worker import WorkerFailed
 
@@ -21,7 +24,7 @@ class DeviceEvidence:
         self._port = port
         self._machine = machine
         self._observed: list[Observed] = []
-        self._peaks: kernels.Peaks | None = None
+        self._peaks: Peaks | None = None
         self._symbols: list[str] = []
 
     def observe(self, measurement: Measurement) -> Measurement:
@@ -29,18 +32,18 @@ class DeviceEvidence:
         if not port.loaded().has_context:
             on_host = Breakdown("host-clock", host_s=measurement.port.median_s)
             return replace(measurement, ran_on="cpu", breakdown=on_host)
-        device = msgspec.convert(port.ask("breakdown.describe_device"), breakdown.Device)
+        device = port.ask(messages.describe_device())
         measurement = replace(
             measurement.warned(self._machine.busy_gpu_warning(port.pid)),
             environment={**measurement.environment, "gpu": device.name},
             peak_device_bytes=self._machine.device_bytes(port.pid),
         )
-        if why_not := port.ask("breakdown.attach_cupti"):
+        if why_not := port.ask(messages.attach_cupti()):
             return self._with_events(measurement, why_not)
         self._observed = breakdown.observe_calls(port)
         measurement = self._with_kernels(self._with_cupti(measurement), device)
         with contextlib.suppress(WorkerFailed):  # no fault of the port's; it costs only the sweep
-            port.ask("breakdown.detach_cupti")
+            port.ask(messages.detach_cupti())
         return measurement
 
     def count(self, measurement: Measurement, budget: Budget) -> Measurement:
@@ -69,13 +72,13 @@ class DeviceEvidence:
             peak_device_bytes=held and held + max(call.transient_bytes for call in observed),
         )
 
-    def _with_kernels(self, measurement: Measurement, device: breakdown.Device) -> Measurement:
+    def _with_kernels(self, measurement: Measurement, device: Device) -> Measurement:
         table = kernels.kernel_table(self._observed, self._port.weights(), device.limits)
         self._symbols = list(table)
         measurement = replace(measurement, kernels=tuple(table.values()))
-        if not table or (peaks := self._port.ask("peaks.measure_peaks")) is None:
+        if not table or (peaks := self._port.ask(messages.measure_peaks())) is None:
             return measurement
-        self._peaks = kernels.Peaks(**peaks)
+        self._peaks = peaks
         return replace(
             measurement,
             peak_gb_per_s=self._peaks.gb_per_s,

@@ -1,17 +1,17 @@
 """How near each kernel comes to the device's limits, and what holds it back."""
 
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from workbench import units
-from workbench.check.timing.breakdown import Observed
 from workbench.check.timing.budget import Budget
 from workbench.check.timing.nsight import TENSOR_CORES, Counters, read_counters
 from workbench.check.timing.nvidia_tools import ToolFailed
 from workbench.check.timing.sides import Side
+from workbench.guest.messages.timing import Observed, Peaks
+from workbench.guest.messages.trace import DeviceLimits, KernelShape
 from workbench.record.measurement import KernelStats, Measurement
-from workbench.trace.events import KernelShape
-from workbench.trace.occupancy import LOW_OCCUPANCY, DeviceLimits, occupancy
+from workbench.trace.occupancy import LOW_OCCUPANCY, occupancy
 
 MAX_KERNELS = 12
 TINY_KERNEL_S = 5e-6
@@ -23,13 +23,6 @@ NSIGHT_PASSES = 20  # how often it repeats a launch, at most
 FROM_COUNTERS = "Nsight Compute's counters for each kernel's first launch"
 FROM_TENSOR_COUNTERS = "the work of tensor cores is not counted in FLOP/s"
 FROM_TRANSFERS = "estimated from the bytes that the call copied up and down"
-
-
-@dataclass(frozen=True)
-class Peaks:
-    gb_per_s: float
-    gflop_per_s_32: float
-    gflop_per_s_64: float
 
 
 def kernel_table(

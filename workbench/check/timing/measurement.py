@@ -14,6 +14,7 @@ from workbench.check.timing.sides import Side
 from workbench.check.timing.startup import NO_START_UP_S, cold_startup_s, warm_startup
 from workbench.check.timing.sweep import sweep
 from workbench.check.timing.turns import Turns, gpu_lock
+from workbench.guest.messages import timing as messages
 from workbench.record.measurement import Measurement
 
 SWEEP_S = 2.0
@@ -72,9 +73,9 @@ def _with_own_account(measurement: Measurement, candidate: Candidate, port: Side
     """Add what a generated port says of itself, and of the calls that it handed back."""
     found = [f"a guard failed: {s.fell_back}" for s in port.all_samples() if s.fell_back]
     if candidate.port.mode == "accelerator":
-        found += port.ask("stopwatch.ask_port", function="fallbacks")
+        found += port.ask(messages.ask_port("fallbacks"))
     if candidate.port.mode != "user":
-        measurement = measurement.warned(*port.ask("stopwatch.ask_port", function="observations"))
+        measurement = measurement.warned(*port.ask(messages.ask_port("observations")))
     return replace(measurement, fallbacks=tuple(dict.fromkeys(found)))
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from workbench.check.job import Candidate, Job
 from workbench.check.timing.nvidia_tools import ToolFailed, run_under
-from workbench.trace.events import NANOSECOND_S
+from workbench.guest.messages.trace import NANOSECOND_S
 from workbench.trace.occupancy import WARP_THREADS
 
 MAX_KERNELS = 24

@@ -1,7 +1,6 @@
 """Run a port under one of NVIDIA's command-line tools."""
 
 import contextlib
-import json
 import os
 import shutil
 import signal
@@ -13,8 +12,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from workbench.check.job import Candidate, Job
-from workbench.check.timing.sides import start_arguments
+from workbench.check.timing.sides import setup_for
 from workbench.errors import WorkbenchError
+from workbench.guest.messages.wire import encode
 from workbench.guest_command import guest_command
 from workbench.worker import CANCEL_POLL_S
 
@@ -43,7 +43,7 @@ def run_under(
         )
     folder = Path(tempfile.mkdtemp(prefix="tool-", dir=job.scratch))
     log, output = folder / "tool.log", folder / "output.log"
-    arguments = json.dumps(start_arguments(job, candidate))
+    arguments = encode(setup_for(job, candidate))
     port = guest_command(job.options.python, "timing.once", arguments, *map(str, calls))
     log.touch()
     with output.open("wb") as sink, job.sandbox() as sandbox:

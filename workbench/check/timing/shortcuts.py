@@ -7,6 +7,7 @@ from pathlib import Path
 
 from workbench import units
 from workbench.check.timing.sides import Side
+from workbench.guest.messages import timing as messages
 
 CACHE_TRIALS = 3
 CACHE_GAIN = 1.5
@@ -27,7 +28,7 @@ def retime_if_it_remembers(port: Side) -> None:
     """Drop the samples of a port that caches its answers, and go on with unseen inputs."""
     heaviest = next(iter(port.samples))
     is_generated = port.candidate is not None and port.candidate.port.mode != "user"
-    if is_generated and port.ask("stopwatch.input_size", index=heaviest)[0] is None:
+    if is_generated and port.ask(messages.input_size(heaviest)).longest_extent is None:
         return  # only scalars could vary, and for new ones it rightly makes new buffers or graphs
     if _remembers_answers(port, heaviest):
         port.remembers_answers = True

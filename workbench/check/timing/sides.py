@@ -6,13 +6,20 @@ import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from workbench.check.job import Candidate, Job
 from workbench.check.timing.medians import median_timing, weighted_timing
 from workbench.check.timing.turns import Turns
+from workbench.guest.messages import timing as messages
+from workbench.guest.messages.timing import (
+    Loaded,
+    Sample,
+    Setup,
+)
+from workbench.guest.messages.wire import Reply, Request
 from workbench.record.measurement import Timing
 from workbench.worker import Worker, WorkerFailed
 
@@ -21,27 +28,6 @@ TIMEOUT_FACTOR = 20  # times the original's longest call
 EXIT_TIMEOUT_S = 10.0
 BURST_S = 0.02
 BURST_REPEATS = 8
-
-
-@dataclass(frozen=True)
-class Sample:
-    seconds: float
-    wait_s: float = 0.0  # of those, spent waiting for the device after the call had returned
-    cpu_s: float = 0.0  # of all the worker's threads
-    raised: str | None = None
-    fell_back: str | None = None
-    input_bytes: int = 0  # of a resized call
-
-    @property
-    def completed(self) -> bool:
-        return self.raised is None and self.fell_back is None
-
-
-@dataclass(frozen=True)
-class Loaded:
-    versions: dict[str, str]
-    compiles: bool  # a library that compiles on first use
-    has_context: bool
 
 
 class Side:
@@ -86,24 +72,24 @@ class Side:
     def pid(self) -> int:
         return self._worker.pid
 
-    def ask(self, function: str, /, **arguments: object) -> Any:
-        """Call a function of the guest's `timing` package."""
-        return self._worker.call(f"timing.{function}", self.timeout_s, **arguments)
+    def ask(self, request: Request[Reply]) -> Reply:
+        return self._worker.ask(request, self.timeout_s)
 
     def load(self) -> None:
         port = self.candidate and self.candidate.port
-        arguments = start_arguments(self.job, self.candidate)
-        arguments["opens_gpu"] = bool(port and (port.mode, port.device) == ("function", "gpu"))
+        opens_gpu = bool(port and (port.mode, port.device) == ("function", "gpu"))
+        setup = replace(setup_for(self.job, self.candidate), opens_gpu=opens_gpu)
         with self._turn():
-            self.import_s, self.context_s = self.ask("stopwatch.start", **arguments)
+            started = self.ask(messages.start(setup))
+        self.import_s, self.context_s = started.import_s, started.context_s
         self.ready_s = time.monotonic() - self._began
 
     def loaded(self) -> Loaded:
-        return Loaded(**self.ask("stopwatch.describe"))
+        return self.ask(messages.loaded())
 
     def warm_up(self, call: int) -> Sample:
         with self._turn():
-            sample = Sample(**self.ask("stopwatch.repeat", index=call, seconds=0, at_most=1)[0])
+            sample = self.ask(messages.repeat(call, seconds=0, at_most=1))[0]
         self.first_s[call] = sample.seconds
         return sample
 
@@ -118,8 +104,7 @@ class Side:
     def _new_samples(self, call: int) -> list[Sample]:
         if self.remembers_answers:
             return [self.time_variant(call, self.new_variant())]
-        replies = self.ask("stopwatch.repeat", index=call, seconds=BURST_S, at_most=BURST_REPEATS)
-        return [Sample(**reply) for reply in replies]
+        return self.ask(messages.repeat(call, seconds=BURST_S, at_most=BURST_REPEATS))
 
     def _as_captured(self, call: int, sample: Sample) -> Sample:
         """A call that fails early must not pass for a fast one."""
@@ -132,7 +117,7 @@ class Side:
         return next(self._variants)
 
     def time_variant(self, call: int, variant: int) -> Sample:
-        return Sample(**self.ask("stopwatch.time_unseen", index=call, variant=variant))
+        return self.ask(messages.time_unseen(call, variant))
 
     def call_timing(self, call: int) -> Timing:
         return median_timing([sample.seconds for sample in self.samples[call]])
@@ -166,10 +151,7 @@ class Side:
             return time.monotonic() - began
 
 
-def start_arguments(job: Job, candidate: Candidate | None) -> dict[str, object]:
-    """For the guest's `timing.stopwatch.start`."""
-    return {
-        "port": candidate and candidate.spec(),
-        "paths": [str(path) for path in job.capture.call_paths],
-        "project": str(job.options.project),
-    }
+def setup_for(job: Job, candidate: Candidate | None) -> Setup:
+    return Setup(
+        candidate.spec() if candidate else None, job.capture.call_paths, job.options.project
+    )

@@ -3,7 +3,11 @@
 import contextlib
 
 from workbench.check.timing.budget import Budget
-from workbench.check.timing.sides import Sample, Side
+from workbench.check.timing.sides import Side
+from workbench.guest.messages import timing as messages
+from workbench.guest.messages.timing import (
+    Sample,
+)
 from workbench.record.measurement import SweepPoint
 from workbench.worker import WorkerFailed
 
@@ -19,7 +23,8 @@ HANG_S = 5.0
 
 def sweep(original: Side, port: Side, call: int, budget: Budget) -> tuple[SweepPoint, ...]:
     """Points in order of size, from the smallest up to the first clear win. May kill a worker."""
-    extent, input_bytes = original.ask("stopwatch.input_size", index=call)
+    size = original.ask(messages.input_size(call))
+    extent, input_bytes = size.longest_extent, size.array_bytes
     if extent is None or port.remembers_answers or not budget.left_s:
         return ()
     original_s, port_s = (side.call_timing(call).median_s for side in (original, port))
@@ -56,7 +61,7 @@ def _point(
     for side in (original, port):
         samples: list[Sample] = []
         while len(samples) < REPEATS and (len(samples) < REPEATS - 1 or budget.left_s):
-            samples.append(Sample(**side.ask("stopwatch.time_resized", index=call, factor=factor)))
+            samples.append(side.ask(messages.time_resized(call, factor)))
             if not samples[-1].completed:
                 return None
         best.append(min(samples, key=lambda sample: sample.seconds))

@@ -3,7 +3,7 @@
 import statistics
 import time
 from contextlib import ExitStack
-from dataclasses import astuple, dataclass
+from dataclasses import astuple
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Self
@@ -15,19 +15,14 @@ from workbench.check.job import Candidate, Job
 from workbench.check.timing.budget import Budget
 from workbench.check.timing.repeats import heaviest_first
 from workbench.check.timing.sides import Side
+from workbench.guest.messages import timing as messages
+from workbench.guest.messages.timing import (
+    Lap,
+)
 from workbench.worker import WorkerFailed
 
 TUNED_SHARE = 0.8  # of the region's time: the lightest calls are left out
 OVERTIME_S = 5.0  # for a run that is under way when the budget ends
-
-
-@dataclass(frozen=True)
-class Lap:
-    """The mean call. Where no kernel can be seen, the whole call stands for the other two."""
-
-    call_s: float
-    kernel_s: float
-    span_s: float  # from the first kernel's start to the last one's end, so gaps count too
 
 
 class Bench:
@@ -49,12 +44,12 @@ class Bench:
         self._stack.close()
 
     def lap(self, setting: Setting) -> Lap:
-        """Raises `WorkerFailed`. The next lap then has a new worker, and so a sound context."""
+        """Of the mean call. After a `WorkerFailed`, the next has a new worker and context."""
         try:
             side = self._side = self._side or self._start()
             side.timeout_s = self._budget.left_s + OVERTIME_S
             spec, began = self.variant(setting).spec(), time.monotonic()
-            replies = side.ask("tuning.time_variant", port=spec, calls=self._calls)
+            laps = side.ask(messages.time_variant(spec, tuple(self._calls)))
         except WorkerFailed:
             self._stack.close()
             self._side = None
@@ -62,7 +57,7 @@ class Bench:
         cost_s = time.monotonic() - began
         self.lap_cost_s = min(self.lap_cost_s or cost_s, cost_s)
         weights = [self._job.capture.facts.calls[call].stands_for for call in self._calls]
-        figures = zip(*(astuple(Lap(**reply)) for reply in replies), strict=True)
+        figures = zip(*map(astuple, laps), strict=True)
         return Lap(*(statistics.fmean(figure, weights) for figure in figures))
 
     def variant(self, setting: Setting) -> Candidate:
@@ -79,7 +74,7 @@ class Bench:
         side = self._stack.enter_context(Side(self._job, self._candidate))
         side.load()
         if side.loaded().has_context:
-            self.device = side.ask("breakdown.describe_device")["name"]
+            self.device = side.ask(messages.describe_device()).name
         return side
 
 

@@ -10,8 +10,9 @@ from workbench import units
 from workbench.check.comparison import compare
 from workbench.check.job import Candidate, Job
 from workbench.check.timing.budget import Budget
-from workbench.check.tuning.bench import Bench, Lap
+from workbench.check.tuning.bench import Bench
 from workbench.check.tuning.search import descend, wins_beyond_noise
+from workbench.guest.messages.timing import Lap
 from workbench.record.check import Tuning
 from workbench.record.comparison import Comparison
 from workbench.worker import WorkerFailed

@@ -1,17 +1,16 @@
-"""CUPTI's records of device work as plain rows, in the shape of `workbench.trace.events`."""
+"""CUPTI's records of device work, as tables."""
 
 from __future__ import annotations
 
-from typing import Any
-
+from ..messages.trace import Copy, CopyKind, DeviceTables, KernelShape, Launch
 from . import layouts
 from .activity import Row, kernel_names
 from .layouts import Layout
 
-DIRECTIONS = {layouts.HOST_TO_DEVICE: "h2d", layouts.DEVICE_TO_HOST: "d2h"}
+DIRECTIONS: dict[int, CopyKind] = {layouts.HOST_TO_DEVICE: "h2d", layouts.DEVICE_TO_HOST: "d2h"}
 
 
-def device_tables(rows: dict[Layout, list[Row]]) -> dict[str, Any]:
+def device_tables(rows: dict[Layout, list[Row]]) -> DeviceTables:
     """A kernel's name and launch shape are listed once, and its launches point into that list."""
     shapes: dict[tuple[int, ...], int] = {}
     launches = []
@@ -21,9 +20,9 @@ def device_tables(rows: dict[Layout, list[Row]]) -> dict[str, Any]:
         shape = (name, gx * gy * gz, bx * by * bz, registers, static + dynamic)
         if end:  # a forced flush also hands over work that has not finished
             index = shapes.setdefault(shape, len(shapes))
-            launches.append((start, end, stream, correlation, index, graph != 0))
+            launches.append(Launch(start, end, stream, correlation, index, graph != 0))
     copies = [
-        (
+        Copy(
             start,
             end,
             stream,
@@ -36,12 +35,9 @@ def device_tables(rows: dict[Layout, list[Row]]) -> dict[str, Any]:
         if end
     ]
     copies += [
-        (start, end, stream, correlation, "fill", size, False)
+        Copy(start, end, stream, correlation, "fill", size, False)
         for size, start, end, stream, correlation in rows[layouts.FILL]
         if end
     ]
-    return {
-        "shapes": [(*kernel_names(name), *rest) for name, *rest in shapes],
-        "launches": launches,
-        "copies": copies,
-    }
+    named = [KernelShape(*kernel_names(name), *rest) for name, *rest in shapes]
+    return DeviceTables(named, launches, copies)

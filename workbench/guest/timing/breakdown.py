@@ -6,18 +6,21 @@ import ctypes
 import functools
 import itertools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 from .. import cuda_driver as cuda
 from ..cupti import layouts
 from ..cupti.activity import Activity, named
 from ..cupti.library import CuptiError, load_cupti
 from ..cupti.tables import device_tables
+from ..messages import timing as messages
 from .stopwatch import current_side
 
 OBSERVED = (layouts.KERNEL, layouts.COPY, layouts.FILL, layouts.SYNC, layouts.MEMORY)
 LONGEST_QUERY_NS = 20_000
-TRANSFER_FUNCTIONS = {"upload_all": "h2d", "download_all": "d2h"}  # of `ports.runtime.transfer`
+Way = Literal["h2d", "d2h"]
+# Of `ports.runtime.transfer`.
+TRANSFER_FUNCTIONS: dict[str, Way] = {"upload_all": "h2d", "download_all": "d2h"}
 
 
 @functools.cache
@@ -25,8 +28,8 @@ def _activity() -> Activity:
     return Activity(load_cupti(), OBSERVED)
 
 
+@messages.attach_cupti.handler
 def attach_cupti() -> str | None:
-    """Returns why CUPTI cannot be had, if so."""
     try:
         _activity()
     except CuptiError as error:
@@ -34,14 +37,15 @@ def attach_cupti() -> str | None:
     return None
 
 
+@messages.detach_cupti.handler
 def detach_cupti() -> None:
     _activity().stop()
     _activity().drain()
     load_cupti().call("cuptiFinalize")
 
 
-def observe(index: int, variant: int | None) -> dict[str, Any]:
-    """One call under CUPTI, in the shape of `workbench.check.timing.breakdown.Observed`."""
+@messages.observe.handler
+def observe(index: int, variant: int | None) -> messages.Observed:
     side, activity, cupti = current_side(), _activity(), load_cupti()
     call = side.fresh_call(index, variant)
     cuda.synchronize(cuda.active_contexts())
@@ -54,23 +58,20 @@ def observe(index: int, variant: int | None) -> dict[str, Any]:
         for sync in named(layouts.SYNC, rows[layouts.SYNC])
         if _is_wait(sync) and sync.start < returned_ns[0]
     ]
-    return {
-        "device": device_tables(rows),
-        "syncs": len(waits) - len(cuda.active_contexts()),  # less our own, before the call
-        "transient_bytes": _allocation_peak(named(layouts.MEMORY, rows[layouts.MEMORY])),
-        "dropped": activity.dropped(),
-    }
+    return messages.Observed(
+        device=device_tables(rows),
+        syncs=len(waits) - len(cuda.active_contexts()),  # less our own, before the call
+        transient_bytes=_allocation_peak(named(layouts.MEMORY, rows[layouts.MEMORY])),
+        dropped=activity.dropped(),
+    )
 
 
-def observe_with_events(index: int, variant: int | None) -> dict[str, float]:
-    """The second choice: events around the transfers that a generated port makes by name.
-
-    Returns fields of `workbench.record.measurement.Breakdown`.
-    """
+@messages.observe_with_events.handler
+def observe_with_events(index: int, variant: int | None) -> list[messages.Transfer]:
     side = current_side()
     namespace = vars(side.port.module)
     originals = {name: namespace[name] for name in TRANSFER_FUNCTIONS if name in namespace}
-    transfers: list[tuple[str, int, ctypes.c_void_p, ctypes.c_void_p]] = []
+    transfers: list[tuple[Way, int, ctypes.c_void_p, ctypes.c_void_p]] = []
 
     def between_events(name: str) -> Callable[..., Any]:
         def transfer(pairs: list[tuple[Any, Any]]) -> None:
@@ -88,14 +89,23 @@ def observe_with_events(index: int, variant: int | None) -> dict[str, float]:
             side.run(call)
     finally:
         namespace.update(originals)
-    return _event_totals(transfers)
+    last_ends = [None, *(after for *_, after in transfers)]
+    return [
+        messages.Transfer(
+            way,
+            size,
+            cuda.seconds_between(before, after),
+            None if last_end is None else cuda.seconds_between(last_end, before),
+        )
+        for (way, size, before, after), last_end in zip(transfers, last_ends, strict=False)
+    ]
 
 
-def describe_device() -> dict[str, Any]:
-    """In the shape of `workbench.check.timing.breakdown.Device`."""
+@messages.describe_device.handler
+def describe_device() -> messages.Device:
     with cuda.inside(cuda.active_contexts()[0]):
         device = cuda.current_device()
-    return {"name": cuda.device_name(device), "limits": cuda.device_limits(device)}
+    return messages.Device(cuda.device_name(device), cuda.device_limits(device))
 
 
 def _is_wait(sync: Any) -> bool:
@@ -111,15 +121,3 @@ def _allocation_peak(operations: list[Any]) -> int:
         if operation.memory == layouts.DEVICE_MEMORY
     )
     return max(itertools.accumulate(changes, initial=0))
-
-
-def _event_totals(transfers: list[tuple[str, int, Any, Any]]) -> dict[str, float]:
-    totals: dict[str, float] = {}
-    for direction, size, before, after in transfers:
-        figures = {"s": cuda.seconds_between(before, after), "bytes": size, "count": 1}
-        for unit, figure in figures.items():
-            totals[f"{direction}_{unit}"] = totals.get(f"{direction}_{unit}", 0) + figure
-    if len(transfers) > 1:
-        pairs = itertools.pairwise(transfers)
-        totals["kernel_s"] = sum(cuda.seconds_between(one[3], other[2]) for one, other in pairs)
-    return totals

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-import json
 import sys
 
+from ..messages.timing import Setup
+from ..messages.wire import decode
 from . import stopwatch
 
 
 def main() -> None:
-    stopwatch.start(**json.loads(sys.argv[1]))
+    stopwatch.start(decode(Setup, sys.argv[1]))
     for index in map(int, sys.argv[2:]):
         sample = stopwatch.repeat(index, seconds=0, at_most=1)[0]
-        if "raised" in sample:
-            print(f"Call {index + 1} raised {sample['raised']}", file=sys.stderr)
+        if sample.raised:
+            print(f"Call {index + 1} raised {sample.raised}", file=sys.stderr)

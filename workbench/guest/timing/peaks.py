@@ -6,6 +6,7 @@ import ctypes
 from collections.abc import Callable
 
 from .. import cuda_driver as cuda
+from ..messages import timing as messages
 
 COPY_BYTES = 512 << 20  # far past any cache
 REPEATS = 4
@@ -16,19 +17,19 @@ BLOCK_THREADS = 256
 BLOCKS_PER_MULTIPROCESSOR = 16
 
 
-def measure_peaks() -> dict[str, float] | None:
-    """None if the device has no room for the test."""
+@messages.measure_peaks.handler
+def measure_peaks() -> messages.Peaks | None:
     with cuda.inside(cuda.active_contexts()[0]):
         try:
             memory = cuda.fetch("cuMemAlloc_v2", ctypes.c_uint64, ctypes.c_size_t(2 * COPY_BYTES))
         except cuda.DriverError:
             return None
         try:
-            return {
-                "gb_per_s": _copy_rate(memory),
-                "gflop_per_s_32": _multiply_add_rate("f32", memory),
-                "gflop_per_s_64": _multiply_add_rate("f64", memory),
-            }
+            return messages.Peaks(
+                gb_per_s=_copy_rate(memory),
+                gflop_per_s_32=_multiply_add_rate("f32", memory),
+                gflop_per_s_64=_multiply_add_rate("f64", memory),
+            )
         finally:
             cuda.call("cuMemFree_v2", memory)
 
@@ -70,7 +71,7 @@ def _copy_rate(memory: ctypes.c_uint64) -> float:
 def _multiply_add_rate(precision: str, out: ctypes.c_uint64) -> float:
     module = cuda.fetch("cuModuleLoadData", ctypes.c_void_p, multiply_add_ptx(precision).encode())
     kernel = cuda.fetch("cuModuleGetFunction", ctypes.c_void_p, module, b"multiply_add")
-    multiprocessors = cuda.device_limits(cuda.current_device())["multiprocessors"]
+    multiprocessors = cuda.device_limits(cuda.current_device()).multiprocessors
     blocks = multiprocessors * BLOCKS_PER_MULTIPROCESSOR
     parameters = (ctypes.c_void_p * 1)(ctypes.addressof(out))
     launch = (kernel, blocks, 1, 1, BLOCK_THREADS, 1, 1, 0, None, parameters, None)

@@ -12,10 +12,14 @@ import threading
 import time
 import types
 from collections.abc import Callable
-from typing import Any
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal
 
 from .. import cuda_driver as cuda
 from .. import replay, sandbox
+from ..messages import timing as messages
+from ..messages.timing import Sample
 from . import inputs
 
 HELD_INPUT_BYTES = 256 << 20
@@ -34,7 +38,7 @@ LIBRARIES = (
 
 
 class Side:
-    def __init__(self, paths: list[str], project: str) -> None:
+    def __init__(self, paths: tuple[Path, ...], project: str) -> None:
         self.paths = paths
         self.project = project
         self.port: Any = None
@@ -51,35 +55,31 @@ class Side:
             inputs.make_unseen(call.scope, list(call.parameters), variant)
         return call
 
-    def run(self, call: Any, returned: Callable[[], None] = lambda: None) -> dict[str, Any]:
-        """One call, until the device is idle, as a `workbench.check.timing.sides.Sample`."""
-        sample: dict[str, Any] = {}
+    def run(self, call: Any, returned: Callable[[], None] = lambda: None) -> Sample:
+        raised = None
+        fell_back: list[str] = []
         contexts = cuda.active_contexts()
         cuda.synchronize(contexts)
         with sandbox.contained():
             cpu_start, start = time.process_time(), time.perf_counter()
             try:
-                result = _finished(self._answer(call, sample))
+                result = _finished(self._answer(call, fell_back))
             except Exception as error:  # the original may raise too, which takes time as well
-                result, sample["raised"] = None, f"{type(error).__name__}: {error}"
+                result, raised = None, f"{type(error).__name__}: {error}"
             returned_at = time.perf_counter()
             returned()
             cuda.synchronize(contexts)
             end, cpu_end = time.perf_counter(), time.process_time()
         del result  # only now, since freeing it is the caller's cost
-        return {
-            **sample,
-            "seconds": end - start,
-            "wait_s": end - returned_at,
-            "cpu_s": cpu_end - cpu_start,
-        }
+        reason = fell_back[0] if fell_back else None
+        return Sample(end - start, end - returned_at, cpu_end - cpu_start, raised, reason)
 
-    def _answer(self, call: Any, sample: dict[str, Any]) -> object:
+    def _answer(self, call: Any, fell_back: list[str]) -> object:
         if self.port is not None:
             try:
                 return call.run_port(self.port)
             except replay.FellBack as reason:
-                sample["fell_back"] = str(reason)
+                fell_back.append(str(reason))
         return call.run_original()
 
 
@@ -90,28 +90,24 @@ def current_side() -> Side:
     return _sides[-1]
 
 
-def start(port: dict[str, Any] | None, opens_gpu: bool = False, **where: Any) -> list[float]:
-    """Make this worker the original's, or a port's.
-
-    The GPU opens beside the import, as in a patched program. Returns the seconds for both, and for
-    making the context alone. An accelerator changes the program's own imports, so for it and the
-    original those count too.
-    """
-    side = Side(**where)
+@messages.start.handler
+def start(setup: messages.Setup) -> messages.Started:
+    """An accelerator changes the program's own imports, so for it and the original those count."""
+    side, port = Side(setup.calls, str(setup.project)), setup.port
     _sides.append(side)
-    is_added = port is not None and port["mode"] != "accelerator"
+    is_added = port is not None and port.mode != "accelerator"
     if is_added:
         side.fresh_call(0)  # the program's own imports, which it pays with or without the port
     began = time.perf_counter()
     context_s: list[float] = []
-    opening = threading.Thread(target=_open_gpu if opens_gpu else None, args=(context_s,))
+    opening = threading.Thread(target=_open_gpu if setup.opens_gpu else None, args=(context_s,))
     opening.start()
     if port is not None:
-        side.port = replay.load_port(port, side.project, side.paths[0])
+        side.port = replay.load_port(vars(port), side.project, str(side.paths[0]))
     if not is_added:
         side.fresh_call(0)
     opening.join()
-    return [time.perf_counter() - began, sum(context_s)]
+    return messages.Started(time.perf_counter() - began, sum(context_s))
 
 
 def _open_gpu(context_s: list[float]) -> None:
@@ -122,8 +118,8 @@ def _open_gpu(context_s: list[float]) -> None:
         context_s.append(time.perf_counter() - began)
 
 
-def repeat(index: int, seconds: float, at_most: int) -> list[dict[str, Any]]:
-    """Time a captured call at least once, and again while there is time."""
+@messages.repeat.handler
+def repeat(index: int, seconds: float, at_most: int) -> list[Sample]:
     side, deadline = current_side(), time.perf_counter() + seconds
     samples = [side.run(side.fresh_call(index))]
     while len(samples) < at_most and time.perf_counter() < deadline:
@@ -131,40 +127,43 @@ def repeat(index: int, seconds: float, at_most: int) -> list[dict[str, Any]]:
     return samples
 
 
-def time_unseen(index: int, variant: int) -> dict[str, Any]:
+@messages.time_unseen.handler
+def time_unseen(index: int, variant: int) -> Sample:
     side = current_side()
     return side.run(side.fresh_call(index, variant))
 
 
-def input_size(index: int) -> tuple[int | None, int]:
-    """The call's longest extent, and the bytes of its arrays."""
+@messages.input_size.handler
+def input_size(index: int) -> messages.InputSize:
     scope = current_side().fresh_call(index).scope
-    return inputs.longest_extent(scope), inputs.input_bytes(scope)
+    return messages.InputSize(inputs.longest_extent(scope), inputs.input_bytes(scope))
 
 
-def time_resized(index: int, factor: float) -> dict[str, Any]:
+@messages.time_resized.handler
+def time_resized(index: int, factor: float) -> Sample:
     side = current_side()
     call = side.fresh_call(index)
     inputs.resize(call.scope, factor)
-    return {"input_bytes": inputs.input_bytes(call.scope), **side.run(call)}
+    input_bytes = inputs.input_bytes(call.scope)
+    return replace(side.run(call), input_bytes=input_bytes)
 
 
-def describe() -> dict[str, Any]:
-    """What the calls so far have loaded, in the shape of `workbench.check.timing.sides.Loaded`."""
+@messages.loaded.handler
+def loaded() -> messages.Loaded:
     versions = {
         name: str(getattr(sys.modules[name], "__version__", "unknown"))
         for name in LIBRARIES
         if name in sys.modules
     }
-    return {
-        "versions": {"python": platform.python_version(), **versions},
-        "compiles": any(name in sys.modules for name in COMPILERS),
-        "has_context": bool(cuda.active_contexts()),
-    }
+    return messages.Loaded(
+        versions={"python": platform.python_version(), **versions},
+        compiles=any(name in sys.modules for name in COMPILERS),
+        has_context=bool(cuda.active_contexts()),
+    )
 
 
-def ask_port(function: str) -> list[str]:
-    """What a generated port says of itself, through its `fallbacks()` or `observations()`."""
+@messages.ask_port.handler
+def ask_port(function: Literal["fallbacks", "observations"]) -> list[str]:
     return list(vars(current_side().port.module).get(function, list)())
 
 

@@ -10,12 +10,12 @@ import time
 import zlib
 
 from ..cupti import layouts
-from ..cupti.activity import Row
 from ..cupti.library import Cupti
+from ..messages.trace import ApiCall, CallKind
 from .sites import NO_SITE, Sites
 
 # By the start of a function's name. The first match counts.
-KINDS = {
+KINDS: dict[CallKind, str] = {
     "launch": r"cuLaunch(Cooperative)?Kernel|cuGraphLaunch",
     "upload": r"cuMemcpyHtoD(Async)?_v2",
     "download": r"cuMemcpyDtoH(Async)?_v2",
@@ -39,13 +39,11 @@ _Parameters = ctypes.c_size_t * 3
 
 
 class DriverCalls:
-    """Collects rows in the shape of `workbench.trace.events.ApiCall`."""
-
     def __init__(self, cupti: Cupti, sites: Sites) -> None:
-        self.rows: list[Row] = []
+        self.rows: list[ApiCall] = []
         self._cupti = cupti
         self._sites = sites
-        self._open: dict[int, Row] = {}
+        self._open: dict[int, ApiCall] = {}
         self._kinds = _kinds_by_id(cupti)
         self._callback = _Callback(self._on_call)
         self._subscriber = ctypes.c_void_p()
@@ -65,14 +63,15 @@ class DriverCalls:
             if site == NO_SITE:  # a library's own thread, such as PyTorch's for backward passes
                 site = self._sites.of_main_thread()
             now = time.time_ns()  # CUPTI's clock too
-            row = (now, now, kind, correlation, site, threading.get_ident() & THREAD_ID_MASK)
+            row = ApiCall(now, now, kind, correlation, site, threading.get_ident() & THREAD_ID_MASK)
             if kind == "launch":
                 self.rows.append(row)
             else:
                 self._open[correlation] = row
         elif kind != "launch" and (entered := self._open.pop(correlation, None)):
             now, failed = time.time_ns(), ctypes.c_int.from_address(result).value != 0
-            self.rows.append((entered[0], now, *entered[2:], *_details(kind, parameters, failed)))
+            failed, detail = _details(kind, parameters, failed)
+            self.rows.append(entered._replace(end=now, failed=failed, detail=detail))
 
 
 def _details(kind: str, parameters: int, failed: bool) -> tuple[bool, int]:
@@ -95,7 +94,7 @@ def fingerprint(address: int, size: int) -> int:
     return zlib.crc32(pieces) if any(pieces) else 0
 
 
-def _kinds_by_id(cupti: Cupti) -> dict[int, str]:
+def _kinds_by_id(cupti: Cupti) -> dict[int, CallKind]:
     kinds, name = {}, ctypes.c_char_p()
     for callback_id in range(1, MAX_CALLBACK_ID):
         if cupti.functions.cuptiGetCallbackName(

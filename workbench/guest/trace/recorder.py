@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
-import json
 import os
 import threading
 import time
-from typing import Any
 
 from .. import cuda_driver as cuda
 from ..cupti import layouts
 from ..cupti.activity import Activity, Row
 from ..cupti.library import Cupti
 from ..cupti.tables import device_tables
+from ..messages.trace import Batch, Marker
+from ..messages.wire import encode
 from .calls import DriverCalls
 from .sites import Sites
 
@@ -62,40 +62,38 @@ class Recorder:
                 cuda.synchronize(cuda.active_contexts())
         else:
             note = f"The trace stops after {MAX_RECORDS:,} records. Trace a shorter run to see all."
-            append_batch(self._folder, {"notes": [note]})
+            append_batch(self._folder, Batch(notes=[note]))
         self._activity.stop()
         self._activity.flush(force=True)
         if dropped := self._activity.dropped():
-            append_batch(self._folder, {"notes": [f"CUPTI had no room for {dropped:,} records."]})
+            append_batch(self._folder, Batch(notes=[f"CUPTI had no room for {dropped:,} records."]))
         self._write_batch()
         if not self._has_room:
             note = "The trace stops where the disk was full. Make room, or change --out."
-            append_batch(self._folder, {"notes": [note]})
+            append_batch(self._folder, Batch(notes=[note]))
 
     def _write_batch(self) -> None:
-        """In the shape of `workbench.trace.process.Batch`."""
         rows = self._activity.take()
         calls = self._calls.rows[:]
         del self._calls.rows[: len(calls)]
-        batch: dict[str, Any] = {
-            "device": device_tables(rows),
-            "calls": calls,
-            "markers": _markers(rows[layouts.MARKER]),
-            "host_samples": self._host_samples,
-            "sites": self._sites.take_new(),
-        }
-        if rows[layouts.KERNEL]:
-            batch["limits"] = cuda.device_limits(0)
+        batch = Batch(
+            device=device_tables(rows),
+            calls=calls,
+            markers=_markers(rows[layouts.MARKER]),
+            host_samples=self._host_samples,
+            sites=self._sites.take_new(),
+            limits=cuda.device_limits(0) if rows[layouts.KERNEL] else None,
+        )
         self._host_samples = []
         self._records += len(calls) + sum(map(len, rows.values()))
         # A batch builds on the sites of those before it, so none can follow one that is lost.
         self._has_room = self._has_room and append_batch(self._folder, batch)
 
 
-def _markers(rows: list[Row]) -> list[tuple[int, int, int, str | None]]:
+def _markers(rows: list[Row]) -> list[Marker]:
     """The two ends of NVTX ranges. Only a start has a name."""
     return [
-        (stamp, range_id, thread, _text(name) if flags & layouts.MARKER_START else None)
+        Marker(stamp, range_id, thread, _text(name) if flags & layouts.MARKER_START else None)
         for flags, stamp, range_id, thread, name, domain in rows
         if flags & (layouts.MARKER_START | layouts.MARKER_END) and _text(domain) not in CUB_DOMAINS
     ]
@@ -105,9 +103,9 @@ def _text(address: int) -> str:
     return ctypes.string_at(address).decode(errors="replace") if address else ""
 
 
-def append_batch(folder: str, batch: dict[str, Any]) -> bool:
+def append_batch(folder: str, batch: Batch) -> bool:
     """The whole batch or none of it. A full disk must not disturb the program."""
-    line = (json.dumps(batch, separators=(",", ":"), check_circular=False) + "\n").encode()
+    line = (encode(batch) + "\n").encode()
     path = os.path.join(folder, f"{os.getpid()}.jsonl")
     with contextlib.suppress(OSError), open(path, "ab", buffering=0) as file:
         size = file.tell()

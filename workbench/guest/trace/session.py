@@ -8,6 +8,7 @@ import sys
 
 from .. import cuda_driver as cuda
 from ..cupti.library import CuptiError, load_cupti
+from ..messages.trace import Batch
 from .recorder import Recorder, append_batch
 from .sites import Sites
 
@@ -32,7 +33,7 @@ class Session:
         try:
             self._recorder = Recorder(load_cupti(), self._folder, self._sites)
         except CuptiError as error:
-            append_batch(self._folder, {"notes": [f"No GPU trace. {error}"]})
+            append_batch(self._folder, Batch(notes=[f"No GPU trace. {error}"]))
 
     def _finish(self) -> None:
         if self._recorder:

@@ -9,6 +9,7 @@ import threading
 from types import CodeType, FrameType
 
 from ..facts import project_path
+from ..messages.trace import Line
 
 NO_SITE = -1
 GUEST_FOLDER = os.path.dirname(os.path.dirname(__file__))
@@ -21,7 +22,7 @@ class Sites:
         self._project = project
         self._numbers: dict[tuple[int, int], int] = {}  # by a code object's id and an offset in it
         self._seen_code: list[CodeType] = []  # kept alive, so that no other gets the same id
-        self._places: list[tuple[str, int]] = []
+        self._places: list[Line] = []
         self._reported = 0
 
     def of_frame(self, frame: FrameType | None) -> int:
@@ -37,7 +38,7 @@ class Sites:
     def of_main_thread(self) -> int:
         return self.of_frame(sys._current_frames().get(threading.main_thread().ident or 0))
 
-    def take_new(self) -> list[tuple[str, int]]:
+    def take_new(self) -> list[Line]:
         """The file and line of each place that was met since the last call."""
         new = self._places[self._reported :]
         self._reported += len(new)
@@ -51,7 +52,7 @@ class Sites:
         self._seen_code.append(frame.f_code)
         if (file := _users_file(frame.f_code.co_filename, self._project)) is None:
             return NO_SITE
-        place = (file, frame.f_lineno or 0)
+        place = Line(file, frame.f_lineno or 0)
         self._places.append(place)
         # Another thread may have added one since.
         return next(n for n in reversed(range(len(self._places))) if self._places[n] is place)

@@ -4,8 +4,8 @@ import itertools
 from collections.abc import Iterator
 
 from workbench import units
+from workbench.guest.messages.trace import ApiCall
 from workbench.record.trace import TraceFinding
-from workbench.trace.events import ApiCall
 from workbench.trace.faults.evidence import LOOP_COUNT, REPEATED, by_line, finding, total_s
 from workbench.trace.process import Process
 

@@ -6,8 +6,8 @@ import statistics
 from collections.abc import Iterator
 
 from workbench import units
+from workbench.guest.messages.trace import NANOSECOND_S, Copy
 from workbench.record.trace import TraceFinding
-from workbench.trace.events import NANOSECOND_S, Copy, covered_s
 from workbench.trace.faults.evidence import (
     COSTLY_ONCE_S,
     LOOP_COUNT,
@@ -18,6 +18,7 @@ from workbench.trace.faults.evidence import (
     idle_after_s,
     total_s,
 )
+from workbench.trace.intervals import covered_s
 from workbench.trace.process import Process
 
 LARGE_COPY_BYTES = 1 << 20  # from here on, bandwidth counts for more than latency

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
+from workbench.guest.messages.trace import NANOSECOND_S, ApiCall, DeviceWork
 from workbench.record.trace import FindingKind, TraceFinding
-from workbench.trace.events import NANOSECOND_S, ApiCall, DeviceWork
 from workbench.trace.process import Process
 
 REPEATED = 3

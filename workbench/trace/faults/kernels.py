@@ -8,8 +8,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from workbench import units
+from workbench.guest.messages.trace import NANOSECOND_S, KernelShape, Launch
 from workbench.record.trace import TraceFinding
-from workbench.trace.events import NANOSECOND_S, KernelShape, Launch
 from workbench.trace.faults.evidence import COSTLY_ONCE_S, REPEATED, by_line, finding, total_s
 from workbench.trace.occupancy import LOW_OCCUPANCY, Limiter, occupancy
 from workbench.trace.process import Process
