@@ -1,9 +1,11 @@
 """What a generator is told: a region of source, and the values that reached it."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Literal
 
 MODULE_LEVEL = "<module>"
+NEWEST_NUMPY = (2, 3)  # the last version that changed what an operation means
 
 Kind = Literal[
     "none", "string", "scalar", "array", "sparse", "tensor", "frame", "series",
@@ -74,3 +76,9 @@ class RegionFacts:
     callers: int = 1  # how many threads entered the region, in all the program's processes
     ends_abruptly: bool = False  # those processes skip Python's shutdown, as a pool's workers do
     heap_differed: bool = False  # from the profiled run's, so the capture ran at another speed
+
+    @property
+    def numpy_version(self) -> tuple[int, int]:
+        """The program's own, which need not be the one that gpubench runs on."""
+        found = re.match(r"(\d+)\.(\d+)", self.versions.get("numpy", ""))
+        return (int(found[1]), int(found[2])) if found else NEWEST_NUMPY

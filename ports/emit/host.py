@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ports import ir
-from ports.emit.python import PythonPrinter
+from ports.emit.python import PythonPrinter, numpy_type
 from ports.emit.target import Target
 from ports.emit.text import ATOM, COMPARISON, PRODUCT, UNARY, Code, call, infix
 from ports.ir import walk
@@ -16,6 +16,7 @@ _NUMBER_TYPES = {ir.BOOL: "bool", ir.INT: "int", ir.FLOAT: "float", ir.COMPLEX: 
 # The runtime's functions that host code may call, each with its module.
 _SUPPORT = {
     "library_result": _GUARDS,
+    "require_numpy": "numpy_version",
     "chunk_count": "kernel_cpu",
     "held_print": "kernel_effects",
     "as_list": _LISTS,
@@ -82,7 +83,7 @@ class HostPrinter(PythonPrinter):
                 texts = [self.expr(item).text for item in items]
                 return Code(f"{{{', '.join(map('{}: {}'.format, texts[::2], texts[1::2]))}}}")
             case ir.Box(value, python, type_code):
-                kind = _NUMBER_TYPES[value.dtype] if python else f"np.{value.dtype}"
+                kind = _NUMBER_TYPES[value.dtype] if python else numpy_type(value.dtype)
                 if type_code:
                     kinds = ", ".join([*_NUMBER_TYPES.values(), kind])
                     kind = f"({kinds})[{self.expr(type_code).text}]"

@@ -24,6 +24,10 @@ _HELPERS_USE = {
 _DIVISIONS = {"floor_divide": "//", "quotient": "//", "remainder": "%"}
 
 
+def numpy_type(dtype: str) -> str:
+    return "np.bool_" if dtype == BOOL else f"np.{dtype}"
+
+
 class Imports:
     """What a port's text has come to use."""
 
@@ -81,7 +85,7 @@ class PythonPrinter:
         return self.narrowed(code, constant.dtype)
 
     def cast(self, code: Code, dtype: str) -> Code:
-        return call("np.bool_" if dtype == BOOL else f"np.{dtype}", code)
+        return call(numpy_type(dtype), code)
 
     def narrowed(self, code: Code, dtype: str) -> Code:
         """Numba widens what NumPy keeps narrow."""
@@ -220,7 +224,7 @@ class PythonPrinter:
     def allocate(self, buffer: ir.Buffer, fill: Const | None, module: str) -> None:
         lengths = [self.expr(size).text for size in buffer.shape]
         shape = f"({', '.join(lengths)})" if lengths[1:] else lengths[0]
-        dtype = "np.bool_" if buffer.dtype == BOOL else f"np.{buffer.dtype}"
+        dtype = numpy_type(buffer.dtype)
         if fill is None or repr(fill) == repr(folds.number(0, buffer.dtype)):
             function, args = "zeros" if fill else "empty", [shape, dtype]
         else:

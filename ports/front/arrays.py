@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ports import ir
-from ports.front import layouts, scalars
+from ports.front import layouts, numpy_rules, scalars
 from ports.front.builder import Builder
 from ports.front.layouts import PYTHON_TYPES
 from ports.front.sharing import SHARED
@@ -187,15 +187,18 @@ def same_elements(first: Array, second: Array) -> bool:
 
 def apply(b: Builder, name: str, *values: Value, operator: bool = False) -> Numeric:
     """A ufunc, or with `operator` Python's operator for it."""
-    args = [numeric(b, value) for value in values]
-    if operator and all(isinstance(arg, Scalar) for arg in args):
-        return scalars.operate(b, name, *args)  # type: ignore[arg-type]
+    args = numpy_rules.operands(b, name, [numeric(b, value) for value in values])
+    are_numbers = operator and all(isinstance(arg, Scalar) for arg in args)
 
     def function(*items: Scalar) -> Scalar:
-        result = scalars.ufunc(b, name, *items)
+        result = (scalars.operate if are_numbers else scalars.ufunc)(b, name, *items)
+        if name == "power":
+            result = replace(result, expr=numpy_rules.power(b, result.expr, args, operator))
         match result.expr:
             # NumPy's loops over complex arrays fuse one product into each sum; its scalars do not.
-            case Op("multiply" | "square", factors, dtype) if folds.is_complex(dtype):
+            case Op("multiply" | "square", factors, dtype) if (
+                folds.is_complex(dtype) and not are_numbers
+            ):
                 return Scalar(Op("fused_multiply", (factors[0], factors[-1]), dtype))
         return result
 

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from ports import ir
+from ports.facts import NEWEST_NUMPY
 from ports.front.sharing import Sharing
 from ports.ir import paths, polyhedra, sizes, walk
 from ports.ir.names import Names
@@ -40,6 +41,8 @@ class Builder:
         self.origin = origin
         self.on_gpu = on_gpu
         self.parameters = {paths.Name(name) for name in parameters}
+        self.numpy_version = NEWEST_NUMPY
+        self.in_library = False  # what is being lowered stands for one of NumPy's functions
         self.scopes = [Scope(), Scope()]
         self.symbols: dict[Var, int] = {}  # integers that never change, by their scope's depth
         self.magnitudes: dict[Var, int] = {}

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import reduce
 
 from ports import ir
-from ports.front import arrays, reductions, scalars, shaping
+from ports.front import arrays, numpy_rules, reductions, scalars, shaping
 from ports.front.builder import Builder
 from ports.front.shaping import NotApplicable
 from ports.front.values import (
@@ -137,6 +137,7 @@ def _select(b: Builder, condlist: Value, choicelist: Value, default: Value = NUM
     ):
         raise NotApplicable
     choices = [arrays.numeric(b, choice) for choice in (*choicelist, default)]
+    choices = numpy_rules.operands(b, "select", choices)
     samples = [c if isinstance(c, Scalar) else Scalar(ir.Var("", c.dtype)) for c in choices]
     *typed, last = (arrays.astype(b, c, scalars.common_type(*samples)[0]) for c in choices)
     pairs = reversed(list(zip(condlist, typed, strict=True)))

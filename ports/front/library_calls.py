@@ -16,6 +16,7 @@ from ports.front import (
     library,
     lists,
     numpy_calls,
+    numpy_rules,
     operations,
     python_calls,
     reductions,
@@ -125,7 +126,8 @@ def _lower(cx: Context, node: ast.expr, row: Row, args: list[Value], keywords: K
         if row.name.startswith("numpy.") and not isinstance(lowering, Inline):
             args = [arrays.numeric(cx.b, arg) if isinstance(arg, Table) else arg for arg in args]
         with suppress(shaping.NotApplicable):
-            return lower_with(lowering, cx, node, row, args, keywords)
+            lower = partial(lower_with, lowering, cx, node, row, args, keywords)
+            return numpy_rules.library_call(cx.b, row, [*args, *keywords.values()], lower)
     raise Unsupported(f"the call `{brief(node)}` is not compiled with these arguments")
 
 

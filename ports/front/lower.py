@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator
 
 from ports import ir
-from ports.facts import Call, Region
+from ports.facts import NEWEST_NUMPY, Call, Region
 from ports.front import control, results, simplify, snippets, syntax
 from ports.front.assumptions import Assumptions, Rewind
 from ports.front.builder import PROLOGUE, TOP_LEVEL, Builder
@@ -20,12 +20,19 @@ from ports.port import Declined
 from ports.source.project import Project
 
 
-def lower(project: Project, region: Region, call: Call, on_gpu: bool) -> Program:
+def lower(
+    project: Project,
+    region: Region,
+    call: Call,
+    on_gpu: bool,
+    numpy_version: tuple[int, int] = NEWEST_NUMPY,
+) -> Program:
     bodies, assumed = Bodies(project), Assumptions()
     body = _region_body(bodies, region)
     refusals: list[Declined] = []
     while True:
         b = Builder(ir.Origin(region.file, region.first_line), on_gpu, region.inputs)
+        b.numpy_version = numpy_version
         try:
             return _attempt(Variables(b, assumed), bodies, region, call, *body)
         except Rewind:

@@ -12,6 +12,7 @@ from ports.front import (
     arrays,
     indexing,
     lists,
+    numpy_rules,
     reductions,
     scalars,
     shaping,
@@ -153,7 +154,8 @@ def _sum(b: Builder, values: Value) -> Value:
         return reduce(partial(arrays.apply, b, "add", operator=True), [NUMBER_0, *values])
     array = arrays.dense(b, values)
     b.require(sizes.below(ZERO, array.shape[0]), "sum() of nothing")
-    dtype = INT if array.dtype == BOOL else array.dtype
+    widens = array.dtype == BOOL or numpy_rules.sums_in_64_bits(b, array)
+    dtype = str(np.promote_types(array.dtype, INT)) if widens else array.dtype
     return reductions.fold(b, "sum", array, literal(0), Static(dtype))
 
 

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from ports import ir
-from ports.front import arrays, indexing, scalars
+from ports.front import arrays, indexing, numpy_rules, scalars
 from ports.front.builder import Builder
 from ports.front.values import (
     MINUS_1,
@@ -382,7 +382,8 @@ def where(b: Builder, condition: Value, x: Value, y: Value) -> Numeric:
         return Scalar(scalars.choose(scalars.truth(test.expr), chosen, otherwise).expr)
 
     branches = [arrays.complete(b, v) if isinstance(v, Array) else v for v in (x, y)]
-    return arrays.elementwise(b, choose, condition, *branches)
+    promoted = numpy_rules.operands(b, "where", [arrays.numeric(b, v) for v in branches])
+    return arrays.elementwise(b, choose, condition, *promoted)
 
 
 def _clip(b: Builder, a: Value, a_min: Value = NONE, a_max: Value = NONE) -> Numeric:

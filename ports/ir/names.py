@@ -29,7 +29,7 @@ math max maximum min minimum multiply_mod njit np outer_value pow prange product
 python_min raise_fault range real_floor_divide real_mod require rint round_even round_exactly
 run_chunks sin sinh slice_bound sqrt square tan tanh team_fold team_lanes team_sync tgamma
 thread_count thread_rank trunc tuple type wrapping_add wrapping_multiply wrapping_subtract
-x86_int32 x86_int64
+x86_int32 x86_int64 require_numpy
 """
 RESERVED = frozenset([*_CPP.split(), *_SUPPORT.split(), *CHECKS, *SETTINGS, *keyword.kwlist])
 

@@ -20,7 +20,9 @@ def generate(project: Project, facts: RegionFacts, compiler: Compiler) -> Port |
     if not uses_cupy(facts):
         return None
     calls = tuple(replace(call, scope=_as_numpy(call.scope)) for call in facts.calls)
-    port = compiler(project, replace(facts, calls=calls))
+    # An element of a CuPy array is an array, to which NumPy 1's rules for scalars do not apply.
+    versions = facts.versions | {"numpy": "{}.{}".format(*max(facts.numpy_version, (2, 0)))}
+    port = compiler(project, replace(facts, calls=calls, versions=versions))
     if port.device != "gpu":
         raise Declined(facts.region.file, facts.region.first_line, "its arrays are on the GPU")
     body = HOST_CALL.sub(lambda called: RESIDENT[called[1]], port.body)

@@ -79,7 +79,8 @@ def _programs(
     for call in list(calls.values())[:MOST_VERSIONS]:
         try:
             prefix = f"{name}_v{len(programs) + 1}" if programs else name
-            program = schedule(lower(project, region, call, target.on_gpu), device, prefix)
+            lowered = lower(project, region, call, target.on_gpu, facts.numpy_version)
+            program = schedule(lowered, device, prefix)
             notes.refuse_pointless(program, region)
         except Declined as refusal:
             refusals.append(refusal)

@@ -30,8 +30,8 @@ _SLABS_PER_WORKER = 2  # in flight, so that one travels while another is compute
 class ClusterCall(StreamedCall):
     """This process only cuts and joins, so it needs no GPU of its own."""
 
-    def __init__(self, name: str, **split: Any) -> None:
-        super().__init__(name)
+    def __init__(self, name: str, numpy: str = ">=2.0", **split: Any) -> None:
+        super().__init__(name, numpy)
         self._stream, self._twins = _ClusterStream(**split), _ShippedTwins()
 
     def _claim_device(self) -> None:

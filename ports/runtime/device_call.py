@@ -12,6 +12,7 @@ import numpy as np
 
 from ports.runtime.fallback import Fallback
 from ports.runtime.guards import _plain_function, admit
+from ports.runtime.numpy_version import require_numpy
 from ports.runtime.room import DeviceRoom, predicted_bytes, require_room
 from ports.runtime.subnormals import keeping_subnormals
 from ports.runtime.twins import DeviceTwins
@@ -23,7 +24,8 @@ class DeviceCall:
     The original then takes the call, and raises whatever it really raises.
     """
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, numpy: str = ">=2.0") -> None:
+        require_numpy(numpy)
         self._name = name
         self._twins = DeviceTwins()
         self._printed = io.StringIO()

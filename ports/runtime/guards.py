@@ -17,6 +17,7 @@ import numpy as np
 
 from ports.runtime.fallback import Fallback
 from ports.runtime.like_numpy import _is_sparse, _with_items
+from ports.runtime.numpy_version import require_cupy_like_numpy
 from ports.runtime.twins import DeviceTwins
 
 _NUMBERS = (numbers.Integral, np.bool_, float, np.floating, complex, np.complexfloating)
@@ -73,6 +74,8 @@ class ArrayOf:
         held = dtype in self.dtypes if self.dtypes else dtype.kind in "biufc" and dtype.isnative
         if not held or value.ndim == 0 or self.ndim not in (None, value.ndim):
             raise Fallback(f"the port was not made for {value.ndim}-D arrays of {dtype}")
+        if dtype.kind in "iu" and dtype != np.int64:
+            require_cupy_like_numpy()
 
 
 class SparseMatrix:

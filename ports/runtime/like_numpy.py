@@ -69,6 +69,12 @@ def cast_like_numpy(array: Any, dtype: Any) -> Any:
     return array.astype(dtype)
 
 
+def in_double(array: Any) -> Any:
+    """For a function that NumPy 1 computes in double precision, whatever it is given."""
+    is_single = isinstance(array, cp.ndarray) and array.dtype.char in "efF"
+    return array.astype(np.promote_types(array.dtype, np.float64)) if is_single else array
+
+
 def remainder(x: Any, y: Any, out: Any = None) -> Any:
     """`x % y`. For floats CuPy starts from `floor(x / y)`, and so has `1 % 0.1` near 0, not 0.1."""
     if not _are_device_floats(x, y):

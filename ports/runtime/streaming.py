@@ -19,8 +19,8 @@ _PROBE_BYTES = 1 << 20
 class StreamedCall(DeviceCall):
     """`split` is as for `SlabStream`."""
 
-    def __init__(self, name: str, **split: Any) -> None:
-        super().__init__(name)
+    def __init__(self, name: str, numpy: str = ">=2.0", **split: Any) -> None:
+        super().__init__(name, numpy)
         self._stream = SlabStream(**split)
 
     def rows(self, array: Any, expected: ArrayOf) -> RowsOf:

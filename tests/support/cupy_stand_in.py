@@ -391,6 +391,7 @@ CUDA = types.SimpleNamespace(
 )
 OWN_NAMES = {
     "cupy": {
+        "__version__": "14.0" if np.__version__ >= "2" else "13.0",  # it promotes as NumPy does
         "ndarray": ndarray,
         "cuda": CUDA,
         "get_default_memory_pool": lambda: pool,

@@ -49,7 +49,12 @@ class Entry:
         self.provisions = Provisions(region, analysis, self.names, needs)
         reductions = split.reductions if split else {}
         self.printing = Printing(
-            analysis, self.names, replacements, self.provisions.outer_name, reductions
+            analysis,
+            self.names,
+            replacements,
+            self.provisions.outer_name,
+            reductions,
+            facts.numpy_version < (2, 0),
         )
 
     def text(self, name: str, call_class: str) -> str:
@@ -61,7 +66,7 @@ class Entry:
         while (latest := (self.provisions.lines(cut), self._definitions())) != earlier:
             earlier = latest
         guards, helpers = latest
-        options = ", ".join([f'"{self.region.function}"', *self._split_options()])
+        options = ", ".join([f'"{self.region.function}"', *self._options()])
         opening = f"    with {self.names.helper(call_class)}({options}) as {self.names.call}:"
         head = f"def {name}({', '.join(self.provisions.parameters.values())}):\n"
         # Work that splits finds its peak by a trial on a few rows.
@@ -85,7 +90,9 @@ class Entry:
         parameters = () if self.is_span else self.region.inputs
         return bound_anywhere([*self.body, *inner]).union(parameters)
 
-    def _split_options(self) -> Iterator[str]:
+    def _options(self) -> Iterator[str]:
+        if self.printing.old_numpy:
+            yield 'numpy="<2.0"'
         for option in ("halo", "passes", "row_results") if self.split else ():
             if (value := getattr(self.split, option)) != getattr(Split(()), option):
                 yield f"{option}={value}"

@@ -18,8 +18,8 @@ RUNTIME_MODULES = {
     "slabs": "over_all_rows",
     "streaming": "StreamedCall",
     "like_numpy": """
-        as_scalar cast_like_numpy checked each_item finite floor_divide for_products on_device
-        on_host remainder stored_where
+        as_scalar cast_like_numpy checked each_item finite floor_divide for_products in_double
+        on_device on_host remainder stored_where
     """,
 }
 RUNTIME_HOMES = {name: home for home, names in RUNTIME_MODULES.items() for name in names.split()}

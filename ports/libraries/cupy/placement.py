@@ -47,6 +47,7 @@ class Printing:
     replacements: Mapping[str, Replacement]
     outer_name: Callable[[Given], str]
     reductions: Mapping[ast.AST, tuple[str, int]]  # over rows that may come in slabs
+    old_numpy: bool  # the program's NumPy promotes a scalar by other rules than CuPy's 0-d array
     notes: dict[tuple[str, int], LineNote] = field(default_factory=dict)
 
 
@@ -86,7 +87,8 @@ class Placement(ABC):
     def operand(self, node: ast.expr) -> Code:
         """The node as input to arithmetic on the device, where a scalar need not come down."""
         code = self.code(node)
-        return code if code.place is Place.DEVICE else Code(self.settle(node, code))
+        stays = code.place is Place.DEVICE and not self.printing.old_numpy
+        return code if stays else Code(self.settle(node, code))
 
     def array_operand(self, node: ast.expr) -> str:
         """The same, but CuPy does not turn a list into an array as NumPy does."""

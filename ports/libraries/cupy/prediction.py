@@ -24,7 +24,7 @@ def peak_formula(
     """
     call = max(facts.calls, key=lambda call: call.elapsed_s or 0)
     try:
-        program = lower(project, facts.region, call, on_gpu=True)
+        program = lower(project, facts.region, call, True, facts.numpy_version)
     except Exception:  # nothing that the compiler does here may cost the region its CuPy port
         return None
     code: dict[ir.Var | ir.Buffer, str] = {}

@@ -23,8 +23,9 @@ from ports.analysis.arrays.values import (
     is_sequence,
     kind_of,
 )
+from ports.front.numpy_rules import widens_singles
 from ports.libraries.cupy import differences
-from ports.libraries.cupy.placement import Code, Place, Placement
+from ports.libraries.cupy.placement import Code, Place, Placement, may_be_array
 from ports.libraries.cupy.splicing import Replaced, as_argument
 from ports.ops.cupy_names import cupy_name
 from ports.ops.row import Access
@@ -92,8 +93,12 @@ class LibraryPrinter(Placement):
         parameters = dict(zip(node.args, names, strict=False))
         parameters |= {keyword.value: keyword.arg or "" for keyword in node.keywords}
 
+        widens = self.printing.old_numpy and widens_singles(name)
+
         def place(argument: ast.expr) -> str:
-            return self._argument(argument, name, parameters.get(argument, ""))
+            text = self._argument(argument, name, parameters.get(argument, ""))
+            is_data = argument is arguments_of(node)[0] and may_be_array(self.type_of(argument))
+            return self.wrap("in_double", argument, text) if widens and is_data else text
 
         kept = [item for item in node.keywords if not differences.is_ignored(name, item.arg)]
         added = ['method="direct"'] * self._needs_method(node, name, parameters.values())
