@@ -41,7 +41,6 @@ from ports.analysis.arrays.values import (
     parts,
     reachable_roots,
 )
-from ports.ops.row import Access
 
 BUILTIN_RESULTS: dict[str, Known] = {
     **dict.fromkeys(words("int len ord"), Plain("i")),
@@ -234,9 +233,11 @@ class Calls(ABC):
         if len(written) == 1:
             return written[0]
         viewing |= bool(written) or isinstance(result, Unknown | Sparse)
-        row = ops.find(name)
-        first = row.operand if row and row.access is Access.VIEWS else 0
-        viewed = reachable_roots(Tuple(tuple(given.values[first:]))) if viewing else NO_ROOTS
+        if name == "numpy.histogram" and isinstance(result, Tuple):  # its edges may be the `bins`
+            counts, edges = result.items
+            bins = reachable_roots(named.get("bins", Plain()))
+            return Tuple((self.fresh(given.site, counts), self.fresh(given.site, edges, bins)))
+        viewed = reachable_roots(Tuple(tuple(given.values))) if viewing else NO_ROOTS
         return self.fresh(given.site, result, viewed)
 
     def _call_back(self, values: Sequence[Known]) -> None:
