@@ -25,11 +25,11 @@ import multiprocessing as mp
 
 def work(k):
     time.sleep({seconds})
-    return k * k
+    return k * k + 1
 
 if __name__ == "__main__":
 """
-PORTS = "def right(k): return k ** 2\ndef late(k): return k ** 2 + (k == 37)\n"
+PORTS = "def right(k): return k**2 + 1\ndef late(k): return k**2 + 1 + (k == 37)\n"
 COMPUTE = "values = [work(k) for k in range(40)]"
 EFFECTS = {
     "hdf5": "import h5py\nwith h5py.File('r.h5', 'a') as f: f['values'] = values",
@@ -129,7 +129,7 @@ READERS = {
     "netcdf": lambda folder: netCDF4.Dataset(folder / "r.nc")["v"][37],
     "parquet": lambda folder: pd.read_parquet(folder / "dataset")["v"][37],
     "image": lambda folder: PIL.Image.open(folder / "r.png").tobytes()[37] + 1280,
-    "command": lambda folder: int((folder / "ledger.txt").read_text()) - 20540 + 37**2,
+    "command": lambda folder: int((folder / "ledger.txt").read_text()) - 20580 + 1370,
 }
 
 
@@ -140,7 +140,7 @@ def test_a_difference_in_a_file_that_python_did_not_write_is_found(tmp_path, kin
     assert status == 0, said
     status, said = gpubench(project, "apply", run, "--write")
     assert status == 1 and "differs from the original" in said, said
-    assert READERS[kind](project) == 37**2
+    assert READERS[kind](project) == 1370
 
 
 def test_a_replay_leaves_the_real_file_and_compares_its_own(tmp_path):
@@ -172,6 +172,7 @@ open("step.txt", "w").write("9")
 @pytest.mark.parametrize(
     ("source", "files", "named"),
     [(CONSUMING, FILES, "./queue"), (RESUMING, {**FILES, "step.txt": "0"}, "./step.txt")],
+    ids=["consumed", "resumed"],
 )
 def test_a_run_that_finds_its_work_done_counts_for_nothing(tmp_path, source, files, named):
     project = project_with(tmp_path / "p", [source], 0.3, files)
