@@ -9,6 +9,7 @@ from workbench.record.store import Run
 from workbench.units import seconds
 
 MISSING_SHARE = 0.6  # of the regions' time. A machine's own changes of speed stay under it.
+TRIFLE_S = 0.2  # too few samples to tell by
 MOST_NAMED = 3
 
 
@@ -30,16 +31,22 @@ def found_changed(effects: Effects) -> str:
     )
 
 
-def cut_short(run: Run, regions: Sequence[Region], effects: Effects) -> str | None:
-    """How a second run that reached its end shows that it had less to do, if it does."""
+def cut_short(
+    run: Run, regions: Sequence[Region], effects: Effects, calls_s: float | None = None
+) -> str | None:
+    """How a second run that reached its end shows that it had less to do, if it does.
+
+    `calls_s`: the longest of the regions' times in it, if they were watched.
+    """
     reader, wall_s = FindingsReader(run), run.info().target.wall_s
     if not (wall_s and (effects.changed or effects.denied)):
         return None
     profile = reader.profile_reader.read()
     hot_s = max((reader.ranker.region_seconds(profile, each) or 0.0 for each in regions), default=0)
-    if not hot_s or effects.elapsed_s >= wall_s - MISSING_SHARE * hot_s:
+    now_s, then_s = (effects.elapsed_s, wall_s) if calls_s is None else (calls_s, hot_s)
+    if hot_s < TRIFLE_S or now_s >= then_s - MISSING_SHARE * hot_s:
         return None
     return (
-        f"Run again, the program did not repeat its work: it took {seconds(effects.elapsed_s)}, "
-        f"not {seconds(wall_s)}.{found_changed(effects)}"
+        f"Run again, the program did not repeat its work: that took {seconds(now_s)}, not "
+        f"{seconds(then_s)}.{found_changed(effects)}"
     )

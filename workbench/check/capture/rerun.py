@@ -63,12 +63,20 @@ def _rerun(
             watched = WatchedRun(started_at, reached_end, wall_s, program.page_faults)
             for region in regions:
                 run.write(run.capture_folder(region) / RERUN_FILE, watched)
-        shortfall = cut_short(run, regions, effects) if ran_whole else None
+        shortfall = cut_short(run, regions, effects, _calls_s(run, regions)) if ran_whole else None
         if program.read_missing_input() or shortfall:  # so these are not the calls that it makes
             _discard_calls(run, regions)
         ending = shortfall or _ending(program, status, effects)
         is_failure = bool(status or effects.denied)
         return f"{ending} {FIRST_RUN_INSTEAD}", is_failure and bool(effects.hidden)
+
+
+def _calls_s(run: Run, regions: Sequence[Region]) -> float | None:
+    """In the region that took longest. None if some calls went unwatched."""
+    tallies = [read_tallies(run.capture_folder(region)) for region in regions]
+    if any(tally.retired for region in tallies for tally in region):
+        return None
+    return max(sum(tally.calls_s for tally in region) for region in tallies)
 
 
 def _is_stuck(program: SandboxedRun) -> bool:
