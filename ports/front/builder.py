@@ -36,10 +36,9 @@ class Draw:
 
 
 class Builder:
-    def __init__(self, origin: ir.Origin, on_gpu: bool, parameters: tuple[str, ...]) -> None:
+    def __init__(self, origin: ir.Origin, parameters: tuple[str, ...]) -> None:
         self.program = Program(Names())
         self.origin = origin
-        self.on_gpu = on_gpu
         self.parameters = {paths.Name(name) for name in parameters}
         self.numpy_version = NEWEST_NUMPY
         self.in_library = False  # what is being lowered stands for one of NumPy's functions

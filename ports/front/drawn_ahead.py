@@ -38,9 +38,14 @@ class _Loop:
     def _is_draw(self, statement: ir.Statement) -> bool:
         return isinstance(statement, ir.Host) and bool(self.b.draws.keys() & statement.targets)
 
+    def _apart_from_draws(self, statement: ir.Statement) -> ir.Block:
+        if isinstance(statement, ir.Choice):  # which need not go to the library
+            return statement.body
+        return () if self._is_draw(statement) else (statement,)
+
     def _one_kind(self) -> Draw | None:
         kinds = {self.b.draws[site.statement.targets[0]] for site in self.found}  # type: ignore[attr-defined]
-        rest = walk.map_statements((self.loop,), lambda s: [] if self._is_draw(s) else [s])
+        rest = walk.map_statements((self.loop,), self._apart_from_draws)
         if len(kinds) != 1 or walk.needs_host(rest) or not all(map(self._is_small, self.found)):
             return None
         draw = kinds.pop()

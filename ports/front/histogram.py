@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from ports import ir
-from ports.front import arrays, indexing, reductions, scalars, shaping
+from ports.front import arrays, library, reductions, scalars, shaping
 from ports.front.builder import Builder
 from ports.front.values import NONE, NUMBER_1, Array, Masked, Scalar, Value, literal, number
 from ports.ir import folds, sizes, walk
@@ -19,7 +19,7 @@ def _histogram(
     given = [arrays.numeric(b, value) for value in (a, weights) if value != NONE]
     masked = isinstance(a, Masked)
     plain = all(value.dtype == FLOAT and not isinstance(value, Scalar) for value in given)
-    if not ((b.on_gpu or b.in_loop) and plain) or (masked and given[1:]):
+    if not plain or (masked and given[1:]):
         raise shaping.NotApplicable
     edges = _edges(b, given[0], bins, range)
     values = a.values if isinstance(a, Masked) else arrays.dense(b, a)
@@ -46,7 +46,15 @@ def _histogram(
             b.emit(ir.Store, place.buffer, place.index, total)
         chosen = a.mask.at(index) if isinstance(a, Masked) else ir.TRUE
         b.emit(ir.If, sizes.all_of(chosen, *inside), tuple(count))
-    b.extend(indexing.in_order(walk.array_loops(index, amounts.shape, tuple(body), b.origin)))
+    loops = walk.in_order(walk.array_loops(index, amounts.shape, tuple(body), b.origin))
+    if isinstance(bins, Scalar):
+        b.extend(loops)
+        return counts, edges
+    with b.nested() as by_sorting:  # as NumPy does it, which on a CPU beats a search for each value
+        passed = library.arguments(b, [given[0], edges, *given[1:]], ["weights"] * len(given[1:]))
+        call = ir.Subscript(ir.Call("xp", "histogram", *passed), (ZERO,))
+        b.emit(ir.Host, (counts.base,), call, "numpy.histogram")
+    b.emit(ir.Choice, counts.base, loops, tuple(by_sorting))
     return counts, edges
 
 

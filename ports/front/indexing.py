@@ -310,13 +310,7 @@ def scatter(b: Builder, array: Array, key: Value | list[Value], value: Value, op
     store = walk.guarded(wanted, ir.Store(base, place.index, new, origin=b.origin))
     loops = walk.array_loops(index, source.shape, store, b.origin)
     # Where indices repeat, NumPy keeps the last value.
-    b.extend(loops if same_everywhere and not op else in_order(loops))
-
-
-def in_order(block: ir.Block) -> ir.Block:
-    return walk.map_statements(
-        block, lambda item: [replace(item, parallel=False) if isinstance(item, ir.For) else item]
-    )
+    b.extend(loops if same_everywhere and not op else walk.in_order(loops))
 
 
 def from_sequence(b: Builder, items: tuple[Value, ...], key: Value) -> Value:

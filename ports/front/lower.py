@@ -21,17 +21,13 @@ from ports.source.project import Project
 
 
 def lower(
-    project: Project,
-    region: Region,
-    call: Call,
-    on_gpu: bool,
-    numpy_version: tuple[int, int] = NEWEST_NUMPY,
+    project: Project, region: Region, call: Call, numpy_version: tuple[int, int] = NEWEST_NUMPY
 ) -> Program:
     bodies, assumed = Bodies(project), Assumptions()
     body = _region_body(bodies, region)
     refusals: list[Declined] = []
     while True:
-        b = Builder(ir.Origin(region.file, region.first_line), on_gpu, region.inputs)
+        b = Builder(ir.Origin(region.file, region.first_line), region.inputs)
         b.numpy_version = numpy_version
         try:
             return _attempt(Variables(b, assumed), bodies, region, call, *body)

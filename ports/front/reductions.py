@@ -1,6 +1,5 @@
 """NumPy's reductions and products, as `Reduce` expressions or as calls to BLAS."""
 
-import math
 import re
 from collections.abc import Callable
 
@@ -21,14 +20,10 @@ from ports.front.values import (
     Value,
     literal,
     supported,
-    whole,
 )
 from ports.ir import folds, sizes, walk
 from ports.ir.nodes import FLOAT, INT, ONE, ZERO, Expr, Index
-from ports.schedule.device import CPU, GPU
 
-_FEW_VECTORS = 4
-_FEW_TERMS = 8  # in each sum; cuBLAS is then several times slower than memory
 _SUBSCRIPTS = re.compile(r"([a-zA-Z,]+)(?:->([a-zA-Z]*))?")
 _WIDER = {"float32": FLOAT, "complex64": ir.COMPLEX}
 
@@ -36,6 +31,13 @@ _WIDER = {"float32": FLOAT, "complex64": ir.COMPLEX}
 def _reduce(
     b: Builder, name: str, op: str, array: Array, axes: list[int], keepdims: bool = False
 ) -> Scalar | Array:
+    result = _reduced(b, op, array, axes, keepdims)
+    return (
+        arrays.materialise(b, name, result) if result.rank else Scalar(b.let(name, result.at(())))
+    )
+
+
+def _reduced(b: Builder, op: str, array: Array, axes: list[int], keepdims: bool = False) -> Array:
     extents = tuple(array.shape[axis] for axis in axes)
     # NumPy adds pairwise. A running sum needs twice the digits to be as accurate.
     dtype = _WIDER.get(array.dtype, array.dtype) if op == "add" else array.dtype
@@ -51,9 +53,7 @@ def _reduce(
         return scalars.cast(body, array.dtype)
 
     shape = tuple(ONE if axis in axes else array.shape[axis] for axis in kept)
-    if not shape:
-        return Scalar(b.let(name, at(())))
-    return arrays.materialise(b, name, Array(shape, array.dtype, at))
+    return Array(shape, array.dtype, at)
 
 
 def _axes(array: Array, axis: Value) -> list[int]:
@@ -218,10 +218,12 @@ def matmul(b: Builder, x1: Value, x2: Value) -> Numeric:
     columns = right.shape[-1:] if right.rank > 1 else ()
     batch = arrays.broadcast_shape(b, [left.shape[:-2], right.shape[:-2]])
     shape = (*batch, *rows, *columns)
-    if shape and _suits_blas(b, left, right, dtype, (*batch, *rows), columns):
-        return _blas(b, left, right, b.buffer("product", dtype, shape))
-    first = arrays.stretch(b, _reused(b, left, columns), (*batch, *left.shape[-2:]))
-    second = arrays.stretch(b, _reused(b, right, rows), (*batch, *right.shape[-2:]))
+    sides = (*batch, *rows), left.shape[-1:], columns
+    height, length, width = (b.estimate(sizes.product(side)) for side in sides)
+    matrix = left if height > width else right
+    left, right = _reused(b, left, columns), _reused(b, right, rows)
+    first = arrays.stretch(b, left, (*batch, *left.shape[-2:]))
+    second = arrays.stretch(b, right, (*batch, *right.shape[-2:]))
 
     def at(index: Index) -> Expr:
         *outer, k = index
@@ -229,7 +231,17 @@ def matmul(b: Builder, x1: Value, x2: Value) -> Numeric:
         c = second.at((*outer[: len(batch)], k, *outer[len(batch) + len(rows) :]))
         return scalars.ufunc(b, "multiply", Scalar(a), Scalar(c)).expr
 
-    return _reduce(b, "dot", folds.sum_of(dtype), Array((*shape, inner), dtype, at), [len(shape)])
+    terms = Array((*shape, inner), dtype, at)
+    if not (shape and folds.is_float(dtype)):
+        return _reduce(b, "dot", folds.sum_of(dtype), terms, [len(shape)])
+    result = arrays.allocate(b, "product", dtype, shape)
+    loops = arrays.stores(b, result, _reduced(b, "add", terms, [len(shape)]))
+    with b.nested() as library:
+        b.emit(ir.Host, (result.base,), _blas(b, left, right, shape), "numpy.matmul")
+    is_input = any(item.holder is matrix.base for item in b.program.inputs if item.holder)
+    product = ir.Product((height, length, width), is_input, is_stored=bool(matrix.host))
+    b.emit(ir.Choice, result.base, loops, tuple(library), product)
+    return result
 
 
 def _reused(b: Builder, array: Array, times: Index) -> Array:
@@ -241,37 +253,14 @@ def _reused(b: Builder, array: Array, times: Index) -> Array:
     )
 
 
-def _suits_blas(
-    b: Builder, left: Array, right: Array, dtype: str, rows: Index, columns: Index
-) -> bool:
-    if not folds.is_float(dtype):
-        return False
-    sides = [b.estimate(sizes.product(side)) for side in (rows, left.shape[-1:], columns)]
-    if b.on_gpu and sides[1] <= _FEW_TERMS:
-        return False
-    matrix = left if sides[0] > sides[2] else right
-    given = any(item.holder is matrix.base for item in b.program.inputs if item.holder)
-    # Times a few vectors, a matrix that is made here need never be stored.
-    if min(sides[0], sides[2]) > (_FEW_VECTORS if b.on_gpu and not given else 1):
-        # A loop's small products are better in its kernel, or in one call for the whole loop.
-        device = GPU if b.on_gpu else CPU
-        large = min(sides) >= device.shortest_side and math.prod(sides) >= device.worth_a_call
-        return large or not b.in_loop
-    return not b.in_loop and matrix.host is not None and not b.on_gpu
-
-
-def _blas(b: Builder, left: Array, right: Array, result: ir.Buffer) -> Array:
+def _blas(b: Builder, left: Array, right: Array, shape: Index) -> ir.HostExpr:
     first, second = arrays.on_host(b, left), arrays.on_host(b, right)
     if left.rank > 2 and right.rank == 2:  # one large product, not a batch of small ones
         rows = ir.Reshape(first, (ir.Const(-1), left.shape[-1]))
-        call: ir.HostExpr = ir.Reshape(ir.MatMul(rows, second), result.shape)
+        call: ir.HostExpr = ir.Reshape(ir.MatMul(rows, second), shape)
     else:
         call = ir.MatMul(first, second)
-    if left.rank > 2 or right.rank > 2:
-        call = ir.Call("xp", "ascontiguousarray", (call,))
-    b.emit(ir.Host, (result,), call, "numpy.matmul")
-    b.unnamed.add(result)
-    return whole(result)
+    return ir.Call("xp", "ascontiguousarray", (call,)) if max(left.rank, right.rank) > 2 else call
 
 
 def dot(b: Builder, a: Value, other: Value) -> Numeric:

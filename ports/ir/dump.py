@@ -99,12 +99,14 @@ def _header(statement: ir.Statement) -> str:
             return (
                 f"host {', '.join(map(_declaration, targets))}{' = ' * bool(targets)}{dump(value)}"
             )
+        case ir.Choice(buffer):
+            return f"choose for {buffer.name}:"
         case ir.Evaluate(value):
             return dump(value)
         case ir.Kernel(name, _, outputs, width):
             sets = f", sets {_listed(outputs)}" if outputs else ""
             return f"kernel {name}, width {dump(width)}{sets}:"
-    return type(statement).__name__.lower() + ":" * bool(walk.blocks(statement))
+    return type(statement).__name__.lower()
 
 
 def _tree(root: ir.Expr, named: Callable[[str], str]) -> ast.expr:

@@ -350,6 +350,26 @@ class Host(Statement):
 
 
 @dataclass(frozen=True)
+class Product:
+    """What decides how a matrix product is best computed."""
+
+    sides: tuple[int, int, int]  # in the captured call: rows, terms in each sum, and columns
+    # Of the larger operand:
+    is_input: bool
+    is_stored: bool  # the library can read it where it is
+
+
+@dataclass(frozen=True)
+class Choice(Statement):
+    """Two ways to fill a buffer that the same block has allocated, of which a pass keeps one."""
+
+    buffer: Buffer
+    body: Block  # by loops, which can join the code around them
+    orelse: Block  # by the library, which makes an array of its own
+    product: Product | None = None
+
+
+@dataclass(frozen=True)
 class Evaluate(Statement):
     """An operation that is run for its effect, such as a barrier."""
 

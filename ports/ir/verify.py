@@ -29,7 +29,7 @@ _SAME_DTYPE = ("add", "subtract", "multiply", "divide", "min", "max", "and", "or
 
 class Stage(IntEnum):
     LOWERED = 0  # as the front end leaves it
-    LOOPS = 1  # no `Reduce` is left
+    LOOPS = 1  # no `Reduce` and no `Choice` is left
     KERNELS = 2  # `Kernel` appears, and every parallel loop is inside one
     # A kernel's body is the code of one thread. Only now are there loops with a step, barriers,
     # and buffers in a block's or a thread's own memory. The rules on `carried` and on outputs no
@@ -125,6 +125,9 @@ class _Verifier:
                 self.typed(condition, ir.BOOL)
             case ir.Break() | ir.Continue():
                 self.check(self.inside(ir.For, ir.While), "a jump is outside any loop")
+            case ir.Choice(buffer):
+                self.check(self.stage == Stage.LOWERED, "a Choice is left undecided")
+                self.use(buffer, scope)
             case ir.Evaluate():
                 self.check(self.stage == threads, "a barrier comes before there are threads")
             case ir.Kernel():

@@ -79,7 +79,7 @@ def _programs(
     for call in list(calls.values())[:MOST_VERSIONS]:
         try:
             prefix = f"{name}_v{len(programs) + 1}" if programs else name
-            lowered = lower(project, region, call, target.on_gpu, facts.numpy_version)
+            lowered = lower(project, region, call, facts.numpy_version)
             program = schedule(lowered, device, prefix)
             notes.refuse_pointless(program, region)
         except Declined as refusal:

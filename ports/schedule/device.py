@@ -12,6 +12,7 @@ from ports.ir.program import Program
 @dataclass(frozen=True, kw_only=True)
 class Device:
     is_gpu: bool
+    library_beats_kernels: bool  # at a matrix times a vector, and at a histogram with given edges
 
     # Memory
     cache_elements: int = 2**22  # a larger array does not stay in a cache
@@ -28,7 +29,7 @@ class Device:
     shortest_stored_side: int  # the same if an operand has to be stored first, as a convolution's
     most_wasted: int = 5  # times the loops' own work, in the box around a triangle or a band
     few_vectors: int  # times no more than these, a matrix that is made here is never stored
-    short_sum: int  # terms that one thread adds up alone, with no team and no library
+    short_sum: int  # terms that one thread adds up alone, quicker than a team or the library
 
     # Threads
     cpu_threads_from: int = 100_000  # in one step of a loop, below which threads do not pay
@@ -69,8 +70,22 @@ class Device:
     largest_group: int = 256
 
 
-GPU = Device(is_gpu=True, worth_a_call=2**25, shortest_stored_side=64, few_vectors=4, short_sum=8)
-CPU = Device(is_gpu=False, worth_a_call=2**15, shortest_stored_side=16, few_vectors=1, short_sum=0)
+GPU = Device(
+    is_gpu=True,
+    worth_a_call=2**25,
+    shortest_stored_side=64,
+    few_vectors=4,
+    library_beats_kernels=False,
+    short_sum=8,
+)
+CPU = Device(
+    is_gpu=False,
+    worth_a_call=2**15,
+    shortest_stored_side=16,
+    few_vectors=1,
+    library_beats_kernels=True,
+    short_sum=0,
+)
 
 
 @dataclass

@@ -17,6 +17,7 @@ from ports.ir.program import Program
 from ports.ir.verify import InvalidIR, Stage, verify
 from ports.schedule import (
     atomics,
+    choices,
     chunks,
     cleanup,
     common_reductions,
@@ -63,12 +64,14 @@ def _in_kernels(rewrite: Rewrite) -> Rewrite:
     return _each_kernel(lambda program, k: (replace(k, body=rewrite(program, k.body)),))
 
 
+CHOOSE = Pass("loops-or-library", choices.choose)
 _DEAD_CODE = Pass("dead-code", cleanup.without_dead_code)
 _INLINE = Pass("inline-temporaries", temporaries.inline_temporaries)
 _SHORT_NAMES = Pass("short-names", _each_kernel(cleanup.with_short_names))
 
 # From the front end's program to host code with `Kernel` statements.
 PASSES = (
+    CHOOSE,
     Pass("parallel-scatters", scatters.in_parallel, only="gpu"),
     Pass("check-library-calls", gpu_calls.refuse_differences, only="gpu"),
     Pass("update-in-place", snapshots.copy_less),

@@ -9,7 +9,9 @@ from ports.emit.memory import formula
 from ports.facts import RegionFacts
 from ports.front.lower import lower
 from ports.ir import paths
+from ports.schedule.device import GPU
 from ports.schedule.memory.peak import Bytes, array_bytes, unfused_peaks
+from ports.schedule.passes import CHOOSE, schedule
 from ports.source.project import Project
 
 _WORTH_A_LINE_BYTES = 1 << 20
@@ -24,7 +26,8 @@ def peak_formula(
     """
     call = max(facts.calls, key=lambda call: call.elapsed_s or 0)
     try:
-        program = lower(project, facts.region, call, True, facts.numpy_version)
+        lowered = lower(project, facts.region, call, facts.numpy_version)
+        program = schedule(lowered, GPU, "", [CHOOSE])
     except Exception:  # nothing that the compiler does here may cost the region its CuPy port
         return None
     code: dict[ir.Var | ir.Buffer, str] = {}
