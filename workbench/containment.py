@@ -18,7 +18,7 @@ import msgspec
 
 from workbench.disk import require_room
 from workbench.errors import WorkbenchError
-from workbench.guest.sandbox.messages import (
+from workbench.guest.messages.sandbox import (
     DENIED_FILE,
     PID_FILE,
     REPORT_FILE,

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tests.support.capturing import options_for
 from workbench.check.capture.sandboxed import SandboxedRun
-from workbench.guest.sandbox.messages import Effects
+from workbench.guest.messages.sandbox import Effects
 from workbench.guest.sandbox.syscalls import Syscall
 
 NAMESPACES = [Syscall(272, 97, "unshare")]

@@ -15,7 +15,7 @@ import msgspec
 from workbench.errors import WorkbenchError
 from workbench.guest.compare.formats.side_files import MAIN, FileSet, file_sets
 from workbench.guest.compare.lines import OutputComparison, OutputTolerance, TextComparer
-from workbench.guest.sandbox.messages import Effects
+from workbench.guest.messages.sandbox import Effects
 from workbench.progress import Progress
 from workbench.scratch import scratch_folder
 from workbench.worker import Worker, WorkerFailed

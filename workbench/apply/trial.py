@@ -1,6 +1,5 @@
 """Runs of the whole program, original and patched, with none of the user's files changed."""
 
-import json
 import math
 import os
 import time
@@ -18,7 +17,7 @@ from workbench.check.job import CheckOptions
 from workbench.check.timing.turns import Turns, gpu_lock
 from workbench.errors import ProgramFailed, WorkbenchError
 from workbench.guest.compare.lines import ROUNDING, OutputTolerance
-from workbench.guest.trial import SETTINGS_VARIABLE
+from workbench.guest.messages.trial import TRIAL, TrialSettings
 from workbench.profile.page_faults import UNTRIMMED_HEAP, faulted_more
 from workbench.progress import Progress
 from workbench.record.store import Run
@@ -49,7 +48,8 @@ class Baseline:
         self, run: Run, options: CheckOptions, progress: Progress, cleanup: ExitStack, seeded: bool
     ) -> None:
         self.run, self.options, self.progress = run, options, progress
-        self._cleanup, self._seeded = cleanup, seeded
+        self._cleanup = cleanup
+        self.settings = TrialSettings(str(options.project.resolve()), seeded)
         self.again: Outcome | None = None
         progress.say("Running the original program")
         self._afresh = True
@@ -63,12 +63,12 @@ class Baseline:
 
     def _first_outcome(self) -> Outcome:
         """A file that the first run replaced looks new. Hiding it may then be what goes wrong."""
-        program, outcome = self._run_program({}, {})
+        program, outcome = self._run_program(self.settings, {})
         has_failed = not self._has_ended_well(outcome)
         if outcome.effects.hidden and (has_failed or outcome.effects.denied):
             self.progress.say("Running it once more, with the files that its first run made")
             self._afresh = False
-            plain = self._run_program({}, {})[1]
+            plain = self._run_program(self.settings, {})[1]
             if self._has_ended_well(plain) and (has_failed or not plain.effects.denied):
                 return plain
             self._afresh = True
@@ -89,7 +89,7 @@ class Baseline:
 
     def _timed(self, env: Mapping[str, str]) -> Outcome:
         with ExitStack() as at_once:  # what it writes is not needed, and may be large
-            return self.outcome({}, env, cleanup=at_once)
+            return self.outcome(self.settings, env, cleanup=at_once)
 
     def _faulted_more_than_profiled(self, outcome: Outcome) -> bool:
         """That would flatter every patch."""
@@ -97,30 +97,29 @@ class Baseline:
 
     def run_again(self) -> None:
         self.progress.say("Running the original again, to see what varies by itself")
-        self.again = self.outcome({"fast_clocks": True}, {})
+        self.again = self.outcome(replace(self.settings, fast_clocks=True), {})
 
     def outcome(
         self,
-        settings: Mapping[str, object],
+        settings: TrialSettings,
         env: Mapping[str, str],
         limit_s: float = math.inf,
         cleanup: ExitStack | None = None,
     ) -> Outcome:
-        """One run. `settings` are for `workbench.guest.trial`; `cleanup` replaces our own."""
+        """One run. `cleanup` replaces our own."""
         return self._run_program(settings, env, limit_s, cleanup)[1]
 
     def _run_program(
         self,
-        settings: Mapping[str, object],
+        settings: TrialSettings,
         env: Mapping[str, str],
         limit_s: float = math.inf,
         cleanup: ExitStack | None = None,
     ) -> tuple[SandboxedRun, Outcome]:
-        shared = {"project": str(self.options.project.resolve()), "seed": self._seeded}
         variables = {
             "GPUBENCH_PORTS": "off",
             **env,
-            SETTINGS_VARIABLE: json.dumps({**shared, **settings}),
+            **TRIAL.holding(settings),
             "PYTHONHASHSEED": os.environ.get("PYTHONHASHSEED", "0"),
         }
         (stage := self.run.path(STAGE)).mkdir(exist_ok=True)
@@ -176,7 +175,9 @@ class Trial:
         env = {"GPUBENCH_PORTS": ports, "GPUBENCH_PORTS_LOG": str(self._log)}
         limit_s = HUNG_FACTOR * original.elapsed_s + HUNG_MARGIN_S
         with self._turns.take() if timed else nullcontext():
-            patched = baseline.outcome({"files": self._staged}, env, limit_s)
+            patched = baseline.outcome(
+                replace(baseline.settings, staged=self._staged), env, limit_s
+            )
         patched = _without_new_temporaries(patched, original)
         tolerance = tolerance_for(self._run, self._patch, self._options)
         reader = FileReader(self._options.python, self._run.folder, baseline.progress)

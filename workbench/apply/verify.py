@@ -16,7 +16,7 @@ from workbench.apply.trial import UNREACHED, Baseline, NotVerified, Trial
 from workbench.check.capture.changed_world import cut_short, found_changed, listed
 from workbench.check.job import CheckOptions
 from workbench.containment import UNCOMPARED
-from workbench.guest.sandbox.messages import Effects
+from workbench.guest.messages.sandbox import Effects
 from workbench.progress import Progress
 from workbench.record.check import Judgement
 from workbench.record.comparison import Comparison, Mismatch

@@ -3,11 +3,13 @@
 import ctypes
 import os
 
+from .messages.variables import RECORDER_PID
+
 PR_SET_PTRACER = 0x59616D61
 
 
 def install() -> None:
-    recorder_pid = ctypes.c_ulong(int(os.environ["GPUBENCH_RECORDER_PID"]))
+    recorder_pid = ctypes.c_ulong(RECORDER_PID.read())
     prctl = ctypes.CDLL(None).prctl
 
     def allow() -> None:

@@ -13,11 +13,12 @@ import threading
 import time
 from types import FrameType
 
+from .messages.sampling import Stack, StackTime
+from .messages.variables import RECORDER_PID, SPOOL_FOLDER
+
 INTERVAL_S = 0.01
 BATCH_S = 0.2
 BUSY_CPU_SHARE = 0.05  # low, because a busy thread on a crowded machine gets little of a core
-
-Stack = tuple[tuple[str, str, int], ...]
 
 
 def install() -> None:
@@ -26,7 +27,7 @@ def install() -> None:
 
 
 def _start() -> None:
-    sampler = _Sampler(os.environ["GPUBENCH_SPOOL"])
+    sampler = _Sampler(SPOOL_FOLDER.read())
     atexit.register(sampler.finish)
     _thread.start_new_thread(sampler.run, ())  # unlike a Thread, not listed to the program
 
@@ -34,7 +35,7 @@ def _start() -> None:
 class _Sampler:
     def __init__(self, spool: str) -> None:
         self._spool = spool
-        self._recorder = f"/proc/{os.environ['GPUBENCH_RECORDER_PID']}"
+        self._recorder = f"/proc/{RECORDER_PID.read()}"
         self._pid = os.getpid()
         self._main_ident = _thread.get_ident()
         self._cpu_s: dict[int, float] = {}
@@ -78,7 +79,7 @@ class _Sampler:
 
     def _flush(self) -> None:
         seconds, self._seconds = self._seconds, {}
-        rows = [(self._pid, *key, value) for key, value in list(seconds.items())]
+        rows = [StackTime(self._pid, *key, value) for key, value in list(seconds.items())]
         path = os.path.join(self._spool, f"{self._pid}-{time.monotonic_ns()}")
         with contextlib.suppress(OSError):  # a full disk must not disturb the program
             with open(path, "w", encoding="ascii") as batch:

@@ -7,7 +7,6 @@ import datetime
 import gc
 import importlib.machinery
 import importlib.util
-import json
 import os
 import random
 import secrets
@@ -19,28 +18,28 @@ from typing import Any
 
 from .code_hooks import substitute_code
 from .facts import project_path
+from .messages.trial import TRIAL
 from .unpatch import PACKAGE_NAME
 
-SETTINGS_VARIABLE = "GPUBENCH_TRIAL"
 CLOCKS = ("time", "perf_counter", "monotonic", "process_time")
 FAST_CLOCK_RATE = 1013  # enough to show in any number of digits
 
 
 def install() -> None:
-    settings = json.loads(os.environ[SETTINGS_VARIABLE])
-    if "files" in settings:
-        staged = _StagedFiles(settings["files"])
+    settings = TRIAL.read()
+    if settings.staged is not None:
+        staged = _StagedFiles(settings.staged)
         substitute_code(staged.code_for)
         sys.meta_path.insert(0, staged)  # ahead of the package of an earlier patch
-    if settings["seed"]:  # a program that takes no seed then gives the same numbers in each run
+    if settings.seeded:
         random.seed(0)
         vars(secrets)["randbits"] = random.Random(0).getrandbits  # where NumPy gets its seeds
-    if settings.get("fast_clocks"):
+    if settings.fast_clocks:
         for name in (*CLOCKS, *(f"{clock}_ns" for clock in CLOCKS)):
-            setattr(time, name, _FastClock(getattr(time, name), settings["project"]))
+            setattr(time, name, _FastClock(getattr(time, name), settings.project))
         # A subclass in its place would break compiled libraries, so change the type itself.
         methods = gc.get_referents(vars(datetime.datetime))[0]
-        methods["now"] = _FastClock(datetime.datetime.now, settings["project"])
+        methods["now"] = _FastClock(datetime.datetime.now, settings.project)
         ctypes.pythonapi.PyType_Modified(ctypes.py_object(datetime.datetime))
 
 

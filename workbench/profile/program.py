@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from workbench.errors import WorkbenchError
+from workbench.guest.messages.variables import HOOKS
 from workbench.guest_command import GUEST_FOLDER
 from workbench.profile.file_names import is_own_file
 from workbench.profile.interpreter import require_supported
@@ -14,8 +15,6 @@ from workbench.profile.notebook import NOTEBOOK_SUFFIX, script_path
 from workbench.profile.project import editable_project, find_project, outside_imports
 from workbench.profile.sources import module_files
 from workbench.record.target import Target
-
-HOOKS_VARIABLE = "GPUBENCH_HOOKS"
 
 
 def default_python() -> str:
@@ -40,7 +39,7 @@ def guest_environment(hooks: Sequence[str], base: Mapping[str, str] = os.environ
     if not hooks:
         return dict(base)
     path = filter(None, [str(GUEST_FOLDER / "site"), base.get("PYTHONPATH")])
-    return {**base, "PYTHONPATH": os.pathsep.join(path), HOOKS_VARIABLE: ",".join(hooks)}
+    return {**base, "PYTHONPATH": os.pathsep.join(path), **HOOKS.holding(list(hooks))}
 
 
 def resolve_target(argv: Sequence[str], python: str | None, cwd: Path) -> Target:

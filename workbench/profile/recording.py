@@ -9,9 +9,10 @@ import threading
 from dataclasses import replace
 from typing import Any, BinaryIO
 
+from workbench.guest.messages import variables
 from workbench.profile.options import LaunchOptions
 from workbench.profile.process import Program
-from workbench.profile.program import HOOKS_VARIABLE, guest_environment
+from workbench.profile.program import guest_environment
 from workbench.profile.ptrace import yama_scope
 from workbench.profile.ranks import await_other_ranks, merge_info, own_part
 from workbench.profile.recorder import Recorder
@@ -89,12 +90,12 @@ class LocalRecording:
         return Program.start(info.target, self._environment(info, options), **streams)
 
     def _environment(self, info: RunInfo, options: LaunchOptions) -> dict[str, str]:
-        env = {**os.environ, **options.env, "GPUBENCH_RECORDER_PID": str(os.getpid())}
+        env = {**os.environ, **options.env, **variables.RECORDER_PID.holding(os.getpid())}
         env["GPUBENCH_PORTS"] = "off"  # of a patched program, it is the original that is ported
-        hooks = list(filter(None, options.env.get(HOOKS_VARIABLE, "").split(",")))
+        hooks = variables.HOOKS.read_if_set(options.env) or []
         if info.sampler == SELF_SAMPLER:
             self._spool.mkdir()
-            env["GPUBENCH_SPOOL"] = str(self._spool)
+            env |= variables.SPOOL_FOLDER.holding(str(self._spool))
             hooks.append("self_sampler")
         elif yama_scope() == 1:
             hooks.insert(0, "allow_ptrace")
@@ -105,8 +106,8 @@ class LocalRecording:
         if options.gpu_trace:
             folder = self._run.path(TRACE_FOLDER)
             folder.mkdir(exist_ok=True)
-            env["GPUBENCH_TRACE_FOLDER"] = str(folder)
-            env["GPUBENCH_TRACE_PROJECT"] = info.target.project
+            env |= variables.TRACE_FOLDER.holding(str(folder))
+            env |= variables.TRACE_PROJECT.holding(info.target.project)
             hooks.append("trace")
         return guest_environment(hooks, env)
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ports.facts import Region
 from workbench.findings import FindingsReader
-from workbench.guest.sandbox.messages import Effects
+from workbench.guest.messages.sandbox import Effects
 from workbench.record.store import Run
 from workbench.units import seconds
 

@@ -24,11 +24,11 @@ from workbench.check.capture.results import (
 )
 from workbench.check.job import Capture, CheckOptions
 from workbench.disk import require_room
-from workbench.guest.capture import NEW_REQUEST_SIGNAL, REQUESTS_VARIABLE
+from workbench.guest.capture import NEW_REQUEST_SIGNAL
 from workbench.guest.capture.pickling import PICKLER_FOLDER
-from workbench.guest.capture.request import Request
+from workbench.guest.messages import variables
+from workbench.guest.messages.capture import CaptureRequest
 from workbench.profile.control import is_live
-from workbench.profile.program import HOOKS_VARIABLE
 from workbench.progress import Progress
 from workbench.record.store import Run, region_slug
 
@@ -55,7 +55,7 @@ def capture_regions(
     if missing := [region for region in dict.fromkeys(regions) if region not in results]:
         shutil.rmtree(run.path(RERUN_REQUESTS), ignore_errors=True)
         _request(run, missing, options, RERUN_REQUESTS)
-        env = {REQUESTS_VARIABLE: str(run.path(RERUN_REQUESTS))}
+        env = variables.REQUESTS_FOLDER.holding(str(run.path(RERUN_REQUESTS)))
         ending = rerun_to_capture(run, missing, options, env, progress)
         results |= {region: read_capture(run, region) or ending for region in missing}
         failures = (results[region] for region in missing)
@@ -69,7 +69,8 @@ def live_capture_env(run: Run, regions: Sequence[Region], options: CheckOptions)
     _request(run, suitable, options, LIVE_REQUESTS)
     for region in suitable:
         (run.capture_folder(region) / FROM_START_FILE).touch()
-    return {HOOKS_VARIABLE: "capture", REQUESTS_VARIABLE: str(run.path(LIVE_REQUESTS))}
+    requests = variables.REQUESTS_FOLDER.holding(str(run.path(LIVE_REQUESTS)))
+    return variables.HOOKS.holding(["capture"]) | requests
 
 
 def request_live_capture(run: Run, region: Region, options: CheckOptions | None = None) -> bool:
@@ -128,7 +129,7 @@ def _request(run: Run, regions: Sequence[Region], options: CheckOptions, where: 
         run.path(LIVE_REQUESTS, name).unlink(missing_ok=True)
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
-        request = Request(
+        request = CaptureRequest(
             folder=str(folder),
             project=str(options.project.resolve()),
             file=region.file,

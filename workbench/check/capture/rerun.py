@@ -10,7 +10,7 @@ from workbench.check.capture.results import RERUN_FILE, WatchedRun, read_tallies
 from workbench.check.capture.sandboxed import MISSING_INPUT, SandboxedRun, last_words
 from workbench.check.job import CheckOptions
 from workbench.guest.capture.choice import SavedCall
-from workbench.guest.sandbox.messages import Effects
+from workbench.guest.messages.sandbox import Effects
 from workbench.progress import Progress
 from workbench.record.store import Run
 

@@ -12,8 +12,8 @@ from ports.facts import Call, Region, RegionFacts, Value
 from workbench.check.job import Capture
 from workbench.guest.capture.choice import SavedCall, duration_class
 from workbench.guest.capture.pickling import SOURCES_FOLDER
-from workbench.guest.capture.save import CALL_FILE
 from workbench.guest.capture.watch import ERROR_FILE, Tally
+from workbench.guest.messages.capture import CALL_FILE, CallRecord
 from workbench.guest.unpatch import see_through
 from workbench.profile.page_faults import faulted_more
 from workbench.record.store import FACTS_FILE, Run
@@ -29,16 +29,6 @@ class WatchedRun(msgspec.Struct):
     page_faults: int | None = None  # of a rerun
 
 
-class _CallRecord(msgspec.Struct):
-    kind: str
-    entered_at: float
-    failure: str | None
-    scope: dict[str, Value]
-    modules: dict[str, dict[str, str]]
-    versions: dict[str, str]
-    held_up_s: float = 0.0  # by watching and saving, before it was entered
-
-
 def saved_capture(run: Run, region: Region) -> Capture | None:
     found = read_capture(run, region)
     return found if isinstance(found, Capture) else None
@@ -50,7 +40,7 @@ def read_capture(run: Run, region: Region) -> Capture | str | None:
     The region's facts are written to the run in either of the first two cases.
     """
     folder = run.capture_folder(region)
-    found = {file.parent: run.read(file, _CallRecord) for file in folder.glob(f"*/{CALL_FILE}")}
+    found = {file.parent: run.read(file, CallRecord) for file in folder.glob(f"*/{CALL_FILE}")}
     usable = {path: record for path, record in found.items() if not record.failure}
     records = dict(sorted((usable or found).items(), key=lambda item: item[1].entered_at))
     failure = next((record.failure for record in records.values()), None)
@@ -81,7 +71,7 @@ def edited_sources(run: Run, project: Path) -> list[str]:
     ]
 
 
-def _keep_sources(run: Run, records: dict[Path, _CallRecord]) -> str | None:
+def _keep_sources(run: Run, records: dict[Path, CallRecord]) -> str | None:
     """Generators read helpers that the sampler may never have seen."""
     project = Path(run.info().target.project).resolve()
     for path, record in records.items():
@@ -97,14 +87,14 @@ def _keep_sources(run: Run, records: dict[Path, _CallRecord]) -> str | None:
     return None
 
 
-def _facts(run: Run, region: Region, records: dict[Path, _CallRecord]) -> RegionFacts:
+def _facts(run: Run, region: Region, records: dict[Path, CallRecord]) -> RegionFacts:
     folder = run.capture_folder(region)
     tallies = read_tallies(folder)
     known = {call.name: call for tally in tallies for call in tally.saved}
     saved = [known.get(path.name, SavedCall(path.name, r.kind)) for path, r in records.items()]
     weights = _weights(saved, sum((Counter(tally.classes) for tally in tallies), Counter()))
     calls = tuple(
-        Call(record.scope, call.elapsed_s, call.raised, weight)
+        Call(msgspec.convert(record.scope, dict[str, Value]), call.elapsed_s, call.raised, weight)
         for record, call, weight in zip(records.values(), saved, weights, strict=True)
     )
     watched = _how_it_ran(run, folder)

@@ -17,7 +17,7 @@ from workbench.check.job import CheckOptions
 from workbench.containment import Sandbox
 from workbench.disk import require_room
 from workbench.errors import WorkbenchError
-from workbench.guest.sandbox.messages import Effects
+from workbench.guest.messages.sandbox import Effects
 from workbench.profile.process_counters import page_faults
 from workbench.profile.program import guest_environment, program_command
 from workbench.record.store import Run

@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from ..facts import global_names, outer_values
+from ..messages.capture import CaptureRequest
 from ..unpatch import see_through
-from .request import Request, span_code
+from .request import span_code
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Entry:
     dispatcher: Any = None
 
 
-def frame_entry(request: Request, frame: types.FrameType) -> Entry:
+def frame_entry(request: CaptureRequest, frame: types.FrameType) -> Entry:
     holder = frame.f_code
     own = (*holder.co_varnames, *holder.co_cellvars, *holder.co_freevars)
     if request.kind == "span":

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import atexit
 import builtins
-import json
 import os
 import signal
 import sys
@@ -13,16 +12,17 @@ from pathlib import Path
 from typing import Any
 
 from ..code_hooks import substitute_code
+from ..messages.capture import CaptureRequest
+from ..messages.variables import REQUESTS_FOLDER
+from ..messages.wire import decode
 from . import instrument
-from .request import Request
 from .watch import UNWATCHED, Watcher, forget_visits
 
-REQUESTS_VARIABLE = "GPUBENCH_CAPTURE"  # a folder with one file for each request
 NEW_REQUEST_SIGNAL = signal.SIGURG  # which a process without our handler ignores
 
 _started = time.time()
-_requests_folder = os.environ.get(REQUESTS_VARIABLE, "")
-_requests: dict[str, Request] = {}
+_requests_folder = REQUESTS_FOLDER.read_if_set() or ""
+_requests: dict[str, CaptureRequest] = {}
 _watchers: dict[str, Watcher] = {}
 
 
@@ -51,9 +51,9 @@ def _watcher(folder: str) -> Watcher:
     )
 
 
-def _read_requests() -> list[Request]:
+def _read_requests() -> list[CaptureRequest]:
     found = [
-        Request(**json.loads(f.read_bytes())) for f in Path(_requests_folder).glob("[!.]*.json")
+        decode(CaptureRequest, f.read_bytes()) for f in Path(_requests_folder).glob("[!.]*.json")
     ]
     new = {request.folder: request for request in found if request.folder not in _requests}
     _requests.update(new)

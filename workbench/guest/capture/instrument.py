@@ -12,14 +12,15 @@ import types
 from pathlib import Path
 from typing import Any
 
+from ..messages.capture import CaptureRequest
 from ..unpatch import see_through
 from .rebuild import code_by_place, nested_code
-from .request import Request, find_span
+from .request import find_span
 
 WATCH = "__gpubench_watch__"  # a built-in, so that it follows functions into other processes
 _LIBRARY = os.path.join(os.path.dirname(os.path.realpath(ast.__file__)), "")
 
-requests: dict[str, Request] = {}  # by folder
+requests: dict[str, CaptureRequest] = {}  # by folder
 
 
 def instrumented(path: str) -> types.CodeType | None:
@@ -40,7 +41,7 @@ def instrumented(path: str) -> types.CodeType | None:
         return None
 
 
-def instrument_running(request: Request) -> list[Any]:
+def instrument_running(request: CaptureRequest) -> list[Any]:
     """Swap the code of a function that is already defined. Returns its Numba dispatchers."""
     path = os.path.realpath(f"{request.project}/{request.file}")
     dispatchers = []
@@ -55,7 +56,7 @@ def instrument_running(request: Request) -> list[Any]:
     return dispatchers if request.compiled else []
 
 
-def remove_watch(request: Request, code: types.CodeType) -> None:
+def remove_watch(request: CaptureRequest, code: types.CodeType) -> None:
     """Give the functions that run `code` their speed back."""
     requests.pop(request.folder, None)
     source = see_through(Path(code.co_filename).read_bytes())
@@ -66,7 +67,7 @@ def remove_watch(request: Request, code: types.CodeType) -> None:
             _swap(function, replacement)
 
 
-def _holds(code: types.CodeType, request: Request, path: str) -> bool:
+def _holds(code: types.CodeType, request: CaptureRequest, path: str) -> bool:
     if code.co_firstlineno > request.first_line or os.path.basename(
         code.co_filename
     ) != os.path.basename(path):
@@ -84,7 +85,7 @@ def _swap(function: types.FunctionType, module: types.CodeType | None) -> None:
             function.__code__ = code
 
 
-def _add_watch(tree: ast.Module, request: Request) -> None:
+def _add_watch(tree: ast.Module, request: CaptureRequest) -> None:
     if request.kind == "span":
         body, place = find_span(tree, request.first_line, request.last_line)
     else:
@@ -107,7 +108,7 @@ def _function_on(tree: ast.Module, line: int) -> ast.FunctionDef:
     raise LookupError(f"no function on line {line}")
 
 
-def _decorate(function: ast.FunctionDef, request: Request) -> None:
+def _decorate(function: ast.FunctionDef, request: CaptureRequest) -> None:
     """Go just outside the innermost decorator, which is Numba's."""
     line = function.decorator_list[-1].lineno
     decorator: Any = _located(f"{WATCH}({request.folder!r}, dispatcher=True)", line)

@@ -1,35 +1,20 @@
-"""What the workbench asks the program to capture."""
+"""Find the span that the workbench asks for, and write what it reads."""
 
 from __future__ import annotations
 
 import ast
 import functools
-import json
 import types
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-
-@dataclass(frozen=True)
-class Request:
-    folder: str  # where the calls go
-    project: str
-    file: str
-    kind: str
-    first_line: int
-    last_line: int
-    inputs: list[str]
-    outputs: list[str]
-    compiled: bool  # by Numba, so no Python runs inside it
-    room_bytes: int
-    live: bool  # this is the run that is being timed
+from ..messages.wire import encode
 
 
 def write_json(path: Path, content: object) -> None:
     """Readers see the whole file or none."""
     temporary = path.with_name(f".{path.name}")
-    temporary.write_text(json.dumps(content))
+    temporary.write_text(encode(content))
     temporary.replace(path)
 
 

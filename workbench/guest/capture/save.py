@@ -8,20 +8,18 @@ import platform
 import shutil
 import stat
 import sys
-from collections.abc import Mapping
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from ..facts import describe_scope
+from ..messages.capture import CALL_FILE, CallRecord, CaptureRequest
 from ..sandbox.places import is_within
 from .arrays import ArrayWriter
 from .entry import Entry
 from .pickling import SOURCES_FOLDER, Uncapturable, ValueWriter, module_name
 from .randomness import global_random_states
-from .request import Request, write_json
+from .request import write_json
 
-CALL_FILE = "call.json"  # written last
 VALUES_FILE = "values.pickle"
 FILES_FOLDER = "files"
 SMALL_FILE_BYTES = 64 << 20  # up to here, a file is kept even if it will probably stay
@@ -37,36 +35,50 @@ def used_bytes(folder: Path) -> int:
     return sizes
 
 
-def save_call(request: Request, entry: Entry, folder: Path, about: Mapping[str, object]) -> None:
+def save_call(
+    request: CaptureRequest,
+    entry: Entry,
+    folder: Path,
+    *,
+    kind: str,
+    reason: str,
+    entered_at: float,
+    held_up_s: float,
+) -> None:
     """Always leaves the call's facts. Where its values cannot be kept, `failure` says why."""
     folder.mkdir()
-    record: dict[str, Any] = {**about, "failure": None, "modules": {}, "scope": {}}
-    try:
-        record["scope"] = describe_scope(entry.scope, request.project)
-        _save_values(request, entry, folder, record)
-    except Exception as error:  # nothing here may disturb the program
-        known = isinstance(error, (Uncapturable, OSError))
-        record["failure"] = str(error) if known else f"{type(error).__name__}: {error}"
-        shutil.rmtree(folder)
-        folder.mkdir()
     versions = {
         n: str(getattr(sys.modules[n], "__version__", "")) for n in VERSIONED if n in sys.modules
     }
-    record.update(
-        request=asdict(request),
+    record = CallRecord(
+        request,
+        kind,
+        reason,
+        entered_at,
+        held_up_s=held_up_s,
         module=module_name(entry.namespace["__name__"]),
-        holder=[entry.holder.co_name, entry.holder.co_firstlineno],
-        names=list(entry.scope),
+        holder=(entry.holder.co_name, entry.holder.co_firstlineno),
+        names=tuple(entry.scope),
         local_names=entry.local_names,
         assigned=entry.assigned,
         cwd=entry.cwd,
         import_path=[os.path.abspath(folder) for folder in sys.path],
         versions={"python": platform.python_version(), **versions},
     )
+    try:
+        record.scope = describe_scope(entry.scope, request.project)
+        _save_values(request, entry, folder, record)
+    except Exception as error:  # nothing here may disturb the program
+        known = isinstance(error, (Uncapturable, OSError))
+        record.failure = str(error) if known else f"{type(error).__name__}: {error}"
+        shutil.rmtree(folder)
+        folder.mkdir()
     write_json(folder / CALL_FILE, record)
 
 
-def keep_file(request: Request, folder: Path, name: str, is_emptied: bool, started: float) -> None:
+def keep_file(
+    request: CaptureRequest, folder: Path, name: str, is_emptied: bool, started: float
+) -> None:
     """Keep a file that the call opens, since it may be gone or changed by the replay.
 
     If the call overwrites it, only its folder is needed.
@@ -111,12 +123,12 @@ class _LimitedFile:
         return self._file.write(data)
 
 
-def _save_values(request: Request, entry: Entry, folder: Path, record: dict[str, Any]) -> None:
+def _save_values(request: CaptureRequest, entry: Entry, folder: Path, record: CallRecord) -> None:
     with open(folder / VALUES_FILE, "wb") as file:
         limited: Any = _LimitedFile(file, request.room_bytes - used_bytes(Path(request.folder)))
         writer = ValueWriter(limited, folder, request.project)
         writer.use_code(entry.code, entry.namespace, (*entry.local_names, *entry.assigned))
-        record["modules"] = writer.modules
+        record.modules = writer.modules
         writer.keep_source(request.file)
         for name, value in entry.scope.items():
             writer.add("scope", name, value)

@@ -14,11 +14,12 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ..messages.capture import CaptureRequest
 from . import instrument
 from .choice import Chooser, SavedCall, duration_class
 from .entry import Entry, dispatcher_entry, frame_entry
 from .randomness import RandomUse
-from .request import Request, write_json
+from .request import write_json
 from .save import keep_file, save_call
 from .signature import Signature, fingerprint, signature
 
@@ -60,7 +61,7 @@ _thread = _Thread()
 
 
 class Watcher:
-    def __init__(self, request: Request, started: float) -> None:
+    def __init__(self, request: CaptureRequest, started: float) -> None:
         self.request = request
         self.started = started
         self.reset()
@@ -176,7 +177,7 @@ class _Visit:
         self.signature: Signature = signature(entry.scope)
         self.saved: SavedCall | None = None
         self.opened: set[str] = set()
-        self._entered = {"entered_at": time.time(), "held_up_s": _thread.overhead_s}
+        self._entered_at, self._held_up_s = time.time(), _thread.overhead_s
         self._fingerprint = ""
         self._random = watcher.random.outside()
         self._number = watcher.count_entry()
@@ -223,8 +224,15 @@ class _Visit:
         request = self.watcher.request
         self.saved = SavedCall(f"call-{os.getpid()}-{self._number}", self.signature.kind)
         self.watcher.tally.saved.append(self.saved)
-        about = {"kind": self.signature.kind, "reason": reason, **self._entered}
-        save_call(request, self.entry, Path(request.folder, self.saved.name), about)
+        save_call(
+            request,
+            self.entry,
+            Path(request.folder, self.saved.name),
+            kind=self.signature.kind,
+            reason=reason,
+            entered_at=self._entered_at,
+            held_up_s=self._held_up_s,
+        )
 
 
 def forget_visits() -> None:

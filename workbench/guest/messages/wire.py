@@ -75,7 +75,8 @@ def typed(kind: Any, plain: Any) -> Any:
     if origin in (list, tuple):
         return origin(typed(parts[0], item) for item in plain)
     if isinstance(kind, type) and dataclasses.is_dataclass(kind):
-        return kind(**{name: typed(_hints(kind)[name], item) for name, item in plain.items()})
+        hints = _hints(kind)  # a later version may have saved more
+        return kind(**{name: typed(hints[name], plain[name]) for name in hints if name in plain})
     return Path(plain) if kind is Path else plain
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import importlib.util
 import inspect
-import json
 import os
 import sys
 import types
@@ -18,7 +17,9 @@ from ..capture import rebuild
 from ..capture.arrays import read_arrays
 from ..capture.pickling import read_values
 from ..capture.randomness import restore_random_states
-from ..capture.save import CALL_FILE, FILES_FOLDER, VALUES_FILE
+from ..capture.save import FILES_FOLDER, VALUES_FILE
+from ..messages.capture import CALL_FILE, CallRecord
+from ..messages.wire import decode
 from .original import original_function, original_runner
 
 _UNBOUND = object()
@@ -70,10 +71,10 @@ def load_call(path: str | os.PathLike[str], project: str | os.PathLike[str]) -> 
     if Call.active:
         Call.active.step_aside()
     with open(folder / VALUES_FILE, "rb") as stream:
-        record = json.loads((folder / CALL_FILE).read_bytes())
-        rebuild.declare(record["modules"], project)
+        record = decode(CallRecord, (folder / CALL_FILE).read_bytes())
+        rebuild.declare(record.modules, project)
         # Libraries that the program reached by changing its path; the installed ones come first.
-        sys.path += [entry for entry in record["import_path"] if entry not in sys.path]
+        sys.path += [entry for entry in record.import_path if entry not in sys.path]
         for group, name, value in read_values(stream, folder, project, read_arrays(folder)):
             groups.setdefault(group, {})[name] = value
         call = Call(folder, project, record, groups)
@@ -88,23 +89,23 @@ class Call:
     active: Call | None = None
 
     def __init__(
-        self, folder: Path, project: str, record: dict[str, Any], groups: dict[str, dict[str, Any]]
+        self, folder: Path, project: str, record: CallRecord, groups: dict[str, dict[str, Any]]
     ) -> None:
-        request, program = record["request"], groups["program"]
+        request, program = record.request, groups["program"]
         self.scope: dict[str, Any] = groups["scope"]
-        self.parameters = tuple(name for name in request["inputs"] if name in self.scope)
-        self._module = rebuild.user_module(record["module"])
-        self._global_names = [name for name in self.scope if name not in record["local_names"]]
-        self._span_variables = set(record["assigned"])
+        self.parameters = tuple(name for name in request.inputs if name in self.scope)
+        self._module = rebuild.user_module(record.module)
+        self._global_names = [name for name in self.scope if name not in record.local_names]
+        self._span_variables = set(record.assigned)
         self._identities: dict[tuple[str, str], tuple[int, int]] = program["globals"]
         self._shared = _shared_values(groups)
         self.original_function = function = original_function(folder, project, record, self._module)
         self._run = original_runner(function, record, program["dispatcher"])
         code, cells = function.__code__, function.__closure__ or ()
         self._cells = dict(zip(code.co_freevars, cells, strict=True))
-        self._passing = _passing(code, request["kind"] == "span", self.parameters)
+        self._passing = _passing(code, request.kind == "span", self.parameters)
         saved_files = str(folder / FILES_FOLDER)
-        self._backdrop = sandbox.Backdrop(record["cwd"], saved_files, request["project"], project)
+        self._backdrop = sandbox.Backdrop(record.cwd, saved_files, request.project, project)
 
     def run_original(self) -> Any:
         args, options = self._prepare()

@@ -11,33 +11,34 @@ from typing import Any
 
 from ..capture.pickling import SOURCES_FOLDER, saved_code
 from ..capture.request import find_span, span_code
+from ..messages.capture import CallRecord
 
 
 def original_function(
-    folder: Path, project: str, record: dict[str, Any], module: types.ModuleType
+    folder: Path, project: str, record: CallRecord, module: types.ModuleType
 ) -> types.FunctionType:
     """The function without its decorators, or a function that runs the span."""
-    request = record["request"]
-    file, first, last = request["file"], request["first_line"], request["last_line"]
-    if request["kind"] == "function":
-        code = saved_code(folder, project, file, *record["holder"])
+    request = record.request
+    file, first, last = request.file, request.first_line, request.last_line
+    if request.kind == "function":
+        code = saved_code(folder, project, file, *record.holder)
     else:
         source, path = (folder / SOURCES_FOLDER / file).read_bytes(), str(Path(project, file))
         if _is_top_level(record):
             code = span_code(source, path, first, last)
         else:
-            inputs = tuple(name for name in request["inputs"] if name in record["names"])
-            code = _span_function(source, path, first, last, inputs, tuple(request["outputs"]))
+            inputs = tuple(name for name in request.inputs if name in record.names)
+            code = _span_function(source, path, first, last, inputs, tuple(request.outputs))
     cells = tuple(types.CellType() for _ in code.co_freevars)
     return types.FunctionType(code, vars(module), None, None, cells)
 
 
 def original_runner(
-    function: types.FunctionType, record: dict[str, Any], dispatcher: Any
+    function: types.FunctionType, record: CallRecord, dispatcher: Any
 ) -> Callable[..., Any]:
     if not _is_top_level(record):
         return dispatcher or function
-    outputs, namespace = record["request"]["outputs"], function.__globals__
+    outputs, namespace = record.request.outputs, function.__globals__
 
     def run_at_top_level(*_: object) -> tuple[object, ...]:
         # As in the program, its variables are globals: slower, and seen by what it calls.
@@ -47,8 +48,8 @@ def original_runner(
     return run_at_top_level
 
 
-def _is_top_level(record: dict[str, Any]) -> bool:
-    return record["holder"][0] == "<module>"
+def _is_top_level(record: CallRecord) -> bool:
+    return record.holder[0] == "<module>"
 
 
 @functools.cache

@@ -11,7 +11,8 @@ import json
 import os
 from collections.abc import Iterator
 
-from .messages import CONTROL_VARIABLE, REPORT_FILE, REQUEST_FILE, Backdrop, Effects
+from ..messages.sandbox import REPORT_FILE, REQUEST_FILE, Backdrop, Effects
+from ..messages.variables import CONTROL_FOLDER
 
 __all__ = ["Backdrop", "EffectBlocked", "Effects", "contained", "show"]
 
@@ -57,7 +58,7 @@ def show(backdrop: Backdrop | None) -> None:
 
 def _tell_supervisor(step: str) -> str | None:
     """Returns its folder, if there is one. It acts when it sees us look for the step there."""
-    if control := os.environ.get(CONTROL_VARIABLE):
+    if control := CONTROL_FOLDER.read_if_set():
         with open(os.path.join(control, REQUEST_FILE), "w") as request:
             json.dump(_backdrop and vars(_backdrop), request)
         os.access(os.path.join(control, step), os.F_OK)

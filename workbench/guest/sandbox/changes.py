@@ -9,7 +9,7 @@ import shutil
 import stat
 from collections.abc import Iterator
 
-from .messages import Effects
+from ..messages.sandbox import Effects
 from .overlay import Found, Overlay
 from .places import Caches, is_within
 

@@ -10,8 +10,9 @@ import signal
 import sys
 from typing import NoReturn
 
+from ..messages.sandbox import PID_FILE, Settings
+from ..messages.variables import CONTROL_FOLDER
 from . import kernel, places
-from .messages import CONTROL_VARIABLE, PID_FILE, Settings
 
 FAILED = 125
 
@@ -80,7 +81,7 @@ def _restrict(settings: Settings) -> None:
         kernel.write_only_in([*writable, *own], signals_too=not settings.allow_effects)
         kernel.deny_what_landlock_misses(settings.allow_effects)
         return
-    os.environ[CONTROL_VARIABLE] = settings.control
+    os.environ.update(CONTROL_FOLDER.holding(settings.control))
     # Under the supervisor Landlock is a second line, which no mistake in redirecting gets past.
     if kernel.landlock_version() and not settings.allow_effects:
         kernel.write_only_in(writable)

@@ -10,8 +10,8 @@ import socket
 import struct
 from collections.abc import Collection, Iterator
 
+from ..messages.sandbox import Settings
 from .files import Files
-from .messages import Settings
 from .places import is_within
 from .syscalls import Syscall
 from .tracee import Answer, Denied, Refused, Rewrite, Tracee

@@ -15,8 +15,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ..messages.sandbox import Backdrop, Settings
 from .first_run import FirstRun
-from .messages import Backdrop, Settings
 from .places import is_device, is_within, temporary_folders
 from .tracee import Refused
 

@@ -10,11 +10,11 @@ import signal
 import time
 from typing import NoReturn
 
+from ..messages.sandbox import DENIED_FILE, REPORT_FILE, REQUEST_FILE, Backdrop, Settings
 from . import kernel, syscalls
 from .changes import Changes
 from .files import Files
 from .first_run import FirstRun
-from .messages import DENIED_FILE, REPORT_FILE, REQUEST_FILE, Backdrop, Settings
 from .outside import Outside
 from .overlay import Overlay
 from .places import Caches

@@ -18,7 +18,8 @@ def _install_hooks() -> None:
     with open(boot_file, "rb") as source:
         exec(compile(source.read(), boot_file, "exec"), boot)
     guest = boot["load_package"](boot["GUEST_PACKAGE"], guest_folder)
-    for hook in filter(None, os.environ.get("GPUBENCH_HOOKS", "").split(",")):
+    variables = importlib.import_module(f"{guest.__name__}.messages.variables")
+    for hook in variables.HOOKS.read_if_set() or ():
         importlib.import_module(f"{guest.__name__}.{hook}").install()
 
 

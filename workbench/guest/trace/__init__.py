@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import importlib.machinery
-import os
 import sys
 from typing import Any
+
+from ..messages.variables import TRACE_FOLDER, TRACE_PROJECT
 
 GPU_MODULES = frozenset({"cupy", "cuda", "numba.cuda", "torch", "jax", "warp", "pycuda", "nvtx"})
 
@@ -21,9 +22,7 @@ class _StartOnImport:
             self.started = True
             from .session import Session
 
-            Session(
-                os.environ["GPUBENCH_TRACE_FOLDER"], os.environ["GPUBENCH_TRACE_PROJECT"]
-            ).open()
+            Session(TRACE_FOLDER.read(), TRACE_PROJECT.read()).open()
         return _with_named_domain(name, path) if name == "nvtx.nvtx" else None
 
 

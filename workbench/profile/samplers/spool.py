@@ -4,6 +4,9 @@ import json
 import threading
 from pathlib import Path
 
+import msgspec
+
+from workbench.guest.messages.sampling import StackTime
 from workbench.profile.samplers.interface import SampledThread, thread_role
 
 WINDOW_S = 1.0
@@ -19,11 +22,11 @@ class SpoolSampler:
         self._interrupted.wait(WINDOW_S)
         threads: dict[tuple[int, int], SampledThread] = {}
         for batch in self._spool.glob("*.json"):
-            for pid, thread_id, name, busy, frames, seconds in json.loads(batch.read_bytes()):
+            rows = msgspec.convert(json.loads(batch.read_bytes()), list[StackTime])
+            for pid, thread_id, name, busy, stack, seconds in rows:
                 role = thread_role(pid, thread_id == pid, self._pid)
                 thread = threads.setdefault((pid, thread_id), SampledThread(pid, name, role))
                 by_stack = thread.busy_s if busy else thread.waiting_s
-                stack = tuple(map(tuple, frames))
                 by_stack[stack] = by_stack.get(stack, 0.0) + seconds
             batch.unlink()
         return list(threads.values())

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal
 
-CONTROL_VARIABLE = "GPUBENCH_SANDBOX"  # the folder that holds these files, under a supervisor
+# In the control folder.
 PID_FILE = "pid"
 DENIED_FILE = "denied.txt"  # a line for each effect, as soon as it is denied
 REPORT_FILE = "report.json"  # `Effects`

@@ -1,0 +1,45 @@
+"""What the workbench asks a program to capture, and what that says of each call it saves."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+CALL_FILE = "call.json"  # a `CallRecord`, written last
+
+
+@dataclass(frozen=True)
+class CaptureRequest:
+    folder: str  # where the calls go
+    project: str
+    file: str
+    kind: str
+    first_line: int
+    last_line: int
+    inputs: list[str]
+    outputs: list[str]
+    compiled: bool  # by Numba, so no Python runs inside it
+    room_bytes: int
+    live: bool  # this is the run that is being timed
+
+
+@dataclass
+class CallRecord:
+    """Saved runs hold these, so a new field needs a default."""
+
+    request: CaptureRequest
+    kind: str  # calls with the same types and shapes share one
+    reason: str  # why it was saved
+    entered_at: float
+    module: str
+    holder: tuple[str, int]  # the name and first line of the code that holds the region
+    names: tuple[str, ...]  # in scope
+    local_names: tuple[str, ...]
+    assigned: tuple[str, ...]
+    cwd: str
+    import_path: list[str]
+    versions: dict[str, str]
+    held_up_s: float = 0.0  # by watching and saving, before it was entered
+    failure: str | None = None  # why its values could not be saved
+    modules: dict[str, dict[str, str]] = field(default_factory=dict)  # each one's file and package
+    scope: dict[str, Any] = field(default_factory=dict)  # each is read as a `ports.facts.Value`

@@ -1,0 +1,19 @@
+"""How one run of the whole program is set up, to verify a patch."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from .variables import Variable
+from .wire import decode, encode
+
+
+@dataclass(frozen=True)
+class TrialSettings:
+    project: str
+    seeded: bool  # a program that takes no seed then gives the same numbers in each run
+    staged: dict[str, str] | None = None  # the patch's files, by their places in the project
+    fast_clocks: bool = False
+
+
+TRIAL = Variable("GPUBENCH_TRIAL", lambda text: decode(TrialSettings, text), encode)
