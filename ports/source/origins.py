@@ -28,6 +28,7 @@ _HIDING_CODE = (
     "functools.partialmethod",
     "functools.cached_property",
 )
+_PLAIN_BASES = ("builtins.", "abc.", "enum.", "typing.")
 _MAKING = {"type", "__class__", "replace", "_replace"}  # ways to a new object from an old one
 
 
@@ -52,6 +53,9 @@ class Tracer:
         self._with_source: dict[str | None, Value] = {}  # by name
         self._followed: set[tuple[str, int, str]] = set()
         self._described: set[str] = set()  # the types that the facts look into somewhere
+        self._classes: set[str] = set()  # that were reached
+        self._members: set[str] = set()  # of theirs, that are guarded
+        self._all_files = files
         self.files = {region.file}
         self.is_complete = True
 
@@ -74,6 +78,22 @@ class Tracer:
             origin = self._scope(self._source, code, self._region.first_line, scope)
             if known == len(self._words) + len(self._stored):
                 return origin
+
+    def may_miss_methods(self) -> bool:
+        """Whether a person could have read methods that the facts do not lead to.
+
+        Those are methods of objects in a set, say, or those that a library's base class calls.
+        """
+        for source in map(self._project.__getitem__, self._all_files):
+            for node in (n for n in ast.walk(source.tree) if isinstance(n, ast.ClassDef)):
+                methods = {each.name for each in node.body if isinstance(each, FunctionNode)}
+                bases = (source.dotted_name(base) or "__main__" for base in node.bases)
+                is_called_back = node.name in self._classes and any(
+                    not (self._is_own(base) or base.startswith(_PLAIN_BASES)) for base in bases
+                )
+                if is_called_back or methods & self._words - self._members:
+                    return True
+        return False
 
     def defined_in_file(self) -> Origin:
         """The plain functions and methods of the region's file, as far as they exist yet."""
@@ -223,6 +243,9 @@ class Tracer:
                 uses[key] = origin
             elif is_used:
                 data.append(key)
+        owners = [name, *((m.reference or "").rpartition(".")[0] for m in value.items.values())]
+        self._classes |= {owner.rpartition(".")[2] for owner in owners}
+        self._members |= uses.keys()
         details = {"fields": list(value.fields), "data": data, "uses": uses}
         return {"is": kind, "name": name, **_filled(details)}
 

@@ -371,6 +371,9 @@ def test_a_port_inside_a_helper_is_no_change(tmp_path):
         "def work(f=functools.partial(helper, 1)): return f()",
         "def inner(): return 1 * 2\ndef helper(f=inner): return f()\ndef work(): return helper()",
         "def work():\n    from other import helper\n    return helper()",
+        "class A:\n    def get(self): return 1 * 2\ndef work(s={A()}): return [a.get() for a in s]",
+        "import string\nclass A(string.Formatter):\n    def get_value(self, *_): return 1 * 2\n"
+        "def work(a=A()): return a.format('{}')",
     ],
 )
 def test_code_that_the_facts_do_not_lead_to_is_guarded_too(tmp_path, source):
@@ -378,7 +381,7 @@ def test_code_that_the_facts_do_not_lead_to_is_guarded_too(tmp_path, source):
         "app.py": f"N = 1\n{source}\nprint(work())\n",
         "other.py": "def helper(): return 1 * 2",
     }
-    project = patched_project(tmp_path, files, ("def work", "app.py", PORT))
+    project = patched_project(tmp_path, files, ("def work", "app.py", PORT), mode="user")
     edit(project, "app.py", "N = 1", "N = 2")
     assert output(project) == ("ported", "")
     edit(project, "app.py" if "* 2" in source else "other.py", "* 2", "* 3")

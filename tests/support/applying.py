@@ -39,22 +39,22 @@ def python(folder, *argv, **env):
     return done
 
 
-def patched_project(folder, files, *ports):
+def patched_project(folder, files, *ports, **about):
     """Each port is (marker, file, body), and for a span a function that finds the region."""
     project = write_project(folder / "p", files)
-    run = run_with_ports(project, *ports)
+    run = run_with_ports(project, *ports, **about)
     write_changes(project, build_patch(run, project))
     return project
 
 
-def run_with_ports(project, *ports, argv=("app.py",)):
+def run_with_ports(project, *ports, argv=("app.py",), **about):
     shutil.rmtree(project.parent / f"{project.name}-run", ignore_errors=True)
     run = run_for(project, argv)
     for marker, file, body, *narrow in ports:
         region = region_holding(run, marker, file)
         region = narrow[0](run, region) if narrow else region
         capture_of(run, region)
-        keep(run, body, region=region)
+        keep(run, body, region=region, **about)
     return run
 
 

@@ -48,7 +48,7 @@ def _guarded(run: Run, item: Chosen, home: PurePosixPath) -> Settings:
     tracer = Tracer(project, files, region, place)
     calls = tracer.calls(scopes)
     whole = {}
-    if not tracer.is_complete:
+    if not tracer.is_complete or (item.port.mode == "user" and tracer.may_miss_methods()):
         whole = {place(f): file_digest(project[f].tree) for f in files if not notebook_of(f)}
         if notebook_of(region.file):
             defined = tracer.defined_in_file()

@@ -398,7 +398,10 @@ def _is_own(function: FunctionType, library: str) -> bool:
     file = function.__code__.co_filename
     if package == library.partition(".")[0]:
         return False
-    is_generated = not library and file.startswith(("<string>", "<attrs"))
+    if library:  # some libraries make their functions from text
+        is_generated = file.startswith("<") and package != "__main__"
+    else:  # as dataclasses do, in the program's own modules
+        is_generated = file.startswith(("<string>", "<attrs"))
     is_installed = file.startswith("<frozen") or any(f in file for f in _LIBRARY_FOLDERS)
     return not is_generated and (package == _OWN_PACKAGE or not is_installed)
 
