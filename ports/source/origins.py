@@ -66,7 +66,11 @@ class Tracer:
                 self._with_source[value.reference] = value
                 if value.items:
                     self._fullest.setdefault(_key(value), value)
-            self._described |= {value.type_name} if value.items else set()
+            elif value.kind == "class" and value.items:
+                self._with_source.setdefault(value.reference, value)
+            self._described |= (
+                {value.type_name} if value.kind == "object" and value.items else set()
+            )
         self.is_complete &= bool(scopes)
         return _distinct(map(self._call, scopes or [{}]))
 
@@ -157,8 +161,8 @@ class Tracer:
                 return self._module(value)
             case "module":
                 return {"is": "library module", "name": value.reference}
-            case "class" if value.items:
-                return self._class(value, "class", value.reference or "")
+            case "class" if value.reference in self._with_source:
+                return self._class_once(value.reference or "")
             case "function" | "class":
                 self.is_complete &= not self._is_own(value.reference or "")
                 return {"is": "library", "name": value.reference, "type": _type_of(value)}
@@ -229,6 +233,13 @@ class Tracer:
             "uses": uses,
         }
 
+    def _class_once(self, name: str) -> Origin | None:
+        """Its methods name it again, and the facts leave it empty there."""
+        if (key := ("", 0, name)) in self._followed:
+            return None
+        self._followed.add(key)
+        return self._class(self._with_source[name], "class", name)
+
     def _class(self, value: Value, kind: str, name: str) -> Origin:
         unused = unused_special_methods("class" if self._words & _MAKING else kind)
         uses, data = {}, []
@@ -250,15 +261,22 @@ class Tracer:
         return {"is": kind, "name": name, **_filled(details)}
 
     def _container(self, value: Value) -> Origin | None:
-        found = {key: self._of(item) for key, item in value.items.items()}
+        found, followed = {}, self._followed
+        for key, item in value.items.items():  # each in full, since a call may lack the others
+            self._followed = set(followed)
+            found[key] = self._of(item)
+        self._followed = followed
         with_code = {key: origin for key, origin in found.items() if origin}
         if not (with_code or value.fields):
             return None
         kinds = {origin["is"] for origin in with_code.values()}
         if kinds <= {"instance", "items", "each"} and not value.fields and not _is_tuple(value):
-            origins = [
-                found[k] or {"is": "data", "name": _type_of(v)} for k, v in value.items.items()
-            ]
+            plain = (
+                v
+                for k, v in value.items.items()
+                if k not in with_code and v.type_name not in self._described
+            )
+            origins = [*with_code.values(), *({"is": "data", "name": _type_of(v)} for v in plain)]
             return {"is": "each", "uses": dict(enumerate(_distinct(origins)))}
         uses = {}
         for key, origin in with_code.items():

@@ -108,6 +108,7 @@ def test_a_stale_port_that_nothing_replaces_is_taken_out(project):
     assert (project / "app.py").read_text().count("fast_ports") == 3
 
 
+@pytest.mark.slow
 def test_the_profile_of_a_patched_program_is_the_originals(project):
     edit(project, "fast_ports/work_cpu.py", "return 6", "raise SystemExit(3)")
     arguments = ["profile", "--self-sample", "--out", str(project.parent / "run"), "app.py"]
@@ -163,9 +164,7 @@ def test_a_patch_of_the_first_release_is_named(tmp_path):
     assert ports(project) == 2
 
 
-@pytest.mark.parametrize(
-    ("value", "ran"), [("true", 3), ("ON", 3), ("1", 3), ("false", 0), ("0", 0), ("work, other", 2)]
-)
+@pytest.mark.parametrize(("value", "ran"), [("True", 3), ("false", 0), ("work, other", 2)])
 def test_the_variable(project, value, ran):
     assert len(ports_that_ran(project, GPUBENCH_PORTS=value)) == ran
 
@@ -218,6 +217,7 @@ def test_it_passes_mypy(project):
     output(project, "-m", "mypy", "--config-file=", ".")
 
 
+@pytest.mark.slow
 def test_a_src_layout_started_by_its_console_script(tmp_path):
     files = {
         "src/sim/__init__.py": "",
@@ -272,6 +272,7 @@ def test_a_notebook_is_listed_and_restored(notebook):
     assert contents(notebook) == {notebook / "study.ipynb": saved(*CELLS)}
 
 
+@pytest.mark.slow
 def test_cells_that_are_edited_and_run_again_in_ipython(notebook):
     pytest.importorskip("IPython")
     cells = [

@@ -237,7 +237,7 @@ class Class(Guard):
         if not isinstance(value, type):
             raise self.other()
         members = self._members(value)
-        self.check_inner(members, {}, members)
+        self.check_inner(members, _NOTHING, members)
 
     def _members(self, cls: type) -> dict[str, Any]:
         """Those that the port uses. The class is looked at again if it has gained or lost any."""
@@ -245,13 +245,7 @@ class Class(Guard):
         if (state := (cls, *map(len, spaces))) != self._passed:
             self._examine(cls, functools.reduce(lambda a, b: {**b, **a}, spaces, {}))
             self._passed = state
-        members = {}
-        for key, _ in self.inner:
-            for space in spaces:
-                if key in space:
-                    members[key] = space[key]
-                    break
-        return members
+        return {key: m for key, _ in self.inner if (m := _in_class(cls, key)) is not _ABSENT}
 
     def _examine(self, cls: type, members: Mapping[str, Any]) -> None:
         if not _goes_by(cls, self.name):
@@ -280,13 +274,16 @@ class Instance(Class):
         self.check_inner(own, members, members.keys() - own.keys() if own else members)
 
     def check_each(self, values: Iterable[Any]) -> None:
-        """Where only the class has code, one object of each class stands for the rest."""
-        keys = [key for key, _ in self.inner]
+        """For the code in a class, one of its objects stands for the rest."""
         examples = dict(zip(map(type, values), values, strict=True))
-        in_class = all(type(getattr(cls, key, None)) in _CODE for cls in examples for key in keys)
+        super().check_each(examples.values())
         spaces = map(getattr, values, itertools.repeat("__dict__"), itertools.repeat(()))
-        is_enough = in_class and not (keys and set().union(*spaces).intersection(keys))
-        super().check_each(examples.values() if is_enough else values)
+        own = set().union(*spaces) if self.inner else ()
+        for key, guard in self.inner:
+            if not all(isinstance(_in_class(cls, key), _CODE) for cls in examples):
+                guard.check_each(list(map(operator.attrgetter(key), values)))
+            elif key in own:
+                return super().check_each(values)
 
 
 class Items(Guard):
@@ -374,6 +371,13 @@ def _found_by_name(name: str) -> Any:
     return value
 
 
+def _in_class(cls: type, name: str) -> Any:
+    for base in cls.__mro__:
+        if name in base.__dict__:
+            return base.__dict__[name]
+    return _ABSENT
+
+
 def _fields(cls: type) -> list[str]:
     if "__dataclass_fields__" in vars(cls):
         return [field.name for field in sys.modules["dataclasses"].fields(cls)]
@@ -416,7 +420,7 @@ def _is_stand_in(module: Any, name: str) -> bool:
     return type(value).__module__ == "unittest.mock"
 
 
-_CODE = (FunctionType, property)
+_CODE = (FunctionType, property, staticmethod, classmethod)
 _GUARDS: dict[str, type[Guard]] = {
     "function": Function,
     "class": Class,
