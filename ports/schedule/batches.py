@@ -49,13 +49,13 @@ def _batch_length(nest: list[ir.For], shorter: bool) -> ir.Expr:
 def _is_a_map(nest: list[ir.For]) -> bool:
     """Whether its iterations only compute and store, and read nothing that they have stored."""
     body = nest[-1].body
+    first_stores = {s.buffer: at for at, s in [*enumerate(body)][::-1] if isinstance(s, ir.Store)}
     return (
         all(loop.parallel and not loop.carried for loop in nest)
         and walk.is_rectangular(nest)
         and all(isinstance(statement, ir.Let | ir.Store) for statement in body)
         and not any(
-            walk.written_buffers(body[:at]) & walk.read_buffers(body[at:])
-            for at in range(len(body))
+            array in walk.read_buffers(body[at + 1 :]) for array, at in first_stores.items()
         )
     )
 

@@ -76,7 +76,7 @@ def _needed(program: Program, block: Block) -> set[ir.Var | ir.Buffer]:
 def prune_prologue(program: Program, block: Block) -> Block:
     """Drops the prologue's weaker guards, and the sizes that nothing reads."""
     guards = _strongest_guards(program.prologue)
-    kept = without_dead_code(program, guards + block)
+    kept = without_dead_code(program, guards + block)[: len(guards)]
     program.prologue = tuple(statement for statement in guards if statement in kept)
     return block
 
@@ -84,18 +84,25 @@ def prune_prologue(program: Program, block: Block) -> Block:
 def _strongest_guards(block: Block) -> Block:
     """Drops each guard that another implies, such as `n >= 1` beside `n >= 2`."""
     guards = [s for s in block if isinstance(s, ir.Require) and polyhedra.is_affine(s.condition)]
-    dropped: list[ir.Require] = []
     lengths = [sizes.at_most(ir.ZERO, s.var) for s in block if isinstance(s, ir.Let)]
-    for guard in reversed(guards):
-        names = walk.variables(guard.condition)
-        others = [g.condition for g in guards if g != guard and g not in dropped] + lengths
-        # isl takes exponential time over many conditions that each have an `or`.
-        plain = [
-            c for c in others if isinstance(c, ir.Op) and c.name in ("less", "less_equal", "equal")
-        ]
-        related = [condition for condition in plain if walk.variables(condition) & names]
-        if not polyhedra.possible([*related, sizes.negate(guard.condition)]):
-            dropped.append(guard)
+    # isl takes exponential time over many conditions that each have an `or`.
+    plain = {
+        condition: walk.variables(condition)
+        for condition in (*(guard.condition for guard in guards), *lengths)
+        if isinstance(condition, ir.Op) and condition.name in ("less", "less_equal", "equal")
+    }
+    earlier, kept, dropped = list(guards), [], set()
+    while earlier:
+        guard = earlier.pop()
+        names, broken = walk.variables(guard.condition), sizes.negate(guard.condition)
+        # In a long run of guards, as for `a[0]`, `a[1]` and so on, a neighbour is proof enough.
+        for others in (earlier[-1:] + kept[-1:], earlier + kept):
+            given = [*(other.condition for other in others if other != guard), *lengths]
+            if not polyhedra.possible([*(c for c in given if plain.get(c, set()) & names), broken]):
+                dropped.add(guard)
+                break
+        else:
+            kept.append(guard)
     return tuple(statement for statement in block if statement not in dropped)
 
 

@@ -9,17 +9,24 @@ from ports.ir.nodes import Block, Expr, Statement
 from ports.ir.program import Program
 from ports.schedule.temporaries import disturbs
 
+# Statements in a loop that takes in no more. Each newcomer is tested against all that it holds.
+LONGEST_FUSED = 128
+
 
 def fuse(program: Program, block: Block, assumed: Assumptions, always: bool = False) -> Block:
     """With `always`, also loops whose inner loops differ."""
     done: list[Statement] = []
     for statement in block:
+        if not isinstance(statement, ir.For | ir.If):
+            done.append(statement)
+            continue
         at = len(done) - 1
         while at >= 0 and isinstance(done[at], ir.Let | ir.Alloc):
             at -= 1
         first, between = done[at] if at >= 0 else None, tuple(done[at + 1 :])
         if isinstance(first, ir.For) and isinstance(statement, ir.For):
-            wanted = always or _alike(first, statement)
+            has_room = sum(1 for _ in walk.statements(first.body)) < LONGEST_FUSED
+            wanted = has_room and (always or _alike(first, statement))
             moved = wanted and _out_of_the_way(program, first, between, statement)
             if moved and (merged := _merged(program, first, statement, assumed, always)):
                 done[at:] = [*moved[0], merged, *moved[1]]

@@ -10,8 +10,9 @@ from ports.ir.program import Program
 
 def with_private_scratch(program: Program, block: Block) -> Block:
     """An array that only one loop uses, and that each iteration first fills, moves into it."""
-    kept = program.escaping(block)
-    for allocation in [s for s in block if isinstance(s, ir.Alloc) and s.buffer not in kept]:
+    loops = tuple(s for s in block if isinstance(s, ir.For) and not s.implicit)
+    movable = walk.used_buffers(loops) - program.escaping(block)
+    for allocation in [s for s in block if isinstance(s, ir.Alloc) and s.buffer in movable]:
         rest = tuple(statement for statement in block if statement is not allocation)
         moved = _moved_in(rest, replace(allocation, fill=None))
         block = moved or block

@@ -1,5 +1,7 @@
 """Deep helpers and long functions get their port, or a refusal that names the limit."""
 
+import cProfile
+
 import numpy as np
 import pytest
 
@@ -19,6 +21,28 @@ def chain(folder, depth, last="v * 0.5", head=""):
     source = f"{head}\ndef f0(v):\n    return {last}\n{helpers}"
     source += f"def work(x):\n    x[:] = f{depth - 1}(x * 2)\n"
     return load_module(folder / "user.py", source).work
+
+
+def calls_to_generate(folder, name, size):
+    profile, (project, facts) = cProfile.Profile(builtins=False), captured(name, size, folder)
+    profile.runcall(registry.generate, "cuda", project, facts)
+    return sum(entry.callcount for entry in profile.getstats())
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "stores",
+        *(
+            pytest.param(name, marks=pytest.mark.slow)
+            for name in ("straight", "columns", "loops", "sums", "branches", "lists", "helpers")
+        ),
+    ],
+)
+def test_the_work_from_source_to_port_grows_with_the_length(tmp_path, monkeypatch, name):
+    monkeypatch.delenv("GPUBENCH_VERIFY_IR")
+    _, few, more, most = (calls_to_generate(tmp_path, name, size) for size in (2, 2, 20, 38))
+    assert most - more < 1.15 * (more - few)  # the first run, left out, has imported the compiler
 
 
 @pytest.mark.parametrize("depth", [7, 30, 39])
