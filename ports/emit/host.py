@@ -16,6 +16,7 @@ _NUMBER_TYPES = {ir.BOOL: "bool", ir.INT: "int", ir.FLOAT: "float", ir.COMPLEX: 
 # The runtime's functions that host code may call, each with its module.
 _SUPPORT = {
     "library_result": _GUARDS,
+    "require_elements": _GUARDS,
     "require_numpy": "numpy_version",
     "chunk_count": "kernel_cpu",
     "held_print": "kernel_effects",

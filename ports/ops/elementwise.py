@@ -22,6 +22,11 @@ UFUNC = (Primitive("ufunc", (OWN_NAME,)),)
 _UNARY, _BINARY = "matrix | number", "matrix, matrix | vector, number | number, number"
 
 
+def angle(z: Any, deg: bool = False) -> Any:
+    radians = np.arctan2(np.imag(z), np.real(z))
+    return radians * (180 / np.pi) if deg else radians
+
+
 def sinc(x: Any) -> Any:
     assert isinstance(x, float)
     return np.float64(1) if x == 0 else np.sin(np.pi * x) / (np.pi * x)
@@ -77,7 +82,8 @@ ROWS = (
         split=Split.ELEMENTWISE),
     Row("numpy.isclose", Kind.ELEMENTWISE, "matrix, matrix | number, number", (PRIMITIVE, LIBRARY),
         split=Split.ELEMENTWISE),
-    Row("numpy.angle", Kind.ELEMENTWISE, "matrix", (LIBRARY,), split=Split.ELEMENTWISE),
+    Row("numpy.angle", Kind.ELEMENTWISE, "matrix | number, deg=True", (Inline(angle),),
+        split=Split.ELEMENTWISE),
     Row("numpy.sinc", Kind.ELEMENTWISE, _UNARY, (Inline(sinc, When.NUMBER), LIBRARY),
         split=Split.ELEMENTWISE),
     Row("numpy.nan_to_num", Kind.ELEMENTWISE, "matrix", (LIBRARY,), access=Access.VIEWS_IF_ASKED,

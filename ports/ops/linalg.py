@@ -3,7 +3,7 @@
 import math
 from typing import TYPE_CHECKING, Any
 
-from ports.ops.row import LIBRARY, PRIMITIVE, Access, Inline, Kind, Row, Split, When
+from ports.ops.row import LIBRARY, PRIMITIVE, Access, Inline, Kind, Needs, Row, Split, When
 
 if TYPE_CHECKING:
     import numpy as np
@@ -70,15 +70,19 @@ ROWS = (
         (PRIMITIVE, LIBRARY), split=Split.AXIS, workspace=1),
 
     Row("numpy.linalg.det", Kind.ARRAY, "square", (Inline(det, When.SMALL_MATRIX), LIBRARY),
-        workspace=1),
+        workspace=1, gpu_needs=Needs.FINITE_ELEMENTS),
     Row("numpy.linalg.inv", Kind.ARRAY, "square", (Inline(inv, When.SMALL_MATRIX), LIBRARY),
-        workspace=1),
+        workspace=1, gpu_needs=Needs.FINITE_ELEMENTS),
     Row("numpy.linalg.solve", Kind.ARRAY, "square, vector | square, square",
-        (Inline(solve, When.SMALL_MATRIX), LIBRARY), workspace=1),
-    Row("numpy.linalg.cholesky", Kind.ARRAY, "square", (LIBRARY,), workspace=1),
-    Row("numpy.linalg.qr", Kind.ARRAY, "square", (LIBRARY,), workspace=2),
-    Row("numpy.linalg.eigh", Kind.ARRAY, "square", (LIBRARY,), workspace=4.5),
-    Row("numpy.linalg.eigvalsh pinv svd", Kind.ARRAY, "square", (LIBRARY,), workspace=5.5),
+        (Inline(solve, When.SMALL_MATRIX), LIBRARY), workspace=1, gpu_needs=Needs.FINITE_ELEMENTS),
+    Row("numpy.linalg.cholesky", Kind.ARRAY, "square", (LIBRARY,), workspace=1,
+        gpu_needs=Needs.FINITE_ELEMENTS),
+    Row("numpy.linalg.qr", Kind.ARRAY, "square", (LIBRARY,), workspace=2,
+        gpu_needs=Needs.FINITE_ELEMENTS),
+    Row("numpy.linalg.eigh", Kind.ARRAY, "square", (LIBRARY,), workspace=4.5,
+        gpu_needs=Needs.FINITE_ELEMENTS),
+    Row("numpy.linalg.eigvalsh pinv svd", Kind.ARRAY, "square", (LIBRARY,), workspace=5.5,
+        gpu_needs=Needs.FINITE_ELEMENTS),
     Row("numpy.linalg.lstsq", Kind.ARRAY, "square, vector", workspace=5.5),
     Row("numpy.linalg.eig eigvals", Kind.ARRAY, "square", gpu_differs=_EIGENVALUES),
     Row("scipy.linalg.eig eigvals", Kind.ARRAY, "square", gpu_differs=_EIGENVALUES),

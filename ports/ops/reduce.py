@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from ports.ops.row import LIBRARY, PRIMITIVE, Inline, Kind, Primitive, Row, Split, When
+from ports.ops.row import LIBRARY, PRIMITIVE, Inline, Kind, Needs, Primitive, Row, Split, When
 
 if TYPE_CHECKING:
     import numpy as np
@@ -64,14 +64,16 @@ ROWS = (
         split=Split.AXIS),
     Row("numpy.argmin argmax", Kind.REDUCTION, _ALONG, (PRIMITIVE,), method=True, split=Split.AXIS),
     Row("numpy.median", Kind.REDUCTION, f"{_ALONG} | vector | items",
-        (Inline(median, When.WINDOW), LIBRARY), split=Split.AXIS, workspace=4.5),
+        (Inline(median, When.WINDOW), LIBRARY), split=Split.AXIS, workspace=4.5,
+        gpu_needs=Needs.ELEMENTS),
     Row("numpy.nanmedian", Kind.REDUCTION, _ALONG, workspace=4.5),
     Row("numpy.percentile quantile", Kind.REDUCTION, "vector, 0.3 | matrix, 0.5, axis=1",
-        (LIBRARY,), workspace=4.5),
+        (LIBRARY,), workspace=4.5, gpu_needs=Needs.FINITE_ELEMENTS),
     Row("numpy.nansum", Kind.REDUCTION, _ALONG, (LIBRARY,), split=Split.AXIS, combine="add"),
-    Row("numpy.nanmean ptp", Kind.REDUCTION, _ALONG, (LIBRARY,), split=Split.AXIS),
-    Row("numpy.nanmax nanmin nanstd", Kind.REDUCTION, _ALONG, (LIBRARY,)),
-    Row("numpy.average", Kind.REDUCTION, _ALONG, (LIBRARY,), workspace=1),
+    Row("numpy.nanmean ptp", Kind.REDUCTION, _ALONG, (LIBRARY,), split=Split.AXIS,
+        gpu_needs=Needs.ELEMENTS),
+    Row("numpy.nanmax nanmin nanstd", Kind.REDUCTION, _ALONG, (LIBRARY,), gpu_needs=Needs.ELEMENTS),
+    Row("numpy.average", Kind.REDUCTION, _ALONG, (LIBRARY,), workspace=1, gpu_needs=Needs.ELEMENTS),
     Row("numpy.trapezoid", Kind.ARRAY, "vector | vector, rising", (LIBRARY,), workspace=2),
     Row("numpy.array_equal", Kind.REDUCTION, "matrix, matrix | vector, matrix", (PRIMITIVE,)),
     Row("numpy.allclose", Kind.REDUCTION, "matrix, matrix", (LIBRARY,)),

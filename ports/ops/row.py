@@ -44,6 +44,14 @@ class Split(Enum):
     LAST_AXIS = auto()  # the same, but `axis` is the last unless it is given
 
 
+class Needs(Enum):
+    """What CuPy's function needs of its arrays to answer as NumPy does. The port tests it."""
+
+    NOTHING = auto()
+    ELEMENTS = auto()  # given an empty array, it may read out of bounds
+    FINITE_ELEMENTS = auto()  # it treats NaN and infinity in its own way, too
+
+
 class When(Enum):
     """The calls for which plain Python is better than the row's next lowering."""
 
@@ -116,6 +124,7 @@ class Row:
     # On a GPU it is spelled as `cupy_names` says, unless one of these is set.
     gpu_helper: str = ""  # the function of `ports.runtime` that stands in for it
     gpu_differs: str = ""  # why CuPy's would not give the same answer
+    gpu_needs: Needs = Needs.NOTHING
 
     @property
     def last_name(self) -> str:

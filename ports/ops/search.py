@@ -3,7 +3,7 @@
 import math
 from typing import TYPE_CHECKING, Any
 
-from ports.ops.row import LIBRARY, PRIMITIVE, Access, Inline, Kind, Row, Split, When
+from ports.ops.row import LIBRARY, PRIMITIVE, Access, Inline, Kind, Needs, Row, Split, When
 
 if TYPE_CHECKING:
     import numpy as np
@@ -117,7 +117,8 @@ ROWS = (
     Row("numpy.digitize", Kind.LOOKUP, "vector, rising | number, rising",
         (Inline(digitize, When.NUMBER), LIBRARY), split=Split.OPERAND, workspace=2),
     Row("numpy.interp", Kind.LOOKUP, "vector, rising, vector | number, rising, vector",
-        (Inline(interp, When.NUMBER), LIBRARY), split=Split.OPERAND),
+        (Inline(interp, When.NUMBER), LIBRARY), split=Split.OPERAND,
+        gpu_needs=Needs.FINITE_ELEMENTS),
     Row("numpy.polyval", Kind.LOOKUP, "vector, vector | vector, number",
         (Inline(polyval, When.NUMBER), LIBRARY), operand=1, split=Split.OPERAND,
         gpu_differs="CuPy's has another signature"),
@@ -135,5 +136,6 @@ ROWS = (
     Row("numpy.histogram", Kind.TRANSFORM,
         "vector | vector, rising | vector, count, (-1, 2), weights=vector", (PRIMITIVE, LIBRARY),
         access=Access.VIEWS, operand=1, workspace=2),
-    Row("numpy.histogram2d", Kind.TRANSFORM, "vector, vector, count", (LIBRARY,), workspace=6),
+    Row("numpy.histogram2d", Kind.TRANSFORM, "vector, vector, count", (LIBRARY,), workspace=6,
+        gpu_needs=Needs.FINITE_ELEMENTS),
 )  # fmt: skip

@@ -1,6 +1,6 @@
 """Functions that rearrange an array's elements, or write into it."""
 
-from ports.ops.row import LIBRARY, PRIMITIVE, Access, Kind, Row
+from ports.ops.row import LIBRARY, PRIMITIVE, Access, Kind, Needs, Row
 
 ROWS = (
     Row("numpy.reshape", Kind.ARRAY, "matrix, -1 | cube, (-1, 2)", (PRIMITIVE,), method=True,
@@ -33,7 +33,7 @@ ROWS = (
     Row("numpy.pad", Kind.ARRAY,
         """matrix, 1 | vector, (1, 2), constant_values=number | matrix, 2, 'edge'
         | matrix, 2, 'wrap' | vector, count, 'reflect' | vector, count, 'symmetric'
-        | vector, 1, 'maximum'""", (PRIMITIVE, LIBRARY)),
+        | vector, 1, 'maximum'""", (PRIMITIVE, LIBRARY), gpu_needs=Needs.ELEMENTS),
     Row("numpy.triu tril", Kind.ARRAY, "matrix | matrix, -1 | vector", (PRIMITIVE, LIBRARY)),
     Row("numpy.concatenate", Kind.ARRAY, "(vector, vector) | [matrix, matrix], 1 | cube",
         (PRIMITIVE, LIBRARY)),

@@ -1,6 +1,6 @@
 """Fourier transforms, convolutions, windows and image filters."""
 
-from ports.ops.row import LIBRARY, Kind, Row, Split
+from ports.ops.row import LIBRARY, Kind, Needs, Row, Split
 
 _SINGLE_PRECISION = "CuPy computes this window in single precision"
 _DISAGREES = "CuPy's does not always agree with it"
@@ -26,7 +26,7 @@ ROWS = (
         workspace=2),
 
     Row("numpy.convolve correlate", Kind.TRANSFORM, "vector, vector | vector, vector[:3], 'same'",
-        (LIBRARY,), workspace=6),
+        (LIBRARY,), workspace=6, gpu_needs=Needs.FINITE_ELEMENTS),
     Row("scipy.signal.convolve correlate fftconvolve", Kind.TRANSFORM, "matrix, matrix",
         workspace=6),
     Row("scipy.signal.hilbert", Kind.TRANSFORM, "vector", workspace=4.5),

@@ -3,7 +3,7 @@
 import math
 from typing import TYPE_CHECKING, Any
 
-from ports.ops.row import LIBRARY, OWN_NAME, Inline, Kind, Primitive, Row, Split
+from ports.ops.row import LIBRARY, OWN_NAME, Inline, Kind, Needs, Primitive, Row, Split
 
 if TYPE_CHECKING:
     import numpy as np
@@ -47,7 +47,8 @@ ROWS = (
         (Inline(normal_cdf),), gpu_helper="normal_cdf"),
     Row("scipy.stats.norm.pdf", Kind.ELEMENTWISE, "matrix | number, number, count",
         (Inline(normal_pdf),), gpu_helper="normal_pdf"),
-    Row("numpy.corrcoef cov", Kind.ARRAY, "matrix", (LIBRARY,), workspace=2),
+    Row("numpy.corrcoef cov", Kind.ARRAY, "matrix", (LIBRARY,), workspace=2,
+        gpu_needs=Needs.ELEMENTS),
     Row("scipy.spatial.distance.cdist", Kind.ARRAY, "matrix, matrix", workspace=2,
         gpu_helper="all_distances"),
     Row("scipy.spatial.distance.pdist", Kind.ARRAY, "matrix", workspace=6,

@@ -89,6 +89,13 @@ class _FaultOnHost:
 HOST_FAULT = _FaultOnHost()
 
 
+def require_elements(xp: Any, *arrays: Any, finite: bool) -> None:
+    """For a function of CuPy's that goes wrong on an empty array, or on one that is not finite."""
+    for array in (array for array in arrays if isinstance(array, xp.ndarray)):
+        require(array.size > 0, "a library is given an empty array")
+        require(not finite or xp.isfinite(array).all(), "a library is given NaN or infinity")
+
+
 def library_result(xp: Any, result: Any, *expected: tuple[str, int]) -> Any:
     """What a library returned, in the dtypes and ranks that the kernels were made for."""
     parts = []

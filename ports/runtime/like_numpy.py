@@ -101,6 +101,13 @@ def finite(array: Any) -> Any:
     """For functions in which CuPy spreads NaN and infinity further than NumPy does."""
     if isinstance(array, cp.ndarray) and not np.isfinite(as_scalar(array.sum())):
         raise Fallback("CuPy treats NaN and infinity differently here")
+    return not_empty(array)
+
+
+def not_empty(array: Any) -> Any:
+    """For functions in which CuPy may read past the end of an empty array."""
+    if isinstance(array, cp.ndarray) and not array.size:
+        raise Fallback("CuPy treats an empty array differently here")
     return array
 
 

@@ -1,30 +1,43 @@
-"""Declines a library call that CuPy lacks, or would answer differently."""
+"""Keeps library calls from CuPy wherever it would not answer as NumPy does."""
+
+from collections.abc import Iterator
 
 from ports import ir, ops
 from ports.ir import walk
 from ports.ir.program import Program
 from ports.ops.cupy_names import argument_obstacle, cupy_name
-from ports.ops.row import LIBRARY
+from ports.ops.row import LIBRARY, Needs, Row
 from ports.port import Declined
 
 _STABLE = ir.Keyword("kind", ir.Object("stable"))  # the order of equal keys is then the same
 
 
-def refuse_differences(program: Program, block: ir.Block) -> ir.Block:
-    for statement in walk.statements(block):
-        for call in (part for e in walk.own_expressions(statement) for part in walk.parts(e)):
-            if isinstance(call, ir.Call) and call.module == "xp" and (reason := _obstacle(call)):
-                place = statement.origin
-                raise Declined(
-                    place.file, place.line, f"np.{call.name} is not compiled for a GPU: {reason}"
-                )
-    return block
+def check_library_calls(program: Program, block: ir.Block) -> ir.Block:
+    """Declines a call that CuPy lacks, and tests the arrays of one that has needs."""
+    return walk.map_statements(block, _checked)
 
 
-def _obstacle(call: ir.Call) -> str | None:
-    row = ops.find(f"numpy.{call.name}")
-    if row is None or LIBRARY not in row.lowerings:
-        return None  # the compiler's own call, not the user's
+def _checked(statement: ir.Statement) -> Iterator[ir.Statement]:
+    place = statement.origin
+    for call in walk.parts(statement.value) if isinstance(statement, ir.Host) else ():
+        if not isinstance(call, ir.Call) or call.module != "xp":
+            continue
+        row = ops.find(f"numpy.{call.name}")
+        if row is None or LIBRARY not in row.lowerings:
+            continue  # the compiler's own call, not the user's
+        if reason := _obstacle(row, call):
+            refusal = f"np.{call.name} is not compiled for a GPU: {reason}"
+            raise Declined(place.file, place.line, refusal)
+        if row.gpu_needs is not Needs.NOTHING:
+            given = (*call.args, *(keyword.value for keyword in call.keywords))
+            arrays = tuple(value for value in given if walk.host_buffers([value]))
+            finite = ir.Keyword("finite", ir.Const(row.gpu_needs is Needs.FINITE_ELEMENTS, ir.BOOL))
+            test = ir.Call("runtime", "require_elements", (ir.XP, *arrays), (finite,))
+            yield ir.Host((), test, origin=place)
+    yield statement
+
+
+def _obstacle(row: Row, call: ir.Call) -> str | None:
     if row.gpu_differs and _STABLE not in call.keywords:
         return row.gpu_differs
     if cupy_name(row.name) is None:

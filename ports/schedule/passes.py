@@ -73,7 +73,6 @@ _SHORT_NAMES = Pass("short-names", _each_kernel(cleanup.with_short_names))
 PASSES = (
     CHOOSE,
     Pass("parallel-scatters", scatters.in_parallel, only="gpu"),
-    Pass("check-library-calls", gpu_calls.refuse_differences, only="gpu"),
     Pass("update-in-place", snapshots.copy_less),
     _DEAD_CODE,
     Pass("copy-small-arrays", rebinding.copy_small_arrays),
@@ -87,6 +86,7 @@ PASSES = (
     Pass("share-sweeps", sweeps.share_sweeps, only="gpu"),
     Pass("quicker-routines", routines.with_quicker_routines, only="gpu"),
     Pass("solve-in-groups", solves.solve_in_groups, only="gpu"),
+    Pass("check-library-calls", gpu_calls.check_library_calls, only="gpu"),
     replace(_DEAD_CODE, only="gpu"),
     Pass("reduce-in-two-stages", reduce_loops.in_two_stages, only="gpu"),
     Pass("reduce-row-by-row", reduce_loops.row_by_row, only="cpu"),

@@ -93,7 +93,9 @@ def _argument(sort, kind, values, rng):
         return rng.integers(*((-6, 6) if values == "edges" else (0, 5)), shape)
     numbers = np.asarray((_edges if values == "edges" else _ordinary)(dtype, shape, rng), dtype)
     if sort == "square" and values != "edges":
-        return (numbers + numbers.conj().T + 60 * np.eye(len(numbers))).astype(dtype)
+        return (numbers + numbers.conj().T + np.diag(40 + 15 * np.arange(len(numbers)))).astype(
+            dtype
+        )
     if sort == "rising":
         return np.sort(numbers)
     if sort == "items":

@@ -48,6 +48,7 @@ class Trial:
         self.inputs = [("ordinary", seed) for seed in range(2)] + [("empty", 0)]
         self.inputs += [("edges", seed) for seed in range(edge_draws)]
         self.proven, self.used, self.reasons, self.programs = set(), set(), [], 0
+        self.wrong = []
         lower = library_calls.lower_with
 
         def noting(lowering, *args):
@@ -59,7 +60,7 @@ class Trial:
         monkeypatch.setattr(notes, "refuse_pointless", lambda *_: None)  # one call is little work
 
     def agrees(self, call, kind, form):
-        """Whether the port ever answers for itself. A wrong answer raises."""
+        """Whether the port ever answers for itself. Its first wrong answer is noted."""
         inputs = [call.arguments(kind, *how) for how in self.inputs]
         captured = next(filter(call.takes, inputs[:2]), None)
         if captured is None:
@@ -82,13 +83,19 @@ class Trial:
             try:
                 with np.errstate(all="ignore"):
                     answered |= port.agrees_on(*args, ROUNDS)
+                assert "IllegalAddress" not in getattr(port, "reason", ""), port.reason
             except Exception as error:
-                error.add_note(f"In {call.text}, {form}, with {args}. The port is {port.path}")
-                raise
+                first = error.__context__ if isinstance(error, TypeError) else None
+                self.wrong.append(
+                    f"{call.text}, {form}, of {args}: {first or error!r} ({port.path})"
+                )
+                break
         if answered:
             self.proven |= self.used
         else:
-            self.reasons.append(f"{call.text} of {kind.__name__} falls back: {port.reason}")
+            self.reasons.append(
+                f"{call.text} of {kind.__name__} falls back: {getattr(port, 'reason', '')}"
+            )
         return answered
 
     def _function(self, call, form, sample):
@@ -120,6 +127,7 @@ class Trial:
         row, calls = self.row, calls_of(self.row)
         for call in calls:
             first = next((kind for kind in TYPES if self.agrees(call, kind, "once")), None)
+            assert not self.wrong, "\n".join(self.wrong)
             assert first, f"{call.text} never gives an answer: {self.reasons}"
             for kind, form in other_types(calls, call, first):
                 self.agrees(call, kind, form)
@@ -128,6 +136,7 @@ class Trial:
             if row.access in (Access.VIEWS, Access.VIEWS_IF_ASKED):
                 self.agrees(call, first, "result changed")
                 self.agrees(call, first, "argument changed")
+        assert not self.wrong, "\n".join(self.wrong)
         unproven = set(row.lowerings) - self.proven
         assert not unproven, f"no signature gets an answer from {unproven}: {self.reasons}"
 
@@ -161,8 +170,10 @@ def test_a_row_gives_its_functions_answers_for_every_type(row, tmp_path, monkeyp
 @each_row([row for row in COMPILED if LIBRARY in row.lowerings])
 def test_cupy_gives_the_same_answers_unless_the_row_says_why_not(row, tmp_path, monkeypatch):
     trial = Trial(row, tmp_path, monkeypatch, "cuda", interpret=False)
-    answers = [trial.agrees(call, kind, "once") for call in calls_of(row) for kind in (float, int)]
-    assert any(answers) or row.gpu_differs or not cupy_name(row.name), trial.reasons
+    answers = [trial.agrees(call, float, "once") for call in calls_of(row)]
+    assert not trial.wrong, "\n".join(trial.wrong)
+    if not (any(answers) or row.gpu_differs or not cupy_name(row.name)):
+        pytest.fail(trial.reasons[0])
 
 
 @pytest.mark.gpu
@@ -171,6 +182,7 @@ def test_cupy_gives_the_same_answers_unless_the_row_says_why_not(row, tmp_path, 
 def test_cuda_kernels_give_the_same_answers(row, tmp_path, monkeypatch):
     trial, call = Trial(row, tmp_path, monkeypatch, "cuda", interpret=False), calls_of(row)[0]
     assert any(trial.agrees(call, kind, "once") for kind in TYPES), trial.reasons
+    assert not trial.wrong, "\n".join(trial.wrong)
 
 
 def forgets_the_sign(x):

@@ -41,8 +41,6 @@ HOST_PARAMETERS = words("""
 IGNORED_KEYWORDS = words("check_finite subok workers")
 SORT_KEYWORDS = words("kind stable")
 RETURN_PYTHON_BOOL = words("numpy.allclose numpy.array_equal numpy.array_equiv")
-# CuPy convolves by FFT, and interpolates without NumPy's special cases.
-NEED_FINITE_DATA = words("numpy.convolve numpy.correlate numpy.interp")
 # Methods whose arguments differ from those of the function of their name.
 FREE_FORM_METHODS = words("astype clip copy reshape transpose")
 AXIS_REDUCTIONS = words("numpy.max numpy.mean numpy.min numpy.sum")

@@ -19,7 +19,7 @@ RUNTIME_MODULES = {
     "streaming": "StreamedCall",
     "like_numpy": """
         as_scalar cast_like_numpy checked each_item finite floor_divide for_products in_double
-        on_device on_host remainder stored_where
+        not_empty on_device on_host remainder stored_where
     """,
 }
 RUNTIME_HOMES = {name: home for home, names in RUNTIME_MODULES.items() for name in names.split()}

@@ -28,7 +28,7 @@ from ports.libraries.cupy import differences
 from ports.libraries.cupy.placement import Code, Place, Placement, may_be_array
 from ports.libraries.cupy.splicing import Replaced, as_argument
 from ports.ops.cupy_names import cupy_name
-from ports.ops.row import Access
+from ports.ops.row import Access, Needs
 
 CONVERSIONS = words("numpy.array numpy.asarray numpy.ascontiguousarray")
 HOST_METHODS = words("item tobytes tolist")  # CuPy's own bring their result down
@@ -124,8 +124,10 @@ class LibraryPrinter(Placement):
             return self.array_operand(node)
         if parameter not in differences.DATA_PARAMETERS or function in CONVERSIONS:
             return self.value(node)
-        if function in differences.NEED_FINITE_DATA:
-            return self.wrap("finite", node, self._data(node))
+        row = ops.find(function)
+        if row and row.gpu_needs is not Needs.NOTHING:
+            test = "finite" if row.gpu_needs is Needs.FINITE_ELEMENTS else "not_empty"
+            return self.wrap(test, node, self._data(node))
         stays = parameter in differences.NUMBER_PARAMETERS and is_number(self.type_of(node))
         return self.value(node) if stays else self._data(node)
 
