@@ -43,7 +43,7 @@ def standalone(body: str) -> str:
     early = _closure([(module, name) for module, name in wanted if name in used_on_import])
 
     header, imports, code = _sections(source)
-    imports += [item.text for item in support if item.is_import]
+    imports += _imports_of(support, [source])
     before = [item.text for item in early if not item.is_import]
     after = [item.text for item in support if not item.is_import and item not in early]
     blocks = [*before, code, *([SUPPORT_BANNER, *after] if after else [])]
@@ -72,7 +72,7 @@ def split_support(bodies: Sequence[str], module: str) -> tuple[str, list[str]]:
     """The support code that ports need between them, and the ports importing it from `module`."""
     sources = [SourceFile("<port>", body) for body in bodies]
     support = _closure([pair for source in sources for pair in _runtime_imports(source.tree)])
-    imports = [item.text for item in support if item.is_import]
+    imports = _imports_of(support, sources)
     blocks = [item.text for item in support if not item.is_import]
     return _join(imports, blocks) if blocks else "", [_importing(s, module) for s in sources]
 
@@ -88,6 +88,14 @@ def split_saved(body: str, saved: str, module: str) -> tuple[str, str]:
     names |= {name for _, name in _runtime_imports(source.tree)}
     used = [line for line in imports if names & {*_bound_names(ast.parse(line))}]
     return _join(used, [re.sub(r"\n{4,}", "\n\n\n", code)]), _importing(source, module)
+
+
+def _imports_of(support: Sequence[_Definition], ports: Sequence[SourceFile]) -> list[str]:
+    """Where a port has `from numba_cuda_mlir import cuda`, its support code gets that too."""
+    lines = [line for port in ports for line in _sections(port)[1] if line.startswith("from ")]
+    own = {line.partition(" import ")[2]: line for line in lines}
+    wanted = (item.text for item in support if item.is_import)
+    return [own.get(line.partition(" import ")[2], line) for line in wanted]
 
 
 def _importing(source: SourceFile, module: str) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ports.advise.advice import Recommendation
 from ports.facts import RegionFacts
-from ports.port import Declined, Port
+from ports.port import Declined, Port, Precision
 from ports.source.project import Project
 
 
@@ -77,6 +77,7 @@ MAJOR_FLOORS = {
     },
     **{module: {"numpy": 2, "pandas": 3} for module in ("cudf", "cuml")},
 }
+_PRECISIONS: dict[str, Precision] = {"tf32": "tf32", "half": "half"}  # as a name's last part
 WIDEST_CUDA_MAJOR = 12  # its wheels also run under CUDA 13's drivers
 
 
@@ -95,20 +96,17 @@ def generate(library: str, project: Project, facts: RegionFacts) -> Port:
 
 def _generate(library: str, project: Project, facts: RegionFacts) -> Port:
     # Each generator is imported on first use, so that recommending stays light.
+    precision = _PRECISIONS.get(library.rpartition("-")[2], "full")
+    library = library.removesuffix(f"-{precision}")
     match library:
         case "cupy":
             from ports.libraries import arrays
 
-            return arrays.generate(project, facts)
+            return arrays.generate(project, facts, precision)
         case "dask":
             from ports.libraries.cupy.generate import generate_for_dask
 
             return generate_for_dask(project, facts)
-        case "cupy-tf32" | "cupy-half" | "cuda-tf32" | "cuda-half":
-            from ports.libraries import tensor_cores
-
-            exact = generate(library.partition("-")[0], project, facts)
-            return tensor_cores.generate(exact, facts, library)
         case "cudf":
             from ports.libraries import cudf
 
@@ -148,7 +146,7 @@ def _generate(library: str, project: Project, facts: RegionFacts) -> Port:
         case _:  # a target of the kernel compiler
             from ports.libraries import kernel
 
-            return kernel.generate(project, facts, library)
+            return kernel.generate(project, facts, library, precision)
 
 
 def race_order(recommendations: Iterable[Recommendation]) -> list[str]:

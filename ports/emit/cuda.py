@@ -1,7 +1,6 @@
 """The `cuda` target: CUDA C++, compiled and launched through CuPy."""
 
 import math
-import re
 from collections.abc import Sequence
 
 from ports import ir
@@ -209,10 +208,11 @@ class CudaTarget(GpuTarget):
     def print_kernel(self, kernel: ir.Kernel, width: str) -> PrintedKernel:
         parameters = _parameters(kernel)
         source = _source(kernel, parameters)
-        parts = [self.imports.use("kernel_cuda_source", name) for name in _support(kernel, source)]
+        parts = [self.imports.use("kernel_cuda_source", name) for name in _support(kernel)]
         launch = self.imports.use("kernel_cuda", "launch_cuda")
-        options = _launch_options(kernel, source)
-        used = {knob.name for knob in self.knobs} | _settings_in(" ".join(options)).keys()
+        options, settings = _launch_options(kernel)
+        options += ["flushes=True"] * self.options.resident
+        used = {knob.name for knob in self.knobs} | settings
         self.knobs = [setting.knob for name, setting in knobs.SETTINGS.items() if name in used]
         host = PythonPrinter(self.imports)
         host.out.add(f"def {kernel.name}(width, *args):")
@@ -255,30 +255,44 @@ def _source(kernel: ir.Kernel, parameters: dict[str, str]) -> str:
     return out.text()
 
 
-def _settings_in(code: str) -> dict[str, knobs.Setting]:
-    words = set(re.findall(r"\w+", code))
-    return {name: setting for name, setting in knobs.SETTINGS.items() if name in words}
+def _parts(kernel: ir.Kernel) -> list[Expr]:
+    """Every expression that is printed, with the lengths of the arrays that are indexed."""
+    lengths = (size for buffer in walk.used_buffers(kernel.body) for size in buffer.shape[1:])
+    return [
+        part for expr in (*walk.expressions(kernel.body), *lengths) for part in walk.parts(expr)
+    ]
 
 
-def _launch_options(kernel: ir.Kernel, source: str) -> list[str]:
+def _launch_options(kernel: ir.Kernel) -> tuple[list[str], set[str]]:
+    """Those, and the names of the settings among them."""
     operations, steps = walk.operations(kernel.body), text.takes_steps(kernel.body)
     # Large blocks would make for few teams.
     block = knobs.STEP_BLOCK if steps and "team_lanes" not in operations else knobs.BLOCK
     options = [block.name, *["waits=True"] * text.waits(kernel.body)]
     if steps:  # a fold over the grid costs about as much again as its barrier
-        options.append(f"one_block_up_to={'4 * ' * ('team_fold' in source)}{knobs.ONE_BLOCK.name}")
+        has_fold = any(f"team_{fold}" in operations for fold in folds.FOLDS)
+        options.append(f"one_block_up_to={'4 * ' * has_fold}{knobs.ONE_BLOCK.name}")
     options += ["sizes=sizes"] * bool(kernel.sizes)
-    return options + [f"{name}={name}" for name in _settings_in(source)]
+    read = {part.name for part in _parts(kernel) if isinstance(part, ir.Var)}
+    loops = (s for s in walk.statements(kernel.body) if isinstance(s, ir.For) and not s.unrolled)
+    read.update([knobs.UNROLL.name] * any(map(_only_folds, loops)))
+    options += [f"{name}={name}" for name in knobs.SETTINGS if name in read]
+    return options, {*read, block.name, *[knobs.ONE_BLOCK.name] * steps} & knobs.SETTINGS.keys()
 
 
-def _support(kernel: ir.Kernel, source: str) -> list[str]:
+def _support(kernel: ir.Kernel) -> list[str]:
     """The parts of the support code that a kernel needs."""
     checks = walk.has_checks(kernel.body)
+    typed: list[Expr | ir.Buffer] = [
+        *_parts(kernel),
+        *walk.used_buffers(kernel.body),
+        *walk.declared(kernel.body),
+    ]
     needed = {
         "CUDA_BASICS": True,
-        "CUDA_COMPLEX": "complex" in source,
+        "CUDA_COMPLEX": any(folds.is_complex(item.dtype) for item in typed),
         "CUDA_ARITHMETIC": checks or walk.operations(kernel.body) & _ARITHMETIC,
         "CUDA_CHECKS": checks,
-        "CUDA_TEAMS": "team_" in source,
+        "CUDA_TEAMS": text.waits(kernel.body),
     }
     return [name for name, used in needed.items() if used]

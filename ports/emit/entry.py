@@ -19,9 +19,11 @@ _ACCESSORS = {
     paths.Default: ("guards", "default_value"),
     paths.Column: ("kernel_tables", "ItemsOfList"),
 }
+_GPU_RUNNERS = {False: ("kernel_device", "run_on_device"), True: ("resident", "run_resident")}
 # For each kind of guard: its code, with the value first and then what is expected of it.
 _TESTS = {
     "array": 'is_array({}, "{}", {})',
+    "device_array": 'is_device_array({}, "{}", {})',
     "contiguous": "{}.flags.c_contiguous",
     "int": "is_int({})",
     "builtin_type": "type({}) is {}",
@@ -69,6 +71,8 @@ class EntryPrinter(PythonPrinter):
         super().__init__(target.imports)
         self.target = target
         self.out.add(f"@{self.imports.use(_GUARDS, 'falls_back')}")
+        if target.options.precision == "tf32":  # innermost, so that a failure falls back
+            self.out.add(f"@{self.imports.use('tensor_cores', 'tf32_products')}()")
         self.call_line(name, list(arguments), "def ", ":")
         self.out.depth = 1
 
@@ -79,10 +83,14 @@ class EntryPrinter(PythonPrinter):
         return paths.spelled(path, as_code=True)
 
     def _condition(self, guard: Guard) -> str:
-        if guard.test in ("array", "int"):
-            self.imports.use(_GUARDS, f"is_{guard.test}")
+        test: str = guard.test
+        if test == "array" and self.target.options.resident:
+            test = "device_array"
+            self.imports.use("resident", "is_device_array")
+        elif test in ("array", "int"):
+            self.imports.use(_GUARDS, f"is_{test}")
         expected = (self._fetch(e) if isinstance(e, Path) else e for e in guard.expected)
-        return _TESTS[guard.test].format(self._fetch(guard.path), *expected)
+        return _TESTS[test].format(self._fetch(guard.path), *expected)
 
     def add_version(
         self, program: Program, function: str, given: Sequence[Path | None], plan: str
@@ -110,7 +118,7 @@ class EntryPrinter(PythonPrinter):
         )
         args = [function, f"[{passed}]", f"changed=[{written}]"]
         if self.target.on_gpu:
-            run = self.imports.use("kernel_device", "run_on_device")
+            run = self.imports.use(*_GPU_RUNNERS[self.target.options.resident])
             args.append(f"plan={plan}")
         else:
             run = self.imports.use("kernel_cpu", "run_in_place")

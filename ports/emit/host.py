@@ -64,6 +64,9 @@ class HostPrinter(PythonPrinter):
                 return Code(f"{self._owner(array)}.transpose({axes})")
             case ir.Reshape(array, shape):
                 return call(f"{self._owner(array)}.reshape", self.expr(ir.Pack(shape)))
+            case ir.MatMul(left, right) if self.target.options.precision == "half":
+                half_product = self.imports.use("tensor_cores", "half_product")
+                return call(half_product, self.expr(left), self.expr(right))
             case ir.MatMul(left, right):
                 return infix(self.expr(left), "@", self.expr(right), PRODUCT)
             case ir.Distinct(left, right):

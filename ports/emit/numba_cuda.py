@@ -84,13 +84,14 @@ class _KernelPrinter(PythonPrinter):
 
 class NumbaCudaTarget(GpuTarget):
     title = "Numba's CUDA kernels"
-    requires = ("cupy", "numba", "numba_cuda")
+    requires: tuple[str, ...] = ("cupy", "numba", "numba_cuda")
+    package = "numba"  # whose `cuda` compiles the kernels, and their support code too
 
     def preamble(self) -> str:
         return compiled_helpers(self.imports)
 
     def print_kernel(self, kernel: ir.Kernel, width: str) -> PrintedKernel:
-        self.imports.lines.add("from numba import cuda")
+        self.imports.lines.add(f"from {self.package} import cuda")
         args = [item.name for item in text.parameters(kernel.body)] + fault_parameter(kernel)
         options = text.launch_options(kernel.body)
         printer = _KernelPrinter(self.imports)
@@ -101,3 +102,13 @@ class NumbaCudaTarget(GpuTarget):
         printer.suite(kernel.body)
         launch = self.imports.use(_RUNTIME, "launch")
         return PrintedKernel(printer.out.text(), launch, [kernel.name, width, *args, *options])
+
+
+class NumbaMlirTarget(NumbaCudaTarget):
+    """The same kernels, for numba-cuda's successor."""
+
+    requires = ("numba_cuda_mlir", "cupy")
+    package = "numba_cuda_mlir"
+
+    def preamble(self) -> str:
+        return compiled_helpers(self.imports, "numba_mlir", "compile_with_mlir")

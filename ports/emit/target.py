@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from ports import ir
 from ports.emit.python import Imports
 from ports.ir import walk
-from ports.port import Knob
+from ports.port import Knob, Precision
 from ports.schedule import passes
 
 
@@ -18,14 +18,22 @@ class PrintedKernel:
     arguments: list[str]  # host code for its arguments
 
 
+@dataclass(frozen=True)
+class Options:
+    """What any GPU target can be asked for."""
+
+    resident: bool = False  # the program's arrays are CuPy's, and stay where they are
+    precision: Precision = "full"
+
+
 class Target(ABC):
     on_gpu: bool
     threads: Sequence[passes.Pass]  # those that share a kernel's work among its threads
     title: str
     requires: tuple[str, ...]
 
-    def __init__(self, imports: Imports) -> None:
-        self.imports = imports
+    def __init__(self, imports: Imports, options: Options) -> None:
+        self.imports, self.options = imports, options
         self.knobs: list[Knob] = []  # those that the kernels printed so far depend on
 
     @abstractmethod
@@ -46,8 +54,9 @@ def fault_parameter(kernel: ir.Kernel) -> list[str]:
     return ["fault"] if walk.has_checks(kernel.body) else []
 
 
-def compiled_helpers(imports: Imports) -> str:
+def compiled_helpers(
+    imports: Imports, module: str = "kernel_jit", register: str = "compile_with_kernels"
+) -> str:
     if not imports.compiled:
         return ""
-    register = imports.use("kernel_jit", "compile_with_kernels")
-    return f"{register}({', '.join(sorted(imports.compiled))})"
+    return f"{imports.use(module, register)}({', '.join(sorted(imports.compiled))})"

@@ -2,18 +2,16 @@
 
 from ports.facts import RegionFacts
 from ports.libraries import graphs, resident
-from ports.port import Port
+from ports.libraries.cupy.generate import generate as transform
+from ports.libraries.cupy.options import CupyOptions, Replacement
+from ports.port import Port, Precision
 from ports.source.project import Project
 
+# An exact top-k search spends nearly all of its GPU time in this call.
+_SELECT = Replacement("argpartition_rows", ("from ports.runtime.top_k import argpartition_rows",))
 
-def generate(project: Project, facts: RegionFacts) -> Port:
-    from ports.libraries.cupy.generate import Replacement
-    from ports.libraries.cupy.generate import generate as transform
 
+def generate(project: Project, facts: RegionFacts, precision: Precision = "full") -> Port:
     if resident.uses_cupy(facts):
-        return graphs.generate(project, facts)
-    # An exact top-k search spends nearly all of its GPU time in this call.
-    select = Replacement(
-        "argpartition_rows", ("from ports.runtime.top_k import argpartition_rows",)
-    )
-    return transform(project, facts, {"numpy.argpartition": select})
+        return graphs.generate(project, facts, precision)
+    return transform(project, facts, CupyOptions({"numpy.argpartition": _SELECT}, precision))

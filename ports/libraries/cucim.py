@@ -2,8 +2,8 @@
 
 from ports.advise.coverage import cucim_functions
 from ports.facts import RegionFacts
-from ports.libraries.beside_cupy import port_with
-from ports.libraries.cupy.generate import Replacement
+from ports.libraries.cupy.generate import generate as transform
+from ports.libraries.cupy.options import CupyOptions, Partner, Replacement
 from ports.port import Port
 from ports.source.project import Project
 
@@ -26,4 +26,5 @@ def generate(project: Project, facts: RegionFacts) -> Port:
             "anything" if name.startswith(NOT_IMAGES) else "array",
         )
     unused = "cuCIM has none of the scikit-image functions that it calls"
-    return port_with(project, facts, "cucim", "cuCIM", "cucim", replacements, unused)
+    partner = Partner("cucim", "cuCIM", "cucim", unused)
+    return transform(project, facts, CupyOptions(replacements, partner=partner))

@@ -4,10 +4,11 @@ import ast
 
 from ports.advise.survey.steps import Step, block_steps, called_name, find_helper, with_helpers
 from ports.advise.survey.vocabulary import is_array_method, words
+from ports.emit import products
 from ports.facts import RegionFacts
 from ports.libraries.rewrite import RegionText, module_text, nodes_in, root_name
 from ports.libraries.tracing import outline, stands_alone, with_call_for
-from ports.port import LineNote, Port
+from ports.port import LineNote, Port, Precision
 from ports.source.liveness import in_scope, live_before, names_bound, names_read
 from ports.source.project import Project
 
@@ -18,8 +19,12 @@ KERNEL_TYPES = ("ElementwiseKernel", "Fusion", "RawKernel", "ReductionKernel")
 NOT_REPLAYABLE = ("cupy.random.", "cupy.array", "cupy.asarray", "cupy.asnumpy", "cupy.cuda.")
 
 
-def generate(project: Project, facts: RegionFacts) -> Port:
+def generate(project: Project, facts: RegionFacts, precision: Precision = "full") -> Port:
     text = RegionText(project, facts)
+    rules = products.rules_for(precision, facts.region, *products.in_source(text.statements, facts))
+    for node in text.nodes if precision == "half" else ():
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.MatMult):
+            text.replace(node, "half_product(", node.left, ", ", node.right, ")")
     loops = [node for node in in_scope(text.statements) if isinstance(node, ast.For)]
     obstacles = {loop: _obstacle(project, text, loop) for loop in loops}
     replayable = [loop for loop in loops if obstacles[loop] is None]
@@ -28,20 +33,27 @@ def generate(project: Project, facts: RegionFacts) -> Port:
         where = loops[0] if loops else None
         raise text.declined(where, f"it is in CuPy already, and cannot be a CUDA graph: {reason}")
     loop = max(replayable, key=lambda loop: len(list(ast.walk(loop))))
-    step = outline(text, loop.body)
+    step = outline(text, loop.body, takes_outputs=True)
     # A name that the loop only leaves behind has no value before its first turn.
     left = [name for name in step.outputs if name not in step.inputs]
     values = [*(f"{name}={name}" for name in step.inputs), *(f"{name}=None" for name in left)]
     call = f"repeat_as_graph({step.name}, {text.text(loop.iter)}, {step.outputs}, "
-    definition = step.definition.replace("):", "".join(f", {name}" for name in left) + "):", 1)
+    helper = {"tf32": "tf32_products", "half": "half_product"}.get(precision)
     body = module_text(
         f"{facts.region.function}, with the loop at line {loop.lineno} as a CUDA graph.",
-        ["from ports.runtime.cuda_graph import repeat_as_graph"],
-        definition,
-        with_call_for(text, [loop], step.outputs, f"{call}{', '.join(values)})"),
+        [
+            "from ports.runtime.cuda_graph import repeat_as_graph",
+            *[f"from ports.runtime.tensor_cores import {helper}"] * bool(helper),
+        ],
+        step.definition,
+        "@tf32_products()\n" * (precision == "tf32")
+        + with_call_for(text, [loop], step.outputs, f"{call}{', '.join(values)})"),
     )
     note = LineNote(facts.region.file, loop.lineno, "library", "replayed as a CUDA graph")
-    return Port("cupy", body, text.name, text.arguments, requires=("cupy",), notes=(note,))
+    library = products.library_name("cupy", precision)
+    return Port(
+        library, body, text.name, text.arguments, requires=("cupy",), rules=rules, notes=(note,)
+    )
 
 
 def _obstacle(project: Project, text: RegionText, loop: ast.For) -> str | None:

@@ -1,23 +1,25 @@
 """Python loops, NumPy or CuPy expressions and row-wise pandas code, compiled to kernels."""
 
-import functools
+from functools import partial
 
+from ports.emit.target import Options
 from ports.facts import RegionFacts
 from ports.libraries import resident
-from ports.libraries.numba_mlir import NUMBA_MLIR, on_numba_mlir
-from ports.port import Port
+from ports.libraries.rows import generate as rows
+from ports.outline.generate import TARGETS
+from ports.outline.generate import generate as compile_region
+from ports.port import Declined, Port, Precision
 from ports.source.project import Project
 
 
-def generate(project: Project, facts: RegionFacts, target: str) -> Port:
-    from ports.libraries.rows import generate as rows
-    from ports.outline.generate import generate as compile_region
-
-    if target == NUMBA_MLIR:
-        return on_numba_mlir(generate(project, facts, "numba-cuda"))
-    compiler = functools.partial(compile_region, target=target)
-    return (
-        rows.generate(project, facts, compiler)
-        or resident.generate(project, facts, compiler)
-        or compiler(project, facts)
-    )
+def generate(
+    project: Project, facts: RegionFacts, target: str, precision: Precision = "full"
+) -> Port:
+    compiler = partial(compile_region, target=target, options=Options(precision=precision))
+    if port := rows.generate(project, facts, compiler):
+        return port
+    if not resident.uses_cupy(facts):
+        return compiler(project, facts)
+    if not TARGETS[target].on_gpu:
+        raise Declined(facts.region.file, facts.region.first_line, "its arrays are on the GPU")
+    return compile_region(project, resident.as_numpy(facts), target, Options(True, precision))

@@ -1,25 +1,17 @@
 """Raw binary and .npy files read straight into GPU memory, through KvikIO."""
 
 import ast
-from dataclasses import replace
 
 from ports.advise.coverage import KVIKIO_READERS
 from ports.facts import RegionFacts
-from ports.libraries.beside_cupy import port_with
-from ports.libraries.cupy.generate import Replacement
+from ports.libraries.cupy.generate import generate as transform
+from ports.libraries.cupy.options import CupyOptions, Partner, Replacement
 from ports.libraries.rewrite import Rewriter, nodes_in, with_text
 from ports.port import Port
 from ports.source.liveness import names_bound, names_read
 from ports.source.project import Project
 
 RUNTIME_IMPORT = "from ports.runtime.direct_read import {}"
-OBSERVATIONS = f"""
-{RUNTIME_IMPORT.format("describe_storage")}
-
-
-def observations():
-    return describe_storage()
-"""
 
 
 def generate(project: Project, facts: RegionFacts) -> Port:
@@ -28,16 +20,11 @@ def generate(project: Project, facts: RegionFacts) -> Port:
         for name, reader in KVIKIO_READERS.items()
     }
     unused = "KvikIO takes the place of np.fromfile, np.load and np.memmap, and it calls none"
-    port = port_with(
-        _with_direct_reads(project, facts),
-        facts,
-        "kvikio",
-        "KvikIO",
-        "kvikio",
-        replacements,
-        unused,
+    storage = Replacement("describe_storage", (RUNTIME_IMPORT.format("describe_storage"),))
+    options = CupyOptions(
+        replacements, partner=Partner("kvikio", "KvikIO", "kvikio", unused, storage)
     )
-    return replace(port, body=port.body + OBSERVATIONS)
+    return transform(_with_direct_reads(project, facts), facts, options)
 
 
 def _with_direct_reads(project: Project, facts: RegionFacts) -> Project:

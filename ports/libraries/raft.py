@@ -3,8 +3,8 @@
 from ports.advise.coverage import is_beyond_raft
 from ports.advise.survey.steps import called_name, region_steps
 from ports.facts import RegionFacts
-from ports.libraries.beside_cupy import port_with
-from ports.libraries.cupy.generate import Replacement
+from ports.libraries.cupy.generate import generate as transform
+from ports.libraries.cupy.options import CupyOptions, Partner, Replacement
 from ports.port import Declined, Port
 from ports.source.project import Project
 
@@ -20,6 +20,5 @@ def generate(project: Project, facts: RegionFacts) -> Port:
     solver = Replacement(
         "raft_eigsh", ("from ports.runtime.lanczos import raft_eigsh",), "anything"
     )
-    return port_with(
-        project, facts, "raft", "RAFT", "pylibraft", {EIGSH: solver}, "it does not call eigsh"
-    )
+    partner = Partner("raft", "RAFT", "pylibraft", "it does not call eigsh")
+    return transform(project, facts, CupyOptions({EIGSH: solver}, partner=partner))

@@ -1,32 +1,16 @@
-"""Fuse code that is already in CuPy. The compiler reads it as the NumPy code that it mirrors."""
+"""Code that is already in CuPy. The compiler reads it as the NumPy code that it mirrors."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 
 from ports.facts import RegionFacts, Value
-from ports.libraries.rewrite import Compiler, with_imports
-from ports.port import Declined, Port
-from ports.source.project import Project
-
-# The entry's guard and its runner, for arrays that stay where they are.
-RESIDENT = {"is_array": "is_device_array", "run_on_device": "run_resident"}
-RUNTIME_IMPORT = f"from ports.runtime.resident import {', '.join(RESIDENT.values())}"
-HOST_CALL = re.compile(rf"\b({'|'.join(RESIDENT)})(?=\()")
 
 
-def generate(project: Project, facts: RegionFacts, compiler: Compiler) -> Port | None:
-    """None if the region does not use CuPy."""
-    if not uses_cupy(facts):
-        return None
+def as_numpy(facts: RegionFacts) -> RegionFacts:
     calls = tuple(replace(call, scope=_as_numpy(call.scope)) for call in facts.calls)
     # An element of a CuPy array is an array, to which NumPy 1's rules for scalars do not apply.
     versions = facts.versions | {"numpy": "{}.{}".format(*max(facts.numpy_version, (2, 0)))}
-    port = compiler(project, replace(facts, calls=calls, versions=versions))
-    if port.device != "gpu":
-        raise Declined(facts.region.file, facts.region.first_line, "its arrays are on the GPU")
-    body = HOST_CALL.sub(lambda called: RESIDENT[called[1]], port.body)
-    return replace(port, body=with_imports(body, RUNTIME_IMPORT))
+    return replace(facts, calls=calls, versions=versions)
 
 
 def uses_cupy(facts: RegionFacts) -> bool:

@@ -74,13 +74,15 @@ def trace(
     return _compile_helpers(project, text, compiler, suits)
 
 
-def outline(text: RegionText, block: Block) -> Outlined:
+def outline(text: RegionText, block: Block, takes_outputs: bool = False) -> Outlined:
+    """With `takes_outputs`, what one call returns can be passed to the next."""
     needed = live_after(block[-1], text.statements) | names_read_later(text.statements)
     outputs = names_bound(*block) & (needed | set(text.region.outputs))
     inputs = live_before(block, outputs) & (names_bound(*text.statements) | set(text.arguments))
     name = f"{text.name}_step"
+    parameters = [*sorted(inputs), *sorted(outputs - inputs if takes_outputs else ())]
     lines = [
-        f"def {name}({', '.join(sorted(inputs))}):",
+        f"def {name}({', '.join(parameters)}):",
         *text.block(block),
         f"{INDENT}return {as_tuple(sorted(outputs))}",
     ]

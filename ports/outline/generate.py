@@ -3,15 +3,16 @@
 from collections.abc import Sequence
 from typing import Literal
 
+from ports.emit import products
 from ports.emit.cpu import CpuTarget
 from ports.emit.cuda import CudaTarget
 from ports.emit.entry import EntryPrinter, inner_arguments, port_arguments
 from ports.emit.host import HostPrinter
 from ports.emit.mojo import MojoTarget
-from ports.emit.numba_cuda import NumbaCudaTarget
+from ports.emit.numba_cuda import NumbaCudaTarget, NumbaMlirTarget
 from ports.emit.plan import PlanPrinter
 from ports.emit.python import Imports
-from ports.emit.target import Target
+from ports.emit.target import Options, Target
 from ports.emit.warp import WarpTarget
 from ports.facts import MODULE_LEVEL, Call, Region, RegionFacts, Value
 from ports.front.lower import lower
@@ -26,34 +27,38 @@ from ports.source.project import Project
 TARGETS: dict[str, type[Target]] = {
     "cuda": CudaTarget,
     "numba-cuda": NumbaCudaTarget,
+    "numba-cuda-mlir": NumbaMlirTarget,
     "cpu": CpuTarget,
     "warp": WarpTarget,
     "mojo": MojoTarget,
 }
+_PLAIN = Options()
 MOST_VERSIONS = 4  # calls with yet other types go to the original
 
 
-def generate(project: Project, facts: RegionFacts, target: str) -> Port:
+def generate(project: Project, facts: RegionFacts, target: str, options: Options = _PLAIN) -> Port:
     """Raises `Declined`, with the line and the reason, for what cannot be ported safely."""
-    region, printer = facts.region, TARGETS[target](Imports())
+    region, printer = facts.region, TARGETS[target](Imports(), options)
     name = "loop" if region.function == MODULE_LEVEL else region.function.replace(".<locals>", "")
     name = Names().fresh(name if region.kind == "function" else f"{name}_{region.first_line}")
     entry = f"{name}_{target.replace('-', '_')}"
     programs = _programs(project, facts, printer, name)
     line_notes = notes.line_notes(programs[0])
     arguments = port_arguments(region, programs)
+    rules = products.rules_for(options.precision, region, *products.in_programs(programs))
     try:
         body = _module(printer, region, entry, arguments, programs)
     except NotImplementedError as error:
         raise Declined(region.file, region.first_line, str(error)) from None
     device: Literal["gpu", "cpu"] = "gpu" if printer.on_gpu else "cpu"
     return Port(
-        target,
+        products.library_name(target, options.precision),
         body,
         entry,
         arguments,
         device=device,
         requires=printer.requires,
+        rules=rules,
         notes=line_notes,
         knobs=tuple(printer.knobs),
     )

@@ -7,13 +7,15 @@ from typing import Any
 
 import cupy as cp
 import numpy as np
-from numba import cuda
+from numba import cuda  # or the one that the port imports, which `ports.bundle` puts in its place
 
 from ports.runtime.kernel_device import multiprocessors
 
 BLOCK_SIZE = 128
 _ONE_BLOCK_ITEMS = 16  # for each thread; a block's barrier is far quicker than the grid's
 _BLOCKS_TOGETHER = 2  # on each multiprocessor, which fits whatever registers a kernel takes
+# numba-cuda-mlir 0.6 loses a shared array that a device function declares, unless that is inlined.
+_INLINING = "always" if "mlir" in cuda.__name__ else "never"
 FOLD_ADD, FOLD_MULTIPLY, FOLD_MIN, FOLD_MAX, FOLD_AND, FOLD_OR, FOLD_XOR = range(7)
 
 
@@ -110,11 +112,11 @@ def _team_fold(fold: Any, op: Any, size: Any, x: Any, shared: Any, parts: Any) -
     return total
 
 
-@cuda.jit(device=True)
+@cuda.jit(device=True, inline=_INLINING)
 def fold_reals(op: Any, size: Any, x: Any, parts: Any) -> Any:
     return _team_fold(_fold_reals, op, size, x, cuda.shared.array(BLOCK_SIZE, np.float64), parts)
 
 
-@cuda.jit(device=True)
+@cuda.jit(device=True, inline=_INLINING)
 def fold_ints(op: Any, size: Any, x: Any, parts: Any) -> Any:
     return _team_fold(_fold_ints, op, size, x, cuda.shared.array(BLOCK_SIZE, np.int64), parts)

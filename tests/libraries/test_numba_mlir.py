@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from ports.bundle import split_support, standalone
 from ports.registry import generate
 from tests.libraries.loop_programs import CALLS, forces
 from tests.libraries.printed import on_the_cpu
@@ -14,8 +15,9 @@ from tests.support.porting import facts_for
 
 def test_the_port_needs_neither_numba_nor_numba_cuda():
     port = generate("numba-cuda-mlir", *facts_for(forces, CALLS[forces]))
-    assert "from numba_cuda_mlir import cuda" in port.body
-    assert "from numba " not in port.body and "from numba." not in port.body
+    for text in (standalone(port.body), split_support([port.body], "support")[0]):
+        assert "from numba_cuda_mlir import cuda" in text
+        assert "from numba " not in text and "from numba." not in text
     assert port.requires == ("numba_cuda_mlir", "cupy")
 
 

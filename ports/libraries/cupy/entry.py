@@ -2,7 +2,7 @@
 
 import ast
 import textwrap
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 import libcst as cst
 
@@ -14,11 +14,12 @@ from ports.analysis.arrays.state import Analysis
 from ports.analysis.arrays.values import Array, Function, Known, Library, Tuple
 from ports.facts import MODULE_LEVEL, RegionFacts
 from ports.libraries.cupy import layout
+from ports.libraries.cupy.bindings import Bindings
 from ports.libraries.cupy.naming import Names, bound_anywhere
-from ports.libraries.cupy.placement import Printing, Replacement
+from ports.libraries.cupy.options import CupyOptions
+from ports.libraries.cupy.placement import PrintContext
 from ports.libraries.cupy.prediction import peak_formula
 from ports.libraries.cupy.print_code import CodePrinter
-from ports.libraries.cupy.provisions import Provisions
 from ports.libraries.cupy.splicing import Replaced
 from ports.source import liveness
 from ports.source.project import Project, SourceFile
@@ -34,7 +35,7 @@ class Entry:
         project: Project,
         facts: RegionFacts,
         analysis: Analysis,
-        replacements: Mapping[str, Replacement],
+        options: CupyOptions,
         split: Split | None,
     ) -> None:
         region = facts.region
@@ -46,13 +47,13 @@ class Entry:
         self.span_names = liveness.names_bound(*self.body) if self.is_span else frozenset()
         self.names = Names(self._local_names(), [*self.span_names, *_builtins_used(analysis)])
         needs = Needs(analysis, self.body, is_function=not self.is_span)
-        self.provisions = Provisions(region, analysis, self.names, needs)
+        self.bindings = Bindings(region, analysis, self.names, needs)
         reductions = split.reductions if split else {}
-        self.printing = Printing(
+        self.context = PrintContext(
             analysis,
             self.names,
-            replacements,
-            self.provisions.outer_name,
+            options,
+            self.bindings.outer_name,
             reductions,
             facts.numpy_version < (2, 0),
         )
@@ -63,12 +64,14 @@ class Entry:
         cut = [self.analysis.arguments[name] for name in self.split.arguments] if self.split else []
         # Printing a function finds more inputs, and the guard of an input finds more functions.
         earlier: tuple[list[str], list[str]] | None = None
-        while (latest := (self.provisions.lines(cut), self._definitions())) != earlier:
+        while (latest := (self.bindings.lines(cut), self._definitions())) != earlier:
             earlier = latest
         guards, helpers = latest
         options = ", ".join([f'"{self.region.function}"', *self._options()])
         opening = f"    with {self.names.helper(call_class)}({options}) as {self.names.call}:"
-        head = f"def {name}({', '.join(self.provisions.parameters.values())}):\n"
+        head = f"def {name}({', '.join(self.bindings.parameters.values())}):\n"
+        if self.context.options.precision == "tf32":
+            head = f"@{self.names.helper('tf32_products')}()\n{head}"
         # Work that splits finds its peak by a trial on a few rows.
         lines = guards if self.split else [*self._prediction(), *guards]
         block = [opening, *(textwrap.indent(line, " " * 8) for line in lines), work]
@@ -76,7 +79,7 @@ class Entry:
 
     def _prediction(self) -> list[str]:
         variables = liveness.names_bound(*self.body)
-        formula = peak_formula(self.project, self.facts, self.provisions.parameters, variables)
+        formula = peak_formula(self.project, self.facts, self.bindings.parameters, variables)
         return textwrap.wrap(
             f"{self.names.call}.needs(lambda: {formula})" if formula else "",
             _FORMULA_WIDTH,
@@ -91,7 +94,7 @@ class Entry:
         return bound_anywhere([*self.body, *inner]).union(parameters)
 
     def _options(self) -> Iterator[str]:
-        if self.printing.old_numpy:
+        if self.context.old_numpy:
             yield 'numpy="<2.0"'
         for option in ("halo", "passes", "row_results") if self.split else ():
             if (value := getattr(self.split, option)) != getattr(Split(()), option):
@@ -105,7 +108,7 @@ class Entry:
         (definition,) = self._parsed(self.source, node, dropped)
         name = self.names.name("region", node.name)
         text = layout.printed([layout.renamed(definition, name, inputs)], 1)
-        arguments = ", ".join(self.provisions.parameters[parameter] for parameter in inputs)
+        arguments = ", ".join(self.bindings.parameters[parameter] for parameter in inputs)
         if self.split:
             return [text], self._return("run", f"{name}, {arguments}")
         return [text], self._return("finish", f"{name}({arguments})")
@@ -122,12 +125,12 @@ class Entry:
         return f"        return {self.names.call}.{method}({arguments}{keyword})\n"
 
     def _definitions(self) -> list[str]:
-        provisions = self.provisions
+        bindings = self.bindings
         functions = [
-            layout.printed([self._helper(function, provisions.function_name(function))], 1)
-            for function in list(provisions.helpers.values())
+            layout.printed([self._helper(function, bindings.function_name(function))], 1)
+            for function in list(bindings.helpers.values())
         ]
-        return functions + [self._class(*item) for item in provisions.classes.items()]
+        return functions + [self._class(*item) for item in bindings.classes.items()]
 
     def _class(self, type_name: str, members: dict[str, Given]) -> str:
         methods = []
@@ -136,15 +139,15 @@ class Entry:
             decorator = METHOD_DECORATORS.get(member.variants[0].type_name)
             text = layout.printed([self._helper(member.value, name)], 2)
             methods.append(f"        @{decorator}\n{text}" if decorator else text)
-        return f"    class {self.provisions.class_name(type_name)}:\n" + "\n\n".join(methods)
+        return f"    class {self.bindings.class_name(type_name)}:\n" + "\n\n".join(methods)
 
     def _helper(self, function: Function, name: str) -> cst.BaseStatement:
         node, namespace = function.node, function.namespace
         assert isinstance(node, ast.FunctionDef) and namespace.path
         if node not in self.analysis.functions:
-            self.provisions.decline(f"`{node.name}` is used, but no call of it could be followed")
+            self.bindings.decline(f"`{node.name}` is used, but no call of it could be followed")
         computed: Replaced = {
-            value: self.provisions.looked_up("default_value", namespace.path, parameter)
+            value: self.bindings.looked_up("default_value", namespace.path, parameter)
             for parameter, value in defaults(node).items()
             if not is_literal(value)
         }
@@ -153,7 +156,7 @@ class Entry:
     def _parsed(
         self, source: SourceFile, node: ast.stmt, replaced: Replaced
     ) -> list[cst.BaseStatement]:
-        printer = CodePrinter(self.printing, source)
+        printer = CodePrinter(self.context, source)
         if source is self.source and self.region.function == MODULE_LEVEL:
             printer.shared_names = self.span_names
         return layout.parse_block(printer.lines(node, replaced), printer.indent(node))

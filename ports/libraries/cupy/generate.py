@@ -2,7 +2,6 @@
 
 import ast
 import re
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from math import prod
@@ -13,17 +12,17 @@ from ports.analysis.arrays.rows import DoesNotSplit
 from ports.analysis.arrays.splitting import STREAMS_FROM_ELEMENTS, Split, find_split
 from ports.analysis.arrays.state import Analysis
 from ports.analysis.arrays.values import Array, Known, Many, Unknown
+from ports.emit import products
 from ports.facts import MODULE_LEVEL, Region, RegionFacts
 from ports.libraries.cupy.differences import positional_names
 from ports.libraries.cupy.entry import Entry
-from ports.libraries.cupy.placement import Replacement
-from ports.libraries.cupy.worthwhile import refuse_element_loops
+from ports.libraries.cupy.options import CupyOptions
+from ports.libraries.cupy.profitability import refuse_element_loops
 from ports.port import Declined, Port
 from ports.source.project import Project, SourceFile
 from ports.source.regions import region_statements
 
-__all__ = ["Replacement", "generate", "generate_for_dask"]
-
+_PLAIN = CupyOptions()
 REPLACEMENT_RESULTS: dict[str, Known] = {
     "array": Array(),
     "arrays": Many(Array()),
@@ -31,18 +30,16 @@ REPLACEMENT_RESULTS: dict[str, Known] = {
 }
 
 
-def generate(
-    project: Project, facts: RegionFacts, replacements: Mapping[str, Replacement] | None = None
-) -> Port:
-    """`replacements`, by public dotted name, are called in place of CuPy's own functions."""
-    replacements = replacements or {}
-    results = {name: REPLACEMENT_RESULTS[item.returns] for name, item in replacements.items()}
+def generate(project: Project, facts: RegionFacts, options: CupyOptions = _PLAIN) -> Port:
+    results = {
+        name: REPLACEMENT_RESULTS[item.returns] for name, item in options.replacements.items()
+    }
     analysis = analyse(project, facts, LibraryHints(positional_names, results))
     split = None
     if _largest_argument(analysis) >= STREAMS_FROM_ELEMENTS:
         with suppress(DoesNotSplit):
             split = _split(project, facts.region, analysis)
-    entry = Entry(project, facts, analysis, replacements, split)
+    entry = Entry(project, facts, analysis, options, split)
     return _port(entry, "cupy", "StreamedCall" if split else "DeviceCall")
 
 
@@ -55,7 +52,7 @@ def generate_for_dask(project: Project, facts: RegionFacts) -> Port:
     except DoesNotSplit as error:
         reason = f"the work cannot be shared among GPUs: {error}"
         raise Declined(region.file, error.line or region.first_line, reason) from None
-    port = _port(Entry(project, facts, analysis, {}, split), "dask", "ClusterCall")
+    port = _port(Entry(project, facts, analysis, _PLAIN, split), "dask", "ClusterCall")
     return replace(port, requires=(*port.requires, "distributed"))
 
 
@@ -78,10 +75,20 @@ def _port(entry: Entry, library: str, call_class: str) -> Port:
     code += [(function.namespace.source, node) for node, function in analysis.functions.items()]
     refuse_element_loops(analysis, code)
 
+    options, partner = entry.context.options, entry.context.options.partner
+    found = products.in_source((node for _, node in code), entry.facts)
+    rules = products.rules_for(options.precision, region, *found)
+
     name = _entry_name(region, library)
-    function = entry.text(name, call_class)
+    definitions = [entry.text(name, call_class)]
+    if partner and not entry.context.has_replaced:  # it would be a plain CuPy port
+        raise Declined(region.file, region.first_line, partner.if_unused)
+    if partner and partner.observations:
+        entry.names.imports.update(partner.observations.imports)
+        definitions.append(f"def observations():\n    return {partner.observations.expression}()\n")
     aliases = [f"{alias} = {name}" for alias, name in entry.names.aliases.items()]
-    title = f"CuPy port of {region.function}, lines {region.first_line} to {region.last_line}."
+    title = f"{partner.title} and CuPy" if partner else "CuPy"
+    title += f" port of {region.function}, lines {region.first_line} to {region.last_line}."
     header = [
         "\n".join(lines) for lines in ([f'"""{title}"""'], entry.names.import_lines(), aliases)
     ]
@@ -89,12 +96,13 @@ def _port(entry: Entry, library: str, call_class: str) -> Port:
         line.startswith(("import cupyx.", "import scipy")) for line in entry.names.imports
     )
     return Port(
-        library=library,
-        body="\n\n".join(filter(None, header)) + "\n\n\n" + function,
+        library=partner.library if partner else products.library_name(library, options.precision),
+        body="\n\n".join(filter(None, header)) + "\n\n\n" + "\n\n".join(definitions),
         entry=name,
-        arguments=tuple(entry.provisions.parameters),
-        requires=("cupy", "scipy") if uses_scipy else ("cupy",),
-        notes=tuple(note for _, note in sorted(entry.printing.notes.items())),
+        arguments=tuple(entry.bindings.parameters),
+        requires=(*([partner.module] if partner else []), "cupy", *["scipy"] * uses_scipy),
+        rules=rules,
+        notes=tuple(note for _, note in sorted(entry.context.notes.items())),
     )
 
 

@@ -17,6 +17,7 @@ RUNTIME_MODULES = {
     "distributions": "normal_cdf normal_pdf",
     "slabs": "over_all_rows",
     "streaming": "StreamedCall",
+    "tensor_cores": "half_product tf32_products",
     "like_numpy": """
         as_scalar cast_like_numpy checked each_item finite floor_divide for_products in_double
         not_empty on_device on_host remainder stored_where

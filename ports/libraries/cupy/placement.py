@@ -24,31 +24,24 @@ from ports.analysis.arrays.values import (
     parts,
 )
 from ports.libraries.cupy.naming import Names
+from ports.libraries.cupy.options import CupyOptions
 from ports.libraries.cupy.splicing import Splicer, as_argument
 from ports.port import Declined, LineNote
 from ports.source.project import SourceFile
 
 
-@dataclass(frozen=True)
-class Replacement:
-    """What a port calls in place of a library function. It is given arrays on the device."""
-
-    expression: str
-    imports: tuple[str, ...]
-    returns: Literal["array", "arrays", "anything"] = "array"
-
-
 @dataclass
-class Printing:
+class PrintContext:
     """What the printers of one port's files share."""
 
     analysis: Analysis
     names: Names
-    replacements: Mapping[str, Replacement]
+    options: CupyOptions
     outer_name: Callable[[Given], str]
     reductions: Mapping[ast.AST, tuple[str, int]]  # over rows that may come in slabs
     old_numpy: bool  # the program's NumPy promotes a scalar by other rules than CuPy's 0-d array
     notes: dict[tuple[str, int], LineNote] = field(default_factory=dict)
+    has_replaced: bool = False  # a call
 
 
 class Place(Enum):
@@ -64,10 +57,10 @@ class Code:
 
 
 class Placement(ABC):
-    def __init__(self, printing: Printing, source: SourceFile) -> None:
-        self.printing, self.source = printing, source
-        self.analysis, self.names = printing.analysis, printing.names
-        self.type_of = printing.analysis.type_of
+    def __init__(self, context: PrintContext, source: SourceFile) -> None:
+        self.context, self.source = context, source
+        self.analysis, self.names = context.analysis, context.names
+        self.type_of = context.analysis.type_of
         self.splicer = Splicer(source)
 
     @abstractmethod
@@ -87,7 +80,7 @@ class Placement(ABC):
     def operand(self, node: ast.expr) -> Code:
         """The node as input to arithmetic on the device, where a scalar need not come down."""
         code = self.code(node)
-        stays = code.place is Place.DEVICE and not self.printing.old_numpy
+        stays = code.place is Place.DEVICE and not self.context.old_numpy
         return code if stays else Code(self.settle(node, code))
 
     def array_operand(self, node: ast.expr) -> str:
@@ -127,8 +120,8 @@ class Placement(ABC):
 
     def note(self, node: ast.expr | ast.stmt, kind: Literal["library", "host"], text: str) -> None:
         key = self.source.path, node.lineno
-        if kind == "host" or key not in self.printing.notes:
-            self.printing.notes[key] = LineNote(*key, kind, text)
+        if kind == "host" or key not in self.context.notes:
+            self.context.notes[key] = LineNote(*key, kind, text)
 
     def decline(self, node: ast.expr | ast.stmt, reason: str) -> NoReturn:
         raise Declined(self.source.path, node.lineno, reason)

@@ -71,14 +71,14 @@ class CodePrinter(CallPrinter):
     def _shared_name(self, name: str) -> str | None:
         """The entry function's variable for a global that the port assigns."""
         if rebound := self.analysis.rebound.get((self.source.path, name)):
-            return self.printing.outer_name(rebound[0])
+            return self.context.outer_name(rebound[0])
         return name if name in self.shared_names else None
 
     def code(self, node: ast.expr) -> Code:
         code = self._code(node)
-        if node not in self.printing.reductions:
+        if node not in self.context.reductions:
             return code
-        how, number = self.printing.reductions[node]
+        how, number = self.context.reductions[node]
         options = f'"{how}"' + f", in_pass={number}" * bool(number)
         partial = self.settle(node, code) if code.place is Place.HOST else code.text
         return self.from_device(node, f"{self.names.helper('over_all_rows')}({partial}, {options})")
@@ -89,7 +89,7 @@ class CodePrinter(CallPrinter):
             in_cupy = kind.name == "numpy.ndarray"  # as in `isinstance`
             return Code(self.names.library("cupy.ndarray" if in_cupy else kind.name))
         if node in self.analysis.references:
-            return Code(self.printing.outer_name(self.analysis.references[node]))
+            return Code(self.context.outer_name(self.analysis.references[node]))
         match node:
             case ast.Call() if kind == Plain("pool"):
                 self.decline(node, "a pool is only ported as `with Pool() as pool`")
@@ -102,6 +102,9 @@ class CodePrinter(CallPrinter):
             case ast.BinOp(left, op, right) if helper := self._division(op, left, right):
                 operands = f"{self.array_operand(left)}, {self.array_operand(right)}"
                 return self.from_device(node, f"{helper}({operands})")
+            case ast.BinOp(left, ast.MatMult(), right) if self.context.options.precision == "half":
+                operands = f"{self.array_operand(left)}, {self.array_operand(right)}"
+                return self.from_device(node, f"{self.names.helper('half_product')}({operands})")
             case ast.BinOp(left, _, right):
                 return self._arithmetic(node, [left, right])
             case ast.UnaryOp(op, operand) if type(op) in OPERATIONS:
@@ -197,7 +200,7 @@ class CodePrinter(CallPrinter):
 
     def _target(self, target: ast.expr) -> str:
         if isinstance(target, ast.Name) and target in self.analysis.references:
-            return self.printing.outer_name(self.analysis.references[target])
+            return self.context.outer_name(self.analysis.references[target])
         if not isinstance(target, ast.Subscript):
             return self._spliced(target, {})
         owner, stored = self.type_of(target.value), self.type_of(target)

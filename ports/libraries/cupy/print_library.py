@@ -38,7 +38,8 @@ Placer = Callable[[ast.expr], str]
 
 class LibraryPrinter(Placement):
     def library_call(self, node: ast.Call, name: str) -> Code:
-        if replacement := self.printing.replacements.get(name):
+        if replacement := self.context.options.replacements.get(name):
+            self.context.has_replaced = True
             self.names.imports.update(replacement.imports)
             text = self.with_arguments(node, replacement.expression, self.value)
             return self.from_device(node, text)
@@ -93,7 +94,7 @@ class LibraryPrinter(Placement):
         parameters = dict(zip(node.args, names, strict=False))
         parameters |= {keyword.value: keyword.arg or "" for keyword in node.keywords}
 
-        widens = self.printing.old_numpy and widens_singles(name)
+        widens = self.context.old_numpy and widens_singles(name)
 
         def place(argument: ast.expr) -> str:
             text = self._argument(argument, name, parameters.get(argument, ""))

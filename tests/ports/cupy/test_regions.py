@@ -5,7 +5,8 @@ import textwrap
 import numpy as np
 import pytest
 
-from ports.libraries.cupy.generate import Replacement, generate
+from ports.libraries.cupy.generate import generate
+from ports.libraries.cupy.options import CupyOptions, Replacement
 from tests.support.cupy_ports import Ported, program, span_agrees
 from tests.support.porting import facts_for, load_module
 
@@ -140,6 +141,6 @@ def test_a_call_that_stays_on_the_cpu_is_noted(tmp_path):
 
 def test_a_replacement_comes_before_cupy(tmp_path, stand_in):
     work = program(tmp_path, "import numpy as np\ndef work(x):\n    return np.sin(x)\n").work
-    cosine = {"numpy.sin": Replacement("cosine", ("from cupy import cos as cosine",))}
+    cosine = CupyOptions({"numpy.sin": Replacement("cosine", ("from cupy import cos as cosine",))})
     ported = Ported(work, (np.zeros(2),), generator=lambda *facts: generate(*facts, cosine))
     assert ported(np.zeros(2)).tolist() == [1, 1]

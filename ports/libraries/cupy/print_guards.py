@@ -24,7 +24,7 @@ PLAIN_TYPES = {"b": "bool", "i": "int", "f": "float", "c": "complex", "str": "st
 LINE_WIDTH = 80  # what is left of a line inside the entry's `with` block
 
 
-class Expectations:
+class GuardPrinter:
     def __init__(
         self,
         names: Names,

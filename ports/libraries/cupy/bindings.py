@@ -1,4 +1,4 @@
-"""What a port's entry function must provide to the ported code, and the lines that do so."""
+"""The names that a port's entry function binds for the ported code, and the lines that do so."""
 
 import ast
 from collections.abc import Iterator
@@ -9,14 +9,14 @@ from ports.analysis.arrays.needs import Needs
 from ports.analysis.arrays.state import Analysis
 from ports.analysis.arrays.values import Function, Instance, Library, Sparse
 from ports.facts import Region
-from ports.libraries.cupy.expectations import Expectations, plain_type
 from ports.libraries.cupy.naming import Names
+from ports.libraries.cupy.print_guards import GuardPrinter, plain_type
 from ports.port import Declined
 
 RANDOM_MODULES = ("numpy.random", "random")
 
 
-class Provisions:
+class Bindings:
     """Grows as the printers ask for the names of things from outside the region."""
 
     def __init__(self, region: Region, analysis: Analysis, names: Names, needs: Needs) -> None:
@@ -25,7 +25,7 @@ class Provisions:
         self.variables: dict[Given, str] = {}  # inputs, under their names in the entry
         self.helpers: dict[ast.AST, Function] = {}
         self.classes: dict[str, dict[str, Given]] = {}  # the methods used, by class
-        self._expectations = Expectations(names, needs, self.function_name, self._methods_class)
+        self._guards = GuardPrinter(names, needs, self.function_name, self._methods_class)
 
         if region.kind == "span":
             self.parameters = {name: name for name in analysis.arguments}
@@ -75,7 +75,7 @@ class Provisions:
                 plain.setdefault(kind, []).append(name)
             else:
                 method = "rows" if given in cut else "send"
-                sends.append(f"{name} = {call}.{method}({name}, {self._expectations.of(given)})")
+                sends.append(f"{name} = {call}.{method}({name}, {self._guards.of(given)})")
         checks = [f"{call}.expect({kind}, {', '.join(names)})" for kind, names in plain.items()]
         drawn = (module for module in RANDOM_MODULES if module in self.analysis.changed)
         draws = [f"{call}.draws_from({self.names.library(module)})" for module in drawn]
