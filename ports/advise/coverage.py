@@ -22,6 +22,7 @@ CUML_ACCELERATED = words("""
 CUML_PACKAGES = ("sklearn.", "umap.", "hdbscan.")
 # These only arrange other estimators, or split the data.
 CUML_ARRANGERS = ("sklearn.pipeline.", "sklearn.compose.", "sklearn.model_selection.")
+CUCIM_TABLE = Path(__file__).with_name("cucim_names.json")
 # Each with its stand-in from `ports.runtime.direct_read`.
 KVIKIO_READERS = {
     "numpy.fromfile": "read_raw",
@@ -46,7 +47,7 @@ def cuml_notes(steps: list[Step]) -> Iterator[LineNote]:
 
 @functools.cache
 def cucim_functions() -> frozenset[str]:
-    table = json.loads(Path(__file__).with_name("cucim_names.json").read_text())["functions"]
+    table = json.loads(CUCIM_TABLE.read_text())["functions"]
     return frozenset(
         f"skimage.{module}.{name}" for module, names in table.items() for name in names.split()
     )

@@ -2,26 +2,17 @@
 
 from collections.abc import Callable
 from functools import reduce
+from typing import Any
 
 from ports import ir
 from ports.front import arrays, numpy_rules, reductions, scalars, shaping
 from ports.front.builder import Builder
 from ports.front.shaping import NotApplicable
-from ports.front.values import (
-    NONE,
-    NUMBER_0,
-    Array,
-    Scalar,
-    Static,
-    Value,
-    literal,
-    number,
-)
+from ports.front.values import NONE, NUMBER_0, Array, Scalar, Static, Value, literal, number
 from ports.ir import sizes
 from ports.ir.nodes import ONE, ZERO, Expr
 
 _CONSTANT = Static("constant")
-_RELATIVE, _ABSOLUTE = literal(1e-5), literal(1e-8)
 _Source = Callable[[Expr, Expr], Expr]
 # For each way of padding: where a position before the start comes from, where one past the end
 # does, and by how much the padding has to be shorter than the axis for that to hold.
@@ -82,8 +73,7 @@ def _padded(
         spare = _MODES[mode][2]
         needed = [ONE] if spare is None else [sizes.add(w, ir.Const(spare)) for w in widths]
         if not b.assume(
-            sizes.all_of(*(sizes.at_most(n, size) for n in needed)),
-            "padding is too wide",
+            sizes.all_of(*(sizes.at_most(n, size) for n in needed)), "padding is too wide"
         ):
             raise NotApplicable
 
@@ -131,10 +121,9 @@ def _fill_diagonal(b: Builder, a: Value, val: Value) -> Value:
     return NONE
 
 
-def _select(b: Builder, condlist: Value, choicelist: Value, default: Value = NUMBER_0) -> Value:
-    if not (isinstance(condlist, tuple) and isinstance(choicelist, tuple)) or len(condlist) != len(
-        choicelist
-    ):
+def _select(b: Builder, condlist: Any, choicelist: Any, default: Value = NUMBER_0) -> Value:
+    both = isinstance(condlist, tuple) and isinstance(choicelist, tuple)
+    if not both or len(condlist) != len(choicelist):
         raise NotApplicable
     choices = [arrays.numeric(b, choice) for choice in (*choicelist, default)]
     choices = numpy_rules.operands(b, "select", choices)
@@ -142,23 +131,6 @@ def _select(b: Builder, condlist: Value, choicelist: Value, default: Value = NUM
     *typed, last = (arrays.astype(b, c, scalars.common_type(*samples)[0]) for c in choices)
     pairs = reversed(list(zip(condlist, typed, strict=True)))
     return reduce(lambda rest, pair: shaping.where(b, pair[0], pair[1], rest), pairs, last)
-
-
-def _isclose(
-    b: Builder, a: Value, other: Value, rtol: Value = _RELATIVE, atol: Value = _ABSOLUTE
-) -> Value:
-    def ufunc(name: str, *args: Value) -> Value:
-        return arrays.apply(b, name, *args)
-
-    if not all(isinstance(v, Scalar) and v.dtype == ir.FLOAT for v in (a, other)):
-        raise NotApplicable
-    room = ufunc("add", atol, ufunc("multiply", rtol, ufunc("absolute", other)))
-    near = ufunc("less_equal", ufunc("absolute", ufunc("subtract", a, other)), room)
-    return ufunc(
-        "logical_or",
-        ufunc("logical_and", near, ufunc("isfinite", other)),
-        ufunc("equal", a, other),
-    )
 
 
 def _array_equal(b: Builder, a1: Value, a2: Value) -> Value:
@@ -169,8 +141,7 @@ def _array_equal(b: Builder, a1: Value, a2: Value) -> Value:
     for pair in zip(one.shape, two.shape, strict=True):
         b.require(sizes.equal(*pair), "array shapes differ")
     return Scalar(
-        number(reductions.fold(b, "all", arrays.apply(b, "equal", one, two))).expr,
-        python=True,
+        number(reductions.fold(b, "all", arrays.apply(b, "equal", one, two))).expr, python=True
     )
 
 
@@ -179,6 +150,5 @@ PRIMITIVES: dict[str, Callable[..., Value]] = {
     "sliding_window_view": _windows,
     "fill_diagonal": _fill_diagonal,
     "select": _select,
-    "isclose": _isclose,
     "array_equal": _array_equal,
 }

@@ -7,13 +7,7 @@ from typing import Any
 import numpy as np
 
 from ports import ir, ops
-from ports.front import (
-    arrays,
-    indexing,
-    reductions,
-    scalars,
-    shaping,
-)
+from ports.front import arrays, indexing, reductions, scalars, shaping
 from ports.front.builder import Builder
 from ports.front.values import (
     NONE,

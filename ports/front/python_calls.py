@@ -124,10 +124,7 @@ def _complex(b: Builder, real: Value, imag: Value = NUMBER_0) -> Scalar:
 
 def _complex_function(b: Builder, name: str, value: Value) -> Scalar:
     result = b.let(name, Op(name, (scalars.cast(number(value).expr, COMPLEX),), COMPLEX))
-    b.require(
-        Op("isfinite", (Op("absolute", (result,), FLOAT),), BOOL),
-        f"cmath.{name} overflows",
-    )
+    b.require(Op("isfinite", (Op("absolute", (result,), FLOAT),), BOOL), f"cmath.{name} overflows")
     return Scalar(result, python=True)
 
 
@@ -207,16 +204,12 @@ def items_of(b: Builder, value: Value) -> Items:
             return Items(ZERO, tables.length(value), partial(tables.item, value))
         case tuple():
             return Items(
-                ZERO,
-                Const(len(value)),
-                lambda at: indexing.from_sequence(b, value, Scalar(at)),
+                ZERO, Const(len(value)), lambda at: indexing.from_sequence(b, value, Scalar(at))
             )
         case Array() | Masked():
             array = arrays.stored(b, "items", arrays.dense(b, value))
             return Items(
-                ZERO,
-                array.shape[0],
-                lambda at: arrays.scalar_or_array(b, arrays.row(array, at)),
+                ZERO, array.shape[0], lambda at: arrays.scalar_or_array(b, arrays.row(array, at))
             )
     raise Unsupported(f"a loop runs over {describe(value)}")
 
@@ -230,9 +223,7 @@ def _enumerate(b: Builder, iterable: Value, start: Value = NUMBER_0) -> Value:
     items = items_of(b, iterable)
     offset = sizes.subtract(first, items.start)
     return Items(
-        items.start,
-        items.stop,
-        lambda at: (Scalar(sizes.add(at, offset), True), items.item(at)),
+        items.start, items.stop, lambda at: (Scalar(sizes.add(at, offset), True), items.item(at))
     )
 
 

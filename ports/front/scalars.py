@@ -12,13 +12,7 @@ import numpy as np
 from ports import ir
 from ports.front.builder import Builder
 from ports.front.layouts import PYTHON_TYPES
-from ports.front.values import (
-    NUMPY_TYPE,
-    Scalar,
-    Unsupported,
-    literal,
-    supported,
-)
+from ports.front.values import NUMPY_TYPE, Scalar, Unsupported, literal, supported
 from ports.ir import folds, sizes, walk
 from ports.ir.nodes import BOOL, COMPLEX, FLOAT, INT, Const, Expr, Op
 
@@ -180,8 +174,7 @@ def _python_operation(b: Builder, name: str, args: tuple[Scalar, ...]) -> Scalar
     if name == "divide" or (dtype != INT and name in ("floor_divide", "remainder")):
         dtype = COMPLEX if dtype == COMPLEX else FLOAT
         return Scalar(
-            Op(name, (cast(exprs[0], dtype), _non_zero(cast(exprs[1], dtype))), dtype),
-            True,
+            Op(name, (cast(exprs[0], dtype), _non_zero(cast(exprs[1], dtype))), dtype), True
         )
     if name == "power" and dtype == INT and (sizes.constant(exprs[1]) or 0) < 0:
         dtype, exprs = FLOAT, [cast(expr, FLOAT) for expr in exprs]

@@ -252,9 +252,7 @@ def _moved(array: Array, axis: int, size: Expr, source: Callable[[Expr], Expr]) 
     """A copy in which each position along `axis` comes from `source(position)`."""
     shape = (*array.shape[:axis], size, *array.shape[axis + 1 :])
     return Array(
-        shape,
-        array.dtype,
-        lambda i: array.at((*i[:axis], source(i[axis]), *i[axis + 1 :])),
+        shape, array.dtype, lambda i: array.at((*i[:axis], source(i[axis]), *i[axis + 1 :]))
     )
 
 
@@ -273,12 +271,7 @@ def _roll(b: Builder, a: Value, shift: Value, axis: Value = NONE) -> Array:
     along = 0 if axis == NONE else axis_number(axis, array.rank)
     size = array.shape[along]
     offset = b.let(
-        "shift",
-        Op(
-            "remainder",
-            (indexing.integer(shift, "a shift"), sizes.larger(size, ONE)),
-            INT,
-        ),
+        "shift", Op("remainder", (indexing.integer(shift, "a shift"), sizes.larger(size, ONE)), INT)
     )
 
     def source(position: Expr) -> Expr:
@@ -296,10 +289,7 @@ def _repeat(b: Builder, a: Value, repeats: Value, axis: Value = NONE) -> Array:
     times, old = _length(b, repeats), array.shape[along]
     size = b.size("length", sizes.multiply(old, times))
     return _moved(
-        array,
-        along,
-        size,
-        lambda at: ZERO if old == ONE else Op("quotient", (at, times), INT),
+        array, along, size, lambda at: ZERO if old == ONE else Op("quotient", (at, times), INT)
     )
 
 
@@ -330,10 +320,11 @@ def _triangle(relation: str, b: Builder, m: Value, k: Value = NUMBER_0) -> Array
     return Array(array.shape, array.dtype, at)
 
 
-def _pieces(b: Builder, sequence: Value) -> list[Array]:
-    if not isinstance(sequence, tuple) or not sequence:
+def _pieces(b: Builder, sequence: Value, least_rank: int = 0) -> list[Array]:
+    pieces = [arrays.dense(b, item) for item in sequence] if isinstance(sequence, tuple) else []
+    if not pieces or any(piece.rank < least_rank for piece in pieces):
         raise NotApplicable
-    return [arrays.dense(b, item) for item in sequence]
+    return pieces
 
 
 def _concatenate(b: Builder, sequence: Value, axis: Value = NUMBER_0) -> Array:
@@ -348,25 +339,15 @@ def _stack(b: Builder, sequence: Value, axis: Value = NUMBER_0) -> Array:
     return arrays.stack(b, pieces, axis_number(axis, pieces[0].rank + 1))
 
 
-def _hstack(b: Builder, sequence: Value) -> Array:
-    pieces = _pieces(b, sequence)
-    if not all(piece.rank for piece in pieces):
-        raise NotApplicable
+def _hstack(b: Builder, tup: Value) -> Array:
+    pieces = _pieces(b, tup, least_rank=1)
     return arrays.concatenate(b, pieces, int(pieces[0].rank > 1))
 
 
-def _vstack(b: Builder, tup: Value) -> Array:
-    pieces = _pieces(b, tup)
-    if not all(piece.rank for piece in pieces):
-        raise NotApplicable
-    return arrays.concatenate(b, [p if p.rank > 1 else _sliced(b, p, 0, NONE) for p in pieces], 0)
-
-
-def _column_stack(b: Builder, tup: Value) -> Array:
-    pieces = _pieces(b, tup)
-    if not all(piece.rank for piece in pieces):
-        raise NotApplicable
-    return arrays.concatenate(b, [p if p.rank > 1 else _sliced(b, p, 1, NONE) for p in pieces], 1)
+def _as_matrices(axis: int, b: Builder, tup: Value) -> Array:
+    """Joined along `axis`, which vectors are given first."""
+    pieces = [p if p.rank > 1 else _sliced(b, p, axis, NONE) for p in _pieces(b, tup, least_rank=1)]
+    return arrays.concatenate(b, pieces, axis)
 
 
 def _unravel_index(b: Builder, indices: Value, shape: Value) -> Value:
@@ -401,10 +382,7 @@ def round_(b: Builder, a: Value, decimals: Value = NUMBER_0) -> Numeric:
         return arrays.apply(b, "rint", value)
     scale = literal(10.0**digits)
     return arrays.apply(
-        b,
-        "divide",
-        arrays.apply(b, "rint", arrays.apply(b, "multiply", value, scale)),
-        scale,
+        b, "divide", arrays.apply(b, "rint", arrays.apply(b, "multiply", value, scale)), scale
     )
 
 
@@ -453,6 +431,7 @@ PRIMITIVES: dict[str, Callable[..., Value]] = {
     "roll": _roll, "repeat": _repeat, "diff": diff,
     "triu": partial(_triangle, "greater_equal"), "tril": partial(_triangle, "less_equal"),
     "concatenate": _concatenate, "stack": _stack, "hstack": _hstack,
-    "vstack": _vstack, "column_stack": _column_stack, "unravel_index": _unravel_index,
+    "vstack": partial(_as_matrices, 0), "column_stack": partial(_as_matrices, 1),
+    "unravel_index": _unravel_index,
     "where": where, "clip": _clip, "round": round_, "part": part, "fill": _fill,
 }  # fmt: skip

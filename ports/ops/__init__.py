@@ -9,17 +9,19 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ports.ops import create, elementwise, linalg, python, reduce, search, shape, signal, stats
-from ports.ops.row import OWN_NAME, Lowering, Primitive, Row
+from ports.ops.row import OWN_NAME, Kind, Lowering, Primitive, Row, Split
 
 _FAMILIES = (create, elementwise, linalg, python, reduce, search, shape, signal, stats)
+_SPLITS = {Kind.ELEMENTWISE: Split.ELEMENTWISE, Kind.LOOKUP: Split.OPERAND}
 
 
 def _one_for_each_name(row: Row) -> Iterator[Row]:
     first, *others = row.name.split()
     module, _, last_name = first.rpartition(".")
+    split = Split.AXIS if row.combine else _SPLITS.get(row.kind, row.split)
     for name in (last_name, *others):
         lowerings = tuple(_with_name(lowering, name) for lowering in row.lowerings)
-        yield replace(row, name=f"{module}.{name}", lowerings=lowerings)
+        yield replace(row, name=f"{module}.{name}", lowerings=lowerings, split=split)
 
 
 def _with_name(lowering: Lowering, name: str) -> Lowering:

@@ -1,4 +1,4 @@
-"""What CuPy has of NumPy and SciPy, from the table that `cupy_tabulate` writes."""
+"""What CuPy has of NumPy and SciPy, from the table that tools/cupy_names.py writes."""
 
 import json
 from dataclasses import dataclass

@@ -27,6 +27,11 @@ def angle(z: Any, deg: bool = False) -> Any:
     return radians * (180 / np.pi) if deg else radians
 
 
+def isclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8) -> Any:
+    b = b * 1.0
+    return (abs(a - b) <= atol + rtol * abs(b)) & np.isfinite(b) | (a == b)
+
+
 def sinc(x: Any) -> Any:
     assert isinstance(x, float)
     return np.float64(1) if x == 0 else np.sin(np.pi * x) / (np.pi * x)
@@ -37,20 +42,18 @@ ROWS = (
         log1p sin cos tan arcsin arccos arctan asin acos atan sinh cosh tanh arcsinh arccosh arctanh
         asinh acosh atanh floor ceil trunc rint isnan isinf isfinite radians degrees deg2rad rad2deg
         invert bitwise_not bitwise_invert logical_not conjugate conj""",
-        Kind.ELEMENTWISE, _UNARY, UFUNC, split=Split.ELEMENTWISE),
+        Kind.ELEMENTWISE, _UNARY, UFUNC),
     Row("""numpy.add subtract multiply divide true_divide power pow minimum maximum arctan2 atan2
         hypot copysign less less_equal greater greater_equal equal not_equal logical_and logical_or
         logical_xor bitwise_and bitwise_or bitwise_xor left_shift right_shift bitwise_left_shift
         bitwise_right_shift""",
-        Kind.ELEMENTWISE, _BINARY, UFUNC, split=Split.ELEMENTWISE),
+        Kind.ELEMENTWISE, _BINARY, UFUNC),
     # CuPy divides floats inexactly in these.
-    Row("numpy.floor_divide", Kind.ELEMENTWISE, _BINARY, UFUNC, split=Split.ELEMENTWISE,
-        gpu_helper="floor_divide"),
-    Row("numpy.remainder mod", Kind.ELEMENTWISE, _BINARY, UFUNC, split=Split.ELEMENTWISE,
-        gpu_helper="remainder"),
-    Row("numpy.divmod", Kind.ELEMENTWISE, _BINARY, gpu_differs="CuPy's is inexact for floats"),
-    Row("numpy.cbrt", Kind.ELEMENTWISE, _UNARY, split=Split.ELEMENTWISE),
-    Row("numpy.heaviside", Kind.ELEMENTWISE, _BINARY, split=Split.ELEMENTWISE),
+    Row("numpy.floor_divide", Kind.ELEMENTWISE, _BINARY, UFUNC, gpu_helper="floor_divide"),
+    Row("numpy.remainder mod", Kind.ELEMENTWISE, _BINARY, UFUNC, gpu_helper="remainder"),
+    Row("numpy.divmod", Kind.ARRAY, _BINARY, gpu_differs="CuPy's is inexact for floats"),
+    Row("numpy.cbrt", Kind.ELEMENTWISE, _UNARY),
+    Row("numpy.heaviside", Kind.ELEMENTWISE, _BINARY),
     Row("numpy.ufunc.outer", Kind.ARRAY, "vector, vector", (Primitive("ufunc_outer"),)),
     Row("numpy.ufunc.at", Kind.ARRAY, "vector, indices, number | vector, indices, vector",
         (Primitive("ufunc_at"),), access=Access.WRITES),
@@ -65,29 +68,25 @@ ROWS = (
         split=Split.ELEMENTWISE),
     Row("numpy.ndarray.item", Kind.PYTHON, "vector[0]", (PRIMITIVE,)),
     Row("numpy.ndarray.conjugate conj", Kind.ELEMENTWISE, _UNARY, (Primitive("conjugate"),),
-        access=Access.VIEWS, split=Split.ELEMENTWISE),
+        access=Access.VIEWS),
     Row("numpy.finfo iinfo", Kind.PYTHON, "vector.dtype", (Primitive("limits", (OWN_NAME,)),)),
 
     Row("numpy.real imag", Kind.ELEMENTWISE, _UNARY, (Primitive("part", (OWN_NAME,)),),
-        access=Access.VIEWS, split=Split.ELEMENTWISE),
+        access=Access.VIEWS),
     Row("numpy.where", Kind.ELEMENTWISE, "mask, vector, vector | mask, vector, number | mask",
-        (PRIMITIVE, LIBRARY), split=Split.ELEMENTWISE),
+        (PRIMITIVE, LIBRARY)),
     Row("numpy.select", Kind.ARRAY, "[mask, mask], [vector, vector] | [mask], [vector], number",
         (PRIMITIVE,)),
     Row("numpy.clip", Kind.ELEMENTWISE, "matrix, number, number | vector, None, vector",
-        (PRIMITIVE,), method=True, split=Split.ELEMENTWISE),
+        (PRIMITIVE,), method=True),
     Row("numpy.round", Kind.ELEMENTWISE, "matrix | matrix, 2 | matrix, -1", (PRIMITIVE, LIBRARY),
-        method=True, split=Split.ELEMENTWISE),
-    Row("numpy.around", Kind.ELEMENTWISE, "matrix | number, 2", (Primitive("round"),),
-        split=Split.ELEMENTWISE),
-    Row("numpy.isclose", Kind.ELEMENTWISE, "matrix, matrix | number, number", (PRIMITIVE, LIBRARY),
-        split=Split.ELEMENTWISE),
-    Row("numpy.angle", Kind.ELEMENTWISE, "matrix | number, deg=True", (Inline(angle),),
-        split=Split.ELEMENTWISE),
-    Row("numpy.sinc", Kind.ELEMENTWISE, _UNARY, (Inline(sinc, When.NUMBER), LIBRARY),
-        split=Split.ELEMENTWISE),
-    Row("numpy.nan_to_num", Kind.ELEMENTWISE, "matrix", (LIBRARY,), access=Access.VIEWS_IF_ASKED,
-        split=Split.ELEMENTWISE),
+        method=True),
+    Row("numpy.around", Kind.ELEMENTWISE, "matrix | number, 2", (Primitive("round"),)),
+    Row("numpy.isclose", Kind.ELEMENTWISE, "matrix, matrix | number, number",
+        (Inline(isclose, When.NUMBER), LIBRARY)),
+    Row("numpy.angle", Kind.ELEMENTWISE, "matrix | number, deg=True", (Inline(angle),)),
+    Row("numpy.sinc", Kind.ELEMENTWISE, _UNARY, (Inline(sinc, When.NUMBER), LIBRARY)),
+    Row("numpy.nan_to_num", Kind.ELEMENTWISE, "matrix", (LIBRARY,), access=Access.VIEWS_IF_ASKED),
     Row("numpy.real_if_close", Kind.ARRAY, "matrix", access=Access.VIEWS),
     Row("numpy.vectorize frompyfunc apply_along_axis", Kind.ARRAY, access=Access.CALLS_BACK),
 )  # fmt: skip

@@ -3,7 +3,7 @@
 import math
 from typing import TYPE_CHECKING, Any
 
-from ports.ops.row import OWN_NAME, PRIMITIVE, Access, Inline, Kind, Primitive, Row, Split, When
+from ports.ops.row import OWN_NAME, PRIMITIVE, Access, Inline, Kind, Primitive, Row, When
 
 if TYPE_CHECKING:
     import numpy as np
@@ -184,7 +184,7 @@ ROWS = (
     Row("cmath.exp sqrt log", Kind.PYTHON, "number", (Primitive("cmath", (OWN_NAME,)),)),
     Row("cmath.phase", Kind.PYTHON, "number", (Inline(phase),)),
 
-    Row("builtins.abs", Kind.ELEMENTWISE, "matrix | number", (PRIMITIVE,), split=Split.ELEMENTWISE),
+    Row("builtins.abs", Kind.ELEMENTWISE, "matrix | number", (PRIMITIVE,)),
     Row("builtins.pow", Kind.PYTHON, "number, number | number, count, count",
         (Inline(modular_power), PRIMITIVE)),
     Row("builtins.divmod", Kind.PYTHON, "number, number", (PRIMITIVE,)),

@@ -116,7 +116,7 @@ class Row:
     method: bool = False  # arrays have it as a method too
     access: Access = Access.READS
     operand: int = 0  # the position of the argument that the kind, the access and the split mean
-    split: Split = Split.NEVER
+    split: Split = Split.NEVER  # implied for an elementwise function, a lookup, or with `combine`
     combine: str = ""  # what joins the slabs' results of a reduction over rows: a ufunc, or "mean"
     # What CuPy 14 allocates beside the result, in arrays as large as the largest argument or
     # result, counting at least 8 bytes an element.

@@ -35,11 +35,10 @@ def normal_pdf(x: Any, loc: Any = 0, scale: Any = 1) -> Any:
 
 
 ROWS = (
-    Row("scipy.special.erf erfc", Kind.ELEMENTWISE, _UNARY, (Primitive("special", (OWN_NAME,)),),
-        split=Split.ELEMENTWISE),
-    Row("scipy.special.expit", Kind.ELEMENTWISE, _UNARY, (Inline(expit),), split=Split.ELEMENTWISE),
-    Row("scipy.special.ndtr", Kind.ELEMENTWISE, _UNARY, (Inline(ndtr),), split=Split.ELEMENTWISE),
-    Row("scipy.special.gammaln", Kind.ELEMENTWISE, _UNARY, split=Split.ELEMENTWISE),
+    Row("scipy.special.erf erfc", Kind.ELEMENTWISE, _UNARY, (Primitive("special", (OWN_NAME,)),)),
+    Row("scipy.special.expit", Kind.ELEMENTWISE, _UNARY, (Inline(expit),)),
+    Row("scipy.special.ndtr", Kind.ELEMENTWISE, _UNARY, (Inline(ndtr),)),
+    Row("scipy.special.gammaln", Kind.ELEMENTWISE, _UNARY),
     Row("scipy.special.softmax log_softmax", Kind.ARRAY, "matrix", workspace=2),
     Row("scipy.special.logsumexp", Kind.REDUCTION, "matrix"),
     Row("scipy.special.*", Kind.ARRAY, split=Split.ELEMENTWISE),

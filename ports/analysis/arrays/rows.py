@@ -187,12 +187,7 @@ class RowExpressions(ABC):
         return self._along_axis(node, row, args, keywords.get("axis"), rows)
 
     def _along_axis(
-        self,
-        node: ast.Call,
-        row: Row,
-        args: list[ast.expr],
-        axis_node: ast.expr | None,
-        rows: Rows,
+        self, node: ast.Call, row: Row, args: list[ast.expr], axis_node: ast.expr | None, rows: Rows
     ) -> Part:
         self._require(row.split in (Split.AXIS, Split.LAST_AXIS), node)
         if row.combine and len(args) == 2:

@@ -1,9 +1,10 @@
-"""Regenerate cucim_names.json: `python -m ports.advise.cucim_table`. It needs cuCIM, no GPU."""
+"""Regenerate cucim_names.json: `python -m tools.cucim_names`. It needs cuCIM, no GPU."""
 
 import importlib
 import inspect
 import json
-from pathlib import Path
+
+from ports.advise.coverage import CUCIM_TABLE
 
 MODULES = (
     "color", "exposure", "feature", "filters", "measure", "metrics", "morphology", "registration",
@@ -30,7 +31,7 @@ def main() -> None:
         "cucim": importlib.import_module("cucim").__version__,
         "functions": {module: " ".join(shared_functions(module)) for module in MODULES},
     }
-    Path(__file__).with_name("cucim_names.json").write_text(json.dumps(table, indent=1) + "\n")
+    CUCIM_TABLE.write_text(json.dumps(table, indent=1) + "\n")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Regenerate cupy_names.json from CuPy: `python -m ports.ops.cupy_tabulate`.
+"""Regenerate cupy_names.json from CuPy: `python -m tools.cupy_names`.
 
 It needs SciPy and CuPy's CUDA libraries (`cupy-cuda13x[ctk]`), but no GPU.
 """
