@@ -2,7 +2,6 @@
 
 import ast
 import contextlib
-import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -74,20 +73,20 @@ def split_support(bodies: Sequence[str], module: str) -> tuple[str, list[str]]:
     support = _closure([pair for source in sources for pair in _runtime_imports(source.tree)])
     imports = _imports_of(support, sources)
     blocks = [item.text for item in support if not item.is_import]
-    return _join(imports, blocks) if blocks else "", [_importing(s, module) for s in sources]
+    return _offering(sources, imports, blocks), [_importing(each, module) for each in sources]
 
 
-def split_saved(body: str, saved: str, module: str) -> tuple[str, str]:
+def split_saved(body: str, saved: str, module: str) -> tuple[str, list[str]]:
     """The same for a port whose support code is in `saved`, its standalone file."""
     source = SourceFile("<port>", body)
-    rest = SourceFile(
-        "<support>", saved.replace(_sections(source)[2], "", 1).replace(SUPPORT_BANNER, "")
-    )
-    _, imports, code = _sections(rest)
-    names = {node.id for node in ast.walk(rest.tree) if isinstance(node, ast.Name)}
-    names |= {name for _, name in _runtime_imports(source.tree)}
-    used = [line for line in imports if names & {*_bound_names(ast.parse(line))}]
-    return _join(used, [re.sub(r"\n{4,}", "\n\n\n", code)]), _importing(source, module)
+    rest = saved.replace(_sections(source)[2], "", 1).replace(SUPPORT_BANNER, "")
+    _, imports, code = _sections(SourceFile("<support>", rest))
+    return _offering([source], imports, [code]), [_importing(source, module)]
+
+
+def _offering(ports: Sequence[SourceFile], imports: list[str], blocks: list[str]) -> str:
+    names = sorted({name for port in ports for _, name in _runtime_imports(port.tree)})
+    return _join(imports, [f"__all__ = {names}", *blocks]) if names else ""
 
 
 def _imports_of(support: Sequence[_Definition], ports: Sequence[SourceFile]) -> list[str]:

@@ -43,7 +43,8 @@ print(total, 'é')"""
 def test_the_notebook_itself_is_verified_written_and_undone(tmp_path):
     before = saved("import math\n%matplotlib inline", LOOP)
     project, run = run_with_port(tmp_path, before)
-    assert "Wrote fast_ports/, study.ipynb" in apply_patch(run, options_for(run), Progress())
+    said = apply_patch(run, options_for(run), Progress(), required_speedup=0.0)
+    assert "Wrote fast_ports/, study.ipynb" in said
     opening = "import math\nimport fast_ports\n%matplotlib inline"
     assert (project / "study.ipynb").read_bytes() == saved(opening, PATCHED_LOOP)
     undo(run, project)

@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from ports import registry
 from tests.apply.test_notebook import SCRIPT, saved
 from tests.support.applying import (
     changes,
@@ -18,7 +19,7 @@ from tests.support.applying import (
     patched_project,
     run_with_ports,
 )
-from tests.support.capturing import options_for, run_for, write_project
+from tests.support.capturing import capture_of, options_for, region_holding, run_for, write_project
 from workbench.apply.choice import Selection
 from workbench.apply.patch import build_patch
 from workbench.apply.write import apply_patch, undo, write_changes
@@ -26,6 +27,7 @@ from workbench.cli.main import execute
 from workbench.errors import WorkbenchError
 from workbench.profile.notebook import write_script
 from workbench.progress import Progress
+from workbench.record.check import Check, Judgement
 
 APP = '''
     """A program."""
@@ -237,6 +239,66 @@ def test_a_src_layout_started_by_its_console_script(tmp_path):
     assert "from . import fast_ports" in (project / "src/sim/core.py").read_text()
     installed = shutil.move(project / "src", tmp_path / "site-packages")
     assert ports_that_ran(project, command, PYTHONPATH=str(installed)) == ["work"]
+
+
+def test_a_port_that_sends_itself_to_a_cluster_needs_no_package_there(tmp_path):
+    body = "from ports.runtime.fallback import Fallback\ndef port(): return Fallback.__module__"
+    project = write_project(tmp_path / "p", {"app.py": "def work(): pass\nprint(work())"})
+    run = run_for(project)
+    keep(run, body, library="dask")
+    write_changes(project, build_patch(run, project))
+    assert output(project) == ("fast_ports__work_dask", "")
+
+
+LOOPS = """
+    import math
+    import numpy as np
+    def weight(d):
+        return math.exp(-d)
+    def work(x):
+        out = np.zeros(len(x))
+        for i in range(len(x)):
+            for k in range(20):
+                out[i] += weight(x[i] * k)
+        return out
+    print(f"{work(np.linspace(0, 1, 200)).sum():.6f}")
+"""
+ARRAYS = """
+    import numpy as np
+    def weight(d):
+        return np.exp(-d)
+    def work(x):
+        return np.sort(weight(x) * 2) @ x
+    print(f"{work(np.linspace(0, 1, 200_000)):.4f}")
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("library", "source"),
+    [
+        pytest.param("cpu", LOOPS, id="cpu"),
+        pytest.param("cuda", LOOPS, id="cuda", marks=pytest.mark.gpu),
+        pytest.param("numba-cuda", LOOPS, id="numba-cuda", marks=pytest.mark.gpu),
+        pytest.param("cupy", ARRAYS, id="cupy", marks=pytest.mark.gpu),
+    ],
+)
+def test_a_generated_port_runs_from_the_package_until_its_helper_is_edited(
+    tmp_path, library, source
+):
+    project = write_project(tmp_path / "p", {"app.py": source})
+    run, (before, _) = run_for(project), output(project)
+    region = region_holding(run, "def work")
+    port = registry.generate(library, run.project(), capture_of(run, region).facts)
+    run.save_check(Check("app.py:4", library, region, Judgement("keep", ""), port))
+    write_changes(project, build_patch(run, project))
+    log = tmp_path / "ports.log"
+    assert output(project, GPUBENCH_PORTS_LOG=str(log))[0] == before
+    assert log.read_text() == "work ran\n"
+    output(project, "-m", "ruff", "check", "--isolated", "--no-cache", "fast_ports")
+    edit(project, "app.py", "exp(", "cos(")
+    printed, said = output(project)
+    assert printed == output(project, GPUBENCH_PORTS="off")[0] and "weight has changed" in said
 
 
 CELLS = [

@@ -410,6 +410,11 @@ def test_workers_that_are_sent_the_code_use_the_port_and_only_one_says_it_is_sta
     assert (printed, said.count("\n")) == ("2 3 4", 1)
 
 
+def test_a_variable_that_a_loop_does_not_hand_back_keeps_no_older_value(made_of_spans):
+    code = "import runpy; print('turn' in runpy.run_path('app.py', {'turn': 7}))"
+    assert output(made_of_spans, "-c", code)[0] == "ported ported\nFalse"
+
+
 EXPRESSIONS = st.recursive(
     st.sampled_from(["a", "b", "1", "1.0", "True", "'1'", "b'1'", "None", "-0.0", "0.0", "()"]),
     lambda inner: st.builds(

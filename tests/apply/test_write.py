@@ -44,8 +44,10 @@ def files_of(project):
     return {p.name: (p.read_bytes(), p.stat().st_mode) for p in project.iterdir() if p.is_file()}
 
 
-def write(run, **arguments):
-    return apply_patch(run, options_for(run), Progress(), **arguments)
+def write(run, required_speedup=0.0, **arguments):
+    """However slow the patch, unless a test says otherwise."""
+    options = options_for(run)
+    return apply_patch(run, options, Progress(), required_speedup=required_speedup, **arguments)
 
 
 def test_a_patch_is_verified_written_and_undone(project):
@@ -133,7 +135,7 @@ def test_a_slower_patch_is_refused(
     times = Verified(original_s, patched_s, Agreement(), {})
     monkeypatch.setattr("workbench.apply.write.verify", lambda *_: times)
     with nullcontext() if is_written else pytest.raises(NotVerified, match=r"slower.*--with cpu"):
-        write(run, **arguments)
+        write(run, **{"required_speedup": None} | arguments)
     assert (files_of(project) != before) == is_written
 
 

@@ -118,8 +118,7 @@ def _split(group: Sequence[Chosen], module: str) -> tuple[str, list[str]]:
         return "", [standalone(first.port.body)]
     if _has_saved_support(first):
         assert first.check.port is not None
-        support, body = split_saved(first.check.port.body, first.port.body, module)
-        return support, [body]
+        return split_saved(first.check.port.body, first.port.body, module)
     return split_support([item.port.body for item in group], module)
 
 

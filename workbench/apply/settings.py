@@ -5,6 +5,7 @@ import os
 import shlex
 from pathlib import PurePosixPath
 
+from ports.facts import MODULE_LEVEL
 from ports.source import liveness
 from ports.source.digests import digest, file_digest
 from ports.source.origins import Origin, Tracer, local_names, region_code
@@ -75,6 +76,10 @@ def _guarded(run: Run, item: Chosen, home: PurePosixPath) -> Settings:
         "calls": calls,
         **({"whole files": whole} if whole else {}),
     }
+    if is_span and region.function == MODULE_LEVEL:
+        origin["drops"] = sorted(
+            liveness.names_bound(*region_code(source, region)) - {*region.outputs}
+        )
     saved = sorted({*map(place, tracer.files), *whole})
     return {"given": given, "arguments": arguments, "files": saved, "made_from": origin}
 
@@ -82,7 +87,7 @@ def _guarded(run: Run, item: Chosen, home: PurePosixPath) -> Settings:
 def _holder(item: Chosen) -> str:
     region = item.region
     file = PurePosixPath(notebook_of(region.file) or region.file).name
-    return region.function if region.function.isidentifier() or "." in region.function else file
+    return file if region.function == MODULE_LEVEL else region.function
 
 
 def _arguments(source: SourceFile, item: Chosen) -> list[str]:

@@ -96,8 +96,8 @@ class Switch:
             return None
         try:
             args, options = _collected(self._arguments, own, outer)
-        except KeyError as name:
-            self._log(f"fell back: {name} is not defined")
+        except KeyError as missing:
+            self._log(f"fell back: {missing} is not defined")
             return None
         try:
             result = getattr(module, self._entry)(*args, **options)
@@ -108,6 +108,9 @@ class Switch:
             self._log("ran")
             raise
         self._log("ran")
+        # A loop would have set these. Another cell or module must not find an older value.
+        for name in self._made_from.get("drops", ()):
+            outer.pop(name, None)
         return Ported(result)
 
     def load(self) -> ModuleType | None:
