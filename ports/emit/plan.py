@@ -3,23 +3,22 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from ports import ir
-from ports.analysis.arrays.splitting import STREAMS_FROM_ELEMENTS
 from ports.emit.host import HostPrinter
 from ports.emit.memory import formula
 from ports.emit.target import Target
 from ports.ir import sizes
-from ports.ir.program import Program
+from ports.schedule.device import DeviceProgram
 from ports.schedule.memory.peak import peaks
 from ports.schedule.row_split import find_row_split
 from ports.schedule.traffic import Box, find_traffic, shape_read
 
 
 class PlanPrinter(HostPrinter):
-    def __init__(self, target: Target, program: Program, parameters: Iterable[str]) -> None:
+    def __init__(self, target: Target, program: DeviceProgram, parameters: Iterable[str]) -> None:
         super().__init__(target)
         self.program, self.parameters = program, list(parameters)
 
-    def print_plan(self, name: str, shared: Program) -> str:
+    def print_plan(self, name: str, shared: DeviceProgram) -> str:
         """`shared` is the program with its loops shared among threads, which may take memory."""
         self.call_line(name, self.parameters, "def ", ":")
         with self.out.indented():
@@ -34,7 +33,7 @@ class PlanPrinter(HostPrinter):
                 self.out.add(")")
         return self.out.text()
 
-    def _memory(self, shared: Program) -> Iterator[str]:
+    def _memory(self, shared: DeviceProgram) -> Iterator[str]:
         if found := peaks(shared):
             yield f"extra_bytes=lambda: {formula(found, lambda holder: holder.name)}"
 
@@ -54,7 +53,7 @@ class PlanPrinter(HostPrinter):
             yield f"({buffer.name}, {', '.join(f'({start}, {stop})' for start, stop in ends)})"
 
     def _split(self) -> Iterator[str]:
-        if split := find_row_split(self.program, STREAMS_FROM_ELEMENTS):
+        if split := find_row_split(self.program):
             places = [self.parameters.index(buffer.name) for buffer in split.arrays]
             options = {"halo": split.halo, "row_results": split.row_results}
             given = [str(places), *(f"{name}={value}" for name, value in options.items() if value)]

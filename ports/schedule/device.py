@@ -22,6 +22,7 @@ class Device:
     most_scratch: int = 2**30  # in the temporary arrays of one kernel
     most_stored: int = 2**28  # in one array that the user's loops did without
     strip_elements: int = 2**26  # in the largest array of one strip of a loop
+    stream_from: int = 4_000_000  # in the largest input; a port of less is never run in slabs
 
     # Matrix products
     worth_a_call: int  # multiplications that a kernel does in the time of a call to the library

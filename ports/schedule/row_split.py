@@ -12,6 +12,7 @@ from ports import ir
 from ports.ir import polyhedra, sizes, walk
 from ports.ir.nodes import Block, Buffer, Expr, Var
 from ports.ir.program import Program
+from ports.schedule.device import DeviceProgram
 from ports.schedule.traffic import accesses, shape_read
 
 
@@ -26,11 +27,11 @@ class _Mixes(Exception):
     """Rows that may be far apart."""
 
 
-def find_row_split(program: Program, least_elements: int) -> RowSplit | None:
-    """Along the first axis of the largest input, if that had so many elements when captured."""
+def find_row_split(program: DeviceProgram) -> RowSplit | None:
+    """Along the first axis of the largest input, if that was large when captured."""
     inputs = [item for item in program.inputs if isinstance(item.holder, Buffer)]
     largest = max(inputs, key=lambda item: prod(item.facts.shape or ()), default=None)
-    if largest is None or prod(largest.facts.shape or ()) < least_elements:
+    if largest is None or prod(largest.facts.shape or ()) < program.device.stream_from:
         return None
     buffers = [item.holder for item in inputs if isinstance(item.holder, Buffer)]
     rows = buffers[inputs.index(largest)].shape[0]

@@ -22,8 +22,6 @@ from ports.analysis.arrays.state import USER_CALL, Analysis
 from ports.analysis.arrays.values import Array, Function, Tuple, is_number, kind_of
 from ports.source import liveness
 
-STREAMS_FROM_ELEMENTS = 4_000_000  # a port of less data than this is left plain
-
 
 @dataclass
 class Split:

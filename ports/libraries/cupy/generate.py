@@ -9,7 +9,7 @@ from math import prod
 from ports.analysis.arrays.calls import LibraryHints
 from ports.analysis.arrays.interpreter import analyse
 from ports.analysis.arrays.rows import DoesNotSplit
-from ports.analysis.arrays.splitting import STREAMS_FROM_ELEMENTS, Split, find_split
+from ports.analysis.arrays.splitting import Split, find_split
 from ports.analysis.arrays.state import Analysis
 from ports.analysis.arrays.values import Array, Known, Many, Unknown
 from ports.emit import products
@@ -19,6 +19,7 @@ from ports.libraries.cupy.entry import Entry
 from ports.libraries.cupy.options import CupyOptions
 from ports.libraries.cupy.profitability import refuse_element_loops
 from ports.port import Declined, Port
+from ports.schedule.device import GPU
 from ports.source.project import Project, SourceFile
 from ports.source.regions import region_statements
 
@@ -36,7 +37,7 @@ def generate(project: Project, facts: RegionFacts, options: CupyOptions = _PLAIN
     }
     analysis = analyse(project, facts, LibraryHints(positional_names, results))
     split = None
-    if _largest_argument(analysis) >= STREAMS_FROM_ELEMENTS:
+    if _largest_argument(analysis) >= GPU.stream_from:
         with suppress(DoesNotSplit):
             split = _split(project, facts.region, analysis)
     entry = Entry(project, facts, analysis, options, split)

@@ -1,12 +1,14 @@
 """Work that splits goes through a small GPU in slabs, or over a Dask cluster."""
 
 import textwrap
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from ports.libraries.cupy import generate as generators
 from ports.port import Declined
+from ports.schedule.device import GPU
 from tests.support import cupy_stand_in
 from tests.support.cupy_ports import Ported, program, room_for
 
@@ -80,7 +82,7 @@ def work_with(folder, body):
 
 @pytest.fixture
 def streams_any_size(monkeypatch):
-    monkeypatch.setattr(generators, "STREAMS_FROM_ELEMENTS", 0)
+    monkeypatch.setattr(generators, "GPU", replace(GPU, stream_from=0))
 
 
 @pytest.mark.parametrize("case", SPLITS)

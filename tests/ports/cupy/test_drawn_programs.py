@@ -1,6 +1,7 @@
 """Programs drawn from a grammar: each is declined, or its port agrees with it."""
 
 import copy
+from dataclasses import replace
 
 import numpy as np
 from hypothesis import HealthCheck, given, reject, settings
@@ -8,6 +9,7 @@ from hypothesis import strategies as st
 
 from ports.libraries.cupy import generate as generators
 from ports.port import Declined
+from ports.schedule.device import GPU
 from tests.support.cupy_ports import Ported, program, room_for
 
 NAMES = ["a", "b", "v", "i", "s"]
@@ -79,7 +81,7 @@ def test_a_drawn_program(tmp_path, stand_in, source):
 @shares_fixtures
 @given(programs(300))
 def test_a_drawn_program_in_slabs(tmp_path, stand_in, monkeypatch, source):
-    monkeypatch.setattr(generators, "STREAMS_FROM_ELEMENTS", 0)
+    monkeypatch.setattr(generators, "GPU", replace(GPU, stream_from=0))
     ported = port_of(tmp_path, source, 300)
     if "StreamedCall" in ported.port.body and "gpu.send" not in ported.port.body:
         with room_for(16_000):

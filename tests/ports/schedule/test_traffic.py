@@ -3,12 +3,13 @@
 import importlib
 import textwrap
 from contextlib import nullcontext
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from ports.emit import plan
 from ports.port import Declined
+from ports.schedule.device import GPU
 from ports.schedule.row_split import find_row_split
 from tests.support import cupy_stand_in, kernel_random
 from tests.support.cupy_ports import program, room_for
@@ -93,7 +94,7 @@ def ported(request, tmp_path):
 
 @pytest.fixture
 def streams_any_size(monkeypatch):
-    monkeypatch.setattr(plan, "STREAMS_FROM_ELEMENTS", 0)
+    monkeypatch.setattr("ports.outline.generate.GPU", replace(GPU, stream_from=0))
 
 
 def wrapped(value, args):
@@ -157,4 +158,4 @@ def test_it_streams_through_a_fraction_of_the_room(body, tmp_path, ported, strea
 @pytest.mark.parametrize("body", DO_NOT_SPLIT)
 def test_work_that_mixes_rows_is_not_split(body, tmp_path):
     program = Compiled(tmp_path, work_with(tmp_path, body), "cuda", arguments()).ir.program
-    assert find_row_split(program, least_elements=0) is None
+    assert find_row_split(replace(program, device=replace(GPU, stream_from=0))) is None
