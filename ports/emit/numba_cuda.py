@@ -32,6 +32,8 @@ class _KernelPrinter(PythonPrinter):
                 return self.narrowed(call(product, args[0], args[-1]), op.dtype)
             case "fused_multiply":
                 return self.narrowed(call(use(_RUNTIME, "fused_product"), *args), op.dtype)
+            case "min" | "max":  # from 0.66, Numba's own CUDA target cannot compile the built-ins
+                return call(self.helper(f"python_{op.name}"), *args)
             case "fma":
                 return call("cuda.fma", *args)
             case "thread_rank" | "thread_count":

@@ -17,6 +17,7 @@ _HELPERS = {
 _HELPERS_USE = {
     "multiply_mod": ("short_multiply_mod",),
     "short_multiply_mod": ("wrapping_multiply", "wrapping_subtract"),
+    "slice_bound": ("python_min", "python_max"),
     "int_power": ("wrapping_multiply",),
     "round_exactly": ("round_even",),
     "fused_multiply": ("fma",),

@@ -152,7 +152,7 @@ def wrapping_multiply(a: Any, b: Any) -> Any:
 
 
 def slice_bound(bound: Any, size: Any, lowest: Any) -> Any:
-    return max(bound + size, lowest) if bound < 0 else min(bound, size + lowest)
+    return python_max(bound + size, lowest) if bound < 0 else python_min(bound, size + lowest)
 
 
 def x86_int32(x: Any) -> Any:

@@ -56,7 +56,7 @@ def fused_product(a: Any, b: Any) -> Any:
 def team_lanes(size: Any, count: Any, inner: Any, in_rows: Any) -> Any:
     """How many threads should share each of `count` iterations, whose own loops have `inner`."""
     block = np.int64(cuda.blockDim.x)
-    spare = min(size, 2**18) // max(count, 1)
+    spare = (size if size < 2**18 else 2**18) // (count if count > 1 else 1)
     if size > block and spare >= 16 * block and inner >= 4 * size:
         return size
     return block if size >= block and inner >= 32 and (spare >= 8 or in_rows) else 1
