@@ -111,7 +111,7 @@ GPU_TEAMS = (Pass("teams", _each_kernel(teams.shared)), _SHORT_NAMES)
 CUDA_TEAMS = (
     Pass("learn-sizes", specialise.learn_sizes),
     Pass("privatise-atomics", _each_kernel(atomics.privatised)),
-    Pass("specialise-sizes", _each_kernel(specialise.with_sizes)),
+    Pass("specialise-sizes", specialise.with_sizes),
     Pass("time-tiles", _each_kernel(time_tiles.tiled)),
     Pass("narrow-steps", _each_kernel(narrow_steps.on_one_block)),
     Pass("teams", _each_kernel(teams.shared_in_batches)),

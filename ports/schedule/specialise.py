@@ -28,9 +28,15 @@ def learn_sizes(program: DeviceProgram, block: Block) -> Block:
     return block
 
 
-def with_sizes(program: DeviceProgram, kernel: ir.Kernel) -> Block:
-    """Names the sizes that shape its parallel work, if that is large and alike at each launch."""
+def with_sizes(program: DeviceProgram, block: Block) -> Block:
     steady = _steady_integers(program)
+    return walk.map_statements(
+        block, lambda s: _specialised(program, s, steady) if isinstance(s, ir.Kernel) else (s,)
+    )
+
+
+def _specialised(program: DeviceProgram, kernel: ir.Kernel, steady: set[ir.Var]) -> Block:
+    """Names the sizes that shape its parallel work, if that is large and alike at each launch."""
     small = program.estimate(kernel.work) < program.device.specialise_from
     if small or not walk.variables(kernel.width) <= steady:
         return (kernel,)
