@@ -10,7 +10,7 @@ from ports.ir import sizes
 from ports.schedule.device import DeviceProgram
 from ports.schedule.memory.peak import peaks
 from ports.schedule.row_split import find_row_split
-from ports.schedule.traffic import Box, find_traffic, shape_read
+from ports.schedule.traffic import Box, find_traffic, lengths_read
 
 
 class PlanPrinter(HostPrinter):
@@ -46,8 +46,7 @@ class PlanPrinter(HostPrinter):
                 yield f"{option}=[{', '.join(self._parts(boxes))}]"
 
     def _parts(self, boxes: Mapping[ir.Buffer, Box]) -> Iterator[str]:
-        reads = (s for s in self.program.prologue if isinstance(s, ir.Let) and shape_read(s))
-        lengths = {statement.var: statement.value for statement in reads}
+        lengths = lengths_read(self.program)
         for buffer, box in boxes.items():
             ends = [[self.expr(sizes.substitute(e, lengths)).text for e in span] for span in box]
             yield f"({buffer.name}, {', '.join(f'({start}, {stop})' for start, stop in ends)})"

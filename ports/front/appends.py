@@ -189,9 +189,8 @@ class Appends:
             call = ir.Call(
                 "runtime", "stacked", (ir.XP, pieces, ir.Object(dtype), ir.Const(rank + 1))
             )
-            columns.append(
-                arrays.from_host(b, self.name, dtype, rank + 1, call, "numpy.concatenate")
-            )
+            made = arrays.from_host(b, self.name, dtype, rank + 1, call, "numpy.concatenate")
+            columns.append(whole(made))
         return tables.listed(layout, lists.equally_long(columns))
 
     def _store(self, layout: Layout, places: list[Array], site: Site) -> None:

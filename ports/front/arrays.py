@@ -280,12 +280,12 @@ def on_host(b: Builder, array: Array) -> ir.HostExpr:
 
 
 def from_host(
-    b: Builder, name: str, dtype: str, rank: int, code: ir.HostExpr, library: str = ""
-) -> Array:
+    b: Builder, name: str, dtype: str, rank: int, code: ir.HostExpr, label: str
+) -> ir.Buffer:
     buffer = b.host_buffer(name, dtype, [None] * rank, b.depth)
-    b.emit(ir.Host, (buffer,), code, library)
+    b.emit(ir.Host, (buffer,), code, label)
     b.read_shape(buffer)
-    return whole(buffer)
+    return buffer
 
 
 def compact(b: Builder, masked: Masked, name: str = "selected") -> Array:
@@ -295,11 +295,8 @@ def compact(b: Builder, masked: Masked, name: str = "selected") -> Array:
 def rows_where(b: Builder, array: Array, mask: Array, name: str) -> Array:
     """`array[mask]`, for a mask over its first axes."""
     call = ir.Compress(on_host(b, array), on_host(b, mask))
-    rest = array.shape[mask.rank :]
-    buffer = b.host_buffer(name, array.dtype, [None], b.depth)
-    b.emit(ir.Host, (buffer,), call, "selection by a mask")
-    b.read_shape(buffer)
-    buffer.shape += rest
+    buffer = from_host(b, name, array.dtype, 1, call, "selection by a mask")
+    buffer.shape += array.shape[mask.rank :]
     return whole(buffer)
 
 

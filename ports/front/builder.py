@@ -93,8 +93,8 @@ class Builder:
         finally:
             self.scopes.pop()
 
-    def let(self, name: str, value: Expr, depth: int = -1) -> Var:
-        var = self.program.variable(name, value.dtype)
+    def let(self, name: str, value: Expr, depth: int = -1, suffix: str = "") -> Var:
+        var = self.program.variable(name, value.dtype, suffix)
         self.emit(ir.Let, var, value, depth=depth)
         return var
 

@@ -76,16 +76,13 @@ def holds_array(value: Value) -> bool:
     return isinstance(value, Array | Masked)
 
 
-def boxed(b: Builder, value: Value, handing_back: bool = False) -> ir.Expr:
+def boxed(b: Builder, value: Value) -> ir.Expr:
     """A value as an object of the host's, with the type that the original would give it."""
     match value:
         case Scalar(ir.Const() as constant, True, None):
             return constant
         case Scalar(expr, python, varying):
             return ir.Box(expr, python, varying)
-        case Array(list_of=str(kind)) if handing_back:
-            own_types = ir.Keyword("python", ir.Const(kind == "python", ir.BOOL))
-            return ir.Call("runtime", "as_list", (arrays.on_host(b, value),), (own_types,))
         case Array() | Masked():
             return arrays.on_host(b, arrays.dense(b, value))
         case Opaque(var):
@@ -97,7 +94,7 @@ def boxed(b: Builder, value: Value, handing_back: bool = False) -> ir.Expr:
         case Static(known):
             return ir.Object(known)
         case tuple():
-            items = tuple(boxed(b, item, handing_back) for item in value)
+            items = tuple(boxed(b, item) for item in value)
             return ir.Pack(items, "list" if isinstance(value, ListOf) else "tuple")
     raise Unsupported(f"{describe(value)} cannot be handed on")
 

@@ -32,6 +32,9 @@ def handed_back(b: Builder, value: Value) -> ir.Expr:
             for other in sorted(given, key=lambda buffer: buffer.name):
                 is_new = ir.Distinct(ir.Whole(base), ir.Whole(other))
                 b.emit(ir.Require, is_new, "the result is one of the caller's lists")
+            if value.list_of:
+                own_types = ir.Keyword("python", ir.Const(value.list_of == "python", ir.BOOL))
+                return ir.Call("runtime", "as_list", (arrays.on_host(b, value),), (own_types,))
         case Table(layout, columns, None):
             held = tuple(arrays.on_host(b, column) for column in columns)
             return ir.Call("runtime", "from_columns", (ir.Object(layouts.spelled(layout)), *held))
@@ -48,7 +51,7 @@ def handed_back(b: Builder, value: Value) -> ir.Expr:
         case tuple():
             items = tuple(handed_back(b, item) for item in value)
             return ir.Pack(items, "list" if isinstance(value, ListOf) else "tuple")
-    return library.boxed(b, value, handing_back=True)
+    return library.boxed(b, value)
 
 
 def _inputs(b: Builder) -> set[ir.Buffer]:

@@ -28,7 +28,6 @@ from ports.front.values import (
 )
 from ports.front.variable_types import Key, State, Type, type_of, widened
 from ports.ir import folds, paths, sizes, walk
-from ports.ir.names import SET_SUFFIX, TYPE_SUFFIX
 
 Holder = TypeVar("Holder")
 
@@ -128,11 +127,11 @@ class Variables:
     ) -> None:
         b, name, type_ = self.b, key.name.removeprefix("self."), join.types[key]
         assert type_ is not None
-        name += SET_SUFFIX * (key.part[-1:] == (composites.GIVEN,))
+        own = "_is_set" * (key.part[-1:] == (composites.GIVEN,))
         start = first or Scalar(ir.FALSE, python=True)
-        var = b.let(name, type_.checked(scalars.convert(start, type_.dtype)))
-        varying = b.let(name + TYPE_SUFFIX, start.type_code) if type_.varies else None
-        flag = b.let(name + SET_SUFFIX, bound) if bound else None
+        var = b.let(name, type_.checked(scalars.convert(start, type_.dtype)), suffix=own)
+        varying = b.let(name, start.type_code, suffix=f"{own}_type") if type_.varies else None
+        flag = b.let(name, bound, suffix=f"{own}_is_set") if bound else None
         b.mutable |= {item for item in (var, varying, flag) if item}
         self.cells[key] = Cell(Scalar(var, type_.python, varying), flag, type_, join)
 
@@ -203,7 +202,7 @@ class Variables:
                 return replace(
                     value,
                     expr=kept,
-                    varying=varying and b.snapshot(f"{name}{TYPE_SUFFIX}", varying),
+                    varying=varying and b.snapshot(f"{name}_type", varying),
                 )
             case Character(code):
                 return Character(b.snapshot(name, code))

@@ -33,9 +33,6 @@ x86_int32 x86_int64 require_numpy
 """
 RESERVED = frozenset([*_CPP.split(), *_SUPPORT.split(), *CHECKS, *SETTINGS, *keyword.kwlist])
 
-# For the variables that say which type one of the user's has, and whether it has a value.
-TYPE_SUFFIX, SET_SUFFIX = "_type", "_is_set"
-
 
 class Names:
     def __init__(self) -> None:
@@ -44,9 +41,10 @@ class Names:
         self.wanted: dict[str, str] = {}  # what each name would have been, had that been free
         self._written: dict[str, str] = {}  # and as the user has it, such as `grid.depth`
 
-    def fresh(self, wanted: str) -> str:
+    def fresh(self, wanted: str, suffix: str = "") -> str:
+        """A `suffix` is for the generated code alone: notes to the user leave it out."""
         wanted = re.sub(r"^<(\w+)[ \d]*>", r"\1", wanted)  # one that the front end made up
-        base = re.sub(r"\W+", "_", "".join(map(_in_ascii, wanted))).strip("_") or "step"
+        base = re.sub(r"\W+", "_", "".join(map(_in_ascii, wanted + suffix))).strip("_") or "step"
         base = f"n{base}" if base[0].isdigit() else base
         count = self._counts.get(base, 1)
         name = base
@@ -60,9 +58,7 @@ class Names:
 
     def spoken(self, name: str) -> str:
         """The user's name for a variable, or for the one that it says something about."""
-        written = self._written.get(name, name)
-        about = re.sub(f"({TYPE_SUFFIX}|{SET_SUFFIX}|_here)+$", "", written)
-        return about if about in self._written.values() else written
+        return self._written.get(name, name)
 
 
 def _in_ascii(letter: str) -> str:

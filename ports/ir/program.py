@@ -59,8 +59,8 @@ class Program:
         """Whether estimates of these rest on the captured call alone, and on no guess."""
         return walk.variables(*exprs) <= self.hints.keys()
 
-    def variable(self, name: str, dtype: str = ir.INT) -> ir.Var:
-        return ir.Var(self.names.fresh(name), dtype)
+    def variable(self, name: str, dtype: str = ir.INT, suffix: str = "") -> ir.Var:
+        return ir.Var(self.names.fresh(name, suffix), dtype)
 
     def another(self, like: ir.Var, suffix: str = "") -> ir.Var:
         """A new variable that is named after an old one."""

@@ -168,7 +168,7 @@ def hoist_elements(
             continue
         clashes = [two for _, two in test.conflicts(own, others, ir.TRUE)]
         op = own[0].update
-        var = program.variable(f"{program.names.wanted[place.buffer.name]}_here", place.dtype)
+        var = program.variable(program.names.spoken(place.buffer.name), place.dtype, "_here")
         if in_any_order and isinstance(op, str) and all(a.update == op for a in own + clashes):
             nothing = folds.identity(op, place.dtype)
             store = ir.Store(

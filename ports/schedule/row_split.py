@@ -13,7 +13,7 @@ from ports.ir import polyhedra, sizes, walk
 from ports.ir.nodes import Block, Buffer, Expr, Var
 from ports.ir.program import Program
 from ports.schedule.device import DeviceProgram
-from ports.schedule.traffic import accesses, shape_read
+from ports.schedule.traffic import accesses, lengths_read
 
 
 @dataclass(frozen=True)
@@ -52,11 +52,8 @@ class _Prover:
     def __init__(self, program: Program, rows: Expr, cut: tuple[Buffer, ...]) -> None:
         self.program, self.rows, self.cut = program, rows, cut
         self.inputs = [item.holder for item in program.inputs if isinstance(item.holder, Buffer)]
-        self.lengths = {  # all of which are `rows`
-            s.var
-            for s in program.prologue
-            if isinstance(s, ir.Let) and s.value in [ir.Size(ir.Whole(array), 0) for array in cut]
-        }
+        self.reads, firsts = lengths_read(program), [ir.Size(ir.Whole(array), 0) for array in cut]
+        self.lengths = {var for var, size in self.reads.items() if size in firsts}  # all `rows`
         self.halo = 0
 
     def prove(self) -> RowSplit:
@@ -68,7 +65,8 @@ class _Prover:
         for buffer in self.inputs:
             _require(self._has_rows(buffer) == (buffer in self.cut))
         for statement in program.prologue:
-            _require(shape_read(statement) in self.inputs or self._holds_for_more_rows(statement))
+            is_length = isinstance(statement, ir.Let) and statement.var in self.reads
+            _require(is_length or self._holds_for_more_rows(statement))
         self._host(program.body, repeats=False)
         returned = self._returned()
         return RowSplit(self.cut, self.halo, tuple(range(len(returned))))

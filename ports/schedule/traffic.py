@@ -39,12 +39,11 @@ def accesses(block: Block) -> Iterator[Access]:
             yield Access(statement, loops)
 
 
-def shape_read(statement: ir.Statement) -> Buffer | None:
-    """The array of which this statement names a length."""
-    match statement:
-        case ir.Let(_, ir.Size(ir.Whole(buffer))):
-            return buffer
-    return None
+def lengths_read(program: Program) -> dict[Var, ir.Size]:
+    """The lengths of the inputs, by the variables that the prologue gives them."""
+    inputs = {item.holder for item in program.inputs}
+    reads = {let.var: let.value for let in walk.find(program.prologue, ir.Let)}
+    return {v: n for v, n in reads.items() if isinstance(n, ir.Size) and n.array.buffer in inputs}
 
 
 def _unpacked(output: Expr) -> list[Expr]:
@@ -63,11 +62,8 @@ class _Finder:
     def __init__(self, program: Program) -> None:
         self.program = program
         self.block = program.prologue + program.body
-        holders = {item.holder for item in program.inputs}
-        reads = (s for s in program.prologue if isinstance(s, ir.Let) and shape_read(s))
-        lengths = {statement.var for statement in reads if shape_read(statement) in holders}
-        numbers = {holder for holder in holders if isinstance(holder, Var)}
-        self.known = (lengths | numbers) - walk.assigned(self.block)
+        numbers = {item.holder for item in program.inputs if isinstance(item.holder, Var)}
+        self.known = {*lengths_read(program), *numbers} - walk.assigned(self.block)
         self.varying = walk.varying(self.block) - self.known
         self.assumed = [s.condition for s in program.prologue if isinstance(s, ir.Require)]
         self.equals = dict(self._named_sizes())
@@ -100,12 +96,10 @@ class _Finder:
     def _plain_inputs(self) -> Iterator[Buffer]:
         """Those that are only ever indexed, under their own name."""
         program = self.program
-        code = [s for s in walk.statements(self.block) if not shape_read(s)]
-        exprs = [expr for statement in code for expr in walk.own_expressions(statement)]
+        exprs = [expr for expr in walk.expressions(self.block) if not isinstance(expr, ir.Size)]
         returned = [item for output in program.outputs for item in _unpacked(output)]
         others = [item for item in returned if not isinstance(item, ir.Whole)]
-        taken = walk.host_buffers([*exprs, *others]) | walk.declared(self.block)
-        taken |= {load.buffer for item in others for load in walk.loads(item)}
+        taken = walk.host_buffers(exprs) | walk.buffers(others) | walk.declared(self.block)
         for item in program.inputs:
             if isinstance(item.holder, Buffer) and item.holder not in {*taken, *program.aliases}:
                 yield item.holder

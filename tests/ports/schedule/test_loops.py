@@ -77,3 +77,15 @@ def test_the_same_input_gives_the_same_text(tmp_path):
     function, args = example("cluster_step")
     first, second = (Compiled(tmp_path, function, "cuda", args).port for _ in range(2))
     assert first == second
+
+
+def two_totals(x):
+    cell, cell_type = 0.0, 0.0
+    for i in range(len(x)):
+        cell += x[i]
+        cell_type = 0.5 * cell_type + x[i]
+    return cell, cell_type
+
+
+def test_a_note_names_the_variable_whatever_it_ends_in(tmp_path):
+    assert "`cell_type` carries a value" in notes_on(tmp_path, two_totals, (np.ones(4),), "cpu")[2]
