@@ -3,7 +3,13 @@
 from ports import ir
 from ports.emit import text
 from ports.emit.python import Imports, PythonPrinter
-from ports.emit.target import PrintedKernel, Target, compiled_helpers, fault_parameter
+from ports.emit.target import (
+    PrintedKernel,
+    Target,
+    compiled_helpers,
+    fault_parameter,
+    refuse_slow_numba,
+)
 from ports.ir import folds, walk
 from ports.schedule import chunks, passes
 
@@ -40,6 +46,7 @@ class CpuTarget(Target):
         return compiled_helpers(self.imports)
 
     def print_kernel(self, kernel: ir.Kernel, width: str) -> PrintedKernel:
+        refuse_slow_numba(kernel, next(self.numbers))
         taken = text.parameters(kernel.body)
         own = [chunks.CHUNK, chunks.CHUNKS] if chunks.CHUNKS in taken else []
         args = [item.name for item in taken if item not in own] + fault_parameter(kernel)

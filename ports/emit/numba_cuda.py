@@ -8,6 +8,7 @@ from ports.emit.target import (
     PrintedKernel,
     compiled_helpers,
     fault_parameter,
+    refuse_slow_numba,
 )
 from ports.emit.text import Code, call
 from ports.ir import folds
@@ -93,6 +94,7 @@ class NumbaCudaTarget(GpuTarget):
         return compiled_helpers(self.imports)
 
     def print_kernel(self, kernel: ir.Kernel, width: str) -> PrintedKernel:
+        refuse_slow_numba(kernel, next(self.numbers))
         self.imports.lines.add(f"from {self.package} import cuda")
         args = [item.name for item in text.parameters(kernel.body)] + fault_parameter(kernel)
         options = text.launch_options(kernel.body)

@@ -3,12 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import count
 
 from ports import ir
 from ports.emit.python import Imports
 from ports.ir import walk
 from ports.port import Knob, Precision
 from ports.schedule import passes
+
+LONGEST_NUMBA_KERNEL, MOST_NUMBA_KERNELS = 1000, 200
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ class Target(ABC):
     def __init__(self, imports: Imports, options: Options) -> None:
         self.imports, self.options = imports, options
         self.knobs: list[Knob] = []  # those that the kernels printed so far depend on
+        self.numbers = count()  # for the kernels, as they are printed
 
     @abstractmethod
     def print_kernel(self, kernel: ir.Kernel, width: str) -> PrintedKernel:
@@ -48,6 +52,19 @@ class Target(ABC):
 class GpuTarget(Target):
     on_gpu = True
     threads: Sequence[passes.Pass] = passes.GPU_TEAMS
+
+
+def refuse_slow_numba(kernel: ir.Kernel, kernels_before: int) -> None:
+    """Numba's time to compile grows faster than a kernel's length: half a minute at this limit."""
+    if sum(1 for _ in walk.statements(kernel.body)) > LONGEST_NUMBA_KERNEL:
+        what = f"the loop at line {kernel.origin.line} is longer than {LONGEST_NUMBA_KERNEL} statements"
+    elif kernels_before >= MOST_NUMBA_KERNELS:
+        what = f"it has more than {MOST_NUMBA_KERNELS} kernels"
+    else:
+        return
+    raise NotImplementedError(
+        f"{what}, which Numba is too slow to compile; split it, or try `cuda`"
+    )
 
 
 def fault_parameter(kernel: ir.Kernel) -> list[str]:

@@ -78,6 +78,23 @@ def test_helpers_that_multiply_are_refused_for_their_length(tmp_path, monkeypatc
         registry.generate(target, *captured("helpers-twice", 30, tmp_path))
 
 
+@pytest.mark.parametrize(
+    ("limit", "name", "reason"),
+    [
+        ("LONGEST_NUMBA_KERNEL", "straight", "longer than 3 statements"),
+        ("MOST_NUMBA_KERNELS", "loops", "more than 3 kernels"),
+    ],
+)
+def test_what_numba_would_compile_for_minutes_is_left_to_cuda(
+    tmp_path, monkeypatch, limit, name, reason
+):
+    monkeypatch.setattr(f"ports.emit.target.{limit}", 3)
+    for target in ("cpu", "numba-cuda"):
+        with pytest.raises(Declined, match=reason):
+            registry.generate(target, *captured(name, 4, tmp_path))
+    assert registry.generate("cuda", *captured(name, 4, tmp_path)).knobs
+
+
 @pytest.mark.parametrize("target", ["cpu", "cupy"])
 def test_a_formula_too_deep_for_the_stack_is_refused(tmp_path, target):
     source = f"def work(x):\n    return {' + '.join(['x'] * 600)}"
