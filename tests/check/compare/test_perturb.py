@@ -15,9 +15,7 @@ generators = st.builds(np.random.default_rng, st.integers(0, 2**32 - 1))
 
 
 def reading(thresholds=(), branches=True):
-    return SimpleNamespace(
-        thresholds=lambda: thresholds, expects_gaps=lambda: False, has_branches=lambda: branches
-    )
+    return SimpleNamespace(thresholds=lambda: thresholds, has_branches=lambda: branches)
 
 
 def perturbed(value, bold, **original):

@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 
+from workbench.check.comparison.edge_cases import NEVER_GIVEN
 from workbench.check.comparison.referee import Finding, Proof
 from workbench.check.comparison.sides import Case, Replayed
 from workbench.check.job import CheckOptions
@@ -34,6 +35,9 @@ class Ledger:
     @property
     def is_proved(self) -> bool:
         return any(proof.idle_port_fails for proof in self._proofs)
+
+    def agreed(self, case: Case) -> bool:
+        return case in self._findings and self._findings[case].status == "agrees"
 
     def add(self, case: Case, finding: Finding) -> None:
         if finding.status == "unclear" and case.variation:
@@ -68,7 +72,12 @@ class Ledger:
         if self._original_failure:
             return self._original_failure
         if wrong := self._first("differs"):
-            return self._comparison(False, _difference(wrong.mismatches[0]), wrong.mismatches)
+            summary = _difference(wrong.mismatches[0])
+            case = next(case for case, found in self._findings.items() if found is wrong)
+            if case.is_edge_case and not case.generated:
+                line = f'{NEVER_GIVEN} = ["{case.variation}"]'
+                summary += f" If the program never has such inputs, put `{line}` in the port."
+            return self._comparison(False, summary, wrong.mismatches)
         if unclear := self._first("unclear"):
             summary = f"Nothing can be told: {unclear.reason}."
             return self._comparison(None, summary, unclear.mismatches)

@@ -62,6 +62,7 @@ class Referee:
         self, job: Job, candidate: Candidate, original: OriginalSide, port: PortSide, judge: Worker
     ) -> None:
         self.upcoming: list[Case] = []
+        self.has_sampled = False  # some result was random
         self._job = job
         self._rules = candidate.port.rules
         self._original = original
@@ -109,7 +110,7 @@ class Referee:
         probes: dict[str, str] = {}
         failure = None
         finding = self._judged(case, expected, actual, probes, random_paths)
-        for names in self._probe_rounds(expected):
+        for names in self._probe_rounds(case, expected):
             if finding.final:
                 break
             if quick and not finding.past_limit:
@@ -130,13 +131,17 @@ class Referee:
             return replace(finding, status="unclear", reason=reason)
         return finding
 
-    def _probe_rounds(self, expected: Replayed) -> Iterator[list[str]]:
+    def _probe_rounds(self, case: Case, expected: Replayed) -> Iterator[list[str]]:
         if expected.worth_observing:
             yield ["observe 0", "observe 1"]
         if self._given is not None:
             return
         # Long double is slow, and seldom adds anything, so it is tried last.
-        yield ["nudge 1", "nudge 2", *(["widen"] if expected.narrow else [])]
+        first = ["nudge 1", "nudge 2", *(["widen"] if expected.narrow else [])]
+        if case.is_edge_case:  # directed rounding tells exact ties from those that only seem so
+            yield [*first, "up", "down"]
+            return
+        yield first
         yield ["nudge 3", "scatter", "up", "down"]
         if not expected.narrow:
             yield ["widen"]
@@ -149,13 +154,16 @@ class Referee:
         probes: dict[str, str],
         random_paths: tuple[str, ...],
     ) -> Finding:
+        nan_is_foreign = case.variation == "nan" and "tests for NaN" not in expected.traits
         request = {
             "expected": expected.out,
             "actual": actual.out,
             "probes": dict(probes),
-            "rules": self._rules,
+            "rules": (*self._rules, *["not-a-number"] * nan_is_foreign),
             "given": self._given,
             "random_paths": random_paths,
+            # `rint` follows the direction, however exact its argument is.
+            "either_direction": case.is_edge_case and "rounds to even" not in expected.traits,
         }
         reply = self._judge.call("compare.judge.judge", JUDGING_TIMEOUT_S, **request)
         finding = msgspec.convert(_naming(case, reply), Finding)
@@ -167,6 +175,7 @@ class Referee:
         return again.ran and self._judged(case, expected, again, {}, ()).status != "agrees"
 
     def _compare_distributions(self, case: Case, expected: Replayed, actual: Replayed) -> Finding:
+        self.has_sampled = True
         seeds = range(self._affordable_runs(expected))
         self._job.progress.say(f"The result is random: running each side {len(seeds)} times")
         lanes = self._original.lanes

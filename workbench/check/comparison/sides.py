@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
 import msgspec
 import psutil
@@ -37,7 +37,12 @@ REPLAY_ENVIRONMENT = {
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # several workers share the GPU
 }
 
-Variation = Literal["bold", "gentle", "dtype", "aliased", "index", "size"]
+EdgeCase = Literal["ties", "edges", "repeats", "nan", "infinity", "limits"]
+Variation = Literal["bold", "gentle", "dtype", "aliased", "index", "size", EdgeCase]
+# What the original's code shows of itself.
+Trait = Literal[
+    "compares", "tests for NaN", "leaves ties open", "sorts", "rounds to even", "accumulates"
+]
 VARIATION_NAMES: dict[Variation, str] = {
     "bold": "perturbed",
     "gentle": "gently perturbed",
@@ -45,6 +50,12 @@ VARIATION_NAMES: dict[Variation, str] = {
     "aliased": "with one array passed twice",
     "index": "with an index out of range",
     "size": "at another size",
+    "ties": "with ties",
+    "edges": "with values on edges",
+    "repeats": "with repeated integers",
+    "nan": "with NaNs",
+    "infinity": "with infinities",
+    "limits": "with large integers",
 }
 
 
@@ -56,15 +67,30 @@ class Case:
     variation: Variation | None = None
     generated: bool = False  # the port is given every outer name, so those can vary too
     written: tuple[str, ...] = ()  # what the original changes on the captured call
+    gentle: bool = False  # of an edge case: it stays inside the captured range
+    resized: bool = False  # of an edge case: made from the call at another size, to save time
 
     @property
     def name(self) -> str:
         varied = f", {VARIATION_NAMES[self.variation]}" if self.variation else ""
-        return f"call {self.number + 1}{varied}"
+        return f"call {self.number + 1}{varied}{' (gently)' * self.gentle}"
+
+    @property
+    def is_edge_case(self) -> bool:
+        return self.variation in get_args(EdgeCase)
 
     @property
     def captured(self) -> "Case":
         return Case(self.number, self.path, self.rules)
+
+
+@dataclass(frozen=True)
+class NonFinite:
+    """NaNs and infinities."""
+
+    share: float = 0.0  # of the results' floats
+    most: int = 0  # in any one result
+    given: int = 0  # in the inputs, counted only if the results have any
 
 
 @dataclass(frozen=True)
@@ -76,10 +102,12 @@ class Replayed:
     elapsed_s: float = 0.0
     raised: str | None = None
     drew: dict[str, str] = field(default_factory=dict)  # global generators' states, if advanced
+    non_finite: NonFinite = NonFinite()
     # Of the original:
     written: tuple[str, ...] = ()
     raised_on_purpose: bool = False
-    non_finite_share: float = 0.0
+    undefined: str | None = None  # an operation that it did on an edge case has no right answer
+    traits: tuple[Trait, ...] = ()
     narrow: bool = False  # some input is float32 or narrower
     worth_observing: bool = False
     makes_generators: bool = False

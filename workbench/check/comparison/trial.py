@@ -1,13 +1,26 @@
-"""The cases that one port is taken through: captured, perturbed, and those for its guards."""
+"""The cases that one port is taken through: captured, varied, and those for its guards."""
 
 import contextlib
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from ports.facts import Call, Value
+from workbench.check.comparison.edge_cases import (
+    NEVER_GIVEN,
+    edge_cases_for,
+    never_given,
+    spreads_nan,
+)
 from workbench.check.comparison.ledger import Ledger
 from workbench.check.comparison.referee import ONLY_ROUNDING, Finding, PortFailed, Referee, differs
-from workbench.check.comparison.sides import Case, OriginalSide, PortSide, Replayed, Variation
+from workbench.check.comparison.sides import (
+    QUICK_CALL_S,
+    Case,
+    OriginalSide,
+    PortSide,
+    Replayed,
+    Variation,
+)
 from workbench.check.job import Candidate, Job
 
 MAX_PERTURBED_CALLS = 3
@@ -35,6 +48,7 @@ class Trial:
         self._port = port
         self._referee = referee
         self._ledger = ledger
+        self._spec = candidate.port
         self._generated = candidate.port.mode == "function"
         self._captured = captured_cases(job, candidate)
 
@@ -49,6 +63,8 @@ class Trial:
             self._check_values(taken, perturbed)
             for case in guarded:
                 self._check_guards(case)
+            for case in [] if self._referee.has_sampled else guarded or perturbed:
+                self._check_edge_cases(case)
 
     def _replay_captured(self) -> dict[Case, Replayed]:
         """The port's replays, without those that it handed back."""
@@ -82,6 +98,52 @@ class Trial:
         for variation in GUARD_VARIATIONS:
             needed = written if variation == "aliased" else ()
             self._check_guard(replace(case, variation=variation, written=needed))
+
+    def _check_edge_cases(self, call: Case) -> None:
+        kinds = edge_cases_for(self._spec, self._require_original(call.captured).traits)
+        is_long = self._original.seconds(call) > QUICK_CALL_S
+        resized = is_long and self._ledger.agreed(replace(call, variation="size"))
+        cases = [replace(call, variation=kind, resized=resized) for kind in kinds]
+        for case in [case for case in cases if case.variation in never_given(self._spec)]:
+            self._ledger.skipped(case, f"the port's {NEVER_GIVEN} rules it out")
+            cases.remove(case)
+        for case in cases:
+            self._original.run(case)
+        for case in cases:
+            if not self._check_edge_case(case) and case.variation in ("ties", "edges"):
+                self._check_edge_case(replace(case, gentle=True))
+
+    def _check_edge_case(self, case: Case) -> bool:
+        """False if these inputs are out of the original's domain."""
+        expected = self._original.replayed(case)
+        if why_not := self._out_of_domain(case, expected):
+            self._ledger.skipped(case, why_not)
+            return False
+        is_spread = case.variation == "nan" and spreads_nan(
+            expected, self._require_original(case.captured)
+        )
+        if not expected.applies:
+            return True
+        self._job.progress.say(f"Replaying {case.name}")
+        actual = self._port.run(case)
+        # To refuse what the original never looks for is no wrong answer.
+        is_foreign = case.variation in ("nan", "limits") and "tests for NaN" not in expected.traits
+        refusal = actual.failure or (not expected.raised and actual.raised)
+        if refusal and is_foreign and (is_spread or not self._generated):
+            self._ledger.skipped(case, f"the port refused it ({refusal})")
+        elif actual.failure:
+            raise PortFailed(case, actual)
+        elif actual.fault:
+            self._record(case, differs(case, "the port", actual.fault))
+        elif actual.fell_back is not None:
+            self._ledger.guard_held(case)
+        elif not is_spread:
+            self._settle(case, expected, actual)
+        elif actual.non_finite.most:
+            self._ledger.skipped(case, "the original spreads them, and the port gives some too")
+        else:
+            self._record(case, differs(case, "the result", "only the original's has NaNs"))
+        return not expected.raised
 
     def _replay_port(self, case: Case) -> Replayed:
         self._job.progress.say(f"Replaying {case.name}")
@@ -156,7 +218,10 @@ class Trial:
             return f"the original failed ({expected.failure})"
         if expected.raised and not expected.raised_on_purpose:
             return f"the original raised {expected.raised}"
-        if expected.non_finite_share > 2 * self._require_original(case.captured).non_finite_share:
+        if expected.undefined:
+            return f"the original met an {expected.undefined}"
+        usual = self._require_original(case.captured).non_finite.share
+        if case.variation != "nan" and expected.non_finite.share > 2 * usual:
             return "the original gave NaN or infinity"
         return None
 
@@ -166,8 +231,10 @@ class Trial:
         if expected.raised and not actual.raised:
             what = f"the original raises {expected.raised}, and the port does not"
             self._record(case, differs(case, "exception", what))
-        finding = self._referee.settle(case, expected, actual, case.variation in GUARD_VARIATIONS)
-        if case.variation == "bold" and finding.status == "differs" and not finding.past_limit:
+        quick = case.variation in GUARD_VARIATIONS or case.is_edge_case
+        finding = self._referee.settle(case, expected, actual, quick)
+        is_extreme = case.variation == "bold" or case.is_edge_case
+        if is_extreme and finding.status == "differs" and not finding.past_limit:
             # Such inputs can be far worse conditioned than any that the program has.
             finding = ONLY_ROUNDING
         self._record(case, finding)

@@ -6,6 +6,7 @@ from typing import Any
 
 from .. import replay
 from . import guards
+from .edge_cases import EdgeCases
 from .perturb import Perturber
 from .reading import Reading
 
@@ -36,4 +37,8 @@ def _vary(call: replay.Call, case: Case, project: str) -> bool:
         return guards.other_dtype(scope, call.parameters)
     if variation == "index":
         return guards.index_out_of_range(scope, call.parameters)
-    return guards.resized(scope, names)
+    if variation == "size":
+        return guards.resized(scope, names)
+    if case["resized"]:
+        guards.resized(scope, names)
+    return EdgeCases(variation, case["gentle"], read_original(call, project)).vary(scope, names)

@@ -79,6 +79,7 @@ class Judge:
         rules: Collection[str],
         given: tuple[float, float] | None,
         random_paths: Collection[str],
+        either_direction: bool,
     ) -> None:
         """`probes` holds more outcomes of the original. Of `random_paths`, only types count."""
         self.expected = expected
@@ -88,6 +89,7 @@ class Judge:
         self._probes = {name: self._rules.align(run.after)[0] for name, run in runs.items()}
         self._given = given
         self._random_paths = random_paths
+        self._either_direction = either_direction
 
     def compare(self, actual: Leaves, only: str | None = None) -> Tally:
         tally = Tally()
@@ -172,7 +174,8 @@ class Judge:
             for name, leaves in self._probes.items()
             if name not in ("widen", "scatter") and outline_mismatch(path, ours, leaves.get(path))
         ]
-        is_unstable = any("nudge" in name for name in unsteady) or {"up", "down"} <= {*unsteady}
+        is_tipped = len({"up", "down"} & {*unsteady}) >= (1 if self._either_direction else 2)
+        is_unstable = any("nudge" in name for name in unsteady) or is_tipped
         if may_follow_rounding and is_unstable:
             tally.unstable.append(mismatch)
         else:
@@ -210,7 +213,9 @@ class Judge:
         runs = dict(self._probe_arrays(path))
         directed = (runs["up"], runs["down"]) if {"up", "down"} <= runs.keys() else None
         nudged = [array for name, array in runs.items() if name.startswith("nudge")]
-        return Evidence(nudged, runs.get("widen"), directed, runs.get("scatter"))
+        return Evidence(
+            nudged, runs.get("widen"), directed, runs.get("scatter"), self._either_direction
+        )
 
     def _probe_arrays(self, path: str) -> Iterator[tuple[str, Array]]:
         ours = self.expected.after[path]

@@ -6,14 +6,13 @@ import contextlib
 import os
 from typing import Any
 
-import numpy as np
-
 from . import probes
 from .cases import Case, load_case, read_original
+from .edge_cases import watched
 from .observe import UNSEEN_LABELLERS, WATCHED, observing
 from .outcome import ArrayStore, Observed, Outcome, save
 from .recording import Recording, Settings
-from .tolerance import chunks
+from .tolerance import count_non_finite
 
 RANDOM_NAMES = {"default_rng", "RandomState", "Generator", "Random", "SystemRandom", "urandom"}
 NOT_APPLICABLE: dict[str, Any] = {"applies": False}
@@ -23,15 +22,24 @@ def run(case: Case, out: str, settings: dict[str, Any]) -> dict[str, Any]:
     where = Settings(**settings)
     if (call := load_case(case, where.project)) is None:
         return NOT_APPLICABLE
-    names = read_original(call, where.project).names
+    reading = read_original(call, where.project)
+    names = reading.names
+    undefined: list[str] = []
+
+    def run_watched() -> Any:
+        with watched(case["variation"], undefined):
+            return call.run_original()
+
     recording = Recording(call, case["rules"], where, ArrayStore(where.scratch))
-    recording.run(call.run_original)
+    recording.run(run_watched)
     outcome = recording.outcome()
     save(outcome, out)
     return recording.report() | {
         "written": recording.written(),
         "raised_on_purpose": recording.raised_on_purpose(),
-        "non_finite_share": _non_finite_share(outcome),
+        "non_finite": count_non_finite(outcome),
+        "undefined": next(iter(undefined), None),
+        "traits": reading.traits(),
         "narrow": any(probes.is_narrow(leaf.dtype) for leaf in outcome.before.values()),
         "worth_observing": bool(names & (WATCHED | UNSEEN_LABELLERS)),
         "makes_generators": bool(names & RANDOM_NAMES),
@@ -79,10 +87,3 @@ def probe(case: Case, name: str, out: str, settings: dict[str, Any]) -> dict[str
 
 def _threads() -> set[str]:
     return set(os.listdir("/proc/self/task"))
-
-
-def _non_finite_share(outcome: Outcome) -> float:
-    results = [leaf for path, leaf in outcome.after.items() if outcome.changed(path)]
-    arrays = [leaf.array.reshape(-1) for leaf in results if leaf.kind in ("f", "c")]
-    count = sum(np.count_nonzero(~np.isfinite(a[part])) for a in arrays for part in chunks(a.size))
-    return float(count / max(1, sum(array.size for array in arrays)))

@@ -11,12 +11,14 @@ import numpy as np
 
 from .. import cuda_driver, replay
 from .cases import Case, load_case
+from .edge_cases import bounded_memory
 from .original import NOT_APPLICABLE
 from .outcome import Array, ArrayStore, digest_of, save
 from .output import is_log
 from .poison import DeviceTraps
 from .recording import RESULT, Recording, Settings
 from .sharing import INPUT
+from .tolerance import count_non_finite
 
 GLANCED_ELEMENTS = 256
 MAX_GLANCED_ITEMS = 64
@@ -50,9 +52,13 @@ class PortReplayer:
         store = ArrayStore(self._settings.scratch)
         recording = Recording(call, case["rules"], self._settings, store)
         self._fault = None
-        recording.run(lambda: self.call(call))
+        # A generated port takes for a size only what the original does.
+        with bounded_memory(None if case["generated"] else case["variation"]):
+            recording.run(lambda: self.call(call))
         save(recording.outcome(), out)
         report = recording.report()
+        if case["variation"] == "nan":
+            report["non_finite"] = count_non_finite(recording.outcome())
         if isinstance(recording.error, replay.FellBack):
             report |= {"raised": None, "fell_back": str(recording.error)}
             self._check_untouched(recording)

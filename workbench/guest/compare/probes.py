@@ -13,6 +13,7 @@ import numpy as np
 
 from .inputs import Rewriter
 from .outcome import Array
+from .structure import is_short
 from .tolerance import chunks
 
 NUDGE_ULPS = np.array([-4, -3, -2, -1, 1, 2, 3, 4])
@@ -48,7 +49,7 @@ def _nudged(array: Array, seed: int) -> Array | None:
         values = parts[part]
         wide = np.abs(values).astype(np.float64)
         movable = np.round(wide, ROUND_DECIMALS).astype(values.dtype) != np.abs(values)
-        movable &= np.isfinite(wide) & (wide > np.finfo(values.dtype).tiny)
+        movable &= np.isfinite(wide) & (wide > np.finfo(values.dtype).tiny) & ~is_short(wide)
         hashed = wide.view(np.uint64) * mixer
         hashed = (hashed ^ (hashed >> np.uint64(32))) * mixer
         steps = NUDGE_ULPS[hashed >> np.uint64(61)] * movable

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import ast
+import contextlib
 import dis
 import inspect
+import linecache
 import re
 import types
 from collections.abc import Iterator, Mapping
@@ -17,7 +20,20 @@ MAX_THRESHOLDS = 16
 BRANCHING_NAMES = {"abs", "absolute", "fabs", "sign", "copysign", "where", "select", "clip"}
 BRANCHING_NAMES |= {"max", "min", "maximum", "minimum", "fmax", "fmin", "heaviside", "arctan2"}
 BRANCHING_NAMES |= {"floor", "ceil", "trunc", "round", "rint", "mod", "fmod", "divmod", "atan2"}
-GAP_HANDLERS = re.compile("nan(sum|mean|std|var|min|max|median|percentile|quantile)|(drop|fill)na")
+# Their answer can hang on whether two values are equal.
+SELECTING = re.compile(
+    r"(nan|a)?(arg)?(min|max|sort|partition|median|percentile|quantile)\w*|sorted|lexsort|topk"
+    r"|searchsorted|digitize|histogram\w*|bisect\w*|heap\w+|unique\w*|isin|int|astype|rank\w*|set"
+)
+NAN_TESTS = re.compile(
+    r"nan(arg|cum)?(sum|prod|mean|std|var|min|max|median|percentile|quantile)|nan_to_num"
+    r"|is(nan|finite|inf|na|null)|not(na|null)|(drop|fill)na|masked_invalid"
+)
+# They promise no order among equal values, unless a stable sort is asked for.
+UNSTABLE_NAMES = {"argsort", "argpartition", "topk", "kneighbors", "query", "sort_values"}
+PYTHON_SORTS = re.compile(r"sort(ed)?|bisect\w*|insort\w*|heap\w+|n(small|larg)est")
+ACCUMULATING_NAMES = {"at", "bincount", "unique", "reduceat", "Counter"}
+MAX_LISTED = 64
 BRANCHING_OPERATORS = {"%", "//", "%=", "//="}
 
 
@@ -41,9 +57,47 @@ class Reading:
         wraps = any(step.argrepr in BRANCHING_OPERATORS for step in steps)
         return bool(wraps or self.names & BRANCHING_NAMES or self.thresholds())
 
-    def expects_gaps(self) -> bool:
-        """Whether it calls something that is there only to deal with NaN."""
-        return any(GAP_HANDLERS.fullmatch(name) for name in self.names)
+    def traits(self) -> list[str]:
+        """Those of `workbench.check.comparison.sides.Trait` that hold."""
+        nodes, constants = self._nodes(), [c for code in self._code for c in code.co_consts]
+        comparisons = [node for node in nodes if isinstance(node, ast.Compare)]
+        is_stable = any(word in constants for word in ("stable", "mergesort", ("stable",)))
+        holds = {
+            "compares": comparisons or self.has_branches() or self._names_any(SELECTING),
+            "tests for NaN": self._names_any(NAN_TESTS)
+            or any(ast.dump(one.left) == ast.dump(one.comparators[0]) for one in comparisons),
+            "leaves ties open": self.names & UNSTABLE_NAMES and not is_stable,
+            "sorts": self._names_any(PYTHON_SORTS),
+            "rounds to even": self.names & {"rint", "round", "around"},
+            "accumulates": self.names & ACCUMULATING_NAMES or any(map(_updates_elements, nodes)),
+        }
+        return [trait for trait, evidence in holds.items() if evidence]
+
+    def numbers(self) -> list[float]:
+        """Its constants, and the numbers and short lists of numbers in its variables."""
+        values = list(self._scope.values())
+        for code, outer in self._code.items():
+            values += [*code.co_consts, *map(outer.get, code.co_names)]
+        for value in list(values):
+            if isinstance(value, (list, tuple)) and len(value) <= MAX_LISTED:
+                values += value
+        plain = (value for value in values if type(value) is int or isinstance(value, float))
+        return list(dict.fromkeys(float(value) for value in plain if abs(value) < 1e300))
+
+    def _names_any(self, pattern: re.Pattern[str]) -> bool:
+        return any(map(pattern.fullmatch, self.names))
+
+    def _nodes(self) -> list[ast.AST]:
+        """Of the lines that the code was compiled from."""
+        lines: dict[str, set[int | None]] = {}
+        for code in self._code:
+            lines.setdefault(code.co_filename, set()).update(n for _, _, n in code.co_lines())
+        nodes = []
+        for file, numbers in lines.items():
+            with contextlib.suppress(SyntaxError):  # edited since
+                tree = ast.parse("".join(linecache.getlines(file)))
+                nodes += [node for node in ast.walk(tree) if getattr(node, "lineno", -1) in numbers]
+        return nodes
 
     def thresholds(self) -> list[float]:
         """Numbers that stand on the right of a comparison."""
@@ -112,3 +166,14 @@ class Reading:
             for name in self.names & vars(owner).keys():
                 self._follow(vars(owner)[name])
         return len(self._code) > known
+
+
+def _updates_elements(node: ast.AST) -> bool:
+    """A loop that reads an element which it also writes, as `total[k] += w` does."""
+    if not isinstance(node, (ast.For, ast.While)):
+        return False
+    inside = list(ast.walk(node))
+    if any(isinstance(n, ast.AugAssign) and isinstance(n.target, ast.Subscript) for n in inside):
+        return True
+    uses = {(ast.unparse(n), type(n.ctx)) for n in inside if isinstance(n, ast.Subscript)}
+    return any((element, ast.Load) in uses for element, use in uses if use is ast.Store)

@@ -15,6 +15,7 @@ from .models import AGREEMENT_NEEDED, SCORE_SLACK, settle_models, settle_outputs
 from .neighbours import RECALL_NEEDED, settle_order, settle_recall, settle_ties
 from .observe import label_digest
 from .outcome import Array, Leaf, Leaves, Observed, Outcome
+from .tolerance import distance
 
 EXPLANATIONS = {
     "vector-signs": "a decomposition fixes each vector only up to its sign",
@@ -23,6 +24,10 @@ EXPLANATIONS = {
     "partition-order": "`argpartition` promises no order among those that it picks",
     "recall": f"an approximate search must find {RECALL_NEEDED:.0%} of the true neighbours",
     "solver-tolerance": "an iterative solver's answer is fixed only to its stated tolerance",
+    "not-a-number": (
+        "the original has no test for NaN, so the integer that it gives to every NaN is not "
+        "compared, and an infinity counts as a NaN"
+    ),
     "uninitialised": "elements that the original leaves unset are not compared",
     "estimators": (
         f"on the call's data, a fitted model must score within {SCORE_SLACK:.0%} of the "
@@ -59,6 +64,7 @@ class Rules:
         """The leaves in the original's form, and the rules that changed any."""
         steps = [
             ("communities" if "communities" in self._named else "estimators", self._models),
+            ("not-a-number", self._not_numbers),
             ("vector-signs", self._signs),
             ("labels", self._labels),
             ("partition-order", self._order),
@@ -96,6 +102,18 @@ class Rules:
         }
         changes, doubts = settle_outputs(made, leaves, "labels" in self._named)
         self.doubts += doubts
+        return changes
+
+    def _not_numbers(self, leaves: Leaves) -> dict[str, Array]:
+        if "not-a-number" not in self._named:
+            return {}
+        changes = {}
+        for path, ours in self._expected.after.items():
+            theirs = leaves.get(path)
+            if theirs and _alike(ours, theirs) and ours.digest != theirs.digest:
+                free = _fixed_by_no_number(ours, theirs, self._expected.input_arrays())
+                if free.any() and distance(ours.array[free], theirs.array[free]).any():
+                    changes[path] = np.where(free, ours.array, theirs.array)
         return changes
 
     def _signs(self, leaves: Leaves) -> dict[str, Array]:
@@ -168,6 +186,17 @@ def renaming(ours: Array, theirs: Array, zero_is_background: bool) -> Array | No
     return (
         order if np.array_equal(np.where(labelled, order[ours * labelled], ours), theirs) else None
     )
+
+
+def _fixed_by_no_number(ours: Leaf, theirs: Leaf, inputs: Sequence[Leaf]) -> Array:
+    """Places where both give no number, or a label is only what the original falls through to."""
+    if ours.kind in ("f", "c"):
+        return ~(np.isfinite(ours.array) | np.isfinite(theirs.array))
+    rows = np.zeros(ours.shape or (), bool)
+    for given in inputs if ours.kind in ("i", "u") and ours.shape else ():
+        if given.kind == "f" and (given.shape or ())[: ours.ndim] == ours.shape:
+            rows |= np.isnan(given.array).any(tuple(range(ours.ndim, given.ndim)))
+    return rows & (np.unique(ours.array[rows]).size == 1)
 
 
 def _alike(ours: Leaf, theirs: Leaf | None) -> bool:

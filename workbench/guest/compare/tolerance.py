@@ -12,7 +12,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from .outcome import Array
+from .outcome import Array, Leaf, Outcome
 
 CHUNK = 1 << 17  # elements: large arrays are read piece by piece, and never copied
 THREADS = 6
@@ -50,6 +50,8 @@ class Evidence:
     widened: Array | None = None  # at a higher precision
     directed: tuple[Array, Array] | None = None  # every operation rounded up, and down
     scattered: Array | None = None  # ties broken too, so a jump here shows no instability
+    # Inputs were put on ties and edges. Where one direction tips those, they were not exact.
+    either_direction: bool = False
 
     def exists(self) -> bool:
         others = (self.widened, self.directed, self.scattered)
@@ -113,6 +115,22 @@ def scale_of(array: Array) -> float:
     return max(over_chunks(lambda part: float(magnitude(flat[part]).max()), flat.size), default=0.0)
 
 
+def count_non_finite(outcome: Outcome) -> dict[str, float]:
+    """In the shape of `workbench.check.comparison.sides.NonFinite`."""
+
+    def counts(leaves: list[Leaf]) -> list[int]:
+        arrays = (leaf.array.reshape(-1) for leaf in leaves if leaf.kind in ("f", "c"))
+        return [sum(int((~np.isfinite(a[at])).sum()) for at in chunks(a.size)) for a in arrays]
+
+    results = [leaf for path, leaf in outcome.after.items() if outcome.changed(path)]
+    found, size = counts(results), sum(leaf.size for leaf in results if leaf.kind in ("f", "c"))
+    return {
+        "share": sum(found) / max(1, size),
+        "most": max(found, default=0),
+        "given": sum(counts(outcome.input_arrays())) if any(found) else 0,
+    }
+
+
 POISON_BYTE = 0x7F  # as a float or an integer of four bytes or more, it is absurdly large
 
 
@@ -172,7 +190,9 @@ class Tolerance:
         moves = [distance(expected, nudged[part]) for nudged in evidence.nudged]
         if self.is_float and evidence.widened is not None:
             moves.append(distance(expected, evidence.widened[part]))
-        if evidence.directed and not self._nudges_reach:
+        if evidence.directed and evidence.either_direction:
+            moves += [distance(expected, run[part]) for run in evidence.directed]
+        elif evidence.directed and not self._nudges_reach:
             # One direction alone also tips exact ties, and `rint`, which rounding never does.
             up, down = (distance(expected, run[part]) for run in evidence.directed)
             moves.append(np.minimum(up, down))
