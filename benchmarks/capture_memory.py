@@ -9,6 +9,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from workbench.guest.capture.save import used_bytes
+
 PROGRAM = """
 import resource, sys, time
 import numpy as np
@@ -41,7 +43,7 @@ def main() -> None:
         (folder / "app.py").write_text(PROGRAM)
         bare = measure([sys.executable, *program], folder)
         captured = measure([gpubench, *capturing, "--no-rerun", *program], folder)
-        saved = sum(file.stat().st_size for file in folder.glob("run/captures/*/*/arrays.bin"))
+        saved = used_bytes(folder / "run" / "captures")
     print(f"saved {saved / 1e6:,.0f} MB")
     for label, (seconds, peak) in (("bare", bare), ("captured", captured)):
         print(f"{label:9} call {seconds:6.2f} s   peak memory {peak / 1e6:7,.0f} MB")

@@ -1,10 +1,14 @@
 import itertools
+import os
+import shutil
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from workbench.guest.capture.arrays import ArrayWriter, read_arrays
+from workbench.guest.capture.save import used_bytes
 
 
 @st.composite
@@ -22,7 +26,7 @@ def views(draw):
 @given(views())
 def test_views_come_back_with_their_values_layout_and_overlap(tmp_path_factory, arrays):
     folder = tmp_path_factory.mktemp("arrays")
-    ArrayWriter(arrays).write(folder)
+    ArrayWriter(arrays, folder).write()
     loaded = read_arrays(folder)
     for number, array in enumerate(arrays):
         np.testing.assert_array_equal(loaded[number], array, strict=True)
@@ -33,6 +37,27 @@ def test_views_come_back_with_their_values_layout_and_overlap(tmp_path_factory, 
         assert np.shares_memory(loaded[i], loaded[j]) == np.shares_memory(arrays[i], arrays[j])
 
 
-def test_one_column_of_a_table_costs_only_its_own_size():
+def test_one_column_of_a_table_costs_only_its_own_size(tmp_path):
     column = np.zeros((1000, 100))[:, 7]
-    assert ArrayWriter([column]).size_bytes == column.nbytes
+    assert ArrayWriter([column], tmp_path).size_bytes == column.nbytes
+
+
+@pytest.mark.parametrize("has_links", [True, False])
+@pytest.mark.parametrize("step", [1, 3])
+def test_calls_share_equal_arrays_and_no_others(tmp_path, monkeypatch, has_links, step):
+    def no_links(*paths):
+        raise PermissionError
+
+    if not has_links:
+        monkeypatch.setattr(os, "link", no_links)
+    table = np.arange(900_000.0)[::step]
+    saved = {}
+    for name in ("a/1", "a/2", "b/1", "b/2"):
+        table[-1] = name == "b/2"
+        (tmp_path / name).mkdir(parents=True)
+        ArrayWriter([np.ones(3), table], tmp_path / name).write()
+        saved[name] = table.copy()
+    assert round(used_bytes(tmp_path) / table.nbytes) == (2 if has_links else 4)
+    for name, expected in saved.items():
+        np.testing.assert_array_equal(read_arrays(tmp_path / name)[1], expected)
+        shutil.rmtree(tmp_path / name)  # each call stands alone

@@ -310,7 +310,7 @@ def test_one_wrong_value_is_found_and_its_place_named(tmp_path, write):
 @each_format
 def test_a_replay_takes_down_the_floats_as_floats_and_the_rest_exactly(tmp_path, write):
     def leaves(run, level):
-        snapshot = Snapshot(lambda array, digest: array)
+        snapshot = Snapshot(lambda path, array, digest: array)
         add_files(snapshot, written(tmp_path, write, run, level, COUNTS), tmp_path)
         return snapshot.leaves
 

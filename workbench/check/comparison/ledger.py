@@ -36,6 +36,10 @@ class Ledger:
     def is_proved(self) -> bool:
         return any(proof.idle_port_fails for proof in self._proofs)
 
+    @property
+    def is_unclear(self) -> bool:
+        return self._first("unclear") is not None
+
     def agreed(self, case: Case) -> bool:
         return case in self._findings and self._findings[case].status == "agrees"
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shutil
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack
@@ -13,6 +14,7 @@ import msgspec
 import psutil
 
 from workbench.check.job import Candidate, Job
+from workbench.guest.compare.outcome import ARRAYS_SUFFIX
 from workbench.progress import Progress
 from workbench.worker import CANCEL_POLL_S, Worker, WorkerFailed
 
@@ -28,6 +30,10 @@ QUICK_CALL_S = 0.2  # a second worker takes longer than this to start
 MAX_LANES = 8
 LANE_BYTES = 2 << 30
 LANE_COPIES = 8  # of the inputs, for a lane's variations and the original's own temporaries
+
+# Results are bulky if they are larger than this, and are quicker to make again than this.
+BULKY_BYTES = 64 << 20
+BULKY_BYTES_PER_S = 20e6
 
 REPLAY_ENVIRONMENT = {
     "PYTHONHASHSEED": "0",  # so both sides iterate over a set of strings alike
@@ -163,6 +169,7 @@ class OriginalSide(_Side):
         self.lanes = self._count_lanes()
         self._pool = ThreadPoolExecutor(self.lanes)
         self._futures: dict[Path, Future[Replayed]] = {}
+        self._outs: dict[Case, dict[Path, str]] = {}  # each with the function that wrote it
         self._lane = threading.local()
         self._workers: list[ExitStack] = []
         self._stop = Progress()
@@ -198,6 +205,22 @@ class OriginalSide(_Side):
             self._job.progress.raise_if_cancelled()
         return future.result()
 
+    def is_bulky(self, case: Case) -> bool:
+        """Then only one case's results are on disk at a time, and each port replays its own."""
+        replay = self.run(case.captured)
+        limit = max(BULKY_BYTES, BULKY_BYTES_PER_S * self.seconds(case))
+        if not replay.done() and self._input_bytes <= limit:  # not worth waiting to be sure
+            return False
+        return _bytes_in(Path(self.result(replay).out + ARRAYS_SUFFIX)) > limit
+
+    def release(self, case: Case) -> None:
+        """Once the case is judged. The captured call's own results stay."""
+        for out, function in self._outs.pop(case, {}).items() if self.is_bulky(case) else ():
+            if case.variation or function != "original.run":
+                self.result(self._futures.pop(out))
+                out.with_suffix(".json").unlink()
+                _delete_outcome(out)
+
     def seconds(self, case: Case) -> float:
         """How long the captured call may take. This waits for its replay only if it must."""
         in_program_s = self._job.capture.facts.calls[case.number].elapsed_s
@@ -212,6 +235,7 @@ class OriginalSide(_Side):
     def _submit(self, function: str, timeout_s: float, case: Case, **more: Any) -> Future[Replayed]:
         key = hashlib.sha256(repr((function, case, more)).encode()).hexdigest()[:24]
         out = self._folder / f"original-{key}"
+        self._outs.setdefault(case, {})[out] = function
         if out not in self._futures:
             self._futures[out] = self._pool.submit(
                 self._replay, function, timeout_s, case, out, more
@@ -258,6 +282,12 @@ class PortSide(_Side):
 
     def __exit__(self, *exception: object) -> None:
         self._stack.close()
+        self.release()
+
+    def release(self) -> None:
+        """Delete what its replays left, once they are judged."""
+        for out in self._folder.glob("port-*"):
+            _delete_outcome(out.with_suffix(""))
 
     def run(self, case: Case) -> Replayed:
         return self._replay("port.run", 1, case)
@@ -278,6 +308,11 @@ class PortSide(_Side):
             self._stack.close()
             self._worker = None
         return replayed
+
+
+def _delete_outcome(out: Path) -> None:
+    out.unlink(missing_ok=True)
+    shutil.rmtree(f"{out}{ARRAYS_SUFFIX}", ignore_errors=True)
 
 
 def _bytes_in(folder: Path) -> int:

@@ -1,8 +1,9 @@
 """The cases that one port is taken through: captured, varied, and those for its guards."""
 
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from typing import TypeVar
 
 from ports.facts import Call, Value
 from workbench.check.comparison.edge_cases import (
@@ -27,6 +28,8 @@ MAX_PERTURBED_CALLS = 3
 LONG_CALL_S = 2.0
 GUARD_VARIATIONS: tuple[Variation, ...] = ("size", "index", "dtype", "aliased")
 RECORDING_RULES = ("estimators", "communities", "unordered")
+
+Found = TypeVar("Found")
 
 
 class _Settled(Exception):
@@ -55,49 +58,62 @@ class Trial:
     def run(self) -> None:
         """Findings go to the ledger. Raises `PortFailed` if the port dies."""
         with contextlib.suppress(_Settled):
-            taken = self._replay_captured()
+            taken = self._check_captured()
             perturbed = list(self._chosen_to_vary(taken))
+            self._referee.upcoming = self._ahead(perturbed)
+            for case in reversed(perturbed):  # the port has just seen the arrays of the last call
+                if not self._judged(self._check_perturbed, case):
+                    self._judged(self._check_perturbed, replace(case, variation="gentle"))
+            self._referee.upcoming = []
             guarded = perturbed[:1] if self._generated else []
-            if self._original.lanes > 1:
-                self._replay_ahead(perturbed, guarded)
-            self._check_values(taken, perturbed)
             for case in guarded:
                 self._check_guards(case)
             for case in [] if self._referee.has_sampled else guarded or perturbed:
                 self._check_edge_cases(case)
 
-    def _replay_captured(self) -> dict[Case, Replayed]:
-        """The port's replays, without those that it handed back."""
+    def _check_captured(self) -> list[Case]:
+        """Those that the port did not hand back."""
         for case in self._captured:
             self._original.run(case)
-        replays = {case: self._replay_port(case) for case in self._captured}
-        for case, actual in replays.items():
-            if actual.fell_back is not None:
-                self._ledger.fell_back(case, actual.fell_back)
-        return {case: actual for case, actual in replays.items() if actual.fell_back is None}
+        taken = [case for case in self._captured if self._judged(self._check_call, case)]
+        if self._ledger.is_unclear:
+            raise _Settled
+        return taken
 
-    def _replay_ahead(self, perturbed: list[Case], guarded: list[Case]) -> None:
+    def _check_call(self, case: Case) -> bool:
+        actual = self._replay_port(case)
+        if actual.fell_back is not None:
+            self._ledger.fell_back(case, actual.fell_back)
+            return False
+        if self._original.lanes > 1 and not self._referee.upcoming:
+            self._replay_ahead()
+        self._settle(case, self._require_original(case), actual)
+        return True
+
+    def _replay_ahead(self) -> None:
         """Start the original on all that may be needed, so that a long call is waited for once."""
+        perturbed = self._ahead(list(self._chosen_to_vary(self._captured)))
         long = [case for case in perturbed if self._original.seconds(case) > LONG_CALL_S]
-        resized = [replace(case, variation="size") for case in guarded]
+        resized = [replace(case, variation="size") for case in perturbed[:1] if self._generated]
         for case in (*perturbed, *resized, *(replace(case, variation="gentle") for case in long)):
             self._original.run(case)
+        self._referee.upcoming = [*self._ahead(self._captured), *perturbed]
 
-    def _check_values(self, taken: dict[Case, Replayed], perturbed: list[Case]) -> None:
-        self._referee.upcoming = [*taken, *perturbed]
-        findings = [self._settle(case, self._require_original(case), taken[case]) for case in taken]
-        if any(finding.status == "unclear" for finding in findings):
-            raise _Settled
-        for case in reversed(perturbed):  # the port has just seen the arrays of the last call
-            if not self._check_perturbed(case):
-                self._check_perturbed(replace(case, variation="gentle"))
-        self._referee.upcoming = []
+    def _ahead(self, cases: list[Case]) -> list[Case]:
+        """Those whose results may wait on disk."""
+        return [case for case in cases if not self._original.is_bulky(case)]
+
+    def _judged(self, check: Callable[[Case], Found], case: Case) -> Found:
+        found = check(case)
+        self._port.release()
+        self._original.release(case)
+        return found
 
     def _check_guards(self, case: Case) -> None:
         written = self._require_original(case.captured).written
         for variation in GUARD_VARIATIONS:
             needed = written if variation == "aliased" else ()
-            self._check_guard(replace(case, variation=variation, written=needed))
+            self._judged(self._check_guard, replace(case, variation=variation, written=needed))
 
     def _check_edge_cases(self, call: Case) -> None:
         kinds = edge_cases_for(self._spec, self._require_original(call.captured).traits)
@@ -107,11 +123,14 @@ class Trial:
         for case in [case for case in cases if case.variation in never_given(self._spec)]:
             self._ledger.skipped(case, f"the port's {NEVER_GIVEN} rules it out")
             cases.remove(case)
-        for case in cases:
+        for case in self._ahead(cases):
             self._original.run(case)
         for case in cases:
-            if not self._check_edge_case(case) and case.variation in ("ties", "edges"):
-                self._check_edge_case(replace(case, gentle=True))
+            if not self._judged(self._check_edge_case, case) and case.variation in (
+                "ties",
+                "edges",
+            ):
+                self._judged(self._check_edge_case, replace(case, gentle=True))
 
     def _check_edge_case(self, case: Case) -> bool:
         """False if these inputs are out of the original's domain."""

@@ -27,12 +27,13 @@ VERSIONED = ("numpy", "scipy", "pandas", "sklearn", "skimage", "networkx", "numb
 
 
 def used_bytes(folder: Path) -> int:
-    sizes = 0
+    sizes = {}  # by inode, since calls share their large arrays
     for parent, _, names in os.walk(folder):
         for name in names:
             with contextlib.suppress(OSError):  # another process may be cleaning up
-                sizes += os.path.getsize(os.path.join(parent, name))
-    return sizes
+                status = os.stat(os.path.join(parent, name))
+                sizes[status.st_ino] = status.st_size
+    return sum(sizes.values())
 
 
 def save_call(
@@ -139,9 +140,9 @@ def _save_values(request: CaptureRequest, entry: Entry, folder: Path, record: Ca
         writer.add("program", "dispatcher", entry.dispatcher)
         writer.finish()
         writer.add("program", "random", global_random_states())
-    arrays = ArrayWriter(writer.arrays)
+    arrays = ArrayWriter(writer.arrays, folder)
     limited.reserve(arrays.size_bytes)
-    arrays.write(folder)
+    arrays.write()
     for name, source in writer.sources.items():
         (folder / SOURCES_FOLDER / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / SOURCES_FOLDER / name).write_bytes(source)

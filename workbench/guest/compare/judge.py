@@ -17,11 +17,10 @@ from .output import is_log
 from .probes import is_narrow
 from .rules import EXPLANATIONS, Rules
 from .tolerance import Context, Evidence, scale_of
-from .wording import Mismatch, element_mismatch, outline_mismatch
+from .wording import Mismatch, element_mismatch, input_mismatch, outline_mismatch
 
 MAX_MISMATCHES = 8  # that are shown
 ENOUGH_MISMATCHES = 200
-SAMPLED = 100_000  # elements of each input
 FEW = 16
 ITERATION_SLACK = 0.03  # a solver that stops this much sooner or later may only round otherwise
 # A leaf that the original never wrote to this extent more likely shows that it reads such memory.
@@ -119,9 +118,9 @@ class Judge:
     def _shared(self) -> Context:
         """The context of a result that has one element, with no evidence."""
         inputs = self.expected.input_arrays()
-        floats = [leaf.array for leaf in inputs if leaf.kind in ("f", "c") and leaf.size > 1]
-        samples = [array.reshape(-1)[:: array.size // SAMPLED | 1].copy() for array in floats]
-        largest = samples[int(np.argmax([array.size for array in floats]))] if floats else None
+        floats = [leaf for leaf in inputs if leaf.kind in ("f", "c") and leaf.size > 1]
+        samples = [leaf.excerpt.sample for leaf in floats]
+        largest = samples[int(np.argmax([leaf.size for leaf in floats]))] if floats else None
         return Context(
             terms=max((leaf.size for leaf in inputs), default=1),
             input_scale=min(filter(None, map(scale_of, samples)), default=0.0),
@@ -183,6 +182,10 @@ class Judge:
             tally.final |= not may_follow_rounding
 
     def _compare_elements(self, path: str, ours: Leaf, theirs: Leaf, tally: Tally) -> None:
+        if not (ours.is_whole and theirs.is_whole):
+            tally.wrong.append(input_mismatch(path, by_port=theirs.is_whole))
+            tally.final = tally.past_limit = True
+            return
         context = self.context(path)
         difference = compare_arrays(ours.array, theirs.array, context)
         tally.widest_tolerance = max(tally.widest_tolerance, difference.widest_tolerance)
@@ -221,7 +224,7 @@ class Judge:
         ours = self.expected.after[path]
         for name, leaves in self._probes.items():
             leaf = leaves.get(path)
-            if leaf is None or leaf.source is None:
+            if leaf is None or not leaf.is_whole:
                 continue
             if (leaf.shape, leaf.kind) == (ours.shape, ours.kind):
                 yield name, leaf.array.reshape(-1)

@@ -98,7 +98,9 @@ def _tie_by_scores(ours: Array, theirs: Array, our_scores: Array, their_scores: 
 
 def _tie_by_keys(ours: Array, theirs: Array, keys: Leaf) -> bool:
     """Our ids pick the k largest or smallest of an input, and theirs pick the same values."""
-    if not keys.shape or keys.kind not in ("i", "u", "f") or keys.shape[-1] <= ours.shape[1]:
+    if not (keys.shape and keys.is_whole) or keys.kind not in ("i", "u", "f"):
+        return False
+    if keys.shape[-1] <= ours.shape[1]:
         return False
     values, k = _rows(keys), ours.shape[1]
     in_range = min(ours.min(), theirs.min()) >= 0 and max(ours.max(), theirs.max()) < keys.shape[-1]

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 from typing import Any
 
 from . import probes
 from .cases import Case, load_case, read_original
 from .edge_cases import watched
-from .observe import UNSEEN_LABELLERS, WATCHED, observing
+from .observe import SELECTORS, UNSEEN_LABELLERS, WATCHED, observing
 from .outcome import ArrayStore, Observed, Outcome, save
 from .recording import Recording, Settings
 from .tolerance import count_non_finite
@@ -30,7 +31,9 @@ def run(case: Case, out: str, settings: dict[str, Any]) -> dict[str, Any]:
         with watched(case["variation"], undefined):
             return call.run_original()
 
-    recording = Recording(call, case["rules"], where, ArrayStore(where.scratch))
+    # Whether two ids tie is looked up in the inputs.
+    store = ArrayStore.beside(out, math.inf) if names & SELECTORS else ArrayStore.beside(out)
+    recording = Recording(call, case["rules"], where, store)
     recording.run(run_watched)
     outcome = recording.outcome()
     save(outcome, out)
@@ -76,7 +79,7 @@ def probe(case: Case, name: str, out: str, settings: dict[str, Any]) -> dict[str
             return call.run_original()
 
     threads = _threads()
-    recording = Recording(call, case["rules"], where, ArrayStore(where.scratch, kind == "repeat"))
+    recording = Recording(call, case["rules"], where, ArrayStore.beside(out))
     recording.run(run_differently)
     save(Outcome({}, recording.after.leaves, observed), out)
     # A thread that began under a directed rounding mode keeps it.

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import math
 import os
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,33 @@ Array = np.ndarray[Any, Any]
 
 INLINE_BYTES = 1 << 16
 HASHED_PIECE_BYTES = 1 << 25
+LARGEST_INPUT_BYTES = 1 << 24
+SAMPLED = 100_000  # elements of each input
+MAX_LISTED_NANS = 1000
+ARRAYS_SUFFIX = ".arrays"
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """What judging needs of an input."""
+
+    sample: Array
+    non_finite: int
+    nans: Array  # the flat indices of the first few
+
+    @classmethod
+    def of(cls, array: Array) -> Excerpt:
+        odd = np.flatnonzero(~np.isfinite(array) if array.dtype.kind in "fc" else ())
+        nans = odd[np.isnan(array.flat[odd])] if odd.size else odd
+        return cls(sample_of(array), odd.size, nans[:MAX_LISTED_NANS].copy())
+
+
+def sample_of(array: Array) -> Array:
+    return np.asarray(array.flat[:: array.size // SAMPLED | 1])
+
+
+# The elements, or the file that holds them. None: a large input that is as it was.
+Source = Array | str | Excerpt | None
 
 
 @dataclass(frozen=True)
@@ -27,7 +56,7 @@ class Leaf:
     text: str | None = None
     dtype: str | None = None
     shape: tuple[int, ...] | None = None
-    source: Array | str | None = None  # the elements, or the file that holds them
+    source: Source = None
     shares: tuple[str, ...] = ()  # the arrays whose memory it overlaps
     writeable: bool = True
     known: bool = True  # False: nothing can be read from a value of this type
@@ -36,8 +65,17 @@ class Leaf:
     def array(self) -> Array:
         if isinstance(self.source, str):
             return np.asarray(np.load(self.source, mmap_mode="r"))
-        assert self.source is not None
+        assert isinstance(self.source, np.ndarray)
         return self.source
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether its `array` can be read."""
+        return isinstance(self.source, (str, np.ndarray))
+
+    @property
+    def excerpt(self) -> Excerpt:
+        return self.source if isinstance(self.source, Excerpt) else Excerpt.of(self.array)
 
     @property
     def kind(self) -> str | None:
@@ -84,32 +122,50 @@ class Outcome:
 
 
 class ArrayStore:
-    """Large arrays on disk, named by content, so those that many runs share are written once."""
+    """Large arrays on disk, in a folder that can be deleted with the outcome that refers to them.
 
-    def __init__(self, folder: str | None, keeps_inputs: bool = True) -> None:
+    They are named by content. One that a folder beside it holds already is a hard link to that.
+    """
+
+    def __init__(self, folder: str | None, largest_input: float = LARGEST_INPUT_BYTES) -> None:
         """With no folder, arrays are only referred to, and last until they are next changed."""
         self._folder = folder
-        self._keeps_inputs = keeps_inputs
-        self._dropped: set[str] = set()
+        self._largest_input = max(largest_input, INLINE_BYTES)
+        self._dropped: set[tuple[str, str]] = set()
 
-    def keep_input(self, array: Array, digest: str) -> Array | str | None:
-        if not self._keeps_inputs:
-            self._dropped.add(digest)
-        return self.keep(array, digest)
+    @classmethod
+    def beside(cls, out: str, largest_input: float = LARGEST_INPUT_BYTES) -> ArrayStore:
+        """For the outcome that will be saved as `out`."""
+        return cls(out + ARRAYS_SUFFIX, largest_input)
 
-    def keep(self, array: Array, digest: str) -> Array | str | None:
+    def keep_input(self, path: str, array: Array, digest: str) -> Source:
+        """A large input is in the captured call already, or can be made from it again."""
+        if self._folder is None or array.nbytes <= self._largest_input:
+            return self.keep(path, array, digest)
+        self._dropped.add((path, digest))
+        return Excerpt.of(array)
+
+    def keep(self, path: str, array: Array, digest: str) -> Source:
         if self._folder is None:
             return array
         if array.nbytes <= INLINE_BYTES:
             return array.copy()
-        if digest in self._dropped:
+        if (path, digest) in self._dropped:
             return None
-        path = os.path.join(self._folder, f"{digest}.npy")
-        if not os.path.exists(path):
-            partial = f"{path}.{os.getpid()}.npy"
-            np.save(partial, np.ascontiguousarray(array))
-            os.replace(partial, path)
-        return path
+        file = Path(self._folder, f"{digest}.npy")
+        file.parent.mkdir(exist_ok=True)
+        if not (file.exists() or _linked_to_twin(file)):
+            np.save(partial := file.with_name("partial.npy"), np.ascontiguousarray(array))
+            partial.replace(file)
+        return str(file)
+
+
+def _linked_to_twin(file: Path) -> bool:
+    for twin in file.parent.parent.glob(f"*{ARRAYS_SUFFIX}/{file.name}"):
+        with contextlib.suppress(OSError):  # it was just deleted, or there are no hard links here
+            os.link(twin, file)
+            return True
+    return False
 
 
 def digest_of(array: Array) -> str:

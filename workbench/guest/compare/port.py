@@ -49,8 +49,7 @@ class PortReplayer:
             return NOT_APPLICABLE
         if case["variation"] in ("bold", "gentle"):
             self._reuse_last_arrays(call)
-        store = ArrayStore(self._settings.scratch)
-        recording = Recording(call, case["rules"], self._settings, store)
+        recording = Recording(call, case["rules"], self._settings, ArrayStore.beside(out))
         self._fault = None
         # A generated port takes for a size only what the original does.
         with bounded_memory(None if case["generated"] else case["variation"]):

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .judge import Judge
-from .outcome import Array, Leaf, Leaves, Outcome, load
+from .outcome import Array, Leaf, Leaves, Outcome, load, sample_of
 from .snapshot import SAME_OBJECT
 from .tolerance import CHUNK, Tolerance, chunks, distance, is_poison, scale_of
 
@@ -59,7 +59,12 @@ def _as_good_as(result: Leaf, given: Leaf) -> bool:
         return False
     if result.kind not in ("f", "c"):
         return result.digest == given.digest
-    ours, theirs = result.array.reshape(-1), given.array.reshape(-1)
+    if given.is_whole:
+        ours, theirs = result.array.reshape(-1), given.array.reshape(-1)
+    else:
+        ours, theirs = sample_of(result.array), given.excerpt.sample
+        if np.array_equal(ours, theirs, equal_nan=True):  # no rounding, but maybe a local change
+            return result.digest == given.digest
     ulps = IDLE_ULPS if np.finfo(ours.dtype).bits >= 64 else IDLE_ULPS / 100
     slack = ulps * np.finfo(ours.dtype).eps
     return all(

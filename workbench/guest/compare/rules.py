@@ -194,13 +194,13 @@ def _fixed_by_no_number(ours: Leaf, theirs: Leaf, inputs: Sequence[Leaf]) -> Arr
         return ~(np.isfinite(ours.array) | np.isfinite(theirs.array))
     rows = np.zeros(ours.shape or (), bool)
     for given in inputs if ours.kind in ("i", "u") and ours.shape else ():
-        if given.kind == "f" and (given.shape or ())[: ours.ndim] == ours.shape:
-            rows |= np.isnan(given.array).any(tuple(range(ours.ndim, given.ndim)))
+        if given.kind == "f" and given.size and (given.shape or ())[: ours.ndim] == ours.shape:
+            rows.flat[given.excerpt.nans // (given.size // ours.size)] = True
     return rows & (np.unique(ours.array[rows]).size == 1)
 
 
 def _alike(ours: Leaf, theirs: Leaf | None) -> bool:
-    if theirs is None or theirs.source is None:
+    if theirs is None or not (ours.is_whole and theirs.is_whole):
         return False
     return (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from .inputs import is_users_object
 from .library_types import parts_of
-from .outcome import Array, Leaf, Leaves, digest_of, digest_of_text
+from .outcome import Array, Leaf, Leaves, Source, digest_of, digest_of_text
 from .sharing import shared_memory
 
 # A longer sequence is taken apart by column, so a million points give a few leaves.
@@ -26,12 +26,12 @@ NUMBERS = (bool, int, float, complex, np.number, np.bool_, np.datetime64)
 WRITTEN_OUT = (type(None), type(Ellipsis), range, slice, enum.Enum, np.dtype)
 DEFINITIONS = (types.ModuleType, type, types.FunctionType, types.BuiltinFunctionType, np.ufunc)
 
-Keep = Callable[[Array, str], "Array | str | None"]
+Keep = Callable[[str, Array, str], Source]
 StandIn = Callable[[Any], Any]
 
 
 class Snapshot:
-    """`keep` is given each array with its digest, and says where its elements can be read later.
+    """`keep` is given each array with its path and digest, and says where it can be read later.
 
     `stand_in` may swap a value for what it is to be compared by.
     """
@@ -96,7 +96,7 @@ class Snapshot:
 
     def _elements(self, path: str, name: str, array: Array) -> None:
         digest = digest_of(array)
-        source = self._keep(array, digest)
+        source = self._keep(path, array, digest)
         self.leaves[path] = Leaf(name, digest, None, str(array.dtype), array.shape, source)
 
     def _numbers(self, path: str, name: str, numbers: Any) -> None:

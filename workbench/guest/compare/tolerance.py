@@ -12,7 +12,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from .outcome import Array, Leaf, Outcome
+from .outcome import Array, Outcome
 
 CHUNK = 1 << 17  # elements: large arrays are read piece by piece, and never copied
 THREADS = 6
@@ -118,16 +118,14 @@ def scale_of(array: Array) -> float:
 def count_non_finite(outcome: Outcome) -> dict[str, float]:
     """In the shape of `workbench.check.comparison.sides.NonFinite`."""
 
-    def counts(leaves: list[Leaf]) -> list[int]:
-        arrays = (leaf.array.reshape(-1) for leaf in leaves if leaf.kind in ("f", "c"))
-        return [sum(int((~np.isfinite(a[at])).sum()) for at in chunks(a.size)) for a in arrays]
-
     results = [leaf for path, leaf in outcome.after.items() if outcome.changed(path)]
-    found, size = counts(results), sum(leaf.size for leaf in results if leaf.kind in ("f", "c"))
+    arrays = [leaf.array.reshape(-1) for leaf in results if leaf.kind in ("f", "c")]
+    found = [sum(int((~np.isfinite(a[at])).sum()) for at in chunks(a.size)) for a in arrays]
+    given = (leaf.excerpt.non_finite for leaf in outcome.input_arrays())
     return {
-        "share": sum(found) / max(1, size),
+        "share": sum(found) / max(1, sum(array.size for array in arrays)),
         "most": max(found, default=0),
-        "given": sum(counts(outcome.input_arrays())) if any(found) else 0,
+        "given": sum(given) if any(found) else 0,
     }
 
 

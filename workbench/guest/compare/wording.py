@@ -49,6 +49,11 @@ def element_mismatch(path: str, ours: Leaf, theirs: Leaf, difference: Difference
     }
 
 
+def input_mismatch(path: str, by_port: bool) -> Mismatch:
+    """For a large input that one side left as it was, and whose elements were not kept."""
+    return _mismatch(path, f"only the {'port' if by_port else 'original'} changes it", None, None)
+
+
 def _mismatch(path: str, what: str, expected: str | None, actual: str | None) -> Mismatch:
     expected, actual = (text and _printable(text[:SHOWN_CHARACTERS]) for text in (expected, actual))
     return {"where": _printable(path), "what": what, "expected": expected, "actual": actual}
