@@ -90,7 +90,7 @@ FRAME = """
 FRAME_PORT = """
     def work(table):
         groups = table.groupby("key")["value"]
-        means = (groups.sum() / groups.size()).reset_index()
+        means = (groups.sum() / groups.count()).reset_index()
         return means.assign(size=groups.size().astype("Int64").array){}
 """
 POINTS = """

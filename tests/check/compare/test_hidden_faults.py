@@ -114,7 +114,10 @@ PAIRS = [
         "int((x >= limit).sum())",
         quick=True,
     ),
-    right("boundary_kept", COUNT.format("rng.random(999)"), "len(x) - int((x <= limit).sum())"),
+    right("boundary_kept", COUNT.format("rng.random(999)"), "int((x - limit > 0).sum())"),
+    wrong(
+        "nan_counted", COUNT.format("rng.random(999)"), "len(x) - int((x <= limit).sum())", "NaN"
+    ),
     wrong("gain_ignored", GAIN, "np.tanh(x)", "perturbed"),
     wrong("cached_by_shape", GAIN, CACHED.format("x.shape"), "perturbed"),
     wrong("cached_by_identity", GAIN, CACHED.format("id(x)"), "perturbed", quick=True),

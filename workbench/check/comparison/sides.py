@@ -59,7 +59,7 @@ VARIATION_NAMES: dict[Variation, str] = {
     "ties": "with ties",
     "edges": "with values on edges",
     "repeats": "with repeated integers",
-    "nan": "with NaNs",
+    "nan": "perturbed with NaNs",
     "infinity": "with infinities",
     "limits": "with large integers",
 }

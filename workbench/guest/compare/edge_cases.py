@@ -1,8 +1,8 @@
 """Inputs that random data lacks: ties, values on edges, repeated indices, NaN, large integers.
 
 What is evidently a precondition is kept: see `structure`. Arrays that are ordered stay so, and
-strictly if they were. A gentle variation also stays inside the captured range, makes no two rows
-equal and leaves float arguments alone.
+strictly if they were. Floats leave the captured range only if the original has branches. In a
+gentle variation they never do, no two rows become equal, and float arguments stay as they are.
 """
 
 from __future__ import annotations
@@ -52,6 +52,7 @@ class EdgeCases(Rewriter):
         super().__init__(lambda array: changes[kind](array) if _is_free(array) else None)
         self._kind, self._gentle, self._reading = kind, gentle, reading
         self._traits = reading.traits()
+        self._leaves_range = reading.has_branches() and not gentle
         self._random = np.random.default_rng(2)
         self._steps: list[float] = []
 
@@ -80,17 +81,23 @@ class EdgeCases(Rewriter):
         if array.dtype.kind != "f":
             return None
         low, high = _range_of(array)
-        self._steps.append(step := 2.0 ** math.floor(math.log2((high - low) / LEVELS)))
+        # Centres get a coarser grid than the data, so that some of it lies midway between two.
+        is_data = LEVELS * array.size > max(one.size for one in self._free)
+        step = 2.0 ** math.floor(math.log2((high - low) / (LEVELS if is_data else LEVELS / 3)))
+        self._steps.append(step)
         new = np.round(array / step) * step + 0.0  # which turns -0.0 to 0.0
         if low >= 0 or high <= 0:  # it may be divided by
             np.copyto(new, np.sign(array) * step, where=new == 0)
+        if not self._leaves_range:
+            inner = math.ceil(low / step) * step, math.floor(high / step) * step
+            np.clip(new, *inner, out=new, where=np.isfinite(new) & (array != 0))
         if structure.ordered_axes(array):
             is_coarse = not self._gentle and structure.is_distinct(new)
             return new if is_coarse else _moved_onto(array, np.unique(new))
         if self._gentle:
             firsts = np.unique(new[:GENTLE_ROWS], axis=0, return_index=True)[1]
-            rows, new = new[firsts], array.copy()
-            new[firsts] = np.where((rows > low) & (rows < high), rows, array[firsts])
+            rows, new = new, array.copy()
+            new[firsts] = rows[firsts]
             return new
         self._planted(new, np.repeat(_range_of(new), 2))
         if len(new) > FEWEST_VALUES:
@@ -110,7 +117,7 @@ class EdgeCases(Rewriter):
         units = np.resize(units if units.size else 1.0, SAMPLED)
         halves = np.floor(some[:COPIES]) + 0.5
         values = np.concatenate([values, np.round(some / units) * units, halves])
-        margin = 0 if self._gentle or array.dtype.kind != "f" else MARGIN * (high - low)
+        margin = MARGIN * (high - low) if self._leaves_range and array.dtype.kind == "f" else 0
         lowest = max(low - margin, 0) if low >= 0 else low - margin
         values = values[(values >= lowest) & (values <= high + margin)].astype(array.dtype)
         values = np.setdiff1d(values, array.flat[:: array.size // SAMPLED + 1])
