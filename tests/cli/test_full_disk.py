@@ -89,6 +89,7 @@ def test_the_message_names_the_disk_that_a_command_writes_to(shell, command):
     )
 
 
+@pytest.mark.slow
 def test_a_patched_program_that_fills_the_disk_is_not_rejected(shell):
     write_project(shell.project, {"app.py": "def work(n): return 'x' * n\nprint(work(600_000))"})
     keep(run_for(shell.project), "def port(n): return 'x' * n", ["n"])

@@ -285,7 +285,11 @@ def test_an_exported_test_passes_with_stand_ins_for_its_secrets(run_of, tmp_path
 @pytest.mark.parametrize(
     ("how", "said"),
     [
-        ({"statement": "assert names[0][0].isupper()"}, "does not pass with a stand-in"),
+        pytest.param(
+            {"statement": "assert names[0][0].isupper()"},
+            "does not pass with a stand-in",
+            marks=pytest.mark.slow,
+        ),
         ({"old": True}, "too old to tell"),
     ],
 )
