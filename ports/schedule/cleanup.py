@@ -86,12 +86,12 @@ def _strongest_guards(block: Block) -> Block:
     guards = [s for s in block if isinstance(s, ir.Require) and polyhedra.is_affine(s.condition)]
     lengths = [sizes.at_most(ir.ZERO, s.var) for s in block if isinstance(s, ir.Let)]
     # isl takes exponential time over many conditions that each have an `or`.
-    plain = {
+    plain: dict[Expr, set[ir.Var]] = {
         condition: walk.variables(condition)
         for condition in (*(guard.condition for guard in guards), *lengths)
         if isinstance(condition, ir.Op) and condition.name in ("less", "less_equal", "equal")
     }
-    earlier, kept, dropped = list(guards), [], set()
+    earlier, kept, dropped = list(guards), list[ir.Require](), set()
     while earlier:
         guard = earlier.pop()
         names, broken = walk.variables(guard.condition), sizes.negate(guard.condition)

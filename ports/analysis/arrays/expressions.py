@@ -11,13 +11,14 @@ from ports.analysis.arrays import library
 from ports.analysis.arrays.calls import Arguments, Calls, spread
 from ports.analysis.arrays.examples import describe, try_call
 from ports.analysis.arrays.indices import example_index, literal_index
-from ports.analysis.arrays.inputs import Given
-from ports.analysis.arrays.state import PARALLEL_CALL, Frame
+from ports.analysis.arrays.state import PARALLEL_CALL
 from ports.analysis.arrays.values import (
     NO_ROOTS,
     Array,
     Container,
+    Frame,
     Function,
+    Given,
     Instance,
     Known,
     Library,

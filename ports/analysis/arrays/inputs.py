@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import ast
 import builtins
-from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Hashable, Iterator
+from dataclasses import replace
 from functools import cache
 
 from ports.analysis.arrays.examples import dtype_kind
@@ -13,10 +13,13 @@ from ports.analysis.arrays.values import (
     Array,
     Container,
     Function,
+    Given,
     Instance,
     Known,
     Library,
     Many,
+    Namespace,
+    Path,
     Plain,
     RandomSource,
     RecordClass,
@@ -28,65 +31,13 @@ from ports.analysis.arrays.values import (
     join_all,
 )
 from ports.facts import RegionFacts, Value
-from ports.source import liveness
-from ports.source.project import Project, SourceFile, first_line, last_line
+from ports.source.project import Project, SourceFile, first_line
 
 BUILTIN_NUMBERS = {f"builtins.{name}": name[0] for name in ("bool", "int", "float", "complex")}
 # Objects that hold no array, and that using does not change.
 IMMUTABLE_TYPES = ("Struct", "PosixPath", "range", "slice", "Pattern", "frozenset")
 RANDOM_SOURCES = ("Generator", "RandomState", "Random")
 POOLS = ("Pool", "ThreadPool", "ProcessPoolExecutor", "ThreadPoolExecutor", "Parallel")
-
-
-@dataclass(eq=False)
-class Given:
-    """One input, or a part of one. `path` is how the port reaches it from its arguments."""
-
-    path: Path
-    variants: list[Value]  # from each captured call that a port could take
-    value: Known = field(default_factory=Unknown)
-    members: dict[Hashable, Given] = field(default_factory=dict)  # those that the region uses
-
-    is_definition: bool = False  # a function under the name that its `def` gave, and nothing else
-
-    @property
-    def type_name(self) -> str:
-        return short_name(self.variants[0].type_name)
-
-
-@dataclass(frozen=True)
-class Path:
-    """A name in the region's scope, or a step from another path."""
-
-    name: str
-    parent: Path | None = None
-    step: str = ""  # "attribute", "method", "item", or "outer": a name that a function uses
-
-    def __str__(self) -> str:
-        if self.parent is None or self.step == "outer":
-            return self.name
-        return (
-            f"{self.parent}[{self.name}]" if self.step == "item" else f"{self.parent}.{self.name}"
-        )
-
-
-@dataclass(frozen=True)
-class Namespace:
-    """The outer names of one of the user's functions, or of the region."""
-
-    source: SourceFile
-    scopes: Sequence[Mapping[str, Value]] = field(compare=False)
-    path: Path | None  # of the function; None for the region's own scope
-    line: int  # where the code is, which tells its closure's variables from its module's
-
-    def closure_owner(self, name: str) -> ast.AST | None:
-        """The function around this code whose variable `name` is, if it is not a global."""
-        for _, function in reversed(self.source.functions):
-            if function.lineno <= self.line <= last_line(function):
-                own = {*liveness.parameters(function), *liveness.names_bound(*function.body)}
-                if name in own - liveness.declared_outer(function.body):
-                    return function
-        return None
 
 
 class Inputs:

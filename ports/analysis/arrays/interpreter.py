@@ -7,10 +7,11 @@ from ports.analysis.arrays.calls import LibraryHints
 from ports.analysis.arrays.expressions import OPERATIONS, Expressions
 from ports.analysis.arrays.inputs import Inputs
 from ports.analysis.arrays.library import attribute_of
-from ports.analysis.arrays.state import Analysis, Frame, Heap, join_variables
+from ports.analysis.arrays.state import Analysis, Heap, join_variables
 from ports.analysis.arrays.values import (
     Array,
     Container,
+    Frame,
     Function,
     Known,
     Library,

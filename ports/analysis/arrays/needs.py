@@ -5,9 +5,8 @@ from collections.abc import Sequence
 
 from ports.analysis.arrays.expressions import ARRAY_FACTS
 from ports.analysis.arrays.indices import index_parts
-from ports.analysis.arrays.inputs import Given
 from ports.analysis.arrays.state import Analysis
-from ports.analysis.arrays.values import Instance, reachable_roots
+from ports.analysis.arrays.values import Given, Instance, reachable_roots
 
 SHAPE_ONLY_CALLS = {"builtins.len", *(f"numpy.{fill}_like" for fill in ("empty", "ones", "zeros"))}
 

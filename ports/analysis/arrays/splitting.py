@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 from math import prod
 
 from ports.analysis.arrays.indices import index_parts, literal_integer
-from ports.analysis.arrays.inputs import Path
 from ports.analysis.arrays.rows import (
     DoesNotSplit,
     Part,
@@ -19,7 +18,7 @@ from ports.analysis.arrays.rows import (
     Whole,
 )
 from ports.analysis.arrays.state import USER_CALL, Analysis
-from ports.analysis.arrays.values import Array, Function, Tuple, is_number, kind_of
+from ports.analysis.arrays.values import Array, Function, Path, Tuple, is_number, kind_of
 from ports.source import liveness
 
 

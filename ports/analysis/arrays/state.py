@@ -7,12 +7,13 @@ from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
-from ports.analysis.arrays.inputs import Given, Namespace, Path
 from ports.analysis.arrays.values import (
     Container,
     Function,
+    Given,
     Known,
     Nothing,
+    Path,
     Slots,
     Unknown,
     join,
@@ -23,24 +24,6 @@ Variables = dict[str, Known]
 
 USER_CALL = "<user>"  # the callee of a call to one of the user's functions
 PARALLEL_CALL = "<parallel>"  # of a call to a `joblib.Parallel`
-
-
-@dataclass(eq=False)
-class Frame:
-    """One running function, comprehension or span."""
-
-    namespace: Namespace
-    own_names: frozenset[str]
-    enclosing: Frame | None = None
-    variables: Variables = field(default_factory=dict)
-    jumps: list[Variables] = field(default_factory=list)  # at each `break` and `continue`
-    result: Known = field(default_factory=Nothing)
-
-    def owner(self, name: str) -> Frame | None:
-        """The frame whose variable `name` is, or None for a name from outside the region."""
-        if name in self.own_names:
-            return self
-        return self.enclosing.owner(name) if self.enclosing else None
 
 
 @dataclass

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from ports.analysis.arrays.inputs import Given, Namespace
-    from ports.analysis.arrays.state import Frame
+from ports.facts import Value
+from ports.source import liveness
+from ports.source.project import SourceFile, last_line
 
 NUMBER_KINDS = ("b", "i", "f", "c")  # as in `dtype.kind`, narrowest first; unsigned counts as "i"
 
@@ -130,6 +129,75 @@ class Function(Known):
     enclosing: Frame | None = field(default=None, compare=False)  # if made inside the region
     args: tuple[Known, ...] = ()  # bound already: `self`, or by `functools.partial`
     keywords: tuple[tuple[str, Known], ...] = ()
+
+
+@dataclass(eq=False)
+class Given:
+    """One input, or a part of one. `path` is how the port reaches it from its arguments."""
+
+    path: Path
+    variants: list[Value]  # from each captured call that a port could take
+    value: Known = field(default_factory=Unknown)
+    members: dict[Hashable, Given] = field(default_factory=dict)  # those that the region uses
+
+    is_definition: bool = False  # a function under the name that its `def` gave, and nothing else
+
+    @property
+    def type_name(self) -> str:
+        return self.variants[0].type_name.rpartition(".")[2]
+
+
+@dataclass(frozen=True)
+class Path:
+    """A name in the region's scope, or a step from another path."""
+
+    name: str
+    parent: Path | None = None
+    step: str = ""  # "attribute", "method", "item", or "outer": a name that a function uses
+
+    def __str__(self) -> str:
+        if self.parent is None or self.step == "outer":
+            return self.name
+        return (
+            f"{self.parent}[{self.name}]" if self.step == "item" else f"{self.parent}.{self.name}"
+        )
+
+
+@dataclass(frozen=True)
+class Namespace:
+    """The outer names of one of the user's functions, or of the region."""
+
+    source: SourceFile
+    scopes: Sequence[Mapping[str, Value]] = field(compare=False)
+    path: Path | None  # of the function; None for the region's own scope
+    line: int  # where the code is, which tells its closure's variables from its module's
+
+    def closure_owner(self, name: str) -> ast.AST | None:
+        """The function around this code whose variable `name` is, if it is not a global."""
+        for _, function in reversed(self.source.functions):
+            if function.lineno <= self.line <= last_line(function):
+                own = {*liveness.parameters(function), *liveness.names_bound(*function.body)}
+                if name in own - liveness.declared_outer(function.body):
+                    return function
+        return None
+
+
+@dataclass(eq=False)
+class Frame:
+    """One running function, comprehension or span."""
+
+    namespace: Namespace
+    own_names: frozenset[str]
+    enclosing: Frame | None = None
+    variables: dict[str, Known] = field(default_factory=dict)
+    jumps: list[dict[str, Known]] = field(default_factory=list)  # at each `break` and `continue`
+    result: Known = field(default_factory=Nothing)
+
+    def owner(self, name: str) -> Frame | None:
+        """The frame whose variable `name` is, or None for a name from outside the region."""
+        if name in self.own_names:
+            return self
+        return self.enclosing.owner(name) if self.enclosing else None
 
 
 def join(first: Known, second: Known) -> Known:

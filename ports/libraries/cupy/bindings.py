@@ -4,10 +4,10 @@ import ast
 from collections.abc import Iterator
 from typing import NoReturn
 
-from ports.analysis.arrays.inputs import Given, Path, all_givens, short_name
+from ports.analysis.arrays.inputs import all_givens, short_name
 from ports.analysis.arrays.needs import Needs
 from ports.analysis.arrays.state import Analysis
-from ports.analysis.arrays.values import Function, Instance, Library, Sparse
+from ports.analysis.arrays.values import Function, Given, Instance, Library, Path, Sparse
 from ports.facts import Region
 from ports.libraries.cupy.naming import Names
 from ports.libraries.cupy.print_guards import GuardPrinter, plain_type

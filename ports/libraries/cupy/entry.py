@@ -6,12 +6,12 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from ports.analysis.arrays.inputs import Given, short_name
+from ports.analysis.arrays.inputs import short_name
 from ports.analysis.arrays.interpreter import defaults, is_literal
 from ports.analysis.arrays.needs import Needs
 from ports.analysis.arrays.splitting import Split
 from ports.analysis.arrays.state import Analysis
-from ports.analysis.arrays.values import Array, Function, Known, Library, Tuple
+from ports.analysis.arrays.values import Array, Function, Given, Known, Library, Tuple
 from ports.facts import MODULE_LEVEL, RegionFacts
 from ports.libraries.cupy import layout
 from ports.libraries.cupy.bindings import Bindings

@@ -11,10 +11,10 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Literal, NoReturn
 
-from ports.analysis.arrays.inputs import Given
 from ports.analysis.arrays.state import Analysis
 from ports.analysis.arrays.values import (
     Array,
+    Given,
     Known,
     Plain,
     Sparse,

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 
-from ports.analysis.arrays.inputs import Given, short_name
+from ports.analysis.arrays.inputs import short_name
 from ports.analysis.arrays.needs import Needs
 from ports.analysis.arrays.values import (
     Array,
     Container,
     Function,
+    Given,
     Instance,
     Known,
     Library,

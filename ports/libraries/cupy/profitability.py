@@ -3,9 +3,9 @@
 import ast
 from collections.abc import Iterable, Iterator, Sequence
 
-from ports.analysis.arrays.inputs import Given, all_givens
+from ports.analysis.arrays.inputs import all_givens
 from ports.analysis.arrays.state import USER_CALL, Analysis
-from ports.analysis.arrays.values import Array, Plain, Tuple
+from ports.analysis.arrays.values import Array, Given, Plain, Tuple
 from ports.libraries.cupy.differences import is_maker
 from ports.libraries.cupy.placement import may_be_array
 from ports.port import Declined
