@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.capturing import capture_of, options_for, region_holding, run_for, write_project
 from tests.support.profiling import record
-from workbench.apply.trial import Baseline
+from workbench.apply.trial import STAGE, Baseline
 from workbench.profile import page_faults
 from workbench.progress import Progress
 
@@ -52,7 +52,8 @@ def profiled_with(tmp_path, monkeypatch):
 
     def make(faults):
         run = run_for(write_project(tmp_path / "p", {"app.py": CHURN}))
-        target = replace(run.info().target, argv=("app.py", str(run.path("faults"))))
+        target = replace(run.info().target, argv=("app.py", str(run.path(STAGE, "faults"))))
+        run.path(STAGE).mkdir()  # where verifying really writes
         run.save_info(replace(run.info(), target=target, page_faults=faults))
         return run
 
@@ -73,7 +74,8 @@ def test_the_original_is_timed_with_its_heap_as_profiled(profiled_with, profiled
     run = profiled_with(profiled)
     with ExitStack() as cleanup:
         Baseline(run, options_for(run), Progress(), cleanup, seeded=True).time_again()
-    assert [int(count) > 2 * FEW for count in run.path("faults").read_text().split()] == churned
+    counts = run.path(STAGE, "faults").read_text().split()
+    assert [int(count) > 2 * FEW for count in counts] == churned
 
 
 @pytest.mark.parametrize(("profiled", "differed"), [(None, False), (1, True), (20 * MANY, True)])

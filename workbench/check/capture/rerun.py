@@ -56,10 +56,12 @@ def _rerun(
                 if wait.is_over():
                     break
         finally:
-            status, effects = program.wait(0), program.end()
+            status, ended_at, effects = program.wait(0), time.time(), program.end()
             reached_end = status is not None and not _is_stuck(program)
             ran_whole = reached_end and status == run.info().target.exit_code
             wall_s = effects.elapsed_s if ran_whole else None
+            if reached_end:  # the supervisor's own time, which goes mostly to imports, is left out
+                started_at = max(started_at, ended_at - effects.elapsed_s)
             watched = WatchedRun(started_at, reached_end, wall_s, program.page_faults)
             for region in regions:
                 run.write(run.capture_folder(region) / RERUN_FILE, watched)
