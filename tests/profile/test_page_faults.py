@@ -50,10 +50,10 @@ def test_the_profile_keeps_the_programs_own_count(tmp_path):
 def profiled_with(tmp_path, monkeypatch):
     monkeypatch.setattr(page_faults, "FELT_FAULTS_PER_S", 0)  # so that no clock decides
 
-    def make(faults):
+    def make(faults, folder):
         run = run_for(write_project(tmp_path / "p", {"app.py": CHURN}))
-        target = replace(run.info().target, argv=("app.py", str(run.path(STAGE, "faults"))))
-        run.path(STAGE).mkdir()  # where verifying really writes
+        target = replace(run.info().target, argv=("app.py", str(run.path(folder, "faults"))))
+        run.path(folder).mkdir()  # where the second run really writes
         run.save_info(replace(run.info(), target=target, page_faults=faults))
         return run
 
@@ -71,7 +71,7 @@ def profiled_with(tmp_path, monkeypatch):
     ids=["alike", "unknown", "profile was spared", "something else differs"],
 )
 def test_the_original_is_timed_with_its_heap_as_profiled(profiled_with, profiled, churned):
-    run = profiled_with(profiled)
+    run = profiled_with(profiled, STAGE)
     with ExitStack() as cleanup:
         Baseline(run, options_for(run), Progress(), cleanup, seeded=True).time_again()
     counts = run.path(STAGE, "faults").read_text().split()
@@ -80,6 +80,6 @@ def test_the_original_is_timed_with_its_heap_as_profiled(profiled_with, profiled
 
 @pytest.mark.parametrize(("profiled", "differed"), [(None, False), (1, True), (20 * MANY, True)])
 def test_a_capture_with_another_heap_says_so(profiled_with, profiled, differed):
-    run = profiled_with(profiled)
+    run = profiled_with(profiled, "captures")
     facts = capture_of(run, region_holding(run, "def work")).facts
     assert (facts.heap_differed, facts.outside_s is None) == (differed, differed)
