@@ -57,7 +57,7 @@ class GpuTarget(Target):
 def refuse_slow_numba(kernel: ir.Kernel, kernels_before: int) -> None:
     """Numba's time to compile grows faster than a kernel's length: half a minute at this limit."""
     if sum(1 for _ in walk.statements(kernel.body)) > LONGEST_NUMBA_KERNEL:
-        what = f"the loop at line {kernel.origin.line} is longer than {LONGEST_NUMBA_KERNEL} statements"
+        what = f"line {kernel.origin.line}'s loop is longer than {LONGEST_NUMBA_KERNEL} statements"
     elif kernels_before >= MOST_NUMBA_KERNELS:
         what = f"it has more than {MOST_NUMBA_KERNELS} kernels"
     else:
