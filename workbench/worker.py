@@ -56,7 +56,7 @@ class Worker:
         self._process = subprocess.Popen(
             sandbox.command(command) if sandbox else command,
             cwd=cwd,
-            env={**os.environ, **(env or {})},
+            env={**os.environ, "GPUBENCH_PORTS": "off", **(env or {})},
             stdin=subprocess.DEVNULL,
             stdout=self._log,
             stderr=self._log,

@@ -28,6 +28,7 @@ _HIDING_CODE = (
     "functools.partialmethod",
     "functools.cached_property",
 )
+_LONGEST_UNROLLED = 64  # as many items as the facts hold
 _PLAIN_BASES = ("builtins.", "abc.", "enum.", "typing.")
 _MAKING = {"type", "__class__", "replace", "_replace"}  # ways to a new object from an old one
 
@@ -269,15 +270,13 @@ class Tracer:
         with_code = {key: origin for key, origin in found.items() if origin}
         if not (with_code or value.fields):
             return None
-        kinds = {origin["is"] for origin in with_code.values()}
-        if kinds <= {"instance", "items", "each"} and not value.fields and not _is_tuple(value):
-            plain = (
-                v
-                for k, v in value.items.items()
-                if k not in with_code and v.type_name not in self._described
-            )
-            origins = [*with_code.values(), *({"is": "data", "name": _type_of(v)} for v in plain)]
-            return {"is": "each", "uses": dict(enumerate(_distinct(origins)))}
+        # A port may unroll a short list, and so know which item has which code.
+        plain = (value.items[key] for key in found.keys() - with_code.keys())
+        types = sorted({_type_of(each) for each in plain if each.type_name not in self._described})
+        origins = _distinct([*with_code.values(), *({"is": "data", "name": t} for t in types)])
+        is_long = (value.shape or (0,))[0] > _LONGEST_UNROLLED
+        if origins and not value.fields and (is_long or len(origins) == 1):
+            return {"is": "each", "uses": dict(enumerate(origins))}
         uses = {}
         for key, origin in with_code.items():
             try:
@@ -363,10 +362,6 @@ def _starts_at(definition: ast.stmt | ast.expr, line: int) -> bool:
 
 def _type_of(value: Value) -> str:
     return value.type_name.rpartition(".")[2]
-
-
-def _is_tuple(value: Value) -> bool:
-    return value.type_name == "builtins.tuple"
 
 
 def _is_builtin_function(name: str) -> bool:

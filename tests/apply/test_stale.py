@@ -193,7 +193,10 @@ def test_deleting_what_the_port_reads_does_not_break_the_program(project):
 )
 def test_other_edits_do_not(project, old, new):
     edit(project, "lib.py", old, new)
-    assert output(project, "-W", "ignore", "app.py") == ("ported", "")
+    printed, said = output(project, "-W", "always", "app.py")
+    assert (
+        printed == "ported" and said.count("Warning: ") == new.count("\\d") and "stale" not in said
+    )
     assert changes(project) == [None]
 
 
@@ -211,7 +214,8 @@ def other_pythons():
 
 
 @pytest.mark.parametrize("python", other_pythons(), ids=lambda path: path.split("/")[-3])
-def test_nor_does_another_version_of_python(project, python):
+def test_nor_does_another_version_of_python(project, made_of_spans, python):
+    assert output(made_of_spans, python=python) == ("ported ported", "")
     assert output(project, python=python) == ("ported", "")
     edit(project, "deep.py", "exp(x) +", "exp(x) -")
     assert output(project, python=python)[0] != "ported"
@@ -413,6 +417,21 @@ def test_workers_that_are_sent_the_code_use_the_port_and_only_one_says_it_is_sta
 def test_a_variable_that_a_loop_does_not_hand_back_keeps_no_older_value(made_of_spans):
     code = "import runpy; print('turn' in runpy.run_path('app.py', {'turn': 7}))"
     assert output(made_of_spans, "-c", code)[0] == "ported ported\nFalse"
+
+
+def test_the_order_of_unlike_objects_counts(tmp_path):
+    source = """
+        class Up:
+            def of(self, x): return x + 1
+        class Twice:
+            def of(self, x): return x * 2
+        def work(steps): return steps[1].of(steps[0].of(1))
+        print(work([Up(), Twice()]))
+    """
+    project = patched_project(tmp_path, {"app.py": source}, ("def work", "app.py", PORT))
+    assert output(project)[0] == "ported"
+    edit(project, "app.py", "[Up(), Twice()]", "[Twice(), Up()]")
+    assert output(project)[0] == "3"
 
 
 EXPRESSIONS = st.recursive(

@@ -153,11 +153,8 @@ class Function(Scope):
         is_namesake = getattr(code, "co_qualname", self.name) == self.name
         if (source := source_of(code, self._saved.values())) is None:
             return f"{self.name} is not the one in the source", is_namesake
-        found, expected = (
-            definitions_at(source.tree, code.co_name, code.co_firstlineno),
-            self.origin["digest"],
-        )
-        if digest(*found) != expected:
+        found = definitions_at(source.tree, code.co_name, code.co_firstlineno)
+        if digest(*found) != (expected := self.origin["digest"]):
             is_home = os.path.basename(code.co_filename) == os.path.basename(self.origin["file"])
             is_edit = is_namesake and is_home and not source.defines(code.co_name, expected)
             return f"{self.name} has changed", is_edit
@@ -177,10 +174,7 @@ class Library(Guard):
         if "instance" in self.origin:
             return bool(type(value).__name__ == self.origin["type"])
         owner, _, name = self.name.rpartition(".")
-        if (
-            isinstance(module := _found_by_name(owner), ModuleType)
-            and getattr(module, name, None) is value
-        ):
+        if (module := sys.modules.get(owner)) and getattr(module, name, None) is value:
             return not _is_stand_in(module, name)
         # A method has no such name, and another version may keep the function elsewhere.
         name = getattr(value, "__qualname__", None) or getattr(value, "__name__", "")
@@ -192,35 +186,35 @@ class Library(Guard):
 
 
 class LibraryModule(Guard):
+    """With the functions in it that the code calls."""
+
     def __init__(self, origin: Origin, saved: Saved) -> None:
         super().__init__(origin, saved)
-        self._called = once_each(self._examine)
-        self._last: tuple[Any, Any] = _ABSENT, None
+        self._first_names: dict[str, object] = {}
+        self._passed = _ABSENT, None, None  # the module, how to fetch those, and what they were
 
     def check(self, value: Any) -> None:
-        module, fetch = self._last
-        if value is module and fetch(value) == self._passed:
+        module, fetch, functions = self._passed
+        if value is module and fetch(value) == functions:
             return
         if not isinstance(value, ModuleType) or value.__name__ != self.name:
             raise self.other()
-        fetch, paths, first_seen = self._called(value)
-        if (found := fetch(value)) != self._passed:
-            for path, now, then in zip(paths, found, first_seen, strict=False):
-                owner, _, name = f"{self.name}.{path}".rpartition(".")
-                is_rebound = then is not _ABSENT and now != then
-                if is_rebound or _is_stand_in(_found_by_name(owner), name):
-                    raise Unlike(f"{owner}.{name} has been replaced", True)
-            self._passed = found
-        self._last = value, fetch
+        paths = [path for path in self.origin.get("calls", ()) if self._examine(value, path)]
+        fetch = operator.attrgetter("__name__", *paths)
+        self._passed = value, fetch, fetch(value)
 
-    def _examine(self, module: ModuleType) -> tuple[Any, list[str], list[Any]]:
-        seen = {}
-        for path in self.origin.get("calls", ()):
-            with contextlib.suppress(AttributeError, ImportError):  # in a branch that never runs
-                *owners, name = path.split(".")
-                if isinstance(owner := functools.reduce(getattr, owners, module), ModuleType):
-                    seen[path] = _ABSENT if _is_stand_in(owner, name) else getattr(owner, name)
-        return operator.attrgetter(*seen, "__name__", "__name__"), [*seen], [*seen.values()]
+    def _examine(self, module: ModuleType, path: str) -> bool:
+        *owners, name = path.split(".")
+        try:
+            owner = functools.reduce(getattr, owners, module)
+            own_name = getattr(getattr(owner, name), "__name__", None)
+        except (AttributeError, ImportError):  # in a branch that never runs
+            return False
+        if not isinstance(owner, ModuleType):
+            return False
+        if _is_stand_in(owner, name) or self._first_names.setdefault(path, own_name) != own_name:
+            raise Unlike(f"{self.name}.{path} has been replaced", True)
+        return True
 
 
 class Module(Guard):
@@ -243,7 +237,7 @@ class Class(Guard):
         """Those that the port uses. The class is looked at again if it has gained or lost any."""
         spaces = [vars(base) for base in cls.__mro__]
         if (state := (cls, *map(len, spaces))) != self._passed:
-            self._examine(cls, functools.reduce(lambda a, b: {**b, **a}, spaces, {}))
+            self._examine(cls, {key: _in_class(cls, key) for space in spaces for key in space})
             self._passed = state
         return {key: m for key, _ in self.inner if (m := _in_class(cls, key)) is not _ABSENT}
 
@@ -362,15 +356,6 @@ def _defaults(function: FunctionType, keys: Iterable[int | str]) -> dict[int | s
     return {key: (type(given[key]), given[key]) for key in keys if key in given}
 
 
-def _found_by_name(name: str) -> Any:
-    top, *parts = name.split(".")
-    value = sys.modules.get(top)
-    for count, part in enumerate(parts, 1):
-        module = sys.modules.get(".".join([top, *parts[:count]]))
-        value = module if module and count < len(parts) else getattr(value, part, None)
-    return value
-
-
 def _in_class(cls: type, name: str) -> Any:
     for base in cls.__mro__:
         if name in base.__dict__:
@@ -379,9 +364,9 @@ def _in_class(cls: type, name: str) -> Any:
 
 
 def _fields(cls: type) -> list[str]:
-    if "__dataclass_fields__" in vars(cls):
+    if hasattr(cls, "__dataclass_fields__"):
         return [field.name for field in sys.modules["dataclasses"].fields(cls)]
-    return list(getattr(cls, "_fields", None) or getattr(cls, "__dataclass_fields__", ()))
+    return list(getattr(cls, "_fields", ()))
 
 
 def _goes_by(cls: type, dotted: str) -> bool:
