@@ -1,7 +1,7 @@
 """The passes, in their order.
 
 Set GPUBENCH_DUMP_IR to "all", or to some of their names, to print the IR after them. With
-GPUBENCH_VERIFY_IR set, as it is in the tests, the IR is verified after each.
+GPUBENCH_VERIFY_IR set, as it is in the tests, the IR is verified after each that changes it.
 """
 
 import os
@@ -127,7 +127,8 @@ def schedule(
 ) -> DeviceProgram:
     """Its kernels are named after `name`. `program` is used up."""
     scheduled = DeviceProgram(**vars(program), device=device, name=name)
-    _inspect(scheduled, "lower", Stage.LOWERED, changed=True)
+    _inspect(scheduled, "lower", changed=True)
+    _verify(scheduled, "lower", Stage.LOWERED)
     _run(scheduled, passes, Stage.LOWERED)
     return scheduled
 
@@ -145,15 +146,20 @@ def _run(program: DeviceProgram, passes: Sequence[Pass], stage: Stage) -> None:
             before, stage = (program.prologue, program.body), max(stage, step.reaches)
             program.body = step.rewrite(program, program.body)
             changed = (program.prologue, program.body) != before
-            _inspect(program, step.name, stage, changed)
+            _inspect(program, step.name, changed)
+            if changed or step.reaches > Stage.LOWERED:
+                _verify(program, step.name, stage)
             _run(program, step.then if changed else (), stage)
 
 
-def _inspect(program: DeviceProgram, after: str, stage: Stage, changed: bool) -> None:
+def _inspect(program: DeviceProgram, after: str, changed: bool) -> None:
     wanted = os.environ.get("GPUBENCH_DUMP_IR", "").split(",")
     if after in wanted or "all" in wanted:
         text = f"\n{dump(program)}\n" if changed or after in wanted else " no change"
         print(f"== {program.name} after {after}:{text}", file=sys.stderr)
+
+
+def _verify(program: DeviceProgram, after: str, stage: Stage) -> None:
     if os.environ.get("GPUBENCH_VERIFY_IR"):
         try:
             verify(program, stage)

@@ -17,12 +17,12 @@ class Stages:
     def watching(self):
         inspect = passes._inspect
 
-        def record(program, name, stage, changed):
+        def record(program, name, changed):
             self.after[name] = self.last = program.body
             self.changed_by |= {name} if changed else set()
             if name == passes.PASSES[-1].name:
                 self.program = program  # whose loops are not yet shared among threads
-            inspect(program, name, stage, changed)
+            inspect(program, name, changed)
 
         with mock.patch.object(passes, "_inspect", record):
             yield

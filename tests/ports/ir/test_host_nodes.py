@@ -10,6 +10,7 @@ from ports import ir
 from ports.emit.cpu import CpuTarget
 from ports.emit.host import HostPrinter
 from ports.emit.python import Imports
+from ports.emit.target import Options
 from ports.ir import paths, walk
 from ports.ir.dump import dump
 from ports.runtime.guards import default_value, outer_value
@@ -21,7 +22,7 @@ SETTINGS = {"step's": [0.5, SimpleNamespace(depth=3)]}
 
 
 def evaluated(expr, **scope):
-    return eval(HostPrinter(CpuTarget(Imports())).expr(expr).text, {"np": np, **scope})
+    return eval(HostPrinter(CpuTarget(Imports(), Options())).expr(expr).text, {"np": np, **scope})
 
 
 @st.composite
