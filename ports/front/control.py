@@ -17,6 +17,7 @@ from ports.front.values import NONE, Array, Items, Library, Unsupported, Value
 from ports.front.variable_types import State, Unsettled
 from ports.ir import sizes
 from ports.ir.sizes import SIZE_LIMIT
+from ports.source.liveness import names_bound, names_read
 
 MOST_PEELED = 3  # first iterations of a loop that may differ in their types from the rest
 MOST_STATEMENTS = 5000  # counting each inlined call and unrolled iteration
@@ -28,7 +29,7 @@ class TooLong(Exception):
 
 def run(cx: Context, body: Body, result: ast.expr | None) -> Value:
     _count(cx)
-    cx.frame.liveness.before(body, syntax.uses(result) if result else set())
+    cx.frame.liveness.before(body, names_read(result))
     if not _block(cx, body):
         raise Unsupported("this always raises")
     if result is None:
@@ -157,8 +158,8 @@ def _may_peel(cx: Context, place: Place, error: Unsupported, around: list[JoinTy
 
 def _join_point(cx: Context, node: ast.If | syntax.Loop) -> JoinPoint:
     frame, state = cx.frame, cx.variables.state
-    changed = syntax.bound_names([node])
-    for name in syntax.only_augmented([node]):
+    changed = {*names_bound(node)}
+    for name in syntax.only_augmented(node):
         held = state.get(frame.key(name))
         if held is not None and isinstance(cx.variables.inputs.resolve(held), Array):
             changed.remove(name)

@@ -65,12 +65,15 @@ class Bodies:
         return self.simplified[function]
 
 
+def positional(definition: Definition) -> list[str]:
+    return [arg.arg for arg in (*definition.args.posonlyargs, *definition.args.args)]
+
+
 def defaults_of(definition: Definition) -> dict[str, ast.expr]:
     declared = definition.args
-    positional = [arg.arg for arg in (*declared.posonlyargs, *declared.args)]
+    last = positional(definition)[-len(declared.defaults) :]
     named = zip(declared.kwonlyargs, declared.kw_defaults, strict=True)
-    last = positional[len(positional) - len(declared.defaults) :]
-    return dict(zip(last, declared.defaults, strict=True)) | {arg.arg: d for arg, d in named if d}
+    return dict(zip(last, declared.defaults, strict=False)) | {arg.arg: d for arg, d in named if d}
 
 
 def op_global(frame: Frame, name: str) -> Value | None:

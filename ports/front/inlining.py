@@ -12,6 +12,7 @@ from ports.front.liveness import Liveness
 from ports.front.syntax import brief
 from ports.front.values import Outer, Record, Scalar, Unsupported, Value
 from ports.ir import paths
+from ports.source.liveness import names_bound, names_read
 from ports.source.project import SourceFile
 
 DEEPEST_CALL = 40  # the capture follows helpers a little further, and Python's stack allows it
@@ -41,7 +42,7 @@ def call_closure(
 ) -> Value:
     definition, around = function.definition, function.frame
     frame = replace(around, local_names=set(), around=around, liveness=Liveness())
-    given = _positional(definition)[: len(args)]
+    given = frames.positional(definition)[: len(args)]
     defaults = {name: value for name, value in function.defaults.items() if name not in given}
     return _inline(cx, node, definition, frame, args, defaults | keywords)
 
@@ -58,9 +59,9 @@ def call_helper(
     frame = Frame("", source, set(), function.facts.items, function.path)
     args = [function.receiver, *args] if function.receiver else args
     written = frames.defaults_of(definition)
-    omitted = written.keys() - keywords.keys() - {*_positional(definition)[: len(args)]}
+    omitted = written.keys() - keywords.keys() - {*frames.positional(definition)[: len(args)]}
     for name in sorted(omitted):
-        is_literal = not syntax.uses(written[name])
+        is_literal = not names_read(written[name])
         default = evaluate(written[name]) if is_literal else _default(cx, function, name)
         keywords = keywords | {name: default}
     return _inline(cx, node, definition, frame, args, keywords)
@@ -135,20 +136,16 @@ def comprehension(cx: Context, node: ast.ListComp | ast.GeneratorExp, consumer: 
 def as_statements(cx: Context, node: ast.expr) -> Value:
     """An expression for which `cx.bodies` has statements."""
     lowered, origin = cx.bodies.simplified[node], cx.b.origin
-    cx.frame.local_names |= syntax.bound_names(lowered[0])
+    cx.frame.local_names |= names_bound(*lowered[0])
     value = cx.run_in(cx.frame, lowered)
     cx.b.origin = origin
     return value
 
 
-def _positional(definition: Definition) -> list[str]:
-    return [arg.arg for arg in (*definition.args.posonlyargs, *definition.args.args)]
-
-
 def _bound_arguments(
     name: str, definition: Definition, args: list[Value], keywords: Keywords
 ) -> Keywords:
-    declared, positional = definition.args, _positional(definition)
+    declared, positional = definition.args, frames.positional(definition)
     given = dict(zip(positional, args, strict=False))
     rest = {*positional, *(arg.arg for arg in declared.kwonlyargs)} - given.keys()
     extra = tuple(args[len(positional) :])

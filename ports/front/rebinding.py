@@ -1,6 +1,11 @@
-"""The two ways in which an array's name comes through a loop or a branch that rebinds it."""
+"""The two ways in which an array's name comes through a loop or a branch that rebinds it.
 
-from abc import ABC, abstractmethod
+In both, each name has one buffer, found by its key. A join point calls:
+
+- `declare` on entry. `model` has the name, dtype and rank. If `shared`, other names hold `first`.
+- `arrive` where a path ends. The names that are not rebound here hold the `others`.
+- `current` for the array where paths have joined, and `close` at the end.
+"""
 
 from ports import ir
 from ports.front import arrays
@@ -23,35 +28,12 @@ def _has_shape_of(b: Builder, array: Array, buffer: ir.Buffer) -> bool:
     return given and b.assume(same, "an array changes its shape")
 
 
-class Rebinding(ABC):
-    """Each name has one buffer here. A name is given by its key."""
+class ByReference:
+    """Host code rebinds the names, as the original does. No kernel can span that."""
 
     def __init__(self, b: Builder) -> None:
         self.b = b
         self.buffers: dict[object, ir.Buffer] = {}
-
-    @abstractmethod
-    def declare(
-        self, key: object, model: ir.Buffer, first: Array | None, varies: bool, shared: bool
-    ) -> None:
-        """`model` has the name, dtype and rank. Other names may hold `first`, if it is `shared`."""
-
-    @abstractmethod
-    def arrive(self, values: dict[object, Array], others: set[ir.Buffer]) -> None:
-        """A path ends with these values. Names that are not rebound here hold the `others`."""
-
-    @abstractmethod
-    def current(self, key: object, name: str, sure: bool) -> Array: ...
-
-    @abstractmethod
-    def close(self) -> None: ...
-
-
-class ByReference(Rebinding):
-    """Host code rebinds the names, as the original does. No kernel can span that."""
-
-    def __init__(self, b: Builder) -> None:
-        super().__init__(b)
         self.reshaped: set[object] = set()
 
     def declare(
@@ -113,14 +95,15 @@ class ByReference(Rebinding):
         pass
 
 
-class ByCopy(Rebinding):
+class ByCopy:
     """Each name keeps one array, into which its new values are copied.
 
     That suits the vectors and rows inside an outer loop, which can then be one kernel.
     """
 
     def __init__(self, b: Builder) -> None:
-        super().__init__(b)
+        self.b = b
+        self.buffers: dict[object, ir.Buffer] = {}
         self.depth = b.depth
         self.models: dict[object, ir.Buffer] = {}
         self.lenders: dict[ir.Buffer, set[ir.Buffer]] = {}  # what each may really be a view of

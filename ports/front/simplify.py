@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 from ports.front import nests, searches
 from ports.front.snippets import Body, name, parsed
-from ports.front.syntax import Loop, appended, bound_names, uses
-from ports.source.liveness import in_scope
+from ports.front.syntax import Loop, appended
+from ports.source.liveness import in_scope, names_bound, names_read
 from ports.source.project import SourceFile
 
 RESULT, RETURNED = "<result>", "<returned>"
@@ -126,7 +126,7 @@ class _Simplify(ast.NodeTransformer):
         before = searches.without_none_tests(node)
         self.visit_While(node)
         breaks = any(isinstance(inner, ast.Break) for inner in in_scope(node.body))
-        if breaks or node.orelse or uses(node.iter) & bound_names([node]):
+        if breaks or node.orelse or names_read(node.iter) & names_bound(node):
             return [*before, node]
         return before + (nests.nest_for(self.source, node) or [node])
 
@@ -144,7 +144,7 @@ def as_loop(
 ) -> tuple[Body, ast.expr]:
     """A comprehension as statements and a result. `step` folds `item` into `total`."""
     comprehension = copy.deepcopy(source)
-    own = bound_names(clause.target for clause in comprehension.generators)
+    own = names_bound(*(clause.target for clause in comprehension.generators))
     for node in ast.walk(comprehension):
         if isinstance(node, ast.Name) and node.id in own:
             node.id = f"<{node.id}>"

@@ -8,7 +8,7 @@ import numpy as np
 from ports import ops
 from ports.front.snippets import Body
 from ports.ops.row import Access
-from ports.source.liveness import in_scope
+from ports.source.liveness import Names, declared_outer, in_scope, names_bound, names_read
 from ports.source.project import SourceFile
 
 Loop = ast.For | ast.While
@@ -42,26 +42,9 @@ def may_write(source: SourceFile, node: ast.expr) -> bool:
     return False
 
 
-def bound_names(nodes: Iterable[ast.AST]) -> set[str]:
-    names = set()
-    for node in in_scope(nodes):
-        match node:
-            case ast.Name(bound, ast.Store()) | ast.FunctionDef(bound):
-                names.add(bound)
-            case ast.alias(imported, alias):
-                names.add(alias or imported.partition(".")[0])
-    return names
-
-
 def local_names(body: Body, result: ast.expr | None) -> set[str]:
     """A function's own variables. Those of a comprehension are renamed when it is lowered."""
-    nodes = list(in_scope([*body, *filter(None, [result])]))
-    declared = {name for node in nodes if isinstance(node, ast.Global) for name in node.names}
-    hidden = {
-        n for node in nodes if isinstance(node, ast.comprehension) for n in ast.walk(node.target)
-    }
-    binders = [n for n in nodes if isinstance(n, ast.Name | ast.FunctionDef | ast.alias)]
-    return bound_names(node for node in binders if node not in hidden) - declared
+    return {*names_bound(*body, result) - declared_outer(body)}
 
 
 def named_lambda(source: SourceFile, name: str, line: int) -> ast.Lambda | None:
@@ -75,26 +58,12 @@ def named_lambda(source: SourceFile, name: str, line: int) -> ast.Lambda | None:
     return None
 
 
-def only_augmented(nodes: Iterable[ast.AST]) -> set[str]:
+def only_augmented(statement: ast.stmt) -> Names:
     """Names that change only as in `x += y`, which leaves an array the same object."""
-    found = list(in_scope(nodes))
+    found = list(in_scope([statement]))
     targets = {node.target for node in found if isinstance(node, ast.AugAssign)}
     plain = [node for node in found if isinstance(node, ast.Name) and node not in targets]
-    return bound_names(targets) - bound_names(plain)
-
-
-def uses(*nodes: ast.AST) -> set[str]:
-    used: set[str] = set()
-    for node in nodes:
-        inner = uses(*ast.iter_child_nodes(node))
-        match node:
-            case ast.Name(read, ast.Load()):
-                inner = {read}
-            case ast.ListComp(_, clauses) | ast.GeneratorExp(_, clauses):
-                inner -= bound_names(clause.target for clause in clauses)
-                inner |= uses(clauses[0].iter)
-        used |= inner
-    return used
+    return names_bound(*targets) - names_bound(*plain)
 
 
 def jumps_out(body: Iterable[ast.AST]) -> bool:
@@ -186,4 +155,6 @@ def is_fixed(item: ast.expr, target: ast.expr) -> bool:
     """Whether a comprehension makes a new and equal item each time, as with `[0.0] * n`."""
     calls = {ast.unparse(node.func) for node in ast.walk(item) if isinstance(node, ast.Call)}
     fresh = isinstance(item, ast.Constant | ast.BinOp | ast.ListComp)
-    return fresh and calls <= {"len", "range", "float"} and not uses(item) & bound_names([target])
+    return (
+        fresh and calls <= {"len", "range", "float"} and not names_read(item) & names_bound(target)
+    )

@@ -155,22 +155,25 @@ def with_short_names(program: Program, kernel: ir.Kernel) -> Block:
     outer |= walk.variables(*(size for buffer in buffers for size in buffer.shape))
     types: dict[str, str] = {}  # Numba gives a name one type throughout a function
 
-    def shortest(var: ir.Var, seen: set[str]) -> ir.Var:
+    def shortest(var: ir.Var, seen: set[str], tried: dict[str, int]) -> ir.Var:
         base = program.names.wanted[var.name]
-        candidates = (f"{base}_{number}" if number > 1 else base for number in count(1))
-        name = next(
-            n for n in candidates if n not in seen and types.setdefault(n, var.dtype) == var.dtype
-        )
+        for number in count(tried.get(base, 0) + 1):
+            name = f"{base}_{number}" if number > 1 else base
+            if name not in seen and types.setdefault(name, var.dtype) == var.dtype:
+                break
+            if name in seen and tried.get(base, 0) == number - 1:
+                tried[base] = number
         return ir.Var(name, var.dtype)
 
     def rename(block: Block, known: dict[ir.Var, ir.Var], seen: set[str]) -> Block:
         done: list[ir.Statement] = []
+        tried: dict[str, int] = {}  # up to which number a name's forms are all seen here
         for statement in block:
             change = partial(walk.renamed, names=known)
             statement = walk.with_expressions(statement, change)
             inner, inner_seen = known, seen
             if isinstance(statement, ir.Let | ir.For):
-                new = shortest(statement.var, seen)
+                new = shortest(statement.var, seen, tried)
                 inner, inner_seen = known | {statement.var: new}, seen | {new.name}
                 if isinstance(statement, ir.Let):
                     known, seen = inner, inner_seen
