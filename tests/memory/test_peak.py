@@ -50,7 +50,6 @@ BODIES = [
 ]
 # These take workspace in CuPy's libraries, which the stand-in does not.
 LIBRARY_BODIES = [
-    "return np.einsum('ik,jk->ij', a, a).max(axis=1)",
     "return np.fft.irfft(np.fft.rfft(a, n=4 * a.shape[1], axis=1) * 2, axis=1)",
     "return np.sort(a, axis=1)",
     "return np.cov(a)",
@@ -104,7 +103,14 @@ def test_it_allows_for_the_workspace_of_libraries(body, tmp_path):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("body", [*BODIES[:4], *BODIES[8:12], *LIBRARY_BODIES[1:]])
+def test_it_leaves_out_only_the_copies_that_cupys_einsum_makes(tmp_path):
+    module = program_with(tmp_path, "return np.einsum('ik,jk->ij', a, a).max(axis=1)")
+    predicted, measured = predicted_and_measured(importlib.import_module("cupy"), module)
+    assert measured - 2 * arguments(module, 300, 100, 12)[0].nbytes <= predicted <= measured
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("body", [*BODIES[:4], *BODIES[8:12], *LIBRARY_BODIES])
 def test_a_compiled_ports_prediction_holds_too(body, tmp_path):
     module, compiler = program_with(tmp_path, body), partial(generate, target="cuda")
     cupy = importlib.import_module("cupy")
@@ -118,6 +124,7 @@ def test_a_compiled_ports_prediction_holds_too(body, tmp_path):
         ("return np.sqrt(a * a + 1) - a", 8 * 300 * 100),
         ("return np.exp(-((v[:, None] - v) ** 2)).sum(axis=0)", 8 * 300),
         ("return np.sort(a * 2, axis=1)", (2 + 3) * 8 * 300 * 100),
+        ("return np.concatenate([a * step for step in range(k)], 1)", 2 * 8 * 12 * 300 * 100),
         ("return np.cov(a) + 1", (1 + 2) * 8 * 300 * 300),
         ("return np.stack([a * step for step in range(k)])", 8 * 12 * 300 * 100),
     ],

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import combinations
 from operator import attrgetter
 from typing import Any
 
@@ -132,6 +133,9 @@ class _Trial:
                 return sizes.floor_divide(length, Const(2))
             if 0 <= 2 * small - size <= 2:
                 return sizes.multiply(Const(2), length)
+        for (one, first), (other, second) in combinations(self._chosen.values(), 2):
+            if size == one * other:
+                return sizes.multiply(first, second)
         return Const(size) if size <= 4 else None
 
     def _small(self, length: Expr) -> int:

@@ -84,8 +84,9 @@ def test_cuda_source_compiles(tmp_path, name):
     for kernel in [value for key, value in vars(module).items() if re.search(r"_line\d", key)]:
         kernel(1, *[7] * 9)
     assert sources
+    options = ProgramOptions(arch="sm_90", device_as_default_execution_space=True)  # as CuPy does
     for source in sources:
-        assert Program(source, "c++", ProgramOptions(arch="sm_90")).compile("cubin").code
+        assert Program(source, "c++", options).compile("cubin").code
 
 
 @pytest.mark.parametrize(

@@ -76,6 +76,7 @@ def test_a_port_works_in_a_child_after_the_programs_own_parallel_code(run):
     """)
 
 
+@pytest.mark.slow
 def test_a_port_that_was_cached_under_another_name_still_loads(run):
     load = """
         import importlib.util, sys
@@ -88,6 +89,7 @@ def test_a_port_that_was_cached_under_another_name_still_loads(run):
     run(load.format("as_imported"))
 
 
+@pytest.mark.slow
 def test_a_kernel_that_fails_on_another_thread_raises():
     import numba
 

@@ -103,6 +103,7 @@ def test_kernels_from_before_the_first_port_are_built_again(launched):
         assert not cupys_own and the_programs
 
 
+@pytest.mark.slow
 def test_numbas_kernels_do_not_flush(tmp_path, monkeypatch):
     from numba import cuda, typeof
 
@@ -126,6 +127,16 @@ def test_warps_kernels_do_not_flush(tmp_path):
     warp.compile_aot_module(module, arch=90, module_dir=tmp_path, use_ptx=True)
     (listing,) = tmp_path.glob("*.ptx")
     assert not FLUSHING.search(listing.read_text())
+
+
+@pytest.mark.slow
+def test_mojos_kernels_do_not_flush(tmp_path, monkeypatch):
+    pytest.importorskip("mojo")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    module = Compiled(tmp_path, round_trip, "mojo", (EXPONENTS,)).load().module
+    module.load_mojo(module.mojo_extension.source(), "sm_90")
+    built = next(tmp_path.glob("mojo-kernels/*.so")).read_text("latin-1")
+    assert "cvt.rn.f32.f64" in built and not FLUSHING.search(built)
 
 
 @pytest.mark.parametrize("device", ["emulated", pytest.param("gpu", marks=pytest.mark.gpu)])
