@@ -1,13 +1,19 @@
+import importlib
 import os
+import pkgutil
 import signal
 import sys
 import threading
+from pathlib import Path
 
 import psutil
 import pytest
 
 from workbench.errors import Cancelled
+from workbench.guest import messages
 from workbench.guest.messages import doctor
+from workbench.guest.messages.compare import Case, Finding, Question, Replay
+from workbench.guest.messages.wire import Remote, decode, encode
 from workbench.progress import Progress
 from workbench.worker import Worker, WorkerFailed
 
@@ -53,3 +59,22 @@ def test_cancelling_ends_the_wait_and_the_worker(tmp_path):
         threading.Timer(0.1, progress.cancel).start()
         ask_something(worker)
     assert not psutil.pid_exists(worker.pid)
+
+
+def test_every_request_has_a_handler_where_it_says():
+    subjects = [
+        importlib.import_module(f"{messages.__name__}.{found.name}")
+        for found in pkgutil.iter_modules(messages.__path__)
+    ]
+    remotes = [one for module in subjects for one in vars(module).values() if type(one) is Remote]
+    assert len(remotes) > 20
+    for remote in remotes:
+        home = importlib.import_module(f"workbench.guest.{remote.home}")
+        assert remote._handler.__module__ == home.__name__
+
+
+def test_a_message_reaches_the_guest_with_its_types():
+    case = Case(1, Path("a b/é"), ("unordered",), "ties", written=("x",))
+    question = Question("a", "b", {"up": "c"}, (), (1e-3, 0.0), ("result",), True)
+    for message in (Replay(case, "out", "p", "s"), Finding("agrees", question=question)):
+        assert decode(type(message), encode(message)) == message

@@ -10,7 +10,7 @@ import tempfile
 import time
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import msgspec
 
@@ -71,21 +71,15 @@ class Worker:
         return (self._sandbox and self._sandbox.program_pid()) or self._process.pid
 
     def ask(self, request: Request[Reply], timeout_s: float) -> Reply:
-        return msgspec.convert(
-            self.call(request.name, timeout_s, **request.arguments), request.reply_type
-        )
-
-    def call(self, function: str, timeout_s: float, /, **arguments: object) -> Any:
-        """Run `module.function` of the guest package. Arguments and result are JSON values."""
-        request = encode({"function": function, "arguments": arguments})
+        line = encode({"name": request.name, "arguments": request.arguments})
         with contextlib.suppress(BrokenPipeError):  # reading then reports how it died
-            self._requests.write(request.encode() + b"\n")
+            self._requests.write(line.encode() + b"\n")
         said = self._read_reply(timeout_s).decode()
         require_room(self._cwd, said)
         reply = json.loads(said)
         if "error" in reply:
             raise WorkerFailed(reply["error"], reply["traceback"])
-        return reply["result"]
+        return msgspec.convert(reply["result"], request.reply_type)
 
     def finish(self, timeout_s: float) -> None:
         """Let the interpreter exit as a program would, and wait for that."""

@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from workbench.apply.outputs import FileReader, Outcome, compare_outcomes
-from workbench.guest.compare.lines import ROUNDING, OutputTolerance
+from workbench.guest.compare.lines import ROUNDING
+from workbench.guest.messages.outputs import OutputTolerance
 from workbench.progress import Progress
 
 INEXACT = OutputTolerance(ROUNDING["float64"])

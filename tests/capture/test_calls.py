@@ -280,7 +280,7 @@ def test_a_users_port_sees_the_programs_classes_without_running_it(tmp_path):
         },
     )
     code = """
-        spec = dict(path=project + "/port.py", entry="work", arguments=[], mode="user", rules=[])
+        spec = PortFile(Path(project, "port.py"), "work", mode="user")
         port = replay.load_port(spec, project, paths[0])
         print(load().run_port(port))
     """
@@ -295,7 +295,7 @@ def test_a_name_that_a_port_imports_follows_the_object_not_the_variable(tmp_path
         files={"port.py": "from app import LOG\ndef work(): return len(LOG)"},
     )
     code = """
-        spec = dict(path=project + "/port.py", entry="work", arguments=[], mode="user", rules=[])
+        spec = PortFile(Path(project, "port.py"), "work", mode="user")
         port = replay.load_port(spec, project, paths[0])
         print(load(1).run_port(port))
     """

@@ -60,7 +60,9 @@ def capture_of(run, region, **options):
 _REPLAY = """
 import json, runpy, sys
 runpy.run_path(sys.argv[1] + "/boot.py")["load_package"]("_gpubench_guest", sys.argv[1])
+from pathlib import Path
 from _gpubench_guest import replay, sandbox
+from _gpubench_guest.messages.ports import PortFile
 project, paths = sys.argv[2], sys.argv[4:]
 load = lambda index=0: replay.load_call(paths[index], project)
 contained = sandbox.contained

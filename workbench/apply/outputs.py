@@ -6,15 +6,14 @@ A second run of the original, with its clocks running fast, shows what varies an
 import filecmp
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-import msgspec
-
 from workbench.errors import WorkbenchError
 from workbench.guest.compare.formats.side_files import MAIN, FileSet, file_sets
-from workbench.guest.compare.lines import OutputComparison, OutputTolerance, TextComparer
+from workbench.guest.compare.lines import TextComparer
+from workbench.guest.messages.outputs import OutputComparison, OutputTolerance, compare_file
 from workbench.guest.messages.sandbox import Effects
 from workbench.progress import Progress
 from workbench.scratch import scratch_folder
@@ -86,16 +85,8 @@ class FileReader:
             self._scratch = self._stack.enter_context(scratch_folder(self._folder))
             worker = Worker(self._python, self._scratch, self._progress)
             self._worker = self._stack.enter_context(worker)
-        reply = self._worker.call(
-            "compare.files.compare_file",
-            READING_TIMEOUT_S,
-            name=name,
-            runs=runs,
-            tolerance=asdict(tolerance),
-            scratch=self._scratch,
-            why_raw=why_raw,
-        )
-        return msgspec.convert(reply, OutputComparison)
+        request = compare_file(name, list(runs), tolerance, str(self._scratch), why_raw)
+        return self._worker.ask(request, READING_TIMEOUT_S)
 
 
 def compare_outcomes(

@@ -16,7 +16,8 @@ from workbench.check.capture.sandboxed import MISSING_INPUT, TEMPORARY, Sandboxe
 from workbench.check.job import CheckOptions
 from workbench.check.timing.turns import Turns, gpu_lock
 from workbench.errors import ProgramFailed, WorkbenchError
-from workbench.guest.compare.lines import ROUNDING, OutputTolerance
+from workbench.guest.compare.lines import ROUNDING
+from workbench.guest.messages.outputs import OutputTolerance
 from workbench.guest.messages.trial import TRIAL, TrialSettings
 from workbench.profile.page_faults import UNTRIMMED_HEAP, faulted_more
 from workbench.progress import Progress

@@ -27,17 +27,14 @@ def main() -> None:
             replies.flush()
 
 
-def _answer(function: str, arguments: dict[str, object]) -> str:
-    module_name, _, name = function.rpartition(".")
+def _answer(name: str, arguments: dict[str, object]) -> str:
+    subject, _, function = name.partition(".")
     try:
-        if module_name in ("doctor", "timing"):
-            remote = getattr(importlib.import_module(f".messages.{module_name}", __package__), name)
-            importlib.import_module(f".{remote.home}", __package__)
-            return encode({"result": remote.answer(arguments)})
-        module = importlib.import_module(f".{module_name}", __package__)
-        return json.dumps({"result": getattr(module, name)(**arguments)})
+        remote = getattr(importlib.import_module(f".messages.{subject}", __package__), function)
+        importlib.import_module(f".{remote.home}", __package__)
+        return encode({"result": remote.answer(arguments)})
     except (Exception, SystemExit) as error:
-        return json.dumps(
+        return encode(
             {"error": f"{type(error).__name__}: {error}", "traceback": traceback.format_exc()}
         )
 

@@ -12,7 +12,7 @@ import sys
 import tarfile
 import tracemalloc
 import zipfile
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -22,9 +22,10 @@ from hypothesis import strategies as st
 from workbench.guest.compare.files import compare_file
 from workbench.guest.compare.formats import parts
 from workbench.guest.compare.formats.side_files import file_sets
-from workbench.guest.compare.lines import ROUNDING, OutputComparison, OutputTolerance
+from workbench.guest.compare.lines import ROUNDING
 from workbench.guest.compare.output import add_files
 from workbench.guest.compare.snapshot import Snapshot
+from workbench.guest.messages.outputs import OutputComparison, OutputTolerance
 
 INEXACT = OutputTolerance(ROUNDING["float64"])
 FLOATS = np.linspace(1, 2, 60) ** 0.5
@@ -277,8 +278,8 @@ def compared(tmp_path, *runs, tolerance=INEXACT):
     sets = [file_sets(files) for files in (*runs, runs[0])[:3]]
     assert sets[0].keys() == sets[1].keys()
     for name in sets[0]:
-        reply = compare_file(name, [one[name] for one in sets], asdict(tolerance), tmp_path, None)
-        if (found := OutputComparison(**reply)).difference or found.uncompared:
+        found = compare_file(name, [one[name] for one in sets], tolerance, tmp_path, None)
+        if found.difference or found.uncompared:
             break
     return found
 

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from typing import get_args
 
 from ports.port import Port
-from workbench.check.comparison.sides import EdgeCase, Replayed, Trait
+from workbench.guest.messages.compare import EdgeCase, Replayed, Trait
 
 EDGE_CASES: tuple[EdgeCase, ...] = get_args(EdgeCase)
 NEVER_GIVEN = "GPUBENCH_NEVER_GIVEN"  # in a user's port: the edge cases that the program never has

@@ -4,11 +4,10 @@ import re
 from dataclasses import replace
 
 from workbench.check.comparison.edge_cases import NEVER_GIVEN
-from workbench.check.comparison.referee import Finding, Proof
-from workbench.check.comparison.sides import Case, Replayed
 from workbench.check.job import CheckOptions
 from workbench.containment import UNCOMPARED
-from workbench.record.comparison import Comparison, Mismatch
+from workbench.guest.messages.compare import Case, Finding, Proof, Replayed
+from workbench.record.comparison import Comparison, HistogramBin, Mismatch
 
 # The port could not run here, which says nothing about its answer.
 NOT_THE_PORTS_FAULT = re.compile(
@@ -75,22 +74,39 @@ class Ledger:
     def conclusion(self) -> Comparison:
         if self._original_failure:
             return self._original_failure
-        if wrong := self._first("differs"):
-            summary = _difference(wrong.mismatches[0])
-            case = next(case for case, found in self._findings.items() if found is wrong)
+        if case := self._first("differs"):
+            mismatches = self._mismatches(case)
+            summary = _difference(mismatches[0])
             if case.is_edge_case and not case.generated:
                 line = f'{NEVER_GIVEN} = ["{case.variation}"]'
                 summary += f" If the program never has such inputs, put `{line}` in the port."
-            return self._comparison(False, summary, wrong.mismatches)
-        if unclear := self._first("unclear"):
-            summary = f"Nothing can be told: {unclear.reason}."
-            return self._comparison(None, summary, unclear.mismatches)
+            return self._comparison(False, summary, mismatches)
+        if case := self._first("unclear"):
+            summary = f"Nothing can be told: {self._findings[case].reason}."
+            return self._comparison(None, summary, self._mismatches(case))
         if why_not := self._why_unproved():
             return self._comparison(None, f"Nothing can be told: {why_not}.")
         return self._comparison(True, self._agreement())
 
-    def _first(self, status: str) -> Finding | None:
-        return next((found for found in self._findings.values() if found.status == status), None)
+    def _first(self, status: str) -> Case | None:
+        return next((case for case, one in self._findings.items() if one.status == status), None)
+
+    def _mismatches(self, case: Case) -> tuple[Mismatch, ...]:
+        return tuple(
+            Mismatch(
+                case.name,
+                found.where,
+                found.what,
+                found.expected,
+                found.actual,
+                found.count,
+                found.total,
+                found.max_abs_error,
+                found.max_rel_error,
+                tuple(HistogramBin(*one) for one in found.histogram),
+            )
+            for found in self._findings[case].mismatches
+        )
 
     def _why_unproved(self) -> str | None:
         if not self._findings:
@@ -141,7 +157,8 @@ class Ledger:
         widest = max((finding.widest_tolerance for finding in findings), default=0.0)
         if not widest:
             return None
-        used = {name.partition(" ")[0] for finding in findings for name in finding.probes}
+        questions = filter(None, (finding.question for finding in findings))
+        used = {name.partition(" ")[0] for question in questions for name in question.probes}
         sources = ["dtype and size", *(text for name, text in PROBE_NAMES.items() if name in used)]
         return (
             f"element by element, up to {widest:.1e} of the data's scale; from {', '.join(sources)}"

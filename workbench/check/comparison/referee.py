@@ -2,14 +2,19 @@
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from dataclasses import replace
 
-import msgspec
-
-from workbench.check.comparison.sides import Case, OriginalSide, PortSide, Replayed
+from workbench.check.comparison.sides import OriginalSide, PortSide
 from workbench.check.job import Candidate, Job
-from workbench.record.comparison import Mismatch
+from workbench.guest.messages import compare as messages
+from workbench.guest.messages.compare import (
+    Case,
+    Discrepancy,
+    Finding,
+    Proof,
+    Question,
+    Replayed,
+)
 from workbench.worker import Worker
 
 JUDGING_TIMEOUT_S = 3600.0
@@ -17,37 +22,7 @@ FEWEST_RUNS, MOST_RUNS = 30, 200  # of each side, for a random result
 SAMPLING_BUDGET_SHARE = 0.1
 
 
-@dataclass(frozen=True)
-class Finding:
-    status: Literal["agrees", "differs", "unclear"]
-    final: bool = True  # more runs of the original would not change it
-    reason: str | None = None  # why it is unclear
-    mismatches: tuple[Mismatch, ...] = ()
-    rules: tuple[str, ...] = ()
-    values: int = 0
-    bit_exact: bool = False
-    widest_tolerance: float = 0.0  # as a part of the data's scale
-    past_limit: bool = True  # by more than any derived tolerance could allow
-    probes: tuple[str, ...] = ()  # the other runs of the original that it took
-    judged_with: dict[str, Any] = field(default_factory=dict)
-
-
 ONLY_ROUNDING = Finding("unclear", reason="it differs, but by less than the limit of any tolerance")
-
-
-@dataclass(frozen=True)
-class Proof:
-    idle_port_fails: bool
-    planted_error_caught: bool
-
-
-@dataclass(frozen=True)
-class _Samples:
-    random_paths: tuple[str, ...]
-    same_stream: bool  # the port follows the original's draws, so it is held to its values
-    mismatches: tuple[Mismatch, ...]
-    planted_error_caught: bool
-    rule: str
 
 
 class PortFailed(Exception):
@@ -83,17 +58,17 @@ class Referee:
         return self._compare_distributions(case, expected, actual)
 
     def prove(self, finding: Finding) -> Proof:
-        reply = self._judge.call("compare.proof.prove", JUDGING_TIMEOUT_S, **finding.judged_with)
-        return msgspec.convert(reply, Proof)
+        assert finding.question is not None
+        return self._judge.ask(messages.prove(finding.question), JUDGING_TIMEOUT_S)
 
     def _settle_other_stream(self, case: Case, expected: Replayed, actual: Replayed) -> Finding:
         name = next(iter(expected.drew | actual.drew))
         used_later = self._job.capture.facts.random_used_later
         if not expected.drew:
-            return differs(case, f"the state of {name}", "only the port draws from it")
+            return differs(f"the state of {name}", "only the port draws from it")
         if used_later:
             what = "the port leaves it in another state, and the program draws from it afterwards"
-            return differs(case, f"the state of {name}", what)
+            return differs(f"the state of {name}", what)
         if used_later is None:
             reason = f"the port leaves {name} in another state, and the program may draw from it"
             return Finding("unclear", reason=reason)
@@ -155,19 +130,18 @@ class Referee:
         random_paths: tuple[str, ...],
     ) -> Finding:
         nan_is_foreign = case.variation == "nan" and "tests for NaN" not in expected.traits
-        request = {
-            "expected": expected.out,
-            "actual": actual.out,
-            "probes": dict(probes),
-            "rules": (*self._rules, *["not-a-number"] * nan_is_foreign),
-            "given": self._given,
-            "random_paths": random_paths,
+        question = Question(
+            expected=expected.out,
+            actual=actual.out,
+            probes=dict(probes),
+            rules=(*self._rules, *["not-a-number"] * nan_is_foreign),
+            given=self._given,
+            random_paths=random_paths,
             # `rint` follows the direction, however exact its argument is.
-            "either_direction": case.is_edge_case and "rounds to even" not in expected.traits,
-        }
-        reply = self._judge.call("compare.judge.judge", JUDGING_TIMEOUT_S, **request)
-        finding = msgspec.convert(_naming(case, reply), Finding)
-        return replace(finding, probes=tuple(probes), judged_with=request)
+            either_direction=case.is_edge_case and "rounds to even" not in expected.traits,
+        )
+        finding = self._judge.ask(messages.judge(question), JUDGING_TIMEOUT_S)
+        return replace(finding, question=question)
 
     def _varies(self, case: Case, expected: Replayed) -> bool:
         """Whether the original makes a generator of its own, and gives it no seed."""
@@ -188,13 +162,8 @@ class Referee:
         ours = [self._original.result(future) for future in futures]
         if failure := next(filter(None, (run.failure for run in ours)), None):
             return Finding("unclear", reason=f"the original failed under another seed: {failure}")
-        reply = self._judge.call(
-            "compare.distribution.compare_samples",
-            JUDGING_TIMEOUT_S,
-            expected=[run.out for run in ours],
-            actual=[theirs.out],
-        )
-        samples = msgspec.convert(_naming(case, reply), _Samples)
+        request = messages.compare_samples([run.out for run in ours], [theirs.out])
+        samples = self._judge.ask(request, JUDGING_TIMEOUT_S)
         if samples.mismatches:
             return Finding("differs", mismatches=samples.mismatches, rules=(samples.rule,))
         if samples.same_stream or not samples.random_paths:
@@ -209,15 +178,11 @@ class Referee:
         return max(FEWEST_RUNS, min(MOST_RUNS, int(budget_s / (2 * expected.elapsed_s + 0.01))))
 
 
-def differs(case: Case, where: str, what: str) -> Finding:
-    return Finding("differs", mismatches=(Mismatch(case.name, where, what),))
+def differs(where: str, what: str) -> Finding:
+    return Finding("differs", mismatches=(Discrepancy(where, what),))
 
 
 def _other_stream(expected: Replayed, actual: Replayed) -> bool:
     # A compiler may draw from `random` for its own ends, so that alone is no difference.
     watched = {*expected.drew, "numpy.random"}
     return any(expected.drew.get(name) != actual.drew.get(name) for name in watched)
-
-
-def _naming(case: Case, reply: dict[str, Any]) -> dict[str, Any]:
-    return reply | {"mismatches": [found | {"case": case.name} for found in reply["mismatches"]]}

@@ -4,17 +4,24 @@ import hashlib
 import os
 import shutil
 import threading
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal, Self, get_args
+from typing import Self
 
 import msgspec
 import psutil
 
 from workbench.check.job import Candidate, Job
 from workbench.guest.compare.outcome import ARRAYS_SUFFIX
+from workbench.guest.messages import compare as messages
+from workbench.guest.messages.compare import (
+    Case,
+    Replay,
+    Replayed,
+)
+from workbench.guest.messages.wire import Request
 from workbench.progress import Progress
 from workbench.worker import CANCEL_POLL_S, Worker, WorkerFailed
 
@@ -43,88 +50,8 @@ REPLAY_ENVIRONMENT = {
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # several workers share the GPU
 }
 
-EdgeCase = Literal["ties", "edges", "repeats", "nan", "infinity", "limits"]
-Variation = Literal["bold", "gentle", "dtype", "aliased", "index", "size", EdgeCase]
-# What the original's code shows of itself.
-Trait = Literal[
-    "compares", "tests for NaN", "leaves ties open", "sorts", "rounds to even", "accumulates"
-]
-VARIATION_NAMES: dict[Variation, str] = {
-    "bold": "perturbed",
-    "gentle": "gently perturbed",
-    "dtype": "with another dtype",
-    "aliased": "with one array passed twice",
-    "index": "with an index out of range",
-    "size": "at another size",
-    "ties": "with ties",
-    "edges": "with values on edges",
-    "repeats": "with repeated integers",
-    "nan": "perturbed with NaNs",
-    "infinity": "with infinities",
-    "limits": "with large integers",
-}
-
-
-@dataclass(frozen=True)
-class Case:
-    number: int  # of the captured call, from 0
-    path: Path
-    rules: tuple[str, ...] = ()  # those that change how values are taken down
-    variation: Variation | None = None
-    generated: bool = False  # the port is given every outer name, so those can vary too
-    written: tuple[str, ...] = ()  # what the original changes on the captured call
-    gentle: bool = False  # of an edge case: it stays inside the captured range
-    resized: bool = False  # of an edge case: made from the call at another size, to save time
-
-    @property
-    def name(self) -> str:
-        varied = f", {VARIATION_NAMES[self.variation]}" if self.variation else ""
-        return f"call {self.number + 1}{varied}{' (gently)' * self.gentle}"
-
-    @property
-    def is_edge_case(self) -> bool:
-        return self.variation in get_args(EdgeCase)
-
-    @property
-    def captured(self) -> "Case":
-        return Case(self.number, self.path, self.rules)
-
-
-@dataclass(frozen=True)
-class NonFinite:
-    """NaNs and infinities."""
-
-    share: float = 0.0  # of the results' floats
-    most: int = 0  # in any one result
-    given: int = 0  # in the inputs, counted only if the results have any
-
-
-@dataclass(frozen=True)
-class Replayed:
-    out: str = ""  # the file that holds the outcome
-    applies: bool = True  # False: the call has nothing to vary in that way
-    failure: str | None = None  # it died, hung, or could not be replayed
-    detail: str | None = None
-    elapsed_s: float = 0.0
-    raised: str | None = None
-    drew: dict[str, str] = field(default_factory=dict)  # global generators' states, if advanced
-    non_finite: NonFinite = NonFinite()
-    # Of the original:
-    written: tuple[str, ...] = ()
-    raised_on_purpose: bool = False
-    undefined: str | None = None  # an operation that it did on an edge case has no right answer
-    traits: tuple[Trait, ...] = ()
-    narrow: bool = False  # some input is float32 or narrower
-    worth_observing: bool = False
-    makes_generators: bool = False
-    spoils_worker: bool = False
-    # Of a port:
-    fell_back: str | None = None
-    fault: str | None = None  # what it did wrong, whatever its values
-
-    @property
-    def ran(self) -> bool:
-        return self.applies and self.failure is None
+Asking = Callable[[Replay], Request[Replayed]]
+PLAIN_RUN = "run"
 
 
 class _Side:
@@ -140,25 +67,13 @@ class _Side:
         return Worker(job.options.python, self._folder, progress, REPLAY_ENVIRONMENT, job.sandbox())
 
     def _ask(
-        self, worker: Worker, function: str, timeout_s: float, case: Case, out: Path, **more: Any
+        self, worker: Worker, asking: Asking, timeout_s: float, case: Case, out: Path
     ) -> Replayed:
-        options = self._job.options
-        settings = {
-            "project": options.project.resolve(),
-            "scratch": self._folder,
-        }
+        project = str(self._job.options.project.resolve())
         try:
-            reply = worker.call(
-                f"compare.{function}",
-                timeout_s,
-                case=asdict(case),
-                out=out,
-                settings=settings,
-                **more,
-            )
+            return worker.ask(asking(Replay(case, str(out), project, str(self._folder))), timeout_s)
         except WorkerFailed as failure:
             return Replayed(failure=str(failure), detail=failure.detail)
-        return replace(msgspec.convert(reply, Replayed), out=str(out))
 
 
 class OriginalSide(_Side):
@@ -169,7 +84,7 @@ class OriginalSide(_Side):
         self.lanes = self._count_lanes()
         self._pool = ThreadPoolExecutor(self.lanes)
         self._futures: dict[Path, Future[Replayed]] = {}
-        self._outs: dict[Case, dict[Path, str]] = {}  # each with the function that wrote it
+        self._outs: dict[Case, dict[Path, str]] = {}  # each with the kind of replay that wrote it
         self._lane = threading.local()
         self._workers: list[ExitStack] = []
         self._stop = Progress()
@@ -185,20 +100,25 @@ class OriginalSide(_Side):
 
     def run(self, case: Case) -> Future[Replayed]:
         if case.variation:
-            return self._submit("original.run", self._varied_timeout_s(case), case)
+            return self._submit(
+                PLAIN_RUN, messages.run_original, self._varied_timeout_s(case), case
+            )
         in_program_s = self._job.capture.facts.calls[case.number].elapsed_s or UNTIMED_CALL_S
         timeout_s = COMPILING_S["function"] + HANG_FACTOR * in_program_s
-        return self._submit("original.run", self._loading_s + timeout_s, case)
+        return self._submit(PLAIN_RUN, messages.run_original, self._loading_s + timeout_s, case)
 
     def replayed(self, case: Case) -> Replayed:
         return self.result(self.run(case))
 
     def probe(self, case: Case, name: str) -> Future[Replayed]:
-        return self._submit("original.probe", self._varied_timeout_s(case), case, name=name)
+        timeout_s = self._varied_timeout_s(case)
+        return self._submit(name, lambda replay: messages.probe(replay, name), timeout_s, case)
 
     def sample(self, case: Case, seeds: range) -> Future[Replayed]:
         timeout_s = len(seeds) * self._varied_timeout_s(case)
-        return self._submit("sampling.sample", timeout_s, case, seeds=list(seeds))
+        return self._submit(
+            str(seeds), lambda replay: messages.sample(replay, list(seeds)), timeout_s, case
+        )
 
     def result(self, future: Future[Replayed]) -> Replayed:
         while not wait([future], CANCEL_POLL_S).done:
@@ -215,8 +135,8 @@ class OriginalSide(_Side):
 
     def release(self, case: Case) -> None:
         """Once the case is judged. The captured call's own results stay."""
-        for out, function in self._outs.pop(case, {}).items() if self.is_bulky(case) else ():
-            if case.variation or function != "original.run":
+        for out, kind in self._outs.pop(case, {}).items() if self.is_bulky(case) else ():
+            if case.variation or kind != PLAIN_RUN:
                 self.result(self._futures.pop(out))
                 out.with_suffix(".json").unlink()
                 _delete_outcome(out)
@@ -232,19 +152,15 @@ class OriginalSide(_Side):
     def _varied_timeout_s(self, case: Case) -> float:
         return self._loading_s + VARIED_HANG_FACTOR * self.seconds(case)
 
-    def _submit(self, function: str, timeout_s: float, case: Case, **more: Any) -> Future[Replayed]:
-        key = hashlib.sha256(repr((function, case, more)).encode()).hexdigest()[:24]
+    def _submit(self, kind: str, asking: Asking, timeout_s: float, case: Case) -> Future[Replayed]:
+        key = hashlib.sha256(repr((kind, case)).encode()).hexdigest()[:24]
         out = self._folder / f"original-{key}"
-        self._outs.setdefault(case, {})[out] = function
+        self._outs.setdefault(case, {})[out] = kind
         if out not in self._futures:
-            self._futures[out] = self._pool.submit(
-                self._replay, function, timeout_s, case, out, more
-            )
+            self._futures[out] = self._pool.submit(self._replay, asking, timeout_s, case, out)
         return self._futures[out]
 
-    def _replay(
-        self, function: str, timeout_s: float, case: Case, out: Path, more: dict[str, Any]
-    ) -> Replayed:
+    def _replay(self, asking: Asking, timeout_s: float, case: Case, out: Path) -> Replayed:
         saved = out.with_suffix(".json")
         if saved.exists():
             return msgspec.json.decode(saved.read_bytes(), type=Replayed)
@@ -253,7 +169,7 @@ class OriginalSide(_Side):
             lane.stack = ExitStack()
             self._workers.append(lane.stack)
             lane.worker = lane.stack.enter_context(self._start(self._stop))
-        replayed = self._ask(lane.worker, function, timeout_s, case, out, **more)
+        replayed = self._ask(lane.worker, asking, timeout_s, case, out)
         if replayed.failure or replayed.spoils_worker:
             lane.stack.close()
             lane.worker = None
@@ -272,7 +188,7 @@ class PortSide(_Side):
     def __init__(self, job: Job, candidate: Candidate, original: OriginalSide) -> None:
         super().__init__(job)
         self._original = original
-        self._candidate = candidate
+        self._file = candidate.spec()
         self._stack = ExitStack()
         self._worker: Worker | None = None
         self._replays = 0
@@ -290,20 +206,21 @@ class PortSide(_Side):
             _delete_outcome(out.with_suffix(""))
 
     def run(self, case: Case) -> Replayed:
-        return self._replay("port.run", 1, case)
+        return self._replay(lambda replay: messages.run_port(replay, self._file), 1, case)
 
     def sample(self, case: Case, seeds: range) -> Replayed:
-        return self._replay("sampling.sample", len(seeds), case, seeds=list(seeds))
+        return self._replay(
+            lambda replay: messages.sample(replay, list(seeds), self._file), len(seeds), case
+        )
 
-    def _replay(self, function: str, runs: int, case: Case, **more: Any) -> Replayed:
+    def _replay(self, asking: Asking, runs: int, case: Case) -> Replayed:
         if self._worker is None:
             self._worker = self._stack.enter_context(self._start(self._job.progress))
         self._replays += 1
         out = self._folder / f"port-{self._replays}"
         each_s = self._loading_s + HANG_FACTOR * self._original.seconds(case)
-        timeout_s = COMPILING_S[self._candidate.port.mode] + runs * each_s
-        spec = self._candidate.spec()
-        replayed = self._ask(self._worker, function, timeout_s, case, out, port=spec, **more)
+        timeout_s = COMPILING_S[self._file.mode] + runs * each_s
+        replayed = self._ask(self._worker, asking, timeout_s, case, out)
         if replayed.failure:
             self._stack.close()
             self._worker = None

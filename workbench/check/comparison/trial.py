@@ -13,16 +13,10 @@ from workbench.check.comparison.edge_cases import (
     spreads_nan,
 )
 from workbench.check.comparison.ledger import Ledger
-from workbench.check.comparison.referee import ONLY_ROUNDING, Finding, PortFailed, Referee, differs
-from workbench.check.comparison.sides import (
-    QUICK_CALL_S,
-    Case,
-    OriginalSide,
-    PortSide,
-    Replayed,
-    Variation,
-)
+from workbench.check.comparison.referee import ONLY_ROUNDING, PortFailed, Referee, differs
+from workbench.check.comparison.sides import QUICK_CALL_S, OriginalSide, PortSide
 from workbench.check.job import Candidate, Job
+from workbench.guest.messages.compare import Case, Finding, Replayed, Variation
 
 MAX_PERTURBED_CALLS = 3
 LONG_CALL_S = 2.0
@@ -153,7 +147,7 @@ class Trial:
         elif actual.failure:
             raise PortFailed(case, actual)
         elif actual.fault:
-            self._record(case, differs(case, "the port", actual.fault))
+            self._record(case, differs("the port", actual.fault))
         elif actual.fell_back is not None:
             self._ledger.guard_held(case)
         elif not is_spread:
@@ -161,7 +155,7 @@ class Trial:
         elif actual.non_finite.most:
             self._ledger.skipped(case, "the original spreads them, and the port gives some too")
         else:
-            self._record(case, differs(case, "the result", "only the original's has NaNs"))
+            self._record(case, differs("the result", "only the original's has NaNs"))
         return not expected.raised
 
     def _replay_port(self, case: Case) -> Replayed:
@@ -171,7 +165,7 @@ class Trial:
             self._require_original(case.captured)
             raise PortFailed(case, actual)
         if actual.fault:
-            self._record(case, differs(case, "the port", actual.fault))
+            self._record(case, differs("the port", actual.fault))
         return actual
 
     def _require_original(self, case: Case) -> Replayed:
@@ -218,7 +212,7 @@ class Trial:
         if not actual.applies:
             return
         if actual.fault:
-            self._record(case, differs(case, "the port", actual.fault))
+            self._record(case, differs("the port", actual.fault))
         if actual.fell_back is not None:
             self._ledger.guard_held(case)
         elif self._suits_original(case):
@@ -249,7 +243,7 @@ class Trial:
             raise PortFailed(case, replace(actual, failure=f"it raised {actual.raised}"))
         if expected.raised and not actual.raised:
             what = f"the original raises {expected.raised}, and the port does not"
-            self._record(case, differs(case, "exception", what))
+            self._record(case, differs("exception", what))
         quick = case.variation in GUARD_VARIATIONS or case.is_edge_case
         finding = self._referee.settle(case, expected, actual, quick)
         is_extreme = case.variation == "bold" or case.is_edge_case

@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from .. import replay
+from ..messages.compare import (
+    Case,
+)
 from . import guards
 from .edge_cases import EdgeCases
 from .perturb import Perturber
 from .reading import Reading
 
-Case = dict[str, Any]  # the fields of `workbench.check.comparison.sides.Case`
-
 
 def load_case(case: Case, project: str) -> replay.Call | None:
     """None if the call has nothing to vary in that way."""
-    call = replay.load_call(case["path"], project)
-    return call if case["variation"] is None or _vary(call, case, project) else None
+    call = replay.load_call(case.path, project)
+    return call if case.variation is None or _vary(call, case, project) else None
 
 
 def read_original(call: replay.Call, project: str) -> Reading:
@@ -24,21 +23,22 @@ def read_original(call: replay.Call, project: str) -> Reading:
 
 
 def _vary(call: replay.Call, case: Case, project: str) -> bool:
-    scope, variation = call.scope, case["variation"]
+    scope, variation = call.scope, case.variation
     # A user's port may hold its own copy of the program's constants, so those stay as they are.
-    allowed = scope if case["generated"] else {*call.parameters, *case["written"]}
+    allowed = scope if case.generated else {*call.parameters, *case.written}
     names = [name for name in scope if name in allowed]
     if variation in ("bold", "gentle"):
         perturber = Perturber(variation == "bold", read_original(call, project))
-        return perturber.perturb(scope, names, case["written"])
+        return perturber.perturb(scope, names, case.written)
     if variation == "aliased":
-        return guards.aliased(scope, call.parameters, case["written"])
+        return guards.aliased(scope, call.parameters, case.written)
     if variation == "dtype":
         return guards.other_dtype(scope, call.parameters)
     if variation == "index":
         return guards.index_out_of_range(scope, call.parameters)
     if variation == "size":
         return guards.resized(scope, names)
-    if case["resized"]:
+    assert variation is not None
+    if case.resized:
         guards.resized(scope, names)
-    return EdgeCases(variation, case["gentle"], read_original(call, project)).vary(scope, names)
+    return EdgeCases(variation, case.gentle, read_original(call, project)).vary(scope, names)

@@ -7,10 +7,14 @@ import re
 import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from ..messages import compare as messages
+from ..messages.compare import (
+    Discrepancy,
+    Distributions,
+)
 from .outcome import Array, Leaf, load
 
 FALSE_ALARM_RATE = 1e-5  # for all the tests of one case together
@@ -70,8 +74,8 @@ def _statistics(values: Array) -> dict[str, float]:
     return found
 
 
-def compare_samples(expected: Sequence[str], actual: Sequence[str]) -> dict[str, Any]:
-    """The worker's entry. Run i of each side had the same seeds."""
+@messages.compare_samples.handler
+def compare_samples(expected: list[str], actual: list[str]) -> Distributions:
     ours, theirs = ([run for path in side for run in load(path)] for side in (expected, actual))
     paths = [path for path in dict.fromkeys(p for run in ours for p in run) if _varies(ours, path)]
     series = list(_series(ours, theirs, paths))
@@ -81,18 +85,18 @@ def compare_samples(expected: Sequence[str], actual: Sequence[str]) -> dict[str,
         correlations = [one.correlation() for one in series if one.ours.std() > 0]
         caught = any(one.shifted(threshold).mismatch(threshold) for one in series)
     detectable = (threshold + statistics.NormalDist().inv_cdf(POWER)) * math.sqrt(2 / len(ours))
-    return {
-        "random_paths": paths,
-        "same_stream": bool(correlations and np.median(correlations) > FOLLOWING_CORRELATION),
-        "mismatches": mismatches[:8],
-        "planted_error_caught": caught,
-        "rule": (
+    return Distributions(
+        random_paths=tuple(paths),
+        same_stream=bool(correlations and np.median(correlations) > FOLLOWING_CORRELATION),
+        mismatches=tuple(mismatches[:8]),
+        planted_error_caught=caught,
+        rule=(
             f"distribution: {len(ours)} runs of each side, with Welch's test of the mean and "
             f"Brown-Forsythe's of the spread on {len(series)} statistics, at a false-alarm rate of "
             f"{FALSE_ALARM_RATE:g}; a bias of {detectable:.2g} standard deviations of one run is "
             f"found {POWER:.0%} of the time"
         ),
-    }
+    )
 
 
 @dataclass(frozen=True)
@@ -105,19 +109,19 @@ class _Series:
     theirs: Array
     resolution: float
 
-    def mismatch(self, threshold: float) -> dict[str, Any] | None:
+    def mismatch(self, threshold: float) -> Discrepancy | None:
         centre = np.median([self.ours, self.theirs])
         spreads = np.abs(self.ours - centre), np.abs(self.theirs - centre)
         for what, sides in (("average", (self.ours, self.theirs)), ("spread", spreads)):
             gap = abs(sides[0].mean() - sides[1].mean())
             if gap > threshold * (error := self._standard_error(*sides)):
-                return {
-                    "where": self.path,
-                    "what": f"over {self.ours.size} runs, the {what} of its {self.name} differs "
+                return Discrepancy(
+                    where=self.path,
+                    what=f"over {self.ours.size} runs, the {what} of its {self.name} differs "
                     f"by {gap / error:.3g} standard errors",
-                    "expected": f"{self.ours.mean():.6g} ± {self.ours.std():.2g}",
-                    "actual": f"{self.theirs.mean():.6g} ± {self.theirs.std():.2g}",
-                }
+                    expected=f"{self.ours.mean():.6g} ± {self.ours.std():.2g}",
+                    actual=f"{self.theirs.mean():.6g} ± {self.theirs.std():.2g}",
+                )
         return None
 
     def shifted(self, threshold: float) -> _Series:

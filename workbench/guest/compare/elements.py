@@ -52,11 +52,8 @@ class Difference:
         self.max_rel_error = max(self.max_rel_error, later.max_rel_error)
         self.widest_tolerance = max(self.widest_tolerance, later.widest_tolerance)
 
-    def histogram(self) -> list[dict[str, object]]:
-        return [
-            {"label": _decade_label(decade), "count": count}
-            for decade, count in sorted(self.decades.items())
-        ]
+    def histogram(self) -> tuple[tuple[str, int], ...]:
+        return tuple((_decade_label(decade), n) for decade, n in sorted(self.decades.items()))
 
 
 def compare_arrays(expected: Array, actual: Array, context: Context) -> Difference:

@@ -7,34 +7,35 @@ import filecmp
 import itertools
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
+from ..messages import outputs as messages
+from ..messages.outputs import OutputComparison, OutputTolerance
 from .formats.parts import Elements, Part, RawFile, TextFile
 from .formats.reader import as_it_is, read, why_unreadable
 from .formats.side_files import FileSet
-from .lines import NOISE_MARGIN, ROUNDING, OutputComparison, OutputTolerance, TextComparer
+from .lines import NOISE_MARGIN, ROUNDING, TextComparer
 from .outcome import Array
 from .tolerance import CHUNK
 
 SAMPLED = 1 << 20  # elements, for the size of a typical one
 
 
+@messages.compare_file.handler
 def compare_file(
-    name: str, runs: list[FileSet], tolerance: dict[str, float], scratch: str, why_raw: str | None
-) -> dict[str, Any]:
-    """The worker's entry. With `why_raw`, the file is not opened by any library."""
-    comparer = _FileComparer(name, OutputTolerance(**tolerance))
+    name: str, runs: list[FileSet], tolerance: OutputTolerance, scratch: str, why_raw: str | None
+) -> OutputComparison:
+    comparer = _FileComparer(name, tolerance)
     if why_raw:
-        return asdict(comparer.compare([as_it_is(files, why_raw) for files in runs]))
+        return comparer.compare([as_it_is(files, why_raw) for files in runs])
     try:
         with np.errstate(all="ignore"), warnings.catch_warnings(), contextlib.ExitStack() as stack:
             warnings.simplefilter("ignore")
             distinct = runs[:2] if runs[2] == runs[0] else runs
             parts = [stack.enter_context(contextlib.closing(read(f, scratch))) for f in distinct]
-            return asdict(comparer.compare(parts))
+            return comparer.compare(parts)
     except Exception as error:  # each library refuses in its own way
         return compare_file(name, runs, tolerance, scratch, why_unreadable(error))
 

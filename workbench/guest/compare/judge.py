@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
+from ..messages import compare as messages
+from ..messages.compare import (
+    Discrepancy,
+    Finding,
+    Question,
+)
 from .elements import Difference, compare_arrays
 from .library_types import TENSOR_VALUES
 from .outcome import Array, Leaf, Leaves, Outcome, load
@@ -17,7 +22,7 @@ from .output import is_log
 from .probes import is_narrow
 from .rules import EXPLANATIONS, Rules
 from .tolerance import Context, Evidence, scale_of
-from .wording import Mismatch, element_mismatch, input_mismatch, outline_mismatch
+from .wording import element_mismatch, input_mismatch, outline_mismatch
 
 MAX_MISMATCHES = 8  # that are shown
 ENOUGH_MISMATCHES = 200
@@ -27,16 +32,16 @@ ITERATION_SLACK = 0.03  # a solver that stops this much sooner or later may only
 UNINITIALISED_LIMIT = 0.9
 
 
-def judge(expected: str, actual: str, **settings: Any) -> dict[str, Any]:
-    """The worker's entry. The result has the shape of `comparison.referee.Finding`."""
-    return Judge(load(expected), **settings).compare(load(actual).after).as_json()
+@messages.judge.handler
+def judge(question: Question) -> Finding:
+    return Judge(load(question.expected), question).compare(load(question.actual).after).finding()
 
 
 class Tally:
     def __init__(self) -> None:
-        self.wrong: list[Mismatch] = []
-        self.close: list[Mismatch] = []  # of `wrong`, those that more runs might still excuse
-        self.unstable: list[Mismatch] = []  # where the original disagrees with itself
+        self.wrong: list[Discrepancy] = []
+        self.close: list[Discrepancy] = []  # of `wrong`, those that more runs might still excuse
+        self.unstable: list[Discrepancy] = []  # where the original disagrees with itself
         self.unreadable: list[str] = []
         self.rules: dict[str, None] = {}
         self.values = 0
@@ -45,50 +50,41 @@ class Tally:
         self.past_limit = False
         self.final = False  # no more runs of the original could excuse it
 
-    def as_json(self) -> dict[str, Any]:
+    def finding(self) -> Finding:
         unclear = self.unstable or self.unreadable
         # Once one mismatch is final the original is not run again, so the close ones are unsettled.
         settled = [mismatch for mismatch in self.wrong if mismatch not in self.close]
-        return {
-            "status": "differs" if self.wrong else "unclear" if unclear else "agrees",
-            "final": self.final or not (self.wrong or self.unstable),
-            "reason": self._reason(),
-            "mismatches": (settled or self.wrong or self.unstable)[:MAX_MISMATCHES],
-            "rules": [f"{name}: {EXPLANATIONS[name]}" for name in self.rules],
-            "values": self.values,
-            "bit_exact": self.bit_exact,
-            "widest_tolerance": self.widest_tolerance,
-            "past_limit": self.past_limit,
-        }
+        return Finding(
+            status="differs" if self.wrong else "unclear" if unclear else "agrees",
+            final=self.final or not (self.wrong or self.unstable),
+            reason=self._reason(),
+            mismatches=tuple(settled or self.wrong or self.unstable)[:MAX_MISMATCHES],
+            rules=tuple(f"{name}: {EXPLANATIONS[name]}" for name in self.rules),
+            values=self.values,
+            bit_exact=self.bit_exact,
+            widest_tolerance=self.widest_tolerance,
+            past_limit=self.past_limit,
+        )
 
     def _reason(self) -> str | None:
         if not self.unstable:
             return next(iter(self.unreadable), None)
         return (
-            f"the original's own {self.unstable[0]['where']} changes as much when only its "
+            f"the original's own {self.unstable[0].where} changes as much when only its "
             "rounding does, so only a bit-exact port can be shown correct"
         )
 
 
 class Judge:
-    def __init__(
-        self,
-        expected: Outcome,
-        probes: dict[str, str],
-        rules: Collection[str],
-        given: tuple[float, float] | None,
-        random_paths: Collection[str],
-        either_direction: bool,
-    ) -> None:
-        """`probes` holds more outcomes of the original. Of `random_paths`, only types count."""
+    def __init__(self, expected: Outcome, question: Question) -> None:
         self.expected = expected
-        runs = {name: load(path) for name, path in probes.items()}
+        runs = {name: load(path) for name, path in question.probes.items()}
         flipped = [runs.pop(name) for name in list(runs) if name.startswith("observe")]
-        self._rules = Rules(expected, flipped, rules)
+        self._rules = Rules(expected, flipped, question.rules)
         self._probes = {name: self._rules.align(run.after)[0] for name, run in runs.items()}
-        self._given = given
-        self._random_paths = random_paths
-        self._either_direction = either_direction
+        self._given = question.given
+        self._random_paths = question.random_paths
+        self._either_direction = question.either_direction
 
     def compare(self, actual: Leaves, only: str | None = None) -> Tally:
         tally = Tally()
@@ -162,7 +158,7 @@ class Judge:
             tally.unreadable.append(f"{path} is a {ours.type_name}, which cannot be compared")
 
     def _note_outline(
-        self, path: str, mismatch: Mismatch, theirs: Leaf | None, tally: Tally
+        self, path: str, mismatch: Discrepancy, theirs: Leaf | None, tally: Tally
     ) -> None:
         """A length or a printed digit can follow from rounding. A type cannot."""
         ours = self.expected.after.get(path)

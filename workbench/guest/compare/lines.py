@@ -9,8 +9,9 @@ import itertools
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from decimal import Decimal
+
+from ..messages.outputs import OutputComparison, OutputTolerance
 
 # How far apart two floats may be, relative to their size, when a port is not bit-exact.
 ROUNDING = {"float64": 1e-9, "float32": 1e-5}
@@ -30,24 +31,6 @@ _CHATTER = re.compile(
 )
 
 Lines = Callable[[], Iterable[str]]
-
-
-@dataclass(frozen=True)
-class OutputTolerance:
-    rounding: float = 0.0  # 0 when every port is bit-exact
-    rtol: float = 0.0  # the user's own
-    atol: float = 0.0
-
-
-@dataclass
-class OutputComparison:
-    """What was found of one stream or file."""
-
-    difference: str | None = None  # the first one
-    inconclusive: bool = False  # the original varies too much to blame the patch for it
-    rounded: bool = False
-    varying: bool = False  # something in it varies by itself, and was not held against the patch
-    uncompared: str | None = None  # why nothing can be said of it, or of a member of it
 
 
 class TextComparer:

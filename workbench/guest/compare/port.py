@@ -5,18 +5,22 @@ from __future__ import annotations
 import itertools
 import types
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from .. import cuda_driver, replay
-from .cases import Case, load_case
+from ..messages import compare as messages
+from ..messages.compare import Replay, Replayed
+from ..messages.ports import PortFile
+from .cases import load_case
 from .edge_cases import bounded_memory
 from .original import NOT_APPLICABLE
 from .outcome import Array, ArrayStore, digest_of, save
 from .output import is_log
 from .poison import DeviceTraps
-from .recording import RESULT, Recording, Settings
+from .recording import RESULT, Recording
 from .sharing import INPUT
 from .tolerance import count_non_finite
 
@@ -24,45 +28,45 @@ GLANCED_ELEMENTS = 256
 MAX_GLANCED_ITEMS = 64
 
 
-def run(case: Case, out: str, settings: dict[str, Any], port: dict[str, Any]) -> dict[str, Any]:
-    return replayer(port, settings, case).run(case, out)
+@messages.run_port.handler
+def run(request: Replay, port: PortFile) -> Replayed:
+    return replayer(port, request).run(request)
 
 
-def replayer(spec: dict[str, Any], settings: dict[str, Any], case: Case) -> PortReplayer:
+def replayer(port: PortFile, request: Replay) -> PortReplayer:
     if not _replayers:
-        where = Settings(**settings)
-        _replayers.append(PortReplayer(replay.load_port(spec, where.project, case["path"]), where))
+        _replayers.append(PortReplayer(replay.load_port(port, request.project, request.case.path)))
     return _replayers[0]
 
 
 class PortReplayer:
-    def __init__(self, port: replay.LoadedPort, settings: Settings) -> None:
+    def __init__(self, port: replay.LoadedPort) -> None:
         self._port = port
-        self._settings = settings
         self._traps = DeviceTraps()
         self._fault: str | None = None
         self._last_inputs: dict[str, Array] = {}
         self._last_results: list[tuple[Array, str]] = []  # with their digests
 
-    def run(self, case: Case, out: str) -> dict[str, Any]:
-        if (call := load_case(case, self._settings.project)) is None:
+    def run(self, request: Replay) -> Replayed:
+        case, out = request.case, request.out
+        if (call := load_case(case, request.project)) is None:
             return NOT_APPLICABLE
-        if case["variation"] in ("bold", "gentle"):
+        if case.variation in ("bold", "gentle"):
             self._reuse_last_arrays(call)
-        recording = Recording(call, case["rules"], self._settings, ArrayStore.beside(out))
+        recording = Recording(call, request, ArrayStore.beside(out))
         self._fault = None
         # A generated port takes for a size only what the original does.
-        with bounded_memory(None if case["generated"] else case["variation"]):
+        with bounded_memory(None if case.generated else case.variation):
             recording.run(lambda: self.call(call))
         save(recording.outcome(), out)
         report = recording.report()
-        if case["variation"] == "nan":
-            report["non_finite"] = count_non_finite(recording.outcome())
+        if case.variation == "nan":
+            report = replace(report, non_finite=count_non_finite(recording.outcome()))
         if isinstance(recording.error, replay.FellBack):
-            report |= {"raised": None, "fell_back": str(recording.error)}
+            report = replace(report, raised=None, fell_back=str(recording.error))
             self._check_untouched(recording)
         self._check_earlier_results(recording)
-        return report | {"fault": self._fault}
+        return replace(report, fault=self._fault)
 
     def call(self, call: replay.Call) -> Any:
         self._traps.arm()

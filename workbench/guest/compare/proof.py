@@ -5,10 +5,14 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
+from ..messages import compare as messages
+from ..messages.compare import (
+    Proof,
+    Question,
+)
 from .judge import Judge
 from .outcome import Array, Leaf, Leaves, Outcome, load, sample_of
 from .snapshot import SAME_OBJECT
@@ -20,19 +24,19 @@ ENOUGH_EFFECTS = 16
 APPROXIMATE_RULES = {"estimators", "communities", "recall"}  # these allow a few wrong elements
 
 
-def prove(expected: str, actual: str, **settings: Any) -> dict[str, bool]:
-    """The worker's entry, for a case on which the port agreed."""
-    original, leaves = load(expected), load(actual).after
-    skipped = settings["random_paths"]
+@messages.prove.handler
+def prove(question: Question) -> Proof:
+    original, leaves = load(question.expected), load(question.actual).after
+    skipped = question.random_paths
     with np.errstate(all="ignore"):
         effects = list(itertools.islice(_effects(original), ENOUGH_EFFECTS))
         if not effects:
-            return {"idle_port_fails": False, "planted_error_caught": False}
+            return Proof(idle_port_fails=False, planted_error_caught=False)
         fixed = [path for path in effects if path not in skipped and path in leaves]
-        spoil = _spoiled_by_half if APPROXIMATE_RULES & {*settings["rules"]} else _spoiled_once
+        spoil = _spoiled_by_half if APPROXIMATE_RULES & {*question.rules} else _spoiled_once
         # A planted bias has already been caught in the random ones.
-        caught = not fixed or _catches(spoil, Judge(original, **settings), leaves, fixed)
-    return {"idle_port_fails": True, "planted_error_caught": caught}
+        caught = not fixed or _catches(spoil, Judge(original, question), leaves, fixed)
+    return Proof(idle_port_fails=True, planted_error_caught=caught)
 
 
 def _effects(original: Outcome) -> Iterator[str]:

@@ -14,6 +14,7 @@ from typing import Any
 
 from ..capture.rebuild import nested_code
 from ..facts import project_path
+from ..messages.compare import Trait
 
 MAX_THRESHOLDS = 16
 # These treat some values apart from others, with no `if` to show for it.
@@ -57,12 +58,11 @@ class Reading:
         wraps = any(step.argrepr in BRANCHING_OPERATORS for step in steps)
         return bool(wraps or self.names & BRANCHING_NAMES or self.thresholds())
 
-    def traits(self) -> list[str]:
-        """Those of `workbench.check.comparison.sides.Trait` that hold."""
+    def traits(self) -> tuple[Trait, ...]:
         nodes, constants = self._nodes(), [c for code in self._code for c in code.co_consts]
         comparisons = [node for node in nodes if isinstance(node, ast.Compare)]
         is_stable = any(word in constants for word in ("stable", "mergesort", ("stable",)))
-        holds = {
+        holds: dict[Trait, object] = {
             "compares": comparisons or self.has_branches() or self._names_any(SELECTING),
             "tests for NaN": self._names_any(NAN_TESTS)
             or any(ast.dump(one.left) == ast.dump(one.comparators[0]) for one in comparisons),
@@ -71,7 +71,7 @@ class Reading:
             "rounds to even": self.names & {"rint", "round", "around"},
             "accumulates": self.names & ACCUMULATING_NAMES or any(map(_updates_elements, nodes)),
         }
-        return [trait for trait, evidence in holds.items() if evidence]
+        return tuple(trait for trait, evidence in holds.items() if evidence)
 
     def numbers(self) -> list[float]:
         """Its constants, and the numbers and short lists of numbers in its variables."""

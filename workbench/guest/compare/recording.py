@@ -12,14 +12,18 @@ import tempfile
 import time
 import traceback
 import types
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from .. import replay, sandbox
 from ..facts import project_path
+from ..messages.compare import (
+    Replay,
+    Replayed,
+)
 from .outcome import ArrayStore, Outcome, digest_of, digest_of_text
 from .output import Printed, add_files
 from .poison import poisoned_host_memory
@@ -31,29 +35,21 @@ MAX_YIELDED = 10_000_000
 NOT_THE_CODES_OWN = (sandbox.EffectBlocked, replay.Unreplayable, MemoryError)
 
 
-@dataclass(frozen=True)
-class Settings:
-    project: str
-    scratch: str
-
-
 class Recording:
-    def __init__(
-        self, call: replay.Call, rules: Collection[str], settings: Settings, store: ArrayStore
-    ) -> None:
+    def __init__(self, call: replay.Call, request: Replay, store: ArrayStore) -> None:
         self.call = call
-        stand_in = stand_in_for(rules, call)
+        stand_in = stand_in_for(request.case.rules, call)
         self.before = Snapshot(store.keep_input, stand_in)
         self.after = Snapshot(store.keep, stand_in)
         self.error: BaseException | None = None
         self.elapsed_s = 0.0
         self.drew: dict[str, str] = {}  # each global generator that it advanced, and to where
-        self._settings = settings
+        self._request = request
         _add_state(self.before, call)
         self.before.note_shared_memory({})
 
     def run(self, side: Callable[[], Any]) -> None:
-        folder = tempfile.mkdtemp(dir=self._settings.scratch)
+        folder = tempfile.mkdtemp(dir=self._request.scratch)
         printed, generators = Printed(os.path.join(folder, "stdout")), _generator_states()
         try:
             with (
@@ -76,15 +72,14 @@ class Recording:
     def outcome(self) -> Outcome:
         return Outcome(self.before.leaves, self.after.leaves)
 
-    def report(self) -> dict[str, Any]:
-        report = {"elapsed_s": self.elapsed_s, "drew": self.drew}
+    def report(self) -> Replayed:
+        report = Replayed(self._request.out, elapsed_s=self.elapsed_s, drew=self.drew)
         if self.error is None:
             return report
         message = f"{type(self.error).__name__}: {self.error}".splitlines()[0]
-        return report | {
-            "raised": message,
-            "detail": "".join(traceback.format_exception(self.error)),
-        }
+        return replace(
+            report, raised=message, detail="".join(traceback.format_exception(self.error))
+        )
 
     def written(self) -> list[str]:
         """The names in the call's scope whose values changed."""
@@ -99,7 +94,7 @@ class Recording:
             return False
         *_, (frame, _) = traceback.walk_tb(self.error.__traceback__)
         operation = dis.opname[frame.f_code.co_code[frame.f_lasti]]
-        is_users = project_path(frame.f_code.co_filename, self._settings.project) is not None
+        is_users = project_path(frame.f_code.co_filename, self._request.project) is not None
         return is_users and operation == "RAISE_VARARGS"
 
     def _attempt(self, side: Callable[[], Any]) -> Any:
@@ -126,12 +121,12 @@ class Recording:
         after.note_shared_memory(self.before.arrays)
         printed.add_to(after)
         written = {self._file_name(path): content for path, content in files.written.items()}
-        add_files(after, written, self._settings.scratch)
+        add_files(after, written, self._request.scratch)
         for path in files.deleted:
             after.add(self._file_name(path), "(deleted)")
 
     def _file_name(self, path: str) -> str:
-        return f"file {path.removeprefix(self._settings.project + os.sep)}"
+        return f"file {path.removeprefix(self._request.project + os.sep)}"
 
 
 def _root(name: str) -> str:

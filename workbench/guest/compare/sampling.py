@@ -3,34 +3,34 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
 
-from .cases import Case, load_case
+from ..messages import compare as messages
+from ..messages.compare import (
+    Replay,
+    Replayed,
+)
+from ..messages.ports import PortFile
+from .cases import load_case
 from .distribution import summarise
 from .outcome import ArrayStore, save
 from .port import replayer
-from .recording import Recording, Settings, seed_generators
+from .recording import Recording, seed_generators
 
 
-def sample(
-    case: Case,
-    seeds: list[int],
-    out: str,
-    settings: dict[str, Any],
-    port: dict[str, Any] | None = None,
-) -> dict[str, Any]:
-    where, runs = Settings(**settings), []
+@messages.sample.handler
+def sample(request: Replay, seeds: list[int], port: PortFile | None = None) -> Replayed:
+    runs = []
     for seed in seeds:
-        call = load_case(case, where.project)
+        call = load_case(request.case, request.project)
         assert call is not None
         side = call.run_original
         if port is not None:
-            side = functools.partial(replayer(port, settings, case).call, call)
-        recording = Recording(call, case["rules"], where, ArrayStore(None))
+            side = functools.partial(replayer(port, request).call, call)
+        recording = Recording(call, request, ArrayStore(None))
         seed_generators(seed)
         recording.run(side)
         outcome = recording.outcome()
         changed = filter(outcome.changed, outcome.after)
         runs.append({path: summarise(outcome.after[path]) for path in changed})
-    save(runs, out)
-    return {}
+    save(runs, request.out)
+    return Replayed(request.out)

@@ -12,6 +12,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from ..messages.compare import NonFinite
 from .outcome import Array, Outcome
 
 CHUNK = 1 << 17  # elements: large arrays are read piece by piece, and never copied
@@ -115,18 +116,13 @@ def scale_of(array: Array) -> float:
     return max(over_chunks(lambda part: float(magnitude(flat[part]).max()), flat.size), default=0.0)
 
 
-def count_non_finite(outcome: Outcome) -> dict[str, float]:
-    """In the shape of `workbench.check.comparison.sides.NonFinite`."""
-
+def count_non_finite(outcome: Outcome) -> NonFinite:
     results = [leaf for path, leaf in outcome.after.items() if outcome.changed(path)]
     arrays = [leaf.array.reshape(-1) for leaf in results if leaf.kind in ("f", "c")]
     found = [sum(int((~np.isfinite(a[at])).sum()) for at in chunks(a.size)) for a in arrays]
     given = (leaf.excerpt.non_finite for leaf in outcome.input_arrays())
-    return {
-        "share": sum(found) / max(1, sum(array.size for array in arrays)),
-        "most": max(found, default=0),
-        "given": sum(given) if any(found) else 0,
-    }
+    share = sum(found) / max(1, sum(array.size for array in arrays))
+    return NonFinite(share, max(found, default=0), sum(given) if any(found) else 0)
 
 
 POISON_BYTE = 0x7F  # as a float or an integer of four bytes or more, it is absurdly large

@@ -1,21 +1,22 @@
-"""Put a difference into words, in the shape of `workbench.record.comparison.Mismatch`."""
+"""Put a difference into words."""
 
 from __future__ import annotations
 
 import itertools
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
+from ..messages.compare import (
+    Discrepancy,
+)
 from .elements import Difference
 from .outcome import Leaf
-
-Mismatch = dict[str, Any]
 
 SHOWN_CHARACTERS = 200
 
 
-def outline_mismatch(path: str, ours: Leaf | None, theirs: Leaf | None) -> Mismatch | None:
+def outline_mismatch(path: str, ours: Leaf | None, theirs: Leaf | None) -> Discrepancy | None:
     """The first way in which two leaves differ, other than in their elements."""
     if ours is None or theirs is None:
         what = "only the port has it" if ours is None else "the port lacks it"
@@ -33,37 +34,38 @@ def outline_mismatch(path: str, ours: Leaf | None, theirs: Leaf | None) -> Misma
     return _text_mismatch(path, ours.text or "", theirs.text or "")
 
 
-def element_mismatch(path: str, ours: Leaf, theirs: Leaf, difference: Difference) -> Mismatch:
+def element_mismatch(path: str, ours: Leaf, theirs: Leaf, difference: Difference) -> Discrepancy:
     index = tuple(map(int, np.unravel_index(difference.first, ours.shape or ())))
     what = "the value differs"
     if ours.shape:
         verb = "differs, at" if difference.count == 1 else "differ, first at"
         what = f"{difference.count:,} of {difference.total:,} elements {verb} {list(index)}"
     is_measured = bool(difference.max_abs_error)
-    return _mismatch(path, what, str(ours.array[index]), str(theirs.array[index])) | {
-        "count": difference.count,
-        "total": difference.total,
-        "max_abs_error": difference.max_abs_error if is_measured else None,
-        "max_rel_error": difference.max_rel_error if is_measured else None,
-        "histogram": difference.histogram(),
-    }
+    return replace(
+        _mismatch(path, what, str(ours.array[index]), str(theirs.array[index])),
+        count=difference.count,
+        total=difference.total,
+        max_abs_error=difference.max_abs_error if is_measured else None,
+        max_rel_error=difference.max_rel_error if is_measured else None,
+        histogram=difference.histogram(),
+    )
 
 
-def input_mismatch(path: str, by_port: bool) -> Mismatch:
+def input_mismatch(path: str, by_port: bool) -> Discrepancy:
     """For a large input that one side left as it was, and whose elements were not kept."""
     return _mismatch(path, f"only the {'port' if by_port else 'original'} changes it", None, None)
 
 
-def _mismatch(path: str, what: str, expected: str | None, actual: str | None) -> Mismatch:
+def _mismatch(path: str, what: str, expected: str | None, actual: str | None) -> Discrepancy:
     expected, actual = (text and _printable(text[:SHOWN_CHARACTERS]) for text in (expected, actual))
-    return {"where": _printable(path), "what": what, "expected": expected, "actual": actual}
+    return Discrepancy(_printable(path), what, expected, actual)
 
 
 def _printable(text: str) -> str:
     return text if text.isprintable() else repr(text)[1:-1]
 
 
-def _text_mismatch(path: str, ours: str, theirs: str) -> Mismatch | None:
+def _text_mismatch(path: str, ours: str, theirs: str) -> Discrepancy | None:
     if ours == theirs:
         return None
     if "\n" not in ours + theirs:
@@ -75,7 +77,7 @@ def _text_mismatch(path: str, ours: str, theirs: str) -> Mismatch | None:
         "(no such line)" if line is None else line.removesuffix("\n")
         for line in pairs[differing[0]]
     )
-    return _mismatch(path, what, *lines) | {"count": len(differing), "total": len(pairs)}
+    return replace(_mismatch(path, what, *lines), count=len(differing), total=len(pairs))
 
 
 def _sharing(leaf: Leaf) -> str:

@@ -7,7 +7,7 @@ import inspect
 import os
 import sys
 import types
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,6 +19,7 @@ from ..capture.pickling import read_values
 from ..capture.randomness import restore_random_states
 from ..capture.save import FILES_FOLDER, VALUES_FILE
 from ..messages.capture import CALL_FILE, CallRecord
+from ..messages.ports import PortFile
 from ..messages.wire import decode
 from .original import original_function, original_runner
 
@@ -46,9 +47,9 @@ class LoadedPort:
     borrowed: dict[str, _Borrowed]  # what a user's port took with `from app import NAME`
 
 
-def load_port(spec: Mapping[str, Any], project: str, call_path: str | None = None) -> LoadedPort:
+def load_port(spec: PortFile, project: str, call_path: Path | None = None) -> LoadedPort:
     """Load it before any call. With `call_path`, a user's port can import from the program."""
-    path, mode = Path(spec["path"]), spec["mode"]
+    path, mode = spec.path, spec.mode
     module = call = None
     if mode == "user":
         sys.path.insert(0, str(path.parent))
@@ -57,11 +58,11 @@ def load_port(spec: Mapping[str, Any], project: str, call_path: str | None = Non
             module = rebuild.module_with_source(path.read_bytes())
         sys.path.append(os.fspath(project))
     module = module or _import_file(path)
-    entry = getattr(module, spec["entry"])
+    entry = getattr(module, spec.entry)
     if mode == "accelerator":
         entry()
     borrowed = call.lent_to(module) if call else {}
-    return LoadedPort(module, entry, tuple(spec["arguments"]), mode, tuple(spec["rules"]), borrowed)
+    return LoadedPort(module, entry, spec.arguments, mode, spec.rules, borrowed)
 
 
 def load_call(path: str | os.PathLike[str], project: str | os.PathLike[str]) -> Call:

@@ -103,7 +103,7 @@ def start(setup: messages.Setup) -> messages.Started:
     opening = threading.Thread(target=_open_gpu if setup.opens_gpu else None, args=(context_s,))
     opening.start()
     if port is not None:
-        side.port = replay.load_port(vars(port), side.project, str(side.paths[0]))
+        side.port = replay.load_port(port, side.project, side.paths[0])
     if not is_added:
         side.fresh_call(0)
     opening.join()

@@ -27,7 +27,7 @@ def time_variant(port: PortFile, calls: tuple[int, ...]) -> list[Lap]:
 def _warmed(port: PortFile, calls: tuple[int, ...]) -> Any:
     gc.collect()
     side = current_side()
-    side.port = replay.load_port(vars(port), side.project)
+    side.port = replay.load_port(port, side.project)
     for index in calls:
         _lap(index)
     return side.port
