@@ -16,10 +16,12 @@ from ports.front.values import (
     Masked,
     MaskedRows,
     Numeric,
+    Range,
     Scalar,
     Table,
     Unsupported,
     Value,
+    ZeroDim,
     describe,
     whole,
 )
@@ -38,6 +40,12 @@ def numeric(b: Builder, value: Value) -> Numeric:
     if isinstance(value, Table):
         b.require(sizes.below(ZERO, value.columns[0].shape[0]), "an empty list becomes an array")
         return _from_columns(b, value.layout, value.columns, 1)
+    if isinstance(value, ZeroDim):
+        return value.scalar
+    if isinstance(value, Range):
+        count = sizes.subtract(value.stop, value.start)
+        count = b.checked_size(count, sizes.below(ZERO, count), "an empty range becomes an array")
+        return Array((count,), ir.INT, lambda index: value.at(sizes.add(value.start, index[0])))
     if isinstance(value, tuple) and value:
         return stack(b, [dense(b, item) for item in value], 0)
     raise Unsupported(f"{describe(value)} is used as a number or an array")

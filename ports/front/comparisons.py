@@ -16,6 +16,7 @@ from ports.front.values import (
     Static,
     Unsupported,
     Value,
+    ZeroDim,
     describe,
     is_list,
     number,
@@ -52,7 +53,8 @@ def identical(inputs: Inputs, left: Value, right: Value) -> ir.Expr:
 def is_arithmetic(left: Value, right: Value) -> bool:
     """Whether `==` is NumPy's, or that of numbers."""
     return any(
-        isinstance(side, Scalar | Array | Masked | MaskedRows | Maybe) for side in (left, right)
+        isinstance(side, Scalar | Array | Masked | MaskedRows | Maybe | ZeroDim)
+        for side in (left, right)
     )
 
 
@@ -60,6 +62,8 @@ def equal(inputs: Inputs, left: Value, right: Value) -> ir.Expr:
     match left, right:
         case _ if strings.is_string(left):
             return strings.equal(inputs.b, left, right)
+        case _ if strings.is_string(right):
+            return strings.equal(inputs.b, right, left)
         case Scalar(), Scalar():
             return number(arrays.apply(inputs.b, "equal", left, right, operator=True)).expr
         case Static(), Static():

@@ -9,6 +9,7 @@ from ports.front.values import (
     Array,
     Maybe,
     Scalar,
+    Slice,
     Table,
     Unsure,
     Value,
@@ -20,11 +21,12 @@ GIVEN, VALUE = "given", "value"
 
 @dataclass(frozen=True)
 class Pattern:
-    kind: object  # the type of a tuple, the layout of a table, or `Maybe`
+    kind: object  # the type of a tuple, the layout of a table, `Slice` or `Maybe`
     labels: tuple[str, ...]
 
 
 MAYBE = Pattern(Maybe, (GIVEN, VALUE))
+SLICE = Pattern(Slice, ("start", "stop", "step"))
 
 
 def pattern_of(value: Value) -> Pattern | None:
@@ -32,10 +34,14 @@ def pattern_of(value: Value) -> Pattern | None:
         return Pattern(type(value), tuple(map(str, range(len(value)))))
     if isinstance(value, Table) and value.source is None:
         return Pattern(value.layout, tuple(f"column {at}" for at in range(len(value.columns))))
+    if isinstance(value, Slice):
+        return SLICE
     return MAYBE if isinstance(value, Maybe) or value == NONE else None
 
 
 def split(pattern: Pattern, value: Value) -> dict[str, Value]:
+    if isinstance(value, Slice) and pattern == SLICE:
+        return {label: getattr(value, label) or NONE for label in SLICE.labels}
     if pattern != MAYBE:
         parts = value.columns if isinstance(value, Table) else value
         assert isinstance(parts, tuple)
@@ -51,6 +57,8 @@ def joined(pattern: Pattern, parts: dict[str, Value]) -> Value | None:
         return _maybe(parts[GIVEN], parts.get(VALUE)) if GIVEN in parts else None
     if len(parts) < len(pattern.labels):
         return None
+    if pattern == SLICE:
+        return Slice(**parts)
     if isinstance(pattern.kind, type):
         return pattern.kind(parts.values())
     columns = [part for part in parts.values() if isinstance(part, Array)]

@@ -17,6 +17,7 @@ from ports.front import (
     python_calls,
     scalars,
     simplify,
+    strings,
     syntax,
 )
 from ports.front.appends import ReadAppends
@@ -24,9 +25,13 @@ from ports.front.context import Context, Keywords
 from ports.front.frames import Function
 from ports.front.syntax import brief
 from ports.front.values import (
+    NONE,
     Array,
+    Character,
     Library,
     ListOf,
+    Maybe,
+    Opaque,
     Outer,
     Record,
     Scalar,
@@ -80,6 +85,10 @@ def evaluate(cx: Context, node: ast.expr) -> Value:
             return operations.operate(cx, op, evaluate(cx, operand))
         case ast.BinOp(left, op, right):
             return operations.operate(cx, op, *evaluate_all(cx, [left, right]))
+        case ast.BoolOp(ast.Or(), [operand, ast.Constant(None)]):
+            given = number(cx.variables.kept("bound", evaluate(cx, operand)))
+            test = scalars.truth(given.expr)
+            return given if test == ir.TRUE else NONE if test == ir.FALSE else Maybe(given, test)
         case ast.BoolOp(op, operands):
             return _short_circuit(cx, isinstance(op, ast.And), operands)
         case ast.Compare(left, ops, rights):
@@ -202,6 +211,8 @@ def _compare_two(cx: Context, node: ast.expr, op: ast.cmpop, left: Value, right:
             holds = comparisons.identical(inputs, left, right)
         case ast.Eq() | ast.NotEq() if not comparisons.is_arithmetic(left, right):
             holds = comparisons.equal(inputs, left, right)
+        case _ if isinstance(left, Character) or isinstance(right, Character):
+            return operations.operate(cx, op, *(strings.code_of(cx.b, c) for c in (left, right)))
         case _:
             return operations.operate(cx, op, left, right)
     inverted = isinstance(op, ast.IsNot | ast.NotIn | ast.NotEq)
@@ -209,7 +220,9 @@ def _compare_two(cx: Context, node: ast.expr, op: ast.cmpop, left: Value, right:
 
 
 def _contains(cx: Context, node: ast.expr, items: Value, sought: Value) -> ir.Expr:
-    if is_list(items):
+    if isinstance(sought, Character) and isinstance(items, Static) and isinstance(items.value, str):
+        items = tuple(map(Static, items.value))
+    if is_list(items) or (isinstance(sought, Character) and isinstance(items, Opaque)):
         contains = Library("operator.contains")
         return number(library_calls.call(cx, node, contains, [items, sought], {})).expr
     if not isinstance(items, tuple):

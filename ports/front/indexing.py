@@ -11,7 +11,9 @@ from ports.front.values import (
     Array,
     ListOf,
     Masked,
+    Maybe,
     Numeric,
+    Range,
     Scalar,
     Slice,
     Static,
@@ -87,15 +89,23 @@ def _run(b: Builder, item: Slice, size: Expr) -> _Run:
     stride = ONE if step is None else b.size("step", integer(step, "a slice's step"))
     if (sizes.constant(stride) or 0) < 0:
         last = sizes.subtract(size, ONE)
+        start, stop = _unless_none(start, last), _unless_none(stop, sizes.subtract(Const(-1), size))
         first = last if start is None else _bound(b, start, size, -1)
         end = Const(-1) if stop is None else _bound(b, stop, size, -1)
         length = sizes.subtract(first, end)
     else:
+        start, stop = _unless_none(start, ZERO), _unless_none(stop, size)
         first = ZERO if start is None else _bound(b, start, size, 0)
         length = sizes.subtract(size if stop is None else _bound(b, stop, size, 0), first)
     if not b.assume(sizes.at_most(ZERO, length), "a slice is empty"):
         length = b.snapshot("count", sizes.larger(length, ZERO))
     return _Run(first, count_steps(b, length, stride), stride)
+
+
+def _unless_none(bound: Value | None, default: Expr) -> Value | None:
+    if not isinstance(bound, Maybe):
+        return bound
+    return Scalar(sizes.select(bound.given, integer(bound.value, "a slice's bound"), default))
 
 
 def count_steps(b: Builder, length: Expr, step: Expr) -> Expr:
@@ -142,12 +152,25 @@ def _items(b: Builder, array: Array, key: Value) -> list[Value]:
     items: list[Value] = (
         list(key) if isinstance(key, tuple) and not isinstance(key, ListOf) else [key]
     )
-    items = [arrays.dense(b, item) if isinstance(item, tuple) else item for item in items]
-    missing = array.rank - sum(not isinstance(item, Static) for item in items)
+    items = [arrays.dense(b, item) if isinstance(item, tuple | Range) else item for item in items]
+    missing = array.rank - sum(map(_axes_taken, items))
     if missing < 0:
         raise Unsupported("an array has too many indices")
     rest = next((at for at, item in enumerate(items) if item == Static(...)), len(items))
-    return [*items[:rest], *[Slice()] * missing, *items[rest + 1 :]]
+    expanded: list[Value] = []
+    for item in (*items[:rest], *[Slice()] * missing, *items[rest + 1 :]):
+        if isinstance(item, Array) and _axes_taken(item) > 1:
+            axis = sum(map(_axes_taken, expanded))
+            expanded += _true_positions(b, item, array.shape[axis : axis + item.rank])
+        else:
+            expanded.append(item)
+    return expanded
+
+
+def _axes_taken(item: Value) -> int:
+    if isinstance(item, Array) and item.dtype == ir.BOOL:
+        return item.rank
+    return int(not isinstance(item, Static))
 
 
 def _view(b: Builder, array: Array, items: Sequence[Value]) -> Array:
@@ -198,10 +221,10 @@ def _gather(b: Builder, array: Array, items: Sequence[Value]) -> Array:
     kept = [item for item in items if not isinstance(item, Scalar)]
     axes = [axis for axis, item in enumerate(kept) if isinstance(item, Array | Masked)]
     keys = [arrays.dense(b, kept[axis]) for axis in axes]
-    if any(key.dtype == ir.BOOL for key in keys):
-        keys = [
-            _true_positions(b, key, view.shape[axis]) for axis, key in zip(axes, keys, strict=True)
-        ]
+    keys = [
+        _true_positions(b, key, (view.shape[axis],))[0] if key.dtype == ir.BOOL else key
+        for axis, key in zip(axes, keys, strict=True)
+    ]
     if not all(folds.is_integer(key.dtype) for key in keys):
         raise Unsupported("an index array does not hold integers")
     shape = arrays.broadcast_shape(b, [key.shape for key in keys])
@@ -221,13 +244,26 @@ def _gather(b: Builder, array: Array, items: Sequence[Value]) -> Array:
     return Array((*others[:first], *shape, *others[first:]), array.dtype, at)
 
 
-def _true_positions(b: Builder, key: Array, size: Expr) -> Array:
-    if key.dtype != ir.BOOL:
-        return key
-    if key.rank != 1:
-        raise Unsupported("a mask covers several axes of an array, but not all of them")
-    every = Array((b.same_size(key.shape[0], size),), INT, lambda index: index[0])
-    return arrays.compact(b, Masked(every, key), "positions")
+def _true_positions(b: Builder, mask: Array, shape: Index) -> list[Array]:
+    """As `np.nonzero`, for a mask over axes of these lengths."""
+    shape = tuple(b.same_size(*pair) for pair in zip(mask.shape, shape, strict=True))
+    every = Array(shape, INT, lambda index: sizes.flatten(index, shape))
+    flat = arrays.compact(b, Masked(every, mask), "positions")
+
+    def along(axis: int) -> Array:
+        return Array(flat.shape, INT, lambda index: sizes.unflatten(flat.at(index), shape)[axis])
+
+    return [flat] if mask.rank == 1 else [along(axis) for axis in range(mask.rank)]
+
+
+def _without_integers(b: Builder, array: Array, key: Value) -> tuple[Array, Value]:
+    """`a[i, mask]` as `a[i][mask]`, where a mask of several axes covers all the rest."""
+    match key:
+        case (*integers, Array(dtype=ir.BOOL) as mask) if not isinstance(key, ListOf):
+            fits = integers and 1 < mask.rank == array.rank - len(integers)
+            if fits and all(isinstance(item, Scalar) for item in integers):
+                return _view(b, array, _items(b, array, tuple(integers))), mask
+    return array, key
 
 
 def _full_mask(b: Builder, array: Array, key: Value) -> Array | None:
@@ -238,7 +274,7 @@ def _full_mask(b: Builder, array: Array, key: Value) -> Array | None:
 
 
 def read(b: Builder, source: Array | Masked, key: Value) -> Numeric:
-    array = arrays.complete(b, arrays.dense(b, source))
+    array, key = _without_integers(b, arrays.complete(b, arrays.dense(b, source)), key)
     if mask := _full_mask(b, array, key):
         fitted = array if mask is key else Array(mask.shape, array.dtype, array.at)
         return Masked(fitted, mask)
@@ -250,6 +286,7 @@ def read(b: Builder, source: Array | Masked, key: Value) -> Numeric:
 
 def write(b: Builder, array: Array, key: Value, value: Value) -> None:
     arrays.writable(b, array)
+    array, key = _without_integers(b, array, key)
     if mask := _full_mask(b, array, key):
         _write_masked(b, replace(array, shape=mask.shape), mask, value)
         return
@@ -271,10 +308,8 @@ def _write_masked(b: Builder, array: Array, mask: Array, value: Value) -> None:
         arrays.assign(b, array, value.values, mask)
     elif isinstance(value, Scalar):
         arrays.assign(b, array, value, mask)
-    elif array.rank == 1:
-        scatter(b, array, [mask], value)
     else:
-        raise Unsupported("the values stored through a mask were not selected by the same mask")
+        scatter(b, array, (mask,), value)
 
 
 def scatter(b: Builder, array: Array, key: Value | list[Value], value: Value, op: str = "") -> None:
@@ -322,10 +357,19 @@ def from_sequence(b: Builder, items: tuple[Value, ...], key: Value) -> Value:
     index = integer(key, "an index")
     if (known := sizes.constant(index)) is not None and -len(items) <= known < len(items):
         return items[known]
+    if not items:
+        raise Unsupported("an empty tuple is indexed")
+    return _picked(items, b.snapshot("index", position(b, index, Const(len(items)))))
+
+
+def _picked(items: Sequence[Value], landed: Expr) -> Value:
+    """The item at that position, among numbers or among tuples of them that are all alike."""
+    rows = [item for item in items if isinstance(item, tuple)]
+    if len(rows) == len(items) and len({(type(row), len(row)) for row in rows}) == 1:
+        return type(rows[0])(_picked(column, landed) for column in zip(*rows, strict=True))
     numbers = [item for item in items if isinstance(item, Scalar)]
-    if not items or len(numbers) < len(items):
+    if len(numbers) < len(items):
         raise Unsupported("a tuple that holds more than numbers is indexed by a variable")
-    landed = b.snapshot("index", position(b, index, Const(len(items))))
     chosen = numbers[-1]
     for at, number in reversed(list(enumerate(numbers[:-1]))):
         chosen = scalars.choose(sizes.equal(landed, Const(at)), number, chosen)

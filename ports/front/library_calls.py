@@ -22,6 +22,7 @@ from ports.front import (
     reductions,
     row_masks,
     shaping,
+    strings,
 )
 from ports.front.context import Context, Keywords
 from ports.front.syntax import brief
@@ -35,12 +36,14 @@ from ports.front.values import (
     MaskedRows,
     Opaque,
     Outer,
+    Range,
     Record,
     Scalar,
     Static,
     Table,
     Unsupported,
     Value,
+    ZeroDim,
     describe,
     is_list,
 )
@@ -65,7 +68,9 @@ def call(
     if row and (chosen := _on_rows(cx, row, [receiver, *args] if receiver else args, keywords)):
         return chosen
     receiver = receiver and operations.present(cx, receiver)
-    args = [operations.present(cx, arg) for arg in args]
+    asks_type = name == "builtins.isinstance" and isinstance(args[0], ZeroDim)
+    if name != "builtins.slice" and not asks_type:
+        args = [operations.present(cx, arg) for arg in args]
     if receiver is not None:
         return _call_method(cx, node, receiver, name, args, keywords)
     module, _, last_name = name.rpartition(".")
@@ -101,6 +106,9 @@ def _call_method(
     cx: Context, node: ast.expr, receiver: Value, name: str, args: list[Value], keywords: Keywords
 ) -> Value:
     match receiver, name, args:
+        case _ if strings.is_string(receiver):
+            if (row := ops.find(f"builtins.str.{name}")) is None:
+                raise Unsupported(f"`{name}` of {describe(receiver)} is not compiled here")
         case Opaque(), _, _:
             return draws.call(cx.b, receiver, name, args, keywords)
         case Outer() | Record(), "get", [Static(key), *default] if len(default) < 2:
@@ -124,7 +132,9 @@ def _call_method(
 def _lower(cx: Context, node: ast.expr, row: Row, args: list[Value], keywords: Keywords) -> Value:
     for lowering in row.lowerings:
         if row.name.startswith("numpy.") and not isinstance(lowering, Inline):
-            args = [arrays.numeric(cx.b, arg) if isinstance(arg, Table) else arg for arg in args]
+            args = [
+                arrays.numeric(cx.b, arg) if isinstance(arg, Table | Range) else arg for arg in args
+            ]
         with suppress(shaping.NotApplicable):
             lower = partial(lower_with, lowering, cx, node, row, args, keywords)
             return numpy_rules.library_call(cx.b, row, [*args, *keywords.values()], lower)
@@ -155,6 +165,8 @@ def _holds(cx: Context, when: When, args: list[Value], keywords: Keywords) -> bo
         case When.SMALL_MATRIX, [Array(shape=[rows, _]), *_]:
             real = all(isinstance(arg, Array) and arg.dtype == ir.FLOAT for arg in args)
             return real and cx.b.in_loop and cx.b.estimate(rows) <= LARGEST_SMALL_MATRIX
+        case When.ARRAY, [Array(), *_]:
+            return True
         case When.WINDOW, [first, *_]:
             return _is_window(cx, first)
         case When.FLAT_WINDOW, [first, *_]:

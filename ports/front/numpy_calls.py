@@ -96,7 +96,9 @@ def _item(b: Builder, value: Value) -> Scalar:
 def _conjugate(b: Builder, value: Numeric) -> Numeric:
     """The method, which Python's numbers have too. A real array gives itself, not a copy."""
     if isinstance(value, Scalar) and value.python:
-        return Scalar(scalars.ufunc(b, "conjugate", value).expr, python=True)
+        return Scalar(
+            scalars.ufunc(b, "conjugate", scalars.operate(b, "positive", value)).expr, True
+        )
     return arrays.apply(b, "conjugate", value) if folds.is_complex(value.dtype) else value
 
 
@@ -135,4 +137,5 @@ def attribute(b: Builder, value: Numeric, name: str) -> Value:
 PRIMITIVES: dict[str, Callable[..., Value]] = {
     "ufunc": _ufunc, "ufunc_outer": _outer, "ufunc_at": _at, "convert": _convert, "item": _item,
     "conjugate": _conjugate, "limits": _limits,
+    "dtype": lambda b, dtype: Static(np.dtype(shaping.dtype_of(dtype))),
 }  # fmt: skip

@@ -29,6 +29,7 @@ from ports.front.frames import Frame
 from ports.front.values import (
     NONE,
     Array,
+    Character,
     Element,
     Library,
     ListOf,
@@ -45,6 +46,7 @@ from ports.front.values import (
     Text,
     Unsupported,
     Value,
+    ZeroDim,
     describe,
     is_list,
     literal,
@@ -66,7 +68,7 @@ _MODULES = {"numpy": np, "math": math, "cmath": cmath}
 
 def present(cx: Context, value: Value) -> Value:
     """For a use on which None would raise, and that needs an array's rows side by side."""
-    if isinstance(value, MaskedRows):
+    if isinstance(value, MaskedRows | ZeroDim):
         return arrays.numeric(cx.b, value)
     if not isinstance(value, Maybe):
         return value
@@ -132,7 +134,7 @@ def attribute(cx: Context, owner: Value, name: str) -> Value:
             if isinstance(known, float):
                 return literal(known)
             return NONE if known is None else Library(f"{module}.{name}")
-        case Opaque(kind=kind) if kind != "str":
+        case Opaque() | Character():
             return Library(name, receiver=owner)
         case _ if isinstance(owner, tuple | Record) or is_list(owner):
             return Library(name, receiver=owner)
@@ -150,6 +152,8 @@ def subscript(cx: Context, owner: Value, key: Value) -> Value:
             return lists.read(cx.b, owner, key)
         case Array() | Masked(), _:
             return indexing.read(cx.b, owner, key)
+        case Scalar(python=False), ():
+            return owner
         case tuple(), _:
             return indexing.from_sequence(cx.b, owner, key)
         case Opaque() | Text(), _:

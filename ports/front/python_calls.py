@@ -31,6 +31,7 @@ from ports.front.values import (
     ListOf,
     Masked,
     Opaque,
+    Range,
     Scalar,
     Slice,
     Static,
@@ -38,6 +39,7 @@ from ports.front.values import (
     Text,
     Unsupported,
     Value,
+    ZeroDim,
     describe,
     is_list,
     known_int,
@@ -77,6 +79,8 @@ def _to_int(b: Builder, rounding: str, value: Value) -> Scalar:
     scalar = number(value)
     if rounding and folds.is_real(scalar.dtype):
         scalar = Scalar(Op(rounding, (scalar.expr,), scalar.dtype))
+    elif rounding in ("floor", "ceil") and not scalar.python:  # NumPy's integers go through a float
+        scalar = Scalar(scalars.in_range(scalars.convert(scalar, INT), -(2**53), 2**53))
     return Scalar(scalars.convert(scalar, INT), python=True)
 
 
@@ -88,7 +92,9 @@ def _float(b: Builder, value: Value) -> Scalar:
 
 def _distance(b: Builder, p: Value, q: Value) -> Value:
     gaps = arrays.apply(b, "subtract", *(arrays.astype(b, point, FLOAT) for point in (p, q)))
-    return _float(b, reductions.norm(b, gaps))
+    distance = _float(b, reductions.norm(b, gaps))
+    b.require(Op("isfinite", (distance.expr,), BOOL), "a distance is not finite")
+    return distance
 
 
 def _isqrt(b: Builder, value: Value) -> Scalar:
@@ -180,18 +186,21 @@ def _range(b: Builder, first: Value, second: Value = NONE, third: Value = NUMBER
         b.size("bound", indexing.integer(v, "a bound of range()")) for v in (*ends, third)
     )
     if step == ONE:
-        return Items(start, stop, lambda counter: Scalar(counter, python=True))
+        return Range(start, stop, partial(Scalar, python=True), lambda counter: counter)
     backwards = (sizes.constant(step) or 0) < 0
     length = sizes.subtract(start, stop) if backwards else sizes.subtract(stop, start)
 
+    def at(counter: Expr) -> Expr:
+        return sizes.add(start, sizes.multiply(step, counter))
+
     def item(counter: Expr) -> Value:
-        value = sizes.add(start, sizes.multiply(step, counter))
+        value = at(counter)
         if not b.is_affine(value):
             value = b.let("position", value)
             b.magnitudes[value] = SIZE_LIMIT
         return Scalar(value, python=True)
 
-    return Items(ZERO, indexing.count_steps(b, length, step), item)
+    return Range(ZERO, indexing.count_steps(b, length, step), item, at)
 
 
 def items_of(b: Builder, value: Value) -> Items:
@@ -264,9 +273,11 @@ def _isinstance(b: Builder, value: Value, kinds: Value) -> Scalar:
         own = [*PYTHON_TYPES.values(), np.dtype(value.dtype).type]
         codes = [Const(code) for code, kind in enumerate(own) if issubclass(kind, classes)]
         return Scalar(sizes.any_of(*(sizes.equal(value.type_code, c) for c in codes)), python=True)
+    if isinstance(value, Slice):
+        return literal(slice in classes)
     if is_list(value) or isinstance(value, ListOf):
         return literal(list in classes)
-    if not isinstance(value, Array | Masked | tuple):
+    if not isinstance(value, Array | Masked | ZeroDim | tuple):
         raise Unsupported(f"isinstance() is given {describe(value)}")
     return literal((tuple if isinstance(value, tuple) else np.ndarray) in classes)
 
@@ -288,9 +299,14 @@ def _special(b: Builder, name: str, x: Value) -> Value:
     dtype = "float32" if arrays.numeric(b, x).dtype == "float32" else FLOAT
     if arrays.numeric(b, x).dtype not in (dtype, INT):
         raise Unsupported(f"{name} is compiled only for floats")
-    return arrays.elementwise(
-        b, lambda item: Scalar(scalars.cast(Op(name, (_real(item),), FLOAT), dtype)), x
-    )
+
+    def function(item: Scalar) -> Scalar:
+        given = _real(item)
+        if name == "lgamma":  # whose poles and infinities each library treats in its own way
+            given = Op("positive", (Op("not_infinite", (given,), FLOAT),), FLOAT)
+        return Scalar(scalars.cast(Op(name, (given,), FLOAT), dtype))
+
+    return arrays.elementwise(b, function, x)
 
 
 def _divmod(b: Builder, x: Value, y: Value) -> Value:
@@ -309,5 +325,6 @@ PRIMITIVES: dict[str, Callable[..., Value]] = {
     "float": _float, "complex": _complex, "python_round": _round, "divmod": _divmod,
     "extreme": _extreme, "python_sum": _sum, "len": _len, "slice": _slice,
     "isinstance": _isinstance, "range": _range, "enumerate": _enumerate, "zip": _zip,
+    "ord": strings.code_of, "chr": strings.with_code, "str_method": strings.method,
     "reversed": _reversed, "tuple": partial(_sequence, tuple), "list": partial(_sequence, ListOf),
 }  # fmt: skip

@@ -266,6 +266,13 @@ def _blas(b: Builder, left: Array, right: Array, shape: Index) -> ir.HostExpr:
 def dot(b: Builder, a: Value, other: Value) -> Numeric:
     left, right = arrays.numeric(b, a), arrays.numeric(b, other)
     if isinstance(left, Scalar) or isinstance(right, Scalar):
+        for factor, array in ((left, right), (right, left)):
+            if (
+                isinstance(factor, Scalar)
+                and isinstance(array, Array)
+                and folds.is_float(array.dtype)
+            ):
+                b.require(scalars.truth(factor.expr), "BLAS makes zero of infinity times zero")
         return arrays.apply(b, "multiply", left, right)
     if isinstance(right, Array) and right.rank > 2:
         raise Unsupported("np.dot of an array with more than two dimensions is not compiled")

@@ -1,4 +1,4 @@
-"""`points[mask]`, for a mask over the rows. As with `Masked`, the rows stay where they are.
+"""`points[mask]`, for a mask over the first axes. As with `Masked`, the rows stay where they are.
 
 Each function here gives None for what needs the chosen rows side by side.
 """
@@ -6,7 +6,7 @@ Each function here gives None for what needs the chosen rows side by side.
 from collections.abc import Callable, Sequence
 
 from ports import ir
-from ports.front import arrays, indexing, reductions
+from ports.front import arrays, indexing, reductions, shaping
 from ports.front.builder import Builder
 from ports.front.values import (
     NONE,
@@ -18,7 +18,7 @@ from ports.front.values import (
     Slice,
     Static,
     Value,
-    known_int,
+    literal,
 )
 from ports.ir import folds, sizes
 from ports.ops.row import Row, Split
@@ -31,7 +31,7 @@ def reduction_of(row: Row | None) -> str | None:
 
 def _chosen(b: Builder, values: Value, mask: Array) -> Masked | MaskedRows:
     array = arrays.dense(b, values)
-    return Masked(array, mask) if array.rank == 1 else MaskedRows(array, mask)
+    return Masked(array, mask) if array.rank == mask.rank else MaskedRows(array, mask)
 
 
 def _split(key: Value) -> tuple[Value, Sequence[Value]] | None:
@@ -46,12 +46,13 @@ def read(b: Builder, owner: Value, key: Value) -> Value | None:
             Slice(None, None, None),
             rest,
         ):
-            kept = mask.rank == 1 and bool(rest)
-            return _chosen(b, indexing.read(b, values, key), mask) if kept else None
-        case Array(list_of=None), (Array(shape=[count], dtype=ir.BOOL) as mask, rest):
-            # NumPy would put the mask's axis first in any case; one dimension is `Masked` already.
-            if (owner.rank > 1 or rest) and b.same_size(owner.shape[0], count) == owner.shape[0]:
-                return _chosen(b, indexing.read(b, owner, (Slice(), *rest)), mask)
+            inner = (*[Slice()] * mask.rank, *rest)
+            return _chosen(b, indexing.read(b, values, inner), mask) if rest else None
+        case Array(list_of=None), (Array(dtype=ir.BOOL) as mask, rest) if mask.rank <= owner.rank:
+            # NumPy would put the mask's axis first in any case. Over all axes it is `Masked`.
+            pairs = zip(owner.shape, mask.shape, strict=False)
+            if (owner.rank > mask.rank or rest) and all(b.same_size(n, m) == n for n, m in pairs):
+                return _chosen(b, indexing.read(b, owner, (*[Slice()] * mask.rank, *rest)), mask)
     return None
 
 
@@ -64,22 +65,27 @@ def write(b: Builder, owner: Array, key: Value, value: Value) -> bool:
             return False
         value = value.values
     elif not (
-        isinstance(value, Scalar) or (isinstance(value, Array) and value.rank < target.values.rank)
+        isinstance(value, Scalar) or (isinstance(value, Array) and value.rank < _rank(target))
     ):
         return False
     arrays.assign(b, target.values, value, _spread(target))
     return True
 
 
+def _rank(rows: Masked | MaskedRows) -> int:
+    """Once the chosen rows are side by side."""
+    return rows.values.rank - rows.mask.rank + 1
+
+
 def _spread(rows: Masked | MaskedRows) -> Array:
-    return Array(rows.values.shape, ir.BOOL, lambda index: rows.mask.at(index[:1]))
+    return Array(rows.values.shape, ir.BOOL, lambda index: rows.mask.at(index[: rows.mask.rank]))
 
 
 def _shared_mask(values: Sequence[Value]) -> Array | None:
     """The mask of those that have one, if all the others only broadcast along each row."""
     masked = [value for value in values if isinstance(value, Masked | MaskedRows)]
-    mask, rank = masked[0].mask, masked[0].values.rank
-    alike = all(m.values.rank == rank and arrays.same_elements(m.mask, mask) for m in masked)
+    mask, rank = masked[0].mask, _rank(masked[0])
+    alike = all(_rank(m) == rank and arrays.same_elements(m.mask, mask) for m in masked)
     others = [value for value in values if not isinstance(value, Masked | MaskedRows | Scalar)]
     shorter = all(isinstance(value, Array) and value.rank < rank for value in others)
     return mask if alike and shorter else None
@@ -99,7 +105,8 @@ def reduced(b: Builder, name: str, rows: MaskedRows, axis: Value = NONE) -> Valu
     values = rows.values
     if isinstance(axis, tuple):
         return None
-    if axis != NONE and known_int(axis, "an axis") % values.rank:
+    if axis != NONE and (along := shaping.axis_number(axis, _rank(rows))):
+        axis = literal(along + rows.mask.rank - 1)
         return _chosen(b, reductions.PRIMITIVES[name](b, values, axis=axis), rows.mask)
     if axis == NONE or name not in ("sum", "mean"):
         whole = Masked(values, _spread(rows))
@@ -112,7 +119,7 @@ def reduced(b: Builder, name: str, rows: MaskedRows, axis: Value = NONE) -> Valu
         values.dtype,
         lambda i: sizes.select(mask.at(i), values.at(i), zero),
     )
-    total = reductions.fold(b, "sum", filled, axis)
+    total = reductions.fold(b, "sum", filled, tuple(map(literal, range(rows.mask.rank))))
     return total if name == "sum" else arrays.apply(b, "divide", total, count(b, rows))
 
 

@@ -22,6 +22,7 @@ from ports.front.values import (
     Static,
     Unsupported,
     Value,
+    ZeroDim,
     describe,
     known_int,
     literal,
@@ -137,6 +138,21 @@ def _array(b: Builder, source: Value, dtype: Value = NONE) -> Array:
         b.require(sizes.below(ZERO, array.shape[0]), "an empty list becomes an array")
     return arrays.dense(
         b, arrays.astype(b, array, array.dtype if dtype == NONE else dtype_of(dtype))
+    )
+
+
+def _array_of_any_rank(
+    make: Callable[..., Array], b: Builder, a: Value, dtype: Value = NONE
+) -> Value:
+    if not isinstance(a, Scalar):
+        return make(b, a, dtype)
+    if a.varying is not None and dtype == NONE:
+        raise Unsupported("a number whose type depends on the path taken becomes an array")
+    own = a.dtype if dtype == NONE else dtype_of(dtype)
+    return ZeroDim(
+        Scalar(
+            b.snapshot("held", scalars.convert(a, own) if a.python else scalars.cast(a.expr, own))
+        )
     )
 
 
@@ -393,6 +409,9 @@ def part(b: Builder, name: str, value: Value) -> Numeric:
         if folds.is_complex(item.dtype):
             dtype = FLOAT if item.dtype == ir.COMPLEX else "float32"
             return Scalar(Op(name, (item.expr,), dtype), item.python)
+        item = (
+            scalars.operate(b, "positive", item) if item.python and item.dtype == ir.BOOL else item
+        )
         return item if name == "real" else Scalar(folds.number(0, item.dtype), item.python)
 
     result = arrays.elementwise(b, take, value)
@@ -423,7 +442,8 @@ PRIMITIVES: dict[str, Callable[..., Value]] = {
     "zeros_like": partial(_new_like, NUMBER_0), "ones_like": partial(_new_like, NUMBER_1),
     "full_like": lambda b, a, fill_value, dtype=NONE: _new_like(fill_value, b, a, dtype),
     "arange": arange, "linspace": linspace, "eye": _eye,
-    "array": _array, "asarray": asarray, "astype": _astype, "copy": lambda b, a: _array(b, a),
+    "array": partial(_array_of_any_rank, _array), "asarray": partial(_array_of_any_rank, asarray),
+    "astype": _astype, "copy": lambda b, a: _array(b, a),
     "own_copy": lambda b, a: a if isinstance(a, Scalar) else _array(b, a),
     "reshape": reshape, "ravel": ravel, "flatten": _flatten, "transpose": transpose, "flip": _flip,
     "flipud": lambda b, m: _flip(b, m, NUMBER_0), "fliplr": lambda b, m: _flip(b, m, NUMBER_1),

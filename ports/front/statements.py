@@ -33,6 +33,7 @@ from ports.front.values import (
     Scalar,
     Unsupported,
     Value,
+    ZeroDim,
     describe,
     is_list,
 )
@@ -290,6 +291,8 @@ def _augment(cx: Context, node: ast.AugAssign) -> None:
         old = cx.variables.kept(syntax.label(target), old)
     if is_list(old) or isinstance(old, ListOf):
         raise Unsupported("a list is changed by an operator")
+    if isinstance(old, ZeroDim):
+        raise Unsupported("an array with no dimensions is changed in place")
     new = operations.operate(cx, node.op, old, expressions.evaluate(cx, node.value))
     if isinstance(old, Array | Masked | MaskedRows) and isinstance(
         new, Array | Masked | MaskedRows

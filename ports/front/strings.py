@@ -1,7 +1,10 @@
 """The strings that a caller passes in: as options to compare, or as sequences of characters."""
 
+import sys
+from itertools import chain
+
 from ports import ir
-from ports.front import indexing
+from ports.front import indexing, scalars, shaping
 from ports.front.builder import PROLOGUE, Builder
 from ports.front.layouts import CHARACTER
 from ports.front.values import (
@@ -15,6 +18,7 @@ from ports.front.values import (
     Unsupported,
     Value,
     describe,
+    literal,
     number,
     whole,
 )
@@ -25,7 +29,10 @@ def is_string(value: Value) -> bool:
 
 
 def _given(b: Builder, string: Opaque) -> ir.Var:
-    if string.kind != "str" or all(item.holder != string.var for item in b.program.inputs):
+    """Only a string that is known before the loops can be looked into."""
+    early = (s.targets for s in b.scopes[PROLOGUE].statements if isinstance(s, ir.Host))
+    known = {*(item.holder for item in b.program.inputs), *chain.from_iterable(early)}
+    if string.kind != "str" or string.var not in known:
         raise Unsupported(f"{describe(string)} that the code builds is looked into")
     return string.var
 
@@ -55,11 +62,35 @@ def characters(b: Builder, string: Opaque | Text) -> Items:
     return Items(ir.ZERO, array.shape[0], lambda at: Character(array.at((at,))))
 
 
+def method(b: Builder, name: str, string: Value) -> Opaque:
+    """Another string, which the host makes once."""
+    if not isinstance(string, Opaque):
+        raise shaping.NotApplicable
+    var = _given(b, string)
+    return Opaque(b.host_object(f"{var.name}_{name}", ir.MethodCall(var, name), PROLOGUE), "str")
+
+
+def code_of(b: Builder, c: Value) -> Scalar:
+    match c:
+        case Character(code):
+            return Scalar(scalars.cast(code, ir.INT), python=True)
+        case Static(str(text)) if len(text) == 1:
+            return literal(ord(text))
+    raise Unsupported(f"{describe(c)} is used as a character")
+
+
+def with_code(b: Builder, code: Value) -> Character:
+    valid = scalars.in_range(indexing.integer(code, "a character's code"), 0, sys.maxunicode)
+    return Character(b.snapshot("character", scalars.cast(valid, CHARACTER)))
+
+
 def equal(b: Builder, left: Value, right: Value) -> ir.Expr:
     match left, right:
         case Character(one), Character(two):
             return ir.Op("equal", (one, two), ir.BOOL)
-        case Character(one), Static(str(text)) if len(text) == 1:
+        case Character(), Static(str(text)) if len(text) != 1:
+            return ir.FALSE
+        case Character(one), Static(str(text)):
             return ir.Op("equal", (one, ir.Const(ord(text), CHARACTER)), ir.BOOL)
         case Opaque() as option, Static(str(text)):
             test = ir.Op("equal", (_given(b, option), ir.Object(text)), ir.BOOL)

@@ -62,6 +62,13 @@ class Array:
 
 
 @dataclass(frozen=True)
+class ZeroDim:
+    """An array of no dimensions. It serves as its number, and is never changed or handed back."""
+
+    scalar: Scalar
+
+
+@dataclass(frozen=True)
 class Masked:
     """`values[mask]`, left in place for as long as no one needs the elements side by side."""
 
@@ -75,7 +82,7 @@ class Masked:
 
 @dataclass(frozen=True)
 class MaskedRows:
-    """The same for a mask over the first axis alone."""
+    """The same for a mask over only the first axes."""
 
     values: Array
     mask: Array
@@ -193,6 +200,13 @@ class Items:
 
 
 @dataclass(frozen=True)
+class Range(Items):
+    """`range(...)`, which NumPy also takes as an array."""
+
+    at: Callable[[ir.Expr], ir.Expr]  # the number for a counter
+
+
+@dataclass(frozen=True)
 class Unsure:
     """A variable that has a value only if `bound` is true."""
 
@@ -217,6 +231,7 @@ def named(fields: tuple[str, ...]) -> type[Named]:
 
 Value = (
     MaskedRows
+    | ZeroDim
     | Table
     | Element
     | Text
@@ -277,7 +292,7 @@ _KINDS = {
     ListOf: "a list", Table: "a list", tuple: "a tuple", Element: "an object in a list",
     Text: "a string", Character: "a character", Maybe: "a value that may be None",
     Record: "a dict", Closure: "a function", Slice: "a slice", Items: "an iterator",
-    object: "a value",
+    ZeroDim: "an array with no dimensions", object: "a value",
 }  # fmt: skip
 
 
@@ -299,6 +314,8 @@ def describe(value: Value) -> str:
 
 
 def number(value: Value) -> Scalar:
+    if isinstance(value, ZeroDim):
+        return value.scalar
     if not isinstance(value, Scalar):
         raise Unsupported(f"{describe(value)} is used as a single number")
     return value

@@ -8,10 +8,21 @@ import functools
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ports.ops import create, elementwise, linalg, python, reduce, search, shape, signal, stats
+from ports.ops import (
+    create,
+    elementwise,
+    linalg,
+    python,
+    reduce,
+    search,
+    shape,
+    signal,
+    stats,
+    text,
+)
 from ports.ops.row import OWN_NAME, Kind, Lowering, Primitive, Row, Split
 
-_FAMILIES = (create, elementwise, linalg, python, reduce, search, shape, signal, stats)
+_FAMILIES = (create, elementwise, linalg, python, reduce, search, shape, signal, stats, text)
 _SPLITS = {Kind.ELEMENTWISE: Split.ELEMENTWISE, Kind.LOOKUP: Split.OPERAND}
 
 

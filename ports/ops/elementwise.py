@@ -37,6 +37,44 @@ def sinc(x: Any) -> Any:
     return np.float64(1) if x == 0 else np.sin(np.pi * x) / (np.pi * x)
 
 
+def vectorize(pyfunc: Any, otypes: Any = None) -> Any:
+    return lambda *args, function=pyfunc, types=otypes: each_element(function, types, args)
+
+
+def each_element(function: Any, types: Any, args: Any) -> Any:
+    """NumPy learns the result's type from a first call, and then passes Python's own numbers."""
+    spread = broadcast(args, common_zeros(args))
+    if types is None:
+        first = function(*elements(spread, 0, False))
+        results = np.full(spread[0].size, first)
+        assert isinstance(first, (bool, np.bool_)) == isinstance(results[0], np.bool_)
+        assert isinstance(first, (float, np.floating)) == isinstance(results[0], np.floating)
+    else:
+        (dtype,) = types
+        results = np.empty(spread[0].size, dtype)
+    for at in range(len(results)):
+        results[at] = function(*elements(spread, at, True))
+    return np.array(np.reshape(results, common_zeros(args).shape))
+
+
+def common_zeros(args: Any) -> Any:
+    return np.isnan(args[0]) & False | (common_zeros(args[1:]) if args[1:] else False)
+
+
+def broadcast(args: Any, zeros: Any) -> tuple[Any, ...]:
+    """Each as a vector."""
+    return (
+        (np.ravel(np.where(zeros, args[0], args[0])), *broadcast(args[1:], zeros)) if args else ()
+    )
+
+
+def elements(vectors: Any, at: int, python: bool) -> tuple[Any, ...]:
+    if not vectors:
+        return ()
+    element = vectors[0][at].item() if python else vectors[0][at]
+    return (element, *elements(vectors[1:], at, python))
+
+
 ROWS = (
     Row("""numpy.absolute abs fabs negative positive sign square sqrt exp exp2 expm1 log log2 log10
         log1p sin cos tan arcsin arccos arctan asin acos atan sinh cosh tanh arcsinh arccosh arctanh
@@ -69,6 +107,7 @@ ROWS = (
     Row("numpy.ndarray.item", Kind.PYTHON, "vector[0]", (PRIMITIVE,)),
     Row("numpy.ndarray.conjugate conj", Kind.ELEMENTWISE, _UNARY, (Primitive("conjugate"),),
         access=Access.VIEWS),
+    Row("numpy.dtype", Kind.PYTHON, "float | vector.dtype", (PRIMITIVE,)),
     Row("numpy.finfo iinfo", Kind.PYTHON, "vector.dtype", (Primitive("limits", (OWN_NAME,)),)),
 
     Row("numpy.real imag", Kind.ELEMENTWISE, _UNARY, (Primitive("part", (OWN_NAME,)),),
@@ -88,5 +127,7 @@ ROWS = (
     Row("numpy.sinc", Kind.ELEMENTWISE, _UNARY, (Inline(sinc, When.NUMBER), LIBRARY)),
     Row("numpy.nan_to_num", Kind.ELEMENTWISE, "matrix", (LIBRARY,), access=Access.VIEWS_IF_ASKED),
     Row("numpy.real_if_close", Kind.ARRAY, "matrix", access=Access.VIEWS),
-    Row("numpy.vectorize frompyfunc apply_along_axis", Kind.ARRAY, access=Access.CALLS_BACK),
+    Row("numpy.vectorize", Kind.ARRAY, "abs)(matrix | max, otypes=[float])(vector, number",
+        (Inline(vectorize),), access=Access.CALLS_BACK),
+    Row("numpy.frompyfunc apply_along_axis", Kind.ARRAY, access=Access.CALLS_BACK),
 )  # fmt: skip

@@ -3,7 +3,17 @@
 import math
 from typing import TYPE_CHECKING, Any
 
-from ports.ops.row import LIBRARY, PRIMITIVE, Access, Inline, Kind, Needs, Row, Split, When
+from ports.ops.row import (
+    LIBRARY,
+    PRIMITIVE,
+    Access,
+    Inline,
+    Kind,
+    Needs,
+    Row,
+    Split,
+    When,
+)
 
 if TYPE_CHECKING:
     import numpy as np
@@ -53,6 +63,33 @@ def inv(a: Any) -> Any:
     return solve(a, np.eye(len(a)))
 
 
+def polyfit(x: Any, y: Any, deg: int) -> Any:
+    """Least squares by modified Gram-Schmidt. Powers that are nearly dependent fall back."""
+    assert isinstance(x[0] + 0.0, float) and isinstance(y[0] + 0.0, float)
+    assert len(x) == len(y) > deg >= 0
+    terms = deg + 1
+    columns, factors = np.empty((terms + 1, len(x))), np.zeros((terms, terms + 1))
+    columns[0], columns[terms] = 1.0, y
+    for power in range(1, terms):
+        columns[power] = columns[power - 1] * np.asarray(x)
+    lengths = np.sqrt(np.sum(columns * columns, axis=1))
+    for power in range(terms):
+        factors[power, power] = np.linalg.norm(columns[power])
+        assert 1e-6 * lengths[power] < factors[power, power] < math.inf
+        columns[power] /= factors[power, power]
+        for later in range(power + 1, terms + 1):
+            factors[power, later] = np.sum(columns[power] * columns[later])
+            columns[later] -= factors[power, later] * columns[power]
+    coefficients = np.empty(terms)  # the highest power's comes first
+    for at in range(terms):
+        rest = factors[deg - at, terms]
+        for earlier in range(at):
+            rest -= factors[deg - at, deg - earlier] * coefficients[earlier]
+        assert math.isfinite(rest)
+        coefficients[at] = rest / factors[deg - at, deg - at]
+    return coefficients
+
+
 ROWS = (
     # Beside any workspace, BLAS needs a copy of each strided operand.
     Row("numpy.matmul", Kind.ARRAY, _PRODUCTS, (PRIMITIVE,), split=Split.PRODUCT),
@@ -83,6 +120,8 @@ ROWS = (
         gpu_needs=Needs.FINITE_ELEMENTS),
     Row("numpy.linalg.eigvalsh pinv svd", Kind.ARRAY, "square", (LIBRARY,), workspace=5.5,
         gpu_needs=Needs.FINITE_ELEMENTS),
+    Row("numpy.polyfit", Kind.ARRAY, "vector, vector, 1 | range(5), items, 2",
+        (Inline(polyfit, When.WINDOW), LIBRARY), workspace=5.5, gpu_needs=Needs.FINITE_ELEMENTS),
     Row("numpy.linalg.lstsq", Kind.ARRAY, "square, vector", workspace=5.5),
     Row("numpy.linalg.eig eigvals", Kind.ARRAY, "square", gpu_differs=_EIGENVALUES),
     Row("scipy.linalg.eig eigvals", Kind.ARRAY, "square", gpu_differs=_EIGENVALUES),

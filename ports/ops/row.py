@@ -57,6 +57,7 @@ class When(Enum):
 
     ALWAYS = auto()
     NUMBER = auto()  # in a loop, with one number as `operand`: a library call would stop a kernel
+    ARRAY = auto()  # with an array as `operand`
     SMALL_MATRIX = auto()  # in a loop, with float64 matrices of a few rows
     WINDOW = auto()  # in a loop, with a few values, as in an image filter
     FLAT_WINDOW = auto()  # the same, in one dimension
@@ -102,10 +103,10 @@ class Row:
 
         vector, matrix, cube   arrays of one, two and three dimensions, of any dtype
         square                 a symmetric, positive definite matrix
-        rising                 a sorted vector
+        rising, bins           a sorted vector, and one without NaN
         mask, indices          vectors of booleans, and of positions in a vector
         number, count          any of Python's or NumPy's numbers, and a small positive int
-        items                  a list of numbers
+        items, text            a list of numbers, and a string
     """
 
     name: str  # dotted; "scipy.ndimage.*" is for all of a module that have no row of their own

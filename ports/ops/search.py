@@ -3,7 +3,17 @@
 import math
 from typing import TYPE_CHECKING, Any
 
-from ports.ops.row import LIBRARY, PRIMITIVE, Access, Inline, Kind, Needs, Row, Split, When
+from ports.ops.row import (
+    LIBRARY,
+    PRIMITIVE,
+    Access,
+    Inline,
+    Kind,
+    Needs,
+    Row,
+    Split,
+    When,
+)
 
 if TYPE_CHECKING:
     import numpy as np
@@ -96,6 +106,18 @@ def polyval(p: Any, x: Any) -> Any:
     return value
 
 
+def polyval_of_array(p: Any, x: Any) -> Any:
+    assert len(p) > 0
+    flat = np.ravel(x)
+    values = np.zeros(len(flat), (flat * np.asarray(p)[0]).dtype)
+    for at in range(len(flat)):
+        value = values[at]
+        for coefficient in np.asarray(p):
+            value = value * flat[at] + coefficient
+        values[at] = value
+    return np.array(np.reshape(values, x.shape))
+
+
 ROWS = (
     Row("numpy.sort", Kind.ARRAY, "vector | matrix | matrix, 0",
         (Inline(sorted_array, When.FLAT_WINDOW), LIBRARY), split=Split.LAST_AXIS, workspace=3),
@@ -114,12 +136,13 @@ ROWS = (
     Row("numpy.searchsorted", Kind.LOOKUP,
         "rising, vector | rising, number | rising, number, side='right'",
         (Inline(searchsorted, When.NUMBER), LIBRARY), method=True, operand=1),
-    Row("numpy.digitize", Kind.LOOKUP, "vector, rising | number, rising",
+    Row("numpy.digitize", Kind.LOOKUP, "vector, bins | number, bins",
         (Inline(digitize, When.NUMBER), LIBRARY), workspace=2),
     Row("numpy.interp", Kind.LOOKUP, "vector, rising, vector | number, rising, vector",
         (Inline(interp, When.NUMBER), LIBRARY), gpu_needs=Needs.FINITE_ELEMENTS),
-    Row("numpy.polyval", Kind.LOOKUP, "vector, vector | vector, number",
-        (Inline(polyval, When.NUMBER), LIBRARY), operand=1,
+    Row("numpy.polyval", Kind.LOOKUP, "vector, matrix | items, number",
+        (Inline(polyval, When.NUMBER), Inline(polyval_of_array, When.ARRAY), LIBRARY),
+        operand=1,
         gpu_differs="CuPy's has another signature"),
     Row("bisect.bisect_right bisect", Kind.PYTHON, "rising, number", (Inline(bisect_right),)),
     Row("bisect.bisect_left", Kind.PYTHON, "rising, number", (Inline(bisect_left),)),

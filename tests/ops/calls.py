@@ -15,8 +15,10 @@ TYPES = (*PYTHON_TYPES, np.float64, np.float32, np.int64, np.int32, np.uint8, np
 SHAPES = {
     "vector": (5,), "matrix": (3, 4), "cube": (2, 3, 2), "square": (5, 5), "rising": (5,),
     "mask": (5,), "indices": (5,), "items": (5,), "number": (), "count": (),
+    "text": (5,),
+    "bins": (5,),
 }  # fmt: skip
-METHOD_OWNERS = ("numpy.ndarray.", "builtins.list.", "builtins.int.")
+METHOD_OWNERS = ("numpy.ndarray.", "builtins.list.", "builtins.int.", "builtins.str.")
 
 
 @dataclass(frozen=True)
@@ -70,14 +72,13 @@ def calls_of(row):
 def _call(row, signature, as_method):
     function = row.name.removeprefix("builtins.").replace("numpy.ufunc.", "numpy.add.")
     tree, sorts = ast.parse(f"{function}({signature})", mode="eval").body, []
-    for argument in (*tree.args, *tree.keywords):
-        for node in ast.walk(argument):
-            if isinstance(node, ast.Name) and node.id in SHAPES:
-                sorts.append(node.id)
-                node.id = f"p{len(sorts) - 1}"
+    names = (node for node in ast.walk(tree) if isinstance(node, ast.Name) and node.id in SHAPES)
+    for node in sorted(names, key=lambda node: node.col_offset):
+        sorts.append(node.id)
+        node.id = f"p{len(sorts) - 1}"
     if as_method:
         tree.func = ast.Attribute(tree.args.pop(0), row.last_name)
-    depth = 2 if function.startswith("scipy.") else 1
+    depth = 1 + function.startswith("scipy.") + function.startswith("scipy.spatial.")
     return Call(".".join(row.name.split(".")[:depth]), ast.unparse(tree), tuple(sorts))
 
 
@@ -87,6 +88,9 @@ def _argument(sort, kind, values, rng):
         shape = (0, 0) if sort == "square" else (0, *shape[1:])
     if sort == "count":
         return {"empty": 0, "edges": int(rng.integers(-1, 8))}.get(values, 3)
+    if sort == "text":
+        letters = " \t\x1c/09:@AZ[`az{\xdf\xb2" if values == "edges" else "aB3 "
+        return "".join(rng.choice(list(letters), shape))
     if sort == "mask":
         return rng.permutation(np.arange(shape[0]) % 2 == 0)
     if sort == "indices":
@@ -96,8 +100,10 @@ def _argument(sort, kind, values, rng):
         return (numbers + numbers.conj().T + np.diag(40 + 15 * np.arange(len(numbers)))).astype(
             dtype
         )
-    if sort == "rising":
-        return np.sort(numbers)
+    if sort in ("rising", "bins"):
+        return np.sort(
+            numbers if sort == "rising" else np.where(numbers == numbers, numbers, kind(1))
+        )
     if sort == "items":
         return numbers.tolist() if kind in PYTHON_TYPES else list(numbers)
     return numbers if shape else kind(numbers[()])
@@ -119,9 +125,11 @@ def _edges(dtype, shape, rng):
         limits = np.iinfo(dtype)
         pool = np.array([0, 0, 1, 2, 7, max(limits.min, -1), max(limits.min, -7)], dtype)
         extremes = np.array([limits.min, limits.max], dtype)
+        if shape:  # not both, whose sum would depend on the order of its terms
+            extremes = rng.choice(extremes, 1)
     else:
         pool = np.array([0.0, -0.0, 1, -1, 0.5, -0.5, 2.5, -3, 2, 40])
-        extremes = np.array([np.nan, np.inf, -np.inf, np.finfo(dtype).smallest_subnormal])
+        extremes = np.array([np.nan, np.inf, -np.inf, np.finfo(dtype).smallest_normal / 2])
     if dtype.kind == "c":  # what is not finite has no agreed meaning among complex numbers
         return rng.choice(pool, shape) + 1j * rng.choice(pool, shape)
     rare = rng.random(shape) < (rng.choice([0, 0.3]) if shape else 0.4)

@@ -77,14 +77,17 @@ class Trial:
             return False
         port = port.interpret() if self.interpret else port.load()
         answered = False
+        if self.target != "cpu" and ".fft." in self.row.name:
+            # An infinity spoils a whole transform. Whether as NaN or as infinities is up to cuFFT.
+            inputs = [args for args in inputs if not any(np.isinf(arg).any() for arg in args)]
         for args in inputs:
-            if call.gives_array_of_no_dimensions(args):
-                continue  # which the compiler treats as the number that it holds
             try:
                 with np.errstate(all="ignore"):
                     answered |= port.agrees_on(*args, ROUNDS)
                 assert "IllegalAddress" not in getattr(port, "reason", ""), port.reason
             except Exception as error:
+                if call.gives_array_of_no_dimensions(args):
+                    continue  # a library's is taken for the number that it holds
                 first = error.__context__ if isinstance(error, TypeError) else None
                 self.wrong.append(
                     f"{call.text}, {form}, of {args}: {first or error!r} ({port.path})"
@@ -102,6 +105,10 @@ class Trial:
         text = call.text
         if isinstance(sample, Iterator | range):
             text = f"[item for item in {text}]"
+        elif isinstance(sample, str):
+            text = f"ord({text})" if len(sample) == 1 else f"[ord(c) for c in {text}]"
+        elif isinstance(sample, np.dtype):
+            text = f"np.zeros(1, {text})"
         elif isinstance(sample, slice):
             text = f"np.arange(9)[{text}]"
         elif isinstance(sample, np.finfo | np.iinfo):
