@@ -106,7 +106,7 @@ class HostPrinter(PythonPrinter):
         if module == "runtime":
             return self.imports.use(_SUPPORT[name], name)
         if self.target.on_gpu and name.startswith("linalg."):
-            self.imports.lines.add("import cupyx")  # for `linalg_raising`
+            self.imports.lines.add("import cupyx")  # for `computing_like_numpy`
         prefix = {"xp": self.module, "np": "np", "builtins": ""}[module]
         return ".".join(filter(None, [prefix, name]))
 

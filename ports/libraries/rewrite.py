@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from ports.advise.survey.vocabulary import words
 from ports.facts import RegionFacts, Value
+from ports.libraries.splicing import Splicer
 from ports.port import Declined, Port
 from ports.source.project import Project, SourceFile, first_line, last_line
 
@@ -21,9 +22,7 @@ class Rewriter:
 
     def __init__(self, source: SourceFile) -> None:
         self.source = source
-        self._bytes = source.text.encode()  # the parser counts columns in UTF-8 bytes
-        widths = (len(line.encode()) + 1 for line in source.lines)
-        self._line_starts = [0, *itertools.accumulate(widths)]
+        self._splicer = Splicer(source)
         self._edits: dict[Node, Sequence[str | ast.expr]] = {}
 
     def replace(self, node: Node, *parts: str | ast.expr) -> None:
@@ -32,7 +31,7 @@ class Rewriter:
 
     def text(self, node: Node) -> str:
         if node not in self._edits:
-            return self._splice(*self._span(node))
+            return self._splice(*self._splicer.extent(node))
         parts = self._edits[node]
         text = "".join(part if isinstance(part, str) else self.text(part) for part in parts)
         lost_lines = (node.end_lineno or node.lineno) - node.lineno - text.count("\n")
@@ -40,7 +39,8 @@ class Rewriter:
         return f"({padded})" if lost_lines > 0 and isinstance(node, ast.expr) else padded
 
     def lines(self, first: int, last: int) -> list[str]:
-        return self._splice(self._line_starts[first - 1], self._line_starts[last] - 1).split("\n")
+        starts = self._splicer.line_starts
+        return self._splice(starts[first - 1], starts[last] - 1).split("\n")
 
     def block(self, statements: Sequence[ast.stmt], depth: int = 1) -> list[str]:
         """Those statements, indented by `depth` levels."""
@@ -58,19 +58,8 @@ class Rewriter:
             for number, line in enumerate(lines, first)
         ]
 
-    def _span(self, node: Node) -> tuple[int, int]:
-        assert node.end_lineno is not None and node.end_col_offset is not None
-        start = self._line_starts[node.lineno - 1] + node.col_offset
-        return start, self._line_starts[node.end_lineno - 1] + node.end_col_offset
-
     def _splice(self, start: int, end: int) -> str:
-        pieces = []
-        for node in sorted(self._edits, key=lambda n: (self._span(n)[0], -self._span(n)[1])):
-            node_start, node_end = self._span(node)
-            if start <= node_start and node_end <= end:
-                pieces += [self._bytes[start:node_start].decode(), self.text(node)]
-                start = node_end
-        return "".join([*pieces, self._bytes[start:end].decode()])
+        return self._splicer.between(start, end, self._edits, self.text)
 
 
 class RegionText(Rewriter):

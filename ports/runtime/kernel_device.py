@@ -8,9 +8,8 @@ import cupy as cp
 import numpy as np
 
 from ports.runtime.kernel_guards import PartlyRun, require_separate
-from ports.runtime.linalg_errors import linalg_raising
+from ports.runtime.like_numpy import computing_like_numpy
 from ports.runtime.room import DeviceRoom, predicted_bytes, require_room
-from ports.runtime.subnormals import keeping_subnormals
 from ports.runtime.transfer import download_all, to_device, to_host, upload_all
 
 _Part = tuple[Any, ...]  # an array, and then (start, stop) for each of its leading axes
@@ -36,7 +35,7 @@ def run_on_device(
     require_separate(changed, args)
     call = DeviceArguments(args, changed, plan(*args))
     needed, split = call.peak_bytes(), call.plan.split
-    with DeviceRoom() as room, linalg_raising(), keeping_subnormals():
+    with DeviceRoom() as room, computing_like_numpy():
         outcome = split.run(function, call, needed, room) if split and needed > room else None
         if outcome is None:
             require_room(needed, room)

@@ -1,12 +1,12 @@
 """Many random numbers at once, which are those that a loop would draw one by one."""
 
-import copy
 import random
 from typing import Any
 
 import numpy as np
 
 from ports.runtime.kernel_guards import require
+from ports.runtime.rewind import rewinder
 
 MOST_DRAWN = 2**29  # numbers that a loop will use
 MOST_FORESEEN = 2**27  # numbers that it may or may not
@@ -58,26 +58,12 @@ def _in_range(twin: Any, count: int, start: int, stop: int) -> Any:
 def foreseen_numbers(source: Any, method: str, count: int, *args: Any) -> Any:
     """The next numbers, with the generator left where it is."""
     require(count <= MOST_FORESEEN, "too many random numbers would have to be held at once")
-    return drawn_numbers(copy_of(source), method, count, *args)
+    rewind = rewinder(source)
+    try:
+        return drawn_numbers(source, method, count, *args)
+    finally:
+        rewind()
 
 
 def skip_draws(source: Any, method: str, count: int, *args: Any) -> None:
     drawn_numbers(source, method, count, *args)
-
-
-def copy_of(source: Any) -> Any:
-    """A generator in the same state. `source` may also be one of the two modules."""
-    if source is not random and source is not np.random:
-        return copy.deepcopy(source)
-    twin = random.Random(0) if source is random else np.random.RandomState(0)
-    set_like(twin, source)
-    return twin
-
-
-def set_like(source: Any, model: Any) -> None:
-    if hasattr(source, "getstate"):
-        source.setstate(model.getstate())
-    elif hasattr(source, "get_state"):
-        source.set_state(model.get_state())
-    else:
-        source.bit_generator.state = model.bit_generator.state

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ports.runtime.kernel_draws import copy_of, set_like
+from ports.runtime.rewind import rewinder
 
 # Not by way of `sys.stdout`, which the program's other threads write to meanwhile.
 _held = threading.local()
@@ -22,13 +22,13 @@ def all_or_nothing(function: Callable[..., Any], *generators: Any) -> Callable[.
     """Its output appears once it has succeeded. If it fails, the generators are wound back."""
 
     def run(*args: Any) -> Any:
-        saved = [(source, copy_of(source)) for source in (np.random, random, *generators)]
+        rewinds = list(map(rewinder, (np.random, random, *generators)))
         held = _held.text = io.StringIO()
         try:
             result = function(*args)
         except Exception:
-            for source, before in saved:
-                set_like(source, before)
+            for rewind in rewinds:
+                rewind()
             raise
         finally:
             del _held.text

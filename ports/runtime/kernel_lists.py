@@ -13,18 +13,14 @@ def _levels(items: Any, ndim: int) -> list[list[Any]]:
     """The list itself, its rows, and so on down to its numbers."""
     levels = [[items]]
     for _ in range(ndim):
-        require(
-            {*map(type, levels[-1])} <= {list, tuple},
-            "a list holds other things than rows",
-        )
+        require({*map(type, levels[-1])} <= {list, tuple}, "a list holds other things than rows")
         levels.append([item for row in levels[-1] for item in row])
     return levels
 
 
 def from_list(items: Any, kind: type, ndim: int) -> Any:
     require(
-        {*map(type, _levels(items, ndim)[-1])} == {kind},
-        "a list holds other types, or nothing",
+        {*map(type, _levels(items, ndim)[-1])} == {kind}, "a list holds other types, or nothing"
     )
     return far_from_overflow(np.array(items, kind))
 
@@ -33,8 +29,7 @@ def far_from_overflow(array: Any) -> Any:
     """Kernels count in a list of integers with no check."""
     if array.dtype == np.int64 and array.size:
         require(
-            max(-int(array.min()), array.max()) <= LARGEST_ITEM,
-            "a list's integers are too large",
+            max(-int(array.min()), array.max()) <= LARGEST_ITEM, "a list's integers are too large"
         )
     return array
 

@@ -12,12 +12,7 @@ import numpy as np
 from ports.runtime.kernel_guards import require
 from ports.runtime.kernel_lists import far_from_overflow
 
-_PYTHON_TYPES = (
-    bool,
-    int,
-    float,
-    complex,
-)  # in the order of their codes; NumPy's own comes next
+_PYTHON_TYPES = (bool, int, float, complex)  # in the order of their codes; NumPy's own comes next
 _UNLIKE = "a list holds other items than the port was made for"
 
 
@@ -38,8 +33,7 @@ def _columns(layout: Any, items: list[Any]) -> list[Any]:
         members = [(part, [get(item, name) for item in items]) for name, part in details[1:]]
         return [column for member in members for column in _columns(*member)]
     require(
-        types <= {{"str": str, "array": np.ndarray, "rows": list, "tuple": tuple}[kind]},
-        _UNLIKE,
+        types <= {{"str": str, "array": np.ndarray, "rows": list, "tuple": tuple}[kind]}, _UNLIKE
     )
     lengths = np.array([len(item) for item in items])
     if kind == "tuple":
@@ -48,18 +42,13 @@ def _columns(layout: Any, items: list[Any]) -> list[Any]:
         return [column for member in members for column in _columns(*member)]
     if kind == "str":
         return _in_rows(
-            [np.frombuffer("".join(items).encode("utf-32-le"), np.uint32)],
-            lengths,
-            True,
+            [np.frombuffer("".join(items).encode("utf-32-le"), np.uint32)], lengths, True
         )
     if kind == "rows":
         require(len({*map(id, items)}) == len(items), "a row is in a list twice")
         flat = [part for item in items for part in item]
         return _in_rows(_columns(details[0], flat), lengths, details[1])
-    require(
-        all(item.dtype == details[0] and item.ndim == details[1] for item in items),
-        _UNLIKE,
-    )
+    require(all(item.dtype == details[0] and item.ndim == details[1] for item in items), _UNLIKE)
     return _in_rows([np.concatenate(items)], lengths, details[2])
 
 

@@ -1,5 +1,6 @@
 """NumPy's meaning, at the places where CuPy's differs."""
 
+import contextlib
 import copy
 import dataclasses
 import importlib
@@ -11,7 +12,19 @@ import cupy as cp
 import numpy as np
 
 from ports.runtime.fallback import Fallback
+from ports.runtime.subnormals import keeping_subnormals
 from ports.runtime.transfer import to_device, to_host
+
+
+@contextlib.contextmanager
+def computing_like_numpy() -> Iterator[None]:
+    """On this thread, subnormals count, and a failed factorisation raises rather than gives NaN."""
+    cupyx = sys.modules.get("cupyx")  # slow to import, so a compiled port does only for `linalg`
+    with (
+        keeping_subnormals(),
+        cupyx.errstate(linalg="raise") if cupyx else contextlib.nullcontext(),
+    ):
+        yield
 
 
 def as_scalar(value: Any) -> Any:

@@ -8,9 +8,7 @@ from typing import Any
 import cupy as cp
 
 from ports.runtime.fallback import Fallback
-from ports.runtime.like_numpy import on_device, on_host
-from ports.runtime.linalg_errors import linalg_raising
-from ports.runtime.subnormals import keeping_subnormals
+from ports.runtime.like_numpy import computing_like_numpy, on_device, on_host
 from ports.runtime.transfer import to_host, upload_all
 
 _running_slab = threading.local()
@@ -56,7 +54,7 @@ class SlabWork:
         arguments = [rows[item] if isinstance(item, RowsOf) else item for item in self.arguments]
         _running_slab.state = self, outcome
         try:
-            with linalg_raising(), keeping_subnormals():
+            with computing_like_numpy():
                 result = self.function(*arguments)
         finally:
             _running_slab.state = None

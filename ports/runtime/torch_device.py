@@ -9,6 +9,7 @@ import numpy
 import torch
 
 from ports.runtime.fallback import Fallback
+from ports.runtime.rewind import rewinder
 from ports.runtime.torch_mode import OnDevice, moved_to
 from ports.runtime.torch_twins import TensorHolders, TensorTwins
 
@@ -22,7 +23,7 @@ def on_torch_device(function: Callable[..., Any], *arguments: Any) -> Any:
     holders.swapped(arguments, lambda tensor: tensors.setdefault(id(tensor), tensor), set())
     if any(tensor.is_cuda for tensor in tensors.values()):
         return function(*arguments)
-    random_states = torch.get_rng_state(), numpy.random.get_state(), random.getstate()
+    torch_state, rewinds = torch.get_rng_state(), [rewinder(numpy.random), rewinder(random)]
     try:
         twins = TensorTwins(tensors.values(), TORCH_DEVICE)
         result = _call_on_device(function, holders.swapped(arguments, twins.twin, set()))
@@ -30,9 +31,9 @@ def on_torch_device(function: Callable[..., Any], *arguments: Any) -> Any:
         twins.write_back()
     except BaseException as error:
         holders.restore()
-        torch.set_rng_state(random_states[0])
-        numpy.random.set_state(random_states[1])
-        random.setstate(random_states[2])
+        torch.set_rng_state(torch_state)
+        for rewind in rewinds:
+            rewind()
         if isinstance(error, Exception) and not isinstance(error, Fallback):
             raise Fallback(f"PyTorch could not run it on the GPU: {error}") from error
         raise

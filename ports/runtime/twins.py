@@ -16,6 +16,7 @@ import numpy as np
 
 from ports.runtime.fallback import Fallback
 from ports.runtime.like_numpy import _is_sparse, _with_items, as_scalar, on_device
+from ports.runtime.rewind import rewinder
 from ports.runtime.transfer import to_device, to_host
 
 _OVERLAP_EFFORT: Any = 10_000  # for `np.shares_memory`, which raises if that is not enough
@@ -89,14 +90,7 @@ class DeviceTwins:
         return twin
 
     def random_source(self, source: Any) -> Any:
-        """Note the state of a generator, or of the `random` or `np.random` module."""
-        if isinstance(source, np.random.Generator):
-            bits = source.bit_generator
-            self._rewinds.append(partial(setattr, bits, "state", bits.state))
-        elif hasattr(source, "get_state"):
-            self._rewinds.append(partial(source.set_state, source.get_state(legacy=False)))
-        else:
-            self._rewinds.append(partial(source.setstate, source.getstate()))
+        self._rewinds.append(rewinder(source))
         return source
 
     def rewind(self) -> None:

@@ -40,7 +40,7 @@ def simulate(compiled):
     cuda = types.SimpleNamespace(get_current_stream=mock.Mock())
     module.cp = types.SimpleNamespace(**vars(np) | {"cuda": cuda})
     module.DeviceRoom = lambda: contextlib.nullcontext(1 << 40)
-    module.keeping_subnormals = contextlib.nullcontext
+    module.computing_like_numpy = contextlib.nullcontext
     module.upload_all = lambda pairs: [np.copyto(device, host) for host, device in pairs]
     module.download_all = lambda pairs: [np.copyto(*pair) for pair in pairs]
     module.to_device = lambda array: array.copy()

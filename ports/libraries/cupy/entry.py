@@ -20,7 +20,7 @@ from ports.libraries.cupy.options import CupyOptions
 from ports.libraries.cupy.placement import PrintContext
 from ports.libraries.cupy.prediction import peak_formula
 from ports.libraries.cupy.print_code import CodePrinter
-from ports.libraries.cupy.splicing import Replaced
+from ports.libraries.splicing import Replaced
 from ports.source import liveness
 from ports.source.project import Project, SourceFile
 from ports.source.regions import region_statements

@@ -25,7 +25,7 @@ from ports.analysis.arrays.values import (
 )
 from ports.libraries.cupy.naming import Names
 from ports.libraries.cupy.options import CupyOptions
-from ports.libraries.cupy.splicing import Splicer, as_argument
+from ports.libraries.splicing import Splicer, as_argument
 from ports.port import Declined, LineNote
 from ports.source.project import SourceFile
 

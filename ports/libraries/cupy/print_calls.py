@@ -11,7 +11,7 @@ from ports.analysis.arrays.values import Array, Plain, RandomSource, Unknown, is
 from ports.libraries.cupy.differences import HOST_STREAM
 from ports.libraries.cupy.placement import Code, may_be_array
 from ports.libraries.cupy.print_library import LibraryPrinter, keyword_of
-from ports.libraries.cupy.splicing import as_operand
+from ports.libraries.splicing import as_operand
 
 ITERATING_BUILTINS = words("all any enumerate iter list map max min reversed sorted sum tuple zip")
 

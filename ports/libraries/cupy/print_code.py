@@ -19,7 +19,7 @@ from ports.libraries.cupy.layout import NO_POOL
 from ports.libraries.cupy.placement import Code, Place, may_be_array
 from ports.libraries.cupy.print_calls import CallPrinter
 from ports.libraries.cupy.print_library import may_cast_to_integer
-from ports.libraries.cupy.splicing import Located, Replaced, as_operand
+from ports.libraries.splicing import Located, Replaced, as_operand
 from ports.source.project import last_line
 
 FLOORED: dict[type, str] = {ast.FloorDiv: "floor_divide", ast.Mod: "remainder"}

@@ -26,7 +26,7 @@ from ports.analysis.arrays.values import (
 from ports.front.numpy_rules import widens_singles
 from ports.libraries.cupy import differences
 from ports.libraries.cupy.placement import Code, Place, Placement, may_be_array
-from ports.libraries.cupy.splicing import Replaced, as_argument
+from ports.libraries.splicing import Replaced, as_argument
 from ports.ops.cupy_names import cupy_name
 from ports.ops.row import Access, Needs
 

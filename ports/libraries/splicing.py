@@ -2,7 +2,7 @@
 
 import ast
 import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import accumulate
 
@@ -16,19 +16,25 @@ ATOMS = (ast.Name, ast.Attribute, ast.Subscript, ast.Call, ast.Constant, ast.Lis
 class Splicer:
     def __init__(self, source: SourceFile) -> None:
         self._text = source.text.encode()  # the syntax tree counts columns in bytes
-        self._line_starts = [0, *accumulate(len(line.encode()) + 1 for line in source.lines)]
+        self.line_starts = [0, *accumulate(len(line.encode()) + 1 for line in source.lines)]
         self.from_tree = False
 
     def splice(self, node: Located, replaced: Mapping[Located, str]) -> str:
         """The node's text, with other text in place of some of the nodes below it."""
         if self.from_tree:
             return ast.unparse(_with_placeholders(node, replaced))
-        position, end = self._extent(node)
+        return self.between(*self.extent(node), replaced, replaced.__getitem__)
+
+    def between(
+        self, position: int, end: int, parts: Iterable[Located], text: Callable[[Located], str]
+    ) -> str:
+        """Those bytes of the file, with `text` in place of the outermost `parts` among them."""
         pieces = []
-        for part in sorted(replaced, key=self._extent):
-            start, after = self._extent(part)
-            pieces += [self._text[position:start].decode(), replaced[part]]
-            position = after
+        for part in sorted(parts, key=lambda part: (self.extent(part)[0], -self.extent(part)[1])):
+            start, after = self.extent(part)
+            if position <= start and after <= end:
+                pieces += [self._text[position:start].decode(), text(part)]
+                position = after
         return "".join([*pieces, self._text[position:end].decode()])
 
     @contextmanager
@@ -40,9 +46,9 @@ class Splicer:
         finally:
             self.from_tree = before
 
-    def _extent(self, node: Located) -> tuple[int, int]:
-        start = self._line_starts[node.lineno - 1] + node.col_offset
-        return start, self._line_starts[(node.end_lineno or 0) - 1] + (node.end_col_offset or 0)
+    def extent(self, node: Located) -> tuple[int, int]:
+        start = self.line_starts[node.lineno - 1] + node.col_offset
+        return start, self.line_starts[(node.end_lineno or 0) - 1] + (node.end_col_offset or 0)
 
 
 def as_operand(node: ast.expr, text: str) -> str:
