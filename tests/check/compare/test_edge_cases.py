@@ -325,8 +325,23 @@ CHAOS = program(
     "rng.random(300), 1.9",
 )
 
+ELIMINATION = program(
+    "a, b",
+    """
+    m = np.column_stack([a, b])
+    for k in range(len(m)):
+        best = k + np.abs(m[k:, k]).argmax()
+        m[[k, best]] = m[[best, k]]
+        m[k] /= m[k, k]
+        m -= np.outer(m[:, k] - np.eye(len(m))[k], m[k])
+    return m[:, -1].copy()
+    """,
+    "rng.normal(size=(20, 20)), rng.normal(size=20)",
+)
+
 PAIRS = [
     # Ties
+    right("solved_by_a_library", ELIMINATION, "np.linalg.solve(a, b)"),
     right("nearest", NEAREST, "np.abs(x[:, None] - centres).argmin(1)", quick=True),
     wrong(
         "nearest_takes_the_last",
@@ -427,6 +442,11 @@ PAIRS = [
     # NaN and infinity
     right("peak", PEAK, "np.nanmax(x)", quick=True),
     wrong("peak_lets_nan_win", PEAK, "x.max()", quick=True),
+    right(
+        "peak_never_given_nan",
+        PEAK,
+        "GPUBENCH_NEVER_GIVEN = ['nan']\n" + port("x", "return x.max()"),
+    ),
     right("row_lows", ROW_LOWS, "np.nanargmin(table, 1)"),
     wrong("row_lows_let_nan_win", ROW_LOWS, "table.argmin(1)"),
     right("in_band", IN_BAND, "(low < x) & (x < high)"),

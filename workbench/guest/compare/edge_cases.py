@@ -82,7 +82,8 @@ class EdgeCases(Rewriter):
             return None
         low, high = _range_of(array)
         # Centres get a coarser grid than the data, so that some of it lies midway between two.
-        is_data = LEVELS * array.size > max(one.size for one in self._free)
+        is_square = structure.is_square(array)  # which must not turn singular
+        is_data = is_square or LEVELS * array.size > max(one.size for one in self._free)
         step = 2.0 ** math.floor(math.log2((high - low) / (LEVELS if is_data else LEVELS / 3)))
         self._steps.append(step)
         new = np.round(array / step) * step + 0.0  # which turns -0.0 to 0.0
@@ -100,7 +101,7 @@ class EdgeCases(Rewriter):
             new[firsts] = rows[firsts]
             return new
         self._planted(new, np.repeat(_range_of(new), 2))
-        if len(new) > FEWEST_VALUES:
+        if len(new) > FEWEST_VALUES and not is_square:
             new[-1] = np.where((new[-1] != 0) & np.isfinite(new[-1] + new[1]), new[1], new[-1])
         return new
 

@@ -156,7 +156,11 @@ class ArrayStore:
         file.parent.mkdir(exist_ok=True)
         if not (file.exists() or _linked_to_twin(file)):
             np.save(partial := file.with_name("partial.npy"), np.ascontiguousarray(array))
-            partial.replace(file)
+            # Another worker may have been writing the same.
+            if _linked_to_twin(file):
+                partial.unlink()
+            else:
+                partial.replace(file)
         return str(file)
 
 

@@ -43,7 +43,7 @@ def is_mask(array: Array) -> bool:
     return not is_spike and array.min() != array.max() and bool(np.isin(array, (-1, 0, 1)).all())
 
 
-def _is_square(array: Array) -> bool:
+def is_square(array: Array) -> bool:
     return array.ndim >= 2 and array.shape[-1] == array.shape[-2] > 1
 
 
@@ -57,14 +57,14 @@ def is_mirrored(array: Array) -> bool:
         slack = 1e3 * np.finfo(part.dtype).eps * magnitude(corner(part)).max()
         return not (np.abs(np.abs(part) - np.abs(other)) > slack).any()
 
-    return _is_square(array) and mirrored(corner(array)) and mirrored(array)
+    return is_square(array) and mirrored(corner(array)) and mirrored(array)
 
 
 def is_triangular(array: Array) -> bool:
     def triangular(part: Array) -> bool:
         return not np.triu(part, 1).any() or not np.tril(part, -1).any()
 
-    return _is_square(array) and triangular(corner(array)) and triangular(array)
+    return is_square(array) and triangular(corner(array)) and triangular(array)
 
 
 def ordered_axes(array: Array) -> list[tuple[int, int]]:
