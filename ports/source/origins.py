@@ -274,8 +274,11 @@ class Tracer:
         plain = (value.items[key] for key in found.keys() - with_code.keys())
         types = sorted({_type_of(each) for each in plain if each.type_name not in self._described})
         origins = _distinct([*with_code.values(), *({"is": "data", "name": t} for t in types)])
-        is_long = (value.shape or (0,))[0] > _LONGEST_UNROLLED
-        if origins and not value.fields and (is_long or len(origins) == 1):
+        is_long = value.kind == "sequence" and (value.shape or (0,))[0] > _LONGEST_UNROLLED
+        is_of_objects = all(
+            each["is"] in ("instance", "items", "each") for each in with_code.values()
+        )
+        if is_of_objects and not value.fields and (is_long or len(origins) == 1):
             return {"is": "each", "uses": dict(enumerate(origins))}
         uses = {}
         for key, origin in with_code.items():

@@ -25,6 +25,7 @@ from workbench.apply.patch import build_patch
 from workbench.apply.write import apply_patch, undo, write_changes
 from workbench.cli.main import execute
 from workbench.errors import WorkbenchError
+from workbench.profile.launch import LaunchOptions, prepare
 from workbench.profile.notebook import write_script
 from workbench.progress import Progress
 from workbench.record.check import Check, Judgement
@@ -164,6 +165,8 @@ def test_a_patch_of_the_first_release_is_named(tmp_path):
     with pytest.raises(WorkbenchError, match=r"--undo.*apply again"):
         build_patch(run, project)
     assert ports(project) == 2
+    later = prepare(LaunchOptions(("app.py",), cwd=project, out=tmp_path / "later"))
+    assert any("apply again" in note for note in later.info().notes)
 
 
 @pytest.mark.parametrize(("value", "ran"), [("True", 3), ("false", 0), ("work, other", 2)])

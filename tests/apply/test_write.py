@@ -152,7 +152,7 @@ def test_the_command_prints_verifies_and_refuses_an_edited_source(project, capfd
     assert execute(["apply", str(run.folder), "--require-speedup", "2"]) == 1
     keep(run, RIGHT, ["k"])
     assert execute(["apply", str(run.folder), "--verify"]) == 0
-    assert capfd.readouterr().out.startswith("--- /dev/null\n+++ b/fast_ports/")
+    assert capfd.readouterr().out.startswith("--- a/app.py\n+++ b/app.py\n")
     assert files_of(project) == before
     (project / "app.py").write_text("print()\n")
     assert execute(["apply", str(run.folder), "--write"]) == 2

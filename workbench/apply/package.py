@@ -11,6 +11,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from importlib import resources
 from pathlib import Path, PurePosixPath
+from pprint import pformat
+from textwrap import indent
 from typing import Any, Self
 
 from ports.bundle import split_saved, split_support, standalone
@@ -62,7 +64,9 @@ class Package:
         files = {str(file.relative_to(path)): file.read_bytes() for file in path.rglob("*.py")}
         return cls(folder, switches, files)
 
-    def changed(self, without: Collection[str], ports: Sequence[tuple[Chosen, Settings]]) -> Self:
+    def changed(
+        self, without: Collection[str], ports: Sequence[tuple[Chosen, Settings]], tidy: bool
+    ) -> Self:
         """The ports that stay keep the support code that they were checked with.
 
         Files that are not gpubench's own stay too.
@@ -91,9 +95,8 @@ class Package:
         if switches:
             has_spans = any("outputs" in each.get("made_from", ()) for each in switches.values())
             lines = (_switch(name, each) for name, each in sorted(switches.items()))
-            files |= tidied(
-                {**generated, **_runtime(has_spans), INDEX: "\n".join([_HEADER, *lines])}
-            )
+            generated |= {**_runtime(has_spans), INDEX: "\n".join([_HEADER, *lines])}
+            files |= tidied(generated) if tidy else {n: t.encode() for n, t in generated.items()}
         return replace(self, switches=switches, files=files)
 
     def _port_files(self, switches: Mapping[str, Settings]) -> set[str]:
@@ -147,5 +150,6 @@ def _switches_in(tree: ast.Module) -> Iterator[tuple[str, Settings]]:
 
 
 def _switch(name: str, settings: Settings) -> str:
-    keywords = "".join(f"{key}={value!r}, " for key, value in settings.items())
-    return f"{name} = Switch({name!r}, {keywords})\n"
+    lines = (f"{key}={pformat(value, sort_dicts=False)}," for key, value in settings.items())
+    arguments = indent("\n".join([f"{name!r},", *lines]), "    ")
+    return f"{name} = Switch(\n{arguments}\n)\n"

@@ -12,10 +12,10 @@ from workbench.apply import edits, notebook
 from workbench.apply.choice import Chosen, Selection, choose, free_name
 from workbench.apply.installed import Installed, code_now, package_at, ports_in, project_file
 from workbench.apply.layout import Layout
-from workbench.apply.package import INDEX, Package, Settings
+from workbench.apply.package import INDEX, RUNTIME, Package, Settings
 from workbench.apply.settings import switch_settings
 from workbench.errors import WorkbenchError
-from workbench.guest.unpatch import PACKAGE, see_through, with_gaps, without_ports
+from workbench.guest.unpatch import PACKAGE, PACKAGE_NAME, see_through, with_gaps, without_ports
 from workbench.record.store import Run
 
 
@@ -37,7 +37,7 @@ class Patch:
     @property
     def diff(self) -> bytes:
         """In bytes, because each file keeps its own encoding. Apply it in the project's folder."""
-        return b"".join(map(_file_diff, self.changes))
+        return b"".join(map(_file_diff, sorted(self.changes, key=_reading_order)))
 
 
 def build_patch(run: Run, project: Path, selection: Selection | None = None) -> Patch:
@@ -75,12 +75,13 @@ def patch_for(run: Run, project: Path, chosen: Sequence[Chosen]) -> Patch:
         settings = switch_settings(run, item, folder.parent, layout.script_name())
         settings.setdefault("files", [os.path.relpath(file, folder.parent)])
         added.append(_Added(item, settings, file, folder, layout.import_of(folder, file)))
-    return _patch(project, packages.values(), gone, added)
+    # A report shows the patch against the run's own copies, and looking at a run starts nothing.
+    return _patch(project, packages.values(), gone, added, project != run.source_path("."))
 
 
 def removal(project: Path, packages: Collection[Package], ports: Sequence[Installed]) -> Patch:
     """The patch that takes those ports out."""
-    return _patch(project, packages, ports, [])
+    return _patch(project, packages, ports, [], True)
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,11 @@ class _Added:
 
 
 def _patch(
-    project: Path, packages: Collection[Package], gone: Sequence[Installed], added: Sequence[_Added]
+    project: Path,
+    packages: Collection[Package],
+    gone: Sequence[Installed],
+    added: Sequence[_Added],
+    tidy: bool,
 ) -> Patch:
     written: list[Change] = []
     deleted: list[Change] = []
@@ -103,7 +108,7 @@ def _patch(
         new = [(each.item, each.settings) for each in added if each.package == package.folder]
         if not (names or new):
             continue
-        files = package.changed(names, new).files
+        files = package.changed(names, new, tidy).files
         staged |= {str(package.folder / name): content for name, content in files.items()}
         for name in sorted({*package.files, *files}, key=lambda name: (name == INDEX, name)):
             change = Change(str(package.folder / name), package.files.get(name), files.get(name))
@@ -195,6 +200,12 @@ def _importing_if_in_program(run: Run, layout: Layout, item: Chosen) -> Chosen:
     body = f"from {layout.module_name(item.region.file)} import {item.port.entry}\n"
     body += f'\n__all__ = ["{item.port.entry}"]\n'
     return replace(item, port=replace(item.port, body=body))
+
+
+def _reading_order(change: Change) -> tuple[bool, bool, bool]:
+    """The user's own files, the ports, their switches, and last the generated support."""
+    path = PurePosixPath(change.file)
+    return RUNTIME in path.parts, any(map(PACKAGE_NAME.fullmatch, path.parts)), path.name == INDEX
 
 
 def _file_diff(change: Change) -> bytes:
