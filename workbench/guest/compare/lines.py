@@ -26,7 +26,7 @@ _WHOLE = re.compile(r"[-+]?\d+")
 _TIME_OF_DAY = r"(?:\d{4}-\d\d-\d\d[T ])?\d+:\d\d:\d\d(?:[.,]\d+)?"
 _TOKEN = re.compile(rf"{_TIME_OF_DAY}|{_NUMBER.pattern}(?![\w.])|\w+|\S")
 # Progress bars, warnings and tracebacks depend on timing and on line numbers.
-_CHATTER = re.compile(
+CHATTER = re.compile(
     r"^.*\r.*\n?|^.*Warning: .*\n(?:  .*\n)?|^  File .*\n(?:    .*\n)*", re.MULTILINE
 )
 
@@ -108,7 +108,7 @@ def _lines_of(path: str) -> Lines:
 
 
 def _stderr_lines(paths: Sequence[str]) -> list[Lines]:
-    texts = (_CHATTER.sub("", "".join(f"{line}\n" for line in _lines_of(p)())) for p in paths)
+    texts = (CHATTER.sub("", "".join(f"{line}\n" for line in _lines_of(p)())) for p in paths)
     original, patched, again = (text.split("\n")[:-1] for text in texts)
     if len(patched) > len(original):  # GPU libraries add remarks
         known = {_NUMBER.sub("", line) for line in original}

@@ -8,6 +8,7 @@ In the same way it turns round what `argpartition` leaves in no promised order.
 from __future__ import annotations
 
 import contextlib
+import math
 import sys
 import types
 from collections.abc import Iterator
@@ -48,7 +49,7 @@ def observing(observed: Observed, flipped_parity: int, project: str) -> Iterator
             if frame.f_code.co_name == "argpartition" and isinstance(value, np.ndarray):
                 _reorder(value, frame.f_locals)
             if _is_outermost_decomposition(frame) and isinstance(value, tuple):
-                observed.decompositions += 1
+                observed.decompositions += math.prod(np.shape(value[-1])[:-2])  # of a stack
                 _flip(value, DECOMPOSITIONS[frame.f_code.co_name], flipped_parity)
 
     sys.setprofile(on_event)
@@ -102,7 +103,9 @@ def _is_outermost_decomposition(frame: types.FrameType) -> bool:
 def _flip(results: tuple[Any, ...], axes: tuple[int | None, ...], parity: int) -> None:
     for result, axis in zip(results, axes, strict=False):
         if axis is not None and isinstance(result, np.ndarray) and result.ndim >= 2:
-            np.moveaxis(result, axis, 0)[parity::2] *= -1
+            # Like a chessboard, so that the matrices of a stack do not all flip alike.
+            vectors = np.moveaxis(result, axis, -2)
+            vectors[np.indices(vectors.shape[:-1]).sum(axis=0) % 2 == parity] *= -1
 
 
 def _reorder(partition: Any, arguments: dict[str, Any]) -> None:

@@ -18,6 +18,7 @@ import numpy as np
 from .formats.parts import TEXT, Elements, Part, RawFile, TextFile
 from .formats.reader import as_it_is, read, why_unreadable
 from .formats.side_files import file_sets
+from .lines import CHATTER
 from .outcome import Array
 from .snapshot import Snapshot
 
@@ -51,7 +52,7 @@ class Printed:
     def add_to(self, snapshot: Snapshot) -> None:
         if stdout := Path(self._path).read_bytes():
             _add_text(snapshot, "stdout", stdout.decode(errors="surrogateescape"))
-        if stderr := self._stderr.getvalue():
+        if stderr := CHATTER.sub("", self._stderr.getvalue()):
             _add_text(snapshot, "stderr", stderr)
 
 

@@ -46,6 +46,8 @@ EXPLANATIONS = {
 ALWAYS_IN_FORCE = ("estimators", "communities", "graph-scores", "unordered")  # once named
 FLIP_SLACK = 1e-3
 
+Axis = int | tuple[()] | None  # along which a vector lies. With (), each element is of another.
+
 
 class Rules:
     def __init__(
@@ -205,7 +207,7 @@ def _alike(ours: Leaf, theirs: Leaf | None) -> bool:
     return (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
 
 
-def _phases(ours: Array, theirs: Array, axis: int | None) -> Array:
+def _phases(ours: Array, theirs: Array, axis: Axis) -> Array:
     """The unit factor that best turns each of their vectors, which lie along `axis`, into ours."""
     overlap = np.sum(ours * theirs.conj(), axis=axis, keepdims=True)
     return np.where(np.abs(overlap) > 0, overlap / np.abs(overlap), 1)
@@ -213,7 +215,7 @@ def _phases(ours: Array, theirs: Array, axis: int | None) -> Array:
 
 def _sign_free_leaves(
     expected: Outcome, flipped: Sequence[Outcome]
-) -> Iterator[tuple[str, tuple[int | None, Array]]]:
+) -> Iterator[tuple[str, tuple[Axis, Array]]]:
     """Results that flip with a decomposition's signs: the axis of their vectors, and which do."""
     for path, ours in expected.after.items():
         runs = [run.after.get(path) for run in flipped]
@@ -222,7 +224,7 @@ def _sign_free_leaves(
         arrays = [
             run.array for run in runs if run and _alike(ours, run) and run.digest != ours.digest
         ]
-        for axis in (None, -2, -1) if ours.ndim > 1 else (None,):
+        for axis in (None, -2, -1, ()) if ours.ndim > 1 else (None, ()):
             with np.errstate(all="ignore"):
                 signs = [np.sign(_phases(ours.array, array, axis).real) for array in arrays]
                 if arrays and all(map(_close, [ours.array * sign for sign in signs], arrays)):

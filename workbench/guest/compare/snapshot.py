@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import enum
+import functools
 import itertools
 import types
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -12,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from ..capture.randomness import global_generator_ids
 from .inputs import is_users_object
 from .library_types import parts_of
 from .outcome import Array, Leaf, Leaves, Source, digest_of, digest_of_text
@@ -69,11 +71,17 @@ class Snapshot:
             self._definition(path, value)
         elif isinstance(value, (tuple, frozenset)):
             self._container(path, value)
+        elif id(value) in self._global_generators:  # whose states are compared apart
+            self._text(path, value, f"the generator of {self._global_generators[id(value)]}")
         elif id(value) in self._seen:
             self._text(path, value, SAME_OBJECT + self._seen[id(value)][0])
         else:
             self._seen[id(value)] = (path, value)
             self._mutable(path, self._stand_in(value))
+
+    @functools.cached_property
+    def _global_generators(self) -> dict[int, str]:
+        return global_generator_ids()
 
     def _mutable(self, path: str, value: Any) -> None:
         if parts := parts_of(value):
