@@ -46,6 +46,7 @@ from ports.front.values import (
     number,
 )
 from ports.ir import sizes
+from ports.ops.elementwise import call_vectorized
 
 LONGEST_STARRED = 8
 _EFFECTS = ("builtins.open", "builtins.input")
@@ -349,6 +350,8 @@ def apply(
             return inlining.call_helper(cx, node, function, args, keywords, partial(evaluate, cx))
         case Outer(facts=facts.Value(kind="object", items={"__call__": _})):
             return apply(cx, node, operations.attribute(cx, function, "__call__"), args, keywords)
+        case Outer(facts=facts.Value(type_name="numpy.vectorize")):
+            return inlining.call_op(cx, node, call_vectorized, [function, *args], keywords)
         case Outer(facts=facts.Value(kind="class", fields=fields)) if fields:
             given = dict(zip(fields, args, strict=False)) | keywords
             if given.keys() == {*fields} and len(args) + len(keywords) == len(fields):

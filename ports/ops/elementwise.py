@@ -41,6 +41,15 @@ def vectorize(pyfunc: Any, otypes: Any = None) -> Any:
     return lambda *args, function=pyfunc, types=otypes: each_element(function, types, args)
 
 
+def call_vectorized(vectorized: Any, *args: Any) -> Any:
+    """For one that was made outside the region."""
+    assert vectorized.signature is None
+    if vectorized.otypes is None:
+        return each_element(vectorized.pyfunc, None, args)
+    assert len(vectorized.otypes) == 1 and vectorized.otypes[0] == "d"
+    return each_element(vectorized.pyfunc, [float], args)
+
+
 def each_element(function: Any, types: Any, args: Any) -> Any:
     """NumPy learns the result's type from a first call, and then passes Python's own numbers."""
     spread = broadcast(args, common_zeros(args))

@@ -212,6 +212,10 @@ class _Describer:
             if fields := _record_fields(value):
                 facts["fields"] = fields
             return self._class_members(value).items()
+        elif is_a(value, "numpy", "vectorize"):  # it bears the name of the function that it holds
+            facts["kind"] = "object"
+            if not (value.excluded or value.cache):
+                return [(name, getattr(value, name)) for name in ("pyfunc", "otypes", "signature")]
         elif isinstance(value, (staticmethod, classmethod)):
             return self._classify_other(value.__func__, facts)
         elif isinstance(value, property) and value.fget:

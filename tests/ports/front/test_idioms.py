@@ -17,6 +17,12 @@ OFFSETS = ((-1, 0), (1, 0.5), (0, -1))
 def halved(x, limit):
     return x / 2 if x > limit else 0
 
+@np.vectorize
+def sinc(x):
+    return x * x
+
+as_float = np.vectorize(halved, otypes=[float])
+
 def work(image, mask, k, text, zero_dim, out):
     for i in range(len(out)):
         out[i] += 1
@@ -54,6 +60,7 @@ COMPILED = {
             out[0] += c in "AEIOU" or c in text or "N" in (c, "x")
             out[1] += ord(c.lower()) if "A" <= c < "M" and not c.isdigit() else c == ''""",
     "vectorize": "return np.vectorize(halved)(image, -1), np.vectorize(halved, [float])(image, k)",
+    "vectorized, under one of NumPy's names": "return sinc(image), as_float(image[0, 0], k)",
     "a fit for each row": """
         for i in range(len(image)):
             y = image[i].ravel()
