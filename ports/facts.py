@@ -82,3 +82,25 @@ class RegionFacts:
         """The program's own, which need not be the one that gpubench runs on."""
         found = re.match(r"(\d+)\.(\d+)", self.versions.get("numpy", ""))
         return (int(found[1]), int(found[2])) if found else NEWEST_NUMPY
+
+
+@dataclass(frozen=True)
+class Executed:
+    """A statement of the region or of a helper, as a short replay of the original saw it."""
+
+    file: str
+    line: int
+    column: int
+    entries: int
+    seconds: float  # of them all, with its blocks and its calls
+    # The values of the names in it, on a few occasions, which its neighbours call by the same keys.
+    scopes: dict[str, dict[str, Value]]
+    callees: tuple[tuple[str, int], ...] = ()  # the user's own functions, by file and `def` line
+
+
+@dataclass(frozen=True)
+class Observation:
+    statements: tuple[Executed, ...]  # those that ran
+    files: tuple[str, ...]  # all of the program's own
+    # By file and line, the profile's share of the region's time there and in what that calls.
+    line_shares: dict[tuple[str, int], float] = field(default_factory=dict)

@@ -1,10 +1,11 @@
 """What a generator hands back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 # Unlike the other rules, it allows nothing by itself: the check only states what it costs.
 TENSOR_CORES_RULE = "tensor-cores"
+OUR_BUG = "a bug in gpubench, not in your code, stopped it"
 Precision = Literal["full", "tf32", "half"]  # of float32 matrix products
 
 
@@ -15,12 +16,31 @@ class Refusal:
     reason: str
 
 
+@dataclass(frozen=True)
+class Blocker:
+    """A statement that stays in Python, and so keeps the loops around it there."""
+
+    file: str
+    line: int
+    reason: str
+    share: float  # its own, of the region's time
+
+
 class Declined(Exception):
     """Raised by a generator for code that it cannot port safely."""
 
     def __init__(self, file: str, line: int, reason: str) -> None:
         super().__init__(f"{file}:{line}: {reason}")
         self.refusal = Refusal(file, line, reason)
+        self.blockers: tuple[Blocker, ...] = ()
+
+    @classmethod
+    def for_fault(cls, file: str, line: int, fault: Exception) -> "Declined":
+        return cls(file, line, f"{OUR_BUG} ({type(fault).__name__}: {fault})")
+
+    @property
+    def is_fault(self) -> bool:
+        return self.refusal.reason.startswith(OUR_BUG)
 
 
 @dataclass(frozen=True)
@@ -49,6 +69,9 @@ class Port:
     starts. It returns what the function would, or for a span the tuple of the region's outputs.
     When a guard fails it raises `Fallback`, having changed nothing.
 
+    An outlined port has `parts`. Its `entry` is given a switch before those values, as
+    `ports.runtime.islands` describes, and never raises `Fallback`.
+
     In `accelerator` mode, `entry` is called once before the program's imports, and the original
     code then runs. The module's `fallbacks()` lists what has run on the CPU since.
 
@@ -65,3 +88,7 @@ class Port:
     rules: tuple[str, ...] = ()  # named equivalences under which its answer may differ
     notes: tuple[LineNote, ...] = ()
     knobs: tuple[Knob, ...] = ()
+    # For each island, and each helper that it has a copy of: the code that this was made from, as
+    # a literal in the form of `ports.source.origins`.
+    parts: dict[str, str] = field(default_factory=dict)
+    blockers: tuple[Blocker, ...] = ()

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ports.advise.advice import Recommendation
-from ports.facts import RegionFacts
+from ports.facts import Observation, RegionFacts
 from ports.port import Declined, Port, Precision
 from ports.source.project import Project
 
@@ -45,6 +45,7 @@ LIBRARIES = {
     "tensorflow": Library("TensorFlow", has_port=False),
     "cpu": Library("the CPU"),
 }
+OUTLINED = "cpu"  # the other targets take a region whole, or not at all
 
 # What to install for a module that a port imports. Any other module is installed by its own name.
 REQUIREMENTS = {
@@ -92,6 +93,13 @@ def generate(library: str, project: Project, facts: RegionFacts) -> Port:
     except RecursionError:
         reason = "its expressions, branches or calls are nested too deeply to follow"
         raise Declined(region.file, region.first_line, f"{reason}; split the longest") from None
+
+
+def outline(project: Project, facts: RegionFacts, observation: Observation) -> Port:
+    """For a region that `OUTLINED` declines as a whole: its own text, with compiled islands."""
+    from ports.outline import outlined
+
+    return outlined.generate(project, facts, observation)
 
 
 def _generate(library: str, project: Project, facts: RegionFacts) -> Port:

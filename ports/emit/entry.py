@@ -69,7 +69,7 @@ class EntryPrinter(PythonPrinter):
 
     def __init__(self, target: Target, name: str, arguments: Sequence[str]) -> None:
         super().__init__(target.imports)
-        self.target = target
+        self.target, self.name, self.arguments = target, name, arguments
         self.out.add(f"@{self.imports.use(_GUARDS, 'falls_back')}")
         if target.options.precision == "tf32":  # innermost, so that a failure falls back
             self.out.add(f"@{self.imports.use('tensor_cores', 'tf32_products')}()")
@@ -116,14 +116,8 @@ class EntryPrinter(PythonPrinter):
             ", ".join(arrays.get(path) or self._fetch(path) if path else "None" for path in group)
             for group in (given, changed)
         )
-        args = [function, f"[{passed}]", f"changed=[{written}]"]
-        if self.target.on_gpu:
-            run = self.imports.use(*_GPU_RUNNERS[self.target.options.resident])
-            args.append(f"plan={plan}")
-        else:
-            run = self.imports.use("kernel_cpu", "run_in_place")
-            may_fail = walk.has_checks(program.body) or walk.contains(program.body, ir.Host)
-            args.append(f"may_fail={may_fail or any(map(walk.can_fail, program.outputs))}")
+        run, option = self.runner(program, plan)
+        args = [function, f"[{passed}]", f"changed=[{written}]", option]
         if program.has_effects:
             own = [
                 self._fetch(item.path)
@@ -144,6 +138,14 @@ class EntryPrinter(PythonPrinter):
                 call(self.imports.use(_LISTS, "into_list"), self._fetch(path), arrays[path]).text
             )
         self.out.add("return port_result")
+
+    def runner(self, program: Program, plan: str) -> tuple[str, str]:
+        """The runtime's function that makes a call a transaction, and its last argument."""
+        if self.target.on_gpu:
+            return self.imports.use(*_GPU_RUNNERS[self.target.options.resident]), f"plan={plan}"
+        may_fail = walk.has_checks(program.body) or walk.contains(program.body, ir.Host)
+        may_fail = may_fail or any(map(walk.can_fail, program.outputs))
+        return self.imports.use("kernel_cpu", "run_in_place"), f"may_fail={may_fail}"
 
     def _convert_lists(self, program: Program, changed: Sequence[Path]) -> dict[Path, str]:
         """The name of an array for each list."""
@@ -170,3 +172,10 @@ class EntryPrinter(PythonPrinter):
         fallback = self.imports.use("fallback", "Fallback")
         self.out.add(f'raise {fallback}("the port was not made for values of these types")')
         return self.out.text()
+
+
+class IslandEntryPrinter(EntryPrinter):
+    """Host code goes on after an island that was stopped, so each call can be undone."""
+
+    def runner(self, program: Program, plan: str) -> tuple[str, str]:
+        return self.imports.use("islands", "run_or_undo"), f"rows={plan}"

@@ -33,6 +33,14 @@ class PlanPrinter(HostPrinter):
                 self.out.add(")")
         return self.out.text()
 
+    def print_written_rows(self, name: str) -> str:
+        """On a CPU, all that an undo has to keep of the arrays that it names."""
+        written = find_traffic(self.program).written
+        rows = self._parts({buffer: box[:1] for buffer, box in written.items() if box})
+        self.call_line(name, self.parameters, "def ", ":")
+        self.out.add(f"    return [{', '.join(rows)}]")
+        return self.out.text()
+
     def _memory(self, shared: DeviceProgram) -> Iterator[str]:
         if found := peaks(shared):
             yield f"extra_bytes=lambda: {formula(found, lambda holder: holder.name)}"

@@ -1,7 +1,7 @@
 """The front end's one entry: a region and one captured call in, a `Program` out."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from ports import ir
 from ports.facts import NEWEST_NUMPY, Call, Region
@@ -17,14 +17,20 @@ from ports.front.variables import Variables
 from ports.ir import paths, sizes, walk
 from ports.ir.program import Program
 from ports.port import Declined
+from ports.source.liveness import in_scope
 from ports.source.project import Project
 
 
 def lower(
-    project: Project, region: Region, call: Call, numpy_version: tuple[int, int] = NEWEST_NUMPY
+    project: Project,
+    region: Region,
+    call: Call,
+    numpy_version: tuple[int, int] = NEWEST_NUMPY,
+    island: Sequence[ast.stmt] = (),
 ) -> Program:
+    """An `island` names a span's statements exactly. What it returns follows its outputs."""
     bodies, assumed = Bodies(project), Assumptions()
-    body = _region_body(bodies, region)
+    body = _region_body(bodies, region, island)
     refusals: list[Declined] = []
     while True:
         b = Builder(ir.Origin(region.file, region.first_line), region.inputs)
@@ -47,12 +53,20 @@ def lower(
             raise refusals[0]
 
 
-def _region_body(bodies: Bodies, region: Region) -> tuple[Body, ast.expr | None]:
+def _region_body(
+    bodies: Bodies, region: Region, island: Sequence[ast.stmt]
+) -> tuple[Body, ast.expr | None]:
     source = bodies.project[region.file]
     if region.kind == "span":
-        body = source.statements(region.first_line, region.last_line)
-        outputs = [snippets.name(name, body[-1]) for name in region.outputs]
-        result = ast.copy_location(ast.Tuple([*outputs], ast.Load()), body[-1])
+        body = list(island) or source.statements(region.first_line, region.last_line)
+        outputs: list[ast.expr] = [snippets.name(name, body[-1]) for name in region.outputs]
+        last = body[-1]
+        if any(isinstance(node, ast.Return) for node in in_scope(island)):
+            body, value = simplify.without_returns(body)
+            if not outputs:
+                return simplify.simplified(source, body, value)
+            outputs.append(value or ast.copy_location(ast.Constant(None), last))
+        result = ast.copy_location(ast.Tuple(outputs, ast.Load()), last)
         return simplify.simplified(source, body, result)
     found = source.function_at(region.first_line)
     if found is None or not isinstance(found[1], ast.FunctionDef):

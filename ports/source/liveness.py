@@ -74,6 +74,19 @@ def needed_after(span: Sequence[ast.stmt], body: Sequence[ast.stmt]) -> Names:
     return names_bound(*span) & needed
 
 
+def is_seen_midway(span: Sequence[ast.stmt], body: Sequence[ast.stmt]) -> bool:
+    """Whether a copy of `span` with variables of its own could be told from it, in a function."""
+    around = (node for node in in_scope(body) if hasattr(node, "handlers") or _is_with(node))
+    # Either may catch an exception, and go on with the variables as the span left them.
+    is_caught = any(span[0] in ast.walk(node) and node not in span for node in around)
+    shared = names_read_later(span) & names_bound(*body)
+    return bool(shared or (is_caught and needed_after(span, body)))
+
+
+def _is_with(node: ast.AST) -> bool:
+    return isinstance(node, ast.With | ast.AsyncWith)
+
+
 def _reads(node: ast.AST) -> Iterator[str]:
     if isinstance(node, ast.Name):
         if not isinstance(node.ctx, ast.Store):

@@ -197,7 +197,7 @@ def _stands_alone(source: SourceFile, statement: ast.stmt) -> bool:
         name = _tail(node) or ""
         if name == "super" or (name.startswith("__") and not name.endswith("__")):
             return False  # these mean something only inside their class
-    if _jumps_out(statement):
+    if jumps_out(statement):
         return False
     scope = _scope_at(source, statement.lineno)[1]
     if isinstance(scope, ast.Module):
@@ -208,8 +208,8 @@ def _stands_alone(source: SourceFile, statement: ast.stmt) -> bool:
     return not names_bound(statement) & (shared | liveness.declared_outer(scope.body))
 
 
-def _jumps_out(node: ast.AST) -> bool:
+def jumps_out(node: ast.AST) -> bool:
     if isinstance(node, ast.Break | ast.Continue):
         return True
     children = node.orelse if isinstance(node, Loop) else ast.iter_child_nodes(node)
-    return any(map(_jumps_out, children))
+    return any(map(jumps_out, children))

@@ -45,6 +45,12 @@ class Chosen:
         return f"{self.check.library} port of {self.region.function}"
 
     @property
+    def assigned(self) -> tuple[str, ...]:
+        """By the patch's lines. At module level, an outlined port assigns the globals itself."""
+        is_direct = self.port.parts and self.region.function == MODULE_LEVEL
+        return () if is_direct else self.region.outputs
+
+    @property
     def is_bit_exact(self) -> bool:
         return bool(self.check.comparison and self.check.comparison.bit_exact)
 

@@ -172,10 +172,10 @@ class _Editor:
         for index in set(range(first, region.last_line)) - string_continuations(self._source.tree):
             if self.lines[index].strip():
                 self.lines[index] = self._unit + self.lines[index]
-        if not region.outputs:
+        if not (outputs := item.assigned):
             self._insert(first, indent, self._call("if not ", item, arguments, indent))
             return
-        targets = ", ".join(region.outputs) if region.outputs[1:] else f"({region.outputs[0]},)"
+        targets = ", ".join(outputs) if outputs[1:] else f"({outputs[0]},)"
         test = self._call(f"if {self._variable} := ", item, arguments, indent)
         self._insert(
             first, indent, [*test, f"{self._unit}{targets} = {self._variable}.result", "else:"]

@@ -103,7 +103,8 @@ def _examined(project: Path, package: Package, name: str) -> Installed:
         holder = site.node if site.span else source.holder_of(site)
         if isinstance(holder, ast.stmt):
             lines.append(range(first_line(holder), last_line(holder) + 1))
-    for each, home in (pair for call in origin.get("calls", ()) for pair in _within(call, file)):
+    calls = itertools.chain(origin.get("calls", ()), *origin.get("parts", {}).values())
+    for each, home in (pair for call in calls for pair in _within(call, file)):
         changes += _changes(each, source_at(home))
     for whole, expected in origin.get("whole files", {}).items():
         changes += [f"{whole} has changed"] * (file_digest(source_at(whole).tree) != expected)

@@ -3,6 +3,7 @@
 import ast
 import os
 import shlex
+from collections.abc import Callable
 from pathlib import PurePosixPath
 
 from ports.facts import MODULE_LEVEL
@@ -60,20 +61,23 @@ def _guarded(run: Run, item: Chosen, home: PurePosixPath) -> Settings:
     guarded = [
         name for each in calls for name in (*each.get("uses", ()), *each.get("builtins", ()))
     ]
-    local = local_names(source, region.first_line)
+    local = local_names(source, region.first_line) | {"__class__"}
     is_bound = local.intersection(*scopes) if scopes else set()
     given = list(
         dict.fromkeys([*(n for n in passed if n in local), *(n for n in guarded if n in is_bound)])
     )
     is_span = region.kind == "span"
-    shown = [] if numba_use(source, region) == "jit" else [*given, *region.outputs]
+    shown = [] if numba_use(source, region) == "jit" else [*given, *item.assigned]
+    parts = {name: _placed(ast.literal_eval(text), place) for name, text in item.port.parts.items()}
+    copied = liveness.names_read(*region_code(source, region)) if parts else ()
     origin: Origin = {
         "title": f"the loop in {_holder(item)}" if is_span else region.function,
         "file": place(region.file),
         "digest": digest(*region_code(source, region), *shown),
         **({"outputs": list(region.outputs)} if is_span else {}),
-        "outer": sorted({*passed, *guarded} - local),
+        "outer": sorted({*passed, *guarded, *copied} - local),
         "calls": calls,
+        **({"parts": parts} if parts else {}),
         **({"whole files": whole} if whole else {}),
     }
     if is_span and region.function == MODULE_LEVEL:
@@ -82,6 +86,14 @@ def _guarded(run: Run, item: Chosen, home: PurePosixPath) -> Settings:
         )
     saved = sorted({*map(place, tracer.files), *whole})
     return {"given": given, "arguments": arguments, "files": saved, "made_from": origin}
+
+
+def _placed(origins: list[Origin], place: Callable[[str], str]) -> list[Origin]:
+    """With each file named as the patch names it."""
+    for origin in origins:
+        origin |= {"file": place(origin["file"])} if "file" in origin else {}
+        _placed([*origin.get("uses", {}).values()], place)
+    return origins
 
 
 def _holder(item: Chosen) -> str:

@@ -8,12 +8,13 @@ from typing import Self
 
 from ports import registry
 from ports.bundle import NameClash
-from ports.facts import Region
-from ports.port import TENSOR_CORES_RULE, Declined, Refusal
+from ports.facts import Observation, Region, RegionFacts
+from ports.port import TENSOR_CORES_RULE, Declined, Port, Refusal
 from workbench.check.candidates import save_port
 from workbench.check.capture import capture_overhead_s, capture_regions
 from workbench.check.examination import examine
 from workbench.check.job import Candidate, Capture, CheckOptions, Job
+from workbench.check.observation import observe
 from workbench.check.startup_limits import StartupLimits
 from workbench.check.tensor_cores import with_way_to_accept
 from workbench.check.timing.budget import Budget
@@ -27,6 +28,7 @@ from workbench.record.hotspot import Hotspot
 from workbench.record.sharing.fingerprints import remember_environment
 from workbench.record.store import Run
 from workbench.scratch import scratch_folder
+from workbench.worker import WorkerFailed
 
 
 class PortEvaluator:
@@ -81,17 +83,41 @@ class PortEvaluator:
             return self._declined(check, _at_start(region, str(capture)))
         self._progress.say(f"Writing the {library} port of {region_name(region)}")
         try:
-            port = registry.generate(library, self._reader.project, facts)
+            port = self._generate(library, facts)
             source = save_port(self._run, region, port)
         except Declined as declined:
-            return self._declined(check, declined.refusal)
+            return self._declined(replace(check, blockers=declined.blockers), declined.refusal)
         except NameClash as clash:
             return self._declined(check, _at_start(region, str(clash)))
         except Exception as fault:  # a fault in one generator must not cost the other ports
             require_room(self._run.folder, str(fault))
-            reason = f"gpubench failed while writing this port ({type(fault).__name__}: {fault})"
-            return self._declined(check, _at_start(region, reason))
-        return self.admit(replace(check, port=port, source=source))
+            declined_by_us = Declined.for_fault(region.file, region.first_line, fault)
+            return self._declined(check, declined_by_us.refusal)
+        return self.admit(replace(check, port=port, source=source, blockers=port.blockers))
+
+    def _generate(self, library: str, facts: RegionFacts) -> Port:
+        """The whole region if that can be done, or else the parts of it that can."""
+        try:
+            return registry.generate(library, self._reader.project, facts)
+        except Declined as whole:
+            if library != registry.OUTLINED or not (observation := self._observe(facts.region)):
+                raise
+            try:
+                return registry.outline(self._reader.project, facts, observation)
+            except Declined as in_parts:
+                whole.blockers = in_parts.blockers
+                raise whole from None
+
+    def _observe(self, region: Region) -> Observation | None:
+        if isinstance(job := self.job(region), str):
+            return None
+        self._progress.say(f"Watching the statements of {region_name(region)}")
+        try:
+            statements = observe(job)
+        except WorkerFailed:  # then it could not be compared either
+            return None
+        shares = self._reader.ranker.line_shares(self._reader.profile_reader.read(), region)
+        return Observation(statements, tuple(self._run.source_files()), shares)
 
     def admit(self, check: Check) -> Check:
         """It stays `NOT_CHECKED` if nothing keeps its port from being checked here."""

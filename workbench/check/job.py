@@ -41,7 +41,9 @@ class Candidate:
 
     def spec(self) -> PortFile:
         port = self.port
-        return PortFile(self.path, port.entry, port.arguments, port.mode, port.rules)
+        return PortFile(
+            self.path, port.entry, port.arguments, port.mode, port.rules, bool(port.parts)
+        )
 
 
 @dataclass(frozen=True)

@@ -50,7 +50,8 @@ class Checker:
     def draft(self, hotspot: Hotspot, library: str) -> Check:
         """Generate a port to read, without running it."""
         self.capture([hotspot])
-        return self._evaluator.draft(hotspot, self._region(hotspot), library)
+        with self._evaluator as evaluator:
+            return evaluator.draft(hotspot, self._region(hotspot), library)
 
     def race(self, hotspot: Hotspot, libraries: Sequence[str] | None = None) -> list[Check]:
         """Check a port for each library: by default, all that apply and that there is time for."""

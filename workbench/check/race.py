@@ -7,6 +7,7 @@ the ports that there is no time for stay unverified.
 from collections.abc import Sequence
 
 from ports.facts import Region
+from ports.registry import OUTLINED
 from workbench.check.evaluator import PortEvaluator
 from workbench.check.timing.budget import Budget
 from workbench.findings import best_first
@@ -43,13 +44,21 @@ class Race:
         libraries = sorted(dict.fromkeys(libraries), key=lambda library: library != FAVOURITE)
         drafts = self._draft(region, libraries)
         if loop := _loop_without_refusal(drafts, loops):
-            drafts = self._draft(loop, libraries)
+            # An outlined port has that loop in it already, so its library tries that first.
+            drafts = list(filter(_is_outlined, drafts))
+            drafts += self._draft(
+                loop, [each for each in libraries if not drafts or each != OUTLINED]
+            )
         waiting = list(filter(_is_waiting, drafts))
         for heat, callers in ((waiting[:FRONT_RUNNERS], 1), (waiting[FRONT_RUNNERS:], None)):
             for draft in heat:
                 self._enter(draft, named or self._budget.left_s > 0 or not self._has_winner())
             self._reserved_s = 0.0
             self._try_caller(self._held_back(region)[:callers])
+        if loops and any(map(_is_outlined, waiting)) and not self._is_correct(OUTLINED):
+            # The code around the loop may read the clock, say, so that no two calls agree.
+            for draft in filter(_is_waiting, self._draft(loop or loops[0], [OUTLINED])):
+                self._enter(draft, named or not self._has_winner())
         return best_first(list(self._checks.values()))
 
     def _draft(self, region: Region, libraries: Sequence[str]) -> list[Check]:
@@ -81,6 +90,10 @@ class Race:
     def _has_winner(self) -> bool:
         return any(check.judgement.verdict == "keep" for check in self._checks.values())
 
+    def _is_correct(self, library: str) -> bool:
+        checks = (check for check in self._checks.values() if check.library == library)
+        return any(check.comparison and check.comparison.correct for check in checks)
+
     def _noted(self, check: Check) -> Check:
         self._checks[check.region, check.library] = check
         return check
@@ -90,8 +103,13 @@ def _is_waiting(check: Check) -> bool:
     return check.judgement == NOT_CHECKED
 
 
+def _is_outlined(check: Check) -> bool:
+    return check.port is not None and bool(check.port.parts)
+
+
 def _loop_without_refusal(drafts: Sequence[Check], loops: Sequence[Region]) -> Region | None:
-    """If every port was declined: a loop that leaves out a line at which one was."""
+    """If no port takes the region whole: a loop that leaves out a line at which one declined."""
+    drafts = [draft for draft in drafts if not _is_outlined(draft)]
     lines = [draft.declined.line for draft in drafts if draft.declined]
     for loop in loops if len(lines) == len(drafts) else ():
         if any(not loop.first_line <= line <= loop.last_line for line in lines):

@@ -114,7 +114,8 @@ def _number_defaults(function: types.FunctionType) -> dict[str, object]:
 
 def _function_in(value: Any) -> Any:
     """The plain function behind a property, a static or class method, or a decorator."""
-    return inspect.unwrap(value.fget if isinstance(value, property) else value)
+    function: Any = value.fget if isinstance(value, property) else value
+    return inspect.unwrap(function)
 
 
 @functools.cache

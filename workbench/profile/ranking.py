@@ -1,6 +1,7 @@
 """Ranks the user's functions and module-level loops by the wall time that they take."""
 
 import difflib
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
@@ -51,6 +52,18 @@ class Ranker:
         """The wall time inside a region, with its callees and workers. None if never sampled."""
         inside = [each for each in self.spent(profile) if _is_inside(each, region)]
         return sum(each.seconds for each in inside) / profile.ranks if inside else None
+
+    def line_shares(self, profile: Profile, region: Region) -> dict[tuple[str, int], float]:
+        """By file and line, the share of a region's time there, with what that line calls."""
+        inside = [each for each in self.spent(profile) if _is_inside(each, region)]
+        total_s, shares = (
+            sum(each.seconds for each in inside),
+            defaultdict[tuple[str, int], float](float),
+        )
+        for each in inside:
+            for place in {(site.place.file, site.line) for site in each.sites}:
+                shares[place] += each.seconds / total_s
+        return dict(shares)
 
     def gil_free_share(self, profile: Profile, region: Region) -> float:
         """Of the work outside a region, the part during which another thread can run Python."""

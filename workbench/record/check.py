@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from ports.facts import Region
-from ports.port import Port, Refusal
+from ports.port import Blocker, Port, Refusal
 from workbench.record.comparison import Comparison
 from workbench.record.measurement import Measurement
 
@@ -58,6 +58,7 @@ class Check:
     comparison: Comparison | None = None
     measurement: Measurement | None = None
     tuning: Tuning | None = None  # None if the port has nothing to tune, or is not correct
+    blockers: tuple[Blocker, ...] = ()  # all that stays in Python, if the region was outlined
 
 
 def region_name(region: Region) -> str:

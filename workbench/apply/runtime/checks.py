@@ -4,7 +4,7 @@ import functools
 import importlib.util
 import sys
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from types import CodeType
 from typing import Any
 
@@ -23,18 +23,34 @@ _ABOUT_DATA = (
 class Checks:
     def __init__(self, port: str, origin: Origin, saved: Saved) -> None:
         self._port, self._origin, self._saved = port, origin, saved
-        scopes = [Scope(each, saved).check_names for each in origin["calls"]]
-        self._check_names = functools.partial(any_passes, scopes) if scopes[1:] else scopes[0]
+        self._check_names = _name_check(origin["calls"], saved)
+        self._parts = {
+            name: _name_check(calls, saved) for name, calls in origin.get("parts", {}).items()
+        }
         self._region_change = once_each(self._examine)
         self._filters: list[Any] | None = None
 
     def obstacle(
         self, code: CodeType, own: Mapping[str, Any], outer: Mapping[str, Any]
     ) -> Unlike | None:
+        return self._first_obstacle(self._check_region, code, own, outer)
+
+    def obstacle_to(
+        self, part: str, own: Mapping[str, Any], outer: Mapping[str, Any]
+    ) -> Unlike | None:
+        """Host code may have made or replaced anything since the region began."""
+        return self._first_obstacle(self._parts[part], own, outer)
+
+    def _check_region(
+        self, code: CodeType, own: Mapping[str, Any], outer: Mapping[str, Any]
+    ) -> None:
+        if change := self._region_change(code):
+            raise Unlike(change, True)
+        self._check_names(own, outer)
+
+    def _first_obstacle(self, check: Callable[..., None], *arguments: Any) -> Unlike | None:
         try:
-            if change := self._region_change(code):
-                return Unlike(change, True)
-            self._check_names(own, outer)
+            check(*arguments)
         except Unlike as unlike:
             return unlike.with_traceback(None)
         except Exception as error:  # such as from an object that answers oddly
@@ -73,6 +89,11 @@ class Checks:
                 return Unlike("warnings are errors")
             self._filters = list(filters)
         return None
+
+
+def _name_check(calls: Sequence[Origin], saved: Saved) -> Callable[..., None]:
+    scopes = [Scope(each, saved).check_names for each in calls]
+    return functools.partial(any_passes, scopes) if scopes[1:] else scopes[0]
 
 
 def _raises(filters: Any, category: type[Warning]) -> bool:

@@ -93,6 +93,7 @@ def region_change(source: Source, site: Site, origin: Origin) -> str | None:
     # Only a patch with a loop has this module.
     from ports.source.liveness import (  # type: ignore[import-not-found, unused-ignore]
         declared_outer,
+        is_seen_midway,
         names_bound,
         needed_after,
         parameters,
@@ -106,6 +107,8 @@ def region_change(source: Source, site: Site, origin: Origin) -> str | None:
         return f"`{min(lacking)}` is now used after {origin['title']}"
     if isinstance(holder, ast.Module):
         return None
+    if "parts" in origin and is_seen_midway(span, holder.body):
+        return f"the code around {origin['title']} has changed"
     own = (names_bound(*holder.body) | {*parameters(holder)}) - declared_outer(holder.body)
     hidden = own & {*origin["outer"]}
     return f"`{min(hidden)}` is now a local variable" if hidden else None

@@ -83,22 +83,18 @@ class Switch:
         )
 
     def run(self, code: CodeType, own: dict[str, Any], outer: dict[str, Any]) -> Ported | None:
-        if obstacle := self._checks.obstacle(code, own, outer):
-            self._log(f"fell back: {obstacle}")
-            if obstacle.is_edit and _take_turn_to_speak(self.name):
-                _say(
-                    f"the port {self.name} is stale ({obstacle}), so the original code is used. "
-                    f"To refresh it: `gpubench run {self._program}`, then "
-                    "`gpubench apply RUN --write`."
-                )
-            return None
-        if (module := self.load()) is None:
+        if (
+            not self._passes(self._checks.obstacle(code, own, outer))
+            or (module := self.load()) is None
+        ):
             return None
         try:
             args, options = _collected(self._arguments, own, outer)
         except KeyError as missing:
             self._log(f"fell back: {missing} is not defined")
             return None
+        if "parts" in self._made_from:  # its host code has effects, so there is no going back
+            return Ported(getattr(module, self._entry)(IslandSwitch(self, outer), *args))
         try:
             result = getattr(module, self._entry)(*args, **options)
         except Exception as error:
@@ -112,6 +108,17 @@ class Switch:
         for name in self._made_from.get("drops", ()):
             outer.pop(name, None)
         return Ported(result)
+
+    def _passes(self, obstacle: Any) -> bool:
+        if obstacle:
+            self._log(f"fell back: {obstacle}")
+            if obstacle.is_edit and _take_turn_to_speak(self.name):
+                _say(
+                    f"the port {self.name} is stale ({obstacle}), so the original code is used. "
+                    f"To refresh it: `gpubench run {self._program}`, then "
+                    "`gpubench apply RUN --write`."
+                )
+        return not obstacle
 
     def load(self) -> ModuleType | None:
         if self.on and self._module is None:
@@ -187,6 +194,22 @@ class Switch:
             _logged.add(line)
             with open(self._log_file, "a", encoding="utf-8") as log:
                 print(line, file=log)
+
+
+class IslandSwitch:
+    """What an outlined port asks and tells as it runs, about its islands and its helpers."""
+
+    def __init__(self, switch: Switch, namespace: dict[str, Any]) -> None:
+        self._switch, self.namespace = switch, namespace
+
+    def allows(self, part: str, own: dict[str, Any], outer: dict[str, Any]) -> bool:
+        return self._switch._passes(self._switch._checks.obstacle_to(part, own, outer))
+
+    def ran(self, island: str) -> None:
+        self._switch._log("ran")
+
+    def fell_back(self, island: str, reason: str) -> None:
+        self._switch._log(f"fell back: {island}: {reason}")
 
 
 class BeforeCompiled:

@@ -64,7 +64,8 @@ class PortReplayer:
             report = replace(report, non_finite=count_non_finite(recording.outcome()))
         if isinstance(recording.error, replay.FellBack):
             report = replace(report, raised=None, fell_back=str(recording.error))
-            self._check_untouched(recording)
+            if not isinstance(recording.error, replay.RanInPython):
+                self._check_untouched(recording)
         self._check_earlier_results(recording)
         return replace(report, fault=self._fault)
 

@@ -14,3 +14,4 @@ class PortFile:
     arguments: tuple[str, ...] = ()
     mode: Literal["function", "accelerator", "user"] = "function"
     rules: tuple[str, ...] = ()
+    outlined: bool = False

@@ -31,6 +31,28 @@ class FellBack(Exception):
     """The port handed the call back to the original code. The message is its reason."""
 
 
+class RanInPython(FellBack):
+    """An outlined port ran to its end, but none of its islands did."""
+
+
+class _IslandTally:
+    """In the place of a patch's switch."""
+
+    def __init__(self, namespace: dict[str, Any]) -> None:
+        self.namespace = namespace
+        self.any_ran = False
+        self.reason = "none was reached"
+
+    def allows(self, *_: object) -> bool:
+        return True
+
+    def ran(self, island: str) -> None:
+        self.any_ran = True
+
+    def fell_back(self, island: str, reason: str) -> None:
+        self.reason = f"{island}: {reason}"
+
+
 class _Borrowed(NamedTuple):
     module: str
     name: str
@@ -45,6 +67,7 @@ class LoadedPort:
     mode: str
     rules: tuple[str, ...]
     borrowed: dict[str, _Borrowed]  # what a user's port took with `from app import NAME`
+    outlined: bool
 
 
 def load_port(spec: PortFile, project: str, call_path: Path | None = None) -> LoadedPort:
@@ -62,7 +85,7 @@ def load_port(spec: PortFile, project: str, call_path: Path | None = None) -> Lo
     if mode == "accelerator":
         entry()
     borrowed = call.lent_to(module) if call else {}
-    return LoadedPort(module, entry, spec.arguments, mode, spec.rules, borrowed)
+    return LoadedPort(module, entry, spec.arguments, mode, spec.rules, borrowed, spec.outlined)
 
 
 def load_call(path: str | os.PathLike[str], project: str | os.PathLike[str]) -> Call:
@@ -116,6 +139,8 @@ class Call:
         if port.mode == "accelerator":
             return self.run_original()
         args, options = self._prepare()
+        if port.outlined:
+            return self._run_outlined(port)
         try:
             if port.mode == "user":
                 self._lend_again(port)
@@ -125,6 +150,13 @@ class Call:
             if type(error).__name__ == "Fallback":  # each port has its own copy of the class
                 raise FellBack(str(error)) from error
             raise
+
+    def _run_outlined(self, port: LoadedPort) -> Any:
+        tally = _IslandTally(vars(self._module))
+        result = port.entry(tally, *[self._argument(name) for name in port.arguments])
+        if not tally.any_ran:
+            raise RanInPython(f"no compiled part ran ({tally.reason})")
+        return result
 
     def state(self) -> dict[str, object]:
         """The inputs, and the user's globals, closure variables and class attributes, as of now."""

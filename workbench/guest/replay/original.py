@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..capture.pickling import SOURCES_FOLDER, saved_code
-from ..capture.request import find_span, span_code
+from ..capture.request import find_span
 from ..messages.capture import CallRecord
 
 
@@ -23,12 +23,8 @@ def original_function(
     if request.kind == "function":
         code = saved_code(folder, project, file, *record.holder)
     else:
-        source, path = (folder / SOURCES_FOLDER / file).read_bytes(), str(Path(project, file))
-        if _is_top_level(record):
-            code = span_code(source, path, first, last)
-        else:
-            inputs = tuple(name for name in request.inputs if name in record.names)
-            code = _span_function(source, path, first, last, inputs, tuple(request.outputs))
+        source = (folder / SOURCES_FOLDER / file).read_bytes()
+        code = _span_code(source, first, last, *_span_shape(record, project))
     cells = tuple(types.CellType() for _ in code.co_freevars)
     return types.FunctionType(code, vars(module), None, None, cells)
 
@@ -52,19 +48,31 @@ def _is_top_level(record: CallRecord) -> bool:
     return record.holder[0] == "<module>"
 
 
+def compiled_span(statements: list[ast.stmt], record: CallRecord, project: str) -> types.CodeType:
+    """For `original_function`, other statements in the place of the span's own."""
+    return _compiled(statements, *_span_shape(record, project))
+
+
+def _span_shape(record: CallRecord, project: str) -> tuple[str, str | None]:
+    """Its file, and the function that it is run in, unless it is at the top level."""
+    request = record.request
+    inputs = ", ".join(name for name in request.inputs if name in record.names)
+    wrapper = f"def span({inputs}): return ({''.join(f'{name}, ' for name in request.outputs)})"
+    return str(Path(project, request.file)), None if _is_top_level(record) else wrapper
+
+
 @functools.cache
-def _span_function(
-    source: bytes,
-    file: str,
-    first: int,
-    last: int,
-    inputs: tuple[str, ...],
-    outputs: tuple[str, ...],
+def _span_code(
+    source: bytes, first: int, last: int, file: str, wrapper: str | None
 ) -> types.CodeType:
-    returned = "".join(f"{name}, " for name in outputs)
-    wrapper: Any = ast.parse(f"def span({', '.join(inputs)}): return ({returned})")
-    ast.increment_lineno(wrapper, first - 1)
     statements, place = find_span(ast.parse(source), first, last)
-    wrapper.body[0].body[:0] = statements[place]
-    constants = compile(wrapper, file, "exec", dont_inherit=True).co_consts
+    return _compiled(statements[place], file, wrapper)
+
+
+def _compiled(statements: list[ast.stmt], file: str, wrapper: str | None) -> types.CodeType:
+    if wrapper is None:
+        return compile(ast.Module(statements, []), file, "exec", dont_inherit=True)
+    module: Any = ast.increment_lineno(ast.parse(wrapper), statements[0].lineno - 1)
+    module.body[0].body[:0] = statements
+    constants = compile(module, file, "exec", dont_inherit=True).co_consts
     return next(constant for constant in constants if isinstance(constant, types.CodeType))

@@ -80,6 +80,8 @@ class Side:
                 return call.run_port(self.port)
             except replay.FellBack as reason:
                 fell_back.append(str(reason))
+                if isinstance(reason, replay.RanInPython):
+                    return None
         return call.run_original()
 
 

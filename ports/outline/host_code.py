@@ -1,0 +1,125 @@
+"""Print host code: the user's own statements, with a switch at each island.
+
+    u -= rate * gradient(h)      if ran := port.island("main_line_22", lambda: (h, rate, u)):
+                                     (u,) = ran.result
+                                 else:
+                                     u -= rate * gradient(h)
+
+`ports.runtime.islands` says how it is run.
+"""
+
+import ast
+import copy
+from collections.abc import Sequence
+from typing import Any
+
+from ports.outline.islands import Outliner
+from ports.outline.scopes import Block, HostScope, with_blocks
+from ports.source import liveness
+
+_SPAN = "outlined_span"
+
+
+def host_function(outliner: Outliner, scope: HostScope, name: str) -> str:
+    """The function called `name`, which only holds the code."""
+    printer, function = _Printer(outliner, scope), scope.function
+    is_span = scope.region.kind == "span"
+    body = printer.block(scope.body)
+    if function is None:  # its variables stay globals, so they are right however it ends
+        assigned = ", ".join(sorted(liveness.names_bound(*scope.body)))
+        body = _parsed(f"global {assigned}") * bool(assigned) + body
+        outputs = ", ".join(map(repr, scope.region.outputs))
+        body += _parsed(f"return {printer.port}.globals_named({outputs})")
+    elif is_span:
+        body += _parsed(f"return ({_listed(scope.region.outputs)})")
+    own_name = printer.fresh(_SPAN) if function is None else function.name
+    if function and scope is not outliner.region:
+        parameters = _bare(function.args)
+    else:
+        parameters = ", ".join(scope.region.inputs) if function else ""
+    definition: Any = _parsed(f"def {own_name}({parameters}): pass")[0]
+    definition.body = body
+    if scope.class_name and function:
+        method, own_name = definition, scope.class_name
+        definition = _parsed(f"class {own_name}: pass")[0]
+        definition.body = [method]
+    shared = [printer.port, *scope.free_variables]
+    holder: Any = _parsed(f"def {name}({', '.join(shared)}): global {own_name}")[0]
+    holder.body = holder.body * (own_name not in shared) + [definition]
+    return ast.unparse(holder)
+
+
+class _Printer:
+    def __init__(self, outliner: Outliner, scope: HostScope) -> None:
+        self._outliner = outliner
+        self._words = {
+            word
+            for node in ast.walk(scope.source.tree)
+            for _, field in ast.iter_fields(node)
+            for word in (field if isinstance(field, list) else [field])
+            if isinstance(word, str)
+        }
+        self.port, self._ran = self.fresh("port"), self.fresh("ran")
+
+    def fresh(self, name: str) -> str:
+        return self.fresh(f"{name}_") if name in self._words else name
+
+    def block(self, body: Block) -> Block:
+        printed, position = [], 0
+        while position < len(body):
+            node = body[position]
+            if (island := self._outliner.islands.get(node)) is None:
+                printed.append(self._on_host(node))
+                position += 1
+                continue
+            outputs = island.region.outputs
+            call = f"{self.port}.island({island.name!r}, lambda: ({_listed(island.reads)}))"
+            if island.returns and outputs:
+                taken = f"{_listed((*outputs, self._ran))} = {self._ran}.result"
+                switch = f"if {self._ran} := {call}: {taken}; return {self._ran}"
+            elif island.returns:
+                switch = f"if {self._ran} := {call}: return {self._ran}.result"
+            elif outputs:
+                switch = f"if {self._ran} := {call}: {_listed(outputs)} = {self._ran}.result"
+            else:
+                switch = f"if not {call}: pass"
+            branch: Any = _parsed(switch)[0]
+            setattr(branch, "orelse" if island.returns or outputs else "body", island.statements)
+            printed.append(branch)
+            position += len(island.statements)
+        return printed
+
+    def _on_host(self, node: ast.stmt) -> ast.stmt:
+        printed = with_blocks(node, self.block)
+        if not (helpers := self._outliner.calls.get(node)) or printed is node:
+            return printed
+        for field, value in ast.iter_fields(printed):
+            if field not in ("body", "orelse", "finalbody", "handlers", "cases"):
+                setattr(printed, field, value := copy.deepcopy(value))
+                parts = value if isinstance(value, list) else [value]
+                self._redirect([part for part in parts if isinstance(part, ast.AST)], helpers)
+        return printed
+
+    def _redirect(self, parts: Sequence[ast.AST], helpers: set[str]) -> None:
+        for call in [node for node in liveness.in_scope(parts) if isinstance(node, ast.Call)]:
+            if getattr(call.func, "attr", getattr(call.func, "id", None)) in helpers:
+                lookup = ast.Attribute(ast.Name(self.port, ast.Load()), "outlined", ast.Load())
+                call.func = ast.Call(lookup, [call.func], [])
+
+
+def _bare(declared: ast.arguments) -> str:
+    """Without annotations and defaults. A copy is given the defaults of its original."""
+    bare = copy.deepcopy(declared)
+    bare.defaults, bare.kw_defaults = [], [None] * len(bare.kwonlyargs)
+    for node in ast.walk(bare):
+        if isinstance(node, ast.arg):
+            node.annotation = None
+    return ast.unparse(bare)
+
+
+def _listed(names: Sequence[str]) -> str:
+    return "".join(f"{name}, " for name in names)
+
+
+def _parsed(source: str) -> Block:
+    return ast.parse(source).body
