@@ -107,12 +107,12 @@ def run_or_undo(
     function: Callable[..., Any],
     args: Sequence[Any],
     changed: Sequence[Any],
-    rows: Callable[..., Sequence[tuple[Any, int, int]]] | None = None,
+    rows: Callable[..., Sequence[tuple[Any, tuple[int, int]]]] | None = None,
 ) -> Any:
     """Whatever stops it, Ctrl-C too, the arrays are as they were. `rows` bounds what it writes."""
     require_separate(changed, args)
     known = rows(*args) if rows else ()
-    parts = {id(array): array[max(start, 0) : max(stop, 0)] for array, start, stop in known}
+    parts = {id(array): array[max(start, 0) : max(stop, 0)] for array, (start, stop) in known}
     saved = [(part, part.copy()) for part in (parts.get(id(array), array) for array in changed)]
     try:
         return function(*args)

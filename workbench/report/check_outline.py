@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from pathlib import PurePath
 
-from ports.port import LineNote
+from ports.port import Blocker, LineNote
 from workbench.record.check import Check, region_name
 from workbench.record.comparison import Comparison, Mismatch
 from workbench.record.measurement import Breakdown, Measurement, Timing
@@ -12,6 +12,7 @@ from workbench.report.blocks import Block, Fields, Heading, Listing, Table
 from workbench.units import UNKNOWN, percent, ratio, seconds, size
 
 SHOWN_MISMATCHES = 3
+SHOWN_BLOCKERS = 12
 SHOWN_KERNELS = 6
 KERNEL_NAME_WIDTH = 24
 METHODS = {
@@ -33,6 +34,20 @@ def race_blocks(checks: Sequence[Check]) -> Iterator[Block]:
             reason = " ".join(filter(None, [check.judgement.reason, check.judgement.next_step]))
             by_reason.setdefault(reason, []).append(_entrant(check))
     yield Fields([(", ".join(names), reason) for reason, names in by_reason.items()])
+    if blockers := next((check.blockers for check in checks if check.blockers), None):
+        yield _blocker_table(blockers)
+
+
+def _blocker_table(blockers: Sequence[Blocker]) -> Table:
+    rows = [
+        (f"{PurePath(each.file).name}:{each.line}", f"{each.share:.0%}", each.reason)
+        for each in blockers[:SHOWN_BLOCKERS]
+    ]
+    if rest := blockers[SHOWN_BLOCKERS:]:
+        rows.append(
+            (f"{len(rest)} more", f"{sum(each.share for each in rest):.0%}", "in the JSON report")
+        )
+    return Table(("Stays in Python", "Time", "Why"), rows)
 
 
 def check_blocks(check: Check, *, in_full: bool) -> Iterator[Block]:

@@ -7,7 +7,7 @@ import msgspec
 
 from ports.advise.advice import Recommendation
 from ports.facts import Region
-from ports.port import LineNote, Refusal
+from ports.port import Blocker, LineNote, Refusal
 from workbench.record.balance import Balance
 from workbench.record.check import Check, Limit, ProgramSpeedup, Tuning, Verdict
 from workbench.record.comparison import Comparison
@@ -46,6 +46,7 @@ class CheckReport:
     break_even_bytes: int | None
     breakdown: Breakdown | None
     notes: tuple[LineNote, ...]
+    blockers: tuple[Blocker, ...]
     comparison: Comparison | None
     measurement: Measurement | None
     tuning: Tuning | None
@@ -161,6 +162,7 @@ def _check(check: Check) -> CheckReport:
         break_even_bytes=judgement.break_even_bytes,
         breakdown=measurement.breakdown if measurement else None,
         notes=check.port.notes if check.port else (),
+        blockers=check.blockers,
         comparison=check.comparison,
         measurement=measurement,
         tuning=check.tuning,

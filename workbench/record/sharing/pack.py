@@ -74,7 +74,9 @@ class _Packer:
     def _checks_and_ports(self) -> Iterator[tuple[Path, bytes]]:
         for path in self._found("checks/*.json"):
             check = self._run.read(path, Check)
-            if check.port and not self._is_shareable(check.port.body):
+            if check.port and not all(
+                map(self._is_shareable, (check.port.body, *check.port.parts.values()))
+            ):
                 self.losses.append(f"{check.source} names a secret or the data, and is left out.")
                 check = replace(check, port=None, source=None)
             yield path, encode_record(self._check(check))
@@ -86,7 +88,9 @@ class _Packer:
         said = self._prose_mask.record(
             data.check_without_data(check, self._mask, has_facts=has_facts)
         )
-        port = check.port and replace(check.port, notes=self._prose_mask.record(check.port.notes))
+        port = check.port and replace(
+            check.port, notes=self._prose_mask.record(check.port.notes), blockers=said.blockers
+        )
         return replace(
             said, hotspot=check.hotspot, region=check.region, source=check.source, port=port
         )
