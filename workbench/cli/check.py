@@ -42,6 +42,8 @@ def _check(args: argparse.Namespace) -> int:
 def read_user_port(args: argparse.Namespace) -> "Candidate | None":
     from workbench.check.candidates import user_candidate
 
+    if args.port and len(args.hotspots) > 1:
+        raise WorkbenchError("--port stands in for one function, so give it one --hotspot.")
     return user_candidate(args.port) if args.port else None
 
 
@@ -77,13 +79,14 @@ def _chosen_hotspots(
 
     findings = FindingsReader(run).read()
     sampled = [finding.hotspot for finding in findings.hotspots]
-    named = named_hotspot(run, args.hotspot, sampled) if args.hotspot else None
+    named = [named_hotspot(run, name, sampled) for name in args.hotspots]
     if own_port and not named:
         with contextlib.suppress(WorkbenchError):
-            named = named_hotspot(run, own_port.port.entry, sampled)
+            named = [named_hotspot(run, own_port.port.entry, sampled)]
+    for hotspot in named:
+        run.save_named_hotspot(hotspot)
     if named:
-        run.save_named_hotspot(named)
-        return [named]
+        return list({hotspot.location: hotspot for hotspot in named}.values())
     chosen = worth_checking(findings, ["user"] if own_port else args.libraries)
     if own_port and not chosen:
         raise WorkbenchError("No hotspot was sampled. Say what the port replaces with --hotspot.")

@@ -72,7 +72,14 @@ def add_permission_options(group: Any) -> None:
 
 def add_race_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("what to port")
-    group.add_argument("--hotspot", metavar="NAME", help="such as Grid.step, or FILE:LINE")
+    group.add_argument(
+        "--hotspot",
+        dest="hotspots",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="repeatable: such as Grid.step, or FILE:LINE",
+    )
     group.add_argument(
         "--with",
         dest="libraries",

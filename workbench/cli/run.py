@@ -39,9 +39,9 @@ def _run(args: argparse.Namespace) -> int:
     own_port = read_user_port(args)
     options = flags.launch_options(args)
     run = launch.prepare(options)
-    name = args.hotspot or (own_port.port.entry if own_port else None)
+    names = args.hotspots or ([own_port.port.entry] if own_port else [])
     keep_stdin(run, copy_pipe=not args.no_rerun)
-    recording = launch.start(run, replace(options, env=_capture_variables(args, run, name)))
+    recording = launch.start(run, replace(options, env=_capture_variables(args, run, names)))
     following = capturing_hotspots(run, args.libraries) if args.no_rerun else None
     with following or contextlib.nullcontext():
         info = recording.wait()
@@ -59,18 +59,18 @@ def _run(args: argparse.Namespace) -> int:
         raise
 
 
-def _capture_variables(args: argparse.Namespace, run: "Run", name: str | None) -> dict[str, str]:
+def _capture_variables(args: argparse.Namespace, run: "Run", names: list[str]) -> dict[str, str]:
     """A hotspot that is named beforehand is captured in the first run, which saves the rerun."""
     from ports.source.regions import region_at
     from workbench.check.capture import live_capture_env
     from workbench.check.choice import named_hotspot
 
     regions = []
-    # It may be in a file that only running the program shows.
-    with contextlib.suppress(WorkbenchError, SyntaxError):
-        if name:
+    for name in names:
+        # It may be in a file that only running the program shows.
+        with contextlib.suppress(WorkbenchError, SyntaxError):
             hotspot = named_hotspot(run, name)
             regions.append(region_at(run.project(), hotspot.file, hotspot.line))
     if not regions and not args.no_rerun:
         return {}
-    return live_capture_env(run, regions, flags.check_options(args, run))
+    return live_capture_env(run, list(dict.fromkeys(regions)), flags.check_options(args, run))

@@ -29,7 +29,7 @@ def register(subparsers: Subparsers) -> None:
     parser = subparsers.add_parser(
         "tui",
         help="the interactive workbench, live or on a saved run",
-        description="Give a PROGRAM to record, the folder of a RUN, or --pid. "
+        description="Give a PROGRAM to record, the folder or pack of a RUN, or --pid. "
         "With none of them, the newest run under .gpubench/ opens.",
     )
     parser.add_argument("--pid", type=int, help="attach to a running program, to profile it")
@@ -44,8 +44,16 @@ def _tui(args: argparse.Namespace) -> int:
         raise WorkbenchError(
             "`gpubench tui` needs a terminal (with ssh, add -t). Without one, use `gpubench run`."
         )
-    run = _first_run(args)  # before the slow imports, so that the program is already under way
+    from workbench.record.sharing.unpack import is_pack, opened
 
+    if len(args.program) == 1 and is_pack(Path(args.program[0])):
+        with opened(Path(args.program[0])) as run:
+            return _show(args, run, is_kept=False)
+    # Before the slow imports, so that the program is already under way.
+    return _show(args, _first_run(args))
+
+
+def _show(args: argparse.Namespace, run: "Run", is_kept: bool = True) -> int:
     from panels.app import WorkbenchApp
     from panels.session import Session
     from workbench.profile.control import is_live
@@ -55,10 +63,11 @@ def _tui(args: argparse.Namespace) -> int:
         _favour_the_keyboard()
         following = app.run(mouse=False)  # the terminal keeps its own selecting and copying
         state = "is still being recorded" if is_live(run) else "is saved"
-        tell(f"The run {state}. Open it with: gpubench tui {shlex.quote(run.shown_folder)}")
+        if is_kept:
+            tell(f"The run {state}. Open it with: gpubench tui {shlex.quote(run.shown_folder)}")
         if following is None:
             return app.return_code or 0
-        run = following
+        run, is_kept = following, True
 
 
 def _favour_the_keyboard() -> None:
