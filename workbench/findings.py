@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 from functools import cache, partial
 
-from ports.advise.advice import Evidence
+from ports.advise.advice import Evidence, Recommendation
 from ports.advise.recommend import recommend
 from ports.source.project import Project
 from ports.source.regions import region_at
@@ -63,10 +63,12 @@ class FindingsReader:
             library_call_s=hotspot.library_call_s,
             in_workers=hotspot.in_workers,
             facts=facts,
+            total_share=(hotspot.total_s or 0.0) / (hotspot.time_s or 1.0) * (hotspot.share or 0.0),
             caller_files=tuple(dict.fromkeys(caller.file for caller in hotspot.callers)),
         )
         own = best_first([check for check in checks if check.hotspot == hotspot.location])
-        return Finding(hotspot, tuple(recommend(self.project, evidence)), facts, tuple(own))
+        advice = still_standing(recommend(self.project, evidence), own)
+        return Finding(hotspot, advice, facts, tuple(own))
 
     def _source_notes(self, profile: Profile) -> tuple[str, ...]:
         own_files = dict.fromkeys(frame.file for frame in profile.frames if frame.library is None)
@@ -84,6 +86,22 @@ class FindingsReader:
                     "Copy the run again, or record it anew."
                 )
         return named + [hotspot for hotspot in ranked[:MAX_HOTSPOTS] if hotspot not in named]
+
+
+def still_standing(advice: list[Recommendation], checks: list[Check]) -> tuple[Recommendation, ...]:
+    """Advice is a guess from the profile, so what a check has disproved is withdrawn.
+
+    A port can pass the Amdahl bound, by taking in the caller or by being timed more finely.
+    """
+    gains = [check.judgement.program_speedup for check in checks]
+    best = max((max(gain.predicted or 0, gain.measured or 0) for gain in gains), default=0)
+    kept = (check.measurement for check in checks if check.judgement.verdict == "keep")
+    gpu_won = any(measurement and measurement.ran_on in ("gpu", "mixed") for measurement in kept)
+    return tuple(
+        replace(item, amdahl_bound=None) if best > (item.amdahl_bound or 0) else item
+        for item in advice
+        if not (gpu_won and item.action == "stay")
+    )
 
 
 def best_first(checks: list[Check]) -> list[Check]:

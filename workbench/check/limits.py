@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from workbench import units
-from workbench.check.prediction import Prediction, break_even_bytes, break_even_calls
+from workbench.check.prediction import Prediction, break_even_bytes
 from workbench.record.check import Limit
 from workbench.record.measurement import Breakdown, Measurement
 
@@ -28,13 +28,14 @@ def fallback(measurement: Measurement) -> Obstacle:
     )
 
 
-def startup(measurement: Measurement, prediction: Prediction) -> Obstacle:
+def startup(prediction: Prediction) -> Obstacle:
+    made = f"{'' if prediction.calls_are_counted else 'about '}{prediction.calls:,}"
     return Obstacle(
         "startup",
         f"the program waits {units.seconds(prediction.startup_s)} for start-up, "
         f"and the port's calls take {units.seconds(prediction.port_s)} in all",
-        f"Start-up is paid back at call {break_even_calls(measurement) or 0:,}, and this run makes "
-        f"about {max(1, round(prediction.calls)):,}. Do more work in each run to gain more.",
+        f"Start-up is paid back at call {prediction.break_even_calls or 0:,}, and this run makes "
+        f"{made}. Do more work in each run to gain more.",
     )
 
 

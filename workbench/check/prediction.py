@@ -17,7 +17,8 @@ class Prediction:
     rest_s: float  # the program's time outside the region
     region_s: float
     least_region_s: float  # the same, at the unfavourable end of the noise
-    calls: float  # that the program waits for, one after another
+    calls: int  # that the program makes
+    calls_are_counted: bool  # or else inferred from the profile's time
     port_s: float  # all its calls
     slowest_port_s: float  # the same, at the unfavourable end of the noise
     startup_s: float
@@ -42,6 +43,12 @@ class Prediction:
     def best_possible(self) -> float:
         """With a region that took no time at all."""
         return self._speedup(self.region_s, 0.0) if self.rest_s else math.inf
+
+    @property
+    def break_even_calls(self) -> int | None:
+        """How many of the program's calls pay for the start-up. None if they save nothing."""
+        saved_s = (self.region_s - self.port_s) / self.calls
+        return max(1, math.ceil(self.startup_s / saved_s)) if saved_s > 0 else None
 
     def _speedup(self, before_s: float, after_s: float) -> float:
         return (self.rest_s + before_s) / (self.rest_s + after_s)
@@ -92,7 +99,8 @@ def predict(
         rest_s=facts.outside_s or max(wall_s - profiled_s, opening_s),
         region_s=calls.original_s,
         least_region_s=calls.least_original_s,
-        calls=calls.count,
+        calls=max(calls_seen(facts), 0 if facts.saw_every_call else round(calls.count)),
+        calls_are_counted=facts.saw_every_call,
         port_s=timed_s * calls.weight,
         slowest_port_s=timed_s * calls.most_weight * slowest_s(port) / port.median_s,
         startup_s=paid_s,
@@ -144,12 +152,6 @@ def slowest_s(timing: Timing) -> float:
 
 def quickest_s(timing: Timing) -> float:
     return timing.low_s or timing.median_s * (1 - UNREPEATED_NOISE)
-
-
-def break_even_calls(measurement: Measurement) -> int | None:
-    """How many calls pay for the start-up. None if a call saves nothing."""
-    saved_s = measurement.original.median_s - measurement.port.median_s
-    return max(1, math.ceil(startup_s(measurement) / saved_s)) if saved_s > 0 else None
 
 
 def break_even_bytes(sweep: Sequence[SweepPoint]) -> int | None:

@@ -6,13 +6,7 @@ from ports.facts import RegionFacts
 from ports.port import Port
 from workbench import units
 from workbench.check import limits
-from workbench.check.prediction import (
-    Prediction,
-    break_even_bytes,
-    break_even_calls,
-    calls_seen,
-    predict,
-)
+from workbench.check.prediction import Prediction, break_even_bytes, calls_seen, predict
 from workbench.record.check import Judgement, ProgramSpeedup
 from workbench.record.comparison import Comparison
 from workbench.record.measurement import Measurement
@@ -58,7 +52,7 @@ def judge(
         f"and an estimated {units.ratio(prediction.speedup)} for the program with start-up."
     )
     if not keep:
-        shortfall = "no GPU result" if left_the_gpu else "no gain beyond noise"
+        shortfall = "no GPU result" if left_the_gpu else _shortfall(prediction)
         reason += f" That is {shortfall}: {obstacle.evidence.rstrip('.')}."
     return Judgement(
         verdict="keep" if keep else "revise",
@@ -67,7 +61,7 @@ def judge(
         limit=obstacle.limit,
         speedup=speedup,
         program_speedup=ProgramSpeedup(predicted=prediction.speedup),
-        break_even_calls=break_even_calls(measurement),
+        break_even_calls=prediction.break_even_calls,
         break_even_bytes=break_even_bytes(measurement.sweep),
     )
 
@@ -86,6 +80,12 @@ def _not_shown_correct(comparison: Comparison) -> Judgement:
     return Judgement("unverified", summary, "Keep the original, or check on inputs that can tell.")
 
 
+def _shortfall(prediction: Prediction) -> str:
+    if prediction.speedup >= LEAST_GAIN:
+        return "a gain that noise in the timings could explain"
+    return "a loss" if prediction.speedup * LEAST_GAIN < 1 else "no gain beyond noise"
+
+
 def _meant_for_gpu(port: Port, measurement: Measurement) -> bool:
     return port.device == "gpu" or (port.device is None and bool(measurement.fallbacks))
 
@@ -101,5 +101,5 @@ def _obstacle(measurement: Measurement, prediction: Prediction) -> limits.Obstac
     else:
         startup_limits = prediction.least_speedup_once_started >= LEAST_GAIN
     if startup_limits:
-        return limits.startup(measurement, prediction)
+        return limits.startup(prediction)
     return limits.within_call(measurement)

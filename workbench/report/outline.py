@@ -11,7 +11,13 @@ from workbench.report.blocks import Block, Fields, Heading, Paragraph, Table
 from workbench.report.check_outline import check_blocks, race_blocks
 from workbench.report.contents import Contents
 from workbench.report.gauges import no_devices_reason, summarise_devices
-from workbench.report.phrases import call_signatures, headline, hotspot_name, time_split
+from workbench.report.phrases import (
+    advice_in_brief,
+    call_signatures,
+    headline,
+    hotspot_name,
+    time_split,
+)
 from workbench.units import UNKNOWN, percent, ratio, seconds, size
 
 LISTED_HOTSPOTS = 8
@@ -137,10 +143,11 @@ def _trace_blocks(trace: GpuTrace) -> Iterator[Block]:
 
 def _hotspot_row(finding: Finding) -> tuple[str, ...]:
     hotspot = finding.hotspot
-    advice = UNKNOWN
-    if finding.recommendations:
-        first = finding.recommendations[0]
-        advice = "stay on the CPU" if first.action == "stay" else first.library
+    best = finding.checks[0] if finding.checks else None
+    if best and best.comparison:
+        advice = f"{best.judgement.verdict} {best.library}"
+    else:
+        advice = advice_in_brief(finding.recommendations[0]) if finding.recommendations else UNKNOWN
     spent_in = time_split(hotspot.split) or "not sampled"
     return hotspot.title, hotspot.location, percent(hotspot.share), spent_in, advice
 
@@ -160,9 +167,12 @@ def _device_lines(findings: Findings) -> Iterator[str]:
     if reason := no_devices_reason(findings.profile):
         yield reason
     for device in summarise_devices(findings.profile):
-        busy = device.mean_utilisation_percent
+        busy, own = (
+            percent(None if part is None else part / 100)
+            for part in (device.mean_utilisation_percent, device.mean_own_utilisation_percent)
+        )
         yield (
-            f"{device.name}: {percent(None if busy is None else busy / 100)} busy, up to "
-            f"{size(device.peak_used_bytes)} of {size(device.total_bytes)} in use "
-            f"(the program's: {size(device.peak_own_used_bytes)})"
+            f"{device.name}. This program: {own} busy, up to {size(device.peak_own_used_bytes)}. "
+            f"With other users: {busy} busy, up to {size(device.peak_used_bytes)} of "
+            f"{size(device.total_bytes)}"
         )

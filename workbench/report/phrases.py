@@ -2,6 +2,7 @@
 
 import shlex
 
+from ports.advise.advice import Recommendation
 from ports.facts import MODULE_LEVEL, RegionFacts, Value
 from ports.port import TENSOR_CORES_RULE
 from workbench.record.check import Check, region_name
@@ -15,6 +16,11 @@ def headline(findings: Findings) -> str:
     checks = [check for finding in findings.hotspots for check in finding.checks]
     if kept := best_kept(findings):
         program = kept.judgement.program_speedup
+        if program.measured and program.measured < 1:
+            return (
+                f"The {kept.library} port of {region_name(kept.region)} is correct, but the "
+                f"patched program measured {ratio(program.measured)}. Trust that over the estimate."
+            )
         whole = (
             f"{ratio(program.measured)} measured"
             if program.measured
@@ -43,8 +49,14 @@ def headline(findings: Findings) -> str:
         return f"Leave {where} on the CPU."
     if checks:
         return f"No port of {where} was verified."
-    advice = f"; try {top.recommendations[0].library}" if top.recommendations else ""
+    advice = f"; {advice_in_brief(top.recommendations[0])}" if top.recommendations else ""
     return f"The first hotspot is {where}{advice}."
+
+
+def advice_in_brief(advice: Recommendation) -> str:
+    if advice.action == "stay":
+        return "stay on the CPU"
+    return f"{'try' if advice.action == 'port' else 'see'} {advice.library}"
 
 
 def best_kept(findings: Findings) -> Check | None:
