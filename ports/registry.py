@@ -29,6 +29,8 @@ LIBRARIES = {
     "warp": Library("Warp", raced=False),
     "mojo": Library("Mojo", raced=False),
     "cudf": Library("cudf.pandas"),
+    "polars": Library("Polars' GPU engine"),
+    "xarray": Library("cupy-xarray", has_port=False),
     "cuml": Library("cuml.accel"),
     "cugraph": Library("nx-cugraph"),
     "cucim": Library("cuCIM"),
@@ -56,6 +58,7 @@ REQUIREMENTS = {
     "warp": ("warp-lang",),
     "mojo": ("mojo", "max-core"),  # the GPU modules ship with MAX
     "cudf": ("cudf-cu{cuda}",),
+    "cudf_polars": ("cudf-polars-cu{cuda}",),
     "cuml": ("cuml-cu{cuda}",),
     "nx_cugraph": ("nx-cugraph-cu{cuda}",),
     "cucim": ("cucim-cu{cuda}",),
@@ -119,6 +122,10 @@ def _generate(library: str, project: Project, facts: RegionFacts) -> Port:
             from ports.libraries import cudf
 
             return cudf.generate(project, facts)
+        case "polars":
+            from ports.libraries import polars
+
+            return polars.generate(project, facts)
         case "cuml":
             from ports.libraries import cuml
 

@@ -21,6 +21,7 @@ class Evidence:
     library_call_s: dict[str, float] = field(default_factory=dict)  # by "package.module.function"
     in_workers: bool = False  # it ran in child processes
     facts: RegionFacts | None = None  # once captured
+    total_share: float = 0.0  # `share`, with the user's functions that it calls
     caller_files: tuple[str, ...] = ()  # of the user's code that it ran under
 
 

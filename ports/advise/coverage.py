@@ -31,17 +31,22 @@ KVIKIO_READERS = {
 }
 
 
+def is_estimator(dotted: str) -> bool:
+    is_class = dotted.rpartition(".")[2][:1].isupper()
+    return is_class and dotted.startswith(CUML_PACKAGES) and not dotted.startswith(CUML_ARRANGERS)
+
+
 def cuml_notes(steps: list[Step]) -> Iterator[LineNote]:
     """cuml.accel is silent about the estimators that it leaves alone, so the source must tell."""
     for step in steps:
         for call in step.calls:
             dotted = step.source.dotted_name(call.func) or ""
             name, where = dotted.rpartition(".")[2], (step.source.path, call.lineno)
-            if not dotted.startswith(CUML_PACKAGES) or dotted.startswith(CUML_ARRANGERS):
+            if not is_estimator(dotted):
                 continue
             if name in CUML_ACCELERATED:
                 yield LineNote(*where, "library", f"cuml.accel covers {name}")
-            elif name[0].isupper():
+            else:
                 yield LineNote(*where, "host", f"{name} stays on the CPU: cuml.accel lacks it")
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from ports.advise.advice import Evidence, Recommendation
-from ports.advise.rules import advice_only, arrays, frameworks, kernels, stay
+from ports.advise.rules import advice_only, arrays, estimators, frameworks, kernels, stay
 from ports.advise.survey.survey import Survey
 from ports.advise.survey.vocabulary import FRAMEWORKS, Work
 from ports.source.project import Project
@@ -23,7 +23,9 @@ RULES: dict[Work, tuple[Rule, ...]] = {
     ),
     Work.LOOPS: (kernels.loops,),
     Work.PANDAS: (frameworks.cudf, kernels.rows),
-    Work.SKLEARN: (frameworks.cuml, frameworks.cuvs_for_estimator),
+    Work.POLARS: (frameworks.polars,),
+    Work.XARRAY: (advice_only.xarray,),
+    Work.SKLEARN: (estimators.cuml, estimators.cuvs),
     Work.NETWORKX: (frameworks.cugraph,),
     Work.SKIMAGE: (frameworks.cucim,),
     Work.TORCH: (frameworks.torch,),
@@ -33,6 +35,7 @@ RULES: dict[Work, tuple[Rule, ...]] = {
     Work.DASK: (advice_only.dask,),
     Work.PHYSICS: (advice_only.newton,),
     Work.RECURRENCE: (stay.recurrence,),
+    Work.TINY: (stay.tiny,),
     Work.SOLVER: (stay.solver,),
     Work.OBJECTS: (stay.objects,),
     Work.WAITING: (stay.waiting,),
@@ -41,7 +44,8 @@ RULES: dict[Work, tuple[Rule, ...]] = {
 }
 WORTH_OFFERING = 0.1  # of the hotspot's time
 # A framework's objects run through the code around its calls, so it decides how that is ported.
-FRAMEWORK_PULL = 3.0
+# An estimator takes and gives plain arrays, and so does not.
+PULLS = dict.fromkeys(FRAMEWORKS.keys() - {Work.SKLEARN}, 3.0)
 GPU_STARTUP_S = 1.5  # importing a GPU library and making a context, roughly
 MAX_BOUND = 1000.0  # sampling cannot tell a smaller remainder from none
 SHOWN_ITEMS = 3
@@ -61,9 +65,7 @@ def recommend(project: Project, evidence: Evidence) -> list[Recommendation]:
 
 def _leading_works(survey: Survey) -> list[Work]:
     shares = survey.shares or {Work.OBJECTS: 1.0}
-    first, *others = sorted(
-        shares, key=lambda work: -shares[work] * (FRAMEWORK_PULL if work in FRAMEWORKS else 1)
-    )
+    first, *others = sorted(shares, key=lambda work: -shares[work] * PULLS.get(work, 1))
     return [first, *(work for work in others if shares[work] >= WORTH_OFFERING)]
 
 
@@ -71,10 +73,13 @@ def _backed(found: Recommendation, survey: Survey, work: Work) -> Recommendation
     """`found` with the evidence that every rule shares, and the Amdahl bound."""
     evidence = survey.evidence
     lines = [*_time_evidence(survey, work), *found.evidence, *_shape_evidence(survey)]
+    if found.action == "port" and work in (Work.ARRAYS, Work.LOOPS, Work.RECURRENCE):
+        lines += _reporting_evidence(survey)
     if not evidence.share:
         return replace(found, evidence=tuple(lines))
-    bound = 1 / max(1 - evidence.share, 1 / MAX_BOUND)
-    hotspot_s = evidence.share * evidence.wall_s
+    share = max(evidence.share, evidence.total_share)  # a port takes the helpers in
+    bound = 1 / max(1 - share, 1 / MAX_BOUND)
+    hotspot_s = share * evidence.wall_s
     if found.action == "port" and found.library != "cpu" and hotspot_s < 2 * GPU_STARTUP_S:
         lines.append(
             f"It takes {hotspot_s:.1f} s in all, and GPU start-up costs an estimated "
@@ -94,6 +99,11 @@ def _time_evidence(survey: Survey, work: Work) -> Iterator[str]:
     if calls:
         shown = ", ".join(f"{name} {time_s:.2f} s" for name, time_s in calls[:SHOWN_ITEMS])
         yield f"Sampled in {shown}"
+
+
+def _reporting_evidence(survey: Survey) -> Iterator[str]:
+    if step := next((step for step in survey.steps if step.reports and step.loops), None):
+        yield f"The output at {step.location} can stay in Python, with the rest ported around it"
 
 
 def _shape_evidence(survey: Survey) -> Iterator[str]:

@@ -30,6 +30,33 @@ def accelerate_pandas(log: FallbackLog) -> None:
     cudf.pandas.install()
 
 
+def accelerate_polars(log: FallbackLog) -> None:
+    os.environ["POLARS_GPU_ENABLE_CUDA_MANAGED_MEMORY"] = "0"
+    import cudf_polars
+    import polars
+
+    offer = cudf_polars.execute_with_cudf
+
+    def offer_and_note(*plan: Any, config: Any) -> None:
+        # Unless it is told to raise, cuDF leaves a query that it cannot run to the CPU in silence.
+        strict = polars.GPUEngine(
+            device=config.device,
+            memory_resource=config.memory_resource,
+            **{**config.config, "raise_on_fail": True},
+        )
+        try:
+            offer(*plan, config=strict)
+        except NotImplementedError as refusal:
+            if config.config.get("raise_on_fail"):
+                raise
+            log.ran_on_cpu("a query", str(refusal.args[0]).rpartition("\n- ")[2])
+        else:
+            log.ran_on_gpu()
+
+    cudf_polars.execute_with_cudf = offer_and_note
+    polars.Config.set_engine_affinity("gpu")
+
+
 def accelerate_sklearn(log: FallbackLog) -> None:
     # cuML would set this to 1, which starts it with managed memory in every worker process.
     os.environ["CUML_ACCEL_ENABLED"] = "0"

@@ -2,16 +2,18 @@
 
 import json
 import logging
+import os
 import subprocess
 import sys
 from importlib.util import find_spec
+from types import ModuleType
 
 import networkx
 import pytest
 
 from ports.bundle import standalone
 from ports.registry import generate
-from ports.runtime.accelerators import accelerate_networkx
+from ports.runtime.accelerators import accelerate_networkx, accelerate_polars
 from ports.runtime.fallback_log import FallbackLog
 from tests.support.porting import facts_for
 
@@ -104,3 +106,34 @@ def test_cudf_pandas_reports_a_row_function_that_it_cannot_compile(define, tmp_p
     )
     assert "managed" not in memory
     assert any(line.startswith("user_program.py:4: DataFrame.apply ran on") for line in fallbacks)
+
+
+QUERIES = """
+import polars as pl
+def hot(frame):
+    total = frame.lazy().select(pl.col("a").sum()).collect()
+    ordered = frame.lazy().sort("a").collect()
+    return total.item(), ordered["a"].to_list(), frame.sort("a").height
+"""
+
+
+def test_polars_offers_each_lazy_query_to_its_gpu_engine(define, monkeypatch):
+    """The real Polars, with a stand-in for cudf-polars that refuses the second query."""
+    polars = pytest.importorskip("polars")
+    offers = []
+
+    def execute_with_cudf(plan, *timer, config):
+        offers.append(plan)
+        if len(offers) == 2 and config.config["raise_on_fail"]:
+            raise NotImplementedError("Not possible.\nThe errors were:\n- ValueError: sort", [])
+
+    engine = ModuleType("cudf_polars")
+    engine.execute_with_cudf = execute_with_cudf
+    monkeypatch.setitem(sys.modules, "cudf_polars", engine)
+    monkeypatch.setenv("POLARS_GPU_ENABLE_CUDA_MANAGED_MEMORY", "1")
+    log = FallbackLog("user_program.py")
+    with polars.Config():
+        accelerate_polars(log)
+        assert define(QUERIES).hot(polars.DataFrame({"a": [2, 1]})) == (3, [1, 2], 2)
+    assert len(offers) == 2 and os.environ["POLARS_GPU_ENABLE_CUDA_MANAGED_MEMORY"] == "0"
+    assert log.lines() == ["user_program.py:5: a query ran on the CPU (ValueError: sort)"]

@@ -33,6 +33,7 @@ RUNS = [
     ("kvikio", "kvikio", "channel_power", WORK / "digitizer_channel_power.py", "--scale 0.1"),
     ("raft", "pylibraft", "lowest_modes", WORK / "disordered_lattice_modes.py", "--scale 0.3"),
     ("cudf", "cudf", "margin_report", WORK / "retail_margin_rollup.py", "--scale 0.3"),
+    ("polars", "cudf_polars", "totals", OWN / "polars_totals.py", "2000000"),
     ("cuml", "cuml", "cluster_profiles", WORK / "load_profile_kmeans.py", "--scale 0.3"),
     ("cuml", "cuml", "train_classifier", WORK / "spectra_pca_forest.py", "--scale 0.3"),
     ("cugraph", "nx_cugraph", "rank_junctions", WORK / "road_betweenness.py", "--scale 0.3"),

@@ -202,3 +202,12 @@ def test_a_name_that_is_not_one_place_is_refused(name, message):
     app = HandMade(APP, other="def helper(): pass")
     with pytest.raises(WorkbenchError, match=message):
         find_hotspot(name, app.project, [], app.files)
+
+
+def test_a_library_that_computes_in_its_own_threads_is_not_waiting():
+    app = HandMade("import duckdb\ndef work(query, db):\n    query.collect()\n    db.execute('')")
+    waits = {"work:3 polars/lazyframe/frame.py:collect:1": 0.5, "work:4": 0.3}
+    waits["work:3 requests/api.py:get:1"] = 0.2
+    [work] = app.second(app.thread({}, waiting=waits)).hotspots()
+    assert work.split.library_s == approx({"polars": 0.5, "duckdb": 0.3})
+    assert work.split.waiting_s == approx(0.2)

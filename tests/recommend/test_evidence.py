@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -148,3 +149,79 @@ def test_a_generated_formula_of_a_thousand_terms_is_read():
 def test_numbas_compiling_is_not_taken_for_imports():
     found = advice_for(program("numba-cuda: already"), import_s=2.0, library_s={"numba": 1.0})
     assert found[0].library == "numba-cuda"
+
+
+ESTIMATORS = """
+from sklearn.cluster import KMeans
+from sklearn.ensemble import GradientBoostingRegressor, RandomForestRegressor
+from sklearn.metrics import silhouette_score
+def hot(x, y):
+    labels = KMeans().fit_predict(x)
+    silhouette_score(x, labels)
+    return {}().fit(x, y)
+"""
+
+
+@pytest.mark.parametrize(
+    ("model", "sampled", "lacking"),
+    [
+        ("GradientBoostingRegressor", "ensemble._gb.BaseGradientBoosting.fit", "GradientBoosting"),
+        ("GradientBoostingRegressor", "cluster._kmeans._BaseKMeans.fit_predict", None),
+        ("RandomForestRegressor", "ensemble._forest.BaseForest.fit", None),
+        ("RandomForestRegressor", "metrics.cluster._unsupervised.silhouette_score", "silhouette"),
+    ],
+)
+def test_cuml_is_advised_only_for_what_it_has(model, sampled, lacking):
+    times = {"library_s": {"sklearn": 9.0}, "library_call_s": {f"sklearn.{sampled}": 9.0}}
+    found = advice_for(ESTIMATORS.format(model), **times)
+    assert race_order(found) == ([] if lacking else ["cuml"])
+    assert (lacking or "cuml.accel runs") in found[0].reason
+
+
+def test_the_share_in_the_evidence_is_the_profiles():
+    times = {"python_s": 7.0, "library_s": {"sklearn": 3.0}, "line_s": {4: 3.0, 7: 7.0}}
+    found = advice_for(program("numba-cuda: loops beside one k-d"), **times)
+    assert found[0].evidence[0].startswith("About 70% of its time is Python loops")
+    assert "cuml" not in race_order(found)
+
+
+@pytest.mark.parametrize(
+    ("sampled", "action"),
+    [("lazyframe.frame.LazyFrame.collect", "port"), ("dataframe.frame.DataFrame.sort", "advice")],
+)
+def test_polars_gpu_engine_is_offered_for_lazy_queries_alone(sampled, action):
+    times = {"library_s": {"polars": 9.0}, "library_call_s": {f"polars.{sampled}": 9.0}}
+    [found] = advice_for(OPAQUE, **times)
+    assert (found.library, found.action) == ("polars", action)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "return unit(x) @ x",
+        "d = np.roll(x, 1) - x\n    return np.sqrt((d * d).sum())",
+        "for i in range(len(x)):\n        x[i] = np.sum(x[:i])",
+    ],
+)
+def test_no_gpu_is_advised_for_brief_calls_on_three_numbers(tmp_path, body):
+    source = "import numpy as np\ndef unit(v):\n    return v / np.linalg.norm(v)\n"
+    app = load_module(tmp_path / "tiny.py", f"{source}def hot(x):\n    {body}\n")
+    project, facts = facts_for(app.hot, (np.ones(3),))
+    facts = replace(facts, calls_seen=100_000, calls_s=2.0)
+    found = recommend(project, Evidence(facts.region, 0.9, 3.0, python_s=2.0, facts=facts))
+    assert found[0].action == "stay" and race_order(found) == ["cpu"]
+
+
+def test_a_plot_in_a_loop_leaves_the_port_on_offer():
+    source = """
+    import matplotlib.pyplot as plt
+    def hot(x, y):
+        for i in range(len(x)):
+            y[i] = x[i] ** 2
+            if i % 1000 == 0:
+                plt.plot(y)
+    """
+    times = {"python_s": 8.0, "library_s": {"matplotlib": 1.0}, "line_s": {5: 8.0, 7: 1.0}}
+    first = advice_for(source, **times)[0]
+    assert first.action == "port"
+    assert any("app.py:7 can stay in Python" in line for line in first.evidence)

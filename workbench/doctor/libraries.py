@@ -37,6 +37,7 @@ PROBES = (
     Probe("warp", ("warp",), "warp-lang"),
     Probe("mojo", ("mojo",), "mojo"),
     Probe("cudf", ("cudf",), "cudf"),
+    Probe("polars", ("cudf_polars",), "cudf-polars"),
     Probe("cuml", ("cuml",), "cuml"),
     Probe("cugraph", ("nx_cugraph",), "nx-cugraph"),
     Probe("cucim", ("cucim", "cupy"), "cucim", "cucim.skimage.measure"),

@@ -121,6 +121,14 @@ def cudf() -> str:
     return "grouped a frame"
 
 
+def polars() -> str:
+    import polars
+
+    query = polars.LazyFrame({"value": [0.0, 1.0, 2.0, 3.0]}).select(polars.col("value") * 2)
+    _expect(query.collect(engine=polars.GPUEngine(raise_on_fail=True))["value"].to_numpy(), DOUBLED)
+    return "ran a query"
+
+
 def cuml() -> str:
     import cuml
     import numpy

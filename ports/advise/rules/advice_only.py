@@ -37,6 +37,16 @@ def dask(survey: Survey) -> Iterator[Recommendation]:
     )
 
 
+def xarray(survey: Survey) -> Iterator[Recommendation]:
+    yield Recommendation(
+        "xarray",
+        "advice",
+        "Stay in xarray: with cupy-xarray, data.cupy.as_cupy() moves its arrays to the GPU, and "
+        "as_numpy() brings results back. Check that version with --port. Or move the arithmetic "
+        "into a function of plain arrays (.values, or apply_ufunc), which gpubench can port.",
+    )
+
+
 def newton(survey: Survey) -> Iterator[Recommendation]:
     reason = "Newton simulates rigid bodies on the GPU. Advice only: moving to it is a rewrite."
     yield Recommendation("newton", "advice", reason, NEWTON_OUTLINE)

@@ -1,11 +1,15 @@
 """Code in a framework stays in it: an accelerator mode, or the framework's own GPU support."""
 
+import re
 from collections.abc import Iterator
 
 from ports.advise import coverage
 from ports.advise.advice import Recommendation
 from ports.advise.survey.survey import Survey
 from ports.advise.survey.vocabulary import PANDAS_METHODS, Work
+
+LAZY_ENDING = re.compile(r"collect|collect_all|sink_\w+")
+LAZY_SHARE = 0.2  # of the time in Polars
 
 
 def cudf(survey: Survey) -> Iterator[Recommendation]:
@@ -21,16 +25,22 @@ def works_row_by_row(survey: Survey) -> bool:
     return bool(row_calls) or survey.callers.driver is Work.PANDAS
 
 
-def cuml(survey: Survey) -> Iterator[Recommendation]:
-    reason = "cuml.accel runs the unedited estimators on the GPU, and lists any that fall back."
-    evidence = dict.fromkeys(note.text for note in coverage.cuml_notes(survey.steps))
-    yield Recommendation("cuml", "port", reason, tuple(evidence))
-
-
-def cuvs_for_estimator(survey: Survey) -> Iterator[Recommendation]:
-    if sites := survey.calls_named("kneighbors"):
-        reason = "For the search alone, cuvs.neighbors also has approximate indexes (CAGRA, IVF)."
-        yield Recommendation("cuvs", "advice", reason, (f"Calls {sites[0]}",))
+def polars(survey: Survey) -> Iterator[Recommendation]:
+    queries = [site for site in survey.sites if LAZY_ENDING.fullmatch(site.name.rpartition(".")[2])]
+    sampled = {n: s for n, s in survey.evidence.library_call_s.items() if n.startswith("polars.")}
+    lazy_s = sum(s for name, s in sampled.items() if LAZY_ENDING.fullmatch(name.rpartition(".")[2]))
+    if lazy_s > LAZY_SHARE * sum(sampled.values()) if sampled else queries:
+        evidence = [f"Calls {site}" for site in queries[:1]]
+        callbacks = survey.calls_named("map_elements", "map_batches", "map_groups")
+        evidence += [f"A query with {site} stays on the CPU" for site in callbacks[:1]]
+        reason = "Polars' GPU engine runs the unedited lazy queries, and lists any that fall back."
+        yield Recommendation("polars", "port", reason, tuple(evidence))
+    else:
+        reason = (
+            "Polars' GPU engine takes only lazy queries. Start these with .lazy() or a scan_ "
+            "function, end them with .collect(), and run gpubench again."
+        )
+        yield Recommendation("polars", "advice", reason)
 
 
 def cugraph(survey: Survey) -> Iterator[Recommendation]:

@@ -29,7 +29,8 @@ def loops(survey: Survey) -> Iterator[Recommendation]:
     yield Recommendation("cuda", "port", "The same kernels in CUDA C++, which start up sooner.")
     yield CPU_RIVAL
     yield from OTHER_TARGETS
-    if any(isinstance(node, ast.Slice) for step in survey.steps for node in step.nodes):
+    slices = any(isinstance(node, ast.Slice) for step in survey.steps for node in step.nodes)
+    if slices and not survey.all_tiny:
         reason = "Its slices also run as CuPy calls, though with a launch for each."
         yield Recommendation("cupy", "port", reason)
 

@@ -17,6 +17,11 @@ def recurrence(survey: Survey) -> Iterator[Recommendation]:
     yield Recommendation("cpu", "port", "Compiling the loop with Numba removes Python's overhead.")
 
 
+def tiny(survey: Survey) -> Iterator[Recommendation]:
+    yield _stay("Its arrays hold a few numbers each: less work than it takes to start a kernel.")
+    yield Recommendation("cpu", "port", "Compiling it with Numba removes the cost of each call.")
+
+
 def solver(survey: Survey) -> Iterator[Recommendation]:
     yield _stay(
         "The solver takes one small step after another, and CuPy has no counterpart of it. "

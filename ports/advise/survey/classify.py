@@ -13,6 +13,7 @@ from ports.advise.survey.type_guesses import (
     Type,
     TypeGuesses,
     draws_one_number,
+    is_parameter,
     strongest,
     uses_numpy,
     work_on,
@@ -42,7 +43,12 @@ OBJECT_LOOP_SHARE = 0.15  # of a loop's steps: its arithmetic is then only bookk
 
 
 class Classifier:
-    def __init__(self, project: Project, types: TypeGuesses, callers: Callers) -> None:
+    """`all_tiny`: a capture has shown brief calls, given nothing larger than a few numbers."""
+
+    def __init__(
+        self, project: Project, types: TypeGuesses, callers: Callers, all_tiny: bool
+    ) -> None:
+        self._all_tiny = all_tiny
         self._project = project
         self._types = types
         self._callers = callers
@@ -55,7 +61,9 @@ class Classifier:
         works = {}
         for nest, members in by_loop.items():
             own = {step: self._own_work(step) for step in members}
-            shared = self._shared_work(nest, own)
+            computing = {step: work for step, work in own.items() if not step.reports}
+            has_arithmetic = not {Work.LOOPS, Work.ARRAYS}.isdisjoint(computing.values())
+            shared = self._shared_work(nest, computing if has_arithmetic else own)
             for step, work in own.items():
                 works[step] = work if work and work not in (Work.LOOPS, Work.ARRAYS) else shared
                 if work is Work.ARRAYS and shared in (Work.OBJECTS, Work.PANDAS):
@@ -66,17 +74,30 @@ class Classifier:
         found, steps = list(own.values()), list(own)
         if self._callers.driver is Work.PANDAS or any(map(_goes_through_rows, nest)):
             return Work.PANDAS
-        if Work.ARRAYS in found and not self._picks_elements(nest, steps):
+        if Work.ARRAYS in found and not (self._all_tiny or self._picks_elements(nest, steps)):
             return Work.ARRAYS
         if self._callers.driver is Work.SOLVER and not nest:
             return Work.SOLVER
         if found.count(Work.OBJECTS) >= OBJECT_LOOP_SHARE * len(found):
             return Work.OBJECTS
+        if self._all_tiny or (Work.ARRAYS not in found and self._is_on_tiny_arrays(nest, steps)):
+            if not (self._callers.mapped or self._callers.loops):
+                return Work.RECURRENCE if self._is_sequential(nest) else Work.TINY
+            return Work.RECURRENCE if self._is_sequential(()) else Work.LOOPS
         if not nest and not self._callers.loops and uses_numpy(steps[0].source):
             return Work.LOOPS if self._callers.mapped else Work.ARRAYS
         if Work.LOOPS not in found and Work.ARRAYS not in found and not uses_numpy(steps[0].source):
             return Work.OBJECTS
         return Work.RECURRENCE if self._is_sequential(nest) else Work.LOOPS
+
+    def _is_on_tiny_arrays(self, nest: tuple[Loop, ...], steps: list[Step]) -> bool:
+        """With no long loop of its own that could make up for their size."""
+        names = ((step, n) for step in steps for n in step.nodes if isinstance(n, ast.Name))
+        types = {
+            self._types.of(step, name) or (Type.ARRAY if is_parameter(step, name.id) else None)
+            for step, name in names
+        }
+        return all(map(loops.is_short, nest)) and strongest(types) is Type.TINY_ARRAY
 
     def _is_sequential(self, nest: tuple[Loop, ...]) -> bool:
         long = [loop for loop in nest if not loops.is_short(loop)]

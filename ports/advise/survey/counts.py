@@ -1,13 +1,22 @@
 """Sizes that the source spells out: enough to tell a handful from a GPU's worth."""
 
 import ast
+import math
 import operator
 from collections.abc import Callable
 
+from ports.advise.survey.steps import called_name
 from ports.source.project import SourceFile
 
 FEW = 32  # not even one warp
 MAX_DEPTH = 8  # of names that stand for other names
+# Which arguments give the shape of a new array.
+SHAPE_ARGUMENTS = {
+    **dict.fromkeys(("eye", "identity", "zeros", "ones", "empty", "full"), slice(1)),
+    **dict.fromkeys(("random", "standard_normal"), slice(1)),
+    **dict.fromkeys(("rand", "randn"), slice(None)),
+    **dict.fromkeys(("uniform", "normal", "linspace"), slice(2, 3)),
+}
 OPERATORS: dict[type, Callable[[float, float], float]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -32,14 +41,16 @@ def has_few_items(source: SourceFile, iterable: ast.expr) -> bool:
 
 def is_tiny_array(source: SourceFile, call: ast.Call) -> bool:
     """Whether this builds an array of a few numbers, as `np.array([x, y])` or `np.eye(4)` do."""
-    dotted = source.dotted_name(call.func)
-    if not call.args:
-        return False
-    parts = getattr(call.args[0], "elts", None)
-    if dotted in ("numpy.array", "numpy.diag"):
-        return parts is not None and len(parts) < FEW
-    makers = ("numpy.eye", "numpy.identity", "numpy.zeros", "numpy.ones")
-    return dotted in makers and all(_is_few(source, size) for size in parts or call.args[:1])
+    dotted, name = source.dotted_name(call.func) or "", called_name(call)
+    if dotted in ("numpy.array", "numpy.asarray", "numpy.diag"):
+        items = call.args[0] if call.args else None
+        return isinstance(items, ast.List | ast.Tuple) and 0 < len(items.elts) < FEW
+    given = [keyword.value for keyword in call.keywords if keyword.arg in ("size", "shape")]
+    if name in SHAPE_ARGUMENTS and (dotted.startswith("numpy.") or not dotted):
+        given += call.args[SHAPE_ARGUMENTS[name]]
+    sides = [side for shape in given for side in getattr(shape, "elts", [shape])]
+    lengths = [_estimate(source, side, MAX_DEPTH) or math.inf for side in sides]
+    return bool(sides) and max(lengths) < FEW and math.prod(lengths) < FEW**2
 
 
 def _is_few(source: SourceFile, node: ast.expr) -> bool:

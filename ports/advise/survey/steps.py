@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import PurePosixPath
 
+from ports.advise.survey.vocabulary import REPORTING_METHODS, REPORTING_PACKAGES
 from ports.facts import Region
 from ports.source.project import FunctionNode, Project, SourceFile, last_line
 
@@ -46,6 +47,17 @@ class Step:
     def callees(self) -> list[str]:
         """For each call, the dotted name where the imports tell, else the bare name."""
         return [self.source.dotted_name(call.func) or called_name(call) for call in self.calls]
+
+    @cached_property
+    def reports(self) -> bool:
+        """Whether it only plots, prints or logs."""
+        if not isinstance(self.statement, ast.Expr) or not self.calls:
+            return False
+        name = self.callees[0]
+        package = name.partition(".")[0]
+        return (
+            name == "builtins.print" or name in REPORTING_METHODS or package in REPORTING_PACKAGES
+        )
 
     @property
     def location(self) -> str:

@@ -3,14 +3,14 @@
 import ast
 import functools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ports.advise.advice import Evidence
 from ports.advise.survey import loops
 from ports.advise.survey.source_analysis import analyse_source
 from ports.advise.survey.steps import Step, own_lines
-from ports.advise.survey.type_guesses import imported_packages
+from ports.advise.survey.type_guesses import imported_packages, values_in
 from ports.advise.survey.vocabulary import FRAMEWORKS, Work, package_work
 from ports.facts import Value
 from ports.source.project import Project
@@ -36,6 +36,7 @@ class Survey:
         self.source = project[evidence.region.file]
         analysis = analyse_source(project, evidence)
         self.steps, self.works, self.callers = analysis.steps, analysis.works, analysis.callers
+        self.all_tiny = analysis.all_tiny
         self.weights = _weigh(self.steps, evidence.line_s)
         self.shares = self._split_time()
 
@@ -74,8 +75,12 @@ class Survey:
         return next(filter(None, map(loops.carried_name, around)), None)
 
     def captured_arrays(self) -> dict[str, Value]:
+        kinds = ("array", "sparse", "tensor", "frame", "series")
+        return {name: value for name, value in self.captured().items() if value.kind in kinds}
+
+    def captured(self) -> dict[str, Value]:
         facts = self.evidence.facts
-        return dict(_arrays_in(facts.calls[0].scope)) if facts and facts.calls else {}
+        return dict(values_in(facts.calls[0].scope)) if facts and facts.calls else {}
 
     def _split_time(self) -> dict[Work, float]:
         """Library frames speak for their own time, and the source for the rest."""
@@ -93,7 +98,10 @@ class Survey:
         seconds[None if self._waits_for_computing() else Work.WAITING] += evidence.waiting_s
         total_s = sum(seconds.values())
         unexplained = seconds.pop(None) / total_s if total_s else 1.0
-        shares = {work: unexplained * weight for work, weight in by_source.items()}
+        # A line's time in a library is counted already, and says nothing of the rest.
+        left = {w: max(part - seconds[w] / (total_s or 1), 0) for w, part in by_source.items()}
+        left = left if evidence.line_s and any(left.values()) else by_source
+        shares = {work: unexplained * part / sum(left.values()) for work, part in left.items()}
         for work, time_s in seconds.items():
             if work and time_s:
                 shares[work] = shares.get(work, 0.0) + time_s / total_s
@@ -124,11 +132,3 @@ def _weigh(steps: list[Step], line_s: dict[int, float]) -> dict[Step, float]:
         weights = {s: sampled[s.origin] * w / under[s.origin] for s, w in weights.items()}
     total = sum(weights.values())
     return {step: weight / total for step, weight in weights.items()}
-
-
-def _arrays_in(scope: dict[str, Value], prefix: str = "") -> Iterator[tuple[str, Value]]:
-    for name, value in scope.items():
-        if value.kind in ("array", "sparse", "tensor", "frame", "series"):
-            yield prefix + name, value
-        elif value.kind == "object":
-            yield from _arrays_in(value.items, f"{prefix}{name}.")

@@ -41,6 +41,7 @@ Guess = Type | Work | None
 PASSES = 3  # enough for a value to go from a caller through a helper and back
 RESULT = "return"
 NUMBER_CALLS = ("math.", "cmath.", "random.", "builtins.range", "builtins.float", "builtins.int")
+MODEL_MAKERS = ("clone", "_pipeline", "_transformer", "_union")  # sklearn's others give arrays
 ONE_DRAW = {"random": 0, "rand": 0, "randn": 0, "standard_normal": 0, "exponential": 1}
 ONE_DRAW |= dict.fromkeys(("uniform", "normal", "randint", "integers"), 2)
 
@@ -57,8 +58,13 @@ class TypeGuesses:
         """These guesses, corrected by a capture and carried into helpers in other files."""
         region, own = copy.copy(self), steps[0]
         seen = {(own.source, own.function, name): guess for name, guess in captured}
-        region._guesses = self._guesses | seen
-        region._learn([step for step in steps if step.source is not own.source])
+        if Type.TINY_ARRAY in seen.values():  # all that was inferred from these may be too large
+            stale = {(step.source, step.function) for step in steps if step.function}
+            region._guesses = {k: v for k, v in self._guesses.items() if k[:2] not in stale} | seen
+            region._learn(steps)
+        else:
+            region._guesses = self._guesses | seen
+            region._learn([step for step in steps if step.source is not own.source])
         return region
 
     def _learn(self, steps: list[Step]) -> None:
@@ -80,7 +86,8 @@ class TypeGuesses:
                 return None
             case ast.Attribute(value=owner, attr=name):
                 guessed = self.of(step, owner)
-                if guessed is Work.PANDAS and name == "values":
+                is_fitted = guessed is Work.SKLEARN and name.endswith("s_")  # labels_, centers_
+                if is_fitted or (guessed in (Work.PANDAS, Work.XARRAY) and name == "values"):
                     return Type.ARRAY
                 return self._guesses.get((step.source, None, f".{name}"), guessed)
             case ast.Subscript():
@@ -103,7 +110,7 @@ class TypeGuesses:
 
     def _named(self, step: Step, name: str) -> Guess:
         local = self._guesses.get((step.source, step.function, name))
-        if local or _is_parameter(step, name):
+        if local or is_parameter(step, name):
             return local
         return self._guesses.get((step.source, None, name))
 
@@ -126,7 +133,8 @@ class TypeGuesses:
         name, package = called_name(call), dotted.partition(".")[0]
         arguments = strongest(self.of(step, argument) for argument in call.args)
         if (framework := package_work(package)) in FRAMEWORKS:
-            return framework
+            makes_model = name[0].isupper() or name.endswith(MODEL_MAKERS)
+            return Type.ARRAY if framework is Work.SKLEARN and not makes_model else framework
         if dotted in CONTAINER_CALLS:
             return Type.CONTAINER
         if dotted.startswith(NUMBER_CALLS) or name == "item" or draws_one_number(call):
@@ -137,7 +145,8 @@ class TypeGuesses:
             return Work.PANDAS
         owner = None if dotted else self.of(step, call.func)
         if owner in FRAMEWORKS:
-            return Type.ARRAY if name in ("to_numpy", "numpy") else owner
+            is_answer = owner is Work.SKLEARN and name not in ("fit", "partial_fit", "set_params")
+            return Type.ARRAY if is_answer or name in ("to_numpy", "numpy") else owner
         if package in ARRAY_PACKAGES and is_kind(name, Kind.ELEMENTWISE):
             return arguments
         if (
@@ -153,7 +162,7 @@ class TypeGuesses:
         if is_kind(name, Kind.LOOKUP) and call.args and self.of(step, call.args[0]) is Type.NUMBER:
             return Type.NUMBER
         if is_tiny_array(step.source, call):
-            items = getattr(call.args[0], "elts", [])
+            items = getattr(call.args[0], "elts", []) if call.args else []
             return strongest([Type.TINY_ARRAY, *(self.of(step, item) for item in items)])
         if is_kind(name, Kind.REDUCTION) and not call.keywords and len(operands) == 1:
             return Type.NUMBER
@@ -190,7 +199,7 @@ class TypeGuesses:
 
     def _bind_target(self, step: Step, target: ast.expr, guess: Guess) -> None:
         match target:
-            case ast.Name(id=name) if guess is not Type.TINY_ARRAY or not _is_parameter(step, name):
+            case ast.Name(id=name) if guess is not Type.TINY_ARRAY or not is_parameter(step, name):
                 self._bind((step.source, step.function, name), guess)
             case ast.Attribute(attr=name):
                 self._bind((step.source, None, f".{name}"), guess)
@@ -220,7 +229,7 @@ def _store_counts(scope: ast.AST) -> Counter[str]:
     return Counter(ast.unparse(place) for place in places if isinstance(place.ctx, ast.Store))
 
 
-def _is_parameter(step: Step, name: str) -> bool:
+def is_parameter(step: Step, name: str) -> bool:
     return step.function is not None and any(arg.arg == name for arg in step.function.args.args)
 
 
@@ -260,6 +269,14 @@ def imported_packages(source: SourceFile) -> set[str]:
 
 def uses_numpy(source: SourceFile) -> bool:
     return not ARRAY_PACKAGES.isdisjoint(imported_packages(source))
+
+
+def values_in(scope: dict[str, Value], prefix: str = "") -> Iterator[tuple[str, Value]]:
+    """Captured values by name, with what their objects and containers hold."""
+    for name, value in scope.items():
+        yield prefix + name, value
+        if value.kind in ("object", "sequence", "mapping", "function"):
+            yield from values_in(value.items, f"{prefix}{name}.")
 
 
 def captured_type(value: Value) -> Guess:

@@ -13,12 +13,15 @@ class Work(StrEnum):
     ARRAYS = "whole-array NumPy or SciPy work"
     LOOPS = "Python loops over numbers"
     RECURRENCE = "a loop in which each step needs the one before"
+    TINY = "NumPy calls on a few numbers"
     SOLVER = "a SciPy solver and the Python function that it calls"
     OBJECTS = "work on text and Python objects"
     WAITING = "waiting"
     IMPORTS = "importing modules"
     OTHER_LIBRARY = "in a library with no GPU counterpart here"
     PANDAS = "in pandas"
+    POLARS = "in Polars"
+    XARRAY = "in xarray"
     SKLEARN = "in scikit-learn, UMAP or HDBSCAN"
     NETWORKX = "in NetworkX"
     SKIMAGE = "in scikit-image"
@@ -36,6 +39,8 @@ def words(text: str) -> frozenset[str]:
 
 FRAMEWORKS = {
     Work.PANDAS: words("pandas"),
+    Work.POLARS: words("polars"),
+    Work.XARRAY: words("xarray"),
     Work.SKLEARN: words("sklearn umap hdbscan"),
     Work.NETWORKX: words("networkx"),
     Work.SKIMAGE: words("skimage"),
@@ -72,6 +77,12 @@ OBJECT_METHODS = words("""
     replace format encode decode translate find isdigit isalpha match search fullmatch findall
     finditer sub group groups hexdigest digest setdefault get items keys popleft appendleft
     most_common discard readline readlines write writerow execute executemany fetchall strftime
+""")
+# Calls that show or log a loop's progress. They stay in Python, and the rest can still be ported.
+REPORTING_PACKAGES = words("matplotlib pylab seaborn plotly imageio tqdm rich logging warnings sys")
+REPORTING_METHODS = words("""
+    set_description set_postfix set_postfix_str debug info warning write writerow flush
+    plot imshow scatter set_data set_array set_title savefig draw
 """)
 SOLVER_PREFIXES = (
     "scipy.optimize.",

@@ -32,6 +32,11 @@ def parts_of(value: Any) -> Parts | None:
         return f"name {value.name!r}", _index(".index", value.index) | _column(".values", value)
     if is_a(value, "pandas", "Index"):
         return "", _index("", value)
+    if is_a(value, "polars", "DataFrame"):
+        columns = {f"[{column.name!r}]": column for column in value.get_columns()}
+        return f"shape {value.shape}, columns {value.columns}", columns
+    if is_a(value, "polars", "Series"):
+        return f"name {value.name!r}, {value.dtype}", _polars_column(value)
     if is_a(value, "networkx", "Graph"):  # its other attributes are caches
         nodes, edges = list(value.nodes(data=True)), list(value.edges(data=True))
         return "", {".graph": value.graph, ".nodes": nodes, ".edges": edges}
@@ -68,6 +73,16 @@ def _frame(frame: Any) -> Parts:
         name = f"[{label!r}]" if frame.columns.is_unique else f".iloc[:, {position}]"
         parts |= _column(name, column)
     return f"shape {frame.shape}", parts
+
+
+def _polars_column(column: Any) -> dict[str, Any]:
+    present = column.drop_nulls()
+    is_plain = column.dtype.is_float() or column.dtype.is_temporal() or column.dtype.is_integer()
+    fits_numpy = is_plain and "128" not in str(column.dtype)
+    return {
+        ".is_null()": np.array(column.is_null().to_numpy()),
+        ".drop_nulls()": np.array(present.to_numpy()) if fits_numpy else present.to_list(),
+    }
 
 
 def _index(name: str, index: Any) -> dict[str, Any]:

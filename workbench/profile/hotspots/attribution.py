@@ -5,7 +5,12 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from ports.source.project import Project
-from workbench.profile.hotspots.frameless import UNNAMED_LIBRARY, CallReader, native_lines
+from workbench.profile.hotspots.frameless import (
+    THREADED_LIBRARIES,
+    UNNAMED_LIBRARY,
+    CallReader,
+    native_lines,
+)
 from workbench.profile.hotspots.places import Place, parsed_source, place_of
 from workbench.profile.hotspots.routes import call_name
 from workbench.profile.hotspots.totals import Total, Totals
@@ -59,10 +64,13 @@ class Attributor:
             # A module that only receives arrays need not import NumPy.
             unnamed = calls.if_native == UNNAMED_LIBRARY
             call = "numpy" if unnamed and uses_numpy else calls.if_native
+        elif call is None and total.waiting:
+            call = calls.if_blocked
         kind: Kind = "library" if call else "python"
+        is_idle = total.waiting and (call or "").partition(".")[0] not in THREADED_LIBRARIES
         if total.route.starting_up:
             kind = "import"
-        elif total.waiting or (calls.waits and library is None):
+        elif is_idle or (calls.waits and library is None):
             kind = "waiting"
         return Spent(tuple(sites), total.seconds, kind, call, total.in_child, total.rank)
 

@@ -14,6 +14,11 @@ from workbench.record.profile import Frame
 
 UNNAMED_LIBRARY = "native code"
 ARRAY_LIBRARIES = ("numpy", "torch", "cupy")  # their operators leave no frame
+# These compute in threads that no sampler of Python sees, while their caller is blocked.
+THREADED_LIBRARIES = (
+    "polars", "duckdb", "datafusion", "pyarrow", "numexpr", "jax", "jaxlib", "tensorflow", "keras",
+    "onnxruntime", "xgboost", "lightgbm", "catboost", "faiss", "tokenizers", "pyfftw", "scipy",
+)  # fmt: skip
 WAITING_CALLS = frozenset({"time.sleep", "builtins.input", "os.system", "os.wait", "os.waitpid"})
 IO_CALLS = frozenset({"print", "open", "read", "readinto", "readlines", "write", "writelines"})
 MPI_CALLS = re.compile(
@@ -21,6 +26,7 @@ MPI_CALLS = re.compile(
     r"|s?send|recv|sendrecv(_replace)?|wait(all|any|some)?",
     re.IGNORECASE,
 )
+DUCKDB_CALLS = re.compile(r"execute|sql|query|fetch\w+|df|pl|arrow")  # methods without a frame
 NUMBA_DECORATORS = frozenset({"jit", "njit", "vectorize", "guvectorize", "stencil"})
 MAX_IMPORT_HOPS = 3
 NATIVE_GIL_SHARE = 0.6  # a line that holds the GIL for less of its time is in compiled code
@@ -35,6 +41,7 @@ class LineCalls:
     waits: bool = False
     certain: str | None = None  # a library's dotted name
     if_native: str = UNNAMED_LIBRARY  # whose time it is, if the line ran without the GIL
+    if_blocked: str | None = None  # whose threads it may be waiting for
 
 
 class CallReader:
@@ -66,11 +73,13 @@ class CallReader:
         standard = [name for name in names if _package(name) in sys.stdlib_module_names]
         likely = [name for name in standard if _package(name) not in ("builtins", "math")]
         likely += ["io" for callee in callees if _last_name(callee) in IO_CALLS]
+        is_query = any(DUCKDB_CALLS.fullmatch(_last_name(callee)) for callee in callees)
         return LineCalls(
             jitted=next(filter(None, (self._jitted(source, callee) for callee in callees)), None),
             waits=not WAITING_CALLS.isdisjoint(names),
             certain=next(iter(certain), None),
             if_native=next(iter(likely), arrays or UNNAMED_LIBRARY),
+            if_blocked="duckdb" if "duckdb" in imported and is_query else None,
         )
 
     def _is_third_party(self, source: SourceFile, name: str) -> bool:
