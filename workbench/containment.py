@@ -1,4 +1,4 @@
-"""Start the user's code a second time under the kernel's containment: see docs/containment.md."""
+"""Run the user's code again, contained by the kernel: see docs/internals/containment.md."""
 
 import contextlib
 import functools

@@ -1,4 +1,4 @@
-"""docs/compiler.md shows what the compiler really does."""
+"""docs/internals/compiler.md shows what the compiler really does."""
 
 import re
 from functools import partial
@@ -15,7 +15,7 @@ from tests.support.kernel_ports import Compiled
 from tests.support.porting import load_module
 
 ROOT = Path(__file__).parents[2]
-PAGE = (ROOT / "docs" / "compiler.md").read_text()
+PAGE = (ROOT / "docs" / "internals" / "compiler.md").read_text()
 SOURCE, HOST_CODE, INLINED, ROW, PASS = re.findall(r"```python\n(.*?)```", PAGE, re.S)
 ARGUMENTS = np.linspace(0, 1, 1000), 0.5, np.empty(999)
 

@@ -1,4 +1,4 @@
-"""What docs/faults.md promises, each with real processes."""
+"""What docs/internals/faults.md promises, each with real processes."""
 
 import os
 import random

@@ -14,7 +14,7 @@ from workbench.errors import ProgramFailed, WorkbenchError
 
 PROMISED = set(Path(__file__).with_name("promises.txt").read_text().splitlines())
 ROOT = Path(__file__).parents[2]
-MANUAL = "".join(path.read_text() for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
+MANUAL = "".join(path.read_text() for path in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")])
 
 
 def test_nothing_that_was_promised_is_gone():
@@ -72,7 +72,7 @@ def test_the_manual_shows_no_flag_that_a_command_lacks():
 
 
 def test_the_manuals_links_lead_somewhere():
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+    for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]:
         for file, anchor in re.findall(r"\]\((?!http)([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
             text = (page.parent / file if file else page).read_text()
             headings = re.findall(r"^#+ (.+)", text.lower(), re.MULTILINE)
