@@ -1,6 +1,7 @@
 """Did the patched program give what the original gives?
 
-A second run of the original, with its clocks running fast, shows what varies anyway.
+A second run of the original, with its clocks running fast, shows what varies anyway. Probes, which
+are runs of it that round otherwise, show how far rounding alone moves each number.
 """
 
 import filecmp
@@ -41,6 +42,8 @@ class Agreement:
     inconclusive: bool = False  # the original varies too much to blame the patch for it
     compared: int = 0  # outputs that had content
     rounded: list[str] = field(default_factory=list)  # outputs that differ by rounding alone
+    sensitive: list[str] = field(default_factory=list)  # ... by as much as it moves the original
+    too_sensitive: bool = False  # the difference is such a one, but too large to accept
     varying: list[str] = field(default_factory=list)  # outputs in which something was not compared
     uncompared: dict[str, str] = field(default_factory=dict)  # files, each with the reason
 
@@ -95,10 +98,11 @@ def compare_outcomes(
     again: Outcome | None,
     tolerance: OutputTolerance,
     reader: FileReader,
+    probes: Sequence[Outcome] = (),
 ) -> Agreement:
     """`again` is a second run of the original."""
     runs = (original, patched, again or original)
-    files = [file_sets({n: path.absolute() for n, path in run.files.items()}) for run in runs]
+    files, probed = list(map(_file_sets, runs)), list(map(_file_sets, probes))
     agreement = Agreement(_difference_in_effects(*runs) or _difference_in_names(*files))
     # Files whose names vary, as with a date in them, are paired in order.
     steady = [name for name in files[0] if name in files[2]]
@@ -108,15 +112,20 @@ def compare_outcomes(
             if agreement.difference:
                 break
             sets = [run[name] for run, name in zip(files, same_file, strict=True)]
+            sets += [run[same_file[0]] for run in probed if same_file[0] in run]
             found = _compare_output(same_file[0], sets, tolerance, reader)
             _add(agreement, same_file[0], found, Path(sets[0][MAIN]).stat().st_size > 0)
     return agreement
 
 
+def _file_sets(run: Outcome) -> dict[str, FileSet]:
+    return file_sets({name: path.absolute() for name, path in run.files.items()})
+
+
 def _compare_output(
     name: str, runs: list[FileSet], tolerance: OutputTolerance, reader: FileReader
 ) -> OutputComparison:
-    found, (original, patched, _) = OutputComparison(), runs
+    found, (original, patched, *_) = OutputComparison(), runs
     if original.keys() == patched.keys() and all(
         filecmp.cmp(original[key], patched[key], shallow=False) for key in original
     ):
@@ -132,6 +141,8 @@ def _add(agreement: Agreement, name: str, found: OutputComparison, has_content: 
     agreement.difference, agreement.inconclusive = found.difference, found.inconclusive
     agreement.compared += has_content and not found.uncompared
     agreement.rounded += [name] * found.rounded
+    agreement.sensitive += [name] * found.sensitive
+    agreement.too_sensitive = found.too_sensitive
     agreement.varying += [name] * found.varying
     if found.uncompared:
         agreement.uncompared[name] = found.uncompared

@@ -1,10 +1,11 @@
 """Runs of the whole program, original and patched, with none of the user's files changed."""
 
+import functools
 import math
 import os
 import time
 from collections.abc import Mapping
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,9 +17,10 @@ from workbench.check.capture.sandboxed import MISSING_INPUT, TEMPORARY, Sandboxe
 from workbench.check.job import CheckOptions
 from workbench.check.timing.turns import Turns, gpu_lock
 from workbench.errors import ProgramFailed, WorkbenchError
-from workbench.guest.compare.lines import ROUNDING
+from workbench.guest.compare.lines import LIMITS, ROUNDING
 from workbench.guest.messages.outputs import OutputTolerance
-from workbench.guest.messages.trial import TRIAL, TrialSettings
+from workbench.guest.messages.trial import TRIAL, RoundedRegion, TrialSettings
+from workbench.guest.rounding import DIRECTIONS, can_direct_rounding
 from workbench.profile.page_faults import UNTRIMMED_HEAP, faulted_more
 from workbench.progress import Progress
 from workbench.record.store import Run
@@ -29,6 +31,7 @@ UNREACHED = "its code was not reached"
 POLL_S = 0.02
 TURN_PATIENCE_S = 60.0
 HUNG_FACTOR = 10.0  # times the original's time
+PROBE_FACTOR = 3.0
 HUNG_MARGIN_S = 300.0  # for compiling
 # A program may try for ever what is denied to it.
 DENIED_FACTOR, DENIED_MARGIN_S = 3.0, 60.0
@@ -189,7 +192,30 @@ class Trial:
         if agreement.difference:  # after the patched run, so that a time of day has moved on too
             baseline.run_again()
             agreement = compare_outcomes(original, patched, baseline.again, tolerance, reader)
+        if agreement.difference and tolerance.rounding and not agreement.inconclusive:
+            runs = (original, patched, baseline.again)
+            agreement = compare_outcomes(*runs, tolerance, reader, self._probes)
         return agreement, patched
+
+    @functools.cached_property
+    def _probes(self) -> list[Outcome]:
+        """Runs of the original that round up, and down, where a port rounds in its own way."""
+        baseline, original = self._baseline, self._baseline.original
+        regions = [item.region for item in self._patch.ports if not item.is_bit_exact]
+        limit_s, probes = PROBE_FACTOR * original.elapsed_s + DENIED_MARGIN_S, []
+        for direction in DIRECTIONS if can_direct_rounding() else ():
+            baseline.progress.say(f"Running the original rounded {direction}, to see what moves")
+            rounded = tuple(
+                RoundedRegion(self._real_path(r.file), r.kind, r.first_line, r.last_line, direction)
+                for r in regions
+            )
+            with suppress(NotVerified):  # a loop that waits to converge may then never end
+                settings = replace(baseline.settings, rounded=rounded)
+                probes.append(baseline.outcome(settings, {}, limit_s))
+        return [probe for probe in probes if probe.status == original.status]
+
+    def _real_path(self, file: str) -> str:
+        return str((self._options.project / file).resolve())
 
     def why_idle(self, item: Chosen) -> str | None:
         """None if the port ran in the patched program."""
@@ -206,7 +232,7 @@ class Trial:
             if not path.exists() or path.read_bytes() != content:
                 with self._run.replacing(path) as temporary:
                     temporary.write_bytes(content)
-            staged[str((self._options.project / file).resolve())] = str(path)
+            staged[self._real_path(file)] = str(path)
         return staged
 
 
@@ -221,8 +247,9 @@ def tolerance_for(run: Run, patch: Patch, options: CheckOptions) -> OutputTolera
     inexact = [item for item in patch.ports if not item.is_bit_exact]
     facts = (run.facts(item.region) for item in inexact)
     values = [v for found in facts if found for c in found.calls for v in c.scope.values()]
-    rounding = ROUNDING["float32" if any(map(_is_single, values)) else "float64"]
-    return OutputTolerance(rounding if inexact else 0.0, options.rtol or 0.0, options.atol or 0.0)
+    dtype = "float32" if any(map(_is_single, values)) else "float64"
+    rounding = ROUNDING[dtype] if inexact else 0.0
+    return OutputTolerance(rounding, options.rtol or 0.0, options.atol or 0.0, LIMITS[dtype])
 
 
 def _is_single(value: Value) -> bool:

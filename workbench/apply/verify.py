@@ -48,6 +48,7 @@ class Verified:
 
     def summary(self) -> str:
         rounded, varying = (", ".join(n) for n in (self.agreement.rounded, self.agreement.varying))
+        sensitive = ", ".join(self.agreement.sensitive)
         but = rounded and f", but for rounding in {rounded}"
         uncompared = self.agreement.uncompared
         files = "other files" if uncompared else "files"
@@ -59,6 +60,9 @@ class Verified:
             else "Only the exit status was compared."
             if uncompared
             else "The program prints and writes nothing, so only its exit status was compared.",
+            sensitive
+            and f"Numbers in {sensitive} differ by more than that, but about as little as the "
+            "original's own do when it is run with every operation there rounded up, or down.",
             f"It took {times}: {ratio(self.speedup)}.",
             "So it is slower on this input." if self.speedup < 1 else "",
             self._drift(),
@@ -183,6 +187,12 @@ def _after_difference(run: Run, patch: Patch, trial: Trial, agreement: Agreement
     message = f"The patched program differs from the original: {difference}. Nothing was written."
     if agreement.inconclusive:
         return f"{message} Make its output repeatable, or judge the printed patch yourself."
+    if agreement.too_sensitive:
+        return (
+            f"{message} The original's own result moves as much when it rounds otherwise, so this "
+            "does not show that the port is wrong. Accept that much with --rtol, or choose a port "
+            "that agrees bit for bit with --with."
+        )
     if any(item.draws_differently for item in patch.ports):
         return (
             f"{message} A port draws other random numbers than the original; if that much "

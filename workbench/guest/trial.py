@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import ast
+import builtins
 import ctypes
 import datetime
+import functools
 import gc
 import importlib.machinery
 import importlib.util
@@ -16,12 +19,15 @@ import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from .capture.instrument import enclose
 from .code_hooks import substitute_code
 from .facts import project_path
-from .messages.trial import TRIAL
-from .unpatch import PACKAGE_NAME
+from .messages.trial import TRIAL, RoundedRegion
+from .rounding import rounding
+from .unpatch import PACKAGE_NAME, see_through
 
 CLOCKS = ("time", "perf_counter", "monotonic", "process_time")
+ROUNDING = "__gpubench_rounding__"  # a built-in, so that it follows functions into other processes
 FAST_CLOCK_RATE = 1013  # enough to show in any number of digits
 
 
@@ -31,6 +37,9 @@ def install() -> None:
         staged = _StagedFiles(settings.staged)
         substitute_code(staged.code_for)
         sys.meta_path.insert(0, staged)  # ahead of the package of an earlier patch
+    if settings.rounded:
+        setattr(builtins, ROUNDING, rounding)
+        substitute_code(functools.partial(_with_rounding, settings.rounded))
     if settings.seeded:
         random.seed(0)
         vars(secrets)["randbits"] = random.Random(0).getrandbits  # where NumPy gets its seeds
@@ -41,6 +50,17 @@ def install() -> None:
         methods = gc.get_referents(vars(datetime.datetime))[0]
         methods["now"] = _FastClock(datetime.datetime.now, settings.project)
         ctypes.pythonapi.PyType_Modified(ctypes.py_object(datetime.datetime))
+
+
+def _with_rounding(regions: Sequence[RoundedRegion], path: str) -> types.CodeType | None:
+    if not (here := [region for region in regions if region.path == os.path.realpath(path)]):
+        return None
+    with open(path, "rb") as file:
+        tree = ast.parse(see_through(file.read()), path)
+    for region in here:
+        manager = f"{ROUNDING}({region.direction!r})"
+        enclose(tree, region.kind, region.first_line, region.last_line, manager)
+    return compile(tree, path, "exec", dont_inherit=True)
 
 
 class _StagedFiles:

@@ -67,8 +67,8 @@ def test_a_mismatch_says_where_how_many_and_how_large():
     actual[[CHUNK + 7, 2 * CHUNK, -2, -1]] = [1.5, 1.00002, 1.00003, np.nan]
     difference = compare_arrays(expected, actual, Context())
     assert (difference.first, difference.count, difference.max_abs_error) == (CHUNK + 7, 4, 0.5)
-    assert difference.histogram() == [
-        {"label": "1e-5 to 1e-4", "count": 2},
-        {"label": "1e-1 to 1e0", "count": 1},
-        {"label": "NaN or infinity", "count": 1},
-    ]
+    assert difference.histogram() == (
+        ("1e-5 to 1e-4", 2),
+        ("1e-1 to 1e0", 1),
+        ("NaN or infinity", 1),
+    )

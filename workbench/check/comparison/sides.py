@@ -14,9 +14,9 @@ import msgspec
 import psutil
 
 from workbench.check.job import Candidate, Job
-from workbench.guest.compare.outcome import ARRAYS_SUFFIX
 from workbench.guest.messages import compare as messages
 from workbench.guest.messages.compare import (
+    ARRAYS_SUFFIX,
     Case,
     Replay,
     Replayed,

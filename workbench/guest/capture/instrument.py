@@ -86,19 +86,25 @@ def _swap(function: types.FunctionType, module: types.CodeType | None) -> None:
 
 
 def _add_watch(tree: ast.Module, request: CaptureRequest) -> None:
-    if request.kind == "span":
-        body, place = find_span(tree, request.first_line, request.last_line)
+    if request.compiled and request.kind != "span":
+        _decorate(_function_on(tree, request.first_line), request)
     else:
-        function = _function_on(tree, request.first_line)
-        if request.compiled:
-            _decorate(function, request)
-            return
+        watch = f"{WATCH}({request.folder!r})"
+        enclose(tree, request.kind, request.first_line, request.last_line, watch)
+
+
+def enclose(tree: ast.Module, kind: str, first_line: int, last_line: int, manager: str) -> None:
+    """Put a region's statements into `with manager:`."""
+    if kind == "span":
+        body, place = find_span(tree, first_line, last_line)
+    else:
+        function = _function_on(tree, first_line)
         body = function.body
         has_docstring = ast.get_docstring(function) is not None and len(body) > 1
         place = slice(int(has_docstring), None)
-    watch: Any = _located(f"with {WATCH}({request.folder!r}): pass", request.first_line)
-    watch.body, watch.end_lineno = body[place], request.last_line
-    body[place] = [watch]
+    block: Any = _located(f"with {manager}: pass", first_line)
+    block.body, block.end_lineno = body[place], last_line
+    body[place] = [block]
 
 
 def _function_on(tree: ast.Module, line: int) -> ast.FunctionDef:

@@ -1,4 +1,4 @@
-"""Compare a file that three whole runs wrote, by content. See `lines` for the three runs."""
+"""Compare a file that several whole runs wrote, by content. `lines` says which runs."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from ..messages.outputs import OutputComparison, OutputTolerance
 from .formats.parts import Elements, Part, RawFile, TextFile
 from .formats.reader import as_it_is, read, why_unreadable
 from .formats.side_files import FileSet
-from .lines import NOISE_MARGIN, ROUNDING, TextComparer
+from .lines import LIMITS, NOISE_MARGIN, ROUNDING, TextComparer
 from .outcome import Array
 from .tolerance import CHUNK
 
@@ -33,7 +33,7 @@ def compare_file(
     try:
         with np.errstate(all="ignore"), warnings.catch_warnings(), contextlib.ExitStack() as stack:
             warnings.simplefilter("ignore")
-            distinct = runs[:2] if runs[2] == runs[0] else runs
+            distinct = runs[:2] if runs[2:] == runs[:1] else runs
             parts = [stack.enter_context(contextlib.closing(read(f, scratch))) for f in distinct]
             return comparer.compare(parts)
     except Exception as error:  # each library refuses in its own way
@@ -54,13 +54,13 @@ class _FileComparer:
 
     def compare(self, runs: Sequence[Iterable[Part]]) -> OutputComparison:
         """With two runs, nothing is known to vary."""
-        for original, patched, *again in itertools.zip_longest(*runs):
-            if difference := self._difference(original, patched, *(again or [original])):
+        for original, patched, *others in itertools.zip_longest(*runs):
+            if difference := self._difference(original, patched, *(others or [original])):
                 self._found.difference = difference
                 break
         return self._found
 
-    def _difference(self, original: Any, patched: Any, again: Any) -> str | None:
+    def _difference(self, original: Any, patched: Any, again: Any, *probes: Any) -> str | None:
         if _outline(original) != _outline(again):
             if _outline(original)[1:] == _outline(again)[1:]:  # a name with a date in it
                 self._found.varying = True
@@ -77,9 +77,10 @@ class _FileComparer:
         if original is None:
             return None
         where = self._name + original.place
+        runs = [original, patched, again, *(p for p in probes if _outline(p) == _outline(original))]
         if isinstance(original, Elements):
-            return self._element_difference(where, original, patched, again)
-        paths = [original.path, patched.path, again.path]
+            return self._element_difference(where, *runs)
+        paths = [run.path for run in runs]
         if filecmp.cmp(paths[0], paths[1], shallow=False):
             return None
         if isinstance(original, TextFile):
@@ -101,13 +102,16 @@ class _FileComparer:
         original, typical = runs[0], None
         total, count, first = 0, 0, ""
         try:
-            for expected, actual, again in _side_by_side(runs, self._found):
+            for expected, actual, again, *probes in _side_by_side(runs, self._found):
                 places = np.flatnonzero((expected != actual) & ~_both_nan(expected, actual))
                 if places.size and expected.dtype.kind in "fc":
                     typical = _typical(original) if typical is None else typical
                 if places.size:
-                    pieces = (expected[places], actual[places], again[places])
-                    places = places[~self._excused(*pieces, typical or 0.0)]
+                    unequal = (expected[places], actual[places], again[places])
+                    places = places[~self._excused(*unequal, typical or 0.0)]
+                if places.size and probes and expected.dtype.kind in "biufc":
+                    pieces = (run[places] for run in (expected, actual, *probes))
+                    places = places[~self._sensitive(typical or 0.0, *pieces)]
                 if places.size and not count:
                     at = int(places[0])
                     index = np.unravel_index(total + at, original.shape or total + at + 1)
@@ -157,6 +161,19 @@ class _FileComparer:
         allowed += max(tolerance.rtol, rounding) * np.abs(expected).astype(float)
         return (np.abs(actual - expected) <= allowed) & np.isfinite(expected)
 
+    def _sensitive(self, typical: float, *runs: Array) -> Array:
+        """Where rounding alone moves the original's elements that far, and that is not far."""
+        is_whole = runs[0].dtype.kind in "biu"
+        expected, actual, *probes = (run.astype(object) if is_whole else run for run in runs)
+        error = abs(actual - expected).astype(float)
+        moves = [np.nan_to_num(abs(each - expected).astype(float), posinf=0.0) for each in probes]
+        explained = error <= NOISE_MARGIN * np.max(moves, axis=0)
+        share = max(self._tolerance.limit, LIMITS.get(expected.real.dtype.name, 0))
+        excused = explained & (error <= (1 if is_whole else share * (typical + abs(expected))))
+        self._found.sensitive |= bool(excused.any())
+        self._found.too_sensitive |= bool(explained.all() and not excused.all())
+        return excused
+
 
 def _outline(part: Part | None) -> tuple[str | None, str | None]:
     if part is None:
@@ -176,13 +193,14 @@ def _both_nan(first: Array, second: Array) -> Array:
 
 def _side_by_side(runs: Sequence[Elements], found: OutputComparison) -> Iterator[list[Array]]:
     """Blocks of one length from each, however their files are cut into blocks."""
-    streams = [_pieces(run.blocks()) for run in (runs[:2] if runs[2] is runs[0] else runs)]
+    streams = [_pieces(run.blocks()) for run in (runs[:2] if runs[-1] is runs[0] else runs)]
     for pieces in itertools.zip_longest(*streams, fillvalue=np.empty(0)):
         original, patched, again = (*pieces, pieces[0])[:3]
         if patched.size != original.size:
             found.inconclusive = again.size != original.size
             raise _LengthDiffers
-        yield [original, patched, again if again.size == original.size else original]
+        others = (run if run.size == original.size else original for run in (again, *pieces[3:]))
+        yield [original, patched, *others]
 
 
 def _pieces(blocks: Iterable[Array]) -> Iterator[Array]:

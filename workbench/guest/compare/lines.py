@@ -1,6 +1,7 @@
-"""Compare the text of three whole runs: the original, the patched program, the original again.
+"""Compare the text of whole runs: the original, the patched program, the original again, probes.
 
-The second run of the original shows what varies anyway.
+The second run of the original shows what varies anyway. A probe is a run of the original that
+rounds otherwise, and shows how far that alone moves each number. There may be none.
 """
 
 from __future__ import annotations
@@ -15,8 +16,9 @@ from ..messages.outputs import OutputComparison, OutputTolerance
 
 # How far apart two floats may be, relative to their size, when a port is not bit-exact.
 ROUNDING = {"float64": 1e-9, "float32": 1e-5}
+LIMITS = {"float64": 1e-6, "float32": 1e-3}  # ... however sensitive the original is
 LAST_DIGIT_UP_TO = 1e-4  # a flip of the last printed digit is rounding only from five digits on
-NOISE_MARGIN = 20  # times the difference between two runs of the original
+NOISE_MARGIN = 20  # times the difference between two runs of the original, or it and a probe
 UNRELATED = 0.5  # two runs that differ by this much, relatively, give no value to compare with
 SHOWN_CHARACTERS = 200
 
@@ -34,14 +36,14 @@ Lines = Callable[[], Iterable[str]]
 
 
 class TextComparer:
-    """Arguments come as (original, patched, again). What is excused is noted in `found`."""
+    """Arguments come as (original, patched, again, *probes). `found` notes what is excused."""
 
     def __init__(self, tolerance: OutputTolerance, found: OutputComparison) -> None:
         self._tolerance = tolerance
         self._found = found
 
     def file_difference(self, name: str, paths: Sequence[str]) -> str | None:
-        original, patched, again = (
+        original, patched, again, *probes = (
             _stderr_lines(paths) if name == "stderr" else map(_lines_of, paths)
         )
         length, length_again = (sum(1 for _ in lines()) for lines in (original, again))
@@ -49,7 +51,8 @@ class TextComparer:
             self._found.inconclusive = True
             return f"{name} differs, but even its length varies between runs of the original"
         is_shuffled = any(map(str.__ne__, original(), again())) and _bag(original) == _bag(again)
-        runs = [sorted(run()) if is_shuffled else run() for run in (original, patched, again)]
+        probes = [lines for lines in probes if sum(1 for _ in lines()) == length]
+        runs = [sorted(r()) if is_shuffled else r() for r in (original, patched, again, *probes)]
         self._found.varying |= is_shuffled  # workers print in any order
         for number, lines in enumerate(zip(*runs, strict=False), 1):
             if lines[0] != lines[1] and (difference := self.line_difference(*lines)):
@@ -59,15 +62,18 @@ class TextComparer:
         return None
 
     def line_difference(self, *lines: str) -> str | None:
-        original, patched, again = map(_TOKEN.findall, lines)
+        original, patched, again, *probes = map(_TOKEN.findall, lines)
         if len(original) != len(again):
             self._found.varying = True
             return None
         if len(original) != len(patched) or (original == patched and lines[0] == lines[2]):
             start = len(os.path.commonprefix(lines[:2]))  # noqa: RUF071 (by character)
             return _quoted(lines[1], start, lines[0], start)
-        for at, (a, b, c) in enumerate(zip(original, patched, again, strict=True)):
-            if a != b and not self._same_token(a, b, c):
+        probes = [tokens for tokens in probes if len(tokens) == len(original)]
+        for at, (a, b, c, *probed) in enumerate(
+            zip(original, patched, again, *probes, strict=True)
+        ):
+            if a != b and not (self._same_token(a, b, c) or self._is_sensitive(a, b, probed)):
                 return _quoted(lines[1], _start(lines[1], at), lines[0], _start(lines[0], at))
         return None
 
@@ -91,6 +97,23 @@ class TextComparer:
             return original.lstrip("-") == patched.lstrip("-")
         return self._within_rounding(expected, actual)
 
+    def _is_sensitive(self, original: str, patched: str, probed: Sequence[str]) -> bool:
+        """Whether rounding alone moves the original's number that far, and that is not far."""
+        is_whole = bool(_WHOLE.fullmatch(original))
+        if not all(map(_NUMBER.fullmatch, (original, patched))):
+            return False
+        if is_whole != bool(_WHOLE.fullmatch(patched)):
+            return False
+        expected, error = Decimal(original), abs(Decimal(original) - Decimal(patched))
+        moves = [abs(expected - Decimal(each)) for each in probed if _NUMBER.fullmatch(each)]
+        if not error or error > NOISE_MARGIN * max(moves, default=0):
+            return False
+        size = float(abs(expected))
+        limit = max(1, LAST_DIGIT_UP_TO * size) if is_whole else self._tolerance.limit * size
+        self._found.sensitive |= error <= limit
+        self._found.too_sensitive |= error > limit
+        return error <= limit
+
     def _within_rounding(self, expected: Decimal, actual: Decimal) -> bool:
         tolerance, size, error = self._tolerance, float(abs(expected)), abs(expected - actual)
         last_digit = Decimal(1).scaleb(min(int(n.as_tuple().exponent) for n in (expected, actual)))
@@ -109,11 +132,11 @@ def _lines_of(path: str) -> Lines:
 
 def _stderr_lines(paths: Sequence[str]) -> list[Lines]:
     texts = (CHATTER.sub("", "".join(f"{line}\n" for line in _lines_of(p)())) for p in paths)
-    original, patched, again = (text.split("\n")[:-1] for text in texts)
+    original, patched, *others = (text.split("\n")[:-1] for text in texts)
     if len(patched) > len(original):  # GPU libraries add remarks
         known = {_NUMBER.sub("", line) for line in original}
         patched = [line for line in patched if _NUMBER.sub("", line) in known]
-    return [lines.__iter__ for lines in (original, patched, again)]
+    return [lines.__iter__ for lines in (original, patched, *others)]
 
 
 def _bag(lines: Lines) -> int:

@@ -13,6 +13,7 @@ from ..messages.compare import (
     Replay,
     Replayed,
 )
+from ..rounding import can_direct_rounding, rounding
 from . import probes
 from .cases import load_case, read_original
 from .edge_cases import watched
@@ -79,7 +80,7 @@ def probe(request: Replay, name: str) -> Replayed:
         )
         applies, during = True, observing(observed, int(number), request.project)
     else:
-        applies, during = probes.can_direct_rounding(), probes.rounding(kind)
+        applies, during = can_direct_rounding(), rounding(kind)
     if not applies:
         return NOT_APPLICABLE
 

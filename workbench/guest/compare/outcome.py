@@ -14,6 +14,8 @@ from typing import Any
 
 import numpy as np
 
+from ..messages.compare import ARRAYS_SUFFIX
+
 Array = np.ndarray[Any, Any]
 
 INLINE_BYTES = 1 << 16
@@ -21,7 +23,6 @@ HASHED_PIECE_BYTES = 1 << 25
 LARGEST_INPUT_BYTES = 1 << 24
 SAMPLED = 100_000  # elements of each input
 MAX_LISTED_NANS = 1000
-ARRAYS_SUFFIX = ".arrays"
 
 
 @dataclass(frozen=True)

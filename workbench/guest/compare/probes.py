@@ -2,11 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
-import ctypes
 import itertools
-import platform
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -20,13 +16,6 @@ NUDGE_ULPS = np.array([-4, -3, -2, -1, 1, 2, 3, 4])
 ROUND_DECIMALS = 3
 MAX_OVERLAP_CHECKS = 200
 GOLDEN_RATIO_BITS = 0x9E3779B97F4A7C15
-
-# FE_UPWARD and FE_DOWNWARD in <fenv.h>. To nearest is 0 everywhere.
-ROUNDING_MODES = {
-    "x86_64": {"up": 0x800, "down": 0x400},
-    "aarch64": {"up": 0x400000, "down": 0x800000},
-    "ppc64le": {"up": 2, "down": 3},
-}
 
 
 def nudge(scope: dict[str, Any], seed: int) -> bool:
@@ -90,18 +79,3 @@ def widen(scope: dict[str, Any]) -> bool:
         return array.astype(np.promote_types(array.dtype, np.float64 if narrow else np.longdouble))
 
     return Rewriter(widened).rewrite_scope(scope, list(scope))
-
-
-def can_direct_rounding() -> bool:
-    return platform.machine() in ROUNDING_MODES
-
-
-@contextlib.contextmanager
-def rounding(direction: str) -> Iterator[None]:
-    """Round every operation one way. Threads that start meanwhile keep it for good."""
-    libm = ctypes.CDLL("libm.so.6")
-    libm.fesetround(ROUNDING_MODES[platform.machine()][direction])
-    try:
-        yield
-    finally:
-        libm.fesetround(0)

@@ -13,6 +13,7 @@ from typing import TypeVar
 import numpy as np
 
 from ..messages.compare import NonFinite
+from .lines import LIMITS
 from .outcome import Array, Outcome
 
 CHUNK = 1 << 17  # elements: large arrays are read piece by piece, and never copied
@@ -32,8 +33,8 @@ class Precision:
 
 PRECISIONS = {
     2: Precision(limit=1e-2, ulps=4, reordering=1, margin=8, borrowing=64),
-    4: Precision(limit=1e-3, ulps=8, reordering=1, margin=16, borrowing=2e3),
-    8: Precision(limit=1e-6, ulps=32, reordering=16, margin=1024, borrowing=1e5),
+    4: Precision(LIMITS["float32"], ulps=8, reordering=1, margin=16, borrowing=2e3),
+    8: Precision(LIMITS["float64"], ulps=32, reordering=16, margin=1024, borrowing=1e5),
 }
 # A result that cancels is judged at its inputs' scale, while this part of it is still right.
 CANCELLED_LIMIT = 1e-2

@@ -9,6 +9,8 @@ from typing import Literal, get_args
 from .ports import PortFile
 from .wire import remote
 
+ARRAYS_SUFFIX = ".arrays"  # of the folder that holds a replay's arrays, beside its outcome
+
 EdgeCase = Literal["ties", "edges", "repeats", "nan", "infinity", "limits"]
 Variation = Literal["bold", "gentle", "dtype", "aliased", "index", "size", EdgeCase]
 # What the original's code shows of itself.

@@ -1,4 +1,4 @@
-"""Comparing a file of three whole runs: the original, the patched, and the original again."""
+"""Comparing a file of several whole runs. `compare.lines` says which they are."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ class OutputTolerance:
     rounding: float = 0.0  # 0 when every port is bit-exact
     rtol: float = 0.0  # the user's own
     atol: float = 0.0
+    limit: float = 0.0  # the largest relative difference that sensitivity to rounding can excuse
 
 
 @dataclass
@@ -21,6 +22,8 @@ class OutputComparison:
     difference: str | None = None  # the first one
     inconclusive: bool = False  # the original varies too much to blame the patch for it
     rounded: bool = False
+    sensitive: bool = False  # it differs by no more than rounding moves the original
+    too_sensitive: bool = False  # the same, but by more than the limit
     varying: bool = False  # something in it varies by itself, and was not held against the patch
     uncompared: str | None = None  # why nothing can be said of it, or of a member of it
 

@@ -9,11 +9,23 @@ from .wire import decode, encode
 
 
 @dataclass(frozen=True)
+class RoundedRegion:
+    """Every operation in it is rounded in one direction."""
+
+    path: str  # with its links resolved
+    kind: str
+    first_line: int
+    last_line: int
+    direction: str
+
+
+@dataclass(frozen=True)
 class TrialSettings:
     project: str
     seeded: bool  # a program that takes no seed then gives the same numbers in each run
     staged: dict[str, str] | None = None  # the patch's files, by their places in the project
     fast_clocks: bool = False
+    rounded: tuple[RoundedRegion, ...] = ()
 
 
 TRIAL = Variable("GPUBENCH_TRIAL", lambda text: decode(TrialSettings, text), encode)
