@@ -9,19 +9,16 @@ Results stay in FOLDER, and a second call resumes. Each of `--jobs` gets its own
 
 import argparse
 import json
-import os
-import queue
 import shutil
 import statistics
 import subprocess
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from benchmarks.whole_programs import PlainRace, verify_kept_ports
+from benchmarks.whole_programs import PlainRace, pinned_pool, verify_kept_ports
 from workbench.record.store import Run
 from workbench.report.blocks import Table
 from workbench.report.markdown import markdown
@@ -71,7 +68,7 @@ def main() -> None:
     if args.kind == "minute":
         _print_minutes(_race_for_a_minute(args, cases))
         return
-    with _pool(args.jobs) as pool:
+    with pinned_pool(args.jobs) as pool:
         results = list(pool.map(lambda case: _result(args, kind, case), cases))
     print(_table(kind, cases, results))
     if within := [_is_within(c) for result in results for c in _kept(result) if kind == "work"]:
@@ -82,16 +79,6 @@ def _table(kind: str, cases: Sequence[Case], results: Sequence[Result]) -> str:
     columns, rows_of = TABLES[kind]
     rows = [row for both in zip(cases, results, strict=True) for row in rows_of(*both)]
     return markdown([Table(columns, rows)])
-
-
-def _pool(jobs: int) -> ThreadPoolExecutor:
-    """Each thread, and so all that it starts, keeps to cores of its own."""
-    cores = sorted(os.sched_getaffinity(0))
-    size = max(1, len(cores) // jobs)
-    shares: queue.SimpleQueue[list[int]] = queue.SimpleQueue()
-    for job in range(jobs):
-        shares.put(cores[job * size % len(cores) :][:size])
-    return ThreadPoolExecutor(jobs, initializer=lambda: os.sched_setaffinity(0, shares.get()))
 
 
 def _result(args: argparse.Namespace, kind: str, case: Case) -> Result:
@@ -157,7 +144,7 @@ def _race_for_a_minute(args: argparse.Namespace, cases: Sequence[Case]) -> dict[
             races[case["name"]] = PlainRace(Run.open(work / "run"), work / "project", folder, argv)
     for first in range(0, len(races), args.jobs):  # in groups, so that an interruption loses one
         group = list(races)[first : first + args.jobs]
-        with _pool(args.jobs) as pool:
+        with pinned_pool(args.jobs) as pool:
             originals = list(pool.map(PlainRace.run_original, map(races.__getitem__, group)))
         for name, original in zip(group, originals, strict=True):
             found[name] = races[name].run_against(original)

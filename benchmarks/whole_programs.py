@@ -1,10 +1,13 @@
 """Whole programs, original against patched, for `benchmarks.programs`."""
 
+import os
+import queue
 import shutil
 import subprocess
 import sys
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -19,6 +22,16 @@ from workbench.check.job import CheckOptions
 from workbench.errors import WorkbenchError
 from workbench.progress import Progress
 from workbench.record.store import Run
+
+
+def pinned_pool(jobs: int) -> ThreadPoolExecutor:
+    """Each thread, and so all that it starts, keeps to cores of its own."""
+    cores = sorted(os.sched_getaffinity(0))
+    size = max(1, len(cores) // jobs)
+    shares: queue.SimpleQueue[list[int]] = queue.SimpleQueue()
+    for job in range(jobs):
+        shares.put(cores[job * size % len(cores) :][:size])
+    return ThreadPoolExecutor(jobs, initializer=lambda: os.sched_setaffinity(0, shares.get()))
 
 
 def verify_kept_ports(run: Run, project: Path) -> dict[str, dict[str, Any]]:

@@ -1,0 +1,1 @@
+"""gpubench on public programs, which are kept outside the project. See `__main__`."""
