@@ -1,9 +1,13 @@
 """Names for generated code: the user's own wherever both Python and CUDA C++ allow them."""
 
+import functools
 import keyword
 import re
+import symtable
 import unicodedata
+from pathlib import Path
 
+from ports import runtime
 from ports.ir.knobs import SETTINGS
 from ports.ir.nodes import CHECKS
 
@@ -15,28 +19,30 @@ short signed sizeof static struct switch template this throw true typedef typeid
 unsigned using virtual void volatile xor bitand bitor blockDim blockIdx gridDim threadIdx warpSize
 NULL INFINITY NAN assert int8 int16 int32 int64 uint8 uint16 uint32 uint64 complex64 complex128
 """
+# What the printers and the CUDA prelude name, besides the definitions of `ports.runtime`.
 _SUPPORT = """
-ItemsOfList default_value drawn_numbers foreseen_numbers from_columns python_random skip_draws
-stacked to_columns cholesky_factor gram_matrix matrix_product solve_together
-print held_print BLOCKS THREADS KNOWN_SIZES BOUNDS block_add block_rank block_size
-Plan RowSplit
-BAD_ASSUMPTION Complex GENERIC HOST_FAULT INFINITE INLINE NOT_A_NUMBER abs acos acosh any_order_add
-as_list asin asinh atan atan2 atanh atomic_add block_ints block_reals cbrt ceil chunk chunk_count
-chunks cmath complex complex_product conj copysign cos cosh cp cuda element erf erfc exp exp2 expm1
-fabs fault floor floor_divide floor_mod fma fmod fold_ints fold_reals fused_multiply fused_product
-hypot int_abs int_power isfinite isinf isnan launch len lgamma library_result log log10 log1p log2
-math max maximum min minimum multiply_mod njit np outer_value pow prange product python_max
-python_min raise_fault range real_floor_divide real_mod require rint round_even round_exactly
-run_chunks sin sinh slice_bound sqrt square tan tanh team_fold team_lanes team_sync tgamma
-thread_count thread_rank trunc tuple type wrapping_add wrapping_multiply wrapping_subtract
-x86_int32 x86_int64 require_numpy
+BLOCKS BOUNDS Complex GENERIC INFINITE INLINE KNOWN_SIZES NOT_A_NUMBER THREADS abs acos acosh asin
+asinh atan atan2 atanh atomic_add block_add block_ints block_rank block_reals block_size cbrt ceil
+chunk chunks cmath complex conj copysign cos cosh cp cuda erf erfc exp exp2 expm1 fabs fault floor
+floor_mod fmod hypot int_abs isfinite isinf isnan len lgamma list log log10 log1p log2 math max min
+njit np port_result pow prange print range real_floor_divide real_mod rint sin sinh sqrt str tan
+tanh team_fold tgamma thread_count thread_rank trunc tuple type
 """
-RESERVED = frozenset([*_CPP.split(), *_SUPPORT.split(), *CHECKS, *SETTINGS, *keyword.kwlist])
+
+
+@functools.cache
+def reserved() -> frozenset[str]:
+    """The runtime's files are read and not imported, as their libraries may be absent."""
+    names = {*_CPP.split(), *_SUPPORT.split(), *CHECKS, *SETTINGS, *keyword.kwlist}
+    for path in Path(runtime.__file__).parent.rglob("*.py"):
+        symbols = symtable.symtable(path.read_text("utf-8"), path.name, "exec").get_symbols()
+        names |= {symbol.get_name() for symbol in symbols if symbol.is_assigned()}
+    return frozenset(names)
 
 
 class Names:
     def __init__(self) -> None:
-        self._taken = set(RESERVED)
+        self._taken = set(reserved())
         self._counts: dict[str, int] = {}  # up to which the numbered forms of a name are taken
         self.wanted: dict[str, str] = {}  # what each name would have been, had that been free
         self._written: dict[str, str] = {}  # and as the user has it, such as `grid.depth`

@@ -7,7 +7,7 @@ from itertools import count
 
 from ports import ir
 from ports.ir import dependences, knobs, polyhedra, sizes, walk
-from ports.ir.names import RESERVED
+from ports.ir.names import reserved
 from ports.ir.nodes import Block, Expr
 from ports.ir.program import Program
 from ports.schedule.rebinding import renamings
@@ -187,5 +187,5 @@ def with_short_names(program: Program, kernel: ir.Kernel) -> Block:
             done.append(walk.with_blocks(statement, partial(rename, known=inner, seen=inner_seen)))
         return tuple(done)
 
-    taken = {*RESERVED, *(item.name for item in (outer - own) | buffers)}
+    taken = {*reserved(), *(item.name for item in (outer - own) | buffers)}
     return (replace(kernel, body=rename(kernel.body, {}, taken)),)
