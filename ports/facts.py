@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 MODULE_LEVEL = "<module>"
+ITEMS = "<items>"
 NEWEST_NUMPY = (2, 3)  # the last version that changed what an operation means
 
 Kind = Literal[
@@ -96,6 +97,8 @@ class Executed:
     # The values of the names in it, on a few occasions, which its neighbours call by the same keys.
     scopes: dict[str, dict[str, Value]]
     callees: tuple[tuple[str, int], ...] = ()  # the user's own functions, by file and `def` line
+    # For a loop, the values at the top of a few later rounds. `ITEMS` names what it runs over.
+    rounds: tuple[dict[str, Value], ...] = ()
 
 
 @dataclass(frozen=True)

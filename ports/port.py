@@ -23,7 +23,11 @@ class Blocker:
     file: str
     line: int
     reason: str
-    share: float  # its own, of the region's time
+    share: float  # of the region's time: its own, and its part of what it keeps in Python
+    kind: str = "other"  # one of `ports.outline.blockers.EDITS`
+    subject: str = ""  # the library's function that it calls, if that is the cause
+    code: str = ""  # its first line
+    edit: str = ""  # the smallest that would lift it
 
 
 class Declined(Exception):
@@ -32,6 +36,7 @@ class Declined(Exception):
     def __init__(self, file: str, line: int, reason: str) -> None:
         super().__init__(f"{file}:{line}: {reason}")
         self.refusal = Refusal(file, line, reason)
+        self.within: tuple[tuple[str, int], ...] = ()  # the statements round it, innermost first
         self.blockers: tuple[Blocker, ...] = ()
 
     @classmethod

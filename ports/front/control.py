@@ -52,6 +52,9 @@ def _block(cx: Context, body: Body) -> bool:
             if not _with_appends(cx, body[position], growing[position]):
                 return False
             position += 1
+        except Unsupported as error:
+            error.within += (cx.frame.origin(body[position]),)
+            raise
         except Rewind as rewind:
             lists_made = [made for made in lists_made if made[0] <= rewind.statement]
             if not lists_made:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from ports import facts, ir
 from ports.front import simplify
+from ports.front.exits import Exits, with_exits
 from ports.front.liveness import Liveness
 from ports.front.snippets import Body
 from ports.front.values import Closure, Library, Static, Value, literal
@@ -55,12 +56,16 @@ class Bodies:
     """Each function is simplified once, so that its loops are the same nodes in every attempt."""
 
     project: Project
+    exits: Exits = frozenset()
     simplified: dict[ast.AST, Lowered] = field(default_factory=dict)
 
     def of(self, source: SourceFile, function: Definition) -> Lowered:
         if function not in self.simplified:
             body = function.body
-            parts = ([], body) if isinstance(body, ast.expr) else simplify.without_returns(body)
+            if isinstance(body, ast.expr):
+                parts: Lowered = [], body
+            else:
+                parts = simplify.without_returns(with_exits(body, self.exits))
             self.simplified[function] = simplify.simplified(source, *parts)
         return self.simplified[function]
 

@@ -10,6 +10,7 @@ from ports.front.assumptions import Assumptions, Rewind
 from ports.front.builder import PROLOGUE, TOP_LEVEL, Builder
 from ports.front.context import Context
 from ports.front.drawn_ahead import with_draws_ahead
+from ports.front.exits import Exits
 from ports.front.frames import Bodies, Frame
 from ports.front.snippets import Body
 from ports.front.values import Outer, Unsupported
@@ -27,9 +28,13 @@ def lower(
     call: Call,
     numpy_version: tuple[int, int] = NEWEST_NUMPY,
     island: Sequence[ast.stmt] = (),
+    exits: Exits = frozenset(),
 ) -> Program:
-    """An `island` names a span's statements exactly. What it returns follows its outputs."""
-    bodies, assumed = Bodies(project), Assumptions()
+    """An `island` names a span's statements exactly. What it returns follows its outputs.
+
+    The `exits` are left out of its helpers.
+    """
+    bodies, assumed = Bodies(project, exits), Assumptions()
     body = _region_body(bodies, region, island)
     refusals: list[Declined] = []
     while True:
@@ -44,6 +49,7 @@ def lower(
             raise Declined(region.file, region.first_line, str(error)) from None
         except Unsupported as error:
             refusals.append(Declined(b.origin.file, b.origin.line, str(error)))
+            refusals[-1].within = tuple((each.file, each.line) for each in error.within)
         # Copies forbid more than rebinding does, and unrolled lists cannot be indexed freely.
         if assumed.copy_arrays and b.has_copies:
             assumed.copy_arrays = False

@@ -17,6 +17,8 @@ NUMPY_TYPE = len(PYTHON_TYPES)
 class Unsupported(Exception):
     """The statement being lowered cannot be. The message is the reason that the user reads."""
 
+    within: tuple[ir.Origin, ...] = ()  # the statements that were being lowered, innermost first
+
 
 @dataclass(frozen=True)
 class Scalar:

@@ -13,7 +13,7 @@ import copy
 from collections.abc import Sequence
 from typing import Any
 
-from ports.outline.islands import Outliner
+from ports.outline.islands import Island, Outliner
 from ports.outline.scopes import Block, HostScope, with_blocks
 from ports.source import liveness
 
@@ -51,25 +51,17 @@ def host_function(outliner: Outliner, scope: HostScope, name: str) -> str:
 
 class _Printer:
     def __init__(self, outliner: Outliner, scope: HostScope) -> None:
-        self._outliner = outliner
-        self._words = {
-            word
-            for node in ast.walk(scope.source.tree)
-            for _, field in ast.iter_fields(node)
-            for word in (field if isinstance(field, list) else [field])
-            if isinstance(word, str)
-        }
+        self._outliner, self.fresh = outliner, scope.fresh
         self.port, self._ran = self.fresh("port"), self.fresh("ran")
-
-    def fresh(self, name: str) -> str:
-        return self.fresh(f"{name}_") if name in self._words else name
+        self._depth = 0  # of loops that run in batches
 
     def block(self, body: Block) -> Block:
         printed, position = [], 0
         while position < len(body):
             node = body[position]
             if (island := self._outliner.islands.get(node)) is None:
-                printed.append(self._on_host(node))
+                batch = self._outliner.batches.get(node)
+                printed += self._in_batches(batch) if batch else [self._on_host(node)]
                 position += 1
                 continue
             outputs = island.region.outputs
@@ -88,6 +80,31 @@ class _Printer:
             printed.append(branch)
             position += len(island.statements)
         return printed
+
+    def _in_batches(self, island: Island) -> Block:
+        """Each round of the loop first tries to run a batch, from there on."""
+        batch = island.batch
+        assert batch is not None
+        self._depth += 1
+        loop: Any = self._on_host(batch.loop)
+        self._depth -= 1
+        rounds, outputs = self.fresh("inner_" * self._depth + "rounds"), island.region.outputs
+        taken = [f"{_listed(outputs)} = {self._ran}.result"] * bool(outputs)
+        taken += [f"if {batch.ended}: break"] * bool(batch.ended)
+        test = f"if {self._ran} := {rounds}.run(lambda: ({_listed(island.reads)})):"
+        opening = _parsed("\n ".join([test, *taken, "continue"]))
+        details = f"{island.name!r}, {island.entry_rounds:.1g}"
+        making = _parsed(f"{rounds} = {self.port}.batches({details})")
+        call: Any = next(node for node in ast.walk(making[0]) if isinstance(node, ast.Call))
+        if isinstance(loop, ast.While):
+            ending = ast.If(ast.UnaryOp(ast.Not(), loop.test), [ast.Break()], [])
+            loop.test, loop.body = ast.Constant(True), [*opening, ending, *loop.body]
+        else:
+            call.args.append(loop.iter)
+            if batch.sequences is not None:
+                call.args.append(ast.List([*map(ast.Name, batch.sequences)]))
+            loop.iter, loop.body = ast.Name(rounds), [*opening, *loop.body]
+        return [*making, loop]
 
     def _on_host(self, node: ast.stmt) -> ast.stmt:
         printed = with_blocks(node, self.block)

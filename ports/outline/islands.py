@@ -3,77 +3,86 @@
 import ast
 import copy
 import itertools
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Iterator
+from dataclasses import replace
 
 from ports import ir
-from ports.facts import MODULE_LEVEL, Call, Executed, Observation, Region, RegionFacts, Value
-from ports.front.lower import lower
-from ports.ir import sizes, walk
-from ports.ir.guards import guards
+from ports.facts import Executed, Observation, RegionFacts, Value
+from ports.front.syntax import label
+from ports.ir import sizes
 from ports.ir.names import Names
-from ports.outline import notes
+from ports.outline.batches import Batch, as_batch
+from ports.outline.blockers import Blockers
+from ports.outline.compiling import Island, IslandCompiler, Passed
+from ports.outline.observed import Observed, Statements
 from ports.outline.scopes import HostScope, blocks_of, with_blocks
-from ports.outline.versions import distinct_calls
 from ports.port import Blocker, Declined
-from ports.schedule.device import CPU, DeviceProgram
-from ports.schedule.passes import schedule
+from ports.schedule.device import CPU, Device, DeviceProgram
 from ports.schedule.traffic import find_traffic
 from ports.source import liveness
-from ports.source.liveness import names_bound
-from ports.source.origins import Origin, Tracer
 from ports.source.project import Project, first_line, last_line
 from ports.source.regions import jumps_out, region_at
 
+__all__ = ["Island", "Outliner"]
+
 LEAST_SHARE = 0.01  # of the region's time. Each island is compiled, and loaded at every start
 LEAST_GAIN = 2.0  # the statements' time in Python, over what it costs just to enter their island
-CALL_S, DRAWS_S = 25e-6, 100e-6  # the guards; and keeping the states of the random generators
+BRIEF_S = 2e-3  # in Python. Work this short may be thrown away now and then, at an exit
+CPU_CALL_S, GPU_CALL_S = 12e-6, 40e-6  # the guards, and the launch
+DRAWS_S = 100e-6  # keeping the states of the random generators
 ARRAY_ELEMENT_S, LIST_ITEM_S = 1.5e-9, 80e-9  # keeping an array for an undo; converting a list
+QUICKEST_ROUND_S = 30e-9  # of a loop in Python
 MOST_ATTEMPTS = 300  # at compiling a run, after which the rest stays on the host
-
-_HOST_ONLY = ast.Global | ast.Nonlocal | ast.Delete | ast.Import | ast.ImportFrom | ast.ClassDef
-Statements = Sequence[ast.stmt]
-
-
-@dataclass(frozen=True)
-class Island:
-    name: str
-    statements: Statements
-    region: Region
-    programs: list[DeviceProgram]
-    reads: tuple[str, ...]
-    made_from: list[Origin]  # the code that it holds a copy of
-    share: float
-
-    @property
-    def returns(self) -> bool:
-        return _returns(self.statements)
 
 
 class Outliner:
     """Goes through a region, and through the helpers that its host code calls."""
 
-    def __init__(self, project: Project, facts: RegionFacts, observation: Observation) -> None:
-        self._project, self._facts, self._observation = project, facts, observation
-        self._executed = {(s.file, s.line, s.column): s for s in observation.statements}
-        self._names, self._attempts = Names(), 0
-        self._visited: dict[tuple[str, int], HostScope | None] = {}
-        self._blockers: dict[tuple[str, int], Blocker] = {}
+    def __init__(
+        self, project: Project, facts: RegionFacts, observation: Observation, device: Device = CPU
+    ) -> None:
+        self._project, self._facts, self._device = project, facts, device
         self.region = HostScope(project[facts.region.file], facts.region)
-        self.islands: dict[ast.stmt, Island] = {}  # by their first statements
-        self.helpers: dict[str, HostScope] = {}  # with islands in or below them, by qualified name
-        self.calls: dict[ast.stmt, set[str]] = {}  # by what names a host statement calls those
-        self._total_s = self._seconds(self.region, self.region.body)
+        self._observed = Observed(project, observation, facts.region.file, self.region.body)
+        self._compiler = IslandCompiler(project, facts, self._observed, observation.files, device)
+        self._call_s = GPU_CALL_S if device.is_gpu else CPU_CALL_S
+        self._free_entries = 0  # a run that is entered no more often is worth it, however brief
 
     def run(self) -> None:
+        self._choose()
+        if self._device.is_gpu and self.islands:
+            # Between those islands, host code that touches an array would bring it back.
+            entries = (self._observed.entries(i.region.file, n) for n, i in self.islands.items())
+            self._free_entries = max(entries)
+            self._choose()
+
+    def _choose(self) -> None:
+        self.islands: dict[ast.stmt, Island] = {}  # by their first statements
+        self.batches: dict[ast.stmt, Island] = {}  # by their loops, which stay in the host code
+        self.helpers: dict[str, HostScope] = {}  # that are copied, by qualified name
+        self.calls: dict[ast.stmt, set[str]] = {}  # by what names a host statement calls those
+        self._names, self._attempts = Names(), 0
+        self._blockers = Blockers(self._project, self._observed)
+        self._refusals: dict[ast.stmt, Declined] = {}  # of each statement, with all its blocks
+        self._weight = 1.0  # the part of a statement's entries that the host makes
+        self._visited: dict[tuple[str, int], HostScope | None] = {}
         region = self._facts.region
         if region.kind == "function":
             self._visited[region.file, region.first_line] = None
         self._block(self.region, self.region.body)
 
     @property
+    def all_islands(self) -> list[Island]:
+        return [*self.islands.values(), *self.batches.values()]
+
+    @property
+    def compiled_share(self) -> float:
+        return sum(island.share for island in self.all_islands)
+
+    @property
     def blockers(self) -> tuple[Blocker, ...]:
-        return tuple(sorted(self._blockers.values(), key=lambda b: (-b.share, b.file, b.line)))
+        return self._blockers.ranked()
 
     def _block(self, scope: HostScope, body: Statements) -> bool:
         """Whether it has an island, at any depth."""
@@ -86,14 +95,27 @@ class Outliner:
         return found
 
     def _on_host(self, scope: HostScope, node: ast.stmt) -> bool:
-        if (executed := self._seen(scope, node)) is None:
+        file, blockers = scope.source.path, self._blockers
+        if (executed := self._observed.of(file, node)) is None:
             return False
-        self._explain(scope, node, executed)
+        weight, first = self._weight, len(blockers.unsettled)
+        explained = self.compiled_share + blockers.share
+        if batch := self._batch(scope, node, executed):
+            self.batches[node] = batch
+            self._weight *= self._left_to_host(batch)
+        else:
+            self._explain(scope, node, executed)
         helpers = [found for callee in executed.callees if (found := self._helper(*callee))]
         if helpers:
             self.calls[node] = {name for helper in helpers for name in _names_for(helper, executed)}
         inside = [self._block(scope, block) for block in blocks_of(node)]
-        return bool(self.calls.get(node)) or any(inside)
+        self._weight = weight
+        if isinstance(node, liveness.Loop):
+            if not (batch or blockers.unsettled[first:]) and node in self._refusals:
+                self._note(self._refusals[node])  # no one statement of it is refused alone
+            explained = self.compiled_share + blockers.share - explained
+            blockers.charge(first, self._share(scope, [node]) - explained)
+        return bool(batch or helpers) or any(inside)
 
     def _helper(self, file: str, line: int) -> HostScope | None:
         if (file, line) not in self._visited:
@@ -104,26 +126,24 @@ class Outliner:
             try:
                 scope.require_copyable()
             except Declined as declined:
-                self._note(declined, self._share(scope, scope.body))
+                self._note(declined)
                 return None
-            if self._block(scope, scope.body):
+            # On a GPU, only a copy can tell which arrays it needs back.
+            if self._block(scope, scope.body) or self._device.is_gpu:
                 self._visited[file, line] = self.helpers[scope.region.function] = scope
         return self._visited[file, line]
 
     def _longest_island(self, scope: HostScope, rest: Statements) -> Island | None:
         run = list(itertools.takewhile(lambda node: self._may_compile(scope, node), rest))
-        while run and self._attempts < MOST_ATTEMPTS and self._is_worth(scope, run, CALL_S):
-            ends_function = run[-1] is scope.body[-1] or isinstance(run[-1], ast.Return)
-            if _returns(run) and not ends_function:
-                run.pop()
-                continue
-            self._attempts += 1
+        while run and self._is_worth(scope, run, self._call_s):
             try:
                 return self._island(scope, run)
             except Declined as declined:
-                position = self._position_of(declined, scope, run)
-                if position < len(run) - 1 or declined.is_fault:  # else its results may be why
+                position = _position_of(declined, scope.source.path, run)
+                if declined.is_fault:
                     self._note(declined)
+                elif declined.within or not run[1:]:  # else where the run ends may be the cause
+                    self._refusals[run[position]] = declined
                 del run[position:]
         return None
 
@@ -132,167 +152,107 @@ class Outliner:
         match node:
             case ast.Expr(ast.Call(ast.Attribute(attr="append"))):
                 return False
-        barred = any(
-            isinstance(inner, _HOST_ONLY) or inner in scope.interruptible_loops
-            for inner in liveness.in_scope([node])
-        )
-        return not (barred or jumps_out(node) or self._seen(scope, node) is None)
+        is_interruptible = not scope.interruptible_loops.isdisjoint(liveness.in_scope([node]))
+        return bool(self._observed.entries(scope.source.path, node)) and not is_interruptible
 
-    def _island(self, scope: HostScope, run: Statements) -> Island:
-        region, calls = self._as_region(scope, run, scope.needed_after(run))
-        lines = f"line_{region.first_line}" if not run[1:] else f"lines_{region.first_line}"
-        lines += f"_{region.last_line}" * bool(run[1:])
-        holder = scope.function.name if scope.function else "loop"
-        name = copy.deepcopy(self._names).fresh(f"{holder}_{lines}")
-        programs: dict[object, DeviceProgram] = {}
-        scopes = []
-        for call in calls:
-            try:
-                prefix = f"{name}_v{len(programs) + 1}" if programs else name
-                program = self._compiled(region, run, call, prefix)
-            except Declined:
-                if call is calls[0]:
-                    raise
-            else:
-                programs.setdefault(tuple(guards(program)), program)
-                scopes.append(call.scope)
-        first, *_ = programs.values()
-        if not self._is_worth(scope, run, _entry_cost_s(first)):
-            raise _Passed(region.file, region.last_line, "it is too brief to be worth a call")
-        tracer = Tracer(self._project, self._observation.files, region, str)
-        made_from = [{"file": region.file, **each} for each in tracer.calls(scopes)]
-        if not tracer.is_complete:
-            reason = "it reaches code that could be edited unnoticed"
-            raise Declined(region.file, region.last_line, reason)
-        name = self._names.fresh(f"{holder}_{lines}")
-        reads, share = tuple(calls[0].scope), self._share(scope, run)
-        return Island(name, run, region, [*programs.values()], reads, made_from, share)
-
-    def _as_region(
-        self, scope: HostScope, run: Statements, outputs: tuple[str, ...]
-    ) -> tuple[Region, list[Call]]:
-        """With its live-in values on each occasion that differs, the latest first."""
-        live, bound = liveness.live_before(run, frozenset(outputs)), names_bound(*run)
-        live |= {*outputs} if _returns(run) else set()  # which it may leave before it assigns
-        seen = [executed for node in run if (executed := self._seen(scope, node))]
-        calls = []
-        for occasion in reversed(seen[0].scopes):
-            values: dict[str, Value] = {}
-            assigned: frozenset[str] = frozenset()
-            for node, executed in zip(run, seen, strict=True):
-                described = executed.scopes.get(occasion, {})
-                values = {n: v for n, v in described.items() if n in live - assigned} | values
-                assigned |= names_bound(node)
-            calls.append(Call(dict(sorted(values.items()))))
-        calls = calls or [Call({})]
-        known = max((call.scope.keys() for call in calls), key=len)
-        calls = distinct_calls([call for call in calls if call.scope.keys() == known])
-        file, first, last = scope.source.path, run[0].lineno, last_line(run[-1])
-        if scope.hides_builtin(live - known - bound):
-            raise Declined(file, last, "a variable with no value yet has the name of a built-in")
-        # As at module level, no helper may read what the island has assigned but not handed back.
-        is_shared = scope.function is None or bound & scope.seen_elsewhere
-        function = MODULE_LEVEL if is_shared else scope.region.function
-        inputs = tuple(name for name in known if name in scope.variables)
-        return Region(file, function, first, last, "span", inputs, outputs), calls
-
-    def _compiled(self, region: Region, run: Statements, call: Call, prefix: str) -> DeviceProgram:
+    def _batch(self, scope: HostScope, node: ast.stmt, executed: Executed) -> Island | None:
+        batch = as_batch(scope, node, executed)
+        if batch is None or not self._is_worth(scope, [node], self._call_s):
+            return None
         try:
-            lowered = lower(self._project, region, call, self._facts.numpy_version, run)
-            for host in walk.find(lowered.body, ir.Host):
-                if host.library == "print":
-                    reason = "it prints, which has to happen at its time"
-                    raise Declined(host.origin.file, host.origin.line, reason)
-            if not prefix:
-                return lowered  # type: ignore[return-value]
-            _refuse_copied_containers(lowered.result, region, _returns(run) and not region.outputs)
-            program = schedule(lowered, CPU, prefix)
-            if not walk.contains(program.body, ir.Kernel):
-                raise _Passed(region.file, region.first_line, "there is nothing to compile")
-            notes.refuse_pointless(program, region)
-        except Declined:
-            raise
-        except Exception as fault:  # one run's must not cost the other islands
-            raise Declined.for_fault(region.file, region.last_line, fault) from fault
-        return program
+            island = self._island(scope, [node], batch)
+        except Declined as declined:
+            self._refusals[node] = declined
+            return None
+        rounds = self._observed.entries(scope.source.path, batch.loop.body[0])
+        round_s = max(executed.seconds / rounds, QUICKEST_ROUND_S)
+        entry_rounds = 2.0 ** round(math.log2(self._entry_cost_s(island.programs[0]) / round_s))
+        return replace(island, entry_rounds=entry_rounds)
 
-    def _position_of(self, declined: Declined, scope: HostScope, run: Statements) -> int:
-        """Of the statement that holds the refusal, or calls the helper that does; else the last."""
-        file, line = declined.refusal.file, declined.refusal.line
-        holder = (source := self._project.get(file)) and source.function_at(line)
-        for position, node in enumerate(run):
-            if file == scope.source.path and node.lineno <= line <= last_line(node):
-                return position
-            if holder and (file, holder[1].lineno) in self._reached(scope.source.path, node, set()):
-                return position
-        return len(run) - 1
+    def _left_to_host(self, island: Island) -> float:
+        """The part of the rounds that may reach an exit, given how few of them were seen."""
+        assert island.batch is not None
+        exits = [each for each in island.exits if not each.is_fatal]
+        rounds = self._observed.entries(island.region.file, island.batch.loop.body[0])
+        # One that takes time but was not seen may run on every round, once a burn-in is over.
+        unseen = sum(self._observed.share(e.file, e.block) for e in exits if not e.entries)
+        seen = (sum(each.entries for each in exits) + bool(exits)) / (rounds + 1)
+        return min(1.0, max(seen, unseen))
 
-    def _reached(
-        self, file: str, node: ast.AST, found: set[tuple[str, int]]
-    ) -> set[tuple[str, int]]:
-        for inner in ast.walk(node):
-            key = isinstance(inner, ast.stmt) and (file, inner.lineno, inner.col_offset)
-            for callee in self._executed[key].callees if key and key in self._executed else ():
-                if callee not in found and (
-                    held := self._project[callee[0]].function_at(callee[1])
-                ):
-                    found.add(callee)
-                    self._reached(callee[0], held[1], found)
-        return found
+    def _island(self, scope: HostScope, run: Statements, batch: Batch | None = None) -> Island:
+        self._attempts += 1
+        file, observed = scope.source.path, self._observed
+        name = _name_for(scope, run, batch)
+        is_brief = observed.seconds(file, run) <= BRIEF_S * observed.entries(file, run[0])
+        unique = copy.deepcopy(self._names).fresh(name)
+        island = self._compiler.island(scope, run, unique, batch, is_brief)
+        # Each exit from a batch costs a few entries: before it, at it, and after it.
+        exits = sum(each.entries for each in island.exits) * bool(batch)
+        entries = 1 + 3 * exits / observed.entries(file, run[0])
+        if not self._is_worth(scope, run, entries * self._entry_cost_s(island.programs[0])):
+            raise Passed(file, island.region.last_line, "it is too brief to be worth a call")
+        self._names.fresh(name)
+        left_out = sum(observed.share(each.file, each.block) for each in island.exits)
+        return replace(island, share=max(0.0, self._share(scope, run) - self._weight * left_out))
 
     def _explain(self, scope: HostScope, node: ast.stmt, executed: Executed) -> None:
         """Note what the compiler says to this statement alone, without the blocks in it."""
-        if executed.entries == 1 and self._share(scope, [node]) < LEAST_SHARE:
+        share = self._observed.share(scope.source.path, [node])
+        if (executed.entries == 1 or self._weight < 1) and share < LEAST_SHARE:
             return
+        alone = node
         if isinstance(node, ast.Return) or (jumps_out(node) and not blocks_of(node)):
-            node = ast.copy_location(
-                ast.Expr(getattr(node, "value", None) or ast.Constant(0)), node
-            )
-        header = with_blocks(node, lambda block: [ast.copy_location(ast.Pass(), n) for n in block])
-        try:
-            region, calls = self._as_region(scope, [header], ())
-            self._compiled(region, [header], calls[0], "")
-        except Declined as declined:
+            value = getattr(node, "value", None) or ast.Constant(0)
+            alone = ast.copy_location(ast.Expr(value), node)
+        header = with_blocks(alone, lambda block: [ast.copy_location(ast.Pass(), n) for n in block])
+        if declined := self._compiler.refusal_of(scope, header, node):
             self._note(declined)
 
-    def _note(self, declined: Declined, share: float | None = None) -> None:
-        file, line, reason = declined.refusal.file, declined.refusal.line, declined.refusal.reason
-        if isinstance(declined, _Passed) or (source := self._project.get(file)) is None:
-            return
-        if share is None:
-            holding = [s for s in ast.walk(source.tree) if isinstance(s, ast.stmt)]
-            holding = [s for s in holding if s.lineno <= line <= last_line(s)]
-            scope, node = HostScope(source, replace(self._facts.region, file=file)), holding[-1]
-            inner = [each for block in blocks_of(node) for each in block]
-            share = max(0.0, self._share(scope, [node]) - self._share(scope, inner))
-        self._blockers.setdefault((file, line), Blocker(file, line, reason, round(share, 3)))
-
-    def _seen(self, scope: HostScope, node: ast.stmt) -> Executed | None:
-        return self._executed.get((scope.source.path, node.lineno, node.col_offset))
-
-    def _seconds(self, scope: HostScope, run: Statements) -> float:
-        return sum(executed.seconds for node in run if (executed := self._seen(scope, node)))
+    def _note(self, declined: Declined) -> None:
+        if not isinstance(declined, Passed):
+            self._blockers.note(declined)
 
     def _share(self, scope: HostScope, run: Statements) -> float:
-        """By the profile if there is one, since the replay cut the loops short."""
-        if not (shares := self._observation.line_shares):
-            return min(1.0, self._seconds(scope, run) / (self._total_s or 1.0))
-        lines = {line for node in run for line in range(node.lineno, last_line(node) + 1)}
-        return min(1.0, sum(shares.get((scope.source.path, line), 0.0) for line in lines))
+        return self._weight * self._observed.share(scope.source.path, run)
 
     def _is_worth(self, scope: HostScope, run: Statements, cost_s: float) -> bool:
-        first = self._seen(scope, run[0])
-        assert first is not None
-        is_long = self._seconds(scope, run) >= LEAST_GAIN * cost_s * first.entries
-        return is_long and self._share(scope, run) >= LEAST_SHARE
+        file = scope.source.path
+        entries = self._observed.entries(file, run[0])
+        is_long = self._observed.seconds(file, run) >= LEAST_GAIN * cost_s * entries
+        pays = is_long and self._share(scope, run) >= LEAST_SHARE
+        return self._attempts < MOST_ATTEMPTS and (pays or entries <= self._free_entries)
+
+    def _entry_cost_s(self, program: DeviceProgram) -> float:
+        cost_s = self._call_s + DRAWS_S * program.has_effects
+        written = find_traffic(program).written
+        for item in () if self._device.is_gpu else program.changed_inputs():
+            assert isinstance(item.holder, ir.Buffer)
+            shape = item.holder.shape
+            if box := written.get(item.holder):
+                shape = (sizes.subtract(box[0][1], box[0][0]), *shape[1:])
+            cost_s += ARRAY_ELEMENT_S * max(0, program.estimate(sizes.product(shape)))
+        lists = (item for item in program.inputs if item.holder and item.facts.kind == "sequence")
+        return cost_s + LIST_ITEM_S * sum(_items_in(item.facts) for item in lists)
 
 
-class _Passed(Declined):
-    """Nothing is wrong with the statements, but compiling them would gain nothing."""
+def _position_of(declined: Declined, file: str, run: Statements) -> int:
+    """Of the statement that holds the refusal, or calls the helper that does; else the last."""
+    for place in (*declined.within[::-1], (declined.refusal.file, declined.refusal.line)):
+        for position, node in enumerate(run):
+            if place[0] == file and node.lineno <= place[1] <= last_line(node):
+                return position
+    return len(run) - 1
 
 
-def _returns(run: Statements) -> bool:
-    return any(isinstance(node, ast.Return) for node in liveness.in_scope(run))
+def _name_for(scope: HostScope, run: Statements, batch: Batch | None) -> str:
+    """After its function, and the first thing that it assigns."""
+    holder = scope.function.name if scope.function else "loop"
+    stored = (n for n in liveness.in_scope(run) if isinstance(getattr(n, "ctx", None), ast.Store))
+    counters = {node.target for node in liveness.in_scope(run) if isinstance(node, ast.For)}
+    target = next((node for node in stored if node not in counters), None)
+    if batch or not isinstance(target, ast.expr):
+        return f"{holder}_{'rounds' if batch else 'result'}"
+    return f"{holder}_update_{label(target)}"
 
 
 def _names_for(helper: HostScope, executed: Executed) -> Iterator[str]:
@@ -302,38 +262,6 @@ def _names_for(helper: HostScope, executed: Executed) -> Iterator[str]:
     for name, value in (item for scope in executed.scopes.values() for item in scope.items()):
         if value.file == helper.source.path and value.line == first_line(helper.function):
             yield name
-
-
-def _refuse_copied_containers(result: ir.Expr, region: Region, is_returned: bool) -> None:
-    """A list comes back as a new one, so two names for one list would part ways."""
-    if is_returned:
-        return
-    parts = list(_leaves(result))
-    made = [part for part in parts if isinstance(part, ir.Call) and part.module == "runtime"]
-    if made[1:] or any(isinstance(part, ir.Pack) for part in parts):
-        reason = "it leaves lists or dicts that other names may refer to"
-        raise _Passed(region.file, region.last_line, reason)
-
-
-def _leaves(result: ir.Expr) -> Iterator[ir.Expr]:
-    match result:
-        case ir.Pack(items, "tuple") | ir.Op("select", (_, *items)):
-            for item in items:
-                yield from _leaves(item)
-        case _:
-            yield result
-
-
-def _entry_cost_s(program: DeviceProgram) -> float:
-    cost_s, written = CALL_S + DRAWS_S * program.has_effects, find_traffic(program).written
-    for item in program.changed_inputs():
-        assert isinstance(item.holder, ir.Buffer)
-        shape = item.holder.shape
-        if box := written.get(item.holder):
-            shape = (sizes.subtract(box[0][1], box[0][0]), *shape[1:])
-        cost_s += ARRAY_ELEMENT_S * max(0, program.estimate(sizes.product(shape)))
-    lists = (item for item in program.inputs if item.holder and item.facts.kind == "sequence")
-    return cost_s + LIST_ITEM_S * sum(_items_in(item.facts) for item in lists)
 
 
 def _items_in(value: Value) -> float:

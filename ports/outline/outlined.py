@@ -28,8 +28,8 @@ def generate(project: Project, facts: RegionFacts, observation: Observation) -> 
     region, outliner = facts.region, Outliner(project, facts, observation)
     outliner.region.require_enterable(facts)
     outliner.run()
-    islands = list(outliner.islands.values())
-    if not islands or sum(island.share for island in islands) < LEAST_COMPILED:
+    islands = outliner.all_islands
+    if not islands or outliner.compiled_share < LEAST_COMPILED:
         declined = Declined(region.file, region.first_line, "too little of it can be compiled")
         declined.blockers = outliner.blockers
         raise declined

@@ -79,6 +79,18 @@ class HostScope:
         needed = liveness.needed_after(statements, self._around) | always
         return tuple(sorted(names_bound(*statements) & needed))
 
+    def fresh(self, name: str) -> str:
+        """A name that means nothing else in the file."""
+        return self.fresh(f"{name}_") if name in self._words else name
+
+    @cached_property
+    def _words(self) -> set[str]:
+        fields = (
+            field for node in ast.walk(self.source.tree) for _, field in ast.iter_fields(node)
+        )
+        listed = (field if isinstance(field, list) else [field] for field in fields)
+        return {word for words in listed for word in words if isinstance(word, str)}
+
     def hides_builtin(self, names: Names) -> bool:
         return any(hasattr(builtins, name) for name in names & self.variables)
 

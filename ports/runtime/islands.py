@@ -6,11 +6,13 @@ program's own globals and closure, so `global`, `nonlocal` and `super()` mean wh
 """
 
 import contextlib
+import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any, NamedTuple
 
+from ports.runtime.batches import Batches
 from ports.runtime.fallback import Fallback
 from ports.runtime.kernel_guards import require_separate
 
@@ -38,18 +40,21 @@ class HostCode:
     def globals_named(self, *names: str) -> tuple[Any, ...]:
         return tuple(map(self._switch.namespace.get, names))
 
-    def island(self, name: str, inputs: Any) -> IslandResult | None:
+    def batches(self, name: str, *details: Any) -> Batches:
+        return Batches(functools.partial(self.island, name), *details)
+
+    def island(self, name: str, inputs: Any, /, **given: Any) -> IslandResult | None:
         """None if the original statements have to run, and then nothing has been changed.
 
         `inputs` is a lambda that names the variables, since some may have no value yet.
         """
-        own, outer = {}, inputs.__globals__
+        own, outer = given, inputs.__globals__
         for variable, cell in _cells_of(inputs).items():
             with contextlib.suppress(ValueError):
                 own[variable] = cell.cell_contents
         if not self._switch.allows(name, own, outer):
             return None
-        entry, local = self._holder.__globals__[name], inputs.__code__.co_freevars
+        entry, local = self._holder.__globals__[name], {*inputs.__code__.co_freevars, *given}
         code = entry.__wrapped__.__code__
         try:
             args = [(own if n in local else outer)[n] for n in code.co_varnames[: code.co_argcount]]

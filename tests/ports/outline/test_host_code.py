@@ -18,7 +18,7 @@ import numpy as np
 import physics
 
 logging.basicConfig(stream=sys.stdout, level="INFO", format="%(funcName)s: %(message)s")
-calls = 0
+calls, AT = 0, int(sys.argv[1]) if sys.argv[1:] else 0
 
 class Fallback(Exception):
     pass
@@ -52,7 +52,7 @@ class Model(Base):
                 file.write(f"{u.sum()}")
             try:
                 w = self.relax(u)
-                v = w[1:] - w[:-1] + u[int(sys.argv[1]) if sys.argv[1:] else 0]
+                v = w[1:] - w[:-1] + u[AT]
             except IndexError as error:
                 logging.info("caught %s", error)
                 continue
@@ -128,9 +128,9 @@ import numpy as np
 def show():
     print(step, level, grid.sum())
 
-grid, level = np.ones((4, 5)), 0.0
+grid, level, steps = np.ones((4, 5)), 0.0, int(sys.argv[1]) if sys.argv[1:] else 3
 try:
-    for step in range(int(sys.argv[1]) if sys.argv[1:] else 3):  # hot
+    for step in range(steps):  # hot
         for j in range(5):
             grid[step, j] += j
             level += grid[step, j]

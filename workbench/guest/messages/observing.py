@@ -20,6 +20,7 @@ class StatementRecord:
     seconds: float = 0.0
     scopes: dict[str, dict[str, Any]] = field(default_factory=dict)
     callees: list[tuple[str, int]] = field(default_factory=list)
+    rounds: list[dict[str, Any]] = field(default_factory=list)
 
 
 @remote("replay.statements")

@@ -37,6 +37,8 @@ from .original import compiled_span
 
 PROBES = "__gpubench_probes__"  # a built-in
 DESCRIBED_ENTRIES = (1, 2, 32)  # types often change after a loop's first round
+DESCRIBED_ROUNDS = (2, 32)
+ITEMS = "<items>"  # as `ports.facts` has it
 LOOP_S = 0.5  # after this and two rounds, a loop is left
 CALL_S = 5.0  # after this, every loop is left after one round
 CALIBRATION_ROUNDS = 200
@@ -85,7 +87,8 @@ class _Probe:
     def __init__(self, observer: _Observer, record: StatementRecord, names: set[str]) -> None:
         self.record = record
         self.opens: tuple[str, int] | None = None  # the function whose first statement this is
-        self.entries_in_call = 0
+        self.entries_in_call = self.rounds_in_call = 0
+        self._items: object = None
         self._observer, self._names = observer, sorted(names)
 
     def __enter__(self) -> None:
@@ -95,7 +98,8 @@ class _Probe:
         self.record.entries += 1
         self.entries_in_call += 1
         if self.entries_in_call in DESCRIBED_ENTRIES and self._names:
-            self._describe(sys._getframe(1))
+            occasion = f"{observer.calls}.{self.entries_in_call}"
+            self.record.scopes[occasion] = self._described(sys._getframe(1), {})
         if self.opens and observer.running:
             callees = observer.running[-1].probe.record.callees
             if self.opens not in callees:
@@ -110,25 +114,34 @@ class _Probe:
             probing_s = (observer.events - ended.events) * observer.probe_s
             self.record.seconds += max(0.0, now - ended.started - probing_s)
 
+    def over(self, iterable: Any) -> Any:
+        """Told what a `for` runs over."""
+        is_bar = type(iterable).__module__.startswith("tqdm.")
+        items = getattr(iterable, "iterable", None) if is_bar else iterable
+        self._items = items if type(items).__name__ in ("range", "list", "ndarray") else None
+        return iterable
+
     def has_shown_enough(self) -> bool:
         """Asked of a loop at the top of each round."""
         observer = self._observer
         if threading.get_ident() != observer.thread:
             return False
+        self.rounds_in_call += 1
+        if self.rounds_in_call in DESCRIBED_ROUNDS:
+            self.record.rounds.append(self._described(sys._getframe(1), {ITEMS: self._items}))
         now, loop = observer.now(), observer.running[-1]
         loop.rounds += 1
         is_long = loop.rounds > 2 and now - loop.started > LOOP_S
         return is_long or (loop.rounds > 1 and now - observer.call_started > CALL_S)
 
-    def _describe(self, frame: types.FrameType) -> None:
+    def _described(self, frame: types.FrameType, more: dict[str, object]) -> dict[str, Any]:
         observer, code, started = self._observer, frame.f_code, time.perf_counter()
         own = {*code.co_varnames, *code.co_cellvars, *code.co_freevars}
         spaces = {name: frame.f_locals if name in own else frame.f_globals for name in self._names}
         scope = {name: space[name] for name, space in spaces.items() if name in space}
         thread, observer.thread = observer.thread, 0  # describing may run the user's properties
         try:
-            occasion = f"{observer.calls}.{self.entries_in_call}"
-            self.record.scopes[occasion] = describe_scope(scope, observer.project)
+            return describe_scope(scope | more, observer.project)
         finally:
             observer.thread = thread
             observer.describing_s += time.perf_counter() - started
@@ -152,7 +165,7 @@ class _Observer:
         self.calls, self.call_started = self.calls + 1, self.now()
         self.running.clear()
         for probe in self.probes:
-            probe.entries_in_call = 0
+            probe.entries_in_call = probe.rounds_in_call = 0
 
     def instrument(self, call: Call, folder: Path) -> None:
         record = decode(CallRecord, (folder / CALL_FILE).read_bytes())
@@ -206,6 +219,9 @@ class _Observer:
                     for field in ("body", "orelse", "finalbody"):
                         if hasattr(part, field):
                             setattr(part, field, self._probed(getattr(part, field), file))
+            if isinstance(node, ast.For):
+                told = _at(node, f"{probe}.over()").value
+                told.args, node.iter = [node.iter], told
             if isinstance(node, (ast.For, ast.While)):
                 node.body.insert(0, _at(node, f"if {probe}.has_shown_enough(): break"))
             probed.append(around := _at(node, f"with {probe}: pass"))
