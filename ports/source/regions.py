@@ -14,6 +14,7 @@ MAPPING_CALLS = frozenset(
     {"map", "imap", "imap_unordered", "starmap", "map_async", "apply_async", "submit", "delayed"}
 )
 INNER_LOOP_SHARE = 0.5  # of the region's time, for a loop in it to be worth porting alone
+_CLOCKS = ("time.time", "time.perf_", "time.process_", "time.monotonic", "timeit.", "datetime.")
 
 _Definition = FunctionNode | ast.ClassDef | ast.Import | ast.ImportFrom
 
@@ -41,6 +42,24 @@ def wider_regions(project: Project, region: Region, callers: list[tuple[str, int
     for source in dict.fromkeys([project[region.file], *(source for source, _ in places)]):
         spans += [(source, span) for span in _pool_maps(source, called)]
     return _distinct_spans(spans, region)
+
+
+def repeating_regions(project: Project, file: str, line: int) -> list[Region]:
+    """The loops round a line, outermost first. One that cannot be lifted out gives its function."""
+    source, found = project[file], []
+    for loop in reversed(_repeating(source, line)):
+        if _stands_alone(source, loop):
+            found.append(span_region(source, loop))
+        elif source.function_at(line):
+            found.append(region_at(project, file, line))
+    return list(dict.fromkeys(found))
+
+
+def reads_clock(source: SourceFile, region: Region) -> bool:
+    """Then no two runs of it may print the same."""
+    nodes = liveness.in_scope(region_statements(source, region))
+    called = (source.dotted_name(node.func) or "" for node in nodes if isinstance(node, ast.Call))
+    return any(name.startswith(_CLOCKS) for name in called)
 
 
 def inner_regions(project: Project, region: Region, line_s: Mapping[int, float]) -> list[Region]:

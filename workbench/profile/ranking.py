@@ -1,15 +1,18 @@
 """Ranks the user's functions and module-level loops by the wall time that they take."""
 
 import difflib
+import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import PurePosixPath
 
 from ports.facts import MODULE_LEVEL, Region
 from ports.source.project import Project
+from ports.source.regions import reads_clock, repeating_regions
 from workbench.errors import WorkbenchError
-from workbench.profile.hotspots.attribution import Attributor, Spent
+from workbench.profile.hotspots.attribution import Attributor, Site, Spent
 from workbench.profile.hotspots.places import Place, function_place, parsed_source, place_at
 from workbench.profile.hotspots.tally import tally_hotspots
 from workbench.profile.hotspots.totals import RouteTable, Totals
@@ -20,6 +23,9 @@ from workbench.record.profile import Profile
 During = tuple[float, float] | None
 
 GIL_RELEASING = ("numpy", "scipy")
+DRIVEN_SHARE = 0.5  # of a region's time is spent under a loop that drives it
+BRIEF_CALL_S = 500e-6  # a port's entry would take much of what is left of such a call
+SOLE_SHARE = 0.9  # of its driver's time; with less, what is left in Python limits the gain
 
 
 class Ranker:
@@ -52,6 +58,33 @@ class Ranker:
         """The wall time inside a region, with its callees and workers. None if never sampled."""
         inside = [each for each in self.spent(profile) if _is_inside(each, region)]
         return sum(each.seconds for each in inside) / profile.ranks if inside else None
+
+    def driving_loops(self, profile: Profile, region: Region) -> list[Region]:
+        """The loops up the sampled stacks under which most of a region's time is spent.
+
+        The outermost comes first, since it takes in the most helpers and is entered the least.
+        Those that read the clock come last.
+        """
+        inside = [each for each in self.spent(profile) if _is_inside(each, region)]
+        loops_at = cache(partial(repeating_regions, self._project))
+        seconds = defaultdict[Region, float](float)
+        depths: dict[Region, int] = {}
+        for each in inside:
+            above = itertools.takewhile(lambda site: not _holds(region, site), each.sites)
+            loops = [loop for site in above for loop in loops_at(site.place.file, site.line)]
+            for depth, loop in enumerate(dict.fromkeys(loops)):
+                seconds[loop] += each.seconds
+                depths.setdefault(loop, depth)
+        enough_s = DRIVEN_SHARE * sum(each.seconds for each in inside)
+        found = [loop for loop in seconds if seconds[loop] > enough_s and loop != region]
+        return sorted(found, key=lambda r: (reads_clock(self._project[r.file], r), depths[r]))
+
+    def is_better_driven(
+        self, profile: Profile, region: Region, driver: Region, call_s: float | None
+    ) -> bool:
+        """Whether to port `driver` in the place of a region whose calls take `call_s`."""
+        own_s, all_s = (self.region_seconds(profile, each) or 0.0 for each in (region, driver))
+        return (call_s is not None and call_s < BRIEF_CALL_S) or own_s < SOLE_SHARE * all_s
 
     def line_shares(self, profile: Profile, region: Region) -> dict[tuple[str, int], float]:
         """By file and line, the share of a region's time there, with what that line calls."""
@@ -92,10 +125,11 @@ class Ranker:
 
 
 def _is_inside(spent: Spent, region: Region) -> bool:
-    return any(
-        site.place.file == region.file and region.first_line <= site.line <= region.last_line
-        for site in spent.sites
-    )
+    return any(_holds(region, site) for site in spent.sites)
+
+
+def _holds(region: Region, site: Site) -> bool:
+    return site.place.file == region.file and region.first_line <= site.line <= region.last_line
 
 
 def find_hotspot(
