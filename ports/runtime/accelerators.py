@@ -61,7 +61,7 @@ def accelerate_sklearn(log: FallbackLog) -> None:
     # cuML would set this to 1, which starts it with managed memory in every worker process.
     os.environ["CUML_ACCEL_ENABLED"] = "0"
     import cuml.accel
-    from cuml.accel import profilers
+    from cuml.accel import core, profilers
 
     if cuml.accel.enabled():
         raise RuntimeError("cuml.accel started with managed memory: unset CUML_ACCEL_ENABLED")
@@ -74,7 +74,14 @@ def accelerate_sklearn(log: FallbackLog) -> None:
             log.ran_on_cpu(qualname, reason or "cuML does not have it")
 
     profilers._CALLBACKS.append(Listener())
-    cuml.accel.install(disable_uvm=True, log_level="error")  # its warnings go to stdout
+
+    def pass_on(warning: str) -> None:
+        log.remarks[warning] = warning
+        print(f"[cuml.accel] {warning}", file=sys.stderr)
+
+    # It would warn on stdout, as of a scikit-learn that it was not tested with.
+    core.logger._log = pass_on
+    cuml.accel.install(disable_uvm=True, log_level="warn")
 
 
 class BackendWatcher(logging.Handler):

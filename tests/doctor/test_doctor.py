@@ -71,6 +71,12 @@ def by_name(findings):
     return {finding.name: finding for finding in findings}
 
 
+def test_a_networkx_without_backend_settings_is_upgraded():
+    (problem,) = conflicts(described(CUDA_12, networkx="3.2.1"), ["nx_cugraph"])
+    assert "networkx>=3.4" in problem.remedy
+    assert not conflicts(described(CUDA_12, networkx="3.10"), ["nx_cugraph"])
+
+
 def test_a_cupy_for_a_newer_cuda_is_swapped_for_the_drivers():
     (problem,) = conflicts(described(CUDA_12, cupy_cuda13x="14.2"), ["cupy"])
     assert problem.what == "cupy-cuda13x is built for CUDA 13, but the driver runs 12.4"

@@ -137,7 +137,11 @@ def missing_problem(environment: Environment, modules: Iterable[str]) -> Problem
 
 def conflicts(environment: Environment, modules: Iterable[str]) -> list[Problem]:
     """Installed packages that are known to break those modules."""
-    checks = {"cupy": _cupy_conflict, "numba_cuda": _numba_cuda_conflict}
+    checks = {
+        "cupy": _cupy_conflict,
+        "numba_cuda": _numba_cuda_conflict,
+        "nx_cugraph": _networkx_conflict,
+    }
     found = (checks[module](environment) for module in modules if module in checks)
     return [problem for problem in found if problem]
 
@@ -163,6 +167,16 @@ def _numba_cuda_conflict(environment: Environment) -> Problem | None:
         return Problem(
             f"numba-cuda {numba_cuda} calls np.row_stack, which NumPy {numpy} no longer has",
             environment.pip("install", "numpy<2.5"),
+        )
+    return None
+
+
+def _networkx_conflict(environment: Environment) -> Problem | None:
+    """nx-cugraph itself allows 3.2."""
+    if (version := environment.distributions.get("networkx")) and _release(version) < (3, 4):
+        return Problem(
+            f"NetworkX {version} cannot be told to hand only its algorithms to nx-cugraph",
+            environment.pip("install", "networkx>=3.4"),
         )
     return None
 

@@ -27,6 +27,7 @@ TITLES: dict[LaneKind, str] = {
 
 def lanes_of(process: Process, origin_ns: int) -> list[Lane]:
     spans: dict[tuple[LaneKind, int], list[Span]] = defaultdict(list)
+    origin_ns -= process.epoch_ns
     threads: dict[int, int] = defaultdict(lambda: len(threads) + 1)
 
     def span(name: str, when: Interval, call: ApiCall | None, size: int | None = None) -> Span:

@@ -44,6 +44,7 @@ class Process:
     host_samples: list[tuple[int, int]] = field(default_factory=list)
     sites: list[Line] = field(default_factory=list)
     limits: DeviceLimits | None = None
+    epoch_ns: int = 0
     notes: list[str] = field(default_factory=list)
 
     def call_of(self, work: DeviceWork) -> ApiCall | None:
@@ -116,6 +117,7 @@ def _add(process: Process, batch: Batch) -> None:
     process.host_samples += batch.host_samples
     process.sites += batch.sites
     process.limits = process.limits or batch.limits
+    process.epoch_ns = process.epoch_ns or batch.epoch_ns
     process.notes += batch.notes
 
 

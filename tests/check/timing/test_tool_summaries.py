@@ -64,7 +64,7 @@ def counters_log(**values):
 def test_counters_become_rates_and_advice():
     values = {
         nsight.DURATION: "2,000,000",
-        nsight.BYTES[0]: "1,500",
+        nsight.BYTES: "1,500",
         nsight.OPERATIONS.format("d", "fma"): "10",
         nsight.ACTIVE_THREADS: "32",
         nsight.PERCENTAGES["stores"]: "25",

@@ -1,5 +1,6 @@
 """Every example and many random programs, through each printer, against the original."""
 
+import itertools
 import os
 import re
 import shutil
@@ -12,7 +13,7 @@ import numpy as np
 import pytest
 
 from ports.port import Declined
-from tests.support import kernel_random
+from tests.support import kernel_random, nvrtc
 from tests.support.cuda_on_cpu import emulate
 from tests.support.kernel_ports import Compiled
 from tests.support.kernel_programs import EXAMPLES, example
@@ -74,19 +75,27 @@ def test_gpu_schedules_agree_on_the_simulator(tmp_path):
     assert sum(outcomes[seed] == "same" for seed in seeds) >= len(seeds) // 2
 
 
-@pytest.mark.parametrize("name", PARALLEL)
-def test_cuda_source_compiles(tmp_path, name):
-    from cuda.core import Program, ProgramOptions
+CARDS = [(12, 61), (13, 120), (12, 70), (13, 75), (12, 120), (13, 90), (12, 86)]
 
+
+@pytest.mark.parametrize(
+    ("name", "cuda_major", "architecture"),
+    [
+        pytest.param(name, *card, marks=[] if card == turn else pytest.mark.slow)
+        for name, turn in zip(PARALLEL, itertools.cycle(CARDS))
+        for card in CARDS
+    ],
+)
+def test_cuda_source_compiles(tmp_path, name, cuda_major, architecture):
+    """By default, the examples take the cards in turn."""
     module = emulate(compiled_example(tmp_path, name, "cuda")).module
     sources = []
     module._compiled = lambda source, *_: sources.append(source) or (lambda *_, **__: None)
     for kernel in [value for key, value in vars(module).items() if re.search(r"_line\d", key)]:
         kernel(1, *[7] * 9)
     assert sources
-    options = ProgramOptions(arch="sm_90", device_as_default_execution_space=True)  # as CuPy does
     for source in sources:
-        assert Program(source, "c++", options).compile("cubin").code
+        assert not nvrtc.errors(source, cuda_major, architecture)
 
 
 @pytest.mark.parametrize(

@@ -11,14 +11,14 @@ from workbench.trace.occupancy import WARP_THREADS
 
 MAX_KERNELS = 24
 DURATION = "gpu__time_duration.sum"
-BYTES = ("dram__bytes_read.sum", "dram__bytes_write.sum")
+BYTES = "dram__bytes.sum"  # RTX 50 chips lack its `_read` and `_write` forms
 OPERATIONS = "smsp__sass_thread_inst_executed_op_{}{}_pred_on.sum"
 FLOPS_OF = {"add": 1, "mul": 1, "fma": 2}
 OF_PEAK = ".avg.pct_of_peak_sustained_elapsed"
 # A breakdown has a column for each unit, whose names vary with the architecture.
 RATE_METRICS = (
     DURATION,
-    *BYTES,
+    BYTES,
     *(OPERATIONS.format(precision, operation) for precision in "fd" for operation in FLOPS_OF),
     f"breakdown:sm__throughput{OF_PEAK}",
     f"breakdown:gpu__compute_memory_throughput{OF_PEAK}",
@@ -106,7 +106,7 @@ def _counters(row: dict[str, str]) -> Counters:
 
     return Counters(
         seconds=_number(row[DURATION]) * NANOSECOND_S,
-        memory_bytes=sum(_number(row[metric]) for metric in BYTES),
+        memory_bytes=_number(row[BYTES]),
         flops_32=flops("f"),
         flops_64=flops("d"),
         unit_shares=_unit_shares(row),

@@ -7,7 +7,8 @@ import functools
 import glob
 import os
 import sys
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from ..cuda_driver import already_loaded, driver_cuda_major
@@ -38,6 +39,12 @@ class Cupti:
         stamp = ctypes.c_uint64()
         self.call("cuptiGetTimestamp", ctypes.byref(stamp))
         return stamp.value
+
+    def host_clock(self) -> Callable[[], int]:
+        """The same clock, but quicker to read: the time of day, or under WSL the raw uptime."""
+        clocks = (time.time_ns, functools.partial(time.clock_gettime_ns, time.CLOCK_MONOTONIC_RAW))
+        now = self.now_ns()
+        return min(clocks, key=lambda clock: abs(clock() - now))
 
 
 @functools.cache

@@ -104,4 +104,5 @@ class Batch:
     host_samples: list[tuple[int, int]] = field(default_factory=list)  # when, and the main site
     sites: list[Line] = field(default_factory=list)  # new since the last batch; a line may repeat
     limits: DeviceLimits | None = None
+    epoch_ns: int = 0  # the time of day at which the records' clock was 0
     notes: list[str] = field(default_factory=list)

@@ -6,7 +6,6 @@ import ctypes
 import re
 import sys
 import threading
-import time
 import zlib
 
 from ..cupti import layouts
@@ -42,6 +41,7 @@ class DriverCalls:
     def __init__(self, cupti: Cupti, sites: Sites) -> None:
         self.rows: list[ApiCall] = []
         self._cupti = cupti
+        self._clock = cupti.host_clock()
         self._sites = sites
         self._open: dict[int, ApiCall] = {}
         self._kinds = _kinds_by_id(cupti)
@@ -62,14 +62,14 @@ class DriverCalls:
             site = self._sites.of_frame(sys._getframe().f_back)
             if site == NO_SITE:  # a library's own thread, such as PyTorch's for backward passes
                 site = self._sites.of_main_thread()
-            now = time.time_ns()  # CUPTI's clock too
+            now = self._clock()
             row = ApiCall(now, now, kind, correlation, site, threading.get_ident() & THREAD_ID_MASK)
             if kind == "launch":
                 self.rows.append(row)
             else:
                 self._open[correlation] = row
         elif kind != "launch" and (entered := self._open.pop(correlation, None)):
-            now, failed = time.time_ns(), ctypes.c_int.from_address(result).value != 0
+            now, failed = self._clock(), ctypes.c_int.from_address(result).value != 0
             failed, detail = _details(kind, parameters, failed)
             self.rows.append(entered._replace(end=now, failed=failed, detail=detail))
 

@@ -32,6 +32,7 @@ class Recorder:
         os.environ.setdefault("NVTX_INJECTION64_PATH", cupti.path)
         self._folder = folder
         self._sites = sites
+        self._clock = cupti.host_clock()
         self._calls = DriverCalls(cupti, sites)
         self._activity = Activity(cupti, RECORDED)
         self._host_samples: list[tuple[int, int]] = []
@@ -48,7 +49,7 @@ class Recorder:
     def _record(self) -> None:
         written_at = time.monotonic()
         while self._records < MAX_RECORDS and not self._finishing.wait(SAMPLE_PERIOD_S):
-            self._host_samples.append((time.time_ns(), self._sites.of_main_thread()))
+            self._host_samples.append((self._clock(), self._sites.of_main_thread()))
             if time.monotonic() - written_at > WRITE_PERIOD_S:
                 # A flush calls back for the GIL, which a thread that waits for CUPTI may hold.
                 # So while the program is calling CUDA, only full buffers are written.
@@ -83,6 +84,7 @@ class Recorder:
             host_samples=self._host_samples,
             sites=self._sites.take_new(),
             limits=cuda.device_limits(0) if rows[layouts.KERNEL] else None,
+            epoch_ns=time.time_ns() - self._clock(),
         )
         self._host_samples = []
         self._records += len(calls) + sum(map(len, rows.values()))
