@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from textual import events
 from textual.app import App
 
-from panels.screens.dialogs import Choice, Option
+from panels.screens.dialogs import BACK, Choice, Option
 from panels.screens.messages import Message
 from panels.screens.page import Page
 from panels.screens.working import Working, explain
@@ -47,6 +47,7 @@ class Host(App[Run]):
 
     def on_mount(self) -> None:
         self._follow_later()
+        self.run_worker(self._examine_interpreter, thread=True)
 
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Key):
@@ -94,7 +95,7 @@ class Host(App[Run]):
             "is harmless, as on a copy of the data."
         )
         option = Option("U", "Run it uncontained, and do not ask again", agree)
-        self.push_screen(Choice("Let its effects happen again?", question, option))
+        self.push_screen(Choice("Let its effects happen again?", question, option, start=BACK))
 
     def _follow_later(self) -> None:
         findings = self.snapshot.findings
@@ -111,6 +112,10 @@ class Host(App[Run]):
         if self._read():
             self._reads_s.append(time.thread_time() - started)
             self.call_later(self._follow_later)
+
+    def _examine_interpreter(self) -> None:
+        if self.session.examine_interpreter():
+            self._read()
 
     def _read(self) -> bool:
         try:

@@ -2,11 +2,12 @@
 
 import threading
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from panels.recording import OptionsFor, record
+from ports.registry import LIBRARIES
 from ports.source.project import Project
 from ports.source.regions import region_at
 from workbench.apply.choice import Selection
@@ -18,6 +19,8 @@ from workbench.check.choice import named_hotspot
 from workbench.check.first_run import await_live_capture
 from workbench.check.job import CheckOptions
 from workbench.check.regression import Change, compare_runs
+from workbench.doctor.environment import Problem
+from workbench.doctor.readiness import unready_libraries
 from workbench.errors import WorkbenchError
 from workbench.findings import FindingsReader
 from workbench.profile import control
@@ -48,6 +51,7 @@ class Snapshot:
     trace: GpuTrace | None = None
     during: tuple[float, float] | None = None  # the stretch of time that the hotspots are from
     applied: bool = False  # the patch is in the user's files
+    unready: dict[str, Problem] = field(default_factory=dict)  # libraries that cannot run here
 
     def finding(self, location: str) -> Finding | None:
         hotspots = self.findings.hotspots
@@ -63,9 +67,13 @@ class SavedRun:
 
 
 class Session:
-    """`options_for` is asked only when a check needs it: a run from elsewhere opens without."""
+    """A run from elsewhere opens although `options_for` fails on it.
 
-    def __init__(self, run: Run, options_for: OptionsFor) -> None:
+    `python` is the program's interpreter if it is the user's own choice. One that only the run
+    names is not started until the user asks for a check.
+    """
+
+    def __init__(self, run: Run, options_for: OptionsFor, python: str | None = None) -> None:
         self.run = run
         self.during: tuple[float, float] | None = None
         self.may_rerun = False
@@ -74,6 +82,8 @@ class Session:
         self._reader = FindingsReader(run)
         self._reading = threading.Lock()
         self._trace: GpuTrace | None = None
+        self._python = python
+        self._unready = self._find_unready(None)
 
     def read(self) -> Snapshot:
         with self._reading:
@@ -82,9 +92,13 @@ class Session:
             if self._trace is None and not findings.live:
                 self._trace = read_trace(self.run)
             output = control.output_tail(self.run, OUTPUT_TAIL_BYTES)
-            return Snapshot(
-                findings, self._reader.project, output, self._trace, during, can_undo(self.run)
-            )
+            project, applied = self._reader.project, can_undo(self.run)
+            return Snapshot(findings, project, output, self._trace, during, applied, self._unready)
+
+    def examine_interpreter(self) -> bool:
+        """Ask which libraries it has, which takes a moment. True if that changed anything."""
+        before, self._unready = self._unready, self._find_unready(self._python)
+        return self._unready != before
 
     def whole_findings(self) -> Findings:
         with self._reading:
@@ -177,6 +191,13 @@ class Session:
 
     def changes_since(self, earlier: Run) -> list[Change]:
         return compare_runs(FindingsReader(earlier).read(), self.whole_findings())
+
+    def _find_unready(self, python: str | None) -> dict[str, Problem]:
+        try:
+            self._options_for(self.run)
+            return unready_libraries(python)
+        except WorkbenchError as error:
+            return dict.fromkeys(LIBRARIES, Problem("The program is not here", str(error)))
 
     def _options(self) -> CheckOptions:
         options = self._options_for(self.run)

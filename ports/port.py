@@ -56,6 +56,9 @@ class LineNote:
     line: int
     kind: Literal["parallel", "sequential", "library", "host"]
     text: str
+    # In an outlined port: the island's device, or "python" for host code.
+    place: Literal["", "gpu", "cpu", "python"] = ""
+    transfer: str = ""  # what a line of host code costs a GPU port, such as "brings back u, v"
 
 
 @dataclass(frozen=True)

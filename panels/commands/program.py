@@ -3,7 +3,7 @@
 import shlex
 
 from panels.host import Host
-from panels.screens.dialogs import Choice, Option, Prompt
+from panels.screens.dialogs import BACK, Choice, Option, Prompt
 
 
 def send_input(app: Host) -> None:
@@ -16,7 +16,7 @@ def send_input(app: Host) -> None:
 def stop(app: Host) -> None:
     label = _stop_label(app)
     agree = Option("y", label, lambda: app.perform("Stopping", app.session.stop_program))
-    app.push_screen(Choice("Stop?", "What has been recorded is kept.", agree))
+    app.push_screen(Choice("Stop?", "What has been recorded is kept.", agree, start=BACK))
 
 
 def _stop_label(app: Host) -> str:
@@ -34,7 +34,7 @@ def rerun(app: Host) -> None:
     )
     label = "Stop it and run it again" if findings.live else "Run it"
     start = Option("y", label, lambda: app.perform("Starting", app.session.rerun, app.exit))
-    app.push_screen(Choice("Run the program again?", question, start))
+    app.push_screen(Choice("Run the program again?", question, start, start=BACK))
 
 
 def leave(app: Host) -> None:

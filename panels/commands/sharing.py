@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from panels.host import Host
-from panels.screens.dialogs import Choice, Notice, Option, Prompt
+from panels.screens.dialogs import BACK, Choice, Notice, Option, Prompt
 from workbench.errors import WorkbenchError
 from workbench.report.formats import render
 
@@ -39,6 +39,7 @@ def _copy(app: Host, text: str, file_name: str) -> None:
             "Sent to your terminal's clipboard",
             "Some terminals ignore this, and tmux needs `set -g set-clipboard on`.",
             Option("s", "Save it to a file as well", partial(save, app, file_name, lambda: text)),
+            start=BACK,
         )
     )
 

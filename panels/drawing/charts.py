@@ -11,27 +11,44 @@ from panels.drawing.text import dim, fit, spread
 
 LEVELS = " ▁▂▃▄▅▆▇█"
 NOT_READ = "·"
+OTHERS = "░"
 AXIS_LABEL_WIDTH = 10
 
 Point = tuple[float, float]
 
 
-def area(values: Sequence[float | None], top: float, height: int, colour: str) -> list[Text]:
-    """One column for each value. A missing reading is a dot, so that it never looks like zero."""
-    eighths = [
-        None if value is None else max(1, round(value / (top or 1.0) * height * 8))
-        for value in values
-    ]
-    return [
-        Text.assemble(("".join(_level(column, floor) for column in eighths), colour))
-        for floor in reversed(range(height))
-    ]
+def area(
+    values: Sequence[float | None],
+    top: float,
+    height: int,
+    colour: str,
+    totals: Sequence[float | None] = (),
+) -> list[Text]:
+    """One column for each value, with shading above it up to its total.
+
+    A missing reading is a dot, so that it never looks like zero.
+    """
+
+    def eighths(value: float | None) -> int | None:
+        return None if value is None else round(value / (top or 1.0) * height * 8)
+
+    columns = list(zip(map(eighths, values), map(eighths, totals or values), strict=True))
+    lines = []
+    for floor in reversed(range(height)):
+        line = Text.assemble(("".join(_level(*column, floor) for column in columns), colour))
+        line.highlight_regex(f"{OTHERS}+", "dim default")
+        lines.append(line)
+    return lines
 
 
-def _level(eighths: int | None, floor: int) -> str:
-    if eighths is None:
+def _level(own: int | None, total: int | None, floor: int) -> str:
+    """A cell has one character, which goes to whichever fills more of it."""
+    own_part, total_part = (min(max((part or 0) - 8 * floor, 0), 8) for part in (own, total))
+    if total_part - own_part > own_part:
+        return OTHERS
+    if own is None:
         return " " if floor else NOT_READ
-    return LEVELS[min(max(eighths - 8 * floor, 0), 8)]
+    return LEVELS[own_part if floor else max(own_part, 1)]
 
 
 @dataclass(frozen=True)

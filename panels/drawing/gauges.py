@@ -2,22 +2,20 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from operator import attrgetter
 
 from rich.text import Text
 
-from panels.drawing.charts import area
+from panels.drawing.charts import OTHERS, area
 from panels.drawing.text import (
-    Part,
     dim,
     fields,
     half,
     paragraph,
     side_by_side,
     spread,
-    stacked_bar,
     swatch,
 )
 from workbench import units
@@ -35,6 +33,7 @@ class Gauge:
     read: Callable[[GaugeReading], float | None]
     text: Callable[[float | None], str]
     least_top: float = 0.0
+    read_all: Callable[[GaugeReading], float | None] | None = None  # with other users' part
 
 
 def _percent(value: float | None) -> str:
@@ -48,14 +47,21 @@ HOST_GAUGES = (
 
 
 def device_gauges(uuid: str) -> tuple[Gauge, Gauge]:
-    def reader(field: str) -> Callable[[GaugeReading], float | None]:
-        return lambda reading: next(
-            (getattr(device, field) for device in reading.devices if device.uuid == uuid), None
-        )
+    def reader(field: str, own: bool) -> Callable[[GaugeReading], float | None]:
+        def read(reading: GaugeReading) -> float | None:
+            device = next((each for each in reading.devices if each.uuid == uuid), None)
+            if device is None:
+                return None
+            # Alone on the card, the program also owns what the driver charges to no process.
+            is_alone = device.other_processes == 0 and bool(device.own_used_bytes)
+            return getattr(device, f"own_{field}" if own and not is_alone else field)
 
+        return read
+
+    use, memory = "utilisation_percent", "used_bytes"
     return (
-        Gauge("GPU", "green", reader("utilisation_percent"), _percent, 100),
-        Gauge("VRAM", "magenta", reader("used_bytes"), units.size),
+        Gauge("GPU", "green", reader(use, True), _percent, 100, reader(use, False)),
+        Gauge("VRAM", "magenta", reader(memory, True), units.size, 0, reader(memory, False)),
     )
 
 
@@ -79,25 +85,53 @@ def columns_of(gauge: Gauge, profile: Profile, columns: int) -> list[float | Non
     return values
 
 
-def plot(gauge: Gauge, profile: Profile, width: int, height: int) -> tuple[list[Text], str]:
-    """The plot, and its highest reading as text."""
-    values = columns_of(gauge, profile, max(width, 1))
-    peak = max((value for value in values if value is not None), default=None)
-    top = HEADROOM * max(peak or 0.0, gauge.least_top)
-    return area(values, top, height, gauge.colour), gauge.text(peak)
+def plot(
+    gauge: Gauge, profile: Profile, width: int, height: int, live: bool = False
+) -> tuple[list[Text], str, Text]:
+    """The plot, the program's figure, and other users' if there are any.
+
+    The figures are the latest while the run is `live`, and else the highest.
+    """
+    total = replace(gauge, read=gauge.read_all or gauge.read)
+    others = replace(gauge, read=lambda reading: _others(gauge.read(reading), total.read(reading)))
+    values, totals = (columns_of(each, profile, max(width, 1)) for each in (gauge, total))
+    top = HEADROOM * max(_peak(totals) or 0.0, gauge.least_top)
+
+    def figure(of: Gauge) -> float | None:
+        return (
+            of.read(profile.gauges[-1]) if live else _peak(columns_of(of, profile, max(width, 1)))
+        )
+
+    own, theirs, everyones = figure(gauge), figure(others), figure(total)
+    if own is None and everyones:
+        remark = dim(f"{OTHERS} all {gauge.text(everyones)}")
+    else:
+        remark = dim(f"{OTHERS} others {gauge.text(theirs)}" if theirs else "")
+    said = gauge.text(own) if live or own is None else f"max {gauge.text(own)}"
+    return area(values, top, height, gauge.colour, totals), said, remark
+
+
+def _others(own: float | None, total: float | None) -> float | None:
+    return None if own is None or total is None else max(total - own, 0)
+
+
+def _peak(values: Sequence[float | None]) -> float | None:
+    return max((value for value in values if value is not None), default=None)
 
 
 def pair(
     gauges: Sequence[Gauge], profile: Profile, live: bool, width: int, height: int
 ) -> list[Text]:
-    """Two plots side by side, each under its latest reading, or its peak once the run is over."""
+    """Two plots side by side, each under its figures."""
+    if not profile.gauges:
+        return []
+    is_shared = any(plot(gauge, profile, half(width), 0, live)[2] for gauge in gauges)
 
     def titled(gauge: Gauge) -> list[Text]:
-        lines, peak = plot(gauge, profile, half(width), height - 1)
-        figure = gauge.text(gauge.read(profile.gauges[-1])) if live else f"max {peak}"
-        return [spread(dim(gauge.label), figure, half(width)), *lines]
+        lines, own, others = plot(gauge, profile, half(width), height - 1 - is_shared, live)
+        return [spread(dim(gauge.label), own, half(width)), *[others] * is_shared, *lines]
 
-    return side_by_side(titled(gauges[0]), titled(gauges[1]), width) if profile.gauges else []
+    return side_by_side(titled(gauges[0]), titled(gauges[1]), width)
 
 
 def devices(profile: Profile, live: bool, width: int, height: int) -> list[Text]:
@@ -148,14 +182,14 @@ def _shares(
     if own is None or used is None or total is None:
         return Text(f"{text(used)} of {text(total)}; this program's part is unknown")
     others = max(used - own, 0)
-    parts = [Part("own", own), Part("others", others)]
-    filled = stacked_bar(parts, round(min(used / total, 1) * 12))
+    own_width, used_width = (round(min(part / total, 1) * 12) for part in (own, used))
+    filled = swatch(0, own_width) + dim(OTHERS * (used_width - own_width))
     return Text.assemble(
         filled,
         dim("·" * (12 - filled.cell_len) + "  "),
         swatch(0),
         f" this program {text(own)}  ",
-        swatch(1),
+        dim(OTHERS),
         f" others {text(others)}  ",
         dim(f"of {text(total)}"),
     )

@@ -23,17 +23,17 @@ from workbench import units
 from workbench.record.check import Check
 from workbench.record.findings import Finding
 from workbench.record.hotspot import Hotspot
-from workbench.report.phrases import call_signatures
+from workbench.report.phrases import call_signatures, program_gain
 
-SHARE_BAR_WIDTH = 6
+SHARE_BAR_WIDTH = 3
 LISTED = 3  # of library calls, callers and captured calls
 
 COLUMNS = (
     Column("share", SHARE_BAR_WIDTH + 5),
-    Column("time", 8, right=True),
+    Column("time", 7, right=True),
     Column("function", names=True),
     Column("where", keep_end=True),
-    Column("advice", 14),
+    Column("advice", 22),
 )
 
 
@@ -65,8 +65,8 @@ def action(recommendation: Recommendation) -> Text:
 
 
 def outcome(check: Check) -> Text:
-    speedup = check.judgement.speedup
-    return Text.assemble(badge(check), f" {units.ratio(speedup)}" if speedup else "")
+    gain = program_gain(check)
+    return Text.assemble(badge(check), f" {units.ratio(gain)} program" if gain else "")
 
 
 def summary(finding: Finding, width: int) -> list[Text]:

@@ -1,7 +1,8 @@
-"""Python source: with its heat, with what a port makes of it, and as a diff."""
+"""Python source: with its heat, as a port's listing, and as a diff."""
 
 import re
-from collections.abc import Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import groupby, zip_longest
 
@@ -10,8 +11,7 @@ from rich.text import Text
 
 from panels.drawing.text import bar, dim, fit, half, paragraph, side_by_side
 from ports.bundle import SUPPORT_BANNER
-from ports.facts import Region
-from ports.port import LineNote
+from ports.port import Port
 from ports.source.project import SourceFile
 from workbench import units
 from workbench.record.hotspot import Hotspot
@@ -19,7 +19,8 @@ from workbench.record.hotspot import Hotspot
 CONTEXT_LINES = 15
 TAB_SIZE = 4
 HEAT_BAR_WIDTH = 4
-NOTE_COLOURS = {"parallel": "green", "library": "cyan", "sequential": "yellow", "host": "yellow"}
+MIN_CODE_WIDTH = 24
+FOLD = "↪ "
 
 
 @lru_cache(maxsize=32)
@@ -43,36 +44,59 @@ def port_listing(code: str) -> list[Text]:
     return lines + [dim(f"{number:>4} {line}") for number, line in enumerate(rest, len(lines) + 1)]
 
 
-def entry_line(code: str, entry: str) -> int:
-    """How many lines of imports and support code come before the port's own function."""
-    start = re.search(rf"^(@.*\n)*def {re.escape(entry)}\(", code, re.MULTILINE)
+def work_line(code: str, port: Port) -> int:
+    """How many lines come before the port's real work: its first kernel, or else its entry."""
+    kernel = None if port.parts else re.search(r"^def \w+_line\d+\w*\(", code, re.MULTILINE)
+    start = kernel or re.search(rf"^def {re.escape(port.entry)}\(", code, re.MULTILINE)
     return code.count("\n", 0, start.start()) if start else 0
 
 
-def heat(source: SourceFile, hotspot: Hotspot) -> list[Text]:
+def folded(gutter: Text, code: Text, width: int) -> list[Text]:
+    """A line of code that goes on below itself where it is too long, so that none of it is lost."""
+    room = max(width - gutter.cell_len, MIN_CODE_WIDTH)
+    if code.cell_len <= room:
+        return [gutter + code]
+    indent = min(len(code.plain) - len(code.plain.lstrip()), room // 2)
+    first, *rest = paragraph(code[indent:], room - indent - len(FOLD))
+    hang = " " * (gutter.cell_len + indent)
+    return [
+        gutter + code[:indent] + first,
+        *(Text.assemble(hang, dim(FOLD), part) for part in rest),
+    ]
+
+
+def heat(source: SourceFile, hotspot: Hotspot, width: int) -> list[Text]:
     """The hotspot with each line's part of its time, between dimmed lines of context."""
+    return [line for _, line in _heat_rows(source, hotspot, width)]
+
+
+def heat_start(source: SourceFile, hotspot: Hotspot, width: int, height: int) -> int:
+    """Where to scroll `heat` so that the hottest line shows, with as much else of it as fits."""
+    numbers = [number for number, _ in _heat_rows(source, hotspot, width)]
+    hottest = max(hotspot.line_s, key=hotspot.line_s.__getitem__, default=hotspot.line)
+    first, end = bisect_left(numbers, hotspot.line), bisect_right(numbers, hotspot.last_line)
+    if end - first <= height:
+        return max(first - (height - (end - first)) // 3, 0)
+    lowest = bisect_left(numbers, hottest)
+    highest = min(max(bisect_right(numbers, hottest) - height, first), lowest)
+
+    def time_in_view_s(top: int) -> float:
+        whole = set(numbers[top : top + height]) - set(numbers[top + height :][:1])
+        return sum(hotspot.line_s.get(number, 0.0) for number in whole)
+
+    return max(range(highest, lowest + 1), key=time_in_view_s)
+
+
+def _heat_rows(source: SourceFile, hotspot: Hotspot, width: int) -> Iterator[tuple[int, Text]]:
     own = highlighted(_between(source, hotspot.line, hotspot.last_line))
     total_s = sum(hotspot.line_s.values()) or 1.0
-    lines = []
     for number in _heat_range(source, hotspot):
-        inside = hotspot.line <= number <= hotspot.last_line
-        code = source.lines[number - 1].expandtabs(TAB_SIZE)
-        lines.append(
-            Text.assemble(
-                _heat_gutter(hotspot.line_s.get(number, 0.0) / total_s),
-                dim(f"{number:>4} "),
-                own[number - hotspot.line] if inside else dim(code),
-            )
-        )
-    return lines
-
-
-def heat_start(source: SourceFile, hotspot: Hotspot, height: int) -> int:
-    """Where to scroll `heat` so that the hottest line shows, and the `def` too if both fit."""
-    hottest = max(hotspot.line_s, key=hotspot.line_s.__getitem__, default=hotspot.line)
-    spare = max(height - (hotspot.last_line - hotspot.line + 1), 0)
-    top = hotspot.line - spare // 3 if hottest < hotspot.line + height else hottest - height // 2
-    return max(top - _heat_range(source, hotspot).start, 0)
+        share = hotspot.line_s.get(number, 0.0) / total_s
+        gutter = Text.assemble(_heat_gutter(share), dim(f"{number:>4} "))
+        if hotspot.line <= number <= hotspot.last_line:
+            yield from ((number, row) for row in folded(gutter, own[number - hotspot.line], width))
+        else:
+            yield number, gutter + dim(source.lines[number - 1].expandtabs(TAB_SIZE))
 
 
 def _heat_range(source: SourceFile, hotspot: Hotspot) -> range:
@@ -91,29 +115,6 @@ def _heat_gutter(share: float) -> Text | str:
 
 def _between(source: SourceFile, first: int, last: int) -> str:
     return "\n".join(source.lines[first - 1 : last])
-
-
-def annotated(
-    source: SourceFile, region: Region, notes: Sequence[LineNote], width: int
-) -> list[Text]:
-    """The region, with each note under its line. Notes on the helpers that it calls come last."""
-    code = numbered(_between(source, region.first_line, region.last_line), region.first_line)
-    lines, left = [], list(notes)
-    said: list[tuple[str, str]] = []
-    for number, line in enumerate(code, region.first_line):
-        own = [note for note in left if (note.file, note.line) == (region.file, number)]
-        left = [note for note in left if note not in own]
-        lines.append(Text.assemble(("▌", NOTE_COLOURS[own[0].kind]) if own else " ", line))
-        # A run of lines with the same note has it once; the margin's mark shows how far it goes.
-        before, said = said, [(note.kind, note.text) for note in own]
-        lines += [row for note in own if said != before for row in _note(note, "", width)]
-    return lines + [row for note in left for row in _note(note, f"{note.file}:{note.line} ", width)]
-
-
-def _note(note: LineNote, place: str, width: int) -> list[Text]:
-    colour = NOTE_COLOURS[note.kind]
-    text = Text.assemble((f"{place}{note.kind}: ", f"bold {colour}"), (note.text, colour))
-    return paragraph(text, width, Text.assemble(("▌     ↳ ", colour)))
 
 
 def split_diff(diff: str, width: int) -> list[Text]:

@@ -16,7 +16,7 @@ from workbench.record.balance import Balance
 from workbench.record.profile import Gap, Profile
 from workbench.record.trace import GpuTrace, Lane
 
-LABEL_WIDTH = 16
+LABEL_WIDTH = 17
 RANK_COLUMNS = (
     Column("", LABEL_WIDTH),
     *(Column(title, 13, right=True) for title in ("computing", "communicating", "waiting")),
@@ -35,8 +35,8 @@ def lanes(profile: Profile, trace: GpuTrace | None, width: int, height: int) -> 
     lines = _phase_lane(profile, columns)
     plot_height = min(max((height - len(lines) - len(traced)) // len(gauges), 2), 9)
     for gauge in gauges:
-        rows, peak = plot(gauge, profile, columns, plot_height)
-        labels = [gauge.label, dim(f"peak {peak}"), *[""] * plot_height]
+        rows, peak, others = plot(gauge, profile, columns, plot_height)
+        labels = [Text.assemble(gauge.label, dim(f" {peak}")), others, *[Text()] * plot_height]
         lines += [_labelled(label, row) for label, row in zip(labels, rows, strict=False)]
     step_s = profile.elapsed_s / columns
     lines += [_labelled(lane.name, _traced_lane(lane, step_s, columns)) for lane in traced]

@@ -1,6 +1,7 @@
 """A check: its verdict, the two timings side by side, and the evidence behind them."""
 
 from collections.abc import Sequence
+from pathlib import PurePath
 
 from rich.text import Text
 
@@ -24,6 +25,7 @@ from workbench import units
 from workbench.record.check import Check, Judgement
 from workbench.record.measurement import Breakdown, Measurement, Timing
 from workbench.report.check_outline import METHODS
+from workbench.report.phrases import blocker_text, verdict_word
 
 BADGES = {
     "keep": ("✔ keep", "bold green"),
@@ -46,15 +48,14 @@ RACE_COLUMNS = (
 
 
 def badge(check: Check) -> Text:
-    return Text.assemble(
-        ("- declined", "dim") if check.declined else BADGES[check.judgement.verdict]
-    )
+    word = verdict_word(check)
+    return Text.assemble(BADGES.get(word, (f"- {word}", "dim")))
 
 
 def port_name(check: Check) -> str:
     region = check.region
-    of_caller = check.hotspot != f"{region.file}:{region.first_line}"
-    return f"{check.library} (caller)" if of_caller else check.library
+    elsewhere = check.hotspot != f"{region.file}:{region.first_line}"
+    return f"{check.library} (line {region.first_line})" if elsewhere else check.library
 
 
 def race_cells(check: Check) -> list[Cell]:
@@ -80,35 +81,70 @@ def report(check: Check, width: int) -> list[Text]:
 
 
 def headline(check: Check, width: int) -> list[Text]:
-    judgement, refusal = check.judgement, check.declined
-    reason = f"{refusal.file}:{refusal.line}: {refusal.reason}" if refusal else judgement.reason
-    lead = Text.assemble(badge(check), "  ")
-    advice = judgement.next_step
-    return paragraph(reason, width, lead) + (
-        paragraph(advice, width, fit(dim("next"), lead.cell_len)) if advice else []
+    return _reason(check, width) + _advice(check, width)
+
+
+def in_brief(check: Check, width: int) -> list[Text]:
+    """Two lines, for a page that has more to show: the gains, and where a call's time goes."""
+    measurement = check.measurement
+    if measurement is None or check.judgement.speedup is None:
+        return headline(check, width)
+    parts = _stages(measurement.breakdown) if measurement.breakdown else []
+    stages = [f"{part.label} {units.seconds(part.amount)}" for part in parts]
+    return [
+        fit(Text.assemble(badge(check), "  ", _gains(check.judgement)), width),
+        *(paragraph(dim(", ".join(stages)), width) if len(stages) > 1 else ()),
+    ]
+
+
+def blockers(check: Check, width: int) -> list[Text]:
+    lines = [
+        line
+        for blocker in check.blockers
+        for line in paragraph(
+            blocker_text(blocker),
+            width,
+            dim(
+                f"{units.percent(blocker.share):>4} {PurePath(blocker.file).name}:{blocker.line}  "
+            ),
+        )
+    ]
+    return section("Stays in Python, with its share of the region's time", lines)
+
+
+def _reason(check: Check, width: int) -> list[Text]:
+    refusal = check.declined
+    reason = (
+        f"{refusal.file}:{refusal.line}: {refusal.reason}" if refusal else check.judgement.reason
     )
+    return paragraph(reason, width, Text.assemble(badge(check), "  "))
+
+
+def _advice(check: Check, width: int) -> list[Text]:
+    advice = check.judgement.next_step
+    return paragraph(advice, width, fit(dim("next"), badge(check).cell_len + 2)) if advice else []
 
 
 def _result(check: Check, width: int) -> list[Text]:
-    lines, measurement = headline(check, width), check.measurement
+    """The transfers come second, so that they show on a terminal of 24 lines."""
+    lines, measurement = _reason(check, width), check.measurement
+    if measurement and measurement.breakdown and measurement.ran_on != "cpu":
+        title = f"Where one call's time goes, by {METHODS[measurement.breakdown.method]}"
+        lines += section(title, _breakdown(measurement.breakdown, width))[1:]
+    lines += _advice(check, width)
     if measurement:
-        lines += [Text(), *_duel(check.library, measurement, width)]
-        lines += _gains(check.judgement, width)
         warnings = [
             line
             for warning in (*measurement.warnings, *measurement.fallbacks)
             for line in paragraph(Text.assemble((warning, "yellow")), width, "! ")
         ]
-        lines += [Text.assemble(("! Read the warnings below.", "yellow"))] if warnings else []
-        if measurement.breakdown:
-            title = f"Where one call's time goes, by {METHODS[measurement.breakdown.method]}"
-            lines += section(title, _breakdown(measurement.breakdown, width))
-        lines += section("Warnings", warnings)
+        lines += [Text(), *_duel(check.library, measurement, width)]
+        lines += paragraph(_gains(check.judgement), width) + section("Warnings", warnings)
     if check.comparison:
         lines += section(
             "Same answer?", correctness(check.comparison, check.judgement.reason, width)
         )
-    return lines
+    return lines + blockers(check, width)
 
 
 def _evidence(check: Check, width: int) -> list[Text]:
@@ -119,6 +155,7 @@ def _evidence(check: Check, width: int) -> list[Text]:
     cold_s = measurement.startup.cold_s if measurement.startup else None
     setting = [
         ("peak device memory", None if peak is None else units.size(peak)),
+        ("start-up", units.seconds(measurement.startup.total_s) if measurement.startup else None),
         ("start-up, empty caches", None if cold_s is None else units.seconds(cold_s)),
         *measurement.environment.items(),
     ]
@@ -150,20 +187,20 @@ def _duel(library: str, measurement: Measurement, width: int) -> list[Text]:
     )
 
 
-def _gains(judgement: Judgement, width: int) -> list[Text]:
+def _gains(judgement: Judgement) -> Text:
     program = judgement.program_speedup
     gains = {
-        "a call": judgement.speedup,
-        "the program (predicted)": program.predicted,
-        "the program (measured)": program.measured,
+        "for a call": judgement.speedup,
+        "for the program (estimated)": program.predicted,
+        "for the program (measured)": program.measured,
     }
     known = [
         Text.assemble((units.ratio(gain), "bold"), f" {of}") for of, gain in gains.items() if gain
     ]
-    return paragraph(Text(", ").join(known), width) if known else []
+    return Text(", ").join(known)
 
 
-def _breakdown(measured: Breakdown, width: int) -> list[Text]:
+def _stages(measured: Breakdown) -> list[Part]:
     up = _traffic(measured.h2d_bytes, measured.h2d_count, measured.h2d_gb_per_s)
     down = _traffic(measured.d2h_bytes, measured.d2h_count, measured.d2h_gb_per_s)
     stages = [
@@ -172,7 +209,11 @@ def _breakdown(measured: Breakdown, width: int) -> list[Text]:
         ("device to host", measured.d2h_s, down),
         ("host", measured.host_s, _counted("syncs", measured.syncs)),
     ]
-    parts = [Part(label, s, detail) for label, s, detail in stages if s is not None]
+    return [Part(label, s, detail) for label, s, detail in stages if s is not None]
+
+
+def _breakdown(measured: Breakdown, width: int) -> list[Text]:
+    parts = _stages(measured)
     startup = _stage(
         Text(" "), "start-up", measured.startup_s, "", "once: import, context, compile"
     )

@@ -12,11 +12,17 @@ from textual.containers import Vertical
 from textual.screen import ModalScreen
 from textual.widgets import Input
 
-from panels.drawing.frame import key_hints
-from panels.drawing.text import one_line, paragraph
+from panels.drawing.text import Column, dim, one_line, paragraph, row
+from panels.widgets.menu import CURSOR
 from panels.widgets.pane import Pane
 
 Answer = TypeVar("Answer")
+ROWS = 10
+BACK = -1  # the last row of every choice
+MOVES: list[BindingType] = [
+    Binding(key, f"move({rows})", priority=True)
+    for key, rows in {"up": -1, "down": 1, "pageup": -ROWS, "pagedown": ROWS}.items()
+]
 
 
 class Dialog(ModalScreen[Answer]):
@@ -50,33 +56,62 @@ class Notice(Dialog[None]):
 
     def __init__(self, title: str, text: str | Callable[[int], Sequence[Text]]) -> None:
         lines = (lambda width: paragraph(text, width)) if isinstance(text, str) else text
-        super().__init__(title, lines, "esc close")
+        super().__init__(title, lines, "↑ ↓ scroll, enter close")
 
 
 @dataclass(frozen=True)
 class Option:
-    key: str
+    key: str  # chooses it at once; may be empty
     label: str
     then: Callable[[], object]
+    remark: str = ""
 
 
 class Choice(Dialog[None]):
-    def __init__(self, title: str, question: str, *options: Option) -> None:
-        def lines(width: int) -> list[Text]:
-            answers = [
-                line
-                for option in options
-                for line in paragraph(option.label, width, key_hints([(f"  {option.key} ", "")]))
-            ]
-            return [*paragraph(question, width), Text(), *answers]
+    """Arrows and Enter choose, and so does an option's own key."""
 
-        super().__init__(title, lines, "esc back")
-        self._options = {option.key: option for option in options}
+    BINDINGS: ClassVar[list[BindingType]] = MOVES
+
+    def __init__(self, title: str, question: str, *options: Option, start: int = 0) -> None:
+        """With `start=BACK`, an Enter that was typed ahead does nothing that cannot be undone."""
+        self._question = question
+        self._options = [*options, Option("esc", "Go back", lambda: None)]
+        self._index = start % len(self._options)
+        super().__init__(title, self._lines, "↑ ↓ move, enter choose")
 
     def on_key(self, event: events.Key) -> None:
-        if option := self._options.get(event.key):
+        chosen = self._options[self._index] if event.key == "enter" else None
+        if option := next((each for each in self._options if each.key == event.key), chosen):
             event.stop()
             self.close(option.then)
+
+    def action_move(self, rows: int) -> None:
+        self._index = max(min(self._index + rows, len(self._options) - 1), 0)
+        self.text.redraw()
+
+    def _lines(self, width: int) -> list[Text]:
+        options = option_rows(self._options, self._index, width)
+        return [*paragraph(self._question, width), Text(), *options]
+
+
+def option_rows(options: Sequence[Option], index: int, width: int) -> list[Text]:
+    """The `ROWS` options around the cursor."""
+    remarks = any(option.remark for option in options)
+    columns = (
+        Column("key", max(len(option.key) for option in options)),
+        Column(
+            "label", max(len(option.label) for option in options) if remarks else None, names=True
+        ),
+        *[Column("remark")] * remarks,
+    )
+    top = max(min(index - ROWS // 2, len(options) - ROWS), 0)
+    lines = []
+    for position, option in enumerate(options[top : top + ROWS], top):
+        cells = [Text.assemble((option.key, "bold yellow")), option.label, dim(option.remark)]
+        cursor = (CURSOR if position == index else "").ljust(len(CURSOR))
+        drawn = row(columns, cells[: len(columns)], width - len(CURSOR), position == index)
+        lines.append(Text(cursor) + drawn)
+    return lines + [dim(f"  {index + 1} of {len(options)}")] * (len(options) > ROWS)
 
 
 class Prompt(Dialog[None]):

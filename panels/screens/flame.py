@@ -78,7 +78,7 @@ class FlamePage(CallTreePage):
 
     def _move(self, cursor: flame.Path) -> None:
         self._cursor = cursor
-        self._graph.start_at(lambda height: max(len(cursor) - height + 3, 0))
+        self._graph.start_at(lambda size: max(len(cursor) - size.height + 3, 0))
         self.redraw()
 
     def _draw_graph(self, size: Size) -> list[Text]:

@@ -1,5 +1,6 @@
 """One hotspot: what is known of it, and the choice among its recommendations."""
 
+from functools import partial
 from typing import ClassVar
 
 from rich.text import Text
@@ -7,10 +8,10 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
 from panels.drawing import hotspots
-from panels.drawing.text import Cell, Column, dim
-from panels.drawing.verdict import headline
+from panels.drawing.text import Cell, Column, dim, paragraph
+from panels.drawing.verdict import blockers, headline
 from panels.screens import messages
-from panels.screens.dialogs import Notice, Prompt
+from panels.screens.dialogs import Choice, Option, Prompt
 from panels.screens.messages import Link
 from panels.screens.page import Page
 from panels.session import Snapshot
@@ -19,10 +20,11 @@ from panels.widgets.pane import Pane, Readout
 from ports.advise.advice import Recommendation
 from ports.registry import LIBRARIES
 from workbench import units
+from workbench.doctor.environment import Problem
 from workbench.record.check import Check
 from workbench.record.findings import Finding
 
-COLUMNS = (Column("option", 15, names=True), Column("so far", 14), Column("why"))
+COLUMNS = (Column("option", 14, names=True), Column("so far", 22), Column("why"))
 PORTING_ACTIONS = ("read_port", "race", "other_library", "own_port")
 
 
@@ -63,7 +65,11 @@ class HotspotPage(Page):
             f"{hotspot.title} ({hotspot.location}): {cost}",
         )
         self._options.offer(
-            finding.recommendations, COLUMNS, self._cells, empty="Nothing to offer."
+            finding.recommendations,
+            COLUMNS,
+            self._cells,
+            empty="Nothing to offer.",
+            suggested=self._most_promising(),
         )
         self._reasons.show(lambda size: self._why(size.width))
 
@@ -75,6 +81,10 @@ class HotspotPage(Page):
             return "This is advice, with nothing to check. ↑ ↓ for others; Esc goes back."
         if (check := self._check_with(option.library)) and check.comparison:
             return "v shows the verdicts; r races all the ports."
+        if check and check.declined:
+            return "This port was declined, for the reason above. ↑ ↓ for others."
+        if self._obstacle(option):
+            return "This cannot run here. Enter shows the port, to read; ↑ ↓ for others."
         return f"Enter writes the {option.library} port for you to read. r races them all."
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
@@ -88,8 +98,10 @@ class HotspotPage(Page):
         return action != "verdicts" or bool(self._finding.checks)
 
     def action_read_port(self) -> None:
-        assert self._options.current is not None
-        self._read_port(self._options.current.library)
+        option = self._options.current
+        assert option is not None
+        self._options.choose((option.library, option.action))
+        self._read_port(option.library)
 
     def action_race(self) -> None:
         self.link.post(messages.RacePorts(self._finding.hotspot))
@@ -98,15 +110,18 @@ class HotspotPage(Page):
         self.link.post(messages.ShowVerdict(self._finding.hotspot, self._finding.checks[0]))
 
     def action_other_library(self) -> None:
-        names = [name for name, library in LIBRARIES.items() if library.has_port]
-
-        def read_port(library: str) -> None:
-            if library.strip() in names:
-                self._read_port(library.strip())
-            else:
-                self.app.push_screen(Notice("No such library", f"Choose from {', '.join(names)}."))
-
-        self.app.push_screen(Prompt("Port with", f"One of {', '.join(names)}:", read_port))
+        unready = self.link.snapshot.unready
+        options = [
+            Option(
+                "",
+                name,
+                partial(self._read_port, name),
+                f"{library.title}: {unready[name].what}" if name in unready else library.title,
+            )
+            for name, library in sorted(LIBRARIES.items(), key=lambda item: item[0] in unready)
+            if library.has_port
+        ]
+        self.app.push_screen(Choice("Port with", "Those that can run here come first.", *options))
 
     def action_own_port(self) -> None:
         def read(reference: str) -> None:
@@ -127,20 +142,38 @@ class HotspotPage(Page):
     def _check_with(self, library: str) -> Check | None:
         return next((check for check in self._finding.checks if check.library == library), None)
 
+    def _obstacle(self, option: Recommendation) -> Problem | None:
+        """What keeps a port from being checked here, unless it has a verdict already."""
+        check = self._check_with(option.library)
+        if option.action != "port" or (check and (check.comparison or check.declined)):
+            return None
+        return self.link.snapshot.unready.get(option.library)
+
+    def _most_promising(self) -> Recommendation | None:
+        """The best port that was kept, else the first that can run here."""
+        ports = {
+            each.library: each for each in self._finding.recommendations if each.action == "port"
+        }
+        kept = (
+            check.library for check in self._finding.checks if check.judgement.verdict == "keep"
+        )
+        declined = {check.library for check in self._finding.checks if check.declined}
+        ready = (name for name in ports if name not in declined and not self._obstacle(ports[name]))
+        return next((ports[name] for name in (*kept, *ready) if name in ports), None)
+
     def _cells(self, option: Recommendation) -> list[Cell]:
         check = self._check_with(option.library) if option.action == "port" else None
-        return [
-            hotspots.action(option),
-            hotspots.outcome(check) if check else "",
-            dim(option.reason),
-        ]
+        if obstacle := self._obstacle(option):
+            return [dim(hotspots.action(option).plain), dim("cannot run here"), obstacle.what]
+        why = check.declined.reason if check and check.declined else option.reason
+        return [hotspots.action(option), hotspots.outcome(check) if check else "", dim(why)]
 
     def _why(self, width: int) -> list[Text]:
         if (option := self._options.current) is None:
             return []
         check = self._check_with(option.library) if option.action == "port" else None
-        return [
-            *hotspots.reasoning(option, width),
-            Text(),
-            *(headline(check, width) if check else ()),
-        ]
+        if obstacle := self._obstacle(option):
+            state = paragraph(Text.assemble((str(obstacle), "yellow")), width)
+        else:
+            state = [*headline(check, width), *blockers(check, width)] if check else []
+        return [*state, *[Text()] * bool(state), *hotspots.reasoning(option, width)]

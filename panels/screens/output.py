@@ -42,7 +42,7 @@ class OutputPage(Page):
         if snapshot.output != self._drawn and self._pane.is_vertical_scroll_end:
             self._drawn = snapshot.output
             lines = output_lines(snapshot.output, SCROLLBACK_LINES)
-            self._pane.start_at(lambda height: len(lines))
+            self._pane.start_at(lambda size: len(lines))
             self._pane.show(lambda size: lines)
 
     def next_step(self) -> str:

@@ -18,6 +18,7 @@ from panels.widgets.menu import Menu
 from panels.widgets.pane import Pane, Readout
 from workbench import units
 from workbench.record.findings import Finding, Findings
+from workbench.record.hotspot import Hotspot
 
 ORDERS: dict[str, Callable[[Finding], tuple[str, float]]] = {
     "worth": lambda finding: ("", 0),
@@ -163,9 +164,16 @@ class OverviewPage(Page):
         hotspot = finding.hotspot
         if hotspot.location != self._source_of:
             self._source_of = hotspot.location
-            self._source.start_at(lambda height: source.heat_start(file, hotspot, height))
-        self._source.show(lambda size: source.heat(file, hotspot), hotspot.location)
+            self._source.start_at(
+                lambda size: source.heat_start(file, self._heated(hotspot), *size)
+            )
+        self._source.show(lambda size: source.heat(file, hotspot, size.width), hotspot.location)
         self._summary.show(lambda size: hotspots.profile_and_advice(finding, size.width))
+
+    def _heated(self, hotspot: Hotspot) -> Hotspot:
+        """With the latest samples, since a resize may come long after it was first shown."""
+        finding = self.link.snapshot.finding(hotspot.location)
+        return finding.hotspot if finding else hotspot
 
 
 def _why_none(findings: Findings) -> str:

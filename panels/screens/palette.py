@@ -4,24 +4,15 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from rich.text import Text
-from textual.binding import Binding, BindingType
+from textual.binding import BindingType
 from textual.widgets import Input
 
-from panels.drawing.text import Column, dim, row
-from panels.screens.dialogs import Option, Prompt
-from panels.widgets.menu import CURSOR
-
-ROWS = 10
-COLUMNS = (Column("command", names=True), Column("key", 6))
+from panels.drawing.text import dim
+from panels.screens.dialogs import MOVES, ROWS, Option, Prompt, option_rows
 
 
 class Palette(Prompt):
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("up", "move(-1)"),
-        Binding("down", "move(1)"),
-        Binding("pageup", f"move(-{ROWS})"),
-        Binding("pagedown", f"move({ROWS})"),
-    ]
+    BINDINGS: ClassVar[list[BindingType]] = MOVES
 
     def __init__(self, commands: Sequence[Option]) -> None:
         self._commands = self._found = commands
@@ -49,10 +40,6 @@ class Palette(Prompt):
 
     def _lines(self, width: int) -> list[Text]:
         """Always as many, so that the field stays where it is."""
-        top = max(self._index - ROWS + 1, 0)
-        lines = [
-            Text((CURSOR if index == self._index else "").ljust(len(CURSOR)))
-            + row(COLUMNS, [one.label, dim(one.key)], width - len(CURSOR), index == self._index)
-            for index, one in enumerate(self._found[top : top + ROWS], top)
-        ] or [dim("No command has those words.")]
-        return lines + [Text()] * (ROWS - len(lines))
+        nothing = [dim("No command has those words.")]
+        lines = option_rows(self._found, self._index, width) if self._found else nothing
+        return lines + [Text()] * (ROWS + 1 - len(lines))

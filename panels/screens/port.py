@@ -6,14 +6,14 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Container
 
-from panels.drawing import source
-from panels.drawing.gauges import main_device
-from panels.drawing.verdict import headline, port_name
+from panels.drawing import placement, source
+from panels.drawing.verdict import in_brief, port_name
 from panels.screens import messages
 from panels.screens.check_page import CheckPage, identity
 from panels.screens.messages import Link
 from panels.session import Snapshot
 from panels.widgets.pane import Pane, Readout
+from ports.port import Port
 from workbench.record.check import Check
 from workbench.record.hotspot import Hotspot
 
@@ -33,7 +33,7 @@ class PortPage(CheckPage):
         self._state = Readout(id="state")
         self._original = Pane(
             id="original",
-            about="Your code, with what the port makes of each line under it. Arrows scroll.",
+            about="Your code, with where each line runs, why, and where data is moved.",
         )
         self._port = Pane(
             id="port",
@@ -51,25 +51,23 @@ class PortPage(CheckPage):
         saved = finding.checks if finding else ()
         check = next((one for one in saved if identity(one) == identity(self.check)), self.check)
         self.check, region = check, check.region
-        self._state.show(lambda size: headline(check, size.width))
-        notes, file = check.port.notes if check.port else (), snapshot.project[region.file]
+        self._state.show(lambda size: in_brief(check, size.width))
         self._original.show(
-            lambda size: source.annotated(file, region, notes, size.width),
-            f"Original: {region.file}",
+            lambda size: placement.annotated(snapshot.project, check, size.width),
+            f"Original: {region.file}{placement.legend(check)}",
         )
         self._port.display = check.source is not None
         if check.port and check.source:
-            self._draw_port(check.port.entry, self.port_source())
+            self._draw_port(check.port, self.port_source())
 
     def next_step(self) -> str:
         if self.check.declined:
             return "Esc goes back, to try another option or a port of your own."
         if self.check.comparison:
-            return "v shows the verdict. e edits the port and checks it again."
-        needs_gpu = self.check.port and self.check.port.device == "gpu"
-        if needs_gpu and not main_device(self.link.snapshot.findings.profile):
-            return "With a GPU, c checks this. Without one, Esc goes back to `try cpu`."
-        return "Read the port, then press c to check it. Tab changes pane."
+            return "Tab shows where each of your lines runs. v shows the verdict."
+        if problem := self.link.snapshot.unready.get(self.check.library):
+            return f"{problem.what}, so this can only be read. Esc goes back."
+        return "c checks the port. Tab shows where each of your lines runs."
 
     def checked(self, check: Check) -> None:
         self.check = check
@@ -81,8 +79,8 @@ class PortPage(CheckPage):
     def action_toggle_layout(self) -> None:
         self.toggle_class("-beside")
 
-    def _draw_port(self, entry: str, code: str) -> None:
+    def _draw_port(self, port: Port, code: str) -> None:
         if code != self._drawn_source:
             self._drawn_source, lines = code, source.port_listing(code)
-            self._port.start_at(lambda height: source.entry_line(code, entry))
+            self._port.start_at(lambda size: source.work_line(code, port))
             self._port.show(lambda size: lines, f"Port: {self.check.source}")

@@ -60,7 +60,7 @@ class VerdictPage(CheckPage):
         check = self._race.current or self.check
         if check != self.check:
             self.check = check
-            self._report.start_at(lambda height: 0)
+            self._report.start_at(lambda size: 0)
         self._report.show(lambda size: verdict.report(check, size.width), verdict.port_name(check))
 
     def next_step(self) -> str:

@@ -34,7 +34,8 @@ class Menu(Pane, Generic[Item]):
         self._heading = title
         self._identity = identity
         self._items: Sequence[Item] = ()
-        self._chosen: Hashable = None  # until the user moves, the cursor is on whatever is first
+        self._chosen: Hashable = None  # until the user moves, the cursor is on `_suggested`
+        self._suggested: Hashable = None
         self._top = 0
 
     @property
@@ -44,7 +45,8 @@ class Menu(Pane, Generic[Item]):
     @property
     def _index(self) -> int:
         identities = [self._identity(item) for item in self._items]
-        return identities.index(self._chosen) if self._chosen in identities else 0
+        wanted = (each for each in (self._chosen, self._suggested) if each in identities)
+        return next(map(identities.index, wanted), 0)
 
     def choose(self, identity: Hashable) -> None:
         self._chosen = identity
@@ -57,6 +59,7 @@ class Menu(Pane, Generic[Item]):
         *,
         empty: str = "",
         title: str | None = None,
+        suggested: Item | None = None,
     ) -> None:
         def draw(size: Size) -> list[Text]:
             if not items:
@@ -70,6 +73,7 @@ class Menu(Pane, Generic[Item]):
             return lines + [Text()] * (len(items) + 1 - len(lines))
 
         self._items = items
+        self._suggested = None if suggested is None else self._identity(suggested)
         self._heading = title or self._heading
         place = f" · {self._index + 1} of {len(items)}" if len(items) > 1 else ""
         self.show(draw, self._heading + place)

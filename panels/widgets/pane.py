@@ -6,6 +6,7 @@ from typing import ClassVar
 from rich.segment import Segment
 from rich.style import Style
 from rich.text import Text
+from textual import events
 from textual.binding import Binding, BindingType
 from textual.geometry import Region, Size
 from textual.scroll_view import ScrollView
@@ -15,6 +16,7 @@ from panels.drawing.text import one_line
 
 Drawing = Callable[[Size], Sequence[Text]]
 SIDEWAYS_STEP = 8
+SCROLLING_KEYS = ("up", "down", "j", "k", "pageup", "pagedown", "home", "end")
 
 
 class Pane(ScrollView, can_focus=True):
@@ -31,7 +33,8 @@ class Pane(ScrollView, can_focus=True):
         self._lines: Sequence[Text] = ()
         self._drawn_size = Size()
         self._base_style = Style()
-        self._start: Callable[[int], int] | None = None
+        self._start: Callable[[Size], int] | None = None
+        self._started_in: Size | None = None
         self._draw_title()
 
     def show(self, drawing: Drawing, title: str | None = None) -> None:
@@ -42,9 +45,13 @@ class Pane(ScrollView, can_focus=True):
             self._draw_title()
         self.redraw()
 
-    def start_at(self, line_for_height: Callable[[int], int]) -> None:
-        """Scroll to that line at the next drawing."""
-        self._start = line_for_height
+    def start_at(self, line_for_size: Callable[[Size], int]) -> None:
+        """Scroll to that line at the next drawing, and after a resize until the user scrolls."""
+        self._start, self._started_in = line_for_size, None
+
+    def on_key(self, event: events.Key) -> None:
+        if event.key in SCROLLING_KEYS and self._started_in:
+            self._start = None
 
     def redraw(self) -> None:
         before = self._lines
@@ -83,9 +90,9 @@ class Pane(ScrollView, can_focus=True):
         self._lines = self._drawing(room)
         widest = max((line.cell_len for line in self._lines), default=0)
         self.virtual_size = Size(widest, len(self._lines))
-        if self._start:
-            self.scroll_to(0, self._start(room.height), animate=False, force=True, immediate=True)
-            self._start = None
+        if self._start and room != self._started_in:
+            self._started_in = room
+            self.scroll_to(0, self._start(room), animate=False, force=True, immediate=True)
 
     def _draw_title(self) -> None:
         self.border_title = Text(f" {one_line(self._title)} " if self._title else "")

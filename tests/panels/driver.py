@@ -35,6 +35,14 @@ class User:
         self.app.focused.value = text
         await self.press("enter")
 
+    async def pick(self, label):
+        """Goes down a dialog's options to the one with this label."""
+        for _ in range(50):
+            if re.search(rf"│ +▶ +(\w +)?{label}\b(?!-)", self.screen):
+                return await self.press("enter")
+            await self.press("down")
+        raise AssertionError(self.screen)
+
     async def sees(self, *patterns):
         """Waits until the patterns are all on the screen, and no work is going on."""
         await self.until(

@@ -202,6 +202,9 @@ class StillSession(Session):
     def read(self):
         return replace(self.shown, during=self.during)
 
+    def examine_interpreter(self):
+        return False
+
     def port_source(self, name):
         return PORT_SOURCE
 

@@ -83,7 +83,7 @@ def test_no_control_character_is_drawn(text):
 def test_heat_stays_on_its_line(odd):
     code = f"def f():\n\t'{odd}'\n\n\treturn 1\n"
     hotspot = replace(records.SMOOTH, line=1, last_line=4, line_s={4: 1.0})
-    last = plain(source.heat(SourceFile("app.py", code), hotspot))[-1]
+    last = plain(source.heat(SourceFile("app.py", code), hotspot, 80))[-1]
     assert last.split() == ["100%", "████", "4", "return", "1"]
 
 

@@ -27,7 +27,7 @@ async def test_from_a_hotspot_to_its_patch_and_back():
         await user.press("enter")
         await user.sees(r"grid: float64\[2000, 2000\]", "1 of 1 calls", "would be 4x faster")
         await user.press("enter")
-        await user.sees("parallel: one kernel", r"on_device = cp.asarray\(grid\)")
+        await user.sees(r"on_device = cp.asarray\(grid\)")
         await user.press("v")
         await user.sees("✔ keep", r"15 s .*│ 300 ms", r"kernels +150 ms +50%", r"2.9x est\.")
         await user.press("end")
@@ -95,7 +95,7 @@ async def test_a_stretch_of_the_timeline_filters_the_hotspots():
         await user.sees("█ smooth +▓ load", "kernels +■", "not recorded from 19 s to 20 s: disk")
         await user.sees("NVTX +▏solve")
         await user.press("L", "space", "L", "enter")
-        await user.sees("Hotspots by worth · from 3.17 s to 6.67 s")
+        await user.sees("Hotspots by worth · from 3.23 s to 6.77 s")
         await user.press("escape")
         assert session.during is None
 
@@ -104,7 +104,7 @@ async def test_a_stretch_of_the_timeline_filters_the_hotspots():
 async def test_gpus_and_trace_findings():
     async with using(StillSession(snapshot(trace=records.TRACE))) as user:
         await user.press("5")
-        await user.sees("this program 19 GB +▓ others 10 GB", "power_w: not supported")
+        await user.sees("this program 19 GB +░ others 10 GB", "power_w: not supported")
         await user.press("6")
         await user.sees("2 s +A copy in a loop +app.py:11", r"np.sqrt\(grid\[i\]\)", "Hoist it")
 
@@ -235,7 +235,7 @@ async def test_a_copied_port_can_be_saved_but_never_over_a_file(tmp_path):
 async def test_keys_typed_ahead_into_the_palette_run_one_command():
     async with using(StillSession(snapshot())) as user:
         await user.press("colon", "pagedown", "pagedown", "pagedown")
-        await user.sees("▶ Pick any function")
+        await user.sees("▶ f +Pick any function")
         await user.press(*"zz", "pagedown")
         await user.sees("No command")
         await user.press("backspace", "backspace", *"sort")

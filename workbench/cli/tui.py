@@ -59,7 +59,7 @@ def _show(args: argparse.Namespace, run: "Run", is_kept: bool = True) -> int:
     from workbench.profile.control import is_live
 
     while True:
-        app = WorkbenchApp(Session(run, partial(check_options, args)))
+        app = WorkbenchApp(Session(run, partial(check_options, args), _own_python(args, run)))
         _favour_the_keyboard()
         following = app.run(mouse=False)  # the terminal keeps its own selecting and copying
         state = "is still being recorded" if is_live(run) else "is saved"
@@ -68,6 +68,14 @@ def _show(args: argparse.Namespace, run: "Run", is_kept: bool = True) -> int:
         if following is None:
             return app.return_code or 0
         run, is_kept = following, True
+
+
+def _own_python(args: argparse.Namespace, run: "Run") -> str | None:
+    """The program's interpreter, unless only the run, which may be a stranger's, vouches for it."""
+    from workbench.profile.program import default_python
+
+    recorded = run.info().target.python
+    return args.python or (recorded if recorded == default_python() else None)
 
 
 def _favour_the_keyboard() -> None:

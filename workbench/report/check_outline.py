@@ -9,6 +9,7 @@ from workbench.record.check import Check, region_name
 from workbench.record.comparison import Comparison, Mismatch
 from workbench.record.measurement import Breakdown, Measurement, Timing
 from workbench.report.blocks import Block, Fields, Heading, Listing, Table
+from workbench.report.phrases import verdict_word
 from workbench.units import UNKNOWN, percent, ratio, seconds, size
 
 SHOWN_MISMATCHES = 3
@@ -89,7 +90,7 @@ def _race_row(check: Check) -> tuple[str, ...]:
     estimate = f"{ratio(program.predicted)} est." if program.predicted else UNKNOWN
     return (
         _entrant(check),
-        "declined" if check.declined else judgement.verdict,
+        verdict_word(check),
         {True: "yes", False: "NO", None: UNKNOWN}[correct],
         (measurement.ran_on if measurement else None) or UNKNOWN,
         seconds(measurement.original.median_s if measurement else None),
