@@ -96,7 +96,7 @@ def _boundary(check: Check, way: str, width: int) -> list[Text]:
     if port is None or port.mode != "function" or port.device != "gpu":
         return []
     parts = check.measurement.breakdown if check.measurement else None
-    moved_bytes = parts and (parts.h2d_bytes if way == "up" else parts.d2h_bytes)
+    moved_bytes = (parts.h2d_bytes if way == "up" else parts.d2h_bytes) if parts else None
     text = "inputs go to the GPU" if way == "up" else "results come back"
     if moved_bytes is not None:
         text += f" ({units.size(moved_bytes)} {way} in a call)"

@@ -107,7 +107,7 @@ def option_rows(options: Sequence[Option], index: int, width: int) -> list[Text]
     top = max(min(index - ROWS // 2, len(options) - ROWS), 0)
     lines = []
     for position, option in enumerate(options[top : top + ROWS], top):
-        cells = [Text.assemble((option.key, "bold yellow")), option.label, dim(option.remark)]
+        cells = [Text.assemble((option.key, "bold yellow")), Text(option.label), dim(option.remark)]
         cursor = (CURSOR if position == index else "").ljust(len(CURSOR))
         drawn = row(columns, cells[: len(columns)], width - len(CURSOR), position == index)
         lines.append(Text(cursor) + drawn)
