@@ -1,5 +1,6 @@
 """The one door from the screens to the engine. Most of it blocks, so workers call it."""
 
+import contextlib
 import threading
 import time
 from dataclasses import dataclass, field, replace
@@ -133,8 +134,10 @@ class Session:
         return saved_capture(self.run, region) is not None
 
     def patch(self, selection: Selection) -> str:
-        # Once it is applied, the files that it was made for are only in the run.
-        project = self.run.source_path(".") if can_undo(self.run) else self._project()
+        # Once it is applied, or the run has left its machine, those files are only in the run.
+        project = self.run.source_path(".")
+        with contextlib.suppress(WorkbenchError):
+            project = project if can_undo(self.run) else self._project()
         return build_patch(self.run, project, selection).diff.decode(errors="surrogateescape")
 
     def apply_patch(self, selection: Selection, progress: Progress) -> str:

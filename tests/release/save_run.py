@@ -2,6 +2,8 @@
 
 The archive is what `gpubench runs pack` gives, with the JSON report of the day beside it, and with
 this machine's paths and identities taken out. A released archive is never made again.
+
+With `--demo` before the ZIP, on a GPU, it makes the run that `gpubench demo` opens.
 """
 
 import re
@@ -17,6 +19,10 @@ from workbench.record.samples import SAMPLES_FILE, Chunk, append_chunk, read_chu
 
 PROGRAM = "potential_map.py"
 FRAMES = "10"
+RELEASE_RUN = (
+    f"--budget 10 --hotspot potential --with cpu --with cuda --with cupy {PROGRAM} {FRAMES}"
+)
+DEMO_RUN = "--budget 20 --with cuda --with cupy --with cpu ripple_tank.py 1300"
 REPORT_FILE = "report.json"
 GPU_UUID = re.compile(rb"(?:GPU|MIG)-[0-9a-f-]{36}")
 KERNEL_BUILD = re.compile(rb"(?<=Linux )(\d+\.\d+)\S*")
@@ -29,6 +35,7 @@ def gpubench(folder, *arguments):
 
 def anonymous(content, project):
     content = content.replace(sys.executable.encode(), b"python3")
+    content = content.replace(sys.prefix.encode(), b"/venv")
     content = KERNEL_BUILD.sub(rb"\1", content)
     return GPU_UUID.sub(b"GPU-0", content.replace(bytes(project), b"/project"))
 
@@ -40,11 +47,9 @@ def anonymise_samples(path, project):
         append_chunk(path, msgspec.json.decode(anonymous(chunk, project), type=Chunk))
 
 
-def save_run(archive, project):
-    gpubench(project, "example", PROGRAM)
-    ports = ["--hotspot", "potential", "--with", "cpu", "--with", "cuda", "--with", "cupy"]
-    options = ["--out", "run", "--python", sys.executable, "--budget", "10", *ports]
-    gpubench(project, "run", *options, PROGRAM, FRAMES)
+def save_run(archive, project, arguments):
+    gpubench(project, "example", arguments[-2])
+    gpubench(project, "run", "--out", "run", "--python", sys.executable, *arguments)
     anonymise_samples(project / "run" / SAMPLES_FILE, project)
     report = gpubench(project, "report", "run", "--format", "json")
     gpubench(project, "runs", "pack", "run")
@@ -59,4 +64,5 @@ def save_run(archive, project):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        save_run(Path(sys.argv[1]), Path(folder).resolve())
+        run = DEMO_RUN if "--demo" in sys.argv else RELEASE_RUN
+        save_run(Path(sys.argv[-1]), Path(folder).resolve(), run.split())

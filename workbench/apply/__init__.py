@@ -1,1 +1,1 @@
-"""Turn kept ports into a patch, prove it on the whole program, and write or undo it."""
+"""Turn kept ports into a patch, check it on the whole program, and write or undo it."""

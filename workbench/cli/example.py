@@ -15,10 +15,14 @@ def register(subparsers: Subparsers) -> None:
     parser.set_defaults(handler=_copy_example)
 
 
+def examples_folder() -> Path:
+    """A wheel carries the examples inside the package; a checkout has them beside it."""
+    inside = PACKAGE_FOLDER / "examples"
+    return inside if inside.is_dir() else PACKAGE_FOLDER.parent / "examples"
+
+
 def _copy_example(args: argparse.Namespace) -> int:
-    # A wheel carries the examples inside the package; a checkout has them beside it.
-    paths = [*PACKAGE_FOLDER.glob("examples/*.py")] or PACKAGE_FOLDER.parent.glob("examples/*.py")
-    examples = {path.stem: path for path in sorted(paths)}
+    examples = {path.stem: path for path in sorted(examples_folder().glob("*.py"))}
     if args.name is None:
         print("\n".join(examples))
         return 0

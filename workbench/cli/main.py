@@ -15,7 +15,7 @@ from workbench.errors import Cancelled, WorkbenchError
 
 COMMANDS = (
     "run", "tui", "profile", "check", "apply", "ports", "report", "compare", "runs", "doctor",
-    "example", "completion",
+    "demo", "example", "completion",
 )  # fmt: skip
 BROKEN_PIPE_STATUS = 141
 
@@ -39,8 +39,8 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
     """The parser, and each subcommand's."""
     parser = _Parser(
         prog="gpubench",
-        description="Find where a Python program's time goes, port that part, prove the answer "
-        "is the same, and get the faster program as a diff.",
+        description="Find where a Python program's time goes, port that part, check that the "
+        "answer is the same, and get the faster program as a diff.",
         epilog="Start with: gpubench run app.py ARGS",
     )
     parser.add_argument("--version", action=_ShowVersion, nargs=0, help="show the version")
