@@ -79,18 +79,9 @@ def test_calls_that_ran_side_by_side_are_told_from_a_slow_replay(facts, expected
     assert result.program_speedup.predicted == pytest.approx(expected)
 
 
-@pytest.mark.parametrize("odd_s", [4, 25])
-@pytest.mark.parametrize("odd_one", range(3))
-def test_one_odd_time_of_the_original_leaves_the_prediction_alone(odd_one, odd_s):
-    profiled_s, captured_s, replayed_s = (odd_s if each == odd_one else 10 for each in range(3))
-    facts, measurement = replace(FACTS, calls_s=captured_s), measured(replayed_s / 100, 0.01)
-    result = judge(GPU_PORT, CORRECT, measurement, profiled_s, profiled_s, facts)
-    assert result.program_speedup.predicted == pytest.approx(5)
-
-
 @pytest.mark.parametrize("captured_s", [4, 25])
-def test_the_profile_decides_if_the_capture_had_another_heap(captured_s):
-    facts = replace(FACTS, calls_s=captured_s, heap_differed=True)
+def test_the_profile_decides_if_a_rerun_went_at_another_speed(captured_s):
+    facts = replace(FACTS, calls_s=captured_s)
     result = judge(GPU_PORT, CORRECT, measured(captured_s / 100, 0.01), 10, 10, facts)
     assert result.program_speedup.predicted == pytest.approx(5)
 
@@ -130,11 +121,6 @@ def test_the_time_before_the_first_call_counts_even_if_no_sample_shows_it():
     facts = replace(FACTS, first_call_s=0.5)
     result = judge(GPU_PORT, CORRECT, measured(0.1, 0.01), 10, 10, facts)
     assert result.program_speedup.predicted == pytest.approx(10.5 / (0.5 + 1 + 1))
-
-
-def test_the_profilers_own_time_is_no_gain():
-    result = judge(GPU_PORT, CORRECT, measured(0.1, 0.01, 0), 11, 12, FACTS)
-    assert result.program_speedup.predicted == pytest.approx((1 + 10) / (1 + 1))
 
 
 def test_each_further_worker_process_waits_for_a_context():

@@ -32,7 +32,6 @@ class Outcome:
     elapsed_s: float
     files: dict[str, Path]  # "stdout", "stderr", and each written file by its name
     deleted: tuple[str, ...]
-    page_faults: int | None = None
     effects: Effects = field(default_factory=Effects)
 
 

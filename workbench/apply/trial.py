@@ -21,7 +21,6 @@ from workbench.guest.compare.lines import LIMITS, ROUNDING
 from workbench.guest.messages.outputs import OutputTolerance
 from workbench.guest.messages.trial import TRIAL, RoundedRegion, TrialSettings
 from workbench.guest.rounding import DIRECTIONS, can_direct_rounding
-from workbench.profile.page_faults import UNTRIMMED_HEAP, faulted_more
 from workbench.progress import Progress
 from workbench.record.store import Run
 from workbench.units import seconds
@@ -59,11 +58,6 @@ class Baseline:
         self._afresh = True
         self.original = self._first_outcome()
         self.latest_s = self.original.elapsed_s
-        self._heap: Mapping[str, str] = {}
-        if self._faulted_more_than_profiled(self.original):
-            progress.say("Timing the original again, with its heap as it was when profiled")
-            if not self._faulted_more_than_profiled(untrimmed := self._timed(UNTRIMMED_HEAP)):
-                self._heap, self.latest_s = UNTRIMMED_HEAP, untrimmed.elapsed_s
 
     def _first_outcome(self) -> Outcome:
         """A file that the first run replaced looks new. Hiding it may then be what goes wrong."""
@@ -89,15 +83,8 @@ class Baseline:
 
     def time_again(self) -> None:
         self.progress.say("Timing the original again, to see that the machine kept its speed")
-        self.latest_s = self._timed(self._heap).elapsed_s
-
-    def _timed(self, env: Mapping[str, str]) -> Outcome:
         with ExitStack() as at_once:  # what it writes is not needed, and may be large
-            return self.outcome(self.settings, env, cleanup=at_once)
-
-    def _faulted_more_than_profiled(self, outcome: Outcome) -> bool:
-        """That would flatter every patch."""
-        return faulted_more(outcome.page_faults, self.run.info().page_faults, outcome.elapsed_s)
+            self.latest_s = self.outcome(self.settings, {}, cleanup=at_once).elapsed_s
 
     def run_again(self) -> None:
         self.progress.say("Running the original again, to see what varies by itself")
@@ -136,9 +123,7 @@ class Baseline:
         files = {name: Path(real) for name, real in (effects.written | effects.temporary).items()}
         files = {"stdout": program.stdout, "stderr": program.stderr, **files}
         deleted = tuple(effects.deleted)
-        return program, Outcome(
-            status, effects.elapsed_s, files, deleted, program.page_faults, effects
-        )
+        return program, Outcome(status, effects.elapsed_s, files, deleted, effects)
 
     def _wait_for(self, program: SandboxedRun, limit_s: float) -> int:
         began, first_s = time.monotonic(), self.run.info().target.wall_s or 0.0

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -108,17 +107,15 @@ def predict(
 
 
 def _counted(facts: RegionFacts, profiled_s: float, original: Timing) -> _Calls:
-    """The profile, the capture and the replays each give the calls' time. Any one may be off."""
+    """The real run has the calls' time. A gain must hold by the replays' time too."""
     saved_s = sum(call.stands_for * (call.elapsed_s or 0.0) for call in facts.calls)
     heavier = facts.calls_s / saved_s if facts.calls_s and saved_s else 1.0  # than the saved calls
     captured_s = facts.calls_s or calls_seen(facts) * original.median_s
     workers = max(1, min(facts.callers, round(captured_s / profiled_s)))
     count = calls_seen(facts) / workers
-    replayed_s = count * heavier * original.median_s
-    middle_s = statistics.median((profiled_s, captured_s / workers, replayed_s))
     return _Calls(
         count,
-        original_s=profiled_s if facts.heap_differed else middle_s,
+        original_s=profiled_s,
         least_original_s=min(profiled_s, count * heavier * quickest_s(original)),
         workers=workers,
         weight=math.sqrt(heavier),  # a port's time lies between fixed and in step with the work

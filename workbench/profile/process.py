@@ -11,12 +11,12 @@ from datetime import UTC, datetime
 from typing import Any
 
 from workbench.errors import WorkbenchError
-from workbench.profile.process_counters import cpu_s, page_faults
 from workbench.profile.program import program_command
 from workbench.record.target import Target
 
 ATTACHED_POLL_S = 0.05
 STOP_GRACE_S = 2.0
+USER_TICKS, SYSTEM_TICKS = 11, 12  # places in /proc/PID/stat, after the command's name
 
 
 class Program:
@@ -27,7 +27,6 @@ class Program:
         self._child = child
         self.ended = threading.Event()
         self.wall_s: float | None = None
-        self.page_faults: int | None = None  # once a program that we started has ended
         threading.Thread(target=self._await_end, daemon=True).start()
 
     @classmethod
@@ -58,7 +57,13 @@ class Program:
         return self._child.wait() if self._child and self.ended.is_set() else None
 
     def cpu_s(self) -> float | None:
-        return cpu_s(self.pid)
+        """Without its children's. None once it is reaped."""
+        try:
+            with open(f"/proc/{self.pid}/stat", "rb") as stat:
+                fields = stat.read().rpartition(b")")[2].split()
+            return (int(fields[USER_TICKS]) + int(fields[SYSTEM_TICKS])) / os.sysconf("SC_CLK_TCK")
+        except (OSError, IndexError):
+            return None
 
     def send_signal(self, number: int) -> None:
         if not self.ended.is_set():
@@ -78,7 +83,6 @@ class Program:
             # Not reaped yet, so that the pid stays its own and its CPU time can still be read.
             with contextlib.suppress(ChildProcessError):  # SIGCHLD is ignored
                 os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOWAIT)
-                self.page_faults = page_faults(self.pid)
         else:
             while not self.is_exiting():
                 time.sleep(ATTACHED_POLL_S)

@@ -88,8 +88,7 @@ class Recorder:
         self._part.path(RESERVE_FILE).unlink(missing_ok=True)
         self._writer.finish()
         target = replace(self._info.target, exit_code=self._program.exit_code(), wall_s=wall_s)
-        faults = self._program.page_faults
-        self._info = replace(self._info, target=target, state="finished", page_faults=faults)
+        self._info = replace(self._info, target=target, state="finished")
         self._notes += tuple(filter(None, self._closing_notes()))
         self._save_info()
 

@@ -29,4 +29,3 @@ class RunInfo:
     environment: dict[str, str] = field(default_factory=dict)  # hardware and versions
     notes: tuple[str, ...] = ()  # problems met while recording, each with its remedy
     ranks: int | None = None  # how many a cluster launcher started
-    page_faults: int | None = None  # of the main process, to hold a rerun against

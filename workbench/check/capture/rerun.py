@@ -59,10 +59,9 @@ def _rerun(
             status, ended_at, effects = program.wait(0), time.time(), program.end()
             reached_end = status is not None and not _is_stuck(program)
             ran_whole = reached_end and status == run.info().target.exit_code
-            wall_s = effects.elapsed_s if ran_whole else None
             if reached_end:  # the supervisor's own time, which goes mostly to imports, is left out
                 started_at = max(started_at, ended_at - effects.elapsed_s)
-            watched = WatchedRun(started_at, reached_end, wall_s, program.page_faults)
+            watched = WatchedRun(started_at, reached_end)
             for region in regions:
                 run.write(run.capture_folder(region) / RERUN_FILE, watched)
         shortfall = cut_short(run, regions, effects, _calls_s(run, regions)) if ran_whole else None

@@ -15,7 +15,6 @@ from workbench.guest.capture.pickling import SOURCES_FOLDER
 from workbench.guest.capture.watch import ERROR_FILE, Tally
 from workbench.guest.messages.capture import CALL_FILE, CallRecord
 from workbench.guest.unpatch import see_through
-from workbench.profile.page_faults import faulted_more
 from workbench.record.store import FACTS_FILE, Run
 
 FROM_START_FILE = "from_start"  # the first run was watched from its start
@@ -25,8 +24,6 @@ RERUN_FILE = "rerun.json"
 class WatchedRun(msgspec.Struct):
     started_at: float
     reached_end: bool
-    wall_s: float | None = None  # unless it ended otherwise than the profiled run
-    page_faults: int | None = None  # of a rerun
 
 
 def saved_capture(run: Run, region: Region) -> Capture | None:
@@ -99,8 +96,7 @@ def _facts(run: Run, region: Region, records: dict[Path, CallRecord]) -> RegionF
     )
     watched = _how_it_ran(run, folder)
     saw_all = bool(watched and watched.reached_end) and not any(tally.retired for tally in tallies)
-    heap_differed = bool(watched and _heap_differed(run, watched))
-    times_hold = saw_all and not heap_differed
+    is_timed = saw_all and not (folder / RERUN_FILE).exists()  # a rerun goes at another speed
     first = next(iter(records.values()))
     first_at = first.entered_at - first.held_up_s
     return RegionFacts(
@@ -112,16 +108,10 @@ def _facts(run: Run, region: Region, records: dict[Path, CallRecord]) -> RegionF
         first_call_s=max(0.0, first_at - watched.started_at) if watched else None,
         random_used_later=_random_used_later(tallies, saw_all),
         calls_s=sum(tally.calls_s for tally in tallies) or None,
-        outside_s=_outside_s(tallies, watched.wall_s) if watched and times_hold else None,
+        outside_s=_outside_s(tallies, run.info().target.wall_s) if is_timed else None,
         callers=max(1, sum(tally.callers for tally in tallies)),
         ends_abruptly=saw_all and not any(tally.ended for tally in tallies),
-        heap_differed=heap_differed,
     )
-
-
-def _heap_differed(run: Run, watched: WatchedRun) -> bool:
-    profiled, rerun, wall_s = run.info().page_faults, watched.page_faults, watched.wall_s
-    return faulted_more(profiled, rerun, wall_s) or faulted_more(rerun, profiled, wall_s)
 
 
 def _outside_s(tallies: list[Tally], wall_s: float | None) -> float | None:
@@ -138,7 +128,7 @@ def _how_it_ran(run: Run, folder: Path) -> WatchedRun | None:
         return None
     info = run.info()
     started_at = datetime.fromisoformat(info.started_at).timestamp()
-    return WatchedRun(started_at, info.target.exit_code is not None, info.target.wall_s)
+    return WatchedRun(started_at, info.target.exit_code is not None)
 
 
 def _weights(saved: list[SavedCall], classes: Counter[str]) -> list[int]:

@@ -18,7 +18,6 @@ from workbench.containment import Sandbox
 from workbench.disk import require_room
 from workbench.errors import WorkbenchError
 from workbench.guest.messages.sandbox import Effects
-from workbench.profile.process_counters import page_faults
 from workbench.profile.program import guest_environment, program_command
 from workbench.record.store import Run
 
@@ -55,7 +54,6 @@ class SandboxedRun:
         afresh: bool = True,
     ) -> None:
         info = run.info()
-        self.page_faults: int | None = None  # as of the last wait's start
         self._elapsed_s = 0.0
 
         def moved(path: str) -> str:
@@ -98,8 +96,6 @@ class SandboxedRun:
 
     def wait(self, timeout_s: float) -> int | None:
         if self._process.returncode is None:
-            pid = self._sandbox.program_pid()
-            self.page_faults = (pid and page_faults(pid)) or self.page_faults
             with contextlib.suppress(subprocess.TimeoutExpired):
                 said = last_words(self.stderr) if self._process.wait(timeout_s) else ""
                 require_room(self._sandbox.folder, " ".join([said, *self.denied()]))
