@@ -1,4 +1,4 @@
-"""The order of a race, and what a short budget leaves out. Its ports only take up a fake clock."""
+"""The order of a race, and what it leaves out. Its ports only take up a fake clock."""
 
 from dataclasses import replace
 from types import SimpleNamespace
@@ -7,94 +7,121 @@ import pytest
 
 from ports.facts import Region
 from ports.port import Port, Refusal
-from workbench.check.race import Race
+from workbench.check import race
+from workbench.check.prediction import Prediction
 from workbench.check.timing import budget
+from workbench.progress import Progress
 from workbench.record.check import NOT_CHECKED, Check, Judgement
 from workbench.record.comparison import Comparison
+from workbench.record.hotspot import TimeSplit
 from workbench.record.measurement import Measurement, Timing
 
 STEP = Region("app.py", "step", 1, 9)
 LOOP = Region("app.py", "loop", 3, 5, "span")
 CALLER = Region("app.py", "caller", 20, 22, "span")
-HOTSPOT = SimpleNamespace(location="app.py:1", in_workers=False, share=None)
+SPLIT = TimeSplit(library_s={"numpy": 1.0})
+HOTSPOT = SimpleNamespace(location="app.py:1", in_workers=False, share=None, split=SPLIT)
 LIBRARIES = ("cupy", "cuda", "numba-cuda", "cpu")
-CHECK_S, PROGRAM_S = 10, 60
+CHECK_S = 10
 
 
 class FakeEvaluator:
-    def __init__(self, verdict, limit, declined_line):
-        self.now = 0.0
-        self.checked = []
-        self.offered_s = []
+    """A program with a second of other work, whose ports take a second to start."""
+
+    def __init__(self, verdict="keep", limit="algorithm", gain=2, declined_line=0, **options):
+        self.options = SimpleNamespace(**{"budget_s": 120, "thorough": False, **options})
+        self.progress, self.now, self.region_s = Progress(), 0.0, 6000
+        self.checked, self.skipped = [], {}
         self._judgement = Judgement(verdict, "", limit=limit)
-        self._declined_line = declined_line
+        self._gain, self._declined_line = gain, declined_line
 
     def draft(self, hotspot, region, library):
-        check = Check(hotspot.location, library, region, NOT_CHECKED, Port(library, "", "f"))
+        port = Port(library, "", "f", device="cpu" if library == "cpu" else "gpu")
+        check = Check(hotspot.location, library, region, NOT_CHECKED, port)
         if region.first_line <= self._declined_line <= region.last_line:
-            return replace(self.leave_out(check), declined=Refusal("", self._declined_line, ""))
+            return replace(self.skip(check, "", ""), declined=Refusal("", self._declined_line, ""))
         return check
 
     def check(self, draft, budget, share):
-        self.offered_s.append(budget.left_s)
-        is_first_caller = draft.region == CALLER and "caller" not in " ".join(self.checked)
-        self.now += CHECK_S + PROGRAM_S * is_first_caller
+        self.now += CHECK_S
         self.checked.append(f"{draft.library} {draft.region.function}")
         timing = Timing(1.0, None, None, 1)
-        measurement = Measurement(timing, timing, "cpu" if draft.library == "cpu" else "gpu")
+        measurement = Measurement(timing, timing, draft.port.device)
         evidence = {"comparison": Comparison(True, ""), "measurement": measurement}
         return replace(draft, judgement=self._judgement, **evidence)
 
-    def leave_out(self, draft):
-        return replace(draft, judgement=Judgement("unverified", "left out"))
+    def skip(self, draft, why, flags):
+        self.skipped[draft.library] = flags
+        return replace(draft, judgement=Judgement("unverified", why))
+
+    def prediction(self, check):
+        port_s = self.region_s / self._gain
+        return Prediction(1.0, self.region_s, self.region_s, 1, True, port_s, port_s, 1.0)
+
+    def judged(self, check):
+        return check
 
     def seconds_in(self, region):
-        return PROGRAM_S
+        return self.region_s
+
+    def program_s(self):
+        return self.region_s + 1
+
+    def replays_s(self, region):
+        return 60 * (region == CALLER)
 
 
 @pytest.fixture
 def raced(monkeypatch):
-    def race_of(budget_s, verdict="keep", limit="algorithm", named=False, declined_line=0):
-        evaluator = FakeEvaluator(verdict, limit, declined_line)
-        monkeypatch.setattr(budget, "time", SimpleNamespace(monotonic=lambda: evaluator.now))
-        race = Race(evaluator, HOTSPOT, CALLER, budget.Budget(budget_s))
-        checks = race.run(LIBRARIES, STEP, [LOOP], named)
+    def race_of(named=False, region_times=(6000,), **about):
+        race_of.evaluator = evaluator = FakeEvaluator(**about)
+        for module in (budget, race):
+            monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: evaluator.now))
+        contest = race.Race(evaluator, HOTSPOT)
+        for region_s in region_times:
+            evaluator.region_s = region_s
+            checks = contest.run(LIBRARIES, STEP, [LOOP], CALLER, named)
         assert NOT_CHECKED not in [check.judgement for check in checks]
         assert {check.library for check in checks} == set(LIBRARIES)
-        race_of.offered_s = evaluator.offered_s
         return ", ".join(evaluator.checked)
 
     return race_of
 
 
-def test_with_time_for_all_every_port_is_checked(raced):
-    assert raced(120) == "cuda step, cupy step, numba-cuda step, cpu step"
+def test_ports_that_could_still_win_are_checked(raced):
+    assert raced() == "cuda step, cupy step, cpu step"
+    assert raced.evaluator.skipped == {"numba-cuda": "--thorough"}
 
 
-def test_no_check_starts_after_the_budget_once_a_port_is_kept(raced):
-    assert raced(15) == "cuda step, cupy step"
+def test_the_race_stops_when_the_rest_cannot_matter(raced):
+    assert raced(gain=10**6) == "cuda step"
 
 
-@pytest.mark.parametrize("why", [{"verdict": "reject"}, {"verdict": "revise"}, {"named": True}])
-def test_the_budget_yields_to_a_named_library_and_to_the_lack_of_a_result(raced, why):
-    assert raced(1, **why) == "cuda step, cupy step, numba-cuda step, cpu step"
+def test_with_nothing_kept_a_port_that_cannot_pay_for_its_start_is_skipped(raced):
+    assert raced(verdict="revise", region_times=[0.9]) == "cuda step, cpu step"
 
 
-def test_the_best_port_of_the_caller_goes_before_the_outsiders(raced):
-    assert raced(95, limit="transfers") == "cuda step, cupy step, cuda caller, numba-cuda step"
-    assert raced(500, limit="transfers").endswith("cpu step, cupy caller, numba-cuda caller")
+def test_a_program_that_goes_on_makes_skipped_ports_matter(raced):
+    assert raced(gain=100, region_times=[5]).count("cupy") == 0
+    assert raced(gain=100, region_times=[5, 6000]).count("cupy") == 1
 
 
-def test_the_front_runners_leave_time_for_the_caller(raced):
-    raced(100, limit="transfers")
-    assert raced.offered_s[:3] == [40, 30, 80]
+@pytest.mark.parametrize("why", [{"thorough": True}, {"named": True, "budget_s": 1}])
+def test_every_port_is_checked_when_that_is_asked_for(raced, why):
+    assert raced(gain=10**6, **why) == "cuda step, cupy step, numba-cuda step, cpu step"
 
 
-def test_a_caller_that_outlasts_the_budget_is_tried_only_if_nothing_is_kept(raced):
-    assert "caller" not in raced(50, limit="transfers")
-    assert raced(50, "revise", "transfers").count("caller") == 1
+@pytest.mark.parametrize("verdict", ["keep", "revise", "reject"])
+def test_no_check_starts_that_the_budget_has_no_room_for(raced, verdict):
+    assert raced(verdict=verdict, budget_s=25) == "cuda step, cupy step"
+    assert raced.evaluator.skipped["cpu"] == "--budget 100"
+
+
+def test_the_caller_goes_before_the_outsiders_if_it_fits(raced):
+    assert raced(limit="transfers").startswith("cuda step, cuda caller, cupy step")
+    assert "caller" not in raced(limit="transfers", budget_s=50)
 
 
 def test_a_hot_loop_is_raced_alone_if_it_leaves_out_what_was_declined(raced):
-    assert raced(120, declined_line=8) == "cuda loop, cupy loop, numba-cuda loop, cpu loop"
-    assert raced(120, declined_line=4) == ""
+    assert raced(declined_line=8) == "cuda loop, cupy loop, cpu loop"
+    assert raced(declined_line=4) == ""

@@ -4,11 +4,9 @@ import pytest
 
 from tests.support.sample_run import sample_run, timed_check
 from workbench.check.regression import compare_runs
-from workbench.record.check import LEFT_OUT_REASON, Judgement
+from workbench.record.check import SKIPPED, Judgement
 
-LEFT_OUT = replace(
-    timed_check(), judgement=Judgement("unverified", LEFT_OUT_REASON), measurement=None
-)
+LEFT_OUT = replace(timed_check(), judgement=Judgement("unverified", SKIPPED), measurement=None)
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ def captured_job(folder, source):
     )
     line = source[: source.index("def work")].count("\n") + 1
     region = region_at(run.project(), "app.py", line)
-    options = CheckOptions(sys.executable, folder)
+    options = CheckOptions(sys.executable, folder, thorough=True)
     capture = capture_regions(run, [region], options, Progress())[region]
     assert not isinstance(capture, str), capture
     (folder / "scratch").mkdir()

@@ -128,7 +128,7 @@ def compare_again(
     capture = saved_capture(run, check.region)
     if check.port is None or capture is None:
         raise WorkbenchError(f"{data} is incomplete. Export the test again.")
-    if why_not := obstacle(check.port, python):
+    if why_not := obstacle(check.port.requires, check.port.device == "gpu", python):
         return why_not
     if offered_means() == "none":
         return "This machine cannot contain the code that the test would run."

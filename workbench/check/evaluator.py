@@ -15,6 +15,7 @@ from workbench.check.capture import capture_overhead_s, capture_regions
 from workbench.check.examination import examine
 from workbench.check.job import Candidate, Capture, CheckOptions, Job
 from workbench.check.observation import observe
+from workbench.check.prediction import Prediction, predict
 from workbench.check.startup_limits import StartupLimits
 from workbench.check.tensor_cores import with_way_to_accept
 from workbench.check.timing.budget import Budget
@@ -23,12 +24,14 @@ from workbench.disk import require_room
 from workbench.doctor.environment import obstacle
 from workbench.findings import FindingsReader
 from workbench.progress import Progress
-from workbench.record.check import LEFT_OUT_REASON, NOT_CHECKED, Check, Judgement, region_name
+from workbench.record.check import NOT_CHECKED, SKIPPED, Check, Judgement, region_name
 from workbench.record.hotspot import Hotspot
 from workbench.record.sharing.fingerprints import remember_environment
 from workbench.record.store import Run
 from workbench.scratch import scratch_folder
 from workbench.worker import WorkerFailed
+
+SEQUENTIAL_REPLAYS = 3
 
 
 class PortEvaluator:
@@ -39,26 +42,30 @@ class PortEvaluator:
     ) -> None:
         self._run = run
         self._reader = reader
-        self._options = options
-        self._progress = progress
+        self.options = options
+        self.progress = progress
         self._captures: dict[Region, Capture | str] = {}
         self._jobs: dict[Region, Job] = {}
         self._scratch = ExitStack()
+        self._depth = 0
         remember_environment(run)
 
     def __enter__(self) -> Self:
+        self._depth += 1
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._jobs.clear()
-        self._scratch.close()
+        self._depth -= 1
+        if not self._depth:
+            self._jobs.clear()
+            self._scratch.close()
 
     def uncaptured(self, regions: Sequence[Region]) -> list[Region]:
         return [region for region in dict.fromkeys(regions) if region not in self._captures]
 
     def capture(self, regions: Sequence[Region]) -> None:
         if missing := self.uncaptured(regions):
-            self._captures |= capture_regions(self._run, missing, self._options, self._progress)
+            self._captures |= capture_regions(self._run, missing, self.options, self.progress)
 
     def job(self, region: Region) -> Job | str:
         """Or why the region could not be captured."""
@@ -68,11 +75,18 @@ class PortEvaluator:
             # In the run, where there was room for the captures: /tmp is often small.
             scratch = self._scratch.enter_context(scratch_folder(self._run.folder))
             region_s = self.seconds_in(region)
-            self._jobs[region] = Job(capture, self._options, scratch, self._progress, region_s)
+            self._jobs[region] = Job(capture, self.options, scratch, self.progress, region_s)
         return self._jobs[region]
 
     def seconds_in(self, region: Region) -> float | None:
         return self._reader.ranker.region_seconds(self._reader.profile_reader.read(), region)
+
+    def replays_s(self, region: Region) -> float:
+        """Roughly how long a check waits for the original."""
+        if isinstance(job := self.job(region), str):
+            return 0.0
+        longest_s = max(call.elapsed_s or job.region_s or 0.0 for call in job.capture.facts.calls)
+        return SEQUENTIAL_REPLAYS * longest_s
 
     def draft(self, hotspot: Hotspot, region: Region, library: str) -> Check:
         check = Check(hotspot.location, library, region, NOT_CHECKED)
@@ -81,7 +95,7 @@ class PortEvaluator:
         facts = self._run.facts(region) if isinstance(capture, str) else capture.facts
         if facts is None:
             return self._declined(check, _at_start(region, str(capture)))
-        self._progress.say(f"Writing the {library} port of {region_name(region)}")
+        self.progress.detail(f"Writing the {library} port of {region_name(region)}")
         try:
             port = self._generate(library, facts)
             source = save_port(self._run, region, port)
@@ -111,7 +125,7 @@ class PortEvaluator:
     def _observe(self, region: Region) -> Observation | None:
         if isinstance(job := self.job(region), str):
             return None
-        self._progress.say(f"Watching the statements of {region_name(region)}")
+        self.progress.say(f"Watching the statements of {region_name(region)}")
         try:
             statements = observe(job)
         except WorkerFailed:  # then it could not be compared either
@@ -125,7 +139,9 @@ class PortEvaluator:
         if isinstance(capture := self._capture_of(check.region), str):
             step = f"Check the whole program with `{self._command('apply')} --unverified --verify`."
             return self._unverified(check, capture, step)
-        if why_not := obstacle(check.port, self._options.python):
+        if why_not := obstacle(
+            check.port.requires, check.port.device == "gpu", self.options.python
+        ):
             command = self._command("check")
             step = (
                 f"Then run `{command}`. On another machine, copy the run and the project, and run "
@@ -134,9 +150,15 @@ class PortEvaluator:
             return self._unverified(check, f"Not run. {why_not}.", step)
         return self._saved(check)
 
-    def leave_out(self, check: Check) -> Check:
-        step = f"To race it too, run `{self._command('check')}` with a larger --budget."
-        return self._unverified(check, LEFT_OUT_REASON, step)
+    def skip(self, check: Check, why: str, flags: str) -> Check:
+        step = f"`{self._command('check')} {flags}` runs it."
+        return self._unverified(check, f"{SKIPPED} {why}.", step)
+
+    def cannot_run(self, hotspot: Hotspot, region: Region, library: str, why_not: str) -> Check:
+        """With no capture, there is nothing to write its port from."""
+        step = f"Then run `{self._command('check')}`. `--with {library}` writes the port anyway."
+        check = Check(hotspot.location, library, region, NOT_CHECKED)
+        return self._unverified(check, f"Not run. {why_not}.", step)
 
     def check(
         self, check: Check, budget: Budget, share: float, candidate: Candidate | None = None
@@ -145,24 +167,34 @@ class PortEvaluator:
         job = self.job(check.region)
         assert isinstance(job, Job) and check.port is not None and check.source is not None
         candidate = candidate or Candidate(check.port, self._run.path(check.source))
-        check = self._judged(job, examine(self._run, job, check, candidate, budget, share))
-        if check.judgement.verdict == "reject" and TENSOR_CORES_RULE in candidate.port.rules:
+        return self.judged(examine(self._run, job, check, candidate, budget, share))
+
+    def judged(self, check: Check) -> Check:
+        """By the program's times as they are now: it may still be running."""
+        assert check.port is not None and check.comparison is not None
+        evidence = (check.port, check.comparison, check.measurement)
+        check = replace(check, judgement=judge(*evidence, *self._program_times(check)))
+        if check.judgement.verdict == "reject" and TENSOR_CORES_RULE in evidence[0].rules:
             check = with_way_to_accept(check)
         return self._saved(check)
 
-    def _judged(self, job: Job, check: Check) -> Check:
-        """By the program's times as they are now: it may still be running."""
-        assert check.port is not None and check.comparison is not None
-        ranker, profile = self._reader.ranker, self._reader.profile_reader.read()
-        region_s = ranker.region_seconds(profile, check.region)
-        wall_s = self._run.info().target.wall_s or profile.elapsed_s
-        wall_s = max(wall_s - capture_overhead_s(self._run), region_s or 0.0)
+    def prediction(self, check: Check) -> Prediction:
+        assert check.measurement is not None
+        return predict(check.measurement, *self._program_times(check))
+
+    def program_s(self) -> float:
+        """So far, and without the time that capturing took."""
+        wall_s = self._run.info().target.wall_s or self._reader.profile_reader.read().elapsed_s
+        return wall_s - capture_overhead_s(self._run)
+
+    def _program_times(self, check: Check) -> tuple[float | None, float, RegionFacts, float | None]:
+        capture, region_s = self._capture_of(check.region), self.seconds_in(check.region)
+        assert isinstance(capture, Capture) and check.port is not None
         overlap = None
-        if StartupLimits.of(self._run).allow_warming:
-            overlap = ranker.gil_free_share(profile, check.region)
-        evidence = (check.port, check.comparison, check.measurement)
-        judgement = judge(*evidence, region_s, wall_s, job.capture.facts, overlap)
-        return replace(check, judgement=judgement)
+        if check.port.mode == "function" and StartupLimits.of(self._run).allow_warming:
+            profile = self._reader.profile_reader.read()
+            overlap = self._reader.ranker.gil_free_share(profile, check.region)
+        return region_s, max(self.program_s(), region_s or 0.0), capture.facts, overlap
 
     def _capture_of(self, region: Region) -> Capture | str:
         self.capture([region])

@@ -28,7 +28,7 @@ def examine(
     job.progress.say(f"Comparing the {name}")
     comparison = compare(job, candidate)
     is_tuned = check.tuning and check.tuning.constants
-    if comparison.correct and candidate.port.knobs and not is_tuned:
+    if job.options.thorough and comparison.correct and candidate.port.knobs and not is_tuned:
         search = budget.part(min(TUNING_SHARE * job.options.budget_s, budget.left_s / 2))
         tuned = tune(job, candidate, comparison, search)
         if tuned.winner and not replace_unedited(run, check, tuned.winner[0]):

@@ -18,7 +18,8 @@ class CheckOptions:
     project: Path  # where the user's code is now
     rtol: float | None = None
     atol: float | None = None
-    budget_s: float = DEFAULT_BUDGET_S  # for each hotspot; trims repeats, never comparisons
+    budget_s: float = DEFAULT_BUDGET_S  # for each hotspot; drops ports and repeats, never cases
+    thorough: bool = False  # every port, with tuning, other sizes, cold caches and counters
     rerun: bool = True
     permissions: Permissions = field(default_factory=Permissions)
     capture_limit_bytes: int = 8 * 10**9  # for each region

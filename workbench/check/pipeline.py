@@ -15,13 +15,16 @@ from workbench.check.inspect_tools import inspect_port
 from workbench.check.job import Candidate, CheckOptions
 from workbench.check.race import Race
 from workbench.check.timing.budget import Budget
+from workbench.doctor.libraries import library_obstacle
 from workbench.errors import WorkbenchError
 from workbench.findings import FindingsReader
 from workbench.gauges.nvml import has_gpu
 from workbench.progress import Progress
-from workbench.record.check import NOT_CHECKED, Check
+from workbench.record.check import NOT_CHECKED, Check, region_name
 from workbench.record.hotspot import Hotspot
 from workbench.record.store import Run
+
+COVERED_SHARE = 0.8
 
 
 class Checker:
@@ -33,11 +36,16 @@ class Checker:
         self._progress = progress
         self._reader = FindingsReader(run)
         self._evaluator = PortEvaluator(run, self._reader, options, progress)
+        self._races: dict[str, Race] = {}  # by the hotspot's location
 
     def needs_rerun(self, hotspot: Hotspot) -> bool:
         return saved_capture(self._run, self._region(hotspot)) is None
 
-    def capture(self, hotspots: Sequence[Hotspot], *, callers_too: bool = True) -> None:
+    def capture(self, hotspots: Sequence[Hotspot], libraries: Sequence[str] | None = None) -> None:
+        """Those that a race has a use for."""
+        self._capture([item for item in hotspots if libraries or not self._obstacles(item)])
+
+    def _capture(self, hotspots: Sequence[Hotspot], *, callers_too: bool = True) -> None:
         """Capture these hotspots in one rerun, with the callers that a GPU port may grow to."""
         regions = [self._region(hotspot) for hotspot in hotspots]
         for region in self._evaluator.uncaptured(regions):
@@ -49,22 +57,28 @@ class Checker:
 
     def draft(self, hotspot: Hotspot, library: str) -> Check:
         """Generate a port to read, without running it."""
-        self.capture([hotspot])
+        self._capture([hotspot])
         with self._evaluator as evaluator:
             return evaluator.draft(hotspot, self._region(hotspot), library)
 
     def race(self, hotspot: Hotspot, libraries: Sequence[str] | None = None) -> list[Check]:
-        """Check a port for each library: by default, all that apply and that there is time for."""
-        self.capture([hotspot])
-        region, project = self._region(hotspot), self._reader.project
-        loops = inner_regions(project, region, hotspot.line_s)
-        with self._evaluator as evaluator:
-            race = Race(evaluator, hotspot, self._caller(hotspot), Budget(self._options.budget_s))
-            entrants = libraries or self._applicable_libraries(hotspot)
-            return race.run(entrants, region, loops, named=bool(libraries))
+        """Check a port for each library: by default, those that apply and can matter."""
+        region, evaluator = self._region(hotspot), self._evaluator
+        if not libraries and (obstacles := self._obstacles(hotspot)):
+            return [evaluator.cannot_run(hotspot, region, *each) for each in obstacles.items()]
+        entrants = libraries or self._applicable_libraries(hotspot)
+        if not libraries and (wider := self._covering_check(hotspot)):
+            why = f"it is inside the kept port of {region_name(wider.region)}"
+            unwritten = [Check(hotspot.location, each, region, NOT_CHECKED) for each in entrants]
+            return [evaluator.skip(check, why, "--thorough") for check in unwritten]
+        self._capture([hotspot])
+        loops = inner_regions(self._reader.project, region, hotspot.line_s)
+        race = self._races.setdefault(hotspot.location, Race(evaluator, hotspot))
+        with evaluator:
+            return race.run(entrants, region, loops, self._caller(hotspot), bool(libraries))
 
     def check_user_port(self, hotspot: Hotspot, candidate: Candidate) -> Check:
-        self.capture([hotspot], callers_too=False)
+        self._capture([hotspot], callers_too=False)
         region, port = self._region(hotspot), candidate.port
         source = save_port(self._run, region, port)
         unchecked = Check(hotspot.location, port.library, region, NOT_CHECKED, port, source)
@@ -102,6 +116,31 @@ class Checker:
     def _caller(self, hotspot: Hotspot) -> Region | None:
         callers = [(caller.file, caller.line) for caller in hotspot.callers]
         return next(iter(wider_regions(self._reader.project, self._region(hotspot), callers)), None)
+
+    def _obstacles(self, hotspot: Hotspot) -> dict[str, str]:
+        """For each library, if none can run here and so a rerun would be for nothing."""
+        if not self.needs_rerun(hotspot):
+            return {}
+        libraries = self._applicable_libraries(hotspot)
+        found = {each: library_obstacle(each, self._options.python) or "" for each in libraries}
+        return found if all(found.values()) else {}
+
+    def _covering_check(self, hotspot: Hotspot) -> Check | None:
+        """Another hotspot's kept port, which has already taken most of this one's time away."""
+        for check in () if self._options.thorough else self._run.checks():
+            if check.hotspot == hotspot.location or check.judgement.verdict != "keep":
+                continue
+            region, most_s = check.region, COVERED_SHARE * (hotspot.time_s or 0.0)
+            lines = range(region.first_line, region.last_line + 1)
+            under_s = sum(
+                each.time_s
+                for each in hotspot.callers
+                if each.file == region.file and each.line in lines
+            )
+            left_s = (self._evaluator.seconds_in(region) or 0.0) / (check.judgement.speedup or 1.0)
+            if under_s > most_s > left_s:
+                return check
+        return None
 
     def _applicable_libraries(self, hotspot: Hotspot) -> list[str]:
         finding = self._reader.finding(hotspot, self._run.info().target.wall_s or 0.0, [])

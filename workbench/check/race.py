@@ -1,46 +1,53 @@
-"""Which of a hotspot's ports are checked, and in what order, so that a short budget finds the best.
+"""Which of a hotspot's ports are checked: the likeliest first, then those that can still matter.
 
-A comparison is never cut short. So the budget is kept by not starting one: once a port is kept,
-the ports that there is no time for stay unverified.
+A comparison is never cut short. So the budget is kept by not starting one that will not fit.
 """
 
+import time
 from collections.abc import Sequence
 
 from ports.facts import Region
 from ports.registry import OUTLINED
 from workbench.check.evaluator import PortEvaluator
+from workbench.check.prospects import Rival, why_hopeless
 from workbench.check.timing.budget import Budget
 from workbench.findings import best_first
 from workbench.record.check import NOT_CHECKED, Check
 from workbench.record.hotspot import Hotspot
 
 FAVOURITE = "cuda"  # where it applies, it fuses the most and starts the soonest
-FRONT_RUNNERS = 2  # checked before a caller is, which may take the rest of the budget
 # When a port spends this part of the ported program's time outside kernels, keeping the data on
 # the device between its calls is worth a try.
 OVERHEAD_TO_WIDEN = 0.1
+USUAL_CHECK_S = 15.0  # for the time left, until one has been timed
 
 
 class Race:
-    """`caller` is the loop that enters the hotspot again and again, if there is one."""
+    """It may be run again as the program goes on, and then does only what has come to matter."""
 
-    def __init__(
-        self, evaluator: PortEvaluator, hotspot: Hotspot, caller: Region | None, budget: Budget
-    ) -> None:
+    def __init__(self, evaluator: PortEvaluator, hotspot: Hotspot) -> None:
         self._evaluator = evaluator
         self._hotspot = hotspot
-        self._caller = caller
-        self._budget = budget
+        self._drafts: dict[tuple[Region, str], Check] = {}
         self._checks: dict[tuple[Region, str], Check] = {}
-        # The caller's first port waits for a replay of the whole loop, which its others share.
-        replay_s = (caller and evaluator.seconds_in(caller)) or 0.0
-        self._caller_fits = budget.affords(replay_s)
-        self._reserved_s = replay_s if self._caller_fits else 0.0
+        self._budget = Budget(0)
+        self._last_check_s: float | None = None
 
     def run(
-        self, libraries: Sequence[str], region: Region, loops: Sequence[Region], named: bool
+        self,
+        libraries: Sequence[str],
+        region: Region,
+        loops: Sequence[Region],
+        caller: Region | None,
+        named: bool,
     ) -> list[Check]:
-        """`loops` are hot inside `region`. Libraries that the user `named` are never left out."""
+        """`loops` are hot inside `region`, and `caller` enters it again and again.
+
+        Libraries that the user `named` are never left out.
+        """
+        self._budget = Budget(self._evaluator.options.budget_s)
+        for check in filter(_was_compared, list(self._checks.values())):
+            self._noted(self._evaluator.judged(check))
         libraries = sorted(dict.fromkeys(libraries), key=lambda library: library != FAVOURITE)
         drafts = self._draft(region, libraries)
         if loop := _loop_without_refusal(drafts, loops):
@@ -49,50 +56,66 @@ class Race:
             drafts += self._draft(
                 loop, [each for each in libraries if not drafts or each != OUTLINED]
             )
-        waiting = list(filter(_is_waiting, drafts))
-        for heat, callers in ((waiting[:FRONT_RUNNERS], 1), (waiting[FRONT_RUNNERS:], None)):
-            for draft in heat:
-                self._enter(draft, named or self._budget.left_s > 0 or not self._has_winner())
-            self._reserved_s = 0.0
-            self._try_caller(self._held_back(region)[:callers])
-        if loops and any(map(_is_outlined, waiting)) and not self._is_correct(OUTLINED):
+        for draft in drafts:
+            self._enter(draft, named)
+            self._try_caller(caller, self._held_back(region)[:1])
+        self._try_caller(caller, self._held_back(region))
+        outlined = [draft for draft in drafts if _is_outlined(draft) and _is_waiting(draft)]
+        if loops and outlined and not any(map(self._is_correct, outlined)):
             # The code around the loop may read the clock, say, so that no two calls agree.
-            for draft in filter(_is_waiting, self._draft(loop or loops[0], [OUTLINED])):
-                self._enter(draft, named or not self._has_winner())
+            for draft in self._draft(loop or loops[0], [each.library for each in outlined]):
+                self._enter(draft, named)
         return best_first(list(self._checks.values()))
 
     def _draft(self, region: Region, libraries: Sequence[str]) -> list[Check]:
-        new = [library for library in libraries if (region, library) not in self._checks]
-        return [self._noted(self._evaluator.draft(self._hotspot, region, each)) for each in new]
+        for library in libraries:
+            if (region, library) not in self._drafts:
+                draft = self._evaluator.draft(self._hotspot, region, library)
+                self._drafts[region, library] = self._noted(draft)
+        return [self._drafts[region, library] for library in libraries]
 
-    def _enter(self, draft: Check, has_time: bool) -> None:
-        if not has_time:
-            self._noted(self._evaluator.leave_out(draft))
+    def _enter(self, draft: Check, named: bool = False) -> None:
+        if not _is_waiting(draft) or _was_compared(self._checks[draft.region, draft.library]):
             return
-        is_last = sum(map(_is_waiting, self._checks.values())) == 1
-        budget = self._budget.part(self._budget.left_s - self._reserved_s)
-        self._noted(self._evaluator.check(draft, budget, 1.0 if is_last else 0.5))
+        if not named and (reason := self._why_skip(draft)):
+            self._noted(self._evaluator.skip(draft, *reason))
+            return
+        began = time.monotonic()
+        self._evaluator.progress.expect(self._cost_s(draft))
+        is_last = sum(map(_is_waiting, self._checks.values())) <= 1
+        self._noted(self._evaluator.check(draft, self._budget, 1.0 if is_last else 0.5))
+        self._last_check_s = time.monotonic() - began
 
-    def _try_caller(self, libraries: Sequence[str]) -> None:
-        if self._caller is None:
-            return
-        for draft in filter(_is_waiting, self._draft(self._caller, libraries)):
-            is_first = not any(
-                c.comparison for c in self._checks.values() if c.region == draft.region
-            )
-            has_time = self._caller_fits and self._budget.left_s > 0
-            self._enter(draft, has_time or (is_first and not self._has_winner()))
+    def _why_skip(self, draft: Check) -> tuple[str, str] | None:
+        """With the flags that run it all the same."""
+        evaluator = self._evaluator
+        if not evaluator.options.thorough:
+            timed = (check for check in self._checks.values() if _is_rival(check))
+            rivals = [Rival(check, evaluator.prediction(check)) for check in timed]
+            times = evaluator.seconds_in(draft.region), evaluator.program_s()
+            if why := why_hopeless(draft, rivals, *times, self._hotspot.split):
+                return why, "--thorough"
+        if self._last_check_s is None or self._budget.affords(self._cost_s(draft)):
+            return None
+        return "the budget had no room for it", f"--budget {4 * evaluator.options.budget_s:g}"
+
+    def _cost_s(self, draft: Check) -> float:
+        """A region's first port waits for the original's replays, which its others share."""
+        is_first = not any(c.region == draft.region for c in self._checks.values() if c.comparison)
+        replays_s = self._evaluator.replays_s(draft.region) if is_first else 0.0
+        return min(USUAL_CHECK_S, self._last_check_s or USUAL_CHECK_S) + replays_s
+
+    def _try_caller(self, caller: Region | None, libraries: Sequence[str]) -> None:
+        for draft in self._draft(caller, libraries) if caller else ():
+            self._enter(draft)
 
     def _held_back(self, region: Region) -> list[str]:
         checks = best_first([check for check in self._checks.values() if check.region == region])
         return [check.library for check in checks if _gains_from_caller(self._hotspot, check)]
 
-    def _has_winner(self) -> bool:
-        return any(check.judgement.verdict == "keep" for check in self._checks.values())
-
-    def _is_correct(self, library: str) -> bool:
-        checks = (check for check in self._checks.values() if check.library == library)
-        return any(check.comparison and check.comparison.correct for check in checks)
+    def _is_correct(self, draft: Check) -> bool:
+        comparison = self._checks[draft.region, draft.library].comparison
+        return bool(comparison and comparison.correct)
 
     def _noted(self, check: Check) -> Check:
         self._checks[check.region, check.library] = check
@@ -101,6 +124,14 @@ class Race:
 
 def _is_waiting(check: Check) -> bool:
     return check.judgement == NOT_CHECKED
+
+
+def _was_compared(check: Check) -> bool:
+    return check.comparison is not None
+
+
+def _is_rival(check: Check) -> bool:
+    return check.measurement is not None and check.judgement.verdict in ("keep", "revise")
 
 
 def _is_outlined(check: Check) -> bool:

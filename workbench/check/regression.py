@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from workbench.record.check import LEFT_OUT_REASON, Check, region_name
+from workbench.record.check import Check, region_name
 from workbench.record.findings import Findings
 from workbench.record.measurement import Timing
 from workbench.units import seconds
@@ -69,8 +69,8 @@ def _checks_by_name(findings: Findings) -> dict[str, Check]:
 
 def _check_changes(name: str, old: Check, new: Check | None) -> Iterator[Change]:
     was, now = old.judgement.verdict, new.judgement.verdict if new else "not checked"
-    if new and new.judgement.reason == LEFT_OUT_REASON:
-        yield Change(name, was, now, False, "not judged: left out by the budget")
+    if new and new.was_skipped:
+        yield Change(name, was, now, False, "not judged: skipped")
     elif was != now:
         no_longer_correct = was == "revise" and new is not None and now != "keep"
         yield Change(name, was, now, was == "keep" or no_longer_correct or now == "reject")

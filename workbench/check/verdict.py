@@ -32,7 +32,7 @@ def judge(
 ) -> Judgement:
     """`region_s` is the profile's wall time inside the region; None if it was not sampled.
 
-    `overlap` is `predict`'s, and holds only for generated ports.
+    `overlap` is `predict`'s.
     """
     if comparison.crashed or not comparison.correct:
         return _not_shown_correct(comparison)
@@ -40,9 +40,7 @@ def judge(
         return Judgement("revise", "It is correct, but was not timed.", "Check it again.")
     # With no time for the whole program, the region's own calls stand for it.
     wall_s = wall_s or calls_seen(facts) * measurement.original.median_s
-    prediction = predict(
-        measurement, region_s, wall_s, facts, overlap if port.mode == "function" else None
-    )
+    prediction = predict(measurement, region_s, wall_s, facts, overlap)
     left_the_gpu = measurement.ran_on == "cpu" and _meant_for_gpu(port, measurement)
     keep = prediction.least_speedup >= LEAST_GAIN and not left_the_gpu
     obstacle = limits.fallback(measurement) if left_the_gpu else _obstacle(measurement, prediction)

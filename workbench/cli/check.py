@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from workbench.check.inspections import INSPECTIONS
 from workbench.cli import options as flags
 from workbench.cli.console import show, stderr_progress, tell
-from workbench.cli.summary import show_summary
+from workbench.cli.summary import show_answer
 from workbench.errors import WorkbenchError
 
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ def check_and_report(args: argparse.Namespace, run: "Run", own_port: "Candidate 
     with stderr_progress() as progress:
         checker = Checker(run, options, progress)
         if args.libraries or not own_port:
-            checker.capture(hotspots)
+            checker.capture(hotspots, args.libraries)
             checks += [check for item in hotspots for check in checker.race(item, args.libraries)]
         if own_port:
             checks.append(checker.check_user_port(hotspots[0], own_port))
@@ -66,7 +66,7 @@ def check_and_report(args: argparse.Namespace, run: "Run", own_port: "Candidate 
             if (tool := getattr(args, "inspect", None)) and check.comparison and check.port
             if check.port.device != "cpu"
         ]
-    show_summary(run, sys.stdout)
+    show_answer(run, sys.stdout)
     show(inspections)
     return int(_missed_gate(checks, own_port is not None, args.require_speedup))
 

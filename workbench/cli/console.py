@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import math
 import os
 import sys
 from collections.abc import Iterable, Iterator
@@ -43,20 +44,32 @@ def tell(message: str) -> None:
 
 @contextlib.contextmanager
 def stderr_progress() -> Iterator[Progress]:
-    """A moving bar in a terminal, plain lines in a log."""
-    if not sys.stderr.isatty():
-        yield Progress(tell)
-        return
-    from rich import progress as bars
-    from rich.console import Console
+    """One moving line in a terminal, plain lines in a log. Both give the time left."""
 
-    columns = (
-        bars.BarColumn(bar_width=12),
-        bars.TimeElapsedColumn(),
-        bars.TextColumn("{task.description}", markup=False),
-    )
-    with bars.Progress(
-        *columns, console=Console(stderr=True), transient=True, refresh_per_second=4
-    ) as display:
-        task = display.add_task("", total=None)
-        yield Progress(lambda message: display.update(task, description=message))
+    def time_left() -> str:
+        return f" (about {math.ceil(left_s)} s left)" if (left_s := progress.left_s) else ""
+
+    if not sys.stderr.isatty():
+        progress = Progress(lambda message: tell(message + time_left()), lambda message: None)
+        yield progress
+        return
+    from rich.console import Console
+    from rich.live import Live
+    from rich.spinner import Spinner
+    from rich.text import Text
+
+    said, spinner = ["", ""], Spinner("line")
+
+    def note_step(message: str) -> None:
+        said[:] = message, ""
+
+    def note_detail(message: str) -> None:
+        said[1] = f": {message}"
+
+    def line() -> Spinner:
+        spinner.update(text=Text(f"{''.join(said)}{time_left()}"))
+        return spinner
+
+    progress = Progress(note_step, note_detail)
+    with Live(console=Console(stderr=True), transient=True, get_renderable=line):
+        yield progress

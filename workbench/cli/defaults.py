@@ -9,6 +9,7 @@ from workbench.errors import WorkbenchError
 SETTINGS = (
     "python", "device", "duration", "blocking", "gpu-trace", "with", "rtol", "atol", "budget",
     "no-rerun", "allow-effects", "require-speedup", "self-sample", "scheduler", "capture-limit",
+    "thorough",
 )  # fmt: skip
 # Under `apply`, `--with` takes ports that were not kept, and `--require-speedup` runs the program.
 NOT_FOR_APPLY = ("with", "require-speedup")

@@ -53,6 +53,11 @@ def add_check_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--atol", type=non_negative, help="replace the derived tolerance")
     group.add_argument("--budget", type=positive, metavar="S", help="per hotspot (default: 120)")
     group.add_argument(
+        "--thorough",
+        action="store_true",
+        help="check every port, tune them, and time other sizes, cold caches and counters",
+    )
+    group.add_argument(
         "--capture-limit", type=positive, metavar="GB", help="for each region (default: 8)"
     )
     group.add_argument("--no-rerun", action="store_true", help="never run the program again")
@@ -156,6 +161,7 @@ def check_options(args: argparse.Namespace, run: "Run") -> "CheckOptions":
         rtol=getattr(args, "rtol", None),
         atol=getattr(args, "atol", None),
         budget_s=getattr(args, "budget", None) or DEFAULT_BUDGET_S,
+        thorough=getattr(args, "thorough", False),
         rerun=not getattr(args, "no_rerun", False),
         permissions=Permissions(
             getattr(args, "allow_effects", False), getattr(args, "allow_uncontained", False)

@@ -4,11 +4,10 @@ import functools
 import os
 import re
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ports.port import Port
 from ports.registry import MAJOR_FLOORS, pip_command, requirements
 from workbench.errors import WorkbenchError
 from workbench.guest.cuda_choice import OLDEST_CUDA_MAJOR, best_cuda_major, can_use
@@ -82,14 +81,14 @@ class Environment:
         return pip_command(verb, requirements, self.python, "pip" in self.distributions)
 
 
-def obstacle(port: Port, python: str) -> str | None:
-    """Why `port` cannot run in that interpreter, with the remedy. None if nothing is in its way."""
+def obstacle(modules: Sequence[str], needs_gpu: bool, python: str) -> str | None:
+    """Why a port cannot run in that interpreter, with the remedy. None if nothing is in its way."""
     environment = read_environment(python)
-    if port.device == "gpu" and (problem := driver_problem(environment.driver)):
+    if needs_gpu and (problem := driver_problem(environment.driver)):
         return str(problem)
-    needed = dict.fromkeys(["numpy", *port.requires])  # the comparison runs on NumPy
+    needed = dict.fromkeys(["numpy", *modules])  # the comparison runs on NumPy
     problem = missing_problem(environment, needed) or next(
-        iter(conflicts(environment, port.requires)), None
+        iter(conflicts(environment, modules)), None
     )
     if problem:
         read_environment.cache_clear()  # the user may mend it, and try again from the TUI

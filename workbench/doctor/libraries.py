@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from workbench.doctor.diagnosis import Finding
-from workbench.doctor.environment import Environment, conflicts, driver_problem
+from workbench.doctor.environment import Environment, conflicts, driver_problem, obstacle
 from workbench.guest.messages import doctor as messages
 from workbench.guest.messages.wire import Reply, Request
 from workbench.progress import Progress
@@ -50,6 +50,14 @@ PROBES = (
     Probe("jax", ("jax",), "jax"),
     Probe("tensorflow", ("tensorflow",), "tensorflow"),
 )
+
+
+def library_obstacle(library: str, python: str) -> str | None:
+    """Why no port to `library` could run in that interpreter, if that can be told without one."""
+    names = (library, library.partition("-")[0])
+    modules = next((p.modules for name in names for p in PROBES if p.name == name), ())
+    may_use_cpu = names[1] in ("cpu", "jax")
+    return obstacle(modules, not may_use_cpu, python)
 
 
 def examine_library(

@@ -31,7 +31,7 @@ class Judgement:
 
 
 NOT_CHECKED = Judgement("unverified", "The port has not been checked yet.")
-LEFT_OUT_REASON = "Not checked: the budget had no room for it."
+SKIPPED = "Skipped:"  # opens the reason of a port that the race left out
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,10 @@ class Check:
     measurement: Measurement | None = None
     tuning: Tuning | None = None  # None if the port has nothing to tune, or is not correct
     blockers: tuple[Blocker, ...] = ()  # all that stays in Python, if the region was outlined
+
+    @property
+    def was_skipped(self) -> bool:
+        return self.judgement.reason.startswith((SKIPPED, "Not checked:"))  # as format 1 began
 
 
 def region_name(region: Region) -> str:

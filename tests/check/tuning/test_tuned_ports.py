@@ -60,7 +60,7 @@ def test_the_winner_is_written_into_the_port_and_crashes_cost_only_themselves(
     run, job, monkeypatch
 ):
     monkeypatch.setattr(examination, "measure", lambda *arguments: None)
-    job = replace(job, options=replace(job.options, budget_s=3600))
+    job = replace(job, options=replace(job.options, budget_s=3600, thorough=True))
     draft, candidate = drafted(run, job, 0, 1, 2, 3)
     check = examination.examine(run, job, draft, candidate, Budget(3600), 1.0)
     assert (check.tuning.tried, check.tuning.constants) == (3, {"MODE": 3})

@@ -137,7 +137,7 @@ class Trial:
         )
         if not expected.applies:
             return True
-        self._job.progress.say(f"Replaying {case.name}")
+        self._job.progress.detail(f"Replaying {case.name}")
         actual = self._port.run(case)
         # To refuse what the original never looks for is no wrong answer.
         is_foreign = case.variation in ("nan", "limits") and "tests for NaN" not in expected.traits
@@ -159,7 +159,7 @@ class Trial:
         return not expected.raised
 
     def _replay_port(self, case: Case) -> Replayed:
-        self._job.progress.say(f"Replaying {case.name}")
+        self._job.progress.detail(f"Replaying {case.name}")
         actual = self._port.run(case)
         if actual.failure:
             self._require_original(case.captured)
@@ -204,7 +204,7 @@ class Trial:
 
     def _check_guard(self, case: Case) -> None:
         """The port goes first: when its guard hands the call back, the original need not run."""
-        self._job.progress.say(f"Replaying {case.name}")
+        self._job.progress.detail(f"Replaying {case.name}")
         # Only the original can tell whether the sizes still fit each other.
         if case.variation == "size" and not self._suits_original(case):
             return

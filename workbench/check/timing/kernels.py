@@ -71,6 +71,8 @@ def _read_counters(
 ) -> dict[str, Counters]:
     assert port.candidate is not None
     repeating_s = NSIGHT_PASSES * sum(stats.time_s / stats.launches for stats in table.values())
+    if not port.job.options.thorough:
+        raise ToolFailed("Nsight Compute runs under --thorough")
     if not budget.affords(NSIGHT_START_S + repeating_s):
         raise ToolFailed("the budget had no room for Nsight Compute")
     port.job.progress.say("Reading the kernels' counters")

@@ -35,14 +35,17 @@ def measure(job: Job, candidate: Candidate, budget_s: float) -> Measurement:
         device = DeviceEvidence(port, machine)
         measurement = _with_own_account(measurement, candidate, port)
         measurement = _reconciled(device.observe(measurement), candidate)
-        job.progress.say("Timing other input sizes")
-        points = sweep(original, port, next(iter(port.samples)), budget.part(SWEEP_S))
-        startup = warm_startup(original, port, budget if _wins(measurement) else None)
-    if _wins(measurement) and startup.total_s > NO_START_UP_S and budget.affords(startup.total_s):
+        detail = budget if job.options.thorough else Budget(0)
+        # What to do about a port that loses hangs on the size from which it would win.
+        sweeping = (detail if _wins(measurement) else budget).part(SWEEP_S)
+        points = sweep(original, port, next(iter(port.samples)), sweeping)
+        is_repeated = job.options.thorough and _wins(measurement)
+        startup = warm_startup(original, port, budget if is_repeated else None)
+    if _wins(measurement) and startup.total_s > NO_START_UP_S and detail.affords(startup.total_s):
         job.progress.say("Timing a start with empty caches")
         cold_s = cold_startup_s(job, candidate, port, budget.part(COLD_START_S))
         startup = replace(startup, cold_s=cold_s and cold_s + (startup.exit_s or 0.0))
-    measurement = device.count(measurement, budget)
+    measurement = device.count(measurement, detail)
     breakdown = measurement.breakdown and replace(measurement.breakdown, startup_s=startup.total_s)
     return replace(measurement, sweep=points, startup=startup, breakdown=breakdown)
 

@@ -12,9 +12,9 @@ CLEAR_RATIO = 2.0
 MIN_ROUNDS = 3
 MAX_ROUNDS = 60
 TRIFLE_S = 0.1  # calls this short get their interval even when the budget is spent
-CLEAR_PATIENCE_S = 1.0  # how long a side is repeated to narrow its interval
+CLEAR_PATIENCE_S = 0.5  # how long a side is repeated to narrow its interval
 CLOSE_PATIENCE_S = 4.0
-INTERVAL_WORTH_S = 8.0  # what an interval may cost when the answer is clear without it
+INTERVAL_WORTH_S = 2.0  # what an interval may cost when the answer is clear without it
 
 
 def heaviest_first(facts: RegionFacts) -> list[int]:
