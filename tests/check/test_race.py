@@ -9,6 +9,7 @@ from ports.facts import Region
 from ports.port import Port, Refusal
 from workbench.check import race
 from workbench.check.prediction import Prediction
+from workbench.check.regions import Regions
 from workbench.check.timing import budget
 from workbench.progress import Progress
 from workbench.record.check import NOT_CHECKED, Check, Judgement
@@ -73,14 +74,14 @@ class FakeEvaluator:
 
 @pytest.fixture
 def raced(monkeypatch):
-    def race_of(named=False, region_times=(6000,), **about):
+    def race_of(named=False, driven=(), region_times=(6000,), **about):
         race_of.evaluator = evaluator = FakeEvaluator(**about)
         for module in (budget, race):
             monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: evaluator.now))
         contest = race.Race(evaluator, HOTSPOT)
         for region_s in region_times:
             evaluator.region_s = region_s
-            checks = contest.run(LIBRARIES, STEP, [LOOP], CALLER, named)
+            checks = contest.run(LIBRARIES, Regions(STEP, (LOOP,), (CALLER,), *driven), named)
         assert NOT_CHECKED not in [check.judgement for check in checks]
         assert {check.library for check in checks} == set(LIBRARIES)
         return ", ".join(evaluator.checked)
@@ -125,3 +126,10 @@ def test_the_caller_goes_before_the_outsiders_if_it_fits(raced):
 def test_a_hot_loop_is_raced_alone_if_it_leaves_out_what_was_declined(raced):
     assert raced(declined_line=8) == "cuda loop, cupy loop, cpu loop"
     assert raced(declined_line=4) == ""
+
+
+def test_a_brief_helper_is_tried_only_if_its_driver_is_not_kept(raced):
+    assert "step" not in raced(driven=[True])
+    assert raced(driven=[True], verdict="revise").startswith("cuda caller, cupy caller")
+    assert "step" in raced(driven=[True], verdict="revise")
+    assert "step" not in raced(driven=[True, True], verdict="revise")

@@ -10,6 +10,7 @@ from workbench.record.store import Run
 
 MAX_CHECKED = 3
 WORTHWHILE_SHARE = 0.15
+COMPILED = ("cuda", "cpu")
 
 
 def worth_checking(findings: Findings, libraries: Sequence[str] | None = None) -> list[Hotspot]:
@@ -20,7 +21,15 @@ def worth_checking(findings: Findings, libraries: Sequence[str] | None = None) -
         for finding in computing[1:MAX_CHECKED]
         if (finding.hotspot.share or 0.0) >= WORTHWHILE_SHARE
     ]
-    return [item.hotspot for item in large if libraries or race_order(item.recommendations)]
+    return [item.hotspot for item in large if libraries or libraries_for(item, True)]
+
+
+def libraries_for(finding: Finding, is_driven: bool) -> list[str]:
+    """Python that is too small or too plain to port alone may compile with the loop around it."""
+    hotspot = finding.hotspot
+    is_python = hotspot.split.python_s > (hotspot.time_s or 0.0) / 2
+    may_compile = is_driven and is_python and bool(hotspot.callers)
+    return race_order(finding.recommendations) or list(COMPILED) * may_compile
 
 
 def named_hotspot(run: Run, name: str, sampled: Sequence[Hotspot] = ()) -> Hotspot:

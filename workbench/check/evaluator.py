@@ -172,9 +172,9 @@ class PortEvaluator:
     def judged(self, check: Check) -> Check:
         """By the program's times as they are now: it may still be running."""
         assert check.port is not None and check.comparison is not None
-        evidence = (check.port, check.comparison, check.measurement)
-        check = replace(check, judgement=judge(*evidence, *self._program_times(check)))
-        if check.judgement.verdict == "reject" and TENSOR_CORES_RULE in evidence[0].rules:
+        port, times = check.port, self._program_times(check)
+        check = replace(check, judgement=judge(port, check.comparison, check.measurement, *times))
+        if check.judgement.verdict == "reject" and TENSOR_CORES_RULE in port.rules:
             check = with_way_to_accept(check)
         return self._saved(check)
 

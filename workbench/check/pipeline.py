@@ -3,22 +3,21 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ports import registry
 from ports.bundle import standalone
 from ports.facts import Region
-from ports.source.regions import inner_regions, wider_regions
 from workbench.check.candidates import read_port, save_port
 from workbench.check.capture import saved_capture
+from workbench.check.choice import libraries_for
 from workbench.check.evaluator import PortEvaluator
 from workbench.check.first_run import await_live_capture
 from workbench.check.inspect_tools import inspect_port
 from workbench.check.job import Candidate, CheckOptions
 from workbench.check.race import Race
+from workbench.check.regions import Regions, regions_of
 from workbench.check.timing.budget import Budget
 from workbench.doctor.libraries import library_obstacle
 from workbench.errors import WorkbenchError
 from workbench.findings import FindingsReader
-from workbench.gauges.nvml import has_gpu
 from workbench.progress import Progress
 from workbench.record.check import NOT_CHECKED, Check, region_name
 from workbench.record.hotspot import Hotspot
@@ -43,16 +42,17 @@ class Checker:
 
     def capture(self, hotspots: Sequence[Hotspot], libraries: Sequence[str] | None = None) -> None:
         """Those that a race has a use for."""
-        self._capture([item for item in hotspots if libraries or not self._obstacles(item)])
+        raced = [item for item in hotspots if libraries or self._applicable_libraries(item)]
+        self._capture([item for item in raced if libraries or not self._obstacles(item)])
 
     def _capture(self, hotspots: Sequence[Hotspot], *, callers_too: bool = True) -> None:
-        """Capture these hotspots in one rerun, with the callers that a GPU port may grow to."""
+        """In one rerun, with the loops that drive them."""
         regions = [self._region(hotspot) for hotspot in hotspots]
         for region in self._evaluator.uncaptured(regions):
             await_live_capture(self._run, region, self._progress)
-        # The callers are only a maybe: they are not worth a rerun of their own yet.
-        if callers_too and any(map(self.needs_rerun, hotspots)) and has_gpu():
-            regions += filter(None, map(self._caller, hotspots))
+        # The drivers are only a maybe: they are not worth a rerun of their own yet.
+        if callers_too and any(map(self.needs_rerun, hotspots)):
+            regions += [each for hotspot in hotspots for each in self._regions(hotspot).drivers]
         self._evaluator.capture(regions)
 
     def draft(self, hotspot: Hotspot, library: str) -> Check:
@@ -67,15 +67,20 @@ class Checker:
         if not libraries and (obstacles := self._obstacles(hotspot)):
             return [evaluator.cannot_run(hotspot, region, *each) for each in obstacles.items()]
         entrants = libraries or self._applicable_libraries(hotspot)
+        if not entrants:
+            return []
         if not libraries and (wider := self._covering_check(hotspot)):
             why = f"it is inside the kept port of {region_name(wider.region)}"
             unwritten = [Check(hotspot.location, each, region, NOT_CHECKED) for each in entrants]
             return [evaluator.skip(check, why, "--thorough") for check in unwritten]
         self._capture([hotspot])
-        loops = inner_regions(self._reader.project, region, hotspot.line_s)
+        regions = self._regions(hotspot)
+        if self._raced_by_another(hotspot, regions.own):
+            return []
+        drivers = tuple(d for d in regions.drivers if not self._raced_by_another(hotspot, d))
         race = self._races.setdefault(hotspot.location, Race(evaluator, hotspot))
         with evaluator:
-            return race.run(entrants, region, loops, self._caller(hotspot), bool(libraries))
+            return race.run(entrants, replace(regions, drivers=drivers), bool(libraries))
 
     def check_user_port(self, hotspot: Hotspot, candidate: Candidate) -> Check:
         self._capture([hotspot], callers_too=False)
@@ -113,9 +118,14 @@ class Checker:
     def _region(self, hotspot: Hotspot) -> Region:
         return self._reader.region_at(hotspot.file, hotspot.line)
 
-    def _caller(self, hotspot: Hotspot) -> Region | None:
-        callers = [(caller.file, caller.line) for caller in hotspot.callers]
-        return next(iter(wider_regions(self._reader.project, self._region(hotspot), callers)), None)
+    def _regions(self, hotspot: Hotspot) -> Regions:
+        return regions_of(self._run, self._reader, hotspot)
+
+    def _raced_by_another(self, hotspot: Hotspot, region: Region) -> bool:
+        """Sibling helpers share their driver."""
+        return any(
+            race.has_tried(region) for at, race in self._races.items() if at != hotspot.location
+        )
 
     def _obstacles(self, hotspot: Hotspot) -> dict[str, str]:
         """For each library, if none can run here and so a rerun would be for nothing."""
@@ -144,4 +154,4 @@ class Checker:
 
     def _applicable_libraries(self, hotspot: Hotspot) -> list[str]:
         finding = self._reader.finding(hotspot, self._run.info().target.wall_s or 0.0, [])
-        return registry.race_order(list(finding.recommendations))
+        return libraries_for(finding, bool(self._regions(hotspot).drivers))

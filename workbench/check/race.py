@@ -10,6 +10,7 @@ from ports.facts import Region
 from ports.registry import OUTLINED
 from workbench.check.evaluator import PortEvaluator
 from workbench.check.prospects import Rival, why_hopeless
+from workbench.check.regions import Regions
 from workbench.check.timing.budget import Budget
 from workbench.findings import best_first
 from workbench.record.check import NOT_CHECKED, Check
@@ -33,22 +34,27 @@ class Race:
         self._budget = Budget(0)
         self._last_check_s: float | None = None
 
-    def run(
-        self,
-        libraries: Sequence[str],
-        region: Region,
-        loops: Sequence[Region],
-        caller: Region | None,
-        named: bool,
-    ) -> list[Check]:
-        """`loops` are hot inside `region`, and `caller` enters it again and again.
-
-        Libraries that the user `named` are never left out.
-        """
+    def run(self, libraries: Sequence[str], regions: Regions, named: bool) -> list[Check]:
+        """Libraries that the user `named` are never left out."""
         self._budget = Budget(self._evaluator.options.budget_s)
         for check in filter(_was_compared, list(self._checks.values())):
             self._noted(self._evaluator.judged(check))
         libraries = sorted(dict.fromkeys(libraries), key=lambda library: library != FAVOURITE)
+        for driver in regions.drivers if regions.is_driven else ():
+            if not any(self._is_kept(each) for each in regions.drivers if each != driver):
+                for draft in self._draft(driver, libraries):
+                    self._enter(draft, named)
+        is_settled = regions.is_driven and any(map(self._is_kept, regions.drivers))
+        if self._evaluator.options.thorough or not (is_settled or regions.is_too_brief):
+            self._race_own(libraries, regions, named)
+        return best_first(list(self._checks.values()))
+
+    def has_tried(self, region: Region) -> bool:
+        return any(tried == region for tried, _ in self._drafts)
+
+    def _race_own(self, libraries: Sequence[str], regions: Regions, named: bool) -> None:
+        region, loops = regions.own, regions.loops
+        caller = next(iter(regions.drivers), None)
         drafts = self._draft(region, libraries)
         if loop := _loop_without_refusal(drafts, loops):
             # An outlined port has that loop in it already, so its library tries that first.
@@ -65,7 +71,6 @@ class Race:
             # The code around the loop may read the clock, say, so that no two calls agree.
             for draft in self._draft(loop or loops[0], [each.library for each in outlined]):
                 self._enter(draft, named)
-        return best_first(list(self._checks.values()))
 
     def _draft(self, region: Region, libraries: Sequence[str]) -> list[Check]:
         for library in libraries:
@@ -112,6 +117,10 @@ class Race:
     def _held_back(self, region: Region) -> list[str]:
         checks = best_first([check for check in self._checks.values() if check.region == region])
         return [check.library for check in checks if _gains_from_caller(self._hotspot, check)]
+
+    def _is_kept(self, region: Region) -> bool:
+        checks = (check for check in self._checks.values() if check.region == region)
+        return any(check.judgement.verdict == "keep" for check in checks)
 
     def _is_correct(self, draft: Check) -> bool:
         comparison = self._checks[draft.region, draft.library].comparison

@@ -36,6 +36,8 @@ def show_answer(run: "Run", stream: TextIO) -> None:
     findings, folder = FindingsReader(run).read(), run.shown_folder
     checks = best_first([check for finding in findings.hotspots for check in finding.checks])
     rows = [("Note", note) for note in findings.info.notes] + _outcome_rows(checks)
+    if checks and (comparison := checks[0].comparison) and comparison.correct:
+        rows.append(("Compared", comparison.summary))
     if findings.hotspots and not checks:
         rows += [("Why", advice.reason) for advice in findings.hotspots[0].recommendations[:1]]
     detail = f"`gpubench report {shlex.quote(folder)}` has the detail."

@@ -63,6 +63,7 @@ def save_call(
         local_names=entry.local_names,
         assigned=entry.assigned,
         cwd=entry.cwd,
+        argv=list(map(str, sys.argv)),
         import_path=[os.path.abspath(folder) for folder in sys.path],
         versions={"python": platform.python_version(), **versions},
     )

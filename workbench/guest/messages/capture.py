@@ -39,6 +39,7 @@ class CallRecord:
     cwd: str
     import_path: list[str]
     versions: dict[str, str]
+    argv: list[str] = field(default_factory=list)
     held_up_s: float = 0.0  # by watching and saving, before it was entered
     failure: str | None = None  # why its values could not be saved
     modules: dict[str, dict[str, str]] = field(default_factory=dict)  # each one's file and package

@@ -99,6 +99,7 @@ def load_call(path: str | os.PathLike[str], project: str | os.PathLike[str]) -> 
         rebuild.declare(record.modules, project)
         # Libraries that the program reached by changing its path; the installed ones come first.
         sys.path += [entry for entry in record.import_path if entry not in sys.path]
+        sys.argv[:] = record.argv or sys.argv
         for group, name, value in read_values(stream, folder, project, read_arrays(folder)):
             groups.setdefault(group, {})[name] = value
         call = Call(folder, project, record, groups)

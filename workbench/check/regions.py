@@ -1,0 +1,37 @@
+"""The regions that could be ported for a hotspot."""
+
+from dataclasses import dataclass
+
+from ports.facts import Region
+from ports.source.regions import inner_regions, wider_regions
+from workbench.findings import FindingsReader
+from workbench.record.hotspot import Hotspot
+from workbench.record.store import Run
+
+MOST_DRIVERS = 2
+TOO_BRIEF_S = 20e-6  # entering a port takes about as long
+
+
+@dataclass(frozen=True)
+class Regions:
+    own: Region
+    loops: tuple[Region, ...] = ()  # hot inside it, outermost first
+    drivers: tuple[Region, ...] = ()  # those that enter it again and again, best first
+    is_driven: bool = False  # a driver is the one to try first
+    is_too_brief: bool = False  # ... and the only one
+
+
+def regions_of(run: Run, reader: FindingsReader, hotspot: Hotspot) -> Regions:
+    """By what is known so far. A hotspot that the user named is tried as it stands."""
+    own, profile = reader.region_at(hotspot.file, hotspot.line), reader.profile_reader.read()
+    loops = tuple(inner_regions(reader.project, own, hotspot.line_s))
+    drivers = reader.ranker.driving_loops(profile, own)[:MOST_DRIVERS]
+    if hotspot.in_workers or not drivers:  # a pool's map is on no stack of its workers
+        callers = [(caller.file, caller.line) for caller in hotspot.callers]
+        return Regions(own, loops, tuple(wider_regions(reader.project, own, callers)[:1]))
+    if any(named.location == hotspot.location for named in run.named_hotspots()):
+        return Regions(own, loops, tuple(drivers))
+    facts = run.facts(own)
+    call_s = facts.calls_s / facts.calls_seen if facts and facts.calls_s else None
+    is_driven = reader.ranker.is_better_driven(profile, own, drivers[0], call_s)
+    return Regions(own, loops, tuple(drivers), is_driven, (call_s or 1.0) < TOO_BRIEF_S)
