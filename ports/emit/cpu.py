@@ -11,6 +11,7 @@ from ports.emit.target import (
     refuse_slow_numba,
 )
 from ports.ir import folds, walk
+from ports.ops.random import PYTHON
 from ports.schedule import chunks, passes
 
 
@@ -33,7 +34,19 @@ class _KernelPrinter(PythonPrinter):
                 add = self.imports.use("kernel_cpu", "any_order_add")
                 self.call_line(add, [var.name, self.expr(term).text], f"{var.name} = ")
                 return
+            case ir.Host((target,), ir.Draw(source, _, _, args) as draw):
+                given = [
+                    arg.buffer.name if isinstance(arg, ir.Whole) else self.expr(arg).text
+                    for arg in (source, *args)
+                ]
+                self.call_line(_sampler(self.imports, draw), given, f"{target.name} = ")
+                return
         super().statement(statement)
+
+
+def _sampler(imports: Imports, draw: ir.Draw) -> str:
+    module = "python_samplers" if draw.kind == PYTHON else "numpy_samplers"
+    return imports.use(module, f"{draw.kind}_{draw.method}")
 
 
 class CpuTarget(Target):
@@ -49,14 +62,23 @@ class CpuTarget(Target):
         refuse_slow_numba(kernel, next(self.numbers))
         taken = text.parameters(kernel.body)
         own = [chunks.CHUNK, chunks.CHUNKS] if chunks.CHUNKS in taken else []
-        args = [item.name for item in taken if item not in own] + fault_parameter(kernel)
+        draws = walk.draws(kernel.body)
+        sources = [item.name for item in taken if any(draw.source == item for draw in draws)]
+        args = [item.name for item in taken if item not in own and item.name not in sources]
+        args += fault_parameter(kernel)
         printer, name = _KernelPrinter(self.imports), kernel.name
-        printer.out.add(f"@{self.imports.use('kernel_cpu', 'cpu_kernel')}")
-        printer.call_line(name, [var.name for var in own] + args, "def ", ":")
+        twists = any(draw.kind == PYTHON for draw in draws)
+        compiler = ("streams", "twister_kernel") if twists else ("kernel_cpu", "cpu_kernel")
+        printer.out.add(f"@{self.imports.use(*compiler)}")
+        printer.call_line(name, [var.name for var in own] + sources + args, "def ", ":")
         printer.suite(kernel.body)
         if not own:
             outputs = ", ".join(var.name for var in kernel.outputs)
             returned = f"\n    return {outputs}" if outputs else ""
+            if draws:
+                samplers = sorted({_sampler(self.imports, draw) for draw in draws})
+                args = [name, *(f"[{', '.join(each)}]" for each in (samplers, sources)), *args]
+                name = self.imports.use("streams", "run_drawing")
             return PrintedKernel(printer.out.text() + returned, name, args)
         printer.out.lines += ["", "", "@cpu_kernel"]
         printer.call_line(f"{name}_threads", ["thread_rows", "*args"], "def ", ":")

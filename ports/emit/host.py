@@ -10,6 +10,7 @@ from ports.ir import walk
 from ports.ir.nodes import Op
 from ports.ir.program import Program
 from ports.ir.sizes import SIZE_LIMIT
+from ports.ops.random import POSITIONS
 
 _GUARDS, _LISTS = "kernel_guards", "kernel_lists"
 _NUMBER_TYPES = {ir.BOOL: "bool", ir.INT: "int", ir.FLOAT: "float", ir.COMPLEX: "complex"}
@@ -25,9 +26,7 @@ _SUPPORT = {
         ("cholesky_factor", "gram_matrix", "matrix_product", "solve_together"), "kernel_linalg"
     ),
     **dict.fromkeys(("to_columns", "from_columns", "stacked"), "kernel_tables"),
-    **dict.fromkeys(
-        ("python_random", "drawn_numbers", "foreseen_numbers", "skip_draws"), "kernel_draws"
-    ),
+    **dict.fromkeys(("random_module", "drawn_ahead", "drawn_by"), "kernel_draws"),
 }
 
 
@@ -79,6 +78,11 @@ class HostPrinter(PythonPrinter):
                 return call(self._symbol(module, name), self._listed(args + keywords))
             case ir.MethodCall(owner, name, args, keywords):
                 return call(f"{self._owner(owner)}.{name}", self._listed(args + keywords))
+            case ir.Draw(source, _, method, args, shape):
+                size = ir.Pack(shape) if shape else ir.NONE
+                drawn = ir.Call("runtime", "drawn_by", (source, ir.Object(method), size, *args))
+                is_array = shape or method in POSITIONS
+                return self.expr(ir.Call("xp", "asarray", (drawn,)) if is_array else drawn)
             case ir.Pack(items, "tuple"):
                 return Code(f"({self._listed(items)}{',' * (len(items) == 1)})")
             case ir.Pack(items, "list"):

@@ -26,15 +26,6 @@ class Scope:
     sizes: dict[Expr, Var] = field(default_factory=dict)  # that already have a variable
 
 
-@dataclass(frozen=True)
-class Draw:
-    """A kind of random number."""
-
-    owner: Expr
-    method: str
-    args: tuple[Expr, ...]
-
-
 class Builder:
     def __init__(self, origin: ir.Origin, parameters: tuple[str, ...]) -> None:
         self.program = Program(Names())
@@ -48,7 +39,6 @@ class Builder:
         self.rebound_globals: set[str] = set()
         self.strings: dict[Var, ir.Buffer] = {}  # their code points
         self.input_columns: set[ir.Buffer] = set()  # of the caller's lists
-        self.draws: dict[Var | ir.Buffer, Draw] = {}  # by what receives them
         self.unnamed: set[ir.Buffer] = set()
         self._outermost: set[Var | ir.Buffer] = set()  # declared outside all loops and branches
         self._unguardable: set[Var] = set()

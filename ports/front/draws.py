@@ -1,237 +1,353 @@
-"""Random draws. They stay with the host's generator, so the stream of numbers is the original's.
+"""Random draws. Each becomes a `Host` statement, which no pass drops, repeats, moves or shares out.
 
-A loop that draws single numbers of one kind gets them all beforehand, and can then be a kernel.
+`schedule/draws.py` then decides where it runs. It is the user's generator that draws in any case.
 """
 
+import ast
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
+from inspect import Parameter, Signature
 
 import numpy as np
 
 from ports import ir
-from ports.front import (
-    arrays,
-    effects,
-    indexing,
-    library,
-    numpy_calls,
-    shaping,
-    tables,
-)
-from ports.front.builder import Builder, Draw
+from ports.front import arrays, indexing, inlining, library, numpy_calls, shaping
+from ports.front.builder import PROLOGUE, Builder
+from ports.front.context import Context, Keywords
 from ports.front.values import (
     NONE,
     NUMBER_0,
     NUMBER_1,
     Array,
+    Library,
+    ListOf,
     Opaque,
     Scalar,
     Static,
     Unsupported,
     Value,
+    describe,
     is_list,
     literal,
     number,
     whole,
 )
-from ports.ir import sizes
+from ports.ir import folds, sizes
+from ports.ops import random as table
 
-GENERATORS = {
-    "numpy.random._generator.Generator": "Generator",
-    "numpy.random.mtrand.RandomState": "RandomState",
-    "random.Random": "Random",
-}
-_MODULES: dict[str, tuple[ir.Expr, str]] = {
+_MODULES: dict[str, tuple[ir.HostExpr, str]] = {
     "numpy.random": (ir.Symbol("np", "random"), "RandomState"),
-    "random": (ir.Call("runtime", "python_random"), "Random"),
+    "random": (ir.Call("runtime", "random_module"), "Random"),
 }
-_CONSTRUCTORS = {
-    "default_rng": "Generator",
-    "RandomState": "RandomState",
-    "Random": "Random",
-}
-# NumPy gives the same numbers for these, whether it is asked for one at a time or for many.
-_IN_BULK = frozenset({"randint", "integers", "poisson", "binomial", "gamma", "lognormal", "beta"})
-_AS_THEY_ARE = _IN_BULK | {"random", "standard_normal", "choice", "permutation"}
+_CONSTRUCTORS = {"default_rng": "Generator", "RandomState": "RandomState", "Random": "Random"}
+_NOT_DRAWS = ("shuffle", "permuted", "bytes", "spawn", "get_state", "set_state")
 _ZERO, _ONE = literal(0.0), literal(1.0)
 
 
-class _Source:
-    """A generator's methods, in terms of the few plain draws that the others are made from."""
-
-    def __init__(self, b: Builder, owner: ir.Expr, kind: str) -> None:
-        self.b, self.owner, self.kind = b, owner, kind
-
-    def plain(
-        self, method: str, size: Value, *args: Value, dtype: str = ir.FLOAT
-    ) -> Scalar | Array:
-        b = self.b
-        given = tuple(library.boxed(b, number(arg)) for arg in args)
-        shape = () if size == NONE else shaping.shape_of(b, size)
-        target = b.buffer(method, dtype, shape) if shape else b.program.variable(method, dtype)
-        draw = ir.MethodCall(self.owner, method, (*given, ir.Pack(shape)) if shape else given)
-        value = ir.Call("xp", "asarray", (draw,)) if shape else draw
-        b.emit(ir.Host, (target,), value, f"random.{method}")
-        b.draws[target] = Draw(self.owner, method, given)
-        if isinstance(target, ir.Buffer):
-            b.unnamed.add(target)
-            return whole(target)
-        return Scalar(target, python=True)
-
-    def scaled(self, method: str, offset: Value, scale: Value, size: Value) -> Value:
-        """`offset + scale * draw`, for as many draws as NumPy would make."""
-        b = self.b
-        if not all(isinstance(value, Scalar) for value in (offset, scale)):
-            raise Unsupported("an array is a parameter of a random draw")
-        offset, scale = (arrays.steady(b, _as_float(b, value)) for value in (offset, scale))
-        finite = ir.Op("isfinite", (scale.expr,), ir.BOOL)
-        b.require(
-            sizes.all_of(finite, ir.Op("greater_equal", (scale.expr, _ZERO.expr), ir.BOOL)),
-            "a spread is negative",
-        )
-        value: Value = self.plain(method, size, *[_ZERO, _ONE] * (method == "gauss"))
-        value = arrays.apply(b, "multiply", scale, value, operator=True) if scale != _ONE else value
-        return arrays.apply(b, "add", offset, value, operator=True) if offset != _ZERO else value
-
-    def uniform(self, low: Value = _ZERO, high: Value = _ONE, size: Value = NONE) -> Value:
-        ends = [_as_float(self.b, end) for end in (high, low)]
-        return self.scaled(
-            "random", low, arrays.apply(self.b, "subtract", *ends, operator=True), size
-        )
-
-    def below(self, stop: Value, size: Value = NONE) -> Scalar | Array:
-        method = {
-            "Generator": "integers",
-            "RandomState": "randint",
-            "Random": "randrange",
-        }[self.kind]
-        return self.plain(method, size, NUMBER_0, stop, dtype=ir.INT)
-
-    def numpy_methods(self) -> dict[str, Callable[..., Value]]:
-        def shaped(method: str, *shape: Value) -> Value:
-            return self.plain(method, shape or NONE)
-
-        def normal(loc: Value = _ZERO, scale: Value = _ONE, size: Value = NONE) -> Value:
-            return self.scaled("standard_normal", loc, scale, size)
-
-        def exponential(scale: Value = _ONE, size: Value = NONE) -> Value:
-            return self.scaled("standard_exponential", _ZERO, scale, size)
-
-        legacy: dict[str, Callable[..., Value]] = {
-            "rand": partial(shaped, "random"),
-            "randn": partial(shaped, "standard_normal"),
-            "random_sample": lambda size=NONE: self.plain("random", size),
-        }
-        return (legacy if self.kind == "RandomState" else {}) | {
-            "random": lambda size=NONE: self.plain("random", size),
-            "standard_normal": lambda size=NONE: self.plain("standard_normal", size),
-            "uniform": self.uniform,
-            "normal": normal,
-            "exponential": exponential,
-            "choice": self.numpy_choice,
-            "permutation": self.permutation,
-        }
-
-    def numpy_choice(self, a: Value, size: Value = NONE, replace: Value = NUMBER_1) -> Value:
-        if not shaping.flag(replace):
-            raise shaping.NotApplicable
-        if isinstance(a, Scalar):
-            return self.below(a, size)
-        pool = arrays.stored(
-            self.b,
-            "choices",
-            shaping.asarray(self.b, a),
-        )
-        chosen = indexing.read(self.b, pool, self.below(Scalar(pool.shape[0], True), size))
-        return arrays.astype(self.b, chosen, pool.dtype)
-
-    def permutation(self, x: Value) -> Value:
-        if isinstance(x, Scalar):
-            raise shaping.NotApplicable
-        array = arrays.dense(self.b, x)
-        return indexing.read(
-            self.b,
-            array,
-            self.as_it_is("permutation", [Scalar(array.shape[0], True)], {}),
-        )
-
-    def python_methods(self) -> dict[str, Callable[..., Value]]:
-        b = self.b
-
-        def randrange(start: Value, stop: Value = NONE) -> Value:
-            ends = (NUMBER_0, start) if stop == NONE else (start, stop)
-            return self.plain("randrange", NONE, *ends, dtype=ir.INT)
-
-        def of_floats(function: Callable[..., Value], *args: Value) -> Value:
-            if not all(number(arg).python and not number(arg).varying for arg in args):
-                raise Unsupported("a NumPy number is a parameter of Python's `random`")
-            return function(*args)
-
-        return {
-            "random": lambda: self.plain("random", NONE),
-            "uniform": lambda low, high: of_floats(self.uniform, low, high),
-            "gauss": lambda mu=_ZERO, sigma=_ONE: of_floats(
-                partial(self.scaled, "gauss", size=NONE), mu, sigma
-            ),
-            "randrange": randrange,
-            "randint": lambda low, high: randrange(
-                low, arrays.apply(b, "add", high, NUMBER_1, operator=True)
-            ),
-            "choice": self.python_choice,
-        }
-
-    def python_choice(self, seq: Value) -> Value:
-        if isinstance(seq, tuple):
-            return indexing.from_sequence(self.b, seq, self.below(literal(len(seq))))
-        if not is_list(seq):
-            raise Unsupported("`random.choice` is compiled only for lists and tuples")
-        return tables.item(seq, number(self.below(Scalar(tables.length(seq), True))).expr)
-
-    def as_it_is(self, name: str, args: list[Value], keywords: dict[str, Value]) -> Value:
-        """A call with the user's own arguments. NumPy says what it returns."""
-        b = self.b
-        stand_in = (
-            np.random.default_rng(0) if self.kind == "Generator" else np.random.RandomState(0)
-        )
-        if self.kind == "Random" or name not in _AS_THEY_ARE or not hasattr(stand_in, name):
-            raise Unsupported(f"`{name}` is not among the random draws that the compiler knows")
-        draw = ir.MethodCall(self.owner, name, *effects.arguments(b, args, keywords))
-        values = [*args, *keywords.values()]
-        sample = library.try_on_stand_ins(b, getattr(stand_in, name), values, list(keywords))
-        result = library.receive(b, f"random.{name}", draw, sample)
-        if name in _IN_BULK and not keywords and len(args) <= 2 and isinstance(result, Scalar):
-            assert isinstance(result.expr, ir.Var)
-            b.draws[result.expr] = Draw(self.owner, name, tuple(library.boxed(b, a) for a in args))
-        return result
-
-
-def _as_float(b: Builder, value: Value) -> Scalar:
-    return Scalar(number(arrays.astype(b, number(value), ir.FLOAT)).expr, python=True)
-
-
 def call(
-    b: Builder,
-    source: Opaque | str,
-    name: str,
-    args: list[Value],
-    keywords: dict[str, Value],
+    cx: Context, node: ast.expr, source: Opaque | str, name: str, args: list[Value], named: Keywords
 ) -> Value:
     """A method of a generator, or a function of the module that `source` names."""
-    owner, kind = (source.var, source.kind) if isinstance(source, Opaque) else _MODULES[source]
+    b = cx.b
+    rng = source if isinstance(source, Opaque) else _module(b, source)
     b.program.has_effects = True
     if name == "seed" or (isinstance(source, str) and name in _CONSTRUCTORS):
-        made = ir.MethodCall(owner, name, *effects.arguments(b, args, keywords))
-        if name != "seed":
-            return Opaque(b.host_object("generator", made), _CONSTRUCTORS[name])
-        b.emit(ir.Host, (), made, "random.seed")
-        return Static(None)
-    generator = _Source(b, owner, kind)
-    method = (generator.python_methods() if kind == "Random" else generator.numpy_methods()).get(
-        name
-    )
-    if method is not None and numpy_calls.accepts(method, *args, **keywords):
+        return _seeded(b, rng, name, args, named)
+    draws = _Draws(b, rng)
+    if name == "sampler" and cx.frame.called_at:
+        return draws.by_name(*args)
+    if name == "shuffle" and len(args) == 1 and not named:
+        return _shuffle(cx, node, draws, args[0])
+    if draws.kind == table.PYTHON:
+        if name == "random" and not args and not named:
+            return draws.numbers(name, NONE, [])
+        method = table.PYTHON_METHODS.get(name)
+        if method is None or not numpy_calls.accepts(method, rng, *args, **named):
+            raise Unsupported(f"`random.{name}` is not compiled with these arguments")
+        if name == "sample" and args and isinstance(args[0], Array) and not is_list(args[0]):
+            raise Unsupported("`random.sample` raises for an array")
+        return inlining.call_op(cx, node, method, [rng, *args], named)
+    lowering = draws.numpy_method(name)
+    if lowering and numpy_calls.accepts(lowering, *args, **named):
+        with suppress(shaping.NotApplicable):
+            return lowering(*args, **named)
+    return _by_numpy(b, rng, name, args, named)
+
+
+def _module(b: Builder, name: str) -> Opaque:
+    module, kind = _MODULES[name]
+    for earlier in b.scopes[PROLOGUE].statements:
+        match earlier:
+            case ir.Host((ir.Var() as var,), value) if value == module:
+                return Opaque(var, kind)
+    return Opaque(b.host_object(f"{table.KINDS[kind]}_source", module, PROLOGUE), kind)
+
+
+def _seeded(b: Builder, rng: Opaque, name: str, args: list[Value], named: Keywords) -> Value:
+    values = [*args, *named.values()]
+    if any(map(library.holds_array, values)):
+        raise Unsupported("an array is a generator's seed")
+    made = ir.MethodCall(rng.var, name, *library.arguments(b, values, list(named)))
+    if name != "seed":
+        return Opaque(b.host_object("generator", made), _CONSTRUCTORS[name])
+    b.emit(ir.Host, (), made, "random.seed")
+    return NONE
+
+
+def _shuffle(cx: Context, node: ast.expr, draws: "_Draws", items: Value) -> Value:
+    if is_list(items) or isinstance(items, ListOf):
+        return inlining.call_op(cx, node, table.shuffle, [draws.rng, items], {})
+    if not isinstance(items, Array) or (draws.kind == table.PYTHON and items.rank > 1):
+        raise Unsupported(f"shuffling {describe(items)} is not compiled")
+    arrays.assign(cx.b, items, arrays.materialise(cx.b, "shuffled", draws.permutation(items)))
+    return NONE
+
+
+def _by_numpy(b: Builder, rng: Opaque, name: str, args: list[Value], named: Keywords) -> Value:
+    """A call by the host, with the user's own arguments. NumPy says what it returns."""
+    stand_in = np.random.default_rng(0) if rng.kind == "Generator" else np.random.RandomState(0)
+    method = getattr(stand_in, name, None)
+    values = [*args, *named.values()]
+    if name in _NOT_DRAWS or not callable(method) or any(map(library.holds_array, values)):
+        raise Unsupported(f"the random generator's `{name}` is not compiled with these arguments")
+    draw = ir.MethodCall(rng.var, name, *library.arguments(b, values, list(named)))
+    sample = library.try_on_stand_ins(b, method, values, list(named))
+    return library.receive(b, f"random.{name}", draw, sample)
+
+
+class _Draws:
+    """A generator's methods, in terms of the samplers."""
+
+    def __init__(self, b: Builder, rng: Opaque) -> None:
+        self.b, self.rng, self.kind = b, rng, table.KINDS[rng.kind]
+
+    def _emit(self, target: ir.Var | ir.Buffer, draw: ir.Draw) -> Scalar | Array:
+        self.b.emit(ir.Host, (target,), draw, f"random.{draw.method}")
+        if isinstance(target, ir.Var):
+            return Scalar(target, python=True)
+        self.b.unnamed.add(target)
+        # A name in a loop gets a copy, which a kernel can carry into the next round.
+        return (
+            Array(target.shape, target.dtype, whole(target).at) if self.b.in_loop else whole(target)
+        )
+
+    def _shape(self, size: Value, parameters: list[Value]) -> ir.Index:
+        if size == ():
+            raise shaping.NotApplicable
+        if size != NONE:
+            return shaping.shape_of(self.b, size)
+        shapes = [each.shape for each in parameters if isinstance(each, Array)]
+        return arrays.broadcast_shape(self.b, shapes) if shapes else ()
+
+    def _parameter(self, value: Value, dtype: str = ir.FLOAT) -> Scalar | Array:
+        b, value = self.b, arrays.numeric(self.b, value)
+        if dtype == ir.INT and (not folds.is_integer(value.dtype) or value.dtype == "uint64"):
+            raise shaping.NotApplicable
+        value = arrays.astype(b, value, dtype)
+        if isinstance(value, Scalar):
+            return Scalar(b.snapshot("parameter", value.expr), python=True)
+        return arrays.dense(b, value)
+
+    def _spread(self, parameter: Value, shape: ir.Index) -> Scalar | Array:
+        if not isinstance(parameter, Array):
+            return number(parameter)
+        if parameter.rank > len(shape):
+            raise Unsupported("a random draw's parameter has more dimensions than its size")
+        return arrays.broadcast_to(self.b, parameter, shape)
+
+    def numbers(
+        self, method: str, size: Value, parameters: list[Value], dtype: str = ir.FLOAT
+    ) -> Scalar | Array:
+        return self._shaped(method, self._shape(size, parameters), parameters, dtype)
+
+    def _shaped(
+        self, method: str, shape: ir.Index, parameters: list[Value], dtype: str = ir.FLOAT
+    ) -> Scalar | Array:
+        b = self.b
+        args = tuple(self._operand(self._spread(each, shape), shape) for each in parameters)
+        target = b.buffer("drawn", dtype, shape) if shape else b.program.variable("drawn", dtype)
+        return self._emit(target, ir.Draw(self.rng.var, self.kind, method, args, shape))
+
+    def _operand(self, value: Scalar | Array, shape: ir.Index) -> ir.Expr:
+        if isinstance(value, Scalar):
+            return value.expr
+        if value.shape != shape:
+            raise Unsupported("a random draw's parameter may not have the shape of its size")
+        return arrays.on_host(self.b, arrays.materialise(self.b, "parameter", value))
+
+    def positions(self, method: str, *args: Value) -> Array:
+        (length,) = shaping.shape_of(self.b, args[-1])
+        first = [
+            self._operand(each, each.shape) if isinstance(each, Array) else number(each).expr
+            for each in args[:-1]
+        ]
+        draw = ir.Draw(self.rng.var, self.kind, method, (*first, length))
+        return arrays.dense(self.b, self._emit(self.b.buffer("drawn", ir.INT, (length,)), draw))
+
+    def by_name(self, name: Value, *args: Value) -> Value:
+        """For the plain Python of the op table."""
+        assert isinstance(name, Static) and isinstance(name.value, str)
+        method, b = name.value, self.b
+        if method == "weighted":
+            return self.positions(method, self._parameter(args[0]), args[1])
+        if method not in (*table.POSITIONS, "randrange", "getrandbits"):
+            return self.numbers(method, NONE, [self._parameter(arg) for arg in args])
+        counts: list[Value] = [
+            Scalar(b.snapshot("count", indexing.integer(arg, "a count to draw from")), python=True)
+            for arg in args
+        ]
+        if method in table.POSITIONS:
+            return self.positions(method, *counts)
+        return self.numbers(method, NONE, counts, ir.INT)
+
+    def numpy_method(self, name: str) -> Callable[..., Value] | None:
+        if name in table.NUMPY_SAMPLERS:
+            return partial(self._from_table, name)
+        methods: dict[str, Callable[..., Value]] = {
+            "uniform": self.uniform,
+            "normal": self.normal,
+            "exponential": self.exponential,
+            "gamma": self.gamma,
+            "choice": self.choice,
+            "permutation": self.permutation,
+        }
+        if self.kind == table.GENERATOR:
+            return (methods | {"integers": self.integers}).get(name)
+        methods |= dict.fromkeys(
+            ("random_sample", "sample", "ranf"), partial(self._from_table, "random")
+        )
+        methods["rand"] = lambda *shape: self.numbers("random", shape or NONE, [])
+        methods["randn"] = lambda *shape: self.numbers("standard_normal", shape or NONE, [])
+        return (methods | {"randint": self.randint}).get(name)
+
+    def _from_table(self, method: str, /, *args: Value, **named: Value) -> Value:
+        sampler = table.NUMPY_SAMPLERS[method]
+        names, known = (*sampler.parameters, "size"), (*map(literal, sampler.defaults), NONE)
+        defaults = dict(zip(names[::-1], known[::-1], strict=False))
+        signature = Signature([Parameter(name, Parameter.POSITIONAL_OR_KEYWORD) for name in names])
         try:
-            return method(*args, **keywords)
-        except shaping.NotApplicable:
-            pass
-    return generator.as_it_is(name, args, keywords)
+            given = defaults | signature.bind_partial(*args, **named).arguments
+        except TypeError:
+            raise shaping.NotApplicable from None
+        if len(given) < len(names) or self.kind not in sampler.kinds:
+            raise shaping.NotApplicable
+        parameters: list[Value] = [
+            self._parameter(given[name], ir.INT if name == "n" else ir.FLOAT) for name in names[:-1]
+        ]
+        return self.numbers(
+            method, given["size"], parameters, ir.INT if sampler.counts else ir.FLOAT
+        )
+
+    def _scaled(self, method: str, size: Value, offset: Value, scale: Value, *own: Value) -> Value:
+        """`offset + scale * draw`. So the draw is alike in every round, whatever those are."""
+        b = self.b
+        shape = self._shape(size, [offset, scale, *own])
+        value: Value = self._shaped(method, shape, [*own])
+        for name, by, neutral in ("multiply", scale, _ONE), ("add", offset, _ZERO):
+            if by != neutral:
+                value = arrays.apply(b, name, self._spread(by, shape), value, operator=True)
+        return value
+
+    def _as_spread(self, value: Value, may_be_negative: bool = False) -> Scalar | Array:
+        b, spread = self.b, self._parameter(value)
+
+        def is_valid(item: ir.Expr) -> ir.Expr:
+            if isinstance(item, ir.Const) and 0 < item.value.real < np.inf:
+                return ir.TRUE
+            sign = ir.Op("copysign", (_ONE.expr, item), ir.FLOAT)
+            has_sign = ir.TRUE if may_be_negative else ir.Op("greater", (sign, _ZERO.expr), ir.BOOL)
+            return sizes.all_of(ir.Op("isfinite", (item,), ir.BOOL), has_sign)
+
+        if isinstance(spread, Scalar):
+            valid = is_valid(spread.expr)
+        else:
+            index = tuple(b.program.variable("i") for _ in spread.shape)
+            every = ir.Reduce("and", index, spread.shape, is_valid(spread.at(index)), ir.BOOL)
+            valid = b.let("valid", every)
+        b.require(valid, "a random draw's spread is negative, or is not finite")
+        return spread
+
+    def uniform(self, low: Value = _ZERO, high: Value = _ONE, size: Value = NONE) -> Value:
+        low, high = self._parameter(low), self._parameter(high)
+        width = arrays.apply(self.b, "subtract", high, low, operator=True)
+        return self._scaled("random", size, low, self._as_spread(width, self.kind == table.LEGACY))
+
+    def normal(self, loc: Value = _ZERO, scale: Value = _ONE, size: Value = NONE) -> Value:
+        return self._scaled("standard_normal", size, self._parameter(loc), self._as_spread(scale))
+
+    def exponential(self, scale: Value = _ONE, size: Value = NONE) -> Value:
+        return self._scaled("standard_exponential", size, _ZERO, self._as_spread(scale))
+
+    def gamma(self, shape: Value, scale: Value = _ONE, size: Value = NONE) -> Value:
+        spread = self._as_spread(scale)
+        return self._scaled("standard_gamma", size, _ZERO, spread, self._parameter(shape))
+
+    def integers(
+        self,
+        low: Value,
+        high: Value = NONE,
+        size: Value = NONE,
+        dtype: Value = NONE,
+        endpoint: Value = NUMBER_0,
+    ) -> Value:
+        if dtype != NONE and shaping.dtype_of(dtype) != ir.INT:
+            raise shaping.NotApplicable  # narrow numbers share the generator's words
+        low, high = (NUMBER_0, low) if high == NONE else (low, high)
+        ends: list[Value] = [self._parameter(end, ir.INT) for end in (low, high)]
+        if shaping.flag(endpoint):
+            ends[1] = self._parameter(
+                arrays.apply(self.b, "add", ends[1], NUMBER_1, operator=True), ir.INT
+            )
+        is_legacy = self.kind == table.LEGACY
+        value = self.numbers("randint" if is_legacy else "integers", size, ends, ir.INT)
+        python = is_legacy if dtype == NONE else dtype == Library("builtins.int")
+        return Scalar(value.expr, python) if isinstance(value, Scalar) else value
+
+    def randint(
+        self, low: Value, high: Value = NONE, size: Value = NONE, dtype: Value = NONE
+    ) -> Value:
+        return self.integers(low, high, size, dtype)
+
+    def choice(
+        self, a: Value, size: Value = NONE, replace: Value = NUMBER_1, p: Value = NONE
+    ) -> Value:
+        b, repeats = self.b, shaping.flag(replace)
+        pool = None if isinstance(a, Scalar) else arrays.dense(b, a)
+        if (p != NONE and not repeats) or (pool and pool.rank > 1 and self.kind == table.LEGACY):
+            raise shaping.NotApplicable
+        count = number(self._parameter(Scalar(pool.shape[0]) if pool else a, ir.INT))
+        if repeats and p == NONE:
+            picked = self.integers(count, size=size, dtype=Library("builtins.int"))
+        else:
+            picked = self._picks(count, self._shape(size, []), p)
+        if pool is None:
+            return picked
+        pool = arrays.complete(b, Array(pool.shape, pool.dtype, pool.at))
+        chosen = indexing.read(b, pool, picked)
+        return arrays.astype(b, chosen, pool.dtype)
+
+    def _picks(self, count: Scalar, shape: ir.Index, chances: Value) -> Value:
+        wanted = Scalar(sizes.product(shape), python=True)
+        if chances == NONE:
+            flat = self.positions("distinct", count, wanted)
+        else:
+            chances = self._parameter(chances)
+            if not isinstance(chances, Array) or chances.rank != 1:
+                raise Unsupported("the probabilities of a random choice are not a vector")
+            self.b.require(
+                sizes.equal(chances.shape[0], count.expr), "the probabilities do not fit"
+            )
+            flat = self.positions("weighted", chances, wanted)
+        if not shape:
+            return Scalar(self.b.let("pick", flat.at((ir.ZERO,))), python=True)
+        return Array(shape, ir.INT, lambda index: flat.at((sizes.flatten(index, shape),)))
+
+    def permutation(self, x: Value) -> Array:
+        if isinstance(x, Scalar):
+            if x.dtype != ir.INT:
+                raise shaping.NotApplicable
+            return self.positions("permutation", x)
+        array = arrays.dense(self.b, x)
+        order = self.positions("permutation", Scalar(array.shape[0], python=True))
+        return Array(array.shape, array.dtype, lambda at: array.at((order.at(at[:1]), *at[1:])))

@@ -12,7 +12,7 @@ from ports.front.values import Opaque, Static, Unsupported, Value
 def arguments(b: Builder, args: list[Value], keywords: dict[str, Value]) -> library.Arguments:
     values = [*args, *keywords.values()]
     if any(map(library.holds_array, values)):
-        raise Unsupported("an array is printed, or is a parameter of a random draw")
+        raise Unsupported("an array is printed")
     return library.arguments(b, values, list(keywords))
 
 

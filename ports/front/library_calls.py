@@ -75,7 +75,7 @@ def call(
         return _call_method(cx, node, receiver, name, args, keywords)
     module, _, last_name = name.rpartition(".")
     if module in ("numpy.random", "random"):
-        return draws.call(cx.b, module, last_name, args, keywords)
+        return draws.call(cx, node, module, last_name, args, keywords)
     if row and row.name.startswith("numpy.ufunc."):
         args = [Library(module), *args]
     if row and row.lowerings:
@@ -110,7 +110,7 @@ def _call_method(
             if (row := ops.find(f"builtins.str.{name}")) is None:
                 raise Unsupported(f"`{name}` of {describe(receiver)} is not compiled here")
         case Opaque(), _, _:
-            return draws.call(cx.b, receiver, name, args, keywords)
+            return draws.call(cx, node, receiver, name, args, keywords)
         case Outer() | Record(), "get", [Static(key), *default] if len(default) < 2:
             return operations.entry(cx, receiver, key, next(iter(default), NONE))
         case ListOf(), "copy", []:

@@ -9,7 +9,6 @@ from ports.front import control, results, simplify, snippets, syntax
 from ports.front.assumptions import Assumptions, Rewind
 from ports.front.builder import PROLOGUE, TOP_LEVEL, Builder
 from ports.front.context import Context
-from ports.front.drawn_ahead import with_draws_ahead
 from ports.front.exits import Exits
 from ports.front.frames import Bodies, Frame
 from ports.front.snippets import Body
@@ -102,8 +101,7 @@ def _attempt(
     program.result = results.handed_back(b, control.run(cx, body, result))
     program.attributes = dict(_later_assignments(variables))
     program.prologue = tuple(b.scopes[PROLOGUE].statements)
-    program.body = with_draws_ahead(b, tuple(b.scopes[TOP_LEVEL].statements))
-    program.body = sizes.substitute_in(program.body, b.equal_sizes)
+    program.body = sizes.substitute_in(tuple(b.scopes[TOP_LEVEL].statements), b.equal_sizes)
     if origin := b.sharing.overtaken_copy():
         b.origin = origin
         raise Unsupported("this keeps an array that a later round of the loop changes")

@@ -39,6 +39,7 @@ from ports.front.values import (
     Named,
     Opaque,
     Outer,
+    Range,
     Record,
     Scalar,
     Static,
@@ -156,6 +157,10 @@ def subscript(cx: Context, owner: Value, key: Value) -> Value:
             return owner
         case tuple(), _:
             return indexing.from_sequence(cx.b, owner, key)
+        case Range(start, stop, item), Scalar():
+            count = sizes.subtract(stop, start)
+            at = indexing.position(cx.b, indexing.integer(key, "an index"), count)
+            return item(sizes.add(start, at))
         case Opaque() | Text(), _:
             return strings.character(cx.b, owner, key)
         case Library("numpy.mgrid"), _:

@@ -155,7 +155,7 @@ class Static:
 
 @dataclass(frozen=True)
 class Opaque:
-    """A string or a random generator, which only host code can use."""
+    """A string or a random generator, which stays an object of the host's."""
 
     var: ir.Var
     kind: str

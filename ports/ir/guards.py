@@ -35,7 +35,10 @@ def guards(program: Program) -> Iterator[Guard]:
     objects = [
         item
         for item in program.inputs
-        if item.facts.kind == "object" and program.attributes and "_value_" not in item.facts.items
+        if item.facts.kind == "object"
+        and not item.holder  # a generator may have two names
+        and program.attributes
+        and "_value_" not in item.facts.items
     ]
     for position, item in enumerate(objects):
         for other in objects[:position]:

@@ -180,6 +180,21 @@ class MethodCall(HostExpr):
 
 
 @dataclass(frozen=True)
+class Draw(HostExpr):
+    """Random numbers from the generator `source`. It is always the whole value of a `Host`.
+
+    So the passes keep it in its place. Of the host's expressions, a CPU's kernel can hold this one.
+    An argument is a number, or a `Whole` with a value for each of the numbers in `shape`.
+    """
+
+    source: Expr
+    kind: str  # of generator; with `method`, it names a sampler
+    method: str
+    args: tuple[Expr, ...] = ()
+    shape: tuple[Expr, ...] = ()
+
+
+@dataclass(frozen=True)
 class Pack(HostExpr):
     """A new tuple, list or dict. A dict's items are its keys and values in turn."""
 

@@ -292,6 +292,16 @@ def needs_host(block: Block) -> bool:
     return any(isinstance(part, ir.HostExpr) for expr in expressions(block) for part in parts(expr))
 
 
+def draws(block: Block) -> list[ir.Draw]:
+    return [host.value for host in find(block, ir.Host) if isinstance(host.value, ir.Draw)]
+
+
+def needs_python(block: Block) -> bool:
+    """Whether it needs the host for more than random draws."""
+    others = (expr for expr in expressions(block) if not isinstance(expr, ir.Draw))
+    return any(isinstance(part, ir.HostExpr) for expr in others for part in parts(expr))
+
+
 def buffers(exprs: Iterable[Expr]) -> set[Buffer]:
     found = (part for expr in exprs for part in parts(expr))
     return {part.buffer for part in found if isinstance(part, ir.Load | ir.Whole)}

@@ -1,4 +1,4 @@
-"""Many random numbers at once, which are those that a loop would draw one by one."""
+"""Random numbers that host code draws, by the generator's own methods."""
 
 import random
 from typing import Any
@@ -6,20 +6,49 @@ from typing import Any
 import numpy as np
 
 from ports.runtime.kernel_guards import require
-from ports.runtime.rewind import rewinder
 
 MOST_DRAWN = 2**29  # numbers that a loop will use
-MOST_FORESEEN = 2**27  # numbers that it may or may not
 
 
-def python_random() -> Any:
+def random_module() -> Any:
     return random
 
 
-def drawn_numbers(source: Any, method: str, count: int, *args: Any) -> Any:
+def drawn_by(source: Any, method: str, size: Any, *args: Any) -> Any:
+    """One number, or an array of that `size`. Three methods give an array of positions:
+
+    `permutation(count)`, `distinct(count, wanted)` and `weighted(weights, wanted)`.
+    """
+    args = tuple(arg.get() if hasattr(arg, "get") else arg for arg in args)  # CuPy's arrays
+    if hasattr(source, "getstate"):
+        if method in ("permutation", "distinct", "weighted"):
+            return np.array(_python_positions(source, method, *args), np.int64)
+        return getattr(source, method)(*args)
+    if method == "permutation":
+        return source.permutation(*args)
+    if method == "distinct":
+        return source.choice(*args, replace=False)
+    if method == "weighted":
+        return source.choice(len(args[0]), args[1], p=args[0])
+    return getattr(source, method)(*args, size=size)
+
+
+def _python_positions(source: Any, method: str, first: Any, wanted: int = 0) -> Any:
+    if method == "distinct":
+        return source.sample(range(first), int(wanted))
+    if method == "weighted":
+        return source.choices(range(len(first)), cum_weights=first.tolist(), k=int(wanted))
+    source.shuffle(order := list(range(first)))
+    return order
+
+
+def drawn_ahead(source: Any, method: str, count: int, *args: Any) -> Any:
+    """Many numbers at once, which are those that a loop would draw one by one."""
     require(count <= MOST_DRAWN, "too many random numbers would have to be held at once")
     if not hasattr(source, "getstate"):
         return getattr(source, method)(*args, size=count)
+    if method not in ("random", "gauss", "randrange"):
+        return np.array([getattr(source, method)(*args) for _ in range(count)])
     # Python's generator is the one in NumPy's RandomState, so that can stand in for it.
     version, words, spare = source.getstate()
     twin: Any = np.random.RandomState(0)
@@ -43,27 +72,13 @@ def _gaussians(twin: Any, count: int, spare: Any) -> tuple[Any, Any]:
     return numbers[:count], float(numbers[-1]) if len(numbers) > count else None
 
 
-def _in_range(twin: Any, count: int, start: int, stop: int) -> Any:
+def _in_range(twin: Any, count: int, stop: int) -> Any:
     """Each try takes the top bits of one word, and is thrown away if that is too large."""
-    width = int(stop - start)
+    width = int(stop)
     require(0 < width < 2**32, "a range to draw from is empty or too wide")
     found = [np.empty(0, np.int64)]
     while count:
         tries = twin.randint(2**32, size=count, dtype=np.uint32) >> (32 - width.bit_length())
         found.append(tries[tries < width])
         count -= len(found[-1])
-    return start + np.concatenate(found)
-
-
-def foreseen_numbers(source: Any, method: str, count: int, *args: Any) -> Any:
-    """The next numbers, with the generator left where it is."""
-    require(count <= MOST_FORESEEN, "too many random numbers would have to be held at once")
-    rewind = rewinder(source)
-    try:
-        return drawn_numbers(source, method, count, *args)
-    finally:
-        rewind()
-
-
-def skip_draws(source: Any, method: str, count: int, *args: Any) -> None:
-    drawn_numbers(source, method, count, *args)
+    return np.concatenate(found)

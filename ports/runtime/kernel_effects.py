@@ -26,7 +26,7 @@ def all_or_nothing(function: Callable[..., Any], *generators: Any) -> Callable[.
         held = _held.text = io.StringIO()
         try:
             result = function(*args)
-        except Exception:
+        except BaseException:
             for rewind in rewinds:
                 rewind()
             raise

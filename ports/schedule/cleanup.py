@@ -150,6 +150,7 @@ def _first_repeat(expr: Expr) -> Expr | None:
 def with_short_names(program: Program, kernel: ir.Kernel) -> Block:
     """Names were unique in the program. A reader only needs them to differ where both are seen."""
     own = {item for item in walk.declared(kernel.body) if isinstance(item, ir.Var)}
+    own -= {target for draw in walk.find(kernel.body, ir.Host) for target in draw.targets}
     buffers = walk.used_buffers(kernel.body)
     outer = walk.read_variables(kernel.body) | walk.assigned(kernel.body)
     outer |= walk.variables(*(size for buffer in buffers for size in buffer.shape))

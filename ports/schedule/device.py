@@ -34,6 +34,7 @@ class Device:
 
     # Threads
     cpu_threads_from: int = 100_000  # in one step of a loop, below which threads do not pay
+    work_for_each_draw: int = 32  # from which a CPU draws ahead, so that threads share the rest
     threads_to_fill: int = 2**18  # about what a GPU runs at once
     most_threads: int = 2**30  # in one launch
     most_partial_results: int = 2**13  # that one thread combines

@@ -75,7 +75,7 @@ class _Partitioner:
         return (*reused, replace(loop, body=tuple(s for s in loop.body if s not in reused)))
 
     def _stays_on_host(self, loop: ir.For | ir.While) -> bool:
-        if walk.needs_host((loop,)):
+        if (walk.needs_host if self.on_gpu else walk.needs_python)((loop,)):
             return True
         if self.on_gpu or (isinstance(loop, ir.For) and (loop.parallel or loop.implicit)):
             return False

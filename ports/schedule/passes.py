@@ -21,6 +21,7 @@ from ports.schedule import (
     chunks,
     cleanup,
     common_reductions,
+    draws,
     gpu_calls,
     launches,
     loops,
@@ -72,6 +73,7 @@ _SHORT_NAMES = Pass("short-names", _each_kernel(cleanup.with_short_names))
 # From the front end's program to host code with `Kernel` statements.
 PASSES = (
     CHOOSE,
+    Pass("draw-ahead", draws.with_draws_ahead),
     Pass("parallel-scatters", scatters.in_parallel, only="gpu"),
     Pass("update-in-place", snapshots.copy_less),
     _DEAD_CODE,
@@ -97,6 +99,7 @@ PASSES = (
     Pass("contiguous-innermost", loops.with_contiguous_innermost),
     Pass("name-repeats", cleanup.with_repeats_named),
     Pass("partition", partition.into_kernels, reaches=Stage.KERNELS),
+    Pass("draw-in-kernels", _in_kernels(draws.one_at_a_time), only="cpu"),
     Pass("prune-prologue", cleanup.prune_prologue),
 )
 

@@ -36,7 +36,7 @@ def _with_copies(program: DeviceProgram, block: Block, position: int) -> Block |
     first = {
         name: array for s in block[:position] for name, array in renamings(s) if name in renewed
     }
-    if not renewed or walk.needs_host(loop.body[:-1]) or first.keys() != renewed.keys():
+    if not renewed or walk.needs_python(loop.body[:-1]) or first.keys() != renewed.keys():
         return None
     made = {s.buffer for s in loop.body if isinstance(s, ir.Alloc)}
     written = walk.written_buffers(block[position:])

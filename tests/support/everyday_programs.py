@@ -407,7 +407,7 @@ def keeps_a_view_of_what_changes(u):
     return change
 
 
-@example(DECLINED, lambda rng: (5, rng, rng), "between single numbers")
+@example(IN_ORDER, lambda rng: (5, rng, rng))
 def draws_from_what_may_be_one_generator(count, one, two):
     return [one.random() - two.random() for _ in range(count)]
 

@@ -169,10 +169,3 @@ def test_output_and_random_state_change_only_if_the_call_succeeds(tmp_path, caps
         outcome(lambda x, *rest: entry(x.__isub__(999), *rest), 1)[1:]
         == outcome(lambda *_: None, 1)[1:]
     )
-
-
-def test_draws_of_two_kinds_for_each_element_are_declined(tmp_path):
-    body = "x *= 2\n" + each("x[i] += np.random.rand() * np.random.randn()")
-    work = function_of(tmp_path, "x", body)
-    with pytest.raises(Declined, match=r"calls random.random between single numbers"):
-        Compiled(tmp_path, work, "cpu", (LINE,))

@@ -1,0 +1,140 @@
+"""Where random draws run. In either place they give the numbers that the original draws.
+
+A loop whose draws are all alike, and whose place in the stream is known for every iteration, can
+have them drawn ahead by one call of the library. Its iterations are then independent:
+
+    for i in range(n):            draws = drawn_ahead(rng, "random", n)
+        x = rng.random()     ->   for i in range(n):
+        ...                           x = draws[i]
+
+A GPU needs that. A CPU's kernel can also draw for itself, in order, whatever the pattern.
+"""
+
+from dataclasses import replace
+
+from ports import ir
+from ports.ir import sizes, walk
+from ports.ops.random import POSITIONS
+from ports.schedule.device import DeviceProgram
+from ports.schedule.partition import iterations
+
+SMALL_DRAW = 64  # elements
+
+
+def with_draws_ahead(program: DeviceProgram, block: ir.Block) -> ir.Block:
+    done: list[ir.Statement] = []
+    for statement in block:
+        moved = _drawn_ahead(program, statement) if isinstance(statement, ir.For) else None
+        done += moved or [walk.with_blocks(statement, lambda b: with_draws_ahead(program, b))]
+    return tuple(done)
+
+
+def _drawn_ahead(program: DeviceProgram, loop: ir.For) -> ir.Block | None:
+    kinds = {replace(draw, shape=()) for draw in walk.draws((loop,))}
+    if len(kinds) != 1 or walk.needs_python((loop,)):
+        return None
+    draw, varying = kinds.pop(), walk.varying((loop,))
+    count = _count((loop,), varying)
+    if count is None or draw.method in POSITIONS or not _is_steady(draw, varying):
+        return None
+    if not _pays(program, loop, count):
+        return None
+    (first, *_) = (s.targets[0] for s in walk.find((loop,), ir.Host))
+    total = program.variable("draw_count")
+    pool = program.buffer("draws", first.dtype, (total,))
+    if program.was_captured(count):
+        program.hints[total] = program.estimate(count)
+    call = ir.Call(
+        "runtime", "drawn_ahead", (draw.source, ir.Object(draw.method), total, *draw.args)
+    )
+    return (
+        ir.Let(total, count, origin=loop.origin),
+        ir.Host(
+            (pool,), ir.Call("xp", "asarray", (call,)), f"random.{draw.method}", origin=loop.origin
+        ),
+        *_reading(program, (loop,), pool, ir.ZERO),
+    )
+
+
+def _is_steady(expr: ir.Expr, varying: set[ir.Var]) -> bool:
+    return not (walk.variables(expr) & varying or walk.buffers([expr]) or walk.can_fail(expr))
+
+
+def _count(block: ir.Block, varying: set[ir.Var]) -> ir.Expr | None:
+    """How many numbers the block draws, if that is known before it runs."""
+    total: ir.Expr = ir.ZERO
+    for statement in (s for s in block if walk.draws((s,))):
+        match statement:
+            case ir.Host(value=ir.Draw(shape=shape)):
+                count = sizes.product(shape)
+            case ir.For(body=body) if not walk.leaves_loop(body) and (
+                each := _count(body, varying)
+            ):
+                count = sizes.multiply(sizes.larger(sizes.extent(statement), ir.ZERO), each)
+            case _:
+                return None
+        total = sizes.add(total, count)
+    return total if _is_steady(total, varying) else None
+
+
+def _pays(program: DeviceProgram, loop: ir.For, count: ir.Expr) -> bool:
+    device = program.device
+    if not device.is_gpu:  # only if threads then share much more work than the draws are
+        numbers, work = program.estimate(count), program.estimate(iterations((loop,), False))
+        return numbers <= device.cache_elements and work >= device.work_for_each_draw * numbers
+    # An array's worth is taken along only if it is tiny, or if a loop then goes through it.
+    return all(
+        program.estimate(sizes.product(statement.value.shape)) <= SMALL_DRAW
+        or any(
+            isinstance(s, ir.For) and not s.implicit and not walk.draws((s,))
+            for s in loops[-1].body
+        )
+        for statement, loops in walk.in_loops((loop,))
+        if isinstance(statement, ir.Host) and isinstance(statement.value, ir.Draw)
+    )
+
+
+def _reading(program: DeviceProgram, block: ir.Block, pool: ir.Buffer, at: ir.Expr) -> ir.Block:
+    """With each draw read from the pool, in which the block's own numbers start `at`."""
+    done: list[ir.Statement] = []
+    for statement in block:
+        origin = statement.origin
+        match statement:
+            case ir.Host((ir.Var() as var,)):
+                done.append(ir.Let(var, ir.Load(pool, (at,)), origin=origin))
+            case ir.Host((ir.Buffer(shape=shape) as buffer,)):
+
+                def number(index: ir.Index, at: ir.Expr = at, shape: ir.Index = shape) -> ir.Expr:
+                    return ir.Load(pool, (sizes.add(at, sizes.flatten(index, shape)),))
+
+                done += [ir.Alloc(buffer, origin=origin), *program.filling(buffer, number, origin)]
+            case ir.For(var, start, _, body) if walk.draws(body):
+                earlier = sizes.multiply(sizes.subtract(var, start), _count(body, set()) or ir.ZERO)
+                done.append(
+                    replace(statement, body=_reading(program, body, pool, sizes.add(at, earlier)))
+                )
+            case _:
+                done.append(statement)
+        at = sizes.add(at, _count((statement,), set()) or ir.ZERO)
+    return tuple(done)
+
+
+def one_at_a_time(program: DeviceProgram, block: ir.Block) -> ir.Block:
+    """A kernel's samplers give one number each, so it fills an array in the stream's order."""
+
+    def in_loops(statement: ir.Statement) -> ir.Block:
+        if not (isinstance(statement, ir.Host) and isinstance(draw := statement.value, ir.Draw)):
+            return (statement,)
+        (target,), origin = statement.targets, statement.origin
+        if not (draw.shape and isinstance(target, ir.Buffer)):
+            return (replace(statement, library=""),)
+        index, number = program.indices(draw.shape), program.variable("drawn", target.dtype)
+        args = tuple(ir.Load(a.buffer, index) if isinstance(a, ir.Whole) else a for a in draw.args)
+        body = (
+            ir.Host((number,), replace(draw, args=args, shape=()), origin=origin),
+            ir.Store(target, index, number, origin=origin),
+        )
+        loops = walk.in_order(walk.array_loops(index, draw.shape, body, origin))
+        return ir.Alloc(target, origin=origin), *loops
+
+    return walk.map_statements(block, in_loops)

@@ -1,0 +1,262 @@
+"""Compiled draws give the original's numbers, of its types, and leave its generators' states."""
+
+import copy
+import random
+
+import numpy as np
+import pytest
+
+from ports import ir
+from ports.ir import walk
+from ports.port import Declined
+from tests.support.kernel_ports import Compiled
+from tests.support.porting import load_module, scope_of
+
+BOTH_NUMPYS = """
+random() | random(3) | random((2, 2)) | uniform() | uniform(-1, i + 1) | uniform(x, 9, (2, 4))
+normal() | normal(i, 2.5) | normal(x, x) | normal(size=2, scale=3) | standard_normal(3)
+exponential(2) | exponential(x) | standard_exponential() | gamma(0.3 * i, 2) | gamma(x, size=(2, 4))
+poisson() | poisson(7.0 * i) | poisson(x * 20) | binomial(40 * i, 0.7) | binomial(k, x, (2, 4))
+beta(0.5, 0.3 + i) | lognormal() | laplace(1) | gumbel(scale=2) | logistic() | triangular(0, 1, 4)
+chisquare(3) | standard_t(4) | standard_cauchy() | pareto(2) | weibull(2, 2)
+choice(5) | choice(5, 2) | choice(x) | choice([-1, 1]) | choice((0.5, 2), size=(2, 2))
+choice(k, p=x) | choice(4, 3, p=[0.1, 0.2, 0.3, 0.4]) | choice(4, p=x) | choice(range(2, 9))
+choice(9, 4, replace=False) | choice(x, 2, False) | choice(items, replace=False)
+permutation(5) | permutation(x) | permutation(items) | permutation(np.outer(x, x))
+"""
+CALLS = {
+    "Generator": BOTH_NUMPYS
+    + """integers(9) | integers(-3, i + 1, 3) | integers(2**50) | integers(k, 9, endpoint=True)
+    integers(5, dtype=int) | geometric(0.2) | choice(np.outer(x, x))""",
+    "RandomState": BOTH_NUMPYS
+    + """rand() | rand(2, 2) | randn() | randn(3) | random_sample() | randint(1) | randint(k, 9)
+    randint(-3, i + 1, size=3) | randint(2**50) | randint(5, dtype=np.int64) | uniform(3, 1)""",
+    "Random": """
+    random() | uniform(1, i) | uniform(x[0], 2) | gauss(i, 2) | gauss(0, x[1]) | normalvariate(1, 2)
+    lognormvariate(0, 1) | expovariate(i + 1) | gammavariate(0.5 + i / 2, 2) | betavariate(2, 3)
+    paretovariate(2) | weibullvariate(1, 2) | triangular() | triangular(1, 9, 2)
+    randint(-1, i) | randint(k[0], 9) | randrange(2**45) | randrange(3, 20, 4) | randrange(9, 1, -3)
+    choice(items) | choice(x) | choice([-1, 1]) | choice([(0, 1), (1, 0)]) | choice(range(3, 9))
+    choices(items, k=3) | choices(items, x) | choices([1, 2, 3], [5, 1, 2], k=2)[1]
+    choices(range(4), cum_weights=k, k=2) | sample(range(99), 2) | sample(items, 3)
+    getrandbits(7 * i)""",
+}
+CALLS = {
+    kind: [call.strip() for call in calls.strip().replace("\n", "|").split("|") if call.strip()]
+    for kind, calls in CALLS.items()
+}
+MAKERS = {
+    "Generator": np.random.default_rng,
+    "RandomState": np.random.RandomState,
+    "Random": random.Random,
+}
+DATA = np.array([0.1, 0.4, 0.3, 0.2]), np.array([1, 2, 5, 7]), [3, 1, 4, 1]
+
+
+def compiled(folder, body, *args, target="cpu", parameters="rng, x, k, items", header=""):
+    lines = "".join(f"    {line}\n" for line in body)
+    source = f"import random\nimport numpy as np\n{header}\ndef work({parameters}):\n{lines}"
+    module = load_module(folder / f"draws_{len(list(folder.iterdir()))}.py", source)
+    return Compiled(folder, module.work, target, args)
+
+
+def run_port(port, *args):
+    scope = scope_of(port.function, *args)
+    return getattr(port.module, port.port.entry)(*(scope[name] for name in port.port.arguments))
+
+
+def exactly(value):
+    """A value in a form that is equal only for the same types and bits."""
+    match value:
+        case random.Random():
+            return value.getstate()
+        case np.random.RandomState():
+            return exactly(value.get_state(legacy=False))
+        case np.random.Generator():
+            return exactly(value.bit_generator.state)
+        case dict():
+            return exactly([*value.items()])
+        case tuple() | list():
+            return type(value), [*map(exactly, value)]
+        case np.ndarray():
+            return value.dtype, value.tolist()
+    return exactly(vars(value)) if hasattr(value, "__dict__") else (type(value), value)
+
+
+def outcome(function, args, seed=0):
+    args = copy.deepcopy(args)
+    random.seed(seed)
+    np.random.seed(seed)
+    return exactly([function(*args), args, random.getstate(), np.random.get_state()])
+
+
+def assert_exact(port, *args, seed=0):
+    assert outcome(lambda *own: run_port(port, *own), args, seed) == outcome(
+        port.function, args, seed
+    )
+
+
+def draws_on_the_host(port):
+    body = port.ir.after["prune-prologue"]
+    outside = walk.map_statements(body, lambda s: () if isinstance(s, ir.Kernel) else (s,))
+    return [host for host in walk.find(outside, ir.Host) if host.library.startswith("random.")]
+
+
+def in_a_loop(calls):
+    """Each call is made under a condition that an earlier draw decides."""
+    names = [f"found_{at}" for at in range(len(calls))]
+    body = [f"{name} = []" for name in names] + ["for i in range(8):"]
+    for name, call in zip(names, calls, strict=True):
+        body += ["    if rng.random() < 0.8:", f"        {name}.append(rng.{call})"]
+    return [*body, f"return {', '.join(names)}"]
+
+
+def groups(kind):
+    return [
+        pytest.param(kind, CALLS[kind][start::8], marks=[pytest.mark.slow] * (start > 1))
+        for start in range(8)
+    ]
+
+
+@pytest.mark.parametrize(("kind", "calls"), [group for kind in CALLS for group in groups(kind)])
+def test_every_method_is_exact_in_a_kernel(tmp_path, kind, calls):
+    port = compiled(tmp_path, in_a_loop(calls), MAKERS[kind](0), *DATA).interpret()
+    assert not draws_on_the_host(port)
+    for seed in range(5):
+        assert_exact(port, MAKERS[kind](seed), *DATA)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", CALLS)
+def test_every_method_is_exact_outside_loops(tmp_path, kind):
+    calls = ", ".join(f"rng.{call}" for call in CALLS[kind])
+    port = compiled(tmp_path, ["i = len(x)", "x *= 1.0", f"return {calls}"], MAKERS[kind](0), *DATA)
+    assert_exact(port.interpret(), MAKERS[kind](3), *DATA)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", CALLS)
+@pytest.mark.parametrize("seed", range(3))
+def test_mixed_patterns_are_exact_once_compiled(tmp_path, kind, seed):
+    calls = random.Random(seed).sample(CALLS[kind], 8)
+    port = compiled(tmp_path, in_a_loop(calls), MAKERS[kind](0), *DATA).load()
+    for other in range(40):
+        assert_exact(port, MAKERS[kind](other), *DATA)
+
+
+@pytest.mark.parametrize("kind", CALLS)
+def test_shuffles(tmp_path, kind):
+    body = [
+        "total, own, table = 0.0, [0, 1, 2], np.outer(x, k)",
+        "for i in range(4):",
+        *(f"    rng.shuffle({each})" for each in ("x", "items", "own", "k[1:]")),
+        "    rng.shuffle(table)" * (kind != "Random"),
+        "    total += x[0] * items[0] + own[0] * table[0, 1]",
+        "return total, own",
+    ]
+    port = compiled(tmp_path, body, MAKERS[kind](0), *DATA).interpret()
+    assert not draws_on_the_host(port)
+    assert_exact(port, MAKERS[kind](1), *DATA)
+
+
+WALKER = """
+from random import gauss
+from numpy.random import randn
+
+class Walker:
+    def __init__(self, rng):
+        self.rng, self.place = rng, 0.0
+
+    def step(self):
+        self.place += self.rng.normal() + gauss(0, 1) + randn()
+"""
+
+
+def test_every_source_at_once_through_helpers_and_attributes(tmp_path):
+    body = [
+        "steps = 0",
+        "while abs(walker.place) < 9 or np.random.randint(3) or random.randint(0, 1):",
+        "    walker.step()",
+        "    steps += other.integers(1, 4)",
+        "return steps",
+    ]
+    walker = load_module(tmp_path / "walkers.py", f"{WALKER}\ndef made(rng): return Walker(rng)")
+    rng = np.random.default_rng(1)
+    args = walker.made(rng), rng  # one generator under two names
+    port = compiled(tmp_path, body, *args, parameters="walker, other").load()
+    assert not draws_on_the_host(port)
+    for seed in range(20):
+        assert_exact(port, *args, seed=seed)
+
+
+@pytest.mark.parametrize("bits", [np.random.MT19937, np.random.Philox, np.random.SFC64])
+@pytest.mark.parametrize("kind", [np.random.Generator, np.random.RandomState])
+def test_any_bit_generator_will_do(tmp_path, kind, bits):
+    port = compiled(tmp_path, in_a_loop(["normal()", "choice(9)"]), kind(bits(1)), *DATA)
+    assert_exact(port.interpret(), kind(bits(2)), *DATA)
+
+
+def test_unused_draws_still_advance_the_stream(tmp_path):
+    body = ["for i in range(5):", "    x[0] += 1", "    rng.normal(size=3)", "    y = rng.random()"]
+    port = compiled(tmp_path, body, np.random.default_rng(), *DATA).interpret()
+    assert_exact(port, np.random.default_rng(1), *DATA)
+
+
+def test_seeds_inside_the_region(tmp_path):
+    body = [
+        "for task in range(3):",
+        "    own = np.random.default_rng(task)",
+        "    random.seed(task)",
+        "    for i in range(5):",
+        "        x[task] += own.normal() * random.gauss(0, 1)",
+    ]
+    assert_exact(compiled(tmp_path, body, None, *DATA).interpret(), None, *DATA)
+
+
+@pytest.mark.parametrize(
+    ("kind", "call"),
+    [
+        ("Generator", "normal(0, 2 - i)"), ("Generator", "poisson(2 - i)"),
+        ("Generator", "integers(3 - i)"), ("Generator", "choice(4, p=x * (1 + i // 3))"),
+        ("RandomState", "binomial(5, i / 2)"), ("RandomState", "choice(2, i, replace=False)"),
+        ("RandomState", "normal(0, x - i / 9)"), ("Random", "randint(i, 2)"),
+        ("Random", "sample(items, 2 * i)"), ("Random", "choices(items, x * (3 - i))"),
+    ],
+)  # fmt: skip
+def test_where_the_original_raises_the_port_falls_back_with_nothing_drawn(tmp_path, kind, call):
+    spare = "rng.gauss(0, 1)" if kind == "Random" else "rng.normal()"
+    body = ["for i in range(5):", f"    k[0] += int({spare})", f"    rng.{call}"]
+    args = MAKERS[kind](1), *copy.deepcopy(DATA)
+    port, before = compiled(tmp_path, body, *args).interpret(), exactly(args)
+    with pytest.raises(port.module.Fallback):
+        run_port(port, *args)
+    assert exactly(args) == before
+    with pytest.raises(ValueError):
+        port.function(*args)
+
+
+def test_a_sampler_that_differs_from_the_installed_one_falls_back(tmp_path):
+    port = compiled(tmp_path, in_a_loop(["gauss(0, 1)"]), random.Random(), *DATA)
+    port.path.write_text(port.path.read_text().replace("math.cos(angle)", "math.sin(angle)"))
+    port.interpret()
+    with pytest.raises(port.module.Fallback, match="python_gauss differs from the installed"):
+        run_port(port, random.Random(), *DATA)
+
+
+HEAVY = [
+    "for i in range(len(x)):",
+    "    start = rng.normal() + rng.normal(size=2)[1]",
+    "    for j in range(100):",
+    "        x[i] += np.sin(start * j)",
+]
+
+
+def test_draws_that_are_alike_come_first_if_threads_then_have_work(tmp_path):
+    port = compiled(tmp_path, HEAVY, np.random.default_rng(), *DATA).interpret()
+    assert any(note.text.startswith("iterations run in parallel") for note in port.port.notes)
+    assert_exact(port, np.random.default_rng(1), *DATA)
+
+
+def test_a_gpu_declines_draws_that_have_to_stay_in_order(tmp_path):
+    with pytest.raises(Declined, match=r"calls random\.random between single numbers"):
+        compiled(tmp_path, in_a_loop(["normal()"]), np.random.default_rng(), *DATA, target="cuda")
