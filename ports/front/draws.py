@@ -223,8 +223,9 @@ class _Draws:
 
     def _from_table(self, method: str, /, *args: Value, **named: Value) -> Value:
         sampler = table.NUMPY_SAMPLERS[method]
-        names, known = (*sampler.parameters, "size"), (*map(literal, sampler.defaults), NONE)
-        defaults = dict(zip(names[::-1], known[::-1], strict=False))
+        names = (*sampler.parameters, "size")
+        known: list[Value] = [*map(literal, sampler.defaults), NONE]
+        defaults: Keywords = dict(zip(names[::-1], known[::-1], strict=False))
         signature = Signature([Parameter(name, Parameter.POSITIONAL_OR_KEYWORD) for name in names])
         try:
             given = defaults | signature.bind_partial(*args, **named).arguments

@@ -62,6 +62,7 @@ def _saved(address: int, size: int) -> Callable[[], Any]:
 def rewinder(source: Any) -> Callable[[], None]:
     """What puts a generator, or the module `random` or `np.random`, back in its present state."""
     source = instance_of(source)
+    steps: list[Callable[[], Any]]
     if type(source) is random.Random and twister_offset() > 0:
         words = _saved(id(source) + twister_offset(), _TWISTER_BYTES)
         steps = [words, partial(setattr, source, "gauss_next", source.gauss_next)]  # type: ignore[attr-defined]

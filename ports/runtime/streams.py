@@ -51,7 +51,7 @@ class NumpyRoutine:
         self._name, self._types = name, types
         result, *given = (numba.float64 if code == "f" else numba.int64 for code in types)
         signature = result(numba.intp, *given)
-        self._numba_type_ = numba.types.ExternalFunction(f"numpy_{name}", signature)  # type: ignore[attr-defined]
+        self._numba_type_ = numba.types.ExternalFunction(f"numpy_{name}", signature)
         with contextlib.suppress(AttributeError):  # then its sampler fails its trial
             address = ctypes.cast(getattr(_numpy_library(), name), ctypes.c_void_p)
             binding.add_symbol(f"numpy_{name}", address.value)
