@@ -14,7 +14,8 @@ from workbench.errors import ProgramFailed, WorkbenchError
 
 PROMISED = set(Path(__file__).with_name("promises.txt").read_text().splitlines())
 ROOT = Path(__file__).parents[2]
-MANUAL = "".join(path.read_text() for path in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")])
+USER_PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+MANUAL = "".join(path.read_text() for path in USER_PAGES)
 
 
 def test_nothing_that_was_promised_is_gone():
@@ -72,9 +73,22 @@ def test_the_manual_shows_no_flag_that_a_command_lacks():
 
 
 def test_the_manuals_links_lead_somewhere():
-    for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]:
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]:
         for file, anchor in re.findall(r"\]\((?!http)([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
             text = (page.parent / file if file else page).read_text()
             headings = re.findall(r"^#+ (.+)", text.lower(), re.MULTILINE)
             anchors = [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
             assert not anchor or anchor in anchors, f"{page.name} links to {file}#{anchor}"
+
+
+def test_every_page_is_listed():
+    for index, folder in (("README.md", "docs"), ("docs/internals/README.md", "docs/internals")):
+        pages = {page.name for page in (ROOT / folder).glob("*.md")} - {"README.md"}
+        assert {page for page in pages if f"{page})" not in (ROOT / index).read_text()} == set()
+
+
+def test_the_pages_that_the_code_names_exist():
+    for package in ("workbench", "panels", "ports", "benchmarks"):
+        for path in (ROOT / package).rglob("*.py"):
+            for page in re.findall(r"docs/[\w/-]+\.md", path.read_text()):
+                assert (ROOT / page).exists(), f"{path} names {page}"
