@@ -37,7 +37,13 @@ class ndarray:
     __array_ufunc__ = None  # NumPy's scalars leave their operators to us
     __hash__ = None
 
-    def __init__(self, values, base=None):
+    def __init__(self, values, base=None, memptr=None, strides=None):
+        if memptr:  # as CuPy's own is called, with a shape and a dtype
+            place = np.empty(0, base).__array_interface__ | {"data": (memptr.ptr, False)}
+            place |= {"shape": values, "strides": strides}
+            held = types.SimpleNamespace(__array_interface__=place, owner=memptr.owner)
+            vars(self).update(values=np.asarray(held), base=None)
+            return
         vars(self).update(values=values, base=base)
         if base is None:
             allocators[-1](self)
@@ -61,7 +67,7 @@ class ndarray:
     def __setattr__(self, name, value):
         setattr(self.values, name, unwrap(value))
 
-    data = property(lambda self: Pointer(self.values.ctypes.data))
+    data = property(lambda self: Pointer(self.values.ctypes.data, self))
     device = property(lambda self: Anything())
 
     def get(self, out=None):
@@ -130,6 +136,10 @@ class ndarray:
 
 class Pointer(NamedTuple):
     ptr: int
+    owner: object
+
+    def __add__(self, offset):
+        return Pointer(self.ptr + offset, self.owner)
 
     def memset_async(self, value, size, stream=None):
         ctypes.memset(self.ptr, value, size)

@@ -27,9 +27,13 @@ class Ran(NamedTuple):
 
 
 class Outlined:
-    """With `eager`, every run of statements that compiles is an island, however brief."""
+    """With `eager`, every run of statements that compiles is an island, however brief.
 
-    def __init__(self, folder, files, marker="def work", narrow=None, eager=True):
+    A GPU port runs with its stale side poisoned. The `library` "stand-in" needs no GPU.
+    """
+
+    def __init__(self, folder, files, marker="def work", narrow=None, eager=True, library="cpu"):
+        self.library = library
         files = {"app.py": files} if isinstance(files, str) else files
         self.project = write_project(folder / "p", files)
         self.original = shutil.copytree(self.project, folder / "original")

@@ -1,0 +1,45 @@
+"""A GPU target for machines with none: kernels are plain Python, on the stand-in's arrays.
+
+    python -m tests.support.device_stand_in app.py ARGUMENTS...
+
+runs a patched program on it, and leaves the bytes that travelled in the file $TRAFFIC_FILE.
+"""
+
+import atexit
+import json
+import os
+import runpy
+import sys
+from pathlib import Path
+
+from ports.emit.cpu import CpuTarget
+from tests.support import cupy_stand_in
+
+
+class StandInTarget(CpuTarget):
+    on_gpu = True
+    requires = ()
+
+    def preamble(self):
+        return "from tests.support.device_stand_in import launched"
+
+    def print_kernel(self, kernel, width):
+        printed = super().print_kernel(kernel, width)
+        return type(printed)(printed.definition, f"launched({printed.function})", printed.arguments)
+
+
+def launched(kernel):
+    def on_values(*args):
+        assert not any(type(arg) is cupy_stand_in.np.ndarray for arg in args)
+        return kernel(*(arg.values if type(arg) is cupy_stand_in.ndarray else arg for arg in args))
+
+    return on_values
+
+
+if __name__ == "__main__":
+    cupy_stand_in.install_for_good()
+    report = Path(os.environ["TRAFFIC_FILE"])
+    atexit.register(lambda: report.write_text(json.dumps(cupy_stand_in.traffic)))
+    del sys.argv[0]
+    sys.path.insert(0, os.getcwd())
+    runpy.run_path(sys.argv[0], run_name="__main__")
