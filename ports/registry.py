@@ -47,7 +47,10 @@ LIBRARIES = {
     "tensorflow": Library("TensorFlow", has_port=False),
     "cpu": Library("the CPU"),
 }
-OUTLINED = "cpu"  # the other targets take a region whole, or not at all
+# The other libraries take a region whole, or not at all.
+OUTLINED = frozenset({
+    "cpu", "cuda", "cuda-tf32", "cuda-half", "numba-cuda", "numba-cuda-mlir", "warp", "mojo",
+})  # fmt: skip
 
 # What to install for a module that a port imports. Any other module is installed by its own name.
 REQUIREMENTS = {
@@ -98,17 +101,21 @@ def generate(library: str, project: Project, facts: RegionFacts) -> Port:
         raise Declined(region.file, region.first_line, f"{reason}; split the longest") from None
 
 
-def outline(project: Project, facts: RegionFacts, observation: Observation) -> Port:
-    """For a region that `OUTLINED` declines as a whole: its own text, with compiled islands."""
+def outline(library: str, project: Project, facts: RegionFacts, observation: Observation) -> Port:
+    """For a region that one of `OUTLINED` declines as a whole: its text, with compiled islands."""
     from ports.outline import outlined
 
-    return outlined.generate(project, facts, observation)
+    return outlined.generate(project, facts, observation, *_with_precision(library))
+
+
+def _with_precision(library: str) -> tuple[str, Precision]:
+    precision = _PRECISIONS.get(library.rpartition("-")[2], "full")
+    return library.removesuffix(f"-{precision}"), precision
 
 
 def _generate(library: str, project: Project, facts: RegionFacts) -> Port:
     # Each generator is imported on first use, so that recommending stays light.
-    precision = _PRECISIONS.get(library.rpartition("-")[2], "full")
-    library = library.removesuffix(f"-{precision}")
+    library, precision = _with_precision(library)
     match library:
         case "cupy":
             from ports.libraries import arrays

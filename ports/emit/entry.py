@@ -134,10 +134,15 @@ class EntryPrinter(PythonPrinter):
         targets = ["port_result", *map(self._fetch, program.attributes)]
         self.call_line(run, args, f"{', '.join(targets)} = ")
         for path in changed_lists:
+            values = self.up_to_date(arrays[path])
             self.out.add(
-                call(self.imports.use(_LISTS, "into_list"), self._fetch(path), arrays[path]).text
+                call(self.imports.use(_LISTS, "into_list"), self._fetch(path), values).text
             )
         self.out.add("return port_result")
+
+    def up_to_date(self, array: str) -> str:
+        """An array that the call has changed, for the entry's own reading."""
+        return array
 
     def runner(self, program: Program, plan: str) -> tuple[str, str]:
         """The runtime's function that makes a call a transaction, and its last argument."""
@@ -178,4 +183,11 @@ class IslandEntryPrinter(EntryPrinter):
     """Host code goes on after an island that was stopped, so each call can be undone."""
 
     def runner(self, program: Program, plan: str) -> tuple[str, str]:
+        if self.target.on_gpu:
+            return self.imports.use("device_islands", "run_island"), f"plan={plan}"
         return self.imports.use("islands", "run_or_undo"), f"rows={plan}"
+
+    def up_to_date(self, array: str) -> str:
+        if not self.target.on_gpu:
+            return array
+        return call(self.imports.use("device_islands", "brought_back"), array).text

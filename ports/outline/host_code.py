@@ -15,14 +15,17 @@ from typing import Any
 
 from ports.outline.islands import Island, Outliner
 from ports.outline.scopes import Block, HostScope, with_blocks
+from ports.outline.transfers import Transfers
 from ports.source import liveness
 
 _SPAN = "outlined_span"
 
 
-def host_function(outliner: Outliner, scope: HostScope, name: str) -> str:
-    """The function called `name`, which only holds the code."""
-    printer, function = _Printer(outliner, scope), scope.function
+def host_function(
+    outliner: Outliner, scope: HostScope, name: str, transfers: Transfers | None = None
+) -> str:
+    """The function called `name`, which only holds the code. `transfers` is for a GPU."""
+    printer, function = _Printer(outliner, scope, transfers), scope.function
     is_span = scope.region.kind == "span"
     body = printer.block(scope.body)
     if function is None:  # its variables stay globals, so they are right however it ends
@@ -50,8 +53,8 @@ def host_function(outliner: Outliner, scope: HostScope, name: str) -> str:
 
 
 class _Printer:
-    def __init__(self, outliner: Outliner, scope: HostScope) -> None:
-        self._outliner, self.fresh = outliner, scope.fresh
+    def __init__(self, outliner: Outliner, scope: HostScope, transfers: Transfers | None) -> None:
+        self._outliner, self.fresh, self._transfers = outliner, scope.fresh, transfers
         self.port, self._ran = self.fresh("port"), self.fresh("ran")
         self._depth = 0  # of loops that run in batches
 
@@ -61,7 +64,7 @@ class _Printer:
             node = body[position]
             if (island := self._outliner.islands.get(node)) is None:
                 batch = self._outliner.batches.get(node)
-                printed += self._in_batches(batch) if batch else [self._on_host(node)]
+                printed += self._in_batches(batch) if batch else self._on_host(node)
                 position += 1
                 continue
             outputs = island.region.outputs
@@ -76,7 +79,9 @@ class _Printer:
             else:
                 switch = f"if not {call}: pass"
             branch: Any = _parsed(switch)[0]
-            setattr(branch, "orelse" if island.returns or outputs else "body", island.statements)
+            own = _parsed(f"{self.port}.uses_anything()") * bool(self._transfers)
+            own += island.statements
+            setattr(branch, "orelse" if island.returns or outputs else "body", own)
             printed.append(branch)
             position += len(island.statements)
         return printed
@@ -86,7 +91,8 @@ class _Printer:
         batch = island.batch
         assert batch is not None
         self._depth += 1
-        loop: Any = self._on_host(batch.loop)
+        *guard, loop = self._on_host(batch.loop)
+        assert isinstance(loop, ast.For | ast.While)
         self._depth -= 1
         rounds, outputs = self.fresh("inner_" * self._depth + "rounds"), island.region.outputs
         taken = [f"{_listed(outputs)} = {self._ran}.result"] * bool(outputs)
@@ -100,22 +106,28 @@ class _Printer:
             ending = ast.If(ast.UnaryOp(ast.Not(), loop.test), [ast.Break()], [])
             loop.test, loop.body = ast.Constant(True), [*opening, ending, *loop.body]
         else:
-            call.args.append(loop.iter)
+            stepping = self._transfers and self._transfers.stepping(loop)
+            call.args.append(stepping.args[0] if stepping else loop.iter)
             if batch.sequences is not None:
                 call.args.append(ast.List([*map(ast.Name, batch.sequences)]))
             loop.iter, loop.body = ast.Name(rounds), [*opening, *loop.body]
-        return [*making, loop]
+            if stepping:
+                stepping.args[0], loop.iter = loop.iter, stepping
+        return [*guard, *making, loop]
 
-    def _on_host(self, node: ast.stmt) -> ast.stmt:
-        printed = with_blocks(node, self.block)
-        if not (helpers := self._outliner.calls.get(node)) or printed is node:
-            return printed
-        for field, value in ast.iter_fields(printed):
+    def _on_host(self, node: ast.stmt) -> Block:
+        outliner, transfers = self._outliner, self._transfers
+        if transfers and isinstance(node, liveness.Loop):
+            compiled = outliner.islands.keys() | outliner.batches.keys() | outliner.calls.keys()
+            if compiled.isdisjoint(ast.walk(node)):
+                return [*transfers.before_loop(node), node]
+        printed, helpers = with_blocks(node, self.block), outliner.calls.get(node, set())
+        for field, value in ast.iter_fields(printed) if printed is not node else ():
             if field not in ("body", "orelse", "finalbody", "handlers", "cases"):
                 setattr(printed, field, value := copy.deepcopy(value))
                 parts = value if isinstance(value, list) else [value]
                 self._redirect([part for part in parts if isinstance(part, ast.AST)], helpers)
-        return printed
+        return transfers.guarded(printed) if transfers else [printed]
 
     def _redirect(self, parts: Sequence[ast.AST], helpers: set[str]) -> None:
         for call in [node for node in liveness.in_scope(parts) if isinstance(node, ast.Call)]:

@@ -5,7 +5,6 @@ change it. What the operands are is left to `ports.runtime.reach`, as the port r
 """
 
 import ast
-import copy
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
@@ -44,7 +43,8 @@ class Transfers:
     def __init__(self, source: SourceFile, port: str) -> None:
         self.source, self.port = source, port
         self._rebound = _bound_in(list(ast.walk(source.tree)))
-        self.notes: dict[int, list[str] | None] = {}  # the operands on each line; None for any
+        # Of each line of host code: the operands that it reads or changes, or None for any.
+        self.operands: dict[int, list[str] | None] = {}
 
     def library_name(self, node: ast.expr) -> str:
         is_rebound = liveness.names_read(node) & self._rebound
@@ -79,7 +79,7 @@ class Transfers:
                 node.value = self._assigned(node, [target], value, uses)
             case ast.AugAssign(target, _, value):
                 uses.add(target, "changes").add(value, "reads")
-                if not isinstance(target, ast.Name):
+                if isinstance(target, ast.Attribute) and uses.is_path(target):
                     uses.assign(target, None)
             case ast.Expr(ast.Call(ast.Attribute(attr="append") as method, [item], [])) if (
                 uses.is_path(method) and not isinstance(item, ast.Starred)
@@ -103,6 +103,11 @@ class Transfers:
             header = {"body": [ast.Pass()], "orelse": []} if hasattr(node, "body") else {}
             uses = _Operands(self).of_everything([type(node)(**vars(node) | header)])
         return [*self._statement(node, uses), node]
+
+    def stepping(self, loop: ast.For) -> ast.Call | None:
+        """The `port.each(...)` that a guarded loop runs over, if it needed one."""
+        is_ours = ast.unparse(loop.iter).startswith(f"{self.port}.each(")
+        return loop.iter if is_ours and isinstance(loop.iter, ast.Call) else None
 
     def _test(self, test: ast.expr) -> tuple["_Operands", ast.expr]:
         """In `step % 100 == 0 and u.max() > 9`, the array travels only every 100 steps."""
@@ -137,9 +142,11 @@ class Transfers:
         in_turn = any(other.startswith(f"{one}.") for one in spelled for other in spelled)
         uses.binds_names = bool(leaves[1:]) and (in_turn or any("[" in each for each in spelled))
         match targets, value:
-            case [ast.Tuple(names)], ast.Tuple(items) if names == leaves and len(names) == len(
-                items
-            ) and not _has(ast.Tuple([*names, *items]), ast.Starred):
+            case [ast.Tuple(names)], ast.Tuple(items) if (
+                names == leaves
+                and len(names) == len(items)
+                and not _has(ast.Tuple([*names, *items]), ast.Starred)
+            ):
                 for name, item in zip(names, items, strict=True):
                     uses.assign(name, item)
             case [ast.Name() | ast.Attribute() | ast.Subscript() as target], _:
@@ -162,16 +169,18 @@ class Transfers:
 
     def _guard(self, uses: "_Operands", line: int) -> ast.expr | None:
         lists = {role: items for role, items in uses.listed.items() if items}
+        if (noted := self.operands.setdefault(line, [])) is not None:
+            noted += [*lists.get("reads", ()), *lists.get("changes", ()), *uses.stored_in]
         needs_result = any(role != "moves" for _, role in uses.helpers)
         if not (lists or uses.anything or needs_result):
             return None
         for lookup, role in uses.helpers:
-            lookup.keywords = [ast.keyword("then", ast.Constant("anything" if uses.anything else role))]
+            lookup.keywords = [
+                ast.keyword("then", ast.Constant("anything" if uses.anything else role))
+            ]
         if uses.anything:
-            self.notes[line] = None
+            self.operands[line] = None
             return self._call("uses_anything")
-        if (noted := self.notes.setdefault(line, [])) is not None:
-            noted += [*lists.get("reads", ()), *lists.get("changes", ()), *lists.get("sets", ())]
         options: dict[str, ast.expr] = {
             role: ast.parse(f"lambda: ({', '.join(items)},)", mode="eval").body
             for role, items in lists.items()
@@ -192,6 +201,7 @@ class _Operands:
             role: {} for role in ("reads", "changes", "moves", "sets")
         }
         self.helpers: list[tuple[ast.Call, Role]] = []  # each lookup, and its result's role
+        self.stored_in: list[str] = []  # the targets among "sets" that may be parts of arrays
         self.anything = False
         self.binds_names = False  # on the way, so a path may not lead where it does beforehand
 
@@ -241,7 +251,9 @@ class _Operands:
             self.helpers.append((lookup, role))
             callee = [each for each in lookup.args if not ast.unparse(each).startswith("super().")]
             for part in (*callee, *arguments):
-                self.add(part.value if isinstance(part, ast.keyword) and part.arg else part, "moves")
+                self.add(
+                    part.value if isinstance(part, ast.keyword) and part.arg else part, "moves"
+                )
         elif self._transfers.library_name(node.func) == "builtins.len" and len(arguments) == 1:
             self._protocol(node.func, arguments[0], "__len__")
         else:
@@ -292,23 +304,23 @@ class _Operands:
 
     def assign(self, target: ast.expr, value: ast.expr | None) -> None:
         """A list or an object takes the reference, and an array takes the values."""
-        values = [] if value is None else [value]
-        if isinstance(target, ast.Name | ast.Attribute):
-            role: Role = "moves"
+        is_item = isinstance(target, ast.Subscript)
+        if isinstance(target, ast.Subscript) and not self._is_index(target.slice):
+            self.add(target.slice, "reads")
+            target = ast.Subscript(target.value, ast.Constant(...), ast.Load())
+        passed = (
+            [value] if value and is_item and self.is_path(target) and self.is_path(value) else []
+        )
+        if value:
+            self.add(value, "reads" if is_item and not passed else "moves")
+        if isinstance(target, ast.Name):
+            return
+        if self.is_path(target):
+            self.stored_in += [ast.unparse(target)] * is_item
+            self.listed["sets"][f"({', '.join(map(ast.unparse, [target, *passed]))},)"] = None
         else:
-            role = "moves" if value and self.is_path(value) and self.is_path(target) else "reads"
-        for each in values:
-            self.add(each, role)
-        if self.is_path(target) and not isinstance(target, ast.Name):
-            stored = [target, *filter(self.is_path, values if isinstance(target, ast.Subscript) else [])]
-            self.listed["sets"][f"({', '.join(map(ast.unparse, stored))},)"] = None
-        elif isinstance(target, ast.Attribute):
-            self.anything = True
-            self.add(target.value, "changes")
-        elif not isinstance(target, ast.Name):
+            self.anything |= not is_item
             self.add(target, "changes")
-            for each in values:
-                self.add(each, "reads")
 
     def of_everything(self, statements: Sequence[ast.stmt]) -> "_Operands":
         """All that the code can get hold of comes from these, whatever it binds on the way."""
@@ -360,7 +372,9 @@ def _leaves(target: ast.expr) -> Iterator[ast.expr]:
 
 def _nesting(*targets: ast.expr) -> ast.expr:
     inner = (item for target in targets for item in getattr(target, "elts", ()))
-    return ast.Constant("nested" if any(_has(item, ast.Tuple | ast.List) for item in inner) else "flat")
+    return ast.Constant(
+        "nested" if any(_has(item, ast.Tuple | ast.List) for item in inner) else "flat"
+    )
 
 
 def _has(node: ast.AST, kinds: Any) -> bool:

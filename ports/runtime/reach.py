@@ -209,6 +209,8 @@ class Found:
             view = value[parts if any(part is ... for part in parts) else (*parts, ...)]
             return Found(view, read if view.ndim else (*read, view), is_part=True)
         if is_sure and _is_collection(value) and all(map(_is_plain_key, parts)):
+            if key is ...:  # for any key, as a target
+                return Found(_ABSENT, read, is_part=kind not in _MAPPINGS)
             if kind in _MAPPINGS:
                 return Found(value.get(key, _ABSENT), read)
             return Found(value[key], read, is_part=type(key) is slice)

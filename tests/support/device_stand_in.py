@@ -12,13 +12,28 @@ import runpy
 import sys
 from pathlib import Path
 
+from ports import ir
 from ports.emit.cpu import CpuTarget
+from ports.ir import folds, walk
+from ports.schedule.passes import Pass
 from tests.support import cupy_stand_in
+
+
+def _as_store(statement):
+    if not isinstance(statement, ir.Atomic):
+        return (statement,)
+    place = ir.Load(statement.buffer, statement.index)
+    value = folds.fold(statement.op, place, statement.value)
+    return (ir.Store(place.buffer, place.index, value, origin=statement.origin),)
 
 
 class StandInTarget(CpuTarget):
     on_gpu = True
     requires = ()
+    threads = (
+        Pass("no-atomics", lambda _, block: walk.map_statements(block, _as_store)),
+        *CpuTarget.threads,
+    )
 
     def preamble(self):
         return "from tests.support.device_stand_in import launched"

@@ -1,9 +1,12 @@
 """Outline a program's region from a real capture and replay, and run it patched and unpatched."""
 
+import dataclasses
+import json
 import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 from typing import NamedTuple
 
 import pytest
@@ -12,6 +15,7 @@ from ports import registry
 from ports.facts import Observation
 from ports.outline import islands, outlined
 from tests.support.capturing import capture_of, options_for, region_holding, run_for, write_project
+from tests.support.device_stand_in import StandInTarget
 from workbench.apply.patch import build_patch
 from workbench.apply.write import write_changes
 from workbench.check.job import Job
@@ -33,7 +37,7 @@ class Outlined:
     """
 
     def __init__(self, folder, files, marker="def work", narrow=None, eager=True, library="cpu"):
-        self.library = library
+        self.library, self._compiled_functions = library, ()
         files = {"app.py": files} if isinstance(files, str) else files
         self.project = write_project(folder / "p", files)
         self.original = shutil.copytree(self.project, folder / "original")
@@ -48,21 +52,31 @@ class Outlined:
         self.observation = Observation(observe(self.job), tuple(run.source_files()))
         self._eager = eager
 
+    def only_in(self, *functions):
+        """All other statements stay on the host, whether or not they compile."""
+        self._compiled_functions = functions
+        return self
+
     def generate(self):
         with pytest.MonkeyPatch.context() as patch:
+            if chosen := self._compiled_functions:
+                _limit_islands(patch, chosen)
             if self._eager:
                 patch.setattr(islands, "LEAST_GAIN", 0)
                 patch.setattr(islands, "LEAST_SHARE", 0)
                 patch.setattr(islands, "MOST_ATTEMPTS", 10**6)
                 patch.setattr(outlined, "LEAST_COMPILED", 0)
+            patch.setitem(outlined.TARGETS, "stand-in", StandInTarget)
             self.port = registry.outline(
-                self.run.project(), self.job.capture.facts, self.observation
+                self.library, self.run.project(), self.job.capture.facts, self.observation
             )
+        if self.library == "stand-in":  # so that the patch looks for no driver
+            self.port = dataclasses.replace(self.port, device="cpu")
         return self.port
 
     def patched(self):
         kept = Judgement("keep", "", program_speedup=ProgramSpeedup(2.0))
-        self.run.save_check(Check("app.py:1", "cpu", self.region, kept, self.generate()))
+        self.run.save_check(Check("app.py:1", self.library, self.region, kept, self.generate()))
         write_changes(self.project, build_patch(self.run, self.project))
         return self
 
@@ -77,16 +91,34 @@ class Outlined:
         log = self.project.parent / "log"
         log.write_text("")
         env = {"GPUBENCH_PORTS_LOG": str(log), "NUMBA_DISABLE_JIT": str(int(not jit))}
-        expected, actual = _run(self.original, argv, {}), _run(self.project, argv, env)
+        traffic, launcher = self.project.parent / "traffic", ()
+        env |= {"GPUBENCH_POISON": "1", "TRAFFIC_FILE": str(traffic)}
+        if self.library == "stand-in":
+            env["PYTHONPATH"] = str(Path(__file__).parents[2])
+            launcher = "-m", "tests.support.device_stand_in"
+        elif self.library != "cpu":
+            del env["NUMBA_DISABLE_JIT"]
+        expected, actual = _run(self.original, argv, {}), _run(self.project, argv, env, launcher)
+        self.traffic = json.loads(traffic.read_text()) if traffic.exists() else None
         self.log = [line.partition(" ")[2] for line in log.read_text().splitlines()]
         assert actual.stdout.splitlines() == expected.stdout.splitlines()
         assert actual == expected
         return actual
 
 
-def _run(folder, argv, env):
+def _limit_islands(patch, functions):
+    def limited(method):
+        return lambda self, scope, *args: (
+            method(self, scope, *args) if scope.function.name in functions else None
+        )
+
+    for name in ("_longest_island", "_batch", "_explain"):
+        patch.setattr(islands.Outliner, name, limited(getattr(islands.Outliner, name)))
+
+
+def _run(folder, argv, env, launcher=()):
     env = os.environ | env | {"PYTHONDONTWRITEBYTECODE": "1"}
-    command = [sys.executable, "app.py", *argv]
+    command = [sys.executable, *launcher, "app.py", *argv]
     done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
     errors = [line for line in done.stderr.splitlines() if not line.startswith("fast_ports: ")]
     return Ran(done.returncode, done.stdout, errors[-1] if errors else "")

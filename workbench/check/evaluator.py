@@ -114,10 +114,10 @@ class PortEvaluator:
         try:
             return registry.generate(library, self._reader.project, facts)
         except Declined as whole:
-            if library != registry.OUTLINED or not (observation := self._observe(facts.region)):
+            if library not in registry.OUTLINED or not (observation := self._observe(facts.region)):
                 raise
             try:
-                return registry.outline(self._reader.project, facts, observation)
+                return registry.outline(library, self._reader.project, facts, observation)
             except Declined as in_parts:
                 whole.blockers = in_parts.blockers
                 raise whole from None

@@ -133,8 +133,11 @@ def program(seed, count):
 @pytest.mark.parametrize(
     "seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in range(1, 6))]
 )
-def test_host_statements_between_islands(tmp_path, seed):
-    outlined = Outlined(tmp_path, program(seed, 12)).patched()
+@pytest.mark.parametrize(
+    "library", ["cpu", "stand-in", pytest.param("cuda", marks=pytest.mark.gpu)]
+)
+def test_host_statements_between_islands(tmp_path, seed, library):
+    outlined = Outlined(tmp_path, program(seed, 12), library=library).patched()
     assert outlined.agrees("other inputs too").status == 0
     assert "ran" in outlined.log and any(line.startswith("fell back") for line in outlined.log)
     assert sum(name.startswith("case_") for name in outlined.port.parts) >= 10

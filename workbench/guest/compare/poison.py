@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import functools
+import os
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -44,6 +45,7 @@ class DeviceTraps:
 
     def arm(self) -> None:
         """Call before each run: a port may import CuPy late."""
+        os.environ["GPUBENCH_POISON"] = "1"  # the stale side of an outlined port's arrays
         self._stalls_left = STALLED_STREAMS
         if self._installed or (cupy := sys.modules.get("cupy")) is None:
             return
