@@ -100,8 +100,8 @@ class Transfers:
             case _:
                 uses.anything = not isinstance(node, ast.Pass | ast.Break | ast.Continue)
         if uses.binds_names:
-            header = {"body": [ast.Pass()], "orelse": []} if hasattr(node, "body") else {}
-            uses = _Operands(self).of_everything([type(node)(**vars(node) | header)])
+            bare = {"body": [ast.Pass()], "orelse": []} if hasattr(node, "body") else {}
+            uses = _Operands(self).of_everything([type(node)(**vars(node) | bare)])
         return [*self._statement(node, uses), node]
 
     def stepping(self, loop: ast.For) -> ast.Call | None:

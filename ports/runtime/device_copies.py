@@ -72,7 +72,8 @@ class Mirror:
         self._latest = cp.empty(size, np.uint8) if computed is None else computed
         self._memory = self._latest
         whole = ((0, size),) if size else ()
-        self.stale_on_device, self.stale_on_host = (whole, ()) if computed is None else ((), whole)
+        self.stale_on_device: _Spans = whole if computed is None else ()
+        self.stale_on_host: _Spans = () if computed is None else whole
         self.poison()
 
     def span_of(self, array: Any) -> _Span:

@@ -147,8 +147,9 @@ class DeviceHostCode(HostCode):
         if self._statement is None:
             self._copies.clear()
         elif then != "moves":
+            _, read, changed = self._statement
             try:
-                arrays_reached(result, self._statement[2 if then == "changes" else 1])
+                arrays_reached(result, changed if then == "changes" else read)
             except Opaque:
                 self.uses_anything()
             self._reach(result, then == "changes")

@@ -49,11 +49,18 @@ _MOVING = frozenset({"__len__", "__iter__", "append", "appendleft", "items", "ke
 _STORED = (types.MemberDescriptorType, type(collections.namedtuple("Fields", "x").x))  # type: ignore[attr-defined]
 _PLAIN_ACCESS = (object, tuple, types.SimpleNamespace)
 _ITERATOR_WRAPPERS = (enumerate, zip, reversed, type(iter(np.empty(0))), itertools.islice)
-_VIEWS_OF_COLLECTIONS = frozenset(
-    type(wrap(each))
-    for each in ([], (), set(), range(0), range(1 << 64), "", {}.keys(), {}.values(), {}.items())
-    for wrap in (iter, lambda itself: itself)
-) | {type(reversed([]))}
+_ITERABLES: list[Any] = [
+    [],
+    (),
+    {0},
+    range(0),
+    "",
+    {}.keys(),
+    {}.values(),
+    {}.items(),
+    reversed([]),
+]
+_VIEWS_OF_COLLECTIONS = frozenset(map(type, [*_ITERABLES, *map(iter, _ITERABLES)]))
 _MOST_VISITED = 1000  # values that are not numbers or text
 _ABSENT = object()
 _library_functions: set[int] = set()  # by id; their modules keep them alive

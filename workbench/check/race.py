@@ -60,7 +60,7 @@ class Race:
             # An outlined port has that loop in it already, so its library tries that first.
             drafts = list(filter(_is_outlined, drafts))
             drafts += self._draft(
-                loop, [each for each in libraries if not drafts or each != OUTLINED]
+                loop, [each for each in libraries if not drafts or each not in OUTLINED]
             )
         for draft in drafts:
             self._enter(draft, named)

@@ -134,7 +134,12 @@ def program(seed, count):
     "seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in range(1, 6))]
 )
 @pytest.mark.parametrize(
-    "library", ["cpu", "stand-in", pytest.param("cuda", marks=pytest.mark.gpu)]
+    "library",
+    [
+        "cpu",
+        pytest.param("stand-in", marks=pytest.mark.slow),
+        pytest.param("cuda", marks=pytest.mark.gpu),
+    ],
 )
 def test_host_statements_between_islands(tmp_path, seed, library):
     outlined = Outlined(tmp_path, program(seed, 12), library=library).patched()
