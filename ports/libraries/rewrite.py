@@ -74,7 +74,7 @@ class RegionText(Rewriter):
         if region.kind == "function" and holder:
             self.name, self.statements = holder[1].name.strip("_"), holder[1].body
         else:
-            self.name = f"lines_{region.first_line}_to_{region.last_line}"
+            self.name = f"{holder[1].name.strip('_')}_loop" if holder else "loop"
             self.statements = self.source.statements(region.first_line, region.last_line)
         while self.name in self.arguments:
             self.name += "_"

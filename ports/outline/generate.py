@@ -38,7 +38,7 @@ def generate(project: Project, facts: RegionFacts, target: str, options: Options
     """Raises `Declined`, with the line and the reason, for what cannot be ported safely."""
     region, printer = facts.region, TARGETS[target](Imports(), options)
     name = "loop" if region.function == MODULE_LEVEL else region.function.replace(".<locals>", "")
-    name = Names().fresh(name if region.kind == "function" else f"{name}_{region.first_line}")
+    name = Names().fresh(name if region.kind == "function" or name == "loop" else f"{name}_loop")
     entry = f"{name}_{target.replace('-', '_')}"
     programs = _programs(project, facts, printer, name)
     line_notes = notes.line_notes(programs[0])

@@ -67,3 +67,12 @@ def test_only_a_change_to_its_code_stops_the_patch(tmp_path):
     (project / "study.ipynb").write_bytes(saved(LOOP.replace("4", "5")))
     with pytest.raises(WorkbenchError, match=r"^study\.ipynb has changed"):
         build_patch(run, project)
+
+
+def test_the_diff_to_read_is_of_cells_also_in_a_report(tmp_path):
+    project, run = run_with_port(tmp_path, saved("x = 1", LOOP))
+    for folder in (project, run.source_path(".")):
+        diff = build_patch(run, folder).diff_to_read.decode()
+        assert "+++ study.ipynb, a new cell\n@@ -0,0 +1 @@\n+import fast_ports\n" in diff
+        assert "+++ study.ipynb, cell 2\n" in diff and "\n-for k in range(4):\n" in diff
+        assert "cell 1" not in diff and '"source"' not in diff

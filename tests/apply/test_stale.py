@@ -107,7 +107,7 @@ FILES = {
 def assert_stale(project):
     printed, said = output(project)
     assert printed and "ported" not in printed
-    assert said.count("\n") == 1 and "`gpubench run app.py`" in said
+    assert said.count("\n") == 1 and "`gpubench ports --refresh`" in said
 
 
 @pytest.fixture(scope="module")

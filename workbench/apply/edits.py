@@ -8,7 +8,6 @@ from collections.abc import Collection, Sequence
 from ports.source.project import FunctionNode, SourceFile, first_line, last_line
 from ports.source.regions import numba_use
 from workbench.apply.choice import Chosen
-from workbench.apply.notebook import notebook_of
 from workbench.errors import WorkbenchError
 from workbench.guest.unpatch import (
     PACKAGE_NAME,
@@ -20,6 +19,7 @@ from workbench.guest.unpatch import (
     with_gaps,
     without_ports,
 )
+from workbench.profile.notebook import notebook_of
 
 LINE_WIDTH = 88
 

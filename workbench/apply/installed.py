@@ -7,7 +7,7 @@ import ast
 import contextlib
 import itertools
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -20,6 +20,7 @@ from workbench.errors import WorkbenchError
 from workbench.guest.unpatch import PACKAGE_NAME, Site, encoding_of
 from workbench.profile.earlier_patch import advice_for
 from workbench.profile.file_names import is_environment
+from workbench.profile.notebook import NOTEBOOK_SUFFIX, is_from_kernel, script_path
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Installed:
     package: PurePosixPath  # relative to the project, as `file` is
     file: str  # which holds its switch
     program: str
+    library: str
     change: str | None  # what makes it stale
     lines: tuple[range, ...]  # that it stands in for
 
@@ -46,8 +48,9 @@ def package_at(project: Path, folder: PurePosixPath) -> Package | None:
     return Package.read(project, folder)
 
 
-def ports_in(project: Path, package: Package) -> list[Installed]:
-    return [_examined(project, package, name) for name in package.switches]
+def ports_in(project: Path, package: Package, likely: Sequence[str] = ()) -> list[Installed]:
+    """`likely` are the files in which to look first for each switch."""
+    return [_examined(project, package, name, likely) for name in package.switches]
 
 
 def project_file(project: Path, file: str) -> Path:
@@ -60,14 +63,14 @@ def project_file(project: Path, file: str) -> Path:
 
 def code_now(project: Path, file: str) -> bytes:
     """Of a notebook only the code counts: running it changes its outputs."""
-    name = notebook.notebook_of(file)
+    name = notebook.notebook_in(project, file)
     path = project_file(project, name or file)
     if not path.is_file():
         raise WorkbenchError(f"There is no {path}. Say where the project is with --project.")
     return notebook.script_of(path.read_bytes(), name) if name else path.read_bytes()
 
 
-def _examined(project: Path, package: Package, name: str) -> Installed:
+def _examined(project: Path, package: Package, name: str, likely: Sequence[str]) -> Installed:
     def in_project(file: str) -> str:
         return os.path.normpath(package.folder.parent / file)
 
@@ -83,19 +86,20 @@ def _examined(project: Path, package: Package, name: str) -> Installed:
         ]
 
     def elsewhere() -> Iterator[str]:
-        """Its file may have been renamed, or its function moved to another."""
-        for path in _python_files(project):
-            if (
-                name.encode() in (project / path).read_bytes()
-                and package.folder not in path.parents
-            ):
-                yield os.path.relpath(path, package.folder.parent)
+        """Its file may have been renamed, its function moved, or its cell saved in a notebook."""
+        for path in _python_files(project, (".py", NOTEBOOK_SUFFIX)):
+            if name.encode() in (project / path).read_bytes():
+                file = script_path(Path(path)) if path.suffix == NOTEBOOK_SUFFIX else path
+                if package.folder not in path.parents:
+                    yield os.path.relpath(file, package.folder.parent)
 
     settings = package.switches[name]
     origin = settings.get("made_from", {})
     made_in = origin.get("file") or settings["files"][0]
-    file = next(filter(sites_in, itertools.chain([made_in], elsewhere())), made_in)
-    source, here = source_at(file), sites_in(file)
+    first = [os.path.relpath(file, package.folder.parent) for file in likely]
+    first += [] if is_from_kernel(made_in) else [made_in]  # whose script is no part of the project
+    file = next(filter(sites_in, itertools.chain(first, elsewhere())), made_in)
+    source, here = source_at(file), sites_in(file) if file in first or file != made_in else []
     changes = [] if here else ["its switch is no longer in the program"]
     lines = []
     for site in here if origin else ():
@@ -105,20 +109,20 @@ def _examined(project: Path, package: Package, name: str) -> Installed:
             lines.append(range(first_line(holder), last_line(holder) + 1))
     calls = itertools.chain(origin.get("calls", ()), *origin.get("parts", {}).values())
     for each, home in (pair for call in calls for pair in _within(call, file)):
-        changes += _changes(each, source_at(home))
+        is_moved = home == made_in and is_from_kernel(home)
+        changes += _changes(each, source if is_moved else source_at(home))
     for whole, expected in origin.get("whole files", {}).items():
         changes += [f"{whole} has changed"] * (file_digest(source_at(whole).tree) != expected)
     change = next(iter(changes), None)
-    return Installed(
-        name, package.folder, in_project(file), settings["program"], change, tuple(lines)
-    )
+    about = settings["program"], settings.get("library", "")
+    return Installed(name, package.folder, in_project(file), *about, change, tuple(lines))
 
 
-def _python_files(project: Path) -> Iterator[PurePosixPath]:
+def _python_files(project: Path, suffixes: tuple[str, ...] = (".py",)) -> Iterator[PurePosixPath]:
     for parent, folders, files in os.walk(project):
         is_own = (name for name in folders if not is_environment(Path(parent, name)))
         folders[:] = sorted(name for name in is_own if not name.startswith("."))
-        names = (n for n in sorted(files) if n.endswith(".py") and Path(parent, n).is_file())
+        names = (n for n in sorted(files) if n.endswith(suffixes) and Path(parent, n).is_file())
         yield from (PurePosixPath(os.path.relpath(parent, project), name) for name in names)
 
 

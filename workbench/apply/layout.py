@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 from workbench.apply.installed import code_now
-from workbench.apply.notebook import notebook_of
 from workbench.errors import WorkbenchError
 from workbench.guest.unpatch import PACKAGE, package_imports, parsed
+from workbench.profile.notebook import notebook_of
 from workbench.profile.program import main_file, program_command
 from workbench.record.store import Run
 

@@ -3,23 +3,45 @@
 import difflib
 import json
 import re
-from pathlib import PurePosixPath
+from collections.abc import Iterator
+from itertools import zip_longest
+from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from workbench.errors import WorkbenchError
-from workbench.profile.notebook import NOTEBOOK_SUFFIX, convert
+from workbench.guest.unpatch import PACKAGE
+from workbench.profile.notebook import convert, is_from_kernel, notebook_of
+from workbench.record.store import INFO_FILE
 
 _CELL_MARK = re.compile(r"\n# %% cell \d+\n")
 _FUTURE = "from __future__ "
 
 
-def notebook_of(file: str) -> str | None:
-    """The notebook that a script was made from, in the folder above it."""
-    script = PurePosixPath(file)
-    is_made = file.endswith(f"{NOTEBOOK_SUFFIX}.py")
-    return str(script.parent.parent / script.stem) if is_made else None
+def notebook_in(project: Path, file: str) -> str | None:
+    """The notebook to read and patch for a script. A run's copy and a kernel's script have none."""
+    is_alone = is_from_kernel(file) or (project.parent / INFO_FILE).is_file()
+    return None if is_alone and (project / file).is_file() else notebook_of(file)
+
+
+def changed_cells(file: str, before: bytes, after: bytes) -> Iterator[tuple[str, str, str]]:
+    """For a notebook or its script, the name and both texts of each cell that differs."""
+    old, new = (_cells(file, content) for content in (before, after))
+    matcher = difflib.SequenceMatcher(None, [text for _, text in old], [text for _, text in new])
+    for change, was, was_end, now, now_end in matcher.get_opcodes():
+        pairs = zip_longest(old[was:was_end][::-1], new[now:now_end][::-1], fillvalue=(0, ""))
+        for (number, text), (_, patched) in [*pairs][::-1] if change != "equal" else ():
+            yield f"cell {number}" if number else "a new cell", text, patched
+
+
+def _cells(file: str, content: bytes) -> list[tuple[int, str]]:
+    if not notebook_of(file):
+        cells = (each for each in json.loads(content)["cells"] if each["cell_type"] == "code")
+        return [(n, "".join(each["source"]).rstrip() + "\n") for n, each in enumerate(cells, 1)]
+    opening, *parts = re.split(r"\n# %% cell (\d+)\n", content.decode())
+    imports = "".join(f"{line}\n" for line in _lines(opening) if PACKAGE in line)
+    return [(0, imports)] * bool(imports) + [*zip(map(int, parts[::2]), parts[1::2], strict=True)]
 
 
 def script_of(notebook: bytes, name: str) -> bytes:
@@ -41,7 +63,7 @@ def edited(notebook: bytes, name: str, edited_script: bytes) -> bytes:
         )
     for cell, old, new in zip(cells, before, after, strict=True):
         if old != new:
-            cell["source"] = _as_source(_edited_cell("".join(cell["source"]), old, new))
+            cell["source"] = _as_source(edited_cell("".join(cell["source"]), old, new))
     # The cell that held only the import goes with it.
     emptied = [
         id(c) for c, old in zip(cells, before, strict=True) if old.strip() and c["source"] == [""]
@@ -52,7 +74,7 @@ def edited(notebook: bytes, name: str, edited_script: bytes) -> bytes:
     return _saved_like(notebook, document)
 
 
-def _edited_cell(source: str, old: str, new: str) -> list[str]:
+def edited_cell(source: str, old: str, new: str) -> list[str]:
     """`old` has a line for each of the source's, but with IPython's commands made Python."""
     written = _lines(source.lstrip("\n"))
     futures = [line for line in written if line.startswith(_FUTURE)]
@@ -62,7 +84,9 @@ def _edited_cell(source: str, old: str, new: str) -> list[str]:
     for was_at, is_at, count in _matching(*unindented):
         for offset in range(count):
             indent = lines[is_at + offset].removesuffix(old_lines[was_at + offset].lstrip())
-            if written[was_at + offset] != old_lines[was_at + offset]:
+            if lines[is_at + offset] == old_lines[was_at + offset]:
+                lines[is_at + offset] = written[was_at + offset]
+            elif written[was_at + offset] != old_lines[was_at + offset]:
                 lines[is_at + offset] = indent + written[was_at + offset].lstrip()
     magic = lines[:1] if lines[0].startswith("%%") else []
     return [*magic, *futures, *lines[len(magic) :]]

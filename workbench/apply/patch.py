@@ -6,16 +6,19 @@ import itertools
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
 from pathlib import Path, PurePosixPath
 
 from workbench.apply import edits, notebook
 from workbench.apply.choice import Chosen, Selection, choose, free_name
+from workbench.apply.dependencies import advice_on
 from workbench.apply.installed import Installed, code_now, package_at, ports_in, project_file
 from workbench.apply.layout import Layout
 from workbench.apply.package import INDEX, RUNTIME, Package, Settings
 from workbench.apply.settings import switch_settings
 from workbench.errors import WorkbenchError
 from workbench.guest.unpatch import PACKAGE, PACKAGE_NAME, see_through, with_gaps, without_ports
+from workbench.profile.notebook import NOTEBOOK_SUFFIX, is_from_kernel, notebook_of
 from workbench.record.store import Run
 
 
@@ -25,6 +28,10 @@ class Change:
     before: bytes | None  # None for a new file
     after: bytes | None  # None for one that is deleted
 
+    @property
+    def is_of_cells(self) -> bool:
+        return self.file.removesuffix(".py").endswith(NOTEBOOK_SUFFIX)
+
 
 @dataclass(frozen=True)
 class Patch:
@@ -33,11 +40,22 @@ class Patch:
     # What verifying runs: the changed files, a notebook's script, and the whole of the package.
     staged: Mapping[str, bytes] = field(default_factory=dict)
     taken_out: tuple[Installed, ...] = ()  # ports of an earlier patch
+    advice: tuple[str, ...] = ()  # on what else the project needs
 
     @property
     def diff(self) -> bytes:
         """In bytes, because each file keeps its own encoding. Apply it in the project's folder."""
-        return b"".join(map(_file_diff, sorted(self.changes, key=_reading_order)))
+        changes = sorted(self.changes, key=_reading_order)
+        # A notebook is patched as JSON. So that goes last, and its cells first, as remarks.
+        cells = b"".join(_cell_diff(each) for each in changes if each.is_of_cells)
+        remarks = b"".join(b"# " + line for line in io.BytesIO(cells))
+        return remarks + b"".join(map(_file_diff, sorted(changes, key=attrgetter("is_of_cells"))))
+
+    @property
+    def diff_to_read(self) -> bytes:
+        """The same, but of a notebook's cells."""
+        changes = sorted(self.changes, key=_reading_order)
+        return b"".join((_cell_diff if each.is_of_cells else _file_diff)(each) for each in changes)
 
 
 def build_patch(run: Run, project: Path, selection: Selection | None = None) -> Patch:
@@ -64,7 +82,8 @@ def patch_for(run: Run, project: Path, chosen: Sequence[Chosen]) -> Patch:
             earlier = layout.package_imported_by(file)
             homes[file] = earlier if earlier and earlier in packages else package.folder
 
-    earlier_ports = [port for package in packages.values() for port in ports_in(project, package)]
+    scripts = list(filter(is_from_kernel, run.source_files()))
+    earlier_ports = [p for each in packages.values() for p in ports_in(project, each, scripts)]
     gone = [port for port in earlier_ports if _is_replaced(run, port, chosen)]
     taken = {port.name for port in earlier_ports if port not in gone}
     added: list[_Added] = []
@@ -117,7 +136,9 @@ def _patch(
     for file in sorted({*(each.file for each in added), *(port.file for port in gone)}):
         written += _edit(project, file, gone, [each for each in added if each.file == file], staged)
     ports = tuple(each.item for each in added)
-    return Patch(ports, (*written, *deleted), staged, tuple(gone))
+    wanted = {name for each in added for name in each.settings.get("requires", ())}
+    advice = filter(None, [advice_on(wanted, project)])
+    return Patch(ports, (*written, *deleted), staged, tuple(gone), tuple(advice))
 
 
 def _edit(
@@ -127,7 +148,7 @@ def _edit(
     added: Sequence[_Added],
     staged: dict[str, bytes],
 ) -> Iterator[Change]:
-    name = notebook.notebook_of(file)
+    name = notebook.notebook_in(project, file)
     if not (path := project_file(project, name or file)).is_file():
         return
     ports = [(each.item, each.settings.get("given", ())) for each in added]
@@ -186,7 +207,7 @@ def _require_unchanged(run: Run, project: Path, file: str) -> None:
         raise WorkbenchError(f"The run has no copy of {file}. Profile the program again.")
     if see_through(code_now(project, file)) != copy.read_bytes():
         raise WorkbenchError(
-            f"{notebook.notebook_of(file) or file} has changed since the run, so the ports may no "
+            f"{notebook_of(file) or file} has changed since the run, so the ports may no "
             "longer match it. Profile the program again, or if the change is this run's patch, "
             "use `gpubench apply --undo`."
         )
@@ -218,6 +239,15 @@ def _file_diff(change: Change) -> bytes:
         line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n"
         for line in lines
     )
+
+
+def _cell_diff(change: Change) -> bytes:
+    file, lines = change.file, list[str]()
+    holder = "" if is_from_kernel(file) else f"{notebook_of(file) or file}, "
+    for cell, *texts in notebook.changed_cells(file, change.before or b"", change.after or b""):
+        before, after = (io.StringIO(text).readlines() for text in texts)
+        lines += difflib.unified_diff(before, after, holder + cell, holder + cell)
+    return "".join(lines).encode()
 
 
 def _diff_name(side: str, file: str) -> bytes:

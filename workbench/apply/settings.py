@@ -13,10 +13,12 @@ from ports.source.origins import Origin, Tracer, local_names, region_code
 from ports.source.project import FunctionNode, SourceFile
 from ports.source.regions import numba_use
 from workbench.apply.choice import Chosen
-from workbench.apply.notebook import notebook_of
+from workbench.apply.dependencies import required_by
 from workbench.apply.package import Settings
+from workbench.apply.runtime.switch import CELL_MAGIC
 from workbench.check.startup_limits import StartupLimits
 from workbench.profile.hotspots.places import parsed_source
+from workbench.profile.notebook import is_from_kernel, notebook_of
 from workbench.record.store import Run
 
 
@@ -29,6 +31,8 @@ def switch_settings(run: Run, item: Chosen, home: PurePosixPath, script: str) ->
     settings = {
         "entry": item.port.entry,
         "program": _program(run),
+        "library": item.check.library,
+        "requires": required_by(item.port, run.info()),
         "gpu": item.needs_gpu,
         "opens_gpu": is_generated and computes_here and not limits.chooses_device,
         "warms": is_generated and limits.allow_warming,
@@ -99,6 +103,7 @@ def _placed(origins: list[Origin], place: Callable[[str], str]) -> list[Origin]:
 def _holder(item: Chosen) -> str:
     region = item.region
     file = PurePosixPath(notebook_of(region.file) or region.file).name
+    file = "its cell" if is_from_kernel(region.file) else file
     return file if region.function == MODULE_LEVEL else region.function
 
 
@@ -126,6 +131,8 @@ def _forwarded(given: ast.arguments) -> list[str]:
 def _program(run: Run) -> str:
     """As it is typed in the project's folder, without its arguments, which may hold secrets."""
     target = run.info().target
+    if is_from_kernel(target.argv[0]):
+        return CELL_MAGIC
     if target.argv[0] == "-m":
         return shlex.join(target.argv[:2])
     path = os.path.relpath(os.path.join(target.cwd, target.argv[0]), target.project)

@@ -140,6 +140,7 @@ def _what_was_written(patch: Patch) -> Iterator[str]:
             yield f"It replaces the earlier port {port.name}."
         else:
             yield f"The stale port {port.name} is taken out ({port.change})."
+    yield from patch.advice
 
 
 def _package_or_file(file: str) -> str:

@@ -4,10 +4,14 @@ import argparse
 import shlex
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ports.registry import LIBRARIES
 from workbench.cli import options as flags
 from workbench.cli.console import stderr_progress, tell
+
+if TYPE_CHECKING:
+    from workbench.apply.patch import Patch
 
 
 def register(subparsers: flags.Subparsers) -> None:
@@ -83,17 +87,26 @@ def _act(args: argparse.Namespace) -> None:
             outcome = write.apply_patch(run, options, progress, selection, args.require_speedup)
         project_flag = ["--project", str(args.project)] if args.project else []
         undoing = shlex.join(["gpubench", "apply", str(args.run), *project_flag, "--undo"])
-        tell(f"{outcome} `{undoing}` takes it out.")
+        tell(outcome)
+        tell(f"`{undoing}` takes it out.")
     elif args.verify or args.unverified or args.require_speedup:
         with stderr_progress() as progress:
             options = flags.check_options(args, run)
             patch, verified = write.verified_patch(
                 run, options, progress, selection, args.require_speedup
             )
-        sys.stdout.buffer.write(patch.diff)
+        _print(patch)
         tell(verified.summary())
     else:
-        sys.stdout.buffer.write(build_patch(run, project, selection).diff)
+        _print(build_patch(run, project, selection))
         tell(
-            f"`git apply` takes this in {project}. --write first verifies it on the whole program."
+            f"Pipe this to `git apply` in {project}, or give --write, which first verifies it on "
+            "the whole program."
         )
+
+
+def _print(patch: "Patch") -> None:
+    sys.stdout.buffer.write(patch.diff_to_read if sys.stdout.isatty() else patch.diff)
+    sys.stdout.flush()
+    for advice in patch.advice:
+        tell(advice)

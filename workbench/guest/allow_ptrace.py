@@ -6,14 +6,15 @@ import os
 from .messages.variables import RECORDER_PID
 
 PR_SET_PTRACER = 0x59616D61
+_prctl = ctypes.CDLL(None).prctl
 
 
 def install() -> None:
-    recorder_pid = ctypes.c_ulong(RECORDER_PID.read())
-    prctl = ctypes.CDLL(None).prctl
+    recorder_pid = RECORDER_PID.read()
+    admit(recorder_pid)
+    os.register_at_fork(after_in_child=lambda: admit(recorder_pid))  # a fork lacks the grant
 
-    def allow() -> None:
-        prctl(PR_SET_PTRACER, recorder_pid, 0, 0, 0)  # admits its descendants too
 
-    allow()
-    os.register_at_fork(after_in_child=allow)  # a fork does not inherit the grant
+def admit(pid: int) -> None:
+    """And its descendants. 0 admits nobody."""
+    _prctl(PR_SET_PTRACER, ctypes.c_ulong(pid), 0, 0, 0)

@@ -11,6 +11,7 @@ import os
 import sys
 import threading
 import time
+from collections.abc import Callable
 from types import FrameType
 
 from .messages.sampling import Stack, StackTime
@@ -27,15 +28,20 @@ def install() -> None:
 
 
 def _start() -> None:
-    sampler = _Sampler(SPOOL_FOLDER.read())
-    atexit.register(sampler.finish)
+    atexit.register(start(SPOOL_FOLDER.read(), RECORDER_PID.read()))
+
+
+def start(spool: str, recorder_pid: int) -> Callable[[], None]:
+    """Returns a function that hands over what has been sampled so far."""
+    sampler = _Sampler(spool, recorder_pid)
     _thread.start_new_thread(sampler.run, ())  # unlike a Thread, not listed to the program
+    return sampler.finish
 
 
 class _Sampler:
-    def __init__(self, spool: str) -> None:
+    def __init__(self, spool: str, recorder_pid: int) -> None:
         self._spool = spool
-        self._recorder = f"/proc/{RECORDER_PID.read()}"
+        self._recorder = f"/proc/{recorder_pid}"
         self._pid = os.getpid()
         self._main_ident = _thread.get_ident()
         self._cpu_s: dict[int, float] = {}

@@ -9,6 +9,7 @@ from workbench.guest_command import GUEST_FOLDER
 
 OURS = "gpubench"  # the library of our own code in the program, such as a capture
 GENERATED = "<generated>"  # the library of code that has no file, such as a dataclass's methods
+MAGICS_MODULE = "_ipython_magics"  # beside a notebook's script
 _INSTALLED = re.compile(r".*/(?:site-packages|dist-packages|lib(?:64)?/python\d\.\d+t?)/(.+)")
 _FROZEN = re.compile(r"<frozen ([\w.]+)>")
 
@@ -27,6 +28,8 @@ def name_file(file: str, project: Path, cwd: Path, run_folder: Path) -> tuple[st
     path = (cwd / file).resolve()
     if package := next(filter(_is_patch, path.parents[:2]), None):
         return f"{OURS}/{path.relative_to(package.parent)}", OURS
+    if path.stem == MAGICS_MODULE:
+        return path.name, "IPython"
     if is_own_file(path, project):
         return str(path.relative_to(project)), None
     return _in_library(str(path.relative_to(import_root(path))))
@@ -37,6 +40,7 @@ def is_own_file(path: Path, project: Path) -> bool:
     if (
         not path.is_relative_to(project)
         or is_installed(path)
+        or path.stem == MAGICS_MODULE
         or any(map(_is_patch, path.parents[:2]))
     ):
         return False

@@ -2,6 +2,7 @@
 
 import difflib
 import itertools
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -16,7 +17,7 @@ from workbench.profile.hotspots.attribution import Attributor, Site, Spent
 from workbench.profile.hotspots.places import Place, function_place, parsed_source, place_at
 from workbench.profile.hotspots.tally import tally_hotspots
 from workbench.profile.hotspots.totals import RouteTable, Totals
-from workbench.profile.notebook import cell_at
+from workbench.profile.notebook import cell_at, notebook_of, script_line
 from workbench.record.hotspot import Hotspot
 from workbench.record.profile import Profile
 
@@ -136,8 +137,8 @@ def find_hotspot(
     name: str, project: Project, hotspots: Sequence[Hotspot], files: Iterable[str]
 ) -> Hotspot:
     """The hotspot for a qualified name, FILE:LINE or FILE:NAME, whether or not it was sampled."""
-    file, _, what = name.rpartition(":")
     files = sorted({*files, *(hotspot.file for hotspot in hotspots)})
+    file, _, what = _in_script(name, project, files).rpartition(":")
     if file:
         exact = [each for each in files if PurePosixPath(each) == PurePosixPath(file)]
         files = exact or [each for each in files if _same_file(each, file)]
@@ -154,6 +155,18 @@ def find_hotspot(
         choice = f"could be {listed}" if places else "is no function or statement that was sampled"
         raise WorkbenchError(f"{name} {choice}. Give --hotspot one FILE:LINE.")
     return sampled.get(places[0]) or _with_cell(Hotspot(*places[0]), project)
+
+
+def _in_script(name: str, project: Project, files: list[str]) -> str:
+    """`study.ipynb:3:2`, for line 2 of cell 3, and `study.ipynb:NAME` as places in its script."""
+    found = re.fullmatch(r"(.+\.ipynb):(?:(\d+):(\d+)|(\D.*))", name)
+    scripts = [file for file in files if found and _same_file(notebook_of(file) or "?", found[1])]
+    if not (found and scripts):
+        return name
+    what = found[4] or script_line(project[scripts[0]].lines, int(found[2]), int(found[3]))
+    if what is None:
+        raise WorkbenchError(f"{found[1]} has no code cell {found[2]}. They count from 1.")
+    return f"{scripts[0]}:{what}"
 
 
 def _matching_places(name: str, project: Project, files: list[str], by_line: bool) -> list[Place]:

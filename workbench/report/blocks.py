@@ -1,8 +1,8 @@
 """The pieces of a report, before any format. All their text is plain, and renderers escape it."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
@@ -38,6 +38,18 @@ class Listing:
 
 
 Block = Heading | Paragraph | Table | Fields | Listing
+
+
+def reworded(block: Block, change: Callable[[str], str]) -> Block:
+    """With each piece of its prose changed. A listing is code, and stays."""
+    match block:
+        case Heading() | Paragraph():
+            return replace(block, text=change(block.text))
+        case Table(columns, rows):
+            return Table(columns, [[*map(change, row)] for row in rows])
+        case Fields(rows):
+            return Fields([(change(label), change(value)) for label, value in rows])
+    return block
 
 
 def printable(text: str) -> str:

@@ -34,7 +34,7 @@ class Contents:
     def patch(self) -> str:
         """Against the run's own copy of the sources: a report reads nothing outside the run."""
         try:
-            diff = build_patch(self._run, self._run.source_path(".")).diff
+            diff = build_patch(self._run, self._run.source_path(".")).diff_to_read
         except WorkbenchError as error:
             raise WorkbenchError(self._mask.text(str(error))) from error
         return self._mask.diff(diff.decode(errors="replace"))

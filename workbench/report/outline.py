@@ -1,13 +1,15 @@
 """What a report says about the run and its hotspots, in order."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import partial
 
 from ports.source.project import Project
+from workbench.profile.notebook import shown_line, with_places
 from workbench.record.balance import Balance
 from workbench.record.findings import Finding, Findings
 from workbench.record.trace import GpuTrace
-from workbench.report.blocks import Block, Fields, Heading, Paragraph, Table
+from workbench.report.blocks import Block, Fields, Heading, Paragraph, Table, reworded
 from workbench.report.check_outline import check_blocks, race_blocks
 from workbench.report.contents import Contents
 from workbench.report.gauges import no_devices_reason, summarise_devices
@@ -27,6 +29,15 @@ HOT_LINES = 4
 
 
 def outline(contents: Contents) -> Iterator[Block]:
+    return in_cells(_outline(contents), contents.project)
+
+
+def in_cells(blocks: Iterable[Block], project: Project) -> Iterator[Block]:
+    """With the places in a notebook as its cells and their lines."""
+    return (reworded(block, partial(with_places, project)) for block in blocks)
+
+
+def _outline(contents: Contents) -> Iterator[Block]:
     findings, project = contents.findings, contents.project
     yield Paragraph(headline(findings), strong=True)
     yield from run_blocks(contents)
@@ -88,7 +99,14 @@ def hotspot_blocks(
         shown = [line for line in sorted(hottest) if 0 < line <= len(source.lines)]
         yield Table(
             ("Line", "Time", "Source"),
-            [(str(at), seconds(hotspot.line_s[at]), source.lines[at - 1].strip()) for at in shown],
+            [
+                (
+                    str(shown_line(source, at)),
+                    seconds(hotspot.line_s[at]),
+                    source.lines[at - 1].strip(),
+                )
+                for at in shown
+            ],
         )
     rows = []
     if facts:

@@ -21,7 +21,9 @@ def render_text(contents: Contents) -> str:
 
 def plain_text(blocks: Iterable[Block]) -> str:
     page = io.StringIO()
-    print_blocks(blocks, Console(file=page, width=FILE_WIDTH, color_system=None))
+    print_blocks(
+        blocks, Console(file=page, width=FILE_WIDTH, color_system=None, force_jupyter=False)
+    )
     return "".join(f"{line.rstrip()}\n" for line in page.getvalue().splitlines())
 
 

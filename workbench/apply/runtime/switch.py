@@ -15,6 +15,7 @@ from collections.abc import Callable, Mapping, Sequence
 from types import CodeType, ModuleType
 from typing import Any, NamedTuple
 
+CELL_MAGIC = "%%gpubench"  # the program of a port that was made in a kernel
 _PACKAGE = __name__.rsplit(".", 2)[0]
 _FOLDER = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 _ALL_ON = ("", "on", "1", "true", "yes", "all")
@@ -47,6 +48,8 @@ class Switch:
         module: str,
         entry: str,
         program: str,
+        library: str = "",
+        requires: Sequence[str] = (),
         given: Sequence[str] = (),
         arguments: Sequence[str] = (),
         gpu: bool = False,
@@ -61,6 +64,7 @@ class Switch:
         self.name, self.gpu = name, gpu
         self.on = chosen in _ALL_ON or name in chosen.split(",")
         self._module_name, self._entry, self._program = module, entry, program
+        self.library, self._requires = library, requires
         self._given, self._arguments = given, arguments
         self._opens_gpu = opens_gpu  # beside the import, since nothing here chooses a device
         self._alone = alone  # it sends itself to machines that lack this package
@@ -113,10 +117,10 @@ class Switch:
         if obstacle:
             self._log(f"fell back: {obstacle}")
             if obstacle.is_edit and _take_turn_to_speak(self.name):
+                way = CELL_MAGIC if self._program == CELL_MAGIC else "gpubench ports --refresh"
                 _say(
                     f"the port {self.name} is stale ({obstacle}), so the original code is used. "
-                    f"To refresh it: `gpubench run {self._program}`, then "
-                    "`gpubench apply RUN --write`."
+                    f"`{way}` makes it anew."
                 )
         return not obstacle
 
@@ -162,7 +166,9 @@ class Switch:
         try:
             module = (_import_alone if self._alone else _import_inside)(self._module_name)
         except Exception as error:
-            problem = f"a port cannot be loaded ({type(error).__name__}: {error})"
+            is_lacking = self._requires and isinstance(error, ImportError)
+            needs = f"; it needs {' and '.join(self._requires)}" if is_lacking else ""
+            problem = f"a port cannot be loaded ({type(error).__name__}: {error}{needs})"
         if self.gpu and not _start_driver():
             return _NO_GPU
         self._module = module
