@@ -5,7 +5,7 @@ import shlex
 from ports.advise.advice import Recommendation
 from ports.facts import MODULE_LEVEL, RegionFacts, Value
 from ports.port import TENSOR_CORES_RULE, Blocker
-from workbench.record.check import LEFT_OUT_REASON, Check, region_name
+from workbench.record.check import Check, region_name
 from workbench.record.findings import Findings
 from workbench.record.hotspot import Hotspot, TimeSplit
 from workbench.units import percent, ratio
@@ -63,8 +63,7 @@ def verdict_word(check: Check) -> str:
     """An `unverified` port says whether it was declined, or left out to save time."""
     if check.declined:
         return "declined"
-    is_skipped = check.judgement.reason.startswith(("Skipped:", LEFT_OUT_REASON))
-    return "skipped" if is_skipped else check.judgement.verdict
+    return "skipped" if check.was_skipped else check.judgement.verdict
 
 
 def blocker_text(blocker: Blocker) -> str:
