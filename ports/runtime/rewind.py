@@ -8,13 +8,14 @@ import ctypes
 import random
 import struct
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import numpy as np
 
 TWISTER_WORDS = 624
-_TWISTER_BYTES = 4 * (TWISTER_WORDS + 1)  # with the position of the next word
+RECENT_GENERATORS = 16  # for which views of the memory are kept, and which those keep alive
+_TWISTER_LAYOUT = f"{TWISTER_WORDS + 1}I"  # the words, and the position of the next
 _SPARE_LAYOUT = "Pid"  # a RandomState's bit generator, whether it has a spare normal, and that
 
 
@@ -28,59 +29,53 @@ def _found_in(probe: Any, pattern: bytes) -> int:
 
 
 @cache
-def twister_offset() -> int:
-    """Where a `random.Random` has its position and then its words. Negative if it does not."""
-    probe = random.Random(1)
-    probe.random()
-    *words, position = probe.getstate()[1]
-    return _found_in(probe, struct.pack(f"{TWISTER_WORDS + 1}I", position, *words))
+def _state_within(kind: type) -> tuple[int, int]:
+    """The offset and size of the state in objects of that class. The offset is -1 if not found."""
+    probe: Any = kind(1)
+    if kind is random.Random:
+        probe.random()
+        *words, position = probe.getstate()[1]
+        state = struct.pack(_TWISTER_LAYOUT, position, *words)
+    elif kind is np.random.MT19937:
+        twister = probe.state["state"]
+        state = struct.pack(_TWISTER_LAYOUT, *twister["key"].tolist(), twister["pos"])
+    else:
+        probe.standard_normal()
+        # It points to its own copy of the bit generator's C structure, which begins with the state.
+        own = _found_in(probe, struct.pack("P", probe._bit_generator.ctypes.state_address))
+        state = struct.pack(_SPARE_LAYOUT, id(probe) + own, 1, probe.get_state(False)["gauss"])
+    return _found_in(probe, state), len(state)
 
 
-@cache
-def spare_offset() -> int:
-    """The same for a RandomState's spare normal."""
-    bits = np.random.MT19937(1)
-    probe: Any = np.random.RandomState(bits)
-    probe.standard_normal()
-    # It points to its own copy of the bit generator's C structure, which begins with the state.
-    own = id(probe) + _found_in(probe, struct.pack("P", bits.ctypes.state_address))
-    return _found_in(probe, struct.pack(_SPARE_LAYOUT, own, 1, probe.get_state(False)["gauss"]))
-
-
-@cache
-def _twister_lies_flat() -> bool:
-    probe: Any = np.random.MT19937(1)
-    state = probe.state["state"]
-    flat = struct.pack(f"{TWISTER_WORDS + 1}I", *state["key"].tolist(), state["pos"])
-    return ctypes.string_at(probe.ctypes.state_address, _TWISTER_BYTES) == flat
-
-
-def _saved(address: int, size: int) -> Callable[[], Any]:
-    return partial(ctypes.memmove, address, ctypes.string_at(address, size), size)
+@lru_cache(RECENT_GENERATORS)
+def state_memory(generator: Any) -> memoryview | None:
+    """The twister in a `random.Random` or an `MT19937`, or the spare normal in a `RandomState`."""
+    offset, size = _state_within(type(generator))
+    memory = (ctypes.c_ubyte * size).from_address(id(generator) + offset)
+    memory.owner = generator  # type: ignore[attr-defined]
+    return memoryview(memory).cast("B") if offset > 0 else None
 
 
 def rewinder(source: Any) -> Callable[[], None]:
     """What puts a generator, or the module `random` or `np.random`, back in its present state."""
     source = instance_of(source)
-    steps: list[Callable[[], Any]]
-    if type(source) is random.Random and twister_offset() > 0:
-        words = _saved(id(source) + twister_offset(), _TWISTER_BYTES)
-        steps = [words, partial(setattr, source, "gauss_next", source.gauss_next)]  # type: ignore[attr-defined]
-    elif type(source) is np.random.RandomState and spare_offset() > 0:
-        spare = _saved(id(source) + spare_offset(), struct.calcsize(_SPARE_LAYOUT))
-        steps = [spare, rewinder(source._bit_generator)]
-    elif type(source) is np.random.MT19937 and _twister_lies_flat():
-        steps = [_saved(source.ctypes.state_address, _TWISTER_BYTES)]
-    elif hasattr(source, "getstate"):
+    kind = type(source)
+    is_known = kind is random.Random or kind is np.random.RandomState or kind is np.random.MT19937
+    if is_known and (memory := state_memory(source)):
+        saved, spare = bytes(memory), getattr(source, "gauss_next", None)
+        rewind_bits = rewinder(source._bit_generator) if kind is np.random.RandomState else None
+
+        def rewind() -> None:
+            memory[:] = saved
+            if kind is random.Random:
+                source.gauss_next = spare
+            if rewind_bits:
+                rewind_bits()
+
+        return rewind
+    if hasattr(source, "getstate"):
         return partial(source.setstate, source.getstate())
-    elif hasattr(source, "get_state"):
+    if hasattr(source, "get_state"):
         return partial(source.set_state, source.get_state(legacy=False))
-    else:
-        bits = getattr(source, "bit_generator", source)
-        return partial(setattr, bits, "state", bits.state)
-
-    def rewind(kept_alive: Any = source) -> None:
-        for step in steps:
-            step()
-
-    return rewind
+    bits = getattr(source, "bit_generator", source)
+    return partial(setattr, bits, "state", bits.state)

@@ -9,7 +9,7 @@ import ctypes
 import math
 import random
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numba
@@ -17,10 +17,11 @@ import numpy as np
 from llvmlite import binding
 from numba.extending import register_jitable
 
+from ports.runtime.fallback import Fallback
 from ports.runtime.kernel_draws import drawn_by
 from ports.runtime.kernel_guards import require
 from ports.runtime.kernel_threads import cached_apart
-from ports.runtime.rewind import TWISTER_WORDS, instance_of, spare_offset, twister_offset
+from ports.runtime.rewind import RECENT_GENERATORS, TWISTER_WORDS, instance_of, state_memory
 
 _TRIAL_DRAWS = 12  # with each of a sampler's trial arguments
 _GENERATOR_TYPES = {
@@ -28,6 +29,9 @@ _GENERATOR_TYPES = {
     "legacy": np.random.RandomState,
     "python": random.Random,
 }
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
 
 
 def _record_type(*fields: tuple[Any, ...]) -> Any:
@@ -95,41 +99,44 @@ def twister_kernel(function: Any) -> Any:
 def run_drawing(kernel: Any, samplers: Sequence[Any], sources: Sequence[Any], *args: Any) -> Any:
     """`kernel(*streams, *args)`, with a stream for each of the `sources`."""
     for each in samplers:
-        require(_draws_as_installed(each), f"{each.__name__} differs from the installed library")
-    return _with_streams(kernel, [instance_of(source) for source in sources], args)
-
-
-def _with_streams(kernel: Any, generators: Sequence[Any], args: Sequence[Any]) -> Any:
-    streams = {id(generator): _stream_of(generator) for generator in generators}
-    twisters = [generator for generator in generators if type(generator) is random.Random]
-    locks = {each._bit_generator.lock for each in generators if each not in twisters}
-    with contextlib.ExitStack() as held:
-        for lock in sorted(locks, key=id):
-            held.enter_context(lock)
-        result = kernel(*(streams[id(generator)] for generator in generators), *args)
-    for generator in twisters:
-        spare = streams[id(generator)][1].item()[0]
-        generator.gauss_next = None if math.isnan(spare) else spare  # type: ignore[attr-defined]
+        if not _draws_as_installed(each):
+            raise Fallback(f"{each.__name__} differs from the installed library")
+    generators = [instance_of(source) for source in sources]
+    streams = {generator: _stream_of(generator) for generator in generators}
+    spares, locks = [], set()
+    for generator, stream in streams.items():
+        if type(generator) is random.Random:
+            spare = generator.gauss_next  # type: ignore[attr-defined]
+            own = np.array([math.nan if spare is None else spare]).view(_SPARE_NORMAL)[0]
+            streams[generator] = stream, own
+            spares.append((generator, own))
+        else:
+            locks.add(generator._bit_generator.lock)
+    result = _holding(sorted(locks, key=id), kernel, *map(streams.get, generators), *args)
+    for generator, spare in spares:
+        generator.gauss_next = None if math.isnan(spare[0]) else float(spare[0])  # type: ignore[attr-defined]
     return result
 
 
+def _holding(locks: Sequence[Any], kernel: Any, *args: Any) -> Any:
+    if not locks:
+        return kernel(*args)
+    with locks[0]:
+        return _holding(locks[1:], kernel, *args)
+
+
+@lru_cache(RECENT_GENERATORS)
 def _stream_of(generator: Any) -> Any:
-    if type(generator) is random.Random:
-        spare = generator.gauss_next  # type: ignore[attr-defined]
-        own = np.array([(math.nan if spare is None else spare,)], _SPARE_NORMAL)
-        return _lying_over(generator, twister_offset(), _TWISTER), own[0]
-    if type(generator) is np.random.RandomState:
-        return _lying_over(generator, spare_offset(), _LEGACY_STREAM)
-    require(type(generator) is np.random.Generator, "a generator is of the program's own class")
-    words = np.zeros(_GENERATOR_STREAM.itemsize // 8, np.intp)
-    words[:2] = generator.bit_generator.ctypes.bit_generator.value, words.ctypes.data + 16
-    return words.view(_GENERATOR_STREAM)[0]
-
-
-def _lying_over(generator: Any, offset: int, record: Any) -> Any:
-    require(offset > 0, "a generator keeps its state in a way that the port does not know")
-    memory = (ctypes.c_char * record.itemsize).from_address(id(generator) + offset)
-    return np.frombuffer(memory, record)[0]
+    kind = type(generator)
+    require(kind in _GENERATOR_TYPES.values(), "a generator is of the program's own class")
+    if kind is np.random.Generator:
+        words = np.zeros(_GENERATOR_STREAM.itemsize // 8, np.intp)
+        bits = _capsule_pointer(generator.bit_generator.capsule, b"BitGenerator")
+        words[:2] = bits, words.ctypes.data + 16
+        return words.view(_GENERATOR_STREAM)[0]
+    memory: Any = state_memory(generator)
+    require(memory, "a generator keeps its state in a way that the port does not know")
+    return np.frombuffer(memory, _TWISTER if kind is random.Random else _LEGACY_STREAM)[0]
 
 
 @cache
@@ -144,5 +151,5 @@ def _draws_as_installed(function: Any) -> bool:
         return [function(stream, *args) for args in trials]
 
     expected = [drawn_by(theirs, method, None, *args) for args in trials]
-    same = all(map(np.array_equal, _with_streams(draw_all, [ours], ()), expected))
+    same = all(map(np.array_equal, run_drawing(draw_all, (), [ours]), expected))
     return same and ours.random() == theirs.random()
