@@ -20,6 +20,11 @@ class _KernelPrinter(PythonPrinter):
         super().__init__(imports)
         self.unordered: set[ir.Var] = set()  # totals of NumPy's reductions
 
+    def function(self, op: ir.Op, args: list[text.Code]) -> text.Code:
+        if op.name.startswith("scipy_"):
+            self.imports.compiled.add(op.name.replace("_", ".special.", 1))
+        return super().function(op, args)
+
     def loop_comment(self, loop: ir.For) -> str:
         is_chunked = chunks.CHUNK in walk.variables(loop.start)
         return super().loop_comment(loop) if is_chunked or not loop.parallel else ""

@@ -25,6 +25,10 @@ _ARITHMETIC = {
     "absolute", "floor_divide", "remainder", "int_power", "multiply_mod", "slice_bound",
     "x86_int32", "x86_int64", "round_exactly",
 }  # fmt: skip
+_SCIPY_SPECIAL = {
+    **{name: name for name in ("erfcx", "erfinv", "erfcinv", "j0", "j1", "y0", "y1")},
+    "ndtri": "normcdfinv", "gamma": "tgamma", "i0": "cyl_bessel_i0", "i1": "cyl_bessel_i1",
+}  # fmt: skip
 _FEW_OPERATIONS = 8  # different ones
 _ATOMICS = {"min": "atomicMin", "max": "atomicMax"}
 
@@ -123,6 +127,10 @@ def _operation(op: Op) -> Code:
         result = _expr(folds.fold(fold, a, b)).text
         how = f"[](auto a, auto b) {{ return {result}; }}"
         return call("team_fold", *args, _constant(folds.identity(fold, dtype)), how)
+    if name.startswith("scipy_"):
+        if (function := _SCIPY_SPECIAL.get(name := name.removeprefix("scipy_"))) is None:
+            raise NotImplementedError(f"CUDA kernels have no {name}")
+        return call(f"::{function}", *args)  # a variable may be called `y0`
     special = _ON_INTEGERS if folds.is_integer(dtype) else _ON_REALS
     function = special.get(name) or _FUNCTIONS.get(name) or name.replace("arc", "a")
     return _narrowed(call(function, *args, *["fault"] * (name in ir.CHECKS)), dtype)

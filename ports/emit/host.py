@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ports import ir
+from ports import ir, ops
 from ports.emit.python import PythonPrinter, numpy_type
 from ports.emit.target import Target
 from ports.emit.text import ATOM, COMPARISON, PRODUCT, UNARY, Code, call, infix
@@ -22,6 +22,8 @@ _SUPPORT = {
     "chunk_count": "kernel_cpu",
     "held_print": "kernel_effects",
     "as_list": _LISTS,
+    **dict.fromkeys(("all_distances", "pair_distances"), "distances"),
+    "extreme_modes": "sparse_modes",
     **dict.fromkeys(
         ("cholesky_factor", "gram_matrix", "matrix_product", "solve_together"), "kernel_linalg"
     ),
@@ -109,10 +111,20 @@ class HostPrinter(PythonPrinter):
     def _symbol(self, module: ir.Module, name: str) -> str:
         if module == "runtime":
             return self.imports.use(_SUPPORT[name], name)
+        if name.startswith("scipy."):
+            return self._scipy_function(name, on_gpu=self.target.on_gpu and module == "xp")
         if self.target.on_gpu and name.startswith("linalg."):
             self.imports.lines.add("import cupyx")  # for `computing_like_numpy`
         prefix = {"xp": self.module, "np": "np", "builtins": ""}[module]
         return ".".join(filter(None, [prefix, name]))
+
+    def _scipy_function(self, name: str, on_gpu: bool) -> str:
+        row = ops.find(name)
+        if on_gpu and row and row.gpu_helper:
+            return self.imports.use(_SUPPORT[row.gpu_helper], row.gpu_helper)
+        name = f"cupyx.{name}" if on_gpu else name
+        self.imports.lines.add(f"import {name.rpartition('.')[0]}")
+        return name
 
     def constant(self, constant: ir.Const) -> Code:
         if constant.dtype == ir.INT and abs(constant.value) == SIZE_LIMIT:

@@ -69,6 +69,8 @@ class _KernelPrinter(PythonPrinter):
             return self.narrowed(
                 call(self.helper("round_even"), self.cast(args[0], FLOAT)), op.dtype
             )
+        if op.name.startswith("scipy_"):
+            raise NotImplementedError(f"Numba's CUDA kernels have no {op.name.partition('_')[2]}")
         module = "cmath" if folds.is_complex(op.dtype) else "math"
         self.imports.lines.add(f"import {module}")
         code = call(f"{module}.{op.name.replace('arc', 'a')}", *args)

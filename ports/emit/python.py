@@ -147,6 +147,9 @@ class PythonPrinter:
         if op.name in ("erf", "erfc", "lgamma"):
             self.imports.lines.add("import math")
             return call(f"math.{op.name}", *args)
+        if op.name.startswith("scipy_"):
+            self.imports.lines.add("import scipy.special")
+            return call(op.name.replace("_", ".special.", 1), *args)
         return call(f"np.{op.name}", *args)
 
     def line(self, start: str, value: str, end: str = "") -> None:

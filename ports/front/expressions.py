@@ -31,6 +31,7 @@ from ports.front.values import (
     Library,
     ListOf,
     Maybe,
+    Named,
     Opaque,
     Outer,
     Record,
@@ -46,10 +47,10 @@ from ports.front.values import (
     number,
 )
 from ports.ir import sizes
-from ports.ops.elementwise import call_vectorized
 
 LONGEST_STARRED = 8
 _EFFECTS = ("builtins.open", "builtins.input")
+_PRODUCTS = {ast.MatMult: "__matmul__", ast.Mult: "__mul__"}  # which a library's object may have
 
 
 class _NotANumber(Exception):
@@ -67,7 +68,10 @@ def evaluate(cx: Context, node: ast.expr) -> Value:
         case ast.Name(name):
             return operations.variable(cx, name)
         case ast.Attribute(owner, name):
-            member = operations.attribute(cx, evaluate(cx, owner), name)
+            held = evaluate(cx, owner)
+            if isinstance(held, Outer) and name not in held.facts.items:
+                held = library_calls.adopted(cx, node, held)
+            member = operations.attribute(cx, held, name)
             is_property = (
                 isinstance(member, Outer) and member.facts.type_name == "builtins.property"
             )
@@ -85,7 +89,11 @@ def evaluate(cx: Context, node: ast.expr) -> Value:
         case ast.UnaryOp(op, operand):
             return operations.operate(cx, op, evaluate(cx, operand))
         case ast.BinOp(left, op, right):
-            return operations.operate(cx, op, *evaluate_all(cx, [left, right]))
+            first, second = evaluate_all(cx, [left, right])
+            first, method = library_calls.adopted(cx, node, first), _PRODUCTS.get(type(op))
+            if isinstance(first, Named) and method and method in first.fields:
+                return apply(cx, node, operations.attribute(cx, first, method), [second], {})
+            return operations.operate(cx, op, first, second)
         case ast.BoolOp(ast.Or(), [operand, ast.Constant(None)]):
             given = number(cx.variables.kept("bound", evaluate(cx, operand)))
             test = scalars.truth(given.expr)
@@ -345,13 +353,13 @@ def _length_so_far(cx: Context, node: ast.Call) -> Value | None:
 def apply(
     cx: Context, node: ast.expr, function: Value, args: list[Value], keywords: Keywords
 ) -> Value:
-    match function:
+    match function := library_calls.adopted(cx, node, function):
         case Outer(facts=facts.Value(kind="function")):
             return inlining.call_helper(cx, node, function, args, keywords, partial(evaluate, cx))
         case Outer(facts=facts.Value(kind="object", items={"__call__": _})):
             return apply(cx, node, operations.attribute(cx, function, "__call__"), args, keywords)
-        case Outer(facts=facts.Value(type_name="numpy.vectorize")):
-            return inlining.call_op(cx, node, call_vectorized, [function, *args], keywords)
+        case Named() if "__call__" in function.fields:
+            return apply(cx, node, operations.attribute(cx, function, "__call__"), args, keywords)
         case Outer(facts=facts.Value(kind="class", fields=fields)) if fields:
             given = dict(zip(fields, args, strict=False)) | keywords
             if given.keys() == {*fields} and len(args) + len(keywords) == len(fields):

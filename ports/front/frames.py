@@ -5,6 +5,7 @@ import functools
 import inspect
 import sys
 from dataclasses import dataclass, field
+from types import FunctionType
 
 from ports import facts, ir
 from ports.front import simplify
@@ -83,19 +84,24 @@ def defaults_of(definition: Definition) -> dict[str, ast.expr]:
 
 def op_global(frame: Frame, name: str) -> Value | None:
     """A global name in one of the op table's files."""
-    source = frame.source
-    if name in source.imports:
-        return Library(source.imports[name])
-    definition = dict(source.functions).get(name)
-    if not isinstance(definition, ast.FunctionDef):
-        return None
-    defaults = {key: ast.literal_eval(node) for key, node in defaults_of(definition).items()}
-    module = Frame("", source, set(), {}, called_at=frame.called_at)
-    return Function(
-        definition,
-        module,
-        {k: literal(v) if isinstance(v, int | float) else Static(v) for k, v in defaults.items()},
-    )
+    found = getattr(sys.modules[frame.source.path], name, None)
+    if isinstance(found, FunctionType | tuple | int | float):
+        return op_value(found, frame.called_at)
+    return Library(frame.source.imports[name]) if name in frame.source.imports else None
+
+
+def op_value(found: object, called_at: ir.Origin | None) -> Value:
+    """One of the op table's functions or constants."""
+    if isinstance(found, tuple):
+        return tuple(op_value(item, called_at) for item in found)
+    if not isinstance(found, FunctionType):
+        return literal(found) if isinstance(found, int | float) else Static(found)
+    source = source_of(found.__module__)
+    definition = dict(source.functions)[found.__name__]
+    assert isinstance(definition, ast.FunctionDef)
+    parameters = inspect.signature(found).parameters
+    defaults = {n: op_value(parameters[n].default, called_at) for n in defaults_of(definition)}
+    return Function(definition, Frame("", source, set(), {}, called_at=called_at), defaults)
 
 
 @functools.cache

@@ -257,10 +257,10 @@ def _true_positions(b: Builder, mask: Array, shape: Index) -> list[Array]:
 
 
 def _without_integers(b: Builder, array: Array, key: Value) -> tuple[Array, Value]:
-    """`a[i, mask]` as `a[i][mask]`, where a mask of several axes covers all the rest."""
+    """`a[i, mask]` as `a[i][mask]`, where the mask covers all the rest."""
     match key:
         case (*integers, Array(dtype=ir.BOOL) as mask) if not isinstance(key, ListOf):
-            fits = integers and 1 < mask.rank == array.rank - len(integers)
+            fits = integers and mask.rank == array.rank - len(integers)
             if fits and all(isinstance(item, Scalar) for item in integers):
                 return _view(b, array, _items(b, array, tuple(integers))), mask
     return array, key

@@ -31,8 +31,7 @@ def call_op(
     cx: Context, node: ast.expr, plain: Callable[..., object], args: list[Value], keywords: Keywords
 ) -> Value:
     """`plain` is a function in one of the op table's files."""
-    module = Frame("", frames.source_of(plain.__module__), set(), {}, called_at=cx.b.origin)
-    function = frames.op_global(module, plain.__name__)
+    function = frames.op_value(plain, cx.b.origin)
     assert isinstance(function, Function)
     return call_closure(cx, node, function, args, keywords)
 

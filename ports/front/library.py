@@ -1,12 +1,14 @@
-"""Calls that stay with NumPy, or go to CuPy. NumPy says what they return, on tiny stand-ins."""
+"""Calls that stay with NumPy or SciPy, or go to CuPy. Stand-ins show what they return."""
 
+import inspect
+import pkgutil
 import warnings
-from operator import attrgetter
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from ports import ir
+from ports import ir, ops
 from ports.front import arrays, shaping
 from ports.front.builder import Builder
 from ports.front.values import (
@@ -14,12 +16,14 @@ from ports.front.values import (
     Library,
     ListOf,
     Masked,
+    Named,
     Opaque,
     Scalar,
     Static,
     Unsupported,
     Value,
     describe,
+    named,
     supported,
     whole,
 )
@@ -28,25 +32,50 @@ from ports.ops.row import Access, Row
 
 Arguments = tuple[tuple[ir.Expr, ...], tuple[ir.Keyword, ...]]
 
-_LONG = 9  # stands for any length above those that are worth keeping exactly
+# A stand-in's longest axis, its largest integer, and whether its arrays hold only ones. The first
+# that works is used: a filter may need more samples than it has taps, and no zeros among those.
+_TRIALS = ((9, 9, False), (9, 2, False), (300, 300, True))
+_LARGEST_STAND_IN = 2**20
+_WRITING = ("out", "output", "copy", "overwrite_")
+# CuPy wants arrays for these parameters, where SciPy also takes lists.
+_DATA = ("input", "weights", "footprint", "structure", "coordinates", "in1", "in2", "x", "b", "a")
+
+
+class Sparse(Named):
+    fields = ("class", "data", "indices", "indptr", "shape")
 
 
 def call(b: Builder, row: Row, args: list[Value], keywords: dict[str, Value]) -> Value:
-    """One of NumPy's functions, as a statement of the host code."""
-    name = row.name.removeprefix("numpy.")
+    """One of NumPy's or SciPy's functions, as a statement of the host code."""
+    name, function = row.name.removeprefix("numpy."), pkgutil.resolve_name(row.name)
     if keywords.get("kind") == Static("mergesort"):  # CuPy knows this sort only by its other name
         keywords = keywords | {"kind": Static("stable")}
-    if "out" in keywords or "copy" in keywords:
-        raise Unsupported(f"np.{name} may write to its arguments here")
-    values = [_ready(b, value) for value in (*args, *keywords.values())]
-    results = try_on_stand_ins(b, attrgetter(name)(np), values, list(keywords))
+    keywords = {key: value for key, value in keywords.items() if key != "workers"}
+    given = [*zip(_positional_names(function), args, strict=False), *keywords.items()]
+    if any(key in _WRITING or key.startswith(_WRITING[-1]) for key, _ in given):
+        raise Unsupported(f"{row.name} may write to its arguments here")
+    data = [value for key, value in given if key in _DATA and name == row.name]
+    values = [
+        arrays.dense(b, value) if isinstance(value, tuple) and value in data else _ready(b, value)
+        for value in (*args, *keywords.values())
+    ]
+    results = try_on_stand_ins(b, function, values, list(keywords))
     # With no array to work on, NumPy runs it, since CuPy's linspace differs in the last digit.
     module: ir.Module = "xp" if any(map(holds_array, values)) else "np"
-    function = ir.Call(module, name, *arguments(b, values, list(keywords)))
-    result = receive(b, name, function, results)
+    made = ir.Call(module, name, *arguments(b, values, list(keywords)))
+    result = receive(b, name, made, results)
     if row.access is Access.VIEWS and isinstance(result, Array) and results.base is not None:
         _note_view(b, result, values)
     return result
+
+
+def _positional_names(function: Any) -> list[str]:
+    if isinstance(function, np.ufunc):
+        return ["x"] * function.nin + ["out"]
+    with suppress(ValueError):
+        parameters = inspect.signature(function).parameters.values()
+        return [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
+    return []
 
 
 def _note_view(b: Builder, result: Array, values: list[Value]) -> None:
@@ -93,20 +122,26 @@ def boxed(b: Builder, value: Value) -> ir.Expr:
             return ir.Call("np", "dtype", (ir.Object(str(dtype)),))
         case Static(known):
             return ir.Object(known)
+        case Sparse((Static(str(kind)), *parts, shape)):
+            return ir.Call("xp", kind, (boxed(b, tuple(parts)), boxed(b, shape)))
         case tuple():
             items = tuple(boxed(b, item) for item in value)
             return ir.Pack(items, "list" if isinstance(value, ListOf) else "tuple")
     raise Unsupported(f"{describe(value)} cannot be handed on")
 
 
-def _stand_in(b: Builder, value: Value, integer: int) -> Any:
+def _stand_in(b: Builder, value: Value, longest: int, integer: int, ones: bool) -> Any:
     match value:
         case Scalar(expr, python):
             given = min(b.estimate(expr), integer) if expr.dtype == ir.INT else 0.5
-            number = np.array(expr.value if isinstance(expr, ir.Const) else given, expr.dtype)
-            return number.item() if python else number[()]
+            sample = np.array(expr.value if isinstance(expr, ir.Const) else given, expr.dtype)
+            return sample.item() if python else sample[()]
         case Array(shape, dtype):
-            lengths = [min(max(b.estimate(size), 1), _LONG) for size in shape]
+            lengths = [min(max(b.estimate(size), 1), longest) for size in shape]
+            if np.prod(lengths) > _LARGEST_STAND_IN:
+                raise ValueError("its arrays are too large to try")
+            if ones:
+                return np.ones(lengths, dtype)
             if len(lengths) > 1 and lengths[-1] == lengths[-2] and not folds.is_integer(dtype):
                 return (np.ones(lengths) + np.eye(lengths[-1])).astype(dtype)
             return (np.arange(np.prod(lengths)).reshape(lengths) % lengths[-1]).astype(dtype)
@@ -114,22 +149,25 @@ def _stand_in(b: Builder, value: Value, integer: int) -> Any:
             return known
         case Library():
             return shaping.dtype_of(value)
+        case Sparse((Static(str(kind)), Array(dtype=dtype), _, Array(shape=[starts]), _)):
+            side = min(b.estimate(starts) - 1, longest)
+            return pkgutil.resolve_name(kind)(np.eye(side, dtype=dtype))
         case tuple():
-            return tuple(_stand_in(b, item, integer) for item in value)
+            return tuple(_stand_in(b, item, longest, integer, ones) for item in value)
     raise Unsupported(f"{describe(value)} is passed to NumPy")
 
 
 def try_on_stand_ins(b: Builder, function: Any, values: list[Value], keywords: list[str]) -> Any:
     failure: Exception | None = None
-    for integer in (_LONG, 2):
-        samples = [_stand_in(b, value, integer) for value in values]
-        positional = len(samples) - len(keywords)
+    for limits in _TRIALS:
+        positional = len(values) - len(keywords)
         try:
+            samples = [_stand_in(b, value, *limits) for value in values]
             with warnings.catch_warnings(action="ignore"):
-                named = dict(zip(keywords, samples[positional:], strict=True))
-                return function(*samples[:positional], **named)
-        except (ArithmeticError, IndexError, TypeError, ValueError) as error:
-            failure = error
+                by_name = dict(zip(keywords, samples[positional:], strict=True))
+                return function(*samples[:positional], **by_name)
+        except (ArithmeticError, IndexError, RuntimeError, TypeError, ValueError) as error:
+            failure = failure or error
     raise Unsupported(f"the type that {function.__name__} returns here is unknown ({failure})")
 
 
@@ -148,7 +186,7 @@ def receive(b: Builder, name: str, call: ir.HostExpr, results: Any) -> Value:
         )
     types = (ir.Object((str(np.asarray(sample).dtype), np.ndim(sample))) for sample in samples)
     checked = ir.Call("runtime", "library_result", (ir.XP, call, *types))
-    b.emit(ir.Host, tuple(targets), checked, f"numpy.{name}")
+    b.emit(ir.Host, tuple(targets), checked, ops.dotted(name))
     values: list[Value] = []
     for target, sample in zip(targets, samples, strict=True):
         if isinstance(target, ir.Buffer):
@@ -156,4 +194,5 @@ def receive(b: Builder, name: str, call: ir.HostExpr, results: Any) -> Value:
             values.append(whole(target))
         else:
             values.append(Scalar(target, python=not isinstance(sample, np.generic)))
-    return tuple(values) if several else values[0]
+    kind = named(results._fields) if hasattr(results, "_fields") else tuple
+    return kind(values) if several else values[0]

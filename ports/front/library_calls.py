@@ -10,9 +10,11 @@ from ports.front import (
     draws,
     effects,
     filters,
+    frames,
     grids,
     histogram,
     inlining,
+    intrinsics,
     library,
     lists,
     numpy_calls,
@@ -31,6 +33,7 @@ from ports.front.values import (
     Array,
     Items,
     Library,
+    LibraryObject,
     ListOf,
     Masked,
     MaskedRows,
@@ -48,7 +51,7 @@ from ports.front.values import (
     is_list,
 )
 from ports.ir import sizes, walk
-from ports.ops.row import Inline, LibraryCall, Lowering, Primitive, Row, When
+from ports.ops.row import Access, Inline, LibraryCall, Lowering, Primitive, Row, When
 
 LARGEST_SMALL_MATRIX = 8  # rows
 LONGEST_WINDOW = 512  # elements that one thread sorts sooner than a library call returns
@@ -64,13 +67,19 @@ def call(
     name, receiver = function.name, function.receiver
     if name == "builtins.print":
         return effects.print_(cx.b, args, keywords)
+    if name in intrinsics.INTRINSICS:
+        return intrinsics.INTRINSICS[name](cx.b, *args, **keywords)
     row = ops.array_method(name) if receiver else ops.find(name)
     if row and (chosen := _on_rows(cx, row, [receiver, *args] if receiver else args, keywords)):
         return chosen
     receiver = receiver and operations.present(cx, receiver)
     asks_type = name == "builtins.isinstance" and isinstance(args[0], ZeroDim)
     if name != "builtins.slice" and not asks_type:
-        args = [operations.present(cx, arg) for arg in args]
+        calls_back = row is not None and row.access is Access.CALLS_BACK
+        args = [
+            arg if calls_back and isinstance(arg, LibraryObject) else operations.present(cx, arg)
+            for arg in args
+        ]
     if receiver is not None:
         return _call_method(cx, node, receiver, name, args, keywords)
     module, _, last_name = name.rpartition(".")
@@ -120,7 +129,9 @@ def _call_method(
         case _ if is_list(receiver) or isinstance(receiver, tuple | Outer | Record):
             if (row := ops.find(f"builtins.list.{name}")) is None:
                 raise Unsupported(f"`{name}` of {describe(receiver)} is not compiled here")
-        case Scalar(python=True), _, _ if row := ops.find(f"builtins.int.{name}"):
+        case Scalar(python=True), _, _ if row := (
+            ops.find(f"builtins.int.{name}") or ops.find(f"builtins.float.{name}")
+        ):
             pass
         case _:
             receiver, row = arrays.numeric(cx.b, receiver), ops.array_method(name)
@@ -131,7 +142,7 @@ def _call_method(
 
 def _lower(cx: Context, node: ast.expr, row: Row, args: list[Value], keywords: Keywords) -> Value:
     for lowering in row.lowerings:
-        if row.name.startswith("numpy.") and not isinstance(lowering, Inline):
+        if row.name.startswith(("numpy.", "scipy.")) and not isinstance(lowering, Inline):
             args = [
                 arrays.numeric(cx.b, arg) if isinstance(arg, Table | Range) else arg for arg in args
             ]
@@ -148,13 +159,43 @@ def lower_with(
         case Primitive(name, constants):
             if numpy_calls.accepts(PRIMITIVES[name], cx.b, *constants, *args, **keywords):
                 return PRIMITIVES[name](cx.b, *constants, *args, **keywords)
-        case Inline(function, when):
-            fits = numpy_calls.accepts(function, *args, **keywords)
+        case Inline(function, when, given):
+            fits = numpy_calls.accepts(function, *given, *args, **keywords)
             if fits and (when is When.ALWAYS or _holds(cx, when, args[row.operand :], keywords)):
-                return inlining.call_op(cx, node, function, args, keywords)
+                return _inlined(cx, node, lowering, args, keywords)
         case LibraryCall():
-            return library.call(cx.b, row, args, keywords)
+            return library.call(cx.b, row, [_with_parts(cx, arg) for arg in args], keywords)
     raise shaping.NotApplicable
+
+
+def _with_parts(cx: Context, value: Value) -> Value:
+    """A compressed sparse matrix is put together again from its arrays, wherever those are."""
+    if not (isinstance(value, Outer) and "indptr" in value.facts.items):
+        return value
+    parts = (cx.variables.inputs.member(value, name) for name in library.Sparse.fields[1:])
+    return library.Sparse((Static(ops.public_name(value.facts.type_name)), *parts))
+
+
+def _inlined(
+    cx: Context, node: ast.expr, plain: Inline, args: list[Value], keywords: Keywords
+) -> Value:
+    checkpoint = cx.checkpoint()
+    given = [frames.op_value(each, cx.b.origin) for each in plain.given]
+    try:
+        return inlining.call_op(cx, node, plain.function, [*given, *args], keywords)
+    except shaping.NotApplicable:
+        checkpoint.restore()
+        raise
+
+
+def adopted(cx: Context, node: ast.expr, value: Value) -> Value:
+    """A library's object that the region is given, as the record that its row makes of it."""
+    row = ops.find(value.facts.type_name) if isinstance(value, Outer) else None
+    if row is None or row.adopt is None:
+        return value
+    with suppress(shaping.NotApplicable):
+        return _inlined(cx, node, row.adopt, [value], {})
+    raise Unsupported(f"{describe(value)} with these options, is not compiled")
 
 
 def _holds(cx: Context, when: When, args: list[Value], keywords: Keywords) -> bool:

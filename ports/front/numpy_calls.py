@@ -11,6 +11,7 @@ from ports.front import arrays, indexing, reductions, scalars, shaping
 from ports.front.builder import Builder
 from ports.front.values import (
     NONE,
+    NUMBER_0,
     Array,
     Library,
     Masked,
@@ -23,6 +24,11 @@ from ports.front.values import (
     number,
 )
 from ports.ir import folds
+
+_FOLDS = {
+    "add": "sum", "multiply": "prod", "minimum": "min", "maximum": "max", "logical_and": "all",
+    "logical_or": "any",
+}  # fmt: skip
 
 
 def accepts(function: Callable[..., Any], *args: Any, **keywords: Any) -> bool:
@@ -76,6 +82,12 @@ def _outer(b: Builder, ufunc: Library, first: Value, second: Value) -> Value:
     return reductions.outer(b, _owner(ufunc), first, second)
 
 
+def _reduce(b: Builder, ufunc: Library, array: Value, axis: Value = NUMBER_0) -> Value:
+    if (name := _FOLDS.get(_owner(ufunc))) is None:
+        raise shaping.NotApplicable
+    return reductions.fold(b, name, array, axis)
+
+
 def _at(b: Builder, ufunc: Library, array: Value, key: Value, values: Value) -> Value:
     name, keys = _owner(ufunc), key if isinstance(key, tuple) else (key,)
     if not isinstance(array, Array) or not any(isinstance(k, Array | Masked) for k in keys):
@@ -121,6 +133,8 @@ def attribute(b: Builder, value: Numeric, name: str) -> Value:
             return shaping.part(b, name, value)
         case "dtype":
             return Static(np.dtype(value.dtype))
+        case "itemsize":
+            return literal(np.dtype(value.dtype).itemsize)
         case "size":
             return reductions.count(b, value, NONE)
         case "shape":
@@ -136,6 +150,6 @@ def attribute(b: Builder, value: Numeric, name: str) -> Value:
 
 PRIMITIVES: dict[str, Callable[..., Value]] = {
     "ufunc": _ufunc, "ufunc_outer": _outer, "ufunc_at": _at, "convert": _convert, "item": _item,
-    "conjugate": _conjugate, "limits": _limits,
+    "ufunc_reduce": _reduce, "conjugate": _conjugate, "limits": _limits,
     "dtype": lambda b, dtype: Static(np.dtype(shaping.dtype_of(dtype))),
 }  # fmt: skip

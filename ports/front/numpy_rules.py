@@ -15,7 +15,7 @@ from ports.front.builder import PROLOGUE, Builder
 from ports.front.values import Array, ListOf, Masked, Numeric, Scalar, Unsupported, Value, supported
 from ports.ir import folds, sizes
 from ports.ir.nodes import BOOL, COMPLEX, FLOAT, INT, Const, Expr, Op
-from ports.ops.row import Row
+from ports.ops.row import Access, Row
 
 _WIDE = {"b": BOOL, "i": INT, "u": INT, "f": FLOAT, "c": COMPLEX}
 _CATEGORIES = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 2}
@@ -60,6 +60,8 @@ def library_call(b: Builder, row: Row, args: Sequence[Value], lower: Callable[[]
     if singles and widens_singles(row.name) and is_before(b, (2, 0)):
         reason = f"NumPy 1 computes np.{row.last_name} in double precision: give it float64 values"
         raise Unsupported(reason)
+    if row.access is Access.CALLS_BACK:  # and then it is
+        return lower()
     promotes = row.name.startswith(_PROMOTING) or isinstance(vars(np).get(row.last_name), np.ufunc)
     outside = b.in_library
     b.in_library |= row.name.startswith(("numpy.", "scipy.", "builtins.round")) and not promotes

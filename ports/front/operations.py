@@ -32,6 +32,7 @@ from ports.front.values import (
     Character,
     Element,
     Library,
+    LibraryObject,
     ListOf,
     Masked,
     MaskedRows,
@@ -71,6 +72,8 @@ def present(cx: Context, value: Value) -> Value:
     """For a use on which None would raise, and that needs an array's rows side by side."""
     if isinstance(value, MaskedRows | ZeroDim):
         return arrays.numeric(cx.b, value)
+    if isinstance(value, LibraryObject):
+        raise Unsupported("a library's object is used in a way that is not compiled")
     if not isinstance(value, Maybe):
         return value
     cx.b.require(value.given, "None is used as a value")
@@ -114,9 +117,15 @@ def outer(cx: Context, frame: Frame, name: str) -> Outer:
 def attribute(cx: Context, owner: Value, name: str) -> Value:
     if isinstance(owner, MaskedRows) and row_masks.reduction_of(ops.array_method(name)):
         return Library(name, receiver=owner)
+    if isinstance(owner, LibraryObject):
+        if name not in owner.fields:
+            raise Unsupported(f"`{name}` of a library's object is not compiled")
+        return owner[owner.fields.index(name)]
     match owner := present(cx, owner):
         case Static(np.finfo() | np.iinfo() as limits):
             return numpy_calls.limit_of(limits, name)
+        case Static(np.dtype() as dtype) if name == "kind":
+            return Static(dtype.kind)
         case Outer() if owner.facts.kind == "mapping":
             return Library(name, receiver=owner)
         case Element():

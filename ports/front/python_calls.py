@@ -2,6 +2,7 @@
 
 import builtins
 import math
+import pkgutil
 import re
 from collections.abc import Callable
 from functools import partial, reduce
@@ -52,6 +53,7 @@ from ports.ir.sizes import SIZE_LIMIT
 
 _MATH_OPS = {"fabs": "absolute", "pow": "real_power"}  # the rest are named as NumPy's ufuncs are
 _NAMED_FLOATS = ("inf", "infinity", "nan")
+_FEW_ELEMENTS = 512
 
 
 def _real(value: Value) -> Expr:
@@ -275,6 +277,10 @@ def _isinstance(b: Builder, value: Value, kinds: Value) -> Scalar:
         return Scalar(sizes.any_of(*(sizes.equal(value.type_code, c) for c in codes)), python=True)
     if isinstance(value, Slice):
         return literal(slice in classes)
+    if isinstance(value, Static) and isinstance(value.value, str | None):
+        return literal(isinstance(value.value, classes))
+    if isinstance(value, Opaque) and value.kind == "str":
+        return literal(str in classes)
     if is_list(value) or isinstance(value, ListOf):
         return literal(list in classes)
     if not isinstance(value, Array | Masked | ZeroDim | tuple):
@@ -294,19 +300,32 @@ def _scaled(factor: float, b: Builder, value: Value) -> Scalar:
     return Scalar(Op("multiply", (_real(value), Const(factor, FLOAT)), FLOAT), python=True)
 
 
-def _special(b: Builder, name: str, x: Value) -> Value:
+def _special(b: Builder, name: str, *args: Value) -> Value:
     """One of SciPy's special functions, which computes single precision in double too."""
-    dtype = "float32" if arrays.numeric(b, x).dtype == "float32" else FLOAT
-    if arrays.numeric(b, x).dtype not in (dtype, INT):
-        raise Unsupported(f"{name} is compiled only for floats")
+    dtypes = [arrays.numeric(b, arg).dtype for arg in args]
+    dtype = "float32" if dtypes == ["float32"] else FLOAT
+    count = 1 if name == "lgamma" else pkgutil.resolve_name(f"scipy.special.{name}").nin
+    if len(args) != count or not {*dtypes} <= {dtype, INT}:
+        raise shaping.NotApplicable
 
-    def function(item: Scalar) -> Scalar:
-        given = _real(item)
-        if name == "lgamma":  # whose poles and infinities each library treats in its own way
-            given = Op("positive", (Op("not_infinite", (given,), FLOAT),), FLOAT)
-        return Scalar(scalars.cast(Op(name, (given,), FLOAT), dtype))
+    def function(*items: Scalar) -> Scalar:
+        given = tuple(map(_real, items))
+        if name in ("erf", "erfc"):
+            return Scalar(scalars.cast(Op(name, given, FLOAT), dtype))
+        # Each library treats infinities in its own way, and the poles of `lgamma` too.
+        given = tuple(Op("not_infinite", (each,), FLOAT) for each in given)
+        if name == "lgamma":
+            return Scalar(scalars.cast(Op(name, (Op("positive", given, FLOAT),), FLOAT), dtype))
+        return Scalar(scalars.cast(Op(f"scipy_{name}", given, FLOAT), dtype))
 
-    return arrays.elementwise(b, function, x)
+    return arrays.elementwise(b, function, *args)
+
+
+def _special_on_few(b: Builder, name: str, *args: Value) -> Value:
+    shapes = (arg.shape for arg in args if isinstance(arg, Array))
+    if any(b.estimate(sizes.product(shape)) > _FEW_ELEMENTS for shape in shapes):
+        raise shaping.NotApplicable
+    return _special(b, name, *args)
 
 
 def _divmod(b: Builder, x: Value, y: Value) -> Value:
@@ -317,7 +336,7 @@ def _divmod(b: Builder, x: Value, y: Value) -> Value:
 
 PRIMITIVES: dict[str, Callable[..., Value]] = {
     "math": _math, "cmath": _complex_function, "special": _special, "to_int": _to_int,
-    "dist": _distance, "isqrt": _isqrt,
+    "special_on_few": _special_on_few, "dist": _distance, "isqrt": _isqrt,
     "radians": partial(_scaled, math.pi / 180), "degrees": partial(_scaled, 180 / math.pi),
     "abs": lambda b, x: arrays.apply(b, "absolute", x, operator=True),
     "pow": lambda b, x, y: arrays.apply(b, "power", x, y, operator=True),

@@ -235,6 +235,26 @@ def _expand_dims(b: Builder, a: Value, axis: Value) -> Array:
     return _sliced(b, array, axis_number(axis, array.rank + 1), NONE)
 
 
+def _squeeze_all(b: Builder, a: Value) -> Array:
+    """Which axes go is as in the captured call."""
+    array = arrays.dense(b, a)
+    ones = [b.estimate(size) == 1 for size in array.shape]
+    if all(ones):
+        raise NotApplicable
+    for size, is_one in zip(array.shape, ones, strict=True):
+        fits = sizes.equal(size, ONE) if is_one else sizes.below(ONE, size)
+        b.require(fits, "other axes are squeezed out")
+    key = tuple(NUMBER_0 if is_one else Slice() for is_one in ones)
+    return arrays.dense(b, indexing.read(b, array, key))
+
+
+def _broadcast_to(b: Builder, array: Value, shape: Value) -> Array:
+    source, lengths = arrays.dense(b, array), shape_of(b, shape)
+    if source.rank > len(lengths):
+        raise NotApplicable
+    return replace(arrays.broadcast_to(b, source, lengths), maybe_view=True)
+
+
 def _cross(b: Builder, a: Value, c: Value) -> Array:
     pair = [arrays.complete(b, arrays.dense(b, value)) for value in (a, c)]
     if any(array.rank != 1 for array in pair) or not b.in_loop:
@@ -447,6 +467,7 @@ PRIMITIVES: dict[str, Callable[..., Value]] = {
     "own_copy": lambda b, a: a if isinstance(a, Scalar) else _array(b, a),
     "reshape": reshape, "ravel": ravel, "flatten": _flatten, "transpose": transpose, "flip": _flip,
     "flipud": lambda b, m: _flip(b, m, NUMBER_0), "fliplr": lambda b, m: _flip(b, m, NUMBER_1),
+    "squeeze_all": _squeeze_all, "broadcast_to": _broadcast_to,
     "swapaxes": _swapaxes, "expand_dims": _expand_dims, "cross": _cross,
     "roll": _roll, "repeat": _repeat, "diff": diff,
     "triu": partial(_triangle, "greater_equal"), "tril": partial(_triangle, "less_equal"),

@@ -4,6 +4,7 @@ import ast
 from dataclasses import replace
 from functools import partial
 
+from ports import ir
 from ports.front import (
     arrays,
     expressions,
@@ -60,7 +61,10 @@ def simple_statement(cx: Context, node: ast.stmt) -> None:
                 _expect_store(cx, value.func)
             cx.variables.kept("unused", expressions.evaluate(cx, value))
         case ast.Assert(test):
-            cx.b.require(expressions.condition(cx, test), "an assertion fails", insist=False)
+            holds = expressions.condition(cx, test)
+            if cx.frame.called_at and holds == ir.FALSE:
+                raise shaping.NotApplicable
+            cx.b.require(holds, "an assertion fails", insist=False)
         case ast.FunctionDef(name, decorator_list=[]):
             cx.variables.bind(cx.frame.key(name), expressions.closure(cx, node))
         case ast.Import() | ast.ImportFrom():

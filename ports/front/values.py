@@ -226,9 +226,13 @@ class Named(tuple["Value", ...]):
     fields: tuple[str, ...] = ()
 
 
+class LibraryObject(Named):
+    """One that the op table makes. Only its attributes can be used, since it is not a tuple."""
+
+
 @functools.cache
-def named(fields: tuple[str, ...]) -> type[Named]:
-    return type("Named", (Named,), {"fields": fields})
+def named(fields: tuple[str, ...], kind: type[Named] = Named) -> type[Named]:
+    return type("Named", (kind,), {"fields": fields})
 
 
 Value = (
@@ -291,6 +295,7 @@ def supported(dtype: object) -> str:
 
 
 _KINDS = {
+    LibraryObject: "a library's object",
     ListOf: "a list", Table: "a list", tuple: "a tuple", Element: "an object in a list",
     Text: "a string", Character: "a character", Maybe: "a value that may be None",
     Record: "a dict", Closure: "a function", Slice: "a slice", Items: "an iterator",

@@ -163,7 +163,7 @@ class Keyword(HostExpr):
 
 @dataclass(frozen=True)
 class Call(HostExpr):
-    """A library's function. `name` may be dotted, as in "linalg.solve"."""
+    """A library's function. `name` may be dotted, as in "linalg.solve" or "scipy.fft.dct"."""
 
     module: Module
     name: str

@@ -5,25 +5,36 @@ tests hold each to the function that it names. Importing the table loads no libr
 """
 
 import functools
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
 from ports.ops import (
     create,
+    distributions,
     elementwise,
+    filters,
+    interpolate,
     linalg,
     python,
     reduce,
     search,
     shape,
     signal,
+    sparse,
+    special,
     stats,
     text,
 )
 from ports.ops.row import OWN_NAME, Kind, Lowering, Primitive, Row, Split
 
-_FAMILIES = (create, elementwise, linalg, python, reduce, search, shape, signal, stats, text)
+_FAMILIES = (
+    create, distributions, elementwise, filters, interpolate, linalg, python, reduce, search, shape,
+    signal, sparse, special, stats, text,
+)  # fmt: skip
 _SPLITS = {Kind.ELEMENTWISE: Split.ELEMENTWISE, Kind.LOOKUP: Split.OPERAND}
+# `scipy.stats._mstats_basic` has other functions under the names of those in `scipy.stats`.
+_IN_PRIVATE_MODULE = re.compile(r"(scipy(?:\.[a-z]\w*)+)\._(?!mstats)\w+(?:\.[a-z_]\w*)?\.(\w+)")
 
 
 def _one_for_each_name(row: Row) -> Iterator[Row]:
@@ -46,8 +57,21 @@ ROWS = tuple(one for family in _FAMILIES for row in family.ROWS for one in _one_
 _BY_NAME = {row.name: row for row in ROWS}
 
 
+def public_name(name: str) -> str:
+    """After `from scipy.ndimage import sobel`, that calls itself "scipy.ndimage._filters.sobel"."""
+    if private := _IN_PRIVATE_MODULE.fullmatch(name):
+        return f"{private[1]}.{private[2]}"
+    return name
+
+
+def dotted(called: str) -> str:
+    """The full name behind that of an `ir.Call`, which leaves out "numpy." but not "scipy."."""
+    return called if called.startswith("scipy.") else f"numpy.{called}"
+
+
 def find(name: str) -> Row | None:
     """The row for a dotted name, such as "numpy.linalg.solve" or "numpy.add.at"."""
+    name = name if name in _BY_NAME else public_name(name)
     module, _, last_name = name.rpartition(".")
     of_ufunc = module.startswith("numpy.") and _BY_NAME.get(f"numpy.ufunc.{last_name}")
     return _BY_NAME.get(name) or of_ufunc or _BY_NAME.get(f"{module}.*")

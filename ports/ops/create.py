@@ -28,7 +28,7 @@ ROWS = (
     Row("numpy.logspace geomspace", Kind.CREATION, "1, 2, count", (LIBRARY,)),
     Row("numpy.eye", Kind.CREATION, "count | count, count", (PRIMITIVE, LIBRARY)),
     Row("numpy.identity", Kind.CREATION, "count", (Primitive("eye"),)),
-    Row("numpy.tri", Kind.CREATION, "count"),
+    Row("numpy.tri triu_indices tril_indices", Kind.CREATION, "count", (LIBRARY,)),
     Row("numpy.indices", Kind.CREATION, "(count, count)", (PRIMITIVE,)),
     Row("numpy.meshgrid", Kind.ARRAY,
         "vector, vector | vector, vector, indexing='ij' | vector, vector, sparse=True",

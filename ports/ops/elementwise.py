@@ -12,7 +12,6 @@ from ports.ops.row import (
     Primitive,
     Row,
     Split,
-    When,
 )
 
 if TYPE_CHECKING:
@@ -28,26 +27,118 @@ def angle(z: Any, deg: bool = False) -> Any:
 
 
 def isclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8) -> Any:
-    b = b * 1.0
-    return (abs(a - b) <= atol + rtol * abs(b)) & np.isfinite(b) | (a == b)
+    b = np.asarray(b) * 1.0 if isinstance(b, (list, tuple)) else b * 1.0
+    near = abs(np.subtract(a, b)) <= atol + rtol * abs(b)
+    return near & np.isfinite(np.abs(b)) | np.equal(a, b)
+
+
+def are_doubles(x1: Any, x2: Any = False) -> bool:
+    return bool(np.add(x1, x2).dtype == np.dtype(float))
 
 
 def sinc(x: Any) -> Any:
-    assert isinstance(x, float)
-    return np.float64(1) if x == 0 else np.sin(np.pi * x) / (np.pi * x)
+    assert are_doubles(x)
+    return np.where(x == 0, 1.0, np.sin(np.pi * x) / (np.pi * x))
+
+
+def fmax(x1: Any, x2: Any) -> Any:
+    return np.where((x1 >= x2) | np.isnan(x2), x1, x2)
+
+
+def fmin(x1: Any, x2: Any) -> Any:
+    return np.where((x1 <= x2) | np.isnan(x2), x1, x2)
+
+
+def logaddexp(x1: Any, x2: Any) -> Any:
+    assert are_doubles(x1, x2)
+    gap = np.where(x1 == x2, 0.0, np.abs(np.subtract(x1, x2)))
+    return np.maximum(x1, x2) + np.log1p(np.exp(-gap))
+
+
+def heaviside(x1: Any, x2: Any) -> Any:
+    assert are_doubles(x1, x2)
+    return np.where(x1 == 0, np.float64(x2), np.maximum(np.sign(np.float64(x1)), 0.0))
+
+
+def cbrt(x: Any) -> Any:
+    """A step of Newton's method makes the roots of whole cubes exact."""
+    assert are_doubles(x)
+    root = np.copysign(np.abs(x) ** (1 / 3), x)
+    return np.where((root == 0) | np.isinf(root), root, root - (root - x / (root * root)) / 3)
+
+
+def float_power(x1: Any, x2: Any) -> Any:
+    assert np.add(x1, x2).dtype.kind != "c"
+    return np.power(np.float64(x1), np.float64(x2))
+
+
+def reciprocal(x: Any) -> Any:
+    assert np.positive(x).dtype.kind == "f"
+    return 1 / np.positive(x)
+
+
+def fix(x: Any) -> Any:
+    assert np.positive(x).dtype.kind == "f"
+    return np.trunc(x)
+
+
+def nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+    assert np.asarray(x).dtype.kind == "f"
+    limits = np.finfo(np.asarray(x).dtype)
+    highest = limits.max if posinf is None else posinf
+    lowest = limits.min if neginf is None else neginf
+    limited = np.where(np.isinf(x), np.where(np.greater(x, 0), highest, lowest), x)
+    return np.where(np.isnan(x), nan, limited).astype(np.asarray(x).dtype)
+
+
+def apply_along_axis(func1d: Any, axis: int, arr: Any, *args: Any, **kwargs: Any) -> Any:
+    """NumPy learns the result's type and length from the first line."""
+    lines = np.moveaxis(np.asarray(arr), axis, -1)
+    assert lines.ndim > 1 and lines.size > 0
+    rows = lines if lines.ndim == 2 else np.reshape(lines, (-1, lines.shape[-1]))
+    first = func1d(rows[0], *args, **kwargs)
+    assert np.ndim(first) <= 1
+    results = np.empty((len(rows), *np.shape(first)), np.asarray(first).dtype)
+    results[0] = first
+    for at in range(1, len(rows)):
+        results[at] = func1d(rows[at], *args, **kwargs)
+    shaped = np.reshape(results, (*lines.shape[:-1], *np.shape(first)))
+    return np.array(np.moveaxis(shaped, -1, axis) if np.ndim(first) else shaped)
+
+
+def accumulate(ufunc: Any, array: Any, axis: int = 0) -> Any:
+    """Smaller integers would be widened by `add`, and not by `maximum`."""
+    result = np.array(array)
+    assert result.dtype.kind == "f" or result.dtype == np.dtype(int)
+    assert ufunc(result, result).dtype == result.dtype and result.ndim <= 2
+    if axis % result.ndim == 0:
+        for at in range(1, len(result)):
+            result[at] = ufunc(result[at - 1], result[at])
+    else:
+        for row in range(len(result)):
+            for at in range(1, result.shape[1]):
+                result[row, at] = ufunc(result[row, at - 1], result[row, at])
+    return result
+
+
+def fromfunction(function: Any, shape: Any, *, dtype: Any = "float64") -> Any:
+    return function(*leading(np.indices(shape).astype(dtype), len(shape)))
+
+
+def leading(rows: Any, count: int) -> tuple[Any, ...]:
+    return (*leading(rows, count - 1), rows[count - 1]) if count else ()
 
 
 def vectorize(pyfunc: Any, otypes: Any = None) -> Any:
     return lambda *args, function=pyfunc, types=otypes: each_element(function, types, args)
 
 
-def call_vectorized(vectorized: Any, *args: Any) -> Any:
-    """For one that was made outside the region."""
+def adopt_vectorized(vectorized: Any) -> Any:
     assert vectorized.signature is None
     if vectorized.otypes is None:
-        return each_element(vectorized.pyfunc, None, args)
+        return vectorize(vectorized.pyfunc)
     assert len(vectorized.otypes) == 1 and vectorized.otypes[0] == "d"
-    return each_element(vectorized.pyfunc, [float], args)
+    return vectorize(vectorized.pyfunc, [float])
 
 
 def each_element(function: Any, types: Any, args: Any) -> Any:
@@ -99,8 +190,14 @@ ROWS = (
     Row("numpy.floor_divide", Kind.ELEMENTWISE, _BINARY, UFUNC, gpu_helper="floor_divide"),
     Row("numpy.remainder mod", Kind.ELEMENTWISE, _BINARY, UFUNC, gpu_helper="remainder"),
     Row("numpy.divmod", Kind.ARRAY, _BINARY, gpu_differs="CuPy's is inexact for floats"),
-    Row("numpy.cbrt", Kind.ELEMENTWISE, _UNARY),
-    Row("numpy.heaviside", Kind.ELEMENTWISE, _BINARY),
+    *(Row(f"numpy.{one.__name__}", Kind.ELEMENTWISE, _UNARY, (Inline(one),))
+        for one in (cbrt, fix, reciprocal)),
+    *(Row(f"numpy.{one.__name__}", Kind.ELEMENTWISE, _BINARY, (Inline(one),))
+        for one in (float_power, fmax, fmin, heaviside, logaddexp)),
+    Row("numpy.fmod gcd lcm", Kind.ELEMENTWISE, "indices, indices + 7", (LIBRARY,)),
+    Row("numpy.ufunc.reduce", Kind.REDUCTION, "matrix | [vector, vector] | matrix, axis=1",
+        (Primitive("ufunc_reduce"),)),
+    Row("numpy.ufunc.accumulate", Kind.ARRAY, "vector | matrix, 1", (Inline(accumulate),)),
     Row("numpy.ufunc.outer", Kind.ARRAY, "vector, vector", (Primitive("ufunc_outer"),)),
     Row("numpy.ufunc.at", Kind.ARRAY, "vector, indices, number | vector, indices, vector",
         (Primitive("ufunc_at"),), access=Access.WRITES),
@@ -130,13 +227,20 @@ ROWS = (
     Row("numpy.round", Kind.ELEMENTWISE, "matrix | matrix, 2 | matrix, -1", (PRIMITIVE, LIBRARY),
         method=True),
     Row("numpy.around", Kind.ELEMENTWISE, "matrix | number, 2", (Primitive("round"),)),
-    Row("numpy.isclose", Kind.ELEMENTWISE, "matrix, matrix | number, number",
-        (Inline(isclose, When.NUMBER), LIBRARY)),
+    Row("numpy.isclose", Kind.ELEMENTWISE,
+        "matrix, matrix | number, number | vector, vector, equal_nan=True",
+        (Inline(isclose), LIBRARY)),
     Row("numpy.angle", Kind.ELEMENTWISE, "matrix | number, deg=True", (Inline(angle),)),
-    Row("numpy.sinc", Kind.ELEMENTWISE, _UNARY, (Inline(sinc, When.NUMBER), LIBRARY)),
-    Row("numpy.nan_to_num", Kind.ELEMENTWISE, "matrix", (LIBRARY,), access=Access.VIEWS_IF_ASKED),
+    Row("numpy.sinc", Kind.ELEMENTWISE, f"{_UNARY} | np.float32(vector)", (Inline(sinc), LIBRARY)),
+    Row("numpy.nan_to_num", Kind.ELEMENTWISE, "matrix | number, nan=2, posinf=3 | vector * 1j",
+        (Inline(nan_to_num), LIBRARY), access=Access.VIEWS_IF_ASKED),
     Row("numpy.real_if_close", Kind.ARRAY, "matrix", access=Access.VIEWS),
     Row("numpy.vectorize", Kind.ARRAY, "abs)(matrix | max, otypes=[float])(vector, number",
-        (Inline(vectorize),), access=Access.CALLS_BACK),
-    Row("numpy.frompyfunc apply_along_axis", Kind.ARRAY, access=Access.CALLS_BACK),
+        (Inline(vectorize),), Inline(adopt_vectorized), access=Access.CALLS_BACK),
+    Row("numpy.apply_along_axis", Kind.ARRAY,
+        "np.sum, 1, matrix | lambda v, k: v[1:] * k, 0, matrix, number | np.diff, 1, cube",
+        (Inline(apply_along_axis),), access=Access.CALLS_BACK),
+    Row("numpy.fromfunction", Kind.CREATION, "lambda i, j: i * 2 - j, (count, 2)",
+        (Inline(fromfunction),), access=Access.CALLS_BACK),
+    Row("numpy.frompyfunc", Kind.ARRAY, access=Access.CALLS_BACK),
 )  # fmt: skip

@@ -1,4 +1,4 @@
-"""Products, factorisations and solvers, dense and sparse."""
+"""Products, factorisations and solvers for dense matrices."""
 
 import math
 from typing import TYPE_CHECKING, Any
@@ -63,6 +63,21 @@ def inv(a: Any) -> Any:
     return solve(a, np.eye(len(a)))
 
 
+def inner(a: Any, b: Any, /) -> Any:
+    assert 0 < np.ndim(a) <= 2 and 0 < np.ndim(b) <= 2
+    return np.asarray(a) @ np.asarray(b).T
+
+
+def vdot(a: Any, b: Any, /) -> Any:
+    return np.ravel(a).conj() @ np.ravel(b)
+
+
+def trace(a: Any) -> Any:
+    assert np.ndim(a) == 2
+    along = np.arange(min(np.shape(a)))
+    return np.sum(np.asarray(a)[along, along])
+
+
 def polyfit(x: Any, y: Any, deg: int) -> Any:
     """Least squares by modified Gram-Schmidt. Powers that are nearly dependent fall back."""
     assert isinstance(x[0] + 0.0, float) and isinstance(y[0] + 0.0, float)
@@ -90,6 +105,79 @@ def polyfit(x: Any, y: Any, deg: int) -> Any:
     return coefficients
 
 
+def finite(a: Any) -> Any:
+    """SciPy's functions raise for the rest, where NumPy's go on."""
+    assert np.all(np.isfinite(np.abs(a))) and np.asarray(a).size > 0
+    return np.asarray(a)
+
+
+def finite_norm(a: Any, *, axis: Any = None) -> Any:
+    """For all of a vector, SciPy gives one of Python's floats, and is safe from overflow."""
+    norm = np.linalg.norm(finite(a), axis=axis)
+    if axis is not None or np.asarray(a).ndim > 1 or np.asarray(a).dtype.kind not in ("f", "c"):
+        return norm
+    assert isinstance(norm, float) and (1e-140 < norm < 1e140 or not np.any(a))
+    return float(norm)
+
+
+def finite_solve(a: Any, b: Any) -> Any:
+    assert finite(a).dtype in (np.dtype(float), np.dtype(complex)) and np.asarray(a).ndim == 2
+    return np.linalg.solve(np.asarray(a), finite(b))
+
+
+def finite_inverse(a: Any) -> Any:
+    assert finite(a).dtype in (np.dtype(float), np.dtype(complex))
+    return np.linalg.inv(np.asarray(a))
+
+
+def solve_tridiagonal(lower: Any, main: Any, upper: Any, x: Any) -> None:
+    """Elimination with row exchanges, in place, which leaves its arrays as LAPACK's does.
+
+    An exchange gives the row a third entry, which takes the place of the one below the diagonal.
+    """
+    last = len(main) - 1
+    assert last > 0 and len(lower) == last and len(upper) == last and len(x) == last + 1
+    for row in range(last):
+        if size_of(main[row]) >= size_of(lower[row]):
+            factor = lower[row] / main[row]
+            main[row + 1] -= factor * upper[row]
+            x[row + 1] -= factor * x[row]
+            if row < last - 1:
+                lower[row] = 0
+        else:
+            factor, next_main = main[row] / lower[row], main[row + 1]
+            main[row], main[row + 1] = lower[row], upper[row] - factor * next_main
+            upper[row] = next_main
+            if row < last - 1:
+                lower[row], upper[row + 1] = upper[row + 1], -factor * upper[row + 1]
+            x[row], x[row + 1] = x[row + 1].copy(), x[row] - factor * x[row + 1]
+    x[last] /= main[last]
+    x[last - 1] = (x[last - 1] - upper[last - 1] * x[last]) / main[last - 1]
+    for row in range(last - 2, -1, -1):
+        x[row] = (x[row] - upper[row] * x[row + 1] - lower[row] * x[row + 2]) / main[row]
+    assert np.all(np.isfinite(np.abs(x)))
+
+
+def size_of(number: Any) -> Any:
+    return abs(number.real) + abs(number.imag)
+
+
+def solve_banded(l_and_u: Any, ab: Any, b: Any) -> Any:
+    assert l_and_u[0] == 1 and l_and_u[1] == 1 and ab.ndim == 2 and len(ab) == 3 and b.ndim <= 2
+    dtype = (finite(ab)[0, :1] * np.ravel(finite(b))[:1]).dtype
+    assert dtype in (np.dtype(float), np.dtype(complex))
+    x = b.astype(dtype)
+    solve_tridiagonal(ab[2, :-1].astype(dtype), ab[1].astype(dtype), ab[0, 1:].astype(dtype), x)
+    return x
+
+
+def gtsv(dtype: str, dl: Any, d: Any, du: Any, b: Any) -> Any:
+    assert dl.ndim == 1 and d.ndim == 1 and du.ndim == 1 and b.ndim <= 2
+    lower, main, upper, x = dl.astype(dtype), d.astype(dtype), du.astype(dtype), b.astype(dtype)
+    solve_tridiagonal(lower, main, upper, x)
+    return lower, main, upper, x, 0
+
+
 ROWS = (
     # Beside any workspace, BLAS needs a copy of each strided operand.
     Row("numpy.matmul", Kind.ARRAY, _PRODUCTS, (PRIMITIVE,), split=Split.PRODUCT),
@@ -99,10 +187,13 @@ ROWS = (
     Row("numpy.einsum", Kind.ARRAY, "'ij,kj->ik', matrix, matrix | 'ij->ji', matrix",
         (PRIMITIVE, LIBRARY), access=Access.VIEWS, workspace=2),
     Row("numpy.cross", Kind.ARRAY, "vector[:3], vector[:3]", (PRIMITIVE, LIBRARY), workspace=1),
-    Row("numpy.inner kron", Kind.ARRAY, "vector, vector | matrix, matrix", (LIBRARY,)),
+    Row("numpy.inner", Kind.ARRAY, "vector, vector | matrix, matrix | cube, cube",
+        (Inline(inner), LIBRARY)),
+    Row("numpy.kron", Kind.ARRAY, "vector, vector | matrix, matrix", (LIBRARY,)),
     Row("numpy.tensordot", Kind.ARRAY, "matrix, matrix.T, 1", (LIBRARY,), workspace=1),
-    Row("numpy.vdot", Kind.REDUCTION, "vector, vector", (LIBRARY,), workspace=1),
-    Row("numpy.trace", Kind.REDUCTION, "matrix", (LIBRARY,), method=True),
+    Row("numpy.vdot", Kind.REDUCTION, "vector, vector | matrix, matrix", (Inline(vdot),),
+        workspace=1),
+    Row("numpy.trace", Kind.REDUCTION, "matrix | cube", (Inline(trace), LIBRARY), method=True),
     Row("numpy.linalg.norm", Kind.REDUCTION, "matrix | matrix, axis=1 | vector, 1",
         (PRIMITIVE, LIBRARY), split=Split.AXIS, workspace=1),
 
@@ -122,17 +213,33 @@ ROWS = (
         gpu_needs=Needs.FINITE_ELEMENTS),
     Row("numpy.polyfit", Kind.ARRAY, "vector, vector, 1 | range(5), items, 2",
         (Inline(polyfit, When.WINDOW), LIBRARY), workspace=5.5, gpu_needs=Needs.FINITE_ELEMENTS),
-    Row("numpy.linalg.lstsq", Kind.ARRAY, "square, vector", workspace=5.5),
-    Row("numpy.linalg.eig eigvals", Kind.ARRAY, "square", gpu_differs=_EIGENVALUES),
-    Row("scipy.linalg.eig eigvals", Kind.ARRAY, "square", gpu_differs=_EIGENVALUES),
-    Row("scipy.linalg.norm", Kind.REDUCTION, "matrix, axis=1", split=Split.AXIS, workspace=1),
-    Row("scipy.linalg.solve_triangular", Kind.ARRAY, "square, vector", workspace=1),
+    Row("numpy.linalg.lstsq", Kind.ARRAY, "square, vector", (LIBRARY,), workspace=5.5,
+        gpu_needs=Needs.FINITE_ELEMENTS),
+    Row("numpy.linalg.slogdet matrix_rank cond", Kind.ARRAY, "square", (LIBRARY,), workspace=5.5,
+        gpu_needs=Needs.FINITE_ELEMENTS),
+    Row("numpy.linalg.matrix_power", Kind.ARRAY, "square, 3", (LIBRARY,), access=Access.VIEWS,
+        workspace=2, gpu_needs=Needs.FLOATS),
+    Row("numpy.linalg.eig eigvals", Kind.ARRAY, "square", (LIBRARY,), gpu_differs=_EIGENVALUES),
 
-    Row("scipy.sparse.eye eye_array identity", Kind.CREATION, "count"),
-    Row("scipy.sparse.linalg.bicgstab cg cgs minres", Kind.ARRAY, "square, vector", workspace=10),
-    Row("scipy.sparse.linalg.lsqr", Kind.ARRAY, "square, vector", workspace=10,
-        gpu_differs="CuPy's solves square systems only"),
-    Row("scipy.sparse.linalg.gmres", Kind.ARRAY, "square, vector", workspace=80),
-    # CuPy has this, but the helper is quicker.
-    Row("scipy.sparse.linalg.eigsh", Kind.ARRAY, workspace=80, gpu_helper="extreme_modes"),
+    Row("scipy.linalg.eig eigvals", Kind.ARRAY, "square", (LIBRARY,), gpu_differs=_EIGENVALUES),
+    Row("scipy.linalg.norm", Kind.REDUCTION, "vector | matrix, axis=1", (Inline(finite_norm),),
+        split=Split.AXIS, workspace=1),
+    Row("scipy.linalg.solve", Kind.ARRAY, "square, vector | square, vector, assume_a='pos'",
+        (Inline(finite_solve), LIBRARY)),
+    Row("scipy.linalg.inv", Kind.ARRAY, "square", (Inline(finite_inverse),)),
+    Row("scipy.linalg.det cholesky eigh eigvalsh pinv", Kind.ARRAY, "square", (LIBRARY,)),
+    Row("scipy.linalg.expm lu_factor", Kind.ARRAY, "square / 99", (LIBRARY,), workspace=6,
+        gpu_needs=Needs.FLOATS),
+    Row("scipy.linalg.lu_solve", Kind.ARRAY, "(square, np.arange(5)), vector", (LIBRARY,),
+        workspace=1, gpu_needs=Needs.FINITE_ELEMENTS),
+    Row("scipy.linalg.cho_solve", Kind.ARRAY, "(square, True), vector", (LIBRARY,)),
+    Row("scipy.linalg.solve_triangular", Kind.ARRAY, "square, vector | square, square, lower=True",
+        (LIBRARY,), workspace=1, gpu_differs="CuPy's does not notice a singular matrix"),
+    Row("scipy.linalg.solve_banded", Kind.ARRAY,
+        """(1, 1), matrix, vector[:4] | (1, 1), matrix, square[:4]
+        | (0, 2), matrix, vector[:4]""", (Inline(solve_banded), LIBRARY)),
+    Row("scipy.linalg.lapack.dgtsv", Kind.ARRAY, "vector[1:], vector, vector[1:], vector",
+        (Inline(gtsv, given=("float64",)),)),
+    Row("scipy.linalg.lapack.zgtsv", Kind.ARRAY, "vector[1:], vector, vector[1:], vector",
+        (Inline(gtsv, given=("complex128",)),)),
 )  # fmt: skip

@@ -101,6 +101,16 @@ def mapped(function: Any, items: Any) -> list[Any]:
     return [function(item) for item in items]
 
 
+def partial(function: Any, /, *bound: Any, **named: Any) -> Any:
+    return lambda *rest, _held=(function, bound, named), **more: _held[0](
+        *_held[1], *rest, **_held[2], **more
+    )
+
+
+def is_integer(number: float) -> bool:
+    return bool(math.isfinite(number) and np.floor(number) == number)
+
+
 def gcd(first: int, second: int) -> int:
     first, second = abs(int(first)), abs(int(second))
     while second:
@@ -195,6 +205,9 @@ ROWS = (
         (Primitive("python_round"), Inline(numpy_round))),
     Row("builtins.int.bit_count", Kind.PYTHON, "number", (Inline(bit_count),)),
     Row("builtins.int.bit_length", Kind.PYTHON, "number", (Inline(bit_length),)),
+    Row("builtins.float.is_integer", Kind.PYTHON, "number", (Inline(is_integer),)),
+    Row("functools.partial", Kind.PYTHON, "max, number)(number", (Inline(partial),),
+        access=Access.CALLS_BACK),
     Row("builtins.isinstance", Kind.PYTHON, "number, float | vector, (list, np.ndarray)",
         (PRIMITIVE,), access=Access.READS_SHAPE),
 

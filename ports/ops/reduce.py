@@ -39,6 +39,79 @@ def ediff1d(ary: Any) -> Any:
     return flat[1:] - flat[:-1]
 
 
+def allclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8) -> bool:
+    return bool(np.all(np.isclose(a, b, rtol, atol)))
+
+
+def ptp(a: Any, axis: Any = None) -> Any:
+    return np.subtract(np.max(a, axis), np.min(a, axis))
+
+
+def average(a: Any, axis: Any = None, weights: Any = None) -> Any:
+    assert np.size(a) > 0
+    if weights is None:
+        return np.mean(a, axis)
+    values, shares = np.asarray(a), np.asarray(weights) * 1.0
+    assert (values * 1.0).dtype == np.dtype(float) and shares.dtype == np.dtype(float)
+    if shares.ndim == values.ndim:
+        assert shares.shape == values.shape
+        total = np.sum(shares, axis)
+        assert np.all(total != 0)
+        return np.sum(values * shares, axis) / total
+    assert shares.ndim == 1 and axis is not None and len(shares) == values.shape[axis]
+    total = np.sum(shares)
+    assert total != 0
+    return np.sum(np.moveaxis(values, axis, -1) * shares, -1) / total
+
+
+def nansum(a: Any, axis: Any = None) -> Any:
+    assert np.asarray(a).dtype.kind == "f"
+    return np.sum(np.where(np.isnan(a), 0, a), axis)
+
+
+def nanmean(a: Any, axis: Any = None) -> Any:
+    return (nansum(a, axis) / np.sum(~np.isnan(a), axis)).astype(np.asarray(a).dtype)
+
+
+def cumsum(a: Any) -> Any:
+    return np.add.accumulate(np.ravel(a))
+
+
+def cumprod(a: Any) -> Any:
+    return np.multiply.accumulate(np.ravel(a))
+
+
+def trapezoid(y: Any, x: Any = None, dx: Any = 1.0) -> Any:
+    heights = np.asarray(y)
+    assert x is None or np.ndim(x) == 1
+    widths = dx if x is None else np.diff(x)
+    return np.sum(widths * (heights[..., 1:] + heights[..., :-1]) / 2.0, -1)
+
+
+def gradient(f: Any, *spacings: Any, axis: Any = None) -> Any:
+    assert np.asarray(f).dtype in (np.dtype(float), np.dtype(complex))
+    assert not isinstance(axis, tuple) and len(spacings) in (0, 1, np.ndim(f))
+    if axis is None and np.ndim(f) > 1:
+        return slopes_from(np.asarray(f), 0, spacings if spacings else (1.0,))
+    assert len(spacings) <= 1
+    return slope(np.asarray(f), 0 if axis is None else axis, *spacings)
+
+
+def slopes_from(f: Any, axis: int, steps: Any) -> tuple[Any, ...]:
+    if axis == f.ndim:
+        return ()
+    return (slope(f, axis, steps[0]), *slopes_from(f, axis + 1, steps[len(steps) > 1 :]))
+
+
+def slope(f: Any, axis: int, step: Any = 1.0) -> Any:
+    """Central differences, and one-sided ones at the ends."""
+    assert np.ndim(step) == 0 and f.shape[axis] > 1
+    lines = np.moveaxis(f, axis, 0)
+    first, last = (lines[1:2] - lines[:1]) / step, (lines[-1:] - lines[-2:-1]) / step
+    joined = np.concatenate((first, (lines[2:] - lines[:-2]) / (2.0 * step), last))
+    return np.array(np.moveaxis(joined, 0, axis))
+
+
 ROWS = (
     Row("numpy.sum", Kind.REDUCTION, _KEEPING, (PRIMITIVE,), method=True, combine="add"),
     Row("numpy.prod", Kind.REDUCTION, _KEEPING, (PRIMITIVE,), method=True, combine="multiply"),
@@ -56,22 +129,36 @@ ROWS = (
     Row("numpy.median", Kind.REDUCTION, f"{_ALONG} | vector | items",
         (Inline(median, When.WINDOW), LIBRARY), split=Split.AXIS, workspace=4.5,
         gpu_needs=Needs.ELEMENTS),
-    Row("numpy.nanmedian", Kind.REDUCTION, _ALONG, workspace=4.5),
+    Row("numpy.nanmedian", Kind.REDUCTION, _ALONG, (LIBRARY,), workspace=4.5,
+        gpu_needs=Needs.FLOATS),
     Row("numpy.percentile quantile", Kind.REDUCTION, "vector, 0.3 | matrix, 0.5, axis=1",
         (LIBRARY,), workspace=4.5, gpu_needs=Needs.FINITE_ELEMENTS),
-    Row("numpy.nansum", Kind.REDUCTION, _ALONG, (LIBRARY,), combine="add"),
-    Row("numpy.nanmean ptp", Kind.REDUCTION, _ALONG, (LIBRARY,), split=Split.AXIS,
+    Row("numpy.nansum", Kind.REDUCTION, f"{_ALONG} | indices", (Inline(nansum), LIBRARY),
+        combine="add"),
+    Row("numpy.nanmean", Kind.REDUCTION, f"{_ALONG} | indices", (Inline(nanmean), LIBRARY),
+        split=Split.AXIS, gpu_needs=Needs.ELEMENTS),
+    Row("numpy.ptp", Kind.REDUCTION, _ALONG, (Inline(ptp),), split=Split.AXIS,
         gpu_needs=Needs.ELEMENTS),
-    Row("numpy.nanmax nanmin nanstd", Kind.REDUCTION, _ALONG, (LIBRARY,), gpu_needs=Needs.ELEMENTS),
-    Row("numpy.average", Kind.REDUCTION, _ALONG, (LIBRARY,), workspace=1, gpu_needs=Needs.ELEMENTS),
-    Row("numpy.trapezoid", Kind.ARRAY, "vector | vector, rising", (LIBRARY,), workspace=2),
+    Row("numpy.nanmax nanmin nanstd nanvar", Kind.REDUCTION, _ALONG, (LIBRARY,),
+        gpu_needs=Needs.ELEMENTS),
+    Row("numpy.nanargmax nanargmin", Kind.REDUCTION, _ALONG, (LIBRARY,),
+        gpu_needs=Needs.FINITE_ELEMENTS),
+    Row("numpy.average", Kind.REDUCTION,
+        "matrix | vector, weights=vector | matrix, 0, vector[:3] | vector, returned=True",
+        (Inline(average), LIBRARY), workspace=1, gpu_needs=Needs.ELEMENTS),
+    Row("numpy.trapezoid", Kind.ARRAY, "vector | vector, rising | matrix, axis=0",
+        (Inline(trapezoid), LIBRARY), workspace=2),
     Row("numpy.array_equal", Kind.REDUCTION, "matrix, matrix | vector, matrix", (PRIMITIVE,)),
-    Row("numpy.allclose", Kind.REDUCTION, "matrix, matrix", (LIBRARY,)),
+    Row("numpy.allclose", Kind.REDUCTION, "matrix, matrix", (Inline(allclose),)),
 
-    Row("numpy.cumsum", Kind.ARRAY, _ALONG, (LIBRARY,), method=True, split=Split.AXIS),
-    Row("numpy.cumprod", Kind.ARRAY, _ALONG, (LIBRARY,), method=True),
+    Row("numpy.cumsum", Kind.ARRAY, _ALONG, (Inline(cumsum, When.WINDOW), LIBRARY), method=True,
+        split=Split.AXIS),
+    Row("numpy.cumprod", Kind.ARRAY, _ALONG, (Inline(cumprod, When.WINDOW), LIBRARY), method=True),
     Row("numpy.diff", Kind.ARRAY, "vector | matrix, 2, 0 | vector, prepend=vector",
         (PRIMITIVE, LIBRARY), split=Split.LAST_AXIS),
     Row("numpy.ediff1d", Kind.ARRAY, "vector | matrix", (Inline(ediff1d),)),
-    Row("numpy.gradient", Kind.ARRAY, "vector | matrix", (LIBRARY,), workspace=2),
+    Row("numpy.gradient", Kind.ARRAY,
+        "vector | matrix, 0.5 | matrix, 2, 0.5 | cube, axis=1 | vector, edge_order=2",
+        (Inline(gradient), LIBRARY), workspace=2),
+    Row("numpy.unwrap", Kind.ARRAY, "vector", (LIBRARY,), workspace=4, gpu_needs=Needs.FLOATS),
 )  # fmt: skip

@@ -50,6 +50,7 @@ class Needs(Enum):
     NOTHING = auto()
     ELEMENTS = auto()  # given an empty array, it may read out of bounds
     FINITE_ELEMENTS = auto()  # it treats NaN and infinity in its own way, too
+    FLOATS = auto()  # and it rounds or widens integers in its own way
 
 
 class When(Enum):
@@ -77,17 +78,19 @@ class Primitive:
 class Inline:
     """Plain Python over simpler operations. Where one of its assertions fails, the port falls back.
 
+    An assertion that the types alone refute passes the call to the row's next lowering instead.
     The compiler reads its source and never runs it, so its file imports NumPy only for type
-    checking. It may call the other functions of that file. Its defaults must be literals.
+    checking. It may use the table's other functions, tuples of numbers, and `intrinsics`.
     """
 
     function: Callable[..., Any]
     when: When = When.ALWAYS
+    given: tuple[object, ...] = ()  # functions of the table, or constants, before the arguments
 
 
 @dataclass(frozen=True)
 class LibraryCall:
-    """Host code calls NumPy's function, or CuPy's for arrays that are on a GPU."""
+    """Host code calls NumPy's or SciPy's function, or CuPy's for arrays that are on a GPU."""
 
 
 Lowering = Primitive | Inline | LibraryCall
@@ -104,6 +107,7 @@ class Row:
         vector, matrix, cube   arrays of one, two and three dimensions, of any dtype
         square                 a symmetric, positive definite matrix
         rising, bins           a sorted vector, and one without NaN
+        large                  a vector that is too long for one thread
         mask, indices          vectors of booleans, and of positions in a vector
         number, count          any of Python's or NumPy's numbers, and a small positive int
         items, text            a list of numbers, and a string
@@ -114,6 +118,8 @@ class Row:
     signatures: str = ""
     # The first that takes a call's arguments is used. With none, the call is not compiled.
     lowerings: tuple[Lowering, ...] = ()
+    # For a class: makes an `intrinsics.record` of an instance that the region is given.
+    adopt: Inline | None = None
     method: bool = False  # arrays have it as a method too
     access: Access = Access.READS
     operand: int = 0  # the position of the argument that the kind, the access and the split mean

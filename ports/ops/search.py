@@ -51,6 +51,26 @@ def sorted_array(a: Any) -> Any:
     return values
 
 
+def order_of(a: Any, *, kind: Any = None) -> Any:
+    """By insertion. Where keys are equal only a stable sort promises an order."""
+    keys, order = np.asarray(a), np.empty(len(a), int)
+    assert keys.dtype.kind == "f" or kind in ("stable", "mergesort")  # integers often tie
+    for new in range(len(keys)):
+        assert not math.isnan(keys[new])
+        place = new
+        while place > 0 and keys[order[place - 1]] > keys[new]:
+            order[place] = order[place - 1]
+            place -= 1
+        order[place] = new
+        if kind not in ("stable", "mergesort"):
+            assert place == 0 or keys[order[place - 1]] != keys[new]
+    return order
+
+
+def sort_array_in_place(a: Any) -> None:
+    a[...] = np.sort(a)
+
+
 def bisect_left(items: Any, sought: Any) -> int:
     low, high = 0, len(items)
     while low < high:
@@ -122,13 +142,15 @@ ROWS = (
     Row("numpy.sort", Kind.ARRAY, "vector | matrix | matrix, 0",
         (Inline(sorted_array, When.FLAT_WINDOW), LIBRARY), split=Split.LAST_AXIS, workspace=3),
     Row("numpy.argsort", Kind.ARRAY, "vector, kind='stable' | matrix, kind='mergesort' | vector",
-        (LIBRARY,), method=True, split=Split.LAST_AXIS, workspace=5.5,
+        (Inline(order_of, When.FLAT_WINDOW), LIBRARY), method=True, split=Split.LAST_AXIS,
+        workspace=5.5,
         gpu_differs="CuPy orders equal keys differently; ask for kind='stable'"),
     Row("numpy.partition", Kind.ARRAY, "vector, 2", (LIBRARY,), workspace=3,
         gpu_differs=_OTHER_ORDER),
     Row("numpy.argpartition", Kind.ARRAY, "vector, 2", (LIBRARY,), workspace=5.5,
         gpu_differs=_OTHER_ORDER),
-    Row("numpy.ndarray.sort", Kind.ARRAY, "vector", access=Access.WRITES, workspace=3),
+    Row("numpy.ndarray.sort", Kind.ARRAY, "vector | matrix", (Inline(sort_array_in_place),),
+        access=Access.WRITES, workspace=3),
     Row("numpy.ndarray.partition", Kind.ARRAY, "vector, 2", access=Access.WRITES, workspace=3),
     Row("builtins.sorted", Kind.PYTHON, "items | vector", (Inline(sorted_list),)),
     Row("builtins.list.sort", Kind.PYTHON, "items", (Inline(sort_in_place),), access=Access.WRITES),
@@ -154,6 +176,10 @@ ROWS = (
     Row("numpy.unique", Kind.SELECTION, "matrix | vector, return_counts=True", (LIBRARY,),
         workspace=5.5),
     Row("numpy.bincount", Kind.SELECTION, "indices | indices, vector, minlength=8", (LIBRARY,)),
+    Row("numpy.intersect1d setdiff1d union1d", Kind.SELECTION, "vector, vector", (LIBRARY,),
+        workspace=5.5, gpu_needs=Needs.FINITE_ELEMENTS),
+    Row("numpy.lexsort", Kind.ARRAY, "matrix", (LIBRARY,), workspace=5.5,
+        gpu_needs=Needs.FINITE_ELEMENTS),
     Row("numpy.isin", Kind.ARRAY, "matrix, vector", (LIBRARY,)),
     Row("numpy.histogram", Kind.TRANSFORM,
         "vector | vector, rising | vector, count, (-1, 2), weights=vector", (PRIMITIVE, LIBRARY),

@@ -9,11 +9,14 @@ from ports.ops.row import (
     Inline,
     Kind,
     Needs,
+    Primitive,
     Row,
 )
 
 if TYPE_CHECKING:
     import numpy as np
+
+    from ports.ops.intrinsics import constant
 
 _MASKED = "vector, mask, number | matrix, matrix > 1, vector[:2] | vector, mask, items"
 
@@ -70,7 +73,102 @@ def putmask(a: Any, mask: Any, values: Any) -> None:
         a[chosen] = np.reshape(flat[np.arange(a.size) % len(flat)], a.shape)[chosen]
 
 
+def ndim(a: Any) -> int:
+    return len(shape(a))
+
+
+def shape(a: Any) -> Any:
+    return np.asarray(a).shape if isinstance(a, (list, tuple, np.ndarray)) else ()
+
+
+def size(a: Any, axis: Any = None) -> Any:
+    if axis is not None:
+        return shape(a)[axis]
+    return np.asarray(a).size if shape(a) else 1
+
+
+def atleast_1d(a: Any, /) -> Any:
+    return np.asarray(a) if shape(a) else np.array([a])
+
+
+def atleast_2d(a: Any, /) -> Any:
+    return np.asarray(a) if ndim(a) > 1 else atleast_1d(a)[None]
+
+
+def squeeze(a: Any, axis: int) -> Any:
+    assert a.ndim > 1 and a.shape[axis] == 1
+    return a[along(axis % a.ndim, 0)]
+
+
+def moveaxis(a: Any, source: int, destination: int) -> Any:
+    assert isinstance(source, int) and -a.ndim <= source < a.ndim
+    assert -a.ndim <= destination < a.ndim
+    others, at = axes_but(a.ndim, constant(source) % a.ndim), constant(destination) % a.ndim
+    order = (*others[:at], source % a.ndim, *others[at:])
+    return a if at == source % a.ndim else np.transpose(a, order)
+
+
+def axes_but(count: int, skipped: int) -> tuple[int, ...]:
+    if not count:
+        return ()
+    return axes_but(count - 1, skipped) + ((count - 1,) if count - 1 != skipped else ())
+
+
+def rot90(m: Any, k: int = 1) -> Any:
+    if constant(k) % 4 == 1:
+        return np.swapaxes(m[:, ::-1], 0, 1)
+    if k % 4 == 3:
+        return np.swapaxes(m, 0, 1)[:, ::-1]
+    return m[::-1, ::-1] if k % 4 else m[:, :]
+
+
+def split(ary: Any, indices_or_sections: int, axis: int = 0) -> Any:
+    assert isinstance(indices_or_sections, int) and indices_or_sections > 0
+    length = ary.shape[axis] // indices_or_sections
+    assert length * indices_or_sections == ary.shape[axis]
+    return [*pieces(ary, axis % ary.ndim, length, constant(indices_or_sections))]
+
+
+def pieces(a: Any, axis: int, length: int, count: int) -> tuple[Any, ...]:
+    if not count:
+        return ()
+    last = a[along(axis, slice((count - 1) * length, count * length))]
+    return (*pieces(a, axis, length, count - 1), last)
+
+
+def append(arr: Any, values: Any, axis: Any = None) -> Any:
+    if axis is None:
+        return np.concatenate((np.ravel(atleast_1d(arr)), np.ravel(atleast_1d(values))))
+    return np.concatenate((np.asarray(arr), np.asarray(values)), axis)
+
+
+def insert(arr: Any, obj: int, values: Any) -> Any:
+    flat = np.ravel(arr)
+    assert isinstance(obj, (int, np.integer)) and -len(flat) <= obj <= len(flat)
+    new = np.empty(size(values), flat.dtype)
+    new[:] = values
+    return np.concatenate((flat[:obj], new, flat[obj:]))
+
+
+def copyto(dst: Any, src: Any) -> None:
+    assert np.add(dst, src).dtype.kind == dst.dtype.kind
+    dst[...] = src
+
+
+def diag(v: Any) -> Any:
+    assert ndim(v) == 1
+    return np.where(np.eye(len(v), dtype=bool), np.asarray(v), np.zeros(1, np.asarray(v).dtype))
+
+
+def ix_(rows: Any, columns: Any, /) -> Any:
+    assert np.asarray(rows).dtype.kind == "i" and np.asarray(columns).dtype.kind == "i"
+    assert ndim(rows) == 1 and ndim(columns) == 1
+    return np.asarray(rows)[:, None], np.asarray(columns)[None]
+
+
 ROWS = (
+    *(Row(f"numpy.{one.__name__}", Kind.PYTHON, "matrix | number | items", (Inline(one),),
+        access=Access.READS_SHAPE) for one in (ndim, shape, size)),
     Row("numpy.reshape", Kind.ARRAY, "matrix, -1 | cube, (-1, 2)", (PRIMITIVE,), method=True,
         access=Access.VIEWS),
     Row("numpy.ravel", Kind.ARRAY, "matrix", (PRIMITIVE,), method=True, access=Access.VIEWS),
@@ -85,12 +183,25 @@ ROWS = (
     Row("numpy.flipud fliplr", Kind.ARRAY, "matrix", (PRIMITIVE,), access=Access.VIEWS),
     Row("numpy.lib.stride_tricks.sliding_window_view", Kind.ARRAY,
         "vector, count | matrix, (2, 2) | matrix, 2, 1", (PRIMITIVE,), access=Access.VIEWS),
-    Row("numpy.diag", Kind.ARRAY, "vector | matrix", (LIBRARY,), access=Access.VIEWS),
-    Row("""numpy.atleast_1d atleast_2d atleast_3d broadcast_arrays diagonal matrix_transpose
-        permute_dims require rot90 squeeze unstack""", Kind.ARRAY, "matrix", access=Access.VIEWS),
-    Row("numpy.array_split dsplit hsplit rollaxis split vsplit", Kind.ARRAY, "cube, 1",
+    Row("numpy.diag", Kind.ARRAY, "vector | matrix", (Inline(diag), LIBRARY), access=Access.VIEWS),
+    Row("numpy.diagonal", Kind.ARRAY, "matrix", (LIBRARY,), method=True, access=Access.VIEWS),
+    *(Row(f"numpy.{one.__name__}", Kind.ARRAY, "matrix | vector | number", (Inline(one),),
+        access=Access.VIEWS) for one in (atleast_1d, atleast_2d)),
+    Row("numpy.squeeze", Kind.ARRAY, "matrix[:, :1], 1 | matrix[:1, None]",
+        (Inline(squeeze), Primitive("squeeze_all")), method=True, access=Access.VIEWS),
+    Row("numpy.moveaxis", Kind.ARRAY, "cube, 0, -1 | cube, 2, 1", (Inline(moveaxis),),
         access=Access.VIEWS),
-    Row("numpy.broadcast_to moveaxis trim_zeros", Kind.ARRAY, access=Access.VIEWS),
+    Row("numpy.rot90", Kind.ARRAY, "matrix | cube, -1 | matrix, 2", (Inline(rot90),),
+        access=Access.VIEWS),
+    Row("numpy.split", Kind.ARRAY, "matrix, 2, 1)[1].copy(", (Inline(split),),
+        access=Access.VIEWS),
+    Row("numpy.broadcast_to", Kind.ARRAY, "vector, (2, 5) | number, (count,)", (PRIMITIVE,),
+        access=Access.VIEWS),
+    Row("numpy.atleast_3d broadcast_arrays matrix_transpose permute_dims require unstack",
+        Kind.ARRAY, "matrix", access=Access.VIEWS),
+    Row("numpy.array_split dsplit hsplit rollaxis vsplit", Kind.ARRAY, "cube, 1",
+        access=Access.VIEWS),
+    Row("numpy.trim_zeros", Kind.ARRAY, access=Access.VIEWS),
     Row("numpy.ndarray.view", Kind.ARRAY, "matrix", access=Access.VIEWS),
 
     Row("numpy.roll", Kind.TRANSFORM, "vector, count | matrix, (1, -2), (0, 1) | matrix, count",
@@ -109,7 +220,12 @@ ROWS = (
     Row("numpy.hstack vstack column_stack", Kind.ARRAY,
         "(vector, vector) | [matrix, matrix] | (vector[0], vector[0])", (PRIMITIVE, LIBRARY)),
     Row("numpy.dstack", Kind.ARRAY, "(matrix, matrix)", (LIBRARY,)),
-    Row("numpy.append", Kind.ARRAY, "vector, vector | matrix, matrix, 0", (LIBRARY,)),
+    Row("numpy.append", Kind.ARRAY, "vector, vector | matrix, matrix, 0 | items, number",
+        (Inline(append),)),
+    Row("numpy.insert", Kind.ARRAY, "vector, 0, number | vector, count, vector",
+        (Inline(insert),)),
+    Row("numpy.ix_", Kind.ARRAY, "indices, [0, 2])[0].copy(", (Inline(ix_),), access=Access.VIEWS),
+    Row("numpy.resize", Kind.ARRAY, "matrix, (2, 7)", (LIBRARY,), gpu_needs=Needs.ELEMENTS),
     Row("numpy.delete", Kind.ARRAY,
         "vector, count | matrix, -1, axis=1 | vector, indices | matrix, slice(1, 3), 0",
         (Inline(delete),), gpu_differs="CuPy does not check its indices"),
@@ -122,7 +238,8 @@ ROWS = (
 
     Row("numpy.fill_diagonal", Kind.ARRAY, "matrix, number", (PRIMITIVE,), access=Access.WRITES),
     Row("numpy.ndarray.fill", Kind.ARRAY, "matrix, number", (PRIMITIVE,), access=Access.WRITES),
-    Row("numpy.copyto", Kind.ARRAY, "vector, vector", access=Access.WRITES),
+    Row("numpy.copyto", Kind.ARRAY, "vector, vector | matrix, number", (Inline(copyto),),
+        access=Access.WRITES),
     Row("numpy.place", Kind.ARRAY, _MASKED, (Inline(place),), access=Access.WRITES),
     Row("numpy.putmask", Kind.ARRAY, _MASKED, (Inline(putmask),), access=Access.WRITES),
     Row("numpy.put", Kind.ARRAY, "vector, indices, vector", method=True, access=Access.WRITES),

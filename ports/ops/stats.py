@@ -1,105 +1,12 @@
-"""Special functions, distributions, covariances and distances."""
+"""Statistics of samples, and distances."""
 
 import math
 from typing import TYPE_CHECKING, Any
 
-from ports.ops.row import (
-    LIBRARY,
-    OWN_NAME,
-    Inline,
-    Kind,
-    Needs,
-    Primitive,
-    Row,
-    Split,
-)
+from ports.ops.row import LIBRARY, Inline, Kind, Needs, Row
 
 if TYPE_CHECKING:
     import numpy as np
-    from scipy import special
-
-_UNARY, _ALONG = "matrix | number", "matrix | matrix, axis=1"
-_SCALED = "matrix | number, number, count | vector, loc=vector, scale=vector"
-
-
-def is_wide(x: Any) -> bool:
-    """Not so for small integers, for which SciPy's versions choose different precisions."""
-    return (np.positive(x) * np.float32(1)).dtype == (np.positive(x) * 1.0).dtype
-
-
-def expit(x: Any) -> Any:
-    assert is_wide(x)
-    return 1 / (1 + np.exp(x * -1.0))  # negating an integer may wrap
-
-
-def ndtr(x: Any) -> Any:
-    assert is_wide(x)
-    return special.erfc(x * -0.7071067811865476) / 2
-
-
-def standard_score(x: Any, loc: Any, scale: Any) -> Any:
-    """SciPy makes arrays of all three, so none of Python's numbers yields to a narrower type."""
-    assert np.all(scale > 0)
-    return np.float64((np.positive(x) - np.positive(loc)) / np.positive(scale))
-
-
-def normal_cdf(x: Any, loc: Any = 0, scale: Any = 1) -> Any:
-    return ndtr(standard_score(x, loc, scale))
-
-
-def normal_pdf(x: Any, loc: Any = 0, scale: Any = 1) -> Any:
-    return np.exp(-(standard_score(x, loc, scale) ** 2) / 2) / math.sqrt(2 * math.pi) / scale
-
-
-def normal_sf(x: Any, loc: Any = 0, scale: Any = 1) -> Any:
-    return ndtr(-standard_score(x, loc, scale))
-
-
-def normal_logpdf(x: Any, loc: Any = 0, scale: Any = 1) -> Any:
-    log_density = -(standard_score(x, loc, scale) ** 2) / 2 - math.log(2 * math.pi) / 2
-    return log_density - np.log(np.positive(scale))
-
-
-def exponential_pdf(x: Any, loc: Any = 0, scale: Any = 1) -> Any:
-    z = standard_score(x, loc, scale)
-    return np.where(z < 0, 0.0, np.exp(-z) / scale)
-
-
-def uniform_pdf(x: Any, loc: Any = 0, scale: Any = 1) -> Any:
-    z = standard_score(x, loc, scale)
-    return np.where(np.isnan(z), z, np.float64((z >= 0) & (z <= 1)) / scale)
-
-
-def poisson_pmf(k: Any, mu: Any) -> Any:
-    count, mean = np.float64(k), np.float64(mu)
-    assert np.all(mean >= 0) and np.all(np.isfinite(count + mean))
-    chance = np.exp(xlogy(count, mean) - special.gammaln(count + 1) - mean)
-    return np.where((count >= 0) & (np.floor(count) == count), chance, 0.0)
-
-
-def logit(x: Any) -> Any:
-    """The second form keeps its digits near a half."""
-    assert is_wide(x)
-    p = x * 1.0
-    return np.where(abs(p - 0.5) > 0.2, np.log(p / (1 - np.positive(p))), 2 * np.arctanh(2 * p - 1))
-
-
-def xlogy(x: Any, y: Any) -> Any:
-    assert is_wide(x) and is_wide(y)
-    return np.where((x == 0) & ~np.isnan(y), 0.0, x * np.log(y * 1.0))
-
-
-def softmax(x: Any, axis: Any = None) -> Any:
-    weights = np.exp(x - np.max(x, axis, keepdims=True))
-    return weights / np.sum(weights, axis, keepdims=True)
-
-
-def logsumexp(a: Any, axis: Any = None) -> Any:
-    top = np.max(a, axis, keepdims=True) * 1.0
-    assert np.all(np.isfinite(top))
-    others = np.sum(np.where(a == top, 0.0, np.exp(a - top)), axis)
-    ties = np.sum((a == top) + 0 * top, axis)
-    return np.log1p(others / ties) + np.log(ties) + np.max(top, axis)
 
 
 def gaps(u: Any, v: Any) -> Any:
@@ -131,33 +38,74 @@ def cosine(u: Any, v: Any) -> Any:
     return np.clip(1.0 - np.dot(u, v) / math.sqrt(np.dot(u, u) * np.dot(v, v)), 0.0, 2.0)
 
 
+def length_of(differences: Any, metric: str) -> Any:
+    """Along the last axis."""
+    assert differences.shape[-1] > 0
+    if metric == "cityblock":
+        return np.sum(np.abs(differences), -1)
+    if metric == "sqeuclidean":
+        return np.sum(differences * differences, -1)
+    assert metric == "euclidean"
+    return np.sqrt(np.sum(differences * differences, -1))
+
+
+def points(given: Any) -> Any:
+    assert np.asarray(given).ndim == 2 and np.asarray(given).dtype.kind != "c"
+    return np.asarray(given, float)
+
+
+def cdist(XA: Any, XB: Any, metric: str = "euclidean") -> Any:
+    first, second = points(XA), points(XB)
+    assert first.shape[1] == second.shape[1]
+    return length_of(first[:, None] - second[None], metric)
+
+
+def pdist(X: Any, metric: str = "euclidean") -> Any:
+    """Counted from the end, the pairs that start at each point are the rows of a triangle."""
+    rows = points(X)
+    assert 1 < len(rows) < 2**24
+    distances = np.empty(len(rows) * (len(rows) - 1) // 2)
+    for pair in range(len(distances)):
+        behind = len(distances) - 1 - pair
+        row = (math.isqrt(8 * behind + 1) - 1) // 2
+        first, second = len(rows) - 2 - row, len(rows) - 1 - behind + row * (row + 1) // 2
+        distances[pair] = length_of(rows[first] - rows[second], metric)
+    return distances
+
+
+def squareform(X: Any) -> Any:
+    assert X.ndim == 1 and len(X) > 0
+    side = (math.isqrt(8 * len(X) + 1) + 1) // 2
+    assert side * (side - 1) == 2 * len(X)
+    square = np.zeros((side, side), X.dtype)
+    for row in range(side):
+        for column in range(side):
+            first, second = min(row, column), max(row, column)
+            if first < second:
+                square[row, column] = X[first * (2 * side - first - 3) // 2 + second - 1]
+    return square
+
+
+def distance_matrix(x: Any, y: Any) -> Any:
+    assert np.asarray(x).dtype == np.dtype(float) and np.asarray(y).dtype == np.dtype(float)
+    return cdist(x, y)
+
+
 ROWS = (
-    Row("scipy.special.erf erfc", Kind.ELEMENTWISE, _UNARY, (Primitive("special", (OWN_NAME,)),)),
-    Row("scipy.special.expit", Kind.ELEMENTWISE, _UNARY, (Inline(expit),)),
-    Row("scipy.special.ndtr", Kind.ELEMENTWISE, _UNARY, (Inline(ndtr),)),
-    Row("scipy.special.gammaln", Kind.ELEMENTWISE, _UNARY, (Primitive("special", ("lgamma",)),)),
-    Row("scipy.special.logit", Kind.ELEMENTWISE, _UNARY, (Inline(logit),)),
-    Row("scipy.special.xlogy", Kind.ELEMENTWISE, "vector, vector", (Inline(xlogy),)),
-    Row("scipy.special.softmax", Kind.ARRAY, _ALONG, (Inline(softmax),), workspace=2),
-    Row("scipy.special.log_softmax", Kind.ARRAY, _ALONG, workspace=2),
-    Row("scipy.special.logsumexp", Kind.REDUCTION, _ALONG, (Inline(logsumexp),)),
-    Row("scipy.special.*", Kind.ARRAY, split=Split.ELEMENTWISE),
-    Row("scipy.stats.norm.cdf", Kind.ELEMENTWISE, _SCALED, (Inline(normal_cdf),),
-        gpu_helper="normal_cdf"),
-    Row("scipy.stats.norm.pdf", Kind.ELEMENTWISE, _SCALED, (Inline(normal_pdf),),
-        gpu_helper="normal_pdf"),
-    Row("scipy.stats.norm.sf", Kind.ELEMENTWISE, _SCALED, (Inline(normal_sf),)),
-    Row("scipy.stats.norm.logpdf", Kind.ELEMENTWISE, _SCALED, (Inline(normal_logpdf),)),
-    Row("scipy.stats.expon.pdf", Kind.ELEMENTWISE, _SCALED, (Inline(exponential_pdf),)),
-    Row("scipy.stats.uniform.pdf", Kind.ELEMENTWISE, _SCALED, (Inline(uniform_pdf),)),
-    Row("scipy.stats.poisson.pmf", Kind.ELEMENTWISE, "indices, vector | count, number",
-        (Inline(poisson_pmf),)),
     *(Row(f"scipy.spatial.distance.{one.__name__}", Kind.ARRAY, "vector, vector", (Inline(one),))
         for one in (euclidean, sqeuclidean, cityblock, chebyshev, cosine)),
+    Row("scipy.spatial.distance.cdist", Kind.ARRAY,
+        """matrix, matrix[1:] | matrix, matrix, 'cityblock' | matrix, matrix, 'sqeuclidean'
+        | matrix, matrix, 'cosine'""", (Inline(cdist), LIBRARY), workspace=2,
+        gpu_helper="all_distances"),
+    Row("scipy.spatial.distance.pdist", Kind.ARRAY, "square | matrix, 'cosine'",
+        (Inline(pdist), LIBRARY), workspace=6, gpu_helper="pair_distances"),
+    Row("scipy.spatial.distance.squareform", Kind.ARRAY, "matrix[:2, :3].flatten()",
+        (Inline(squareform),)),
+    Row("scipy.spatial.distance_matrix", Kind.ARRAY, "matrix, matrix", (Inline(distance_matrix),)),
     Row("numpy.corrcoef cov", Kind.ARRAY, "matrix", (LIBRARY,), workspace=2,
         gpu_needs=Needs.ELEMENTS),
-    Row("scipy.spatial.distance.cdist", Kind.ARRAY, "matrix, matrix", workspace=2,
-        gpu_helper="all_distances"),
-    Row("scipy.spatial.distance.pdist", Kind.ARRAY, "matrix", workspace=6,
-        gpu_helper="pair_distances"),
+    Row("scipy.stats.zscore entropy", Kind.ARRAY, "vector | matrix, axis=1", (LIBRARY,),
+        workspace=2, gpu_needs=Needs.FLOATS),
+    Row("scipy.stats.skew kurtosis sem rankdata", Kind.ARRAY, "vector", (LIBRARY,)),
 )  # fmt: skip

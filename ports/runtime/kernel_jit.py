@@ -1,8 +1,13 @@
 """Lets Numba kernels call the functions of `kernel_math`."""
 
+import importlib
+import re
 from typing import Any
 
-from numba.extending import intrinsic, overload, register_jitable
+import llvmlite.binding
+import numba
+import numpy as np
+from numba.extending import get_cython_function_address, intrinsic, overload, register_jitable
 
 from ports.runtime.kernel_math import fma
 
@@ -12,8 +17,27 @@ def compile_with_kernels(*functions: Any) -> None:
     for function in functions:
         if function is fma:
             overload(fma, target="generic")(lambda a, b, c: lambda a, b, c: instruction(a, b, c))
+        elif isinstance(function, np.ufunc):
+            _link_special(function)
         else:
             register_jitable(function)
+
+
+def _link_special(ufunc: np.ufunc) -> None:
+    """Kernels call SciPy's own code for doubles. They find it by name, so they can be cached."""
+    module, count = "scipy.special.cython_special", ufunc.nin
+    wanted = f'"double ({"double, " * count}int __pyx_skip_dispatch)"'
+    exported = importlib.import_module(module).__pyx_capi__
+    names = (
+        name for name in exported if re.fullmatch(rf"(__pyx_fuse_[\d_]+)?{ufunc.__name__}", name)
+    )
+    found = next(name for name in names if wanted in repr(exported[name]))
+    symbol = f"scipy_special_{ufunc.__name__}"
+    llvmlite.binding.add_symbol(symbol, get_cython_function_address(module, found))
+    native: Any = numba.types.ExternalFunction(
+        symbol, numba.double(*[numba.double] * count, numba.intc)
+    )
+    overload(ufunc)(lambda *args: lambda *args: native(*args, 0))
 
 
 @intrinsic

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
+from ports.ops.row import LIBRARY, Inline
+
 # Arrays get that dtype. Single numbers are Python's own for the first four, else NumPy's.
 PYTHON_TYPES = (float, int, complex, bool)
 TYPES = (*PYTHON_TYPES, np.float64, np.float32, np.int64, np.int32, np.uint8, np.complex64)
@@ -16,9 +18,16 @@ SHAPES = {
     "vector": (5,), "matrix": (3, 4), "cube": (2, 3, 2), "square": (5, 5), "rising": (5,),
     "mask": (5,), "indices": (5,), "items": (5,), "number": (), "count": (),
     "text": (5,),
-    "bins": (5,),
+    "bins": (5,), "large": (513,),
 }  # fmt: skip
-METHOD_OWNERS = ("numpy.ndarray.", "builtins.list.", "builtins.int.", "builtins.str.")
+SUBPACKAGES = ("scipy.spatial.distance.", "scipy.sparse.linalg.", "scipy.linalg.lapack.")
+METHOD_OWNERS = (
+    "numpy.ndarray.",
+    "builtins.list.",
+    "builtins.int.",
+    "builtins.str.",
+    "builtins.float.",
+)
 
 
 @dataclass(frozen=True)
@@ -62,6 +71,15 @@ def each_row(rows):
     return pytest.mark.parametrize("row", rows, ids=lambda row: row.name)
 
 
+def row_family(row):
+    if all(isinstance(one, Inline) and one.given for one in row.lowerings):
+        return row.lowerings[0].function, row.lowerings[0].given[1:]
+    if row.name.startswith("scipy.") and LIBRARY in row.lowerings[-1:]:
+        inlined = [one for one in row.lowerings if isinstance(one, Inline)]
+        return row.name.rpartition(".")[0], row.signatures, *inlined
+    return row.name
+
+
 def calls_of(row):
     signatures = [" ".join(text.split()) for text in row.signatures.split("|") if text]
     as_method = row.name.startswith(METHOD_OWNERS)
@@ -78,7 +96,7 @@ def _call(row, signature, as_method):
         node.id = f"p{len(sorts) - 1}"
     if as_method:
         tree.func = ast.Attribute(tree.args.pop(0), row.last_name)
-    depth = 1 + function.startswith("scipy.") + function.startswith("scipy.spatial.")
+    depth = 1 + function.startswith("scipy.") + function.startswith(SUBPACKAGES)
     return Call(".".join(row.name.split(".")[:depth]), ast.unparse(tree), tuple(sorts))
 
 

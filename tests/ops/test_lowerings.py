@@ -18,11 +18,13 @@ from ports.ops.cupy_names import cupy_name
 from ports.ops.row import LIBRARY, Access, Inline, Kind, Row
 from ports.outline import notes
 from ports.port import Declined
-from tests.ops.calls import TYPES, calls_of, each_row
+from tests.ops.calls import TYPES, calls_of, each_row, row_family
 from tests.support.kernel_ports import Compiled
 from tests.support.porting import load_module
 
 COMPILED = [row for row in ops.ROWS if row.lowerings]
+# Of the rows that differ in little but their names, the default run takes the first.
+TYPICAL = list({row_family(row): row for row in reversed(COMPILED)}.values())
 ROUNDS = 2
 PROGRAM = """\
 import {module}
@@ -162,7 +164,7 @@ def every_type(calls, call, first):
     return itertools.product(TYPES, ["once", *["in a loop"] * ("number" in call.sorts)])
 
 
-@each_row(COMPILED)
+@each_row(TYPICAL)
 def test_a_row_gives_its_functions_answers(row, tmp_path, monkeypatch):
     Trial(row, tmp_path, monkeypatch).prove(one_other_type)
 
@@ -223,3 +225,18 @@ def test_a_bad_row_fails(functions, complaint, tmp_path, monkeypatch):
     monkeypatch.setitem(ops._BY_NAME, row.name, row)
     with pytest.raises(AssertionError, match=complaint):
         Trial(row, tmp_path, monkeypatch).prove(lambda *_: [])
+
+
+SPECIAL = """\
+from scipy import special
+
+def waves(x):
+    return special.j0(x) * special.gamma(x) + special.ndtri(x / 9) + special.jv(2, x)
+"""
+
+
+@pytest.mark.slow
+def test_numba_links_scipys_own_special_functions(tmp_path):
+
+    waves, x = load_module(tmp_path / "waves.py", SPECIAL).waves, np.linspace(0.5, 8, 9)
+    assert Compiled(tmp_path, waves, "cpu", (x,)).load().agrees_on(x)

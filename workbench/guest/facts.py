@@ -21,6 +21,22 @@ MAX_ITEMS = 64
 MAX_CONTAINED = 4096  # items of all the lists and dicts in a scope
 _GLOBAL_OPERATIONS = ("LOAD_GLOBAL", "LOAD_NAME", "STORE_GLOBAL", "DELETE_GLOBAL")
 _GUEST_FOLDER = os.path.dirname(os.path.realpath(__file__))
+_LAPACK = "scipy.linalg.lapack"
+# The attributes that compiled code reads, of sparse matrices by format and of others by class.
+_SPARSE_PARTS = {
+    **dict.fromkeys(("csr", "csc"), "shape data indices indptr"),
+    "coo": "shape data row col",
+    "dia": "shape data offsets",
+}
+_PIECEWISE = "PPoly CubicSpline CubicHermiteSpline PchipInterpolator Akima1DInterpolator"
+_LIBRARY_PARTS = {
+    **dict.fromkeys(("rv_continuous_frozen", "rv_discrete_frozen"), "dist args kwds"),
+    **dict.fromkeys(_PIECEWISE.split(), "x c extrapolate"),
+    "multivariate_normal_frozen": "mean cov",
+    "BSpline": "t c k extrapolate",
+    "interp1d": "x y bounds_error _kind _spline _extrapolate _fill_value_below _fill_value_above",
+    "poly1d": "coeffs",
+}
 
 Facts = dict[str, Any]
 
@@ -107,6 +123,10 @@ def _record_fields(cls: type) -> tuple[str, ...]:
     return tuple(field.name for field in dataclasses.fields(cls))
 
 
+def _attributes(value: object, names: str) -> list[tuple[str, object]]:
+    return [(name, getattr(value, name)) for name in names.split() if hasattr(value, name)]
+
+
 def _number_defaults(function: types.FunctionType) -> dict[str, object]:
     parameters = inspect.signature(function).parameters.values()
     return {p.name: p.default for p in parameters if isinstance(p.default, numbers.Number)}
@@ -188,6 +208,7 @@ class _Describer:
             self.arrays.append((value, facts))
         elif is_a(value, "scipy.sparse", "spmatrix") or is_a(value, "scipy.sparse", "sparray"):
             facts.update(kind="sparse", dtype=str(value.dtype), shape=value.shape)
+            return _attributes(value, _SPARSE_PARTS.get(value.format, ""))
         elif is_a(value, "pandas", "DataFrame"):
             facts.update(kind="frame", shape=value.shape)
             return [(repr(label), column) for label, column in value.iloc[:, :MAX_ITEMS].items()]
@@ -234,6 +255,8 @@ class _Describer:
         if not members and callable(value) and hasattr(value, "__name__"):
             return self._classify_function(value, facts)
         facts["kind"] = "object"
+        if not members and cls.__module__.startswith(("numpy", "scipy.")):
+            return _attributes(value, _LIBRARY_PARTS.get(cls.__name__, ""))
         if not members and cls is not types.SimpleNamespace and cls.__module__ != "argparse":
             return ()
         for name, member in list(members.items()):
@@ -247,6 +270,9 @@ class _Describer:
             in_numpy = getattr(sys.modules["numpy"], value.__name__, None) is value
             module = "numpy" if in_numpy else "scipy.special"
         name = getattr(value, "__qualname__", value.__name__)
+        routine = name.rpartition(" ")[2]  # one of Fortran's calls itself "function dgtsv"
+        if module is None and getattr(sys.modules.get(_LAPACK), routine, None) is value:
+            module, name = _LAPACK, routine
         facts.update(kind="function", reference=f"{module}.{name}")
         plain = inspect.unwrap(value)
         if not isinstance(plain, types.FunctionType):

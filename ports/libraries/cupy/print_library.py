@@ -127,7 +127,7 @@ class LibraryPrinter(Placement):
             return self.value(node)
         row = ops.find(function)
         if row and row.gpu_needs is not Needs.NOTHING:
-            test = "finite" if row.gpu_needs is Needs.FINITE_ELEMENTS else "not_empty"
+            test = "not_empty" if row.gpu_needs is Needs.ELEMENTS else "finite"
             return self.wrap(test, node, self._data(node))
         stays = parameter in differences.NUMBER_PARAMETERS and is_number(self.type_of(node))
         return self.value(node) if stays else self._data(node)

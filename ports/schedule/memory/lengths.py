@@ -1,17 +1,17 @@
 """The lengths of a program's arrays, in terms of its inputs."""
 
+import pkgutil
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import combinations
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
-from ports import ir
+from ports import ir, ops
 from ports.ir import folds, sizes, walk
 from ports.ir.nodes import INT, ONE, ZERO, Const, Expr, Op
 from ports.ir.program import Program
@@ -120,7 +120,9 @@ class _Trial:
         self._chosen: dict[object, tuple[int, Expr]] = {}
 
     def results(self, call: ir.Call) -> Sequence[Any]:
-        function = partial(attrgetter(call.name)(np), *map(self._sample, call.args))
+        function = partial(
+            pkgutil.resolve_name(ops.dotted(call.name)), *map(self._sample, call.args)
+        )
         with warnings.catch_warnings(action="ignore"):
             found = function(**{item.name: self._sample(item.value) for item in call.keywords})
         return found if isinstance(found, tuple | list) else [found]

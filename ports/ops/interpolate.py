@@ -1,0 +1,157 @@
+"""Polynomials, and SciPy's interpolators of one variable."""
+
+import math
+from typing import TYPE_CHECKING, Any
+
+from ports.ops.python import partial
+from ports.ops.row import Inline, Kind, Row
+from ports.ops.search import bisect_right, interp
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from ports.ops.intrinsics import has_attribute, record
+
+
+def at_each(function: Any, x: Any) -> Any:
+    """For a number, SciPy's interpolators give an array of no dimensions."""
+    assert np.positive(x).dtype in (np.dtype(int), np.dtype(float))
+    if not isinstance(x, (list, tuple, np.ndarray)) or np.ndim(x) == 0:
+        return np.array(function(np.float64(x)))
+    flat = np.ravel(x)
+    values = np.empty(len(flat))
+    for at in range(len(flat)):
+        values[at] = function(np.float64(flat[at]))
+    return np.array(np.reshape(values, np.asarray(x).shape))
+
+
+def interpolator(function: Any) -> Any:
+    return record(__call__=partial(at_each, function))
+
+
+def piece_for(knots: Any, x: Any, first: int, last: int) -> int:
+    """Beyond the ends, the outermost pieces go on."""
+    assert math.isfinite(x)
+    return min(max(bisect_right(knots, x) - 1, first), last)
+
+
+def on_line(knots: Any, heights: Any, x: Any) -> Any:
+    at = piece_for(knots, x, 0, len(knots) - 2)
+    slope = (heights[at + 1] - heights[at]) / (knots[at + 1] - knots[at])
+    assert math.isfinite(slope)
+    return slope * (x - knots[at]) + heights[at]
+
+
+def bounded(function: Any, knots: Any, raises: Any, below: Any, above: Any, x: Any) -> Any:
+    assert not math.isnan(x) and not (raises and (x < knots[0] or x > knots[-1]))
+    if x < knots[0]:
+        return np.float64(below)
+    return np.float64(above) if x > knots[-1] else function(x)
+
+
+def interp1d(
+    x: Any,
+    y: Any,
+    kind: str = "linear",
+    *,
+    bounds_error: Any = None,
+    fill_value: Any = math.nan,
+    assume_sorted: bool = False,
+) -> Any:
+    knots, heights = np.array(x), np.array(y)
+    assert kind == "linear" and knots.dtype == np.dtype(float) and heights.dtype == knots.dtype
+    assert knots.ndim == 1 and heights.shape == knots.shape and len(knots) > 1
+    assert np.all(knots[1:] > knots[:-1])
+    if isinstance(fill_value, str):
+        assert fill_value == "extrapolate" and not bounds_error
+        return interpolator(partial(on_line, knots, heights))
+    below, above = fill_value if isinstance(fill_value, tuple) else (fill_value, fill_value)
+    raises = True if bounds_error is None else bounds_error
+    return interpolator(
+        partial(bounded, partial(between, knots, heights), knots, raises, below, above)
+    )
+
+
+def between(knots: Any, heights: Any, x: Any) -> Any:
+    return interp(x, knots, heights)
+
+
+def adopt_interp1d(made: Any) -> Any:
+    knots, heights = made.x, made.y
+    assert heights.ndim == 1 and heights.dtype == np.dtype(float) and knots.dtype == heights.dtype
+    if has_attribute(made, "_spline"):
+        assert made._kind == "spline"
+        inside = partial(on_column_spline, made._spline)
+    else:
+        assert made._kind == "linear" and len(knots) > 1
+        inside = partial(on_line, knots, heights)
+    if not has_attribute(made, "_fill_value_below"):
+        assert made._extrapolate
+        return interpolator(inside)
+    assert not made._extrapolate
+    below, above = np.ravel(made._fill_value_below)[0], np.ravel(made._fill_value_above)[0]
+    return interpolator(partial(bounded, inside, knots, made.bounds_error, below, above))
+
+
+def on_column_spline(spline: Any, x: Any) -> Any:
+    return on_spline(spline.t, spline.c[:, 0], spline.k, x)
+
+
+def on_spline(knots: Any, coefficients: Any, degree: int, x: Any) -> Any:
+    """De Boor's algorithm."""
+    at = piece_for(knots, x, degree, len(knots) - degree - 2)
+    blend = np.empty(degree + 1)
+    for term in range(degree + 1):
+        blend[term] = coefficients[at - degree + term]
+    for level in range(1, degree + 1):
+        for term in range(degree, level - 1, -1):
+            left, right = knots[at - degree + term], knots[at + 1 + term - level]
+            assert right > left
+            share = (x - left) / (right - left)
+            blend[term] = (1 - share) * blend[term - 1] + share * blend[term]
+    return blend[degree]
+
+
+def adopt_spline(spline: Any) -> Any:
+    assert spline.c.ndim == 1 and spline.c.dtype == np.dtype(float)
+    assert isinstance(spline.extrapolate, bool) and spline.extrapolate
+    return interpolator(partial(on_spline, spline.t, spline.c, spline.k))
+
+
+def on_pieces(knots: Any, coefficients: Any, extrapolate: bool, x: Any) -> Any:
+    at = piece_for(knots, x, 0, len(knots) - 2)
+    value, power = np.float64(0), 1.0
+    for term in range(len(coefficients) - 1, -1, -1):
+        value += coefficients[term, at] * power
+        power *= x - knots[at]
+    return value if extrapolate or knots[0] <= x <= knots[-1] else np.float64(math.nan)
+
+
+def adopt_pieces(pieces: Any) -> Any:
+    assert pieces.c.ndim == 2 and pieces.c.dtype == np.dtype(float)
+    assert isinstance(pieces.extrapolate, bool) and pieces.x[0] < pieces.x[-1]
+    return interpolator(partial(on_pieces, pieces.x, pieces.c, pieces.extrapolate))
+
+
+def poly1d(c_or_r: Any) -> Any:
+    """As in NumPy, it keeps a view of an array. Leading zeros, which NumPy drops, fall back."""
+    coefficients = np.asarray(c_or_r)
+    assert coefficients.ndim == 1 and coefficients[0] != 0
+    return record(__call__=partial(np.polyval, coefficients))
+
+
+def adopt_poly1d(polynomial: Any) -> Any:
+    return record(__call__=partial(np.polyval, polynomial.coeffs))
+
+
+ROWS = (
+    Row("numpy.poly1d", Kind.PYTHON, "vector)(matrix | items)(number", (Inline(poly1d),),
+        Inline(adopt_poly1d)),
+    Row("scipy.interpolate.interp1d", Kind.PYTHON,
+        """rising, vector, fill_value='extrapolate')(matrix
+        | rising, vector, bounds_error=False, fill_value=(1, number))(vector
+        | np.arange(5.0), vector)([0.5, 4.0]""", (Inline(interp1d),), Inline(adopt_interp1d)),
+    Row("scipy.interpolate.BSpline", Kind.PYTHON, adopt=Inline(adopt_spline)),
+    Row("""scipy.interpolate.PPoly CubicSpline CubicHermiteSpline PchipInterpolator
+        Akima1DInterpolator""", Kind.PYTHON, adopt=Inline(adopt_pieces)),
+)  # fmt: skip

@@ -1,0 +1,17 @@
+"""What the table's plain Python can ask of the compiler. `ports.front.intrinsics` has the code."""
+
+from collections.abc import Callable
+from typing import Any
+
+# A library's object, with these attributes. A method is a function among them, and an operator
+# is one with its special name, such as `__matmul__`.
+record: Callable[..., Any]
+# The same array. Each axis that was short in the captured call is required to keep its length, so
+# that loops over it can be unrolled.
+with_fixed_shape: Callable[[Any], Any]
+# The same small integer. The call is not compiled unless that is written out in the code.
+constant: Callable[[int], int]
+# As `getattr` and `hasattr`, for a constant name. The second speaks of the captured object alone,
+# so assert something that follows from its answer.
+attribute_of: Callable[[Any, str], Any]
+has_attribute: Callable[[Any, str], bool]
