@@ -51,7 +51,7 @@ from ports.front.values import (
     is_list,
 )
 from ports.ir import sizes, walk
-from ports.ops.row import Access, Inline, LibraryCall, Lowering, Primitive, Row, When
+from ports.ops.row import Inline, LibraryCall, Lowering, Primitive, Row, When
 
 LARGEST_SMALL_MATRIX = 8  # rows
 LONGEST_WINDOW = 512  # elements that one thread sorts sooner than a library call returns
@@ -75,9 +75,9 @@ def call(
     receiver = receiver and operations.present(cx, receiver)
     asks_type = name == "builtins.isinstance" and isinstance(args[0], ZeroDim)
     if name != "builtins.slice" and not asks_type:
-        calls_back = row is not None and row.access is Access.CALLS_BACK
+        is_plain = row is not None and all(isinstance(one, Inline) for one in row.lowerings)
         args = [
-            arg if calls_back and isinstance(arg, LibraryObject) else operations.present(cx, arg)
+            arg if is_plain and isinstance(arg, LibraryObject) else operations.present(cx, arg)
             for arg in args
         ]
     if receiver is not None:

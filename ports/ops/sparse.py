@@ -154,7 +154,7 @@ ROWS = (
         access=Access.CALLS_BACK),
     Row("scipy.sparse.linalg.cg", Kind.ARRAY,
         "np.diag(indices + 7.0), vector | square, vector, vector, maxiter=1, M=square",
-        (Inline(cg),), access=Access.CALLS_BACK, workspace=10),
+        (Inline(cg),), workspace=10),
     Row("scipy.sparse.linalg.spsolve", Kind.ARRAY, "square, vector", (LIBRARY,), workspace=10),
     Row("scipy.sparse.linalg.bicgstab cgs minres", Kind.ARRAY, "square, vector", (LIBRARY,),
         workspace=10, gpu_differs=_OTHER_ITERATE),

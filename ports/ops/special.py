@@ -74,17 +74,17 @@ ROWS = (
         Kind.ELEMENTWISE, _UNARY, _IN_ANY_KERNEL),
     Row("scipy.special.gammaln", Kind.ELEMENTWISE, _UNARY, (Primitive("special", ("lgamma",)),)),
     Row("""scipy.special.psi k0 k1 k0e k1e i0e i1e exp1 expi exprel ellipk ellipe dawsn log_ndtr
-        loggamma rgamma entr spence""", Kind.ELEMENTWISE, "number | large", _IN_CPU_KERNEL,
+        loggamma rgamma entr spence""", Kind.ELEMENTWISE, "large | number", _IN_CPU_KERNEL,
         gpu_needs=Needs.FLOATS),
-    Row("scipy.special.digamma", Kind.ELEMENTWISE, "number | large",
+    Row("scipy.special.digamma", Kind.ELEMENTWISE, "large | number",
         (Primitive("special_on_few", ("psi",)), LIBRARY), gpu_needs=Needs.FLOATS),
     Row("""scipy.special.jv yv iv kv ive kve beta betaln binom gammainc gammaincc stdtr rel_entr
-        poch hyp0f1 struve""", Kind.ELEMENTWISE, "number, number | large, large", _IN_CPU_KERNEL,
+        poch hyp0f1 struve""", Kind.ELEMENTWISE, "large, large | number, number", _IN_CPU_KERNEL,
         gpu_needs=Needs.FLOATS),
-    Row("scipy.special.jn", Kind.ELEMENTWISE, "count, number | count, large",
+    Row("scipy.special.jn", Kind.ELEMENTWISE, "count, large | count, number",
         (Primitive("special_on_few", ("jv",)), LIBRARY)),
     Row("scipy.special.betainc hyp1f1 voigt_profile", Kind.ELEMENTWISE,
-        "number, number, number | large, large, 0.5", _IN_CPU_KERNEL, gpu_needs=Needs.FLOATS),
+        "large, large, 0.5 | number, number, number", _IN_CPU_KERNEL, gpu_needs=Needs.FLOATS),
     *(Row(f"scipy.special.{one.__name__}", Kind.ELEMENTWISE, _UNARY, (Inline(one),))
         for one in (expit, ndtr, logit)),
     Row("scipy.special.xlogy", Kind.ELEMENTWISE, "vector, vector", (Inline(xlogy),)),
