@@ -40,6 +40,7 @@ class PortEvaluator:
     def __init__(
         self, run: Run, reader: FindingsReader, options: CheckOptions, progress: Progress
     ) -> None:
+        self._observations: dict[Region, Observation | None] = {}
         self._run = run
         self._reader = reader
         self.options = options
@@ -123,6 +124,12 @@ class PortEvaluator:
                 raise whole from None
 
     def _observe(self, region: Region) -> Observation | None:
+        """Once, for all the libraries."""
+        if region not in self._observations:
+            self._observations[region] = self._watch_statements(region)
+        return self._observations[region]
+
+    def _watch_statements(self, region: Region) -> Observation | None:
         if isinstance(job := self.job(region), str):
             return None
         self.progress.say(f"Watching the statements of {region_name(region)}")
