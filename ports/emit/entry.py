@@ -16,6 +16,7 @@ _GUARDS, _LISTS = "kernel_guards", "kernel_lists"
 # The runtime's functions that paths are fetched with, each after its module.
 _ACCESSORS = {
     paths.OuterVariable: ("guards", "outer_value"),
+    paths.Global: ("guards", "globals_of"),
     paths.Default: ("guards", "default_value"),
     paths.Column: ("kernel_tables", "ItemsOfList"),
 }

@@ -8,6 +8,7 @@ and is then undone. Only that one statement is lowered again, until its types st
 
 from dataclasses import dataclass, field
 
+from ports import facts
 from ports.front import layouts
 from ports.front.variable_types import Key, State, Type
 from ports.ir.paths import Path
@@ -41,6 +42,8 @@ class Assumptions:
     list_items: dict[Key, layouts.Layout] = field(default_factory=dict)  # that a list is given
     stored: dict[Path, layouts.Number] = field(default_factory=dict)  # in the caller's lists
     attributes: State = field(default_factory=dict)  # the first values of those that are assigned
+    # By file and name, the way to each global that is assigned, and its first value if it has one.
+    globals: dict[tuple[str, str], tuple[Path, facts.Value | None]] = field(default_factory=dict)
     gather_masks: bool = False
     copy_arrays: bool = True
     unroll_lists: bool = True

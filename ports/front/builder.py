@@ -36,6 +36,7 @@ class Builder:
         self.scopes = [Scope(), Scope()]
         self.symbols: dict[Var, int] = {}  # integers that never change, by their scope's depth
         self.magnitudes: dict[Var, int] = {}
+        self.region_file = origin.file
         self.rebound_globals: set[str] = set()
         self.strings: dict[Var, ir.Buffer] = {}  # their code points
         self.input_columns: set[ir.Buffer] = set()  # of the caller's lists

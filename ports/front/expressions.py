@@ -184,8 +184,10 @@ def may_change(cx: Context, node: ast.expr, value: Value, later: ast.expr) -> bo
     """Whether evaluating `later` may change the `value` of `node`."""
     if any(isinstance(part, ast.NamedExpr) for part in ast.walk(later)):
         return True
-    # No call can assign a variable, and a sum is only seen as one if it reads its own total.
+    # No call can assign a local, and a sum is only seen as one if it reads its own total.
+    assigned = [name for _, name in cx.variables.assumptions.globals]
     is_variable = isinstance(node, ast.Name) and isinstance(value, Scalar)
+    is_variable &= getattr(node, "id", "") not in assigned
     return not is_variable and syntax.may_write(cx.frame.source, later)
 
 

@@ -15,10 +15,12 @@ from ports.front.snippets import Body
 from ports.front.values import Closure, Library, Static, Value, literal
 from ports.front.variable_types import Key
 from ports.ir import paths
+from ports.source import origins
 from ports.source.project import Project, SourceFile
 
 Definition = ast.FunctionDef | ast.Lambda
 Lowered = tuple[Body, ast.expr | None]  # statements with no `return`, and their result
+_variables_at = functools.lru_cache(256)(origins.local_names)
 
 
 @dataclass
@@ -32,6 +34,7 @@ class Frame:
     function: paths.Path | None = None  # a helper, through which its globals are reached
     around: "Frame | None" = None  # in which a nested function is defined
     called_at: ir.Origin | None = None  # for the op table, whose lines mean nothing to the user
+    line: int = 0  # where the outermost function, or the span, starts
     liveness: Liveness = field(default_factory=Liveness)
 
     def key(self, name: str) -> Key:
@@ -39,6 +42,11 @@ class Frame:
 
     def origin(self, node: ast.stmt | ast.expr) -> ir.Origin:
         return self.called_at or ir.Origin(self.source.path, node.lineno)
+
+    def is_global(self, name: str) -> bool:
+        """Of the outermost frame: whether that is no variable of a function's."""
+        is_own = self.called_at or name in self.local_names
+        return not (is_own or name in _variables_at(self.source, self.line))
 
     def holder(self, name: str) -> "Frame":
         """The frame whose variable that is, or else the outermost."""

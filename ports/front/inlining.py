@@ -55,7 +55,7 @@ def call_helper(
     evaluate: Callable[[ast.expr], Value],
 ) -> Value:
     source, definition = _located(cx, node, function)
-    frame = Frame("", source, set(), function.facts.items, function.path)
+    frame = Frame("", source, set(), function.facts.items, function.path, line=definition.lineno)
     args = [function.receiver, *args] if function.receiver else args
     written = frames.defaults_of(definition)
     omitted = written.keys() - keywords.keys() - {*frames.positional(definition)[: len(args)]}

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from ports import ir
 from ports.facts import NEWEST_NUMPY, Call, Region
-from ports.front import control, results, simplify, snippets, syntax
+from ports.front import control, module_globals, results, simplify, snippets, syntax
 from ports.front.assumptions import Assumptions, Rewind
 from ports.front.builder import PROLOGUE, TOP_LEVEL, Builder
 from ports.front.context import Context
@@ -93,12 +93,16 @@ def _attempt(
         local_names |= {*region.inputs}
     else:
         b.rebound_globals = set(local_names) if region.function == "<module>" else set()
-    frame = Frame("region", bodies.project[region.file], local_names, call.scope)
+    source = bodies.project[region.file]
+    frame = Frame("region", source, set(), call.scope, line=region.first_line)
+    local_names -= module_globals.shared_names(variables, frame, body)
+    frame.local_names = local_names
     for name in local_names & {*region.inputs} & call.scope.keys():
         variables.state[frame.key(name)] = Outer(paths.Name(name), call.scope[name])
     program = b.program
     cx = Context(b, variables, bodies, frame, control.run)
     program.result = results.handed_back(b, control.run(cx, body, result))
+    module_globals.refuse_other_ways(variables)
     program.attributes = dict(_later_assignments(variables))
     program.prologue = tuple(b.scopes[PROLOGUE].statements)
     program.body = sizes.substitute_in(tuple(b.scopes[TOP_LEVEL].statements), b.equal_sizes)

@@ -18,6 +18,7 @@ from ports.front import (
     indexing,
     layouts,
     lists,
+    module_globals,
     numpy_calls,
     reductions,
     row_masks,
@@ -25,7 +26,6 @@ from ports.front import (
     tables,
 )
 from ports.front.context import Context
-from ports.front.frames import Frame
 from ports.front.values import (
     NONE,
     Array,
@@ -100,18 +100,13 @@ def variable(cx: Context, name: str) -> Value:
         return cx.variables.read(frame.key(name))
     if frame.called_at and (own := frames.op_global(frame, name)):
         return own
+    if key := module_globals.shared_key(cx, frame, name):
+        return module_globals.read(cx.variables, key)
     if name in frame.outer:
-        return cx.variables.inputs.resolve(outer(cx, frame, name))
+        return cx.variables.inputs.resolve(module_globals.outer(cx, frame, name))
     if hasattr(builtins, name):
         return Library(f"builtins.{name}")
     raise Unsupported(f"`{name}` was not captured")
-
-
-def outer(cx: Context, frame: Frame, name: str) -> Outer:
-    if frame.function and name in cx.b.rebound_globals:
-        raise Unsupported(f"a helper reads the global `{name}`, which the loop assigns")
-    path = paths.OuterVariable(frame.function, name) if frame.function else paths.Name(name)
-    return Outer(path, frame.outer[name])
 
 
 def attribute(cx: Context, owner: Value, name: str) -> Value:

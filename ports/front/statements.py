@@ -11,6 +11,7 @@ from ports.front import (
     indexing,
     layouts,
     lists,
+    module_globals,
     operations,
     row_masks,
     shaping,
@@ -148,7 +149,7 @@ def _unread(cx: Context, node: ast.expr) -> Outer | None:
         case ast.Name(name):
             frame = cx.frame.holder(name)
             if name not in frame.local_names:
-                return operations.outer(cx, frame, name) if name in frame.outer else None
+                return module_globals.outer(cx, frame, name) if name in frame.outer else None
             held = cx.variables.state.get(frame.key(name))
             return held if isinstance(held, Outer) else None
         case ast.Attribute(holder, name) if isinstance(
@@ -204,9 +205,11 @@ def _expect_store(cx: Context, target: ast.expr) -> None:
 def store(cx: Context, target: ast.expr, value: Value) -> None:
     match target:
         case ast.Name(name):
-            if name not in cx.frame.local_names:
-                raise Unsupported(f"the global `{name}` is assigned")
-            cx.variables.bind(cx.frame.key(name), value)
+            is_local, frame = name in cx.frame.local_names, cx.frame.holder(name)
+            held = frame.key(name) if is_local else module_globals.shared_key(cx, frame, name, True)
+            if held is None:
+                raise Unsupported(f"`{name}`, a variable from outside the function, is assigned")
+            cx.variables.bind(held, value)
         case ast.Tuple(parts) | ast.List(parts):
             items = zip(parts, operations.unpacked(cx, value, len(parts)), strict=True)
             for part, item in [

@@ -16,6 +16,7 @@ from ports.front.values import (
     Masked,
     MaskedRows,
     Maybe,
+    Outer,
     Record,
     Scalar,
     Slice,
@@ -51,6 +52,7 @@ class Variables:
         self.cells: dict[Key, Cell] = {}
         self.composites: dict[Key, JoinTypes] = {}  # held in parts, by the join point that says so
         self.joins: list[JoinTypes] = []  # of the loops and branches that we are in
+        self.globals_read: dict[tuple[str, str], Outer] = {}  # by file and name
         self.attribute_changes = 0
         self.iterations: list[int] = []  # of the loops that are being unrolled
         self.statements = 0  # how many have been begun, counting inlined and unrolled ones

@@ -51,6 +51,11 @@ class OuterVariable(Path):
 
 
 @dataclass(frozen=True)
+class Global(OuterVariable):
+    """A global of a helper function's module, which may be assigned too."""
+
+
+@dataclass(frozen=True)
 class Default(Path):
     """The default value of a helper function's parameter."""
 
@@ -116,6 +121,8 @@ def spelled(path: Path, as_code: bool = False) -> str:
         return spelled(inner, as_code)
 
     match path:
+        case Global(function, name) if as_code:
+            return f"globals_of({of(function)})[{name!r}]"
         case OuterVariable(function, name) if as_code:
             return f"outer_value({of(function)}, {name!r})"
         case Default(function, name) if as_code:

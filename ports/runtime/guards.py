@@ -166,6 +166,10 @@ def outer_value(function: Any, name: str) -> Any:
     return cells[name].cell_contents if name in cells else function.__globals__[name]
 
 
+def globals_of(function: Any) -> Any:
+    return _plain_function(function).__globals__
+
+
 def default_value(function: Any, name: str) -> Any:
     """A parameter's default, which was computed when the program defined the function."""
     value = inspect.signature(_plain_function(function)).parameters[name].default

@@ -438,7 +438,7 @@ def compares_before_a_helper_writes(x):
     return [x[i] < doubled(x, i) for i in range(len(x))]
 
 
-@example(DECLINED, arrays(4), "global `SOFTENING` is assigned")
+@example(DECLINED, arrays(4), "`SOFTENING`, a variable from outside")
 def assigns_a_global(x):
     global SOFTENING
     for value in x:

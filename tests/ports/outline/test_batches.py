@@ -1,0 +1,172 @@
+"""Loops that run in compiled batches, and leave their rare rounds to Python."""
+
+import ast
+import random
+import textwrap
+
+import numpy as np
+import pytest
+
+from ports.runtime.batches import Batches
+from ports.source.regions import span_region
+from tests.support.outlining import Outlined
+
+
+def _sides(iterable, exits, entry_rounds=2, sequences=None):
+    """The items that each side took, in order, and how often the island was entered."""
+    taken, entries = [], []
+
+    def island(_, rounds_from, rounds_to, rounds_step, rounds_over):
+        numbers = range(rounds_from, rounds_to, rounds_step)
+        items = numbers if sequences is None else [rounds_over[at] for at in numbers]
+        entries.append(len(items))
+        if exits.isdisjoint(items):
+            taken.extend(("island", item) for item in items)
+            return True
+
+    for item in (rounds := Batches(island, entry_rounds, iterable, sequences)):
+        if not rounds.run(None):
+            taken.append(("host", item))
+    return taken, entries
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_each_round_runs_once_and_in_order(seed):
+    rng = random.Random(seed)
+    items = range(rng.randint(-9, 9), rng.choice([-700, 0, 700]), rng.choice([-3, -1, 1, 2]))
+    exits = {item for item in items if rng.random() < seed / 100}
+    for iterable, sequences in (items, None), (list(items), []), (np.array(items), []):
+        taken, _ = _sides(iterable, exits, rng.choice([0.01, 1, 30]), sequences)
+        assert [item for _, item in taken] == list(items)
+        assert exits <= {item for side, item in taken if side == "host"}
+
+
+def test_a_regular_exit_is_foreseen():
+    taken, entries = _sides(range(10_000), set(range(0, 10_000, 100)))
+    assert sum(side == "host" for side, _ in taken) < 105
+    assert len(entries) < 240 and sum(entries) < 12_000
+
+
+def test_an_island_that_always_falls_back_is_seldom_tried():
+    assert len(_sides(range(10_000), set(range(10_000)))[1]) < 40
+
+
+def test_a_loop_over_something_else_is_left_to_python():
+    assert _sides([5, 6], set()) == ([("host", 5), ("host", 6)], [])
+    assert _sides(iter([5, 6]), set(), sequences=[]) == ([("host", 5), ("host", 6)], [])
+
+
+STEPS = [
+    "a += b\na %= 7",
+    "b = (a[::-1] + i) % 5",
+    "a[i % 4] = s",
+    "s = (s + a.sum()) % 11",
+    "a, b = b, a",
+    "s = (counted(s) + calls) % 13",
+    "calls += 1",
+    "stir(i)",
+    "s = (s + field[i % 4]) % 9",
+    "field[1] = s",
+    "s = checked(s, i)",
+    "kept.append(s)",
+    "box.level = (box.level + s) % 6",
+    "for j in range(4):\n    a[j] = (a[j] + j) % 5\n    if i * 4 + j == 150:\n        print(j, a)",
+    "try:\n    s += a[i // 14] % 2\nexcept IndexError:\n    s = 1.0\nelse:\n    b[0] = 1",
+    "try:\n    unused = 1 // (i - 30)\nexcept ZeroDivisionError:\n    print('zero', s)",
+    "if s == 4:\n    continue",
+]
+RARE = [
+    "if i % 25 == 3:\n    print(i, a, b, s, calls, field, box, kept)",
+    "if i == 40:\n    a = a.astype('f4')",
+    "if i == 33:\n    s = int(str(int(s)))",
+    "if i == 37:\n    b = a",
+    "if i == 21:\n    notes[i] = a\n    continue",
+    "if i > last:\n    print('done', s)\n    break",
+    "if i > last + 3:\n    break",
+    "if loud:\n    print(i, s)",
+    "if i == last:\n    raise IndexError(f'at {i}')",
+    "if i == 45:\n    numbers.append(1)",
+]
+LOOPS = [
+    "for i in range(n):",
+    "for i in range(n, 2, -1):",
+    "for i in range(0, n, last // 49):",
+    "for i in tqdm(range(n), disable=not loud, file=io.StringIO()):",
+    "for i in trange(n, file=io.StringIO()):",
+    "for i in numbers:",
+    "for i in np.arange(n):",
+    "for i, x in enumerate(tqdm(numbers, disable=True)):\n    s += x % 2",
+    "for x, i in zip(ramp, numbers):\n    s += x % 2",
+    "i = 0\nwhile i < n:\n    i += 1",
+]
+START = """a, b, s, i = np.arange(4.0), np.ones(4), 1.0, -1
+kept, notes, box = [], {}, types.SimpleNamespace(level=0.0)
+numbers, ramp = list(range(n)), np.arange(n + 5.0)
+"""
+OPENING = """
+import io, sys, types
+import numpy as np
+from tqdm import tqdm, trange
+calls, field = 0, np.zeros(4)
+n, last, loud = map(int, sys.argv[1:] or (58, 99, 0))
+
+def counted(x):
+    global calls
+    calls += 1
+    return x + calls % 3
+
+def stir(i):
+    global field
+    field = (field + i) % 4
+
+def checked(x, i):
+    if i == 50 or x < 0:
+        sys.stdout.write("checked {} {}\\n".format(x, calls))
+    return x + 1
+"""
+
+
+def _case(rng):
+    statements = rng.sample(STEPS, 4) + rng.sample(RARE, 2)
+    rng.shuffle(statements)
+    loop = rng.choice(LOOPS)
+    loop += "\n" + textwrap.indent("\n".join(statements), "    ")
+    loop += "\nelse:\n    print('not left')" * (rng.random() < 0.3)
+    caught = f"try:\n{textwrap.indent(loop, '    ')}\nexcept IndexError as error:\n    print(error)"
+    shown = "print(i, a, b, repr(s), a is b, calls, field, kept, notes, box)"
+    return textwrap.indent(f"{START}{caught}\n{shown}\n", "    ")
+
+
+def _in_functions(cases):
+    functions = (f"def case_{n}():\n    global calls\n{case}" for n, case in enumerate(cases))
+    calls = "".join(f"    case_{n}()\n" for n in range(len(cases)))
+    return f"{OPENING}{''.join(functions)}def work():  # hot\n{calls}work()\n", None
+
+
+def _at_module_level(cases):
+    def whole(source):
+        return span_region(source, next(n for n in source.tree.body if isinstance(n, ast.For)))
+
+    return f"{OPENING}for once in [1]:  # hot\n{''.join(cases)}", whole
+
+
+@pytest.mark.parametrize(
+    ("seed", "arranged"),
+    [
+        (0, _in_functions),
+        *(
+            pytest.param(seed, arranged, marks=pytest.mark.slow)
+            for seed in range(1, 5)
+            for arranged in (_in_functions, _at_module_level)
+        ),
+    ],
+)
+def test_random_loops_against_the_original(tmp_path, seed, arranged):
+    rng = random.Random(seed)
+    source, narrow = arranged([_case(rng) for _ in range(10 if seed else 6)])
+    program = Outlined(tmp_path, source, "# hot", narrow).patched()
+    assert sum("rounds" in name for name in program.port.parts) >= 3
+    assert [each for each in program.port.blockers if each.kind == "bug"] == []
+    for argv in [(), ("70", "49", "0"), *[("20", "99", "1"), ("0", "99", "0")] * bool(seed)]:
+        assert program.agrees(*argv).status == 0
+        assert "ran" in program.log or argv
