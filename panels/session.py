@@ -13,7 +13,7 @@ from ports.source.project import Project
 from ports.source.regions import region_at
 from workbench.apply.choice import Selection
 from workbench.apply.export import regression_test
-from workbench.apply.patch import build_patch
+from workbench.apply.patch import Patch, build_patch
 from workbench.apply.write import apply_patch, can_undo, undo
 from workbench.check.capture import saved_capture
 from workbench.check.choice import named_hotspot
@@ -133,12 +133,12 @@ class Session:
         await_live_capture(self.run, region, progress)
         return saved_capture(self.run, region) is not None
 
-    def patch(self, selection: Selection) -> str:
+    def patch(self, selection: Selection) -> Patch:
         # Once it is applied, or the run has left its machine, those files are only in the run.
         project = self.run.source_path(".")
         with contextlib.suppress(WorkbenchError):
             project = project if can_undo(self.run) else self._project()
-        return build_patch(self.run, project, selection).diff.decode(errors="surrogateescape")
+        return build_patch(self.run, project, selection)
 
     def apply_patch(self, selection: Selection, progress: Progress) -> str:
         return apply_patch(self.run, self._options(), progress, selection)

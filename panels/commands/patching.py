@@ -13,7 +13,7 @@ def show(app: Host, selection: Selection) -> None:
     app.perform(
         "Making the patch",
         lambda _: app.session.patch(selection),
-        lambda diff: app.push_screen(PatchPage(app, diff, selection)),
+        lambda patch: app.push_screen(PatchPage(app, patch, selection)),
     )
 
 

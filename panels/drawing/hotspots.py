@@ -1,7 +1,5 @@
 """What is known of a hotspot: where its time goes, what reached it, and what could be done."""
 
-from collections.abc import Sequence
-
 from rich.text import Text
 
 from panels.drawing.text import (
@@ -19,7 +17,9 @@ from panels.drawing.text import (
 from panels.drawing.verdict import badge
 from ports.advise.advice import Recommendation
 from ports.facts import RegionFacts
+from ports.source.project import Project
 from workbench import units
+from workbench.profile.notebook import place, with_places
 from workbench.record.check import Check
 from workbench.record.findings import Finding
 from workbench.record.hotspot import Hotspot
@@ -37,7 +37,7 @@ COLUMNS = (
 )
 
 
-def cells(finding: Finding) -> list[Cell]:
+def cells(finding: Finding, project: Project) -> list[Cell]:
     hotspot = finding.hotspot
     return [
         Text.assemble(
@@ -45,7 +45,7 @@ def cells(finding: Finding) -> list[Cell]:
         ),
         units.seconds(hotspot.time_s),
         hotspot.title,
-        dim(hotspot.location),
+        dim(place(project, hotspot.file, hotspot.line)),
         outlook(finding),
     ]
 
@@ -69,7 +69,7 @@ def outcome(check: Check) -> Text:
     return Text.assemble(badge(check), f" {units.ratio(gain)} program" if gain else "")
 
 
-def summary(finding: Finding, width: int) -> list[Text]:
+def summary(finding: Finding, project: Project, width: int) -> list[Text]:
     hotspot, parts = finding.hotspot, _time_parts(finding.hotspot)
     total_s = sum(part.amount for part in parts)
     legend = Text("  ").join(
@@ -77,7 +77,9 @@ def summary(finding: Finding, width: int) -> list[Text]:
         for index, part in enumerate(parts)
     )
     calls = sorted(hotspot.library_call_s.items(), key=lambda item: -item[1])[:LISTED]
-    callers = [f"{one.function} ({one.file}:{one.line})" for one in hotspot.callers[:LISTED]]
+    callers = [
+        f"{one.function} ({place(project, one.file, one.line)})" for one in hotspot.callers[:LISTED]
+    ]
     return fields(
         [
             ("time in", Text.assemble(stacked_bar(parts, 16), "  ", legend) if parts else None),
@@ -115,8 +117,8 @@ def _captured(facts: RegionFacts) -> list[tuple[str, Cell | None]]:
     ]
 
 
-def reasoning(recommendation: Recommendation, width: int) -> list[Text]:
-    facts: Sequence[str] = recommendation.evidence
+def reasoning(recommendation: Recommendation, project: Project, width: int) -> list[Text]:
+    facts = [with_places(project, fact) for fact in recommendation.evidence]
     if recommendation.amdahl_bound:
         bound = units.ratio(recommendation.amdahl_bound)
         facts = [*facts, f"If this took no time at all, the program would be {bound} faster."]
@@ -126,10 +128,10 @@ def reasoning(recommendation: Recommendation, width: int) -> list[Text]:
     ]
 
 
-def profile_and_advice(finding: Finding, width: int) -> list[Text]:
+def profile_and_advice(finding: Finding, project: Project, width: int) -> list[Text]:
     advice = [
         line
         for recommendation in finding.recommendations[:LISTED]
         for line in paragraph(recommendation.reason, width, fit(action(recommendation), 18))
     ]
-    return [*summary(finding, width), Text(), *advice]
+    return [*summary(finding, project, width), Text(), *advice]

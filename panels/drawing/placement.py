@@ -11,6 +11,7 @@ from panels.drawing.text import dim, paragraph
 from ports.port import LineNote
 from ports.source.project import Project, SourceFile
 from workbench import units
+from workbench.profile.notebook import place, shown_line
 from workbench.record.check import Check
 from workbench.report.phrases import blocker_text
 
@@ -41,10 +42,12 @@ def annotated(project: Project, check: Check, width: int) -> list[Text]:
         if source is None or not 0 < number <= len(source.lines):
             continue
         if previous not in (None, (file, number - 1)) or (file, number) in elsewhere[:1]:
-            lines.append(dim(f"{REMARK_INDENT}in {file}:" if file != region.file else "    ···"))
+            lines.append(dim(f"{REMARK_INDENT}··· {place(project, file, number)}"))
         previous, here = (file, number), notes[file, number]
         code = _code(source)[number - 1]
-        gutter = Text.assemble(_mark(check, here, code.plain), dim(f" {number:>4} "))
+        gutter = Text.assemble(
+            _mark(check, here, code.plain), dim(f" {shown_line(source, number):>4} ")
+        )
         lines += folded(gutter, code, width)
         # A run of lines with the same remark has it once.
         before, said = said, list(_remarks(here, reasons.get((file, number))))
@@ -59,7 +62,7 @@ def legend(check: Check) -> str:
     if check.port is None or check.port.mode != "function":
         return ""
     if check.port.device == "gpu":
-        return " · GPU: on the GPU, py: in Python, ⇅: a transfer"
+        return " · py: in Python, ⇅: a transfer"
     return " · CPU: compiled, py: in Python"
 
 
@@ -72,12 +75,12 @@ def _mark(check: Check, notes: list[LineNote], code: str) -> Text | str:
     port, blank = check.port, "   "
     if port is None or port.mode != "function" or code.strip()[:1] in ("", "#"):
         return blank
-    place = next((note.place for note in notes if note.place), "")
-    if not place and notes and notes[0].kind == "host":
-        place = "python"
+    where = next((note.place for note in notes if note.place), "")
+    if not where and notes and notes[0].kind == "host":
+        where = "python"
     # Only an outlined port has a note on every line that it compiles.
     unsaid = "" if port.parts and not notes else port.device or ""
-    return Text.assemble(MARKS.get(place or unsaid, blank))
+    return Text.assemble(MARKS.get(where or unsaid, blank))
 
 
 def _remarks(notes: list[LineNote], reason: str | None) -> Iterator[Text]:

@@ -14,6 +14,7 @@ from ports.bundle import SUPPORT_BANNER
 from ports.port import Port
 from ports.source.project import SourceFile
 from workbench import units
+from workbench.profile.notebook import shown_line
 from workbench.record.hotspot import Hotspot
 
 CONTEXT_LINES = 15
@@ -92,7 +93,7 @@ def _heat_rows(source: SourceFile, hotspot: Hotspot, width: int) -> Iterator[tup
     total_s = sum(hotspot.line_s.values()) or 1.0
     for number in _heat_range(source, hotspot):
         share = hotspot.line_s.get(number, 0.0) / total_s
-        gutter = Text.assemble(_heat_gutter(share), dim(f"{number:>4} "))
+        gutter = Text.assemble(_heat_gutter(share), dim(f"{shown_line(source, number):>4} "))
         if hotspot.line <= number <= hotspot.last_line:
             yield from ((number, row) for row in folded(gutter, own[number - hotspot.line], width))
         else:

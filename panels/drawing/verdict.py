@@ -1,7 +1,6 @@
 """A check: its verdict, the two timings side by side, and the evidence behind them."""
 
 from collections.abc import Sequence
-from pathlib import PurePath
 
 from rich.text import Text
 
@@ -21,7 +20,9 @@ from panels.drawing.text import (
     stacked_bar,
     swatch,
 )
+from ports.source.project import Project
 from workbench import units
+from workbench.profile.notebook import place, with_places
 from workbench.record.check import Check, Judgement
 from workbench.record.measurement import Breakdown, Measurement, Timing
 from workbench.report.check_outline import METHODS
@@ -73,22 +74,24 @@ def race_cells(check: Check) -> list[Cell]:
     ]
 
 
-def report(check: Check, width: int) -> list[Text]:
+def report(check: Check, project: Project, width: int) -> list[Text]:
     """What decides comes first. A wide terminal gets the evidence beside it instead of below."""
     if width < TWO_COLUMN_WIDTH:
-        return _result(check, width) + _evidence(check, width)
-    return side_by_side(_result(check, half(width)), _evidence(check, half(width))[1:], width)
+        return _result(check, project, width) + _evidence(check, width)
+    return side_by_side(
+        _result(check, project, half(width)), _evidence(check, half(width))[1:], width
+    )
 
 
-def headline(check: Check, width: int) -> list[Text]:
-    return _reason(check, width) + _advice(check, width)
+def headline(check: Check, project: Project, width: int) -> list[Text]:
+    return _reason(check, project, width) + _advice(check, width)
 
 
-def in_brief(check: Check, width: int) -> list[Text]:
+def in_brief(check: Check, project: Project, width: int) -> list[Text]:
     """Two lines, for a page that has more to show: the gains, and where a call's time goes."""
     measurement = check.measurement
     if measurement is None or check.judgement.speedup is None:
-        return headline(check, width)
+        return headline(check, project, width)
     parts = _stages(measurement.breakdown) if measurement.breakdown else []
     stages = [f"{part.label} {units.seconds(part.amount)}" for part in parts]
     return [
@@ -97,27 +100,21 @@ def in_brief(check: Check, width: int) -> list[Text]:
     ]
 
 
-def blockers(check: Check, width: int) -> list[Text]:
-    lines = [
-        line
-        for blocker in check.blockers
-        for line in paragraph(
-            blocker_text(blocker),
-            width,
-            dim(
-                f"{units.percent(blocker.share):>4} {PurePath(blocker.file).name}:{blocker.line}  "
-            ),
-        )
-    ]
+def blockers(check: Check, project: Project, width: int) -> list[Text]:
+    lines = []
+    for blocker in check.blockers:
+        where = Text.assemble((place(project, blocker.file, blocker.line), "bold"), "  ")
+        share = f"{units.percent(blocker.share):>4} "
+        lines += paragraph(where + Text(blocker_text(blocker)), width, share)
     return section("Stays in Python, with its share of the region's time", lines)
 
 
-def _reason(check: Check, width: int) -> list[Text]:
+def _reason(check: Check, project: Project, width: int) -> list[Text]:
     refusal = check.declined
     reason = (
         f"{refusal.file}:{refusal.line}: {refusal.reason}" if refusal else check.judgement.reason
     )
-    return paragraph(reason, width, Text.assemble(badge(check), "  "))
+    return paragraph(with_places(project, reason), width, Text.assemble(badge(check), "  "))
 
 
 def _advice(check: Check, width: int) -> list[Text]:
@@ -125,9 +122,9 @@ def _advice(check: Check, width: int) -> list[Text]:
     return paragraph(advice, width, fit(dim("next"), badge(check).cell_len + 2)) if advice else []
 
 
-def _result(check: Check, width: int) -> list[Text]:
+def _result(check: Check, project: Project, width: int) -> list[Text]:
     """The transfers come second, so that they show on a terminal of 24 lines."""
-    lines, measurement = _reason(check, width), check.measurement
+    lines, measurement = _reason(check, project, width), check.measurement
     if measurement and measurement.breakdown and measurement.ran_on != "cpu":
         title = f"Where one call's time goes, by {METHODS[measurement.breakdown.method]}"
         lines += section(title, _breakdown(measurement.breakdown, width))[1:]
@@ -144,7 +141,7 @@ def _result(check: Check, width: int) -> list[Text]:
         lines += section(
             "Same answer?", correctness(check.comparison, check.judgement.reason, width)
         )
-    return lines + blockers(check, width)
+    return lines + blockers(check, project, width)
 
 
 def _evidence(check: Check, width: int) -> list[Text]:

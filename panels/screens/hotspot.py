@@ -21,6 +21,7 @@ from ports.advise.advice import Recommendation
 from ports.registry import LIBRARIES
 from workbench import units
 from workbench.doctor.environment import Problem
+from workbench.profile.notebook import with_places
 from workbench.record.check import Check
 from workbench.record.findings import Finding
 
@@ -61,8 +62,8 @@ class HotspotPage(Page):
         cost = f"{units.seconds(hotspot.time_s)}, {units.percent(hotspot.share)} of the program"
         cost = "not sampled" if hotspot.share is None else cost
         self._summary.show(
-            lambda size: hotspots.summary(finding, size.width),
-            f"{hotspot.title} ({hotspot.location}): {cost}",
+            lambda size: hotspots.summary(finding, snapshot.project, size.width),
+            f"{hotspot.title} ({with_places(snapshot.project, hotspot.location)}): {cost}",
         )
         self._options.offer(
             finding.recommendations,
@@ -171,9 +172,14 @@ class HotspotPage(Page):
     def _why(self, width: int) -> list[Text]:
         if (option := self._options.current) is None:
             return []
+        project = self.link.snapshot.project
         check = self._check_with(option.library) if option.action == "port" else None
         if obstacle := self._obstacle(option):
             state = paragraph(Text.assemble((str(obstacle), "yellow")), width)
         else:
-            state = [*headline(check, width), *blockers(check, width)] if check else []
-        return [*state, *[Text()] * bool(state), *hotspots.reasoning(option, width)]
+            state = (
+                [*headline(check, project, width), *blockers(check, project, width)]
+                if check
+                else []
+            )
+        return [*state, *[Text()] * bool(state), *hotspots.reasoning(option, project, width)]

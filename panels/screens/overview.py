@@ -17,6 +17,7 @@ from panels.session import Snapshot
 from panels.widgets.menu import Menu
 from panels.widgets.pane import Pane, Readout
 from workbench import units
+from workbench.profile.notebook import with_places
 from workbench.record.findings import Finding, Findings
 from workbench.record.hotspot import Hotspot
 
@@ -139,7 +140,7 @@ class OverviewPage(Page):
         self._hotspots.offer(
             sorted(found, key=ORDERS[self._order]),
             hotspots.COLUMNS,
-            hotspots.cells,
+            lambda finding: hotspots.cells(finding, snapshot.project),
             empty="No hotspot matches." if self._search else _why_none(snapshot.findings),
             title=" · ".join(title),
         )
@@ -167,8 +168,13 @@ class OverviewPage(Page):
             self._source.start_at(
                 lambda size: source.heat_start(file, self._heated(hotspot), *size)
             )
-        self._source.show(lambda size: source.heat(file, hotspot, size.width), hotspot.location)
-        self._summary.show(lambda size: hotspots.profile_and_advice(finding, size.width))
+        self._source.show(
+            lambda size: source.heat(file, hotspot, size.width),
+            with_places(snapshot.project, hotspot.location),
+        )
+        self._summary.show(
+            lambda size: hotspots.profile_and_advice(finding, snapshot.project, size.width)
+        )
 
     def _heated(self, hotspot: Hotspot) -> Hotspot:
         """With the latest samples, since a resize may come long after it was first shown."""

@@ -6,12 +6,14 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
 from panels.drawing.source import split_diff
+from panels.drawing.text import paragraph
 from panels.screens import messages
 from panels.screens.messages import Link
 from panels.screens.page import Page
 from panels.session import Snapshot
 from panels.widgets.pane import Pane
 from workbench.apply.choice import Selection
+from workbench.apply.patch import Patch
 
 PATCH_FILE = "gpubench.patch"
 
@@ -25,15 +27,21 @@ class PatchPage(Page):
     ]
     trail = ("patch",)
 
-    def __init__(self, link: Link, diff: str, selection: Selection) -> None:
+    def __init__(self, link: Link, patch: Patch, selection: Selection) -> None:
         super().__init__(link)
-        self._diff, self._selection = diff, selection
+        self._diff, self._selection = patch.diff.decode(errors="surrogateescape"), selection
+        to_read = patch.diff_to_read.decode(errors="surrogateescape")
         self._pane = Pane(
             "Your files now │ with the patch",
             id="diff",
             about="Lines marked - go, and lines marked + come. Arrows scroll.",
         )
-        self._pane.show(lambda size: split_diff(diff, size.width))
+        self._pane.show(
+            lambda size: [
+                *(line for advice in patch.advice for line in paragraph(advice, size.width, "• ")),
+                *split_diff(to_read, size.width),
+            ]
+        )
 
     def compose_body(self) -> ComposeResult:
         yield self._pane

@@ -14,6 +14,7 @@ from panels.screens.messages import Link
 from panels.session import Snapshot
 from panels.widgets.pane import Pane, Readout
 from ports.port import Port
+from workbench.profile.notebook import place
 from workbench.record.check import Check
 from workbench.record.hotspot import Hotspot
 
@@ -51,10 +52,11 @@ class PortPage(CheckPage):
         saved = finding.checks if finding else ()
         check = next((one for one in saved if identity(one) == identity(self.check)), self.check)
         self.check, region = check, check.region
-        self._state.show(lambda size: in_brief(check, size.width))
+        self._state.show(lambda size: in_brief(check, snapshot.project, size.width))
+        where = place(snapshot.project, region.file, region.first_line)
         self._original.show(
             lambda size: placement.annotated(snapshot.project, check, size.width),
-            f"Original: {region.file}{placement.legend(check)}",
+            f"Original: {where}{placement.legend(check)}",
         )
         self._port.display = check.source is not None
         if check.port and check.source:

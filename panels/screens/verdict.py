@@ -61,7 +61,10 @@ class VerdictPage(CheckPage):
         if check != self.check:
             self.check = check
             self._report.start_at(lambda size: 0)
-        self._report.show(lambda size: verdict.report(check, size.width), verdict.port_name(check))
+        self._report.show(
+            lambda size: verdict.report(check, snapshot.project, size.width),
+            verdict.port_name(check),
+        )
 
     def next_step(self) -> str:
         if self.check.judgement.verdict == "keep":

@@ -1,6 +1,7 @@
 """A made-up run on a GPU, for tests of what the screens draw."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 from panels.session import Session, Snapshot
 from ports.advise.advice import Recommendation
@@ -209,7 +210,8 @@ class StillSession(Session):
         return PORT_SOURCE
 
     def patch(self, selection):
-        return DIFF
+        advice = ("It needs cupy.",)
+        return SimpleNamespace(diff=DIFF.encode(), diff_to_read=DIFF.encode(), advice=advice)
 
     def shareable(self, text, file_name):
         return text

@@ -106,7 +106,9 @@ async def test_each_line_says_where_it_runs_and_where_transfers_fall():
         LineNote("app.py", 5, "parallel", "a helper's kernel", "gpu"),
     )
     port = replace(KEPT.port, notes=notes, parts={"island": ""})
-    outlined = replace(KEPT, port=port, blockers=(Blocker("app.py", 11, "it plots", 0.2),))
+    outlined = replace(
+        KEPT, port=port, blockers=(Blocker("app.py", 11, "it plots", 0.2, edit="Plot less."),)
+    )
     skipped = Check("app.py:8", "cuda", KEPT.region, Judgement("unverified", "Skipped: no gain."))
     async with using(StillSession(snapshot(checks=(outlined, skipped)))) as user:
         await user.press("enter", "enter", "tab")
@@ -117,7 +119,7 @@ async def test_each_line_says_where_it_runs_and_where_transfers_fall():
         await user.press("v")
         await user.sees("cuda +- skipped")
         await user.press("pagedown")
-        await user.sees("20% app.py:11 +it plots")
+        await user.sees("20% app.py:11 +it plots. Plot less.")
 
 
 @in_event_loop
@@ -149,3 +151,18 @@ async def test_no_key_crashes_the_palette(typed):
         assert isinstance(user.app.screen, Palette)
         await user.press("enter")
         await user.sees("Hotspots by worth")
+
+
+@in_event_loop
+async def test_a_notebooks_places_are_cell_and_line():
+    file = ".gpubench/study.ipynb.py"
+    hotspot = replace(records.LOAD, file=file, line=5, last_line=6, line_s={6: 4.0}, cell=2)
+    script = "# %% cell 1\nimport time\n\n# %% cell 2\ndef load():\n    time.sleep(4)\n"
+    advice = Recommendation("cpu", "stay", "It waits.", (f"Led by {file}:6",))
+    shown = snapshot(project=Project({file: script}.get))
+    shown = with_finding(shown, hotspot=hotspot, recommendations=(advice,), checks=())
+    async with using(StillSession(shown)) as user:
+        await user.sees("study.ipynb, cell 2, line 1", "100% .* 2 +time.sleep")
+        await user.press("enter")
+        await user.sees("Led by study.ipynb, cell 2, line 2")
+        assert ".gpubench" not in user.screen

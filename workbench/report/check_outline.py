@@ -9,7 +9,7 @@ from workbench.record.check import Check, region_name
 from workbench.record.comparison import Comparison, Mismatch
 from workbench.record.measurement import Breakdown, Measurement, Timing
 from workbench.report.blocks import Block, Fields, Heading, Listing, Table
-from workbench.report.phrases import verdict_word
+from workbench.report.phrases import blocker_text, verdict_word
 from workbench.units import UNKNOWN, percent, ratio, seconds, size
 
 SHOWN_MISMATCHES = 3
@@ -41,14 +41,14 @@ def race_blocks(checks: Sequence[Check]) -> Iterator[Block]:
 
 def _blocker_table(blockers: Sequence[Blocker]) -> Table:
     rows = [
-        (f"{PurePath(each.file).name}:{each.line}", f"{each.share:.0%}", each.reason)
+        (f"{PurePath(each.file).name}:{each.line}", f"{each.share:.0%}", blocker_text(each))
         for each in blockers[:SHOWN_BLOCKERS]
     ]
     if rest := blockers[SHOWN_BLOCKERS:]:
         rows.append(
             (f"{len(rest)} more", f"{sum(each.share for each in rest):.0%}", "in the JSON report")
         )
-    return Table(("Stays in Python", "Time", "Why"), rows)
+    return Table(("Stays in Python", "Time", "Why, and what to change"), rows)
 
 
 def check_blocks(check: Check, *, in_full: bool) -> Iterator[Block]:

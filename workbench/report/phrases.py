@@ -67,7 +67,8 @@ def verdict_word(check: Check) -> str:
 
 
 def blocker_text(blocker: Blocker) -> str:
-    return blocker.reason
+    """Why it stays in Python, and the edit that would lift it."""
+    return f"{blocker.reason.rstrip('.')}. {blocker.edit}" if blocker.edit else blocker.reason
 
 
 def best_kept(findings: Findings) -> Check | None:
