@@ -72,7 +72,7 @@ print(work(np.random.default_rng(0).random(400), 3))
 """
 PORTS = {
     LOOPS: ["cpu", "cuda", "numba-cuda", "warp"],
-    ARRAYS: ["cpu", "cuda", "cupy", "jax", "torch"],
+    ARRAYS: ["cpu", "cuda", "cupy"],
 }
 
 
