@@ -13,6 +13,7 @@ import copy
 from collections.abc import Sequence
 from typing import Any
 
+from ports.outline.comments import commented
 from ports.outline.islands import Island, Outliner
 from ports.outline.scopes import Block, HostScope, with_blocks
 from ports.outline.transfers import Transfers
@@ -49,7 +50,7 @@ def host_function(
     shared = [printer.port, *scope.free_variables]
     holder: Any = _parsed(f"def {name}({', '.join(shared)}): global {own_name}")[0]
     holder.body = holder.body * (own_name not in shared) + [definition]
-    return ast.unparse(holder)
+    return commented(holder, scope.source)
 
 
 class _Printer:
@@ -82,7 +83,7 @@ class _Printer:
             own = _parsed(f"{self.port}.uses_anything()") * bool(self._transfers)
             own += island.statements
             setattr(branch, "orelse" if island.returns or outputs else "body", own)
-            printed.append(branch)
+            printed.append(ast.copy_location(branch, node))  # it takes the comment above
             position += len(island.statements)
         return printed
 

@@ -117,6 +117,9 @@ def test_a_port_of_ten_lines(tmp_path, source, libraries, typed):
 def test_an_outlined_port(tmp_path):
     project = Outlined(tmp_path, MIXED).patched().project
     require_fit_for_review(project, typed=True)
+    text = (project / "fast_ports/work_cpu.py").read_text()
+    assert re.search(r"# smooth the inside\n +if .*island", text), text
+    assert re.search(r"\n\n +# one record for each step\n +# the format .*\n +log.append", text)
 
 
 @pytest.mark.parametrize(
