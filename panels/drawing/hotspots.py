@@ -1,5 +1,7 @@
 """What is known of a hotspot: where its time goes, what reached it, and what could be done."""
 
+from collections.abc import Container
+
 from rich.text import Text
 
 from panels.drawing.text import (
@@ -37,7 +39,7 @@ COLUMNS = (
 )
 
 
-def cells(finding: Finding, project: Project) -> list[Cell]:
+def cells(finding: Finding, project: Project, unready: Container[str]) -> list[Cell]:
     hotspot = finding.hotspot
     return [
         Text.assemble(
@@ -46,15 +48,17 @@ def cells(finding: Finding, project: Project) -> list[Cell]:
         units.seconds(hotspot.time_s),
         hotspot.title,
         dim(place(project, hotspot.file, hotspot.line)),
-        outlook(finding),
+        outlook(finding, unready),
     ]
 
 
-def outlook(finding: Finding) -> Text:
-    """The best verdict so far, or else the first recommendation."""
+def outlook(finding: Finding, unready: Container[str]) -> Text:
+    """The best verdict so far, or else the first recommendation that can be followed here."""
     if finding.checks and finding.checks[0].comparison:
         return outcome(finding.checks[0])
-    return action(finding.recommendations[0]) if finding.recommendations else Text()
+    options = finding.recommendations
+    ready = (each for each in options if each.action != "port" or each.library not in unready)
+    return action(next(ready, options[0])) if options else Text()
 
 
 def action(recommendation: Recommendation) -> Text:

@@ -85,7 +85,7 @@ def _mark(check: Check, notes: list[LineNote], code: str) -> Text | str:
 
 def _remarks(notes: list[LineNote], reason: str | None) -> Iterator[Text]:
     for note in notes:
-        if note.place != "python":
+        if note.text and note.place != "python":
             yield Text.assemble((f"↳ {note.kind}: {note.text}", NOTE_COLOURS[note.kind]))
         if note.transfer:
             yield Text.assemble((f"⇅ {note.transfer}", "bold magenta"))

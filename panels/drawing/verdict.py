@@ -90,8 +90,10 @@ def headline(check: Check, project: Project, width: int) -> list[Text]:
 def in_brief(check: Check, project: Project, width: int) -> list[Text]:
     """Two lines, for a page that has more to show: the gains, and where a call's time goes."""
     measurement = check.measurement
-    if measurement is None or check.judgement.speedup is None:
+    if check.source is None:
         return headline(check, project, width)
+    if measurement is None or check.judgement.speedup is None:
+        return _reason(check, project, width)[:2]
     parts = _stages(measurement.breakdown) if measurement.breakdown else []
     stages = [f"{part.label} {units.seconds(part.amount)}" for part in parts]
     return [

@@ -140,7 +140,7 @@ class OverviewPage(Page):
         self._hotspots.offer(
             sorted(found, key=ORDERS[self._order]),
             hotspots.COLUMNS,
-            lambda finding: hotspots.cells(finding, snapshot.project),
+            lambda finding: hotspots.cells(finding, snapshot.project, snapshot.unready),
             empty="No hotspot matches." if self._search else _why_none(snapshot.findings),
             title=" · ".join(title),
         )

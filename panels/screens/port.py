@@ -68,7 +68,7 @@ class PortPage(CheckPage):
         if self.check.comparison:
             return "Tab shows where each of your lines runs. v shows the verdict."
         if problem := self.link.snapshot.unready.get(self.check.library):
-            return f"{problem.what}, so this can only be read. Esc goes back."
+            return f"{problem.what}. Tab shows where your lines run."
         return "c checks the port. Tab shows where each of your lines runs."
 
     def checked(self, check: Check) -> None:

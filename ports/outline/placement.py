@@ -13,7 +13,6 @@ from ports.outline.transfers import Transfers
 from ports.port import LineNote
 from ports.source import liveness
 
-_COMPILED = "is compiled with the lines around it"
 _EVERYTHING = "brings back every array"
 _SELF_CONTAINED = ("builtins.", "_io.", "tqdm.", "logging.", "numpy.", "random.", "math.", "time.")
 _LIBRARIES = (*_SELF_CONTAINED, "io.", "scipy.", "cmath.", "contextlib.", "itertools.", "sys.")
@@ -46,9 +45,7 @@ def placement_notes(
             island.batch.loop.body if island.batch else island.statements
         ):
             if isinstance(node, ast.stmt) and node not in left_out:
-                by_line[file, node.lineno] = LineNote(
-                    file, node.lineno, "sequential", _COMPILED, place
-                )
+                by_line[file, node.lineno] = LineNote(file, node.lineno, "sequential", "", place)
         for note in notes.line_notes(island.programs[0]):
             by_line[note.file, note.line] = replace(note, place=place)
     return tuple(by_line[line] for line in sorted(by_line))

@@ -34,6 +34,7 @@ async def test_the_cursor_starts_on_what_can_run_and_libraries_come_from_a_menu(
     shown = snapshot(checks=(), unready={"cupy": NO_CUPY, "cuda": NO_CUPY})
     options = (*shown.findings.hotspots[0].recommendations, Recommendation("cpu", "port", "Numba."))
     async with using(StillSession(with_finding(shown, recommendations=options))) as user:
+        await user.sees("smooth .* try cpu")
         await user.press("enter")
         await user.sees("▶ try cpu", "try cupy +cannot run here +cupy is not installed")
         await user.press("up")

@@ -16,6 +16,7 @@ SHOWN_MISMATCHES = 3
 SHOWN_BLOCKERS = 12
 SHOWN_KERNELS = 6
 KERNEL_NAME_WIDTH = 24
+PLACES = {"": "", "gpu": "on the GPU", "cpu": "compiled", "python": "in Python"}
 METHODS = {
     "cupti": "CUPTI",
     "cuda-events": "CUDA events (CUPTI was not available, so hidden copies are not seen)",
@@ -101,11 +102,14 @@ def _race_row(check: Check) -> tuple[str, ...]:
 
 
 def _note_rows(notes: Sequence[LineNote]) -> Iterator[tuple[str, str]]:
-    for (file, text), alike in groupby(
-        notes, lambda note: (note.file, f"{note.kind}: {note.text}")
-    ):
+    for (file, text), alike in groupby(notes, lambda note: (note.file, _note_text(note))):
         first, *rest = (note.line for note in alike)
         yield f"{PurePath(file).name}:{first}" + (f"-{rest[-1]}" if rest else ""), text
+
+
+def _note_text(note: LineNote) -> str:
+    how = f"{note.kind}: {note.text}" if note.text and note.place != "python" else ""
+    return ", ".join(filter(None, [PLACES[note.place], how, note.transfer]))
 
 
 def _comparison_rows(comparison: Comparison, said: str, in_full: bool) -> list[tuple[str, str]]:
