@@ -43,6 +43,15 @@ class Declined(Exception):
     def for_fault(cls, file: str, line: int, fault: Exception) -> "Declined":
         return cls(file, line, f"{OUR_BUG} ({type(fault).__name__}: {fault})")
 
+    def also_in_parts(self, in_parts: "Declined") -> "Declined":
+        """For a region that could not be outlined either. Blockers say why, if there are any."""
+        file, line, reason = self.refusal.file, self.refusal.line, self.refusal.reason
+        if not in_parts.blockers:
+            reason += f"; nor is it compiled in parts: {in_parts.refusal.reason}"
+        both = Declined(file, line, reason)
+        both.blockers = in_parts.blockers
+        return both
+
     @property
     def is_fault(self) -> bool:
         return self.refusal.reason.startswith(OUR_BUG)

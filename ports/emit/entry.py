@@ -1,6 +1,7 @@
 """The function that the user's program calls. It checks the guards and fetches the inputs."""
 
 from collections.abc import Sequence
+from itertools import dropwhile
 
 from ports import ir
 from ports.emit.python import PythonPrinter
@@ -65,6 +66,15 @@ def inner_arguments(program: Program, arguments: Sequence[str]) -> dict[str, Pat
     }
 
 
+def may_fail_midway(program: Program) -> bool:
+    """Whether a check can fail once an input has changed. A kernel's is only read at the end."""
+    body, changed = program.body, {item.holder for item in program.changed_inputs()}
+    rest = tuple(dropwhile(lambda each: not walk.written_buffers([each]) & changed, body))
+    checked = (*rest, *walk.find(body, ir.Kernel))
+    fails = walk.has_checks(checked) or walk.contains(body, ir.Host)
+    return fails or any(map(walk.can_fail, program.outputs))
+
+
 class EntryPrinter(PythonPrinter):
     """Prints the function that the program calls, which picks the version made for the types."""
 
@@ -125,9 +135,7 @@ class EntryPrinter(PythonPrinter):
                 for item in program.inputs
                 if item.facts.kind == "object" and item.holder
             ]
-            args[0] = call(
-                self.imports.use("kernel_effects", "all_or_nothing"), function, *own
-            ).text
+            args[0] = call(self.imports.use("rewind", "rewinding"), function, *own).text
         changed_lists = [path for path in changed if path in arrays]
         if not (program.attributes or changed_lists):
             self.call_line(run, args, "return ")
@@ -149,8 +157,7 @@ class EntryPrinter(PythonPrinter):
         """The runtime's function that makes a call a transaction, and its last argument."""
         if self.target.on_gpu:
             return self.imports.use(*_GPU_RUNNERS[self.target.options.resident]), f"plan={plan}"
-        may_fail = walk.has_checks(program.body) or walk.contains(program.body, ir.Host)
-        may_fail = may_fail or any(map(walk.can_fail, program.outputs))
+        may_fail = may_fail_midway(program)
         return self.imports.use("kernel_cpu", "run_in_place"), f"may_fail={may_fail}"
 
     def _convert_lists(self, program: Program, changed: Sequence[Path]) -> dict[Path, str]:
@@ -181,11 +188,21 @@ class EntryPrinter(PythonPrinter):
 
 
 class IslandEntryPrinter(EntryPrinter):
-    """Host code goes on after an island that was stopped, so each call can be undone."""
+    """A batch is undone even at Ctrl-C, since its variables would lag many rounds behind."""
+
+    def __init__(self, target: Target, name: str, arguments: Sequence[str], is_batch: bool) -> None:
+        super().__init__(target, name, arguments)
+        self._is_batch = is_batch
+
+    def keeps_rows(self, program: Program) -> bool:
+        """Whether a call on a CPU first copies what it will write."""
+        return bool(program.changed_inputs()) and (self._is_batch or may_fail_midway(program))
 
     def runner(self, program: Program, plan: str) -> tuple[str, str]:
         if self.target.on_gpu:
             return self.imports.use("device_islands", "run_island"), f"plan={plan}"
+        if not self.keeps_rows(program):
+            return super().runner(program, plan)
         return self.imports.use("islands", "run_or_undo"), f"rows={plan}"
 
     def up_to_date(self, array: str) -> str:

@@ -20,7 +20,6 @@ _SUPPORT = {
     "require_elements": _GUARDS,
     "require_numpy": "numpy_version",
     "chunk_count": "kernel_cpu",
-    "held_print": "kernel_effects",
     "as_list": _LISTS,
     **dict.fromkeys(("all_distances", "pair_distances"), "distances"),
     "extreme_modes": "sparse_modes",

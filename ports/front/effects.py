@@ -1,4 +1,4 @@
-"""Printing stays host code, between the kernels. The port's entry holds the output back."""
+"""Text is formatted by host code, between the kernels."""
 
 import ast
 from collections.abc import Callable
@@ -12,16 +12,8 @@ from ports.front.values import Opaque, Static, Unsupported, Value
 def arguments(b: Builder, args: list[Value], keywords: dict[str, Value]) -> library.Arguments:
     values = [*args, *keywords.values()]
     if any(map(library.holds_array, values)):
-        raise Unsupported("an array is printed")
+        raise Unsupported("an array is formatted")
     return library.arguments(b, values, list(keywords))
-
-
-def print_(b: Builder, args: list[Value], keywords: dict[str, Value]) -> Value:
-    if "file" in keywords:
-        raise Unsupported("this writes to a file, which a port cannot take back")
-    b.program.has_effects = True
-    b.emit(ir.Host, (), ir.Call("runtime", "held_print", *arguments(b, args, keywords)), "print")
-    return Static(None)
 
 
 def formatted(b: Builder, node: ast.JoinedStr, lower: Callable[[ast.expr], Value]) -> Opaque:

@@ -8,7 +8,6 @@ from ports import ir, ops
 from ports.front import (
     arrays,
     draws,
-    effects,
     filters,
     frames,
     grids,
@@ -65,8 +64,6 @@ def call(
     cx: Context, node: ast.expr, function: Library, args: list[Value], keywords: Keywords
 ) -> Value:
     name, receiver = function.name, function.receiver
-    if name == "builtins.print":
-        return effects.print_(cx.b, args, keywords)
     if name in intrinsics.INTRINSICS:
         return intrinsics.INTRINSICS[name](cx.b, *args, **keywords)
     row = ops.array_method(name) if receiver else ops.find(name)

@@ -29,7 +29,7 @@ class Program:
     result: ir.Expr = ir.NONE
     attributes: dict[Path, ir.Expr] = field(default_factory=dict)  # to assign afterwards
     hints: dict[ir.Var, int] = field(default_factory=dict)  # captured sizes
-    has_effects: bool = False  # it prints, or draws random numbers
+    has_effects: bool = False  # it draws random numbers
     contiguous: set[Path] = field(default_factory=set)  # inputs whose reshape has to be a view
     # Buffers that may be the same array at some time, because a loop or a branch rebinds a name.
     aliases: dict[ir.Buffer, frozenset[ir.Buffer]] = field(default_factory=dict)

@@ -33,6 +33,12 @@ EDITS = {
     "list": "Make a NumPy array of the full size before the loop, and assign its items.",
     "other": "Move it out of the loop, or write it with plain numbers and arrays.",
 }
+_EFFECTS = {
+    "plot": "it draws, which Python does at its time",
+    "output": "it prints or uses a file, which Python does at its time",
+    "clock": "it reads the clock",
+    "progress-bar": "it moves a progress bar",
+}
 _CALLS = {
     "plot": ("matplotlib.", "pylab.", "seaborn.", "plotly.", "pygame.", "cv2.imshow"),
     "output": (
@@ -86,6 +92,7 @@ class Blockers:
         if (file, node.lineno) not in self._found:
             executed = self._observed.of(file, node)
             kind, subject = ("bug", "") if declined.is_fault else _kind(source, node, executed)
+            reason = _EFFECTS.get(kind, reason)
             code = source.lines[node.lineno - 1].strip()
             found = Blocker(file, node.lineno, reason, share, kind, subject, code, EDITS[kind])
             self._found[file, node.lineno] = found

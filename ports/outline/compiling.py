@@ -178,12 +178,7 @@ class IslandCompiler:
         return Region(file, function, first, last, "span", inputs, outputs), calls
 
     def _lowered(self, region: Region, code: Statements, call: Call, exits: Exits) -> Program:
-        lowered = lower(self.project, region, call, self.facts.numpy_version, code, exits)
-        for host in walk.find(lowered.body, ir.Host):
-            if host.library == "print":
-                reason = "it prints, which has to happen at its time"
-                raise Declined(host.origin.file, host.origin.line, reason)
-        return lowered
+        return lower(self.project, region, call, self.facts.numpy_version, code, exits)
 
     def _scheduled(
         self, region: Region, code: Statements, call: Call, exits: Exits, prefix: str

@@ -34,6 +34,9 @@ def host_function(
         body = _parsed(f"global {assigned}") * bool(assigned) + body
         outputs = ", ".join(map(repr, scope.region.outputs))
         body += _parsed(f"return {printer.port}.globals_named({outputs})")
+    elif is_span and not {*scope.region.inputs}.issuperset(scope.region.outputs):
+        outputs = ", ".join(map(repr, scope.region.outputs))
+        body += _parsed(f"return {printer.port}.locals_named(locals(), {outputs})")
     elif is_span:
         body += _parsed(f"return ({_listed(scope.region.outputs)})")
     own_name = printer.fresh(_SPAN) if function is None else function.name

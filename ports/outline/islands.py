@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ports import ir
+from ports.emit.entry import may_fail_midway
 from ports.facts import Executed, Observation, RegionFacts, Value
 from ports.front.syntax import label
 from ports.ir import sizes
@@ -18,7 +19,7 @@ from ports.outline.compiling import Island, IslandCompiler, Passed
 from ports.outline.observed import Observed, Statements
 from ports.outline.scopes import HostScope, blocks_of, with_blocks
 from ports.port import Blocker, Declined
-from ports.schedule.device import CPU, Device, DeviceProgram
+from ports.schedule.device import CPU, Device
 from ports.schedule.traffic import find_traffic
 from ports.source import liveness
 from ports.source.project import Project, first_line, last_line
@@ -27,6 +28,7 @@ from ports.source.regions import jumps_out, region_at
 __all__ = ["Island", "Outliner"]
 
 LEAST_SHARE = 0.01  # of the region's time. Each island is compiled, and loaded at every start
+GPU_GAIN = 10  # over a CPU port's, which makes smaller shares matter
 LEAST_GAIN = 2.0  # the statements' time in Python, over what it costs just to enter their island
 BRIEF_S = 2e-3  # in Python. Work this short may be thrown away now and then, at an exit
 CPU_CALL_S, GPU_CALL_S = 12e-6, 40e-6  # the guards, and the launch
@@ -166,7 +168,7 @@ class Outliner:
             return None
         rounds = self._observed.entries(scope.source.path, batch.loop.body[0])
         round_s = max(executed.seconds / rounds, QUICKEST_ROUND_S)
-        entry_rounds = 2.0 ** round(math.log2(self._entry_cost_s(island.programs[0]) / round_s))
+        entry_rounds = 2.0 ** round(math.log2(self._entry_cost_s(island) / round_s))
         return replace(island, entry_rounds=entry_rounds)
 
     def _left_to_host(self, island: Island) -> float:
@@ -189,7 +191,7 @@ class Outliner:
         # Each exit from a batch costs a few entries: before it, at it, and after it.
         exits = sum(each.entries for each in island.exits) * bool(batch)
         entries = 1 + 3 * exits / observed.entries(file, run[0])
-        if not self._is_worth(scope, run, entries * self._entry_cost_s(island.programs[0])):
+        if not self._is_worth(scope, run, entries * self._entry_cost_s(island)):
             raise Passed(file, island.region.last_line, "it is too brief to be worth a call")
         self._names.fresh(name)
         left_out = sum(observed.share(each.file, each.block) for each in island.exits)
@@ -219,13 +221,16 @@ class Outliner:
         file = scope.source.path
         entries = self._observed.entries(file, run[0])
         is_long = self._observed.seconds(file, run) >= LEAST_GAIN * cost_s * entries
-        pays = is_long and self._share(scope, run) >= LEAST_SHARE
+        least = LEAST_SHARE / (GPU_GAIN if self._device.is_gpu else 1)
+        pays = is_long and self._share(scope, run) >= least
         return self._attempts < MOST_ATTEMPTS and (pays or entries <= self._free_entries)
 
-    def _entry_cost_s(self, program: DeviceProgram) -> float:
+    def _entry_cost_s(self, island: Island) -> float:
+        program = island.programs[0]
         cost_s = self._call_s + DRAWS_S * program.has_effects
         written = find_traffic(program).written
-        for item in () if self._device.is_gpu else program.changed_inputs():
+        is_copied = not self._device.is_gpu and (island.batch or may_fail_midway(program))
+        for item in program.changed_inputs() if is_copied else ():
             assert isinstance(item.holder, ir.Buffer)
             shape = item.holder.shape
             if box := written.get(item.holder):

@@ -69,7 +69,8 @@ def generate(
     for island in islands:
         taken = port_arguments(island.region, island.programs)
         try:
-            compiled += printed(IslandEntryPrinter(target, island.name, taken), island.programs)
+            chooser = IslandEntryPrinter(target, island.name, taken, bool(island.batch))
+            compiled += printed(chooser, island.programs)
         except NotImplementedError as error:
             raise Declined(island.region.file, island.region.first_line, str(error)) from None
     if target.on_gpu:

@@ -22,6 +22,7 @@ _INSPECTING = frozenset({"eval", "exec", "locals", "vars", "dir", "breakpoint"})
 _FRAME_WORDS = frozenset({"_getframe", "currentframe", "set_trace"})
 # As in numexpr and pandas, these read their caller's variables by the names in a string.
 _EVALUATING = frozenset({"evaluate", "eval", "query"})
+_ASKING_IF_SET = _INSPECTING | {"NameError", "UnboundLocalError"}
 _CATCH_CTRL_C = frozenset({"KeyboardInterrupt", "BaseException"})
 
 Block = list[ast.stmt]
@@ -135,10 +136,15 @@ class HostScope:
                 self.class_name is None and function.name in names_read(*self.body)
             ) or _calls_own_method(function):
                 raise self._declined("it is recursive, and the switch would deepen each level")
-        elif unsure := {*region.outputs} - given | _deleted(self.body) & {*region.outputs}:
+        elif unsure := self._may_be_missed({*region.outputs} - given):
             raise self._declined(f"`{min(unsure)}` may have no value where this ends")
         elif liveness.is_seen_midway(self.body, function.body):
             raise self._declined("its variables can be seen before it has ended")
+
+    def _may_be_missed(self, unset: set[str]) -> Names:
+        """The outputs for which a stand-in, should they have no value, would not do."""
+        asks = names_read(*self._around) & _ASKING_IF_SET
+        return _deleted(self.body) & {*self.region.outputs} | (unset if asks else set())
 
     def _declined(self, reason: str) -> Declined:
         return Declined(self.region.file, self.region.first_line, reason)

@@ -42,7 +42,7 @@ def printed(chooser: EntryPrinter, programs: Sequence[DeviceProgram]) -> list[st
         function = printer.print_function(shared, name, list(parameters))
         if target.on_gpu:
             definitions.append(PlanPrinter(target, program, parameters).print_plan(plan, shared))
-        elif isinstance(chooser, IslandEntryPrinter):
+        elif isinstance(chooser, IslandEntryPrinter) and chooser.keeps_rows(program):
             definitions.append(PlanPrinter(target, program, parameters).print_written_rows(plan))
         definitions += [function, *printer.kernels]
     return [chooser.text(), *definitions]

@@ -5,7 +5,6 @@ that the code shares with its surroundings. Its code object is taken from there,
 program's own globals and closure, so `global`, `nonlocal` and `super()` mean what they did.
 """
 
-import contextlib
 import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
@@ -19,6 +18,19 @@ from ports.runtime.kernel_guards import require_separate
 
 class IslandResult(NamedTuple):
     result: Any
+
+
+class Unassigned:
+    """For a variable that a loop never came to assign. Using it raises, as reading that would."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def _raise(self, *_: object) -> Any:
+        where = "where it is not associated with a value"
+        raise UnboundLocalError(f"cannot access local variable {self._name!r} {where}")
+
+    __getattr__ = __repr__ = __bool__ = __eq__ = __float__ = __index__ = __getitem__ = _raise
 
 
 class HostCode:
@@ -40,6 +52,9 @@ class HostCode:
     def globals_named(self, *names: str) -> tuple[Any, ...]:
         return tuple(map(self._switch.namespace.get, names))
 
+    def locals_named(self, variables: Mapping[str, Any], *names: str) -> tuple[Any, ...]:
+        return tuple(variables[name] if name in variables else Unassigned(name) for name in names)
+
     def batches(self, name: str, *details: Any) -> Batches:
         return Batches(functools.partial(self.island, name), *details)
 
@@ -48,16 +63,17 @@ class HostCode:
 
         `inputs` is a lambda that names the variables, since some may have no value yet.
         """
-        own, outer = given, inputs.__globals__
-        for variable, cell in _cells_of(inputs).items():
-            with contextlib.suppress(ValueError):
+        own, outer, local = given, inputs.__globals__, inputs.__code__.co_freevars
+        for variable, cell in zip(local, inputs.__closure__ or ()):  # noqa: B905
+            try:  # `suppress` would take as long as all the rest
                 own[variable] = cell.cell_contents
+            except ValueError:
+                continue
         if not self._switch.allows(name, own, outer):
             return None
-        entry, local = self._holder.__globals__[name], {*inputs.__code__.co_freevars, *given}
-        code = entry.__wrapped__.__code__
+        entry = self._holder.__globals__[name]
         try:
-            args = [(own if n in local else outer)[n] for n in code.co_varnames[: code.co_argcount]]
+            args = [own[n] if n in own or n in local else outer[n] for n in _parameters(entry)]
         except KeyError as unset:
             self._switch.fell_back(name, f"{unset} has no value")
             return None
@@ -90,6 +106,11 @@ class HostCode:
         return FunctionType(code, namespace, None, None, tuple(cells[n] for n in code.co_freevars))
 
 
+@functools.cache
+def _parameters(entry: Any) -> tuple[str, ...]:
+    return tuple(inspect.signature(entry).parameters)
+
+
 def _cells_of(function: Any) -> dict[str, CellType]:
     return dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
 
@@ -99,6 +120,7 @@ def _own_name(holder: Any) -> str:
     return str(holder.__code__.co_varnames[0])
 
 
+@functools.cache
 def _host_code(holder: Any) -> CodeType:
     """A method is written inside its class, so that private names are mangled as they were."""
     code: CodeType = holder.__code__

@@ -28,8 +28,10 @@ def any_order_add(total: Any, term: Any) -> Any:
 
 def chunk_count(iterations: int, work: int) -> int:
     """One in the program's own worker processes and threads, which share the cores already."""
+    if work < _THREADS_FROM:
+        return 1
     worker = os.getpid() != _FIRST_PROCESS or multiprocessing.parent_process() is not None
-    if work < _THREADS_FROM or worker or threading.current_thread() is not threading.main_thread():
+    if worker or threading.current_thread() is not threading.main_thread():
         return 1
     return max(1, min(int(iterations), _threads_allowed()))
 
@@ -55,7 +57,7 @@ def run_in_place(
 ) -> Any:
     """If it `may_fail` after it has begun to write, the arrays are then put back as they were."""
     require_separate(changed, args)
-    saved = [(array, array.copy()) for array in changed if may_fail]
+    saved = [(array, array.copy()) for array in changed] if may_fail else ()
     try:
         return function(*args)
     except Exception as error:

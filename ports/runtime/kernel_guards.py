@@ -16,6 +16,7 @@ _FAULTS = {
 }
 _OVERLAP_STEPS: Any = 1000  # of NumPy's exact test, after which arrays count as overlapping
 _DEEPEST_ITEM = 6  # as deep as a capture looks into a list
+_dtype = functools.cache(np.dtype)  # comparing with a name parses it each time
 
 
 class PartlyRun(RuntimeError):
@@ -27,7 +28,8 @@ def falls_back(port: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(port)
     def guarded(*args: Any) -> Any:
-        require("raise" not in np.geterr().values(), "NumPy is set to raise on float errors")
+        if "raise" in np.geterr().values():
+            raise Fallback("NumPy is set to raise on float errors")
         try:
             with np.errstate(all="ignore"):
                 return port(*args)
@@ -45,7 +47,7 @@ def require(holds: Any, reason: str) -> None:
 
 
 def is_array(value: Any, dtype: str, ndim: int) -> bool:
-    return type(value) is np.ndarray and value.dtype == dtype and value.ndim == ndim
+    return type(value) is np.ndarray and value.dtype == _dtype(dtype) and value.ndim == ndim
 
 
 def is_int(value: Any) -> bool:
@@ -54,11 +56,20 @@ def is_int(value: Any) -> bool:
 
 def require_separate(changed: Sequence[Any], args: Sequence[Any]) -> None:
     """The loops were analysed as if writing to one array never changed another."""
-    arrays = [arg for arg in args if isinstance(arg, np.ndarray)]
-    if changed:
-        arrays += [array for arg in args if type(arg) is list for array in _arrays_in(arg)]
+    if not changed:
+        return
+    arrays = []
+    for arg in args:
+        if isinstance(arg, np.ndarray):
+            arrays.append(arg)
+        elif type(arg) is list:
+            arrays += _arrays_in(arg)
+    # The usual case, and quick to see: each has memory of its own.
+    are_apart = len({id(array) for array in arrays if array.flags.owndata}) == len(arrays)
     for array in changed:
         require(array.flags.writeable, "an array that the code changes is read-only")
+        if are_apart:
+            continue
         sharing = sum(
             other is array or np.may_share_memory(array, other, _OVERLAP_STEPS) for other in arrays
         )

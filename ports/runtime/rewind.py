@@ -79,3 +79,18 @@ def rewinder(source: Any) -> Callable[[], None]:
         return partial(source.set_state, source.get_state(legacy=False))
     bits = getattr(source, "bit_generator", source)
     return partial(setattr, bits, "state", bits.state)
+
+
+def rewinding(function: Callable[..., Any], *generators: Any) -> Callable[..., Any]:
+    """If it fails, those generators and the global ones are wound back."""
+
+    def run(*args: Any) -> Any:
+        rewinds = list(map(rewinder, (np.random, random, *generators)))
+        try:
+            return function(*args)
+        except BaseException:
+            for rewind in rewinds:
+                rewind()
+            raise
+
+    return run

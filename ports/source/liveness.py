@@ -16,6 +16,11 @@ _Deferred = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 NO_NAMES: Names = frozenset()
 # Code that calls one of these can reach any variable by name.
 REFLECTION = frozenset({"eval", "exec", "globals", "locals"})
+# Files, bars, pools and writers of films, none of which stops an exception.
+_PLAIN_CONTEXTS = frozenset({
+    "open", "File", "Dataset", "TemporaryDirectory", "errstate", "catch_warnings", "tqdm", "trange",
+    "Pool", "ProcessPoolExecutor", "ThreadPoolExecutor", "saving", "get_writer", "PdfPages",
+})  # fmt: skip
 
 
 def names_read(*nodes: ast.AST | None) -> Names:
@@ -76,15 +81,19 @@ def needed_after(span: Sequence[ast.stmt], body: Sequence[ast.stmt]) -> Names:
 
 def is_seen_midway(span: Sequence[ast.stmt], body: Sequence[ast.stmt]) -> bool:
     """Whether a copy of `span` with variables of its own could be told from it, in a function."""
-    around = (node for node in in_scope(body) if hasattr(node, "handlers") or _is_with(node))
+    around = (node for node in in_scope(body) if hasattr(node, "handlers") or _may_swallow(node))
     # Either may catch an exception, and go on with the variables as the span left them.
     is_caught = any(span[0] in ast.walk(node) and node not in span for node in around)
     shared = names_read_later(span) & names_bound(*body)
     return bool(shared or (is_caught and needed_after(span, body)))
 
 
-def _is_with(node: ast.AST) -> bool:
-    return isinstance(node, ast.With | ast.AsyncWith)
+def _may_swallow(node: ast.AST) -> bool:
+    """Whether it is a `with` whose context manager may stop an exception."""
+    if not isinstance(node, ast.With | ast.AsyncWith):
+        return False
+    called = (getattr(item.context_expr, "func", None) for item in node.items)
+    return not {getattr(f, "attr", getattr(f, "id", "")) for f in called} <= _PLAIN_CONTEXTS
 
 
 def _reads(node: ast.AST) -> Iterator[str]:

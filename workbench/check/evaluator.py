@@ -24,7 +24,7 @@ from workbench.disk import require_room
 from workbench.doctor.environment import obstacle
 from workbench.findings import FindingsReader
 from workbench.progress import Progress
-from workbench.record.check import NOT_CHECKED, SKIPPED, Check, Judgement, region_name
+from workbench.record.check import NOT_CHECKED, NOT_RUN, SKIPPED, Check, Judgement, region_name
 from workbench.record.hotspot import Hotspot
 from workbench.record.sharing.fingerprints import remember_environment
 from workbench.record.store import Run
@@ -120,8 +120,7 @@ class PortEvaluator:
             try:
                 return registry.outline(library, self._reader.project, facts, observation)
             except Declined as in_parts:
-                whole.blockers = in_parts.blockers
-                raise whole from None
+                raise whole.also_in_parts(in_parts) from None
 
     def _observe(self, region: Region) -> Observation | None:
         """Once, for all the libraries."""
@@ -154,7 +153,7 @@ class PortEvaluator:
                 f"Then run `{command}`. On another machine, copy the run and the project, and run "
                 f"`{command} --project DIR`."
             )
-            return self._unverified(check, f"Not run. {why_not}.", step)
+            return self._unverified(check, f"{NOT_RUN} {why_not}.", step)
         return self._saved(check)
 
     def skip(self, check: Check, why: str, flags: str) -> Check:

@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from workbench.record.findings import Findings
     from workbench.record.store import Run
 
+NOTABLE = 0.05  # of a kept region's time, for a statement that stays in Python
+
 
 def show_summary(run: "Run", stream: TextIO) -> "Findings":
     from workbench.findings import FindingsReader
@@ -31,7 +33,8 @@ def show_answer(run: "Run", stream: TextIO) -> None:
     """What to keep, what the program gains, and the next command. `report` has the detail."""
     from workbench.findings import FindingsReader, best_first
     from workbench.report.blocks import Block, Fields, Paragraph
-    from workbench.report.phrases import headline, next_step
+    from workbench.report.check_outline import blocker_table
+    from workbench.report.phrases import headline, main_blockers, next_step
 
     findings, folder = FindingsReader(run).read(), run.shown_folder
     checks = best_first([check for finding in findings.hotspots for check in finding.checks])
@@ -43,6 +46,9 @@ def show_answer(run: "Run", stream: TextIO) -> None:
     detail = f"`gpubench report {shlex.quote(folder)}` has the detail."
     closing = filter(None, [next_step(findings, folder), detail])
     blocks: list[Block] = [Fields(rows)] if rows else []
+    is_kept = bool(checks) and checks[0].judgement.verdict == "keep"
+    if blockers := [each for each in main_blockers(checks) if each.share > NOTABLE or not is_kept]:
+        blocks.append(blocker_table(blockers))
     show([*blocks, Paragraph(headline(findings), True), Paragraph(" ".join(closing))], stream)
 
 

@@ -30,6 +30,7 @@ class Judgement:
     break_even_bytes: int | None = None
 
 
+NOT_RUN = "Not run."  # starts the reason where this machine lacks what a port needs
 NOT_CHECKED = Judgement("unverified", "The port has not been checked yet.")
 SKIPPED = "Skipped:"  # opens the reason of a port that the race left out
 

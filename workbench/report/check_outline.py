@@ -9,7 +9,7 @@ from workbench.record.check import Check, region_name
 from workbench.record.comparison import Comparison, Mismatch
 from workbench.record.measurement import Breakdown, Measurement, Timing
 from workbench.report.blocks import Block, Fields, Heading, Listing, Table
-from workbench.report.phrases import blocker_text, verdict_word
+from workbench.report.phrases import blocker_text, main_blockers, verdict_word
 from workbench.units import UNKNOWN, percent, ratio, seconds, size
 
 SHOWN_MISMATCHES = 3
@@ -36,11 +36,11 @@ def race_blocks(checks: Sequence[Check]) -> Iterator[Block]:
             reason = " ".join(filter(None, [check.judgement.reason, check.judgement.next_step]))
             by_reason.setdefault(reason, []).append(_entrant(check))
     yield Fields([(", ".join(names), reason) for reason, names in by_reason.items()])
-    if blockers := next((check.blockers for check in checks if check.blockers), None):
-        yield _blocker_table(blockers)
+    if blockers := main_blockers(checks):
+        yield blocker_table(blockers)
 
 
-def _blocker_table(blockers: Sequence[Blocker]) -> Table:
+def blocker_table(blockers: Sequence[Blocker]) -> Table:
     rows = [
         (f"{PurePath(each.file).name}:{each.line}", f"{each.share:.0%}", blocker_text(each))
         for each in blockers[:SHOWN_BLOCKERS]

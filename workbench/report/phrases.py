@@ -1,14 +1,17 @@
 """The sentences that every report says the same way."""
 
 import shlex
+from collections.abc import Sequence
 
 from ports.advise.advice import Recommendation
 from ports.facts import MODULE_LEVEL, RegionFacts, Value
-from ports.port import TENSOR_CORES_RULE, Blocker
-from workbench.record.check import Check, region_name
+from ports.port import OUR_BUG, TENSOR_CORES_RULE, Blocker
+from workbench.record.check import NOT_RUN, Check, region_name
 from workbench.record.findings import Findings
 from workbench.record.hotspot import Hotspot, TimeSplit
 from workbench.units import percent, ratio
+
+LEAST_SHOWN = 0.005  # of a region's time, for a blocker
 
 
 def headline(findings: Findings) -> str:
@@ -48,7 +51,7 @@ def headline(findings: Findings) -> str:
     if not asked and top.recommendations and top.recommendations[0].action == "stay":
         return f"Leave {where} on the CPU."
     if checks:
-        return f"No port of {where} was verified."
+        return _why_unverified(checks, where)
     advice = f"; {advice_in_brief(top.recommendations[0])}" if top.recommendations else ""
     return f"The first hotspot is {where}{advice}."
 
@@ -69,6 +72,25 @@ def verdict_word(check: Check) -> str:
 def blocker_text(blocker: Blocker) -> str:
     """Why it stays in Python, and the edit that would lift it."""
     return f"{blocker.reason.rstrip('.')}. {blocker.edit}" if blocker.edit else blocker.reason
+
+
+def main_blockers(checks: Sequence[Check]) -> tuple[Blocker, ...]:
+    """Those of the best port that has any, short of the ones that cost next to nothing."""
+    blockers = next((check.blockers for check in checks if check.blockers), ())
+    return tuple(each for each in blockers if each.share >= LEAST_SHOWN or each.kind == "bug")
+
+
+def _why_unverified(checks: Sequence[Check], where: str) -> str:
+    if written := [check for check in checks if check.port and not check.comparison]:
+        port, name = written[0].port, f"The {written[0].library} port of {where}"
+        if port and port.device == "gpu" and written[0].judgement.reason.startswith(NOT_RUN):
+            return f"{name} is written, and needs a GPU with its libraries to be checked."
+        return f"{name} is written, but was not checked."
+    if not all(check.declined for check in checks):
+        return f"No port of {where} was verified."
+    if any(check.declined and check.declined.reason.startswith(OUR_BUG) for check in checks):
+        return f"No port of {where} was written, because of a bug in gpubench. Please report it."
+    return f"Every port of {where} was declined."
 
 
 def best_kept(findings: Findings) -> Check | None:

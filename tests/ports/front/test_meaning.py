@@ -144,11 +144,11 @@ def test_names_that_cuda_or_the_port_uses_are_no_trouble(tmp_path):
     assert kernel.isascii() and "double* __restrict__ double_2" in kernel
 
 
-def test_output_and_random_state_change_only_if_the_call_succeeds(tmp_path, capsys):
+def test_random_state_changes_only_if_the_call_succeeds(tmp_path):
     body = (
         "for step in range(2):\n"
         "    x += rng.normal(size=len(x)) + np.random.rand(len(x))\n"
-        "    print(f'{step:>{2}} {x[k]:.3f} {{', '%d' % step, end='!')\n"
+        "    x[0] = x[k]\n"
         "    if mode == 'double':\n"
         "        x *= 2\n"
         "return x[x > -99][k]"
@@ -161,7 +161,7 @@ def test_output_and_random_state_change_only_if_the_call_succeeds(tmp_path, caps
         x, rng = LINE.copy(), np.random.default_rng(2)
         with contextlib.suppress(port.module.Fallback):
             function(x, k, rng, "double")
-        return x.tolist(), rng.random(), np.random.rand(), capsys.readouterr().out
+        return x.tolist(), rng.random(), np.random.rand()
 
     entry = getattr(port.module, port.port.entry)
     assert outcome(entry, 1) == outcome(work, 1)

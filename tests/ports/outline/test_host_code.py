@@ -241,11 +241,31 @@ def test_a_loop_in_a_function_goes_stale_once_its_exceptions_are_caught(tmp_path
     assert program.log == ["fell back: the code around the loop in work has changed"]
 
 
+def test_a_loop_under_an_open_file_hands_on_what_it_may_never_assign(tmp_path):
+    source = """
+import sys
+import numpy as np
+
+def work(u, steps):
+    with open("out.txt", "w") as file:
+        for step in range(steps):
+            last = u * step
+            print(last)
+    print("looped", steps and last)
+    return step
+
+print(work(np.ones(3), len(sys.argv) % 2 * 3))
+"""
+    program = Outlined(tmp_path, source, narrow=_its_loop).patched()
+    assert program.agrees().status == 0 and program.log == ["ran"]
+    assert program.agrees("no rounds")[:2] == (1, "looped 0\n")
+
+
 @pytest.mark.parametrize(
     ("old", "new", "reason"),
     [
         ("print(step, file=None)", "print(sorted(locals()))", "`locals` would see"),
-        ("return total", "return total, step", "`step` may have no value"),
+        ("return total", "return locals()", "`step` may have no value"),
     ],
 )
 def test_code_that_a_copy_would_change_is_declined(tmp_path, old, new, reason):

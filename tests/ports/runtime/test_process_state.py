@@ -4,12 +4,10 @@ import os
 import subprocess
 import sys
 import textwrap
-import threading
 
 import numpy as np
 import pytest
 
-from ports.runtime.kernel_effects import all_or_nothing, held_print
 from tests.support.kernel_ports import Compiled
 
 PROGRAM = """
@@ -107,16 +105,3 @@ def test_a_kernel_that_fails_on_another_thread_raises():
         spread(thread_rows(os.getpid()), 5, 0, done)
     spread(thread_rows(os.getpid()), 5, -1, done)
     assert list(done) == [1, 2, 2, 2, 2]
-
-
-def test_what_other_threads_print_survives_a_fallback(capsys):
-    def port():
-        held_print("taken back")
-        other = threading.Thread(target=print, args=["kept"])
-        other.start()
-        other.join()
-        raise IndexError
-
-    with pytest.raises(IndexError):
-        all_or_nothing(port)()
-    assert capsys.readouterr().out == "kept\n"

@@ -58,7 +58,7 @@ DO_NOT_SPLIT = [
     "return a * 2, b.sum()",
     "c = a * 2; return c, c",
     "return (a * 2, (b * 2,))",
-    "print(k); return a * 2",
+    "np.random.rand(); return a * 2",
     "for _ in range(k): a[1:] = a[:-1] + b[1:]",
     "for i in range(len(a)): b[i] = a[i] * i",
     "for i in range(1, len(a)): b[i] = b[i - 1] + a[i]",
