@@ -47,6 +47,9 @@ class Value:
     # or the outer names that one of the user's functions uses.
     items: dict[str, "Value"] = field(default_factory=dict)
     fields: tuple[str, ...] = ()  # of a named tuple, or of a class for such records
+    own: tuple[str, ...] = ()  # those of an object's items that are not its class's
+    # A class or an object's class, and all its bases, unless a library's code may take part in it.
+    bases: tuple[str, ...] = ()
     defaults: dict[str, "Value"] = field(
         default_factory=dict
     )  # a function's, where they are numbers

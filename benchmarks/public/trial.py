@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
@@ -128,7 +129,7 @@ class Trial:
     def _call(
         self,
         step: str,
-        arguments: list[str] | list[str | Path],
+        arguments: Sequence[str | Path],
         folder: Path | None = None,
         beside_others: bool = False,
     ) -> None:

@@ -20,6 +20,9 @@ _ACCESSORS = {
     paths.Global: ("guards", "globals_of"),
     paths.Default: ("guards", "default_value"),
     paths.Column: ("kernel_tables", "ItemsOfList"),
+    paths.Fields: ("kernel_objects", "FieldsOfObjects"),
+    paths.ClassUnder: ("kernel_objects", "class_under"),
+    paths.Pixels: ("kernel_images", "PixelsOfImage"),
 }
 _GPU_RUNNERS = {False: ("kernel_device", "run_on_device"), True: ("resident", "run_resident")}
 # For each kind of guard: its code, with the value first and then what is expected of it.

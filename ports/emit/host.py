@@ -23,6 +23,8 @@ _SUPPORT = {
     "as_list": _LISTS,
     **dict.fromkeys(("all_distances", "pair_distances"), "distances"),
     "extreme_modes": "sparse_modes",
+    "Objects": "kernel_objects",
+    **dict.fromkeys(("pixels_of", "require_other_images"), "kernel_images"),
     **dict.fromkeys(
         ("cholesky_factor", "gram_matrix", "matrix_product", "solve_together"), "kernel_linalg"
     ),

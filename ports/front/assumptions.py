@@ -40,7 +40,12 @@ class Assumptions:
     peeled: dict[Place, int] = field(default_factory=dict)  # iterations that come before their loop
     by_reference: set[Place] = field(default_factory=set)  # where copying arrays would not do
     list_items: dict[Key, layouts.Layout] = field(default_factory=dict)  # that a list is given
-    stored: dict[Path, layouts.Number] = field(default_factory=dict)  # in the caller's lists
+    stored: dict[Path, layouts.Layout] = field(
+        default_factory=dict
+    )  # in the caller's lists, fields
+    replaced: set[Path] = field(default_factory=set)  # fields that are given other arrays or lists
+    changed_in_place: set[Path] = field(default_factory=set)  # those of them that are written to
+    numbered: set[str] = field(default_factory=set)  # types whose objects all go by their numbers
     attributes: State = field(default_factory=dict)  # the first values of those that are assigned
     # By file and name, the way to each global that is assigned, and its first value if it has one.
     globals: dict[tuple[str, str], tuple[Path, facts.Value | None]] = field(default_factory=dict)
@@ -56,6 +61,13 @@ class Assumptions:
             self.joins.pop(place, None)
             self.peeled.pop(place, None)
             self.by_reference.discard(place)
+
+    def make_room(self, path: Path, item: layouts.Layout) -> None:
+        """Start again with room for such an item in that list or field, unless that was tried."""
+        wider = layouts.either(self.stored.get(path, item), item)
+        if wider and self.stored.get(path) != wider:
+            self.stored[path] = wider
+            raise Rewind
 
     def forget_types(self, open_joins: list[JoinTypes]) -> None:
         """For when values have changed in kind, which no widening would follow."""

@@ -115,6 +115,14 @@ class Builder:
             self.unnamed.remove(buffer)
             buffer.name = self.program.names.fresh(name)
 
+    def is_fresh(self, buffer: ir.Buffer) -> bool:
+        """Whether it was made in this round of the loop that we are in, and has no other owner."""
+        innermost = max([TOP_LEVEL, *(at for at, scope in enumerate(self.scopes) if scope.repeats)])
+        statements = (s for scope in self.scopes[innermost:] for s in scope.statements)
+        is_new = any(isinstance(s, ir.Alloc) and s.buffer is buffer for s in statements)
+        is_held = buffer in self.program.aliases or buffer in self.renewed
+        return is_new and not (is_held or self.sharing.is_shared(buffer))
+
     def host_buffer(self, name: str, dtype: str, hints: list[int | None], depth: int) -> ir.Buffer:
         """A buffer whose shape is known only once host code has it. `read_shape` then reads it."""
         name = self.program.names.fresh(name)

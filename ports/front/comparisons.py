@@ -1,21 +1,25 @@
 """Truth, identity and equality of what is not a number or an array."""
 
 from ports import ir
-from ports.front import arrays, scalars, strings, tables
+from ports.front import arrays, layouts, scalars, strings, tables
 from ports.front.inputs import Inputs
 from ports.front.values import (
     NONE,
     Array,
     Element,
     ListOf,
+    Made,
     Masked,
     MaskedRows,
     Maybe,
+    Opaque,
     Outer,
     Scalar,
     Static,
+    Text,
     Unsupported,
     Value,
+    Word,
     ZeroDim,
     describe,
     is_list,
@@ -41,8 +45,20 @@ def identical(inputs: Inputs, left: Value, right: Value) -> ir.Expr:
     match left, right:
         case (Maybe(_, given), Static(None)) | (Static(None), Maybe(_, given)):
             return sizes.negate(given)
-        case Element(one, first), Element(two, second) if one.source == two.source:
-            return sizes.equal(first, second)
+        case (Maybe(inner, given), other) | (other, Maybe(inner, given)) if not isinstance(
+            other, Maybe
+        ):
+            return sizes.all_of(given, identical(inputs, inner, other))
+        case Element(one, first), Element(two, second):
+            return sizes.equal(first, second) if one == two else ir.FALSE
+        case (Element() as listed, Outer() as named) | (Outer() as named, Element() as listed) if (
+            layout := inputs.catalogue.item_layout(named.facts)
+        ):
+            return identical(inputs, listed, inputs.heap.single(named, layout))
+        case (Word(), Outer()) | (Outer(), Word()):
+            return _same_word(inputs, left, right)
+        case Made(), Made():
+            return ir.Const(left == right, ir.BOOL)
         case Outer(), Outer() if left.facts.kind == right.facts.kind == "object":
             return inputs.test(paths.Comparison(left.path, "is", right.path))
         case _ if NONE in (left, right):
@@ -52,14 +68,51 @@ def identical(inputs: Inputs, left: Value, right: Value) -> ir.Expr:
 
 def is_arithmetic(left: Value, right: Value) -> bool:
     """Whether `==` is NumPy's, or that of numbers."""
-    return any(
-        isinstance(side, Scalar | Array | Masked | MaskedRows | Maybe | ZeroDim)
-        for side in (left, right)
+    sides = (side.value if isinstance(side, Maybe) else side for side in (left, right))
+    return any(isinstance(side, Scalar | Array | Masked | MaskedRows | ZeroDim) for side in sides)
+
+
+def _same_word(inputs: Inputs, *sides: Value) -> ir.Expr:
+    codes = []
+    for side in sides:
+        match side:
+            case Text():
+                inputs.make_room(layouts.Word(), side)
+            case Static(str()) | Opaque(kind="str"):
+                side = inputs.heap.word(side)
+            case Outer() if inputs.catalogue.item_layout(side.facts) == layouts.Word():
+                side = inputs.heap.single(side, layouts.Word())
+        if not isinstance(side, Word):
+            raise Unsupported(f"{describe(sides[0])} is compared with {describe(sides[1])}")
+        codes.append(side.code)
+    return sizes.equal(*codes)
+
+
+def _equals_only_itself(inputs: Inputs, value: Value) -> bool:
+    match value:
+        case Maybe(inner):
+            return isinstance(inner, Word) or _equals_only_itself(inputs, inner)
+        case Element(family):
+            found = inputs.catalogue.samples(family)
+        case Outer():
+            found = [value.facts]
+        case _:
+            return value == NONE
+    return all(
+        each.kind == "object" and each.bases and "__eq__" not in each.items for each in found
     )
 
 
 def equal(inputs: Inputs, left: Value, right: Value) -> ir.Expr:
     match left, right:
+        case (Maybe(inner, given), other) | (other, Maybe(inner, given)) if (
+            not isinstance(other, Maybe) and other != NONE
+        ):
+            return sizes.all_of(given, equal(inputs, inner, other))
+        case _ if _equals_only_itself(inputs, left) and _equals_only_itself(inputs, right):
+            return identical(inputs, left, right)
+        case (Word() | Text(), _) | (_, Word() | Text()) | (Opaque(), Opaque()):
+            return _same_word(inputs, left, right)
         case _ if strings.is_string(left):
             return strings.equal(inputs.b, left, right)
         case _ if strings.is_string(right):

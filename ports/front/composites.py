@@ -1,19 +1,26 @@
-"""Values that come through a loop or a branch in parts: tuples, tables, and what may be None."""
+"""Values that come through a loop or a branch in parts: tuples, objects, what may be None."""
 
 from dataclasses import dataclass
 
 from ports import ir
 from ports.front import lists, tables
+from ports.front.layouts import CLASS, Family
 from ports.front.values import (
     NONE,
     Array,
+    Element,
+    Instance,
     Maybe,
+    Record,
     Scalar,
     Slice,
     Table,
     Unsure,
     Value,
+    Word,
     literal,
+    mapped,
+    number,
 )
 
 GIVEN, VALUE = "given", "value"
@@ -21,10 +28,21 @@ GIVEN, VALUE = "given", "value"
 
 @dataclass(frozen=True)
 class Pattern:
-    kind: object  # the type of a tuple, the layout of a table, `Slice` or `Maybe`
+    kind: object  # the type of a tuple or other value, a table's layout, `Numbered` or `ByValue`
     labels: tuple[str, ...]
 
 
+@dataclass(frozen=True)
+class Numbered:
+    family: Family
+
+
+@dataclass(frozen=True)
+class ByValue:
+    classes: Family
+
+
+WORD = Pattern(Word, ("word",))
 MAYBE = Pattern(Maybe, (GIVEN, VALUE))
 SLICE = Pattern(Slice, ("start", "stop", "step"))
 
@@ -34,12 +52,43 @@ def pattern_of(value: Value) -> Pattern | None:
         return Pattern(type(value), tuple(map(str, range(len(value)))))
     if isinstance(value, Table) and value.source is None:
         return Pattern(value.layout, tuple(f"column {at}" for at in range(len(value.columns))))
-    if isinstance(value, Slice):
-        return SLICE
+    match value:
+        case Slice():
+            return SLICE
+        case Word():
+            return WORD
+        case Element(family):
+            return Pattern(Numbered(family), ("number",))
+        case Instance(classes, fields):
+            return _by_value(classes, tuple(fields))
+        case Record(keyed) if all(isinstance(key, str) for key in keyed):
+            return Pattern(Record, tuple(map(str, keyed)))
     return MAYBE if isinstance(value, Maybe) or value == NONE else None
 
 
+def _by_value(classes: Family, names: tuple[str, ...]) -> Pattern:
+    own = tuple(name for name in names if name != CLASS)
+    return Pattern(ByValue(classes), (CLASS, *own) if classes[1:] else own)
+
+
+def either(one: Pattern, two: Pattern) -> Pattern | None:
+    """One that values of both can be split by."""
+    match one.kind, two.kind:
+        case ByValue(first), ByValue(second) if {*one.labels} ^ {*two.labels} <= {CLASS}:
+            return _by_value(tuple(sorted({*first, *second})), one.labels)
+        case ByValue(first), Numbered(second):
+            return _by_value(tuple(sorted({*first, *second})), one.labels)
+        case Numbered(), ByValue():
+            return either(two, one)
+    return one if one == two else None
+
+
 def split(pattern: Pattern, value: Value) -> dict[str, Value]:
+    match value:
+        case Word(code) | Element(_, code) if pattern != MAYBE:
+            return {pattern.labels[0]: Scalar(code, python=True)}
+        case Instance() | Record() if pattern != MAYBE:
+            return {label: value.fields[label] for label in pattern.labels}
     if isinstance(value, Slice) and pattern == SLICE:
         return {label: getattr(value, label) or NONE for label in SLICE.labels}
     if pattern != MAYBE:
@@ -59,10 +108,23 @@ def joined(pattern: Pattern, parts: dict[str, Value]) -> Value | None:
         return None
     if pattern == SLICE:
         return Slice(**parts)
+    if pattern.kind is Record:
+        return Record(dict(parts.items()))
+    if isinstance(pattern.kind, ByValue):
+        return Instance(pattern.kind.classes, parts)
+    if pattern == WORD or isinstance(pattern.kind, Numbered):
+        return _numbered(pattern, *parts.values())
     if isinstance(pattern.kind, type):
         return pattern.kind(parts.values())
     columns = [part for part in parts.values() if isinstance(part, Array)]
     return tables.listed(pattern.kind, lists.equally_long(columns))  # type: ignore[arg-type]
+
+
+def _numbered(pattern: Pattern, part: Value) -> Value:
+    if isinstance(part, Unsure):
+        return Unsure(_numbered(pattern, part.value), part.bound)
+    code = number(part).expr
+    return Element(pattern.kind.family, code) if isinstance(pattern.kind, Numbered) else Word(code)
 
 
 def _maybe(given: Value, value: Value | None) -> Value:
@@ -76,6 +138,4 @@ def _maybe(given: Value, value: Value | None) -> Value:
 
 def _set(value: Value) -> Value:
     """What is not None has been assigned."""
-    if isinstance(value, tuple):
-        return type(value)(map(_set, value))
-    return value.value if isinstance(value, Unsure) else value
+    return _set(value.value) if isinstance(value, Unsure) else mapped(_set, value)

@@ -50,5 +50,11 @@ class Context:
         ]
         program = b, b.program, b.program.names, b.sharing, *b.scopes, *b.unnamed
         return Checkpoint(
-            self, variables, variables.inputs, *program, *loops, *self.growing.values()
+            self,
+            variables,
+            variables.inputs,
+            variables.inputs.heap,
+            *program,
+            *loops,
+            *self.growing.values(),
         )

@@ -6,7 +6,16 @@ from dataclasses import replace
 from functools import partial
 
 from ports import ir
-from ports.front import expressions, operations, python_calls, results, scalars, statements, syntax
+from ports.front import (
+    expressions,
+    instances,
+    operations,
+    python_calls,
+    results,
+    scalars,
+    statements,
+    syntax,
+)
 from ports.front.assumptions import Checkpoint, JoinTypes, Place, Rewind
 from ports.front.builder import TOP_LEVEL
 from ports.front.context import Context, OpenLoop
@@ -90,7 +99,7 @@ def _count(cx: Context) -> None:
 def _extend_callers_lists(cx: Context) -> None:
     b = cx.b
     for key in [key for key in cx.growing if not key.frame and b.depth == TOP_LEVEL]:
-        items = results.handed_back(b, cx.growing.pop(key).finished())
+        items = results.handed_back(cx.variables, cx.growing.pop(key).finished())
         assert key.path is not None
         b.emit(
             ir.Host, (), ir.MethodCall(cx.variables.inputs.extended[key.path], "extend", (items,))
@@ -164,7 +173,8 @@ def _join_point(cx: Context, node: ast.If | syntax.Loop) -> JoinPoint:
     changed = {*names_bound(node)}
     for name in syntax.only_augmented(node):
         held = state.get(frame.key(name))
-        if held is not None and isinstance(cx.variables.inputs.resolve(held), Array):
+        held = held if held is None else cx.variables.inputs.resolve(held)
+        if isinstance(held, Array) or instances.takes_all_updates(cx, held, name, node):
             changed.remove(name)
     unset = {n for n in frame.liveness.searched_for.get(node, ()) if frame.key(n) not in state}
     live = frame.liveness.live[node] - unset

@@ -1,7 +1,8 @@
 """Lowers the user's expressions, in Python's order of evaluation."""
 
 import ast
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 
 from ports import facts, ir
@@ -11,9 +12,11 @@ from ports.front import (
     frames,
     indexing,
     inlining,
+    instances,
     library_calls,
     lists,
     operations,
+    pictures,
     python_calls,
     scalars,
     simplify,
@@ -28,12 +31,17 @@ from ports.front.values import (
     NONE,
     Array,
     Character,
+    Dispatch,
+    Element,
+    Instance,
     Library,
     ListOf,
+    Made,
     Maybe,
     Named,
     Opaque,
     Outer,
+    Picture,
     Record,
     Scalar,
     Slice,
@@ -43,10 +51,9 @@ from ports.front.values import (
     describe,
     is_list,
     literal,
-    named,
     number,
 )
-from ports.ir import sizes
+from ports.ir import sizes, walk
 
 LONGEST_STARRED = 8
 _EFFECTS = ("builtins.open", "builtins.input")
@@ -72,14 +79,11 @@ def evaluate(cx: Context, node: ast.expr) -> Value:
             if isinstance(held, Outer) and name not in held.facts.items:
                 held = library_calls.adopted(cx, node, held)
             member = operations.attribute(cx, held, name)
-            is_property = (
-                isinstance(member, Outer) and member.facts.type_name == "builtins.property"
-            )
-            return _property(cx, node, member) if is_property else member
+            return _property(cx, node, member) if _is_property(member) else member
         case ast.Subscript(owner, key) if growing := being_read(cx, owner):
             return growing.item(indexing.integer(evaluate(cx, key), "a list's index"))
         case ast.Subscript(owner, key):
-            return operations.subscript(cx, *evaluate_all(cx, [owner, key]))
+            return subscript(cx, node, *evaluate_all(cx, [owner, key]))
         case ast.Slice(start, stop, step):
             return Slice(*(evaluate(cx, end) if end else None for end in (start, stop, step)))
         case ast.Tuple(items) | ast.List(items):
@@ -87,13 +91,13 @@ def evaluate(cx: Context, node: ast.expr) -> Value:
         case ast.UnaryOp(ast.Not(), operand):
             return Scalar(sizes.negate(condition(cx, operand)), python=True)
         case ast.UnaryOp(op, operand):
-            return operations.operate(cx, op, evaluate(cx, operand))
+            return operate(cx, node, op, evaluate(cx, operand))
         case ast.BinOp(left, op, right):
             first, second = evaluate_all(cx, [left, right])
             first, method = library_calls.adopted(cx, node, first), _PRODUCTS.get(type(op))
             if isinstance(first, Named) and method and method in first.fields:
                 return apply(cx, node, operations.attribute(cx, first, method), [second], {})
-            return operations.operate(cx, op, first, second)
+            return operate(cx, node, op, first, second)
         case ast.BoolOp(ast.Or(), [operand, ast.Constant(None)]):
             given = number(cx.variables.kept("bound", evaluate(cx, operand)))
             test = scalars.truth(given.expr)
@@ -121,7 +125,7 @@ def evaluate(cx: Context, node: ast.expr) -> Value:
         ):
             span = python_calls.items_of(cx.b, evaluate(cx, source))
             length = sizes.subtract(span.stop, span.start)
-            return lists.repeated(cx.b, evaluate(cx, item), length)
+            return lists.repeated(cx.b, cx.variables.as_item(evaluate(cx, item)), length)
         case ast.JoinedStr():
             return effects.formatted(cx.b, node, partial(evaluate, cx))
         case ast.ListComp():
@@ -129,13 +133,60 @@ def evaluate(cx: Context, node: ast.expr) -> Value:
     raise Unsupported(f"`{brief(node)}` has no counterpart in a kernel")
 
 
+def operate(cx: Context, node: ast.expr, op: ast.AST, *operands: Value) -> Value:
+    objects = [
+        operations.present(cx, each) if isinstance(each, Maybe) else each for each in operands
+    ]
+    own = instances.operate(cx, op, objects, partial(_operator_method, cx, node))
+    return operations.operate(cx, op, *objects) if own is None else own
+
+
+def subscript(cx: Context, node: ast.expr, owner: Value, key: Value) -> Value:
+    own = call_special(cx, node, owner, "getitem", key)
+    return operations.subscript(cx, owner, key) if own is None else own
+
+
+def call_special(
+    cx: Context, node: ast.expr, owner: Value, name: str, *args: Value
+) -> Value | None:
+    """None unless it is an object whose class has the method `__name__`."""
+    method = instances.special(cx, owner, name) if instances.classes_of(owner) else None
+    call_it = apply if name == "setitem" else _operator_method
+    return method and call_it(cx, node, method, [*args], {})
+
+
+def _is_property(member: Value) -> bool:
+    options = member.options if isinstance(member, Dispatch) else (member,)
+    found = {isinstance(o, Outer) and o.facts.type_name == "builtins.property" for o in options}
+    if len(found) > 1:
+        raise Unsupported("a name is a method in one class, and a property in another")
+    return found.pop()
+
+
+@contextmanager
+def _without_effects(cx: Context, what: str) -> Iterator[None]:
+    """What was read earlier in the expression has not been kept, so this must change nothing."""
+    variables, statements, writes = cx.variables, cx.b.scopes[-1].statements, cx.b.sharing.writes
+    older, start = {None, *variables.made}, len(statements)
+    first_assigned, first_write = len(variables.owners_assigned), len(writes)
+    yield
+    written = {*writes[first_write:]}
+    if older & {*variables.owners_assigned[first_assigned:]} or (
+        written and cx.b.sharing.originals(written) - walk.declared(statements[start:])
+    ):
+        raise Unsupported(f"{what} assigns to an attribute or an array")
+
+
 def _property(cx: Context, node: ast.Attribute, getter: Value) -> Value:
-    """What was read earlier in the expression has not been kept, so it must change nothing."""
-    before = cx.variables.attribute_changes, len(cx.b.sharing.writes)
-    value = apply(cx, node, getter, [], {})
-    if before != (cx.variables.attribute_changes, len(cx.b.sharing.writes)):
-        raise Unsupported(f"the property `{brief(node)}` assigns to an attribute or an array")
-    return value
+    with _without_effects(cx, f"the property `{brief(node)}`"):
+        return apply(cx, node, getter, [], {})
+
+
+def _operator_method(
+    cx: Context, node: ast.expr, method: Value, args: list[Value], keywords: Keywords
+) -> Value:
+    with _without_effects(cx, "an operator's method"):
+        return apply(cx, node, method, args, keywords)
 
 
 def closure(cx: Context, definition: frames.Definition) -> Function:
@@ -195,7 +246,15 @@ def condition(cx: Context, node: ast.expr) -> ir.Expr:
     if isinstance(node, ast.BoolOp):
         tests = [partial(_truth, cx, operand) for operand in node.values]
         return _chain(cx, isinstance(node.op, ast.And), tests).expr
-    return comparisons.truth_of(evaluate(cx, node))
+    value = evaluate(cx, node)
+    inner = value.value if isinstance(value, Maybe) else value
+    if not instances.classes_of(inner):
+        return comparisons.truth_of(value)
+    if isinstance(value, Maybe) and any(instances.special(cx, inner, n) for n in ("bool", "len")):
+        raise Unsupported("the truth of an object that may be None is asked for")
+    own = call_special(cx, node, inner, "bool") or call_special(cx, node, inner, "len")
+    given = value.given if isinstance(value, Maybe) else ir.TRUE
+    return comparisons.truth_of(own) if own else given
 
 
 def _truth(cx: Context, node: ast.expr) -> Scalar:
@@ -215,6 +274,10 @@ def _compare(
 
 def _compare_two(cx: Context, node: ast.expr, op: ast.cmpop, left: Value, right: Value) -> Value:
     inputs = cx.variables.inputs
+    if (
+        own := instances.operate(cx, op, [left, right], partial(_operator_method, cx, node))
+    ) is not None:
+        return own
     match op:
         case ast.In() | ast.NotIn():
             holds = _contains(cx, node, right, left)
@@ -289,16 +352,14 @@ def _choose(
     b = cx.b
     if isinstance(test, ir.Const):
         return chosen() if test.value else otherwise()
-    before, changes = dict(cx.variables.state), cx.variables.attribute_changes
+    before = cx.variables.attributes()
     cx.choosing += 1
     with b.nested(test) as first_block:
         first = number(chosen())
     with b.nested(sizes.negate(test)) as second_block:
         second = number(otherwise())
     cx.choosing -= 1
-    if changes != cx.variables.attribute_changes and any(
-        before.get(key) != value for key, value in cx.variables.state.items() if not key.frame
-    ):
+    if cx.variables.has_changed(before):
         raise Unsupported("an attribute is assigned on one side of a condition")
     result = scalars.choose(test, first, second)
     if not first_block and not second_block:
@@ -352,6 +413,18 @@ def _length_so_far(cx: Context, node: ast.Call) -> Value | None:
     return None
 
 
+def _on_object(cx: Context, node: ast.expr, function: str, args: list[Value]) -> Value | None:
+    """A built-in function that asks one of the user's objects."""
+    match function.removeprefix("builtins."), args:
+        case "abs" | "len" | "float" | "int" as name, [owner]:
+            return call_special(cx, node, owner, name)
+        case "type", [owner] if instances.classes_of(owner):
+            return instances.class_of(cx, owner)
+        case "isinstance", [value, kinds]:
+            return instances.is_instance(cx, value, kinds)
+    return None
+
+
 def apply(
     cx: Context, node: ast.expr, function: Value, args: list[Value], keywords: Keywords
 ) -> Value:
@@ -362,10 +435,16 @@ def apply(
             return apply(cx, node, operations.attribute(cx, function, "__call__"), args, keywords)
         case Named() if "__call__" in function.fields:
             return apply(cx, node, operations.attribute(cx, function, "__call__"), args, keywords)
-        case Outer(facts=facts.Value(kind="class", fields=fields)) if fields:
-            given = dict(zip(fields, args, strict=False)) | keywords
-            if given.keys() == {*fields} and len(args) + len(keywords) == len(fields):
-                return named(fields)(given[name] for name in fields)
+        case Outer(facts=facts.Value(kind="class")):
+            return instances.construct(cx, function, args, keywords, partial(apply, cx, node))
+        case Dispatch():
+            return instances.dispatch(cx, node, function, args, keywords)
+        case Made() | Instance() | Element() if method := instances.special(cx, function, "call"):
+            return apply(cx, node, method, args, keywords)
+        case Library(name, Picture() as picture) if not keywords:
+            return pictures.call(cx.variables.inputs, picture, name, args)
+        case Library(name, None) if not keywords and (own := _on_object(cx, node, name, args)):
+            return own
         case Function():
             return inlining.call_closure(cx, node, function, args, keywords)
         case Library():

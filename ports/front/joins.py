@@ -64,7 +64,7 @@ class JoinPoint:
             if key in variables.assumptions.attributes:
                 variables.state.setdefault(key, variables.assumptions.attributes[key])
             first = variables.state.get(key)
-            self._declare_new(key, None if first is None else variables.inputs.resolve(first))
+            self._declare_new(key, None if first is None else variables.by_value(first))
         if key in variables.composites:
             for label in variables.pattern(key).labels:
                 self.known.types.setdefault(key.within(label))
@@ -97,7 +97,7 @@ class JoinPoint:
             raise Unsupported(f"`{key.name}` may be None, or not assigned at all")
         self.variables.composites[key] = self.known
         self.own.append(key)
-        parts = {} if first is None else composites.split(pattern, first)
+        parts = {} if first is None else self.variables.split(pattern, first)
         self.variables.state |= {key.within(label): part for label, part in parts.items()}
 
     def _declare_array(self, key: Key, type_: Type, known: Value | None) -> None:

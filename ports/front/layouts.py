@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -18,6 +17,8 @@ DTYPES = frozenset({
 PYTHON_TYPES = {ir.BOOL: bool, ir.INT: int, ir.FLOAT: float, ir.COMPLEX: complex}
 PYTHON_DTYPES = {f"builtins.{kind.__name__}": dtype for dtype, kind in PYTHON_TYPES.items()}
 CHARACTER = "uint32"
+CLASS = "__class__"
+Family = tuple[str, ...]  # the full names of classes
 _T = TypeVar("_T")
 
 
@@ -48,10 +49,10 @@ class Rows:
 
 @dataclass(frozen=True)
 class Group:
-    """A tuple, a short list, or the attributes that `names` lists of an object."""
+    """A tuple, a short list, or an object by value: its `CLASS` and its other attributes."""
 
     items: tuple[Layout, ...]
-    kind: type | str = tuple  # for an object, the name of its class
+    kind: type | Family = tuple  # for an object, the classes that it may be of
     names: tuple[str, ...] = ()
 
 
@@ -60,7 +61,20 @@ class OrNone:
     item: Layout | None
 
 
-Layout = Number | Block | Rows | Group | OrNone
+@dataclass(frozen=True)
+class Reference:
+    """One of the caller's objects or dicts, by its number among those of its family."""
+
+    family: Family
+
+
+@dataclass(frozen=True)
+class Word:
+    """A string, a class or a member of an enum, by a number that only tells it from others."""
+
+
+Layout = Number | Block | Rows | Group | OrNone | Reference | Word
+ItemLayout = Callable[[facts.Value], Layout | None]
 
 
 def columns(layout: Layout | None) -> list[tuple[str, int]]:
@@ -77,7 +91,44 @@ def columns(layout: Layout | None) -> list[tuple[str, int]]:
             return [column for item in items for column in columns(item)]
         case OrNone(item):
             return [(ir.BOOL, 0), *columns(item)]
+        case Reference() | Word():
+            return [(ir.INT, 0)]
     return []
+
+
+def is_flat(layout: Layout | None) -> bool:
+    """Whether an item is a few numbers, with no array or list in it."""
+    return not any(rank for _, rank in columns(layout))
+
+
+def parts(layout: Layout | None) -> Iterator[Layout]:
+    """It, and all the layouts inside it."""
+    if layout is not None:
+        yield layout
+        for inner in layout.items if isinstance(layout, Group) else [getattr(layout, "item", None)]:
+            yield from parts(inner)
+
+
+def instances_in(layout: Layout) -> list[Group]:
+    return [part for part in parts(layout) if isinstance(part, Group) and part.names]
+
+
+def needs_objects(layout: Layout) -> bool:
+    return any(isinstance(part, Reference | Word) for part in parts(layout))
+
+
+def holds(layout: Layout | None, given: Layout | None) -> bool:
+    """Whether such an item comes back as it went in."""
+    match layout, given:
+        case Number(varies=True), Number():
+            return either_number(layout, given) == layout
+        case Group(), Group() if either(layout, given) == layout:
+            return all(map(holds, layout.items, given.items))
+        case OrNone(), OrNone():
+            return given.item is None or holds(layout.item, given.item)
+        case OrNone(), _:
+            return holds(layout.item, given)
+    return layout == given
 
 
 def either_number(one: Number, two: Number) -> Number:
@@ -97,6 +148,18 @@ def either(one: Layout, two: Layout) -> Layout | None:
         case Rows(), Rows():
             item = either(one.item, two.item)
             return item and Rows(item, one.ragged or two.ragged)
+        case (Reference(), Reference()) | (Word(), Word()) if one == two:
+            return one
+        case (Block(text=True), Word()) | (Word(), Block(text=True)):
+            return Word()
+        case (Reference(), Group(kind=tuple()) as made) | (
+            Group(kind=tuple()) as made,
+            Reference(),
+        ):
+            return made
+        case Group(kind=tuple(first)), Group(kind=tuple(second)) if first != second:
+            classes = tuple(sorted({*first, *second}))
+            return either(replace(one, kind=classes), replace(two, kind=classes))
         case Group(), Group() if replace(one, items=()) == replace(two, items=()):
             items = tuple(filter(None, map(either, one.items, two.items)))
             return (
@@ -105,10 +168,10 @@ def either(one: Layout, two: Layout) -> Layout | None:
                 else None
             )
         case (OrNone(), _) | (_, OrNone()):
-            first, second = (side.item if isinstance(side, OrNone) else side for side in (one, two))
-            if first is None or second is None:
-                return OrNone(first or second)
-            item = either(first, second)
+            this, that = (side.item if isinstance(side, OrNone) else side for side in (one, two))
+            if this is None or that is None:
+                return OrNone(this or that)
+            item = either(this, that)
             return item and OrNone(item)
     return None
 
@@ -146,8 +209,12 @@ def spelled(layout: Layout | None) -> object:
             return ("str",) if text else ("array", dtype, rank, ragged)
         case Rows(item, ragged):
             return "rows", spelled(item), ragged
-        case Group(items, str(kind), names):
-            return "object", kind, *zip(names, map(spelled, items), strict=True)
+        case Group(items, tuple(), names):
+            return "instance", *zip(names, map(spelled, items), strict=True)
+        case Reference(family):
+            return "reference", *(name.rpartition(".")[2] for name in family)
+        case Word():
+            return ("word",)
         case Group(items, kind):
             return "tuple" if kind is tuple else "list", *map(spelled, items)
         case OrNone(item):
@@ -155,10 +222,16 @@ def spelled(layout: Layout | None) -> object:
     return None
 
 
-def of_captured(items: list[facts.Value]) -> Layout | None:
+def of_captured(items: list[facts.Value], of_object: ItemLayout) -> Layout | None:
     """The layout for these captured items of one list, if they are alike."""
     if not items:
         return None
+    if len(given := [item for item in items if item.kind != "none"]) < len(items):
+        inner = of_captured(given, of_object)
+        return OrNone(as_field(inner) if inner else None) if inner or not given else None
+    if all(item.kind in ("object", "mapping") or item.fields for item in items):
+        found = {of_object(item) for item in items}
+        return found.pop() if len(found) == 1 else None
     first, types = items[0], {(item.type_name, item.dtype) for item in items}
     if all(item.kind == "scalar" for item in items):
         return _captured_number(types)
@@ -172,19 +245,18 @@ def of_captured(items: list[facts.Value]) -> Layout | None:
             alike = {shape[1:] for shape in shapes} == {first.shape[1:]}
             return Block(first.dtype, len(first.shape), len(shapes) > 1) if alike else None
         case "builtins.list":
-            inner = of_captured([part for item in items for part in item.items.values()])
+            inner = of_captured([part for item in items for part in item.items.values()], of_object)
             return inner and Rows(inner, len(shapes) > 1)
         case "builtins.tuple" if shapes == {(len(first.items),)}:
-            parts = _captured_members(items)
-            return Group(tuple(parts.values())) if len(parts) == len(first.items) else None
-    if first.kind == "object" or first.fields or first.type_name == "builtins.dict":
-        parts = _captured_members(items)
-        fields = dict(zip(first.items, first.fields, strict=False))
-        fields |= {key: key.strip("'") for key in parts if first.kind == "mapping"}
-        names = tuple(fields.get(name, name) for name in parts)
-        kind = first.type_name.rpartition(".")[2]
-        return Group(tuple(parts.values()), kind, names) if parts else None
+            members = zip(*(item.items.values() for item in items), strict=False)
+            known = tuple(filter(None, (of_captured([*each], of_object) for each in members)))
+            return Group(known) if len(known) == len(first.items) else None
     return None
+
+
+def as_field(layout: Layout) -> Layout:
+    """A string that an object holds is taken for a state, which is compared and replaced whole."""
+    return Word() if isinstance(layout, Block) and layout.text else layout
 
 
 def _captured_number(types: set[tuple[str, str | None]]) -> Number | None:
@@ -196,12 +268,3 @@ def _captured_number(types: set[tuple[str, str | None]]) -> Number | None:
         number = Number(own, name in PYTHON_DTYPES)
         found = either_number(found or number, number)
     return found
-
-
-def _captured_members(items: list[facts.Value]) -> dict[str, Layout]:
-    """The members that all of them have, and that columns can hold."""
-    shared = [name for name in items[0].items if all(name in item.items for item in items)]
-    is_key = items[0].kind == "mapping"  # of which only those count that are simple words
-    plain = [name for name in shared if re.fullmatch(r"'\w+'" if is_key else r"(?!__)\w+", name)]
-    layouts = {name: of_captured([item.items[name] for item in items]) for name in plain}
-    return {name: layout for name, layout in layouts.items() if layout}

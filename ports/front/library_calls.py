@@ -22,6 +22,7 @@ from ports.front import (
     python_calls,
     reductions,
     row_masks,
+    scalars,
     shaping,
     strings,
 )
@@ -30,6 +31,7 @@ from ports.front.syntax import brief
 from ports.front.values import (
     NONE,
     Array,
+    Element,
     Items,
     Library,
     LibraryObject,
@@ -48,6 +50,7 @@ from ports.front.values import (
     ZeroDim,
     describe,
     is_list,
+    number,
 )
 from ports.ir import sizes, walk
 from ports.ops.row import Inline, LibraryCall, Lowering, Primitive, Row, When
@@ -119,6 +122,10 @@ def _call_method(
             return draws.call(cx, node, receiver, name, args, keywords)
         case Outer() | Record(), "get", [Static(key), *default] if len(default) < 2:
             return operations.entry(cx, receiver, key, next(iter(default), NONE))
+        case Element(), "get", [Static(str(word)), Scalar() as otherwise]:
+            heap = cx.variables.inputs.heap
+            own = number(heap.read(receiver, word, may_be_missing=True))
+            return scalars.choose(heap.is_present(receiver, word), own, otherwise)
         case ListOf(), "copy", []:
             return receiver
         case _, "copy", [] if is_list(receiver):

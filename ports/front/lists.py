@@ -1,7 +1,8 @@
 """Python's lists. One of plain numbers is held as an array, and any other as a `Table`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 from ports import ir
 from ports.front import arrays, indexing, layouts, tables
@@ -21,13 +22,15 @@ from ports.front.values import (
 )
 from ports.ir import sizes, walk
 
+Holder = TypeVar("Holder")
+
 
 class Misfit(Unsupported):
-    """A list is given a number of another type than it was made for."""
+    """A list or a field is given an item of another type than it was made for."""
 
-    def __init__(self, number: Number) -> None:
-        super().__init__("a list comes to hold numbers of another type; use a NumPy array")
-        self.number = number
+    def __init__(self, layout: Layout) -> None:
+        super().__init__("a list or an attribute comes to hold values of another type")
+        self.layout = layout
 
 
 def _new(
@@ -102,6 +105,8 @@ def read(b: Builder, items: Listed, key: Value) -> Value:
     if isinstance(key, Slice):
         columns = [arrays.dense(b, indexing.read(b, c, key)) for c in tables.columns_of(items)]
         part = replace(items, columns=tuple(columns)) if isinstance(items, Table) else columns[0]
+        if isinstance(part, Table) and not tables.columns_of(items)[0].base:
+            return replace(part, source=None)  # of numbers that count up, and take no memory
         return shallow_copy(b, part)
     return tables.item(items, _position(b, items, key))
 
@@ -124,18 +129,21 @@ def write(b: Builder, items: Listed, key: Value, value: Value) -> None:
         raise Unsupported("a slice of a list is assigned to")
     position = _position(b, items, key)
     places = [arrays.row(column, position) for column in tables.columns_of(items)]
-    store_number(b, tables.item_layout(items), places, value)
+    store_item(b, tables.item_layout(items), places, value)
 
 
-def store_number(b: Builder, layout: Layout, places: Sequence[Array], value: Value) -> None:
-    if not (isinstance(layout, Number) and isinstance(value, Scalar)):
-        raise Unsupported("an item of a list is replaced, and is not a single number")
-    number = Number(value.dtype, value.python, value.varying is not None)
-    if layouts.either_number(layout, number) != layout or not (layout.varies or layout == number):
-        raise Misfit(number)
+def store_item(b: Builder, layout: Layout, places: Sequence[Array], value: Value) -> None:
+    given = tables.layout_of(value)
+    is_text = isinstance(layout, layouts.Block) and layout.text
+    if not (layouts.is_flat(given) and (layouts.is_flat(layout) or is_text)):
+        raise Unsupported("an item of a list is replaced, and holds an array or a list")
+    if not (layouts.holds(layout, given) and all(place.base for place in places)):
+        raise Misfit(given)
     for place in places:
         arrays.writable(b, place)
-    if layout.varies and value.type_code == ir.Const(NUMPY_TYPE):
+    if not (isinstance(layout, Number) and isinstance(value, Scalar)):
+        pass
+    elif layout.varies and value.type_code == ir.Const(NUMPY_TYPE):
         # No code is higher, and threads can take the higher of two at the same time.
         value = replace(value, varying=ir.Op("max", (places[1].at(()), value.type_code), ir.INT))
     elif layout.varies and places[1].base in {load.buffer for load in walk.loads(value.expr)}:
@@ -143,23 +151,28 @@ def store_number(b: Builder, layout: Layout, places: Sequence[Array], value: Val
     tables.store(b, layout, places, value)
 
 
-def number_layout(value: Value) -> Number | None:
-    """For a list of numbers, or of lists of them."""
+def flat_layout(value: Value) -> Layout | None:
+    """For a list, or a list of lists, whose items are a few numbers each."""
     if value == () or not (is_list(value) or isinstance(value, ListOf)):
         return None
     try:
         found = layouts.leaf(tables.item_layout(value))
     except Unsupported:
         return None
-    return found if isinstance(found, Number) else None
+    return found if layouts.is_flat(found) else None
 
 
-def with_room_for(b: Builder, items: Listed | ListOf, number: Number) -> Listed:
-    """A new list, in a form in which its numbers can be replaced by such a `number`."""
+def holders(values: Mapping[Holder, Value], held: Sequence[Value]) -> list[Holder]:
+    """Those of `values` that are the lists in which the `held` ones lie."""
+    columns = [array for value in held for array in tables.arrays_in(value)]
+    bases = {column.base for column in columns if column.base}
+    own = {name: tables.columns_of(one) for name, one in values.items() if is_list(one)}
+    return [name for name in own if any(c.base in bases or c in columns for c in own[name])]
+
+
+def with_room_for(b: Builder, items: Listed | ListOf, item: Layout) -> Listed:
+    """A new list, in a form in which its items can be replaced by such an `item`."""
     layout = tables.item_layout(items)
-    wider = layouts.with_leaf(layout, tables.common_layout([layouts.leaf(layout), number]))
-    return (
-        items
-        if wider == layout and not isinstance(items, tuple)
-        else copied(b, items, layout=wider)
-    )
+    wider = layouts.with_leaf(layout, tables.common_layout([layouts.leaf(layout), item]))
+    is_stored = not isinstance(items, tuple) and all(c.base for c in tables.columns_of(items))
+    return items if wider == layout and is_stored else copied(b, items, layout=wider)  # type: ignore[return-value]

@@ -1,13 +1,14 @@
 """The front end's one entry: a region and one captured call in, a `Program` out."""
 
 import ast
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from ports import ir
 from ports.facts import NEWEST_NUMPY, Call, Region
 from ports.front import control, module_globals, results, simplify, snippets, syntax
 from ports.front.assumptions import Assumptions, Rewind
 from ports.front.builder import PROLOGUE, TOP_LEVEL, Builder
+from ports.front.catalogue import Catalogue
 from ports.front.context import Context
 from ports.front.exits import Exits
 from ports.front.frames import Bodies, Frame
@@ -35,12 +36,13 @@ def lower(
     """
     bodies, assumed = Bodies(project, exits), Assumptions()
     body = _region_body(bodies, region, island)
+    catalogue = Catalogue(project, region.file, call.scope)
     refusals: list[Declined] = []
     while True:
         b = Builder(ir.Origin(region.file, region.first_line), region.inputs)
         b.numpy_version = numpy_version
         try:
-            return _attempt(Variables(b, assumed), bodies, region, call, *body)
+            return _attempt(Variables(b, assumed, catalogue), bodies, region, call, *body)
         except Rewind:
             assumed.forget_types([])
             continue
@@ -101,9 +103,9 @@ def _attempt(
         variables.state[frame.key(name)] = Outer(paths.Name(name), call.scope[name])
     program = b.program
     cx = Context(b, variables, bodies, frame, control.run)
-    program.result = results.handed_back(b, control.run(cx, body, result))
+    program.result = results.handed_back(variables, control.run(cx, body, result))
     module_globals.refuse_other_ways(variables)
-    program.attributes = dict(_later_assignments(variables))
+    program.attributes = dict(results.later_assignments(variables))
     program.prologue = tuple(b.scopes[PROLOGUE].statements)
     program.body = sizes.substitute_in(tuple(b.scopes[TOP_LEVEL].statements), b.equal_sizes)
     if origin := b.sharing.overtaken_copy():
@@ -113,22 +115,3 @@ def _attempt(
     for buffer in allocated | walk.used_buffers(program.body):
         buffer.shape = tuple(map(b.canonical, buffer.shape))
     return program
-
-
-def _later_assignments(variables: Variables) -> Iterator[tuple[paths.Path, ir.Expr]]:
-    """What the entry does to the caller's objects and lists, once all has gone well."""
-    b, inputs = variables.b, variables.inputs
-    # Those that exist already come first.
-    keys = [*variables.assumptions.attributes, *variables.state]
-    assigned = {key.path: key for key in keys if key.path and key in variables.state}
-    for path, key in assigned.items():
-        yield path, results.handed_back(b, variables.read(key))
-    for path, items in inputs.extended.items():
-        if path in inputs.known or path in assigned:
-            raise Unsupported(f"`{path}` is appended to, and is also read or replaced")
-        yield paths.Tail(path), items
-    for table in inputs.tables:
-        changes = list(results.changes_to(b, table))
-        if changes:
-            inputs.refuse_other_ways_to(table)
-        yield from changes

@@ -16,10 +16,12 @@ from ports.front import (
     frames,
     grids,
     indexing,
+    instances,
     layouts,
     lists,
     module_globals,
     numpy_calls,
+    pictures,
     reductions,
     row_masks,
     strings,
@@ -31,15 +33,18 @@ from ports.front.values import (
     Array,
     Character,
     Element,
+    Instance,
     Library,
     LibraryObject,
     ListOf,
+    Made,
     Masked,
     MaskedRows,
     Maybe,
     Named,
     Opaque,
     Outer,
+    Picture,
     Range,
     Record,
     Scalar,
@@ -82,9 +87,8 @@ def present(cx: Context, value: Value) -> Value:
 
 def unpacked(cx: Context, value: Value, count: int | None = None) -> Sequence[Value]:
     value = present(cx, value)
-    if isinstance(value, Element) and (source := value.table.source):
-        fields = source.facts.items["0"].fields
-        value = tuple(attribute(cx, value, name) for name in fields) or value
+    if isinstance(value, Element):
+        value = _as_tuple(cx, value) or value
     if isinstance(value, Array | Table) and count is not None:
         fits = sizes.equal(tables.length(value), ir.Const(count))
         cx.b.require(fits, "unpacking does not fit")
@@ -92,6 +96,12 @@ def unpacked(cx: Context, value: Value, count: int | None = None) -> Sequence[Va
     if not isinstance(value, tuple) or count not in (None, len(value)):
         raise Unsupported(f"{describe(value)} cannot be unpacked here")
     return value
+
+
+def _as_tuple(cx: Context, element: Element) -> tuple[Value, ...]:
+    """A named tuple's items."""
+    fields = cx.variables.inputs.catalogue.samples(element.family)[0].fields
+    return tuple(attribute(cx, element, name) for name in fields)
 
 
 def variable(cx: Context, name: str) -> Value:
@@ -123,10 +133,16 @@ def attribute(cx: Context, owner: Value, name: str) -> Value:
             return Static(dtype.kind)
         case Outer() if owner.facts.kind == "mapping":
             return Library(name, receiver=owner)
-        case Element():
-            return cx.variables.inputs.of_element(owner, name)
+        case Element() | Made() | Instance():
+            return instances.attribute(cx, owner, name)
+        case Picture():
+            return pictures.attribute(cx.variables.inputs, owner, name)
         case Named() if name in owner.fields:
             return owner[owner.fields.index(name)]
+        case Named() if member := instances.member(cx, owner, name):
+            return member
+        case Outer() if name == layouts.CLASS:
+            return instances.class_of(cx, owner)
         case Outer():
             key = path_key(paths.Attribute(owner.path, name))
             return (
@@ -175,13 +191,19 @@ def subscript(cx: Context, owner: Value, key: Value) -> Value:
             return key
         case Outer() | Record(), Static(known) | Scalar(ir.Const(known)):
             return entry(cx, owner, known)
-        case Element(Table(layouts.Group(kind="dict"))), Static(known):
-            return cx.variables.inputs.of_element(owner, str(known))
+        case Element(), Static(str(word)) if not instances.classes_of(owner):
+            return cx.variables.inputs.heap.read(owner, word)
+        case Element(), _ if items := _as_tuple(cx, owner):
+            return indexing.from_sequence(cx.b, items, key)
+        case Picture(is_access=True), _:
+            return pictures.read(cx.variables.inputs, owner, key)
     raise Unsupported(f"{describe(owner)} is subscripted by {describe(key)}")
 
 
 def entry(cx: Context, mapping: Outer | Record, key: object, default: Value | None = None) -> Value:
     if isinstance(mapping, Outer):
+        if (assigned := path_key(paths.Item(mapping.path, key))) in cx.variables.state:
+            return cx.variables.read(assigned)
         return cx.variables.inputs.item(mapping, key, default)
     if (found := mapping.fields.get(key, default)) is None:
         raise Unsupported(f"this raises KeyError: {key!r}")
@@ -202,7 +224,9 @@ def operate(cx: Context, op: ast.AST, *operands: Value) -> Value:
     if true_arrays or all(isinstance(operand, Scalar) for operand in operands):
         return arrays.apply(cx.b, OPERATORS[type(op)], *operands, operator=True)
     match op, operands:
-        case ast.Mult(), (ListOf((Scalar() as item,)), Scalar() as count):
+        case ast.Mult(), (ListOf((item,)), Scalar() as count) if not tables.arrays_in(item):
+            if isinstance(item := cx.variables.as_item(item), ListOf):
+                raise Unsupported("a list holds one row many times")
             length = cx.b.size("length", indexing.integer(count, "a list's length"))
             return lists.repeated(cx.b, item, length)
         case ast.Add(), (tuple() as first, tuple() as second) if type(first) is type(second):

@@ -3,25 +3,37 @@
 from collections.abc import Iterator
 
 from ports import ir
-from ports.front import arrays, layouts, library
+from ports.front import arrays, layouts, library, pictures
 from ports.front.builder import Builder
-from ports.front.layouts import Group
+from ports.front.heap import Heap
 from ports.front.values import (
     Array,
+    Element,
+    Instance,
     ListOf,
     MaskedRows,
     Maybe,
     Named,
+    Outer,
     Record,
     Static,
     Table,
     Unsupported,
     Value,
+    Word,
 )
+from ports.front.variables import Variables
 from ports.ir import paths
 
+Assignment = tuple[paths.Path, ir.Expr]
 
-def handed_back(b: Builder, value: Value) -> ir.Expr:
+
+def handed_back(variables: Variables, value: Value) -> ir.Expr:
+    return _on_host(variables.inputs.heap, variables.by_value(value, leaves=True))
+
+
+def _on_host(heap: Heap, value: Value) -> ir.Expr:
+    b = heap.b
     match value:
         case Array(base=ir.Buffer() as base) if value.list_of or not value.whole:
             given = b.program.with_aliases({base}) & _inputs(b)
@@ -37,19 +49,26 @@ def handed_back(b: Builder, value: Value) -> ir.Expr:
                 return ir.Call("runtime", "as_list", (arrays.on_host(b, value),), (own_types,))
         case Table(layout, columns, None):
             held = tuple(arrays.on_host(b, column) for column in columns)
-            return ir.Call("runtime", "from_columns", (ir.Object(layouts.spelled(layout)), *held))
+            objects = (ir.Keyword("objects", heap.table),) if layouts.needs_objects(layout) else ()
+            spelled = ir.Object(layouts.spelled(layout))
+            return ir.Call("runtime", "from_columns", (spelled, *held), objects)
+        case Element() | Word():
+            return heap.handed_back(value)
+        case Instance(_, attributes):
+            own: dict[object, Value] = {n: v for n, v in attributes.items() if n != layouts.CLASS}
+            return heap.handed_back(value, _on_host(heap, Record(own)))
         case Maybe(inner, given):
-            return ir.Op("select", (given, handed_back(b, inner), ir.NONE), ir.OBJECT)
+            return ir.Op("select", (given, _on_host(heap, inner), ir.NONE), ir.OBJECT)
         case Record(fields):
             pairs = [(Static(key), item) for key, item in fields.items()]
-            parts = tuple(handed_back(b, part) for pair in pairs for part in pair)
+            parts = tuple(_on_host(heap, part) for pair in pairs for part in pair)
             return ir.Pack(parts, "dict")
         case MaskedRows():
-            return handed_back(b, arrays.numeric(b, value))
+            return _on_host(heap, arrays.numeric(b, value))
         case Named():
-            raise Unsupported("a named tuple or an object that is made here is handed back")
+            raise Unsupported("a named tuple that is made here is handed back")
         case tuple():
-            items = tuple(handed_back(b, item) for item in value)
+            items = tuple(_on_host(heap, item) for item in value)
             return ir.Pack(items, "list" if isinstance(value, ListOf) else "tuple")
     return library.boxed(b, value)
 
@@ -59,14 +78,30 @@ def _inputs(b: Builder) -> set[ir.Buffer]:
     return holders | b.input_columns
 
 
-def changes_to(b: Builder, table: Table) -> Iterator[tuple[paths.Path, ir.Expr]]:
-    """The assignments that bring the numbers in one of the caller's lists up to date."""
-    assert table.source is not None
-    path, layout = table.source.path, table.layout
-    places = {paths.Column(path): (layout, table.columns)}
-    if isinstance(layout, Group):
-        parts = zip(layout.names, layouts.places_of(layout, table.columns), strict=False)
-        places = {paths.Column(path, name): (p, tuple(c)) for name, (p, c) in parts}
-    for target, (part, columns) in places.items():
-        if any(column.base in b.sharing.writes for column in columns):
-            yield target, handed_back(b, Table(part, columns))
+def later_assignments(variables: Variables) -> Iterator[Assignment]:
+    """What the entry does to the caller's objects and lists, once all has gone well."""
+    inputs, writes = variables.inputs, variables.b.sharing.writes
+    # Those that exist already come first.
+    keys = [*variables.assumptions.attributes, *variables.state]
+    assigned = {key.path: key for key in keys if key.path and key in variables.state}
+    for path, key in assigned.items():
+        yield path, handed_back(variables, variables.read(key))
+    for path, items in inputs.extended.items():
+        if path in inputs.known or path in assigned:
+            raise Unsupported(f"`{path}` is appended to, and is also read or replaced")
+        yield paths.Tail(path), items
+    changed = {*inputs.extended}
+    for table in inputs.tables:
+        if table.source and any(column.base in writes for column in table.columns):
+            changed.add(table.source.path)
+            own = Table(table.layout, table.columns)
+            yield paths.Column(table.source.path), handed_back(variables, own)
+    yield from pictures.changes(inputs)
+    inputs.settle_objects()
+    written = variables.b.program.with_aliases({*writes})
+    others = [
+        (Outer(item.path, item.facts), item.path in changed or item.holder in written)
+        for item in variables.b.program.inputs
+        if item.facts.type_name in ("numpy.ndarray", "builtins.list")
+    ]
+    yield from inputs.heap.finish(others).items()

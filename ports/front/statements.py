@@ -1,18 +1,19 @@
 """Lowers the user's simple statements: assignments, appends and the like."""
 
 import ast
-from dataclasses import replace
 from functools import partial
 
-from ports import ir
+from ports import facts, ir
 from ports.front import (
     arrays,
     expressions,
     indexing,
+    instances,
     layouts,
     lists,
     module_globals,
     operations,
+    pictures,
     row_masks,
     shaping,
     syntax,
@@ -26,13 +27,18 @@ from ports.front.syntax import brief
 from ports.front.values import (
     Array,
     Element,
+    Instance,
     Library,
     ListOf,
+    Made,
     Masked,
     MaskedRows,
     Outer,
+    Picture,
     Record,
     Scalar,
+    Static,
+    Table,
     Unsupported,
     Value,
     ZeroDim,
@@ -120,7 +126,7 @@ def _append(cx: Context, items: ast.expr, item: ast.expr) -> None:
     value = cx.variables.kept(
         "item", arrays.dense(cx.b, value) if isinstance(value, Masked | MaskedRows) else value
     )
-    growing = cx.growing[key]
+    value, growing = cx.variables.as_item(value), cx.growing[key]
     if isinstance(growing, ReadAppends):
         layout = tables.common_layout([*filter(None, [growing.layout]), tables.layout_of(value)])
         if layout != growing.layout:
@@ -168,8 +174,17 @@ def _assign(cx: Context, targets: list[ast.expr], node: ast.expr) -> None:
         value = cx.variables.kept(syntax.label(targets[0]), value)
     else:
         value = _new_lists(cx, targets[0], node, value)
+        if isinstance(value, ListOf) and syntax.is_new_list(node) and _is_field(cx, targets[0]):
+            value = lists.copied(cx.b, value)
     for target in targets:
         store(cx, target, value)
+
+
+def _is_field(cx: Context, target: ast.expr) -> bool:
+    """Whether it is plainly a field of an object in one of the caller's lists."""
+    owner = getattr(target, "value", None)
+    key = cx.frame.holder(owner.id).key(owner.id) if isinstance(owner, ast.Name) else None
+    return key is not None and isinstance(cx.variables.state.get(key), Element)
 
 
 def _new_lists(cx: Context, target: ast.expr, node: ast.expr, value: Value) -> Value:
@@ -183,10 +198,12 @@ def _new_lists(cx: Context, target: ast.expr, node: ast.expr, value: Value) -> V
 
 
 def _with_room(cx: Context, key: Key, value: Value) -> Value:
-    if lists.number_layout(value) and isinstance(
-        number := cx.variables.list_items(key), layouts.Number
+    if (
+        lists.flat_layout(value)
+        and (item := cx.variables.list_items(key))
+        and layouts.is_flat(item)
     ):
-        return lists.with_room_for(cx.b, value, number)  # type: ignore[arg-type]
+        return lists.with_room_for(cx.b, value, item)  # type: ignore[arg-type]
     return value
 
 
@@ -196,7 +213,7 @@ def _expect_store(cx: Context, target: ast.expr) -> None:
         target = target.value  # type: ignore[attr-defined]
     key = cx.frame.holder(target.id).key(target.id) if isinstance(target, ast.Name) else None
     held = cx.variables.state.get(key) if key else None
-    if isinstance(held, ListOf) and (number := lists.number_layout(held)):
+    if isinstance(held, ListOf) and (number := lists.flat_layout(held)):
         known = cx.variables.assumptions.list_items
         holders = [key for key, value in cx.variables.state.items() if value == held]
         cx.variables.expect_items({key: known.get(key, number) for key in holders})
@@ -220,7 +237,7 @@ def store(cx: Context, target: ast.expr, value: Value) -> None:
             _expect_store(cx, target)
             if syntax.may_write(cx.frame.source, target):
                 value = cx.variables.kept("value", value)
-            _store_item(cx, *expressions.evaluate_all(cx, [owner, key]), value=value)
+            _store_item(cx, target, *expressions.evaluate_all(cx, [owner, key]), value=value)
         case ast.Attribute(owner, name):
             _store_attribute(cx, expressions.evaluate(cx, owner), name, value)
         case _:
@@ -234,49 +251,92 @@ def _expect_write(cx: Context, target: Value) -> None:
         raise Rewind
 
 
-def _store_item(cx: Context, owner: Value, key: Value, *, value: Value) -> None:
+def _store_item(cx: Context, node: ast.expr, owner: Value, key: Value, *, value: Value) -> None:
+    if expressions.call_special(cx, node, owner, "setitem", key, value) is not None:
+        return
     _expect_write(cx, owner)
     if isinstance(owner, Array) and row_masks.write(cx.b, owner, key, value):
         return
-    key, value = operations.present(cx, key), operations.present(cx, value)
-    if is_list(owner):
-        try:
-            lists.write(cx.b, owner, key, value)
-        except lists.Misfit as misfit:
-            cx.variables.make_room(misfit.number, owner)
-            raise
-    elif isinstance(owner, Array):
-        indexing.write(cx.b, owner, key, value)
-    else:
-        raise Unsupported(f"an item of {describe(owner)} is assigned; kernels store only in arrays")
+    key = operations.present(cx, key)
+    match owner, key:
+        case _ if is_list(owner):
+            _store_in_list(cx, owner, key, value)
+        case Array(), _:
+            indexing.write(cx.b, owner, key, operations.present(cx, value))
+        case Picture(is_access=True), _:
+            pictures.write(cx.variables.inputs, owner, key, operations.present(cx, value))
+        case Element(), Static(str(word)) if not instances.classes_of(owner):
+            _store_field(cx, owner, word, value)
+        case Outer(), Static(known) if owner.facts.type_name == "builtins.dict":
+            found = owner.facts.items.get(repr(known))
+            _assign_later(cx, owner, known, paths.Item(owner.path, known), found, value)
+        case _:
+            raise Unsupported(
+                f"an item of {describe(owner)} is assigned; kernels store only in arrays"
+            )
+
+
+def _as_item(cx: Context, value: Value, leaves: bool) -> Value:
+    """It goes into several columns, one after another, of which it may read some."""
+    if isinstance(value, ZeroDim):
+        value = value.scalar
+    item = cx.variables.as_item(value, leaves)
+    return item if isinstance(item, Scalar | Array | Table) else cx.variables.kept("item", item)
+
+
+def _store_in_list(cx: Context, items: Array | Table, key: Value, value: Value) -> None:
+    layout, item = tables.item_layout(items), _as_item(cx, value, leaves=False)
+    try:
+        lists.write(cx.b, items, key, cx.variables.inputs.heap.conformed(layout, item))
+    except lists.Misfit as misfit:
+        cx.variables.make_room(misfit.layout, items)
+        raise
 
 
 def _store_attribute(cx: Context, owner: Value, name: str, value: Value) -> None:
-    state = cx.variables.state
-    if isinstance(owner, Outer) and owner.facts.kind == "object":
-        _refuse_own_setter(owner, name)
-        key = path_key(path := paths.Attribute(owner.path, name))
-        if name in owner.facts.items:
-            cx.variables.assumptions.attributes[key] = Outer(path, owner.facts.items[name])
-        cx.variables.bind(key, value)
-    elif isinstance(owner, Element) and (source := owner.table.source):
-        _store_field(cx, owner, source, name, operations.present(cx, value))
-    elif isinstance(owner, Array) and name == "shape" and _is_private(cx, owner):
-        reshaped = shaping.reshape(cx.b, owner, value)
-        state.update({key: reshaped for key, held in state.items() if held is owner})
-    else:
-        raise Unsupported(f"`{name}` of {describe(owner)} is assigned")
+    state, inputs = cx.variables.state, cx.variables.inputs
+    match owner := operations.present(cx, owner):
+        case Outer() if owner.facts.kind == "object":
+            _refuse_own_setter(owner.facts, name)
+            found = owner.facts.items.get(name)
+            _assign_later(cx, owner, name, paths.Attribute(owner.path, name), found, value)
+        case Made():
+            _refuse_own_setter(inputs.class_named(owner.class_name).facts, name)
+            cx.variables.set_field(owner, name, value)
+        case Element() if instances.classes_of(owner):
+            for sample in inputs.catalogue.samples(owner.family):
+                _refuse_own_setter(sample, name)
+            _store_field(cx, owner, name, value)
+        case Instance():
+            raise Unsupported(
+                f"`{name}` is assigned in an object that was made in a list, a loop or a branch"
+            )
+        case Array() if name == "shape" and _is_private(cx, owner):
+            reshaped = shaping.reshape(cx.b, owner, value)
+            state.update({key: reshaped for key, held in state.items() if held is owner})
+        case _:
+            raise Unsupported(f"`{name}` of {describe(owner)} is assigned")
 
 
-def _store_field(cx: Context, owner: Element, source: Outer, name: str, value: Value) -> None:
-    _refuse_own_setter(replace(source, facts=source.facts.items["0"]), name)
-    if (field := tables.field_of(owner, name)) is None:
-        raise Unsupported(f"the items of `{source.path}` are given a new attribute")
-    try:
-        lists.store_number(cx.b, *field, value)
-    except lists.Misfit as misfit:
-        cx.variables.make_room_in_input(misfit.number, paths.Attribute(source.path, name))
-        raise
+def _assign_later(
+    cx: Context,
+    owner: Outer,
+    name: object,
+    path: paths.Path,
+    first: facts.Value | None,
+    value: Value,
+) -> None:
+    """The port holds it in a variable, which the entry assigns in the end."""
+    cx.variables.inputs.note_path(owner, name, assigns=True)
+    if first is not None:
+        cx.variables.assumptions.attributes[path_key(path)] = Outer(path, first)
+    cx.variables.bind(path_key(path), value)
+
+
+def _store_field(cx: Context, owner: Element, name: str, value: Value) -> None:
+    if isinstance(value, ListOf):
+        raise Unsupported(f"`{name}` is given a list that may have another name; copy it")
+    cx.variables.inputs.heap.write(owner, name, _as_item(cx, value, leaves=True))
 
 
 def _is_private(cx: Context, array: Array) -> bool:
@@ -289,7 +349,7 @@ def _augment(cx: Context, node: ast.AugAssign) -> None:
     if isinstance(target, ast.Subscript):
         _expect_store(cx, target)
         owner, key = expressions.evaluate_all(cx, [target.value, target.slice])
-        old = operations.subscript(cx, owner, key)
+        old = expressions.subscript(cx, target, owner, key)
     else:
         old = expressions.evaluate(cx, target)
     if not isinstance(target, ast.Subscript):
@@ -300,28 +360,39 @@ def _augment(cx: Context, node: ast.AugAssign) -> None:
         raise Unsupported("a list is changed by an operator")
     if isinstance(old, ZeroDim):
         raise Unsupported("an array with no dimensions is changed in place")
-    new = operations.operate(cx, node.op, old, expressions.evaluate(cx, node.value))
+    if instances.classes_of(old):
+        old = cx.variables.kept(syntax.label(target), old)
+    if method := instances.in_place_method(cx, old, node.op):
+        if expressions.apply(cx, target, method, [expressions.evaluate(cx, node.value)], {}) != old:
+            raise Unsupported("an operator that works in place gives another object")
+        return
+    new = expressions.operate(cx, target, node.op, old, expressions.evaluate(cx, node.value))
     if isinstance(old, Array | Masked | MaskedRows) and isinstance(
         new, Array | Masked | MaskedRows
     ):
         arrays.refuse_narrowing(new.dtype, old.dtype)
     # An array in a dict or a list is changed in place, and then put back where it was.
     if isinstance(target, ast.Subscript) and not (
-        isinstance(old, Array) and isinstance(owner, Outer | Record | ListOf)
+        isinstance(old, Array) and isinstance(owner, Outer | Record | ListOf | Element)
     ):
-        _store_item(cx, owner, key, value=new)
+        _store_item(cx, target, owner, key, value=new)
     elif isinstance(old, Array):
         arrays.assign(cx.b, old, new)
     else:
         store(cx, target, new)
 
 
-def _refuse_own_setter(owner: Outer, name: str) -> None:
-    members = owner.facts.items
-    is_property = name in members and members[name].type_name == "builtins.property"
+def _refuse_own_setter(found: facts.Value, name: str) -> None:
+    member = found.items.get(name)
+    is_described = (
+        member is not None
+        and name not in found.own
+        and (member.type_name == "builtins.property" or "__set__" in member.items)
+    )
     if (
-        is_property
-        or owner.facts.kind != "object"
-        or {"__setattr__", "__getattribute__"} & members.keys()
+        is_described
+        or found.kind == "sequence"
+        or {"__setattr__", "__getattribute__"} & found.items.keys()
     ):
-        raise Unsupported(f"`{owner.path}` has its own way of setting attributes")
+        owner = (found.reference or found.type_name).rpartition(".")[2]
+        raise Unsupported(f"the class {owner} has its own way of setting `{name}`")

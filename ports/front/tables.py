@@ -7,11 +7,12 @@ from functools import reduce
 from ports import ir
 from ports.front import arrays, layouts, scalars
 from ports.front.builder import Builder
-from ports.front.layouts import Block, Group, Layout, Number, OrNone, Rows, places_of
+from ports.front.layouts import Block, Group, Layout, Number, OrNone, Reference, Rows, places_of
 from ports.front.values import (
     NONE,
     Array,
     Element,
+    Instance,
     ListOf,
     Masked,
     MaskedRows,
@@ -23,6 +24,7 @@ from ports.front.values import (
     Text,
     Unsupported,
     Value,
+    Word,
     describe,
     is_list,
 )
@@ -82,6 +84,12 @@ def layout_of(value: Value) -> Layout:
             return Rows(item_layout(value))
         case Array():
             return Block(value.dtype, value.rank)
+        case Element(family):
+            return Reference(family)
+        case Word():
+            return layouts.Word()
+        case Instance(classes, fields) if layouts.CLASS in fields:
+            return Group(tuple(map(layout_of, fields.values())), classes, tuple(fields))
         case Maybe():
             return OrNone(layout_of(value.value))
         case tuple() if value and type(value) in (tuple, ListOf):
@@ -96,17 +104,7 @@ def layout_of(value: Value) -> Layout:
 def item(items: Listed, position: ir.Expr) -> Value:
     """`position` is known to be in range."""
     rows = [arrays.row(column, position) for column in columns_of(items)]
-    layout = item_layout(items)
-    if isinstance(items, Table) and items.source and isinstance(layout, Group) and layout.names:
-        return Element(items, position)
-    return read(layout, rows)
-
-
-def field_of(owner: Element, name: str) -> tuple[Layout, Sequence[Array]] | None:
-    group = owner.table.layout
-    assert isinstance(group, Group)
-    rows = [arrays.row(column, owner.position) for column in owner.table.columns]
-    return dict(zip(group.names, places_of(group, rows), strict=True)).get(name)
+    return read(item_layout(items), rows)
 
 
 def first_rows(column: Array, count: ir.Expr) -> Array:
@@ -129,11 +127,16 @@ def read(layout: Layout | None, places: Sequence[Array]) -> Value:
             return listed(inner, places)
         case Group(kind=type() as kind):
             return kind(read(*pair) for pair in places_of(layout, places))
+        case Group(_, tuple(classes), names):
+            parts = (read(*pair) for pair in places_of(layout, places))
+            return Instance(classes, dict(zip(names, parts, strict=True)))
+        case Reference(family):
+            return Element(family, places[0].at(()))
+        case layouts.Word():
+            return Word(places[0].at(()))
         case OrNone(inner) if inner:
             return Maybe(read(inner, places[1:]), places[0].at(()))
-        case OrNone():
-            return NONE
-    raise Unsupported("objects in a list are inside other items")
+    return NONE
 
 
 def shapes(layout: Layout | None, value: Value) -> list[ir.Index | None]:
@@ -148,6 +151,8 @@ def shapes(layout: Layout | None, value: Value) -> list[ir.Index | None]:
             return lengths + [None if room is None else (length(value), *room) for room in rooms]
         case Group(parts), tuple():
             return [room for pair in zip(parts, value, strict=True) for room in shapes(*pair)]
+        case Group(parts, _, names), Instance(_, fields):
+            return shapes(Group(parts), tuple(fields[name] for name in names))
         case OrNone(inner), _:
             return [(), *shapes(inner, value.value if isinstance(value, Maybe) else value)]
     return [None if rank else () for _, rank in layouts.columns(layout)]
@@ -171,6 +176,10 @@ def store(b: Builder, layout: Layout | None, places: Sequence[Array], value: Val
         case Group(), tuple():
             for (part, own), member in zip(places_of(layout, places), value, strict=True):
                 store(b, part, own, member)
+        case Group(parts, _, names), Instance(_, fields):
+            store(b, Group(parts), places, tuple(fields[name] for name in names))
+        case (Reference(), Element(_, code)) | (layouts.Word(), Word(code)):
+            _store_element(b, places[0], code)
         case OrNone(inner), _:
             given = value.given if isinstance(value, Maybe) else ir.Const(value != NONE, ir.BOOL)
             _store_element(b, places[0], given)
@@ -240,8 +249,8 @@ def arrays_in(value: Value) -> list[Array]:
             return [*value.columns]
         case Maybe():
             return arrays_in(value.value)
-        case Record(fields):
-            return arrays_in(tuple(fields.values()))
+        case Record() | Instance():
+            return arrays_in(tuple(value.fields.values()))
         case tuple():
             return [array for part in value for array in arrays_in(part)]
     return []

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TypeGuard
 
 from ports import facts, ir
-from ports.front.layouts import DTYPES, PYTHON_TYPES, Layout
+from ports.front.layouts import DTYPES, PYTHON_TYPES, Family, Layout
 from ports.ir.paths import Path
 
 NUMPY_TYPE = len(PYTHON_TYPES)
@@ -105,10 +105,51 @@ class Table:
 
 @dataclass(frozen=True)
 class Element:
-    """An object or a dict in one of the caller's lists."""
+    """One of the caller's objects or dicts, by its number. See `heap`."""
 
-    table: Table
-    position: ir.Expr
+    family: Family
+    index: ir.Expr
+
+
+@dataclass(frozen=True)
+class Made:
+    """An object that the code has made. Its attributes are variables, so they can be assigned."""
+
+    number: int
+    class_name: str
+    joins: int  # how many loops and branches it was made in
+    loops: int
+
+
+@dataclass(frozen=True)
+class Instance:
+    """An object by value, which is never changed. `CLASS` is a field if it may be of several."""
+
+    classes: Family
+    fields: dict[str, Value]
+
+
+@dataclass(frozen=True)
+class Word:
+    """A string, a class or a member of an enum that is not known until the port runs."""
+
+    code: ir.Expr
+
+
+@dataclass(frozen=True)
+class Dispatch:
+    """A method that depends on its object's class: the first of `options` whose test holds."""
+
+    tests: tuple[ir.Expr, ...]
+    options: tuple[Value, ...]
+
+
+@dataclass(frozen=True)
+class Picture:
+    """One of Pillow's images, or with `is_access` what its `load()` gives."""
+
+    source: Outer
+    is_access: bool
 
 
 @dataclass(frozen=True)
@@ -189,7 +230,7 @@ class Outer:
 
     path: Path
     facts: facts.Value
-    receiver: Outer | Element | None = None  # for a bound method
+    receiver: Value | None = None  # for a bound method
 
 
 @dataclass(frozen=True)
@@ -224,6 +265,7 @@ class Named(tuple["Value", ...]):
     """A named tuple."""
 
     fields: tuple[str, ...] = ()
+    class_name = ""
 
 
 class LibraryObject(Named):
@@ -231,8 +273,8 @@ class LibraryObject(Named):
 
 
 @functools.cache
-def named(fields: tuple[str, ...], kind: type[Named] = Named) -> type[Named]:
-    return type("Named", (kind,), {"fields": fields})
+def named(fields: tuple[str, ...], kind: type[Named] = Named, class_name: str = "") -> type[Named]:
+    return type("Named", (kind,), {"fields": fields, "class_name": class_name})
 
 
 Value = (
@@ -240,6 +282,11 @@ Value = (
     | ZeroDim
     | Table
     | Element
+    | Made
+    | Instance
+    | Word
+    | Dispatch
+    | Picture
     | Text
     | Maybe
     | Record
@@ -281,6 +328,20 @@ def is_list(value: Value) -> TypeGuard[Array | Table]:
     return isinstance(value, Table) or (isinstance(value, Array) and value.list_of is not None)
 
 
+def mapped(change: Callable[[Value], Value], value: Value) -> Value:
+    """With each of its parts changed, if it is made of other values."""
+    match value:
+        case tuple():
+            return type(value)(map(change, value))
+        case Record(fields):
+            return Record({key: change(item) for key, item in fields.items()})
+        case Instance(classes, named_fields):
+            return Instance(classes, {name: change(item) for name, item in named_fields.items()})
+        case Maybe(inner, given):
+            return Maybe(change(inner), given)
+    return value
+
+
 def known_int(value: Value, what: str) -> int:
     match value:
         case Scalar(ir.Const(value=int(number))):
@@ -297,6 +358,8 @@ def supported(dtype: object) -> str:
 _KINDS = {
     LibraryObject: "a library's object",
     ListOf: "a list", Table: "a list", tuple: "a tuple", Element: "an object in a list",
+    Made: "an object", Instance: "an object", Word: "a string or a member of an enum",
+    Dispatch: "a method", Picture: "an image",
     Text: "a string", Character: "a character", Maybe: "a value that may be None",
     Record: "a dict", Closure: "a function", Slice: "a slice", Items: "an iterator",
     ZeroDim: "an array with no dimensions", object: "a value",

@@ -69,6 +69,12 @@ def widened(key: Key, type_: Type, value: Value) -> Type:
     other = type_of(key, value)
     if MAYBE in (type_.pattern, other.pattern):
         return Type(pattern=MAYBE)
+    if (
+        type_.pattern
+        and other.pattern
+        and (common := composites.either(type_.pattern, other.pattern))
+    ):
+        return Type(pattern=common)
     kinds = [(t.pattern, t.rank, t.list_of, t.dtype if t.rank else "") for t in (type_, other)]
     if kinds[0] != kinds[1]:
         raise Unsettled(key)

@@ -1,36 +1,42 @@
 """What each name stands for, at the point that the lowering has reached."""
 
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 from ports import ir
 from ports.front import arrays, composites, layouts, lists, scalars, tables
 from ports.front.assumptions import Assumptions, JoinTypes, Rewind
 from ports.front.builder import Builder
+from ports.front.catalogue import Catalogue
 from ports.front.composites import Pattern
 from ports.front.inputs import Inputs
 from ports.front.values import (
     Array,
     Character,
     Element,
+    Instance,
+    Made,
     Masked,
     MaskedRows,
     Maybe,
+    Opaque,
     Outer,
     Record,
     Scalar,
     Slice,
+    Static,
     Table,
     Text,
     Unsupported,
     Unsure,
     Value,
+    Word,
     is_list,
+    mapped,
 )
 from ports.front.variable_types import Key, State, Type, type_of, widened
-from ports.ir import folds, paths, sizes, walk
+from ports.ir import folds, sizes, walk
 
-Holder = TypeVar("Holder")
+_CHANGED_COPY = "an object is changed that the code also keeps in a list, or from round to round"
 
 
 @dataclass(frozen=True)
@@ -43,17 +49,27 @@ class Cell:
     join: JoinTypes  # the outermost that has it
 
 
+@dataclass(frozen=True)
+class Attributes:
+    """Those of an object that the code has made."""
+
+    names: tuple[str, ...] = ()
+    is_copied: bool = False  # to a place that would not see a later change
+
+
 class Variables:
-    def __init__(self, b: Builder, assumptions: Assumptions) -> None:
+    def __init__(self, b: Builder, assumptions: Assumptions, catalogue: Catalogue) -> None:
         self.b = b
-        self.inputs = Inputs(b, assumptions.stored, assumptions.unroll_lists)
+        self.inputs = Inputs(b, assumptions, catalogue)
+        self.made: dict[Made, Attributes] = {}
+        self._owners: dict[str, Made] = {}  # by the frames of their attributes' keys
+        self.owners_assigned: list[Made | None] = []  # in order; None for one of the caller's
         self.assumptions = assumptions
         self.state: State = {}
         self.cells: dict[Key, Cell] = {}
         self.composites: dict[Key, JoinTypes] = {}  # held in parts, by the join point that says so
         self.joins: list[JoinTypes] = []  # of the loops and branches that we are in
         self.globals_read: dict[tuple[str, str], Outer] = {}  # by file and name
-        self.attribute_changes = 0
         self.iterations: list[int] = []  # of the loops that are being unrolled
         self.statements = 0  # how many have been begun, counting inlined and unrolled ones
         self._lists_made: dict[Key, int] = {}  # the first statement to make each name's list
@@ -73,17 +89,92 @@ class Variables:
         return self.inputs.resolve(value)
 
     def _assigned(self, key: Key, value: Value) -> Value:
-        if isinstance(value, tuple):
-            return type(value)(self._assigned(key, part) for part in value)
         if isinstance(value, Unsure):
             self.b.emit(ir.Require, value.bound, f"`{key.name}` was never assigned")
-            return value.value
-        return value
+            value = value.value
+        return mapped(lambda part: self._assigned(key, part), value)
+
+    def attributes(self) -> State:
+        """Those of the caller's objects and of the code's own, as they are now."""
+        return {k: v for k, v in self.state.items() if not k.frame or k.frame in self._owners}
+
+    def has_changed(self, before: State) -> bool:
+        """Whether an object that was there `before` has been assigned an attribute since."""
+        older = {"", *(key.frame for key in before)}
+        now = self.attributes().items()
+        return any(before.get(key) != value for key, value in now if key.frame in older)
+
+    def new_object(self, class_name: str) -> Made:
+        made = Made(len(self.made), class_name, len(self.joins), self.b.loops)
+        self.made[made], self._owners[self.field_key(made, "").frame] = Attributes(), made
+        return made
+
+    @staticmethod
+    def field_key(owner: Made, name: str) -> Key:
+        return Key(f"<object {owner.number}>", name)
+
+    def set_field(self, owner: Made, name: str, value: Value) -> None:
+        if (own := self.made[owner]).is_copied:
+            raise Unsupported(_CHANGED_COPY)
+        self.made[owner] = Attributes(tuple(dict.fromkeys([*own.names, name])))
+        self.bind(self.field_key(owner, name), value)
+
+    def by_value(self, value: Value, leaves: bool = False) -> Value:
+        """As variables and columns can hold it. If it `leaves`, the caller may come to have it."""
+        heap = self.inputs.heap
+        match value := self.inputs.resolve(value):
+            case Made():
+                return self._copy_of(value, leaves)
+            case Static(str()) | Opaque(kind="str") if not leaves:
+                return heap.word(value)
+            case Outer(receiver=None) if layout := self.inputs.catalogue.item_layout(value.facts):
+                return heap.single(value, layout)
+            case Instance(classes, fields) if leaves:
+                self.inputs.catalogue.require_values(classes, fields)
+            case Table(layout) if leaves:
+                for group in layouts.instances_in(layout):
+                    self.inputs.catalogue.require_values(group.kind, group.names)  # type: ignore[arg-type]
+        return mapped(lambda part: self.by_value(part, leaves), value)
+
+    def _copy_of(self, made: Made, leaves: bool) -> Instance:
+        own, frame = self.made[made], self.field_key(made, "").frame
+        if any(key.frame == frame for join in self.joins for key in join.types):
+            raise Unsupported(_CHANGED_COPY)
+        if leaves and (own.is_copied or made.loops < self.b.loops):
+            self.inputs.catalogue.require_values((made.class_name,), own.names)
+        self.made[made] = Attributes(is_copied=True)  # with no attributes, should it hold itself
+        held = {name: self.read(self.field_key(made, name)) for name in own.names}
+        if own.is_copied and not own.names:
+            raise Unsupported(
+                "an object that the code makes refers to itself, or has no attributes"
+            )
+        fields = {name: self.by_value(item, leaves) for name, item in held.items()}
+        self.made[made] = replace(own, is_copied=True)
+        return Instance((made.class_name,), fields)
+
+    def as_item(self, value: Value, leaves: bool = False) -> Value:
+        """As a list or one of the caller's objects holds it."""
+        value = self.by_value(value, leaves) if leaves else value
+        return self.inputs.heap.with_classes(self.by_value(value))
+
+    def split(self, pattern: Pattern, value: Value) -> dict[str, Value]:
+        heap = self.inputs.heap
+        if isinstance(pattern.kind, composites.ByValue):
+            value = heap.copy_of(value) if isinstance(value, Element) else value
+            assert isinstance(value, Instance)
+            if layouts.CLASS in pattern.labels:
+                value = replace(value, fields=value.fields | {layouts.CLASS: heap.class_of(value)})
+            if value.fields.keys() - {layouts.CLASS} != {*pattern.labels} - {layouts.CLASS}:
+                raise Unsupported("objects with different attributes take turns under one name")
+        return composites.split(pattern, value)
 
     def bind(self, key: Key, value: Value) -> None:
-        self.attribute_changes += not key.frame
+        if self._is_attribute(key):
+            self.owners_assigned.append(self._owners.get(key.frame))
         joined = self.is_joined(key)
-        if isinstance(value, Masked | MaskedRows) and (joined or not key.frame):
+        if joined or any(self._learns(at, key) for at in range(len(self.joins))):
+            value = self.by_value(value)
+        if isinstance(value, Masked | MaskedRows) and (joined or self._is_attribute(key)):
             value = arrays.dense(self.b, value)
         self._expect(key, value)
         if joined and key in self.state:
@@ -99,11 +190,19 @@ class Variables:
         """Each join point is told of each assignment. That is how it learns of attributes."""
         holder = self.cells[key].join if key in self.cells else self.composites.get(key)
         is_held = False  # by a join point further out, so that this one needs no type for it
-        for join in self.joins:
-            is_new = not key.frame and not key.part and key not in join.types
+        for position, join in enumerate(self.joins):
+            is_new = self._learns(position, key) and key not in join.types
             if is_new or (join.types.get(key, True) is None and not is_held):
                 self.retype(join, key, type_of(key, value))
             is_held |= join is holder
+
+    def _is_attribute(self, key: Key) -> bool:
+        return not key.frame or key.frame in self._owners
+
+    def _learns(self, position: int, key: Key) -> bool:
+        """Whether the key is an attribute of an object that is older than that join point."""
+        owner = self._owners.get(key.frame)
+        return not key.part and (position >= owner.joins if owner else not key.frame)
 
     def retype(self, join: JoinTypes, key: Key, new: Type) -> None:
         join.types[key] = new
@@ -139,7 +238,7 @@ class Variables:
 
     def _bind_parts(self, key: Key, value: Value) -> None:
         self.fit(self.composites[key], key, value)
-        for label, part in composites.split(self.pattern(key), self.kept(key.name, value)).items():
+        for label, part in self.split(self.pattern(key), self.kept(key.name, value)).items():
             self.bind(key.within(label), part)
         self.assemble(key)
 
@@ -156,9 +255,9 @@ class Variables:
     def _match_lists(self, old: Value, new: Value) -> None:
         """Two lists that take turns under one name have to hold the same types."""
         if is_list(old) and is_list(new):
-            one, two = lists.number_layout(old), lists.number_layout(new)
-            if one and two and one != two:
-                self.make_room(layouts.either_number(one, two), old, new)
+            one, two = lists.flat_layout(old), lists.flat_layout(new)
+            if one and two and one != two and (both := layouts.either(one, two)):
+                self.make_room(both, old, new)
 
     def list_items(self, key: Key) -> layouts.Layout | None:
         """What a list that is being made here will be given, as far as that is known."""
@@ -174,26 +273,12 @@ class Variables:
             made = [self._lists_made[key] for key in changed if key in self._lists_made]
             raise Rewind(min(made, default=0))
 
-    def make_room(self, number: layouts.Number, *held: Value) -> None:
-        """Go back and make room for such a number in those lists, unless that was tried."""
-        bases = {array.base for value in held for array in tables.arrays_in(value)}
-
-        def holders(values: dict[Holder, Value]) -> list[Holder]:
-            listed = {name: value for name, value in values.items() if is_list(value)}
-            return [name for name, one in listed.items() if tables.columns_of(one)[0].base in bases]
-
-        for path in holders(self.inputs.known):
-            self.make_room_in_input(number, path)
+    def make_room(self, item: layouts.Layout, *held: Value) -> None:
+        """Go back and make room for such an item in those lists, unless that was tried."""
+        self.inputs.make_room(item, *held)
         known = self.assumptions.list_items
-        keys = [key for key in holders(self.state) if not key.part]
-        self.expect_items({k: tables.common_layout([known.get(k, number), number]) for k in keys})
-
-    def make_room_in_input(self, number: layouts.Number, path: paths.Path) -> None:
-        stored = self.assumptions.stored
-        wider = layouts.either_number(stored.get(path, number), number)
-        if stored.get(path) != wider:
-            stored[path] = wider
-            raise Rewind
+        keys = [key for key in lists.holders(self.state, held) if not key.part]
+        self.expect_items({k: tables.common_layout([known.get(k, item), item]) for k in keys})
 
     def kept(self, name: str, value: Value) -> Value:
         """`value` as it is now, whatever is assigned or stored later."""
@@ -206,8 +291,8 @@ class Variables:
                     expr=kept,
                     varying=varying and b.snapshot(f"{name}_type", varying),
                 )
-            case Character(code):
-                return Character(b.snapshot(name, code))
+            case Character(code) | Word(code):
+                return type(value)(b.snapshot(name, code))
             case Array(maybe_view=True):
                 b.sharing.frozen |= arrays.sources(value)
                 return (
@@ -216,7 +301,7 @@ class Variables:
                     else replace(arrays.materialise(b, name, value), maybe_view=True)
                 )
             case Array():
-                array = arrays.stored(b, "array", value)
+                array = self.inputs.heap.detached(name, arrays.stored(b, "array", value))
                 b.suggest_name(array.base if array.whole else None, name)
                 return _with_named_length(b, name, array)
             case Masked(values, mask) | MaskedRows(values, mask):
@@ -228,6 +313,7 @@ class Variables:
             case Text(codes):
                 return Text(_with_named_length(b, name, codes))
             case Table(columns=columns):
+                self.inputs.heap.refuse_replaced(value)
                 for column in columns:
                     b.suggest_name(column.base if column.whole else None, name)
                 return replace(
@@ -240,10 +326,12 @@ class Variables:
                 return type(value)(self.kept(name, item) for item in value)
             case Maybe(inner, given):
                 return Maybe(self.kept(name, inner), b.snapshot(name, given))
-            case Element(table, position):
-                return Element(table, b.snapshot(name, position))
-            case Record(fields):
-                return Record({key: self.kept(name, item) for key, item in fields.items()})
+            case Element(family, index):
+                return Element(family, b.snapshot(name, index))
+            case Record() | Instance():
+                return mapped(lambda item: self.kept(name, item), value)
+            case Outer(receiver=receiver) if receiver is not None:
+                return replace(value, receiver=self.kept(name, receiver))
             case Slice(start, stop, step):
                 return Slice(*(end and self.kept(name, end) for end in (start, stop, step)))
         return value

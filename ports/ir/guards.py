@@ -35,7 +35,7 @@ def guards(program: Program) -> Iterator[Guard]:
     objects = [
         item
         for item in program.inputs
-        if item.facts.kind == "object"
+        if item.facts.kind in ("object", "mapping")
         and not item.holder  # a generator may have two names
         and program.attributes
         and "_value_" not in item.facts.items
@@ -57,7 +57,7 @@ def _of_input(item: Input) -> Guard:
         case "scalar":
             return Guard(path, "numpy_type" if found.dtype else "builtin_type", (type_name,))
         case "sequence" if item.holder or item.extended:
-            return Guard(path, "builtin_type", ("list",))
+            return Guard(path, "builtin_type", (type_name,))
         case "none":
             return Guard(path, "none")
         case "module":

@@ -95,16 +95,43 @@ class Tail(Path):
 
 @dataclass(frozen=True)
 class Column(Path):
-    """A list's items, or one field of each. Assigning to it updates them in place."""
+    """A list's items. Assigning to it updates them in place."""
 
     owner: Path
-    field: str | None = None
+
+
+@dataclass(frozen=True)
+class Fields(Path):
+    """The fields of the caller's objects. Assigning a tuple of changes to it makes them."""
+
+
+@dataclass(frozen=True)
+class Pixels(Path):
+    """All of an image. Assigning an array to it paints it."""
+
+    owner: Path
+
+
+@dataclass(frozen=True)
+class ClassUnder(Path):
+    """The class of an object that is somewhere in the owner's lists."""
+
+    owner: Path
+    name: str
+
+
+@dataclass(frozen=True)
+class Together(Path):
+    """A tuple of several values."""
+
+    label: str
+    items: tuple[Path, ...]
 
 
 def parts(path: Path) -> Iterator[Path]:
     """A path, and all those that it is built on."""
     yield path
-    for inner in vars(path).values():
+    for inner in path.items if isinstance(path, Together) else vars(path).values():
         if isinstance(inner, Path):
             yield from parts(inner)
 
@@ -143,6 +170,14 @@ def spelled(path: Path, as_code: bool = False) -> str:
             return f"({key!r} in {of(owner)} or None)"
         case Tail(owner):
             return f"{of(owner)}[len({of(owner)}) :]"
-        case Column(owner, field):
-            return f"ItemsOfList({of(owner)}{f', {field!r}' if field else ''})[:]"
+        case Column(owner):
+            return f"ItemsOfList({of(owner)})[:]"
+        case Fields():
+            return "FieldsOfObjects()[:]"
+        case Pixels(owner):
+            return f"PixelsOfImage({of(owner)})[:]"
+        case ClassUnder(owner, name):
+            return f"class_under({of(owner)}, {name!r})" if as_code else name
+        case Together(label, items):
+            return f"({', '.join(map(of, items))},)" if as_code else label
     raise TypeError(f"{path!r} is not a path")

@@ -111,6 +111,12 @@ def is_integer(number: float) -> bool:
     return bool(math.isfinite(number) and np.floor(number) == number)
 
 
+def call_either(test: bool, first: Any, second: Any, /, *args: Any, **keywords: Any) -> Any:
+    if test:
+        return first(*args, **keywords)
+    return second(*args, **keywords)
+
+
 def gcd(first: int, second: int) -> int:
     first, second = abs(int(first)), abs(int(second))
     while second:

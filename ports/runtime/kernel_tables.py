@@ -4,7 +4,7 @@ A layout is a tuple that names a kind of item, such as ("tuple", ("python", "int
 """
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,22 +16,31 @@ _PYTHON_TYPES = (bool, int, float, complex)  # in the order of their codes; NumP
 _UNLIKE = "a list holds other items than the port was made for"
 
 
-def to_columns(xp: Any, layout: Any, items: list[Any]) -> list[Any]:
+def to_columns(
+    xp: Any, layout: Any, items: list[Any], objects: Any = None, none: object = None
+) -> list[Any]:
+    """`objects` numbers the objects and words among the items. `none` marks a missing item."""
     require(items, "a list is empty")
-    return [xp.asarray(column) for column in _columns(layout, items)]
+    return [xp.asarray(column) for column in _columns(layout, items, objects, none)]
 
 
-def _columns(layout: Any, items: list[Any]) -> list[Any]:
+def _columns(layout: Any, items: list[Any], objects: Any, none: object = None) -> list[Any]:
     kind, *details = layout
     types = {*map(type, items)}
     if kind in ("python", "numpy", "mixed"):
         return _number_columns(kind, np.dtype(details[0]), items, types)
-    if kind == "object":
-        require({found.__name__ for found in types} == {details[0]}, _UNLIKE)
-        require(len({*map(id, items)}) == len(items), "an object is in a list twice")
-        get = dict.__getitem__ if types == {dict} else getattr
-        members = [(part, [get(item, name) for item in items]) for name, part in details[1:]]
-        return [column for member in members for column in _columns(*member)]
+    if kind in ("reference", "word"):
+        return [np.array(objects.numbers(layout, items), np.int64)]
+    if kind == "instance":
+        require(all(len(getattr(item, "__dict__", ())) < len(details) for item in items), _UNLIKE)
+        members = [(part, [getattr(item, name) for item in items]) for name, part in details]
+        return [column for member in members for column in _columns(*member, objects)]
+    if kind == "or None":
+        given = np.array([item is not none for item in items], bool)
+        present = [item for item in items if item is not none]
+        require(details[0] or not present, _UNLIKE)
+        inner = _columns(details[0], present, objects) if details[0] else []
+        return [given, *(_spread(column, given) for column in inner)]
     require(
         types <= {{"str": str, "array": np.ndarray, "rows": list, "tuple": tuple}[kind]}, _UNLIKE
     )
@@ -39,7 +48,7 @@ def _columns(layout: Any, items: list[Any]) -> list[Any]:
     if kind == "tuple":
         require((lengths == len(details)).all(), _UNLIKE)
         members = [(part, [item[at] for item in items]) for at, part in enumerate(details)]
-        return [column for member in members for column in _columns(*member)]
+        return [column for member in members for column in _columns(*member, objects)]
     if kind == "str":
         return _in_rows(
             [np.frombuffer("".join(items).encode("utf-32-le"), np.uint32)], lengths, True
@@ -47,9 +56,15 @@ def _columns(layout: Any, items: list[Any]) -> list[Any]:
     if kind == "rows":
         require(len({*map(id, items)}) == len(items), "a row is in a list twice")
         flat = [part for item in items for part in item]
-        return _in_rows(_columns(details[0], flat), lengths, details[1])
+        return _in_rows(_columns(details[0], flat, objects), lengths, details[1])
     require(all(item.dtype == details[0] and item.ndim == details[1] for item in items), _UNLIKE)
     return _in_rows([np.concatenate(items)], lengths, details[2])
+
+
+def _spread(column: Any, places: Any) -> Any:
+    spread = np.zeros((len(places), *column.shape[1:]), column.dtype)
+    spread[places] = column
+    return spread
 
 
 def _number_columns(kind: str, dtype: Any, items: list[Any], types: set[type]) -> list[Any]:
@@ -77,24 +92,32 @@ def _in_rows(columns: list[Any], lengths: Any, ragged: bool) -> list[Any]:
     return [lengths, *padded]
 
 
-def from_columns(layout: Any, *columns: Any) -> list[Any]:
+def from_columns(layout: Any, *columns: Any, objects: Any = None) -> list[Any]:
     on_host = (column if isinstance(column, np.ndarray) else column.get() for column in columns)
-    return _items(layout, on_host, 1)
+    return _items(layout, on_host, 1, objects)
 
 
-def _items(layout: Any, columns: Iterator[Any], depth: int) -> list[Any]:
+def _items(layout: Any, columns: Iterator[Any], depth: int, objects: Any) -> list[Any]:
     """Lists that are nested `depth` deep."""
     kind, *details = layout
     if kind in ("tuple", "list"):
-        parts = [_items(part, columns, depth) for part in details]
+        parts = [_items(part, columns, depth, objects) for part in details]
         return _each(lambda *item: item if kind == "tuple" else list(item), depth, *parts)
+    if kind in ("reference", "word"):
+        return _each(lambda number: objects.item(layout, number), depth, next(columns).tolist())
+    if kind == "instance":
+        names = [name for name, _ in details[1:]]
+        parts = [_items(part, columns, depth, objects) for _, part in details]
+        return _each(
+            lambda own, *values: new_instance(own, zip(names, values, strict=True)), depth, *parts
+        )
     if kind == "or None":
         given = next(columns).tolist()
-        values = _items(details[0], columns, depth) if details[0] else given
+        values = _items(details[0], columns, depth, objects) if details[0] else given
         return _each(lambda is_given, value: value if is_given else None, depth, given, values)
     if kind in ("array", "rows"):
         lengths = next(columns).tolist() if details[-1] else None
-        rows = _items(details[0], columns, depth + 1) if kind == "rows" else next(columns)
+        rows = _items(details[0], columns, depth + 1, objects) if kind == "rows" else next(columns)
         if lengths is not None:
             rows = _each(lambda row, length: row[:length], depth, rows, lengths)
         return rows if kind == "rows" else _each(np.copy, depth, rows)
@@ -111,6 +134,17 @@ def _items(layout: Any, columns: Iterator[Any], depth: int) -> list[Any]:
     return _each(typed, depth, values.tolist(), next(columns).tolist())
 
 
+def new_instance(own_class: Any, attributes: Iterable[tuple[str, Any]]) -> Any:
+    """As its `__init__` left it. None for a place that holds no object, and so any class."""
+    if not isinstance(own_class, type):
+        return None
+    instance: Any = object.__new__(own_class)
+    with contextlib.suppress(AttributeError):  # such a place may name a class with other slots
+        for name, value in attributes:
+            object.__setattr__(instance, name, value)
+    return instance
+
+
 def _each(function: Callable[..., Any], depth: int, *lists: Any) -> list[Any]:
     if depth == 1:
         return list(map(function, *lists))
@@ -122,20 +156,20 @@ def stacked(xp: Any, pieces: Sequence[Any], dtype: str, ndim: int) -> Any:
     return xp.concatenate(pieces) if pieces else xp.empty((0,) * ndim, dtype)
 
 
+def refill(container: Any, values: Any) -> None:
+    """Give an array or a list those values, in the rows that it has."""
+    if type(container) is list and container and type(container[0]) is list:
+        for row, own in zip(container, values, strict=True):
+            refill(row, own)
+    else:
+        container[:] = values
+
+
 class ItemsOfList:
-    """To assign to: `ItemsOfList(bodies, "x")[:] = values` gives each body its own `x`.
+    """To assign to: `ItemsOfList(rows)[:] = values` refills the list."""
 
-    Without a name it is the list's own numbers that are replaced, in the rows that it has.
-    """
-
-    def __init__(self, items: list[Any], name: str = "") -> None:
-        self.items, self.name = items, name
+    def __init__(self, items: list[Any]) -> None:
+        self.items = items
 
     def __setitem__(self, every: slice, values: list[Any]) -> None:
-        for position, (item, value) in enumerate(zip(self.items, values, strict=True)):
-            if self.name:
-                setattr(item, self.name, value)
-            elif type(item) is list:
-                ItemsOfList(item)[every] = value
-            else:
-                self.items[position] = value
+        refill(self.items, values)

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import abc
+import contextlib
 import dataclasses
 import dis
 import functools
+import gc
 import inspect
 import numbers
 import os
@@ -20,6 +23,7 @@ MAX_FOLLOWED = 20_000  # values in a scope that are described only for that reas
 MAX_ITEMS = 64
 MAX_CONTAINED = 4096  # items of all the lists and dicts in a scope
 _GLOBAL_OPERATIONS = ("LOAD_GLOBAL", "LOAD_NAME", "STORE_GLOBAL", "DELETE_GLOBAL")
+_PLAIN_BASES = {"builtins.object", "builtins.tuple", "abc.ABC", "typing.Generic"}
 _GUEST_FOLDER = os.path.dirname(os.path.realpath(__file__))
 _LAPACK = "scipy.linalg.lapack"
 # The attributes that compiled code reads, of sparse matrices by format and of others by class.
@@ -120,7 +124,37 @@ def _record_fields(cls: type) -> tuple[str, ...]:
     made = code is not None and code.co_filename == "<string>"
     if not (made and dataclasses.is_dataclass(cls)) or hasattr(cls, "__post_init__"):
         return ()
-    return tuple(field.name for field in dataclasses.fields(cls))
+    names = tuple(field.name for field in dataclasses.fields(cls))
+    return names if code and code.co_varnames[1 : code.co_argcount] == names else ()
+
+
+def image_behind(access: Any) -> Any:
+    """For what Pillow's `load()` gives: the image that shows a change made through it, if any."""
+    try:
+        kind, first = sys.modules["PIL.Image"].Image, access[0, 0]
+        access[0, 0] = first
+    except (IndexError, ValueError):  # it is empty, or read-only
+        return None
+    images = (each for each in gc.get_objects() if issubclass(type(each), kind))
+    cores = [(each, vars(each).get("_im", vars(each).get("im"))) for each in images]
+    loaded = [(each, core) for each, core in cores if type(core).__name__ == "ImagingCore"]
+    alike = [pair for pair in loaded if all(pair[1].size) and pair[1].getpixel((0, 0)) == first]
+    access[0, 0] = (first[0] ^ 1, *first[1:]) if isinstance(first, tuple) else int(not first)
+    try:
+        return next((each for each, core in alike if core.getpixel((0, 0)) != first), None)
+    finally:
+        access[0, 0] = first
+
+
+def _bands_of(value: object) -> int | None:
+    """How many bytes a pixel has, for one of Pillow's images or for what its `load()` gives."""
+    if is_a(value, "PIL.Image", "Image"):
+        return {"L": 1, "RGB": 3, "RGBA": 4}.get(value.mode)  # type: ignore[attr-defined]
+    if type(value).__name__ == "PixelAccess":
+        with contextlib.suppress(IndexError):
+            first = value[0, 0]  # type: ignore[index]
+            return len(first) if isinstance(first, tuple) else 1
+    return None
 
 
 def _attributes(value: object, names: str) -> list[tuple[str, object]]:
@@ -217,7 +251,7 @@ class _Describer:
         elif isinstance(value, (list, tuple)):
             facts.update(kind="sequence", shape=(len(value),))
             if isinstance(value, tuple) and hasattr(value, "_fields"):
-                facts["fields"] = value._fields
+                facts.update(fields=value._fields, bases=self._plain_bases(type(value)))
             return [(str(index), item) for index, item in enumerate(value[:MAX_ITEMS])]
         elif isinstance(value, dict):
             facts.update(kind="mapping", shape=(len(value),))
@@ -231,6 +265,7 @@ class _Describer:
                 return [item for item in vars(value).items() if not item[0].startswith("__")]
         elif isinstance(value, type):
             facts.update(kind="class", reference=f"{value.__module__}.{value.__qualname__}")
+            facts["bases"] = self._plain_bases(value)
             if fields := _record_fields(value):
                 facts["fields"] = fields
             return self._class_members(value).items()
@@ -251,6 +286,9 @@ class _Describer:
         if hasattr(cls, "__dlpack__") and hasattr(cls, "shape"):
             facts.update(kind="tensor", dtype=str(value.dtype), shape=tuple(value.shape))
             return ()
+        if bands := _bands_of(value):
+            facts.update(kind="object", dtype="uint8", shape=(bands,))
+            return ()
         members = self._class_members(cls)
         if not members and callable(value) and hasattr(value, "__name__"):
             return self._classify_function(value, facts)
@@ -259,10 +297,11 @@ class _Describer:
             return _attributes(value, _LIBRARY_PARTS.get(cls.__name__, ""))
         if not members and cls is not types.SimpleNamespace and cls.__module__ != "argparse":
             return ()
-        for name, member in list(members.items()):
-            if isinstance(member, types.MemberDescriptorType) and hasattr(value, name):  # a slot
-                members[name] = getattr(value, name)
-        return {**members, **getattr(value, "__dict__", {})}.items()
+        slots = [n for n, each in members.items() if isinstance(each, types.MemberDescriptorType)]
+        own = {name: getattr(value, name) for name in slots if hasattr(value, name)}
+        own |= getattr(value, "__dict__", {})
+        facts.update(own=tuple(own), bases=self._plain_bases(cls))
+        return (members | own).items()
 
     def _classify_function(self, value: Any, facts: Facts) -> Iterable[tuple[str, object]]:
         module = getattr(value, "__module__", None)
@@ -287,13 +326,21 @@ class _Describer:
             }
         return outer_values(plain).items()
 
+    def _is_own(self, cls: type) -> bool:
+        file = getattr(sys.modules.get(cls.__module__), "__file__", None)
+        return cls.__module__ == "__main__" or bool(project_path(file, self.project))
+
+    def _plain_bases(self, cls: type) -> tuple[str, ...]:
+        names = tuple(f"{base.__module__}.{base.__qualname__}" for base in cls.__mro__)
+        foreign = {n for n, base in zip(names, cls.__mro__, strict=True) if not self._is_own(base)}
+        is_plain = foreign <= _PLAIN_BASES and type(cls) in (type, abc.ABCMeta)
+        return names if is_plain and self._is_own(cls) else ()
+
     def _class_members(self, cls: type) -> dict[str, object]:
         """Attributes and methods that the user's own classes give to `cls`."""
         members: dict[str, object] = {}
-        for base in reversed(cls.__mro__):
-            file = getattr(sys.modules.get(base.__module__), "__file__", None)
-            if base.__module__ == "__main__" or project_path(file, self.project):
-                members.update(vars(base))
+        for base in filter(self._is_own, reversed(cls.__mro__)):
+            members.update(vars(base))
         for bookkeeping in ("__dict__", "__weakref__", "__dataclass_fields__", "__annotations__"):
             members.pop(bookkeeping, None)
         return members

@@ -178,7 +178,7 @@ class _Walk:
 def _arrays_in(expr: Expr) -> list[Expr]:
     """The buffers and views that host code is given."""
     if isinstance(expr, ir.Whole | ir.Subscript | ir.Transpose | ir.Reshape) and not any(
-        isinstance(part, ir.Call | ir.MatMul) for part in walk.parts(expr)
+        isinstance(part, ir.Call | ir.MethodCall | ir.MatMul) for part in walk.parts(expr)
     ):
         return [expr]
     return [array for operand in walk.operands(expr) for array in _arrays_in(operand)]

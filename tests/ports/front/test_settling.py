@@ -61,7 +61,8 @@ def test_an_attempt_that_is_undone_leaves_no_trace(tmp_path, monkeypatch, seeds)
     attempt, compared = lower._attempt, []
 
     def twice(variables, *rest):
-        blank = type(variables)(copy.deepcopy(variables.b), variables.assumptions)
+        given = variables.assumptions, variables.inputs.catalogue
+        blank = type(variables)(copy.deepcopy(variables.b), *given)
         first = attempt(variables, *rest)
         compared.append(dump(attempt(blank, *rest)) == dump(first))
         return first

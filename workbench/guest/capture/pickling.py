@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import io
+import operator
 import os
 import pickle
 import struct
@@ -15,7 +16,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from ..boot import load_package
-from ..facts import global_names, is_a, project_path
+from ..facts import global_names, image_behind, is_a, project_path
 from ..unpatch import see_through
 from . import rebuild
 from .randomness import global_generator, global_generator_ids
@@ -220,6 +221,8 @@ class ValueWriter:
             return rebuild.empty_cell, (), state, None, None, rebuild.set_attributes
         if cls is struct.Struct:
             return cls, (value.format,)
+        if cls.__name__ == "PixelAccess" and (image := image_behind(value)):
+            return operator.methodcaller("load"), (image,)
         if cls in _LOCKS:
             return _LOCKS[cls], ()
         if id(value) in self._generators:

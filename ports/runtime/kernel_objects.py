@@ -1,0 +1,215 @@
+"""The caller's objects and dicts as numbers, and their fields as the columns that kernels take.
+
+Layouts are those of `kernel_tables`. The objects that one ("reference", ...) layout names are
+numbered together. So are all the words: strings, members of enums, and classes.
+"""
+
+import enum
+import itertools
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from ports.runtime.kernel_guards import require
+from ports.runtime.kernel_tables import from_columns, new_instance, refill, to_columns
+
+MISSING, AS_IT_CAME, REPLACED = 0, 1, 2
+STATE_DTYPE = "int8"
+_ABSENT = object()
+_WORD = ("word",)
+Change = tuple[Any, str | None, Any]  # a new value for an owner's field, or for all of a container
+
+
+class Objects:
+    """Each of `root_layouts` is for one of the `roots`, with whether its items are numbered first.
+
+    Each of `fields` has its objects' layout, its name, its layout, and whether it changes in place.
+    `read` and `changed` are the port's other arrays and lists.
+    """
+
+    def __init__(
+        self,
+        xp: Any,
+        root_layouts: Sequence[tuple[Any, bool]],
+        fields: Sequence[tuple[Any, str, Any, bool]],
+        roots: Sequence[Any] = (),
+        read: Sequence[Any] = (),
+        changed: Sequence[Any] = (),
+    ) -> None:
+        self._xp = xp
+        self._roots = [
+            (layout, root) for (layout, _), root in zip(root_layouts, roots, strict=True)
+        ]
+        self._fields = {(owner, name): (layout, flag) for owner, name, layout, flag in fields}
+        self._items: dict[Any, list[Any]] = defaultdict(list)
+        self._numbers: dict[Any, dict[Any, int]] = defaultdict(dict)
+        self._values: dict[tuple[Any, str], list[Any]] = defaultdict(list)
+        for (layout, in_order), root in zip(root_layouts, roots, strict=True):
+            if in_order:
+                require(type(root) is list, "a list is of another type")
+                self.numbers(layout[1], root)
+                require(len(self._items[layout[1]]) == len(root), "an object is in a list twice")
+        for layout, root in self._roots:
+            self._visit(layout, [root])
+        self._follow_fields()
+        self._require_separate(read, changed)
+
+    def numbers(self, layout: Any, items: Sequence[Any]) -> list[int]:
+        known, numbered = self._numbers[layout], self._items[layout]
+        types = {*map(type, items)}
+        if layout == _WORD:
+            plain = (kind is str or issubclass(kind, type | enum.Enum) for kind in types)
+            mixed = any(
+                issubclass(kind, enum.Enum) and issubclass(kind, str | int) for kind in types
+            )
+            require(all(plain) and not mixed, "something else is where a word was")
+        else:
+            require({kind.__name__ for kind in types} <= {*layout[1:]}, "an object's class is new")
+        keys = items if layout == _WORD else list(map(id, items))
+        for key, item in zip(keys, items, strict=True):
+            if key not in known:
+                known[key] = len(numbered)
+                numbered.append(item)
+        return list(map(known.__getitem__, keys))
+
+    def _visit(self, layout: Any, values: Sequence[Any]) -> None:
+        """Number the objects that these values are, or hold."""
+        kind, *details = layout
+        if kind == "reference":
+            self.numbers(layout, values)
+        elif kind == "rows" and "reference" in repr(layout):
+            self._visit(details[0], list(itertools.chain.from_iterable(values)))
+        elif kind == "or None" and details[0]:
+            self._visit(details[0], [value for value in values if value is not None])
+        elif kind == "tuple":
+            for position, part in enumerate(details):
+                self._visit(part, [value[position] for value in values])
+        elif kind == "instance":
+            for name, part in details:
+                self._visit(part, [getattr(value, name) for value in values])
+
+    def _follow_fields(self) -> None:
+        """Until no field leads to an object that is new."""
+        while behind := [k for k in self._fields if len(self._values[k]) < len(self._items[k[0]])]:
+            for owner, name in behind:
+                new = self._items[owner][len(self._values[owner, name]) :]
+                if owner[1:] == ("dict",):
+                    values = [item.get(name, _ABSENT) for item in new]
+                else:
+                    values = [getattr(item, name, _ABSENT) for item in new]
+                self._values[owner, name] += values
+                self._visit(self._fields[owner, name][0], [v for v in values if v is not _ABSENT])
+
+    def _require_separate(self, read: Sequence[Any], changed: Sequence[Any]) -> None:
+        """What is changed in place must show in no other column, since it would not."""
+        held = [(item, False) for item in _containers(read)]
+        held += [(item, True) for item in _containers(changed)]
+        for key, (layout, in_place) in self._fields.items():
+            if "'rows'" in repr(layout) or "'array'" in repr(layout):
+                held += [(item, in_place) for item in _containers(self._values[key])]
+        arrays = (item for item, is_changed in held if is_changed and type(item) is np.ndarray)
+        require(all(array.flags.writeable for array in arrays), "an array is read-only")
+        reach = changed_reach = 0
+        for low, high, is_changed in sorted((*_extent(item), flag) for item, flag in held):
+            overlaps = low < (reach if is_changed else changed_reach)
+            require(not overlaps, "an array or a list that the code changes has another name")
+            reach, changed_reach = max(reach, high), max(changed_reach, high * is_changed)
+
+    def of_list(self, root: int) -> list[Any]:
+        layout, items = self._roots[root]
+        require(type(items) is list, "a list is of another type")
+        return to_columns(self._xp, layout[1], items, self)
+
+    def of_single(self, root: int) -> int:
+        layout, item = self._roots[root]
+        return self.numbers(layout, [item])[0]
+
+    def word(self, word: Any) -> int:
+        return self.numbers(_WORD, [word])[0]
+
+    def count(self, owner: Any) -> int:
+        require(self._items[owner], "there are no objects")
+        return len(self._items[owner])
+
+    def field(self, owner: Any, name: str, may_be_missing: bool, twice: bool) -> list[Any]:
+        """The column of states, and then the field's own, `twice` if need be."""
+        values, layout = self._values[owner, name], self._fields[owner, name][0]
+        state = np.array([value is not _ABSENT for value in values], STATE_DTYPE)
+        require(may_be_missing or state.all(), f"an object has no `{name}`")
+        if layout[0] == "rows":  # objects may share one that does not change
+            values = [value.copy() if type(value) is list else value for value in values]
+        _, *columns = to_columns(self._xp, ("or None", layout), values, self, _ABSENT)
+        return [self._xp.asarray(state), *columns, *(column.copy() for column in columns if twice)]
+
+    def item(self, layout: Any, number: int) -> Any:
+        """None for a number that stands in an unused place."""
+        items = self._items[layout]
+        return items[number] if 0 <= number < len(items) else None
+
+    def instance(self, class_number: int, attributes: dict[str, Any]) -> Any:
+        return new_instance(self.item(_WORD, class_number), attributes.items())
+
+    def changes(self, owner: Any, name: str, states: Any, *columns: Any) -> list[Change]:
+        """If `columns` has a second half, that holds the fields before their replacement."""
+        (layout, in_place), old = self._fields[owner, name], self._values[owner, name]
+        new = from_columns(layout, *columns, objects=self)
+        is_boxed = any(repr(kind) in repr(layout) for kind in ("rows", "array", "instance"))
+        states = states.tolist()
+        changes: list[Change] = []
+        if in_place:
+            kept = columns[len(columns) // 2 :] if REPLACED in states else columns
+            before = from_columns(layout, *kept, objects=self) if REPLACED in states else new
+            for state, container, now, then in zip(states, old, new, before, strict=True):
+                if container is not _ABSENT:
+                    changes.append((container, None, then if state == REPLACED else now))
+        for item, state, value in zip(self._items[owner], states, new, strict=True):
+            is_own = name in getattr(item, "__dict__", [name])  # and not its class's
+            if state == REPLACED or (state == AS_IT_CAME and is_own and not is_boxed):
+                changes.append((item, name, value))
+        return changes
+
+
+def _containers(values: Iterable[Any]) -> Iterator[Any]:
+    for value in values:
+        if isinstance(value, np.ndarray | list):
+            yield value
+        if isinstance(value, list | tuple) and value and not isinstance(value[0], int | float):
+            yield from _containers(value)
+
+
+def _extent(container: Any) -> tuple[int, int]:
+    """The addresses that it takes up."""
+    if isinstance(container, list):
+        return id(container), id(container) + 1
+    first = container.__array_interface__["data"][0]
+    steps = [(n - 1) * stride for n, stride in zip(container.shape, container.strides, strict=True)]
+    low, high = sum(s for s in steps if s < 0), sum(s for s in steps if s > 0)
+    return first + low, first + high + container.itemsize
+
+
+class FieldsOfObjects:
+    """To assign to: `FieldsOfObjects()[:] = changes` makes the changes."""
+
+    def __setitem__(self, every: slice, changes: Sequence[Sequence[Change]]) -> None:
+        for owner, name, value in itertools.chain.from_iterable(changes):
+            if name is None:
+                refill(owner, value)
+            elif type(owner) is dict:
+                owner[name] = value
+            else:
+                setattr(owner, name, value)
+
+
+def class_under(root: Any, name: str) -> type:
+    """The class of that name, from an object that `root` is or leads to."""
+    seen, waiting = set(), deque([root])
+    while type(value := waiting.popleft()).__name__ != name:
+        if id(value) not in seen and not isinstance(value, type):
+            seen.add(id(value))
+            held = (
+                value if isinstance(value, list | tuple | dict) else getattr(value, "__dict__", ())
+            )
+            waiting += held.values() if isinstance(held, dict) else held
+    return type(value)

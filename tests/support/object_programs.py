@@ -1,0 +1,389 @@
+"""Programs with small objects, lists of objects and dicts, words and images, for the compiler."""
+
+import enum
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+COMPILED, DECLINED = {}, {}
+
+
+def example(arguments, declined=None):
+    def register(function):
+        (DECLINED if declined else COMPILED)[function.__name__] = function, arguments, declined
+        return function
+
+    return register
+
+
+class Vec:
+    def __init__(self, x=0.0, y=0.0):
+        self.x, self.y = x, y
+
+    def __add__(self, other):
+        return Vec(self.x + other.x, self.y + other.y)
+
+    def __sub__(self, other):
+        return Vec(self.x - other.x, self.y - other.y)
+
+    def __mul__(self, other):
+        if isinstance(other, Vec):
+            return self.x * other.x + self.y * other.y
+        return Vec(self.x * other, self.y * other)
+
+    __rmul__ = __mul__
+
+    def __neg__(self):
+        return type(self)(-self.x, -self.y)
+
+    def __abs__(self):
+        return math.sqrt(self * self)
+
+    def __eq__(self, other):
+        return self.x == other.x and self.y == other.y
+
+    @property
+    def unit(self):
+        return self * (1 / abs(self))
+
+    @classmethod
+    def polar(cls, angle):
+        return cls(math.cos(angle), math.sin(angle))
+
+
+class Place(Vec):
+    pass
+
+
+def vectors(rng, count=20):
+    return [Vec(*rng.normal(size=2).tolist()) for _ in range(count)]
+
+
+@example(lambda rng: (vectors(rng),))
+def beads(beads):
+    moved = []
+    for bead in beads:
+        push = -bead
+        for other in beads:
+            if bead != other:
+                push += 0.1 * (bead - other).unit
+        moved.append(bead + push * 0.01)
+    return moved
+
+
+@example(lambda rng: (Vec(1, 2), rng.random(9)))
+def walk_from_a_given_vector(start, angles):
+    at = start
+    for angle in angles:
+        at = at + angle * Vec.polar(angle)
+    return at, abs(at)
+
+
+@example(lambda rng: (rng.random(9),))
+def subclass_becomes_its_base(steps):
+    at = Place()
+    for step in steps:
+        if step > 0.5:
+            at = at + Place(float(step))
+    return at, isinstance(at, Place)
+
+
+@example(lambda rng: (vectors(rng),))
+def items_replaced_by_new_vectors(points):
+    for i in range(1, len(points)):
+        points[i] = (points[i] + points[i - 1]) * 0.5
+
+
+@example(lambda rng: (4, 5))
+def grid_of_none_filled_with_vectors(rows, columns):
+    grid = [[None for _ in range(columns)] for _ in range(rows)]
+    for r in range(rows):
+        for c in range(r):
+            grid[r][c] = Vec(r * 1.0, c)
+    return grid
+
+
+class Tally:
+    def __init__(self):
+        self.count, self.total = 0, 0.0
+
+    def __iadd__(self, value):
+        self.count += 1
+        self.total += value
+        return self
+
+
+@example(lambda rng: (rng.random((4, 6)),))
+def made_object_changes_under_two_names(rows):
+    means = np.zeros(len(rows))
+    for r in range(len(rows)):
+        tally = same = Tally()
+        for value in rows[r]:
+            if value > 0.1:
+                tally += value
+        means[r] = same.total / (1 + same.count)
+    return means
+
+
+@example(lambda rng: (rng.random(6),), "also keeps in a list")
+def made_object_changes_after_it_is_listed(values):
+    tallies, tally = [], Tally()
+    for value in values:
+        tallies.append(tally)
+        tally += value
+    return tallies[0].total
+
+
+@example(lambda rng: (5,), "a copy cannot stand for")
+def one_changeable_object_many_times(count):
+    tally = Tally()
+    return [tally] * count
+
+
+@dataclass
+class Hit:
+    distance: float
+    normal: Vec
+    weight: float = 0.5
+
+
+class Ball:
+    def __init__(self, centre, radius, paint):
+        self.centre, self.radius, self.paint = centre, radius, paint
+
+    def hit(self, way):
+        along = self.centre * way
+        gap = self.radius**2 - self.centre * self.centre + along * along
+        if gap < 0:
+            return None
+        return Hit(along - math.sqrt(gap), (way * along - self.centre).unit)
+
+
+class Wall:
+    def __init__(self, level, paint):
+        self.level, self.paint = level, paint
+
+    def hit(self, way):
+        return Hit(self.level / way.y, Vec(0.0, -1.0), weight=1.0) if way.y > 0.1 else None
+
+
+class Paint:
+    def __init__(self, shade):
+        self.shade = shade
+
+
+def scene(rng):
+    red = Paint(0.3)
+    return [Ball(Vec(3.0, 1.0), 1.0, red), Wall(4.0, Paint(0.9)), Ball(Vec(-2.0, 2.0), 1.5, red)]
+
+
+@example(lambda rng: (scene(rng), 40))
+def rays_among_shapes_of_two_classes(shapes, count):
+    light = np.zeros(count)
+    for ray in range(count):
+        way, nearest, first = Vec.polar(ray * 0.15), None, None
+        for shape in shapes:
+            hit = shape.hit(way)
+            if hit and (first is None or hit.distance < first.distance):
+                nearest, first = shape, hit
+        if nearest is not None:
+            light[ray] = nearest.paint.shade * first.weight * (first.normal * way)
+    return light
+
+
+def things(rng):
+    balls = [{"kind": "ball", "centre": rng.normal(size=3), "size": 0.8} for _ in range(5)]
+    return [*balls, {"kind": "floor", "level": -1.0}], rng.normal(size=(12, 3))
+
+
+def is_blocked(things, way):
+    for thing in things:
+        if thing["kind"] == "ball":
+            if np.dot(thing["centre"], way) > thing["size"] + thing.get("level", 1.0):
+                return True
+        elif way[2] < thing["level"]:
+            return True
+    return False
+
+
+@example(things)
+def dicts_of_two_kinds(things, ways):
+    return sum(1 for way in ways if is_blocked(things, way))
+
+
+@example(lambda rng: ([{"held": float(n), "kind": "a"} for n in range(15)], {"paid": 0}))
+def dicts_are_assigned(accounts, books):
+    for account in accounts:
+        account["held"] *= 1.5
+        if account["held"] > 9:
+            account["kind"] = "rich"
+            books["paid"] += 1
+
+
+class Climber:
+    def __init__(self, rng):
+        self.at = rng.normal(size=3).tolist()
+        self.best, self.lowest = list(self.at), 1.5
+
+
+@example(lambda rng: ([Climber(rng) for _ in range(15)], rng.normal(size=(4, 15, 3))))
+def lists_in_fields(team, steps):
+    for moves in steps:
+        for n, climber in enumerate(team):
+            for k in range(3):
+                climber.at[k] = climber.best[k] + float(moves[n, k])
+            cost = sum(x * x for x in climber.at)
+            if cost < climber.lowest:
+                climber.lowest, climber.best = cost, climber.at.copy()
+    return min(climber.lowest for climber in team)
+
+
+class Bird:
+    def __init__(self, position, velocity):
+        self.position, self.velocity = position, velocity
+
+    def steer(self, flock):
+        near = [b for b in flock if b is not self and abs(b.position - self.position).max() < 1]
+        for bird in near:
+            self.velocity += 0.1 * (bird.velocity - self.velocity)
+        speed = np.linalg.norm(self.velocity)
+        if speed > 1:
+            self.velocity = self.velocity / speed
+        self.position += self.velocity
+
+
+def flock(rng):
+    """With the arrays that the birds begin with, which show what is done in place."""
+    state = rng.normal(size=(2, 14, 2))
+    birds = [
+        Bird(position.copy(), velocity.copy()) for position, velocity in zip(*state, strict=True)
+    ]
+    return birds, [bird.velocity for bird in birds]
+
+
+@example(flock)
+def arrays_in_fields(flock, unused):
+    for bird in flock:
+        bird.steer(flock)
+
+
+@example(lambda rng: (birds := flock(rng)[0], birds[3]))
+def named_object_is_also_in_the_list(flock, leader):
+    for bird in flock:
+        bird.position = bird.position + leader.position
+    leader.rank = 1
+
+
+@example(flock, "may or may not be a view")
+def name_outlives_the_field(flock, unused):
+    total = 0.0
+    for bird in flock:
+        old = bird.position
+        bird.position[0] = 2.0
+        bird.position = old + 1
+        total += old[0]
+    return total
+
+
+@example(flock, "has another name")
+def two_fields_are_given_one_array(flock, unused):
+    for bird in flock:
+        bird.position = bird.velocity
+        bird.velocity[0] = 1.0
+
+
+class Health(enum.Enum):
+    WELL = 1
+    ILL = 2
+
+
+class Person:
+    days = 0
+
+    def __init__(self, number):
+        self.health, self.mood = Health.ILL if number % 5 == 0 else Health.WELL, "calm"
+        self.friends, self.at = [], Vec(number, 0.5)
+
+
+def town(rng):
+    people = [Person(number) for number in range(16)]
+    for person in people:
+        person.friends = [people[n] for n in rng.integers(16, size=rng.integers(1, 4))]
+    return (people,)
+
+
+@example(town)
+def states_spread_among_friends(people):
+    for person in people:
+        if person.health is Health.ILL:
+            person.days += 1
+            person.at = person.at + Vec(0.0, 1.0)
+        elif any(friend.health == Health.ILL for friend in person.friends):
+            person.health, person.mood = Health.ILL, "cross"
+    return sum(person.mood in ("cross", "sad") for person in people)
+
+
+def streets(rng):
+    people = [Person(number) for number in range(7)]
+    return [[*people[:4], None], [None, *people[4:], None]], people[:3]
+
+
+@example(streets)
+def objects_move_on_a_grid(grid, some):
+    for row in range(2):
+        for at in range(4, 0, -1):
+            if grid[row][at] is None and grid[row][at - 1] is not None:
+                grid[row][at], grid[row][at - 1] = grid[row][at - 1], None
+                grid[row][at].days = at
+    return [person.days for person in some], max(some, key=lambda person: person.days)
+
+
+@example(lambda rng: ([rng.choice([*".#T"], 6).tolist() for _ in range(5)],))
+def grid_of_strings(forest):
+    after = [["."] * 6 for _ in range(5)]
+    for r in range(1, 5):
+        for c in range(6):
+            cell = forest[r][c]
+            if cell == "T" and forest[r - 1][c] == "#":
+                cell = forest[r][c] = "#"
+            after[r][c] = cell
+    return after
+
+
+class Span(NamedTuple):
+    low: float
+    high: float
+
+    def __add__(self, other):
+        return Span(self.low + other.low, self.high + other.high)
+
+
+@example(lambda rng: (rng.random(7),))
+def named_tuple_with_an_operator(values):
+    span = Span(0.0, 0.0)
+    for value in values:
+        span = span + Span(-value, value)
+    return span.low, span.high
+
+
+def photograph(rng):
+    return Image.fromarray(rng.integers(256, size=(5, 7, 3), dtype=np.uint8)).copy()
+
+
+@example(lambda rng: (photograph(rng), Image.new("L", (7, 5))))
+def image_from_an_image(photo, grey):
+    seen, (width, height) = photo.load(), photo.size
+    for y in range(height):
+        for x in range(width):
+            red, green, _ = seen[x - 1, y]
+            grey.putpixel((x, y), 2 * red - green)
+
+
+@example(lambda rng: (Image.new("RGBA", (7, 5)), 6))
+def image_painted_in_part(image, width):
+    pixels = image.load()
+    for x in range(width):
+        pixels[x, x % image.height] = (x * 64, -x, image.getpixel((x, 0))[3] + 9)
