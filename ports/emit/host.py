@@ -29,7 +29,8 @@ _SUPPORT = {
         ("cholesky_factor", "gram_matrix", "matrix_product", "solve_together"), "kernel_linalg"
     ),
     **dict.fromkeys(("to_columns", "from_columns", "stacked"), "kernel_tables"),
-    **dict.fromkeys(("random_module", "drawn_ahead", "drawn_by"), "kernel_draws"),
+    **dict.fromkeys(("random_module", "drawn_by"), "kernel_draws"),
+    "drawn_on_device": "device_draws",
 }
 
 
@@ -83,9 +84,10 @@ class HostPrinter(PythonPrinter):
                 return call(f"{self._owner(owner)}.{name}", self._listed(args + keywords))
             case ir.Draw(source, _, method, args, shape):
                 size = ir.Pack(shape) if shape else ir.NONE
-                drawn = ir.Call("runtime", "drawn_by", (source, ir.Object(method), size, *args))
-                is_array = shape or method in POSITIONS
-                return self.expr(ir.Call("xp", "asarray", (drawn,)) if is_array else drawn)
+                function = "drawn_on_device" if shape and self.target.on_gpu else "drawn_by"
+                drawn = ir.Call("runtime", function, (source, ir.Object(method), size, *args))
+                is_sent = method in POSITIONS and self.target.on_gpu
+                return self.expr(ir.Call("xp", "asarray", (drawn,)) if is_sent else drawn)
             case ir.Pack(items, "tuple"):
                 return Code(f"({self._listed(items)}{',' * (len(items) == 1)})")
             case ir.Pack(items, "list"):

@@ -1,13 +1,16 @@
 """Random numbers that host code draws, by the generator's own methods."""
 
+import contextlib
+import math
 import random
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from ports.runtime.kernel_guards import require
+from ports.runtime.rewind import instance_of
 
-MOST_DRAWN = 2**29  # numbers that a loop will use
+_FEW = 500  # numbers, which Python draws sooner than NumPy is set to its state
 
 
 def random_module() -> Any:
@@ -23,7 +26,9 @@ def drawn_by(source: Any, method: str, size: Any, *args: Any) -> Any:
     if hasattr(source, "getstate"):
         if method in ("permutation", "distinct", "weighted"):
             return np.array(_python_positions(source, method, *args), np.int64)
-        return getattr(source, method)(*args)
+        if size is None:
+            return getattr(source, method)(*args)
+        return _python_numbers(instance_of(source), method, math.prod(size), *args).reshape(size)
     if method == "permutation":
         return source.permutation(*args)
     if method == "distinct":
@@ -42,24 +47,27 @@ def _python_positions(source: Any, method: str, first: Any, wanted: int = 0) -> 
     return order
 
 
-def drawn_ahead(source: Any, method: str, count: int, *args: Any) -> Any:
-    """Many numbers at once, which are those that a loop would draw one by one."""
-    require(count <= MOST_DRAWN, "too many random numbers would have to be held at once")
-    if not hasattr(source, "getstate"):
-        return getattr(source, method)(*args, size=count)
-    if method not in ("random", "gauss", "randrange"):
-        return np.array([getattr(source, method)(*args) for _ in range(count)])
-    # Python's generator is the one in NumPy's RandomState, so that can stand in for it.
-    version, words, spare = source.getstate()
+def _python_numbers(rng: Any, method: str, count: int, *args: Any) -> Any:
+    is_long = count > _FEW and (method != "randrange" or 0 < args[0] < 2**32)
+    if not is_long or method not in ("random", "gauss", "randrange"):
+        dtype = np.int64 if method in ("randrange", "getrandbits") else np.float64
+        return np.array([getattr(rng, method)(*args) for _ in range(count)], dtype)
+    with numpy_twin(rng) as twin:
+        if method != "gauss":
+            return twin.random(count) if method == "random" else _in_range(twin, count, *args)
+        numbers, rng.gauss_next = _gaussians(twin, count, rng.gauss_next)
+        return numbers
+
+
+@contextlib.contextmanager
+def numpy_twin(rng: Any) -> Iterator[Any]:
+    """Python's generator is the one in NumPy's RandomState, so that can draw in its place."""
+    version, words, _ = rng.getstate()
     twin: Any = np.random.RandomState(0)
     twin.set_state(("MT19937", np.array(words[:-1], np.uint32), words[-1]))
-    if method == "gauss":
-        numbers, spare = _gaussians(twin, count, spare)
-    else:
-        numbers = twin.random(count) if method == "random" else _in_range(twin, count, *args)
+    yield twin
     _, key, position, *_ = twin.get_state()
-    source.setstate((version, (*key.tolist(), position), spare))
-    return numbers
+    rng.setstate((version, (*key.tolist(), position), rng.gauss_next))
 
 
 def _gaussians(twin: Any, count: int, spare: Any) -> tuple[Any, Any]:
@@ -75,7 +83,6 @@ def _gaussians(twin: Any, count: int, spare: Any) -> tuple[Any, Any]:
 def _in_range(twin: Any, count: int, stop: int) -> Any:
     """Each try takes the top bits of one word, and is thrown away if that is too large."""
     width = int(stop)
-    require(0 < width < 2**32, "a range to draw from is empty or too wide")
     found = [np.empty(0, np.int64)]
     while count:
         tries = twin.randint(2**32, size=count, dtype=np.uint32) >> (32 - width.bit_length())

@@ -50,7 +50,8 @@ def _state_within(kind: type) -> tuple[int, int]:
 @lru_cache(RECENT_GENERATORS)
 def state_memory(generator: Any) -> memoryview | None:
     """The twister in a `random.Random` or an `MT19937`, or the spare normal in a `RandomState`."""
-    offset, size = _state_within(type(generator))
+    kind: Any = type(generator)
+    offset, size = _state_within(kind)
     memory = (ctypes.c_ubyte * size).from_address(id(generator) + offset)
     memory.owner = generator  # type: ignore[attr-defined]
     return memoryview(memory).cast("B") if offset > 0 else None

@@ -3,7 +3,7 @@
 A loop whose draws are all alike, and whose place in the stream is known for every iteration, can
 have them drawn ahead by one call of the library. Its iterations are then independent:
 
-    for i in range(n):            draws = drawn_ahead(rng, "random", n)
+    for i in range(n):            draws = rng.random(n)
         x = rng.random()     ->   for i in range(n):
         ...                           x = draws[i]
 
@@ -19,6 +19,7 @@ from ports.schedule.device import DeviceProgram
 from ports.schedule.partition import iterations
 
 SMALL_DRAW = 64  # elements
+MOST_DRAWN = 2**30
 
 
 def with_draws_ahead(program: DeviceProgram, block: ir.Block) -> ir.Block:
@@ -44,14 +45,11 @@ def _drawn_ahead(program: DeviceProgram, loop: ir.For) -> ir.Block | None:
     pool = program.buffer("draws", first.dtype, (total,))
     if program.was_captured(count):
         program.hints[total] = program.estimate(count)
-    call = ir.Call(
-        "runtime", "drawn_ahead", (draw.source, ir.Object(draw.method), total, *draw.args)
-    )
+    fits, origin = sizes.at_most(total, ir.Const(MOST_DRAWN)), loop.origin
     return (
-        ir.Let(total, count, origin=loop.origin),
-        ir.Host(
-            (pool,), ir.Call("xp", "asarray", (call,)), f"random.{draw.method}", origin=loop.origin
-        ),
+        ir.Let(total, count, origin=origin),
+        ir.Require(fits, "too many random numbers would have to be held at once", origin=origin),
+        ir.Host((pool,), replace(draw, shape=(total,)), f"random.{draw.method}", origin=origin),
         *_reading(program, (loop,), pool, ir.ZERO),
     )
 

@@ -146,7 +146,7 @@ class _Walk:
         results = [target for target in targets if isinstance(target, ir.Buffer)]
         workspace = self._workspace(value, results, row.workspace if row else 0)
         self.note(workspace)
-        if any(isinstance(part, ir.Call | ir.MethodCall | ir.MatMul) for part in parts):
+        if any(isinstance(part, ir.Call | ir.MethodCall | ir.MatMul | ir.Draw) for part in parts):
             for buffer in results:
                 self.allocate(buffer, workspace)
         return None

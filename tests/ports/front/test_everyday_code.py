@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from ports.ir.names import Names
 from ports.port import Declined
-from ports.runtime.kernel_draws import drawn_ahead
+from ports.runtime.kernel_draws import drawn_by
 from tests.support import cupy_ports
 from tests.support.everyday_programs import DECLINED, IN_ORDER, PARALLEL
 from tests.support.kernel_aliases import aliasing_function
@@ -133,7 +133,7 @@ def test_pythons_numbers_in_bulk_are_those_drawn_one_by_one(draw, counts):
     (method, *args), ours, theirs = draw, random.Random(5), random.Random(5)
     for count in counts:
         expected = [getattr(theirs, method)(*args) for _ in range(count)]
-        np.testing.assert_allclose(drawn_ahead(ours, method, count, *args), expected, 1e-12)
+        np.testing.assert_allclose(drawn_by(ours, method, (count,), *args), expected, 1e-12)
     assert ours.random() == theirs.random()
 
 
@@ -147,5 +147,5 @@ def test_numpys_numbers_in_bulk_are_those_drawn_one_by_one(source, method, args)
     ours, theirs = source(5), source(5)
     method = method if hasattr(ours, method) else {"integers": "randint"}.get(method, "integers")
     expected = [getattr(theirs, method)(*args) for _ in range(51)]
-    assert drawn_ahead(ours, method, 51, *args).tolist() == expected
+    assert drawn_by(ours, method, (51,), *args).tolist() == expected
     assert ours.random() == theirs.random()
