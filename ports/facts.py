@@ -76,6 +76,7 @@ class RegionFacts:
     # Whether the program draws from a global random generator after the region has advanced it.
     random_used_later: bool | None = None
     calls_s: float | None = None  # the time of all the calls seen, added up
+    mean_call_s: float | None = None  # of those that were seen to end
     outside_s: float | None = None  # the rest of the program, if one thread made every call
     callers: int = 1  # how many threads entered the region, in all the program's processes
     ends_abruptly: bool = False  # those processes skip Python's shutdown, as a pool's workers do

@@ -17,6 +17,7 @@ from workbench.check.job import Candidate, Capture, CheckOptions, Job
 from workbench.check.observation import observe
 from workbench.check.prediction import Prediction, predict
 from workbench.check.startup_limits import StartupLimits
+from workbench.check.stretches import with_stretches
 from workbench.check.tensor_cores import with_way_to_accept
 from workbench.check.timing.budget import Budget
 from workbench.check.verdict import judge
@@ -46,8 +47,9 @@ class PortEvaluator:
         self.options = options
         self.progress = progress
         self._captures: dict[Region, Capture | str] = {}
-        self._jobs: dict[Region, Job] = {}
+        self._jobs: dict[Region, Job | str] = {}
         self._scratch = ExitStack()
+        self._stretched: set[Region] = set()
         self._depth = 0
         remember_environment(run)
 
@@ -59,6 +61,7 @@ class PortEvaluator:
         self._depth -= 1
         if not self._depth:
             self._jobs.clear()
+            self._stretched.clear()
             self._scratch.close()
 
     def uncaptured(self, regions: Sequence[Region]) -> list[Region]:
@@ -79,14 +82,21 @@ class PortEvaluator:
             self._jobs[region] = Job(capture, self.options, scratch, self.progress, region_s)
         return self._jobs[region]
 
+    def _stretched_job(self, region: Region) -> Job | str:
+        if isinstance(job := self.job(region), Job) and region not in self._stretched:
+            self._stretched.add(region)
+            self._jobs[region] = with_stretches(job)
+        return self.job(region)
+
     def seconds_in(self, region: Region) -> float | None:
         return self._reader.ranker.region_seconds(self._reader.profile_reader.read(), region)
 
     def replays_s(self, region: Region) -> float:
         """Roughly how long a check waits for the original."""
-        if isinstance(job := self.job(region), str):
+        if isinstance(job := self._stretched_job(region), str):
             return 0.0
-        longest_s = max(call.elapsed_s or job.region_s or 0.0 for call in job.capture.facts.calls)
+        calls = (job.stretches.compared if job.stretches else job.capture).facts.calls
+        longest_s = max(call.elapsed_s or job.region_s or 0.0 for call in calls)
         return SEQUENTIAL_REPLAYS * longest_s
 
     def draft(self, hotspot: Hotspot, region: Region, library: str) -> Check:
@@ -170,8 +180,13 @@ class PortEvaluator:
         self, check: Check, budget: Budget, share: float, candidate: Candidate | None = None
     ) -> Check:
         """For an admitted port. `candidate` is for one whose file is not in the run."""
-        job = self.job(check.region)
-        assert isinstance(job, Job) and check.port is not None and check.source is not None
+        assert check.port is not None and check.source is not None
+        # A user's port may hold its own copy of a count, and a library's speed is its own.
+        is_generated = check.port.mode == "function"
+        job = self._stretched_job(check.region) if is_generated else self.job(check.region)
+        if isinstance(job, str):
+            return self._unverified(check, job)
+        job = job if is_generated else replace(job, stretches=None)
         candidate = candidate or Candidate(check.port, self._run.path(check.source))
         return self.judged(examine(self._run, job, check, candidate, budget, share))
 

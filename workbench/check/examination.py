@@ -25,6 +25,8 @@ def examine(
 ) -> Check:
     """The check with its evidence. Timing gets `share` of what the other steps leave."""
     name = f"{check.library} port of {region_name(check.region)}"
+    if job.stretches:
+        job = replace(job, capture=job.stretches.timed)
     job.progress.say(f"Comparing the {name}")
     comparison = compare(job, candidate)
     is_tuned = check.tuning and check.tuning.constants

@@ -31,6 +31,18 @@ class Capture:
 
     facts: RegionFacts
     call_paths: tuple[Path, ...]  # one for each of `facts.calls`, in the program's order
+    is_mid_call: bool = False  # they were taken between the rounds of a running loop
+
+
+@dataclass(frozen=True)
+class Stretches:
+    """A capture in which a few rounds stand in for each long call."""
+
+    compared: Capture
+    timed: Capture
+    compared_on: str | None = None  # how the longest call was cut, unless it is there whole too
+    timed_on: str | None = None
+    fewer_rounds: Capture | None = None  # of the timed call, to tell the port's fixed cost
 
 
 @dataclass(frozen=True)
@@ -56,6 +68,7 @@ class Job:
     scratch: Path  # emptied when the race ends
     progress: Progress
     region_s: float | None = None  # the profile's time in the region, which no call exceeds
+    stretches: Stretches | None = None
 
     def sandbox(self) -> Sandbox:
         """For a process that runs the user's code or a port. It may write in `scratch`."""

@@ -80,11 +80,14 @@ def predict(
     profiled_s = min(wall_s, region_s or calls_seen(facts) * original.median_s)
     # A replay can be quicker or slower than the program was, so a full count of the calls is
     # better than one inferred from it. But that must not make a gain out of a port that has none.
-    if facts.saw_every_call and slowest_s(port) < quickest_s(original):
+    if measurement.stretch:
+        calls = _stretched(facts, profiled_s, measurement)
+    elif (facts.saw_every_call or facts.mean_call_s) and slowest_s(port) < quickest_s(original):
         calls = _counted(facts, profiled_s, original)
     else:
         doubt = original.median_s / quickest_s(original)
         calls = _Calls(profiled_s / original.median_s, profiled_s, profiled_s, most_weight=doubt)
+    entries = profiled_s / (facts.mean_call_s or profiled_s) if measurement.stretch else calls.count
     # Workers share one GPU.
     timed_s = calls.count * max(port.median_s, calls.workers * _device_s(measurement))
     opening_s = facts.first_call_s or 0.0
@@ -98,7 +101,7 @@ def predict(
         rest_s=facts.outside_s or max(wall_s - profiled_s, opening_s),
         region_s=calls.original_s,
         least_region_s=calls.least_original_s,
-        calls=max(calls_seen(facts), 0 if facts.saw_every_call else round(calls.count)),
+        calls=max(calls_seen(facts), 0 if facts.saw_every_call else round(entries)),
         calls_are_counted=facts.saw_every_call,
         port_s=timed_s * calls.weight,
         slowest_port_s=timed_s * calls.most_weight * slowest_s(port) / port.median_s,
@@ -111,8 +114,11 @@ def _counted(facts: RegionFacts, profiled_s: float, original: Timing) -> _Calls:
     saved_s = sum(call.stands_for * (call.elapsed_s or 0.0) for call in facts.calls)
     heavier = facts.calls_s / saved_s if facts.calls_s and saved_s else 1.0  # than the saved calls
     captured_s = facts.calls_s or calls_seen(facts) * original.median_s
-    workers = max(1, min(facts.callers, round(captured_s / profiled_s)))
-    count = calls_seen(facts) / workers
+    if facts.saw_every_call or not facts.mean_call_s:
+        workers = max(1, min(facts.callers, round(captured_s / profiled_s)))
+        count = calls_seen(facts) / workers
+    else:  # only the later calls were watched
+        workers, count = facts.callers, profiled_s / facts.mean_call_s
     return _Calls(
         count,
         original_s=profiled_s,
@@ -121,6 +127,17 @@ def _counted(facts: RegionFacts, profiled_s: float, original: Timing) -> _Calls:
         weight=math.sqrt(heavier),  # a port's time lies between fixed and in step with the work
         most_weight=max(1.0, heavier),
     )
+
+
+def _stretched(facts: RegionFacts, profiled_s: float, measurement: Measurement) -> _Calls:
+    """The port pays its fixed cost once for each call, however many stretches that is long."""
+    original, stretch = measurement.original, measurement.stretch
+    assert stretch is not None
+    count = profiled_s / original.median_s
+    entries = min(count, profiled_s / (facts.mean_call_s or profiled_s))
+    weight = 1 - stretch.fixed_s / measurement.port.median_s * (1 - entries / count)
+    doubt = original.median_s / quickest_s(original)
+    return _Calls(count, profiled_s, profiled_s, facts.callers, weight, most_weight=doubt)
 
 
 def calls_seen(facts: RegionFacts) -> int:

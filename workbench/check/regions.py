@@ -32,6 +32,6 @@ def regions_of(run: Run, reader: FindingsReader, hotspot: Hotspot) -> Regions:
     if any(named.location == hotspot.location for named in run.named_hotspots()):
         return Regions(own, loops, tuple(drivers))
     facts = run.facts(own)
-    call_s = facts.calls_s / facts.calls_seen if facts and facts.calls_s else None
+    call_s = facts.mean_call_s if facts else None
     is_driven = reader.ranker.is_better_driven(profile, own, drivers[0], call_s)
     return Regions(own, loops, tuple(drivers), is_driven, (call_s or 1.0) < TOO_BRIEF_S)

@@ -45,8 +45,9 @@ def judge(
     keep = prediction.least_speedup >= LEAST_GAIN and not left_the_gpu
     obstacle = limits.fallback(measurement) if left_the_gpu else _obstacle(measurement, prediction)
     speedup = measurement.original.median_s / measurement.port.median_s
+    unit = "a stretch of a call" if measurement.stretch else "a call"
     reason = (
-        f"It is correct, at {units.ratio(speedup)} for a call{PLACES[measurement.ran_on]}, "
+        f"It is correct, at {units.ratio(speedup)} for {unit}{PLACES[measurement.ran_on]}, "
         f"and an estimated {units.ratio(prediction.speedup)} for the program with start-up."
     )
     if not keep:

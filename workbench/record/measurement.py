@@ -76,6 +76,14 @@ class SweepPoint:
 
 
 @dataclass(frozen=True)
+class Stretch:
+    """The times are for some rounds of a long call."""
+
+    how: str  # what was cut
+    fixed_s: float  # of the port's time, which more rounds do not add to
+
+
+@dataclass(frozen=True)
 class Measurement:
     original: Timing
     port: Timing
@@ -90,6 +98,7 @@ class Measurement:
     warnings: tuple[str, ...] = ()
     startup: Startup | None = None
     fallbacks: tuple[str, ...] = ()  # work meant for the port or the GPU that ran elsewhere
+    stretch: Stretch | None = None
 
     def warned(self, *warnings: str | None) -> Self:
         return replace(self, warnings=(*self.warnings, *filter(None, warnings)))

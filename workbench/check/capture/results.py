@@ -89,7 +89,8 @@ def _facts(run: Run, region: Region, records: dict[Path, CallRecord]) -> RegionF
     tallies = read_tallies(folder)
     known = {call.name: call for tally in tallies for call in tally.saved}
     saved = [known.get(path.name, SavedCall(path.name, r.kind)) for path, r in records.items()]
-    weights = _weights(saved, sum((Counter(tally.classes) for tally in tallies), Counter()))
+    classes = sum((Counter(tally.classes) for tally in tallies), Counter[str]())
+    weights, calls_s = _weights(saved, classes), sum(tally.calls_s for tally in tallies) or None
     calls = tuple(
         Call(msgspec.convert(record.scope, dict[str, Value]), call.elapsed_s, call.raised, weight)
         for record, call, weight in zip(records.values(), saved, weights, strict=True)
@@ -107,7 +108,8 @@ def _facts(run: Run, region: Region, records: dict[Path, CallRecord]) -> RegionF
         versions=first.versions,
         first_call_s=max(0.0, first_at - watched.started_at) if watched else None,
         random_used_later=_random_used_later(tallies, saw_all),
-        calls_s=sum(tally.calls_s for tally in tallies) or None,
+        calls_s=calls_s,
+        mean_call_s=calls_s and calls_s / classes.total(),
         outside_s=_outside_s(tallies, run.info().target.wall_s) if is_timed else None,
         callers=max(1, sum(tally.callers for tally in tallies)),
         ends_abruptly=saw_all and not any(tally.ended for tally in tallies),

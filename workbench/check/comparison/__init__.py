@@ -1,5 +1,7 @@
 """Does a port give the original's answer? True only if something was compared, and all agreed."""
 
+from dataclasses import replace
+
 from workbench.check.comparison.ledger import Ledger
 from workbench.check.comparison.referee import PortFailed, Referee
 from workbench.check.comparison.sides import OriginalSide, PortSide
@@ -11,7 +13,8 @@ from workbench.worker import Worker, WorkerFailed
 
 def compare(job: Job, candidate: Candidate) -> Comparison:
     """Never raises for a fault of the port's."""
-    ledger = Ledger(job.options)
+    ledger, cut = Ledger(job.options), job.stretches and job.stretches.compared_on
+    job = _as_compared(job)
     with (
         OriginalSide(job) as original,
         PortSide(job, candidate, original) as port,
@@ -25,10 +28,18 @@ def compare(job: Job, candidate: Candidate) -> Comparison:
         except WorkerFailed as failure:
             summary = f"The comparison itself failed: {failure}."
             return Comparison(None, summary, detail=failure.detail)
-    return ledger.conclusion()
+    found = ledger.conclusion()
+    if cut and found.correct:
+        return replace(found, summary=f"{found.summary} Those are a few rounds each, with {cut}.")
+    return found
 
 
 def replay_seconds(job: Job, candidate: Candidate, call: int) -> float:
     """What the original took on a captured call, when this candidate was compared with it."""
+    job = _as_compared(job)
     with OriginalSide(job) as original:
         return original.replayed(captured_cases(job, candidate)[call]).elapsed_s
+
+
+def _as_compared(job: Job) -> Job:
+    return replace(job, capture=job.stretches.compared) if job.stretches else job

@@ -15,12 +15,14 @@ from workbench.check.timing.startup import NO_START_UP_S, cold_startup_s, warm_s
 from workbench.check.timing.sweep import sweep
 from workbench.check.timing.turns import Turns, gpu_lock
 from workbench.guest.messages import timing as messages
-from workbench.record.measurement import Measurement
+from workbench.record.measurement import Measurement, Stretch
 
 SWEEP_S = 2.0
 COLD_START_S = 15.0
 WAITING_SHARE = 0.5  # of the hotspot's budget, for turns at the GPU
 NOISY = 0.15
+FEWER_ROUNDS_SHARE, FEWER_ROUNDS_S, FEWER_REPEATS = 0.5, 0.3, 5
+MOST_FIXED = 0.95  # the rest is within the noise of two times
 
 
 def measure(job: Job, candidate: Candidate, budget_s: float) -> Measurement:
@@ -32,6 +34,7 @@ def measure(job: Job, candidate: Candidate, budget_s: float) -> Measurement:
         original = stack.enter_context(Side(job, None))
         port = stack.enter_context(Side(job, candidate, turns=turns))
         original, measurement = _time_calls(original, port, stack, machine, budget)
+        measurement = _with_stretch(measurement, port)
         device = DeviceEvidence(port, machine)
         measurement = _with_own_account(measurement, candidate, port)
         measurement = _reconciled(device.observe(measurement), candidate)
@@ -69,6 +72,26 @@ def _time_calls(
         _threads_warning(threads),
         _untimed_calls_warning(port),
         _noise_warning(original, port),
+    )
+
+
+def _with_stretch(measurement: Measurement, port: Side) -> Measurement:
+    """Both sides were timed on some rounds. With fewer, the port shows what it pays only once."""
+    stretches = port.job.stretches
+    if not (stretches and stretches.timed_on and stretches.fewer_rounds):
+        return measurement
+    timed, fewer = stretches.timed, stretches.fewer_rounds
+    call = next(iter(port.samples))
+    share = (fewer.facts.calls[0].elapsed_s or 0.0) / (timed.facts.calls[call].elapsed_s or 1.0)
+    fixed_s = 0.0
+    if share < FEWER_ROUNDS_SHARE:
+        samples = port.ask(messages.repeat(len(timed.call_paths), FEWER_ROUNDS_S, FEWER_REPEATS))
+        if all(sample.completed for sample in samples):
+            fewer_s = min(sample.seconds for sample in samples)
+            fixed_s = (fewer_s - share * port.call_timing(call).median_s) / (1 - share)
+    fixed_s = min(max(fixed_s, 0.0), MOST_FIXED * measurement.port.median_s)
+    return replace(measurement, stretch=Stretch(stretches.timed_on, fixed_s)).warned(
+        f"A call is long, so these times are for a stretch of it, with {stretches.timed_on}."
     )
 
 

@@ -152,6 +152,7 @@ class Side:
 
 
 def setup_for(job: Job, candidate: Candidate | None) -> Setup:
-    return Setup(
-        candidate.spec() if candidate else None, job.capture.call_paths, job.options.project
-    )
+    """After the calls that are timed comes the one with fewer rounds, if there is one."""
+    fewer = job.stretches and job.stretches.fewer_rounds
+    paths = job.capture.call_paths + (fewer.call_paths if fewer else ())
+    return Setup(candidate.spec() if candidate else None, paths, job.options.project)

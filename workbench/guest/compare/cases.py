@@ -15,7 +15,12 @@ from .reading import Reading
 def load_case(case: Case, project: str) -> replay.Call | None:
     """None if the call has nothing to vary in that way."""
     call = replay.load_call(case.path, project)
-    return call if case.variation is None or _vary(call, case, project) else None
+    if case.variation and not _vary(call, case, project):
+        return None
+    for slot in call.pinned:
+        if isinstance(slot.value, float):  # counts change only with the arrays that they count
+            slot.replace(slot.value)
+    return call
 
 
 def read_original(call: replay.Call, project: str) -> Reading:

@@ -20,8 +20,10 @@ from ..capture.randomness import restore_random_states
 from ..capture.save import FILES_FOLDER, VALUES_FILE
 from ..messages.capture import CALL_FILE, CallRecord
 from ..messages.ports import PortFile
+from ..messages.stretches import CUTS_FILE, Cut
 from ..messages.wire import decode
 from .original import original_function, original_runner
+from .slots import Slot, apply_cuts
 
 _UNBOUND = object()
 _IMMUTABLE = (int, float, complex, str, bytes, type(None))
@@ -103,6 +105,9 @@ def load_call(path: str | os.PathLike[str], project: str | os.PathLike[str]) -> 
         for group, name, value in read_values(stream, folder, project, read_arrays(folder)):
             groups.setdefault(group, {})[name] = value
         call = Call(folder, project, record, groups)
+    if (folder / CUTS_FILE).exists():
+        cuts = decode(list[Cut], (folder / CUTS_FILE).read_bytes())
+        call.pinned = apply_cuts(call.scope, cuts)
     call.take_over()
     restore_random_states(groups["program"]["random"])
     return call
@@ -119,6 +124,8 @@ class Call:
         request, program = record.request, groups["program"]
         self.scope: dict[str, Any] = groups["scope"]
         self.parameters = tuple(name for name in request.inputs if name in self.scope)
+        self.first_line = request.first_line
+        self.pinned: list[Slot] = []  # the numbers that keep a stretch short
         self._module = rebuild.user_module(record.module)
         self._global_names = [name for name in self.scope if name not in record.local_names]
         self._span_variables = set(record.assigned)
@@ -129,7 +136,7 @@ class Call:
         code, cells = function.__code__, function.__closure__ or ()
         self._cells = dict(zip(code.co_freevars, cells, strict=True))
         self._passing = _passing(code, request.kind == "span", self.parameters)
-        saved_files = str(folder / FILES_FOLDER)
+        saved_files = os.path.realpath(folder / FILES_FOLDER)
         self._backdrop = sandbox.Backdrop(record.cwd, saved_files, request.project, project)
 
     def run_original(self) -> Any:

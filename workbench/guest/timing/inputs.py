@@ -3,23 +3,13 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator, MutableMapping
-from typing import Any, NamedTuple
+from collections.abc import MutableMapping
+from typing import Any
+
+from ..replay.slots import MAX_ITEMS, Slot, change_extent, is_array, slots
 
 SMALLEST_COUNT = 32  # an integer below this is more often a choice than a size
 LONGEST_NAME = 200  # a longer text or sequence is data, and not a path or a shape
-MAX_ITEMS = 64
-
-
-class Slot(NamedTuple):
-    """A place that holds an input: a name in the scope, an attribute, or an item."""
-
-    holder: Any
-    key: Any
-    value: Any
-
-    def replace(self, value: object) -> None:
-        self.holder[self.key] = value
 
 
 def input_bytes(scope: MutableMapping[str, Any]) -> int:
@@ -50,21 +40,7 @@ def longest_extent(scope: MutableMapping[str, Any]) -> int | None:
 def resize(scope: MutableMapping[str, Any], factor: float) -> None:
     """Cut or repeat each axis of the longest extent. Axes and counts near it follow."""
     extent = longest_extent(scope) or 0
-    change = round(extent * factor) - extent
-
-    def follows(length: int) -> bool:
-        return abs(length - extent) <= 2  # bin edges, staggered grids, halos
-
-    for slot in list(_slots(scope)):
-        if type(slot.value) is int and follows(slot.value):
-            slot.replace(slot.value + change)
-        elif _is_array(slot.value):
-            array = slot.value
-            for axis, length in enumerate(array.shape):
-                if follows(length):
-                    kept = _numpy().arange(length + change)
-                    array = array.take(kept, axis=axis, mode="wrap")
-            slot.replace(array)
+    change_extent(scope, extent, round(extent * factor))
 
 
 def _nudged(value: Any, variant: int) -> Any:
@@ -92,27 +68,5 @@ def _numpy() -> Any:
     return sys.modules.get("numpy")
 
 
-def _is_array(value: Any) -> bool:
-    return _numpy() is not None and isinstance(value, _numpy().ndarray) and value.ndim > 0
-
-
 def _arrays(scope: MutableMapping[str, Any]) -> list[Slot]:
-    return [slot for slot in _slots(scope) if _is_array(slot.value)]
-
-
-def _slots(scope: MutableMapping[str, Any]) -> Iterator[Slot]:
-    for name, value in scope.items():
-        yield Slot(scope, name, value)
-        if isinstance(value, list):
-            yield from (Slot(value, *item) for item in enumerate(value[:MAX_ITEMS]))
-        elif isinstance(value, dict) and len(value) <= MAX_ITEMS:
-            yield from (Slot(value, *item) for item in value.items())
-        elif _is_plain_object(value):
-            yield from (Slot(vars(value), *item) for item in vars(value).items())
-
-
-def _is_plain_object(value: object) -> bool:
-    """A library's object, such as a sparse matrix, has rules that its arrays must keep."""
-    home = getattr(sys.modules.get(type(value).__module__), "__file__", None) or ""
-    is_code = callable(value) or isinstance(value, type(sys))
-    return hasattr(value, "__dict__") and not is_code and "-packages" not in home
+    return [slot for slot in slots(scope) if is_array(slot.value)]

@@ -1,0 +1,41 @@
+"""Making a long call short, through the inputs that its loops count up to."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from .wire import remote
+
+CUTS_FILE = "cuts.json"  # in a stretch's folder, whose other entries lead to the captured call's
+
+
+@dataclass(frozen=True)
+class Cut:
+    """`name` goes from `old` to `new`."""
+
+    name: str  # of the variable, attribute or key
+    old: float
+    new: float
+    alone: bool  # or else every count and length that matches it follows
+    pinned: tuple[str, ...] = ()  # other names in the loop's header, which may not be varied
+
+
+@dataclass(frozen=True)
+class Stretch:
+    path: str  # loads like a captured call
+    cuts: tuple[Cut, ...]
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Shortened:
+    short: Stretch | None = None  # to compare on; None if the call is short, or nothing cuts it
+    long: Stretch | None = None  # to time; None if the whole call will do
+    whole_s: float | None = None  # if it was seen to end
+    raised: str | None = None  # by the whole call
+
+
+@remote("replay.shortening")
+def shorten(call: Path, project: Path, folder: Path, hint: tuple[Cut, ...]) -> Shortened:
+    """Stretches go under `folder`. If `hint` gives a short one, there is no long one."""

@@ -1,0 +1,132 @@
+"""What the loops of a stopped call were counting up to."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import functools
+import numbers
+import types
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..messages.stretches import Cut
+from .slots import is_array, is_count, is_rows
+
+FEWEST_ROUNDS = 3
+SMALLEST_EXTENT = 16  # a smaller number matches too much else: x, y, z, or a window's radius
+FINEST_SHARE = 1e-6  # of the way to a bound that is a float
+_COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+
+
+@dataclass(frozen=True)
+class Bound:
+    """A loop runs from `start` to `end`. A size is a distance from `start`."""
+
+    name: str
+    start: float
+    end: float
+    alone: bool
+    pinned: tuple[str, ...]
+
+    @property
+    def full_size(self) -> float:
+        return abs(self.end - self.start)
+
+    @property
+    def least_size(self) -> float:
+        return FEWEST_ROUNDS if isinstance(self.end, int) else FINEST_SHARE * self.full_size
+
+    def cut(self, size: float) -> Cut:
+        new = self.start + size * (1 if self.end > self.start else -1)
+        new = round(new) if isinstance(self.end, int) else new
+        return Cut(self.name, self.end, new, self.alone, self.pinned)
+
+
+def bounds_in(
+    frame: types.FrameType, source: Path, first_line: int, entry: Mapping[str, Any]
+) -> Iterator[Bound]:
+    """Of the loops from `first_line` on that hold the frame's line, outermost first.
+
+    `entry` has the call's numbers as they were when it began.
+    """
+    variables = {**frame.f_globals, **frame.f_locals}
+    for node in _loops(source.read_bytes()):
+        if not first_line <= node.lineno <= frame.f_lineno <= node.end_lineno:
+            continue
+        holder = node.generators[0] if isinstance(node, _COMPREHENSIONS) else node
+        header = holder.test if isinstance(holder, ast.While) else holder.iter
+        leaves = {leaf: _evaluated(leaf, variables) for leaf in _leaves(header)}
+        pinned = tuple(map(_name, leaves))
+        found = [
+            bound
+            for leaf, value in leaves.items()
+            for bound in _bounds(_name(leaf), _start(header, leaf, entry), value, pinned)
+        ]
+        # A bound that the loop moves is its counter, and of the rest the largest counts the rounds.
+        found = [
+            b for b in found if entry.get(b.name, b.end) == b.end and b.full_size > b.least_size
+        ]
+        yield from sorted(found, key=lambda bound: (isinstance(bound.end, float), -bound.end))
+
+
+def _bounds(name: str, start: float, value: Any, pinned: tuple[str, ...]) -> Iterator[Bound]:
+    if is_array(value) or is_rows(value) or is_count(value):
+        end = int(value) if is_count(value) else len(value)
+        if end >= SMALLEST_EXTENT:
+            yield Bound(name, int(start), end, False, pinned)
+        yield Bound(name, int(start), end, True, pinned)
+    elif isinstance(value, float) and abs(value - start) < float("inf"):
+        yield Bound(name, start, float(value), True, pinned)
+
+
+def _start(header: ast.expr, leaf: ast.expr, entry: Mapping[str, Any]) -> float:
+    """Where `t` begins in `t < leaf` or `range(t, leaf)`."""
+    for node in ast.walk(header):
+        if isinstance(node, ast.Compare):
+            sides = [node.left, *node.comparators]
+        elif isinstance(node, ast.Call) and ast.unparse(node.func).endswith("range"):
+            sides = node.args[:2]
+        else:
+            continue
+        others = [side for side in sides if leaf not in ast.walk(side)]
+        if len(others) == len(sides) - 1 == 1:
+            start = entry.get(_name(others[0]), getattr(others[0], "value", None))
+            return float(start) if isinstance(start, numbers.Real) else 0
+    return 0
+
+
+def _leaves(node: ast.AST) -> Iterator[ast.expr]:
+    """Such as `steps`, `args.steps`, `settings["steps"]` and `grid.shape[0]`."""
+    if _is_path(node):
+        yield node  # type: ignore[misc]
+    elif isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
+        yield from (leaf for part in (node.func.value, *node.args) for leaf in _leaves(part))
+    else:
+        yield from (leaf for part in ast.iter_child_nodes(node) for leaf in _leaves(part))
+
+
+def _is_path(node: ast.AST) -> bool:
+    if isinstance(node, ast.Subscript):
+        return isinstance(node.slice, ast.Constant) and _is_path(node.value)
+    return _is_path(node.value) if isinstance(node, ast.Attribute) else isinstance(node, ast.Name)
+
+
+def _name(node: ast.expr) -> str:
+    if isinstance(node, ast.Subscript) and isinstance(getattr(node.slice, "value", None), str):
+        return str(node.slice.value)  # type: ignore[attr-defined]
+    return node.attr if isinstance(node, ast.Attribute) else ast.unparse(node)
+
+
+def _evaluated(leaf: ast.expr, variables: dict[str, Any]) -> Any:
+    with contextlib.suppress(Exception):
+        return eval(ast.unparse(leaf), variables)
+    return None
+
+
+@functools.cache
+def _loops(source: bytes) -> list[Any]:
+    kinds = (ast.For, ast.While, *_COMPREHENSIONS)
+    return [node for node in ast.walk(ast.parse(source)) if isinstance(node, kinds)]

@@ -1,0 +1,191 @@
+"""Find inputs on which a long call makes only a few rounds of its loops.
+
+The original is stopped after a moment, to see which loops are running. What one of them counts up
+to is set low, and then raised until the call takes long enough. Neither side's code is changed, so
+the port that is checked is the one that is applied.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import math
+import numbers
+import signal
+import time
+import traceback
+import types
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from .. import sandbox
+from ..capture.pickling import SOURCES_FOLDER
+from ..facts import overlapping, project_path
+from ..messages import stretches
+from ..messages.stretches import CUTS_FILE, Cut, Shortened, Stretch
+from ..messages.wire import encode
+from .call import Call, load_call
+from .loop_bounds import Bound, bounds_in
+from .slots import is_array, slots
+
+SHORT_S, LONG_S = 0.12, 1.2  # what a stretch should take, to compare on and to time
+OVERRUN = 4.0  # an attempt is stopped at this many times its target
+LONGEST_S = 30.0  # for the fewest rounds that there can be
+MOST_BOUNDS, MOST_STEPS = 6, 12
+MOST_GROWTH = 8.0
+WAITING_WEIGHT = 0.125  # on a busy machine, a second on the wall is not a second of work
+TICK_S = 0.02
+
+
+class _Stopped(BaseException):
+    pass
+
+
+@dataclass
+class _Attempt:
+    stretch: Stretch | None = None  # if it ran to its end
+    raised: str | None = None
+    bounds: list[Bound] = field(default_factory=list)  # of the loops in which it was stopped
+
+
+@stretches.shorten.handler
+def shorten(call: Path, project: Path, folder: Path, hint: tuple[Cut, ...]) -> Shortened:
+    search = _Search(call, project, folder)
+    if hint and (hinted := search.attempt(hint, SHORT_S).stretch) and hinted.seconds > SHORT_S / 8:
+        return Shortened(hinted)
+    whole = search.attempt((), SHORT_S)
+    if whole.stretch or whole.raised:
+        return Shortened(whole_s=whole.stretch and whole.stretch.seconds, raised=whole.raised)
+    return search.from_bounds(whole.bounds)
+
+
+class _Search:
+    def __init__(self, call: Path, project: Path, folder: Path) -> None:
+        self._call, self._project = call, str(project)
+        self._folders = (folder / f"{call.name}-{number}" for number in itertools.count())
+
+    def from_bounds(self, bounds: list[Bound]) -> Shortened:
+        """If even a few rounds of a loop are long, the loops inside it are cut too."""
+        outer: tuple[Cut, ...] = ()
+        tried: list[Bound] = []
+        while len(tried) < MOST_BOUNDS and (untried := [b for b in bounds if b not in tried]):
+            tried.append(bound := untried[0])
+            size, found = self._grown(outer, bound, bound.least_size, SHORT_S)
+            if found.stretch:
+                return self._with_long(outer, bound, size, found.stretch)
+            if not found.raised and found.bounds and bound not in found.bounds:
+                outer, bounds = (*outer, bound.cut(size)), found.bounds
+        fewest = self.attempt(outer, LONGEST_S / OVERRUN).stretch if outer else None
+        return Shortened(fewest, fewest)
+
+    def _with_long(
+        self, outer: tuple[Cut, ...], bound: Bound, size: float, short: Stretch
+    ) -> Shortened:
+        long = self._grown(outer, bound, size, LONG_S, short)[1].stretch or short
+        if long.cuts[-1].new == bound.end and not outer:
+            return Shortened(short, whole_s=long.seconds)
+        return Shortened(short, long)
+
+    def _grown(
+        self,
+        outer: tuple[Cut, ...],
+        bound: Bound,
+        size: float,
+        target_s: float,
+        last: Stretch | None = None,
+    ) -> tuple[float, _Attempt]:
+        """A size that takes about `target_s`, or else the least that was stopped or the last tried.
+
+        `last` is the stretch at `size`, if that is known.
+        """
+        found, power, good = _Attempt(last), 1.0 if last else 2.0, size if last else 0.0
+        too_long: tuple[float, _Attempt] | None = None
+        for step in range(MOST_STEPS):
+            if step or not last:
+                found = self.attempt((*outer, bound.cut(size)), target_s)
+            if found.stretch:
+                if last and last.seconds > target_s / 50 and size > good:
+                    slope = math.log(found.stretch.seconds / last.seconds, size / good)
+                    power = min(3.0, max(1.0, slope))
+                good, last = size, found.stretch
+                if last.seconds > target_s / 2 or size >= bound.full_size:
+                    break
+                size *= min(MOST_GROWTH, max(1.5, (target_s / last.seconds) ** (1 / power)))
+            elif found.raised:  # as `step % (steps // 10)` does, when there are too few
+                if size >= bound.full_size or step > 2:
+                    break
+                size *= MOST_GROWTH / 2
+            else:
+                too_long = size, found
+            if too_long:
+                size = (good + too_long[0]) / 2
+                if not good or bound.cut(size) in (bound.cut(good), bound.cut(too_long[0])):
+                    break
+            size = min(size, bound.full_size)
+        if last and last.seconds > target_s / 8:
+            return good, _Attempt(last)
+        return too_long or (size, _Attempt(raised=found.raised))
+
+    def attempt(self, cuts: tuple[Cut, ...], target_s: float) -> _Attempt:
+        (path := next(self._folders)).mkdir()
+        for entry in self._call.iterdir():
+            (path / entry.name).symlink_to(entry)
+        (path / CUTS_FILE).write_text(encode(cuts))
+        call, found = load_call(path, self._project), _Attempt()
+        try:
+            with contextlib.suppress(_Stopped), sandbox.contained():
+                found.stretch = Stretch(
+                    str(path), cuts, self._timed(call, OVERRUN * target_s, found)
+                )
+        except (Exception, SystemExit) as error:
+            found.raised = f"{type(error).__name__}: {error}"
+        return found
+
+    def _timed(self, call: Call, limit_s: float, found: _Attempt) -> float:
+        inputs = slots(call.scope)
+        entry = {s.key: s.value for s in reversed(inputs) if isinstance(s.value, numbers.Real)}
+        arrays = list({id(s.value): s.value for s in inputs if is_array(s.value)}.values())
+        has_views = any(len(group) > 1 for group in overlapping(arrays))  # a cut would part them
+        began = [time.thread_time(), time.perf_counter()]
+
+        def spent_s() -> float:
+            waited_s = time.perf_counter() - began[1]
+            return max(time.thread_time() - began[0], WAITING_WEIGHT * waited_s, 1e-6)
+
+        def tick(_: int, frame: types.FrameType | None) -> None:
+            frames = [each for each, _ in traceback.walk_stack(frame)][::-1]
+            if any(map(_is_starting_up, frames)):
+                began[:] = time.thread_time(), time.perf_counter()
+            elif spent_s() > limit_s:
+                bounds = found.bounds or self._bounds(frames, call, entry)
+                found.bounds = [bound for bound in bounds if bound.alone or not has_views]
+                raise _Stopped  # again and again, since it may be caught
+
+        signal.signal(signal.SIGALRM, tick)
+        signal.setitimer(signal.ITIMER_REAL, TICK_S, TICK_S)
+        try:
+            call.run_original()
+        finally:
+            signal.signal(signal.SIGALRM, signal.SIG_IGN)
+            signal.setitimer(signal.ITIMER_REAL, 0)
+        return spent_s()
+
+    def _bounds(
+        self, frames: list[types.FrameType], call: Call, entry: dict[str, numbers.Real]
+    ) -> list[Bound]:
+        found: list[Bound] = []
+        for frame in frames:
+            code = frame.f_code
+            file = project_path(code.co_filename, self._project)
+            if file and (source := self._call / SOURCES_FOLDER / file).is_file():
+                is_region = code is call.original_function.__code__
+                first_line = call.first_line if is_region else code.co_firstlineno
+                found += bounds_in(frame, source, first_line, entry)
+        return found
+
+
+def _is_starting_up(frame: types.FrameType) -> bool:
+    """An import or a compilation is no part of a call's time, and must not be broken into."""
+    return "importlib._bootstrap" in frame.f_code.co_filename or (
+        "/numba/core/" in frame.f_code.co_filename
+    )

@@ -1,0 +1,117 @@
+"""Reach the counts and arrays among a call's inputs, to give them other sizes."""
+
+from __future__ import annotations
+
+import numbers
+import sys
+from collections.abc import Iterable, Iterator, MutableMapping
+from typing import Any, NamedTuple
+
+from ..facts import is_a
+from ..messages.stretches import Cut
+
+MAX_ITEMS = 64
+MAX_DEPTH = 2
+HALO = 2  # lengths this close belong together: bin edges, staggered grids, borders
+
+
+class Slot(NamedTuple):
+    """A place that holds an input: a name in the scope, an attribute, or an item."""
+
+    holder: Any
+    key: Any
+    value: Any
+
+    def replace(self, value: object) -> None:
+        self.holder[self.key] = value
+
+
+def slots(scope: MutableMapping[str, Any]) -> list[Slot]:
+    found = {(id(slot.holder), slot.key): slot for slot in _slots_in(scope, MAX_DEPTH)}
+    return list(found.values())
+
+
+def is_array(value: Any) -> bool:
+    return is_a(value, "numpy", "ndarray") and value.ndim > 0
+
+
+def is_count(value: Any) -> bool:
+    return isinstance(value, numbers.Integral) and not isinstance(value, bool)
+
+
+def is_rows(value: Any) -> bool:
+    is_table = is_a(value, "pandas", "DataFrame") or is_a(value, "pandas", "Series")
+    return is_table or type(value) in (list, tuple, range)
+
+
+def change_extent(scope: MutableMapping[str, Any], extent: int, new: int) -> None:
+    """Cut or repeat each axis of that length. Axes and counts near it follow."""
+
+    def changed(length: int) -> int:
+        return max(0, length + new - extent) if abs(length - extent) <= HALO else length
+
+    arrays: dict[int, Any] = {}
+    for slot in reversed(slots(scope)):  # a list's items before the list, which may be replaced
+        value = slot.value
+        if is_count(value) and changed(int(value)) != value:
+            slot.replace(type(value)(changed(int(value))))
+        elif is_array(value):
+            if id(value) not in arrays:
+                arrays[id(value)] = _with_shape(value, tuple(map(changed, value.shape)))
+            slot.replace(arrays[id(value)])
+        elif is_rows(value) and changed(len(value)) < len(value):
+            slot.replace(_first_rows(value, changed(len(value))))
+
+
+def apply_cuts(scope: MutableMapping[str, Any], cuts: Iterable[Cut]) -> list[Slot]:
+    """Returns the numbers that keep the call short, as they then are."""
+    pinned: set[str] = set()
+    for cut in cuts:
+        pinned |= {cut.name, *cut.pinned}
+        if not cut.alone:
+            change_extent(scope, int(cut.old), int(cut.new))
+        for slot in slots(scope) if cut.alone else ():
+            if slot.key != cut.name:
+                continue
+            if isinstance(slot.value, numbers.Real):
+                slot.replace(type(slot.value)(cut.new) if slot.value == cut.old else slot.value)  # type: ignore[call-arg]
+            elif (is_array(slot.value) or is_rows(slot.value)) and len(slot.value) == cut.old:
+                slot.replace(_first_rows(slot.value, int(cut.new)))
+    named = (slot for slot in slots(scope) if slot.key in pinned) if pinned else ()
+    return [slot for slot in named if isinstance(slot.value, numbers.Real)]
+
+
+def _first_rows(value: Any, count: int) -> Any:
+    if is_array(value):
+        return _with_shape(value, (count, *value.shape[1:]))
+    return value.iloc[:count].copy() if hasattr(value, "iloc") else value[:count]
+
+
+def _with_shape(array: Any, shape: tuple[int, ...]) -> Any:
+    if shape == array.shape:
+        return array
+    writeable, array = array.flags.writeable, array[tuple(map(slice, shape))].copy("K")
+    for axis, length in enumerate(shape):
+        if length > array.shape[axis]:
+            array = array.take(sys.modules["numpy"].arange(length), axis=axis, mode="wrap")
+    array.flags.writeable = writeable
+    return array
+
+
+def _slots_in(holder: Any, depth: int) -> Iterator[Slot]:
+    items = enumerate(holder[:MAX_ITEMS]) if isinstance(holder, list) else list(holder.items())
+    for key, value in items:
+        yield Slot(holder, key, value)
+        if not depth:
+            continue
+        if isinstance(value, list) or (isinstance(value, dict) and len(value) <= MAX_ITEMS):
+            yield from _slots_in(value, depth - 1)
+        elif _is_plain_object(value):
+            yield from _slots_in(vars(value), depth - 1)
+
+
+def _is_plain_object(value: object) -> bool:
+    """A library's object, such as a sparse matrix, has rules that its arrays must keep."""
+    home = getattr(sys.modules.get(type(value).__module__), "__file__", None) or ""
+    is_code = callable(value) or isinstance(value, type(sys))
+    return hasattr(value, "__dict__") and not is_code and "-packages" not in home
