@@ -79,4 +79,10 @@ def _as_capture(job: Job, calls: Sequence[tuple[Call, Path]]) -> Capture:
 
 
 def _words(cuts: Sequence[Cut]) -> str:
-    return " and ".join(f"`{cut.name}` cut from {cut.old:,.10g} to {cut.new:,.6g}" for cut in cuts)
+    return " and ".join(
+        f"`{cut.name}` cut from {_number(cut.old)} to {_number(cut.new)}" for cut in cuts
+    )
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if value == round(value) else f"{value:,.9g}"

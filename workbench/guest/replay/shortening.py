@@ -29,7 +29,7 @@ from .loop_bounds import Bound, bounds_in
 from .slots import is_array, slots
 
 SHORT_S, LONG_S = 0.12, 1.2  # what a stretch should take, to compare on and to time
-OVERRUN = 4.0  # an attempt is stopped at this many times its target
+OVERRUN_S = 0.5  # an attempt is stopped this long after its target
 LONGEST_S = 30.0  # for the fewest rounds that there can be
 MOST_BOUNDS, MOST_STEPS = 6, 12
 MOST_GROWTH = 8.0
@@ -62,6 +62,7 @@ def shorten(call: Path, project: Path, folder: Path, hint: tuple[Cut, ...]) -> S
 class _Search:
     def __init__(self, call: Path, project: Path, folder: Path) -> None:
         self._call, self._project = call, str(project)
+        self._power = 2.0  # of its size, by which a stretch's time has been seen to grow
         self._folders = (folder / f"{call.name}-{number}" for number in itertools.count())
 
     def from_bounds(self, bounds: list[Bound]) -> Shortened:
@@ -70,12 +71,13 @@ class _Search:
         tried: list[Bound] = []
         while len(tried) < MOST_BOUNDS and (untried := [b for b in bounds if b not in tried]):
             tried.append(bound := untried[0])
+            self._power = 2.0
             size, found = self._grown(outer, bound, bound.least_size, SHORT_S)
             if found.stretch:
                 return self._with_long(outer, bound, size, found.stretch)
             if not found.raised and found.bounds and bound not in found.bounds:
                 outer, bounds = (*outer, bound.cut(size)), found.bounds
-        fewest = self.attempt(outer, LONGEST_S / OVERRUN).stretch if outer else None
+        fewest = self.attempt(outer, LONGEST_S).stretch if outer else None
         return Shortened(fewest, fewest)
 
     def _with_long(
@@ -98,19 +100,19 @@ class _Search:
 
         `last` is the stretch at `size`, if that is known.
         """
-        found, power, good = _Attempt(last), 1.0 if last else 2.0, size if last else 0.0
+        found, good = _Attempt(last), size if last else 0.0
         too_long: tuple[float, _Attempt] | None = None
         for step in range(MOST_STEPS):
             if step or not last:
                 found = self.attempt((*outer, bound.cut(size)), target_s)
             if found.stretch:
-                if last and last.seconds > target_s / 50 and size > good:
+                if last and last.seconds > SHORT_S / 100 and size > good:
                     slope = math.log(found.stretch.seconds / last.seconds, size / good)
-                    power = min(3.0, max(1.0, slope))
+                    self._power = min(3.0, max(1.0, slope))
                 good, last = size, found.stretch
                 if last.seconds > target_s / 2 or size >= bound.full_size:
                     break
-                size *= min(MOST_GROWTH, max(1.5, (target_s / last.seconds) ** (1 / power)))
+                size *= min(MOST_GROWTH, max(1.5, (target_s / last.seconds) ** (1 / self._power)))
             elif found.raised:  # as `step % (steps // 10)` does, when there are too few
                 if size >= bound.full_size or step > 2:
                     break
@@ -118,11 +120,11 @@ class _Search:
             else:
                 too_long = size, found
             if too_long:
-                size = (good + too_long[0]) / 2
+                size = math.sqrt(good * too_long[0])
                 if not good or bound.cut(size) in (bound.cut(good), bound.cut(too_long[0])):
                     break
             size = min(size, bound.full_size)
-        if last and last.seconds > target_s / 8:
+        if last and last.seconds > SHORT_S / 8:
             return good, _Attempt(last)
         return too_long or (size, _Attempt(raised=found.raised))
 
@@ -135,7 +137,7 @@ class _Search:
         try:
             with contextlib.suppress(_Stopped), sandbox.contained():
                 found.stretch = Stretch(
-                    str(path), cuts, self._timed(call, OVERRUN * target_s, found)
+                    str(path), cuts, self._timed(call, target_s + OVERRUN_S, found)
                 )
         except (Exception, SystemExit) as error:
             found.raised = f"{type(error).__name__}: {error}"
