@@ -181,7 +181,7 @@ def test_cuml_is_advised_only_for_what_it_has(model, sampled, lacking):
 def test_the_share_in_the_evidence_is_the_profiles():
     times = {"python_s": 7.0, "library_s": {"sklearn": 3.0}, "line_s": {4: 3.0, 7: 7.0}}
     found = advice_for(program("numba-cuda: loops beside one k-d"), **times)
-    assert found[0].evidence[0].startswith("About 70% of its time is Python loops")
+    assert found[0].evidence[0].startswith("About 70% of its time is loops over one")
     assert "cuml" not in race_order(found)
 
 

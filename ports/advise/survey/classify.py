@@ -39,6 +39,7 @@ PRECEDENCE = (
     Work.WAITING, Work.SOLVER, *reversed(FRAMEWORKS), Work.OTHER_LIBRARY, Work.ARRAYS,
     Work.OBJECTS, Work.LOOPS,
 )  # fmt: skip
+LIGHT_SCIPY = ("scipy.special.", "scipy.stats.", "scipy.spatial.distance.")
 OBJECT_LOOP_SHARE = 0.15  # of a loop's steps: its arithmetic is then only bookkeeping
 
 
@@ -214,6 +215,8 @@ class Classifier:
 
 def _is_heavy(function: str) -> bool:
     row = ops.find(function)
+    if function.startswith(LIGHT_SCIPY) and not function.endswith(("cdist", "pdist")):
+        return False
     return function.startswith("scipy.") or (row is not None and row.kind is Kind.TRANSFORM)
 
 

@@ -11,7 +11,7 @@ class Work(StrEnum):
     """Each value reads as the end of "80% of its time is ..."."""
 
     ARRAYS = "whole-array NumPy or SciPy work"
-    LOOPS = "Python loops over numbers"
+    LOOPS = "loops over one or a few numbers at a time"
     RECURRENCE = "a loop in which each step needs the one before"
     TINY = "NumPy calls on a few numbers"
     SOLVER = "a SciPy solver and the Python function that it calls"
@@ -54,7 +54,7 @@ FRAMEWORKS = {
 ARRAY_PACKAGES = words("numpy scipy")
 # Time in these says nothing of the work: the source must tell.
 NEUTRAL_PACKAGES = words("""
-    builtins math cmath random itertools functools operator typing dataclasses contextlib argparse
+    builtins math cmath random itertools functools operator typing dataclasses contextlib
     time sys array numba llvmlite multiprocessing concurrent threading joblib tqdm importlib
 """)
 WAITING_PACKAGES = words("""
