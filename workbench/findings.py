@@ -13,6 +13,7 @@ from workbench.profile.balance import rank_balance
 from workbench.profile.control import is_live
 from workbench.profile.hotspots.places import parsed_source, place_at
 from workbench.profile.notes import unreadable_source_note
+from workbench.profile.packages import hot_function
 from workbench.profile.ranking import Ranker
 from workbench.profile.reader import ProfileReader
 from workbench.record.check import Check
@@ -20,6 +21,7 @@ from workbench.record.findings import Finding, Findings
 from workbench.record.hotspot import Hotspot
 from workbench.record.profile import Profile
 from workbench.record.store import Run
+from workbench.units import percent
 
 MAX_HOTSPOTS = 20
 MAX_SOURCE_NOTES = 3
@@ -46,6 +48,13 @@ class FindingsReader:
         found = [self.finding(hotspot, wall_s, checks) for hotspot in hotspots]
         balance = rank_balance(self.ranker.spent(profile)) if profile.ranks > 1 else None
         info = replace(info, notes=info.notes + self._source_notes(profile))
+        if hot := hot_function(profile, hotspots, info.python_packages):
+            note = (
+                f"{percent(hot.share)} of the work is in {hot.name} ({hot.place}), which is pure "
+                f"Python in an installed package. `--hotspot {hot.name}` ports it from your "
+                "project, and leaves the package as it is."
+            )
+            info = replace(info, notes=(*info.notes, note))
         return Findings(info, profile, tuple(found), live, balance)
 
     def finding(self, hotspot: Hotspot, wall_s: float, checks: list[Check]) -> Finding:

@@ -13,6 +13,7 @@ from ports.facts import MODULE_LEVEL, Region
 from ports.port import TENSOR_CORES_RULE, Port
 from workbench.errors import WorkbenchError
 from workbench.findings import best_first
+from workbench.profile.file_names import name_in_package
 from workbench.record.check import Check
 from workbench.record.store import Run, slug
 
@@ -49,6 +50,11 @@ class Chosen:
         """By the patch's lines. At module level, an outlined port assigns the globals itself."""
         is_direct = self.port.parts and self.region.function == MODULE_LEVEL
         return () if is_direct else self.region.outputs
+
+    @property
+    def is_installed(self) -> bool:
+        """Its region is in an installed package, so the program attaches its switch."""
+        return self.port.mode != "accelerator" and name_in_package(self.region.file) is not None
 
     @property
     def is_bit_exact(self) -> bool:

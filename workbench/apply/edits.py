@@ -45,11 +45,16 @@ def edited(
     if ports:
         editor = _Editor(file, lines, importing.split()[-1], own_modules)
         accelerators = [item for item, _ in ports if item.port.mode == "accelerator"]
-        for item, given in sorted(ports, key=lambda pair: -pair[0].region.first_line):
-            if item not in accelerators:
-                editor.add_switch(item, given)
-        first_region = min(item.region.first_line for item, _ in ports)
-        editor.add_import(importing, accelerators, 0 if accelerators else first_region)
+        installed = [item for item, _ in ports if item.is_installed]
+        inside = [pair for pair in ports if pair[0] not in (*accelerators, *installed)]
+        for item, given in sorted(inside, key=lambda pair: -pair[0].region.first_line):
+            editor.add_switch(item, given)
+        first_region = min((item.region.first_line for item, _ in inside), default=len(lines) + 1)
+        starts = [f"{item.name}.activate()" for item in accelerators]
+        attaching = [f"{item.name}.attach()" for item in installed]
+        if not editor.add_below_imports(attaching, first_region):
+            starts += attaching
+        editor.add_import(importing, starts, 0 if starts else first_region)
     text = "".join(lines)
     try:
         compile(text.encode(encoding), file, "exec", dont_inherit=True)
@@ -106,12 +111,21 @@ class _Editor:
             test = self._call(f"if {self._variable} := ", item, given, indent)
             self._insert(at, indent, [*test, f"{self._unit}return {self._variable}.result"])
 
-    def add_import(self, importing: str, accelerators: Sequence[Chosen], before_line: int) -> None:
+    def add_below_imports(self, calls: Sequence[str], before_line: int) -> bool:
+        """False if the file does not open with any."""
+        imports = [node for node in self._opening(before_line) if not _is_docstring(node)]
+        if calls and imports:
+            gap = [] if notebook_of(self._source.path) else [""]
+            lines = [*gap, *(f"{self._package}.{call}" for call in calls)]
+            self._insert(last_line(imports[-1]), "", lines)
+        return bool(imports)
+
+    def add_import(self, importing: str, calls: Sequence[str], before_line: int) -> None:
         """Among the file's opening imports, as far as they come before that line."""
         earlier = package_imports(self._source.tree)
         if any(name == self._package and node.lineno < before_line for node, name in earlier):
             return
-        statements = [importing, *(f"{self._switch(each)}.activate()" for each in accelerators)]
+        statements = [importing, *(f"{self._package}.{call}" for call in calls)]
         rank, opening = self._rank(ast.parse(importing).body[0]), self._opening(before_line)
         blank = [] if notebook_of(self._source.path) else [""]
         later = [node for node in opening if self._rank(node) > rank]

@@ -5,9 +5,10 @@ This reads files and runs nothing. The patched program makes the same checks on 
 
 import ast
 import contextlib
+import functools
 import itertools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -16,11 +17,16 @@ from ports.source.project import first_line, last_line
 from workbench.apply import notebook
 from workbench.apply.package import INDEX, Package
 from workbench.apply.runtime.running import Origin, Source, region_change, source_in
+from workbench.apply.runtime.switch import INSTALLED
 from workbench.errors import WorkbenchError
 from workbench.guest.unpatch import PACKAGE_NAME, Site, encoding_of
 from workbench.profile.earlier_patch import advice_for
 from workbench.profile.file_names import is_environment
+from workbench.profile.interpreter import package_locations
 from workbench.profile.notebook import NOTEBOOK_SUFFIX, is_from_kernel, script_path
+from workbench.profile.program import default_python
+
+Locator = Callable[[str], Path | None]  # finds a file of an installed package
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,7 @@ class Installed:
     library: str
     change: str | None  # what makes it stale
     lines: tuple[range, ...]  # that it stands in for
+    hotspot: str | None  # as --hotspot takes it; None if its switch is gone, or it has no region
 
 
 def packages_in(project: Path) -> Iterator[Package]:
@@ -48,9 +55,22 @@ def package_at(project: Path, folder: PurePosixPath) -> Package | None:
     return Package.read(project, folder)
 
 
-def ports_in(project: Path, package: Package, likely: Sequence[str] = ()) -> list[Installed]:
+def ports_in(
+    project: Path, package: Package, likely: Sequence[str] = (), locate: Locator | None = None
+) -> list[Installed]:
     """`likely` are the files in which to look first for each switch."""
-    return [_examined(project, package, name, likely) for name in package.switches]
+    locate = locate or installed_for(default_python(), project)
+    return [_examined(project, package, name, likely, locate) for name in package.switches]
+
+
+def installed_for(python: str, project: Path) -> Locator:
+    @functools.cache
+    def root_of(package: str) -> Path | None:
+        for found in package_locations(python, project, [package]):
+            return found.parents[found.name == "__init__.py"]
+        return None
+
+    return lambda file: (root := root_of(file.split("/")[0].removesuffix(".py"))) and root / file
 
 
 def project_file(project: Path, file: str) -> Path:
@@ -70,13 +90,19 @@ def code_now(project: Path, file: str) -> bytes:
     return notebook.script_of(path.read_bytes(), name) if name else path.read_bytes()
 
 
-def _examined(project: Path, package: Package, name: str, likely: Sequence[str]) -> Installed:
+def _examined(
+    project: Path, package: Package, name: str, likely: Sequence[str], locate: Locator
+) -> Installed:
     def in_project(file: str) -> str:
         return os.path.normpath(package.folder.parent / file)
 
     def source_at(file: str) -> Source:
-        with contextlib.suppress(WorkbenchError, SyntaxError, ValueError):
-            code = code_now(project, in_project(file))
+        with contextlib.suppress(WorkbenchError, SyntaxError, ValueError, OSError):
+            if file.startswith(INSTALLED):
+                path = locate(file.removeprefix(INSTALLED))
+                code = path.read_bytes() if path else b""
+            else:
+                code = code_now(project, in_project(file))
             return source_in(code.decode(encoding_of(code)))
         return source_in("")
 
@@ -97,25 +123,31 @@ def _examined(project: Path, package: Package, name: str, likely: Sequence[str])
     origin = settings.get("made_from", {})
     made_in = origin.get("file") or settings["files"][0]
     first = [os.path.relpath(file, package.folder.parent) for file in likely]
-    first += [] if is_from_kernel(made_in) else [made_in]  # whose script is no part of the project
+    first += [] if is_from_kernel(made_in) or made_in.startswith(INSTALLED) else [made_in]
     file = next(filter(sites_in, itertools.chain(first, elsewhere())), made_in)
     source, here = source_at(file), sites_in(file) if file in first or file != made_in else []
     changes = [] if here else ["its switch is no longer in the program"]
     lines = []
-    for site in here if origin else ():
+    hotspot = origin["in package"].replace(":", ".") if here and "in package" in origin else None
+    if hotspot and not source_at(made_in).defines(hotspot, origin["digest"]):
+        changes.append(f"{hotspot} has changed, or is not installed")
+    for site in here if origin and not hotspot else ():
         changes += filter(None, [region_change(source, site, origin)])
         holder = site.node if site.span else source.holder_of(site)
         if isinstance(holder, ast.stmt):
             lines.append(range(first_line(holder), last_line(holder) + 1))
     calls = itertools.chain(origin.get("calls", ()), *origin.get("parts", {}).values())
-    for each, home in (pair for call in calls for pair in _within(call, file)):
+    for each, home in (
+        pair for call in calls for pair in _within(call, made_in if hotspot else file)
+    ):
         is_moved = home == made_in and is_from_kernel(home)
         changes += _changes(each, source if is_moved else source_at(home))
     for whole, expected in origin.get("whole files", {}).items():
         changes += [f"{whole} has changed"] * (file_digest(source_at(whole).tree) != expected)
     change = next(iter(changes), None)
     about = settings["program"], settings.get("library", "")
-    return Installed(name, package.folder, in_project(file), *about, change, tuple(lines))
+    hotspot = f"{in_project(file)}:{lines[0].start}" if lines else hotspot
+    return Installed(name, package.folder, in_project(file), *about, change, tuple(lines), hotspot)
 
 
 def _python_files(project: Path, suffixes: tuple[str, ...] = (".py",)) -> Iterator[PurePosixPath]:

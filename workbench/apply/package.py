@@ -25,6 +25,7 @@ from workbench.record.store import slug
 Settings = dict[str, Any]  # a switch's keyword arguments
 INDEX, RUNTIME = "__init__.py", "_runtime"
 _SWITCH = "workbench.apply.runtime.switch"
+_WRAPPING = "workbench.apply.runtime.wrapping"
 _FOR_SPANS = "ports.source.liveness"
 _OUR_IMPORT = re.compile(r"from ((?:ports|workbench)\.[\w.]*?(\w+)) import")
 _SUPPORT_IMPORT = re.compile(rf"^from \.{RUNTIME}\.(\w+) import", re.M)
@@ -77,7 +78,10 @@ class Package:
         gone |= {name for name in self.files if name.startswith(f"{RUNTIME}/")}
         gone -= self._port_files(switches)
         files = {name: content for name, content in self.files.items() if name not in gone}
-        taken = {PurePosixPath(name).stem for name in [*files, *_runtime(has_spans=True)]}
+        taken = {
+            PurePosixPath(name).stem
+            for name in [*files, *_runtime(has_spans=True, has_wrappers=True)]
+        }
         taken |= {*switches, *(item.name for item, _ in ports)}
         settings, generated = {item.name: each for item, each in ports}, {}
         for group in _sharing_support([item for item, _ in ports]):
@@ -95,10 +99,11 @@ class Package:
                     generated[f"{module}.py"] = _UNTYPED + body
         if switches:
             has_spans = any("outputs" in each.get("made_from", ()) for each in switches.values())
+            has_wrappers = any("wrapped" in each.get("made_from", ()) for each in switches.values())
             lines = (_switch(name, each) for name, each in sorted(switches.items()))
             wanted = (name for each in switches.values() for name in each.get("requires", ()))
             header = _HEADER.format(requirements=declaration(wanted))
-            generated |= {**_runtime(has_spans), INDEX: "\n".join([header, *lines])}
+            generated |= {**_runtime(has_spans, has_wrappers), INDEX: "\n".join([header, *lines])}
             files |= tidied(generated) if tidy else {n: t.encode() for n, t in generated.items()}
         return replace(self, switches=switches, files=files)
 
@@ -133,9 +138,9 @@ def _has_saved_support(item: Chosen) -> bool:
     return item.port.mode != "user" and item.port != item.check.port
 
 
-def _runtime(has_spans: bool) -> dict[str, str]:
+def _runtime(has_spans: bool, has_wrappers: bool) -> dict[str, str]:
     """The switch's module, and those of ours that it imports."""
-    files, pending = {f"{RUNTIME}/{INDEX}": _GENERATED}, [_SWITCH]
+    files, pending = {f"{RUNTIME}/{INDEX}": _GENERATED}, [_SWITCH, *[_WRAPPING] * has_wrappers]
     while pending:
         package, _, name = pending.pop().rpartition(".")
         if (file := f"{RUNTIME}/{name}.py") not in files:

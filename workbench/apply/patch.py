@@ -18,7 +18,10 @@ from workbench.apply.package import INDEX, RUNTIME, Package, Settings
 from workbench.apply.settings import switch_settings
 from workbench.errors import WorkbenchError
 from workbench.guest.unpatch import PACKAGE, PACKAGE_NAME, see_through, with_gaps, without_ports
+from workbench.profile.file_names import name_in_package
 from workbench.profile.notebook import NOTEBOOK_SUFFIX, is_from_kernel, notebook_of
+from workbench.profile.packages import module_of
+from workbench.profile.reader import ProfileReader
 from workbench.record.store import Run
 
 
@@ -66,7 +69,7 @@ def build_patch(run: Run, project: Path, selection: Selection | None = None) -> 
 def patch_for(run: Run, project: Path, chosen: Sequence[Chosen]) -> Patch:
     """It replaces the program's earlier ports of the same code, and those that are stale."""
     layout = Layout(run, project)
-    files = {item.name: _file_for(layout, item) for item in chosen}
+    files = {item.name: _file_for(run, layout, item) for item in chosen}
     for file in sorted({*files.values()}):
         _require_unchanged(run, project, file)
     packages = {
@@ -83,7 +86,11 @@ def patch_for(run: Run, project: Path, chosen: Sequence[Chosen]) -> Patch:
             homes[file] = earlier if earlier and earlier in packages else package.folder
 
     scripts = list(filter(is_from_kernel, run.source_files()))
-    earlier_ports = [p for each in packages.values() for p in ports_in(project, each, scripts)]
+    adopted = filter(name_in_package, run.source_files())
+    copies = {name_in_package(file): run.source_path(file) for file in adopted}.get
+    earlier_ports = [
+        p for each in packages.values() for p in ports_in(project, each, scripts, copies)
+    ]
     gone = [port for port in earlier_ports if _is_replaced(run, port, chosen)]
     taken = {port.name for port in earlier_ports if port not in gone}
     added: list[_Added] = []
@@ -169,9 +176,21 @@ def _edit(
         yield Change(name or file, before, after)
 
 
-def _file_for(layout: Layout, item: Chosen) -> str:
+def _file_for(run: Run, layout: Layout, item: Chosen) -> str:
     """An accelerator must start before any of the program's imports."""
-    return (item.port.mode == "accelerator" and layout.first_to_run()) or item.region.file
+    is_adopted = name_in_package(item.region.file) is not None
+    if not (item.port.mode == "accelerator" or is_adopted):
+        return item.region.file
+    if first := layout.first_to_run() or (None if is_adopted else item.region.file):
+        return first
+    frames = ProfileReader(run).read().frames  # each is numbered when first seen, outermost first
+    own = (f.file for f in frames if f.library is None and not name_in_package(f.file))
+    if first := next(own, None):
+        return first
+    raise WorkbenchError(
+        f"{item.region.function} is in an installed package, and the program has no file of yours "
+        "to put its switch in. Start it from a script of your own."
+    )
 
 
 def _package_in(project: Path, home: PurePosixPath) -> Package:
@@ -192,6 +211,8 @@ def _is_replaced(run: Run, port: Installed, chosen: Sequence[Chosen]) -> bool:
     return any(
         item.name == port.name
         if item.port.mode == "accelerator"
+        else port.hotspot == f"{module_of(item.region.file)}.{item.region.function}"
+        if item.is_installed
         else item.region.file == port.file
         and any(
             at.start <= item.region.last_line and item.region.first_line < at.stop

@@ -15,10 +15,12 @@ from ports.source.regions import numba_use
 from workbench.apply.choice import Chosen
 from workbench.apply.dependencies import required_by
 from workbench.apply.package import Settings
-from workbench.apply.runtime.switch import CELL_MAGIC
+from workbench.apply.runtime.switch import CELL_MAGIC, INSTALLED
 from workbench.check.startup_limits import StartupLimits
+from workbench.profile.file_names import name_in_package
 from workbench.profile.hotspots.places import parsed_source
 from workbench.profile.notebook import is_from_kernel, notebook_of
+from workbench.profile.packages import module_of
 from workbench.record.store import Run
 
 
@@ -46,7 +48,8 @@ def switch_settings(run: Run, item: Chosen, home: PurePosixPath, script: str) ->
 
 def _guarded(run: Run, item: Chosen, home: PurePosixPath) -> Settings:
     def place(file: str) -> str:
-        return os.path.relpath(file, home)
+        installed = name_in_package(file)
+        return INSTALLED + installed if installed else os.path.relpath(file, home)
 
     region, project, facts = item.region, run.project(), run.facts(item.region)
     source, scopes = project[region.file], [call.scope for call in facts.calls] if facts else []
@@ -71,7 +74,8 @@ def _guarded(run: Run, item: Chosen, home: PurePosixPath) -> Settings:
         dict.fromkeys([*(n for n in passed if n in local), *(n for n in guarded if n in is_bound)])
     )
     is_span = region.kind == "span"
-    shown = [] if numba_use(source, region) == "jit" else [*given, *item.assigned]
+    is_wrapped = item.is_installed or numba_use(source, region) == "jit"
+    shown = [] if is_wrapped else [*given, *item.assigned]
     parts = {name: _placed(ast.literal_eval(text), place) for name, text in item.port.parts.items()}
     copied = liveness.names_read(*region_code(source, region)) if parts else ()
     origin: Origin = {
@@ -84,6 +88,10 @@ def _guarded(run: Run, item: Chosen, home: PurePosixPath) -> Settings:
         **({"parts": parts} if parts else {}),
         **({"whole files": whole} if whole else {}),
     }
+    if is_wrapped:
+        origin["wrapped"] = True
+    if item.is_installed:
+        origin["in package"] = f"{module_of(region.file)}:{region.function}"
     if is_span and region.function == MODULE_LEVEL:
         origin["drops"] = sorted(
             liveness.names_bound(*region_code(source, region)) - {*region.outputs}

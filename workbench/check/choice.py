@@ -1,8 +1,14 @@
 """Which hotspots a headless check takes on."""
 
+import re
 from collections.abc import Sequence
 
 from ports.registry import race_order
+from workbench.check.job import CheckOptions
+from workbench.errors import WorkbenchError
+from workbench.findings import FindingsReader
+from workbench.profile.hotspots.routes import call_name
+from workbench.profile.packages import adopt, hot_function
 from workbench.profile.ranking import find_hotspot
 from workbench.record.findings import Finding, Findings
 from workbench.record.hotspot import Hotspot
@@ -33,7 +39,30 @@ def libraries_for(finding: Finding, is_driven: bool) -> list[str]:
 
 
 def named_hotspot(run: Run, name: str, sampled: Sequence[Hotspot] = ()) -> Hotspot:
+    name = name.rpartition("site-packages/")[2]
     return find_hotspot(name, run.project(), sampled, run.source_files())
+
+
+def adopt_packages(run: Run, names: Sequence[str], options: CheckOptions) -> None:
+    """Those that hold a named function. With none named, one that holds the program's hot spot."""
+    findings = FindingsReader(run).read()
+    frames, pure = findings.profile.frames, findings.info.python_packages
+    sampled, packages = [finding.hotspot for finding in findings.hotspots], set()
+    for name in names:
+        try:
+            named_hotspot(run, name, sampled)
+        except WorkbenchError:
+            first = re.split(r"[./:]", name.rpartition("site-packages/")[2])[0]
+            in_pure = (f for f in frames if f.library in pure)
+            packages |= {f.library for f in frames if f.library == first} or {
+                f.library for f in in_pure if f".{call_name(f)}".endswith(f".{name}")
+            }
+    if not names and (hot := hot_function(findings.profile, sampled, pure)):
+        is_advised = {*race_order(findings.hotspots[0].recommendations)} - {*COMPILED}
+        packages |= set() if is_advised or not options.rerun else {hot.package}
+    for package in filter(None, packages):
+        files = {frame.file for frame in frames if frame.library == package}
+        adopt(run, package, files, options.python, options.project)
 
 
 def _is_own_work(finding: Finding) -> bool:

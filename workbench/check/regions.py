@@ -1,10 +1,11 @@
 """The regions that could be ported for a hotspot."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ports.facts import Region
 from ports.source.regions import inner_regions, wider_regions
 from workbench.findings import FindingsReader
+from workbench.profile.file_names import name_in_package
 from workbench.record.hotspot import Hotspot
 from workbench.record.store import Run
 
@@ -22,6 +23,22 @@ class Regions:
 
 
 def regions_of(run: Run, reader: FindingsReader, hotspot: Hotspot) -> Regions:
+    """In an installed package, a port can only stand in for a whole function."""
+
+    def portable(regions: tuple[Region, ...]) -> tuple[Region, ...]:
+        whole = (
+            reader.region_at(r.file, r.first_line) if name_in_package(r.file) else r
+            for r in regions
+        )
+        return tuple(region for region in dict.fromkeys(whole) if region != found.own)
+
+    found = _regions_of(run, reader, hotspot)
+    if drivers := portable(found.drivers):
+        return replace(found, loops=portable(found.loops), drivers=drivers)
+    return Regions(found.own, portable(found.loops))
+
+
+def _regions_of(run: Run, reader: FindingsReader, hotspot: Hotspot) -> Regions:
     """By what is known so far. A hotspot that the user named is tried as it stands."""
     own, profile = reader.region_at(hotspot.file, hotspot.line), reader.profile_reader.read()
     loops = tuple(inner_regions(reader.project, own, hotspot.line_s))

@@ -48,10 +48,13 @@ def read_user_port(args: argparse.Namespace) -> "Candidate | None":
 
 
 def check_and_report(args: argparse.Namespace, run: "Run", own_port: "Candidate | None") -> int:
+    from workbench.check.choice import adopt_packages
     from workbench.check.pipeline import Checker
     from workbench.report.blocks import Listing
 
-    options, hotspots = flags.check_options(args, run), _chosen_hotspots(args, run, own_port)
+    options = flags.check_options(args, run)
+    adopt_packages(run, args.hotspots, options)
+    hotspots = _chosen_hotspots(args, run, own_port)
     checks: list[Check] = []
     with stderr_progress() as progress:
         checker = Checker(run, options, progress)

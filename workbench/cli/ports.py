@@ -96,7 +96,7 @@ def _list(ports: "list[Installed]") -> int:
 def _remedy(port: "Installed") -> str:
     from workbench.apply.runtime.switch import CELL_MAGIC
 
-    if not port.lines:
+    if not port.hotspot:
         return f"`gpubench ports --remove {port.name}` takes out what is left of it."
     if port.program == CELL_MAGIC:
         return f"To refresh {port.name}, run its cell with {CELL_MAGIC} on the first line."
@@ -115,10 +115,10 @@ def _refresh(ports: "list[Installed]", args: argparse.Namespace) -> int:
     from workbench.cli.main import execute
     from workbench.record.store import Run
 
-    ports = [port for port in ports if port.lines and port.library in LIBRARIES]
+    ports = [port for port in ports if port.hotspot and port.library in LIBRARIES]
     if not ports or ports[0].program == CELL_MAGIC:
         return 0
-    flags = [f"--hotspot={port.file}:{port.lines[0].start}" for port in ports]
+    flags = [f"--hotspot={port.hotspot}" for port in ports]
     flags += [f"--with={library}" for library in dict.fromkeys(port.library for port in ports)]
     run, program = Run.create(), [*shlex.split(ports[0].program), *args.args]
     tell(f"Running {shlex.join(program)}")

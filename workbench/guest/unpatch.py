@@ -37,8 +37,9 @@ def sites(tree: ast.AST) -> Iterator[Site]:
                 case ast.Attribute(switch, "before") if found := _switch(switch):
                     yield Site(*found, decorator)
         match node:
-            case ast.Expr(ast.Call(ast.Attribute(switch, "activate"))) if found := _switch(switch):
-                yield Site(*found, node)
+            case ast.Expr(ast.Call(ast.Attribute(switch, "activate" | "attach"))):
+                if found := _switch(switch):
+                    yield Site(*found, node)
             case ast.If(ast.UnaryOp(ast.Not(), call), span, []):
                 yield from _calling(node, call, [], span)
             case ast.If(ast.NamedExpr(ast.Name(held), call), [taken], span):
@@ -152,12 +153,15 @@ def _gap_beside(node: ast.stmt, body: list[ast.stmt], lines: list[str]) -> Itera
     ):
         return iter(())
     beside = range(first - 1, -1, -1) if at else range(end, len(lines))
-    return itertools.takewhile(lambda index: lines[index].isspace(), beside)
+    return itertools.takewhile(lambda index: not lines[index].strip(), beside)
 
 
 def _take_out(site: Site, lines: list[str], in_strings: set[int]) -> None:
     first, end = site.node.lineno - 1, site.node.end_lineno or 0
     start = end
+    if isinstance(site.node, ast.Expr) and next(filter(None, lines[end:]), "\n").isspace():
+        above = max((index for index in range(first) if lines[index]), default=first)
+        first = above if lines[above].isspace() else first  # it stood between blank lines
     if site.span:
         opening = site.span[0]
         start = min(n.lineno for n in [opening, *getattr(opening, "decorator_list", ())]) - 1

@@ -11,7 +11,7 @@ import msgspec
 from ports.source.project import Project, SourceFile
 from workbench.errors import ProgramFailed, WorkbenchError
 from workbench.guest_command import GUEST_FOLDER
-from workbench.profile.file_names import MAGICS_MODULE
+from workbench.profile.file_names import ADOPTED, MAGICS_MODULE
 from workbench.record.store import RUNS_FOLDER
 
 NOTEBOOK_SUFFIX = ".ipynb"
@@ -29,6 +29,7 @@ _CELL_MARK = re.compile(r"# %% cell (\d+)")
 _SCRIPT_PLACE = re.compile(
     r"((?:[^\s(`=]*\.gpubench/[^:\n]+?|^[^:\n/]+)\.ipynb\.py):(\d+)(?:-(\d+))?"
 )
+_ADOPTED_FOLDER = re.compile(rf"(?<!--hotspot ){re.escape(ADOPTED)}/\w+/")
 _KERNEL_SCRIPT = re.compile(r"cell\.[0-9a-f]{8}\.ipynb\.py")
 _PROLOGUE = """\
 import os
@@ -142,7 +143,7 @@ def place(project: Project, file: str, line: int) -> str:
 
 
 def with_places(project: Project, text: str) -> str:
-    """For saved prose, which names places as FILE:LINE."""
+    """For saved prose, which names places as FILE:LINE in the copies that the run made."""
 
     def placed(found: re.Match[str]) -> str:
         file, first, last = found[1], int(found[2]), int(found[3] or 0)
@@ -153,7 +154,7 @@ def with_places(project: Project, text: str) -> str:
         end = f"-{shown_line(project[file], last)}" if last else ""
         return start.replace(", line ", ", lines " if last else ", line ") + end
 
-    return _SCRIPT_PLACE.sub(placed, text)
+    return _SCRIPT_PLACE.sub(placed, _ADOPTED_FOLDER.sub("site-packages/", text))
 
 
 def shown_line(source: SourceFile, line: int) -> int:

@@ -176,7 +176,7 @@ def _matching_places(name: str, project: Project, files: list[str], by_line: boo
     places = [function_place(source, *item) for source in sources for item in source.functions]
 
     def has_tail(place: Place) -> bool:
-        module = place.file.removesuffix(".py").replace("/", ".")
+        module = place.file.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
         return f".{module}.{place.function}".endswith(f".{name}")
 
     if matches := [p for p in places if p.function == name] or list(filter(has_tail, places)):

@@ -4,6 +4,8 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Generic, TypeVar
 
+from workbench.profile.file_names import adopted_name
+from workbench.profile.packages import adopted_packages
 from workbench.profile.ranks import run_parts
 from workbench.record.profile import Frame, Gap, GaugeReading, Profile, ThreadSamples, Window
 from workbench.record.samples import SAMPLES_FILE, Chunk, DamagedChunk, read_chunks
@@ -111,6 +113,7 @@ class ProfileReader:
 
     def __init__(self, run: Run) -> None:
         self._run = run
+        self._adopted = adopted_packages(run)
         self._parts: dict[int | None, _Part] = {}
         self._frames: _Table[Frame] = _Table()
         self._stacks: _Table[tuple[int, ...]] = _Table()
@@ -155,10 +158,15 @@ class ProfileReader:
         except (DamagedChunk, IndexError):
             part.damaged = True
 
+    def _owned(self, frame: Frame) -> Frame:
+        if frame.library not in self._adopted:
+            return frame
+        return Frame(frame.name, adopted_name(frame.library, frame.file), frame.line)
+
     def _take(self, chunk: Chunk, part: _Part) -> None:
         if chunk.renumbered:
             part.frames, part.stacks = [], []
-        part.frames += map(self._frames.number, chunk.frames)
+        part.frames += map(self._frames.number, map(self._owned, chunk.frames))
         for stack in chunk.stacks:
             part.add_stack(self._stacks.number(tuple(map(part.frames.__getitem__, stack))))
         if chunk.gap:

@@ -12,6 +12,7 @@ from workbench.profile import control
 from workbench.profile.file_names import name_file
 from workbench.profile.interpreter import python_version
 from workbench.profile.notes import SHORT_PROGRAM_S, ending_note, no_own_code_note
+from workbench.profile.packages import is_pure_python
 from workbench.profile.process import Program
 from workbench.profile.program import own_main_files
 from workbench.profile.ranks import own_part
@@ -50,6 +51,7 @@ class Recorder:
         self._sources = SourceKeeper(run, info.target)
         self._writer = SampleWriter(self._part.path(SAMPLES_FILE), self._name_frame)
         self._file_names: dict[str, tuple[str, str | None]] = {}
+        self._is_pure: dict[str, bool] = {}  # by library
         self._notes = info.notes
         self._environment: dict[str, str] = {}
         self._processes = 1
@@ -156,10 +158,17 @@ class Recorder:
         if file not in self._file_names:
             project, cwd = Path(self._info.target.project), Path(self._info.target.cwd)
             self._file_names[file] = name_file(file, project, cwd, self._run.folder)
+            self._note_package(file, *self._file_names[file])
         file, library = self._file_names[file]
         if library is None:
             self._sources.keep([file])
         return Frame(name, file, line, library)
+
+    def _note_package(self, path: str, name: str, library: str | None) -> None:
+        if library and library not in self._is_pure:
+            self._is_pure[library] = is_pure_python(path, name, library)
+            if self._is_pure[library]:
+                self._save_info()
 
     def _read_gauges(self) -> None:
         # Imported here, while the program already runs.
@@ -189,7 +198,8 @@ class Recorder:
     def _save_info(self) -> None:
         with self._saving, contextlib.suppress(OSError):  # a full disk must not end the recording
             info = replace(self._info, notes=self._notes, environment=self._environment)
-            self._part.save_info(info)
+            pure = tuple(name for name, is_pure in list(self._is_pure.items()) if is_pure)
+            self._part.save_info(replace(info, python_packages=pure))
 
 
 def _describe_host(info: RunInfo) -> dict[str, str]:

@@ -29,3 +29,4 @@ class RunInfo:
     environment: dict[str, str] = field(default_factory=dict)  # hardware and versions
     notes: tuple[str, ...] = ()  # problems met while recording, each with its remedy
     ranks: int | None = None  # how many a cluster launcher started
+    python_packages: tuple[str, ...] = ()  # those sampled that are installed, and pure Python

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from types import CodeType
 from typing import Any
 
-from ports.source.digests import definitions_at, file_digest
+from ports.source.digests import definitions_at, digest, file_digest
 from workbench.apply.runtime.identity import Saved, Scope, Unlike, any_passes, once_each
 from workbench.apply.runtime.running import Origin, region_change, source_in, source_of
 
@@ -61,12 +61,13 @@ class Checks:
         origin = self._origin
         if (source := source_of(code, self._saved.values())) is None:
             return f"the source of {origin['title']} is not as it is running"
-        holder: list[object] = [
-            *definitions_at(source.tree, code.co_name, code.co_firstlineno)
-        ] or [source.tree]
+        holder: list[Any] = [*definitions_at(source.tree, code.co_name, code.co_firstlineno)] or [
+            source.tree
+        ]
         here = [s for s in source.sites if s.port == self._port and source.holder_of(s) in holder]
         changes = [region_change(source, site, origin) for site in here]
-        changes += [] if here else [f"{origin['title']} has changed"]
+        is_attached = "in package" in origin and digest(*holder) == origin["digest"]
+        changes += [] if here or is_attached else [f"{origin['title']} has changed"]
         changes += [
             f"`{name}` is now a local variable"
             for name in code.co_freevars

@@ -16,6 +16,7 @@ from types import CodeType, ModuleType
 from typing import Any, NamedTuple
 
 CELL_MAGIC = "%%gpubench"  # the program of a port that was made in a kernel
+INSTALLED = "site-packages/"  # starts the name of a file in an installed package
 _PACKAGE = __name__.rsplit(".", 2)[0]
 _FOLDER = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 _ALL_ON = ("", "on", "1", "true", "yes", "all")
@@ -24,6 +25,7 @@ _ANY_PORT = "*"
 _NO_GPU = "no GPU was found"
 _saved: dict[str, bytes] = {}  # the source files as they were at the start, which is what runs
 _logged: set[str] = set()
+_attached: set[str] = set()
 _spoken: set[str] = set()
 _loading = threading.RLock()
 _warming: list[threading.Thread] = []
@@ -144,7 +146,17 @@ class Switch:
 
     def before(self, compiled: Any) -> Any:
         """A decorator for a function that Numba compiles, which cannot call the port itself."""
-        return BeforeCompiled(self, compiled) if self.on else compiled
+        return (
+            _import_inside("_runtime.wrapping").BeforeCompiled(self, compiled)
+            if self.on
+            else compiled
+        )
+
+    def attach(self) -> None:
+        """Stand in for a function of an installed package, whose files stay as they are."""
+        if self.on and (place := self._made_from["in package"]) not in _attached:
+            _attached.add(place)
+            _import_inside("_runtime.wrapping").attach(self, place, self._give_up)
 
     @functools.cached_property
     def _checks(self) -> Any:
@@ -218,31 +230,6 @@ class IslandSwitch:
         self._switch._log(f"fell back: {island}: {reason}")
 
 
-class BeforeCompiled:
-    def __init__(self, switch: Switch, compiled: Any) -> None:
-        import inspect
-
-        functools.update_wrapper(self, compiled, updated=())
-        self._switch, self._compiled = switch, compiled
-        self._signature = inspect.signature(compiled)
-        self._function = getattr(compiled, "py_func", compiled)  # itself, if Numba is turned off
-
-    def __call__(self, *args: Any, **options: Any) -> Any:
-        bound = self._signature.bind(*args, **options)
-        bound.apply_defaults()
-        function, own = self._function, dict(bound.arguments)
-        cells = (cell.cell_contents for cell in function.__closure__ or ())
-        own.update(zip(function.__code__.co_freevars, cells, strict=True))
-        ported = self._switch.on and self._switch.run(function.__code__, own, function.__globals__)
-        return ported.result if ported else self._compiled(*args, **options)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._compiled, name)  # so other compiled functions can still call it
-
-    def __reduce__(self) -> Any:
-        return self._compiled.__reduce__()
-
-
 def _collected(
     arguments: Sequence[str], own: dict[str, Any], outer: dict[str, Any]
 ) -> tuple[list[Any], dict[str, Any]]:
@@ -264,9 +251,17 @@ def _collected(
 
 def _save(files: Sequence[str]) -> None:
     for file in set(files).difference(_saved):
-        path = os.path.normpath(os.path.join(_FOLDER, os.pardir, file))
-        with contextlib.suppress(OSError), open(path, "rb") as source:
+        with contextlib.suppress(OSError), open(_path_of(file), "rb") as source:
             _saved[file] = source.read()
+
+
+def _path_of(file: str) -> str:
+    if not file.startswith(INSTALLED):
+        return os.path.normpath(os.path.join(_FOLDER, os.pardir, file))
+    package, _, rest = file.removeprefix(INSTALLED).partition("/")
+    spec = importlib.util.find_spec(package.removesuffix(".py"))
+    folders = spec and spec.submodule_search_locations
+    return os.path.join(next(iter(folders)), rest) if folders else (spec and spec.origin) or ""
 
 
 def _is_at_work(program: str) -> bool:

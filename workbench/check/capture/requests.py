@@ -29,6 +29,7 @@ from workbench.guest.capture.pickling import PICKLER_FOLDER
 from workbench.guest.messages import variables
 from workbench.guest.messages.capture import CaptureRequest
 from workbench.profile.control import is_live
+from workbench.profile.packages import import_variables
 from workbench.progress import Progress
 from workbench.record.store import Run, region_slug
 
@@ -56,6 +57,7 @@ def capture_regions(
         shutil.rmtree(run.path(RERUN_REQUESTS), ignore_errors=True)
         _request(run, missing, options, RERUN_REQUESTS)
         env = variables.REQUESTS_FOLDER.holding(str(run.path(RERUN_REQUESTS)))
+        env |= import_variables(run, options.project)
         ending = rerun_to_capture(run, missing, options, env, progress)
         results |= {region: read_capture(run, region) or ending for region in missing}
         failures = (results[region] for region in missing)

@@ -31,7 +31,7 @@ class FirstRun:
         is_needed = real.endswith((".py", "/__pycache__")) or any(
             is_within(folder, real) for folder in self._direct
         )
-        if is_needed or self._caches.hold(f"{real}/") or self._caches.hold(real):
+        if is_needed or _is_ours(real) or self._caches.hold(f"{real}/") or self._caches.hold(real):
             return False
         born = _birth_time(real)
         return born is not None and self._began <= born <= self._ended
@@ -45,8 +45,14 @@ class FirstRun:
         return status.st_mtime >= self._began
 
     def note_read(self, real: str, status: os.stat_result) -> None:
-        if self.touched(status) and not (self._caches.hold(real) or real.startswith("/proc/")):
+        is_foreign = self._caches.hold(real) or real.startswith("/proc/") or _is_ours(real)
+        if self.touched(status) and not is_foreign:
             self.changed[real] = None
+
+
+def _is_ours(real: str) -> bool:
+    """gpubench copies an installed package there, as soon as the first run has shown it."""
+    return real.endswith("/.gpubench") or "/.gpubench/installed/" in f"{real}/"
 
 
 def _birth_time(real: str) -> float | None:
