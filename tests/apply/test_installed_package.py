@@ -73,7 +73,8 @@ def contents(folder):
 
 
 @pytest.mark.parametrize(
-    "app", [pytest.param(APP, id="imported"), pytest.param(LATER, id="later", marks=pytest.mark.slow)]
+    "app",
+    [pytest.param(APP, id="imported"), pytest.param(LATER, id="later", marks=pytest.mark.slow)],
 )
 def test_its_functions_are_replaced_until_the_package_changes(tmp_path, site, app):
     project = write_project(tmp_path / "p", {"app.py": app})

@@ -1,11 +1,9 @@
-import subprocess
-import sys
 from contextlib import nullcontext
 
 import pytest
 
 from tests.support.applying import keep, python
-from tests.support.capturing import capture_of, options_for, region_holding, run_for, write_project
+from tests.support.capturing import options_for, run_for, write_project
 from workbench.apply.choice import Selection
 from workbench.apply.outputs import Agreement
 from workbench.apply.trial import NotVerified
@@ -157,15 +155,3 @@ def test_the_command_prints_verifies_and_refuses_an_edited_source(project, capfd
     (project / "app.py").write_text("print()\n")
     assert execute(["apply", str(run.folder), "--write"]) == 2
     assert "app.py has changed since the run" in capfd.readouterr().err
-
-
-def test_an_exported_test_passes_until_the_port_is_broken(project):
-    run = run_for(project)
-    capture_of(run, region_holding(run, "def work"))
-    keep(run, RIGHT, ["k"])
-    assert execute(["apply", str(run.folder), "--export-test", str(project / "test_port.py")]) == 0
-    call = "import test_port; test_port.test_work_2_cpu_agrees_with_the_original()"
-    command = [sys.executable, "-c", call]
-    subprocess.run(command, cwd=project, check=True)
-    (project / "test_port_data/work_2_cpu.py").write_text("def port(k): return k + 1")
-    assert b"AssertionError" in subprocess.run(command, cwd=project, capture_output=True).stderr

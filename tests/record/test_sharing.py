@@ -278,7 +278,7 @@ def test_an_exported_test_passes_with_stand_ins_for_its_secrets(run_of, tmp_path
     assert export(run_of) == 0
     held = all_in(tmp_path / "tests")
     assert b"SEKRET" not in held and "SEKRET".encode("utf-32-le") not in held
-    call = "import test_port; test_port.test_work_4_cpu_agrees_with_the_original()"
+    call = "import test_port; test_port.test_work_cpu_agrees_with_the_original()"
     subprocess.run([sys.executable, "-c", call], cwd=tmp_path / "tests", check=True)
 
 

@@ -79,7 +79,7 @@ def _guarded(run: Run, item: Chosen, home: PurePosixPath) -> Settings:
     parts = {name: _placed(ast.literal_eval(text), place) for name, text in item.port.parts.items()}
     copied = liveness.names_read(*region_code(source, region)) if parts else ()
     origin: Origin = {
-        "title": f"the loop in {_holder(item)}" if is_span else region.function,
+        "title": title_of(item),
         "file": place(region.file),
         "digest": digest(*region_code(source, region), *shown),
         **({"outputs": list(region.outputs)} if is_span else {}),
@@ -108,11 +108,12 @@ def _placed(origins: list[Origin], place: Callable[[str], str]) -> list[Origin]:
     return origins
 
 
-def _holder(item: Chosen) -> str:
-    region = item.region
+def title_of(item: Chosen) -> str:
+    if (region := item.region).kind != "span":
+        return region.function
     file = PurePosixPath(notebook_of(region.file) or region.file).name
     file = "its cell" if is_from_kernel(region.file) else file
-    return file if region.function == MODULE_LEVEL else region.function
+    return f"the loop in {file if region.function == MODULE_LEVEL else region.function}"
 
 
 def _arguments(source: SourceFile, item: Chosen) -> list[str]:

@@ -232,11 +232,11 @@ def tolerance_for(run: Run, patch: Patch, options: CheckOptions) -> OutputTolera
     inexact = [item for item in patch.ports if not item.is_bit_exact]
     facts = (run.facts(item.region) for item in inexact)
     values = [v for found in facts if found for c in found.calls for v in c.scope.values()]
-    dtype = "float32" if any(map(_is_single, values)) else "float64"
+    dtype = "float32" if any(map(is_single, values)) else "float64"
     rounding = ROUNDING[dtype] if inexact else 0.0
     return OutputTolerance(rounding, options.rtol or 0.0, options.atol or 0.0, LIMITS[dtype])
 
 
-def _is_single(value: Value) -> bool:
-    is_single = (value.dtype or "").endswith(("float32", "complex64"))
-    return is_single or any(map(_is_single, value.items.values()))
+def is_single(value: Value) -> bool:
+    is_narrow = (value.dtype or "").endswith(("float32", "complex64"))
+    return is_narrow or any(map(is_single, value.items.values()))

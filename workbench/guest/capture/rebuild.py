@@ -89,6 +89,10 @@ def module_with_source(source: bytes) -> types.ModuleType | None:
     )
 
 
+def is_user_module(name: str) -> bool:
+    return name in _modules
+
+
 def user_module(name: str) -> types.ModuleType:
     return _modules[name]
 

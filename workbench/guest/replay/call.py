@@ -127,6 +127,7 @@ class Call:
         self.first_line = request.first_line
         self.pinned: list[Slot] = []  # the numbers that keep a stretch short
         self._module = rebuild.user_module(record.module)
+        self.local_names = [name for name in self.scope if name in record.local_names]
         self._global_names = [name for name in self.scope if name not in record.local_names]
         self._span_variables = set(record.assigned)
         self._identities: dict[tuple[str, str], tuple[int, int]] = program["globals"]
@@ -183,15 +184,21 @@ class Call:
         return {
             name: value
             for name, value in state.items()
-            if name in self.parameters or _is_data(value)
+            if name in self.parameters or is_data(value)
         }
+
+    def globals(self) -> dict[tuple[str, str], object]:
+        """Those that it reaches, by module and name."""
+        shared = {k: v for k, v in self._shared.items() if isinstance(k[0], types.ModuleType)}
+        shared |= {(self._module, name): self.scope[name] for name in self._global_names}
+        return {(owner.__name__, name): value for (owner, name), value in shared.items()}
 
     def lent_to(self, port: types.ModuleType) -> dict[str, _Borrowed]:
         """The port's globals that are this call's own mutable values."""
         lent = {}
         for (module, name), identity in self._identities.items():
             value = vars(rebuild.user_module(module)).get(name, _UNBOUND)
-            if _is_data(value) and not isinstance(value, _IMMUTABLE):
+            if is_data(value) and not isinstance(value, _IMMUTABLE):
                 lent[id(value)] = _Borrowed(module, name, identity)
         return {name: lent[id(value)] for name, value in vars(port).items() if id(value) in lent}
 
@@ -260,7 +267,7 @@ def _passing(code: types.CodeType, is_span: bool, parameters: tuple[str, ...]) -
     return names[: code.co_argcount], rest, names[code.co_argcount :], more
 
 
-def _is_data(value: object) -> bool:
+def is_data(value: object) -> bool:
     is_code = isinstance(value, (types.ModuleType, type)) or inspect.isroutine(value)
     return not (value is _UNBOUND or is_code or (callable(value) and hasattr(value, "__name__")))
 
@@ -271,7 +278,7 @@ def _class_data(cls: type) -> list[tuple[str, object]]:
     return [
         (name, value)
         for name, value in vars(cls).items()
-        if _is_data(value)
+        if is_data(value)
         and not hasattr(type(value), "__get__")
         and not name.startswith(("__", "_abc_", "_field"))
     ]
