@@ -34,6 +34,7 @@ def show_answer(run: "Run", stream: TextIO) -> None:
     from workbench.findings import FindingsReader, best_first
     from workbench.report.blocks import Block, Fields, Paragraph
     from workbench.report.check_outline import blocker_table
+    from workbench.report.outline import in_cells
     from workbench.report.phrases import headline, main_blockers, next_step
 
     findings, folder = FindingsReader(run).read(), run.shown_folder
@@ -49,7 +50,8 @@ def show_answer(run: "Run", stream: TextIO) -> None:
     is_kept = bool(checks) and checks[0].judgement.verdict == "keep"
     if blockers := [each for each in main_blockers(checks) if each.share > NOTABLE or not is_kept]:
         blocks.append(blocker_table(blockers))
-    show([*blocks, Paragraph(headline(findings), True), Paragraph(" ".join(closing))], stream)
+    blocks += [Paragraph(headline(findings), True), Paragraph(" ".join(closing))]
+    show(in_cells(blocks, run.project()), stream)
 
 
 def _outcome_rows(checks: "list[Check]") -> list[tuple[str, str]]:
