@@ -42,7 +42,7 @@ def _remarks(source: SourceFile) -> dict[Position, list[str]]:
     statements = sorted(
         (node for node in ast.walk(source.tree) if isinstance(node, ast.stmt)), key=first_line
     )
-    starts, remarks = list(map(first_line, statements)), defaultdict(list)
+    starts, remarks = list(map(first_line, statements)), defaultdict[Position, list[str]](list)
     for token in tokenize.generate_tokens(io.StringIO(source.text).readline):
         is_blank = token.type == tokenize.NL and not token.line.strip()
         if not (is_blank or token.type == tokenize.COMMENT) or _FOR_A_TOOL.match(token.string):

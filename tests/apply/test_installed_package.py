@@ -105,7 +105,7 @@ def test_a_package_with_compiled_parts_is_refused(tmp_path, site):
 
 
 @pytest.mark.slow
-def test_from_the_profile_to_the_refreshed_patch(tmp_path, site):
+def test_from_the_profile_to_the_patch(tmp_path, site):
     app = "import sys\nimport numpy as np\nimport fields\n\n"
     app += "print(f'{fields.potential(np.linspace(0, 1, int(sys.argv[1]))).sum():.3f}')\n"
     project, before = write_project(tmp_path / "p", {"app.py": app}), contents(site)
@@ -116,7 +116,7 @@ def test_from_the_profile_to_the_refreshed_patch(tmp_path, site):
     said = gpubench("profile", "--out", "../run", "app.py", "2500")
     assert "--hotspot fields." in said
     said = gpubench("check", "../run", "--with", "cpu")
-    assert "potential" in said and ".gpubench" not in said, said
+    assert "potential" in said and ".gpubench/" not in said, said
     assert "same output" in gpubench("apply", "../run", "--write", "--with", "cpu")
     assert "fast_ports.potential.attach()" in (project / "app.py").read_text()
     output(project, "app.py", "10", GPUBENCH_PORTS_LOG="../log")

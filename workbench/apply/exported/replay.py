@@ -95,6 +95,7 @@ class Side:
         if main := self._modules.get("__main__"):  # a port may import the script by its name
             sys.modules.setdefault(main.path.stem, main.module)
         self._idle_calls = 0
+        self._port: ModuleType | None
         self._port, self._switch = self._load_port() if is_port else (None, {})
 
     def outcomes(self) -> Iterator[tuple[str, Any]]:

@@ -61,7 +61,7 @@ def _wrap(switch: Any, module: ModuleType, name: str) -> None:
     outer = member.__func__ if kind else member
     if hasattr(outer, "__wrapped__") and not hasattr(outer, "py_func"):  # under decorators
         function = inspect.unwrap(outer)
-        holder = inspect.unwrap(outer, stop=lambda each: each.__wrapped__ is function)
+        holder = inspect.unwrap(outer, stop=lambda each: vars(each)["__wrapped__"] is function)
         cell = next(each for each in holder.__closure__ or () if each.cell_contents is function)
         cell.cell_contents = BeforeCompiled(switch, function)
         return
@@ -82,7 +82,7 @@ class _AfterImport:
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: Any = None) -> Any:
         later = sys.meta_path[sys.meta_path.index(self) + 1 :] if name == self._name else []
-        spec = next(filter(None, (each.find_spec(name, path, target) for each in later)), None)
+        spec: Any = next(filter(None, (each.find_spec(name, path, target) for each in later)), None)
         if spec is None or spec.loader is None:
             return None
         spec.loader = _Loader(spec.loader, self._then)
