@@ -57,12 +57,13 @@ def _transfer(operands: list[str] | None, seen: Mapping[str, Value]) -> str:
         return _EVERYTHING
     arrays = []
     for operand in dict.fromkeys(operands):
-        value = _value_at(ast.parse(operand, mode="eval").body, seen)
+        value = _value_at(node := ast.parse(operand, mode="eval").body, seen)
         kinds = set(_kinds_in(value)) if value else set()
         if "opaque" in kinds:
             return _EVERYTHING
-        arrays += [operand] * ("array" in kinds)
-    return f"brings back {', '.join(arrays)}" if arrays else ""
+        is_method = isinstance(node, ast.Attribute) and _value_at(node.value, seen) is value
+        arrays += [operand.rpartition(".")[0] if is_method else operand] * ("array" in kinds)
+    return f"brings back {', '.join(dict.fromkeys(arrays))}" if arrays else ""
 
 
 def _value_at(node: ast.expr, seen: Mapping[str, Value]) -> Value | None:

@@ -99,6 +99,8 @@ class Transfers:
                 pass
             case _:
                 uses.anything = not isinstance(node, ast.Pass | ast.Break | ast.Continue)
+        if not uses.listed["sets"] and uses.ends_with_helper(getattr(node, "value", None)):
+            uses.helpers = []
         if uses.binds_names:
             bare = {"body": [ast.Pass()], "orelse": []} if hasattr(node, "body") else {}
             uses = _Operands(self).of_everything([type(node)(**vars(node) | bare)])
@@ -260,6 +262,10 @@ class _Operands:
             for part in (node.func, *arguments):
                 self.add(part, consumed if self._only_reads(node) else "changes")
 
+    def ends_with_helper(self, value: ast.expr | None) -> bool:
+        """Whether a call to one is the last thing evaluated, and its result is only moved."""
+        return value is not None and self.helpers == [(self._lookup(value), "moves")]
+
     def _lookup(self, node: ast.AST) -> ast.Call | None:
         """The `port.outlined(f)` of a call to a helper's copy."""
         match node:
@@ -311,8 +317,8 @@ class _Operands:
         passed = (
             [value] if value and is_item and self.is_path(target) and self.is_path(value) else []
         )
-        if value:
-            self.add(value, "reads" if is_item and not passed else "moves")
+        if value and not passed:
+            self.add(value, "reads" if is_item else "moves")
         if isinstance(target, ast.Name):
             return
         if self.is_path(target):

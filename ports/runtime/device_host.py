@@ -20,6 +20,7 @@ from ports.runtime.device_copies import DeviceCopies
 from ports.runtime.device_islands import copies_in_use
 from ports.runtime.islands import HostCode
 from ports.runtime.reach import (
+    _SCALARS,
     Opaque,
     arrays_reached,
     ends_quietly,
@@ -38,24 +39,30 @@ class _Uses(NamedTuple):
     sets: _Operands
 
     def add_arrays(self, read: list[Any], changed: list[Any]) -> None:
-        for operands, reached in (self.reads, read), (self.changes, changed), (self.moves, None):
-            for found in map(found_by, peeked(operands)) if operands else ():
-                if reached is not None:
-                    arrays_reached(found.value, reached)
-                elif not found.is_safe:
-                    raise Opaque
-                for each in found.read:
-                    arrays_reached(each, read)
-        for pair in peeked(self.sets) if self.sets else ():
-            target, *values = map(found_by, pair)
-            if not target.is_safe:
-                raise Opaque
-            for each in target.read:
-                arrays_reached(each, read)
-            if target.is_part:
-                arrays_reached(target.value, changed)
-                for value in values:
-                    arrays_reached(value.value, read)
+        for operand in peeked(self.reads) if self.reads else ():
+            _add(operand, read, read)
+        for operand in peeked(self.changes) if self.changes else ():
+            _add(operand, changed, read)
+        for operand in peeked(self.moves) if self.moves else ():
+            _add(operand, None, read)
+        for target, *values in peeked(self.sets) if self.sets else ():
+            copies_values = found_by(target).is_part
+            _add(target, changed if copies_values else None, read)
+            for value in values:
+                _add(value, read if copies_values else None, read)
+
+
+def _add(operand: Any, reached: list[Any] | None, read: list[Any]) -> None:
+    """To `reached`, the arrays in it, unless it is only moved; to `read`, those on the way."""
+    if type(operand) in _SCALARS:
+        return
+    found = found_by(operand)
+    if reached is not None:
+        arrays_reached(found.value, reached)
+    elif not found.is_safe:
+        raise Opaque
+    for each in found.read:
+        arrays_reached(each, read)
 
 
 class DeviceHostCode(HostCode):

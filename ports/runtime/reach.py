@@ -8,6 +8,7 @@ stored. What cannot be seen through raises `Opaque`, and may then reach every ar
 import builtins
 import collections
 import dataclasses
+import functools
 import gc
 import io
 import itertools
@@ -196,8 +197,7 @@ class Found:
             return Found(getattr(value, name), self.read)
         if kind is types.ModuleType and name in vars(value):
             return Found(vars(value)[name], self.read)
-        is_known = kind is np.ndarray or _is_bar(kind) or _is_self_contained(kind)
-        if not is_known and (stored := _stored_in(value, name)) is not None:
+        if kind is not np.ndarray and (stored := _stored_in(value, name)) is not None:
             return Found(stored[0], self.read)
         return Found(value, self.read, is_lost=True, is_safe=False)
 
@@ -234,25 +234,35 @@ def _is_plain_key(part: Any) -> bool:
     return type(part) in _SCALARS or _is_basic_index(part)
 
 
-def _stored_in(owner: Any, name: str) -> tuple[Any] | None:
-    """The attribute, unless getting or setting it may run the program's own code."""
-    members = [vars(base) for base in type(owner).__mro__]
-    getter, setter, missing, shared = (
-        next((each[key] for each in members if key in each), _ABSENT)
-        for key in ("__getattribute__", "__setattr__", "__getattr__", name)
+@functools.lru_cache(maxsize=256)
+def _plain_members(kind: type) -> list[Any] | None:
+    """Those of a class and its bases, unless it has its own way to get or set attributes."""
+    members = [vars(base) for base in kind.__mro__]
+    getter, setter, missing = (
+        next((each[key] for each in members if key in each), None)
+        for key in ("__getattribute__", "__setattr__", "__getattr__")
     )
     is_frozen = getattr(members[0].get("__dataclass_params__"), "frozen", False)
-    for hook in (getter,) if is_frozen else (getter, setter):
-        if getattr(hook, "__objclass__", None) not in _PLAIN_ACCESS:
-            return None
-    own = getattr(owner, "__dict__", {}) if missing is _ABSENT else None
-    if own is None:
+    hooks = (getter,) if is_frozen else (getter, setter)
+    is_plain = all(getattr(hook, "__objclass__", None) in _PLAIN_ACCESS for hook in hooks)
+    is_known = _is_bar(kind) or _is_self_contained(kind)  # whose methods may be called as well
+    return members if is_plain and missing is None and not is_known else None
+
+
+def _stored_in(owner: Any, name: str) -> tuple[Any] | None:
+    """The attribute, unless getting or setting it may run the program's own code."""
+    if (members := _plain_members(type(owner))) is None:  # type: ignore[arg-type]
         return None
-    if type(shared) in _STORED:
-        return (getattr(owner, name, _ABSENT),)
-    if type(shared) is types.FunctionType:
-        return (own.get(name, shared),)
-    return None if hasattr(type(shared), "__get__") else (own.get(name, shared),)
+    shared = _ABSENT
+    for each in members:
+        if name in each:
+            shared = each[name]
+            if type(shared) in _STORED:
+                return (getattr(owner, name, _ABSENT),)
+            if type(shared) is not types.FunctionType and hasattr(type(shared), "__get__"):
+                return None
+            break
+    return (getattr(owner, "__dict__", {}).get(name, shared),)
 
 
 class _Peek:
@@ -277,7 +287,7 @@ def found_by(operand: Any) -> Found:
 def _peek_at(found: Found) -> Any:
     """A number stands for itself, so that an index can be computed from it."""
     is_scalar = type(found.value) in _SCALARS and not found.is_lost
-    is_scalar = is_scalar and _SCALARS.issuperset(map(type, found.read))
+    is_scalar = is_scalar and (not found.read or _SCALARS.issuperset(map(type, found.read)))
     return found.value if is_scalar else _Peek(found)
 
 
