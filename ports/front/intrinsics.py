@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial, reduce
 
 from ports import ir
-from ports.front import arrays, shaping
+from ports.front import arrays, indexing, shaping
 from ports.front.builder import Builder
 from ports.front.values import Array, LibraryObject, Outer, Static, Value, known_int, literal, named
 
@@ -40,10 +41,24 @@ def _has_attribute(b: Builder, owner: Outer, name: Static) -> Value:
     return literal(name.value in owner.facts.items)
 
 
-INTRINSICS: dict[str, Callable[..., Value]] = {
-    "ports.ops.intrinsics.record": _record,
-    "ports.ops.intrinsics.constant": _constant,
-    "ports.ops.intrinsics.attribute_of": _attribute_of,
-    "ports.ops.intrinsics.has_attribute": _has_attribute,
-    "ports.ops.intrinsics.with_fixed_shape": _with_fixed_shape,
-}
+def _share_memory(b: Builder, first: Value, second: Value) -> Value:
+    one, two = ({v.base} if isinstance(v, Array) and v.base else set() for v in (first, second))
+    return literal(bool(b.program.with_aliases(one) & two))
+
+
+def _blend(b: Builder, weights: tuple[Value, ...], rows: Array) -> Value:
+    terms = (
+        arrays.apply(b, "multiply", weight, indexing.read(b, rows, literal(at)))
+        for at, weight in enumerate(weights)
+        if weight != literal(0.0)
+    )
+    return reduce(partial(arrays.apply, b, "add"), terms)
+
+
+_BY_NAME: dict[str, Callable[..., Value]] = {
+    "record": _record, "with_fixed_shape": _with_fixed_shape, "constant": _constant,
+    "attribute_of": _attribute_of, "has_attribute": _has_attribute, "share_memory": _share_memory,
+    "blend": _blend, "is_in_loop": lambda b: literal(b.in_loop),
+    "is_written": lambda b, option, text: literal(option == text),
+}  # fmt: skip
+INTRINSICS = {f"ports.ops.intrinsics.{name}": code for name, code in _BY_NAME.items()}

@@ -24,6 +24,7 @@ from ports.front import (
     row_masks,
     scalars,
     shaping,
+    solutions,
     strings,
 )
 from ports.front.context import Context, Keywords
@@ -165,7 +166,8 @@ def lower_with(
                 return PRIMITIVES[name](cx.b, *constants, *args, **keywords)
         case Inline(function, when, given):
             fits = numpy_calls.accepts(function, *given, *args, **keywords)
-            if fits and (when is When.ALWAYS or _holds(cx, when, args[row.operand :], keywords)):
+            operands = args[row.operand :]
+            if fits and (when is When.ALWAYS or _holds(cx, node, when, operands, keywords)):
                 return _inlined(cx, node, lowering, args, keywords)
         case LibraryCall():
             return library.call(cx.b, row, [_with_parts(cx, arg) for arg in args], keywords)
@@ -202,7 +204,7 @@ def adopted(cx: Context, node: ast.expr, value: Value) -> Value:
     raise Unsupported(f"{describe(value)} with these options, is not compiled")
 
 
-def _holds(cx: Context, when: When, args: list[Value], keywords: Keywords) -> bool:
+def _holds(cx: Context, node: ast.expr, when: When, args: list[Value], keywords: Keywords) -> bool:
     """`args` begin with the row's operand."""
     match when, args:
         case When.NUMBER, [Scalar(), *_]:
@@ -216,6 +218,8 @@ def _holds(cx: Context, when: When, args: list[Value], keywords: Keywords) -> bo
             return _is_window(cx, first)
         case When.FLAT_WINDOW, [first, *_]:
             return _is_window(cx, first) and arrays.dense(cx.b, first).rank == 1
+        case When.LAST_POINT, _:
+            return solutions.only_last_is_read(cx.frame.source, node)
         case When.ITEMS, [first, *_]:
             return isinstance(first, Items) or is_list(first) or bool(keywords)
         case When.ITERATOR, [first, *_]:

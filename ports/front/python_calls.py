@@ -9,6 +9,7 @@ from functools import partial, reduce
 
 import numpy as np
 
+from ports import ops
 from ports.front import (
     arrays,
     indexing,
@@ -27,11 +28,13 @@ from ports.front.values import (
     NUMBER_0,
     NUMBER_1,
     Array,
+    Closure,
     Items,
     Library,
     ListOf,
     Masked,
     Opaque,
+    Outer,
     Range,
     Scalar,
     Slice,
@@ -288,6 +291,16 @@ def _isinstance(b: Builder, value: Value, kinds: Value) -> Scalar:
     return literal((tuple if isinstance(value, tuple) else np.ndarray) in classes)
 
 
+def _callable(b: Builder, value: Value) -> Scalar:
+    if isinstance(value, Closure) or (isinstance(value, Outer) and value.facts.kind == "function"):
+        return literal(True)
+    if isinstance(value, Library) and ops.find(value.name):
+        return literal(True)
+    if not isinstance(value, Scalar | Array | Static | tuple):
+        raise Unsupported(f"callable() is given {describe(value)}")
+    return literal(False)
+
+
 def _class_named(value: Value) -> type:
     module, _, name = value.name.rpartition(".") if isinstance(value, Library) else ("", "", "")
     found = getattr({"numpy": np, "builtins": builtins}.get(module), name, None)
@@ -336,7 +349,7 @@ def _divmod(b: Builder, x: Value, y: Value) -> Value:
 
 PRIMITIVES: dict[str, Callable[..., Value]] = {
     "math": _math, "cmath": _complex_function, "special": _special, "to_int": _to_int,
-    "special_on_few": _special_on_few, "dist": _distance, "isqrt": _isqrt,
+    "callable": _callable, "special_on_few": _special_on_few, "dist": _distance, "isqrt": _isqrt,
     "radians": partial(_scaled, math.pi / 180), "degrees": partial(_scaled, 180 / math.pi),
     "abs": lambda b, x: arrays.apply(b, "absolute", x, operator=True),
     "pow": lambda b, x, y: arrays.apply(b, "power", x, y, operator=True),

@@ -21,6 +21,7 @@ from ports.ops import (
     search,
     shape,
     signal,
+    solvers,
     sparse,
     special,
     stats,
@@ -30,7 +31,7 @@ from ports.ops.row import OWN_NAME, Kind, Lowering, Primitive, Row, Split
 
 _FAMILIES = (
     create, distributions, elementwise, filters, interpolate, linalg, python, reduce, search, shape,
-    signal, sparse, special, stats, text,
+    signal, solvers, sparse, special, stats, text,
 )  # fmt: skip
 _SPLITS = {Kind.ELEMENTWISE: Split.ELEMENTWISE, Kind.LOOKUP: Split.OPERAND}
 # `scipy.stats._mstats_basic` has other functions under the names of those in `scipy.stats`.

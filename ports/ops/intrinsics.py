@@ -15,3 +15,12 @@ constant: Callable[[int], int]
 # so assert something that follows from its answer.
 attribute_of: Callable[[Any, str], Any]
 has_attribute: Callable[[Any, str], bool]
+# Whether the call is inside a loop of the region's.
+is_in_loop: Callable[[], bool]
+# Whether an option is that string, and is written out in the code.
+is_written: Callable[[Any, str], bool]
+# Whether both values are arrays, and may be views of one.
+share_memory: Callable[[Any, Any], bool]
+# `weights[0] * rows[0] + weights[1] * rows[1] + ...` for a tuple of numbers, as one expression.
+# A row whose weight is a constant zero is left out.
+blend: Callable[[Any, Any], Any]

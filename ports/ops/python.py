@@ -212,6 +212,7 @@ ROWS = (
     Row("builtins.int.bit_count", Kind.PYTHON, "number", (Inline(bit_count),)),
     Row("builtins.int.bit_length", Kind.PYTHON, "number", (Inline(bit_length),)),
     Row("builtins.float.is_integer", Kind.PYTHON, "number", (Inline(is_integer),)),
+    Row("builtins.callable", Kind.PYTHON, "number | abs", (PRIMITIVE,), access=Access.READS_SHAPE),
     Row("functools.partial", Kind.PYTHON, "max, number)(number", (Inline(partial),),
         access=Access.CALLS_BACK),
     Row("builtins.isinstance", Kind.PYTHON, "number, float | vector, (list, np.ndarray)",
