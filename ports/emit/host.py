@@ -22,6 +22,7 @@ _SUPPORT = {
     "chunk_count": "kernel_cpu",
     "as_list": _LISTS,
     **dict.fromkeys(("all_distances", "pair_distances"), "distances"),
+    **dict.fromkeys(("kronrod_nodes", "multistep_methods"), "solver_tables"),
     "extreme_modes": "sparse_modes",
     "Objects": "kernel_objects",
     **dict.fromkeys(("pixels_of", "require_other_images"), "kernel_images"),

@@ -6,8 +6,18 @@ from functools import partial, reduce
 
 from ports import ir
 from ports.front import arrays, indexing, shaping
-from ports.front.builder import Builder
-from ports.front.values import Array, LibraryObject, Outer, Static, Value, known_int, literal, named
+from ports.front.builder import PROLOGUE, Builder
+from ports.front.values import (
+    Array,
+    LibraryObject,
+    Outer,
+    Static,
+    Value,
+    known_int,
+    literal,
+    named,
+    whole,
+)
 
 LONGEST_FIXED = 16
 
@@ -55,10 +65,17 @@ def _blend(b: Builder, weights: tuple[Value, ...], rows: Array) -> Value:
     return reduce(partial(arrays.apply, b, "add"), terms)
 
 
+def _runtime_table(b: Builder, name: Static, shape: Value) -> Value:
+    buffer = b.buffer(str(name.value), ir.FLOAT, shaping.shape_of(b, shape))
+    made = ir.Call("xp", "asarray", (ir.Call("runtime", str(name.value)),))
+    b.emit(ir.Host, (buffer,), made, depth=PROLOGUE)
+    return whole(buffer)
+
+
 _BY_NAME: dict[str, Callable[..., Value]] = {
     "record": _record, "with_fixed_shape": _with_fixed_shape, "constant": _constant,
     "attribute_of": _attribute_of, "has_attribute": _has_attribute, "share_memory": _share_memory,
-    "blend": _blend, "is_in_loop": lambda b: literal(b.in_loop),
+    "runtime_table": _runtime_table, "blend": _blend, "is_in_loop": lambda b: literal(b.in_loop),
     "is_written": lambda b, option, text: literal(option == text),
 }  # fmt: skip
 INTRINSICS = {f"ports.ops.intrinsics.{name}": code for name, code in _BY_NAME.items()}

@@ -74,6 +74,8 @@ def _math(b: Builder, name: str, before: str, after: str, *values: Value) -> Sca
         return again(again(*values[:-1]), values[-1])
     if len(args) != (2 if name in ("hypot", "copysign", "atan2", "pow", "fmod") else 1):
         raise Unsupported(f"math.{name} is given {len(args)} arguments")
+    if name.startswith("is") and isinstance(args[0], Const):
+        return literal(getattr(math, name)(args[0].value))
     if before:
         args[0] = Op(before, (args[0],), FLOAT)
     result = Op(op, tuple(args), BOOL if name.startswith("is") else FLOAT)

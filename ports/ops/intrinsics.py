@@ -15,6 +15,8 @@ constant: Callable[[int], int]
 # so assert something that follows from its answer.
 attribute_of: Callable[[Any, str], Any]
 has_attribute: Callable[[Any, str], bool]
+# The array of that shape that a function of `ports.runtime` gives. It must not be written.
+runtime_table: Callable[[str, tuple[int, ...]], Any]
 # Whether the call is inside a loop of the region's.
 is_in_loop: Callable[[], bool]
 # Whether an option is that string, and is written out in the code.

@@ -72,6 +72,8 @@ def each_row(rows):
 
 
 def row_family(row):
+    if row.name.startswith("scipy.integrate."):  # which `test_solvers` tries
+        return "scipy.integrate"
     if all(isinstance(one, Inline) and one.given for one in row.lowerings):
         return row.lowerings[0].function, row.lowerings[0].given[1:]
     if row.name.startswith("scipy.") and LIBRARY in row.lowerings[-1:]:

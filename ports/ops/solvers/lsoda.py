@@ -11,16 +11,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     import numpy as np
 
-    from ports.ops.intrinsics import with_fixed_shape
+    from ports.ops.intrinsics import runtime_table, with_fixed_shape
 
 EPSILON, TOLERANCE = 2.220446049250313e-16, 1.49012e-8
 MOST_EQUATIONS = 64  # with more, LAPACK's blocked factorisation is far quicker than the one here
 ADAMS, BDF = 0, 1
+LOWER_ERROR, OWN_ERROR, HIGHER_ERROR, STABLE_UP_TO = range(13, 17)  # see `multistep_methods`
 HIGHEST_ORDER = (12, 5)
-# By order, the step times the Jacobian's norm up to which Adams's methods are stable.
-STABLE = (0.0, 0.5, 0.575, 0.55, 0.45, 0.35, 0.25, 0.2, 0.15, 0.1, 0.075, 0.05, 0.025)
-# A row of the table of methods has the corrector's weights, then these.
-LOWER_ERROR, OWN_ERROR, HIGHER_ERROR, STABLE_UP_TO = 13, 14, 15, 16
 # The vectors of the work array.
 STATE, SLOPE, CORRECTION, EARLIER_CORRECTION, WEIGHTS = range(5)
 
@@ -62,7 +59,7 @@ def odeint(
 def solve(
     system: Any, times: Any, path: Any, rtol: Any, atol: Any, per_longest: float, most_steps: int
 ) -> None:
-    size, methods = path.shape[1], table_of_methods()
+    size, methods = path.shape[1], runtime_table("multistep_methods", (2, 14, 17))
     history, work = np.zeros((13, size)), np.zeros((5, size))
     matrix, pivots = np.empty((size, size)), np.empty(size, np.int64)
     history[0] = path[0]
@@ -366,34 +363,3 @@ def choice(
     if not (is_limit or failures) and ratio < 1.1:
         return order, np.float64(0)
     return new, min(ratio, np.float64(0.2)) if failures >= 2 else ratio
-
-
-def table_of_methods() -> Any:
-    """By family and order. The weights come from the polynomials (x + 1)(x + 2)...(x + order)."""
-    methods, terms = np.zeros((2, 14, 17)), np.zeros(14)
-    adams, bdf = methods[ADAMS], methods[BDF]
-    terms[0], inverse_factorial = 1.0, 1.0
-    adams[1, 0], adams[1, 1], adams[1, OWN_ERROR], adams[2, LOWER_ERROR] = 1.0, 1.0, 2.0, 1.0
-    for order in range(1, 13):
-        earlier, inverse_factorial = inverse_factorial, inverse_factorial / order
-        adams[order, STABLE_UP_TO] = STABLE[order]
-        if order > 1:
-            area, moment = terms[0], terms[0] / 2
-            for power in range(1, order):
-                signed = -terms[power] if power % 2 else terms[power]
-                area, moment = area + signed / (power + 1), moment + signed / (power + 2)
-                adams[order, power + 1] = earlier * terms[power] / (power + 1)
-            adams[order, 0], adams[order, 1] = area * earlier, 1.0
-            constant = 1 / (inverse_factorial * moment)
-            adams[order, OWN_ERROR], adams[order - 1, HIGHER_ERROR] = constant, constant
-            adams[order + 1, LOWER_ERROR] = constant * inverse_factorial / (order + 1)
-        for power in range(order, 0, -1):
-            terms[power] = terms[power - 1] + order * terms[power]
-        terms[0] *= order
-        if order <= HIGHEST_ORDER[BDF]:
-            for power in range(order + 1):
-                bdf[order, power] = terms[power] / terms[1]
-            bdf[order, LOWER_ERROR] = earlier
-            bdf[order, OWN_ERROR] = (order + 1) / bdf[order, 0]
-            bdf[order, HIGHER_ERROR] = (order + 2) / bdf[order, 0]
-    return methods

@@ -12,34 +12,12 @@ from ports.ops.solvers.scalar import as_tuple
 if TYPE_CHECKING:
     import numpy as np
 
+    from ports.ops.intrinsics import runtime_table
+
 EPSILON, HUGE = 2.220446049250313e-16, 1.7976931348623157e308
 LONGEST_SEQUENCE = 50
 START, STOP, AREA, ERROR = range(4)  # of an interval
-
-# Each node, with its weights in Kronrod's rule and in Gauss's, in the order that they are added.
-# The 21 points for a finite range come first, and then the 15 for an infinite one.
-NODES = (
-    (0.0, 0.1494455540029169, 0.0),
-    (0.9739065285171717, 0.032558162307964725, 0.06667134430868814),
-    (0.8650633666889845, 0.07503967481091996, 0.1494513491505806),
-    (0.6794095682990244, 0.10938715880229764, 0.21908636251598204),
-    (0.4333953941292472, 0.13470921731147334, 0.26926671930999635),
-    (0.14887433898163122, 0.14773910490133849, 0.29552422471475287),
-    (0.9956571630258081, 0.011694638867371874, 0.0),
-    (0.9301574913557082, 0.054755896574351995, 0.0),
-    (0.7808177265864169, 0.0931254545836976, 0.0),
-    (0.5627571346686047, 0.12349197626206584, 0.0),
-    (0.2943928627014602, 0.14277593857706009, 0.0),
-    (0.0, 0.20948214108472782, 0.4179591836734694),
-    (0.9914553711208126, 0.022935322010529224, 0.0),
-    (0.9491079123427585, 0.06309209262997856, 0.1294849661688697),
-    (0.8648644233597691, 0.10479001032225019, 0.0),
-    (0.7415311855993945, 0.14065325971552592, 0.27970539148927664),
-    (0.5860872354676911, 0.1690047266392679, 0.0),
-    (0.4058451513773972, 0.19035057806478542, 0.3818300505051189),
-    (0.20778495500789848, 0.20443294007529889, 0.0),
-)
-FINITE_NODES = 11
+FINITE_NODES, INFINITE_NODES = 11, 8
 
 
 def quad(
@@ -92,9 +70,12 @@ def integrand(func: Any, args: Any, low: float, high: float, at: Any) -> Any:
         x = (1 - at) / at
     elif math.isinf(low) or math.isinf(high):
         x = low + (1 - at) / at if math.isinf(high) else high - (1 - at) / at
-    value = np.float64(0)
-    for side in range(2 if both_ways else 1):
-        value += float(func(float(-x if side else x), *args))
+    value, is_mirrored = np.float64(0), False
+    while True:  # so that the function is inlined once
+        value += float(func(float(x), *args))
+        if is_mirrored or not both_ways:
+            break
+        x, is_mirrored = -x, True
     return value / at / at if math.isinf(low) or math.isinf(high) else value
 
 
@@ -103,7 +84,7 @@ def measure(
 ) -> tuple[Any, bool]:
     """Fills in its area and error. Gives the area of its size, and whether the error is a guess."""
     is_finite = not (math.isinf(low) or math.isinf(high))
-    first, count = (0, FINITE_NODES) if is_finite else (FINITE_NODES, len(NODES) - FINITE_NODES)
+    first, count = (0, FINITE_NODES) if is_finite else (FINITE_NODES, INFINITE_NODES)
     middle = 0.5 * (interval[START] + interval[STOP])
     radius = 0.5 * (interval[STOP] - interval[START])
     kronrod = gauss = size = spread = np.float64(0)
@@ -132,7 +113,10 @@ def measure(
 def integral(
     func: Any, args: Any, low: float, high: float, epsabs: float, epsrel: float, limit: int
 ) -> tuple[Any, Any]:
-    nodes, values = np.array(NODES), np.empty((FINITE_NODES, 2))
+    nodes, values = (
+        runtime_table("kronrod_nodes", (FINITE_NODES + INFINITE_NODES, 3)),
+        np.empty((FINITE_NODES, 2)),
+    )
     intervals, sequence = np.empty((limit + 1, 4)), np.empty(LONGEST_SEQUENCE + 3)
     limits = np.zeros(3)  # the last few estimates of the sequence's
     is_finite = not (math.isinf(low) or math.isinf(high))
@@ -141,6 +125,7 @@ def integral(
     short = 0.375 * (intervals[0, STOP] - intervals[0, START])
     area = error = long_error = target = best = whole_size = np.float64(0)
     best_error, keeps_sign, extrapolates, on_long_ones = np.float64(HUGE), False, True, False
+    is_plain_sum = False
     worst = terms = estimates = misses = stalls = late_stalls = rises = 0
     for count in range(1, limit + 1):
         old_area, old_error = intervals[worst, AREA], intervals[worst, ERROR]
@@ -161,10 +146,10 @@ def integral(
             rises += bool(count > 10 and new_error > old_error)
         assert count < limit and stalls < 10 and late_stalls < 5 and rises < 20
         if error <= tolerance and (count > 1 or not is_guess or error == 0):
-            best, best_error = np.float64(0), error
+            best, best_error, is_plain_sum = np.float64(0), error, True
             for at in range(count):
                 best += intervals[at, AREA]
-            return best, best_error
+            break
 
         was_long = intervals[worst, STOP] - intervals[worst, START] > short
         worst, rank = largest_error(intervals, count, 0.0)
@@ -195,7 +180,7 @@ def integral(
             if best_error <= target:
                 break
         extrapolates, on_long_ones, short, long_error = terms > 1, False, 0.5 * short, error
-    if keeps_sign or max(abs(best), abs(area)) > 0.01 * whole_size:
+    if not is_plain_sum and (keeps_sign or max(abs(best), abs(area)) > 0.01 * whole_size):
         assert 0.01 <= best / area <= 100 and error <= abs(area)  # or it may diverge
     return best, best_error
 
