@@ -24,6 +24,7 @@ from workbench.record.store import slug
 
 Settings = dict[str, Any]  # a switch's keyword arguments
 INDEX, RUNTIME = "__init__.py", "_runtime"
+_ATTRIBUTES = f"{RUNTIME}/.gitattributes"  # so that a review folds that folder away
 _SWITCH = "workbench.apply.runtime.switch"
 _WRAPPING = "workbench.apply.runtime.wrapping"
 _FOR_SPANS = "ports.source.liveness"
@@ -64,6 +65,8 @@ class Package:
                 f"{folder / INDEX} is not as gpubench wrote it ({error}). Restore it first."
             ) from error
         files = {str(file.relative_to(path)): file.read_bytes() for file in path.rglob("*.py")}
+        if (path / _ATTRIBUTES).is_file():
+            files[_ATTRIBUTES] = (path / _ATTRIBUTES).read_bytes()
         return cls(folder, switches, files)
 
     def changed(
@@ -105,6 +108,7 @@ class Package:
             header = _HEADER.format(requirements=declaration(wanted))
             generated |= {**_runtime(has_spans, has_wrappers), INDEX: "\n".join([header, *lines])}
             files |= tidied(generated) if tidy else {n: t.encode() for n, t in generated.items()}
+            files[_ATTRIBUTES] = b"* linguist-generated gitlab-generated\n"
         return replace(self, switches=switches, files=files)
 
     def _port_files(self, switches: Mapping[str, Settings]) -> set[str]:
