@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from ports import ir
 from ports.facts import NEWEST_NUMPY, Call, Region
-from ports.front import control, module_globals, results, simplify, snippets, syntax
+from ports.front import control, histories, module_globals, results, simplify, snippets, syntax
 from ports.front.assumptions import Assumptions, Rewind
 from ports.front.builder import PROLOGUE, TOP_LEVEL, Builder
 from ports.front.catalogue import Catalogue
@@ -16,7 +16,7 @@ from ports.front.snippets import Body
 from ports.front.values import Outer, Unsupported
 from ports.front.variables import Variables
 from ports.ir import paths, sizes, walk
-from ports.ir.program import Program
+from ports.ir.program import Input, Program
 from ports.port import Declined
 from ports.source.liveness import in_scope
 from ports.source.project import Project
@@ -36,13 +36,15 @@ def lower(
     """
     bodies, assumed = Bodies(project, exits), Assumptions()
     body = _region_body(bodies, region, island)
+    grown = histories.find(*body, call.scope)
+    body = histories.with_copies(*body, grown)
     catalogue = Catalogue(project, region.file, call.scope)
     refusals: list[Declined] = []
     while True:
         b = Builder(ir.Origin(region.file, region.first_line), region.inputs)
         b.numpy_version = numpy_version
         try:
-            return _attempt(Variables(b, assumed, catalogue), bodies, region, call, *body)
+            return _attempt(Variables(b, assumed, catalogue), bodies, region, call, grown, *body)
         except Rewind:
             assumed.forget_types([])
             continue
@@ -86,6 +88,7 @@ def _attempt(
     bodies: Bodies,
     region: Region,
     call: Call,
+    grown: list[histories.History],
     body: Body,
     result: ast.expr | None,
 ) -> Program:
@@ -102,10 +105,18 @@ def _attempt(
     for name in local_names & {*region.inputs} & call.scope.keys():
         variables.state[frame.key(name)] = Outer(paths.Name(name), call.scope[name])
     program = b.program
+    for each in grown:
+        local_names.add(each.given_name)
+        variables.state[frame.key(each.given_name)] = each.given
+        program.inputs.append(Input(paths.Name(each.name), each.facts, extended=True))
     cx = Context(b, variables, bodies, frame, control.run)
-    program.result = results.handed_back(variables, control.run(cx, body, result))
+    value = control.run(cx, body, result)
+    value, *tails = value if grown and isinstance(value, tuple) else (value,)
+    program.result = results.handed_back(variables, value)
     module_globals.refuse_other_ways(variables)
     program.attributes = dict(results.later_assignments(variables))
+    for each, tail in zip(grown, tails, strict=True):
+        program.attributes[paths.Tail(paths.Name(each.name))] = results.handed_back(variables, tail)
     program.prologue = tuple(b.scopes[PROLOGUE].statements)
     program.body = sizes.substitute_in(tuple(b.scopes[TOP_LEVEL].statements), b.equal_sizes)
     if origin := b.sharing.overtaken_copy():

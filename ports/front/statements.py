@@ -126,6 +126,8 @@ def _append(cx: Context, items: ast.expr, item: ast.expr) -> None:
     value = cx.variables.kept(
         "item", arrays.dense(cx.b, value) if isinstance(value, Masked | MaskedRows) else value
     )
+    if key not in cx.growing:  # a helper in the item has ended a statement of the region's
+        key = _callers_list(cx, items)
     value, growing = cx.variables.as_item(value), cx.growing[key]
     if isinstance(growing, ReadAppends):
         layout = tables.common_layout([*filter(None, [growing.layout]), tables.layout_of(value)])

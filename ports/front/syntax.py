@@ -109,7 +109,7 @@ def growing_lists(body: Body) -> list[dict[str, bool]]:
     own: set[str] = set()
     found = []
     for statement in body:
-        reads, others = _mentions(statement)
+        reads, others = mentions(statement)
         own -= others
         lists = (pair[0] for pair in map(appended, in_scope([statement])) if pair)
         names = (node.id for node in lists if isinstance(node, ast.Name))
@@ -132,7 +132,7 @@ def _assigned_pairs(target: ast.expr, value: ast.expr) -> list[tuple[str, ast.ex
     return []
 
 
-def _mentions(statement: ast.AST) -> tuple[set[str], set[str]]:
+def mentions(statement: ast.AST) -> tuple[set[str], set[str]]:
     """The names whose items or length are read, and those with other uses than that and appends."""
     reads, others, explained = set(), set(), set()
     for node in ast.walk(statement):  # a node comes before its children

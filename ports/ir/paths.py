@@ -94,6 +94,12 @@ class Tail(Path):
 
 
 @dataclass(frozen=True)
+class LastItems(Path):
+    owner: Path
+    count: int
+
+
+@dataclass(frozen=True)
 class Column(Path):
     """A list's items. Assigning to it updates them in place."""
 
@@ -170,6 +176,8 @@ def spelled(path: Path, as_code: bool = False) -> str:
             return f"({key!r} in {of(owner)} or None)"
         case Tail(owner):
             return f"{of(owner)}[len({of(owner)}) :]"
+        case LastItems(owner, count):
+            return f"{of(owner)}[-{count}:]"
         case Column(owner):
             return f"ItemsOfList({of(owner)})[:]"
         case Fields():

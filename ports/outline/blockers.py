@@ -15,7 +15,7 @@ from ports.source.project import Project, SourceFile
 _LESS_OFTEN = "Do it after the loop, or only on some rounds, under `if step % 100 == 0`."
 # For each kind of blocker, the smallest edit that lifts it.
 EDITS = {
-    "bug": "None: the fault is ours. Please report it, with this line.",
+    "bug": "Please report it, with this line.",
     "plot": _LESS_OFTEN,
     "output": _LESS_OFTEN,
     "clock": "Read the clock outside the loop.",

@@ -10,6 +10,7 @@ from ports.front.exits import Exits, with_exits
 from ports.front.lower import lower
 from ports.ir import walk
 from ports.ir.guards import guards
+from ports.ir.paths import Path
 from ports.ir.program import Program
 from ports.outline import notes
 from ports.outline.batches import Batch
@@ -27,6 +28,7 @@ from ports.source.project import Project, last_line
 from ports.source.regions import jumps_out
 
 RARE = 0.1  # of an island's calls, or of a batch's rounds, may reach an exit
+MOST_COPIES = 3  # entries that were seen, of an island that takes all of a growing list
 _HOST_ONLY = ast.Global | ast.Nonlocal | ast.Delete | ast.Import | ast.ImportFrom | ast.ClassDef
 
 
@@ -131,6 +133,10 @@ class IslandCompiler:
             else:
                 programs.setdefault(tuple(guards(program)), program)
                 compiled.append(call.scope)
+        is_repeated = bool(exits) if batch else self.observed.entries(file, run[0]) > MOST_COPIES
+        if is_repeated and (grown := _copied_history(next(iter(programs.values())))):
+            reason = f"all of `{grown}` would be copied again and again, as it grows"
+            raise Declined(file, region.first_line, reason)
         tracer = Tracer(self.project, self.files, region, str)
         made_from = [{"file": file, **each} for each in tracer.calls(compiled)]
         if not tracer.is_complete:
@@ -198,6 +204,11 @@ class IslandCompiler:
         except Exception as fault:  # one run's must not cost the other islands
             raise Declined.for_fault(region.file, region.last_line, fault) from fault
         return program
+
+
+def _copied_history(program: Program) -> Path | None:
+    extended = {item.path for item in program.inputs if item.extended}
+    return next((i.path for i in program.inputs if i.holder and i.path in extended), None)
 
 
 def _returns(code: Statements) -> bool:

@@ -31,7 +31,7 @@ def host_function(
     body = printer.block(scope.body)
     if function is None:  # its variables stay globals, so they are right however it ends
         assigned = ", ".join(sorted(liveness.names_bound(*scope.body)))
-        body = _parsed(f"global {assigned}") * bool(assigned) + body
+        body = _parsed(f"global {assigned}" * bool(assigned)) + body
         outputs = ", ".join(map(repr, scope.region.outputs))
         body += _parsed(f"return {printer.port}.globals_named({outputs})")
     elif is_span and not {*scope.region.inputs}.issuperset(scope.region.outputs):

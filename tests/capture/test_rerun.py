@@ -27,7 +27,7 @@ from workbench.progress import Progress
     ("source", "reason"),
     [
         ("def work(rows): pass\nwork(k for k in [])", "`rows` is a builtins.generator"),
-        ("def work(log): pass\nwork(open('log', 'w'))", "`log` is a _io.TextIOWrapper"),
+        ("def work(log): pass\nwork(open('log', 'w+'))", "`log` is a _io.TextIOWrapper"),
         ("def work(x): yield x\nlist(work(1))", "is a generator"),
         ("def work(x): pass\nwork(bytes(3_000_000))", "there is room for 1 MB"),
         ("def work(): pass", "did not run this code"),

@@ -48,6 +48,8 @@ def headline(findings: Findings) -> str:
     if top.hotspot.share is not None:
         where += f" ({percent(top.hotspot.share)} of the time)"
     asked = any(check.comparison or check.library == "user" for check in checks)
+    if any(map(_met_our_bug, checks)) and not any(check.port for check in checks):
+        return f"No port of {where} was written, because of a bug in gpubench. Please report it."
     if not asked and top.recommendations and top.recommendations[0].action == "stay":
         return f"Leave {where} on the CPU."
     if checks:
@@ -80,6 +82,11 @@ def main_blockers(checks: Sequence[Check]) -> tuple[Blocker, ...]:
     return tuple(each for each in blockers if each.share >= LEAST_SHOWN or each.kind == "bug")
 
 
+def _met_our_bug(check: Check) -> bool:
+    is_cause = check.declined is not None and check.declined.reason.startswith(OUR_BUG)
+    return is_cause or any(each.kind == "bug" for each in check.blockers)
+
+
 def _why_unverified(checks: Sequence[Check], where: str) -> str:
     if written := [check for check in checks if check.port and not check.comparison]:
         port, name = written[0].port, f"The {written[0].library} port of {where}"
@@ -88,8 +95,6 @@ def _why_unverified(checks: Sequence[Check], where: str) -> str:
         return f"{name} is written, but was not checked."
     if not all(check.declined for check in checks):
         return f"No port of {where} was verified."
-    if any(check.declined and check.declined.reason.startswith(OUR_BUG) for check in checks):
-        return f"No port of {where} was written, because of a bug in gpubench. Please report it."
     return f"Every port of {where} was declined."
 
 

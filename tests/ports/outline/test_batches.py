@@ -69,6 +69,8 @@ STEPS = [
     "field[1] = s",
     "s = checked(s, i)",
     "kept.append(s)",
+    "trail.append((trail[-1] + trail[-2] + counted(s)) % 5)",
+    "steps.append((steps[len(steps) // 2] + i) % 7)\ns = (s + steps[-1]) % 3",
     "box.level = (box.level + s) % 6",
     "for j in range(4):\n    a[j] = (a[j] + j) % 5\n    if i * 4 + j == 150:\n        print(j, a)",
     "try:\n    s += a[i // 14] % 2\nexcept IndexError:\n    s = 1.0\nelse:\n    b[0] = 1",
@@ -85,6 +87,7 @@ RARE = [
     "if i > last + 3:\n    break",
     "if loud:\n    print(i, s)",
     "if i == last:\n    raise IndexError(f'at {i}')",
+    "if i == 43:\n    kept = trail",
     "if i == 45:\n    numbers.append(1)",
 ]
 LOOPS = [
@@ -100,6 +103,7 @@ LOOPS = [
     "i = 0\nwhile i < n:\n    i += 1",
 ]
 START = """a, b, s, i = np.arange(4.0), np.ones(4), 1.0, -1
+trail, steps = [0, 1.0], [3]
 kept, notes, box = [], {}, types.SimpleNamespace(level=0.0)
 numbers, ramp = list(range(n)), np.arange(n + 5.0)
 """
@@ -133,7 +137,7 @@ def _case(rng):
     loop += "\n" + textwrap.indent("\n".join(statements), "    ")
     loop += "\nelse:\n    print('not left')" * (rng.random() < 0.3)
     caught = f"try:\n{textwrap.indent(loop, '    ')}\nexcept IndexError as error:\n    print(error)"
-    shown = "print(i, a, b, repr(s), a is b, calls, field, kept, notes, box)"
+    shown = "print(i, a, b, repr(s), a is b, calls, field, kept, notes, box, trail, steps)"
     return textwrap.indent(f"{START}{caught}\n{shown}\n", "    ")
 
 

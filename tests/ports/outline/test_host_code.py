@@ -250,7 +250,7 @@ def work(u, steps):
     with open("out.txt", "w") as file:
         for step in range(steps):
             last = u * step
-            print(last)
+            print(last, file=file)
     print("looped", steps and last)
     return step
 

@@ -230,6 +230,8 @@ class ValueWriter:
         if cls.__name__ == "_lru_cache_wrapper" and module_name(value.__module__) in self.modules:
             return rebuild.cached_function, (value.__wrapped__, value.cache_parameters())
         if isinstance(value, io.TextIOWrapper) and value not in (sys.stdout, sys.stderr):
+            if not value.closed and not value.readable():
+                return rebuild.WrittenText, (str(getattr(value, "name", "")),)
             raise TypeError("an open file")  # cloudpickle would read it, and move its position
         reducer = self._pickler.dispatch_table.get(cls)
         return reducer(value) if reducer else value.__reduce_ex__(PROTOCOL)

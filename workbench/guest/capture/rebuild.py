@@ -10,6 +10,7 @@ import builtins
 import dis
 import functools
 import importlib.machinery
+import io
 import os
 import sys
 import types
@@ -54,6 +55,19 @@ class Uncaptured:
         raise Unreplayable(f"the code uses {self.description}, which cannot be captured")
 
     __call__ = __next__ = __iter__ = __getitem__ = __setitem__ = __enter__ = __exit__ = _refuse
+
+
+class WrittenText(io.TextIOBase):
+    """For a text file that was open for writing. What it gets is compared with what is printed."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def write(self, text: str) -> int:
+        return sys.stdout.write(text)
+
+    def writable(self) -> bool:
+        return True
 
 
 def declare(program_modules: dict[str, dict[str, str]], project: str) -> None:

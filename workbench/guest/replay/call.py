@@ -136,6 +136,8 @@ class Call:
         self._run = original_runner(function, record, program["dispatcher"])
         code, cells = function.__code__, function.__closure__ or ()
         self._cells = dict(zip(code.co_freevars, cells, strict=True))
+        for name in self._cells.keys() & self.scope.keys():
+            self._cells[name].cell_contents = self.scope[name]
         self._passing = _passing(code, request.kind == "span", self.parameters)
         saved_files = os.path.realpath(folder / FILES_FOLDER)
         self._backdrop = sandbox.Backdrop(record.cwd, saved_files, request.project, project)
