@@ -12,7 +12,7 @@ from ports.port import Blocker, Declined
 from ports.source import liveness
 from ports.source.project import Project, SourceFile
 
-_LESS_OFTEN = "Do it after the loop, or only on some rounds, under `if step % 100 == 0`."
+_LESS_OFTEN = "Do it less often, as under `if step % 100 == 0`, or after the loop."
 # For each kind of blocker, the smallest edit that lifts it.
 EDITS = {
     "bug": "Please report it, with this line.",

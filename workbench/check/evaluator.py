@@ -41,7 +41,7 @@ class PortEvaluator:
     def __init__(
         self, run: Run, reader: FindingsReader, options: CheckOptions, progress: Progress
     ) -> None:
-        self._observations: dict[Region, Observation | None] = {}
+        self._observations: dict[Region, Observation | str] = {}
         self._run = run
         self._reader = reader
         self.options = options
@@ -125,27 +125,29 @@ class PortEvaluator:
         try:
             return registry.generate(library, self._reader.project, facts)
         except Declined as whole:
-            if library not in registry.OUTLINED or not (observation := self._observe(facts.region)):
+            if library not in registry.OUTLINED:
                 raise
             try:
+                if isinstance(observation := self._observe(facts.region), str):
+                    raise Declined(facts.region.file, facts.region.first_line, observation)
                 return registry.outline(library, self._reader.project, facts, observation)
             except Declined as in_parts:
                 raise whole.also_in_parts(in_parts) from None
 
-    def _observe(self, region: Region) -> Observation | None:
-        """Once, for all the libraries."""
+    def _observe(self, region: Region) -> Observation | str:
+        """Once, for all the libraries. Or why it cannot be done."""
         if region not in self._observations:
             self._observations[region] = self._watch_statements(region)
         return self._observations[region]
 
-    def _watch_statements(self, region: Region) -> Observation | None:
+    def _watch_statements(self, region: Region) -> Observation | str:
         if isinstance(job := self.job(region), str):
-            return None
+            return job
         self.progress.say(f"Watching the statements of {region_name(region)}")
         try:
             statements = observe(job)
-        except WorkerFailed:  # then it could not be compared either
-            return None
+        except WorkerFailed as failure:  # then it could not be compared either
+            return f"the original could not be replayed: {failure}"
         shares = self._reader.ranker.line_shares(self._reader.profile_reader.read(), region)
         return Observation(statements, tuple(self._run.source_files()), shares)
 

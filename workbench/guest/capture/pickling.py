@@ -223,6 +223,8 @@ class ValueWriter:
             return cls, (value.format,)
         if cls.__name__ == "PixelAccess" and (image := image_behind(value)):
             return operator.methodcaller("load"), (image,)
+        if is_a(value, "tqdm.std", "tqdm"):
+            return rebuild.quiet_bar, (value.iterable, value.total, value.n)
         if cls in _LOCKS:
             return _LOCKS[cls], ()
         if id(value) in self._generators:

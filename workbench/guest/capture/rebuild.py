@@ -70,6 +70,12 @@ class WrittenText(io.TextIOBase):
         return True
 
 
+def quiet_bar(iterable: Any, total: float | None, done: float) -> Any:
+    """For a tqdm bar, which holds a terminal and a lock."""
+    bar = importlib.import_module("tqdm").tqdm
+    return bar(iterable, total=total, initial=done, disable=True)
+
+
 def declare(program_modules: dict[str, dict[str, str]], project: str) -> None:
     """Put a stand-in in `sys.modules` for each module of the user's that the program had loaded."""
     for name, about in sorted(program_modules.items()):
