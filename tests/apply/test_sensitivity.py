@@ -76,6 +76,9 @@ def agrees(folder, name, original, patched, *probes):
         (("a 1.00000000 b 2", "a 1.00000006 b 2", "a 1.00000002 b 2"), True),
         (("a 1.00000000 b 2", "a 1.00000006 b 3", "a 1.00000002 b 2"), False),
         (("a 1.00000000", "a 1.00000006", "a 1.00000002\nand more"), False),
+        (("E 4.5 drift 1.1e-15", "E 4.5 drift -3.0e-15", "E 4.5 drift 2.2e-14"), True),
+        (("E 4.5 drift 1.1e-15", "E 4.5 drift -3.0e-15", "E 4.5 drift 1.1e-15"), False),
+        (("x 1.1e-15", "x -3.0e-15", "x 2.2e-15"), False),
         (("a 1.00000000", "a nan", "a nan"), False),
     ],
 )

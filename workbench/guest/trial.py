@@ -4,31 +4,24 @@ from __future__ import annotations
 
 import ast
 import builtins
-import ctypes
-import datetime
 import functools
-import gc
 import importlib.machinery
 import importlib.util
 import os
 import random
 import secrets
 import sys
-import time
 import types
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from .capture.instrument import enclose
+from .clocks import run_clocks_fast
 from .code_hooks import substitute_code
-from .facts import project_path
 from .messages.trial import TRIAL, RoundedRegion
 from .rounding import rounding
 from .unpatch import PACKAGE_NAME, see_through
 
-CLOCKS = ("time", "perf_counter", "monotonic", "process_time")
 ROUNDING = "__gpubench_rounding__"  # a built-in, so that it follows functions into other processes
-FAST_CLOCK_RATE = 1013  # enough to show in any number of digits
 
 
 def install() -> None:
@@ -44,12 +37,7 @@ def install() -> None:
         random.seed(0)
         vars(secrets)["randbits"] = random.Random(0).getrandbits  # where NumPy gets its seeds
     if settings.fast_clocks:
-        for name in (*CLOCKS, *(f"{clock}_ns" for clock in CLOCKS)):
-            setattr(time, name, _FastClock(getattr(time, name), settings.project))
-        # A subclass in its place would break compiled libraries, so change the type itself.
-        methods = gc.get_referents(vars(datetime.datetime))[0]
-        methods["now"] = _FastClock(datetime.datetime.now, settings.project)
-        ctypes.pythonapi.PyType_Modified(ctypes.py_object(datetime.datetime))
+        run_clocks_fast(settings.project)
 
 
 def _with_rounding(regions: Sequence[RoundedRegion], path: str) -> types.CodeType | None:
@@ -89,16 +77,3 @@ class _StagedFiles:
         """Asked at every import, inside the time that is measured: so it resolves few paths."""
         may_be_staged = os.path.basename(path) in self._names or os.path.islink(path)
         return self._files.get(os.path.realpath(path)) if may_be_staged else None
-
-
-class _FastClock:
-    """Runs fast for the user's code alone, so every time that it prints is sure to differ."""
-
-    def __init__(self, clock: Callable[..., Any], project: str) -> None:
-        self._clock, self._project, self._start = clock, project, clock()
-
-    def __call__(self, *args: Any, **options: Any) -> Any:
-        now, caller = self._clock(*args, **options), sys._getframe(1).f_code.co_filename
-        if caller == "<timeit-src>" or project_path(caller, self._project):
-            return now + (self._clock() - self._start) * FAST_CLOCK_RATE
-        return now

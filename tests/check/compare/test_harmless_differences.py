@@ -57,7 +57,50 @@ STACKED_PORT = """
 AXES, HEIGHTS = "v[:, :, -1].copy(), v[:, :, 0].copy()", "v[:, 2, -1].copy()"
 UPRIGHT = "v[:, :, 0] * np.sign(v[:, 2:, 0])"
 
+PLOT = """
+    import matplotlib
+    matplotlib.use("Agg")
+    import matplotlib.pyplot as plt
+    def work(x, ax):
+        y = {}
+        {}
+"""
+ON_AXES = "ax.cla(); ax.scatter(x, x, c=y); ax.figure.canvas.draw(); return ax.imshow([x * y])"
+PLOTTING = PLOT.format("x * 0.3", ON_AXES) + "    work(rng.normal(size=50), plt.subplots()[1])"
+LEFT_OPEN = PLOT.format("x * 0.3", "plt.plot(y)") + "    work(rng.normal(size=50), None)"
+TIMED = """
+    import datetime, time
+    from time import perf_counter
+    def work(x):
+        began = perf_counter()
+        y = {}
+        print(datetime.datetime.now(), f"{{perf_counter() - began:.6f}} s", time.time_ns())
+        return y, perf_counter() - began
+"""
+TIMING = TIMED.format("x * 2") + "    work(rng.normal(size=50))"
+RESIDUAL = """
+    def work(x):
+        y = {}
+        print(f"mean {{y.mean():10.2e}}")
+        return y
+"""
+CENTRING = RESIDUAL.format("x - x.mean()") + "    work(rng.normal(size=500))"
+
 PAIRS = [
+    right("plot_on_axes", PLOTTING, PLOT.format("x / 10 * 3", ON_AXES)),
+    wrong("colours_on_axes", PLOTTING, PLOT.format("x * 0.3001", ON_AXES), "_A"),
+    right("plot_left_open", LEFT_OPEN, PLOT.format("x / 10 * 3", "plt.plot(y)")),
+    wrong(
+        "wrong_plot_left_open",
+        LEFT_OPEN,
+        PLOT.format("x * 0.31", "plt.plot(y)"),
+        "figure 1",
+        quick=True,
+    ),
+    right("times_itself", TIMING, TIMED.format("x + x"), quick=True),
+    wrong("times_a_wrong_result", TIMING, TIMED.format("x * 2.001")),
+    right("printed_residual", CENTRING, RESIDUAL.format("x - sum(x) / len(x)")),
+    wrong("printed_residual_of_a_bias", CENTRING, RESIDUAL.format("x - x.mean() + 1e-11")),
     right("normal_without_scipy_stats", NORMAL, NORMAL_PORT.format(2), quick=True),
     wrong("normal_scaled_wrongly", NORMAL, NORMAL_PORT.format(2.001)),
     right("no_progress_bar", BAR, BAR_PORT.format("len(x)"), quick=True),

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..facts import is_a
+from .figures import drawn_parts, is_drawing
 
 TENSOR_VALUES = "[...]"
 
@@ -24,6 +25,12 @@ def parts_of(value: Any) -> Parts | None:
         return "", {"[:]": np.array(value)}
     if isinstance(value, (io.StringIO, io.BytesIO)):
         return "", {".getvalue()": value.getvalue()}
+    if isinstance(value, (io.TextIOWrapper, io.BufferedWriter)):  # its content is a written file
+        return "closed" if value.closed else "open", {}
+    if is_a(value, "tqdm", "tqdm"):  # the rest is times and rates
+        return f"{value.n} of {value.total}", {}
+    if is_drawing(value):
+        return "", drawn_parts(value)
     if is_sparse(value):
         return _sparse(value)
     if is_a(value, "pandas", "DataFrame"):

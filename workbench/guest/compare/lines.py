@@ -41,6 +41,7 @@ class TextComparer:
     def __init__(self, tolerance: OutputTolerance, found: OutputComparison) -> None:
         self._tolerance = tolerance
         self._found = found
+        self._scale = 0.0  # the largest float in the text
 
     def file_difference(self, name: str, paths: Sequence[str]) -> str | None:
         original, patched, again, *probes = (
@@ -52,6 +53,9 @@ class TextComparer:
             return f"{name} differs, but even its length varies between runs of the original"
         is_shuffled = any(map(str.__ne__, original(), again())) and _bag(original) == _bag(again)
         probes = [lines for lines in probes if sum(1 for _ in lines()) == length]
+        if probes:
+            numbers = (n for line in original() for n in _NUMBER.findall(line) if "." in n)
+            self._scale = max((abs(float(number)) for number in numbers), default=0.0)
         runs = [sorted(r()) if is_shuffled else r() for r in (original, patched, again, *probes)]
         self._found.varying |= is_shuffled  # workers print in any order
         for number, lines in enumerate(zip(*runs, strict=False), 1):
@@ -109,7 +113,9 @@ class TextComparer:
         if not error or error > NOISE_MARGIN * max(moves, default=0):
             return False
         size = float(abs(expected))
-        limit = max(1, LAST_DIGIT_UP_TO * size) if is_whole else self._tolerance.limit * size
+        limit = max(1, LAST_DIGIT_UP_TO * size)
+        if not is_whole:  # a residual is all rounding, at the scale of the other results
+            limit = max(self._tolerance.limit * size, self._tolerance.rounding * self._scale)
         self._found.sensitive |= error <= limit
         self._found.too_sensitive |= error > limit
         return error <= limit

@@ -22,8 +22,11 @@ from .lines import CHATTER
 from .outcome import Array
 from .snapshot import Snapshot
 
-# A float written in full is data in transit, and is compared as a float. Fewer digits are text.
-FULL_FLOAT = re.compile(r"-?(?<![\w.])(?=[\d.]{14})\d+\.\d+(?:[eE][-+]?\d+)?")
+# A float written in full is data in transit, and is compared as a float. So is one that may be all
+# rounding, as a residual is: a zero, or under 1e-9. Any other is text.
+_IN_FULL = r"(?=[\d.]{14})\d+\.\d+(?:[eE][-+]?\d+)?"
+_NEAR_ZERO = r"(?:0\.0+(?:[eE]\+00)?|\d(?:\.\d+)?[eE]-[1-9]\d+)(?![\w.])"
+FULL_FLOAT = re.compile(rf" *-?(?<![\w.])(?:{_IN_FULL}|{_NEAR_ZERO})")  # a sign takes up padding
 STDOUT = 1
 
 
@@ -100,7 +103,7 @@ def _whole(elements: Elements) -> Array:
 
 def _add_text(snapshot: Snapshot, name: str, text: str) -> None:
     numbers = FULL_FLOAT.findall(text)
-    snapshot.add(name, FULL_FLOAT.sub("<float>", text) if numbers else text)
+    snapshot.add(name, FULL_FLOAT.sub(" <float>", text) if numbers else text)
     if numbers:
         snapshot.add(f"{name}.floats", np.array(numbers, float))
 

@@ -24,6 +24,7 @@ from ..messages.compare import (
     Replay,
     Replayed,
 )
+from .figures import take_open_figures
 from .outcome import ArrayStore, Outcome, digest_of, digest_of_text
 from .output import Printed, add_files
 from .poison import poisoned_host_memory
@@ -119,6 +120,8 @@ class Recording:
         if self.error is None:
             after.add(RESULT, result)
         after.note_shared_memory(self.before.arrays)
+        for number, figure in enumerate(take_open_figures(), 1):
+            after.add(f"figure {number}", figure)
         printed.add_to(after)
         written = {self._file_name(path): content for path, content in files.written.items()}
         add_files(after, written, self._request.scratch)
