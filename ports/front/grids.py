@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 
-from ports.front import arrays
+from ports import ir
+from ports.front import arrays, scalars
 from ports.front.builder import Builder
+from ports.front.layouts import PYTHON_TYPES
 from ports.front.shaping import NotApplicable, arange, ravel, shape_of
-from ports.front.values import NUMBER_0, Array, Scalar, Slice, Static, Unsupported, Value
+from ports.front.values import NUMBER_0, Array, ListOf, Scalar, Slice, Static, Unsupported, Value
 from ports.ir.nodes import ONE, Index
 
 _XY = Static("xy")
@@ -36,6 +38,24 @@ def open_grid(b: Builder, key: Value) -> Value:
     axes = _grid_axes(b, key)
     shapes = [[a.shape[0] if a is axis else ONE for a in axes] for axis in axes]
     return tuple(_along(axes[at], at, tuple(shape)) for at, shape in enumerate(shapes))
+
+
+def joined(b: Builder, key: Value, by_columns: bool) -> Array:
+    """`np.r_[...]` or `np.c_[...]`, of arrays and numbers."""
+    items = key if isinstance(key, tuple) and not isinstance(key, ListOf) else (key,)
+    values = [arrays.numeric(b, item) for item in items]
+    samples = [v if isinstance(v, Scalar) else Scalar(ir.Var("", v.dtype)) for v in values]
+    dtype = scalars.common_type(*samples)[0]
+    if dtype not in PYTHON_TYPES and any(isinstance(value, Scalar) for value in values):
+        raise Unsupported("NumPy's versions differ in the dtype that this gives numbers and arrays")
+    pieces = [arrays.dense(b, arrays.astype(b, value, dtype)) for value in values]
+    while any(piece.rank <= by_columns for piece in pieces):
+        pieces = [p if p.rank > by_columns else _with_last_axis(p) for p in pieces]
+    return arrays.concatenate(b, pieces, pieces[0].rank - 1 if by_columns else 0)
+
+
+def _with_last_axis(array: Array) -> Array:
+    return Array((*array.shape, ONE), array.dtype, lambda index: array.at(index[:-1]))
 
 
 def _indices(b: Builder, dimensions: Value) -> Value:

@@ -187,6 +187,8 @@ def subscript(cx: Context, owner: Value, key: Value) -> Value:
             return grids.grid(cx.b, key)
         case Library("numpy.ogrid"), _:
             return grids.open_grid(cx.b, key)
+        case Library("numpy.r_" | "numpy.c_" as name), _:
+            return grids.joined(cx.b, key, by_columns=name == "numpy.c_")
         case Library("numpy.s_"), _:
             return key
         case Outer() | Record(), Static(known) | Scalar(ir.Const(known)):

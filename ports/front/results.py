@@ -10,6 +10,7 @@ from ports.front.values import (
     Array,
     Element,
     Instance,
+    LibraryObject,
     ListOf,
     MaskedRows,
     Maybe,
@@ -65,6 +66,11 @@ def _on_host(heap: Heap, value: Value) -> ir.Expr:
             return ir.Pack(parts, "dict")
         case MaskedRows():
             return _on_host(heap, arrays.numeric(b, value))
+        case LibraryObject((Static(str(made_by)), *members)) if value.fields[0] == "__class__":
+            # A copy of a solver's path, which is a view of far more room than it needed.
+            copies = (Array(m.shape, m.dtype, m.at) if isinstance(m, Array) else m for m in members)
+            contents = Record(dict(zip(value.fields[1:], copies, strict=True)))
+            return ir.Call("np", made_by, (_on_host(heap, contents),))
         case Named():
             raise Unsupported("a named tuple that is made here is handed back")
         case tuple():

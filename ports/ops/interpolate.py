@@ -1,4 +1,4 @@
-"""Polynomials, and SciPy's interpolators of one variable."""
+"""Polynomials, and SciPy's interpolators."""
 
 import math
 from typing import TYPE_CHECKING, Any
@@ -133,6 +133,57 @@ def adopt_pieces(pieces: Any) -> Any:
     return interpolator(partial(on_pieces, pieces.x, pieces.c, pieces.extrapolate))
 
 
+def on_grid(axes: Any, values: Any, point: Any) -> Any:
+    """Linear along each axis in turn."""
+    if not axes:
+        return np.float64(values)
+    knots = axes[0]
+    at = piece_for(knots, point[0], 0, len(knots) - 2)
+    share = (point[0] - knots[at]) / (knots[at + 1] - knots[at])
+    below = on_grid(axes[1:], values[at], point[1:])
+    above = on_grid(axes[1:], values[at + 1], point[1:])
+    return below * (1 - share) + above * share
+
+
+def is_outside(axes: Any, point: Any) -> Any:
+    if not axes:
+        return False
+    return bool(point[0] < axes[0][0] or point[0] > axes[0][-1]) or is_outside(axes[1:], point[1:])
+
+
+def at_points(axes: Any, values: Any, raises: bool, fill_value: Any, xi: Any) -> Any:
+    points = np.stack(xi, -1) if isinstance(xi, tuple) and np.ndim(xi[0]) else np.asarray(xi, float)
+    assert points.ndim > 1 and points.shape[-1] == len(axes) and points.dtype == np.dtype(float)
+    flat = np.reshape(points, (-1, len(axes)))
+    found = np.empty(len(flat))
+    for at in range(len(flat)):
+        found[at] = on_grid(axes, values, flat[at])
+        if is_outside(axes, flat[at]):
+            assert not raises
+            found[at] = found[at] if fill_value is None else fill_value
+    return np.array(np.reshape(found, points.shape[:-1]))
+
+
+def grid_interpolator(
+    points: Any,
+    values: Any,
+    method: str = "linear",
+    bounds_error: bool = True,
+    fill_value: Any = math.nan,
+) -> Any:
+    assert method == "linear" and values.ndim == len(points) and values.dtype == np.dtype(float)
+    for axis, knots in enumerate(points):
+        assert knots.dtype == values.dtype and knots.ndim == 1 and len(knots) == values.shape[axis]
+        assert len(knots) > 1 and np.all(knots[1:] > knots[:-1])
+    return record(__call__=partial(at_points, points, values, bounds_error, fill_value))
+
+
+def adopt_grid(made: Any) -> Any:
+    return grid_interpolator(
+        made.grid, made.values, made.method, made.bounds_error, made.fill_value
+    )
+
+
 def poly1d(c_or_r: Any) -> Any:
     """As in NumPy, it keeps a view of an array. Leading zeros, which NumPy drops, fall back."""
     coefficients = np.asarray(c_or_r)
@@ -151,6 +202,10 @@ ROWS = (
         """rising, vector, fill_value='extrapolate')(matrix
         | rising, vector, bounds_error=False, fill_value=(1, number))(vector
         | np.arange(5.0), vector)([0.5, 4.0]""", (Inline(interp1d),), Inline(adopt_interp1d)),
+    Row("scipy.interpolate.RegularGridInterpolator", Kind.PYTHON,
+        """(rising, rising), square, 'linear', False, None)(matrix[:, :2]
+        | (rising, rising), square, bounds_error=False)((vector, vector)""",
+        (Inline(grid_interpolator),), Inline(adopt_grid)),
     Row("scipy.interpolate.BSpline", Kind.PYTHON, adopt=Inline(adopt_spline)),
     Row("""scipy.interpolate.PPoly CubicSpline CubicHermiteSpline PchipInterpolator
         Akima1DInterpolator""", Kind.PYTHON, adopt=Inline(adopt_pieces)),

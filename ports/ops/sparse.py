@@ -18,28 +18,30 @@ _OTHER_ITERATE = "CuPy's stops at another point within the tolerance"
 
 def zeros_for(rows: int, columns: int, data: Any, x: Any) -> Any:
     assert isinstance(x, np.ndarray) and x.ndim <= 2 and len(x) == columns and data.size > 0
-    return np.zeros((rows, *x.shape[1:]), (np.ravel(data)[:1] * np.ravel(x)[:1]).dtype)
+    length = len(x) + (rows - columns)  # so that the captured `x` tells how long it may be
+    return np.zeros((length, *x.shape[1:]), (np.ravel(data)[:1] * np.ravel(x)[:1]).dtype)
 
 
 def by_rows(matrix: Any, rows: int, columns: int, x: Any) -> Any:
     data, indices, starts = matrix.data, matrix.indices, matrix.indptr
     result = zeros_for(rows, columns, data, x)
-    for row in range(rows):
+    for row in range(len(result)):
+        own = slice(starts[row], starts[row + 1])
         if x.ndim == 1:
             total = result[row]
-            for at in range(starts[row], starts[row + 1]):
-                total += data[at] * x[indices[at]]
+            for entry, column in zip(data[own], indices[own], strict=True):
+                total += entry * x[column]
             result[row] = total
         else:
-            for at in range(starts[row], starts[row + 1]):
-                result[row] += data[at] * x[indices[at]]
+            for entry, column in zip(data[own], indices[own], strict=True):
+                result[row] += entry * x[column]
     return result
 
 
 def by_columns(matrix: Any, rows: int, columns: int, x: Any) -> Any:
     data, indices, starts = matrix.data, matrix.indices, matrix.indptr
     result = zeros_for(rows, columns, data, x)
-    for column in range(columns):
+    for column in range(len(x)):
         for at in range(starts[column], starts[column + 1]):
             result[indices[at]] += data[at] * x[column]
     return result
@@ -55,7 +57,7 @@ def by_entries(data: Any, down: Any, across: Any, rows: int, columns: int, x: An
 def by_diagonals(matrix: Any, rows: int, columns: int, x: Any) -> Any:
     data, offsets = matrix.data, matrix.offsets
     result = zeros_for(rows, columns, data, x)
-    for row in range(rows):
+    for row in range(len(result)):
         for diagonal in range(len(offsets)):
             column = row + int(offsets[diagonal])
             if 0 <= column < min(columns, data.shape[1]):
@@ -110,6 +112,7 @@ def cg(
     atol: float = 0.0,
     maxiter: Any = None,
     M: Any = None,
+    callback: Any = None,
 ) -> Any:
     """Conjugate gradients, with SciPy's test for when to stop."""
     assert b.ndim == 1 and b.dtype == np.dtype(float) and atol >= 0
@@ -133,6 +136,8 @@ def cg(
         x += step * direction
         residual -= step * image
         previous = product
+        if callback is not None:
+            callback(x)
     assert np.all(np.isfinite(x))
     return x, unfinished
 

@@ -60,19 +60,6 @@ def cdist(XA: Any, XB: Any, metric: str = "euclidean") -> Any:
     return length_of(first[:, None] - second[None], metric)
 
 
-def pdist(X: Any, metric: str = "euclidean") -> Any:
-    """Counted from the end, the pairs that start at each point are the rows of a triangle."""
-    rows = points(X)
-    assert 1 < len(rows) < 2**24
-    distances = np.empty(len(rows) * (len(rows) - 1) // 2)
-    for pair in range(len(distances)):
-        behind = len(distances) - 1 - pair
-        row = (math.isqrt(8 * behind + 1) - 1) // 2
-        first, second = len(rows) - 2 - row, len(rows) - 1 - behind + row * (row + 1) // 2
-        distances[pair] = length_of(rows[first] - rows[second], metric)
-    return distances
-
-
 def squareform(X: Any) -> Any:
     assert X.ndim == 1 and len(X) > 0
     side = (math.isqrt(8 * len(X) + 1) + 1) // 2
@@ -80,7 +67,7 @@ def squareform(X: Any) -> Any:
     square = np.zeros((side, side), X.dtype)
     for row in range(side):
         for column in range(side):
-            first, second = min(row, column), max(row, column)
+            first, second = np.minimum(row, column), np.maximum(row, column)  # no check is needed
             if first < second:
                 square[row, column] = X[first * (2 * side - first - 3) // 2 + second - 1]
     return square
@@ -98,8 +85,8 @@ ROWS = (
         """matrix, matrix[1:] | matrix, matrix, 'cityblock' | matrix, matrix, 'sqeuclidean'
         | matrix, matrix, 'cosine'""", (Inline(cdist), LIBRARY), workspace=2,
         gpu_helper="all_distances"),
-    Row("scipy.spatial.distance.pdist", Kind.ARRAY, "square | matrix, 'cosine'",
-        (Inline(pdist), LIBRARY), workspace=6, gpu_helper="pair_distances"),
+    Row("scipy.spatial.distance.pdist", Kind.ARRAY, "square | matrix, 'cosine'", (LIBRARY,),
+        workspace=6, gpu_helper="pair_distances"),
     Row("scipy.spatial.distance.squareform", Kind.ARRAY, "matrix[:2, :3].flatten()",
         (Inline(squareform),)),
     Row("scipy.spatial.distance_matrix", Kind.ARRAY, "matrix, matrix", (Inline(distance_matrix),)),

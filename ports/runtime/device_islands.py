@@ -161,7 +161,7 @@ class _Island:
         if isinstance(value, tuple | list):
             return type(value)([self._adopted(item, known) for item in value])
         if isinstance(value, dict):
-            return {key: self._adopted(item, known) for key, item in value.items()}
+            return type(value)({key: self._adopted(item, known) for key, item in value.items()})
         if not isinstance(value, cp.ndarray):
             return value
         if id(value) not in known:

@@ -131,7 +131,7 @@ def _on_host(value: Any, known: dict[int, Any]) -> Any:
     if isinstance(value, tuple | list):
         return type(value)(_on_host(item, known) for item in value)
     if isinstance(value, dict):
-        return {key: _on_host(item, known) for key, item in value.items()}
+        return type(value)({key: _on_host(item, known) for key, item in value.items()})
     if not isinstance(value, cp.ndarray):
         return value
     if id(value) not in known:

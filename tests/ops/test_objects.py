@@ -54,6 +54,8 @@ USES = [
     (DENSE, "cg(LinearOperator((6, 6), lambda v: made @ v, dtype=float), x, rtol=1e-12)[0]"),
     *((made, "made(x)") for made in INTERPOLATORS),
     (INTERPOLATORS[5], "made(x[1]) * x"),
+    (interpolate.RegularGridInterpolator((KNOTS, KNOTS), DENSE), "made(np.c_[x, x[::-1]])"),
+    (None, "np.r_[0, x, [1, 2]] @ np.c_[np.r_[x, 1, 2, 3], np.ones((9, 2))]"),
     (stats.norm(1, scale=2.5), "made.cdf(x)"),
     (stats.gamma(2.5), "made.logpdf(x)"),
     (stats.poisson(3), "made.pmf(x)"),

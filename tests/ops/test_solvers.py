@@ -92,6 +92,14 @@ def test_a_sweep_is_parallel_and_agrees(name, tmp_path):
     assert port.interpret().agrees_on(VALUES), port.reason
 
 
+def test_a_solution_is_handed_back_as_scipys_own_class(tmp_path):
+    source = PROGRAM.format(body="        pass").replace(
+        "return out", "return solve_ivp(spring, (0, 1), values, args=(1,), t_eval=[0, 0.5])"
+    )
+    port = Compiled(tmp_path, load_module(tmp_path / "one.py", source).sweep, "cpu", (VALUES,))
+    assert port.interpret().agrees_on(VALUES), port.reason
+
+
 @slow
 @pytest.mark.parametrize("name", QUICK)
 def test_numba_compiles_it(name, tmp_path):

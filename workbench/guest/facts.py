@@ -39,6 +39,7 @@ _LIBRARY_PARTS = {
     "multivariate_normal_frozen": "mean cov",
     "BSpline": "t c k extrapolate",
     "interp1d": "x y bounds_error _kind _spline _extrapolate _fill_value_below _fill_value_above",
+    "RegularGridInterpolator": "grid values method bounds_error fill_value",
     "poly1d": "coeffs",
 }
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ports import ops
 from ports.advise.advice import Recommendation
 from ports.advise.survey.survey import Survey
 from ports.advise.survey.vocabulary import SOLVER_PREFIXES, Work, package_work
@@ -23,10 +24,18 @@ def tiny(survey: Survey) -> Iterator[Recommendation]:
 
 
 def solver(survey: Survey) -> Iterator[Recommendation]:
-    yield _stay(
-        "The solver takes one small step after another, and CuPy has no counterpart of it. "
-        "Compile the function that it calls with Numba, or give it a Jacobian.",
-        *(f"Calls {site}" for site in survey.calls_into(*SOLVER_PREFIXES)[:1]),
+    sites = survey.calls_into(*SOLVER_PREFIXES)
+    evidence = tuple(f"Calls {site}" for site in sites[:1])
+    is_inlined = any((row := ops.find(site.name)) and row.lowerings for site in sites)
+    if is_inlined and (survey.callers.loops or any(step.loops for step in survey.steps)):
+        reason = "Each solve, with the function that it calls, becomes one thread of a kernel."
+        yield Recommendation("cuda", "port", reason, evidence)
+    else:
+        reason = "The solver takes one small step after another, which a GPU cannot share out."
+        yield _stay(reason, *evidence)
+    what = "the solver with the function" if is_inlined else "the function"
+    yield Recommendation(
+        "cpu", "port", f"Compiling {what} that it calls removes Python's overhead."
     )
 
 
