@@ -15,9 +15,8 @@ from workbench.apply.choice import Selection
 from workbench.apply.export import regression_test
 from workbench.apply.patch import Patch, build_patch
 from workbench.apply.write import apply_patch, can_undo, undo
-from workbench.check.capture import saved_capture
+from workbench.check.capture import await_live_capture, saved_capture
 from workbench.check.choice import named_hotspot
-from workbench.check.first_run import await_live_capture
 from workbench.check.job import CheckOptions
 from workbench.check.regression import Change, compare_runs
 from workbench.doctor.environment import Problem
@@ -128,9 +127,9 @@ class Session:
 
     def capture_without_rerun(self, hotspot: Hotspot, progress: Progress) -> bool:
         """Whether the hotspot's inputs are in the run, or the running program gave them now."""
-        self._options_for(self.run)  # a run that was moved fails here, before any question
+        options = self._options_for(self.run)  # a moved run fails here, before any question
         region = region_at(self._reader.project, hotspot.file, hotspot.line)
-        await_live_capture(self.run, region, progress)
+        await_live_capture(self.run, [region], options, progress)
         return saved_capture(self.run, region) is not None
 
     def patch(self, selection: Selection) -> Patch:

@@ -6,17 +6,17 @@ from collections.abc import Callable
 
 from workbench.errors import Cancelled
 
+Listener = Callable[[str], None]
+
 
 class Progress:
-    def __init__(
-        self,
-        listener: Callable[[str], None] = lambda message: None,
-        detail_listener: Callable[[str], None] | None = None,
-    ) -> None:
-        self._listener = listener
-        self._detail_listener = detail_listener or listener
+    def __init__(self, listener: Listener = lambda message: None) -> None:
+        self._listener = self._detail_listener = listener
         self._expected_end: float | None = None
-        self._cancelled = threading.Event()
+        self.cancelled = threading.Event()
+
+    def listen(self, listener: Listener, detail_listener: Listener) -> None:
+        self._listener, self._detail_listener = listener, detail_listener
 
     def say(self, message: str) -> None:
         self.raise_if_cancelled()
@@ -37,8 +37,8 @@ class Progress:
         return left_s if left_s > 0 else None
 
     def cancel(self) -> None:
-        self._cancelled.set()
+        self.cancelled.set()
 
     def raise_if_cancelled(self) -> None:
-        if self._cancelled.is_set():
+        if self.cancelled.is_set():
             raise Cancelled("Cancelled. What was finished is kept in the run.")

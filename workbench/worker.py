@@ -63,6 +63,8 @@ class Worker:
             pass_fds=(request_read, reply_write),
             start_new_session=True,
         )
+        with contextlib.suppress(OSError):  # if memory runs out, the user's job must not be the one
+            Path(f"/proc/{self._process.pid}/oom_score_adj").write_text("1000")
         os.close(request_read)
         os.close(reply_write)
 

@@ -62,6 +62,8 @@ class FakeEvaluator:
     def judged(self, check):
         return check
 
+    with_later_calls = judged
+
     def seconds_in(self, region):
         return self.region_s
 

@@ -43,7 +43,7 @@ def named_hotspot(run: Run, name: str, sampled: Sequence[Hotspot] = ()) -> Hotsp
     return find_hotspot(name, run.project(), sampled, run.source_files())
 
 
-def adopt_packages(run: Run, names: Sequence[str], options: CheckOptions) -> None:
+def adopt_packages(run: Run, names: Sequence[str], options: CheckOptions) -> bool:
     """Those that hold a named function. With none named, one that holds the program's hot spot."""
     findings = FindingsReader(run).read()
     frames, pure = findings.profile.frames, findings.info.python_packages
@@ -63,6 +63,7 @@ def adopt_packages(run: Run, names: Sequence[str], options: CheckOptions) -> Non
     for package in filter(None, packages):
         files = {frame.file for frame in frames if frame.library == package}
         adopt(run, package, files, options.python, options.project)
+    return any(packages)
 
 
 def _is_own_work(finding: Finding) -> bool:

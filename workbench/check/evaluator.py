@@ -1,18 +1,22 @@
 """What is done for one port of one region: it is written, examined and judged."""
 
 import shlex
+import shutil
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
 from typing import Self
 
 from ports import registry
 from ports.bundle import NameClash
 from ports.facts import Observation, Region, RegionFacts
 from ports.port import TENSOR_CORES_RULE, Declined, Port, Refusal
+from workbench import units
 from workbench.check.candidates import save_port
-from workbench.check.capture import capture_overhead_s, capture_regions
-from workbench.check.examination import examine
+from workbench.check.capture import capture_overhead_s, capture_regions, saved_capture
+from workbench.check.comparison.trial import kind_of
+from workbench.check.examination import compare_later, examine
 from workbench.check.job import Candidate, Capture, CheckOptions, Job
 from workbench.check.observation import observe
 from workbench.check.prediction import Prediction, predict
@@ -24,6 +28,7 @@ from workbench.check.verdict import judge
 from workbench.disk import require_room
 from workbench.doctor.environment import obstacle
 from workbench.findings import FindingsReader
+from workbench.profile.control import is_live
 from workbench.progress import Progress
 from workbench.record.check import NOT_CHECKED, NOT_RUN, SKIPPED, Check, Judgement, region_name
 from workbench.record.hotspot import Hotspot
@@ -50,6 +55,7 @@ class PortEvaluator:
         self._jobs: dict[Region, Job | str] = {}
         self._scratch = ExitStack()
         self._stretched: set[Region] = set()
+        self._compared: dict[str, set[Path]] = {}  # the calls, by the port's file
         self._depth = 0
         remember_environment(run)
 
@@ -64,12 +70,53 @@ class PortEvaluator:
             self._stretched.clear()
             self._scratch.close()
 
-    def uncaptured(self, regions: Sequence[Region]) -> list[Region]:
-        return [region for region in dict.fromkeys(regions) if region not in self._captures]
-
     def capture(self, regions: Sequence[Region]) -> None:
-        if missing := self.uncaptured(regions):
+        if missing := [region for region in dict.fromkeys(regions) if region not in self._captures]:
             self._captures |= capture_regions(self._run, missing, self.options, self.progress)
+
+    def is_captured(self, region: Region) -> bool:
+        """So that it can be checked with no rerun."""
+        if (capture := saved_capture(self._run, region)) is None:
+            return False
+        return not capture.is_mid_call or isinstance(self._stretched_job(region), Job)
+
+    def discard_unusable(self, region: Region) -> None:
+        """A capture from the middle of a call that cannot go on from there gives way to a rerun."""
+        if saved_capture(self._run, region) and not self.is_captured(region):
+            shutil.rmtree(self._run.capture_folder(region))
+            del self._captures[region], self._jobs[region]
+            self._stretched.discard(region)
+
+    def refresh(self) -> list[Region]:
+        """Take in what the program has saved since. Returns the regions that have to begin anew."""
+        outdated = []
+        for region, known in list(self._captures.items()):
+            if isinstance(known, str) or not (capture := saved_capture(self._run, region)):
+                continue
+            self._captures[region] = capture
+            if {*map(kind_of, capture.facts.calls)} - {*map(kind_of, known.facts.calls)}:
+                outdated.append(region)
+                self._jobs.pop(region, None)
+                self._stretched.discard(region)
+        return outdated
+
+    def with_later_calls(self, check: Check) -> Check:
+        """Also compare a port on the calls that were captured after its check began."""
+        assert check.port is not None and check.source is not None and check.comparison is not None
+        job, capture = self.job(check.region), self._capture_of(check.region)
+        if isinstance(job, str) or isinstance(capture, str):
+            return check
+        seen = self._compared.setdefault(check.source, {*job.capture.call_paths})
+        pairs = zip(capture.facts.calls, capture.call_paths, strict=True)
+        if not (later := {path: call for call, path in pairs if path not in seen}):
+            return check
+        seen.update(later)
+        facts = replace(capture.facts, calls=tuple(later.values()))
+        candidate = Candidate(check.port, self._run.path(check.source))
+        with scratch_folder(self._run.folder) as scratch:
+            job = replace(job, capture=Capture(facts, tuple(later)), scratch=scratch)
+            found = compare_later(job, candidate, check.comparison)
+        return self.judged(replace(check, comparison=found))
 
     def job(self, region: Region) -> Job | str:
         """Or why the region could not be captured."""
@@ -188,7 +235,9 @@ class PortEvaluator:
         job = self._stretched_job(check.region) if is_generated else self.job(check.region)
         if isinstance(job, str):
             return self._unverified(check, job)
-        job = job if is_generated else replace(job, stretches=None)
+        stretches = job.stretches if is_generated else None
+        job = replace(job, stretches=stretches, is_beside=is_live(self._run))
+        self._compared.pop(check.source, None)
         candidate = candidate or Candidate(check.port, self._run.path(check.source))
         return self.judged(examine(self._run, job, check, candidate, budget, share))
 
@@ -197,6 +246,9 @@ class PortEvaluator:
         assert check.port is not None and check.comparison is not None
         port, times = check.port, self._program_times(check)
         check = replace(check, judgement=judge(port, check.comparison, check.measurement, *times))
+        if check.judgement.speedup and is_live(self._run):
+            reason = f"{check.judgement.reason} That is for its {units.seconds(times[1])} so far."
+            check = replace(check, judgement=replace(check.judgement, reason=reason))
         if check.judgement.verdict == "reject" and TENSOR_CORES_RULE in port.rules:
             check = with_way_to_accept(check)
         return self._saved(check)

@@ -6,6 +6,7 @@ from ports.port import TENSOR_CORES_RULE
 from workbench.check.candidates import replace_unedited
 from workbench.check.comparison import compare, replay_seconds
 from workbench.check.job import Candidate, Job
+from workbench.check.stretches import with_stretches
 from workbench.check.tensor_cores import with_stated_error
 from workbench.check.timing import measure
 from workbench.check.timing.budget import Budget
@@ -17,6 +18,7 @@ from workbench.worker import WorkerFailed
 
 TUNING_SHARE = 0.15  # of `--budget`, and never more than half of what is left of it
 SOLE_CALL_SHARE = 0.8  # of the region's time in the profile
+LATER_TOO = " It also agrees on calls from later in the run."
 EDITED_MEANWHILE = Tuned(Tuning("Not tuned: its file was edited during the check."))
 
 
@@ -48,6 +50,24 @@ def examine(
     job.progress.say(f"Timing the {name}")
     job = _with_sole_call_timed(job, candidate)
     return _timed(job, check, candidate, comparison, share * budget.left_s)
+
+
+def compare_later(job: Job, candidate: Candidate, earlier: Comparison) -> Comparison:
+    """On more of the program's calls, as they were. One that shows nothing changes nothing."""
+    job.progress.say(f"Comparing the {candidate.port.library} port on later calls")
+    stretched = with_stretches(replace(job, stretches=None), to_time=False)
+    later = compare(job if isinstance(stretched, str) else stretched, candidate, vary=False)
+    if later.correct is False or later.mismatches:
+        return replace(later, summary=f"Later in the run: {later.summary}")
+    summary = earlier.summary.removesuffix(LATER_TOO) + LATER_TOO
+    return replace(
+        earlier,
+        summary=summary if later.correct else earlier.summary,
+        cases=earlier.cases + later.cases,
+        values=earlier.values + later.values,
+        bit_exact=earlier.bit_exact and later.bit_exact is not False,
+        fallbacks=earlier.fallbacks + later.fallbacks,
+    )
 
 
 def _with_sole_call_timed(job: Job, candidate: Candidate) -> Job:

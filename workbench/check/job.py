@@ -69,6 +69,7 @@ class Job:
     progress: Progress
     region_s: float | None = None  # the profile's time in the region, which no call exceeds
     stretches: Stretches | None = None
+    is_beside: bool = False  # the program is still running
 
     def sandbox(self) -> Sandbox:
         """For a process that runs the user's code or a port. It may write in `scratch`."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Self
 
 from ports.bundle import standalone
 from ports.facts import Region
@@ -9,7 +10,6 @@ from workbench.check.candidates import read_port, save_port
 from workbench.check.capture import saved_capture
 from workbench.check.choice import libraries_for
 from workbench.check.evaluator import PortEvaluator
-from workbench.check.first_run import await_live_capture
 from workbench.check.inspect_tools import inspect_port
 from workbench.check.job import Candidate, CheckOptions
 from workbench.check.race import Race
@@ -24,6 +24,7 @@ from workbench.record.hotspot import Hotspot
 from workbench.record.store import Run
 
 COVERED_SHARE = 0.8
+LONG_REPLAYS_S = 5.0
 
 
 class Checker:
@@ -31,59 +32,94 @@ class Checker:
 
     def __init__(self, run: Run, options: CheckOptions, progress: Progress) -> None:
         self._run = run
-        self._options = options
-        self._progress = progress
+        self.options = options
+        self.progress = progress
         self._reader = FindingsReader(run)
         self._evaluator = PortEvaluator(run, self._reader, options, progress)
         self._races: dict[str, Race] = {}  # by the hotspot's location
 
-    def needs_rerun(self, hotspot: Hotspot) -> bool:
-        return saved_capture(self._run, self._region(hotspot)) is None
+    def __enter__(self) -> Self:
+        """Until the exit, a race that is run again keeps what the last one found."""
+        self._evaluator.__enter__()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._evaluator.__exit__()
 
     def capture(self, hotspots: Sequence[Hotspot], libraries: Sequence[str] | None = None) -> None:
-        """Those that a race has a use for."""
-        raced = [item for item in hotspots if libraries or self._applicable_libraries(item)]
-        self._capture([item for item in raced if libraries or not self._obstacles(item)])
-
-    def _capture(self, hotspots: Sequence[Hotspot], *, callers_too: bool = True) -> None:
-        """In one rerun, with the loops that drive them."""
-        regions = [self._region(hotspot) for hotspot in hotspots]
-        for region in self._evaluator.uncaptured(regions):
-            await_live_capture(self._run, region, self._progress)
-        # The drivers are only a maybe: they are not worth a rerun of their own yet.
-        if callers_too and any(map(self.needs_rerun, hotspots)):
-            regions += [each for hotspot in hotspots for each in self._regions(hotspot).drivers]
-        self._evaluator.capture(regions)
+        """In one rerun: what the races need and the run lacks, with what else they may come to."""
+        wanted: list[Region] = []
+        with self._evaluator as evaluator:
+            for hotspot in hotspots:
+                is_raced = libraries or (self._libraries(hotspot) and not self._obstacles(hotspot))
+                regions = self._regions(hotspot)
+                first = [regions.own, *regions.loops]
+                first = [regions.drivers[0]] if regions.is_driven else first
+                if is_raced and not any(map(evaluator.is_captured, first)):
+                    is_long = (hotspot.time_s or 0.0) > LONG_REPLAYS_S
+                    wanted += [regions.own, *regions.drivers, *regions.loops[:is_long]]
+            for region in wanted:
+                evaluator.discard_unusable(region)
+            evaluator.capture(wanted)
 
     def draft(self, hotspot: Hotspot, library: str) -> Check:
         """Generate a port to read, without running it."""
-        self._capture([hotspot])
         with self._evaluator as evaluator:
-            return evaluator.draft(hotspot, self._region(hotspot), library)
+            self.capture([hotspot], [library])
+            return evaluator.draft(hotspot, self._usable(self._regions(hotspot)).own, library)
 
-    def race(self, hotspot: Hotspot, libraries: Sequence[str] | None = None) -> list[Check]:
-        """Check a port for each library: by default, those that apply and can matter."""
+    def race(
+        self, hotspot: Hotspot, libraries: Sequence[str] | None = None, *, beside: bool = False
+    ) -> list[Check]:
+        """Check a port for each library: by default, those that apply and can matter.
+
+        `beside` the running program, it takes only the regions that are captured already.
+        """
         region, evaluator = self._region(hotspot), self._evaluator
         if not libraries and (obstacles := self._obstacles(hotspot)):
             return [evaluator.cannot_run(hotspot, region, *each) for each in obstacles.items()]
-        entrants = libraries or self._applicable_libraries(hotspot)
-        if not entrants:
+        if not (entrants := libraries or self._libraries(hotspot)):
             return []
         if not libraries and (wider := self._covering_check(hotspot)):
             why = f"it is inside the kept port of {region_name(wider.region)}"
             unwritten = [Check(hotspot.location, each, region, NOT_CHECKED) for each in entrants]
             return [evaluator.skip(check, why, "--thorough") for check in unwritten]
-        self._capture([hotspot])
-        regions = self._regions(hotspot)
-        if self._raced_by_another(hotspot, regions.own):
-            return []
-        drivers = tuple(d for d in regions.drivers if not self._raced_by_another(hotspot, d))
-        race = self._races.setdefault(hotspot.location, Race(evaluator, hotspot))
         with evaluator:
-            return race.run(entrants, replace(regions, drivers=drivers), bool(libraries))
+            outdated = evaluator.refresh()
+            for race in self._races.values():
+                race.forget(outdated)
+            if not beside:
+                self.capture([hotspot], libraries)
+            regions = self._usable(self._regions(hotspot))
+            if self._raced_by_another(hotspot, regions.own):
+                return []
+            drivers = [d for d in regions.drivers if not self._raced_by_another(hotspot, d)]
+            if beside:
+                regions = replace(regions, loops=(*filter(evaluator.is_captured, regions.loops),))
+                drivers = [d for d in drivers if saved_capture(self._run, d)]
+                regions = replace(
+                    regions,
+                    needs_driver=regions.needs_driver or not evaluator.is_captured(regions.own),
+                )
+            race = self._races.setdefault(hotspot.location, Race(evaluator, hotspot))
+            return race.run(entrants, replace(regions, drivers=(*drivers,)), bool(libraries))
+
+    def _usable(self, regions: Regions) -> Regions:
+        """A hot loop takes the place of a call that was missed, or that cannot be made short."""
+        evaluator, own = self._evaluator, regions.own
+        for at, loop in enumerate(regions.loops):
+            if not saved_capture(self._run, loop):
+                continue
+            if evaluator.is_captured(own) and evaluator.replays_s(own) < LONG_REPLAYS_S:
+                break
+            if evaluator.is_captured(loop) and (
+                not evaluator.is_captured(own)
+                or evaluator.replays_s(loop) < evaluator.replays_s(own) / 2
+            ):
+                return replace(regions, own=loop, loops=regions.loops[at + 1 :])
+        return regions
 
     def check_user_port(self, hotspot: Hotspot, candidate: Candidate) -> Check:
-        self._capture([hotspot], callers_too=False)
         region, port = self._region(hotspot), candidate.port
         source = save_port(self._run, region, port)
         unchecked = Check(hotspot.location, port.library, region, NOT_CHECKED, port, source)
@@ -113,7 +149,7 @@ class Checker:
             check = evaluator.admit(check)
             if check.judgement != NOT_CHECKED:
                 return check
-            return evaluator.check(check, Budget(self._options.budget_s), 1.0, candidate)
+            return evaluator.check(check, Budget(self.options.budget_s), 1.0, candidate)
 
     def _region(self, hotspot: Hotspot) -> Region:
         return self._reader.region_at(hotspot.file, hotspot.line)
@@ -129,15 +165,15 @@ class Checker:
 
     def _obstacles(self, hotspot: Hotspot) -> dict[str, str]:
         """For each library, if none can run here and so a rerun would be for nothing."""
-        if not self.needs_rerun(hotspot):
+        if saved_capture(self._run, self._region(hotspot)):
             return {}
-        libraries = self._applicable_libraries(hotspot)
-        found = {each: library_obstacle(each, self._options.python) or "" for each in libraries}
+        libraries = self._libraries(hotspot)
+        found = {each: library_obstacle(each, self.options.python) or "" for each in libraries}
         return found if all(found.values()) else {}
 
     def _covering_check(self, hotspot: Hotspot) -> Check | None:
         """Another hotspot's kept port, which has already taken most of this one's time away."""
-        for check in () if self._options.thorough else self._run.checks():
+        for check in () if self.options.thorough else self._run.checks():
             if check.hotspot == hotspot.location or check.judgement.verdict != "keep":
                 continue
             region, most_s = check.region, COVERED_SHARE * (hotspot.time_s or 0.0)
@@ -152,6 +188,6 @@ class Checker:
                 return check
         return None
 
-    def _applicable_libraries(self, hotspot: Hotspot) -> list[str]:
+    def _libraries(self, hotspot: Hotspot) -> list[str]:
         finding = self._reader.finding(hotspot, self._run.info().target.wall_s or 0.0, [])
         return libraries_for(finding, bool(self._regions(hotspot).drivers))

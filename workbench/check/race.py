@@ -45,9 +45,17 @@ class Race:
                 for draft in self._draft(driver, libraries):
                     self._enter(draft, named)
         is_settled = regions.is_driven and any(map(self._is_kept, regions.drivers))
-        if self._evaluator.options.thorough or not (is_settled or regions.is_too_brief):
+        if not regions.needs_driver and (self._evaluator.options.thorough or not is_settled):
             self._race_own(libraries, regions, named)
+        for check in best_first(list(self._checks.values())):
+            if check.judgement.verdict == "keep":
+                self._noted(self._evaluator.with_later_calls(check))
         return best_first(list(self._checks.values()))
+
+    def forget(self, regions: Sequence[Region]) -> None:
+        for found in (self._drafts, self._checks):
+            for key in [key for key in found if key[0] in regions]:
+                del found[key]
 
     def has_tried(self, region: Region) -> bool:
         return any(tried == region for tried, _ in self._drafts)

@@ -19,7 +19,7 @@ class Regions:
     loops: tuple[Region, ...] = ()  # hot inside it, outermost first
     drivers: tuple[Region, ...] = ()  # those that enter it again and again, best first
     is_driven: bool = False  # a driver is the one to try first
-    is_too_brief: bool = False  # ... and the only one
+    needs_driver: bool = False  # ... and the only one
 
 
 def regions_of(run: Run, reader: FindingsReader, hotspot: Hotspot) -> Regions:

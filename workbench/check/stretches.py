@@ -16,7 +16,7 @@ from workbench.worker import Worker, WorkerFailed
 LONG_CALL_S = 0.5  # a comparison replays a call dozens of times
 
 
-def with_stretches(job: Job) -> Job | str:
+def with_stretches(job: Job, to_time: bool = True) -> Job | str:
     """Or why it is of no use, for a capture that was taken between rounds and cannot go on."""
     calls, paths = job.capture.facts.calls, job.capture.call_paths
     long = [n for n, call in enumerate(calls) if (call.elapsed_s or UNTIMED_CALL_S) > LONG_CALL_S]
@@ -24,7 +24,9 @@ def with_stretches(job: Job) -> Job | str:
         return job
     job.progress.say(f"Finding a few rounds of {region_name(job.capture.facts.region)} to check")
     try:
-        found = _shortened(job, sorted(long, key=lambda number: -(calls[number].elapsed_s or 0)))
+        found = _shortened(
+            job, sorted(long, key=lambda number: -(calls[number].elapsed_s or 0)), to_time
+        )
     except WorkerFailed:  # the comparison says what is wrong
         return job
     if job.capture.is_mid_call and (raised := next(iter(found.values())).raised):
@@ -48,7 +50,7 @@ def with_stretches(job: Job) -> Job | str:
     return replace(job, stretches=stretches)
 
 
-def _shortened(job: Job, numbers: Sequence[int]) -> dict[int, Shortened]:
+def _shortened(job: Job, numbers: Sequence[int], to_time: bool) -> dict[int, Shortened]:
     """The first call's cuts mostly serve for the others."""
     paths, options = job.capture.call_paths, job.options
     (folder := job.scratch / "stretches" / "calls").mkdir(parents=True)
@@ -60,7 +62,7 @@ def _shortened(job: Job, numbers: Sequence[int]) -> dict[int, Shortened]:
     ) as worker:
         for number in numbers:
             hint = next((each.short.cuts for each in found.values() if each.short), ())
-            request = shorten(paths[number], options.project.resolve(), folder, hint)
+            request = shorten(paths[number], options.project.resolve(), folder, hint, to_time)
             found[number] = worker.ask(request, timeout_s)
     return found
 

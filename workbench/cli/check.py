@@ -11,10 +11,13 @@ from workbench.cli import options as flags
 from workbench.cli.console import show, stderr_progress, tell
 from workbench.cli.summary import show_answer
 from workbench.errors import WorkbenchError
+from workbench.progress import Progress
 
 if TYPE_CHECKING:
     from workbench.check.job import Candidate
+    from workbench.check.pipeline import Checker
     from workbench.record.check import Check
+    from workbench.record.findings import Findings
     from workbench.record.hotspot import Hotspot
     from workbench.record.store import Run
 
@@ -34,9 +37,13 @@ def register(subparsers: flags.Subparsers) -> None:
 
 
 def _check(args: argparse.Namespace) -> int:
+    from workbench.check.pipeline import Checker
     from workbench.record.store import Run
 
-    return check_and_report(args, Run.open(args.run), read_user_port(args))
+    run, own_port = Run.open(args.run), read_user_port(args)
+    options = flags.check_options(args, run)
+    with Checker(run, options, Progress()) as checker:
+        return check_and_report(args, run, checker, own_port)
 
 
 def read_user_port(args: argparse.Namespace) -> "Candidate | None":
@@ -47,17 +54,19 @@ def read_user_port(args: argparse.Namespace) -> "Candidate | None":
     return user_candidate(args.port) if args.port else None
 
 
-def check_and_report(args: argparse.Namespace, run: "Run", own_port: "Candidate | None") -> int:
+def check_and_report(
+    args: argparse.Namespace, run: "Run", checker: "Checker", own_port: "Candidate | None"
+) -> int:
     from workbench.check.choice import adopt_packages
     from workbench.check.pipeline import Checker
+    from workbench.findings import FindingsReader
     from workbench.report.blocks import Listing
 
-    options = flags.check_options(args, run)
-    adopt_packages(run, args.hotspots, options)
-    hotspots = _chosen_hotspots(args, run, own_port)
+    if adopt_packages(run, args.hotspots, checker.options):  # the profile now reads otherwise
+        checker = Checker(run, checker.options, checker.progress)
+    hotspots = chosen_hotspots(args, run, own_port, FindingsReader(run).read())
     checks: list[Check] = []
-    with stderr_progress() as progress:
-        checker = Checker(run, options, progress)
+    with stderr_progress(checker.progress):
         if args.libraries or not own_port:
             checker.capture(hotspots, args.libraries)
             checks += [check for item in hotspots for check in checker.race(item, args.libraries)]
@@ -74,13 +83,11 @@ def check_and_report(args: argparse.Namespace, run: "Run", own_port: "Candidate 
     return int(_missed_gate(checks, own_port is not None, args.require_speedup))
 
 
-def _chosen_hotspots(
-    args: argparse.Namespace, run: "Run", own_port: "Candidate | None"
+def chosen_hotspots(
+    args: argparse.Namespace, run: "Run", own_port: "Candidate | None", findings: "Findings"
 ) -> "list[Hotspot]":
     from workbench.check.choice import named_hotspot, worth_checking
-    from workbench.findings import FindingsReader
 
-    findings = FindingsReader(run).read()
     sampled = [finding.hotspot for finding in findings.hotspots]
     named = [named_hotspot(run, name, sampled) for name in args.hotspots]
     if own_port and not named:

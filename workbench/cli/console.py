@@ -43,14 +43,15 @@ def tell(message: str) -> None:
 
 
 @contextlib.contextmanager
-def stderr_progress() -> Iterator[Progress]:
+def stderr_progress(ongoing: Progress | None = None) -> Iterator[Progress]:
     """One moving line in a terminal, plain lines in a log. Both give the time left."""
+    progress = ongoing or Progress()
 
     def time_left() -> str:
         return f" (about {math.ceil(left_s)} s left)" if (left_s := progress.left_s) else ""
 
     if not sys.stderr.isatty():
-        progress = Progress(lambda message: tell(message + time_left()), lambda message: None)
+        progress.listen(lambda message: tell(message + time_left()), lambda message: None)
         yield progress
         return
     from rich.console import Console
@@ -70,6 +71,6 @@ def stderr_progress() -> Iterator[Progress]:
         spinner.update(text=Text(f"{''.join(said)}{time_left()}"))
         return spinner
 
-    progress = Progress(note_step, note_detail)
+    progress.listen(note_step, note_detail)
     with Live(console=Console(stderr=True), transient=True, get_renderable=line):
         yield progress

@@ -4,17 +4,25 @@ import argparse
 import contextlib
 import shlex
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from workbench.cli import options as flags
-from workbench.cli.check import check_and_report, read_user_port
+from workbench.cli.check import check_and_report, chosen_hotspots, read_user_port
 from workbench.cli.console import tell
-from workbench.cli.summary import show_summary
+from workbench.cli.summary import show_answer, show_summary
 from workbench.errors import ProgramFailed, WorkbenchError
+from workbench.progress import Progress
 
 if TYPE_CHECKING:
+    from ports.facts import Region
+    from workbench.check.job import Candidate
+    from workbench.check.pipeline import Checker
+    from workbench.profile.launch import Recording
     from workbench.record.store import Run
+    from workbench.record.target import RunInfo
 
 
 def register(subparsers: flags.Subparsers) -> None:
@@ -26,8 +34,9 @@ def register(subparsers: flags.Subparsers) -> None:
 
 
 def _run(args: argparse.Namespace) -> int:
+    from workbench.check.capture import live_capture_env
     from workbench.check.capture.stdin import keep_stdin
-    from workbench.check.first_run import capturing_hotspots
+    from workbench.check.pipeline import Checker
     from workbench.profile import launch
     from workbench.profile.ranks import current_rank
 
@@ -41,28 +50,71 @@ def _run(args: argparse.Namespace) -> int:
     run = launch.prepare(options)
     names = args.hotspots or ([own_port.port.entry] if own_port else [])
     keep_stdin(run, copy_pipe=not args.no_rerun)
-    recording = launch.start(run, replace(options, env=_capture_variables(args, run, names)))
-    following = capturing_hotspots(run, args.libraries) if args.no_rerun else None
-    with following or contextlib.nullcontext():
-        info = recording.wait()
+    checking = flags.check_options(args, run)
+    env = live_capture_env(run, _named_regions(run, names), checking)
+    recording = launch.start(run, replace(options, env=env))
     again = f"`gpubench check {shlex.quote(run.shown_folder)}`"
-    if info.target.exit_code:
-        show_summary(run, sys.stdout)
-        raise ProgramFailed(
-            "The program failed, so nothing was ported. Mend it and run again, or check what did "
-            f"run with {again}."
-        )
-    try:
-        return check_and_report(args, run, own_port)
-    except WorkbenchError:
-        tell(f"The profile is saved, so {again} can go on from it.")
-        raise
+    with Checker(run, checking, Progress()) as checker:
+        if _wait_beside(args, run, recording, checker, own_port).target.exit_code:
+            has_verdict = any(check.comparison for check in run.checks())
+            (show_answer if has_verdict else show_summary)(run, sys.stdout)
+            outcome = "checking stopped" if has_verdict else "nothing was ported"
+            raise ProgramFailed(
+                f"The program failed, so {outcome}. Mend it and run again, or check what did run "
+                f"with {again}."
+            )
+        try:
+            return check_and_report(args, run, checker, own_port)
+        except WorkbenchError:
+            tell(f"The profile is saved, so {again} can go on from it.")
+            raise
 
 
-def _capture_variables(args: argparse.Namespace, run: "Run", names: list[str]) -> dict[str, str]:
-    """A hotspot that is named beforehand is captured in the first run, which saves the rerun."""
+def _wait_beside(
+    args: argparse.Namespace,
+    run: "Run",
+    recording: "Recording",
+    checker: "Checker",
+    own_port: "Candidate | None",
+) -> "RunInfo":
+    """For the program, which has the terminal, and then for the check that is under way."""
+    from workbench.check.live import capturing, check_beside
+
+    choose = partial(chosen_hotspots, args, run, own_port)
+    libraries = args.libraries or (["cpu"] if own_port else None)
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            checking = None
+            if args.libraries or not own_port:
+                announce = partial(_announce, run, set())
+                checking = pool.submit(check_beside, run, checker, choose, args.libraries, announce)
+            with capturing(run, checker.options, choose, libraries):
+                info = recording.wait()
+            if info.target.exit_code:
+                checker.progress.cancel()
+            elif checking:
+                with stderr_progress(checker.progress):
+                    checking.result()
+        except BaseException:
+            checker.progress.cancel()
+            raise
+    return info
+
+
+def _announce(run: "Run", told: set[object]) -> None:
+    from workbench.findings import FindingsReader
+    from workbench.report.phrases import best_kept, headline, next_step
+
+    findings = FindingsReader(run).read()
+    if findings.live and (kept := best_kept(findings)) and kept.source not in told:
+        told.add(kept.source)
+        step = next_step(findings, run.shown_folder)
+        tell(f"{headline(findings)} That is for the run so far, which goes on. {step}")
+
+
+def _named_regions(run: "Run", names: list[str]) -> "list[Region]":
+    """A hotspot that is named beforehand is captured from the program's start."""
     from ports.source.regions import region_at
-    from workbench.check.capture import live_capture_env
     from workbench.check.choice import named_hotspot
 
     regions = []
@@ -71,6 +123,4 @@ def _capture_variables(args: argparse.Namespace, run: "Run", names: list[str]) -
         with contextlib.suppress(WorkbenchError, SyntaxError):
             hotspot = named_hotspot(run, name)
             regions.append(region_at(run.project(), hotspot.file, hotspot.line))
-    if not regions and not args.no_rerun:
-        return {}
-    return live_capture_env(run, list(dict.fromkeys(regions)), flags.check_options(args, run))
+    return list(dict.fromkeys(regions))

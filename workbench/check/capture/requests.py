@@ -4,6 +4,7 @@ import ast
 import contextlib
 import shutil
 import subprocess
+import threading
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -22,6 +23,7 @@ from workbench.check.capture.results import (
     read_tallies,
     saved_capture,
 )
+from workbench.check.capture.running import can_join, first_values
 from workbench.check.job import Capture, CheckOptions
 from workbench.disk import require_room
 from workbench.guest.capture import NEW_REQUEST_SIGNAL
@@ -37,15 +39,17 @@ LIVE_REQUESTS = Path("captures", "live")
 RERUN_REQUESTS = Path("captures", "rerun")
 LIVE_WAIT_S = 5.0
 LIVE_SETTLE_S = 1.0  # after the first call, for others that are unlike it
-LIVE_POLL_S = 0.1
+LIVE_POLL_S = 0.25
 FREE_DISK_SHARE = 0.5  # the rest is for the checks' scratch files, and for other people
+
+_requesting = threading.Lock()
 
 
 def capture_regions(
     run: Run, regions: Sequence[Region], options: CheckOptions, progress: Progress
 ) -> dict[Region, Capture | str]:
     """Each region's capture, or why there is none. All that are missing share one rerun."""
-    _capture_live(run, regions, options, progress)
+    await_live_capture(run, regions, options, progress)
     results: dict[Region, Capture | str] = {}
     for region in regions:
         capture = saved_capture(run, region)
@@ -75,24 +79,37 @@ def live_capture_env(run: Run, regions: Sequence[Region], options: CheckOptions)
     return variables.HOOKS.holding(["capture"]) | requests
 
 
-def request_live_capture(run: Run, region: Region, options: CheckOptions | None = None) -> bool:
-    """Have the running program save the region's next calls, if it makes any.
+def request_live_capture(
+    run: Run, region: Region, options: CheckOptions, *, signal: bool = True
+) -> bool:
+    """Have the running program save the region's next calls, or the call that it is in.
 
     False if it cannot be asked. `saved_capture` gives the calls once there are some.
     """
-    target = run.info().target
-    listens = run.path(LIVE_REQUESTS).is_dir() and is_live(run) and target.pid
+    listens = run.path(LIVE_REQUESTS).is_dir() and is_live(run) and run.info().target.pid
     if not listens or _unsuitable(run, region):
         return False
-    if not run.path(LIVE_REQUESTS, f"{region_slug(region)}.json").exists():
-        options = options or CheckOptions(target.python, Path(target.project))
-        _request(run, [region], options, LIVE_REQUESTS)
+    with _requesting:
+        if not run.path(LIVE_REQUESTS, f"{region_slug(region)}.json").exists():
+            _request(run, [region], options, LIVE_REQUESTS, late=True)
+    if signal:
+        nudge(run)
+    return True
+
+
+def nudge(run: Run) -> None:
+    """Have the program and its Python workers look at the requests, and at where they are."""
     with contextlib.suppress(psutil.Error):
-        program = psutil.Process(target.pid)
+        program = psutil.Process(run.info().target.pid)
         for process in (program, *program.children(recursive=True)):
             with contextlib.suppress(psutil.Error):
-                process.send_signal(NEW_REQUEST_SIGNAL)
-    return True
+                if _is_listening(process):
+                    process.send_signal(NEW_REQUEST_SIGNAL)
+
+
+def _is_listening(process: psutil.Process) -> bool:
+    """An outside command may have its own use for the signal."""
+    return any(name in process.exe() for name in ("python", "pypy"))
 
 
 def capture_overhead_s(run: Run) -> float:
@@ -101,25 +118,26 @@ def capture_overhead_s(run: Run) -> float:
     return sum(max((t.overhead_s for t in read_tallies(f)), default=0.0) for f in folders)
 
 
-def _capture_live(
+def await_live_capture(
     run: Run, regions: Sequence[Region], options: CheckOptions, progress: Progress
 ) -> None:
     """Give a program that is still running a few seconds to show the calls that are wanted."""
     wanted = [region for region in regions if saved_capture(run, region) is None]
-    asked = [region for region in wanted if request_live_capture(run, region, options)]
-    asked = [region for region in asked if region.kind == "function"]  # spans mostly run once
-    if not asked:
+    if not (asked := [region for region in wanted if request_live_capture(run, region, options)]):
         return
-    progress.say(f"Waiting for the running program to call {asked[0].function}")
+    progress.say(f"Waiting for the running program to show the inputs of {asked[0].function}")
     deadline = time.monotonic() + LIVE_WAIT_S
     while is_live(run) and time.monotonic() < deadline:
         progress.raise_if_cancelled()
         time.sleep(LIVE_POLL_S)
+        nudge(run)
         if all(saved_capture(run, region) for region in asked):
             deadline = min(deadline, time.monotonic() + LIVE_SETTLE_S)
 
 
-def _request(run: Run, regions: Sequence[Region], options: CheckOptions, where: Path) -> None:
+def _request(
+    run: Run, regions: Sequence[Region], options: CheckOptions, where: Path, late: bool = False
+) -> None:
     run.path(where).mkdir(parents=True, exist_ok=True)
     for module in Path(cloudpickle.__file__).parent.glob("*.py"):
         if not (copy := run.path("captures", PICKLER_FOLDER, module.name)).exists():
@@ -131,6 +149,8 @@ def _request(run: Run, regions: Sequence[Region], options: CheckOptions, where: 
         run.path(LIVE_REQUESTS, name).unlink(missing_ok=True)
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
+        source = run.project()[region.file]
+        is_joined = late and can_join(source, region)
         request = CaptureRequest(
             folder=str(folder),
             project=str(options.project.resolve()),
@@ -140,9 +160,12 @@ def _request(run: Run, regions: Sequence[Region], options: CheckOptions, where: 
             last_line=region.last_line,
             inputs=list(region.inputs),
             outputs=list(region.outputs),
-            compiled=numba_use(run.project()[region.file], region) == "jit",
+            compiled=numba_use(source, region) == "jit",
             room_bytes=int(min(options.capture_limit_bytes, free_bytes)),
             live=where == LIVE_REQUESTS,
+            late=late,
+            holder=region.function.rpartition(".")[2] if is_joined else None,
+            first_values=first_values(source, region) if is_joined else {},
         )
         run.write(where / name, request)
 

@@ -13,7 +13,7 @@ from workbench.check.job import Capture
 from workbench.guest.capture.choice import SavedCall, duration_class
 from workbench.guest.capture.pickling import SOURCES_FOLDER
 from workbench.guest.capture.watch import ERROR_FILE, Tally
-from workbench.guest.messages.capture import CALL_FILE, CallRecord
+from workbench.guest.messages.capture import CALL_FILE, MID_CALL, CallRecord
 from workbench.guest.unpatch import see_through
 from workbench.record.store import FACTS_FILE, Run
 
@@ -39,7 +39,10 @@ def read_capture(run: Run, region: Region) -> Capture | str | None:
     folder = run.capture_folder(region)
     found = {file.parent: run.read(file, CallRecord) for file in folder.glob(f"*/{CALL_FILE}")}
     usable = {path: record for path, record in found.items() if not record.failure}
-    records = dict(sorted((usable or found).items(), key=lambda item: item[1].entered_at))
+    entered = {path: record for path, record in usable.items() if record.reason != MID_CALL}
+    records = dict(
+        sorted((entered or usable or found).items(), key=lambda item: item[1].entered_at)
+    )
     failure = next((record.failure for record in records.values()), None)
     if not records and (folder / ERROR_FILE).exists():
         failure = run.path(folder / ERROR_FILE).read_text()
@@ -49,7 +52,7 @@ def read_capture(run: Run, region: Region) -> Capture | str | None:
         if facts != run.facts(region):
             run.write(folder / FACTS_FILE, facts)
         if not failure:
-            return Capture(facts, tuple(run.path(path) for path in records))
+            return Capture(facts, tuple(run.path(path) for path in records), not entered)
     return failure and f"The calls of {region.function} cannot be captured: {failure}."
 
 

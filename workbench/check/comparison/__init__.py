@@ -11,7 +11,7 @@ from workbench.record.comparison import Comparison
 from workbench.worker import Worker, WorkerFailed
 
 
-def compare(job: Job, candidate: Candidate) -> Comparison:
+def compare(job: Job, candidate: Candidate, *, vary: bool = True) -> Comparison:
     """Never raises for a fault of the port's."""
     ledger, cut = Ledger(job.options), job.stretches and job.stretches.compared_on
     job = _as_compared(job)
@@ -22,7 +22,7 @@ def compare(job: Job, candidate: Candidate) -> Comparison:
     ):
         referee = Referee(job, candidate, original, port, judge)
         try:
-            Trial(job, candidate, original, port, referee, ledger).run()
+            Trial(job, candidate, original, port, referee, ledger).run(vary)
         except PortFailed as failed:
             return ledger.port_failed(failed.case, failed.replayed)
         except WorkerFailed as failure:

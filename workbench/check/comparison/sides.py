@@ -181,7 +181,8 @@ class OriginalSide(_Side):
         if all((call.elapsed_s or UNTIMED_CALL_S) < QUICK_CALL_S for call in calls):
             return 1
         room = psutil.virtual_memory().available // (LANE_BYTES + LANE_COPIES * self._input_bytes)
-        return max(1, min(MAX_LANES, len(os.sched_getaffinity(0)), room // 2))
+        cores = len(os.sched_getaffinity(0)) // (2 if self._job.is_beside else 1)
+        return max(1, min(MAX_LANES, cores, room // 2))
 
 
 class PortSide(_Side):

@@ -49,11 +49,11 @@ class Trial:
         self._generated = candidate.port.mode == "function"
         self._captured = captured_cases(job, candidate)
 
-    def run(self) -> None:
+    def run(self, vary: bool) -> None:
         """Findings go to the ledger. Raises `PortFailed` if the port dies."""
         with contextlib.suppress(_Settled):
-            taken = self._check_captured()
-            perturbed = list(self._chosen_to_vary(taken))
+            taken = self._check_captured(vary)
+            perturbed = list(self._chosen_to_vary(taken if vary else ()))
             self._referee.upcoming = self._ahead(perturbed)
             for case in reversed(perturbed):  # the port has just seen the arrays of the last call
                 if not self._judged(self._check_perturbed, case):
@@ -65,10 +65,13 @@ class Trial:
             for case in [] if self._referee.has_sampled else guarded or perturbed:
                 self._check_edge_cases(case)
 
-    def _check_captured(self) -> list[Case]:
+    def _check_captured(self, vary: bool) -> list[Case]:
         """Those that the port did not hand back."""
         for case in self._captured:
             self._original.run(case)
+        # A generated port is compiled meanwhile. Which inputs another's needs is not known yet.
+        if vary and self._generated:
+            self._replay_ahead()
         taken = [case for case in self._captured if self._judged(self._check_call, case)]
         if self._ledger.is_unclear:
             raise _Settled
@@ -79,7 +82,7 @@ class Trial:
         if actual.fell_back is not None:
             self._ledger.fell_back(case, actual.fell_back)
             return False
-        if self._original.lanes > 1 and not self._referee.upcoming:
+        if self._original.lanes > 1 and not self._generated and not self._referee.upcoming:
             self._replay_ahead()
         self._settle(case, self._require_original(case), actual)
         return True
@@ -182,7 +185,7 @@ class Trial:
         # A model fitted to scrambled data is noise, on which no two libraries agree.
         cases = [case for case in cases if "estimators" not in case.rules]
         calls = self._job.capture.facts.calls
-        by_kind = {_kind_of(calls[c.number]): c for c in cases if not calls[c.number].raised}
+        by_kind = {kind_of(calls[c.number]): c for c in cases if not calls[c.number].raised}
         for case in sorted(by_kind.values(), key=lambda case: case.number)[-MAX_PERTURBED_CALLS:]:
             written = () if self._generated else self._require_original(case).written
             yield replace(case, variation="bold", generated=self._generated, written=written)
@@ -266,7 +269,7 @@ def captured_cases(job: Job, candidate: Candidate) -> list[Case]:
     return [Case(*call, rules) for call in enumerate(job.capture.call_paths)]
 
 
-def _kind_of(call: Call) -> object:
+def kind_of(call: Call) -> object:
     return tuple(_outline(value) for value in call.scope.values())
 
 

@@ -21,6 +21,7 @@ SWEEP_S = 2.0
 COLD_START_S = 15.0
 WAITING_SHARE = 0.5  # of the hotspot's budget, for turns at the GPU
 NOISY = 0.15
+BESIDE = "Both sides were timed beside the running program, so their times may be too long."
 FEWER_ROUNDS_SHARE, FEWER_ROUNDS_S, FEWER_REPEATS = 0.5, 0.3, 5
 MOST_FIXED = 0.95  # the rest is within the noise of two times
 
@@ -69,6 +70,7 @@ def _time_calls(
         shortcuts.REMEMBERS_ANSWERS if port.remembers_answers else None,
         shortcuts.unfinished_work(port),
         machine.busy_cores_warning(),
+        BESIDE if port.job.is_beside else None,
         _threads_warning(threads),
         _untimed_calls_warning(port),
         _noise_warning(original, port),

@@ -8,10 +8,11 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..messages.capture import MID_CALL
 from .signature import Signature
 
 # How many calls may be saved for each reason, among all the program's processes.
-LIMITS = {"kind": 8, "detail": 6, "later": 2, "raised": 2, "duration": 3}
+LIMITS = {"kind": 8, "detail": 6, "later": 2, "raised": 2, "duration": 3, MID_CALL: 3}
 LATER_CALLS = (2, 50)  # same shapes, other data: they show a cached answer or a drifting state
 SLOW_TOTAL_S = 20.0  # once the saved calls take this long, only a new kind of call is added
 UNLIKE_FACTOR = 4.0
@@ -54,6 +55,9 @@ class Chooser:
             self._wants_another = False
             return "duration"
         return "later" if number in LATER_CALLS and self._claim("later", str(number)) else None
+
+    def on_round(self, number: int) -> bool:
+        return self._claim(MID_CALL, f"{os.getpid()}-{number}")
 
     def count(self, elapsed_s: float) -> None:
         self._counts[duration_class(elapsed_s)] += 1

@@ -7,7 +7,9 @@ import builtins
 import os
 import signal
 import sys
+import threading
 import time
+import types
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,7 @@ from ..messages.capture import CaptureRequest
 from ..messages.variables import REQUESTS_FOLDER
 from ..messages.wire import decode
 from . import instrument
+from .rounds import forget_rounds, look_for_running
 from .watch import UNWATCHED, Watcher, forget_visits
 
 NEW_REQUEST_SIGNAL = signal.SIGURG  # which a process without our handler ignores
@@ -24,6 +27,7 @@ _started = time.time()
 _requests_folder = REQUESTS_FOLDER.read_if_set() or ""
 _requests: dict[str, CaptureRequest] = {}
 _watchers: dict[str, Watcher] = {}
+_handling = threading.Lock()
 
 
 def install() -> None:
@@ -57,21 +61,29 @@ def _read_requests() -> list[CaptureRequest]:
     ]
     new = {request.folder: request for request in found if request.folder not in _requests}
     _requests.update(new)
-    instrument.requests.update(new)
-    return list(new.values())
+    watched = [request for request in new.values() if not request.late or request.kind != "span"]
+    instrument.requests.update((request.folder, request) for request in watched)
+    return watched
 
 
-def _on_new_requests(*_: object) -> None:
+def _on_new_requests(_: int, frame: types.FrameType | None) -> None:
+    if not _handling.acquire(blocking=False):  # it has interrupted itself
+        return
     try:
         for request in _read_requests():
             for dispatcher in instrument.instrument_running(request):
                 _watcher(request.folder).watch_dispatcher(dispatcher)
+        joinable = [folder for folder, request in _requests.items() if request.holder]
+        look_for_running(frame, map(_watcher, joinable))
     except Exception:  # it would surface in the middle of the user's code; no calls are saved
         return
+    finally:
+        _handling.release()
 
 
 def _start_afresh() -> None:
     forget_visits()
+    forget_rounds()
     for watcher in _watchers.values():
         watcher.reset()
 

@@ -14,7 +14,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ..messages.capture import CaptureRequest
+from ..messages.capture import MID_CALL, CaptureRequest
 from . import instrument
 from .choice import Chooser, SavedCall, duration_class
 from .entry import Entry, dispatcher_entry, frame_entry
@@ -25,7 +25,7 @@ from .signature import Signature, fingerprint, signature
 
 ERROR_FILE = "error.txt"
 ALWAYS_WATCHED_CALLS = 1000
-OVERHEAD_SHARE = 0.03  # of the program's time, on top of these two
+OVERHEAD_SHARE = 0.01  # of the program's time, on top of these two
 WATCHING_FLOOR_S = 0.2
 SAVING_FLOOR_S = 3.0
 ALWAYS_REPORTED_CALLS = 64
@@ -79,6 +79,21 @@ class Watcher:
     def at_frame(self, frame: types.FrameType) -> Any:
         """The context manager for one entry into the region, which `frame` is about to make."""
         return self._visit(lambda: frame_entry(self.request, frame))
+
+    def save_running(self, enter: Callable[[], Entry]) -> None:
+        """A call that is under way. It is neither counted nor timed."""
+        if _thread.busy or self.tally.retired or (self.tally.saved and self.is_thrifty()):
+            return
+        with self.working(saving=True):
+            if self.chooser.on_round(number := len(self.tally.saved)):
+                entry, name = enter(), f"round-{os.getpid()}-{number}"
+                self.tally.saved.append(saved := SavedCall(name, signature(entry.scope).kind))
+                self.tally.callers = max(1, self.tally.callers)
+                folder = Path(self.request.folder, name)
+                about = {"kind": saved.kind, "reason": MID_CALL}
+                save_call(self.request, entry, folder, entered_at=time.time(), held_up_s=0, **about)
+        with self.working():
+            self.report()
 
     def watch_dispatcher(self, dispatcher: Any) -> Any:
         """The object stays a dispatcher, so that other compiled functions can still call it."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 CALL_FILE = "call.json"  # a `CallRecord`, written last
+MID_CALL = "round"  # the reason of a call that was saved while it ran
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,9 @@ class CaptureRequest:
     compiled: bool  # by Numba, so no Python runs inside it
     room_bytes: int
     live: bool  # this is the run that is being timed
+    late: bool = False  # it came after the start: a span is then only captured while it runs
+    holder: str | None = None  # the name of its frame's code, if a running call can be captured
+    first_values: dict[str, str] = field(default_factory=dict)  # expressions, by the span's inputs
 
 
 @dataclass

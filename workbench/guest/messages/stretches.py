@@ -37,5 +37,7 @@ class Shortened:
 
 
 @remote("replay.shortening")
-def shorten(call: Path, project: Path, folder: Path, hint: tuple[Cut, ...]) -> Shortened:
-    """Stretches go under `folder`. If `hint` gives a short one, there is no long one."""
+def shorten(
+    call: Path, project: Path, folder: Path, hint: tuple[Cut, ...], to_time: bool
+) -> Shortened:
+    """Stretches go under `folder`. A long one is sought `to_time`, unless `hint` serves."""

@@ -49,14 +49,16 @@ class _Attempt:
 
 
 @stretches.shorten.handler
-def shorten(call: Path, project: Path, folder: Path, hint: tuple[Cut, ...]) -> Shortened:
+def shorten(
+    call: Path, project: Path, folder: Path, hint: tuple[Cut, ...], to_time: bool
+) -> Shortened:
     search = _Search(call, project, folder)
     if hint and (hinted := search.attempt(hint, SHORT_S).stretch) and hinted.seconds > SHORT_S / 8:
         return Shortened(hinted)
     whole = search.attempt((), SHORT_S)
     if whole.stretch or whole.raised:
         return Shortened(whole_s=whole.stretch and whole.stretch.seconds, raised=whole.raised)
-    return search.from_bounds(whole.bounds)
+    return search.from_bounds(whole.bounds, to_time)
 
 
 class _Search:
@@ -65,7 +67,7 @@ class _Search:
         self._power = 2.0  # of its size, by which a stretch's time has been seen to grow
         self._folders = (folder / f"{call.name}-{number}" for number in itertools.count())
 
-    def from_bounds(self, bounds: list[Bound]) -> Shortened:
+    def from_bounds(self, bounds: list[Bound], to_time: bool) -> Shortened:
         """If even a few rounds of a loop are long, the loops inside it are cut too."""
         outer: tuple[Cut, ...] = ()
         tried: list[Bound] = []
@@ -73,6 +75,8 @@ class _Search:
             tried.append(bound := untried[0])
             self._power = 2.0
             size, found = self._grown(outer, bound, bound.least_size, SHORT_S)
+            if found.stretch and not to_time:
+                return Shortened(found.stretch)
             if found.stretch:
                 return self._with_long(outer, bound, size, found.stretch)
             if not found.raised and found.bounds and bound not in found.bounds:

@@ -1,0 +1,189 @@
+"""Capture and check beside the profiled run, so that nobody waits for its end or a rerun."""
+
+import contextlib
+import functools
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+import psutil
+
+from ports.facts import Region
+from workbench.check.capture import request_live_capture, saved_capture
+from workbench.check.capture.requests import nudge
+from workbench.check.choice import libraries_for, worth_checking
+from workbench.check.job import CheckOptions
+from workbench.check.pipeline import Checker
+from workbench.check.regions import Regions, regions_of
+from workbench.doctor.libraries import library_obstacle
+from workbench.errors import WorkbenchError
+from workbench.findings import FindingsReader
+from workbench.profile.control import is_live
+from workbench.progress import Progress
+from workbench.record.findings import Findings
+from workbench.record.hotspot import Hotspot
+from workbench.record.profile import Profile
+from workbench.record.store import Run
+
+Choice = Callable[[Findings], Sequence[Hotspot]]
+
+POLL_S = 0.5
+POLL_SHARE = 0.02  # of the time so far, for a long job
+SHORT_PROGRAM_S = 3.0  # a rerun of one costs little, and sees every call
+NEXT_CALL_S = 1.0  # a function that is not called again this soon is in a long call
+EAGER_S = 8.0  # how long a program is signalled often, for a region that it has not shown
+STEADY_S = 1.5
+PATIENCE_S = 6.0  # for the best region's capture, when another's is there
+LONG_JOB_S = 45.0  # from here on, the checks no longer wait for a free core
+FREE_CORE = 0.75
+SPARE_BYTES = 1 << 30
+NICENESS = 5
+GPU_LIBRARIES = ("cupy", "torch", "jax", "tensorflow", "cudf", "cuml", "warp")
+
+
+def follow(run: Run, options: CheckOptions, progress: Progress) -> None:
+    """Check a live run's hotspots until it ends, with no rerun. Give it a thread of its own."""
+    options = replace(options, rerun=False)
+    with Checker(run, options, progress) as checker:
+        with capturing(run, options, worth_checking, None):
+            raced = check_beside(run, checker, worth_checking)
+        for hotspot in worth_checking(FindingsReader(run).read()):
+            if hotspot.location in raced:
+                checker.race(hotspot, beside=True)
+
+
+@contextlib.contextmanager
+def capturing(
+    run: Run, options: CheckOptions, choose: Choice, libraries: Sequence[str] | None
+) -> Iterator[None]:
+    """Meanwhile, ask the program for the inputs of each hotspot as soon as it shows."""
+    over = threading.Event()
+    requests = _Requests(run, options, libraries)
+
+    def ask() -> None:
+        for findings in _snapshots(run, requests.reader, over):
+            if findings.profile.elapsed_s > SHORT_PROGRAM_S * options.rerun:
+                with contextlib.suppress(WorkbenchError, OSError):  # the check says what is wrong
+                    requests.renew(findings, choose(findings))
+
+    follower = threading.Thread(target=ask)
+    follower.start()
+    try:
+        yield
+    finally:
+        over.set()
+        follower.join()
+
+
+def check_beside(
+    run: Run,
+    checker: Checker,
+    choose: Choice,
+    libraries: Sequence[str] | None = None,
+    after_race: Callable[[], None] = lambda: None,
+) -> set[str]:
+    """Until the program ends, or the checker's progress is cancelled. Give it a thread of its own.
+
+    A hotspot is raced once it is steady and captured, and again whenever the run has doubled.
+    Returns the locations of those that were.
+    """
+    os.nice(NICENESS)  # on Linux, only this thread and the workers that it starts
+    reader, first_seen, raced_at = FindingsReader(run), dict[str, float](), dict[str, float]()
+    for findings in _snapshots(run, reader, checker.progress.cancelled):
+        now = findings.profile.elapsed_s
+        with contextlib.suppress(WorkbenchError, OSError):  # that is met again at the end
+            for hotspot in choose(findings) if now > SHORT_PROGRAM_S else ():
+                seen_s = now - first_seen.setdefault(hotspot.location, now)
+                if seen_s < STEADY_S or now < 2 * raced_at.get(hotspot.location, 0.0):
+                    continue
+                if not (is_live(run) and _has_room(findings.profile)):
+                    break
+                if not _is_captured(run, regions_of(run, reader, hotspot), seen_s > PATIENCE_S):
+                    break  # a lesser hotspot may be inside this one's port
+                raced_at[hotspot.location] = now
+                checker.race(hotspot, libraries, beside=True)
+                after_race()
+    return set(raced_at)
+
+
+def _snapshots(run: Run, reader: FindingsReader, over: threading.Event) -> Iterator[Findings]:
+    began = time.monotonic()
+    while is_live(run):
+        with contextlib.suppress(WorkbenchError, OSError):
+            yield reader.read()
+        wake_at = time.monotonic() + POLL_SHARE * (time.monotonic() - began)
+        while not over.wait(POLL_S) and time.monotonic() < wake_at and is_live(run):
+            pass
+        if over.is_set():
+            return
+
+
+class _Requests:
+    def __init__(self, run: Run, options: CheckOptions, libraries: Sequence[str] | None) -> None:
+        self.reader = FindingsReader(run)
+        self._run, self._options, self._libraries = run, options, libraries
+        self._asked_at: dict[Region, float] = {}
+        self._signalled_at = 0.0
+        self._obstacle = functools.cache(lambda name: library_obstacle(name, options.python))
+
+    def renew(self, findings: Findings, hotspots: Sequence[Hotspot]) -> None:
+        now, run = findings.profile.elapsed_s, self._run
+        for finding in (each for each in findings.hotspots if each.hotspot in hotspots):
+            if self._libraries or not all(map(self._obstacle, libraries_for(finding, True))):
+                for region in self._wanted(regions_of(run, self.reader, finding.hotspot), now):
+                    if region not in self._asked_at:
+                        self._asked_at[region] = now
+                        request_live_capture(run, region, self._options, signal=False)
+        is_awaited = any(
+            now - at < EAGER_S and not saved_capture(run, region)
+            for region, at in self._asked_at.items()
+        )
+        # The signal has running loops captured again, and old copies of their variables dropped.
+        if self._asked_at and (is_awaited or now > 1.25 * self._signalled_at):
+            self._signalled_at = now
+            nudge(run)
+
+    def _wanted(self, regions: Regions, now: float) -> list[Region]:
+        """Each costs the program a pause to save its inputs, so the second best waits its turn."""
+
+        def is_late(region: Region, after_s: float) -> bool:
+            facts = self._run.facts(region)
+            is_timed = facts and facts.mean_call_s
+            return not is_timed and now - self._asked_at.get(region, now) > after_s
+
+        def is_missing(region: Region) -> bool:
+            return is_late(region, PATIENCE_S / 2) and not saved_capture(self._run, region)
+
+        saved_capture(self._run, regions.own)  # which brings its facts up to date
+        wanted = [regions.own]
+        is_long = regions.own.kind == "function" and is_late(regions.own, NEXT_CALL_S)
+        for chain in (regions.drivers, regions.loops if is_long or is_missing(regions.own) else ()):
+            wanted += [r for n, r in enumerate(chain) if not n or is_missing(chain[n - 1])]
+        return wanted
+
+
+def _is_captured(run: Run, regions: Regions, will_settle: bool) -> bool:
+    own = [regions.own, *regions.loops]
+    if will_settle:
+        return any(saved_capture(run, region) for region in (*own, *regions.drivers))
+    if regions.is_driven:
+        return saved_capture(run, regions.drivers[0]) is not None
+    capture = saved_capture(run, regions.own)
+    if capture and (capture.facts.mean_call_s or not regions.loops):
+        return True
+    return any(saved_capture(run, region) for region in regions.loops)
+
+
+def _has_room(profile: Profile) -> bool:
+    """The program must not run out of memory, on the host or on its GPU, for a check's sake."""
+    if not profile.gauges or any(frame.library in GPU_LIBRARIES for frame in profile.frames):
+        return False
+    reading = profile.gauges[-1]
+    if any(device.own_used_bytes for device in reading.devices):
+        return False
+    if psutil.virtual_memory().available < SPARE_BYTES + 2 * (reading.host_rss_bytes or 0):
+        return False
+    free_cores = len(os.sched_getaffinity(0)) - (reading.host_cpu_percent or 0.0) / 100
+    return free_cores > FREE_CORE or profile.elapsed_s > LONG_JOB_S
