@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from workbench.cli import options as flags
 from workbench.cli.check import check_and_report, chosen_hotspots, read_user_port
-from workbench.cli.console import tell
+from workbench.cli.console import stderr_progress, tell
 from workbench.cli.summary import show_answer, show_summary
 from workbench.errors import ProgramFailed, WorkbenchError
 from workbench.progress import Progress
