@@ -241,7 +241,8 @@ def test_a_killed_command_leaves_no_scratch(tmp_path, monkeypatch):
     project = project_with(tmp_path / "p", [COMPUTE])
     run = tmp_path / "run"
     assert gpubench(project, "profile", "--self-sample", "--out", run, "app.py")[0] == 0
-    with subprocess.Popen([*GPUBENCH, "check", run, "--hotspot", "work"], cwd=project) as checking:
+    command = [*GPUBENCH, "check", run, "--hotspot", "work", "--with", "cpu"]
+    with subprocess.Popen(command, cwd=project) as checking:
         while not list(run.glob("scratch-*/stdout")):
             assert checking.poll() is None
             time.sleep(0.01)
