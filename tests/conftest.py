@@ -10,6 +10,7 @@ settings.register_profile("quick", derandomize=True, deadline=None, max_examples
 settings.load_profile("quick")
 # In the environment, so that it also holds in the processes that tests start.
 os.environ["GPUBENCH_VERIFY_IR"] = "1"
+os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # or each worker takes most of the GPU
 
 
 def pytest_addoption(parser):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import datetime
+import functools
 import gc
 import pkgutil
 import sys
@@ -46,6 +47,12 @@ class SteppedClocks:
     def _step(self) -> float:
         self.now_s += STEP_S
         return self.now_s
+
+
+@functools.cache
+def stepped_clocks(project: str) -> SteppedClocks:
+    """They are put in place once for a process."""
+    return SteppedClocks(project)
 
 
 def _replace(project: str, make: Callable[[str, Any], Callable[..., Any]]) -> None:

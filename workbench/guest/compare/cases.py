@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import functools
 import os
 
 from .. import replay
 from ..capture.save import VALUES_FILE
-from ..clocks import SteppedClocks
+from ..clocks import stepped_clocks
 from ..messages.compare import Case
 from . import guards
 from .edge_cases import EdgeCases
@@ -15,14 +14,12 @@ from .figures import take_open_figures
 from .perturb import Perturber
 from .reading import Reading
 
-_clocks = functools.cache(SteppedClocks)
-
 
 def load_case(case: Case, project: str) -> replay.Call | None:
     """None if the call has nothing to vary in that way."""
     take_open_figures()  # of an earlier call
     # Before loading, which binds a `time` that the program has imported by name.
-    _clocks(project).now_s = int(os.path.getmtime(os.path.join(case.path, VALUES_FILE)))
+    stepped_clocks(project).now_s = int(os.path.getmtime(os.path.join(case.path, VALUES_FILE)))
     call = replay.load_call(case.path, project)
     if case.variation and not _vary(call, case, project):
         return None

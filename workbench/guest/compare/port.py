@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from .. import cuda_driver, replay
+from ..clocks import stepped_clocks
 from ..messages import compare as messages
 from ..messages.compare import Replay, Replayed
 from ..messages.ports import PortFile
@@ -35,6 +36,7 @@ def run(request: Replay, port: PortFile) -> Replayed:
 
 def replayer(port: PortFile, request: Replay) -> PortReplayer:
     if not _replayers:
+        stepped_clocks(request.project)  # before the port imports one by name
         _replayers.append(PortReplayer(replay.load_port(port, request.project, request.case.path)))
     return _replayers[0]
 

@@ -42,7 +42,8 @@ class Cupti:
 
     def host_clock(self) -> Callable[[], int]:
         """The same clock, but quicker to read: the time of day, or under WSL the raw uptime."""
-        clocks = (time.time_ns, functools.partial(time.clock_gettime_ns, time.CLOCK_MONOTONIC_RAW))
+        uptime = functools.partial(time.clock_gettime_ns, time.CLOCK_MONOTONIC_RAW)
+        clocks: list[Callable[[], int]] = [time.time_ns, uptime]
         now = self.now_ns()
         return min(clocks, key=lambda clock: abs(clock() - now))
 

@@ -46,7 +46,8 @@ class FirstRun:
 
     def note_read(self, real: str, status: os.stat_result) -> None:
         is_foreign = self._caches.hold(real) or real.startswith("/proc/") or _is_ours(real)
-        if self.touched(status) and not is_foreign:
+        # A first import changes a package's folder, by leaving `__pycache__` in it.
+        if self.touched(status) and not is_foreign and "-packages/" not in f"{real}/":
             self.changed[real] = None
 
 
