@@ -29,7 +29,8 @@ def solver(survey: Survey) -> Iterator[Recommendation]:
     is_inlined = any((row := ops.find(site.name)) and row.lowerings for site in sites)
     if is_inlined and (survey.callers.loops or any(step.loops for step in survey.steps)):
         reason = "Each solve, with the function that it calls, becomes one thread of a kernel."
-        yield Recommendation("cuda", "port", reason, evidence)
+        yield Recommendation("numba-cuda", "port", reason, evidence)
+        yield Recommendation("cuda", "port", "The same kernel in CUDA C++, which starts up sooner.")
     else:
         reason = "The solver takes one small step after another, which a GPU cannot share out."
         yield _stay(reason, *evidence)
