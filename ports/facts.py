@@ -41,6 +41,7 @@ class Value:
     reference: str | None = None  # dotted name of a module, class or function
     file: str | None = None  # set for the user's own modules and functions
     line: int | None = None  # a function's first line, decorators included
+    code: str | None = None  # a digest that tells a lambda from others
     wrapped: bool = False  # a decorator stands between the caller and that source
     truncated: bool = False  # a function so deep among helpers that its `items` were left out
     # Items by index or repr(key), columns by repr(label), an object's attributes and methods,

@@ -37,6 +37,7 @@ _TESTS = {
     "sequence": "type({0}).__name__ == {1!r} and len({0}) == {2}",
     "none": "{} is None",
     "name": "{}.__name__ == {!r}",
+    "code": "code_digest({}.__code__) == {!r}",
     "distinct": "{} is not {}",
 }
 
@@ -103,6 +104,8 @@ class EntryPrinter(PythonPrinter):
             self.imports.use("resident", "is_device_array")
         elif test in ("array", "int"):
             self.imports.use(_GUARDS, f"is_{test}")
+        elif test == "code":
+            self.imports.use(_GUARDS, "code_digest")
         expected = (self._fetch(e) if isinstance(e, Path) else e for e in guard.expected)
         return _TESTS[test].format(self._fetch(guard.path), *expected)
 

@@ -29,7 +29,7 @@ _SUPPORT = {
     **dict.fromkeys(
         ("cholesky_factor", "gram_matrix", "matrix_product", "solve_together"), "kernel_linalg"
     ),
-    **dict.fromkeys(("to_columns", "from_columns", "stacked"), "kernel_tables"),
+    **dict.fromkeys(("to_columns", "from_columns", "key_grid", "stacked"), "kernel_tables"),
     **dict.fromkeys(("random_module", "drawn_by"), "kernel_draws"),
     "drawn_on_device": "device_draws",
 }

@@ -13,7 +13,7 @@ from dataclasses import replace
 
 from ports import ir
 from ports.front import arrays, layouts, lists, sites, tables
-from ports.front.builder import Builder
+from ports.front.builder import TOP_LEVEL, Builder
 from ports.front.layouts import Block, Layout, Rows
 from ports.front.sites import Site
 from ports.front.tables import Listed
@@ -31,6 +31,7 @@ class Appends:
         self.b, self.name, self.earlier = b, name, earlier
         self.statements = b.scopes[depth].statements
         self.start = len(self.statements)
+        self.shrinks = False
         self.values: dict[ir.Statement, Value] = {}  # by their marks
 
     def append(self, value: Value) -> None:
@@ -76,7 +77,8 @@ class Appends:
         one_nest = len({tuple(map(id, site.loops)) for site in found}) == 1
         if one_nest and boxes[0] is not None and (regular or not b.in_loop):
             return self._in_places(layout, rooms, found, boxes[0], regular)
-        columns = self._columns(layout, rooms, (self._capacity(found, ir.ZERO),))
+        capacity, depth = self._capacity(found, ir.ZERO, layout)
+        columns = self._columns(layout, rooms, (capacity,), depth)
         count = b.let(f"len({self.name})", ir.ZERO)
         return self._counted(layout, columns, count, found)
 
@@ -110,10 +112,12 @@ class Appends:
                     return None
         return [rooms[at] for at in sorted(rooms)]
 
-    def _columns(self, layout: Layout, rooms: Sequence[ir.Index], places: ir.Index) -> list[Array]:
+    def _columns(
+        self, layout: Layout, rooms: Sequence[ir.Index], places: ir.Index, depth: int = -1
+    ) -> list[Array]:
         kinds = zip(layouts.columns(layout), rooms, strict=True)
         return [
-            arrays.allocate(self.b, self.name, dtype, (*places, *room))
+            arrays.allocate(self.b, self.name, dtype, (*places, *room), depth=depth)
             for (dtype, _), room in kinds
         ]
 
@@ -137,16 +141,19 @@ class Appends:
             return tables.listed(layout, [_merged(b, c, len(places)) for c in columns])
         return tables.listed(layout, [arrays.rows_where(b, c, used[0], self.name) for c in columns])
 
-    def _capacity(self, found: list[Site], first: ir.Expr) -> ir.Expr:
+    def _capacity(self, found: list[Site], first: ir.Expr, layout: Layout) -> tuple[ir.Expr, int]:
+        """With the depth to allocate at. Rounds whose lists have no bound take turns in one."""
         total = first
         for site in found:
             box = sites.box(self.b, site, self.varying)
             if box is None and self.b.in_loop:
+                if layouts.is_flat(layout) and isinstance(first, ir.Const):
+                    return ir.Const(MOST_UNCOUNTED), TOP_LEVEL
                 raise Unsupported(f"there is no telling how long `{self.name}` gets in each round")
             total = sizes.add(
                 total, ir.Const(MOST_UNCOUNTED) if box is None else sizes.product(box)
             )
-        return total
+        return total, -1
 
     def _counted(
         self, layout: Layout, columns: list[Array], count: ir.Var, found: list[Site]
@@ -155,13 +162,13 @@ class Appends:
 
         def store(site: Site) -> None:
             place: ir.Expr = count
-            if sites.box(b, site, self.varying) is None:
+            if capacity == ir.Const(MOST_UNCOUNTED) or sites.box(b, site, self.varying) is None:
                 place = b.let("place", ir.Op("checked_index", (count, capacity), ir.INT))
             self._store(layout, [arrays.row(column, place) for column in columns], site)
             b.emit(ir.Assign, count, sizes.add(count, ir.ONE))
 
         self._replace_marks(store, found, self.later)
-        if all(sites.is_regular(site, self.varying) for site in found):
+        if not self.shrinks and all(sites.is_regular(site, self.varying) for site in found):
             return tables.listed(layout, columns)
         total = b.size("length", b.let("length", count))
         return tables.listed(layout, [tables.first_rows(column, total) for column in columns])
@@ -230,33 +237,68 @@ class ReadAppends(Appends):
         self.layout = layout  # None until the first append shows it
         self.count = b.let(f"len({name})", tables.length(earlier))
         b.mutable.add(self.count)
-        room = (b.program.variable(f"{name}_room"),)
-        self.buffers = [b.buffer(name, dtype, room) for dtype, _ in layouts.columns(layout)]
+        self.room = b.program.variable(f"{name}_room")
+        self.buffers = [b.buffer(name, dtype, (self.room,)) for dtype, _ in layouts.columns(layout)]
         self.start = len(self.statements)
 
     def length(self) -> Scalar:
         return Scalar(self.b.snapshot("length", self.count), python=True)
 
+    def so_far(self) -> Earlier:
+        """A view of it, for a use that is over before its length changes."""
+        if self.layout is None:
+            return self.earlier
+        length = self.b.size("length", self.length().expr)
+        columns = (replace(whole(buffer), shape=(length,), host=None) for buffer in self.buffers)
+        return tables.listed(self.layout, [*columns])
+
     def item(self, index: ir.Expr) -> Value:
+        return self._item_at(self._position(index))
+
+    def _position(self, index: ir.Expr) -> ir.Var:
+        return self.b.let("index", ir.Op("checked_index", (index, self.count), ir.INT))
+
+    def _item_at(self, at: ir.Expr) -> Value:
         if self.layout is None:
             raise Unsupported(f"`{self.name}` is read before anything is appended to it")
-        at = self.b.let("index", ir.Op("checked_index", (index, self.count), ir.INT))
         return tables.read(self.layout, [arrays.row(whole(buffer), at) for buffer in self.buffers])
+
+    def take_out(self, index: ir.Expr, keep: Callable[[Value], Value]) -> Value:
+        b, at = self.b, self._position(index)
+        item = keep(self._item_at(at))
+        self.shorten(sizes.larger(sizes.subtract(self.count, ir.ONE), ir.ZERO))
+        if index != ir.Const(-1):
+            place = b.program.variable("i")
+            later = (sizes.add(place, ir.ONE),)
+            moves = (
+                ir.Store(c, (place,), ir.Load(c, later), origin=b.origin) for c in self.buffers
+            )
+            b.emit(ir.For, place, at, self.length().expr, tuple(moves))
+        return item
+
+    def shorten(self, length: ir.Expr) -> None:
+        self.shrinks = True
+        self.b.emit(ir.Assign, self.count, length)
 
     def finished(self) -> Earlier:
         b = self.b
         if self.layout is None:
             return self.earlier
         self._split_before(
-            lambda s: self._is_mark(s) or bool(walk.read_buffers([s]) & {*self.buffers})
+            lambda s: (
+                self._is_mark(s)
+                or bool(walk.used_buffers([s]) & {*self.buffers})
+                or self.room in walk.variables(*walk.expressions([s]))
+            )
         )
         found = list(sites.find(self.later, self._is_mark))
         first = tables.length(self.earlier)
-        capacity = self._capacity(found, first)
+        capacity, depth = self._capacity(found, first, self.layout)
         b.require(sizes.below(ir.ZERO, capacity), "an empty list is indexed")
+        b.emit(ir.Let, self.room, capacity)
         for buffer in self.buffers:
             buffer.shape = (capacity,)
-            b.emit(ir.Alloc, buffer)
+            b.emit(ir.Alloc, buffer, depth=depth)
         columns = [whole(buffer) for buffer in self.buffers]
         tables.store_items(b, self.layout, columns, self.earlier)
         b.mutable.remove(self.count)

@@ -250,12 +250,12 @@ def concatenate(b: Builder, arrays: Sequence[Array], axis: int) -> Array:
 
 
 def allocate(
-    b: Builder, name: str, dtype: str, shape: Index, fill: ir.Const | None = None
+    b: Builder, name: str, dtype: str, shape: Index, fill: ir.Const | None = None, depth: int = -1
 ) -> Array:
     if not shape:
         raise Unsupported("an array has no dimensions")
     buffer = b.buffer(name, dtype, shape)
-    b.emit(ir.Alloc, buffer, fill)
+    b.emit(ir.Alloc, buffer, fill, depth=depth)
     b.unnamed.add(buffer)
     return whole(buffer)
 

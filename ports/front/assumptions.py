@@ -49,6 +49,7 @@ class Assumptions:
     attributes: State = field(default_factory=dict)  # the first values of those that are assigned
     # By file and name, the way to each global that is assigned, and its first value if it has one.
     globals: dict[tuple[str, str], tuple[Path, facts.Value | None]] = field(default_factory=dict)
+    looked_up: set[Path] = field(default_factory=set)  # dicts with keys that the code computes
     gather_masks: bool = False
     copy_arrays: bool = True
     unroll_lists: bool = True

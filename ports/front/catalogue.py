@@ -30,6 +30,7 @@ class Catalogue:
         self.longest_list: dict[str, int] = defaultdict(int)  # that holds objects of each type
         waiting: deque[tuple[Path, facts.Value, bool]] = deque()
         waiting += ((paths.Name(name), value, False) for name, value in scope.items())
+        neighbours = []
         while waiting:
             path, value, is_listed = waiting.popleft()
             self._note(path, value, is_listed)
@@ -39,13 +40,15 @@ class Catalogue:
             else:
                 waiting += ((*member, False) for member in _members(path, value))
             if value.kind == "sequence":
-                self._relate(items := list(_innermost(value)))
+                neighbours.append(items := list(_innermost(value)))
                 for name in {item.type_name for item in items}:
                     self.longest_list[name] = max(self.longest_list[name], *value.shape or (0,))
         for samples in self._samples.values():
             for name in {name for sample in samples for name in fields_of(sample)}:
                 held = (fields_of(sample).get(name) for sample in samples)
-                self._relate([item for value in held if value for item in _innermost(value)])
+                neighbours.append([item for value in held if value for item in _innermost(value)])
+        for items in neighbours:
+            self._relate(items)
 
     def _note(self, path: Path, value: facts.Value, is_listed: bool) -> None:
         self._files |= {value.file} if value.file else set()
@@ -64,7 +67,9 @@ class Catalogue:
 
     def _relate(self, neighbours: list[facts.Value]) -> None:
         """Objects that share a list, or take turns in a field, are numbered together."""
-        names = {value.type_name for value in neighbours if value.items and value.kind == "object"}
+        names = {
+            value.type_name for value in neighbours if value.kind == "object"
+        } & self._families.keys()
         family = tuple(sorted({n for name in names for n in self._families.get(name, (name,))}))
         self._families |= dict.fromkeys(family, family)
 

@@ -1,7 +1,7 @@
 """Truth, identity and equality of what is not a number or an array."""
 
 from ports import ir
-from ports.front import arrays, layouts, scalars, strings, tables
+from ports.front import arrays, layouts, lists, scalars, strings, tables
 from ports.front.inputs import Inputs
 from ports.front.values import (
     NONE,
@@ -16,6 +16,7 @@ from ports.front.values import (
     Outer,
     Scalar,
     Static,
+    Table,
     Text,
     Unsupported,
     Value,
@@ -26,6 +27,8 @@ from ports.front.values import (
     number,
 )
 from ports.ir import paths, sizes
+
+LONGEST_COMPARED = 8  # items of a list
 
 
 def truth_of(value: Value) -> ir.Expr:
@@ -57,6 +60,9 @@ def identical(inputs: Inputs, left: Value, right: Value) -> ir.Expr:
             return identical(inputs, listed, inputs.heap.single(named, layout))
         case (Word(), Outer()) | (Outer(), Word()):
             return _same_word(inputs, left, right)
+        case Scalar(), Scalar(ir.Const(bool()), True):
+            is_bool = sizes.equal(left.type_code, right.type_code)
+            return sizes.all_of(is_bool, equal(inputs, left, right))
         case Made(), Made():
             return ir.Const(left == right, ir.BOOL)
         case Outer(), Outer() if left.facts.kind == right.facts.kind == "object":
@@ -68,6 +74,8 @@ def identical(inputs: Inputs, left: Value, right: Value) -> ir.Expr:
 
 def is_arithmetic(left: Value, right: Value) -> bool:
     """Whether `==` is NumPy's, or that of numbers."""
+    if all(is_list(side) or isinstance(side, tuple) for side in (left, right)):
+        return False
     sides = (side.value if isinstance(side, Maybe) else side for side in (left, right))
     return any(isinstance(side, Scalar | Array | Masked | MaskedRows | ZeroDim) for side in sides)
 
@@ -75,13 +83,9 @@ def is_arithmetic(left: Value, right: Value) -> bool:
 def _same_word(inputs: Inputs, *sides: Value) -> ir.Expr:
     codes = []
     for side in sides:
-        match side:
-            case Text():
-                inputs.make_room(layouts.Word(), side)
-            case Static(str()) | Opaque(kind="str"):
-                side = inputs.heap.word(side)
-            case Outer() if inputs.catalogue.item_layout(side.facts) == layouts.Word():
-                side = inputs.heap.single(side, layouts.Word())
+        if isinstance(side, Text):
+            inputs.make_room(layouts.Word(), side)
+        side = inputs.as_word(side)
         if not isinstance(side, Word):
             raise Unsupported(f"{describe(sides[0])} is compared with {describe(sides[1])}")
         codes.append(side.code)
@@ -123,6 +127,15 @@ def equal(inputs: Inputs, left: Value, right: Value) -> ir.Expr:
             return ir.Const(left == right, ir.BOOL)
         case Outer(), Outer() if "_value_" in right.facts.items:  # a member of an enum
             return inputs.test(paths.Comparison(left.path, "==", right.path))
+        case (Array() | Table() as listed, ListOf() as written) | (
+            ListOf() as written,
+            Array() | Table() as listed,
+        ):
+            return equal(inputs, lists.written_out(inputs.b, listed, len(written)), written)
+        case Array() | Table(), Array() | Table() if (
+            count := inputs.b.estimate(tables.length(left))
+        ) <= LONGEST_COMPARED:
+            return equal(inputs, lists.written_out(inputs.b, left, count), right)
         case tuple(), tuple():
             alike = len(left) == len(right) and isinstance(left, ListOf) == isinstance(
                 right, ListOf

@@ -9,6 +9,7 @@ from ports import ir
 from ports.front import (
     expressions,
     instances,
+    list_uses,
     operations,
     python_calls,
     results,
@@ -19,6 +20,7 @@ from ports.front import (
 from ports.front.assumptions import Checkpoint, JoinTypes, Place, Rewind
 from ports.front.builder import TOP_LEVEL
 from ports.front.context import Context, OpenLoop
+from ports.front.inlining import TooDeep
 from ports.front.joins import JoinPoint
 from ports.front.snippets import Body
 from ports.front.syntax import brief
@@ -51,16 +53,23 @@ def run(cx: Context, body: Body, result: ast.expr | None) -> Value:
 
 def _block(cx: Context, body: Body) -> bool:
     """Whether control can reach its end."""
-    growing, position = syntax.growing_lists(body), 0
+    growing, position = list_uses.growing_lists(body), 0
     # A later statement may show that a list needs room for other items than it was made with.
     lists_made: list[tuple[int, int, Checkpoint]] = []
     while position < len(body):
         if syntax.may_make_list(body[position]):
             lists_made.append((cx.variables.statements + 1, position, cx.checkpoint()))
+        before = cx.checkpoint() if cx.frame.is_deepest and cx.variables.joins else None
         try:
             if not _with_appends(cx, body[position], growing[position]):
                 return False
             position += 1
+        except TooDeep:
+            if before is None:
+                raise
+            before.restore()
+            cx.b.emit(ir.Require, ir.FALSE, "a function calls itself deeper than was compiled")
+            return False
         except Unsupported as error:
             error.within += (cx.frame.origin(body[position]),)
             raise
@@ -76,6 +85,7 @@ def _block(cx: Context, body: Body) -> bool:
 
 def _with_appends(cx: Context, node: ast.stmt, growing: dict[str, bool]) -> bool:
     cx.b.origin = cx.frame.origin(node)
+    cx.variables.lines_reached.add(cx.b.origin)
     _count(cx)
     for name, is_read in growing.items():
         statements.begin_appends(cx, name, is_read)
@@ -222,7 +232,7 @@ def _for_loop(cx: Context, node: ast.For) -> bool:
     iterable = cx.variables.kept(
         "item", operations.present(cx, expressions.evaluate(cx, node.iter))
     )
-    if isinstance(iterable, tuple) and not syntax.jumps_out(node.body):
+    if isinstance(iterable, tuple) and not (iterable and syntax.jumps_out(node.body)):
         for number, item in enumerate(iterable):
             statements.store(cx, node.target, item)
             _iteration(cx, number, node.body)

@@ -14,7 +14,9 @@ from ports.front import (
     inlining,
     instances,
     library_calls,
+    list_uses,
     lists,
+    lookups,
     operations,
     pictures,
     python_calls,
@@ -28,6 +30,7 @@ from ports.front.context import Context, Keywords
 from ports.front.frames import Function
 from ports.front.syntax import brief
 from ports.front.values import (
+    MINUS_1,
     NONE,
     Array,
     Character,
@@ -73,14 +76,17 @@ def evaluate(cx: Context, node: ast.expr) -> Value:
                 else Static(constant)
             )
         case ast.Name(name):
-            return operations.variable(cx, name)
+            growing = being_read(cx, node)
+            return growing.so_far() if growing else operations.variable(cx, name)
         case ast.Attribute(owner, name):
             held = evaluate(cx, owner)
             if isinstance(held, Outer) and name not in held.facts.items:
                 held = library_calls.adopted(cx, node, held)
             member = operations.attribute(cx, held, name)
             return _property(cx, node, member) if _is_property(member) else member
-        case ast.Subscript(owner, key) if growing := being_read(cx, owner):
+        case ast.Subscript(owner, key) if (growing := being_read(cx, owner)) and not isinstance(
+            key, ast.Slice
+        ):
             return growing.item(indexing.integer(evaluate(cx, key), "a list's index"))
         case ast.Subscript(owner, key):
             return subscript(cx, node, *evaluate_all(cx, [owner, key]))
@@ -296,6 +302,11 @@ def _compare_two(cx: Context, node: ast.expr, op: ast.cmpop, left: Value, right:
 def _contains(cx: Context, node: ast.expr, items: Value, sought: Value) -> ir.Expr:
     if isinstance(sought, Character) and isinstance(items, Static) and isinstance(items.value, str):
         items = tuple(map(Static, items.value))
+    if isinstance(items, Outer) and lookups.is_dict(items):
+        return lookups.has(cx.variables.inputs, items, sought)
+    if isinstance(items, Array) and not items.list_of and isinstance(sought, Scalar):
+        matches = Library("any", operations.operate(cx, ast.Eq(), items, sought))
+        return number(library_calls.call(cx, node, matches, [], {})).expr
     if is_list(items) or (isinstance(sought, Character) and isinstance(items, Opaque)):
         contains = Library("operator.contains")
         return number(library_calls.call(cx, node, contains, [items, sought], {})).expr
@@ -339,7 +350,7 @@ def _conditional(cx: Context, node: ast.IfExp) -> Value:
 
     try:
         return _choose(cx, test, partial(side, node.body), partial(side, node.orelse))
-    except _NotANumber:
+    except (_NotANumber, inlining.TooDeep):
         checkpoint.restore()
     cx.bodies.simplified[node] = simplify.as_branch(node)
     return inlining.as_statements(cx, node)
@@ -374,8 +385,8 @@ def _choose(
 
 
 def call(cx: Context, node: ast.Call) -> Value:
-    if (length := _length_so_far(cx, node)) is not None:
-        return length
+    if (answer := _on_growing_list(cx, node)) is not None:
+        return answer
     function = evaluate(cx, node.func)
     if isinstance(function, Library) and function.name in _EFFECTS:
         raise Unsupported(
@@ -406,10 +417,24 @@ def _spread(cx: Context, mapping: Value) -> Keywords:
     return cx.variables.inputs.entries(mapping)
 
 
-def _length_so_far(cx: Context, node: ast.Call) -> Value | None:
+def _on_growing_list(cx: Context, node: ast.Call) -> Value | None:
     match node:
         case ast.Call(ast.Name("len"), [listed], []) if growing := being_read(cx, listed):
             return growing.length()
+        case ast.Call(ast.Attribute(listed, method), args, []) if growing := being_read(cx, listed):
+            keep = partial(cx.variables.kept, "item")
+            match method, evaluate_all(cx, args) if method in list_uses.SHRINKING else []:
+                case "pop", [*given] if len(given) < 2:
+                    return growing.take_out(
+                        indexing.integer([*given, MINUS_1][0], "an index"), keep
+                    )
+                case "remove", [sought]:
+                    found = apply(cx, node, Library("index", growing.so_far()), [sought], {})
+                    growing.take_out(number(found).expr, keep)
+                    return NONE
+                case "clear", []:
+                    growing.shorten(ir.ZERO)
+                    return NONE
     return None
 
 
@@ -420,6 +445,8 @@ def _on_object(cx: Context, node: ast.expr, function: str, args: list[Value]) ->
             return call_special(cx, node, owner, name)
         case "type", [owner] if instances.classes_of(owner):
             return instances.class_of(cx, owner)
+        case "copy.copy" | "copy.deepcopy" as name, [owner] if instances.classes_of(owner):
+            return instances.copied(cx, owner, is_deep=name == "copy.deepcopy")
         case "isinstance", [value, kinds]:
             return instances.is_instance(cx, value, kinds)
     return None

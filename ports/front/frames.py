@@ -35,6 +35,8 @@ class Frame:
     around: "Frame | None" = None  # in which a nested function is defined
     called_at: ir.Origin | None = None  # for the op table, whose lines mean nothing to the user
     line: int = 0  # where the outermost function, or the span, starts
+    loops: dict[str, int] = field(default_factory=dict)  # round each function's latest call
+    is_deepest: bool = False  # of a recursion
     liveness: Liveness = field(default_factory=Liveness)
 
     def key(self, name: str) -> Key:

@@ -143,13 +143,13 @@ class Heap:
         return value
 
     def copy_of(self, element: Element) -> Instance:
-        names = self._own_names(element.family)
+        names = self.own_names(element.family)
         self.copied |= {*element.family}
         fields = {name: self.read(element, name) for name in names}
         tag = {CLASS: self.class_of(element)} if element.family[1:] else {}
         return Instance(element.family, {**tag, **fields})
 
-    def _own_names(self, family: Family) -> tuple[str, ...]:
+    def own_names(self, family: Family) -> tuple[str, ...]:
         found = {sample.own for sample in self.catalogue.samples(family)}
         if len(found) != 1 or not (names := found.pop()):
             raise _unlike(family)
@@ -169,7 +169,7 @@ class Heap:
         if not (isinstance(own, Reference) and isinstance(given, Group)):
             return own
         self.copied |= {*own.family}
-        names, made = self._own_names(own.family), dict(zip(given.names, given.items, strict=True))
+        names, made = self.own_names(own.family), dict(zip(given.names, given.items, strict=True))
         if {CLASS, *names} != made.keys():
             raise _unlike(own.family)
         captured = ((self._captured(own.family, name), part) for name, part in made.items())

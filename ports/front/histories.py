@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from ports.facts import Value
-from ports.front import syntax
+from ports.front import list_uses, syntax
 from ports.front.snippets import Body, name, parsed
 from ports.front.values import Outer
 from ports.ir import paths
@@ -43,7 +43,8 @@ def find(body: Body, result: ast.expr | None, scope: Mapping[str, Value]) -> lis
     code = ast.Module([*body, *([ast.Expr(result)] if result else [])], [])
     lists = (pair[0] for pair in map(syntax.appended, in_scope(body)) if pair)
     appended = {node.id for node in lists if isinstance(node, ast.Name)}
-    reads, others = syntax.mentions(code)
+    uses = list_uses.of(code)
+    reads, others = uses.read, uses.other | uses.changed
     names = (appended & reads & scope.keys()) - others - names_bound(code) - names_read_later(body)
     names -= {*_named_by_helpers(scope.values())} if names else set()
     return [
@@ -75,15 +76,16 @@ def _named_by_helpers(values: Iterable[Value]) -> Iterator[str]:
 
 
 def _reach(code: ast.AST, listed: str) -> int | None:
-    reach = 0
-    for node in ast.walk(code):
+    reach, explained = 0, set[ast.AST]()
+    for node in ast.walk(code):  # a node comes before its children
         match node:
             case ast.Subscript(ast.Name(n), ast.UnaryOp(ast.USub(), ast.Constant(int(back)))) if (
                 n == listed and back > 0
             ):
                 reach = max(reach, back)
-            case ast.Subscript(ast.Name(n)) | ast.Call(ast.Name("len"), [ast.Name(n)]) if (
-                n == listed
-            ):
+                explained.add(node.value)
+            case ast.Attribute(owner, "append"):
+                explained.add(owner)
+            case ast.Name(n) if n == listed and node not in explained:
                 return None
     return reach

@@ -12,10 +12,12 @@ from ports.front.liveness import Liveness
 from ports.front.syntax import brief
 from ports.front.values import Outer, Record, Scalar, Unsupported, Value
 from ports.ir import paths
+from ports.source.digests import definitions_at
 from ports.source.liveness import names_bound, names_read
 from ports.source.project import SourceFile
 
 DEEPEST_CALL = 40  # the capture follows helpers a little further, and Python's stack allows it
+MOST_NESTED = 7  # calls of one function; one more, and the port falls back
 # What takes a comprehension's items one by one: its first `total`, and its step for each `item`.
 CONSUMERS = {
     "builtins.sum": ("0", "total = total + item"),
@@ -25,6 +27,10 @@ CONSUMERS = {
     "builtins.max": ("-1e999", "total = max(item, total)"),
     "builtins.list": ("[]", "total.append(item)"),
 }
+
+
+class TooDeep(Unsupported):
+    """The statement that makes this call is left out."""
 
 
 def call_op(
@@ -81,9 +87,11 @@ def _located(cx: Context, node: ast.expr, function: Outer) -> tuple[SourceFile, 
         raise Unsupported(f"`{called}` is too deep among helpers for the capture to follow")
     source = cx.bodies.project.get(found.file or "")
     reference, line = found.reference or "", found.line or 0
-    is_lambda = reference.endswith(".<lambda>") and function.path not in cx.b.parameters
-    if source and is_lambda and (named := syntax.named_lambda(source, called, line)):
-        return source, named
+    if source and found.code:
+        match definitions_at(source.tree, "<lambda>", line):
+            case [ast.Lambda() as only]:
+                return source, only
+        raise Unsupported(f"`{called}` is one of several lambdas on a line")
     located = source and source.function_at(line)
     if not source or not located or not reference.endswith(located[0]):
         raise Unsupported(f"the source of `{called}` is not a plain function of the project")
@@ -103,10 +111,12 @@ def _inline(
     name, calls = getattr(definition, "name", "lambda"), cx.frame.calls
     own = f"/{name} {frame.source.path.replace('/', ' ')} {definition.lineno}@"
     if own in calls and not frame.called_at:
-        raise Unsupported(f"`{name}` is recursive")
+        _allow_recursion(cx, name, calls, own)
     if calls.count("/") >= DEEPEST_CALL and not frame.called_at:
         raise Unsupported(f"`{name}` is more than {DEEPEST_CALL} calls deep, which is the limit")
     frame.calls = f"{calls}{own}{node.lineno}:{node.col_offset}"
+    frame.loops = {**cx.frame.loops, own: cx.b.loops}
+    frame.is_deepest = cx.frame.is_deepest or frame.calls.count(own) == MOST_NESTED
     lowered = cx.bodies.of(frame.source, definition)
     given = _bound_arguments(name, definition, args, keywords)
     frame.local_names = syntax.local_names(lowered[0], lowered[1]) | given.keys()
@@ -115,9 +125,20 @@ def _inline(
     origin = cx.b.origin
     value = cx.variables.kept(name, cx.run_in(frame, lowered))
     cx.b.origin = origin
+    cx.variables.recursing.discard(calls + own)
     for local in frame.local_names:
         cx.variables.state.pop(frame.key(local), None)
     return value
+
+
+def _allow_recursion(cx: Context, name: str, calls: str, own: str) -> None:
+    """A chain of calls, as of a ray's reflections, is inlined as deep as such chains mostly go."""
+    latest = calls[: calls.rindex(own)] + own
+    if latest in cx.variables.recursing or cx.b.loops > cx.frame.loops[own]:
+        raise Unsupported(f"`{name}` is recursive, and may call itself more than once")
+    cx.variables.recursing.add(latest)
+    if calls.count(own) == MOST_NESTED:
+        raise TooDeep(f"`{name}` is recursive, and calls itself on every path")
 
 
 def comprehension(cx: Context, node: ast.ListComp | ast.GeneratorExp, consumer: str) -> Value:

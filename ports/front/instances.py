@@ -17,8 +17,10 @@ from ports.front.values import (
     Named,
     Outer,
     Scalar,
+    Static,
     Unsupported,
     Value,
+    Word,
     describe,
     named,
     number,
@@ -76,6 +78,34 @@ def construct(
             cx.variables.set_field(made, field, value)
     elif initialiser := member(cx, made, "__init__"):
         apply(initialiser, args, keywords)
+    return made
+
+
+def copied(cx: Context, original: Value, is_deep: bool) -> Value:
+    """`copy.copy`, or `copy.deepcopy` of an object that holds only numbers and words."""
+    variables, classes = cx.variables, classes_of(original)
+    own_ways = ("copy", "deepcopy", "getstate", "setstate", "reduce", "reduce_ex")
+    if (
+        classes[1:]
+        or isinstance(original, Named)
+        or any(special(cx, original, w) for w in own_ways)
+    ):
+        raise Unsupported(f"a copy of {describe(original)} is not compiled")
+    match original:
+        case Made():
+            names = variables.made[original].names
+        case Instance(_, fields):
+            names = tuple(name for name in fields if name != "__class__")
+        case _:
+            original = variables.by_value(original)
+            assert isinstance(original, Element)
+            names = variables.inputs.heap.own_names(original.family)
+    made = variables.new_object(classes[0])
+    for name in names:
+        held = attribute(cx, original, name)
+        if is_deep and not isinstance(held, Scalar | Word | Static):
+            raise Unsupported(f"a deep copy of {describe(original)} is not compiled")
+        variables.set_field(made, name, held)
     return made
 
 

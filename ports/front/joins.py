@@ -93,11 +93,15 @@ class JoinPoint:
     def _declare_composite(
         self, key: Key, pattern: composites.Pattern, first: Value | None
     ) -> None:
-        if isinstance(first, Unsure):
-            raise Unsupported(f"`{key.name}` may be None, or not assigned at all")
         self.variables.composites[key] = self.known
         self.own.append(key)
-        parts = {} if first is None else self.variables.split(pattern, first)
+        known = first.value if isinstance(first, Unsure) else first
+        parts = {} if known is None else self.variables.split(pattern, known)
+        if isinstance(first, Unsure):
+            parts = {
+                label: part if isinstance(part, Unsure) else Unsure(part, first.bound)
+                for label, part in parts.items()
+            }
         self.variables.state |= {key.within(label): part for label, part in parts.items()}
 
     def _declare_array(self, key: Key, type_: Type, known: Value | None) -> None:
@@ -129,8 +133,11 @@ class JoinPoint:
                 flag = None if sure else cell.bound
                 variables.state[key] = Unsure(cell.value, flag) if flag else cell.value
             elif key in self.array_keys and any(key in state for state in states):
+                is_optional = composites.VALUE in key.part  # and so never read unless it is set
+                if is_optional and not (sure or isinstance(self.arrays, ByCopy)):
+                    raise Unsupported("a helper returns None on some paths, and an array on others")
                 with self._learning():
-                    variables.state[key] = self.arrays.current(key, key.name, sure)
+                    variables.state[key] = self.arrays.current(key, key.name, sure or is_optional)
             else:
                 variables.state.pop(key, None)
 

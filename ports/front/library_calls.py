@@ -121,7 +121,7 @@ def _call_method(
                 raise Unsupported(f"`{name}` of {describe(receiver)} is not compiled here")
         case Opaque(), _, _:
             return draws.call(cx, node, receiver, name, args, keywords)
-        case Outer() | Record(), "get", [Static(key), *default] if len(default) < 2:
+        case Outer() | Record(), "get", [key, *default] if len(default) < 2:
             return operations.entry(cx, receiver, key, next(iter(default), NONE))
         case Element(), "get", [Static(str(word)), Scalar() as otherwise]:
             heap = cx.variables.inputs.heap

@@ -19,6 +19,7 @@ from ports.front.values import (
     Unsupported,
     Value,
     is_list,
+    literal,
 )
 from ports.ir import sizes, walk
 
@@ -109,6 +110,12 @@ def read(b: Builder, items: Listed, key: Value) -> Value:
             return replace(part, source=None)  # of numbers that count up, and take no memory
         return shallow_copy(b, part)
     return tables.item(items, _position(b, items, key))
+
+
+def written_out(b: Builder, items: Listed, count: int) -> ListOf:
+    """Item by item, for a list that is taken to be as long as one that the code spells out."""
+    b.require(sizes.equal(tables.length(items), ir.Const(count)), "a list has another length")
+    return ListOf(read(b, items, literal(position)) for position in range(count))
 
 
 def _position(b: Builder, items: Listed, key: Value) -> ir.Expr:

@@ -39,27 +39,29 @@ def lower(
     grown = histories.find(*body, call.scope)
     body = histories.with_copies(*body, grown)
     catalogue = Catalogue(project, region.file, call.scope)
-    refusals: list[Declined] = []
+    refusals: list[tuple[int, Declined]] = []  # each after how many lines it had got through
     while True:
         b = Builder(ir.Origin(region.file, region.first_line), region.inputs)
         b.numpy_version = numpy_version
+        variables = Variables(b, assumed, catalogue)
         try:
-            return _attempt(Variables(b, assumed, catalogue), bodies, region, call, grown, *body)
+            return _attempt(variables, bodies, region, call, grown, *body)
         except Rewind:
             assumed.forget_types([])
             continue
         except control.TooLong as error:
             raise Declined(region.file, region.first_line, str(error)) from None
         except Unsupported as error:
-            refusals.append(Declined(b.origin.file, b.origin.line, str(error)))
-            refusals[-1].within = tuple((each.file, each.line) for each in error.within)
+            refusal = Declined(b.origin.file, b.origin.line, str(error))
+            refusal.within = tuple((each.file, each.line) for each in error.within)
+            refusals.append((len(variables.lines_reached), refusal))
         # Copies forbid more than rebinding does, and unrolled lists cannot be indexed freely.
         if assumed.copy_arrays and b.has_copies:
             assumed.copy_arrays = False
         elif assumed.unroll_lists and b.has_unrolled:
             assumed = Assumptions(unroll_lists=False)
         else:
-            raise refusals[0]
+            raise max(refusals, key=lambda pair: pair[0])[1]
 
 
 def _region_body(

@@ -12,6 +12,7 @@ import numpy as np
 from ports import ir, ops
 from ports.front import (
     arrays,
+    comparisons,
     effects,
     frames,
     grids,
@@ -19,11 +20,13 @@ from ports.front import (
     instances,
     layouts,
     lists,
+    lookups,
     module_globals,
     numpy_calls,
     pictures,
     reductions,
     row_masks,
+    scalars,
     strings,
     tables,
 )
@@ -57,6 +60,7 @@ from ports.front.values import (
     describe,
     is_list,
     literal,
+    number,
 )
 from ports.front.variable_types import path_key
 from ports.ir import paths, sizes
@@ -191,8 +195,8 @@ def subscript(cx: Context, owner: Value, key: Value) -> Value:
             return grids.joined(cx.b, key, by_columns=name == "numpy.c_")
         case Library("numpy.s_"), _:
             return key
-        case Outer() | Record(), Static(known) | Scalar(ir.Const(known)):
-            return entry(cx, owner, known)
+        case Outer() | Record(), _ if isinstance(owner, Record) or owner.facts.kind == "mapping":
+            return entry(cx, owner, key)
         case Element(), Static(str(word)) if not instances.classes_of(owner):
             return cx.variables.inputs.heap.read(owner, word)
         case Element(), _ if items := _as_tuple(cx, owner):
@@ -202,14 +206,40 @@ def subscript(cx: Context, owner: Value, key: Value) -> Value:
     raise Unsupported(f"{describe(owner)} is subscripted by {describe(key)}")
 
 
-def entry(cx: Context, mapping: Outer | Record, key: object, default: Value | None = None) -> Value:
+def entry(cx: Context, mapping: Outer | Record, key: Value, default: Value | None = None) -> Value:
+    inputs, known = cx.variables.inputs, literal_key(cx, mapping, key)
     if isinstance(mapping, Outer):
-        if (assigned := path_key(paths.Item(mapping.path, key))) in cx.variables.state:
+        if known is None and lookups.is_dict(mapping):
+            return lookups.read(inputs, mapping, key, default)
+        if (assigned := path_key(paths.Item(mapping.path, known))) in cx.variables.state:
             return cx.variables.read(assigned)
-        return cx.variables.inputs.item(mapping, key, default)
-    if (found := mapping.fields.get(key, default)) is None:
-        raise Unsupported(f"this raises KeyError: {key!r}")
+        return inputs.item(mapping, known, default)
+    if known is None:
+        return _computed_entry(cx, mapping, cx.variables.kept("key", key), default)
+    if (found := mapping.fields.get(known, default)) is None:
+        raise Unsupported(f"this raises KeyError: {known!r}")
     return found
+
+
+def literal_key(cx: Context, mapping: Outer | Record, key: Value) -> object:
+    """None for one that has to be looked up when the port runs."""
+    if isinstance(mapping, Outer) and mapping.path in cx.variables.assumptions.looked_up:
+        return None
+    match key:
+        case Static(known) | Scalar(ir.Const(known)):
+            return known
+    return None
+
+
+def _computed_entry(cx: Context, mapping: Record, key: Value, default: Value | None) -> Value:
+    keys = [literal(k) if isinstance(k, int | float) else Static(k) for k in mapping.fields]
+    tests = [comparisons.equal(cx.variables.inputs, key, each) for each in keys]
+    if default is None:
+        cx.b.require(sizes.any_of(*tests), "a key is not in its dict")
+    *options, chosen = map(number, [*mapping.fields.values(), *filter(None, [default])])
+    for test, option in zip(tests, options, strict=False):
+        chosen = scalars.choose(test, option, chosen)
+    return chosen
 
 
 def operate(cx: Context, op: ast.AST, *operands: Value) -> Value:

@@ -2,6 +2,7 @@
 
 import builtins
 import math
+import numbers
 import pkgutil
 import re
 from collections.abc import Callable
@@ -13,6 +14,7 @@ from ports import ops
 from ports.front import (
     arrays,
     indexing,
+    layouts,
     lists,
     numpy_rules,
     reductions,
@@ -270,6 +272,21 @@ def _sequence(kind: type[tuple[Value, ...]], b: Builder, value: Value) -> Value:
     return kind(value)
 
 
+def _copy(b: Builder, name: str, value: Value) -> Value:
+    """`copy.copy` or `copy.deepcopy`."""
+    if isinstance(value, Array) and not value.list_of:
+        return arrays.materialise(b, "copy", value)
+    if isinstance(value, ListOf) and value and name == "deepcopy":
+        value = lists.copied(b, value)
+    if is_list(value):
+        leaf = layouts.leaf(tables.item_layout(value))
+        if name == "copy" or isinstance(leaf, layouts.Number | layouts.Word):
+            return (lists.shallow_copy if name == "copy" else lists.copied)(b, value)
+    if isinstance(value, Scalar | Static) or (isinstance(value, tuple) and name == "copy"):
+        return value
+    raise Unsupported(f"copy.{name} of {describe(value)} is not compiled")
+
+
 def _slice(b: Builder, first: Value, *rest: Value) -> Slice:
     return Slice(first, *rest) if 0 < len(rest) < 3 else Slice(stop=first)
 
@@ -305,7 +322,7 @@ def _callable(b: Builder, value: Value) -> Scalar:
 
 def _class_named(value: Value) -> type:
     module, _, name = value.name.rpartition(".") if isinstance(value, Library) else ("", "", "")
-    found = getattr({"numpy": np, "builtins": builtins}.get(module), name, None)
+    found = getattr({"numpy": np, "builtins": builtins, "numbers": numbers}.get(module), name, None)
     if not isinstance(found, type) or found is object:
         raise Unsupported(f"isinstance() asks for {describe(value)}")
     return found
@@ -351,7 +368,8 @@ def _divmod(b: Builder, x: Value, y: Value) -> Value:
 
 PRIMITIVES: dict[str, Callable[..., Value]] = {
     "math": _math, "cmath": _complex_function, "special": _special, "to_int": _to_int,
-    "callable": _callable, "special_on_few": _special_on_few, "dist": _distance, "isqrt": _isqrt,
+    "callable": _callable, "special_on_few": _special_on_few,
+    "copy_of": _copy, "dist": _distance, "isqrt": _isqrt,
     "radians": partial(_scaled, math.pi / 180), "degrees": partial(_scaled, 180 / math.pi),
     "abs": lambda b, x: arrays.apply(b, "absolute", x, operator=True),
     "pow": lambda b, x, y: arrays.apply(b, "power", x, y, operator=True),

@@ -2,7 +2,7 @@
 
 import ast
 import copy
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from ports.front import nests, searches
 from ports.front.snippets import Body, name, parsed
@@ -22,17 +22,46 @@ def without_returns(body: Body) -> tuple[Body, ast.expr | None]:
     returns = _returns(body)
     if not returns or returns == [body[-1]]:
         return (body[:-1], returns[0].value) if returns else (body, None)
+    if any(node.value for node in returns) and _may_run_off(body):
+        body = [*body, ast.copy_location(ast.Return(), body[-1])]
+        returns = _returns(body)
     values = [node.value for node in returns]
     counts = {len(value.elts) if isinstance(value, ast.Tuple) else 0 for value in values}
-    result: ast.expr = name(RESULT, body[-1])
-    if len(counts) == 1 and (count := counts.pop()):
-        parts = [name(f"<result {at}>", body[-1]) for at in range(count)]
+    result: ast.expr = _one_name(values) or name(RESULT, body[-1])
+    if len(counts) == 1 and counts.pop():
+        columns = zip(
+            *(value.elts for value in values if isinstance(value, ast.Tuple)), strict=True
+        )
+        parts = [
+            _one_name(each) or name(f"<result {at}>", body[-1]) for at, each in enumerate(columns)
+        ]
         result = ast.copy_location(ast.Tuple([*parts], ast.Load()), body[-1])
     start = parsed("flag = False", body[0], flag=name(RETURNED, body[0]))
-    return start + _structured(body, result, False), result if any(values) else None
+    kept = result if any(values) else None
+    return start + _structured(body, kept, False), kept
 
 
-def _structured(body: Body, result: ast.expr, in_loop: bool) -> Body:
+def _may_run_off(body: Body) -> bool:
+    """A last `if` and `elif` that return are taken to cover all cases, or else it falls back."""
+    match body[-1]:
+        case ast.If(_, chosen, otherwise) if otherwise:
+            is_last_case = isinstance(otherwise[0], ast.If) and not otherwise[0].orelse
+            rest = otherwise[0].body if is_last_case and not otherwise[1:] else otherwise  # type: ignore[attr-defined]
+            return _may_run_off(chosen) or _may_run_off(rest)
+        case ast.While(ast.Constant(test)) if test:
+            return False
+    return not _ends(body)
+
+
+def _one_name(values: Sequence[ast.expr | None]) -> ast.Name | None:
+    """A variable that every `return` gives still has that value when the function ends."""
+    names = {value.id if isinstance(value, ast.Name) else None for value in values}
+    return (
+        name(only, values[0]) if len(names) == 1 and (only := names.pop()) and values[0] else None
+    )
+
+
+def _structured(body: Body, result: ast.expr | None, in_loop: bool) -> Body:
     """Each `return` assigns `result` and sets a flag, under which the rest is skipped."""
     for position, node in enumerate(body):
         if not _returns([node]):
@@ -59,15 +88,15 @@ def _structured(body: Body, result: ast.expr, in_loop: bool) -> Body:
     return body
 
 
-def _leave(node: ast.Return, result: ast.expr, in_loop: bool) -> Body:
+def _leave(node: ast.Return, result: ast.expr | None, in_loop: bool) -> Body:
     leave = parsed("flag = True" + "\nbreak" * in_loop, node, flag=name(RETURNED, node))
-    if node.value is None:
-        return leave
-    target = copy.deepcopy(result)
-    for part in ast.walk(target):
-        if isinstance(part, ast.Name):
-            part.ctx = ast.Store()
-    return [ast.copy_location(ast.Assign([target], node.value), node), *leave]
+    pairs = [(result, node.value or ast.copy_location(ast.Constant(None), node))]
+    if isinstance(result, ast.Tuple) and isinstance(node.value, ast.Tuple):
+        pairs = list(zip(result.elts, node.value.elts, strict=True))
+    made_up = [(to, value) for to, value in pairs if isinstance(to, ast.Name) and to.id[0] == "<"]
+    return [
+        new for to, value in made_up for new in parsed("to = value", node, to=to, value=value)
+    ] + leave
 
 
 def _ends(body: Body) -> bool:

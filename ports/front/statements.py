@@ -11,6 +11,7 @@ from ports.front import (
     instances,
     layouts,
     lists,
+    lookups,
     module_globals,
     operations,
     pictures,
@@ -253,7 +254,9 @@ def _expect_write(cx: Context, target: Value) -> None:
         raise Rewind
 
 
-def _store_item(cx: Context, node: ast.expr, owner: Value, key: Value, *, value: Value) -> None:
+def _store_item(
+    cx: Context, node: ast.expr, owner: Value, key: Value, *, value: Value, is_update: bool = False
+) -> None:
     if expressions.call_special(cx, node, owner, "setitem", key, value) is not None:
         return
     _expect_write(cx, owner)
@@ -269,13 +272,24 @@ def _store_item(cx: Context, node: ast.expr, owner: Value, key: Value, *, value:
             pictures.write(cx.variables.inputs, owner, key, operations.present(cx, value))
         case Element(), Static(str(word)) if not instances.classes_of(owner):
             _store_field(cx, owner, word, value)
-        case Outer(), Static(known) if owner.facts.type_name == "builtins.dict":
-            found = owner.facts.items.get(repr(known))
-            _assign_later(cx, owner, known, paths.Item(owner.path, known), found, value)
+        case Outer(), _ if lookups.is_dict(owner):
+            _store_entry(cx, owner, key, value, is_update)
         case _:
             raise Unsupported(
                 f"an item of {describe(owner)} is assigned; kernels store only in arrays"
             )
+
+
+def _store_entry(cx: Context, mapping: Outer, key: Value, value: Value, is_update: bool) -> None:
+    inputs, known = cx.variables.inputs, operations.literal_key(cx, mapping, key)
+    if isinstance(known, str):
+        found = mapping.facts.items.get(repr(known))
+        _assign_later(cx, mapping, known, paths.Item(mapping.path, known), found, value)
+    elif is_update or lookups.is_grid(mapping, key):
+        place = lookups.existing_place(inputs, mapping, key)
+        _store_in_list(cx, lookups.values_of(inputs, mapping), place, value)
+    else:
+        raise Unsupported(f"`{mapping.path}`, a dict, may be given new keys")
 
 
 def _as_item(cx: Context, value: Value, leaves: bool) -> Value:
@@ -291,6 +305,9 @@ def _store_in_list(cx: Context, items: Array | Table, key: Value, value: Value) 
     try:
         lists.write(cx.b, items, key, cx.variables.inputs.heap.conformed(layout, item))
     except lists.Misfit as misfit:
+        for name, growing in cx.growing.items():
+            if tables.columns_of(items)[0].base in getattr(growing, "buffers", ()):
+                cx.variables.expect_items({name: tables.common_layout([layout, misfit.layout])})
         cx.variables.make_room(misfit.layout, items)
         raise
 
@@ -377,7 +394,7 @@ def _augment(cx: Context, node: ast.AugAssign) -> None:
     if isinstance(target, ast.Subscript) and not (
         isinstance(old, Array) and isinstance(owner, Outer | Record | ListOf | Element)
     ):
-        _store_item(cx, target, owner, key, value=new)
+        _store_item(cx, target, owner, key, value=new, is_update=True)
     elif isinstance(old, Array):
         arrays.assign(cx.b, old, new)
     else:

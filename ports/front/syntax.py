@@ -47,17 +47,6 @@ def local_names(body: Body, result: ast.expr | None) -> set[str]:
     return {*names_bound(*body, result) - declared_outer(body)}
 
 
-def named_lambda(source: SourceFile, name: str, line: int) -> ast.Lambda | None:
-    """For `name = lambda ...` on that line of a module, if nothing else there binds the name."""
-    binders = [n for n in ast.walk(source.tree) if isinstance(n, ast.Name) and n.id == name]
-    only = sum(isinstance(node.ctx, ast.Store) for node in binders) == 1
-    for statement in source.tree.body:
-        match statement:
-            case ast.Assign([ast.Name(bound)], ast.Lambda() as found) if bound == name and only:
-                return found if found.lineno == line else None
-    return None
-
-
 def only_augmented(statement: ast.stmt) -> Names:
     """Names that change only as in `x += y`, which leaves an array the same object."""
     found = list(in_scope([statement]))
@@ -86,7 +75,10 @@ def appended(node: ast.AST) -> tuple[ast.expr, ast.expr] | None:
 def is_new_list(node: ast.expr) -> bool:
     """Whether nothing else refers to its value, if that is a list."""
     match node:
-        case ast.Call(ast.Name("list" | "sorted") | ast.Attribute(attr="copy")):
+        case ast.Call(
+            ast.Name("list" | "sorted" | "copy" | "deepcopy")
+            | ast.Attribute(attr="copy" | "deepcopy")
+        ):
             return True
         case ast.Subscript(slice=ast.Slice()):
             return True
@@ -96,59 +88,10 @@ def is_new_list(node: ast.expr) -> bool:
 def may_make_list(statement: ast.stmt) -> bool:
     """Whether it is an assignment that spells out a list, as `a = [0] * n` and `a = list(b)` do."""
     return isinstance(statement, ast.Assign | ast.AnnAssign) and any(
-        isinstance(node, ast.List | ast.ListComp) or getattr(node, "id", "") in ("list", "sorted")
+        isinstance(node, ast.List | ast.ListComp)
+        or getattr(node, "id", "") in ("list", "sorted", "copy", "deepcopy")
         for node in ast.walk(statement)
     )
-
-
-def growing_lists(body: Body) -> list[dict[str, bool]]:
-    """For each statement, the lists that it appends to, each with whether it reads it too.
-
-    Only those count that were made in this block, and that no other name can refer to.
-    """
-    own: set[str] = set()
-    found = []
-    for statement in body:
-        reads, others = mentions(statement)
-        own -= others
-        lists = (pair[0] for pair in map(appended, in_scope([statement])) if pair)
-        names = (node.id for node in lists if isinstance(node, ast.Name))
-        found.append({name: name in reads for name in names if name in own})
-        match statement:
-            case ast.Assign([target], value) | ast.AnnAssign(target, _, ast.expr() as value):
-                own |= {name for name, item in _assigned_pairs(target, value) if is_new_list(item)}
-    return found
-
-
-def _assigned_pairs(target: ast.expr, value: ast.expr) -> list[tuple[str, ast.expr]]:
-    """Each name that an assignment plainly gives the value of one expression."""
-    match target, value:
-        case ast.Name(name), _:
-            return [(name, value)]
-        case ast.Tuple(names), ast.Tuple(values) if len(names) == len(values):
-            return [
-                pair for both in zip(names, values, strict=True) for pair in _assigned_pairs(*both)
-            ]
-    return []
-
-
-def mentions(statement: ast.AST) -> tuple[set[str], set[str]]:
-    """The names whose items or length are read, and those with other uses than that and appends."""
-    reads, others, explained = set(), set(), set()
-    for node in ast.walk(statement):  # a node comes before its children
-        match node:
-            case ast.Expr(ast.Call(ast.Attribute(ast.Name() as listed, "append"), [_], [])):
-                explained.add(listed)
-            case ast.Subscript(_, ast.Slice()):
-                pass
-            case ast.Subscript(ast.Name() as listed, _, ast.Load()) | ast.Call(
-                ast.Name("len"), [ast.Name() as listed]
-            ):
-                explained.add(listed)
-                reads.add(listed.id)
-            case ast.Name(name) if node not in explained:
-                others.add(name)
-    return reads, others
 
 
 def is_fixed(item: ast.expr, target: ast.expr) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from ports import ir
 from ports.front import composites, layouts
 from ports.front.composites import MAYBE, Pattern
-from ports.front.values import Array, Scalar, Unsupported, Value, describe
+from ports.front.values import Array, ListOf, Scalar, Unsupported, Value, describe
 from ports.ir import paths
 
 
@@ -60,7 +60,7 @@ def type_of(key: Key, value: Value) -> Type:
         raise Unsupported(
             f"`{key.name}` is {describe(value)} on some paths through a loop or branch"
         )
-    if composites.VALUE in key.part:
+    if composites.VALUE in key.part and not key.name.startswith("<result"):
         raise Unsettled(key)
     return Type(value.dtype, value.rank, list_of=value.list_of)
 
@@ -75,6 +75,9 @@ def widened(key: Key, type_: Type, value: Value) -> Type:
         and (common := composites.either(type_.pattern, other.pattern))
     ):
         return Type(pattern=common)
+    for one, two in ((type_, other), (other, type_)):
+        if one.pattern and one.pattern.kind is ListOf and two.list_of and two.rank == 1:
+            return one
     kinds = [(t.pattern, t.rank, t.list_of, t.dtype if t.rank else "") for t in (type_, other)]
     if kinds[0] != kinds[1]:
         raise Unsettled(key)

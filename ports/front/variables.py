@@ -14,6 +14,7 @@ from ports.front.values import (
     Character,
     Element,
     Instance,
+    ListOf,
     Made,
     Masked,
     MaskedRows,
@@ -63,6 +64,7 @@ class Variables:
         self.inputs = Inputs(b, assumptions, catalogue)
         self.made: dict[Made, Attributes] = {}
         self._owners: dict[str, Made] = {}  # by the frames of their attributes' keys
+        self.recursing: set[str] = set()  # the calls that have led to another of their function
         self.owners_assigned: list[Made | None] = []  # in order; None for one of the caller's
         self.assumptions = assumptions
         self.state: State = {}
@@ -71,6 +73,7 @@ class Variables:
         self.joins: list[JoinTypes] = []  # of the loops and branches that we are in
         self.globals_read: dict[tuple[str, str], Outer] = {}  # by file and name
         self.iterations: list[int] = []  # of the loops that are being unrolled
+        self.lines_reached: set[ir.Origin] = set()
         self.statements = 0  # how many have been begun, counting inlined and unrolled ones
         self._lists_made: dict[Key, int] = {}  # the first statement to make each name's list
 
@@ -166,6 +169,9 @@ class Variables:
                 value = replace(value, fields=value.fields | {layouts.CLASS: heap.class_of(value)})
             if value.fields.keys() - {layouts.CLASS} != {*pattern.labels} - {layouts.CLASS}:
                 raise Unsupported("objects with different attributes take turns under one name")
+        if pattern.kind is ListOf and isinstance(value, Array) and value.base:
+            value, given = lists.written_out(self.b, value, len(pattern.labels)), value.base
+            self.b.sharing.frozen.add(given)
         return composites.split(pattern, value)
 
     def bind(self, key: Key, value: Value) -> None:

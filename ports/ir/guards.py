@@ -21,6 +21,7 @@ class Guard:
         "sequence",  # expects that, and its length
         "none",
         "name",  # a function, class or module; expects its `__name__`
+        "code",  # a lambda; expects the digest of its code
         "distinct",  # expects the path of another object
     ]
     expected: tuple[object, ...] = ()
@@ -62,6 +63,8 @@ def _of_input(item: Input) -> Guard:
             return Guard(path, "none")
         case "module":
             return Guard(path, "name", (found.reference or "",))
+        case "function" if found.code:
+            return Guard(path, "code", (found.code,))
         case "function" | "class":
             return Guard(path, "name", ((found.reference or "").rpartition(".")[2],))
         case "sequence" if found.shape:

@@ -107,6 +107,21 @@ class Column(Path):
 
 
 @dataclass(frozen=True)
+class Values(Path):
+    """A dict's values as a list. Assigning to a `Column` of it updates the dict."""
+
+    owner: Path
+
+
+@dataclass(frozen=True)
+class Keys(Path):
+    """A dict's keys as a tuple, for the use with that number."""
+
+    owner: Path
+    use: int
+
+
+@dataclass(frozen=True)
 class Fields(Path):
     """The fields of the caller's objects. Assigning a tuple of changes to it makes them."""
 
@@ -178,7 +193,11 @@ def spelled(path: Path, as_code: bool = False) -> str:
             return f"{of(owner)}[len({of(owner)}) :]"
         case LastItems(owner, count):
             return f"{of(owner)}[-{count}:]"
-        case Column(owner):
+        case Values(owner):
+            return f"list({of(owner)}.values())" if as_code else of(owner)
+        case Keys(owner):
+            return f"tuple({of(owner)})"
+        case Column(Values(owner)) | Column(owner):
             return f"ItemsOfList({of(owner)})[:]"
         case Fields():
             return "FieldsOfObjects()[:]"

@@ -90,6 +90,11 @@ def _parse(text: str) -> isl.Set:
 
 def possible(conditions: Iterable[Expr]) -> bool:
     """Whether all can hold at once. One that is not affine is taken to be possible."""
+    return _possible(tuple(conditions))
+
+
+@lru_cache(maxsize=4096)  # a loop is lowered again and again, until its types settle
+def _possible(conditions: tuple[Expr, ...]) -> bool:
     kept = affine_parts(conditions)
     if ir.FALSE in kept:
         return False
@@ -105,6 +110,13 @@ def guard_for(
 
     Also whether ordinary sizes can meet it. For brevity it may fail when `loops` are empty.
     """
+    return _guard_for(condition, tuple(domain), tuple(inner), tuple(loops))
+
+
+@lru_cache(maxsize=1024)
+def _guard_for(
+    condition: Expr, domain: Sequence[Expr], inner: Sequence[Var], loops: Sequence[Expr]
+) -> tuple[Expr, bool]:
     writer = _Writer()
     within, wanted = writer.all_of(domain), writer.text(condition)
     space = writer.space(inner)

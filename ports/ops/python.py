@@ -117,6 +117,34 @@ def call_either(test: bool, first: Any, second: Any, /, *args: Any, **keywords: 
     return second(*args, **keywords)
 
 
+def reduced(function: Any, items: Any) -> Any:
+    result = items[0]
+    for item in items[1:]:
+        result = function(result, item)
+    return result
+
+
+def reduced_from(function: Any, items: Any, result: Any) -> Any:
+    for item in items:
+        result = function(result, item)
+    return result
+
+
+def hsv_to_rgb(h: float, s: float, v: float) -> tuple[float, float, float]:
+    """The hue's sixth of the wheel says which level is highest, lowest, and between the two."""
+    assert isinstance(v, (int, float)) and abs(v) < 2**53  # so that one variable holds any level
+    if s == 0.0:
+        return v, v, v
+    whole = int(h * 6.0)
+    sixth, part = whole % 6, h * 6.0 - whole
+    low = v * (1.0 - s)
+    between = v * (1.0 - s * (part if sixth % 2 else 1.0 - part))
+    red = v if sixth in (0, 5) else between if sixth in (1, 4) else low
+    green = v if sixth in (1, 2) else between if sixth in (0, 3) else low
+    blue = v if sixth in (3, 4) else between if sixth in (2, 5) else low
+    return red, green, blue
+
+
 def gcd(first: int, second: int) -> int:
     first, second = abs(int(first)), abs(int(second))
     while second:
@@ -239,5 +267,10 @@ ROWS = (
     Row("builtins.slice", Kind.PYTHON, "count | 1, count | None, None, -1", (PRIMITIVE,)),
     Row("builtins.list.count", Kind.PYTHON, "items, number", (Inline(count_of),)),
     Row("builtins.list.index", Kind.PYTHON, "items, number", (Inline(index_of),)),
+    Row("functools.reduce", Kind.PYTHON, "max, items | min, vector, number",
+        (Inline(reduced), Inline(reduced_from)), access=Access.CALLS_BACK),
+    Row("copy.copy deepcopy", Kind.PYTHON, "items | matrix | number",
+        (Primitive("copy_of", (OWN_NAME,)),)),
+    Row("colorsys.hsv_to_rgb", Kind.PYTHON, "number, number, number", (Inline(hsv_to_rgb),)),
     Row("operator.contains", Kind.PYTHON, "items, number", (Inline(contains),)),
 )  # fmt: skip

@@ -1,7 +1,9 @@
 """When a compiled port may take a call, and how it hands one back."""
 
 import functools
+import zlib
 from collections.abc import Callable, Iterator, Sequence
+from types import CodeType
 from typing import Any
 
 import numpy as np
@@ -52,6 +54,12 @@ def is_array(value: Any, dtype: str, ndim: int) -> bool:
 
 def is_int(value: Any) -> bool:
     return type(value) is int and -(2**63) <= value < 2**63
+
+
+def code_digest(code: CodeType) -> str:
+    """Lambdas all have one name. This tells them apart, wherever their lines have moved."""
+    inner = [code_digest(each) if isinstance(each, CodeType) else each for each in code.co_consts]
+    return f"{zlib.crc32(ascii((code.co_code, code.co_names, code.co_freevars, inner)).encode()):x}"
 
 
 def require_separate(changed: Sequence[Any], args: Sequence[Any]) -> None:

@@ -4,6 +4,7 @@ A layout is a tuple that names a kind of item, such as ("tuple", ("python", "int
 """
 
 import contextlib
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -14,6 +15,8 @@ from ports.runtime.kernel_lists import far_from_overflow
 
 _PYTHON_TYPES = (bool, int, float, complex)  # in the order of their codes; NumPy's own comes next
 _UNLIKE = "a list holds other items than the port was made for"
+_OTHER_KEYS = "a dict has other keys than the port was made for"
+_MOST_PLACES_FOR_A_KEY = 16
 
 
 def to_columns(
@@ -151,14 +154,43 @@ def _each(function: Callable[..., Any], depth: int, *lists: Any) -> list[Any]:
     return [_each(function, depth - 1, *rows) for rows in zip(*lists, strict=True)]
 
 
+def key_grid(xp: Any, keys: Sequence[Any], kinds: Any, objects: Any = None) -> list[Any]:
+    """Each key's place, or -1, in a grid with an axis for each of its parts; then their lowest."""
+    if isinstance(kinds, tuple):
+        require(all(type(key) is tuple and len(key) == len(kinds) for key in keys), _OTHER_KEYS)
+        parts = list(zip(kinds, zip(*keys, strict=True), strict=True))
+    else:
+        parts = [(kinds, tuple(keys))]
+    numbers = np.array([_key_numbers(kind, part, objects) for kind, part in parts], np.int64)
+    lowest, highest = numbers.min(axis=1).tolist(), numbers.max(axis=1).tolist()
+    shape = [high - low + 1 for low, high in zip(lowest, highest, strict=True)]
+    is_dense = math.prod(shape) <= _MOST_PLACES_FOR_A_KEY * max(len(keys), 2**12)
+    require(is_dense and max(map(abs, lowest + highest)) < 2**53, "a dict's keys are far apart")
+    grid = np.full(shape, -1, np.int64)
+    grid[tuple(numbers - np.array(lowest)[:, None])] = np.arange(len(keys))
+    return [xp.asarray(grid), *lowest]
+
+
+def _key_numbers(kind: str, keys: Sequence[Any], objects: Any) -> Sequence[int]:
+    if kind == "word":
+        return objects.numbers(("word",), keys)
+    allowed = (int, np.signedinteger) if kind == "integer" else str
+    require(all(issubclass(own, allowed) for own in {*map(type, keys)}), _OTHER_KEYS)
+    return keys if kind == "integer" else list(map(ord, keys))
+
+
 def stacked(xp: Any, pieces: Sequence[Any], dtype: str, ndim: int) -> Any:
     """One column, from the pieces that a loop has appended."""
     return xp.concatenate(pieces) if pieces else xp.empty((0,) * ndim, dtype)
 
 
 def refill(container: Any, values: Any) -> None:
-    """Give an array or a list those values, in the rows that it has."""
-    if type(container) is list and container and type(container[0]) is list:
+    """Give an array, a list or a dict those values, in the rows that it has."""
+    if type(container) is dict:
+        own = list(container.values())
+        refill(own, values)
+        container.update(zip(list(container), own, strict=True))
+    elif type(container) is list and container and type(container[0]) is list:
         for row, own in zip(container, values, strict=True):
             refill(row, own)
     else:
@@ -168,7 +200,7 @@ def refill(container: Any, values: Any) -> None:
 class ItemsOfList:
     """To assign to: `ItemsOfList(rows)[:] = values` refills the list."""
 
-    def __init__(self, items: list[Any]) -> None:
+    def __init__(self, items: Any) -> None:
         self.items = items
 
     def __setitem__(self, every: slice, values: list[Any]) -> None:

@@ -1,5 +1,6 @@
 """Programs with small objects, lists of objects and dicts, words and images, for the compiler."""
 
+import copy
 import enum
 import math
 from dataclasses import dataclass
@@ -387,3 +388,181 @@ def image_painted_in_part(image, width):
     pixels = image.load()
     for x in range(width):
         pixels[x, x % image.height] = (x * 64, -x, image.getpixel((x, 0))[3] + 9)
+
+
+def first_hit(shapes, way):
+    for shape in shapes:
+        hit = shape.hit(way)
+        if hit is not None:
+            return shape, hit
+
+
+def shade(shapes, way, bounces):
+    found = first_hit(shapes, way)
+    if found is None or bounces == 0:
+        return 0.1
+    shape, hit = found
+    onward = way - 2 * (way * hit.normal) * hit.normal
+    return shape.paint.shade + 0.5 * shade(shapes, onward, bounces - 1)
+
+
+@example(lambda rng: (scene(rng), 3))
+def rays_reflect_by_recursion(shapes, bounces):
+    return [shade(shapes, Vec.polar(ray * 0.3), bounces) for ray in range(20)]
+
+
+def ways_up(steps):
+    return 1 if steps < 2 else ways_up(steps - 1) + ways_up(steps - 2)
+
+
+@example(lambda rng: (5,), "may call itself more than once")
+def recursion_that_branches(steps):
+    return [ways_up(n) for n in range(steps)]
+
+
+def surface(point):
+    if point[0] < 0:
+        return
+    return point / np.linalg.norm(point), point[1]
+
+
+@example(lambda rng: (rng.normal(size=(9, 3)), True))
+def helper_gives_arrays_or_none(points, is_lit):
+    total = 0.0
+    for point in points:
+        found = surface(point)
+        if found and is_lit is True:
+            total += found[0][2] * found[1]
+    return total
+
+
+def lattice(rng):
+    beside = {site: ((site + 1) % 20, (site - 1) % 20) for site in range(20)}
+    heights = {(x, y): float(x * y) for x in range(-2, 3) for y in range(4)}
+    return beside, heights, {"a": 0, "c": 0, "g": 0}, "gattaca"
+
+
+@example(lattice)
+def dicts_with_computed_keys(beside, heights, counts, letters):
+    for site in range(20):
+        for other in beside[site]:
+            if (site - 2, other) in heights:
+                heights[site - 2, other] = heights.get((site, site), -1.0) + heights[0, 1] + 1
+    for letter in letters:
+        if letter in counts:
+            counts[letter] += {"a": 1, "g": 5}.get(letter, 2)
+
+
+@example(lambda rng: (*town(rng), {Health.WELL: 1.0, Health.ILL: 0.25}, {"calm": 2, "cross": 3}))
+def dicts_with_words_for_keys(people, output, hours):
+    return sum(output[person.health] * hours[person.mood] for person in people)
+
+
+@example(lambda rng: ({1: 2.0}, 5), "may be given new keys")
+def dict_grows(squares, count):
+    for n in range(count):
+        squares[n] = n * n * 1.0
+
+
+@example(lambda rng: ([0, 0], [2, 3], rng.integers(3, size=30)))
+def short_lists_as_places(start, goal, moves):
+    place, arrivals = start, 0
+    for move in moves:
+        row, column = place
+        place = [row + 1, column] if move and row < 2 else [row, min(column + 1, 3)]
+        if place == goal and 1 in moves:
+            place, arrivals = start, arrivals + 1
+    return arrivals, start != goal
+
+
+@example(lambda rng: ([Climber(rng) for _ in range(15)], Tally(), [[1, 2], [3, 4]]))
+def copies(team, tally, rows):
+    for climber in team:
+        own = copy.copy(tally)
+        own += climber.at[0]
+        climber.best, climber.lowest = copy.deepcopy(climber.at), own.total
+    other = copy.deepcopy(rows)
+    other[0][0] = 9
+    return other
+
+
+def scaled_by(factor):
+    return lambda x: factor * x
+
+
+@example(lambda rng: (scaled_by(2.0), rng.random(5)))
+def lambda_as_an_argument(function, values):
+    return [function(value) for value in values]
+
+
+@example(lambda rng: (rng.random((30, 2)), 0.2))
+def list_is_searched_as_it_grows(darts, gap):
+    kept = []
+    for x, y in darts:
+        is_clear = True
+        for other in kept:
+            if math.dist(other, (x, y)) < gap:
+                is_clear = False
+                break
+        if is_clear is True:
+            kept.append((x, y))
+    return kept
+
+
+@example(lambda rng: (rng.random((3, 6, 6)) < 0.6,))
+def stack_in_each_round(layers):
+    sizes = np.zeros(len(layers), int)
+    for n, wet in enumerate(layers):
+        waiting = [(2, 3)]
+        while waiting:
+            r, c = waiting.pop()
+            if 0 <= r < 6 and 0 <= c < 6 and wet[r, c]:
+                wet[r, c] = False
+                sizes[n] += 1
+                for step in ((r - 1, c), (r + 1, c), (r, c - 1), (r, c + 1)):
+                    if step not in waiting:
+                        waiting.append(step)
+    return sizes
+
+
+@example(lambda rng: (rng.random(25).tolist(),))
+def queue_is_served_from_both_ends(arrivals):
+    queue, waits = [0], []
+    for arrival in arrivals:
+        queue.append(arrival)
+        if len(queue) > 4:
+            queue.remove(max(queue))
+            queue[0] += queue.pop(1)
+        if arrival < 0.05:
+            queue.clear()
+        waits.append(sum(queue[-2:]))
+    return queue, waits
+
+
+def halvings(number):
+    path = []
+    while True:
+        path.append(number)
+        if number == 1:
+            return 0, path
+        if number % 7 == 0:
+            return 1, path
+        number = 3 * number + 1 if number % 2 else number // 2
+
+
+@example(lambda rng: (12,))
+def helper_returns_its_list_early(count):
+    total = 0
+    for start in range(1, count):
+        reward, path = halvings(start)
+        total += reward * len(path) + path[-1]
+    return total
+
+
+@example(lambda rng: (4,), "cannot be followed")
+def list_grows_under_its_own_loop(count):
+    found = [1]
+    for item in found:
+        if item < count:
+            found.append(item + 1)
+    return len(found)

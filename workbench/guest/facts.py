@@ -13,6 +13,7 @@ import numbers
 import os
 import sys
 import types
+import zlib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -165,6 +166,14 @@ def _attributes(value: object, names: str) -> list[tuple[str, object]]:
 def _number_defaults(function: types.FunctionType) -> dict[str, object]:
     parameters = inspect.signature(function).parameters.values()
     return {p.name: p.default for p in parameters if isinstance(p.default, numbers.Number)}
+
+
+def _code_digest(code: types.CodeType) -> str:
+    """As `ports.runtime.kernel_guards` has it."""
+    inner = [
+        _code_digest(each) if isinstance(each, types.CodeType) else each for each in code.co_consts
+    ]
+    return f"{zlib.crc32(ascii((code.co_code, code.co_names, code.co_freevars, inner)).encode()):x}"
 
 
 def _function_in(value: Any) -> Any:
@@ -321,6 +330,8 @@ class _Describer:
         if file is None:
             return ()
         facts.update(file=file, line=plain.__code__.co_firstlineno, wrapped=plain is not value)
+        if plain.__name__ == "<lambda>":
+            facts["code"] = _code_digest(plain.__code__)
         if defaults := _number_defaults(plain):
             facts["defaults"] = {
                 name: self.describe(each, _Route()) for name, each in defaults.items()

@@ -2,6 +2,7 @@
 
 import copy
 import enum
+from types import FunctionType
 
 import numpy as np
 import pytest
@@ -36,7 +37,7 @@ def described(value, seen):
     """Its types and numbers, and which of its parts are one and the same."""
     if isinstance(value, float):
         return type(value), pytest.approx(value, rel=1e-12)
-    if value is None or isinstance(value, int | str | np.generic | enum.Enum):
+    if value is None or isinstance(value, int | str | np.generic | enum.Enum | FunctionType):
         return type(value), value
     if not isinstance(value, tuple) and seen.setdefault(id(value), len(seen)) < len(seen) - 1:
         return "again", seen[id(value)]
@@ -123,3 +124,20 @@ def test_finds_the_image_that_pixels_belong_to(tmp_path):
     paint_through(expected.load(), 3)
     assert image == expected != other
     assert other.getbbox() is None
+
+
+@pytest.mark.parametrize(
+    ("name", "position", "other"),
+    [
+        ("lambda_as_an_argument", 0, lambda x: x + 1),
+        ("rays_reflect_by_recursion", 1, 40),
+        ("dicts_with_computed_keys", 0, {0: (1, 2)}),
+    ],
+)
+def test_falls_back_past_what_it_was_made_for(tmp_path, name, position, other):
+    port, args = compiled(tmp_path, name)
+    args = [*args[:position], other, *args[position + 1 :]]
+    if name == "rays_reflect_by_recursion":  # between mirrors
+        args[0] = [*args[0], programs.Ball(programs.Vec(0.0, 0.0), 9.0, programs.Paint(1.0))]
+    with pytest.raises(port.interpret().module.Fallback):
+        run_port(port, *args)
