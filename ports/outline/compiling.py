@@ -27,7 +27,7 @@ from ports.source.origins import Origin, Tracer
 from ports.source.project import Project, last_line
 from ports.source.regions import jumps_out
 
-RARE = 0.1  # of an island's calls, or of a batch's rounds, may reach an exit
+RARE = 0.15  # of an island's calls, or of a batch's rounds, may reach an exit
 MOST_COPIES = 3  # entries that were seen, of an island that takes all of a growing list
 _HOST_ONLY = ast.Global | ast.Nonlocal | ast.Delete | ast.Import | ast.ImportFrom | ast.ClassDef
 

@@ -39,7 +39,7 @@ PROBES = "__gpubench_probes__"  # a built-in
 DESCRIBED_ENTRIES = (1, 2, 32)  # types often change after a loop's first round
 DESCRIBED_ROUNDS = (2, 32)
 ITEMS = "<items>"  # as `ports.facts` has it
-LOOP_S = 0.5  # after this and two rounds, a loop is left
+LOOP_S = 0.5  # after this, beside its longest round, a loop is left
 CALL_S = 5.0  # after this, every loop is left after one round
 CALIBRATION_ROUNDS = 200
 
@@ -81,6 +81,8 @@ class _Running:
     started: float
     events: int  # probes entered before it
     rounds: int = 0
+    round_started: float = 0.0
+    longest_round_s: float = 0.0
 
 
 class _Probe:
@@ -130,8 +132,10 @@ class _Probe:
         if self.rounds_in_call in DESCRIBED_ROUNDS:
             self.record.rounds.append(self._described(sys._getframe(1), {ITEMS: self._items}))
         now, loop = observer.now(), observer.running[-1]
-        loop.rounds += 1
-        is_long = loop.rounds > 2 and now - loop.started > LOOP_S
+        if loop.rounds:  # one round may draw a plot, and hide how brief the others are
+            loop.longest_round_s = max(loop.longest_round_s, now - loop.round_started)
+        loop.rounds, loop.round_started = loop.rounds + 1, now
+        is_long = loop.rounds > 2 and now - loop.started - loop.longest_round_s > LOOP_S
         return is_long or (loop.rounds > 1 and now - observer.call_started > CALL_S)
 
     def _described(self, frame: types.FrameType, more: dict[str, object]) -> dict[str, Any]:
