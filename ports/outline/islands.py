@@ -250,14 +250,15 @@ def _position_of(declined: Declined, file: str, run: Statements) -> int:
 
 
 def _name_for(scope: HostScope, run: Statements, batch: Batch | None) -> str:
-    """After its function, and the first thing that it assigns."""
+    """After its function, and the first thing that it assigns or calls."""
     holder = scope.function.name if scope.function else "loop"
     stored = (n for n in liveness.in_scope(run) if isinstance(getattr(n, "ctx", None), ast.Store))
     counters = {node.target for node in liveness.in_scope(run) if isinstance(node, ast.For)}
     target = next((node for node in stored if node not in counters), None)
-    if batch or not isinstance(target, ast.expr):
-        return f"{holder}_{'rounds' if batch else 'result'}"
-    return f"{holder}_update_{label(target)}"
+    if not batch and isinstance(target, ast.expr):
+        return f"{holder}_update_{label(target)}"
+    called = (label(node.func) for node in liveness.in_scope(run) if isinstance(node, ast.Call))
+    return f"{holder}_{'rounds' if batch else next(called, 'result')}"
 
 
 def _names_for(helper: HostScope, executed: Executed) -> Iterator[str]:

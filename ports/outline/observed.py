@@ -51,9 +51,13 @@ class Observed:
         return min(1.0, sum(self._line_shares.get((file, line), 0.0) for line in lines))
 
     def own_share(self, file: str, node: ast.stmt) -> float:
-        """Without the blocks in it."""
-        inner = [each for block in blocks_of(node) for each in block]
-        return max(0.0, self.share(file, [node]) - self.share(file, inner))
+        """Without the blocks in it, and the user's functions that it calls."""
+        own = self.share(file, [node]) - sum(self.share(file, each) for each in blocks_of(node))
+        executed = self.of(file, node)
+        for callee_file, line in executed.callees if executed else ():
+            callee = self._project[callee_file].function_at(line)
+            own -= self.share(callee_file, callee[1].body) if callee else 0.0
+        return max(0.0, own)
 
     def exits_round(self, file: str, line: int) -> Iterator[Exit]:
         """The conditional blocks that hold that line in its function, and that were reached."""

@@ -40,7 +40,7 @@ DESCRIBED_ENTRIES = (1, 2, 32)  # types often change after a loop's first round
 DESCRIBED_ROUNDS = (2, 32)
 ITEMS = "<items>"  # as `ports.facts` has it
 LOOP_S = 0.5  # after this, beside its longest round, a loop is left
-CALL_S = 5.0  # after this, every loop is left after one round
+CALL_S, LATE_LOOP_S = 5.0, 0.05  # after the first, a loop gets only the second, or one round
 CALIBRATION_ROUNDS = 200
 
 
@@ -136,7 +136,8 @@ class _Probe:
             loop.longest_round_s = max(loop.longest_round_s, now - loop.round_started)
         loop.rounds, loop.round_started = loop.rounds + 1, now
         is_long = loop.rounds > 2 and now - loop.started - loop.longest_round_s > LOOP_S
-        return is_long or (loop.rounds > 1 and now - observer.call_started > CALL_S)
+        is_late = now - observer.call_started > CALL_S and now - loop.started > LATE_LOOP_S
+        return is_long or (is_late and loop.rounds > 1)
 
     def _described(self, frame: types.FrameType, more: dict[str, object]) -> dict[str, Any]:
         observer, code, started = self._observer, frame.f_code, time.perf_counter()
