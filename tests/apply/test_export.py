@@ -100,6 +100,21 @@ def test_a_loop_in_a_notebook(tmp_path):
 
 
 @pytest.mark.slow
+def test_a_few_rounds_stand_for_a_long_call(tmp_path):
+    source = """
+        def work(steps):
+            for step in range(steps):
+                sum(range(600_000))
+            return steps
+        work(600)
+    """
+    project = write_project(tmp_path / "p", {"app.py": source})
+    port = "def port(steps): return min(steps, 599)"
+    exported(project, port, ["steps"], "def work", "app.py")
+    assert failure(project) is None and not [*project.glob("tests/*/*/allowances*")]
+
+
+@pytest.mark.slow
 def test_an_outlined_port_and_a_value_that_varies(tmp_path):
     source = """
         import time

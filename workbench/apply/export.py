@@ -14,6 +14,7 @@ from pathlib import Path
 
 from ports.bundle import standalone
 from ports.facts import Value
+from ports.port import Port
 from ports.source.origins import region_code
 from ports.source.regions import numba_use
 from workbench.apply.choice import Chosen, as_checked, free_name, named
@@ -24,6 +25,7 @@ from workbench.apply.trial import is_single
 from workbench.check.capture import saved_capture
 from workbench.check.comparison import compare
 from workbench.check.job import Candidate, CheckOptions, Job
+from workbench.check.stretches import with_stretches
 from workbench.containment import Permissions, Sandbox, offered_means
 from workbench.doctor.environment import obstacle
 from workbench.errors import WorkbenchError
@@ -135,6 +137,9 @@ def _write_case(
 ) -> None:
     capture, region, port = saved_capture(kept, item.region), item.region, item.port
     assert capture is not None
+    (scratch := kept.folder.with_name(folder.name)).mkdir()
+    job = _shortened(Job(capture, options, scratch, Progress()), port)
+    capture = job.stretches.compared if job.stretches else capture
     request = messages.rewrite(capture.call_paths, options.project, folder)
     sandbox = Sandbox(run.folder, options.permissions, [folder])
     try:
@@ -269,4 +274,12 @@ def compare_again(
     options = CheckOptions(python, project.resolve())
     with tempfile.TemporaryDirectory() as scratch:
         job = Job(capture, options, Path(scratch), Progress())
-        return compare(job, Candidate(check.port, run.path(port_file)))
+        return compare(_shortened(job, check.port), Candidate(check.port, run.path(port_file)))
+
+
+def _shortened(job: Job, port: Port) -> Job:
+    """As in a check, a few rounds stand for a long call of a generated port."""
+    shorter = with_stretches(job) if port.mode == "function" else job
+    if isinstance(shorter, str):
+        raise WorkbenchError(f"The captured call cannot be used for a test. {shorter}")
+    return shorter

@@ -3,17 +3,21 @@
 Importing this is all that a program pays for a port that it does not reach.
 """
 
+from __future__ import annotations
+
+import _thread
 import atexit
 import contextlib
 import functools
 import importlib
-import importlib.util
 import os
 import sys
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from types import CodeType, ModuleType
-from typing import Any, NamedTuple
+
+TYPE_CHECKING = False  # `typing` alone takes longer to import than all of this
+if TYPE_CHECKING:
+    from typing import Any
 
 CELL_MAGIC = "%%gpubench"  # the program of a port that was made in a kernel
 INSTALLED = "site-packages/"  # starts the name of a file in an installed package
@@ -27,13 +31,16 @@ _saved: dict[str, bytes] = {}  # the source files as they were at the start, whi
 _logged: set[str] = set()
 _attached: set[str] = set()
 _spoken: set[str] = set()
-_loading = threading.RLock()
-_warming: list[threading.Thread] = []
+_loading = _thread.RLock()
+_warming: list[Any] = []
 _gpu_process: list[int] = []  # the one that opened the GPU, which its forks cannot use
 
 
-class Ported(NamedTuple):
-    result: Any
+class Ported:
+    __slots__ = ("result",)
+
+    def __init__(self, result: Any) -> None:
+        self.result = result
 
 
 class Switch:
@@ -258,6 +265,8 @@ def _save(files: Sequence[str]) -> None:
 def _path_of(file: str) -> str:
     if not file.startswith(INSTALLED):
         return os.path.normpath(os.path.join(_FOLDER, os.pardir, file))
+    import importlib.util
+
     package, _, rest = file.removeprefix(INSTALLED).partition("/")
     spec = importlib.util.find_spec(package.removesuffix(".py"))
     folders = spec and spec.submodule_search_locations
@@ -277,6 +286,8 @@ def _import_inside(name: str) -> ModuleType:
 
 
 def _import_alone(name: str) -> ModuleType:
+    import importlib.util
+
     path = os.path.join(_FOLDER, f"{name}.py")
     spec: Any = importlib.util.spec_from_file_location(f"fast_ports__{name}", path)
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
@@ -311,6 +322,8 @@ def _open_gpu() -> None:
 
 
 def _in_background(task: Callable[[], None]) -> None:
+    import threading
+
     thread = threading.Thread(target=task, name="warming a port")
     with contextlib.suppress(RuntimeError):  # the program is ending already
         thread.start()
@@ -319,7 +332,7 @@ def _in_background(task: Callable[[], None]) -> None:
 
 def _finish_warming() -> None:
     while _warming:
-        if (thread := _warming.pop()) is not threading.current_thread():
+        if (thread := _warming.pop()).ident != _thread.get_ident():
             thread.join()
 
 
