@@ -95,6 +95,8 @@ class EntryPrinter(PythonPrinter):
         for part in paths.parts(path):
             if accessor := _ACCESSORS.get(type(part)):
                 self.imports.use(*accessor)
+            elif isinstance(part, paths.OfFrame):
+                self.imports.use("frame_columns", part.function)
         return paths.spelled(path, as_code=True)
 
     def _condition(self, guard: Guard) -> str:

@@ -31,6 +31,7 @@ _SUPPORT = {
     ),
     **dict.fromkeys(("to_columns", "from_columns", "key_grid", "stacked"), "kernel_tables"),
     **dict.fromkeys(("random_module", "drawn_by"), "kernel_draws"),
+    **dict.fromkeys(("word_column", "changed_cells"), "frame_columns"),
     "drawn_on_device": "device_draws",
 }
 

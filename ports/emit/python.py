@@ -5,7 +5,7 @@ import re
 
 from ports import ir
 from ports.emit import text
-from ports.emit.text import Code, Lines, call, infix
+from ports.emit.text import NO_BREAK, Code, Lines, call, infix
 from ports.ir import folds
 from ports.ir.nodes import BOOL, INT, Const, Expr, Op
 
@@ -22,6 +22,7 @@ _HELPERS_USE = {
     "round_exactly": ("round_even",),
     "fused_multiply": ("fma",),
 }
+_STRING = re.compile(r"""(['"])(?:\\.|(?!\1).)*\1""")
 _DIVISIONS = {"floor_divide": "//", "quotient": "//", "remainder": "%"}
 
 
@@ -158,7 +159,7 @@ class PythonPrinter:
             self.out.add(start + value + end)
             return
         self.out.add(f"{start}(")
-        self.out.wrap(value, first="    ")
+        self.out.wrap(_STRING.sub(lambda text: text[0].replace(" ", NO_BREAK), value), "    ")
         self.out.add(f"){end}")
 
     def call_line(self, function: str, args: list[str], start: str = "", end: str = "") -> None:

@@ -9,6 +9,7 @@ from ports import ir
 from ports.ir import walk
 
 WIDTH = 100
+NO_BREAK = "\0"  # stands for a space at which `Lines.wrap` may not end a line
 # Loosest first. Python and C differ on the bitwise operators, so those always get brackets.
 CHOICE, OR, AND, NOT, COMPARISON, BITS, SUM, PRODUCT, UNARY, ATOM = range(10)
 INFIX = {
@@ -59,7 +60,7 @@ class Lines:
         wrapper = textwrap.TextWrapper(room, first, later)
         wrapper.break_long_words = wrapper.break_on_hyphens = False
         for line in wrapper.wrap(text):
-            self.add(line)
+            self.add(line.replace(NO_BREAK, " "))
 
     @contextmanager
     def indented(self) -> Iterator[None]:

@@ -50,6 +50,7 @@ class Assumptions:
     # By file and name, the way to each global that is assigned, and its first value if it has one.
     globals: dict[tuple[str, str], tuple[Path, facts.Value | None]] = field(default_factory=dict)
     looked_up: set[Path] = field(default_factory=set)  # dicts with keys that the code computes
+    cells: dict[Path, dict[object, str]] = field(default_factory=dict)  # frames' assigned columns
     gather_masks: bool = False
     copy_arrays: bool = True
     unroll_lists: bool = True

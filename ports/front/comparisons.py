@@ -14,6 +14,7 @@ from ports.front.values import (
     Maybe,
     Opaque,
     Outer,
+    Pandas,
     Scalar,
     Static,
     Table,
@@ -77,7 +78,9 @@ def is_arithmetic(left: Value, right: Value) -> bool:
     if all(is_list(side) or isinstance(side, tuple) for side in (left, right)):
         return False
     sides = (side.value if isinstance(side, Maybe) else side for side in (left, right))
-    return any(isinstance(side, Scalar | Array | Masked | MaskedRows | ZeroDim) for side in sides)
+    return any(
+        isinstance(side, Scalar | Array | Masked | MaskedRows | ZeroDim | Pandas) for side in sides
+    )
 
 
 def _same_word(inputs: Inputs, *sides: Value) -> ir.Expr:

@@ -21,6 +21,7 @@ from ports.front import (
     pictures,
     python_calls,
     scalars,
+    series_calls,
     simplify,
     strings,
     syntax,
@@ -468,6 +469,10 @@ def apply(
             return instances.dispatch(cx, node, function, args, keywords)
         case Made() | Instance() | Element() if method := instances.special(cx, function, "call"):
             return apply(cx, node, method, args, keywords)
+        case Library() if series_calls.takes(function, args, keywords):
+            return series_calls.call(
+                cx.variables, function, args, keywords, partial(apply, cx, node)
+            )
         case Library(name, Picture() as picture) if not keywords:
             return pictures.call(cx.variables.inputs, picture, name, args)
         case Library(name, None) if not keywords and (own := _on_object(cx, node, name, args)):

@@ -13,6 +13,7 @@ from ports import ir, ops
 from ports.front import (
     arrays,
     comparisons,
+    data_frames,
     effects,
     frames,
     grids,
@@ -27,6 +28,7 @@ from ports.front import (
     reductions,
     row_masks,
     scalars,
+    series_calls,
     strings,
     tables,
 )
@@ -47,6 +49,7 @@ from ports.front.values import (
     Named,
     Opaque,
     Outer,
+    Pandas,
     Picture,
     Range,
     Record,
@@ -84,13 +87,15 @@ def present(cx: Context, value: Value) -> Value:
     if isinstance(value, LibraryObject):
         raise Unsupported("a library's object is used in a way that is not compiled")
     if not isinstance(value, Maybe):
-        return value
+        return data_frames.adopted(cx.variables, value)
     cx.b.require(value.given, "None is used as a value")
     return value.value
 
 
 def unpacked(cx: Context, value: Value, count: int | None = None) -> Sequence[Value]:
     value = present(cx, value)
+    if isinstance(value, Pandas):
+        value = tuple(value.unpacked())
     if isinstance(value, Element):
         value = _as_tuple(cx, value) or value
     if isinstance(value, Array | Table) and count is not None:
@@ -139,6 +144,8 @@ def attribute(cx: Context, owner: Value, name: str) -> Value:
             return Library(name, receiver=owner)
         case Element() | Made() | Instance():
             return instances.attribute(cx, owner, name)
+        case Pandas():
+            return owner.attribute(name)
         case Picture():
             return pictures.attribute(cx.variables.inputs, owner, name)
         case Named() if name in owner.fields:
@@ -173,6 +180,8 @@ def subscript(cx: Context, owner: Value, key: Value) -> Value:
         return rows
     owner, key = present(cx, owner), present(cx, key)
     match owner, key:
+        case Pandas(), _:
+            return owner.subscript(key)
         case Array(list_of=str()) | Table(), _:
             return lists.read(cx.b, owner, key)
         case Array() | Masked(), _:
@@ -248,6 +257,8 @@ def operate(cx: Context, op: ast.AST, *operands: Value) -> Value:
     ):
         return rows
     operands = tuple(present(cx, operand) for operand in operands)
+    if type(op) in OPERATORS and any(isinstance(operand, Pandas) for operand in operands):
+        return series_calls.elementwise(cx.b, OPERATORS[type(op)], *operands)
     if isinstance(op, ast.MatMult):
         return reductions.matmul(cx.b, *operands)
     if isinstance(op, ast.Mod) and isinstance(operands[0], Static):

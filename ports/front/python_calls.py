@@ -37,6 +37,7 @@ from ports.front.values import (
     Masked,
     Opaque,
     Outer,
+    Pandas,
     Range,
     Scalar,
     Slice,
@@ -216,6 +217,8 @@ def items_of(b: Builder, value: Value) -> Items:
     match value:
         case Items():
             return value
+        case Pandas():
+            return value.items()
         case Opaque() | Text():
             return strings.characters(b, value)
         case Table():

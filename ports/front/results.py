@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ports import ir
-from ports.front import arrays, layouts, library, pictures
+from ports.front import arrays, layouts, library, pictures, sheets
 from ports.front.builder import Builder
 from ports.front.heap import Heap
 from ports.front.values import (
@@ -103,6 +103,7 @@ def later_assignments(variables: Variables) -> Iterator[Assignment]:
             own = Table(table.layout, table.columns)
             yield paths.Column(table.source.path), handed_back(variables, own)
     yield from pictures.changes(inputs)
+    yield from sheets.changes(inputs)
     inputs.settle_objects()
     written = variables.b.program.with_aliases({*writes})
     others = [

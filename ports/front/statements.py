@@ -6,6 +6,7 @@ from functools import partial
 from ports import facts, ir
 from ports.front import (
     arrays,
+    data_frames,
     expressions,
     indexing,
     instances,
@@ -35,6 +36,7 @@ from ports.front.values import (
     Masked,
     MaskedRows,
     Outer,
+    Pandas,
     Picture,
     Record,
     Scalar,
@@ -263,7 +265,9 @@ def _store_item(
     if isinstance(owner, Array) and row_masks.write(cx.b, owner, key, value):
         return
     key = operations.present(cx, key)
-    match owner, key:
+    match data_frames.adopted(cx.variables, owner), key:
+        case Pandas() as frame, _:
+            frame.store(key, cx.variables.by_value(operations.present(cx, value)))
         case _ if is_list(owner):
             _store_in_list(cx, owner, key, value)
         case Array(), _:
@@ -377,6 +381,8 @@ def _augment(cx: Context, node: ast.AugAssign) -> None:
         old = cx.variables.kept(syntax.label(target), old)
     if is_list(old) or isinstance(old, ListOf):
         raise Unsupported("a list is changed by an operator")
+    if isinstance(old, Pandas) or data_frames.is_callers(old):
+        raise Unsupported("a pandas object is changed by an operator")
     if isinstance(old, ZeroDim):
         raise Unsupported("an array with no dimensions is changed in place")
     if instances.classes_of(old):

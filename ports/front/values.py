@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeGuard
 
@@ -142,6 +142,35 @@ class Dispatch:
 
     tests: tuple[ir.Expr, ...]
     options: tuple[Value, ...]
+
+
+class Pandas:
+    """A part of one of the caller's frames. Its kinds are in `data_frames`."""
+
+    def _refusal(self, what: str) -> Unsupported:
+        return Unsupported(f"{what} is not compiled for this pandas object")
+
+    def attribute(self, name: str) -> Value:
+        raise self._refusal(f"`{name}`")
+
+    def subscript(self, key: Value) -> Value:
+        raise self._refusal("a subscript")
+
+    def store(self, key: Value, value: Value) -> None:
+        raise self._refusal("assigning to a subscript")
+
+    def length(self) -> Scalar:
+        raise self._refusal("`len`")
+
+    def items(self) -> Items:
+        raise self._refusal("a loop")
+
+    def unpacked(self) -> Sequence[Value]:
+        raise self._refusal("unpacking")
+
+    def kept(self, keep: Callable[[Value], Value]) -> Value:
+        """As it is now, given how the values in it are kept so."""
+        return self
 
 
 @dataclass(frozen=True)
@@ -287,6 +316,7 @@ Value = (
     | Word
     | Dispatch
     | Picture
+    | Pandas
     | Text
     | Maybe
     | Record
@@ -359,7 +389,7 @@ _KINDS = {
     LibraryObject: "a library's object",
     ListOf: "a list", Table: "a list", tuple: "a tuple", Element: "an object in a list",
     Made: "an object", Instance: "an object", Word: "a string or a member of an enum",
-    Dispatch: "a method", Picture: "an image",
+    Dispatch: "a method", Picture: "an image", Pandas: "a pandas object",
     Text: "a string", Character: "a character", Maybe: "a value that may be None",
     Record: "a dict", Closure: "a function", Slice: "a slice", Items: "an iterator",
     ZeroDim: "an array with no dimensions", object: "a value",

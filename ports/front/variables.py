@@ -21,6 +21,7 @@ from ports.front.values import (
     Maybe,
     Opaque,
     Outer,
+    Pandas,
     Record,
     Scalar,
     Slice,
@@ -334,6 +335,8 @@ class Variables:
                 return Maybe(self.kept(name, inner), b.snapshot(name, given))
             case Element(family, index):
                 return Element(family, b.snapshot(name, index))
+            case Pandas():
+                return value.kept(lambda part: self.kept(name, part))
             case Record() | Instance():
                 return mapped(lambda item: self.kept(name, item), value)
             case Outer(receiver=receiver) if receiver is not None:

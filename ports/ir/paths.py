@@ -134,6 +134,15 @@ class Pixels(Path):
 
 
 @dataclass(frozen=True)
+class OfFrame(Path):
+    """What a function of `ports.runtime.frame_columns` gives for a pandas frame or series."""
+
+    owner: Path
+    function: str
+    args: tuple[object, ...] = ()  # literals and paths
+
+
+@dataclass(frozen=True)
 class ClassUnder(Path):
     """The class of an object that is somewhere in the owner's lists."""
 
@@ -203,6 +212,16 @@ def spelled(path: Path, as_code: bool = False) -> str:
             return "FieldsOfObjects()[:]"
         case Pixels(owner):
             return f"PixelsOfImage({of(owner)})[:]"
+        case OfFrame(owner, "CellsOfFrame"):
+            return f"CellsOfFrame({of(owner)})[:]"
+        case OfFrame(owner, function, args) if as_code:
+            given = (of(arg) if isinstance(arg, Path) else repr(arg) for arg in (owner, *args))
+            return f"{function}({', '.join(given)})"
+        case OfFrame(owner, "frame_column", (label, *_)):
+            return of(owner) if label is None else f"{of(owner)}[{label!r}]"
+        case OfFrame(owner, function, args):
+            what = [function.removeprefix("frame_"), *(str(arg) for arg in args[:1])]
+            return f"{of(owner)}.{' '.join(what)}"
         case ClassUnder(owner, name):
             return f"class_under({of(owner)}, {name!r})" if as_code else name
         case Together(label, items):

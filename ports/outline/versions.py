@@ -24,7 +24,7 @@ def _types(value: Value) -> object:
     """All that a program may depend on, which leaves out the sizes of arrays."""
     shape = [size == 1 for size in value.shape or ()] if value.kind == "array" else value.shape
     items = [(name, _types(item)) for name, item in value.items.items()]
-    return value.type_name, value.dtype, value.reference, shape, items
+    return value.type_name, value.dtype, value.reference, value.index, shape, items
 
 
 def printed(chooser: EntryPrinter, programs: Sequence[DeviceProgram]) -> list[str]:

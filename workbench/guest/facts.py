@@ -118,6 +118,11 @@ def overlapping(arrays: list[Any]) -> list[list[int]]:
     return groups
 
 
+def _index_kind(index: Any) -> str:
+    counts = is_a(index, "pandas", "RangeIndex") and (index.start, index.step) == (0, 1)
+    return "range" if counts else str(index.dtype)
+
+
 def _record_fields(cls: type) -> tuple[str, ...]:
     """For a named tuple or a dataclass whose constructor does no more than store its arguments."""
     if issubclass(cls, tuple):
@@ -254,10 +259,11 @@ class _Describer:
             facts.update(kind="sparse", dtype=str(value.dtype), shape=value.shape)
             return _attributes(value, _SPARSE_PARTS.get(value.format, ""))
         elif is_a(value, "pandas", "DataFrame"):
-            facts.update(kind="frame", shape=value.shape)
+            facts.update(kind="frame", shape=value.shape, index=_index_kind(value.index))
             return [(repr(label), column) for label, column in value.iloc[:, :MAX_ITEMS].items()]
         elif is_a(value, "pandas", "Series"):
             facts.update(kind="series", dtype=str(value.dtype), shape=value.shape)
+            facts["index"] = _index_kind(value.index)
         elif isinstance(value, (list, tuple)):
             facts.update(kind="sequence", shape=(len(value),))
             if isinstance(value, tuple) and hasattr(value, "_fields"):
