@@ -115,7 +115,7 @@ class Rows(Pandas):
                 raise Unsupported("a slice goes by labels other than 0, 1, 2 and so on")
             ends = [_clamped(b, end, past) for past, end in enumerate((span.start, span.stop))]
             span = Slice(*ends)
-        steady = (end if end in (None, NONE) else number(end) for end in vars(span).values())  # type: ignore[arg-type]
+        steady = (end if end in (None, NONE) else number(end) for end in vars(span).values())
         span = Slice(
             *(
                 replace(e, expr=b.snapshot("bound", e.expr)) if isinstance(e, Scalar) else e
@@ -197,7 +197,7 @@ class Rows(Pandas):
         return Items(ir.ZERO, self.count, item)
 
     def row(self, index: ir.Expr) -> Value:
-        now = {
+        now: dict[object, ir.Expr] = {
             label: self.b.let(str(label), self.column(label).values.at((index,)))
             for label in self._changing()
         }

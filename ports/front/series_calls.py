@@ -82,7 +82,7 @@ def call(
     if isinstance(receiver, Rows):
         method = receiver.iterrows if name == "iterrows" else receiver.itertuples
         if numpy_calls.accepts(method, *args, **keywords):
-            return method(*args, **keywords)  # type: ignore[arg-type]
+            return method(*args, **keywords)
     elif isinstance(receiver, Series):
         return own.method(receiver, name, args, keywords)
     elif receiver is not None:

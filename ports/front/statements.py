@@ -265,9 +265,10 @@ def _store_item(
     if isinstance(owner, Array) and row_masks.write(cx.b, owner, key, value):
         return
     key = operations.present(cx, key)
-    match data_frames.adopted(cx.variables, owner), key:
-        case Pandas() as frame, _:
-            frame.store(key, cx.variables.by_value(operations.present(cx, value)))
+    owner = data_frames.adopted(cx.variables, owner)
+    match owner, key:
+        case Pandas(), _:
+            owner.store(key, cx.variables.by_value(operations.present(cx, value)))
         case _ if is_list(owner):
             _store_in_list(cx, owner, key, value)
         case Array(), _:

@@ -74,10 +74,11 @@ class _TimesRow(dict[Any, _Times]):
     __getattr__ = dict.__getitem__
 
 
-def plain_float(number: Any, python_only: bool = False) -> float:
+def plain_float(number: Any, python_only: bool = False, takes_ints: bool = True) -> float:
     """A number that the region made, which the kernel takes as a float."""
     types = (int, float) if python_only else (int, float, numpy.int64, numpy.float64)
-    if type(number) not in types or (float(number) != number and number == number):
+    is_taken = type(number) in types and (takes_ints or isinstance(number, float))
+    if not is_taken or (float(number) != number and number == number):
         raise Fallback(f"the row function uses a {type(number).__name__} that was not captured")
     return float(number)
 
@@ -106,6 +107,72 @@ def expanded_results(columns: dict[Any, Any]) -> Any:
     if list(columns) == list(range(len(columns))):
         frame.columns = pandas.RangeIndex(len(columns))
     return frame.astype(float) if kinds == {"i", "f"} else frame
+
+
+def by_windows(windows: Any, kernel: Callable[..., Any], raw: bool) -> Any:
+    """`windows.apply(...)`, given `kernel(values, starts, stops)`, which has a result for each."""
+    kind, data = type(windows).__name__, windows.obj
+    is_plain = kind in ("Rolling", "Expanding") and windows.method == "single"
+    if not is_plain or windows.on is not None or windows.step is not None or data.empty:
+        raise Fallback("the windows are not plain ones, or there is no data")
+    if data.ndim == 2:
+        data = data if windows._selection is None else data[windows._selection]
+
+    def alike(values: Any, least: int | None) -> Any:
+        series = pandas.Series(values, data.index)
+        if kind == "Expanding":
+            return series.expanding(least)
+        return series.rolling(windows.window, least, windows.center, closed=windows.closed)
+
+    places = alike(numpy.arange(len(data), dtype=float), 1)
+    starts, stops = places.min().to_numpy(), places.max().to_numpy() + 1
+
+    def applied(column: Any) -> Any:
+        if not isinstance(column.dtype, numpy.dtype) or column.dtype.kind not in "biuf":
+            raise Fallback("a window holds something other than plain numbers")
+        values = column.to_numpy(float, copy=True)
+        values[numpy.isinf(values)] = numpy.nan
+        is_full = alike(0 * values, windows.min_periods).sum().notna().to_numpy()
+        if numpy.isnan(starts[is_full]).any():
+            raise Fallback("a window is empty")
+        bounds = (ends[is_full].astype(numpy.int64) for ends in (starts, stops))
+        results = numpy.full(len(values), numpy.nan)
+        results[is_full] = kernel(values if raw else pandas.Series(values), *bounds)
+        return pandas.Series(results, data.index, name=column.name)
+
+    return data.apply(applied) if data.ndim == 2 else applied(data)
+
+
+class _FirstGroup(BaseException):
+    pass
+
+
+def _first_group(group: Any) -> None:
+    raise _FirstGroup(group)
+
+
+def by_groups(groups: Any, kernel: Callable[..., Any], labels: Sequence[str]) -> Any:
+    """The same for groups. With `labels`, each has a row of numbers."""
+    if type(groups).__name__ not in ("DataFrameGroupBy", "SeriesGroupBy") or not groups.as_index:
+        raise Fallback("the groups are not plain ones")
+    data, sizes = groups.obj, groups.size()
+    numbers = groups.ngroup().fillna(-1).to_numpy(numpy.int64)
+    order = numpy.argsort(numbers, kind="stable")[(numbers < 0).sum() :]
+    if sizes.empty or not sizes.all() or (labels and data.ndim == 1):
+        raise Fallback("a group is empty, or the results would be stacked")
+    try:
+        groups.apply(_first_group)
+    except _FirstGroup as first:  # which shows the columns that the function is given
+        data = data[first.args[0].columns] if data.ndim == 2 else data
+    stops = sizes.to_numpy(numpy.int64).cumsum()
+    results = kernel(data.take(order), stops - sizes.to_numpy(numpy.int64), stops)
+    if not all(
+        isinstance(each, tuple if labels else (int, float, str, numpy.generic)) for each in results
+    ):
+        raise Fallback("a group's result is not a single value")
+    if labels:
+        return pandas.DataFrame(numpy.array(results), sizes.index, list(labels))
+    return pandas.Series(results, sizes.index, name=data.name if data.ndim == 1 else None)
 
 
 @contextlib.contextmanager

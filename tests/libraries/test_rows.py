@@ -141,9 +141,54 @@ def hot(trips):
 def hot(trips):
     return trips[["km", "stops"]].apply(lambda r: round(r.stops * 0.01 + 0.005, 2), axis=1)
 """,
+    "windows as arrays": """
+def hot(trips):
+    gaps = trips["km"].where(trips.stops > 0)
+    return gaps.rolling(3).apply(lambda x: x[-1] - x.std() + LIMIT, raw=True).fillna(0)
+""",
+    "windows as series, centred and with gaps": """
+def swing(part, weight):
+    return (part - part.mean()).abs().max() * weight + part.std() + len(part)
+def hot(trips):
+    gaps = trips["km"].where(trips.stops > 0) / (trips.stops - 4)
+    return gaps.rolling(5, min_periods=2, center=True).apply(swing, args=(2,))
+""",
+    "windows of time, over several columns": """
+def hot(trips):
+    scale = trips["km"].max()
+    def rises(x):
+        return sum(x[i] > x[i - 1] for i in range(1, len(x))) / scale
+    timed = trips[["km", "stops"]].set_axis(pd.to_datetime(trips.km.cumsum(), unit="h"))
+    return timed.rolling("2D").apply(rises, raw=True)
+""",
+    "an expanding window": """
+def hot(trips):
+    return trips.stops.expanding(2).apply(lambda x: x.iloc[-1] / x.median() + (x > 1).sum())
+""",
+    "a number for each group": """
+import numpy as np
+def hot(trips):
+    return trips.groupby(["kind", "zone"]).apply(lambda g: np.average(g.km, weights=g["stops"] + 1))
+""",
+    "whole numbers for groups in the order of their first rows": """
+def hot(trips):
+    by_length = trips.groupby((trips.km // 3).where(trips.km > 1), sort=False)
+    return by_length["stops"].apply(lambda s: s.max() - s[s > 0].count())
+""",
+    "a row for each group, from a loop over its rows": """
+def summary(group):
+    longest = 0.0
+    for trip in group.itertuples():
+        if trip.zone == "north":
+            longest = max(longest, trip.km)
+    return pd.Series({"trips": len(group), "longest": longest, "last": group.km.iloc[-1]})
+def hot(trips):
+    return trips.groupby("kind").apply(summary).reset_index()
+""",
 }
 
 MUST_DECLINE = {
+    "`cumsum` of": "def hot(t):\n    return t.groupby('kind').km.apply(lambda s: s.cumsum())",
     "used whole": "def hot(trips):\n    return trips.apply(lambda row: row.count(), axis=1)",
     "not a number": "def hot(trips):\n    return trips.apply(lambda r: r.kind + r.zone, axis=1)",
     "not make numbers": "def hot(t):\n    return t.apply(lambda r: r.km > 1 or 2.5, axis=1)",

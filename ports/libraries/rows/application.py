@@ -1,8 +1,9 @@
-"""Find where a region applies one of the user's functions to every row."""
+"""Find where a region applies one of the user's functions to every row, window or group."""
 
 import ast
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from ports.facts import Value
 from ports.libraries.rewrite import RegionText
@@ -17,7 +18,7 @@ LOCAL_TABLE = Value("mapping", "builtins.dict")
 
 @dataclass(frozen=True)
 class Application:
-    """One `frame.apply(function, axis=1)` or `series.apply(function)`."""
+    """One `frame.apply(function, axis=1)` or `series.apply(function)`, or one to `parts`."""
 
     call: ast.Call
     frame: ast.expr
@@ -27,13 +28,20 @@ class Application:
     of_series: bool
     expands: bool  # several results become columns
     outer: dict[str, Value]  # the region's names that `result` uses
+    parts: Literal["windows", "groups"] | None = None
+    is_raw: bool = False  # a window comes as an array
+    keys: tuple[str, ...] = ()  # the columns that make the groups, as `captured` has their labels
 
 
 def applications(text: RegionText) -> Iterator[Application]:
     for node in text.nodes:
         match node:
             case ast.Call(func=ast.Attribute(value=frame, attr="apply" | "map"), args=[_]):
-                if found := _application(text, node, frame):
+                if makers := _part_makers(text, frame):
+                    found = _to_parts(text, node, frame, *makers)
+                else:
+                    found = _application(text, node, frame)
+                if found:
                     yield found
 
 
@@ -54,6 +62,51 @@ def _application(text: RegionText, call: ast.Call, frame: ast.expr) -> Applicati
     row, result = function
     outer = _outer_values(text, names_read(result) - {row})
     return Application(call, frame, _captured(text, frame), row, result, not axis, expands, outer)
+
+
+def _part_makers(text: RegionText, frame: ast.expr) -> tuple[ast.Call, ast.expr | None] | None:
+    """The call that makes windows or groups, and what then selects among the columns."""
+    match frame:
+        case ast.Call(func=ast.Attribute(attr="rolling" | "expanding" | "groupby")):
+            return frame, None
+        case ast.Name(name) if len(values := _assigned_to(text, name)) == 1:
+            is_own = name not in names_read(values[0])
+            return _part_makers(text, values[0]) if is_own else None
+        case ast.Subscript(value=ast.Call() | ast.Name() as owner, slice=selection) if (
+            found := _part_makers(text, owner)
+        ):
+            return found[0], selection
+        case ast.Attribute(value=ast.Call() as owner, attr=label) if found := _part_makers(
+            text, owner
+        ):
+            return found[0], ast.Constant(label)
+    return None
+
+
+def _to_parts(
+    text: RegionText, call: ast.Call, frame: ast.expr, maker: ast.Call, selection: ast.expr | None
+) -> Application | None:
+    assert isinstance(maker.func, ast.Attribute)
+    owner, in_groups = maker.func.value, maker.func.attr == "groupby"
+    options = {keyword.arg: keyword.value for keyword in call.keywords}
+    flag = options.pop("include_groups" if in_groups else "raw", ast.Constant(False))
+    takes_others = options.keys() & {None, "args"} if in_groups else options.keys() - {"args"}
+    if takes_others or not isinstance(flag, ast.Constant) or _part_makers(text, owner):
+        return None
+    if not (function := _as_lambda(text, call.args[0], options)):
+        return None
+    chosen = ast.copy_location(ast.Subscript(owner, selection), owner) if selection else owner
+    captured = _captured(text, chosen)
+    of_series = isinstance(selection, ast.Constant) or bool(captured and captured.kind == "series")
+    by = [key for arg in maker.args[:1] for key in getattr(arg, "elts", [arg])]
+    row, result = function
+    return Application(
+        call, frame, captured, row, result, of_series, False,
+        _outer_values(text, names_read(result) - {row}),
+        "groups" if in_groups else "windows",
+        is_raw=not in_groups and bool(flag.value),
+        keys=() if selection else tuple(map(ast.unparse, by)),
+    )  # fmt: skip
 
 
 def _as_lambda(

@@ -1,6 +1,7 @@
 """Compile the row function, and call the kernel where the region called `apply`."""
 
 import ast
+import re
 from dataclasses import replace
 
 from ports.advise.survey.steps import called_name
@@ -9,13 +10,14 @@ from ports.libraries.rewrite import INDENT, Compiler, RegionText, root_name, wit
 from ports.libraries.rows.application import Application, applications
 from ports.libraries.rows.function import RowProgram
 from ports.libraries.rows.loop import compile_loop, has_python_numbers
+from ports.libraries.rows.parts import compile_parts
 from ports.libraries.rows.results import Results, code_results
 from ports.port import Declined, Port
 from ports.source.project import Project
 
 RUNTIME = (
     "columns_restored", "derived_column", "expanded_results", "number_column", "plain_float",
-    "require_row_kind", "row_results", "time_column",
+    "require_row_kind", "row_results", "time_column", "by_groups", "by_windows",
 )  # fmt: skip
 
 
@@ -24,26 +26,31 @@ def generate(project: Project, facts: RegionFacts, compiler: Compiler) -> Port |
     region, scope = facts.region, facts.calls[0].scope
     lines = project[region.file].lines[region.first_line - 1 : region.last_line]
     if not any(".apply(" in line or ".map(" in line for line in lines):
-        if any(scope[name].kind == "series" for name in region.inputs if name in scope):
+        is_row = any(scope[name].kind == "series" for name in region.inputs if name in scope)
+        if is_row and not re.search(r"\b(for|while)\b", "\n".join(lines)):
             reason = "it takes a pandas row or series: port the function that calls `apply`"
             raise Declined(region.file, region.first_line, reason)
         return None
     text = RegionText(project, facts)
-    program = _largest_program(project, text)
-    if program is None:
+    if parts := [found for found in applications(text) if found.parts]:
+        application = max(parts, key=lambda found: found.parts == "windows")  # they are many
+        kernel, lines, names = compile_parts(project, facts, compiler, text, application)
+    elif program := _largest_program(project, text):
+        application, results = program.application, code_results(program, text.source)
+        if not program.columns or results is None:
+            reason = "it does not make numbers, or fixed strings, from the row's columns"
+            raise text.declined(application.call, reason)
+        kernel = compile_loop(project, facts, compiler, program, results)
+        names = list(dict.fromkeys([*application.outer, *program.local_numbers]))
+        lines = _apply_body(kernel, program, results, names)
+    else:
         return None
-    results = code_results(program, text.source)
-    if not program.columns or results is None:
-        reason = "it does not make numbers, or fixed strings, from the row's columns"
-        raise text.declined(program.application.call, reason)
-    kernel = compile_loop(project, facts, compiler, program, results)
     entry = f"{text.name}_by_columns"
-    names = list(dict.fromkeys([*program.application.outer, *program.local_numbers]))
-    parts = [
-        _apply_function(kernel, program, results, names),
-        _entry_function(entry, text, program.application, names),
+    functions = [
+        f"\n{INDENT}".join([f"def apply_kernel({', '.join(['all_rows', *names])}):", *lines]),
+        _entry_function(entry, text, application, names),
     ]
-    code = "".join(f"\n\n{part}\n" for part in parts)
+    code = "".join(f"\n\n{part}\n" for part in functions)
     used = ", ".join(name for name in RUNTIME if f"{name}(" in code)
     imports = f"import numpy\n\nfrom ports.runtime.frame_rows import {used}\n"
     body = (
@@ -66,13 +73,13 @@ def _largest_program(project: Project, text: RegionText) -> RowProgram | None:
     return max(programs, key=lambda program: len(program.nodes), default=None)
 
 
-def _apply_function(kernel: Port, program: RowProgram, results: Results, names: list[str]) -> str:
+def _apply_body(kernel: Port, program: RowProgram, results: Results, names: list[str]) -> list[str]:
     """What takes the place of `apply`. The user's functions are only asked for their globals."""
     # NumPy's numbers round halves in another way than Python's.
     rounds = any(isinstance(n, ast.Call) and called_name(n) == "round" for n in program.nodes)
     kind = f"require_row_kind(all_rows, python_numbers={has_python_numbers(program)})"
     exact = ", python_only=True" if rounds else ""
-    lines = [
+    return [
         *(f"{n} = plain_float({n}{exact})" for n in names if n in program.local_numbers),
         *(f"{column.name} = {column.fetch}" for column in program.columns),
         *[kind] * rounds,
@@ -80,7 +87,6 @@ def _apply_function(kernel: Port, program: RowProgram, results: Results, names: 
         f"{kernel.entry}({', '.join(kernel.arguments)})",
         f"return {results.gathered}",
     ]
-    return f"\n{INDENT}".join([f"def apply_kernel({', '.join(['all_rows', *names])}):", *lines])
 
 
 def _entry_function(name: str, text: RegionText, found: Application, names: list[str]) -> str:

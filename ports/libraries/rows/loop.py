@@ -16,7 +16,7 @@ ASSUMED_ROWS = 100_000  # where the frame was not captured; the kernel takes any
 PYTHON_TYPES = {dtype: name for name, dtype in DTYPES.items()}
 
 
-class _Appendix:
+class Appendix:
     """The project with functions added, and the user's line behind each added one."""
 
     def __init__(self, project: Project) -> None:
@@ -36,30 +36,36 @@ class _Appendix:
     def user_line(self, file: str, line: int) -> int:
         return self._origins.get((file, line), line)
 
+    def compiled(
+        self, facts: RegionFacts, compiler: Compiler, loop: ast.FunctionDef, scope: dict[str, Value]
+    ) -> Port:
+        file = facts.region.file
+        lines = self.add(file, loop)
+        region = Region(file, loop.name, lines[0], lines[-1], "function", tuple(scope))
+        try:
+            port = compiler(self.project, replace(facts, region=region, calls=(Call(scope),)))
+        except Declined as declined:
+            refusal = declined.refusal
+            line = self.user_line(refusal.file, refusal.line)
+            raise Declined(refusal.file, line, refusal.reason) from declined
+        notes = (replace(note, line=self.user_line(note.file, note.line)) for note in port.notes)
+        return replace(port, notes=tuple(notes))
+
 
 def compile_loop(
     project: Project, facts: RegionFacts, compiler: Compiler, program: RowProgram, results: Results
 ) -> Port:
-    appendix = _Appendix(project)
+    appendix = Appendix(project)
     moved = {
         at: appendix.add(at[0] or "", helper.node)[0] for at, helper in program.helpers.items()
     }
     frame = program.application.captured
     count = ((frame and frame.shape) or (ASSUMED_ROWS,))[0]
     arrays: list[Column | Result] = [*program.columns, *results.each]
-    scope = {array.name: _array(array.dtype, count) for array in arrays}
+    scope = {array.name: array_facts(array.dtype, count) for array in arrays}
     scope |= dict.fromkeys(program.local_numbers, LOCAL_NUMBER)
     scope |= _with_moved(program.application.outer, moved)
-    file, loop = facts.region.file, _loop(program, results, list(scope))
-    lines = appendix.add(file, loop)
-    region = Region(file, loop.name, lines[0], lines[-1], "function", tuple(scope))
-    try:
-        port = compiler(appendix.project, replace(facts, region=region, calls=(Call(scope),)))
-    except Declined as declined:
-        file, line, reason = declined.refusal.file, declined.refusal.line, declined.refusal.reason
-        raise Declined(file, appendix.user_line(file, line), reason) from declined
-    notes = (replace(note, line=appendix.user_line(note.file, note.line)) for note in port.notes)
-    return replace(port, notes=tuple(notes))
+    return appendix.compiled(facts, compiler, _loop(program, results, list(scope)), scope)
 
 
 def has_python_numbers(program: RowProgram) -> bool:
@@ -113,6 +119,6 @@ def _with_moved(scope: dict[str, Value], lines: dict[Place, int]) -> dict[str, V
     }
 
 
-def _array(dtype: str, count: int) -> Value:
+def array_facts(dtype: str, count: int) -> Value:
     dtype = "float64" if dtype == EITHER else dtype
     return Value("array", "numpy.ndarray", dtype, (count,), (1 if dtype == "bool" else 8,))
