@@ -103,9 +103,9 @@ def generate(library: str, project: Project, facts: RegionFacts) -> Port:
 
 def outline(library: str, project: Project, facts: RegionFacts, observation: Observation) -> Port:
     """For a region that one of `OUTLINED` declines as a whole: its text, with compiled islands."""
-    from ports.outline import outlined
+    from ports.libraries import kernel
 
-    return outlined.generate(project, facts, observation, *_with_precision(library))
+    return kernel.outline(project, facts, observation, *_with_precision(library))
 
 
 def _with_precision(library: str) -> tuple[str, Precision]:

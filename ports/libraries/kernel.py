@@ -1,11 +1,13 @@
 """Python loops, NumPy or CuPy expressions and row-wise pandas code, compiled to kernels."""
 
+from contextlib import suppress
 from functools import partial
 
 from ports.emit.target import Options
-from ports.facts import RegionFacts
+from ports.facts import Observation, RegionFacts
 from ports.libraries import resident
 from ports.libraries.rows import generate as rows
+from ports.outline import outlined
 from ports.outline.generate import TARGETS
 from ports.outline.generate import generate as compile_region
 from ports.port import Declined, Port, Precision
@@ -23,3 +25,14 @@ def generate(
     if not TARGETS[target].on_gpu:
         raise Declined(facts.region.file, facts.region.first_line, "its arrays are on the GPU")
     return compile_region(project, resident.as_numpy(facts), target, Options(True, precision))
+
+
+def outline(
+    project: Project, facts: RegionFacts, seen: Observation, target: str, precision: Precision
+) -> Port:
+    """A replay shows the frames that the region makes, which `apply` may have lacked."""
+    compiler = partial(compile_region, target=target, options=Options(precision=precision))
+    with suppress(Declined):
+        if target in TARGETS and (port := rows.generate(project, facts, compiler, seen)):
+            return port
+    return outlined.generate(project, facts, seen, target, precision)

@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from ports.advise.survey.vocabulary import words
-from ports.facts import RegionFacts, Value
+from ports.facts import Observation, RegionFacts, Value
 from ports.libraries.splicing import Splicer
 from ports.port import Declined, Port
 from ports.source.project import Project, SourceFile, first_line, last_line
@@ -65,8 +65,11 @@ class Rewriter:
 class RegionText(Rewriter):
     """A region as a function of its inputs and of the outer names that it uses."""
 
-    def __init__(self, project: Project, facts: RegionFacts) -> None:
+    def __init__(
+        self, project: Project, facts: RegionFacts, seen: Observation | None = None
+    ) -> None:
         super().__init__(project[facts.region.file])
+        self._executed = seen.statements if seen else ()
         self.region = region = facts.region
         self.scope: dict[str, Value] = facts.calls[0].scope
         self.arguments = tuple(dict.fromkeys([*region.inputs, *self.scope]))
@@ -97,6 +100,13 @@ class RegionText(Rewriter):
 
     def captured(self, node: ast.expr) -> Value | None:
         return value_at(self.scope, node)
+
+    def observed(self, node: ast.expr) -> Value | None:
+        """What a name or an attribute held when a replay came to its statement."""
+        holders = [n for n in self.nodes if isinstance(n, ast.stmt) and node in ast.walk(n)]
+        place = holders and (self.region.file, holders[-1].lineno, holders[-1].col_offset)
+        seen = (s for s in self._executed if (s.file, s.line, s.column) == place)
+        return next((value_at(scope, node) for s in seen for scope in s.scopes.values()), None)
 
     def changes_to_inputs(self) -> list[ast.expr]:
         """Where the region writes into a value that it was given."""

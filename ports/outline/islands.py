@@ -11,7 +11,7 @@ from ports import ir
 from ports.emit.entry import may_fail_midway
 from ports.facts import Executed, Observation, RegionFacts, Value
 from ports.front.syntax import label
-from ports.ir import sizes
+from ports.ir import paths, sizes
 from ports.ir.names import Names
 from ports.outline.batches import Batch, as_batch
 from ports.outline.blockers import Blockers
@@ -33,6 +33,7 @@ LEAST_GAIN = 2.0  # the statements' time in Python, over what it costs just to e
 BRIEF_S = 2e-3  # in Python. Work this short may be thrown away now and then, at an exit
 CPU_CALL_S, GPU_CALL_S = 12e-6, 40e-6  # the guards, and the launch
 DRAWS_S = 12e-6  # keeping the states of the random generators
+FRAME_INPUT_S, FRAME_ROW_S = 50e-6, 10e-9  # asking pandas for something; assigning a column
 ARRAY_ELEMENT_S, LIST_ITEM_S = 1.5e-9, 80e-9  # keeping an array for an undo; converting a list
 QUICKEST_ROUND_S = 30e-9  # of a loop in Python
 MOST_ATTEMPTS = 300  # at compiling a run, after which the rest stays on the host
@@ -236,6 +237,10 @@ class Outliner:
             if box := written.get(item.holder):
                 shape = (sizes.subtract(box[0][1], box[0][0]), *shape[1:])
             cost_s += ARRAY_ELEMENT_S * max(0, program.estimate(sizes.product(shape)))
+        for item in program.inputs:
+            cost_s += FRAME_INPUT_S * isinstance(item.path, paths.OfFrame)
+            if paths.OfFrame(item.path, "CellsOfFrame") in program.attributes:
+                cost_s += 4 * FRAME_INPUT_S + FRAME_ROW_S * (item.facts.shape or (0,))[0]
         lists = (item for item in program.inputs if item.holder and item.facts.kind == "sequence")
         return cost_s + LIST_ITEM_S * sum(_items_in(item.facts) for item in lists)
 

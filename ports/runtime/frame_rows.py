@@ -1,7 +1,6 @@
 """The pandas side of a row kernel: columns go in as arrays, and its result comes back a Series."""
 
-import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy
@@ -175,19 +174,12 @@ def by_groups(groups: Any, kernel: Callable[..., Any], labels: Sequence[str]) ->
     return pandas.Series(results, sizes.index, name=data.name if data.ndim == 1 else None)
 
 
-@contextlib.contextmanager
-def columns_restored(*frames: Any) -> Iterator[None]:
-    """Take back the columns that were assigned before a fallback."""
-    snapshots = [frame.copy(deep=False) for frame in frames]
+def kernel_or_pandas(kernel: Any, by_pandas: Any, rows: Any, *values: Any) -> Any:
     try:
-        yield
+        return kernel(rows, *values)
     except Fallback:
-        for frame, snapshot in zip(frames, snapshots, strict=True):
-            for label in frame.columns.difference(snapshot.columns):
-                del frame[label]
-            for label, column in snapshot.items():
-                frame[label] = column
-        raise
+        pass
+    return by_pandas(rows)
 
 
 def _labelled(frame: Any, label: str | None) -> Any:

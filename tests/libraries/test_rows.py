@@ -192,11 +192,6 @@ MUST_DECLINE = {
     "used whole": "def hot(trips):\n    return trips.apply(lambda row: row.count(), axis=1)",
     "not a number": "def hot(trips):\n    return trips.apply(lambda r: r.kind + r.zone, axis=1)",
     "not make numbers": "def hot(t):\n    return t.apply(lambda r: r.km > 1 or 2.5, axis=1)",
-    "could not undo": """
-def hot(trips):
-    trips.dropna(inplace=True)
-    return trips.apply(lambda r: r.km * 2.0, axis=1)
-""",
 }
 
 
@@ -217,6 +212,7 @@ def test_the_kernel_gives_what_pandas_does(define, ported, title):
     port = ported("cpu", hot, make_trips())
     theirs, ours = make_trips(77, seed=1), make_trips(77, seed=1)
     expected = hot(theirs)
+    port.module.kernel_or_pandas = lambda kernel, _, *args: kernel(*args)
     assert_equal = {1: pd.testing.assert_series_equal, 2: pd.testing.assert_frame_equal}
     assert_equal[expected.ndim](port(ours), expected, rtol=1e-14)
     pd.testing.assert_frame_equal(ours, theirs, rtol=1e-14)
@@ -246,13 +242,11 @@ def test_data_unlike_the_capture_goes_back_to_the_original(define, ported, spoil
     assert raised.type.__name__ == "Fallback"
 
 
-def test_a_fallback_takes_back_the_columns_already_assigned(define, ported):
+def test_pandas_takes_over_where_other_code_has_already_run(define, ported):
     hot = define(PRELUDE + MUST_PORT["columns that the region makes, before and after"]).hot
-    trips = make_trips().assign(stops=0)  # every result is the int 0, so pandas would give int64
-    before = trips.copy()
-    with pytest.raises(Exception, match="every result is whole"):
-        ported("cpu", hot, make_trips())(trips)
-    pd.testing.assert_frame_equal(trips, before)
+    ours, theirs = (make_trips().assign(stops=0) for _ in range(2))  # every result is the int 0
+    pd.testing.assert_series_equal(ported("cpu", hot, make_trips())(ours), hot(theirs))
+    pd.testing.assert_frame_equal(ours, theirs)
 
 
 def test_the_taxi_tariff_is_ported_to_the_cent(define, ported, monkeypatch):

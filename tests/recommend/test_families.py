@@ -30,3 +30,17 @@ def test_each_work_program_gets_its_first_choice(case):
     first = recommend(project, Evidence(region, 0.9, 3.0, python_s=2.7))[0]
     assert first.library == case["first_choice"]
     assert first.action == ("stay" if case["family"] == "not-gpu" else "port")
+
+
+@pytest.mark.parametrize(
+    ("work", "is_promised"),
+    [
+        ("for i in range(len(df)): df.loc[i, 'b'] = df.at[i, 'a']", True),
+        ("return df.groupby('k')['a'].apply(lambda s: s.max())", True),
+        ("return df.groupby('k')['a'].transform('sum')", False),
+    ],
+)
+def test_a_kernel_is_promised_only_for_pandas_work_that_has_one(work, is_promised):
+    source = f"import pandas as pd\ndef hot(df):\n    {work}"
+    found = advice_for(source, library_s={"pandas": 27.0})
+    assert any(each.library == "cpu" and each.action == "port" for each in found) == is_promised

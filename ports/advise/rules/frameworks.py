@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from ports.advise import coverage
 from ports.advise.advice import Recommendation
 from ports.advise.survey.survey import Survey
-from ports.advise.survey.vocabulary import PANDAS_METHODS, Work
+from ports.advise.survey.vocabulary import PANDAS_METHODS
 
 LAZY_ENDING = re.compile(r"collect|collect_all|sink_\w+")
+CELL_INDEXERS = ("loc", "iloc", "at", "iat")
 LAZY_SHARE = 0.2  # of the time in Polars
 
 
@@ -22,7 +23,9 @@ def cudf(survey: Survey) -> Iterator[Recommendation]:
 
 def works_row_by_row(survey: Survey) -> bool:
     row_calls = survey.calls_named("apply", "map", "iterrows", "itertuples")
-    return bool(row_calls) or survey.callers.driver is Work.PANDAS
+    in_loops = (node for step in survey.steps if step.loops for node in step.nodes)
+    takes_cells = any(getattr(node, "attr", "") in CELL_INDEXERS for node in in_loops)
+    return bool(row_calls) or takes_cells or survey.callers.is_applied
 
 
 def polars(survey: Survey) -> Iterator[Recommendation]:

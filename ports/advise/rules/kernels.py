@@ -47,7 +47,10 @@ def fusion(survey: Survey) -> Iterator[Recommendation]:
 
 def rows(survey: Survey) -> Iterator[Recommendation]:
     if works_row_by_row(survey):
-        reason = "The row function becomes a kernel over the columns, with strings as codes."
+        reason = (
+            "A loop over rows becomes a kernel over the columns. So does a function for `apply` "
+            "that gives numbers or fixed strings."
+        )
         yield Recommendation("numba-cuda", "port", reason)
         yield Recommendation("cuda", "port", "The same kernel in CUDA C++, which starts up sooner.")
         yield CPU_RIVAL

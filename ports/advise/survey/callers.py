@@ -19,6 +19,7 @@ class Callers:
     loops: list[Loop] = field(default_factory=list)  # that call it for one item after another
     mapped: bool = False  # it is handed to `map` or the like, for many items
     driver: Work | None = None  # the library that calls it back
+    is_applied: bool = False  # by pandas' `apply`, and not by `agg` or `transform`
 
 
 def find_callers(project: Project, steps: list[Step], function: FunctionNode) -> Callers:
@@ -50,6 +51,7 @@ def _note_uses(project: Project, step: Step, level: set[FunctionNode], callers: 
                 callers.driver = Work.SOLVER
             elif called_name(call) in PANDAS_MAPPERS:
                 callers.driver = Work.PANDAS
+                callers.is_applied |= called_name(call) == "apply"
             elif called_name(call) in MAPPERS:
                 callers.mapped |= not any(has_few_items(step.source, i) for i in call.args[1:])
     return used

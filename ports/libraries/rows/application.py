@@ -10,6 +10,7 @@ from ports.libraries.rewrite import RegionText
 from ports.source.liveness import names_bound, names_read
 
 ALONG_ROWS = ("1", "'columns'")
+PART_MAKERS = ("rolling", "expanding", "groupby")
 TABLE_MAKERS = ("{", "dict(", "set(", ".groupby(", ".value_counts(")
 # The capture holds no values that the region itself makes. The port checks these guesses.
 LOCAL_NUMBER = Value("scalar", "builtins.float")
@@ -67,7 +68,7 @@ def _application(text: RegionText, call: ast.Call, frame: ast.expr) -> Applicati
 def _part_makers(text: RegionText, frame: ast.expr) -> tuple[ast.Call, ast.expr | None] | None:
     """The call that makes windows or groups, and what then selects among the columns."""
     match frame:
-        case ast.Call(func=ast.Attribute(attr="rolling" | "expanding" | "groupby")):
+        case ast.Call(func=ast.Attribute(attr=method)) if method in PART_MAKERS:
             return frame, None
         case ast.Name(name) if len(values := _assigned_to(text, name)) == 1:
             is_own = name not in names_read(values[0])
@@ -97,11 +98,11 @@ def _to_parts(
         return None
     chosen = ast.copy_location(ast.Subscript(owner, selection), owner) if selection else owner
     captured = _captured(text, chosen)
-    of_series = isinstance(selection, ast.Constant) or bool(captured and captured.kind == "series")
+    captured = captured if captured and captured.kind in ("frame", "series") else None
     by = [key for arg in maker.args[:1] for key in getattr(arg, "elts", [arg])]
     row, result = function
     return Application(
-        call, frame, captured, row, result, of_series, False,
+        call, frame, captured, row, result, False, False,
         _outer_values(text, names_read(result) - {row}),
         "groups" if in_groups else "windows",
         is_raw=not in_groups and bool(flag.value),
@@ -150,6 +151,8 @@ def _assigned_to(text: RegionText, name: str) -> list[ast.expr]:
 def _captured(text: RegionText, frame: ast.expr, before: int | None = None) -> Value | None:
     """Through copies, filters and the like, which mostly keep the columns' types."""
     before = before or frame.lineno
+    if (seen := text.observed(frame)) and seen.kind in ("frame", "series"):
+        return seen
     match frame:
         case ast.Name(id=name) if earlier := [
             value for value in _assigned_to(text, name) if value.lineno < before
@@ -157,10 +160,12 @@ def _captured(text: RegionText, frame: ast.expr, before: int | None = None) -> V
             return _captured(text, earlier[-1], earlier[-1].lineno)
         case ast.Subscript(value=owner, slice=ast.Constant(value=label)):
             whole = _captured(text, owner, before)
-            return _columns_of(text, whole).get(repr(label))
+            return (whole.items if whole and whole.kind == "frame" else {}).get(repr(label))
         case ast.Subscript(value=owner, slice=ast.List(elts=labels)):
             whole = _captured(text, owner, before)
-            columns = {key: _columns_of(text, whole).get(key) for key in map(ast.unparse, labels)}
+            columns = {
+                key: whole.items.get(key) if whole else None for key in map(ast.unparse, labels)
+            }
             return whole and replace(whole, items={k: v for k, v in columns.items() if v})
         case ast.Subscript(value=owner) | ast.Call(func=ast.Attribute(value=owner)):
             return _captured(text, owner, before)

@@ -5,9 +5,9 @@ import re
 from dataclasses import replace
 
 from ports.advise.survey.steps import called_name
-from ports.facts import RegionFacts
-from ports.libraries.rewrite import INDENT, Compiler, RegionText, root_name, with_imports
-from ports.libraries.rows.application import Application, applications
+from ports.facts import Observation, RegionFacts
+from ports.libraries.rewrite import INDENT, Compiler, RegionText, with_imports
+from ports.libraries.rows.application import PART_MAKERS, Application, applications
 from ports.libraries.rows.function import RowProgram
 from ports.libraries.rows.loop import compile_loop, has_python_numbers
 from ports.libraries.rows.parts import compile_parts
@@ -16,12 +16,14 @@ from ports.port import Declined, Port
 from ports.source.project import Project
 
 RUNTIME = (
-    "columns_restored", "derived_column", "expanded_results", "number_column", "plain_float",
+    "kernel_or_pandas", "derived_column", "expanded_results", "number_column", "plain_float",
     "require_row_kind", "row_results", "time_column", "by_groups", "by_windows",
 )  # fmt: skip
 
 
-def generate(project: Project, facts: RegionFacts, compiler: Compiler) -> Port | None:
+def generate(
+    project: Project, facts: RegionFacts, compiler: Compiler, seen: Observation | None = None
+) -> Port | None:
     """None if the region applies no function row by row."""
     region, scope = facts.region, facts.calls[0].scope
     lines = project[region.file].lines[region.first_line - 1 : region.last_line]
@@ -31,7 +33,7 @@ def generate(project: Project, facts: RegionFacts, compiler: Compiler) -> Port |
             reason = "it takes a pandas row or series: port the function that calls `apply`"
             raise Declined(region.file, region.first_line, reason)
         return None
-    text = RegionText(project, facts)
+    text = RegionText(project, facts, seen)
     if parts := [found for found in applications(text) if found.parts]:
         application = max(parts, key=lambda found: found.parts == "windows")  # they are many
         kernel, lines, names = compile_parts(project, facts, compiler, text, application)
@@ -90,23 +92,25 @@ def _apply_body(kernel: Port, program: RowProgram, results: Results, names: list
 
 
 def _entry_function(name: str, text: RegionText, found: Application, names: list[str]) -> str:
-    call = found.call
-    text.replace(call, "apply_kernel(", found.frame, *(f", {name}" for name in names), ")")
-    loops = [node for node in text.nodes if isinstance(node, ast.For | ast.While)]
-    repeats = any(call in ast.walk(loop) for loop in loops)
-    statement = max(
-        n.lineno for n in text.nodes if isinstance(n, ast.stmt) and n.lineno <= call.lineno
-    )
-    earlier = [node for node in text.changes_to_inputs() if repeats or node.lineno < statement]
-    for change in earlier:
-        owner = getattr(change, "value", None)
-        sets_column = isinstance(change, ast.Subscript) and isinstance(owner, ast.Name)
-        if not sets_column or text.scope[root_name(change) or ""].kind != "frame":
-            raise text.declined(
-                change, "it changes an input first, which a fallback could not undo"
-            )
-    if not earlier:
-        return text.function(name)
-    frames = ", ".join(sorted({root_name(change) or "" for change in earlier}))
-    body = [f"{INDENT}with columns_restored({frames}):", *text.block(text.statements, depth=2)]
-    return text.function(name, body)
+    """Once other code has run, the call cannot go back to the original, so pandas applies."""
+    call, passed = found.call, "".join(f", {name}" for name in names)
+    first = next((node for node in text.statements if not _only_defines(node)), ast.Pass())
+    others = {node for node in ast.walk(first) if isinstance(node, ast.Call)} - {call}
+    is_pure = all(called_name(other) in PART_MAKERS for other in others)
+    if is_pure and isinstance(first, ast.Return | ast.Assign) and call in ast.walk(first):
+        text.replace(call, "apply_kernel(", found.frame, passed, ")")
+    else:
+        assert isinstance(call.func, ast.Attribute)
+        original = ast.Call(
+            ast.Attribute(ast.Name("all_rows"), call.func.attr), call.args, call.keywords
+        )
+        by_pandas = f"lambda all_rows: {ast.unparse(original)}"
+        text.replace(
+            call, f"kernel_or_pandas(apply_kernel, {by_pandas}, ", found.frame, passed, ")"
+        )
+    return text.function(name)
+
+
+def _only_defines(node: ast.stmt) -> bool:
+    is_docstring = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+    return is_docstring or isinstance(node, ast.FunctionDef)

@@ -79,19 +79,13 @@ def _with_inner_functions(
 
 
 def _whole(facts: RegionFacts, text: RegionText, found: Application, count: int) -> Value:
-    """What the parts are cut from. A column that was not captured is taken to be floats."""
-    floats = Value("series", "pandas.Series", "float64", (count,))
+    """What the parts are cut from."""
     if found.parts == "windows":
+        floats = Value("series", "pandas.Series", "float64", (count,))
         return array_facts("float64", count) if found.is_raw else floats
     if found.captured is None:
-        if found.of_series:
-            return floats
-        raise text.declined(found.call, "the frame that is grouped is made in the same code")
-    if found.of_series:
-        return replace(found.captured, index=None)
-    stored = (n for n in text.nodes if isinstance(n, ast.Subscript) and type(n.ctx) is ast.Store)
-    made = {ast.unparse(node.slice): floats for node in stored if is_text(node.slice)}
-    columns = found.captured.items | made
+        raise text.declined(found.call, "the frame that is grouped was not captured")
+    columns = found.captured.items
     if not facts.versions.get("pandas", "3").startswith(("1.", "2.")):
         columns = {label: column for label, column in columns.items() if label not in found.keys}
     return replace(found.captured, items=columns, index=None)
