@@ -36,6 +36,7 @@ _TESTS = {
     "type_name": "type({}).__name__ == {!r}",
     "sequence": "type({0}).__name__ == {1!r} and len({0}) == {2}",
     "none": "{} is None",
+    "true": "{}",
     "name": "{}.__name__ == {!r}",
     "code": "code_digest({}.__code__) == {!r}",
     "distinct": "{} is not {}",

@@ -69,10 +69,11 @@ class Sheet:
         return paths.OfFrame(self.source.path, function, args)
 
     def require(self, what: str, expected: object = None) -> None:
-        path = self._path("frame_has", what, *[expected] * (expected is not None))
-        if path not in self.inputs.known:
-            reason = f"{self.name} does not have {what}"
-            self.b.emit(ir.Require, self.inputs.test(path), reason, depth=PROLOGUE)
+        self._guard(self._path("frame_has", what, *[expected] * (expected is not None)))
+
+    def _guard(self, test: paths.Path) -> None:
+        holds = Input(test, facts.Value("scalar", "builtins.bool"))
+        self.b.program.inputs += [holds] * (holds not in self.b.program.inputs)
 
     @property
     def count(self) -> ir.Expr:
@@ -263,14 +264,13 @@ class Sheet:
             apart = self._path(
                 "frame_is_apart", paths.Together("others", (*others,)), (*self.assigned,)
             )
-            reason = f"{self.name} is changed, and shares memory with another value"
-            b.emit(ir.Require, self.inputs.test(apart), reason, depth=PROLOGUE)
+            self._guard(apart)
         changes = []
         for label, dtype in self.assigned.items():
             held = self._own("touched", label, ir.BOOL, self.count), self._cells(label)
             turn = b.let("turn", self._turn(label)) if label in self.new_labels else ir.ZERO
             args = ir.Object(label), turn, *(arrays.on_host(b, each) for each in held)
-            words = [self.inputs.heap.table] * (dtype == TEXT)
+            words = [self.inputs.heap.table] if dtype == TEXT else []
             changes.append(ir.Call("runtime", "changed_cells", (*args, *words)))
         return ir.Pack(tuple(changes))
 

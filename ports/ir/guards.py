@@ -20,6 +20,7 @@ class Guard:
         "type_name",  # expects the name of its class
         "sequence",  # expects that, and its length
         "none",
+        "true",  # a test that is only checked
         "name",  # a function, class or module; expects its `__name__`
         "code",  # a lambda; expects the digest of its code
         "distinct",  # expects the path of another object
@@ -53,6 +54,8 @@ def _of_input(item: Input) -> Guard:
     match found.kind:
         case "array":
             return Guard(path, "array", (found.dtype, len(found.shape or ())))
+        case "scalar" if item.holder is None:
+            return Guard(path, "true")
         case "scalar" if found.type_name == "builtins.int":
             return Guard(path, "int")
         case "scalar":
