@@ -17,8 +17,8 @@ from ports.runtime.kernel_tables import from_columns, new_instance, refill, to_c
 
 MISSING, AS_IT_CAME, REPLACED = 0, 1, 2
 STATE_DTYPE = "int8"
-_ABSENT = object()
-_WORD = ("word",)
+_NO_FIELD = object()
+_WORD_LAYOUT = ("word",)
 Change = tuple[Any, str | None, Any]  # a new value for an owner's field, or for all of a container
 
 
@@ -59,7 +59,7 @@ class Objects:
     def numbers(self, layout: Any, items: Sequence[Any]) -> list[int]:
         known, numbered = self._numbers[layout], self._items[layout]
         types = {*map(type, items)}
-        if layout == _WORD:
+        if layout == _WORD_LAYOUT:
             plain = (kind is str or issubclass(kind, type | enum.Enum) for kind in types)
             mixed = any(
                 issubclass(kind, enum.Enum) and issubclass(kind, str | int) for kind in types
@@ -67,7 +67,7 @@ class Objects:
             require(all(plain) and not mixed, "something else is where a word was")
         else:
             require({kind.__name__ for kind in types} <= {*layout[1:]}, "an object's class is new")
-        keys = items if layout == _WORD else list(map(id, items))
+        keys = items if layout == _WORD_LAYOUT else list(map(id, items))
         for key, item in zip(keys, items, strict=True):
             if key not in known:
                 known[key] = len(numbered)
@@ -96,11 +96,11 @@ class Objects:
             for owner, name in behind:
                 new = self._items[owner][len(self._values[owner, name]) :]
                 if owner[1:] == ("dict",):
-                    values = [item.get(name, _ABSENT) for item in new]
+                    values = [item.get(name, _NO_FIELD) for item in new]
                 else:
-                    values = [getattr(item, name, _ABSENT) for item in new]
+                    values = [getattr(item, name, _NO_FIELD) for item in new]
                 self._values[owner, name] += values
-                self._visit(self._fields[owner, name][0], [v for v in values if v is not _ABSENT])
+                self._visit(self._fields[owner, name][0], [v for v in values if v is not _NO_FIELD])
 
     def _require_separate(self, read: Sequence[Any], changed: Sequence[Any]) -> None:
         """What is changed in place must show in no other column, since it would not."""
@@ -127,7 +127,7 @@ class Objects:
         return self.numbers(layout, [item])[0]
 
     def word(self, word: Any) -> int:
-        return self.numbers(_WORD, [word])[0]
+        return self.numbers(_WORD_LAYOUT, [word])[0]
 
     def count(self, owner: Any) -> int:
         require(self._items[owner], "there are no objects")
@@ -136,11 +136,11 @@ class Objects:
     def field(self, owner: Any, name: str, may_be_missing: bool, twice: bool) -> list[Any]:
         """The column of states, and then the field's own, `twice` if need be."""
         values, layout = self._values[owner, name], self._fields[owner, name][0]
-        state = np.array([value is not _ABSENT for value in values], STATE_DTYPE)
+        state = np.array([value is not _NO_FIELD for value in values], STATE_DTYPE)
         require(may_be_missing or state.all(), f"an object has no `{name}`")
         if layout[0] == "rows":  # objects may share one that does not change
             values = [value.copy() if type(value) is list else value for value in values]
-        _, *columns = to_columns(self._xp, ("or None", layout), values, self, _ABSENT)
+        _, *columns = to_columns(self._xp, ("or None", layout), values, self, _NO_FIELD)
         return [self._xp.asarray(state), *columns, *(column.copy() for column in columns if twice)]
 
     def item(self, layout: Any, number: int) -> Any:
@@ -149,7 +149,7 @@ class Objects:
         return items[number] if 0 <= number < len(items) else None
 
     def instance(self, class_number: int, attributes: dict[str, Any]) -> Any:
-        return new_instance(self.item(_WORD, class_number), attributes.items())
+        return new_instance(self.item(_WORD_LAYOUT, class_number), attributes.items())
 
     def changes(self, owner: Any, name: str, states: Any, *columns: Any) -> list[Change]:
         """If `columns` has a second half, that holds the fields before their replacement."""
@@ -162,7 +162,7 @@ class Objects:
             kept = columns[len(columns) // 2 :] if REPLACED in states else columns
             before = from_columns(layout, *kept, objects=self) if REPLACED in states else new
             for state, container, now, then in zip(states, old, new, before, strict=True):
-                if container is not _ABSENT:
+                if container is not _NO_FIELD:
                     changes.append((container, None, then if state == REPLACED else now))
         for item, state, value in zip(self._items[owner], states, new, strict=True):
             is_own = name in getattr(item, "__dict__", [name])  # and not its class's
