@@ -37,6 +37,7 @@ class Declined(Exception):
         super().__init__(f"{file}:{line}: {reason}")
         self.refusal = Refusal(file, line, reason)
         self.within: tuple[tuple[str, int], ...] = ()  # the statements round it, innermost first
+        self.is_final = False  # outlining would end in the same refusal
         self.blockers: tuple[Blocker, ...] = ()
 
     @classmethod

@@ -19,7 +19,7 @@ def euclidean(u: Any, v: Any) -> Any:
     difference = gaps(u, v)
     distance = np.linalg.norm(difference)
     assert math.isfinite(distance) and isinstance(difference[0] * 1.0, float)
-    return distance
+    return float(distance) if isinstance(difference[0], float) else distance  # as BLAS gives it
 
 
 def sqeuclidean(u: Any, v: Any) -> Any:

@@ -47,7 +47,9 @@ def generate(project: Project, facts: RegionFacts, target: str, options: Options
     try:
         body = _module(printer, region, entry, arguments, programs)
     except NotImplementedError as error:
-        raise Declined(region.file, region.first_line, str(error)) from None
+        declined = Declined(region.file, region.first_line, str(error))
+        declined.is_final = True
+        raise declined from None
     device: Literal["gpu", "cpu"] = "gpu" if printer.on_gpu else "cpu"
     return Port(
         products.library_name(target, options.precision),

@@ -4,6 +4,7 @@ import ast
 import copy
 import itertools
 import math
+import time
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -36,7 +37,8 @@ DRAWS_S = 12e-6  # keeping the states of the random generators
 FRAME_INPUT_S, FRAME_ROW_S = 50e-6, 10e-9  # asking pandas for something; assigning a column
 ARRAY_ELEMENT_S, LIST_ITEM_S = 1.5e-9, 80e-9  # keeping an array for an undo; converting a list
 QUICKEST_ROUND_S = 30e-9  # of a loop in Python
-MOST_ATTEMPTS = 300  # at compiling a run, after which the rest stays on the host
+MOST_CPU_S = 10.0  # for trying to compile runs, after which the rest stays on the host
+LONGEST_TRIMMED = 8  # statements. A longer run that is refused as a whole is halved
 
 
 class Outliner:
@@ -65,7 +67,7 @@ class Outliner:
         self.batches: dict[ast.stmt, Island] = {}  # by their loops, which stay in the host code
         self.helpers: dict[str, HostScope] = {}  # that are copied, by qualified name
         self.calls: dict[ast.stmt, set[str]] = {}  # by what names a host statement calls those
-        self._names, self._attempts = Names(), 0
+        self._names, self._deadline = Names(), time.thread_time() + MOST_CPU_S
         self._blockers = Blockers(self._project, self._observed)
         self._refusals: dict[ast.stmt, Declined] = {}  # of each statement, with all its blocks
         self._weight = 1.0  # the part of a statement's entries that the host makes
@@ -137,6 +139,8 @@ class Outliner:
         return self._visited[file, line]
 
     def _longest_island(self, scope: HostScope, rest: Statements) -> Island | None:
+        if not self._has_time():
+            return None
         run = list(itertools.takewhile(lambda node: self._may_compile(scope, node), rest))
         while run and self._is_worth(scope, run, self._call_s):
             try:
@@ -183,7 +187,6 @@ class Outliner:
         return min(1.0, max(seen, unseen))
 
     def _island(self, scope: HostScope, run: Statements, batch: Batch | None = None) -> Island:
-        self._attempts += 1
         file, observed = scope.source.path, self._observed
         name = _name_for(scope, run, batch)
         is_brief = observed.seconds(file, run) <= BRIEF_S * observed.entries(file, run[0])
@@ -201,7 +204,8 @@ class Outliner:
     def _explain(self, scope: HostScope, node: ast.stmt, executed: Executed) -> None:
         """Note what the compiler says to this statement alone, without the blocks in it."""
         share = self._observed.share(scope.source.path, [node])
-        if (executed.entries == 1 or self._weight < 1) and share < LEAST_SHARE:
+        is_seldom = executed.entries == 1 or self._weight < 1 or not self._has_time()
+        if is_seldom and share < LEAST_SHARE:
             return
         alone = node
         if isinstance(node, ast.Return) or (jumps_out(node) and not blocks_of(node)):
@@ -218,13 +222,16 @@ class Outliner:
     def _share(self, scope: HostScope, run: Statements) -> float:
         return self._weight * self._observed.share(scope.source.path, run)
 
+    def _has_time(self) -> bool:
+        return time.thread_time() < self._deadline
+
     def _is_worth(self, scope: HostScope, run: Statements, cost_s: float) -> bool:
         file = scope.source.path
         entries = self._observed.entries(file, run[0])
         is_long = self._observed.seconds(file, run) >= LEAST_GAIN * cost_s * entries
         least = LEAST_SHARE / (GPU_GAIN if self._device.is_gpu else 1)
         pays = is_long and self._share(scope, run) >= least
-        return self._attempts < MOST_ATTEMPTS and (pays or entries <= self._free_entries)
+        return self._has_time() and (pays or entries <= self._free_entries)
 
     def _entry_cost_s(self, island: Island) -> float:
         program = island.programs[0]
@@ -246,12 +253,12 @@ class Outliner:
 
 
 def _position_of(declined: Declined, file: str, run: Statements) -> int:
-    """Of the statement that holds the refusal, or calls the helper that does; else the last."""
+    """Of the statement that holds the refusal, or calls the helper that does."""
     for place in (*declined.within[::-1], (declined.refusal.file, declined.refusal.line)):
         for position, node in enumerate(run):
             if place[0] == file and node.lineno <= place[1] <= last_line(node):
                 return position
-    return len(run) - 1
+    return len(run) - 1 if len(run) <= LONGEST_TRIMMED else len(run) // 2
 
 
 def _name_for(scope: HostScope, run: Statements, batch: Batch | None) -> str:

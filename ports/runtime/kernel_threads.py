@@ -26,8 +26,8 @@ _sem_post = numba.types.ExternalFunction("sem_post", numba.int32(numba.intp))
 _sem_trywait = numba.types.ExternalFunction("sem_trywait", numba.int32(numba.intp))
 _sem_wait = numba.types.ExternalFunction("sem_wait", numba.int32(numba.intp))
 _sched_yield = numba.types.ExternalFunction("sched_yield", numba.int32())
-_WORD = llvm.IntType(64)
-_TASK = llvm.FunctionType(_WORD, [_WORD, _WORD])  # (its arguments' address, a chunk) -> failed
+_I64 = llvm.IntType(64)
+_TASK = llvm.FunctionType(_I64, [_I64, _I64])  # (its arguments' address, a chunk) -> failed
 
 
 def cached_apart(function: Any) -> Any:
@@ -68,8 +68,8 @@ def on_threads(typing: Any, rows: Any, kernel: Any, args: Any) -> Any:
         status, _ = context.call_internal_no_propagate(
             inner, compiled.fndesc, call, [task.args[1], *given]
         )
-        inner.ret(inner.zext(status.is_error, _WORD))
-        words = [*(builder.ptrtoint(place, _WORD) for place in (task, stored))]
+        inner.ret(inner.zext(status.is_error, _I64))
+        words = [*(builder.ptrtoint(place, _I64) for place in (task, stored))]
         words.append(builder.extract_value(values[2], 0))
         sharing = numba.void(rows, *[numba.int64] * len(words))
         return context.compile_internal(builder, _share, sharing, [values[0], *words])
@@ -122,6 +122,6 @@ def _run_task(typing: Any, code: Any, arguments: Any, chunk: Any) -> Any:
 @intrinsic
 def _words_at(typing: Any, address: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.inttoptr(values[0], _WORD.as_pointer())
+        return builder.inttoptr(values[0], _I64.as_pointer())
 
     return numba.types.CPointer(numba.int64)(numba.intp), generate

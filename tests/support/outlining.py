@@ -64,7 +64,7 @@ class Outlined:
             if self._eager:
                 patch.setattr(islands, "LEAST_GAIN", 0)
                 patch.setattr(islands, "LEAST_SHARE", 0)
-                patch.setattr(islands, "MOST_ATTEMPTS", 10**6)
+                patch.setattr(islands, "MOST_CPU_S", 10**6)
                 patch.setattr(outlined, "LEAST_COMPILED", 0)
             patch.setitem(outlined.TARGETS, "stand-in", StandInTarget)
             self.port = registry.outline(

@@ -172,7 +172,7 @@ class PortEvaluator:
         try:
             return registry.generate(library, self._reader.project, facts)
         except Declined as whole:
-            if library not in registry.OUTLINED:
+            if library not in registry.OUTLINED or whole.is_final:
                 raise
             try:
                 if isinstance(observation := self._observe(facts.region), str):
