@@ -40,6 +40,7 @@ class Builder:
         self.rebound_globals: set[str] = set()
         self.strings: dict[Var, ir.Buffer] = {}  # their code points
         self.input_columns: set[ir.Buffer] = set()  # of the caller's lists
+        self.draws = 0  # how many random draws have been lowered
         self.unnamed: set[ir.Buffer] = set()
         self._outermost: set[Var | ir.Buffer] = set()  # declared outside all loops and branches
         self._unguardable: set[Var] = set()

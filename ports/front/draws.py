@@ -52,6 +52,7 @@ def call(
     b = cx.b
     rng = source if isinstance(source, Opaque) else _module(b, source)
     b.program.has_effects = True
+    b.draws += 1
     if name == "seed" or (isinstance(source, str) and name in _CONSTRUCTORS):
         return _seeded(b, rng, name, args, named)
     draws = _Draws(b, rng)
@@ -67,6 +68,9 @@ def call(
             raise Unsupported(f"`random.{name}` is not compiled with these arguments")
         if name == "sample" and args and isinstance(args[0], Array) and not is_list(args[0]):
             raise Unsupported("`random.sample` raises for an array")
+        match args:
+            case [Static(str(letters)), *rest]:
+                args = [tuple(map(Static, letters)), *rest]
         return inlining.call_op(cx, node, method, [rng, *args], named)
     lowering = draws.numpy_method(name)
     if lowering and numpy_calls.accepts(lowering, *args, **named):
@@ -231,7 +235,7 @@ class _Draws:
             given = defaults | signature.bind_partial(*args, **named).arguments
         except TypeError:
             raise shaping.NotApplicable from None
-        if len(given) < len(names) or self.kind not in sampler.kinds:
+        if len(given) < len(names):
             raise shaping.NotApplicable
         parameters: list[Value] = [
             self._parameter(given[name], ir.INT if name == "n" else ir.FLOAT) for name in names[:-1]

@@ -60,6 +60,7 @@ from ports.front.values import (
 from ports.ir import sizes, walk
 
 LONGEST_STARRED = 8
+_TAKE_ALL = ("fromiter", "fsum", "prod", "sorted", "sum", "tuple")  # of a generator, at once
 _EFFECTS = ("builtins.open", "builtins.input")
 _PRODUCTS = {ast.MatMult: "__matmul__", ast.Mult: "__mul__"}  # which a library's object may have
 
@@ -399,7 +400,11 @@ def call(cx: Context, node: ast.Call) -> Value:
         ):
             return inlining.comprehension(cx, items, name)
     given = [*node.args, *(keyword.value for keyword in node.keywords)]
+    draws = cx.b.draws
     values = evaluate_all(cx, given, consumed=isinstance(function, Library))
+    is_lazy = isinstance(function, Library) and function.name.rpartition(".")[2] not in _TAKE_ALL
+    if is_lazy and cx.b.draws != draws and any(isinstance(a, ast.GeneratorExp) for a in given):
+        raise Unsupported("a generator draws random numbers between those of what uses it")
     split = len(values) - len(node.keywords)
     keywords: Keywords = {}
     for keyword, value in zip(node.keywords, values[split:], strict=True):

@@ -69,6 +69,7 @@ class Bodies:
     project: Project
     exits: Exits = frozenset()
     simplified: dict[ast.AST, Lowered] = field(default_factory=dict)
+    stopping: set[ast.AST] = field(default_factory=set)  # generators that `any` or `all` cuts short
 
     def of(self, source: SourceFile, function: Definition) -> Lowered:
         if function not in self.simplified:

@@ -19,8 +19,10 @@ from ports.front.values import (
     Static,
     Unsupported,
     Value,
+    Word,
     describe,
     known_int,
+    number,
 )
 from ports.ir import folds, sizes, walk
 from ports.ir.nodes import INT, ONE, ZERO, Const, Expr, Index, Op
@@ -367,10 +369,12 @@ def _picked(items: Sequence[Value], landed: Expr) -> Value:
     rows = [item for item in items if isinstance(item, tuple)]
     if len(rows) == len(items) and len({(type(row), len(row)) for row in rows}) == 1:
         return type(rows[0])(_picked(column, landed) for column in zip(*rows, strict=True))
+    if len(codes := [Scalar(item.code) for item in items if isinstance(item, Word)]) == len(items):
+        return Word(number(_picked(codes, landed)).expr)
     numbers = [item for item in items if isinstance(item, Scalar)]
     if len(numbers) < len(items):
         raise Unsupported("a tuple that holds more than numbers is indexed by a variable")
     chosen = numbers[-1]
-    for at, number in reversed(list(enumerate(numbers[:-1]))):
-        chosen = scalars.choose(sizes.equal(landed, Const(at)), number, chosen)
+    for at, earlier in reversed(list(enumerate(numbers[:-1]))):
+        chosen = scalars.choose(sizes.equal(landed, Const(at)), earlier, chosen)
     return chosen

@@ -12,6 +12,7 @@ from ports.front.liveness import Liveness
 from ports.front.syntax import brief
 from ports.front.values import Outer, Record, Scalar, Unsupported, Value
 from ports.ir import paths
+from ports.ops import python, random
 from ports.source.digests import definitions_at
 from ports.source.liveness import names_bound, names_read
 from ports.source.project import SourceFile
@@ -27,6 +28,8 @@ CONSUMERS = {
     "builtins.max": ("-1e999", "total = max(item, total)"),
     "builtins.list": ("[]", "total.append(item)"),
 }
+# These call the user's function just when the library does.
+_CALL_IN_ORDER = (python.smallest, python.greatest, python.call_either)
 
 
 class TooDeep(Unsupported):
@@ -39,7 +42,10 @@ def call_op(
     """`plain` is a function in one of the op table's files."""
     function = frames.op_value(plain, cx.b.origin)
     assert isinstance(function, Function)
-    return call_closure(cx, node, function, args, keywords)
+    draws, value = cx.b.draws, call_closure(cx, node, function, args, keywords)
+    if cx.b.draws != draws and plain.__module__ != random.__name__ and plain not in _CALL_IN_ORDER:
+        raise Unsupported("a library calls a function that draws random numbers, in its own order")
+    return value
 
 
 def call_closure(
@@ -146,7 +152,19 @@ def comprehension(cx: Context, node: ast.ListComp | ast.GeneratorExp, consumer: 
     if node not in cx.bodies.simplified:
         loop = simplify.as_loop(node, *CONSUMERS[consumer])
         cx.bodies.simplified[node] = simplify.simplified(cx.frame.source, *loop)
+    may_stop = isinstance(node, ast.GeneratorExp) and consumer in ("builtins.any", "builtins.all")
+    checkpoint, draws = may_stop and cx.checkpoint(), cx.b.draws
     value = as_statements(cx, node)
+    if checkpoint and cx.b.draws != draws and node not in cx.bodies.stopping:
+        # Its other items are never made, which shows in the random numbers that come later.
+        if node.generators[1:]:
+            raise Unsupported("random numbers are drawn in nested loops that may stop early")
+        checkpoint.restore()
+        cx.bodies.stopping.add(node)
+        start, step = CONSUMERS[consumer]
+        loop = simplify.as_loop(node, start, f"{step}\n break")
+        cx.bodies.simplified[node] = simplify.simplified(cx.frame.source, *loop)
+        value = as_statements(cx, node)
     if consumer in ("builtins.min", "builtins.max") and isinstance(value, Scalar):
         finite = ir.Op("isfinite", (value.expr,), ir.BOOL)
         cx.b.require(finite, "there may be nothing to compare")

@@ -188,6 +188,9 @@ def subscript(cx: Context, owner: Value, key: Value) -> Value:
             return indexing.read(cx.b, owner, key)
         case Scalar(python=False), ():
             return owner
+        case tuple(), Scalar(ir.Var() | ir.Op() | ir.Load()):
+            words = tuple(map(cx.variables.inputs.as_word, owner))
+            return indexing.from_sequence(cx.b, words, key)
         case tuple(), _:
             return indexing.from_sequence(cx.b, owner, key)
         case Range(start, stop, item), Scalar():

@@ -29,7 +29,6 @@ class Sampler:
     parameters: tuple[str, ...] = ()
     defaults: tuple[float, ...] = ()  # of the last of them
     counts: bool = False  # it gives integers
-    kinds: tuple[str, ...] = (GENERATOR, LEGACY)
 
 
 NUMPY_SAMPLERS = {
@@ -49,7 +48,7 @@ NUMPY_SAMPLERS = {
     "logistic": Sampler(("loc", "scale"), (0.0, 1.0)),
     "triangular": Sampler(("left", "mode", "right")),
     "poisson": Sampler(("lam",), (1.0,), counts=True),
-    "geometric": Sampler(("p",), counts=True, kinds=(GENERATOR,)),
+    "geometric": Sampler(("p",), counts=True),
     "binomial": Sampler(("n", "p"), counts=True),
 }
 # These give an array of positions, which is as long as their last argument says.

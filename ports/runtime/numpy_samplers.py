@@ -20,6 +20,7 @@ _CHANCES = np.array([0.25, 0.0, 0.6, 0.15])
 _uniform = NumpyRoutine("random_standard_uniform", "f")
 _masked_up_to = NumpyRoutine("random_interval", "ii")
 _lemire_up_to = NumpyRoutine("random_bounded_uint64", "iiiii")
+_geometric_by_search = NumpyRoutine("random_geometric_search", "if")
 _binomial = NumpyRoutine("random_binomial", "ifii")
 
 
@@ -211,6 +212,14 @@ def legacy_beta(stream: Any, a: Any, b: Any) -> Any:
             return first / (first + second)
     first, second = legacy_standard_gamma(stream, a), legacy_standard_gamma(stream, b)
     return first / (first + second)
+
+
+@sampler((0.1,), (0.6,))
+def legacy_geometric(stream: Any, chance: Any) -> Any:
+    check_parameters(1e-15 < chance <= 1)
+    if chance >= 1 / 3:
+        return _geometric_by_search(stream.bits, chance)
+    return math.ceil(math.log1p(-_uniform(stream.bits)) / math.log(1.0 - chance))
 
 
 @sampler((20, 0.3), (500, 0.6), (100_000, 0.2))

@@ -18,7 +18,7 @@ normal() | normal(i, 2.5) | normal(x, x) | normal(size=2, scale=3) | standard_no
 exponential(2) | exponential(x) | standard_exponential() | gamma(0.3 * i, 2) | gamma(x, size=(2, 4))
 poisson() | poisson(7.0 * i) | poisson(x * 20) | binomial(40 * i, 0.7) | binomial(k, x, (2, 4))
 beta(0.5, 0.3 + i) | lognormal() | laplace(1) | gumbel(scale=2) | logistic() | triangular(0, 1, 4)
-chisquare(3) | standard_t(4) | standard_cauchy() | pareto(2) | weibull(2, 2)
+chisquare(3) | standard_t(4) | standard_cauchy() | pareto(2) | weibull(2, 2) | geometric(0.2)
 choice(5) | choice(5, 2) | choice(x) | choice([-1, 1]) | choice((0.5, 2), size=(2, 2))
 choice(k, p=x) | choice(4, 3, p=[0.1, 0.2, 0.3, 0.4]) | choice(4, p=x) | choice(range(2, 9))
 choice(9, 4, replace=False) | choice(x, 2, False) | choice(items, replace=False)
@@ -27,7 +27,7 @@ permutation(5) | permutation(x) | permutation(items) | permutation(np.outer(x, x
 CALLS = {
     "Generator": BOTH_NUMPYS
     + """integers(9) | integers(-3, i + 1, 3) | integers(2**50) | integers(k, 9, endpoint=True)
-    integers(5, dtype=int) | geometric(0.2) | choice(np.outer(x, x))""",
+    integers(5, dtype=int) | choice(np.outer(x, x))""",
     "RandomState": BOTH_NUMPYS
     + """rand() | rand(2, 2) | randn() | randn(3) | random_sample() | randint(1) | randint(k, 9)
     randint(-3, i + 1, size=3) | randint(2**50) | randint(5, dtype=np.int64) | uniform(3, 1)""",
@@ -241,6 +241,30 @@ def test_a_sampler_that_differs_from_the_installed_one_falls_back(tmp_path):
     port.interpret()
     with pytest.raises(port.module.Fallback, match="python_gauss differs from the installed"):
         run_port(port, random.Random(), *DATA)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "any(random.random() < 0.5 for _ in range(4)) + all(rng.random() < 0.5 for _ in x)",
+        "max(items, key=lambda item: random.random())",
+        "(random.choice('HT') == 'H') + (random.choices(['a', 'b'], [1, 3])[0] == 'a')",
+        "rng.choice([at for at, item in enumerate(items) if item == 1])",
+    ],
+)
+def test_draws_happen_just_when_python_makes_them(tmp_path, value):
+    body = ["for i in range(9):", f"    k[i % 4] += {value}"]
+    port = compiled(tmp_path, body, np.random.default_rng(), *DATA).interpret()
+    assert_exact(port, np.random.default_rng(1), *DATA)
+
+
+@pytest.mark.parametrize(
+    "items", ["map(lambda v: v * rng.random(), x)", "zip(rng.random() for _ in x)"]
+)
+def test_lazy_draws_are_declined(tmp_path, items):
+    body = [f"for item in {items}:", "    x[0] += rng.random()"]
+    with pytest.raises(Declined, match="random numbers"):
+        compiled(tmp_path, body, np.random.default_rng(), *DATA)
 
 
 HEAVY = [

@@ -63,7 +63,7 @@ def assert_exact(name, function, seeds, draws):
 
 
 def test_the_table_names_only_samplers_that_exist():
-    named = {f"{kind}_{method}" for method, row in NUMPY_SAMPLERS.items() for kind in row.kinds}
+    named = {f"{kind}_{method}" for method in NUMPY_SAMPLERS for kind in ("generator", "legacy")}
     assert named <= SAMPLERS.keys()
 
 
