@@ -69,8 +69,8 @@ class WorkbenchApp(Host):
                 checking.race(self, hotspot)
             case messages.CheckOwnPort(hotspot, reference):
                 checking.check_own_port(self, hotspot, reference)
-            case messages.Recheck(hotspot, check, then, edit_first):
-                recheck = partial(checking.recheck, self, hotspot, check, then)
+            case messages.Recheck(hotspot, check, then, edit_first, thorough):
+                recheck = partial(checking.recheck, self, hotspot, check, then, thorough)
                 if edit_first:
                     checking.edit_port(self, check, recheck)
                 else:

@@ -99,8 +99,12 @@ class Host(App[Run]):
 
     def _follow_later(self) -> None:
         findings = self.snapshot.findings
-        if findings.live:
-            starting = findings.profile.elapsed_s < START_S
+        checks = self.session.live_checks
+        if self.snapshot.checking is None and checks and (failure := checks.failure):
+            checks.failure = None
+            self.notify(explain(failure), title="No longer checking", timeout=ERROR_SHOWN_S)
+        if findings.live or self.snapshot.checking is not None:
+            starting = findings.live and findings.profile.elapsed_s < START_S
             pause_s = START_POLL_S if starting else max(POLL_S, min(self._reads_s) / READING_SHARE)
             self.set_timer(pause_s, partial(self.run_worker, self._follow, thread=True))
 

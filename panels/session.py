@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from panels.recording import OptionsFor, record
+from panels.recording import LiveChecks, OptionsFor, record
 from ports.registry import LIBRARIES
 from ports.source.project import Project
 from ports.source.regions import region_at
@@ -52,6 +52,9 @@ class Snapshot:
     during: tuple[float, float] | None = None  # the stretch of time that the hotspots are from
     applied: bool = False  # the patch is in the user's files
     unready: dict[str, Problem] = field(default_factory=dict)  # libraries that cannot run here
+    checking: str | None = (
+        None  # the last step of the checks beside the program; None: they are over
+    )
 
     def finding(self, location: str) -> Finding | None:
         hotspots = self.findings.hotspots
@@ -82,18 +85,31 @@ class Session:
         self._reader = FindingsReader(run)
         self._reading = threading.Lock()
         self._trace: GpuTrace | None = None
+        self.live_checks: LiveChecks | None = None
+        self.rerun_as: Run | None = None
         self._python = python
         self._unready = self._find_unready(None)
 
     def read(self) -> Snapshot:
         with self._reading:
-            during = self.during
+            during, checks = self.during, self.live_checks
+            checking = checks.step if checks and checks.is_running else None  # before its verdicts
             findings = self._reader.read(during)
             if self._trace is None and not findings.live:
                 self._trace = read_trace(self.run)
             output = control.output_tail(self.run, OUTPUT_TAIL_BYTES)
             project, applied = self._reader.project, can_undo(self.run)
-            return Snapshot(findings, project, output, self._trace, during, applied, self._unready)
+            return Snapshot(
+                findings, project, output, self._trace, during, applied, self._unready, checking
+            )
+
+    def start_live_checks(self) -> None:
+        self.live_checks = LiveChecks(self.run, self._options_for)
+
+    def stop_live_checks(self) -> None:
+        """For good: they would disturb the user's own checks, and replace a port being edited."""
+        if self.live_checks:
+            self.live_checks.stop()
 
     def examine_interpreter(self) -> bool:
         """Ask which libraries it has, which takes a moment. True if that changed anything."""
@@ -117,10 +133,12 @@ class Session:
         except (OSError, WorkbenchError) as error:
             return f"# The port cannot be read: {error}"
 
-    def checker(self, progress: Progress) -> "Checker":
+    def checker(self, progress: Progress, thorough: bool = False) -> "Checker":
         from workbench.check.pipeline import Checker  # slow to import, and not needed to look
 
-        return Checker(self.run, replace(self._options(), rerun=self.may_rerun), progress)
+        self.stop_live_checks()
+        options = replace(self._options(), rerun=self.may_rerun)
+        return Checker(self.run, replace(options, thorough=thorough or options.thorough), progress)
 
     def can_rerun(self) -> bool:
         return self._options_for(self.run).rerun
@@ -140,6 +158,7 @@ class Session:
         return build_patch(self.run, project, selection)
 
     def apply_patch(self, selection: Selection, progress: Progress) -> str:
+        self.stop_live_checks()
         return apply_patch(self.run, self._options(), progress, selection)
 
     def undo_patch(self) -> str:
@@ -175,11 +194,13 @@ class Session:
         control.send_input(self.run, f"{line}\n")
 
     def rerun(self, progress: Progress) -> Run:
+        self.stop_live_checks()
         self.stop_program(progress)
         target = self.run.info().target
         traced = read_trace(self.run) is not None
         options = LaunchOptions(target.argv, target.python, cwd=Path(target.cwd), gpu_trace=traced)
-        return record(options, self._options_for)
+        self.rerun_as = record(options, self._options_for)
+        return self.rerun_as
 
     def saved_runs(self) -> list[SavedRun]:
         found = []

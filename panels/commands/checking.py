@@ -67,9 +67,12 @@ def check_own_port(app: Host, hotspot: Hotspot, reference: str) -> None:
     app.perform("Reading your port", lambda _: user_candidate(reference), check)
 
 
-def recheck(app: Host, hotspot: Hotspot, check: Check, then: Callable[[Check], object]) -> None:
+def recheck(
+    app: Host, hotspot: Hotspot, check: Check, then: Callable[[Check], object], thorough: bool
+) -> None:
     title = f"Checking the {check.library} port"
-    when_quiet(app, lambda: with_inputs(app, title, hotspot, lambda one: one.recheck(check), then))
+    start = partial(with_inputs, app, title, hotspot, lambda one: one.recheck(check), then)
+    when_quiet(app, partial(start, thorough=thorough))
 
 
 def inspect(app: Host, hotspot: Hotspot, check: Check, tool: str) -> None:
@@ -106,6 +109,7 @@ def with_inputs(
     then: Callable[[Result], object],
     *,
     may_widen: bool = False,
+    thorough: bool = False,
 ) -> None:
     """Do `work` on the hotspot's real inputs. The first rerun needs the user's word.
 
@@ -114,7 +118,7 @@ def with_inputs(
     session = app.session
 
     def start() -> None:
-        app.perform(title, lambda progress: work(session.checker(progress)), then)
+        app.perform(title, lambda progress: work(session.checker(progress, thorough)), then)
 
     def agree() -> None:
         session.may_rerun = True
@@ -173,6 +177,7 @@ def when_quiet(app: Host, then: Callable[[], object]) -> None:
 def edit_port(app: Host, check: Check, then: Callable[[], object]) -> None:
     """Open the port in the user's editor. `then` follows if the file was changed."""
     assert check.source is not None
+    app.session.stop_live_checks()
     path = app.session.run.path(check.source)
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or DEFAULT_EDITOR
     before = app.session.port_source(check.source)

@@ -58,6 +58,7 @@ class Recheck:
     check: Check
     then: Callable[[Check], object]
     edit_first: bool = False
+    thorough: bool = False
 
 
 @dataclass(frozen=True)

@@ -84,6 +84,8 @@ class OverviewPage(Page):
             return "6 shows what the GPU trace found. Enter shows this hotspot's options."
         if any(check.judgement.verdict == "keep" for check in finding.checks):
             return "This hotspot has a port worth keeping: a shows the patch."
+        if step := self.link.snapshot.checking:
+            return f"Verdicts arrive by themselves. {step}."
         return "↑ ↓ pick a hotspot. Enter shows what could be done about it."
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:

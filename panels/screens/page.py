@@ -72,6 +72,8 @@ class Page(Screen[None]):
         self.draw(snapshot)
         program = shlex.join(snapshot.findings.info.target.argv)
         views = tabs(VIEWS, self.view)
+        if snapshot.checking:
+            views.append("●checking", "bold cyan")
         advice = Text.assemble(("Next: ", "bold cyan"), self.next_step())
         keys = [
             (self.app.get_key_display(key), key.description)

@@ -27,6 +27,7 @@ class VerdictPage(CheckPage):
         Binding("a", "app.review_patch", "patch", tooltip="Review the patch for the kept ports"),
         Binding("n", "next_port", "next", tooltip="Show the next port in the race"),
         Binding("enter", "read_port", "port", tooltip="Read this port beside the original"),
+        Binding("d", "detail", "detail", tooltip="Check again, with tuning, sizes and counters"),
         Binding("s", "inspect", "sanitize", tooltip="Run compute-sanitizer or Nsight Compute"),
         Binding("A", "patch_with", "patch with this", tooltip="Patch with this library's ports"),
         Binding("x", "export_test", "test", tooltip="Export a pytest regression test"),
@@ -83,6 +84,7 @@ class VerdictPage(CheckPage):
             "inspect": bool(
                 self.check.comparison and self.check.port and self.check.port.device != "cpu"
             ),
+            "detail": self.check.measurement is not None,
             "patch_with": self.check.judgement.verdict in ("keep", "revise"),
             "export_test": self.check.judgement.verdict == "keep",
         }
@@ -98,6 +100,9 @@ class VerdictPage(CheckPage):
 
     def action_read_port(self) -> None:
         self.link.post(messages.ShowPort(self.hotspot, self.check))
+
+    def action_detail(self) -> None:
+        self.link.post(messages.Recheck(self.hotspot, self.check, self.checked, thorough=True))
 
     def action_inspect(self) -> None:
         def inspect(tool: str) -> None:

@@ -198,7 +198,7 @@ class StillSession(Session):
     """Shows one snapshot, with no run behind it."""
 
     def __init__(self, shown):
-        self.shown, self.during = shown, None
+        self.shown, self.during, self.live_checks = shown, None, None
 
     def read(self):
         return replace(self.shown, during=self.during)

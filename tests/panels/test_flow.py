@@ -176,3 +176,14 @@ async def test_where_nothing_can_contain_it_the_program_runs_again_only_when_agr
         await user.press("U")
         await user.sees("✘ reject")
         assert Path("runs.txt").read_text() == "xx"
+
+
+@pytest.mark.slow
+@in_event_loop
+async def test_a_verdict_arrives_while_the_program_runs(start):
+    session = start(LOOPS.replace("range(40)", "range(10**9)"))
+    session.start_live_checks()
+    async with using(session) as user:
+        await user.sees("● running", "●checking")
+        await user.sees("● running", r"(keep|revise) [\d.]+x program")
+    session.stop_live_checks()

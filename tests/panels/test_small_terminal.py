@@ -72,6 +72,10 @@ async def test_each_gain_says_what_it_is_for_and_the_transfers_are_in_view():
         await user.sees("def smooth.*\n.*on_device = cp", r"on_device.get\(out=grid\)")
         await user.press("v")
         await user.sees("a call +program", "host to device +60 ms", "device to host +60 ms")
+        asked = []
+        user.app.post = asked.append
+        await user.press("d", "c")
+        assert [message.thorough for message in asked] == [True, False]
 
 
 @in_event_loop
@@ -167,3 +171,13 @@ async def test_a_notebooks_places_are_cell_and_line():
         await user.press("enter")
         await user.sees("Led by study.ipynb, cell 2, line 2")
         assert ".gpubench" not in user.screen
+
+
+@in_event_loop
+async def test_verdicts_are_awaited_after_the_program_has_ended():
+    session = StillSession(snapshot(checks=(), checking="Comparing the cuda port"))
+    async with using(session) as user:
+        await user.sees("●checking", "by themselves. Comparing the cuda port")
+        session.shown = snapshot()
+        await user.sees("keep 2.9x program")
+        assert "checking" not in user.screen

@@ -50,24 +50,31 @@ def _tui(args: argparse.Namespace) -> int:
         with opened(Path(args.program[0])) as run:
             return _show(args, run, is_kept=False)
     # Before the slow imports, so that the program is already under way.
-    return _show(args, _first_run(args))
+    saved = _saved_run(args)
+    return _show(args, saved or _record(args), is_new=saved is None)
 
 
-def _show(args: argparse.Namespace, run: "Run", is_kept: bool = True) -> int:
+def _show(args: argparse.Namespace, run: "Run", is_kept: bool = True, is_new: bool = False) -> int:
+    """A run `is_new` if this command started its recording."""
     from panels.app import WorkbenchApp
     from panels.session import Session
     from workbench.profile.control import is_live
 
     while True:
-        app = WorkbenchApp(Session(run, partial(check_options, args), _own_python(args, run)))
+        python = run.info().target.python if is_new else _own_python(args, run)
+        session = Session(run, partial(check_options, args), python)
+        if is_new and not run.info().target.attached:
+            session.start_live_checks()
+        app = WorkbenchApp(session)
         _favour_the_keyboard()
         following = app.run(mouse=False)  # the terminal keeps its own selecting and copying
+        session.stop_live_checks()
         state = "is still being recorded" if is_live(run) else "is saved"
         if is_kept:
             tell(f"The run {state}. Open it with: gpubench tui {shlex.quote(run.shown_folder)}")
         if following is None:
             return app.return_code or 0
-        run, is_kept = following, True
+        run, is_kept, is_new = following, True, following is session.rerun_as
 
 
 def _own_python(args: argparse.Namespace, run: "Run") -> str | None:
@@ -85,8 +92,7 @@ def _favour_the_keyboard() -> None:
     sys.setswitchinterval(THREAD_TURN_S)
 
 
-def _first_run(args: argparse.Namespace) -> "Run":
-    from panels.recording import record
+def _saved_run(args: argparse.Namespace) -> "Run | None":
     from workbench.record.catalogue import recent_runs
     from workbench.record.store import Run
 
@@ -94,6 +100,12 @@ def _first_run(args: argparse.Namespace) -> "Run":
         return Run.open(recent[0].folder)
     if len(args.program) == 1 and _is_run_folder(Path(args.program[0])):
         return Run.open(Path(args.program[0]))
+    return None
+
+
+def _record(args: argparse.Namespace) -> "Run":
+    from panels.recording import record
+
     return record(launch_options(args), partial(check_options, args))
 
 

@@ -54,10 +54,17 @@ PROBES = (
 
 def library_obstacle(library: str, python: str) -> str | None:
     """Why no port to `library` could run in that interpreter, if that can be told without one."""
+    return obstacle(modules_of(library), needs_gpu(library), python)
+
+
+def modules_of(library: str) -> tuple[str, ...]:
+    """A variant, such as `cuda-tf32`, needs what its library does."""
     names = (library, library.partition("-")[0])
-    modules = next((p.modules for name in names for p in PROBES if p.name == name), ())
-    may_use_cpu = names[1] in ("cpu", "jax")
-    return obstacle(modules, not may_use_cpu, python)
+    return next((probe.modules for name in names for probe in PROBES if probe.name == name), ())
+
+
+def needs_gpu(library: str) -> bool:
+    return library.partition("-")[0] not in ("cpu", "jax")
 
 
 def examine_library(
