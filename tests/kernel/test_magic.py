@@ -20,7 +20,7 @@ def potential(x):
         for j in range(len(x)):
             out[i] += math.exp(-abs(x[i] - x[j]) * SCALE)
     return out
-x, runs = np.linspace(0, 1, 1200), []"""
+x, runs = np.linspace(0, 1, 2000), []"""
 IMPORTS = "%load_ext gpubench\nimport math, sqlite3\nimport numpy as np"
 EFFECTS = "runs.append(db)\nwith open('effects.txt', 'a') as file:\n    file.write('once')\n"
 LOOP = """out = np.zeros(len(x))
@@ -52,7 +52,8 @@ def test_a_cell_runs_once_and_its_patched_form_gives_the_same(folder, work, plac
     with kernel_in(folder, GPUBENCH_PORTS_LOG=str(log)) as run:
         assert run(IMPORTS).ok and run(DEFINITIONS).ok
         ported = run(MAGIC + EFFECTS + work + SHOWING)
-        assert ported.ok and place in ported.text and "(1200,)" in ported.text, ported.text
+        assert ported.ok and place in ported.text and "(2000,)" in ported.text, ported.text
+        assert ported.offered, ported.text
         assert f"fast_ports.{port}(" in ported.offered and "+import fast_ports" in ported.text
         assert run("len(runs)").text.strip() == "1"
         assert (folder / "effects.txt").read_text() == "once" and not log.exists()
@@ -130,6 +131,7 @@ if sys.argv[2:]:
 
 
 def in_shell(folder, request, *argv):
+    pytest.importorskip("IPython")
     env = {"IPYTHONDIR": str(folder.parent), "PYTHONPATH": str(request.config.rootpath)}
     return output(folder, "-c", DRIVER, *argv, **env)[0].splitlines()[-1]
 
@@ -142,5 +144,5 @@ def test_the_script_starts_from_the_kernels_own_values(folder, request):
 
 @pytest.mark.slow
 def test_a_port_that_spoils_only_a_variable_is_rejected(folder, request):
-    silent = CELL.replace("print(", "# ")
+    silent = CELL.replace("print(", "# ").replace("step(k)", "k")
     assert "variable total" in in_shell(folder, request, json.dumps([*SESSION, silent]), "wrong")

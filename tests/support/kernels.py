@@ -5,7 +5,7 @@ import os
 import sys
 from typing import NamedTuple
 
-from jupyter_client.manager import KernelManager
+import pytest
 
 
 class Ran(NamedTuple):
@@ -17,6 +17,9 @@ class Ran(NamedTuple):
 @contextlib.contextmanager
 def kernel_in(folder, **env):
     """Gives a function that runs one cell."""
+    pytest.importorskip("ipykernel")
+    from jupyter_client.manager import KernelManager
+
     home = folder.parent / "jupyter"
     home.mkdir(exist_ok=True)
     manager = KernelManager(transport="ipc", connection_file=str(home / "k.json"))

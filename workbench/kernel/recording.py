@@ -1,12 +1,17 @@
-"""Record a cell while it runs in this very process."""
+"""Record a cell while it runs in the kernel."""
 
 import contextlib
+import json
 import os
 import shutil
 import signal
+import subprocess
+import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from pathlib import Path
 
+from workbench.errors import WorkbenchError
 from workbench.guest import allow_ptrace, self_sampler
 from workbench.profile.control import hold_lock
 from workbench.profile.process import Program
@@ -25,45 +30,70 @@ from workbench.record.target import SELF_SAMPLER
 def recording(run: Run, script: str, offsets: Mapping[str, int]) -> Iterator[None]:
     """`offsets` says how much lower the lines of each of the kernel's files are in `script`."""
     with contextlib.ExitStack() as stack:
-        stack.enter_context(hold_lock(run))
-        info, pid, flush = run.info(), os.getpid(), lambda: None
-        sampler: Sampler
-        if (py_spy := find_py_spy()) and not ptrace_obstacle():
-            allow_ptrace.admit(pid)
-            stack.callback(allow_ptrace.admit, 0)
-            sampler = SpySampler(py_spy, pid, blocking=False)
-        else:
-            (spool := run.path(SPOOL_FOLDER)).mkdir()
-            stack.callback(shutil.rmtree, spool, ignore_errors=True)  # which ends its thread
-            flush = self_sampler.start(str(spool), pid)
-            info, sampler = replace(info, sampler=SELF_SAMPLER), SpoolSampler(spool, pid)
-        cell = _RunningCell(pid)
+        if ptrace_obstacle() or not find_py_spy():
+            run.save_info(replace(run.info(), sampler=SELF_SAMPLER))
+            run.path(SPOOL_FOLDER).mkdir()
+            stack.callback(shutil.rmtree, run.path(SPOOL_FOLDER), True)  # which ends its thread
+        command = [sys.executable, "-P", "-m", __name__, str(run.folder), str(os.getpid()), script]
+        recorder = stack.enter_context(
+            subprocess.Popen(
+                [*command, json.dumps(offsets)],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                bufsize=0,
+                start_new_session=True,  # so that an interrupt is for the cell alone
+            )
+        )
+        assert recorder.stdin and recorder.stdout
+        if not (pid := recorder.stdout.readline()):
+            raise WorkbenchError("The recorder did not start, so the cell was not run.")
+        stack.callback(recorder.stdout.read)  # until it has saved the run
+        allow_ptrace.admit(int(pid))
+        stack.callback(allow_ptrace.admit, 0)
+        recorder.stdin.write(b"start\n")
+        recorder.stdout.readline()
+        status, flush = 1, lambda: None
+        if run.info().sampler == SELF_SAMPLER:
+            flush = self_sampler.start(str(run.path(SPOOL_FOLDER)), int(pid))
+        try:
+            yield
+            status = 0
+        finally:
+            flush()
+            recorder.stdin.write(b"%d\n" % status)
+
+
+def _record(run: Run, pid: int, script: str, offsets: Mapping[str, int]) -> None:
+    """The other end. In the kernel's own process, its threads would take the GIL from the cell."""
+    print(os.getpid(), flush=True)
+    sys.stdin.readline()
+    with hold_lock(run):
+        info, cell = run.info(), _RunningCell(pid)
+        sampler: Sampler = SpoolSampler(run.path(SPOOL_FOLDER), pid)
+        if info.sampler != SELF_SAMPLER:
+            sampler = SpySampler(find_py_spy() or "py-spy", pid, blocking=False)
         info = replace(info, target=replace(info.target, pid=pid), started_at=cell.started_at)
         recorder = Recorder(run, info, cell, _InScript(sampler, script, offsets))
         recorder.start(None, None)
-        try:
-            yield
-            cell.status = 0
-        finally:
-            flush()
-            cell.end()
-            recorder.finish()
+        print(flush=True)
+        cell.end(int(sys.stdin.readline() or 1))
+        recorder.finish()
 
 
 class _RunningCell(Program):
     """The process outlives it."""
 
-    status = 1
+    _status: int | None = None
 
-    def end(self) -> None:
-        self.wall_s = self.elapsed_s()
+    def end(self, status: int) -> None:
+        self.wall_s, self._status = self.elapsed_s(), status
         self.ended.set()
 
     def is_exiting(self) -> bool:
         return self.ended.is_set()
 
     def exit_code(self) -> int | None:
-        return self.status if self.ended.is_set() else None
+        return self._status
 
     def stop(self) -> None:
         self.send_signal(signal.SIGINT)
@@ -103,3 +133,7 @@ class _InScript:
             else (name, file, line)
             for name, file, line in stack[start:]
         )
+
+
+if __name__ == "__main__" and os.fork() == 0:  # no child of the kernel, or it would be sampled too
+    _record(Run(Path(sys.argv[1])), int(sys.argv[2]), sys.argv[3], json.loads(sys.argv[4]))

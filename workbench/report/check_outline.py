@@ -5,6 +5,7 @@ from itertools import groupby
 from pathlib import PurePath
 
 from ports.port import Blocker, LineNote
+from workbench.profile.notebook import notebook_of
 from workbench.record.check import Check, region_name
 from workbench.record.comparison import Comparison, Mismatch
 from workbench.record.measurement import Breakdown, Measurement, Timing
@@ -81,7 +82,8 @@ def _entrant(check: Check) -> str:
     """Its library, and its line if it stands in for a loop around or inside the hotspot."""
     region = check.region
     is_hotspot = check.hotspot == f"{region.file}:{region.first_line}"
-    return check.library if is_hotspot else f"{check.library} (line {region.first_line})"
+    place = f"{region.file}:" if notebook_of(region.file) else "line "
+    return check.library if is_hotspot else f"{check.library} ({place}{region.first_line})"
 
 
 def _race_row(check: Check) -> tuple[str, ...]:
