@@ -127,7 +127,8 @@ def test_an_outlined_port_and_a_value_that_varies(tmp_path):
     """
     outlined = Outlined(tmp_path, source).patched()
     run, project = outlined.run, outlined.project
-    regression_test(run, run.checks(), project, project / "tests/test_ports.py")
+    said = regression_test(run, run.checks(), project, project / "tests/test_ports.py")
+    assert "skips them: call-1: the result['at']." in said
     assert failure(project) is None
     edit(project, "app.py", "u[i] * u[i]", "u[i] + u[i]")
     assert "call-1: u" in failure(project)

@@ -97,6 +97,21 @@ def test_its_functions_are_replaced_until_the_package_changes(tmp_path, site, ap
     assert contents(project) == original
 
 
+@pytest.mark.slow
+def test_a_class_that_gains_an_operator_in_an_upgrade(tmp_path, site):
+    edit(site, "fields/core.py", "def method(self, n): return n", "def method(self): return self")
+    app = "import fields\nprint(fields.Grid().method() == 'ported')"
+    project = write_project(tmp_path / "p", {"app.py": app})
+    run = run_for(project)
+    adopt(run, "fields", [], run.info().target.python, project)
+    capture_of(run, region_holding(run, "def method", CORE))
+    keep(run, "def port(): return 'ported'", marker="def method", file=CORE)
+    write_changes(project, build_patch(run, project))
+    assert output(project) == ("True", "")
+    edit(site, "fields/core.py", "class Grid:", "class Grid:\n    def __neg__(self): return 0")
+    assert "gained the method __neg__" in output(project)[1]
+
+
 def test_a_package_with_compiled_parts_is_refused(tmp_path, site):
     (site / "fields/_speedups.so").touch()
     run = run_for(write_project(tmp_path / "p", {"app.py": APP}))
@@ -113,9 +128,8 @@ def test_from_the_profile_to_the_patch(tmp_path, site):
     def gpubench(*words):
         return "".join(output(project, "-m", "gpubench", *words))
 
-    said = gpubench("profile", "--out", "../run", "app.py", "2500")
-    assert "--hotspot fields." in said
-    said = gpubench("check", "../run", "--with", "cpu")
+    assert "--hotspot fields." in gpubench("profile", "app.py", "1500")
+    said = gpubench("run", "--out", "../run", "app.py", "2500")
     assert "potential" in said and ".gpubench/" not in said, said
     assert "same output" in gpubench("apply", "../run", "--write", "--with", "cpu")
     assert "fast_ports.potential.attach()" in (project / "app.py").read_text()

@@ -1,6 +1,7 @@
 """A pytest file that checks a kept port again on the calls that were captured."""
 
 import ast
+import json
 import os
 import re
 import shutil
@@ -23,6 +24,7 @@ from workbench.apply.settings import title_of
 from workbench.apply.tidy import tidied
 from workbench.apply.trial import is_single
 from workbench.check.capture import saved_capture
+from workbench.check.capture.changed_world import listed
 from workbench.check.comparison import compare
 from workbench.check.job import Candidate, CheckOptions, Job
 from workbench.check.stretches import with_stretches
@@ -105,6 +107,7 @@ def regression_test(run: Run, checks: list[Check], project: Path, path: Path) ->
             cases[name := free_name(slug(f"{item.name}_{item.check.library}"), {*cases})] = item
             _copy_check(run, kept, item.check, name)
         is_masked = mask_export(run, kept)
+        remarks = ["Secrets in it were replaced by stand-ins."] * is_masked
         text = _HEADER.format(data=data.name, skipped=_SKIPPED)
         files = {path.name: text + "".join(_TEST.format(name=name) for name in cases)}
         files |= {f"data/{name}": content for name, content in _replaying_code()}
@@ -116,14 +119,16 @@ def regression_test(run: Run, checks: list[Check], project: Path, path: Path) ->
         for name, item in cases.items():
             folder = made / "data" / name
             _write_case(run, kept, item, folder, CheckOptions(python, project), relative)
-            is_unlike = _note_allowances(folder, project, python)
-            if is_masked or is_unlike:
+            unlike, varying = _note_allowances(folder, project, python)
+            remarks += [
+                f"These vary by themselves, so {name} skips them: {listed(varying)}."
+            ] * bool(varying)
+            if is_masked or unlike:
                 _require_agreement(kept, f"{name}.py", project, python, is_masked)
         data.parent.mkdir(parents=True, exist_ok=True)
         shutil.move(made / "data", data)
         shutil.move(made / path.name, path)
-    stand_ins = " Secrets in it were replaced by stand-ins." if is_masked else ""
-    return f"Wrote {path}, and its data in {data}.{stand_ins}"
+    return " ".join([f"Wrote {path}, and its data in {data}.", *remarks])
 
 
 def _replaying_code() -> Iterator[tuple[str, str]]:
@@ -172,6 +177,7 @@ def _write_case(
         "jitted": numba_use(source, region) == "jit",
         "opening": ast.unparse(code[0]).partition("\n")[0] if region.kind == "span" else "",
         "statements": len(code),
+        "raises": {f"call-{n}": bool(c.raised) for n, c in enumerate(capture.facts.calls, 1)},
         "assigned": record.assigned,
         "outputs": region.outputs,
         "name": item.name,
@@ -197,8 +203,8 @@ def _lasting_name(file: str) -> str:
     return INSTALLED + installed if installed else (is_saved and notebook_of(file)) or file
 
 
-def _note_allowances(folder: Path, project: Path, python: str) -> bool:
-    """Runs the test once, contained. Returns whether the two sides differed."""
+def _note_allowances(folder: Path, project: Path, python: str) -> tuple[int, list[str]]:
+    """Runs the test once, contained. Returns how many values differed, and those that vary."""
     command = [python, "-B", str(folder.parent / "replay.py"), folder.name, "allow"]
     env = os.environ | {"PORTS_PROJECT": str(project)}
     with Sandbox(folder.parents[2], Permissions(), [folder]) as sandbox:
@@ -212,7 +218,7 @@ def _note_allowances(folder: Path, project: Path, python: str) -> bool:
     if done.returncode not in (0, _SKIPPED):
         said = done.stderr.strip().rpartition("\n")[2]
         raise WorkbenchError(f"The test would not pass, so nothing was written. {said}")
-    return done.stdout.strip() not in ("", "0")
+    return json.loads(done.stdout) if done.stdout else (0, [])
 
 
 def _copy_check(run: Run, kept: Run, check: Check, name: str) -> None:

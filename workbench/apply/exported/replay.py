@@ -80,7 +80,7 @@ def note_allowances(case: Case) -> None:
     accepted = {p: (original.get(p, "nothing"), ported.get(p, "nothing")) for p in unlike}
     if varying or accepted:
         case.allowances.write_bytes(pickle.dumps((varying, accepted)))
-    print(len(accepted))
+    print(json.dumps([len(accepted), sorted(varying)]))
 
 
 class Side:
@@ -94,7 +94,7 @@ class Side:
         self._home = self._modules[self._about["module"]]
         if main := self._modules.get("__main__"):  # a port may import the script by its name
             sys.modules.setdefault(main.path.stem, main.module)
-        self._idle_calls = 0
+        self._idle_calls, self._raises = 0, False
         self._port: ModuleType | None
         self._port, self._switch = self._load_port() if is_port else (None, {})
 
@@ -102,6 +102,7 @@ class Side:
         files = sorted(self._case.folder.glob("call-*.pickle"))
         for file in files:
             own, outer = self._load(file)
+            self._raises = self._about["raises"][file.stem]
             result = self._call_port(own) if self._port else None
             self._idle_calls += result is None
             for name, value in {
@@ -168,9 +169,9 @@ class Side:
                 return (tuple(map(namespace.get, about["outputs"])),)
             function, args, options = self._function(own)
             return (function(*args, **options),)
-        except (NameError, ImportError):  # the code is not all there, which must not pass
-            raise
         except Exception as error:
+            if not self._raises:  # two sides that fail alike must not pass
+                raise
             return (f"raises {type(error).__name__}",)
 
     def _function(self, own: dict[str, Any]) -> tuple[Any, list[Any], dict[str, Any]]:

@@ -9,7 +9,14 @@ from types import CodeType
 from typing import Any
 
 from ports.source.digests import definitions_at, digest, file_digest
-from workbench.apply.runtime.identity import Saved, Scope, Unlike, any_passes, once_each
+from workbench.apply.runtime.identity import (
+    Saved,
+    Scope,
+    Unlike,
+    any_passes,
+    once_each,
+    own_packages,
+)
 from workbench.apply.runtime.running import Origin, region_change, source_in, source_of
 
 _CURRENT_FILTERS = getattr(warnings, "_get_filters", None)  # from Python 3.14, by context
@@ -23,6 +30,8 @@ _ABOUT_DATA = (
 class Checks:
     def __init__(self, port: str, origin: Origin, saved: Saved) -> None:
         self._port, self._origin, self._saved = port, origin, saved
+        installed = (file.split("/")[1] for file in saved if file.startswith("site-packages/"))
+        own_packages.update(name.removesuffix(".py") for name in installed)
         self._check_names = _name_check(origin["calls"], saved)
         self._parts = {
             name: _name_check(calls, saved) for name, calls in origin.get("parts", {}).items()

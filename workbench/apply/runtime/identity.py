@@ -25,7 +25,7 @@ _ABSENT: Any = object()
 _NOTHING: Mapping[str, Any] = {}
 _REMEMBERED = 64
 _LIBRARY_FOLDERS = ("site-packages", "dist-packages", os.path.dirname(functools.__file__))
-_OWN_PACKAGE = __name__.partition(".")[0]
+own_packages = {__name__.partition(".")[0]}  # and those installed ones that ports were made from
 
 
 class Unlike(Exception):
@@ -392,7 +392,7 @@ def _is_own(function: FunctionType, library: str) -> bool:
     else:  # as dataclasses do, in the program's own modules
         is_generated = file.startswith(("<string>", "<attrs"))
     is_installed = file.startswith("<frozen") or any(f in file for f in _LIBRARY_FOLDERS)
-    return not is_generated and (package == _OWN_PACKAGE or not is_installed)
+    return not is_generated and (package in own_packages or not is_installed)
 
 
 def _is_stand_in(module: Any, name: str) -> bool:
