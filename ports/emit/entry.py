@@ -183,8 +183,9 @@ class EntryPrinter(PythonPrinter):
             args = [self._fetch(path), buffer.dtype.removesuffix("64"), str(len(buffer.shape))]
             self.call_line(self.imports.use(_LISTS, "from_list"), args, f"{arrays[path]} = ")
         # Any other list counts as one row: its items are replaced or added to, or are only read.
-        others = [i.path for i in program.inputs if i.facts.type_name == "builtins.list"]
-        ranks = dict.fromkeys(others, 1) | {path: len(held[path].shape) for path in held}
+        others = [i for i in program.inputs if i.facts.type_name == "builtins.list"]
+        ranks = {i.path: int(not i.extended) for i in others}
+        ranks |= {path: len(held[path].shape) for path in held}
         if held.keys() & changed or (len(ranks) > 1 and program.attributes):
             pairs = [f"({self._fetch(path)}, {rank})" for path, rank in ranks.items()]
             self.call_line(self.imports.use(_LISTS, "require_own_rows"), pairs)

@@ -38,7 +38,9 @@ class Appends:
         mark = ir.Op("append", (self.b.program.variable("<mark>"),), ir.BOOL)
         self.b.emit(ir.Evaluate, mark)
         self.values[self.b.scopes[-1].statements[-1]] = value
-        self.b.sharing.frozen |= {a.base for a in tables.arrays_in(value) if a.base}
+        arrays_held = {a.base for a in tables.arrays_in(value) if a.base}
+        self.b.sharing.frozen |= arrays_held
+        self.b.sharing.appended |= arrays_held
 
     def _is_mark(self, statement: ir.Statement) -> bool:
         return isinstance(statement, ir.Evaluate) and statement in self.values

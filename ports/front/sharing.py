@@ -22,6 +22,7 @@ class _Copy:
 class Sharing:
     program: Program
     frozen: set[ir.Buffer] = field(default_factory=set)  # may not change, nor may their aliases
+    appended: set[ir.Buffer] = field(default_factory=set)  # of which a list has a copy
     kept_by_host: set[ir.Buffer] = field(default_factory=set)  # copies that outlive every loop
     _copies: list[_Copy] = field(default_factory=list)
     # Copies that are not to be read once a source changes, each with the loops that it was made in.
@@ -78,6 +79,12 @@ class Sharing:
             raise Unsupported(
                 "this reads an array that may or may not be a view of one that changed"
             )
+
+    def parts_from_list(self) -> bool:
+        """Whether the caller ends up with an array, and with a copy of it in a list."""
+        given = {item.holder for item in self.program.inputs if isinstance(item.holder, ir.Buffer)}
+        held = given | walk.host_buffers(self.program.outputs)
+        return bool(self.originals(self.appended) & self.originals(held))
 
     def overtaken_copy(self) -> ir.Origin | None:
         """Where a copy outlives an iteration of a loop, whose next one changes a source."""

@@ -30,6 +30,7 @@ class Program:
     attributes: dict[Path, ir.Expr] = field(default_factory=dict)  # to assign afterwards
     hints: dict[ir.Var, int] = field(default_factory=dict)  # captured sizes
     has_effects: bool = False  # it draws random numbers
+    parts_from_list: bool = False  # an array that the caller has is in a list too, as a copy
     contiguous: set[Path] = field(default_factory=set)  # inputs whose reshape has to be a view
     # Buffers that may be the same array at some time, because a loop or a branch rebinds a name.
     aliases: dict[ir.Buffer, frozenset[ir.Buffer]] = field(default_factory=dict)

@@ -191,8 +191,11 @@ class IslandCompiler:
     ) -> DeviceProgram:
         try:
             lowered = self._lowered(region, code, call, exits)
+            if lowered.parts_from_list:
+                reason = "a list keeps the very array that is appended, and not a copy; add .copy()"
+                raise Declined(region.file, region.first_line, reason)
             if region.outputs or not _returns(code):
-                _refuse_copied_containers(lowered.result, region)
+                _refuse_copied_containers(lowered, region)
             program = schedule(lowered, self.device, prefix)
             if walk.contains(program.body, ir.Kernel):
                 notes.refuse_pointless(program, region)
@@ -246,9 +249,9 @@ def _live_before(code: Statements, outputs: Names, batch: Batch | None) -> Names
     return liveness.live_before(code, outputs)
 
 
-def _refuse_copied_containers(result: ir.Expr, region: Region) -> None:
+def _refuse_copied_containers(program: Program, region: Region) -> None:
     """A list comes back as a new one, so two names for one list would part ways."""
-    parts = list(_leaves(result))
+    parts = list(_leaves(program.result))
     made = [part for part in parts if isinstance(part, ir.Call) and part.module == "runtime"]
     if made[1:] or any(isinstance(part, ir.Pack) for part in parts):
         reason = "it leaves lists or dicts that other names may refer to"

@@ -35,9 +35,12 @@ def far_from_overflow(array: Any) -> Any:
 
 
 def require_own_rows(*lists: tuple[Any, int]) -> None:
-    """For lists of which some are changed, each given with its number of dimensions."""
+    """For lists of which some are changed, each with its number of dimensions, or 0 if unread."""
     rows = [row for items, ndim in lists for level in _levels(items, ndim - 1) for row in level]
     require(len({*map(id, rows)}) == len(rows), "lists share their rows")
+    ragged = (items for items, ndim in lists if ndim == 1 and items and type(items[0]) is list)
+    inner = {id(row) for items in ragged for row in items}
+    require(inner.isdisjoint(map(id, rows)), "a list is also an item of another")
 
 
 def into_list(items: Any, array: Any) -> None:

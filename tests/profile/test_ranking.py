@@ -211,3 +211,37 @@ def test_a_library_that_computes_in_its_own_threads_is_not_waiting():
     [work] = app.second(app.thread({}, waiting=waits)).hotspots()
     assert work.split.library_s == approx({"polars": 0.5, "duckdb": 0.3})
     assert work.split.waiting_s == approx(0.2)
+
+
+DRIVEN = """\
+    import time
+
+    def force(x):
+        return -x
+
+    def drag(x):
+        return x / 2
+
+    def settle(x):
+        for _ in range(9):
+            x += force(x) + drag(x)
+            if x > 1:
+                return x
+
+    for size in range(3):
+        started = time.time()
+        for trial in range(9):
+            settle(trial)
+    """
+
+
+def test_a_helper_gives_way_to_the_outermost_loop_that_reads_no_clock():
+    app, calls = HandMade(DRIVEN), "<module>:18 settle:11"
+    profile = app.second(app.thread({f"{calls} force:4": 0.5, f"{calls} drag:7": 0.5})).profile()
+    ranker, force = Ranker(app.project), Region("app.py", "force", 3, 4)
+    drivers = ranker.driving_loops(profile, force)
+    places = [(each.first_line, each.kind) for each in drivers]
+    assert places == [(17, "span"), (9, "function"), (15, "span")]
+    assert ranker.is_better_driven(profile, force, drivers[0], call_s=1.0)
+    assert ranker.is_better_driven(profile, drivers[1], drivers[0], call_s=5e-6)
+    assert not ranker.is_better_driven(profile, drivers[1], drivers[0], call_s=1.0)

@@ -118,6 +118,9 @@ def test_every_blocker_is_named_at_once(objects):
         'file.write(f"{u.sum()}")',
         "seen[step] = Entry(step, float(v.sum()))",
     } < blocked
+    kinds = {each.code: (each.kind, each.subject) for each in objects.port.blockers}
+    assert kinds['print("force", count, flush=True)'] == ("output", "builtins.print")
+    assert sum(each.share for each in objects.port.blockers) <= 1.01
     assert not any("a bug in" in each.reason for each in objects.port.blockers)
 
 
@@ -164,6 +167,42 @@ def test_ctrl_c_in_an_island_puts_its_arrays_back():
     with pytest.raises(KeyboardInterrupt):
         run_or_undo(island, [table, other], [table, other], lambda table, _: [(table, (1, 3))])
     assert not table.any() and not other.any()
+
+
+SHARING = """
+import sys
+import numpy as np
+
+def work(n, shares):
+    frames, u, xs = [], np.zeros(2), [1.0]
+    rows = [xs if shares else [1.0], [2.0, 3.0]]
+    print("appends")
+    for k in range(n):
+        xs.append(xs[-1] + rows[0][-1] % 3)
+    print("keeps")
+    for k in range(n):
+        v = u + k
+        frames.append(v)
+    print("changes")
+    v[0] = -5
+    good = 0
+    for k in range(n):
+        try:
+            np.linalg.cholesky(np.eye(9) * (1 - (shares and k == 7)))
+            good += int((u + 1).sum())
+        except np.linalg.LinAlgError:
+            good -= 100
+    return frames[-1], xs, good
+
+print(work(20, len(sys.argv) > 1))
+"""
+
+
+def test_lists_keep_what_they_share_and_handlers_run(tmp_path):
+    program = Outlined(tmp_path, SHARING).patched()
+    program.agrees()
+    assert program.log == ["ran"]
+    program.agrees("shares")
 
 
 LATE_CODE = """
@@ -227,6 +266,7 @@ def _its_loop(source):
     return span_region(source, next(n for n in ast.walk(source.tree) if isinstance(n, ast.For)))
 
 
+@pytest.mark.slow
 def test_a_loop_in_a_function_goes_stale_once_its_exceptions_are_caught(tmp_path):
     program = Outlined(tmp_path, SPAN, narrow=_its_loop).patched()
     program.agrees()
@@ -241,6 +281,7 @@ def test_a_loop_in_a_function_goes_stale_once_its_exceptions_are_caught(tmp_path
     assert program.log == ["fell back: the code around the loop in work has changed"]
 
 
+@pytest.mark.slow
 def test_a_loop_under_an_open_file_hands_on_what_it_may_never_assign(tmp_path):
     source = """
 import sys
