@@ -178,6 +178,11 @@ class Appends:
     def _on_host(self, found: list[Site]) -> Listed:
         b = self.b
         layout = tables.common_layout([tables.layout_of(self.values[s.statement]) for s in found])
+        lengths = (tables.shapes(layout, self.values[site.statement])[0] for site in found)
+        if isinstance(layout, Block | Rows) and not all(
+            room and sites.is_steady(room[0], self.varying) for room in lengths
+        ):
+            layout = replace(layout, ragged=True)
         kinds = layouts.columns(layout)
         held = [b.host_object(self.name, ir.Pack(kind="list")) for _ in kinds]
 
@@ -193,10 +198,10 @@ class Appends:
                 b.emit(ir.Host, (), ir.MethodCall(pieces, "append", (copy,)), "list.append")
 
         self._replace_marks(store, found, self.later)
-        columns = []
+        columns, ragged = [], ir.Const(getattr(layout, "ragged", False), ir.BOOL)
         for pieces, (dtype, rank) in zip(held, kinds, strict=True):
             call = ir.Call(
-                "runtime", "stacked", (ir.XP, pieces, ir.Object(dtype), ir.Const(rank + 1))
+                "runtime", "stacked", (ir.XP, pieces, ir.Object(dtype), ir.Const(rank + 1), ragged)
             )
             made = arrays.from_host(b, self.name, dtype, rank + 1, call, "numpy.concatenate")
             columns.append(whole(made))

@@ -203,9 +203,9 @@ class Heap:
         is_optional = name != CLASS and not all(name in fields_of(sample) for sample in samples)
         count, kinds = self._count(family), layouts.columns(layout)
         keeps_originals = path in self.assumed.replaced & self.assumed.changed_in_place
-        hints = _lengths([v for sample in samples if (v := fields_of(sample).get(name))])
+        held = [value for sample in samples if (value := fields_of(sample).get(name))]
         buffers = [
-            b.host_buffer(name, dtype, [None, *(hints + [None] * rank)[:rank]], PROLOGUE)
+            b.host_buffer(name, dtype, [None, *layouts.hints(held, rank)], PROLOGUE)
             for dtype, rank in [(STATE_DTYPE, 0), *kinds * (1 + keeps_originals)]
         ]
         options = ir.Const(is_optional, ir.BOOL), ir.Const(keeps_originals, ir.BOOL)
@@ -414,12 +414,6 @@ class Heap:
 
 def _unlike(family: Family) -> Unsupported:
     return Unsupported(f"objects of the class {_short(family[0])} differ in their attributes")
-
-
-def _lengths(values: list[facts.Value]) -> list[int | None]:
-    """The shape of these arrays or lists, as a hint."""
-    shapes = {value.shape or () for value in values}
-    return [*shapes.pop()] if len(shapes) == 1 else []
 
 
 def _is_even(layout: Layout) -> bool:

@@ -254,6 +254,17 @@ def of_captured(items: list[facts.Value], of_object: ItemLayout) -> Layout | Non
     return None
 
 
+def hints(items: list[facts.Value], rank: int) -> list[int | None]:
+    """The lengths of those axes of a column, where the captured lists or arrays all agree."""
+    kinds, shapes = {item.type_name for item in items}, [item.shape or () for item in items]
+    agreed = [own[0] if len({*own}) == 1 else None for own in zip(*shapes, strict=False)]
+    if kinds == {"builtins.list"} and rank:
+        agreed += hints([part for item in items for part in item.items.values()], rank - 1)
+    elif kinds != {"numpy.ndarray"}:
+        agreed = []
+    return [*agreed, *[None] * rank][:rank]
+
+
 def as_field(layout: Layout) -> Layout:
     """A string that an object holds is taken for a state, which is compared and replaced whole."""
     return Word() if isinstance(layout, Block) and layout.text else layout

@@ -56,7 +56,7 @@ from ports.front.values import (
 from ports.ir import sizes, walk
 from ports.ops.row import Inline, LibraryCall, Lowering, Primitive, Row, When
 
-LARGEST_SMALL_MATRIX = 8  # rows
+LARGEST_SMALL_MATRIX = 12  # rows
 LONGEST_WINDOW = 512  # elements that one thread sorts sooner than a library call returns
 PRIMITIVES = (
     filters.PRIMITIVES | grids.PRIMITIVES | histogram.PRIMITIVES | numpy_calls.PRIMITIVES

@@ -25,7 +25,9 @@ class NotCopyable(Exception):
 def _has_shape_of(b: Builder, array: Array, buffer: ir.Buffer) -> bool:
     same = sizes.all_of(*map(sizes.equal, array.shape, buffer.shape))
     given = b.proves(same) or all(map(b.from_caller, walk.variables(same)))
-    return given and b.assume(same, "an array changes its shape")
+    pairs = zip(array.shape, buffer.shape, strict=True)
+    held = b.program.was_captured(same) and all(b.estimate(x) == b.estimate(y) for x, y in pairs)
+    return given and b.assume(same, "an array changes its shape", insist=held)
 
 
 class ByReference:

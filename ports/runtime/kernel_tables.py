@@ -179,9 +179,16 @@ def _key_numbers(kind: str, keys: Sequence[Any], objects: Any) -> Sequence[int]:
     return keys if kind == "integer" else list(map(ord, keys))
 
 
-def stacked(xp: Any, pieces: Sequence[Any], dtype: str, ndim: int) -> Any:
-    """One column, from the pieces that a loop has appended."""
-    return xp.concatenate(pieces) if pieces else xp.empty((0,) * ndim, dtype)
+def stacked(xp: Any, pieces: Sequence[Any], dtype: str, ndim: int, ragged: bool) -> Any:
+    """One column, from the pieces that a loop has appended. Ragged ones are padded."""
+    if not (pieces and ragged and ndim > 1):
+        return xp.concatenate(pieces) if pieces else xp.empty((0,) * ndim, dtype)
+    require(len({piece.shape[2:] for piece in pieces}) == 1, "a list's arrays differ in shape")
+    longest = max(piece.shape[1] for piece in pieces)
+    column = xp.zeros((len(pieces), longest, *pieces[0].shape[2:]), dtype)
+    for row, piece in zip(column, pieces, strict=True):
+        row[: piece.shape[1]] = piece[0]
+    return column
 
 
 def refill(container: Any, values: Any) -> None:
