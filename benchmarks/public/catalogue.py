@@ -28,6 +28,7 @@ class Program(msgspec.Struct, forbid_unknown_fields=True):
     seeds: list[Literal["random", "numpy.random"]] = []  # that it leaves unseeded
     arguments: list[str] = []
     sized_in: str | None = None  # the file with the settings, if that is not `path`
+    timing: str | None = None  # how a line starts in which it prints its own time
 
     @property
     def argv(self) -> list[str]:

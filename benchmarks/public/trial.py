@@ -105,8 +105,12 @@ class Trial:
     def _outcome(self, side: str, copy: str) -> Outcome:
         step = self.step(side)
         assert step is not None
-        files = {stream: self.folder / f"{side}.{stream}" for stream in STREAMS}
-        files |= {
+        lines = (self.folder / f"{side}.stdout").read_bytes().splitlines(keepends=True)
+        if timing := self.program.timing:
+            lines = [line for line in lines if not line.startswith(timing.encode())]
+        printed = self.folder / f"{side}.compared"
+        printed.write_bytes(b"".join(lines))
+        files = {"stdout": printed} | {  # not stderr, which has the progress bars
             str(name): self.folder / copy / name for name in self._written(self.folder / copy)
         }
         return Outcome(step.status, step.elapsed_s, files, ())
