@@ -82,6 +82,7 @@ class RegionFacts:
     outside_s: float | None = None  # the rest of the program, if one thread made every call
     callers: int = 1  # how many threads entered the region, in all the program's processes
     ends_abruptly: bool = False  # those processes skip Python's shutdown, as a pool's workers do
+    heap_differed: bool = False  # only 0.1.0 told
 
     @property
     def numpy_version(self) -> tuple[int, int]:

@@ -4,7 +4,7 @@ import functools
 import math
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -19,7 +19,7 @@ from workbench.check.timing.turns import Turns, gpu_lock
 from workbench.errors import ProgramFailed, WorkbenchError
 from workbench.guest.compare.lines import LIMITS, ROUNDING
 from workbench.guest.messages.outputs import OutputTolerance
-from workbench.guest.messages.trial import TRIAL, RoundedRegion, TrialSettings
+from workbench.guest.messages.trial import TRIAL, BoundedLoop, RoundedRegion, TrialSettings
 from workbench.guest.rounding import DIRECTIONS, can_direct_rounding
 from workbench.progress import Progress
 from workbench.record.store import Run
@@ -30,6 +30,7 @@ UNREACHED = "its code was not reached"
 POLL_S = 0.02
 TURN_PATIENCE_S = 60.0
 HUNG_FACTOR = 10.0  # times the original's time
+BOUNDED_LIMIT_S = 120.0  # for a stretch, with the program's setting up and its ending
 PROBE_FACTOR = 3.0
 HUNG_MARGIN_S = 300.0  # for compiling
 # A program may try for ever what is denied to it.
@@ -41,32 +42,45 @@ class NotVerified(WorkbenchError):
 
 
 class Baseline:
-    """Runs the original at once, for any number of patches to be held against.
+    """Runs of the original, for any number of patches to be held against.
 
     `seeded`: every run gets the same seeds where the program sets none. What each run wrote is
     kept until `cleanup` closes.
     """
 
     def __init__(
-        self, run: Run, options: CheckOptions, progress: Progress, cleanup: ExitStack, seeded: bool
+        self,
+        run: Run,
+        options: CheckOptions,
+        progress: Progress,
+        cleanup: ExitStack,
+        seeded: bool,
+        bounded: BoundedLoop | None = None,
     ) -> None:
         self.run, self.options, self.progress = run, options, progress
         self._cleanup = cleanup
-        self.settings = TrialSettings(str(options.project.resolve()), seeded)
+        self.settings = TrialSettings(str(options.project.resolve()), seeded, bounded=bounded)
         self.again: Outcome | None = None
-        progress.say("Running the original program")
         self._afresh = True
-        self.original = self._first_outcome()
-        self.latest_s = self.original.elapsed_s
+        self._latest_s: float | None = None
 
-    def _first_outcome(self) -> Outcome:
+    @property
+    def latest_s(self) -> float:
+        return self._latest_s or self.original.elapsed_s
+
+    @functools.cached_property
+    def original(self) -> Outcome:
         """A file that the first run replaced looks new. Hiding it may then be what goes wrong."""
-        program, outcome = self._run_program(self.settings, {})
+        is_bounded = self.settings.bounded is not None
+        self.progress.expect(0.0 if is_bounded else self.run.info().target.wall_s or 0.0)
+        self.progress.say(f"Running the original program{' on a stretch' * is_bounded}")
+        limit_s = BOUNDED_LIMIT_S if is_bounded else math.inf
+        program, outcome = self._run_program(self.settings, {}, limit_s)
         has_failed = not self._has_ended_well(outcome)
         if outcome.effects.hidden and (has_failed or outcome.effects.denied):
             self.progress.say("Running it once more, with the files that its first run made")
             self._afresh = False
-            plain = self._run_program(self.settings, {})[1]
+            plain = self._run_program(self.settings, {}, limit_s)[1]
             if self._has_ended_well(plain) and (has_failed or not plain.effects.denied):
                 return plain
             self._afresh = True
@@ -84,7 +98,7 @@ class Baseline:
     def time_again(self) -> None:
         self.progress.say("Timing the original again, to see that the machine kept its speed")
         with ExitStack() as at_once:  # what it writes is not needed, and may be large
-            self.latest_s = self.outcome(self.settings, {}, cleanup=at_once).elapsed_s
+            self._latest_s = self.outcome(self.settings, {}, cleanup=at_once).elapsed_s
 
     def run_again(self) -> None:
         self.progress.say("Running the original again, to see what varies by itself")
@@ -149,6 +163,8 @@ class Trial:
         self._baseline, self._patch = baseline, patch
         self._run, self._options = baseline.run, baseline.options
         self._staged = self._stage()
+        self._tolerance = tolerance_for(self._run, patch, self._options)
+        self._latest_s = 0.0
         self._log = self._run.path(STAGE, "ports.log")
         self._log.unlink(missing_ok=True)
         lock = gpu_lock() if any(item.needs_gpu for item in patch.ports) else None
@@ -158,29 +174,49 @@ class Trial:
         self, message: str, ports: str = "", *, timed: bool = False
     ) -> tuple[Agreement, Outcome]:
         """Run the patched program against the original, with those ports on, or its new ones."""
-        ports = ports or ",".join(item.name for item in self._patch.ports)
         baseline, original = self._baseline, self._baseline.original
-        baseline.progress.say(message)
-        env = {"GPUBENCH_PORTS": ports, "GPUBENCH_PORTS_LOG": str(self._log)}
-        limit_s = HUNG_FACTOR * original.elapsed_s + HUNG_MARGIN_S
-        with self._turns.take() if timed else nullcontext():
-            patched = baseline.outcome(
-                replace(baseline.settings, staged=self._staged), env, limit_s
-            )
+        patched = self.run_patched(message, original.elapsed_s, ports, timed=timed)
         patched = _without_new_temporaries(patched, original)
-        tolerance = tolerance_for(self._run, self._patch, self._options)
-        reader = FileReader(self._options.python, self._run.folder, baseline.progress)
-        agreement = compare_outcomes(original, patched, baseline.again, tolerance, reader)
+        agreement = self.agreement(original, patched, baseline.again)
         if patched.status != original.status:
             difference = f"{agreement.difference}{last_words(patched.files['stderr'])}"
             return replace(agreement, difference=difference), patched
         if agreement.difference:  # after the patched run, so that a time of day has moved on too
             baseline.run_again()
-            agreement = compare_outcomes(original, patched, baseline.again, tolerance, reader)
-        if agreement.difference and tolerance.rounding and not agreement.inconclusive:
-            runs = (original, patched, baseline.again)
-            agreement = compare_outcomes(*runs, tolerance, reader, self._probes)
+            agreement = self.agreement(original, patched, baseline.again)
+        if agreement.difference and self._tolerance.rounding and not agreement.inconclusive:
+            agreement = self.agreement(original, patched, baseline.again, self._probes)
         return agreement, patched
+
+    def run_patched(
+        self,
+        message: str,
+        original_s: float,
+        ports: str = "",
+        *,
+        timed: bool = False,
+        fast_clocks: bool = False,
+    ) -> Outcome:
+        baseline = self._baseline
+        baseline.progress.expect(self._latest_s)
+        baseline.progress.say(message)
+        ports = ports or ",".join(item.name for item in self._patch.ports)
+        env = {"GPUBENCH_PORTS": ports, "GPUBENCH_PORTS_LOG": str(self._log)}
+        settings = replace(baseline.settings, staged=self._staged, fast_clocks=fast_clocks)
+        with self._turns.take() if timed else nullcontext():
+            patched = baseline.outcome(settings, env, HUNG_FACTOR * original_s + HUNG_MARGIN_S)
+        self._latest_s = patched.elapsed_s
+        return patched
+
+    def agreement(
+        self,
+        original: Outcome,
+        patched: Outcome,
+        again: Outcome | None,
+        probes: Sequence[Outcome] = (),
+    ) -> Agreement:
+        reader = FileReader(self._options.python, self._run.folder, self._baseline.progress)
+        return compare_outcomes(original, patched, again, self._tolerance, reader, probes)
 
     @functools.cached_property
     def _probes(self) -> list[Outcome]:

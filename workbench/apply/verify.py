@@ -8,15 +8,21 @@ import statistics
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from pathlib import Path
 
+from workbench.apply import real_run
+from workbench.apply.bounding import STRETCH_S, bounded_loop, is_long
 from workbench.apply.choice import Chosen
 from workbench.apply.outputs import Agreement
 from workbench.apply.patch import Patch
-from workbench.apply.trial import UNREACHED, Baseline, NotVerified, Trial
+from workbench.apply.trial import STAGE, UNREACHED, Baseline, NotVerified, Trial
 from workbench.check.capture.changed_world import cut_short, found_changed, listed
 from workbench.check.job import CheckOptions
 from workbench.containment import UNCOMPARED
+from workbench.errors import ProgramFailed
 from workbench.guest.messages.sandbox import Effects
+from workbench.guest.messages.stretches import in_words
+from workbench.guest.messages.trial import BoundedLoop
 from workbench.progress import Progress
 from workbench.record.check import Judgement
 from workbench.record.comparison import Comparison, Mismatch
@@ -30,6 +36,8 @@ REPEATABLE_S = 15.0
 STEADY = 0.15
 MOST_ROUNDS = 3
 DRIFT = 0.2  # of the longer time, so the other is 25% off
+LEAST_STRETCH_SHARE = 0.3
+FROM_REAL_RUN = "The original was not run again: its side is the run that was profiled."
 NOT_COUNTED = "Such a run vouches for nothing. Give the program work to do, and apply again."
 
 
@@ -87,7 +95,84 @@ def verify(run: Run, patch: Patch, options: CheckOptions, progress: Progress) ->
     """Raises NotVerified unless the two agree and ports really ran."""
     seeded = not any(item.draws_differently for item in patch.ports)
     with ExitStack() as cleanup:
+        is_checked = all(item.check.judgement.verdict != "unverified" for item in patch.ports)
+        is_ours = is_checked and all(item.port.mode == "function" for item in patch.ports)
+        if is_ours and not options.thorough:
+            gain = max(
+                item.check.judgement.program_speedup.predicted or 1.0 for item in patch.ports
+            )
+            if real_run.is_recorded(run, options) and not is_long(run, gain):
+                baseline = Baseline(run, options, progress, cleanup, seeded)
+                if verified := _against_real_run(baseline, patch):
+                    return verified
+            if is_long(run) and (loop := bounded_loop(run, patch, options, progress)):
+                baseline = Baseline(run, options, progress, cleanup, seeded, loop)
+                if _runs_bounded(baseline, loop):
+                    return _on_stretch(baseline, patch, loop)
         return verify_against(Baseline(run, options, progress, cleanup, seeded), patch)
+
+
+def _against_real_run(baseline: Baseline, patch: Patch) -> Verified | None:
+    """None if the original has to run after all."""
+    run, trial = baseline.run, Trial(baseline, patch)
+    wall_s = run.info().target.wall_s or 0.0
+    patched = trial.run_patched("Running the patched program", wall_s)
+    if patched.status or not (real := real_run.real_outcome(run, patched)):
+        return None
+    again = None
+    if (agreement := trial.agreement(real, patched, None)).difference:
+        message = "Running it again, to see which of the numbers that it prints are times"
+        fast = trial.run_patched(message, wall_s, fast_clocks=True)
+        again = real_run.with_clocks_varied(real, patched, fast, run.path(STAGE))
+        agreement = trial.agreement(real, patched, again)
+    times = [patched.elapsed_s]
+    # The first run may have compiled something. In a long one, that hardly counts.
+    for _ in range(0 if times[0] > REPEATABLE_S else 2 if times[0] < SHORT_RUN_S else 1):
+        if agreement.difference:
+            break
+        patched = trial.run_patched("Timing it, now that its caches are warm", wall_s, timed=True)
+        agreement = trial.agreement(real, patched, again)
+        times.append(patched.elapsed_s)
+    patched_s = statistics.mean(times[1:] or times)
+    is_idle = any(map(trial.why_idle, patch.ports))
+    # Without a clear gain, the two must be timed under like conditions.
+    if agreement.difference or is_idle or real.elapsed_s < REAL_GAIN * patched_s:
+        return None
+    verified = Verified(real.elapsed_s, patched_s, agreement, {}, conditions=(FROM_REAL_RUN,))
+    for item in patch.ports:
+        _save_success(run, item, verified)
+    return verified
+
+
+def _runs_bounded(baseline: Baseline, loop: BoundedLoop) -> bool:
+    """Whether the original ends well on the stretch, having really made its rounds."""
+    Path(loop.sign).unlink(missing_ok=True)
+    try:
+        original = baseline.original
+    except (NotVerified, ProgramFailed):
+        return False
+    has_worked = original.elapsed_s > LEAST_STRETCH_SHARE * STRETCH_S
+    return Path(loop.sign).exists() and not original.status and has_worked
+
+
+def _on_stretch(baseline: Baseline, patch: Patch, loop: BoundedLoop) -> Verified:
+    """The program never has these inputs, so a difference rejects no port."""
+    trial = Trial(baseline, patch)
+    covered = (
+        f"That covers a stretch, not the whole job: both programs ran from start to end with "
+        f"{in_words([loop.cut])}. --thorough compares the whole, and takes the original's time."
+    )
+    for message in ("Running the patched program", "Timing it, now that its caches are warm"):
+        agreement, patched = trial.compare(message, timed=True)
+        if agreement.difference:
+            raise NotVerified(
+                f"The patched program differs from the original: {agreement.difference}. "
+                f"Nothing was written. {covered}"
+            )
+    idle = {item.name: why for item in patch.ports if (why := trial.why_idle(item))}
+    _require_evidence(patch, agreement, idle, baseline.original.effects)
+    conditions = (covered, *_conditions(baseline))
+    return Verified(baseline.latest_s, patched.elapsed_s, agreement, idle, None, conditions)
 
 
 def verify_against(baseline: Baseline, patch: Patch) -> Verified:

@@ -46,6 +46,7 @@ def verified_patch(
     patch = build_patch(run, options.project, selection)
     _require_unedited(run, options.project)
     remember_environment(run)
+    options = replace(options, thorough=options.thorough or required_speedup is not None)
     left_out: dict[str, str] = {}
     while (verified := verify(run, patch, options, progress)).idle:
         left_out |= {name: f"{why}; it is left out" for name, why in verified.idle.items()}

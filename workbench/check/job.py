@@ -7,6 +7,7 @@ from ports.facts import RegionFacts
 from ports.port import Port
 from workbench.containment import Permissions, Sandbox
 from workbench.guest.messages.ports import PortFile
+from workbench.guest.messages.stretches import Stretch
 from workbench.progress import Progress
 
 DEFAULT_BUDGET_S = 120.0
@@ -41,7 +42,7 @@ class Stretches:
     compared: Capture
     timed: Capture
     compared_on: str | None = None  # how the longest call was cut, unless it is there whole too
-    timed_on: str | None = None
+    longest: Stretch | None = None  # of that call, as it is timed
     fewer_rounds: Capture | None = None  # of the timed call, to tell the port's fixed cost
 
 

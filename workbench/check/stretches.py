@@ -9,7 +9,7 @@ from ports.facts import Call
 from workbench.check.comparison.sides import LOADING_S, REPLAY_ENVIRONMENT, UNTIMED_CALL_S
 from workbench.check.job import Capture, Job, Stretches
 from workbench.guest.capture.pickling import PICKLER_FOLDER
-from workbench.guest.messages.stretches import Cut, Shortened, Stretch, shorten
+from workbench.guest.messages.stretches import Shortened, Stretch, in_words, shorten
 from workbench.record.check import region_name
 from workbench.worker import Worker, WorkerFailed
 
@@ -43,8 +43,8 @@ def with_stretches(job: Job, to_time: bool = True) -> Job | str:
     stretches = Stretches(
         _as_capture(job, compared),
         _as_capture(job, timed),
-        (first.short and not first.whole_s and _words(first.short.cuts)) or None,
-        first.long and _words(first.long.cuts),
+        (first.short and not first.whole_s and in_words(first.short.cuts)) or None,
+        first.long,
         _as_capture(job, [_as_call(calls[0], first.short)]) if first.short and first.long else None,
     )
     return replace(job, stretches=stretches)
@@ -78,13 +78,3 @@ def _as_call(call: Call, stretch: Stretch) -> tuple[Call, Path]:
 def _as_capture(job: Job, calls: Sequence[tuple[Call, Path]]) -> Capture:
     facts = replace(job.capture.facts, calls=tuple(call for call, _ in calls))
     return Capture(facts, tuple(path for _, path in calls))
-
-
-def _words(cuts: Sequence[Cut]) -> str:
-    return " and ".join(
-        f"`{cut.name}` cut from {_number(cut.old)} to {_number(cut.new)}" for cut in cuts
-    )
-
-
-def _number(value: float) -> str:
-    return f"{value:,.0f}" if value == round(value) else f"{value:,.9g}"

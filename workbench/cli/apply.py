@@ -47,6 +47,9 @@ def register(subparsers: flags.Subparsers) -> None:
         metavar="X",
         help="exit with 1 unless the program is measured this much faster; implies --verify",
     )
+    group.add_argument(
+        "--thorough", action="store_true", help="run the original again, and whole, however long"
+    )
     group.add_argument("--rtol", type=flags.non_negative, help="let floats in the output differ")
     group.add_argument("--atol", type=flags.non_negative, help="let floats in the output differ")
     flags.add_permission_options(group)

@@ -13,11 +13,12 @@ import secrets
 import sys
 import types
 from collections.abc import Sequence
+from typing import Any
 
 from .capture.instrument import enclose
 from .clocks import run_clocks_fast
 from .code_hooks import substitute_code
-from .messages.trial import TRIAL, RoundedRegion
+from .messages.trial import TRIAL, BoundedLoop, RoundedRegion
 from .rounding import rounding
 from .unpatch import PACKAGE_NAME, see_through
 
@@ -33,6 +34,8 @@ def install() -> None:
     if settings.rounded:
         setattr(builtins, ROUNDING, rounding)
         substitute_code(functools.partial(_with_rounding, settings.rounded))
+    if settings.bounded:
+        sys.settrace(_Bounder(settings.bounded).on_call)
     if settings.seeded:
         random.seed(0)
         vars(secrets)["randbits"] = random.Random(0).getrandbits  # where NumPy gets its seeds
@@ -49,6 +52,38 @@ def _with_rounding(regions: Sequence[RoundedRegion], path: str) -> types.CodeTyp
         manager = f"{ROUNDING}({region.direction!r})"
         enclose(tree, region.kind, region.first_line, region.last_line, manager)
     return compile(tree, path, "exec", dont_inherit=True)
+
+
+class _Bounder:
+    """It changes no code, since a port runs only while the code around it is unchanged."""
+
+    def __init__(self, loop: BoundedLoop) -> None:
+        self._loop = loop
+        self._lines: set[int] = set()
+
+    def on_call(self, frame: types.FrameType, *_: object) -> Any:
+        loop, code = self._loop, frame.f_code
+        if code.co_name != loop.holder or os.path.realpath(code.co_filename) != loop.path:
+            return None
+        # A function's own variables are never set where a port stands in for it.
+        return None if self._lower(frame) or loop.kind == "function" else self._on_line
+
+    def _on_line(self, frame: types.FrameType, *_: object) -> Any:
+        if frame.f_lineno not in self._lines:
+            self._lines.add(frame.f_lineno)
+            self._lower(frame)
+        return self._on_line
+
+    def _lower(self, frame: types.FrameType) -> bool:
+        from .replay.slots import lower_number
+
+        if not any(
+            lower_number(each, self._loop.cut) for each in (frame.f_locals, frame.f_globals)
+        ):
+            return False
+        sys.settrace(None)
+        open(self._loop.sign, "w").close()
+        return True
 
 
 class _StagedFiles:

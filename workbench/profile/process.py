@@ -27,6 +27,7 @@ class Program:
         self._child = child
         self.ended = threading.Event()
         self.wall_s: float | None = None
+        self.queued_s: float | None = None  # waiting for a core, once one that we started has ended
         threading.Thread(target=self._await_end, daemon=True).start()
 
     @classmethod
@@ -83,6 +84,8 @@ class Program:
             # Not reaped yet, so that the pid stays its own and its CPU time can still be read.
             with contextlib.suppress(ChildProcessError):  # SIGCHLD is ignored
                 os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOWAIT)
+            with contextlib.suppress(OSError), open(f"/proc/{self.pid}/schedstat", "rb") as counts:
+                self.queued_s = int(counts.read().split()[1]) / 1e9
         else:
             while not self.is_exiting():
                 time.sleep(ATTACHED_POLL_S)

@@ -37,6 +37,7 @@ from workbench.record.store import Run, region_slug
 
 LIVE_REQUESTS = Path("captures", "live")
 RERUN_REQUESTS = Path("captures", "rerun")
+OUTPUTS = "outputs"
 LIVE_WAIT_S = 5.0
 LIVE_SETTLE_S = 1.0  # after the first call, for others that are unlike it
 LIVE_POLL_S = 0.25
@@ -70,13 +71,15 @@ def capture_regions(
 
 
 def live_capture_env(run: Run, regions: Sequence[Region], options: CheckOptions) -> dict[str, str]:
-    """Variables under which the first run captures `regions`, and takes later requests."""
+    """Under these the first run captures `regions`, takes later requests, and notes its outputs."""
     suitable = [region for region in regions if not _unsuitable(run, region)]
     _request(run, suitable, options, LIVE_REQUESTS)
     for region in suitable:
         (run.capture_folder(region) / FROM_START_FILE).touch()
     requests = variables.REQUESTS_FOLDER.holding(str(run.path(LIVE_REQUESTS)))
-    return variables.HOOKS.holding(["capture"]) | requests
+    run.path(OUTPUTS).mkdir(exist_ok=True)
+    outputs = variables.OUTPUTS_FOLDER.holding(str(run.path(OUTPUTS)))
+    return variables.HOOKS.holding(["capture", "outputs"]) | requests | outputs
 
 
 def request_live_capture(

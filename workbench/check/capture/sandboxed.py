@@ -36,6 +36,11 @@ def last_words(stderr: Path) -> str:
     return f" ({line})" if line else ""
 
 
+def shown_name(path: str, cwd: str) -> str:
+    is_near = Path(path).is_relative_to(cwd)
+    return f"./{os.path.relpath(path, cwd)}".removesuffix("/.") if is_near else path
+
+
 class SandboxedRun:
     """A context manager. On exit the program is ended, and all that it wrote is removed.
 
@@ -141,8 +146,7 @@ class SandboxedRun:
         return found_changed(effects)
 
     def _name(self, path: str) -> str:
-        is_near = Path(path).is_relative_to(self._cwd)
-        return f"./{os.path.relpath(path, self._cwd)}".removesuffix("/.") if is_near else path
+        return shown_name(path, self._cwd)
 
     def __enter__(self) -> Self:
         return self

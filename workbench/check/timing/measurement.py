@@ -15,6 +15,7 @@ from workbench.check.timing.startup import NO_START_UP_S, cold_startup_s, warm_s
 from workbench.check.timing.sweep import sweep
 from workbench.check.timing.turns import Turns, gpu_lock
 from workbench.guest.messages import timing as messages
+from workbench.guest.messages.stretches import in_words
 from workbench.record.measurement import Measurement, Stretch
 
 SWEEP_S = 2.0
@@ -80,7 +81,7 @@ def _time_calls(
 def _with_stretch(measurement: Measurement, port: Side) -> Measurement:
     """Both sides were timed on some rounds. With fewer, the port shows what it pays only once."""
     stretches = port.job.stretches
-    if not (stretches and stretches.timed_on and stretches.fewer_rounds):
+    if not (stretches and stretches.longest and stretches.fewer_rounds):
         return measurement
     timed, fewer = stretches.timed, stretches.fewer_rounds
     call = next(iter(port.samples))
@@ -92,8 +93,9 @@ def _with_stretch(measurement: Measurement, port: Side) -> Measurement:
             fewer_s = min(sample.seconds for sample in samples)
             fixed_s = (fewer_s - share * port.call_timing(call).median_s) / (1 - share)
     fixed_s = min(max(fixed_s, 0.0), MOST_FIXED * measurement.port.median_s)
-    return replace(measurement, stretch=Stretch(stretches.timed_on, fixed_s)).warned(
-        f"A call is long, so these times are for a stretch of it, with {stretches.timed_on}."
+    how = in_words(stretches.longest.cuts)
+    return replace(measurement, stretch=Stretch(how, fixed_s)).warned(
+        f"A call is long, so these times are for a stretch of it, with {how}."
     )
 
 

@@ -26,7 +26,7 @@ _NUMBER = re.compile(r"[-+]?(?:\d+\.\d*|\.\d+|\d+)(?:[eE][-+]\d+)?")
 _NOT_FINITE = ("nan", "inf", "infinity")
 _WHOLE = re.compile(r"[-+]?\d+")
 _TIME_OF_DAY = r"(?:\d{4}-\d\d-\d\d[T ])?\d+:\d\d:\d\d(?:[.,]\d+)?"
-_TOKEN = re.compile(rf"{_TIME_OF_DAY}|{_NUMBER.pattern}(?![\w.])|\w+|\S")
+TOKEN = re.compile(rf"{_TIME_OF_DAY}|{_NUMBER.pattern}(?![\w.])|\w+|\S")
 # Progress bars, warnings and tracebacks depend on timing and on line numbers.
 CHATTER = re.compile(
     r"^.*\r.*\n?|^.*Warning: .*\n(?:  .*\n)?|^  File .*\n(?:    .*\n)*", re.MULTILINE
@@ -66,7 +66,7 @@ class TextComparer:
         return None
 
     def line_difference(self, *lines: str) -> str | None:
-        original, patched, again, *probes = map(_TOKEN.findall, lines)
+        original, patched, again, *probes = map(TOKEN.findall, lines)
         if len(original) != len(again):
             self._found.varying = True
             return None
@@ -151,7 +151,7 @@ def _bag(lines: Lines) -> int:
 
 
 def _start(line: str, token: int) -> int:
-    return next(itertools.islice(_TOKEN.finditer(line), token, None)).start()
+    return next(itertools.islice(TOKEN.finditer(line), token, None)).start()
 
 
 def _quoted(actual: str, actual_at: int, expected: str, expected_at: int) -> str:

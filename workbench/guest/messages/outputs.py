@@ -6,6 +6,9 @@ from dataclasses import dataclass
 
 from .wire import remote
 
+EVENTS_FILE = "events.jsonl"  # of the real run: a line for each [what, path]
+WRITTEN, REMOVED, OTHER_EFFECT = "written", "removed", "other"
+
 
 @dataclass(frozen=True)
 class OutputTolerance:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +20,7 @@ class Cut:
     new: float
     alone: bool  # or else every count and length that matches it follows
     pinned: tuple[str, ...] = ()  # other names in the loop's header, which may not be varied
+    start: float = 0  # where the loop begins
 
 
 @dataclass(frozen=True)
@@ -41,3 +43,13 @@ def shorten(
     call: Path, project: Path, folder: Path, hint: tuple[Cut, ...], to_time: bool
 ) -> Shortened:
     """Stretches go under `folder`. A long one is sought `to_time`, unless `hint` serves."""
+
+
+def in_words(cuts: Sequence[Cut]) -> str:
+    return " and ".join(
+        f"`{cut.name}` cut from {_number(cut.old)} to {_number(cut.new)}" for cut in cuts
+    )
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if value == round(value) else f"{value:,.9g}"

@@ -39,4 +39,5 @@ SPOOL_FOLDER = Variable("GPUBENCH_SPOOL", str)  # for the self-sampler's batches
 TRACE_FOLDER = Variable("GPUBENCH_TRACE_FOLDER", str)
 TRACE_PROJECT = Variable("GPUBENCH_TRACE_PROJECT", str)
 REQUESTS_FOLDER = Variable("GPUBENCH_CAPTURE", str)  # with a file for each region to capture
+OUTPUTS_FOLDER = Variable("GPUBENCH_OUTPUTS", str)  # for copies of what the real run prints
 CONTROL_FOLDER = Variable("GPUBENCH_SANDBOX", str)  # set only under a supervisor

@@ -42,7 +42,7 @@ class Bound:
     def cut(self, size: float) -> Cut:
         new = self.start + size * (1 if self.end > self.start else -1)
         new = round(new) if isinstance(self.end, int) else new
-        return Cut(self.name, self.end, new, self.alone, self.pinned)
+        return Cut(self.name, self.end, new, self.alone, self.pinned, self.start)
 
 
 def bounds_in(

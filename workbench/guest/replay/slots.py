@@ -70,15 +70,21 @@ def apply_cuts(scope: MutableMapping[str, Any], cuts: Iterable[Cut]) -> list[Slo
         pinned |= {cut.name, *cut.pinned}
         if not cut.alone:
             change_extent(scope, int(cut.old), int(cut.new))
-        for slot in slots(scope) if cut.alone else ():
-            if slot.key != cut.name:
-                continue
-            if isinstance(slot.value, numbers.Real):
-                slot.replace(type(slot.value)(cut.new) if slot.value == cut.old else slot.value)  # type: ignore[call-arg]
-            elif (is_array(slot.value) or is_rows(slot.value)) and len(slot.value) == cut.old:
-                slot.replace(_first_rows(slot.value, int(cut.new)))
+        elif not lower_number(scope, cut):
+            for slot in (slot for slot in slots(scope) if slot.key == cut.name):
+                if (is_array(slot.value) or is_rows(slot.value)) and len(slot.value) == cut.old:
+                    slot.replace(_first_rows(slot.value, int(cut.new)))
     named = (slot for slot in slots(scope) if slot.key in pinned) if pinned else ()
     return [slot for slot in named if isinstance(slot.value, numbers.Real)]
+
+
+def lower_number(scope: MutableMapping[str, Any], cut: Cut) -> bool:
+    """False if the scope has no such number."""
+    named = (slot for slot in slots(scope) if slot.key == cut.name)
+    found = [s for s in named if isinstance(s.value, numbers.Real) and s.value == cut.old]
+    for slot in found:
+        slot.replace(type(slot.value)(cut.new))
+    return bool(found)
 
 
 def _first_rows(value: Any, count: int) -> Any:
