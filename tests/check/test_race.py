@@ -32,6 +32,7 @@ class FakeEvaluator:
     def __init__(self, verdict="keep", limit="algorithm", gain=2, declined_line=0, **options):
         self.options = SimpleNamespace(**{"budget_s": 120, "thorough": False, **options})
         self.progress, self.now, self.region_s = Progress(), 0.0, 6000
+        self.jobs = self
         self.checked, self.skipped = [], {}
         self._judgement = Judgement(verdict, "", limit=limit)
         self._gain, self._declined_line = gain, declined_line

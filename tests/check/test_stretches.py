@@ -2,13 +2,14 @@
 
 import pytest
 
+from ports.bundle import standalone
 from ports.port import Port
 from tests.support.capturing import in_replay, options_for, region_holding, run_for, write_project
 from tests.support.timing import port_of
 from workbench.check.capture import capture_regions, rerun
 from workbench.check.comparison import compare
 from workbench.check.job import Candidate, Job
-from workbench.check.stretches import with_stretches
+from workbench.check.stretches import with_literals_cut, with_stretches
 from workbench.progress import Progress
 
 STEPS = """
@@ -70,7 +71,7 @@ def stretched(tmp_path, monkeypatch):
 )
 def test_what_a_loop_counts_up_to_is_cut(stretched, source, names):
     run, job = stretched(source)
-    assert job.stretches.compared_on.split("`")[1::2] == names
+    assert [cut.name for cut in job.stretches.lead.short.cuts] == names
     assert in_replay(run, job.stretches.compared, "load().run_original(); print('ended')")
 
 
@@ -85,3 +86,29 @@ def test_the_port_that_is_applied_is_compared_and_the_cut_is_named(stretched, tm
     right = compared("0.5")
     assert right.correct and "`steps` cut from 1,000,000,000,000 to" in right.summary
     assert compared("0.51").correct is False
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_alike", [True, False])
+def test_a_literal_is_cut_only_if_its_port_differs_in_numbers_alone(stretched, tmp_path, is_alike):
+    run, job = stretched(STEPS.replace("range(steps)", "range(10**12)"))
+
+    def generate(project):
+        body = project["app.py"].text.rpartition("work(")[0]
+        body = body.replace("10**12", "1000000000000" if is_alike else "steps")
+        return Port("cpu", body, "work", ("x", "steps"), device="cpu")
+
+    port = generate(run.project())
+    (path := tmp_path / "port.py").write_text(standalone(port.body))
+    job, twin = with_literals_cut(job, Candidate(port, path), run.project(), generate, job.scratch)
+    assert (twin.path != path) == (job.stretches is not None) == is_alike
+    assert not is_alike or "the loop on line 2 cut from" in compare(job, twin).summary
+
+
+@pytest.mark.slow
+def test_a_call_with_no_loop_is_compared_whole_and_varied_on_less_data(stretched):
+    source = "import numpy as np\ndef work(x): return np.convolve(x, x)\nwork(np.ones(120_000))"
+    _, job = stretched(source)
+    whole, less = job.stretches.compared.call_paths
+    assert (whole,) == job.capture.call_paths == job.stretches.timed.call_paths
+    assert job.stretches.lead.short.path == str(less)

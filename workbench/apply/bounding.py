@@ -36,12 +36,12 @@ def bounded_loop(
             continue
         with scratch_folder(run.folder) as scratch:
             job = with_stretches(Job(capture, options, scratch, progress))
-        if isinstance(job, str) or not (job.stretches and (found := job.stretches.longest)):
+        if isinstance(job, str) or not (job.stretches and (found := job.stretches.lead.long)):
             continue
         cut = found.cuts[0]
         new = abs(cut.new - cut.start) * STRETCH_S / found.seconds
         new = round(new) if cut.old == round(cut.old) and cut.new == round(cut.new) else new
-        if len(found.cuts) == 1 and cut.start < cut.old and new < cut.old / 2:
+        if len(found.cuts) == 1 and not cut.file and cut.start < cut.old and new < cut.old / 2:
             path = str((options.project / region.file).resolve())
             holder = region.function.rpartition(".")[2]
             cut, sign = Cut(cut.name, cut.old, new, alone=True), str(run.path(STAGE, "bounded"))

@@ -44,7 +44,8 @@ def real_outcome(run: Run, patched: Outcome) -> Outcome | None:
     Files that native code wrote are found in the folders where either run is known to write.
     """
     info, effects = run.info(), patched.effects
-    if effects.denied or effects.deleted or effects.temporary or {*effects.changed} - {"."}:
+    has_changed = any(not Path(info.target.cwd, name).is_dir() for name in effects.changed)
+    if effects.denied or effects.deleted or effects.temporary or has_changed:
         return None
     assert info.target.wall_s is not None
     began = datetime.fromisoformat(info.started_at).timestamp() - END_MARGIN_S
@@ -65,7 +66,9 @@ def real_outcome(run: Run, patched: Outcome) -> Outcome | None:
     for path in files.values():
         path.touch()
     files |= {shown_name(str(path), cwd): path for path in written}
-    elapsed_s = info.target.wall_s - capture_overhead_s(run) - (info.queued_s or 0.0)
+    # Neither capturing nor waiting for a core, as beside the checks, is the program's own time.
+    wall_s = info.target.wall_s
+    elapsed_s = (wall_s - capture_overhead_s(run)) * (1 - (info.queued_s or 0.0) / wall_s)
     return Outcome(0, elapsed_s, files, ())
 
 

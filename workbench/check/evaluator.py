@@ -1,27 +1,26 @@
 """What is done for one port of one region: it is written, examined and judged."""
 
+import contextlib
+import math
 import shlex
-import shutil
-from collections.abc import Sequence
-from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import Self
 
 from ports import registry
 from ports.bundle import NameClash
 from ports.facts import Observation, Region, RegionFacts
 from ports.port import TENSOR_CORES_RULE, Declined, Port, Refusal
+from ports.source.project import Project
 from workbench import units
 from workbench.check.candidates import save_port
-from workbench.check.capture import capture_overhead_s, capture_regions, saved_capture
-from workbench.check.comparison.trial import kind_of
+from workbench.check.capture import capture_overhead_s
 from workbench.check.examination import compare_later, examine
 from workbench.check.job import Candidate, Capture, CheckOptions, Job
+from workbench.check.jobs import Jobs
 from workbench.check.observation import observe
 from workbench.check.prediction import Prediction, predict
 from workbench.check.startup_limits import StartupLimits
-from workbench.check.stretches import with_stretches
+from workbench.check.stretches import with_literals_cut, with_stretches
 from workbench.check.tensor_cores import with_way_to_accept
 from workbench.check.timing.budget import Budget
 from workbench.check.verdict import judge
@@ -37,11 +36,11 @@ from workbench.record.store import Run
 from workbench.scratch import scratch_folder
 from workbench.worker import WorkerFailed
 
-SEQUENTIAL_REPLAYS = 3
+LONGEST_LATER_CALL_S = 5.0
 
 
 class PortEvaluator:
-    """It saves each check that it returns. In one `with`, ports share the original's replays."""
+    """It saves each check that it returns."""
 
     def __init__(
         self, run: Run, reader: FindingsReader, options: CheckOptions, progress: Progress
@@ -51,111 +50,23 @@ class PortEvaluator:
         self._reader = reader
         self.options = options
         self.progress = progress
-        self._captures: dict[Region, Capture | str] = {}
-        self._jobs: dict[Region, Job | str] = {}
-        self._scratch = ExitStack()
-        self._stretched: set[Region] = set()
+        self.jobs = Jobs(run, options, progress, self.seconds_in)
         self._compared: dict[str, set[Path]] = {}  # the calls, by the port's file
-        self._depth = 0
         remember_environment(run)
-
-    def __enter__(self) -> Self:
-        self._depth += 1
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self._depth -= 1
-        if not self._depth:
-            self._jobs.clear()
-            self._stretched.clear()
-            self._scratch.close()
-
-    def capture(self, regions: Sequence[Region]) -> None:
-        if missing := [region for region in dict.fromkeys(regions) if region not in self._captures]:
-            self._captures |= capture_regions(self._run, missing, self.options, self.progress)
-
-    def is_captured(self, region: Region) -> bool:
-        """So that it can be checked with no rerun."""
-        if (capture := saved_capture(self._run, region)) is None:
-            return False
-        return not capture.is_mid_call or isinstance(self._stretched_job(region), Job)
-
-    def discard_unusable(self, region: Region) -> None:
-        """A capture from the middle of a call that cannot go on from there gives way to a rerun."""
-        if saved_capture(self._run, region) and not self.is_captured(region):
-            shutil.rmtree(self._run.capture_folder(region))
-            del self._captures[region], self._jobs[region]
-            self._stretched.discard(region)
-
-    def refresh(self) -> list[Region]:
-        """Take in what the program has saved since. Returns the regions that have to begin anew."""
-        outdated = []
-        for region, known in list(self._captures.items()):
-            if isinstance(known, str) or not (capture := saved_capture(self._run, region)):
-                continue
-            self._captures[region] = capture
-            if {*map(kind_of, capture.facts.calls)} - {*map(kind_of, known.facts.calls)}:
-                outdated.append(region)
-                self._jobs.pop(region, None)
-                self._stretched.discard(region)
-        return outdated
-
-    def with_later_calls(self, check: Check) -> Check:
-        """Also compare a port on the calls that were captured after its check began."""
-        assert check.port is not None and check.source is not None and check.comparison is not None
-        job, capture = self.job(check.region), self._capture_of(check.region)
-        if isinstance(job, str) or isinstance(capture, str):
-            return check
-        seen = self._compared.setdefault(check.source, {*job.capture.call_paths})
-        pairs = zip(capture.facts.calls, capture.call_paths, strict=True)
-        if not (later := {path: call for call, path in pairs if path not in seen}):
-            return check
-        seen.update(later)
-        facts = replace(capture.facts, calls=tuple(later.values()))
-        candidate = Candidate(check.port, self._run.path(check.source))
-        with scratch_folder(self._run.folder) as scratch:
-            job = replace(job, capture=Capture(facts, tuple(later)), scratch=scratch)
-            found = compare_later(job, candidate, check.comparison)
-        return self.judged(replace(check, comparison=found))
-
-    def job(self, region: Region) -> Job | str:
-        """Or why the region could not be captured."""
-        if isinstance(capture := self._capture_of(region), str):
-            return capture
-        if region not in self._jobs:
-            # In the run, where there was room for the captures: /tmp is often small.
-            scratch = self._scratch.enter_context(scratch_folder(self._run.folder))
-            region_s = self.seconds_in(region)
-            self._jobs[region] = Job(capture, self.options, scratch, self.progress, region_s)
-        return self._jobs[region]
-
-    def _stretched_job(self, region: Region) -> Job | str:
-        if isinstance(job := self.job(region), Job) and region not in self._stretched:
-            self._stretched.add(region)
-            self._jobs[region] = with_stretches(job)
-        return self.job(region)
 
     def seconds_in(self, region: Region) -> float | None:
         return self._reader.ranker.region_seconds(self._reader.profile_reader.read(), region)
 
-    def replays_s(self, region: Region) -> float:
-        """Roughly how long a check waits for the original."""
-        if isinstance(job := self._stretched_job(region), str):
-            return 0.0
-        calls = (job.stretches.compared if job.stretches else job.capture).facts.calls
-        longest_s = max(call.elapsed_s or job.region_s or 0.0 for call in calls)
-        return SEQUENTIAL_REPLAYS * longest_s
-
     def draft(self, hotspot: Hotspot, region: Region, library: str) -> Check:
         check = Check(hotspot.location, library, region, NOT_CHECKED)
-        capture = self._capture_of(region)
+        capture = self.jobs.capture_of(region)
         # Inputs that could not be saved may still have been described.
         facts = self._run.facts(region) if isinstance(capture, str) else capture.facts
         if facts is None:
             return self._declined(check, _at_start(region, str(capture)))
         self.progress.detail(f"Writing the {library} port of {region_name(region)}")
         try:
-            port = self._generate(library, facts)
+            port = self._generate(library, self._reader.project, facts)
             source = save_port(self._run, region, port)
         except Declined as declined:
             return self._declined(replace(check, blockers=declined.blockers), declined.refusal)
@@ -167,17 +78,17 @@ class PortEvaluator:
             return self._declined(check, declined_by_us.refusal)
         return self.admit(replace(check, port=port, source=source, blockers=port.blockers))
 
-    def _generate(self, library: str, facts: RegionFacts) -> Port:
+    def _generate(self, library: str, project: Project, facts: RegionFacts) -> Port:
         """The whole region if that can be done, or else the parts of it that can."""
         try:
-            return registry.generate(library, self._reader.project, facts)
+            return registry.generate(library, project, facts)
         except Declined as whole:
             if library not in registry.OUTLINED or whole.is_final:
                 raise
             try:
                 if isinstance(observation := self._observe(facts.region), str):
                     raise Declined(facts.region.file, facts.region.first_line, observation)
-                return registry.outline(library, self._reader.project, facts, observation)
+                return registry.outline(library, project, facts, observation)
             except Declined as in_parts:
                 raise whole.also_in_parts(in_parts) from None
 
@@ -188,7 +99,7 @@ class PortEvaluator:
         return self._observations[region]
 
     def _watch_statements(self, region: Region) -> Observation | str:
-        if isinstance(job := self.job(region), str):
+        if isinstance(job := self.jobs.whole(region), str):
             return job
         self.progress.say(f"Watching the statements of {region_name(region)}")
         try:
@@ -201,7 +112,7 @@ class PortEvaluator:
     def admit(self, check: Check) -> Check:
         """It stays `NOT_CHECKED` if nothing keeps its port from being checked here."""
         assert check.port is not None
-        if isinstance(capture := self._capture_of(check.region), str):
+        if isinstance(capture := self.jobs.capture_of(check.region), str):
             step = f"Check the whole program with `{self._command('apply')} --unverified --verify`."
             return self._unverified(check, capture, step)
         if why_not := obstacle(
@@ -232,14 +143,53 @@ class PortEvaluator:
         assert check.port is not None and check.source is not None
         # A user's port may hold its own copy of a count, and a library's speed is its own.
         is_generated = check.port.mode == "function"
-        job = self._stretched_job(check.region) if is_generated else self.job(check.region)
+        job = self.jobs.stretched(check.region) if is_generated else self.jobs.whole(check.region)
         if isinstance(job, str):
             return self._unverified(check, job)
         stretches = job.stretches if is_generated else None
         job = replace(job, stretches=stretches, is_beside=is_live(self._run))
         self._compared.pop(check.source, None)
         candidate = candidate or Candidate(check.port, self._run.path(check.source))
+        job, candidate = self._with_literals_cut(job, candidate)
         return self.judged(examine(self._run, job, check, candidate, budget, share))
+
+    def with_later_calls(self, check: Check) -> Check:
+        """Also compare a port on the calls that were captured after its check began."""
+        assert check.port is not None and check.source is not None and check.comparison is not None
+        first, capture = self.jobs.whole(check.region), self.jobs.capture_of(check.region)
+        if isinstance(first, str) or isinstance(capture, str):
+            return check
+        seen = self._compared.setdefault(check.source, {*first.capture.call_paths})
+        pairs = zip(capture.facts.calls, capture.call_paths, strict=True)
+        if not (later := {path: call for call, path in pairs if path not in seen}):
+            return check
+        seen.update(later)
+        self.progress.say(f"Comparing the {check.library} port on later calls")
+        capture = Capture(replace(capture.facts, calls=tuple(later.values())), tuple(later))
+        with scratch_folder(self._run.folder) as scratch:
+            job: Job | str = replace(first, capture=capture, scratch=scratch)
+            if check.port.mode == "function" and isinstance(job, Job):
+                known = self.jobs.stretched(check.region)
+                lead = isinstance(known, Job) and known.stretches and known.stretches.lead.short
+                job = with_stretches(job, lead.cuts if lead else ())
+            assert isinstance(job, Job)
+            candidate = Candidate(check.port, self._run.path(check.source))
+            job, candidate = self._with_literals_cut(job, candidate)
+            calls = (job.stretches.compared if job.stretches else capture).facts.calls
+            if any((call.elapsed_s or math.inf) > LONGEST_LATER_CALL_S for call in calls):
+                return check
+            comparison = compare_later(job, candidate, check.comparison)
+        return self.judged(replace(check, comparison=comparison))
+
+    def _with_literals_cut(self, job: Job, candidate: Candidate) -> tuple[Job, Candidate]:
+        def generate(project: Project) -> Port | None:
+            with contextlib.suppress(Exception):  # the whole calls are then used
+                return self._generate(candidate.port.library, project, job.capture.facts)
+            return None
+
+        shared = self.jobs.whole(job.capture.facts.region)
+        assert isinstance(shared, Job)
+        return with_literals_cut(job, candidate, self._reader.project, generate, shared.scratch)
 
     def judged(self, check: Check) -> Check:
         """By the program's times as they are now: it may still be running."""
@@ -263,17 +213,13 @@ class PortEvaluator:
         return wall_s - capture_overhead_s(self._run)
 
     def _program_times(self, check: Check) -> tuple[float | None, float, RegionFacts, float | None]:
-        capture, region_s = self._capture_of(check.region), self.seconds_in(check.region)
+        capture, region_s = self.jobs.capture_of(check.region), self.seconds_in(check.region)
         assert isinstance(capture, Capture) and check.port is not None
         overlap = None
         if check.port.mode == "function" and StartupLimits.of(self._run).allow_warming:
             profile = self._reader.profile_reader.read()
             overlap = self._reader.ranker.gil_free_share(profile, check.region)
         return region_s, max(self.program_s(), region_s or 0.0), capture.facts, overlap
-
-    def _capture_of(self, region: Region) -> Capture | str:
-        self.capture([region])
-        return self._captures[region]
 
     def _command(self, name: str) -> str:
         return f"gpubench {name} {shlex.quote(self._run.shown_folder)}"

@@ -6,7 +6,6 @@ from ports.port import TENSOR_CORES_RULE
 from workbench.check.candidates import replace_unedited
 from workbench.check.comparison import compare, replay_seconds
 from workbench.check.job import Candidate, Job
-from workbench.check.stretches import with_stretches
 from workbench.check.tensor_cores import with_stated_error
 from workbench.check.timing import measure
 from workbench.check.timing.budget import Budget
@@ -54,9 +53,7 @@ def examine(
 
 def compare_later(job: Job, candidate: Candidate, earlier: Comparison) -> Comparison:
     """On more of the program's calls, as they were. One that shows nothing changes nothing."""
-    job.progress.say(f"Comparing the {candidate.port.library} port on later calls")
-    stretched = with_stretches(replace(job, stretches=None), to_time=False)
-    later = compare(job if isinstance(stretched, str) else stretched, candidate, vary=False)
+    later = compare(job, candidate, vary=False)
     if later.correct is False or later.mismatches:
         return replace(later, summary=f"Later in the run: {later.summary}")
     summary = earlier.summary.removesuffix(LATER_TOO) + LATER_TOO

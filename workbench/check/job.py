@@ -7,7 +7,7 @@ from ports.facts import RegionFacts
 from ports.port import Port
 from workbench.containment import Permissions, Sandbox
 from workbench.guest.messages.ports import PortFile
-from workbench.guest.messages.stretches import Stretch
+from workbench.guest.messages.stretches import Shortened
 from workbench.progress import Progress
 
 DEFAULT_BUDGET_S = 120.0
@@ -41,9 +41,7 @@ class Stretches:
 
     compared: Capture
     timed: Capture
-    compared_on: str | None = None  # how the longest call was cut, unless it is there whole too
-    longest: Stretch | None = None  # of that call, as it is timed
-    fewer_rounds: Capture | None = None  # of the timed call, to tell the port's fixed cost
+    lead: Shortened  # the longest call's
 
 
 @dataclass(frozen=True)

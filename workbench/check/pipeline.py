@@ -36,37 +36,36 @@ class Checker:
         self.progress = progress
         self._reader = FindingsReader(run)
         self._evaluator = PortEvaluator(run, self._reader, options, progress)
+        self._jobs = self._evaluator.jobs
         self._races: dict[str, Race] = {}  # by the hotspot's location
 
     def __enter__(self) -> Self:
         """Until the exit, a race that is run again keeps what the last one found."""
-        self._evaluator.__enter__()
+        self._jobs.__enter__()
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._evaluator.__exit__()
+        self._jobs.__exit__()
 
     def capture(self, hotspots: Sequence[Hotspot], libraries: Sequence[str] | None = None) -> None:
         """In one rerun: what the races need and the run lacks, with what else they may come to."""
         wanted: list[Region] = []
-        with self._evaluator as evaluator:
+        with self._jobs:
             for hotspot in hotspots:
                 is_raced = libraries or (self._libraries(hotspot) and not self._obstacles(hotspot))
                 regions = self._regions(hotspot)
                 first = [regions.own, *regions.loops]
                 first = [regions.drivers[0]] if regions.is_driven else first
-                if is_raced and not any(map(evaluator.is_captured, first)):
+                if is_raced and not any(map(self._jobs.is_captured, first)):
                     is_long = (hotspot.time_s or 0.0) > LONG_REPLAYS_S
                     wanted += [regions.own, *regions.drivers, *regions.loops[:is_long]]
-            for region in wanted:
-                evaluator.discard_unusable(region)
-            evaluator.capture(wanted)
+            self._jobs.capture(wanted)
 
     def draft(self, hotspot: Hotspot, library: str) -> Check:
         """Generate a port to read, without running it."""
-        with self._evaluator as evaluator:
+        with self._jobs:
             self.capture([hotspot], [library])
-            return evaluator.draft(hotspot, self._usable(self._regions(hotspot)).own, library)
+            return self._evaluator.draft(hotspot, self._usable(self._regions(hotspot)).own, library)
 
     def race(
         self, hotspot: Hotspot, libraries: Sequence[str] | None = None, *, beside: bool = False
@@ -84,8 +83,8 @@ class Checker:
             why = f"it is inside the kept port of {region_name(wider.region)}"
             unwritten = [Check(hotspot.location, each, region, NOT_CHECKED) for each in entrants]
             return [evaluator.skip(check, why, "--thorough") for check in unwritten]
-        with evaluator:
-            outdated = evaluator.refresh()
+        with self._jobs:
+            outdated = self._jobs.refresh()
             for race in self._races.values():
                 race.forget(outdated)
             if not beside:
@@ -95,26 +94,25 @@ class Checker:
                 return []
             drivers = [d for d in regions.drivers if not self._raced_by_another(hotspot, d)]
             if beside:
-                regions = replace(regions, loops=(*filter(evaluator.is_captured, regions.loops),))
+                regions = replace(regions, loops=(*filter(self._jobs.is_captured, regions.loops),))
                 drivers = [d for d in drivers if saved_capture(self._run, d)]
                 regions = replace(
                     regions,
-                    needs_driver=regions.needs_driver or not evaluator.is_captured(regions.own),
+                    needs_driver=regions.needs_driver or not self._jobs.is_captured(regions.own),
                 )
             race = self._races.setdefault(hotspot.location, Race(evaluator, hotspot))
             return race.run(entrants, replace(regions, drivers=(*drivers,)), bool(libraries))
 
     def _usable(self, regions: Regions) -> Regions:
         """A hot loop takes the place of a call that was missed, or that cannot be made short."""
-        evaluator, own = self._evaluator, regions.own
+        jobs, own = self._jobs, regions.own
         for at, loop in enumerate(regions.loops):
             if not saved_capture(self._run, loop):
                 continue
-            if evaluator.is_captured(own) and evaluator.replays_s(own) < LONG_REPLAYS_S:
+            if jobs.is_captured(own) and jobs.replays_s(own) < LONG_REPLAYS_S:
                 break
-            if evaluator.is_captured(loop) and (
-                not evaluator.is_captured(own)
-                or evaluator.replays_s(loop) < evaluator.replays_s(own) / 2
+            if jobs.is_captured(loop) and (
+                not jobs.is_captured(own) or jobs.replays_s(loop) < jobs.replays_s(own) / 2
             ):
                 return replace(regions, own=loop, loops=regions.loops[at + 1 :])
         return regions
@@ -138,18 +136,18 @@ class Checker:
 
     def inspect(self, check: Check, tool: str) -> str:
         """What compute-sanitizer or Nsight Compute finds in a port."""
-        with self._evaluator as evaluator:
-            job = evaluator.job(check.region)
+        with self._jobs:
+            job = self._jobs.whole(check.region)
             if isinstance(job, str) or check.port is None or check.source is None:
                 raise WorkbenchError(f"There is no port to inspect. {check.judgement.reason}")
             return inspect_port(job, Candidate(check.port, self._run.path(check.source)), tool)
 
     def _check_alone(self, check: Check, candidate: Candidate) -> Check:
-        with self._evaluator as evaluator:
-            check = evaluator.admit(check)
+        with self._jobs:
+            check = self._evaluator.admit(check)
             if check.judgement != NOT_CHECKED:
                 return check
-            return evaluator.check(check, Budget(self.options.budget_s), 1.0, candidate)
+            return self._evaluator.check(check, Budget(self.options.budget_s), 1.0, candidate)
 
     def _region(self, hotspot: Hotspot) -> Region:
         return self._reader.region_at(hotspot.file, hotspot.line)

@@ -115,7 +115,7 @@ class Race:
     def _cost_s(self, draft: Check) -> float:
         """A region's first port waits for the original's replays, which its others share."""
         is_first = not any(c.region == draft.region for c in self._checks.values() if c.comparison)
-        replays_s = self._evaluator.replays_s(draft.region) if is_first else 0.0
+        replays_s = self._evaluator.jobs.replays_s(draft.region) if is_first else 0.0
         return min(USUAL_CHECK_S, self._last_check_s or USUAL_CHECK_S) + replays_s
 
     def _try_caller(self, caller: Region | None, libraries: Sequence[str]) -> None:

@@ -1,80 +1,125 @@
 """Stand a few rounds in for a long call, so that a check need not replay an hour."""
 
+import re
 import shutil
-from collections.abc import Sequence
+import tokenize
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from ports.bundle import standalone
 from ports.facts import Call
+from ports.port import Port
+from ports.source.project import Project
 from workbench.check.comparison.sides import LOADING_S, REPLAY_ENVIRONMENT, UNTIMED_CALL_S
-from workbench.check.job import Capture, Job, Stretches
-from workbench.guest.capture.pickling import PICKLER_FOLDER
-from workbench.guest.messages.stretches import Shortened, Stretch, in_words, shorten
+from workbench.check.job import Candidate, Capture, Job, Stretches
+from workbench.guest.capture.pickling import PICKLER_FOLDER, SOURCES_FOLDER
+from workbench.guest.messages.stretches import Cut, Shortened, Stretch, shorten
 from workbench.record.check import region_name
 from workbench.worker import Worker, WorkerFailed
 
 LONG_CALL_S = 0.5  # a comparison replays a call dozens of times
 
+Replayable = tuple[Call, Path]
 
-def with_stretches(job: Job, to_time: bool = True) -> Job | str:
-    """Or why it is of no use, for a capture that was taken between rounds and cannot go on."""
+
+def with_stretches(job: Job, hint: tuple[Cut, ...] | None = None) -> Job | str:
+    """Or why it is of no use, for a capture that was taken between rounds and cannot go on.
+
+    With a `hint` from earlier calls, these are only for comparing.
+    """
     calls, paths = job.capture.facts.calls, job.capture.call_paths
-    long = [n for n, call in enumerate(calls) if (call.elapsed_s or UNTIMED_CALL_S) > LONG_CALL_S]
-    if not (long := [number for number in long if not calls[number].raised]):
+    times = {number: call.elapsed_s or UNTIMED_CALL_S for number, call in enumerate(calls)}
+    long = [n for n in times if times[n] > LONG_CALL_S and not calls[n].raised]
+    if not long:
         return job
-    job.progress.say(f"Finding a few rounds of {region_name(job.capture.facts.region)} to check")
     try:
-        found = _shortened(
-            job, sorted(long, key=lambda number: -(calls[number].elapsed_s or 0)), to_time
-        )
+        found = _shortened(job, sorted(long, key=lambda number: -times[number]), hint)
     except WorkerFailed:  # the comparison says what is wrong
         return job
     if job.capture.is_mid_call and (raised := next(iter(found.values())).raised):
         return f"Started again from the middle of its loop, it raises {raised}."
-    compared: list[tuple[Call, Path]] = []
-    timed: list[tuple[Call, Path]] = []
+    compared: list[Replayable] = []
+    timed: list[Replayable] = []
     for number, (call, path) in enumerate(zip(calls, paths, strict=True)):
         each = found.get(number, Shortened())
-        whole = replace(call, elapsed_s=call.elapsed_s or each.whole_s), path
-        is_whole = not each.short or bool(each.whole_s)
-        compared += [whole] * is_whole + [_as_call(call, s) for s in [each.short] if s]
-        timed += [whole] * is_whole + [_as_call(call, s) for s in [each.long] if s]
-    first = next((each for each in found.values() if each.short), Shortened())
-    stretches = Stretches(
-        _as_capture(job, compared),
-        _as_capture(job, timed),
-        (first.short and not first.whole_s and in_words(first.short.cuts)) or None,
-        first.long,
-        _as_capture(job, [_as_call(calls[0], first.short)]) if first.short and first.long else None,
-    )
-    return replace(job, stretches=stretches)
+        whole = [(replace(call, elapsed_s=call.elapsed_s or each.whole_s), path)] * each.keeps_whole
+        compared += whole + _replayable(call, each.short)
+        timed += whole + _replayable(call, each.long)
+    lead = next((each for each in found.values() if each.short), Shortened())
+    stretches = Stretches(_capture(job, compared), _capture(job, timed), lead)
+    # The port for another literal can take no call of the program's own text.
+    literals = {_literals(found.get(number, Shortened()).short) for number in times}
+    return job if len(literals) > 1 else replace(job, stretches=stretches)
 
 
-def _shortened(job: Job, numbers: Sequence[int], to_time: bool) -> dict[int, Shortened]:
+def with_literals_cut(
+    job: Job,
+    candidate: Candidate,
+    project: Project,
+    generate: Callable[[Project], Port | None],
+    folder: Path,
+) -> tuple[Job, Candidate]:
+    """`range(5000)` is in the port's text, so a stretch needs the port of `range(50)`.
+
+    That stands in only if the two are the same but for numbers. Otherwise whole calls are used.
+    """
+    stretch = job.stretches and job.stretches.lead.short
+    if not (stretch and (files := {cut.file for cut in _literals(stretch)})):
+        return job, candidate
+
+    def read(file: str) -> str | None:
+        if file not in files:
+            return source.text if (source := project.get(file)) else None
+        with tokenize.open(Path(stretch.path, SOURCES_FOLDER, file)) as edited:
+            return edited.read()
+
+    is_unedited = candidate.path.read_bytes() == standalone(candidate.port.body).encode()
+    twin = generate(Project(read)) if is_unedited else None
+    if twin is None or _without_numbers(twin.body) != _without_numbers(candidate.port.body):
+        return replace(job, stretches=None), candidate
+    path = folder / f"stretch_{candidate.path.name}"
+    if not path.exists():  # an untouched file keeps what Numba cached for it
+        path.write_bytes(standalone(twin.body).encode())
+    return job, Candidate(replace(twin, knobs=()), path)
+
+
+def _without_numbers(text: str) -> str:
+    return re.sub(r"\b\d+|\s+", "", text)
+
+
+def _literals(stretch: Stretch | None) -> tuple[Cut, ...]:
+    return tuple(cut for cut in stretch.cuts if cut.file) if stretch else ()
+
+
+def _shortened(
+    job: Job, numbers: Sequence[int], hint: tuple[Cut, ...] | None
+) -> Mapping[int, Shortened]:
     """The first call's cuts mostly serve for the others."""
     paths, options = job.capture.call_paths, job.options
+    if hint is None:
+        job.progress.say(f"Finding a few rounds of {region_name(job.capture.facts.region)}")
     (folder := job.scratch / "stretches" / "calls").mkdir(parents=True)
     shutil.copytree(paths[0].parent.parent / PICKLER_FOLDER, folder.parent / PICKLER_FOLDER)
     found: dict[int, Shortened] = {}
-    timeout_s = LOADING_S + UNTIMED_CALL_S
     with Worker(
         options.python, job.scratch, job.progress, REPLAY_ENVIRONMENT, job.sandbox()
     ) as worker:
         for number in numbers:
-            hint = next((each.short.cuts for each in found.values() if each.short), ())
-            request = shorten(paths[number], options.project.resolve(), folder, hint, to_time)
-            found[number] = worker.ask(request, timeout_s)
+            cuts = next((each.short.cuts for each in found.values() if each.short), hint or ())
+            request = shorten(paths[number], options.project.resolve(), folder, cuts, hint is None)
+            found[number] = worker.ask(request, LOADING_S + UNTIMED_CALL_S)
     return found
 
 
-def _as_call(call: Call, stretch: Stretch) -> tuple[Call, Path]:
+def _replayable(call: Call, stretch: Stretch | None) -> list[Replayable]:
     """It stands for as much of the program's time as the whole call did."""
-    times = max(1, round((call.elapsed_s or 0.0) / stretch.seconds))
-    return replace(call, elapsed_s=stretch.seconds, stands_for=call.stands_for * times), Path(
-        stretch.path
-    )
+    if stretch is None:
+        return []
+    weight = call.stands_for * max(1, round((call.elapsed_s or 0.0) / stretch.seconds))
+    return [(replace(call, elapsed_s=stretch.seconds, stands_for=weight), Path(stretch.path))]
 
 
-def _as_capture(job: Job, calls: Sequence[tuple[Call, Path]]) -> Capture:
+def _capture(job: Job, calls: Sequence[Replayable]) -> Capture:
     facts = replace(job.capture.facts, calls=tuple(call for call, _ in calls))
     return Capture(facts, tuple(path for _, path in calls))

@@ -7,13 +7,14 @@ from workbench.check.comparison.referee import PortFailed, Referee
 from workbench.check.comparison.sides import OriginalSide, PortSide
 from workbench.check.comparison.trial import Trial, captured_cases
 from workbench.check.job import Candidate, Job
+from workbench.guest.messages.stretches import in_words
 from workbench.record.comparison import Comparison
 from workbench.worker import Worker, WorkerFailed
 
 
 def compare(job: Job, candidate: Candidate, *, vary: bool = True) -> Comparison:
     """Never raises for a fault of the port's."""
-    ledger, cut = Ledger(job.options), job.stretches and job.stretches.compared_on
+    ledger, lead = Ledger(job.options), job.stretches and job.stretches.lead
     job = _as_compared(job)
     with (
         OriginalSide(job) as original,
@@ -29,7 +30,8 @@ def compare(job: Job, candidate: Candidate, *, vary: bool = True) -> Comparison:
             summary = f"The comparison itself failed: {failure}."
             return Comparison(None, summary, detail=failure.detail)
     found = ledger.conclusion()
-    if cut and found.correct:
+    if lead and lead.short and not lead.keeps_whole and found.correct:
+        cut = in_words(lead.short.cuts)
         return replace(found, summary=f"{found.summary} Those are a few rounds each, with {cut}.")
     return found
 

@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
 
 from workbench import units
 from workbench.check.job import Candidate, Job
@@ -80,20 +81,18 @@ def _time_calls(
 
 def _with_stretch(measurement: Measurement, port: Side) -> Measurement:
     """Both sides were timed on some rounds. With fewer, the port shows what it pays only once."""
-    stretches = port.job.stretches
-    if not (stretches and stretches.longest and stretches.fewer_rounds):
+    lead = port.job.stretches and port.job.stretches.lead
+    if not (lead and lead.short and lead.long):
         return measurement
-    timed, fewer = stretches.timed, stretches.fewer_rounds
-    call = next(iter(port.samples))
-    share = (fewer.facts.calls[0].elapsed_s or 0.0) / (timed.facts.calls[call].elapsed_s or 1.0)
-    fixed_s = 0.0
-    if share < FEWER_ROUNDS_SHARE:
-        samples = port.ask(messages.repeat(len(timed.call_paths), FEWER_ROUNDS_S, FEWER_REPEATS))
+    paths, fixed_s = port.job.capture.call_paths, 0.0
+    call, share = paths.index(Path(lead.long.path)), lead.short.seconds / lead.long.seconds
+    if share < FEWER_ROUNDS_SHARE and call in port.samples:
+        samples = port.ask(messages.repeat(len(paths), FEWER_ROUNDS_S, FEWER_REPEATS))
         if all(sample.completed for sample in samples):
             fewer_s = min(sample.seconds for sample in samples)
             fixed_s = (fewer_s - share * port.call_timing(call).median_s) / (1 - share)
     fixed_s = min(max(fixed_s, 0.0), MOST_FIXED * measurement.port.median_s)
-    how = in_words(stretches.longest.cuts)
+    how = in_words(lead.long.cuts)
     return replace(measurement, stretch=Stretch(how, fixed_s)).warned(
         f"A call is long, so these times are for a stretch of it, with {how}."
     )

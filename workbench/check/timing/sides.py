@@ -153,6 +153,6 @@ class Side:
 
 def setup_for(job: Job, candidate: Candidate | None) -> Setup:
     """After the calls that are timed comes the one with fewer rounds, if there is one."""
-    fewer = job.stretches and job.stretches.fewer_rounds
-    paths = job.capture.call_paths + (fewer.call_paths if fewer else ())
+    fewer = job.stretches and job.stretches.lead.short
+    paths = (*job.capture.call_paths, *([Path(fewer.path)] if fewer else ()))
     return Setup(candidate.spec() if candidate else None, paths, job.options.project)

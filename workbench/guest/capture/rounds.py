@@ -157,7 +157,9 @@ def _with_first_types(entry: Entry, request: CaptureRequest) -> Entry:
 
 def _first_typed(entry: Entry, request: CaptureRequest) -> Iterator[tuple[str, object]]:
     known = {**entry.namespace, **entry.scope}
-    plain = {name: value for name, value in known.items() if isinstance(value, numbers.Number)}
+    plain: dict[str, Any] = {
+        name: value for name, value in known.items() if isinstance(value, numbers.Number)
+    }
     plain |= {"__builtins__": {"float": float, "int": int}, "inf": math.inf, "nan": math.nan}
     for name, expression in request.first_values.items():
         with contextlib.suppress(Exception):  # it needs more than numbers

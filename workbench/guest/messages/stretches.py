@@ -21,6 +21,8 @@ class Cut:
     alone: bool  # or else every count and length that matches it follows
     pinned: tuple[str, ...] = ()  # other names in the loop's header, which may not be varied
     start: float = 0  # where the loop begins
+    file: str = ""  # for a literal, whose text is `name`
+    place: tuple[int, int] = (0, 0)  # its line, and its column in bytes
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,12 @@ class Shortened:
     long: Stretch | None = None  # to time; None if the whole call will do
     whole_s: float | None = None  # if it was seen to end
     raised: str | None = None  # by the whole call
+    is_rounds: bool = True  # or else it has no loop, and `short` has less data
+
+    @property
+    def keeps_whole(self) -> bool:
+        """Whether the whole call is compared and timed all the same."""
+        return self.short is None or self.whole_s is not None or not self.is_rounds
 
 
 @remote("replay.shortening")
@@ -47,7 +55,9 @@ def shorten(
 
 def in_words(cuts: Sequence[Cut]) -> str:
     return " and ".join(
-        f"`{cut.name}` cut from {_number(cut.old)} to {_number(cut.new)}" for cut in cuts
+        f"{f'the loop on line {cut.place[0]}' if cut.file else f'`{cut.name}`'} cut from "
+        f"{_number(cut.old)} to {_number(cut.new)}"
+        for cut in cuts
     )
 
 

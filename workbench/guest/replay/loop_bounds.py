@@ -29,7 +29,9 @@ class Bound:
     start: float
     end: float
     alone: bool
-    pinned: tuple[str, ...]
+    pinned: tuple[str, ...] = ()
+    file: str = ""  # for a literal
+    place: tuple[int, int] = (0, 0)
 
     @property
     def full_size(self) -> float:
@@ -42,18 +44,20 @@ class Bound:
     def cut(self, size: float) -> Cut:
         new = self.start + size * (1 if self.end > self.start else -1)
         new = round(new) if isinstance(self.end, int) else new
-        return Cut(self.name, self.end, new, self.alone, self.pinned, self.start)
+        return Cut(
+            self.name, self.end, new, self.alone, self.pinned, self.start, self.file, self.place
+        )
 
 
 def bounds_in(
-    frame: types.FrameType, source: Path, first_line: int, entry: Mapping[str, Any]
+    frame: types.FrameType, sources: Path, file: str, first_line: int, entry: Mapping[str, Any]
 ) -> Iterator[Bound]:
     """Of the loops from `first_line` on that hold the frame's line, outermost first.
 
     `entry` has the call's numbers as they were when it began.
     """
     variables = {**frame.f_globals, **frame.f_locals}
-    for node in _loops(source.read_bytes()):
+    for node in _loops(source := (sources / file).read_bytes()):
         if not first_line <= node.lineno <= frame.f_lineno <= node.end_lineno:
             continue
         holder = node.generators[0] if isinstance(node, _COMPREHENSIONS) else node
@@ -70,6 +74,23 @@ def bounds_in(
             b for b in found if entry.get(b.name, b.end) == b.end and b.full_size > b.least_size
         ]
         yield from sorted(found, key=lambda bound: (isinstance(bound.end, float), -bound.end))
+        yield from _literal_bounds(header, source, file)
+
+
+def _literal_bounds(header: ast.expr, source: bytes, file: str) -> Iterator[Bound]:
+    """As in `range(5000)`, `range(1, 10**6)` or `while step < 5000`."""
+    for node in ast.walk(header):
+        if isinstance(node, ast.Call) and ast.unparse(node.func).endswith("range"):
+            last = node.args[:2][-1:]
+        else:
+            last = node.comparators[:1] if isinstance(node, ast.Compare) else []
+        for stop in last:
+            line = source.splitlines()[stop.lineno - 1]
+            text = line[stop.col_offset : stop.end_col_offset].decode(errors="replace")
+            end = _evaluated(stop, {"__builtins__": {"int": int}})
+            if type(end) is int and end > FEWEST_ROUNDS and _evaluated(text, {}) == end:
+                start = int(_start(header, stop, {}))
+                yield Bound(text, start, end, True, (), file, (stop.lineno, stop.col_offset))
 
 
 def _bounds(name: str, start: float, value: Any, pinned: tuple[str, ...]) -> Iterator[Bound]:
@@ -120,9 +141,9 @@ def _name(node: ast.expr) -> str:
     return node.attr if isinstance(node, ast.Attribute) else ast.unparse(node)
 
 
-def _evaluated(leaf: ast.expr, variables: dict[str, Any]) -> Any:
+def _evaluated(leaf: ast.expr | str, variables: dict[str, Any]) -> Any:
     with contextlib.suppress(Exception):
-        return eval(ast.unparse(leaf), variables)
+        return eval(leaf if isinstance(leaf, str) else ast.unparse(leaf), variables)
     return None
 
 

@@ -11,12 +11,14 @@ import contextlib
 import itertools
 import math
 import numbers
+import shutil
 import signal
 import time
 import traceback
 import types
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from .. import sandbox
 from ..capture.pickling import SOURCES_FOLDER
@@ -25,7 +27,7 @@ from ..messages import stretches
 from ..messages.stretches import CUTS_FILE, Cut, Shortened, Stretch
 from ..messages.wire import encode
 from .call import Call, load_call
-from .loop_bounds import Bound, bounds_in
+from .loop_bounds import SMALLEST_EXTENT, Bound, bounds_in
 from .slots import is_array, slots
 
 SHORT_S, LONG_S = 0.12, 1.2  # what a stretch should take, to compare on and to time
@@ -35,6 +37,7 @@ MOST_BOUNDS, MOST_STEPS = 6, 12
 MOST_GROWTH = 8.0
 WAITING_WEIGHT = 0.125  # on a busy machine, a second on the wall is not a second of work
 TICK_S = 0.02
+DATA = "the data"
 
 
 class _Stopped(BaseException):
@@ -53,12 +56,16 @@ def shorten(
     call: Path, project: Path, folder: Path, hint: tuple[Cut, ...], to_time: bool
 ) -> Shortened:
     search = _Search(call, project, folder)
-    if hint and (hinted := search.attempt(hint, SHORT_S).stretch) and hinted.seconds > SHORT_S / 8:
-        return Shortened(hinted)
+    hinted = search.attempt(hint, LONG_S).stretch if hint else None
+    if hinted and (hinted.seconds > SHORT_S / 8 or any(cut.file for cut in hint)):
+        return Shortened(hinted, is_rounds=hint[0].name != DATA)
     whole = search.attempt((), SHORT_S)
     if whole.stretch or whole.raised:
-        return Shortened(whole_s=whole.stretch and whole.stretch.seconds, raised=whole.raised)
-    return search.from_bounds(whole.bounds, to_time)
+        return Shortened(
+            whole_s=whole.stretch.seconds if whole.stretch else None, raised=whole.raised
+        )
+    found = search.from_bounds(whole.bounds, to_time)
+    return found if found.short else search.with_less_data()
 
 
 class _Search:
@@ -75,22 +82,40 @@ class _Search:
             tried.append(bound := untried[0])
             self._power = 2.0
             size, found = self._grown(outer, bound, bound.least_size, SHORT_S)
-            if found.stretch and not to_time:
+            if found.stretch and not (to_time or bound.file):
                 return Shortened(found.stretch)
             if found.stretch:
                 return self._with_long(outer, bound, size, found.stretch)
             if not found.raised and found.bounds and bound not in found.bounds:
-                outer, bounds = (*outer, bound.cut(size)), found.bounds
+                outer = (*outer, bound.cut(size))
+                bounds = [b for b in found.bounds if not (b.file and b.place == bound.place)]
         fewest = self.attempt(outer, LONGEST_S).stretch if outer else None
         return Shortened(fewest, fewest)
+
+    def with_less_data(self) -> Shortened:
+        """For a call with no loop to cut. It is compared whole, and varied at a smaller size."""
+        arrays = [
+            s.value for s in slots(load_call(self._call, self._project).scope) if is_array(s.value)
+        ]
+        extent = max(max(arrays, key=lambda array: array.nbytes).shape) if arrays else 0
+        if extent < SMALLEST_EXTENT or _has_views(arrays):
+            return Shortened()
+        bound = Bound(DATA, 0, extent, alone=False)
+        size, found = self._grown((), bound, max(SMALLEST_EXTENT, extent / 256), SHORT_S)
+        return Shortened(found.stretch if size < extent else None, is_rounds=False)
 
     def _with_long(
         self, outer: tuple[Cut, ...], bound: Bound, size: float, short: Stretch
     ) -> Shortened:
         long = self._grown(outer, bound, size, LONG_S, short)[1].stretch or short
         if long.cuts[-1].new == bound.end and not outer:
-            return Shortened(short, whole_s=long.seconds)
-        return Shortened(short, long)
+            return Shortened(None if bound.file else short, whole_s=long.seconds)
+        if not any(cut.file for cut in long.cuts):
+            return Shortened(short, long)
+        # Each literal takes a port of its own, so one stretch has to serve for both.
+        middle = bound.cut(math.sqrt(size * abs(long.cuts[-1].new - bound.start)))
+        only = self.attempt((*outer, middle), LONG_S).stretch or long
+        return Shortened(only, only)
 
     def _grown(
         self,
@@ -135,23 +160,28 @@ class _Search:
     def attempt(self, cuts: tuple[Cut, ...], target_s: float) -> _Attempt:
         (path := next(self._folders)).mkdir()
         for entry in self._call.iterdir():
-            (path / entry.name).symlink_to(entry)
+            if entry.name != SOURCES_FOLDER:
+                (path / entry.name).symlink_to(entry)
+        shutil.copytree(self._call / SOURCES_FOLDER, path / SOURCES_FOLDER)
+        for cut in (cut for cut in cuts if cut.file):
+            _replace_literal(path / SOURCES_FOLDER / cut.file, cut)
         (path / CUTS_FILE).write_text(encode(cuts))
         call, found = load_call(path, self._project), _Attempt()
         try:
             with contextlib.suppress(_Stopped), sandbox.contained():
                 found.stretch = Stretch(
-                    str(path), cuts, self._timed(call, target_s + OVERRUN_S, found)
+                    str(path),
+                    cuts,
+                    self._timed(call, path / SOURCES_FOLDER, target_s + OVERRUN_S, found),
                 )
         except (Exception, SystemExit) as error:
             found.raised = f"{type(error).__name__}: {error}"
         return found
 
-    def _timed(self, call: Call, limit_s: float, found: _Attempt) -> float:
+    def _timed(self, call: Call, sources: Path, limit_s: float, found: _Attempt) -> float:
         inputs = slots(call.scope)
         entry = {s.key: s.value for s in reversed(inputs) if isinstance(s.value, numbers.Real)}
-        arrays = list({id(s.value): s.value for s in inputs if is_array(s.value)}.values())
-        has_views = any(len(group) > 1 for group in overlapping(arrays))  # a cut would part them
+        has_views = _has_views([slot.value for slot in inputs if is_array(slot.value)])
         began = [time.thread_time(), time.perf_counter()]
 
         def spent_s() -> float:
@@ -163,7 +193,7 @@ class _Search:
             if any(map(_is_starting_up, frames)):
                 began[:] = time.thread_time(), time.perf_counter()
             elif spent_s() > limit_s:
-                bounds = found.bounds or self._bounds(frames, call, entry)
+                bounds = found.bounds or self._bounds(frames, call, sources, entry)
                 found.bounds = [bound for bound in bounds if bound.alone or not has_views]
                 raise _Stopped  # again and again, since it may be caught
 
@@ -177,17 +207,35 @@ class _Search:
         return spent_s()
 
     def _bounds(
-        self, frames: list[types.FrameType], call: Call, entry: dict[str, numbers.Real]
+        self,
+        frames: list[types.FrameType],
+        call: Call,
+        sources: Path,
+        entry: dict[str, numbers.Real],
     ) -> list[Bound]:
         found: list[Bound] = []
         for frame in frames:
             code = frame.f_code
             file = project_path(code.co_filename, self._project)
-            if file and (source := self._call / SOURCES_FOLDER / file).is_file():
+            if file and (sources / file).is_file():
                 is_region = code is call.original_function.__code__
                 first_line = call.first_line if is_region else code.co_firstlineno
-                found += bounds_in(frame, source, first_line, entry)
+                found += bounds_in(frame, sources, file, first_line, entry)
         return found
+
+
+def _has_views(arrays: list[Any]) -> bool:
+    """A cut would part them."""
+    distinct = list({id(array): array for array in arrays}.values())
+    return any(len(group) > 1 for group in overlapping(distinct))
+
+
+def _replace_literal(path: Path, cut: Cut) -> None:
+    """Padded, so that the rest of its line stays where it was."""
+    lines, (line, column) = path.read_bytes().splitlines(keepends=True), cut.place
+    old, text = lines[line - 1], str(round(cut.new)).ljust(len(cut.name)).encode()
+    lines[line - 1] = old[:column] + text + old[column + len(cut.name) :]
+    path.write_bytes(b"".join(lines))
 
 
 def _is_starting_up(frame: types.FrameType) -> bool:

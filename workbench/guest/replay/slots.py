@@ -66,7 +66,7 @@ def change_extent(scope: MutableMapping[str, Any], extent: int, new: int) -> Non
 def apply_cuts(scope: MutableMapping[str, Any], cuts: Iterable[Cut]) -> list[Slot]:
     """Returns the numbers that keep the call short, as they then are."""
     pinned: set[str] = set()
-    for cut in cuts:
+    for cut in (cut for cut in cuts if not cut.file):
         pinned |= {cut.name, *cut.pinned}
         if not cut.alone:
             change_extent(scope, int(cut.old), int(cut.new))

@@ -1,0 +1,109 @@
+"""Each region's capture and its stretches, which all the ports of a race share."""
+
+import shutil
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from typing import Self
+
+from ports.facts import Region
+from workbench.check.capture import capture_regions, saved_capture
+from workbench.check.comparison.trial import kind_of
+from workbench.check.job import Capture, CheckOptions, Job
+from workbench.check.stretches import with_stretches
+from workbench.progress import Progress
+from workbench.record.store import Run
+from workbench.scratch import scratch_folder
+
+SEQUENTIAL_REPLAYS = 3  # that a comparison waits for, one after another
+
+
+class Jobs:
+    """Until the outermost `with` ends, the original's replays are kept. A `str` is a failure."""
+
+    def __init__(
+        self,
+        run: Run,
+        options: CheckOptions,
+        progress: Progress,
+        seconds_in: Callable[[Region], float | None],
+    ) -> None:
+        self._run, self._options, self._progress = run, options, progress
+        self._seconds_in = seconds_in
+        self._captures: dict[Region, Capture | str] = {}
+        self._whole: dict[Region, Job] = {}
+        self._stretched: dict[Region, Job | str] = {}
+        self._scratch = ExitStack()
+        self._depth = 0
+
+    def __enter__(self) -> Self:
+        self._depth += 1
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._depth -= 1
+        if not self._depth:
+            self._whole.clear()
+            self._stretched.clear()
+            self._scratch.close()
+
+    def capture(self, regions: Sequence[Region]) -> None:
+        """In one rerun. A capture that cannot go on from the middle of its call gives way."""
+        for region in regions:
+            if saved_capture(self._run, region) and not self.is_captured(region):
+                shutil.rmtree(self._run.capture_folder(region))
+                self._forget(region)
+                del self._captures[region]
+        self._capture(regions)
+
+    def capture_of(self, region: Region) -> Capture | str:
+        self._capture([region])
+        return self._captures[region]
+
+    def is_captured(self, region: Region) -> bool:
+        """So that it can be checked with no rerun."""
+        if (capture := saved_capture(self._run, region)) is None:
+            return False
+        return not capture.is_mid_call or isinstance(self.stretched(region), Job)
+
+    def refresh(self) -> list[Region]:
+        """Take in what the program has saved since. Returns the regions that have to begin anew."""
+        outdated = []
+        for region, known in list(self._captures.items()):
+            if isinstance(known, Capture) and (capture := saved_capture(self._run, region)):
+                self._captures[region] = capture
+                if {*map(kind_of, capture.facts.calls)} - {*map(kind_of, known.facts.calls)}:
+                    outdated.append(region)
+                    self._forget(region)
+        return outdated
+
+    def whole(self, region: Region) -> Job | str:
+        if isinstance(capture := self.capture_of(region), str):
+            return capture
+        if region not in self._whole:
+            # In the run, where there was room for the captures: /tmp is often small.
+            scratch = self._scratch.enter_context(scratch_folder(self._run.folder))
+            region_s = self._seconds_in(region)
+            self._whole[region] = Job(capture, self._options, scratch, self._progress, region_s)
+        return self._whole[region]
+
+    def stretched(self, region: Region) -> Job | str:
+        if isinstance(job := self.whole(region), str):
+            return job
+        if region not in self._stretched:
+            self._stretched[region] = with_stretches(job)
+        return self._stretched[region]
+
+    def replays_s(self, region: Region) -> float:
+        """Roughly how long a check waits for the original."""
+        if isinstance(job := self.stretched(region), str):
+            return 0.0
+        calls = (job.stretches.compared if job.stretches else job.capture).facts.calls
+        return SEQUENTIAL_REPLAYS * max(call.elapsed_s or job.region_s or 0.0 for call in calls)
+
+    def _capture(self, regions: Sequence[Region]) -> None:
+        if missing := [region for region in dict.fromkeys(regions) if region not in self._captures]:
+            self._captures |= capture_regions(self._run, missing, self._options, self._progress)
+
+    def _forget(self, region: Region) -> None:
+        self._whole.pop(region, None)
+        self._stretched.pop(region, None)
