@@ -22,7 +22,7 @@ LOOP = Region("app.py", "loop", 3, 5, "span")
 CALLER = Region("app.py", "caller", 20, 22, "span")
 SPLIT = TimeSplit(library_s={"numpy": 1.0})
 HOTSPOT = SimpleNamespace(location="app.py:1", in_workers=False, share=None, split=SPLIT)
-LIBRARIES = ("cupy", "cuda", "numba-cuda", "cpu")
+LIBRARIES = ("cuda", "cupy", "numba-cuda", "cpu")
 CHECK_S = 10
 
 

@@ -63,7 +63,7 @@ def stretched(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("source", "names"),
     [
-        pytest.param(CLOCK, ["end"], marks=pytest.mark.slow),
+        (CLOCK, ["end"]),
         pytest.param(PIXELS, ["height"], marks=pytest.mark.slow),
         pytest.param(FRAMES, ["frames", "n"], marks=pytest.mark.slow),
     ],
@@ -75,6 +75,7 @@ def test_what_a_loop_counts_up_to_is_cut(stretched, source, names):
     assert in_replay(run, job.stretches.compared, "load().run_original(); print('ended')")
 
 
+@pytest.mark.slow
 def test_the_port_that_is_applied_is_compared_and_the_cut_is_named(stretched, tmp_path):
     _, job = stretched(STEPS)
 

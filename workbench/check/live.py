@@ -143,7 +143,7 @@ class _Requests:
         # The signal has running loops captured again, and old copies of their variables dropped.
         if self._asked_at and (is_awaited or now > 1.25 * self._signalled_at):
             self._signalled_at = now
-            nudge(run)
+            nudge(run, gently=self._options.rerun)
 
     def _wanted(self, regions: Regions, now: float) -> list[Region]:
         """Each costs the program a pause to save its inputs, so the second best waits its turn."""

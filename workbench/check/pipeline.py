@@ -18,6 +18,7 @@ from workbench.check.timing.budget import Budget
 from workbench.doctor.libraries import library_obstacle
 from workbench.errors import WorkbenchError
 from workbench.findings import FindingsReader
+from workbench.gauges.nvml import has_gpu
 from workbench.progress import Progress
 from workbench.record.check import NOT_CHECKED, Check, region_name
 from workbench.record.hotspot import Hotspot
@@ -100,6 +101,9 @@ class Checker:
                     regions,
                     needs_driver=regions.needs_driver or not self._jobs.is_captured(regions.own),
                 )
+            # Where `cuda` applies, it fuses the most and starts the soonest.
+            favourite = "cuda" if has_gpu() else "cpu"
+            entrants = sorted(dict.fromkeys(entrants), key=lambda library: library != favourite)
             race = self._races.setdefault(hotspot.location, Race(evaluator, hotspot))
             return race.run(entrants, replace(regions, drivers=(*drivers,)), bool(libraries))
 

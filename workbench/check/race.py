@@ -16,7 +16,6 @@ from workbench.findings import best_first
 from workbench.record.check import NOT_CHECKED, Check
 from workbench.record.hotspot import Hotspot
 
-FAVOURITE = "cuda"  # where it applies, it fuses the most and starts the soonest
 # When a port spends this part of the ported program's time outside kernels, keeping the data on
 # the device between its calls is worth a try.
 OVERHEAD_TO_WIDEN = 0.1
@@ -31,22 +30,21 @@ class Race:
         self._hotspot = hotspot
         self._drafts: dict[tuple[Region, str], Check] = {}
         self._checks: dict[tuple[Region, str], Check] = {}
-        self._budget = Budget(0)
+        self._budget, self._named = Budget(0), False
         self._last_check_s: float | None = None
 
     def run(self, libraries: Sequence[str], regions: Regions, named: bool) -> list[Check]:
-        """Libraries that the user `named` are never left out."""
-        self._budget = Budget(self._evaluator.options.budget_s)
+        """The likeliest library comes first. Those that the user `named` are never left out."""
+        self._budget, self._named = Budget(self._evaluator.options.budget_s), named
         for check in filter(_was_compared, list(self._checks.values())):
             self._noted(self._evaluator.judged(check))
-        libraries = sorted(dict.fromkeys(libraries), key=lambda library: library != FAVOURITE)
         for driver in regions.drivers if regions.is_driven else ():
             if not any(self._is_kept(each) for each in regions.drivers if each != driver):
                 for draft in self._draft(driver, libraries):
-                    self._enter(draft, named)
+                    self._enter(draft, self._named)
         is_settled = regions.is_driven and any(map(self._is_kept, regions.drivers))
         if not regions.needs_driver and (self._evaluator.options.thorough or not is_settled):
-            self._race_own(libraries, regions, named)
+            self._race_own(libraries, regions)
         for check in best_first(list(self._checks.values())):
             if check.judgement.verdict == "keep":
                 self._noted(self._evaluator.with_later_calls(check))
@@ -60,7 +58,7 @@ class Race:
     def has_tried(self, region: Region) -> bool:
         return any(tried == region for tried, _ in self._drafts)
 
-    def _race_own(self, libraries: Sequence[str], regions: Regions, named: bool) -> None:
+    def _race_own(self, libraries: Sequence[str], regions: Regions) -> None:
         region, loops = regions.own, regions.loops
         caller = next(iter(regions.drivers), None)
         drafts = self._draft(region, libraries)
@@ -71,21 +69,26 @@ class Race:
                 loop, [each for each in libraries if not drafts or each not in OUTLINED]
             )
         for draft in drafts:
-            self._enter(draft, named)
+            self._enter(draft, self._named)
             self._try_caller(caller, self._held_back(region)[:1])
         self._try_caller(caller, self._held_back(region))
         outlined = [draft for draft in drafts if _is_outlined(draft) and _is_waiting(draft)]
         if loops and outlined and not any(map(self._is_correct, outlined)):
             # The code around the loop may read the clock, say, so that no two calls agree.
             for draft in self._draft(loop or loops[0], [each.library for each in outlined]):
-                self._enter(draft, named)
+                self._enter(draft, self._named)
 
     def _draft(self, region: Region, libraries: Sequence[str]) -> list[Check]:
         for library in libraries:
-            if (region, library) not in self._drafts:
+            if (region, library) in self._drafts:
+                continue
+            if self._budget.left_s or self._named or not self._drafts:
                 draft = self._evaluator.draft(self._hotspot, region, library)
                 self._drafts[region, library] = self._noted(draft)
-        return [self._drafts[region, library] for library in libraries]
+            else:
+                unwritten = Check(self._hotspot.location, library, region, NOT_CHECKED)
+                self._noted(self._evaluator.skip(unwritten, *self._no_room()))
+        return [draft for library in libraries if (draft := self._drafts.get((region, library)))]
 
     def _enter(self, draft: Check, named: bool = False) -> None:
         if not _is_waiting(draft) or _was_compared(self._checks[draft.region, draft.library]):
@@ -110,7 +113,10 @@ class Race:
                 return why, "--thorough"
         if self._last_check_s is None or self._budget.affords(self._cost_s(draft)):
             return None
-        return "the budget had no room for it", f"--budget {4 * evaluator.options.budget_s:g}"
+        return self._no_room()
+
+    def _no_room(self) -> tuple[str, str]:
+        return "the budget had no room for it", f"--budget {4 * self._evaluator.options.budget_s:g}"
 
     def _cost_s(self, draft: Check) -> float:
         """A region's first port waits for the original's replays, which its others share."""

@@ -16,7 +16,8 @@ from workbench.record.target import Target
 
 ATTACHED_POLL_S = 0.05
 STOP_GRACE_S = 2.0
-USER_TICKS, SYSTEM_TICKS = 11, 12  # places in /proc/PID/stat, after the command's name
+# Places in /proc/PID/stat, after the command's name: its own, and with the children it waited for.
+OWN_TICKS, ALL_TICKS = slice(11, 13), slice(11, 15)
 
 
 class Program:
@@ -27,6 +28,7 @@ class Program:
         self._child = child
         self.ended = threading.Event()
         self.wall_s: float | None = None
+        self.total_cpu_s: float | None = None
         self.queued_s: float | None = None  # waiting for a core, once one that we started has ended
         threading.Thread(target=self._await_end, daemon=True).start()
 
@@ -57,14 +59,14 @@ class Program:
         """None while it runs, and for a process that is not ours."""
         return self._child.wait() if self._child and self.ended.is_set() else None
 
-    def cpu_s(self) -> float | None:
-        """Without its children's. None once it is reaped."""
+    def cpu_s(self, places: slice = OWN_TICKS) -> float | None:
+        """None once it is reaped."""
         try:
             with open(f"/proc/{self.pid}/stat", "rb") as stat:
-                fields = stat.read().rpartition(b")")[2].split()
-            return (int(fields[USER_TICKS]) + int(fields[SYSTEM_TICKS])) / os.sysconf("SC_CLK_TCK")
-        except (OSError, IndexError):
+                ticks = stat.read().rpartition(b")")[2].split()[places]
+        except OSError:
             return None
+        return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
 
     def send_signal(self, number: int) -> None:
         if not self.ended.is_set():
@@ -84,6 +86,7 @@ class Program:
             # Not reaped yet, so that the pid stays its own and its CPU time can still be read.
             with contextlib.suppress(ChildProcessError):  # SIGCHLD is ignored
                 os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOWAIT)
+            self.total_cpu_s = self.cpu_s(ALL_TICKS)
             with contextlib.suppress(OSError), open(f"/proc/{self.pid}/schedstat", "rb") as counts:
                 self.queued_s = int(counts.read().split()[1]) / 1e9
         else:

@@ -91,7 +91,8 @@ class Recorder:
         self._writer.finish()
         target = replace(self._info.target, exit_code=self._program.exit_code(), wall_s=wall_s)
         self._info = replace(self._info, target=target, state="finished")
-        self._info = replace(self._info, queued_s=self._program.queued_s)
+        program = self._program
+        self._info = replace(self._info, cpu_s=program.total_cpu_s, queued_s=program.queued_s)
         self._notes += tuple(filter(None, self._closing_notes()))
         self._save_info()
 

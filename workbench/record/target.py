@@ -30,5 +30,6 @@ class RunInfo:
     notes: tuple[str, ...] = ()  # problems met while recording, each with its remedy
     ranks: int | None = None  # how many a cluster launcher started
     page_faults: int | None = None  # only 0.1.0 counted them
+    cpu_s: float | None = None  # with the children that it waited for
     queued_s: float | None = None  # for which its main thread waited for a core
     python_packages: tuple[str, ...] = ()  # those sampled that are installed, and pure Python

@@ -1,5 +1,6 @@
 """Tell when a second run was cut short by what the first one did, such as consume its inputs."""
 
+import os
 from collections.abc import Sequence
 
 from ports.facts import Region
@@ -44,9 +45,23 @@ def cut_short(
     profile = reader.profile_reader.read()
     hot_s = max((reader.ranker.region_seconds(profile, each) or 0.0 for each in regions), default=0)
     now_s, then_s = (effects.elapsed_s, wall_s) if calls_s is None else (calls_s, hot_s)
-    if hot_s < TRIFLE_S or now_s >= then_s - MISSING_SHARE * hot_s:
+    unhindered = 1 - _lost_to_load_s(run, reader) / wall_s
+    if hot_s < TRIFLE_S or now_s >= (then_s - MISSING_SHARE * hot_s) * unhindered:
         return None
     return (
         f"Run again, the program did not repeat its work: that took {seconds(now_s)}, not "
         f"{seconds(then_s)}.{found_changed(effects)}"
     )
+
+
+def _lost_to_load_s(run: Run, reader: FindingsReader) -> float:
+    """How much of the first run's computing was really a wait for a core, by its CPU time."""
+    info, profile = run.info(), reader.profile_reader.read()
+    cores = int(info.environment.get("cpu_cores") or len(os.sched_getaffinity(0)))
+    threads = (thread for window in profile.windows for thread in window.threads)
+    wanted_s = min(sum(sum(each.seconds.values()) for each in threads), cores * profile.elapsed_s)
+    if not info.cpu_s or wanted_s <= info.cpu_s:
+        return 0.0
+    spent = reader.ranker.spent(profile)
+    computing_s = sum(each.seconds for each in spent if each.kind in ("python", "library"))
+    return computing_s * (1 - info.cpu_s / wanted_s)

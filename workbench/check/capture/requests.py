@@ -100,13 +100,18 @@ def request_live_capture(
     return True
 
 
-def nudge(run: Run) -> None:
-    """Have the program and its Python workers look at the requests, and at where they are."""
+def nudge(run: Run, *, gently: bool = False) -> None:
+    """Have the program and its Python workers look at the requests, and at where they are.
+
+    A signal ends a wait in native code with EINTR, so `gently` spares those that are asleep.
+    """
     with contextlib.suppress(psutil.Error):
         program = psutil.Process(run.info().target.pid)
         for process in (program, *program.children(recursive=True)):
             with contextlib.suppress(psutil.Error):
-                if _is_listening(process):
+                if _is_listening(process) and (
+                    not gently or process.status() == psutil.STATUS_RUNNING
+                ):
                     process.send_signal(NEW_REQUEST_SIGNAL)
 
 

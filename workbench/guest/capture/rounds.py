@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import inspect
 import math
 import numbers
 import os
@@ -145,7 +146,11 @@ def _drop_copies(frames: Iterable[types.FrameType]) -> None:
     for frame in frames if sys.version_info < (3, 13) else ():
         code = frame.f_code
         is_read_by_itself = {"locals", "vars", "exec", "eval"} & {*code.co_names}
-        if id(frame) in _read_frames and code.co_name != "<module>" and not is_read_by_itself:
+        if (
+            id(frame) in _read_frames
+            and code.co_flags & inspect.CO_OPTIMIZED
+            and not is_read_by_itself
+        ):
             frame.f_locals.clear()
     _read_frames.clear()
 

@@ -192,7 +192,7 @@ class _Search:
             frames = [each for each, _ in traceback.walk_stack(frame)][::-1]
             if any(map(_is_starting_up, frames)):
                 began[:] = time.thread_time(), time.perf_counter()
-            elif spent_s() > limit_s:
+            elif spent_s() > limit_s and any(map(self._file_of, frames)):  # not once it is over
                 bounds = found.bounds or self._bounds(frames, call, sources, entry)
                 found.bounds = [bound for bound in bounds if bound.alone or not has_views]
                 raise _Stopped  # again and again, since it may be caught
@@ -206,6 +206,9 @@ class _Search:
             signal.setitimer(signal.ITIMER_REAL, 0)
         return spent_s()
 
+    def _file_of(self, frame: types.FrameType) -> str | None:
+        return project_path(frame.f_code.co_filename, self._project)
+
     def _bounds(
         self,
         frames: list[types.FrameType],
@@ -216,8 +219,7 @@ class _Search:
         found: list[Bound] = []
         for frame in frames:
             code = frame.f_code
-            file = project_path(code.co_filename, self._project)
-            if file and (sources / file).is_file():
+            if (file := self._file_of(frame)) and (sources / file).is_file():
                 is_region = code is call.original_function.__code__
                 first_line = call.first_line if is_region else code.co_firstlineno
                 found += bounds_in(frame, sources, file, first_line, entry)
