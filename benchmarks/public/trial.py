@@ -70,11 +70,11 @@ class Trial:
         for hotspot in hotspots:
             checker.draft(hotspot, library)
 
-    def port(self) -> None:
-        """`run` and then `apply --write`, with their default flags."""
+    def port(self, *flags: str) -> None:
+        """`run` and then `apply --write`, by default with their default flags."""
         if not self.step("run"):
             self._start_over()
-            self._call("run", [*_GPUBENCH, "run", "--out", self._run, *self.program.argv])
+            self._call("run", [*_GPUBENCH, "run", "--out", self._run, *flags, *self.program.argv])
             for call in self._run.glob("captures/*/call-*"):  # they can take gigabytes
                 shutil.rmtree(call)
         is_kept = any(check.judgement.verdict == "keep" for check in self.checks())
