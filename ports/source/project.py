@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import PurePosixPath
 
 FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef
+ADOPTED = ".gpubench/installed"  # copies of installed packages, each in a folder of its own
 
 
 class SourceFile:
@@ -44,7 +45,7 @@ class SourceFile:
     @cached_property
     def imports(self) -> dict[str, str]:
         """The dotted name behind each name that an import binds, anywhere in the file."""
-        package = PurePosixPath(self.path).parent.parts
+        package = PurePosixPath(name_in_package(self.path) or self.path).parent.parts
         bound = {}
         for node in ast.walk(self.tree):
             if isinstance(node, ast.Import):
@@ -89,6 +90,15 @@ class Project:
         if (source := self.get(path)) is None:
             raise KeyError(path)
         return source
+
+
+def adopted_name(package: str, file: str) -> str:
+    return f"{ADOPTED}/{package}/{file}"
+
+
+def name_in_package(file: str) -> str | None:
+    """The way back from `adopted_name`. None for a file that is really the user's."""
+    return file.split("/", 3)[3] if file.startswith(f"{ADOPTED}/") else None
 
 
 def first_line(node: ast.stmt) -> int:

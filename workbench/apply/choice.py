@@ -11,9 +11,9 @@ from pathlib import PurePosixPath
 from ports.bundle import with_saved_support
 from ports.facts import MODULE_LEVEL, Region
 from ports.port import TENSOR_CORES_RULE, Port
+from ports.source.project import name_in_package
 from workbench.errors import WorkbenchError
 from workbench.findings import best_first
-from workbench.profile.file_names import name_in_package
 from workbench.record.check import Check
 from workbench.record.store import Run, slug
 

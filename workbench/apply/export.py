@@ -17,6 +17,7 @@ from ports.bundle import standalone
 from ports.facts import Value
 from ports.port import Port
 from ports.source.origins import region_code
+from ports.source.project import name_in_package
 from ports.source.regions import numba_use
 from workbench.apply.choice import Chosen, as_checked, free_name, named
 from workbench.apply.runtime.switch import INSTALLED
@@ -36,7 +37,7 @@ from workbench.guest.capture.save import FILES_FOLDER
 from workbench.guest.compare.lines import ROUNDING
 from workbench.guest.messages import export as messages
 from workbench.guest.messages.capture import CALL_FILE, CallRecord
-from workbench.profile.file_names import is_own_file, name_in_package
+from workbench.profile.file_names import is_own_file
 from workbench.profile.notebook import is_from_kernel, notebook_of
 from workbench.progress import Progress
 from workbench.record.check import Check

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from operator import attrgetter
 from pathlib import Path, PurePosixPath
 
+from ports.source.project import name_in_package
 from workbench.apply import edits, notebook
 from workbench.apply.choice import Chosen, Selection, choose, free_name
 from workbench.apply.dependencies import advice_on
@@ -18,7 +19,6 @@ from workbench.apply.package import INDEX, RUNTIME, Package, Settings
 from workbench.apply.settings import switch_settings
 from workbench.errors import WorkbenchError
 from workbench.guest.unpatch import PACKAGE, PACKAGE_NAME, see_through, with_gaps, without_ports
-from workbench.profile.file_names import name_in_package
 from workbench.profile.notebook import NOTEBOOK_SUFFIX, is_from_kernel, notebook_of
 from workbench.profile.packages import module_of
 from workbench.profile.reader import ProfileReader

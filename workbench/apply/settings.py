@@ -10,14 +10,13 @@ from ports.facts import MODULE_LEVEL
 from ports.source import liveness
 from ports.source.digests import digest, file_digest
 from ports.source.origins import Origin, Tracer, local_names, region_code
-from ports.source.project import FunctionNode, SourceFile
+from ports.source.project import FunctionNode, SourceFile, name_in_package
 from ports.source.regions import numba_use
 from workbench.apply.choice import Chosen
 from workbench.apply.dependencies import required_by
 from workbench.apply.package import Settings
 from workbench.apply.runtime.switch import CELL_MAGIC, INSTALLED
 from workbench.check.startup_limits import StartupLimits
-from workbench.profile.file_names import name_in_package
 from workbench.profile.hotspots.places import parsed_source
 from workbench.profile.notebook import is_from_kernel, notebook_of
 from workbench.profile.packages import module_of

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, replace
 
 from ports.facts import Region
+from ports.source.project import name_in_package
 from ports.source.regions import inner_regions, wider_regions
 from workbench.findings import FindingsReader
-from workbench.profile.file_names import name_in_package
 from workbench.record.hotspot import Hotspot
 from workbench.record.store import Run
 

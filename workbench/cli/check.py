@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import sys
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -60,13 +61,14 @@ def check_and_report(
     from workbench.check.choice import adopt_packages
     from workbench.check.pipeline import Checker
     from workbench.findings import FindingsReader
+    from workbench.profile.notebook import with_places
     from workbench.report.blocks import Listing
 
     if adopt_packages(run, args.hotspots, checker.options):  # the profile now reads otherwise
         checker = Checker(run, checker.options, checker.progress)
     hotspots = chosen_hotspots(args, run, own_port, FindingsReader(run).read())
     checks: list[Check] = []
-    with stderr_progress(checker.progress):
+    with stderr_progress(checker.progress, partial(with_places, run.project())):
         if args.libraries or not own_port:
             checker.capture(hotspots, args.libraries)
             checks += [check for item in hotspots for check in checker.race(item, args.libraries)]

@@ -5,7 +5,7 @@ import io
 import math
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, TextIO
 
 from workbench.progress import Progress
@@ -43,7 +43,9 @@ def tell(message: str) -> None:
 
 
 @contextlib.contextmanager
-def stderr_progress(ongoing: Progress | None = None) -> Iterator[Progress]:
+def stderr_progress(
+    ongoing: Progress | None = None, reword: Callable[[str], str] = str
+) -> Iterator[Progress]:
     """One moving line in a terminal, plain lines in a log. Both give the time left."""
     progress = ongoing or Progress()
 
@@ -51,7 +53,7 @@ def stderr_progress(ongoing: Progress | None = None) -> Iterator[Progress]:
         return f" (about {math.ceil(left_s)} s left)" if (left_s := progress.left_s) else ""
 
     if not sys.stderr.isatty():
-        progress.listen(lambda message: tell(message + time_left()), lambda message: None)
+        progress.listen(lambda message: tell(reword(message) + time_left()), lambda message: None)
         yield progress
         return
     from rich.console import Console
@@ -62,7 +64,7 @@ def stderr_progress(ongoing: Progress | None = None) -> Iterator[Progress]:
     said, spinner = ["", ""], Spinner("line")
 
     def note_step(message: str) -> None:
-        said[:] = message, ""
+        said[:] = reword(message), ""
 
     def note_detail(message: str) -> None:
         said[1] = f": {message}"

@@ -136,7 +136,7 @@ def _command(cell: RecordedCell, words: Sequence[str], allowed: Sequence[int] = 
         try:
             for line in process.stderr or ():
                 said.append(line.removeprefix("gpubench: ").strip())
-                shown = {"text/plain": with_places(cell.run.project(), said[-1])}
+                shown = {"text/plain": said[-1]}
                 (status.update if said[1:] else status.display)(shown, raw=True)
         except KeyboardInterrupt:
             process.terminate()

@@ -79,6 +79,7 @@ def _wait_beside(
 ) -> "RunInfo":
     """For the program, which has the terminal, and then for the check that is under way."""
     from workbench.check.live import capturing, check_beside
+    from workbench.profile.notebook import with_places
 
     choose = partial(chosen_hotspots, args, run, own_port)
     libraries = args.libraries or (["cpu"] if own_port else None)
@@ -93,7 +94,7 @@ def _wait_beside(
             if info.target.exit_code:
                 checker.progress.cancel()
             elif checking:
-                with stderr_progress(checker.progress):
+                with stderr_progress(checker.progress, partial(with_places, run.project())):
                     checking.result()
         except BaseException:
             checker.progress.cancel()

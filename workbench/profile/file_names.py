@@ -10,7 +10,6 @@ from workbench.guest_command import GUEST_FOLDER
 OURS = "gpubench"  # the library of our own code in the program, such as a capture
 GENERATED = "<generated>"  # the library of code that has no file, such as a dataclass's methods
 MAGICS_MODULE = "_ipython_magics"  # beside a notebook's script
-ADOPTED = ".gpubench/installed"  # copies of installed packages, each in a folder of its own
 _INSTALLED = re.compile(r".*/(?:site-packages|dist-packages|lib(?:64)?/python\d\.\d+t?)/(.+)")
 _FROZEN = re.compile(r"<frozen ([\w.]+)>")
 
@@ -34,15 +33,6 @@ def name_file(file: str, project: Path, cwd: Path, run_folder: Path) -> tuple[st
     if is_own_file(path, project):
         return str(path.relative_to(project)), None
     return _in_library(str(path.relative_to(import_root(path))))
-
-
-def adopted_name(package: str, file: str) -> str:
-    return f"{ADOPTED}/{package}/{file}"
-
-
-def name_in_package(file: str) -> str | None:
-    """The way back from `adopted_name`. None for a file that is really the user's."""
-    return file.split("/", 3)[3] if file.startswith(f"{ADOPTED}/") else None
 
 
 def is_own_file(path: Path, project: Path) -> bool:

@@ -8,10 +8,10 @@ from pathlib import Path, PurePosixPath
 
 import msgspec
 
-from ports.source.project import Project, SourceFile
+from ports.source.project import ADOPTED, Project, SourceFile
 from workbench.errors import ProgramFailed, WorkbenchError
 from workbench.guest_command import GUEST_FOLDER
-from workbench.profile.file_names import ADOPTED, MAGICS_MODULE
+from workbench.profile.file_names import MAGICS_MODULE
 from workbench.record.store import RUNS_FOLDER
 
 NOTEBOOK_SUFFIX = ".ipynb"

@@ -13,8 +13,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from ports.source.project import ADOPTED, adopted_name, name_in_package
 from workbench.errors import WorkbenchError
-from workbench.profile.file_names import ADOPTED, adopted_name, is_installed, name_in_package
+from workbench.profile.file_names import is_installed
 from workbench.profile.hotspots.routes import call_name, route_of
 from workbench.profile.interpreter import package_locations
 from workbench.profile.sources import SourceKeeper

@@ -4,7 +4,7 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Generic, TypeVar
 
-from workbench.profile.file_names import adopted_name
+from ports.source.project import adopted_name
 from workbench.profile.packages import adopted_packages
 from workbench.profile.ranks import run_parts
 from workbench.record.profile import Frame, Gap, GaugeReading, Profile, ThreadSamples, Window

@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 
 from ports.advise.survey.vocabulary import REPORTING_METHODS, REPORTING_PACKAGES
 from ports.facts import Region
-from ports.source.project import FunctionNode, Project, SourceFile, last_line
+from ports.source.project import ADOPTED, FunctionNode, Project, SourceFile, last_line
 
 CACHED_NAMES = 2**16
 MAX_HELPER_DEPTH = 4
@@ -162,11 +162,12 @@ def find_helper(
 
 @lru_cache(maxsize=CACHED_NAMES)
 def project_module(project: Project, importer: SourceFile, module: str) -> SourceFile | None:
-    """The user's file behind a module name, beside the importer or from the project's root."""
+    """The user's file behind a module name, from the project's root or a folder above the importer."""
     if not module:
         return None
     path = PurePosixPath(*module.split("."))
-    for folder in (PurePosixPath(), PurePosixPath(importer.path).parent):
+    adopted = PurePosixPath(ADOPTED, path.parts[0])
+    for folder in (PurePosixPath(), *PurePosixPath(importer.path).parents, adopted):
         for file in (f"{folder / path}.py", f"{folder / path}/__init__.py"):
             if found := project.get(file):
                 return found

@@ -6,6 +6,7 @@ Each of its modules is stood in for by one that runs a definition when that is f
 import __future__
 
 import ast
+import builtins
 import dis
 import importlib
 import json
@@ -25,7 +26,9 @@ class Module:
         self.path, self.tree = path, ast.parse(_text_of(path), str(path))
         self.module = sys.modules[name] = ModuleType(name)
         self.namespace = vars(self.module)
-        self.namespace.update(__file__=str(path), __package__=package, __getattr__=self.value)
+        self.namespace.update(
+            __builtins__=builtins, __file__=str(path), __package__=package, __getattr__=self.value
+        )
         self.namespace.update({"__path__": [str(path.parent)]} if path.stem == "__init__" else {})
         self.captured: set[str] = set()  # names that a call gives their values
         self._statements = {n: each for each in _definitions(self.tree.body) for n in _bound(each)}

@@ -99,7 +99,7 @@ class CallReader:
         return None
 
     def _own_module(self, importer: SourceFile, module: str) -> SourceFile | None:
-        path = module[:1] + module[1:].replace(".", "/")  # its folder may be a hidden one
+        path = module.replace(".", "/")
         folders = [*PurePosixPath(importer.path).parents, PurePosixPath("src")]
         files = (
             folder / name for folder in folders for name in (f"{path}.py", f"{path}/__init__.py")
