@@ -304,6 +304,18 @@ def test_a_generated_port_runs_from_the_package_until_its_helper_is_edited(
     assert printed == output(project, GPUBENCH_PORTS="off")[0] and "weight has changed" in said
 
 
+@pytest.mark.slow
+def test_refreshing_needs_only_the_project_and_the_programs_arguments(tmp_path):
+    source = LOOPS.replace("200", "int(sys.argv[1])").replace("import math", "import math, sys")
+    project = write_project(tmp_path / "p", {"app.py": source})
+    run = run_with_ports(project, ("def work", "app.py", "def port(): pass"), argv=["app.py", "9"])
+    write_changes(project, build_patch(run, project))
+    edit(project, "app.py", "exp(", "cos(")
+    output(project, "-m", "gpubench", "ports", "--refresh", "--args", "1000000")
+    assert changes(project) == [None] and ports_that_ran(project, "app.py", "9") == ["work"]
+    assert output(project, "app.py", "9") == output(project, "app.py", "9", GPUBENCH_PORTS="off")
+
+
 CELLS = [
     "import math",
     "def step(k):\n    return math.floor(k) + 1",

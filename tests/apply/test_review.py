@@ -60,8 +60,7 @@ def work(u, steps):
     log = []
     for step in range(steps):
         # smooth the inside
-        for i in range(1, len(u) - 1):
-            u[i] = 0.5 * (u[i - 1] + u[i + 1])
+        u[1:-1] = 0.5 * (u[:-2] + u[2:])
 
         # one record for each step
         log.append(json.dumps({"step": step}))  # the format that the viewer reads
@@ -114,10 +113,11 @@ def test_a_port_of_ten_lines(tmp_path, source, libraries, typed):
 
 
 @pytest.mark.slow
-def test_an_outlined_port(tmp_path):
-    project = Outlined(tmp_path, MIXED).patched().project
+@pytest.mark.parametrize("library", ["cpu", "cuda"])
+def test_an_outlined_port(tmp_path, library):
+    project = Outlined(tmp_path, MIXED, library=library).patched().project
     require_fit_for_review(project, typed=True)
-    text = (project / "fast_ports/work_cpu.py").read_text()
+    text = (project / f"fast_ports/work_{library}.py").read_text()
     assert re.search(r"# smooth the inside\n +if .*island", text), text
     assert re.search(r"\n\n +# one record for each step\n +# the format .*\n +log.append", text)
 

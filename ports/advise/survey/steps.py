@@ -162,7 +162,7 @@ def find_helper(
 
 @lru_cache(maxsize=CACHED_NAMES)
 def project_module(project: Project, importer: SourceFile, module: str) -> SourceFile | None:
-    """The user's file behind a module name, from the project's root or a folder above the importer."""
+    """The user's file behind a module name, from the root or a folder above the importer."""
     if not module:
         return None
     path = PurePosixPath(*module.split("."))
