@@ -15,13 +15,13 @@ _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 def _image_of(painted: Any) -> Any:
     if hasattr(painted, "mode"):
         return painted
-    image, core = _image_of(painted)
+    image, core = _loaded_image(painted)
     require(image.im is core, "the image has been given other pixels since it was loaded")
     return image
 
 
 @functools.lru_cache(maxsize=4)
-def _image_of(access: Any) -> Any:
+def _loaded_image(access: Any) -> Any:
     """What `load()` gives does not say whose it is, but only that image shows a change to it."""
     image_class, first = sys.modules["PIL.Image"].Image, access[0, 0]
     other = first ^ 1 if isinstance(first, int) else (first[0] ^ 1, *first[1:])

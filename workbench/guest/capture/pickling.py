@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import io
-import operator
 import os
 import pickle
 import struct
@@ -222,7 +221,7 @@ class ValueWriter:
         if cls is struct.Struct:
             return cls, (value.format,)
         if cls.__name__ == "PixelAccess" and (image := image_behind(value)):
-            return operator.methodcaller("load"), (image,)
+            return rebuild.pixel_access, (image,)
         if is_a(value, "tqdm.std", "tqdm"):
             return rebuild.quiet_bar, (value.iterable, value.total, value.n)
         if cls in _LOCKS:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import ast
 import builtins
+import collections
 import dis
 import functools
 import importlib.machinery
@@ -31,6 +32,7 @@ _DEFINITIONS = (
     ast.AnnAssign,
 )
 
+_images: collections.deque[Any] = collections.deque(maxlen=16)
 _modules: dict[str, types.ModuleType] = {}
 _classes: dict[tuple[str, str], type] = {}
 _replaced: list[object] = []  # a module that is dropped has its globals cleared
@@ -74,6 +76,12 @@ def quiet_bar(iterable: Any, total: float | None, done: float) -> Any:
     """For a tqdm bar, which holds a terminal and a lock."""
     bar = importlib.import_module("tqdm").tqdm
     return bar(iterable, total=total, initial=done, disable=True)
+
+
+def pixel_access(image: Any) -> Any:
+    """What `load()` gives holds the pixels, but not the image, which the program itself held."""
+    _images.append(image)
+    return image.load()
 
 
 def declare(program_modules: dict[str, dict[str, str]], project: str) -> None:
