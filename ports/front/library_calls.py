@@ -54,7 +54,7 @@ from ports.front.values import (
     number,
 )
 from ports.ir import sizes, walk
-from ports.ops.row import Inline, LibraryCall, Lowering, Primitive, Row, When
+from ports.ops.row import LIBRARY, Inline, LibraryCall, Lowering, Primitive, Row, When
 
 LARGEST_SMALL_MATRIX = 12  # rows
 LONGEST_WINDOW = 512  # elements that one thread sorts sooner than a library call returns
@@ -168,7 +168,11 @@ def lower_with(
             fits = numpy_calls.accepts(function, *given, *args, **keywords)
             operands = args[row.operand :]
             if fits and (when is When.ALWAYS or _holds(cx, node, when, operands, keywords)):
-                return _inlined(cx, node, lowering, args, keywords)
+                passed_on = Unsupported if LIBRARY in row.lowerings else shaping.NotApplicable
+                checkpoint = cx.checkpoint()
+                with suppress(passed_on):
+                    return _inlined(cx, node, lowering, args, keywords)
+                checkpoint.restore()
         case LibraryCall():
             return library.call(cx.b, row, [_with_parts(cx, arg) for arg in args], keywords)
     raise shaping.NotApplicable
@@ -185,23 +189,14 @@ def _with_parts(cx: Context, value: Value) -> Value:
 def _inlined(
     cx: Context, node: ast.expr, plain: Inline, args: list[Value], keywords: Keywords
 ) -> Value:
-    checkpoint = cx.checkpoint()
     given = [frames.op_value(each, cx.b.origin) for each in plain.given]
-    try:
-        return inlining.call_op(cx, node, plain.function, [*given, *args], keywords)
-    except shaping.NotApplicable:
-        checkpoint.restore()
-        raise
+    return inlining.call_op(cx, node, plain.function, [*given, *args], keywords)
 
 
 def adopted(cx: Context, node: ast.expr, value: Value) -> Value:
     """A library's object that the region is given, as the record that its row makes of it."""
     row = ops.find(value.facts.type_name) if isinstance(value, Outer) else None
-    if row is None or row.adopt is None:
-        return value
-    with suppress(shaping.NotApplicable):
-        return _inlined(cx, node, row.adopt, [value], {})
-    raise Unsupported(f"{describe(value)} with these options, is not compiled")
+    return _inlined(cx, node, row.adopt, [value], {}) if row and row.adopt else value
 
 
 def _holds(cx: Context, node: ast.expr, when: When, args: list[Value], keywords: Keywords) -> bool:
@@ -219,7 +214,7 @@ def _holds(cx: Context, node: ast.expr, when: When, args: list[Value], keywords:
         case When.FLAT_WINDOW, [first, *_]:
             return _is_window(cx, first) and arrays.dense(cx.b, first).rank == 1
         case When.LAST_POINT, _:
-            return solutions.only_last_is_read(cx.frame.source, node)
+            return cx.b.in_loop and solutions.only_last_is_read(cx.frame.source, node)
         case When.ITEMS, [first, *_]:
             return isinstance(first, Items) or is_list(first) or bool(keywords)
         case When.ITERATOR, [first, *_]:

@@ -33,8 +33,11 @@ from ports.ir import folds, sizes
 from ports.ir.nodes import FLOAT, INT, ONE, ZERO, Const, Expr, Index, Op
 
 
-class NotApplicable(Exception):
-    """This primitive does not take these arguments. The row's next lowering may."""
+class NotApplicable(Unsupported):
+    """This lowering does not take these arguments. The row's next may."""
+
+    def __init__(self) -> None:
+        super().__init__("a library's function is not compiled with these arguments")
 
 
 def dtype_of(value: Value) -> str:

@@ -4,7 +4,7 @@ import ast
 
 from ports.source.project import SourceFile
 
-_SUMMARIES = ("success", "status", "message", "nfev")
+_SUMMARIES = ("success", "status", "nfev")
 
 
 def only_last_is_read(source: SourceFile, call: ast.expr) -> bool:

@@ -34,8 +34,11 @@ _FAMILIES = (
     signal, solvers, sparse, special, stats, text,
 )  # fmt: skip
 _SPLITS = {Kind.ELEMENTWISE: Split.ELEMENTWISE, Kind.LOOKUP: Split.OPERAND}
-# `scipy.stats._mstats_basic` has other functions under the names of those in `scipy.stats`.
-_IN_PRIVATE_MODULE = re.compile(r"(scipy(?:\.[a-z]\w*)+)\._(?!mstats)\w+(?:\.[a-z_]\w*)?\.(\w+)")
+# Not a method, nor `scipy.stats._mstats_basic`, whose functions only share others' names.
+_IN_PRIVATE_MODULE = re.compile(
+    r"(scipy(?:\.[a-z]\w*)+)\.(?:_(?!mstats)\w+|(?:_ivp|_isolve|_dsolve|_eigen\.arpack)\.\w+"
+    r"|(?<=ndimage\.)(?:filters|interpolation|measurements|morphology))\.(\w+)"
+)
 
 
 def _one_for_each_name(row: Row) -> Iterator[Row]:

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.lib.stride_tricks import sliding_window_view
 
-    from ports.ops.intrinsics import with_fixed_shape
+    from ports.ops.intrinsics import share_memory, with_fixed_shape
 
 NEGLIGIBLE_WEIGHT = 2.220446049250313e-16  # `ndimage` does not even read the element for one
 
@@ -81,6 +81,7 @@ def convolve(
 
 def laplace(input: Any, output: Any = None, mode: str = "reflect", cval: Any = 0.0) -> Any:
     assert input.dtype == np.dtype(float) and input.ndim <= 3
+    assert not share_memory(input, output)  # SciPy would read what it had begun to write
     padded = extended(input, 1, mode, cval)
     if input.ndim == 1:
         return into(output, bend(padded[:-2], input, padded[2:]))

@@ -63,7 +63,7 @@ class When(Enum):
     WINDOW = auto()  # in a loop, with a few values, as in an image filter
     FLAT_WINDOW = auto()  # the same, in one dimension
     ITEMS = auto()  # with a list, an iterator or an option, so that items must come one by one
-    LAST_POINT = auto()  # of a solution, is all that the code reads of it
+    LAST_POINT = auto()  # in a loop, where that is all that the code reads of a solution
     ITERATOR = auto()  # with anything but a tuple, a list or a vector
 
 

@@ -66,6 +66,7 @@ def factorial(n: Any) -> Any:
 
 
 def comb(N: Any, k: Any) -> Any:
+    assert np.positive(N).dtype == np.dtype(int) and np.positive(k).dtype == np.dtype(int)
     return np.where((k <= N) & (N >= 0) & (k >= 0), special.binom(N, k), 0.0)
 
 

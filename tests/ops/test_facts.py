@@ -40,6 +40,11 @@ def test_the_front_end_has_just_the_primitives_that_rows_name():
         ("scipy.special.softmax", "scipy.special.softmax"),
         ("numpy.polynomial.polynomial.polyval", None),
         ("mine.at", None),
+        ("scipy.ndimage.filters.sobel", "scipy.ndimage.sobel"),
+        ("scipy.sparse.linalg._eigen.arpack.arpack.eigsh", "scipy.sparse.linalg.eigsh"),
+        ("scipy.stats._entropy.entropy", "scipy.stats.entropy"),
+        ("scipy.stats._distn_infrastructure.rv_generic.entropy", None),
+        ("scipy.stats._mstats_basic.skew", None),
     ],
 )
 def test_a_name_finds_its_row(name, found):

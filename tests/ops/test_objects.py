@@ -11,7 +11,7 @@ from tests.support.porting import load_module
 
 PROGRAM = """\
 import numpy as np
-from scipy.ndimage import sobel
+from scipy.ndimage import laplace, sobel
 from scipy.linalg.lapack import dgtsv
 from scipy.sparse.linalg import LinearOperator, cg, spsolve
 
@@ -104,6 +104,8 @@ def test_each_class_in_the_table_is_tried():
 @each_use(
     [
         (SPARSE[1], "made * x"),  # not a product, for an array
+        (SPARSE[0], "made * 2.0 * x"),
+        (None, "laplace(x, x)"),
         (sparse.lil_matrix(DENSE), "made @ x"),
         (INTERPOLATORS[5], "made(x, 1)"),
         (interpolate.CubicSpline(KNOTS, KNOTS * 0, bc_type="periodic"), "made(x)"),

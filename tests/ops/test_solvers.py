@@ -27,6 +27,10 @@ def reaction(y, t, k):
     slow, fast = 0.04 * k * y[0] - 1e4 * y[1] * y[2], 3e7 * y[1] * y[1]
     return np.array([-slow, slow - fast, fast])
 
+def clamped(y, t):
+    y[0] = max(y[0], 0.5)
+    return -y
+
 def into_buffer(t, y):
     BUFFER[:] = -y
     return BUFFER
@@ -58,6 +62,7 @@ SWEEPS = {
     "a system that is not stiff": """
         path = odeint(spring, (1.0, 0.0), np.arange(4), (k,), tfirst=True, hmax=0.1)
         out[i] = path[2]""",
+    "a function that changes its state": "out[i] = odeint(clamped, [-k, k], [0, 0.3, 1])[-1]",
     "a singular integrand": "out[i, 0] = quad(lambda x, a: x ** (a - 1.5), 0, 1, k)[0]",
     "an infinite range": "out[i, 0] = quad(lambda x: 1 / (k + x * x), math.inf, -math.inf)[0]",
     "a peak": "out[i, 0] = quad(lambda x: 1 / (1e-3 + (x - k) ** 2), 0, 3)[0]",

@@ -63,7 +63,6 @@ def solve(
     history, work = np.zeros((13, size)), np.zeros((5, size))
     matrix, pivots = np.empty((size, size)), np.empty(size, np.int64)
     history[0] = path[0]
-    reweigh(work, history, rtol, atol)
     time, step, family, order = times[0], np.float64(0), ADAMS, 1
     done, steps, steps_at_output, steps_at_matrix = 1, 0, 0, 0
     until_choice, until_switch, failures, divergences = 2, 20, 0, 0
@@ -75,6 +74,8 @@ def solve(
             work[STATE] = history[0]
             work[SLOPE] = slope_at(system, time, work[STATE])
             if step == 0:
+                history[0] = work[STATE]  # which the function may have changed
+                reweigh(work, history, rtol, atol)
                 step = first_step(times, norm(work[SLOPE], work), rtol, per_longest)
             history[1], restarts = step * work[SLOPE], False
         assert time + step != time and steps - steps_at_output < most_steps

@@ -119,7 +119,8 @@ def solve_ivp(
         return solution(times, path, calls)
     if keeps_path:
         return solution(times[:count], path[:count].T, calls)
-    return solution(np.array([time]), state[:, None], calls)
+    # Without a class, so that it is never handed back.
+    return record(t=np.array([time]), y=state[:, None], nfev=calls, status=0, success=True)
 
 
 def solution(times: Any, path: Any, calls: int) -> Any:
