@@ -5,25 +5,17 @@ python -m benchmarks.random_streams --target cpu --count 1e6
 """
 
 import argparse
-import importlib
 import math
 import random
-import sys
 import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import numpy as np
 
-from ports import registry
-from ports.bundle import standalone
-from ports.facts import Call, RegionFacts, Value
-from ports.source.project import Project
-from ports.source.regions import region_at
-from workbench.guest.facts import describe_scope, outer_values
+from benchmarks.porting import ported
 
 
 def normals(rng: Any, count: int) -> Any:
@@ -64,23 +56,9 @@ def timed(function: Callable[..., Any], rng: Any, count: int) -> tuple[float, An
     return time.perf_counter() - start, answer, rng.random()
 
 
-def ported(original: Any, target: str, rng: Any, count: int, path: Path) -> Callable[..., Any]:
-    own = Path(__file__)
-    project, outer = Project({own.name: own.read_text()}.get), outer_values(original)
-    region = region_at(project, own.name, original.__code__.co_firstlineno)
-    scope = describe_scope(outer | {"rng": rng, "count": count}, str(own.parent))
-    call = Call(msgspec.convert(scope, dict[str, Value]))
-    port = registry.generate(target, project, RegionFacts(region, (call,), 1, True))
-    path.write_text(standalone(port.body))
-    sys.path.append(str(path.parent))
-    importlib.invalidate_caches()
-    entry = getattr(importlib.import_module(path.stem), port.entry)
-    return lambda *args: entry(*args, *(outer[name] for name in port.arguments[len(args) :]))
-
-
 def measured(name: str, target: str, count: int, folder: Path) -> str:
     original, make = PROGRAMS[name]
-    port = ported(original, target, make(0), count, folder / f"{name.replace('-', '_')}.py")
+    port = ported(original, target, (make(0), count), folder / f"{name.replace('-', '_')}.py")
     first_s, *_ = timed(port, make(1), count)
     port_s, answer, following = timed(port, make(2), count)
     original_s, expected, expected_following = timed(original, make(2), count)
