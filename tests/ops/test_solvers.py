@@ -8,6 +8,7 @@ import pytest
 from ports.front.solutions import only_last_is_read
 from ports.port import Declined
 from ports.source.project import SourceFile
+from tests.support.cuda_on_cpu import emulate
 from tests.support.kernel_ports import Compiled
 from tests.support.porting import load_module
 
@@ -109,6 +110,13 @@ def test_a_solution_is_handed_back_as_scipys_own_class(tmp_path):
 @pytest.mark.parametrize("name", QUICK)
 def test_numba_compiles_it(name, tmp_path):
     assert compiled(tmp_path, SWEEPS[name]).load().agrees_on(VALUES)
+
+
+@slow
+@pytest.mark.parametrize("name", SWEEPS)
+def test_its_cuda_kernel_agrees_as_threads_of_the_cpu(name, tmp_path):
+    port = emulate(compiled(tmp_path, SWEEPS[name], "cuda"))
+    assert port.agrees_on(VALUES), port.reason
 
 
 @pytest.mark.gpu
