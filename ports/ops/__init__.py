@@ -16,6 +16,7 @@ from ports.ops import (
     filters,
     interpolate,
     linalg,
+    mapping,
     python,
     reduce,
     search,
@@ -30,8 +31,8 @@ from ports.ops import (
 from ports.ops.row import OWN_NAME, Kind, Lowering, Primitive, Row, Split
 
 _FAMILIES = (
-    create, distributions, elementwise, filters, interpolate, linalg, python, reduce, search, shape,
-    signal, solvers, sparse, special, stats, text,
+    create, distributions, elementwise, filters, interpolate, linalg, mapping, python, reduce,
+    search, shape, signal, solvers, sparse, special, stats, text,
 )  # fmt: skip
 _SPLITS = {Kind.ELEMENTWISE: Split.ELEMENTWISE, Kind.LOOKUP: Split.OPERAND}
 # Not a method, nor `scipy.stats._mstats_basic`, whose functions only share others' names.

@@ -9,8 +9,6 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
-from ports.ops.row import LIBRARY, Inline
-
 # Arrays get that dtype. Single numbers are Python's own for the first four, else NumPy's.
 PYTHON_TYPES = (float, int, complex, bool)
 TYPES = (*PYTHON_TYPES, np.float64, np.float32, np.int64, np.int32, np.uint8, np.complex64)
@@ -72,14 +70,10 @@ def each_row(rows):
 
 
 def row_family(row):
-    if row.name.startswith("scipy.integrate."):  # which `test_solvers` tries
-        return "scipy.integrate"
-    if all(isinstance(one, Inline) and one.given for one in row.lowerings):
-        return row.lowerings[0].function, row.lowerings[0].given[1:]
-    if row.name.startswith("scipy.") and LIBRARY in row.lowerings[-1:]:
-        inlined = [one for one in row.lowerings if isinstance(one, Inline)]
-        return row.name.rpartition(".")[0], row.signatures, *inlined
-    return row.name
+    """SciPy's rows are many and slow to try, so each package's are told apart only by lowering."""
+    if not row.name.startswith("scipy."):
+        return row.name
+    return row.name.split(".")[1], type(row.lowerings[0])
 
 
 def calls_of(row):

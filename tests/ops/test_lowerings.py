@@ -23,8 +23,8 @@ from tests.support.kernel_ports import Compiled
 from tests.support.porting import load_module
 
 COMPILED = [row for row in ops.ROWS if row.lowerings]
-# Of the rows that differ in little but their names, the default run takes the first.
-TYPICAL = list({row_family(row): row for row in reversed(COMPILED)}.values())
+# The default run takes one row of each family.
+TYPICAL = list({row_family(row): row for row in COMPILED}.values())
 ROUNDS = 2
 PROGRAM = """\
 import {module}
