@@ -188,6 +188,8 @@ class Sheet:
         b.emit(ir.Store, touched.base, (position,), ir.TRUE)
         if label in self.new_labels:
             self.require("unique labels")
+            if dtype != ir.FLOAT:
+                self.require("no such column", label)
             own, turn = self._turn(label), ir.Const(1)
             if others := [self._turn(other) for other in self.new_labels if other != label]:
                 later = sizes.from_terms(dict.fromkeys([*others, ir.ONE], 1))

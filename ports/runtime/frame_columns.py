@@ -48,6 +48,8 @@ def frame_has(frame: Any, what: str, expected: Any = None) -> bool:
             return bool(index.is_unique and index.nlevels == 1 and not index.hasnans)
         case "labels that are no floats":  # or `frame[1:3]` would go by label before pandas 3
             return bool(index.dtype.kind != "f")
+        case "no such column":
+            return expected not in frame.columns
         case "the same columns":
             return bool(tuple(frame.columns) == expected)
         case "rows of the same dtype":

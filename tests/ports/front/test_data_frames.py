@@ -159,7 +159,10 @@ def test_text_and_numbered_rows(tmp_path, title):
     assert_agrees(port, make_frame(9, 1, with_text=True))
 
 
-@pytest.mark.parametrize("target", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize(
+    "target",
+    [pytest.param("cpu", marks=pytest.mark.slow), pytest.param("cuda", marks=pytest.mark.gpu)],
+)
 def test_independent_rows_run_in_parallel(tmp_path, target):
     port = compiled(tmp_path, LOOPS["iterrows into a new column"], make_frame(), target=target)
     assert any(note.text.startswith("iterations run in parallel") for note in port.port.notes)
@@ -208,6 +211,11 @@ def test_what_pandas_would_do_otherwise_falls_back(tmp_path, statement):
         assert "new" in statement
     else:
         assert_falls_back(port, make_frame())
+
+
+def test_text_does_not_go_into_a_column_of_numbers_that_has_appeared(tmp_path):
+    port = compiled(tmp_path, LOOPS["new columns of text and of booleans"], make_frame())
+    assert_falls_back(port.interpret(), make_frame().assign(call=1.0))
 
 
 def test_an_array_that_shares_an_assigned_column_falls_back(tmp_path):

@@ -113,7 +113,7 @@ def in_a_loop(calls):
 
 def groups(kind):
     return [
-        pytest.param(kind, CALLS[kind][start::8], marks=[pytest.mark.slow] * (start > 1))
+        pytest.param(kind, CALLS[kind][start::8], marks=[pytest.mark.slow] * (start > 0))
         for start in range(8)
     ]
 

@@ -67,6 +67,7 @@ def test_as_threads_on_the_cpu(on_cpu, monkeypatch, make, method, args):
     assert_same_stream(on_cpu, monkeypatch, make, method, args, counts)
 
 
+@pytest.mark.slow
 def test_other_generators_and_methods_draw_on_the_host(on_cpu):
     for bits, method, args in [
         (np.random.Philox, "random", ()),

@@ -62,6 +62,9 @@ def look_for_running(frame: types.FrameType | None, watchers: Iterable[Watcher])
         holder = next((each for each in frames if _runs(each, request)), None)
         if holder is None or now < schedule.due or schedule.tries >= MOST_TRIES:
             continue
+        if _may_add_columns(request):
+            schedule.tries = MOST_TRIES
+            continue
         header = _outermost_loop(request, holder.f_lineno)
         if header is None and request.kind == "function":
             continue
@@ -95,9 +98,22 @@ def _runs(frame: types.FrameType, request: CaptureRequest) -> bool:
     return not was_seen_entering and os.path.realpath(code.co_filename) == path
 
 
+def _nodes(request: CaptureRequest) -> Iterator[ast.AST]:
+    return ast.walk(ast.parse(see_through(Path(request.project, request.file).read_bytes())))
+
+
+def _may_add_columns(request: CaptureRequest) -> bool:
+    """To a pandas frame. A port made for the frame as it is now would refuse the real entry."""
+    return any(
+        getattr(node.value, "attr", "") in ("loc", "at") and isinstance(node.ctx, ast.Store)
+        for node in _nodes(request)
+        if isinstance(node, ast.Subscript)
+        and request.first_line <= node.lineno <= request.last_line
+    )
+
+
 def _outermost_loop(request: CaptureRequest, line: int) -> int | None:
-    tree = ast.parse(see_through(Path(request.project, request.file).read_bytes()))
-    loops = (node for node in ast.walk(tree) if isinstance(node, (ast.For, ast.While)))
+    loops = (node for node in _nodes(request) if isinstance(node, (ast.For, ast.While)))
     return next(
         (n.lineno for n in loops if request.first_line <= n.lineno <= line <= (n.end_lineno or 0)),
         None,
