@@ -92,3 +92,7 @@ def test_the_pages_that_the_code_names_exist():
         for path in (ROOT / package).rglob("*.py"):
             for page in re.findall(r"docs/[\w/-]+\.md", path.read_text()):
                 assert (ROOT / page).exists(), f"{path} names {page}"
+
+
+def test_the_manual_stays_short():
+    assert len(MANUAL.split()) < 13_000
