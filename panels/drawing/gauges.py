@@ -1,7 +1,7 @@
 """GPU and host readings over the length of a run."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from operator import attrgetter
@@ -85,37 +85,31 @@ def columns_of(gauge: Gauge, profile: Profile, columns: int) -> list[float | Non
     return values
 
 
-def plot(
-    gauge: Gauge, profile: Profile, width: int, height: int, live: bool = False
-) -> tuple[list[Text], str, Text]:
-    """The plot, the program's figure, and other users' if there are any.
+class Plot:
+    """One gauge over the run. Its figures are the latest while that is `live`, else the highest."""
 
-    The figures are the latest while the run is `live`, and else the highest.
-    """
-    total = replace(gauge, read=gauge.read_all or gauge.read)
-    others = replace(gauge, read=lambda reading: _others(gauge.read(reading), total.read(reading)))
-    values, totals = (columns_of(each, profile, max(width, 1)) for each in (gauge, total))
-    top = HEADROOM * max(_peak(totals) or 0.0, gauge.least_top)
+    def __init__(self, gauge: Gauge, profile: Profile, width: int, live: bool = False) -> None:
+        self.gauge = gauge
+        total = replace(gauge, read=gauge.read_all) if gauge.read_all else gauge
+        self._own = columns_of(gauge, profile, max(width, 1))
+        self._totals = self._own if total is gauge else columns_of(total, profile, max(width, 1))
+        latest = [(gauge.read(last), total.read(last)) for last in profile.gauges[-1:]]
+        pairs = latest if live else list(zip(self._own, self._totals, strict=True))
+        own, everyones = _peak(own for own, _ in pairs), _peak(total for _, total in pairs)
+        theirs = _peak(total - own for own, total in pairs if own is not None and total)
+        self.figure = gauge.text(own) if live or own is None else f"max {gauge.text(own)}"
+        self.others = Text()
+        if own is None and everyones:
+            self.others = dim(f"{OTHERS} all {gauge.text(everyones)}")
+        elif theirs and theirs > 0:
+            self.others = dim(f"{OTHERS} others {gauge.text(theirs)}")
 
-    def figure(of: Gauge) -> float | None:
-        return (
-            of.read(profile.gauges[-1]) if live else _peak(columns_of(of, profile, max(width, 1)))
-        )
-
-    own, theirs, everyones = figure(gauge), figure(others), figure(total)
-    if own is None and everyones:
-        remark = dim(f"{OTHERS} all {gauge.text(everyones)}")
-    else:
-        remark = dim(f"{OTHERS} others {gauge.text(theirs)}" if theirs else "")
-    said = gauge.text(own) if live or own is None else f"max {gauge.text(own)}"
-    return area(values, top, height, gauge.colour, totals), said, remark
+    def lines(self, height: int) -> list[Text]:
+        top = HEADROOM * max(_peak(self._totals) or 0.0, self.gauge.least_top)
+        return area(self._own, top, height, self.gauge.colour, self._totals)
 
 
-def _others(own: float | None, total: float | None) -> float | None:
-    return None if own is None or total is None else max(total - own, 0)
-
-
-def _peak(values: Sequence[float | None]) -> float | None:
+def _peak(values: Iterable[float | None]) -> float | None:
     return max((value for value in values if value is not None), default=None)
 
 
@@ -123,15 +117,14 @@ def pair(
     gauges: Sequence[Gauge], profile: Profile, live: bool, width: int, height: int
 ) -> list[Text]:
     """Two plots side by side, each under its figures."""
-    if not profile.gauges:
-        return []
-    is_shared = any(plot(gauge, profile, half(width), 0, live)[2] for gauge in gauges)
+    left, right = (Plot(gauge, profile, half(width), live) for gauge in gauges)
+    is_shared = bool(left.others or right.others)
 
-    def titled(gauge: Gauge) -> list[Text]:
-        lines, own, others = plot(gauge, profile, half(width), height - 1 - is_shared, live)
-        return [spread(dim(gauge.label), own, half(width)), *[others] * is_shared, *lines]
+    def titled(plot: Plot) -> list[Text]:
+        title = spread(dim(plot.gauge.label), plot.figure, half(width))
+        return [title, *[plot.others] * is_shared, *plot.lines(height - 1 - is_shared)]
 
-    return side_by_side(titled(gauges[0]), titled(gauges[1]), width)
+    return side_by_side(titled(left), titled(right), width) if profile.gauges else []
 
 
 def devices(profile: Profile, live: bool, width: int, height: int) -> list[Text]:

@@ -9,7 +9,7 @@ from operator import attrgetter
 from rich.cells import set_cell_size
 from rich.text import Text
 
-from panels.drawing.gauges import HOST_GAUGES, device_gauges, main_device, plot
+from panels.drawing.gauges import HOST_GAUGES, Plot, device_gauges, main_device
 from panels.drawing.text import Cell, Column, dim, fit, paragraph, section, spread, swatch, table
 from workbench import units
 from workbench.record.balance import Balance
@@ -35,8 +35,9 @@ def lanes(profile: Profile, trace: GpuTrace | None, width: int, height: int) -> 
     lines = _phase_lane(profile, columns)
     plot_height = min(max((height - len(lines) - len(traced)) // len(gauges), 2), 9)
     for gauge in gauges:
-        rows, peak, others = plot(gauge, profile, columns, plot_height)
-        labels = [Text.assemble(gauge.label, dim(f" {peak}")), others, *[Text()] * plot_height]
+        plot = Plot(gauge, profile, columns)
+        rows, title = plot.lines(plot_height), Text.assemble(gauge.label, dim(f" {plot.figure}"))
+        labels = [title, plot.others, *[Text()] * plot_height]
         lines += [_labelled(label, row) for label, row in zip(labels, rows, strict=False)]
     step_s = profile.elapsed_s / columns
     lines += [_labelled(lane.name, _traced_lane(lane, step_s, columns)) for lane in traced]

@@ -101,3 +101,16 @@ def test_the_plots_put_each_point_in_its_place():
     roof = plain(roofline_plot(measurement, 60))
     assert roof[0].startswith("   30 TF/s") and roof[-4].startswith("  200 GF/s │●")
     assert roofline_plot(replace(measurement, peak_gb_per_s=None), 60) == []
+
+
+@pytest.mark.parametrize(
+    ("own", "other_processes", "figure", "others"),
+    [(0, 3, "max 0 B", "░ others 9 GB"), (8e9, 0, "max 9 GB", ""), (None, None, "-", "░ all 9 GB")],
+)
+def test_gpu_memory_is_the_programs_only_where_that_is_known(own, other_processes, figure, others):
+    device = replace(
+        records.device(0), used_bytes=9e9, own_used_bytes=own, other_processes=other_processes
+    )
+    profile = Profile(gauges=[GaugeReading(0, (device,))], elapsed_s=1)
+    plot = gauges.Plot(gauges.device_gauges(device.uuid)[1], profile, 10)
+    assert (plot.figure, plot.others.plain) == (figure, others)
