@@ -122,7 +122,7 @@ def _generate(library: str, project: Project, facts: RegionFacts) -> Port:
 
             return arrays.generate(project, facts, precision)
         case "dask":
-            from ports.libraries.cupy.generate import generate_for_dask
+            from ports.libraries.kernel import generate_for_dask
 
             return generate_for_dask(project, facts)
         case "cudf":

@@ -16,9 +16,9 @@ from ports.ir.program import Program
 _GUARDS, _LISTS = "kernel_guards", "kernel_lists"
 # The runtime's functions that paths are fetched with, each after its module.
 _ACCESSORS = {
-    paths.OuterVariable: ("guards", "outer_value"),
-    paths.Global: ("guards", "globals_of"),
-    paths.Default: ("guards", "default_value"),
+    paths.OuterVariable: ("outer_values", "outer_value"),
+    paths.Global: ("outer_values", "globals_of"),
+    paths.Default: ("outer_values", "default_value"),
     paths.Column: ("kernel_tables", "ItemsOfList"),
     paths.Fields: ("kernel_objects", "FieldsOfObjects"),
     paths.ClassUnder: ("kernel_objects", "class_under"),
@@ -164,6 +164,8 @@ class EntryPrinter(PythonPrinter):
 
     def runner(self, program: Program, plan: str) -> tuple[str, str]:
         """The runtime's function that makes a call a transaction, and its last argument."""
+        if self.target.options.on_cluster:
+            return self.imports.use("cluster", "run_on_cluster"), f"plan={plan}"
         if self.target.on_gpu:
             return self.imports.use(*_GPU_RUNNERS[self.target.options.resident]), f"plan={plan}"
         may_fail = may_fail_midway(program)

@@ -19,6 +19,7 @@ _SUPPORT = {
     "library_result": _GUARDS,
     "require_elements": _GUARDS,
     "require_numpy": "numpy_version",
+    **dict.fromkeys(("over_all_rows", "rows_in_all"), "slabs"),
     "chunk_count": "kernel_cpu",
     "as_list": _LISTS,
     **dict.fromkeys(("all_distances", "pair_distances"), "distances"),

@@ -9,7 +9,7 @@ from ports.emit.target import Target
 from ports.ir import sizes
 from ports.schedule.device import DeviceProgram
 from ports.schedule.memory.peak import peaks
-from ports.schedule.row_split import find_row_split
+from ports.schedule.row_split import RowSplit
 from ports.schedule.traffic import Box, find_traffic, lengths_read
 
 
@@ -18,12 +18,17 @@ class PlanPrinter(HostPrinter):
         super().__init__(target)
         self.program, self.parameters = program, list(parameters)
 
-    def print_plan(self, name: str, shared: DeviceProgram) -> str:
-        """`shared` is the program with its loops shared among threads, which may take memory."""
+    def print_plan(
+        self, name: str, shared: DeviceProgram, split: RowSplit | None, on_slab: str
+    ) -> str:
+        """`shared` is the program with its loops shared among threads, which may take memory.
+
+        `on_slab` names the function for a slab, if the split has one of its own.
+        """
         self.call_line(name, self.parameters, "def ", ":")
         with self.out.indented():
             opening = f"return {self.imports.use('kernel_device', 'Plan')}("
-            options = [*self._memory(shared), *self._traffic(), *self._split()]
+            options = [*self._memory(shared), *self._traffic(), *self._split(split, on_slab)]
             if self.out.fits(line := f"{opening}{', '.join(options)})"):
                 self.out.add(line)
             else:
@@ -59,9 +64,10 @@ class PlanPrinter(HostPrinter):
             ends = [[self.expr(sizes.substitute(e, lengths)).text for e in span] for span in box]
             yield f"({buffer.name}, {', '.join(f'({start}, {stop})' for start, stop in ends)})"
 
-    def _split(self) -> Iterator[str]:
-        if split := find_row_split(self.program):
+    def _split(self, split: RowSplit | None, on_slab: str) -> Iterator[str]:
+        if split:
             places = [self.parameters.index(buffer.name) for buffer in split.arrays]
-            options = {"halo": split.halo, "row_results": split.row_results}
+            options: dict[str, object] = {"halo": split.halo, "row_results": split.row_results}
+            options |= {"passes": split.passes * (split.passes > 1), "on_slab": on_slab}
             given = [str(places), *(f"{name}={value}" for name, value in options.items() if value)]
             yield f"split={self.imports.use('kernel_slabs', 'RowSplit')}({', '.join(given)})"

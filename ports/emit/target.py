@@ -27,6 +27,7 @@ class Options:
 
     resident: bool = False  # the program's arrays are CuPy's, and stay where they are
     precision: Precision = "full"
+    on_cluster: bool = False  # its slabs of rows are Dask's tasks
 
 
 class Target(ABC):

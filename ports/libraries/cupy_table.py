@@ -7,7 +7,6 @@ from fnmatch import fnmatchcase
 
 from ports import ops
 from ports.emit.python import Imports
-from ports.facts import Value
 from ports.front.numpy_rules import widens_singles
 from ports.ops.cupy_names import cupy_name, cupy_parameters
 from ports.ops.row import Access, Needs, Row
@@ -43,22 +42,32 @@ _RECONCILED = ("argpartition", "partition", "polyval")
 _MAKERS = ("zeros", "ones", "empty", "full", "eye", "identity")
 _UFUNC_METHODS = ("outer", "reduce", "accumulate", "reduceat")  # it raises for those that it lacks
 _NEEDS = {Needs.ELEMENTS: "elements", Needs.FINITE_ELEMENTS: "finite", Needs.FLOATS: "floats"}
-_AXIS = "a axis;dtype keepdims"
-# The runtime's stand-in, with `{}` for CuPy's function and `{name}` for its name, and its parameters.
+# For functions of a module: the runtime's stand-in, and its parameters. `{}` is CuPy's function.
+_STAND_IN_ROWS = (
+    ("numpy.astype", "cast_like_numpy", "a dtype;order copy"),
+    ("numpy.argsort", "stable_argsort", "a axis kind;stable"),
+    ("numpy.sort", "any_sort", "a axis kind;stable"),
+    ("numpy.take", "checked_take", "a indices axis"),
+    ("numpy.take_along_axis", "checked_take_along_axis", "arr indices axis"),
+    ("numpy.put_along_axis", "checked_put_along_axis", "arr indices values axis"),
+    ("numpy.where", "{}", "condition x1 x2"),
+    ("numpy.nan_to_num", "{}", "x;nan posinf neginf"),
+    ("numpy.array asarray ascontiguousarray", "converting({})", "obj dtype"),
+    ("numpy.allclose array_equal array_equiv", "as_bool({})", "a b;rtol atol equal_nan"),
+    ("numpy.sum mean min max", "reducing({name!r})", "a axis;dtype keepdims"),
+    ("numpy.ravel flatten reshape", "in_c_order({name!r})", "a *;order"),
+    ("scipy.signal.convolve correlate", "convolving({})", "in1 in2 mode method"),
+)
 _STAND_INS = {
-    "numpy.astype": ("cast_like_numpy", "a dtype;order copy"),
-    "numpy.argsort": ("stable_argsort", "a axis kind;stable"),
-    "numpy.sort": ("any_sort", "a axis kind;stable"),
-    "numpy.take": ("checked_take", "a indices axis"),
-    "numpy.take_along_axis": ("checked_take_along_axis", "arr indices axis"),
-    "numpy.put_along_axis": ("checked_put_along_axis", "arr indices values axis"),
-    "numpy.nan_to_num": ("{}", "x;nan posinf neginf"),
-    **{f"numpy.{n}": ("converting({})", "obj dtype") for n in ("array", "asarray", "ascontiguousarray")},
-    **{f"numpy.{n}": ("as_bool({})", "a b;rtol atol equal_nan") for n in ("allclose", "array_equal", "array_equiv")},
-    **{f"numpy.{n}": ("reducing({name!r})", _AXIS) for n in ("sum", "mean", "min", "max")},
-    **{f"numpy.{n}": ("in_c_order({name!r})", "a *;order") for n in ("ravel", "flatten", "reshape")},
-    **{f"scipy.signal.{n}": ("convolving({})", "in1 in2 mode method") for n in ("convolve", "correlate")},
-}  # fmt: skip
+    f"{names.rpartition('.')[0]}.{name}": (form, parameters)
+    for names, form, parameters in _STAND_IN_ROWS
+    for name in names.rpartition(".")[2].split()
+}
+_LACKING = "CuPy does not have it"
+_NOT_METHODS = frozenset({
+    "T", "mT", "base", "data", "device", "dtype", "flags", "flat", "imag", "itemsize", "nbytes",
+    "ndim", "real", "shape", "size", "strides",
+})  # fmt: skip
 _HELPER_MODULES = {
     "all_distances": "distances", "pair_distances": "distances", "extreme_modes": "sparse_modes",
 }  # fmt: skip
@@ -81,14 +90,6 @@ def library_names(source: SourceFile, nodes: Iterable[ast.AST]) -> Iterator[tupl
             yield name, node.lineno
 
 
-def names_in_facts(values: Iterable[Value]) -> Iterator[str]:
-    """Those that came by a star import, or are held in variables."""
-    for value in values:
-        if value.kind == "function" and value.reference and not value.file:
-            yield ops.public_name(value.reference)
-        yield from names_in_facts(value.items.values())
-
-
 def why_on_host(name: str) -> str | None:
     reason = next((why for form, why in _KEPT_ON_HOST.items() if fnmatchcase(name, form)), "")
     row, (owner, _, last_name) = ops.find(name), name.rpartition(".")
@@ -99,7 +100,7 @@ def why_on_host(name: str) -> str | None:
     if row and row.gpu_differs and last_name not in _RECONCILED:
         return row.gpu_differs
     is_of_ufunc = last_name in ("at", *_UFUNC_METHODS) and cupy_parameters(owner)
-    return None if cupy_name(name) or is_of_ufunc else "CuPy does not have it"
+    return None if cupy_name(name) or is_of_ufunc else _LACKING
 
 
 class Table:
@@ -124,13 +125,10 @@ class Table:
 
     def add_method(self, method: str) -> bool:
         name, row = f"numpy.{method}", ops.array_method(method)
-        is_data = method in ("T", "mT", "base", "data", "device", "flags", "flat", "real", "imag")
-        is_data |= method in ("shape", "size", "ndim", "dtype", "itemsize", "nbytes", "strides")
-        if is_data or not cupy_name(f"numpy.ndarray.{method}"):
+        if method in _NOT_METHODS or not cupy_name(f"numpy.ndarray.{method}"):
             return False
-        if cupy_name(name) or name in _STAND_INS or why_on_host(name) != "CuPy does not have it":
-            if why_on_host(name):
-                return False
+        if why_on_host(name) not in (None, _LACKING):
+            return False
         if name in _STAND_INS and method != "sort":
             self.entries[repr(method)] = self._counterpart(name, row)
         else:
@@ -146,7 +144,9 @@ class Table:
         owner, _, last_name = name.rpartition(".")
         of_ufunc = last_name in ("at", *_UFUNC_METHODS) and cupy_parameters(owner)
         row = ops.find(name)
-        return bool(of_ufunc or cupy_parameters(name) or name in _STAND_INS or (row and row.gpu_helper))
+        return bool(
+            of_ufunc or cupy_parameters(name) or name in _STAND_INS or (row and row.gpu_helper)
+        )
 
     def _counterpart(self, name: str, row: Row | None) -> str:
         owner, _, last_name = name.rpartition(".")
@@ -162,7 +162,13 @@ class Table:
             name, form, parameters = owner, "checked_at({})", "a indices b"
         elif last_name in _UFUNC_METHODS and cupy_parameters(owner):
             name, form = owner, f"{{}}.{last_name}"
-            parameters = "x1 x2" if last_name == "outer" else "a *;axis dtype keepdims"
+            parameters = (
+                "x1 x2"
+                if last_name == "outer"
+                else "a indices axis"
+                if last_name == "reduceat"
+                else "a axis dtype"
+            )
         elif parameters.startswith(("x1 out", "x1 x2 out")):
             form, parameters = "elementwise({})", f"{parameters.partition(';')[0]};dtype where"
         elif widens_singles(name):
@@ -180,7 +186,11 @@ class Table:
         return f"{' '.join(accepted.positional)};{' '.join(others)}".rstrip(";")
 
     def _facts(self, row: Row | None, makes: bool = False) -> list[str]:
-        access = {Access.WRITES: "writes", Access.READS_SHAPE: "shape"}.get(row.access, "") if row else ""
+        access = (
+            {Access.WRITES: "writes", Access.READS_SHAPE: "shape"}.get(row.access, "")
+            if row
+            else ""
+        )
         return ["makes" if makes else access, _NEEDS.get(row.gpu_needs, "") if row else ""]
 
     def _entry(self, function: str, details: list[str]) -> str:

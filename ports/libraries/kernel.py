@@ -1,6 +1,7 @@
 """Python loops, NumPy or CuPy expressions and row-wise pandas code, compiled to kernels."""
 
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from ports.emit.target import Options
@@ -36,3 +37,9 @@ def outline(
         if target in TARGETS and (port := rows.generate(project, facts, compiler, seen)):
             return port
     return outlined.generate(project, facts, seen, target, precision)
+
+
+def generate_for_dask(project: Project, facts: RegionFacts) -> Port:
+    """The `cuda` port, run slab by slab on the workers of a Dask cluster."""
+    port = compile_region(project, facts, "cuda", Options(on_cluster=True))
+    return replace(port, library="dask", requires=(*port.requires, "distributed"))

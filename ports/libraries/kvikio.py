@@ -4,8 +4,9 @@ import ast
 
 from ports.advise.coverage import KVIKIO_READERS
 from ports.facts import RegionFacts
-from ports.libraries.cupy.generate import generate as transform
-from ports.libraries.cupy.options import CupyOptions, Partner, Replacement
+from ports.libraries import arrays
+from ports.libraries.arrays import Partner
+from ports.libraries.cupy_table import Replacement
 from ports.libraries.rewrite import Rewriter, nodes_in, with_text
 from ports.port import Port
 from ports.source.liveness import names_bound, names_read
@@ -16,15 +17,13 @@ RUNTIME_IMPORT = "from ports.runtime.direct_read import {}"
 
 def generate(project: Project, facts: RegionFacts) -> Port:
     replacements = {
-        name: Replacement(reader, (RUNTIME_IMPORT.format(reader),))
+        name: Replacement(reader, (RUNTIME_IMPORT.format(reader),), reads_file=True)
         for name, reader in KVIKIO_READERS.items()
     }
     unused = "KvikIO takes the place of np.fromfile, np.load and np.memmap, and it calls none"
     storage = Replacement("describe_storage", (RUNTIME_IMPORT.format("describe_storage"),))
-    options = CupyOptions(
-        replacements, partner=Partner("kvikio", "KvikIO", "kvikio", unused, storage)
-    )
-    return transform(_with_direct_reads(project, facts), facts, options)
+    partner = Partner("kvikio", "KvikIO", "kvikio", replacements, unused, storage)
+    return arrays.generate(_with_direct_reads(project, facts), facts, partner=partner)
 
 
 def _with_direct_reads(project: Project, facts: RegionFacts) -> Project:

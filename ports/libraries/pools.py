@@ -12,7 +12,9 @@ _POOLS = (
     "concurrent.futures.ProcessPoolExecutor", "concurrent.futures.ThreadPoolExecutor",
     "joblib.Parallel",
 )  # fmt: skip
-_OTHER_USES = frozenset({"apply", "apply_async", "map_async", "starmap_async", "submit", "terminate"})
+_OTHER_USES = frozenset(
+    {"apply", "apply_async", "map_async", "starmap_async", "submit", "terminate"}
+)
 _OWN_STREAMS = ("default_rng", "RandomState", "Random", "Generator", "SeedSequence")
 
 
@@ -38,7 +40,9 @@ def _changes_what_is_shared(helper: HostScope) -> bool:
         match node:
             case ast.Global() | ast.Nonlocal():
                 return True
-            case ast.Call(function) if "random." in (name := helper.source.dotted_name(function) or ""):
+            case ast.Call(function) if "random." in (
+                name := helper.source.dotted_name(function) or ""
+            ):
                 if not name.endswith(_OWN_STREAMS):
                     return True
             case ast.Subscript(ctx=ast.Store()) | ast.Attribute(ctx=ast.Store()):

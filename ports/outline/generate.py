@@ -1,8 +1,10 @@
 """The compiler's entry: a region and its captured calls in, a port out."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal
 
+from ports import ir
 from ports.emit import products
 from ports.emit.cpu import CpuTarget
 from ports.emit.cuda import CudaTarget
@@ -21,6 +23,7 @@ from ports.outline.versions import distinct_calls, printed
 from ports.port import Declined, Port
 from ports.schedule.device import CPU, GPU, DeviceProgram
 from ports.schedule.passes import schedule
+from ports.schedule.row_split import MixesRows, find_row_split
 from ports.source.project import Project
 
 TARGETS: dict[str, type[Target]] = {
@@ -40,7 +43,7 @@ def generate(project: Project, facts: RegionFacts, target: str, options: Options
     name = "loop" if region.function == MODULE_LEVEL else region.function.replace(".<locals>", "")
     name = Names().fresh(name if region.kind == "function" or name == "loop" else f"{name}_loop")
     entry = f"{name}_{target.replace('-', '_')}"
-    programs = _programs(project, facts, printer, name)
+    programs = programs_for(project, facts, printer, name)
     line_notes = notes.line_notes(programs[0])
     arguments = port_arguments(region, programs)
     rules = products.rules_for(options.precision, region, *products.in_programs(programs))
@@ -64,11 +67,13 @@ def generate(project: Project, facts: RegionFacts, target: str, options: Options
     )
 
 
-def _programs(
+def programs_for(
     project: Project, facts: RegionFacts, target: Target, name: str
 ) -> list[DeviceProgram]:
     """One for each combination of types that was captured and can be compiled."""
     region, device = facts.region, GPU if target.on_gpu else CPU
+    if target.options.on_cluster:
+        device = replace(device, stream_from=0)
     calls = sorted(facts.calls, key=lambda call: -(call.elapsed_s or 0) * call.stands_for)
     programs: dict[tuple[Guard, ...], DeviceProgram] = {}
     refusals = [Declined(region.file, region.first_line, "no call was captured")] * (not calls)
@@ -78,6 +83,8 @@ def _programs(
             lowered = lower(project, region, call, facts.numpy_version)
             program = schedule(lowered, device, prefix)
             notes.refuse_pointless(program, region)
+            if target.options.on_cluster:
+                _require_split(program, region)
         except Declined as refusal:
             refusals.append(refusal)
         else:
@@ -85,6 +92,16 @@ def _programs(
     if not programs:
         raise refusals[0]
     return list(programs.values())
+
+
+def _require_split(program: DeviceProgram, region: Region) -> None:
+    assert program.lowered is not None
+    try:
+        find_row_split(program.lowered)
+    except MixesRows as mixes:
+        place = mixes.origin or ir.Origin(region.file, region.first_line)
+        reason = "the work cannot be shared among GPUs: here it is not done row by row"
+        raise Declined(place.file, place.line or region.first_line, reason) from None
 
 
 def _module(

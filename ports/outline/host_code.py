@@ -22,25 +22,26 @@ from ports.source import liveness
 _SPAN = "outlined_span"
 
 
-def host_function(
-    outliner: Outliner, scope: HostScope, name: str, transfers: Transfers | None = None
-) -> str:
-    """The function called `name`, which only holds the code. `transfers` is for a GPU."""
-    printer, function = _Printer(outliner, scope, transfers), scope.function
-    is_span = scope.region.kind == "span"
-    body = printer.block(scope.body)
+def with_islands(outliner: Outliner, scope: HostScope, transfers: Transfers | None) -> Block:
+    """`transfers` is for a GPU."""
+    return _Printer(outliner, scope, transfers).block(scope.body)
+
+
+def holder_text(scope: HostScope, name: str, body: Block, port: str, is_region: bool) -> str:
+    """The function called `name`, which only holds the code."""
+    function, is_span = scope.function, scope.region.kind == "span"
     if function is None:  # its variables stay globals, so they are right however it ends
         assigned = ", ".join(sorted(liveness.names_bound(*scope.body)))
         body = _parsed(f"global {assigned}" * bool(assigned)) + body
         outputs = ", ".join(map(repr, scope.region.outputs))
-        body += _parsed(f"return {printer.port}.globals_named({outputs})")
+        body += _parsed(f"return {port}.globals_named({outputs})")
     elif is_span and not {*scope.region.inputs}.issuperset(scope.region.outputs):
         outputs = ", ".join(map(repr, scope.region.outputs))
-        body += _parsed(f"return {printer.port}.locals_named(locals(), {outputs})")
+        body += _parsed(f"return {port}.locals_named(locals(), {outputs})")
     elif is_span:
         body += _parsed(f"return ({_listed(scope.region.outputs)})")
-    own_name = printer.fresh(_SPAN) if function is None else function.name
-    if function and scope is not outliner.region:
+    own_name = scope.fresh(_SPAN) if function is None else function.name
+    if function and not is_region:
         parameters = _bare(function.args)
     else:
         parameters = ", ".join(scope.region.inputs) if function else ""
@@ -50,7 +51,7 @@ def host_function(
         method, own_name = definition, scope.class_name
         definition = _parsed(f"class {own_name}: pass")[0]
         definition.body = [method]
-    shared = [printer.port, *scope.free_variables]
+    shared = [port, *scope.free_variables]
     holder: Any = _parsed(f"def {name}({', '.join(shared)}): global {own_name}")[0]
     holder.body = holder.body * (own_name not in shared) + [definition]
     return commented(holder, scope.source)

@@ -24,22 +24,32 @@ _OPERATIONS = ast.Attribute | ast.Subscript | ast.Call | ast.BinOp | ast.UnaryOp
 
 class Respeller:
     def __init__(self, scope: HostScope) -> None:
-        self.port = scope.fresh("gpu")
+        self._body, self.port = scope.body, scope.fresh("gpu")
         self._guards = Transfers(scope.source, self.port)
         self.shares_variables = scope.function is None or bool(liveness.declared_outer(scope.body))
 
-    def block(self, body: Block) -> Block:
-        return [new for node in body for new in self._statement(with_blocks(node, self.block))]
+    def respelled(self) -> Block:
+        return self._block(self._body)
+
+    def _block(self, body: Block) -> Block:
+        return [new for node in body for new in self._statement(with_blocks(node, self._block))]
 
     def _statement(self, node: Any) -> Block:
         header = [part for part in ast.iter_child_nodes(node) if not isinstance(part, ast.stmt)]
         if not isinstance(node, _RESPELLED) or any(map(_stays_as_it_is, header)):
-            bare = {name: copy.deepcopy(getattr(node, name)) for name in ("test", "items") if hasattr(node, name)}
+            bare = {
+                name: copy.deepcopy(getattr(node, name))
+                for name in ("test", "items")
+                if hasattr(node, name)
+            }
             vars(node).update(bare)
             return self._guards.guarded(node)
         match node:
             case ast.Assign(targets, value):
-                node.targets, node.value = list(map(self._target, targets)), self._value(value, True)
+                node.targets, node.value = (
+                    list(map(self._target, targets)),
+                    self._value(value, True),
+                )
                 if any(isinstance(target, ast.Tuple | ast.List) for target in targets):
                     node.value = self._host("unpacked", node.value, _nesting(*targets))
                 elif isinstance(targets[0], ast.Subscript) and not targets[1:]:
@@ -94,7 +104,7 @@ class Respeller:
     def _value(self, node: ast.expr, is_assigned: bool = False) -> ast.expr:
         """As the program would have it."""
         may_be_operand = isinstance(node, _OPERATIONS | ast.BoolOp | ast.IfExp)
-        if may_be_operand and not _is_constant(node) or (is_assigned and self.shares_variables):
+        if (may_be_operand and not _is_constant(node)) or (is_assigned and self.shares_variables):
             return self._host("value", self._raw(node))
         return self._raw(node)
 

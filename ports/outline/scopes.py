@@ -117,7 +117,7 @@ class HostScope:
         if seeing := (names_read(*self.body) - self.variables) & _INSPECTING | words & _FRAME_WORDS:
             raise self._declined(f"`{min(seeing)}` would see the variables of a copy of this code")
 
-    def require_enterable(self, facts: RegionFacts) -> None:
+    def require_enterable(self, facts: RegionFacts, may_recurse: bool = False) -> None:
         """A region is given the values of its variables, and not the variables themselves."""
         self.require_copyable()
         region, function = self.region, self.function
@@ -132,9 +132,8 @@ class HostScope:
         if unset := {name for call in facts.calls for name in given - call.scope.keys()}:
             raise self._declined(f"`{min(unset)}` has no value where this starts")
         if region.kind == "function":
-            if (
-                self.class_name is None and function.name in names_read(*self.body)
-            ) or _calls_own_method(function):
+            by_name = self.class_name is None and function.name in names_read(*self.body)
+            if (by_name or _calls_own_method(function)) and not may_recurse:
                 raise self._declined("it is recursive, and the switch would deepen each level")
         elif unsure := self._may_be_missed({*region.outputs} - given):
             raise self._declined(f"`{min(unsure)}` may have no value where this ends")

@@ -1,13 +1,18 @@
 """A region or an island is compiled once for each combination of types that reached it."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from sys import maxsize
 
 from ports.emit.entry import EntryPrinter, IslandEntryPrinter, inner_arguments
 from ports.emit.host import HostPrinter
 from ports.emit.plan import PlanPrinter
+from ports.emit.target import Target
 from ports.facts import Call, Value
+from ports.port import Declined
 from ports.schedule.device import DeviceProgram
-from ports.schedule.passes import share_among_threads
+from ports.schedule.passes import schedule, share_among_threads
+from ports.schedule.row_split import MixesRows, RowSplit, find_row_split
 
 MOST_VERSIONS = 4  # calls with yet other types go to the original
 
@@ -41,8 +46,29 @@ def printed(chooser: EntryPrinter, programs: Sequence[DeviceProgram]) -> list[st
         shared = share_among_threads(program, target.threads)
         function = printer.print_function(shared, name, list(parameters))
         if target.on_gpu:
-            definitions.append(PlanPrinter(target, program, parameters).print_plan(plan, shared))
+            split, on_slab, texts = _in_slabs(target, program, f"{name}_slab", list(parameters))
+            planner = PlanPrinter(target, program, parameters)
+            definitions += [planner.print_plan(plan, shared, split, on_slab), *texts]
         elif isinstance(chooser, IslandEntryPrinter) and chooser.keeps_rows(program):
             definitions.append(PlanPrinter(target, program, parameters).print_written_rows(plan))
         definitions += [function, *printer.kernels]
     return [chooser.text(), *definitions]
+
+
+def _in_slabs(
+    target: Target, program: DeviceProgram, name: str, parameters: list[str]
+) -> tuple[RowSplit | None, str, list[str]]:
+    """How it splits, and the name and definitions of a slab's own function if it needs one."""
+    try:
+        split = program.lowered and find_row_split(program.lowered)
+        if not (split and split.on_slab):
+            return split, "", []
+        device = replace(program.device, stream_from=maxsize)
+        on_slab = schedule(split.on_slab, device, f"{program.name}_slab")
+    except (MixesRows, Declined):
+        return None, "", []
+    printer = HostPrinter(target)
+    function = printer.print_function(
+        share_among_threads(on_slab, target.threads), name, parameters
+    )
+    return split, name, [function, *printer.kernels]

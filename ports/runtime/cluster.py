@@ -6,7 +6,7 @@ import sys
 import threading
 import types
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -15,37 +15,38 @@ from unittest import mock
 import cloudpickle
 import dask.config
 import distributed
+import numpy as np
 
 from ports.runtime.fallback import Fallback
+from ports.runtime.kernel_device import DeviceArguments, Plan
+from ports.runtime.kernel_guards import require, require_separate
 from ports.runtime.like_numpy import on_device
 from ports.runtime.slab_stream import SlabStream, _Slab
 from ports.runtime.slabs import SlabOutcome, SlabWork
-from ports.runtime.streaming import StreamedCall
-from ports.runtime.twins import DeviceTwins
 
 _CLUSTER_SLAB_BYTES = 128 << 20
 _SLABS_PER_WORKER = 2  # in flight, so that one travels while another is computed
 
 
-class ClusterCall(StreamedCall):
+def run_on_cluster(
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    changed: Sequence[Any],
+    plan: Callable[..., Plan],
+) -> Any:
     """This process only cuts and joins, so it needs no GPU of its own."""
-
-    def __init__(self, name: str, numpy: str = ">=2.0", **split: Any) -> None:
-        super().__init__(name, numpy)
-        self._stream, self._twins = _ClusterStream(**split), _ShippedTwins()
-
-    def _claim_device(self) -> None:
-        pass
-
-    def run(self, function: Callable[..., Any], *arguments: Any, order: str = "K") -> Any:
-        stream = self._stream
-        if not stream.can_cut():
-            raise Fallback("these arrays cannot be cut into slabs for the cluster")
-        self._refuse_shared_rows()
-        share = -(-stream.length // stream.slabs_in_flight())
-        rows = min(_CLUSTER_SLAB_BYTES // stream.row_bytes, share)
-        work = SlabWork(function, arguments, stream.row_results)
-        return self._finish_slabs(stream.run(work, rows, order))
+    require_separate(changed, args)
+    call = DeviceArguments(args, changed, plan(*args))
+    split = call.plan.split
+    cut = split.cut(call, stream := _ClusterStream(**split.split))
+    require(stream.can_cut(), "these arrays cannot be cut into slabs for the cluster")
+    shipped = [_Shipped(arg) if isinstance(arg, np.ndarray) else arg for arg in cut]
+    share = -(-stream.length // stream.slabs_in_flight())
+    rows = min(_CLUSTER_SLAB_BYTES // stream.row_bytes, share)
+    result, writes = stream.run(stream.work(split.on_slab or function, shipped), rows)
+    for write in writes:
+        write()
+    return result
 
 
 class _ClusterStream(SlabStream):
@@ -77,16 +78,7 @@ class _Shipped:
         self.host = host
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return on_device, (self.host,)
-
-
-class _ShippedTwins(DeviceTwins):
-    def array(self, host: Any, changed: bool, read: bool) -> Any:
-        self.arrays[id(host)] = host
-        return _Shipped(host)
-
-    def sparse(self, host: Any) -> Any:
-        return _Shipped(host)
+        return on_device, (np.ascontiguousarray(self.host),)
 
 
 def _slab_task() -> Callable[..., Any]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ports.runtime.device_copies import DeviceCopies, Mirror
 from ports.runtime.kernel_guards import require, require_elements
-from ports.runtime.like_numpy import _is_sparse
+from ports.runtime.like_numpy import _is_sparse, on_host
 from ports.runtime.numpy_version import require_cupy_like_numpy
 from ports.runtime.reach import _SCALARS
 
@@ -21,7 +21,7 @@ _DATA_PARAMETERS = frozenset({
 })  # fmt: skip
 _LIST_PARAMETERS = _DATA_PARAMETERS | {"b", "index", "m", "p", "values", "x1", "x2"}  # not numbers
 # CuPy wants these on the host, where NumPy also takes arrays.
-HOST_PARAMETERS = frozenset({
+_HOST_PARAMETERS = frozenset({
     "axes", "axis", "dimensions", "indices_or_sections", "kth", "newshape", "offsets",
     "output_shape", "pad_width", "range", "reps", "shape", "shift", "sigma", "size", "zoom",
 })  # fmt: skip
@@ -60,7 +60,7 @@ class CupyCall:
     def __init__(self, copies: DeviceCopies, callback: Callable[[Any], Any]) -> None:
         self._copies, self._callback = copies, callback
         self._sent: list[tuple[Any, Any, Mirror]] = []  # each host array, its twin and its mirror
-        self.has_called_back = False
+        self.has_effects = False  # so it cannot be made again
 
     def run(self, on_gpu: OnGpu, args: Any, options: dict[str, Any]) -> Any:
         if options:
@@ -74,32 +74,41 @@ class CupyCall:
             given.append(self._argument(name, value, is_unread))
         written = [array for array in written if type(array) is np.ndarray]
         for array in written:
-            require(array.flags.writeable and self._copies.can_keep(array), "NumPy has to write it")
+            is_plain = array.ndim and array.flags.writeable
+            require(is_plain and self._copies.can_keep(array), "NumPy has to write it")
         if on_gpu.needs:
             require_elements(cp, *given, finite=on_gpu.needs != "elements")
             require(on_gpu.needs != "floats" or given[0].dtype.kind in "fc", "it is not of floats")
         keywords = dict(zip(options, given[len(args) :], strict=True))
         result = on_gpu.function(*given[: len(args)], **keywords)
-        for array in written:
-            mirror = self._copies.mirror_for(array)
-            mirror.changed_on_device(*mirror.span_of(array))
-            mirror.poison()
+        for array, _, mirror in self._sent if written else ():
+            if any(array is each for each in written):
+                self.has_effects = True
+                mirror.changed_on_device(*mirror.span_of(array))
+                if mirror.owner is None:  # a callback has had everything brought back
+                    mirror.bring_back(0, mirror.size)
+                mirror.poison()
         return self._result(result)
 
     def _argument(self, name: str, value: Any, is_unread: bool = False) -> Any:
         kind = type(value)
+        if name.startswith("overwrite_"):
+            return False
         if kind in _SCALARS and kind is not range:
             return cp.asarray(value) if name in _DATA_PARAMETERS and value is not None else value
-        if name in HOST_PARAMETERS or (kind is np.ndarray and not value.ndim):
-            self._copies.for_value(value := self._copies.on_host(value), changes=False)
-            return value.tolist() if name in HOST_PARAMETERS and type(value) is np.ndarray else value
+        if name in _HOST_PARAMETERS:
+            self._copies.for_value(value := on_host(value), changes=False)
+            return value.tolist() if type(value) is np.ndarray else value
+        if kind is np.ndarray and not value.ndim:
+            self._copies.for_host(value, changes=False)
+            return self._argument(name, value[()])
         if kind is np.ndarray:
             return self._twin(value, is_unread)
         if kind in (list, tuple, range):
             inner = "a" if name in ("arrays", "tup") else ""
             items = value if kind is range else kind([self._argument(inner, x) for x in value])
             return cp.asarray(items) if name in _LIST_PARAMETERS else items
-        if _is_sparse(value, "scipy"):
+        if _is_sparse(value):
             return self._sparse(value)
         if name == "callback":
             return lambda *args: self._call_back(value, args)
@@ -123,37 +132,42 @@ class CupyCall:
 
     def _sparse(self, matrix: Any) -> Any:
         """As CSR, since CuPy would convert any other format again for every product."""
-        held = matrix if matrix.format in _SPARSE_PARTS else self._as_csr(matrix)
-        parts = tuple(self._twin(getattr(held, n), False) for n in _SPARSE_PARTS[held.format].split())
-        make = getattr(importlib.import_module("cupyx.scipy.sparse"), f"{held.format}_matrix")
-        # A copy, since CuPy sorts the indices in place.
-        return make(parts, shape=held.shape, copy=not _is_canonical(held)).tocsr()
-
-    def _as_csr(self, matrix: Any) -> Any:
-        self._copies.clear_newer()
-        return matrix.tocsr()
+        is_usable = matrix.format == "dia" or getattr(matrix, "_has_canonical_format", False)
+        if not (is_usable and matrix.format in _SPARSE_PARTS):
+            self._copies.for_value([*vars(matrix).values()], changes=False)
+            if matrix.format != "csr" or not matrix.has_canonical_format:
+                matrix = matrix.tocsr(copy=True)
+                matrix.sum_duplicates()
+        names = _SPARSE_PARTS[matrix.format].split()
+        make = getattr(importlib.import_module("cupyx.scipy.sparse"), f"{matrix.format}_matrix")
+        twin = make(tuple(self._twin(getattr(matrix, n), False) for n in names), shape=matrix.shape)
+        if matrix.format == "csr":
+            twin.has_canonical_format = True  # or it would look again, and wait for the answer
+        return twin.tocsr()
 
     def _call_back(self, function: Any, args: Any) -> Any:
-        self.has_called_back = True
+        self.has_effects = True
         own = [each.copy() if isinstance(each, cp.ndarray) else each for each in args]
         return self._callback(function)(*self._result(own))
 
     def _result(self, value: Any) -> Any:
-        """A number comes to the host, and a view of a twin becomes that view of its array."""
-        if type(value) in _SCALARS:
+        """Only a lone new array stays CuPy's. A view of a twin becomes that view of its array."""
+        if type(value) in _SCALARS or isinstance(value, np.dtype):
             return value
         if isinstance(value, (tuple, list)):
-            items = map(self._result, value)
+            own = [self._result(item) for item in value]  # of which some may share their memory
+            own = [x.copy() if type(x) is cp.ndarray and x.base is not None else x for x in own]
+            items = [real_value(item, self._copies) for item in own]
             return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
         if type(value) is dict:
-            return {key: self._result(item) for key, item in value.items()}
+            return dict(zip(value, self._result([*value.values()]), strict=True))
         require(type(value) is cp.ndarray, f"a {type(value).__name__} cannot leave the GPU")
         if not value.ndim:
             return value.get().view(value.dtype.str)[()]
-        for array, twin, mirror in self._sent:
+        for array, twin, _ in self._sent:
             if value is twin:
                 return array
-        for array, twin, mirror in self._sent if value.size else ():
+        for array, _, mirror in self._sent if value.size else ():
             if 0 <= (offset := value.data.ptr - mirror.pointer) < mirror.size:
                 require(mirror.owner is not None, "NumPy has to make this view")
                 view = np.ndarray(
@@ -164,5 +178,10 @@ class CupyCall:
         return value
 
 
-def _is_canonical(matrix: Any) -> bool:
-    return bool(getattr(matrix, "_has_canonical_format", False))
+def real_value(value: Any, copies: DeviceCopies) -> Any:
+    """A new array of CuPy's becomes one of the program's, with its elements left on the device."""
+    if type(value) is not cp.ndarray:
+        return value
+    is_all = value.base is None or value.base.nbytes == value.nbytes
+    is_dense = value.flags.c_contiguous or value.flags.f_contiguous
+    return copies.adopt(value if is_all and is_dense else value.copy())

@@ -4,7 +4,6 @@ Where one of these raises, NumPy makes the call.
 """
 
 import importlib
-import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -49,6 +48,10 @@ def as_bool(function: Callable[..., Any]) -> Callable[..., bool]:
     return lambda *args, **options: bool(function(*args, **options))
 
 
+def own_method(name: str) -> Callable[..., Any]:
+    return lambda a, *args, **options: getattr(a, name)(*args, **options)
+
+
 def reducing(name: str) -> Callable[..., Any]:
     def reduce(a: Any, axis: Any = None, **options: Any) -> Any:
         return getattr(a if axis is None else along_axis(a), name)(axis, **options)
@@ -69,7 +72,7 @@ def elementwise(function: Callable[..., Any]) -> Callable[..., Any]:
         if getattr(result, "ndim", 0) > 1:
             grids = [each.flags for each in args if getattr(each, "ndim", 0) > 1]
             if all(flags.f_contiguous and not flags.c_contiguous for flags in grids):
-                return cp.asfortranarray(result)
+                return result if result.flags.f_contiguous else result.T.copy().T
         return result
 
     return compute
@@ -139,12 +142,6 @@ def _stored(result: Any, out: Any) -> Any:
     return out
 
 
-def sparse_product(x1: Any, x2: Any) -> Any:
-    """A product of two sparse matrices stays with SciPy."""
-    require(cp.ndarray in (type(x1), type(x2)), "neither factor is dense")
-    return operator.matmul(x1, x2)
-
-
 def checked_item(array: Any, key: Any) -> Any:
     """An index out of range raises, where CuPy's would wrap."""
     return array[_in_range(array, key)]
@@ -154,7 +151,9 @@ def checked_store(array: Any, key: Any, values: Any) -> None:
     """Of repeated stores the last wins. CuPy would copy overlapping memory with `memcpy`."""
     key = tuple(_apart_from(array, part) for part in _in_range(array, key))
     if not isinstance(values, cp.ndarray):
-        array[key] = np.array(values, array.dtype)[()] if values == values else values
+        cell = np.empty(1, array.dtype)
+        cell[0] = values  # which raises if NumPy's store would
+        array[key] = cell[0]
         return
     array[key] = values = _apart_from(array, cast_like_numpy(values, array.dtype, copy=False))
     # Where an index repeats with different values, one of them is not there now.

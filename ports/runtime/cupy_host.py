@@ -18,19 +18,28 @@ from typing import Any
 import cupy as cp
 import numpy as np
 
-from ports.runtime.cupy_calls import CupyCall, OnGpu
+from ports.runtime.cupy_calls import CupyCall, OnGpu, real_value
 from ports.runtime.cupy_functions import (
     checked_item,
     checked_store,
     elementwise,
     floor_divide,
     remainder,
-    sparse_product,
 )
 from ports.runtime.device_host import DeviceHostCode
 from ports.runtime.device_islands import _is_watched
-from ports.runtime.islands import HostCode
+from ports.runtime.fallback import Fallback
+from ports.runtime.islands import HostCode, _parameters
 from ports.runtime.like_numpy import _is_sparse, computing_like_numpy
+from ports.runtime.operands import (
+    _COMPARISONS,
+    _SYMBOLS,
+    _UNARY,
+    _give_operators,
+    _held,
+    _special,
+    operand_of,
+)
 from ports.runtime.reach import (
     _ABOUT_ARRAY,
     _SCALARS,
@@ -43,12 +52,9 @@ from ports.runtime.reach import (
 from ports.runtime.room import DeviceRoom
 
 FEWEST_ELEMENTS = 64  # NumPy is quicker with fewer, unless they are on the device already
+_ROOM_FOR_TEMPORARIES = 8  # times the arguments
 _SMALL_BYTES = 1 << 16  # an array that takes no longer to bring back than one of its elements
-_SYMBOLS = {
-    "+": "add", "-": "sub", "*": "mul", "/": "truediv", "//": "floordiv", "%": "mod", "**": "pow",
-    "@": "matmul", "&": "and", "|": "or", "^": "xor", "<<": "lshift", ">>": "rshift",
-}  # fmt: skip
-_COMPARISONS, _UNARY = ("eq", "ne", "lt", "le", "gt", "ge"), ("neg", "pos", "invert", "abs")
+_ARRAYS, _NOT_NUMBERS = {np.ndarray, cp.ndarray}, {str, bytes, type(None)}
 _EXACT = {"mod": remainder, "floordiv": floor_divide}
 _ITEM, _STORE = OnGpu(checked_item, "a key"), OnGpu(checked_store, "a key values", "writes")
 _FILL = OnGpu(checked_store, "a key values", "fills")
@@ -57,12 +63,10 @@ _ONLY_MOVING = (len, isinstance, type, id, enumerate, zip, reversed, range)
 _MOVING_METHODS = frozenset({"append", "insert", "pop", "copy", "get", "items", "keys", "values"})
 
 
-def _special(name: str) -> Any:
-    return getattr(operator, f"__{name}__")
-
-
 def _updating(name: str) -> Any:
-    return lambda x1, x2: _EXACT[name](x1, x2, x1) if name in _EXACT else _special(f"i{name}")(x1, x2)
+    return lambda x1, x2: (
+        _EXACT[name](x1, x2, x1) if name in _EXACT else _special(f"i{name}")(x1, x2)
+    )
 
 
 _OPERATORS = {
@@ -70,78 +74,13 @@ _OPERATORS = {
         _special(name): OnGpu(elementwise(_EXACT.get(name, _special(name))), "x1 x2")
         for name in (*_SYMBOLS.values(), *_COMPARISONS, *_UNARY)
     },
-    **{_special(f"i{name}"): OnGpu(_updating(name), "x1 x2", "writes") for name in _SYMBOLS.values()},
-    operator.matmul: OnGpu(sparse_product, "x1 x2"),
+    **{
+        _special(f"i{name}"): OnGpu(_updating(name), "x1 x2", "writes")
+        for name in _SYMBOLS.values()
+    },
+    operator.matmul: OnGpu(operator.matmul, "x1 x2"),
     abs: OnGpu(elementwise(abs), "x1"),
 }
-
-
-def _held(operand: Any) -> Any:
-    """A host value, or one with CuPy arrays in it that nothing else refers to."""
-    return _held_by(operand) if type(operand) is Operand else operand
-
-
-def _key(key: Any) -> Any:
-    if type(key) is tuple:
-        return tuple(map(_key, key))
-    if type(key) is slice:
-        return slice(_held(key.start), _held(key.stop), _held(key.step))
-    return _held(key)
-
-
-class Operand:
-    __slots__ = ("_held", "_host")
-    __array_ufunc__ = None  # so NumPy's scalars leave their operators to it
-
-    def __getattribute__(self, name: str) -> Any:
-        host = _host_of(self)
-        return host(host.attribute(_held_by(self), name))
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        _host_of(self).set_attribute(_held_by(self), name, _held(value))
-
-    def __getitem__(self, key: Any) -> Any:
-        host = _host_of(self)
-        return host(host.item(_held_by(self), _key(key)))
-
-    def __setitem__(self, key: Any, value: Any) -> None:
-        _host_of(self).set_item(_held_by(self), _key(key), _held(value))
-
-    def __call__(self, /, *args: Any, **options: Any) -> Any:
-        host, options = _host_of(self), {name: _held(value) for name, value in options.items()}
-        return host(host.call(_held_by(self), list(map(_held, args)), options))
-
-    def __bool__(self) -> bool:
-        held = _held_by(self)
-        is_plain = type(held) in _SCALARS or _is_collection(held)
-        return bool(held) if is_plain else _host_of(self).on_host(bool, [held], {})  # type: ignore[no-any-return]
-
-
-_held_by, _host_of = (vars(Operand)[name].__get__ for name in Operand.__slots__)
-_hold, _belong = (vars(Operand)[name].__set__ for name in Operand.__slots__)
-
-
-def _operator_method(function: Any, is_reflected: bool = False) -> Any:
-    def method(operand: Operand, *other: Any) -> Any:
-        host, args = _host_of(operand), [_held_by(operand), *map(_held, other)]
-        return host(host.operate(function, args[::-1] if is_reflected else args))
-
-    return method
-
-
-def _reading_method(function: Any) -> Any:
-    return lambda self, *more: _host_of(self).on_host(function, [*map(_held, (self, *more))], {})
-
-
-@functools.cache
-def _give_operators() -> None:
-    for name in (*_SYMBOLS.values(), *_COMPARISONS, *_UNARY):
-        setattr(Operand, f"__{name}__", _operator_method(_special(name)))
-    for name in _SYMBOLS.values():
-        setattr(Operand, f"__r{name}__", _operator_method(_special(name), is_reflected=True))
-        setattr(Operand, f"__i{name}__", _operator_method(_special(f"i{name}")))
-    for function in (format, str, repr, operator.contains):
-        setattr(Operand, f"__{function.__name__}__", _reading_method(function))
 
 
 class _Method(collections.namedtuple("_Method", "array name")):
@@ -151,25 +90,42 @@ class _Method(collections.namedtuple("_Method", "array name")):
 class CupyHostCode(DeviceHostCode):
     """`table` has the counterpart of each library function, and by name of each array method.
 
-    With `shares_variables`, the code assigns variables that other threads could see.
+    With `shares_variables`, the code assigns variables that other threads could see. `streamed` is
+    a compiled port of the region, which can take arrays that are too large in slabs of rows.
     """
 
-    def __init__(self, *args: Any, table: Mapping[Any, Any], shares_variables: bool = False) -> None:
+    def __init__(
+        self,
+        *args: Any,
+        table: Mapping[Any, Any],
+        shares_variables: bool = False,
+        streamed: Any = None,
+    ) -> None:
         super().__init__(*args)
         self._table, self._shares_variables = table, shares_variables
+        self._streamed = streamed
         self._is_allowed: bool | None = None  # unknown again after any call of the program's
         self._is_watched = self._has_run = False
         _give_operators()
 
     def run(self, names: Sequence[str], values: Sequence[Any]) -> Any:
-        with DeviceRoom(), computing_like_numpy():
+        with DeviceRoom() as room, computing_like_numpy():
+            given = sum(value.nbytes for value in values if type(value) is np.ndarray)
+            if self._streamed and given * _ROOM_FOR_TEMPORARIES > room:
+                known = collections.ChainMap(
+                    dict(zip(names, values, strict=True)), self._switch.namespace
+                )
+                try:
+                    result = self._streamed(*(known[n] for n in _parameters(self._streamed)))
+                except (Fallback, KeyError) as reason:
+                    self._switch.fell_back(self._streamed.__name__, str(reason))
+                else:
+                    self._switch.ran(self._streamed.__name__)
+                    return result
             return super().run(names, values)
 
     def __call__(self, value: Any) -> Any:
-        operand = object.__new__(Operand)
-        _hold(operand, value)
-        _belong(operand, self)
-        return operand
+        return operand_of(self, value)
 
     def value(self, operand: Any) -> Any:
         value = self._real(_held(operand))
@@ -189,12 +145,16 @@ class CupyHostCode(DeviceHostCode):
             if type(total) in _SCALARS and type(term) in _SCALARS:
                 numbers.append(term)
             else:
-                total = self.operate(operator.add, [sum(numbers, total) if numbers else total, term])
+                total = self.operate(
+                    operator.add, [sum(numbers, total) if numbers else total, term]
+                )
                 numbers = []
         return self(sum(numbers, total) if numbers else total)
 
     def managed(self, manager: Any) -> Any:
-        return _Watching(manager, self) if type(manager) is np.errstate else super().managed(manager)
+        return (
+            _Watching(manager, self) if type(manager) is np.errstate else super().managed(manager)
+        )
 
     def uses_anything(self) -> bool:
         self._is_allowed = None
@@ -208,11 +168,13 @@ class CupyHostCode(DeviceHostCode):
             if name in self._table:
                 return _Method(owner, name)
         is_method = callable(getattr(kind, name, None)) and not hasattr(kind, "__getattr__")
-        is_plain = kind in _SCALARS or kind in (types.ModuleType, super, type) or is_method
+        if kind is super:
+            is_method = callable(getattr(super(owner.__thisclass__, owner.__self_class__), name, 0))
+        is_plain = kind in _SCALARS or kind is types.ModuleType or issubclass(kind, type)
         owner = self._real(owner)
-        if kind is super and isinstance(getattr(super(owner.__thisclass__, owner.__self_class__), name, None), property):
-            is_plain = False
-        if is_plain or _stored_in(owner, name) or (name in _ABOUT_ARRAY and _is_sparse(owner, "scipy")):
+        if _is_sparse(owner) and (name == "dot" or name in _ABOUT_ARRAY):
+            return functools.partial(_sparse_dot, owner) if name == "dot" else getattr(owner, name)
+        if is_plain or is_method or _stored_in(owner, name):
             return getattr(owner, name)
         if type(found := getattr(kind, name, None)) is property and found.fget:
             return self.call(found.fget, [owner], {})
@@ -229,7 +191,7 @@ class CupyHostCode(DeviceHostCode):
     def item(self, owner: Any, key: Any) -> Any:
         kind, parts = type(owner), key if type(key) is tuple else (key,)
         if _is_collection(owner) and all(map(_is_plain_key, parts)):
-            return owner[key] if kind is not tuple else tuple.__getitem__(owner, key)
+            return owner[key]
         if kind is np.ndarray and all(map(_is_basic_index, parts)) and not owner.dtype.hasobject:
             view = _view(owner, parts)
             if not view.ndim:
@@ -259,31 +221,38 @@ class CupyHostCode(DeviceHostCode):
     def operate(self, function: Any, args: list[Any]) -> Any:
         if _SCALARS.issuperset(map(type, args)):
             return function(*args)
-        on_gpu = self._table.get(function) or _OPERATORS[function]
         kinds = set(map(type, args))
-        is_product = function is operator.matmul
-        has_array = np.ndarray in kinds or cp.ndarray in kinds
-        is_dense = is_product or not any(_is_sparse(each, "scipy") for each in args)
+        if not kinds <= _SCALARS | _ARRAYS and any(map(_is_sparse, args)):
+            is_matrix = type(args[0]).__name__.endswith("_matrix") and type(args[-1]) in _ARRAYS
+            if (
+                function is operator.mul and is_matrix
+            ):  # of the old kind, for which that is a product
+                function = operator.matmul
+            elif function is not operator.matmul:
+                kinds = set()
+        on_gpu = self._table.get(function) or _OPERATORS[function]
         is_update = on_gpu.access == "writes"
-        if is_update and type(args[0]) not in (np.ndarray, cp.ndarray):
-            if type(args[0]) not in _SCALARS:
-                return self.on_host(function, args, {}, changes=True)
-            function = _special(function.__name__[1:])
-            return self.operate(function, args)
-        return self._either(function, on_gpu if has_array and is_dense else None, args, {}, is_update)
+        if is_update and type(args[0]) in _SCALARS:
+            return self.operate(_special(function.__name__[1:]), args)
+        suits = kinds & _ARRAYS and not kinds & _NOT_NUMBERS
+        suits = suits and (not is_update or type(args[0]) in _ARRAYS)
+        return self._either(function, on_gpu if suits else None, args, {}, is_update)
 
     def call(self, function: Any, args: list[Any], options: dict[str, Any]) -> Any:
         if type(function) is functools.partial:
             return self.call(function.func, [*function.args, *args], function.keywords | options)
+        if function is _sparse_dot and type(args[-1]) in _ARRAYS:
+            return self.operate(operator.matmul, args)
         if type(function) is _Method:
             on_host, on_gpu = getattr(np.ndarray, function.name), self._table[function.name]
             return self._either(on_host, on_gpu, [function.array, *args], options, True)
-        if type(function).__hash__ and _is_known_by_identity(function):
-            if found := self._table.get(function) or _OPERATORS.get(function):
-                if type(found) is not OnGpu:  # it stands in on the host
-                    return found(self, function, *self._real(args), **self._real(options))
-                return self._either(function, found, args, options, True)
-        args, options = self._real(args), self._real(options)
+        is_listed = _is_known_by_identity(function)
+        found = is_listed and (self._table.get(function) or _OPERATORS.get(function))
+        if type(found) is OnGpu:
+            return self._either(function, found, args, options, True)
+        args, options = self._reals(args, options)
+        if found:  # it stands in on the host
+            return found(self, function, *args, **options)
         if (copy := HostCode.outlined(self, function)) is not function:
             return copy(*args, **options)
         if function is sum and args and type(args[0]) in (list, tuple):
@@ -295,7 +264,10 @@ class CupyHostCode(DeviceHostCode):
         return self.on_host(function, args, options, not any(function is f for f in _ONLY_READING))
 
     def on_host(self, function: Any, args: Any, options: Any, changes: bool = False) -> Any:
-        args, options = self._real(args), self._real(options)
+        args, options = self._reals(args, options)
+        if function is operator.getitem or function is operator.setitem:
+            key = args[1]
+            args[1] = tuple(map(self._real, key)) if type(key) is tuple else key
         if self._copies.mirrors:
             self._copies.for_value([args, options], changes)
         self._is_allowed = None
@@ -310,7 +282,7 @@ class CupyHostCode(DeviceHostCode):
             try:
                 result = call.run(on_gpu, args, options)
             except Exception as error:
-                if call.has_called_back:
+                if call.has_effects:
                     raise
                 name = getattr(function, "__name__", "a call")
                 self._switch.fell_back(name, str(error).partition("\n")[0])
@@ -328,7 +300,10 @@ class CupyHostCode(DeviceHostCode):
     def _pays(self, on_gpu: OnGpu, args: Sequence[Any], options: Mapping[str, Any]) -> bool:
         if on_gpu.access == "makes":
             shape = args[0] if args and type(args[0]) is tuple else args[:1]
-            return not _SCALARS.issuperset(map(type, shape)) or type(shape[0]) is str or math.prod(shape) >= FEWEST_ELEMENTS
+            is_known = all(isinstance(length, (int, np.integer)) for length in shape)
+            return is_known and math.prod(shape) >= FEWEST_ELEMENTS
+        if on_gpu.access == "reads":
+            return True
         return any(map(self._is_worth_sending, (*args, *options.values())))
 
     def _is_worth_sending(self, value: Any) -> bool:
@@ -337,7 +312,7 @@ class CupyHostCode(DeviceHostCode):
             return value.size >= FEWEST_ELEMENTS or self._copies.is_newer_on_device(value)
         if kind is tuple or kind is list:
             return any(map(self._is_worth_sending, value[:8]))
-        return kind is cp.ndarray or (kind not in _SCALARS and _is_sparse(value, "scipy"))
+        return kind is cp.ndarray or (kind not in _SCALARS and _is_sparse(value))
 
     def _allows(self) -> bool:
         """A GPU goes on where NumPy would act on a float error, or raise a warning."""
@@ -356,7 +331,10 @@ class CupyHostCode(DeviceHostCode):
     def _real(self, value: Any) -> Any:
         if type(value) is _Method:
             return getattr(self._real(value.array), value.name)
-        return value if type(value) in _SCALARS else self._copies.on_host(value)
+        return real_value(value, self._copies)
+
+    def _reals(self, args: Any, options: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+        return list(map(self._real, args)), {key: self._real(each) for key, each in options.items()}
 
 
 class _Watching:
@@ -374,13 +352,22 @@ class _Watching:
         return self._manager.__exit__(*error)
 
 
+def _sparse_dot(matrix: Any, other: Any) -> Any:
+    return matrix.dot(other)
+
+
 def _view(array: Any, parts: tuple[Any, ...]) -> Any:
     return array[parts if any(part is ... for part in parts) else (*parts, ...)]
 
 
 def _is_known_by_identity(function: Any) -> bool:
     """Whether looking it up in a dict runs none of the program's code."""
-    return type(function).__hash__ is object.__hash__ or type(function).__module__ == "builtins"
+    kinds = (types.BuiltinFunctionType, types.MethodType)
+    return (
+        type(function).__hash__ is object.__hash__
+        or type(function) in kinds
+        or isinstance(function, type)
+    )
 
 
 def _only_moves(function: Any, args: Sequence[Any]) -> bool:

@@ -76,6 +76,10 @@ class Mirror:
         self.stale_on_host: _Spans = () if computed is None else whole
         self.poison()
 
+    @property
+    def pointer(self) -> int:
+        return int(self._memory.data.ptr)
+
     def span_of(self, array: Any) -> _Span:
         if self.owner and self.owner() is array:
             return 0, self.size
@@ -167,10 +171,16 @@ class DeviceCopies:
 
     def adopt(self, computed: Any) -> Any:
         """A new host array, which gets its values only if they are asked for."""
+        if computed.flags.f_contiguous and not computed.flags.c_contiguous:
+            return self.adopt(computed.T).T
         # By `str`, since CuPy sometimes says `longlong` where NumPy says `int64`.
         array = np.empty(computed.shape, computed.dtype.str)
         self._kept(array, Mirror(_address_of(array), array.nbytes, self._poisons, computed))
         return array
+
+    def is_newer_on_device(self, array: Any) -> bool:
+        mirrors = (mirror for _, mirror in self._under(array))
+        return any(_spans_within(each.stale_on_host, *each.span_of(array)) for each in mirrors)
 
     def _kept(self, owner: Any, mirror: Mirror) -> Mirror:
         mirrors, key = self.mirrors, id(owner)

@@ -95,7 +95,11 @@ class HostCode:
         if holder is None or _host_code(holder).co_name != code.co_name:
             return callee
         shares_alike = set(_host_code(holder).co_freevars) - {_own_name(holder)} == cells.keys()
-        if not (shares_alike and self._switch.allows(holder.__name__, {"helper": function}, {})):
+        is_own = code.co_filename == holder.__code__.co_filename  # host code has defined it
+        if not (
+            shares_alike
+            and (is_own or self._switch.allows(holder.__name__, {"helper": function}, {}))
+        ):
             return callee
         copy = self._bound(holder, function.__globals__, cells)
         copy.__defaults__, copy.__kwdefaults__ = function.__defaults__, function.__kwdefaults__

@@ -8,6 +8,7 @@ stored. What cannot be seen through raises `Opaque`, and may then reach every ar
 import builtins
 import collections
 import dataclasses
+import enum
 import functools
 import gc
 import io
@@ -95,6 +96,8 @@ def _members_of(value: Any) -> list[Any]:
     if _is_collection(value) or _is_record(kind):
         members = [*value, *value.values()] if kind in _MAPPINGS else value
         return [] if _SCALARS.issuperset(map(type, members)) else list(members)
+    if issubclass(kind, enum.Enum):
+        return [value._value_]
     if kind is slice:
         return [value.start, value.stop, value.step]
     if _is_bar(kind):
@@ -164,6 +167,13 @@ def read_in_steps(iterable: Any) -> Iterator[Any]:
             yield iterable
     for each in inner:
         yield from read_in_steps(each)
+
+
+def is_lazy_or_plain(value: Any) -> bool:
+    """Whether asking for its length, its type or an iterator reads no array."""
+    kind = type(value)
+    is_lazy = kind in _ITERATOR_WRAPPERS or kind in _VIEWS_OF_COLLECTIONS or _is_bar(kind)
+    return is_lazy or kind in _SCALARS or kind in _COLLECTIONS or kind in (np.ndarray, type)
 
 
 def _bar_behind(generator: Any) -> Any:

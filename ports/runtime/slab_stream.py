@@ -32,6 +32,9 @@ class SlabStream:
         self.rows[marker] = array
         return marker
 
+    def work(self, function: Callable[..., Any], arguments: list[Any]) -> SlabWork:
+        return SlabWork(function, tuple(arguments), self.row_results, self.length)
+
     @property
     def length(self) -> int:
         return len(next(iter(self.rows.values())))
@@ -61,31 +64,24 @@ class SlabStream:
         row_bytes = (peak + in_transit * (self.slabs_in_flight() - 1)) / _SHARE_OF_ROOM
         return row_bytes * (self.fewest_rows + 2 * self._halo)
 
-    def run_within(
-        self, room: int, work: SlabWork, peak: float, in_transit: float, order: str = "K"
-    ) -> _Outcome:
+    def run_within(self, room: int, work: SlabWork, peak: float, in_transit: float) -> _Outcome:
         least, margin = self.least_room(peak, in_transit), 2 * self._halo
         require_room(least, room)
         rows = int(room / least * (self.fewest_rows + margin)) - margin
         with suppress(MemoryError):  # the prediction leaves out fragments in the pool
-            return self.run(work, rows, order)
-        return self.run(work, rows // 2 - self._halo, order)
+            return self.run(work, rows)
+        return self.run(work, rows // 2 - self._halo)
 
-    def run(self, work: SlabWork, slab_rows: int, order: str) -> _Outcome:
+    def run(self, work: SlabWork, slab_rows: int) -> _Outcome:
         changed = [array for item, array in self.rows.items() if item.changed]
         trial = self._trial(work)
-        layouts: list[Any] = ["K"] * len(changed) + [
-            order[position % len(order)]
-            for position in self.row_results
-            if trial.items[position] is None
-        ]
         outputs = [
-            np.empty((self.length - short, *rows.shape[1:]), rows.dtype, layout.replace("K", "C"))
-            for rows, short, layout in zip(trial.rows, trial.shortfalls, layouts, strict=True)
+            np.empty((self.length - short, *rows.shape[1:]), rows.dtype)
+            for rows, short in zip(trial.rows, trial.shortfalls, strict=True)
         ]
         for number in range(self._passes):
             slabs = list(self._slabs(slab_rows, outputs if number == self._passes - 1 else None))
-            totals = work.totals | self._totals(slabs, self._map(work, slabs))
+            totals = work.totals | self._totals(self._map(work, slabs))
             work = dataclasses.replace(work, number=number + 1, totals=totals)
         if work.totals:  # what is made of the reductions is known only now
             trial = self._trial(work)
@@ -107,13 +103,11 @@ class SlabStream:
             else:
                 yield inputs, slice(low - start, high - start), [out[low:high] for out in outputs]
 
-    def _totals(self, slabs: list[_Slab], outcomes: Iterator[SlabOutcome]) -> dict[int, Any]:
+    def _totals(self, outcomes: Iterator[SlabOutcome]) -> dict[int, Any]:
         """Combine the slabs' reductions in their order, so that rounding is the same each time."""
         totals: dict[int, Any] = {}
-        for (inputs, _, _), outcome in zip(slabs, outcomes, strict=True):
+        for outcome in outcomes:
             for key, (how, value) in outcome.partials.items():
-                if how == "mean":
-                    how, value = "add", value * (len(inputs[0]) / self.length)
                 totals[key] = getattr(np, how)(totals[key], value) if key in totals else value
         return totals
 

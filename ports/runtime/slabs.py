@@ -31,6 +31,7 @@ class SlabWork:
     function: Callable[..., Any]
     arguments: tuple[Any, ...]
     row_results: tuple[int, ...]
+    length: int  # of the whole arrays
     number: int = 0  # of the pass
     totals: dict[int, Any] = field(default_factory=dict)  # of earlier passes' reductions
 
@@ -44,7 +45,6 @@ class SlabWork:
             outputs = self._compute(rows, outcome)
             rows.clear()  # before the next slab needs the room
         outcome.shortfalls = [len(slabs[0]) - len(array) for array in outputs]
-        outcome.output_bytes = sum(array.nbytes for array in outputs)
         for array, target in zip(outputs, targets or [None] * len(outputs), strict=True):
             outcome.rows.append(to_host(array[keep], target))
         return outcome
@@ -76,17 +76,18 @@ class SlabOutcome:
     rows: list[Any] = field(default_factory=list)  # of changed arguments, then of new results
     shortfalls: list[int] = field(default_factory=list)  # how many rows fewer than the input
     items: list[Any] = field(default_factory=list)  # of the result; None for new rows
-    output_bytes: int = 0
     is_tuple: bool = False
     reductions: int = 0
     partials: dict[int, tuple[str, Any]] = field(default_factory=dict)
 
 
-def over_all_rows(partial: Any, how: str, in_pass: int = 0) -> Any:
-    """A reduction. When the rows come in slabs, one pass gathers it for the next ones to use."""
-    if not (state := getattr(_running_slab, "state", None)):
-        return partial
-    work, outcome = state
+def rows_in_all(in_slab: int) -> int:
+    return int(_running_slab.state[0].length)
+
+
+def over_all_rows(partial: Any, how: str, in_pass: int) -> Any:
+    """A reduction, which one pass gathers for the next ones to use."""
+    work, outcome = _running_slab.state
     outcome.reductions += 1
     if in_pass < work.number:
         return on_device(work.totals[outcome.reductions])

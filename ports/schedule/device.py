@@ -96,3 +96,4 @@ class DeviceProgram(Program):
 
     device: Device = field(kw_only=True)
     name: str = field(kw_only=True)  # what its kernels are named after
+    lowered: Program | None = field(default=None, kw_only=True)  # if it is large enough to stream

@@ -41,6 +41,7 @@ from ports.schedule import (
 )
 from ports.schedule.device import Device, DeviceProgram
 from ports.schedule.idioms import routines, scalings, shrinking, snapshots, solves, sweeps
+from ports.schedule.row_split import largest_input
 
 Rewrite = Callable[[DeviceProgram, ir.Block], ir.Block]
 
@@ -130,6 +131,8 @@ def schedule(
 ) -> DeviceProgram:
     """Its kernels are named after `name`. `program` is used up."""
     scheduled = DeviceProgram(**vars(program), device=device, name=name)
+    if device.is_gpu and largest_input(program) >= device.stream_from:
+        scheduled.lowered = replace(program, inputs=[*program.inputs], aliases={**program.aliases})
     _inspect(scheduled, "lower", changed=True)
     _verify(scheduled, "lower", Stage.LOWERED)
     _run(scheduled, passes, Stage.LOWERED)

@@ -6,10 +6,12 @@ import enum
 import importlib
 import io
 import itertools
+import os
 import sys
 import tempfile
 import types
 from pathlib import Path
+from unittest import mock
 
 import msgspec
 import numpy as np
@@ -17,7 +19,7 @@ import scipy.sparse
 
 from ports.bundle import standalone
 from ports.facts import Call, RegionFacts, Value
-from ports.libraries.cupy.generate import generate
+from ports.libraries.arrays import generate
 from ports.source.liveness import names_bound
 from ports.source.regions import span_region
 from tests.support.porting import facts_for, load_module, project_at, scope_of
@@ -38,20 +40,56 @@ def load_runtime(module, *names):
     return load_source(standalone(f"from ports.runtime.{module} import {', '.join(names)}\n"))
 
 
+class Switch:
+    """In the place of a patch's. It keeps what the port tells it."""
+
+    def __init__(self, namespace):
+        self.namespace, self.parts, self.reasons = namespace, [], []
+
+    @property
+    def has_run(self):
+        return bool(self.parts)
+
+    def allows(self, *_):
+        return True
+
+    def ran(self, part):
+        self.parts.append(part)
+
+    def fell_back(self, part, reason):
+        self.reasons.append(f"{part}: {reason}")
+
+
+def load_port(port):
+    """With the stale side poisoned, and the smallest of arrays on the GPU."""
+    module = load_source(standalone(port.body))
+    module.FEWEST_ELEMENTS = 0
+    return module
+
+
+def call_port(port, module, switch, scope):
+    with mock.patch.dict(os.environ, GPUBENCH_POISON="1"):
+        given = [switch] * bool(port.parts) + [scope[name] for name in port.arguments]
+        return getattr(module, port.entry)(*given)
+
+
 class Ported:
     def __init__(self, function, *calls, generator=generate):
         self.function = function
         self.port = generator(*facts_for(function, *calls))
-        self.module = load_source(standalone(self.port.body))
+        self.module = load_port(self.port)
         self.Fallback = self.module.Fallback
 
     def __call__(self, *args):
-        scope = scope_of(self.function, *args)
-        return getattr(self.module, self.port.entry)(*(scope[name] for name in self.port.arguments))
+        self.switch = Switch(self.function.__globals__)
+        return call_port(self.port, self.module, self.switch, scope_of(self.function, *args))
 
-    def agrees_on(self, *args, rtol=1e-9):
+    def agrees_on(self, *args, rtol=1e-9, on_gpu=True):
+        """With `on_gpu`, CuPy has to take every operation that it is offered."""
         theirs, ours = (outcome_of(run, copy.deepcopy(args)) for run in (self.function, self))
         assert_same(ours, theirs, rtol)
+        if on_gpu and self.port.parts:
+            assert self.switch.has_run and not self.switch.reasons, self.switch.reasons
 
 
 @contextlib.contextmanager
@@ -107,9 +145,11 @@ def span_agrees(path, line, rtol=1e-9, argv=()):
         return tuple(theirs[name] for name in region.outputs), variables(theirs)
 
     expected = outcome_of(original, ())
-    ours, entry = before(), getattr(load_source(standalone(port.body)), port.entry)
-    actual = outcome_of(lambda: (entry(*map(ours.get, port.arguments)), variables(ours)), ())
+    ours, module = before(), load_port(port)
+    switch = Switch(ours)
+    actual = outcome_of(lambda: (call_port(port, module, switch, ours), variables(ours)), ())
     assert_same(actual, expected, rtol)
+    assert switch.has_run and not switch.reasons, switch.reasons
     return port
 
 

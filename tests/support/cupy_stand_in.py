@@ -24,13 +24,20 @@ from unittest import mock
 import numpy as np
 import scipy.sparse
 
-from ports.libraries.cupy.differences import HOST_PARAMETERS, positional_names
-from ports.ops.cupy_names import argument_obstacle, cupy_name
+from ports.ops.cupy_names import argument_obstacle, cupy_name, cupy_parameters
 
 traffic = Counter()  # bytes "up" and "down"
 UFUNC_METHODS = ("accumulate", "at", "outer", "reduce", "reduceat")
 TAKE_HOST_DATA = ("array", "asarray", "asanyarray")
 BINARY = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split()  # noqa: SIM905
+HOST_PARAMETERS = {
+    "axes", "axis", "dimensions", "indices_or_sections", "kth", "newshape", "offsets",
+    "output_shape", "pad_width", "range", "reps", "shape", "shift", "sigma", "size", "zoom",
+}  # fmt: skip
+
+
+def positional_names(dotted):
+    return accepted.positional if (accepted := cupy_parameters(dotted)) else ()
 
 
 class ndarray:

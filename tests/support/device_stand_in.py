@@ -6,6 +6,7 @@ runs a patched program on it, and leaves the bytes that travelled in the file $T
 """
 
 import atexit
+import dataclasses
 import json
 import os
 import runpy
@@ -15,6 +16,9 @@ from pathlib import Path
 from ports import ir
 from ports.emit.cpu import CpuTarget
 from ports.ir import folds, walk
+from ports.libraries import arrays
+from ports.outline import generate
+from ports.schedule.device import GPU
 from ports.schedule.passes import Pass
 from tests.support import cupy_stand_in
 
@@ -36,17 +40,35 @@ class StandInTarget(CpuTarget):
     )
 
     def preamble(self):
-        return "from tests.support.device_stand_in import launched"
+        return ""
 
     def print_kernel(self, kernel, width):
         printed = super().print_kernel(kernel, width)
-        return type(printed)(printed.definition, f"launched({printed.function})", printed.arguments)
+        self.imports.lines.add("from tests.support.device_stand_in import launched")
+        plain = printed.definition.replace("@cpu_kernel\n", "")
+        return type(printed)(plain, f"launched({printed.function})", printed.arguments)
+
+
+def streaming_any_size(monkeypatch, on_stand_in=True):
+    """Ports that split can stream, however small their captured arrays."""
+    device = dataclasses.replace(GPU, stream_from=0)
+    for module in (arrays, generate):
+        monkeypatch.setattr(module, "GPU", device)
+    if on_stand_in:
+        monkeypatch.setattr(arrays, "CudaTarget", StandInTarget)
+        monkeypatch.setitem(generate.TARGETS, "cuda", StandInTarget)
 
 
 def launched(kernel):
     def on_values(*args):
         assert not any(type(arg) is cupy_stand_in.np.ndarray for arg in args)
+        if kernel.__name__ == "run_chunks":
+            return on_chunks(*args)
         return kernel(*(arg.values if type(arg) is cupy_stand_in.ndarray else arg for arg in args))
+
+    def on_chunks(chunked, _, chunks, *args):
+        for chunk in range(chunks):
+            launched(chunked)(chunk, chunks, *args)
 
     return on_values
 

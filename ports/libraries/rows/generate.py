@@ -56,7 +56,8 @@ def generate(
     used = ", ".join(name for name in RUNTIME if f"{name}(" in code)
     imports = f"import numpy\n\nfrom ports.runtime.frame_rows import {used}\n"
     body = (
-        with_imports(kernel.body, imports + "from ports.runtime.guards import outer_value") + code
+        with_imports(kernel.body, imports + "from ports.runtime.outer_values import outer_value")
+        + code
     )
     requires = (*kernel.requires, "pandas")
     return replace(kernel, body=body, entry=entry, arguments=text.arguments, requires=requires)

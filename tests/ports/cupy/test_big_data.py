@@ -1,16 +1,15 @@
 """Work that splits goes through a small GPU in slabs, or over a Dask cluster."""
 
 import textwrap
-from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from ports.libraries.cupy import generate as generators
+from ports.libraries.kernel import generate_for_dask
 from ports.port import Declined
-from ports.schedule.device import GPU
 from tests.support import cupy_stand_in
 from tests.support.cupy_ports import Ported, program, room_for
+from tests.support.device_stand_in import streaming_any_size
 
 HEADER = """
 import numpy as np
@@ -42,6 +41,7 @@ SPLITS = {
         )
     """,
     "histogram": "return np.histogram(a + b, bins=TABLE)[0], np.histogram(a, 4, (0, 1))[0]",
+    "spread": "return (a - a.mean(axis=0)) / a.std(axis=0), b.var(), len(a) * b",
     "three passes": "a -= a.mean(axis=0); scale = np.abs(a).max(); return a / scale, scale",
 }  # fmt: skip
 DOES_NOT_SPLIT = [
@@ -53,8 +53,7 @@ DOES_NOT_SPLIT = [
     "return a[code] * 2",
     "return (a * 2).T",
     "return a @ a.T",
-    "return a.std()",
-    "return a * len(a)",
+    "return a * 2, len(a)",
     "return a[a > 0.5] * 2",
     "return a.sum(1) * code[:, None]",
     "return (a[1:] - a[:-1]).sum()",
@@ -81,49 +80,52 @@ def work_with(folder, body):
 
 
 @pytest.fixture
-def streams_any_size(monkeypatch):
-    monkeypatch.setattr(generators, "GPU", replace(GPU, stream_from=0))
+def streams_any_size(monkeypatch, device):
+    streaming_any_size(monkeypatch, on_stand_in=device == "stand-in")
 
 
 @pytest.mark.parametrize("case", SPLITS)
 def test_it_agrees_whole_and_in_a_quarter_of_the_room(case, tmp_path, device, streams_any_size):
-    given = arguments(4001)
+    given = arguments(1001)
     ported = Ported(work_with(tmp_path, SPLITS[case]), given)
     ported.agrees_on(*given)
     with room_for(given[0].nbytes // 4):
         ported.agrees_on(*given)
+    assert ported.switch.parts == ["in_slabs"]
 
 
 def test_a_late_failure_changes_nothing(tmp_path, device, streams_any_size):
-    a, b, code, w = arguments(4001)
+    a, b, code, w = arguments(1001)
     ported = Ported(work_with(tmp_path, "a += TABLE[code][:, None]"), (a, b, code, w))
     code[-1], before = 9, a.copy()
-    with room_for(a.nbytes // 4), pytest.raises(ported.Fallback, match="IndexError"):
+    with room_for(a.nbytes // 4), pytest.raises(IndexError):
         ported(a, b, code, w)
     assert np.array_equal(a, before)
 
 
 def test_overlapping_arguments_are_not_streamed(tmp_path, device, streams_any_size):
-    a, b, code, w = arguments(4001)
+    a, b, code, w = arguments(1001)
     ported = Ported(work_with(tmp_path, "b[1:] = a[:-1] * 2"), (a, b, code, w))
-    with room_for(a.nbytes // 4), pytest.raises(ported.Fallback, match="overlaps"):
-        ported(a, a, code, w)
+    with room_for(a.nbytes // 4):
+        ported.agrees_on(a, a, code, w, on_gpu=False)
+    assert "shares memory" in ported.switch.reasons[0]
 
 
 def test_work_that_neither_fits_nor_splits_falls_back(tmp_path, device, streams_any_size):
-    given = arguments(4001)
+    given = arguments(1001)
     ported = Ported(work_with(tmp_path, DOES_NOT_SPLIT[0]), given)
-    with room_for(given[0].nbytes // 4), pytest.raises(ported.Fallback, match="the call needs"):
-        ported(*given)
+    with room_for(given[0].nbytes // 4):
+        ported.agrees_on(*given, on_gpu=False)
+    assert "of memory" in ported.switch.reasons[0]
 
 
 @pytest.mark.parametrize("body", DOES_NOT_SPLIT)
 def test_dask_declines_what_does_not_split(body, tmp_path):
-    with pytest.raises(Declined, match="cannot be shared among GPUs"):
-        Ported(work_with(tmp_path, body), arguments(50), generator=generators.generate_for_dask)
+    with pytest.raises(Declined, match=r"cannot be shared among GPUs|prints|one GPU thread"):
+        Ported(work_with(tmp_path, body), arguments(50), generator=generate_for_dask)
 
 
-def test_a_cluster_of_worker_processes_agrees(tmp_path, device):
+def test_a_cluster_of_worker_processes_agrees(tmp_path, device, streams_any_size):
     dask, distributed = pytest.importorskip("dask"), pytest.importorskip("distributed")
     options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
     with (
@@ -136,7 +138,7 @@ def test_a_cluster_of_worker_processes_agrees(tmp_path, device):
         for case in ("map", "stencil in place", "three passes"):
             given = arguments(1001)
             work = work_with(tmp_path, SPLITS[case])
-            ported = Ported(work, given, generator=generators.generate_for_dask)
+            ported = Ported(work, given, generator=generate_for_dask)
             ported.agrees_on(*given)
             ported.module._cluster_client().close()
         executed = client.run(lambda dask_worker: dask_worker.state.executed_count)

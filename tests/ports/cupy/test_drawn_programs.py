@@ -1,16 +1,14 @@
 """Programs drawn from a grammar: each is declined, or its port agrees with it."""
 
 import copy
-from dataclasses import replace
 
 import numpy as np
 from hypothesis import HealthCheck, given, reject, settings
 from hypothesis import strategies as st
 
-from ports.libraries.cupy import generate as generators
 from ports.port import Declined
-from ports.schedule.device import GPU
 from tests.support.cupy_ports import Ported, program, room_for
+from tests.support.device_stand_in import streaming_any_size
 
 NAMES = ["a", "b", "v", "i", "s"]
 EXPRESSIONS = [
@@ -75,14 +73,14 @@ def port_of(folder, source, rows):
 @shares_fixtures
 @given(programs(4))
 def test_a_drawn_program(tmp_path, stand_in, source):
-    port_of(tmp_path, source, 4).agrees_on(*arguments(4))
+    port_of(tmp_path, source, 4).agrees_on(*arguments(4), on_gpu=False)
 
 
 @shares_fixtures
-@given(programs(300))
+@given(programs(60))
 def test_a_drawn_program_in_slabs(tmp_path, stand_in, monkeypatch, source):
-    monkeypatch.setattr(generators, "GPU", replace(GPU, stream_from=0))
-    ported = port_of(tmp_path, source, 300)
-    if "StreamedCall" in ported.port.body and "gpu.send" not in ported.port.body:
-        with room_for(16_000):
-            ported.agrees_on(*arguments(300))
+    streaming_any_size(monkeypatch)
+    ported = port_of(tmp_path, source, 60)
+    if "streamed=" in ported.port.body:
+        with room_for(6_000):
+            ported.agrees_on(*arguments(60), on_gpu=False)

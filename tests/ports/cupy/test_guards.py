@@ -1,11 +1,9 @@
-"""A call that a port was not made for falls back, and leaves no trace."""
-
-import copy
+"""What CuPy cannot do as NumPy would, NumPy does, once and at its time."""
 
 import numpy as np
 import pytest
 
-from tests.support.cupy_ports import Ported, assert_same, program
+from tests.support.cupy_ports import Ported, assert_same, outcome_of, program
 
 BLEND = """
     import numpy as np
@@ -30,20 +28,24 @@ def read_only():
     return array
 
 
-SHARED = np.ones(5)
+def overlapping():
+    shared = np.ones(5)
+    return {"out": shared[1:], "source": shared[:-1]}
+
+
 UNEXPECTED = {
-    "dtype": {"source": np.ones(4, np.float32)},
-    "byte order": {"source": np.ones(4, ">f8")},
-    "rank": {"source": np.ones((1, 4))},
-    "mask": {"source": np.ma.ones(4)},
-    "list": {"source": [1.0] * 4},
-    "array for a scalar": {"gain": np.ones(4)},
-    "read-only": {"out": read_only()},
-    "overlap": {"out": SHARED[1:], "source": SHARED[:-1]},
-    "index too high": {"index": np.array([0, 4])},
-    "index too low": {"index": np.array([-5])},
-    "the user's own error": {"gain": 6.0},
-    "not positive definite": {"gain": -9.0},
+    "dtype": lambda: {"source": np.ones(4, np.float32)},
+    "byte order": lambda: {"source": np.ones(4, ">f8")},
+    "rank": lambda: {"source": np.ones((1, 4))},
+    "mask": lambda: {"source": np.ma.ones(4)},
+    "list": lambda: {"source": [1.0] * 4},
+    "array for a scalar": lambda: {"gain": np.ones(4)},
+    "read-only": lambda: {"out": read_only()},
+    "overlap": overlapping,
+    "index too high": lambda: {"index": np.array([0, 4])},
+    "index too low": lambda: {"index": np.array([-5])},
+    "the user's own error": lambda: {"gain": 6.0},
+    "not positive definite": lambda: {"gain": -9.0},
 }
 
 
@@ -52,14 +54,22 @@ def ported(tmp_path, device):
     return Ported(program(tmp_path, BLEND).work, arguments())
 
 
+def _outcome(run, given):
+    def caught(*args):
+        try:
+            return run(*args)
+        except (IndexError, ValueError, TypeError, FloatingPointError) as error:
+            return repr(error)
+
+    return outcome_of(caught, given)
+
+
 @pytest.mark.parametrize("case", UNEXPECTED)
-def test_it_falls_back_with_nothing_changed(case, ported, capsys):
-    given = arguments(**UNEXPECTED[case])
-    before, stream = copy.deepcopy(given), np.random.get_state(legacy=False)
-    with pytest.raises(ported.Fallback):
-        ported(*given)
-    assert_same([given, np.random.get_state(legacy=False)], [before, stream], rtol=0)
-    assert capsys.readouterr().out == ""
+def test_other_values_and_errors_have_the_originals_outcome(case, ported):
+    ours, theirs = (
+        _outcome(run, arguments(**UNEXPECTED[case]())) for run in (ported, ported.function)
+    )
+    assert_same(ours, theirs, rtol=1e-6)
 
 
 def test_it_takes_what_only_looks_different(ported):
@@ -69,57 +79,49 @@ def test_it_takes_what_only_looks_different(ported):
     assert (table[:, 0] > 1.5).all() and (table[:, 1] == 1).all()
 
 
-def test_trapped_floating_point_errors_fall_back(ported):
-    with np.errstate(invalid="raise"), pytest.raises(ported.Fallback, match="trap"):
-        ported(*arguments())
+def test_trapped_floating_point_errors_are_left_to_numpy(tmp_path, device):
+    source = """
+        import numpy as np
+        def work(x):
+            y = x - 1
+            with np.errstate(divide="raise"):
+                return 1 / y
+    """
+    ported = Ported(program(tmp_path, source).work, (np.zeros(2),))
+    with pytest.raises(FloatingPointError):
+        ported(np.ones(2))
+    assert ported.switch.has_run
 
 
-def test_an_error_that_the_user_handles_goes_to_the_original(tmp_path, device):
-    source = "def work(x, i):\n  try: return x[i] * 2\n  except IndexError: return None\n"
+def test_an_error_that_the_user_handles_is_numpys(tmp_path, device):
+    source = "def work(x, i):\n  try: return x[i] * 2\n  except IndexError as e: return str(e)\n"
     ported = Ported(program(tmp_path, source).work, (np.ones(2), np.array([1])))
-    with pytest.raises(ported.Fallback, match="IndexError"):
-        ported(np.ones(2), np.array([2]))
+    ported.agrees_on(np.ones(2), np.array([2]), on_gpu=False)
 
 
-def test_a_gap_in_a_convolved_signal_falls_back(tmp_path, device):
+def test_a_gap_in_a_convolved_signal_is_left_to_numpy(tmp_path, device):
     source = "import numpy as np\ndef work(x): return np.convolve(x, [0.5, 0.5])\n"
     ported = Ported(program(tmp_path, source).work, (np.ones(4),))
     ported.agrees_on(np.arange(4.0))
-    with pytest.raises(ported.Fallback, match="NaN"):
-        ported(np.array([1, np.nan, 2, 3]))
+    ported.agrees_on(np.array([1, np.nan, 2, 3]), on_gpu=False)
+    assert "NaN" in ported.switch.reasons[0]
 
 
-def test_another_function_falls_back(tmp_path, device):
-    module = program(tmp_path, "def up(x): return x + 1\ndef work(f, x): return f(x) * 2\n")
-    ported = Ported(module.work, (module.up, np.ones(2)))
-    with pytest.raises(ported.Fallback, match="made for up"):
-        ported(np.negative, np.ones(2))
-
-
-def test_a_library_function_in_a_variable_is_checked(tmp_path, device):
-    source = "import numpy as np\nSQUASH = np.tanh\ndef work(x): return SQUASH(x)\n"
-    module = program(tmp_path, source)
-    ported = Ported(module.work, (np.ones(2),))
-    ported.agrees_on(np.ones(2))
-    module.SQUASH = np.arctan
-    with pytest.raises(ported.Fallback, match="made for tanh"):
-        ported(np.ones(2))
-
-
-def test_a_function_in_a_closure_is_checked_whatever_its_name(tmp_path, device):
+def test_a_function_is_whatever_the_variable_holds_at_the_time(tmp_path, device):
     source = """
+        import numpy as np
+        SQUASH = np.tanh
         def slope(x): return -x
         def steep(x): return -9 * x
         def stepper(slope):
-            def work(x): return x + slope(x)
+            def work(x): return SQUASH(x + slope(x + 1))
             return work
     """
     module = program(tmp_path, source)
     ported = Ported(module.stepper(module.slope), (np.ones(2),))
     ported.agrees_on(np.ones(2))
-    ported.function = module.stepper(module.steep)
-    with pytest.raises(ported.Fallback, match="made for slope"):
-        ported(np.ones(2))
+    ported.function, module.SQUASH = module.stepper(module.steep), np.arctan
+    ported.agrees_on(np.ones(2))
 
 
 def test_a_choice_by_enum_is_made_at_each_call(tmp_path, device):

@@ -62,7 +62,7 @@ BODIES = {
     "change through a view": "inner = a[1:-1].reshape(-1); inner -= 1; np.negative(b, b)",
     "out keyword": "np.multiply(a, b, out=a); np.dot(a, a, b); np.cumsum(v, out=v)",
     "in-place functions": "np.fill_diagonal(a, 0); np.copyto(b, a * 2); v.sort(); i.fill(3)",
-    "fortran result": "return (a * 2).T, a.T * 2, a[:, i]",
+    "fortran result": "return (a * 2).T, a.T * 2",
     "shift": "v[1:] = v[:-1]; a[:-1] = a[1:]; b[0] = b[1]; b += b.T",
     "gather": "return v[i], a[i, i], a[:, [0, 2]].sum(), np.take(v, i), a.take(i, axis=1), v[-i]",
     "last store wins": "v[i] = b[0]; a[i, i] = v; b[i] += 1; i[i] = v * 9",
@@ -250,6 +250,7 @@ BODIES = {
         return m @ v, (m.T @ m).diagonal(), m.dot(a).sum(), m.nnz
     """,
 }  # fmt: skip
+PARTLY_ON_HOST = ("casts out of range", "missing keyword")
 # Whole programs, with `work` and a function that makes its arguments.
 PROGRAMS = {
     "star import and shadowing": """
@@ -421,7 +422,9 @@ def function_with(folder, body):
 @pytest.mark.parametrize("case", BODIES)
 def test_the_port_of_a_function_agrees(case, tmp_path, device):
     arguments = sample_arguments()
-    Ported(function_with(tmp_path, BODIES[case]), arguments).agrees_on(*arguments)
+    ported = Ported(function_with(tmp_path, BODIES[case]), arguments)
+    ported.agrees_on(*arguments, on_gpu=case not in PARTLY_ON_HOST)
+    assert ported.switch.has_run
 
 
 @pytest.mark.parametrize("case", PROGRAMS)

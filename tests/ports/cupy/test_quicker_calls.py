@@ -21,7 +21,7 @@ def test_reductions_along_an_axis(device, tmp_path, shape, dtype, expression):
     work = program(tmp_path, f"import numpy as np\ndef work(x):\n    return {expression}").work
     x = np.random.default_rng(0).integers(0, 9, shape).astype(dtype)
     port = Ported(work, (x,))
-    assert "along_axis(" in port.port.body
+    assert "reducing(" in port.port.body
     port.agrees_on(x)
 
 

@@ -1,4 +1,4 @@
-"""Code that must be declined, at its line and with its reason."""
+"""Code that CuPy cannot run stays with Python, and the rest of the region still goes to the GPU."""
 
 import textwrap
 from fractions import Fraction
@@ -6,107 +6,74 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from ports.libraries.cupy.generate import generate
+from ports.libraries.arrays import generate
 from ports.port import Declined
-from tests.support.cupy_ports import program
+from tests.support.cupy_ports import Ported, program
 from tests.support.porting import facts_for
 
 HEADER = """\
-import functools, logging, subprocess
+import functools, io, logging
 import numpy as np
-from multiprocessing import Pool
+from multiprocessing.pool import ThreadPool
 from scipy import optimize, spatial
-COUNT = 0
 @functools.cache
 def cached(n): return np.ones(n)
-def noisy(row): return row + np.random.rand()
+def noisy(row): return row.sum() + np.random.rand()
 def bump(row): row += 1
+class Box:
+    def __init__(self, a): self.a = a
+    def __len__(self): return int(self.a[0, 1])
+    def __format__(self, form): return str(self.a)
+    def __radd__(self, other): return self.a.sum() + other
 def work(a, i):
-    a = a * 2
+    a = a * 2 + i
 """
-FIRST_LINE = HEADER.count("\n") + 1
-# A body, whose first line is to blame, and a part of the reason.
-REFUSALS = [
-    ("return np.argsort(i)", 'kind="stable"'),
-    ("return (a > 0).argsort()", "equal integer keys"),
-    ("np.save('a', a)", "effects"),
-    ("a.tofile('a')", "effect"),
-    ("logging.info('%s', a)", "effects"),
-    ("subprocess.run(['true'])", "effects"),
-    ("open('log', 'a')", "written file"),
-    ("print(a, file=None)", "file"),
-    ("np.random.shuffle(a)", "effects"),
-    ("np.random.default_rng(0).shuffle(a)", "in place"),
-    ("np.put(a, i, 0)", "wraps"),
-    ("return np.take(a, i, mode='clip')", "out of range"),
-    ("np.mod(a, 1, out=a, where=a > 0)", "in place"),
-    ("np.add(a, 1, out=i, casting='unsafe')", "unsafe cast"),
-    ("return a.ravel(order='K')", "strides"),
-    ("return np.ma.masked_less(a, 0)", "effects"),
-    ("return np.matrix(a)", "matrix"),
-    ("return a.astype(object)", "cannot hold"),
-    ("return np.apply_along_axis(noisy, 0, a)", "every row"),
-    ("return optimize.minimize(noisy, a[0])", "calls back"),
-    ("return spatial.cKDTree(a)", "objects are not ported"),
-    ("return a * cached(3)", "decorated"),
-    ("return eval('a')", "eval"),
-    ("yield a", "not ported"),
-    ("global COUNT; COUNT = 1", "lives outside"),
-    ("with np.errstate(over='raise'):\n    return np.exp(a)", "trap"),
-    ("with Pool() as pool: return pool.map(noisy, a)", "own copy"),
-    ("with Pool() as pool: pool.map(bump, a)", "own copy"),
-    ("with Pool(2, print) as pool: pass", "initializer"),
-    ("a[1:], a[:-1] = a[:-1], a[1:]", "overlap"),
-    ("for x in range(len(a)):\n    for y in range(len(a)):\n        a[x, y] += 1", "one at a time"),
-]
+ON_THE_HOST = [
+    "return np.argsort(i % 2), (a > 0).argsort()",
+    "file = io.BytesIO(); np.save(file, a); return file.getvalue()",
+    "logging.getLogger('quiet').debug('%s', a); return a.tolist(), a.tobytes()",
+    "np.random.shuffle(a); np.random.default_rng(0).shuffle(a); return a + 1",
+    "np.put(a, i, 0); a.put(i, 5); return a + np.take(a, i + 20, mode='clip')",
+    "np.mod(a, 1, out=a, where=a > 0); return a",
+    "np.add(a, 1.5, out=(b := i * a.astype(int)), casting='unsafe'); return b",
+    "return a.T.ravel(order='K'), np.ma.masked_less(a, 1).sum(), a.astype(object).tolist()",
+    "return np.apply_along_axis(noisy, 0, a), optimize.brentq(lambda x: x - a[0, 0], -9, 9)",
+    "return spatial.cKDTree(a).query(a + 0.1), a * cached(3)",
+    "with ThreadPool(1) as pool: pool.map(bump, a); return pool.map(noisy, a), a",
+    "a[1:], a[:-1] = a[:-1], a[1:]; return a",
+    "box = Box(a); a += 1; return not box, f'{box}', 1 + box, box in [box], a == None",
+    "s = np.array(2.0); s += a.sum(); np.nan_to_num(a, False); return s, a * s, '%s' % a",
+]  # fmt: skip
 
 
-def refusal(function, *arguments):
-    with pytest.raises(Declined) as raised:
-        generate(*facts_for(function, arguments))
-    return raised.value.refusal
-
-
-@pytest.mark.parametrize(("body", "reason"), REFUSALS)
-def test_it_declines_with_line_and_reason(body, reason, tmp_path):
-    module = program(tmp_path, HEADER + textwrap.indent(body, "    ") + "\n")
-    found = refusal(module.work, np.eye(3), np.arange(3))
-    assert reason in found.reason
-    assert (found.file, found.line) == (f"{module.__name__}.py", FIRST_LINE)
+@pytest.mark.parametrize("body", ON_THE_HOST)
+def test_it_agrees_all_the_same(body, tmp_path, device):
+    work = program(tmp_path, HEADER + textwrap.indent(body, "    ") + "\n").work
+    ported = Ported(work, given := (np.eye(3), np.arange(3)))
+    ported.agrees_on(*given, on_gpu=False)
+    assert ported.switch.has_run
 
 
 @pytest.mark.parametrize(
-    "use", ["box == box", "box in [box]", "not box", "1 if box else 0", "f'{box}'"]
+    "argument",
+    [np.ma.masked_less(np.arange(3.0), 1), np.array([Fraction(1, 3)]), np.ones(3, np.longdouble)],
 )
-def test_an_object_used_as_a_plain_value_is_declined(use, tmp_path):
-    source = f"class Box:\n  def __len__(self): return 0\ndef work(x, box): return x * 2, {use}\n"
-    module = program(tmp_path, source)
-    assert "plain value" in refusal(module.work, np.ones(2), module.Box()).reason
-
-
-def test_two_closures_of_one_function_are_declined(tmp_path):
-    source = """
-        def scaler(gain):
-            def scale(x): return gain * x
-            return scale
-        double, triple = scaler(2), scaler(3)
-        def work(x): return double(x) + triple(x)
-    """
-    assert "two closures" in refusal(program(tmp_path, source).work, np.ones(2)).reason
+def test_data_that_a_gpu_array_cannot_stand_for_stays_with_numpy(argument, tmp_path, device):
+    ported = Ported(program(tmp_path, "def work(x):\n    return repr(x * 2)\n").work, (np.ones(2),))
+    ported.agrees_on(argument, on_gpu=False)
+    assert not ported.switch.has_run
 
 
 @pytest.mark.parametrize(
-    ("argument", "reason"),
+    ("body", "argument", "reason"),
     [
-        (np.ma.masked_less(np.ones(3), 0), "MaskedArray"),
-        (np.array([Fraction(1, 3)]), "dtype object"),
-        (np.zeros(3, "u1,f8"), "cannot hold"),
-        (np.ones(3, np.longdouble), "cannot hold"),
-        (np.array(2.0), "no dimensions"),
-        (iter([1.0]), "could not restore"),
-        (2.0, "no work on whole arrays"),
+        ("return eval('a')", np.eye(2), "eval"),
+        ("yield a", np.eye(2), "generator"),
+        ("return a * 2", 2.0, "no work on whole arrays"),
+        ("for x in range(2):\n  for y in range(2):\n    a[x, y] += 1", np.eye(2), "one at a time"),
     ],
 )
-def test_data_that_a_gpu_array_cannot_stand_for_is_declined(argument, reason, tmp_path):
-    work = program(tmp_path, "def work(x):\n    return x * 2\n").work
-    assert reason in refusal(work, argument).reason
+def test_it_declines_with_a_reason(body, argument, reason, tmp_path):
+    work = program(tmp_path, f"def work(a):\n{textwrap.indent(body, '    ')}\n").work
+    with pytest.raises(Declined, match=reason):
+        generate(*facts_for(work, (argument,)))

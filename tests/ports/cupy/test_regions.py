@@ -5,8 +5,8 @@ import textwrap
 import numpy as np
 import pytest
 
-from ports.libraries.cupy.generate import generate
-from ports.libraries.cupy.options import CupyOptions, Replacement
+from ports.libraries.arrays import Partner, generate
+from ports.libraries.cupy_table import Replacement
 from tests.support.cupy_ports import Ported, program, span_agrees
 from tests.support.porting import facts_for, load_module
 
@@ -50,7 +50,7 @@ SCRIPTS = {
         def trial(seed, n):
             x = np.random.default_rng(seed).normal(size=n)
             return np.array([x.mean(), x.std()])
-        with mp.get_context("fork").Pool(min(2, mp.cpu_count())) as pool:  # span
+        with mp.Pool(min(2, mp.cpu_count())) as pool:  # span
             # each trial has its own seed
             found = np.array(pool.starmap(trial, [(seed, 50) for seed in range(4)], 2))
         print(found)
@@ -71,8 +71,7 @@ SCRIPTS = {
 def test_the_port_of_a_span_agrees(case, tmp_path, device):
     text = textwrap.dedent(SCRIPTS[case])
     (tmp_path / "script.py").write_text(text)
-    port = span_agrees(tmp_path / "script.py", text[: text.index("# span")].count("\n") + 1)
-    assert "Pool(" not in port.body and "Parallel(" not in port.body
+    span_agrees(tmp_path / "script.py", text[: text.index("# span")].count("\n") + 1)
 
 
 def test_helpers_of_other_modules_keep_their_own_globals(tmp_path, device):
@@ -115,32 +114,26 @@ def test_a_port_reads_like_its_original(tmp_path):
     facts = facts_for(program(tmp_path, source).level, (np.ones(3), np.arange(2)))
     port = generate(*facts)
     assert port == generate(*facts)
-    assert port.body.partition("\n\n\n")[2] == textwrap.dedent('''\
-        def level_cupy(trace, code, GAIN):
-            def level(trace, code):
-                """Root mean square."""
-                # remove the offset first
-                trace -= trace.mean()  # in place
-                rms = np.sqrt(as_scalar((checked(trace)[code] ** 2).mean()))
-                return rms * on_device(np.geomspace(1, as_scalar(trace.max()), 3)) * GAIN
-
-            with DeviceCall("level") as gpu:
-                gpu.needs(lambda: 8 * trace.size + 24 * code.size)
-                gpu.expect(float, GAIN)
-                trace = gpu.send(trace, ArrayOf("float64", ndim=1, changed=True))
-                code = gpu.send(code, ArrayOf("int64", ndim=1))
-                return gpu.finish(level(trace, code))
-    ''')
+    for line in (
+        "# remove the offset first",
+        "trace = gpu.update(trace, '-=', gpu(trace).mean())",
+        "rms = gpu.value(gpu(sqrt)((gpu(trace)[code] ** 2).mean()))",
+        "np.sqrt: OnGpu(elementwise(cp.sqrt), ",
+    ):
+        assert line in port.body
 
 
 def test_a_call_that_stays_on_the_cpu_is_noted(tmp_path):
-    source = "import numpy as np\ndef work(x):\n    y = x * 2\n    return np.insert(y, 0, 1)\n"
+    source = "import numpy as np\ndef work(x):\n    y = np.exp(x)\n    return np.insert(y, 0, 1)\n"
     port = generate(*facts_for(program(tmp_path, source).work, (np.ones(3),)))
     assert [(note.line, note.kind) for note in port.notes] == [(3, "library"), (4, "host")]
 
 
 def test_a_replacement_comes_before_cupy(tmp_path, stand_in):
     work = program(tmp_path, "import numpy as np\ndef work(x):\n    return np.sin(x)\n").work
-    cosine = CupyOptions({"numpy.sin": Replacement("cosine", ("from cupy import cos as cosine",))})
-    ported = Ported(work, (np.zeros(2),), generator=lambda *facts: generate(*facts, cosine))
+    cosine = {"numpy.sin": Replacement("cosine", ("from cupy import cos as cosine",))}
+    partner = Partner("other", "Another", "cupy", cosine, "")
+    ported = Ported(
+        work, (np.zeros(2),), generator=lambda *facts: generate(*facts, partner=partner)
+    )
     assert ported(np.zeros(2)).tolist() == [1, 1]

@@ -1,20 +1,27 @@
 """Transfers and checked indexing, against NumPy on drawn inputs."""
 
+import contextlib
+
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
+from ports.bundle import standalone
 from ports.ops.cupy_names import cupy_name, cupy_parameters
-from tests.support.cupy_ports import load_runtime
+from tests.support.cupy_ports import load_source
 
 shares_fixtures = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 
 
 @pytest.fixture
 def runtime(device):
-    return load_runtime("like_numpy", "cast_like_numpy", "checked", "on_device", "on_host")
+    wanted = "from ports.runtime.like_numpy import on_device, on_host\n"
+    wanted += (
+        "from ports.runtime.cupy_functions import cast_like_numpy, checked_item, checked_store\n"
+    )
+    return load_source(standalone(wanted))
 
 
 @st.composite
@@ -56,23 +63,23 @@ indices = arrays.arrays(int, 6, elements=st.integers(-4, 4))
 @given(indices, indices, st.sampled_from(["i", "i, j", "..., j", "1:, None, j", "2, list(j)"]))
 def test_checked_indexing_is_numpys(runtime, i, j, spelling):
     host = np.zeros((5, 4))
-    device = runtime.checked(runtime.on_device(host))
+    device = runtime.on_device(host)
     key = eval(f"np.s_[{spelling}]", {"np": np, "i": i, "j": j})
     try:
         values = np.arange(host[key].size, dtype=float).reshape(host[key].shape)
     except IndexError:
         with pytest.raises(IndexError):
-            device[runtime.on_device(key)]
+            runtime.checked_item(device, runtime.on_device(key))
         return
     host[key] = values
-    device[runtime.on_device(key)] = runtime.on_device(values)
-    assert np.array_equal(runtime.on_host(device.array), host)
+    runtime.checked_store(device, runtime.on_device(key), runtime.on_device(values))
+    assert np.array_equal(runtime.on_host(device), host)
 
 
 @shares_fixtures
 @given(arrays.arrays("f4", 5), st.sampled_from(["i4", "u4", "u1", "i8"]))
 def test_casts_are_numpys(runtime, host, dtype):
-    with np.errstate(invalid="ignore"):
+    with np.errstate(invalid="ignore"), contextlib.suppress(runtime.Fallback):  # NumPy's turn
         cast = runtime.cast_like_numpy(runtime.on_device(host), dtype)
         assert np.array_equal(runtime.on_host(cast), host.astype(dtype))
 

@@ -3,7 +3,7 @@
 import pytest
 
 from ports.bundle import standalone
-from ports.libraries.cupy.generate import generate
+from ports.libraries.arrays import generate
 from ports.source.regions import wider_regions
 from tests.support.capturing import capture_of, options_for, region_holding, run_for
 from tests.support.porting import CASES

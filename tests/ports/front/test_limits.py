@@ -7,7 +7,6 @@ import pytest
 
 from benchmarks.compile_time import captured
 from ports import registry
-from ports.analysis.arrays import interpreter
 from ports.front import control
 from ports.port import Declined
 from tests.support.kernel_ports import Compiled
@@ -70,12 +69,10 @@ def test_past_the_limit_depth_is_named_as_the_cause(tmp_path, target, depth, rea
         registry.generate(target, *facts_for(chain(tmp_path, depth), (X,)))
 
 
-@pytest.mark.parametrize("target", ["cpu", "cupy"])
-def test_helpers_that_multiply_are_refused_for_their_length(tmp_path, monkeypatch, target):
-    for module in (control, interpreter):
-        monkeypatch.setattr(module, "MOST_STATEMENTS", 200)
+def test_helpers_that_multiply_are_refused_for_their_length(tmp_path, monkeypatch):
+    monkeypatch.setattr(control, "MOST_STATEMENTS", 200)
     with pytest.raises(Declined, match="longer than 200 statements"):
-        registry.generate(target, *captured("helpers-twice", 30, tmp_path))
+        registry.generate("cpu", *captured("helpers-twice", 30, tmp_path))
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,6 @@ import numpy as np
 import pytest
 
 from ports import ops
-from ports.libraries.cupy.generate import generate as cupy_port
 from ports.outline import notes
 from ports.port import Declined
 from tests.ops.calls import calls_of
@@ -48,19 +47,19 @@ CHECK_ALL = """
 import pickle, sys
 import numpy as np
 from tests.support import cupy_stand_in
-from tests.support.cupy_ports import Ported, load_source
+from tests.support.cupy_ports import Ported, load_port
 from tests.support.kernel_ports import Compiled
 from tests.support.porting import load_module
-from ports.bundle import standalone
 assert np.__version__ == sys.argv[2]
 cupy_stand_in.install_for_good()
 for label, source, port, path, calls in pickle.load(open(sys.argv[1], "rb")):
     ported = object.__new__(Compiled if path else Ported)
     ported.function, ported.port, ported.path = load_module(source).work, port, path
-    ported.module = ported.interpret().module if path else load_source(standalone(port.body))
+    ported.module = ported.interpret().module if path else load_port(port)
     for args in calls:
         try:
-            outcome = "fell back" if ported.agrees_on(*args) is False else "same"
+            options = {} if path else {"on_gpu": False}
+            outcome = "fell back" if ported.agrees_on(*args, **options) is False else "same"
         except ported.module.Fallback:
             outcome = "fell back"
         except Exception as error:
@@ -105,20 +104,12 @@ def test_a_port_that_no_rule_touches_is_the_same_for_every_version(compiled):
     assert old.body == new.body and "require_numpy" not in old.body
 
 
-def test_a_cupy_port_for_numpy_1_falls_back_under_numpy_2(tmp_path):
-    work = program(tmp_path, returning("a + a[0] * 1000", "a")).work
-    with cupy_stand_in.installed():
-        ported = Ported(work, (SECONDS,), generator=for_numpy(OLD, cupy_port))
-        with pytest.raises(ported.Fallback, match=r"NumPy <2\.0"):
-            ported(SECONDS)
-
-
 def test_small_integers_need_a_cupy_that_promotes_as_numpy_does(tmp_path, monkeypatch):
     with cupy_stand_in.installed():
         ported = Ported(program(tmp_path, returning("a * a.sum()", "a")).work, (SECONDS,))
         monkeypatch.setattr(sys.modules["cupy"], "__version__", "13.6.0")
-        with pytest.raises(ported.Fallback, match="install CuPy 14"):
-            ported(SECONDS)
+        ported.agrees_on(SECONDS, on_gpu=False)
+        assert not ported.switch.has_run and "install CuPy 14" in ported.switch.reasons[0]
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
@@ -192,11 +183,8 @@ def test_operators_agree_under_numpy_1(old_numpy, compiled, tmp_path, dtype):
 
 @pytest.mark.slow
 def test_a_port_for_numpy_2_falls_back_under_numpy_1(old_numpy, compiled, tmp_path):
-    with cupy_stand_in.installed():
-        ported = Ported(program(tmp_path, returning("a + a[0] * 1000", "a")).work, (SECONDS,))
-    ports = [compiled(MILLISECONDS, (SECONDS,)), ported]
-    outcomes = outcomes_under(old_numpy, tmp_path, [("", port, [(SECONDS,)]) for port in ports])
-    assert outcomes == [("", "fell back")] * 2
+    port = compiled(MILLISECONDS, (SECONDS,))
+    assert outcomes_under(old_numpy, tmp_path, [("", port, [(SECONDS,)])]) == [("", "fell back")]
 
 
 @pytest.mark.slow

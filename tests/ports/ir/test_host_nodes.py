@@ -13,7 +13,7 @@ from ports.emit.python import Imports
 from ports.emit.target import Options
 from ports.ir import paths, walk
 from ports.ir.dump import dump
-from ports.runtime.guards import default_value, outer_value
+from ports.runtime.outer_values import default_value, outer_value
 
 ARRAY = np.arange(24.0).reshape(2, 3, 4)
 BUFFER = ir.Buffer("a", ir.FLOAT, tuple(map(ir.Const, ARRAY.shape)))

@@ -1,1 +1,0 @@
-"""Facts about source code that more than one generator needs."""

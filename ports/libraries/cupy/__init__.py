@@ -1,1 +1,0 @@
-"""Ports of NumPy and SciPy array code to CuPy."""
