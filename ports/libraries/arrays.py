@@ -1,6 +1,7 @@
 """NumPy and SciPy on the GPU, through CuPy: the user's own statements, respelled."""
 
 import ast
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from math import prod
@@ -11,7 +12,7 @@ from ports.emit.cuda import CudaTarget
 from ports.emit.entry import EntryPrinter, port_arguments
 from ports.emit.python import Imports
 from ports.emit.target import Options
-from ports.facts import RegionFacts, Value
+from ports.facts import Region, RegionFacts, Value
 from ports.libraries import graphs, resident
 from ports.libraries.cupy_table import (
     Replacement,
@@ -112,7 +113,7 @@ def _helpers(project: Project, region: HostScope, values: NamedValues) -> dict[s
     """The program's functions that the code names, at any depth, and those defined in them."""
     known = sorted({(name, v.file, v.line) for name, v in values if v.file and v.line})
     waiting, words = [region], {""}
-    found: dict[str, HostScope] = {}
+    found: dict[Region, HostScope] = {}
     while waiting:
         scope = waiting.pop()
         nodes = [node for statement in scope.body for node in ast.walk(statement)]
@@ -123,10 +124,11 @@ def _helpers(project: Project, region: HostScope, values: NamedValues) -> dict[s
             if not ((source := project.get(file)) and source.function_at(line)):
                 continue  # a lambda
             helper = HostScope(source, region_at(project, file, line))
-            if helper.region.function not in found and _is_copyable(helper):
-                found[helper.region.function] = helper
+            if helper.region not in found:
+                found[helper.region] = helper
                 waiting.append(helper)
-    return found
+    count = Counter(each.function for each in found)  # a copy is looked up by its name alone
+    return {r.function: each for r, each in found.items() if count[r.function] == 1 and _is_copyable(each)}
 
 
 def _named_values(scope: Mapping[str, Value]) -> Iterator[tuple[str, Value]]:

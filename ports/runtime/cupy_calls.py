@@ -162,6 +162,7 @@ class CupyCall:
         if type(value) is dict:
             return dict(zip(value, self._result([*value.values()]), strict=True))
         require(type(value) is cp.ndarray, f"a {type(value).__name__} cannot leave the GPU")
+        require(value.dtype.kind in "biufc", "CuPy has no such arrays")
         if not value.ndim:
             return value.get().view(value.dtype.str)[()]
         for array, twin, _ in self._sent:

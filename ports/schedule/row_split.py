@@ -49,13 +49,12 @@ def find_row_split(program: Program) -> RowSplit:
     _require(buffers)
     counts = [prod(item.facts.shape or ()) for item in inputs]
     rows = buffers[counts.index(max(counts))].shape[0]
+    # The call is streamed only if those that were as long when captured still are.
+    alike = tuple(b for b in buffers if program.estimate(b.shape[0]) == program.estimate(rows))
     try:
-        return _Prover(program, rows, tuple(b for b in buffers if b.shape[0] == rows)).prove()
-    except (
-        MixesRows
-    ):  # the call is streamed only if those that were as long when captured still are
-        alike = (b for b in buffers if program.estimate(b.shape[0]) == program.estimate(rows))
-        return _Prover(program, rows, tuple(alike)).prove()
+        return _Prover(program, rows, alike).prove()
+    except MixesRows:
+        return _Prover(program, rows, tuple(b for b in alike if b.shape[0] == rows)).prove()
 
 
 def _require(holds: object) -> None:
@@ -84,7 +83,9 @@ class _Prover:
         for statement in program.prologue:
             is_length = isinstance(statement, ir.Let) and statement.var in self.reads
             _require(is_length or self._holds_for_more_rows(statement))
-        *body, returning = self._gathered((*program.body, ir.Evaluate(program.result)))
+        _require(program.body)
+        returned = ir.Evaluate(program.result, origin=program.body[-1].origin)
+        *body, returning = self._gathered((*program.body, returned))
         assert isinstance(returning, ir.Evaluate)
         with_rows = self._returned(returning.value)
         totals = max(self.passes_before.values(), default=0)
@@ -95,7 +96,7 @@ class _Prover:
         passes = max(totals, max(written, default=0) + 1)
         if self.all_rows in walk.read_variables([*body, returning]):
             count = ir.Call("runtime", "rows_in_all", (self.rows,))
-            body.insert(0, ir.Host((self.all_rows,), count))
+            body.insert(0, ir.Host((self.all_rows,), count, origin=body[0].origin))
         is_same = (*body, returning.value) == (*program.body, program.result)
         on_slab = None if is_same else replace(program, body=tuple(body), result=returning.value)
         return RowSplit(self.cut, self.halo, passes, tuple(with_rows), on_slab)
@@ -325,7 +326,7 @@ class _Prover:
                 case ir.Store(buffer, index, ir.Op("add" | "wrapping_add", (old, term))) if (
                     buffer is tally and old == ir.Load(tally, index)
                 ):
-                    return tuple(ir.Evaluate(part) for part in (*index, term))
+                    return tuple(ir.Evaluate(part, origin=store.origin) for part in (*index, term))
             return (store,)
 
         rest = replace(loop, body=walk.map_statements(loop.body, without_tally))

@@ -42,6 +42,7 @@ SPLITS = {
     """,
     "histogram": "return np.histogram(a + b, bins=TABLE)[0], np.histogram(a, 4, (0, 1))[0]",
     "spread": "return (a - a.mean(axis=0)) / a.std(axis=0), b.var(), len(a) * b",
+    "totals steer": "if a.max() > 0.5: a *= 2\nreturn np.histogram(a, 4)[0], np.sort(b, axis=1)",
     "three passes": "a -= a.mean(axis=0); scale = np.abs(a).max(); return a / scale, scale",
 }  # fmt: skip
 DOES_NOT_SPLIT = [
@@ -57,7 +58,6 @@ DOES_NOT_SPLIT = [
     "return a[a > 0.5] * 2",
     "return a.sum(1) * code[:, None]",
     "return (a[1:] - a[:-1]).sum()",
-    "return np.histogram(a, 4)[0]",
     "return a + np.random.rand()",
     "a[0] = a[-1] * 2",
     "a[-1] = b[0]; return a * 2",
@@ -65,8 +65,7 @@ DOES_NOT_SPLIT = [
     "print(w); return a * 2",
     "c = a * 2; return c, c",
     "for _ in range(3): a[1:] += a[:-1]",
-    "for _ in range(3): a = a / a.sum()",
-    "if a.max() > 1: a *= 2",
+    "for _ in range(3): a = a / a.sum()\nreturn a",
 ]
 
 
@@ -121,7 +120,7 @@ def test_work_that_neither_fits_nor_splits_falls_back(tmp_path, device, streams_
 
 @pytest.mark.parametrize("body", DOES_NOT_SPLIT)
 def test_dask_declines_what_does_not_split(body, tmp_path):
-    with pytest.raises(Declined, match=r"cannot be shared among GPUs|prints|one GPU thread"):
+    with pytest.raises(Declined, match=r"cannot be shared among GPUs|no counterpart|one GPU thread"):
         Ported(work_with(tmp_path, body), arguments(50), generator=generate_for_dask)
 
 
