@@ -128,7 +128,11 @@ def _helpers(project: Project, region: HostScope, values: NamedValues) -> dict[s
                 found[helper.region] = helper
                 waiting.append(helper)
     count = Counter(each.function for each in found)  # a copy is looked up by its name alone
-    return {r.function: each for r, each in found.items() if count[r.function] == 1 and _is_copyable(each)}
+    return {
+        r.function: each
+        for r, each in found.items()
+        if count[r.function] == 1 and _is_copyable(each)
+    }
 
 
 def _named_values(scope: Mapping[str, Value]) -> Iterator[tuple[str, Value]]:
@@ -181,7 +185,9 @@ def _fill(
         table.add_function(name)
     for scope in scopes:
         file, nodes = scope.source.path, list(liveness.in_scope(scope.body))
-        called = {node.func for node in nodes if isinstance(node, ast.Call)}
+        calls = [node for node in nodes if isinstance(node, ast.Call)]
+        called = {node.func for node in calls}
+        given_data = {node.func for node in calls if liveness.names_read(*node.args)}
         on_gpu = [
             n.lineno
             for n in called
@@ -196,7 +202,7 @@ def _fill(
                 if table.add_function(name):
                     on_gpu.append(line)
                 elif (
-                    node in called
+                    node in given_data
                     and name.startswith(("numpy.", "scipy."))
                     and (why := why_on_host(name))
                 ):

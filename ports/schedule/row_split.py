@@ -75,7 +75,7 @@ class _Prover:
     def prove(self) -> RowSplit:
         program = self.program
         _require(self.rows in self.lengths)
-        _require(not (program.has_effects or program.aliases or program.attributes))
+        _require(not (program.has_effects or program.attributes))
         changed = [item.holder for item in program.changed_inputs()]
         _require(all(buffer in self.cut for buffer in changed))
         for buffer in self.inputs:
@@ -92,6 +92,9 @@ class _Prover:
         _require(
             not (totals and (self.halo or (walk.contains(body, ir.While) and self._waits(body))))
         )
+        if program.aliases:  # what is proved of one name must then hold of any
+            shared = program.aliases.keys() & with_rows.values()
+            _require(not (totals or self.halo) and len(shared) < 2)
         written = (self.passes_before.get(b, 0) for b in (*with_rows.values(), *changed) if b)
         passes = max(totals, max(written, default=0) + 1)
         if self.all_rows in walk.read_variables([*body, returning]):
@@ -207,6 +210,12 @@ class _Prover:
                 case ir.Alloc(buffer):
                     self._widen(
                         self._has_rows(buffer) and self._shortfall(buffer.shape[0]), repeats
+                    )
+                case ir.Host(targets, ir.Whole() | ir.Pack() as value) if targets:
+                    renamed = [*targets, *walk.host_buffers([value])]
+                    _require(all(isinstance(each, Buffer) for each in renamed))
+                    _require(
+                        len({self._has_rows(b) for b in renamed if isinstance(b, Buffer)}) == 1
                     )
                 case ir.Choice():  # the library's way gives the same
                     self._check(statement.body, repeats)

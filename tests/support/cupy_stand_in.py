@@ -410,6 +410,7 @@ OWN_NAMES = {
     "cupy": {
         "__version__": "14.0" if np.__version__ >= "2" else "13.0",  # it promotes as NumPy does
         "ndarray": ndarray,
+        "memoize": lambda **_: functools.cache,
         "cuda": CUDA,
         "get_default_memory_pool": lambda: pool,
         "may_share_memory": lambda *arrays: np.may_share_memory(*unwrap(arrays)),

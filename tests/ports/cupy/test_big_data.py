@@ -85,7 +85,7 @@ def streams_any_size(monkeypatch, device):
 
 @pytest.mark.parametrize("case", SPLITS)
 def test_it_agrees_whole_and_in_a_quarter_of_the_room(case, tmp_path, device, streams_any_size):
-    given = arguments(1001)
+    given = arguments(4001 if "stencil" in case else 1001)  # for the halo
     ported = Ported(work_with(tmp_path, SPLITS[case]), given)
     ported.agrees_on(*given)
     with room_for(given[0].nbytes // 4):

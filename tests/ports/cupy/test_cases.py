@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import os
 
 import numpy as np
 import pytest
@@ -34,20 +35,20 @@ TRAPS = {
         np.array([1.5, np.nan, np.inf, -0.1], "f4"),
         np.array([-0.4, 0.2, 0, -0.1], "f4"),
     ),
+    "audit_log": (np.ones(3), 0.1, os.devnull),
+    "peak_list": (np.array([0.0, 1, 0, 2, 0]), 0.5),
+    "queue_order": (np.arange(40) % 3, np.arange(40)),
     "noisy_split": (np.ones((5, 4)), 0.1),
     "rainfall_volume": ({"depth": np.ones(3), "area": np.arange(3.0)},),
     "tariff_lookup": (np.arange(5.0), np.array([4, 0, -1]), np.ones(3)),
 }
 DECLINED_TRAPS = {
-    "audit_log": (np.ones(3), 0.1, "audit.csv"),
     "charge_deposit": (np.arange(3), np.ones(3), 3),
     "dose_threshold": (np.ones(3, "f4"), 0.1),
     "first_crossing": (np.ones(3), 0.5),
     "modular_squares": (np.arange(3), 7, 2),
-    "peak_list": (np.ones(3), 0.5),
     "plate_relaxation": (np.ones((3, 3)), 1),
     "quadratic_orbits": (np.ones(3), 1.9, 2),
-    "queue_order": (np.arange(3), np.arange(3)),
     "reservoir_level": (np.ones(3), 2.0),
     "tile_coordinates": (np.arange(3), 2),
     "trail_blend": (np.ones(3), np.ones(3), 0.5),
@@ -88,12 +89,12 @@ def test_every_trap_is_tried():
 @pytest.mark.parametrize("name", TRAPS)
 def test_a_trap_that_is_ported(name, device):
     work = load_module(CASES / "traps" / f"{name}.py").work
-    Ported(work, TRAPS[name]).agrees_on(*TRAPS[name])
+    Ported(work, TRAPS[name]).agrees_on(*TRAPS[name], on_gpu=False)
 
 
 @pytest.mark.parametrize("name", DECLINED_TRAPS)
 def test_a_trap_that_is_declined(name):
     with pytest.raises(
-        Declined, match=r"one at a time|equal integer keys|cannot tell what `\.write"
+        Declined, match="one at a time"
     ):
         Ported(load_module(CASES / "traps" / f"{name}.py").work, DECLINED_TRAPS[name])

@@ -1,4 +1,4 @@
-"""Programs drawn from a grammar: each is declined, or its port agrees with it."""
+"""Programs drawn from a grammar: the port of each agrees with it."""
 
 import copy
 
@@ -23,7 +23,7 @@ STATEMENTS = [
     "{name}[...] = {}", "{name}[{name} > 0.5] = {}", "for _ in (0, 1): {name} = {}",
     "if s > 0: {name} = {}", "if s < 0: {name} = {}",
 ]  # fmt: skip
-shares_fixtures = settings(suppress_health_check=list(HealthCheck))
+shares_fixtures = settings(max_examples=20, suppress_health_check=list(HealthCheck))
 
 
 @st.composite

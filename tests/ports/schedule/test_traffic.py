@@ -54,7 +54,7 @@ DO_NOT_SPLIT = [
     "return a[k:] * 2",
     "return np.cumsum(a, axis=0)",
     "c = a * 2; return c, c",
-    "return (a * 2, (b * 2,))",
+    "return (a * 2, (a * 3,))",
     "np.random.rand(); return a * 2",
     "for _ in range(k): a[1:] = a[:-1] + b[1:]",
     "for i in range(len(a)): b[i] = a[i] * i",
