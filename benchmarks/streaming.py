@@ -9,7 +9,6 @@ import sys
 import time
 import types
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,17 +19,11 @@ import numpy as np
 from ports.bundle import standalone
 from ports.facts import Call, RegionFacts, Value
 from ports.libraries import kernel
-from ports.libraries.cupy import generate as cupy_ports
-from ports.port import Port
 from ports.source.project import Project
 from ports.source.regions import region_at
 from workbench.guest.facts import describe_scope
 
 HERE = Path(__file__).resolve()
-GENERATORS: dict[str, Callable[[Project, RegionFacts], Port]] = {
-    "cupy": cupy_ports.generate,
-    "cuda": partial(kernel.generate, target="cuda"),
-}
 
 
 def saturate(x: Any) -> Any:
@@ -45,11 +38,11 @@ def power(x: Any) -> Any:
     return np.sqrt((x * x).mean(axis=0))
 
 
-def ported(library: str, function: Callable[[Any], Any], x: Any) -> Callable[[Any], Any]:
+def ported(function: Callable[[Any], Any], x: Any) -> Callable[[Any], Any]:
     project = Project(lambda file: (HERE.parent / file).read_text())
     region = region_at(project, HERE.name, function.__code__.co_firstlineno)
     scope = msgspec.convert(describe_scope({"x": x, "np": np}, str(HERE.parent)), dict[str, Value])
-    port = GENERATORS[library](project, RegionFacts(region, (Call(scope),)))
+    port = kernel.generate(project, RegionFacts(region, (Call(scope),)), "cuda")
     module = sys.modules[port.entry] = types.ModuleType(port.entry)
     exec(standalone(port.body), vars(module))
     return getattr(module, port.entry)
@@ -69,14 +62,14 @@ def timed(port: Callable[[Any], Any], x: Any, limit: int, repeats: int) -> tuple
     return statistics.median(times[1:]), result
 
 
-def race(library: str, function: Callable[[Any], Any], x: Any, repeats: int) -> None:
-    port = ported(library, function, x)
+def race(function: Callable[[Any], Any], x: Any, repeats: int) -> None:
+    port = ported(function, x)
     uncapped_s, whole = timed(port, x, 0, repeats)
     capped_s, streamed = timed(port, x, x.nbytes // 4, repeats)
     if not (np.array_equal(streamed, whole) or np.allclose(streamed, whole, 1e-12, 0)):
         raise SystemExit(f"{function.__name__} gives another answer when it is streamed")
     share = uncapped_s / capped_s
-    print(f"{library:5} {function.__name__:10} {uncapped_s:11.3f} {capped_s:9.3f} {share:6.0%}")
+    print(f"{function.__name__:10} {uncapped_s:11.3f} {capped_s:9.3f} {share:6.0%}")
 
 
 def main() -> None:
@@ -86,11 +79,9 @@ def main() -> None:
     args = parser.parse_args()
     x = np.random.default_rng(0).random((args.megabytes * 128, 1024))
     print(cp.cuda.runtime.getDeviceProperties(0)["name"].decode(), f"with {args.megabytes} MB")
-    print(f"{'port':5} {'work':10} {'uncapped s':>11} {'capped s':>9} {'speed':>6}")
+    print(f"{'work':10} {'uncapped s':>11} {'capped s':>9} {'speed':>6}")
     for function in (saturate, smooth, power):
-        race("cupy", function, x, args.repeats)
-    for function in (saturate, smooth):  # a compiled reduction does not stream
-        race("cuda", function, x, args.repeats)
+        race(function, x, args.repeats)
 
 
 if __name__ == "__main__":

@@ -60,7 +60,7 @@ def _in_slabs(
 ) -> tuple[RowSplit | None, str, list[str]]:
     """How it splits, and the name and definitions of a slab's own function if it needs one."""
     try:
-        split = program.lowered and find_row_split(program.lowered)
+        split = find_row_split(program.lowered) if program.lowered else None
         if not (split and split.on_slab):
             return split, "", []
         device = replace(program.device, stream_from=maxsize)

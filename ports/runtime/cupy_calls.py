@@ -65,7 +65,8 @@ class CupyCall:
     def run(self, on_gpu: OnGpu, args: Any, options: dict[str, Any]) -> Any:
         if options:
             options = {k: v for k, v in options.items() if not k.startswith(_HINTS)}
-        given, written = [], []
+        given = []
+        written: list[Any] = []
         for position, (name, value) in enumerate(on_gpu.named(args, options)):
             is_first = position == 0
             if name in ("out", "output") or (is_first and on_gpu.access in ("writes", "fills")):

@@ -144,12 +144,12 @@ def _stored(result: Any, out: Any) -> Any:
 
 def checked_item(array: Any, key: Any) -> Any:
     """An index out of range raises, where CuPy's would wrap."""
-    return array[_in_range(array, key)]
+    return array[_key_in_range(array, key)]
 
 
 def checked_store(array: Any, key: Any, values: Any) -> None:
     """Of repeated stores the last wins. CuPy would copy overlapping memory with `memcpy`."""
-    key = tuple(_apart_from(array, part) for part in _in_range(array, key))
+    key = tuple(_apart_from(array, part) for part in _key_in_range(array, key))
     if not isinstance(values, cp.ndarray):
         cell = np.empty(1, array.dtype)
         cell[0] = values  # which raises if NumPy's store would
@@ -188,14 +188,14 @@ def checked_put_along_axis(arr: Any, indices: Any, values: Any, axis: int) -> No
 def checked_at(ufunc: Any) -> Callable[..., None]:
     def at(a: Any, indices: Any, b: Any) -> None:
         if ufunc is cp.subtract and a.dtype.kind == "f":  # CuPy has only `add` for these
-            cp.add.at(a, _in_range(a, indices), 0.0 - b)
+            cp.add.at(a, _key_in_range(a, indices), 0.0 - b)
         else:
-            ufunc.at(a, _in_range(a, indices), b)
+            ufunc.at(a, _key_in_range(a, indices), b)
 
     return at
 
 
-def _in_range(array: Any, key: Any) -> tuple[Any, ...]:
+def _key_in_range(array: Any, key: Any) -> tuple[Any, ...]:
     parts = [
         cp.asarray(part) if isinstance(part, (list, tuple, range)) else part
         for part in (key if isinstance(key, tuple) else (key,))

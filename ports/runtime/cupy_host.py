@@ -53,13 +53,14 @@ from ports.runtime.room import DeviceRoom
 
 FEWEST_ELEMENTS = 64  # NumPy is quicker with fewer, unless they are on the device already
 _ROOM_FOR_TEMPORARIES = 8  # times the arguments
+_MOST_MEMORY_FAILURES = 3  # in one call, the rest of which is then left to NumPy
 _SMALL_BYTES = 1 << 16  # an array that takes no longer to bring back than one of its elements
 _ARRAYS, _NOT_NUMBERS = {np.ndarray, cp.ndarray}, {str, bytes, type(None)}
 _EXACT = {"mod": remainder, "floordiv": floor_divide}
 _ITEM, _STORE = OnGpu(checked_item, "a key"), OnGpu(checked_store, "a key values", "writes")
 _FILL = OnGpu(checked_store, "a key values", "fills")
 _ONLY_READING = (print, float, int, complex, bool, str, repr, format, min, max, round, np.save)
-_ONLY_MOVING = (len, isinstance, type, id, enumerate, zip, reversed, range)
+_ONLY_MOVING: tuple[Any, ...] = (len, isinstance, type, id, enumerate, zip, reversed, range)
 _MOVING_METHODS = frozenset({"append", "insert", "pop", "copy", "get", "items", "keys", "values"})
 
 
@@ -103,7 +104,7 @@ class CupyHostCode(DeviceHostCode):
     ) -> None:
         super().__init__(*args)
         self._table, self._shares_variables = table, shares_variables
-        self._streamed = streamed
+        self._streamed, self._memory_failures = streamed, 0
         self._is_allowed: bool | None = None  # unknown again after any call of the program's
         self._is_watched = self._has_run = False
         _give_operators()
@@ -247,7 +248,7 @@ class CupyHostCode(DeviceHostCode):
             on_host, on_gpu = getattr(np.ndarray, function.name), self._table[function.name]
             return self._either(on_host, on_gpu, [function.array, *args], options, True)
         is_listed = _is_known_by_identity(function)
-        found = is_listed and (self._table.get(function) or _OPERATORS.get(function))
+        found: Any = is_listed and (self._table.get(function) or _OPERATORS.get(function))
         if type(found) is OnGpu:
             return self._either(function, found, args, options, True)
         args, options = self._reals(args, options)
@@ -287,6 +288,7 @@ class CupyHostCode(DeviceHostCode):
                 name = getattr(function, "__name__", "a call")
                 self._switch.fell_back(name, str(error).partition("\n")[0])
                 if isinstance(error, MemoryError):
+                    self._memory_failures += 1
                     self._copies.clear()
             else:
                 if not self._has_run:
@@ -321,7 +323,7 @@ class CupyHostCode(DeviceHostCode):
             self._is_allowed = is_quiet and self._switch.allows(self._holder.__name__, {}, {})
         if not self._copies.mirrors:
             self._is_watched = _is_watched()
-        return bool(self._is_allowed)
+        return bool(self._is_allowed) and self._memory_failures < _MOST_MEMORY_FAILURES
 
     def _publish(self) -> None:
         """Before a store that another thread could see, or take as a sign to look at an array."""

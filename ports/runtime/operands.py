@@ -71,7 +71,7 @@ class Operand(_Holder):
     def __bool__(self) -> bool:
         held = _held_by(self)
         is_plain = type(held) in _SCALARS or _is_collection(held)
-        return bool(held) if is_plain else _host_of(self).on_host(bool, [held], {})  # type: ignore[no-any-return]
+        return bool(held) if is_plain else _host_of(self).on_host(bool, [held], {})
 
 
 def _operator_method(function: Any, is_reflected: bool = False) -> Any:

@@ -84,10 +84,10 @@ class _Prover:
             is_length = isinstance(statement, ir.Let) and statement.var in self.reads
             _require(is_length or self._holds_for_more_rows(statement))
         _require(program.body)
-        returned = ir.Evaluate(program.result, origin=program.body[-1].origin)
+        returned = ir.Host((), ir.Pack((program.result,), "tuple"), origin=program.body[-1].origin)
         *body, returning = self._gathered((*program.body, returned))
-        assert isinstance(returning, ir.Evaluate)
-        with_rows = self._returned(returning.value)
+        (result,) = walk.operands(walk.own_expressions(returning)[0])
+        with_rows = self._returned(result)
         totals = max(self.passes_before.values(), default=0)
         _require(
             not (totals and (self.halo or (walk.contains(body, ir.While) and self._waits(body))))
@@ -100,8 +100,8 @@ class _Prover:
         if self.all_rows in walk.read_variables([*body, returning]):
             count = ir.Call("runtime", "rows_in_all", (self.rows,))
             body.insert(0, ir.Host((self.all_rows,), count, origin=body[0].origin))
-        is_same = (*body, returning.value) == (*program.body, program.result)
-        on_slab = None if is_same else replace(program, body=tuple(body), result=returning.value)
+        is_same = (*body, result) == (*program.body, program.result)
+        on_slab = None if is_same else replace(program, body=tuple(body), result=result)
         return RowSplit(self.cut, self.halo, passes, tuple(with_rows), on_slab)
 
     def _waits(self, body: list[Statement]) -> bool:
@@ -122,8 +122,8 @@ class _Prover:
                 raise
             done.append(statement)
             level = self._passes_before(statement)
-            made = (*walk.written_buffers([statement]), *walk.varying((statement,)))
-            self.passes_before |= dict.fromkeys((*made, *walk.declared([statement])), level)
+            made = walk.declared([statement]) | walk.written_buffers([statement])
+            self.passes_before |= dict.fromkeys(made | walk.varying((statement,)), level)
             if joined:
                 partial, how = joined
                 total, value = self._total_of(partial)
@@ -134,7 +134,7 @@ class _Prover:
         return tuple(done)
 
     def _passes_before(self, statement: Statement) -> int:
-        used = (*walk.read_variables([statement]), *walk.used_buffers((statement,)))
+        used = walk.read_variables([statement]) | walk.used_buffers((statement,))
         return max((self.passes_before.get(each, 0) for each in used), default=0)
 
     def _total_of(self, partial: Var | Buffer) -> tuple[Var | Buffer, Expr]:
@@ -335,7 +335,8 @@ class _Prover:
                 case ir.Store(buffer, index, ir.Op("add" | "wrapping_add", (old, term))) if (
                     buffer is tally and old == ir.Load(tally, index)
                 ):
-                    return tuple(ir.Evaluate(part, origin=store.origin) for part in (*index, term))
+                    read = ((self.program.variable("read", e.dtype), e) for e in (*index, term))
+                    return tuple(ir.Let(*each, origin=store.origin) for each in read)
             return (store,)
 
         rest = replace(loop, body=walk.map_statements(loop.body, without_tally))

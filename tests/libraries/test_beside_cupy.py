@@ -18,18 +18,18 @@ import scipy.sparse.linalg as sla
 from skimage import filters, segmentation
 """
 MUST_PORT = [
-    ("cucim", "filters.sobel(x) > 0.5", IMAGE, "cu_filters.sobel(x)", "cucim"),
-    ("kvikio", "np.load(x).sum(axis=0)", "frames.npy", "read_npy(x)", "kvikio"),
-    ("kvikio", "np.frombuffer(open(x, 'rb').read(64), 'i2') * 2", "a.bin", "read_raw(", "kvikio"),
-    ("kvikio", "np.frombuffer(x.read_bytes(), 'f4').std()", Path("a.bin"), "read_raw(x", "kvikio"),
+    ("cucim", "filters.sobel(x) > 0.5", IMAGE, "(cu_filters.sobel", "cucim"),
+    ("kvikio", "np.load(x).sum(axis=0)", "frames.npy", "(read_npy", "kvikio"),
+    ("kvikio", "np.frombuffer(open(x, 'rb').read(64), 'i2') * 2", "a.bin", "(read_raw", "kvikio"),
+    ("kvikio", "np.frombuffer(x.read_bytes(), 'f4').std()", Path("a.bin"), "(read_raw", "kvikio"),
     (
         "raft",
         "sla.eigsh(x, k=2)[0]",
         scipy.sparse.eye(9, format="csr"),
-        "raft_eigsh(x",
+        "(raft_eigsh",
         "pylibraft",
     ),
-    ("cupy", "np.argpartition(x, 3, axis=1)[:, :3]", IMAGE, "argpartition_rows(x", "cupy"),
+    ("cupy", "np.argpartition(x, 3, axis=1)[:, :3]", IMAGE, "(argpartition_rows", "cupy"),
 ]
 
 
@@ -48,7 +48,7 @@ def test_the_library_takes_its_call(define, library, expression, argument, call,
 
 def test_what_cucim_lacks_stays_on_the_host(define):
     port = port_of(define, "cucim", "segmentation.watershed(filters.sobel(x))", IMAGE)
-    assert "skimage.segmentation.watershed(" in port.body
+    assert "sobel: OnGpu(" in port.body and "watershed: OnGpu(" not in port.body
     assert "host" in {note.kind for note in port.notes}
 
 
@@ -70,7 +70,7 @@ def hot(path):
             total += np.frombuffer(raw, dtype="<i2").std()
 """
     body = generate("kvikio", *facts_for(define(PRELUDE + source).hot, ("a.bin",))).body
-    assert "raw = read_raw(file" in body and "if not len(raw)" in body
+    assert "raw = gpu.value(gpu(np).fromfile(file" in body and "if not gpu(len)(raw)" in body
 
 
 def test_raft_declines_a_shifted_problem(define):

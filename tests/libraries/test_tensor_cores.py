@@ -8,6 +8,7 @@ import pytest
 from ports.bundle import standalone
 from ports.port import TENSOR_CORES_RULE, Declined, Port
 from ports.registry import LIBRARIES, generate
+from tests.support.cupy_ports import Switch, call_port
 from tests.support.porting import facts_for, load_module
 from tests.support.timing import captured_job
 from workbench.check.candidates import save_port
@@ -51,6 +52,7 @@ def test_only_its_products_differ_from_the_plain_port(tmp_path, library):
     port = ported(tmp_path, library)
     added = set(port.body.splitlines()) - set(ported(tmp_path, plain).body.splitlines())
     helper = {"tf32": "tf32_products", "half": "half_product"}[precision]
+    added.discard("import operator")
     assert len(added) == 2 and all(helper in line for line in added)
     assert f"def {helper}(" in ast.unparse(ast.parse(standalone(port.body)))
     assert TENSOR_CORES_RULE in port.rules and not LIBRARIES[library].raced
@@ -93,7 +95,7 @@ def test_only_the_port_loses_precision(tmp_path, library):
     x, w = np.random.default_rng(0).normal(size=(2, 1024, 1024)).astype(np.float32)
     before = (cp.asarray(x) @ cp.asarray(w)).get()
     scope = {"x": x, "w": w, "np": np}
-    result = getattr(module, port.entry)(*(scope[name] for name in port.arguments))
+    result = call_port(port, module, Switch(scope), scope)
     assert 2e-3 < np.abs(result - sys.modules["layer"].work(x, w)).max() < 0.2
     assert np.array_equal(before, (cp.asarray(x) @ cp.asarray(w)).get())
 

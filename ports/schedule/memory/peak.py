@@ -1,14 +1,14 @@
 """Adds up a program's allocations and its library calls' workspace, in the order of a call."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable
 from itertools import product
 from math import prod
 
 import numpy as np
 
 from ports import ir, ops
-from ports.ir import folds, sizes, walk
+from ports.ir import sizes, walk
 from ports.ir.nodes import ONE, Expr, Op
 from ports.ir.program import Program
 from ports.ops.row import Kind
@@ -25,14 +25,6 @@ _INDEX_BYTES = 8  # workspaces hold indices, whatever the dtype
 def peaks(program: Program) -> list[Bytes]:
     """What a scheduled program holds beside its inputs. The largest of these is its peak."""
     return _Walk(program).highest()
-
-
-def unfused_peaks(program: Program, variables: Set[str]) -> list[Bytes]:
-    """The same for a lowered program, run as written: each array operation makes an array.
-
-    The arrays of `variables` stay until the name is bound again, and others until their last use.
-    """
-    return _UnfusedWalk(program, variables).highest()
 
 
 def array_bytes(shape: Iterable[Expr | None], item_bytes: float) -> Bytes:
@@ -187,86 +179,6 @@ def _arrays_in(expr: Expr) -> list[Expr]:
 def _has_gaps(array: Expr) -> bool:
     cuts = (part.picks[1:] for part in walk.parts(array) if isinstance(part, ir.Subscript))
     return any(pick not in (ir.Span(), ir.NONE) for picks in cuts for pick in picks)
-
-
-class _UnfusedWalk(_Walk):
-    def __init__(self, program: Program, variables: Set[str]) -> None:
-        super().__init__(program)
-        self._unwritten: set[ir.Buffer] = set()  # each is what the next array operation gives
-        last_uses: dict[ir.Buffer, ir.Statement] = {}
-        for block in (program.body, *_inner_blocks(program.body)):
-            own = {s.buffer for s in block if isinstance(s, ir.Alloc)}.union(
-                *(s.targets for s in block if isinstance(s, ir.Host))
-            )
-            for statement in block:
-                used = sorted(walk.used_buffers((statement,)) & own, key=lambda b: b.name)
-                last_uses |= {b: statement for b in used if b not in program.aliases}
-        latest = {program.names.spoken(buffer.name): buffer for buffer in last_uses}
-        kept = walk.host_buffers(program.outputs) | {latest[n] for n in latest.keys() & variables}
-        self._freed_after = {key: last for key, last in last_uses.items() if key not in kept}
-
-    def statement(self, statement: ir.Statement) -> None:
-        match statement:
-            case ir.Alloc(buffer, None):
-                self._unwritten.add(buffer)
-            case ir.For(implicit=True):
-                self._array_operation(statement, {})
-            case ir.Let(value=value) | ir.Assign(value=value) | ir.Store(value=value):
-                self._evaluate(value, {}, Bytes())
-                super().statement(statement)
-            case _:
-                super().statement(statement)
-        for buffer, last in self._freed_after.items():
-            if last is statement:
-                self.held.pop(buffer, None)
-
-    def _array_operation(self, statement: ir.Statement, axes: Mapping[Expr, Expr]) -> None:
-        if isinstance(statement, ir.For):
-            axes = {**axes, statement.var: sizes.extent(statement)}
-        for inner in (inner for block in walk.blocks(statement) for inner in block):
-            self._array_operation(inner, axes)
-        match statement:
-            case ir.Store(buffer, index, Op(args=(old, change))) if old == ir.Load(buffer, index):
-                self._evaluate(change, axes, Bytes())  # in place, as `a += change` is
-            case ir.Let(value=value) | ir.Assign(value=value) | ir.Store(value=value):
-                self._evaluate(value, axes, Bytes())
-        if isinstance(statement, ir.Store) and (buffer := statement.buffer) in self._unwritten:
-            self._unwritten.remove(buffer)
-            self.allocate(buffer)
-
-    def _evaluate(self, expr: Expr, axes: Mapping[Expr, Expr], beside: Bytes) -> Bytes:
-        """The new array that it gives, over those of `axes` that it depends on."""
-        inside = dict(axes)
-        match expr:
-            case Op(name, (inner, *_)) if name in (*ir.CHECKS, "cast") and walk.loads(inner):
-                return self._evaluate(inner, axes, beside)
-            case ir.Reduce(_, indices, extents, body):
-                operands = _factors(body)  # it may be a matrix product, which stores no products
-                inside.update(zip(indices, extents, strict=True))
-            case Op() if folds.is_float(expr.dtype) or walk.loads(expr):
-                operands = list(expr.args)
-            case ir.Load(_, index) if _is_copied(index):
-                operands = list(index)
-            case _:
-                return Bytes()
-        for operand in operands:
-            beside = beside + self._evaluate(operand, inside, beside)
-        used = walk.variables(expr)
-        shape = [length for axis, length in axes.items() if axis in used]
-        result = self.bytes_of(shape, expr.dtype) if shape else Bytes()
-        self.note(beside, result)
-        return result
-
-
-def _inner_blocks(block: ir.Block) -> list[ir.Block]:
-    return [inner for statement in walk.statements(block) for inner in walk.blocks(statement)]
-
-
-def _is_copied(index: ir.Index) -> bool:
-    """A gather copies, a repeat divides and a roll wraps. A reshape, which does both, is a view."""
-    names = {part.name for at in index for part in walk.parts(at) if isinstance(part, Op)}
-    divides, wraps = names & {"quotient", "floor_divide"}, names & {"modulo", "remainder", "select"}
-    return any(map(walk.loads, index)) or bool(divides) != bool(wraps)
 
 
 def _factors(term: Expr) -> list[Expr]:

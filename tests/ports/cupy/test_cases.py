@@ -94,7 +94,5 @@ def test_a_trap_that_is_ported(name, device):
 
 @pytest.mark.parametrize("name", DECLINED_TRAPS)
 def test_a_trap_that_is_declined(name):
-    with pytest.raises(
-        Declined, match="one at a time"
-    ):
+    with pytest.raises(Declined, match="one at a time"):
         Ported(load_module(CASES / "traps" / f"{name}.py").work, DECLINED_TRAPS[name])

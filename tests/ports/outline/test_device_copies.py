@@ -1,44 +1,39 @@
 """Arrays stay on the device between islands, and host code never sees a stale one."""
 
+import contextlib
 import random
 import textwrap
 
 import pytest
 
+from tests.support import cupy_stand_in
+from tests.support.cupy_ports import Ported, program
 from tests.support.outlining import Outlined
 
 DEVICES = ["stand-in", pytest.param("cuda", marks=pytest.mark.gpu)]
 
-# Each has one island, after a statement that keeps it from being inlined into its caller's.
+# The first five are each one island.
 HELPERS = """
 import collections, contextlib, copy, dataclasses, io, pickle, sys
 import numpy as np
 
-def host():
-    yield
-
 def bump(x):
-    next(host())
     x += 1
     return x
 
 def fresh(x):
-    next(host())
     return x * 2 - 1
 
 def mark(grid, row):
-    next(host())
     for j in range(grid.shape[1]):
         grid[row, j] += j
 
 def scatter(x, at):
-    next(host())
     for i in range(len(x)):
         x[i] += 1
         x[at[i]] -= 2
 
 def blend(x, y):
-    next(host())
     x[:] = y * 3
 
 class Box:
@@ -150,12 +145,21 @@ def fuzzed(seed, count):
 @pytest.mark.parametrize("library", DEVICES)
 @pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2, 3))])
 def test_host_statements_never_see_the_stale_side(tmp_path, library, seed):
-    program = Outlined(tmp_path, fuzzed(seed, 12 if seed else 6), library=library)
-    program.only_in("bump", "fresh", "mark", "scatter", "blend").patched()
-    done = program.agrees("every k")
-    assert done.status == 0 and "nan" not in done.stdout and "ran" in program.log
+    outlined = Outlined(tmp_path, fuzzed(seed, 12 if seed else 6), library=library)
+    outlined.only_in("bump", "fresh", "mark", "scatter", "blend").patched()
+    done = outlined.agrees("every k")
+    assert done.status == 0 and "nan" not in done.stdout and "ran" in outlined.log
     expected = ("out of bounds", "shares memory")
-    assert [line for line in program.log[1:] if not any(why in line for why in expected)] == []
+    assert [line for line in outlined.log[1:] if not any(why in line for why in expected)] == []
+
+
+@pytest.mark.parametrize("device", ["stand-in", pytest.param("gpu", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2, 3))])
+def test_nor_do_those_of_a_cupy_port(tmp_path, device, seed):
+    work = program(tmp_path, fuzzed(seed, 12).rpartition("work(")[0]).work
+    with cupy_stand_in.installed() if device == "stand-in" else contextlib.nullcontext():
+        (ported := Ported(work, (range(1),))).agrees_on(range(4), on_gpu=False)
+    assert ported.switch.has_run
 
 
 SIMULATION = """
