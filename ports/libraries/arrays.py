@@ -102,7 +102,7 @@ def generate(
         host.module_text(f"on the GPU with {title}", imports, parts),
         host.entry,
         host.arguments,
-        requires=("cupy", *([partner.module] if partner else [])),
+        requires=(partner.module, "cupy") if partner else ("cupy",),
         rules=rules,
         notes=notes,
         parts={host.holder: repr([{"uses": {}}])} | host.parts,
@@ -203,7 +203,7 @@ def _fill(
                     on_gpu.append(line)
                 elif (
                     node in given_data
-                    and name.startswith(("numpy.", "scipy."))
+                    and name.startswith(("numpy.", "scipy.", "skimage."))
                     and (why := why_on_host(name))
                 ):
                     on_host[line] = why

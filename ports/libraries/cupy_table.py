@@ -21,6 +21,7 @@ _KEPT_ON_HOST = {
     "scipy.*.[A-Z]*": "SciPy's objects are not ported",
     "scipy.spatial.distance.[cp]dist": "",
     "scipy.spatial.*": "CuPy's needs cuVS",
+    "skimage.*": "the GPU's libraries do not have it",
     "numpy.from*": "it reads on the host",
     "numpy.*load*": "it reads on the host",
     "numpy.save*": "it writes on the host",

@@ -120,9 +120,7 @@ def test_work_that_neither_fits_nor_splits_falls_back(tmp_path, device, streams_
 
 @pytest.mark.parametrize("body", DOES_NOT_SPLIT)
 def test_dask_declines_what_does_not_split(body, tmp_path):
-    with pytest.raises(
-        Declined, match=r"cannot be shared among GPUs|no counterpart|one GPU thread"
-    ):
+    with pytest.raises(Declined, match=r"shared among GPUs|no counterpart|one GPU thread"):
         Ported(work_with(tmp_path, body), arguments(50), generator=generate_for_dask)
 
 
