@@ -33,6 +33,7 @@ class Outcome:
     files: dict[str, Path]  # "stdout", "stderr", and each written file by its name
     deleted: tuple[str, ...]
     effects: Effects = field(default_factory=Effects)
+    queued_share: float = 0.0  # of its time, for which it waited for a core
 
 
 @dataclass

@@ -66,10 +66,14 @@ def real_outcome(run: Run, patched: Outcome) -> Outcome | None:
     for path in files.values():
         path.touch()
     files |= {shown_name(str(path), cwd): path for path in written}
-    # Neither capturing nor waiting for a core, as beside the checks, is the program's own time.
-    wall_s = info.target.wall_s
-    elapsed_s = (wall_s - capture_overhead_s(run)) * (1 - (info.queued_s or 0.0) / wall_s)
-    return Outcome(0, elapsed_s, files, ())
+    return Outcome(0, info.target.wall_s, files, ())
+
+
+def comparable_s(run: Run, real: Outcome, patched: Outcome) -> float:
+    """Without capturing, and without more waiting for a core than the patched program had."""
+    queued_share = (run.info().queued_s or 0.0) / real.elapsed_s
+    hindered = max(0.0, queued_share - patched.queued_share)
+    return (real.elapsed_s - capture_overhead_s(run)) * (1 - hindered)
 
 
 def with_clocks_varied(real: Outcome, patched: Outcome, fast: Outcome, folder: Path) -> Outcome:

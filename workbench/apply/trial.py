@@ -137,7 +137,9 @@ class Baseline:
         files = {name: Path(real) for name, real in (effects.written | effects.temporary).items()}
         files = {"stdout": program.stdout, "stderr": program.stderr, **files}
         deleted = tuple(effects.deleted)
-        return program, Outcome(status, effects.elapsed_s, files, deleted, effects)
+        return program, Outcome(
+            status, effects.elapsed_s, files, deleted, effects, program.queued_share
+        )
 
     def _wait_for(self, program: SandboxedRun, limit_s: float) -> int:
         began, first_s = time.monotonic(), self.run.info().target.wall_s or 0.0

@@ -36,6 +36,7 @@ REPEATABLE_S = 15.0
 STEADY = 0.15
 MOST_ROUNDS = 3
 DRIFT = 0.2  # of the longer time, so the other is 25% off
+LONG_PATCHED_S = 60.0
 LEAST_STRETCH_SHARE = 0.3
 FROM_REAL_RUN = "The original was not run again: its side is the run that was profiled."
 NOT_COUNTED = "Such a run vouches for nothing. Give the program work to do, and apply again."
@@ -127,18 +128,19 @@ def _against_real_run(baseline: Baseline, patch: Patch) -> Verified | None:
         agreement = trial.agreement(real, patched, again)
     times = [patched.elapsed_s]
     # The first run may have compiled something. In a long one, that hardly counts.
-    for _ in range(0 if times[0] > REPEATABLE_S else 2 if times[0] < SHORT_RUN_S else 1):
+    for _ in range(0 if times[0] > LONG_PATCHED_S else 2 if times[0] < SHORT_RUN_S else 1):
         if agreement.difference:
             break
         patched = trial.run_patched("Timing it, now that its caches are warm", wall_s, timed=True)
         agreement = trial.agreement(real, patched, again)
         times.append(patched.elapsed_s)
+    original_s = real_run.comparable_s(run, real, patched)
     patched_s = statistics.mean(times[1:] or times)
     is_idle = any(map(trial.why_idle, patch.ports))
     # Without a clear gain, the two must be timed under like conditions.
-    if agreement.difference or is_idle or real.elapsed_s < REAL_GAIN * patched_s:
+    if agreement.difference or is_idle or original_s < REAL_GAIN * patched_s:
         return None
-    verified = Verified(real.elapsed_s, patched_s, agreement, {}, conditions=(FROM_REAL_RUN,))
+    verified = Verified(original_s, patched_s, agreement, {}, conditions=(FROM_REAL_RUN,))
     for item in patch.ports:
         _save_success(run, item, verified)
     return verified

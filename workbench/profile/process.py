@@ -20,6 +20,15 @@ STOP_GRACE_S = 2.0
 OWN_TICKS, ALL_TICKS = slice(11, 13), slice(11, 15)
 
 
+def queued_s(pid: int) -> float | None:
+    """How long a process's main thread has waited for a core."""
+    try:
+        with open(f"/proc/{pid}/schedstat", "rb") as counts:
+            return int(counts.read().split()[1]) / 1e9
+    except OSError:
+        return None
+
+
 class Program:
     def __init__(self, pid: int, child: "subprocess.Popen[bytes] | None" = None) -> None:
         self.pid = pid
@@ -29,7 +38,7 @@ class Program:
         self.ended = threading.Event()
         self.wall_s: float | None = None
         self.total_cpu_s: float | None = None
-        self.queued_s: float | None = None  # waiting for a core, once one that we started has ended
+        self.queued_s: float | None = None
         threading.Thread(target=self._await_end, daemon=True).start()
 
     @classmethod
@@ -87,8 +96,7 @@ class Program:
             with contextlib.suppress(ChildProcessError):  # SIGCHLD is ignored
                 os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOWAIT)
             self.total_cpu_s = self.cpu_s(ALL_TICKS)
-            with contextlib.suppress(OSError), open(f"/proc/{self.pid}/schedstat", "rb") as counts:
-                self.queued_s = int(counts.read().split()[1]) / 1e9
+            self.queued_s = queued_s(self.pid)
         else:
             while not self.is_exiting():
                 time.sleep(ATTACHED_POLL_S)

@@ -18,6 +18,7 @@ from workbench.containment import Sandbox
 from workbench.disk import require_room
 from workbench.errors import WorkbenchError
 from workbench.guest.messages.sandbox import Effects
+from workbench.profile.process import queued_s
 from workbench.profile.program import guest_environment, program_command
 from workbench.record.store import Run
 
@@ -60,6 +61,7 @@ class SandboxedRun:
     ) -> None:
         info = run.info()
         self._elapsed_s = 0.0
+        self.queued_share = 0.0  # of its time, for which its main thread waited for a core
 
         def moved(path: str) -> str:
             if not Path(path).is_relative_to(info.target.project):
@@ -101,6 +103,8 @@ class SandboxedRun:
 
     def wait(self, timeout_s: float) -> int | None:
         if self._process.returncode is None:
+            if (pid := self._sandbox.program_pid()) and (waited_s := queued_s(pid)):
+                self.queued_share = waited_s / (time.monotonic() - self._began)
             with contextlib.suppress(subprocess.TimeoutExpired):
                 said = last_words(self.stderr) if self._process.wait(timeout_s) else ""
                 require_room(self._sandbox.folder, " ".join([said, *self.denied()]))
