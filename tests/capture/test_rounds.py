@@ -7,12 +7,14 @@ import os
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import pytest
 
 from ports.source.regions import inner_regions
 from tests.support.capturing import in_replay, options_for, region_holding, run_for, write_project
 from workbench.check.capture import live_capture_env, requests, saved_capture
+from workbench.guest.capture import rounds
 from workbench.profile.program import guest_environment
 
 PYTHONS = [sys.executable, *filter(None, os.environ.get("GPUBENCH_TEST_PYTHONS", "").split(":"))]
@@ -64,3 +66,12 @@ def test_a_running_loop_is_captured_between_rounds(tmp_path, kind, python):
     assert capture.is_mid_call
     shown = "s = load().scope; print(s['left'] == s['right'] > [0], repr(s.get('total', 0)))"
     assert in_replay(run, capture, shown, python) == "True 0\n"  # as the loop is really entered
+
+
+@pytest.mark.parametrize(
+    ("statement", "is_left"), [("df.loc[i, 'new'] = 1", True), ("x[i] = df.loc[i, 'a']", False)]
+)
+def test_a_loop_that_may_add_columns_is_left_for_its_entry(tmp_path, statement, is_left):
+    (tmp_path / "app.py").write_text(f"for i in range(9):\n    {statement}\n")
+    request = SimpleNamespace(project=tmp_path, file="app.py", first_line=1, last_line=2)
+    assert rounds._may_add_columns(request) == is_left
