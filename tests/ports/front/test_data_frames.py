@@ -12,6 +12,8 @@ from tests.ports.front.test_draws import run_port
 from tests.support.kernel_ports import Compiled, assert_same
 from tests.support.porting import load_module
 
+pytestmark = pytest.mark.filterwarnings("ignore:Setting a value on a DataFrame via .at")
+
 LOOPS = {
     "iterrows into a new column": """
         for label, row in df.iterrows():
