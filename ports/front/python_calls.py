@@ -75,6 +75,10 @@ def _math(b: Builder, name: str, before: str, after: str, *values: Value) -> Sca
         return scalars.operate(b, "divide", *map(again, values))
     if name == "hypot" and len(args) > 2:
         return again(again(*values[:-1]), values[-1])
+    if name == "hypot" and len(args) == 2 and all(number(v).dtype == INT for v in values):
+        # Python rounds correctly and the C libraries do not, which would part equal distances.
+        squares = (scalars.operate(b, "multiply", Scalar(arg), Scalar(arg)) for arg in args)
+        return _math(b, "sqrt", "", "", scalars.operate(b, "add", *squares))
     if len(args) != (2 if name in ("hypot", "copysign", "atan2", "pow", "fmod") else 1):
         raise Unsupported(f"math.{name} is given {len(args)} arguments")
     if name.startswith("is") and isinstance(args[0], Const):

@@ -566,3 +566,11 @@ def list_grows_under_its_own_loop(count):
         if item < count:
             found.append(item + 1)
     return len(found)
+
+
+@example(lambda rng: ([17, 28], [52, 47]))
+def equal_distances_are_equal(xs, ys):
+    ties = 0
+    for i in range(len(xs)):
+        ties += math.hypot(xs[i], ys[i]) == math.hypot(xs[0], ys[0])
+    return ties

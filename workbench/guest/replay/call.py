@@ -207,6 +207,8 @@ class Call:
     def take_over(self) -> None:
         if Call.active:
             Call.active.step_aside()
+        for name in self._span_variables - self.scope.keys():  # left by an earlier replay
+            vars(self._module).pop(name, None)
         for (owner, name), value in self._shared.items():
             if value is not _UNBOUND:
                 setattr(owner, name, value)
