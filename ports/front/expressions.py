@@ -8,7 +8,7 @@ from functools import partial
 from ports import facts, ir
 from ports.front import (
     comparisons,
-    effects,
+    formatting,
     frames,
     indexing,
     inlining,
@@ -135,7 +135,7 @@ def evaluate(cx: Context, node: ast.expr) -> Value:
             length = sizes.subtract(span.stop, span.start)
             return lists.repeated(cx.b, cx.variables.as_item(evaluate(cx, item)), length)
         case ast.JoinedStr():
-            return effects.formatted(cx.b, node, partial(evaluate, cx))
+            return formatting.formatted(cx.b, node, partial(evaluate, cx))
         case ast.ListComp():
             return inlining.comprehension(cx, node, "builtins.list")
     raise Unsupported(f"`{brief(node)}` has no counterpart in a kernel")

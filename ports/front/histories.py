@@ -10,6 +10,7 @@ read, only those are given.
 import ast
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 from ports.facts import Value
 from ports.front import list_uses, syntax
@@ -64,7 +65,8 @@ def with_copies(
     for each in histories:
         names = {"own": name(each.name, body[0]), "given": name(each.given_name, body[0])}
         copies += parsed("own = list(given)", body[0], **names)
-        parts += ast.iter_child_nodes(*parsed("own[len(given):]", body[-1], **names))  # type: ignore[arg-type]
+        new_items: Any = parsed("own[len(given):]", body[-1], **names)[0]
+        parts.append(new_items.value)
     return copies + body, ast.copy_location(ast.Tuple(parts, ast.Load()), body[-1])
 
 

@@ -54,12 +54,11 @@ def outer(cx: Context, frame: Frame, name: str) -> Outer:
     """A name from around the frame, by one path whichever function names it."""
     if shared_key(cx, frame, name):
         raise Unsupported(f"the global `{name}` is both assigned and appended to")
-    is_global = frame.is_global(name)
-    if frame.function and name in cx.b.rebound_globals and not is_global:
+    if frame.function and name in cx.b.rebound_globals:
         raise Unsupported(f"a helper reads `{name}`, which the code around it assigns")
     path = paths.OuterVariable(frame.function, name) if frame.function else paths.Name(name)
     found = Outer(path, frame.outer[name])
-    if is_global and found.facts.kind in ("array", "sequence", "mapping", "object"):
+    if frame.is_global(name) and found.facts.kind in ("array", "sequence", "mapping", "object"):
         return cx.variables.globals_read.setdefault((frame.source.path, name), found)
     return found
 

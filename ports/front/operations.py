@@ -14,7 +14,7 @@ from ports.front import (
     arrays,
     comparisons,
     data_frames,
-    effects,
+    formatting,
     frames,
     grids,
     indexing,
@@ -265,7 +265,7 @@ def operate(cx: Context, op: ast.AST, *operands: Value) -> Value:
     if isinstance(op, ast.MatMult):
         return reductions.matmul(cx.b, *operands)
     if isinstance(op, ast.Mod) and isinstance(operands[0], Static):
-        return effects.interpolated(cx.b, operands[0], operands[1])
+        return formatting.interpolated(cx.b, operands[0], operands[1])
     true_arrays = [v for v in operands if isinstance(v, Array | Masked) and not is_list(v)]
     if true_arrays or all(isinstance(operand, Scalar) for operand in operands):
         return arrays.apply(cx.b, OPERATORS[type(op)], *operands, operator=True)

@@ -85,7 +85,7 @@ class IslandCompiler:
         try:
             scopes = self._scopes(scope, [seen_as])
             region, calls = self._as_region(scope, [node], [node], (), scopes)
-            self._lowered(region, [node], calls[0], frozenset())
+            lower(self.project, region, calls[0], self.facts.numpy_version, [node])
         except Declined as declined:
             return declined
         except Exception as fault:
@@ -183,19 +183,16 @@ class IslandCompiler:
         inputs = tuple(name for name in known if name in variables)
         return Region(file, function, first, last, "span", inputs, outputs), calls
 
-    def _lowered(self, region: Region, code: Statements, call: Call, exits: Exits) -> Program:
-        return lower(self.project, region, call, self.facts.numpy_version, code, exits)
-
     def _scheduled(
         self, region: Region, code: Statements, call: Call, exits: Exits, prefix: str
     ) -> DeviceProgram:
         try:
-            lowered = self._lowered(region, code, call, exits)
+            lowered = lower(self.project, region, call, self.facts.numpy_version, code, exits)
             if lowered.parts_from_list:
                 reason = "a list keeps the very array that is appended, and not a copy; add .copy()"
                 raise Declined(region.file, region.first_line, reason)
             if region.outputs or not _returns(code):
-                _refuse_copied_containers(lowered, region)
+                _refuse_copied_containers(lowered.result, region)
             program = schedule(lowered, self.device, prefix)
             if walk.contains(program.body, ir.Kernel):
                 notes.refuse_pointless(program, region)
@@ -249,9 +246,9 @@ def _live_before(code: Statements, outputs: Names, batch: Batch | None) -> Names
     return liveness.live_before(code, outputs)
 
 
-def _refuse_copied_containers(program: Program, region: Region) -> None:
+def _refuse_copied_containers(result: ir.Expr, region: Region) -> None:
     """A list comes back as a new one, so two names for one list would part ways."""
-    parts = list(_leaves(program.result))
+    parts = list(_leaves(result))
     made = [part for part in parts if isinstance(part, ir.Call) and part.module == "runtime"]
     if made[1:] or any(isinstance(part, ir.Pack) for part in parts):
         reason = "it leaves lists or dicts that other names may refer to"

@@ -14,7 +14,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from ports.outline.comments import commented
-from ports.outline.islands import Island, Outliner
+from ports.outline.compiling import Island
+from ports.outline.islands import Outliner
 from ports.outline.scopes import Block, HostScope, with_blocks
 from ports.outline.transfers import Transfers
 from ports.source import liveness

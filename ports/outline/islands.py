@@ -26,8 +26,6 @@ from ports.source import liveness
 from ports.source.project import Project, first_line, last_line
 from ports.source.regions import jumps_out, region_at
 
-__all__ = ["Island", "Outliner"]
-
 LEAST_SHARE = 0.01  # of the region's time. Each island is compiled, and loaded at every start
 GPU_GAIN = 10  # over a CPU port's, which makes smaller shares matter
 LEAST_GAIN = 2.0  # the statements' time in Python, over what it costs just to enter their island
