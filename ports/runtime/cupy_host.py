@@ -59,7 +59,10 @@ _ARRAYS, _NOT_NUMBERS = {np.ndarray, cp.ndarray}, {str, bytes, type(None)}
 _EXACT = {"mod": remainder, "floordiv": floor_divide}
 _ITEM, _STORE = OnGpu(checked_item, "a key"), OnGpu(checked_store, "a key values", "writes")
 _FILL = OnGpu(checked_store, "a key values", "fills")
-_ONLY_READING = (print, float, int, complex, bool, str, repr, format, min, max, round, np.save)
+_ONLY_READING = (
+    print, float, int, complex, bool, str, repr, format, min, max, round, np.save, np.savetxt,
+    np.savez, np.savez_compressed,
+)  # fmt: skip
 _ONLY_MOVING: tuple[Any, ...] = (len, isinstance, type, id, enumerate, zip, reversed, range)
 _MOVING_METHODS = frozenset({"append", "insert", "pop", "copy", "get", "items", "keys", "values"})
 

@@ -228,6 +228,8 @@ class _Prover:
                     pass
                 case ir.Require() if not self._row_elements((statement,)):
                     _require(self._holds_for_more_rows(statement))
+                case ir.Host((), ir.Call("runtime", "require_elements")):
+                    pass  # what it asks of each slab then holds of the whole
                 case _ if reach := self._edge_rows(statement):
                     self._widen(reach, repeats)
                 case _ if not self._is_library_by_rows(statement):
@@ -269,11 +271,15 @@ class _Prover:
                 return False
         if not (row and isinstance(data, ir.Whole) and self._shortfall(data.buffer.shape[0]) == 0):
             return False
-        last = ir.Const(-1) if row.split is Split.LAST_AXIS else ir.NONE
-        axis = next((word.value for word in call.keywords if word.name == "axis"), last)
-        place, rank = sizes.constant(axis), len(data.buffer.shape)
-        _require(row.split in (Split.AXIS, Split.LAST_AXIS) and place is not None and place % rank)
-        _require(len(others) <= ("fft" in row.name) and self._is_free(*others, *call.keywords))
+        rank, rest = len(data.buffer.shape), (*others, *call.keywords)
+        if row.split in (Split.AXIS, Split.LAST_AXIS):
+            last = ir.Const(-1) if row.split is Split.LAST_AXIS else ir.NONE
+            place = sizes.constant(next((w.value for w in call.keywords if w.name == "axis"), last))
+            _require(place is not None and place % rank and len(others) <= ("fft" in row.name))
+        else:
+            is_lookup = row.split is Split.OPERAND and row.operand == 0
+            _require(is_lookup or (row.split is Split.ELEMENTWISE and not walk.host_buffers(rest)))
+        _require(self._is_free(*rest))
         _require(isinstance(made.shape[0], Var) and len(made.shape) == rank)
         self.lengths |= walk.variables(made.shape[0])
         return True

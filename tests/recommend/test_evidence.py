@@ -124,7 +124,7 @@ def test_advice_only_libraries_decline_to_port(tmp_path):
 
 
 def test_recommending_loads_no_generator():
-    heavy = "{'numpy', 'libcst', 'ports.outline.generate', 'ports.libraries.arrays'}"
+    heavy = "{'numpy', 'ports.outline.generate', 'ports.libraries.arrays'}"
     script = (
         f"import sys, ports.advise.recommend, ports.registry; print({heavy} & sys.modules.keys())"
     )

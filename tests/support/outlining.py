@@ -23,6 +23,8 @@ from workbench.check.observation import observe
 from workbench.progress import Progress
 from workbench.record.check import Check, Judgement, ProgramSpeedup
 
+ON_STAND_IN = ("stand-in", "cupy")
+
 
 class Ran(NamedTuple):
     status: int
@@ -33,7 +35,8 @@ class Ran(NamedTuple):
 class Outlined:
     """With `eager`, every run of statements that compiles is an island, however brief.
 
-    A GPU port runs with its stale side poisoned. The `library` "stand-in" needs no GPU.
+    A GPU port runs with its stale side poisoned. The `library` "stand-in" needs no GPU, and "cupy"
+    runs on the stand-in too.
     """
 
     def __init__(self, folder, files, marker="def work", narrow=None, eager=True, library="cpu"):
@@ -67,10 +70,12 @@ class Outlined:
                 patch.setattr(islands, "MOST_CPU_S", 10**6)
                 patch.setattr(outlined, "LEAST_COMPILED", 0)
             patch.setitem(outlined.TARGETS, "stand-in", StandInTarget)
-            self.port = registry.outline(
-                self.library, self.run.project(), self.job.capture.facts, self.observation
+            given = self.library, self.run.project(), self.job.capture.facts
+            is_cupy = self.library == "cupy"
+            self.port = (
+                registry.generate(*given) if is_cupy else registry.outline(*given, self.observation)
             )
-        if self.library == "stand-in":  # so that the patch looks for no driver
+        if self.library in ON_STAND_IN:  # so that the patch looks for no driver
             self.port = dataclasses.replace(self.port, device="cpu")
         return self.port
 
@@ -93,7 +98,7 @@ class Outlined:
         env = {"GPUBENCH_PORTS_LOG": str(log), "NUMBA_DISABLE_JIT": str(int(not jit))}
         traffic, launcher = self.project.parent / "traffic", ()
         env |= {"GPUBENCH_POISON": "1", "TRAFFIC_FILE": str(traffic)}
-        if self.library == "stand-in":
+        if self.library in ON_STAND_IN:
             env["PYTHONPATH"] = str(Path(__file__).parents[2])
             launcher = "-m", "tests.support.device_stand_in"
         elif self.library != "cpu":

@@ -12,7 +12,7 @@ from tests.support.cupy_ports import Ported, program, room_for
 from tests.support.device_stand_in import streaming_any_size
 
 HEADER = """
-import numpy as np
+import numpy as np, scipy.special
 TABLE = np.linspace(0, 1, 9)
 def unit(x):
     return x / np.linalg.norm(x, axis=1, keepdims=True)
@@ -22,6 +22,7 @@ def work(a, b, code, w):
 SPLITS = {
     "map": "return np.where(a > b, np.sqrt(a), b) * w[0] + TABLE[code][:, None], code + 1",
     "along rows": "return unit(a) @ w, np.fft.rfft(b, axis=1).real.max(1), a.shape[1]",
+    "library": "return np.interp(a, TABLE, TABLE**2), scipy.special.digamma(b + 1)",
     "in place": "a *= b; a[a > 0.5] = 0; b[:] = 1; return a",
     "rounds": "z = np.zeros((len(a), 8))\nfor k in range(3):\n    z = z * a + k\nreturn z",
     "stencil": "return a[2:] - 2 * a[1:-1] + a[:-2], np.diff(b, axis=0)",
