@@ -17,12 +17,13 @@ from workbench.apply.choice import NothingToApply, Selection
 from workbench.apply.patch import Change, Patch, build_patch
 from workbench.check.job import CheckOptions
 from workbench.cli.main import parse
+from workbench.cli.summary import outcome_rows
 from workbench.errors import WorkbenchError
-from workbench.findings import FindingsReader
+from workbench.findings import FindingsReader, best_first
 from workbench.guest.unpatch import PACKAGE_NAME
 from workbench.kernel.cell import RecordedCell
 from workbench.profile.notebook import place, with_places
-from workbench.report.blocks import Block, Paragraph, Table
+from workbench.report.blocks import Block, Fields, Paragraph, Table
 from workbench.report.outline import in_cells
 from workbench.report.phrases import headline
 from workbench.report.text import plain_text
@@ -61,7 +62,7 @@ def gpubench(shell: Any, line: str, body: str) -> Any:
     except WorkbenchError as error:
         print(with_places(cell.run.project(), str(error)))
     print(f"`gpubench report {shlex.quote(cell.run.shown_folder)}` has the details.")
-    return value
+    return None if body.rstrip().endswith(";") else value
 
 
 def _port(shell: Any, cell: RecordedCell, flags: Sequence[str], args: argparse.Namespace) -> None:
@@ -153,22 +154,17 @@ def _result(cell: RecordedCell) -> list[Block]:
     listed = [f for at, f in enumerate(findings.hotspots) if at < LISTED_HOTSPOTS or f.checks]
     hotspots = [
         (
-            each.hotspot.function.replace("<module>", "loop"),
+            each.hotspot.title,
             place(project, each.hotspot.file, each.hotspot.line),
             percent(each.hotspot.share),
         )
         for each in listed
     ]
-    checks = [
-        (check.library, check.judgement.verdict, check.judgement.reason)
-        for each in listed
-        for check in each.checks
-    ]
+    checks = best_first([check for each in listed for check in each.checks])
     return [
-        Paragraph(headline(findings)),
-        *map(Paragraph, findings.info.notes),
         *[Table(("Hotspot", "Place", "Share"), hotspots)] * bool(hotspots),
-        *[Table(("Port", "Verdict", "Why"), checks)] * bool(checks),
+        Fields([("Note", note) for note in findings.info.notes] + outcome_rows(checks)),
+        Paragraph(headline(findings)),
     ]
 
 

@@ -39,7 +39,7 @@ def show_answer(run: "Run", stream: TextIO) -> None:
 
     findings, folder = FindingsReader(run).read(), run.shown_folder
     checks = best_first([check for finding in findings.hotspots for check in finding.checks])
-    rows = [("Note", note) for note in findings.info.notes] + _outcome_rows(checks)
+    rows = [("Note", note) for note in findings.info.notes] + outcome_rows(checks)
     if checks and (comparison := checks[0].comparison) and comparison.correct:
         rows.append(("Compared", comparison.summary))
     if findings.hotspots and not checks:
@@ -54,7 +54,7 @@ def show_answer(run: "Run", stream: TextIO) -> None:
     show(in_cells(blocks, run.project()), stream)
 
 
-def _outcome_rows(checks: "list[Check]") -> list[tuple[str, str]]:
+def outcome_rows(checks: "list[Check]") -> list[tuple[str, str]]:
     """A row for each outcome, since ports that were not run often share their cause."""
     from workbench.record.check import region_name
 
