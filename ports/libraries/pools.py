@@ -8,7 +8,7 @@ from ports.outline.scopes import HostScope
 from ports.source import liveness
 
 _POOLS = (
-    "multiprocessing.Pool", "multiprocessing.pool.Pool", "multiprocessing.pool.ThreadPool",
+    "multiprocessing.pool.Pool", "multiprocessing.pool.ThreadPool",
     "concurrent.futures.ProcessPoolExecutor", "concurrent.futures.ThreadPoolExecutor",
     "joblib.Parallel",
 )  # fmt: skip
@@ -27,8 +27,11 @@ def serial_pools(scopes: Sequence[HostScope], imports: Imports) -> dict[str, str
     if not only_maps or any(map(_changes_what_is_shared, helpers)):
         return {}
     names = [name for name in _POOLS if name in called]
+    if called & {"multiprocessing.Pool", "multiprocessing.get_context"}:
+        names.append("multiprocessing.context.BaseContext")
     imports.lines.update(f"import {name.rpartition('.')[0]}" for name in names)
-    return {name: imports.use("pools", "pool_on_gpu") for name in names}
+    keys = (name.replace("BaseContext", "BaseContext.Pool") for name in names)
+    return {key: imports.use("pools", "pool_on_gpu") for key in keys}
 
 
 def _changes_what_is_shared(helper: HostScope) -> bool:

@@ -252,6 +252,8 @@ class CupyHostCode(DeviceHostCode):
             return self._either(on_host, on_gpu, [function.array, *args], options, True)
         is_listed = _is_known_by_identity(function)
         found: Any = is_listed and (self._table.get(function) or _OPERATORS.get(function))
+        if not found and type(function) is types.MethodType:  # such as any context's `Pool`
+            found = self._table.get(function.__func__)
         if type(found) is OnGpu:
             return self._either(function, found, args, options, True)
         args, options = self._reals(args, options)

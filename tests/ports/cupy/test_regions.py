@@ -50,7 +50,7 @@ SCRIPTS = {
         def trial(seed, n):
             x = np.random.default_rng(seed).normal(size=n)
             return np.array([x.mean(), x.std()])
-        with mp.Pool(min(2, mp.cpu_count())) as pool:  # span
+        with mp.get_context("fork").Pool(min(2, mp.cpu_count())) as pool:  # span
             # each trial has its own seed
             found = np.array(pool.starmap(trial, [(seed, 50) for seed in range(4)], 2))
         print(found)
