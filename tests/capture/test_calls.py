@@ -300,3 +300,27 @@ def test_a_name_that_a_port_imports_follows_the_object_not_the_variable(tmp_path
         print(load(1).run_port(port))
     """
     assert in_replay(run, capture, code) == f"{seen}\n"
+
+
+def test_a_replay_has_the_image_of_its_pixels_and_nothing_of_the_last_replay(tmp_path):
+    run, capture = captured(
+        tmp_path,
+        """
+        from PIL import Image
+        image = Image.new("L", (3, 1))
+        pixels = image.load()
+        for x in range(3):
+            pixels[x, 0] = x
+        """,
+        marker="for x",
+    )
+    code = """
+        import gc
+        from PIL import Image
+        load().run_original()
+        call = load()
+        print("x" in call.original_function.__globals__)
+        call.run_original()
+        print({i.tobytes() for i in gc.get_objects() if type(i) is Image.Image})
+    """
+    assert in_replay(run, capture, code) == "False\n{b'\\x00\\x01\\x02'}\n"

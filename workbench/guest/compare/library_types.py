@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import array as stdlib_array
+import contextlib
 import io
 from typing import Any
 
 import numpy as np
 
-from ..facts import is_a
+from ..facts import image_behind, is_a
 from .figures import drawn_parts, is_drawing
 
 TENSOR_VALUES = "[...]"
@@ -29,6 +30,12 @@ def parts_of(value: Any) -> Parts | None:
         return "closed" if value.closed else "open", {}
     if is_a(value, "tqdm", "tqdm"):  # the rest is times and rates
         return f"{value.n} of {value.total}", {}
+    if type(value).__name__ == "PixelAccess" and (image := image_behind(value)):
+        return "", {".image": image}
+    if is_a(value, "PIL.Image", "Image"):
+        with contextlib.suppress(OSError, ValueError):  # it is closed
+            pixels = {".pixels": np.array(value), ".getpalette()": value.getpalette()}
+            return value.mode, pixels | {".info": value.info}
     if is_drawing(value):
         return "", drawn_parts(value)
     if is_sparse(value):

@@ -14,7 +14,6 @@ from typing import Any
 import numpy as np
 
 from ..capture.randomness import global_generator_ids
-from ..facts import image_behind
 from .inputs import is_users_object
 from .library_types import parts_of
 from .outcome import Array, Leaf, Leaves, Source, digest_of, digest_of_text
@@ -198,9 +197,6 @@ class Snapshot:
 
     def _object(self, path: str, value: Any) -> None:
         """By what pickle would save of it, which is all that makes it that object."""
-        if type(value).__name__ == "PixelAccess" and (image := image_behind(value)):
-            self._parts(path, value, "", {".image": image})
-            return
         try:
             recipe = value.__reduce_ex__(4)
         except Exception:  # any type may refuse in its own way
