@@ -231,7 +231,7 @@ ROWS = (
     Row("scipy.linalg.expm lu_factor", Kind.ARRAY, "square / 99", (LIBRARY,), workspace=6,
         gpu_needs=Needs.FLOATS),
     Row("scipy.linalg.lu_solve", Kind.ARRAY, "(square, np.arange(5)), vector", (LIBRARY,),
-        workspace=1, gpu_needs=Needs.FINITE_ELEMENTS),
+        workspace=1, gpu_differs="CuPy's misreads pivots that are not 32-bit"),
     Row("scipy.linalg.cho_solve", Kind.ARRAY, "(square, True), vector", (LIBRARY,)),
     Row("scipy.linalg.solve_triangular", Kind.ARRAY, "square, vector | square, square, lower=True",
         (LIBRARY,), workspace=1, gpu_differs="CuPy's does not notice a singular matrix"),

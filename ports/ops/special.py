@@ -79,9 +79,11 @@ ROWS = (
         gpu_needs=Needs.FLOATS),
     Row("scipy.special.digamma", Kind.ELEMENTWISE, "large | number",
         (Primitive("special_on_few", ("psi",)), LIBRARY), gpu_needs=Needs.FLOATS),
-    Row("""scipy.special.jv yv iv kv ive kve beta betaln binom gammainc gammaincc stdtr rel_entr
+    Row("""scipy.special.jv yv iv kv ive kve binom gammainc gammaincc stdtr rel_entr
         poch hyp0f1 struve""", Kind.ELEMENTWISE, "large, large | number, number", _IN_CPU_KERNEL,
         gpu_needs=Needs.FLOATS),
+    Row("scipy.special.beta betaln", Kind.ELEMENTWISE, "large, large | number, number",
+        _IN_CPU_KERNEL, gpu_differs="CuPy's gives NaN at some poles"),
     Row("scipy.special.jn", Kind.ELEMENTWISE, "count, large | count, number",
         (Primitive("special_on_few", ("jv",)), LIBRARY)),
     Row("scipy.special.betainc hyp1f1 voigt_profile", Kind.ELEMENTWISE,

@@ -79,7 +79,7 @@ class Trial:
             return False
         port = port.interpret() if self.interpret else port.load()
         answered = False
-        if self.target != "cpu" and ".fft." in self.row.name:
+        if self.target != "cpu" and ".fft" in self.row.name:
             # An infinity spoils a whole transform. Whether as NaN or as infinities is up to cuFFT.
             inputs = [args for args in inputs if not any(np.isinf(arg).any() for arg in args)]
         for args in inputs:
@@ -181,7 +181,8 @@ def test_cupy_gives_the_same_answers_unless_the_row_says_why_not(row, tmp_path, 
     trial = Trial(row, tmp_path, monkeypatch, "cuda", interpret=False)
     answers = [trial.agrees(call, float, "once") for call in calls_of(row)]
     assert not trial.wrong, "\n".join(trial.wrong)
-    if not (any(answers) or row.gpu_differs or not cupy_name(row.name)):
+    takes_only_sparse = row.name.endswith(".spsolve")  # which `test_objects` gives it
+    if not (any(answers) or takes_only_sparse or row.gpu_differs or not cupy_name(row.name)):
         pytest.fail(trial.reasons[0])
 
 

@@ -9,7 +9,7 @@ from ports.front.solutions import only_last_is_read
 from ports.port import Declined
 from ports.source.project import SourceFile
 from tests.support.cuda_on_cpu import emulate
-from tests.support.kernel_ports import Compiled
+from tests.support.kernel_ports import Compiled, scope_of
 from tests.support.porting import load_module
 
 PROGRAM = """\
@@ -95,7 +95,15 @@ def is_parallel(port):
 def test_a_sweep_is_parallel_and_agrees(name, tmp_path):
     port = compiled(tmp_path, SWEEPS[name])
     assert is_parallel(port)
-    assert port.interpret().agrees_on(VALUES), port.reason
+    if name == "a stiff system":
+        # SciPy's own last digits hang on which LAPACK kernels the processor gets. Its steps are
+        # taken to 1.5e-8, so one step that differed would show here.
+        got = getattr(port.interpret().module, port.port.entry)
+        scope = scope_of(port.function, VALUES)
+        ours = got(*(scope[argument] for argument in port.port.arguments))
+        np.testing.assert_allclose(ours, port.function(VALUES), rtol=1e-10)
+    else:
+        assert port.interpret().agrees_on(VALUES), port.reason
 
 
 def test_a_solution_is_handed_back_as_scipys_own_class(tmp_path):
