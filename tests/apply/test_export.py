@@ -18,6 +18,8 @@ from workbench.errors import WorkbenchError
 from workbench.profile.notebook import write_script
 from workbench.record.sharing.fingerprints import remember_environment
 
+pytestmark = pytest.mark.slow  # each starts a dozen processes
+
 FILES = {
     "lib/__init__.py": "",
     "lib/model.py": """
@@ -76,7 +78,6 @@ def test_it_follows_the_source_and_the_patch(tmp_path):
     assert failure(project) is None
 
 
-@pytest.mark.slow
 def test_pytest_ruff_and_mypy_pass_it(tmp_path):
     project = write_project(tmp_path / "p", FILES)
     exported(project, RIGHT, ["self", "SCALE"], "def step", "lib/model.py")
@@ -85,7 +86,6 @@ def test_pytest_ruff_and_mypy_pass_it(tmp_path):
         output(project, "-m", *check, "tests")
 
 
-@pytest.mark.slow
 def test_a_loop_in_a_notebook(tmp_path):
     cells = ["%matplotlib inline\nn = 4\ntotal = 0", "for k in range(n):\n    total += k\ntotal"]
     project = write_project(tmp_path / "p", {"study.ipynb": saved(*cells)})
@@ -99,7 +99,6 @@ def test_a_loop_in_a_notebook(tmp_path):
     assert "the result[0]: 10 against 6" in failure(project)
 
 
-@pytest.mark.slow
 def test_a_few_rounds_stand_for_a_long_call(tmp_path):
     source = """
         def work(steps):
@@ -114,7 +113,6 @@ def test_a_few_rounds_stand_for_a_long_call(tmp_path):
     assert failure(project) is None and not [*project.glob("tests/*/*/allowances*")]
 
 
-@pytest.mark.slow
 def test_an_outlined_port_and_a_value_that_varies(tmp_path):
     source = """
         import time
@@ -134,7 +132,6 @@ def test_an_outlined_port_and_a_value_that_varies(tmp_path):
     assert "call-1: u" in failure(project)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("source", "port", "said"),
     [
