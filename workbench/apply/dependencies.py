@@ -8,15 +8,14 @@ from pathlib import Path
 
 from ports.port import Port
 from ports.registry import WIDEST_CUDA_MAJOR, requirements
-from workbench.record.target import RunInfo
 
 _NAME = re.compile(r"\s*([\w.-]+)")
 
 
-def required_by(port: Port, info: RunInfo) -> list[str]:
-    """As pip takes them, for the CUDA of the environment that the port was checked in."""
-    environment = Path(info.target.python).parent.parent
-    builds = environment.glob("lib/python*/site-packages/cupy_cuda1[0-9]x-*")
+def required_by(port: Port, python: str | None) -> list[str]:
+    """As pip takes them, for the CUDA that is installed for `python`."""
+    pattern = "lib/python*/site-packages/cupy_cuda1[0-9]x-*"
+    builds = Path(python).parent.parent.glob(pattern) if python else ()
     major = next((int(build.name.removeprefix("cupy_cuda")[:2]) for build in builds), None)
     return requirements(port.requires, major or WIDEST_CUDA_MAJOR)
 

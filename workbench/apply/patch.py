@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 from ports.source.project import name_in_package
 from workbench.apply import edits, notebook
 from workbench.apply.choice import Chosen, Selection, choose, free_name
-from workbench.apply.dependencies import advice_on
+from workbench.apply.dependencies import advice_on, required_by
 from workbench.apply.installed import Installed, code_now, package_at, ports_in, project_file
 from workbench.apply.layout import Layout
 from workbench.apply.package import INDEX, RUNTIME, Package, Settings
@@ -68,7 +68,8 @@ def build_patch(run: Run, project: Path, selection: Selection | None = None) -> 
 
 def patch_for(run: Run, project: Path, chosen: Sequence[Chosen]) -> Patch:
     """It replaces the program's earlier ports of the same code, and those that are stale."""
-    layout = Layout(run, project)
+    # A report shows the patch against the run's own copies. It starts nothing, and reads no more.
+    layout, is_report = Layout(run, project), project == run.source_path(".")
     files = {item.name: _file_for(run, layout, item) for item in chosen}
     for file in sorted({*files.values()}):
         _require_unchanged(run, project, file)
@@ -99,10 +100,11 @@ def patch_for(run: Run, project: Path, chosen: Sequence[Chosen]) -> Patch:
         taken.add(name := free_name(item.name, taken))
         item = replace(_importing_if_in_program(run, layout, item), name=name)
         settings = switch_settings(run, item, folder.parent, layout.script_name())
+        if requires := required_by(item.port, None if is_report else run.info().target.python):
+            settings["requires"] = requires
         settings.setdefault("files", [os.path.relpath(file, folder.parent)])
         added.append(_Added(item, settings, file, folder, layout.import_of(folder, file)))
-    # A report shows the patch against the run's own copies, and looking at a run starts nothing.
-    return _patch(project, packages.values(), gone, added, project != run.source_path("."))
+    return _patch(project, packages.values(), gone, added, not is_report)
 
 
 def removal(project: Path, packages: Collection[Package], ports: Sequence[Installed]) -> Patch:

@@ -13,7 +13,6 @@ from ports.source.origins import Origin, Tracer, local_names, region_code
 from ports.source.project import FunctionNode, SourceFile, name_in_package
 from ports.source.regions import numba_use
 from workbench.apply.choice import Chosen
-from workbench.apply.dependencies import required_by
 from workbench.apply.package import Settings
 from workbench.apply.runtime.switch import CELL_MAGIC, INSTALLED
 from workbench.check.startup_limits import StartupLimits
@@ -33,7 +32,6 @@ def switch_settings(run: Run, item: Chosen, home: PurePosixPath, script: str) ->
         "entry": item.port.entry,
         "program": _program(run),
         "library": item.check.library,
-        "requires": required_by(item.port, run.info()),
         "gpu": item.needs_gpu,
         "opens_gpu": is_generated and computes_here and not limits.chooses_device,
         "warms": is_generated and limits.allow_warming,
