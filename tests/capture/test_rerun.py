@@ -131,3 +131,18 @@ def test_a_running_program_hands_over_its_next_calls(tmp_path):
         (project / "stop").touch()
         recording.wait()
     assert not capture.facts.saw_every_call and saved_capture(run, region)
+
+
+def test_a_watched_function_still_runs_where_there_is_no_hook(tmp_path):
+    source = """
+        import marshal, subprocess, sys
+        def work(n): return n + 1
+        code = f"__import__('marshal').loads({marshal.dumps(work.__code__)})"
+        job = f"print(type(lambda: 0)({code}, {{}})(1))"
+        print(subprocess.run([sys.executable, "-I", "-c", job], capture_output=True).stdout)
+    """
+    run = run_for(project := write_project(tmp_path / "p", {"app.py": source}))
+    extra = live_capture_env(run, [region_holding(run, "def work")], options_for(run))
+    env = guest_environment(["capture"], os.environ | extra)
+    done = subprocess.run([sys.executable, "app.py"], cwd=project, env=env, capture_output=True)
+    assert done.stdout == b"b'2\\n'\n"

@@ -16,7 +16,7 @@ from workbench.check.candidates import save_port
 from workbench.check.capture import capture_overhead_s
 from workbench.check.examination import compare_later, examine
 from workbench.check.job import Candidate, Capture, CheckOptions, Job
-from workbench.check.jobs import Jobs
+from workbench.check.jobs import Jobs, replays_s
 from workbench.check.observation import observe
 from workbench.check.prediction import Prediction, predict
 from workbench.check.startup_limits import StartupLimits
@@ -150,8 +150,17 @@ class PortEvaluator:
         job = replace(job, stretches=stretches, is_beside=is_live(self._run))
         self._compared.pop(check.source, None)
         candidate = candidate or Candidate(check.port, self._run.path(check.source))
-        job, candidate = self._with_literals_cut(job, candidate)
-        return self.judged(examine(self._run, job, check, candidate, budget, share))
+        cut_job, cut_candidate = self._with_literals_cut(job, candidate)
+        found = examine(self._run, cut_job, check, cut_candidate, budget, share)
+        is_cut = cut_job.stretches and not cut_job.stretches.lead.keeps_whole
+        told_nothing = found.comparison and found.comparison.correct is None
+        if (
+            is_cut
+            and told_nothing
+            and budget.affords(replays_s(whole := replace(job, stretches=None)))
+        ):
+            found = examine(self._run, whole, check, candidate, budget, share)
+        return self.judged(found)
 
     def with_later_calls(self, check: Check) -> Check:
         """Also compare a port on the calls that were captured after its check began."""

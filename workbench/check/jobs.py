@@ -94,11 +94,7 @@ class Jobs:
         return self._stretched[region]
 
     def replays_s(self, region: Region) -> float:
-        """Roughly how long a check waits for the original."""
-        if isinstance(job := self.stretched(region), str):
-            return 0.0
-        calls = (job.stretches.compared if job.stretches else job.capture).facts.calls
-        return SEQUENTIAL_REPLAYS * max(call.elapsed_s or job.region_s or 0.0 for call in calls)
+        return 0.0 if isinstance(job := self.stretched(region), str) else replays_s(job)
 
     def _capture(self, regions: Sequence[Region]) -> None:
         if missing := [region for region in dict.fromkeys(regions) if region not in self._captures]:
@@ -107,3 +103,9 @@ class Jobs:
     def _forget(self, region: Region) -> None:
         self._whole.pop(region, None)
         self._stretched.pop(region, None)
+
+
+def replays_s(job: Job) -> float:
+    """Roughly how long a check waits for the original."""
+    calls = (job.stretches.compared if job.stretches else job.capture).facts.calls
+    return SEQUENTIAL_REPLAYS * max(call.elapsed_s or job.region_s or 0.0 for call in calls)

@@ -24,7 +24,7 @@ from workbench.record.check import NOT_CHECKED, Check, region_name
 from workbench.record.hotspot import Hotspot
 from workbench.record.store import Run
 
-COVERED_SHARE = 0.8
+COVERED_SHARE = 0.8  # of a region's time, for another to stand in for it
 LONG_REPLAYS_S = 5.0
 
 
@@ -55,7 +55,7 @@ class Checker:
             for hotspot in hotspots:
                 is_raced = libraries or (self._libraries(hotspot) and not self._obstacles(hotspot))
                 regions = self._regions(hotspot)
-                first = [regions.own, *regions.loops]
+                first = [regions.own, *self._main_loops(regions)]
                 first = [regions.drivers[0]] if regions.is_driven else first
                 if is_raced and not any(map(self._jobs.is_captured, first)):
                     is_long = (hotspot.time_s or 0.0) > LONG_REPLAYS_S
@@ -66,7 +66,7 @@ class Checker:
         """Generate a port to read, without running it."""
         with self._jobs:
             self.capture([hotspot], [library])
-            return self._evaluator.draft(hotspot, self._usable(self._regions(hotspot)).own, library)
+            return self._evaluator.draft(hotspot, self._usable(hotspot).own, library)
 
     def race(
         self, hotspot: Hotspot, libraries: Sequence[str] | None = None, *, beside: bool = False
@@ -90,7 +90,7 @@ class Checker:
                 race.forget(outdated)
             if not beside:
                 self.capture([hotspot], libraries)
-            regions = self._usable(self._regions(hotspot))
+            regions = self._usable(hotspot)
             if self._raced_by_another(hotspot, regions.own):
                 return []
             drivers = [d for d in regions.drivers if not self._raced_by_another(hotspot, d)]
@@ -107,19 +107,28 @@ class Checker:
             race = self._races.setdefault(hotspot.location, Race(evaluator, hotspot))
             return race.run(entrants, replace(regions, drivers=(*drivers,)), bool(libraries))
 
-    def _usable(self, regions: Regions) -> Regions:
+    def _usable(self, hotspot: Hotspot) -> Regions:
         """A hot loop takes the place of a call that was missed, or that cannot be made short."""
-        jobs, own = self._jobs, regions.own
+        jobs, regions, race = self._jobs, self._regions(hotspot), self._races.get(hotspot.location)
+        own, main_loops = regions.own, self._main_loops(regions)
+
+        def is_better(loop: Region) -> bool:
+            if not jobs.is_captured(own) or (loop in main_loops and race and race.has_kept(loop)):
+                return jobs.is_captured(loop)
+            patience_s = LONG_REPLAYS_S if loop in main_loops else self.options.budget_s
+            if (own_s := jobs.replays_s(own)) < patience_s:
+                return False
+            return jobs.is_captured(loop) and jobs.replays_s(loop) < own_s / 2
+
         for at, loop in enumerate(regions.loops):
-            if not saved_capture(self._run, loop):
-                continue
-            if jobs.is_captured(own) and jobs.replays_s(own) < LONG_REPLAYS_S:
-                break
-            if jobs.is_captured(loop) and (
-                not jobs.is_captured(own) or jobs.replays_s(loop) < jobs.replays_s(own) / 2
-            ):
+            if saved_capture(self._run, loop) and is_better(loop):
                 return replace(regions, own=loop, loops=regions.loops[at + 1 :])
         return regions
+
+    def _main_loops(self, regions: Regions) -> list[Region]:
+        seconds_in = self._evaluator.seconds_in
+        least_s = COVERED_SHARE * (seconds_in(regions.own) or 0.0)
+        return [loop for loop in regions.loops if (seconds_in(loop) or 0.0) >= least_s]
 
     def check_user_port(self, hotspot: Hotspot, candidate: Candidate) -> Check:
         region, port = self._region(hotspot), candidate.port

@@ -39,10 +39,10 @@ class Race:
         for check in filter(_was_compared, list(self._checks.values())):
             self._noted(self._evaluator.judged(check))
         for driver in regions.drivers if regions.is_driven else ():
-            if not any(self._is_kept(each) for each in regions.drivers if each != driver):
+            if not any(self.has_kept(each) for each in regions.drivers if each != driver):
                 for draft in self._draft(driver, libraries):
                     self._enter(draft, self._named)
-        is_settled = regions.is_driven and any(map(self._is_kept, regions.drivers))
+        is_settled = regions.is_driven and any(map(self.has_kept, regions.drivers))
         if not regions.needs_driver and (self._evaluator.options.thorough or not is_settled):
             self._race_own(libraries, regions)
         for check in best_first(list(self._checks.values())):
@@ -132,7 +132,7 @@ class Race:
         checks = best_first([check for check in self._checks.values() if check.region == region])
         return [check.library for check in checks if _gains_from_caller(self._hotspot, check)]
 
-    def _is_kept(self, region: Region) -> bool:
+    def has_kept(self, region: Region) -> bool:
         checks = (check for check in self._checks.values() if check.region == region)
         return any(check.judgement.verdict == "keep" for check in checks)
 

@@ -60,8 +60,8 @@ def _run(args: argparse.Namespace) -> int:
             (show_answer if has_verdict else show_summary)(run, sys.stdout)
             outcome = "checking stopped" if has_verdict else "nothing was ported"
             raise ProgramFailed(
-                f"The program failed, so {outcome}. Mend it and run again, or check what did run "
-                f"with {again}."
+                f"The program failed or was stopped, so {outcome}. Run it again, or check what "
+                f"did run with {again}."
             )
         try:
             return check_and_report(args, run, checker, own_port)

@@ -18,6 +18,10 @@ from .rebuild import code_by_place, nested_code
 from .request import find_span
 
 WATCH = "__gpubench_watch__"  # a built-in, so that it follows functions into other processes
+# A function may be pickled, and run on a cluster's worker that has none of our hooks.
+_WATCH_IF_ANY = (
+    f"(__import__('builtins').__dict__.get({WATCH!r}) or __import__('contextlib').nullcontext)"
+)
 _LIBRARY = os.path.join(os.path.dirname(os.path.realpath(ast.__file__)), "")
 
 requests: dict[str, CaptureRequest] = {}  # by folder
@@ -89,7 +93,7 @@ def _add_watch(tree: ast.Module, request: CaptureRequest) -> None:
     if request.compiled and request.kind != "span":
         _decorate(_function_on(tree, request.first_line), request)
     else:
-        watch = f"{WATCH}({request.folder!r})"
+        watch = f"{_WATCH_IF_ANY}({request.folder!r})"
         enclose(tree, request.kind, request.first_line, request.last_line, watch)
 
 

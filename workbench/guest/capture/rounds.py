@@ -93,7 +93,7 @@ def _runs(frame: types.FrameType, request: CaptureRequest) -> bool:
         request.first_line <= (frame.f_lineno or 0) <= request.last_line
     ):
         return False
-    was_seen_entering = request.kind == "function" and WATCH in code.co_names
+    was_seen_entering = request.kind == "function" and WATCH in code.co_consts
     path = os.path.realpath(f"{request.project}/{request.file}")
     return not was_seen_entering and os.path.realpath(code.co_filename) == path
 

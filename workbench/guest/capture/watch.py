@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from ..messages.capture import MID_CALL, CaptureRequest
+from ..messages.variables import OUTPUTS_FOLDER
 from . import instrument
 from .choice import Chooser, SavedCall, duration_class
 from .entry import Entry, dispatcher_entry, frame_entry
@@ -31,6 +32,7 @@ SAVING_FLOOR_S = 3.0
 ALWAYS_REPORTED_CALLS = 64
 REPORT_EVERY_S = 0.05
 UNWATCHED = contextlib.nullcontext()
+_OWN_OUTPUTS = OUTPUTS_FOLDER.read_if_set()
 
 
 @dataclass
@@ -261,6 +263,8 @@ def _listen_for_files() -> None:
 
 def _on_open(event: str, arguments: tuple[Any, ...]) -> None:
     if event != "open" or _thread.busy or not _thread.visits or isinstance(arguments[0], int):
+        return
+    if _OWN_OUTPUTS and str(arguments[0]).startswith(_OWN_OUTPUTS):
         return
     for visit in list(_thread.visits.values()):
         with visit.watcher.working(saving=True):
