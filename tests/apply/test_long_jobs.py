@@ -20,7 +20,7 @@ APP = """
         return k * k
     began = time.perf_counter()
     total = sum(work(k) for k in range(40))
-    time.sleep(0.05)
+    time.sleep(0.2)
     print(f"{total % 2} in {time.perf_counter() - began:.4f} s")
     open("total.txt", "w").write(str(total % 3))
     if total % 4 == 0:

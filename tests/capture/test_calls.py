@@ -179,13 +179,11 @@ def test_calls_in_workers(tmp_path, mapping):
 def test_who_calls_and_how_they_end(tmp_path, mapping, callers, abrupt):
     facts = captured(tmp_path, WORKERS.format(mapping))[1].facts
     assert (facts.callers, facts.ends_abruptly) == (callers, abrupt)
-    assert (facts.outside_s is None) == (callers > 1)
 
 
-def test_the_time_outside_the_calls_is_known_for_one_caller(tmp_path):
-    program = "import time\ndef work(): time.sleep(0.1)\nwork(); time.sleep(0.4); work()"
-    facts = captured(tmp_path, program)[1].facts
-    assert facts.calls_s >= 0.2 and facts.outside_s >= facts.first_call_s + 0.39
+def test_a_rerun_does_not_time_the_rest_of_the_program(tmp_path):
+    facts = captured(tmp_path, "import time\ndef work(): time.sleep(0.1)\nwork(); work()")[1].facts
+    assert facts.calls_s >= 0.2 and facts.outside_s is None
 
 
 def test_a_pool_map_replays_as_a_span(tmp_path):

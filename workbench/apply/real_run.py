@@ -4,7 +4,6 @@ It can only vouch for a patch. If the two differ, that may be for a seed or a mi
 original is run again to decide.
 """
 
-import json
 import os
 import re
 from dataclasses import replace
@@ -13,18 +12,18 @@ from pathlib import Path
 
 from workbench.apply.outputs import STREAMS, Outcome
 from workbench.check.capture import capture_overhead_s
-from workbench.check.capture.requests import OUTPUTS
+from workbench.check.capture.changed_world import OUTPUTS, only_wrote_files, real_events
 from workbench.check.capture.sandboxed import shown_name
 from workbench.check.job import CheckOptions
 from workbench.guest.clocks import FAST_CLOCK_RATE
 from workbench.guest.compare.lines import TOKEN
-from workbench.guest.messages.outputs import EVENTS_FILE, OTHER_EFFECT, REMOVED, WRITTEN
+from workbench.guest.messages.outputs import REMOVED, WRITTEN
 from workbench.guest.sandbox.places import Caches, is_device
 from workbench.record.store import Run
 
 WORTH_REUSING_S = 5.0  # a shorter original is simply run again, and timed as the patch is
 END_MARGIN_S = 0.05
-CLOCK_SPREAD = 10  # of a printed time's growth under fast clocks, either way
+CLOCK_SPREAD = 20  # of a printed time's growth under fast clocks, either way
 _TIME_OF_DAY = re.compile(r".*\d:\d\d:\d\d.*")
 
 
@@ -32,10 +31,7 @@ def is_recorded(run: Run, options: CheckOptions) -> bool:
     target = run.info().target
     is_here = options.project == Path(target.project).resolve() and options.python == target.python
     is_long = target.exit_code == 0 and (target.wall_s or 0.0) > WORTH_REUSING_S
-    if not (is_here and is_long and run.path(OUTPUTS).is_dir()):
-        return False
-    events = _events(run)
-    return not events[OTHER_EFFECT] and events[REMOVED] <= events[WRITTEN]
+    return is_here and is_long and only_wrote_files(run)
 
 
 def real_outcome(run: Run, patched: Outcome) -> Outcome | None:
@@ -48,9 +44,9 @@ def real_outcome(run: Run, patched: Outcome) -> Outcome | None:
     if effects.denied or effects.deleted or effects.temporary or has_changed:
         return None
     assert info.target.wall_s is not None
-    began = datetime.fromisoformat(info.started_at).timestamp() - END_MARGIN_S
-    ended = began + info.target.wall_s + 2 * END_MARGIN_S
-    events, caches, cwd = _events(run), Caches(), info.target.cwd
+    began = datetime.fromisoformat(info.started_at).timestamp()
+    ended = began + info.target.wall_s + END_MARGIN_S
+    events, caches, cwd = real_events(run), Caches(), info.target.cwd
     named = {Path(os.path.realpath(path)) for path in events[WRITTEN] if not is_device(path)}
     named |= {Path(cwd, name) for name in effects.written}
     named = {path for path in named if not caches.hold(str(path))}
@@ -110,14 +106,3 @@ def _follows_clock(usual: str, fast: str) -> bool:
     if not smaller:  # a time too short for its digits, but not a count
         return "." in usual and larger < FAST_CLOCK_RATE
     return 1 / CLOCK_SPREAD < larger / smaller / FAST_CLOCK_RATE < CLOCK_SPREAD
-
-
-def _events(run: Run) -> dict[str, set[str]]:
-    found: dict[str, set[str]] = {WRITTEN: set(), REMOVED: set(), OTHER_EFFECT: set()}
-    path = run.path(OUTPUTS, EVENTS_FILE)
-    try:
-        for what, name in map(json.loads, path.read_bytes().splitlines() if path.exists() else ()):
-            found[what].add(name)
-    except (ValueError, KeyError):  # the disk was full
-        found[OTHER_EFFECT].add(EVENTS_FILE)
-    return found

@@ -3,6 +3,7 @@
 A port can be right on every captured call and wrong on the 38th.
 """
 
+import functools
 import math
 import statistics
 from collections.abc import Callable
@@ -13,7 +14,7 @@ from pathlib import Path
 from workbench.apply import real_run
 from workbench.apply.bounding import STRETCH_S, bounded_loop, is_long
 from workbench.apply.choice import Chosen
-from workbench.apply.outputs import Agreement
+from workbench.apply.outputs import Agreement, Outcome
 from workbench.apply.patch import Patch
 from workbench.apply.trial import STAGE, UNREACHED, Baseline, NotVerified, Trial
 from workbench.check.capture.changed_world import cut_short, found_changed, listed
@@ -38,6 +39,7 @@ MOST_ROUNDS = 3
 DRIFT = 0.2  # of the longer time, so the other is 25% off
 LONG_PATCHED_S = 60.0
 LEAST_STRETCH_SHARE = 0.3
+TIMING_IT = "Timing the patched program, now that its caches are warm"
 FROM_REAL_RUN = "The original was not run again: its side is the run that was profiled."
 NOT_COUNTED = "Such a run vouches for nothing. Give the program work to do, and apply again."
 
@@ -96,21 +98,21 @@ def verify(run: Run, patch: Patch, options: CheckOptions, progress: Progress) ->
     """Raises NotVerified unless the two agree and ports really ran."""
     seeded = not any(item.draws_differently for item in patch.ports)
     with ExitStack() as cleanup:
-        is_checked = all(item.check.judgement.verdict != "unverified" for item in patch.ports)
-        is_ours = is_checked and all(item.port.mode == "function" for item in patch.ports)
-        if is_ours and not options.thorough:
-            gain = max(
-                item.check.judgement.program_speedup.predicted or 1.0 for item in patch.ports
-            )
-            if real_run.is_recorded(run, options) and not is_long(run, gain):
-                baseline = Baseline(run, options, progress, cleanup, seeded)
-                if verified := _against_real_run(baseline, patch):
-                    return verified
-            if is_long(run) and (loop := bounded_loop(run, patch, options, progress)):
-                baseline = Baseline(run, options, progress, cleanup, seeded, loop)
-                if _runs_bounded(baseline, loop):
-                    return _on_stretch(baseline, patch, loop)
-        return verify_against(Baseline(run, options, progress, cleanup, seeded), patch)
+        baseline = functools.partial(Baseline, run, options, progress, cleanup, seeded)
+        if not options.thorough and all(map(_is_generated_and_checked, patch.ports)):
+            gain = max(item.check.judgement.program_speedup.predicted or 1 for item in patch.ports)
+            is_recorded = real_run.is_recorded(run, options) and not is_long(run, gain)
+            if is_recorded and (verified := _against_real_run(baseline(), patch)):
+                return verified
+            loop = bounded_loop(run, patch, options, progress) if is_long(run) else None
+            if loop and _runs_bounded(bounded := baseline(loop), loop):
+                return _on_stretch(bounded, patch, loop)
+        return verify_against(baseline(), patch)
+
+
+def _is_generated_and_checked(item: Chosen) -> bool:
+    """Any other port may have effects of its own, or has nothing else to vouch for it."""
+    return item.port.mode == "function" and item.check.judgement.verdict != "unverified"
 
 
 def _against_real_run(baseline: Baseline, patch: Patch) -> Verified | None:
@@ -120,22 +122,22 @@ def _against_real_run(baseline: Baseline, patch: Patch) -> Verified | None:
     patched = trial.run_patched("Running the patched program", wall_s)
     if patched.status or not (real := real_run.real_outcome(run, patched)):
         return None
-    again = None
-    if (agreement := trial.agreement(real, patched, None)).difference:
+    runs = [patched]
+    # The first run may have compiled something. In a long one, that hardly counts.
+    if patched.elapsed_s < LONG_PATCHED_S:
+        runs.append(trial.run_patched(TIMING_IT, wall_s, timed=True))
+
+    def agreement_with(again: Outcome | None) -> Agreement:
+        found = [trial.agreement(real, each, again) for each in runs]
+        return next((each for each in found if each.difference), found[-1])
+
+    if (agreement := agreement_with(None)).difference:
         message = "Running it again, to see which of the numbers that it prints are times"
         fast = trial.run_patched(message, wall_s, fast_clocks=True)
-        again = real_run.with_clocks_varied(real, patched, fast, run.path(STAGE))
-        agreement = trial.agreement(real, patched, again)
-    times = [patched.elapsed_s]
-    # The first run may have compiled something. In a long one, that hardly counts.
-    for _ in range(0 if times[0] > LONG_PATCHED_S else 2 if times[0] < SHORT_RUN_S else 1):
-        if agreement.difference:
-            break
-        patched = trial.run_patched("Timing it, now that its caches are warm", wall_s, timed=True)
-        agreement = trial.agreement(real, patched, again)
-        times.append(patched.elapsed_s)
-    original_s = real_run.comparable_s(run, real, patched)
-    patched_s = statistics.mean(times[1:] or times)
+        agreement = agreement_with(
+            real_run.with_clocks_varied(real, runs[-1], fast, run.path(STAGE))
+        )
+    original_s, patched_s = real_run.comparable_s(run, real, runs[-1]), runs[-1].elapsed_s
     is_idle = any(map(trial.why_idle, patch.ports))
     # Without a clear gain, the two must be timed under like conditions.
     if agreement.difference or is_idle or original_s < REAL_GAIN * patched_s:
@@ -164,7 +166,7 @@ def _on_stretch(baseline: Baseline, patch: Patch, loop: BoundedLoop) -> Verified
         f"That covers a stretch, not the whole job: both programs ran from start to end with "
         f"{in_words([loop.cut])}. --thorough compares the whole, and takes the original's time."
     )
-    for message in ("Running the patched program", "Timing it, now that its caches are warm"):
+    for message in ("Running the patched program", TIMING_IT):
         agreement, patched = trial.compare(message, timed=True)
         if agreement.difference:
             raise NotVerified(
@@ -211,7 +213,7 @@ def steady_timing(baseline: Baseline, time_patched: Callable[[str], Verified]) -
     rounds = []
     for _ in range(MOST_ROUNDS):
         before_s = baseline.latest_s
-        runs = [time_patched("Timing the patched program, now that its caches are warm")]
+        runs = [time_patched(TIMING_IT)]
         if runs[0].patched_s < SHORT_RUN_S and before_s > TRIFLE_S:
             runs += [time_patched("Timing it again") for _ in range(2)]
         if TRIFLE_S < baseline.original.elapsed_s < REPEATABLE_S:

@@ -11,7 +11,7 @@ from workbench.check.capture import saved_capture
 from workbench.check.choice import libraries_for
 from workbench.check.evaluator import PortEvaluator
 from workbench.check.inspect_tools import inspect_port
-from workbench.check.job import Candidate, CheckOptions
+from workbench.check.job import Candidate, CheckOptions, Job
 from workbench.check.race import Race
 from workbench.check.regions import Regions, regions_of
 from workbench.check.timing.budget import Budget
@@ -116,7 +116,9 @@ class Checker:
             if not jobs.is_captured(own) or (loop in main_loops and race and race.has_kept(loop)):
                 return jobs.is_captured(loop)
             patience_s = LONG_REPLAYS_S if loop in main_loops else self.options.budget_s
-            if (own_s := jobs.replays_s(own)) < patience_s:
+            job = jobs.stretched(own)
+            is_cut = isinstance(job, Job) and job.stretches and job.stretches.lead.short
+            if is_cut or (own_s := jobs.replays_s(own)) < patience_s:
                 return False
             return jobs.is_captured(loop) and jobs.replays_s(loop) < own_s / 2
 

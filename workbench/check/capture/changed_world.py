@@ -1,14 +1,18 @@
 """Tell when a second run was cut short by what the first one did, such as consume its inputs."""
 
+import json
 import os
 from collections.abc import Sequence
+from pathlib import Path
 
 from ports.facts import Region
 from workbench.findings import FindingsReader
+from workbench.guest.messages.outputs import EVENTS_FILE, OTHER_EFFECT, REMOVED, WRITTEN
 from workbench.guest.messages.sandbox import Effects
 from workbench.record.store import Run
 from workbench.units import seconds
 
+OUTPUTS = "outputs"  # the folder in which the real run notes what it prints and writes
 MISSING_SHARE = 0.6  # of the regions' time. A machine's own changes of speed stay under it.
 TRIFLE_S = 0.2  # too few samples to tell by
 MOST_NAMED = 3
@@ -40,7 +44,11 @@ def cut_short(
     `calls_s`: the longest of the regions' times in it, if they were watched.
     """
     reader, wall_s = FindingsReader(run), run.info().target.wall_s
-    if not (wall_s and (effects.changed or effects.denied)):
+    # A folder changes with every new file. Unless they were hidden, those may mark work as done.
+    only_folders = all(Path(run.info().target.cwd, name).is_dir() for name in effects.changed)
+    made = filter(os.path.exists, real_events(run)[WRITTEN])
+    is_restored = only_folders and only_wrote_files(run) and (effects.hidden or not any(made))
+    if not (wall_s and ((effects.changed and not is_restored) or effects.denied)):
         return None
     profile = reader.profile_reader.read()
     hot_s = max((reader.ranker.region_seconds(profile, each) or 0.0 for each in regions), default=0)
@@ -65,3 +73,21 @@ def _lost_to_load_s(run: Run, reader: FindingsReader) -> float:
     spent = reader.ranker.spent(profile)
     computing_s = sum(each.seconds for each in spent if each.kind in ("python", "library"))
     return computing_s * (1 - info.cpu_s / wanted_s)
+
+
+def only_wrote_files(run: Run) -> bool:
+    """Whether the real run was seen to start no command, and to remove nothing that it found."""
+    events = real_events(run)
+    is_seen = run.path(OUTPUTS).is_dir()
+    return is_seen and not events[OTHER_EFFECT] and events[REMOVED] <= events[WRITTEN]
+
+
+def real_events(run: Run) -> dict[str, set[str]]:
+    found: dict[str, set[str]] = {WRITTEN: set(), REMOVED: set(), OTHER_EFFECT: set()}
+    path = run.path(OUTPUTS, EVENTS_FILE)
+    try:
+        for what, name in map(json.loads, path.read_bytes().splitlines() if path.exists() else ()):
+            found[what].add(name)
+    except (ValueError, KeyError):  # the disk was full
+        found[OTHER_EFFECT].add(EVENTS_FILE)
+    return found

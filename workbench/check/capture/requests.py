@@ -15,6 +15,7 @@ import psutil
 from ports.facts import Region
 from ports.source import liveness
 from ports.source.regions import numba_use, region_statements
+from workbench.check.capture.changed_world import OUTPUTS
 from workbench.check.capture.rerun import rerun_to_capture
 from workbench.check.capture.results import (
     FROM_START_FILE,
@@ -37,7 +38,6 @@ from workbench.record.store import Run, region_slug
 
 LIVE_REQUESTS = Path("captures", "live")
 RERUN_REQUESTS = Path("captures", "rerun")
-OUTPUTS = "outputs"
 LIVE_WAIT_S = 5.0
 LIVE_SETTLE_S = 1.0  # after the first call, for others that are unlike it
 LIVE_POLL_S = 0.25

@@ -7,15 +7,35 @@ from ports.source import liveness
 from ports.source.project import SourceFile
 from ports.source.regions import region_statements
 
+_KEEP_TYPE = ("copy", "upper", "lower", "strip")
+
 
 def can_join(source: SourceFile, region: Region) -> bool:
-    """A function's arguments must still be the objects that it was called with.
+    """A function's arguments must still have the types that it was called with.
 
     One that takes none, like most that are called `main`, would be replayed with all its setting
     up and its output. Its loop is the better unit.
     """
-    rebound = liveness.names_bound(*region_statements(source, region)) & set(region.inputs)
-    return region.kind == "span" or (bool(region.inputs) and not rebound)
+    if region.kind == "span":
+        return True
+    statements = (each for each in region_statements(source, region) if not _keeps_types(each))
+    return bool(region.inputs) and not liveness.names_bound(*statements) & set(region.inputs)
+
+
+def _keeps_types(statement: ast.stmt) -> bool:
+    """As `u, name = u.copy(), name.lower()` does."""
+    if not isinstance(statement, ast.Assign) or len(statement.targets) > 1:
+        return False
+    return all(
+        ast.unparse(value) in [f"{ast.unparse(name)}.{method}()" for method in _KEEP_TYPE]
+        for name, value in _pairs(statement.targets[0], statement.value)
+    )
+
+
+def _pairs(target: ast.expr, value: ast.expr) -> list[tuple[ast.expr, ast.expr]]:
+    if isinstance(target, ast.Tuple) and isinstance(value, ast.Tuple):
+        return list(zip(target.elts, value.elts, strict=False))
+    return [(target, value)]
 
 
 def first_values(source: SourceFile, region: Region) -> dict[str, str]:
@@ -31,11 +51,8 @@ def first_values(source: SourceFile, region: Region) -> dict[str, str]:
     found: dict[str, str] = {}
     for node in sorted(earlier, key=lambda node: node.lineno):
         for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
-            pairs = [(target, node.value)]
-            if isinstance(target, ast.Tuple) and isinstance(node.value, ast.Tuple):
-                pairs = list(zip(target.elts, node.value.elts, strict=False))
-            for name, value in pairs:
-                if isinstance(name, ast.Name) and name.id in rebound and value:
+            for name, value in _pairs(target, node.value) if node.value else ():
+                if isinstance(name, ast.Name) and name.id in rebound:
                     found[name.id] = _spelled(value)
     return found
 

@@ -41,6 +41,10 @@ class Bound:
     def least_size(self) -> float:
         return FEWEST_ROUNDS if isinstance(self.end, int) else FINEST_SHARE * self.full_size
 
+    def is_like(self, other: Bound) -> bool:
+        """Whether it is the same loop's, perhaps after a cut."""
+        return self.place == other.place if self.file else self.name == other.name
+
     def cut(self, size: float) -> Cut:
         new = self.start + size * (1 if self.end > self.start else -1)
         new = round(new) if isinstance(self.end, int) else new

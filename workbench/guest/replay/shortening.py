@@ -88,7 +88,7 @@ class _Search:
                 return self._with_long(outer, bound, size, found.stretch)
             if not found.raised and found.bounds and bound not in found.bounds:
                 outer = (*outer, bound.cut(size))
-                bounds = [b for b in found.bounds if not (b.file and b.place == bound.place)]
+                bounds = [b for b in found.bounds if not bound.is_like(b)]
         fewest = self.attempt(outer, LONGEST_S).stretch if outer else None
         return Shortened(fewest, fewest)
 
