@@ -24,7 +24,7 @@ _OTHER_EFFECTS = frozenset(
     {"subprocess.Popen", "os.system", "os.exec", "os.posix_spawn", "os.spawn", "socket.connect"}
     | {"socket.sendto", "os.truncate", "os.link", "os.symlink"}
 )
-_WATCHED = _OTHER_EFFECTS | {"open", "os.remove", "os.rename"}
+_WATCHED = _OTHER_EFFECTS | {"open", "os.remove", "os.rmdir", "os.rename"}
 
 
 class _Thread(threading.local):
