@@ -199,6 +199,14 @@ class EntryPrinter(PythonPrinter):
         return self.out.text()
 
 
+def _uses_host_elements(program: Program) -> bool:
+    """Whether the entry itself reads or writes elements, as of a data frame or an image."""
+    read = (part for item in program.inputs for part in paths.parts(item.path))
+    by_reference = paths.Name | paths.Attribute | paths.Item | paths.Global | paths.Tail
+    is_stored = all(isinstance(path, by_reference) for path in program.attributes)
+    return not is_stored or any(isinstance(part, paths.OfFrame | paths.Pixels) for part in read)
+
+
 class IslandEntryPrinter(EntryPrinter):
     """A batch is undone even at Ctrl-C, since its variables would lag many rounds behind."""
 
@@ -210,7 +218,16 @@ class IslandEntryPrinter(EntryPrinter):
         """Whether a call on a CPU first copies what it will write."""
         return bool(program.changed_inputs()) and (self._is_batch or may_fail_midway(program))
 
+    def add_version(
+        self, program: Program, function: str, given: Sequence[Path | None], plan: str
+    ) -> None:
+        if self.target.on_gpu and _uses_host_elements(program):
+            self.out.add(f"{self.imports.use('device_islands', 'bring_all_back')}()")
+        super().add_version(program, function, given, plan)
+
     def runner(self, program: Program, plan: str) -> tuple[str, str]:
+        if self.target.on_gpu and _uses_host_elements(program):
+            return super().runner(program, plan)
         if self.target.on_gpu:
             return self.imports.use("device_islands", "run_island"), f"plan={plan}"
         if not self.keeps_rows(program):

@@ -28,6 +28,7 @@ _KEPT_ON_HOST = {
     "numpy.genfromtxt": "it reads on the host",
     "numpy.array[2_]str*": "it makes text",
     "numpy.array_repr": "it makes text",
+    "numpy.asfortranarray": "it is about the host's memory",
     "numpy.put": "CuPy's wraps indices that are out of range",
     "numpy.*share*_memory": "it asks about the host's memory",
     "numpy.lib.*": "it views the host's memory",

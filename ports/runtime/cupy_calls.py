@@ -60,12 +60,13 @@ class CupyCall:
     def __init__(self, copies: DeviceCopies, callback: Callable[[Any], Any]) -> None:
         self._copies, self._callback = copies, callback
         self._sent: list[tuple[Any, Any, Mirror]] = []  # each host array, its twin and its mirror
+        self._given: list[Any] = []  # to CuPy
         self.has_effects = False  # so it cannot be made again
 
     def run(self, on_gpu: OnGpu, args: Any, options: dict[str, Any]) -> Any:
         if options:
             options = {k: v for k, v in options.items() if not k.startswith(_HINTS)}
-        given = []
+        given = self._given
         written: list[Any] = []
         for position, (name, value) in enumerate(on_gpu.named(args, options)):
             is_first = position == 0
@@ -177,7 +178,15 @@ class CupyCall:
                 )
                 view.flags.writeable &= array.flags.writeable
                 return view
-        return value
+        return value if value.flags.c_contiguous or self._keeps_order(value) else value.copy()
+
+    def _keeps_order(self, result: Any) -> bool:
+        """Otherwise NumPy's result would be in C order, where CuPy's `einsum` or `eigh` is not."""
+        arrays = [each for each in self._given if type(each) is cp.ndarray]
+        is_asked = any(type(each) is str and each == "F" for each in self._given)
+        return is_asked or any(
+            not each.flags.c_contiguous or cp.may_share_memory(each, result) for each in arrays
+        )
 
 
 def real_value(value: Any, copies: DeviceCopies) -> Any:

@@ -47,6 +47,10 @@ def run_island(
     return run_on_device(function, args, changed, plan)  # which may take the rows in slabs
 
 
+def bring_all_back() -> None:
+    copies_in_use.get().clear()
+
+
 def brought_back(array: Any) -> Any:
     copies_in_use.get().for_host(array, changes=False)
     return array

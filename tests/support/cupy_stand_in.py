@@ -296,6 +296,8 @@ class Function:
             )
         ]
         result = call(self.original, args, kwargs)
+        if name == "einsum" and result.ndim == 2 and result.base is None:
+            return result.T.copy().T  # as CuPy's may be
         return wrap(np.bool_(result)) if name in ("allclose", "array_equal") else result
 
     def __getattr__(self, name):

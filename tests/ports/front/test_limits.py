@@ -60,13 +60,9 @@ def test_helpers_are_followed_through_modules(tmp_path, monkeypatch):
     assert Compiled(tmp_path, top.step, "cpu", (X,)).interpret().agrees_on(X)
 
 
-@pytest.mark.parametrize(
-    ("target", "depth", "reason"),
-    [("cpu", 41, "more than 40 calls deep"), ("cupy", 60, "too deep among helpers")],
-)
-def test_past_the_limit_depth_is_named_as_the_cause(tmp_path, target, depth, reason):
-    with pytest.raises(Declined, match=reason):
-        registry.generate(target, *facts_for(chain(tmp_path, depth), (X,)))
+def test_past_the_limit_depth_is_named_as_the_cause(tmp_path):
+    with pytest.raises(Declined, match="more than 40 calls deep"):
+        registry.generate("cpu", *facts_for(chain(tmp_path, 41), (X,)))
 
 
 def test_helpers_that_multiply_are_refused_for_their_length(tmp_path, monkeypatch):

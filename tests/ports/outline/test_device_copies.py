@@ -248,3 +248,44 @@ def test_each_line_says_where_it_runs_and_what_it_brings_back(simulation):
     assert notes["self.u = self."] == ("gpu", "")
     assert notes['logging.info("'] == ("python", "")
     assert notes["np.savetxt(sys"] == ("python", "brings back self.u[:, :2]")
+
+
+CONTAINERS = """
+import numpy as np, pandas as pd
+from PIL import Image
+
+class Ball:
+    def __init__(self, x):
+        self.x, self.at = x, np.full(3, x)
+
+def work(u, image, balls, rows):
+    frame, pixels = pd.DataFrame({"u": u}, copy=False), image.load()
+    for step in range(2):
+        u += 1
+        print(step)
+        for i in range(len(u)):
+            u[i] += frame["u"].iloc[i]
+        print(step)
+        for x in range(4):
+            for y in range(4):
+                pixels[x, y] = x + y + int(u[x])
+        print(step)
+        for ball in balls:
+            ball.x += 1.5
+            ball.at += u[0]
+        print(step)
+        for i in range(len(rows)):
+            rows[i] += u[i]
+
+u, image, rows = np.arange(4.0), Image.new("L", (4, 4)), [1.0, 2.0, 3.0]
+work(u, image, balls := [Ball(n * 1.0) for n in range(70)], rows)
+print(u, image.tobytes(), [vars(ball) for ball in balls], rows)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("library", DEVICES)
+def test_an_island_that_fills_an_image_or_objects_gives_them_its_values(tmp_path, library):
+    outlined = Outlined(tmp_path, CONTAINERS, library=library).patched()
+    assert outlined.agrees().status == 0 and "ran" in outlined.log
+    assert "PixelsOfImage(" in outlined.port.body and "FieldsOfObjects(" in outlined.port.body
