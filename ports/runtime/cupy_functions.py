@@ -78,6 +78,13 @@ def elementwise(function: Callable[..., Any]) -> Callable[..., Any]:
     return compute
 
 
+def with_narrow_pivots(lu_solve: Callable[..., Any]) -> Callable[..., Any]:
+    """CuPy reads them as 32-bit, whatever their type."""
+    return lambda lu_and_piv, b, trans=0: lu_solve(
+        (lu_and_piv[0], lu_and_piv[1].astype(np.int32)), b, trans
+    )
+
+
 def convolving(function: Callable[..., Any]) -> Callable[..., Any]:
     """CuPy can choose the method for one dimension only."""
 
