@@ -411,6 +411,18 @@ def rays_reflect_by_recursion(shapes, bounces):
     return [shade(shapes, Vec.polar(ray * 0.3), bounces) for ray in range(20)]
 
 
+def binary_digits(number):
+    return 1 + binary_digits(number // 2) if number else 0
+
+
+@example(lambda rng: (rng.integers(0, 30, 20).tolist(),))
+def helper_calls_itself(numbers):
+    total = 0
+    for number in numbers:
+        total += binary_digits(number)
+    return total
+
+
 def ways_up(steps):
     return 1 if steps < 2 else ways_up(steps - 1) + ways_up(steps - 2)
 

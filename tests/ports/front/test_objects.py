@@ -20,6 +20,7 @@ PARALLEL = [
     "dicts_of_two_kinds",
     "image_from_an_image",
 ]
+LARGE = ["rays_reflect_by_recursion", "dicts_with_words_for_keys", "states_spread_among_friends"]
 
 
 def compiled(folder, name, target="cpu"):
@@ -56,7 +57,9 @@ def assert_agrees(port, args):
     assert described(got, {}) == described(expected, {})
 
 
-@pytest.mark.parametrize("name", COMPILED)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name in LARGE)) for name in COMPILED]
+)
 def test_agrees(tmp_path, name):
     port, args = compiled(tmp_path, name)
     assert_agrees(port.interpret(), args)
@@ -130,14 +133,12 @@ def test_finds_the_image_that_pixels_belong_to(tmp_path):
     ("name", "position", "other"),
     [
         ("lambda_as_an_argument", 0, lambda x: x + 1),
-        ("rays_reflect_by_recursion", 1, 40),
+        ("helper_calls_itself", 0, [3, 4000]),
         ("dicts_with_computed_keys", 0, {0: (1, 2)}),
     ],
 )
 def test_falls_back_past_what_it_was_made_for(tmp_path, name, position, other):
     port, args = compiled(tmp_path, name)
     args = [*args[:position], other, *args[position + 1 :]]
-    if name == "rays_reflect_by_recursion":  # between mirrors
-        args[0] = [*args[0], programs.Ball(programs.Vec(0.0, 0.0), 9.0, programs.Paint(1.0))]
     with pytest.raises(port.interpret().module.Fallback):
         run_port(port, *args)
