@@ -12,7 +12,6 @@ from dataclasses import replace
 import pytest
 from packaging.requirements import Requirement
 
-from ports.port import Port
 from ports.registry import MAJOR_FLOORS
 from workbench.doctor import environment as environments
 from workbench.doctor.environment import Environment, conflicts, driver_problem, obstacle
@@ -156,20 +155,21 @@ def test_each_driver_fault_has_its_remedy(monkeypatch, found, visible, remedy):
 
 def test_a_missing_module_is_an_obstacle_until_it_is_installed(interpreter, driver):
     driver(CUDA_13)
-    port = Port("cudf", "", "install", requires=("cudf",))
     command = f"uv pip install --python '{interpreter.python}' numpy cudf-cu13"
-    assert obstacle(port, interpreter.python).endswith(command)
+    assert obstacle(["cudf"], True, interpreter.python).endswith(command)
     interpreter.install("cudf-cu13", "26.10", "cudf")
-    assert "lacks numpy" in obstacle(port, interpreter.python)  # on which the comparison runs
+    assert "lacks numpy" in obstacle(
+        ["cudf"], True, interpreter.python
+    )  # on which the comparison runs
     interpreter.install("numpy", "2.4.6", "numpy")
-    assert obstacle(port, interpreter.python) is None
+    assert obstacle(["cudf"], True, interpreter.python) is None
 
 
 def test_only_a_gpu_port_needs_a_driver(interpreter, driver):
     driver(Driver(None, None))
     interpreter.install("numpy", "2.4.6", "numpy")
-    assert "no NVIDIA driver" in obstacle(Port("cupy", "", "f"), interpreter.python)
-    assert obstacle(Port("cpu", "", "f", device="cpu"), interpreter.python) is None
+    assert "no NVIDIA driver" in obstacle([], True, interpreter.python)
+    assert obstacle([], False, interpreter.python) is None
 
 
 def test_a_library_is_judged_by_its_job_and_a_crash_costs_only_that(interpreter, driver):

@@ -48,7 +48,8 @@ def show_answer(run: "Run", stream: TextIO) -> None:
     closing = filter(None, [next_step(findings, folder), detail])
     blocks: list[Block] = [Fields(rows)] if rows else []
     is_kept = bool(checks) and checks[0].judgement.verdict == "keep"
-    if blockers := [each for each in main_blockers(checks) if each.share > NOTABLE or not is_kept]:
+    shown = checks[:1] if is_kept else checks
+    if blockers := [each for each in main_blockers(shown) if each.share > NOTABLE or not is_kept]:
         blocks.append(blocker_table(blockers))
     blocks += [Paragraph(headline(findings), True), Paragraph(" ".join(closing))]
     show(in_cells(blocks, run.project()), stream)

@@ -8,6 +8,7 @@ import pytest
 from ports.port import Port
 from tests.support.timing import captured_job, port_of
 from workbench.check.timing import measure
+from workbench.check.timing.nvidia_tools import run_under
 from workbench.progress import Progress
 from workbench.worker import WorkerFailed
 
@@ -231,3 +232,10 @@ def test_fewer_threads_are_used_only_if_they_are_faster(tmp_path, limited_s, war
     measured = measure(job, port_of(tmp_path, "def work(): pass"), 60)
     assert (measured.original.median_s < 0.1) == warned
     assert any("OMP_NUM_THREADS=3" in text for text in measured.warnings) == warned
+
+
+def test_a_tool_is_given_a_program_that_calls_the_port(sleeper, tmp_path):
+    (tool := tmp_path / "watcher").write_text('#!/bin/sh\nshift 2; exec "$@"')
+    tool.chmod(0o755)
+    port = port_of(tmp_path, "def work(values): print(len(values))")
+    assert run_under([str(tool)], sleeper, port, [0], 120).output == "210\n"

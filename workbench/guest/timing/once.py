@@ -10,8 +10,9 @@ from . import stopwatch
 
 
 def main() -> None:
-    stopwatch.start(decode(Setup, sys.argv[1]))
-    for index in map(int, sys.argv[2:]):
+    setup, *calls = sys.argv[1:]  # loading a call gives `sys.argv` the program's own
+    stopwatch.start(decode(Setup, setup))
+    for index in map(int, calls):
         sample = stopwatch.repeat(index, seconds=0, at_most=1)[0]
         if sample.raised:
             print(f"Call {index + 1} raised {sample.raised}", file=sys.stderr)
