@@ -294,7 +294,7 @@ class ReadAppends(Appends):
         self._split_before(
             lambda s: (
                 self._is_mark(s)
-                or bool(walk.used_buffers([s]) & {*self.buffers})
+                or bool(walk.used_buffers((s,)) & {*self.buffers})
                 or self.room in walk.variables(*walk.expressions([s]))
             )
         )

@@ -171,7 +171,8 @@ class Variables:
             if value.fields.keys() - {layouts.CLASS} != {*pattern.labels} - {layouts.CLASS}:
                 raise Unsupported("objects with different attributes take turns under one name")
         if pattern.kind is ListOf and isinstance(value, Array) and value.base:
-            value, given = lists.written_out(self.b, value, len(pattern.labels)), value.base
+            given = value.base
+            value = lists.written_out(self.b, value, len(pattern.labels))
             self.b.sharing.frozen.add(given)
         return composites.split(pattern, value)
 

@@ -370,11 +370,8 @@ def _view(array: Any, parts: tuple[Any, ...]) -> Any:
 def _is_known_by_identity(function: Any) -> bool:
     """Whether looking it up in a dict runs none of the program's code."""
     kinds = (types.BuiltinFunctionType, types.MethodType)
-    return (
-        type(function).__hash__ is object.__hash__
-        or type(function) in kinds
-        or isinstance(function, type)
-    )
+    kind: Any = type(function)
+    return kind.__hash__ is object.__hash__ or kind in kinds or isinstance(function, type)
 
 
 def _only_moves(function: Any, args: Sequence[Any]) -> bool:

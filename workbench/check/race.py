@@ -88,7 +88,7 @@ class Race:
             else:
                 unwritten = Check(self._hotspot.location, library, region, NOT_CHECKED)
                 self._noted(self._evaluator.skip(unwritten, *self._no_room()))
-        return [draft for library in libraries if (draft := self._drafts.get((region, library)))]
+        return [found for library in libraries if (found := self._drafts.get((region, library)))]
 
     def _enter(self, draft: Check, named: bool = False) -> None:
         if not _is_waiting(draft) or _was_compared(self._checks[draft.region, draft.library]):

@@ -83,3 +83,20 @@ def test_a_cycle_ends():
     ring = []
     ring.append(ring)
     assert list(leaves(ring)) == ["x", "x[0]"]
+
+
+def test_polars_frames_are_told_apart_by_all_but_their_chunks():
+    pl = pytest.importorskip("polars")
+    noon = datetime.datetime(2024, 1, 1, 12)
+    columns = [
+        *([1.0, None], [None, 1.0], [1.0, np.nan], [1.0, 0.0], [1, None], [2**53 + 1, None]),
+        *([2**53, None], ["1", None], [True, None], [[1], None], [[1, None], None], [{"k": 1}]),
+        *([noon], [noon.replace(tzinfo=datetime.UTC)], [noon.time()], [decimal.Decimal("1.5")], []),
+        pl.Series([1, None], dtype=pl.Int32),
+        pl.Series(["1", None], dtype=pl.Categorical),
+    ]
+    frames = [pl.DataFrame({"a": column}) for column in columns]
+    frames += [pl.DataFrame({"a": 1, "b": 2}), pl.DataFrame({"b": 2, "a": 1})]
+    assert len({repr(leaves(frame)) for frame in frames}) == len(frames)
+    for frame in frames:
+        assert leaves(pl.concat([frame[:1], frame[1:]], rechunk=False)) == leaves(frame)

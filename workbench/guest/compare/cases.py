@@ -26,6 +26,7 @@ def load_case(case: Case, project: str) -> replay.Call | None:
     for slot in call.pinned:
         if isinstance(slot.value, float):  # counts change only with the arrays that they count
             slot.replace(slot.value)
+    call.bind_scope()  # now, or a global that was cut or varied would seem to change in the call
     return call
 
 

@@ -225,16 +225,19 @@ class Call:
         for owner, name in self._shared:
             self._shared[owner, name] = vars(owner).get(name, _UNBOUND)
 
+    def bind_scope(self) -> None:
+        """Give the globals and closure variables what the caller has replaced in `scope`."""
+        vars(self._module).update({name: self.scope[name] for name in self._global_names})
+        for name, cell in self._cells.items():
+            if name in self.scope:
+                cell.cell_contents = self.scope[name]
+
     def _prepare(self) -> tuple[list[Any], dict[str, Any]]:
-        """Bring in what the caller has replaced in `scope`, and lay out the call's arguments."""
+        """Lay out the call's arguments."""
         if Call.active is not self:
             self.take_over()
-        scope, namespace = self.scope, vars(self._module)
-        for name in self._global_names:
-            namespace[name] = scope[name]
-        for name, cell in self._cells.items():
-            if name in scope:
-                cell.cell_contents = scope[name]
+        self.bind_scope()
+        scope = self.scope
         positional, rest, keywords, more = self._passing
         args = [scope[name] for name in positional] + list(scope[rest] if rest else ())
         return args, {name: scope[name] for name in keywords} | (scope[more] if more else {})
