@@ -5,6 +5,7 @@ from typing import Literal
 
 # Unlike the other rules, it allows nothing by itself: the check only states what it costs.
 TENSOR_CORES_RULE = "tensor-cores"
+OTHER_TYPES = "the port was not made for values of these types"
 OUR_BUG = "a bug in gpubench, not in your code, stopped it"
 Precision = Literal["full", "tf32", "half"]  # of float32 matrix products
 

@@ -12,6 +12,7 @@ from ports.ir import paths, walk
 from ports.ir.guards import Guard, guards
 from ports.ir.paths import Path
 from ports.ir.program import Program
+from ports.port import OTHER_TYPES
 
 _GUARDS, _LISTS = "kernel_guards", "kernel_lists"
 # The runtime's functions that paths are fetched with, each after its module.
@@ -195,7 +196,7 @@ class EntryPrinter(PythonPrinter):
 
     def text(self) -> str:
         fallback = self.imports.use("fallback", "Fallback")
-        self.out.add(f'raise {fallback}("the port was not made for values of these types")')
+        self.out.add(f'raise {fallback}("{OTHER_TYPES}")')
         return self.out.text()
 
 

@@ -11,12 +11,14 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ports.port import OTHER_TYPES
 from workbench.apply import real_run
 from workbench.apply.bounding import STRETCH_S, bounded_loop, is_long
 from workbench.apply.choice import Chosen
 from workbench.apply.outputs import Agreement, Outcome
 from workbench.apply.patch import Patch
 from workbench.apply.trial import STAGE, UNREACHED, Baseline, NotVerified, Trial
+from workbench.check.capture import saved_capture
 from workbench.check.capture.changed_world import cut_short, found_changed, listed
 from workbench.check.job import CheckOptions
 from workbench.containment import UNCOMPARED
@@ -42,6 +44,16 @@ LEAST_STRETCH_SHARE = 0.3
 TIMING_IT = "Timing the patched program, now that its caches are warm"
 FROM_REAL_RUN = "The original was not run again: its side is the run that was profiled."
 NOT_COUNTED = "Such a run vouches for nothing. Give the program work to do, and apply again."
+
+
+class EnteredOtherwise(NotVerified):
+    """The types changed in the loop's first rounds, before its port's inputs were captured."""
+
+    def __init__(self, item: Chosen) -> None:
+        super().__init__(
+            f"The {item.title} was made in the middle of its loop, which starts with other types"
+        )
+        self.region = item.region
 
 
 @dataclass(frozen=True)
@@ -120,7 +132,9 @@ def _against_real_run(baseline: Baseline, patch: Patch) -> Verified | None:
     run, trial = baseline.run, Trial(baseline, patch)
     wall_s = run.info().target.wall_s or 0.0
     patched = trial.run_patched("Running the patched program", wall_s)
-    if patched.status or not (real := real_run.real_outcome(run, patched)):
+    if patched.status or _idle_ports(run, patch, trial):
+        return None
+    if not (real := real_run.real_outcome(run, patched)):
         return None
     runs = [patched]
     # The first run may have compiled something. In a long one, that hardly counts.
@@ -138,9 +152,8 @@ def _against_real_run(baseline: Baseline, patch: Patch) -> Verified | None:
             real_run.with_clocks_varied(real, runs[-1], fast, run.path(STAGE))
         )
     original_s, patched_s = real_run.comparable_s(run, real, runs[-1]), runs[-1].elapsed_s
-    is_idle = any(map(trial.why_idle, patch.ports))
     # Without a clear gain, the two must be timed under like conditions.
-    if agreement.difference or is_idle or original_s < REAL_GAIN * patched_s:
+    if agreement.difference or original_s < REAL_GAIN * patched_s:
         return None
     verified = Verified(original_s, patched_s, agreement, {}, conditions=(FROM_REAL_RUN,))
     for item in patch.ports:
@@ -173,7 +186,7 @@ def _on_stretch(baseline: Baseline, patch: Patch, loop: BoundedLoop) -> Verified
                 f"The patched program differs from the original: {agreement.difference}. "
                 f"Nothing was written. {covered}"
             )
-    idle = {item.name: why for item in patch.ports if (why := trial.why_idle(item))}
+    idle = _idle_ports(baseline.run, patch, trial)
     _require_evidence(patch, agreement, idle, baseline.original.effects)
     conditions = (covered, *_conditions(baseline))
     return Verified(baseline.latest_s, patched.elapsed_s, agreement, idle, None, conditions)
@@ -191,7 +204,7 @@ def verify_against(baseline: Baseline, patch: Patch) -> Verified:
         agreement, patched = trial.compare(message, timed=timed)
         if agreement.difference:
             raise NotVerified(_after_difference(baseline.run, patch, trial, agreement))
-        idle = {item.name: why for item in patch.ports if (why := trial.why_idle(item))}
+        idle = _idle_ports(baseline.run, patch, trial)
         _require_evidence(patch, agreement, idle, effects)
         return Verified(
             baseline.latest_s, patched.elapsed_s, agreement, idle, profiled_s, conditions
@@ -248,6 +261,15 @@ def _denials(effects: Effects) -> str:
         f" The program {listed(effects.denied)}. That was denied, so neither what it would have "
         "sent nor what depends on the answer was compared."
     )
+
+
+def _idle_ports(run: Run, patch: Patch, trial: Trial) -> dict[str, str]:
+    idle = {item.name: why for item in patch.ports if (why := trial.why_idle(item))}
+    for item in patch.ports:
+        capture = idle.get(item.name) == OTHER_TYPES and saved_capture(run, item.region)
+        if capture and capture.is_mid_call:
+            raise EnteredOtherwise(item)
+    return idle
 
 
 def _require_evidence(

@@ -13,9 +13,10 @@ from workbench.apply.choice import Selection
 from workbench.apply.installed import project_file
 from workbench.apply.patch import Patch, build_patch, patch_for
 from workbench.apply.trial import NotVerified
-from workbench.apply.verify import REAL_GAIN, SHORT_RUN_S, Verified, verify
+from workbench.apply.verify import REAL_GAIN, SHORT_RUN_S, EnteredOtherwise, Verified, verify
 from workbench.check.capture.results import edited_sources
 from workbench.check.job import CheckOptions
+from workbench.check.pipeline import Checker
 from workbench.errors import WorkbenchError
 from workbench.guest.unpatch import PACKAGE_NAME
 from workbench.progress import Progress
@@ -48,10 +49,15 @@ def verified_patch(
     remember_environment(run)
     options = replace(options, thorough=options.thorough or required_speedup is not None)
     left_out: dict[str, str] = {}
-    while (verified := verify(run, patch, options, progress)).idle:
-        left_out |= {name: f"{why}; it is left out" for name, why in verified.idle.items()}
-        running = [item for item in patch.ports if item.name not in verified.idle]
-        patch = patch_for(run, options.project, running)
+    try:
+        while (verified := verify(run, patch, options, progress)).idle:
+            left_out |= {name: f"{why}; it is left out" for name, why in verified.idle.items()}
+            running = [item for item in patch.ports if item.name not in verified.idle]
+            patch = patch_for(run, options.project, running)
+    except EnteredOtherwise as refusal:
+        progress.say(f"{refusal}. Making it again from there")
+        Checker(run, options, progress).remake_from_entry(refusal.region)
+        return verified_patch(run, options, progress, selection, required_speedup)
     verified = replace(verified, idle=left_out)
     if required_speedup is not None and verified.speedup < required_speedup:
         raise NotVerified(

@@ -57,8 +57,9 @@ class PortEvaluator:
     def seconds_in(self, region: Region) -> float | None:
         return self._reader.ranker.region_seconds(self._reader.profile_reader.read(), region)
 
-    def draft(self, hotspot: Hotspot, region: Region, library: str) -> Check:
-        check = Check(hotspot.location, library, region, NOT_CHECKED)
+    def draft(self, location: str, region: Region, library: str) -> Check:
+        """`location` is the hotspot's."""
+        check = Check(location, library, region, NOT_CHECKED)
         capture = self.jobs.capture_of(region)
         # Inputs that could not be saved may still have been described.
         facts = self._run.facts(region) if isinstance(capture, str) else capture.facts

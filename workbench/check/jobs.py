@@ -50,10 +50,13 @@ class Jobs:
         """In one rerun. A capture that cannot go on from the middle of its call gives way."""
         for region in regions:
             if saved_capture(self._run, region) and not self.is_captured(region):
-                shutil.rmtree(self._run.capture_folder(region))
-                self._forget(region)
-                del self._captures[region]
+                self.discard(region)
         self._capture(regions)
+
+    def discard(self, region: Region) -> None:
+        shutil.rmtree(self._run.capture_folder(region))
+        self._forget(region)
+        self._captures.pop(region, None)
 
     def capture_of(self, region: Region) -> Capture | str:
         self._capture([region])

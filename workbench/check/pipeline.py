@@ -66,7 +66,7 @@ class Checker:
         """Generate a port to read, without running it."""
         with self._jobs:
             self.capture([hotspot], [library])
-            return self._evaluator.draft(hotspot, self._usable(hotspot).own, library)
+            return self._evaluator.draft(hotspot.location, self._usable(hotspot).own, library)
 
     def race(
         self, hotspot: Hotspot, libraries: Sequence[str] | None = None, *, beside: bool = False
@@ -148,6 +148,21 @@ class Checker:
         unchecked = Check(check.hotspot, check.library, check.region, NOT_CHECKED, port)
         unchecked = replace(unchecked, source=check.source, tuning=tuning)
         return self._check_alone(unchecked, Candidate(port, path))
+
+    def remake_from_entry(self, region: Region) -> None:
+        """Replace a capture from the middle of a loop, and the correct ports that came of it."""
+        outdated = [
+            check
+            for check in self._run.checks()
+            if check.region == region and check.port and check.port.mode == "function"
+            if check.judgement.verdict in ("keep", "revise")
+        ]
+        with self._jobs:
+            self._jobs.discard(region)
+            for check in outdated:
+                draft = self._evaluator.draft(check.hotspot, region, check.library)
+                if draft.judgement == NOT_CHECKED:
+                    self._evaluator.check(draft, Budget(self.options.budget_s), 1 / len(outdated))
 
     def inspect(self, check: Check, tool: str) -> str:
         """What compute-sanitizer or Nsight Compute finds in a port."""

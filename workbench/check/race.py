@@ -83,7 +83,7 @@ class Race:
             if (region, library) in self._drafts:
                 continue
             if self._budget.left_s or self._named or not self._drafts:
-                draft = self._evaluator.draft(self._hotspot, region, library)
+                draft = self._evaluator.draft(self._hotspot.location, region, library)
                 self._drafts[region, library] = self._noted(draft)
             else:
                 unwritten = Check(self._hotspot.location, library, region, NOT_CHECKED)
