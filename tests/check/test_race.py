@@ -37,9 +37,9 @@ class FakeEvaluator:
         self._judgement = Judgement(verdict, "", limit=limit)
         self._gain, self._declined_line = gain, declined_line
 
-    def draft(self, hotspot, region, library):
+    def draft(self, location, region, library):
         port = Port(library, "", "f", device="cpu" if library == "cpu" else "gpu")
-        check = Check(hotspot.location, library, region, NOT_CHECKED, port)
+        check = Check(location, library, region, NOT_CHECKED, port)
         if region.first_line <= self._declined_line <= region.last_line:
             return replace(self.skip(check, "", ""), declined=Refusal("", self._declined_line, ""))
         return check

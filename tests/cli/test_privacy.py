@@ -24,12 +24,13 @@ import asyncio, json, sys
 from pathlib import Path
 from panels.session import Session
 from tests.panels.driver import using
+from tests.support.capturing import options_for
 from workbench.cli.main import execute
 from workbench.record.store import Run
 from workbench.report.formats import FORMATS
 
 async def browse():
-    async with using(Session(Run.open(Path(run)), None)) as user:
+    async with using(Session(Run.open(Path(run)), options_for)) as user:
         for key, text in (("enter", "least disruptive"), ("v", "keep"), ("enter", "Port: ")):
             await user.press(key)
             await user.sees(text)

@@ -17,7 +17,7 @@ from panels.session import Session
 from ports.facts import Call, RegionFacts, Value
 from ports.port import LineNote, Refusal
 from tests.support.applying import keep
-from tests.support.capturing import capture_of, region_holding, run_for, write_project
+from tests.support.capturing import capture_of, options_for, region_holding, run_for, write_project
 from tests.support.sample_run import REGION, timed_check
 from workbench.cli.main import execute
 from workbench.errors import WorkbenchError
@@ -244,7 +244,7 @@ def test_a_pack_is_not_named_after_a_secret(run_of, tmp_path):
 
 
 def test_the_tui_masks_output_and_copies_no_code_that_holds_a_secret(run_of):
-    session = Session(run_of(MY_PW="SEKRETpw"), None)
+    session = Session(run_of(MY_PW="SEKRETpw"), options_for)
     assert session.shareable("login SEKRETpw\n", "output.txt") == "login ***\n"
     assert session.shareable(f"+{SOURCE}", "gpubench.patch") == f"+{SOURCE}"
     for name in ("port.py", "gpubench.patch"):

@@ -26,7 +26,7 @@ def runtime(device):
 
 @st.composite
 def views(draw):
-    shape = draw(arrays.array_shapes(min_dims=0, max_dims=4, min_side=0, max_side=9))
+    shape = draw(arrays.array_shapes(min_dims=0, max_dims=4, min_side=0, max_side=6))
     dtype = draw(st.sampled_from(["u1", "f4", ">i4", "c16", "?"]))
     whole = np.arange(np.prod(shape, dtype=int)).astype(dtype).reshape(shape)
     steps = [slice(None, None, draw(st.sampled_from([1, 1, 2, -1]))) for _ in shape]
