@@ -9,15 +9,16 @@ from typing import Any
 import numba
 
 from ports.runtime.fallback import Fallback
+from ports.runtime.kernel_cache import with_cache
 from ports.runtime.kernel_guards import PartlyRun, require_separate
-from ports.runtime.kernel_threads import cached_apart, thread_rows
+from ports.runtime.kernel_threads import thread_rows
 
 _THREADS_FROM = 100_000  # iterations
 _FIRST_PROCESS = os.getpid()
 
 
 def cpu_kernel(function: Any) -> Any:
-    return numba.njit(cache=True, error_model="numpy", nogil=True)(cached_apart(function))
+    return with_cache(numba.njit(error_model="numpy", nogil=True)(function))
 
 
 @numba.njit(fastmath={"reassoc"})

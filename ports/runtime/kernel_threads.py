@@ -14,26 +14,22 @@ from typing import Any
 import numba
 import numpy as np
 from llvmlite import ir as llvm
-from numba.core import cgutils
+from numba.core import ccallback, cgutils
 from numba.extending import intrinsic
+
+from ports.runtime.kernel_cache import with_cache
 
 # Each thread has a row of 64-bit words: two semaphores, in separate cache lines, and its task.
 _STARTED, _FINISHED, _CODE, _ARGUMENTS, _CHUNK, _FAILED, _ROW_WORDS = 0, 16, 8, 9, 10, 24, 32
-# Kernels often follow each other at once, so a thread looks for about a millisecond, then sleeps.
-_LOOKS, _LOOKS_BETWEEN_YIELDS = 100_000, 500
+# Kernels often follow each other at once, so a thread looks for work for about as long as waking
+# it would take, and then sleeps. Any longer, and it would hold a core that others could use.
+_LOOKS = 10_000
 
 _sem_post = numba.types.ExternalFunction("sem_post", numba.int32(numba.intp))
 _sem_trywait = numba.types.ExternalFunction("sem_trywait", numba.int32(numba.intp))
 _sem_wait = numba.types.ExternalFunction("sem_wait", numba.int32(numba.intp))
-_sched_yield = numba.types.ExternalFunction("sched_yield", numba.int32())
 _I64 = llvm.IntType(64)
 _TASK = llvm.FunctionType(_I64, [_I64, _I64])  # (its arguments' address, a chunk) -> failed
-
-
-def cached_apart(function: Any) -> Any:
-    """Numba's cache holds the module's name, yet is shared by every name that a file is given."""
-    function.__qualname__ = f"{function.__module__}.{function.__name__}"
-    return function
 
 
 @functools.cache
@@ -43,7 +39,9 @@ def thread_rows(process: int) -> Any:
     libc.valloc.restype = ctypes.POINTER(ctypes.c_int64)
     # Never freed, since the threads outlive the interpreter.
     rows = np.ctypeslib.as_array(libc.valloc(8 * _ROW_WORDS * (count + 1)), (count, _ROW_WORDS))
-    serve = numba.cfunc("void(intp)", cache=True)(_serve).ctypes
+    serving = with_cache(ccallback.CFunc(_serve, ((numba.intp,), numba.void), {}, {}))
+    serving.compile()
+    serve = serving.ctypes
     for started, row in enumerate(rows):
         for semaphore in (_STARTED, _FINISHED):
             libc.sem_init(row[semaphore:].ctypes, 0, 0)
@@ -84,6 +82,10 @@ def _share(rows: Any, code: int, arguments: int, chunks: int) -> None:
         _sem_post(rows.ctypes.data + 8 * (at * _ROW_WORDS + _STARTED))
     for chunk in range(helpers, chunks):
         failed |= _run_task(code, arguments, chunk)
+    # On a busy machine a helper may not have had a core yet, so its chunk is taken back.
+    for at in range(helpers):
+        if not _sem_trywait(rows.ctypes.data + 8 * (at * _ROW_WORDS + _STARTED)):
+            _do_task(rows[at])
     for at in range(helpers):
         _wait_for(rows.ctypes.data + 8 * (at * _ROW_WORDS + _FINISHED))
         failed |= rows[at, _FAILED]
@@ -91,22 +93,24 @@ def _share(rows: Any, code: int, arguments: int, chunks: int) -> None:
         raise RuntimeError("a kernel failed on one of its threads")
 
 
-@cached_apart
 def _serve(address: int) -> None:
     row = numba.carray(_words_at(address), _ROW_WORDS)
     while True:
         _wait_for(address + 8 * _STARTED)
-        row[_FAILED] = _run_task(row[_CODE], row[_ARGUMENTS], row[_CHUNK])
-        _sem_post(address + 8 * _FINISHED)
+        _do_task(row)
+
+
+@numba.njit
+def _do_task(row: Any) -> None:
+    row[_FAILED] = _run_task(row[_CODE], row[_ARGUMENTS], row[_CHUNK])
+    _sem_post(row.ctypes.data + 8 * _FINISHED)
 
 
 @numba.njit
 def _wait_for(semaphore: int) -> None:
-    for look in range(1, _LOOKS):
+    for _ in range(_LOOKS):
         if not _sem_trywait(semaphore):
             return
-        if not look % _LOOKS_BETWEEN_YIELDS:
-            _sched_yield()
     while _sem_wait(semaphore):  # a signal ends the wait early
         pass
 

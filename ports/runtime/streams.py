@@ -18,9 +18,9 @@ from llvmlite import binding
 from numba.extending import register_jitable
 
 from ports.runtime.fallback import Fallback
+from ports.runtime.kernel_cache import with_cache
 from ports.runtime.kernel_draws import drawn_by
 from ports.runtime.kernel_guards import require
-from ports.runtime.kernel_threads import cached_apart
 from ports.runtime.rewind import RECENT_GENERATORS, TWISTER_WORDS, instance_of, state_memory
 
 _TRIAL_DRAWS = 12  # with each of a sampler's trial arguments
@@ -93,7 +93,7 @@ def check_parameters(are_valid: Any) -> None:
 
 def twister_kernel(function: Any) -> Any:
     """Python's generator has no lock but the interpreter's, so its kernels hold that."""
-    return numba.njit(cache=True, error_model="numpy")(cached_apart(function))
+    return with_cache(numba.njit(error_model="numpy")(function))
 
 
 def run_drawing(kernel: Any, samplers: Sequence[Any], sources: Sequence[Any], *args: Any) -> Any:

@@ -49,6 +49,7 @@ def run(tmp_path_factory):
     def run(code):
         command = [sys.executable, "-c", PROGRAM + textwrap.dedent(code)]
         environment = os.environ | {"NUMBA_NUM_THREADS": "3", "OPENBLAS_NUM_THREADS": "1"}
+        environment["NUMBA_CACHE_DIR"] = str(folder / "cache")
         subprocess.run(command, cwd=folder, env=environment, check=True, timeout=200)
 
     return run
@@ -85,6 +86,42 @@ def test_a_port_that_was_cached_under_another_name_still_loads(run):
     """
     run(load.format("as_checked"))
     run(load.format("as_imported"))
+
+
+def test_a_copy_of_a_port_is_loaded_without_readying_the_compiler(run):
+    run("by_the_port()")
+    run("""
+        import shutil, subprocess, sys, tempfile
+        with tempfile.TemporaryDirectory() as elsewhere:
+            shutil.copy("port.py", elsewhere)
+            code = (
+                "import sys, numpy, port;"
+                "assert port.squares_cpu(numpy.full(200_000, 2.0)) == 800_000;"
+                "assert 'numba.np.arraymath' not in sys.modules"
+            )
+            subprocess.run([sys.executable, "-c", code], cwd=elsewhere, check=True)
+    """)
+
+
+@pytest.mark.slow
+def test_chunks_run_though_no_helper_gets_a_core():
+    import ctypes
+
+    import numba
+
+    from ports.runtime import kernel_threads
+
+    @numba.njit
+    def kernel(chunk, chunks, done):
+        done[chunk] += 1
+
+    rows = np.zeros((3, kernel_threads._ROW_WORDS), np.int64)  # with no threads behind them
+    for row in rows:
+        for semaphore in (kernel_threads._STARTED, kernel_threads._FINISHED):
+            ctypes.CDLL(None).sem_init(row[semaphore:].ctypes, 0, 0)
+    done, on_threads = np.zeros(4), kernel_threads.on_threads
+    numba.njit(lambda rows, *args: on_threads(rows, kernel, args))(rows, 4, done)
+    assert list(done) == [1, 1, 1, 1]
 
 
 @pytest.mark.slow

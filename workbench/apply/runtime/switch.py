@@ -198,11 +198,6 @@ class Switch:
         # A fault here is left for the first call, which meets it too and says so.
         with _loading, contextlib.suppress(Exception):
             self._import()
-            values = list(vars(self._module).values()) if self._module else []
-            jitted = [value for value in values if type(value).__name__ == "CPUDispatcher"]
-            if jitted:
-                with sys.modules["numba.core.compiler_lock"].global_compiler_lock:
-                    jitted[0].targetctx.refresh()  # the bulk of a cached kernel's first call
 
     def _give_up(self, reason: str) -> None:
         self.on = False
