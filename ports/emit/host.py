@@ -21,6 +21,7 @@ _SUPPORT = {
     "require_numpy": "numpy_version",
     **dict.fromkeys(("over_all_rows", "rows_in_all"), "slabs"),
     "chunk_count": "kernel_cpu",
+    "Launches": "launch_lengths",
     "as_list": _LISTS,
     **dict.fromkeys(("all_distances", "pair_distances"), "distances"),
     **dict.fromkeys(("kronrod_nodes", "multistep_methods"), "solver_tables"),

@@ -1,20 +1,76 @@
-"""One launch for each parallel loop, for targets whose threads cannot wait for one another.
-
-The sequential code around those loops stays with the host. Each thread takes one chunk of a loop.
-"""
+"""Cuts a kernel into several launches: by its steps, or into one for each parallel loop."""
 
 from dataclasses import replace
 
 from ports import ir
 from ports.ir import sizes, walk
 from ports.ir.nodes import ONE, Block, Const, Statement
-from ports.schedule import chunks
+from ports.schedule import chunks, partition
 from ports.schedule.device import DeviceProgram
 from ports.schedule.teams import as_one_loop, with_output_cells
 
+FEW_STEPS = 16  # a loop that never has more is left whole
+
+
+def bounded(program: DeviceProgram, kernel: ir.Kernel) -> Block:
+    """A sequential loop of parallel steps, in launches whose lengths the host picks as it goes.
+
+    for t in range(n):    ->    while first < n:
+        ...                         last = launches.end_of_next(first, n)
+                                    for t in range(first, last): ...  # the kernel
+                                    first = last
+    """
+    loop, origin = kernel.body[0], kernel.origin
+    if kernel.body[1:] or walk.is_parallel(loop) or not walk.has_parallel_loop([loop]):
+        return (kernel,)
+    if isinstance(loop, ir.While):
+        leave = ir.If(sizes.negate(loop.condition), (ir.Break(origin=origin),), origin=origin)
+        counter, most = program.variable("round"), Const(sizes.SIZE_LIMIT)
+        loop = ir.For(counter, ir.ZERO, most, (leave, *loop.body), origin=origin)
+    assert isinstance(loop, ir.For)
+    if (trips := sizes.constant(sizes.extent(loop))) is not None and trips <= FEW_STEPS:
+        return (kernel,)
+    first, last, stop = (program.another(loop.var, f"_{end}") for end in ("first", "last", "stop"))
+    program.hints |= {first: program.estimate(loop.start), last: program.estimate(loop.stop)}
+    launches = program.variable("launches", ir.OBJECT)
+    step_work = partition.iterations(loop.body, False, [loop], walk.varying((loop,)))
+    before: list[Statement] = [
+        ir.Let(first, loop.start, origin=origin),
+        ir.Let(stop, loop.stop, origin=origin),
+        ir.Host((launches,), ir.Call("runtime", "Launches", (step_work,)), origin=origin),
+    ]
+    goes_on = sizes.below(first, stop)
+    if walk.leaves_loop(loop.body, ir.Break):
+        done = program.variable("done", ir.BOOL)
+        before.append(ir.Let(done, ir.FALSE, origin=origin))
+        loop = replace(loop, body=_noting_breaks(loop.body, done))
+        kernel = replace(kernel, outputs=(*kernel.outputs, done))
+        goes_on = sizes.all_of(goes_on, sizes.negate(done))
+    launch = (
+        ir.Host((last,), ir.MethodCall(launches, "end_of_next", (first, stop)), origin=origin),
+        replace(kernel, body=(replace(loop, start=first, stop=last),)),
+        ir.Assign(first, last, origin=origin),
+    )
+    return *before, ir.While(goes_on, launch, origin=origin)
+
+
+def _noting_breaks(block: Block, done: ir.Var) -> Block:
+    noted: list[Statement] = []
+    for statement in block:
+        if isinstance(statement, ir.Break):
+            noted.append(ir.Assign(done, ir.TRUE, origin=statement.origin))
+        elif isinstance(statement, ir.If):
+            statement = walk.with_blocks(statement, lambda inner: _noting_breaks(inner, done))
+        noted.append(statement)
+    return tuple(noted)
+
 
 def as_launches(program: DeviceProgram, kernel: ir.Kernel) -> Block:
-    """Host statements in which every `Kernel` runs on `width` threads that never meet."""
+    """Host statements in which every `Kernel` runs on `width` threads that never meet.
+
+    That is for targets whose threads cannot wait for one another. The sequential code around the
+    parallel loops stays with the host. Each thread takes one chunk of a loop.
+    """
 
     def split(block: Block) -> Block:
         return tuple(new for statement in block for new in split_one(statement))

@@ -111,11 +111,13 @@ GPU_LAUNCHES = (
     Pass("real-pairs", _in_kernels(real_pairs.as_real_pairs)),
     _SHORT_NAMES,
 )
-GPU_TEAMS = (Pass("teams", _each_kernel(teams.shared)), _SHORT_NAMES)
+_BOUNDED = Pass("bounded-launches", _each_kernel(launches.bounded))
+GPU_TEAMS = (_BOUNDED, Pass("teams", _each_kernel(teams.shared)), _SHORT_NAMES)
 CUDA_TEAMS = (
     Pass("learn-sizes", specialise.learn_sizes),
     Pass("privatise-atomics", _each_kernel(atomics.privatised)),
     Pass("specialise-sizes", specialise.with_sizes),
+    _BOUNDED,
     Pass("time-tiles", _each_kernel(time_tiles.tiled)),
     Pass("narrow-steps", _each_kernel(narrow_steps.on_one_block)),
     Pass("teams", _each_kernel(teams.shared_in_batches)),
