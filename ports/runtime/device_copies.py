@@ -106,22 +106,14 @@ class Mirror:
 
     def send(self, start: int, stop: int) -> None:
         if self.stale_on_device and (spans := _spans_within(self.stale_on_device, start, stop)):
-            cp.cuda.nvtx.RangePush("send")
-            try:
-                upload_all([(self.on_host(*span), self.on_device(*span)) for span in spans])
-            finally:
-                cp.cuda.nvtx.RangePop()
+            upload_all([(self.on_host(*span), self.on_device(*span)) for span in spans])
             self.stale_on_device = _spans_without(self.stale_on_device, start, stop)
 
     def bring_back(self, start: int, stop: int) -> None:
         if len(self.stale_on_host) > _MOST_SPANS:
             start, stop = 0, self.size
         if self.stale_on_host and (spans := _spans_within(self.stale_on_host, start, stop)):
-            cp.cuda.nvtx.RangePush("bring back")
-            try:
-                download_all([(self.on_host(*span), self.on_device(*span)) for span in spans])
-            finally:
-                cp.cuda.nvtx.RangePop()
+            download_all([(self.on_host(*span), self.on_device(*span)) for span in spans])
             self.stale_on_host = _spans_without(self.stale_on_host, start, stop)
 
     def changed_on_device(self, start: int, stop: int) -> None:

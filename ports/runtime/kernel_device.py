@@ -10,7 +10,7 @@ import numpy as np
 from ports.runtime.kernel_guards import PartlyRun, require_separate
 from ports.runtime.like_numpy import computing_like_numpy
 from ports.runtime.room import DeviceRoom, predicted_bytes, require_room
-from ports.runtime.transfer import download_all, to_device, to_host, upload_all
+from ports.runtime.transfer import download_all, nvtx_range, to_device, to_host, upload_all
 
 _Part = tuple[Any, ...]  # an array, and then (start, stop) for each of its leading axes
 
@@ -35,7 +35,7 @@ def run_on_device(
     require_separate(changed, args)
     call = DeviceArguments(args, changed, plan(*args))
     needed, split = call.peak_bytes(), call.plan.split
-    with DeviceRoom() as room, computing_like_numpy():
+    with region_range(function), DeviceRoom() as room, computing_like_numpy():
         outcome = split.run(function, call, needed, room) if split and needed > room else None
         if outcome is None:
             require_room(needed, room)
@@ -47,6 +47,11 @@ def run_on_device(
         except Exception as error:
             raise PartlyRun("a copy from the GPU failed, so arrays may be half updated") from error
     return result
+
+
+def region_range(function: Callable[..., Any]) -> Any:
+    """An NVTX range with the name of the port's entry."""
+    return nvtx_range(function.__name__.partition("_on_device")[0])
 
 
 class DeviceArguments:

@@ -6,7 +6,7 @@ from typing import Any
 import cupy as cp
 import numpy as np
 
-from ports.runtime.kernel_device import Plan, _slices_of
+from ports.runtime.kernel_device import Plan, _slices_of, region_range
 from ports.runtime.kernel_guards import require
 
 
@@ -32,7 +32,8 @@ def run_resident(
     parts = [array[_slices_of(array, written)] for array in changed]
     saved = [(part, part.copy()) for part in parts]
     try:
-        return _as_cupy_gives(function(*args))
+        with region_range(function):
+            return _as_cupy_gives(function(*args))
     except Exception:
         for array, copy in saved:
             array[...] = copy

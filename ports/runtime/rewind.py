@@ -8,7 +8,7 @@ import ctypes
 import random
 import struct
 from collections.abc import Callable
-from functools import cache, lru_cache, partial
+from functools import cache, lru_cache, partial, wraps
 from typing import Any
 
 import numpy as np
@@ -85,6 +85,7 @@ def rewinder(source: Any) -> Callable[[], None]:
 def rewinding(function: Callable[..., Any], *generators: Any) -> Callable[..., Any]:
     """If it fails, those generators and the global ones are wound back."""
 
+    @wraps(function)
     def run(*args: Any) -> Any:
         rewinds = list(map(rewinder, (np.random, random, *generators)))
         try:

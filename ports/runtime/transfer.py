@@ -5,6 +5,7 @@ large arrays are cut into pieces, and several threads each pass pieces through a
 Pinning the arrays themselves is slower than copying them.
 """
 
+import contextlib
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -25,6 +26,16 @@ _copy_places = threading.Semaphore(_COPY_THREADS)
 
 _Pair = tuple[Any, Any]  # a NumPy array, and a C-ordered CuPy array of its shape
 _Piece = tuple[Any, int, Any]  # part of a host array, its address on the device, its dtype there
+
+
+@contextlib.contextmanager
+def nvtx_range(name: str) -> Iterator[None]:
+    """For Nsight Systems and `--gpu-trace`. CuPy has its own binding, so no package is needed."""
+    cp.cuda.nvtx.RangePush(name)
+    try:
+        yield
+    finally:
+        cp.cuda.nvtx.RangePop()
 
 
 def to_device(array: Any) -> Any:
@@ -49,6 +60,7 @@ def to_host(device: Any, out: Any = None) -> Any:
     return out
 
 
+@nvtx_range("send")
 def upload_all(pairs: Sequence[_Pair]) -> None:
     """Several arrays at once keep the threads busier than one after another."""
     if sum(host.nbytes for host, _ in pairs) >= _STAGED_FROM_BYTES:
@@ -59,6 +71,7 @@ def upload_all(pairs: Sequence[_Pair]) -> None:
             device.set(np.asarray(host, device.dtype, order="C"))
 
 
+@nvtx_range("bring back")
 def download_all(pairs: Sequence[_Pair]) -> None:
     size = sum(host.nbytes for host, _ in pairs)
     if size >= _STAGED_FROM_BYTES:

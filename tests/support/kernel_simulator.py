@@ -37,7 +37,7 @@ def simulate(compiled):
     compiled.path.write_text(text)
     module = compiled.load().module
     module.launch, module.element, module.product = launch, lambda a, *at: a[at], operator.mul
-    cuda = types.SimpleNamespace(get_current_stream=mock.Mock())
+    cuda = types.SimpleNamespace(get_current_stream=mock.Mock(), nvtx=mock.Mock())
     module.cp = types.SimpleNamespace(**vars(np) | {"cuda": cuda})
     module.DeviceRoom = lambda: contextlib.nullcontext(1 << 40)
     module.computing_like_numpy = contextlib.nullcontext
