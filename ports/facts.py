@@ -83,6 +83,8 @@ class RegionFacts:
     callers: int = 1  # how many threads entered the region, in all the program's processes
     ends_abruptly: bool = False  # those processes skip Python's shutdown, as a pool's workers do
     heap_differed: bool = False  # only 0.1.0 told
+    # Of the GPU that a port is written for, against its float32: 2 in data centres, else 32 or 64.
+    float64_slowdown: int = 2
 
     @property
     def numpy_version(self) -> tuple[int, int]:

@@ -72,6 +72,8 @@ def programs_for(
 ) -> list[DeviceProgram]:
     """One for each combination of types that was captured and can be compiled."""
     region, device = facts.region, GPU if target.on_gpu else CPU
+    if target.on_gpu:
+        device = replace(device, float64_slowdown=facts.float64_slowdown)
     if target.options.on_cluster:
         device = replace(device, stream_from=0)
     calls = sorted(facts.calls, key=lambda call: -(call.elapsed_s or 0) * call.stands_for)

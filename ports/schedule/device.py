@@ -17,6 +17,7 @@ class Device:
     # Memory
     cache_elements: int = 2**22  # a larger array does not stay in a cache
     memory_cost: int = 25  # in additions, of storing or loading an element of such an array
+    float64_slowdown: int = 2  # against float32; 32 or 64 on a consumer's card
     minor_ratio: int = 64  # times smaller than another, an array may be read in any order
     most_copied: int = 50_000  # in each step of a loop, rather than return to the host
     most_scratch: int = 2**30  # in the temporary arrays of one kernel

@@ -197,6 +197,9 @@ def _quicker_than_memory(program: DeviceProgram, definition: _Definition, uses: 
     counts = {(use.position, use.load): sizes.product(use.extents.values()) for use in uses}
     repeats = sum(program.estimate(count) for count in counts.values()) / size
     recomputing = (repeats - 1) * _cost(program, definition.store.value)
+    if definition.store.buffer.dtype in (ir.FLOAT, ir.COMPLEX):
+        # A card with slow float64 has about four times the float32 for each byte that it moves.
+        recomputing *= max(1, program.device.float64_slowdown // 8)
     return recomputing <= (repeats + 1) * program.device.memory_cost
 
 

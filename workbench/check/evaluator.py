@@ -25,7 +25,7 @@ from workbench.check.tensor_cores import with_way_to_accept
 from workbench.check.timing.budget import Budget
 from workbench.check.verdict import judge
 from workbench.disk import require_room
-from workbench.doctor.environment import obstacle
+from workbench.doctor.environment import obstacle, read_environment
 from workbench.findings import FindingsReader
 from workbench.profile.control import is_live
 from workbench.progress import Progress
@@ -81,6 +81,8 @@ class PortEvaluator:
 
     def _generate(self, library: str, project: Project, facts: RegionFacts) -> Port:
         """The whole region if that can be done, or else the parts of it that can."""
+        if slowdown := read_environment(self.options.python).driver.float64_slowdown:
+            facts = replace(facts, float64_slowdown=slowdown)
         try:
             return registry.generate(library, project, facts)
         except Declined as whole:

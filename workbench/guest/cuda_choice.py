@@ -16,6 +16,7 @@ OLDEST_CUDA_MAJOR = 12
 # The oldest compute capability that each CUDA compiles for. Its driver also runs older cards.
 OLDEST_CAPABILITY = {12: (5, 0), 13: (7, 5)}
 CAPABILITY_ATTRIBUTES = {"COMPUTE_CAPABILITY_MAJOR": 75, "COMPUTE_CAPABILITY_MINOR": 76}
+SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO = 87
 
 
 def can_use(driver: Driver, major: int) -> bool:
@@ -43,15 +44,19 @@ def query_driver() -> Driver:
         name = ctypes.c_char_p()
         library.cuGetErrorName(status, ctypes.byref(name))
         return Driver(version, (name.value or b"CUDA error %d" % status).decode())
-    return Driver(version, None, min(map(_capability, range(cuda.device_count())), default=None))
+    if not (devices := range(cuda.device_count())):
+        return Driver(version)
+    slowdown = _attribute(SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO, 0)
+    return Driver(version, None, min(map(_capability, devices)), slowdown)
 
 
 def _capability(device: int) -> tuple[int, int]:
-    major, minor = (
-        cuda.fetch("cuDeviceGetAttribute", ctypes.c_int, attribute, device).value
-        for attribute in CAPABILITY_ATTRIBUTES.values()
-    )
+    major, minor = (_attribute(attribute, device) for attribute in CAPABILITY_ATTRIBUTES.values())
     return major, minor
+
+
+def _attribute(attribute: int, device: int) -> int:
+    return int(cuda.fetch("cuDeviceGetAttribute", ctypes.c_int, attribute, device).value)
 
 
 if __name__ == "__main__":

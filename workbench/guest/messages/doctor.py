@@ -12,6 +12,7 @@ class Driver:
     cuda_version: tuple[int, int] | None  # the newest that it runs; None: there is no driver
     error: str | None = None  # why CUDA would not start
     capability: tuple[int, int] | None = None  # of the oldest GPU
+    float64_slowdown: int | None = None  # of the first GPU, against its float32
 
 
 @dataclass(frozen=True)
