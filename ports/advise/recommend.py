@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from ports.advise.advice import Evidence, Recommendation
-from ports.advise.rules import advice_only, arrays, estimators, frameworks, kernels, stay
+from ports.advise.rules import advice_only, arrays, estimators, frameworks, kernels, stay, video
 from ports.advise.survey.survey import Survey
 from ports.advise.survey.vocabulary import FRAMEWORKS, Work
 from ports.source.project import Project
@@ -60,7 +60,11 @@ def recommend(project: Project, evidence: Evidence) -> list[Recommendation]:
             for found in rule(survey):
                 if position == 0 or found.action != "stay":
                     ranked.setdefault((found.library, found.action), _backed(found, survey, work))
-    return [*ranked.values(), *advice_only.retired(survey)]
+    ports = [found for found in ranked.values() if found.action == "port"]
+    # With nothing to port, the encoder is the one thing that a GPU can take over.
+    encoder = [*video.nvenc(survey)]
+    ordered = [*ranked.values(), *encoder] if ports else [*encoder, *ranked.values()]
+    return [*ordered, *advice_only.retired(survey)]
 
 
 def _leading_works(survey: Survey) -> list[Work]:
