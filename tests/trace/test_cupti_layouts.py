@@ -40,7 +40,7 @@ def newest_version(c_type, folder):
 def claims(folder):
     yield from (f"{name} == {value}" for name, value in layouts.CONSTANTS.items())
     yield from (f"{name} == {value}" for name, value in layouts.ACTIVITY_KINDS.values())
-    for layout in (*layouts.ACTIVITY_KINDS, layouts.CALLBACK):
+    for layout in (*layouts.ACTIVITY_KINDS, layouts.CALLBACK, layouts.MIGRATION_COUNTER):
         c_type = newest_version(layout.c_type, folder)
         for name, offset, code in layout.fields.values():
             yield f"offsetof({c_type}, {name}) == {offset}"
@@ -80,10 +80,12 @@ def test_a_record_becomes_a_row_with_its_readable_name():
         layouts.KERNEL: [layouts.KERNEL.unpack_from(record)],
         layouts.COPY: [],
         layouts.FILL: [],
+        layouts.MIGRATION: [(layouts.PAGES_TO_HOST, 4096, 11, 12)],
     }
     tables = device_tables(rows)
     assert tables.shapes == [("scale(double*, int)", "_Z5scalePdi", 8, 8, 40, 4)]
     assert tables.launches == [(10, 30, 7, 5, 0, False)]
+    assert tables.migrations == [(11, 12, False, 4096)]
 
 
 def test_fingerprints_tell_contents_apart_and_ignore_zeros():

@@ -24,7 +24,7 @@ class Timeline:
 
     def __init__(self):
         self.now = int(datetime.fromisoformat(STARTED).timestamp() + 1) * 10**9
-        self.device = {"shapes": [], "launches": [], "copies": []}
+        self.device = {"shapes": [], "launches": [], "copies": [], "migrations": []}
         self.calls, self.markers, self.samples = [], [], []
 
     def call(self, line, kind, microseconds=1, failed=False, detail=0):
@@ -47,6 +47,10 @@ class Timeline:
         self.device["copies"].append(
             [*self.span(2 + size // 20_000), 7, asked, way, size, pageable]
         )
+
+    def kernel_with_faults(self, line, to_device=True):
+        self.kernel(line, 1000)
+        self.device["migrations"].append([self.now - 900_000, self.now, to_device, MEGABYTES])
 
     def host(self, line, milliseconds):
         began, ended = self.span(round(milliseconds * 1000))
@@ -96,6 +100,7 @@ def eviction(t, i):
 
 STEPS = [
     ("copy-in-loop", item),
+    ("page-migration", lambda t, i: t.kernel_with_faults(2)),
     ("round-trip", same_upload),
     ("round-trip", detour),
     (None, stream_of_pieces),
@@ -124,6 +129,32 @@ def test_a_loop_raises_its_own_finding_and_no_other(tmp_path, kind, step):
         step(timeline, index)
     found = [(each.kind, each.line) for each in read_trace(timeline.save(tmp_path)).findings]
     assert found == ([(kind, 2)] if kind else [])
+
+
+def only_finding(folder, step):
+    timeline = Timeline()
+    for index in range(100):
+        step(timeline, index)
+    (found,) = read_trace(timeline.save(folder)).findings
+    return found
+
+
+@pytest.mark.parametrize(
+    ("kernel_us", "size", "is_bound"), [(15, 8, True), (500, 8, False), (15, 8000, False)]
+)
+def test_launches_that_wait_for_a_number_are_told_to_decide_on_the_device(
+    tmp_path, kernel_us, size, is_bound
+):
+    def step(t, i):
+        t.kernel(1, kernel_us), t.copy(2, "d2h", size), t.host(3, 0.05)
+
+    assert ("conditional WHILE node" in only_finding(tmp_path, step).remedy) == is_bound
+
+
+@pytest.mark.parametrize(("every", "words"), [(1, "cudaMemPrefetchAsync"), (2, "back and forth")])
+def test_pages_that_come_back_get_another_remedy(tmp_path, every, words):
+    found = only_finding(tmp_path, lambda t, i: t.kernel_with_faults(2, i % every == 0))
+    assert words in found.remedy and found.cost_s == pytest.approx(0.09)
 
 
 def test_findings_are_ranked_by_cost_and_trifles_are_left_out(tmp_path):

@@ -1,8 +1,10 @@
 import sys
 import textwrap
 
+import numpy as np
 import pytest
 
+from tests.support.kernel_ports import Compiled
 from tests.trace.twins import CUPY, TORCH, TWINS
 from workbench.profile.launch import LaunchOptions, prepare, start
 from workbench.trace.findings import read_trace
@@ -76,3 +78,26 @@ def test_worker_processes_and_threads_are_traced(tmp_path, method):
     trace, line = traced(tmp_path, "", body)
     lines = [span.line for lane in trace.lanes if lane.kind == "kernel" for span in lane.spans]
     assert lines == [line] * 500
+
+
+def test_a_loop_that_tests_its_result_is_told_to_decide_on_the_device(tmp_path):
+    body = """
+        y = cp.ones(1000)
+        while y.max() > 1e-9:  # here
+            y *= 0.99
+    """
+    trace, line = traced(tmp_path, CUPY, body)
+    found = [(each.title, each.line) for each in trace.findings]
+    assert ("Each launch waits for a result", line) in found
+
+
+def test_a_ports_region_and_transfers_are_ranges(tmp_path):
+    Compiled(tmp_path, doubled, "cuda", (np.ones(9000),)).path.rename(tmp_path / "port.py")
+    trace, _ = traced(tmp_path, "", "import numpy, port; port.doubled_cuda(numpy.ones(9000))")
+    ranges = {lane.kind: lane.spans[-1].nvtx_range for lane in trace.lanes}
+    wanted = {"h2d": "send", "kernel": "doubled_cuda", "d2h": "bring back"}
+    assert wanted.items() <= ranges.items()
+
+
+def doubled(values):
+    return 2 * values

@@ -6,7 +6,7 @@ from typing import Literal
 LaneKind = Literal["kernel", "h2d", "d2h", "copy", "sync", "allocation", "nvtx"]
 FindingKind = Literal[
     "copy-in-loop", "round-trip", "pageable-copy", "tiny-kernels", "idle-gpu",
-    "allocation-churn", "pool-pressure", "low-occupancy", "no-overlap",
+    "allocation-churn", "pool-pressure", "low-occupancy", "no-overlap", "page-migration",
 ]  # fmt: skip
 TRACE_FOLDER = "gpu-trace"  # in a run that was traced
 

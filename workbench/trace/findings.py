@@ -15,6 +15,7 @@ RULES = (
     copies.round_trips,
     copies.pageable_copies,
     copies.missed_overlap,
+    copies.page_migration,
     kernels.tiny_kernels,
     kernels.idle_gpu,
     kernels.low_occupancy,

@@ -21,6 +21,7 @@ from workbench.guest.messages.trace import (
     Launch,
     Line,
     Marker,
+    Migration,
 )
 from workbench.trace.intervals import merged
 
@@ -39,6 +40,7 @@ class Process:
     shapes: list[KernelShape] = field(default_factory=list)
     launches: list[Launch] = field(default_factory=list)
     copies: list[Copy] = field(default_factory=list)
+    migrations: list[Migration] = field(default_factory=list)
     calls: list[ApiCall] = field(default_factory=list)
     markers: list[Marker] = field(default_factory=list)
     host_samples: list[tuple[int, int]] = field(default_factory=list)
@@ -99,7 +101,7 @@ def read_process(path: Path) -> Process:
         raise WorkbenchError(
             f"Cannot read {path}: {error}. Copy the run again, or record it anew."
         ) from error
-    for records in (process.launches, process.copies, process.calls):
+    for records in (process.launches, process.copies, process.migrations, process.calls):
         records.sort(key=lambda record: record.start)
     process.markers.sort(key=lambda marker: marker.time)
     return process
@@ -112,6 +114,7 @@ def _add(process: Process, batch: Batch) -> None:
         Launch(*row[:4], row.shape + earlier, row.in_graph) for row in batch.device.launches
     ]
     process.copies += batch.device.copies
+    process.migrations += batch.device.migrations
     process.calls += batch.calls
     process.markers += batch.markers
     process.host_samples += batch.host_samples

@@ -39,6 +39,17 @@ class Activity:
         for kind in self._layouts:
             cupti.call("cuptiActivityEnable", kind)
 
+    def add_migrations(self) -> None:
+        """Of managed memory's pages. CUDA must have started. Raises `CuptiError`."""
+        ways = (layouts.PAGES_TO_DEVICE, layouts.PAGES_TO_HOST)
+        counters = (layouts.MIGRATION_COUNTER.pack(layouts.ALL_DEVICES, way, 0, 1) for way in ways)
+        settings = ctypes.create_string_buffer(b"".join(counters))
+        self._cupti.call("cuptiActivityConfigureUnifiedMemoryCounter", settings, len(ways))
+        self._cupti.call(
+            "cuptiActivityEnable", kind := layouts.ACTIVITY_KINDS[layouts.MIGRATION][1]
+        )
+        self._layouts[kind] = layouts.MIGRATION
+
     def drain(self) -> dict[Layout, list[Row]]:
         """Every record since the last call."""
         self.flush(force=True)

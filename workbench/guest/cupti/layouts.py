@@ -19,6 +19,9 @@ CONSTANTS = {
     "CUPTI_ACTIVITY_MEMORY_OPERATION_TYPE_ALLOCATION": (ALLOCATION := 1),
     "CUPTI_ACTIVITY_SYNCHRONIZATION_TYPE_STREAM_SYNCHRONIZE": (STREAM_SYNC := 3),
     "CUPTI_ACTIVITY_SYNCHRONIZATION_TYPE_CONTEXT_SYNCHRONIZE": (CONTEXT_SYNC := 4),
+    "CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_SCOPE_PROCESS_ALL_DEVICES": (ALL_DEVICES := 2),
+    "CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_BYTES_TRANSFER_HTOD": (PAGES_TO_DEVICE := 1),
+    "CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_BYTES_TRANSFER_DTOH": (PAGES_TO_HOST := 2),
     "CUPTI_CB_DOMAIN_DRIVER_API": (DRIVER_API := 1),
     "CUPTI_API_ENTER": (API_ENTER := 0),
 }
@@ -40,6 +43,7 @@ class Layout:
         for field in self.fields.values():
             text += f"{field.offset - struct.calcsize(text)}x{field.code}"
         self.unpack_from = struct.Struct(text).unpack_from
+        self.pack = struct.Struct(text).pack
         self.size = struct.calcsize(text)
 
 
@@ -102,6 +106,20 @@ MEMORY = Layout(
     size=("bytes", 24, "Q"),
     time=("timestamp", 32, "Q"),
 )
+MIGRATION = Layout(
+    "CUpti_ActivityUnifiedMemoryCounter",
+    direction=("counterKind", 4, "I"),
+    size=("value", 8, "Q"),
+    start=("start", 16, "Q"),
+    end=("end", 24, "Q"),
+)
+MIGRATION_COUNTER = Layout(
+    "CUpti_ActivityUnifiedMemoryCounterConfig",
+    scope=("scope", 0, "I"),
+    direction=("kind", 4, "I"),
+    device=("deviceId", 8, "I"),
+    enable=("enable", 12, "I"),
+)
 CALLBACK = Layout(
     "CUpti_CallbackData",
     site=("callbackSite", 0, "I"),
@@ -115,6 +133,7 @@ ACTIVITY_KINDS = {
     FILL: ("CUPTI_ACTIVITY_KIND_MEMSET", 2),
     KERNEL: ("CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL", 10),
     MARKER: ("CUPTI_ACTIVITY_KIND_MARKER", 12),
+    MIGRATION: ("CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER", 25),
     SYNC: ("CUPTI_ACTIVITY_KIND_SYNCHRONIZATION", 38),
     MEMORY: ("CUPTI_ACTIVITY_KIND_MEMORY2", 49),
 }

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..messages.trace import Copy, CopyKind, DeviceTables, KernelShape, Launch
+from ..messages.trace import Copy, CopyKind, DeviceTables, KernelShape, Launch, Migration
 from . import layouts
 from .activity import Row, kernel_names
 from .layouts import Layout
@@ -40,4 +40,9 @@ def device_tables(rows: dict[Layout, list[Row]]) -> DeviceTables:
         if end
     ]
     named = [KernelShape(*kernel_names(name), *rest) for name, *rest in shapes]
-    return DeviceTables(named, launches, copies)
+    migrations = [
+        Migration(start, end, way == layouts.PAGES_TO_DEVICE, size)
+        for way, size, start, end in rows.get(layouts.MIGRATION, ())
+        if end
+    ]
+    return DeviceTables(named, launches, copies, migrations)

@@ -8,7 +8,9 @@ from typing import Literal, NamedTuple
 NANOSECOND_S = 1e-9
 
 CopyKind = Literal["h2d", "d2h", "copy", "fill"]
-CallKind = Literal["launch", "upload", "download", "copy", "sync", "inspect", "allocate", "free"]
+CallKind = Literal[
+    "launch", "upload", "download", "copy", "sync", "inspect", "allocate", "free", "manage"
+]
 
 
 class KernelShape(NamedTuple):
@@ -48,6 +50,15 @@ class Copy(NamedTuple):
 
 
 DeviceWork = Launch | Copy
+
+
+class Migration(NamedTuple):
+    """Pages of managed memory that the driver moved. No call stands behind it."""
+
+    start: int
+    end: int
+    to_device: bool
+    size: int
 
 
 class ApiCall(NamedTuple):
@@ -94,6 +105,7 @@ class DeviceTables:
     shapes: list[KernelShape] = field(default_factory=list)
     launches: list[Launch] = field(default_factory=list)
     copies: list[Copy] = field(default_factory=list)
+    migrations: list[Migration] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

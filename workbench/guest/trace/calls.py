@@ -23,6 +23,7 @@ KINDS: dict[CallKind, str] = {
     "inspect": r"cuPointerGetAttributes",
     "allocate": r"cuMem(Alloc_v2|AllocHost_v2|HostAlloc|Create)$",
     "free": r"cuMem(Free_v2|FreeHost|Release)$",
+    "manage": r"cuMemAllocManaged",
 }
 MAX_CALLBACK_ID = 2000
 FINGERPRINT_FROM_BYTES = 4096
@@ -40,6 +41,7 @@ _Parameters = ctypes.c_size_t * 3
 class DriverCalls:
     def __init__(self, cupti: Cupti, sites: Sites) -> None:
         self.rows: list[ApiCall] = []
+        self.uses_managed_memory = False
         self._cupti = cupti
         self._clock = cupti.host_clock()
         self._sites = sites
@@ -70,6 +72,7 @@ class DriverCalls:
                 self._open[correlation] = row
         elif kind != "launch" and (entered := self._open.pop(correlation, None)):
             now, failed = self._clock(), ctypes.c_int.from_address(result).value != 0
+            self.uses_managed_memory |= kind == "manage"
             failed, detail = _details(kind, parameters, failed)
             self.rows.append(entered._replace(end=now, failed=failed, detail=detail))
 

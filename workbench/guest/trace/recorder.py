@@ -11,7 +11,7 @@ import time
 from .. import cuda_driver as cuda
 from ..cupti import layouts
 from ..cupti.activity import Activity, Row
-from ..cupti.library import Cupti
+from ..cupti.library import Cupti, CuptiError
 from ..cupti.tables import device_tables
 from ..messages.trace import Batch, Marker
 from ..messages.wire import encode
@@ -47,9 +47,12 @@ class Recorder:
         self._thread.join()
 
     def _record(self) -> None:
-        written_at = time.monotonic()
+        written_at, counts_pages = time.monotonic(), False
         while self._records < MAX_RECORDS and not self._finishing.wait(SAMPLE_PERIOD_S):
             self._host_samples.append((self._clock(), self._sites.of_main_thread()))
+            if self._calls.uses_managed_memory and not counts_pages:
+                counts_pages = True
+                self._count_pages()
             if time.monotonic() - written_at > WRITE_PERIOD_S:
                 # A flush calls back for the GIL, which a thread that waits for CUPTI may hold.
                 # So while the program is calling CUDA, only full buffers are written.
@@ -71,6 +74,13 @@ class Recorder:
         self._write_batch()
         if not self._has_room:
             note = "The trace stops where the disk was full. Make room, or change --out."
+            append_batch(self._folder, Batch(notes=[note]))
+
+    def _count_pages(self) -> None:
+        try:
+            self._activity.add_migrations()
+        except CuptiError as error:
+            note = f"The program uses managed memory, whose migrations are not recorded: {error}"
             append_batch(self._folder, Batch(notes=[note]))
 
     def _write_batch(self) -> None:

@@ -3,6 +3,7 @@
 import bisect
 import itertools
 import statistics
+from collections import defaultdict
 from collections.abc import Iterator
 
 from workbench import units
@@ -10,6 +11,7 @@ from workbench.guest.messages.trace import NANOSECOND_S, Copy
 from workbench.record.trace import TraceFinding
 from workbench.trace.faults.evidence import (
     COSTLY_ONCE_S,
+    LONG_GAP_NS,
     LOOP_COUNT,
     REPEATED,
     by_line,
@@ -24,6 +26,8 @@ from workbench.trace.process import Process
 LARGE_COPY_BYTES = 1 << 20  # from here on, bandwidth counts for more than latency
 ARRAY_BYTES = 4096
 OVERLAP_SHARE = 0.1
+SCALAR_BYTES = 16
+RETURNING_SHARE = 0.1  # of the pages that go up, from which they go back and forth
 
 
 def copies_in_a_loop(process: Process) -> Iterator[TraceFinding]:
@@ -33,6 +37,9 @@ def copies_in_a_loop(process: Process) -> Iterator[TraceFinding]:
             if len(copies) < LOOP_COUNT:
                 continue
             idle_s = idle_after_s(process, (c.end if way == "d2h" else c.start - 1 for c in copies))
+            if way == "d2h" and (bound := _dependent_launches(process, copies, idle_s)):
+                yield bound
+                continue
             size = units.size(statistics.median(copy.size for copy in copies))
             yield finding(
                 process, copies, "copy-in-loop", f"Small copies {words} in a loop",
@@ -44,6 +51,45 @@ def copies_in_a_loop(process: Process) -> Iterator[TraceFinding]:
                 if way == "d2h"
                 else "Copy all the values up once, before the loop, and index them on the device.",
             )  # fmt: skip
+
+
+def _dependent_launches(process: Process, reads: list[Copy], idle_s: float) -> TraceFinding | None:
+    """If the host reads one number between launches, and the round trips outlast the kernels."""
+    between = [k for k in process.launches if reads[0].start < k.start < reads[-1].start]
+    is_bound = total_s(between) < idle_s < len(reads) * LONG_GAP_NS * NANOSECOND_S
+    if not is_bound or len(between) < len(reads) - 1 or any(c.size > SCALAR_BYTES for c in reads):
+        return None
+    return finding(
+        process, reads, "copy-in-loop", "Each launch waits for a result",
+        total_s(reads) + idle_s,
+        f"The host reads a number {len(reads):,} times between launches. The kernels take "
+        f"{units.seconds(total_s(between))}, and the GPU waits {units.seconds(idle_s)} for them.",
+        "If the number decides what runs next, decide on the device: test it only every few "
+        "rounds, use a CUDA graph with a conditional WHILE node, or launch from a kernel. "
+        "`gpubench run --with cuda` tries the loop as one kernel. If it is only reported, keep the "
+        "values on the device and fetch them after the loop.",
+    )  # fmt: skip
+
+
+def page_migration(process: Process) -> Iterator[TraceFinding]:
+    """By the line of the kernel that was running, or had run last, as the pages moved."""
+    starts, moved = [launch.start for launch in process.launches], defaultdict(list)
+    for pages in process.migrations if starts else ():
+        launch = process.launches[max(0, bisect.bisect(starts, pages.start) - 1)]
+        moved[process.line_of(process.call_of(launch))].append((launch, pages))
+    for launches, migrations in (zip(*pairs, strict=True) for pairs in moved.values()):
+        up = sum(pages.size for pages in migrations if pages.to_device)
+        down = sum(pages.size for pages in migrations) - up
+        yield finding(
+            process, launches, "page-migration", "Managed memory moves page by page",
+            covered_s(migrations),
+            f"The driver moves {units.size(up)} to the device and {units.size(down)} to the host, "
+            f"in {len(migrations):,} pieces, during and after this line's kernels.",
+            "The pages go back and forth. Keep host code off these arrays between kernels, or, if "
+            "they outgrow the GPU's memory, work through them in pieces."
+            if down > RETURNING_SHARE * up
+            else "Allocate in device memory, or call cudaMemPrefetchAsync before the kernel.",
+        )  # fmt: skip
 
 
 def round_trips(process: Process) -> Iterator[TraceFinding]:

@@ -12,6 +12,7 @@ from workbench.trace.process import Process
 REPEATED = 3
 COSTLY_ONCE_S = 0.5  # what happens once and takes less is part of setting up
 LOOP_COUNT = 20  # this many from one line is a loop
+LONG_GAP_NS = 1_000_000  # shorter ones come from launching, longer ones from other work
 
 Record = TypeVar("Record", bound=DeviceWork | ApiCall)
 

@@ -10,13 +10,19 @@ from collections.abc import Iterator
 from workbench import units
 from workbench.guest.messages.trace import NANOSECOND_S, KernelShape, Launch
 from workbench.record.trace import TraceFinding
-from workbench.trace.faults.evidence import COSTLY_ONCE_S, REPEATED, by_line, finding, total_s
+from workbench.trace.faults.evidence import (
+    COSTLY_ONCE_S,
+    LONG_GAP_NS,
+    REPEATED,
+    by_line,
+    finding,
+    total_s,
+)
 from workbench.trace.occupancy import LOW_OCCUPANCY, Limiter, occupancy
 from workbench.trace.process import Process
 
 TINY_KERNEL_S = 10e-6
 FLOOD = 200
-LONG_GAP_NS = 1_000_000  # shorter ones come from launching, longer ones from other work
 SIZEABLE_KERNEL_S = 50e-6
 # These trade occupancy for registers and shared memory on purpose.
 TUNED_LIBRARIES = re.compile(r"gemm|cutlass|cublas|cudnn|nvjet|xmma|fft|flash|fmha", re.IGNORECASE)
