@@ -16,8 +16,10 @@ from workbench.progress import Progress
 
 APP = """
     import os, time
+    import numpy
+    TABLE = numpy.ones(2**20, int)  # so large that its captures are links to one file
     def work(k):
-        return k * k
+        return k * k * int(TABLE[k])
     began = time.perf_counter()
     total = sum(work(k) for k in range(40))
     time.sleep(0.2)

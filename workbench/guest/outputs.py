@@ -22,9 +22,9 @@ MOST_EVENTS = 10_000
 _WRITING = os.O_WRONLY | os.O_RDWR
 _OTHER_EFFECTS = frozenset(
     {"subprocess.Popen", "os.system", "os.exec", "os.posix_spawn", "os.spawn", "socket.connect"}
-    | {"socket.sendto", "os.truncate", "os.link", "os.symlink"}
+    | {"socket.sendto", "os.truncate", "os.symlink"}
 )
-_WATCHED = _OTHER_EFFECTS | {"open", "os.remove", "os.rmdir", "os.rename"}
+_WATCHED = _OTHER_EFFECTS | {"open", "os.link", "os.remove", "os.rmdir", "os.rename"}
 
 
 class _Thread(threading.local):
@@ -56,6 +56,8 @@ class _Keeper:
         with contextlib.suppress(Exception):  # or it would fail the program's own call
             if event in _OTHER_EFFECTS:
                 self._note(OTHER_EFFECT, "/")
+            elif event == "os.link":  # captures link their arrays, inside the run
+                self._note(OTHER_EFFECT, arguments[1])
             elif event == "open":
                 if arguments[2] & _WRITING and not isinstance(arguments[0], int):
                     self._note(WRITTEN, arguments[0])
