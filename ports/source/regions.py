@@ -1,6 +1,7 @@
 """Choose the source that is captured, ported and patched for a hotspot."""
 
 import ast
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal
 
@@ -102,6 +103,7 @@ def numba_use(source: SourceFile, region: Region) -> Literal["jit", "other"] | N
     return "other" if is_passed or any(decorators) else None
 
 
+@functools.lru_cache(maxsize=256)  # a live run asks again every second
 def span_region(source: SourceFile, statement: ast.stmt) -> Region:
     """`statement`, with whatever shares its lines, as a region with live-ins and live-outs."""
     first, last = first_line(statement), last_line(statement)
@@ -206,6 +208,7 @@ def _distinct_spans(spans: Sequence[tuple[SourceFile, ast.stmt]], region: Region
     return [span for span in dict.fromkeys(found) if span != region]
 
 
+@functools.lru_cache(maxsize=256)
 def _stands_alone(source: SourceFile, statement: ast.stmt) -> bool:
     """Whether the statement does the same when it is lifted out into a function of its own."""
     if source.statements(statement.lineno, last_line(statement)) != [statement]:

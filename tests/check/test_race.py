@@ -29,15 +29,18 @@ CHECK_S = 10
 class FakeEvaluator:
     """A program with a second of other work, whose ports take a second to start."""
 
-    def __init__(self, verdict="keep", limit="algorithm", gain=2, declined_line=0, **options):
+    def __init__(
+        self, verdict="keep", limit="algorithm", gain=2, declined_line=0, draft_s=0, **options
+    ):
         self.options = SimpleNamespace(**{"budget_s": 120, "thorough": False, **options})
         self.progress, self.now, self.region_s = Progress(), 0.0, 6000
-        self.jobs = self
+        self.jobs, self._draft_s = self, draft_s
         self.checked, self.skipped = [], {}
         self._judgement = Judgement(verdict, "", limit=limit)
         self._gain, self._declined_line = gain, declined_line
 
     def draft(self, location, region, library):
+        self.now += self._draft_s
         port = Port(library, "", "f", device="cpu" if library == "cpu" else "gpu")
         check = Check(location, library, region, NOT_CHECKED, port)
         if region.first_line <= self._declined_line <= region.last_line:
@@ -79,8 +82,9 @@ class FakeEvaluator:
 def raced(monkeypatch):
     def race_of(named=False, driven=(), region_times=(6000,), **about):
         race_of.evaluator = evaluator = FakeEvaluator(**about)
+        clocks = dict.fromkeys(("monotonic", "thread_time"), lambda: evaluator.now)
         for module in (budget, race):
-            monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: evaluator.now))
+            monkeypatch.setattr(module, "time", SimpleNamespace(**clocks))
         contest = race.Race(evaluator, HOTSPOT)
         for region_s in region_times:
             evaluator.region_s = region_s
@@ -129,6 +133,13 @@ def test_the_caller_goes_before_the_outsiders_if_it_fits(raced):
 def test_a_hot_loop_is_raced_alone_if_it_leaves_out_what_was_declined(raced):
     assert raced(declined_line=8) == "cuda loop, cupy loop, cpu loop"
     assert raced(declined_line=4) == ""
+
+
+@pytest.mark.parametrize(("draft_s", "is_tried"), [(1, True), (5, False)])
+def test_a_region_that_is_slow_to_compile_gets_no_second_try_past_the_budget(
+    raced, draft_s, is_tried
+):
+    assert bool(raced(named=True, declined_line=8, draft_s=draft_s, budget_s=10)) == is_tried
 
 
 def test_a_brief_helper_is_tried_only_if_its_driver_is_not_kept(raced):

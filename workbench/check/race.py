@@ -19,6 +19,7 @@ from workbench.record.hotspot import Hotspot
 # When a port spends this part of the ported program's time outside kernels, keeping the data on
 # the device between its calls is worth a try.
 OVERHEAD_TO_WIDEN = 0.1
+QUICK_DRAFT_S = 3.0
 USUAL_CHECK_S = 15.0  # for the time left, until one has been timed
 
 
@@ -32,6 +33,7 @@ class Race:
         self._checks: dict[tuple[Region, str], Check] = {}
         self._budget, self._named = Budget(0), False
         self._last_check_s: float | None = None
+        self._last_draft_s = 0.0
 
     def run(self, libraries: Sequence[str], regions: Regions, named: bool) -> list[Check]:
         """The likeliest library comes first. Those that the user `named` are never left out."""
@@ -82,13 +84,22 @@ class Race:
         for library in libraries:
             if (region, library) in self._drafts:
                 continue
-            if self._budget.left_s or self._named or not self._drafts:
+            if self._has_room_to_draft(library):
+                began = time.thread_time()  # not the wait for a capture, which others then share
                 draft = self._evaluator.draft(self._hotspot.location, region, library)
+                self._last_draft_s = time.thread_time() - began
                 self._drafts[region, library] = self._noted(draft)
             else:
                 unwritten = Check(self._hotspot.location, library, region, NOT_CHECKED)
                 self._noted(self._evaluator.skip(unwritten, *self._no_room()))
         return [found for library in libraries if (found := self._drafts.get((region, library)))]
+
+    def _has_room_to_draft(self, library: str) -> bool:
+        """A library that the user named gets its first port, and others that are quick to write."""
+        is_owed = self._last_draft_s < QUICK_DRAFT_S or all(library != it for _, it in self._drafts)
+        if not self._drafts or (self._named and is_owed):
+            return True
+        return self._budget.affords(2 * self._last_draft_s)  # with a rerun or a replay for it
 
     def _enter(self, draft: Check, named: bool = False) -> None:
         if not _is_waiting(draft) or _was_compared(self._checks[draft.region, draft.library]):

@@ -38,6 +38,7 @@ class _Header(msgspec.Struct):
 class Run:
     def __init__(self, folder: Path) -> None:
         self.folder = folder.resolve()
+        self._project = Project(self._read_source)  # one, so that analyses of it are made once
 
     @classmethod
     def create(cls, out: Path | None = None) -> Self:
@@ -142,7 +143,7 @@ class Run:
                 temporary.write_bytes(content)
 
     def project(self) -> Project:
-        return Project(self._read_source)
+        return self._project
 
     def _read_source(self, file: str) -> str | None:
         if not self.source_path(file).is_file():
