@@ -23,10 +23,10 @@ from panels.drawing.text import (
 from ports.source.project import Project
 from workbench import units
 from workbench.profile.notebook import place, with_places
-from workbench.record.check import Check, Judgement
+from workbench.record.check import Check
 from workbench.record.measurement import Breakdown, Measurement, Timing
 from workbench.report.check_outline import METHODS
-from workbench.report.phrases import blocker_text, verdict_word
+from workbench.report.phrases import blocker_text, timed_unit, verdict_word
 
 BADGES = {
     "keep": ("✔ keep", "bold green"),
@@ -97,7 +97,7 @@ def in_brief(check: Check, project: Project, width: int) -> list[Text]:
     parts = _stages(measurement.breakdown) if measurement.breakdown else []
     stages = [f"{part.label} {units.seconds(part.amount)}" for part in parts]
     return [
-        fit(Text.assemble(badge(check), "  ", _gains(check.judgement)), width),
+        fit(Text.assemble(badge(check), "  ", _gains(check)), width),
         *(paragraph(dim(", ".join(stages)), width) if len(stages) > 1 else ()),
     ]
 
@@ -138,7 +138,7 @@ def _result(check: Check, project: Project, width: int) -> list[Text]:
             for line in paragraph(Text.assemble((warning, "yellow")), width, "! ")
         ]
         lines += [Text(), *_duel(check.library, measurement, width)]
-        lines += paragraph(_gains(check.judgement), width) + section("Warnings", warnings)
+        lines += paragraph(_gains(check), width) + section("Warnings", warnings)
     if check.comparison:
         lines += section(
             "Same answer?", correctness(check.comparison, check.judgement.reason, width)
@@ -186,10 +186,11 @@ def _duel(library: str, measurement: Measurement, width: int) -> list[Text]:
     )
 
 
-def _gains(judgement: Judgement) -> Text:
+def _gains(check: Check) -> Text:
+    judgement = check.judgement
     program = judgement.program_speedup
     gains = {
-        "for a call": judgement.speedup,
+        f"for {timed_unit(check)}": judgement.speedup,
         "for the program (estimated)": program.predicted,
         "for the program (measured)": program.measured,
     }

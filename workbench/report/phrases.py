@@ -33,7 +33,8 @@ def headline(findings: Findings) -> str:
         answer = "the answer within its stated error" if rounds else "same answer"
         return (
             f"Keep the {kept.library} port of {region_name(kept.region)}: {answer}, "
-            f"{ratio(kept.judgement.speedup)} for a call, {whole} for the whole program."
+            f"{ratio(kept.judgement.speedup)} for {timed_unit(kept)}, "
+            f"{whole} for the whole program."
         )
     for verdict, opening in (
         ("revise", "The {} port of {} is correct, but the program does not gain yet."),
@@ -56,6 +57,11 @@ def headline(findings: Findings) -> str:
         return _why_unverified(checks, where)
     advice = f"; {advice_in_brief(top.recommendations[0])}" if top.recommendations else ""
     return f"The first hotspot is {where}{advice}."
+
+
+def timed_unit(check: Check) -> str:
+    """What its speed-up was measured on."""
+    return "a stretch of a call" if check.measurement and check.measurement.stretch else "a call"
 
 
 def advice_in_brief(advice: Recommendation) -> str:
