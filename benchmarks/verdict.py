@@ -3,9 +3,10 @@
 How long a user waits, with default flags. Results stay in FOLDER, and a second call resumes.
 
 waits  `run` beyond the program's own time, and `apply --write` beyond three patched runs, for the
-       programs in tests/cases/work at about --seconds each, and with --public for the public ones.
-       --full-race also holds each patch against the one that `--thorough` gives.
-hour   when a time loop of an hour or more has a kept port, and how much that slows its rounds
+       programs in tests/cases/work at about --seconds (15) each, and with --public for the
+       public ones. --full-race also holds each patch against the one that `--thorough` gives.
+hour   when a time loop of an hour or more has a kept port, and how much that slows its rounds.
+       It is watched for --seconds (120), once plainly and once under `run`.
 """
 
 import argparse
@@ -29,7 +30,8 @@ from workbench.report.markdown import markdown
 from workbench.units import UNKNOWN, percent, ratio, seconds
 
 SCALED_S, UNSCALED_S = 5.0, 3.0  # what the programs take at the scale in SCALES, and at 1
-HOUR_S, WATCHED_S = 3600.0, 120.0
+HOUR_S, WATCHED_S, WORK_S = 3600.0, 120.0, 15.0
+WANTED_SHARE = 0.9
 TIME_LOOP = """\
 import sys, time
 import numpy as np
@@ -78,34 +80,56 @@ def main() -> None:
     parser.add_argument("task", choices=["waits", "hour"])
     parser.add_argument("names", nargs="*", help="default: all")
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--seconds", type=float, default=15.0)
+    parser.add_argument("--seconds", type=float)
     parser.add_argument("--public", type=Path, metavar="PROGRAMS")
     parser.add_argument("--full-race", action="store_true")
     args = parser.parse_intermixed_args()
     if args.task == "hour":
-        print(_hour(args.out.resolve()))
+        print(_hour(args.out.resolve(), args.seconds or WATCHED_S))
         return
-    rows, waits = [], []
+    rows, waits, extras, shares = [], [], [], []
     for trial, rival in zip(_trials(args, "default"), _trials(args, "thorough"), strict=True):
         trial.time("original", False)
         own_s, run_s, apply_s, patched_s = _times(trial)
-        best_s = _times(rival, "--thorough")[-1] if args.full_race else None
         waits.append(run_s - own_s)
         extra_s = apply_s and patched_s and apply_s - 3 * patched_s
-        share = best_s and min(1.0, best_s / (patched_s or own_s))
+        extras += [extra_s] if extra_s else []
+        # With no patch, a race leaves the program as it is.
+        share = (
+            (_times(rival, "--thorough")[-1] or own_s) / (patched_s or own_s)
+            if args.full_race
+            else None
+        )
+        shares += [share] if share else []
         times = [f"{s:.1f} s" if s else UNKNOWN for s in (own_s, waits[-1], extra_s)]
-        rows.append([trial.name, *times, ratio(patched_s and own_s / patched_s), percent(share)])
+        gain = ratio(patched_s and own_s / patched_s)
+        rows.append([trial.name, *times, gain, percent(share), _failures(trial, rival)])
         print(*rows[-1], file=sys.stderr)
     columns = ("Program", "Own time", "`run`, beyond it", "`apply`, beyond 3 patched runs")
-    print(markdown([Table((*columns, "Speed-up", "Of the full race's"), rows)]))
-    print(
-        f"`run` adds a median of {statistics.median(waits):.1f} s, and at most {max(waits):.1f} s."
-    )
+    print(markdown([Table((*columns, "Speed-up", "Of the full race's", "Failed"), rows)]))
+    for command, added in (("run", waits), ("apply --write", extras)):
+        if added:
+            median_s, most_s = statistics.median(added), max(added)
+            print(f"`{command}` adds a median of {median_s:.1f} s, and at most {most_s:.1f} s.")
+    if shares:
+        print(
+            f"{sum(share >= WANTED_SHARE for share in shares)} of {len(shares)} get "
+            f"{percent(WANTED_SHARE)} of the full race's speed-up. "
+            f"The least is {percent(min(shares))}."
+        )
+
+
+def _failures(trial: Trial, rival: Trial) -> str:
+    steps = {name: trial.step(name) for name in ("original", "run", "apply", "patched")}
+    steps |= {f"{name} --thorough": rival.step(name) for name in ("run", "apply")}
+    return ", ".join(name for name, step in steps.items() if step and step.status)
 
 
 def _trials(args: argparse.Namespace, race: str) -> Iterator[Trial]:
     cases = json.loads((CASES / "work" / "index.json").read_text())
-    programs: dict[str, Any] = {case["name"]: WorkCase(case, args.seconds) for case in cases}
+    programs: dict[str, Any] = {
+        case["name"]: WorkCase(case, args.seconds or WORK_S) for case in cases
+    }
     programs |= read_list("studied") if args.public else {}
     for name in args.names or programs:
         yield Trial(name, programs[name], args.public or CASES, args.out / race, "full", 900)
@@ -127,36 +151,37 @@ def _times(trial: Trial, *flags: str) -> tuple[float, float, float | None, float
     )
 
 
-def _hour(folder: Path) -> str:
-    """Both runs are stopped after `WATCHED_S`. The second half's rate is taken to last the hour."""
+def _hour(folder: Path, watched_s: float) -> str:
+    """Both runs are stopped after `watched_s`. The second half's rate is taken to last the hour."""
     shutil.rmtree(folder := folder / "hour", ignore_errors=True)
     folder.mkdir(parents=True)
     (folder / "app.py").write_text(TIME_LOOP)
-    plain, _ = _watch([], folder)
-    watched, kept_s = _watch(["-m", "gpubench", "run", "--out", "run"], folder)
-    half_s = WATCHED_S / 2
-    plain_rate = plain[1] / WATCHED_S
+    plain, _ = _watch([], folder, watched_s)
+    watched, kept_s = _watch(["-m", "gpubench", "run", "--out", "run"], folder, watched_s)
+    half_s = watched_s / 2
+    plain_rate = plain[1] / watched_s
     hour_s = half_s + (HOUR_S * plain_rate - watched[0]) / ((watched[1] - watched[0]) / half_s)
+    kept = f"A port was kept after {seconds(kept_s)}" if kept_s else "No port was kept"
     return (
-        f"A port was kept after {seconds(kept_s)}. The first {seconds(WATCHED_S)} were "
+        f"{kept}. The first {seconds(watched_s)} were "
         f"{ratio(plain[1] / watched[1])} slower, which makes {ratio(hour_s / HOUR_S)} for an hour."
     )
 
 
-def _watch(launcher: list[str], folder: Path) -> tuple[list[float], float | None]:
-    """The steps made by half of `WATCHED_S` and by its end, and when a port was kept."""
+def _watch(launcher: list[str], folder: Path, watched_s: float) -> tuple[list[float], float | None]:
+    """The steps made by half of `watched_s` and by its end, and when a port was kept."""
     steps, kept_s, began = [0.0, 0.0], None, time.monotonic()
     command = [sys.executable, *launcher, "app.py", str(10**8)]
     with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as program:
         assert program.stdout is not None
         for line in program.stdout:
             now_s = time.monotonic() - began
-            part = int(now_s > WATCHED_S / 2)
-            steps[part] = int(line.split()[0]) * (part + 1) * WATCHED_S / 2 / now_s
+            part = int(now_s > watched_s / 2)
+            steps[part] = int(line.split()[0]) * (part + 1) * watched_s / 2 / now_s
             if launcher and not kept_s and (folder / "run" / INFO_FILE).exists():
                 verdicts = (check.judgement.verdict for check in Run(folder / "run").checks())
                 kept_s = now_s if "keep" in verdicts else None
-            if now_s > WATCHED_S:
+            if now_s > watched_s:
                 break
         program.send_signal(signal.SIGINT)
         program.communicate()
