@@ -112,7 +112,7 @@ def test_capturing_in_the_first_run_changes_nothing_that_the_program_shows(tmp_p
 def test_a_running_program_hands_over_its_next_calls(tmp_path):
     source = """
         import os, time
-        def work(step): time.sleep(0.01)
+        def work(step): sum(range(200_000))
         work(0)
         open("started", "w").close()
         while not os.path.exists("stop"): work(1)

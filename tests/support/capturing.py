@@ -4,15 +4,17 @@ import os
 import subprocess
 import sys
 import textwrap
+import time
 from datetime import UTC, datetime
 
 from ports.source.regions import region_at
-from workbench.check.capture import capture_regions
+from workbench.check.capture import capture_regions, live_capture_env, requests, saved_capture
 from workbench.check.job import CheckOptions
 from workbench.containment import Permissions, Sandbox
 from workbench.guest.unpatch import see_through
 from workbench.guest_command import GUEST_FOLDER
 from workbench.profile.file_names import is_own_file
+from workbench.profile.program import guest_environment
 from workbench.progress import Progress
 from workbench.record.store import Run
 from workbench.record.target import FORMAT, RunInfo, Target
@@ -55,6 +57,26 @@ def options_for(run, **options):
 
 def capture_of(run, region, **options):
     return capture_regions(run, [region], options_for(run, **options), Progress())[region]
+
+
+def captured_while_running(run, region, linger_s=0.2):
+    """With what it printed. The program makes the file `started`, and ends once there is `stop`."""
+    options = options_for(run)
+    python, project = options.python, options.project
+    env = guest_environment(["capture"], os.environ | live_capture_env(run, [], options))
+    with subprocess.Popen([python, "app.py"], cwd=project, env=env, stdout=subprocess.PIPE) as app:
+        try:
+            while not (project / "started").exists():
+                time.sleep(0.02)
+            time.sleep(0.1)
+            requests._request(run, [region], options, requests.LIVE_REQUESTS, late=True)
+            deadline = time.monotonic() + 60
+            while not (capture := saved_capture(run, region)) and time.monotonic() < deadline:
+                time.sleep(0.1)
+            time.sleep(linger_s)  # for a tick, which drops the frame's copies
+        finally:
+            (project / "stop").touch()
+        return capture, app.stdout.read()
 
 
 _REPLAY = """

@@ -18,7 +18,6 @@ from workbench.apply.choice import Chosen
 from workbench.apply.outputs import Agreement, Outcome
 from workbench.apply.patch import Patch
 from workbench.apply.trial import STAGE, UNREACHED, Baseline, NotVerified, Trial
-from workbench.check.capture import saved_capture
 from workbench.check.capture.changed_world import cut_short, found_changed, listed
 from workbench.check.job import CheckOptions
 from workbench.containment import UNCOMPARED
@@ -44,16 +43,6 @@ LEAST_STRETCH_SHARE = 0.3
 TIMING_IT = "Timing the patched program, now that its caches are warm"
 FROM_REAL_RUN = "The original was not run again: its side is the run that was profiled."
 NOT_COUNTED = "Such a run vouches for nothing. Give the program work to do, and apply again."
-
-
-class EnteredOtherwise(NotVerified):
-    """The types changed in the loop's first rounds, before its port's inputs were captured."""
-
-    def __init__(self, item: Chosen) -> None:
-        super().__init__(
-            f"The {item.title} was made in the middle of its loop, which starts with other types"
-        )
-        self.region = item.region
 
 
 @dataclass(frozen=True)
@@ -132,7 +121,7 @@ def _against_real_run(baseline: Baseline, patch: Patch) -> Verified | None:
     run, trial = baseline.run, Trial(baseline, patch)
     wall_s = run.info().target.wall_s or 0.0
     patched = trial.run_patched("Running the patched program", wall_s)
-    if patched.status or _idle_ports(run, patch, trial):
+    if patched.status or _idle_ports(patch, trial):
         return None
     if not (real := real_run.real_outcome(run, patched)):
         return None
@@ -186,7 +175,7 @@ def _on_stretch(baseline: Baseline, patch: Patch, loop: BoundedLoop) -> Verified
                 f"The patched program differs from the original: {agreement.difference}. "
                 f"Nothing was written. {covered}"
             )
-    idle = _idle_ports(baseline.run, patch, trial)
+    idle = _idle_ports(patch, trial)
     _require_evidence(patch, agreement, idle, baseline.original.effects)
     conditions = (covered, *_conditions(baseline))
     return Verified(baseline.latest_s, patched.elapsed_s, agreement, idle, None, conditions)
@@ -204,7 +193,7 @@ def verify_against(baseline: Baseline, patch: Patch) -> Verified:
         agreement, patched = trial.compare(message, timed=timed)
         if agreement.difference:
             raise NotVerified(_after_difference(baseline.run, patch, trial, agreement))
-        idle = _idle_ports(baseline.run, patch, trial)
+        idle = _idle_ports(patch, trial)
         _require_evidence(patch, agreement, idle, effects)
         return Verified(
             baseline.latest_s, patched.elapsed_s, agreement, idle, profiled_s, conditions
@@ -263,13 +252,8 @@ def _denials(effects: Effects) -> str:
     )
 
 
-def _idle_ports(run: Run, patch: Patch, trial: Trial) -> dict[str, str]:
-    idle = {item.name: why for item in patch.ports if (why := trial.why_idle(item))}
-    for item in patch.ports:
-        capture = idle.get(item.name) == OTHER_TYPES and saved_capture(run, item.region)
-        if capture and capture.is_mid_call:
-            raise EnteredOtherwise(item)
-    return idle
+def _idle_ports(patch: Patch, trial: Trial) -> dict[str, str]:
+    return {item.name: why for item in patch.ports if (why := trial.why_idle(item))}
 
 
 def _require_evidence(
@@ -281,6 +265,10 @@ def _require_evidence(
         if item.name in idle and (is_unchecked or len(idle) == len(patch.ports)):
             why = found_changed(effects) + _denials(effects) if idle[item.name] == UNREACHED else ""
             step = "Apply on the machine, and with the interpreter, that checked it."
+            if idle[item.name] == OTHER_TYPES:
+                step = (
+                    "`gpubench run` with --hotspot makes it for the types that it is entered with."
+                )
             raise NotVerified(
                 f"The {item.title} never ran in the patched program ({idle[item.name]}), so "
                 f"nothing was verified.{why} {NOT_COUNTED if why else step}"

@@ -13,7 +13,7 @@ from workbench.apply.choice import Selection
 from workbench.apply.installed import project_file
 from workbench.apply.patch import Patch, build_patch, patch_for
 from workbench.apply.trial import NotVerified
-from workbench.apply.verify import REAL_GAIN, SHORT_RUN_S, EnteredOtherwise, Verified, verify
+from workbench.apply.verify import REAL_GAIN, SHORT_RUN_S, Verified, verify
 from workbench.check.capture.results import edited_sources
 from workbench.check.job import CheckOptions
 from workbench.check.pipeline import Checker
@@ -44,20 +44,16 @@ def verified_patch(
     """A port that never ran is left out, and named in `idle`. What remains is verified anew."""
     if can_undo(run) and edited_sources(run, options.project):
         raise WorkbenchError("This run's patch is already applied. --undo takes it out.")
-    patch = build_patch(run, options.project, selection)
     _require_unedited(run, options.project)
+    Checker(run, options, progress).see_entries()
+    patch = build_patch(run, options.project, selection)
     remember_environment(run)
     options = replace(options, thorough=options.thorough or required_speedup is not None)
     left_out: dict[str, str] = {}
-    try:
-        while (verified := verify(run, patch, options, progress)).idle:
-            left_out |= {name: f"{why}; it is left out" for name, why in verified.idle.items()}
-            running = [item for item in patch.ports if item.name not in verified.idle]
-            patch = patch_for(run, options.project, running)
-    except EnteredOtherwise as refusal:
-        progress.say(f"{refusal}. Making it again from there")
-        Checker(run, options, progress).remake_from_entry(refusal.region)
-        return verified_patch(run, options, progress, selection, required_speedup)
+    while (verified := verify(run, patch, options, progress)).idle:
+        left_out |= {name: f"{why}; it is left out" for name, why in verified.idle.items()}
+        running = [item for item in patch.ports if item.name not in verified.idle]
+        patch = patch_for(run, options.project, running)
     verified = replace(verified, idle=left_out)
     if required_speedup is not None and verified.speedup < required_speedup:
         raise NotVerified(

@@ -14,6 +14,7 @@ from ports.source.project import Project
 from workbench import units
 from workbench.check.candidates import save_port
 from workbench.check.capture import capture_overhead_s
+from workbench.check.capture.results import rounds_like_entry
 from workbench.check.examination import compare_later, examine
 from workbench.check.job import Candidate, Capture, CheckOptions, Job
 from workbench.check.jobs import Jobs, replays_s
@@ -37,6 +38,11 @@ from workbench.scratch import scratch_folder
 from workbench.worker import WorkerFailed
 
 LONGEST_LATER_CALL_S = 5.0
+LONGEST_LEAD_S = 15.0  # beside the program, a first verdict waits for no longer a rerun
+NO_ENTRY = (
+    "It was made in the middle of its loop, and runs only if the loop starts with the same types. "
+    "`apply --write` tries to capture that start, and then makes it again."
+)
 
 
 class PortEvaluator:
@@ -60,6 +66,10 @@ class PortEvaluator:
     def draft(self, location: str, region: Region, library: str) -> Check:
         """`location` is the hotspot's."""
         check = Check(location, library, region, NOT_CHECKED)
+        lead_s = self.program_s() - (self.seconds_in(region) or 0.0)
+        can_wait = lead_s < LONGEST_LEAD_S or not is_live(self._run)
+        if (can_wait and self.jobs.lacks_entry(region)) or self.jobs.cannot_go_on(region):
+            self.jobs.see_entry(region)
         capture = self.jobs.capture_of(region)
         # Inputs that could not be saved may still have been described.
         facts = self._run.facts(region) if isinstance(capture, str) else capture.facts
@@ -172,8 +182,9 @@ class PortEvaluator:
         if isinstance(first, str) or isinstance(capture, str):
             return check
         seen = self._compared.setdefault(check.source, {*first.capture.call_paths})
-        pairs = zip(capture.facts.calls, capture.call_paths, strict=True)
-        if not (later := {path: call for call, path in pairs if path not in seen}):
+        known = dict(zip(capture.call_paths, capture.facts.calls, strict=True))
+        known |= rounds_like_entry(self._run, check.region)
+        if not (later := {path: call for path, call in known.items() if path not in seen}):
             return check
         seen.update(later)
         self.progress.say(f"Comparing the {check.library} port on later calls")
@@ -181,8 +192,8 @@ class PortEvaluator:
         with scratch_folder(self._run.folder) as scratch:
             job: Job | str = replace(first, capture=capture, scratch=scratch)
             if check.port.mode == "function" and isinstance(job, Job):
-                known = self.jobs.stretched(check.region)
-                lead = isinstance(known, Job) and known.stretches and known.stretches.lead.short
+                cut = self.jobs.stretched(check.region)
+                lead = isinstance(cut, Job) and cut.stretches and cut.stretches.lead.short
                 job = with_stretches(job, lead.cuts if lead else ())
             assert isinstance(job, Job)
             candidate = Candidate(check.port, self._run.path(check.source))
@@ -210,6 +221,13 @@ class PortEvaluator:
         check = replace(check, judgement=judge(port, check.comparison, check.measurement, *times))
         if check.judgement.speedup and is_live(self._run):
             reason = f"{check.judgement.reason} That is for its {units.seconds(times[1])} so far."
+            check = replace(check, judgement=replace(check.judgement, reason=reason))
+        if (
+            check.judgement.verdict == "keep"
+            and port.mode == "function"
+            and self.jobs.lacks_entry(check.region)
+        ):
+            reason = f"{check.judgement.reason} {NO_ENTRY}"
             check = replace(check, judgement=replace(check.judgement, reason=reason))
         if check.judgement.verdict == "reject" and TENSOR_CORES_RULE in port.rules:
             check = with_way_to_accept(check)

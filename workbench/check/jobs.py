@@ -1,12 +1,12 @@
 """Each region's capture and its stretches, which all the ports of a race share."""
 
-import shutil
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Self
 
 from ports.facts import Region
-from workbench.check.capture import capture_regions, saved_capture
+from workbench.check.capture import capture_entry, capture_regions, saved_capture
+from workbench.check.capture.running import has_entry_types
 from workbench.check.comparison.trial import kind_of
 from workbench.check.job import Capture, CheckOptions, Job
 from workbench.check.stretches import with_stretches
@@ -32,6 +32,7 @@ class Jobs:
         self._captures: dict[Region, Capture | str] = {}
         self._whole: dict[Region, Job] = {}
         self._stretched: dict[Region, Job | str] = {}
+        self._entries_sought: set[Region] = set()
         self._scratch = ExitStack()
         self._depth = 0
 
@@ -47,26 +48,39 @@ class Jobs:
             self._scratch.close()
 
     def capture(self, regions: Sequence[Region]) -> None:
-        """In one rerun. A capture that cannot go on from the middle of its call gives way."""
-        for region in regions:
-            if saved_capture(self._run, region) and not self.is_captured(region):
-                self.discard(region)
-        self._capture(regions)
+        """In one rerun."""
+        if missing := [region for region in dict.fromkeys(regions) if region not in self._captures]:
+            self._captures |= capture_regions(self._run, missing, self._options, self._progress)
 
-    def discard(self, region: Region) -> None:
-        shutil.rmtree(self._run.capture_folder(region))
-        self._forget(region)
-        self._captures.pop(region, None)
+    def lacks_entry(self, region: Region) -> bool:
+        """It was captured between rounds, and may have begun with other types."""
+        capture = saved_capture(self._run, region)
+        if capture is None or not capture.is_mid_call:
+            return False
+        return not has_entry_types(self._run.project(), capture.facts)
+
+    def see_entry(self, region: Region) -> bool:
+        """Tried once. True if the region now has another capture, and has to begin anew."""
+        if region in self._entries_sought:
+            return False
+        self._entries_sought.add(region)
+        if found := capture_entry(self._run, region, self._options, self._progress):
+            self._forget(region)
+            self._captures.pop(region, None)
+        return found
+
+    def cannot_go_on(self, region: Region) -> bool:
+        """From between the rounds at which it was captured."""
+        capture = saved_capture(self._run, region)
+        return bool(capture and capture.is_mid_call) and isinstance(self.stretched(region), str)
 
     def capture_of(self, region: Region) -> Capture | str:
-        self._capture([region])
+        self.capture([region])
         return self._captures[region]
 
     def is_captured(self, region: Region) -> bool:
         """So that it can be checked with no rerun."""
-        if (capture := saved_capture(self._run, region)) is None:
-            return False
-        return not capture.is_mid_call or isinstance(self.stretched(region), Job)
+        return saved_capture(self._run, region) is not None
 
     def refresh(self) -> list[Region]:
         """Take in what the program has saved since. Returns the regions that have to begin anew."""
@@ -98,10 +112,6 @@ class Jobs:
 
     def replays_s(self, region: Region) -> float:
         return 0.0 if isinstance(job := self.stretched(region), str) else replays_s(job)
-
-    def _capture(self, regions: Sequence[Region]) -> None:
-        if missing := [region for region in dict.fromkeys(regions) if region not in self._captures]:
-            self._captures |= capture_regions(self._run, missing, self._options, self._progress)
 
     def _forget(self, region: Region) -> None:
         self._whole.pop(region, None)

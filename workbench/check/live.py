@@ -12,7 +12,6 @@ import psutil
 
 from ports.facts import Region
 from workbench.check.capture import request_live_capture, saved_capture
-from workbench.check.capture.requests import nudge
 from workbench.check.choice import libraries_for, worth_checking
 from workbench.check.job import CheckOptions
 from workbench.check.pipeline import Checker
@@ -33,7 +32,6 @@ POLL_S = 0.5
 POLL_SHARE = 0.02  # of the time so far, for a long job
 SHORT_PROGRAM_S = 3.0  # a rerun of one costs little, and sees every call
 NEXT_CALL_S = 1.0  # a function that is not called again this soon is in a long call
-EAGER_S = 8.0  # how long a program is signalled often, for a region that it has not shown
 STEADY_S = 1.5
 PATIENCE_S = 6.0  # for the best region's capture, when another's is there
 LONG_JOB_S = 45.0  # from here on, the checks no longer wait for a free core
@@ -105,6 +103,7 @@ def check_beside(
                 raced_at[hotspot.location] = now
                 checker.race(hotspot, libraries, beside=True)
                 after_race()
+                checker.see_entries()
     return set(raced_at)
 
 
@@ -125,7 +124,6 @@ class _Requests:
         self.reader = FindingsReader(run)
         self._run, self._options, self._libraries = run, options, libraries
         self._asked_at: dict[Region, float] = {}
-        self._signalled_at = 0.0
         self._obstacle = functools.cache(lambda name: library_obstacle(name, options.python))
 
     def renew(self, findings: Findings, hotspots: Sequence[Hotspot]) -> None:
@@ -135,15 +133,7 @@ class _Requests:
                 for region in self._wanted(regions_of(run, self.reader, finding.hotspot), now):
                     if region not in self._asked_at:
                         self._asked_at[region] = now
-                        request_live_capture(run, region, self._options, signal=False)
-        is_awaited = any(
-            now - at < EAGER_S and not saved_capture(run, region)
-            for region, at in self._asked_at.items()
-        )
-        # The signal has running loops captured again, and old copies of their variables dropped.
-        if self._asked_at and (is_awaited or now > 1.25 * self._signalled_at):
-            self._signalled_at = now
-            nudge(run, gently=self._options.rerun)
+                        request_live_capture(run, region, self._options)
 
     def _wanted(self, regions: Regions, now: float) -> list[Region]:
         """Each costs the program a pause to save its inputs, so the second best waits its turn."""

@@ -107,6 +107,25 @@ class Checker:
             race = self._races.setdefault(hotspot.location, Race(evaluator, hotspot))
             return race.run(entrants, replace(regions, drivers=(*drivers,)), bool(libraries))
 
+    def see_entries(self) -> None:
+        """Race again the kept ports that were made in mid-loop, from where their loops start."""
+        kept = [check for check in self._run.checks() if check.judgement.verdict == "keep"]
+        kept = [check for check in kept if check.port and check.port.mode == "function"]
+        with self._jobs:
+            for region in filter(self._jobs.lacks_entry, dict.fromkeys(c.region for c in kept)):
+                if not self._jobs.see_entry(region):
+                    continue
+                for race in self._races.values():
+                    race.forget([region])
+                outdated = [check for check in kept if check.region == region]
+                for check in outdated:
+                    self._evaluator.skip(
+                        check, "it was made in the middle of its loop", "--thorough"
+                    )
+                for finding in self._reader.read().hotspots:
+                    if finding.hotspot.location == outdated[0].hotspot:
+                        self.race(finding.hotspot, [c.library for c in outdated], beside=True)
+
     def _usable(self, hotspot: Hotspot) -> Regions:
         """A hot loop takes the place of a call that was missed, or that cannot be made short."""
         jobs, regions, race = self._jobs, self._regions(hotspot), self._races.get(hotspot.location)
@@ -148,21 +167,6 @@ class Checker:
         unchecked = Check(check.hotspot, check.library, check.region, NOT_CHECKED, port)
         unchecked = replace(unchecked, source=check.source, tuning=tuning)
         return self._check_alone(unchecked, Candidate(port, path))
-
-    def remake_from_entry(self, region: Region) -> None:
-        """Replace a capture from the middle of a loop, and the correct ports that came of it."""
-        outdated = [
-            check
-            for check in self._run.checks()
-            if check.region == region and check.port and check.port.mode == "function"
-            if check.judgement.verdict in ("keep", "revise")
-        ]
-        with self._jobs:
-            self._jobs.discard(region)
-            for check in outdated:
-                draft = self._evaluator.draft(check.hotspot, region, check.library)
-                if draft.judgement == NOT_CHECKED:
-                    self._evaluator.check(draft, Budget(self.options.budget_s), 1 / len(outdated))
 
     def inspect(self, check: Check, tool: str) -> str:
         """What compute-sanitizer or Nsight Compute finds in a port."""

@@ -2,6 +2,7 @@
 
 from workbench.check.capture.requests import (
     await_live_capture,
+    capture_entry,
     capture_overhead_s,
     capture_regions,
     live_capture_env,
@@ -11,6 +12,7 @@ from workbench.check.capture.results import saved_capture
 
 __all__ = [
     "await_live_capture",
+    "capture_entry",
     "capture_overhead_s",
     "capture_regions",
     "live_capture_env",

@@ -1,7 +1,6 @@
 """Get the real inputs of regions: from what the run has, from a rerun, or from the live program."""
 
 import ast
-import contextlib
 import shutil
 import subprocess
 import threading
@@ -10,31 +9,32 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import cloudpickle
-import psutil
 
 from ports.facts import Region
 from ports.source import liveness
 from ports.source.regions import numba_use, region_statements
 from workbench.check.capture.changed_world import OUTPUTS
-from workbench.check.capture.rerun import rerun_to_capture
+from workbench.check.capture.rerun import rerun_to_capture, rerun_to_entry
 from workbench.check.capture.results import (
+    ENTRY_FOLDER,
     FROM_START_FILE,
     edited_sources,
     read_capture,
     read_tallies,
     saved_capture,
 )
-from workbench.check.capture.running import can_join, first_values
+from workbench.check.capture.running import can_join
 from workbench.check.job import Capture, CheckOptions
 from workbench.disk import require_room
-from workbench.guest.capture import NEW_REQUEST_SIGNAL
 from workbench.guest.capture.pickling import PICKLER_FOLDER
 from workbench.guest.messages import variables
 from workbench.guest.messages.capture import CaptureRequest
 from workbench.profile.control import is_live
 from workbench.profile.packages import import_variables
 from workbench.progress import Progress
+from workbench.record.check import region_name
 from workbench.record.store import Run, region_slug
+from workbench.scratch import scratch_folder
 
 LIVE_REQUESTS = Path("captures", "live")
 RERUN_REQUESTS = Path("captures", "rerun")
@@ -59,15 +59,33 @@ def capture_regions(
         elif why_not := _unsuitable(run, region) or _why_no_rerun(run, region, options):
             results[region] = why_not
     if missing := [region for region in dict.fromkeys(regions) if region not in results]:
-        shutil.rmtree(run.path(RERUN_REQUESTS), ignore_errors=True)
-        _request(run, missing, options, RERUN_REQUESTS)
-        env = variables.REQUESTS_FOLDER.holding(str(run.path(RERUN_REQUESTS)))
-        env |= import_variables(run, options.project)
+        env = _rerun_env(run, missing, options)
         ending = rerun_to_capture(run, missing, options, env, progress)
         results |= {region: read_capture(run, region) or ending for region in missing}
         failures = (results[region] for region in missing)
         require_room(run.folder, " ".join(why for why in failures if isinstance(why, str)))
     return results
+
+
+def capture_entry(run: Run, region: Region, options: CheckOptions, progress: Progress) -> bool:
+    """Add its first entry to a capture from the middle of a call, by a rerun that ends there."""
+    if _why_no_rerun(run, region, options):
+        return False
+    with scratch_folder(run.path("captures")) as folder:
+        env = _rerun_env(run, [region], options, folder)
+        progress.say(f"Running the program again, as far as the start of {region_name(region)}")
+        if entry := rerun_to_entry(run, folder, options, env, progress):
+            entry.rename(run.capture_folder(region) / ENTRY_FOLDER)
+    return entry is not None
+
+
+def _rerun_env(
+    run: Run, regions: Sequence[Region], options: CheckOptions, folder: Path | None = None
+) -> dict[str, str]:
+    shutil.rmtree(run.path(RERUN_REQUESTS), ignore_errors=True)
+    _request(run, regions, options, RERUN_REQUESTS, apart=folder)
+    env = variables.REQUESTS_FOLDER.holding(str(run.path(RERUN_REQUESTS)))
+    return env | import_variables(run, options.project)
 
 
 def live_capture_env(run: Run, regions: Sequence[Region], options: CheckOptions) -> dict[str, str]:
@@ -82,9 +100,7 @@ def live_capture_env(run: Run, regions: Sequence[Region], options: CheckOptions)
     return variables.HOOKS.holding(["capture", "outputs"]) | requests | outputs
 
 
-def request_live_capture(
-    run: Run, region: Region, options: CheckOptions, *, signal: bool = True
-) -> bool:
+def request_live_capture(run: Run, region: Region, options: CheckOptions) -> bool:
     """Have the running program save the region's next calls, or the call that it is in.
 
     False if it cannot be asked. `saved_capture` gives the calls once there are some.
@@ -95,29 +111,7 @@ def request_live_capture(
     with _requesting:
         if not run.path(LIVE_REQUESTS, f"{region_slug(region)}.json").exists():
             _request(run, [region], options, LIVE_REQUESTS, late=True)
-    if signal:
-        nudge(run)
     return True
-
-
-def nudge(run: Run, *, gently: bool = False) -> None:
-    """Have the program and its Python workers look at the requests, and at where they are.
-
-    A signal ends a wait in native code with EINTR, so `gently` spares those that are asleep.
-    """
-    with contextlib.suppress(psutil.Error):
-        program = psutil.Process(run.info().target.pid)
-        for process in (program, *program.children(recursive=True)):
-            with contextlib.suppress(psutil.Error):
-                if _is_listening(process) and (
-                    not gently or process.status() == psutil.STATUS_RUNNING
-                ):
-                    process.send_signal(NEW_REQUEST_SIGNAL)
-
-
-def _is_listening(process: psutil.Process) -> bool:
-    """An outside command may have its own use for the signal."""
-    return any(name in process.exe() for name in ("python", "pypy"))
 
 
 def capture_overhead_s(run: Run) -> float:
@@ -138,14 +132,19 @@ def await_live_capture(
     while is_live(run) and time.monotonic() < deadline:
         progress.raise_if_cancelled()
         time.sleep(LIVE_POLL_S)
-        nudge(run)
         if all(saved_capture(run, region) for region in asked):
             deadline = min(deadline, time.monotonic() + LIVE_SETTLE_S)
 
 
 def _request(
-    run: Run, regions: Sequence[Region], options: CheckOptions, where: Path, late: bool = False
+    run: Run,
+    regions: Sequence[Region],
+    options: CheckOptions,
+    where: Path,
+    late: bool = False,
+    apart: Path | None = None,
 ) -> None:
+    """The calls go to the folder `apart`, or else replace all that their region has."""
     run.path(where).mkdir(parents=True, exist_ok=True)
     for module in Path(cloudpickle.__file__).parent.glob("*.py"):
         if not (copy := run.path("captures", PICKLER_FOLDER, module.name)).exists():
@@ -153,10 +152,11 @@ def _request(
                 shutil.copyfile(module, temporary)
     free_bytes = FREE_DISK_SHARE * shutil.disk_usage(run.folder).free / max(1, len(regions))
     for region in regions:
-        folder, name = run.capture_folder(region), f"{region_slug(region)}.json"
-        run.path(LIVE_REQUESTS, name).unlink(missing_ok=True)
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir()
+        folder, name = apart or run.capture_folder(region), f"{region_slug(region)}.json"
+        if not apart:
+            run.path(LIVE_REQUESTS, name).unlink(missing_ok=True)
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
         source = run.project()[region.file]
         is_joined = late and can_join(source, region)
         request = CaptureRequest(
@@ -173,7 +173,6 @@ def _request(
             live=where == LIVE_REQUESTS,
             late=late,
             holder=region.function.rpartition(".")[2] if is_joined else None,
-            first_values=first_values(source, region) if is_joined else {},
         )
         run.write(where / name, request)
 

@@ -3,6 +3,8 @@
 import shutil
 import time
 from collections.abc import Mapping, Sequence
+from datetime import datetime
+from pathlib import Path
 
 from ports.facts import Region
 from workbench.check.capture.changed_world import cut_short, found_changed
@@ -10,6 +12,7 @@ from workbench.check.capture.results import RERUN_FILE, WatchedRun, read_tallies
 from workbench.check.capture.sandboxed import MISSING_INPUT, SandboxedRun, last_words
 from workbench.check.job import CheckOptions
 from workbench.guest.capture.choice import SavedCall
+from workbench.guest.messages.capture import CALL_FILE, CallRecord
 from workbench.guest.messages.sandbox import Effects
 from workbench.progress import Progress
 from workbench.record.store import Run
@@ -37,6 +40,25 @@ def rerun_to_capture(
         _discard_calls(run, regions)
         ending, _ = _rerun(run, regions, options, env, progress, afresh=False)
     return ending
+
+
+def rerun_to_entry(
+    run: Run, folder: Path, options: CheckOptions, env: Mapping[str, str], progress: Progress
+) -> Path | None:
+    """The first call that is saved in `folder`. The program goes no further."""
+    info = run.info()
+    ran_s = info.target.wall_s or time.time() - datetime.fromisoformat(info.started_at).timestamp()
+    deadline = time.monotonic() + GIVE_UP_FACTOR * ran_s + GIVE_UP_MARGIN_S
+    with SandboxedRun(run, options, ["capture"], env, direct=[run.path("captures")]) as program:
+        while program.wait(POLL_S) is None and time.monotonic() < deadline:
+            progress.raise_if_cancelled()
+            if _is_stuck(program) or any(folder.glob(f"*/{CALL_FILE}")):
+                break
+        if _is_stuck(program):
+            return None
+    saved = {file.parent: run.read(file, CallRecord) for file in folder.glob(f"*/{CALL_FILE}")}
+    first = min(saved, key=lambda path: saved[path].entered_at, default=None)
+    return None if first is None or saved[first].failure else first
 
 
 def _rerun(

@@ -9,16 +9,18 @@ from pathlib import Path
 import msgspec
 
 from ports.facts import Call, Region, RegionFacts, Value
+from workbench.check.capture.running import changed_types
 from workbench.check.job import Capture
 from workbench.guest.capture.choice import SavedCall, duration_class
 from workbench.guest.capture.pickling import SOURCES_FOLDER
 from workbench.guest.capture.watch import ERROR_FILE, Tally
-from workbench.guest.messages.capture import CALL_FILE, MID_CALL, CallRecord
+from workbench.guest.messages.capture import CALL_FILE, ENTRY_TYPES_FILE, MID_CALL, CallRecord
 from workbench.guest.unpatch import see_through
 from workbench.record.store import FACTS_FILE, Run
 
 FROM_START_FILE = "from_start"  # the first run was watched from its start
 RERUN_FILE = "rerun.json"
+ENTRY_FOLDER = "entry"  # the start of a call whose rounds were captured
 
 
 class WatchedRun(msgspec.Struct):
@@ -54,6 +56,26 @@ def read_capture(run: Run, region: Region) -> Capture | str | None:
         if not failure:
             return Capture(facts, tuple(run.path(path) for path in records), not entered)
     return failure and f"The calls of {region.function} cannot be captured: {failure}."
+
+
+def rounds_like_entry(run: Run, region: Region) -> dict[Path, Call]:
+    """The later states of the entry's call that a port for the entry can be compared on."""
+    folder = run.capture_folder(region)
+    if not (entry_file := folder / ENTRY_FOLDER / CALL_FILE).exists():
+        return {}
+    entry, rounds = _scope(run.read(entry_file, CallRecord)), {}
+    for file in sorted(folder.glob(f"*/{CALL_FILE}")):
+        if (record := run.read(file, CallRecord)).reason == MID_CALL and not record.failure:
+            changed = dict(changed_types(entry, _scope(record)))
+            if all(value.kind == "scalar" for value in changed.values()):
+                types = {name: value.type_name for name, value in changed.items()}
+                run.write(file.with_name(ENTRY_TYPES_FILE), types)
+                rounds[run.path(file.parent)] = Call(entry)
+    return rounds
+
+
+def _scope(record: CallRecord) -> dict[str, Value]:
+    return msgspec.convert(record.scope, dict[str, Value])
 
 
 def read_tallies(folder: Path) -> list[Tally]:
@@ -95,7 +117,7 @@ def _facts(run: Run, region: Region, records: dict[Path, CallRecord]) -> RegionF
     classes = sum((Counter(tally.classes) for tally in tallies), Counter[str]())
     weights, calls_s = _weights(saved, classes), sum(tally.calls_s for tally in tallies) or None
     calls = tuple(
-        Call(msgspec.convert(record.scope, dict[str, Value]), call.elapsed_s, call.raised, weight)
+        Call(_scope(record), call.elapsed_s, call.raised, weight)
         for record, call, weight in zip(records.values(), saved, weights, strict=True)
     )
     watched = _how_it_ran(run, folder)

@@ -1,25 +1,65 @@
-"""What it takes to capture a region in a call that began before anyone asked."""
+"""What it takes to capture a region in a call that began before anyone asked.
+
+A port is made for the types that it is given, and a loop's first rounds may change those, as with
+`total = 0`. So the call's entry takes the place of its rounds, unless nothing can have changed.
+"""
 
 import ast
+from collections.abc import Iterator, Mapping
 
-from ports.facts import Region
+from ports.facts import Region, RegionFacts, Value
 from ports.source import liveness
-from ports.source.project import SourceFile
+from ports.source.project import Project, SourceFile
 from ports.source.regions import region_statements
 
 _KEEP_TYPE = ("copy", "upper", "lower", "strip")
+_FIXED_KINDS = ("none", "string", "scalar", "array", "function", "module")  # unless it is rebound
 
 
 def can_join(source: SourceFile, region: Region) -> bool:
-    """A function's arguments must still have the types that it was called with.
+    """A function's parameters must still hold what it could be called with.
 
     One that takes none, like most that are called `main`, would be replayed with all its setting
     up and its output. Its loop is the better unit.
     """
-    if region.kind == "span":
-        return True
+    return region.kind == "span" or (bool(region.inputs) and not _rebinds_input(source, region))
+
+
+def has_entry_types(project: Project, facts: RegionFacts) -> bool:
+    """Whether values from the middle of the call must have the types that it began with."""
+    values = list(_all_values(facts.calls[0].scope))
+    files = {facts.region.file, *(value.file for value in values if value.file)}
+    nodes = (node for file in files if (s := project.get(file)) for node in ast.walk(s.tree))
+    return (
+        all(value.kind in _FIXED_KINDS for value in values)
+        and not any(value.kind == "module" and value.file for value in values)
+        and not _rebinds_input(project[facts.region.file], facts.region)
+        and not any(isinstance(node, ast.Global | ast.Nonlocal) for node in nodes)
+    )
+
+
+def changed_types(
+    entry: Mapping[str, Value], later: Mapping[str, Value]
+) -> Iterator[tuple[str, Value]]:
+    """The variables, attributes and columns that have another type later, as they began."""
+    for name, first in entry.items():
+        now = later.get(name, first)
+        is_wider = first.kind == "frame" and first.items.keys() != now.items.keys()
+        if is_wider or (first.type_name, first.dtype) != (now.type_name, now.dtype):
+            yield name, first
+        else:
+            yield from changed_types(first.items, now.items)
+
+
+def _all_values(values: Mapping[str, Value]) -> Iterator[Value]:
+    for value in values.values():
+        yield value
+        yield from _all_values(value.items)
+
+
+def _rebinds_input(source: SourceFile, region: Region) -> bool:
     statements = (each for each in region_statements(source, region) if not _keeps_types(each))
-    return bool(region.inputs) and not liveness.names_bound(*statements) & set(region.inputs)
+    return bool(liveness.names_bound(*statements) & set(region.inputs))
 
 
 def _keeps_types(statement: ast.stmt) -> bool:
@@ -36,31 +76,3 @@ def _pairs(target: ast.expr, value: ast.expr) -> list[tuple[ast.expr, ast.expr]]
     if isinstance(target, ast.Tuple) and isinstance(value, ast.Tuple):
         return list(zip(target.elts, value.elts, strict=False))
     return [(target, value)]
-
-
-def first_values(source: SourceFile, region: Region) -> dict[str, str]:
-    """For each input that a span rebinds, the expression that set it last before the span."""
-    holder = source.function_at(region.first_line)
-    rebound = liveness.names_bound(*region_statements(source, region)) & set(region.inputs)
-    nodes = liveness.in_scope(holder[1].body if holder else source.tree.body)
-    earlier = [
-        node
-        for node in nodes
-        if isinstance(node, ast.Assign | ast.AnnAssign) and node.lineno < region.first_line
-    ]
-    found: dict[str, str] = {}
-    for node in sorted(earlier, key=lambda node: node.lineno):
-        for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
-            for name, value in _pairs(target, node.value) if node.value else ():
-                if isinstance(name, ast.Name) and name.id in rebound:
-                    found[name.id] = _spelled(value)
-    return found
-
-
-def _spelled(value: ast.expr) -> str:
-    """The program gives the expression only numbers, with `inf` and `nan` among them."""
-    text = ast.unparse(value)
-    for node in ast.walk(value):
-        if isinstance(node, ast.Attribute) and node.attr in ("inf", "nan"):
-            text = text.replace(ast.unparse(node), node.attr)
-    return text

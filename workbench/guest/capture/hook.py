@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import builtins
+import contextlib
 import os
 import signal
 import sys
@@ -19,23 +20,24 @@ from ..messages.variables import REQUESTS_FOLDER
 from ..messages.wire import decode
 from . import instrument
 from .rounds import forget_rounds, look_for_running
+from .ticks import TICK_SIGNAL, start_ticks
 from .watch import UNWATCHED, Watcher, forget_visits
-
-NEW_REQUEST_SIGNAL = signal.SIGURG  # which a process without our handler ignores
 
 _started = time.time()
 _requests_folder = REQUESTS_FOLDER.read_if_set() or ""
 _requests: dict[str, CaptureRequest] = {}
+_read_files: set[str] = set()
 _watchers: dict[str, Watcher] = {}
 _handling = threading.Lock()
 
 
 def install() -> None:
     setattr(builtins, instrument.WATCH, _watch)
-    _read_requests()
+    with contextlib.suppress(OSError):  # the run is gone, and a worker starts only now
+        _read_requests()
     substitute_code(instrument.instrumented)
-    signal.signal(NEW_REQUEST_SIGNAL, _on_new_requests)
-    signal.siginterrupt(NEW_REQUEST_SIGNAL, False)
+    signal.signal(TICK_SIGNAL, _on_tick)
+    start_ticks()
     os.register_at_fork(after_in_child=_start_afresh)
     atexit.register(_finish)
 
@@ -56,9 +58,10 @@ def _watcher(folder: str) -> Watcher:
 
 
 def _read_requests() -> list[CaptureRequest]:
-    found = [
-        decode(CaptureRequest, f.read_bytes()) for f in Path(_requests_folder).glob("[!.]*.json")
-    ]
+    names = {n for n in os.listdir(_requests_folder) if n.endswith(".json") and n[0] != "."}
+    files = [Path(_requests_folder, name) for name in sorted(names - _read_files)]
+    found = [decode(CaptureRequest, file.read_bytes()) for file in files]
+    _read_files.update(names)
     new = {request.folder: request for request in found if request.folder not in _requests}
     _requests.update(new)
     watched = [request for request in new.values() if not request.late or request.kind != "span"]
@@ -66,7 +69,7 @@ def _read_requests() -> list[CaptureRequest]:
     return watched
 
 
-def _on_new_requests(_: int, frame: types.FrameType | None) -> None:
+def _on_tick(_: int, frame: types.FrameType | None) -> None:
     if not _handling.acquire(blocking=False):  # it has interrupted itself
         return
     try:
@@ -86,6 +89,7 @@ def _start_afresh() -> None:
     forget_rounds()
     for watcher in _watchers.values():
         watcher.reset()
+    start_ticks()
 
 
 def _finish() -> None:

@@ -7,23 +7,21 @@ The variables are then what the loop would be entered with, had it begun there.
 from __future__ import annotations
 
 import ast
-import contextlib
+import functools
 import inspect
-import math
-import numbers
 import os
 import sys
 import time
 import traceback
 import types
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ..messages.capture import CaptureRequest
 from ..unpatch import see_through
-from .entry import Entry, frame_entry
+from .entry import frame_entry
 from .instrument import WATCH
 from .watch import Watcher
 
@@ -46,7 +44,7 @@ _read_frames: set[int] = set()
 
 
 def look_for_running(frame: types.FrameType | None, watchers: Iterable[Watcher]) -> None:
-    """Called on each signal. The later captures are ever further apart."""
+    """Called on each tick. The later captures are ever further apart."""
     now = time.time()
     if _waiting and now > _deadline[0]:
         _stop_tracing()
@@ -59,11 +57,9 @@ def look_for_running(frame: types.FrameType | None, watchers: Iterable[Watcher])
         schedule = _schedules.setdefault(
             request.folder, _Schedule(now + NEXT_CALL_S * (request.kind == "function"))
         )
-        holder = next((each for each in frames if _runs(each, request)), None)
-        if holder is None or now < schedule.due or schedule.tries >= MOST_TRIES:
+        if now < schedule.due or schedule.tries >= MOST_TRIES:
             continue
-        if _may_add_columns(request):
-            schedule.tries = MOST_TRIES
+        if (holder := next((each for each in frames if _runs(each, request)), None)) is None:
             continue
         header = _outermost_loop(request, holder.f_lineno)
         if header is None and request.kind == "function":
@@ -98,26 +94,16 @@ def _runs(frame: types.FrameType, request: CaptureRequest) -> bool:
     return not was_seen_entering and os.path.realpath(code.co_filename) == path
 
 
-def _nodes(request: CaptureRequest) -> Iterator[ast.AST]:
-    return ast.walk(ast.parse(see_through(Path(request.project, request.file).read_bytes())))
-
-
-def _may_add_columns(request: CaptureRequest) -> bool:
-    """To a pandas frame. A port made for the frame as it is now would refuse the real entry."""
-    return any(
-        getattr(node.value, "attr", "") in ("loc", "at") and isinstance(node.ctx, ast.Store)
-        for node in _nodes(request)
-        if isinstance(node, ast.Subscript)
-        and request.first_line <= node.lineno <= request.last_line
-    )
-
-
 def _outermost_loop(request: CaptureRequest, line: int) -> int | None:
-    loops = (node for node in _nodes(request) if isinstance(node, (ast.For, ast.While)))
-    return next(
-        (n.lineno for n in loops if request.first_line <= n.lineno <= line <= (n.end_lineno or 0)),
-        None,
-    )
+    loops = _loops(Path(request.project, request.file))
+    return next((start for start, end in loops if request.first_line <= start <= line <= end), None)
+
+
+@functools.cache
+def _loops(path: Path) -> list[tuple[int, int]]:
+    """Their first and last lines, outer ones first."""
+    nodes = ast.walk(ast.parse(see_through(path.read_bytes())))
+    return [(n.lineno, n.end_lineno or 0) for n in nodes if isinstance(n, (ast.For, ast.While))]
 
 
 def _on_call(*_: object) -> None:
@@ -149,9 +135,7 @@ def _stop_tracing() -> None:
 
 def _save(watcher: Watcher, frame: types.FrameType) -> None:
     _read_frames.add(id(frame))
-    watcher.save_running(
-        lambda: _with_first_types(frame_entry(watcher.request, frame), watcher.request)
-    )
+    watcher.save_running(lambda: frame_entry(watcher.request, frame))
     # Before 3.13, a trace function's `f_locals` is written back. Another thread may have set a
     # shared variable meanwhile, so read them again.
     frame.f_locals  # noqa: B018
@@ -169,22 +153,3 @@ def _drop_copies(frames: Iterable[types.FrameType]) -> None:
         ):
             frame.f_locals.clear()
     _read_frames.clear()
-
-
-def _with_first_types(entry: Entry, request: CaptureRequest) -> Entry:
-    """`total = 0` is a float by now, and a port made for that would refuse the real entry."""
-    return replace(entry, scope=entry.scope | dict(_first_typed(entry, request)))
-
-
-def _first_typed(entry: Entry, request: CaptureRequest) -> Iterator[tuple[str, object]]:
-    known = {**entry.namespace, **entry.scope}
-    plain: dict[str, Any] = {
-        name: value for name, value in known.items() if isinstance(value, numbers.Number)
-    }
-    plain |= {"__builtins__": {"float": float, "int": int}, "inf": math.inf, "nan": math.nan}
-    for name, expression in request.first_values.items():
-        with contextlib.suppress(Exception):  # it needs more than numbers
-            first, now = eval(expression, plain), entry.scope[name]
-            if type(first) is not type(now):
-                is_convertible = isinstance(first, float) and isinstance(now, numbers.Real)
-                yield name, type(first)(now) if is_convertible else first

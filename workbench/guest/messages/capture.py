@@ -7,6 +7,7 @@ from typing import Any
 
 CALL_FILE = "call.json"  # a `CallRecord`, written last
 MID_CALL = "round"  # the reason of a call that was saved while it ran
+ENTRY_TYPES_FILE = "entry_types.json"  # in such a call: the types that its numbers began with
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,6 @@ class CaptureRequest:
     live: bool  # this is the run that is being timed
     late: bool = False  # it came after the start: a span is then only captured while it runs
     holder: str | None = None  # the name of its frame's code, if a running call can be captured
-    first_values: dict[str, str] = field(default_factory=dict)  # expressions, by the span's inputs
 
 
 @dataclass

@@ -18,12 +18,12 @@ from ..capture.arrays import read_arrays
 from ..capture.pickling import read_values
 from ..capture.randomness import restore_random_states
 from ..capture.save import FILES_FOLDER, VALUES_FILE
-from ..messages.capture import CALL_FILE, CallRecord
+from ..messages.capture import CALL_FILE, ENTRY_TYPES_FILE, CallRecord
 from ..messages.ports import PortFile
 from ..messages.stretches import CUTS_FILE, Cut
 from ..messages.wire import decode
 from .original import original_function, original_runner
-from .slots import Slot, apply_cuts
+from .slots import Slot, apply_cuts, retype_numbers
 
 _UNBOUND = object()
 _IMMUTABLE = (int, float, complex, str, bytes, type(None))
@@ -105,6 +105,8 @@ def load_call(path: str | os.PathLike[str], project: str | os.PathLike[str]) -> 
         for group, name, value in read_values(stream, folder, project, read_arrays(folder)):
             groups.setdefault(group, {})[name] = value
         call = Call(folder, project, record, groups)
+    if (folder / ENTRY_TYPES_FILE).exists():
+        retype_numbers(call.scope, decode(dict[str, str], (folder / ENTRY_TYPES_FILE).read_bytes()))
     if (folder / CUTS_FILE).exists():
         cuts = decode(list[Cut], (folder / CUTS_FILE).read_bytes())
         call.pinned = apply_cuts(call.scope, cuts)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import numbers
 import sys
-from collections.abc import Iterable, Iterator, MutableMapping
+from collections.abc import Iterable, Iterator, Mapping, MutableMapping
 from typing import Any, NamedTuple
 
 from ..facts import is_a
@@ -12,6 +13,7 @@ from ..messages.stretches import Cut
 
 MAX_ITEMS = 64
 MAX_DEPTH = 2
+LONGEST_NAME = 255  # a longer string is data, such as a sequence of bases
 HALO = 2  # lengths this close belong together: bin edges, staggered grids, borders
 
 
@@ -41,7 +43,8 @@ def is_count(value: Any) -> bool:
 
 def is_rows(value: Any) -> bool:
     is_table = is_a(value, "pandas", "DataFrame") or is_a(value, "pandas", "Series")
-    return is_table or type(value) in (list, tuple, range)
+    is_text = type(value) is str and len(value) > LONGEST_NAME
+    return is_table or is_text or type(value) in (list, tuple, range)
 
 
 def change_extent(scope: MutableMapping[str, Any], extent: int, new: int) -> None:
@@ -85,6 +88,15 @@ def lower_number(scope: MutableMapping[str, Any], cut: Cut) -> bool:
     for slot in found:
         slot.replace(type(slot.value)(cut.new))
     return bool(found)
+
+
+def retype_numbers(scope: MutableMapping[str, Any], types: Mapping[str, str]) -> None:
+    """`types` has names such as "builtins.int", by variable or attribute."""
+    for slot in slots(scope):
+        if slot.key in types and isinstance(slot.value, numbers.Number):
+            module, _, name = types[slot.key].rpartition(".")
+            with contextlib.suppress(ArithmeticError, LookupError, TypeError, ValueError):
+                slot.replace(getattr(sys.modules[module], name)(slot.value))
 
 
 def _first_rows(value: Any, count: int) -> Any:
