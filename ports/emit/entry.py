@@ -21,6 +21,7 @@ _ACCESSORS = {
     paths.Global: ("outer_values", "globals_of"),
     paths.Default: ("outer_values", "default_value"),
     paths.Column: ("kernel_tables", "ItemsOfList"),
+    paths.Entries: ("kernel_tables", "EntriesOf"),
     paths.Fields: ("kernel_objects", "FieldsOfObjects"),
     paths.ClassUnder: ("kernel_objects", "class_under"),
     paths.Pixels: ("kernel_images", "PixelsOfImage"),

@@ -32,6 +32,7 @@ _SUPPORT = {
         ("cholesky_factor", "gram_matrix", "matrix_product", "solve_together"), "kernel_linalg"
     ),
     **dict.fromkeys(("to_columns", "from_columns", "key_grid", "stacked"), "kernel_tables"),
+    **dict.fromkeys(("flat_columns", "as_dict"), "kernel_tables"),
     **dict.fromkeys(("random_module", "drawn_by"), "kernel_draws"),
     **dict.fromkeys(("word_column", "changed_cells"), "frame_columns"),
     "drawn_on_device": "device_draws",

@@ -31,6 +31,16 @@ class JoinTypes:
     types: dict[Key, Type | None]
 
 
+@dataclass(frozen=True)
+class KeyTypes:
+    """What a hash table holds. A set has no `value`."""
+
+    kinds: object  # of a key's parts
+    width: int  # how many numbers those are
+    key: layouts.Layout
+    value: layouts.Layout | None
+
+
 @dataclass
 class Assumptions:
     """These outlast the attempts that found them. Each only ever widens, so the attempts end."""
@@ -51,6 +61,13 @@ class Assumptions:
     globals: dict[tuple[str, str], tuple[Path, facts.Value | None]] = field(default_factory=dict)
     looked_up: set[Path] = field(default_factory=set)  # dicts with keys that the code computes
     cells: dict[Path, dict[object, str]] = field(default_factory=dict)  # frames' assigned columns
+    # The variables whose lists and dicts are changed, and those whose dicts gain computed keys.
+    changing: set[Key] = field(default_factory=set)
+    hashed: set[Key] = field(default_factory=set)
+    adopted: dict[Path, facts.Value] = field(default_factory=dict)  # the caller's, of either kind
+    key_types: dict[object, KeyTypes] = field(default_factory=dict)  # by the table's site
+    # The loops whose counters had to be constants, and whether that helped. None while none may be.
+    unrolled: dict[Place, bool] | None = None
     gather_masks: bool = False
     copy_arrays: bool = True
     unroll_lists: bool = True
@@ -70,6 +87,10 @@ class Assumptions:
         if wider and self.stored.get(path) != wider:
             self.stored[path] = wider
             raise Rewind
+
+    def adopt(self, path: Path, found: facts.Value) -> None:
+        self.adopted[path] = found
+        raise Rewind
 
     def forget_types(self, open_joins: list[JoinTypes]) -> None:
         """For when values have changed in kind, which no widening would follow."""

@@ -135,6 +135,9 @@ def equal(inputs: Inputs, left: Value, right: Value) -> ir.Expr:
             Array() | Table() as listed,
         ):
             return equal(inputs, lists.written_out(inputs.b, listed, len(written)), written)
+        case (Array() as row, tuple() as written) | (tuple() as written, Array() as row):
+            # The caller's tuples of numbers are held as rows of an array, unless that would show.
+            inputs.make_room(tables.layout_of(written), row)
         case Array() | Table(), Array() | Table() if (
             count := inputs.b.estimate(tables.length(left))
         ) <= LONGEST_COMPARED:
@@ -146,3 +149,30 @@ def equal(inputs: Inputs, left: Value, right: Value) -> ir.Expr:
             pairs = [equal(inputs, *pair) for pair in zip(left, right, strict=False)]
             return sizes.all_of(ir.Const(alike, ir.BOOL), *pairs)
     raise Unsupported(f"{describe(left)} is compared with {describe(right)}")
+
+
+def ordered(
+    inputs: Inputs, relation: str, left: tuple[Value, ...], right: tuple[Value, ...]
+) -> ir.Expr:
+    """Tuples are compared by their first items that differ."""
+    if isinstance(left, ListOf) != isinstance(right, ListOf):
+        raise Unsupported("a list is compared with a tuple")
+    b, holds = inputs.b, sizes.compare(relation, ir.Const(len(left)), ir.Const(len(right)))
+    pairs = list(zip(left, right, strict=False))
+    ties = [equal(inputs, *pair) for pair in pairs]
+    for position, pair in reversed(list(enumerate(pairs))):
+        match pair:
+            case Scalar(), Scalar():
+                b.require(equal(inputs, pair[0], pair[0]), "a tuple that is compared holds a NaN")
+                decided = number(arrays.apply(b, relation, *pair, operator=True)).expr
+            case Static(str(first)), Static(str(second)):
+                order = ir.Const((first > second) - (first < second))
+                decided = sizes.compare(relation, order, ir.ZERO)
+            case tuple() as one, tuple() as two:
+                decided = ordered(inputs, relation, one, two)
+            case _:
+                is_reached = sizes.all_of(*ties[:position], sizes.negate(ties[position]))
+                b.require(sizes.negate(is_reached), "tuples tie in all their numbers")
+                decided = ir.FALSE
+        holds = sizes.select(ties[position], holds, decided)
+    return holds

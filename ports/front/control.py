@@ -10,7 +10,6 @@ from ports.front import (
     expressions,
     instances,
     list_uses,
-    operations,
     python_calls,
     results,
     scalars,
@@ -21,10 +20,11 @@ from ports.front.assumptions import Checkpoint, JoinTypes, Place, Rewind
 from ports.front.builder import TOP_LEVEL
 from ports.front.context import Context, OpenLoop
 from ports.front.inlining import TooDeep
+from ports.front.inputs import LONGEST_UNROLLED
 from ports.front.joins import JoinPoint
 from ports.front.snippets import Body
 from ports.front.syntax import brief
-from ports.front.values import NONE, Array, Items, Library, Unsupported, Value
+from ports.front.values import NONE, Array, Items, Library, NeedsConstant, Unsupported, Value
 from ports.front.variable_types import State, Unsettled
 from ports.ir import sizes
 from ports.ir.sizes import SIZE_LIMIT
@@ -91,7 +91,7 @@ def _with_appends(cx: Context, node: ast.stmt, growing: dict[str, bool]) -> bool
         statements.begin_appends(cx, name, is_read)
     goes_on = _statement(cx, node)
     cx.b.origin = cx.frame.origin(node)
-    for name in growing:
+    for name in [name for name in growing if cx.frame.key(name) in cx.growing]:
         statements.end_appends(cx, name)
     _extend_callers_lists(cx)
     return goes_on
@@ -159,7 +159,9 @@ def _settled(cx: Context, node: ast.If | syntax.Loop, attempt: Callable[[], bool
             if place not in assumed.stale:
                 return goes_on
         except Unsupported as error:
-            if place not in assumed.stale:
+            if place not in assumed.stale and _may_unroll(cx, node, place, error):
+                assumed.forget_types(around)
+            elif place not in assumed.stale:
                 if isinstance(node, ast.If) or not _may_peel(cx, place, error, around):
                     raise
                 assumed.peeled[place] = assumed.peeled.get(place, 0) + 1
@@ -167,6 +169,15 @@ def _settled(cx: Context, node: ast.If | syntax.Loop, attempt: Callable[[], bool
         finally:
             assumed.stale.discard(place)
         checkpoint.restore()
+
+
+def _may_unroll(cx: Context, node: ast.stmt, place: Place, error: Unsupported) -> bool:
+    unrolled = cx.variables.assumptions.unrolled
+    if unrolled is None or not isinstance(node, ast.For) or syntax.jumps_out(node.body):
+        return False
+    if isinstance(error, NeedsConstant):
+        unrolled[place] = place not in unrolled
+    return isinstance(error, NeedsConstant) and unrolled[place]
 
 
 def _may_peel(cx: Context, place: Place, error: Unsupported, around: list[JoinTypes]) -> bool:
@@ -229,16 +240,21 @@ def _iteration(cx: Context, number: int, body: Body) -> None:
 
 def _for_loop(cx: Context, node: ast.For) -> bool:
     b, origin = cx.b, cx.b.origin
-    iterable = cx.variables.kept(
-        "item", operations.present(cx, expressions.evaluate(cx, node.iter))
-    )
+    variables, first_listed = cx.variables, len(cx.variables.listed)
+    iterable = variables.kept("item", expressions.iterable(cx, expressions.evaluate(cx, node.iter)))
     if isinstance(iterable, tuple) and not (iterable and syntax.jumps_out(node.body)):
+        own = {*variables.listed[first_listed:]} - variables.looped_over
+        variables.looped_over |= own
         for number, item in enumerate(iterable):
             statements.store(cx, node.target, item)
             _iteration(cx, number, node.body)
+        variables.looped_over -= own
         _block(cx, node.orelse)
         return True
     items = python_calls.items_of(b, iterable)
+    if (variables.assumptions.unrolled or {}).get(_place(cx, node)):
+        _unrolled(cx, node, items)
+        return _block(cx, node.orelse)
     for number in range(cx.variables.assumptions.peeled.get(_place(cx, node), 0)):
         count = b.checked_size(ir.ONE, sizes.below(items.start, items.stop), "a loop is too short")
         if count != ir.ONE:
@@ -248,6 +264,26 @@ def _for_loop(cx: Context, node: ast.For) -> bool:
         items, b.origin = (replace(items, start=sizes.add(items.start, ir.ONE)), origin)
     _counted(cx, node, items)
     return True
+
+
+def _unrolled(cx: Context, node: ast.For, items: Items) -> None:
+    """Where the count is a variable, it is taken to be as large as the body's lists allow."""
+    count, origin = sizes.subtract(items.stop, items.start), cx.b.origin
+    known, done = sizes.constant(count), 0
+    while known is None or done < known:
+        if max(done, known or 0) > LONGEST_UNROLLED:
+            raise NeedsConstant("a long loop indexes a list or a dict of different arrays")
+        checkpoint, cx.b.origin = cx.checkpoint(), origin
+        try:
+            statements.store(cx, node.target, items.item(sizes.add(items.start, ir.Const(done))))
+            _iteration(cx, done, node.body)
+        except Unsupported as error:
+            if known is not None or not done or isinstance(error, NeedsConstant):
+                raise
+            checkpoint.restore()
+            cx.b.require(sizes.equal(count, ir.Const(done)), "a loop has another length")
+            return
+        done += 1
 
 
 def _counted(cx: Context, node: ast.For, items: Items) -> None:

@@ -4,12 +4,15 @@ import ast
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from typing import Any
 
 from ports import facts, ir
 from ports.front import (
     comparisons,
+    containers,
     formatting,
     frames,
+    hashing,
     indexing,
     inlining,
     instances,
@@ -33,23 +36,29 @@ from ports.front.syntax import brief
 from ports.front.values import (
     MINUS_1,
     NONE,
+    NUMBER_1,
     Array,
     Character,
+    Container,
     Dispatch,
     Element,
     Instance,
+    Keyed,
     Library,
     ListOf,
     Made,
     Maybe,
     Named,
+    NeedsConstant,
     Opaque,
     Outer,
     Picture,
+    Range,
     Record,
     Scalar,
     Slice,
     Static,
+    Table,
     Unsupported,
     Value,
     describe,
@@ -58,9 +67,13 @@ from ports.front.values import (
     number,
 )
 from ports.ir import sizes, walk
+from ports.ops import ordering
 
-LONGEST_STARRED = 8
 _TAKE_ALL = ("fromiter", "fsum", "prod", "sorted", "sum", "tuple")  # of a generator, at once
+_ITERATING = {
+    f"builtins.{name}"
+    for name in ["len", "list", "sorted", "min", "max", "sum", "enumerate", "zip"]
+}
 _EFFECTS = ("builtins.open", "builtins.input")
 _PRODUCTS = {ast.MatMult: "__matmul__", ast.Mult: "__mul__"}  # which a library's object may have
 
@@ -150,8 +163,22 @@ def operate(cx: Context, node: ast.expr, op: ast.AST, *operands: Value) -> Value
 
 
 def subscript(cx: Context, node: ast.expr, owner: Value, key: Value) -> Value:
+    if isinstance(owner, Keyed):
+        return hashing.read(cx, node, owner, operations.as_key(cx, key))
+    if not lookups.is_dict(owner):
+        hashing.expect_keys(cx, owner)
     own = call_special(cx, node, owner, "getitem", key)
     return operations.subscript(cx, owner, key) if own is None else own
+
+
+def iterable(cx: Context, value: Value) -> Value:
+    """A dict gives its keys."""
+    match value := operations.present(cx, value):
+        case Keyed():
+            return hashing.view(cx, value, "keys")
+        case Record() | Outer() if isinstance(value, Record) or lookups.is_dict(value):
+            return operations.dict_view(cx, value, "keys")
+    return value
 
 
 def call_special(
@@ -234,9 +261,8 @@ def _before(cx: Context, node: ast.expr, later: ast.expr) -> Value:
 
 
 def _starred(cx: Context, value: Value) -> Sequence[Value]:
-    """An array is taken to be as short as it was in the capture."""
-    count = cx.b.estimate(value.shape[0]) if isinstance(value, Array) else 0
-    return operations.unpacked(cx, value, count if 0 < count <= LONGEST_STARRED else None)
+    is_stored = isinstance(value, Array | Table)
+    return operations.unpacked(cx, lists.as_captured(cx.b, value) if is_stored else value)  # type: ignore[arg-type]
 
 
 def may_change(cx: Context, node: ast.expr, value: Value, later: ast.expr) -> bool:
@@ -255,6 +281,10 @@ def condition(cx: Context, node: ast.expr) -> ir.Expr:
         tests = [partial(_truth, cx, operand) for operand in node.values]
         return _chain(cx, isinstance(node.op, ast.And), tests).expr
     value = evaluate(cx, node)
+    if isinstance(value, Keyed | Container):
+        value = apply(cx, node, Library("builtins.len"), [value], {})
+    if isinstance(value, Array) and not value.list_of:  # which has to have just one element
+        value = library_calls.call(cx, node, Library("item", value), [], {})
     inner = value.value if isinstance(value, Maybe) else value
     if not instances.classes_of(inner):
         return comparisons.truth_of(value)
@@ -293,6 +323,9 @@ def _compare_two(cx: Context, node: ast.expr, op: ast.cmpop, left: Value, right:
             holds = comparisons.identical(inputs, left, right)
         case ast.Eq() | ast.NotEq() if not comparisons.is_arithmetic(left, right):
             holds = comparisons.equal(inputs, left, right)
+        case _ if all(isinstance(getattr(side, "value", side), tuple) for side in (left, right)):
+            sides: Any = (operations.present(cx, side) for side in (left, right))
+            holds = comparisons.ordered(inputs, operations.OPERATORS[type(op)], *sides)
         case _ if isinstance(left, Character) or isinstance(right, Character):
             return operations.operate(cx, op, *(strings.code_of(cx.b, c) for c in (left, right)))
         case _:
@@ -304,12 +337,17 @@ def _compare_two(cx: Context, node: ast.expr, op: ast.cmpop, left: Value, right:
 def _contains(cx: Context, node: ast.expr, items: Value, sought: Value) -> ir.Expr:
     if isinstance(sought, Character) and isinstance(items, Static) and isinstance(items.value, str):
         items = tuple(map(Static, items.value))
-    if isinstance(items, Outer) and lookups.is_dict(items):
+    if isinstance(items, Keyed):
+        return hashing.has(cx, node, items, operations.as_key(cx, sought))
+    if isinstance(items, Outer) and (lookups.is_dict(items) or lookups.is_set(items)):
         return lookups.has(cx.variables.inputs, items, sought)
+    hashing.expect_keys(cx, items)
+    items = iterable(cx, items)
     if isinstance(items, Array) and not items.list_of and isinstance(sought, Scalar):
         matches = Library("any", operations.operate(cx, ast.Eq(), items, sought))
         return number(library_calls.call(cx, node, matches, [], {})).expr
-    if is_list(items) or (isinstance(sought, Character) and isinstance(items, Opaque)):
+    is_in_text = isinstance(sought, Character) and isinstance(items, Opaque)
+    if is_list(items) or is_in_text or isinstance(items, Range):
         contains = Library("operator.contains")
         return number(library_calls.call(cx, node, contains, [items, sought], {})).expr
     if not isinstance(items, tuple):
@@ -331,7 +369,7 @@ def _chain(cx: Context, is_and: bool, operands: Sequence[Callable[[], Value]]) -
     sides = (rest, lambda: first) if is_and else (lambda: first, rest)
     result = number(_choose(cx, test, *sides))
     match result.expr:
-        case ir.Op("select", (_, chosen, otherwise), ir.BOOL):
+        case ir.Op("select", (own, chosen, otherwise), ir.BOOL) if own is test:
             joined = sizes.all_of(test, chosen) if is_and else sizes.any_of(test, otherwise)
             return Scalar(joined, result.python, result.varying)
     return result
@@ -398,7 +436,7 @@ def call(cx: Context, node: ast.Call) -> Value:
         case Library(name), [ast.GeneratorExp() | ast.ListComp() as items], [] if (
             name in inlining.CONSUMERS
         ):
-            return inlining.comprehension(cx, items, name)
+            return _consumed(cx, node, items, name)
     given = [*node.args, *(keyword.value for keyword in node.keywords)]
     draws = cx.b.draws
     values = evaluate_all(cx, given, consumed=isinstance(function, Library))
@@ -413,6 +451,15 @@ def call(cx: Context, node: ast.Call) -> Value:
             raise Unsupported("an argument is given twice")
         keywords |= more
     return apply(cx, node, function, values[:split], keywords)
+
+
+def _consumed(
+    cx: Context, node: ast.Call, items: ast.GeneratorExp | ast.ListComp, consumer: str
+) -> Value:
+    if consumer in ("builtins.min", "builtins.max") and isinstance(items.elt, ast.Tuple):
+        listed = inlining.comprehension(cx, items, "builtins.list")
+        return apply(cx, node, Library(consumer), [listed], {})
+    return inlining.comprehension(cx, items, consumer)
 
 
 def _spread(cx: Context, mapping: Value) -> Keywords:
@@ -438,6 +485,13 @@ def _on_growing_list(cx: Context, node: ast.Call) -> Value | None:
                     found = apply(cx, node, Library("index", growing.so_far()), [sought], {})
                     growing.take_out(number(found).expr, keep)
                     return NONE
+                case list_uses.RISE, []:
+                    place = operations.operate(cx, ast.Sub(), growing.length(), NUMBER_1)
+                    return inlining.call_op(cx, node, ordering.rise, [growing.so_far(), place], {})
+                case list_uses.POP_TOP, []:
+                    last = growing.take_out(MINUS_1.expr, keep)
+                    given = [growing.so_far(), last]
+                    return inlining.call_op(cx, node, ordering.exchange_top, given, {})
                 case "clear", []:
                     growing.shorten(ir.ZERO)
                     return NONE
@@ -455,6 +509,39 @@ def _on_object(cx: Context, node: ast.expr, function: str, args: list[Value]) ->
             return instances.copied(cx, owner, is_deep=name == "copy.deepcopy")
         case "isinstance", [value, kinds]:
             return instances.is_instance(cx, value, kinds)
+    return None
+
+
+def _on_dict(cx: Context, owner: Outer | Record, method: str, args: list[Value]) -> Value | None:
+    is_plain = isinstance(owner, Record) or lookups.is_dict(owner)
+    if method in lookups.VIEWS and is_plain and not args:
+        return operations.dict_view(cx, owner, method)
+    if method == "setdefault" and isinstance(owner, Record):
+        containers.expect_change(cx.variables, owner, has_any_keys=True)
+    if method in ("add", "setdefault") or not is_plain:
+        hashing.expect_keys(cx, owner)
+    return None
+
+
+def _with_dicts(
+    cx: Context, node: ast.expr, function: str, args: list[Value], keywords: Keywords
+) -> Value | None:
+    """A built-in function that makes a dict or a set, or is given one."""
+    match function, args:
+        case "builtins.dict", []:
+            return Record(dict(keywords.items()))
+        case _ if function in hashing.TYPES and not keywords:
+            return hashing.made(cx, node, function, [operations.present(cx, each) for each in args])
+        case "builtins.len", [Keyed() as keyed]:
+            return lookups.count(cx.b, keyed)
+        case "builtins.str", [Scalar(ir.Const(int(known), ir.INT))]:
+            return Static(str(known))
+        case "builtins.str", [Scalar()]:
+            raise NeedsConstant(f"the call `{brief(node)}` has no counterpart in a kernel")
+        case _, [first, *rest] if function in _ITERATING and (
+            isinstance(first, Keyed | Record | Container) or lookups.is_dict(first)
+        ):
+            return apply(cx, node, Library(function), [iterable(cx, first), *rest], keywords)
     return None
 
 
@@ -478,6 +565,14 @@ def apply(
             return series_calls.call(
                 cx.variables, function, args, keywords, partial(apply, cx, node)
             )
+        case Library(name, Keyed() as keyed) if not keywords:
+            return hashing.call_method(
+                cx, node, keyed, name, [operations.as_key(cx, a) for a in args]
+            )
+        case Library(name, Outer() | Record() as owner) if own := _on_dict(cx, owner, name, args):
+            return own
+        case Library(name, None) if own := _with_dicts(cx, node, name, args, keywords):
+            return own
         case Library(name, Picture() as picture) if not keywords:
             return pictures.call(cx.variables.inputs, picture, name, args)
         case Library(name, None) if not keywords and (own := _on_object(cx, node, name, args)):

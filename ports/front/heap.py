@@ -18,6 +18,7 @@ from ports.front.values import (
     Array,
     Element,
     Instance,
+    NeedsConstant,
     Opaque,
     Outer,
     Static,
@@ -105,7 +106,7 @@ class Heap:
         elif any(item.holder == text.var for item in self.b.program.inputs):
             given = text.var
         else:
-            raise Unsupported("a string that the code builds is kept or compared")
+            raise NeedsConstant("a string that the code builds is kept or compared")
         name = f"word_{text.value}" if isinstance(text, Static) else f"{text.var.name}_word"
         return Word(self._number(given, name, self._ask("word", given)))
 

@@ -12,6 +12,7 @@ from ports.front.values import (
     ListOf,
     Masked,
     Maybe,
+    NeedsConstant,
     Numeric,
     Range,
     Scalar,
@@ -359,8 +360,8 @@ def from_sequence(b: Builder, items: tuple[Value, ...], key: Value) -> Value:
     index = integer(key, "an index")
     if (known := sizes.constant(index)) is not None and -len(items) <= known < len(items):
         return items[known]
-    if not items:
-        raise Unsupported("an empty tuple is indexed")
+    if not items or (known is not None and not isinstance(items[0], Scalar)):
+        raise Unsupported("a tuple's index is out of range")
     return _picked(items, b.snapshot("index", position(b, index, Const(len(items)))))
 
 
@@ -373,7 +374,7 @@ def _picked(items: Sequence[Value], landed: Expr) -> Value:
         return Word(number(_picked(codes, landed)).expr)
     numbers = [item for item in items if isinstance(item, Scalar)]
     if len(numbers) < len(items):
-        raise Unsupported("a tuple that holds more than numbers is indexed by a variable")
+        raise NeedsConstant("a tuple that holds more than numbers is indexed by a variable")
     chosen = numbers[-1]
     for at, earlier in reversed(list(enumerate(numbers[:-1]))):
         chosen = scalars.choose(sizes.equal(landed, Const(at)), earlier, chosen)

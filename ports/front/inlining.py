@@ -12,7 +12,7 @@ from ports.front.liveness import Liveness
 from ports.front.syntax import brief
 from ports.front.values import Outer, Record, Scalar, Unsupported, Value
 from ports.ir import paths
-from ports.ops import python, random
+from ports.ops import ordering, python, random
 from ports.source.digests import definitions_at
 from ports.source.liveness import names_bound, names_read
 from ports.source.project import SourceFile
@@ -29,7 +29,7 @@ CONSUMERS = {
     "builtins.list": ("[]", "total.append(item)"),
 }
 # These call the user's function just when the library does.
-_CALL_IN_ORDER = (python.smallest, python.greatest, python.call_either)
+_CALL_IN_ORDER = (ordering.smallest, ordering.greatest, ordering.extreme, python.call_either)
 
 
 class TooDeep(Unsupported):

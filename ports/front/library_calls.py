@@ -46,6 +46,7 @@ from ports.front.values import (
     Scalar,
     Static,
     Table,
+    Text,
     Unsupported,
     Value,
     ZeroDim,
@@ -116,7 +117,7 @@ def _call_method(
     cx: Context, node: ast.expr, receiver: Value, name: str, args: list[Value], keywords: Keywords
 ) -> Value:
     match receiver, name, args:
-        case _ if strings.is_string(receiver):
+        case _ if strings.is_string(receiver) or isinstance(receiver, Text | Static):
             if (row := ops.find(f"builtins.str.{name}")) is None:
                 raise Unsupported(f"`{name}` of {describe(receiver)} is not compiled here")
         case Opaque(), _, _:

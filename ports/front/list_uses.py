@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from ports.front.snippets import Body
 from ports.front.syntax import appended, is_new_list
 
-SHRINKING = ("pop", "remove", "clear")
+RISE, POP_TOP = "rise_in_heap", "pop_from_heap"  # what `heapq` does, as if lists had such methods
+SHRINKING = ("pop", "remove", "clear", RISE, POP_TOP)
 _READING_METHODS = ("index", "count", "copy")
 # Built-ins, and functions of NumPy or of a generator, that keep no reference to a list.
 _READING_BUILTINS = ("len", "sum", "min", "max", "any", "all", "sorted", "list")
@@ -104,17 +105,17 @@ def growing_lists(body: Body) -> list[dict[str, bool]]:
         found.append({name: name in uses.read for name in sorted(resized)})
         match statement:
             case ast.Assign([target], value) | ast.AnnAssign(target, _, ast.expr() as value):
-                own |= {name for name, item in _assigned_pairs(target, value) if is_new_list(item)}
+                own |= {name for name, item in assigned_pairs(target, value) if is_new_list(item)}
     return found
 
 
-def _assigned_pairs(target: ast.expr, value: ast.expr) -> list[tuple[str, ast.expr]]:
+def assigned_pairs(target: ast.expr, value: ast.expr) -> list[tuple[str, ast.expr]]:
     """Each name that an assignment plainly gives the value of one expression."""
     match target, value:
         case ast.Name(name), _:
             return [(name, value)]
         case ast.Tuple(names), ast.Tuple(values) if len(names) == len(values):
             return [
-                pair for both in zip(names, values, strict=True) for pair in _assigned_pairs(*both)
+                pair for both in zip(names, values, strict=True) for pair in assigned_pairs(*both)
             ]
     return []

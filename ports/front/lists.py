@@ -23,6 +23,7 @@ from ports.front.values import (
 )
 from ports.ir import sizes, walk
 
+LONGEST_WRITTEN_OUT = 8
 Holder = TypeVar("Holder")
 
 
@@ -118,6 +119,18 @@ def written_out(b: Builder, items: Listed, count: int) -> ListOf:
     return ListOf(read(b, items, literal(position)) for position in range(count))
 
 
+def as_captured(b: Builder, items: Listed) -> Listed | ListOf:
+    """Item by item, if it was short in the captured call. It then has to keep that length."""
+    count = b.estimate(tables.length(items))
+    if not 0 < count <= LONGEST_WRITTEN_OUT:
+        return items
+    if is_list(items):
+        return written_out(b, items, count)
+    assert isinstance(items, Array)
+    b.require(sizes.equal(items.shape[0], ir.Const(count)), "an array has another length")
+    return ListOf(indexing.read(b, items, literal(position)) for position in range(count))
+
+
 def _position(b: Builder, items: Listed, key: Value) -> ir.Expr:
     """A row may be empty where its column is not, so a failed check still reads in bounds."""
     count = tables.length(items)
@@ -132,8 +145,6 @@ def _position(b: Builder, items: Listed, key: Value) -> ir.Expr:
 
 
 def write(b: Builder, items: Listed, key: Value, value: Value) -> None:
-    if isinstance(key, Slice):
-        raise Unsupported("a slice of a list is assigned to")
     position = _position(b, items, key)
     places = [arrays.row(column, position) for column in tables.columns_of(items)]
     store_item(b, tables.item_layout(items), places, value)

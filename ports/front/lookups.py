@@ -1,18 +1,24 @@
 """One of the caller's dicts, subscripted by a key that the code computes.
 
 Its values are a list, and a grid over its keys gives each key's place in that list. So the keys are
-integers, characters, words or tuples of those, and a key that is new makes the call fall back.
+integers, characters, words or tuples of those. One that gains keys is left to `hashing`.
 """
 
+import ast
 from dataclasses import replace
 
 from ports import facts, ir
-from ports.front import layouts, scalars, tables
+from ports.front import layouts, lists, scalars, tables
 from ports.front.assumptions import Rewind
-from ports.front.builder import PROLOGUE
+from ports.front.builder import PROLOGUE, Builder
 from ports.front.inputs import Inputs
+from ports.front.layouts import Layout
+from ports.front.tables import Listed
 from ports.front.values import (
+    NONE,
     Character,
+    Items,
+    Keyed,
     Outer,
     Scalar,
     Table,
@@ -21,15 +27,23 @@ from ports.front.values import (
     Value,
     Word,
     describe,
+    whole,
 )
 from ports.ir import folds, paths, sizes
 from ports.ir.program import Input
+from ports.ops import hashing
 
 FEWEST_CELLS = 16  # from which a dict with tuples for keys is taken for a grid, that does not grow
+VIEWS = ("keys", "values", "items")
+_SETS = ("builtins.set", "builtins.frozenset")
 
 
 def is_dict(value: Value) -> bool:
     return isinstance(value, Outer) and value.facts.type_name == "builtins.dict"
+
+
+def is_set(value: Value) -> bool:
+    return isinstance(value, Outer) and value.facts.type_name in _SETS
 
 
 def is_grid(mapping: Outer, key: Value) -> bool:
@@ -57,14 +71,96 @@ def values_of(inputs: Inputs, mapping: Outer) -> Table:
     return table
 
 
+def given_list(inputs: Inputs, path: paths.Path, mapping: facts.Value, layout: Layout) -> Listed:
+    """The keys or the values of one of the caller's dicts or sets, of which there may be none."""
+    b, items = inputs.b, inputs.b.program.variable("given", ir.OBJECT)
+    type_name = "builtins.tuple" if isinstance(path, paths.Keys) else "builtins.list"
+    b.program.inputs.append(
+        Input(path, facts.Value("sequence", type_name, shape=mapping.shape), items)
+    )
+    objects = inputs.heap.table if layouts.needs_objects(layout) else ir.NONE
+    spelled, hints = ir.Object(layouts.spelled(layout)), [(mapping.shape or (0,))[0] or None]
+    made = ir.Call("runtime", "flat_columns", (ir.XP, spelled, items, objects))
+    buffers = [b.host_buffer("given", own, hints, PROLOGUE) for own, _ in layouts.columns(layout)]
+    columns = made if buffers[1:] else ir.Subscript(made, (ir.ZERO,))
+    b.emit(ir.Host, tuple(buffers), columns, depth=PROLOGUE)
+    for buffer in buffers:
+        b.read_shape(buffer, PROLOGUE)
+    return tables.listed(layout, lists.equally_long([*map(whole, buffers)]))
+
+
+def keys_of(inputs: Inputs, mapping: Outer) -> Listed:
+    path = paths.Keys(mapping.path, -1)
+    if path not in inputs.known:
+        try:
+            found = [_key_layout(ast.literal_eval(key)) for key in mapping.facts.items]
+        except (ValueError, SyntaxError):
+            raise Unsupported(f"the keys of `{mapping.path}` cannot be held in arrays") from None
+        inputs.known[path] = given_list(inputs, path, mapping.facts, tables.common_layout(found))
+    return inputs.known[path]  # type: ignore[return-value]
+
+
+def _key_layout(key: object) -> Layout:
+    if isinstance(key, tuple):
+        return layouts.Group(tuple(map(_key_layout, key)))
+    if type(key) not in (int, str):
+        raise ValueError(key)
+    return layouts.Word() if isinstance(key, str) else layouts.Number(ir.INT, python=True)
+
+
+def view_of(keys: Listed, values: Listed, name: str) -> Items:
+    """What a dict's `keys`, `values` or `items` gives."""
+
+    def item(at: ir.Expr) -> Value:
+        pair = tables.item(keys, at), tables.item(values, at)
+        return pair if name == "items" else pair[name == "values"]
+
+    return Items(ir.ZERO, sizes.smaller(tables.length(keys), tables.length(values)), item)
+
+
+def count(b: Builder, keyed: Keyed) -> Scalar:
+    if keyed.table is None and isinstance(keyed.site, paths.Path):
+        raise Unsupported(f"`{keyed.site}` is measured before any key is looked up in it")
+    state = (keyed.part("state").at((ir.Const(at),)) for at in (hashing.USED, hashing.REMOVED))
+    return Scalar(b.snapshot("length", sizes.subtract(*state) if keyed.table else ir.ZERO), True)
+
+
+def contents(b: Builder, keyed: Keyed) -> tuple[Listed, ...]:
+    """Its keys, and then its values unless it is a set."""
+    if keyed.table is None:
+        raise Unsupported(f"{describe(keyed)} is read before any key is put in it")
+    length = b.size("length", count(b, keyed).expr)
+    return tuple(
+        tables.listed(
+            tables.item_layout(part),
+            [tables.first_rows(c, length) for c in tables.columns_of(part)],
+        )
+        for part in map(keyed.part, ("keys", "values"))
+        if part != NONE
+    )
+
+
+def key_numbers(inputs: Inputs, key: Value) -> tuple[object, ir.Index]:
+    """Its kind, or a tuple of its parts' kinds, and a number for each."""
+    if type(key) is not tuple or not key:
+        kind, number = _number(inputs, key)
+        return kind, (number,)
+    kinds, numbers = zip(*(key_numbers(inputs, part) for part in key), strict=True)
+    return kinds, sum(numbers, ())
+
+
 def place_of(inputs: Inputs, mapping: Outer, key: Value) -> ir.Expr:
     """Among the values, or -1."""
     b = inputs.b
-    values_of(inputs, mapping)
-    kinds, numbers = zip(*(_number(inputs, part) for part in _parts(key)), strict=True)
-    spec = kinds if type(key) is tuple else kinds[0]
+    if is_dict(mapping) and not mapping.facts.items:
+        inputs.assumed.adopt(mapping.path, mapping.facts)
+    if is_dict(mapping):
+        values_of(inputs, mapping)
+    spec, numbers = key_numbers(inputs, key)
+    if isinstance(spec, tuple) and not all(isinstance(kind, str) for kind in spec):
+        inputs.assumed.adopt(mapping.path, mapping.facts)  # a grid has no place for it
     if (mapping.path, spec) not in inputs.key_grids:
-        inputs.key_grids[mapping.path, spec] = _grid(inputs, mapping, spec, len(kinds))
+        inputs.key_grids[mapping.path, spec] = _grid(inputs, mapping, spec, len(numbers))
     grid, lowest = inputs.key_grids[mapping.path, spec]
     own = [b.snapshot("key", number) for number in numbers]
     within = (
@@ -94,10 +190,6 @@ def read(inputs: Inputs, mapping: Outer, key: Value, default: Value | None = Non
     if not (isinstance(item, Scalar) and isinstance(default, Scalar)):
         raise Unsupported("`get` with a computed key is compiled only for numbers")
     return scalars.choose(sizes.at_most(ir.ZERO, place), item, default)
-
-
-def _parts(key: Value) -> tuple[Value, ...]:
-    return key if type(key) is tuple and key else (key,)
 
 
 def _number(inputs: Inputs, part: Value) -> tuple[str, ir.Expr]:

@@ -5,7 +5,17 @@ from collections.abc import Sequence
 
 from ports import ir
 from ports.facts import NEWEST_NUMPY, Call, Region
-from ports.front import control, histories, module_globals, results, simplify, snippets, syntax
+from ports.front import (
+    containers,
+    control,
+    hashing,
+    histories,
+    module_globals,
+    results,
+    simplify,
+    snippets,
+    syntax,
+)
 from ports.front.assumptions import Assumptions, Rewind
 from ports.front.builder import PROLOGUE, TOP_LEVEL, Builder
 from ports.front.catalogue import Catalogue
@@ -13,7 +23,7 @@ from ports.front.context import Context
 from ports.front.exits import Exits
 from ports.front.frames import Bodies, Frame
 from ports.front.snippets import Body
-from ports.front.values import Outer, Unsupported
+from ports.front.values import NeedsConstant, Outer, Unsupported
 from ports.front.variables import Variables
 from ports.ir import paths, sizes, walk
 from ports.ir.program import Input, Program
@@ -40,6 +50,7 @@ def lower(
     body = histories.with_copies(*body, grown)
     catalogue = Catalogue(project, region.file, call.scope)
     refusals: list[tuple[int, Declined]] = []  # each after how many lines it had got through
+    needs_constant = False
     while True:
         b = Builder(ir.Origin(region.file, region.first_line), region.inputs)
         b.numpy_version = numpy_version
@@ -54,12 +65,15 @@ def lower(
         except Unsupported as error:
             refusal = Declined(b.origin.file, b.origin.line, str(error))
             refusal.within = tuple((each.file, each.line) for each in error.within)
+            needs_constant |= isinstance(error, NeedsConstant)
             refusals.append((len(variables.lines_reached), refusal))
         # Copies forbid more than rebinding does, and unrolled lists cannot be indexed freely.
         if assumed.copy_arrays and b.has_copies:
             assumed.copy_arrays = False
-        elif assumed.unroll_lists and b.has_unrolled:
+        elif assumed.unroll_lists and b.has_unrolled and assumed.unrolled is None:
             assumed = Assumptions(unroll_lists=False)
+        elif needs_constant and assumed.unrolled is None:
+            assumed = Assumptions(unrolled={})
         else:
             raise max(refusals, key=lambda pair: pair[0])[1]
 
@@ -112,11 +126,17 @@ def _attempt(
         variables.state[frame.key(each.given_name)] = each.given
         program.inputs.append(Input(paths.Name(each.name), each.facts, extended=True))
     cx = Context(b, variables, bodies, frame, control.run)
+    for path, found in [*variables.assumptions.adopted.items()]:
+        if found.type_name in hashing.TYPES:
+            hashing.adopt(cx, snippets.name(str(path), body[0]), Outer(path, found))
+        else:
+            containers.adopt(variables, Outer(path, found))
     value = control.run(cx, body, result)
     value, *tails = value if grown and isinstance(value, tuple) else (value,)
     program.result = results.handed_back(variables, value)
     module_globals.refuse_other_ways(variables)
-    program.attributes = dict(results.later_assignments(variables))
+    updates = [*hashing.updates(cx), *containers.updates(variables)]
+    program.attributes = dict([*updates, *results.later_assignments(variables)])
     for each, tail in zip(grown, tails, strict=True):
         program.attributes[paths.Tail(paths.Name(each.name))] = results.handed_back(variables, tail)
     program.parts_from_list = b.sharing.parts_from_list()

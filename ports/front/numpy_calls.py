@@ -101,6 +101,8 @@ def _at(b: Builder, ufunc: Library, array: Value, key: Value, values: Value) -> 
 
 
 def _item(b: Builder, value: Value) -> Scalar:
+    if isinstance(value, Array | Masked):
+        raise shaping.NotApplicable
     kind = literal(np.zeros((), number(value).dtype).item()).dtype
     return Scalar(scalars.convert(number(value), kind), python=True)
 

@@ -4,8 +4,11 @@ import ast
 import builtins
 import cmath
 import math
+import sys
 from collections.abc import Sequence
 from functools import partial
+from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 
@@ -29,6 +32,7 @@ from ports.front import (
     row_masks,
     scalars,
     series_calls,
+    simplify,
     strings,
     tables,
 )
@@ -37,8 +41,10 @@ from ports.front.values import (
     NONE,
     Array,
     Character,
+    Container,
     Element,
     Instance,
+    Keyed,
     Library,
     LibraryObject,
     ListOf,
@@ -47,6 +53,7 @@ from ports.front.values import (
     MaskedRows,
     Maybe,
     Named,
+    NeedsConstant,
     Opaque,
     Outer,
     Pandas,
@@ -77,19 +84,32 @@ OPERATORS: dict[type[ast.AST], str] = {
     ast.Lt: "less", ast.LtE: "less_equal", ast.Gt: "greater", ast.GtE: "greater_equal",
     ast.Eq: "equal", ast.NotEq: "not_equal",
 }  # fmt: skip
-_MODULES = {"numpy": np, "math": math, "cmath": cmath}
+_MODULES: dict[str, Any] = {
+    "numpy": np,
+    "math": math,
+    "cmath": cmath,
+    "sys.float_info": sys.float_info,
+}
+_MODULES["sys"] = SimpleNamespace(maxsize=sys.maxsize)
 
 
 def present(cx: Context, value: Value) -> Value:
     """For a use on which None would raise, and that needs an array's rows side by side."""
     if isinstance(value, MaskedRows | ZeroDim):
         return arrays.numeric(cx.b, value)
+    if isinstance(value, Container):
+        return cx.variables.contents(value)
     if isinstance(value, LibraryObject):
         raise Unsupported("a library's object is used in a way that is not compiled")
     if not isinstance(value, Maybe):
         return data_frames.adopted(cx.variables, value)
     cx.b.require(value.given, "None is used as a value")
     return value.value
+
+
+def as_key(cx: Context, value: Value) -> Value:
+    value = present(cx, value)
+    return tuple(as_key(cx, part) for part in value) if type(value) is tuple else value
 
 
 def unpacked(cx: Context, value: Value, count: int | None = None) -> Sequence[Value]:
@@ -117,6 +137,8 @@ def variable(cx: Context, name: str) -> Value:
     frame = cx.frame.holder(name)
     if name in frame.local_names:
         return cx.variables.read(frame.key(name))
+    if name in simplify.MADE_BY:
+        return Library(simplify.MADE_BY[name])
     if frame.called_at and (own := frames.op_global(frame, name)):
         return own
     if key := module_globals.shared_key(cx, frame, name):
@@ -140,7 +162,9 @@ def attribute(cx: Context, owner: Value, name: str) -> Value:
             return numpy_calls.limit_of(limits, name)
         case Static(np.dtype() as dtype) if name == "kind":
             return Static(dtype.kind)
-        case Outer() if owner.facts.kind == "mapping":
+        case Keyed():
+            return Library(name, receiver=owner)
+        case Outer() if owner.facts.kind == "mapping" or lookups.is_set(owner):
             return Library(name, receiver=owner)
         case Element() | Made() | Instance():
             return instances.attribute(cx, owner, name)
@@ -162,11 +186,11 @@ def attribute(cx: Context, owner: Value, name: str) -> Value:
                 else cx.variables.inputs.member(owner, name)
             )
         case Library(module, None):
-            known = getattr(_MODULES.get(module), name, ...)
-            if isinstance(known, float):
+            known: Any = getattr(_MODULES.get(module), name, ...)
+            if isinstance(known, float) or (module, name) == ("sys", "maxsize"):
                 return literal(known)
             return NONE if known is None else Library(f"{module}.{name}")
-        case Opaque() | Character():
+        case Opaque() | Character() | Text() | Static(str()):
             return Library(name, receiver=owner)
         case _ if isinstance(owner, tuple | Record) or is_list(owner):
             return Library(name, receiver=owner)
@@ -197,7 +221,7 @@ def subscript(cx: Context, owner: Value, key: Value) -> Value:
             count = sizes.subtract(stop, start)
             at = indexing.position(cx.b, indexing.integer(key, "an index"), count)
             return item(sizes.add(start, at))
-        case Opaque() | Text(), _:
+        case Opaque() | Text() | Character() | Static(str()), _:
             return strings.character(cx.b, owner, key)
         case Library("numpy.mgrid"), _:
             return grids.grid(cx.b, key)
@@ -233,6 +257,26 @@ def entry(cx: Context, mapping: Outer | Record, key: Value, default: Value | Non
     return found
 
 
+def dict_view(cx: Context, mapping: Outer | Record, name: str) -> Value:
+    """Its `keys`, `values` or `items`. With a few words for keys, it is taken item by item."""
+    inputs = cx.variables.inputs
+    if isinstance(mapping, Record):
+        keys = [*map(constant, mapping.fields)]
+    elif mapping.path not in inputs.assumed.looked_up and (words := inputs.words_of(mapping)):
+        keys = [*map(constant, words)]
+    else:
+        values = lookups.values_of(inputs, mapping)
+        return lookups.view_of(lookups.keys_of(inputs, mapping), values, name)
+    if name == "keys":
+        return tuple(keys)
+    pairs = tuple((key, entry(cx, mapping, key)) for key in keys)
+    return pairs if name == "items" else tuple(value for _, value in pairs)
+
+
+def constant(known: object) -> Value:
+    return literal(known) if isinstance(known, int | float) else Static(known)
+
+
 def literal_key(cx: Context, mapping: Outer | Record, key: Value) -> object:
     """None for one that has to be looked up when the port runs."""
     if isinstance(mapping, Outer) and mapping.path in cx.variables.assumptions.looked_up:
@@ -244,10 +288,12 @@ def literal_key(cx: Context, mapping: Outer | Record, key: Value) -> object:
 
 
 def _computed_entry(cx: Context, mapping: Record, key: Value, default: Value | None) -> Value:
-    keys = [literal(k) if isinstance(k, int | float) else Static(k) for k in mapping.fields]
+    keys = map(constant, mapping.fields)
     tests = [comparisons.equal(cx.variables.inputs, key, each) for each in keys]
     if default is None:
         cx.b.require(sizes.any_of(*tests), "a key is not in its dict")
+    if any(map(tables.arrays_in, mapping.fields.values())):
+        raise NeedsConstant("a dict of arrays is subscripted by a variable")
     *options, chosen = map(number, [*mapping.fields.values(), *filter(None, [default])])
     for test, option in zip(tests, options, strict=False):
         chosen = scalars.choose(test, option, chosen)
@@ -275,6 +321,8 @@ def operate(cx: Context, op: ast.AST, *operands: Value) -> Value:
                 raise Unsupported("a list holds one row many times")
             length = cx.b.size("length", indexing.integer(count, "a list's length"))
             return lists.repeated(cx.b, item, length)
+        case ast.Add(), (Static(str(start)), Static(str(end))):
+            return Static(start + end)
         case ast.Add(), (tuple() as first, tuple() as second) if type(first) is type(second):
             return (ListOf if isinstance(first, ListOf) else tuple)((*first, *second))
         case ast.Add(), (first, second) if all(

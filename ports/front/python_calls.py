@@ -151,10 +151,12 @@ def _complex_function(b: Builder, name: str, value: Value) -> Scalar:
 def _extreme(b: Builder, name: str, *values: Value) -> Value:
     if len(values) == 1 and isinstance(values[0], tuple):
         values = values[0]
+    elif len(values) == 1 and isinstance(values[0], Table | Items):
+        raise shaping.NotApplicable
     elif len(values) == 1:
         array = arrays.dense(b, values[0])
         if array.rank != 1:
-            raise Unsupported(f"{name}() is compiled only for one-dimensional arrays")
+            raise shaping.NotApplicable
         result = number(reductions.fold(b, name, array))
         return (
             Scalar(Op("not_nan", (result.expr,), array.dtype))
@@ -163,6 +165,8 @@ def _extreme(b: Builder, name: str, *values: Value) -> Value:
         )
     if not values:
         raise Unsupported(f"{name}() is given nothing")
+    if isinstance(values[0], tuple):
+        raise shaping.NotApplicable
     return reduce(partial(scalars.extreme, b, name), map(number, values))
 
 
@@ -185,7 +189,7 @@ def _len(b: Builder, value: Value) -> Scalar:
         return Scalar(count if known else sizes.larger(count, ZERO), python=True)
     if isinstance(value, Table):
         return Scalar(tables.length(value), python=True)
-    if isinstance(value, Opaque | Text):
+    if isinstance(value, strings.String):
         value = strings.codes(b, value)
     if isinstance(value, Masked):
         return reductions.count(b, value, NONE)
@@ -223,7 +227,7 @@ def items_of(b: Builder, value: Value) -> Items:
             return value
         case Pandas():
             return value.items()
-        case Opaque() | Text():
+        case Opaque() | Text() | Static(str()):
             return strings.characters(b, value)
         case Table():
             return Items(ZERO, tables.length(value), partial(tables.item, value))
@@ -274,6 +278,8 @@ def _reversed(b: Builder, iterable: Value) -> Value:
 def _sequence(kind: type[tuple[Value, ...]], b: Builder, value: Value) -> Value:
     if kind is ListOf and isinstance(value, Array | Table):
         return lists.shallow_copy(b, value)
+    if isinstance(value, Array | Table):
+        value = lists.as_captured(b, value)
     if not isinstance(value, tuple):
         raise Unsupported(f"{describe(value)} is made into a tuple")
     return kind(value)

@@ -3,13 +3,15 @@
 from collections.abc import Iterator
 
 from ports import ir
-from ports.front import arrays, layouts, library, pictures, sheets
+from ports.front import arrays, layouts, library, lookups, pictures, sheets
 from ports.front.builder import Builder
 from ports.front.heap import Heap
 from ports.front.values import (
+    NONE,
     Array,
     Element,
     Instance,
+    Keyed,
     LibraryObject,
     ListOf,
     MaskedRows,
@@ -22,6 +24,7 @@ from ports.front.values import (
     Unsupported,
     Value,
     Word,
+    describe,
 )
 from ports.front.variables import Variables
 from ports.ir import paths
@@ -53,6 +56,11 @@ def _on_host(heap: Heap, value: Value) -> ir.Expr:
             objects = (ir.Keyword("objects", heap.table),) if layouts.needs_objects(layout) else ()
             spelled = ir.Object(layouts.spelled(layout))
             return ir.Call("runtime", "from_columns", (spelled, *held), objects)
+        case Keyed(site, type_name, default):
+            if isinstance(site, paths.Path) or type_name == "builtins.set":
+                raise Unsupported(f"{describe(value)} that gains keys is handed back")
+            made_of = (Static(type_name), default or NONE, *lookups.contents(b, value))
+            return ir.Call("runtime", "as_dict", tuple(_on_host(heap, part) for part in made_of))
         case Element() | Word():
             return heap.handed_back(value)
         case Instance(_, attributes):
@@ -90,7 +98,13 @@ def later_assignments(variables: Variables) -> Iterator[Assignment]:
     # Those that exist already come first.
     keys = [*variables.assumptions.attributes, *variables.state]
     assigned = {key.path: key for key in keys if key.path and key in variables.state}
+    for path in variables.assumptions.adopted:
+        if assigned.keys() & {*paths.parts(path)}:
+            raise Unsupported(f"`{path}` is changed, and is also replaced")
     for path, key in assigned.items():
+        is_new = key not in variables.assumptions.attributes
+        if is_new and isinstance(path, paths.Item) and path.owner in inputs.listed_dicts:
+            raise Unsupported(f"`{path.owner}` gains a key, and its keys are listed")
         yield path, handed_back(variables, variables.read(key))
     for path, items in inputs.extended.items():
         if path in inputs.known or path in assigned:

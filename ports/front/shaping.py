@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from ports import ir
-from ports.front import arrays, indexing, numpy_rules, scalars
+from ports.front import arrays, indexing, lists, numpy_rules, scalars
 from ports.front.builder import Builder
 from ports.front.values import (
     MINUS_1,
@@ -70,6 +70,8 @@ def _length(b: Builder, value: Value) -> Expr:
 
 
 def shape_of(b: Builder, value: Value) -> Index:
+    if isinstance(value, Array):
+        value = lists.as_captured(b, value)
     return tuple(_length(b, item) for item in (value if isinstance(value, tuple) else (value,)))
 
 
@@ -147,6 +149,8 @@ def _array(b: Builder, source: Value, dtype: Value = NONE) -> Array:
 def _array_of_any_rank(
     make: Callable[..., Array], b: Builder, a: Value, dtype: Value = NONE
 ) -> Value:
+    if a == ():
+        return arrays.allocate(b, "array", dtype_of(dtype), (ZERO,))
     if not isinstance(a, Scalar):
         return make(b, a, dtype)
     if a.varying is not None and dtype == NONE:

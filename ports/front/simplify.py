@@ -4,13 +4,14 @@ import ast
 import copy
 from collections.abc import Iterable, Sequence
 
-from ports.front import nests, searches
+from ports.front import list_methods, nests, searches
 from ports.front.snippets import Body, name, parsed
 from ports.front.syntax import Loop, appended
 from ports.source.liveness import in_scope, names_bound, names_read
 from ports.source.project import SourceFile
 
 RESULT, RETURNED = "<result>", "<returned>"
+MADE_BY = {"<set>": "builtins.set", "<dict>": "builtins.dict"}  # names that nothing can hide
 
 
 def _returns(body: Iterable[ast.AST]) -> list[ast.Return]:
@@ -151,6 +152,33 @@ class _Simplify(ast.NodeTransformer):
                 return next(ast.iter_child_nodes(statement))
         return node
 
+    def visit_Compare(self, node: ast.Compare) -> ast.AST:
+        match node:
+            case ast.Compare(_, [ast.In() | ast.NotIn()], [ast.Set(items)]):
+                node.comparators = [ast.copy_location(ast.Tuple(items, ast.Load()), node)]
+        return self.generic_visit(node)
+
+    def visit_Set(self, node: ast.Set) -> ast.AST:
+        return self._made("<set>", node, ast.Tuple(node.elts, ast.Load()))
+
+    def visit_SetComp(self, node: ast.SetComp) -> ast.AST:
+        return self._made("<set>", node, ast.ListComp(node.elt, node.generators))
+
+    def visit_DictComp(self, node: ast.DictComp) -> ast.AST:
+        pair = ast.Tuple([node.key, node.value], ast.Load())
+        return self._made("<dict>", node, ast.ListComp(pair, node.generators))
+
+    def visit_Dict(self, node: ast.Dict) -> ast.AST:
+        if None in node.keys or all(isinstance(key, ast.Constant) for key in node.keys):
+            return self.generic_visit(node)
+        pairs = zip(filter(None, node.keys), node.values, strict=True)
+        items: list[ast.expr] = [ast.Tuple([*pair], ast.Load()) for pair in pairs]
+        return self._made("<dict>", node, ast.Tuple(items, ast.Load()))
+
+    def _made(self, maker: str, node: ast.expr, items: ast.expr) -> ast.AST:
+        call = ast.copy_location(ast.Call(name(maker, node), [items], []), node)
+        return self.generic_visit(ast.fix_missing_locations(call))
+
     def visit_For(self, node: ast.For) -> Body:
         before = searches.without_none_tests(node)
         self.visit_While(node)
@@ -165,7 +193,10 @@ def simplified(
 ) -> tuple[Body, ast.expr | None]:
     simplify = _Simplify(source).visit
     body, result = copy.deepcopy((body, result))
-    return simplify(ast.Module(body, [])).body, result and simplify(result)
+    code = ast.Module([*body, ast.Expr(result or ast.Constant(None))], [])
+    restate = list_methods.Restate(source, code).visit
+    result = result and restate(result)
+    return simplify(restate(ast.Module(body, []))).body, result and simplify(result)
 
 
 def as_loop(

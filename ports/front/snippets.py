@@ -6,7 +6,7 @@ import copy
 Body = list[ast.stmt]
 
 
-def parsed(text: str, at: ast.AST, **parts: ast.expr) -> Body:
+def parsed(text: str, at: ast.AST, /, **parts: ast.expr) -> Body:
     """Statements on the line of `at`, with `parts` in the places that bear their names."""
 
     class Fill(ast.NodeTransformer):

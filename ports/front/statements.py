@@ -6,9 +6,12 @@ from functools import partial
 from ports import facts, ir
 from ports.front import (
     arrays,
+    containers,
     data_frames,
     expressions,
+    hashing,
     indexing,
+    inlining,
     instances,
     layouts,
     lists,
@@ -28,8 +31,10 @@ from ports.front.context import Context
 from ports.front.syntax import brief
 from ports.front.values import (
     Array,
+    Container,
     Element,
     Instance,
+    Keyed,
     Library,
     ListOf,
     Made,
@@ -40,6 +45,7 @@ from ports.front.values import (
     Picture,
     Record,
     Scalar,
+    Slice,
     Static,
     Table,
     Unsupported,
@@ -50,9 +56,11 @@ from ports.front.values import (
 )
 from ports.front.variable_types import Key, path_key
 from ports.ir import paths
+from ports.ops import ordering
 
 # A local import of these has no effect besides binding names.
 _KNOWN_PACKAGES = ("math", "cmath", "numpy", "scipy", "itertools", "random")
+_REORDERING = ("sort", "reverse")
 
 
 def simple_statement(cx: Context, node: ast.stmt) -> None:
@@ -67,7 +75,7 @@ def simple_statement(cx: Context, node: ast.stmt) -> None:
         case ast.Expr() if pair := syntax.appended(node):
             _append(cx, *pair)
         case ast.Expr(value):
-            if isinstance(value, ast.Call) and getattr(value.func, "attr", "") == "sort":
+            if isinstance(value, ast.Call) and getattr(value.func, "attr", "") in _REORDERING:
                 _expect_store(cx, value.func)
             cx.variables.kept("unused", expressions.evaluate(cx, value))
         case ast.Assert(test):
@@ -104,15 +112,22 @@ def _import(cx: Context, node: ast.Import | ast.ImportFrom) -> None:
 def begin_appends(cx: Context, name: str, is_read: bool) -> None:
     key = cx.frame.key(name)
     earlier = cx.variables.read(key)
+    if isinstance(earlier, Container):
+        return
     if not (is_list(earlier) or isinstance(earlier, ListOf)):
         raise Unsupported(f"{describe(earlier)} is appended to")
-    del cx.variables.state[key]
     if not is_read:
+        del cx.variables.state[key]
         cx.growing[key] = Appends(cx.b, name, earlier)
         return
+    if isinstance(earlier, ListOf) and tables.arrays_in(earlier):
+        containers.expect_change(cx.variables, earlier)
     known = [tables.item_layout(earlier)] if earlier != () else []
     known += filter(None, [cx.variables.list_items(key)])
     layout = tables.common_layout(known) if known else None
+    if isinstance(earlier, ListOf) and not layouts.is_flat(layout):
+        containers.expect_change(cx.variables, earlier)
+    del cx.variables.state[key]
     cx.growing[key] = ReadAppends(cx.b, name, earlier, layout)
 
 
@@ -123,6 +138,9 @@ def end_appends(cx: Context, name: str) -> None:
 
 def _append(cx: Context, items: ast.expr, item: ast.expr) -> None:
     key = cx.frame.holder(items.id).key(items.id) if isinstance(items, ast.Name) else None
+    if key and isinstance(held := cx.variables.state.get(key), Container):
+        containers.append(cx.variables, held, expressions.evaluate(cx, item))
+        return
     if key not in cx.growing:
         key = _callers_list(cx, items)
     value = expressions.evaluate(cx, item)
@@ -170,11 +188,20 @@ def _unread(cx: Context, node: ast.expr) -> Outer | None:
             return (
                 Outer(path, found) if found and path_key(path) not in cx.variables.state else None
             )
+        case ast.Subscript(holder, ast.Constant(str(word))) if lookups.is_dict(
+            owner := expressions.evaluate(cx, holder)
+        ):
+            assert isinstance(owner, Outer)
+            found, entry = owner.facts.items.get(repr(word)), paths.Item(owner.path, word)
+            is_replaced = path_key(entry) in cx.variables.state
+            return Outer(entry, found) if found and not is_replaced else None
     return None
 
 
 def _assign(cx: Context, targets: list[ast.expr], node: ast.expr) -> None:
     (value,) = expressions.evaluate_all(cx, [node], consumed=isinstance(targets[0], ast.Tuple))
+    if isinstance(node, ast.Call) and getattr(node.func, "attr", "") in lookups.VIEWS:
+        raise Unsupported("a view of a dict is kept, which would show later changes")
     if len(targets) > 1:
         value = cx.variables.kept(syntax.label(targets[0]), value)
     else:
@@ -194,7 +221,15 @@ def _is_field(cx: Context, target: ast.expr) -> bool:
 
 def _new_lists(cx: Context, target: ast.expr, node: ast.expr, value: Value) -> Value:
     """`value`, in which each list that is made here has room for what it will be given."""
+    assumed = cx.variables.assumptions
+    key = cx.frame.key(target.id) if isinstance(target, ast.Name) else None
+    is_new = syntax.is_new_list(node) or syntax.is_new_dict(node)
     match target, node, value:
+        case _, _, Record(fields) if is_new and key in assumed.hashed:
+            pairs = tuple((operations.constant(each), item) for each, item in fields.items())
+            return hashing.made(cx, node, hashing.DICT, [pairs])
+        case _, _, ListOf() | Record() if is_new and key in assumed.changing:
+            return containers.made(cx.variables, value)
         case ast.Name(name), _, _ if syntax.is_new_list(node):
             return _with_room(cx, cx.frame.key(name), value)
         case ast.Tuple(names), ast.Tuple(nodes), tuple() if len(names) == len(nodes) == len(value):
@@ -214,7 +249,7 @@ def _with_room(cx: Context, key: Key, value: Value) -> Value:
 
 def _expect_store(cx: Context, target: ast.expr) -> None:
     """A list that is written out in the code has to be in memory, if it is to be changed."""
-    while isinstance(target, ast.Subscript) or getattr(target, "attr", "") == "sort":
+    while isinstance(target, ast.Subscript) or getattr(target, "attr", "") in _REORDERING:
         target = target.value  # type: ignore[attr-defined]
     key = cx.frame.holder(target.id).key(target.id) if isinstance(target, ast.Name) else None
     held = cx.variables.state.get(key) if key else None
@@ -266,9 +301,18 @@ def _store_item(
         return
     key = operations.present(cx, key)
     owner = data_frames.adopted(cx.variables, owner)
+    if isinstance(owner, ListOf | Record) and not isinstance(key, Slice):
+        is_word = isinstance(key, Static) or bool(tables.arrays_in(value))
+        containers.expect_change(cx.variables, owner, isinstance(owner, Record) and not is_word)
     match owner, key:
+        case Container(), _:
+            containers.write(cx.variables, owner, key, value)
+        case Keyed(), _:
+            hashing.write(cx, node, owner, operations.as_key(cx, key), value)
         case Pandas(), _:
             owner.store(key, cx.variables.by_value(operations.present(cx, value)))
+        case _, Slice() if is_list(owner):
+            inlining.call_op(cx, node, ordering.replace_part, [owner, key, value], {})
         case _ if is_list(owner):
             _store_in_list(cx, owner, key, value)
         case Array(), _:
@@ -280,6 +324,7 @@ def _store_item(
         case Outer(), _ if lookups.is_dict(owner):
             _store_entry(cx, owner, key, value, is_update)
         case _:
+            hashing.expect_keys(cx, owner)
             raise Unsupported(
                 f"an item of {describe(owner)} is assigned; kernels store only in arrays"
             )
@@ -294,7 +339,7 @@ def _store_entry(cx: Context, mapping: Outer, key: Value, value: Value, is_updat
         place = lookups.existing_place(inputs, mapping, key)
         _store_in_list(cx, lookups.values_of(inputs, mapping), place, value)
     else:
-        raise Unsupported(f"`{mapping.path}`, a dict, may be given new keys")
+        hashing.expect_keys(cx, mapping)
 
 
 def _as_item(cx: Context, value: Value, leaves: bool) -> Value:
@@ -380,7 +425,7 @@ def _augment(cx: Context, node: ast.AugAssign) -> None:
         _expect_write(cx, old)
     if isinstance(old, Scalar) and expressions.may_change(cx, target, old, node.value):
         old = cx.variables.kept(syntax.label(target), old)
-    if is_list(old) or isinstance(old, ListOf):
+    if is_list(old) or isinstance(old, ListOf | Container):
         raise Unsupported("a list is changed by an operator")
     if isinstance(old, Pandas) or data_frames.is_callers(old):
         raise Unsupported("a pandas object is changed by an operator")
@@ -399,7 +444,7 @@ def _augment(cx: Context, node: ast.AugAssign) -> None:
         arrays.refuse_narrowing(new.dtype, old.dtype)
     # An array in a dict or a list is changed in place, and then put back where it was.
     if isinstance(target, ast.Subscript) and not (
-        isinstance(old, Array) and isinstance(owner, Outer | Record | ListOf | Element)
+        isinstance(old, Array) and isinstance(owner, Outer | Record | ListOf | Element | Container)
     ):
         _store_item(cx, target, owner, key, value=new, is_update=True)
     elif isinstance(old, Array):

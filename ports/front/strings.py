@@ -4,7 +4,7 @@ import sys
 from itertools import chain
 
 from ports import ir
-from ports.front import indexing, scalars, shaping
+from ports.front import arrays, indexing, scalars, shaping
 from ports.front.builder import PROLOGUE, Builder
 from ports.front.layouts import CHARACTER
 from ports.front.values import (
@@ -23,6 +23,8 @@ from ports.front.values import (
     whole,
 )
 
+String = Opaque | Text | Character | Static
+
 
 def is_string(value: Value) -> bool:
     return isinstance(value, Character) or (isinstance(value, Opaque) and value.kind == "str")
@@ -37,10 +39,16 @@ def _given(b: Builder, string: Opaque) -> ir.Var:
     return string.var
 
 
-def codes(b: Builder, string: Opaque | Text) -> Array:
+def codes(b: Builder, string: String) -> Array:
     """Its code points, in an array that is made once, before the loops."""
     if isinstance(string, Text):
         return string.codes
+    if isinstance(string, Character):
+        return Array((ir.ONE,), CHARACTER, lambda _: string.code)
+    if isinstance(string, Static):
+        if not (isinstance(string.value, str) and string.value):
+            raise Unsupported(f"{describe(string)} is used as a sequence")
+        return arrays.dense(b, tuple(Scalar(ir.Const(ord(c), CHARACTER)) for c in string.value))
     var = _given(b, string)
     if var not in b.strings:
         buffer = b.strings[var] = b.host_buffer(f"{var.name}_codes", CHARACTER, [None], PROLOGUE)
@@ -51,13 +59,13 @@ def codes(b: Builder, string: Opaque | Text) -> Array:
     return whole(b.strings[var])
 
 
-def character(b: Builder, string: Opaque | Text, key: Value) -> Character:
+def character(b: Builder, string: String, key: Value) -> Character:
     array = codes(b, string)
     at = Scalar(indexing.integer(key, "a string's index"))
     return Character(number(indexing.read(b, array, at)).expr)
 
 
-def characters(b: Builder, string: Opaque | Text) -> Items:
+def characters(b: Builder, string: String) -> Items:
     array = codes(b, string)
     return Items(ir.ZERO, array.shape[0], lambda at: Character(array.at((at,))))
 

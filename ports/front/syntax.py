@@ -85,6 +85,10 @@ def is_new_list(node: ast.expr) -> bool:
     return isinstance(node, ast.List | ast.ListComp | ast.BinOp)
 
 
+def is_new_dict(node: ast.expr) -> bool:
+    return isinstance(node, ast.Dict) or getattr(getattr(node, "func", None), "id", "") == "dict"
+
+
 def may_make_list(statement: ast.stmt) -> bool:
     """Whether it is an assignment that spells out a list, as `a = [0] * n` and `a = list(b)` do."""
     return isinstance(statement, ast.Assign | ast.AnnAssign) and any(

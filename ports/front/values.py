@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeGuard
+from typing import Any, TypeGuard
 
 from ports import facts, ir
 from ports.front.layouts import DTYPES, PYTHON_TYPES, Family, Layout
@@ -18,6 +18,10 @@ class Unsupported(Exception):
     """The statement being lowered cannot be. The message is the reason that the user reads."""
 
     within: tuple[ir.Origin, ...] = ()  # the statements that were being lowered, innermost first
+
+
+class NeedsConstant(Unsupported):
+    """It might be lowered if a loop round it were unrolled."""
 
 
 @dataclass(frozen=True)
@@ -119,6 +123,32 @@ class Made:
     class_name: str
     joins: int  # how many loops and branches it was made in
     loops: int
+
+
+@dataclass(frozen=True)
+class Container:
+    """A list or a dict whose items are the attributes of `holder`. See `containers`."""
+
+    holder: Made
+    source: Path | None  # for one of the caller's
+
+    @property
+    def is_list(self) -> bool:
+        return self.holder.class_name == "list"
+
+
+@dataclass(frozen=True)
+class Keyed:
+    """A dict or a set that gains keys. See `hashing`."""
+
+    site: object  # where it is made, or the path to one of the caller's
+    type_name: str
+    default: Scalar | None  # for a key that is not there
+    table: LibraryObject | None  # None until a key shows what it is made of
+
+    def part(self, name: str) -> Any:
+        assert self.table is not None
+        return self.table[self.table.fields.index(name)]
 
 
 @dataclass(frozen=True)
@@ -312,6 +342,8 @@ Value = (
     | Table
     | Element
     | Made
+    | Container
+    | Keyed
     | Instance
     | Word
     | Dispatch
@@ -400,6 +432,10 @@ def describe(value: Value) -> str:
     match value:
         case Outer():
             return f"`{value.path}`, a {value.facts.type_name.removeprefix('builtins.')}"
+        case Keyed():
+            return f"a {value.type_name.rpartition('.')[2]}"
+        case Container():
+            return f"a {value.holder.class_name}"
         case Library():
             return f"`{value.name}`"
         case Opaque():

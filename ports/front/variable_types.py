@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from ports import ir
 from ports.front import composites, layouts
 from ports.front.composites import MAYBE, Pattern
-from ports.front.values import Array, ListOf, Scalar, Unsupported, Value, describe
+from ports.front.values import Array, ListOf, Range, Scalar, Unsupported, Value, describe
 from ports.ir import paths
 
 
@@ -56,6 +56,8 @@ def type_of(key: Key, value: Value) -> Type:
         return Type(pattern=pattern)
     if isinstance(value, Scalar):
         return Type(value.dtype, 0, value.python, value.varying is not None)
+    if isinstance(value, Range):  # as the first row of a table, after which it is a list
+        raise Unsettled(key)
     if not isinstance(value, Array):
         raise Unsupported(
             f"`{key.name}` is {describe(value)} on some paths through a loop or branch"

@@ -1,5 +1,6 @@
 """What each name stands for, at the point that the lowering has reached."""
 
+import ast
 from dataclasses import dataclass, replace
 
 from ports import ir
@@ -12,6 +13,7 @@ from ports.front.inputs import Inputs
 from ports.front.values import (
     Array,
     Character,
+    Container,
     Element,
     Instance,
     ListOf,
@@ -65,6 +67,8 @@ class Variables:
         self.inputs = Inputs(b, assumptions, catalogue)
         self.made: dict[Made, Attributes] = {}
         self._owners: dict[str, Made] = {}  # by the frames of their attributes' keys
+        self.listed: list[Made] = []  # the containers whose items were taken, in order
+        self.looped_over: set[Made] = set()
         self.recursing: set[str] = set()  # the calls that have led to another of their function
         self.owners_assigned: list[Made | None] = []  # in order; None for one of the caller's
         self.assumptions = assumptions
@@ -123,12 +127,23 @@ class Variables:
         self.made[owner] = Attributes(tuple(dict.fromkeys([*own.names, name])))
         self.bind(self.field_key(owner, name), value)
 
+    def contents(self, container: Container) -> ListOf | Record:
+        """As they are now."""
+        holder = container.holder
+        self.listed.append(holder)
+        items = {name: self.read(self.field_key(holder, name)) for name in self.made[holder].names}
+        return _list_or_dict(container, items)
+
     def by_value(self, value: Value, leaves: bool = False) -> Value:
         """As variables and columns can hold it. If it `leaves`, the caller may come to have it."""
         heap = self.inputs.heap
         match value := self.inputs.resolve(value):
             case Made():
                 return self._copy_of(value, leaves)
+            case Container(holder, source):
+                if source:
+                    raise Unsupported(f"`{source}` is changed, and is kept under another name")
+                return _list_or_dict(value, self._copy_of(holder, leaves).fields)
             case Static(str()) | Opaque(kind="str") if not leaves:
                 return heap.word(value)
             case Outer(receiver=None) if layout := self.inputs.catalogue.item_layout(value.facts):
@@ -394,6 +409,12 @@ class Variables:
                 if varying not in (None, code):
                     b.emit(ir.Assign, varying, code)
                 b.emit(ir.Assign, var, new)
+
+
+def _list_or_dict(container: Container, items: dict[str, Value]) -> ListOf | Record:
+    if container.is_list:
+        return ListOf(items.values())
+    return Record({ast.literal_eval(key): item for key, item in items.items()})
 
 
 def _with_named_length(b: Builder, name: str, array: Array) -> Array:

@@ -73,9 +73,11 @@ class Comparison(Path):
 
 
 @dataclass(frozen=True)
-class HasLength(Path):
+class HasKeys(Path):
+    """Whether a dict has just these, in this order."""
+
     owner: Path
-    length: int
+    keys: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -119,6 +121,13 @@ class Keys(Path):
 
     owner: Path
     use: int
+
+
+@dataclass(frozen=True)
+class Entries(Path):
+    """Assigning a list of keys, with one of values for a dict, puts them in a dict or a set."""
+
+    owner: Path
 
 
 @dataclass(frozen=True)
@@ -194,8 +203,8 @@ def spelled(path: Path, as_code: bool = False) -> str:
             return f"type({of(owner)})"
         case Comparison(left, operator, right):
             return f"({of(left)} {operator} {of(right)})"
-        case HasLength(owner, length):
-            return f"(len({of(owner)}) == {length})"
+        case HasKeys(owner, keys):
+            return f"(list({of(owner)}) == {[*keys]})" if as_code else f"{of(owner)} has its keys"
         case HasKey(owner, key):
             return f"({key!r} in {of(owner)} or None)"
         case Tail(owner):
@@ -208,6 +217,8 @@ def spelled(path: Path, as_code: bool = False) -> str:
             return f"tuple({of(owner)})"
         case Column(Values(owner)) | Column(owner):
             return f"ItemsOfList({of(owner)})[:]"
+        case Entries(owner):
+            return f"EntriesOf({of(owner)})[:]"
         case Fields():
             return "FieldsOfObjects()[:]"
         case Pixels(owner):

@@ -17,6 +17,7 @@ from ports.ops import (
     interpolate,
     linalg,
     mapping,
+    ordering,
     python,
     reduce,
     search,
@@ -31,8 +32,8 @@ from ports.ops import (
 from ports.ops.row import OWN_NAME, Kind, Lowering, Primitive, Row, Split
 
 _FAMILIES = (
-    create, distributions, elementwise, filters, interpolate, linalg, mapping, python, reduce,
-    search, shape, signal, solvers, sparse, special, stats, text,
+    create, distributions, elementwise, filters, interpolate, linalg, mapping, ordering, python,
+    reduce, search, shape, signal, solvers, sparse, special, stats, text,
 )  # fmt: skip
 _SPLITS = {Kind.ELEMENTWISE: Split.ELEMENTWISE, Kind.LOOKUP: Split.OPERAND}
 # Not a method, nor `scipy.stats._mstats_basic`, whose functions only share others' names.

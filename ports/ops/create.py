@@ -1,6 +1,36 @@
 """Functions that make a new array."""
 
-from ports.ops.row import LIBRARY, PRIMITIVE, Access, Kind, Primitive, Row, Split
+import math
+from typing import TYPE_CHECKING, Any
+
+from ports.ops.row import LIBRARY, PRIMITIVE, Access, Inline, Kind, Primitive, Row, Split, When
+
+if TYPE_CHECKING:
+    import numpy as np
+
+
+def arange(start: Any, stop: Any = None, step: Any = 1) -> Any:
+    """NumPy goes on by the difference of its first two elements, which may not be `step`."""
+    first, last = (0, start) if stop is None else (start, stop)
+    assert np.array([first, last, step]).dtype in (np.dtype(int), np.dtype(float))
+    assert not isinstance(first + step, np.float32) and not isinstance(last - first, np.float32)
+    assert step != 0 and abs(last - first) < 2**53
+    span = (last - first) / step
+    assert span != 0 or last == first
+    begin = np.array([first, last, step])[0]
+    places = np.arange(max(0, math.ceil(span)))
+    return np.where(places == 1, begin + step, begin + places * ((begin + step) - begin))
+
+
+def array(values: Any, dtype: Any = None, *, copy: bool = True, ndmin: int = 0) -> Any:
+    assert copy is True and ndmin in (0, 2)
+    made = np.array(values) if dtype is None else np.array(values, dtype)
+    return np.array(np.atleast_2d(made)) if ndmin else made
+
+
+def fromiter(items: Any, dtype: Any) -> Any:
+    return np.array(list(items), dtype)
+
 
 ROWS = (
     Row("numpy.empty zeros ones", Kind.CREATION, "count | (count, 2), vector.dtype", (PRIMITIVE,),
@@ -12,16 +42,19 @@ ROWS = (
         (PRIMITIVE,), access=Access.READS_SHAPE, split=Split.ELEMENTWISE),
     Row("numpy.full_like", Kind.CREATION, "matrix, number", (PRIMITIVE,),
         access=Access.READS_SHAPE, split=Split.ELEMENTWISE),
-    Row("numpy.array", Kind.CREATION, "matrix | [number, number] | items | vector, np.int32",
-        (PRIMITIVE,), access=Access.VIEWS_IF_ASKED),
+    Row("numpy.array", Kind.CREATION,
+        "matrix | [number, number] | items | vector, np.int32 | vector, ndmin=2 | [], int",
+        (PRIMITIVE, Inline(array)), access=Access.VIEWS_IF_ASKED),
+    Row("numpy.fromiter", Kind.CREATION, "items, float", (Inline(fromiter),)),
     Row("numpy.asarray asanyarray", Kind.CREATION, "matrix | items, float",
         (Primitive("asarray"),), access=Access.VIEWS),
     Row("numpy.ascontiguousarray asfortranarray", Kind.CREATION, "vector", access=Access.VIEWS),
     Row("numpy.copy", Kind.ARRAY, "matrix", (PRIMITIVE,), split=Split.ELEMENTWISE),
     Row("numpy.ndarray.copy", Kind.ARRAY, "matrix | vector[0]", (Primitive("own_copy"),),
         split=Split.ELEMENTWISE),
-    Row("numpy.arange", Kind.CREATION, "count | count, count | 0, count, 0.5",
-        (PRIMITIVE, LIBRARY)),
+    Row("numpy.arange", Kind.CREATION,
+        "count | count, count | 0, count, 0.5 | number, 9, 2 | 3, number, -0.1 | 0, 2, 0.5, 'f4'",
+        (PRIMITIVE, Inline(arange, When.NUMBER), LIBRARY)),
     Row("numpy.linspace", Kind.CREATION,
         "number, number, count | 0, 1, count, endpoint=False | vector, vector, count",
         (PRIMITIVE, LIBRARY)),

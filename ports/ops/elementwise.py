@@ -12,7 +12,9 @@ from ports.ops.row import (
     Primitive,
     Row,
     Split,
+    When,
 )
+from ports.ops.search import nonzero
 
 if TYPE_CHECKING:
     import numpy as np
@@ -91,6 +93,19 @@ def nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
     return np.where(np.isnan(x), nan, limited).astype(np.asarray(x).dtype)
 
 
+def item(a: Any, *index: Any) -> Any:
+    assert index or a.size == 1
+    return (a[index] if index[1:] else np.ravel(a)[index[0] if index else 0]).item()
+
+
+def tolist(a: Any) -> Any:
+    return [tolist(part) for part in a] if np.ndim(a) else a.item()
+
+
+def clip(a: Any, *, min: Any = None, max: Any = None) -> Any:
+    return np.clip(a, min, max)
+
+
 def accumulate(ufunc: Any, array: Any, axis: int = 0) -> Any:
     """Smaller integers would be widened by `add`, and not by `maximum`."""
     result = np.array(array)
@@ -141,7 +156,9 @@ ROWS = (
         (PRIMITIVE,), access=Access.VIEWS_IF_ASKED, split=Split.ELEMENTWISE),
     Row("numpy.astype", Kind.ARRAY, "matrix, np.int32", access=Access.VIEWS_IF_ASKED,
         split=Split.ELEMENTWISE),
-    Row("numpy.ndarray.item", Kind.PYTHON, "vector[0]", (PRIMITIVE,)),
+    Row("numpy.ndarray.item", Kind.PYTHON, "vector[0] | vector[:1] | matrix, count | matrix, 1, -2",
+        (PRIMITIVE, Inline(item))),
+    Row("numpy.ndarray.tolist", Kind.PYTHON, "vector | matrix", (Inline(tolist),)),
     Row("numpy.ndarray.conjugate conj", Kind.ELEMENTWISE, _UNARY, (Primitive("conjugate"),),
         access=Access.VIEWS),
     Row("numpy.dtype", Kind.PYTHON, "float | vector.dtype", (PRIMITIVE,)),
@@ -150,11 +167,12 @@ ROWS = (
     Row("numpy.real imag", Kind.ELEMENTWISE, _UNARY, (Primitive("part", (OWN_NAME,)),),
         access=Access.VIEWS),
     Row("numpy.where", Kind.ELEMENTWISE, "mask, vector, vector | mask, vector, number | mask",
-        (PRIMITIVE, LIBRARY)),
+        (PRIMITIVE, Inline(nonzero, When.WINDOW), LIBRARY)),
     Row("numpy.select", Kind.ARRAY, "[mask, mask], [vector, vector] | [mask], [vector], number",
         (PRIMITIVE,)),
-    Row("numpy.clip", Kind.ELEMENTWISE, "matrix, number, number | vector, None, vector",
-        (PRIMITIVE,), method=True),
+    Row("numpy.clip", Kind.ELEMENTWISE,
+        "matrix, number, number | vector, None, vector | vector, min=1",
+        (PRIMITIVE, Inline(clip)), method=True),
     Row("numpy.round", Kind.ELEMENTWISE, "matrix | matrix, 2 | matrix, -1", (PRIMITIVE, LIBRARY),
         method=True),
     Row("numpy.around", Kind.ELEMENTWISE, "matrix | number, 2", (Primitive("round"),)),

@@ -18,6 +18,8 @@ from ports.ops.row import (
 if TYPE_CHECKING:
     import numpy as np
 
+    from ports.ops.intrinsics import is_written
+
 _PRODUCTS = "matrix, matrix.T | matrix.T, vector[:3] | vector, vector | cube, matrix[:2]"
 _EIGENVALUES = "CuPy orders and types eigenvalues differently"
 
@@ -111,6 +113,22 @@ def finite(a: Any) -> Any:
     return np.asarray(a)
 
 
+def norm_of_order(x: Any, ord: Any, axis: Any = None) -> Any:
+    """Of vectors: the sum of sizes, the length or the largest size. Or Frobenius's, by name."""
+    values = np.asarray(x)
+    assert values.dtype.kind in ("f", "c") and not isinstance(axis, tuple)
+    if ord is None or is_written(ord, "fro"):
+        assert ord is None or (values.ndim == 2 and axis is None)
+        return np.linalg.norm(values, axis=axis)
+    assert not isinstance(ord, str) and (values.ndim == 1 or axis is not None)
+    if ord == 1:
+        return np.sum(np.abs(values), axis)
+    if ord == 2:
+        return np.linalg.norm(values, axis=axis)
+    assert ord == np.inf
+    return np.max(np.abs(values), axis)
+
+
 def finite_norm(a: Any, *, axis: Any = None) -> Any:
     """For all of a vector, SciPy gives one of Python's floats, and is safe from overflow."""
     norm = np.linalg.norm(finite(a), axis=axis)
@@ -194,8 +212,10 @@ ROWS = (
     Row("numpy.vdot", Kind.REDUCTION, "vector, vector | matrix, matrix", (Inline(vdot),),
         workspace=1),
     Row("numpy.trace", Kind.REDUCTION, "matrix | cube", (Inline(trace), LIBRARY), method=True),
-    Row("numpy.linalg.norm", Kind.REDUCTION, "matrix | matrix, axis=1 | vector, 1",
-        (PRIMITIVE, LIBRARY), split=Split.AXIS, workspace=1),
+    Row("numpy.linalg.norm", Kind.REDUCTION,
+        """matrix | matrix, axis=1 | vector, 1 | matrix, 2, 1 | vector, np.inf | matrix, 'fro'
+        | matrix, 1""",
+        (PRIMITIVE, Inline(norm_of_order), LIBRARY), split=Split.AXIS, workspace=1),
 
     Row("numpy.linalg.det", Kind.ARRAY, "square", (Inline(det, When.SMALL_MATRIX), LIBRARY),
         workspace=1, gpu_needs=Needs.FINITE_ELEMENTS),

@@ -63,33 +63,6 @@ def index_of(items: Any, sought: Any) -> int:
     return found
 
 
-def rank_of(item: Any, key: Any) -> Any:
-    rank = item if key is None else key(item)
-    assert not math.isnan(rank)
-    assert isinstance(rank, (float, np.floating)) or abs(rank) < 2**53  # exact as a float
-    return rank
-
-
-def smallest(items: Any, *, key: Any = None) -> Any:
-    found, lowest = None, math.inf
-    for item in items:
-        rank = float(rank_of(item, key))
-        if rank < lowest:
-            found, lowest = item, rank
-    assert found is not None
-    return found
-
-
-def greatest(items: Any, *, key: Any = None) -> Any:
-    found, highest = None, -math.inf
-    for item in items:
-        rank = float(rank_of(item, key))
-        if rank > highest:
-            found, highest = item, rank
-    assert found is not None
-    return found
-
-
 def as_list(items: Any) -> list[Any]:
     found = []
     for item in items:
@@ -97,8 +70,52 @@ def as_list(items: Any) -> list[Any]:
     return found
 
 
-def mapped(function: Any, items: Any) -> list[Any]:
-    return [function(item) for item in items]
+def mapped(function: Any, *sources: Any) -> list[Any]:
+    return [function(*items) for items in zip(*sources)]  # noqa: B905
+
+
+def filtered(function: Any, items: Any) -> list[Any]:
+    return [item for item in items if (item if function is None else function(item))]
+
+
+def pairwise(items: Any) -> list[Any]:
+    listed = list(items)
+    return [(listed[at], listed[at + 1]) for at in range(len(listed) - 1)]
+
+
+def item_at(items: Any, at: int) -> Any:
+    return items[at]
+
+
+def itemgetter(at: Any, /) -> Any:
+    return lambda items, _at=at: items[_at]
+
+
+def add(a: Any, b: Any, /) -> Any:
+    return a + b
+
+
+def sub(a: Any, b: Any, /) -> Any:
+    return a - b
+
+
+def mul(a: Any, b: Any, /) -> Any:
+    return a * b
+
+
+def modf(x: float) -> tuple[float, float]:
+    assert math.isfinite(x)
+    whole = float(np.trunc(float(x)))
+    return math.copysign(float(x) - whole, x), whole
+
+
+def polar(z: complex) -> tuple[float, float]:
+    return abs(complex(z)), phase(complex(z))
+
+
+def rect(r: float, phi: float) -> complex:
+    assert math.isfinite(r)
+    return complex(float(r) * math.cos(phi), float(r) * math.sin(phi))
 
 
 def partial(function: Any, /, *bound: Any, **named: Any) -> Any:
@@ -226,6 +243,9 @@ ROWS = (
     Row("math.comb", Kind.PYTHON, "count + 4, count", (Inline(combinations),)),
     Row("math.isclose", Kind.PYTHON, "number, number | number, 1, abs_tol=1", (Inline(is_close),)),
     Row("cmath.exp sqrt log", Kind.PYTHON, "number", (Primitive("cmath", (OWN_NAME,)),)),
+    Row("math.modf", Kind.PYTHON, "number", (Inline(modf),)),
+    Row("cmath.polar", Kind.PYTHON, "number", (Inline(polar),)),
+    Row("cmath.rect", Kind.PYTHON, "number, number", (Inline(rect),)),
     Row("cmath.phase", Kind.PYTHON, "number", (Inline(phase),)),
 
     Row("builtins.abs", Kind.ELEMENTWISE, "matrix | number", (PRIMITIVE,)),
@@ -246,20 +266,24 @@ ROWS = (
     Row("builtins.isinstance", Kind.PYTHON, "number, float | vector, (list, np.ndarray)",
         (PRIMITIVE,), access=Access.READS_SHAPE),
 
-    Row("builtins.min", Kind.PYTHON, "number, number | vector | items | items, key=abs",
-        (Inline(smallest, When.ITEMS), Primitive("extreme", ("min",))), access=Access.CALLS_BACK),
-    Row("builtins.max", Kind.PYTHON, "number, number | vector | items | items, key=abs",
-        (Inline(greatest, When.ITEMS), Primitive("extreme", ("max",))), access=Access.CALLS_BACK),
     Row("builtins.sum", Kind.PYTHON, "items | matrix | (number, number) | vector, number",
         (Inline(total, When.ITEMS), Primitive("python_sum"), Inline(total))),
     Row("builtins.any", Kind.PYTHON, "items | mask", (Inline(any_true),)),
     Row("builtins.all", Kind.PYTHON, "items | mask", (Inline(all_true),)),
-    Row("builtins.map", Kind.PYTHON, "abs, items", (Inline(mapped),), access=Access.CALLS_BACK),
+    Row("builtins.map", Kind.PYTHON, "abs, items | max, items, vector", (Inline(mapped),),
+        access=Access.CALLS_BACK),
+    Row("builtins.filter", Kind.PYTHON, "None, items | lambda x: x > 2, vector",
+        (Inline(filtered),), access=Access.CALLS_BACK),
+    Row("itertools.pairwise", Kind.PYTHON, "items", (Inline(pairwise),)),
+    Row("builtins.list.__getitem__", Kind.PYTHON, "items, count", (Inline(item_at),)),
+    Row("operator.itemgetter", Kind.PYTHON, "count)(items", (Inline(itemgetter),)),
+    *(Row(f"{module}.{one.__name__}", Kind.PYTHON, "number, number", (Inline(one),))
+        for one in (add, sub, mul) for module in ("operator", "_operator")),
     Row("builtins.len", Kind.PYTHON, "matrix | items | vector[mask]", (PRIMITIVE,),
         access=Access.READS_SHAPE),
     Row("builtins.list", Kind.PYTHON, "items | vector | range(count)",
         (Inline(as_list, When.ITERATOR), PRIMITIVE)),
-    Row("builtins.tuple", Kind.PYTHON, "[number, number]", (PRIMITIVE,)),
+    Row("builtins.tuple", Kind.PYTHON, "[number, number] | vector[:3] | items", (PRIMITIVE,)),
     Row("builtins.range", Kind.PYTHON, "count | count, -4, -2", (PRIMITIVE,)),
     Row("builtins.enumerate", Kind.PYTHON, "vector | items, count", (PRIMITIVE,)),
     Row("builtins.zip", Kind.PYTHON, "vector, items", (PRIMITIVE,)),

@@ -3,6 +3,7 @@
 import math
 from typing import TYPE_CHECKING, Any
 
+from ports.ops.ordering import sort_in_place
 from ports.ops.row import (
     LIBRARY,
     PRIMITIVE,
@@ -19,30 +20,6 @@ if TYPE_CHECKING:
     import numpy as np
 
 _OTHER_ORDER = "CuPy leaves the elements in another order"
-
-
-def sort_in_place(values: Any) -> None:
-    """Shell's sort, which needs no stack. Equal numbers can only differ in the sign of a zero."""
-    for value in values:
-        assert not math.isnan(value)
-    gap = 1
-    while gap < len(values) // 3:
-        gap = 3 * gap + 1
-    while gap > 0:
-        for last in range(gap, len(values)):
-            moving = values[last]
-            place = last
-            while place >= gap and values[place - gap] > moving:
-                values[place] = values[place - gap]
-                place -= gap
-            values[place] = moving
-        gap //= 3
-
-
-def sorted_list(items: Any) -> list[Any]:
-    values = list(items)
-    sort_in_place(values)
-    return values
 
 
 def sorted_array(a: Any) -> Any:
@@ -69,6 +46,34 @@ def order_of(a: Any, *, kind: Any = None) -> Any:
 
 def sort_array_in_place(a: Any) -> None:
     a[...] = np.sort(a)
+
+
+def flatnonzero(a: Any) -> Any:
+    flat = np.ravel(a)
+    found, count = np.empty(len(flat), int), 0
+    for at in range(len(flat)):
+        if flat[at]:
+            found[count] = at
+            count += 1
+    return found[:count]
+
+
+def nonzero(a: Any) -> Any:
+    found = flatnonzero(a)
+    if np.ndim(a) == 1:
+        return (found,)
+    assert np.ndim(a) == 2
+    return found // np.shape(a)[1], found % np.shape(a)[1]
+
+
+def argwhere(a: Any) -> Any:
+    return np.stack(nonzero(a), 1)
+
+
+def isin(element: Any, test_elements: Any, *, invert: bool = False) -> Any:
+    assert np.ndim(element) > 0
+    sought = np.ravel(test_elements)
+    return np.any(np.asarray(element)[..., None] == sought, -1) != invert
 
 
 def bisect_left(items: Any, sought: Any) -> int:
@@ -152,8 +157,6 @@ ROWS = (
     Row("numpy.ndarray.sort", Kind.ARRAY, "vector | matrix", (Inline(sort_array_in_place),),
         access=Access.WRITES, workspace=3),
     Row("numpy.ndarray.partition", Kind.ARRAY, "vector, 2", access=Access.WRITES, workspace=3),
-    Row("builtins.sorted", Kind.PYTHON, "items | vector", (Inline(sorted_list),)),
-    Row("builtins.list.sort", Kind.PYTHON, "items", (Inline(sort_in_place),), access=Access.WRITES),
 
     Row("numpy.searchsorted", Kind.LOOKUP,
         "rising, vector | rising, number | rising, number, side='right'",
@@ -171,8 +174,10 @@ ROWS = (
     Row("_bisect.bisect_right", Kind.PYTHON, "items, number", (Inline(bisect_right),)),
     Row("_bisect.bisect_left", Kind.PYTHON, "items, number", (Inline(bisect_left),)),
 
-    Row("numpy.nonzero", Kind.SELECTION, "matrix", (LIBRARY,), method=True),
-    Row("numpy.argwhere flatnonzero", Kind.SELECTION, "matrix", (LIBRARY,)),
+    Row("numpy.nonzero", Kind.SELECTION, "matrix | vector",
+        (Inline(nonzero, When.WINDOW), LIBRARY), method=True),
+    *(Row(f"numpy.{one.__name__}", Kind.SELECTION, "matrix | vector",
+        (Inline(one, When.WINDOW), LIBRARY)) for one in (argwhere, flatnonzero)),
     Row("numpy.unique", Kind.SELECTION, "matrix | vector, return_counts=True", (LIBRARY,),
         workspace=5.5),
     Row("numpy.bincount", Kind.SELECTION, "indices | indices, vector, minlength=8", (LIBRARY,)),
@@ -180,7 +185,8 @@ ROWS = (
         workspace=5.5, gpu_needs=Needs.FINITE_ELEMENTS),
     Row("numpy.lexsort", Kind.ARRAY, "matrix", (LIBRARY,), workspace=5.5,
         gpu_needs=Needs.FINITE_ELEMENTS),
-    Row("numpy.isin", Kind.ARRAY, "matrix, vector", (LIBRARY,)),
+    Row("numpy.isin", Kind.ARRAY, "matrix, vector | vector, items, invert=True",
+        (Inline(isin, When.WINDOW), LIBRARY)),
     Row("numpy.histogram", Kind.TRANSFORM,
         "vector | vector, rising | vector, count, (-1, 2), weights=vector", (PRIMITIVE, LIBRARY),
         access=Access.VIEWS, operand=1, workspace=2),

@@ -142,12 +142,41 @@ def append(arr: Any, values: Any, axis: Any = None) -> Any:
     return np.concatenate((np.asarray(arr), np.asarray(values)), axis)
 
 
-def insert(arr: Any, obj: int, values: Any) -> Any:
-    flat = np.ravel(arr)
-    assert isinstance(obj, (int, np.integer)) and -len(flat) <= obj <= len(flat)
-    new = np.empty(size(values), flat.dtype)
+def insert(arr: Any, obj: int, values: Any, axis: Any = None) -> Any:
+    lines = np.ravel(arr) if axis is None else np.moveaxis(np.asarray(arr), axis, 0)
+    assert isinstance(obj, (int, np.integer)) and -len(lines) <= obj <= len(lines)
+    assert ndim(values) <= 1 and lines.ndim <= 2
+    new = np.empty((size(values) if lines.ndim == 1 else 1, *lines.shape[1:]), lines.dtype)
     new[:] = values
-    return np.concatenate((flat[:obj], new, flat[obj:]))
+    joined = np.concatenate((lines[:obj], new, lines[obj:]))
+    return joined if axis is None else np.array(np.moveaxis(joined, 0, axis))
+
+
+def tile(a: Any, reps: Any) -> Any:
+    if isinstance(reps, (tuple, list)):
+        assert len(reps) == 2 and ndim(a) in (1, 2)
+        matrix = atleast_2d(a)
+        return tile_rows(tile_rows(matrix.T, reps[1]).T, reps[0])
+    assert ndim(a) == 1
+    return tile_rows(np.asarray(a), reps)
+
+
+def tile_rows(a: Any, times: int) -> Any:
+    assert times >= 0 and len(a) > 0
+    return a[np.arange(len(a) * times) % len(a)]
+
+
+def roll_flat(a: Any, shift: int) -> Any:
+    assert ndim(shift) == 0
+    return np.array(np.reshape(np.roll(np.ravel(a), shift), a.shape))
+
+
+def hstack(tup: Any) -> Any:
+    """For numbers among the vectors."""
+    assert isinstance(tup, (tuple, list)) and len(tup) in (2, 3)
+    first, last = atleast_1d(tup[0]), atleast_1d(tup[-1])
+    assert first.ndim == 1 and (ndim(tup[0]) == 0 or ndim(tup[-1]) == 0)
+    return np.concatenate((first, atleast_1d(tup[1]), last) if len(tup) == 3 else (first, last))
 
 
 def copyto(dst: Any, src: Any) -> None:
@@ -205,10 +234,11 @@ ROWS = (
     Row("numpy.ndarray.view", Kind.ARRAY, "matrix", access=Access.VIEWS),
 
     Row("numpy.roll", Kind.TRANSFORM, "vector, count | matrix, (1, -2), (0, 1) | matrix, count",
-        (PRIMITIVE, LIBRARY)),
+        (PRIMITIVE, Inline(roll_flat), LIBRARY)),
     Row("numpy.repeat", Kind.ARRAY, "matrix, count | matrix, count, 1 | vector, indices",
         (PRIMITIVE, LIBRARY), method=True),
-    Row("numpy.tile", Kind.ARRAY, "vector, count | matrix, (2, 1)", (LIBRARY,)),
+    Row("numpy.tile", Kind.ARRAY, "vector, count | matrix, (2, 1) | vector, (count, 2) | cube, 2",
+        (Inline(tile), LIBRARY)),
     Row("numpy.pad", Kind.ARRAY,
         """matrix, 1 | vector, (1, 2), constant_values=number | matrix, 2, 'edge'
         | matrix, 2, 'wrap' | vector, count, 'reflect' | vector, count, 'symmetric'
@@ -217,12 +247,16 @@ ROWS = (
     Row("numpy.concatenate", Kind.ARRAY, "(vector, vector) | [matrix, matrix], 1 | cube",
         (PRIMITIVE, LIBRARY)),
     Row("numpy.stack", Kind.ARRAY, "(vector, vector) | [matrix, matrix], -1", (PRIMITIVE,)),
-    Row("numpy.hstack vstack column_stack", Kind.ARRAY,
+    Row("numpy.hstack", Kind.ARRAY, "(vector, vector) | [matrix, matrix] | (1, vector) | cube",
+        (PRIMITIVE, Inline(hstack), LIBRARY)),
+    Row("numpy.vstack column_stack", Kind.ARRAY,
         "(vector, vector) | [matrix, matrix] | (vector[0], vector[0])", (PRIMITIVE, LIBRARY)),
     Row("numpy.dstack", Kind.ARRAY, "(matrix, matrix)", (LIBRARY,)),
     Row("numpy.append", Kind.ARRAY, "vector, vector | matrix, matrix, 0 | items, number",
         (Inline(append),)),
-    Row("numpy.insert", Kind.ARRAY, "vector, 0, number | vector, count, vector",
+    Row("numpy.insert", Kind.ARRAY,
+        """vector, 0, number | vector, count, vector | matrix, 0, 1, axis=1
+        | matrix, 1, vector[:4], 0""",
         (Inline(insert),)),
     Row("numpy.ix_", Kind.ARRAY, "indices, [0, 2])[0].copy(", (Inline(ix_),), access=Access.VIEWS),
     Row("numpy.resize", Kind.ARRAY, "matrix, (2, 7)", (LIBRARY,), gpu_needs=Needs.ELEMENTS),

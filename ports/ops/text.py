@@ -40,7 +40,36 @@ def lower(character: Any) -> str:
     return chr(ord(character) + 32 * isupper(character))
 
 
+def find(text: Any, character: Any) -> int:
+    assert len(character) == 1
+    found = len(text)
+    for position, other in enumerate(text):
+        if other == character[0]:
+            found = min(found, position)
+    return found if found < len(text) else -1
+
+
+def index(text: Any, character: Any) -> int:
+    found = find(text, character)
+    assert found >= 0
+    return found
+
+
+def count(text: Any, character: Any) -> int:
+    assert len(character) == 1
+    return sum(other == character[0] for other in text)
+
+
 ROWS = (
+    *(
+        Row(
+            f"builtins.str.{one.__name__}",
+            Kind.PYTHON,
+            "text, text[2] | 'aB3', text[0] | text, 'a'",
+            (Inline(one),),
+        )
+        for one in (find, index, count)
+    ),
     Row("builtins.ord", Kind.PYTHON, "text[0]", (PRIMITIVE,)),
     Row("builtins.chr", Kind.PYTHON, "count", (PRIMITIVE,)),
     Row("builtins.str.upper", Kind.PYTHON, "text | text[0]", (_ON_HOST, Inline(upper))),

@@ -8,7 +8,7 @@ from ports import ir
 from ports.facts import MODULE_LEVEL, Call, Region, RegionFacts, Value
 from ports.front.exits import Exits, with_exits
 from ports.front.lower import lower
-from ports.ir import walk
+from ports.ir import paths, walk
 from ports.ir.guards import guards
 from ports.ir.paths import Path
 from ports.ir.program import Program
@@ -208,7 +208,9 @@ class IslandCompiler:
 
 def _copied_history(program: Program) -> Path | None:
     extended = {item.path for item in program.inputs if item.extended}
-    return next((i.path for i in program.inputs if i.holder and i.path in extended), None)
+    grown = [each.owner for each in program.attributes if isinstance(each, paths.Entries)]
+    grown += (item.path for item in program.inputs if item.holder and item.path in extended)
+    return next(iter(grown), None)
 
 
 def _returns(code: Statements) -> bool:

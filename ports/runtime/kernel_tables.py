@@ -3,6 +3,7 @@
 A layout is a tuple that names a kind of item, such as ("tuple", ("python", "int64"), ("str",)).
 """
 
+import collections
 import contextlib
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -25,6 +26,11 @@ def to_columns(
     """`objects` numbers the objects and words among the items. `none` marks a missing item."""
     require(items, "a list is empty")
     return [xp.asarray(column) for column in _columns(layout, items, objects, none)]
+
+
+def flat_columns(xp: Any, layout: Any, items: Sequence[Any], objects: Any) -> list[Any]:
+    """For items of a few numbers each, whose columns have a shape even if there are none."""
+    return [xp.asarray(column) for column in _columns(layout, list(items), objects)]
 
 
 def _columns(layout: Any, items: list[Any], objects: Any, none: object = None) -> list[Any]:
@@ -212,3 +218,23 @@ class ItemsOfList:
 
     def __setitem__(self, every: slice, values: list[Any]) -> None:
         refill(self.items, values)
+
+
+class EntriesOf:
+    """To assign to: `EntriesOf(counts)[:] = keys, values` updates a dict, and keys alone a set."""
+
+    def __init__(self, keyed: Any) -> None:
+        self.keyed = keyed
+
+    def __setitem__(self, every: slice, contents: Sequence[list[Any]]) -> None:
+        if contents[1:]:
+            dict.update(self.keyed, zip(*contents, strict=True))  # a Counter's own would add
+        else:
+            self.keyed.update(*contents)
+
+
+def as_dict(type_name: str, default: Any, *contents: list[Any]) -> Any:
+    entries = dict(zip(*contents, strict=True))
+    if type_name == "collections.defaultdict":
+        return collections.defaultdict(type(default), entries)
+    return collections.Counter(entries) if type_name == "collections.Counter" else entries

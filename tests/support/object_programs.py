@@ -470,7 +470,7 @@ def dicts_with_words_for_keys(people, output, hours):
     return sum(output[person.health] * hours[person.mood] for person in people)
 
 
-@example(lambda rng: ({1: 2.0}, 5), "may be given new keys")
+@example(lambda rng: ({1: 2.0}, 5))
 def dict_grows(squares, count):
     for n in range(count):
         squares[n] = n * n * 1.0

@@ -14,7 +14,7 @@ import os
 import sys
 import types
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 MAX_DEPTH = 6  # of values within values
@@ -22,6 +22,8 @@ MAX_DEPTH = 6  # of values within values
 MAX_CALL_DEPTH, HELPER_LEVELS = 48, 3
 MAX_FOLLOWED = 20_000  # values in a scope that are described only for that reason
 MAX_ITEMS = 64
+LONGEST_WHOLE_ROW, ROW_ITEMS = 32, 4  # so that one table leaves room for the next
+MAX_SCANNED = 1024  # items, for one of each type
 MAX_CONTAINED = 4096  # items of all the lists and dicts in a scope
 _GLOBAL_OPERATIONS = ("LOAD_GLOBAL", "LOAD_NAME", "STORE_GLOBAL", "DELETE_GLOBAL")
 _PLAIN_BASES = {"builtins.object", "builtins.tuple", "abc.ABC", "typing.Generic"}
@@ -164,6 +166,13 @@ def _bands_of(value: object) -> int | None:
     return None
 
 
+def _sampled(items: Sequence[object], count: int) -> list[tuple[str, object]]:
+    """The first few, and the first of each other type, as where a table of zeros has floats."""
+    types = [*map(type, items[:MAX_SCANNED])]
+    chosen = {*range(min(count, len(items))), *map(types.index, {*types})}
+    return [(str(index), items[index]) for index in sorted(chosen)]
+
+
 def _attributes(value: object, names: str) -> list[tuple[str, object]]:
     return [(name, getattr(value, name)) for name in names.split() if hasattr(value, name)]
 
@@ -203,6 +212,7 @@ class _Route:
     calls: int = 0  # how many of the parents are functions
     names: frozenset[str] | None = None  # in the code of the last of those
     is_named: bool = True  # that code names each step since, so it may call this value
+    is_row: bool = False  # the last parent is a list
 
 
 class _Describer:
@@ -217,7 +227,9 @@ class _Describer:
         facts: Facts = {"type_name": f"{cls.__module__}.{cls.__qualname__}"}
         members = self._classify(value, facts)
         if facts["kind"] in ("sequence", "mapping") and route.parents:
-            self.contained += min(len(value), MAX_ITEMS)
+            if isinstance(value, list) and len(value) > LONGEST_WHOLE_ROW and route.is_row:
+                members = _sampled(value, ROW_ITEMS)
+            self.contained += len(members := list(members))
             if self.contained > MAX_CONTAINED:
                 return facts
         self.followed += len(route.parents) > MAX_DEPTH
@@ -234,7 +246,7 @@ class _Describer:
             parents, facts["items"] = (*route.parents, id(value)), {}
             for name, member in members:
                 is_named = route.is_named and (names is None or name in names)
-                inner = _Route(parents, levels - 1, calls, names, is_named)
+                inner = _Route(parents, levels - 1, calls, names, is_named, isinstance(value, list))
                 facts["items"][name] = self.describe(member, inner)
         return facts
 
@@ -268,9 +280,11 @@ class _Describer:
             facts.update(kind="sequence", shape=(len(value),))
             if isinstance(value, tuple) and hasattr(value, "_fields"):
                 facts.update(fields=value._fields, bases=self._plain_bases(type(value)))
-            return [(str(index), item) for index, item in enumerate(value[:MAX_ITEMS])]
+            return _sampled(value, MAX_ITEMS)
         elif isinstance(value, dict):
             facts.update(kind="mapping", shape=(len(value),))
+            if (factory := getattr(value, "default_factory", None)) in (int, float):
+                facts["reference"] = f"builtins.{factory.__name__}"
             return [
                 (repr(key), value[key]) for key, _ in zip(value, range(MAX_ITEMS), strict=False)
             ]

@@ -79,6 +79,6 @@ def test_a_path_fetches_its_value_and_reads_as_the_user_wrote_it():
     listed = paths.Item(paths.OuterVariable(function, "SETTINGS"), "step's")
     depth = paths.Attribute(paths.Item(listed, 1), "depth")
     scope = {"helper": helper, "outer_value": outer_value, "default_value": default_value}
-    expected = {depth: 3, paths.Default(function, "scale"): 2.5, paths.HasLength(listed, 2): True}
+    expected = {depth: 3, paths.Default(function, "scale"): 2.5, paths.HasKey(listed, 7): None}
     assert {path: eval(paths.spelled(path, as_code=True), scope) for path in expected} == expected
     assert str(depth) == """SETTINGS["step's"][1].depth"""

@@ -1,0 +1,243 @@
+"""Dicts and sets that gain keys. Each place that makes one has a hash table, which it empties.
+
+No name can keep one from a loop's earlier round, so that is all the room that they need. One of the
+caller's is loaded into its table first, and is updated once the port has succeeded.
+"""
+
+import ast
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from ports import facts, ir
+from ports.front import arrays, inlining, layouts, lists, lookups, results, tables
+from ports.front.appends import MOST_UNCOUNTED
+from ports.front.assumptions import KeyTypes, Rewind
+from ports.front.builder import TOP_LEVEL
+from ports.front.context import Context
+from ports.front.layouts import Layout
+from ports.front.values import (
+    NONE,
+    NUMBER_0,
+    Array,
+    Container,
+    Items,
+    Keyed,
+    Library,
+    LibraryObject,
+    Outer,
+    Record,
+    Scalar,
+    Unsupported,
+    Value,
+    describe,
+    literal,
+    named,
+    number,
+)
+from ports.ir import paths, sizes
+from ports.ir.program import Input
+from ports.ops import hashing
+
+DICT, SET = "builtins.dict", "builtins.set"
+DEFAULTS, COUNTER = "collections.defaultdict", "collections.Counter"
+TYPES = (DICT, SET, DEFAULTS, COUNTER)
+_MADE_BY: dict[Value, Scalar] = {
+    Library("builtins.int"): NUMBER_0,
+    Library("builtins.float"): literal(0.0),
+}
+
+
+def _op(cx: Context, node: ast.expr, plain: Callable[..., object], *args: Value) -> Value:
+    return inlining.call_op(cx, node, plain, [*args], {})
+
+
+def made(cx: Context, node: ast.expr, type_name: str, args: list[Value]) -> Keyed:
+    """`args` are those of the class."""
+    factory = args.pop(0) if type_name == DEFAULTS and args else None
+    keyed = _empty(
+        cx, node, (cx.frame.calls, node, (*cx.variables.iterations,)), type_name, factory
+    )
+    match args:
+        case [Keyed() | Outer() | Record() | Container() as other]:
+            raise Unsupported(f"a copy of {describe(other)} is not compiled")
+        case [items]:
+            fill = {SET: hashing.add_all, COUNTER: hashing.count_all}
+            _op(cx, node, fill.get(type_name, hashing.store_all), keyed, items)
+        case [_, *_]:
+            raise Unsupported(f"{describe(keyed)} is made from several arguments")
+    return keyed
+
+
+def _empty(
+    cx: Context, node: ast.expr, site: object, type_name: str, factory: Value | None
+) -> Keyed:
+    if type_name == DEFAULTS and factory not in _MADE_BY:
+        raise Unsupported("a defaultdict is compiled only with `int` or `float`")
+    default = _MADE_BY[factory] if factory else NUMBER_0 if type_name == COUNTER else None
+    if (known := cx.variables.assumptions.key_types.get(site)) is None:
+        return Keyed(site, type_name, default, None)
+
+    def column(name: str, dtype: str, *shape: int) -> Array:
+        lengths = tuple(map(ir.Const, shape or (MOST_UNCOUNTED,)))
+        return arrays.allocate(cx.b, name, dtype, lengths, depth=TOP_LEVEL)
+
+    def listed(name: str, layout: Layout) -> Value:
+        return tables.listed(layout, [column(name, dtype) for dtype, _ in layouts.columns(layout)])
+
+    parts = {
+        "state": column("table_state", ir.INT, 3),
+        "slots": column("slots", ir.INT, 2 * MOST_UNCOUNTED),
+        "homes": column("homes", ir.INT),
+        "is_present": column("is_present", ir.BOOL),
+        "codes": column("key_codes", ir.INT, MOST_UNCOUNTED, known.width),
+        "keys": listed("keys", known.key),
+        "values": listed("values", known.value) if known.value else NONE,
+    }
+    table: Any = named(tuple(parts), LibraryObject)(parts.values())
+    _op(cx, node, hashing.clear, table)
+    return Keyed(site, type_name, default, table)
+
+
+def expect_keys(cx: Context, owner: Value) -> None:
+    """One of the caller's, which has turned out to need a table."""
+    if isinstance(owner, Outer) and owner.facts.type_name in TYPES:
+        cx.variables.assumptions.adopt(owner.path, owner.facts)
+
+
+def adopt(cx: Context, node: ast.expr, outer: Outer) -> None:
+    inputs, found, factory = cx.variables.inputs, outer.facts, None
+    inputs.b.program.inputs.append(Input(outer.path, found))
+    if found.type_name == DEFAULTS:
+        maker = facts.Value("class", "builtins.type", reference=found.reference)
+        factory = inputs.resolve(Outer(paths.Attribute(outer.path, "default_factory"), maker))
+    keyed = inputs.known[outer.path] = _empty(cx, node, outer.path, found.type_name, factory)
+    if known := cx.variables.assumptions.key_types.get(outer.path):
+        keys = lookups.given_list(inputs, paths.Keys(outer.path, -1), found, known.key)
+        if known.value is None:
+            _op(cx, node, hashing.add_all, keyed, keys)
+            return
+        values = lookups.given_list(inputs, paths.Values(outer.path), found, known.value)
+        pairs = Items(
+            ir.ZERO,
+            tables.length(keys),
+            lambda at: (tables.item(keys, at), tables.item(values, at)),
+        )
+        _op(cx, node, hashing.store_all, keyed, pairs)
+
+
+def updates(cx: Context) -> Iterator[results.Assignment]:
+    """For those of the caller's."""
+    for path in cx.variables.assumptions.adopted:
+        if isinstance(keyed := cx.variables.inputs.known[path], Keyed) and keyed.table:
+            contents = lookups.contents(cx.b, keyed)
+            yield paths.Entries(path), results.handed_back(cx.variables, contents)
+
+
+def view(cx: Context, keyed: Keyed, name: str) -> Items:
+    if keyed.type_name == SET:
+        raise Unsupported("a loop runs over a set, whose order depends on Python's own hashing")
+    keys, values = lookups.contents(cx.b, keyed)
+    return lookups.view_of(keys, values, name)
+
+
+def _codes(cx: Context, keyed: Keyed, key: Value) -> tuple[Value, ...]:
+    kinds, numbers = lookups.key_numbers(cx.variables.inputs, key)
+    known = cx.variables.assumptions.key_types.get(keyed.site)
+    if known and kinds != known.kinds:
+        raise Unsupported(f"{describe(keyed)} has keys of several kinds")
+    return tuple(Scalar(cx.b.snapshot("key", each)) for each in numbers)
+
+
+def _expect(cx: Context, keyed: Keyed, key: Value, value: Value | None) -> None:
+    """Start again, unless the table was made for such a key and such a value."""
+    assumed = cx.variables.assumptions
+    known = assumed.key_types.get(keyed.site)
+    keys = [tables.layout_of(key), *([known.key] if known else [])]
+    values = [tables.layout_of(value) if value else None, known.value if known else None]
+    if isinstance(keyed.site, paths.Path) and (captured := assumed.adopted[keyed.site].items):
+        first = layouts.of_captured([*captured.values()], cx.variables.inputs.catalogue.item_layout)
+        if first is None:
+            raise Unsupported(f"the values of `{keyed.site}` cannot be held in arrays")
+        values.append(layouts.as_field(first))
+    held = tables.common_layout([*filter(None, values)]) if any(values) else None
+    if not layouts.is_flat(held):
+        raise Unsupported(f"{describe(keyed)} gains keys, and its values are not numbers")
+    kinds, numbers = lookups.key_numbers(cx.variables.inputs, key)
+    if (wanted := KeyTypes(kinds, len(numbers), tables.common_layout(keys), held)) != known:
+        assumed.key_types[keyed.site] = wanted
+        raise Rewind
+
+
+def _claimed(cx: Context, node: ast.expr, keyed: Keyed, key: Value, first: Value | None) -> Value:
+    codes, key = _codes(cx, keyed, key), cx.variables.as_item(key)
+    _expect(cx, keyed, key, first)
+    assert keyed.table is not None
+    return _op(cx, node, hashing.claim, keyed.table, codes, key, first or NONE)
+
+
+def _table_for(cx: Context, keyed: Keyed, key: Value) -> LibraryObject | None:
+    """None for one that the code has made, and is not yet known to put anything in."""
+    if keyed.table is None and isinstance(keyed.site, paths.Path):
+        _expect(cx, keyed, cx.variables.as_item(key), keyed.default)
+    return keyed.table
+
+
+def has(cx: Context, node: ast.expr, keyed: Keyed, key: Value) -> ir.Expr:
+    if (table := _table_for(cx, keyed, key)) is None:
+        return ir.FALSE
+    entry = number(_op(cx, node, hashing.find, table, _codes(cx, keyed, key)))
+    return sizes.at_most(ir.ZERO, entry.expr)
+
+
+def read(
+    cx: Context, node: ast.expr, keyed: Keyed, key: Value, default: Value | None = None
+) -> Value:
+    if keyed.type_name == SET:
+        raise Unsupported("a set is subscripted")
+    if default is None and keyed.type_name == DEFAULTS:
+        return _value_at(cx, keyed, _claimed(cx, node, keyed, key, keyed.default))
+    table, default = _table_for(cx, keyed, key), default or keyed.default
+    if table is None or keyed.part("values") == NONE:
+        if default is None:
+            raise Unsupported(f"{describe(keyed)} is read before anything is put in it")
+        return default
+    if default is not None:
+        return _op(cx, node, hashing.value_or, table, _codes(cx, keyed, key), default)
+    entry = number(_op(cx, node, hashing.find, table, _codes(cx, keyed, key)))
+    cx.b.require(sizes.at_most(ir.ZERO, entry.expr), "a key is not in its dict")
+    return _value_at(cx, keyed, entry)
+
+
+def _value_at(cx: Context, keyed: Keyed, entry: Value) -> Value:
+    return cx.variables.kept("value", lists.read(cx.b, keyed.part("values"), entry))
+
+
+def write(cx: Context, node: ast.expr, keyed: Keyed, key: Value, value: Value) -> None:
+    value = cx.variables.kept("value", cx.variables.as_item(value))
+    entry = _claimed(cx, node, keyed, key, value)
+    lists.write(cx.b, keyed.part("values"), entry, value)
+
+
+def call_method(cx: Context, node: ast.expr, keyed: Keyed, name: str, args: list[Value]) -> Value:
+    is_own = not isinstance(keyed.site, paths.Path)
+    match keyed.type_name == SET, name, args:
+        case True, "add", [key]:
+            _claimed(cx, node, keyed, key, None)
+        case True, "remove" | "discard", [key] if is_own and keyed.table:
+            codes = _codes(cx, keyed, key)
+            _op(cx, node, hashing.take_out, keyed.table, codes, literal(name == "remove"))
+        case True, "remove" | "discard", [key] if is_own:
+            _expect(cx, keyed, cx.variables.as_item(key), None)
+        case _, "clear", [] if is_own:
+            if keyed.table:
+                _op(cx, node, hashing.clear, keyed.table)
+        case False, "get", [key, *default] if not default[1:]:
+            return read(cx, node, keyed, key, next(iter(default), NONE))
+        case False, "setdefault", [key, first]:
+            first = cx.variables.as_item(first)
+            return _value_at(cx, keyed, _claimed(cx, node, keyed, key, first))
+        case False, "keys" | "values" | "items", []:
+            return view(cx, keyed, name)
+        case _:
+            raise Unsupported(f"`{name}` of {describe(keyed)} is not compiled here")
+    return NONE

@@ -1,0 +1,102 @@
+"""A hash table over arrays, for the dicts and sets that gain keys. `front.hashing` makes one.
+
+Entries lie in the order of their insertion. A slot counts only if it names an entry in use whose
+home it is, so emptying a table takes no time, however large it has grown.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import numpy as np
+
+USED, MASK, REMOVED = 0, 1, 2  # the places in a table's `state`
+FIRST_MASK = 63
+_SPREAD = -0x61C8864680B583EB  # 2**64 over the golden ratio
+
+
+def clear(table: Any) -> None:
+    table.state[USED], table.state[MASK], table.state[REMOVED] = 0, FIRST_MASK, 0
+
+
+def probe(table: Any, codes: Any) -> tuple[Any, Any]:
+    """The slot for a key's numbers, and its entry or -1."""
+    mixed = np.int64(0)
+    for code in codes:
+        mixed = (mixed + code) * np.int64(_SPREAD)
+    slot, found = (mixed >> 32) & table.state[MASK], np.int64(-1)
+    while True:
+        entry = table.slots[slot]
+        if not (0 <= entry < table.state[USED] and table.homes[entry] == slot):
+            break
+        is_same = True
+        for part, code in enumerate(codes):
+            is_same &= bool(table.codes[entry, part] == code)
+        if is_same:
+            found = entry
+            break
+        slot = (slot + 1) & table.state[MASK]
+    return slot, found
+
+
+def find(table: Any, codes: Any) -> Any:
+    entry = probe(table, codes)[1]
+    return entry if entry >= 0 and table.is_present[entry] else np.int64(-1)
+
+
+def claim(table: Any, codes: Any, key: Any, first: Any) -> Any:
+    """The key's entry. If that is new, it gets the value `first`, unless that is None."""
+    slot, entry = probe(table, codes)
+    if entry < 0:
+        entry = table.state[USED]
+        assert entry < len(table.homes)
+        table.state[USED] = min(entry + 1, np.int64(len(table.homes)))
+        table.slots[slot], table.homes[entry], table.keys[entry] = entry, slot, key
+        for part, code in enumerate(codes):
+            table.codes[entry, part] = code
+        if first is not None:
+            table.values[entry] = first
+        if 2 * entry > table.state[MASK] and table.state[MASK] + 1 < len(table.slots):
+            grow(table)
+    elif not table.is_present[entry]:
+        table.state[REMOVED] -= 1
+    table.is_present[entry] = True
+    return entry
+
+
+def grow(table: Any) -> None:
+    used = table.state[USED]
+    table.state[MASK] = 2 * table.state[MASK] + 1
+    for entry in range(used):
+        table.state[USED] = entry
+        slot = probe(table, table.codes[entry])[0]
+        table.slots[slot], table.homes[entry] = entry, slot
+    table.state[USED] = used
+
+
+def take_out(table: Any, codes: Any, must_be_there: bool) -> None:
+    """For a set, where it does not matter that the key would come back to the same entry."""
+    entry = find(table, codes)
+    assert entry >= 0 or not must_be_there
+    if entry >= 0:
+        table.is_present[entry] = False
+        table.state[REMOVED] += 1
+
+
+def value_or(table: Any, codes: Any, default: Any) -> Any:
+    entry = find(table, codes)
+    return table.values[entry] if entry >= 0 else default
+
+
+def add_all(keyed: Any, keys: Any) -> None:
+    for key in keys:
+        keyed.add(key)
+
+
+def store_all(keyed: Any, pairs: Any) -> None:
+    for key, value in pairs:
+        keyed[key] = value
+
+
+def count_all(keyed: Any, keys: Any) -> None:
+    for key in keys:
+        keyed[key] += 1
