@@ -3,8 +3,10 @@
 import importlib
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import msgspec
@@ -17,7 +19,19 @@ from ports.source.regions import region_at
 from workbench.guest.facts import describe_scope, outer_values
 
 
-def ported(original: Any, target: str, given: tuple[Any, ...], path: Path) -> Callable[..., Any]:
+@dataclass(frozen=True)
+class Ported:
+    module: ModuleType
+    entry: str
+    arguments: Sequence[str]
+    outer: dict[str, Any]  # the values of those that are not the function's own
+
+    def __call__(self, *args: Any) -> Any:
+        others = (self.outer[name] for name in self.arguments[len(args) :])
+        return getattr(self.module, self.entry)(*args, *others)
+
+
+def ported(original: Any, target: str, given: tuple[Any, ...], path: Path) -> Ported:
     own = Path(original.__code__.co_filename)
     project, outer = Project({own.name: own.read_text()}.get), outer_values(original)
     region = region_at(project, own.name, original.__code__.co_firstlineno)
@@ -28,5 +42,4 @@ def ported(original: Any, target: str, given: tuple[Any, ...], path: Path) -> Ca
     path.write_text(standalone(port.body))
     sys.path.append(str(path.parent))
     importlib.invalidate_caches()
-    entry = getattr(importlib.import_module(path.stem), port.entry)
-    return lambda *args: entry(*args, *(outer[name] for name in port.arguments[len(args) :]))
+    return Ported(importlib.import_module(path.stem), port.entry, port.arguments, outer)
