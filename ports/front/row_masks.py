@@ -4,6 +4,7 @@ Each function here gives None for what needs the chosen rows side by side.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from ports import ir
 from ports.front import arrays, indexing, reductions, shaping
@@ -20,7 +21,7 @@ from ports.front.values import (
     Value,
     literal,
 )
-from ports.ir import folds, sizes
+from ports.ir import folds, sizes, walk
 from ports.ops.row import Row, Split
 
 
@@ -40,7 +41,46 @@ def _split(key: Value) -> tuple[Value, Sequence[Value]] | None:
     return (first, rest) if all(isinstance(r, Scalar | Slice | Static) for r in rest) else None
 
 
+def _is_an_order(key: Value) -> bool:
+    """A list or a vector of integers, as in `rows[:, [0, 2, 1]]`."""
+    if isinstance(key, ListOf):
+        return bool(key) and all(isinstance(at, Scalar) and at.dtype == ir.INT for at in key)
+    return isinstance(key, Array) and key.rank == 1 and folds.is_integer(key.dtype)
+
+
+def _copied_from(b: Builder, copy: Array, mask: Array) -> bool:
+    """Whether a named selection's own mask was copied from one that cannot have changed since."""
+    wanted, found = arrays.element(mask), arrays.element(copy)
+    block = tuple(b.scopes[-1].statements)
+    for at, statement in reversed([*enumerate(block)]):
+        if not isinstance(found, ir.Load) or found.buffer not in walk.written_buffers([statement]):
+            continue
+        *loops, store = walk.statements([statement])
+        whole = isinstance(store, ir.Store) and [
+            (loop.var, loop.stop) for loop in loops if isinstance(loop, ir.For) and loop.implicit
+        ] == [*zip(store.index, store.buffer.shape, strict=True)]
+        if not (whole and isinstance(store, ir.Store) and len(loops) == len(store.index)):
+            return False
+        counters = (var for var in store.index if isinstance(var, ir.Var))
+        found = sizes.substitute(store.value, dict(zip(counters, found.index, strict=True)))
+        if found == wanted:
+            return copy.shape == mask.shape and not _may_change(block[at + 1 :], wanted)
+    return False
+
+
+def _may_change(block: ir.Block, element: ir.Expr) -> bool:
+    """By type, since it is not yet known which names may come to share an array."""
+    fresh = {allocation.buffer for allocation in walk.find(block, ir.Alloc)}
+    types = {array.dtype for array in walk.written_buffers(block) - fresh}
+    stale = any(array.dtype in types for array in walk.buffers([element]))
+    return stale or walk.needs_host(block) or bool(walk.variables(element) & walk.assigned(block))
+
+
 def read(b: Builder, owner: Value, key: Value) -> Value | None:
+    match owner, key:
+        case MaskedRows(values, mask), (Slice(None, None, None), order) if _is_an_order(order):
+            inner = (*[Slice()] * mask.rank, order)
+            return _chosen(b, indexing.read(b, values, inner), mask)
     match owner, _split(key):
         case Masked(values, mask) | MaskedRows(values, mask), (
             Slice(None, None, None),
@@ -61,6 +101,8 @@ def write(b: Builder, owner: Array, key: Value, value: Value) -> bool:
     if not isinstance(target, Masked | MaskedRows):
         return False
     if isinstance(value, Masked | MaskedRows):
+        if _copied_from(b, value.mask, target.mask):
+            value = replace(value, mask=target.mask)
         if _shared_mask([target, value]) is None:
             return False
         value = value.values

@@ -14,7 +14,7 @@ from ports.schedule.device import DeviceProgram
 def batched(program: DeviceProgram, loop: ir.For) -> ir.For:
     nest, device = walk.perfect_nest(loop), program.device
     lengths = [program.estimate(sizes.extent(inner)) for inner in nest]
-    if not _is_a_map(nest) or math.prod(lengths) < device.batch_from:
+    if loop.note or not _is_a_map(nest) or math.prod(lengths) < device.batch_from:
         return loop
     long = [n for n, length in zip(nest[:-1], lengths, strict=False) if length >= device.long_loop]
     axis, body = long[-1] if long else nest[-1], nest[-1].body

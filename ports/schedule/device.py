@@ -64,6 +64,21 @@ class Device:
     # that the barriers would take most of its time.
     most_tiled_cells: int = 2**16
 
+    # Sweeps that do the work of several statements. Costs are in additions.
+    fuse_from: int  # elements in an array
+    two_copies_from: int  # and for a time loop that swaps two copies of its state, on the host
+    split_from: int  # cells, for inner points to get a loop of their own
+    fewest_cells: int  # a sweep over fewer takes as long
+    step_cost: int  # of a launch or a barrier
+    load_cost: int = 3  # from the nearest cache
+    rim_cost: int = 4  # times its additions, since a rim is scattered and has no vectors
+    fuse_below: float = 0.8  # of the statements' own cost
+    longest_sweep: int  # values for one point, or for one patch of them
+    most_fused_values: int = 5000  # in all that is worked out for one sweep
+    patch_rows: int  # points that share their loads and values
+    patch_values: int = 400  # in such a patch, if nothing were shared
+    most_steps_at_once: int = 2
+
     # Idioms
     band_rows: int = 8  # of a matrix, for one thread; with more, their totals take many registers
     band_from: int = 4096  # a shorter side gives too few bands, and may stay in the cache anyway
@@ -80,6 +95,13 @@ GPU = Device(
     few_vectors=4,
     library_beats_kernels=False,
     short_sum=8,
+    fuse_from=2**13,
+    two_copies_from=2**21,
+    split_from=2**19,
+    fewest_cells=2**15,
+    step_cost=2**24,
+    longest_sweep=1500,
+    patch_rows=8,
 )
 CPU = Device(
     is_gpu=False,
@@ -88,6 +110,13 @@ CPU = Device(
     few_vectors=1,
     library_beats_kernels=True,
     short_sum=0,
+    fuse_from=2**16,
+    two_copies_from=2**16,
+    split_from=0,
+    fewest_cells=0,
+    step_cost=2**17,
+    longest_sweep=700,
+    patch_rows=1,
 )
 
 

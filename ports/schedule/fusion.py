@@ -35,7 +35,18 @@ def fuse(program: Program, block: Block, assumed: Assumptions, always: bool = Fa
             done[at] = replace(first, body=first.body + walk.blocks(statement)[0])
             continue
         done.append(statement)
-    return _contracted(program, tuple(done))
+    smaller = _contracted(program, tuple(done))
+    # A store that has become a variable no longer keeps the loops round it apart.
+    return smaller if smaller == tuple(done) else _again(program, smaller, assumed, always)
+
+
+def _again(program: Program, block: Block, assumed: Assumptions, always: bool) -> Block:
+    def inside(inner: Block, known: Assumptions) -> Block:
+        merges = sum(map(walk.is_parallel, inner)) > 1
+        inner = tuple(dependences.with_blocks(s, known, inside) for s in inner)
+        return fuse(program, inner, known, always) if merges else inner
+
+    return tuple(dependences.with_blocks(s, assumed, inside) for s in block)
 
 
 def _same_test(program: Program, first: ir.If, second: Statement) -> bool:

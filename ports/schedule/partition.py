@@ -8,6 +8,7 @@ from ports import ir
 from ports.ir import sizes, walk
 from ports.ir.nodes import ONE, Block, Buffer, Const, Expr, Statement
 from ports.schedule.device import DeviceProgram
+from ports.schedule.steps import sweep
 
 UNKNOWN_TRIPS = Const(32)  # for a loop whose length depends on the data
 
@@ -77,8 +78,12 @@ class _Partitioner:
     def _stays_on_host(self, loop: ir.For | ir.While) -> bool:
         if (walk.needs_host if self.on_gpu else walk.needs_python)((loop,)):
             return True
-        if self.on_gpu or (isinstance(loop, ir.For) and (loop.parallel or loop.implicit)):
+        if isinstance(loop, ir.For) and (loop.parallel or loop.implicit):
             return False
+        if self.on_gpu:  # a large sweep needs more registers than a kernel with barriers has
+            sweeps = [s for s in walk.find(loop.body, ir.For) if s.note == sweep.NOTE]
+            largest = max(map(self.program.elements, walk.written_buffers(sweeps)), default=0)
+            return largest >= self.program.device.two_copies_from
         # On a CPU, only a loop at the top of a kernel is shared among threads.
         steps = [s for s in loop.body if isinstance(s, ir.For) and s.parallel]
         work = [self.program.estimate(iterations((step,), False)) for step in steps]

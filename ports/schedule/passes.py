@@ -27,6 +27,7 @@ from ports.schedule import (
     loops,
     narrow_steps,
     partition,
+    powers,
     privatisation,
     products,
     real_pairs,
@@ -42,6 +43,7 @@ from ports.schedule import (
 from ports.schedule.device import Device, DeviceProgram
 from ports.schedule.idioms import routines, scalings, shrinking, snapshots, solves, sweeps
 from ports.schedule.row_split import largest_input
+from ports.schedule.steps import runs
 
 Rewrite = Callable[[DeviceProgram, ir.Block], ir.Block]
 
@@ -98,6 +100,8 @@ PASSES = (
     Pass("restructure-serial-loops", loops.restructure_serial_loops, only="gpu"),
     Pass("perfect-nests", loops.with_perfect_nests, only="gpu"),
     Pass("contiguous-innermost", loops.with_contiguous_innermost),
+    Pass("fuse-steps", runs.fuse_steps, then=(_DEAD_CODE,)),
+    Pass("powers-by-roots", powers.by_square_roots),
     Pass("name-repeats", cleanup.with_repeats_named),
     Pass("partition", partition.into_kernels, reaches=Stage.KERNELS),
     Pass("draw-in-kernels", _in_kernels(draws.one_at_a_time), only="cpu"),

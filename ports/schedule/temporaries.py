@@ -207,8 +207,11 @@ def _cost(program: DeviceProgram, expr: Expr) -> int:
     if isinstance(expr, ir.Reduce):
         terms = program.estimate(sizes.product(expr.extents))
         return terms * (_cost(program, expr.body) + 1)
-    own = _COSTS.get(expr.name, 1) if isinstance(expr, ir.Op) else 0
-    return own + sum(_cost(program, operand) for operand in set(walk.operands(expr)))
+    return own_cost(expr) + sum(_cost(program, operand) for operand in set(walk.operands(expr)))
+
+
+def own_cost(expr: Expr) -> int:
+    return _COSTS.get(expr.name, 1) if isinstance(expr, ir.Op) else 0
 
 
 def disturbs(program: Program, block: Block, value: Expr) -> bool:

@@ -38,6 +38,13 @@ def tiled(program: DeviceProgram, kernel: ir.Kernel) -> Block:
     return *spares, replace(kernel, body=body, width=Const(program.device.threads_to_fill))
 
 
+def suits(program: DeviceProgram, loop: ir.For) -> bool:
+    """Before the partition, which takes the allocations out."""
+    body = tuple(s for s in loop.body if not isinstance(s, ir.Alloc))
+    stencil = as_stencil(replace(loop, body=body), walk.varying((loop,)))
+    return bool(stencil and _pays(program, stencil))
+
+
 def _pays(program: DeviceProgram, stencil: Stencil) -> bool:
     rank, device = len(stencil.axes), program.device
     if (

@@ -37,12 +37,15 @@ def upwind(steps, u, speed):
 
 
 def plate(steps, u, heat):
+    probe = 0.0  # which keeps the edges out of the sweep over the plate
     for _ in range(steps):
         u[1:-1, 1:-1] = 0.2 * (u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2])
         u[1:-1, 1:-1] += heat[1:-1, 1:-1]
+        probe += u[1, 1]
         u[:, -1] = u[:, -2]
         u[0, :] = u[1, :]
         u[:, 0] = u[:, 1]
+    return probe
 
 
 def pressure(steps, p, b):

@@ -1,0 +1,158 @@
+"""Statements and time steps that become one sweep, run at sizes that they were not made for."""
+
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from benchmarks.workloads.inputs import WORKLOADS, on_host
+from ports import ir
+from ports.ir import walk
+from ports.outline import generate
+from tests.support.cuda_on_cpu import emulate
+from tests.support.kernel_ports import Compiled
+from tests.support.porting import load_module
+
+needs_cxx = pytest.mark.skipif(not shutil.which("g++"), reason="needs a C++ compiler")
+BY_NAME = {workload.name: workload for workload in WORKLOADS}
+FUSED = ["d2q9", "d3q19", "heat_2d", "heat_3d", "wave_2d", "finite_volume", "ocean_column"]
+TYPED = ("float64", "float64", "float32")
+
+
+def eager(monkeypatch, **more):
+    """Small arrays are treated as large ones are, and whatever can be fused is."""
+    sizes = {"fuse_from": 1, "two_copies_from": 1, "split_from": 0, "fewest_cells": 0}
+    sizes |= {"fuse_below": 1e9, "rim_cost": 0, "most_tiled_cells": 0} | more
+    for name in ("CPU", "GPU"):
+        monkeypatch.setattr(generate, name, replace(getattr(generate, name), **sizes))
+
+
+def loaded(compiled, target):
+    return compiled.interpret() if target == "cpu" else emulate(compiled)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("target", ["cpu", pytest.param("cuda", marks=needs_cxx)])
+@pytest.mark.parametrize("name", FUSED)
+def test_a_workload_agrees(tmp_path, monkeypatch, name, target):
+    eager(monkeypatch)
+    workload = BY_NAME[name]
+    compiled = Compiled(tmp_path, workload.function, target, on_host(workload, 40, 9))
+    assert "fuse-steps" in compiled.ir.changed_by
+    port = loaded(compiled, target)
+    for side, steps in (9, 4), (3, 1):
+        assert port.agrees_on(*on_host(workload, side, steps)), port.reason
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", FUSED)
+def test_a_workload_agrees_on_the_gpu(tmp_path, monkeypatch, name):
+    eager(monkeypatch)
+    workload = BY_NAME[name]
+    port = Compiled(tmp_path, workload.function, "cuda", on_host(workload, 40, 9)).load()
+    assert port.agrees_on(*on_host(workload, 37, 7)), port.reason
+
+
+def test_a_lattice_boltzmann_step_reads_and_writes_its_state_once(tmp_path):
+    args = 9, np.empty((2000, 2000, 9)), np.empty((2000, 2000), bool), 0.6
+    body = Compiled(tmp_path, BY_NAME["d2q9"].function, "cpu", args).ir.after["partition"]
+    rounds = next(loop for loop in walk.find(body, ir.For) if walk.contains(loop.body, ir.Kernel))
+    inner = walk.find(rounds.body, ir.Kernel)[0].body
+    loads = {load for expr in walk.expressions(inner) for load in walk.loads(expr)}
+    stores = walk.find(inner, ir.Store)
+    assert (len(loads), len(stores)) == (9 + 1, 9)
+    assert stores[0].buffer.shape[0] == ir.Const(9)  # each population lies by itself
+
+
+def random_step(rng):
+    """Slices, rolls, edges, masks, copies, sums over a short axis, and plain loops."""
+
+    def grid():
+        return str(rng.choice(["a", "b", "c[:, :, 0]", "c[:, :, 2]", *made]))
+
+    def window(rows, cols):
+        top, left = rng.integers(rows + 1), rng.integers(cols + 1)
+        return f"[{top}:n - {rows - top}, {left}:m - {cols - left}]"
+
+    def whole():
+        shift, axis = rng.choice(["1", "-1", "2", "s"]), rng.integers(2)
+        moved = f"np.roll({grid()}, {shift}, {axis})"
+        return rng.choice([grid(), moved, moved, f"np.roll({moved}, -1, {rng.integers(2)})"])
+
+    def edge():
+        at = rng.choice([0, 1, -1, -2])
+        return rng.choice([f"[{at}, 1:-1]", f"[:, {at}]"])
+
+    def statement():
+        rows, cols, side = rng.integers(3), rng.integers(3), edge()
+        terms = " - ".join(grid() + window(rows, cols) for _ in range(3))
+        name = f"w{len(made)}"
+        choices = [
+            f"{grid()}{window(rows, cols)} = 0.3 * ({terms}) + 0.01 * t",
+            f"{grid()}{window(rows, cols)} += {grid()}{window(rows, cols)} / h",
+            f"{grid()}[:] = 0.5 * ({whole()} + {whole()})",
+            f"{grid()}{side} = {grid()}{side.replace('0', '1').replace('-2', '-1', 1)}",
+            f"{grid()}[mask] = {grid()}[mask] * 0.5",
+            f"{grid()}[{rng.choice(['1', 's', 'n // 2'])}, -2] += 0.1 * t",
+            f"{grid()}[:] = 0.3 * (c * weights).sum(axis=2)",
+            "held = c[mask, :][:, [2, 0, 1]]; c *= 0.5; c[mask, :] = held",
+            "for q in range(3): c[:, :, q] = np.roll(c[:, :, q], shifts[q], 1)",
+            "for i in range(1, n - 1): a[i, 1:] = 0.5 * (b[i - 1, 1:] + b[i + 1, :-1])",
+            f"{name} = {whole()} * {whole()}",
+            f"{name} = {grid()}.copy()",
+            f"{name} = np.zeros_like(a); {name}[1:, :-1] = {grid()}[:-1, 1:]",
+        ]
+        chosen = str(rng.choice(choices))
+        made.extend([name] * chosen.startswith(name))
+        return chosen
+
+    made = []
+    return [statement() for _ in range(rng.integers(2, 6))], made
+
+
+def random_program(tmp_path, seed):
+    rng = np.random.default_rng(seed)
+    step, made = random_step(rng)
+    loop = ["for t in range(2, steps):", *(f"    {line}" for line in step)]
+    body = [*loop, f"return a + {rng.choice(['0', *made[:1]])}"]
+    lines = [
+        "import numpy as np\ndef work(steps, a, b, c, mask, s, h):",
+        "n, m = a.shape",
+        "weights, shifts = np.array([0.5, 1, -1], a.dtype), np.array([0, 1, -1])",
+        *(f"{name} = a * 0" for name in made[:1]),
+        *(body if seed % 3 else ["t = steps", *step, body[-1]]),
+    ]
+    return load_module(tmp_path / "user.py", "\n    ".join(lines)).work
+
+
+def grids(seed, steps, *shape):
+    rng, dtype = np.random.default_rng(seed), TYPED[seed // 3 % 3]
+    fields = (rng.uniform(-1, 1, size).astype(dtype) for size in (shape, shape, (*shape, 3)))
+    return steps, *fields, rng.random(shape) < 0.3, 1 + seed % 2, 4.0
+
+
+def try_random_program(tmp_path, monkeypatch, seed, target):
+    rng = np.random.default_rng(seed)
+    steps, rows, split = rng.integers(1, 4), rng.choice([1, 4]), rng.choice([0, 0, 10**9])
+    eager(monkeypatch, most_steps_at_once=steps, patch_rows=int(rows), split_from=split)
+    compiled = Compiled(tmp_path, random_program(tmp_path, seed), target, grids(seed, 9, 200, 300))
+    port = loaded(compiled, target)
+    for call in (7, 17, 14), (4, 7, 8), (2, 7, 7):
+        assert port.agrees_on(*grids(seed, *call)), port.reason
+    port.agrees_on(*grids(seed, 5, 3, 3))  # it may fall back, but not differ
+    return "fuse-steps" in compiled.ir.changed_by
+
+
+@pytest.mark.parametrize(
+    "seed", [*range(4), *(pytest.param(n, marks=pytest.mark.slow) for n in range(4, 60))]
+)
+def test_random_steps_agree(tmp_path, monkeypatch, seed):
+    try_random_program(tmp_path, monkeypatch, seed, "cpu")
+
+
+@needs_cxx
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(6))
+def test_random_steps_agree_as_cuda(tmp_path, monkeypatch, seed):
+    try_random_program(tmp_path, monkeypatch, seed, "cuda")
