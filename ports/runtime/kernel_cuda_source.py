@@ -1,4 +1,4 @@
-"""The CUDA C++ that kernels use, in parts, so that a port holds only those that it needs."""
+"""What kernels use of CUDA itself, in parts, so that a port holds only those that it needs."""
 
 # The launch defines BLOCKS and THREADS, as numbers if it can.
 CUDA_BASICS = r"""
@@ -6,18 +6,14 @@ typedef signed char int8;  typedef unsigned char uint8;
 typedef short int16;       typedef unsigned short uint16;
 typedef int int32;         typedef unsigned int uint32;
 typedef long long int64;   typedef unsigned long long uint64;
+typedef int* Fault;
 #define INLINE __device__ __forceinline__
 #define GENERIC template <class T> INLINE
+#define ON_INTEGERS GENERIC
+#define ON_REALS GENERIC
+#define ON_COMPLEX GENERIC
 #define INFINITE __longlong_as_double(0x7ff0000000000000LL)
 #define NOT_A_NUMBER __longlong_as_double(0x7ff8000000000000LL)
-GENERIC T square(T x) { return x * x; }
-GENERIC T python_min(T a, T b) { return b < a ? b : a; }
-GENERIC T python_max(T a, T b) { return b > a ? b : a; }
-GENERIC T minimum(T a, T b) { return a < b || a != a ? a : b; }
-GENERIC T maximum(T a, T b) { return a > b || a != a ? a : b; }
-INLINE int64 wrapping_add(uint64 a, uint64 b) { return a + b; }
-INLINE int64 wrapping_subtract(uint64 a, uint64 b) { return a - b; }
-INLINE int64 wrapping_multiply(uint64 a, uint64 b) { return a * b; }
 INLINE int64 block_rank() { return threadIdx.x; }
 INLINE int64 block_size() { return THREADS; }
 INLINE int64 thread_rank() {
@@ -47,128 +43,15 @@ template <class T> struct alignas(2 * sizeof(T)) Complex {
 typedef Complex<float> complex64;
 typedef Complex<double> complex128;
 #define Z Complex<T>
-GENERIC Z operator+(Z a, Z b) { return Z(a.real + b.real, a.imag + b.imag); }
-GENERIC Z operator-(Z a, Z b) { return Z(a.real - b.real, a.imag - b.imag); }
-GENERIC Z operator-(Z a) { return Z(-a.real, -a.imag); }
-GENERIC Z operator*(Z a, Z b) {
-    return Z(a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real);
-}
-GENERIC Z fused_multiply(Z a, Z b) {
-    return Z(fma(a.real, b.real, -(a.imag * b.imag)), fma(a.real, b.imag, a.imag * b.real));
-}
-GENERIC Z operator/(Z a, Z b) {  // Smith's method
-    if (b.real == 0 && b.imag == 0) return Z(a.real / fabs(b.real), a.imag / fabs(b.real));
-    if (fabs(b.real) < fabs(b.imag)) { a = Z(a.imag, -a.real); b = Z(b.imag, -b.real); }
-    T ratio = b.imag / b.real, scale = 1 / (b.real + b.imag * ratio);
-    return Z((a.real + a.imag * ratio) * scale, (a.imag - a.real * ratio) * scale);
-}
-GENERIC bool operator==(Z a, Z b) { return a.real == b.real && a.imag == b.imag; }
-GENERIC bool operator!=(Z a, Z b) { return !(a == b); }
-GENERIC Z conj(Z a) { return Z(a.real, -a.imag); }
-GENERIC T fabs(Z a) { return hypot(a.real, a.imag); }
-GENERIC Z log(Z a) { return Z(log(fabs(a)), atan2(a.imag, a.real)); }
-GENERIC Z exp(Z a) { T size = exp(a.real); return Z(size * cos(a.imag), size * sin(a.imag)); }
-GENERIC Z sqrt(Z a) {
-    T large = sqrt((fabs(a) + fabs(a.real)) / 2), small = large ? fabs(a.imag) / (2 * large) : 0;
-    return a.real < 0 ? Z(small, copysign(large, a.imag)) : Z(large, copysign(small, a.imag));
-}
-GENERIC Z pow(Z a, Z b) {
-    if (b.imag != 0 || b.real != floor(b.real) || fabs(b.real) >= 100)
-        return a == Z(0) && b.real > 0 ? a : exp(b * log(a));
-    Z result(1);
-    for (int n = fabs(b.real); n; n >>= 1, a = a * a) if (n & 1) result = result * a;
-    return b.real < 0 ? Z(1) / result : result;
-}
+GENERIC Z operator+(Z a, Z b) { return complex_add(a, b); }
+GENERIC Z operator-(Z a, Z b) { return complex_subtract(a, b); }
+GENERIC Z operator-(Z a) { return complex_negative(a); }
+GENERIC Z operator*(Z a, Z b) { return complex_multiply(a, b); }
+GENERIC Z operator/(Z a, Z b) { return complex_divide(a, b); }
+GENERIC bool operator==(Z a, Z b) { return complex_equal(a, b); }
+GENERIC bool operator!=(Z a, Z b) { return complex_not_equal(a, b); }
 GENERIC Z swap_with(int lane, Z a, unsigned members) {
     return Z(__shfl_xor_sync(members, a.real, lane), __shfl_xor_sync(members, a.imag, lane));
-}
-#undef Z
-"""
-
-# Python's and NumPy's rules, where C has others.
-CUDA_ARITHMETIC = r"""
-GENERIC T int_abs(T x) { return x < 0 ? T(0 - uint64(x)) : x; }
-GENERIC T floor_divide(T a, T b) { return b ? a / b - (a % b && (a < 0) != (b < 0)) : 0; }
-GENERIC T floor_mod(T a, T b) { T r = b ? a % b : 0; return r && (r < 0) != (b < 0) ? r + b : r; }
-GENERIC T real_mod(T a, T b) {
-    T r = fmod(a, b);
-    return r == 0 ? copysign(T(0), b) : (r < 0) != (b < 0) ? r + b : r;
-}
-GENERIC T real_floor_divide(T a, T b) {
-    if (b == 0) return a / b;
-    T r = fmod(a, b), q = (a - r) / b - (r != 0 && (r < 0) != (b < 0));
-    return q == 0 ? copysign(T(0), a / b) : floor(q) + (q - floor(q) > T(0.5));
-}
-INLINE int64 int_power(int64 base, int64 exponent) {
-    uint64 result = 1;
-    for (uint64 x = base; exponent > 0; exponent >>= 1, x *= x) if (exponent & 1) result *= x;
-    return result;
-}
-INLINE int64 short_multiply_mod(int64 a, int64 b, int64 modulus) {
-    uint64 quotient = double(a) * double(b) / double(modulus);
-    return floor_mod(int64(uint64(a) * b - quotient * modulus), modulus);
-}
-INLINE int64 multiply_mod(int64 a, int64 b, int64 term, int64 modulus) {
-    term = floor_mod(term, modulus);
-    if (fabs(double(a) * double(b)) < 4e18) return floor_mod(a * b + term, modulus);
-    a = floor_mod(a, modulus), b = floor_mod(b, modulus);
-    int64 high = short_multiply_mod(short_multiply_mod(a, b >> 31, modulus), 1LL << 31, modulus);
-    return ((high + short_multiply_mod(a, b & 0x7fffffff, modulus)) % modulus + term) % modulus;
-}
-INLINE int64 slice_bound(int64 bound, int64 size, int64 lowest) {
-    return bound < 0 ? python_max(bound + size, lowest) : python_min(bound, size + lowest);
-}
-INLINE int64 x86_int32(double x) { return fabs(x) < 0x1p31 ? int64(x) : -(1LL << 31); }
-INLINE int64 x86_int64(double x) { return fabs(x) < 0x1p63 ? int64(x) : int64(1ULL << 63); }
-INLINE double round_exactly(double x, double error) {
-    return rint(fabs(x - rint(x)) == 0.5 && error != 0 ? x + copysign(0.25, error) : x);
-}
-"""
-
-# A failed check notes why in `*fault` and gives a harmless value, so the kernel can finish safely.
-CUDA_CHECKS = r"""
-enum { BAD_INDEX = 1, TOO_LARGE, BAD_NUMBER, BAD_ASSUMPTION };
-GENERIC T unless(bool failed, T value, T harmless, int why, int* fault) {
-    if (failed) *fault = why;
-    return failed ? harmless : value;
-}
-INLINE int64 checked_index(int64 index, int64 size, int* fault) {
-    if (index < 0) index += size;
-    return unless(uint64(index) >= uint64(size), index, 0LL, BAD_INDEX, fault);
-}
-INLINE int64 checked_add(int64 a, int64 b, int* fault) {
-    int64 sum = wrapping_add(a, b);
-    return unless(((a ^ sum) & (b ^ sum)) < 0, sum, 0LL, TOO_LARGE, fault);
-}
-INLINE int64 checked_subtract(int64 a, int64 b, int* fault) {
-    int64 gap = wrapping_subtract(a, b);
-    return unless(((a ^ b) & (a ^ gap)) < 0, gap, 0LL, TOO_LARGE, fault);
-}
-INLINE int64 checked_multiply(int64 a, int64 b, int* fault) {
-    int64 low = wrapping_multiply(a, b);
-    return unless(__mul64hi(a, b) != low >> 63, low, 0LL, TOO_LARGE, fault);
-}
-INLINE int64 checked_power(int64 base, int64 exponent, int* fault) {
-    bool failed = exponent < 0 || exponent * log2(fabs(double(base))) > 62.9;
-    return unless(failed, int_power(base, exponent), 0LL, TOO_LARGE, fault);
-}
-INLINE int64 checked_int(double x, int* fault) {
-    return int64(unless(!(fabs(x) < 9.2e18), x, 0.0, TOO_LARGE, fault));
-}
-INLINE int64 in_range(int64 value, int64 low, int64 high, int* fault) {
-    return unless(value < low || value > high, value, 1LL, TOO_LARGE, fault);
-}
-INLINE int64 ensure(int64 size, bool holds, int* fault) {
-    return unless(!holds, size, 0LL, BAD_ASSUMPTION, fault);
-}
-GENERIC T non_zero(T x, int* fault) { return unless(x == T(0), x, x, BAD_NUMBER, fault); }
-GENERIC T non_negative(T x, int* fault) { return unless(x < 0, x, x, BAD_NUMBER, fault); }
-GENERIC T positive(T x, int* fault) { return unless(x <= 0, x, x, BAD_NUMBER, fault); }
-GENERIC T not_infinite(T x, int* fault) { return unless(isinf(x), x, x, BAD_NUMBER, fault); }
-GENERIC T not_nan(T x, int* fault) { return unless(isnan(x), x, x, BAD_NUMBER, fault); }
-INLINE double real_power(double base, double exponent, int* fault) {
-    double result = pow(base, exponent);
-    return unless(!isfinite(result), result, result, BAD_NUMBER, fault);
 }
 """
 
