@@ -28,6 +28,8 @@ LIBRARIES = {
     "cuda-half": Library("CUDA C++, in half", raced=False),
     "warp": Library("Warp", raced=False),
     "mojo": Library("Mojo", raced=False),
+    "opencl": Library("OpenCL"),
+    "hip": Library("HIP", raced=False),
     "cudf": Library("cudf.pandas"),
     "polars": Library("Polars' GPU engine"),
     "xarray": Library("cupy-xarray", has_port=False),
@@ -47,6 +49,7 @@ LIBRARIES = {
     "tensorflow": Library("TensorFlow", has_port=False),
     "cpu": Library("the CPU"),
 }
+OTHER_VENDORS = ("opencl", "hip", "vulkan")  # their ports need no NVIDIA driver
 # The other libraries take a region whole, or not at all.
 OUTLINED = frozenset({
     "cpu", "cuda", "cuda-tf32", "cuda-half", "numba-cuda", "numba-cuda-mlir", "warp", "mojo",
@@ -58,6 +61,7 @@ REQUIREMENTS = {
     "cupyx": ("cupy-cuda{cuda}x[ctk]",),
     "numba_cuda": ("numba-cuda[cu{cuda}]", "numpy<2.5"),  # it calls np.row_stack, gone in 2.5
     "numba_cuda_mlir": ("numba-cuda-mlir[cu{cuda}]",),
+    "cupy_backends": ("cupy-rocm-7-0",),  # what `hip` asks for
     "warp": ("warp-lang",),
     "mojo": ("mojo", "max-core"),  # the GPU modules ship with MAX
     "cudf": ("cudf-cu{cuda}",),

@@ -6,9 +6,12 @@ from functools import cache, partial
 
 from ports.advise.advice import Evidence, Recommendation
 from ports.advise.recommend import recommend
+from ports.advise.rules.kernels import with_opencl
 from ports.source.project import Project
 from ports.source.regions import region_at
 from workbench.errors import WorkbenchError
+from workbench.gauges import cards
+from workbench.gauges.nvml import has_gpu
 from workbench.profile.balance import rank_balance
 from workbench.profile.control import is_live
 from workbench.profile.hotspots.places import parsed_source, place_at
@@ -39,6 +42,7 @@ class FindingsReader:
         self.ranker = Ranker(self.project)
         self.region_at = cache(partial(region_at, self.project))  # a run's sources never change
         self._source_note = cache(partial(unreadable_source_note, run, self.project))
+        self._needs_opencl = cards.has_opencl_gpu() and not has_gpu()
 
     def read(self, during: tuple[float, float] | None = None) -> Findings:
         live = is_live(self._run)  # first, so that a run that ends now is read once more
@@ -76,8 +80,10 @@ class FindingsReader:
             caller_files=tuple(dict.fromkeys(caller.file for caller in hotspot.callers)),
         )
         own = best_first([check for check in checks if check.hotspot == hotspot.location])
-        advice = still_standing(recommend(self.project, evidence), own)
-        return Finding(hotspot, advice, facts, tuple(own))
+        advice = recommend(self.project, evidence)
+        if self._needs_opencl:
+            advice = with_opencl(advice, cards.other_vendors())
+        return Finding(hotspot, still_standing(advice, own), facts, tuple(own))
 
     def _source_notes(self, profile: Profile) -> tuple[str, ...]:
         own_files = dict.fromkeys(frame.file for frame in profile.frames if frame.library is None)

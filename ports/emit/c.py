@@ -45,6 +45,7 @@ class CPrinter:
         "i0": "::cyl_bessel_i0", "i1": "::cyl_bessel_i1",
     }  # fmt: skip
     shared, restrict, on_device = "__shared__", "__restrict__", ""
+    unrolling = knobs.UNROLL.name
     next = "++{}"
     head = 'extern "C" __launch_bounds__(BOUNDS)', "__global__ void"
 
@@ -87,11 +88,15 @@ class CPrinter:
     def cast(self, code: Code, dtype: str) -> Code:
         return call(self.type_name(dtype), code)
 
+    def complex(self, real: Code, imag: Code, dtype: str) -> Code:
+        return call(dtype, real, imag)
+
     def constant(self, constant: Const) -> Code:
         value, dtype = constant.value, constant.dtype
         if isinstance(value, complex):
             parts = (Const(part, folds.PART_TYPES[dtype]) for part in (value.real, value.imag))
-            return call(dtype, *map(self.constant, parts))
+            real, imag = map(self.constant, parts)
+            return self.complex(real, imag, dtype)
         if dtype == BOOL:
             return Code(str(value).lower())
         if math.isnan(value) or math.isinf(value):
@@ -159,7 +164,7 @@ class CPrinter:
             case "cast":
                 return self.cast(self.expr(op.args[0]), dtype)
             case "complex":
-                return call(dtype, *map(self.expr, op.args))
+                return self.complex(self.expr(op.args[0]), self.expr(op.args[1]), dtype)
             case "select":
                 test, chosen, otherwise = (self.expr(arg).within(text.OR) for arg in op.args)
                 return Code(f"{test} ? {chosen} : {otherwise}", text.CHOICE)
@@ -208,7 +213,7 @@ class CPrinter:
         if loop.unrolled:
             self.out.add("#pragma unroll")
         elif only_folds(loop):
-            self.out.add(f"#pragma unroll {knobs.UNROLL.name}")
+            self.out.add(f"#pragma unroll {self.unrolling}")
 
     def loop(self, loop: ir.For) -> None:
         name = self.name(loop.var)
@@ -294,10 +299,11 @@ def has_complex(kernel: ir.Kernel) -> bool:
     return any(map(folds.is_complex, dtypes_in(kernel)))
 
 
-def settings_read(kernel: ir.Kernel) -> list[str]:
+def settings_read(printer: CPrinter) -> list[str]:
+    kernel = printer.kernel
     read = {part.name for part in printed_parts(kernel) if isinstance(part, ir.Var)}
     loops = (loop for loop in walk.find(kernel.body, ir.For) if not loop.unrolled)
-    read.update([knobs.UNROLL.name] * any(map(only_folds, loops)))
+    read.update([printer.unrolling] * any(map(only_folds, loops)))
     return [name for name in knobs.SETTINGS if name in read]
 
 
@@ -338,7 +344,7 @@ class CTarget(GpuTarget):
         source = printer.source()
         launch, options = self.launch(printer)
         options += ["sizes=sizes"] * bool(kernel.sizes)
-        options += [f"{n}={self.use_setting(knobs.SETTINGS[n])}" for n in settings_read(kernel)]
+        options += [f"{n}={self.use_setting(knobs.SETTINGS[n])}" for n in settings_read(printer)]
         host.out.add(f"def {kernel.name}(width, *args):")
         with host.out.indented():
             host.out.add(f'kernel = """\n{source}\n"""')

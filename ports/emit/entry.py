@@ -168,6 +168,8 @@ class EntryPrinter(PythonPrinter):
         """The runtime's function that makes a call a transaction, and its last argument."""
         if self.target.options.on_cluster:
             return self.imports.use("cluster", "run_on_cluster"), f"plan={plan}"
+        if self.target.arrays_in:
+            return f"{self.target.array_module()}.run", f"plan={plan}"
         if self.target.on_gpu:
             return self.imports.use(*_GPU_RUNNERS[self.target.options.resident]), f"plan={plan}"
         may_fail = may_fail_midway(program)
@@ -223,12 +225,12 @@ class IslandEntryPrinter(EntryPrinter):
     def add_version(
         self, program: Program, function: str, given: Sequence[Path | None], plan: str
     ) -> None:
-        if self.target.on_gpu and _uses_host_elements(program):
+        if self.target.uses_cupy and _uses_host_elements(program):
             self.out.add(f"{self.imports.use('device_islands', 'bring_all_back')}()")
         super().add_version(program, function, given, plan)
 
     def runner(self, program: Program, plan: str) -> tuple[str, str]:
-        if self.target.on_gpu and _uses_host_elements(program):
+        if self.target.arrays_in or (self.target.on_gpu and _uses_host_elements(program)):
             return super().runner(program, plan)
         if self.target.on_gpu:
             return self.imports.use("device_islands", "run_island"), f"plan={plan}"
@@ -237,6 +239,6 @@ class IslandEntryPrinter(EntryPrinter):
         return self.imports.use("islands", "run_or_undo"), f"rows={plan}"
 
     def up_to_date(self, array: str) -> str:
-        if not self.target.on_gpu:
+        if not self.target.uses_cupy:
             return array
         return call(self.imports.use("device_islands", "brought_back"), array).text

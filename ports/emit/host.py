@@ -14,6 +14,7 @@ from ports.ops.random import POSITIONS
 
 _GUARDS, _LISTS = "kernel_guards", "kernel_lists"
 _NUMBER_TYPES = {ir.BOOL: "bool", ir.INT: "int", ir.FLOAT: "float", ir.COMPLEX: "complex"}
+_WITHOUT_CUPY = ("", "asarray", "ascontiguousarray")  # what any device's arrays offer
 # The runtime's functions that host code may call, each with its module.
 _SUPPORT = {
     "library_result": _GUARDS,
@@ -45,7 +46,7 @@ class HostPrinter(PythonPrinter):
     def __init__(self, target: Target) -> None:
         super().__init__(target.imports)
         self.target = target
-        self.module = "cp" if target.on_gpu else "np"
+        self.module = target.array_module()
         self.kernels: list[str] = []
         self.kernels_may_fail = False
 
@@ -89,9 +90,10 @@ class HostPrinter(PythonPrinter):
                 return call(f"{self._owner(owner)}.{name}", self._listed(args + keywords))
             case ir.Draw(source, _, method, args, shape):
                 size = ir.Pack(shape) if shape else ir.NONE
-                function = "drawn_on_device" if shape and self.target.on_gpu else "drawn_by"
+                there = bool(shape) and self.target.on_gpu and self.target.draws_on_device
+                function = "drawn_on_device" if there else "drawn_by"
                 drawn = ir.Call("runtime", function, (source, ir.Object(method), size, *args))
-                is_sent = method in POSITIONS and self.target.on_gpu
+                is_sent = self.target.on_gpu and (method in POSITIONS or (shape and not there))
                 return self.expr(ir.Call("xp", "asarray", (drawn,)) if is_sent else drawn)
             case ir.Pack(items, "tuple"):
                 return Code(f"({self._listed(items)}{',' * (len(items) == 1)})")
@@ -119,9 +121,11 @@ class HostPrinter(PythonPrinter):
     def _symbol(self, module: ir.Module, name: str) -> str:
         if module == "runtime":
             return self.imports.use(_SUPPORT[name], name)
+        if self.target.arrays_in and module == "xp" and name not in _WITHOUT_CUPY:
+            return f"{self.module}.on_host({self._symbol('np', name)})"
         if name.startswith("scipy."):
             return self._scipy_function(name, on_gpu=self.target.on_gpu and module == "xp")
-        if self.target.on_gpu and name.startswith("linalg."):
+        if self.target.uses_cupy and name.startswith("linalg."):
             self.imports.lines.add("import cupyx")  # for `computing_like_numpy`
         prefix = {"xp": self.module, "np": "np", "builtins": ""}[module]
         return ".".join(filter(None, [prefix, name]))
@@ -194,7 +198,9 @@ class HostPrinter(PythonPrinter):
         self.call_line(name, list(parameters), "def ", ":")
         with self.out.indented():
             if self.target.on_gpu:
-                self.out.add('"""The work itself, on C-ordered CuPy arrays, with no transfers."""')
+                how = "C-ordered CuPy arrays, with no transfers"
+                how = how if self.target.uses_cupy else "arrays that are sent when first used"
+                self.out.add(f'"""The work itself, on {how}."""')
             for statement in program.prologue:
                 self.statement(statement)
             if self.kernels_may_fail:

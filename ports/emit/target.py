@@ -2,14 +2,16 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
+from sys import maxsize
 
 from ports import ir
 from ports.emit.python import Imports
 from ports.ir import walk
 from ports.port import Knob, Precision
 from ports.schedule import passes
+from ports.schedule.device import CPU, GPU, Device
 
 LONGEST_NUMBA_KERNEL, MOST_NUMBA_KERNELS = 1000, 200
 
@@ -35,11 +37,31 @@ class Target(ABC):
     threads: Sequence[passes.Pass]  # those that share a kernel's work among its threads
     title: str
     requires: tuple[str, ...]
+    # On a GPU without CuPy: the runtime's module and `GroupDevice` that hold the arrays.
+    arrays_in: tuple[str, str] | None = None
+    draws_on_device = True  # where it is a GPU
 
     def __init__(self, imports: Imports, options: Options) -> None:
         self.imports, self.options = imports, options
         self.knobs: list[Knob] = []  # those that the kernels printed so far depend on
         self.numbers = count()  # for the kernels, as they are printed
+
+    @property
+    def uses_cupy(self) -> bool:
+        return self.on_gpu and not self.arrays_in
+
+    @property
+    def device(self) -> Device:
+        if self.arrays_in:
+            return replace(GPU, has_cupy=False, stream_from=maxsize)
+        device = GPU if self.on_gpu else CPU
+        return replace(device, stream_from=0) if self.options.on_cluster else device
+
+    def array_module(self) -> str:
+        """What host code makes its arrays with."""
+        if self.arrays_in:
+            return self.imports.use(*self.arrays_in)
+        return "cp" if self.on_gpu else "np"
 
     @abstractmethod
     def print_kernel(self, kernel: ir.Kernel, width: str) -> PrintedKernel:

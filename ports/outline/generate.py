@@ -9,8 +9,10 @@ from ports.emit import products
 from ports.emit.cpu import CpuTarget
 from ports.emit.cuda import CudaTarget
 from ports.emit.entry import EntryPrinter, port_arguments
+from ports.emit.hip import HipTarget
 from ports.emit.mojo import MojoTarget
 from ports.emit.numba_cuda import NumbaCudaTarget, NumbaMlirTarget
+from ports.emit.opencl import OpenClTarget
 from ports.emit.python import Imports
 from ports.emit.target import Options, Target
 from ports.emit.warp import WarpTarget
@@ -21,7 +23,7 @@ from ports.ir.names import Names
 from ports.outline import notes
 from ports.outline.versions import distinct_calls, printed
 from ports.port import Declined, Port
-from ports.schedule.device import CPU, GPU, DeviceProgram
+from ports.schedule.device import DeviceProgram
 from ports.schedule.passes import schedule
 from ports.schedule.row_split import MixesRows, find_row_split
 from ports.source.project import Project
@@ -33,6 +35,8 @@ TARGETS: dict[str, type[Target]] = {
     "cpu": CpuTarget,
     "warp": WarpTarget,
     "mojo": MojoTarget,
+    "opencl": OpenClTarget,
+    "hip": HipTarget,
 }
 _PLAIN = Options()
 
@@ -71,11 +75,9 @@ def programs_for(
     project: Project, facts: RegionFacts, target: Target, name: str
 ) -> list[DeviceProgram]:
     """One for each combination of types that was captured and can be compiled."""
-    region, device = facts.region, GPU if target.on_gpu else CPU
-    if target.on_gpu:
+    region, device = facts.region, target.device
+    if target.uses_cupy:
         device = replace(device, float64_slowdown=facts.float64_slowdown)
-    if target.options.on_cluster:
-        device = replace(device, stream_from=0)
     calls = sorted(facts.calls, key=lambda call: -(call.elapsed_s or 0) * call.stands_for)
     programs: dict[tuple[Guard, ...], DeviceProgram] = {}
     refusals = [Declined(region.file, region.first_line, "no call was captured")] * (not calls)
@@ -114,7 +116,7 @@ def _module(
     programs: list[DeviceProgram],
 ) -> str:
     chooser, *definitions = printed(EntryPrinter(target, entry, arguments), programs)
-    if target.on_gpu:
+    if target.uses_cupy:
         target.imports.lines.add("import cupy as cp")
     parts = [chooser, *filter(None, [target.preamble()]), *definitions]
     lines = f"lines {region.first_line} to {region.last_line}"

@@ -143,3 +143,9 @@ template <class T, class Fold> INLINE T team_fold(int64 size, T x, T nothing, Fo
     return warp_fold(32, x, fold);
 }
 """
+
+# A team is one thread or a block, so nothing depends on the width of a wavefront.
+HIP_TEAMS = r"""
+INLINE void team_sync(int64) { __syncthreads(); }
+GENERIC void block_add(T* place, T x) { atomic_add(place, x); }
+"""

@@ -12,6 +12,7 @@ from ports.ir.program import Program
 @dataclass(frozen=True, kw_only=True)
 class Device:
     is_gpu: bool
+    has_cupy: bool = True  # if it is a GPU; without it, library calls run on the host
     library_beats_kernels: bool  # at a matrix times a vector, and at a histogram with given edges
 
     # Memory

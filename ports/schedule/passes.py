@@ -52,7 +52,7 @@ Rewrite = Callable[[DeviceProgram, ir.Block], ir.Block]
 class Pass:
     name: str
     rewrite: Rewrite  # gives the program's new body
-    only: Literal["gpu", "cpu"] | None = None
+    only: Literal["gpu", "cupy", "cpu"] | None = None
     reaches: Stage = Stage.LOWERED  # whose rules hold from this pass on, unless a later one's do
     then: tuple["Pass", ...] = ()  # run only if this pass has changed something
 
@@ -89,9 +89,9 @@ PASSES = (
     Pass("unused-names", cleanup.without_unused_names, only="gpu"),
     Pass("mask-shrinking-arrays", shrinking.mask_instead_of_shrinking, only="gpu"),
     Pass("share-sweeps", sweeps.share_sweeps, only="gpu"),
-    Pass("quicker-routines", routines.with_quicker_routines, only="gpu"),
-    Pass("solve-in-groups", solves.solve_in_groups, only="gpu"),
-    Pass("check-library-calls", gpu_calls.check_library_calls, only="gpu"),
+    Pass("quicker-routines", routines.with_quicker_routines, only="cupy"),
+    Pass("solve-in-groups", solves.solve_in_groups, only="cupy"),
+    Pass("check-library-calls", gpu_calls.check_library_calls, only="cupy"),
     replace(_DEAD_CODE, only="gpu"),
     Pass("reduce-in-two-stages", reduce_loops.in_two_stages, only="gpu"),
     Pass("reduce-row-by-row", reduce_loops.row_by_row, only="cpu"),
@@ -153,8 +153,10 @@ def share_among_threads(program: DeviceProgram, passes: Sequence[Pass]) -> Devic
 
 
 def _run(program: DeviceProgram, passes: Sequence[Pass], stage: Stage) -> None:
+    device = program.device
+    kinds = ("gpu", "cupy" if device.has_cupy else "gpu") if device.is_gpu else ("cpu",)
     for step in passes:
-        if step.only in (None, "gpu" if program.device.is_gpu else "cpu"):
+        if step.only in (None, *kinds):
             before, stage = (program.prologue, program.body), max(stage, step.reaches)
             program.body = step.rewrite(program, program.body)
             changed = (program.prologue, program.body) != before

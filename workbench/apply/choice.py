@@ -11,6 +11,7 @@ from pathlib import PurePosixPath
 from ports.bundle import with_saved_support
 from ports.facts import MODULE_LEVEL, Region
 from ports.port import TENSOR_CORES_RULE, Port
+from ports.registry import OTHER_VENDORS
 from ports.source.project import name_in_package
 from workbench.errors import WorkbenchError
 from workbench.findings import best_first
@@ -77,6 +78,10 @@ class Chosen:
         if self.port.device is None:
             return measurement is not None and measurement.ran_on in ("gpu", "mixed")
         return self.port.device == "gpu"
+
+    @property
+    def needs_cuda(self) -> bool:
+        return self.needs_gpu and self.port.library not in OTHER_VENDORS
 
 
 def choose(run: Run, selection: Selection) -> list[Chosen]:

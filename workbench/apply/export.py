@@ -188,7 +188,7 @@ def _write_case(
         "entry": port.entry,
         "arguments": region.inputs if port.mode == "user" else port.arguments,
         "outlined": bool(port.parts),
-        "gpu": item.needs_gpu,
+        "gpu": item.needs_cuda,
         "requires": port.requires,
         # Even a port that was bit-exact may round otherwise on another machine.
         "rtol": ROUNDING["float32" if any(map(is_single, values)) else "float64"],

@@ -27,12 +27,12 @@ def switch_settings(run: Run, item: Chosen, home: PurePosixPath, script: str) ->
     limits = StartupLimits.of(run)
     # A user's port may choose a device, or import the program while that is only half defined.
     is_generated = item.port.mode == "function"
-    computes_here = item.needs_gpu and not item.ships_itself
+    computes_here = item.needs_cuda and not item.ships_itself
     settings = {
         "entry": item.port.entry,
         "program": _program(run),
         "library": item.check.library,
-        "gpu": item.needs_gpu,
+        "gpu": item.needs_cuda,
         "opens_gpu": is_generated and computes_here and not limits.chooses_device,
         "warms": is_generated and limits.allow_warming,
         "alone": item.ships_itself,

@@ -9,7 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ports.registry import MAJOR_FLOORS, pip_command, requirements
+from workbench.doctor.vendors import Interface, interface_for, why_no_device
 from workbench.errors import WorkbenchError
+from workbench.gauges.cards import other_vendors
 from workbench.guest.cuda_choice import OLDEST_CUDA_MAJOR, best_cuda_major, can_use
 from workbench.guest.messages import doctor as messages
 from workbench.guest.messages.doctor import Driver
@@ -84,13 +86,17 @@ class Environment:
 def obstacle(modules: Sequence[str], needs_gpu: bool, python: str) -> str | None:
     """Why a port cannot run in that interpreter, with the remedy. None if nothing is in its way."""
     environment = read_environment(python)
-    if needs_gpu and (problem := driver_problem(environment.driver)):
+    interface = interface_for(modules)
+    if needs_gpu and not interface and (problem := driver_problem(environment.driver)):
         return str(problem)
     needed = dict.fromkeys(["numpy", *modules])  # the comparison runs on NumPy
     problem = missing_problem(environment, needed) or next(
         iter(conflicts(environment, modules)), None
     )
+    if interface and not problem:
+        problem = device_problem(python, interface)
     if problem:
+        other_devices.cache_clear()
         read_environment.cache_clear()  # the user may mend it, and try again from the TUI
     return str(problem) if problem else None
 
@@ -101,11 +107,29 @@ def read_environment(python: str) -> Environment:
     return Environment(python, found.python_version, found.distributions, driver)
 
 
+@functools.cache
+def other_devices(python: str, interface: Interface) -> list[messages.OtherDevice] | str:
+    """Or else why they cannot be listed. The interface's module is installed."""
+    try:
+        return ask(python, messages.other_devices(interface.module))
+    except WorkbenchError as error:
+        return str(error.__cause__).strip().partition("\n")[0]
+
+
+def device_problem(python: str, interface: Interface) -> Problem | None:
+    if isinstance(devices := other_devices(python, interface), str):
+        return Problem(f"{interface.title} does not start ({devices})", interface.remedy)
+    why = why_no_device(interface, devices)
+    return Problem(*why) if why else None
+
+
 def driver_problem(driver: Driver) -> Problem | None:
     if driver.cuda_version is None:
+        remedy = "use a machine with an NVIDIA GPU and its driver (in Docker, pass --gpus all)"
+        vendors = other_vendors()
         return Problem(
             "This machine has no NVIDIA driver",
-            "use a machine with an NVIDIA GPU and its driver (in Docker, pass --gpus all)",
+            f"for the {vendors} GPU here, pass --with opencl" if vendors else remedy,
         )
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     if driver.error and visible is not None:

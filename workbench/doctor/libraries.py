@@ -5,7 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from workbench.doctor.diagnosis import Finding
-from workbench.doctor.environment import Environment, conflicts, driver_problem, obstacle
+from workbench.doctor.environment import (
+    Environment,
+    conflicts,
+    driver_problem,
+    obstacle,
+    other_devices,
+)
+from workbench.doctor.vendors import Interface, in_words, interface_for
 from workbench.guest.messages import doctor as messages
 from workbench.guest.messages.wire import Reply, Request
 from workbench.progress import Progress
@@ -36,6 +43,8 @@ PROBES = (
     Probe("numba-cuda-mlir", ("numba_cuda_mlir",), "numba-cuda-mlir"),
     Probe("warp", ("warp",), "warp-lang"),
     Probe("mojo", ("mojo",), "mojo"),
+    Probe("opencl", ("pyopencl",), "pyopencl"),
+    Probe("hip", ("cupy_backends",), "cupy-rocm-7-0"),
     Probe("cudf", ("cudf",), "cudf"),
     Probe("polars", ("cudf_polars",), "cudf-polars"),
     Probe("cuml", ("cuml",), "cuml"),
@@ -77,6 +86,8 @@ def examine_library(
     if known := conflicts(environment, probe.modules):
         return Finding(probe.name, "broken", known[0].what, version, known[0].remedy)
     progress.say(f"Trying {probe.name}")
+    if interface := interface_for(probe.modules):
+        return _examine_interface(environment, probe, interface, progress)
     try:
         if probe.name == "cpu" or driver_problem(environment.driver) is None:
             did = run_job(environment, messages.try_library(probe.name), progress)
@@ -86,6 +97,34 @@ def examine_library(
         remedy = environment.install(probe.modules, "--upgrade")
         return Finding(probe.name, "broken", first_line(failure), version, remedy)
     return Finding(probe.name, "untried", "it imports, but there is no GPU to run it on", version)
+
+
+def _examine_interface(
+    environment: Environment, probe: Probe, interface: Interface, progress: Progress
+) -> Finding:
+    """Every device is listed, and each GPU is tried."""
+    name, version = probe.name, environment.version_of(probe.distribution)
+    devices = other_devices(environment.python, interface)
+    if name == "hip" and environment.cupy_builds and not version and not devices:
+        return Finding(
+            name, "missing", "the CuPy here is not for AMD's GPUs", None, interface.remedy
+        )
+    if isinstance(devices, str):
+        return Finding(name, "broken", devices, version, interface.remedy)
+    gpus = dict.fromkeys(device.name for device in devices if device.is_gpu)
+    others = [in_words(device) for device in devices if not device.is_gpu]
+    if not gpus:
+        detail = f"it finds no GPU{', only ' * bool(others)}{', '.join(others)}"
+        return Finding(name, "untried", detail, version, interface.remedy)
+    for gpu in gpus:
+        try:
+            did = run_job(environment, messages.try_other_device(interface.module, gpu), progress)
+        except WorkerFailed as failure:
+            return Finding(
+                name, "broken", f"{gpu}: {first_line(failure)}", version, interface.remedy
+            )
+    detail = f"{did} on {', '.join(gpus)}{'; it also finds ' * bool(others)}{', '.join(others)}"
+    return Finding(name, "ok", detail, version)
 
 
 def examine_cupti(environment: Environment, missing: set[str], progress: Progress) -> Finding:

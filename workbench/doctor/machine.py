@@ -7,6 +7,7 @@ from workbench.containment import offered_means
 from workbench.doctor.diagnosis import Finding, State
 from workbench.doctor.environment import Environment, driver_problem, read_environment
 from workbench.gauges import nvml
+from workbench.gauges.cards import other_vendors
 from workbench.profile.ptrace import ptrace_obstacle
 from workbench.profile.samplers.pyspy import find_py_spy, why_unreadable
 
@@ -34,7 +35,9 @@ def examine_nvml(environment: Environment) -> Finding:
         readings = nvml.read_devices(set())
     except nvml.NoDevices as reason:
         if environment.driver.cuda_version is None:
-            return Finding("nvml", "missing", "It comes with the driver: there will be no gauges")
+            also = f", for the {other_vendors()} GPU either" if other_vendors() else ""
+            detail = f"It comes with NVIDIA's driver: there will be no gauges{also}"
+            return Finding("nvml", "missing", detail)
         remedy = "in Docker, set NVIDIA_DRIVER_CAPABILITIES=compute,utility"
         return Finding("nvml", "broken", str(reason), remedy=remedy)
     return Finding("nvml", "ok", f"read {', '.join(reading.name for reading in readings)}")

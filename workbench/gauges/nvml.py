@@ -9,6 +9,7 @@ from typing import Any
 
 import pynvml
 
+from workbench.gauges.cards import other_vendors
 from workbench.record.profile import DeviceReading
 
 INITIAL_PID_NAMESPACE = "pid:[4026531836]"  # the kernel gives the host's this fixed number
@@ -47,7 +48,8 @@ def list_devices() -> list[Device]:
         _initialise()
         count = pynvml.nvmlDeviceGetCount()
     except pynvml.NVMLError_LibraryNotFound as error:
-        raise NoDevices(NO_DRIVER) from error
+        only_nvml = f"gauges need NVIDIA's NVML, which cannot read the {other_vendors()} GPU here"
+        raise NoDevices(only_nvml if other_vendors() else NO_DRIVER) from error
     except pynvml.NVMLError as error:
         raise NoDevices(f"NVML failed: {error}; see whether nvidia-smi works") from error
     devices = [device for index in range(count) for device in _devices_at(index)]

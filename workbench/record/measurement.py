@@ -21,7 +21,7 @@ class Timing:
 
 @dataclass(frozen=True)
 class Breakdown:
-    method: Literal["cupti", "cuda-events", "host-clock"]
+    method: Literal["cupti", "cuda-events", "host-clock", "port-log"]
     startup_s: float | None = None
     h2d_s: float | None = None
     h2d_bytes: int | None = None

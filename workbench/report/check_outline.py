@@ -21,6 +21,7 @@ PLACES = {"": "", "gpu": "on the GPU", "cpu": "compiled", "python": "in Python"}
 METHODS = {
     "cupti": "CUPTI",
     "cuda-events": "CUDA events (CUPTI was not available, so hidden copies are not seen)",
+    "port-log": "the port's own log of its copies and kernels",
     "host-clock": "the host's clock",
 }
 

@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ports.advise.advice import Recommendation
 from ports.advise.rules.arrays import eigsh_calls, neighbour_search
@@ -16,6 +17,13 @@ OTHER_TARGETS = (
     Recommendation("warp", "port", "The same kernels in Warp, which suits simulation code."),
     Recommendation("mojo", "port", "The same kernels in Mojo, built as a Python extension."),
 )
+
+
+def with_opencl(advice: list[Recommendation], vendors: str) -> list[Recommendation]:
+    """For a machine whose only GPU is another vendor's: `opencl` first, wherever `cuda` applies."""
+    reason = f"Compiled kernels in OpenCL, which runs on the {vendors} GPU here."
+    fitting = (item for item in advice if (item.library, item.action) == ("cuda", "port"))
+    return [*(replace(item, library="opencl", reason=reason) for item in fitting), *advice]
 
 
 def loops(survey: Survey) -> Iterator[Recommendation]:

@@ -8,6 +8,7 @@ from workbench.check.timing.sides import Side
 from workbench.guest.messages import timing as messages
 from workbench.guest.messages.timing import (
     Observed,
+    Step,
     Transfer,
 )
 from workbench.record.measurement import Breakdown, RanOn
@@ -44,9 +45,28 @@ def event_breakdown(port: Side) -> Breakdown:
     return _breakdown(Breakdown("cuda-events"), totals, port.timing().median_s - on_device_s)
 
 
-def where_it_ran(observed: list[Observed], breakdown: Breakdown, original_s: float) -> RanOn:
+def logged_breakdown(calls: list[list[Step]], weights: list[int], call_s: float) -> Breakdown:
+    each = [dict.fromkeys(("kernel_s", "launches"), 0.0) for _ in calls]
+    for totals, steps in zip(each, calls, strict=True):
+        for step in steps:
+            count = "launches" if step.kind == "kernel" else f"{step.kind}_count"
+            amounts = {
+                f"{step.kind}_s": step.seconds,
+                f"{step.kind}_bytes": step.size_bytes,
+                count: 1,
+            }
+            totals.update({name: totals.get(name, 0) + n for name, n in amounts.items()})
+    totals = _mean(each, weights)
+    busy_s = sum(totals.get(part, 0.0) for part in ("h2d_s", "kernel_s", "d2h_s"))
+    return _breakdown(Breakdown("port-log"), totals, call_s - busy_s)
+
+
+def logged_calls(port: Side) -> list[list[Step]]:
+    return [port.ask(messages.observe_with_log(call, _variant(port))) for call in port.samples]
+
+
+def where_it_ran(launched: list[bool], breakdown: Breakdown, original_s: float) -> RanOn:
     """Only kernels are evidence of the GPU, and a token kernel beside CPU work is not enough."""
-    launched = [bool(call.device.launches) for call in observed]
     if not any(launched):
         return "cpu"
     return "gpu" if all(launched) and not _host_does_the_work(breakdown, original_s) else "mixed"

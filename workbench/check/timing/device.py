@@ -29,7 +29,9 @@ class DeviceEvidence:
 
     def observe(self, measurement: Measurement) -> Measurement:
         port = self._port
-        if not port.loaded().has_context:
+        if other := (loaded := port.loaded()).other_device:
+            return self._with_log(measurement, *other)
+        if not loaded.has_context:
             on_host = Breakdown("host-clock", host_s=measurement.port.median_s)
             return replace(measurement, ran_on="cpu", breakdown=on_host)
         device = port.ask(messages.describe_device())
@@ -54,6 +56,22 @@ class DeviceEvidence:
         rated = kernels.rate_kernels(table, measurement, self._port, self._peaks, budget)
         return replace(measurement, kernels=rated)
 
+    def _with_log(self, measurement: Measurement, device: str, is_gpu: bool) -> Measurement:
+        calls, weights = breakdown.logged_calls(self._port), self._port.weights()
+        parts = breakdown.logged_breakdown(calls, weights, measurement.port.median_s)
+        if not is_gpu:
+            why = f"its kernels ran on {device}, which is a CPU"
+            fallbacks = (why, *measurement.fallbacks)
+            return replace(measurement, breakdown=parts, ran_on="cpu", fallbacks=fallbacks)
+        launched = [any(step.kind == "kernel" for step in steps) for steps in calls]
+        on_host = ", ".join(sorted({s.name for steps in calls for s in steps if s.kind == "host"}))
+        return replace(
+            measurement,
+            breakdown=parts,
+            ran_on=breakdown.where_it_ran(launched, parts, measurement.original.median_s),
+            environment={**measurement.environment, "gpu": device},
+        ).warned(on_host and f"These run on the CPU, with copies each way: {on_host}.")
+
     def _with_events(self, measurement: Measurement, why_not: str) -> Measurement:
         return replace(measurement, breakdown=breakdown.event_breakdown(self._port)).warned(
             f"{why_not} Without CUPTI, the breakdown comes from CUDA events: it misses hidden "
@@ -63,12 +81,13 @@ class DeviceEvidence:
     def _with_cupti(self, measurement: Measurement) -> Measurement:
         observed, held = self._observed, measurement.peak_device_bytes
         parts = breakdown.cupti_breakdown(observed, self._port.weights(), measurement.port.median_s)
+        launched = [bool(call.device.launches) for call in observed]
         if dropped := sum(call.dropped for call in observed):
             measurement = measurement.warned(f"The breakdown lacks {dropped:,} dropped records.")
         return replace(
             measurement,
             breakdown=parts,
-            ran_on=breakdown.where_it_ran(observed, parts, measurement.original.median_s),
+            ran_on=breakdown.where_it_ran(launched, parts, measurement.original.median_s),
             peak_device_bytes=held and held + max(call.transient_bytes for call in observed),
         )
 

@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
+from ports.registry import OTHER_VENDORS
 from workbench.check.job import Candidate, Job
 from workbench.check.timing.medians import median_timing, weighted_timing
 from workbench.check.timing.turns import Turns
@@ -78,6 +79,7 @@ class Side:
     def load(self) -> None:
         port = self.candidate and self.candidate.port
         opens_gpu = bool(port and (port.mode, port.device) == ("function", "gpu"))
+        opens_gpu &= not (port and port.library in OTHER_VENDORS)
         setup = replace(setup_for(self.job, self.candidate), opens_gpu=opens_gpu)
         with self._turn():
             started = self.ask(messages.start(setup))

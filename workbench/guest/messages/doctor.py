@@ -45,3 +45,19 @@ def try_import(module: str) -> None: ...
 @remote("doctor_jobs")
 def try_library(name: str) -> str:
     """Run its job, and say what that did."""
+
+
+@dataclass(frozen=True)
+class OtherDevice:
+    name: str
+    is_gpu: bool
+
+
+@remote("doctor_vendors")
+def other_devices(module: str) -> list[OtherDevice]:
+    """Those that pyopencl, wgpu or CuPy's build for ROCm finds."""
+
+
+@remote("doctor_vendors")
+def try_other_device(module: str, name: str) -> str:
+    """Run a kernel on it, and say so."""

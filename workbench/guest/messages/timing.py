@@ -52,6 +52,18 @@ class Loaded:
     versions: dict[str, str]
     compiles: bool  # a library that compiles on first use
     has_context: bool
+    # The name of the device that a port opened without CUDA, and whether it is a GPU.
+    other_device: tuple[str, bool] | None = None
+
+
+@dataclass(frozen=True)
+class Step:
+    """From the log of such a port. A "host" step is a library's call, on the CPU."""
+
+    kind: Literal["h2d", "d2h", "kernel", "host"]
+    name: str
+    size_bytes: int
+    seconds: float
 
 
 @dataclass(frozen=True)
@@ -144,6 +156,11 @@ def observe(index: int, variant: int | None) -> Observed: ...
 @remote("timing.breakdown")
 def observe_with_events(index: int, variant: int | None) -> list[Transfer]:
     """The second choice: only the transfers that a generated port makes by name."""
+
+
+@remote("timing.breakdown")
+def observe_with_log(index: int, variant: int | None) -> list[Step]:
+    """For a port on another vendor's interface, which waits for each step to time it."""
 
 
 @remote("timing.breakdown")

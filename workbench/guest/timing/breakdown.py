@@ -14,7 +14,7 @@ from ..cupti.activity import Activity, named
 from ..cupti.library import CuptiError, load_cupti
 from ..cupti.tables import device_tables
 from ..messages import timing as messages
-from .stopwatch import current_side
+from .stopwatch import current_side, other_device
 
 OBSERVED = (layouts.KERNEL, layouts.COPY, layouts.FILL, layouts.SYNC, layouts.MEMORY)
 LONGEST_QUERY_NS = 20_000
@@ -99,6 +99,26 @@ def observe_with_events(index: int, variant: int | None) -> list[messages.Transf
         )
         for (way, size, before, after), last_end in zip(transfers, last_ends, strict=False)
     ]
+
+
+@messages.observe_with_log.handler
+def observe_with_log(index: int, variant: int | None) -> list[messages.Step]:
+    side, device = current_side(), other_device()
+    namespace, call = vars(side.port.module), side.fresh_call(index, variant)
+    originals = {name: namespace[name] for name in TRANSFER_FUNCTIONS if name in namespace}
+
+    def logged(name: str, pairs: list[tuple[Any, Any]]) -> None:  # for HIP, CuPy makes the copies
+        with device.logged(TRANSFER_FUNCTIONS[name], size=sum(host.nbytes for host, _ in pairs)):
+            originals[name](pairs)
+
+    namespace.update({name: functools.partial(logged, name) for name in originals})
+    device.log = []
+    try:
+        side.run(call)
+        return [messages.Step(*step) for step in device.log]
+    finally:
+        namespace.update(originals)
+        device.log = None
 
 
 @messages.describe_device.handler

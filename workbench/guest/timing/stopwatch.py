@@ -32,6 +32,7 @@ LIBRARIES = (
     "sklearn",
     "numba_cuda",
     "warp",
+    "wgpu",
     "cudf",
     "cuml",
 )
@@ -150,6 +151,12 @@ def time_resized(index: int, factor: float) -> Sample:
     return replace(side.run(call), input_bytes=input_bytes)
 
 
+def other_device() -> Any:
+    """The `ports.runtime.group_device.GroupDevice` that the port has opened, if any."""
+    port = current_side().port
+    return next(iter(vars(port.module).get("opened_devices", ())), None) if port else None
+
+
 @messages.loaded.handler
 def loaded() -> messages.Loaded:
     versions = {
@@ -161,6 +168,7 @@ def loaded() -> messages.Loaded:
         versions={"python": platform.python_version(), **versions},
         compiles=any(name in sys.modules for name in COMPILERS),
         has_context=bool(cuda.active_contexts()),
+        other_device=(device.name, device.is_gpu) if (device := other_device()) else None,
     )
 
 
