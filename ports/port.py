@@ -5,6 +5,9 @@ from typing import Literal
 
 # Unlike the other rules, it allows nothing by itself: the check only states what it costs.
 TENSOR_CORES_RULE = "tensor-cores"
+TASK_STREAMS_RULE = "task-streams"  # it is compared by its distribution
+OTHER_SAMPLE = "another random sample"
+HELD_BY_STREAM = "with a stream for each task it would be parallel"  # ends a loop's note
 OTHER_TYPES = "the port was not made for values of these types"
 OUR_BUG = "a bug in gpubench, not in your code, stopped it"
 Precision = Literal["full", "tf32", "half"]  # of float32 matrix products

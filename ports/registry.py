@@ -26,6 +26,8 @@ LIBRARIES = {
     "cupy-half": Library("CuPy, in half", raced=False),
     "cuda-tf32": Library("CUDA C++, in TF32", raced=False),
     "cuda-half": Library("CUDA C++, in half", raced=False),
+    "cuda-streams": Library("CUDA C++, with a random stream for each task", raced=False),
+    "cpu-streams": Library("the CPU, with a random stream for each task", raced=False),
     "warp": Library("Warp", raced=False),
     "mojo": Library("Mojo", raced=False),
     "opencl": Library("OpenCL"),
@@ -53,6 +55,7 @@ OTHER_VENDORS = ("opencl", "hip", "vulkan")  # their ports need no NVIDIA driver
 # The other libraries take a region whole, or not at all.
 OUTLINED = frozenset({
     "cpu", "cuda", "cuda-tf32", "cuda-half", "numba-cuda", "numba-cuda-mlir", "warp", "mojo",
+    "cpu-streams", "cuda-streams",
 })  # fmt: skip
 
 # What to install for a module that a port imports. Any other module is installed by its own name.

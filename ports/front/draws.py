@@ -12,7 +12,7 @@ from inspect import Parameter, Signature
 import numpy as np
 
 from ports import ir
-from ports.front import arrays, indexing, inlining, library, numpy_calls, shaping
+from ports.front import arrays, frames, indexing, inlining, library, numpy_calls, shaping
 from ports.front.builder import PROLOGUE, Builder
 from ports.front.context import Context, Keywords
 from ports.front.values import (
@@ -35,12 +35,12 @@ from ports.front.values import (
 )
 from ports.ir import folds, sizes
 from ports.ops import random as table
+from ports.ops import random_tasks
 
 _MODULES: dict[str, tuple[ir.HostExpr, str]] = {
     "numpy.random": (ir.Symbol("np", "random"), "RandomState"),
     "random": (ir.Call("runtime", "random_module"), "Random"),
 }
-_CONSTRUCTORS = {"default_rng": "Generator", "RandomState": "RandomState", "Random": "Random"}
 _NOT_DRAWS = ("shuffle", "permuted", "bytes", "spawn", "get_state", "set_state")
 _ZERO, _ONE = literal(0.0), literal(1.0)
 
@@ -53,9 +53,11 @@ def call(
     rng = source if isinstance(source, Opaque) else _module(b, source)
     b.program.has_effects = True
     b.draws += 1
-    if name == "seed" or (isinstance(source, str) and name in _CONSTRUCTORS):
+    if name == "seed" or (isinstance(source, str) and name in table.CONSTRUCTORS):
         return _seeded(b, rng, name, args, named)
-    draws = _Draws(b, rng)
+    draws = _Draws(cx, node, rng)
+    if name == table.TASK_UNIT and cx.frame.called_at:
+        return draws.unit()
     if name == "sampler" and cx.frame.called_at:
         return draws.by_name(*args)
     if name == "shuffle" and len(args) == 1 and not named:
@@ -94,7 +96,7 @@ def _seeded(b: Builder, rng: Opaque, name: str, args: list[Value], named: Keywor
         raise Unsupported("an array is a generator's seed")
     made = ir.MethodCall(rng.var, name, *library.arguments(b, values, list(named)))
     if name != "seed":
-        return Opaque(b.host_object("generator", made), _CONSTRUCTORS[name])
+        return Opaque(b.host_object("generator", made), table.CONSTRUCTORS[name])
     b.emit(ir.Host, (), made, "random.seed")
     return NONE
 
@@ -123,8 +125,26 @@ def _by_numpy(b: Builder, rng: Opaque, name: str, args: list[Value], named: Keyw
 class _Draws:
     """A generator's methods, in terms of the samplers."""
 
-    def __init__(self, b: Builder, rng: Opaque) -> None:
-        self.b, self.rng, self.kind = b, rng, table.KINDS[rng.kind]
+    def __init__(self, cx: Context, node: ast.expr, rng: Opaque) -> None:
+        self.b, self.rng, self.kind = cx.b, rng, table.KINDS[rng.kind]
+        self._inlined = partial(inlining.call_op, cx, node)
+
+    def unit(self) -> Value:
+        draw = ir.Draw(self.rng.var, self.kind, table.TASK_UNIT)
+        return self._emit(self.b.program.variable("drawn", ir.FLOAT), draw)
+
+    def _by_task(
+        self, method: str, shape: ir.Index, parameters: list[Value], dtype: str
+    ) -> Scalar | Array:
+        b, sampler = self.b, random_tasks.SAMPLERS[method]
+        if not shape:
+            drawn = arrays.astype(
+                b, number(self._inlined(sampler, [self.rng, *parameters], {})), dtype
+            )
+            return Scalar(number(drawn).expr, python=True)
+        lengths = tuple(Scalar(length, python=True) for length in shape)
+        given = [frames.op_value(sampler, b.origin), self.rng, lengths, Library(f"numpy.{dtype}")]
+        return arrays.dense(b, self._inlined(random_tasks.array_of, [*given, *parameters], {}))
 
     def _emit(self, target: ir.Var | ir.Buffer, draw: ir.Draw) -> Scalar | Array:
         self.b.emit(ir.Host, (target,), draw, f"random.{draw.method}")
@@ -169,7 +189,10 @@ class _Draws:
         self, method: str, shape: ir.Index, parameters: list[Value], dtype: str = ir.FLOAT
     ) -> Scalar | Array:
         b = self.b
-        args = tuple(self._operand(self._spread(each, shape), shape) for each in parameters)
+        spread = [self._spread(each, shape) for each in parameters]
+        if b.task_streams and (shape or b.in_loop):
+            return self._by_task(method, shape, [*spread], dtype)
+        args = tuple(self._operand(each, shape) for each in spread)
         target = b.buffer("drawn", dtype, shape) if shape else b.program.variable("drawn", dtype)
         return self._emit(target, ir.Draw(self.rng.var, self.kind, method, args, shape))
 
@@ -182,6 +205,11 @@ class _Draws:
 
     def positions(self, method: str, *args: Value) -> Array:
         (length,) = shaping.shape_of(self.b, args[-1])
+        if self.b.task_streams and self.b.in_loop:
+            has_edges = method == "weighted" and self.kind == table.PYTHON
+            sampler = random_tasks.by_edges if has_edges else random_tasks.SAMPLERS[method]
+            given = [self.rng, *args[:-1], Scalar(length, python=True)]
+            return arrays.dense(self.b, self._inlined(sampler, given, {}))
         first = [
             self._operand(each, each.shape) if isinstance(each, Array) else number(each).expr
             for each in args[:-1]

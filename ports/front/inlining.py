@@ -12,7 +12,7 @@ from ports.front.liveness import Liveness
 from ports.front.syntax import brief
 from ports.front.values import Outer, Record, Scalar, Unsupported, Value
 from ports.ir import paths
-from ports.ops import ordering, python, random
+from ports.ops import ordering, python, random, random_tasks
 from ports.source.digests import definitions_at
 from ports.source.liveness import names_bound, names_read
 from ports.source.project import SourceFile
@@ -30,6 +30,7 @@ CONSUMERS = {
 }
 # These call the user's function just when the library does.
 _CALL_IN_ORDER = (ordering.smallest, ordering.greatest, ordering.extreme, python.call_either)
+_DRAWING = (random.__name__, random_tasks.__name__)
 
 
 class TooDeep(Unsupported):
@@ -43,7 +44,7 @@ def call_op(
     function = frames.op_value(plain, cx.b.origin)
     assert isinstance(function, Function)
     draws, value = cx.b.draws, call_closure(cx, node, function, args, keywords)
-    if cx.b.draws != draws and plain.__module__ != random.__name__ and plain not in _CALL_IN_ORDER:
+    if cx.b.draws != draws and plain.__module__ not in _DRAWING and plain not in _CALL_IN_ORDER:
         raise Unsupported("a library calls a function that draws random numbers, in its own order")
     return value
 

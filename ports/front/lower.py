@@ -39,6 +39,7 @@ def lower(
     numpy_version: tuple[int, int] = NEWEST_NUMPY,
     island: Sequence[ast.stmt] = (),
     exits: Exits = frozenset(),
+    task_streams: bool = False,
 ) -> Program:
     """An `island` names a span's statements exactly. What it returns follows its outputs.
 
@@ -53,7 +54,7 @@ def lower(
     needs_constant = False
     while True:
         b = Builder(ir.Origin(region.file, region.first_line), region.inputs)
-        b.numpy_version = numpy_version
+        b.numpy_version, b.task_streams = numpy_version, task_streams
         variables = Variables(b, assumed, catalogue)
         try:
             return _attempt(variables, bodies, region, call, grown, *body)

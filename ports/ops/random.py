@@ -10,6 +10,8 @@ from typing import Any
 # A sampler of `ports.runtime` is named after its kind of generator and its method.
 GENERATOR, LEGACY, PYTHON = "generator", "legacy", "python"
 KINDS = {"Generator": GENERATOR, "RandomState": LEGACY, "Random": PYTHON}
+CONSTRUCTORS = {"default_rng": "Generator", "RandomState": "RandomState", "Random": "Random"}
+TASK_UNIT = "unit"  # the one draw of `random_tasks`, which `schedule/task_streams.py` makes
 CLASSES = {
     "numpy.random._generator.Generator": "Generator",
     "numpy.random.mtrand.RandomState": "RandomState",

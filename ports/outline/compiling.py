@@ -187,7 +187,8 @@ class IslandCompiler:
         self, region: Region, code: Statements, call: Call, exits: Exits, prefix: str
     ) -> DeviceProgram:
         try:
-            lowered = lower(self.project, region, call, self.facts.numpy_version, code, exits)
+            version, streams = self.facts.numpy_version, self.facts.task_streams
+            lowered = lower(self.project, region, call, version, code, exits, streams)
             if lowered.parts_from_list:
                 reason = "a list keeps the very array that is appended, and not a copy; add .copy()"
                 raise Declined(region.file, region.first_line, reason)

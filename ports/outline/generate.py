@@ -84,7 +84,9 @@ def programs_for(
     for call in distinct_calls(calls):
         try:
             prefix = f"{name}_v{len(programs) + 1}" if programs else name
-            lowered = lower(project, region, call, facts.numpy_version)
+            lowered = lower(
+                project, region, call, facts.numpy_version, task_streams=facts.task_streams
+            )
             program = schedule(lowered, device, prefix)
             notes.refuse_pointless(program, region)
             if target.options.on_cluster:

@@ -36,6 +36,7 @@ from ports.schedule import (
     reduce_loops,
     scatters,
     specialise,
+    task_streams,
     teams,
     temporaries,
     time_tiles,
@@ -76,6 +77,7 @@ _SHORT_NAMES = Pass("short-names", _each_kernel(cleanup.with_short_names))
 # From the front end's program to host code with `Kernel` statements.
 PASSES = (
     CHOOSE,
+    Pass("task-streams", task_streams.with_task_streams),
     Pass("draw-ahead", draws.with_draws_ahead),
     Pass("parallel-scatters", scatters.in_parallel, only="gpu"),
     Pass("update-in-place", snapshots.copy_less),

@@ -16,7 +16,7 @@ _numbers = itertools.count()
 
 
 class Compiled:
-    def __init__(self, folder, function, target, *calls):
+    def __init__(self, folder, function, target, *calls, generate=generate):
         self.function = function
         self.ir = Stages()
         with self.ir.watching():

@@ -10,7 +10,7 @@ from pathlib import PurePosixPath
 
 from ports.bundle import with_saved_support
 from ports.facts import MODULE_LEVEL, Region
-from ports.port import TENSOR_CORES_RULE, Port
+from ports.port import OTHER_SAMPLE, TASK_STREAMS_RULE, TENSOR_CORES_RULE, Port
 from ports.registry import OTHER_VENDORS
 from ports.source.project import name_in_package
 from workbench.errors import WorkbenchError
@@ -44,7 +44,12 @@ class Chosen:
 
     @property
     def title(self) -> str:
-        return f"{self.check.library} port of {self.region.function}"
+        label = f" ({OTHER_SAMPLE})" * self.is_other_sample
+        return f"{self.check.library} port of {self.region.function}{label}"
+
+    @property
+    def is_other_sample(self) -> bool:
+        return TASK_STREAMS_RULE in self.port.rules
 
     @property
     def assigned(self) -> tuple[str, ...]:
@@ -111,9 +116,10 @@ def as_checked(run: Run, port: Port, source: str | None) -> Port:
 
 
 def _errs_unseen(check: Check) -> bool:
-    """A port that gives up precision is only taken once a comparison has shown how much."""
-    is_rounding = check.port is not None and TENSOR_CORES_RULE in check.port.rules
-    return is_rounding and not (check.comparison and check.comparison.correct)
+    """A port that changes the answer is only taken once a comparison has shown how."""
+    rules = check.port.rules if check.port else ()
+    changes = TENSOR_CORES_RULE in rules or TASK_STREAMS_RULE in rules
+    return changes and not (check.comparison and check.comparison.correct)
 
 
 def _conflict(one: Check, other: Check) -> bool:

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
+from ports.port import OTHER_SAMPLE
 from workbench.errors import WorkbenchError
 from workbench.guest.compare.formats.side_files import MAIN, FileSet, file_sets
 from workbench.guest.compare.lines import TextComparer
@@ -43,6 +44,7 @@ class Agreement:
     compared: int = 0  # outputs that had content
     rounded: list[str] = field(default_factory=list)  # outputs that differ by rounding alone
     sensitive: list[str] = field(default_factory=list)  # ... by as much as it moves the original
+    other_sample: bool = False  # so no number was compared
     too_sensitive: bool = False  # the difference is such a one, but too large to accept
     varying: list[str] = field(default_factory=list)  # outputs in which something was not compared
     uncompared: dict[str, str] = field(default_factory=dict)  # files, each with the reason
@@ -104,6 +106,7 @@ def compare_outcomes(
     runs = (original, patched, again or original)
     files, probed = list(map(_file_sets, runs)), list(map(_file_sets, probes))
     agreement = Agreement(_difference_in_effects(*runs) or _difference_in_names(*files))
+    agreement.other_sample = tolerance.other_sample
     # Files whose names vary, as with a date in them, are paired in order.
     steady = [name for name in files[0] if name in files[2]]
     names = [[*steady, *sorted(run.keys() - steady)] for run in files]
@@ -130,6 +133,8 @@ def _compare_output(
         filecmp.cmp(original[key], patched[key], shallow=False) for key in original
     ):
         return found
+    if name not in STREAMS and tolerance.other_sample:
+        return OutputComparison(uncompared=f"it comes from {OTHER_SAMPLE}")
     if name not in STREAMS:
         return reader.compare(name, runs, tolerance)
     paths = [run[MAIN] for run in runs]

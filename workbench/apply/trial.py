@@ -272,7 +272,9 @@ def tolerance_for(run: Run, patch: Patch, options: CheckOptions) -> OutputTolera
     values = [v for found in facts if found for c in found.calls for v in c.scope.values()]
     dtype = "float32" if any(map(is_single, values)) else "float64"
     rounding = ROUNDING[dtype] if inexact else 0.0
-    return OutputTolerance(rounding, options.rtol or 0.0, options.atol or 0.0, LIMITS[dtype])
+    given = options.rtol or 0.0, options.atol or 0.0
+    is_sample = any(item.is_other_sample for item in patch.ports)
+    return OutputTolerance(rounding, *given, LIMITS[dtype], is_sample)
 
 
 def is_single(value: Value) -> bool:

@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ports.port import OTHER_TYPES
+from ports.port import OTHER_SAMPLE
 from workbench.apply import real_run
 from workbench.apply.bounding import STRETCH_S, bounded_loop, is_long
 from workbench.apply.choice import Chosen
@@ -67,7 +68,10 @@ class Verified:
         times = f"{seconds(self.patched_s)} against {seconds(self.original_s)}"
         sentences = [
             *(f"{name} could not be compared: {why}." for name, why in uncompared.items()),
-            f"The patched program gives the same output, {files} and exit status{but}."
+            f"The patched program gives {OTHER_SAMPLE}, so only the words of its output, the "
+            "names of its files and its exit status were compared, and none of its numbers."
+            if self.agreement.other_sample
+            else f"The patched program gives the same output, {files} and exit status{but}."
             if self.agreement.compared
             else "Only the exit status was compared."
             if uncompared
@@ -292,6 +296,8 @@ def _after_difference(run: Run, patch: Patch, trial: Trial, agreement: Agreement
             "does not show that the port is wrong. Accept that much with --rtol, or choose a port "
             "that agrees bit for bit with --with."
         )
+    if agreement.other_sample:
+        return f"{message} If {OTHER_SAMPLE} explains that, judge the printed patch yourself."
     if any(item.draws_differently for item in patch.ports):
         return (
             f"{message} A port draws other random numbers than the original; if that much "

@@ -1,9 +1,10 @@
 """Weigh a port's comparison and its times: keep, revise, reject or unverified."""
 
 import re
+from dataclasses import replace
 
 from ports.facts import RegionFacts
-from ports.port import Port
+from ports.port import HELD_BY_STREAM, OTHER_SAMPLE, TASK_STREAMS_RULE, Port
 from workbench import units
 from workbench.check import limits
 from workbench.check.prediction import Prediction, break_even_bytes, calls_seen, predict
@@ -36,8 +37,10 @@ def judge(
     """
     if comparison.crashed or not comparison.correct:
         return _not_shown_correct(comparison)
+    is_sample = TASK_STREAMS_RULE in port.rules
+    found = f"It gives {OTHER_SAMPLE}, distributed alike" if is_sample else "It is correct"
     if measurement is None:
-        return Judgement("revise", "It is correct, but was not timed.", "Check it again.")
+        return Judgement("revise", f"{found}, but was not timed.", "Check it again.")
     # With no time for the whole program, the region's own calls stand for it.
     wall_s = wall_s or calls_seen(facts) * measurement.original.median_s
     prediction = predict(measurement, region_s, wall_s, facts, overlap)
@@ -47,12 +50,13 @@ def judge(
     speedup = measurement.original.median_s / measurement.port.median_s
     unit = "a stretch of a call" if measurement.stretch else "a call"
     reason = (
-        f"It is correct, at {units.ratio(speedup)} for {unit}{PLACES[measurement.ran_on]}, "
+        f"{found}, at {units.ratio(speedup)} for {unit}{PLACES[measurement.ran_on]}, "
         f"and an estimated {units.ratio(prediction.speedup)} for the program with start-up."
     )
     if not keep:
         shortfall = "no GPU result" if left_the_gpu else _shortfall(prediction)
         reason += f" That is {shortfall}: {obstacle.evidence.rstrip('.')}."
+    reason += _gain_from_streams(port, prediction)
     return Judgement(
         verdict="keep" if keep else "revise",
         reason=reason,
@@ -62,6 +66,18 @@ def judge(
         program_speedup=ProgramSpeedup(predicted=prediction.speedup),
         break_even_calls=prediction.break_even_calls,
         break_even_bytes=break_even_bytes(measurement.sweep),
+    )
+
+
+def _gain_from_streams(port: Port, prediction: Prediction) -> str:
+    held = next((note for note in port.notes if HELD_BY_STREAM in note.text), None)
+    most = replace(prediction, port_s=0.0).speedup
+    if held is None or most < LEAST_GAIN * max(1.0, prediction.speedup):
+        return ""
+    return (
+        f" Its random stream keeps the loop at {held.file}:{held.line} on one thread. "
+        f"`--with cpu-streams` or `--with cuda-streams` would share that out, for at most "
+        f"{units.ratio(most)}, and give {OTHER_SAMPLE}."
     )
 
 

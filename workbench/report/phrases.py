@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from ports.advise.advice import Recommendation
 from ports.facts import MODULE_LEVEL, RegionFacts, Value
-from ports.port import OUR_BUG, TENSOR_CORES_RULE, Blocker
+from ports.port import OTHER_SAMPLE, OUR_BUG, TASK_STREAMS_RULE, TENSOR_CORES_RULE, Blocker
 from workbench.record.check import NOT_RUN, Check, region_name
 from workbench.record.findings import Findings
 from workbench.record.hotspot import Hotspot, TimeSplit
@@ -31,6 +31,8 @@ def headline(findings: Findings) -> str:
         )
         rounds = kept.port and TENSOR_CORES_RULE in kept.port.rules
         answer = "the answer within its stated error" if rounds else "same answer"
+        if kept.port and TASK_STREAMS_RULE in kept.port.rules:
+            answer = OTHER_SAMPLE
         return (
             f"Keep the {kept.library} port of {region_name(kept.region)}: {answer}, "
             f"{ratio(kept.judgement.speedup)} for {timed_unit(kept)}, "
@@ -41,6 +43,8 @@ def headline(findings: Findings) -> str:
         ("reject", "The {} port of {} is rejected."),
     ):
         if check := next((item for item in checks if item.judgement.verdict == verdict), None):
+            if check.port and TASK_STREAMS_RULE in check.port.rules:
+                opening = opening.replace("is correct", f"gives {OTHER_SAMPLE}")
             return opening.format(check.library, region_name(check.region))
     if not findings.hotspots:
         return "No hotspot was found."

@@ -5,10 +5,13 @@ import random
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from ports import ir
 from ports.ir import walk
-from ports.port import Declined
+from ports.libraries import kernel
+from ports.port import HELD_BY_STREAM, Declined
+from tests.support.cuda_on_cpu import emulate
 from tests.support.kernel_ports import Compiled
 from tests.support.porting import load_module, scope_of
 
@@ -57,7 +60,7 @@ def compiled(folder, body, *args, target="cpu", parameters="rng, x, k, items", h
     lines = "".join(f"    {line}\n" for line in body)
     source = f"import random\nimport numpy as np\n{header}\ndef work({parameters}):\n{lines}"
     module = load_module(folder / f"draws_{len(list(folder.iterdir()))}.py", source)
-    return Compiled(folder, module.work, target, args)
+    return Compiled(folder, module.work, target, args, generate=kernel.generate)
 
 
 def run_port(port, *args):
@@ -284,3 +287,111 @@ def test_draws_that_are_alike_come_first_if_threads_then_have_work(tmp_path):
 def test_a_gpu_declines_draws_that_have_to_stay_in_order(tmp_path):
     with pytest.raises(Declined, match=r"calls random\.random between single numbers"):
         compiled(tmp_path, in_a_loop(["normal()"]), np.random.default_rng(), *DATA, target="cuda")
+
+
+LARGE_COUNTS = ["poisson(45.0)", "poisson(3e4)", "binomial(10**5, 0.2)", "binomial(99, 0.999)"]
+TASK_CALLS = {
+    kind: [call for call in calls if "2**" not in call and "bits" not in call]
+    + (["getrandbits(9)", "sample(range(30), 5)"] if kind == "Random" else LARGE_COUNTS)
+    for kind, calls in CALLS.items()
+}
+
+
+def in_tasks(calls):
+    body = [f"found_{at} = []" for at in range(len(calls))]
+    body += ["for task in range(count):", "    i = 1 + task % 3"]
+    body += [f"    found_{at}.append(rng.{call})" for at, call in enumerate(calls)]
+    return [*body, f"return {''.join(f'found_{at}, ' for at in range(len(calls)))}"]
+
+
+def assert_distributed_alike(port, calls, kind, count):
+    ours, theirs = (
+        side(MAKERS[kind](seed), *copy.deepcopy(DATA), count)
+        for seed, side in enumerate((port.function, lambda *args: run_port(port, *args)))
+    )
+    for call, expected, actual in zip(calls, ours, theirs, strict=True):
+        assert type(actual[0]) is type(expected[0]), call
+        expected, actual = (np.reshape(each, (count, -1)) for each in (expected, actual))
+        assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), call
+        # Each element, and how it goes with the next element and with that of the next task.
+        for view in (lambda a: a, np.diff, lambda a: a[:-1:2] - a[1::2]):
+            for pair in zip(view(expected).T, view(actual).T, strict=True):
+                assert stats.ks_2samp(*pair, method="asymp").pvalue > 1e-5, call
+
+
+@pytest.mark.parametrize(
+    ("kind", "start", "count"),
+    [("Generator", 0, 600)]
+    + [pytest.param(k, at, 20_000, marks=pytest.mark.slow) for k in CALLS for at in range(8)],
+)
+def test_a_stream_for_each_task_keeps_every_distribution(tmp_path, kind, start, count):
+    calls, given = TASK_CALLS[kind][start::8], (MAKERS[kind](0), *DATA, count)
+    options = {"target": "cpu-streams", "parameters": "rng, x, k, items, count"}
+    port = compiled(tmp_path, in_tasks(calls), *given, **options)
+    assert_distributed_alike(port.load() if count > 600 else port.interpret(), calls, kind, count)
+
+
+def chains(opening="own = rng"):
+    return [
+        "for chain in range(len(x)):",
+        f"    {opening}",
+        "    while abs(x[chain]) < 3:",
+        "        x[chain] += own.normal() if own.random() < 0.5 else own.poisson(0.5) - 0.5",
+    ]
+
+
+@pytest.mark.parametrize("opening", ["own = rng", "own = np.random.default_rng(chain // 2)"])
+def test_chains_are_parallel_on_request_and_follow_their_seeds(tmp_path, opening):
+    given = np.random.default_rng(), np.zeros(40), *DATA[1:]
+    port = compiled(tmp_path, chains(opening), *given, target="cpu-streams").interpret()
+    assert port.port.notes[0].kind == "parallel"
+
+    def ends(seed, chunks):
+        port.module.chunk_count = lambda *_: chunks
+        run_port(port, np.random.default_rng(seed), found := np.zeros(40), *DATA[1:])
+        return found.tolist()
+
+    assert ends(1, 1) == ends(1, 7)
+    if opening == "own = rng":
+        assert len({*ends(1, 3), *ends(2, 3)}) > 70
+    else:
+        assert ends(1, 3)[::2] == ends(2, 3)[1::2] and len({*ends(1, 3)}) > 15
+
+
+def test_an_exact_port_says_which_loop_streams_would_free(tmp_path):
+    given = np.random.default_rng(), *DATA
+    assert HELD_BY_STREAM in compiled(tmp_path, chains(), *given).port.notes[0].text
+    one_chain = ["for _ in range(99):", "    x[0] = abs(x[0]) * rng.normal() + rng.random()"]
+    assert HELD_BY_STREAM not in str(compiled(tmp_path, one_chain, *given).port.notes)
+    with pytest.raises(Declined, match="draws no random numbers"):
+        compiled(tmp_path, ["x += 1"], *given, target="cpu-streams")
+
+
+EVERY_SAMPLER = [
+    "normal()", "gamma(0.4)", "beta(2, 3)", "poisson(300.0)", "binomial(900, 0.4)", "integers(7)",
+    "geometric(0.2)", "choice(4, p=x)", "permutation(5)[1]", "choice(9, 4, replace=False)[2]",
+]  # fmt: skip
+
+
+def filling(calls):
+    body = [f"found = np.empty(({len(calls)}, count))", "for task in range(count):"]
+    body += [f"    found[{at}, task] = rng.{call}" for at, call in enumerate(calls)]
+    return [*body, "return found"]
+
+
+@pytest.mark.parametrize(
+    "load",
+    [
+        pytest.param(Compiled.load, marks=pytest.mark.gpu, id="gpu"),
+        pytest.param(emulate, marks=pytest.mark.slow, id="emulated"),
+    ],
+)
+def test_tasks_draw_on_a_gpu_as_on_a_cpu(tmp_path, load):
+    def given():
+        return np.random.default_rng(1), *DATA, 5000
+
+    body, options = filling(EVERY_SAMPLER), {"parameters": "rng, x, k, items, count"}
+    on_gpu = load(compiled(tmp_path, body, *given(), target="cuda-streams", **options))
+    assert_distributed_alike(on_gpu, EVERY_SAMPLER, "Generator", 5000)
+    on_cpu = compiled(tmp_path, body, *given(), target="cpu-streams", **options).load()
+    np.testing.assert_allclose(run_port(on_gpu, *given()), run_port(on_cpu, *given()), 1e-9, 1e-12)

@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 
+from ports.port import OTHER_SAMPLE, TASK_STREAMS_RULE
 from workbench.check.comparison.edge_cases import NEVER_GIVEN
 from workbench.check.job import CheckOptions
 from workbench.containment import UNCOMPARED
@@ -127,6 +128,8 @@ class Ledger:
         inputs = f"{captured} captured call{'s' * (captured != 1)}"
         inputs += f" and {varied} varied input{'s' * (varied != 1)}" if varied else ""
         agrees = f"Agrees {'bit for bit' if exact else 'with the original'} on {inputs}."
+        if any(TASK_STREAMS_RULE in case.rules for case in self._findings):
+            agrees = f"Gives {OTHER_SAMPLE}, distributed as the original's on {inputs}."
         return f"{agrees} {UNCOMPARED.get(self._options.permissions.means(), '')}".rstrip()
 
     def _comparison(

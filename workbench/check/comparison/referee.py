@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 
+from ports.port import TASK_STREAMS_RULE
 from workbench.check.comparison.sides import OriginalSide, PortSide
 from workbench.check.job import Candidate, Job
 from workbench.guest.messages import compare as messages
@@ -23,6 +24,11 @@ SAMPLING_BUDGET_SHARE = 0.1
 
 
 ONLY_ROUNDING = Finding("unclear", reason="it differs, but by less than the limit of any tolerance")
+UNVARIED = Finding(
+    "unclear",
+    reason="it differs, and the original gives one result under every seed that the check sets. "
+    "Seed it with `default_rng`, or pass its generator in",
+)
 
 
 class PortFailed(Exception):
@@ -48,6 +54,8 @@ class Referee:
 
     def settle(self, case: Case, expected: Replayed, actual: Replayed, quick: bool) -> Finding:
         """With `quick`, a difference that a tolerance might allow is left unclear."""
+        if TASK_STREAMS_RULE in self._rules:
+            return self._compare_distributions(case, expected, actual)
         if _other_stream(expected, actual):
             return self._settle_other_stream(case, expected, actual)
         finding = self._compare(case, expected, actual, quick=quick)
@@ -166,8 +174,10 @@ class Referee:
         samples = self._judge.ask(request, JUDGING_TIMEOUT_S)
         if samples.mismatches:
             return Finding("differs", mismatches=samples.mismatches, rules=(samples.rule,))
-        if samples.same_stream or not samples.random_paths:
-            return self._compare(case, expected, actual)
+        by_task = TASK_STREAMS_RULE in self._rules  # it may share some draws, such as a start
+        if (samples.same_stream and not by_task) or not samples.random_paths:
+            finding = self._compare(case, expected, actual)
+            return UNVARIED if by_task and finding.status == "differs" else finding
         if not samples.planted_error_caught:
             return Finding("unclear", reason="the test of distributions missed a planted bias")
         finding = self._compare(case, expected, actual, random_paths=samples.random_paths)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from ports.facts import Call, Value
+from ports.port import TASK_STREAMS_RULE
 from workbench.check.comparison.edge_cases import (
     NEVER_GIVEN,
     edge_cases_for,
@@ -21,7 +22,7 @@ from workbench.guest.messages.compare import Case, Finding, Replayed, Variation
 MAX_PERTURBED_CALLS = 3
 LONG_CALL_S = 2.0
 GUARD_VARIATIONS: tuple[Variation, ...] = ("size", "index", "dtype", "aliased")
-RECORDING_RULES = ("estimators", "communities", "unordered")
+RECORDING_RULES = ("estimators", "communities", "unordered", TASK_STREAMS_RULE)
 
 Found = TypeVar("Found")
 

@@ -88,6 +88,8 @@ class TextComparer:
             return False
         if not all(map(_NUMBER.fullmatch, (original, patched, again))):
             return varies
+        if self._tolerance.other_sample:
+            return True
         expected, actual = Decimal(original), Decimal(patched)
         noise = float(abs(expected - Decimal(again)))
         if noise > UNRELATED * float(abs(expected)):

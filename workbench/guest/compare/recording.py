@@ -163,10 +163,3 @@ def _generator_states() -> dict[str, str]:
     if torch := sys.modules.get("torch"):
         states["torch"] = digest_of(torch.get_rng_state().numpy())
     return states
-
-
-def seed_generators(seed: int) -> None:
-    random.seed(seed)
-    np.random.seed(seed)
-    if torch := sys.modules.get("torch"):
-        torch.manual_seed(seed)

@@ -9,11 +9,14 @@ from typing import Any
 from .. import replay
 from ..facts import is_a
 from .models import describe, describe_communities, is_estimator
+from .seeds import GENERATORS
 from .snapshot import StandIn, in_order
 
 
 def stand_in_for(rules: Collection[str], call: replay.Call) -> StandIn:
     def stand_in(value: Any) -> Any:
+        if "task-streams" in rules and isinstance(value, GENERATORS):
+            return f"a generator of type {type(value).__name__}"  # its state has to differ
         if "estimators" in rules and is_estimator(value):
             return describe(value, call.scope.values())
         if "communities" in rules and _is_list_of_sets(value):

@@ -16,6 +16,7 @@ class OutputTolerance:
     rtol: float = 0.0  # the user's own
     atol: float = 0.0
     limit: float = 0.0  # the largest relative difference that sensitivity to rounding can excuse
+    other_sample: bool = False  # a port draws other random numbers by design, so any may differ
 
 
 @dataclass
