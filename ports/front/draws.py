@@ -13,7 +13,7 @@ import numpy as np
 
 from ports import ir
 from ports.front import arrays, frames, indexing, inlining, library, numpy_calls, shaping
-from ports.front.builder import PROLOGUE, Builder
+from ports.front.builder import PROLOGUE, TOP_LEVEL, Builder
 from ports.front.context import Context, Keywords
 from ports.front.values import (
     NONE,
@@ -33,9 +33,9 @@ from ports.front.values import (
     number,
     whole,
 )
-from ports.ir import folds, sizes
+from ports.ir import folds, sizes, walk
 from ports.ops import random as table
-from ports.ops import random_tasks
+from ports.ops import random_composites, random_tasks
 
 _MODULES: dict[str, tuple[ir.HostExpr, str]] = {
     "numpy.random": (ir.Symbol("np", "random"), "RandomState"),
@@ -74,11 +74,35 @@ def call(
             case [Static(str(letters)), *rest]:
                 args = [tuple(map(Static, letters)), *rest]
         return inlining.call_op(cx, node, method, [rng, *args], named)
+    match name, args, [*named]:
+        case "choice", [tuple([Static(str()), *_]) as words], [] | ["p"]:
+            return inlining.call_op(cx, node, random_composites.word_of, [rng, words], named)
+    if (drawn := _composite(cx, node, draws, name, args, named)) is not None:
+        return drawn
     lowering = draws.numpy_method(name)
     if lowering and numpy_calls.accepts(lowering, *args, **named):
         with suppress(shaping.NotApplicable):
             return lowering(*args, **named)
     return _by_numpy(b, rng, name, args, named)
+
+
+def _composite(
+    cx: Context, node: ast.expr, draws: "_Draws", name: str, args: list[Value], named: Keywords
+) -> Value | None:
+    plain: Callable[..., object] | None = random_composites.METHODS.get(name)
+    first: Value = literal(draws.kind == table.LEGACY)
+    if name == "multivariate_normal" and (
+        factor := draws.normal_factor(args[1] if args[1:] else named.get("cov", NONE))
+    ):
+        plain, first = random_composites.multivariate_normal, factor
+    if plain is None or not numpy_calls.accepts(plain, draws.rng, first, *args, **named):
+        return None
+    checkpoint = cx.checkpoint()
+    with suppress(shaping.NotApplicable):
+        draws.require_known(name)
+        return inlining.call_op(cx, node, plain, [draws.rng, first, *args], named)
+    checkpoint.restore()
+    return None
 
 
 def _module(b: Builder, name: str) -> Opaque:
@@ -132,6 +156,24 @@ class _Draws:
     def unit(self) -> Value:
         draw = ir.Draw(self.rng.var, self.kind, table.TASK_UNIT)
         return self._emit(self.b.program.variable("drawn", ir.FLOAT), draw)
+
+    def require_known(self, method: str) -> None:
+        if self.kind == table.GENERATOR:
+            check = ir.Call("runtime", "require_known_draws", (ir.Object(method),))
+            self.b.emit(ir.Host, (), check, depth=PROLOGUE)
+
+    def normal_factor(self, covariance: Value) -> Array | None:
+        """It takes LAPACK, so it is made before the loops, of an array that is there by then."""
+        b, held = self.b, getattr(covariance, "base", None)
+        if not (isinstance(covariance, Array) and covariance.whole and covariance.rank == 2):
+            return None
+        inner = (s for scope in b.scopes[TOP_LEVEL + 1 :] for s in scope.statements)
+        if held in walk.declared(inner) or held in b.renewed:
+            return None
+        factor = b.buffer("factor", ir.FLOAT, (ir.Const(2), *covariance.shape))
+        made = ir.Call("runtime", "normal_factor", (ir.Object(self.kind), ir.Whole(held)))
+        b.emit(ir.Host, (factor,), ir.Call("xp", "asarray", (made,)), depth=TOP_LEVEL)
+        return whole(factor)
 
     def _by_task(
         self, method: str, shape: ir.Index, parameters: list[Value], dtype: str
@@ -347,20 +389,20 @@ class _Draws:
     ) -> Value:
         b, repeats = self.b, shaping.flag(replace)
         pool = None if isinstance(a, Scalar) else arrays.dense(b, a)
-        if (p != NONE and not repeats) or (pool and pool.rank > 1 and self.kind == table.LEGACY):
+        if pool and pool.rank > 1 and self.kind == table.LEGACY:
             raise shaping.NotApplicable
         count = number(self._parameter(Scalar(pool.shape[0]) if pool else a, ir.INT))
         if repeats and p == NONE:
             picked = self.integers(count, size=size, dtype=Library("builtins.int"))
         else:
-            picked = self._picks(count, self._shape(size, []), p)
+            picked = self._picks(count, self._shape(size, []), p, repeats)
         if pool is None:
             return picked
         pool = arrays.complete(b, Array(pool.shape, pool.dtype, pool.at))
         chosen = indexing.read(b, pool, picked)
         return arrays.astype(b, chosen, pool.dtype)
 
-    def _picks(self, count: Scalar, shape: ir.Index, chances: Value) -> Value:
+    def _picks(self, count: Scalar, shape: ir.Index, chances: Value, repeats: bool) -> Value:
         wanted = Scalar(sizes.product(shape), python=True)
         if chances == NONE:
             flat = self.positions("distinct", count, wanted)
@@ -371,7 +413,12 @@ class _Draws:
             self.b.require(
                 sizes.equal(chances.shape[0], count.expr), "the probabilities do not fit"
             )
-            flat = self.positions("weighted", chances, wanted)
+            if repeats:
+                flat = self.positions("weighted", chances, wanted)
+            else:
+                self.require_known("choice")
+                plain = random_composites.distinct_by_weight
+                flat = arrays.dense(self.b, self._inlined(plain, [self.rng, chances, wanted], {}))
         if not shape:
             return Scalar(self.b.let("pick", flat.at((ir.ZERO,))), python=True)
         return Array(shape, ir.INT, lambda index: flat.at((sizes.flatten(index, shape),)))

@@ -12,7 +12,7 @@ from ports.front.liveness import Liveness
 from ports.front.syntax import brief
 from ports.front.values import Outer, Record, Scalar, Unsupported, Value
 from ports.ir import paths
-from ports.ops import ordering, python, random, random_tasks
+from ports.ops import distributions, ordering, python, random, random_composites, random_tasks
 from ports.source.digests import definitions_at
 from ports.source.liveness import names_bound, names_read
 from ports.source.project import SourceFile
@@ -30,7 +30,7 @@ CONSUMERS = {
 }
 # These call the user's function just when the library does.
 _CALL_IN_ORDER = (ordering.smallest, ordering.greatest, ordering.extreme, python.call_either)
-_DRAWING = (random.__name__, random_tasks.__name__)
+_DRAWING = [each.__name__ for each in (distributions, random, random_composites, random_tasks)]
 
 
 class TooDeep(Unsupported):

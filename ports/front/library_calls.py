@@ -55,6 +55,7 @@ from ports.front.values import (
     number,
 )
 from ports.ir import sizes, walk
+from ports.ops import distributions
 from ports.ops.row import LIBRARY, Inline, LibraryCall, Lowering, Primitive, Row, When
 
 LARGEST_SMALL_MATRIX = 12  # rows
@@ -87,6 +88,9 @@ def call(
     module, _, last_name = name.rpartition(".")
     if module in ("numpy.random", "random"):
         return draws.call(cx, node, module, last_name, args, keywords)
+    if last_name == "rvs" and (family := distributions.DRAWN.get(module)):
+        given = [frames.op_value(family, cx.b.origin), *args]
+        return inlining.call_op(cx, node, distributions.unfrozen_rvs, given, keywords)
     if row and row.name.startswith("numpy.ufunc."):
         args = [Library(module), *args]
     if row and row.lowerings:

@@ -12,7 +12,7 @@ from ports.libraries.rows import generate as rows
 from ports.outline import outlined
 from ports.outline.generate import TARGETS
 from ports.outline.generate import generate as compile_region
-from ports.port import HELD_BY_STREAM, TASK_STREAMS_RULE, Declined, Port, Precision
+from ports.port import HELD_BY_STREAM, OTHER_SAMPLE, TASK_STREAMS_RULE, Declined, Port, Precision
 from ports.source.project import Project
 
 _STREAMS = "-streams"
@@ -42,7 +42,9 @@ def _with_streams(
             declined = Declined(facts.region.file, facts.region.first_line, reason)
             declined.is_final = True
             raise declined
-        return replace(port, library=library, rules=(*port.rules, TASK_STREAMS_RULE))
+        label = f'.\n\nEach task has a random stream of its own, so it gives {OTHER_SAMPLE}.\n"""'
+        body, rules = port.body.replace('."""', label, 1), (*port.rules, TASK_STREAMS_RULE)
+        return replace(port, library=library, body=body, rules=rules)
     port = make(facts, target)
     held = {(n.file, n.line) for n in port.notes if "in order: it uses random." in n.text}
     if not held or target not in ("cpu", "cuda"):

@@ -21,8 +21,17 @@ LOG_ROOT_TWO_PI = 0.9189385332046727
 MOST_TRIALS = 1000  # for more, a binomial chance loses digits by way of its logarithm
 
 
-def located(loc: Any, scale: Any, log_density: Any, cdf: Any, sf: Any, ppf: Any = None) -> Any:
-    """Those are functions of the standard score."""
+def located(
+    loc: Any,
+    scale: Any,
+    log_density: Any,
+    cdf: Any,
+    sf: Any,
+    ppf: Any = None,
+    *,
+    draw: Any = None,
+) -> Any:
+    """Those are functions of the standard score, which `draw` takes from a generator."""
     assert np.all(scale > 0)
     return record(
         pdf=partial(density, log_density, loc, scale),
@@ -30,7 +39,15 @@ def located(loc: Any, scale: Any, log_density: Any, cdf: Any, sf: Any, ppf: Any 
         cdf=partial(of_score, cdf, loc, scale),
         sf=partial(of_score, sf, loc, scale),
         ppf=partial(quantile, ppf, loc, scale),
+        rvs=partial(variates, draw, loc, scale),
     )
+
+
+def variates(draw: Any, loc: Any, scale: Any, size: Any = None, random_state: Any = None) -> Any:
+    assert draw is not None
+    if size is None and np.ndim(loc + scale):
+        return variates(draw, loc, scale, np.shape(loc + scale), random_state)
+    return np.float64(draw(np.random if random_state is None else random_state, size)) * scale + loc
 
 
 def of_score(function: Any, loc: Any, scale: Any, x: Any) -> Any:
@@ -59,7 +76,13 @@ def shape_parameter(value: Any) -> Any:
 
 def norm(loc: Any = 0, scale: Any = 1) -> Any:
     return located(
-        loc, scale, lambda z: -(z**2) / 2 - LOG_ROOT_TWO_PI, ndtr, lambda z: ndtr(-z), special.ndtri
+        loc,
+        scale,
+        lambda z: -(z**2) / 2 - LOG_ROOT_TWO_PI,
+        ndtr,
+        lambda z: ndtr(-z),
+        special.ndtri,
+        draw=lambda rng, size: rng.standard_normal(size),
     )
 
 
@@ -71,6 +94,7 @@ def expon(loc: Any = 0, scale: Any = 1) -> Any:
         lambda z: -np.expm1(-np.maximum(z, 0.0)),
         lambda z: np.exp(-np.maximum(z, 0.0)),
         lambda q: -np.log1p(-q),
+        draw=lambda rng, size: rng.standard_exponential(size),
     )
 
 
@@ -82,6 +106,7 @@ def uniform(loc: Any = 0, scale: Any = 1) -> Any:
         lambda z: np.clip(z, 0.0, 1.0),
         lambda z: 1 - np.clip(z, 0.0, 1.0),
         lambda q: q,
+        draw=lambda rng, size: rng.random(size),
     )
 
 
@@ -106,7 +131,12 @@ def lognorm(s: Any, loc: Any = 0, scale: Any = 1) -> Any:
         lambda z, s=s: ndtr(np.log(np.maximum(z, 0.0)) / s),
         lambda z, s=s: ndtr(-np.log(np.maximum(z, 0.0)) / s),
         lambda q, s=s: np.exp(s * special.ndtri(q)),
+        draw=partial(lognormal_scores, s),
     )
+
+
+def lognormal_scores(s: Any, rng: Any, size: Any) -> Any:
+    return np.exp(s * rng.standard_normal(np.shape(s) if size is None and np.ndim(s) else size))
 
 
 def gamma(a: Any, loc: Any = 0, scale: Any = 1) -> Any:
@@ -117,6 +147,7 @@ def gamma(a: Any, loc: Any = 0, scale: Any = 1) -> Any:
         lambda z, a=a: np.where(z < 0, -math.inf, xlogy(a - 1, z) - z - special.gammaln(a)),
         lambda z, a=a: special.gammainc(a, np.maximum(z, 0.0)),
         lambda z, a=a: special.gammaincc(a, np.maximum(z, 0.0)),
+        draw=lambda rng, size, a=a: rng.standard_gamma(a, size),
     )
 
 
@@ -133,6 +164,7 @@ def beta(a: Any, b: Any, loc: Any = 0, scale: Any = 1) -> Any:
         partial(beta_log_density, a, b),
         lambda z, a=a, b=b: special.betainc(a, b, np.clip(z, 0.0, 1.0)),
         lambda z, a=a, b=b: special.betainc(b, a, 1 - np.clip(z, 0.0, 1.0)),
+        draw=lambda rng, size, a=a, b=b: rng.beta(a, b, size),
     )
 
 
@@ -151,6 +183,7 @@ def t(df: Any, loc: Any = 0, scale: Any = 1) -> Any:
         partial(student_log_density, df),
         lambda z, df=df: special.stdtr(df, z),
         lambda z, df=df: special.stdtr(df, -z),
+        draw=lambda rng, size, df=df: rng.standard_t(df, size),
     )
 
 
@@ -159,10 +192,13 @@ def student_log_density(df: Any, z: Any) -> Any:
     return height - (df + 1) / 2 * np.log1p(z * z / df)
 
 
-def counted(log_chance: Any, highest: Any) -> Any:
+def counted(log_chance: Any, highest: Any, draw: Any) -> Any:
     return record(
         pmf=lambda k, *, f=log_chance, highest=highest: np.exp(at_count(f, highest, k)),
         logpmf=partial(at_count, log_chance, highest),
+        rvs=lambda size=None, random_state=None, *, draw=draw: draw(
+            np.random if random_state is None else random_state, size
+        ),
     )
 
 
@@ -176,13 +212,23 @@ def at_count(log_chance: Any, highest: Any, k: Any) -> Any:
 def poisson(mu: Any) -> Any:
     assert np.all((mu >= 0) & np.isfinite(mu))
     assert np.positive(mu).dtype in (np.dtype(int), np.dtype(float))
-    return counted(lambda k, mu=mu: xlogy(k, mu * 1.0) - special.gammaln(k + 1) - mu, math.inf)
+    return counted(
+        lambda k, mu=mu: xlogy(k, mu * 1.0) - special.gammaln(k + 1) - mu,
+        math.inf,
+        lambda rng, size, mu=mu: rng.poisson(mu, size),
+    )
 
 
 def binom(n: Any, p: Any) -> Any:
     assert np.positive(n).dtype == np.dtype(int) and np.positive(p).dtype == np.dtype(float)
     assert np.all((n >= 0) & (n <= MOST_TRIALS)) and np.all((p >= 0) & (p <= 1))
-    return counted(partial(binomial_log_chance, n, p), n)
+    return counted(
+        partial(binomial_log_chance, n, p), n, lambda rng, size, n=n, p=p: rng.binomial(n, p, size)
+    )
+
+
+def bernoulli(p: Any) -> Any:
+    return binom(1, p)
 
 
 def binomial_log_chance(n: Any, p: Any, k: Any) -> Any:
@@ -244,6 +290,12 @@ def unfrozen_by_name(family: Any, method: str, /, *, x: Any, **parameters: Any) 
     return unfrozen(family, method, x, **parameters)
 
 
+def unfrozen_rvs(
+    family: Any, /, *args: Any, size: Any = None, random_state: Any = None, **parameters: Any
+) -> Any:
+    return family(*args, **parameters).rvs(size, random_state)
+
+
 def adopt_frozen(frozen: Any) -> Any:
     return frozen.dist(*frozen.args, **frozen.kwds)
 
@@ -266,6 +318,11 @@ _FAMILIES = {  # with their methods, and the parameters that are tried
     poisson: (_DISCRETE, "number"),
     binom: (_DISCRETE, "count, 0.3"),
     multivariate_normal: ("pdf logpdf", "vector, square"),
+}
+# `rvs` has no row, since its answers cannot be compared call by call as a row's are.
+DRAWN = {
+    f"scipy.stats.{family.__name__}": family
+    for family in (norm, expon, uniform, lognorm, gamma, chi2, beta, t, poisson, binom, bernoulli)
 }
 
 

@@ -1,6 +1,7 @@
 """Random numbers that host code draws, by the generator's own methods."""
 
 import contextlib
+import functools
 import math
 import random
 from collections.abc import Iterator
@@ -8,13 +9,41 @@ from typing import Any
 
 import numpy as np
 
+from ports.runtime.kernel_guards import require
 from ports.runtime.rewind import instance_of
 
 _FEW = 500  # numbers, which Python draws sooner than NumPy is set to its state
+# For each method of `Generator` that kernels build from other draws: arguments, and a checksum.
+_KNOWN_DRAWS: dict[str, tuple[tuple[Any, ...], float]] = {
+    "rayleigh": ((2.0,), 103.53023095),
+    "negative_binomial": ((3, 0.1), 708.741770947),
+    "multinomial": ((500, [0.6, 0.0, 0.02, 0.38]), 64667.0356803),
+    "dirichlet": (([0.4, 1.0, 3.0],), 105.434136147),
+    "choice": ((4, 3, False, [0.1, 0.7, 0.05, 0.15]), 395.200606724),
+    "multivariate_normal": (([0.0], [[4.0]]), -0.936062103169),
+}
 
 
 def random_module() -> Any:
     return random
+
+
+@functools.cache
+def require_known_draws(method: str) -> None:
+    rng, (args, known) = np.random.default_rng(7), _KNOWN_DRAWS[method]
+    drawn = np.ravel([getattr(rng, method)(*args) for _ in range(8)])
+    checksum = drawn @ np.arange(1, drawn.size + 1) + rng.random()
+    require(math.isclose(checksum, known), f"{method} differs from the installed library")
+
+
+def normal_factor(kind: str, covariance: Any) -> Any:
+    """The covariance, and the matrix by which `multivariate_normal` multiplies its normals."""
+    matrix = np.array(covariance.get() if hasattr(covariance, "get") else covariance, float)
+    require(matrix.shape[0] == matrix.shape[1] and np.isfinite(matrix).all(), "a covariance is bad")
+    left, values, right = np.linalg.svd(matrix)
+    require(np.allclose(right.T * values @ right, matrix, 1e-9, 1e-9), "a covariance is bad")
+    factor = np.sqrt(values)[:, None] * (right if kind == "legacy" else left.T)
+    return np.array([matrix, factor])
 
 
 def drawn_by(source: Any, method: str, size: Any, *args: Any) -> Any:

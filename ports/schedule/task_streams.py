@@ -144,7 +144,7 @@ class _Keys:
         return _Stream(self._let(done, "key", self._hashed(done, word)), itertools.count(1))
 
     def _block(self, block: ir.Block, streams: _Streams, keys: list[ir.Statement]) -> ir.Block:
-        """`keys` work out those of `streams`. They go as far in as they can, to keep nests whole."""
+        """`keys` work out those of `streams`. They go far in, to keep nests whole."""
         is_nest = len(block) == 1 and isinstance(block[0], ir.For)
         done, inner = ([], keys) if is_nest else (keys, [])
         streams = dict(streams)

@@ -11,8 +11,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ports.port import OTHER_TYPES
-from ports.port import OTHER_SAMPLE
+from ports.port import OTHER_SAMPLE, OTHER_TYPES
 from workbench.apply import real_run
 from workbench.apply.bounding import STRETCH_S, bounded_loop, is_long
 from workbench.apply.choice import Chosen

@@ -26,6 +26,9 @@ choice(5) | choice(5, 2) | choice(x) | choice([-1, 1]) | choice((0.5, 2), size=(
 choice(k, p=x) | choice(4, 3, p=[0.1, 0.2, 0.3, 0.4]) | choice(4, p=x) | choice(range(2, 9))
 choice(9, 4, replace=False) | choice(x, 2, False) | choice(items, replace=False)
 permutation(5) | permutation(x) | permutation(items) | permutation(np.outer(x, x))
+rayleigh(i + 0.5) | negative_binomial(3, 0.2) | multinomial(70 * i, x) | dirichlet(x * 9, 2)
+multinomial(5, [0.5, 0, 0.5, 0], size=2) | dirichlet([0.5, 2]) | choice(k, 3, False, x)
+choice(4, replace=False, p=x)
 """
 CALLS = {
     "Generator": BOTH_NUMPYS
@@ -56,11 +59,15 @@ MAKERS = {
 DATA = np.array([0.1, 0.4, 0.3, 0.2]), np.array([1, 2, 5, 7]), [3, 1, 4, 1]
 
 
-def compiled(folder, body, *args, target="cpu", parameters="rng, x, k, items", header=""):
+def compiled(
+    folder, body, *args, target="cpu", parameters="rng, x, k, items", header="", hints=False
+):
     lines = "".join(f"    {line}\n" for line in body)
     source = f"import random\nimport numpy as np\n{header}\ndef work({parameters}):\n{lines}"
     module = load_module(folder / f"draws_{len(list(folder.iterdir()))}.py", source)
-    return Compiled(folder, module.work, target, args, generate=kernel.generate)
+    # The library's generator lowers it twice, which would hide the first one's passes.
+    options = {"generate": kernel.generate} if hints or "streams" in target else {}
+    return Compiled(folder, module.work, target, args, **options)
 
 
 def run_port(port, *args):
@@ -252,6 +259,7 @@ def test_a_sampler_that_differs_from_the_installed_one_falls_back(tmp_path):
         "any(random.random() < 0.5 for _ in range(4)) + all(rng.random() < 0.5 for _ in x)",
         "max(items, key=lambda item: random.random())",
         "(random.choice('HT') == 'H') + (random.choices(['a', 'b'], [1, 3])[0] == 'a')",
+        "(rng.choice(['a', 'b'], p=[0.3, 0.7]) == 'a') + (np.random.choice(('x', 'y')) == 'y')",
         "rng.choice([at for at, item in enumerate(items) if item == 1])",
     ],
 )
@@ -360,9 +368,9 @@ def test_chains_are_parallel_on_request_and_follow_their_seeds(tmp_path, opening
 
 def test_an_exact_port_says_which_loop_streams_would_free(tmp_path):
     given = np.random.default_rng(), *DATA
-    assert HELD_BY_STREAM in compiled(tmp_path, chains(), *given).port.notes[0].text
+    assert HELD_BY_STREAM in compiled(tmp_path, chains(), *given, hints=True).port.notes[0].text
     one_chain = ["for _ in range(99):", "    x[0] = abs(x[0]) * rng.normal() + rng.random()"]
-    assert HELD_BY_STREAM not in str(compiled(tmp_path, one_chain, *given).port.notes)
+    assert HELD_BY_STREAM not in str(compiled(tmp_path, one_chain, *given, hints=True).port.notes)
     with pytest.raises(Declined, match="draws no random numbers"):
         compiled(tmp_path, ["x += 1"], *given, target="cpu-streams")
 
@@ -395,3 +403,43 @@ def test_tasks_draw_on_a_gpu_as_on_a_cpu(tmp_path, load):
     assert_distributed_alike(on_gpu, EVERY_SAMPLER, "Generator", 5000)
     on_cpu = compiled(tmp_path, body, *given(), target="cpu-streams", **options).load()
     np.testing.assert_allclose(run_port(on_gpu, *given()), run_port(on_cpu, *given()), 1e-9, 1e-12)
+
+
+RVS = [
+    "norm.rvs()", "norm.rvs(x, 2)", "norm(i, 2).rvs(3)", "FROZEN.rvs(random_state=rng)",
+    "expon.rvs(scale=2, size=2, random_state=rng)", "uniform.rvs(-1, 3)", "gamma.rvs(x, scale=3)",
+    "chi2.rvs(3, 1)", "beta.rvs(2, 3)", "t.rvs(4, size=(2, 2))", "poisson.rvs(2.5)",
+    "binom.rvs(9, x)", "bernoulli.rvs(0.3)", "lognorm.rvs(x)",
+]  # fmt: skip
+STATS = "from scipy import stats\nFROZEN = stats.norm(1, scale=3)\nCOV = np.eye(4) + 0.3"
+
+
+@pytest.mark.parametrize("calls", [RVS[:4], pytest.param(RVS[4:], marks=pytest.mark.slow)])
+def test_scipys_distributions_draw_from_the_programs_generators(tmp_path, calls):
+    body = [
+        line.replace("(rng.", "(stats.").replace("stats.FRO", "FRO") for line in in_a_loop(calls)
+    ]
+    port = compiled(tmp_path, body, np.random.default_rng(), *DATA, header=STATS).interpret()
+    assert not draws_on_the_host(port)
+    assert_exact(port, np.random.default_rng(1), *DATA, seed=2)
+
+
+@pytest.mark.parametrize("kind", ["Generator", "RandomState"])
+def test_correlated_normals_keep_their_covariance_or_fall_back(tmp_path, kind):
+    body = ["for i in range(6):", "    x[:] = rng.multivariate_normal(x, cov)", "    cov *= k[0]"]
+    roots = np.random.default_rng(0).normal(size=(4, 4))
+    ours, theirs = ((MAKERS[kind](1), *copy.deepcopy(DATA[:2]), roots @ roots.T) for _ in range(2))
+    port = compiled(tmp_path, body, *ours, parameters="rng, x, k, cov").interpret()
+    run_port(port, *ours), port.function(*theirs)
+    np.testing.assert_allclose(ours[1], theirs[1], rtol=1e-12)
+    assert exactly(ours[0]) == exactly(theirs[0]) and not draws_on_the_host(port)
+    for factor, cov in (2, ours[3]), (1, -ours[3]):
+        with pytest.raises(port.module.Fallback):
+            run_port(port, *ours[:2], np.array([factor]), cov)
+
+
+def test_a_composite_that_numpy_has_changed_falls_back(tmp_path):
+    port = compiled(tmp_path, in_a_loop(["rayleigh()"]), np.random.default_rng(), *DATA).interpret()
+    port.module._KNOWN_DRAWS["rayleigh"] = (2.0,), 0.0
+    with pytest.raises(port.module.Fallback, match="rayleigh differs from the installed"):
+        run_port(port, np.random.default_rng(), *DATA)
