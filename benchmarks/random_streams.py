@@ -2,11 +2,15 @@
 
 python -m benchmarks.random_streams --target cuda --count 1e9 normals
 python -m benchmarks.random_streams --target cpu --count 1e6
+python -m benchmarks.random_streams --target cuda-streams --count 1e9 --share 1e-3 chains
+
+The original is timed, and the answers are compared, on `--share` of the count.
 """
 
 import argparse
 import math
 import random
+import statistics
 import tempfile
 import time
 from collections.abc import Callable
@@ -39,6 +43,13 @@ def metropolis(rng: Any, count: int) -> Any:
     return total
 
 
+def chains(rng: Any, count: int) -> Any:
+    totals = np.empty(count // 1000)
+    for chain in range(len(totals)):
+        totals[chain] = metropolis(rng, 1000)
+    return totals.mean()
+
+
 PROGRAMS: dict[str, tuple[Callable[..., Any], Callable[[int], Any]]] = {
     "normals": (normals, np.random.default_rng),
     "normals-legacy": (normals, np.random.RandomState),
@@ -46,6 +57,7 @@ PROGRAMS: dict[str, tuple[Callable[..., Any], Callable[[int], Any]]] = {
     "darts-python": (darts, random.Random),
     "metropolis": (metropolis, np.random.default_rng),
     "metropolis-python": (metropolis, random.Random),
+    "chains": (chains, np.random.default_rng),
 }
 
 
@@ -56,16 +68,21 @@ def timed(function: Callable[..., Any], rng: Any, count: int) -> tuple[float, An
     return time.perf_counter() - start, answer, rng.random()
 
 
-def measured(name: str, target: str, count: int, folder: Path) -> str:
+def measured(name: str, target: str, count: int, share: float, folder: Path) -> str:
     original, make = PROGRAMS[name]
     port = ported(original, target, (make(0), count), folder / f"{name.replace('-', '_')}.py")
     first_s, *_ = timed(port, make(1), count)
-    port_s, answer, following = timed(port, make(2), count)
-    original_s, expected, expected_following = timed(original, make(2), count)
-    agrees = math.isclose(answer, expected, rel_tol=1e-12) and following == expected_following
+    port_s = statistics.median(timed(port, make(seed), count)[0] for seed in range(3))
+    _, answer, following = timed(port, make(2), int(count * share))
+    part_s, expected, expected_following = timed(original, make(2), int(count * share))
+    if target.endswith("-streams"):
+        outcome = f"another random sample: {answer:.5g} for {expected:.5g}"
+    else:
+        agrees = math.isclose(answer, expected, rel_tol=1e-12) and following == expected_following
+        outcome = "same answer and state" if agrees else "DIFFERS"
     return (
-        f"{name}: original {original_s:.3f} s, port {port_s:.4f} s ({original_s / port_s:.0f}x), "
-        f"first call {first_s:.2f} s, {'same answer and state' if agrees else 'DIFFERS'}"
+        f"{name}: original {part_s / share:.3f} s, from {share:g} of the work; port {port_s:.4f} s "
+        f"({part_s / share / port_s:.0f}x), first call {first_s:.2f} s, {outcome}"
     )
 
 
@@ -74,10 +91,12 @@ def main() -> None:
     parser.add_argument("programs", nargs="*", default=[*PROGRAMS], help=", ".join(PROGRAMS))
     parser.add_argument("--target", default="cpu")
     parser.add_argument("--count", type=float, default=1e6)
+    parser.add_argument("--share", type=float, default=1.0)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         for name in options.programs:
-            print(measured(name, options.target, int(options.count), Path(folder)), flush=True)
+            work = int(options.count), options.share
+            print(measured(name, options.target, *work, Path(folder)), flush=True)
 
 
 if __name__ == "__main__":

@@ -25,7 +25,7 @@ _SUPPORT = {
     "Launches": "launch_lengths",
     "as_list": _LISTS,
     **dict.fromkeys(("all_distances", "pair_distances"), "distances"),
-    **dict.fromkeys(("kronrod_nodes", "multistep_methods"), "solver_tables"),
+    **dict.fromkeys(("kronrod_nodes", "multistep_methods", "eighth_order_pair"), "solver_tables"),
     "extreme_modes": "sparse_modes",
     "Objects": "kernel_objects",
     **dict.fromkeys(("pixels_of", "require_other_images"), "kernel_images"),

@@ -37,6 +37,22 @@ def kronrod_nodes() -> Any:
 
 
 @functools.cache
+def eighth_order_pair() -> Any:
+    """DOP853, from SciPy. A row has weights of the 16 stages: those for each stage, with its time
+    last, then those for the two errors, and then for the seven terms of the polynomial of a step.
+    """
+    from scipy.integrate import DOP853
+
+    pair, (first, last) = np.zeros((25, 17)), np.eye(16)[[0, 12]]
+    pair[:12, :12], pair[12, :12], pair[13:16, :16] = DOP853.A, DOP853.B, DOP853.A_EXTRA
+    pair[:16, 16] = *DOP853.C, 1.0, *DOP853.C_EXTRA
+    pair[16:18, :13] = DOP853.E5, DOP853.E3
+    whole = pair[12, :16]
+    pair[18:, :16] = whole, first - whole, 2 * whole - first - last, *DOP853.D
+    return pair
+
+
+@functools.cache
 def multistep_methods() -> Any:
     """Adams's and BDF, by order. A row has the corrector's weights, the constants of the errors at
     the order below, at its own and above, and the bound of stability.

@@ -16,7 +16,7 @@ PROGRAM = """\
 import math
 import numpy as np
 from scipy import optimize
-from scipy.integrate import dblquad, odeint, quad, solve_ivp
+from scipy.integrate import dblquad, nquad, odeint, quad, solve_ivp, tplquad
 
 BUFFER = np.zeros(2)
 
@@ -59,6 +59,13 @@ SWEEPS = {
     "complex states": """
         sol = solve_ivp(lambda t, y: 1j * k * y[::-1], (0, 4), np.array([1, 0j]), t_eval=[4])
         out[i] = abs(sol.y[0, 0]), sol.nfev""",
+    "the eighth order": """
+        sol = solve_ivp(spring, (0, 9), [0, 1], "DOP853", args=(k,), rtol=1e-9, atol=1e-11)
+        out[i] = sol.y[0, -1], sol.nfev""",
+    "the eighth order at given times": """
+        times = np.linspace(5, 0, 9)
+        sol = solve_ivp(spring, (6, 0), [0, 1], "DOP853", times, args=(k,), max_step=0.25)
+        out[i] = sol.y[1].sum(), sol.nfev""",
     "a stiff system": "out[i] = odeint(reaction, [1, 0, 0], [0, 0.5, 9], (k,))[-1, :2]",
     "a system that is not stiff": """
         path = odeint(spring, (1.0, 0.0), np.arange(4), (k,), tfirst=True, hmax=0.1)
@@ -68,6 +75,12 @@ SWEEPS = {
     "an infinite range": "out[i, 0] = quad(lambda x: 1 / (k + x * x), math.inf, -math.inf)[0]",
     "a peak": "out[i, 0] = quad(lambda x: 1 / (1e-3 + (x - k) ** 2), 0, 3)[0]",
     "a region": "out[i, 0] = dblquad(lambda y, x: np.exp(-k * x * y), 0, 2, np.sin, 3)[0]",
+    "a solid": """
+        out[i, 0] = tplquad(lambda z, y, x, c: c * z + y / (1 + x), 0, 1, 0, np.cos, 0,
+            lambda x, y: x + 2 * y, (k,))[0]""",
+    "any number of ranges": """
+        ranges = [lambda y, c: (0, c * y), [0, 2]]
+        out[i, 0] = nquad(lambda x, y, c: np.exp(c * x - y), ranges, (k,), {"epsrel": 1e-6})[0]""",
     "roots": """
         out[i, 0] = optimize.brentq(lambda x: math.tanh(x - k) ** 3 + 0.01 * (x - k), -1, 4)
         out[i, 1] = optimize.newton(lambda x: x**3 - k, 1)""",
@@ -75,7 +88,7 @@ SWEEPS = {
         found = optimize.minimize_scalar(lambda x: abs(x - k) + x * x / 9, bounds=(0, 4))
         out[i] = found.x, found.nfev""",
 }
-QUICK = ("the end of a path", "a stiff system", "a singular integrand", "roots")
+QUICK = ("the end of a path", "the eighth order", "a stiff system", "a singular integrand", "roots")
 each_sweep = pytest.mark.parametrize(
     "name", [pytest.param(name, marks=() if name in QUICK else slow) for name in SWEEPS]
 )

@@ -24,6 +24,10 @@ ROWS = (
     _solver("integrate.quad", "np.cos, 0, number)[0].conjugate(", Inline(quadrature.quad)),
     _solver("integrate.dblquad", "np.hypot, 1, 2, 1, lambda x: x * count)[0].conjugate(",
         Inline(quadrature.dblquad)),
+    _solver("integrate.tplquad", "lambda z, y, x: x + y * z, 0, 1, 0, 1, 0, count)[0].conjugate(",
+        Inline(quadrature.tplquad)),
+    _solver("integrate.nquad", "np.hypot, [[1, 2], [1, count]])[0].conjugate(",
+        Inline(quadrature.nquad)),
     _solver("optimize.brentq", "lambda x, k: x**3 - k, -2, 4, number", Inline(scalar.brentq)),
     _solver("optimize.bisect", "lambda x, k: x**3 - k, -2, 4, number", Inline(scalar.bisect)),
     _solver("optimize.newton",
@@ -34,7 +38,7 @@ ROWS = (
     _solver("optimize.minimize_scalar", "np.cos, bounds=(0, count + 1)).fun.conjugate(",
         Inline(scalar.minimize_scalar)),
     # These stay host code, which calls the compiled copy of a callback that has one.
-    _solver("integrate.tplquad nquad quad_vec solve_bvp", ""),
+    _solver("integrate.quad_vec solve_bvp", ""),
     _solver("""optimize.minimize curve_fit least_squares leastsq fsolve root root_scalar fmin
         differential_evolution basinhopping dual_annealing""", ""),
 

@@ -7,6 +7,7 @@ then brought within the tolerance, and the sum joins a sequence whose limit is e
 import math
 from typing import TYPE_CHECKING, Any
 
+from ports.ops.python import partial
 from ports.ops.solvers.scalar import as_tuple
 
 if TYPE_CHECKING:
@@ -49,16 +50,47 @@ def dblquad(
     epsabs: float = 1.49e-8,
     epsrel: float = 1.49e-8,
 ) -> tuple[float, float]:
+    ranges = lambda x, *_, ends=(gfun, hfun): ends_at(ends, x), (a, b)
+    return nquad(func, ranges, args, {"epsabs": epsabs, "epsrel": epsrel})
+
+
+def tplquad(
+    func: Any,
+    a: Any,
+    b: Any,
+    gfun: Any,
+    hfun: Any,
+    qfun: Any,
+    rfun: Any,
+    args: Any = (),
+    epsabs: float = 1.49e-8,
+    epsrel: float = 1.49e-8,
+) -> tuple[float, float]:
+    ranges = (
+        lambda y, x, *_, ends=(qfun, rfun): ends_at(ends, x, y),
+        lambda x, *_, ends=(gfun, hfun): ends_at(ends, x),
+        (a, b),
+    )
+    return nquad(func, ranges, args, {"epsabs": epsabs, "epsrel": epsrel})
+
+
+def ends_at(ends: Any, *outer: Any) -> tuple[Any, Any]:
+    low, high = ends
+    return low(*outer) if callable(low) else low, high(*outer) if callable(high) else high
+
+
+def nquad(func: Any, ranges: Any, args: Any = None, opts: Any = None) -> tuple[float, float]:
     """Its error is the largest of any of the integrals."""
-    worst = np.zeros(1)
-    inner = (worst, func, gfun, hfun, args, epsabs, epsrel)
-    area, error = quad(across, a, b, inner, epsabs=epsabs, epsrel=epsrel)
-    return area, max(error, float(worst[0]))
+    worst, options = np.zeros(1), {} if opts is None else opts
+    area = across(worst, func, ranges, options, *(() if args is None else args))
+    return area, float(worst[0])
 
 
-def across(x: float, worst: Any, func: Any, gfun: Any, hfun: Any, args: Any, *limits: Any) -> float:
-    low, high = gfun(x) if callable(gfun) else gfun, hfun(x) if callable(hfun) else hfun
-    area, error = quad(func, low, high, (x, *args), epsabs=limits[0], epsrel=limits[1])
+def across(worst: Any, func: Any, ranges: Any, options: Any, *outer: Any) -> float:
+    """The last of the ranges is the outermost."""
+    low, high = ranges[-1](*outer) if callable(ranges[-1]) else ranges[-1]
+    inner = partial(across, worst, func, ranges[:-1], options) if len(ranges) > 1 else func
+    area, error = quad(inner, low, high, outer, **options)
     worst[0] = max(worst[0], error)
     return area
 

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
         is_in_loop,
         is_written,
         record,
+        runtime_table,
         share_memory,
         with_fixed_shape,
     )
@@ -45,6 +46,9 @@ BOGACKI_SHAMPINE = (
     (1.0, 1 / 8, (2 / 9, 1 / 3, 4 / 9), (0.0, -1.0, 1.0)),
 )
 
+# The rows of `solver_tables.eighth_order_pair`. The last three stages only serve between steps.
+STEP_STAGES, ALL_STAGES, FIFTH_ERROR, THIRD_ERROR, FIRST_TERM, ROWS = 13, 16, 16, 17, 18, 25
+
 
 def solve_ivp(
     keeps_path: bool,
@@ -64,9 +68,13 @@ def solve_ivp(
     """Unless it `keeps_path`, the result has only its last point, which is all that is read."""
     assert not dense_output and np.ndim(y0) == 1 and np.size(y0) > 0 and max_step > 0
     assert np.all(np.asarray(rtol) >= 100 * EPSILON) and np.all(np.asarray(atol) >= 0)
-    if not is_written(method, "RK23"):
+    is_eighth = is_written(method, "DOP853")
+    if not (is_eighth or is_written(method, "RK23")):
         assert method == "RK45"
     stages, order = (BOGACKI_SHAMPINE, 3) if is_written(method, "RK23") else (DORMAND_PRINCE, 5)
+    last = len(stages) - 1
+    if is_eighth:
+        pair, order, last = runtime_table("eighth_order_pair", (ROWS, 17)), 8, STEP_STAGES - 1
     extra = () if args is None else args
     begin, finish = t_span
     time, end = np.float64(begin), np.float64(finish)
@@ -74,7 +82,7 @@ def solve_ivp(
     direction = np.sign(end - time)
     dtype = complex if np.asarray(y0).dtype.kind == "c" else float
     given = with_fixed_shape(np.asarray(y0, dtype))
-    slopes = np.empty((len(stages), len(given)), dtype)
+    slopes = np.empty((ALL_STAGES if is_eighth else len(stages), len(given)), dtype)
     stride = first_stride(fun, extra, time, end, given, slopes, order, rtol, atol)
     state, point = given.copy(), given.copy()
 
@@ -95,10 +103,16 @@ def solve_ivp(
         later = time + stride * direction
         later = end if (later - end) * direction > 0 else later
         step = later - time
-        try_step(fun, extra, stages, time, step, state, slopes, point)
-        calls += len(stages) - 1
+        if is_eighth:
+            take_stages(fun, extra, pair, range(1, STEP_STAGES), time, step, state, slopes, point)
+        else:
+            try_step(fun, extra, stages, time, step, state, slopes, point)
+        calls += last
         scale = atol + np.maximum(np.abs(state), np.abs(point)) * rtol
-        error = size_of(blend(error_weights(stages), slopes) * step / scale)
+        if is_eighth:
+            error = eighth_order_error(pair, slopes, scale) * abs(step)
+        else:
+            error = size_of(blend(error_weights(stages), slopes) * step / scale)
         assert math.isfinite(error)
         factor = min(max(SAFETY * error ** (-1 / order), LEAST_FACTOR), GREATEST_FACTOR)
         stride = abs(step) * (min(factor, 1.0) if was_rejected else factor)
@@ -106,14 +120,21 @@ def solve_ivp(
         if was_rejected:
             continue
         if t_eval is not None:
+            if is_eighth and count < len(times) and (later - times[count]) * direction >= 0:
+                more = range(STEP_STAGES, ALL_STAGES)
+                take_stages(fun, extra, pair, more, time, step, state, slopes, point.copy())
+                calls += ALL_STAGES - STEP_STAGES
             while count < len(times) and (later - times[count]) * direction >= 0:
-                weights = weights_between(stages, (times[count] - time) / step)
-                path[:, count] = state + step * blend(weights, slopes)
+                fraction = (times[count] - time) / step
+                if is_eighth:
+                    path[:, count] = state + step * eighth_order_slope(pair, slopes, fraction)
+                else:
+                    path[:, count] = state + step * blend(weights_between(stages, fraction), slopes)
                 count += 1
         elif keeps_path:
             times[count], path[count] = later, point
             count += 1
-        time, state[:], slopes[0] = later, point, slopes[-1]
+        time, state[:], slopes[0] = later, point, slopes[last]
 
     if t_eval is not None:
         return solution(times, path, calls)
@@ -184,6 +205,35 @@ def try_step(
             if position and stage == position:
                 point[:], fraction = state + blend(row[2], slopes) * step, row[0]
         slopes[stage] = slope_at(fun, extra, time + fraction * step, point)
+
+
+def take_stages(
+    fun: Any, extra: Any, pair: Any, stages: Any, time: Any, step: Any, state: Any, *room: Any
+) -> None:
+    slopes, point = room
+    for stage in stages:
+        point[:] = state + combined(pair[stage], slopes, stage) * step
+        slopes[stage] = slope_at(fun, extra, time + pair[stage, -1] * step, point)
+
+
+def combined(weights: Any, slopes: Any, count: int) -> Any:
+    return np.sum(weights[:count, None] * slopes[:count], axis=0)
+
+
+def eighth_order_error(pair: Any, slopes: Any, scale: Any) -> Any:
+    """For a step of one. That of the fifth order is scaled by its ratio to that of the third."""
+    fifth = size_of(combined(pair[FIFTH_ERROR], slopes, STEP_STAGES) / scale) ** 2
+    third = size_of(combined(pair[THIRD_ERROR], slopes, STEP_STAGES) / scale) ** 2
+    return fifth / np.sqrt(fifth + 0.01 * third) if fifth else fifth
+
+
+def eighth_order_slope(pair: Any, slopes: Any, fraction: Any) -> Any:
+    """From a step's start to that fraction of it. The factors of its terms alternate."""
+    total = np.zeros_like(slopes[0])
+    for row in range(ROWS - 1, FIRST_TERM - 1, -1):
+        factor = 1 - fraction if (row - FIRST_TERM) % 2 else fraction
+        total[:] = (total + combined(pair[row], slopes, ALL_STAGES)) * factor
+    return total
 
 
 def error_weights(stages: Any) -> tuple[Any, ...]:

@@ -26,14 +26,14 @@ choice(5) | choice(5, 2) | choice(x) | choice([-1, 1]) | choice((0.5, 2), size=(
 choice(k, p=x) | choice(4, 3, p=[0.1, 0.2, 0.3, 0.4]) | choice(4, p=x) | choice(range(2, 9))
 choice(9, 4, replace=False) | choice(x, 2, False) | choice(items, replace=False)
 permutation(5) | permutation(x) | permutation(items) | permutation(np.outer(x, x))
-rayleigh(i + 0.5) | negative_binomial(3, 0.2) | multinomial(70 * i, x) | dirichlet(x * 9, 2)
+negative_binomial(3, 0.2) | multinomial(70 * i, x) | dirichlet(x * 9, 2)
 multinomial(5, [0.5, 0, 0.5, 0], size=2) | dirichlet([0.5, 2]) | choice(k, 3, False, x)
 choice(4, replace=False, p=x)
 """
 CALLS = {
     "Generator": BOTH_NUMPYS
     + """integers(9) | integers(-3, i + 1, 3) | integers(2**50) | integers(k, 9, endpoint=True)
-    integers(5, dtype=int) | choice(np.outer(x, x))""",
+    integers(5, dtype=int) | choice(np.outer(x, x)) | rayleigh(i + 0.5)""",
     "RandomState": BOTH_NUMPYS
     + """rand() | rand(2, 2) | randn() | randn(3) | random_sample() | randint(1) | randint(k, 9)
     randint(-3, i + 1, size=3) | randint(2**50) | randint(5, dtype=np.int64) | uniform(3, 1)""",
