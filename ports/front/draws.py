@@ -164,9 +164,10 @@ class _Draws:
 
     def normal_factor(self, covariance: Value) -> Array | None:
         """It takes LAPACK, so it is made before the loops, of an array that is there by then."""
-        b, held = self.b, getattr(covariance, "base", None)
         if not (isinstance(covariance, Array) and covariance.whole and covariance.rank == 2):
             return None
+        b, held = self.b, covariance.base
+        assert held is not None
         inner = (s for scope in b.scopes[TOP_LEVEL + 1 :] for s in scope.statements)
         if held in walk.declared(inner) or held in b.renewed:
             return None

@@ -32,7 +32,7 @@ def seed_generators_in(values: dict[str, Any], seed: int) -> None:
     def reseeded(value: Any) -> Any:
         if isinstance(value, np.random.Generator):
             value.bit_generator.state = type(value.bit_generator)(seeds.integers(2**62)).state
-        elif isinstance(value, GENERATORS):
+        elif isinstance(value, (np.random.RandomState, random.Random)):
             value.seed(int(seeds.integers(2**32)))
         return None if isinstance(value, GENERATORS) else value
 
