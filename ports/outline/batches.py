@@ -12,6 +12,8 @@ from dataclasses import dataclass
 
 from ports.facts import ITEMS, Executed, Value
 from ports.front.snippets import Body, parsed
+from ports.outline.observed import Observed
+from ports.outline.output import Output, as_line
 from ports.outline.scopes import HostScope
 from ports.runtime.batches import GIVEN
 from ports.source import liveness
@@ -28,13 +30,23 @@ class Batch:
     header: Body  # it ends with the new loop, whose body opens each round
     ended: str | None  # a variable that tells whether the loop was left, if it can be
     sequences: list[str] | None  # as the runtime takes them
+    output: Output | None = None
 
     def statements(self, body: Body) -> Body:
         *before, loop = self.header
         assert isinstance(loop, ast.For)
         loop = copy.copy(loop)
+        if self.output:
+            before, body = (
+                [*parsed(f"{self.output.name} = []", loop), *before],
+                self.output.noted_in(body),
+            )
         loop.body = [*loop.body[:-1], *body]
         return [*before, loop]
+
+    @property
+    def own_results(self) -> list[str]:
+        return [*filter(None, [self.ended, self.output and self.output.name])]
 
     def facts(self, at_round: dict[str, Value]) -> dict[str, Value]:
         return at_round | dict(zip(GIVEN, (_INT, _INT, _INT, at_round[ITEMS]), strict=True))
@@ -75,6 +87,23 @@ def as_batch(scope: HostScope, loop: ast.stmt, executed: Executed) -> Batch | No
     return Batch(loop, parsed(text, loop, **parts), ended, sequences)
 
 
+def output_of(scope: HostScope, loop: ast.stmt, observed: Observed, least: float) -> Output | None:
+    """Its statements that print or write, and were entered more than `least` times."""
+    file, rebound = scope.source.path, _rebound_in(scope, loop)
+    statements = (
+        n for n in liveness.in_scope(getattr(loop, "body", ())) if isinstance(n, ast.Expr)
+    )
+    seen = ((node, executed) for node in statements if (executed := observed.of(file, node)))
+    lines = [line for each in seen if (line := as_line(scope, rebound, *each))]
+    lines = [line for line in lines if observed.entries(file, line.original) > least]
+    return Output(scope.fresh("batch_output"), lines) if lines else None
+
+
+def _rebound_in(scope: HostScope, loop: ast.stmt) -> liveness.Names:
+    functions = (function.body for _, function in scope.source.functions)
+    return names_bound(loop).union(*map(liveness.declared_outer, functions))
+
+
 def _breaks(node: ast.stmt) -> bool:
     has_break = any(isinstance(inner, ast.Break) for inner in ast.walk(node))
     return has_break and jumps_out(node)
@@ -104,8 +133,7 @@ def _item_at(
     scope: HostScope, loop: ast.For, iterable: ast.expr, at: str, at_round: dict[str, Value]
 ) -> str | None:
     """Item `at` of a named sequence, or of an `enumerate` or a `zip` of such."""
-    functions = (function.body for _, function in scope.source.functions)
-    rebound = names_bound(loop).union(*map(liveness.declared_outer, functions))
+    rebound = _rebound_in(scope, loop)
 
     def spelled(node: ast.expr) -> str | None:
         match _under_bar(scope, node):

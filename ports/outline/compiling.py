@@ -119,7 +119,7 @@ class IslandCompiler:
             needed = {*scope.needed_after(run), *liveness.live_before(run)}
             scopes = [batch.facts(each) for each in reversed(executed.rounds)]
         outputs = sorted(needed & names_bound(*code))
-        outputs += [batch.ended] if batch and batch.ended else []
+        outputs += batch.own_results if batch else []
         region, calls = self._as_region(scope, run, code, tuple(outputs), scopes, batch)
         programs: dict[object, DeviceProgram] = {}
         compiled = []

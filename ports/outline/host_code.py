@@ -102,6 +102,7 @@ class _Printer:
         self._depth -= 1
         rounds, outputs = self.fresh("inner_" * self._depth + "rounds"), island.region.outputs
         taken = [f"{_listed(outputs)} = {self._ran}.result"] * bool(outputs)
+        taken += [batch.output.on_host(self.fresh)] if batch.output else []
         taken += [f"if {batch.ended}: break"] * bool(batch.ended)
         test = f"if {self._ran} := {rounds}.run(lambda: ({_listed(island.reads)})):"
         opening = _parsed("\n ".join([test, *taken, "continue"]))

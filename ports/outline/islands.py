@@ -14,9 +14,9 @@ from ports.facts import Executed, Observation, RegionFacts, Value
 from ports.front.syntax import label
 from ports.ir import paths, sizes
 from ports.ir.names import Names
-from ports.outline.batches import Batch, as_batch
+from ports.outline.batches import Batch, as_batch, output_of
 from ports.outline.blockers import Blockers
-from ports.outline.compiling import Island, IslandCompiler, Passed
+from ports.outline.compiling import RARE, Island, IslandCompiler, Passed
 from ports.outline.observed import Observed, Statements
 from ports.outline.scopes import HostScope, blocks_of, with_blocks
 from ports.port import Blocker, Declined
@@ -30,6 +30,7 @@ LEAST_SHARE = 0.01  # of the region's time. Each island is compiled, and loaded 
 GPU_GAIN = 10  # over a CPU port's, which makes smaller shares matter
 LEAST_GAIN = 2.0  # the statements' time in Python, over what it costs just to enter their island
 BRIEF_S = 2e-3  # in Python. Work this short may be thrown away now and then, at an exit
+LONGEST_SILENCE_S = 0.05  # a round in Python, for which what it prints may wait
 CPU_CALL_S, GPU_CALL_S = 12e-6, 40e-6  # the guards, and the launch
 DRAWS_S = 12e-6  # keeping the states of the random generators
 FRAME_INPUT_S, FRAME_ROW_S = 50e-6, 10e-9  # asking pandas for something; assigning a column
@@ -164,13 +165,16 @@ class Outliner:
         batch = as_batch(scope, node, executed)
         if batch is None or not self._is_worth(scope, [node], self._call_s):
             return None
+        rounds = self._observed.entries(scope.source.path, batch.loop.body[0])
+        round_s = max(executed.seconds / max(rounds, 1), QUICKEST_ROUND_S)
+        # A handler for Ctrl-C would find the variables ahead of what has been written.
+        if round_s <= LONGEST_SILENCE_S and not scope.interruptible_loops:
+            batch = replace(batch, output=output_of(scope, node, self._observed, RARE * rounds))
         try:
             island = self._island(scope, [node], batch)
         except Declined as declined:
             self._refusals[node] = declined
             return None
-        rounds = self._observed.entries(scope.source.path, batch.loop.body[0])
-        round_s = max(executed.seconds / rounds, QUICKEST_ROUND_S)
         entry_rounds = 2.0 ** round(math.log2(self._entry_cost_s(island) / round_s))
         return replace(island, entry_rounds=entry_rounds)
 
@@ -197,6 +201,8 @@ class Outliner:
             raise Passed(file, island.region.last_line, "it is too brief to be worth a call")
         self._names.fresh(name)
         left_out = sum(observed.share(each.file, each.block) for each in island.exits)
+        for line in batch.output.lines if batch and batch.output else ():
+            left_out += observed.own_share(file, line.original)
         return replace(island, share=max(0.0, self._share(scope, run) - self._weight * left_out))
 
     def _explain(self, scope: HostScope, node: ast.stmt, executed: Executed) -> None:

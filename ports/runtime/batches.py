@@ -6,6 +6,7 @@ then close in on that round, which Python runs. The next such round is expected 
 
 import collections
 import itertools
+import math
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -42,6 +43,7 @@ class Batches:
         self._done = 0  # rounds, by either side
         self._last_exit, self._next_exit, self._exit_before = -1, -1, 0
         self._rest, self._rest_until = 0, 0
+        self._full_since = -math.inf  # when the last batch began, if it had the full size
 
     def __iter__(self) -> Iterator[Any]:
         # Only the loop may keep a bar alive, since leaving the loop is what closes it.
@@ -61,6 +63,9 @@ class Batches:
     def run(self, inputs: Any) -> Any:
         """None if Python has to run this round."""
         done = self._done
+        if time.perf_counter() - self._full_since < _TICK_S:  # with what Python printed for it
+            self._size *= 4
+        self._full_since = -math.inf
         if done < self._rest_until or not self._numbers[done:]:
             self._done += 1
             return None
@@ -69,8 +74,7 @@ class Batches:
             bounds = batch.start, batch.stop, batch.step, self._items
             started = time.perf_counter()
             if ran := self._island(inputs, **dict(zip(GIVEN, bounds, strict=True))):
-                if len(batch) == self._size and time.perf_counter() - started < _TICK_S:
-                    self._size *= 4
+                self._full_since = started if len(batch) == self._size else -math.inf
                 self._done += len(batch)
                 return ran
             if len(batch) == 1:

@@ -174,3 +174,41 @@ def test_random_loops_against_the_original(tmp_path, seed, arranged):
     for argv in [(), ("70", "49", "0"), *[("20", "99", "1"), ("0", "99", "0")] * bool(seed)]:
         assert program.agrees(*argv).status == 0
         assert "ran" in program.log or argv
+
+
+TALKATIVE = """
+import io, sys
+import numpy as np
+
+def work(count, log, label):  # hot
+    level, total = np.zeros(3), 0
+    for step in range(count):
+        level[step % 3] += step / 7
+        total += step
+        {}
+        if step == 37:
+            print("rare", sorted({{step: level}}))
+    return total
+
+log = io.StringIO()
+print(work(int(sys.argv[1]) if sys.argv[1:] else 60, log, "run"), log.getvalue())
+"""
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["log.write(str(total) + ' ')"],
+        [
+            "print(f'{label} {step:>{step % 4}}: {level[1]!r}', '%d %g' % (step, total), end='|')",
+            "if step % 2: print('{} and {b}'.format(total, b=level[0]), file=log)",
+            "sys.stdout.write('.'); sys.stdout.flush()",
+        ],
+    ],
+)
+def test_what_most_rounds_print_keeps_its_order(tmp_path, lines):
+    program = Outlined(tmp_path, TALKATIVE.format("\n        ".join(lines)), "# hot").patched()
+    assert "work_rounds" in program.port.parts
+    for count in ("0", "300"):
+        assert program.agrees(count).status == 0
+    assert program.log.count("ran") < 40
