@@ -75,11 +75,12 @@ class Trial:
         if not self.step("run"):
             self._start_over()
             self._call("run", [*_GPUBENCH, "run", "--out", self._run, *flags, *self.program.argv])
-            for call in self._run.glob("captures/*/call-*"):  # they can take gigabytes
-                shutil.rmtree(call)
         is_kept = any(check.judgement.verdict == "keep" for check in self.checks())
         if is_kept and not self.step("apply"):
             self._call("apply", [*_GPUBENCH, "apply", self._run, "--write"])
+        for saved in ("call-*", "round-*", "entry"):  # they can take gigabytes
+            for folder in self._run.glob(f"captures/*/{saved}"):
+                shutil.rmtree(folder)
 
     def time(self, side: str, beside_others: bool) -> None:
         """`original` or `patched`, started as a user would, in a folder with no output yet."""

@@ -66,7 +66,7 @@ from ports.front.values import (
     literal,
     number,
 )
-from ports.ir import sizes, walk
+from ports.ir import paths, sizes, walk
 from ports.ops import ordering
 
 _TAKE_ALL = ("fromiter", "fsum", "prod", "sorted", "sum", "tuple")  # of a generator, at once
@@ -532,6 +532,10 @@ def _with_dicts(
             return Record(dict(keywords.items()))
         case _ if function in hashing.TYPES and not keywords:
             return hashing.made(cx, node, function, [operations.present(cx, each) for each in args])
+        case "builtins.len", [Keyed(paths.Path() as path, table=None)]:
+            return cx.variables.inputs.length_of(path)
+        case "builtins.len", [Outer(path) as keyed_outside] if lookups.is_set(keyed_outside):
+            return cx.variables.inputs.length_of(path)
         case "builtins.len", [Keyed() as keyed]:
             return lookups.count(cx.b, keyed)
         case "builtins.str", [Scalar(ir.Const(int(known), ir.INT))]:

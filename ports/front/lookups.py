@@ -119,8 +119,6 @@ def view_of(keys: Listed, values: Listed, name: str) -> Items:
 
 
 def count(b: Builder, keyed: Keyed) -> Scalar:
-    if keyed.table is None and isinstance(keyed.site, paths.Path):
-        raise Unsupported(f"`{keyed.site}` is measured before any key is looked up in it")
     state = (keyed.part("state").at((ir.Const(at),)) for at in (hashing.USED, hashing.REMOVED))
     return Scalar(b.snapshot("length", sizes.subtract(*state) if keyed.table else ir.ZERO), True)
 

@@ -81,6 +81,11 @@ class HasKeys(Path):
 
 
 @dataclass(frozen=True)
+class Length(Path):
+    owner: Path
+
+
+@dataclass(frozen=True)
 class HasKey(Path):
     """True if the mapping has the key, and None if not."""
 
@@ -205,6 +210,8 @@ def spelled(path: Path, as_code: bool = False) -> str:
             return f"({of(left)} {operator} {of(right)})"
         case HasKeys(owner, keys):
             return f"(list({of(owner)}) == {[*keys]})" if as_code else f"{of(owner)} has its keys"
+        case Length(owner):
+            return f"len({of(owner)})"
         case HasKey(owner, key):
             return f"({key!r} in {of(owner)} or None)"
         case Tail(owner):

@@ -12,8 +12,8 @@ if TYPE_CHECKING:
 def arange(start: Any, stop: Any = None, step: Any = 1) -> Any:
     """NumPy goes on by the difference of its first two elements, which may not be `step`."""
     first, last = (0, start) if stop is None else (start, stop)
-    assert np.array([first, last, step]).dtype in (np.dtype(int), np.dtype(float))
-    assert not isinstance(first + step, np.float32) and not isinstance(last - first, np.float32)
+    for given in (first, last, step):
+        assert isinstance(given, (int, float, np.int64)) and not isinstance(given, bool)
     assert step != 0 and abs(last - first) < 2**53
     span = (last - first) / step
     assert span != 0 or last == first

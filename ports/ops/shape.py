@@ -233,7 +233,8 @@ ROWS = (
     Row("numpy.trim_zeros", Kind.ARRAY, access=Access.VIEWS),
     Row("numpy.ndarray.view", Kind.ARRAY, "matrix", access=Access.VIEWS),
 
-    Row("numpy.roll", Kind.TRANSFORM, "vector, count | matrix, (1, -2), (0, 1) | matrix, count",
+    Row("numpy.roll", Kind.TRANSFORM,
+        "vector, count | matrix, (1, -2), (0, 1) | matrix, count | matrix, 1, (0, 1)",
         (PRIMITIVE, Inline(roll_flat), LIBRARY)),
     Row("numpy.repeat", Kind.ARRAY, "matrix, count | matrix, count, 1 | vector, indices",
         (PRIMITIVE, LIBRARY), method=True),

@@ -65,7 +65,7 @@ ROWS = (
         Row(
             f"builtins.str.{one.__name__}",
             Kind.PYTHON,
-            "text, text[2] | 'aB3', text[0] | text, 'a'",
+            "'aB3 ', text[0] | text, ' '",
             (Inline(one),),
         )
         for one in (find, index, count)

@@ -52,6 +52,7 @@ _CALLS = {
 _VALUES = {
     "matplotlib": "plot",
     "_io": "output",
+    "_gpubench_guest.capture.rebuild.WrittenText": "output",  # a file, in a replay
     "logging": "output",
     "tqdm": "progress-bar",
     "collections": "dict-or-set",
