@@ -48,7 +48,8 @@ class Value:
     # or the outer names that one of the user's functions uses.
     items: dict[str, "Value"] = field(default_factory=dict)
     fields: tuple[str, ...] = ()  # of a named tuple, or of a class for such records
-    index: str | None = None  # a frame's or a series' labels: their dtype, or "range" for 0, 1, 2
+    # A frame's or a series' labels: their dtype, or "range" for 0, 1, 2. So too for a short vector.
+    index: str | None = None
     own: tuple[str, ...] = ()  # those of an object's items that are not its class's
     # A class or an object's class, and all its bases, unless a library's code may take part in it.
     bases: tuple[str, ...] = ()

@@ -266,6 +266,8 @@ class _Describer:
         elif is_a(value, "numpy", "ndarray"):
             facts.update(kind="array", dtype=str(value.dtype), shape=value.shape)
             facts.update(strides=value.strides, writeable=bool(value.flags.writeable))
+            if value.ndim == 1 and value.dtype == "int64" and 2 < len(value) <= 32:
+                facts["index"] = "range" if value.tolist() == [*range(len(value))] else None
             self.arrays.append((value, facts))
         elif is_a(value, "scipy.sparse", "spmatrix") or is_a(value, "scipy.sparse", "sparray"):
             facts.update(kind="sparse", dtype=str(value.dtype), shape=value.shape)

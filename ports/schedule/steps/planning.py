@@ -8,7 +8,7 @@ from collections import Counter
 
 from ports import ir
 from ports.ir import sizes, walk
-from ports.ir.nodes import INT, Block, Buffer, Expr, Load, Var
+from ports.ir.nodes import INT, Block, Buffer, Const, Expr, Load, Var
 from ports.schedule import temporaries
 from ports.schedule.device import DeviceProgram
 from ports.schedule.steps.sweep import Sweep, short_length
@@ -27,13 +27,35 @@ class Planner:
     def __init__(self, program: DeviceProgram) -> None:
         self.program, self.device = program, program.device
         self._tables = _constant_tables(program)
+        ranges = (item.holder for item in program.inputs if item.facts.index == "range")
+        changed = program.with_aliases(walk.written_buffers(program.body))
+        self._ranges = {v for v in ranges if isinstance(v, Buffer) and v.dtype == INT} - changed
 
     def largest(self, arrays: set[Buffer]) -> int:
         captured = (array for array in arrays if self.program.was_captured(*array.shape))
         return max(map(self.program.elements, captured), default=0)
 
+    def short_sizes(self, block: Block, only_vectors: bool) -> dict[Var, Expr]:
+        """A loop that has to be unrolled is assumed to be as long as in the captured call."""
+        loops = [loop for loop in walk.find(block, ir.For) if loop.carried or not loop.parallel]
+        found = walk.variables(*(loop.stop for loop in loops)) - walk.varying(block)
+        if only_vectors:
+            found &= {
+                n for table in walk.used_buffers(block) for n in table.shape if table.shape == (n,)
+            }
+        hints = {var: self.program.hints.get(var, SHORT + 1) for var in sorted(found, key=str)}
+        return {var: Const(length) for var, length in hints.items() if length <= SHORT}
+
+    def _counting(self, block: Block) -> list[Buffer]:
+        """As `ids` in `for i in ids: f[i] = ...`, if it held 0, 1, 2 in the captured call."""
+        loops = (loop for loop in walk.find(block, ir.For) if not loop.parallel)
+        items = walk.read_buffers(s for loop in loops for s in loop.body if isinstance(s, ir.Let))
+        return by_name(items & self._ranges)
+
     def versions(self, block: Block, known: dict[Var, Expr]) -> Versions:
         versions, used = Versions(known), walk.read_buffers(block)
+        for vector in self._counting(block):
+            versions.assume_counting(vector)
         tables = tuple(fill for fill in self._tables if walk.written_buffers([fill]) & used)
         blank = (ir.Alloc(table, origin=block[0].origin) for table in walk.written_buffers(tables))
         versions.add((*blank, *tables, *block))

@@ -17,7 +17,7 @@ from ports.ir.nodes import INT, ONE, ZERO, Block, Buffer, Const, Expr, Load, Op,
 from ports.schedule.device import DeviceProgram
 from ports.schedule.steps.planning import Planner, allocated, by_name
 from ports.schedule.steps.sweep import Sweep, short_length
-from ports.schedule.steps.versions import SHORT, NotFusable
+from ports.schedule.steps.versions import NotFusable
 
 _MOST_TURNS = 4  # places in a round at which to try starting it
 
@@ -37,19 +37,11 @@ def between_two_copies(planner: Planner, loop: ir.For) -> Block | None:
     steady = not walk.loads(sizes.extent(loop)) and planner.are_distinct(loop.body)
     if not steady or planner.largest(arrays) < planner.device.two_copies_from:
         return None
-    known = _short_sizes(planner.program, loop.body)
+    known = planner.short_sizes(loop.body, only_vectors=False)
     best = min(_plans(planner, loop, known), key=lambda plan: plan.cost, default=None)
     if best is None or not planner.is_worth(best.cost, loop.body):
         return None
     return _statements(planner, loop, best)
-
-
-def _short_sizes(program: DeviceProgram, body: Block) -> dict[Var, Expr]:
-    """A loop that has to be unrolled is assumed to be as long as it was in the captured call."""
-    loops = [loop for loop in walk.find(body, ir.For) if loop.carried or not loop.parallel]
-    found = walk.variables(*(loop.stop for loop in loops)) - walk.varying(body)
-    hints = {var: program.hints.get(var, SHORT + 1) for var in sorted(found, key=str)}
-    return {var: Const(length) for var, length in hints.items() if length <= SHORT}
 
 
 def _plans(planner: Planner, loop: ir.For, known: dict[Var, Expr]) -> Iterator[_Plan]:
@@ -106,8 +98,7 @@ def _statements(planner: Planner, loop: ir.For, plan: _Plan) -> Block:
     }
     spare = bool(plan.first) + (not _leaves_all_current(planner, loop, plan))
     count = sizes.floor_divide(sizes.subtract(sizes.extent(loop), Const(spare)), Const(plan.steps))
-    known = (sizes.equal(*pair) for pair in sweep.versions.known.items())
-    holds = sizes.all_of(*known, *sweep.grid.assumptions())
+    holds = sizes.all_of(*sweep.assumptions())
     sweeps, done, taken = map(program.variable, ("sweeps", "sweeps_done", "rounds_done"))
     program.hints[sweeps] = program.estimate(count)
     written = program.with_aliases(walk.written_buffers(loop.body))

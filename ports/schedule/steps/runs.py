@@ -12,7 +12,7 @@ from ports.schedule.device import DeviceProgram
 from ports.schedule.steps import rounds
 from ports.schedule.steps.planning import Planner, allocated, by_name
 from ports.schedule.steps.sweep import Sweep
-from ports.schedule.steps.versions import NotFusable
+from ports.schedule.steps.versions import NotFusable, Versions
 
 
 def fuse_steps(program: DeviceProgram, block: Block) -> Block:
@@ -36,6 +36,10 @@ def _is_large(planner: Planner, statement: Statement) -> bool:
     return planner.largest(walk.written_buffers([statement])) >= planner.device.fuse_from
 
 
+def _versions(planner: Planner, run: Block) -> Versions:
+    return planner.versions(run, planner.short_sizes(run, only_vectors=True))
+
+
 def _can_join(planner: Planner, run: Block, statement: Statement) -> bool:
     one = (statement,)
     if walk.needs_host(one) or walk.outer_assigned(one):
@@ -44,7 +48,7 @@ def _can_join(planner: Planner, run: Block, statement: Statement) -> bool:
         changed = planner.program.with_aliases(walk.written_buffers(run)) | allocated(run)
         return not walk.read_buffers(one) & changed
     with contextlib.suppress(NotFusable):
-        return _is_large(planner, statement) and bool(planner.versions(one, {}))
+        return _is_large(planner, statement) and bool(_versions(planner, one))
     return False
 
 
@@ -85,14 +89,15 @@ def _as_one_sweep(planner: Planner, run: Block, live: list[Buffer], origin: ir.O
     if not planner.are_distinct(run):
         raise NotFusable
     followed = tuple(s for s in run if not isinstance(s, ir.Let | ir.Require) or _is_a_shift(s))
-    sweep = Sweep(program, planner.versions(followed, {}), live, origin)
+    sweep = Sweep(program, _versions(planner, followed), live, origin)
     planner.split(sweep)
     copied = [array for array in live if not sweep.reads_only_its_own(array)]
-    cost, assumed = planner.sweep_cost(sweep, copied), sweep.grid.assumptions()
+    cost, assumed = planner.sweep_cost(sweep, copied), sweep.assumptions()
     if not planner.is_worth(cost, run) or walk.variables(*assumed) & walk.varying(program.body):
         raise NotFusable
-    reason = f"the grid is too small at line {origin.line}"
+    reason = f"an array is not of a size that line {origin.line} was compiled for"
     program.prologue += tuple(ir.Require(holds, reason, origin=origin) for holds in assumed)
+    written = program.with_aliases(walk.written_buffers(run))
     spares = {a: program.buffer(f"next_{a.name}", a.dtype, a.shape) for a in copied}
     done: list[Statement] = [
         replace(s, fill=None) if isinstance(s, ir.Alloc) and s.buffer in live else s
@@ -103,7 +108,7 @@ def _as_one_sweep(planner: Planner, run: Block, live: list[Buffer], origin: ir.O
     for part in sweep.statements(
         source=lambda place: place,
         target=lambda place: Load(spares.get(place.buffer, place.buffer), place.index),
-        is_early=lambda _: False,
+        is_early=lambda load: not (program.device.is_gpu or load.buffer in written),
         changing=set(),
     ):
         done += part

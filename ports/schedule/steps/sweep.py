@@ -101,6 +101,12 @@ class Sweep:
         point = Point(self.grid, self.versions, inner=True)
         self.inner, self.patch, self.margins = self._results(point, patch), patch, point.margins
 
+    def assumptions(self) -> list[Expr]:
+        return [
+            *(sizes.equal(*pair) for pair in self.versions.known.items()),
+            *self.grid.assumptions(),
+        ]
+
     def used(self, roots: Iterable[Expr]) -> dict[Var, Expr]:
         """The numbered values that go into these, each after those that it uses."""
         needed = walk.variables(*roots)
@@ -152,11 +158,13 @@ class Sweep:
         levels |= dict.fromkeys(self.grid.counters, 2)
         for var, expr in values.items():
             late = isinstance(expr, Load) and not is_early(expr)
-            late |= var.dtype == ir.BOOL and isinstance(expr, Op)  # cheaper than an argument
             levels[var] = max([2 * late, *(levels.get(v, 0) for v in walk.variables(expr))])
         ahead, written = (list[ir.Statement](), list[ir.Statement]()), dict[Var, Expr]()
         for var, expr in values.items():
-            if levels[var] < 2:
+            is_test = var.dtype == ir.BOOL and isinstance(expr, Op) and var not in self.checks
+            if levels[var] < 2 and is_test:  # which is cheaper than an argument
+                written[var] = _written(expr, written)
+            elif levels[var] < 2:
                 written[var] = name = self._name(var)
                 ahead[levels[var]].append(ir.Let(name, _written(expr, written), origin=self.origin))
         counters = self.program.indices(self.grid.extents)
@@ -174,7 +182,9 @@ class Sweep:
         return tuple(ahead[0]), (*ahead[1], *_noted(inner + edges))
 
     def _name(self, var: Var) -> Var:
-        name = self.grid.names.get(var, "term")
+        names, expr = self.grid.names, self.grid.values[var]
+        like = expr.args[0] if isinstance(expr, Op) and expr.name == "cast" else var
+        name = names.get(var) or (isinstance(like, Var) and names.get(like)) or "term"
         return self.program.variable(self.program.names.wanted.get(name, name), var.dtype, "_at")
 
     def _body(

@@ -62,6 +62,14 @@ class Versions:
     def shape(self, buffer: Buffer) -> ir.Index:
         return tuple(sizes.substitute(size, self.known) for size in buffer.shape)
 
+    def assume_counting(self, vector: Buffer) -> None:
+        """That each element is its own index, which a check makes sure of."""
+        (size,), at = self.shape(vector), Var("<element>")
+        if (length := sizes.constant(size)) is not None:
+            tests = (sizes.equal(Load(vector, (Const(n),)), Const(n)) for n in range(length))
+            self.checks.append((Op("ensure", (ZERO, sizes.all_of(*tests)), INT), ()))
+            self._note(vector, Definition(None, (at,), (), {}, ir.TRUE, at))
+
     def add(self, block: Block, place: _Place | None = None) -> None:
         for statement in block:
             self._statement(statement, place or _Place())
@@ -111,6 +119,8 @@ class Versions:
         def latest(part: Expr) -> Expr:
             if isinstance(part, ir.HostExpr):
                 raise NotFusable
+            if isinstance(part, Op) and part.name == "min" and part.dtype == INT:
+                return sizes.smaller(*part.args)  # a `zip`'s length, once the sizes are known
             item = part.buffer if isinstance(part, Load) else part
             if not isinstance(item, Buffer | Var) or item not in self.latest:
                 return part

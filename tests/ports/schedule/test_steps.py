@@ -8,8 +8,8 @@ import pytest
 
 from benchmarks.workloads.inputs import WORKLOADS, on_host
 from ports import ir
+from ports.emit import target as targets
 from ports.ir import walk
-from ports.outline import generate
 from tests.support.cuda_on_cpu import emulate
 from tests.support.kernel_ports import Compiled
 from tests.support.porting import load_module
@@ -25,7 +25,7 @@ def eager(monkeypatch, **more):
     sizes = {"fuse_from": 1, "two_copies_from": 1, "split_from": 0, "fewest_cells": 0}
     sizes |= {"fuse_below": 1e9, "rim_cost": 0, "most_tiled_cells": 0} | more
     for name in ("CPU", "GPU"):
-        monkeypatch.setattr(generate, name, replace(getattr(generate, name), **sizes))
+        monkeypatch.setattr(targets, name, replace(getattr(targets, name), **sizes))
 
 
 def loaded(compiled, target):
@@ -63,6 +63,70 @@ def test_a_lattice_boltzmann_step_reads_and_writes_its_state_once(tmp_path):
     stores = walk.find(inner, ir.Store)
     assert (len(loads), len(stores)) == (9 + 1, 9)
     assert stores[0].buffer.shape[0] == ir.Const(9)  # each population lies by itself
+
+
+def relax(f, ids, shifts, solid):
+    for i, shift in zip(ids, shifts):  # noqa: B905
+        f[:, :, i] = np.roll(f[:, :, i], shift, axis=1)
+    held = f[solid, :]
+    held = held[:, [2, 1, 0]]
+    f += 0.5 * (f.mean(axis=2)[:, :, None] * np.array([1, 2, 3]) - f)
+    f[solid, :] = held
+
+
+def relax_as_the_wall_moves(f, ids, shifts, solid):
+    held = f[solid, :]
+    solid[:] = solid[::-1].copy()
+    f[solid, :] = held
+
+
+def populations(ids, *shape):
+    rng = np.random.default_rng(0)
+    return rng.random((*shape, 3)), np.array(ids), np.array([1, -9, 0]), rng.random(shape) < 0.3
+
+
+def test_a_vector_that_counted_up_is_checked(tmp_path):
+    compiled = Compiled(tmp_path, relax, "cpu", populations([0, 1, 2], 300, 300))
+    assert "fuse-steps" in compiled.ir.changed_by and not compiled.ir.expressions(ir.Compress)
+    port = compiled.interpret()
+    assert port.agrees_on(*populations([0, 1, 2], 5, 7)), port.reason
+    assert not port.agrees_on(*populations([0, 2, 1], 5, 7))
+    assert not port.agrees_on(*populations([0, 1], 5, 7))
+    port = Compiled(tmp_path, relax, "cpu", populations([0, 2, 2], 300, 300)).interpret()
+    assert port.agrees_on(*populations([1, 2, 2], 5, 7)), port.reason
+
+
+def test_rows_go_back_by_the_mask_as_it_is_then(tmp_path):
+    args = populations([0], 5, 7)
+    assert Compiled(tmp_path, relax_as_the_wall_moves, "cpu", args).interpret().agrees_on(*args)
+
+
+def inverse_cubes(x):
+    return x**-1.5, x**1.5
+
+
+def test_a_power_by_a_root_keeps_the_special_values(tmp_path):
+    x = np.array([0.0, -0.0, np.inf, -np.inf, np.nan, -2, 1e-300, 1e300, 1e-200, 3, 0.1])
+    port = Compiled(tmp_path, inverse_cubes, "cpu", (x,))
+    assert "powers-by-roots" in port.ir.changed_by
+    with np.errstate(all="ignore"):
+        for got, wanted in zip(
+            port.load().module.inverse_cubes_cpu(x), inverse_cubes(x), strict=True
+        ):
+            np.testing.assert_allclose(got, wanted, rtol=5e-16)
+            assert not np.signbit(got[~np.isnan(got)]).any()
+
+
+def pulls(x, y):
+    dx, dy = x[:, None] - x, y[:, None] - y
+    cube = (dx**2 + dy**2 + 0.1) ** -1.5
+    return np.stack(((dx * cube).sum(axis=1), (dy * cube).sum(axis=1)), axis=1)
+
+
+def test_sums_over_the_same_pairs_share_a_loop(tmp_path):
+    port = Compiled(tmp_path, pulls, "cpu", (np.ones(5000), np.ones(5000)))
+    assert sum(bool(loop.carried) for loop in walk.find(port.ir.last, ir.For)) == 1
+    assert port.interpret().agrees_on(*np.random.default_rng(0).random((2, 9)))
 
 
 def random_step(rng):
