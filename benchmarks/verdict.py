@@ -105,7 +105,7 @@ def main() -> None:
         gain = ratio(patched_s and own_s / patched_s)
         rows.append([trial.name, *times, gain, percent(share), _failures(trial, rival)])
         print(*rows[-1], file=sys.stderr)
-    columns = ("Program", "Own time", "`run`, beyond it", "`apply`, beyond 3 patched runs")
+    columns = ("Program", "Own time", "Run, beyond it", "Apply, beyond 3 patched runs")
     print(markdown([Table((*columns, "Speed-up", "Of the full race's", "Failed"), rows)]))
     for command, added in (("run", waits), ("apply --write", extras)):
         if added:

@@ -77,6 +77,12 @@ class GpuTarget(Target):
     threads: Sequence[passes.Pass] = passes.GPU_TEAMS
 
 
+class TooLong(NotImplementedError):
+    def __init__(self, reason: str, kernel: ir.Kernel) -> None:
+        super().__init__(reason)
+        self.origin = kernel.origin
+
+
 def refuse_slow_numba(kernel: ir.Kernel, kernels_before: int) -> None:
     """Numba's time to compile grows faster than a kernel's length: half a minute at this limit."""
     if sum(1 for _ in walk.statements(kernel.body)) > LONGEST_NUMBA_KERNEL:
@@ -85,9 +91,7 @@ def refuse_slow_numba(kernel: ir.Kernel, kernels_before: int) -> None:
         what = f"it has more than {MOST_NUMBA_KERNELS} kernels"
     else:
         return
-    raise NotImplementedError(
-        f"{what}, which Numba is too slow to compile; split it, or try `cuda`"
-    )
+    raise TooLong(f"{what}, which Numba is too slow to compile; split it, or try `cuda`", kernel)
 
 
 def fault_parameter(kernel: ir.Kernel) -> list[str]:

@@ -54,7 +54,8 @@ def generate(project: Project, facts: RegionFacts, target: str, options: Options
     try:
         body = _module(printer, region, entry, arguments, programs)
     except NotImplementedError as error:
-        declined = Declined(region.file, region.first_line, str(error))
+        at = getattr(error, "origin", ir.Origin(region.file, region.first_line))
+        declined = Declined(at.file, at.line, str(error))
         declined.is_final = True
         raise declined from None
     device: Literal["gpu", "cpu"] = "gpu" if printer.on_gpu else "cpu"

@@ -83,8 +83,10 @@ def test_what_numba_would_compile_for_minutes_is_left_to_cuda(
 ):
     monkeypatch.setattr(f"ports.emit.target.{limit}", 3)
     for target in ("cpu", "numba-cuda"):
-        with pytest.raises(Declined, match=reason):
+        with pytest.raises(Declined, match=reason) as declined:
             registry.generate(target, *captured(name, 4, tmp_path))
+        # The kernel's line, or else the race would try the same loop again by itself.
+        assert declined.value.refusal.line > captured(name, 4, tmp_path)[1].region.first_line
     assert registry.generate("cuda", *captured(name, 4, tmp_path)).knobs
 
 
