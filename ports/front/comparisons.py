@@ -134,6 +134,8 @@ def equal(inputs: Inputs, left: Value, right: Value) -> ir.Expr:
             ListOf() as written,
             Array() | Table() as listed,
         ):
+            if not written:
+                return sizes.equal(tables.length(listed), ir.ZERO)
             return equal(inputs, lists.written_out(inputs.b, listed, len(written)), written)
         case (Array() as row, tuple() as written) | (tuple() as written, Array() as row):
             # The caller's tuples of numbers are held as rows of an array, unless that would show.

@@ -236,6 +236,8 @@ def call_method(cx: Context, node: ast.expr, keyed: Keyed, name: str, args: list
         case False, "setdefault", [key, first]:
             first = cx.variables.as_item(first)
             return _value_at(cx, keyed, _claimed(cx, node, keyed, key, first))
+        case False, "most_common", _ if keyed.type_name == COUNTER:
+            return _op(cx, node, hashing.most_common, keyed, *args)
         case False, "keys" | "values" | "items", []:
             return view(cx, keyed, name)
         case _:

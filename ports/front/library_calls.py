@@ -56,7 +56,7 @@ from ports.front.values import (
 )
 from ports.ir import sizes, walk
 from ports.ops import distributions
-from ports.ops.row import LIBRARY, Inline, LibraryCall, Lowering, Primitive, Row, When
+from ports.ops.row import LIBRARY, Access, Inline, LibraryCall, Lowering, Primitive, Row, When
 
 LARGEST_SMALL_MATRIX = 12  # rows
 LONGEST_WINDOW = 512  # elements that one thread sorts sooner than a library call returns
@@ -156,6 +156,8 @@ def _lower(cx: Context, node: ast.expr, row: Row, args: list[Value], keywords: K
             args = [
                 arrays.numeric(cx.b, arg) if isinstance(arg, Table | Range) else arg for arg in args
             ]
+            if row.access is Access.VIEWS and lowering != Primitive("asarray"):
+                args = [shaping.asarray(cx.b, a) if is_list(a) else a for a in args[:1]] + args[1:]
         with suppress(shaping.NotApplicable):
             lower = partial(lower_with, lowering, cx, node, row, args, keywords)
             return numpy_rules.library_call(cx.b, row, [*args, *keywords.values()], lower)

@@ -30,13 +30,13 @@ from ports.front import (
     pictures,
     reductions,
     row_masks,
-    scalars,
     series_calls,
     simplify,
     strings,
     tables,
 )
 from ports.front.context import Context
+from ports.front.inputs import LONGEST_SEQUENCE
 from ports.front.values import (
     NONE,
     Array,
@@ -70,7 +70,6 @@ from ports.front.values import (
     describe,
     is_list,
     literal,
-    number,
 )
 from ports.front.variable_types import path_key
 from ports.ir import paths, sizes
@@ -294,10 +293,11 @@ def _computed_entry(cx: Context, mapping: Record, key: Value, default: Value | N
         cx.b.require(sizes.any_of(*tests), "a key is not in its dict")
     if any(map(tables.arrays_in, mapping.fields.values())):
         raise NeedsConstant("a dict of arrays is subscripted by a variable")
-    *options, chosen = map(number, [*mapping.fields.values(), *filter(None, [default])])
-    for test, option in zip(tests, options, strict=False):
-        chosen = scalars.choose(test, option, chosen)
-    return chosen
+    options = (*mapping.fields.values(), *filter(None, [default]))
+    position: ir.Expr = ir.Const(len(options) - 1)
+    for at, test in enumerate(tests[: len(options) - 1]):
+        position = sizes.select(test, ir.Const(at), position)
+    return subscript(cx, options, Scalar(position))
 
 
 def operate(cx: Context, op: ast.AST, *operands: Value) -> Value:
@@ -321,6 +321,11 @@ def operate(cx: Context, op: ast.AST, *operands: Value) -> Value:
                 raise Unsupported("a list holds one row many times")
             length = cx.b.size("length", indexing.integer(count, "a list's length"))
             return lists.repeated(cx.b, item, length)
+        case ast.Mult(), (ListOf() as items, Scalar(ir.Const(int(times)))) if (
+            all(isinstance(item, Scalar) for item in items)
+            and len(items) * times <= LONGEST_SEQUENCE
+        ):
+            return ListOf(items * times)
         case ast.Add(), (Static(str(start)), Static(str(end))):
             return Static(start + end)
         case ast.Add(), (tuple() as first, tuple() as second) if type(first) is type(second):

@@ -174,10 +174,15 @@ def _sum(b: Builder, values: Value) -> Value:
     if isinstance(values, tuple):
         return reduce(partial(arrays.apply, b, "add", operator=True), [NUMBER_0, *values])
     array = arrays.dense(b, values)
-    b.require(sizes.below(ZERO, array.shape[0]), "sum() of nothing")
+    has_items = sizes.below(ZERO, array.shape[0])
+    is_sure = b.assume(has_items, "sum() of nothing")
+    if not is_sure and (array.rank > 1 or array.dtype not in (INT, FLOAT)):
+        b.require(has_items, "sum() of nothing")
+        is_sure = True
     widens = array.dtype == BOOL or numpy_rules.sums_in_64_bits(b, array)
     dtype = str(np.promote_types(array.dtype, INT)) if widens else array.dtype
-    return reductions.fold(b, "sum", array, literal(0), Static(dtype))
+    total = reductions.fold(b, "sum", array, literal(0), Static(dtype))
+    return total if is_sure else scalars.choose(has_items, number(total), NUMBER_0)
 
 
 def _len(b: Builder, value: Value) -> Scalar:

@@ -100,3 +100,8 @@ def store_all(keyed: Any, pairs: Any) -> None:
 def count_all(keyed: Any, keys: Any) -> None:
     for key in keys:
         keyed[key] += 1
+
+
+def most_common(counter: Any, count: Any = None) -> Any:
+    ranked = sorted(counter.items(), key=lambda pair: pair[1], reverse=True)
+    return ranked if count is None else ranked[: max(count, 0)]

@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 _OTHER_ORDER = "CuPy leaves the elements in another order"
 
 
-def sorted_array(a: Any) -> Any:
+def sorted_array(a: Any, axis: Any = -1) -> Any:
+    assert axis is None or (np.ndim(a) == 1 and axis in (0, -1))
     values = np.array(a).flatten()
     sort_in_place(values)
     return values
@@ -68,6 +69,16 @@ def nonzero(a: Any) -> Any:
 
 def argwhere(a: Any) -> Any:
     return np.stack(nonzero(a), 1)
+
+
+def bincount(x: Any, *, minlength: int = 0) -> Any:
+    values = np.asarray(x)
+    assert values.ndim == 1 and values.dtype == np.dtype(int) and minlength >= 0
+    assert values.min() >= 0 and values.max() < 2**20
+    counts = np.zeros(max(min(int(values.max()), 2**20) + 1, minlength), int)
+    for value in values:
+        counts[value] += 1
+    return counts
 
 
 def isin(element: Any, test_elements: Any, *, invert: bool = False) -> Any:
@@ -144,8 +155,8 @@ def polyval_of_array(p: Any, x: Any) -> Any:
 
 
 ROWS = (
-    Row("numpy.sort", Kind.ARRAY, "vector | matrix | matrix, 0",
-        (Inline(sorted_array, When.FLAT_WINDOW), LIBRARY), split=Split.LAST_AXIS, workspace=3),
+    Row("numpy.sort", Kind.ARRAY, "vector | matrix | matrix, 0 | matrix, axis=None",
+        (Inline(sorted_array, When.WINDOW), LIBRARY), split=Split.LAST_AXIS, workspace=3),
     Row("numpy.argsort", Kind.ARRAY, "vector, kind='stable' | matrix, kind='mergesort' | vector",
         (Inline(order_of, When.FLAT_WINDOW), LIBRARY), method=True, split=Split.LAST_AXIS,
         workspace=5.5,
@@ -180,7 +191,8 @@ ROWS = (
         (Inline(one, When.WINDOW), LIBRARY)) for one in (argwhere, flatnonzero)),
     Row("numpy.unique", Kind.SELECTION, "matrix | vector, return_counts=True", (LIBRARY,),
         workspace=5.5),
-    Row("numpy.bincount", Kind.SELECTION, "indices | indices, vector, minlength=8", (LIBRARY,)),
+    Row("numpy.bincount", Kind.SELECTION, "indices | indices, vector, minlength=8",
+        (Inline(bincount, When.WINDOW), LIBRARY)),
     Row("numpy.intersect1d setdiff1d union1d", Kind.SELECTION, "vector, vector", (LIBRARY,),
         workspace=5.5, gpu_needs=Needs.FINITE_ELEMENTS),
     Row("numpy.lexsort", Kind.ARRAY, "matrix", (LIBRARY,), workspace=5.5,

@@ -52,6 +52,18 @@ COMPILED = {
         for key in keys:
             own[(key, 1), 2] += tally[key] + tally[key + 1]
         return own, tally, [k + n for k, n in tally.items()], {k: k - 1 for k in keys}""",
+    "a vote": "return Counter(keys).most_common(2), np.bincount(keys).argmax()",
+    "moves by their number": """
+        moves = {0: (0, 1), 1: (1, 0.5), 2: (-1, 0)}
+        for n, key in enumerate(keys):
+            across, down = moves[key % 3]
+            near = [k for k in keys if k > key + 4]
+            total += across * down + (near == []) + sum(x[:n]) + ([1, 2] * 2)[n % 4]
+        return total""",
+    "an array from a list is a copy": """
+        rows = np.reshape(keys, (2, -1))
+        rows[0, 0] = 99
+        return rows""",
     "the caller's dicts gain keys": """
         for n, key in enumerate(keys):
             counts[key] = counts.setdefault(key, 5) + 1
