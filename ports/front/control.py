@@ -7,6 +7,7 @@ from functools import partial
 
 from ports import ir
 from ports.front import (
+    dict_calls,
     expressions,
     instances,
     list_uses,
@@ -241,7 +242,7 @@ def _iteration(cx: Context, number: int, body: Body) -> None:
 def _for_loop(cx: Context, node: ast.For) -> bool:
     b, origin = cx.b, cx.b.origin
     variables, first_listed = cx.variables, len(cx.variables.listed)
-    iterable = variables.kept("item", expressions.iterable(cx, expressions.evaluate(cx, node.iter)))
+    iterable = variables.kept("item", dict_calls.iterable(cx, expressions.evaluate(cx, node.iter)))
     if isinstance(iterable, tuple) and not (iterable and syntax.jumps_out(node.body)):
         own = {*variables.listed[first_listed:]} - variables.looped_over
         variables.looped_over |= own

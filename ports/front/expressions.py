@@ -9,7 +9,7 @@ from typing import Any
 from ports import facts, ir
 from ports.front import (
     comparisons,
-    containers,
+    dict_calls,
     formatting,
     frames,
     hashing,
@@ -49,7 +49,6 @@ from ports.front.values import (
     Made,
     Maybe,
     Named,
-    NeedsConstant,
     Opaque,
     Outer,
     Picture,
@@ -66,14 +65,10 @@ from ports.front.values import (
     literal,
     number,
 )
-from ports.ir import paths, sizes, walk
+from ports.ir import sizes, walk
 from ports.ops import ordering
 
 _TAKE_ALL = ("fromiter", "fsum", "prod", "sorted", "sum", "tuple")  # of a generator, at once
-_ITERATING = {
-    f"builtins.{name}"
-    for name in ["len", "list", "sorted", "min", "max", "sum", "enumerate", "zip"]
-}
 _EFFECTS = ("builtins.open", "builtins.input")
 _PRODUCTS = {ast.MatMult: "__matmul__", ast.Mult: "__mul__"}  # which a library's object may have
 
@@ -169,16 +164,6 @@ def subscript(cx: Context, node: ast.expr, owner: Value, key: Value) -> Value:
         hashing.expect_keys(cx, owner)
     own = call_special(cx, node, owner, "getitem", key)
     return operations.subscript(cx, owner, key) if own is None else own
-
-
-def iterable(cx: Context, value: Value) -> Value:
-    """A dict gives its keys."""
-    match value := operations.present(cx, value):
-        case Keyed():
-            return hashing.view(cx, value, "keys")
-        case Record() | Outer() if isinstance(value, Record) or lookups.is_dict(value):
-            return operations.dict_view(cx, value, "keys")
-    return value
 
 
 def call_special(
@@ -342,7 +327,7 @@ def _contains(cx: Context, node: ast.expr, items: Value, sought: Value) -> ir.Ex
     if isinstance(items, Outer) and (lookups.is_dict(items) or lookups.is_set(items)):
         return lookups.has(cx.variables.inputs, items, sought)
     hashing.expect_keys(cx, items)
-    items = iterable(cx, items)
+    items = dict_calls.iterable(cx, items)
     if isinstance(items, Array) and not items.list_of and isinstance(sought, Scalar):
         matches = Library("any", operations.operate(cx, ast.Eq(), items, sought))
         return number(library_calls.call(cx, node, matches, [], {})).expr
@@ -512,43 +497,6 @@ def _on_object(cx: Context, node: ast.expr, function: str, args: list[Value]) ->
     return None
 
 
-def _on_dict(cx: Context, owner: Outer | Record, method: str, args: list[Value]) -> Value | None:
-    is_plain = isinstance(owner, Record) or lookups.is_dict(owner)
-    if method in lookups.VIEWS and is_plain and not args:
-        return operations.dict_view(cx, owner, method)
-    if method == "setdefault" and isinstance(owner, Record):
-        containers.expect_change(cx.variables, owner, has_any_keys=True)
-    if method in ("add", "setdefault") or not is_plain:
-        hashing.expect_keys(cx, owner)
-    return None
-
-
-def _with_dicts(
-    cx: Context, node: ast.expr, function: str, args: list[Value], keywords: Keywords
-) -> Value | None:
-    """A built-in function that makes a dict or a set, or is given one."""
-    match function, args:
-        case "builtins.dict", []:
-            return Record(dict(keywords.items()))
-        case _ if function in hashing.TYPES and not keywords:
-            return hashing.made(cx, node, function, [operations.present(cx, each) for each in args])
-        case "builtins.len", [Keyed(paths.Path() as path, table=None)]:
-            return cx.variables.inputs.length_of(path)
-        case "builtins.len", [Outer(path) as keyed_outside] if lookups.is_set(keyed_outside):
-            return cx.variables.inputs.length_of(path)
-        case "builtins.len", [Keyed() as keyed]:
-            return lookups.count(cx.b, keyed)
-        case "builtins.str", [Scalar(ir.Const(int(known), ir.INT))]:
-            return Static(str(known))
-        case "builtins.str", [Scalar()]:
-            raise NeedsConstant(f"the call `{brief(node)}` has no counterpart in a kernel")
-        case _, [first, *rest] if function in _ITERATING and (
-            isinstance(first, Keyed | Record | Container) or lookups.is_dict(first)
-        ):
-            return apply(cx, node, Library(function), [iterable(cx, first), *rest], keywords)
-    return None
-
-
 def apply(
     cx: Context, node: ast.expr, function: Value, args: list[Value], keywords: Keywords
 ) -> Value:
@@ -573,9 +521,13 @@ def apply(
             return hashing.call_method(
                 cx, node, keyed, name, [operations.as_key(cx, a) for a in args]
             )
-        case Library(name, Outer() | Record() as owner) if own := _on_dict(cx, owner, name, args):
+        case Library(name, Outer() | Record() as owner) if own := dict_calls.method(
+            cx, owner, name, args
+        ):
             return own
-        case Library(name, None) if own := _with_dicts(cx, node, name, args, keywords):
+        case Library(name, None) if own := dict_calls.built_in(
+            cx, node, name, args, keywords, partial(apply, cx, node)
+        ):
             return own
         case Library(name, Picture() as picture) if not keywords:
             return pictures.call(cx.variables.inputs, picture, name, args)

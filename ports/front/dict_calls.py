@@ -1,0 +1,73 @@
+"""Calls that make a dict or a set, list its items, or show that it has to be able to grow."""
+
+import ast
+
+from ports import ir
+from ports.front import containers, hashing, lookups, operations
+from ports.front.context import Context, Keywords
+from ports.front.instances import Apply
+from ports.front.syntax import brief
+from ports.front.values import (
+    Container,
+    Keyed,
+    Library,
+    NeedsConstant,
+    Outer,
+    Record,
+    Scalar,
+    Static,
+    Value,
+)
+from ports.ir import paths
+
+_ITERATING = {
+    f"builtins.{name}"
+    for name in ["len", "list", "sorted", "min", "max", "sum", "enumerate", "zip"]
+}
+
+
+def iterable(cx: Context, value: Value) -> Value:
+    """A dict gives its keys."""
+    match value := operations.present(cx, value):
+        case Keyed():
+            return hashing.view(cx, value, "keys")
+        case Record() | Outer() if isinstance(value, Record) or lookups.is_dict(value):
+            return operations.dict_view(cx, value, "keys")
+    return value
+
+
+def method(cx: Context, owner: Outer | Record, name: str, args: list[Value]) -> Value | None:
+    is_plain = isinstance(owner, Record) or lookups.is_dict(owner)
+    if name in lookups.VIEWS and is_plain and not args:
+        return operations.dict_view(cx, owner, name)
+    if name == "setdefault" and isinstance(owner, Record):
+        containers.expect_change(cx.variables, owner, has_any_keys=True)
+    if name in ("add", "setdefault") or not is_plain:
+        hashing.expect_keys(cx, owner)
+    return None
+
+
+def built_in(
+    cx: Context, node: ast.expr, function: str, args: list[Value], keywords: Keywords, apply: Apply
+) -> Value | None:
+    """A built-in function that makes a dict or a set, or is given one."""
+    match function, args:
+        case "builtins.dict", []:
+            return Record(dict(keywords.items()))
+        case _ if function in hashing.TYPES and not keywords:
+            return hashing.made(cx, node, function, [operations.present(cx, each) for each in args])
+        case "builtins.len", [Keyed(paths.Path() as path, table=None)]:
+            return cx.variables.inputs.length_of(path)
+        case "builtins.len", [Outer(path) as keyed_outside] if lookups.is_set(keyed_outside):
+            return cx.variables.inputs.length_of(path)
+        case "builtins.len", [Keyed() as keyed]:
+            return lookups.count(cx.b, keyed)
+        case "builtins.str", [Scalar(ir.Const(int(known), ir.INT))]:
+            return Static(str(known))
+        case "builtins.str", [Scalar()]:
+            raise NeedsConstant(f"the call `{brief(node)}` has no counterpart in a kernel")
+        case _, [first, *rest] if function in _ITERATING and (
+            isinstance(first, Keyed | Record | Container) or lookups.is_dict(first)
+        ):
+            return apply(Library(function), [iterable(cx, first), *rest], keywords)
+    return None
