@@ -32,6 +32,7 @@ LIBRARIES = {
     "mojo": Library("Mojo", raced=False),
     "opencl": Library("OpenCL"),
     "hip": Library("HIP", raced=False),
+    "vulkan": Library("Vulkan", raced=False),
     "cudf": Library("cudf.pandas"),
     "polars": Library("Polars' GPU engine"),
     "xarray": Library("cupy-xarray", has_port=False),

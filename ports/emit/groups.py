@@ -1,5 +1,6 @@
 """The targets for other vendors' GPUs, on which no barrier spans the grid."""
 
+from collections.abc import Sequence
 from typing import ClassVar
 
 from ports import ir
@@ -28,7 +29,7 @@ GROUP_TEAMS = (
 
 
 class GroupTarget(CTarget):
-    threads = GROUP_TEAMS
+    threads: Sequence[Pass] = GROUP_TEAMS
     draws_on_device = False
     launcher: ClassVar[tuple[str, str]]  # a module of the runtime, and a `GroupDevice` in it
 

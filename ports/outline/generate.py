@@ -15,6 +15,7 @@ from ports.emit.numba_cuda import NumbaCudaTarget, NumbaMlirTarget
 from ports.emit.opencl import OpenClTarget
 from ports.emit.python import Imports
 from ports.emit.target import Options, Target
+from ports.emit.vulkan import VulkanTarget
 from ports.emit.warp import WarpTarget
 from ports.facts import MODULE_LEVEL, Region, RegionFacts
 from ports.front.lower import lower
@@ -37,6 +38,7 @@ TARGETS: dict[str, type[Target]] = {
     "mojo": MojoTarget,
     "opencl": OpenClTarget,
     "hip": HipTarget,
+    "vulkan": VulkanTarget,
 }
 _PLAIN = Options()
 

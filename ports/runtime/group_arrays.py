@@ -25,12 +25,13 @@ class DeviceBlock:
 
     def buffer(self) -> Any:
         if self._buffer is None:
-            self._buffer = self.device.allocate(max(self.layout.nbytes, 16))
+            self._buffer = self.device.allocate(max(self.layout.nbytes, 16), self.layout.dtype)
             if self.layout.size and self.on_host is not None:
                 with self.device.logged("h2d", size=self.layout.nbytes):
                     self.device.send(self.on_host, self._buffer)
             elif self.layout.size and self.device.poisons:
-                self.device.fill(self._buffer, 0, self.layout.nbytes, np.int8(-1))
+                poison = np.frombuffer(b"\xff" * self.layout.itemsize, self.layout.dtype)[0]
+                self.device.fill(self._buffer, 0, self.layout.nbytes, poison)
         return self._buffer
 
     def buffer_to_write(self) -> Any:
@@ -56,6 +57,9 @@ class GroupArray(np.lib.mixins.NDArrayOperatorsMixin):
 
     def __bool__(self) -> bool:
         return bool(self.get())
+
+    def __int__(self) -> int:
+        return int(self.get())
 
     def __getitem__(self, picks: Any) -> Any:
         picks = picks if isinstance(picks, tuple) else (picks,)
@@ -135,7 +139,7 @@ class ArrayDevice(GroupDevice):
 
     ndarray, poisons = GroupArray, False
 
-    def allocate(self, size: int) -> Any:
+    def allocate(self, size: int, dtype: Any) -> Any:
         raise NotImplementedError
 
     def send(self, source: Any, buffer: Any) -> None:

@@ -134,7 +134,7 @@ class OpenClDevice(ArrayDevice):
     def finish(self) -> None:
         self._queue.finish()
 
-    def allocate(self, size: int) -> Any:
+    def allocate(self, size: int, dtype: Any) -> Any:
         pool = self._pool
         if pool.managed_bytes - pool.active_bytes > _CL_KEPT_SHARE * self._device.global_mem_size:
             pool.free_held()

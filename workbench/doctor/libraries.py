@@ -45,6 +45,7 @@ PROBES = (
     Probe("mojo", ("mojo",), "mojo"),
     Probe("opencl", ("pyopencl",), "pyopencl"),
     Probe("hip", ("cupy_backends",), "cupy-rocm-7-0"),
+    Probe("vulkan", ("wgpu",), "wgpu"),
     Probe("cudf", ("cudf",), "cudf"),
     Probe("polars", ("cudf_polars",), "cudf-polars"),
     Probe("cuml", ("cuml",), "cuml"),
