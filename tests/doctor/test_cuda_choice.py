@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 
 from workbench.guest import doctor_jobs
-from workbench.guest.cuda_choice import OLDEST_CAPABILITY, query_driver
+from workbench.guest.cuda_choice import OLDEST_CAPABILITY, best_cuda_major, query_driver
+from workbench.guest.messages.doctor import Driver
 
 ROOT = Path(__file__).parents[2]
 LIBCUDA = """
@@ -77,6 +78,11 @@ def test_a_bare_python_prints_the_extra(libcuda, version, cards, extra):
     env = os.environ | {name: str(value) for name, value in machine.items()}
     command = [sys.executable, "-S", "-m", "workbench.guest.cuda_choice"]
     assert subprocess.check_output(command, cwd=ROOT, env=env, text=True).strip() == extra
+
+
+@pytest.mark.parametrize(("python", "major"), [((3, 14), 13), ((3, 15), 12)])
+def test_a_python_without_wheels_for_cuda_13_gets_cuda_12(python, major):
+    assert best_cuda_major(Driver((13, 0), None, (9, 0)), python) == major
 
 
 def test_the_oldest_card_is_the_one_that_nvrtc_declares():

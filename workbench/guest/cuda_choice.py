@@ -15,6 +15,7 @@ from .messages.doctor import Driver
 OLDEST_CUDA_MAJOR = 12
 # The oldest compute capability that each CUDA compiles for. Its driver also runs older cards.
 OLDEST_CAPABILITY = {12: (5, 0), 13: (7, 5)}
+NEWEST_PYTHON_FOR_13 = (3, 14)  # CuPy has later wheels for CUDA 12 only
 CAPABILITY_ATTRIBUTES = {"COMPUTE_CAPABILITY_MAJOR": 75, "COMPUTE_CAPABILITY_MINOR": 76}
 SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO = 87
 
@@ -25,10 +26,12 @@ def can_use(driver: Driver, major: int) -> bool:
     return is_run and (driver.capability is None or driver.capability >= oldest)
 
 
-def best_cuda_major(driver: Driver) -> int | None:
+def best_cuda_major(driver: Driver, python: tuple[int, ...] = sys.version_info[:2]) -> int | None:
     """Where CUDA does not start, as on a cluster's login node, the cards may be old ones."""
     usable = [major for major in OLDEST_CAPABILITY if can_use(driver, major)]
-    return (min if driver.error else max)(usable) if usable else None
+    return (
+        (min if driver.error or python > NEWEST_PYTHON_FOR_13 else max)(usable) if usable else None
+    )
 
 
 def query_driver() -> Driver:
