@@ -1,5 +1,7 @@
 """A port of a region that does not compile whole: its own text, with compiled islands in it."""
 
+from dataclasses import replace
+
 from ports.emit import products
 from ports.emit.entry import IslandEntryPrinter, port_arguments
 from ports.emit.python import Imports
@@ -29,7 +31,8 @@ def generate(
 ) -> Port:
     """Raises `Declined`, with all the blockers, if too little would be compiled."""
     region, target = facts.region, TARGETS[library](Imports(), Options(precision=precision))
-    outliner = Outliner(project, facts, observation, GPU if target.on_gpu else CPU)
+    device = replace(GPU, float64_slowdown=facts.float64_slowdown) if target.on_gpu else CPU
+    outliner = Outliner(project, facts, observation, device)
     outliner.region.require_enterable(facts)
     outliner.run()
     islands = outliner.all_islands
