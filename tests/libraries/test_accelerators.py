@@ -6,14 +6,14 @@ import os
 import subprocess
 import sys
 from importlib.util import find_spec
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 
 import networkx
 import pytest
 
 from ports.bundle import standalone
 from ports.registry import generate
-from ports.runtime.accelerators import accelerate_networkx, accelerate_polars
+from ports.runtime.accelerators import accelerate_networkx, accelerate_polars, accelerate_sklearn
 from ports.runtime.fallback_log import FallbackLog
 from tests.support.porting import facts_for
 
@@ -137,3 +137,22 @@ def test_polars_offers_each_lazy_query_to_its_gpu_engine(define, monkeypatch):
         assert define(QUERIES).hot(polars.DataFrame({"a": [2, 1]})) == (3, [1, 2], 2)
     assert len(offers) == 2 and os.environ["POLARS_GPU_ENABLE_CUDA_MANAGED_MEMORY"] == "0"
     assert log.lines() == ["user_program.py:5: a query ran on the CPU (ValueError: sort)"]
+
+
+def test_cumls_warning_about_versions_is_shown_but_not_on_stdout(monkeypatch, capsys):
+    """cuML 26.10 prints it from `install`, through its logger's `_log`."""
+    logger = SimpleNamespace(_log=print)
+
+    def install(disable_uvm, log_level):
+        if log_level != "error":
+            logger._log("Warning: was tested with scikit-learn<=1.9.1")
+
+    accel = SimpleNamespace(enabled=bool, install=install)
+    accel.core = SimpleNamespace(logger=logger)
+    accel.profilers = SimpleNamespace(Callback=object, _CALLBACKS=[])
+    monkeypatch.setitem(sys.modules, "cuml", SimpleNamespace(accel=accel))
+    monkeypatch.setitem(sys.modules, "cuml.accel", accel)
+    monkeypatch.setenv("CUML_ACCEL_ENABLED", "")
+    accelerate_sklearn(log := SimpleNamespace(remarks={}))
+    printed = capsys.readouterr()
+    assert not printed.out and "was tested with" in printed.err and log.remarks

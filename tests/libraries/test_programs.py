@@ -1,5 +1,9 @@
-"""Whole programs through `gpubench run`, each to a checked verdict on a GPU."""
+"""Whole programs through `gpubench run`, each to a checked verdict on a GPU.
 
+pytest --slow tests/libraries/test_programs.py -k cudf
+"""
+
+import importlib.metadata
 import importlib.util
 import json
 import shutil
@@ -10,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.porting import CASES
+from workbench.doctor.environment import read_environment
 
 pytestmark = [pytest.mark.gpu, pytest.mark.slow]
 
@@ -52,7 +57,20 @@ def test_the_port_is_correct_and_ran_on_the_gpu(
     tmp_path, library, module, hotspot, program, arguments
 ):
     if importlib.util.find_spec(module) is None:
-        pytest.skip(f"needs {module}")
+        pytest.skip(f"needs {read_environment(sys.executable).install([module])}")
+    assert_correct_on_the_gpu(tmp_path, library, hotspot, program, arguments)
+
+
+@pytest.mark.parametrize("library", ["cuda", "cupy", "numba-cuda"])
+def test_the_cuda12_extra(tmp_path, library):
+    if not any(importlib.metadata.distributions(name="cupy-cuda12x")):
+        pytest.skip(
+            'needs an environment of its own, with pip install ".[cuda12]" pytest hypothesis'
+        )
+    assert_correct_on_the_gpu(tmp_path, library, "accelerations", *CLUSTER)
+
+
+def assert_correct_on_the_gpu(tmp_path, library, hotspot, program, arguments):
     shutil.copy(program, tmp_path)
     gpubench = [sys.executable, "-m", "gpubench"]
     options = ["--out", "run", "--budget", "5", "--hotspot", hotspot, "--with", library]
