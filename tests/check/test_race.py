@@ -80,7 +80,7 @@ class FakeEvaluator:
 
 @pytest.fixture
 def raced(monkeypatch):
-    def race_of(named=False, driven=(), region_times=(6000,), **about):
+    def race_of(named=False, driven=(), region_times=(6000,), regions=None, **about):
         race_of.evaluator = evaluator = FakeEvaluator(**about)
         clocks = dict.fromkeys(("monotonic", "thread_time"), lambda: evaluator.now)
         for module in (budget, race):
@@ -88,7 +88,9 @@ def raced(monkeypatch):
         contest = race.Race(evaluator, HOTSPOT)
         for region_s in region_times:
             evaluator.region_s = region_s
-            checks = contest.run(LIBRARIES, Regions(STEP, (LOOP,), (CALLER,), *driven), named)
+            checks = contest.run(
+                LIBRARIES, regions or Regions(STEP, (LOOP,), (CALLER,), *driven), named
+            )
         assert NOT_CHECKED not in [check.judgement for check in checks]
         assert {check.library for check in checks} == set(LIBRARIES)
         return ", ".join(evaluator.checked)
@@ -140,6 +142,11 @@ def test_a_region_that_is_slow_to_compile_gets_no_second_try_past_the_budget(
     raced, draft_s, is_tried
 ):
     assert bool(raced(named=True, declined_line=8, draft_s=draft_s, budget_s=10)) == is_tried
+
+
+def test_a_function_is_tried_if_the_loop_that_stood_in_for_it_is_not_kept(raced):
+    assert "step" not in raced(regions=Regions(LOOP, whole=STEP))
+    assert "cpu loop, cuda step" in raced(regions=Regions(LOOP, whole=STEP), verdict="revise")
 
 
 def test_a_brief_helper_is_tried_only_if_its_driver_is_not_kept(raced):

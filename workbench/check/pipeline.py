@@ -143,7 +143,8 @@ class Checker:
 
         for at, loop in enumerate(regions.loops):
             if saved_capture(self._run, loop) and is_better(loop):
-                return replace(regions, own=loop, loops=regions.loops[at + 1 :])
+                whole = own if jobs.is_captured(own) else None
+                return replace(regions, own=loop, loops=regions.loops[at + 1 :], whole=whole)
         return regions
 
     def _main_loops(self, regions: Regions) -> list[Region]:

@@ -47,6 +47,10 @@ class Race:
         is_settled = regions.is_driven and any(map(self.has_kept, regions.drivers))
         if not regions.needs_driver and (self._evaluator.options.thorough or not is_settled):
             self._race_own(libraries, regions)
+            # The loop's port converts its inputs, which the function's may make for itself.
+            if regions.whole and not self.has_kept(regions.own):
+                for draft in self._draft(regions.whole, libraries):
+                    self._enter(draft)
         for check in best_first(list(self._checks.values())):
             if check.judgement.verdict == "keep":
                 self._noted(self._evaluator.with_later_calls(check))

@@ -20,6 +20,7 @@ class Regions:
     drivers: tuple[Region, ...] = ()  # those that enter it again and again, best first
     is_driven: bool = False  # a driver is the one to try first
     needs_driver: bool = False  # ... and the only one
+    whole: Region | None = None  # a function for which its loop stands in, to save time
 
 
 def regions_of(run: Run, reader: FindingsReader, hotspot: Hotspot) -> Regions:
