@@ -53,9 +53,28 @@ def is_regular(site: Site, varying: set[ir.Var]) -> bool:
 def limit(b: Builder, size: ir.Expr, site: Site, varying: set[ir.Var]) -> ir.Expr | None:
     """The most that `size` can be at the site, in terms that are known before its loops."""
     found = sizes.bound(size, site.counted, varying, upper=True)
+    if found is None and (value := _unnamed(size, site)) != size:
+        # Only the room for a row of the caller's lists is known to be near the lengths themselves.
+        rooms = walk.variables(*(room for each in b.input_columns for room in each.shape[1:]))
+        found = sizes.bound(sizes.larger(value, ir.ONE), site.counted, varying, upper=True)
+        found = found if found and walk.variables(found) <= rooms else None
     if found is None or b.assume(sizes.at_most(ir.ZERO, found), "a range is reversed"):
         return found
     return sizes.larger(found, ir.ZERO)
+
+
+def _unnamed(size: ir.Expr, site: Site) -> ir.Expr:
+    """What a length was computed from. If a check on the way has failed, it is 0 or 1 instead."""
+    lets = walk.find(site.loops[:1], ir.Let)
+    values = {let.var: let.value for let in lets if let.var not in walk.assigned(site.loops[:1])}
+    while True:
+        match size:
+            case ir.Var() if size in values:
+                size = values[size]
+            case ir.Op("ensure" | "in_range", (value, *_)):
+                size = value
+            case _:
+                return size
 
 
 def box(b: Builder, site: Site, varying: set[ir.Var]) -> ir.Index | None:

@@ -18,6 +18,7 @@ _PYTHON_TYPES = (bool, int, float, complex)  # in the order of their codes; NumP
 _UNLIKE = "a list holds other items than the port was made for"
 _OTHER_KEYS = "a dict has other keys than the port was made for"
 _MOST_PLACES_FOR_A_KEY = 16
+_WORTH_A_COPY = 128  # elements in an array; smaller ones are joined, and then spread by a mask
 
 
 def to_columns(
@@ -67,7 +68,13 @@ def _columns(layout: Any, items: list[Any], objects: Any, none: object = None) -
         flat = [part for item in items for part in item]
         return _in_rows(_columns(details[0], flat, objects), lengths, details[1])
     require(all(item.dtype == details[0] and item.ndim == details[1] for item in items), _UNLIKE)
-    return _in_rows([np.concatenate(items)], lengths, details[2])
+    if not details[2] or sum(item.size for item in items) < _WORTH_A_COPY * len(items):
+        return _in_rows([np.concatenate(items)], lengths, details[2])
+    require(len({item.shape[1:] for item in items}) == 1, "a list's arrays differ in shape")
+    padded = np.zeros((len(items), lengths.max(), *items[0].shape[1:]), details[0])
+    for row, item in zip(padded, items, strict=True):
+        row[: len(item)] = item
+    return [lengths, padded]
 
 
 def _spread(column: Any, places: Any) -> Any:
