@@ -28,6 +28,7 @@ from ports.front import (
     strings,
 )
 from ports.front.context import Context, Keywords
+from ports.front.layouts import Block
 from ports.front.syntax import brief
 from ports.front.values import (
     NONE,
@@ -102,11 +103,19 @@ def call(
 
 
 def _on_rows(cx: Context, row: Row, args: list[Value], keywords: Keywords) -> Value | None:
-    """A call that can leave the rows that a mask chose where they are."""
+    """A call that leaves the rows that a mask chose where they are, or joins ragged ones."""
     b, ufunc = cx.b, numpy_calls.ufunc_of(row.name)
     if ufunc and len(args) == ufunc.nin and not keywords:
         return row_masks.elementwise(b, partial(arrays.apply, b, ufunc.__name__), args)
     match args:
+        case [Table(Block(ragged=True, text=False), (lengths, padded))] if (
+            row.name == "numpy.concatenate" and not keywords
+        ):
+            b.require(sizes.below(ir.ZERO, lengths.shape[0]), "an empty list is concatenated")
+            used = Array(
+                padded.shape[:2], ir.BOOL, lambda at: sizes.below(at[1], lengths.at(at[:1]))
+            )
+            return arrays.rows_where(b, padded, used, "joined")
         case [MaskedRows() as rows] if row.name == "builtins.len":
             return row_masks.count(b, rows)
         case [MaskedRows() as rows, *axis] if name := row_masks.reduction_of(row):

@@ -184,6 +184,16 @@ def swapped_rows_of_ragged_arrays(walks, template):
     return costs
 
 
+@example(PARALLEL, lambda rng: ([rng.random((at * 5 % 14, 40)) for at in range(14)],))
+def joined_results_of_ragged_arrays(tables):
+    sums = []
+    for number in range(len(tables)):
+        found = np.empty((tables[number].shape[0], 2))
+        found[:, 0], found[:, 1] = tables[number].sum(axis=1), number
+        sums.append(found * 2)
+    return sums, np.concatenate(sums)
+
+
 @example(PARALLEL, arrays((4, 3)))
 def rebound_vectors(points):
     for i in range(len(points)):
