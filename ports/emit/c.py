@@ -12,6 +12,7 @@ from ports.emit.target import GpuTarget, PrintedKernel, fault_parameter
 from ports.emit.text import Code, Lines, call, infix
 from ports.ir import folds, knobs, sizes, walk
 from ports.ir.nodes import BOOL, INT, Const, Expr, Op
+from ports.schedule.teams import BLOCK_SIZE
 
 _FUNCTIONS = {"power": "pow", "min": "python_min", "max": "python_max"}
 _ON_REALS = {"absolute": "fabs", "floor_divide": "real_floor_divide", "remainder": "real_mod"}
@@ -235,7 +236,8 @@ class CPrinter:
 
     def allocate(self, buffer: ir.Buffer) -> None:
         home = f"{self.shared} " * (buffer.home == "block")
-        count = self.bare(sizes.product(buffer.shape)).text
+        size = sizes.product(buffer.shape)
+        count = "THREADS" if size == BLOCK_SIZE else self.bare(size).text
         self.out.add(f"{home}{self.type_name(buffer.dtype)} {self.name(buffer)}[{count}];")
 
     def fail_if(self, condition: str) -> str:

@@ -166,8 +166,8 @@ class WgslPrinter(CPrinter):
             is_loose = code.precedence in (text.COMPARISON, text.BITS)
             return self.narrowed(Code(f"({code.text})") if is_loose else code, op.dtype)
         if name in _ON_INTEGERS and args[0].dtype not in ("float32", "uint64"):
-            wide = tuple(a if a.dtype in (INT, BOOL) else Op("cast", (a,), INT) for a in args)
-            code = call(name, *self.arguments(replace(op, args=wide)))
+            longs = tuple(a if a.dtype in (INT, BOOL) else Op("cast", (a,), INT) for a in args)
+            code = call(name, *self.arguments(replace(op, args=longs)))
             return code if op.dtype == INT else self.cast(code, op.dtype)
         return super().operation(op)
 
