@@ -14,10 +14,13 @@ from ports.source.regions import inner_regions
 from tests.support.capturing import (
     captured_while_running,
     in_replay,
+    options_for,
     region_holding,
     run_for,
     write_project,
 )
+from workbench.check.capture import live_capture_env
+from workbench.profile.program import guest_environment
 
 PYTHONS = [sys.executable, *filter(None, os.environ.get("GPUBENCH_TEST_PYTHONS", "").split(":"))]
 # Between two rounds, and only then, the two accounts are equal.
@@ -82,3 +85,22 @@ def test_capturing_interrupts_no_wait_in_native_code(tmp_path):
     run = run_for(project)
     capture, printed = captured_while_running(run, region_holding(run, "while"), linger_s=1.0)
     assert capture and printed == b"0\n"
+
+
+BUSY_EVENT_LOOP = """
+    import asyncio, signal, sys, time
+    next(m for n, m in sys.modules.items() if n.endswith("capture.ticks")).TICK_S = 0.001
+    async def main():
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, print)
+        while time.process_time() < 6:
+            sum(range(10_000))
+    asyncio.run(main())
+"""
+
+
+@pytest.mark.slow
+def test_ticks_do_not_fill_an_event_loops_queue_of_signals(tmp_path):
+    run = run_for(project := write_project(tmp_path / "p", {"app.py": BUSY_EVENT_LOOP}))
+    env = guest_environment(["capture"], os.environ | live_capture_env(run, [], options_for(run)))
+    done = subprocess.run([sys.executable, "app.py"], cwd=project, env=env, capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")

@@ -6,9 +6,7 @@ import atexit
 import builtins
 import contextlib
 import os
-import signal
 import sys
-import threading
 import time
 import types
 from pathlib import Path
@@ -20,7 +18,7 @@ from ..messages.variables import REQUESTS_FOLDER
 from ..messages.wire import decode
 from . import instrument
 from .rounds import forget_rounds, look_for_running
-from .ticks import TICK_SIGNAL, start_ticks
+from .ticks import Ticks
 from .watch import UNWATCHED, Watcher, forget_visits
 
 _started = time.time()
@@ -28,7 +26,6 @@ _requests_folder = REQUESTS_FOLDER.read_if_set() or ""
 _requests: dict[str, CaptureRequest] = {}
 _read_files: set[str] = set()
 _watchers: dict[str, Watcher] = {}
-_handling = threading.Lock()
 
 
 def install() -> None:
@@ -36,8 +33,7 @@ def install() -> None:
     with contextlib.suppress(OSError):  # the run is gone, and a worker starts only now
         _read_requests()
     substitute_code(instrument.instrumented)
-    signal.signal(TICK_SIGNAL, _on_tick)
-    start_ticks()
+    Ticks(_on_tick).start()
     os.register_at_fork(after_in_child=_start_afresh)
     atexit.register(_finish)
 
@@ -69,19 +65,16 @@ def _read_requests() -> list[CaptureRequest]:
     return watched
 
 
-def _on_tick(_: int, frame: types.FrameType | None) -> None:
-    if not _handling.acquire(blocking=False):  # it has interrupted itself
-        return
+def _on_tick(frame: types.FrameType | None) -> None:
     try:
         for request in _read_requests():
             for dispatcher in instrument.instrument_running(request):
                 _watcher(request.folder).watch_dispatcher(dispatcher)
         joinable = [folder for folder, request in _requests.items() if request.holder]
-        look_for_running(frame, map(_watcher, joinable))
+        if joinable:
+            look_for_running(frame, map(_watcher, joinable))
     except Exception:  # it would surface in the middle of the user's code; no calls are saved
         return
-    finally:
-        _handling.release()
 
 
 def _start_afresh() -> None:
@@ -89,7 +82,6 @@ def _start_afresh() -> None:
     forget_rounds()
     for watcher in _watchers.values():
         watcher.reset()
-    start_ticks()
 
 
 def _finish() -> None:
