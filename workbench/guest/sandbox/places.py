@@ -17,7 +17,12 @@ CACHE_VARIABLES = (
     "TORCHINDUCTOR_CACHE_DIR",
 )  # fmt: skip
 _IN_HOME = (".cupy", ".nv", ".triton", ".modular")
-_IN_CACHE_HOME = ("numba", "warp", "torch/kernels", "mojo-kernels", "modular", "pocl", "fontconfig")
+_IN_CACHE_HOME = (
+    "numba", "warp", "torch/kernels", "mojo-kernels", "modular", "fontconfig",
+    # Of pyopencl, and of the drivers for OpenCL, HIP and Vulkan.
+    "pyopencl", "pytools", "pocl", "comgr", "neo_compiler_cache", "nvidia",
+    "mesa_shader_cache", "mesa_shader_cache_db", "radv_builtin_shaders",
+)  # fmt: skip
 _COMPILED_SUFFIXES = (".pyc", ".nbi", ".nbc", ".cubin")
 # A variable may name a folder that holds the user's files too. A cache's own have such names.
 _CACHE_ENTRY = re.compile(r"/(\w{32,}|wp_\w+|[0-9a-f]/[0-9a-f]/[0-9a-f]+$|index$)")
