@@ -12,13 +12,15 @@ from ports.runtime.fallback import Fallback
 from ports.runtime.kernel_cache import with_cache
 from ports.runtime.kernel_guards import PartlyRun, require_separate
 from ports.runtime.kernel_threads import thread_rows
+from ports.runtime.kernel_vectors import KernelCompiler
 
 _THREADS_FROM = 100_000  # iterations
 _FIRST_PROCESS = os.getpid()
 
 
 def cpu_kernel(function: Any) -> Any:
-    return with_cache(numba.njit(error_model="numpy", nogil=True)(function))
+    jit = numba.njit(error_model="numpy", nogil=True, pipeline_class=KernelCompiler)
+    return with_cache(jit(function))
 
 
 @numba.njit(fastmath={"reassoc"})

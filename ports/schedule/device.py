@@ -116,7 +116,7 @@ CPU = Device(
     split_from=0,
     fewest_cells=0,
     step_cost=2**17,
-    longest_sweep=1000,
+    longest_sweep=700,
     patch_rows=1,
 )
 

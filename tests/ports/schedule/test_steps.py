@@ -23,7 +23,7 @@ TYPED = ("float64", "float64", "float32")
 def eager(monkeypatch, **more):
     """Small arrays are treated as large ones are, and whatever can be fused is."""
     sizes = {"fuse_from": 1, "two_copies_from": 1, "split_from": 0, "fewest_cells": 0}
-    sizes |= {"fuse_below": 1e9, "rim_cost": 0, "most_tiled_cells": 0} | more
+    sizes |= {"fuse_below": 1e9, "rim_cost": 0, "most_tiled_cells": 0, "longest_sweep": 1500} | more
     for name in ("CPU", "GPU"):
         monkeypatch.setattr(targets, name, replace(getattr(targets, name), **sizes))
 
