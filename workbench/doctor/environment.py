@@ -52,7 +52,8 @@ class Environment:
         if self.driver.cuda_version is None:
             return max(in_use, default=None)
         usable = [n for n in in_use if n >= OLDEST_CUDA_MAJOR and can_use(self.driver, n)]
-        return max(usable, default=best_cuda_major(self.driver) or OLDEST_CUDA_MAJOR)
+        best = best_cuda_major(self.driver, _release(self.python_version)[:2])
+        return max(usable, default=best or OLDEST_CUDA_MAJOR)
 
     def named(self, name: str) -> list[str]:
         """The installed distributions of that name, with any CUDA suffix."""
