@@ -56,7 +56,7 @@ OTHER_VENDORS = ("opencl", "hip", "vulkan")  # their ports need no NVIDIA driver
 # The other libraries take a region whole, or not at all.
 OUTLINED = frozenset({
     "cpu", "cuda", "cuda-tf32", "cuda-half", "numba-cuda", "numba-cuda-mlir", "warp", "mojo",
-    "cpu-streams", "cuda-streams",
+    "cpu-streams", "cuda-streams", *OTHER_VENDORS,
 })  # fmt: skip
 
 # What to install for a module that a port imports. Any other module is installed by its own name.

@@ -24,7 +24,7 @@ from ports.ir.names import Names
 from ports.outline import notes
 from ports.outline.versions import distinct_calls, printed
 from ports.port import Declined, Port
-from ports.schedule.device import DeviceProgram
+from ports.schedule.device import Device, DeviceProgram
 from ports.schedule.passes import schedule
 from ports.schedule.row_split import MixesRows, find_row_split
 from ports.source.project import Project
@@ -46,6 +46,9 @@ _PLAIN = Options()
 def generate(project: Project, facts: RegionFacts, target: str, options: Options = _PLAIN) -> Port:
     """Raises `Declined`, with the line and the reason, for what cannot be ported safely."""
     region, printer = facts.region, TARGETS[target](Imports(), options)
+    if options.resident and printer.arrays_in:
+        reason = f"its arrays are CuPy's, which {printer.title} cannot reach; try `cuda`"
+        raise Declined(region.file, region.first_line, reason)
     name = "loop" if region.function == MODULE_LEVEL else region.function.replace(".<locals>", "")
     name = Names().fresh(name if region.kind == "function" or name == "loop" else f"{name}_loop")
     entry = f"{name}_{target.replace('-', '_')}"
@@ -74,13 +77,16 @@ def generate(project: Project, facts: RegionFacts, target: str, options: Options
     )
 
 
+def device_for(target: Target, facts: RegionFacts) -> Device:
+    device = target.device
+    return replace(device, float64_slowdown=facts.float64_slowdown) if target.uses_cupy else device
+
+
 def programs_for(
     project: Project, facts: RegionFacts, target: Target, name: str
 ) -> list[DeviceProgram]:
     """One for each combination of types that was captured and can be compiled."""
-    region, device = facts.region, target.device
-    if target.uses_cupy:
-        device = replace(device, float64_slowdown=facts.float64_slowdown)
+    region, device = facts.region, device_for(target, facts)
     calls = sorted(facts.calls, key=lambda call: -(call.elapsed_s or 0) * call.stands_for)
     programs: dict[tuple[Guard, ...], DeviceProgram] = {}
     refusals = [Declined(region.file, region.first_line, "no call was captured")] * (not calls)

@@ -33,6 +33,7 @@ def _precedence(remark: _Remark) -> tuple[bool, ...]:
 
 def _remarks(program: DeviceProgram, block: ir.Block, depth: int) -> Iterator[_Remark]:
     """`depth` is 0 on the host, 1 at the top of a kernel, and more further in."""
+    where = "" if program.device.has_cupy else ", on the CPU unless it is a matrix product"
     for statement in block:
         origin = statement.origin
         if (
@@ -56,7 +57,7 @@ def _remarks(program: DeviceProgram, block: ir.Block, depth: int) -> Iterator[_R
                     ):
                         yield inner.origin, "parallel", _ELEMENTWISE
             case ir.Host(library=library) if library:
-                yield origin, "library", f"{library} is called between the kernels"
+                yield origin, "library", f"{library} is called between the kernels{where}"
             case ir.Let(value=value) | ir.Assign(value=value) | ir.Store(value=value):
                 if not (depth or isinstance(value, ir.Const | ir.HostExpr)):
                     yield origin, "host", "runs as Python, between the kernels"

@@ -1,13 +1,11 @@
 """A port of a region that does not compile whole: its own text, with compiled islands in it."""
 
-from dataclasses import replace
-
 from ports.emit import products
 from ports.emit.entry import IslandEntryPrinter, port_arguments
 from ports.emit.python import Imports
 from ports.emit.target import Options
 from ports.facts import Observation, RegionFacts
-from ports.outline.generate import TARGETS
+from ports.outline.generate import TARGETS, device_for
 from ports.outline.host_code import with_islands
 from ports.outline.host_functions import HostFunctions
 from ports.outline.islands import Outliner
@@ -15,7 +13,6 @@ from ports.outline.placement import placement_notes
 from ports.outline.transfers import Transfers
 from ports.outline.versions import printed
 from ports.port import Declined, Port, Precision
-from ports.schedule.device import CPU, GPU
 from ports.source.project import Project
 
 LEAST_COMPILED = 0.2  # of the region's time; with less, no port could gain much
@@ -31,8 +28,7 @@ def generate(
 ) -> Port:
     """Raises `Declined`, with all the blockers, if too little would be compiled."""
     region, target = facts.region, TARGETS[library](Imports(), Options(precision=precision))
-    device = replace(GPU, float64_slowdown=facts.float64_slowdown) if target.on_gpu else CPU
-    outliner = Outliner(project, facts, observation, device)
+    outliner = Outliner(project, facts, observation, device_for(target, facts))
     outliner.region.require_enterable(facts)
     outliner.run()
     islands = outliner.all_islands
@@ -42,11 +38,11 @@ def generate(
         raise declined
 
     host = HostFunctions(outliner.region, outliner.helpers)
-    opening = host.entry_text(target.imports.use(*_HOSTS[target.on_gpu]))
+    opening = host.entry_text(target.imports.use(*_HOSTS[target.uses_cupy]))
     transfers = {each: Transfers(each.source, each.fresh("port")) for each in host.scopes.values()}
     copies = []
     for name, scope in host.scopes.items():
-        body = with_islands(outliner, scope, transfers[scope] if target.on_gpu else None)
+        body = with_islands(outliner, scope, transfers[scope] if target.uses_cupy else None)
         copies.append(host.printed(name, body, transfers[scope].port))
     programs = [program for island in islands for program in island.programs]
     rules = products.rules_for(precision, region, *products.in_programs(programs))
@@ -58,7 +54,7 @@ def generate(
             compiled += printed(chooser, island.programs)
         except NotImplementedError as error:
             raise Declined(island.region.file, island.region.first_line, str(error)) from None
-    if target.on_gpu:
+    if target.uses_cupy:
         target.imports.lines.add("import cupy as cp")
     parts = [opening, *copies, *filter(None, [target.preamble()]), *compiled]
     return Port(

@@ -52,6 +52,15 @@ class GroupArray(np.lib.mixins.NDArrayOperatorsMixin):
         """In bytes."""
         return 0 if self.is_whole else self.layout.ctypes.data - self.block.layout.ctypes.data
 
+    def to_read(self) -> Any:
+        """The buffer that a kernel takes."""
+        return (self if self.is_whole else self.copy()).block.buffer()
+
+    def to_write(self) -> Any:
+        is_start = self.is_whole or (self.layout.flags.c_contiguous and not self.offset)
+        require(is_start, "a kernel would write to a view")
+        return self.block.buffer_to_write()
+
     def __len__(self) -> int:
         return len(self.layout)
 
@@ -196,16 +205,7 @@ class ArrayDevice(GroupDevice):
         return call
 
     def arguments(self, args: Sequence[Any], kinds: str) -> Sequence[Any]:
-        given = []
-        for value, kind in zip(args, kinds.split(), strict=True):
-            if kind not in ("in", "out"):
-                given.append(np.dtype(kind).type(value))
-                continue
-            is_start = value.is_whole or (value.layout.flags.c_contiguous and not value.offset)
-            require(is_start or kind == "in", "a kernel would write to a view")
-            block = (value if is_start else value.copy()).block
-            given.append(block.buffer() if kind == "in" else block.buffer_to_write())
-        return given
+        return [passed(value) for passed, value in zip(_passing(kinds), args, strict=True)]
 
     def run(
         self,
@@ -238,6 +238,12 @@ class ArrayDevice(GroupDevice):
         except Exception as error:
             raise PartlyRun("a copy from the GPU failed, so arrays may be half updated") from error
         return result
+
+
+@functools.cache
+def _passing(kinds: str) -> list[Callable[[Any], Any]]:
+    arrays = {"in": GroupArray.to_read, "out": GroupArray.to_write}
+    return [arrays.get(kind) or np.dtype(kind).type for kind in kinds.split()]
 
 
 def _returned(known: dict[int, Any], array: GroupArray) -> Any:

@@ -17,8 +17,10 @@ from ports.runtime.kernel_guards import require
 from ports.runtime.kernel_opencl_source import (
     OPENCL_ADD_PIECES,
     OPENCL_BASICS,
+    OPENCL_COMPLEX_TIMES,
     OPENCL_PACK,
     OPENCL_PRODUCT,
+    OPENCL_TIMES,
 )
 from ports.runtime.transfer import (
     _COPY_THREADS,
@@ -31,7 +33,8 @@ from ports.runtime.transfer import (
 _CL_INTEGERS = ("char", "uchar", "short", "ushort", "int", "uint", "uint64", "int64")
 _CL_REALS = {"float": ("complex64", "int"), "double": ("complex128", "long")}  # and their bits
 _CL_BY_SIZE = {1: "uchar", 2: "ushort", 4: "uint", 8: "ulong", 16: "ulong2"}
-_CL_PRODUCTS = {"float32": "float", "float64": "double"}
+_CL_PACKED = {"in": None, "out": None, "bool": "V1", "complex64": "V8", "complex128": "V16"}
+_CL_PRODUCTS = dict(float32="float", float64="double", complex64="float2", complex128="double2")  # noqa: C408
 _CL_DEFINITION = r"^(?=INLINE |GENERIC |ON_[A-Z]+ |#|//|enum |typedef )"
 _CL_KEPT_SHARE = 0.25  # of the device's memory, in freed arrays
 
@@ -106,6 +109,8 @@ class OpenClDevice(ArrayDevice):
             warnings.simplefilter("ignore", cl.CompilerWarning)
             options = ["-w", *["-cl-fp32-correctly-rounded-divide-sqrt"] * bool(rounds)]
             (kernel,) = cl.Program(self._context, source).build(options).all_kernels()
+        # Untold, pyopencl takes longer to find each number's type than to launch the kernel.
+        kernel.set_scalar_arg_dtypes([_CL_PACKED.get(kind, kind) for kind in build.kinds.split()])
 
         def run(blocks: int, args: Sequence[Any]) -> Any:
             kernel.set_args(*args)
@@ -209,7 +214,7 @@ class OpenClDevice(ArrayDevice):
         return result
 
     def multiply(self, left: GroupArray, right: GroupArray) -> Any:
-        """Real matrices, and stacks of them. Long sums with few results are cut into pieces."""
+        """Matrices, and stacks of them. Long sums with few results are cut into pieces."""
         element = _CL_PRODUCTS.get(left.dtype.name) if left.dtype == right.dtype else None
         is_plain = element and left.layout.size and right.layout.size and self.most_threads >= 256
         if not (element and is_plain and {left.ndim, right.ndim} <= {2, 3}):
@@ -226,8 +231,9 @@ class OpenClDevice(ArrayDevice):
         numbers = [count, rows, terms, columns, pieces]
         for side in (left, right):
             numbers += _element_strides(side if side.ndim == 3 else side[None])
+        times = OPENCL_COMPLEX_TIMES if left.dtype.kind == "c" else OPENCL_TIMES
         self._launch_own(
-            OPENCL_PRODUCT, element, tiles * pieces, "blocks", sums, left, right, *numbers
+            times + OPENCL_PRODUCT, element, tiles * pieces, "blocks", sums, left, right, *numbers
         )
         if pieces > 1:
             size = result.layout.size

@@ -38,6 +38,9 @@ ON_REALS void block_add(volatile __local T* place, T x) {
 }
 """
 
+OPENCL_TIMES = "#define TIMES(a, b) (a * b)"
+OPENCL_COMPLEX_TIMES = "#define TIMES(a, b) (a.x * b + a.y * (ELEMENT)(-b.y, b.x))"
+
 # Strides are in elements. A block of 256 threads makes 64 x 64 results, each thread 4 x 4 of them.
 OPENCL_PRODUCT = r"""
 #pragma OPENCL FP_CONTRACT ON
@@ -53,21 +56,21 @@ void matrix_tiles(__global ELEMENT* out, __global const ELEMENT* a, __global con
     long which = tile / across / down, share = (terms + 16 * pieces - 1) / (16 * pieces) * 16;
     long first = which / stack * share, last = min(first + share, terms);
     a += a_start + which % stack * a_matrix, b += b_start + which % stack * b_matrix;
-    ELEMENT sums[4][4] = {{0}};
+    ELEMENT sums[4][4] = {{0}}, zero = 0;
     for (long term = first; term < last; term += 16) {
         for (int at = rank; at < 1024; at += 256) {  // neighbouring threads load neighbours
             int k = a_term == 1 ? at % 16 : at / 64, i = a_term == 1 ? at / 16 : at % 64;
             bool inside = term + k < last && row + i < rows;
-            left[k][i] = inside ? a[(row + i) * a_row + (term + k) * a_term] : 0;
+            left[k][i] = inside ? a[(row + i) * a_row + (term + k) * a_term] : zero;
             k = b_term == 1 ? at % 16 : at / 64, i = b_term == 1 ? at / 16 : at % 64;
             inside = term + k < last && column + i < columns;
-            right[k][i] = inside ? b[(term + k) * b_term + (column + i) * b_column] : 0;
+            right[k][i] = inside ? b[(term + k) * b_term + (column + i) * b_column] : zero;
         }
         barrier(CLK_LOCAL_MEM_FENCE);
         for (int k = 0; k < 16; ++k) {
             #pragma unroll
             for (int n = 0; n < 16; ++n)
-                sums[n / 4][n % 4] += left[k][y + n / 4 * 16] * right[k][x + n % 4 * 16];
+                sums[n / 4][n % 4] += TIMES(left[k][y + n / 4 * 16], right[k][x + n % 4 * 16]);
         }
         barrier(CLK_LOCAL_MEM_FENCE);
     }

@@ -14,6 +14,7 @@ from ports.port import Declined
 from tests.support import kernel_random
 from tests.support.kernel_ports import Compiled
 from tests.support.kernel_programs import EXAMPLES, example
+from tests.support.outlining import Outlined
 from tests.support.vendors import as_if_large, devices, integer_program, slow_but, use_device
 
 PARALLEL = [name for name, (_, _, gpu) in EXAMPLES.items() if gpu]
@@ -105,11 +106,12 @@ def products(a, b, stack):
 def test_matrix_products_of_views_and_stacks(tmp_path, dtype):
     rng = np.random.default_rng(0)
     shapes = (70, 600), (600, 65), (3, 17, 600)
-    args = [rng.normal(size=shape).astype(dtype) for shape in shapes]
+    turn = 0.6 + 0.8j if dtype == "complex128" else 1
+    args = [(turn * rng.normal(size=shape)).astype(dtype) for shape in shapes]
     port = Compiled(tmp_path, products, "opencl", args).load()
     port.module.ocl.log = log = []
     assert port.agrees_on(*args), port.reason
-    assert any(kind == "host" for kind, *_ in log) == (dtype == "complex128")
+    assert not any(kind == "host" for kind, *_ in log)
 
 
 def spectrum(x, seed):
@@ -181,6 +183,27 @@ def test_a_program_is_checked_timed_and_patched(tmp_path, monkeypatch):
     parts = check["measurement"]["breakdown"]
     assert (parts["h2d_bytes"], parts["launches"]) == (2 * 1500 * 8, 1) and parts["kernel_s"] > 0
     run("-m", "gpubench", "apply", "run", "--with", "opencl", "--write")
-    monkeypatch.setenv("GPUBENCH_PORTS_LOG", "1")
-    patched = run("app.py")
-    assert patched.stdout == printed and "opencl" in patched.stderr, patched.stderr
+    monkeypatch.setenv("GPUBENCH_PORTS_LOG", str(log := tmp_path / "log"))
+    assert run("app.py").stdout == printed and log.read_text().split() == ["field", "ran"]
+
+
+REPORTING = """\
+import numpy as np
+
+def work(u, v):
+    for step in range(3):
+        for i in range(len(u)):
+            u[i] += v[i] * step
+        print(step, u[-1])
+        v[0] = len(str(u[1]))
+    return u.sum()
+
+print(work(np.ones(9), np.arange(9.0)))
+"""
+
+
+@pytest.mark.slow
+def test_islands_run_between_statements_that_stay_in_python(tmp_path):
+    program = Outlined(tmp_path, REPORTING, library="opencl").patched()
+    program.agrees()
+    assert program.log == ["ran"] and "cupy" not in program.port.body
