@@ -187,11 +187,15 @@ def _loop_without_refusal(drafts: Sequence[Check], loops: Sequence[Region]) -> R
 
 
 def _gains_from_caller(hotspot: Hotspot, check: Check) -> bool:
-    """Whether a correct GPU port is held back by being entered once per call."""
+    """Whether a correct port is held back by being entered once per call."""
     measurement = check.measurement
     if measurement is None or check.port is None or check.port.mode != "function":
         return False
-    if measurement.ran_on == "cpu" or check.judgement.verdict not in ("keep", "revise"):
+    # On a CPU, only turning lists into columns costs what a transfer does.
+    converts = "to_columns(" in check.port.body and not hotspot.in_workers
+    if check.judgement.verdict not in ("keep", "revise") or (
+        measurement.ran_on == "cpu" and not converts
+    ):
         return False
     if hotspot.in_workers:  # each would open a CUDA context of its own
         return True
