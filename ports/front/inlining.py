@@ -116,7 +116,8 @@ def _inline(
     keywords: Keywords,
 ) -> Value:
     name, calls = getattr(definition, "name", "lambda"), cx.frame.calls
-    own = f"/{name} {frame.source.path.replace('/', ' ')} {definition.lineno}@"
+    place = f"{definition.lineno} {definition.col_offset}"  # a line may have several lambdas
+    own = f"/{name} {frame.source.path.replace('/', ' ')} {place}@"
     if own in calls and not frame.called_at:
         _allow_recursion(cx, name, calls, own)
     if calls.count("/") >= DEEPEST_CALL and not frame.called_at:

@@ -84,6 +84,10 @@ SWEEPS = {
     "roots": """
         out[i, 0] = optimize.brentq(lambda x: math.tanh(x - k) ** 3 + 0.01 * (x - k), -1, 4)
         out[i, 1] = optimize.newton(lambda x: x**3 - k, 1)""",
+    "a root in a bracket": """
+        found = optimize.root_scalar(lambda x, c: x**3 - c, (k,), bracket=[0, 4], xtol=1e-5)
+        out[i] = found.root, found.converged""",
+    "two functions on a line": "out[i, 0] = (lambda c: quad(lambda x: x**c, 1, 2)[0])(k)",
     "a minimum": """
         found = optimize.minimize_scalar(lambda x: abs(x - k) + x * x / 9, bounds=(0, 4))
         out[i] = found.x, found.nfev""",

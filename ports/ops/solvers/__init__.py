@@ -30,6 +30,8 @@ ROWS = (
         Inline(quadrature.nquad)),
     _solver("optimize.brentq", "lambda x, k: x**3 - k, -2, 4, number", Inline(scalar.brentq)),
     _solver("optimize.bisect", "lambda x, k: x**3 - k, -2, 4, number", Inline(scalar.bisect)),
+    _solver("optimize.root_scalar", "lambda x: x**3 - 2, bracket=(0, count + 1)).root.conjugate(",
+        Inline(scalar.root_scalar)),
     _solver("optimize.newton",
         "lambda x: x * x - 2, count | lambda x: x * x - 2, count, lambda x: 2 * x",
         Inline(scalar.newton)),
@@ -39,7 +41,7 @@ ROWS = (
         Inline(scalar.minimize_scalar)),
     # These stay host code, which calls the compiled copy of a callback that has one.
     _solver("integrate.quad_vec solve_bvp", ""),
-    _solver("""optimize.minimize curve_fit least_squares leastsq fsolve root root_scalar fmin
+    _solver("""optimize.minimize curve_fit least_squares leastsq fsolve root fmin
         differential_evolution basinhopping dual_annealing""", ""),
 
     Row("scipy.integrate.trapezoid", Kind.ARRAY, "vector, rising | matrix, axis=0",

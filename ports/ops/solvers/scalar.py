@@ -205,6 +205,14 @@ def fminbound(
     return bounded_minimum(func, (x1, x2), args, xtol, maxfun)[0]
 
 
+def root_scalar(
+    f: Any, args: Any = (), method: str = "brentq", *, bracket: Any, **limits: Any
+) -> Any:
+    """Its result has no class, so that it is never handed back."""
+    assert method == "brentq"
+    return record(root=brentq(f, bracket[0], bracket[1], args, **limits), converged=True)
+
+
 def minimize_scalar(fun: Any, *, bounds: Any, args: Any = (), method: str = "bounded") -> Any:
     assert method in ("bounded", "Bounded") and len(bounds) == 2
     best, lowest, calls = bounded_minimum(fun, bounds, as_tuple(args), 1e-5, 500)
