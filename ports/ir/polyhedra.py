@@ -10,6 +10,7 @@ from ports.ir import sizes
 from ports.ir.nodes import Const, Expr, Op, Var
 
 ORDINARY_SIZE = 16  # a guard that no sizes above this can pass is not worth having
+MOST_EXTREMES = 6  # in one comparison. Each `min` or `max` doubles the cases that isl works out
 
 _RELATIONS = dict(zip(sizes.COMPARISONS, ("<", "<=", ">", ">=", "=", "!="), strict=True))
 
@@ -89,18 +90,25 @@ def _parse(text: str) -> isl.Set:
 
 
 def possible(conditions: Iterable[Expr]) -> bool:
-    """Whether all can hold at once. One that is not affine is taken to be possible."""
+    """Whether all can hold at once. One that is not affine, or too involved, is left out."""
     return _possible(tuple(conditions))
 
 
 @lru_cache(maxsize=4096)  # a loop is lowered again and again, until its types settle
 def _possible(conditions: tuple[Expr, ...]) -> bool:
-    kept = affine_parts(conditions)
+    kept = [part for part in affine_parts(conditions) if _extremes_in(part) <= MOST_EXTREMES]
     if ir.FALSE in kept:
         return False
     writer = _Writer()
     text = writer.all_of(kept)
     return not _parse(f"{writer.space(())} : {text} }}").is_empty()
+
+
+def _extremes_in(expr: Expr) -> int:
+    if not isinstance(expr, Op):
+        return 0
+    inner = [*map(_extremes_in, expr.args), 0]
+    return max(inner) if expr.name in ("and", "or") else sum(inner) + (expr.name in ("min", "max"))
 
 
 def guard_for(

@@ -8,6 +8,7 @@ import pytest
 from ports.facts import Region
 from ports.port import Port, Refusal
 from workbench.check import race
+from workbench.check.evaluator import SLOWER
 from workbench.check.prediction import Prediction
 from workbench.check.regions import Regions
 from workbench.check.timing import budget
@@ -38,6 +39,7 @@ class FakeEvaluator:
         self.checked, self.skipped = [], {}
         self._judgement = Judgement(verdict, "", limit=limit)
         self._gain, self._declined_line = gain, declined_line
+        self._slower = options.get("slower", ())
 
     def draft(self, location, region, library):
         self.now += self._draft_s
@@ -47,7 +49,9 @@ class FakeEvaluator:
             return replace(self.skip(check, "", ""), declined=Refusal("", self._declined_line, ""))
         return check
 
-    def check(self, draft, budget, share):
+    def check(self, draft, budget, share, has_rivals):
+        if has_rivals and draft.library in self._slower:
+            return self.skip(draft, SLOWER, "--thorough")
         self.now += CHECK_S
         self.checked.append(f"{draft.library} {draft.region.function}")
         timing = Timing(1.0, None, None, 1)
@@ -81,6 +85,7 @@ class FakeEvaluator:
 @pytest.fixture
 def raced(monkeypatch):
     def race_of(named=False, driven=(), region_times=(6000,), regions=None, **about):
+        libraries = about.pop("libraries", LIBRARIES)
         race_of.evaluator = evaluator = FakeEvaluator(**about)
         clocks = dict.fromkeys(("monotonic", "thread_time"), lambda: evaluator.now)
         for module in (budget, race):
@@ -89,10 +94,10 @@ def raced(monkeypatch):
         for region_s in region_times:
             evaluator.region_s = region_s
             checks = contest.run(
-                LIBRARIES, regions or Regions(STEP, (LOOP,), (CALLER,), *driven), named
+                libraries, regions or Regions(STEP, (LOOP,), (CALLER,), *driven), named
             )
         assert NOT_CHECKED not in [check.judgement for check in checks]
-        assert {check.library for check in checks} == set(LIBRARIES)
+        assert {check.library for check in checks} == set(libraries)
         return ", ".join(evaluator.checked)
 
     return race_of
@@ -101,6 +106,12 @@ def raced(monkeypatch):
 def test_ports_that_could_still_win_are_checked(raced):
     assert raced() == "cuda step, cupy step, cpu step"
     assert raced.evaluator.skipped == {"numba-cuda": "--thorough"}
+
+
+def test_a_port_that_loses_its_first_try_is_checked_only_if_no_other_is(raced):
+    assert raced(slower=("cuda", "cupy", "numba-cuda"), region_times=[50, 6000]) == "cpu step"
+    assert raced(slower=LIBRARIES[:3], thorough=True).startswith("cuda step")
+    assert raced(slower=("cuda", "cupy"), libraries=LIBRARIES[:2]) == "cupy step"
 
 
 def test_the_race_stops_when_the_rest_cannot_matter(raced):

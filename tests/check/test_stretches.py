@@ -1,5 +1,7 @@
 """A long call is checked on a few rounds. None of these programs could be waited for."""
 
+from dataclasses import replace
+
 import pytest
 
 from ports.bundle import standalone
@@ -10,6 +12,7 @@ from workbench.check.capture import capture_regions, rerun
 from workbench.check.comparison import compare
 from workbench.check.job import Candidate, Job
 from workbench.check.stretches import with_literals_cut, with_stretches
+from workbench.check.timing.first_look import is_slower_by_the_round
 from workbench.progress import Progress
 
 STEPS = """
@@ -113,3 +116,11 @@ def test_a_call_with_no_loop_is_compared_whole_and_varied_on_less_data(stretched
     whole, less = job.stretches.compared.call_paths
     assert (whole,) == job.capture.call_paths == job.stretches.timed.call_paths
     assert job.stretches.lead.short.path == str(less)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("pause", "is_slower"), [("steps * 3e-6", True), ("2.0", False)])
+def test_a_first_try_counts_the_rounds_and_not_the_call(stretched, tmp_path, pause, is_slower):
+    _, job = stretched(STEPS)
+    port = port_of(tmp_path, f"import time\ndef work(x, steps):\n    time.sleep({pause})\n")
+    assert is_slower_by_the_round(replace(job, capture=job.stretches.timed), port) is is_slower

@@ -24,6 +24,7 @@ from workbench.check.startup_limits import StartupLimits
 from workbench.check.stretches import with_literals_cut, with_stretches
 from workbench.check.tensor_cores import with_way_to_accept
 from workbench.check.timing.budget import Budget
+from workbench.check.timing.first_look import is_slower_by_the_round
 from workbench.check.verdict import judge
 from workbench.disk import require_room
 from workbench.doctor.environment import obstacle, read_environment
@@ -38,6 +39,7 @@ from workbench.scratch import scratch_folder
 from workbench.worker import WorkerFailed
 
 LONGEST_LATER_CALL_S = 5.0
+SLOWER = "in a first try, its rounds took longer than the original's"
 LONGEST_LEAD_S = 15.0  # beside the program, a first verdict waits for no longer a rerun
 NO_ENTRY = (
     "It was made in the middle of its loop, and runs only if the loop starts with the same types. "
@@ -150,9 +152,18 @@ class PortEvaluator:
         return self._unverified(check, f"Not run. {why_not}.", step)
 
     def check(
-        self, check: Check, budget: Budget, share: float, candidate: Candidate | None = None
+        self,
+        check: Check,
+        budget: Budget,
+        share: float,
+        candidate: Candidate | None = None,
+        *,
+        has_rivals: bool = False,
     ) -> Check:
-        """For an admitted port. `candidate` is for one whose file is not in the run."""
+        """For an admitted port. `candidate` is for one whose file is not in the run.
+
+        A GPU port that `has_rivals` is skipped if it proves slower than the original at once.
+        """
         assert check.port is not None and check.source is not None
         # A user's port may hold its own copy of a count, and a library's speed is its own.
         is_generated = check.port.mode == "function"
@@ -164,6 +175,11 @@ class PortEvaluator:
         self._compared.pop(check.source, None)
         candidate = candidate or Candidate(check.port, self._run.path(check.source))
         cut_job, cut_candidate = self._with_literals_cut(job, candidate)
+        if has_rivals and check.port.device == "gpu" and cut_job.stretches:
+            self.progress.say(f"Trying the {check.library} port of {region_name(check.region)}")
+            timed = replace(cut_job, capture=cut_job.stretches.timed)
+            if is_slower_by_the_round(timed, cut_candidate):
+                return self.skip(check, SLOWER, "--thorough")
         found = examine(self._run, cut_job, check, cut_candidate, budget, share)
         is_cut = cut_job.stretches and not cut_job.stretches.lead.keeps_whole
         told_nothing = found.comparison and found.comparison.correct is None

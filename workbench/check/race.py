@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from ports.facts import Region
 from ports.registry import OUTLINED
-from workbench.check.evaluator import PortEvaluator
+from workbench.check.evaluator import SLOWER, PortEvaluator
 from workbench.check.prospects import Rival, why_hopeless
 from workbench.check.regions import Regions
 from workbench.check.timing.budget import Budget
@@ -34,6 +34,7 @@ class Race:
         self._budget, self._named = Budget(0), False
         self._last_check_s: float | None = None
         self._last_draft_s = 0.0
+        self._slower: list[Check] = []  # drafts that lost to the original in a first try
 
     def run(self, libraries: Sequence[str], regions: Regions, named: bool) -> list[Check]:
         """The likeliest library comes first. Those that the user `named` are never left out."""
@@ -51,12 +52,15 @@ class Race:
             if regions.whole and not self.has_kept(regions.own):
                 for draft in self._draft(regions.whole, libraries):
                     self._enter(draft)
+        if self._slower and not any(map(_is_rival, self._checks.values())):
+            self._enter(self._slower[0], named=True)  # "do not port this" has to be measured too
         for check in best_first(list(self._checks.values())):
             if check.judgement.verdict == "keep":
                 self._noted(self._evaluator.with_later_calls(check))
         return best_first(list(self._checks.values()))
 
     def forget(self, regions: Sequence[Region]) -> None:
+        self._slower = [draft for draft in self._slower if draft.region not in regions]
         for found in (self._drafts, self._checks):
             for key in [key for key in found if key[0] in regions]:
                 del found[key]
@@ -111,11 +115,22 @@ class Race:
         if not named and (reason := self._why_skip(draft)):
             self._noted(self._evaluator.skip(draft, *reason))
             return
+        if draft in self._slower and not named:
+            return
         began = time.monotonic()
         self._evaluator.progress.expect(self._cost_s(draft))
         is_last = sum(map(_is_waiting, self._checks.values())) <= 1
-        self._noted(self._evaluator.check(draft, self._budget, 1.0 if is_last else 0.5))
-        self._last_check_s = time.monotonic() - began
+        has_rivals = not (named or self._evaluator.options.thorough) and (
+            not is_last or any(map(_is_rival, self._checks.values()))
+        )
+        share = 1.0 if is_last else 0.5
+        check = self._noted(
+            self._evaluator.check(draft, self._budget, share, has_rivals=has_rivals)
+        )
+        if SLOWER in check.judgement.reason:
+            self._slower.append(draft)
+        else:
+            self._last_check_s = time.monotonic() - began
 
     def _why_skip(self, draft: Check) -> tuple[str, str] | None:
         """With the flags that run it all the same."""
