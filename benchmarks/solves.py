@@ -79,6 +79,7 @@ def main() -> None:
     scipy_s = sample_s * options.count / len(expected)
     print(f"SciPy: {scipy_s:.1f} s, from {len(expected)} solves")
     with tempfile.TemporaryDirectory() as folder:
+        rival: Any
         for name in "port", *options.jax:
             if name == "port":
                 rival = ported(sweep, options.target, (frequencies,), Path(folder, "solved.py"))

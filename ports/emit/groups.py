@@ -18,7 +18,7 @@ def _of_cuda(names: str) -> list[Pass]:
 
 
 GROUP_TEAMS = (
-    *_of_cuda("learn-sizes privatise-atomics time-tiles"),
+    *_of_cuda("privatise-atomics time-tiles"),
     Pass("work-groups", passes._each_kernel(work_groups.without_grid_barriers)),
     *_of_cuda("specialise-sizes"),
     Pass("teams", passes._each_kernel(work_groups.shared)),

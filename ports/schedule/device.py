@@ -34,6 +34,10 @@ class Device:
     few_vectors: int  # times no more than these, a matrix that is made here is never stored
     short_sum: int  # terms that one thread adds up alone, quicker than a team or the library
 
+    # All pairs
+    short_axis: int = 4  # components, which can be written out
+    write_out_from: int = 2**20  # work that is worth a second version of its kernel
+
     # Threads
     cpu_threads_from: int = 100_000  # in one step of a loop, below which threads do not pay
     work_for_each_draw: int = 32  # from which a CPU draws ahead, so that threads share the rest
@@ -67,16 +71,18 @@ class Device:
 
     # Sweeps that do the work of several statements. Costs are in additions.
     fuse_from: int  # elements in an array
-    two_copies_from: int  # and for a time loop that swaps two copies of its state, on the host
+    swap_from: int  # and for the host to launch each sweep of a time loop, and swap its arrays
     split_from: int  # cells, for inner points to get a loop of their own
     fewest_cells: int  # a sweep over fewer takes as long
     step_cost: int  # of a launch or a barrier
     load_cost: int = 3  # from the nearest cache
     rim_cost: int = 4  # times its additions, since a rim is scattered and has no vectors
     fuse_below: float = 0.8  # of the statements' own cost
+    least_stored: float = 0.75  # of one of the caller's arrays, by the statements themselves
     longest_sweep: int  # values for one point, or for one patch of them
     most_fused_values: int = 5000  # in all that is worked out for one sweep
     patch_rows: int  # points that share their loads and values
+    patch_below: float = 0.75  # of the work for a point by itself, or the patch is left out
     patch_values: int = 400  # in such a patch, if nothing were shared
     most_steps_at_once: int = 2
 
@@ -97,8 +103,8 @@ GPU = Device(
     library_beats_kernels=False,
     short_sum=8,
     fuse_from=2**13,
-    two_copies_from=2**21,
-    split_from=2**19,
+    swap_from=2**21,
+    split_from=2**21,
     fewest_cells=2**15,
     step_cost=2**24,
     longest_sweep=1500,
@@ -112,7 +118,7 @@ CPU = Device(
     library_beats_kernels=True,
     short_sum=0,
     fuse_from=2**16,
-    two_copies_from=2**16,
+    swap_from=2**16,
     split_from=0,
     fewest_cells=0,
     step_cost=2**17,

@@ -37,10 +37,14 @@ def fuse(program: Program, block: Block, assumed: Assumptions, always: bool = Fa
         done.append(statement)
     smaller = _contracted(program, tuple(done))
     # A store that has become a variable no longer keeps the loops round it apart.
-    return smaller if smaller == tuple(done) else _again(program, smaller, assumed, always)
+    return smaller if smaller == tuple(done) else fuse_inside(program, smaller, assumed, always)
 
 
-def _again(program: Program, block: Block, assumed: Assumptions, always: bool) -> Block:
+def fuse_inside(
+    program: Program, block: Block, assumed: Assumptions, always: bool = False
+) -> Block:
+    """The loops within the statements, and not the statements themselves."""
+
     def inside(inner: Block, known: Assumptions) -> Block:
         merges = sum(map(walk.is_parallel, inner)) > 1
         inner = tuple(dependences.with_blocks(s, known, inside) for s in inner)

@@ -83,7 +83,7 @@ class _Partitioner:
         if self.on_gpu:  # a large sweep needs more registers than a kernel with barriers has
             sweeps = [s for s in walk.find(loop.body, ir.For) if s.note == sweep.NOTE]
             largest = max(map(self.program.elements, walk.written_buffers(sweeps)), default=0)
-            return largest >= self.program.device.two_copies_from
+            return largest >= self.program.device.swap_from
         # On a CPU, only a loop at the top of a kernel is shared among threads.
         steps = [s for s in loop.body if isinstance(s, ir.For) and s.parallel]
         work = [self.program.estimate(iterations((step,), False)) for step in steps]

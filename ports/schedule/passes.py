@@ -35,6 +35,7 @@ from ports.schedule import (
     recurrences,
     reduce_loops,
     scatters,
+    short_axes,
     specialise,
     task_streams,
     teams,
@@ -100,8 +101,10 @@ PASSES = (
     Pass("expand-reductions", reduce_loops.expand_reductions, reaches=Stage.LOOPS),
     Pass("parallelise-and-fuse", loops.parallelise_and_fuse),
     Pass("restructure-serial-loops", loops.restructure_serial_loops, only="gpu"),
+    Pass("write-out-short-axes", short_axes.write_out),
     Pass("perfect-nests", loops.with_perfect_nests, only="gpu"),
     Pass("contiguous-innermost", loops.with_contiguous_innermost),
+    Pass("learn-sizes", specialise.learn_sizes),
     Pass("fuse-steps", runs.fuse_steps, then=(_DEAD_CODE,)),
     Pass("powers-by-roots", powers.by_square_roots),
     Pass("name-repeats", cleanup.with_repeats_named),
@@ -120,7 +123,6 @@ GPU_LAUNCHES = (
 _BOUNDED = Pass("bounded-launches", _each_kernel(launches.bounded))
 GPU_TEAMS = (_BOUNDED, Pass("teams", _each_kernel(teams.shared)), _SHORT_NAMES)
 CUDA_TEAMS = (
-    Pass("learn-sizes", specialise.learn_sizes),
     Pass("privatise-atomics", _each_kernel(atomics.privatised)),
     Pass("specialise-sizes", specialise.with_sizes),
     _BOUNDED,

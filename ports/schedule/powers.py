@@ -7,7 +7,7 @@ import math
 
 from ports import ir
 from ports.ir import sizes, walk
-from ports.ir.nodes import BOOL, Block, Const, Expr, Op
+from ports.ir.nodes import BOOL, FLOAT, Block, Const, Expr, Op
 from ports.ir.program import Program
 
 
@@ -20,9 +20,13 @@ def by_square_roots(program: Program, block: Block) -> Block:
 def _by_root(expr: Expr) -> Expr:
     match expr:
         case Op("power", (base, Const(1.5 | -1.5 as exponent)), ir.FLOAT):
-            size = Op("absolute", (base,), ir.FLOAT)
-            is_lowest = Op("equal", (base, Const(-math.inf, ir.FLOAT)), BOOL)  # its power is inf
-            root = Op("sqrt", (sizes.select(is_lowest, size, base),), ir.FLOAT)
-            cube = Op("absolute", (Op("multiply", (base, root), ir.FLOAT),), ir.FLOAT)
-            return cube if exponent == 1.5 else Op("divide", (Const(1.0, ir.FLOAT), cube), ir.FLOAT)
+            size, one = Op("absolute", (base,), FLOAT), Const(1.0, FLOAT)
+            cube = Op("multiply", (size, Op("sqrt", (size,), FLOAT)), FLOAT)
+            power = cube if exponent == 1.5 else Op("divide", (one, cube), FLOAT)
+            # As a factor, since the target's compiler shares nothing that is under a condition.
+            ends = (Const(-math.inf, FLOAT), base), (base, Const(0.0, FLOAT))
+            has_none = Op("bitwise_and", (*(Op("less", pair, BOOL) for pair in ends),), BOOL)
+            return Op(
+                "multiply", (power, sizes.select(has_none, Const(math.nan, FLOAT), one)), FLOAT
+            )
     return expr

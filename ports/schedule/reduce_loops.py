@@ -80,6 +80,11 @@ def _row_by_row(program: DeviceProgram, statement: ir.Statement) -> list[ir.Stat
         return [statement]
     if statement.var in walk.variables(*reduce.extents):
         return [statement]
+    is_short = program.was_captured(statement.stop) and (
+        program.estimate(statement.stop) <= program.device.short_axis
+    )
+    if is_short and folds.has_reduction(reduce.body):  # `short_axes` lets its elements share that
+        return [statement]
     totals = program.buffer("totals", reduce.dtype, (statement.stop,))
     place = ir.Load(totals, (statement.var,))
     add = ir.Store(totals, place.index, folds.fold(reduce.op, place, reduce.body), origin=origin)

@@ -7,7 +7,7 @@ import math
 from collections import Counter
 
 from ports import ir
-from ports.ir import sizes, walk
+from ports.ir import dependences, sizes, walk
 from ports.ir.nodes import INT, Block, Buffer, Const, Expr, Load, Var
 from ports.schedule import temporaries
 from ports.schedule.device import DeviceProgram
@@ -26,7 +26,10 @@ def allocated(block: Block) -> set[Buffer]:
 class Planner:
     def __init__(self, program: DeviceProgram) -> None:
         self.program, self.device = program, program.device
-        self._tables = _constant_tables(program)
+        self._tables, self._equal = _constant_tables(program), _equal_sizes(program)
+        self._given = program.with_aliases(
+            {i.holder for i in program.inputs if isinstance(i.holder, Buffer)}
+        )
         ranges = (item.holder for item in program.inputs if item.facts.index == "range")
         changed = program.with_aliases(walk.written_buffers(program.body))
         self._ranges = {v for v in ranges if isinstance(v, Buffer) and v.dtype == INT} - changed
@@ -44,7 +47,30 @@ class Planner:
                 n for table in walk.used_buffers(block) for n in table.shape if table.shape == (n,)
             }
         hints = {var: self.program.hints.get(var, SHORT + 1) for var in sorted(found, key=str)}
-        return {var: Const(length) for var, length in hints.items() if length <= SHORT}
+        short: dict[Var, Expr] = {
+            var: Const(length) for var, length in hints.items() if length <= SHORT
+        }
+        return {var: short.get(same, same) for var, same in self._equal.items()} | short
+
+    def likely_sizes(self, block: Block) -> dict[Var, Expr]:
+        """Also, lengths and loop bounds that were equal in the captured call are taken for one."""
+        known, hints = self.short_sizes(block, only_vectors=False), self.program.hints
+        arrays, firsts = by_name(walk.used_buffers(block)), dict[tuple[int, int], Var]()
+        for array in arrays:
+            for axis, size in enumerate(reversed(array.shape)):
+                if isinstance(size, Var) and hints.get(size, 0) > SHORT:
+                    known[size] = firsts.setdefault((axis, hints[size]), size)
+        for guard in dependences.size_guards(self.program):
+            match guard:
+                case ir.Op("less_equal", (Var() as stop, Var() as size)) if size in known:
+                    if hints.get(stop) == hints[size]:
+                        known.setdefault(stop, known[size])
+        steady = {
+            var: to
+            for var, to in known.items()
+            if not walk.variables(var, to) & walk.varying(block)
+        }
+        return {var: to for var, to in steady.items() if var != to}
 
     def _counting(self, block: Block) -> list[Buffer]:
         """As `ids` in `for i in ids: f[i] = ...`, if it held 0, 1, 2 in the captured call."""
@@ -68,16 +94,21 @@ class Planner:
         return all(self.program.with_aliases({array}) & used == {array} for array in written)
 
     def split(self, sweep: Sweep) -> None:
-        """As many rows as the registers have room for, along the axes before the last."""
-        device, patch = self.device, [1] * len(sweep.grid.extents)
+        """Patches have as many rows as there are registers for, if their points share enough."""
+        device, single = self.device, [1] * len(sweep.grid.extents)
         if sweep.cells < device.split_from:
             return
-        sweep.split(patch)
+        sweep.split(single)
+        alone, patch = sweep.work(sweep.inner), [*single]
         rows = min(device.patch_values // max(len(sweep.values(sweep.inner)), 1), device.patch_rows)
         if rows > 1 and len(patch) > 1:
             for doubling in range(rows.bit_length() - 1):
                 patch[doubling % (len(patch) - 1)] *= 2
             sweep.split(patch)
+            if sweep.work(sweep.inner) <= device.patch_below * alone * math.prod(patch):
+                return
+        needless = device.is_gpu and alone > device.patch_below * sweep.work(sweep.rim)
+        sweep.split(None if needless else single)
 
     def sweep_cost(self, sweep: Sweep, copied: list[Buffer]) -> float:
         device = self.device
@@ -97,6 +128,8 @@ class Planner:
         moved: Counter[tuple[int, Buffer, bool]] = Counter()
         seen, work, elements = set(), 0, self.program.elements
         for statement, loops in walk.in_loops(block):
+            if not self.program.was_captured(*map(sizes.extent, loops)):
+                return False
             counts = [self.program.estimate(sizes.extent(loop)) for loop in loops]
             parts = {part for expr in walk.own_expressions(statement) for part in walk.parts(expr)}
             reals = (part for part in parts if part.dtype != INT)
@@ -110,6 +143,11 @@ class Planner:
                     moved[nest, place.buffer, writes] += math.prod(counts)
             if isinstance(statement, ir.Alloc) and statement.fill:
                 moved[id(statement), statement.buffer, True] = elements(statement.buffer)
+        for array in walk.written_buffers(block) & self._given:
+            # A sweep stores every element. The program's other threads may be at work on the rest.
+            stored = max(n for (_, to, writes), n in moved.items() if writes and to is array)
+            if not self.device.is_gpu and stored < self.device.least_stored * elements(array):
+                return False
         traffic = sum(min(count, elements(array)) for (_, array, _), count in moved.items())
         steps = len({nest for nest, _, _ in moved})
         return cost <= self.device.fuse_below * self._total(traffic, work, steps)
@@ -118,6 +156,19 @@ class Planner:
         """Arithmetic and memory overlap, though not fully."""
         moving = traffic * self.device.memory_cost
         return max(moving, work) + min(moving, work) / 4 + steps * self.device.step_cost
+
+
+def _equal_sizes(program: DeviceProgram) -> dict[Var, Var]:
+    """For the variables that guards have made sure are equal, one that stands for them all."""
+    guards, same = dependences.size_guards(program), dict[Var, Var]()
+    for guard in guards:
+        match guard:
+            case ir.Op(name, (Var() as one, Var() as other)):
+                if name == "equal" or sizes.at_most(other, one) in guards:
+                    kept, dropped = sorted((same.get(one, one), same.get(other, other)), key=str)
+                    same = {var: kept if to == dropped else to for var, to in same.items()}
+                    same[dropped] = kept
+    return same
 
 
 def _constant_tables(program: DeviceProgram) -> Block:

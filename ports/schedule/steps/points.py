@@ -40,11 +40,11 @@ class Grid:
             self.values[var] = expr
         return self._numbers[key]
 
-    def assumptions(self) -> list[Expr]:
+    def assumptions(self, *others: Expr) -> list[Expr]:
         """Those that the port has not already made sure of."""
         long = (sizes.at_most(Const(n), self.extents[axis]) for axis, n in self.shortest.items())
         known, needed = [*dependences.size_guards(self.program)], list[Expr]()
-        for condition in (*long, *(sizes.at_most(ONE, size) for size in self.filled)):
+        for condition in (*others, *long, *(sizes.at_most(ONE, size) for size in self.filled)):
             if polyhedra.possible([*known, *needed, sizes.negate(condition)]):
                 needed.append(condition)
         return needed

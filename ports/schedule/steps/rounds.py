@@ -20,6 +20,7 @@ from ports.schedule.steps.sweep import Sweep, short_length
 from ports.schedule.steps.versions import NotFusable
 
 _MOST_TURNS = 4  # places in a round at which to try starting it
+_TURNING = 1.15  # times the cost, for the longer port and the round that is left unfused
 
 
 @dataclass(frozen=True)
@@ -34,14 +35,14 @@ class _Plan:
 
 def between_two_copies(planner: Planner, loop: ir.For) -> Block | None:
     arrays = walk.written_buffers(loop.body) - allocated(loop.body)
-    steady = not walk.loads(sizes.extent(loop)) and planner.are_distinct(loop.body)
-    if not steady or planner.largest(arrays) < planner.device.two_copies_from:
+    steady = not walk.buffers((loop.start, loop.stop)) and planner.are_distinct(loop.body)
+    if not steady or planner.largest(arrays) < planner.device.fuse_from:
         return None
-    known = planner.short_sizes(loop.body, only_vectors=False)
+    known = planner.likely_sizes(loop.body)
     best = min(_plans(planner, loop, known), key=lambda plan: plan.cost, default=None)
     if best is None or not planner.is_worth(best.cost, loop.body):
         return None
-    return _statements(planner, loop, best)
+    return _statements(planner, loop, best, planner.largest(arrays) >= planner.device.swap_from)
 
 
 def _plans(planner: Planner, loop: ir.For, known: dict[Var, Expr]) -> Iterator[_Plan]:
@@ -71,7 +72,8 @@ def _plan(planner: Planner, loop: ir.For, known: dict[Var, Expr], steps: int, tu
     if (state := arrays & {load.buffer for load in sweep.loads()}) != arrays:
         sweep = Sweep(program, versions, by_name(state), loop.origin)
     planner.split(sweep)
-    return _Plan(sweep, planner.sweep_cost(sweep, []) / steps, steps, first, second, time)
+    cost = planner.sweep_cost(sweep, []) / steps * (_TURNING if turn else 1)
+    return _Plan(sweep, cost, steps, first, second, time)
 
 
 def _handed(first: Block, second: Block) -> set[Buffer]:
@@ -90,57 +92,68 @@ def _leaves_all_current(planner: Planner, loop: ir.For, plan: _Plan) -> bool:
     return not stale
 
 
-def _statements(planner: Planner, loop: ir.For, plan: _Plan) -> Block:
+def _statements(planner: Planner, loop: ir.For, plan: _Plan, swaps: bool) -> Block:
+    """If the host `swaps` the copies, each turn is one sweep. Otherwise it is there and back."""
     program, sweep, origin = planner.program, plan.sweep, loop.origin
     handed = {
         array: program.buffer(array.name, array.dtype, array.shape)
         for array in by_name(_handed(plan.first, plan.second))
     }
+    copies = {a: _Copies(program, sweep, a, handed.get(a, a), swaps) for a in sweep.arrays}
+    stride = Const(plan.steps * (1 if swaps else 2))
     spare = bool(plan.first) + (not _leaves_all_current(planner, loop, plan))
-    count = sizes.floor_divide(sizes.subtract(sizes.extent(loop), Const(spare)), Const(plan.steps))
-    holds = sizes.all_of(*sweep.assumptions())
-    sweeps, done, taken = map(program.variable, ("sweeps", "sweeps_done", "rounds_done"))
-    program.hints[sweeps] = program.estimate(count)
-    written = program.with_aliases(walk.written_buffers(loop.body))
-    copies = {a: _Copies(program, sweep, a, handed.get(a, a)) for a in sweep.arrays}
-    ahead, nests = sweep.statements(
-        source=lambda at: copies[at.buffer].present(at) if at.buffer in copies else at,
-        target=lambda at: copies[at.buffer].following(at),
-        is_early=lambda load: load.buffer not in written,
-        changing={plan.time},
-    )
+    count = sizes.floor_divide(sizes.subtract(sizes.extent(loop), Const(spare)), stride)
+    turns, turn, taken = map(program.variable, ("turns", "turn", "rounds_done"))
+    program.hints[turns] = program.estimate(count)
 
-    def after(sweeps: Expr) -> Expr:
-        return sizes.add(loop.start, sizes.multiply(Const(plan.steps), sweeps))
+    def after(turns: Expr) -> Expr:
+        return sizes.add(loop.start, sizes.multiply(stride, turns))
 
     def alone(part: Block, at: Expr) -> Block:
         part = walk.map_statements(part, lambda s: _without_allocating(program, handed, s))
         part = walk.map_places(part, lambda p: Load(handed.get(p.buffer, p.buffer), p.index))
         return sizes.substitute_in(part, {loop.var: at})
 
+    ahead, there = _sweeping(program, loop, plan, copies, 0)
+    if swaps:
+        back = tuple(copy.swap() for copy in copies.values())
+    else:
+        more, back = _sweeping(program, loop, plan, copies, 1)
+        ahead += more
+    body = ir.Let(plan.time, after(turn), origin=origin), *there, *back
     note = f"{loop.note}. One sweep does {plan.steps} round{'s' * (plan.steps > 1)}"
-    body = (
-        ir.Let(plan.time, after(done), origin=origin),
-        *nests,
-        *map(_Copies.swap, copies.values()),
-    )
     fused = (
         *alone(plan.first, loop.start),
         *(statement for copy in copies.values() for statement in copy.load()),
         *ahead,
-        replace(loop, var=done, start=ZERO, stop=sweeps, body=body, note=note),
-        *(statement for copy in copies.values() for statement in copy.store(sweeps)),
-        *(alone(plan.second, after(sweeps)) if plan.first else ()),
+        replace(loop, var=turn, start=ZERO, stop=turns, body=body, note=note),
+        *(statement for copy in copies.values() for statement in copy.store(turns)),
+        *(alone(plan.second, after(turns)) if plan.first else ()),
     )
-    turned = sizes.smaller(sweeps, ONE) if plan.first else ZERO
+    holds, turned = sizes.all_of(*sweep.assumptions()), sizes.smaller(turns, ONE)
     return (
-        ir.Let(sweeps, sizes.select(holds, sizes.larger(count, ZERO), ZERO), origin=origin),
+        ir.Let(turns, sizes.select(holds, sizes.larger(count, ZERO), ZERO), origin=origin),
         *(ir.Alloc(array, origin=origin) for array in handed.values()),
         *(statement for copy in copies.values() for statement in copy.declare()),
-        ir.If(sizes.below(ZERO, sweeps), fused, origin=origin),
-        ir.Let(taken, sizes.add(after(sweeps), turned), origin=origin),
+        ir.If(sizes.below(ZERO, turns), fused, origin=origin),
+        ir.Let(taken, sizes.add(after(turns), turned if plan.first else ZERO), origin=origin),
         replace(loop, start=taken),
     )
+
+
+def _sweeping(
+    program: DeviceProgram, loop: ir.For, plan: _Plan, copies: dict[Buffer, "_Copies"], side: int
+) -> tuple[Block, Block]:
+    """From the copy on one `side` to the other."""
+    written = program.with_aliases(walk.written_buffers(loop.body))
+    ahead, nests = plan.sweep.statements(
+        source=lambda at: copies[at.buffer].place(side, at) if at.buffer in copies else at,
+        target=lambda at: copies[at.buffer].place(1 - side, at),
+        is_early=lambda load: load.buffer not in written,
+        changing={plan.time},
+    )
+    later = {plan.time: sizes.add(plan.time, Const(plan.steps))} if side else {}
+    return ahead, sizes.substitute_in(nests, later)
 
 
 def _without_allocating(
@@ -158,41 +171,41 @@ class _Copies:
     Where those come first already, the array's own `home` is one of the two.
     """
 
-    def __init__(self, program: DeviceProgram, sweep: Sweep, array: Buffer, home: Buffer) -> None:
-        self.program, self.home, self.origin = program, home, sweep.origin
+    def __init__(
+        self, program: DeviceProgram, sweep: Sweep, array: Buffer, home: Buffer, swaps: bool
+    ) -> None:
+        self.program, self.home, self.origin, self.swaps = program, home, sweep.origin, swaps
         shape = sweep.versions.shape(array)
         self.order = sorted(range(len(shape)), key=lambda axis: short_length(shape[axis]) is None)
         self.is_moved = self.order != sorted(self.order)
         laid = tuple(array.shape[axis] for axis in self.order)
-        names = (f"{array.name}_{when}" for when in ("now", "next"))
-        self.now, self.next = (program.buffer(name, array.dtype, laid) for name in names)
-        alike = {self.now, self.next} | (set() if self.is_moved else {home})
-        for name in alike:
+        now, other = (
+            program.buffer(f"{array.name}_{n}", array.dtype, laid) for n in ("now", "next")
+        )
+        self.pair = now if swaps or self.is_moved else home, other
+        alike = {*self.pair} | (set() if self.is_moved else {home})
+        for name in alike if swaps else ():
             program.aliases[name] = program.aliases.get(name, frozenset()) | alike
 
-    def present(self, place: Load) -> Load:
-        return Load(self.now, tuple(place.index[axis] for axis in self.order))
-
-    def following(self, place: Load) -> Load:
-        return Load(self.next, self.present(place).index)
+    def place(self, side: int, place: Load) -> Load:
+        return Load(self.pair[side], tuple(place.index[axis] for axis in self.order))
 
     def declare(self) -> Block:
-        same = ir.Host((self.now,), ir.Whole(self.home), origin=self.origin)
-        own = ir.Alloc(self.now, origin=self.origin)
-        return own if self.is_moved else same, ir.Alloc(self.next, origin=self.origin)
+        now, other = (ir.Alloc(array, origin=self.origin) for array in self.pair)
+        same = ir.Host(self.pair[:1], ir.Whole(self.home), origin=self.origin)
+        return (now, other) if self.is_moved else (same, other) if self.swaps else (other,)
 
     def swap(self) -> Statement:
-        pair = ir.Pack((ir.Whole(self.next), ir.Whole(self.now)))
-        return ir.Host((self.now, self.next), pair, origin=self.origin)
+        return ir.Host(self.pair, ir.Pack((*map(ir.Whole, self.pair[::-1]),)), origin=self.origin)
 
     def load(self) -> Block:
         index = self.program.indices(self.home.shape)
-        place = Load(self.home, index)
-        store = ir.Store(self.now, self.present(place).index, place, origin=self.origin)
+        old = Load(self.home, index)
+        store = ir.Store(self.pair[0], self.place(0, old).index, old, origin=self.origin)
         return walk.array_loops(index, self.home.shape, (store,), self.origin) * self.is_moved
 
-    def store(self, sweeps: Expr) -> Block:
+    def store(self, turns: Expr) -> Block:
         home = self.home
-        (back,) = self.program.filling(home, lambda at: self.present(Load(home, at)), self.origin)
-        is_odd = sizes.equal(Op("remainder", (sweeps, Const(2)), INT), ONE)
-        return walk.guarded(ir.TRUE if self.is_moved else is_odd, back)
+        (back,) = self.program.filling(home, lambda at: self.place(0, Load(home, at)), self.origin)
+        is_odd = sizes.equal(Op("remainder", (turns, Const(2)), INT), ONE)
+        return (back,) if self.is_moved else walk.guarded(is_odd, back) * self.swaps

@@ -69,7 +69,7 @@ def _run(planner: Planner, block: Block, start: int, stop: int) -> Block:
     nests = [at for at in range(start, stop) if walk.written_buffers([block[at]])]
     if len(nests) < 2:
         return run
-    later = program.escaping(block[stop:]) | walk.used_buffers(block[stop:])
+    later = program.escaping(block) | walk.used_buffers(block[stop:])
     live = walk.written_buffers(run) - (allocated(block) - later)
     with contextlib.suppress(NotFusable, RecursionError):
         return _as_one_sweep(planner, run, by_name(live), block[nests[0]].origin)

@@ -96,16 +96,17 @@ class Sweep:
                 results.append(_Result(Load(array, index), point.element(version, index), exists))
         return results
 
-    def split(self, patch: list[int]) -> None:
-        """Each iteration over the inner points takes a `patch` of them, which share values."""
+    def split(self, patch: list[int] | None) -> None:
+        """Each iteration over the inner points takes a `patch` of them, which share values.
+
+        With none, the rim's loop takes all the points.
+        """
         point = Point(self.grid, self.versions, inner=True)
-        self.inner, self.patch, self.margins = self._results(point, patch), patch, point.margins
+        self.inner = self._results(point, patch) if patch else []
+        self.patch, self.margins = patch or self.patch, point.margins
 
     def assumptions(self) -> list[Expr]:
-        return [
-            *(sizes.equal(*pair) for pair in self.versions.known.items()),
-            *self.grid.assumptions(),
-        ]
+        return self.grid.assumptions(*(sizes.equal(*pair) for pair in self.versions.known.items()))
 
     def used(self, roots: Iterable[Expr]) -> dict[Var, Expr]:
         """The numbered values that go into these, each after those that it uses."""

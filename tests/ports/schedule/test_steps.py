@@ -22,8 +22,9 @@ TYPED = ("float64", "float64", "float32")
 
 def eager(monkeypatch, **more):
     """Small arrays are treated as large ones are, and whatever can be fused is."""
-    sizes = {"fuse_from": 1, "two_copies_from": 1, "split_from": 0, "fewest_cells": 0}
-    sizes |= {"fuse_below": 1e9, "rim_cost": 0, "most_tiled_cells": 0, "longest_sweep": 1500} | more
+    sizes = {"fuse_from": 1, "swap_from": 1, "split_from": 0, "fewest_cells": 0}
+    sizes |= {"fuse_below": 1e9, "rim_cost": 0, "most_tiled_cells": 0, "longest_sweep": 1500}
+    sizes |= {"least_stored": 0, "patch_below": 1} | more
     for name in ("CPU", "GPU"):
         monkeypatch.setattr(targets, name, replace(getattr(targets, name), **sizes))
 
@@ -63,6 +64,41 @@ def test_a_lattice_boltzmann_step_reads_and_writes_its_state_once(tmp_path):
     stores = walk.find(inner, ir.Store)
     assert (len(loads), len(stores)) == (9 + 1, 9)
     assert stores[0].buffer.shape[0] == ir.Const(9)  # each population lies by itself
+
+
+def by_loops(steps, rows, cols, u, new):
+    for _ in range(steps):
+        for i in range(1, rows - 1):
+            for j in range(1, cols - 1):
+                new[i, j] = 0.25 * (u[i + 1, j] + u[i - 1, j] + u[i, j + 1] + u[i, j - 1])
+        for i in range(1, rows - 1):
+            for j in range(1, cols - 1):
+                u[i, j] = new[i, j]
+
+
+def test_the_loop_itself_runs_where_a_size_is_not_as_assumed(tmp_path):
+    def given(rows, cols, *shapes):
+        return 5, rows, cols, *map(np.random.default_rng(0).random, shapes)
+
+    port = Compiled(tmp_path, by_loops, "cpu", given(900, 900, (900, 900), (900, 900)))
+    assert "fuse-steps" in port.ir.changed_by
+    port.interpret()
+    for call in (9, 8, (9, 8), (9, 8)), (7, 8, (9, 8), (9, 8)), (9, 8, (9, 8), (10, 8)):
+        assert port.agrees_on(*given(*call)), port.reason
+
+
+def upper_half(u):
+    half = len(u) // 2
+    u[1:half] = u[: half - 1] + u[2 : half + 1]
+    u[1:half, 1:] += u[1:half, :-1]
+
+
+def test_what_another_thread_may_be_writing_is_left_alone(tmp_path, monkeypatch):
+    eager(monkeypatch, least_stored=0.75)
+    assert (
+        "fuse-steps"
+        not in Compiled(tmp_path, upper_half, "cpu", (np.ones((90, 90)),)).ir.changed_by
+    )
 
 
 def relax(f, ids, shifts, solid):
@@ -127,6 +163,19 @@ def test_sums_over_the_same_pairs_share_a_loop(tmp_path):
     port = Compiled(tmp_path, pulls, "cpu", (np.ones(5000), np.ones(5000)))
     assert sum(bool(loop.carried) for loop in walk.find(port.ir.last, ir.For)) == 1
     assert port.interpret().agrees_on(*np.random.default_rng(0).random((2, 9)))
+
+
+@pytest.mark.parametrize(
+    "target", ["cpu", pytest.param("cuda", marks=[needs_cxx, pytest.mark.slow])]
+)
+def test_the_components_of_a_force_share_a_loop(tmp_path, target):
+    forces = BY_NAME["forces_broadcast"]
+    compiled = Compiled(tmp_path, forces.function, target, on_host(forces, 20_000, 1))
+    (versions,) = walk.find(compiled.ir.after["write-out-short-axes"], ir.If)
+    assert max(len(loop.carried) for loop in walk.find(versions.body, ir.For)) == 3
+    port, rng = loaded(compiled, target), np.random.default_rng(0)
+    for columns in (3, 2):
+        assert port.agrees_on(1, rng.random((9, columns)), rng.random(9), 0.1), port.reason
 
 
 def random_step(rng):
@@ -199,10 +248,11 @@ def grids(seed, steps, *shape):
 def try_random_program(tmp_path, monkeypatch, seed, target):
     rng = np.random.default_rng(seed)
     steps, rows, split = rng.integers(1, 4), rng.choice([1, 4]), rng.choice([0, 0, 10**9])
-    eager(monkeypatch, most_steps_at_once=steps, patch_rows=int(rows), split_from=split)
+    swaps = {"swap_from": 10**9} if seed % 4 == 1 else {}
+    eager(monkeypatch, **swaps, most_steps_at_once=steps, patch_rows=int(rows), split_from=split)
     compiled = Compiled(tmp_path, random_program(tmp_path, seed), target, grids(seed, 9, 200, 300))
     port = loaded(compiled, target)
-    for call in (7, 17, 14), (4, 7, 8), (2, 7, 7):
+    for call in (10, 17, 14), (4, 7, 8), (2, 7, 7):
         assert port.agrees_on(*grids(seed, *call)), port.reason
     port.agrees_on(*grids(seed, 5, 3, 3))  # it may fall back, but not differ
     return "fuse-steps" in compiled.ir.changed_by

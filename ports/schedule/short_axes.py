@@ -1,0 +1,84 @@
+"""Writes out the short axis of an all-pairs sum, so that its components share one pass.
+
+    for i: for c in range(3): for j: total += gap[i, j, c] * weight(i, j)
+
+becomes one loop over `j` with three totals, which computes each weight once. A length that only
+the captured call shows is tested, and the nest stays as it is for any other.
+"""
+
+from dataclasses import replace
+
+from ports import ir
+from ports.ir import sizes, walk
+from ports.ir.nodes import Block, Const, Statement, Var
+from ports.schedule import fusion, partition
+from ports.schedule.device import DeviceProgram
+
+
+def write_out(program: DeviceProgram, block: Block) -> Block:
+    return tuple(new for statement in block for new in _statement(program, statement))
+
+
+def _statement(program: DeviceProgram, nest: Statement) -> Block:
+    if not walk.is_parallel(nest):
+        return (walk.with_blocks(nest, lambda inner: write_out(program, inner)),)
+    device, one = program.device, (nest,)
+    loops, varying = walk.find(one, ir.For), walk.varying(one)
+    short = [
+        loop for loop in loops[1:] if _length(program, loop) in range(2, device.short_axis + 1)
+    ]
+    sums = any(loop.carried for loop in loops if loop not in short)
+    work = program.estimate(partition.iterations(one, parallel_only=False))
+    if not (short and sums) or work < device.write_out_from or walk.contains(one, ir.Alloc):
+        return one
+    lengths = {loop.stop for loop in short if isinstance(loop.stop, Var)} - varying
+    known = {var: Const(program.hints[var]) for var in sorted(lengths, key=str)}
+    body = sizes.substitute_in(one, known)
+    written = walk.map_statements(body, lambda s: _written_out(program, s))
+    if not known and written == body:
+        return one
+    holds = sizes.all_of(*(sizes.equal(*pair) for pair in known.items()))
+    written = fusion.fuse_inside(program, written, ())
+    return (ir.If(holds, written, one, origin=nest.origin),) if known else written
+
+
+def _length(program: DeviceProgram, loop: ir.For) -> int | None:
+    plain = loop.start == ir.ZERO and isinstance(loop.stop, Var | Const)
+    return program.estimate(loop.stop) if plain and program.was_captured(loop.stop) else None
+
+
+def _written_out(program: DeviceProgram, loop: Statement) -> Block:
+    """The compiler that comes after unrolls the innermost ones itself."""
+    if not (isinstance(loop, ir.For) and loop.parallel and not loop.carried):
+        return (loop,)
+    length = sizes.constant(loop.stop) if loop.start == ir.ZERO else None
+    sums = any(inner.carried for inner in walk.find(loop.body, ir.For))
+    if (
+        length is None
+        or length > program.device.short_axis
+        or not sums
+        or walk.leaves_loop(loop.body)
+    ):
+        return (loop,)
+    copies = (sizes.substitute_in(loop.body, {loop.var: Const(at)}) for at in range(length))
+    bodies = [_with_own_names(program, body) for body in copies]
+    # The iterations are independent, so they can take each statement in turn.
+    return tuple(statement for alike in zip(*bodies, strict=True) for statement in alike)
+
+
+def _with_own_names(program: DeviceProgram, block: Block) -> Block:
+    own = sorted((item for item in walk.declared(block) if isinstance(item, Var)), key=str)
+    names = {var: program.another(var) for var in own}
+
+    def renamed(statement: Statement) -> Block:
+        if isinstance(statement, ir.For):
+            carried = (
+                ir.Carried(names.get(c.var, c.var), c.op, c.key and names.get(c.key, c.key))
+                for c in statement.carried
+            )
+            statement = replace(statement, carried=tuple(carried))
+        if isinstance(statement, ir.Let | ir.Assign | ir.For):
+            statement = replace(statement, var=names.get(statement.var, statement.var))
+        return (statement,)
+
+    return walk.map_statements(sizes.substitute_in(block, names), renamed)
