@@ -36,6 +36,7 @@ class Device:
 
     # All pairs
     short_axis: int = 4  # components, which can be written out
+    most_written_out: int = 200  # statements
     write_out_from: int = 2**20  # work that is worth a second version of its kernel
 
     # Threads

@@ -63,27 +63,27 @@ def _expand(program: DeviceProgram, statement: ir.Statement) -> list[ir.Statemen
     ]
 
 
-def _across_rows(program: DeviceProgram, reduce: ir.Reduce, output: Var) -> bool:
+def _across_rows(program: DeviceProgram, reduce: ir.Reduce, output: ir.For) -> bool:
     """Whether neighbours in memory go to neighbouring results, as in `a.sum(axis=0)`."""
+    length = program.estimate(output.stop)
+    if length <= program.device.short_axis and folds.has_reduction(reduce.body):
+        return False  # `short_axes` lets the few results share the inner reduction
     loads = walk.loads(reduce.body)
     counts = [program.elements(load.buffer) for load in loads]
     least = max(counts, default=0) / program.device.minor_ratio
     places = [load for load, count in zip(loads, counts, strict=True) if count >= least]
-    return contiguity(output, places) > max(contiguity(index, places) for index in reduce.indices)
+    return contiguity(output.var, places) > max(
+        contiguity(index, places) for index in reduce.indices
+    )
 
 
 def _row_by_row(program: DeviceProgram, statement: ir.Statement) -> list[ir.Statement]:
     if not (isinstance(statement, ir.For) and statement.implicit and len(statement.body) == 1):
         return [statement]
     reduce, origin = _outermost(statement.body[0]), statement.origin
-    if reduce is None or not _across_rows(program, reduce, statement.var):
+    if reduce is None or not _across_rows(program, reduce, statement):
         return [statement]
     if statement.var in walk.variables(*reduce.extents):
-        return [statement]
-    is_short = program.was_captured(statement.stop) and (
-        program.estimate(statement.stop) <= program.device.short_axis
-    )
-    if is_short and folds.has_reduction(reduce.body):  # `short_axes` lets its elements share that
         return [statement]
     totals = program.buffer("totals", reduce.dtype, (statement.stop,))
     place = ir.Load(totals, (statement.var,))
@@ -107,7 +107,7 @@ def _in_two_stages(program: DeviceProgram, statement: ir.Statement) -> list[ir.S
         return [statement]
     store, origin = nest[-1].body[0], statement.origin
     reduce = _outermost(store)
-    if reduce is None or not _across_rows(program, reduce, nest[-1].var):
+    if reduce is None or not _across_rows(program, reduce, nest[-1]):
         return [statement]
     results, length = sizes.product(loop.stop for loop in nest), reduce.extents[0]
     threads, shortest = program.device.threads_to_fill, program.device.shortest_share

@@ -7,6 +7,7 @@ the captured call shows is tested, and the nest stays as it is for any other.
 """
 
 from dataclasses import replace
+from functools import partial
 
 from ports import ir
 from ports.ir import sizes, walk
@@ -34,12 +35,17 @@ def _statement(program: DeviceProgram, nest: Statement) -> Block:
     lengths = {loop.stop for loop in short if isinstance(loop.stop, Var)} - varying
     known = {var: Const(program.hints[var]) for var in sorted(lengths, key=str)}
     body = sizes.substitute_in(one, known)
-    written = walk.map_statements(body, lambda s: _written_out(program, s))
-    if not known and written == body:
+    change = partial(_written_out, program)
+    written: Block = (walk.with_blocks(body[0], lambda inner: walk.map_statements(inner, change)),)
+    if written == one or _count(written) > device.most_written_out:
         return one
     holds = sizes.all_of(*(sizes.equal(*pair) for pair in known.items()))
     written = fusion.fuse_inside(program, written, ())
     return (ir.If(holds, written, one, origin=nest.origin),) if known else written
+
+
+def _count(block: Block) -> int:
+    return sum(1 for _ in walk.statements(block))
 
 
 def _length(program: DeviceProgram, loop: ir.For) -> int | None:
@@ -48,22 +54,16 @@ def _length(program: DeviceProgram, loop: ir.For) -> int | None:
 
 
 def _written_out(program: DeviceProgram, loop: Statement) -> Block:
-    """The compiler that comes after unrolls the innermost ones itself."""
-    if not (isinstance(loop, ir.For) and loop.parallel and not loop.carried):
+    if not isinstance(loop, ir.For) or loop.start != ir.ZERO or walk.leaves_loop(loop.body):
         return (loop,)
-    length = sizes.constant(loop.stop) if loop.start == ir.ZERO else None
-    sums = any(inner.carried for inner in walk.find(loop.body, ir.For))
-    if (
-        length is None
-        or length > program.device.short_axis
-        or not sums
-        or walk.leaves_loop(loop.body)
-    ):
+    length = sizes.constant(loop.stop)
+    if length is None or length > program.device.short_axis:
         return (loop,)
     copies = (sizes.substitute_in(loop.body, {loop.var: Const(at)}) for at in range(length))
     bodies = [_with_own_names(program, body) for body in copies]
-    # The iterations are independent, so they can take each statement in turn.
-    return tuple(statement for alike in zip(*bodies, strict=True) for statement in alike)
+    # Independent iterations take each statement in turn, which brings their loops together.
+    groups = zip(*bodies, strict=True) if loop.parallel and not loop.carried else bodies
+    return tuple(statement for group in groups for statement in group)
 
 
 def _with_own_names(program: DeviceProgram, block: Block) -> Block:

@@ -91,7 +91,7 @@ def ported(request, tmp_path):
 
 @pytest.fixture
 def streams_any_size(monkeypatch):
-    monkeypatch.setattr("ports.outline.generate.GPU", replace(GPU, stream_from=0))
+    monkeypatch.setattr("ports.emit.target.GPU", replace(GPU, stream_from=0))
 
 
 def wrapped(value, args):
