@@ -74,7 +74,7 @@ SWEEPS = {
     "a singular integrand": "out[i, 0] = quad(lambda x, a: x ** (a - 1.5), 0, 1, k)[0]",
     "an infinite range": "out[i, 0] = quad(lambda x: 1 / (k + x * x), math.inf, -math.inf)[0]",
     "a peak": "out[i, 0] = quad(lambda x: 1 / (1e-3 + (x - k) ** 2), 0, 3)[0]",
-    "a region": "out[i, 0] = dblquad(lambda y, x: np.exp(-k * x * y), 0, 2, np.sin, 3)[0]",
+    "a region": "out[i, 0] = dblquad(lambda y, x: np.exp(-k * x * y), 0, k, np.sin, 3)[0]",
     "a solid": """
         out[i, 0] = tplquad(lambda z, y, x, c: c * z + y / (1 + x), 0, 1, 0, np.cos, 0,
             lambda x, y: x + 2 * y, (k,))[0]""",
@@ -141,6 +141,7 @@ def test_numba_compiles_it(name, tmp_path):
 @pytest.mark.parametrize("name", SWEEPS)
 def test_its_cuda_kernel_agrees_as_threads_of_the_cpu(name, tmp_path):
     port = emulate(compiled(tmp_path, SWEEPS[name], "cuda"))
+    assert is_parallel(port)
     assert port.agrees_on(VALUES), port.reason
 
 

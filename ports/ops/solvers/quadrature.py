@@ -120,7 +120,9 @@ def measure(
     middle = 0.5 * (interval[START] + interval[STOP])
     radius = 0.5 * (interval[STOP] - interval[START])
     kronrod = gauss = size = spread = np.float64(0)
-    for node in range(count):
+    for node in range(FINITE_NODES):  # a fixed count, so that a GPU can give each its own arrays
+        if node >= count:
+            continue
         pair = sizes = np.float64(0)
         for side in range(2 if node else 1):
             offset = radius * nodes[first + node, 0]
