@@ -20,6 +20,7 @@ ANSWERS = {
     False: ("no", "bold red"),
     None: ("unknown", "bold magenta"),
 }
+OTHER_SAMPLE = "in distribution", "bold yellow"
 PLANTED = {True: "caught, so this check can fail", False: "missed", None: None}
 
 KERNEL_COLUMNS = (
@@ -36,7 +37,8 @@ KERNEL_COLUMNS = (
 def correctness(comparison: Comparison, already_said: str, width: int) -> list[Text]:
     summary = "" if comparison.summary in already_said else comparison.summary
     compared = f"{comparison.values:,} values; sets of inputs: {comparison.cases}"
-    lines = paragraph(summary, width, Text.assemble(ANSWERS[comparison.correct], "  "))
+    answer = OTHER_SAMPLE if comparison.is_other_sample else ANSWERS[comparison.correct]
+    lines = paragraph(summary, width, Text.assemble(answer, "  "))
     lines += fields(
         [
             ("compared", compared if comparison.cases else None),

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ports.facts import Call, Region, RegionFacts
-from ports.port import Port
+from ports.port import HELD_BY_STREAM, OTHER_SAMPLE, TASK_STREAMS_RULE, LineNote, Port
 from workbench.check.prediction import break_even_bytes
 from workbench.check.verdict import judge
 from workbench.record.comparison import Comparison
@@ -230,3 +230,17 @@ def test_break_even_size_lies_between_measured_sizes():
     assert break_even_bytes(WINS_LATER[:1]) is None
     assert break_even_bytes((SweepPoint(10, 2, 1), *WINS_LATER)) == 1000
     assert break_even_bytes(WINS_LATER[1:]) == 10_000
+
+
+def test_a_port_that_its_stream_holds_back_says_what_streams_could_gain():
+    note = LineNote("app.py", 9, "sequential", f"runs in order; {HELD_BY_STREAM}")
+    held = Port("cpu", "", "work", device="cpu", notes=(note,))
+    reason = verdict(measured(1, 0.1, ran_on="cpu"), 1.0, held).reason
+    assert "app.py:9" in reason and "cpu-streams" in reason and "at most 50.5x" in reason
+    assert "streams" not in verdict(measured(1, 1e-4, ran_on="cpu"), 1.0, held).reason
+
+
+def test_a_port_with_streams_is_never_just_called_correct():
+    port = replace(GPU_PORT, rules=(TASK_STREAMS_RULE,))
+    for reason in (verdict(measured(1, port_s), port=port).reason for port_s in (0.1, 2)):
+        assert OTHER_SAMPLE in reason and "correct" not in reason

@@ -13,6 +13,7 @@ from workbench.record.comparison import Comparison
 from workbench.record.measurement import Measurement
 
 LEAST_GAIN = 1.05  # whole programs vary by a few percent from run to run
+MOST_THREADS = 10**5  # about what a GPU runs at once
 OUT_OF_MEMORY = re.compile(r"MemoryError|out[ _]of[ _]memory|RESOURCE_EXHAUSTED", re.IGNORECASE)
 PLACES = {
     "gpu": " on the GPU",
@@ -71,8 +72,10 @@ def judge(
 
 def _gain_from_streams(port: Port, prediction: Prediction) -> str:
     held = next((note for note in port.notes if HELD_BY_STREAM in note.text), None)
-    most = replace(prediction, port_s=0.0).speedup
-    if held is None or most < LEAST_GAIN * max(1.0, prediction.speedup):
+    if held is None:
+        return ""
+    most = replace(prediction, port_s=prediction.port_s / MOST_THREADS).speedup
+    if most < LEAST_GAIN * max(1.0, prediction.speedup):
         return ""
     return (
         f" Its random stream keeps the loop at {held.file}:{held.line} on one thread. "

@@ -39,3 +39,8 @@ class Comparison:
     skipped: tuple[str, ...] = ()  # varied inputs that told nothing, and why
     crashed: bool = False
     detail: str | None = None  # the traceback or log of a crash
+
+    @property
+    def is_other_sample(self) -> bool:
+        """It passed for having the original's distribution, not its random numbers."""
+        return bool(self.correct) and any(rule.startswith("distribution") for rule in self.rules)

@@ -90,12 +90,13 @@ def _entrant(check: Check) -> str:
 def _race_row(check: Check) -> tuple[str, ...]:
     judgement, measurement = check.judgement, check.measurement
     correct = check.comparison.correct if check.comparison else None
+    is_sample = check.comparison and check.comparison.is_other_sample
     program = judgement.program_speedup
     estimate = f"{ratio(program.predicted)} est." if program.predicted else UNKNOWN
     return (
         _entrant(check),
         verdict_word(check),
-        {True: "yes", False: "NO", None: UNKNOWN}[correct],
+        {True: "other sample" if is_sample else "yes", False: "NO", None: UNKNOWN}[correct],
         (measurement.ran_on if measurement else None) or UNKNOWN,
         seconds(measurement.original.median_s if measurement else None),
         seconds(measurement.port.median_s if measurement else None),

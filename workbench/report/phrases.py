@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from ports.advise.advice import Recommendation
 from ports.facts import MODULE_LEVEL, RegionFacts, Value
-from ports.port import OTHER_SAMPLE, OUR_BUG, TASK_STREAMS_RULE, TENSOR_CORES_RULE, Blocker
+from ports.port import OTHER_SAMPLE, OUR_BUG, TENSOR_CORES_RULE, Blocker
 from workbench.record.check import NOT_RUN, Check, region_name
 from workbench.record.findings import Findings
 from workbench.record.hotspot import Hotspot, TimeSplit
@@ -21,7 +21,7 @@ def headline(findings: Findings) -> str:
         program = kept.judgement.program_speedup
         if program.measured and program.measured < 1:
             return (
-                f"The {kept.library} port of {region_name(kept.region)} is correct, but the "
+                f"The {kept.library} port of {region_name(kept.region)} {_passes(kept)}, but the "
                 f"patched program measured {ratio(program.measured)}. Trust that over the estimate."
             )
         whole = (
@@ -31,7 +31,7 @@ def headline(findings: Findings) -> str:
         )
         rounds = kept.port and TENSOR_CORES_RULE in kept.port.rules
         answer = "the answer within its stated error" if rounds else "same answer"
-        if kept.port and TASK_STREAMS_RULE in kept.port.rules:
+        if kept.comparison and kept.comparison.is_other_sample:
             answer = OTHER_SAMPLE
         return (
             f"Keep the {kept.library} port of {region_name(kept.region)}: {answer}, "
@@ -39,13 +39,11 @@ def headline(findings: Findings) -> str:
             f"{whole} for the whole program."
         )
     for verdict, opening in (
-        ("revise", "The {} port of {} is correct, but the program does not gain yet."),
+        ("revise", "The {} port of {} {}, but the program does not gain yet."),
         ("reject", "The {} port of {} is rejected."),
     ):
         if check := next((item for item in checks if item.judgement.verdict == verdict), None):
-            if check.port and TASK_STREAMS_RULE in check.port.rules:
-                opening = opening.replace("is correct", f"gives {OTHER_SAMPLE}")
-            return opening.format(check.library, region_name(check.region))
+            return opening.format(check.library, region_name(check.region), _passes(check))
     if not findings.hotspots:
         return "No hotspot was found."
     top = findings.hotspots[0]
@@ -181,3 +179,8 @@ def _value_type(value: Value) -> str:
     if value.dtype is None or value.kind == "scalar":
         return name + shape
     return f"{value.dtype}{shape}" if name == "ndarray" else f"{name} {value.dtype}{shape}"
+
+
+def _passes(check: Check) -> str:
+    is_sample = check.comparison and check.comparison.is_other_sample
+    return f"gives {OTHER_SAMPLE}" if is_sample else "is correct"
