@@ -88,7 +88,8 @@ CUDA_12_REQUIREMENTS = {"torch": ("torch>=2.6,<2.11",), "warp": ("warp-lang<1.18
 # Installing a module brings these major versions, whatever the user's own code was written for.
 MAJOR_FLOORS = {
     **{
-        module: {"numpy": 2} for module in ("cupy", "cupyx", "cucim", "kvikio", "nx_cugraph", "jax")
+        module: {"numpy": 2}
+        for module in ("cupy", "cupyx", "cupy_backends", "cucim", "kvikio", "nx_cugraph", "jax")
     },
     **{module: {"numpy": 2, "pandas": 3} for module in ("cudf", "cuml")},
 }

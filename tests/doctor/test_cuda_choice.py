@@ -10,7 +10,6 @@ from pathlib import Path
 
 import pytest
 
-from workbench.guest import doctor_jobs
 from workbench.guest.cuda_choice import OLDEST_CAPABILITY, best_cuda_major, query_driver
 from workbench.guest.messages.doctor import Driver
 
@@ -90,20 +89,6 @@ def test_the_oldest_card_is_the_one_that_nvrtc_declares():
     nvrtc.nvrtcGetNumSupportedArchs(ctypes.byref(count))
     nvrtc.nvrtcGetSupportedArchs(architectures := (ctypes.c_int * count.value)())
     assert divmod(min(architectures), 10) == OLDEST_CAPABILITY[13]
-
-
-def test_the_doctors_kernel_needs_the_same_cpp_as_a_port():
-    nvrtc = pytest.importorskip("cuda.bindings.nvrtc")
-
-    def compiles(*options):
-        _, program = nvrtc.nvrtcCreateProgram(
-            doctor_jobs.CUDA_SOURCE.encode(), b"job.cu", 0, [], []
-        )
-        return not nvrtc.nvrtcCompileProgram(program, len(options), [o.encode() for o in options])[
-            0
-        ]
-
-    assert compiles(*doctor_jobs.CUDA_OPTIONS) and not compiles("--std=c++11")
 
 
 @pytest.mark.gpu

@@ -9,6 +9,7 @@ import sys
 import venv
 from dataclasses import replace
 
+import numpy
 import pytest
 from packaging.requirements import Requirement
 
@@ -185,6 +186,14 @@ def test_a_library_is_judged_by_its_job_and_a_crash_costs_only_that(interpreter,
     assert libraries["cuml"].state == "missing" and libraries["cuml"].remedy.endswith("cuml-cu13")
     (conflict,) = diagnosis.conflicts
     assert conflict.detail == "cudf-cu13 needs numpy<2, but numpy is 2.4.6"
+
+
+def test_cuda_is_broken_if_a_real_port_fails_though_a_plain_kernel_would_run(interpreter, driver):
+    driver(CUDA_13)
+    interpreter.install("cupy-cuda13x", "12.0", "cupy", "cuda = RawKernel = print")
+    (interpreter.site / "numpy").symlink_to(numpy.__path__[0])
+    found = by_name(examine(interpreter.python, Progress()).libraries)["cuda"]
+    assert found.state == "broken" and "Fallback" in found.detail and "--upgrade" in found.remedy
 
 
 def test_a_program_that_is_not_python_is_refused():

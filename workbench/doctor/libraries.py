@@ -1,6 +1,7 @@
 """Each library's state, from a tiny real job in a worker of its own."""
 
 import tempfile
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +13,8 @@ from workbench.doctor.environment import (
     obstacle,
     other_devices,
 )
-from workbench.doctor.vendors import Interface, in_words, interface_for
+from workbench.doctor.sample import port_job
+from workbench.doctor.vendors import DEVICE_VARIABLE, Interface, in_words, interface_for
 from workbench.guest.messages import doctor as messages
 from workbench.guest.messages.wire import Reply, Request
 from workbench.progress import Progress
@@ -29,7 +31,7 @@ JOB_ENVIRONMENT = {
 
 @dataclass(frozen=True)
 class Probe:
-    name: str  # with underscores for dashes, also its function in `guest.doctor_jobs`
+    name: str  # with underscores for dashes, its function in `guest.doctor_jobs`, if it has one
     modules: tuple[str, ...]  # the library's own first
     distribution: str  # its name, without the CUDA suffix
     imported: str | None = None  # what to import with no GPU, if not its first module
@@ -91,8 +93,9 @@ def examine_library(
         return _examine_interface(environment, probe, interface, progress)
     try:
         if probe.name == "cpu" or driver_problem(environment.driver) is None:
-            did = run_job(environment, messages.try_library(probe.name), progress)
-            return Finding(probe.name, "ok", did, version)
+            is_port = probe.name == "cuda"
+            job = port_job("cuda", environment) if is_port else messages.try_library(probe.name)
+            return Finding(probe.name, "ok", run_job(environment, job, progress), version)
         run_job(environment, messages.try_import(probe.imported or probe.modules[0]), progress)
     except WorkerFailed as failure:
         remedy = environment.install(probe.modules, "--upgrade")
@@ -112,14 +115,15 @@ def _examine_interface(
         )
     if isinstance(devices, str):
         return Finding(name, "broken", devices, version, interface.remedy)
-    gpus = dict.fromkeys(device.name for device in devices if device.is_gpu)
+    gpus = [device.name for device in devices if device.is_gpu]
     others = [in_words(device) for device in devices if not device.is_gpu]
     if not gpus:
         detail = f"it finds no GPU{', only ' * bool(others)}{', '.join(others)}"
         return Finding(name, "untried", detail, version, interface.remedy)
+    job = port_job(name, environment)
     for gpu in gpus:
         try:
-            did = run_job(environment, messages.try_other_device(interface.module, gpu), progress)
+            did = run_job(environment, job, progress, {DEVICE_VARIABLE: gpu})
         except WorkerFailed as failure:
             return Finding(
                 name, "broken", f"{gpu}: {first_line(failure)}", version, interface.remedy
@@ -144,10 +148,17 @@ def examine_cupti(environment: Environment, missing: set[str], progress: Progres
         return Finding("cupti", "broken" if version else "missing", detail, version, remedy)
 
 
-def run_job(environment: Environment, job: Request[Reply], progress: Progress) -> Reply:
+def run_job(
+    environment: Environment,
+    job: Request[Reply],
+    progress: Progress,
+    variables: Mapping[str, str] = {},
+) -> Reply:
     with (
         tempfile.TemporaryDirectory() as folder,  # some libraries leave logs where they run
-        Worker(environment.python, Path(folder), progress, JOB_ENVIRONMENT) as worker,
+        Worker(
+            environment.python, Path(folder), progress, {**JOB_ENVIRONMENT, **variables}
+        ) as worker,
     ):
         return worker.ask(job, JOB_TIMEOUT_S)
 

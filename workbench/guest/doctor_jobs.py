@@ -13,12 +13,6 @@ from typing import Any
 from .messages import doctor as messages
 
 DOUBLED = [0.0, 2.0, 4.0, 6.0]
-# In the C++ of the generated kernels, which is newer than CuPy 13's default.
-CUDA_SOURCE = """
-template <auto factor> __device__ auto times(double x) { return factor * x; }
-extern "C" __global__ void twice(double* x) { x[threadIdx.x] = times<2>(x[threadIdx.x]); }
-"""
-CUDA_OPTIONS = ("--std=c++17",)
 MOJO_SOURCE = """\
 from max.gpu.host import DeviceContext
 
@@ -38,6 +32,17 @@ def try_library(name: str) -> str:
     return job()
 
 
+@messages.try_port.handler
+def try_port(source: str, entry: str) -> str:
+    import numpy
+
+    port: dict[str, Any] = {"__name__": __name__}
+    exec(compile(source, "<port>", "exec"), port)
+    _expect(port[entry](values := numpy.arange(4, dtype=numpy.float32)), DOUBLED[-1])
+    _expect(values, DOUBLED)
+    return "compiled and ran a port"
+
+
 def cpu() -> str:
     import numba
     import numpy
@@ -53,15 +58,6 @@ def cupy() -> str:
     return "ran an array expression and a matrix product"
 
 
-def cuda() -> str:
-    import cupy
-
-    values = cupy.arange(4.0)
-    cupy.RawKernel(CUDA_SOURCE, "twice", CUDA_OPTIONS)((1,), (4,), (values,))
-    _expect(values, DOUBLED)
-    return "compiled and ran a kernel"
-
-
 def cupti() -> str:
     from . import cuda_driver
     from .cupti import layouts
@@ -69,7 +65,7 @@ def cupti() -> str:
     from .cupti.library import load_cupti
 
     activity = Activity(load_cupti(), [layouts.KERNEL])
-    cuda()
+    importlib.import_module("cupy").arange(4.0)
     cuda_driver.synchronize(cuda_driver.active_contexts())
     _expect(bool(activity.drain()[layouts.KERNEL]), True)
     return "recorded a kernel"

@@ -58,6 +58,6 @@ def other_devices(module: str) -> list[OtherDevice]:
     """Those that pyopencl, wgpu or CuPy's build for ROCm finds."""
 
 
-@remote("doctor_vendors")
-def try_other_device(module: str, name: str) -> str:
-    """Run a kernel on it, and say so."""
+@remote("doctor_jobs")
+def try_port(source: str, entry: str) -> str:
+    """Run a port of `workbench.doctor.sample`'s function, and say so."""
