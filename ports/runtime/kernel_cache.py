@@ -58,6 +58,8 @@ class _KernelCache(caching.FunctionCache):
 
 def with_cache(compiled: Any) -> Any:
     """For a function of Numba's that has compiled nothing yet."""
+    if numba.config.DISABLE_JIT:
+        return compiled
     try:
         compiled._cache = _KernelCache(compiled.__wrapped__)
     except RuntimeError:  # nowhere can be written to, so each run compiles
