@@ -34,9 +34,8 @@ _SUPPORT = {
     ),
     **dict.fromkeys(("to_columns", "from_columns", "key_grid", "stacked"), "kernel_tables"),
     **dict.fromkeys(("flat_columns", "as_dict"), "kernel_tables"),
-    **dict.fromkeys(
-        ("random_module", "drawn_by", "normal_factor", "require_known_draws"), "kernel_draws"
-    ),
+    **dict.fromkeys(("random_module", "drawn_by", "normal_factor"), "kernel_draws"),
+    **dict.fromkeys(("require_known_draws", "require_shared_generator"), "kernel_draws"),
     **dict.fromkeys(("word_column", "changed_cells"), "frame_columns"),
     "drawn_on_device": "device_draws",
 }

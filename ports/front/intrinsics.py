@@ -22,7 +22,8 @@ from ports.front.values import (
 LONGEST_FIXED = 16
 
 
-def _record(b: Builder, /, **fields: Value) -> Value:
+def _record(b: Builder, like: LibraryObject | None = None, /, **fields: Value) -> Value:
+    fields = (dict(zip(like.fields, like, strict=True)) if like else {}) | fields
     return named(tuple(fields), LibraryObject)(fields.values())
 
 

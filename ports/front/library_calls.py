@@ -27,6 +27,7 @@ from ports.front import (
     solutions,
     strings,
 )
+from ports.front.builder import PROLOGUE
 from ports.front.context import Context, Keywords
 from ports.front.layouts import Block
 from ports.front.syntax import brief
@@ -90,6 +91,9 @@ def call(
     if module in ("numpy.random", "random"):
         return draws.call(cx, node, module, last_name, args, keywords)
     if last_name == "rvs" and (family := distributions.DRAWN.get(module)):
+        if keywords.get("random_state", NONE) == NONE:
+            shared = ir.Call("runtime", "require_shared_generator", (ir.Object(family.__name__),))
+            cx.b.emit(ir.Host, (), shared, depth=PROLOGUE)
         given = [frames.op_value(family, cx.b.origin), *args]
         return inlining.call_op(cx, node, distributions.unfrozen_rvs, given, keywords)
     if row and row.name.startswith("numpy.ufunc."):

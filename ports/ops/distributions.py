@@ -297,7 +297,12 @@ def unfrozen_rvs(
 
 
 def adopt_frozen(frozen: Any) -> Any:
-    return frozen.dist(*frozen.args, **frozen.kwds)
+    made = frozen.dist(*frozen.args, **frozen.kwds)
+    return record(made, rvs=partial(frozen_rvs, made, frozen))
+
+
+def frozen_rvs(made: Any, frozen: Any, size: Any = None, random_state: Any = None) -> Any:
+    return made.rvs(size, frozen.random_state if random_state is None else random_state)
 
 
 def adopt_multivariate_normal(frozen: Any) -> Any:

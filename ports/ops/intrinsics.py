@@ -5,7 +5,8 @@ from typing import Any
 
 # A library's object, with these attributes. A method is a function among them, and an operator
 # is one with its special name, such as `__matmul__`. It can be handed back to the program if it
-# starts with `__class__`, the name of a class that is made from a dict of the rest.
+# starts with `__class__`, the name of a class that is made from a dict of the rest. Another
+# record, given first, lends it the attributes that are not named.
 record: Callable[..., Any]
 # The same array. Each axis that was short in the captured call is required to keep its length, so
 # that loops over it can be unrolled.

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import importlib
 import math
 import random
 from collections.abc import Iterator
@@ -34,6 +35,11 @@ def require_known_draws(method: str) -> None:
     drawn = np.ravel([getattr(rng, method)(*args) for _ in range(8)])
     checksum = drawn @ np.arange(1, drawn.size + 1) + rng.random()
     require(math.isclose(checksum, known), f"{method} differs from the installed library")
+
+
+def require_shared_generator(family: str) -> None:
+    own = getattr(importlib.import_module("scipy.stats"), family).random_state
+    require(own is instance_of(np.random), f"scipy.stats.{family} has a generator of its own")
 
 
 def normal_factor(kind: str, covariance: Any) -> Any:

@@ -109,7 +109,7 @@ def test_each_class_in_the_table_is_tried():
         (sparse.lil_matrix(DENSE), "made @ x"),
         (INTERPOLATORS[5], "made(x, 1)"),
         (interpolate.CubicSpline(KNOTS, KNOTS * 0, bc_type="periodic"), "made(x)"),
-        (stats.norm(), "made.rvs(6) + x"),
+        (stats.cauchy(), "made.rvs(6) + x"),
         (None, "len(np.poly1d(x + 1)) * x"),
         (None, "sobel(x, 0, x)"),
     ]

@@ -37,7 +37,7 @@ _SPARSE_PARTS = {
 }
 _PIECEWISE = "PPoly CubicSpline CubicHermiteSpline PchipInterpolator Akima1DInterpolator"
 _LIBRARY_PARTS = {
-    **dict.fromkeys(("rv_continuous_frozen", "rv_discrete_frozen"), "dist args kwds"),
+    **dict.fromkeys(("rv_continuous_frozen", "rv_discrete_frozen"), "dist args kwds random_state"),
     **dict.fromkeys(_PIECEWISE.split(), "x c extrapolate"),
     "multivariate_normal_frozen": "mean cov",
     "BSpline": "t c k extrapolate",

@@ -411,7 +411,7 @@ RVS = [
     "chi2.rvs(3, 1)", "beta.rvs(2, 3)", "t.rvs(4, size=(2, 2))", "poisson.rvs(2.5)",
     "binom.rvs(9, x)", "bernoulli.rvs(0.3)", "lognorm.rvs(x)",
 ]  # fmt: skip
-STATS = "from scipy import stats\nFROZEN = stats.norm(1, scale=3)\nCOV = np.eye(4) + 0.3"
+STATS = "from scipy import stats\nFROZEN = stats.norm(1, scale=3)"
 
 
 @pytest.mark.parametrize("calls", [RVS[:4], pytest.param(RVS[4:], marks=pytest.mark.slow)])
@@ -422,6 +422,20 @@ def test_scipys_distributions_draw_from_the_programs_generators(tmp_path, calls)
     port = compiled(tmp_path, body, np.random.default_rng(), *DATA, header=STATS).interpret()
     assert not draws_on_the_host(port)
     assert_exact(port, np.random.default_rng(1), *DATA, seed=2)
+
+
+def test_a_distribution_with_its_own_generator_draws_from_that(tmp_path, monkeypatch):
+    body = ["for i in range(4):", "    x[i] = FROZEN.rvs() * stats.expon.rvs()"]
+    port = compiled(tmp_path, body, None, *DATA, header=STATS).interpret()
+    frozen, drawn = port.function.__globals__["FROZEN"], []
+    assert_exact(port, None, *DATA)
+    for side in port.function, lambda *args: run_port(port, *args):
+        frozen.random_state = 7
+        drawn.append((outcome(side, (None, *DATA)), exactly(frozen.random_state)))
+    assert drawn[0] == drawn[1]
+    monkeypatch.setattr(stats.expon, "random_state", 3)
+    with pytest.raises(port.module.Fallback, match="generator of its own"):
+        run_port(port, None, *DATA)
 
 
 @pytest.mark.parametrize("kind", ["Generator", "RandomState"])
