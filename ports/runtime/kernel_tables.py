@@ -118,6 +118,8 @@ def _items(layout: Any, columns: Iterator[Any], depth: int, objects: Any) -> lis
     kind, *details = layout
     if kind in ("tuple", "list"):
         parts = [_items(part, columns, depth, objects) for part in details]
+        if (kind, depth) == ("tuple", 1):  # such lists are long, and this calls no function
+            return list(zip(*parts, strict=True))
         return _each(lambda *item: item if kind == "tuple" else list(item), depth, *parts)
     if kind in ("reference", "word"):
         return _each(lambda number: objects.item(layout, number), depth, next(columns).tolist())
@@ -130,7 +132,7 @@ def _items(layout: Any, columns: Iterator[Any], depth: int, objects: Any) -> lis
     if kind == "or None":
         given = next(columns).tolist()
         values = _items(details[0], columns, depth, objects) if details[0] else given
-        return _each(lambda is_given, value: value if is_given else None, depth, given, values)
+        return _each(_or_none, depth - 1, given, values) if depth > 1 else _or_none(given, values)
     if kind in ("array", "rows"):
         lengths = next(columns).tolist() if details[-1] else None
         rows = _items(details[0], columns, depth + 1, objects) if kind == "rows" else next(columns)
@@ -148,6 +150,10 @@ def _items(layout: Any, columns: Iterator[Any], depth: int, objects: Any) -> lis
             return types[code](value if code >= _PYTHON_TYPES.index(complex) else value.real)
 
     return _each(typed, depth, values.tolist(), next(columns).tolist())
+
+
+def _or_none(given: list[bool], values: list[Any]) -> list[Any]:
+    return [value if is_given else None for is_given, value in zip(given, values, strict=True)]
 
 
 def new_instance(own_class: Any, attributes: Iterable[tuple[str, Any]]) -> Any:

@@ -12,6 +12,7 @@ import dis
 import functools
 import importlib.machinery
 import io
+import operator
 import os
 import sys
 import types
@@ -62,11 +63,14 @@ class Uncaptured:
 class WrittenText(io.TextIOBase):
     """For a text file that was open for writing. What it gets is compared with what is printed."""
 
+    # No Python runs on the way, or a write for each pixel would be timed at several times its cost.
+    _sys = sys
+    write: Any = property(operator.attrgetter("_sys.stdout.write"))
+
     def __init__(self, name: str) -> None:
         self.name = name
-
-    def write(self, text: str) -> int:
-        return sys.stdout.write(text)
+        if isinstance(sys.stdout, io.TextIOWrapper):  # PYTHONUNBUFFERED does not slow a file
+            sys.stdout.reconfigure(write_through=False)
 
     def writable(self) -> bool:
         return True
