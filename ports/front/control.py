@@ -200,8 +200,8 @@ def _join_point(cx: Context, node: ast.If | syntax.Loop) -> JoinPoint:
             changed.remove(name)
     unset = {n for n in frame.liveness.searched_for.get(node, ()) if frame.key(n) not in state}
     live = frame.liveness.live[node] - unset
-    keys = ({frame.key(name) for name in group} for group in (changed, live))
-    return JoinPoint(cx.variables, _place(cx, node), *keys)
+    keys = [{frame.key(name) for name in group} for group in (changed, live)]
+    return JoinPoint(cx.variables, _place(cx, node), keys[0], keys[1], isinstance(node, ast.If))
 
 
 def _branch(cx: Context, node: ast.If) -> bool:

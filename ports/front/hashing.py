@@ -79,7 +79,9 @@ def _empty(
 
     def column(name: str, dtype: str, *shape: int) -> Array:
         lengths = tuple(map(ir.Const, shape or (MOST_UNCOUNTED,)))
-        return arrays.allocate(cx.b, name, dtype, lengths, depth=TOP_LEVEL)
+        made = arrays.allocate(cx.b, name, dtype, lengths, depth=TOP_LEVEL)
+        cx.b.unnamed.discard(made.base)  # type: ignore[arg-type]
+        return made
 
     def listed(name: str, layout: Layout) -> Value:
         return tables.listed(layout, [column(name, dtype) for dtype, _ in layouts.columns(layout)])

@@ -17,9 +17,10 @@ class JoinPoint:
     """Gives a variable to each name that is `changed` on the way and is `live` afterwards."""
 
     def __init__(
-        self, variables: Variables, place: Place, changed: set[Key], live: set[Key]
+        self, variables: Variables, place: Place, changed: set[Key], live: set[Key], is_branch: bool
     ) -> None:
         self.variables, self.b = variables, variables.b
+        self._is_branch = is_branch
         assumed = variables.assumptions
         new = JoinTypes(place, dict.fromkeys(sorted(changed & live)))
         self.known = assumed.joins.setdefault(place, new)
@@ -46,12 +47,19 @@ class JoinPoint:
         except (NotCopyable, Reshaped) as error:
             if place in assumed.stale:
                 pass  # that may be the only cause
+            elif isinstance(error, Reshaped) and self._keeps_list_now_and_then(error.args):
+                # Rebinding it would keep the whole loop on the host, where an exit need not.
+                raise Unsupported("a branch keeps a list whose length may differ") from None
             elif isinstance(error, Reshaped):
                 types |= {key: replace(types[key] or Type(), varies=True) for key in error.args}
             else:
                 assumed.by_reference.add(place)
             assumed.stale.add(place)
             raise Unsupported("an array is rebound") from None
+
+    def _keeps_list_now_and_then(self, keys: tuple[Key, ...]) -> bool:
+        types = (self.known.types[key] for key in keys)
+        return self._is_branch and self.b.in_loop and any(each and each.list_of for each in types)
 
     def _parts(self, key: Key) -> Iterator[Key]:
         for label in self.variables.pattern(key).labels if key in self.variables.composites else ():

@@ -78,7 +78,8 @@ def widened(key: Key, type_: Type, value: Value) -> Type:
     ):
         return Type(pattern=common)
     for one, two in ((type_, other), (other, type_)):
-        if one.pattern and one.pattern.kind is ListOf and two.list_of and two.rank == 1:
+        is_written_out = one.pattern and one.pattern.kind is ListOf and one.pattern.labels
+        if is_written_out and two.list_of and two.rank == 1:
             return one
     kinds = [(t.pattern, t.rank, t.list_of, t.dtype if t.rank else "") for t in (type_, other)]
     if kinds[0] != kinds[1]:
