@@ -90,6 +90,7 @@ def _empty(
         "state": column("table_state", ir.INT, 3),
         "slots": column("slots", ir.INT, 2 * MOST_UNCOUNTED),
         "homes": column("homes", ir.INT),
+        "hashes": column("hashes", ir.INT),
         "is_present": column("is_present", ir.BOOL),
         "codes": column("key_codes", ir.INT, MOST_UNCOUNTED, known.width),
         "keys": listed("keys", known.key),

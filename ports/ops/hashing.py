@@ -18,12 +18,16 @@ def clear(table: Any) -> None:
     table.state[USED], table.state[MASK], table.state[REMOVED] = 0, FIRST_MASK, 0
 
 
-def probe(table: Any, codes: Any) -> tuple[Any, Any]:
-    """The slot for a key's numbers, and its entry or -1."""
+def hash_of(codes: Any) -> Any:
     mixed = np.int64(0)
     for code in codes:
         mixed = (mixed + code) * np.int64(_SPREAD)
-    slot, found = (mixed >> 32) & table.state[MASK], np.int64(-1)
+    return mixed >> 32
+
+
+def probe(table: Any, codes: Any) -> tuple[Any, Any]:
+    """The slot for a key's numbers, and its entry or -1."""
+    slot, found = hash_of(codes) & table.state[MASK], np.int64(-1)
     while True:
         entry = table.slots[slot]
         if not (0 <= entry < table.state[USED] and table.homes[entry] == slot):
@@ -51,6 +55,7 @@ def claim(table: Any, codes: Any, key: Any, first: Any) -> Any:
         assert entry < len(table.homes)
         table.state[USED] = min(entry + 1, np.int64(len(table.homes)))
         table.slots[slot], table.homes[entry], table.keys[entry] = entry, slot, key
+        table.hashes[entry] = hash_of(codes)
         for part, code in enumerate(codes):
             table.codes[entry, part] = code
         if first is not None:
@@ -64,13 +69,12 @@ def claim(table: Any, codes: Any, key: Any, first: Any) -> Any:
 
 
 def grow(table: Any) -> None:
-    used = table.state[USED]
-    table.state[MASK] = 2 * table.state[MASK] + 1
-    for entry in range(used):
-        table.state[USED] = entry
-        slot = probe(table, table.codes[entry])[0]
+    mask = table.state[MASK] = 2 * table.state[MASK] + 1
+    for entry in range(table.state[USED]):
+        slot = table.hashes[entry] & mask
+        while 0 <= table.slots[slot] < entry and table.homes[table.slots[slot]] == slot:
+            slot = (slot + 1) & mask
         table.slots[slot], table.homes[entry] = entry, slot
-    table.state[USED] = used
 
 
 def take_out(table: Any, codes: Any, must_be_there: bool) -> None:
