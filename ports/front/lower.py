@@ -141,6 +141,7 @@ def _attempt(
     for each, tail in zip(grown, tails, strict=True):
         program.attributes[paths.Tail(paths.Name(each.name))] = results.handed_back(variables, tail)
     program.parts_from_list = b.sharing.parts_from_list()
+    program.parts_from_input = b.sharing.parts_from_input()
     program.prologue = tuple(b.scopes[PROLOGUE].statements)
     program.body = sizes.substitute_in(tuple(b.scopes[TOP_LEVEL].statements), b.equal_sizes)
     if origin := b.sharing.overtaken_copy():

@@ -86,6 +86,14 @@ class Sharing:
         held = given | walk.host_buffers(self.program.outputs)
         return bool(self.originals(self.appended) & self.originals(held))
 
+    def parts_from_input(self) -> bool:
+        """Whether it hands back a copy, where the original may give a view of an input."""
+        program = self.program
+        given = {item.holder for item in program.inputs if isinstance(item.holder, ir.Buffer)}
+        held = self.originals(walk.host_buffers(program.outputs))
+        copies = (copy for copy in (*self._copies, *self._borrowed) if copy.buffer in held)
+        return any(self.originals(copy.sources) & given for copy in copies)
+
     def overtaken_copy(self) -> ir.Origin | None:
         """Where a copy outlives an iteration of a loop, whose next one changes a source."""
         for loop in walk.statements(self.program.body):

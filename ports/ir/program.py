@@ -31,6 +31,7 @@ class Program:
     hints: dict[ir.Var, int] = field(default_factory=dict)  # captured sizes
     has_effects: bool = False  # it draws random numbers
     parts_from_list: bool = False  # an array that the caller has is in a list too, as a copy
+    parts_from_input: bool = False  # a result is a copy of what may have been a view of an input
     contiguous: set[Path] = field(default_factory=set)  # inputs whose reshape has to be a view
     # Buffers that may be the same array at some time, because a loop or a branch rebinds a name.
     aliases: dict[ir.Buffer, frozenset[ir.Buffer]] = field(default_factory=dict)

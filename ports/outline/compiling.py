@@ -50,6 +50,11 @@ class Island:
     share: float = 0.0
     entry_rounds: float = 0.0  # for a batch: how many rounds Python runs while it is entered
 
+    @property
+    def leaves_last(self) -> bool:
+        """Whether Python runs the last round, so that the views it leaves behind are views."""
+        return bool(self.batch) and any(each.parts_from_input for each in self.programs)
+
 
 @dataclass(frozen=True)
 class IslandCompiler:

@@ -107,6 +107,7 @@ class _Printer:
         test = f"if {self._ran} := {rounds}.run(lambda: ({_listed(island.reads)})):"
         opening = _parsed("\n ".join([test, *taken, "continue"]))
         details = f"{island.name!r}, {island.entry_rounds:.1g}"
+        details += ", leaves_last=True" * island.leaves_last
         making = _parsed(f"{rounds} = {self.port}.batches({details})")
         call: Any = next(node for node in ast.walk(making[0]) if isinstance(node, ast.Call))
         if isinstance(loop, ast.While):

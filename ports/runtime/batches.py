@@ -24,7 +24,7 @@ class Batches:
 
     `entry_rounds` is how many rounds Python runs in the time that it takes to enter the island.
     The loop is over a range, unless `sequences` lists those of an `enumerate` or a `zip`, or is
-    empty for a plain list or array.
+    empty for a plain list or array. With `leaves_last`, Python runs the last round.
     """
 
     def __init__(
@@ -33,11 +33,12 @@ class Batches:
         entry_rounds: float,
         iterable: Any = range(sys.maxsize),
         sequences: Sequence[Any] | None = None,
+        leaves_last: bool = False,
     ) -> None:
         self._island, self._iterable = island, iterable
         is_bar = type(iterable).__module__.startswith("tqdm.")
         self._items = getattr(iterable, "iterable", None) if is_bar else iterable
-        self._numbers = _round_numbers(self._items, sequences)
+        self._numbers = _round_numbers(self._items, sequences)[: -1 if leaves_last else None]
         self._size = max(1, int(_FIRST_BATCH * entry_rounds))
         self._closest = 1 + _CLOSEST_EXITS * entry_rounds
         self._done = 0  # rounds, by either side

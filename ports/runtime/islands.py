@@ -55,8 +55,8 @@ class HostCode:
     def locals_named(self, variables: Mapping[str, Any], *names: str) -> tuple[Any, ...]:
         return tuple(variables[name] if name in variables else Unassigned(name) for name in names)
 
-    def batches(self, name: str, *details: Any) -> Batches:
-        return Batches(functools.partial(self.island, name), *details)
+    def batches(self, name: str, *details: Any, **options: Any) -> Batches:
+        return Batches(functools.partial(self.island, name), *details, **options)
 
     def island(self, name: str, inputs: Any, /, **given: Any) -> IslandResult | None:
         """None if the original statements have to run, and then nothing has been changed.

@@ -212,3 +212,25 @@ def test_what_most_rounds_print_keeps_its_order(tmp_path, lines):
     for count in ("0", "300"):
         assert program.agrees(count).status == 0
     assert program.log.count("ran") < 40
+
+
+def test_a_view_that_the_last_round_keeps_is_a_view(tmp_path):
+    source = """
+        import types
+        import numpy as np
+
+        def work(layer, samples):  # hot
+            for epoch in range(40):
+                for at in range(len(samples)):
+                    layer.given = samples[at]
+                    layer.weights -= 0.01 * layer.given
+                print(epoch, layer.weights[0])
+
+        layer, samples = types.SimpleNamespace(weights=np.ones(3)), np.arange(12.0).reshape(4, 3)
+        work(layer, samples)
+        samples[-1] = 7
+        print(layer.given)
+    """
+    program = Outlined(tmp_path, source, "# hot").patched()
+    assert program.agrees().stdout.endswith("[7. 7. 7.]\n")
+    assert "ran" in program.log and "work_rounds" in program.port.parts
