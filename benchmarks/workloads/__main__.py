@@ -30,7 +30,7 @@ from benchmarks.workloads.inputs import WORKLOADS, Arguments, Workload, on_host
 BY_NAME = {workload.name: workload for workload in WORKLOADS}
 _CHECKED_STEPS = 7
 _UNDER_JAX = ("finite_volume", "spectral", "ocean_column")
-_UNDER_NUMBA = ("heat_2d", "heat_3d", "wave_2d", "wave_3d", "forces_loops", "elementwise")
+_UNDER_NUMBA = ("heat", "wave", "forces", "elementwise")
 
 
 def full_size(workload: Workload, target: str) -> Arguments:
@@ -97,7 +97,7 @@ def copy_bandwidth() -> float:
 
 
 def rivals(workload: Workload, target: str) -> Iterator[tuple[str, Callable[..., Any]]]:
-    if target == "cpu" and workload.name in _UNDER_NUMBA:
+    if target == "cpu" and workload.name.startswith(_UNDER_NUMBA):
         yield "njit(parallel)", partial(baselines.under_numba, workload.name)
     elif target != "cpu" and workload.name in _UNDER_JAX:
         yield "jax.jit", partial(baselines.under_jax, workload.name)
