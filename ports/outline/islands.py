@@ -106,7 +106,7 @@ class Outliner:
         explained = self.compiled_share + blockers.share
         if batch := self._batch(scope, node, executed):
             self.batches[node] = batch
-            if batch.leaves_last and not self._device.is_gpu:
+            if batch.leaves_last:
                 return True  # an island in that round would hand back copies too
             self._weight *= self._left_to_host(batch)
         else:
