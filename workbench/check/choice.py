@@ -15,19 +15,25 @@ from workbench.record.hotspot import Hotspot
 from workbench.record.store import Run
 
 MAX_CHECKED = 3
-WORTHWHILE_SHARE = 0.15
+WORTHWHILE_SHARE, SHARE_OF_REST = 0.15, 0.3
+LEAST_SHARE = 0.07  # with less, no port could show a gain beyond noise
 COMPILED = ("cuda", "cpu")
 
 
 def worth_checking(findings: Findings, libraries: Sequence[str] | None = None) -> list[Hotspot]:
     """The top hotspot, and any other that is large. `libraries` overrides advice to stay."""
     computing = [finding for finding in findings.hotspots if _is_own_work(finding)]
-    large = computing[:1] + [
-        finding
-        for finding in computing[1:MAX_CHECKED]
-        if (finding.hotspot.share or 0.0) >= WORTHWHILE_SHARE
-    ]
+    large = computing[: how_many([finding.hotspot.share or 0.0 for finding in computing])]
     return [item.hotspot for item in large if libraries or libraries_for(item, True)]
+
+
+def how_many(shares: Sequence[float]) -> int:
+    """A tenth of the program is most of what is left, once the rest of it has been ported."""
+    for at, share in enumerate(shares[:MAX_CHECKED]):
+        of_rest = SHARE_OF_REST * (1 - sum(shares[:at]))
+        if at and share < min(WORTHWHILE_SHARE, max(LEAST_SHARE, of_rest)):
+            return at
+    return min(len(shares), MAX_CHECKED)
 
 
 def libraries_for(finding: Finding, is_driven: bool) -> list[str]:
