@@ -77,8 +77,10 @@ class Device:
     fewest_cells: int  # a sweep over fewer takes as long
     step_cost: int  # of a launch or a barrier
     load_cost: int = 3  # from the nearest cache
-    rim_cost: int = 4  # times its additions, since a rim is scattered and has no vectors
-    fuse_below: float = 0.8  # of the statements' own cost
+    cached_cost: int  # in place of `memory_cost`, for small arrays
+    rim_cost: int  # times its additions, since a rim is scattered and has no vectors
+    rolled_cost: int  # more for a load that wraps round a row, which keeps its loop from vectors
+    fuse_below: float  # of the statements' own cost
     least_stored: float = 0.75  # of one of the caller's arrays, by the statements themselves
     longest_sweep: int  # values for one point, or for one patch of them
     most_fused_values: int = 5000  # in all that is worked out for one sweep
@@ -110,6 +112,10 @@ GPU = Device(
     step_cost=2**24,
     longest_sweep=1500,
     patch_rows=8,
+    cached_cost=25,
+    rim_cost=4,
+    rolled_cost=0,
+    fuse_below=0.8,
 )
 CPU = Device(
     is_gpu=False,
@@ -125,6 +131,10 @@ CPU = Device(
     step_cost=2**17,
     longest_sweep=700,
     patch_rows=1,
+    cached_cost=5,
+    rim_cost=12,
+    rolled_cost=20,
+    fuse_below=0.65,
 )
 
 

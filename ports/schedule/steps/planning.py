@@ -121,7 +121,7 @@ class Planner:
         rim = (sweep.cells - inner) * (device.rim_cost if sweep.inner else 1)
         work = inner * sweep.work(sweep.inner) / math.prod(sweep.patch)
         work += max(rim, device.fewest_cells) * sweep.work(sweep.rim)
-        return self._total(traffic, work, 1 + bool(copied) + bool(sweep.inner))
+        return self._total({*sweep.arrays}, traffic, work, 1 + bool(copied) + bool(sweep.inner))
 
     def is_worth(self, cost: float, block: Block) -> bool:
         """Whether that is clearly less than the statements' own."""
@@ -134,6 +134,9 @@ class Planner:
             parts = {part for expr in walk.own_expressions(statement) for part in walk.parts(expr)}
             reals = (part for part in parts if part.dtype != INT)
             work += math.prod(counts) * sum(map(temporaries.own_cost, reals))
+            ends = (part.index[-1] for part in parts if isinstance(part, Load))
+            rolled = sum(isinstance(at, ir.Op) and at.name == "select" for at in ends)
+            work += math.prod(counts) * rolled * self.device.rolled_cost
             places = {(part, False) for part in parts if isinstance(part, Load)}
             places |= {(statement.place, True)} if isinstance(statement, ir.Store) else set()
             nest = id(next((n for n, c in zip(loops, counts, strict=True) if c > SHORT), None))
@@ -150,11 +153,13 @@ class Planner:
                 return False
         traffic = sum(min(count, elements(array)) for (_, array, _), count in moved.items())
         steps = len({nest for nest, _, _ in moved})
-        return cost <= self.device.fuse_below * self._total(traffic, work, steps)
+        own = self._total(walk.written_buffers(block), traffic, work, steps)
+        return cost <= self.device.fuse_below * own
 
-    def _total(self, traffic: int, work: float, steps: int) -> float:
+    def _total(self, arrays: set[Buffer], traffic: int, work: float, steps: int) -> float:
         """Arithmetic and memory overlap, though not fully."""
-        moving = traffic * self.device.memory_cost
+        is_cached = 4 * self.largest(arrays) < self.device.cache_elements  # with a few like it
+        moving = traffic * (self.device.cached_cost if is_cached else self.device.memory_cost)
         return max(moving, work) + min(moving, work) / 4 + steps * self.device.step_cost
 
 

@@ -80,7 +80,7 @@ def test_the_loop_itself_runs_where_a_size_is_not_as_assumed(tmp_path):
     def given(rows, cols, *shapes):
         return 5, rows, cols, *map(np.random.default_rng(0).random, shapes)
 
-    port = Compiled(tmp_path, by_loops, "cpu", given(900, 900, (900, 900), (900, 900)))
+    port = Compiled(tmp_path, by_loops, "cpu", given(1500, 1500, (1500, 1500), (1500, 1500)))
     assert "fuse-steps" in port.ir.changed_by
     port.interpret()
     for call in (9, 8, (9, 8), (9, 8)), (7, 8, (9, 8), (9, 8)), (9, 8, (9, 8), (10, 8)):
@@ -121,7 +121,8 @@ def populations(ids, *shape):
     return rng.random((*shape, 3)), np.array(ids), np.array([1, -9, 0]), rng.random(shape) < 0.3
 
 
-def test_a_vector_that_counted_up_is_checked(tmp_path):
+def test_a_vector_that_counted_up_is_checked(tmp_path, monkeypatch):
+    eager(monkeypatch)
     compiled = Compiled(tmp_path, relax, "cpu", populations([0, 1, 2], 300, 300))
     assert "fuse-steps" in compiled.ir.changed_by and not compiled.ir.expressions(ir.Compress)
     port = compiled.interpret()
