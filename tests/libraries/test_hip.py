@@ -20,6 +20,11 @@ PARALLEL = [name for name, (_, _, gpu) in EXAMPLES.items() if gpu]
 CUPY_ADDS = "-fcuda-flush-denormals-to-zero"
 
 
+@pytest.fixture(autouse=True)
+def any_gpu(monkeypatch):
+    monkeypatch.delenv("GPUBENCH_DEVICE", raising=False)
+
+
 def emulated(folder, function, args):
     """The port, with NumPy for CuPy and C++ threads for the GPU; and the sources that it builds."""
     port, sources = Compiled(folder, function, "hip", args), []

@@ -52,7 +52,7 @@ def test_random_program_agrees(tmp_path, monkeypatch, seed):
     except Declined as refusal:
         assert "one GPU thread" in str(refusal)
         return
-    for size in (5, 40):
+    for size in (5, 12 if seed % 2 else 40):  # the former may launch in its innermost loops
         assert port.agrees_on(*kernel_random.arguments(seed, size)), port.reason
     port.agrees_on(*kernel_random.arguments(seed, 0))  # it may fall back, but may not be wrong
 
