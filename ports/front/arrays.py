@@ -28,6 +28,7 @@ from ports.front.values import (
 from ports.ir import dependences, folds, sizes, walk
 from ports.ir.nodes import ONE, ZERO, Expr, Index, Op
 
+LONGEST_WINDOW = 512  # elements that one thread goes through sooner than a library call returns
 _PROBE = tuple(ir.Var(f"<axis {axis}>") for axis in range(32))
 
 
@@ -297,7 +298,24 @@ def from_host(
 
 
 def compact(b: Builder, masked: Masked, name: str = "selected") -> Array:
-    return rows_where(b, masked.values, masked.mask, name)
+    """A few elements in a loop are picked by the loop's own thread, so that it needs no host."""
+    values, mask = masked.values, masked.mask
+    size = b.canonical(sizes.product(mask.shape))
+    is_few = b.program.was_captured(size) and b.estimate(size) <= LONGEST_WINDOW
+    if not (b.in_loop and is_few and mask.rank == 1):
+        return rows_where(b, values, mask, name)
+    b.require(sizes.below(ZERO, size), "a mask is empty")  # a failed check reads element zero
+    room, at = allocate(b, name, values.dtype, mask.shape), b.program.variable("i")
+    count = b.let(f"{name}_count", ZERO)
+    keep = (
+        ir.Store(room.base, (count,), values.at((at,)), origin=b.origin),  # type: ignore[arg-type]
+        ir.Assign(count, sizes.add(count, ONE), origin=b.origin),
+    )
+    b.emit(ir.For, at, ZERO, mask.shape[0], (ir.If(mask.at((at,)), keep, origin=b.origin),))
+    length = sizes.larger(sizes.smaller(b.data_symbol(f"{name}_len", count), mask.shape[0]), ZERO)
+    return replace(
+        room, shape=(length,), host=ir.Subscript(on_host(b, room), (ir.Span(None, length),))
+    )
 
 
 def rows_where(b: Builder, array: Array, mask: Array, name: str) -> Array:

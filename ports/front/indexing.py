@@ -247,9 +247,18 @@ def _gather(b: Builder, array: Array, items: Sequence[Value]) -> Array:
     return Array((*others[:first], *shape, *others[first:]), array.dtype, at)
 
 
+def _common_shape(b: Builder, first: Index, second: Index) -> Index:
+    """Of two lengths that have to be equal, one that the capture shows is the better to keep."""
+    pairs = (
+        sorted(pair, key=lambda n: not b.program.was_captured(n))
+        for pair in zip(first, second, strict=True)
+    )
+    return tuple(b.same_size(*pair) for pair in pairs)
+
+
 def _true_positions(b: Builder, mask: Array, shape: Index) -> list[Array]:
     """As `np.nonzero`, for a mask over axes of these lengths."""
-    shape = tuple(b.same_size(*pair) for pair in zip(mask.shape, shape, strict=True))
+    shape = _common_shape(b, mask.shape, shape)
     every = Array(shape, INT, lambda index: sizes.flatten(index, shape))
     flat = arrays.compact(b, Masked(every, mask), "positions")
 
@@ -272,7 +281,7 @@ def _without_integers(b: Builder, array: Array, key: Value) -> tuple[Array, Valu
 def _full_mask(b: Builder, array: Array, key: Value) -> Array | None:
     if not (isinstance(key, Array) and key.dtype == ir.BOOL and key.rank == array.rank):
         return None
-    shape = tuple(b.same_size(*pair) for pair in zip(key.shape, array.shape, strict=True))
+    shape = _common_shape(b, key.shape, array.shape)
     return key if shape == key.shape else Array(shape, key.dtype, key.at)
 
 

@@ -61,7 +61,6 @@ from ports.ops import distributions
 from ports.ops.row import LIBRARY, Access, Inline, LibraryCall, Lowering, Primitive, Row, When
 
 LARGEST_SMALL_MATRIX = 12  # rows
-LONGEST_WINDOW = 512  # elements that one thread sorts sooner than a library call returns
 PRIMITIVES = (
     filters.PRIMITIVES | grids.PRIMITIVES | histogram.PRIMITIVES | numpy_calls.PRIMITIVES
     | python_calls.PRIMITIVES | reductions.PRIMITIVES | shaping.PRIMITIVES
@@ -254,7 +253,7 @@ def _is_window(cx: Context, value: Value) -> bool:
     counters = {scope.counter for scope in b.scopes}
     slides = bool(walk.variables(arrays.element(value)) & counters)
     unknown = bool(walk.variables(size) - counters - b.program.hints.keys())
-    return b.estimate(size) <= LONGEST_WINDOW or (slides and unknown)
+    return b.estimate(size) <= arrays.LONGEST_WINDOW or (slides and unknown)
 
 
 def no_counterpart(node: ast.expr) -> Unsupported:

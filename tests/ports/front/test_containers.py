@@ -60,6 +60,12 @@ COMPILED = {
             near = [k for k in keys if k > key + 4]
             total += across * down + (near == []) + sum(x[:n]) + ([1, 2] * 2)[n % 4]
         return total""",
+    "a few elements, picked in a loop": """
+        for level in x:
+            low, high = x[x < level], x[x >= level]
+            x[:] = np.concatenate((high, low))
+            total += len(low) + high[-1]
+        return total""",
     "an array from a list is a copy": """
         rows = np.reshape(keys, (2, -1))
         rows[0, 0] = 99
