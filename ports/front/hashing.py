@@ -80,7 +80,7 @@ def _empty(
     def column(name: str, dtype: str, *shape: int) -> Array:
         lengths = tuple(map(ir.Const, shape or (MOST_UNCOUNTED,)))
         made = arrays.allocate(cx.b, name, dtype, lengths, depth=TOP_LEVEL)
-        cx.b.unnamed.discard(made.base)  # type: ignore[arg-type]
+        cx.b.unnamed.discard(made.base)
         return made
 
     def listed(name: str, layout: Layout) -> Value:

@@ -46,7 +46,7 @@ class Batch:
 
     @property
     def own_results(self) -> list[str]:
-        return [*filter(None, [self.ended, self.output and self.output.name])]
+        return [*filter(None, [self.ended, self.output.name if self.output else None])]
 
     def facts(self, at_round: dict[str, Value]) -> dict[str, Value]:
         return at_round | dict(zip(GIVEN, (_INT, _INT, _INT, at_round[ITEMS]), strict=True))
