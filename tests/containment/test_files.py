@@ -1,8 +1,10 @@
 """A rerun must behave as the program does, and leave the user's files as they were."""
 
+import contextlib
 import os
 import re
 import shutil
+import sqlite3
 import subprocess
 import sys
 import textwrap
@@ -173,6 +175,17 @@ def test_no_path_is_left_out(tmp_path, monkeypatch):
     assert (home / ".cupy/kernel.cubin").read_text() == "x"  # so that it is compiled only once
 
 
+def test_a_cache_that_is_a_database_stays_usable_for_those_who_have_it_open(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    (path := tmp_path / "pytools" / "invokers.sqlite").parent.mkdir()
+    source = f"import sqlite3; sqlite3.connect({str(path)!r}).execute('create table theirs (a)')"
+    with contextlib.closing(sqlite3.connect(path)) as database:
+        database.execute("create table first (a)")
+        done = finished(run_for(write_project(tmp_path / "p", {"app.py": source})))
+        assert (done.status, done.contents) == (0, {})
+        database.execute("create table second (a)")
+
+
 def test_temporary_files_that_are_left_get_steady_names(tmp_path):
     source = """
         import os, subprocess, tempfile
@@ -190,7 +203,8 @@ def test_temporary_files_that_are_left_get_steady_names(tmp_path):
 
 def test_what_the_first_run_made_is_hidden_and_what_it_changed_is_named(tmp_path):
     source = """
-        import os
+        import contextlib
+import os
         print(sorted(os.listdir()), open("old.txt").read())
         os.mkdir("out"); open("out/r", "x"); open("old.txt", "a").write("er")
     """

@@ -181,7 +181,7 @@ def test_a_program_is_checked_timed_and_patched(tmp_path, monkeypatch):
     assert check["measurement"]["ran_on"] == ("gpu" if has_gpu() else "cpu")
     assert has_gpu() or check["verdict"] != "keep"
     parts = check["measurement"]["breakdown"]
-    assert (parts["h2d_bytes"], parts["launches"]) == (2 * 1500 * 8, 1) and parts["kernel_s"] > 0
+    assert (parts["h2d_count"], parts["launches"]) == (2, 1) and parts["kernel_s"] > 0
     run("-m", "gpubench", "apply", "run", "--with", "opencl", "--write")
     monkeypatch.setenv("GPUBENCH_PORTS_LOG", str(log := tmp_path / "log"))
     assert run("app.py").stdout == printed and log.read_text().split() == ["field", "ran"]

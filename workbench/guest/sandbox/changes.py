@@ -73,6 +73,8 @@ class Changes:
         owner, in_pycache, _ = found.path.partition("/__pycache__/")
         if version in self._published or (in_pycache and not os.path.isdir(owner)):
             return
+        if ".sqlite" in os.path.basename(found.path):
+            return  # a process that has the old database open could never write to it again
         self._published.add(version)
         partial = f"{found.path}.{os.getpid()}.partial"
         try:
