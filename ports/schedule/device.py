@@ -84,9 +84,11 @@ class Device:
     least_stored: float = 0.75  # of one of the caller's arrays, by the statements themselves
     longest_sweep: int  # values for one point, or for one patch of them
     most_fused_values: int = 5000  # in all that is worked out for one sweep
-    patch_rows: int  # points that share their loads and values
+    patch_rows: int  # along each axis, of points that share their loads and values
     patch_below: float = 0.75  # of the work for a point by itself, or the patch is left out
-    patch_values: int = 400  # in such a patch, if nothing were shared
+    patch_values: int = 1600  # in such a patch, if nothing were shared
+    longest_repeated: int = 130  # values in a round, for a sweep to try doing another
+    longest_with_barriers: int = 500  # values; such a kernel has few registers
     most_steps_at_once: int = 2
 
     # Idioms
@@ -111,7 +113,7 @@ GPU = Device(
     fewest_cells=2**15,
     step_cost=2**24,
     longest_sweep=1500,
-    patch_rows=8,
+    patch_rows=4,
     cached_cost=25,
     rim_cost=4,
     rolled_cost=0,

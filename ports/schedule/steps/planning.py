@@ -93,15 +93,16 @@ class Planner:
         written = walk.written_buffers(block) & used
         return all(self.program.with_aliases({array}) & used == {array} for array in written)
 
-    def split(self, sweep: Sweep) -> None:
+    def split(self, sweep: Sweep, in_patches: bool) -> None:
         """Patches have as many rows as there are registers for, if their points share enough."""
         device, single = self.device, [1] * len(sweep.grid.extents)
         if sweep.cells < device.split_from:
             return
         sweep.split(single)
         alone, patch = sweep.work(sweep.inner), [*single]
-        rows = min(device.patch_values // max(len(sweep.values(sweep.inner)), 1), device.patch_rows)
-        if rows > 1 and len(patch) > 1:
+        room = device.patch_values // max(len(sweep.values(sweep.inner)), 1)
+        rows = min(room, device.patch_rows ** (len(patch) - 1))
+        if rows > 1 and in_patches:
             for doubling in range(rows.bit_length() - 1):
                 patch[doubling % (len(patch) - 1)] *= 2
             sweep.split(patch)

@@ -42,7 +42,10 @@ def between_two_copies(planner: Planner, loop: ir.For) -> Block | None:
     best = min(_plans(planner, loop, known), key=lambda plan: plan.cost, default=None)
     if best is None or not planner.is_worth(best.cost, loop.body):
         return None
-    return _statements(planner, loop, best, planner.largest(arrays) >= planner.device.swap_from)
+    swaps = planner.largest(arrays) >= planner.device.swap_from
+    if not swaps and len(best.sweep.values(best.sweep.rim)) > planner.device.longest_with_barriers:
+        return None
+    return _statements(planner, loop, best, swaps)
 
 
 def _plans(planner: Planner, loop: ir.For, known: dict[Var, Expr]) -> Iterator[_Plan]:
@@ -51,7 +54,7 @@ def _plans(planner: Planner, loop: ir.For, known: dict[Var, Expr]) -> Iterator[_
         with contextlib.suppress(NotFusable, RecursionError):
             for steps in range(1, planner.device.most_steps_at_once + 1):
                 yield (plan := _plan(planner, loop, known, steps, turn))
-                if len(plan.sweep.values(plan.sweep.rim)) > planner.device.patch_values // 3:
+                if len(plan.sweep.values(plan.sweep.rim)) > planner.device.longest_repeated:
                     break
 
 
@@ -71,7 +74,7 @@ def _plan(planner: Planner, loop: ir.For, known: dict[Var, Expr], steps: int, tu
     sweep = Sweep(program, versions, by_name(arrays), loop.origin)
     if (state := arrays & {load.buffer for load in sweep.loads()}) != arrays:
         sweep = Sweep(program, versions, by_name(state), loop.origin)
-    planner.split(sweep)
+    planner.split(sweep, in_patches=True)
     cost = planner.sweep_cost(sweep, []) / steps * (_TURNING if turn else 1)
     return _Plan(sweep, cost, steps, first, second, time)
 

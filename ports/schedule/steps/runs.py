@@ -90,7 +90,7 @@ def _as_one_sweep(planner: Planner, run: Block, live: list[Buffer], origin: ir.O
         raise NotFusable
     followed = tuple(s for s in run if not isinstance(s, ir.Let | ir.Require) or _is_a_shift(s))
     sweep = Sweep(program, _versions(planner, followed), live, origin)
-    planner.split(sweep)
+    planner.split(sweep, in_patches=False)
     copied = [array for array in live if not sweep.reads_only_its_own(array)]
     cost, assumed = planner.sweep_cost(sweep, copied), sweep.assumptions()
     if not planner.is_worth(cost, run) or walk.variables(*assumed) & walk.varying(program.body):
