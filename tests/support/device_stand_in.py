@@ -14,10 +14,10 @@ import sys
 from pathlib import Path
 
 from ports import ir
+from ports.emit import target
 from ports.emit.cpu import CpuTarget
 from ports.ir import folds, walk
 from ports.libraries import arrays
-from ports.outline import generate
 from ports.schedule.device import GPU
 from ports.schedule.passes import Pass
 from tests.support import cupy_stand_in
@@ -52,7 +52,7 @@ class StandInTarget(CpuTarget):
 def streaming_any_size(monkeypatch, on_stand_in=True):
     """Ports that split can stream, however small their captured arrays."""
     device = dataclasses.replace(GPU, stream_from=0)
-    for module in (arrays, generate):
+    for module in (arrays, target):
         monkeypatch.setattr(module, "GPU", device)
     if on_stand_in:
         monkeypatch.setattr(arrays, "CudaTarget", StandInTarget)
