@@ -18,6 +18,7 @@ from ports.emit import target
 from ports.emit.cpu import CpuTarget
 from ports.ir import folds, walk
 from ports.libraries import arrays
+from ports.outline import generate
 from ports.schedule.device import GPU
 from ports.schedule.passes import Pass
 from tests.support import cupy_stand_in
