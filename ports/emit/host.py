@@ -158,6 +158,10 @@ class HostPrinter(PythonPrinter):
 
     def statement(self, statement: ir.Statement) -> None:
         match statement:
+            case ir.Alloc(buffer, None) if buffer.is_reserve and self.module == "np":
+                shape = ", ".join(self.expr(size).text for size in buffer.shape)
+                reserve = self.imports.use(_LISTS, "reserve")
+                self.call_line(reserve, [numpy_type(buffer.dtype), shape], f"{buffer.name} = ")
             case ir.Alloc(buffer, fill):
                 self.allocate(buffer, fill, self.module)
             case ir.Require(condition, reason):

@@ -161,6 +161,9 @@ class Appends:
         self, layout: Layout, columns: list[Array], count: ir.Var, found: list[Site]
     ) -> Listed:
         b, capacity = self.b, columns[0].shape[0]
+        for column in columns:
+            assert column.base
+            column.base.is_reserve = any(sites.box(b, s, self.varying) is None for s in found)
 
         def store(site: Site) -> None:
             place: ir.Expr = count

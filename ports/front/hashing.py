@@ -80,6 +80,8 @@ def _empty(
     def column(name: str, dtype: str, *shape: int) -> Array:
         lengths = tuple(map(ir.Const, shape or (MOST_UNCOUNTED,)))
         made = arrays.allocate(cx.b, name, dtype, lengths, depth=TOP_LEVEL)
+        assert made.base
+        made.base.is_reserve = lengths[0].value >= MOST_UNCOUNTED
         cx.b.unnamed.discard(made.base)
         return made
 

@@ -44,6 +44,7 @@ class Buffer:
     list_of: ListItems = None  # set if it stands for a list of numbers
     # On a GPU: in its main memory, in a block's shared memory, or in a thread's registers.
     home: Literal["device", "block", "thread"] = "device"
+    is_reserve: bool = False  # room for far more items than are likely to come
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """Lists of numbers on their way to and from kernels, which take arrays."""
 
+import math
+import mmap
 from typing import Any
 
 import numpy as np
@@ -7,6 +9,13 @@ import numpy as np
 from ports.runtime.kernel_guards import require
 
 LARGEST_ITEM = 2**62
+
+
+def reserve(dtype: Any, *shape: int) -> Any:
+    """Costs only the pages that get used. `np.empty` takes huge ones, and a check poisons it all."""
+    count = math.prod(shape)
+    pages = mmap.mmap(-1, count * np.dtype(dtype).itemsize + 1, flags=mmap.MAP_PRIVATE)
+    return np.frombuffer(pages, dtype, count).reshape(shape)
 
 
 def _levels(items: Any, ndim: int) -> list[list[Any]]:

@@ -2,6 +2,7 @@
 
 import collections
 import textwrap
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 from ports.port import Declined
 from tests.support.kernel_ports import Compiled
 from tests.support.porting import load_module
+from workbench.guest.compare.poison import poisoned_host_memory
 
 PROGRAM = """\
 import heapq
@@ -206,3 +208,24 @@ def test_a_second_large_table_is_still_described(tmp_path):
     tables = [[0] * 80 + [0.5] for _ in range(70)], [[1] * 80 for _ in range(70)]
     port = Compiled(tmp_path, load_module(tmp_path / "tables.py", source).work, "cpu", tables)
     assert port.interpret().agrees_on(*tables)
+
+
+def test_room_that_is_set_aside_is_not_touched_under_poison(tmp_path):
+    source = """
+        def work(keys):
+            seen, order, at = set(), [], 0
+            while keys[at] not in seen:
+                seen.add(keys[at])
+                order.append(at)
+                at = keys[at]
+            return order
+    """
+    keys = np.array([2, 0, 3, 1])
+    port = Compiled(tmp_path, load_module(tmp_path / "walk.py", source).work, "cpu", (keys,))
+    port = port.interpret()
+    tracemalloc.start()
+    with poisoned_host_memory():
+        assert port.agrees_on(keys), port.reason
+    most_bytes = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert most_bytes < 2**24
