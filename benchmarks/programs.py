@@ -1,8 +1,7 @@
-"""python -m benchmarks.programs {work,minute,pairs,traps} --out FOLDER [NAME ...]
+"""python -m benchmarks.programs {work,pairs,traps} --out FOLDER [NAME ...]
 
 Takes the programs in tests/cases through `gpubench run`, verifies every kept port on the whole
-program, and sets what happened beside what their index expects. `minute` runs the patches that
-`work` left in FOLDER plainly, on inputs for which the originals take about a minute.
+program, and sets what happened beside what their index expects.
 
 Results stay in FOLDER, and a second call resumes. Each of `--jobs` gets its own part of the cores.
 """
@@ -10,7 +9,6 @@ Results stay in FOLDER, and a second call resumes. Each of `--jobs` gets its own
 import argparse
 import json
 import shutil
-import statistics
 import subprocess
 import sys
 import time
@@ -18,7 +16,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from benchmarks.whole_programs import PlainRace, pinned_pool, verify_kept_ports
+from benchmarks.whole_programs import pinned_pool, verify_kept_ports
 from workbench.record.store import Run
 from workbench.report.blocks import Table
 from workbench.report.markdown import markdown
@@ -27,7 +25,6 @@ from workbench.units import UNKNOWN, ratio, seconds
 CASES = Path(__file__).parent.parent / "tests" / "cases"
 RESULT_FILE = "result.json"
 ALLOWED_ERROR = 0.25
-MINUTE_S = 66.0  # as profiled: the profiler and the program's start do not grow with the scale
 # The array and loop programs, slowest to check first: the `--scale` at which each runs for about
 # five seconds on a server, and the power of the scale by which its time grows.
 SCALES = {
@@ -51,23 +48,20 @@ Result = dict[str, Any]
 
 def main() -> None:
     parser = argparse.ArgumentParser(usage=__doc__)
-    parser.add_argument("kind", choices=[*TABLES, "minute"])
-    parser.add_argument("names", nargs="*", help="default: all; `scaled`: those of `minute`")
+    parser.add_argument("kind", choices=TABLES)
+    parser.add_argument("names", nargs="*", help="default: all; `scaled`: those that take --scale")
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--profile-only", action="store_true")
-    parser.add_argument("--as-given", action="store_true", help="no --scale; not for `minute`")
+    parser.add_argument("--as-given", action="store_true", help="no --scale")
     parser.add_argument("--with", dest="libraries", action="append", default=[])
     parser.add_argument("--budget", default="120")
     parser.add_argument("--jobs", type=int, default=1)
     args = parser.parse_intermixed_args()
 
-    kind = "work" if args.kind == "minute" else args.kind
+    kind = args.kind
     index = {case["name"]: case for case in json.loads((CASES / kind / "index.json").read_text())}
-    names = args.names or (["scaled"] if args.kind == "minute" else list(index))
+    names = args.names or list(index)
     cases = [index[each] for name in names for each in (SCALES if name == "scaled" else [name])]
-    if args.kind == "minute":
-        _print_minutes(_race_for_a_minute(args, cases))
-        return
     with pinned_pool(args.jobs) as pool:
         results = list(pool.map(lambda case: _result(args, kind, case), cases))
     print(_table(kind, cases, results))
@@ -122,56 +116,8 @@ def _program(kind: str, case: Case, as_given: bool) -> list[str]:
     return _scaled(case) if case["name"] in SCALES and not as_given else case["command"]
 
 
-def _scaled(case: Case, times_longer: float = 1.0) -> list[str]:
-    scale, growth = SCALES[case["name"]]
-    return [*case["command"], "--scale", f"{scale * times_longer ** (1 / growth):.3g}"]
-
-
-def _race_for_a_minute(args: argparse.Namespace, cases: Sequence[Case]) -> dict[str, Result | str]:
-    """The originals run side by side, and then each patched program alone. Text: why not."""
-    found: dict[str, Result | str] = {}
-    races: dict[str, PlainRace] = {}
-    for case in cases:
-        work, folder = (args.out.resolve() / kind / case["name"] for kind in ("work", "minute"))
-        if (folder / RESULT_FILE).exists():
-            found[case["name"]] = json.loads((folder / RESULT_FILE).read_text())
-        elif not (work / RESULT_FILE).exists():
-            found[case["name"]] = "`work` has not finished it"
-        elif not _has_patch(result := json.loads((work / RESULT_FILE).read_text())):
-            found[case["name"]] = "none"
-        else:
-            argv = _scaled(case, MINUTE_S / result["target"]["wall_s"])
-            races[case["name"]] = PlainRace(Run.open(work / "run"), work / "project", folder, argv)
-    for first in range(0, len(races), args.jobs):  # in groups, so that an interruption loses one
-        group = list(races)[first : first + args.jobs]
-        with pinned_pool(args.jobs) as pool:
-            originals = list(pool.map(PlainRace.run_original, map(races.__getitem__, group)))
-        for name, original in zip(group, originals, strict=True):
-            found[name] = races[name].run_against(original)
-            (races[name].folder / RESULT_FILE).write_text(json.dumps(found[name]))
-            print(f"Finished {name}: {found[name]}", file=sys.stderr)
-    return {case["name"]: found[case["name"]] for case in cases}
-
-
-def _print_minutes(races: dict[str, Result | str]) -> None:
-    rows, speedups = [], []
-    for name, race in races.items():
-        if isinstance(race, str):
-            speedups.append(1.0)
-            rows.append([name, UNKNOWN, race, *[UNKNOWN] * 4])
-            continue
-        speedup = race["original_s"] / race["patched_s"]
-        speedups.append(1.0 if race["difference"] else speedup)
-        times = seconds(race["original_s"]), seconds(race["patched_s"]), ratio(speedup)
-        output = race["difference"] or "same result"
-        rows.append([name, race["argv"][-1], race["ports"], *times, output])
-    print(markdown([Table(MINUTE_COLUMNS, rows)]))
-    median = ratio(statistics.median(speedups))
-    print(f"Median: {median}. A program with no patch, or another result, counts as 1x.")
-
-
-def _has_patch(result: Result) -> bool:
-    return any(check["verdict"] == "keep" for check in _checks(result))
+def _scaled(case: Case) -> list[str]:
+    return [*case["command"], "--scale", str(SCALES[case["name"]][0])]
 
 
 def _checks(result: Result) -> list[dict[str, Any]]:
@@ -238,7 +184,7 @@ WORK_COLUMNS = (
     "Program", "Ran for", "Advice", "Port", "Region", "Verdict", "Call", "Predicted", "Measured",
     "Within 25%", "Patch",
 )  # fmt: skip
-MINUTE_COLUMNS = ("Program", "Scale", "Patch", "Original", "Patched", "Whole program", "Output")
+
 TABLES = {
     "work": (WORK_COLUMNS, _work_rows),
     "pairs": (("Pair", "Expected", "Found"), _pair_rows),
