@@ -12,7 +12,7 @@ LARGEST_ITEM = 2**62
 
 
 def reserve(dtype: Any, *shape: int) -> Any:
-    """Costs only the pages that get used. `np.empty` takes huge ones, and a check poisons it all."""
+    """Costs only the pages that get used. `np.empty` takes huge ones, and checks poison them."""
     count = math.prod(shape)
     pages = mmap.mmap(-1, count * np.dtype(dtype).itemsize + 1, flags=mmap.MAP_PRIVATE)
     return np.frombuffer(pages, dtype, count).reshape(shape)
