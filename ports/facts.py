@@ -1,5 +1,6 @@
 """What a generator is told: a region of source, and the values that reached it."""
 
+import math
 import re
 from dataclasses import dataclass, field
 from typing import Literal
@@ -57,6 +58,12 @@ class Value:
         default_factory=dict
     )  # a function's, where they are numbers
 
+    @property
+    def most_elements(self) -> int:
+        """Of any one array or sequence that it is or holds."""
+        inner = (item.most_elements for item in self.items.values())
+        return max([math.prod(self.shape or ()), *inner])
+
 
 @dataclass(frozen=True)
 class Call:
@@ -66,6 +73,10 @@ class Call:
     elapsed_s: float | None = None  # in the program
     raised: str | None = None  # the exception's type
     stands_for: int = 1  # how many of the program's calls this one represents
+
+    @property
+    def most_elements(self) -> int:
+        return max((value.most_elements for value in self.scope.values()), default=0)
 
 
 @dataclass(frozen=True)

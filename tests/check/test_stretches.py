@@ -32,6 +32,20 @@ CLOCK = """
     tank.t, tank.end, tank.dt = 5e5, 1e6, 1e-5
     tank.work()
 """
+SETTLING = """
+    def work(error, tolerance):
+        while error > tolerance:
+            error *= 1 - 1e-5
+        return error
+    work(1.0, 1e-300)
+"""
+STEPPED = """
+    import numpy as np
+    def work(end, dt):
+        for t in np.arange(0, end, dt):
+            sum(range(10_000))
+    work(4000, 0.01)
+"""
 PIXELS = """
     import numpy as np
     def work(image):
@@ -124,3 +138,28 @@ def test_a_first_try_counts_the_rounds_and_not_the_call(stretched, tmp_path, pau
     _, job = stretched(STEPS)
     port = port_of(tmp_path, f"import time\ndef work(x, steps):\n    time.sleep({pause})\n")
     assert is_slower_by_the_round(replace(job, capture=job.stretches.timed), port) is is_slower
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("gain_to_beat", "is_slower"), [(1, False), (100, True)])
+@pytest.mark.parametrize("source", [STEPS, STEPS.replace("range(steps)", "range(10**12)")])
+def test_a_first_try_has_a_kept_port_to_beat(stretched, tmp_path, source, gain_to_beat, is_slower):
+    _, job = stretched(source)
+    lead = job.stretches.lead
+    share = f"steps / {lead.long.cuts[0].new}" if lead.long != lead.short else "1"
+    pause = f"{share} * {lead.long.seconds / 2}"
+    port = port_of(tmp_path, f"import time\ndef work(x, steps):\n    time.sleep({pause})\n")
+    timed = replace(job, capture=job.stretches.timed)
+    assert is_slower_by_the_round(timed, port, gain_to_beat) is is_slower
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("source", [SETTLING, SETTLING.replace("> tolerance", "> 1e-300")])
+def test_a_loop_that_runs_until_it_settles_gets_a_looser_tolerance(stretched, source):
+    (cut,) = stretched(source)[1].stretches.lead.long.cuts
+    assert cut.old == 1e-300 < cut.new < 1
+
+
+@pytest.mark.slow
+def test_a_step_is_not_taken_for_a_bound(stretched):
+    assert [cut.name for cut in stretched(STEPPED)[1].stretches.lead.long.cuts] == ["end"]

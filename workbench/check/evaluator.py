@@ -39,7 +39,7 @@ from workbench.scratch import scratch_folder
 from workbench.worker import WorkerFailed
 
 LONGEST_LATER_CALL_S = 5.0
-SLOWER = "in a first try, its rounds took longer than the original's"
+SLOWER = "in a first try, its rounds were slower than those of the original or of a kept port"
 LONGEST_LEAD_S = 15.0  # beside the program, a first verdict waits for no longer a rerun
 NO_ENTRY = (
     "It was made in the middle of its loop, and runs only if the loop starts with the same types. "
@@ -162,7 +162,7 @@ class PortEvaluator:
     ) -> Check:
         """For an admitted port. `candidate` is for one whose file is not in the run.
 
-        A GPU port that `has_rivals` is skipped if it proves slower than the original at once.
+        A GPU port that `has_rivals` is skipped if it proves slower at once.
         """
         assert check.port is not None and check.source is not None
         # A user's port may hold its own copy of a count, and a library's speed is its own.
@@ -178,7 +178,7 @@ class PortEvaluator:
         if has_rivals and check.port.device == "gpu" and cut_job.stretches:
             self.progress.say(f"Trying the {check.library} port of {region_name(check.region)}")
             timed = replace(cut_job, capture=cut_job.stretches.timed)
-            if is_slower_by_the_round(timed, cut_candidate):
+            if is_slower_by_the_round(timed, cut_candidate, self._kept_gain(check.region)):
                 return self.skip(check, SLOWER, "--thorough")
         found = examine(self._run, cut_job, check, cut_candidate, budget, share)
         is_cut = cut_job.stretches and not cut_job.stretches.lead.keeps_whole
@@ -190,6 +190,10 @@ class PortEvaluator:
         ):
             found = examine(self._run, whole, check, candidate, budget, share)
         return self.judged(found)
+
+    def _kept_gain(self, region: Region) -> float:
+        verdicts = (check.judgement for check in self._run.checks() if check.region == region)
+        return max([1.0, *(each.speedup or 1.0 for each in verdicts if each.verdict == "keep")])
 
     def with_later_calls(self, check: Check) -> Check:
         """Also compare a port on the calls that were captured after its check began."""

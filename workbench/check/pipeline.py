@@ -26,6 +26,7 @@ from workbench.record.store import Run
 
 COVERED_SHARE = 0.8  # of a region's time, for another to stand in for it
 LONG_REPLAYS_S = 5.0
+MUCH_DATA = 2**16  # elements; with fewer, a `cpu` port mostly wins, and is quicker to check
 
 
 class Checker:
@@ -102,10 +103,17 @@ class Checker:
                     needs_driver=regions.needs_driver or not self._jobs.is_captured(regions.own),
                 )
             # Where `cuda` applies, it fuses the most and starts the soonest.
-            favourite = "cuda" if has_gpu() else "cpu"
-            entrants = sorted(dict.fromkeys(entrants), key=lambda library: library != favourite)
+            is_wide = has_gpu() and self._has_much_data([*drivers, regions.own])
+            first = ["cuda"] if is_wide else ["cpu", "cuda"]
+            entrants = [*dict.fromkeys([*(each for each in first if each in entrants), *entrants])]
             race = self._races.setdefault(hotspot.location, Race(evaluator, hotspot))
             return race.run(entrants, replace(regions, drivers=(*drivers,)), bool(libraries))
+
+    def _has_much_data(self, regions: Sequence[Region]) -> bool:
+        captures = filter(None, (saved_capture(self._run, region) for region in regions))
+        return any(
+            call.most_elements >= MUCH_DATA for each in captures for call in each.facts.calls
+        )
 
     def see_entries(self) -> None:
         """Race again the kept ports that were made in mid-loop, from where their loops start."""

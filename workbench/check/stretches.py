@@ -85,7 +85,7 @@ def with_literals_cut(
 
 
 def _without_numbers(text: str) -> str:
-    return re.sub(r"\b\d+|\s+", "", text)
+    return re.sub(r"\b\d+(\.\d+)?(e-\d+)?|\s+", "", text)
 
 
 def _literals(stretch: Stretch | None) -> tuple[Cut, ...]:

@@ -21,7 +21,7 @@ class Cut:
     alone: bool  # or else every count and length that matches it follows
     pinned: tuple[str, ...] = ()  # other names in the loop's header, which may not be varied
     start: float = 0  # where the loop begins
-    file: str = ""  # for a literal, whose text is `name`
+    file: str = ""  # for a literal, whose text is as long as `name`
     place: tuple[int, int] = (0, 0)  # its line, and its column in bytes
 
 

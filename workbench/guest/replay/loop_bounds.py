@@ -5,10 +5,11 @@ from __future__ import annotations
 import ast
 import contextlib
 import functools
+import math
 import numbers
 import types
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from .slots import is_array, is_count, is_rows
 FEWEST_ROUNDS = 3
 SMALLEST_EXTENT = 16  # a smaller number matches too much else: x, y, z, or a window's radius
 FINEST_SHARE = 1e-6  # of the way to a bound that is a float
+FEWEST_DECADES, LOOSEST_TOLERANCE = 0.25, 1e9
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 
@@ -35,7 +37,7 @@ class Bound:
 
     @property
     def full_size(self) -> float:
-        return abs(self.end - self.start)
+        return self.size_at(self.end)
 
     @property
     def least_size(self) -> float:
@@ -52,6 +54,23 @@ class Bound:
             self.name, self.end, new, self.alone, self.pinned, self.start, self.file, self.place
         )
 
+    def size_at(self, end: float) -> float:
+        return abs(end - self.start)
+
+
+class Tolerance(Bound):
+    """As in `while error > 1e-10`. Such a loop takes about as long for each decade, its size."""
+
+    @property
+    def least_size(self) -> float:
+        return FEWEST_DECADES
+
+    def cut(self, size: float) -> Cut:
+        return replace(super().cut(size), new=float(f"{self.start / 10**size:.0e}"))
+
+    def size_at(self, end: float) -> float:
+        return math.log10(self.start / end)
+
 
 def bounds_in(
     frame: types.FrameType, sources: Path, file: str, first_line: int, entry: Mapping[str, Any]
@@ -67,10 +86,13 @@ def bounds_in(
         holder = node.generators[0] if isinstance(node, _COMPREHENSIONS) else node
         header = holder.test if isinstance(holder, ast.While) else holder.iter
         leaves = {leaf: _evaluated(leaf, variables) for leaf in _leaves(header)}
-        pinned = tuple(map(_name, leaves))
+        pinned, steps = tuple(map(_name, leaves)), _in_steps(header)
+        if isinstance(holder, ast.While):
+            yield from _tolerances(header, variables, entry, pinned, file)
         found = [
             bound
             for leaf, value in leaves.items()
+            if leaf not in steps
             for bound in _bounds(_name(leaf), _start(header, leaf, entry), value, pinned)
         ]
         # A bound that the loop moves is its counter, and of the rest the largest counts the rounds.
@@ -79,6 +101,36 @@ def bounds_in(
         ]
         yield from sorted(found, key=lambda bound: (isinstance(bound.end, float), -bound.end))
         yield from _literal_bounds(header, source, file)
+
+
+def _in_steps(header: ast.expr) -> set[ast.AST]:
+    """A smaller step makes more rounds, and not fewer."""
+    calls = (node for node in ast.walk(header) if isinstance(node, ast.Call))
+    ranges = (call for call in calls if ast.unparse(call.func).endswith("range"))
+    steps = (step for call in ranges for step in (*call.args[2:], *call.keywords))
+    return {part for step in steps for part in ast.walk(step)}
+
+
+def _tolerances(
+    test: ast.expr,
+    variables: dict[str, Any],
+    entry: Mapping[str, Any],
+    pinned: tuple[str, ...],
+    file: str,
+) -> Iterator[Bound]:
+    for node in ast.walk(test):
+        if not (isinstance(node, ast.Compare) and isinstance(node.ops[0], (ast.Gt, ast.GtE))):
+            continue
+        stop = node.comparators[0]
+        end, width = _evaluated(stop, variables), (stop.end_col_offset or 0) - stop.col_offset
+        first = entry.get(_name(node.left), 1.0)
+        start = float(first) if 0 < first <= LOOSEST_TOLERANCE else 1.0
+        if not (type(end) is float and 0 < end < start / 10):
+            continue
+        if isinstance(stop, ast.Constant) and width >= len("1e-1"):
+            yield Tolerance("_" * width, start, end, True, (), file, (stop.lineno, stop.col_offset))
+        elif _is_path(stop) and entry.get(_name(stop), end) == end:
+            yield Tolerance(_name(stop), start, end, True, pinned)
 
 
 def _literal_bounds(header: ast.expr, source: bytes, file: str) -> Iterator[Bound]:

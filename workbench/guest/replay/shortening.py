@@ -11,6 +11,7 @@ import contextlib
 import itertools
 import math
 import numbers
+import re
 import shutil
 import signal
 import time
@@ -113,7 +114,7 @@ class _Search:
         if not any(cut.file for cut in long.cuts):
             return Shortened(short, long)
         # Each literal takes a port of its own, so one stretch has to serve for both.
-        middle = bound.cut(math.sqrt(size * abs(long.cuts[-1].new - bound.start)))
+        middle = bound.cut(math.sqrt(size * bound.size_at(long.cuts[-1].new)))
         only = self.attempt((*outer, middle), LONG_S).stretch or long
         return Shortened(only, only)
 
@@ -235,7 +236,8 @@ def _has_views(arrays: list[Any]) -> bool:
 def _replace_literal(path: Path, cut: Cut) -> None:
     """Padded, so that the rest of its line stays where it was."""
     lines, (line, column) = path.read_bytes().splitlines(keepends=True), cut.place
-    old, text = lines[line - 1], str(round(cut.new)).ljust(len(cut.name)).encode()
+    number = re.sub(r"e(-?)\+?0?", r"e\1", f"{cut.new:.0e}") if cut.old < 1 else str(round(cut.new))
+    old, text = lines[line - 1], number.ljust(len(cut.name)).encode()
     lines[line - 1] = old[:column] + text + old[column + len(cut.name) :]
     path.write_bytes(b"".join(lines))
 
