@@ -81,7 +81,7 @@ def _empty(
         lengths = tuple(map(ir.Const, shape or (MOST_UNCOUNTED,)))
         made = arrays.allocate(cx.b, name, dtype, lengths, depth=TOP_LEVEL)
         assert made.base
-        made.base.is_reserve = lengths[0].value >= MOST_UNCOUNTED
+        made.base.is_reserve = not shape or shape[0] >= MOST_UNCOUNTED
         cx.b.unnamed.discard(made.base)
         return made
 
