@@ -182,7 +182,9 @@ class PortEvaluator:
                 return self.skip(check, SLOWER, "--thorough")
         found = examine(self._run, cut_job, check, cut_candidate, budget, share)
         is_cut = cut_job.stretches and not cut_job.stretches.lead.keeps_whole
-        told_nothing = found.comparison and found.comparison.correct is None
+        # Differences that rounding explains would only grow over the whole call.
+        told = found.comparison
+        told_nothing = told and told.correct is None and not told.mismatches
         if (
             is_cut
             and told_nothing
