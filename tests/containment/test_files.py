@@ -203,8 +203,7 @@ def test_temporary_files_that_are_left_get_steady_names(tmp_path):
 
 def test_what_the_first_run_made_is_hidden_and_what_it_changed_is_named(tmp_path):
     source = """
-        import contextlib
-import os
+        import os
         print(sorted(os.listdir()), open("old.txt").read())
         os.mkdir("out"); open("out/r", "x"); open("old.txt", "a").write("er")
     """

@@ -54,7 +54,8 @@ def test_calls_are_weighted_by_how_many_they_stand_for():
 )
 def test_only_real_kernel_work_counts_as_the_gpu(calls, call_s, expected):
     parts = cupti_breakdown(calls, [1] * len(calls), call_s)
-    assert where_it_ran(calls, parts, original_s=1.0) == expected
+    launched = [bool(call.device.launches) for call in calls]
+    assert where_it_ran(launched, parts, original_s=1.0) == expected
 
 
 @pytest.mark.parametrize(

@@ -78,12 +78,11 @@ def for_numpy(version, generator):
 @pytest.fixture
 def compiled(tmp_path, monkeypatch):
     """A `cpu` port of `work`, made for that version, however little there is to compile."""
-    generate = kernel_ports.generate
     monkeypatch.setattr(notes, "refuse_pointless", lambda *_: None)
 
     def make(source, args, version=np.__version__):
-        monkeypatch.setattr(kernel_ports, "generate", for_numpy(version, generate))
-        return Compiled(tmp_path, program(tmp_path, source).work, "cpu", args)
+        generate = for_numpy(version, kernel_ports.generate)
+        return Compiled(tmp_path, program(tmp_path, source).work, "cpu", args, generate=generate)
 
     return make
 
