@@ -50,6 +50,21 @@ def chains(rng: Any, count: int) -> Any:
     return totals.mean()
 
 
+def seeded_chains(rng: Any, count: int) -> Any:
+    totals, seed = np.empty(count // 1000), rng.integers(2**30)
+    for chain in range(len(totals)):
+        totals[chain] = metropolis(np.random.default_rng(seed + chain), 1000)
+    return totals.mean()
+
+
+def reseeded_chains(rng: Any, count: int) -> Any:
+    totals, seed = np.empty(count // 1000), rng.integers(2**30)
+    for chain in range(len(totals)):
+        np.random.seed(seed + chain)
+        totals[chain] = metropolis(np.random, 1000)
+    return totals.mean()
+
+
 PROGRAMS: dict[str, tuple[Callable[..., Any], Callable[[int], Any]]] = {
     "normals": (normals, np.random.default_rng),
     "normals-legacy": (normals, np.random.RandomState),
@@ -58,6 +73,8 @@ PROGRAMS: dict[str, tuple[Callable[..., Any], Callable[[int], Any]]] = {
     "metropolis": (metropolis, np.random.default_rng),
     "metropolis-python": (metropolis, random.Random),
     "chains": (chains, np.random.default_rng),
+    "seeded-chains": (seeded_chains, np.random.default_rng),
+    "reseeded-chains": (reseeded_chains, np.random.default_rng),
 }
 
 

@@ -273,8 +273,19 @@ class CPrinter:
                 out.wrap(self.fail_if(self.expr(sizes.negate(condition)).text))
             case ir.Evaluate(value):
                 out.add(f"{self.expr(value).text};")
+            case ir.Host((ir.Var() as var,), ir.Draw(is_own=True) as draw):
+                out.wrap(self.draw(var, draw))
             case _:
                 raise TypeError(f"this target cannot print {statement}")
+
+    def draw(self, target: ir.Var, draw: ir.Draw) -> str:
+        """From a generator that the thread seeds, which is an object with its samplers."""
+        args = [*map(self.expr, draw.args)]
+        if isinstance(draw.source, ir.Whole):
+            made = call(self.name(target), self.name(draw.source.buffer), *args)
+            return f"{draw.kind}_{draw.method} {made.text};"
+        drawn = call(f"{self.expr(draw.source).text}.{draw.method}", *args, FAULT.name)
+        return f"{self.declaration(target)} = {drawn.text};"
 
 
 def only_folds(loop: ir.For) -> bool:
@@ -313,6 +324,7 @@ class CTarget(GpuTarget):
     """Each kernel is a function of the port's, which holds its source and launches it."""
 
     printer: ClassVar[type[CPrinter]] = CPrinter
+    seeds_on_device = True
 
     @abstractmethod
     def support(self, kernel: ir.Kernel) -> list[str]:
@@ -335,7 +347,9 @@ class CTarget(GpuTarget):
             "C_ARITHMETIC": checks or walk.operations(kernel.body) & _ARITHMETIC,
             "C_CHECKS": checks,
         }
-        return [self.imports.use("kernel_c_source", name) for name, used in needed.items() if used]
+        parts = [self.imports.use("kernel_c_source", name) for name, used in needed.items() if used]
+        drawing = ("CUDA_PCG64", "CUDA_SAMPLERS") if walk.draws(kernel.body) else ()
+        return [*parts, *(self.imports.use("device_draws_source", name) for name in drawing)]
 
     def preamble(self) -> str:
         settings = [knobs.SETTINGS[knob.name] for knob in self.knobs]

@@ -67,7 +67,7 @@ class CpuTarget(Target):
         refuse_slow_numba(kernel, next(self.numbers))
         taken = text.parameters(kernel.body)
         own = [chunks.CHUNK, chunks.CHUNKS] if chunks.CHUNKS in taken else []
-        draws = walk.draws(kernel.body)
+        draws = [draw for draw in walk.draws(kernel.body) if draw.source in taken]
         sources = [item.name for item in taken if any(draw.source == item for draw in draws)]
         args = [item.name for item in taken if item not in own and item.name not in sources]
         args += fault_parameter(kernel)

@@ -10,7 +10,7 @@ from ports.ir import walk
 from ports.ir.nodes import Op
 from ports.ir.program import Program
 from ports.ir.sizes import SIZE_LIMIT
-from ports.ops.random import POSITIONS
+from ports.ops.random import POSITIONS, PYTHON, SEEDED, STATE
 
 _GUARDS, _LISTS = "kernel_guards", "kernel_lists"
 _NUMBER_TYPES = {ir.BOOL: "bool", ir.INT: "int", ir.FLOAT: "float", ir.COMPLEX: "complex"}
@@ -36,6 +36,9 @@ _SUPPORT = {
     **dict.fromkeys(("flat_columns", "as_dict"), "kernel_tables"),
     **dict.fromkeys(("random_module", "drawn_by", "normal_factor"), "kernel_draws"),
     **dict.fromkeys(("require_known_draws", "require_shared_generator"), "kernel_draws"),
+    **dict.fromkeys(("generator_from_pool", "generator_from_words"), "kernel_draws"),
+    **dict.fromkeys(("sampling_tables", "set_twister", "twister_state"), "kernel_draws"),
+    "seeding_tables": "seeded_streams",
     **dict.fromkeys(("word_column", "changed_cells"), "frame_columns"),
     "drawn_on_device": "device_draws",
 }
@@ -89,6 +92,11 @@ class HostPrinter(PythonPrinter):
                 return call(self._symbol(module, name), self._listed(args + keywords))
             case ir.MethodCall(owner, name, args, keywords):
                 return call(f"{self._owner(owner)}.{name}", self._listed(args + keywords))
+            case ir.Draw(_, kind, method, args) if method == SEEDED:
+                made = ir.Call("runtime", "generator_from_words", (ir.Object(kind), *args))
+                return self.expr(made)
+            case ir.Draw(source, _, method, args) if method == STATE:
+                return self.expr(ir.Call("runtime", "twister_state", (source, *args)))
             case ir.Draw(source, _, method, args, shape):
                 size = ir.Pack(shape) if shape else ir.NONE
                 there = bool(shape) and self.target.on_gpu and self.target.draws_on_device
@@ -121,7 +129,8 @@ class HostPrinter(PythonPrinter):
 
     def _symbol(self, module: ir.Module, name: str) -> str:
         if module == "runtime":
-            return self.imports.use(_SUPPORT[name], name)
+            samplers = "python_samplers" if name.startswith(PYTHON) else "numpy_samplers"
+            return self.imports.use(_SUPPORT.get(name, samplers), name)
         if self.target.arrays_in and module == "xp" and name not in _WITHOUT_CUPY:
             return f"{self.module}.on_host({self._symbol('np', name)})"
         if name.startswith("scipy."):
@@ -171,7 +180,9 @@ class HostPrinter(PythonPrinter):
                 swap = isinstance(value, ir.Pack) and len(targets) > 1
                 code = self._listed(walk.operands(value)) if swap else self.expr(value).text
                 self.out.add(f"{names}{' = ' * bool(names)}{code}")
-            case ir.Kernel():
+            case ir.Kernel(body=body):
+                if self.target.on_gpu and walk.draws(body) and not self.target.seeds_on_device:
+                    raise NotImplementedError("its kernels cannot seed a generator; try `cuda`")
                 printed = self.target.print_kernel(statement, self.expr(statement.width).text)
                 self.kernels.append(printed.definition)
                 outputs = ", ".join(var.name for var in statement.outputs)

@@ -40,6 +40,7 @@ class Target(ABC):
     # On a GPU without CuPy: the runtime's module and `GroupDevice` that hold the arrays.
     arrays_in: tuple[str, str] | None = None
     draws_on_device = True  # where it is a GPU
+    seeds_on_device = False  # its threads can have generators of their own
 
     def __init__(self, imports: Imports, options: Options) -> None:
         self.imports, self.options = imports, options

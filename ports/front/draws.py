@@ -12,9 +12,10 @@ from inspect import Parameter, Signature
 import numpy as np
 
 from ports import ir
-from ports.front import arrays, frames, indexing, inlining, library, numpy_calls, shaping
+from ports.front import arrays, frames, indexing, inlining, layouts, library, numpy_calls, shaping
 from ports.front.builder import PROLOGUE, TOP_LEVEL, Builder
 from ports.front.context import Context, Keywords
+from ports.front.inputs import POOLS, Pool
 from ports.front.values import (
     NONE,
     NUMBER_0,
@@ -25,6 +26,7 @@ from ports.front.values import (
     Opaque,
     Scalar,
     Static,
+    Table,
     Unsupported,
     Value,
     describe,
@@ -50,6 +52,8 @@ def call(
 ) -> Value:
     """A method of a generator, or a function of the module that `source` names."""
     b = cx.b
+    if (made := _towards_generator(b, source, name, args, named)) is not None:
+        return made
     rng = source if isinstance(source, Opaque) else _module(b, source)
     b.program.has_effects = True
     b.draws += 1
@@ -84,6 +88,36 @@ def call(
         with suppress(shaping.NotApplicable):
             return lowering(*args, **named)
     return _by_numpy(b, rng, name, args, named)
+
+
+def _towards_generator(
+    b: Builder, source: Opaque | str, name: str, args: list[Value], named: Keywords
+) -> Value | None:
+    """The ways to a `Generator` that lead through other objects of NumPy's."""
+    match source, name, [*args, *named.values()]:
+        case "numpy.random", "default_rng" | "PCG64", [Pool() as pool] if b.in_loop:
+            words = tuple(number(word).expr for word in pool)
+            made = b.host_object("generator", ir.Call("runtime", table.POOLED, words))
+            return Opaque(made, table.CONSTRUCTORS.get(name, name))
+        case "numpy.random", "PCG64", [_] if b.in_loop:  # which stands for its `Generator`
+            rng = _seeded(b, _module(b, "numpy.random"), "default_rng", args, named)
+            assert isinstance(rng, Opaque)
+            return Opaque(rng.var, name)
+        case "numpy.random", "Generator", [Opaque(var, "PCG64")]:
+            return Opaque(var, name)
+        case "numpy.random", "SeedSequence", [Scalar() as seed] if args:
+            sequence = ir.Call("np", "random.SeedSequence", (library.boxed(b, seed),))
+            return Opaque(b.host_object("seeds", sequence), name)
+        case Opaque(var, "SeedSequence"), "spawn", [Scalar() as count]:
+            (length,) = shaping.shape_of(b, count)
+            columns = [b.buffer("pool", ir.INT, (length,)) for _ in Pool.fields]
+            spelled, children = layouts.spelled(POOLS), ir.MethodCall(var, name, (length,))
+            pools = ir.Call("runtime", "to_columns", (ir.XP, ir.Object(spelled), children))
+            b.emit(ir.Host, tuple(columns), pools)
+            return Table(POOLS, tuple(map(whole, columns)))
+        case Opaque(kind=kind), _, _ if kind not in table.KINDS:
+            raise Unsupported(f"`{name}` of a {kind} is not compiled")
+    return None
 
 
 def _composite(
@@ -414,6 +448,9 @@ class _Draws:
             self.b.require(
                 sizes.equal(chances.shape[0], count.expr), "the probabilities do not fit"
             )
+            if repeats and not shape and self.b.in_loop:
+                self.require_known("choice")
+                return self._inlined(random_composites.one_by_weight, [self.rng, chances], {})
             if repeats:
                 flat = self.positions("weighted", chances, wanted)
             else:

@@ -18,6 +18,7 @@ PYTHON_TYPES = {ir.BOOL: bool, ir.INT: int, ir.FLOAT: float, ir.COMPLEX: complex
 PYTHON_DTYPES = {f"builtins.{kind.__name__}": dtype for dtype, kind in PYTHON_TYPES.items()}
 CHARACTER = "uint32"
 CLASS = "__class__"
+SEED_SEQUENCE = "numpy.random.bit_generator.SeedSequence"
 Family = tuple[str, ...]  # the full names of classes
 _T = TypeVar("_T")
 
@@ -215,6 +216,8 @@ def spelled(layout: Layout | None) -> object:
             return "reference", *(name.rpartition(".")[2] for name in family)
         case Word():
             return ("word",)
+        case Group(_, kind) if getattr(kind, "class_name", "") == SEED_SEQUENCE:
+            return ("pool",)
         case Group(items, kind):
             return "tuple" if kind is tuple else "list", *map(spelled, items)
         case OrNone(item):

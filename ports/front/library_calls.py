@@ -1,6 +1,7 @@
 """Lowers a call of a built-in, of a library's function, or of a method, as its row says."""
 
 import ast
+import re
 from contextlib import suppress
 from functools import partial
 
@@ -61,6 +62,7 @@ from ports.ops import distributions
 from ports.ops.row import LIBRARY, Access, Inline, LibraryCall, Lowering, Primitive, Row, When
 
 LARGEST_SMALL_MATRIX = 12  # rows
+_IN_NUMPY_RANDOM = re.compile(r"numpy\.random\.(_generator|_pcg64|bit_generator|mtrand)\.(?=\w+$)")
 PRIMITIVES = (
     filters.PRIMITIVES | grids.PRIMITIVES | histogram.PRIMITIVES | numpy_calls.PRIMITIVES
     | python_calls.PRIMITIVES | reductions.PRIMITIVES | shaping.PRIMITIVES
@@ -80,13 +82,14 @@ def call(
     asks_type = name == "builtins.isinstance" and isinstance(args[0], ZeroDim)
     if name != "builtins.slice" and not asks_type:
         is_plain = row is not None and all(isinstance(one, Inline) for one in row.lowerings)
+        is_plain |= name.endswith((".default_rng", ".PCG64"))
         args = [
             arg if is_plain and isinstance(arg, LibraryObject) else operations.present(cx, arg)
             for arg in args
         ]
     if receiver is not None:
         return _call_method(cx, node, receiver, name, args, keywords)
-    module, _, last_name = name.rpartition(".")
+    module, _, last_name = _IN_NUMPY_RANDOM.sub("numpy.random.", name).rpartition(".")
     if module in ("numpy.random", "random"):
         return draws.call(cx, node, module, last_name, args, keywords)
     if last_name == "rvs" and (family := distributions.DRAWN.get(module)):

@@ -193,6 +193,7 @@ class Draw(HostExpr):
     method: str
     args: tuple[Expr, ...] = ()
     shape: tuple[Expr, ...] = ()
+    is_own: bool = False  # one round of a loop has seeded the generator, and no other uses it
 
 
 @dataclass(frozen=True)

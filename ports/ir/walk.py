@@ -302,6 +302,16 @@ def needs_python(block: Block) -> bool:
     return any(isinstance(part, ir.HostExpr) for expr in others for part in parts(expr))
 
 
+def seeds_its_draws(block: Block) -> bool:
+    """Whether it needs the host for nothing but draws from generators that it seeds itself."""
+    found, own = draws(block), declared(block)
+    if not found or needs_python(block):
+        return False
+    # The tests of dependence do not see an array of parameters.
+    is_apart = not (host_buffers(found) & written_buffers(block)) - own
+    return is_apart and all(draw.is_own and variables(draw.source) <= own for draw in found)
+
+
 def buffers(exprs: Iterable[Expr]) -> set[Buffer]:
     found = (part for expr in exprs for part in parts(expr))
     return {part.buffer for part in found if isinstance(part, ir.Load | ir.Whole)}

@@ -12,6 +12,15 @@ GENERATOR, LEGACY, PYTHON = "generator", "legacy", "python"
 KINDS = {"Generator": GENERATOR, "RandomState": LEGACY, "Random": PYTHON}
 CONSTRUCTORS = {"default_rng": "Generator", "RandomState": "RandomState", "Random": "Random"}
 TASK_UNIT = "unit"  # the one draw of `random_tasks`, which `schedule/task_streams.py` makes
+# For `schedule/seeded_tasks.py`: draws that make a generator and that read a word of its state, and
+# the host's function that makes one from the pool of a `SeedSequence`.
+SEEDED, STATE, POOLED = "seeded", "state", "generator_from_pool"
+_ON_GPUS = ("random", "standard_normal", "standard_exponential", "standard_gamma", "poisson")
+ON_GPUS = {
+    GENERATOR: (*_ON_GPUS, "integers"),
+    LEGACY: (*_ON_GPUS, "randint"),
+    PYTHON: ("random", "gauss", "normalvariate", "expovariate", "randrange"),
+}
 CLASSES = {
     "numpy.random._generator.Generator": "Generator",
     "numpy.random.mtrand.RandomState": "RandomState",

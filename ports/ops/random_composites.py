@@ -67,6 +67,22 @@ def _rows(size: Any) -> Any:
     return 1 if size is None else size
 
 
+def one_by_weight(rng: Any, chances: Any) -> int:
+    """The first whose running share of the total is above one uniform number."""
+    total = np.float64(0)
+    for chance in chances:
+        assert chance >= 0
+        total += chance
+    assert abs(total - 1) < 2.0**-26
+    level, edge, pick = rng.random(), np.float64(0), 0
+    while pick < len(chances) - 1:
+        edge += chances[pick]
+        if level < edge / total:
+            break
+        pick += 1
+    return pick
+
+
 def distinct_by_weight(rng: Any, weights: Any, wanted: Any) -> Any:
     """All that are missing are drawn at once, and those that are new lose their chances."""
     chances, edges = np.array(weights), np.empty(len(weights))

@@ -6,19 +6,17 @@ a logarithm, and it is left in the state that it would be in.
 
 import math
 import random
-import struct
 import threading
 from collections.abc import Callable
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import cupy as cp
 import numpy as np
 
-from ports.runtime.device_draws_source import CUDA_PCG64, CUDA_TWISTER
+from ports.runtime.device_draws_source import CUDA_PCG64, CUDA_PCG64_ARRAYS, CUDA_TWISTER
 from ports.runtime.kernel_cuda import launch_cuda
-from ports.runtime.kernel_draws import drawn_by, numpy_twin
+from ports.runtime.kernel_draws import ZIGGURATS, drawn_by, numpy_twin, ziggurat
 from ports.runtime.rewind import TWISTER_WORDS, instance_of, rewinder
 
 FEWEST_ON_DEVICE = 2**18  # numbers; the host draws fewer in a millisecond or two
@@ -26,11 +24,6 @@ _TRIAL_NUMBERS, _MOST_TRIES = 30_001, 2**21  # the tries are those whose words a
 _WORDS_EACH, _DRAW_THREADS = 256, 256
 _PCG_MULTIPLIER = 0x2360ED051FC65DA44385DF649FCCF645
 _PCG_METHODS = ("words", "random", "standard_normal", "standard_exponential")
-# How each of NumPy's tables of a ziggurat begins: its layers' limits, widths and heights.
-_ZIGGURATS = {
-    "standard_normal": (0x000EF33D8025EF6A, 8.68362706080130616677e-16, 0.977101701267671596263),
-    "standard_exponential": (0x001C5214272497C6, 9.655740063209182975e-16, 0.9381436808621747003),
-}
 _one_at_a_time = threading.Lock()  # or threads that share a generator would get the same numbers
 
 
@@ -106,14 +99,16 @@ def _advance(bits: Any, words: int, **half_word: int) -> None:
 
 def _pcg64_numbers(bits: Any, method: str, count: int) -> tuple[Any, int]:
     """The next numbers, and how many words they take. Each thread jumps to words of its own."""
-    state, may_reject = bits.state["state"], method in _ZIGGURATS
+    state, may_reject = bits.state["state"], method in ZIGGURATS
     factor, term, jumps = _PCG_MULTIPLIER, state["inc"], [state["state"]]
     for _ in range(48):  # by each power of two
         jumps += [factor, term]
         factor, term = factor * factor % 2**128, (factor + 1) * term % 2**128
     table = cp.asarray(np.frombuffer(b"".join(n.to_bytes(16, "little") for n in jumps), np.uint64))
     threads = -(-(count + (count // 25 + 1000) * may_reject) // _WORDS_EACH)
-    layers = cp.asarray(_ziggurat(method) if may_reject else np.zeros(1))
+    if (found := ziggurat(method) if may_reject else np.zeros(1)) is None:
+        raise _LeftToHost
+    layers = cp.asarray(found)
     numbers, outcome = cp.empty(count, np.float64), cp.zeros(2, np.int64)
     entries, exits = cp.zeros(threads, np.int64), cp.zeros(threads, np.int64)
     firsts = cp.full(threads, _WORDS_EACH, np.int64)
@@ -121,7 +116,8 @@ def _pcg64_numbers(bits: Any, method: str, count: int) -> tuple[Any, int]:
     def run(counts_only: bool) -> None:
         args = table, layers, firsts, entries, exits, numbers, outcome, count, threads
         constants = {"METHOD": _PCG_METHODS.index(method), "COUNTS_ONLY": int(counts_only)}
-        launch_cuda((CUDA_PCG64,), threads, args, _DRAW_THREADS, EACH=_WORDS_EACH, **constants)  # type: ignore[arg-type]
+        source = CUDA_PCG64, CUDA_PCG64_ARRAYS
+        launch_cuda(source, threads, args, _DRAW_THREADS, EACH=_WORDS_EACH, **constants)  # type: ignore[arg-type]
 
     if may_reject:
         run(counts_only=True)
@@ -131,19 +127,6 @@ def _pcg64_numbers(bits: Any, method: str, count: int) -> tuple[Any, int]:
     if not used or is_close or (entries[1:] != exits[:-1]).any():
         raise _LeftToHost
     return numbers, used
-
-
-@cache
-def _ziggurat(method: str) -> Any:
-    """NumPy has no interface to these tables, so they are found in its binary."""
-    binary = Path(np.random._generator.__file__).read_bytes()
-    limit, width, height = _ZIGGURATS[method]
-    starts = struct.pack("2Q", limit, 0), struct.pack("d", width), struct.pack("2d", 1.0, height)
-    places = [binary.rfind(start) for start in starts]
-    if min(places) < 0:
-        raise _LeftToHost
-    limits, widths, heights = (np.frombuffer(binary, np.float64, 256, at) for at in places)
-    return np.concatenate([limits, widths, heights])
 
 
 def _from_python(rng: Any, method: str, count: int, *args: Any) -> Any:

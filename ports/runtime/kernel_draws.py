@@ -5,7 +5,9 @@ import functools
 import importlib
 import math
 import random
+import struct
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -23,6 +25,24 @@ _KNOWN_DRAWS: dict[str, tuple[tuple[Any, ...], float]] = {
     "choice": ((4, 3, False, [0.1, 0.7, 0.05, 0.15]), 395.200606724),
     "multivariate_normal": (([0.0], [[4.0]]), -0.936062103169),
 }
+# How each of NumPy's tables of a ziggurat begins: its layers' limits, widths and heights.
+ZIGGURATS = {
+    "standard_normal": (0x000EF33D8025EF6A, 8.68362706080130616677e-16, 0.977101701267671596263),
+    "standard_exponential": (0x001C5214272497C6, 9.655740063209182975e-16, 0.9381436808621747003),
+}
+# For a GPU's own samplers: the arguments that each is tried with, and a checksum for each kind.
+_NUMPYS_TRIALS = (
+    ("random",), ("standard_normal",), ("standard_exponential",), ("standard_gamma", 0.4),
+    ("standard_gamma", 3.0), ("poisson", 3.0), ("poisson", 40.0),
+)  # fmt: skip
+_GPU_TRIALS = {
+    "generator": ((*_NUMPYS_TRIALS, ("integers", 0, 5)), 320864.83398),
+    "legacy": ((*_NUMPYS_TRIALS, ("randint", 0, 5)), 311190.13139),
+    "python": (
+        (("gauss", 0, 1), ("normalvariate", 0, 1), ("expovariate", 1), ("randrange", 5)),
+        9192.87878785,
+    ),
+}
 
 
 def random_module() -> Any:
@@ -35,6 +55,69 @@ def require_known_draws(method: str) -> None:
     drawn = np.ravel([getattr(rng, method)(*args) for _ in range(8)])
     checksum = drawn @ np.arange(1, drawn.size + 1) + rng.random()
     require(math.isclose(checksum, known), f"{method} differs from the installed library")
+
+
+@functools.cache
+def ziggurat(method: str) -> Any:
+    """NumPy has no interface to these tables, so they are found in its binary. None if not."""
+    binary = Path(np.random._generator.__file__).read_bytes()
+    limit, width, height = ZIGGURATS[method]
+    starts = struct.pack("2Q", limit, 0), struct.pack("d", width), struct.pack("2d", 1.0, height)
+    places = [binary.rfind(start) for start in starts]
+    if min(places) < 0:
+        return None
+    return np.concatenate([np.frombuffer(binary, np.float64, 256, at) for at in places])
+
+
+@functools.cache
+def _gpu_checksum(kind: str) -> float:
+    rng = generator_from_words(kind, 7, 0, 0, 0, 0)
+    drawn = [drawn_by(rng, method, None, *args) for method, *args in _GPU_TRIALS[kind][0] * 40]
+    return float(np.arange(1, len(drawn) + 1) @ drawn)
+
+
+def sampling_tables(xp: Any, kind: str) -> Any:
+    """For the generators that a GPU's threads seed."""
+    tables = [*map(ziggurat, ZIGGURATS)] if kind == "generator" else [np.zeros(1)]
+    is_known = math.isclose(_gpu_checksum(kind), _GPU_TRIALS[kind][1])
+    is_known &= all(table is not None for table in tables)
+    require(is_known, "a sampler differs from the installed library")
+    return xp.asarray(np.concatenate(tables))
+
+
+def generator_from_pool(*words: int) -> Any:
+    """As `default_rng` makes it of a `SeedSequence` with that pool."""
+    sequence = np.random.SeedSequence(0)
+    sequence.pool[:] = words
+    return np.random.default_rng(sequence)
+
+
+def generator_from_words(kind: str, *words: int) -> Any:
+    """What a kernel's `seeded` stands for."""
+    if kind != "generator":
+        return (np.random.RandomState if kind == "legacy" else random.Random)(int(words[0]))
+    return generator_from_pool(*words[:4]) if words[4] else np.random.default_rng(words[:4])
+
+
+def twister_state(rng: Any, at: int) -> float:
+    """Its words, the position among them, and its spare normal or NaN."""
+    if hasattr(rng, "getstate"):
+        _, words, spare = rng.getstate()
+        return float((*words, math.nan if spare is None else spare)[at])
+    _, key, position, has_spare, spare = rng.get_state()
+    return float(
+        key[at] if at < len(key) else (position, spare if has_spare else math.nan)[at - len(key)]
+    )
+
+
+def set_twister(source: Any, state: Any) -> None:
+    rng, (*words, spare) = instance_of(source), state.tolist()
+    require(type(rng) in (random.Random, np.random.RandomState), "a generator is of another class")
+    if type(rng) is random.Random:
+        rng.setstate((rng.VERSION, (*map(int, words),), None if math.isnan(spare) else spare))
+    else:
+        key, has_spare = np.array(words[:-1], np.uint32), not math.isnan(spare)
+        rng.set_state(("MT19937", key, int(words[-1]), has_spare, spare if has_spare else 0.0))
 
 
 def require_shared_generator(family: str) -> None:

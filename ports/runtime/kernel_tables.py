@@ -41,6 +41,9 @@ def _columns(layout: Any, items: list[Any], objects: Any, none: object = None) -
         return _number_columns(kind, np.dtype(details[0]), items, types)
     if kind in ("reference", "word"):
         return [np.array(objects.numbers(layout, items), np.int64)]
+    if kind == "pool":
+        require(types == {np.random.SeedSequence}, _UNLIKE)
+        return [*np.array([item.pool for item in items], np.int64).T.reshape(4, len(items)).copy()]
     if kind == "instance":
         require(all(len(getattr(item, "__dict__", ())) < len(details) for item in items), _UNLIKE)
         members = [(part, [getattr(item, name) for item in items]) for name, part in details]

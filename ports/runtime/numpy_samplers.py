@@ -11,6 +11,15 @@ from typing import Any
 import numpy as np
 from numba.extending import register_jitable
 
+from ports.runtime.rewind import TWISTER_WORDS
+from ports.runtime.seeded_streams import (
+    OWN_LEGACY,
+    OWN_PCG64,
+    seed_legacy,
+    seed_pcg64,
+    seeding,
+    stack_record,
+)
 from ports.runtime.streams import NumpyRoutine, check_parameters, sampler
 
 _LARGEST_COUNT = 9.2e18
@@ -362,3 +371,23 @@ def generator_weighted(stream: Any, chances: Any, wanted: Any) -> Any:
 @sampler((_CHANCES, 3))
 def legacy_weighted(stream: Any, chances: Any, wanted: Any) -> Any:
     return generator_weighted(stream, chances, wanted)
+
+
+@seeding
+def generator_seeded(tables: Any, a: Any, b: Any, c: Any, d: Any, are_mixed: Any) -> Any:
+    words = np.int64(a), np.int64(b), np.int64(c), np.int64(d)
+    stream = seed_pcg64(stack_record(OWN_PCG64), tables, words, are_mixed)
+    _uniform(stream.bits)  # seeding ends with one step
+    return stream
+
+
+@seeding
+def legacy_seeded(tables: Any, seed: Any) -> Any:
+    return seed_legacy(stack_record(OWN_LEGACY), tables, np.int64(seed))
+
+
+@seeding
+def legacy_state(stream: Any, at: Any) -> Any:
+    last = float(stream.position) if at == TWISTER_WORDS else stream.spare
+    last = last if at == TWISTER_WORDS or stream.has_spare else math.nan
+    return float(stream.words[at]) if at < TWISTER_WORDS else last

@@ -8,6 +8,7 @@ from numba.cpython.unsafe.numbers import leading_zeros
 from numba.extending import overload, register_jitable
 
 from ports.runtime.rewind import TWISTER_WORDS
+from ports.runtime.seeded_streams import OWN_TWISTER, seed_twister, seeding, stack_record
 from ports.runtime.streams import check_parameters, sampler
 
 _TWISTER_LAG = 397
@@ -174,3 +175,15 @@ def python_weighted(stream: Any, edges: Any, wanted: Any) -> Any:
             low, high = (low, middle) if level < edges[middle] else (middle + 1, high)
         found[at] = low
     return found
+
+
+@seeding
+def python_seeded(tables: Any, seed: Any) -> Any:
+    stream = seed_twister(stack_record(OWN_TWISTER), np.int64(seed))
+    return stream, stream
+
+
+@seeding
+def python_state(stream: Any, at: Any) -> Any:
+    last = float(stream[0].position) if at == TWISTER_WORDS else stream[1].value
+    return float(stream[0].words[at]) if at < TWISTER_WORDS else last

@@ -34,15 +34,15 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
 )
 
 
-def _record_type(*fields: tuple[Any, ...]) -> Any:
+def record_type(*fields: tuple[Any, ...]) -> Any:
     return np.dtype((np.record, np.dtype(list(fields), align=True)))
 
 
 # `setup` is room for what NumPy's binomial keeps from one draw to the next.
-_GENERATOR_STREAM = _record_type(("bits", np.intp), ("setup_address", np.intp), ("setup", "f8", 32))
-_LEGACY_STREAM = _record_type(("bits", np.intp), ("has_spare", np.intc), ("spare", np.float64))
-_TWISTER = _record_type(("position", np.intc), ("words", np.uint32, TWISTER_WORDS))
-_SPARE_NORMAL = _record_type(("value", np.float64))  # NaN if there is none
+_GENERATOR_STREAM = record_type(("bits", np.intp), ("setup_address", np.intp), ("setup", "f8", 32))
+_LEGACY_STREAM = record_type(("bits", np.intp), ("has_spare", np.intc), ("spare", np.float64))
+_TWISTER = record_type(("position", np.intc), ("words", np.uint32, TWISTER_WORDS))
+_SPARE_NORMAL = record_type(("value", np.float64))  # NaN if there is none
 
 
 class NumpyRoutine:
@@ -99,7 +99,7 @@ def twister_kernel(function: Any) -> Any:
 def run_drawing(kernel: Any, samplers: Sequence[Any], sources: Sequence[Any], *args: Any) -> Any:
     """`kernel(*streams, *args)`, with a stream for each of the `sources`."""
     for each in samplers:
-        if not _draws_as_installed(each):
+        if not _is_as_installed(each):
             raise Fallback(f"{each.__name__} differs from the installed library")
     generators = [instance_of(source) for source in sources]
     streams = {generator: _stream_of(generator) for generator in generators}
@@ -125,14 +125,18 @@ def _holding(locks: Sequence[Any], kernel: Any, *args: Any) -> Any:
         return _holding(locks[1:], kernel, *args)
 
 
+def bits_of(bit_generator: Any) -> Any:
+    """The address of its C structure."""
+    return _capsule_pointer(bit_generator.capsule, b"BitGenerator")
+
+
 @lru_cache(RECENT_GENERATORS)
 def _stream_of(generator: Any) -> Any:
     kind = type(generator)
     require(kind in _GENERATOR_TYPES.values(), "a generator is of the program's own class")
     if kind is np.random.Generator:
         words = np.zeros(_GENERATOR_STREAM.itemsize // 8, np.intp)
-        bits = _capsule_pointer(generator.bit_generator.capsule, b"BitGenerator")
-        words[:2] = bits, words.ctypes.data + 16
+        words[:2] = bits_of(generator.bit_generator), words.ctypes.data + 16
         return words.view(_GENERATOR_STREAM)[0]
     memory: Any = state_memory(generator)
     require(memory, "a generator keeps its state in a way that the port does not know")
@@ -140,16 +144,18 @@ def _stream_of(generator: Any) -> Any:
 
 
 @cache
-def _draws_as_installed(function: Any) -> bool:
-    """NumPy and Python may change their samplers. This runs as Python, so nothing is compiled."""
-    kind, _, method = function.__name__.partition("_")
+def _is_as_installed(function: Any) -> bool:
+    kind = function.__name__.partition("_")[0]
     make: Any = np.random.default_rng if kind == "generator" else _GENERATOR_TYPES[kind]
     ours, theirs = make(7), make(7)
-    trials = function.trials * _TRIAL_DRAWS
-
-    def draw_all(stream: Any) -> list[Any]:
-        return [function(stream, *args) for args in trials]
-
-    expected = [drawn_by(theirs, method, None, *args) for args in trials]
-    same = all(map(np.array_equal, run_drawing(draw_all, (), [ours]), expected))
+    same = run_drawing(lambda stream: draws_as_installed(function, stream, theirs), (), [ours])
     return same and ours.random() == theirs.random()
+
+
+def draws_as_installed(function: Any, stream: Any, generator: Any) -> bool:
+    """NumPy and Python may change their samplers. This runs as Python, so nothing is compiled."""
+    method = function.__name__.partition("_")[2]
+    return all(
+        np.array_equal(function(stream, *args), drawn_by(generator, method, None, *args))
+        for args in function.trials * _TRIAL_DRAWS
+    )

@@ -32,7 +32,7 @@ def with_draws_ahead(program: DeviceProgram, block: ir.Block) -> ir.Block:
 
 def _drawn_ahead(program: DeviceProgram, loop: ir.For) -> ir.Block | None:
     kinds = {replace(draw, shape=()) for draw in walk.draws((loop,))}
-    if len(kinds) != 1 or walk.needs_python((loop,)):
+    if len(kinds) != 1 or walk.needs_python((loop,)) or any(draw.is_own for draw in kinds):
         return None
     draw, varying = kinds.pop(), walk.varying((loop,))
     count = _count((loop,), varying)
@@ -117,11 +117,13 @@ def _reading(program: DeviceProgram, block: ir.Block, pool: ir.Buffer, at: ir.Ex
     return tuple(done)
 
 
-def one_at_a_time(program: DeviceProgram, block: ir.Block) -> ir.Block:
+def one_at_a_time(program: DeviceProgram, block: ir.Block, only_own: bool = False) -> ir.Block:
     """A kernel's samplers give one number each, so it fills an array in the stream's order."""
 
     def in_loops(statement: ir.Statement) -> ir.Block:
         if not (isinstance(statement, ir.Host) and isinstance(draw := statement.value, ir.Draw)):
+            return (statement,)
+        if only_own and not draw.is_own:
             return (statement,)
         (target,), origin = statement.targets, statement.origin
         if not (draw.shape and isinstance(target, ir.Buffer)):

@@ -40,8 +40,10 @@ def _explain(program: Program, conflicts: list[tuple[Access, Access]]) -> str:
 
 
 def _carried_variables(program: Program, loop: ir.For) -> tuple[Carried, ...]:
-    if walk.needs_host(loop.body):
-        calls = [call.library for call in walk.find(loop.body, ir.Host) if call.library]
+    if walk.needs_host(loop.body) and not walk.seeds_its_draws(loop.body):
+        hosts = walk.find(loop.body, ir.Host)
+        calls = [call.library for call in hosts if call.library]
+        calls += [f"random.{draw.method}" for draw in walk.draws(loop.body)]
         raise _Blocked(
             f"it uses {calls[0]}" if calls else "it passes arrays on to its next iteration"
         )

@@ -7,10 +7,12 @@ from functools import reduce
 from ports import ir
 from ports.ir import sizes, walk
 from ports.ir.nodes import ONE, Block, Buffer, Const, Expr, Statement
+from ports.ops.random import SEEDED, STATE
 from ports.schedule.device import DeviceProgram
 from ports.schedule.steps import sweep
 
 UNKNOWN_TRIPS = Const(32)  # for a loop whose length depends on the data
+TASK_WORK = Const(1000)  # seeding takes about as long as that many iterations
 
 
 def iterations(
@@ -76,6 +78,10 @@ class _Partitioner:
         return (*reused, replace(loop, body=tuple(s for s in loop.body if s not in reused)))
 
     def _stays_on_host(self, loop: ir.For | ir.While) -> bool:
+        if [draw.method for draw in walk.draws((loop,))] == [STATE]:  # of a generator of the host's
+            return True
+        if self.on_gpu and walk.seeds_its_draws((loop,)):
+            return False
         if (walk.needs_host if self.on_gpu else walk.needs_python)((loop,)):
             return True
         if isinstance(loop, ir.For) and (loop.parallel or loop.implicit):
@@ -92,7 +98,10 @@ class _Partitioner:
     def _kernel(self, body: Block) -> ir.Kernel:
         origin, outputs = body[0].origin, tuple(walk.outer_assigned(body))
         name = self.program.names.fresh(f"{self.program.name}_line{origin.line}")
+        body = walk.map_statements(body, _task_on_one_thread)
         width, work = iterations(body, parallel_only=True), iterations(body, parallel_only=False)
+        if walk.seeds_its_draws(body):
+            work = sizes.multiply(work, TASK_WORK)
         return ir.Kernel(name, body, outputs, width, work, origin=origin)
 
     def _overlap_guards(self, body: Block) -> Block:
@@ -126,6 +135,13 @@ class _Partitioner:
         return (
             self.program.filling(statement.buffer, lambda _: fill, statement.origin) if fill else ()
         )
+
+
+def _task_on_one_thread(statement: Statement) -> Block:
+    """A generator that a loop seeds is in one thread's memory, so no team shares a round."""
+    hosts = [s for block in walk.blocks(statement) for s in block if isinstance(s, ir.Host)]
+    seeds = any(isinstance(s.value, ir.Draw) and s.value.method == SEEDED for s in hosts)
+    return (walk.with_blocks(statement, walk.in_order) if seeds else statement,)
 
 
 def widened_arrays(block: Block) -> dict[Buffer, tuple[Buffer, ir.Index]] | None:

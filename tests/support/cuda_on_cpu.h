@@ -119,6 +119,7 @@ static int atomicCAS(int* place, int old, int x) {
 static int __float_as_int(float x) { return std::bit_cast<int>(x); }
 static float __int_as_float(int bits) { return std::bit_cast<float>(bits); }
 static double __longlong_as_double(long long bits) { return std::bit_cast<double>(bits); }
+static int __clzll(long long x) { return std::countl_zero((unsigned long long)x); }
 static unsigned long long __umul64hi(unsigned long long a, unsigned long long b) {
     return (unsigned __int128)a * b >> 64;
 }

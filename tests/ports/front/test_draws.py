@@ -84,6 +84,8 @@ def exactly(value):
             return exactly(value.get_state(legacy=False))
         case np.random.Generator():
             return exactly(value.bit_generator.state)
+        case np.random.SeedSequence():
+            return exactly(value.state)
         case dict():
             return exactly([*value.items()])
         case tuple() | list():

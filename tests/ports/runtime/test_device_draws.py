@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from ports.bundle import standalone
-from ports.runtime.device_draws_source import CUDA_PCG64, CUDA_TWISTER
+from ports.runtime.device_draws_source import CUDA_PCG64, CUDA_PCG64_ARRAYS, CUDA_TWISTER
 from tests.ports.front.test_draws import compiled, exactly, run_port
 from tests.support import cuda_on_cpu, nvrtc
 from tests.support.porting import load_module
@@ -86,7 +86,7 @@ def test_nvrtc_compiles_the_kernels(cuda_major):
     heads = [
         f"constexpr long long EACH = 256, METHOD = {n}, COUNTS_ONLY = {n % 2};" for n in range(4)
     ]
-    for source in (CUDA_TWISTER, *(head + CUDA_PCG64 for head in heads)):
+    for source in (CUDA_TWISTER, *(head + CUDA_PCG64 + CUDA_PCG64_ARRAYS for head in heads)):
         assert not nvrtc.errors(source, cuda_major, 90)
 
 
