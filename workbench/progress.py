@@ -1,18 +1,29 @@
 """How long steps report what they are doing, and learn that they should stop."""
 
+import contextlib
+import ctypes
+import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from workbench.errors import Cancelled
 
 Listener = Callable[[str], None]
 
 
+WATCH_S = 0.1
+
+
+class OutOfTime(BaseException):
+    """A step is abandoned at its deadline. No `Exception`, so that none takes it for a fault."""
+
+
 class Progress:
     def __init__(self, listener: Listener = lambda message: None) -> None:
         self._listener = self._detail_listener = listener
         self._expected_end: float | None = None
+        self._deadline = self._step_deadline = math.inf
         self.cancelled = threading.Event()
 
     def listen(self, listener: Listener, detail_listener: Listener) -> None:
@@ -28,7 +39,7 @@ class Progress:
         self._detail_listener(message)
 
     def expect(self, seconds: float) -> None:
-        self._expected_end = time.monotonic() + seconds
+        self._expected_end = min(self._deadline, time.monotonic() + seconds)
 
     @property
     def left_s(self) -> float | None:
@@ -36,9 +47,52 @@ class Progress:
         left_s = (self._expected_end or 0.0) - time.monotonic()
         return left_s if left_s > 0 else None
 
+    def allow(self, seconds: float) -> None:
+        """From now on, for all steps together. Another thread may be in the middle of one."""
+        self._deadline = time.monotonic() + seconds
+
+    @property
+    def allowed_s(self) -> float:
+        """What is left of that."""
+        return self._deadline - time.monotonic()
+
+    @contextlib.contextmanager
+    def within(self, seconds: float) -> Iterator[None]:
+        """A nearer deadline, for one step."""
+        outer = self._step_deadline
+        self._step_deadline = min(outer, time.monotonic() + seconds)
+        try:
+            yield
+        finally:
+            self._step_deadline = outer
+
+    @contextlib.contextmanager
+    def interrupting(self) -> Iterator[None]:
+        """Hold to the deadline a computation in this thread that never asks whether to stop."""
+        thread, over = ctypes.c_ulong(threading.get_ident()), threading.Event()
+
+        def watch() -> None:
+            while not over.wait(WATCH_S):
+                if self.allowed_s < 0:
+                    ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, ctypes.py_object(OutOfTime))
+                    return
+
+        (watcher := threading.Thread(target=watch)).start()
+        try:
+            yield
+        except Exception:  # native code may have made another exception of it
+            self.raise_if_cancelled()
+            raise
+        finally:
+            over.set()
+            watcher.join()
+
     def cancel(self) -> None:
         self.cancelled.set()
 
     def raise_if_cancelled(self) -> None:
+        """Or `OutOfTime`. Every wait asks."""
         if self.cancelled.is_set():
             raise Cancelled("Cancelled. What was finished is kept in the run.")
+        if time.monotonic() > min(self._deadline, self._step_deadline):
+            raise OutOfTime

@@ -25,11 +25,11 @@ def test_the_profile_times_a_call_only_if_a_replay_shows_it_to_be_the_only_one(
     tmp_path, monkeypatch, captured_s, replay_s, known_s
 ):
     timed = []
-    monkeypatch.setattr(examination, "compare", lambda *arguments: Comparison(True, "Agrees."))
     monkeypatch.setattr(examination, "replay_seconds", lambda *arguments: replay_s)
     monkeypatch.setattr(examination, "measure", lambda job, *rest: timed.append(job.capture.facts))
     capture = Capture(RegionFacts(LOOP, (Call({}, captured_s),)), (tmp_path,))
     job = Job(capture, CheckOptions("python", tmp_path), tmp_path, Progress(), region_s=60.0)
-    check = Check("app.py:3", "cuda", LOOP, NOT_CHECKED, Port("cuda", "", "loop"))
+    port, agreement = Port("cuda", "", "loop"), Comparison(True, "Agrees.")
+    check = Check("app.py:3", "cuda", LOOP, NOT_CHECKED, port, comparison=agreement)
     examination.examine(None, job, check, Candidate(check.port, tmp_path), Budget(0), 1.0)
     assert [facts.calls[0].elapsed_s for facts in timed] == [known_s]

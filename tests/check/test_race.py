@@ -7,11 +7,12 @@ import pytest
 
 from ports.facts import Region
 from ports.port import Port, Refusal
+from workbench import progress
 from workbench.check import race
-from workbench.check.evaluator import SLOWER
 from workbench.check.prediction import Prediction
 from workbench.check.regions import Regions
 from workbench.check.timing import budget
+from workbench.check.timing.first_look import FirstTry
 from workbench.progress import Progress
 from workbench.record.check import NOT_CHECKED, Check, Judgement
 from workbench.record.comparison import Comparison
@@ -36,23 +37,37 @@ class FakeEvaluator:
         self.options = SimpleNamespace(**{"budget_s": 120, "thorough": False, **options})
         self.progress, self.now, self.region_s = Progress(), 0.0, 6000
         self.jobs, self._draft_s = self, draft_s
-        self.checked, self.skipped = [], {}
-        self._judgement = Judgement(verdict, "", limit=limit)
+        self.checked, self.written, self.skipped = [], [], {}
+        self._judgement = Judgement(verdict, "", limit=limit, speedup=gain)
         self._gain, self._declined_line = gain, declined_line
-        self._slower = options.get("slower", ())
+        self._port_s, self._check_s = options.get("port_s", {}), options.get("check_s", {})
+        self.obstacle = options.get("obstacles", {}).get
+
+    def wait(self, seconds):
+        self.now += min(seconds, max(0, self.progress.allowed_s) + 0.01)
+        self.progress.raise_if_cancelled()
 
     def draft(self, location, region, library):
-        self.now += self._draft_s
+        self.wait(self._draft_s)
+        self.written.append(library)
         port = Port(library, "", "f", device="cpu" if library == "cpu" else "gpu")
         check = Check(location, library, region, NOT_CHECKED, port)
         if region.first_line <= self._declined_line <= region.last_line:
             return replace(self.skip(check, "", ""), declined=Refusal("", self._declined_line, ""))
-        return check
+        return self.cannot_run(check, "") if self.obstacle(library) else check
 
-    def check(self, draft, budget, share, has_rivals):
-        if has_rivals and draft.library in self._slower:
-            return self.skip(draft, SLOWER, "--thorough")
-        self.now += CHECK_S
+    def cannot_run(self, check, why_not):
+        return self.skip(check, "Not run.", "--with")
+
+    def first_try(self, draft, gain_to_beat):
+        if port_s := self._port_s.get(draft.library):
+            return FirstTry(1.0, port_s, port_s, is_lost=port_s > 1 / gain_to_beat)
+
+    def takes_lists(self, region):
+        return False
+
+    def check(self, draft, budget, timing_s):
+        self.wait(self._check_s.get(draft.library, CHECK_S))
         self.checked.append(f"{draft.library} {draft.region.function}")
         timing = Timing(1.0, None, None, 1)
         measurement = Measurement(timing, timing, draft.port.device)
@@ -88,14 +103,18 @@ def raced(monkeypatch):
         libraries = about.pop("libraries", LIBRARIES)
         race_of.evaluator = evaluator = FakeEvaluator(**about)
         clocks = dict.fromkeys(("monotonic", "thread_time"), lambda: evaluator.now)
-        for module in (budget, race):
+        for module in (budget, race, progress):
             monkeypatch.setattr(module, "time", SimpleNamespace(**clocks))
+        if "allowed_s" in about:
+            evaluator.progress.allow(about["allowed_s"])
         contest = race.Race(evaluator, HOTSPOT)
         for region_s in region_times:
             evaluator.region_s = region_s
-            checks = contest.run(
-                libraries, regions or Regions(STEP, (LOOP,), (CALLER,), *driven), named
-            )
+            raced_on = regions or Regions(STEP, (LOOP,), (CALLER,), *driven)
+            if about.get("in_passes"):
+                contest.run(libraries, raced_on, named, until_good=True)
+                evaluator.checked.append("the next hotspot")
+            checks = contest.run(libraries, raced_on, named)
         assert NOT_CHECKED not in [check.judgement for check in checks]
         assert {check.library for check in checks} == set(libraries)
         return ", ".join(evaluator.checked)
@@ -108,14 +127,59 @@ def test_ports_that_could_still_win_are_checked(raced):
     assert raced.evaluator.skipped == {"numba-cuda": "--thorough"}
 
 
-def test_a_port_that_loses_its_first_try_is_checked_only_if_no_other_is(raced):
-    assert raced(slower=("cuda", "cupy", "numba-cuda"), region_times=[50, 6000]) == "cpu step"
-    assert raced(slower=LIBRARIES[:3], thorough=True).startswith("cuda step")
-    assert raced(slower=("cuda", "cupy"), libraries=LIBRARIES[:2]) == "cupy step"
+def test_a_port_that_loses_its_first_try_is_checked_only_if_no_other_is_and_that_is_quick(raced):
+    slower, alone = (
+        {"cuda": 1.4, "cupy": 1.2},
+        {"libraries": LIBRARIES[:2], "regions": Regions(STEP)},
+    )
+    assert raced(port_s=slower, region_times=[50, 6000], regions=Regions(STEP)) == "cpu step"
+    assert raced(port_s=slower, thorough=True).startswith("cuda step")
+    assert raced(port_s=slower, **alone) == "cupy step"
+    assert raced(port_s={"cuda": 9, "cupy": 8}, **alone) == ""
+
+
+def test_a_later_port_has_to_beat_the_kept_one_in_its_first_try(raced):
+    assert raced(gain=5, port_s={"cupy": 0.3, "cpu": 0.1}, regions=Regions(STEP)) == (
+        "cuda step, cpu step"
+    )
+
+
+def test_a_port_that_loses_call_by_call_is_tried_in_its_caller(raced):
+    assert raced(port_s={"cuda": 0.9}, libraries=["cuda"]) == "cuda step"
+    raced(port_s={"cuda": 2}, libraries=["cuda"])
+    assert raced.evaluator.written == ["cuda", "cuda"]
+
+
+@pytest.mark.parametrize("slow", [{"check_s": {"cuda": 500}}, {"draft_s": 500}])
+def test_a_step_is_abandoned_at_the_deadline_and_the_rest_is_listed(raced, slow):
+    assert raced(allowed_s=80, **slow) == ""
+    assert raced.evaluator.now < 81
+    assert raced.evaluator.skipped == dict.fromkeys(LIBRARIES, "--budget 480")
+
+
+def test_the_next_hotspot_goes_before_a_rival_of_a_good_port(raced):
+    assert raced(gain=9, in_passes=True) == "cuda step, the next hotspot, cupy step, cpu step"
+    assert raced(gain=2, in_passes=True) == "cuda step, cupy step, cpu step, the next hotspot"
+
+
+@pytest.mark.parametrize(
+    ("about", "written"),
+    [
+        ({"draft_s": 0.1}, ["cpu", "cuda"]),
+        ({"draft_s": 4}, ["cpu"]),
+        ({"draft_s": 4, "libraries": ["cuda"]}, ["cuda"]),
+    ],
+)
+def test_a_port_that_cannot_run_here_is_written_last_if_it_is_quick_or_the_only_one(
+    raced, about, written
+):
+    raced(obstacles={"cuda": "no GPU"}, **{"libraries": ["cuda", "cpu"], **about})
+    assert raced.evaluator.written == written
 
 
 def test_the_race_stops_when_the_rest_cannot_matter(raced):
     assert raced(gain=10**6) == "cuda step"
+    assert raced.evaluator.written == ["cuda"]
 
 
 def test_with_nothing_kept_a_port_that_cannot_pay_for_its_start_is_skipped(raced):
@@ -134,8 +198,8 @@ def test_every_port_is_checked_when_that_is_asked_for(raced, why):
 
 @pytest.mark.parametrize("verdict", ["keep", "revise", "reject"])
 def test_no_check_starts_that_the_budget_has_no_room_for(raced, verdict):
-    assert raced(verdict=verdict, budget_s=25) == "cuda step, cupy step"
-    assert raced.evaluator.skipped["cpu"] == "--budget 100"
+    assert raced(verdict=verdict, budget_s=24) == "cuda step, cupy step"
+    assert raced.evaluator.skipped["cpu"] == "--budget 120"
 
 
 def test_the_caller_goes_before_the_outsiders_if_it_fits(raced):

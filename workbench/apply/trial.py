@@ -15,7 +15,7 @@ from workbench.apply.outputs import Agreement, FileReader, Outcome, compare_outc
 from workbench.apply.patch import Patch
 from workbench.check.capture.sandboxed import MISSING_INPUT, TEMPORARY, SandboxedRun, last_words
 from workbench.check.job import CheckOptions
-from workbench.check.timing.turns import Turns, gpu_lock
+from workbench.check.timing.turns import LEAST_PATIENCE_S, Turns, gpu_lock
 from workbench.errors import ProgramFailed, WorkbenchError
 from workbench.guest.compare.lines import LIMITS, ROUNDING
 from workbench.guest.messages.outputs import OutputTolerance
@@ -28,7 +28,6 @@ from workbench.units import seconds
 STAGE = "staged"  # a stable place, so that Numba's cache serves the second, timed run
 UNREACHED = "its code was not reached"
 POLL_S = 0.02
-TURN_PATIENCE_S = 60.0
 HUNG_FACTOR = 10.0  # times the original's time
 BOUNDED_LIMIT_S = 120.0  # for a stretch, with the program's setting up and its ending
 PROBE_FACTOR = 3.0
@@ -170,7 +169,8 @@ class Trial:
         self._log = self._run.path(STAGE, "ports.log")
         self._log.unlink(missing_ok=True)
         lock = gpu_lock() if any(item.needs_gpu for item in patch.ports) else None
-        self._turns = Turns(lock, TURN_PATIENCE_S, baseline.progress)
+        patience_s = self._options.budget_s if self._options.thorough else LEAST_PATIENCE_S
+        self._turns = Turns(lock, patience_s, baseline.progress)
 
     def compare(
         self, message: str, ports: str = "", *, timed: bool = False

@@ -1,8 +1,10 @@
 """What is done for one port of one region: it is written, examined and judged."""
 
 import contextlib
+import functools
 import math
 import shlex
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,35 +17,49 @@ from workbench import units
 from workbench.check.candidates import save_port
 from workbench.check.capture import capture_overhead_s
 from workbench.check.capture.results import rounds_like_entry
+from workbench.check.comparison import compare
 from workbench.check.examination import compare_later, examine
 from workbench.check.job import Candidate, Capture, CheckOptions, Job
 from workbench.check.jobs import Jobs, replays_s
 from workbench.check.observation import observe
 from workbench.check.prediction import Prediction, predict
 from workbench.check.startup_limits import StartupLimits
-from workbench.check.stretches import with_literals_cut, with_stretches
+from workbench.check.stretches import on_stretch, with_literals_cut, with_stretches
 from workbench.check.tensor_cores import with_way_to_accept
 from workbench.check.timing.budget import Budget
-from workbench.check.timing.first_look import is_slower_by_the_round
+from workbench.check.timing.first_look import FirstTry, first_try
 from workbench.check.verdict import judge
 from workbench.disk import require_room
 from workbench.doctor.environment import obstacle, read_environment
+from workbench.doctor.libraries import library_obstacle
+from workbench.errors import Cancelled
 from workbench.findings import FindingsReader
 from workbench.profile.control import is_live
 from workbench.progress import Progress
-from workbench.record.check import NOT_CHECKED, NOT_RUN, SKIPPED, Check, Judgement, region_name
-from workbench.record.hotspot import Hotspot
+from workbench.record.check import (
+    NOT_CHECKED,
+    NOT_RUN,
+    SKIPPED,
+    Check,
+    Judgement,
+    port_name,
+    region_name,
+)
+from workbench.record.comparison import Comparison
 from workbench.record.sharing.fingerprints import remember_environment
 from workbench.record.store import Run
 from workbench.scratch import scratch_folder
 from workbench.worker import WorkerFailed
 
 LONGEST_LATER_CALL_S = 5.0
-SLOWER = "in a first try, its rounds were slower than those of the original or of a kept port"
 LONGEST_LEAD_S = 15.0  # beside the program, a first verdict waits for no longer a rerun
 NO_ENTRY = (
     "It was made in the middle of its loop, and runs only if the loop starts with the same types. "
     "`apply --write` tries to capture that start, and then makes it again."
+)
+CHAOTIC = (
+    " Over more rounds, rounding alone moves the original's result as much as the port does, so "
+    "the patched program's numbers may differ too."
 )
 
 
@@ -60,6 +76,8 @@ class PortEvaluator:
         self.progress = progress
         self.jobs = Jobs(run, options, progress, self.seconds_in)
         self._compared: dict[str, set[Path]] = {}  # the calls, by the port's file
+        self._twins: dict[tuple[str, str], Port | None] = {}  # by library and stretch
+        self.obstacle = functools.cache(lambda name: library_obstacle(name, options.python))
         remember_environment(run)
 
     def seconds_in(self, region: Region) -> float | None:
@@ -85,6 +103,8 @@ class PortEvaluator:
             return self._declined(replace(check, blockers=declined.blockers), declined.refusal)
         except NameClash as clash:
             return self._declined(check, _at_start(region, str(clash)))
+        except Cancelled:
+            raise
         except Exception as fault:  # a fault in one generator must not cost the other ports
             require_room(self._run.folder, str(fault))
             declined_by_us = Declined.for_fault(region.file, region.first_line, fault)
@@ -96,14 +116,16 @@ class PortEvaluator:
         if slowdown := read_environment(self.options.python).driver.float64_slowdown:
             facts = replace(facts, float64_slowdown=slowdown)
         try:
-            return registry.generate(library, project, facts)
+            with self.progress.interrupting():
+                return registry.generate(library, project, facts)
         except Declined as whole:
             if library not in registry.OUTLINED or whole.is_final:
                 raise
             try:
                 if isinstance(observation := self._observe(facts.region), str):
                     raise Declined(facts.region.file, facts.region.first_line, observation)
-                return registry.outline(library, project, facts, observation)
+                with self.progress.interrupting():
+                    return registry.outline(library, project, facts, observation)
             except Declined as in_parts:
                 raise whole.also_in_parts(in_parts) from None
 
@@ -145,57 +167,65 @@ class PortEvaluator:
         step = f"`{self._command('check')} {flags}` runs it."
         return self._unverified(check, f"{SKIPPED} {why}.", step)
 
-    def cannot_run(self, hotspot: Hotspot, region: Region, library: str, why_not: str) -> Check:
-        """With no capture, there is nothing to write its port from."""
-        step = f"Then run `{self._command('check')}`. `--with {library}` writes the port anyway."
-        check = Check(hotspot.location, library, region, NOT_CHECKED)
-        return self._unverified(check, f"Not run. {why_not}.", step)
+    def cannot_run(self, unwritten: Check, why_not: str) -> Check:
+        flag = f"--with {unwritten.library}"
+        step = f"Then run `{self._command('check')}`. `{flag}` writes the port anyway."
+        return self._unverified(unwritten, f"{NOT_RUN} {why_not}.", step)
+
+    def first_try(self, check: Check, gain_to_beat: float) -> FirstTry | None:
+        """For an admitted port."""
+        assert check.port is not None
+        if check.port.mode != "function" or isinstance(
+            job := self._job_for(check.port, check), str
+        ):
+            return None
+        self.progress.say(f"Trying the {port_name(check)}")
+        return first_try(*self._with_literals_cut(job, self._candidate(check)), gain_to_beat)
 
     def check(
         self,
         check: Check,
         budget: Budget,
-        share: float,
+        timing_s: float = math.inf,
         candidate: Candidate | None = None,
-        *,
-        has_rivals: bool = False,
     ) -> Check:
-        """For an admitted port. `candidate` is for one whose file is not in the run.
-
-        A GPU port that `has_rivals` is skipped if it proves slower at once.
-        """
+        """For an admitted port. `candidate` is for one whose file is not in the run."""
         assert check.port is not None and check.source is not None
-        # A user's port may hold its own copy of a count, and a library's speed is its own.
-        is_generated = check.port.mode == "function"
-        job = self.jobs.stretched(check.region) if is_generated else self.jobs.whole(check.region)
-        if isinstance(job, str):
+        if isinstance(job := self._job_for(check.port, check), str):
             return self._unverified(check, job)
-        stretches = job.stretches if is_generated else None
-        job = replace(job, stretches=stretches, is_beside=is_live(self._run))
         self._compared.pop(check.source, None)
-        candidate = candidate or Candidate(check.port, self._run.path(check.source))
+        candidate = candidate or self._candidate(check)
+        self.progress.say(f"Comparing the {port_name(check)}")
         cut_job, cut_candidate = self._with_literals_cut(job, candidate)
-        if has_rivals and check.port.device == "gpu" and cut_job.stretches:
-            self.progress.say(f"Trying the {check.library} port of {region_name(check.region)}")
-            timed = replace(cut_job, capture=cut_job.stretches.timed)
-            if is_slower_by_the_round(timed, cut_candidate, self._kept_gain(check.region)):
-                return self.skip(check, SLOWER, "--thorough")
-        found = examine(self._run, cut_job, check, cut_candidate, budget, share)
-        is_cut = cut_job.stretches and not cut_job.stretches.lead.keeps_whole
-        # Differences that rounding explains would only grow over the whole call.
-        told = found.comparison
-        told_nothing = told and told.correct is None and not told.mismatches
-        if (
-            is_cut
-            and told_nothing
-            and budget.affords(replays_s(whole := replace(job, stretches=None)))
-        ):
-            found = examine(self._run, whole, check, candidate, budget, share)
-        return self.judged(found)
+        found = compare(cut_job, cut_candidate)
+        if found.correct is None and cut_job.stretches and not cut_job.stretches.lead.keeps_whole:
+            whole = replace(job, stretches=None)
+            if found.mismatches:  # rounding explains them, and they grow with every round
+                found = next(self._on_fewer_rounds(job, candidate), found)
+            elif budget.affords(replays_s(whole)):
+                cut_job, cut_candidate, found = whole, candidate, compare(whole, candidate)
+        check = replace(check, comparison=found)
+        if found.correct is not None or timing_s == math.inf:
+            check = examine(self._run, cut_job, check, cut_candidate, budget, timing_s)
+        return self.judged(check)
 
-    def _kept_gain(self, region: Region) -> float:
-        verdicts = (check.judgement for check in self._run.checks() if check.region == region)
-        return max([1.0, *(each.speedup or 1.0 for each in verdicts if each.verdict == "keep")])
+    def _on_fewer_rounds(self, job: Job, candidate: Candidate) -> Iterator[Comparison]:
+        """Those that tell, on ever shorter stretches."""
+        for stretch in job.stretches.lead.fewer if job.stretches else ():
+            self.progress.say("Rounding alone moves its result, so comparing fewer rounds")
+            cut_job, cut_candidate = self._with_literals_cut(on_stretch(job, stretch), candidate)
+            if cut_job.stretches and (found := compare(cut_job, cut_candidate)).correct is not None:
+                yield replace(found, summary=found.summary + CHAOTIC * found.correct)
+
+    def _job_for(self, port: Port, check: Check) -> Job | str:
+        """A user's port may hold its own copy of a count, and a library's speed is its own."""
+        jobs, is_generated = self.jobs, port.mode == "function"
+        job = jobs.stretched(check.region) if is_generated else jobs.whole(check.region)
+        return job if isinstance(job, str) else replace(job, is_beside=is_live(self._run))
+
+    def _candidate(self, check: Check) -> Candidate:
+        assert check.port is not None and check.source is not None
+        return Candidate(check.port, self._run.path(check.source))
 
     def with_later_calls(self, check: Check) -> Check:
         """Also compare a port on the calls that were captured after its check began."""
@@ -218,8 +248,7 @@ class PortEvaluator:
                 lead = isinstance(cut, Job) and cut.stretches and cut.stretches.lead.short
                 job = with_stretches(job, lead.cuts if lead else ())
             assert isinstance(job, Job)
-            candidate = Candidate(check.port, self._run.path(check.source))
-            job, candidate = self._with_literals_cut(job, candidate)
+            job, candidate = self._with_literals_cut(job, self._candidate(check))
             calls = (job.stretches.compared if job.stretches else capture).facts.calls
             if any((call.elapsed_s or math.inf) > LONGEST_LATER_CALL_S for call in calls):
                 return check
@@ -227,14 +256,20 @@ class PortEvaluator:
         return self.judged(replace(check, comparison=comparison))
 
     def _with_literals_cut(self, job: Job, candidate: Candidate) -> tuple[Job, Candidate]:
-        def generate(project: Project) -> Port | None:
-            with contextlib.suppress(Exception):  # the whole calls are then used
-                return self._generate(candidate.port.library, project, job.capture.facts)
-            return None
+        """The job's capture is then the one to time."""
+
+        def generate(project: Project, stretch: str) -> Port | None:
+            if (key := (candidate.port.library, stretch)) not in self._twins:
+                self._twins[key] = None
+                with contextlib.suppress(Exception):  # the whole calls are then used
+                    self._twins[key] = self._generate(key[0], project, job.capture.facts)
+            return self._twins[key]
 
         shared = self.jobs.whole(job.capture.facts.region)
         assert isinstance(shared, Job)
-        return with_literals_cut(job, candidate, self._reader.project, generate, shared.scratch)
+        project = self._reader.project
+        job, candidate = with_literals_cut(job, candidate, project, generate, shared.scratch)
+        return replace(job, capture=job.stretches.timed) if job.stretches else job, candidate
 
     def judged(self, check: Check) -> Check:
         """By the program's times as they are now: it may still be running."""

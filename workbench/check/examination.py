@@ -1,4 +1,4 @@
-"""Take one port through its steps: compare it, tune it, and time it."""
+"""What follows a port's comparison: tuning, timing, and the program's later calls."""
 
 from dataclasses import replace
 
@@ -10,26 +10,24 @@ from workbench.check.tensor_cores import with_stated_error
 from workbench.check.timing import measure
 from workbench.check.timing.budget import Budget
 from workbench.check.tuning import Tuned, tune
-from workbench.record.check import Check, Tuning, region_name
+from workbench.progress import OutOfTime
+from workbench.record.check import Check, Tuning, port_name
 from workbench.record.comparison import Comparison
 from workbench.record.store import Run
 from workbench.worker import WorkerFailed
 
-TUNING_SHARE = 0.15  # of `--budget`, and never more than half of what is left of it
+TUNING_SHARE = 0.2  # of `--budget`, and never more than half of what is left of it
 SOLE_CALL_SHARE = 0.8  # of the region's time in the profile
 LATER_TOO = " It also agrees on calls from later in the run."
 EDITED_MEANWHILE = Tuned(Tuning("Not tuned: its file was edited during the check."))
 
 
 def examine(
-    run: Run, job: Job, check: Check, candidate: Candidate, budget: Budget, share: float
+    run: Run, job: Job, check: Check, candidate: Candidate, budget: Budget, timing_s: float
 ) -> Check:
-    """The check with its evidence. Timing gets `share` of what the other steps leave."""
-    name = f"{check.library} port of {region_name(check.region)}"
-    if job.stretches:
-        job = replace(job, capture=job.stretches.timed)
-    job.progress.say(f"Comparing the {name}")
-    comparison = compare(job, candidate)
+    """For a check that has its comparison. Repeats stop after `timing_s`, or with the budget."""
+    assert check.comparison is not None
+    comparison = check.comparison
     is_tuned = check.tuning and check.tuning.constants
     if job.options.thorough and comparison.correct and candidate.port.knobs and not is_tuned:
         search = budget.part(min(TUNING_SHARE * job.options.budget_s, budget.left_s / 2))
@@ -46,9 +44,12 @@ def examine(
         return replace(check, comparison=comparison)
     if rounds:
         comparison = with_stated_error(job, candidate, comparison)
-    job.progress.say(f"Timing the {name}")
-    job = _with_sole_call_timed(job, candidate)
-    return _timed(job, check, candidate, comparison, share * budget.left_s)
+    try:
+        job.progress.say(f"Timing the {port_name(check)}")
+        job = _with_sole_call_timed(job, candidate)
+        return _timed(job, check, candidate, comparison, min(timing_s, budget.left_s))
+    except OutOfTime:
+        return replace(check, comparison=comparison)
 
 
 def compare_later(job: Job, candidate: Candidate, earlier: Comparison) -> Comparison:

@@ -10,7 +10,7 @@ from workbench.guest.messages.ports import PortFile
 from workbench.guest.messages.stretches import Shortened
 from workbench.progress import Progress
 
-DEFAULT_BUDGET_S = 120.0
+DEFAULT_BUDGET_S = 80.0
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class CheckOptions:
     project: Path  # where the user's code is now
     rtol: float | None = None
     atol: float | None = None
-    budget_s: float = DEFAULT_BUDGET_S  # for each hotspot; drops ports and repeats, never cases
+    budget_s: float = DEFAULT_BUDGET_S  # drops ports and repeats, never cases
     thorough: bool = False  # every port, with tuning, other sizes, cold caches and counters
     rerun: bool = True
     permissions: Permissions = field(default_factory=Permissions)

@@ -6,7 +6,7 @@ from typing import Self
 
 from ports.facts import Region
 from workbench.check.capture import capture_entry, capture_regions, saved_capture
-from workbench.check.capture.running import has_entry_types
+from workbench.check.capture.running import all_values, has_entry_types
 from workbench.check.comparison.trial import kind_of
 from workbench.check.job import Capture, CheckOptions, Job
 from workbench.check.stretches import with_stretches
@@ -15,6 +15,7 @@ from workbench.record.store import Run
 from workbench.scratch import scratch_folder
 
 SEQUENTIAL_REPLAYS = 3  # that a comparison waits for, one after another
+LONG_LIST = 16
 
 
 class Jobs:
@@ -81,6 +82,14 @@ class Jobs:
     def is_captured(self, region: Region) -> bool:
         """So that it can be checked with no rerun."""
         return saved_capture(self._run, region) is not None
+
+    def takes_lists(self, region: Region) -> bool:
+        """A compiled port turns them into arrays in each call."""
+        calls = facts.calls if (facts := self._run.facts(region)) else ()
+        values = (value for call in calls for value in all_values(call.scope))
+        return any(
+            v.type_name == "builtins.list" and (v.shape or (0,))[0] > LONG_LIST for v in values
+        )
 
     def refresh(self) -> list[Region]:
         """Take in what the program has saved since. Returns the regions that have to begin anew."""

@@ -88,23 +88,27 @@ def check_beside(
     Returns the locations of those that were.
     """
     os.nice(NICENESS)  # on Linux, only this thread and the workers that it starts
-    reader, first_seen, raced_at = FindingsReader(run), dict[str, float](), dict[str, float]()
+    reader, first_seen = FindingsReader(run), dict[str, float]()
+    raced_at: dict[tuple[str, bool], float] = {}
     for findings in _snapshots(run, reader, checker.progress.cancelled):
         now = findings.profile.elapsed_s
         with contextlib.suppress(WorkbenchError, OSError):  # that is met again at the end
-            for hotspot in choose(findings) if now > SHORT_PROGRAM_S else ():
-                seen_s = now - first_seen.setdefault(hotspot.location, now)
-                if seen_s < STEADY_S or now < 2 * raced_at.get(hotspot.location, 0.0):
-                    continue
-                if not (is_live(run) and _has_room(findings.profile)):
-                    break
-                if not _is_captured(run, regions_of(run, reader, hotspot), seen_s > PATIENCE_S):
-                    break  # a lesser hotspot may be inside this one's port
-                raced_at[hotspot.location] = now
-                checker.race(hotspot, libraries, beside=True)
-                after_race()
-                checker.see_entries()
-    return set(raced_at)
+            hotspots = choose(findings) if now > SHORT_PROGRAM_S else ()
+            for until_good in (False,) if libraries else (True, False):
+                for hotspot in hotspots:
+                    key = hotspot.location, until_good
+                    seen_s = now - first_seen.setdefault(hotspot.location, now)
+                    if seen_s < STEADY_S or now < 2 * raced_at.get(key, 0.0):
+                        continue
+                    if not (is_live(run) and _has_room(findings.profile)):
+                        break
+                    if not _is_captured(run, regions_of(run, reader, hotspot), seen_s > PATIENCE_S):
+                        break  # a lesser hotspot may be inside this one's port
+                    raced_at[key] = now
+                    checker.race(hotspot, libraries, beside=True, until_good=until_good)
+                    after_race()
+                    checker.see_entries()
+    return {location for location, _ in raced_at}
 
 
 def _snapshots(run: Run, reader: FindingsReader, over: threading.Event) -> Iterator[Findings]:

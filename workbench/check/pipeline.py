@@ -1,5 +1,6 @@
 """From a hotspot to verdicts: capture it, generate its ports, and race them."""
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Self
@@ -15,11 +16,10 @@ from workbench.check.job import Candidate, CheckOptions, Job
 from workbench.check.race import Race
 from workbench.check.regions import Regions, regions_of
 from workbench.check.timing.budget import Budget
-from workbench.doctor.libraries import library_obstacle
 from workbench.errors import WorkbenchError
 from workbench.findings import FindingsReader
 from workbench.gauges.nvml import has_gpu
-from workbench.progress import Progress
+from workbench.progress import OutOfTime, Progress
 from workbench.record.check import NOT_CHECKED, Check, region_name
 from workbench.record.hotspot import Hotspot
 from workbench.record.store import Run
@@ -55,13 +55,27 @@ class Checker:
         with self._jobs:
             for hotspot in hotspots:
                 is_raced = libraries or (self._libraries(hotspot) and not self._obstacles(hotspot))
+                is_raced = is_raced and (libraries or not self._covering_check(hotspot))
                 regions = self._regions(hotspot)
-                first = [regions.own, *self._main_loops(regions)]
-                first = [regions.drivers[0]] if regions.is_driven else first
-                if is_raced and not any(map(self._jobs.is_captured, first)):
+                if is_raced and not self._has_inputs(regions):
                     is_long = (hotspot.time_s or 0.0) > LONG_REPLAYS_S
                     wanted += [regions.own, *regions.drivers, *regions.loops[:is_long]]
             self._jobs.capture(wanted)
+
+    def _has_inputs(self, regions: Regions) -> bool:
+        first = [regions.own, *self._main_loops(regions)]
+        return any(map(self._jobs.is_captured, regions.drivers[:1] if regions.is_driven else first))
+
+    def race_all(self, hotspots: Sequence[Hotspot], libraries: Sequence[str] | None) -> list[Check]:
+        """Each gets one good port before any gets a better one, and before the next is captured."""
+        with self._jobs:
+            for at, hotspot in enumerate(hotspots):
+                if not self._has_inputs(self._regions(hotspot)):
+                    with contextlib.suppress(OutOfTime):
+                        self.capture(hotspots[at:], libraries)
+                if not (libraries or self.options.thorough):
+                    self.race(hotspot, until_good=True)
+            return [check for hotspot in hotspots for check in self.race(hotspot, libraries)]
 
     def draft(self, hotspot: Hotspot, library: str) -> Check:
         """Generate a port to read, without running it."""
@@ -70,7 +84,12 @@ class Checker:
             return self._evaluator.draft(hotspot.location, self._usable(hotspot).own, library)
 
     def race(
-        self, hotspot: Hotspot, libraries: Sequence[str] | None = None, *, beside: bool = False
+        self,
+        hotspot: Hotspot,
+        libraries: Sequence[str] | None = None,
+        *,
+        beside: bool = False,
+        until_good: bool = False,
     ) -> list[Check]:
         """Check a port for each library: by default, those that apply and can matter.
 
@@ -78,7 +97,10 @@ class Checker:
         """
         region, evaluator = self._region(hotspot), self._evaluator
         if not libraries and (obstacles := self._obstacles(hotspot)):
-            return [evaluator.cannot_run(hotspot, region, *each) for each in obstacles.items()]
+            return [
+                evaluator.cannot_run(Check(hotspot.location, each, region, NOT_CHECKED), why_not)
+                for each, why_not in obstacles.items()
+            ]
         if not (entrants := libraries or self._libraries(hotspot)):
             return []
         if not libraries and (wider := self._covering_check(hotspot)):
@@ -89,9 +111,12 @@ class Checker:
             outdated = self._jobs.refresh()
             for race in self._races.values():
                 race.forget(outdated)
-            if not beside:
-                self.capture([hotspot], libraries)
-            regions = self._usable(hotspot)
+            try:
+                if not beside:
+                    self.capture([hotspot], libraries)
+                regions = self._usable(hotspot)
+            except OutOfTime:  # the race then lists what is left as skipped
+                regions = self._regions(hotspot)
             if self._raced_by_another(hotspot, regions.own):
                 return []
             drivers = [d for d in regions.drivers if not self._raced_by_another(hotspot, d)]
@@ -107,7 +132,8 @@ class Checker:
             first = ["cuda"] if is_wide else ["cpu", "cuda"]
             entrants = [*dict.fromkeys([*(each for each in first if each in entrants), *entrants])]
             race = self._races.setdefault(hotspot.location, Race(evaluator, hotspot))
-            return race.run(entrants, replace(regions, drivers=(*drivers,)), bool(libraries))
+            regions = replace(regions, drivers=(*drivers,))
+            return race.run(entrants, regions, bool(libraries), until_good)
 
     def _has_much_data(self, regions: Sequence[Region]) -> bool:
         captures = filter(None, (saved_capture(self._run, region) for region in regions))
@@ -119,7 +145,7 @@ class Checker:
         """Race again the kept ports that were made in mid-loop, from where their loops start."""
         kept = [check for check in self._run.checks() if check.judgement.verdict == "keep"]
         kept = [check for check in kept if check.port and check.port.mode == "function"]
-        with self._jobs:
+        with self._jobs, contextlib.suppress(OutOfTime):
             for region in filter(self._jobs.lacks_entry, dict.fromkeys(c.region for c in kept)):
                 if not self._jobs.see_entry(region):
                     continue
@@ -190,7 +216,7 @@ class Checker:
             check = self._evaluator.admit(check)
             if check.judgement != NOT_CHECKED:
                 return check
-            return self._evaluator.check(check, Budget(self.options.budget_s), 1.0, candidate)
+            return self._evaluator.check(check, Budget(self.options.budget_s), candidate=candidate)
 
     def _region(self, hotspot: Hotspot) -> Region:
         return self._reader.region_at(hotspot.file, hotspot.line)
@@ -209,7 +235,7 @@ class Checker:
         if saved_capture(self._run, self._region(hotspot)):
             return {}
         libraries = self._libraries(hotspot)
-        found = {each: library_obstacle(each, self.options.python) or "" for each in libraries}
+        found = {each: self._evaluator.obstacle(each) or "" for each in libraries}
         return found if all(found.values()) else {}
 
     def _covering_check(self, hotspot: Hotspot) -> Check | None:

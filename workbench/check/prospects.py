@@ -14,8 +14,7 @@ WORTH_A_CHECK = 0.1  # of the patched program's time
 # These bounds err in the unchecked port's favour.
 LEAST_STARTUP_S = 0.2
 PYTHON_GAIN, LIBRARY_GAIN = 300.0, 15.0  # of compiled code, on each core
-# The compiler prints the same kernels for these, and they take longer to start.
-SAME_KERNELS = {"numba-cuda": "cuda"}
+DEVICES = {"cpu": "cpu", "cuda": "gpu", "cupy": "gpu"}  # of a port that is not written yet
 
 
 class Rival(NamedTuple):
@@ -29,9 +28,6 @@ def why_hopeless(
     draft: Check, rivals: Sequence[Rival], region_s: float | None, wall_s: float, split: TimeSplit
 ) -> str | None:
     """With no rival, any port is worth a measurement."""
-    twin = (draft.region, SAME_KERNELS.get(draft.library))
-    if any((check.region, check.library) == twin for check, _ in rivals):
-        return f"it has the same kernels as the {twin[1]} port, and starts later"
     if not rivals or not region_s:
         return None
     least_s = max(0.0, wall_s - region_s) + _least_cost_s(draft, rivals, region_s, split)
@@ -50,7 +46,7 @@ def why_hopeless(
 def _least_cost_s(
     draft: Check, rivals: Sequence[Rival], region_s: float, split: TimeSplit
 ) -> float:
-    device = draft.port and draft.port.device
+    device = draft.port.device if draft.port else DEVICES.get(draft.library)
     alike = [each.startup_s for check, each in rivals if check.port and check.port.device == device]
     startup_s = min(alike, default=LEAST_STARTUP_S)
     if device != "cpu":

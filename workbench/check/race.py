@@ -1,26 +1,42 @@
 """Which of a hotspot's ports are checked: the likeliest first, then those that can still matter.
 
-A comparison is never cut short. So the budget is kept by not starting one that will not fit.
+A comparison is never trimmed. So a port that does not fit the budget is not started, or is
+abandoned, and is listed as skipped.
 """
 
+import contextlib
+import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from ports.facts import Region
 from ports.registry import OUTLINED
-from workbench.check.evaluator import SLOWER, PortEvaluator
+from workbench.check.evaluator import PortEvaluator
 from workbench.check.prospects import Rival, why_hopeless
 from workbench.check.regions import Regions
 from workbench.check.timing.budget import Budget
+from workbench.check.timing.first_look import FirstTry
+from workbench.check.verdict import LEAST_GAIN
 from workbench.findings import best_first
+from workbench.progress import OutOfTime
 from workbench.record.check import NOT_CHECKED, Check
 from workbench.record.hotspot import Hotspot
 
 # When a port spends this part of the ported program's time outside kernels, keeping the data on
 # the device between its calls is worth a try.
 OVERHEAD_TO_WIDEN = 0.1
-QUICK_DRAFT_S = 3.0
+QUICK_DRAFT_S, TRIFLE_S = 3.0, 1.0
 USUAL_CHECK_S = 15.0  # for the time left, until one has been timed
+TIMING_S = 7.0  # for a port's repeats
+RESERVE_S = 2.0  # before the deadline, for what follows the repeats
+PORT_REPLAYS = 6  # that a check makes at the least
+USUAL_SHARE = 0.3  # of the budget; what cannot change the verdict has to fit in that
+AMPLE_BUDGET_S = 120.0
+GOOD_GAIN = 4.0  # leaves less of a hotspot than the next one is likely to have
+# The compiler prints the same kernels for these, and they take longer to start.
+SAME_KERNELS = {"numba-cuda": "cuda"}
+
+Entry = tuple[Region, str]
 
 
 class Race:
@@ -29,146 +45,249 @@ class Race:
     def __init__(self, evaluator: PortEvaluator, hotspot: Hotspot) -> None:
         self._evaluator = evaluator
         self._hotspot = hotspot
-        self._drafts: dict[tuple[Region, str], Check] = {}
-        self._checks: dict[tuple[Region, str], Check] = {}
-        self._budget, self._named = Budget(0), False
+        self._drafts: dict[Entry, Check] = {}
+        self._checks: dict[Entry, Check] = {}
+        self._tries: dict[Entry, FirstTry | None] = {}
+        self._budget, self._named, self._until_good = Budget(0), False, False
         self._last_check_s: float | None = None
-        self._last_draft_s = 0.0
-        self._slower: list[Check] = []  # drafts that lost to the original in a first try
+        self._draft_s = 0.0  # the slowest
 
-    def run(self, libraries: Sequence[str], regions: Regions, named: bool) -> list[Check]:
-        """The likeliest library comes first. Those that the user `named` are never left out."""
+    def run(
+        self, libraries: Sequence[str], regions: Regions, named: bool, until_good: bool = False
+    ) -> list[Check]:
+        """The likeliest library comes first. Those that the user `named` are never left out.
+
+        With `until_good`, it stops at a port that gains well, and has to be run again for the rest.
+        """
         self._budget, self._named = Budget(self._evaluator.options.budget_s), named
+        self._until_good = until_good
         for check in filter(_was_compared, list(self._checks.values())):
             self._noted(self._evaluator.judged(check))
-        for driver in regions.drivers if regions.is_driven else ():
-            if not any(self.has_kept(each) for each in regions.drivers if each != driver):
-                for draft in self._draft(driver, libraries):
-                    self._enter(draft, self._named)
-        is_settled = regions.is_driven and any(map(self.has_kept, regions.drivers))
-        if not regions.needs_driver and (self._evaluator.options.thorough or not is_settled):
-            self._race_own(libraries, regions)
-            # The loop's port converts its inputs, which the function's may make for itself.
-            if regions.whole and not self.has_kept(regions.own):
-                for draft in self._draft(regions.whole, libraries):
-                    self._enter(draft)
-        if self._slower and not any(map(_is_rival, self._checks.values())):
-            self._enter(self._slower[0], named=True)  # "do not port this" has to be measured too
+        spares = [each for each in libraries if self._is_spare(each, libraries)]
+        self._race(likely := [each for each in libraries if each not in spares], regions)
+        if not until_good:
+            if any(check.port for check in self._checks.values() if check.library in likely):
+                self._list_spares(spares)
+            else:
+                self._race(spares, regions)
+            self._check_a_loser()
         for check in best_first(list(self._checks.values())):
             if check.judgement.verdict == "keep":
-                self._noted(self._evaluator.with_later_calls(check))
+                with contextlib.suppress(OutOfTime):  # its summary then makes no claim about them
+                    self._noted(self._evaluator.with_later_calls(check))
         return best_first(list(self._checks.values()))
 
     def forget(self, regions: Sequence[Region]) -> None:
-        self._slower = [draft for draft in self._slower if draft.region not in regions]
-        for found in (self._drafts, self._checks):
+        for check in self._checks.values():
+            if check.region in regions and check.judgement.verdict == "keep":
+                self._evaluator.skip(check, "it was made for other calls", "--thorough")
+        for found in (self._drafts, self._checks, self._tries):
             for key in [key for key in found if key[0] in regions]:
                 del found[key]
 
     def has_tried(self, region: Region) -> bool:
         return any(tried == region for tried, _ in self._drafts)
 
+    def has_kept(self, region: Region) -> bool:
+        return any(check.region == region for check in self._kept())
+
+    def _race(self, libraries: Sequence[str], regions: Regions) -> None:
+        for driver in regions.drivers if regions.is_driven else ():
+            if not any(self.has_kept(each) for each in regions.drivers if each != driver):
+                self._try(driver, libraries, self._named)
+        is_settled = regions.is_driven and any(map(self.has_kept, regions.drivers))
+        if not regions.needs_driver and (self._evaluator.options.thorough or not is_settled):
+            self._race_own(libraries, regions)
+            # The loop's port converts its inputs, which the function's may make for itself.
+            if not self.has_kept(regions.own):
+                self._try(regions.whole, libraries)
+
     def _race_own(self, libraries: Sequence[str], regions: Regions) -> None:
         region, loops = regions.own, regions.loops
-        caller = next(iter(regions.drivers), None)
-        drafts = self._draft(region, libraries)
-        if loop := _loop_without_refusal(drafts, loops):
-            # An outlined port has that loop in it already, so its library tries that first.
-            drafts = list(filter(_is_outlined, drafts))
-            drafts += self._draft(
-                loop, [each for each in libraries if not drafts or each not in OUTLINED]
-            )
-        for draft in drafts:
+        caller, drafts = next(iter(regions.drivers), None), []
+
+        def enter(draft: Check) -> None:
+            drafts.append(draft)
             self._enter(draft, self._named)
-            self._try_caller(caller, self._held_back(region)[:1])
-        self._try_caller(caller, self._held_back(region))
+            self._try(caller, self._held_back(region)[:1])
+
+        for draft in self._draft(region, libraries):
+            enter(draft)
+        if loop := _loop_without_refusal(drafts, loops):
+            # An outlined port has that loop in it already, so its library tried that first.
+            has_outlined = any(map(_is_outlined, drafts))
+            others = [each for each in libraries if not (has_outlined and each in OUTLINED)]
+            for draft in self._draft(loop, others):
+                enter(draft)
+        self._try(caller, self._held_back(region))
         outlined = [draft for draft in drafts if _is_outlined(draft) and _is_waiting(draft)]
         if loops and outlined and not any(map(self._is_correct, outlined)):
             # The code around the loop may read the clock, say, so that no two calls agree.
-            for draft in self._draft(loop or loops[0], [each.library for each in outlined]):
-                self._enter(draft, self._named)
+            self._try(loop or loops[0], [each.library for each in outlined], self._named)
 
-    def _draft(self, region: Region, libraries: Sequence[str]) -> list[Check]:
+    def _try(self, region: Region | None, libraries: Sequence[str], named: bool = False) -> None:
+        for draft in self._draft(region, libraries) if region else ():
+            self._enter(draft, named)
+
+    def _is_spare(self, library: str, libraries: Sequence[str]) -> bool:
+        """It cannot run here, or has nothing to add to another."""
+        if self._named or self._evaluator.options.thorough:
+            return False
+        return SAME_KERNELS.get(library) in libraries or bool(self._evaluator.obstacle(library))
+
+    def _list_spares(self, spares: Sequence[str]) -> None:
+        """Where the best port is. They are written only if that takes no time to speak of."""
+        for library in spares:
+            region = next(c.region for c in best_first(list(self._checks.values())) if c.port)
+            why_not = self._evaluator.obstacle(library)
+            if self._draft_s < TRIFLE_S or not why_not:
+                self._try(region, [library])
+            elif (region, library) not in self._drafts:
+                self._noted(self._evaluator.cannot_run(self._unwritten(region, library), why_not))
+
+    def _check_a_loser(self) -> None:
+        """If that is quick: a full measurement says what holds it back."""
+        lost = {key: tried for key, tried in self._tries.items() if tried and tried.is_lost}
+        if not lost or any(map(_was_compared, self._checks.values())):
+            return
+        draft = self._drafts[min(lost, key=lambda key: lost[key].call_s)]
+        budget_s = self._evaluator.options.budget_s
+        if self._left_s() - self._cost_s(draft) > (1 - USUAL_SHARE) * budget_s:
+            self._check(draft, TIMING_S)
+
+    def _draft(self, region: Region, libraries: Sequence[str]) -> Iterator[Check]:
+        """Each is written only when its turn comes, since another may have settled it by then."""
         for library in libraries:
-            if (region, library) in self._drafts:
-                continue
-            if self._has_room_to_draft(library):
-                began = time.thread_time()  # not the wait for a capture, which others then share
-                draft = self._evaluator.draft(self._hotspot.location, region, library)
-                self._last_draft_s = time.thread_time() - began
+            if self._until_good and self._gain() >= GOOD_GAIN:
+                return
+            if (region, library) not in self._drafts:
+                self._write(self._unwritten(region, library))
+            if found := self._drafts.get((region, library)):
+                yield found
+
+    def _write(self, unwritten: Check) -> None:
+        evaluator, region, library = self._evaluator, unwritten.region, unwritten.library
+        why = None if self._named or evaluator.obstacle(library) else self._why_hopeless(unwritten)
+        if not why and self._has_room_to_draft(library):
+            began = time.thread_time()  # not the wait for a capture, which others then share
+            with contextlib.suppress(OutOfTime):
+                draft = evaluator.draft(self._hotspot.location, region, library)
+                self._draft_s = max(self._draft_s, time.thread_time() - began)
                 self._drafts[region, library] = self._noted(draft)
-            else:
-                unwritten = Check(self._hotspot.location, library, region, NOT_CHECKED)
-                self._noted(self._evaluator.skip(unwritten, *self._no_room()))
-        return [found for library in libraries if (found := self._drafts.get((region, library)))]
+                return
+        self._skip(unwritten, why)
 
     def _has_room_to_draft(self, library: str) -> bool:
         """A library that the user named gets its first port, and others that are quick to write."""
-        is_owed = self._last_draft_s < QUICK_DRAFT_S or all(library != it for _, it in self._drafts)
-        if not self._drafts or (self._named and is_owed):
+        is_owed = self._draft_s < QUICK_DRAFT_S or all(library != it for _, it in self._drafts)
+        if not self._drafts or self._evaluator.options.thorough or (self._named and is_owed):
             return True
-        return self._budget.affords(2 * self._last_draft_s)  # with a rerun or a replay for it
+        return self._left_s() > 2 * self._draft_s  # with a rerun or a replay for it
 
     def _enter(self, draft: Check, named: bool = False) -> None:
         if not _is_waiting(draft) or _was_compared(self._checks[draft.region, draft.library]):
             return
-        if not named and (reason := self._why_skip(draft)):
-            self._noted(self._evaluator.skip(draft, *reason))
+        if named or self._evaluator.options.thorough:
+            self._check(draft, math.inf)
             return
-        if draft in self._slower and not named:
-            return
-        began = time.monotonic()
-        self._evaluator.progress.expect(self._cost_s(draft))
-        is_last = sum(map(_is_waiting, self._checks.values())) <= 1
-        has_rivals = not (named or self._evaluator.options.thorough) and (
-            not is_last or any(map(_is_rival, self._checks.values()))
-        )
-        share = 1.0 if is_last else 0.5
-        check = self._noted(
-            self._evaluator.check(draft, self._budget, share, has_rivals=has_rivals)
-        )
-        if SLOWER in check.judgement.reason:
-            self._slower.append(draft)
-        else:
-            self._last_check_s = time.monotonic() - began
+        why = self._why_hopeless(draft)
+        with contextlib.suppress(OutOfTime):
+            why = why or (self._why_lost(draft) if self._has_room(draft) else None)
+            if not why and self._has_room(draft):  # again, now that its calls have been timed
+                self._check(draft, TIMING_S)
+                return
+        self._skip(draft, why)
 
-    def _why_skip(self, draft: Check) -> tuple[str, str] | None:
-        """With the flags that run it all the same."""
+    def _check(self, draft: Check, timing_s: float) -> None:
+        began, progress = time.monotonic(), self._evaluator.progress
+        try:
+            progress.expect(self._cost_s(draft))
+            self._noted(self._evaluator.check(draft, Budget(self._left_s()), timing_s))
+        except OutOfTime:
+            self._skip(draft, None)
+        self._last_check_s = time.monotonic() - began
+
+    def _skip(self, check: Check, why: str | None) -> None:
+        """With the flags that run it all the same. With no reason, it is for lack of time."""
+        if why:
+            self._noted(self._evaluator.skip(check, why, "--thorough"))
+            return
+        tried = self._tries.get((check.region, check.library))
+        why = "the budget had no room for it" + (f", though {tried.in_words}" if tried else "")
+        flags = f"--budget {max(4 * self._evaluator.options.budget_s, AMPLE_BUDGET_S):g}"
+        self._noted(self._evaluator.skip(check, why, flags))
+
+    def _why_hopeless(self, draft: Check) -> str | None:
         evaluator = self._evaluator
-        if not evaluator.options.thorough:
-            timed = (check for check in self._checks.values() if _is_rival(check))
-            rivals = [Rival(check, evaluator.prediction(check)) for check in timed]
-            times = evaluator.seconds_in(draft.region), evaluator.program_s()
-            if why := why_hopeless(draft, rivals, *times, self._hotspot.split):
-                return why, "--thorough"
-        if self._last_check_s is None or self._budget.affords(self._cost_s(draft)):
+        if evaluator.options.thorough:
             return None
-        return self._no_room()
+        twin = (draft.region, SAME_KERNELS.get(draft.library, ""))
+        if twin in self._checks and (_is_rival(self._checks[twin]) or self._has_lost(twin)):
+            return f"it has the same kernels as the {twin[1]} port, and starts later"
+        timed = (check for check in self._checks.values() if _is_rival(check))
+        rivals = [Rival(check, evaluator.prediction(check)) for check in timed]
+        times = evaluator.seconds_in(draft.region), evaluator.program_s()
+        return why_hopeless(draft, rivals, *times, self._hotspot.split)
 
-    def _no_room(self) -> tuple[str, str]:
-        return "the budget had no room for it", f"--budget {4 * self._evaluator.options.budget_s:g}"
+    def _why_lost(self, draft: Check) -> str | None:
+        """A CPU port that is compiled whole is never so slow that its comparison would drag."""
+        key, gain = (draft.region, draft.library), self._gain(draft.region)
+        is_sure = draft.port and draft.port.device == "cpu" and not _is_outlined(draft)
+        if key not in self._tries and not (is_sure and gain == 1):
+            self._evaluator.progress.expect(self._cost_s(draft))
+            self._tries[key] = self._evaluator.first_try(draft, max(gain, LEAST_GAIN))
+        if not ((tried := self._tries.get(key)) and tried.is_lost):
+            return None
+        return tried.in_words + ", which the kept port beats" * (gain > 1)
+
+    def _has_lost(self, key: Entry) -> bool:
+        return bool((tried := self._tries.get(key)) and tried.is_lost)
+
+    def _has_room(self, draft: Check) -> bool:
+        """With nothing kept, any chance is taken: the deadline ends what does not fit after all."""
+        if self._kept():
+            return self._left_s() > self._cost_s(draft)
+        if self._last_check_s is None and self._evaluator.progress.allowed_s == math.inf:
+            return True
+        return self._left_s() > self._cost_s(draft) / 2
+
+    def _left_s(self) -> float:
+        """With no deadline, as beside the program, each run of the race has the whole budget."""
+        allowed_s = self._evaluator.progress.allowed_s
+        return self._budget.left_s if allowed_s == math.inf else allowed_s - RESERVE_S
 
     def _cost_s(self, draft: Check) -> float:
         """A region's first port waits for the original's replays, which its others share."""
         is_first = not any(c.region == draft.region for c in self._checks.values() if c.comparison)
         replays_s = self._evaluator.jobs.replays_s(draft.region) if is_first else 0.0
-        return min(USUAL_CHECK_S, self._last_check_s or USUAL_CHECK_S) + replays_s
-
-    def _try_caller(self, caller: Region | None, libraries: Sequence[str]) -> None:
-        for draft in self._draft(caller, libraries) if caller else ():
-            self._enter(draft)
+        tried = self._tries.get((draft.region, draft.library))
+        calls_s = PORT_REPLAYS * tried.call_s if tried else 0.0
+        return min(USUAL_CHECK_S, self._last_check_s or USUAL_CHECK_S) + max(replays_s, calls_s)
 
     def _held_back(self, region: Region) -> list[str]:
+        """The libraries whose ports may gain from being entered once, and not in each call."""
         checks = best_first([check for check in self._checks.values() if check.region == region])
-        return [check.library for check in checks if _gains_from_caller(self._hotspot, check)]
+        has_lists = bool(checks) and self._evaluator.jobs.takes_lists(region)
+        return [
+            check.library
+            for check in checks
+            if _gains_from_caller(self._hotspot, check, has_lists)
+            or (self._has_lost((region, check.library)) and (has_lists or check.library != "cpu"))
+        ]
 
-    def has_kept(self, region: Region) -> bool:
-        checks = (check for check in self._checks.values() if check.region == region)
-        return any(check.judgement.verdict == "keep" for check in checks)
+    def _kept(self) -> list[Check]:
+        return [check for check in self._checks.values() if check.judgement.verdict == "keep"]
+
+    def _gain(self, region: Region | None = None) -> float:
+        kept = (check for check in self._kept() if region in (None, check.region))
+        return max([1.0, *(check.judgement.speedup or 1.0 for check in kept)])
 
     def _is_correct(self, draft: Check) -> bool:
         comparison = self._checks[draft.region, draft.library].comparison
         return bool(comparison and comparison.correct)
+
+    def _unwritten(self, region: Region, library: str) -> Check:
+        return Check(self._hotspot.location, library, region, NOT_CHECKED)
 
     def _noted(self, check: Check) -> Check:
         self._checks[check.region, check.library] = check
@@ -201,13 +320,13 @@ def _loop_without_refusal(drafts: Sequence[Check], loops: Sequence[Region]) -> R
     return None
 
 
-def _gains_from_caller(hotspot: Hotspot, check: Check) -> bool:
+def _gains_from_caller(hotspot: Hotspot, check: Check, has_lists: bool) -> bool:
     """Whether a correct port is held back by being entered once per call."""
     measurement = check.measurement
     if measurement is None or check.port is None or check.port.mode != "function":
         return False
     # On a CPU, only turning lists into columns costs what a transfer does.
-    converts = "to_columns(" in check.port.body and not hotspot.in_workers
+    converts = has_lists and not hotspot.in_workers
     if check.judgement.verdict not in ("keep", "revise") or (
         measurement.ran_on == "cpu" and not converts
     ):

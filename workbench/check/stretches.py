@@ -53,11 +53,20 @@ def with_stretches(job: Job, hint: tuple[Cut, ...] | None = None) -> Job | str:
     return job if len(literals) > 1 else replace(job, stretches=stretches)
 
 
+def on_stretch(job: Job, stretch: Stretch) -> Job:
+    """With only that stretch of its longest call."""
+    assert job.stretches and job.stretches.lead.short
+    compared, short = job.stretches.compared, job.stretches.lead.short
+    call = compared.facts.calls[compared.call_paths.index(Path(short.path))]
+    capture = _capture(job, _replayable(call, stretch))
+    return replace(job, stretches=Stretches(capture, capture, Shortened(stretch, stretch)))
+
+
 def with_literals_cut(
     job: Job,
     candidate: Candidate,
     project: Project,
-    generate: Callable[[Project], Port | None],
+    generate: Callable[[Project, str], Port | None],
     folder: Path,
 ) -> tuple[Job, Candidate]:
     """`range(5000)` is in the port's text, so a stretch needs the port of `range(50)`.
@@ -75,10 +84,13 @@ def with_literals_cut(
             return edited.read()
 
     is_unedited = candidate.path.read_bytes() == standalone(candidate.port.body).encode()
-    twin = generate(Project(read)) if is_unedited else None
+    twin = generate(Project(read), stretch.path) if is_unedited else None
     if twin is None or _without_numbers(twin.body) != _without_numbers(candidate.port.body):
         return replace(job, stretches=None), candidate
-    path = folder / f"stretch_{candidate.path.name}"
+    path = (
+        folder
+        / f"stretch_{'_'.join(str(round(cut.new)) for cut in stretch.cuts)}_{candidate.path.name}"
+    )
     if not path.exists():  # an untouched file keeps what Numba cached for it
         path.write_bytes(standalone(twin.body).encode())
     return job, Candidate(replace(twin, knobs=()), path)

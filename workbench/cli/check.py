@@ -44,7 +44,19 @@ def _check(args: argparse.Namespace) -> int:
     run, own_port = Run.open(args.run), read_user_port(args)
     options = flags.check_options(args, run)
     with Checker(run, options, Progress()) as checker:
+        start_budget(args, run, checker.progress, may_rerun=True)
         return check_and_report(args, run, checker, own_port)
+
+
+def start_budget(
+    args: argparse.Namespace, run: "Run", progress: Progress, may_rerun: bool = False
+) -> None:
+    """What the user asks for by name is never abandoned."""
+    from workbench.check.job import DEFAULT_BUDGET_S
+
+    wall_s = run.info().target.wall_s or 0.0
+    if not (args.libraries or args.port or args.thorough or getattr(args, "inspect", None)):
+        progress.allow(args.budget or max(DEFAULT_BUDGET_S, wall_s) + wall_s * may_rerun)
 
 
 def read_user_port(args: argparse.Namespace) -> "Candidate | None":
@@ -70,8 +82,7 @@ def check_and_report(
     checks: list[Check] = []
     with stderr_progress(checker.progress, partial(with_places, run.project())):
         if args.libraries or not own_port:
-            checker.capture(hotspots, args.libraries)
-            checks += [check for item in hotspots for check in checker.race(item, args.libraries)]
+            checks += checker.race_all(hotspots, args.libraries)
         if own_port:
             checks.append(checker.check_user_port(hotspots[0], own_port))
         inspections = [

@@ -51,7 +51,12 @@ def add_check_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("checking")
     group.add_argument("--rtol", type=non_negative, help="replace the derived tolerance")
     group.add_argument("--atol", type=non_negative, help="replace the derived tolerance")
-    group.add_argument("--budget", type=positive, metavar="S", help="per hotspot (default: 120)")
+    group.add_argument(
+        "--budget",
+        type=positive,
+        metavar="S",
+        help="the longest wait after the program (default: 80)",
+    )
     group.add_argument(
         "--thorough",
         action="store_true",

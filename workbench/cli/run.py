@@ -10,7 +10,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from workbench.cli import options as flags
-from workbench.cli.check import check_and_report, chosen_hotspots, read_user_port
+from workbench.cli.check import check_and_report, chosen_hotspots, read_user_port, start_budget
 from workbench.cli.console import stderr_progress, tell
 from workbench.cli.summary import show_answer, show_summary
 from workbench.errors import ProgramFailed, WorkbenchError
@@ -91,6 +91,7 @@ def _wait_beside(
                 checking = pool.submit(check_beside, run, checker, choose, args.libraries, announce)
             with capturing(run, checker.options, choose, libraries):
                 info = recording.wait()
+            start_budget(args, run, checker.progress)
             if info.target.exit_code:
                 checker.progress.cancel()
             elif checking:

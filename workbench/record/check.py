@@ -66,6 +66,10 @@ class Check:
         return self.judgement.reason.startswith((SKIPPED, "Not checked:"))  # as format 1 began
 
 
+def port_name(check: Check) -> str:
+    return f"{check.library} port of {region_name(check.region)}"
+
+
 def region_name(region: Region) -> str:
     lines = f"{region.file}:{region.first_line}-{region.last_line}"
     return region.function if region.kind == "function" else lines

@@ -75,7 +75,7 @@ def _rerun(
         try:
             while (status := program.wait(POLL_S)) is None and not _is_stuck(program):
                 progress.raise_if_cancelled()
-                if wait.is_over():
+                if wait.is_over(progress.allowed_s):
                     break
         finally:
             status, ended_at, effects = program.wait(0), time.time(), program.end()
@@ -114,7 +114,9 @@ def _ending(program: SandboxedRun, status: int | None, effects: Effects) -> str:
     if effects.denied:
         return f"{stopped} {effects.denied[0]}. Give --allow-effects if that is safe to repeat."
     if status is None:
-        return "The rerun did not reach this code in several times the recorded run's length."
+        return (
+            "The rerun did not reach this code within --budget, or several times the run's length."
+        )
     if status:
         failed = f"The rerun ended with status {status}{last_words(program.stderr)}"
         return f"{failed} before it reached this code.{program.why_failed(effects)}"
@@ -138,7 +140,8 @@ class _Wait:
         self._began = self._last_news = time.monotonic()
         self._seen: list[list[SavedCall]] = []
 
-    def is_over(self) -> bool:
+    def is_over(self, allowed_s: float) -> bool:
+        """What it has captured needs at least as long to check."""
         now = time.monotonic()
         tallies = [read_tallies(folder) for folder in self._folders]
         calls = [[call for tally in region for call in tally.saved] for region in tallies]
@@ -146,6 +149,8 @@ class _Wait:
             self._seen, self._last_news = calls, now
         elapsed_s = now - self._began
         if self._wall_s and elapsed_s > GIVE_UP_FACTOR * self._wall_s + GIVE_UP_MARGIN_S:
+            return True
+        if any(calls) and allowed_s < elapsed_s:
             return True
         if not all(calls) or now - self._last_news < PATIENCE_S:
             return False

@@ -27,7 +27,7 @@ def can_join(source: SourceFile, region: Region) -> bool:
 
 def has_entry_types(project: Project, facts: RegionFacts) -> bool:
     """Whether values from the middle of the call must have the types that it began with."""
-    values = list(_all_values(facts.calls[0].scope))
+    values = list(all_values(facts.calls[0].scope))
     files = {facts.region.file, *(value.file for value in values if value.file)}
     nodes = (node for file in files if (s := project.get(file)) for node in ast.walk(s.tree))
     return (
@@ -51,10 +51,10 @@ def changed_types(
             yield from changed_types(first.items, now.items)
 
 
-def _all_values(values: Mapping[str, Value]) -> Iterator[Value]:
+def all_values(values: Mapping[str, Value]) -> Iterator[Value]:
     for value in values.values():
         yield value
-        yield from _all_values(value.items)
+        yield from all_values(value.items)
 
 
 def _rebinds_input(source: SourceFile, region: Region) -> bool:

@@ -14,14 +14,13 @@ from workbench.check.timing.machine import Machine
 from workbench.check.timing.sides import Side
 from workbench.check.timing.startup import NO_START_UP_S, cold_startup_s, warm_startup
 from workbench.check.timing.sweep import sweep
-from workbench.check.timing.turns import Turns, gpu_lock
+from workbench.check.timing.turns import LEAST_PATIENCE_S, Turns, gpu_lock
 from workbench.guest.messages import timing as messages
 from workbench.guest.messages.stretches import in_words
 from workbench.record.measurement import Measurement, Stretch
 
 SWEEP_S = 2.0
 COLD_START_S = 15.0
-WAITING_SHARE = 0.5  # of the hotspot's budget, for turns at the GPU
 NOISY = 0.15
 BESIDE = "Both sides were timed beside the running program, so their times may be too long."
 FEWER_ROUNDS_SHARE, FEWER_ROUNDS_S, FEWER_REPEATS = 0.5, 0.3, 5
@@ -32,7 +31,7 @@ def measure(job: Job, candidate: Candidate, budget_s: float) -> Measurement:
     """Raises `WorkerFailed` if the port dies. However short the budget, one call is timed."""
     budget, machine = Budget(budget_s), Machine()
     lock = None if candidate.port.device == "cpu" else gpu_lock()
-    turns = Turns(lock, WAITING_SHARE * job.options.budget_s, job.progress)
+    turns = Turns(lock, max(LEAST_PATIENCE_S, budget_s / 2), job.progress)
     with ExitStack() as stack:
         original = stack.enter_context(Side(job, None))
         port = stack.enter_context(Side(job, candidate, turns=turns))

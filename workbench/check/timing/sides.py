@@ -50,6 +50,7 @@ class Side:
         self.remembers_answers = False  # so that only unseen inputs time it fairly
         self.import_s = self.context_s = 0.0
         self.ready_s = 0.0  # from the worker's start until it was loaded
+        self.asked_s = 0.0  # the latest request's time, with the loading of its inputs
         self._began = time.monotonic()
         self._env, self._turns = env, turns
         self._turn = turns.take if turns else contextlib.nullcontext
@@ -74,7 +75,10 @@ class Side:
         return self._worker.pid
 
     def ask(self, request: Request[Reply]) -> Reply:
-        return self._worker.ask(request, self.timeout_s)
+        began = time.monotonic()
+        reply = self._worker.ask(request, self.timeout_s)
+        self.asked_s = time.monotonic() - began
+        return reply
 
     def load(self) -> None:
         port = self.candidate and self.candidate.port

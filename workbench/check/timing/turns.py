@@ -16,6 +16,7 @@ from workbench.errors import WorkbenchError
 from workbench.gauges.selection import VISIBLE_DEVICES, device_environment
 from workbench.progress import Progress
 
+LEAST_PATIENCE_S = 8.0
 POLL_S = 0.01
 SILENT_POLLS = 200
 

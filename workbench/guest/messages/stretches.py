@@ -39,6 +39,7 @@ class Shortened:
     whole_s: float | None = None  # if it was seen to end
     raised: str | None = None  # by the whole call
     is_rounds: bool = True  # or else it has no loop, and `short` has less data
+    fewer: tuple[Stretch, ...] = ()  # ever shorter than `short`, for a loop that is chaotic
 
     @property
     def keeps_whole(self) -> bool:

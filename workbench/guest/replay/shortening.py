@@ -17,7 +17,7 @@ import signal
 import time
 import traceback
 import types
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +49,7 @@ class _Stopped(BaseException):
 class _Attempt:
     stretch: Stretch | None = None  # if it ran to its end
     raised: str | None = None
+    was_stopped: bool = False
     bounds: list[Bound] = field(default_factory=list)  # of the loops in which it was stopped
 
 
@@ -73,6 +74,7 @@ class _Search:
     def __init__(self, call: Path, project: Path, folder: Path) -> None:
         self._call, self._project = call, str(project)
         self._power = 2.0  # of its size, by which a stretch's time has been seen to grow
+        self._finished: list[Stretch] = []  # of the latest bound, in the order of their sizes
         self._folders = (folder / f"{call.name}-{number}" for number in itertools.count())
 
     def from_bounds(self, bounds: list[Bound], to_time: bool) -> Shortened:
@@ -81,13 +83,14 @@ class _Search:
         tried: list[Bound] = []
         while len(tried) < MOST_BOUNDS and (untried := [b for b in bounds if b not in tried]):
             tried.append(bound := untried[0])
-            self._power = 2.0
+            self._power, self._finished = 2.0, []
             size, found = self._grown(outer, bound, bound.least_size, SHORT_S)
             if found.stretch and not (to_time or bound.file):
                 return Shortened(found.stretch)
             if found.stretch:
-                return self._with_long(outer, bound, size, found.stretch)
-            if not found.raised and found.bounds and bound not in found.bounds:
+                fewer = _middle_and_least(self._finished[: self._finished.index(found.stretch)])
+                return replace(self._with_long(outer, bound, size, found.stretch), fewer=fewer)
+            if found.was_stopped and not found.raised and bound not in found.bounds:
                 outer = (*outer, bound.cut(size))
                 bounds = [b for b in found.bounds if not bound.is_like(b)]
         fewest = self.attempt(outer, LONGEST_S).stretch if outer else None
@@ -140,6 +143,7 @@ class _Search:
                     slope = math.log(found.stretch.seconds / last.seconds, size / good)
                     self._power = min(3.0, max(1.0, slope))
                 good, last = size, found.stretch
+                self._finished.append(last)
                 if last.seconds > target_s / 2 or size >= bound.full_size:
                     break
                 size *= min(MOST_GROWTH, max(1.5, (target_s / last.seconds) ** (1 / self._power)))
@@ -196,6 +200,7 @@ class _Search:
             elif spent_s() > limit_s and any(map(self._file_of, frames)):  # not once it is over
                 bounds = found.bounds or self._bounds(frames, call, sources, entry)
                 found.bounds = [bound for bound in bounds if bound.alone or not has_views]
+                found.was_stopped = True
                 raise _Stopped  # again and again, since it may be caught
 
         signal.signal(signal.SIGALRM, tick)
@@ -225,6 +230,10 @@ class _Search:
                 first_line = call.first_line if is_region else code.co_firstlineno
                 found += bounds_in(frame, sources, file, first_line, entry)
         return found
+
+
+def _middle_and_least(stretches: list[Stretch]) -> tuple[Stretch, ...]:
+    return tuple(dict.fromkeys(stretches[len(stretches) // 2 :][:1] + stretches[:1]))
 
 
 def _has_views(arrays: list[Any]) -> bool:
