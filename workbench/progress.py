@@ -23,7 +23,8 @@ class Progress:
     def __init__(self, listener: Listener = lambda message: None) -> None:
         self._listener = self._detail_listener = listener
         self._expected_end: float | None = None
-        self._deadline = self._step_deadline = math.inf
+        self._deadline = math.inf
+        self._reasons_to_stop: list[Callable[[], bool]] = []
         self.cancelled = threading.Event()
 
     def listen(self, listener: Listener, detail_listener: Listener) -> None:
@@ -57,14 +58,17 @@ class Progress:
         return self._deadline - time.monotonic()
 
     @contextlib.contextmanager
-    def within(self, seconds: float) -> Iterator[None]:
-        """A nearer deadline, for one step."""
-        outer = self._step_deadline
-        self._step_deadline = min(outer, time.monotonic() + seconds)
+    def until(self, should_stop: Callable[[], bool]) -> Iterator[None]:
+        """Meanwhile, steps are also out of time whenever that says so."""
+        self._reasons_to_stop.append(should_stop)
         try:
             yield
         finally:
-            self._step_deadline = outer
+            self._reasons_to_stop.pop()
+
+    def within(self, seconds: float) -> contextlib.AbstractContextManager[None]:
+        deadline = time.monotonic() + seconds
+        return self.until(lambda: time.monotonic() > deadline)
 
     @contextlib.contextmanager
     def interrupting(self) -> Iterator[None]:
@@ -94,5 +98,5 @@ class Progress:
         """Or `OutOfTime`. Every wait asks."""
         if self.cancelled.is_set():
             raise Cancelled("Cancelled. What was finished is kept in the run.")
-        if time.monotonic() > min(self._deadline, self._step_deadline):
+        if self.allowed_s < 0 or any(should_stop() for should_stop in self._reasons_to_stop):
             raise OutOfTime

@@ -72,6 +72,13 @@ def test_the_entry_takes_the_place_of_the_rounds(
     assert not rounds or later_type in in_replay(run, Capture(entry.facts, rounds), code)
 
 
+@pytest.mark.parametrize(("first", "kept"), [("y, x = 1, 0", "int"), ("x = 0; x += 0.5", "float")])
+def test_with_no_rerun_a_number_has_the_type_of_its_literal(tmp_path, first, kept):
+    run, _, capture = mid_loop(tmp_path, first, "x += 0.5")
+    assert capture.facts.calls[0].scope["x"].type_name == f"builtins.{kept}"
+    assert kept in in_replay(run, capture, "print(type(load().scope['x']))")
+
+
 def test_a_loop_that_only_stores_in_arrays_needs_no_rerun(tmp_path):
     run, _, capture = mid_loop(tmp_path, "x = np.ones(9)", "x[1:] += np.sin(x[:-1])")
     assert has_entry_types(run.project(), capture.facts)

@@ -1,5 +1,6 @@
 """A long call is checked on a few rounds. None of these programs could be waited for."""
 
+import textwrap
 from dataclasses import replace
 
 import pytest
@@ -8,12 +9,18 @@ from ports.bundle import standalone
 from ports.port import Port
 from tests.support.capturing import in_replay, options_for, region_holding, run_for, write_project
 from tests.support.timing import port_of
+from workbench.check import evaluator
+from workbench.check.candidates import save_port
 from workbench.check.capture import capture_regions, rerun
 from workbench.check.comparison import compare
 from workbench.check.job import Candidate, Job
 from workbench.check.stretches import with_literals_cut, with_stretches
-from workbench.check.timing.first_look import is_slower_by_the_round
+from workbench.check.timing import first_look
+from workbench.check.timing.budget import Budget
+from workbench.check.timing.first_look import first_try
+from workbench.findings import FindingsReader
 from workbench.progress import Progress
+from workbench.record.check import NOT_CHECKED, Check
 
 STEPS = """
     def work(x, steps):
@@ -111,7 +118,7 @@ def test_the_port_that_is_applied_is_compared_and_the_cut_is_named(stretched, tm
 def test_a_literal_is_cut_only_if_its_port_differs_in_numbers_alone(stretched, tmp_path, is_alike):
     run, job = stretched(STEPS.replace("range(steps)", "range(10**12)"))
 
-    def generate(project):
+    def generate(project, stretch=None):
         body = project["app.py"].text.rpartition("work(")[0]
         body = body.replace("10**12", "1000000000000" if is_alike else "steps")
         return Port("cpu", body, "work", ("x", "steps"), device="cpu")
@@ -137,7 +144,7 @@ def test_a_call_with_no_loop_is_compared_whole_and_varied_on_less_data(stretched
 def test_a_first_try_counts_the_rounds_and_not_the_call(stretched, tmp_path, pause, is_slower):
     _, job = stretched(STEPS)
     port = port_of(tmp_path, f"import time\ndef work(x, steps):\n    time.sleep({pause})\n")
-    assert is_slower_by_the_round(replace(job, capture=job.stretches.timed), port) is is_slower
+    assert first_try(replace(job, capture=job.stretches.timed), port, 1).is_lost is is_slower
 
 
 @pytest.mark.slow
@@ -150,7 +157,55 @@ def test_a_first_try_has_a_kept_port_to_beat(stretched, tmp_path, source, gain_t
     pause = f"{share} * {lead.long.seconds / 2}"
     port = port_of(tmp_path, f"import time\ndef work(x, steps):\n    time.sleep({pause})\n")
     timed = replace(job, capture=job.stretches.timed)
-    assert is_slower_by_the_round(timed, port, gain_to_beat) is is_slower
+    assert first_try(timed, port, gain_to_beat).is_lost is is_slower
+
+
+@pytest.mark.slow
+def test_a_first_try_that_drags_is_stopped(stretched, tmp_path, monkeypatch):
+    monkeypatch.setattr(first_look, "GPU_START_S", 1.0)
+    _, job = stretched(STEPS)
+    port = port_of(tmp_path, "import time\ndef work(x, steps):\n    time.sleep(10**4)\n")
+    tried = first_try(replace(job, capture=job.stretches.timed), port, 1)
+    assert tried.is_lost and "it took over 1" in tried.in_words
+
+
+@pytest.mark.slow
+def test_a_loop_whose_every_round_is_long_is_cut_to_the_fewest(stretched):
+    source = "def work(n):\n    for step in range(n):\n        sum(range(30_000_000))\nwork(900)"
+    lead = stretched(source)[1].stretches.lead
+    assert not lead.keeps_whole and [cut.new for cut in lead.short.cuts] == [3]
+
+
+CHAOS = """
+    def work(x, steps):
+        for step in range(steps):
+            x = 3.9 * x * (1 - x)
+        return x
+    work(0.3, 10**12)
+"""
+
+
+@pytest.mark.parametrize(
+    ("formula", "correct"),
+    [
+        ("3.9 * (x - x * x)", True),
+        pytest.param("3.9001 * x * (1 - x)", False, marks=pytest.mark.slow),
+    ],
+)
+def test_a_chaotic_loop_is_judged_on_rounds_few_enough_to_tell(
+    stretched, monkeypatch, formula, correct
+):
+    monkeypatch.setattr(evaluator, "examine", lambda run, job, check, *rest: check)
+    run, job = stretched(CHAOS)
+    body = textwrap.dedent(CHAOS).rpartition("work(")[0].replace("3.9 * x * (1 - x)", formula)
+    region, port = job.capture.facts.region, Port("cpu", body, "work", ("x", "steps"), device="cpu")
+    check = Check("app.py:1", "cpu", region, NOT_CHECKED, port, save_port(run, region, port))
+    judge = evaluator.PortEvaluator(run, FindingsReader(run), job.options, Progress())
+    monkeypatch.setattr(judge.jobs, "stretched", lambda region: job)
+    with judge.jobs:
+        found = judge.check(check, Budget(10**6)).comparison
+    assert found.correct is correct
+    assert (evaluator.CHAOTIC in found.summary) is correct
 
 
 @pytest.mark.slow

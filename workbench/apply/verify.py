@@ -124,13 +124,13 @@ def _against_real_run(baseline: Baseline, patch: Patch) -> Verified | None:
     run, trial = baseline.run, Trial(baseline, patch)
     wall_s = run.info().target.wall_s or 0.0
     patched = trial.run_patched("Running the patched program", wall_s)
-    if patched.status or _idle_ports(patch, trial):
+    if patched.status or len(idle := _idle_ports(patch, trial)) == len(patch.ports):
         return None
     if not (real := real_run.real_outcome(run, patched)):
         return None
     runs = [patched]
     # The first run may have compiled something. In a long one, that hardly counts.
-    if patched.elapsed_s < LONG_PATCHED_S:
+    if patched.elapsed_s < LONG_PATCHED_S and not idle:  # without those, it is verified anew
         runs.append(trial.run_patched(TIMING_IT, wall_s, timed=True))
 
     def agreement_with(again: Outcome | None) -> Agreement:
@@ -145,10 +145,10 @@ def _against_real_run(baseline: Baseline, patch: Patch) -> Verified | None:
         )
     original_s, patched_s = real_run.comparable_s(run, real, runs[-1]), runs[-1].elapsed_s
     # Without a clear gain, the two must be timed under like conditions.
-    if agreement.difference or original_s < REAL_GAIN * patched_s:
+    if agreement.difference or (original_s < REAL_GAIN * patched_s and not idle):
         return None
-    verified = Verified(original_s, patched_s, agreement, {}, conditions=(FROM_REAL_RUN,))
-    for item in patch.ports:
+    verified = Verified(original_s, patched_s, agreement, idle, conditions=(FROM_REAL_RUN,))
+    for item in () if idle else patch.ports:
         _save_success(run, item, verified)
     return verified
 

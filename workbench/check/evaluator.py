@@ -18,7 +18,7 @@ from workbench.check.candidates import save_port
 from workbench.check.capture import capture_overhead_s
 from workbench.check.capture.results import rounds_like_entry
 from workbench.check.comparison import compare
-from workbench.check.examination import compare_later, examine
+from workbench.check.examination import examine, with_later
 from workbench.check.job import Candidate, Capture, CheckOptions, Job
 from workbench.check.jobs import Jobs, replays_s
 from workbench.check.observation import observe
@@ -34,6 +34,7 @@ from workbench.doctor.environment import obstacle, read_environment
 from workbench.doctor.libraries import library_obstacle
 from workbench.errors import Cancelled
 from workbench.findings import FindingsReader
+from workbench.guest.messages.stretches import Shortened
 from workbench.profile.control import is_live
 from workbench.progress import Progress
 from workbench.record.check import (
@@ -238,32 +239,40 @@ class PortEvaluator:
         known |= rounds_like_entry(self._run, check.region)
         if not (later := {path: call for path, call in known.items() if path not in seen}):
             return check
-        seen.update(later)
+        comparison = check.comparison
         self.progress.say(f"Comparing the {check.library} port on later calls")
         capture = Capture(replace(capture.facts, calls=tuple(later.values())), tuple(later))
         with scratch_folder(self._run.folder) as scratch:
-            job: Job | str = replace(first, capture=capture, scratch=scratch)
-            if check.port.mode == "function" and isinstance(job, Job):
-                cut = self.jobs.stretched(check.region)
-                lead = isinstance(cut, Job) and cut.stretches and cut.stretches.lead.short
-                job = with_stretches(job, lead.cuts if lead else ())
+            job = replace(first, capture=capture, scratch=scratch)
+            for found in self._on_later_calls(check, job):
+                comparison = with_later(check.comparison, found)
+                if found.correct is not None or not found.mismatches:
+                    break
+        seen.update(later)
+        return self.judged(replace(check, comparison=comparison))
+
+    def _on_later_calls(self, check: Check, whole: Job) -> Iterator[Comparison]:
+        """On ever fewer rounds, in case rounding alone moves the result."""
+        assert check.port is not None
+        cut = self._job_for(check.port, check)
+        lead = cut.stretches.lead if isinstance(cut, Job) and cut.stretches else Shortened()
+        for hint in (lead.short, *lead.fewer):
+            job = with_stretches(whole, hint, False) if check.port.mode == "function" else whole
             assert isinstance(job, Job)
             job, candidate = self._with_literals_cut(job, self._candidate(check))
-            calls = (job.stretches.compared if job.stretches else capture).facts.calls
+            calls = (job.stretches.compared if job.stretches else whole.capture).facts.calls
             if any((call.elapsed_s or math.inf) > LONGEST_LATER_CALL_S for call in calls):
-                return check
-            comparison = compare_later(job, candidate, check.comparison)
-        return self.judged(replace(check, comparison=comparison))
+                return
+            yield compare(job, candidate, vary=False)
 
     def _with_literals_cut(self, job: Job, candidate: Candidate) -> tuple[Job, Candidate]:
         """The job's capture is then the one to time."""
 
         def generate(project: Project, stretch: str) -> Port | None:
             if (key := (candidate.port.library, stretch)) not in self._twins:
-                self._twins[key] = None
                 with contextlib.suppress(Exception):  # the whole calls are then used
                     self._twins[key] = self._generate(key[0], project, job.capture.facts)
-            return self._twins[key]
+            return self._twins.setdefault(key, None)
 
         shared = self.jobs.whole(job.capture.facts.region)
         assert isinstance(shared, Job)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from ports.port import TENSOR_CORES_RULE
 from workbench.check.candidates import replace_unedited
-from workbench.check.comparison import compare, replay_seconds
+from workbench.check.comparison import replay_seconds
 from workbench.check.job import Candidate, Job
 from workbench.check.tensor_cores import with_stated_error
 from workbench.check.timing import measure
@@ -52,9 +52,8 @@ def examine(
         return replace(check, comparison=comparison)
 
 
-def compare_later(job: Job, candidate: Candidate, earlier: Comparison) -> Comparison:
+def with_later(earlier: Comparison, later: Comparison) -> Comparison:
     """On more of the program's calls, as they were. One that shows nothing changes nothing."""
-    later = compare(job, candidate, vary=False)
     if later.correct is False or later.mismatches:
         return replace(later, summary=f"Later in the run: {later.summary}")
     summary = earlier.summary.removesuffix(LATER_TOO) + LATER_TOO

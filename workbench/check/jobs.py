@@ -64,8 +64,9 @@ class Jobs:
         """Tried once. True if the region now has another capture, and has to begin anew."""
         if region in self._entries_sought:
             return False
+        found = capture_entry(self._run, region, self._options, self._progress)
         self._entries_sought.add(region)
-        if found := capture_entry(self._run, region, self._options, self._progress):
+        if found:
             self._forget(region)
             self._captures.pop(region, None)
         return found

@@ -2,6 +2,8 @@
 
 import contextlib
 import functools
+import itertools
+import math
 import os
 import threading
 import time
@@ -35,6 +37,7 @@ NEXT_CALL_S = 1.0  # a function that is not called again this soon is in a long 
 STEADY_S = 1.5
 PATIENCE_S = 6.0  # for the best region's capture, when another's is there
 LONG_JOB_S = 45.0  # from here on, the checks no longer wait for a free core
+OVERTAKING = 1.5  # times the time of the hotspot that is being raced
 FREE_CORE = 0.75
 SPARE_BYTES = 1 << 30
 NICENESS = 5
@@ -94,21 +97,52 @@ def check_beside(
         now = findings.profile.elapsed_s
         with contextlib.suppress(WorkbenchError, OSError):  # that is met again at the end
             hotspots = choose(findings) if now > SHORT_PROGRAM_S else ()
-            for until_good in (False,) if libraries else (True, False):
-                for hotspot in hotspots:
-                    key = hotspot.location, until_good
-                    seen_s = now - first_seen.setdefault(hotspot.location, now)
-                    if seen_s < STEADY_S or now < 2 * raced_at.get(key, 0.0):
+            first_seen = {hotspot.location: now for hotspot in hotspots} | first_seen
+            passes = (False,) if libraries else (True, False)
+            for until_good, hotspot in itertools.product(passes, hotspots):
+                key = hotspot.location, until_good
+                if now < 2 * raced_at.get(key, 0.0):
+                    continue
+                seen_s = now - first_seen[hotspot.location]
+                if seen_s < STEADY_S or not (is_live(run) and _has_room(findings.profile)):
+                    break
+                if not _is_captured(run, regions_of(run, reader, hotspot), seen_s > PATIENCE_S):
+                    if until_good and hotspot is not hotspots[0]:  # the first may get a better port
                         continue
-                    if not (is_live(run) and _has_room(findings.profile)):
-                        break
-                    if not _is_captured(run, regions_of(run, reader, hotspot), seen_s > PATIENCE_S):
-                        break  # a lesser hotspot may be inside this one's port
-                    raced_at[key] = now
+                    break  # a lesser hotspot may be inside this one's port
+                is_overtaken = _Overtaking(reader, choose, hotspot, {at for at, _ in raced_at})
+                raced_at[key] = now
+                with checker.progress.until(is_overtaken):
                     checker.race(hotspot, libraries, beside=True, until_good=until_good)
-                    after_race()
-                    checker.see_entries()
+                if is_overtaken.has_happened:
+                    raced_at[key] = 0.0
+                    checker.give_way(hotspot)
+                    break
+                after_race()
+                checker.see_entries()
     return {location for location, _ in raced_at}
+
+
+class _Overtaking:
+    """Whether a hotspot that has not been raced is now far larger, as when setting up is over."""
+
+    def __init__(
+        self, reader: FindingsReader, choose: Choice, hotspot: Hotspot, raced: set[str]
+    ) -> None:
+        self._reader, self._choose, self._raced = reader, choose, raced
+        self._location = hotspot.location
+        self._due = time.monotonic() + STEADY_S
+        self.has_happened = False
+
+    def __call__(self) -> bool:
+        if not self.has_happened and time.monotonic() > self._due:
+            findings = self._reader.read()
+            times = {f.hotspot.location: f.hotspot.time_s or 0.0 for f in findings.hotspots}
+            others = (h.location for h in self._choose(findings) if h.location not in self._raced)
+            largest_s = max((times.get(location, 0.0) for location in others), default=0.0)
+            self.has_happened = largest_s > OVERTAKING * times.get(self._location, math.inf)
+            self._due = time.monotonic() + max(STEADY_S, POLL_SHARE * findings.profile.elapsed_s)
+        return self.has_happened
 
 
 def _snapshots(run: Run, reader: FindingsReader, over: threading.Event) -> Iterator[Findings]:

@@ -135,6 +135,10 @@ class Checker:
             regions = replace(regions, drivers=(*drivers,))
             return race.run(entrants, regions, bool(libraries), until_good)
 
+    def give_way(self, hotspot: Hotspot) -> None:
+        if race := self._races.get(hotspot.location):
+            race.give_way()
+
     def _has_much_data(self, regions: Sequence[Region]) -> bool:
         captures = filter(None, (saved_capture(self._run, region) for region in regions))
         return any(
@@ -250,8 +254,12 @@ class Checker:
                 for each in hotspot.callers
                 if each.file == region.file and each.line in lines
             )
-            left_s = (self._evaluator.seconds_in(region) or 0.0) / (check.judgement.speedup or 1.0)
-            if under_s > most_s > left_s:
+            region_s = self._evaluator.seconds_in(region) or 0.0
+            left_s = region_s / (check.judgement.speedup or 1.0)
+            # A port that is compiled whole never calls the hotspot, so only one of the two can run.
+            is_whole = check.port and check.port.mode == "function" and not check.port.parts
+            saves_more = is_whole and region_s - left_s > (hotspot.time_s or 0.0)
+            if under_s > most_s and (most_s > left_s or saves_more):
                 return check
         return None
 

@@ -48,6 +48,7 @@ class Race:
         self._drafts: dict[Entry, Check] = {}
         self._checks: dict[Entry, Check] = {}
         self._tries: dict[Entry, FirstTry | None] = {}
+        self._postponed: set[Entry] = set()  # for lack of time, in the latest run
         self._budget, self._named, self._until_good = Budget(0), False, False
         self._last_check_s: float | None = None
         self._draft_s = 0.0  # the slowest
@@ -60,7 +61,7 @@ class Race:
         With `until_good`, it stops at a port that gains well, and has to be run again for the rest.
         """
         self._budget, self._named = Budget(self._evaluator.options.budget_s), named
-        self._until_good = until_good
+        self._until_good, self._postponed = until_good, set()
         for check in filter(_was_compared, list(self._checks.values())):
             self._noted(self._evaluator.judged(check))
         spares = [each for each in libraries if self._is_spare(each, libraries)]
@@ -85,8 +86,14 @@ class Race:
             for key in [key for key in found if key[0] in regions]:
                 del found[key]
 
+    def give_way(self) -> None:
+        """It was stopped for a larger hotspot, and not by the budget."""
+        why, flags = "a larger hotspot took its place", f"--hotspot {self._hotspot.location}"
+        for key in self._postponed:
+            self._noted(self._evaluator.skip(self._checks[key], why, flags))
+
     def has_tried(self, region: Region) -> bool:
-        return any(tried == region for tried, _ in self._drafts)
+        return any(tried == region for tried, _ in self._drafts.keys() - self._postponed)
 
     def has_kept(self, region: Region) -> bool:
         return any(check.region == region for check in self._kept())
@@ -212,7 +219,8 @@ class Race:
         if why:
             self._noted(self._evaluator.skip(check, why, "--thorough"))
             return
-        tried = self._tries.get((check.region, check.library))
+        self._postponed.add(key := (check.region, check.library))
+        tried = self._tries.get(key)
         why = "the budget had no room for it" + (f", though {tried.in_words}" if tried else "")
         flags = f"--budget {max(4 * self._evaluator.options.budget_s, AMPLE_BUDGET_S):g}"
         self._noted(self._evaluator.skip(check, why, flags))

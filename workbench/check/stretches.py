@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import tempfile
 import tokenize
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -16,6 +17,7 @@ from workbench.check.job import Candidate, Capture, Job, Stretches
 from workbench.guest.capture.pickling import PICKLER_FOLDER, SOURCES_FOLDER
 from workbench.guest.messages.stretches import Cut, Shortened, Stretch, shorten
 from workbench.record.check import region_name
+from workbench.record.store import slug
 from workbench.worker import Worker, WorkerFailed
 
 LONG_CALL_S = 0.5  # a comparison replays a call dozens of times
@@ -23,10 +25,10 @@ LONG_CALL_S = 0.5  # a comparison replays a call dozens of times
 Replayable = tuple[Call, Path]
 
 
-def with_stretches(job: Job, hint: tuple[Cut, ...] | None = None) -> Job | str:
+def with_stretches(job: Job, hint: Stretch | None = None, to_time: bool = True) -> Job | str:
     """Or why it is of no use, for a capture that was taken between rounds and cannot go on.
 
-    With a `hint` from earlier calls, these are only for comparing.
+    A `hint` is the stretch of an earlier call, whose cuts are tried first.
     """
     calls, paths = job.capture.facts.calls, job.capture.call_paths
     times = {number: call.elapsed_s or UNTIMED_CALL_S for number, call in enumerate(calls)}
@@ -34,7 +36,7 @@ def with_stretches(job: Job, hint: tuple[Cut, ...] | None = None) -> Job | str:
     if not long:
         return job
     try:
-        found = _shortened(job, sorted(long, key=lambda number: -times[number]), hint)
+        found = _shortened(job, sorted(long, key=lambda number: -times[number]), hint, to_time)
     except WorkerFailed:  # the comparison says what is wrong
         return job
     if job.capture.is_mid_call and (raised := next(iter(found.values())).raised):
@@ -87,10 +89,8 @@ def with_literals_cut(
     twin = generate(Project(read), stretch.path) if is_unedited else None
     if twin is None or _without_numbers(twin.body) != _without_numbers(candidate.port.body):
         return replace(job, stretches=None), candidate
-    path = (
-        folder
-        / f"stretch_{'_'.join(str(round(cut.new)) for cut in stretch.cuts)}_{candidate.path.name}"
-    )
+    numbers = slug(" ".join(str(cut.new) for cut in _literals(stretch)))
+    path = folder / f"stretch_{numbers}_{candidate.path.name}"
     if not path.exists():  # an untouched file keeps what Numba cached for it
         path.write_bytes(standalone(twin.body).encode())
     return job, Candidate(replace(twin, knobs=()), path)
@@ -105,21 +105,21 @@ def _literals(stretch: Stretch | None) -> tuple[Cut, ...]:
 
 
 def _shortened(
-    job: Job, numbers: Sequence[int], hint: tuple[Cut, ...] | None
+    job: Job, numbers: Sequence[int], hint: Stretch | None, to_time: bool
 ) -> Mapping[int, Shortened]:
     """The first call's cuts mostly serve for the others."""
     paths, options = job.capture.call_paths, job.options
-    if hint is None:
+    if to_time:
         job.progress.say(f"Finding a few rounds of {region_name(job.capture.facts.region)}")
-    (folder := job.scratch / "stretches" / "calls").mkdir(parents=True)
+    (folder := Path(tempfile.mkdtemp(prefix="stretches-", dir=job.scratch), "calls")).mkdir()
     shutil.copytree(paths[0].parent.parent / PICKLER_FOLDER, folder.parent / PICKLER_FOLDER)
     found: dict[int, Shortened] = {}
     with Worker(
         options.python, job.scratch, job.progress, REPLAY_ENVIRONMENT, job.sandbox()
     ) as worker:
         for number in numbers:
-            cuts = next((each.short.cuts for each in found.values() if each.short), hint or ())
-            request = shorten(paths[number], options.project.resolve(), folder, cuts, hint is None)
+            like = next((each.short for each in found.values() if each.short), hint)
+            request = shorten(paths[number], options.project.resolve(), folder, like, to_time)
             found[number] = worker.ask(request, LOADING_S + UNTIMED_CALL_S)
     return found
 

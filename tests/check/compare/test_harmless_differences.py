@@ -86,7 +86,22 @@ RESIDUAL = """
 """
 CENTRING = RESIDUAL.format("x - x.mean()") + "    work(rng.normal(size=500))"
 
+TENTHS = """
+    def work(x):
+        for k in range(1, 40):
+            print("at", k * 0.1, x[k] / 3, 2.5)
+    work(rng.normal(size=200))
+"""
+TENTHS_PORT = """
+    def work(x):
+        for k in range(1, 40):
+            print("at", {}, x[k] / 3, {})
+"""
 PAIRS = [
+    right("printed_short_or_in_full", TENTHS, TENTHS_PORT.format("k / 10", "2.5"), quick=True),
+    wrong("printed_short_and_wrong", TENTHS, TENTHS_PORT.format("k / 10 + (k == 3)", "2.5")),
+    wrong("printed_long_and_wrong", TENTHS, TENTHS_PORT.format("k * 0.1", "2.5 + 1e-9 / 3")),
+    wrong("printed_in_another_format", TENTHS, TENTHS_PORT.format("k * 0.1", "'%.15f' % 2.5")),
     right("plot_on_axes", PLOTTING, PLOT.format("x / 10 * 3", ON_AXES)),
     wrong("colours_on_axes", PLOTTING, PLOT.format("x * 0.3001", ON_AXES), "_A"),
     right("plot_left_open", LEFT_OPEN, PLOT.format("x / 10 * 3", "plt.plot(y)")),

@@ -23,7 +23,7 @@ from workbench.check.capture.results import (
     read_tallies,
     saved_capture,
 )
-from workbench.check.capture.running import can_join
+from workbench.check.capture.running import can_join, first_numbers
 from workbench.check.job import Capture, CheckOptions
 from workbench.disk import require_room
 from workbench.guest.capture.pickling import PICKLER_FOLDER
@@ -173,6 +173,7 @@ def _request(
             live=where == LIVE_REQUESTS,
             late=late,
             holder=region.function.rpartition(".")[2] if is_joined else None,
+            first_numbers=first_numbers(source, region) if is_joined else {},
         )
         run.write(where / name, request)
 

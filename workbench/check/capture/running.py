@@ -5,6 +5,7 @@ A port is made for the types that it is given, and a loop's first rounds may cha
 """
 
 import ast
+import math
 from collections.abc import Iterator, Mapping
 
 from ports.facts import Region, RegionFacts, Value
@@ -36,6 +37,24 @@ def has_entry_types(project: Project, facts: RegionFacts) -> bool:
         and not _rebinds_input(project[facts.region.file], facts.region)
         and not any(isinstance(node, ast.Global | ast.Nonlocal) for node in nodes)
     )
+
+
+def first_numbers(source: SourceFile, region: Region) -> dict[str, str]:
+    """The inputs that a loop rebinds, where the last statement to bind them before is a literal."""
+    holder, found = source.function_at(region.first_line), dict[str, ast.expr | None]()
+    for node in liveness.in_scope((holder[1] if holder else source.tree).body):
+        if isinstance(node, ast.stmt) and (node.end_lineno or 0) < region.first_line:
+            found |= dict.fromkeys(liveness.names_bound(node))
+        if isinstance(node, ast.Assign) and (node.end_lineno or 0) < region.first_line:
+            for target in node.targets:
+                found |= {ast.unparse(name): value for name, value in _pairs(target, node.value)}
+    rebound = liveness.names_bound(*region_statements(source, region)) & {*region.inputs}
+    return {
+        name: repr(value.value)
+        for name, value in found.items()
+        if name in rebound and isinstance(value, ast.Constant) and type(value.value) in (int, float)
+        if value.value != math.inf
+    }
 
 
 def changed_types(

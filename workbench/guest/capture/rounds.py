@@ -9,19 +9,20 @@ from __future__ import annotations
 import ast
 import functools
 import inspect
+import numbers
 import os
 import sys
 import time
 import traceback
 import types
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from ..messages.capture import CaptureRequest
 from ..unpatch import see_through
-from .entry import frame_entry
+from .entry import Entry, frame_entry
 from .instrument import WATCH
 from .watch import Watcher
 
@@ -135,10 +136,22 @@ def _stop_tracing() -> None:
 
 def _save(watcher: Watcher, frame: types.FrameType) -> None:
     _read_frames.add(id(frame))
-    watcher.save_running(lambda: frame_entry(watcher.request, frame))
+    watcher.save_running(lambda: _with_first_types(watcher.request, frame))
     # Before 3.13, a trace function's `f_locals` is written back. Another thread may have set a
     # shared variable meanwhile, so read them again.
     frame.f_locals  # noqa: B018
+
+
+def _with_first_types(request: CaptureRequest, frame: types.FrameType) -> Entry:
+    """`total = 0` is a float by now, and a port for that would refuse the loop's real start."""
+    entry = frame_entry(request, frame)
+    first = {name: ast.literal_eval(text) for name, text in request.first_numbers.items()}
+    changed = {
+        name: first[name]
+        for name, now in entry.scope.items()
+        if name in first and isinstance(now, numbers.Number) and type(now) is not type(first[name])
+    }
+    return replace(entry, scope=entry.scope | changed)
 
 
 def _drop_copies(frames: Iterable[types.FrameType]) -> None:

@@ -19,6 +19,7 @@ from .elements import Difference, compare_arrays
 from .library_types import TENSOR_VALUES
 from .outcome import Array, Leaf, Leaves, Outcome, load
 from .output import is_log
+from .printed_floats import take_out_alike
 from .probes import is_narrow
 from .rules import EXPLANATIONS, Rules
 from .tolerance import Context, Evidence, scale_of
@@ -34,7 +35,8 @@ UNINITIALISED_LIMIT = 0.9
 
 @messages.judge.handler
 def judge(question: Question) -> Finding:
-    return Judge(load(question.expected), question).compare(load(question.actual).after).finding()
+    judge = Judge(question)
+    return judge.compare(judge.actual).finding()
 
 
 class Tally:
@@ -76,11 +78,13 @@ class Tally:
 
 
 class Judge:
-    def __init__(self, expected: Outcome, question: Question) -> None:
-        self.expected = expected
+    def __init__(self, question: Question) -> None:
+        self.expected: Outcome = load(question.expected)
+        self.actual: Leaves = load(question.actual).after
         runs = {name: load(path) for name, path in question.probes.items()}
+        take_out_alike([self.expected.after, self.actual, *(run.after for run in runs.values())])
         flipped = [runs.pop(name) for name in list(runs) if name.startswith("observe")]
-        self._rules = Rules(expected, flipped, question.rules)
+        self._rules = Rules(self.expected, flipped, question.rules)
         self._probes = {name: self._rules.align(run.after)[0] for name, run in runs.items()}
         self._given = question.given
         self._random_paths = question.random_paths

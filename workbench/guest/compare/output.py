@@ -7,7 +7,6 @@ import ctypes
 import io
 import itertools
 import os
-import re
 import sys
 import warnings
 from collections.abc import Iterator, Mapping
@@ -20,13 +19,9 @@ from .formats.reader import as_it_is, read, why_unreadable
 from .formats.side_files import file_sets
 from .lines import CHATTER
 from .outcome import Array
+from .printed_floats import FLOATS, FULL_FLOAT, MARK
 from .snapshot import Snapshot
 
-# A float written in full is data in transit, and is compared as a float. So is one that may be all
-# rounding, as a residual is: a zero, or under 1e-9. Any other is text.
-_IN_FULL = r"(?=[\d.]{14})\d+\.\d+(?:[eE][-+]?\d+)?"
-_NEAR_ZERO = r"(?:0\.0+(?:[eE]\+00)?|\d(?:\.\d+)?[eE]-[1-9]\d+)(?![\w.])"
-FULL_FLOAT = re.compile(rf" *-?(?<![\w.])(?:{_IN_FULL}|{_NEAR_ZERO})")  # a sign takes up padding
 STDOUT = 1
 
 
@@ -103,9 +98,9 @@ def _whole(elements: Elements) -> Array:
 
 def _add_text(snapshot: Snapshot, name: str, text: str) -> None:
     numbers = FULL_FLOAT.findall(text)
-    snapshot.add(name, FULL_FLOAT.sub(" <float>", text) if numbers else text)
+    snapshot.add(name, FULL_FLOAT.sub(MARK, text) if numbers else text)
     if numbers:
-        snapshot.add(f"{name}.floats", np.array(numbers, float))
+        snapshot.add(name + FLOATS, np.array(numbers, float))
 
 
 def _flush() -> None:

@@ -14,7 +14,7 @@ from ..messages.compare import (
     Question,
 )
 from .judge import Judge
-from .outcome import Array, Leaf, Leaves, Outcome, load, sample_of
+from .outcome import Array, Leaf, Leaves, Outcome, sample_of
 from .snapshot import SAME_OBJECT
 from .tolerance import CHUNK, Tolerance, chunks, distance, is_poison, scale_of
 
@@ -26,7 +26,8 @@ APPROXIMATE_RULES = {"estimators", "communities", "recall"}  # these allow a few
 
 @messages.prove.handler
 def prove(question: Question) -> Proof:
-    original, leaves = load(question.expected), load(question.actual).after
+    judge = Judge(question)
+    original, leaves = judge.expected, judge.actual
     skipped = question.random_paths
     with np.errstate(all="ignore"):
         effects = list(itertools.islice(_effects(original), ENOUGH_EFFECTS))
@@ -35,7 +36,7 @@ def prove(question: Question) -> Proof:
         fixed = [path for path in effects if path not in skipped and path in leaves]
         spoil = _spoiled_by_half if APPROXIMATE_RULES & {*question.rules} else _spoiled_once
         # A planted bias has already been caught in the random ones.
-        caught = not fixed or _catches(spoil, Judge(original, question), leaves, fixed)
+        caught = not fixed or _catches(spoil, judge, leaves, fixed)
     return Proof(idle_port_fails=True, planted_error_caught=caught)
 
 

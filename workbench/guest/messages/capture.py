@@ -25,6 +25,7 @@ class CaptureRequest:
     live: bool  # this is the run that is being timed
     late: bool = False  # it came after the start: a span is then only captured while it runs
     holder: str | None = None  # the name of its frame's code, if a running call can be captured
+    first_numbers: dict[str, str] = field(default_factory=dict)  # literals, as `total = 0` has
 
 
 @dataclass

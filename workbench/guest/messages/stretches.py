@@ -49,7 +49,7 @@ class Shortened:
 
 @remote("replay.shortening")
 def shorten(
-    call: Path, project: Path, folder: Path, hint: tuple[Cut, ...], to_time: bool
+    call: Path, project: Path, folder: Path, hint: Stretch | None, to_time: bool
 ) -> Shortened:
     """Stretches go under `folder`. A long one is sought `to_time`, unless `hint` serves."""
 

@@ -55,12 +55,13 @@ class _Attempt:
 
 @stretches.shorten.handler
 def shorten(
-    call: Path, project: Path, folder: Path, hint: tuple[Cut, ...], to_time: bool
+    call: Path, project: Path, folder: Path, hint: Stretch | None, to_time: bool
 ) -> Shortened:
     search = _Search(call, project, folder)
-    hinted = search.attempt(hint, LONG_S).stretch if hint else None
-    if hinted and (hinted.seconds > SHORT_S / 8 or any(cut.file for cut in hint)):
-        return Shortened(hinted, is_rounds=hint[0].name != DATA)
+    if hint and (hinted := search.attempt(hint.cuts, LONG_S).stretch):
+        is_alike = hinted.seconds > min(SHORT_S, hint.seconds) / 8
+        if is_alike or any(cut.file for cut in hint.cuts):
+            return Shortened(hinted, is_rounds=hint.cuts[0].name != DATA)
     whole = search.attempt((), SHORT_S)
     if whole.stretch or whole.raised:
         return Shortened(
