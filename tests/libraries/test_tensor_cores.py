@@ -12,6 +12,7 @@ from tests.support.cupy_ports import Switch, call_port
 from tests.support.porting import facts_for, load_module
 from tests.support.timing import captured_job
 from workbench.check.candidates import save_port
+from workbench.check.comparison import compare
 from workbench.check.examination import examine
 from workbench.check.job import Candidate
 from workbench.check.tensor_cores import with_way_to_accept
@@ -74,12 +75,14 @@ def test_the_error_is_stated_and_passes_only_once_it_is_accepted(tmp_path, monke
     draft = Check("app.py:4", port.library, region, NOT_CHECKED, port, save_port(run, region, port))
     candidate = Candidate(port, run.path(draft.source))
 
+    draft = replace(draft, comparison=compare(job, candidate))
     rejected = with_way_to_accept(examine(run, job, draft, candidate, Budget(0), 1.0))
     assert rejected.comparison.correct is False
     assert "result is off by up to 0.0" in rejected.comparison.rules[-1]
     atol = float(rejected.judgement.next_step.split("--atol ")[1].split("`")[0])
 
     job = replace(job, options=replace(job.options, atol=atol))
+    draft = replace(draft, comparison=compare(job, candidate))
     accepted = examine(run, job, draft, candidate, Budget(0), 1.0).comparison
     assert accepted.correct
     assert accepted.rules[-1].startswith(rejected.comparison.rules[-1] + " You accepted that")

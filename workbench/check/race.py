@@ -91,9 +91,10 @@ class Race:
         why, flags = "a larger hotspot took its place", f"--hotspot {self._hotspot.location}"
         for key in self._postponed:
             self._noted(self._evaluator.skip(self._checks[key], why, flags))
+            self._drafts.pop(key, None)  # which that one may share
 
     def has_tried(self, region: Region) -> bool:
-        return any(tried == region for tried, _ in self._drafts.keys() - self._postponed)
+        return any(tried == region for tried, _ in self._drafts)
 
     def has_kept(self, region: Region) -> bool:
         return any(check.region == region for check in self._kept())
