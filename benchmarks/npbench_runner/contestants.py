@@ -12,8 +12,11 @@ import numpy as np
 
 from benchmarks.npbench_runner.reference import returned
 from benchmarks.npbench_runner.suite import Kernel, import_file, load_kernels
+from benchmarks.porting import Ported, ported
+from ports.port import Declined, Port
 from workbench.record.store import Run
 
+ORIGINAL = "NumPy"
 PEERS = {"CuPy": "cupy", "JAX": "jax", "DaCe": "dace"}
 
 Call = Callable[[Sequence[Any]], object]
@@ -25,8 +28,8 @@ class Entry:
 
     checkout: Path
     kernel_name: str
-    who: str  # "numpy", a peer, or the library of a port of ours
-    code: Path  # a source file, a DaCe build, or the run that holds our port
+    who: str  # the original, a peer, or the library of a port of ours
+    code: Path  # a source file, a DaCe build, or a run that holds our port
     folder: Path  # the race's files for this kernel
     cap_s: float
 
@@ -63,13 +66,13 @@ class Contestant:
 
 
 def load_contestant(entry: Entry, data: dict[str, Any], written: Sequence[int]) -> Contestant:
-    if entry.who == "numpy":
+    if entry.who == ORIGINAL:
         return Contestant(_function(entry))
     if entry.who == "CuPy":
         return _on_cupy_arrays(_function(entry), written)
     if entry.who == "DaCe":
         return _on_cupy_arrays(_dace_program(entry, data), written)
-    return _jax_peer(entry) if entry.who == "JAX" else _our_port(entry)
+    return _jax_peer(entry) if entry.who == "JAX" else _our_port(entry, data)
 
 
 def _function(entry: Entry) -> Call:
@@ -125,15 +128,37 @@ def _jax_peer(entry: Entry) -> Contestant:
     )
 
 
-def _our_port(entry: Entry) -> Contestant:
-    run, kernel = Run.open(entry.code), entry.kernel
-    check = next(c for c in run.checks() if c.library == entry.who and c.region.kind == "function")
-    assert check.port is not None and check.source is not None
-    # A copy, since Numba's cache beside the source is tied to the name that the check gave it.
-    port, module = check.port, import_file(Path(shutil.copy(run.path(check.source), entry.folder)))
-    original = import_file(kernel.implementation("numpy"))
-    parameters = inspect.signature(original[kernel.function]).parameters
-    defaults = original | {name: p.default for name, p in parameters.items()}
+def _our_port(entry: Entry, data: dict[str, Any]) -> Contestant:
+    original = entry.kernel.original()
+    parameters = inspect.signature(original).parameters
+    defaults = original.__globals__ | {name: p.default for name, p in parameters.items()}
+    port: Port | Ported
+    if entry.code.is_dir():
+        run = Run.open(entry.code)
+        check = next(
+            c for c in run.checks() if (c.library, c.region.kind) == (entry.who, "function")
+        )
+        assert check.port is not None and check.source is not None
+        # A copy, since Numba's cache beside the source is tied to the name that the check gave it.
+        port, module = (
+            check.port,
+            import_file(Path(shutil.copy(run.path(check.source), entry.folder))),
+        )
+    else:
+        given = entry.kernel.arguments(data)
+        given += [defaults[name] for name in [*parameters][len(given) :]]
+        try:
+            port = ported(
+                original,
+                entry.who,
+                (*given,),
+                entry.folder / f"port_{entry.who.replace('-', '_')}.py",
+            )
+        except Declined:
+            port = ported(
+                original, "cpu", (*given,), entry.folder / f"port_{entry.who.replace('-', '_')}.py"
+            )
+        module = vars(port.module)
 
     def calling(function: Callable[..., object]) -> Call:
         def call(arguments: Sequence[Any]) -> object:
@@ -142,13 +167,12 @@ def _our_port(entry: Entry) -> Contestant:
 
         return call
 
-    if port.device == "cpu":
-        return Contestant(calling(module[port.entry]))
-    import cupy
-
+    # Only a port that keeps its arrays in CuPy's can be given arrays that are on the device.
     on_device = module.get(f"{port.entry}_on_device")
+    if not on_device or "cp" not in module:
+        return Contestant(calling(module[port.entry]))
     return Contestant(
-        calling(module[port.entry]), on_device and calling(on_device), cupy.asarray, _wait_for_cuda
+        calling(module[port.entry]), calling(on_device), module["cp"].asarray, _wait_for_cuda
     )
 
 

@@ -6,7 +6,7 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 
 from benchmarks.npbench_runner.contestants import Entry
@@ -14,7 +14,7 @@ from benchmarks.npbench_runner.reference import INPUTS_FILE
 from benchmarks.npbench_runner.tables import save_times
 
 # A contestant holds its inputs twice on the device, and temporaries too.
-INPUT_BYTES_PER_HEAT = 22e9
+INPUT_BYTES_PER_HEAT = 16e9
 
 
 def heats_of(entries: Sequence[Entry], size: int) -> list[list[Entry]]:
@@ -29,9 +29,12 @@ def _input_bytes(entry: Entry) -> int:
     return (entry.folder / INPUTS_FILE).stat().st_size
 
 
-def run_heat(entries: Sequence[Entry]) -> None:
+def run_heat(entries: Sequence[Entry]) -> Iterator[Entry]:
+    """Gives each one when its times are saved."""
     with ExitStack() as stack:
         racers = [stack.enter_context(_start(entry)) for entry in entries]
+        for racer in racers:
+            stack.callback(racer.kill)
         ready = [_line_starting(racer, "ready") for racer in racers]
         for entry, racer, is_ready in zip(entries, racers, ready, strict=True):
             assert racer.stdin is not None
@@ -42,8 +45,7 @@ def run_heat(entries: Sequence[Entry]) -> None:
             else:
                 why = "past the cap" if racer.wait() == -signal.SIGALRM else "failed"
                 save_times(entry.folder, entry.who, {"failed": why})
-        for racer in racers:
-            racer.kill()
+            yield entry
 
 
 def _start(entry: Entry) -> subprocess.Popen[str]:

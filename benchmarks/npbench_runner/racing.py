@@ -16,7 +16,13 @@ from typing import Any
 import numpy as np
 
 from benchmarks.npbench_runner import reference
-from benchmarks.npbench_runner.contestants import Contestant, Entry, load_contestant, uploaded_with
+from benchmarks.npbench_runner.contestants import (
+    ORIGINAL,
+    Contestant,
+    Entry,
+    load_contestant,
+    uploaded_with,
+)
 
 MOST_REPEATS = 9
 ENOUGH_S = 0.05  # of calls
@@ -60,7 +66,7 @@ def main(entry: Entry) -> None:
     contestant = load_contestant(entry, data, written)
     ways = _ways(contestant, entry.kernel.arguments(data), written)
     found: dict[str, object] = {}
-    if entry.who != "numpy":
+    if entry.who != ORIGINAL:
         with _capped(entry, WARM_UP_CAPS):
             for way in ways.values():
                 result = way.once()[1]
@@ -71,6 +77,8 @@ def main(entry: Entry) -> None:
                 expected = expected[len(expected) - len(answer) :]
             found["agrees"] = reference.agrees(answer, expected)
             del expected, answer
+            if not (found["agrees"] or entry.is_peer):
+                found["chaotic"] = reference.is_chaotic(entry.kernel, way.inputs, entry.folder)
         del result
     print("ready", flush=True)
     input()

@@ -3,19 +3,20 @@
 Both are made once and saved, since at the large presets they take longer than the race.
 """
 
-import copy
 import json
 import pickle
 import sys
 import time
+import zlib
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from benchmarks.npbench_runner.suite import Kernel, import_file, load_kernels
+from benchmarks.npbench_runner.suite import Kernel, load_kernels
 from workbench.guest.compare.tolerance import PRECISIONS, chunks, scale_of
 
 INPUTS_FILE = "inputs.pickle"
@@ -25,8 +26,7 @@ FIRST_CALL_FILE = "first_call.json"
 
 @dataclass(frozen=True)
 class FirstCall:
-    seconds: float
-    used_threads: bool
+    seconds: float  # beside other originals
     written: list[int]  # the arguments that it changes
 
     @classmethod
@@ -34,30 +34,34 @@ class FirstCall:
         return cls(**json.loads((folder / FIRST_CALL_FILE).read_text()))
 
 
-def save_inputs(kernel: Kernel, preset: str, folder: Path) -> None:
-    _save(kernel.data(preset), folder / INPUTS_FILE)
-
-
-def save_answer(kernel: Kernel, folder: Path) -> None:
-    before = kernel.arguments(load(folder / INPUTS_FILE))
-    arguments = copy.deepcopy(before)
-    function = import_file(kernel.implementation("numpy"))[kernel.function]
-    start, others_start = time.perf_counter(), _other_threads_s()
+def save_reference(kernel: Kernel, preset: str, folder: Path) -> None:
+    _save(data := kernel.data(preset), folder / INPUTS_FILE)
+    arguments, function = kernel.arguments(data), kernel.original()
+    before, start = [*map(_checksum, arguments)], time.perf_counter()
     result = function(*arguments)
-    seconds, others_s = time.perf_counter() - start, _other_threads_s() - others_start
+    seconds = time.perf_counter() - start
     # NPBench's own list misses some, and its inputs hide the change to others.
     written = [
         index
         for index, name in enumerate(kernel.info["input_args"])
-        if name in kernel.info["output_args"] or not np.array_equal(before[index], arguments[index])
+        if name in kernel.info["output_args"] or before[index] != _checksum(arguments[index])
     ]
     _save(answer(result, arguments, written), folder / ANSWER_FILE)
-    call = FirstCall(seconds, others_s > 0.1 * seconds, written)
-    (folder / FIRST_CALL_FILE).write_text(json.dumps(vars(call)))
+    (folder / FIRST_CALL_FILE).write_text(json.dumps(vars(FirstCall(seconds, written))))
 
 
-def _other_threads_s() -> float:
-    return time.process_time() - time.thread_time()
+def _checksum(value: object) -> int:
+    return zlib.crc32(value.ravel("K").view(np.uint8).data) if isinstance(value, np.ndarray) else 0
+
+
+def is_chaotic(kernel: Kernel, inputs: Sequence[Any], folder: Path) -> bool:
+    """Whether the original's own answer differs once its inputs' last bits do."""
+    nudged = [
+        np.nextafter(value, np.inf) if np.ndim(value) and value.dtype.kind == "f" else copy(value)
+        for value in inputs
+    ]
+    found = answer(kernel.original()(*nudged), nudged, FirstCall.read(folder).written)
+    return not agrees(found, load(folder / ANSWER_FILE))
 
 
 def returned(result: object) -> list[Any]:
@@ -98,12 +102,8 @@ def _save(value: object, path: Path) -> None:
     unfinished.rename(path)
 
 
-def main(step: str, checkout: str, name: str, preset: str, folder: str) -> None:
-    kernel = load_kernels(Path(checkout))[name]
-    if step == "inputs":
-        save_inputs(kernel, preset, Path(folder))
-    else:
-        save_answer(kernel, Path(folder))
+def main(checkout: str, name: str, preset: str, folder: str) -> None:
+    save_reference(load_kernels(Path(checkout))[name], preset, Path(folder))
 
 
 if __name__ == "__main__":

@@ -23,6 +23,9 @@ class Kernel:
     def implementation(self, framework: str) -> Path:
         return self.folder / f"{self.info['module_name']}_{framework}.py"
 
+    def original(self) -> Any:
+        return import_file(self.implementation("numpy"))[self.function]
+
     def data(self, preset: str) -> dict[str, Any]:
         """The preset's parameters and all that the kernel's initialiser makes from them."""
         values = dict(self.info["parameters"][preset])

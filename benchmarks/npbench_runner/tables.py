@@ -8,7 +8,7 @@ from statistics import geometric_mean
 from typing import Any
 
 from benchmarks.npbench_runner.checking import read_checks
-from benchmarks.npbench_runner.contestants import PEERS
+from benchmarks.npbench_runner.contestants import ORIGINAL, PEERS
 from benchmarks.npbench_runner.reference import FirstCall
 from workbench.report.blocks import Block, Paragraph, Table
 from workbench.units import ratio, seconds
@@ -43,56 +43,41 @@ def _outcome(check: dict[str, Any] | None) -> str:
     return "correct" if check["correct"] else check["reason"]
 
 
-def race_table(folders: Sequence[Path]) -> Iterator[Block]:
-    raced = {folder.name: _with_numpy(folder) for folder in folders}
-    columns = [f"{who}, {how}" for who in ("Ours", *PEERS) for how in WAYS.values()]
-    yield Table(["Kernel", "NumPy", *columns], [_race_row(*item) for item in raced.items()])
-    for peer in PEERS:
-        for way, how in WAYS.items():
+def race_table(folders: Sequence[Path], peers: Sequence[str]) -> Iterator[Block]:
+    raced = {folder: read_times(folder) for folder in folders}
+    rows = [[f.name, *(cell(t, who) for who in (_ours(t), *peers))] for f, t in raced.items()]
+    yield Paragraph("Each cell gives the time on the device, and then end to end.")
+    yield Table(["Kernel", "Ours", *peers], rows)
+    agreed = sum(bool(times.get(_ours(times), {}).get("agrees")) for times in raced.values())
+    yield Paragraph(f"{agreed} of {len(raced)} kernels have a port that gives NumPy's answer.")
+    for peer in peers:
+        for way, how in [*WAYS.items()][peer == ORIGINAL :]:
             yield _mean(f"Against {peer}, {how}", _gains(raced, peer, way))
-    over_numpy = {
-        name: max(1.0, _numpy_s(times) / (_best(times, "end_to_end_s") or _numpy_s(times)))
-        for name, times in raced.items()
-    }
-    yield _mean("Against NumPy, end to end, the original where no port wins", over_numpy)
 
 
-def _with_numpy(folder: Path) -> Times:
-    """The original gets the better of its first call, on two threads, and its time alone."""
-    times = read_times(folder)
-    alone_s = times.get("numpy", {}).get("end_to_end_s", math.inf)
-    return times | {"numpy": {"end_to_end_s": min(alone_s, FirstCall.read(folder).seconds)}}
+def _ours(times: Times) -> str:
+    """The quickest end to end, of those that agree if any does."""
+    ours = [who for who in times if who not in (ORIGINAL, *PEERS)]
+    rank = {w: (not times[w].get("agrees"), times[w].get("end_to_end_s", math.inf)) for w in ours}
+    return min(ours, key=rank.__getitem__, default="")
 
 
-def _numpy_s(times: Times) -> float:
-    return times["numpy"]["end_to_end_s"]
+def cell(times: Times, who: str) -> str:
+    found = times.get(who, {"failed": "none"})
+    mark = " (differs)" * (found.get("agrees") is False)
+    mark += " (so does NumPy, from its inputs' last bits)" * found.get("chaotic", False)
+    return found.get("failed") or " / ".join(seconds(found[w]) for w in WAYS if w in found) + mark
 
 
-def _best(times: Times, way: str) -> float | None:
-    ours = [found for who, found in times.items() if who not in ("numpy", *PEERS)]
-    return min((found[way] for found in ours if found.get("agrees") and way in found), default=None)
-
-
-def _race_row(name: str, times: Times) -> list[str]:
-    def cell(who: str, way: str) -> str:
-        found = times.get(who, {})
-        mark = " (differs)" if found.get("agrees") is False else ""
-        return found.get("failed") or seconds(found.get(way)) + mark
-
-    ours = [seconds(_best(times, way)) for way in WAYS]
-    peers = [cell(peer, way) for peer in PEERS for way in WAYS]
-    return [name, seconds(_numpy_s(times)), *ours, *peers]
-
-
-def _gains(raced: dict[str, Times], peer: str, way: str) -> dict[str, float]:
+def _gains(raced: dict[Path, Times], peer: str, way: str) -> dict[str, float]:
     gains = {}
-    for name, times in raced.items():
-        theirs, ours = times.get(peer, {}), _best(times, way)
-        if way not in theirs or ours is None:
+    for folder, times in raced.items():
+        theirs, ours = times.get(peer, {}), times.get(_ours(times), {})
+        if way not in theirs or way not in ours or not ours["agrees"]:
             continue
         # Hand-written CuPy that loses to NumPy is no rival.
-        if peer != "CuPy" or theirs["on_device_s"] < _numpy_s(times):
-            gains[name] = theirs[way] / ours
+        if peer != "CuPy" or theirs["on_device_s"] < FirstCall.read(folder).seconds:
+            gains[folder.name] = theirs[way] / ours[way]
     return gains
 
 
