@@ -123,17 +123,33 @@ def without_needless_clamps(program: Program, body: Block) -> Block:
 
 
 def with_repeats_named(program: Program, block: Block) -> Block:
-    def name_repeats(statement: ir.Statement) -> list[ir.Statement]:
-        if not isinstance(statement, ir.Let | ir.Assign | ir.Store | ir.Atomic):
-            return [statement]
-        lets: list[ir.Statement] = []
-        while repeated := _first_repeat(statement.value):  # type: ignore[attr-defined]
-            var = program.variable("term", repeated.dtype)
-            lets.append(ir.Let(var, repeated, origin=statement.origin))
-            statement = walk.with_expressions(statement, lambda e: walk.replaced(e, repeated, var))  # noqa: B023
-        return [named for let in lets for named in name_repeats(let)] + [statement]
+    """Within a statement, or within a run of them that each add to a total of their own."""
+    runs: list[Block] = []
+    for statement in block:
+        if not getattr(statement, "tiling", None):  # whose indices have to keep their form
+            statement = walk.with_blocks(statement, partial(with_repeats_named, program))
+        if runs and _are_apart((*runs[-1], statement)):
+            runs[-1] += (statement,)
+        else:
+            runs.append((statement,))
+    return tuple(statement for run in runs for statement in _with_names(program, run))
 
-    return walk.map_statements(block, name_repeats)
+
+def _are_apart(run: Block) -> bool:
+    *earlier, last = run
+    alike = isinstance(earlier[0], ir.Assign) and isinstance(last, ir.Assign)
+    return alike and not walk.assigned(earlier) & walk.read_variables([last])
+
+
+def _with_names(program: Program, run: Block) -> Block:
+    if not isinstance(run[0], ir.Let | ir.Assign | ir.Store | ir.Atomic):
+        return run
+    lets: Block = ()
+    while repeated := _first_repeat(ir.Op("run", tuple(s.value for s in run), ir.OBJECT)):  # type: ignore[attr-defined]
+        var = program.variable("term", repeated.dtype)
+        lets += _with_names(program, (ir.Let(var, repeated, origin=run[0].origin),))
+        run = walk.map_expressions(run, partial(walk.replaced, old=repeated, new=var))
+    return lets + run
 
 
 def _first_repeat(expr: Expr) -> Expr | None:

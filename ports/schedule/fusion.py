@@ -20,8 +20,9 @@ def fuse(program: Program, block: Block, assumed: Assumptions, always: bool = Fa
         if not isinstance(statement, ir.For | ir.If):
             done.append(statement)
             continue
-        at = len(done) - 1
-        while at >= 0 and isinstance(done[at], ir.Let | ir.Alloc):
+        at, is_fold = len(done) - 1, isinstance(statement, ir.For) and statement.carried
+        passed = (ir.Let, ir.Alloc, ir.Store) if is_fold else (ir.Let, ir.Alloc)
+        while at >= 0 and isinstance(done[at], passed):
             at -= 1
         first, between = done[at] if at >= 0 else None, tuple(done[at + 1 :])
         if isinstance(first, ir.For) and isinstance(statement, ir.For):
@@ -81,7 +82,11 @@ def _out_of_the_way(
     for statement in between:
         used = walk.own_expressions(statement)
         waits = walk.variables(*used) & walk.declared(behind)
-        if not waits and not any(disturbs(program, (first,), expr) for expr in used):
+        if isinstance(statement, ir.Store):  # of one sum, before the next over the same terms
+            if not first.carried or not _shares_terms(program, first, statement, second):
+                return None
+            behind += (statement,)
+        elif not waits and not any(disturbs(program, (first, *behind), expr) for expr in used):
             ahead += (statement,)
         elif isinstance(statement, ir.Let) and not disturbs(program, (second,), statement.value):
             behind += (statement,)
@@ -90,6 +95,15 @@ def _out_of_the_way(
     lengths = [size for buffer in walk.used_buffers((second,)) for size in buffer.shape]
     needed = walk.read_variables([second]) | walk.assigned([second]) | walk.variables(*lengths)
     return None if walk.needs_host(between) or needed & walk.declared(behind) else (ahead, behind)
+
+
+def _shares_terms(program: Program, first: ir.For, store: ir.Store, second: ir.For) -> bool:
+    """Whether the second loop reads what the first does, and may come before the store."""
+    return (
+        bool(walk.read_buffers([first]) & walk.read_buffers([second]))
+        and not program.with_aliases({store.buffer}) & walk.used_buffers((second,))
+        and not any(disturbs(program, (second,), expr) for expr in walk.own_expressions(store))
+    )
 
 
 def _merged(
