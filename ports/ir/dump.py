@@ -84,7 +84,7 @@ def _header(statement: ir.Statement) -> str:
             home = f" in each {buffer.home}" * (buffer.home != "device")
             return f"alloc {_declaration(buffer)}{home}{f' = {dump(fill)}' if fill else ''}"
         case ir.For(var, start, stop):
-            flags = ("parallel", "by_blocks", "unrolled", "implicit")
+            flags = ("parallel", "by_blocks", "unrolled", "implicit", "tiling")
             kind = "".join(f"{flag} " for flag in flags if getattr(statement, flag))
             ends = (start, stop) if statement.step == ir.ONE else (start, stop, statement.step)
             carried = "".join(f", {item.op} {item.var.name}" for item in statement.carried)

@@ -26,7 +26,7 @@ asinh atan atan2 atanh atomic_add block_add block_ints block_rank block_reals bl
 chunk chunks cmath complex conj copysign cos cosh cp cuda erf erfc exp exp2 expm1 fabs fault floor
 floor_mod fmod hypot int_abs isfinite isinf isnan len lgamma list log log10 log1p log2 math max min
 njit np port_result pow prange print range real_floor_divide real_mod rint sin sinh sqrt str tan
-tanh team_fold tgamma thread_count thread_rank trunc tuple type cupyx scipy
+tanh block_sync team_fold tgamma thread_count thread_rank trunc tuple type cupyx scipy
 """
 
 

@@ -6,6 +6,7 @@ an index that could not be proved so is wrapped in a check.
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -312,6 +313,27 @@ class Carried:
 
 
 @dataclass(frozen=True)
+class Tiling:
+    """Marks a loop of rounds that is the body of parallel loops over a grid.
+
+    Each round after the first reads, at every point, what the one before would have stored. Only
+    the last one's stores are made. With no round, the arrays are copied.
+    """
+
+    arrays: tuple[tuple[str, str], ...]  # the names of one that is read, and of its successor
+    rounds: int  # at most
+    sides: tuple[int, ...]  # of a tile
+    threads: int  # in the block that takes it
+    slices: int = 0  # if a tile streams along the grid's first axis: through how many
+    ahead: int = 0  # and how many of them are loaded before they are needed
+
+    @property
+    def rows(self) -> int:
+        """The points that one thread has."""
+        return math.prod(self.sides) // self.threads
+
+
+@dataclass(frozen=True)
 class For(Statement):
     var: Var
     start: Expr
@@ -324,6 +346,7 @@ class For(Statement):
     by_blocks: bool = False  # each iteration belongs to one block of GPU threads
     unrolled: bool = False
     step: Expr = ONE  # other than one only once the iterations are shared among threads
+    tiling: Tiling | None = None
 
 
 @dataclass(frozen=True)
@@ -405,3 +428,4 @@ class Kernel(Statement):
     sizes: tuple[Var, ...] = ()  # those whose values it is worth compiling for
     chunk: Var | None = None  # set by the launch, to another number in each thread
     block_sums: Buffer | None = None  # whose atomic sums each block first gathers by itself
+    threads: int = 0  # in a block, if its code counts on that

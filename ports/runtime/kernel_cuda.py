@@ -13,6 +13,7 @@ from ports.runtime.subnormals import WithoutFlushing
 
 _WARP, _SMALLEST_STEP_BLOCK, _LARGEST_BLOCK = 32, 256, 1024
 _RESIDENT = 1024  # threads on a multiprocessor, in a kernel whose blocks all run at once
+_TILE_THREADS = 512  # on a multiprocessor, at least, so that some load while others compute
 _MOST_WAITING = 2048  # blocks that may wait for one another; CUDA_TEAMS has room for as many
 _MOST_EXACT_BUILDS = 3  # of one kernel; yet other sizes share a general build
 # CuPy 13 would ask for C++11. A fused multiply-add would round differently from Python.
@@ -25,6 +26,7 @@ class _Launch(NamedTuple):
     block: int
     waits: bool
     one_block_up_to: int
+    whole_blocks: bool
     sizes: tuple[tuple[str, int], ...]
     constants: tuple[tuple[str, int], ...]
     flushes: bool
@@ -37,6 +39,7 @@ def launch_cuda(
     block: int,
     waits: bool = False,
     one_block_up_to: int = 0,
+    whole_blocks: bool = False,
     sizes: Sequence[str] = (),
     flushes: bool = False,
     **constants: int,
@@ -46,12 +49,20 @@ def launch_cuda(
     `waits`: its threads wait for one another, so all its blocks have to run at once.
     `one_block_up_to`: they do so after each of many short steps. Up to this width, one block
     is the quicker way, since a block's barrier costs far less than the grid's.
+    `whole_blocks`: its code counts on `block` threads, which is otherwise only the most.
     `sizes` names its last arguments. Told their values, the compiler needs no divisions.
     `flushes`: float32 subnormals count as zero, as they do in code that was written for CuPy.
     """
     known = tuple(zip(sizes, args[len(args) - len(sizes) :], strict=True))
     launch = _Launch(
-        int(width), block, waits, one_block_up_to, known, (*constants.items(),), flushes
+        int(width),
+        block,
+        waits,
+        one_block_up_to,
+        whole_blocks,
+        known,
+        (*constants.items(),),
+        flushes,
     )
     kernel, blocks, threads = _prepared_launch(parts, cp.cuda.runtime.getDevice(), launch)
     kernel((blocks,), (threads,), args, enable_cooperative_groups=waits and blocks > 1)
@@ -81,7 +92,9 @@ def _launch_shape(launch: _Launch, processors: int, has_teams: bool) -> tuple[in
     if launch.one_block_up_to:  # the fewer blocks, the quicker the barrier
         while threads > _SMALLEST_STEP_BLOCK and 2 * width <= threads * processors:
             threads //= 2
-    else:  # small blocks reach more multiprocessors, but limit the size of a team
+    elif (
+        not launch.whole_blocks
+    ):  # small blocks reach more multiprocessors, but limit the size of a team
         while threads > (2 * _WARP if has_teams else _WARP) and width < threads * processors:
             threads //= 2
     waiting = min(_RESIDENT // launch.block * processors, _MOST_WAITING)
@@ -89,11 +102,12 @@ def _launch_shape(launch: _Launch, processors: int, has_teams: bool) -> tuple[in
 
 
 def _exact_head(launch: _Launch, blocks: int, threads: int, processors: int) -> dict[str, object]:
+    together = -(-blocks // processors) if launch.waits else _TILE_THREADS // threads
     return {
         "KNOWN_SIZES": ", ".join(f"{name} = {value}" for name, value in launch.sizes),
         "BLOCKS": f"{blocks}u",
         "THREADS": f"{threads}u",
-        "BOUNDS": f"{threads}, {-(-blocks // processors)}" if launch.waits else threads,
+        "BOUNDS": f"{threads}, {together}" if launch.waits or launch.whole_blocks else threads,
     }
 
 

@@ -16,6 +16,7 @@ typedef int* Fault;
 #define NOT_A_NUMBER __longlong_as_double(0x7ff8000000000000LL)
 INLINE int64 block_rank() { return threadIdx.x; }
 INLINE int64 block_size() { return THREADS; }
+INLINE void block_sync() { __syncthreads(); }
 INLINE int64 thread_rank() {
     __builtin_assume(blockIdx.x < BLOCKS && threadIdx.x < THREADS);
     return blockIdx.x * block_size() + threadIdx.x;

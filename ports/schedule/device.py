@@ -9,6 +9,14 @@ from dataclasses import dataclass, field
 from ports.ir.program import Program
 
 
+@dataclass(frozen=True)
+class TileShape:
+    sides: tuple[int, ...]
+    threads: int
+    most_rounds: int
+    ahead: int = 0  # slices that are loaded before they are needed
+
+
 @dataclass(frozen=True, kw_only=True)
 class Device:
     is_gpu: bool
@@ -91,11 +99,24 @@ class Device:
     longest_with_barriers: int = 500  # values; such a kernel has few registers
     most_steps_at_once: int = 2
 
+    # Tiles that a block takes through several rounds of such a sweep
+    has_tiles: bool = False
+    processors: int = 132
+    staying_tile: TileShape = TileShape((32, 32), threads=512, most_rounds=8)
+    streaming_tiles: tuple[TileShape, ...] = (  # for grids of two and of three dimensions
+        TileShape((256,), threads=256, most_rounds=6, ahead=2),
+        TileShape((32, 32), threads=256, most_rounds=3, ahead=1),
+    )
+    tile_bytes: int = 48 * 2**10  # of shared memory, in a kernel that needs none for folds
+    tile_words: int = 128  # of a thread's registers, for what it keeps from slice to slice
+    most_staying_cells: int = 2**17
+
     # Idioms
     band_rows: int = 8  # of a matrix, for one thread; with more, their totals take many registers
     band_from: int = 4096  # a shorter side gives too few bands, and may stay in the cache anyway
     gram_from: int = 900**2  # below these two, a routine's extra launches cost more than it saves
     cholesky_from: int = 512**2
+    lean_transforms_from: int = 2**18  # a smaller one waits for the host, and not for memory
     group_elements: int = 2**24  # in the largest arguments of linear systems solved together
     largest_group: int = 256
 
@@ -114,7 +135,7 @@ GPU = Device(
     step_cost=2**24,
     longest_sweep=1500,
     patch_rows=4,
-    cached_cost=25,
+    cached_cost=12,
     rim_cost=4,
     rolled_cost=0,
     fuse_below=0.8,

@@ -9,8 +9,8 @@ from ports.ir import sizes, walk
 from ports.ir.nodes import ONE, Block, Buffer, Const, Expr, Statement
 from ports.ops.random import SEEDED, STATE
 from ports.schedule.device import DeviceProgram
-from ports.schedule.steps import sweep
 
+SWEEP_NOTE = "for several statements at once"
 UNKNOWN_TRIPS = Const(32)  # for a loop whose length depends on the data
 TASK_WORK = Const(1000)  # seeding takes about as long as that many iterations
 
@@ -87,7 +87,7 @@ class _Partitioner:
         if isinstance(loop, ir.For) and (loop.parallel or loop.implicit):
             return False
         if self.on_gpu:  # a large sweep needs more registers than a kernel with barriers has
-            sweeps = [s for s in walk.find(loop.body, ir.For) if s.note == sweep.NOTE]
+            sweeps = [s for s in walk.find(loop.body, ir.For) if s.note == SWEEP_NOTE]
             largest = max(map(self.program.elements, walk.written_buffers(sweeps)), default=0)
             return largest >= self.program.device.swap_from
         # On a CPU, only a loop at the top of a kernel is shared among threads.

@@ -44,9 +44,17 @@ from ports.schedule import (
     time_tiles,
 )
 from ports.schedule.device import Device, DeviceProgram
-from ports.schedule.idioms import routines, scalings, shrinking, snapshots, solves, sweeps
+from ports.schedule.idioms import (
+    routines,
+    scalings,
+    shrinking,
+    snapshots,
+    solves,
+    sweeps,
+    transforms,
+)
 from ports.schedule.row_split import largest_input
-from ports.schedule.steps import runs
+from ports.schedule.steps import runs, tiles
 
 Rewrite = Callable[[DeviceProgram, ir.Block], ir.Block]
 
@@ -97,6 +105,7 @@ PASSES = (
     Pass("quicker-routines", routines.with_quicker_routines, only="cupy"),
     Pass("solve-in-groups", solves.solve_in_groups, only="cupy"),
     Pass("check-library-calls", gpu_calls.check_library_calls, only="cupy"),
+    Pass("lean-transforms", transforms.with_lean_transforms, only="cupy"),
     replace(_DEAD_CODE, only="gpu"),
     Pass("reduce-in-two-stages", reduce_loops.in_two_stages, only="gpu"),
     Pass("reduce-row-by-row", reduce_loops.row_by_row, only="cpu"),
@@ -128,6 +137,7 @@ CUDA_TEAMS = (
     Pass("privatise-atomics", _each_kernel(atomics.privatised)),
     Pass("specialise-sizes", specialise.with_sizes),
     _BOUNDED,
+    Pass("rounds-on-tiles", _each_kernel(tiles.on_tiles)),
     Pass("time-tiles", _each_kernel(time_tiles.tiled)),
     Pass("narrow-steps", _each_kernel(narrow_steps.on_one_block)),
     Pass("teams", _each_kernel(teams.shared_in_batches)),

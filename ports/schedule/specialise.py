@@ -43,7 +43,8 @@ def _specialised(program: DeviceProgram, kernel: ir.Kernel, steady: set[ir.Var])
     inner: list[Statement] = [
         *walk.statements(filter(walk.is_parallel, walk.statements(kernel.body)))
     ]
-    lengths = [end for s in inner if isinstance(s, ir.For) for end in (s.start, s.stop)]
+    loops = (s for s in inner if isinstance(s, ir.For) and not s.tiling)
+    lengths = [end for loop in loops for end in (loop.start, loop.stop)]
     lengths += [size for array in walk.used_buffers(kernel.body) for size in array.shape[1:]]
     found = walk.variables(kernel.width, *lengths) & steady
     return (replace(kernel, sizes=tuple(sorted(found, key=str))),)

@@ -30,7 +30,7 @@ def tiled(program: DeviceProgram, kernel: ir.Kernel) -> Block:
         if isinstance(loop, ir.For) and not any(outer.parallel for outer in (*around, loop))
     )
     stencil = next((stencil for stencil in found if stencil and _pays(program, stencil)), None)
-    if stencil is None or walk.contains(kernel.body, ir.Atomic):
+    if stencil is None or kernel.threads or walk.contains(kernel.body, ir.Atomic):
         return (kernel,)
     tiling = _Tiling(program, stencil)
     body = walk.map_statements(kernel.body, lambda s: tiling.loop() if s == stencil.time else [s])

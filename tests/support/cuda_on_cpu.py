@@ -36,7 +36,8 @@ def built(source, folder):
 
 def emulate(compiled):
     """Load a port so that calls of its entry run here."""
-    compiled.path.write_text(compiled.path.read_text().replace("import cupy as cp", "cp = None"))
+    text = compiled.path.read_text().replace("import cupy as cp", "cp = None")
+    compiled.path.write_text(text.replace("cupyx.scipy.fft", "scipy.fft"))
     module = compiled.load().module
     cuda = types.SimpleNamespace(runtime=types.SimpleNamespace(getDevice=lambda: 0))
     module.cp = types.SimpleNamespace(**vars(np) | {"cuda": cuda})

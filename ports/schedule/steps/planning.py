@@ -5,14 +5,18 @@ Costs are in additions.
 
 import math
 from collections import Counter
+from collections.abc import Iterable, Iterator
+
+import numpy as np
 
 from ports import ir
 from ports.ir import dependences, sizes, walk
 from ports.ir.nodes import INT, Block, Buffer, Const, Expr, Load, Var
 from ports.schedule import temporaries
 from ports.schedule.device import DeviceProgram
-from ports.schedule.steps.sweep import Sweep, short_length
-from ports.schedule.steps.versions import SHORT, NotFusable, Versions
+from ports.schedule.steps.sweep import Sweep
+from ports.schedule.steps.tiles import Footprint
+from ports.schedule.steps.versions import SHORT, NotFusable, Versions, short_length
 
 
 def by_name(buffers: set[Buffer]) -> list[Buffer]:
@@ -55,7 +59,8 @@ class Planner:
     def likely_sizes(self, block: Block) -> dict[Var, Expr]:
         """Also, lengths and loop bounds that were equal in the captured call are taken for one."""
         known, hints = self.short_sizes(block, only_vectors=False), self.program.hints
-        arrays, firsts = by_name(walk.used_buffers(block)), dict[tuple[int, int], Var]()
+        named = {item for item in walk.declared(block) if isinstance(item, Buffer)}
+        arrays, firsts = by_name(walk.used_buffers(block) | named), dict[tuple[int, int], Var]()
         for array in arrays:
             for axis, size in enumerate(reversed(array.shape)):
                 if isinstance(size, Var) and hints.get(size, 0) > SHORT:
@@ -123,6 +128,56 @@ class Planner:
         work = inner * sweep.work(sweep.inner) / math.prod(sweep.patch)
         work += max(rim, device.fewest_cells) * sweep.work(sweep.rim)
         return self._total({*sweep.arrays}, traffic, work, 1 + bool(copied) + bool(sweep.inner))
+
+    def tilings(self, sweep: Sweep) -> Iterator[tuple[ir.Tiling, float]]:
+        """For each number of rounds that a tile has room for, with the cost of one round."""
+        device, grid, elements = self.device, sweep.grid, self.program.elements
+        lengths, streams = [*map(self.program.estimate, grid.extents)], self.swaps(sweep.arrays)
+        if streams and len(lengths) in (2, 3):
+            shape = device.streaming_tiles[len(lengths) - 2]
+        elif len(lengths) == 2 and sweep.cells <= device.most_staying_cells:
+            shape = device.staying_tile
+        else:
+            return
+        values, points = [*sweep.varying(sweep.rim)], math.prod(shape.sides)
+        loads = [load for load in sweep.loads() if load.buffer in sweep.arrays]
+        footprint = Footprint(loads, grid.counters, streams)
+        if len(values) > device.longest_with_barriers or any(
+            r.exists != ir.TRUE for r in sweep.rim
+        ):
+            return
+        read = {load.buffer for load in sweep.loads()}
+        traffic = sum(map(elements, [*read, *sweep.arrays]))
+        work = sum(temporaries.own_cost(v) for v in values if v.dtype not in (INT, ir.BOOL))
+        work += len(sweep.loads()) // 2
+        words = sum(np.dtype(result.value.dtype).itemsize for result in sweep.rim) / 4
+        for rounds in range(2, shape.most_rounds + 1):
+            rims = [rounds * sum(reach) for reach in footprint.reach[streams:]]
+            pitches = [side - rim for side, rim in zip(shape.sides, rims, strict=True)]
+            room = footprint.shared_bytes(points) * (rounds if streams else 2)
+            kept = (rounds * max(footprint.lag, 1) + shape.ahead) * streams + 2
+            if (
+                3 * min(pitches) < min(shape.sides)
+                or room > device.tile_bytes
+                or kept * words * points / shape.threads > device.tile_words
+            ):
+                return
+            tiles = math.prod(-(-n // by) for n, by in zip(lengths[streams:], pitches, strict=True))
+            slices = min(max(lengths[0] * tiles // (16 * device.processors), 32), 256) * streams
+            if streams:
+                slices = -(-lengths[0] // -(-lengths[0] // slices))  # as equal as can be
+                steps = lengths[0] * (1 + rounds * (footprint.reach[0][0] + footprint.lag) / slices)
+            else:
+                steps, tiles = 1, -(-tiles // device.processors) * device.processors
+            cost = self._total({*sweep.arrays}, traffic, steps * tiles * points * rounds * work, 1)
+            yield (
+                ir.Tiling((), rounds, shape.sides, shape.threads, slices, shape.ahead),
+                cost / rounds,
+            )
+
+    def swaps(self, arrays: Iterable[Buffer]) -> bool:
+        """Whether the host launches each sweep of a time loop over these."""
+        return self.largest({*arrays}) >= self.device.swap_from
 
     def is_worth(self, cost: float, block: Block) -> bool:
         """Whether that is clearly less than the statements' own."""

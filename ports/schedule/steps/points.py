@@ -5,15 +5,16 @@ in bounds is clamped, and what comes of it is dropped by the condition that guar
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ports import ir
 from ports.ir import dependences, polyhedra, sizes, walk
 from ports.ir.nodes import BOOL, INT, ONE, ZERO, Buffer, Const, Expr, Load, Op, Var
 from ports.schedule.device import DeviceProgram
-from ports.schedule.steps.versions import Definition, NotFusable, Versions
+from ports.schedule.steps.versions import Definition, NotFusable, Versions, short_length
 
 _WIDEST_RIM = 24
+_FURTHEST = 6  # neighbour on a tile
 
 
 @dataclass
@@ -246,3 +247,61 @@ class Point:
             return None
         grid.bounded[var] = size
         return var
+
+
+class Torus(Point):
+    """A point that reads the `state` only at fixed offsets from itself, round the grid's edges."""
+
+    def __init__(self, grid: Grid, versions: Versions, state: set[Buffer]) -> None:
+        super().__init__(grid, versions, inner=False)
+        self.state = state
+        if any(walk.loads(check) for check, _ in versions.checks):  # a rim's values are wrong
+            raise NotFusable
+
+    def _defined(self, definition: Definition, version: Buffer, index: ir.Index) -> Expr:
+        """`u[0] = u[1]` is taken as `u[i] = u[i + 1]`, where `i == 0`."""
+        own, shape = index[len(definition.private) :], self.versions.shape(version)
+
+        def relative(part: Expr) -> Expr:
+            if not isinstance(part, Load) or not len(part.index) == len(shape) == len(index):
+                return part
+            moved = [*part.index]
+            for axis, at in definition.fixed.items():
+                if short_length(shape[axis]) is None and self.versions.shape(part.buffer) == shape:
+                    gap = sizes.subtract(moved[axis], at)
+                    if _round_the_edge(gap, shape[axis]) is not None:
+                        moved[axis] = sizes.add(own[axis], gap)
+            return Load(part.buffer, tuple(moved))
+
+        value = walk.rewrite(definition.value, relative)
+        return super()._defined(replace(definition, value=value), version, index)
+
+    def _clamped(self, buffer: Buffer, index: ir.Index) -> ir.Index:
+        if buffer not in self.state:
+            return super()._clamped(buffer, index)
+        grid, shape = self.grid, self.versions.shape(buffer)
+        long = [axis for axis, size in enumerate(shape) if short_length(size) is None]
+        if tuple(shape[axis] for axis in long) != grid.extents:
+            raise NotFusable
+        places = [*index]
+        for axis, counter, extent in zip(long, grid.counters, grid.extents, strict=True):
+            unwrapped = {
+                var: sizes.add(counter, Const(grid.wrapped[var][1]))
+                for var in walk.variables(index[axis])
+                if var in grid.wrapped and grid.counters[grid.wrapped[var][0]] == counter
+            }
+            gap = sizes.subtract(sizes.substitute(index[axis], unwrapped), counter)
+            if (move := _round_the_edge(gap, extent)) is None:
+                raise NotFusable
+            near = Op("remainder", (sizes.add(counter, Const(move)), extent), INT)
+            places[axis] = near if move else counter
+        for axis in set(range(len(shape))) - set(long):
+            if sizes.constant(index[axis]) not in range(short_length(shape[axis]) or 0):
+                raise NotFusable
+        return tuple(places)
+
+
+def _round_the_edge(gap: Expr, extent: Expr) -> int | None:
+    """The short move that ends where a move by `gap` does."""
+    moves = map(sizes.constant, (gap, sizes.subtract(gap, extent), sizes.add(gap, extent)))
+    return next((move for move in moves if move is not None and abs(move) <= _FURTHEST), None)

@@ -8,6 +8,7 @@ as `stream; collide`, a point reads its neighbours' results and need not compute
 """
 
 import contextlib
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -15,9 +16,11 @@ from ports import ir
 from ports.ir import sizes, walk
 from ports.ir.nodes import INT, ONE, ZERO, Block, Buffer, Const, Expr, Load, Op, Statement, Var
 from ports.schedule.device import DeviceProgram
+from ports.schedule.steps.names import Names
 from ports.schedule.steps.planning import Planner, allocated, by_name
-from ports.schedule.steps.sweep import Sweep, short_length
-from ports.schedule.steps.versions import NotFusable
+from ports.schedule.steps.sweep import Sweep
+from ports.schedule.steps.tiles import LONGEST_AXIS
+from ports.schedule.steps.versions import NotFusable, short_length
 
 _MOST_TURNS = 4  # places in a round at which to try starting it
 _TURNING = 1.15  # times the cost, for the longer port and the round that is left unfused
@@ -31,34 +34,55 @@ class _Plan:
     first: Block  # the part of a round that is turned to the back
     second: Block
     time: Var  # the loop's counter as a sweep begins
+    tiling: ir.Tiling | None = None  # with one, a sweep may also do fewer rounds
 
 
-def between_two_copies(planner: Planner, loop: ir.For) -> Block | None:
-    arrays = walk.written_buffers(loop.body) - allocated(loop.body)
-    steady = not walk.buffers((loop.start, loop.stop)) and planner.are_distinct(loop.body)
-    if not steady or planner.largest(arrays) < planner.device.fuse_from:
+def between_two_copies(planner: Planner, original: ir.For) -> Block | None:
+    if walk.buffers((original.start, original.stop)):
         return None
-    known = planner.likely_sizes(loop.body)
-    best = min(_plans(planner, loop, known), key=lambda plan: plan.cost, default=None)
-    if best is None or not planner.is_worth(best.cost, loop.body):
-        return None
-    swaps = planner.largest(arrays) >= planner.device.swap_from
-    if not swaps and len(best.sweep.values(best.sweep.rim)) > planner.device.longest_with_barriers:
-        return None
-    return _statements(planner, loop, best, swaps)
+    with contextlib.suppress(NotFusable):
+        names = Names(planner, original)
+        loop, device = names.loop, planner.device
+        if (
+            planner.largest(walk.written_buffers(loop.body) - allocated(loop.body))
+            < device.fuse_from
+        ):
+            return None
+        plans = _plans(planner, loop, names.known, turns=names.period == 1)
+        best = min(plans, key=lambda plan: plan.cost, default=None)
+        if best and planner.is_worth(best.cost, original.body):
+            size = len(best.sweep.values(best.sweep.rim))
+            if planner.swaps(best.sweep.arrays) or size <= device.longest_with_barriers:
+                return _statements(planner, names, best)
+    return None
 
 
-def _plans(planner: Planner, loop: ir.For, known: dict[Var, Expr]) -> Iterator[_Plan]:
-    ends = [at + 1 for at, s in enumerate(loop.body[:-1]) if isinstance(s, ir.For)]
+def _plans(planner: Planner, loop: ir.For, known: dict[Var, Expr], turns: bool) -> Iterator[_Plan]:
+    ends = [at + 1 for at, s in enumerate(loop.body[:-1]) if isinstance(s, ir.For)] * turns
     for turn in [0, *reversed(ends[-_MOST_TURNS:])]:
         with contextlib.suppress(NotFusable, RecursionError):
             for steps in range(1, planner.device.most_steps_at_once + 1):
-                yield (plan := _plan(planner, loop, known, steps, turn))
-                if len(plan.sweep.values(plan.sweep.rim)) > planner.device.longest_repeated:
+                sweep, time = _sweep(planner, loop, known, steps, turn)
+                planner.split(sweep, in_patches=True)
+                cost = planner.sweep_cost(sweep, []) / steps * (_TURNING if turn else 1)
+                yield _Plan(sweep, cost, steps, loop.body[:turn], loop.body[turn:], time)
+                if len(sweep.values(sweep.rim)) > planner.device.longest_repeated:
                     break
+    if planner.device.has_tiles:
+        with contextlib.suppress(NotFusable, RecursionError):
+            sweep, time = _sweep(planner, loop, known, 1, 0, on_tiles=True)
+            for tiling, cost in planner.tilings(sweep):
+                yield _Plan(sweep, cost, tiling.rounds, (), loop.body, time, tiling)
 
 
-def _plan(planner: Planner, loop: ir.For, known: dict[Var, Expr], steps: int, turn: int) -> _Plan:
+def _sweep(
+    planner: Planner,
+    loop: ir.For,
+    known: dict[Var, Expr],
+    steps: int,
+    turn: int,
+    on_tiles: bool = False,
+) -> tuple[Sweep, Var]:
     program, first, second = planner.program, loop.body[:turn], loop.body[turn:]
     if walk.varying(first) & (walk.read_variables(second) | walk.assigned(second)):
         raise NotFusable
@@ -70,13 +94,13 @@ def _plan(planner: Planner, loop: ir.For, known: dict[Var, Expr], steps: int, tu
     lengths = (size for array in walk.used_buffers(body) for size in array.shape)
     if walk.variables(*lengths) & walk.varying((loop,)):
         raise NotFusable
-    versions = planner.versions(body, known)
-    sweep = Sweep(program, versions, by_name(arrays), loop.origin)
-    if (state := arrays & {load.buffer for load in sweep.loads()}) != arrays:
-        sweep = Sweep(program, versions, by_name(state), loop.origin)
-    planner.split(sweep, in_patches=True)
-    cost = planner.sweep_cost(sweep, []) / steps * (_TURNING if turn else 1)
-    return _Plan(sweep, cost, steps, first, second, time)
+    versions, tiled = planner.versions(body, known), arrays if on_tiles else None
+    sweep = Sweep(program, versions, by_name(arrays), loop.origin, tiled)
+    if (state := arrays & {load.buffer for load in sweep.loads()}) != {*sweep.arrays}:
+        sweep = Sweep(program, versions, by_name(state), loop.origin, tiled)
+        if on_tiles and not state <= {load.buffer for load in sweep.loads()}:
+            raise NotFusable
+    return sweep, time
 
 
 def _handed(first: Block, second: Block) -> set[Buffer]:
@@ -95,59 +119,72 @@ def _leaves_all_current(planner: Planner, loop: ir.For, plan: _Plan) -> bool:
     return not stale
 
 
-def _statements(planner: Planner, loop: ir.For, plan: _Plan, swaps: bool) -> Block:
+def _statements(planner: Planner, names: Names, plan: _Plan) -> Block:
     """If the host `swaps` the copies, each turn is one sweep. Otherwise it is there and back."""
-    program, sweep, origin = planner.program, plan.sweep, loop.origin
+    program, sweep, loop = planner.program, plan.sweep, names.loop
+    origin, swaps = loop.origin, planner.swaps(sweep.arrays)
     handed = {
         array: program.buffer(array.name, array.dtype, array.shape)
         for array in by_name(_handed(plan.first, plan.second))
     }
     copies = {a: _Copies(program, sweep, a, handed.get(a, a), swaps) for a in sweep.arrays}
-    stride = Const(plan.steps * (1 if swaps else 2))
+    stride = plan.steps * (1 if swaps else 2)
     spare = bool(plan.first) + (not _leaves_all_current(planner, loop, plan))
-    count = sizes.floor_divide(sizes.subtract(sizes.extent(loop), Const(spare)), stride)
-    turns, turn, taken = map(program.variable, ("turns", "turn", "rounds_done"))
-    program.hints[turns] = program.estimate(count)
-
-    def after(turns: Expr) -> Expr:
-        return sizes.add(loop.start, sizes.multiply(stride, turns))
+    unit = Const(names.period if plan.tiling else math.lcm(names.period, stride))
+    count = sizes.floor_divide(sizes.subtract(sizes.extent(loop), Const(spare)), unit)
+    rounds, turns, turn = map(program.variable, ("rounds", "turns", "turn"))
+    program.hints[turns] = program.estimate(sizes.extent(loop)) // stride
+    program.hints[plan.time] = program.estimate(loop.start)
+    end = sizes.add(loop.start, rounds)
 
     def alone(part: Block, at: Expr) -> Block:
         part = walk.map_statements(part, lambda s: _without_allocating(program, handed, s))
         part = walk.map_places(part, lambda p: Load(handed.get(p.buffer, p.buffer), p.index))
         return sizes.substitute_in(part, {loop.var: at})
 
-    ahead, there = _sweeping(program, loop, plan, copies, 0)
+    ahead, there = _sweeping(program, loop, plan, copies, 0, end)
     if swaps:
         back = tuple(copy.swap() for copy in copies.values())
     else:
-        more, back = _sweeping(program, loop, plan, copies, 1)
+        more, back = _sweeping(program, loop, plan, copies, 1, end)
         ahead += more
-    body = ir.Let(plan.time, after(turn), origin=origin), *there, *back
+    time = sizes.add(loop.start, sizes.multiply(Const(stride), turn))
+    body = ir.Let(plan.time, time, origin=origin), *there, *back
     note = f"{loop.note}. One sweep does {plan.steps} round{'s' * (plan.steps > 1)}"
     fused = (
+        *names.enter(),
+        *(ir.Alloc(array, origin=origin) for array in handed.values()),
+        *(statement for copy in copies.values() for statement in copy.declare()),
         *alone(plan.first, loop.start),
         *(statement for copy in copies.values() for statement in copy.load()),
         *ahead,
         replace(loop, var=turn, start=ZERO, stop=turns, body=body, note=note),
         *(statement for copy in copies.values() for statement in copy.store(turns)),
-        *(alone(plan.second, after(turns)) if plan.first else ()),
+        *(alone(plan.second, end) if plan.first else ()),
+        *names.leave(),
     )
-    holds, turned = sizes.all_of(*sweep.assumptions()), sizes.smaller(turns, ONE)
+    fits = (sizes.at_most(n, Const(LONGEST_AXIS)) for n in sweep.grid.extents if plan.tiling)
+    holds = sizes.all_of(*sweep.assumptions(), *names.assumptions, *fits)
+    whole = sizes.multiply(unit, sizes.larger(count, ZERO))
+    turned = sizes.smaller(rounds, ONE) if plan.first else ZERO
     return (
-        ir.Let(turns, sizes.select(holds, sizes.larger(count, ZERO), ZERO), origin=origin),
-        *(ir.Alloc(array, origin=origin) for array in handed.values()),
-        *(statement for copy in copies.values() for statement in copy.declare()),
+        ir.Let(rounds, sizes.select(holds, whole, ZERO), origin=origin),
+        ir.Let(turns, sizes.divide_up(rounds, Const(stride)), origin=origin),
         ir.If(sizes.below(ZERO, turns), fused, origin=origin),
-        ir.Let(taken, sizes.add(after(turns), turned if plan.first else ZERO), origin=origin),
-        replace(loop, start=taken),
+        ir.Let(taken := program.variable("rounds_done"), sizes.add(end, turned), origin=origin),
+        replace(names.original, start=taken),
     )
 
 
 def _sweeping(
-    program: DeviceProgram, loop: ir.For, plan: _Plan, copies: dict[Buffer, "_Copies"], side: int
+    program: DeviceProgram,
+    loop: ir.For,
+    plan: _Plan,
+    copies: dict[Buffer, "_Copies"],
+    side: int,
+    end: Expr,
 ) -> tuple[Block, Block]:
-    """From the copy on one `side` to the other."""
+    """From the copy on one `side` to the other. The rounds stop at `end`."""
     written = program.with_aliases(walk.written_buffers(loop.body))
     ahead, nests = plan.sweep.statements(
         source=lambda at: copies[at.buffer].place(side, at) if at.buffer in copies else at,
@@ -155,8 +192,19 @@ def _sweeping(
         is_early=lambda load: load.buffer not in written,
         changing={plan.time},
     )
-    later = {plan.time: sizes.add(plan.time, Const(plan.steps))} if side else {}
-    return ahead, sizes.substitute_in(nests, later)
+    start = sizes.add(plan.time, Const(side * plan.steps))
+    if not plan.tiling:
+        return ahead, sizes.substitute_in(nests, {plan.time: start} if side else {})
+    *lets, nest = nests
+    assert isinstance(nest, ir.For)
+    grid, time = walk.perfect_nest(nest), program.another(loop.var)
+    body = sizes.substitute_in((*lets, *grid[-1].body), {plan.time: time})
+    arrays = tuple((c.pair[side].name, c.pair[1 - side].name) for c in copies.values())
+    stop = sizes.smaller(sizes.add(start, Const(plan.steps)), end)
+    tiling = replace(plan.tiling, arrays=arrays)
+    return ahead, walk.renest(
+        grid, (ir.For(time, start, stop, body, tiling=tiling, origin=loop.origin),)
+    )
 
 
 def _without_allocating(

@@ -4,7 +4,7 @@ Inner points need no tests of their place, so they get a loop of their own. The 
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 
@@ -13,10 +13,10 @@ from ports.ir import sizes, walk
 from ports.ir.nodes import ONE, ZERO, Block, Buffer, Const, Expr, Load, Op, Var
 from ports.schedule import temporaries
 from ports.schedule.device import DeviceProgram
-from ports.schedule.steps.points import Grid, Point
-from ports.schedule.steps.versions import SHORT, NotFusable, Versions
+from ports.schedule.partition import SWEEP_NOTE
+from ports.schedule.steps.points import Grid, Point, Torus
+from ports.schedule.steps.versions import NotFusable, Versions, short_length
 
-NOTE = "for several statements at once"
 _LONGEST_LINE = 40  # parts of an expression
 
 
@@ -25,11 +25,6 @@ class _Result:
     place: Load
     value: Expr
     exists: Expr  # the arrays may differ a little in size
-
-
-def short_length(size: Expr) -> int | None:
-    length = sizes.constant(size)
-    return length if length is not None and length <= SHORT else None
 
 
 def _long_axes(shape: ir.Index) -> list[Expr]:
@@ -58,12 +53,16 @@ class Sweep:
         versions: Versions,
         arrays: Sequence[Buffer],
         origin: ir.Origin,
+        state: set[Buffer] | None = None,
     ) -> None:
+        """Arrays of a `state` are read as a tile reads them."""
         self.program, self.versions, self.arrays, self.origin = program, versions, arrays, origin
         extents = _common_extents(map(versions.shape, arrays))
         self.grid = Grid(program, tuple(Var(f"<axis {n}>") for n in range(len(extents))), extents)
         self.cells = program.estimate(sizes.product(extents))
-        self.anywhere = Point(self.grid, versions, inner=False)
+        self.anywhere = (
+            Torus(self.grid, versions, state) if state else Point(self.grid, versions, inner=False)
+        )
         self.checks = list(dict.fromkeys(self._checks()))
         self.rim = self._results(self.anywhere, [1] * len(extents))
         self.inner: list[_Result] = []
@@ -123,15 +122,18 @@ class Sweep:
         values = self.values(self.rim + self.inner).values()
         return [expr for expr in values if isinstance(expr, Load)]
 
-    def work(self, results: list[_Result]) -> int:
-        """In additions, for those of its values that differ from point to point."""
-        varying, total = set(self.grid.counters), 0
+    def varying(self, results: list[_Result]) -> Iterator[Expr]:
+        """Those of its values that differ from point to point."""
+        varying = set(self.grid.counters)
         for var, expr in self.values(results).items():
             if walk.variables(expr) & varying:
                 varying.add(var)
-                is_load = isinstance(expr, Load)
-                total += self.program.device.load_cost if is_load else temporaries.own_cost(expr)
-        return total
+                yield expr
+
+    def work(self, results: list[_Result]) -> int:
+        """In additions."""
+        load, values = self.program.device.load_cost, self.varying(results)
+        return sum(load if isinstance(e, Load) else temporaries.own_cost(e) for e in values)
 
     def reads_only_its_own(self, array: Buffer) -> bool:
         """Whether no point reads what another stores, so that the array can change in place."""
@@ -274,4 +276,4 @@ def _written(expr: Expr, written: dict[Var, Expr]) -> Expr:
 
 
 def _noted(nests: Block) -> Block:
-    return tuple(replace(nest, note=NOTE) for nest in nests if isinstance(nest, ir.For))
+    return tuple(replace(nest, note=SWEEP_NOTE) for nest in nests if isinstance(nest, ir.For))

@@ -21,6 +21,11 @@ class NotFusable(Exception):
     pass
 
 
+def short_length(size: Expr) -> int | None:
+    length = sizes.constant(size)
+    return length if length is not None and length <= SHORT else None
+
+
 @dataclass(frozen=True)
 class Span:
     """A loop whose counter is `offset` less than the position along `axis`."""

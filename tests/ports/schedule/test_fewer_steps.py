@@ -268,3 +268,49 @@ def test_einsum(tmp_path, subscripts):
         tmp_path, f" return np.einsum({subscripts!r}, a, b) + a[0]", "cpu", (4, 4), (4, 4)
     )
     assert port.agrees_on(*normal((3, 3), (3, 3))), port.reason
+
+
+# How many inverse transforms are left unscaled, and how many may spoil their operand.
+TRANSFORMS = {
+    "w = np.fft.rfft2(a); return np.fft.irfft2(1j * w) * np.fft.irfft2(w * w)": (2, 2),
+    "w = np.fft.rfft2(a) * 2; return np.fft.irfft2(w) + 1, w": (1, 0),
+    "w = np.fft.rfft2(a) * 2; u = np.fft.irfft2(w); return u + w.real.sum()": (1, 0),
+    "return np.fft.irfft2(np.fft.rfft2(a) * 2)": (0, 1),
+    "u = np.fft.irfft(np.fft.rfft(a) * 2, 9); u[0] = 1; return u * 2": (0, 1),
+    "return np.fft.ifft(a * 1j) * 2, np.fft.ifftn(a + 1j).real - a": (2, 0),
+    "return np.fft.ifft2(a * 1j, norm='ortho') * 2, np.fft.ifft(a, axis=0) * 2": (0, 0),
+    "u = np.fft.ifft2(a * 1j); return np.fft.ifft2(u * 2) * 3": (2, 0),
+}
+
+
+@pytest.mark.parametrize("target", ["unrun", *GPU_TARGETS[:2]])
+@pytest.mark.parametrize("body", TRANSFORMS)
+def test_a_transform_is_spared_its_scaling_and_its_copy(tmp_path, body, target):
+    port = ported(tmp_path, f" {body}", target.replace("unrun", "emulated"), (1024, 1024))
+    keywords = [keyword.name for keyword in port.ir.expressions(ir.Keyword)]
+    unscaled = keywords.count("norm") - body.count("norm")
+    assert (unscaled, keywords.count("overwrite_x")) == TRANSFORMS[body]
+    for shape in [(6, 8), (5, 7)] * (target != "unrun"):
+        assert port.agrees_on(*normal(shape)), port.reason
+
+
+def test_sums_that_are_each_stored_share_a_loop_and_their_terms(tmp_path):
+    body = """
+        gap = a[:, None] - a
+        pull = np.where(gap != 0, 1 / np.sqrt(gap * gap + 1), 0)
+        x, y = (gap * pull).sum(axis=1), (pull * b).sum(axis=1)
+        return x, y"""
+    port = ported(tmp_path, body, "cpu", 5000, 5000)
+    assert sum(bool(loop.carried) for loop in walk.find(port.ir.last, ir.For)) == 1
+    assert [op.name for op in port.ir.expressions(ir.Op)].count("sqrt") == 1
+    assert port.agrees_on(*normal(9, 9)), port.reason
+
+
+def test_a_sum_that_reads_the_one_before_it_waits_for_its_store(tmp_path):
+    body = """
+        for i in range(len(a)):
+            b[i, 0] = a[i].sum()
+            b[i, 1] = (a[i] * b[i, 0]).sum()
+            b[i, 2] = (a[i] * b[i]).sum()"""
+    port = ported(tmp_path, body, "cpu", (500, 500), (500, 500))
+    assert port.agrees_on(*normal((9, 9), (9, 9))), port.reason
