@@ -108,7 +108,7 @@ def _handed(first: Block, second: Block) -> set[Buffer]:
 
 
 def _leaves_all_current(planner: Planner, loop: ir.For, plan: _Plan) -> bool:
-    """Or does a last round have to make the arrays that are no part of the state?"""
+    """Or do the last rounds have to make the arrays that are no part of the state?"""
     outer = walk.written_buffers(loop.body) - allocated(loop.body)
     stale = (outer | _handed(plan.first, plan.second)) - {*plan.sweep.arrays}
     if stale and plan.first:
@@ -129,7 +129,9 @@ def _statements(planner: Planner, names: Names, plan: _Plan) -> Block:
     }
     copies = {a: _Copies(program, sweep, a, handed.get(a, a), swaps) for a in sweep.arrays}
     stride = plan.steps * (1 if swaps else 2)
-    spare = bool(plan.first) + (not _leaves_all_current(planner, loop, plan))
+    # What is no part of the state follows from it after as many rounds as were worked out together.
+    together = 1 if plan.tiling else plan.steps
+    spare = bool(plan.first) + together * (not _leaves_all_current(planner, loop, plan))
     unit = Const(names.period if plan.tiling else math.lcm(names.period, stride))
     count = sizes.floor_divide(sizes.subtract(sizes.extent(loop), Const(spare)), unit)
     rounds, turns, turn = map(program.variable, ("rounds", "turns", "turn"))

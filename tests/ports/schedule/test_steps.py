@@ -87,6 +87,22 @@ def test_the_loop_itself_runs_where_a_size_is_not_as_assumed(tmp_path):
         assert port.agrees_on(*given(*call)), port.reason
 
 
+def with_history(steps, u, last, older):
+    for _ in range(steps):
+        older[:] = last
+        last[:] = 0.5 * u
+        u[1:] = 0.9 * u[:-1]
+
+
+def test_a_copy_from_two_rounds_ago_is_brought_up_to_date(tmp_path, monkeypatch):
+    eager(monkeypatch, patch_below=0)
+    compiled = Compiled(tmp_path, with_history, "cpu", (9, *np.ones((3, 300, 300))))
+    assert any("does 2 rounds" in loop.note for loop in walk.find(compiled.ir.last, ir.For))
+    port = compiled.interpret()
+    for steps in 5, 6:
+        assert port.agrees_on(steps, *map(np.copy, np.random.default_rng(0).random((3, 9, 8))))
+
+
 def upper_half(u):
     half = len(u) // 2
     u[1:half] = u[: half - 1] + u[2 : half + 1]
