@@ -35,6 +35,7 @@ CLOCK = """
         def work(self):
             while self.t < self.end:
                 self.t += self.dt
+        __call__ = work  # which does not make it code, with no numbers to cut
     tank = Tank()
     tank.t, tank.end, tank.dt = 5e5, 1e6, 1e-5
     tank.work()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 import numbers
 import sys
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping
@@ -131,5 +132,5 @@ def _slots_in(holder: Any, depth: int) -> Iterator[Slot]:
 def _is_plain_object(value: object) -> bool:
     """A library's object, such as a sparse matrix, has rules that its arrays must keep."""
     home = getattr(sys.modules.get(type(value).__module__), "__file__", None) or ""
-    is_code = callable(value) or isinstance(value, type(sys))
+    is_code = inspect.isroutine(value) or isinstance(value, (type, type(sys)))
     return hasattr(value, "__dict__") and not is_code and "-packages" not in home
