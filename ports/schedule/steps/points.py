@@ -269,7 +269,7 @@ class Torus(Point):
             for axis, at in definition.fixed.items():
                 if short_length(shape[axis]) is None and self.versions.shape(part.buffer) == shape:
                     gap = sizes.subtract(moved[axis], at)
-                    if _round_the_edge(gap, shape[axis]) is not None:
+                    if self._move(gap, shape[axis]) is not None:
                         moved[axis] = sizes.add(own[axis], gap)
             return Load(part.buffer, tuple(moved))
 
@@ -285,13 +285,7 @@ class Torus(Point):
             raise NotFusable
         places = [*index]
         for axis, counter, extent in zip(long, grid.counters, grid.extents, strict=True):
-            unwrapped = {
-                var: sizes.add(counter, Const(grid.wrapped[var][1]))
-                for var in walk.variables(index[axis])
-                if var in grid.wrapped and grid.counters[grid.wrapped[var][0]] == counter
-            }
-            gap = sizes.subtract(sizes.substitute(index[axis], unwrapped), counter)
-            if (move := _round_the_edge(gap, extent)) is None:
+            if (move := self._move(sizes.subtract(index[axis], counter), extent)) is None:
                 raise NotFusable
             near = Op("remainder", (sizes.add(counter, Const(move)), extent), INT)
             places[axis] = near if move else counter
@@ -300,8 +294,18 @@ class Torus(Point):
                 raise NotFusable
         return tuple(places)
 
-
-def _round_the_edge(gap: Expr, extent: Expr) -> int | None:
-    """The short move that ends where a move by `gap` does."""
-    moves = map(sizes.constant, (gap, sizes.subtract(gap, extent), sizes.add(gap, extent)))
-    return next((move for move in moves if move is not None and abs(move) <= _FURTHEST), None)
+    def _move(self, gap: Expr, extent: Expr) -> int | None:
+        """The short move that always ends where one by `gap` does, if the axis wraps round."""
+        for atom, count in sizes.terms(gap).items():
+            match self.grid.values.get(atom) if isinstance(atom, Var) and count == 1 else None:
+                case Op("select", (_, *ways)):
+                    pass
+                case Op("remainder", (*ways, size)) if size == extent:
+                    pass
+                case _:
+                    continue
+            rest = sizes.subtract(gap, atom)
+            found = {self._move(sizes.add(rest, way), extent) for way in ways}
+            return found.pop() if len(found) == 1 else None
+        moves = map(sizes.constant, (gap, sizes.subtract(gap, extent), sizes.add(gap, extent)))
+        return next((move for move in moves if move is not None and abs(move) <= _FURTHEST), None)

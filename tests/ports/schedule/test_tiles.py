@@ -47,6 +47,7 @@ def random_loop(tmp_path, seed, rank):
             f"{to}{window()} += k{window()} * {x}{window()} / h",
             f"{to}[:] = 0.5 * (np.roll({x}, {rng.choice([1, -1])}, {axis}) + {y})",
             f"{to}[{before}{edge}] = {x}[{before}{other}]",
+            f"{to}[:] = 0.5 * np.pad({x}, 1, mode='wrap')[{'2:, ' * (rank - 1)}:-2]",
             f"{to}[k > 0.5] = 0.1 * t",
             f"{to}[{'1, ' * rank}] += np.sin(0.1 * t)",
             f"if t % 3 == 1: {to}[:] = 0.9 * {x}",
