@@ -1,10 +1,13 @@
-"""python -m benchmarks.verdict {waits,hour} --out FOLDER [--public PROGRAMS] [NAME ...]
+"""python -m benchmarks.verdict {waits,hour} --out FOLDER [--list LIST --public PROGRAMS] [NAME ...]
 
 How long a user waits, with default flags. Results stay in FOLDER, and a second call resumes.
 
-waits  `run` beyond the program's own time, and `apply --write` beyond three patched runs, for the
-       programs in tests/cases/work at about --seconds (15) each, and with --public for the
-       public ones. --full-race also holds each patch against the one that `--thorough` gives.
+waits  `run` beyond the program's own time, and `apply --write` beyond three patched runs. The
+       programs are those of tests/cases/work at about --seconds (15) each, or a public --list.
+       What `benchmarks.public measure` has left in FOLDER is used as it is.
+       --jobs N          N programs at a time, each on cores of its own; the table says so
+       --profiled-time   a program's own time is that of its profiled run, which spares a plain one
+       --full-race       also hold each patch against the one that `--thorough` gives
 hour   when a time loop of an hour or more has a kept port, and how much that slows its rounds.
        It is watched for --seconds (120), once plainly and once under `run`.
 """
@@ -17,13 +20,14 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from benchmarks.programs import CASES, SCALES
-from benchmarks.public.catalogue import read_list
+from benchmarks.public.catalogue import LISTS, read_list
 from benchmarks.public.trial import Trial
+from benchmarks.whole_programs import pinned_pool
+from workbench.check.capture import capture_overhead_s
 from workbench.record.store import INFO_FILE, Run
 from workbench.report.blocks import Table
 from workbench.report.markdown import markdown
@@ -32,6 +36,7 @@ from workbench.units import UNKNOWN, percent, ratio, seconds
 SCALED_S, UNSCALED_S = 5.0, 3.0  # what the programs take at the scale in SCALES, and at 1
 HOUR_S, WATCHED_S, WORK_S = 3600.0, 120.0, 15.0
 WANTED_SHARE = 0.9
+MEDIAN_WAIT_S, LONGEST_WAIT_S, APPLY_S = 30.0, 90.0, 15.0  # the targets
 TIME_LOOP = """\
 import sys, time
 import numpy as np
@@ -82,73 +87,98 @@ def main() -> None:
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--seconds", type=float)
     parser.add_argument("--public", type=Path, metavar="PROGRAMS")
+    parser.add_argument("--list", choices=["work", *LISTS], default="work")
+    parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--limit", type=float, default=900, help="seconds, for each step")
+    parser.add_argument("--profiled-time", action="store_true")
     parser.add_argument("--full-race", action="store_true")
     args = parser.parse_intermixed_args()
     if args.task == "hour":
         print(_hour(args.out.resolve(), args.seconds or WATCHED_S))
         return
+    if (args.list == "work") == bool(args.public):
+        parser.error("a public --list and --public go together")
+    programs = read_list(args.list) if args.public else _work_cases(args.seconds or WORK_S)
+    if unknown := {*args.names} - programs.keys():
+        parser.error(f"not in the list: {', '.join(sorted(unknown))}")
+    trials, rivals = (
+        [
+            Trial(name, programs[name], args.public or CASES, folder, "full", args.limit)
+            for name in args.names or programs
+        ]
+        for folder in (args.out, args.out / "thorough")
+    )
+    with pinned_pool(args.jobs) as pool:
+        list(pool.map(Trial.port, trials))
+        if not args.profiled_time:
+            list(pool.map(lambda trial: trial.time("original", args.jobs > 1), trials))
+        if args.full_race:
+            list(pool.map(lambda rival: rival.port("--thorough"), rivals))
+    for trial in (*trials, *rivals):
+        if trial.is_patched:
+            trial.time("patched", False)
+    print(_waits(trials, rivals, args.profiled_time))
+    if args.jobs > 1:
+        print(f"{args.jobs} programs ran side by side, and shared any GPU. Patched ones ran alone.")
+
+
+def _work_cases(wanted_s: float) -> dict[str, Any]:
+    cases = json.loads((CASES / "work" / "index.json").read_text())
+    return {case["name"]: WorkCase(case, wanted_s) for case in cases}
+
+
+def _waits(trials: list[Trial], rivals: list[Trial], by_profile: bool) -> str:
     rows, waits, extras, shares = [], [], [], []
-    for trial, rival in zip(_trials(args, "default"), _trials(args, "thorough"), strict=True):
-        trial.time("original", False)
-        own_s, run_s, apply_s, patched_s = _times(trial)
-        waits.append(run_s - own_s)
-        extra_s = apply_s and patched_s and apply_s - 3 * patched_s
-        extras += [extra_s] if extra_s else []
-        # With no patch, a race leaves the program as it is.
-        share = (
-            (_times(rival, "--thorough")[-1] or own_s) / (patched_s or own_s)
-            if args.full_race
-            else None
-        )
-        shares += [share] if share else []
-        times = [f"{s:.1f} s" if s else UNKNOWN for s in (own_s, waits[-1], extra_s)]
-        gain = ratio(patched_s and own_s / patched_s)
+    for trial, rival in zip(trials, rivals, strict=True):
+        own_s = _profiled_s(trial) if by_profile else _seconds(trial, "original")
+        run, patched_s = trial.step("run"), _seconds(trial, "patched")
+        wait_s = run.elapsed_s - own_s if run and own_s else None  # also if it was stopped
+        extra_s = patched_s and (_seconds(trial, "apply") or 0.0) - 3 * patched_s
+        share = None
+        if own_s and _seconds(rival, "run"):  # with no patch, a race leaves the program as it is
+            share = (_seconds(rival, "patched") or own_s) / (patched_s or own_s)
+        for found, value in ((waits, wait_s), (extras, extra_s), (shares, share)):
+            found += [] if value is None else [value]
+        times = [UNKNOWN if s is None else f"{s:.1f} s" for s in (own_s, wait_s, extra_s)]
+        gain = ratio(own_s and patched_s and own_s / patched_s)
         rows.append([trial.name, *times, gain, percent(share), _failures(trial, rival)])
-        print(*rows[-1], file=sys.stderr)
-    columns = ("Program", "Own time", "Run, beyond it", "Apply, beyond 3 patched runs")
-    print(markdown([Table((*columns, "Speed-up", "Of the full race's", "Failed"), rows)]))
-    for command, added in (("run", waits), ("apply --write", extras)):
+    own = "Own time, when profiled" if by_profile else "Own time"
+    columns = ("Program", own, "Run, beyond it", "Apply, beyond 3 patched runs")
+    lines = [markdown([Table((*columns, "Speed-up", "Of the full race's", "Failed"), rows)])]
+    for command, added, targets in (
+        ("run", waits, f"{MEDIAN_WAIT_S:g} s and {LONGEST_WAIT_S:g} s"),
+        ("apply --write", extras, f"at most {APPLY_S:g} s"),
+    ):
         if added:
-            median_s, most_s = statistics.median(added), max(added)
-            print(f"`{command}` adds a median of {median_s:.1f} s, and at most {most_s:.1f} s.")
+            lines.append(
+                f"`{command}` adds a median of {statistics.median(added):.1f} s, and at most "
+                f"{max(added):.1f} s, over {len(added)} programs (target: {targets})."
+            )
     if shares:
-        print(
+        lines.append(
             f"{sum(share >= WANTED_SHARE for share in shares)} of {len(shares)} get "
             f"{percent(WANTED_SHARE)} of the full race's speed-up. "
             f"The least is {percent(min(shares))}."
         )
+    return "\n".join(lines)
+
+
+def _seconds(trial: Trial, name: str) -> float | None:
+    """None unless that step ended well."""
+    return step.elapsed_s if (step := trial.step(name)) and not step.status else None
+
+
+def _profiled_s(trial: Trial) -> float | None:
+    if not (trial.folder / "run" / INFO_FILE).exists():
+        return None
+    run = Run.open(trial.folder / "run")
+    return (wall_s := run.info().target.wall_s) and wall_s - capture_overhead_s(run)
 
 
 def _failures(trial: Trial, rival: Trial) -> str:
     steps = {name: trial.step(name) for name in ("original", "run", "apply", "patched")}
     steps |= {f"{name} --thorough": rival.step(name) for name in ("run", "apply")}
     return ", ".join(name for name, step in steps.items() if step and step.status)
-
-
-def _trials(args: argparse.Namespace, race: str) -> Iterator[Trial]:
-    cases = json.loads((CASES / "work" / "index.json").read_text())
-    programs: dict[str, Any] = {
-        case["name"]: WorkCase(case, args.seconds or WORK_S) for case in cases
-    }
-    programs |= read_list("studied") if args.public else {}
-    for name in args.names or programs:
-        yield Trial(name, programs[name], args.public or CASES, args.out / race, "full", 900)
-
-
-def _times(trial: Trial, *flags: str) -> tuple[float, float, float | None, float | None]:
-    """Of the original, `run`, `apply --write` and the patched program."""
-    trial.port(*flags)
-    if trial.is_patched:
-        trial.time("patched", False)
-    own, run, apply, patched = map(trial.step, ("original", "run", "apply", "patched"))
-    assert run is not None
-    applied_s = apply.elapsed_s if apply and patched else None
-    return (
-        own.elapsed_s if own else 0.0,
-        run.elapsed_s,
-        applied_s,
-        patched.elapsed_s if patched else None,
-    )
 
 
 def _hour(folder: Path, watched_s: float) -> str:

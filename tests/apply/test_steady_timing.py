@@ -20,19 +20,19 @@ class ScriptedBaseline:
     [
         ([8, 9], [4], (8.5, 4)),
         ([8, 8], [2, 1, 0.9], (8, 1)),
-        ([8, 12, 12], [4, 6], (12, 6)),
-        ([8, 12, 8, 12], [4, 10, 5], (10, 5)),
+        ([8, 12], [4], (10, 4)),
         ([60], [4], (60, 4)),
         ([60], [1, 3, 2], (60, 2)),
         ([0.5], [0.2], (0.5, 0.2)),
     ],
-    ids=["steady", "hiccup", "slowed", "restless", "long", "long and sped up", "trifle"],
+    ids=["steady", "hiccup", "slowed", "long", "long and sped up", "trifle"],
 )
-def test_a_speed_up_comes_from_runs_at_one_speed_of_the_machine(originals, patched, expected):
+def test_a_speed_up_comes_from_runs_before_and_after_the_patch(originals, patched, expected):
     baseline, patched = ScriptedBaseline(*originals), list(patched)
     found = steady_timing(baseline, lambda _: Verified(0, patched.pop(0), None, {}))
     assert (found.original_s, found.patched_s) == expected
     assert baseline.later_s == patched == []
+    assert bool(found.conditions) == (originals == [8, 12])
 
 
 @pytest.mark.parametrize(

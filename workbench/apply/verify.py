@@ -36,7 +36,6 @@ SHORT_RUN_S = 3.0  # mostly start-up, which varies by tens of percent: it gets a
 TRIFLE_S = 1.0  # nobody needs a close figure for a program this short
 REPEATABLE_S = 15.0
 STEADY = 0.15
-MOST_ROUNDS = 3
 DRIFT = 0.2  # of the longer time, so the other is 25% off
 LONG_PATCHED_S = 60.0
 LEAST_STRETCH_SHARE = 0.3
@@ -211,27 +210,19 @@ def verify_against(baseline: Baseline, patch: Patch) -> Verified:
 
 
 def steady_timing(baseline: Baseline, time_patched: Callable[[str], Verified]) -> Verified:
-    """A shared machine changes speed, so a short original runs both before and after the patch.
-
-    Rounds go on until those two agree. If they never do, the middle speed-up counts.
-    """
-    rounds = []
-    for _ in range(MOST_ROUNDS):
-        before_s = baseline.latest_s
-        runs = [time_patched(TIMING_IT)]
-        if runs[0].patched_s < SHORT_RUN_S and before_s > TRIFLE_S:
-            runs += [time_patched("Timing it again") for _ in range(2)]
-        if TRIFLE_S < baseline.original.elapsed_s < REPEATABLE_S:
-            baseline.time_again()
-        original_s = statistics.mean((before_s, baseline.latest_s))
-        rounds.append(_middle([replace(run, original_s=original_s) for run in runs]))
-        if math.isclose(before_s, baseline.latest_s, rel_tol=STEADY):
-            return rounds[-1]
-    return _middle(rounds)
-
-
-def _middle(results: list[Verified]) -> Verified:
-    return sorted(results, key=lambda each: each.speedup)[len(results) // 2]
+    """A shared machine changes speed, so a short original runs both before and after the patch."""
+    before_s, runs = baseline.latest_s, [time_patched(TIMING_IT)]
+    if runs[0].patched_s < SHORT_RUN_S and before_s > TRIFLE_S:
+        runs += [time_patched("Timing it again") for _ in range(2)]
+    if TRIFLE_S < baseline.original.elapsed_s < REPEATABLE_S:
+        baseline.time_again()
+    times = before_s, baseline.latest_s
+    found = sorted(runs, key=lambda each: each.patched_s)[len(runs) // 2]
+    if not math.isclose(*times, rel_tol=STEADY):
+        both = " and then ".join(map(seconds, times))
+        unsteady = f"The machine changed speed: the original took {both}."
+        found = replace(found, conditions=(*found.conditions, unsteady))
+    return replace(found, original_s=statistics.mean(times))
 
 
 def _conditions(baseline: Baseline) -> tuple[str, ...]:
