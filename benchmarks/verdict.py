@@ -128,7 +128,7 @@ def _work_cases(wanted_s: float) -> dict[str, Any]:
 
 
 def _waits(trials: list[Trial], rivals: list[Trial], by_profile: bool) -> str:
-    rows, waits, extras, shares = [], [], [], []
+    rows, waits, extras, shares = [], list[float](), list[float](), list[float]()
     for trial, rival in zip(trials, rivals, strict=True):
         own_s = _profiled_s(trial) if by_profile else _seconds(trial, "original")
         run, patched_s = trial.step("run"), _seconds(trial, "patched")
