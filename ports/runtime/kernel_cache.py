@@ -3,14 +3,19 @@
 # mypy: disable-error-code="attr-defined,no-untyped-call"
 # Numba's annotations cover neither its settings nor its cache.
 
+import contextlib
 import functools
 import hashlib
 import os
+import re
+import shutil
 from typing import Any
 
 import numba
 from numba.core import caching
 from numba.core.runtime import rtsys
+
+_MOST_CACHED_PORTS = 500  # of some hundreds of kilobytes each
 
 
 @functools.cache
@@ -23,6 +28,19 @@ def _source_digest(module: str, *files: str) -> str:
     return digest.hexdigest()[:32]
 
 
+@functools.cache
+def _make_room(folder: str) -> None:
+    """Marks a port's folder as just used. A new one pushes out those that were used longest ago."""
+    with contextlib.suppress(OSError):  # another process may be at the same work
+        if os.path.isdir(folder):
+            return os.utime(folder)
+        entries = os.scandir(os.path.dirname(folder))
+        ports = [entry for entry in entries if re.fullmatch("port_[0-9a-f]{32}", entry.name)]
+        ports.sort(key=lambda entry: entry.stat().st_mtime, reverse=True)
+        for stale in ports[_MOST_CACHED_PORTS - 1 :]:
+            shutil.rmtree(stale, ignore_errors=True)
+
+
 class _ByContent(caching.UserWideCacheLocator):
     """Numba goes by a file's path, so a patch would compile again what its verification did."""
 
@@ -31,6 +49,10 @@ class _ByContent(caching.UserWideCacheLocator):
         self._digest = _source_digest(function.__module__, file, __file__)
         folder = numba.config.CACHE_DIR or os.path.dirname(self._cache_path)
         self._cache_path = os.path.join(folder, f"port_{self._digest}")
+
+    def ensure_cache_path(self) -> None:
+        _make_room(self.get_cache_path())
+        super().ensure_cache_path()
 
     def get_source_stamp(self) -> str:
         return self._digest
@@ -49,6 +71,10 @@ class _KernelFiles(caching.CompileResultCacheImpl):
 
 class _KernelCache(caching.FunctionCache):
     _impl_class = _KernelFiles
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with contextlib.suppress(OSError):  # its folder may be pushed out meanwhile
+            super().save_overload(signature, compiled)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         """Numba would first import all that it can compile, and SciPy: half of the start-up."""
