@@ -14,20 +14,41 @@ from ports.ir import folds, walk
 from ports.ops.random import PYTHON
 from ports.schedule import chunks, passes
 
+_LONGEST_ON_STACK = 32
+
 
 class _KernelPrinter(PythonPrinter):
-    def __init__(self, imports: Imports) -> None:
+    def __init__(self, imports: Imports, body: ir.Block) -> None:
         super().__init__(imports)
+        self.whole = walk.host_buffers(walk.expressions(body))  # those that samplers take
         self.unordered: set[ir.Var] = set()  # totals of NumPy's reductions
 
     def function(self, op: ir.Op, args: list[text.Code]) -> text.Code:
         if op.name.startswith("scipy_"):
             self.imports.compiled.add(op.name.replace("_", ".special.", 1))
+        if op.name.startswith("simd_"):
+            return text.call(self.imports.use("kernel_elementary", op.name), *args)
         return super().function(op, args)
 
     def loop_comment(self, loop: ir.For) -> str:
         is_chunked = chunks.CHUNK in walk.variables(loop.start)
         return super().loop_comment(loop) if is_chunked or not loop.parallel else ""
+
+    def counting(self, loop: ir.For) -> str:
+        is_innermost = not walk.contains(loop.body, ir.For, ir.While, ir.Alloc)
+        if loop.parallel and is_innermost and walk.written_buffers(loop.body):
+            return self.imports.use("kernel_vectors", "simd_range")
+        return "range"
+
+    def allocate(self, buffer: ir.Buffer, fill: ir.Const | None, module: str) -> None:
+        is_plain = buffer.dtype != ir.BOOL and buffer not in self.whole
+        match buffer.shape:
+            case (ir.Const(int(length)),) if is_plain and 0 < length <= _LONGEST_ON_STACK:
+                value = self.constant(fill or folds.number(0, buffer.dtype)).text
+                make = self.imports.use("kernel_vectors", "small_array")
+                self.call_line(make, [str(length), value], f"{buffer.name} = ")
+            case _:
+                super().allocate(buffer, fill, module)
 
     def statement(self, statement: ir.Statement) -> None:
         match statement:
@@ -71,12 +92,20 @@ class CpuTarget(Target):
         sources = [item.name for item in taken if any(draw.source == item for draw in draws)]
         args = [item.name for item in taken if item not in own and item.name not in sources]
         args += fault_parameter(kernel)
-        printer, name = _KernelPrinter(self.imports), kernel.name
+        printer, name = _KernelPrinter(self.imports, kernel.body), kernel.name
         twists = any(draw.kind == PYTHON for draw in draws)
         compiler = ("streams", "twister_kernel") if twists else ("kernel_cpu", "cpu_kernel")
         printer.out.add(f"@{self.imports.use(*compiler)}")
-        printer.call_line(name, [var.name for var in own] + sources + args, "def ", ":")
+        # A flag of the thread's own stays in a register, where it does not hinder vectors.
+        is_private = walk.has_checks(kernel.body)
+        names = [*args[:-1], "_fault"] if is_private else args
+        printer.call_line(name, [var.name for var in own] + sources + names, "def ", ":")
+        if is_private:
+            small = self.imports.use("kernel_vectors", "small_array")
+            printer.out.add(f"    fault = {small}(1, _fault[0])")
         printer.suite(kernel.body)
+        if is_private:
+            printer.out.lines += ["    if fault[0]:", "        _fault[0] = fault[0]"]
         if not own:
             outputs = ", ".join(var.name for var in kernel.outputs)
             returned = f"\n    return {outputs}" if outputs else ""

@@ -22,6 +22,7 @@ _SUPPORT = {
     "require_numpy": "numpy_version",
     **dict.fromkeys(("over_all_rows", "rows_in_all"), "slabs"),
     "chunk_count": "kernel_cpu",
+    "points_by_cell": "kernel_cells",
     "Launches": "launch_lengths",
     "as_list": _LISTS,
     **dict.fromkeys(("all_distances", "pair_distances"), "distances"),

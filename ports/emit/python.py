@@ -21,6 +21,8 @@ _HELPERS_USE = {
     "int_power": ("wrapping_multiply",),
     "round_exactly": ("round_even",),
     "fused_multiply": ("fma",),
+    **dict.fromkeys(("ensure", "non_zero", "non_negative", "positive"), ("flag_if",)),
+    **dict.fromkeys(("not_infinite", "not_nan", "real_power"), ("flag_if",)),
 }
 _STRING = re.compile(r"""(['"])(?:\\.|(?!\1).)*\1""")
 _DIVISIONS = {"floor_divide": "//", "quotient": "//", "remainder": "%"}
@@ -175,6 +177,9 @@ class PythonPrinter:
     def loop_comment(self, loop: ir.For) -> str:
         return text.loop_comment(loop)
 
+    def counting(self, loop: ir.For) -> str:
+        return "range"
+
     def suite(self, block: ir.Block) -> None:
         with self.out.indented():
             for statement in block:
@@ -197,9 +202,8 @@ class PythonPrinter:
                     if statement.step != ir.ONE
                     else [start, stop][start == ir.ZERO :]
                 )
-                self.call_line(
-                    "range", [self.expr(end).text for end in ends], f"for {var.name} in ", ":"
-                )
+                given = [self.expr(end).text for end in ends]
+                self.call_line(self.counting(statement), given, f"for {var.name} in ", ":")
                 self.suite(body)
             case ir.While(condition, body):
                 self.line("while ", self.expr(condition).text, ":")

@@ -7,14 +7,16 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numba
+import numpy as np
 
 from ports.runtime.fallback import Fallback
 from ports.runtime.kernel_cache import with_cache
 from ports.runtime.kernel_guards import PartlyRun, require_separate
-from ports.runtime.kernel_threads import thread_rows
+from ports.runtime.kernel_threads import on_threads, thread_rows
 from ports.runtime.kernel_vectors import KernelCompiler
 
 _THREADS_FROM = 100_000  # iterations
+_COPY_ON_THREADS_FROM = 2**25  # bytes
 _FIRST_PROCESS = os.getpid()
 
 
@@ -55,12 +57,34 @@ def run_chunks(kernel: Any, threaded: Any, chunks: int, *args: Any) -> None:
         threaded(thread_rows(os.getpid()), chunks, *args)
 
 
+@cpu_kernel
+def _copy_share(chunk: int, chunks: int, target: Any, source: Any) -> None:
+    for at in range(len(source) * chunk // chunks, len(source) * (chunk + 1) // chunks):
+        target[at] = source[at]
+
+
+@cpu_kernel
+def _copy_on_threads(rows: Any, *args: Any) -> None:
+    on_threads(rows, _copy_share, args)  # type: ignore[call-arg]
+
+
+def _saved_copy(array: Any) -> Any:
+    """One thread would take as long over a large array as many rounds of a time loop do."""
+    is_large = array.nbytes >= _COPY_ON_THREADS_FROM and array.flags.c_contiguous
+    if not is_large or (chunks := chunk_count(array.size, array.size)) == 1:
+        return array.copy()
+    copy = np.empty_like(array)
+    whole = (each.reshape(-1).view(np.uint8) for each in (copy, array))
+    run_chunks(_copy_share, _copy_on_threads, chunks, *whole)
+    return copy
+
+
 def run_in_place(
     function: Callable[..., Any], args: Sequence[Any], changed: Sequence[Any], may_fail: bool
 ) -> Any:
     """If it `may_fail` after it has begun to write, the arrays are then put back as they were."""
     require_separate(changed, args)
-    saved = [(array, array.copy()) for array in changed] if may_fail else ()
+    saved = [(array, _saved_copy(array)) for array in changed] if may_fail else ()
     try:
         return function(*args)
     except Exception as error:

@@ -97,7 +97,7 @@ def _arrays_in(value: Any, depth: int = _DEEPEST_ITEM) -> Iterator[Any]:
 
 def raise_fault(code: Any) -> None:
     if code:
-        raise Fallback(_FAULTS[int(code)])
+        raise Fallback(_FAULTS[min(int(code), 4)])
 
 
 class _FaultOnHost:

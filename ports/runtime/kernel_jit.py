@@ -9,7 +9,7 @@ import numba
 import numpy as np
 from numba.extending import get_cython_function_address, intrinsic, overload, register_jitable
 
-from ports.runtime.kernel_math import fma
+from ports.runtime.kernel_math import flag_if, fma
 
 
 def compile_with_kernels(*functions: Any) -> None:
@@ -17,10 +17,21 @@ def compile_with_kernels(*functions: Any) -> None:
     for function in functions:
         if function is fma:
             overload(fma, target="generic")(lambda a, b, c: lambda a, b, c: instruction(a, b, c))
+        elif function is flag_if:
+            overload(flag_if, target="generic", strict=False)(_flagging)
         elif isinstance(function, np.ufunc):
             _link_special(function)
         else:
             register_jitable(function)
+
+
+def _flagging(fails: Any, why: Any, fault: Any) -> Any:
+    """A CPU thread's own flag is set without a branch, so that a loop can still use vectors."""
+
+    def with_no_branch(fails: Any, why: Any, fault: Any) -> None:
+        fault[0] |= np.int32(fails) * np.int32(why)
+
+    return with_no_branch if isinstance(fault, numba.types.CPointer) else flag_if
 
 
 def _link_special(ufunc: np.ufunc) -> None:

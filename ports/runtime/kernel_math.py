@@ -76,47 +76,44 @@ def in_range(value: Any, low: Any, high: Any, fault: Any) -> Any:
     return value
 
 
+def flag_if(fails: Any, why: Any, fault: Any) -> None:
+    if fails:
+        fault[0] = why
+
+
 def ensure(size: Any, holds: Any, fault: Any) -> Any:
-    if not holds:
-        fault[0] = BAD_ASSUMPTION
-        return 0
-    return size
+    flag_if(not holds, BAD_ASSUMPTION, fault)
+    return size if holds else 0
 
 
 def non_zero(x: Any, fault: Any) -> Any:
-    if x == 0:
-        fault[0] = BAD_NUMBER
+    flag_if(x == 0, BAD_NUMBER, fault)
     return x
 
 
 def non_negative(x: Any, fault: Any) -> Any:
-    if x < 0:
-        fault[0] = BAD_NUMBER
+    flag_if(x < 0, BAD_NUMBER, fault)
     return x
 
 
 def positive(x: Any, fault: Any) -> Any:
-    if x <= 0:
-        fault[0] = BAD_NUMBER
+    flag_if(x <= 0, BAD_NUMBER, fault)
     return x
 
 
 def not_infinite(x: Any, fault: Any) -> Any:
-    if math.isinf(x):
-        fault[0] = BAD_NUMBER
+    flag_if(math.isinf(x), BAD_NUMBER, fault)
     return x
 
 
 def not_nan(x: Any, fault: Any) -> Any:
-    if math.isnan(x):
-        fault[0] = BAD_NUMBER
+    flag_if(math.isnan(x), BAD_NUMBER, fault)
     return x
 
 
 def real_power(base: Any, exponent: Any, fault: Any) -> Any:
     result = math.pow(base, exponent)
-    if not math.isfinite(result):
-        fault[0] = BAD_NUMBER
+    flag_if(not math.isfinite(result), BAD_NUMBER, fault)
     return result
 
 

@@ -1,6 +1,7 @@
-"""Tells Numba two things that hold of every kernel, without which few loops use vector units.
+"""Tells Numba what is known of a kernel, without which few loops use vector units.
 
-No array that a kernel writes overlaps another, and no index is negative.
+No array that it writes overlaps another, no index is negative, and the iterations of a loop over a
+`simd_range` are independent.
 """
 
 # mypy: disable-error-code="attr-defined,no-untyped-call"
@@ -9,13 +10,93 @@ No array that a kernel writes overlaps another, and no index is negative.
 from typing import Any
 
 import numba
+import numpy as np
+from llvmlite import ir as llvm
+from numba.core import cgutils, typed_passes
 from numba.core import compiler as numba_compiler
 from numba.core import ir as numba_ir
+from numba.core import lowering as numba_lowering
+from numba.core.analysis import compute_cfg_from_blocks
+from numba.core.compiler_machinery import register_pass
 from numba.core.ir_utils import build_definitions
-from numba.extending import intrinsic
+from numba.extending import intrinsic, lower_builtin, type_callable
+
+simd_range = numba.prange  # which is `range` to Python, and to Numba without `parallel=True`
+
+
+class _DistinctNode(llvm.MDValue):
+    def descr(self, text: list[str]) -> None:
+        text.append("distinct ")
+        super().descr(text)
+
+
+class _MarkingLoops(numba_lowering.Lower):
+    """Gives LLVM the metadata that `#pragma omp simd` would."""
+
+    def lower_block(self, block: Any) -> None:
+        first, before = self.builder.block, len(self.function.blocks)
+        super().lower_block(block)
+        vars(self).setdefault("lowered", {})[block] = [first, *self.function.blocks[before:]]
+
+    def post_lower(self) -> None:
+        super().post_lower()
+        for loop in compute_cfg_from_blocks(self.blocks).loops().values():
+            calls = [call for at in loop.entries for call in self.blocks[at].find_exprs("call")]
+            if calls and getattr(self.typeof(calls[-1].func.name), "typing_key", 0) is simd_range:
+                inside = (block for at in loop.body for block in self.lowered[self.blocks[at]])
+                self._mark([step for b in inside for step in b.instructions], loop.header)
+
+    def _mark(self, instructions: list[Any], header: int) -> None:
+        module = self.module
+        group, loop = (_DistinctNode(module, (), str(len(module.metadata))) for _ in range(2))
+        loop.operands = loop, module.add_metadata(["llvm.loop.parallel_accesses", group])
+        for step in instructions:
+            if step.opname in ("load", "store", "call"):
+                step.set_metadata("llvm.access.group", group)
+            elif step.opname == "br" and self.blkmap[header] in step.operands:
+                step.set_metadata("llvm.loop", loop)
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _MarkingLowering(typed_passes.NativeLowering):
+    _name = f"marking_lowering_{id(_MarkingLoops)}"  # each port may have a copy of this class
+    lowering_class = _MarkingLoops
+
+
+def _in_stack_frame(function: Any) -> Any:
+    @type_callable(function)
+    def typing(context: Any) -> Any:
+        def result(length: Any, fill: Any) -> Any:
+            is_known = isinstance(length, numba.types.IntegerLiteral)
+            return numba.types.CPointer(numba.types.unliteral(fill)) if is_known else None
+
+        return result
+
+    @lower_builtin(function, numba.types.IntegerLiteral, numba.types.Any)
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        element, length = signature.return_type.dtype, signature.args[0].literal_value
+        data = cgutils.alloca_once(builder, context.get_data_type(element), length)
+        with cgutils.for_range(builder, cgutils.intp_t(length)) as each:
+            builder.store(values[1], builder.gep(data, [each.index]))
+        return data
+
+    return function
+
+
+@_in_stack_frame
+def small_array(length: int, fill: Any) -> Any:
+    """A kernel has a bare pointer to its stack, since counted references would stop vectors."""
+    return np.full(length, fill)
 
 
 class KernelCompiler(numba_compiler.Compiler):
+    def define_pipelines(self) -> Any:
+        (pipeline,) = super().define_pipelines()
+        own = {typed_passes.NativeLowering: _MarkingLowering}
+        pipeline.passes = [(own.get(step, step), about) for step, about in pipeline.passes]
+        pipeline.finalize()
+        return [pipeline]
+
     def compile_extra(self, function: Any) -> Any:
         plain = numba.types.Array, numba.types.Number, numba.types.Boolean
         if not all(isinstance(kind, plain) for kind in self.state.args):

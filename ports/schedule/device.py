@@ -46,6 +46,8 @@ class Device:
     short_axis: int = 4  # components, which can be written out
     most_written_out: int = 200  # statements
     write_out_from: int = 2**20  # work that is worth a second version of its kernel
+    cells_from: int = 2**28  # pairs that take as long as sorting a few points into cells
+    cell_entry_cost: int = 100  # in pairs, of listing a point for one more cell
 
     # Threads
     cpu_threads_from: int = 100_000  # in one step of a loop, below which threads do not pay
@@ -62,6 +64,13 @@ class Device:
     full_batch_from: int = 2**20  # and a smaller one than this takes half batches
     long_loop: int = 32  # worth taking in batches, or loading ahead for
     most_loads_ahead: int = 12  # different elements in one iteration; each takes registers
+
+    # A CPU's caches and vector units
+    core_cache_bytes: int = 2**20
+    bands_from: int = 2**21  # in a time loop's arrays, for rows to take several rounds at once
+    vectors_from: int = 2**14  # work that is worth compiling routines of our own for
+    shortest_vector: int = 16  # iterations
+    fewest_lane_groups: int = 16  # for the threads to share
 
     # Atomic sums
     privatise_from: int = 2**18  # work from which they go to copies of their array
@@ -155,9 +164,12 @@ CPU = Device(
     longest_sweep=700,
     patch_rows=1,
     cached_cost=5,
-    rim_cost=12,
+    rim_cost=6,
+    most_steps_at_once=1,
     rolled_cost=20,
     fuse_below=0.65,
+    cells_from=2**17,
+    cell_entry_cost=8,
 )
 
 

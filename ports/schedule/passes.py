@@ -43,6 +43,7 @@ from ports.schedule import (
     temporaries,
     time_tiles,
 )
+from ports.schedule.cells import cell_lists
 from ports.schedule.device import Device, DeviceProgram
 from ports.schedule.idioms import (
     routines,
@@ -55,6 +56,7 @@ from ports.schedule.idioms import (
 )
 from ports.schedule.row_split import largest_input
 from ports.schedule.steps import runs, tiles
+from ports.schedule.vectors import bands, elementary, lanes, rows
 
 Rewrite = Callable[[DeviceProgram, ir.Block], ir.Block]
 
@@ -112,12 +114,18 @@ PASSES = (
     Pass("expand-reductions", reduce_loops.expand_reductions, reaches=Stage.LOOPS),
     Pass("parallelise-and-fuse", loops.parallelise_and_fuse),
     Pass("restructure-serial-loops", loops.restructure_serial_loops, only="gpu"),
+    Pass("cell-lists", cell_lists.with_cell_lists, then=(_DEAD_CODE,)),
     Pass("write-out-short-axes", short_axes.write_out),
     Pass("perfect-nests", loops.with_perfect_nests, only="gpu"),
     Pass("contiguous-innermost", loops.with_contiguous_innermost),
     Pass("learn-sizes", specialise.learn_sizes),
     Pass("fuse-steps", runs.fuse_steps, then=(_DEAD_CODE,)),
+    Pass("long-loops-outermost", rows.reordered, only="cpu"),
+    Pass("rows-in-bands", bands.in_bands, only="cpu"),
+    Pass("split-rolled-rows", rows.split_where_they_wrap, only="cpu"),
     Pass("powers-by-roots", powers.by_square_roots),
+    Pass("vector-routines", elementary.with_vector_routines, only="cpu"),
+    Pass("lanes", lanes.in_lanes, only="cpu"),
     Pass("name-repeats", cleanup.with_repeats_named),
     Pass("partition", partition.into_kernels, reaches=Stage.KERNELS),
     Pass("draw-in-kernels", _in_kernels(draws.one_at_a_time), only="cpu"),

@@ -26,7 +26,9 @@ def _statement(program: DeviceProgram, nest: Statement) -> Block:
     device, one = program.device, (nest,)
     loops, varying = walk.find(one, ir.For), walk.varying(one)
     short = [
-        loop for loop in loops[1:] if _length(program, loop) in range(2, device.short_axis + 1)
+        loop
+        for loop in loops[1:]
+        if captured_length(program, loop) in range(2, device.short_axis + 1)
     ]
     sums = any(loop.carried for loop in loops if loop not in short)
     work = program.estimate(partition.iterations(one, parallel_only=False))
@@ -35,7 +37,7 @@ def _statement(program: DeviceProgram, nest: Statement) -> Block:
     lengths = {loop.stop for loop in short if isinstance(loop.stop, Var)} - varying
     known = {var: Const(program.hints[var]) for var in sorted(lengths, key=str)}
     body = sizes.substitute_in(one, known)
-    change = partial(_written_out, program)
+    change = partial(written_out, program)
     written: Block = (walk.with_blocks(body[0], lambda inner: walk.map_statements(inner, change)),)
     if written == one or _count(written) > device.most_written_out:
         return one
@@ -48,25 +50,25 @@ def _count(block: Block) -> int:
     return sum(1 for _ in walk.statements(block))
 
 
-def _length(program: DeviceProgram, loop: ir.For) -> int | None:
+def captured_length(program: DeviceProgram, loop: ir.For) -> int | None:
     plain = loop.start == ir.ZERO and isinstance(loop.stop, Var | Const)
     return program.estimate(loop.stop) if plain and program.was_captured(loop.stop) else None
 
 
-def _written_out(program: DeviceProgram, loop: Statement) -> Block:
+def written_out(program: DeviceProgram, loop: Statement) -> Block:
     if not isinstance(loop, ir.For) or loop.start != ir.ZERO or walk.leaves_loop(loop.body):
         return (loop,)
     length = sizes.constant(loop.stop)
-    if length is None or length > program.device.short_axis:
+    if length is None or length > program.device.short_axis or walk.contains(loop.body, ir.Alloc):
         return (loop,)
     copies = (sizes.substitute_in(loop.body, {loop.var: Const(at)}) for at in range(length))
-    bodies = [_with_own_names(program, body) for body in copies]
+    bodies = [with_own_names(program, body) for body in copies]
     # Independent iterations take each statement in turn, which brings their loops together.
     groups = zip(*bodies, strict=True) if loop.parallel and not loop.carried else bodies
     return tuple(statement for group in groups for statement in group)
 
 
-def _with_own_names(program: DeviceProgram, block: Block) -> Block:
+def with_own_names(program: DeviceProgram, block: Block) -> Block:
     own = sorted((item for item in walk.declared(block) if isinstance(item, Var)), key=str)
     names = {var: program.another(var) for var in own}
 

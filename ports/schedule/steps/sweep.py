@@ -15,6 +15,7 @@ from ports.schedule import temporaries
 from ports.schedule.device import DeviceProgram
 from ports.schedule.partition import SWEEP_NOTE
 from ports.schedule.steps.points import Grid, Point, Torus
+from ports.schedule.steps.rows import row_by_row
 from ports.schedule.steps.versions import NotFusable, Versions, short_length
 
 _LONGEST_LINE = 40  # parts of an expression
@@ -175,6 +176,10 @@ class Sweep:
         rim = self._body(self.rim, dict(written), source, target)
         if not self.inner:
             nests = walk.array_loops(counters, self.grid.extents, rim, self.origin)
+            return tuple(ahead[0]), (*ahead[1], *_noted(nests))
+        if counters[1:] and not self.program.device.is_gpu and set(self.patch) == {1}:
+            body = self._body(self.inner, written, source, target)
+            nests = row_by_row(self.program, counters, self.grid.extents, self.margins, body, rim)
             return tuple(ahead[0]), (*ahead[1], *_noted(nests))
         lengths = self._patches()
         inner = self._inner_loops(

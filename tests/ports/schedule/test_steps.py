@@ -24,7 +24,7 @@ def eager(monkeypatch, **more):
     """Small arrays are treated as large ones are, and whatever can be fused is."""
     sizes = {"fuse_from": 1, "swap_from": 1, "split_from": 0, "fewest_cells": 0}
     sizes |= {"fuse_below": 1e9, "rim_cost": 0, "most_tiled_cells": 0, "longest_sweep": 1500}
-    sizes |= {"least_stored": 0, "patch_below": 1} | more
+    sizes |= {"least_stored": 0, "patch_below": 1, "most_steps_at_once": 2} | more
     for name in ("CPU", "GPU"):
         monkeypatch.setattr(targets, name, replace(getattr(targets, name), **sizes))
 
@@ -59,7 +59,7 @@ def test_a_lattice_boltzmann_step_reads_and_writes_its_state_once(tmp_path):
     args = 9, np.empty((2000, 2000, 9)), np.empty((2000, 2000), bool), 0.6
     body = Compiled(tmp_path, BY_NAME["d2q9"].function, "cpu", args).ir.after["partition"]
     rounds = next(loop for loop in walk.find(body, ir.For) if walk.contains(loop.body, ir.Kernel))
-    inner = walk.find(rounds.body, ir.Kernel)[0].body
+    inner = [loop for loop in walk.find(rounds.body, ir.For) if loop.parallel][-1].body
     loads = {load for expr in walk.expressions(inner) for load in walk.loads(expr)}
     stores = walk.find(inner, ir.Store)
     assert (len(loads), len(stores)) == (9 + 1, 9)
@@ -76,7 +76,9 @@ def by_loops(steps, rows, cols, u, new):
                 u[i, j] = new[i, j]
 
 
-def test_the_loop_itself_runs_where_a_size_is_not_as_assumed(tmp_path):
+def test_the_loop_itself_runs_where_a_size_is_not_as_assumed(tmp_path, monkeypatch):
+    eager(monkeypatch)
+
     def given(rows, cols, *shapes):
         return 5, rows, cols, *map(np.random.default_rng(0).random, shapes)
 

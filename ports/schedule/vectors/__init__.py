@@ -1,0 +1,1 @@
+"""Loop orders for a CPU's caches and vector units."""

@@ -1,0 +1,71 @@
+"""Picks the calls of `exp`, `sin` and their like that take a routine for the vector units.
+
+Its last digit may differ from the C library's, which a chaotic loop would blow up. So a program
+with any sequential loop keeps the library's value, except where it is not exact anyway: in a sum
+whose order is free, and for the arrays that NumPy has vector routines of its own for.
+"""
+
+import math
+from dataclasses import replace
+
+from ports import ir
+from ports.ir import folds, sizes, walk
+from ports.ir.nodes import BOOL, FLOAT, Block, Const, Expr, Op
+from ports.schedule import partition
+from ports.schedule.device import DeviceProgram
+
+_FUNCTIONS = ("exp", "log", "sin", "cos", "tanh")
+_WIDEST_ANGLE = Const(2.0**40, FLOAT)  # beyond which the call falls back
+
+
+def with_vector_routines(program: DeviceProgram, block: Block) -> Block:
+    loops = (s for s in walk.statements(block) if isinstance(s, ir.For | ir.While))
+    iterates = any(isinstance(s, ir.While) or not (s.parallel or s.implicit) for s in loops)
+
+    def change(loop: ir.Statement) -> Block:
+        if not (isinstance(loop, ir.For) and loop.parallel) or not _can_use_vectors(program, loop):
+            return (loop,)
+        sums = {c.var for c in loop.carried if c.op == "add" and loop.implicit}
+        only_sums = bool(sums) and not walk.written_buffers(loop.body)
+        body = list(loop.body)
+        for at, statement in enumerate(body):
+            is_free = not iterates or only_sums or getattr(statement, "var", None) in sums
+            for expr in [] if isinstance(statement, ir.For) else walk.own_expressions(statement):
+                # Vectors would compute one that is under a condition for every element.
+                for call in reversed([*walk.always_evaluated(expr)]):
+                    if _is_elementary(call) and (is_free or (loop.implicit and _is_own(call))):
+                        body[at] = _with_routine(body[at], call)
+        return (replace(loop, body=tuple(body)),)
+
+    def large(nest: ir.Statement) -> Block:
+        if program.estimate(partition.iterations((nest,), False)) < program.device.vectors_from:
+            return (nest,)
+        return walk.map_statements((nest,), change)
+
+    return tuple(new for statement in block for new in large(statement))
+
+
+def _can_use_vectors(program: DeviceProgram, loop: ir.For) -> bool:
+    is_long = program.estimate(sizes.extent(loop)) >= program.device.shortest_vector
+    return is_long and not walk.contains(loop.body, ir.For, ir.While)
+
+
+def _is_elementary(expr: Expr) -> bool:
+    return isinstance(expr, Op) and expr.name in _FUNCTIONS and folds.is_real(expr.dtype)
+
+
+def _is_own(call: Expr) -> bool:
+    return call.dtype != FLOAT or vars(call)["name"] == "tanh"
+
+
+def _with_routine(statement: ir.Statement, call: Expr) -> ir.Statement:
+    assert isinstance(call, Op)
+    x = call.args[0] if call.dtype == FLOAT else Op("cast", call.args, FLOAT)
+    if call.name in ("sin", "cos"):
+        size = Op("absolute", (x,), FLOAT)
+        ends = (_WIDEST_ANGLE, size), (size, Const(math.inf, FLOAT))
+        is_wide = Op("bitwise_and", (*(Op("less", pair, BOOL) for pair in ends),), BOOL)
+        x = Op("ensure", (x, sizes.negate(is_wide)), FLOAT)
+    value = Op(f"simd_{call.name}", (x,), FLOAT)
+    new = value if call.dtype == FLOAT else Op("cast", (value,), call.dtype)
+    return walk.with_expressions(statement, lambda expr: walk.replaced(expr, call, new))
