@@ -3,11 +3,9 @@
 # mypy: ignore-errors
 # ruff: noqa: ANN001, ANN002, ANN003, ANN201, ANN202
 
-import functools
 import inspect
 import types
 
-import numba
 import numpy as np
 
 from benchmarks.workloads import plain
@@ -111,56 +109,3 @@ def under_jax(name, steps, *args):
 
     given = tuple(jax.numpy.asarray(a.get() if hasattr(a, "get") else a) for a in args)
     return lambda: jax.block_until_ready(loop(given[:changed], given[changed:]))
-
-
-def _heat_2d(steps, u, alpha):
-    now, new = u.copy(), u.copy()
-    for _ in range(steps):
-        for i in numba.prange(1, u.shape[0] - 1):
-            for j in range(1, u.shape[1] - 1):
-                around = now[i + 1, j] + now[i - 1, j] + now[i, j + 1] + now[i, j - 1]
-                new[i, j] = now[i, j] + alpha * (around - 4 * now[i, j])
-        now, new = new, now
-    return now
-
-
-def _heat_3d(steps, u, alpha):
-    now, new = u.copy(), u.copy()
-    for _ in range(steps):
-        for i in numba.prange(1, u.shape[0] - 1):
-            for j in range(1, u.shape[1] - 1):
-                for k in range(1, u.shape[2] - 1):
-                    around = now[i + 1, j, k] + now[i - 1, j, k] + now[i, j + 1, k]
-                    around += now[i, j - 1, k] + now[i, j, k + 1] + now[i, j, k - 1]
-                    new[i, j, k] = now[i, j, k] + alpha * (around - 6 * now[i, j, k])
-        now, new = new, now
-    return now
-
-
-def _forces(steps, pos, mass, softening):
-    acc = np.empty_like(pos)
-    for i in numba.prange(len(pos)):
-        ax = ay = az = 0.0
-        for j in range(len(pos)):
-            dx, dy, dz = pos[j, 0] - pos[i, 0], pos[j, 1] - pos[i, 1], pos[j, 2] - pos[i, 2]
-            r2 = dx * dx + dy * dy + dz * dz + softening**2
-            pull = mass[j] / (r2 * np.sqrt(r2))
-            ax, ay, az = ax + pull * dx, ay + pull * dy, az + pull * dz
-        acc[i, 0], acc[i, 1], acc[i, 2] = ax, ay, az
-    return acc
-
-
-@functools.cache
-def _parallel(name):
-    """Numba's own threads get `u[1:-1] += f(u)` wrong, so the heat equation is written as loops."""
-    by_hand = (
-        _forces
-        if name.startswith("forces")
-        else {"heat_2d": _heat_2d, "heat_3d": _heat_3d}.get(name)
-    )
-    jit = numba.njit(parallel=True)
-    return jit(by_hand or getattr(_source_with(laplacian_3d=jit(plain.laplacian_3d)), name))
-
-
-def under_numba(name, *args):
-    return functools.partial(_parallel(name), *args)
