@@ -8,9 +8,8 @@ import copy
 import multiprocessing
 import os
 import statistics
-import timeit
+import time
 from collections.abc import Callable, Sequence
-from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -22,14 +21,24 @@ from benchmarks.workloads import numba_loops
 from benchmarks.workloads.inputs import WORKLOADS, Arguments, on_host
 
 _CHECKED_STEPS = 7
+_TIMED_S = 0.4  # of calls, for each
 _SAMPLED = 997  # one element in so many is compared at the full size
 
 
-def _outcome(function: Callable[..., Any], args: Arguments) -> Any:
-    """What it returns, or else the first array that it changes."""
-    before = copy.deepcopy(args[1])
+def _timed(function: Callable[..., Any], args: Arguments) -> tuple[float, Any]:
+    start = time.perf_counter()
     result = function(*args)
-    return np.asarray(args[1 + np.array_equal(before, args[1])] if result is None else result)
+    return time.perf_counter() - start, result
+
+
+def _outcome(function: Callable[..., Any], args: Arguments, stride: int = 1) -> tuple[float, Any]:
+    """Its time, and what it returns or else the first array that it changes."""
+    before = args[1].ravel()[::stride].copy()
+    elapsed_s, result = _timed(function, args)
+    if result is None:
+        result = args[1 + np.array_equal(before, args[1].ravel()[::stride])]
+    parts = result if isinstance(result, tuple) else (result,)
+    return elapsed_s, np.concatenate([part.ravel()[::stride] for part in parts])
 
 
 def _require_close(expected: Any, got: Any) -> None:
@@ -43,15 +52,16 @@ def _contender(name: str, is_port: bool, folder: Path, pipe: Connection) -> None
     if is_port:
         function = ported(workload.function, "cpu", args, folder / f"{name}_cpu.py")
     small = on_host(workload, workload.sides[0], _CHECKED_STEPS)
-    _require_close(_outcome(workload.function, copy.deepcopy(small)), _outcome(function, small))
-    if is_port:  # the kernels that only large arrays take
-        function(min(workload.steps, _CHECKED_STEPS), *copy.deepcopy(args[1:]))
+    _, expected = _outcome(workload.function, copy.deepcopy(small))
+    _require_close(expected, _outcome(function, small)[1])
+    if is_port:  # some of its kernels take only large arrays
+        function(min(workload.steps, 8), *copy.deepcopy(args[1:]))
     pipe.send("ready")
     pipe.recv()
-    sample = _outcome(function, args).ravel()[::_SAMPLED].copy()
-    times = timeit.repeat(partial(function, *args), number=1, repeat=1)
-    repeats = 2 if times[0] > 0.05 else 6
-    times += timeit.repeat(partial(function, *args), number=1, repeat=repeats * (times[0] < 0.5))
+    first_s, sample = _outcome(function, args, _SAMPLED)
+    times = [first_s]
+    while sum(times) < _TIMED_S:
+        times.append(_timed(function, args)[0])
     pipe.send((min(times) / workload.steps, sample))
 
 
