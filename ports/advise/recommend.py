@@ -42,6 +42,7 @@ RULES: dict[Work, tuple[Rule, ...]] = {
     Work.IMPORTS: (stay.imports,),
     Work.OTHER_LIBRARY: (stay.other_library,),
 }
+MAY_COMPILE = (Work.ARRAYS, Work.OBJECTS, Work.OTHER_LIBRARY, Work.PANDAS)
 WORTH_OFFERING = 0.1  # of the hotspot's time
 # A framework's objects run through the code around its calls, so it decides how that is ported.
 # An estimator takes and gives plain arrays, and so does not.
@@ -60,6 +61,10 @@ def recommend(project: Project, evidence: Evidence) -> list[Recommendation]:
             for found in rule(survey):
                 if position == 0 or found.action != "stay":
                     ranked.setdefault((found.library, found.action), _backed(found, survey, work))
+    first = _leading_works(survey)[0]
+    if first in MAY_COMPILE and ("cpu", "port") not in ranked:
+        for found in kernels.python_in_loops(survey):
+            ranked.setdefault((found.library, found.action), _backed(found, survey, first))
     ports = [found for found in ranked.values() if found.action == "port"]
     # With nothing to port, the encoder is the one thing that a GPU can take over.
     encoder = [*video.nvenc(survey)]

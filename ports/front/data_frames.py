@@ -11,6 +11,7 @@ from typing import TypeGuard
 from ports import ir
 from ports.front import arrays, indexing, scalars, shaping
 from ports.front.builder import Builder
+from ports.front.inputs import Inputs
 from ports.front.sheets import COUNTED, OBJECT, TEXT, Sheet
 from ports.front.values import (
     NONE,
@@ -34,6 +35,8 @@ from ports.front.values import (
 from ports.front.variables import Variables
 from ports.ir import sizes
 
+SUMMARIES = ("mean", "std", "var", "sum", "min", "max", "median", "cov", "corr")
+
 
 def is_callers(value: Value | None) -> TypeGuard[Outer]:
     return isinstance(value, Outer) and value.facts.kind in ("frame", "series")
@@ -41,12 +44,14 @@ def is_callers(value: Value | None) -> TypeGuard[Outer]:
 
 def adopted(variables: Variables, value: Value) -> Value:
     """One of the caller's frames or series as a value of this module, or else the value."""
-    if not is_callers(value):
-        return value
+    return of_callers(variables.inputs, value) if is_callers(value) else value
+
+
+def of_callers(inputs: Inputs, value: Outer) -> Value:
     if not value.facts.type_name.startswith("pandas."):
         raise Unsupported(f"{describe(value)} is of a class of the program's own")
-    variables.inputs.resolve(value)
-    sheet = Sheet(variables.inputs, value)
+    inputs.resolve(value)
+    sheet = Sheet(inputs, value)
     rows = Rows(sheet, Array((sheet.count,), ir.INT, lambda index: index[0]))
     return rows if value.facts.kind == "frame" else replace(rows.column(None), is_given=True)
 
@@ -90,6 +95,18 @@ class Rows(Pandas):
         if self.is_part:
             array = Array(places.shape, array.dtype, _gather(array, places), array.base)
         return Series(self, array, label, is_column=True)
+
+    def matrix(self) -> Array:
+        """The frame's own may be a view, so this cannot be written."""
+        array, places = self.sheet.matrix(), self.positions
+        return Array(
+            (self.count, array.shape[1]),
+            array.dtype,
+            lambda index: array.at((places.at(index[:1]), index[1])),
+            array.base,
+            None if self.is_part else array.host,
+            maybe_view=True,
+        )
 
     def at(self, index: ir.Expr) -> ir.Expr:
         """The position in the whole frame of one of these rows."""
@@ -145,7 +162,9 @@ class Rows(Pandas):
             return self.length(), literal(len(self._in_order()))
         if name == "shape":
             return self.length(), Pandas()
-        if name in ("iterrows", "itertuples"):
+        if name == "values":
+            return self.matrix()
+        if name in ("iterrows", "itertuples", "to_numpy", "dot", *SUMMARIES):
             return Library(name, self)
         if name not in self.sheet.columns:
             return super().attribute(name)
@@ -311,9 +330,12 @@ class Row(Pandas):
         if name == "name":
             return self.rows.label(self.position, self.is_iterated)
         if name not in self.rows.sheet.columns:
-            return super().attribute(name)
+            return self.as_array() if name == "values" else Library(name, self)
         self.rows.sheet.require("no attribute of that name", name)
         return self.subscript(Static(name))
+
+    def as_array(self) -> Array:
+        return replace(arrays.row(self.rows.sheet.matrix(), self.position), maybe_view=True)
 
 
 def _cell(sheet: Sheet, label: object, position: ir.Expr, held: dict[object, ir.Expr]) -> ir.Expr:
@@ -389,6 +411,8 @@ class Series(Pandas):
         if name in ("index", "size", "shape"):
             length = self.length()
             return {"index": Labels(self.rows), "size": length, "shape": (length,)}[name]  # type: ignore[return-value]
+        if name == "T":
+            return self
         return self.as_array() if name == "values" else Library(name, self)
 
     def subscript(self, key: Value) -> Value:
@@ -434,6 +458,8 @@ class Indexer(Pandas):
         rows = owner.rows if isinstance(owner, Series) else owner
         takes_many = self.name.endswith("loc")
         match owner, key:
+            case Rows(), (Scalar(), Scalar(ir.Var() | ir.Op() | ir.Load())) if not self._by_label:
+                return indexing.read(rows.b, rows.matrix(), key)
             case Rows(), (picked, column) if type(key) is tuple:
                 series = rows.column(self._column_label(rows, column))
                 return replace(self, owner=series).subscript(picked)

@@ -197,17 +197,19 @@ class _Draws:
             self.b.emit(ir.Host, (), check, depth=PROLOGUE)
 
     def normal_factor(self, covariance: Value) -> Array | None:
-        """It takes LAPACK, so it is made before the loops, of an array that is there by then."""
-        if not (isinstance(covariance, Array) and covariance.whole and covariance.rank == 2):
+        """It takes LAPACK, so the host makes it: before the loops, if the array is there."""
+        b = self.b
+        if not isinstance(covariance, Array | Table | tuple):
             return None
-        b, held = self.b, covariance.base
-        assert held is not None
+        matrix = arrays.dense(b, covariance)
+        if matrix.rank != 2:
+            return None
         inner = (s for scope in b.scopes[TOP_LEVEL + 1 :] for s in scope.statements)
-        if held in walk.declared(inner) or held in b.renewed:
-            return None
-        factor = b.buffer("factor", ir.FLOAT, (ir.Const(2), *covariance.shape))
-        made = ir.Call("runtime", "normal_factor", (ir.Object(self.kind), ir.Whole(held)))
-        b.emit(ir.Host, (factor,), ir.Call("xp", "asarray", (made,)), depth=TOP_LEVEL)
+        is_early = matrix.whole and matrix.base not in walk.declared(inner) | b.renewed
+        factor = b.buffer("factor", ir.FLOAT, (ir.Const(2), *matrix.shape))
+        given = ir.Object(self.kind), arrays.on_host(b, matrix)
+        made = ir.Call("xp", "asarray", (ir.Call("runtime", "normal_factor", given),))
+        b.emit(ir.Host, (factor,), made, "numpy.linalg.svd", depth=TOP_LEVEL if is_early else -1)
         return whole(factor)
 
     def _by_task(
@@ -328,6 +330,9 @@ class _Draws:
         )
         methods["rand"] = lambda *shape: self.numbers("random", shape or NONE, [])
         methods["randn"] = lambda *shape: self.numbers("standard_normal", shape or NONE, [])
+        methods["random_integers"] = lambda low, high, size=NONE: self.integers(
+            low, high, size, endpoint=NUMBER_1
+        )
         return (methods | {"randint": self.randint}).get(name)
 
     def _from_table(self, method: str, /, *args: Value, **named: Value) -> Value:
@@ -420,8 +425,15 @@ class _Draws:
         return self.integers(low, high, size, dtype)
 
     def choice(
-        self, a: Value, size: Value = NONE, replace: Value = NUMBER_1, p: Value = NONE
+        self,
+        a: Value,
+        size: Value = NONE,
+        replace: Value = NUMBER_1,
+        p: Value = NONE,
+        axis: Value = NUMBER_0,
     ) -> Value:
+        if axis != NUMBER_0:
+            raise shaping.NotApplicable
         b, repeats = self.b, shaping.flag(replace)
         pool = None if isinstance(a, Scalar) else arrays.dense(b, a)
         if pool and pool.rank > 1 and self.kind == table.LEGACY:

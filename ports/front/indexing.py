@@ -298,6 +298,7 @@ def read(b: Builder, source: Array | Masked, key: Value) -> Numeric:
 
 def write(b: Builder, array: Array, key: Value, value: Value) -> None:
     arrays.writable(b, array)
+    value = value.as_array() if hasattr(value, "as_array") else value  # a series, or a frame's row
     array, key = _without_integers(b, array, key)
     if mask := _full_mask(b, array, key):
         _write_masked(b, replace(array, shape=mask.shape), mask, value)

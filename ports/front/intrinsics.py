@@ -77,6 +77,7 @@ _BY_NAME: dict[str, Callable[..., Value]] = {
     "record": _record, "with_fixed_shape": _with_fixed_shape, "constant": _constant,
     "attribute_of": _attribute_of, "has_attribute": _has_attribute, "share_memory": _share_memory,
     "runtime_table": _runtime_table, "blend": _blend, "is_in_loop": lambda b: literal(b.in_loop),
+    "named_tuple": lambda b, **fields: named(tuple(fields))(fields.values()),
     "is_written": lambda b, option, text: literal(option == text),
 }  # fmt: skip
 INTRINSICS = {f"ports.ops.intrinsics.{name}": code for name, code in _BY_NAME.items()}

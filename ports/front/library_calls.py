@@ -79,7 +79,7 @@ def call(
     if row and (chosen := _on_rows(cx, row, [receiver, *args] if receiver else args, keywords)):
         return chosen
     receiver = receiver and operations.present(cx, receiver)
-    asks_type = name == "builtins.isinstance" and isinstance(args[0], ZeroDim)
+    asks_type = name in ("builtins.isinstance", "numpy.isscalar") and isinstance(args[0], ZeroDim)
     if name != "builtins.slice" and not asks_type:
         is_plain = row is not None and all(isinstance(one, Inline) for one in row.lowerings)
         is_plain |= name.endswith((".default_rng", ".PCG64"))
@@ -96,6 +96,8 @@ def call(
         if keywords.get("random_state", NONE) == NONE:
             shared = ir.Call("runtime", "require_shared_generator", (ir.Object(family.__name__),))
             cx.b.emit(ir.Host, (), shared, depth=PROLOGUE)
+        if family is distributions.multivariate_normal:
+            return inlining.call_op(cx, node, distributions.normal_vectors, args, keywords)
         given = [frames.op_value(family, cx.b.origin), *args]
         return inlining.call_op(cx, node, distributions.unfrozen_rvs, given, keywords)
     if row and row.name.startswith("numpy.ufunc."):
@@ -226,9 +228,14 @@ def _holds(cx: Context, node: ast.expr, when: When, args: list[Value], keywords:
     match when, args:
         case When.NUMBER, [Scalar(), *_]:
             return cx.b.in_loop
-        case When.SMALL_MATRIX, [Array(shape=[rows, _]), *_]:
-            real = all(isinstance(arg, Array) and arg.dtype == ir.FLOAT for arg in args)
-            return real and cx.b.in_loop and cx.b.estimate(rows) <= LARGEST_SMALL_MATRIX
+        case When.SMALL_MATRIX, [Array() | tuple(), *_] if cx.b.in_loop:
+            first, *others = (arrays.dense(cx.b, arg) for arg in args)
+            real = first.dtype == ir.FLOAT and {each.dtype for each in others} <= {ir.FLOAT, ir.INT}
+            return (
+                real and first.rank == 2 and cx.b.estimate(first.shape[0]) <= LARGEST_SMALL_MATRIX
+            )
+        case When.IN_LOOP, _:
+            return cx.b.in_loop
         case When.ARRAY, [Array(), *_]:
             return True
         case When.WINDOW, [first, *_]:
@@ -248,6 +255,8 @@ def _holds(cx: Context, node: ast.expr, when: When, args: list[Value], keywords:
 def _is_window(cx: Context, value: Value) -> bool:
     """Whether these are a few values for one round of a loop, as in an image filter."""
     b = cx.b
+    if isinstance(value, Masked) and value.mask.rank == 1:
+        value = value.mask
     if not b.in_loop or isinstance(value, Masked | Scalar):
         return False
     if not isinstance(value, Array) or value.list_of:

@@ -7,6 +7,7 @@ import math
 import sys
 from collections.abc import Sequence
 from functools import partial
+from importlib import import_module
 from types import SimpleNamespace
 from typing import Any
 
@@ -18,6 +19,7 @@ from ports.front import (
     comparisons,
     data_frames,
     formatting,
+    frame_matrices,
     frames,
     grids,
     indexing,
@@ -185,7 +187,8 @@ def attribute(cx: Context, owner: Value, name: str) -> Value:
                 else cx.variables.inputs.member(owner, name)
             )
         case Library(module, None):
-            known: Any = getattr(_MODULES.get(module), name, ...)
+            found = import_module(module) if module == "scipy.constants" else _MODULES.get(module)
+            known: Any = getattr(found, name, ...)
             if isinstance(known, float) or (module, name) == ("sys", "maxsize"):
                 return literal(known)
             return NONE if known is None else Library(f"{module}.{name}")
@@ -308,6 +311,8 @@ def operate(cx: Context, op: ast.AST, *operands: Value) -> Value:
     operands = tuple(present(cx, operand) for operand in operands)
     if type(op) in OPERATORS and any(isinstance(operand, Pandas) for operand in operands):
         return series_calls.elementwise(cx.b, OPERATORS[type(op)], *operands)
+    if isinstance(op, ast.MatMult) and any(isinstance(operand, Pandas) for operand in operands):
+        return frame_matrices.product(cx.b, *operands)
     if isinstance(op, ast.MatMult):
         return reductions.matmul(cx.b, *operands)
     if isinstance(op, ast.Mod) and isinstance(operands[0], Static):

@@ -6,15 +6,17 @@ from dataclasses import replace
 import numpy as np
 
 from ports import ir
-from ports.front import arrays, data_frames, numpy_calls, scalars
+from ports.front import arrays, data_frames, frame_matrices, numpy_calls, scalars
 from ports.front.builder import Builder
 from ports.front.context import Keywords
-from ports.front.data_frames import Rows, Series
+from ports.front.data_frames import Row, Rows, Series
+from ports.front.frame_matrices import Matrix
 from ports.front.values import (
     NUMBER_0,
     NUMBER_1,
     Array,
     Library,
+    Opaque,
     Pandas,
     Record,
     Scalar,
@@ -38,18 +40,34 @@ _AS_NUMPYS = ("median", "quantile", "argmin", "argmax", "any", "all")  # if ther
 _ON_VALUES = frozenset(
     f"numpy.{name}"
     for name in (
-        *_AS_NUMPYS, "array", "asarray", "average", "corrcoef", "count_nonzero", "cov", "diff",
-        "dot", "linalg.norm", "percentile", "polyfit", "ptp", "sort", "where",
+        *_AS_NUMPYS, "average", "count_nonzero", "diff", "percentile", "polyfit", "ptp", "sort",
+        "where",
     )
 )  # fmt: skip
+# These do the same with a frame, and with missing values.
+_ON_ARRAYS = frozenset(
+    f"numpy.{name}"
+    for name in (
+        "array", "asarray", "corrcoef", "cov", "diag", "dot", "full", "inner", "interp", "outer",
+        "linalg.cholesky", "linalg.det", "linalg.inv", "linalg.norm", "linalg.solve",
+    )
+)  # fmt: skip
+_DRAWS = ("choice", "multivariate_normal", "normal", "permutation")
+_RUNNING = {"cumsum": "add", "cumprod": "multiply", "cummax": "maximum", "cummin": "minimum"}
 _ITERATING = ("sum", "min", "max", "any", "all", "list", "zip", "enumerate")
 _UNLIKE_NUMPYS = ("floor_divide", "remainder", "left_shift", "right_shift")
 
 
-def elementwise(b: Builder, name: str, *operands: Value) -> Series:
+def elementwise(b: Builder, name: str, *operands: Value) -> Value:
+    operands = tuple(map(frame_matrices.as_numbers, operands))
+    if name not in _UNLIKE_NUMPYS and any(isinstance(each, Matrix) for each in operands):
+        return frame_matrices.elementwise(b, name, *operands)
     series = [each for each in operands if isinstance(each, Series)]
-    if not series or not all(each.rows.are(series[0].rows) for each in series):
-        raise Unsupported("pandas would have to match the labels of two series")
+    if not series:
+        raise Unsupported(f"pandas' {name} is not compiled for these objects")
+    for other in series[1:]:
+        frame_matrices.require_alike(series[0].rows, other.rows)
+    operands = tuple(arrays.numeric(b, v) if isinstance(v, tuple) else v for v in operands)
     values = [each.numbers if isinstance(each, Series) else each for each in operands]
     dtypes = {each.values.dtype for each in series}
     is_logic = name.startswith(("bitwise", "invert"))
@@ -76,17 +94,30 @@ def call(
 ) -> Value:
     b, name, receiver = variables.b, function.name, function.receiver
     args = [data_frames.adopted(variables, arg) for arg in args]
+    if isinstance(receiver, Row):
+        receiver = frame_matrices.as_numbers(receiver)
+    if name.startswith("numpy."):
+        args = [frame_matrices.as_numbers(arg) if isinstance(arg, Row) else arg for arg in args]
     keywords = {key: data_frames.adopted(variables, value) for key, value in keywords.items()}
     module, _, last = name.rpartition(".")
     first, own = args[0] if args else None, _Methods(b, apply)
-    if isinstance(receiver, Rows):
+    if name == "dot" and isinstance(receiver, Pandas) and len(args) == 1 and not keywords:
+        return frame_matrices.product(b, receiver, args[0])
+    if isinstance(receiver, Rows) and name in ("iterrows", "itertuples"):
         method = receiver.iterrows if name == "iterrows" else receiver.itertuples
         if numpy_calls.accepts(method, *args, **keywords):
             return method(*args, **keywords)
+    elif isinstance(receiver, Rows | Matrix):
+        return _of_frame(b, receiver, name, args, keywords)
     elif isinstance(receiver, Series):
         return own.method(receiver, name, args, keywords)
+    elif _takes_values(function):
+        keywords = {key: frame_matrices.values_of(value) for key, value in keywords.items()}
+        return apply(function, [*map(frame_matrices.values_of, args)], keywords)
     elif receiver is not None:
         pass
+    elif name == "numpy.matmul" and len(args) == 2 and not keywords:
+        return frame_matrices.product(b, *args)
     elif module.startswith("pandas") and len(args) == 1 and not keywords:
         if last in _MISSING_TESTS:
             return own.is_missing(args[0], _MISSING_TESTS[last])
@@ -104,10 +135,35 @@ def call(
         ddof: Keywords = {"ddof": NUMBER_0} if last in ("var", "std") else {}
         if len(args) == 1 and keywords.keys() <= ddof.keys():
             return own.method(first, last, [], ddof | keywords)
+    elif module == "numpy" and last in ("cumsum", "cumprod") and isinstance(first, Series):
+        return own.method(first, last, args[1:], keywords)
     elif name in _ON_VALUES:
         keywords = {key: own.complete(value) for key, value in keywords.items()}
         return apply(function, [*map(own.complete, args)], keywords)
     raise Unsupported(f"`{name}` is not compiled for pandas' objects")
+
+
+def _takes_values(function: Library) -> bool:
+    """Whether it makes plain arrays of its arguments before anything else."""
+    if isinstance(function.receiver, Array | Opaque):
+        return function.name in ("dot", *_DRAWS)
+    drawing = (f"numpy.random.{name}" for name in _DRAWS)
+    return function.receiver is None and function.name in (*_ON_ARRAYS, *drawing)
+
+
+def _of_frame(
+    b: Builder, frame: Rows | Matrix, name: str, args: list[Value], keywords: Keywords
+) -> Value:
+    given = [*args, *keywords.values()]
+    if name == "to_numpy" and not given:
+        return frame_matrices.values_of(frame)
+    if name == "sum" and len(given) <= 1 and keywords.keys() <= {"axis"}:
+        matrix = frame_matrices.as_numbers(frame)
+        assert isinstance(matrix, Matrix)
+        return frame_matrices.total(b, matrix, *given or [NUMBER_0])
+    if isinstance(frame, Rows) and name in data_frames.SUMMARIES and not given:
+        return frame_matrices.summary(frame, name)
+    raise Unsupported(f"`{name}` of a frame is not compiled with these arguments")
 
 
 def _of_numbers(b: Builder, record: Record) -> Value:
@@ -165,6 +221,9 @@ class _Methods:
         match name, given:
             case "to_numpy", []:
                 return series.as_array()
+            case _, [] if name in _RUNNING and not series.rows.mask:
+                running = self._numpy(f"{_RUNNING[name]}.accumulate", self.complete(series))
+                return Series(series.rows, arrays.dense(b, running))
             case "abs", []:
                 return elementwise(b, "absolute", series)
             case _, [] if name in _MISSING_TESTS:

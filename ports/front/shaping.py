@@ -15,6 +15,7 @@ from ports.front.values import (
     NUMBER_0,
     NUMBER_1,
     Array,
+    Items,
     Library,
     Numeric,
     Scalar,
@@ -31,6 +32,8 @@ from ports.front.values import (
 )
 from ports.ir import folds, sizes
 from ports.ir.nodes import FLOAT, INT, ONE, ZERO, Const, Expr, Index, Op
+
+_FIFTY = literal(50)
 
 
 class NotApplicable(Unsupported):
@@ -85,7 +88,7 @@ def _filled(b: Builder, shape: Index, dtype: str, fill: Value) -> Array:
     return array
 
 
-def _new(fill: Value, b: Builder, shape: Value, dtype: Value = NONE) -> Array:
+def _new(fill: Value, b: Builder, shape: Value, dtype: Value = NONE, order: Value = NONE) -> Array:
     return _filled(b, shape_of(b, shape), dtype_of(dtype), fill)
 
 
@@ -112,10 +115,17 @@ def arange(b: Builder, first: Value, second: Value = NONE, *, dtype: Value = NON
 
 
 def linspace(
-    b: Builder, start: Value, stop: Value, num: Value, endpoint: Value = NUMBER_1
+    b: Builder,
+    start: Value,
+    stop: Value,
+    num: Value = _FIFTY,
+    endpoint: Value = NUMBER_1,
+    *,
+    dtype: Value = NONE,
 ) -> Array:
     """With NumPy's own order of operations."""
-    if not all(isinstance(end, Scalar) and end.dtype in (INT, FLOAT) for end in (start, stop)):
+    plain = all(isinstance(end, Scalar) and end.dtype in (INT, FLOAT) for end in (start, stop))
+    if not plain or dtype_of(dtype) != FLOAT:
         raise NotApplicable
     first, last = (b.snapshot("end", scalars.cast(number(e).expr, FLOAT)) for e in (start, stop))
     count = _length(b, num)
@@ -130,9 +140,12 @@ def linspace(
     return Array((count,), FLOAT, at)
 
 
-def _eye(b: Builder, n: Value, *, dtype: Value = NONE) -> Array:
-    size, kind = _length(b, n), dtype_of(dtype)
-    return Array((size, size), kind, lambda index: scalars.cast(sizes.equal(*index), kind))
+def _eye(b: Builder, N: Value, M: Value = NONE, k: Value = NUMBER_0, dtype: Value = NONE) -> Array:
+    shape, kind = shape_of(b, (N, N if M == NONE else M)), dtype_of(dtype)
+    offset = b.size("diagonal", indexing.integer(k, "a diagonal"))
+    return Array(
+        shape, kind, lambda i: scalars.cast(sizes.equal(sizes.add(i[0], offset), i[1]), kind)
+    )
 
 
 def _array(b: Builder, source: Value, dtype: Value = NONE) -> Array:
@@ -242,17 +255,20 @@ def _expand_dims(b: Builder, a: Value, axis: Value) -> Array:
     return _sliced(b, array, axis_number(axis, array.rank + 1), NONE)
 
 
-def _squeeze_all(b: Builder, a: Value) -> Array:
+def _squeeze_all(b: Builder, a: Value) -> Value:
     """Which axes go is as in the captured call."""
+    if isinstance(a, Scalar) and not a.python and a.varying is None:
+        return a
     array = arrays.dense(b, a)
     ones = [b.estimate(size) == 1 for size in array.shape]
-    if all(ones):
+    if not ones or (all(ones) and array.base and not b.is_fresh(array.base)):
         raise NotApplicable
     for size, is_one in zip(array.shape, ones, strict=True):
         fits = sizes.equal(size, ONE) if is_one else sizes.below(ONE, size)
         b.require(fits, "other axes are squeezed out")
     key = tuple(NUMBER_0 if is_one else Slice() for is_one in ones)
-    return arrays.dense(b, indexing.read(b, array, key))
+    picked = indexing.read(b, array, key)
+    return _array_of_any_rank(asarray, b, picked)
 
 
 def _broadcast_to(b: Builder, array: Value, shape: Value) -> Array:
@@ -350,6 +366,33 @@ def diff(b: Builder, a: Value, n: Value = NUMBER_1, axis: Value = MINUS_1) -> Ar
     return array
 
 
+def _diagonal(b: Builder, a: Value) -> Array:
+    """A view, which NumPy lets no one write."""
+    array = arrays.dense(b, a)
+    if array.rank != 2:
+        raise NotApplicable
+    length = b.size("length", sizes.smaller(*array.shape))
+    return Array((length,), array.dtype, lambda i: array.at(i * 2), array.base, None, True)
+
+
+def _contiguous_copy(b: Builder, a: Value, dtype: Value = NONE) -> Array:
+    array = arrays.dense(b, a)
+    if not array.rank:
+        raise NotApplicable
+    array = asarray(b, array, dtype)
+    return replace(array, maybe_view=True) if array.base else array
+
+
+def _ndenumerate(b: Builder, arr: Value) -> Items:
+    array = arrays.dense(b, arr)
+
+    def item(at: Expr) -> Value:
+        index = sizes.unflatten(at, array.shape)
+        return tuple(Scalar(each, python=True) for each in index), Scalar(array.at(index))
+
+    return Items(ZERO, b.size("count", sizes.product(array.shape)), item)
+
+
 def _triangle(relation: str, b: Builder, m: Value, k: Value = NUMBER_0) -> Array:
     array = arrays.dense(b, m)
     if array.rank < 2:
@@ -371,6 +414,9 @@ def _pieces(b: Builder, sequence: Value, least_rank: int = 0) -> list[Array]:
 
 
 def _concatenate(b: Builder, sequence: Value, axis: Value = NUMBER_0) -> Array:
+    if isinstance(sequence, Array) and sequence.rank == 2 and axis == NUMBER_0:
+        b.require(sizes.below(ZERO, sequence.shape[0]), "an empty list is concatenated")
+        return arrays.dense(b, _flatten(b, sequence))
     pieces = _pieces(b, sequence)
     return arrays.concatenate(b, pieces, axis_number(axis, pieces[0].rank))
 
@@ -383,12 +429,17 @@ def _stack(b: Builder, sequence: Value, axis: Value = NUMBER_0) -> Array:
 
 
 def _hstack(b: Builder, tup: Value) -> Array:
+    if isinstance(tup, Array) and tup.rank == 2:
+        return _concatenate(b, tup)
     pieces = _pieces(b, tup, least_rank=1)
     return arrays.concatenate(b, pieces, int(pieces[0].rank > 1))
 
 
 def _as_matrices(axis: int, b: Builder, tup: Value) -> Array:
     """Joined along `axis`, which vectors are given first."""
+    if isinstance(tup, Array) and tup.rank == 2:
+        b.require(sizes.below(ZERO, tup.shape[0]), "an empty list is stacked")
+        return _array(b, transpose(b, tup) if axis else tup)
     pieces = [p if p.rank > 1 else _sliced(b, p, axis, NONE) for p in _pieces(b, tup, least_rank=1)]
     return arrays.concatenate(b, pieces, axis)
 
@@ -469,6 +520,7 @@ PRIMITIVES: dict[str, Callable[..., Value]] = {
     "zeros_like": partial(_new_like, NUMBER_0), "ones_like": partial(_new_like, NUMBER_1),
     "full_like": lambda b, a, fill_value, dtype=NONE: _new_like(fill_value, b, a, dtype),
     "arange": arange, "linspace": linspace, "eye": _eye,
+    "identity": lambda b, n, dtype=NONE: _eye(b, n, dtype=dtype),
     "array": partial(_array_of_any_rank, _array), "asarray": partial(_array_of_any_rank, asarray),
     "astype": _astype, "copy": lambda b, a: _array(b, a),
     "own_copy": lambda b, a: a if isinstance(a, Scalar) else _array(b, a),
@@ -480,6 +532,7 @@ PRIMITIVES: dict[str, Callable[..., Value]] = {
     "triu": partial(_triangle, "greater_equal"), "tril": partial(_triangle, "less_equal"),
     "concatenate": _concatenate, "stack": _stack, "hstack": _hstack,
     "vstack": partial(_as_matrices, 0), "column_stack": partial(_as_matrices, 1),
-    "unravel_index": _unravel_index,
+    "unravel_index": _unravel_index, "diagonal": _diagonal, "ndenumerate": _ndenumerate,
+    "contiguous_copy": _contiguous_copy,
     "where": where, "clip": _clip, "round": round_, "part": part, "fill": _fill,
 }  # fmt: skip

@@ -99,6 +99,21 @@ class Sheet:
         assert isinstance(known, Array)
         return known
 
+    def matrix(self) -> Array:
+        """All its columns side by side, if they hold doubles and none is assigned."""
+        if self.assigned or {*self.columns.values()} != {ir.FLOAT}:
+            raise Unsupported(
+                f"{self.name} is used whole, and is assigned or holds more than floats"
+            )
+        path, shape = self._path("frame_matrix"), self.source.facts.shape
+        array = self.inputs.resolve(
+            Outer(path, facts.Value("array", "numpy.ndarray", ir.FLOAT, shape))
+        )
+        assert isinstance(array, Array) and array.base is not None
+        self.b.sharing.frozen.add(array.base)
+        self.b.same_size(array.shape[0], self.count)
+        return array
+
     def dtype(self, label: _Label) -> str:
         """A NumPy dtype, or TEXT."""
         dtype = self.assigned.get(label) or self.columns.get(label)

@@ -3,7 +3,18 @@
 import math
 from typing import TYPE_CHECKING, Any
 
-from ports.ops.row import LIBRARY, PRIMITIVE, Access, Inline, Kind, Primitive, Row, Split, When
+from ports.ops.row import (
+    LIBRARY,
+    PRIMITIVE,
+    Access,
+    Inline,
+    Kind,
+    Needs,
+    Primitive,
+    Row,
+    Split,
+    When,
+)
 
 if TYPE_CHECKING:
     import numpy as np
@@ -28,12 +39,15 @@ def array(values: Any, dtype: Any = None, *, copy: bool = True, ndmin: int = 0) 
     return np.array(np.atleast_2d(made)) if ndmin else made
 
 
-def fromiter(items: Any, dtype: Any) -> Any:
-    return np.array(list(items), dtype)
+def fromiter(items: Any, dtype: Any, count: int = -1) -> Any:
+    made = np.array(list(items), dtype)
+    assert count in (-1, len(made))
+    return made
 
 
 ROWS = (
-    Row("numpy.empty zeros ones", Kind.CREATION, "count | (count, 2), vector.dtype", (PRIMITIVE,),
+    Row("numpy.empty zeros ones", Kind.CREATION,
+        "count | (count, 2), vector.dtype | (2, count), order='F'", (PRIMITIVE,),
         split=Split.ALLOCATION),
     Row("numpy.ndarray", Kind.CREATION, "(count, 2)", (Primitive("empty"),)),
     Row("numpy.full", Kind.CREATION, "count, number | (count, 2), 1, vector.dtype", (PRIMITIVE,),
@@ -48,7 +62,8 @@ ROWS = (
     Row("numpy.fromiter", Kind.CREATION, "items, float", (Inline(fromiter),)),
     Row("numpy.asarray asanyarray", Kind.CREATION, "matrix | items, float",
         (Primitive("asarray"),), access=Access.VIEWS),
-    Row("numpy.ascontiguousarray asfortranarray", Kind.CREATION, "vector", access=Access.VIEWS),
+    Row("numpy.ascontiguousarray asfortranarray", Kind.CREATION, "vector | matrix * 2, float",
+        (Primitive("contiguous_copy"),), access=Access.VIEWS),
     Row("numpy.copy", Kind.ARRAY, "matrix", (PRIMITIVE,), split=Split.ELEMENTWISE),
     Row("numpy.ndarray.copy", Kind.ARRAY, "matrix | vector[0]", (Primitive("own_copy"),),
         split=Split.ELEMENTWISE),
@@ -56,12 +71,13 @@ ROWS = (
         "count | count, count | 0, count, 0.5 | number, 9, 2 | 3, number, -0.1 | 0, 2, 0.5, 'f4'",
         (PRIMITIVE, Inline(arange, When.NUMBER), LIBRARY)),
     Row("numpy.linspace", Kind.CREATION,
-        "number, number, count | 0, 1, count, endpoint=False | vector, vector, count",
+        "number, number, count | 0, 1, count, endpoint=False | vector, vector, count | 0, 2",
         (PRIMITIVE, LIBRARY)),
     Row("numpy.logspace geomspace", Kind.CREATION, "1, 2, count", (LIBRARY,)),
-    Row("numpy.eye", Kind.CREATION, "count | count, count", (PRIMITIVE, LIBRARY)),
-    Row("numpy.identity", Kind.CREATION, "count", (Primitive("eye"),)),
+    Row("numpy.eye", Kind.CREATION, "count | count, count | count, k=-1, dtype=int", (PRIMITIVE,)),
+    Row("numpy.identity", Kind.CREATION, "count | count, int", (PRIMITIVE,)),
     Row("numpy.tri triu_indices tril_indices", Kind.CREATION, "count", (LIBRARY,)),
+    Row("numpy.vander", Kind.CREATION, "vector, count", (LIBRARY,), gpu_needs=Needs.FLOATS),
     Row("numpy.indices", Kind.CREATION, "(count, count)", (PRIMITIVE,)),
     Row("numpy.meshgrid", Kind.ARRAY,
         "vector, vector | vector, vector, indexing='ij' | vector, vector, sparse=True",

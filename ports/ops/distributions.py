@@ -4,9 +4,11 @@ A family is a function of SciPy's parameters. It gives a record of the methods t
 Where a parameter is out of range SciPy gives NaN, and the port falls back.
 """
 
+import inspect
 import math
 from typing import TYPE_CHECKING, Any
 
+from ports.ops.linalg import cholesky
 from ports.ops.python import partial
 from ports.ops.row import Inline, Kind, Row
 from ports.ops.special import ndtr, xlogy
@@ -39,6 +41,8 @@ def located(
         cdf=partial(of_score, cdf, loc, scale),
         sf=partial(of_score, sf, loc, scale),
         ppf=partial(quantile, ppf, loc, scale),
+        isf=lambda q, *, f=ppf, loc=loc, scale=scale: quantile(f, loc, scale, complement(q)),
+        interval=partial(interval, ppf, loc, scale),
         rvs=partial(variates, draw, loc, scale),
     )
 
@@ -66,6 +70,22 @@ def logarithm_of_density(log_density: Any, loc: Any, scale: Any, x: Any) -> Any:
 def quantile(ppf: Any, loc: Any, scale: Any, q: Any) -> Any:
     assert ppf is not None and np.positive(q).dtype == np.dtype(float)
     return np.where((q >= 0) & (q <= 1), ppf(np.positive(q)) * scale + loc, math.nan)
+
+
+def inside(q: Any) -> Any:
+    assert np.all((q > 1e-30) & (q < 1))  # at the ends, SciPy does not use its function
+    return q
+
+
+def complement(q: Any) -> Any:
+    assert np.all(q > 1e-3)  # SciPy keeps the digits of a smaller one
+    return 1 - q
+
+
+def interval(ppf: Any, loc: Any, scale: Any, confidence: Any) -> Any:
+    assert np.ndim(confidence) == 0 and 0 <= confidence <= 1
+    low, high = (1.0 - confidence) / 2, (1.0 + confidence) / 2
+    return quantile(ppf, loc, scale, low) * 1.0, quantile(ppf, loc, scale, high) * 1.0
 
 
 def shape_parameter(value: Any) -> Any:
@@ -120,6 +140,41 @@ def cauchy(loc: Any = 0, scale: Any = 1) -> Any:
     )
 
 
+def laplace(loc: Any = 0, scale: Any = 1) -> Any:
+    return located(
+        loc,
+        scale,
+        lambda z: np.log(np.exp(-np.abs(z)) / 2),
+        laplace_cdf,
+        lambda z: laplace_cdf(-z),
+        lambda q: np.where(q > 0.5, -np.log(2 * (1 - q)), np.log(2 * q)),
+        draw=lambda rng, size: rng.laplace(0, 1, size),
+    )
+
+
+def laplace_cdf(z: Any) -> Any:
+    return np.where(z > 0, 1 - np.exp(-z) / 2, np.exp(z) / 2)
+
+
+def invgamma(a: Any, loc: Any = 0, scale: Any = 1) -> Any:
+    a = shape_parameter(a)
+    return located(
+        loc,
+        scale,
+        lambda z, a=a: np.where(
+            z <= 0, -math.inf, -(a + 1) * np.log(z) - special.gammaln(a) - 1 / z
+        ),
+        lambda z, a=a: special.gammaincc(a, 1 / np.maximum(z, 1e-300)),
+        lambda z, a=a: special.gammainc(a, 1 / np.maximum(z, 1e-300)),
+        draw=partial(inverse_gamma_scores, a),
+    )
+
+
+def inverse_gamma_scores(a: Any, rng: Any, size: Any) -> Any:
+    assert np.ndim(a) == 0
+    return 1 / special.gammainccinv(a, rng.random(size))
+
+
 def lognorm(s: Any, loc: Any = 0, scale: Any = 1) -> Any:
     s = shape_parameter(s)
     return located(
@@ -147,6 +202,7 @@ def gamma(a: Any, loc: Any = 0, scale: Any = 1) -> Any:
         lambda z, a=a: np.where(z < 0, -math.inf, xlogy(a - 1, z) - z - special.gammaln(a)),
         lambda z, a=a: special.gammainc(a, np.maximum(z, 0.0)),
         lambda z, a=a: special.gammaincc(a, np.maximum(z, 0.0)),
+        lambda q, a=a: special.gammaincinv(a, q),
         draw=lambda rng, size, a=a: rng.standard_gamma(a, size),
     )
 
@@ -164,6 +220,7 @@ def beta(a: Any, b: Any, loc: Any = 0, scale: Any = 1) -> Any:
         partial(beta_log_density, a, b),
         lambda z, a=a, b=b: special.betainc(a, b, np.clip(z, 0.0, 1.0)),
         lambda z, a=a, b=b: special.betainc(b, a, 1 - np.clip(z, 0.0, 1.0)),
+        lambda q, a=a, b=b: special.betaincinv(a, b, inside(q)),
         draw=lambda rng, size, a=a, b=b: rng.beta(a, b, size),
     )
 
@@ -171,8 +228,8 @@ def beta(a: Any, b: Any, loc: Any = 0, scale: Any = 1) -> Any:
 def beta_log_density(a: Any, b: Any, z: Any) -> Any:
     assert not np.any((z > 0) & (z < 1e-300))  # for which SciPy may raise
     area = special.gammaln(a) + special.gammaln(b) - special.gammaln(a + b)
-    inside = xlogy(a - 1, z) + np.where(b == 1, 0.0, (b - 1) * np.log1p(-z)) - area
-    return np.where((z < 0) | (z > 1), -math.inf, inside)
+    within = xlogy(a - 1, z) + np.where(b == 1, 0.0, (b - 1) * np.log1p(-z)) - area
+    return np.where((z < 0) | (z > 1), -math.inf, within)
 
 
 def t(df: Any, loc: Any = 0, scale: Any = 1) -> Any:
@@ -183,6 +240,7 @@ def t(df: Any, loc: Any = 0, scale: Any = 1) -> Any:
         partial(student_log_density, df),
         lambda z, df=df: special.stdtr(df, z),
         lambda z, df=df: special.stdtr(df, -z),
+        lambda q, df=df: special.stdtrit(df, inside(q)),
         draw=lambda rng, size, df=df: rng.standard_t(df, size),
     )
 
@@ -192,8 +250,10 @@ def student_log_density(df: Any, z: Any) -> Any:
     return height - (df + 1) / 2 * np.log1p(z * z / df)
 
 
-def counted(log_chance: Any, highest: Any, draw: Any) -> Any:
+def counted(log_chance: Any, highest: Any, draw: Any, cdf: Any, sf: Any) -> Any:
     return record(
+        cdf=partial(up_to_count, cdf, 0.0, highest),
+        sf=partial(up_to_count, sf, 1.0, highest),
         pmf=lambda k, *, f=log_chance, highest=highest: np.exp(at_count(f, highest, k)),
         logpmf=partial(at_count, log_chance, highest),
         rvs=lambda size=None, random_state=None, *, draw=draw: draw(
@@ -209,6 +269,12 @@ def at_count(log_chance: Any, highest: Any, k: Any) -> Any:
     return np.where(possible, log_chance(np.where(possible, count, 0.0)), -math.inf)
 
 
+def up_to_count(tail: Any, below: float, highest: Any, k: Any) -> Any:
+    count = np.floor(np.float64(k))
+    assert np.all(np.abs(count) < 1e9) and np.positive(k).dtype in (np.dtype(int), np.dtype(float))
+    return np.where(count < 0, below, np.where(count >= highest, 1 - below, tail(count))) * 1.0
+
+
 def poisson(mu: Any) -> Any:
     assert np.all((mu >= 0) & np.isfinite(mu))
     assert np.positive(mu).dtype in (np.dtype(int), np.dtype(float))
@@ -216,6 +282,8 @@ def poisson(mu: Any) -> Any:
         lambda k, mu=mu: xlogy(k, mu * 1.0) - special.gammaln(k + 1) - mu,
         math.inf,
         lambda rng, size, mu=mu: rng.poisson(mu, size),
+        lambda k, mu=mu: special.gammaincc(k + 1, mu),
+        lambda k, mu=mu: special.gammainc(k + 1, mu),
     )
 
 
@@ -223,7 +291,11 @@ def binom(n: Any, p: Any) -> Any:
     assert np.positive(n).dtype == np.dtype(int) and np.positive(p).dtype == np.dtype(float)
     assert np.all((n >= 0) & (n <= MOST_TRIALS)) and np.all((p >= 0) & (p <= 1))
     return counted(
-        partial(binomial_log_chance, n, p), n, lambda rng, size, n=n, p=p: rng.binomial(n, p, size)
+        partial(binomial_log_chance, n, p),
+        n,
+        lambda rng, size, n=n, p=p: rng.binomial(n, p, size),
+        lambda k, n=n, p=p: special.betainc(n - k, k + 1, 1 - p),
+        lambda k, n=n, p=p: special.betainc(k + 1, n - k, p),
     )
 
 
@@ -238,21 +310,11 @@ def binomial_log_chance(n: Any, p: Any, k: Any) -> Any:
 
 def multivariate_normal(mean: Any, cov: Any) -> Any:
     """By Cholesky's factor. A covariance that SciPy might call singular falls back."""
-    centre, factor = np.array(mean, float), np.array(cov, float)
-    assert centre.ndim == 1 and factor.ndim == 2 and len(centre) > 1
-    assert factor.shape[0] == len(centre) and factor.shape[1] == len(centre)
-    least, log_height = 1e-5 * np.max(np.abs(factor)), np.float64(0)
-    for row in range(len(centre)):
-        for column in range(row + 1):
-            rest = factor[row, column]
-            for earlier in range(column):
-                rest -= factor[row, earlier] * factor[column, earlier]
-            if column < row:
-                factor[row, column] = rest / factor[column, column]
-            else:
-                assert least < rest < math.inf
-                factor[row, column] = np.sqrt(rest)
-        log_height -= LOG_ROOT_TWO_PI + np.log(factor[row, row])
+    centre, matrix = np.array(mean, float), np.array(cov, float)
+    assert centre.ndim == 1 and matrix.ndim == 2 and len(centre) > 1 and len(matrix) == len(centre)
+    factor = cholesky(matrix)
+    assert np.min(np.diag(factor)) ** 2 > 1e-5 * np.max(np.abs(matrix))
+    log_height = -np.sum(LOG_ROOT_TWO_PI + np.log(np.diag(factor)))
     logpdf = partial(normal_log_densities, centre, factor, log_height)
     return record(logpdf=logpdf, pdf=lambda x, *, logpdf=logpdf: np.exp(logpdf(x)))
 
@@ -290,10 +352,25 @@ def unfrozen_by_name(family: Any, method: str, /, *, x: Any, **parameters: Any) 
     return unfrozen(family, method, x, **parameters)
 
 
+def unfrozen_at_count(family: Any, method: str, /, *, k: Any, **parameters: Any) -> Any:
+    return unfrozen(family, method, k, **parameters)
+
+
+def unfrozen_at_share(family: Any, method: str, /, *, q: Any, **parameters: Any) -> Any:
+    return unfrozen(family, method, q, **parameters)
+
+
 def unfrozen_rvs(
     family: Any, /, *args: Any, size: Any = None, random_state: Any = None, **parameters: Any
 ) -> Any:
     return family(*args, **parameters).rvs(size, random_state)
+
+
+def normal_vectors(mean: Any, cov: Any, size: Any = None, random_state: Any = None) -> Any:
+    assert len(mean) > 1 and (size is None or size > 1)  # SciPy drops axes of length one
+    return (np.random if random_state is None else random_state).multivariate_normal(
+        mean, cov, size
+    )
 
 
 def adopt_frozen(frozen: Any) -> Any:
@@ -309,46 +386,55 @@ def adopt_multivariate_normal(frozen: Any) -> Any:
     return multivariate_normal(frozen.mean, frozen.cov)
 
 
-_CONTINUOUS, _DISCRETE = "pdf logpdf cdf sf", "pmf logpmf"
+_CONTINUOUS, _DISCRETE = "pdf logpdf cdf sf", "pmf logpmf cdf sf"
 _FAMILIES = {  # with their methods, and the parameters that are tried
-    norm: (f"{_CONTINUOUS} ppf", "loc=vector, scale=vector"),
+    norm: (f"{_CONTINUOUS} ppf isf interval", "loc=vector, scale=vector"),
     expon: (f"{_CONTINUOUS} ppf", "number, count"),
     uniform: (f"{_CONTINUOUS} ppf", "0, count"),
     lognorm: (f"{_CONTINUOUS} ppf", "0.5, scale=count"),
     cauchy: (_CONTINUOUS, "number, count"),
-    gamma: (_CONTINUOUS, "count, scale=2.0"),
-    chi2: (_CONTINUOUS, "count"),
-    beta: (_CONTINUOUS, "count, 1.5"),
-    t: (_CONTINUOUS, "count, number"),
+    laplace: (f"{_CONTINUOUS} ppf", "number, count"),
+    invgamma: (_CONTINUOUS, "count, scale=2.0"),
+    gamma: (f"{_CONTINUOUS} ppf", "count, scale=2.0"),
+    chi2: (f"{_CONTINUOUS} ppf", "count"),
+    beta: (f"{_CONTINUOUS} ppf", "count, 1.5"),
+    t: (f"{_CONTINUOUS} ppf interval", "count, number"),
     poisson: (_DISCRETE, "number"),
     binom: (_DISCRETE, "count, 0.3"),
+    bernoulli: ("pmf logpmf", "0.3"),
     multivariate_normal: ("pdf logpdf", "vector, square"),
 }
 # `rvs` has no row, since its answers cannot be compared call by call as a row's are.
-DRAWN = {
-    f"scipy.stats.{family.__name__}": family
-    for family in (norm, expon, uniform, lognorm, gamma, chi2, beta, t, poisson, binom, bernoulli)
-}
+DRAWN = {f"scipy.stats.{family.__name__}": family for family in _FAMILIES if family is not cauchy}
 
 
 def _rows(family: Any, methods: str, parameters: str) -> list[Row]:
     name, points = f"scipy.stats.{family.__name__}", ["vector", "number"]
     kind = Kind.ELEMENTWISE
-    if methods == _DISCRETE:
+    if "pmf" in methods:
         points = ["indices", "count"]
     elif family is multivariate_normal:
         points, kind = ["square", "vector"], Kind.ARRAY
     first, *_ = methods.split()
+    by_name: Any
     rows = [Row(name, Kind.PYTHON, f"{parameters}).{first}({points[0]}", (Inline(family),))]
     for method in methods.split():
-        signatures = [f"{point}, {parameters}" for point in points]
+        signatures = [f"{point}, {parameters}" for point in points[method == "interval" :]]
         lowerings = [Inline(unfrozen, given=(family, method))]
-        if family is norm and method != "ppf":
-            signatures += ["x=number"]
-            lowerings += [Inline(unfrozen_by_name, given=(family, method))]
+        if method != "interval":
+            word, by_name = (
+                ("k", unfrozen_at_count) if "pmf" in methods else ("x", unfrozen_by_name)
+            )
+            word, by_name = (
+                ("q", unfrozen_at_share) if method in ("ppf", "isf") else (word, by_name)
+            )
+            given = zip(inspect.signature(family).parameters, parameters.split(", "), strict=False)
+            spelled = (value if "=" in value else f"{key}={value}" for key, value in given)
+            signatures += [f"{word}={points[1]}, {', '.join(spelled)}"]
+            lowerings += [Inline(by_name, given=(family, method))]
         helper = f"normal_{method}" if family is norm and method in ("pdf", "cdf") else ""
-        signed = " | ".join(signatures)
-        rows += [Row(f"{name}.{method}", kind, signed, tuple(lowerings), gpu_helper=helper)]
+        signed, own_kind = " | ".join(signatures), Kind.PYTHON if method == "interval" else kind
+        rows += [Row(f"{name}.{method}", own_kind, signed, tuple(lowerings), gpu_helper=helper)]
     return rows
 
 

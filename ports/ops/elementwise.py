@@ -74,6 +74,26 @@ def float_power(x1: Any, x2: Any) -> Any:
     return np.power(np.float64(x1), np.float64(x2))
 
 
+def fmod(x1: Any, x2: Any) -> Any:
+    size = np.remainder(np.abs(x1), np.abs(x2 * 1.0))
+    assert size.dtype == np.dtype(float) and np.positive(x1).dtype == size.dtype
+    return np.copysign(size, x1)
+
+
+def signbit(x: Any) -> Any:
+    assert not np.any(np.isnan(x))
+    return np.copysign(1.0, np.float64(x)) < 0
+
+
+def quotient_and_remainder(x1: Any, x2: Any) -> Any:
+    return np.floor_divide(x1, x2), np.remainder(x1, x2)
+
+
+def isscalar(element: Any) -> bool:
+    assert isinstance(element, (int, float, complex, np.generic, np.ndarray, list, tuple))
+    return not isinstance(element, (np.ndarray, list, tuple))
+
+
 def reciprocal(x: Any) -> Any:
     assert np.positive(x).dtype.kind == "f"
     return 1 / np.positive(x)
@@ -135,12 +155,17 @@ ROWS = (
     # CuPy divides floats inexactly in these.
     Row("numpy.floor_divide", Kind.ELEMENTWISE, _BINARY, UFUNC, gpu_helper="floor_divide"),
     Row("numpy.remainder mod", Kind.ELEMENTWISE, _BINARY, UFUNC, gpu_helper="remainder"),
-    Row("numpy.divmod", Kind.ARRAY, _BINARY, gpu_differs="CuPy's is inexact for floats"),
+    Row("numpy.divmod", Kind.ARRAY, _BINARY, (Inline(quotient_and_remainder),),
+        gpu_differs="CuPy's is inexact for floats"),
     *(Row(f"numpy.{one.__name__}", Kind.ELEMENTWISE, _UNARY, (Inline(one),))
-        for one in (cbrt, fix, reciprocal)),
+        for one in (cbrt, fix, reciprocal, signbit)),
     *(Row(f"numpy.{one.__name__}", Kind.ELEMENTWISE, _BINARY, (Inline(one),))
         for one in (float_power, fmax, fmin, heaviside, logaddexp)),
-    Row("numpy.fmod gcd lcm", Kind.ELEMENTWISE, "indices, indices + 7", (LIBRARY,)),
+    Row("numpy.fmod", Kind.ELEMENTWISE, "indices, indices + 7 | vector, 0.3",
+        (Inline(fmod), LIBRARY)),
+    Row("numpy.isscalar", Kind.PYTHON, "number | vector", (Inline(isscalar),),
+        access=Access.READS_SHAPE),
+    Row("numpy.gcd lcm", Kind.ELEMENTWISE, "indices, indices + 7", (LIBRARY,)),
     Row("numpy.ufunc.reduce", Kind.REDUCTION, "matrix | [vector, vector] | matrix, axis=1",
         (Primitive("ufunc_reduce"),)),
     Row("numpy.ufunc.accumulate", Kind.ARRAY, "vector | matrix, 1", (Inline(accumulate),)),

@@ -5,28 +5,26 @@ from typing import TYPE_CHECKING, Any
 
 from ports.ops.python import partial
 from ports.ops.row import Inline, Kind, Row
-from ports.ops.search import bisect_right, interp
+from ports.ops.search import at_each, bisect_right, interp
 
 if TYPE_CHECKING:
     import numpy as np
 
-    from ports.ops.intrinsics import has_attribute, record
+    from ports.ops.intrinsics import constant, has_attribute, record
+
+HIGHEST_DEGREE = 5  # of FITPACK's splines
 
 
-def at_each(function: Any, x: Any) -> Any:
+def as_array_at(function: Any, x: Any) -> Any:
     """For a number, SciPy's interpolators give an array of no dimensions."""
     assert np.positive(x).dtype in (np.dtype(int), np.dtype(float))
     if not isinstance(x, (list, tuple, np.ndarray)) or np.ndim(x) == 0:
         return np.array(function(np.float64(x)))
-    flat = np.ravel(x)
-    values = np.empty(len(flat))
-    for at in range(len(flat)):
-        values[at] = function(np.float64(flat[at]))
-    return np.array(np.reshape(values, np.asarray(x).shape))
+    return at_each(function, np.asarray(x, float), "float64")
 
 
 def interpolator(function: Any) -> Any:
-    return record(__call__=partial(at_each, function))
+    return record(__call__=partial(as_array_at, function))
 
 
 def piece_for(knots: Any, x: Any, first: int, last: int) -> int:
@@ -118,6 +116,72 @@ def adopt_spline(spline: Any) -> Any:
     return interpolator(partial(on_spline, spline.t, spline.c, spline.k))
 
 
+def adopt_fitted(fitted: Any) -> Any:
+    """One of FITPACK's curves."""
+    knots, coefficients, degree = fitted._eval_args
+    assert fitted.ext == 0
+    return interpolator(partial(on_spline, knots, coefficients, degree))
+
+
+def splev(x: Any, tck: Any) -> Any:
+    knots, coefficients, degree = tck
+    assert coefficients.ndim == 1 and coefficients.dtype == np.dtype(float) and np.size(x) > 0
+    return as_array_at(partial(on_spline, knots, coefficients, degree), x)
+
+
+def basis(knots: Any, degree: int, x: Any) -> Any:
+    """The B-splines that are not zero there, and the number of the first. The ends go on flat."""
+    place = min(max(x, knots[degree]), knots[len(knots) - degree - 1])
+    at = piece_for(knots, place, degree, len(knots) - degree - 2)
+    heights = np.empty(HIGHEST_DEGREE + 1)
+    heights[0] = 1.0
+    for level in range(1, degree + 1):
+        passed_on = np.float64(0)
+        for term in range(level):
+            left, right = knots[at + 1 + term - level], knots[at + 1 + term]
+            share = heights[term] / (right - left)
+            heights[term], passed_on = passed_on + share * (right - place), share * (place - left)
+        heights[level] = passed_on
+    return heights, at - degree
+
+
+def on_surface(tck: Any, degrees: Any, x: Any, y: Any) -> Any:
+    (down, top), (across, left) = basis(tck[0], degrees[0], x), basis(tck[1], degrees[1], y)
+    total, width = np.float64(0), len(tck[1]) - degrees[1] - 1
+    for row in range(degrees[0] + 1):
+        for column in range(degrees[1] + 1):
+            total += tck[2][(top + row) * width + left + column] * down[row] * across[column]
+    return total
+
+
+def surface_at(tck: Any, degrees: Any, x: Any, y: Any, *, grid: bool = True) -> Any:
+    first, second = np.float64(x), np.float64(y)
+    if constant(grid):
+        rows, columns = np.atleast_1d(first), np.atleast_1d(second)
+        assert rows.ndim == 1 and columns.ndim == 1
+        assert np.all(rows[1:] >= rows[:-1]) and np.all(columns[1:] >= columns[:-1])
+        return surface_at(tck, degrees, rows[:, None], columns, grid=False)
+    if np.ndim(first + second) == 0:
+        return np.array(on_surface(tck, degrees, first, second))
+    shape = (first + second).shape
+    xs, ys = np.ravel(np.broadcast_to(first, shape)), np.ravel(np.broadcast_to(second, shape))
+    return at_each(
+        lambda at: on_surface(tck, degrees, xs[at], ys[at]),
+        np.arange(len(xs)).reshape(shape),
+        "float64",
+    )
+
+
+def adopt_surface(surface: Any) -> Any:
+    tck, degrees = surface.tck, (int(surface.degrees[0]), int(surface.degrees[1]))
+    assert max(degrees) <= HIGHEST_DEGREE
+    parts = tck[0], tck[1], tck[2]
+    return record(
+        __call__=partial(surface_at, parts, degrees),
+        ev=lambda xi, yi, *, tck=parts, k=degrees: surface_at(tck, k, xi, yi, grid=False),
+    )
+
+
 def on_pieces(knots: Any, coefficients: Any, extrapolate: bool, x: Any) -> Any:
     at = piece_for(knots, x, 0, len(knots) - 2)
     value, power = np.float64(0), 1.0
@@ -207,6 +271,11 @@ ROWS = (
         | (rising, rising), square, bounds_error=False)((vector, vector)""",
         (Inline(grid_interpolator),), Inline(adopt_grid)),
     Row("scipy.interpolate.BSpline", Kind.PYTHON, adopt=Inline(adopt_spline)),
+    Row("scipy.interpolate.splev", Kind.LOOKUP,
+        "vector, (np.arange(8.0), np.arange(8.0) ** 2, 2)", (Inline(splev),)),
+    Row("scipy.interpolate.UnivariateSpline InterpolatedUnivariateSpline LSQUnivariateSpline",
+        Kind.PYTHON, adopt=Inline(adopt_fitted)),
+    Row("scipy.interpolate.RectBivariateSpline", Kind.PYTHON, adopt=Inline(adopt_surface)),
     Row("""scipy.interpolate.PPoly CubicSpline CubicHermiteSpline PchipInterpolator
         Akima1DInterpolator""", Kind.PYTHON, adopt=Inline(adopt_pieces)),
 )  # fmt: skip

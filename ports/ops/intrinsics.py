@@ -8,6 +8,8 @@ from typing import Any
 # starts with `__class__`, the name of a class that is made from a dict of the rest. Another
 # record, given first, lends it the attributes that are not named.
 record: Callable[..., Any]
+# A library's result that can also be unpacked and indexed, in this order. It is not handed back.
+named_tuple: Callable[..., Any]
 # The same array. Each axis that was short in the captured call is required to keep its length, so
 # that loops over it can be unrolled.
 with_fixed_shape: Callable[[Any], Any]

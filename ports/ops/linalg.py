@@ -18,7 +18,7 @@ from ports.ops.row import (
 if TYPE_CHECKING:
     import numpy as np
 
-    from ports.ops.intrinsics import is_written
+    from ports.ops.intrinsics import is_written, named_tuple
 
 _PRODUCTS = "matrix, matrix.T | matrix.T, vector[:3] | vector, vector | cube, matrix[:2]"
 _EIGENVALUES = "CuPy orders and types eigenvalues differently"
@@ -51,18 +51,46 @@ def eliminate(a: Any, b: Any) -> Any:
 
 
 def det(a: Any) -> Any:
-    return eliminate(a.copy(), np.zeros(len(a)))
+    return eliminate(np.array(a), np.zeros(len(a)))
 
 
 def solve(a: Any, b: Any) -> Any:
-    assert b.ndim <= 2
-    solution = b.copy()
-    eliminate(a.copy(), solution)
+    assert np.ndim(b) <= 2
+    solution = np.array(b, float)
+    eliminate(np.array(a), solution)
     return solution
 
 
 def inv(a: Any) -> Any:
     return solve(a, np.eye(len(a)))
+
+
+def slogdet(a: Any) -> Any:
+    determinant = det(a)
+    assert abs(determinant) > 1e-300
+    return named_tuple(sign=np.sign(determinant), logabsdet=np.log(abs(determinant)))
+
+
+def cholesky(matrix: Any, /) -> Any:
+    a = np.asarray(matrix)
+    assert a.shape[0] == a.shape[1]
+    factor = np.zeros(a.shape)
+    for row in range(len(a)):
+        for column in range(row + 1):
+            rest = a[row, column]
+            for earlier in range(column):
+                rest -= factor[row, earlier] * factor[column, earlier]
+            assert column < row or 0 < rest < math.inf
+            factor[row, column] = rest / factor[column, column] if column < row else np.sqrt(rest)
+    return factor
+
+
+def kron(a: Any, b: Any) -> Any:
+    assert np.ndim(a) == np.ndim(b) and 0 < np.ndim(a) <= 2
+    if np.ndim(a) == 1:
+        return np.outer(a, b).flatten()
+    products = np.asarray(a)[:, None, :, None] * np.asarray(b)[None, :, None, :]
+    return np.array(products.reshape(len(a) * len(b), np.shape(a)[1] * np.shape(b)[1]))
 
 
 def inner(a: Any, b: Any, /) -> Any:
@@ -115,7 +143,7 @@ def finite(a: Any) -> Any:
 
 def norm_of_order(x: Any, ord: Any, axis: Any = None) -> Any:
     """Of vectors: the sum of sizes, the length or the largest size. Or Frobenius's, by name."""
-    values = np.asarray(x)
+    values = np.asarray(x, float) if np.asarray(x).dtype.kind in ("i", "u") else np.asarray(x)
     assert values.dtype.kind in ("f", "c") and not isinstance(axis, tuple)
     if ord is None or is_written(ord, "fro"):
         assert ord is None or (values.ndim == 2 and axis is None)
@@ -207,7 +235,8 @@ ROWS = (
     Row("numpy.cross", Kind.ARRAY, "vector[:3], vector[:3]", (PRIMITIVE, LIBRARY), workspace=1),
     Row("numpy.inner", Kind.ARRAY, "vector, vector | matrix, matrix | cube, cube",
         (Inline(inner), LIBRARY)),
-    Row("numpy.kron", Kind.ARRAY, "vector, vector | matrix, matrix", (LIBRARY,)),
+    Row("numpy.kron", Kind.ARRAY, "vector, vector | matrix, matrix",
+        (Inline(kron, When.WINDOW), LIBRARY)),
     Row("numpy.tensordot", Kind.ARRAY, "matrix, matrix.T, 1", (LIBRARY,), workspace=1),
     Row("numpy.vdot", Kind.REDUCTION, "vector, vector | matrix, matrix", (Inline(vdot),),
         workspace=1),
@@ -221,9 +250,10 @@ ROWS = (
         workspace=1, gpu_needs=Needs.FINITE_ELEMENTS),
     Row("numpy.linalg.inv", Kind.ARRAY, "square", (Inline(inv, When.SMALL_MATRIX), LIBRARY),
         workspace=1, gpu_needs=Needs.FINITE_ELEMENTS),
-    Row("numpy.linalg.solve", Kind.ARRAY, "square, vector | square, square",
+    Row("numpy.linalg.solve", Kind.ARRAY, "square, vector | square, square | square, items",
         (Inline(solve, When.SMALL_MATRIX), LIBRARY), workspace=1, gpu_needs=Needs.FINITE_ELEMENTS),
-    Row("numpy.linalg.cholesky", Kind.ARRAY, "square", (LIBRARY,), workspace=1,
+    Row("numpy.linalg.cholesky", Kind.ARRAY, "square",
+        (Inline(cholesky, When.SMALL_MATRIX), LIBRARY), workspace=1,
         gpu_needs=Needs.FINITE_ELEMENTS),
     Row("numpy.linalg.qr", Kind.ARRAY, "square", (LIBRARY,), workspace=2,
         gpu_needs=Needs.FINITE_ELEMENTS),
@@ -235,7 +265,9 @@ ROWS = (
         (Inline(polyfit, When.WINDOW), LIBRARY), workspace=5.5, gpu_needs=Needs.FINITE_ELEMENTS),
     Row("numpy.linalg.lstsq", Kind.ARRAY, "square, vector", (LIBRARY,), workspace=5.5,
         gpu_needs=Needs.FINITE_ELEMENTS),
-    Row("numpy.linalg.slogdet matrix_rank cond", Kind.ARRAY, "square", (LIBRARY,), workspace=5.5,
+    Row("numpy.linalg.slogdet", Kind.ARRAY, "square", (Inline(slogdet, When.SMALL_MATRIX), LIBRARY),
+        workspace=5.5, gpu_needs=Needs.FINITE_ELEMENTS),
+    Row("numpy.linalg.matrix_rank cond", Kind.ARRAY, "square", (LIBRARY,), workspace=5.5,
         gpu_needs=Needs.FINITE_ELEMENTS),
     Row("numpy.linalg.matrix_power", Kind.ARRAY, "square, 3", (LIBRARY,), access=Access.VIEWS,
         workspace=2, gpu_needs=Needs.FLOATS),
@@ -247,7 +279,7 @@ ROWS = (
     Row("scipy.linalg.solve", Kind.ARRAY, "square, vector | square, vector, assume_a='pos'",
         (Inline(finite_solve), LIBRARY)),
     Row("scipy.linalg.inv", Kind.ARRAY, "square", (Inline(finite_inverse),)),
-    Row("scipy.linalg.det cholesky eigh eigvalsh pinv", Kind.ARRAY, "square", (LIBRARY,)),
+    Row("scipy.linalg.det cholesky eigh eigvalsh pinv sqrtm", Kind.ARRAY, "square", (LIBRARY,)),
     Row("scipy.linalg.expm lu_factor", Kind.ARRAY, "square / 99", (LIBRARY,), workspace=6,
         gpu_needs=Needs.FLOATS),
     Row("scipy.linalg.lu_solve", Kind.ARRAY, "(square, np.arange(5)), vector", (LIBRARY,),

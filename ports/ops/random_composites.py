@@ -53,7 +53,7 @@ def dirichlet(rng: Any, is_legacy: bool, alpha: Any, size: Any = None) -> Any:
 def multivariate_normal(rng: Any, factor: Any, mean: Any, cov: Any, size: Any = None) -> Any:
     """`factor` has a copy of the covariance, and then the matrix that NumPy makes of that."""
     centre = np.asarray(mean, float)
-    assert centre.ndim == 1 and len(centre) == len(cov) and np.all(cov == factor[0])
+    assert centre.ndim == 1 and len(centre) == len(cov) and np.all(np.asarray(cov) == factor[0])
     points = np.zeros((_rows(size), len(centre)))
     for row in range(len(points)):
         for at in range(len(centre)):

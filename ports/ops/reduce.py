@@ -7,6 +7,8 @@ from ports.ops.row import LIBRARY, PRIMITIVE, Inline, Kind, Needs, Primitive, Ro
 if TYPE_CHECKING:
     import numpy as np
 
+    from ports.ops.intrinsics import constant
+
 _ALONG = "matrix | matrix, 0 | matrix, axis=-1"
 _KEEPING = f"{_ALONG} | cube, (0, 2), keepdims=True | vector[mask]"
 
@@ -43,6 +45,12 @@ def allclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8) -> bool:
     return bool(np.all(np.isclose(a, b, rtol, atol)))
 
 
+def position_kept(name: str, a: Any, axis: int, *, keepdims: bool) -> Any:
+    found = np.argmax(a, axis) if name == "max" else np.argmin(a, axis)
+    assert np.ndim(a) > 1
+    return np.array(np.expand_dims(found, axis)) if constant(keepdims) else found
+
+
 def ptp(a: Any, axis: Any = None) -> Any:
     return np.subtract(np.max(a, axis), np.min(a, axis))
 
@@ -73,12 +81,47 @@ def nanmean(a: Any, axis: Any = None) -> Any:
     return (nansum(a, axis) / np.sum(~np.isnan(a), axis)).astype(np.asarray(a).dtype)
 
 
-def cumsum(a: Any) -> Any:
-    return np.add.accumulate(np.ravel(a))
+def nanextreme(name: str, a: Any, axis: Any = None) -> Any:
+    values = np.asarray(a)
+    assert values.dtype.kind == "f" and np.all(np.any(~np.isnan(values), axis))
+    if name == "max":
+        return np.max(np.where(np.isnan(values), -np.inf, values), axis)
+    return np.min(np.where(np.isnan(values), np.inf, values), axis)
 
 
-def cumprod(a: Any) -> Any:
-    return np.multiply.accumulate(np.ravel(a))
+def quantile(whole: int, a: Any, q: Any) -> Any:
+    """`q` is out of `whole`."""
+    assert np.asarray(a).dtype == np.dtype(float) or np.asarray(a).dtype == np.dtype(int)
+    assert np.true_divide(q, whole).dtype == np.dtype(float) and np.ndim(q) <= 1
+    assert whole > 1 or np.asarray(a).dtype.kind == "f"  # or a whole `q` would give integers
+    values = np.sort(np.ravel(a))
+    assert len(values) > 0 and values[0] > -(2.0**52) and values[-1] < 2.0**52
+    shares = np.true_divide(q, whole)
+    assert np.all((shares >= 0) & (shares <= 1))
+    place = (len(values) - 1) * shares
+    below = np.int64(np.floor(place))
+    low, high, part = values[below], values[np.minimum(below + 1, len(values) - 1)], place - below
+    return np.where(part < 0.5, low + (high - low) * part, high - (high - low) * (1 - part)) * 1.0
+
+
+def cumsum(a: Any, axis: Any = None) -> Any:
+    return np.add.accumulate(np.ravel(a)) if axis is None else np.add.accumulate(a, axis)
+
+
+def cumprod(a: Any, axis: Any = None) -> Any:
+    return np.multiply.accumulate(np.ravel(a)) if axis is None else np.multiply.accumulate(a, axis)
+
+
+def with_options(
+    fold: str, a: Any, axis: Any = None, *, initial: Any = None, where: Any = None
+) -> Any:
+    values = np.asarray(a)
+    if fold == "sum":
+        assert initial is None and np.asarray(where).dtype == np.dtype(bool)
+        return np.sum(np.where(where, values, np.zeros(1, values.dtype)), axis)
+    assert where is None and axis is None and initial is not None
+    joined = np.concatenate((np.full(1, initial, values.dtype), np.ravel(values)))
+    return np.max(joined) if fold == "max" else np.min(joined)
 
 
 def trapezoid(y: Any, x: Any = None, dx: Any = 1.0) -> Any:
@@ -113,10 +156,13 @@ def slope(f: Any, axis: int, step: Any = 1.0) -> Any:
 
 
 ROWS = (
-    Row("numpy.sum", Kind.REDUCTION, _KEEPING, (PRIMITIVE,), method=True, combine="add"),
+    Row("numpy.sum", Kind.REDUCTION, f"{_KEEPING} | vector, where=mask",
+        (PRIMITIVE, Inline(with_options, given=("sum",))), method=True, combine="add"),
     Row("numpy.prod", Kind.REDUCTION, _KEEPING, (PRIMITIVE,), method=True, combine="multiply"),
-    Row("numpy.min", Kind.REDUCTION, _KEEPING, (PRIMITIVE,), method=True, combine="minimum"),
-    Row("numpy.max", Kind.REDUCTION, _KEEPING, (PRIMITIVE,), method=True, combine="maximum"),
+    Row("numpy.min", Kind.REDUCTION, f"{_KEEPING} | vector, initial=1",
+        (PRIMITIVE, Inline(with_options, given=("min",))), method=True, combine="minimum"),
+    Row("numpy.max", Kind.REDUCTION, f"{_KEEPING} | vector, initial=1",
+        (PRIMITIVE, Inline(with_options, given=("max",))), method=True, combine="maximum"),
     Row("numpy.amin", Kind.REDUCTION, _ALONG, (Primitive("min"),), combine="minimum"),
     Row("numpy.amax", Kind.REDUCTION, _ALONG, (Primitive("max"),), combine="maximum"),
     Row("numpy.any", Kind.REDUCTION, _KEEPING, (PRIMITIVE,), method=True, combine="logical_or"),
@@ -125,21 +171,27 @@ ROWS = (
     Row("numpy.mean", Kind.REDUCTION, _KEEPING, (PRIMITIVE,), method=True, combine="mean"),
     Row("numpy.var std", Kind.REDUCTION, f"{_KEEPING} | vector, ddof=1", (PRIMITIVE,), method=True,
         split=Split.AXIS),
-    Row("numpy.argmin argmax", Kind.REDUCTION, _ALONG, (PRIMITIVE,), method=True, split=Split.AXIS),
+    *(Row(f"numpy.arg{name}", Kind.REDUCTION, f"{_ALONG} | matrix, 1, keepdims=True",
+        (PRIMITIVE, Inline(position_kept, given=(name,))), method=True, split=Split.AXIS)
+        for name in ("min", "max")),
     Row("numpy.median", Kind.REDUCTION, f"{_ALONG} | vector | items",
         (Inline(median, When.WINDOW), LIBRARY), split=Split.AXIS, workspace=4.5,
         gpu_needs=Needs.ELEMENTS),
     Row("numpy.nanmedian", Kind.REDUCTION, _ALONG, (LIBRARY,), workspace=4.5,
         gpu_needs=Needs.ELEMENTS),
-    Row("numpy.percentile quantile", Kind.REDUCTION, "vector, 0.3 | matrix, 0.5, axis=1",
-        (LIBRARY,), workspace=4.5, gpu_needs=Needs.FINITE_ELEMENTS),
+    *(Row(f"numpy.{name}", Kind.REDUCTION, "vector, 0.3 | matrix, 0.5, axis=1 | items, [0.1, 1]",
+        (Inline(quantile, When.WINDOW, (whole,)), LIBRARY), workspace=4.5,
+        gpu_needs=Needs.FINITE_ELEMENTS) for name, whole in (("percentile", 100), ("quantile", 1))),
     Row("numpy.nansum", Kind.REDUCTION, f"{_ALONG} | indices", (Inline(nansum), LIBRARY),
         combine="add"),
     Row("numpy.nanmean", Kind.REDUCTION, f"{_ALONG} | indices", (Inline(nanmean), LIBRARY),
         split=Split.AXIS, gpu_needs=Needs.ELEMENTS),
     Row("numpy.ptp", Kind.REDUCTION, f"{_ALONG} | matrix, 0, keepdims=True",
         (Inline(ptp), LIBRARY), split=Split.AXIS, gpu_needs=Needs.ELEMENTS),
-    Row("numpy.nanmax nanmin nanstd nanvar", Kind.REDUCTION, _ALONG, (LIBRARY,),
+    *(Row(f"numpy.nan{name}", Kind.REDUCTION, _ALONG,
+        (Inline(nanextreme, When.WINDOW, (name,)), LIBRARY), gpu_needs=Needs.ELEMENTS)
+        for name in ("max", "min")),
+    Row("numpy.nanstd nanvar", Kind.REDUCTION, _ALONG, (LIBRARY,),
         gpu_needs=Needs.ELEMENTS),
     Row("numpy.nanargmax nanargmin", Kind.REDUCTION, _ALONG, (LIBRARY,),
         gpu_differs="CuPy's does not raise where all are NaN"),

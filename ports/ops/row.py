@@ -59,6 +59,7 @@ class When(Enum):
     ALWAYS = auto()
     NUMBER = auto()  # in a loop, with one number as `operand`: a library call would stop a kernel
     ARRAY = auto()  # with an array as `operand`
+    IN_LOOP = auto()  # at any size, since threads can share its elements
     SMALL_MATRIX = auto()  # in a loop, with float64 matrices of a few rows
     WINDOW = auto()  # in a loop, with a few values, as in an image filter
     FLAT_WINDOW = auto()  # the same, in one dimension

@@ -19,10 +19,17 @@ from ports.ops.row import (
 if TYPE_CHECKING:
     import numpy as np
 
+    from ports.ops.intrinsics import constant
+
 _OTHER_ORDER = "CuPy leaves the elements in another order"
 
 
 def sorted_array(a: Any, axis: Any = -1) -> Any:
+    if axis is not None and np.ndim(a) == 2:
+        lines = np.array(np.moveaxis(np.asarray(a), axis, 1))
+        for line in lines:
+            sort_in_place(line)
+        return np.array(np.moveaxis(lines, 1, axis))
     assert axis is None or (np.ndim(a) == 1 and axis in (0, -1))
     values = np.array(a).flatten()
     sort_in_place(values)
@@ -71,14 +78,36 @@ def argwhere(a: Any) -> Any:
     return np.stack(nonzero(a), 1)
 
 
-def bincount(x: Any, *, minlength: int = 0) -> Any:
+def unique(ar: Any, *, return_counts: bool = False) -> Any:
+    values, count = sorted_array(ar, None), 0
+    counts = np.zeros(len(values), int)
+    for at in range(len(values)):
+        if at == 0 or values[at] != values[at - 1]:
+            values[count] = values[at]
+            count += 1
+        counts[count - 1] += 1
+    return (values[:count], counts[:count]) if constant(return_counts) else values[:count]
+
+
+def setdiff1d(ar1: Any, ar2: Any) -> Any:
+    values = unique(ar1)
+    return values[flatnonzero(isin(values, ar2, invert=True))]
+
+
+def bincount(x: Any, weights: Any = None, minlength: int = 0) -> Any:
     values = np.asarray(x)
     assert values.ndim == 1 and values.dtype == np.dtype(int) and minlength >= 0
     assert values.min() >= 0 and values.max() < 2**20
     counts = np.zeros(max(min(int(values.max()), 2**20) + 1, minlength), int)
-    for value in values:
-        counts[value] += 1
-    return counts
+    if weights is None:
+        for value in values:
+            counts[value] += 1
+        return counts
+    totals, shares = np.zeros(len(counts)), np.asarray(weights)
+    assert shares.shape == values.shape and shares.dtype.kind != "c"
+    for at in range(len(values)):
+        totals[values[at]] += shares[at]
+    return totals
 
 
 def isin(element: Any, test_elements: Any, *, invert: bool = False) -> Any:
@@ -109,7 +138,17 @@ def bisect_right(items: Any, sought: Any) -> int:
     return low
 
 
+def at_each(function: Any, x: Any, dtype: str) -> Any:
+    flat = np.ravel(x)
+    values = np.empty(len(flat), dtype)
+    for at in range(len(flat)):
+        values[at] = function(flat[at])
+    return np.array(np.reshape(values, np.asarray(x).shape))
+
+
 def searchsorted(a: Any, v: Any, side: str = "left") -> Any:
+    if np.ndim(v):
+        return at_each(lambda one: searchsorted(a, one, side), v, "int64")
     assert not math.isnan(v) and not math.isnan(a[-1])
     sought = np.array([v])[0]  # no longer one of Python's numbers, which would yield to `a`
     if side == "left":
@@ -123,8 +162,15 @@ def digitize(x: Any, bins: Any) -> Any:
     return searchsorted(bins, x, "right")
 
 
-def interp(x: Any, xp: Any, fp: Any) -> Any:
+def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
     assert len(xp) == len(fp)
+    if np.ndim(x):
+        knots, heights = np.asarray(xp), np.asarray(fp)
+        return at_each(lambda one: interp(one, knots, heights, left, right), x, "float64")
+    if left is not None and x < xp[0]:
+        return np.float64(left)
+    if right is not None and x > xp[-1]:
+        return np.float64(right)
     at = int(searchsorted(xp, x, "right")) - 1
     value = float(fp[max(at, 0)])
     if 0 <= at < len(xp) - 1:
@@ -154,6 +200,12 @@ def polyval_of_array(p: Any, x: Any) -> Any:
     return np.array(np.reshape(values, x.shape))
 
 
+def rising_polyval(x: Any, c: Any) -> Any:
+    coefficients = np.asarray(c)[::-1]
+    assert coefficients.ndim == 1 and coefficients.dtype == np.dtype(float) and len(c) > 0
+    return np.polyval(coefficients, x * 1.0)
+
+
 ROWS = (
     Row("numpy.sort", Kind.ARRAY, "vector | matrix | matrix, 0 | matrix, axis=None",
         (Inline(sorted_array, When.WINDOW), LIBRARY), split=Split.LAST_AXIS, workspace=3),
@@ -171,15 +223,18 @@ ROWS = (
 
     Row("numpy.searchsorted", Kind.LOOKUP,
         "rising, vector | rising, number | rising, number, side='right'",
-        (Inline(searchsorted, When.NUMBER), LIBRARY), method=True, operand=1),
+        (Inline(searchsorted, When.IN_LOOP), LIBRARY), method=True, operand=1),
     Row("numpy.digitize", Kind.LOOKUP, "vector, bins | number, bins",
-        (Inline(digitize, When.NUMBER), LIBRARY), workspace=2),
-    Row("numpy.interp", Kind.LOOKUP, "vector, rising, vector | number, rising, vector",
-        (Inline(interp, When.NUMBER), LIBRARY), gpu_needs=Needs.FINITE_ELEMENTS),
+        (Inline(digitize, When.IN_LOOP), LIBRARY), workspace=2),
+    Row("numpy.interp", Kind.LOOKUP,
+        "vector, rising, vector | number, rising, vector | number, rising, vector, 0, right=1",
+        (Inline(interp, When.IN_LOOP), LIBRARY), gpu_needs=Needs.FINITE_ELEMENTS),
     Row("numpy.polyval", Kind.LOOKUP, "vector, matrix | items, number",
         (Inline(polyval, When.NUMBER), Inline(polyval_of_array, When.ARRAY), LIBRARY),
         operand=1,
         gpu_differs="CuPy's has another signature"),
+    Row("numpy.polynomial.polynomial.polyval", Kind.LOOKUP, "matrix, vector | number, items",
+        (Inline(rising_polyval),)),
     Row("bisect.bisect_right bisect", Kind.PYTHON, "rising, number", (Inline(bisect_right),)),
     Row("bisect.bisect_left", Kind.PYTHON, "rising, number", (Inline(bisect_left),)),
     Row("_bisect.bisect_right", Kind.PYTHON, "items, number", (Inline(bisect_right),)),
@@ -189,11 +244,13 @@ ROWS = (
         (Inline(nonzero, When.WINDOW), LIBRARY), method=True),
     *(Row(f"numpy.{one.__name__}", Kind.SELECTION, "matrix | vector",
         (Inline(one, When.WINDOW), LIBRARY)) for one in (argwhere, flatnonzero)),
-    Row("numpy.unique", Kind.SELECTION, "matrix | vector, return_counts=True", (LIBRARY,),
-        workspace=5.5),
+    Row("numpy.unique", Kind.SELECTION, "matrix | vector, return_counts=True",
+        (Inline(unique, When.WINDOW), LIBRARY), workspace=5.5),
     Row("numpy.bincount", Kind.SELECTION, "indices | indices, vector, minlength=8",
         (Inline(bincount, When.WINDOW), LIBRARY)),
-    Row("numpy.intersect1d setdiff1d union1d", Kind.SELECTION, "vector, vector", (LIBRARY,),
+    Row("numpy.setdiff1d", Kind.SELECTION, "vector, vector",
+        (Inline(setdiff1d, When.WINDOW), LIBRARY), workspace=5.5, gpu_needs=Needs.FINITE_ELEMENTS),
+    Row("numpy.intersect1d union1d", Kind.SELECTION, "vector, vector", (LIBRARY,),
         workspace=5.5, gpu_needs=Needs.FINITE_ELEMENTS),
     Row("numpy.lexsort", Kind.ARRAY, "matrix", (LIBRARY,), workspace=5.5,
         gpu_needs=Needs.FINITE_ELEMENTS),

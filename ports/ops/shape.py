@@ -16,7 +16,7 @@ from ports.ops.row import (
 if TYPE_CHECKING:
     import numpy as np
 
-    from ports.ops.intrinsics import constant
+    from ports.ops.intrinsics import constant, is_written
 
 _MASKED = "vector, mask, number | matrix, matrix > 1, vector[:2] | vector, mask, items"
 
@@ -25,11 +25,54 @@ def extract(condition: Any, arr: Any) -> Any:
     return np.ravel(arr)[np.ravel(condition) != 0]
 
 
-def take(a: Any, indices: Any, axis: Any = None) -> Any:
+def compress(condition: Any, a: Any) -> Any:
+    assert np.ndim(condition) == 1 and len(condition) == np.size(a)
+    return extract(condition, a)
+
+
+def take(a: Any, indices: Any, axis: Any = None, *, mode: str = "raise") -> Any:
     assert np.asarray(indices).dtype != np.dtype(bool)
+    if mode != "raise":
+        length = size(a, axis)
+        assert mode in ("wrap", "clip") and length > 0
+        inside = np.mod(indices, length) if mode == "wrap" else np.clip(indices, 0, length - 1)
+        return take(a, inside, axis)
     if axis is None:
         return np.ravel(a)[indices]
     return np.array(np.asarray(a)[along(axis % np.asarray(a).ndim, indices)])
+
+
+def take_along_axis(arr: Any, indices: Any, axis: int) -> Any:
+    assert arr.ndim == 2 and indices.ndim == 2 and indices.dtype.kind == "i" and -2 <= axis < 2
+    if constant(axis) % 2:
+        return arr[np.arange(len(arr))[:, None], indices]
+    return arr[indices, np.arange(arr.shape[1])[None]]
+
+
+def put(a: Any, ind: Any, v: Any) -> None:
+    places, values = (
+        np.ravel(atleast_1d(ind)),
+        storable(atleast_1d(v) if ndim(v) else np.full(1, v, a.dtype), a),
+    )
+    assert places.dtype.kind == "i" and a.ndim <= 2
+    new = np.array(values)
+    for at, place in enumerate(np.array(places)):
+        assert -a.size <= place < a.size
+        a[np.unravel_index(place % a.size, a.shape)] = new[at % len(new)]
+
+
+def ravel_multi_index(multi_index: Any, dims: Any) -> Any:
+    flat = np.int64(0)
+    for at in range(constant(len(dims))):
+        index = multi_index[at]
+        assert np.positive(index).dtype.kind == "i" and np.all((index >= 0) & (index < dims[at]))
+        flat = flat * dims[at] + index
+    assert len(multi_index) == len(dims)
+    return flat
+
+
+def diag_indices(n: int) -> Any:
+    return np.arange(n), np.arange(n)
 
 
 def along(axis: int, key: Any) -> tuple[Any, ...]:
@@ -157,8 +200,8 @@ def tile(a: Any, reps: Any) -> Any:
         assert len(reps) == 2 and ndim(a) in (1, 2)
         matrix = atleast_2d(a)
         return tile_rows(tile_rows(matrix.T, reps[1]).T, reps[0])
-    assert ndim(a) == 1
-    return tile_rows(np.asarray(a), reps)
+    assert ndim(a) <= 1
+    return tile_rows(atleast_1d(a), reps)
 
 
 def tile_rows(a: Any, times: int) -> Any:
@@ -177,6 +220,23 @@ def hstack(tup: Any) -> Any:
     first, last = atleast_1d(tup[0]), atleast_1d(tup[-1])
     assert first.ndim == 1 and (ndim(tup[0]) == 0 or ndim(tup[-1]) == 0)
     return np.concatenate((first, atleast_1d(tup[1]), last) if len(tup) == 3 else (first, last))
+
+
+def dstack(tup: Any) -> Any:
+    assert isinstance(tup, (tuple, list)) and ndim(tup[0]) == 2
+    return np.stack(tup, 2)
+
+
+def block(arrays: Any) -> Any:
+    """Two rows of matrices."""
+    upper, lower = arrays
+    assert isinstance(upper, list) and isinstance(lower, list) and ndim(upper[0]) == 2
+    return np.concatenate((np.concatenate(upper, 1), np.concatenate(lower, 1)))
+
+
+def ravel_by_columns(a: Any, order: str) -> Any:
+    assert is_written(order, "C") or is_written(order, "F")
+    return (a if is_written(order, "C") else a.T).flatten()
 
 
 def copyto(dst: Any, src: Any) -> None:
@@ -201,7 +261,8 @@ ROWS = (
     Row("numpy.reshape", Kind.ARRAY, "matrix, -1 | cube, (-1, 2)", (PRIMITIVE,), method=True,
         access=Access.VIEWS),
     Row("numpy.ravel", Kind.ARRAY, "matrix", (PRIMITIVE,), method=True, access=Access.VIEWS),
-    Row("numpy.ndarray.flatten", Kind.ARRAY, "matrix", (PRIMITIVE,)),
+    Row("numpy.ndarray.flatten", Kind.ARRAY, "matrix | cube, 'F' | matrix, order='C'",
+        (PRIMITIVE, Inline(ravel_by_columns))),
     Row("numpy.transpose", Kind.ARRAY, "matrix | cube, (1, 2, 0)", (PRIMITIVE,), method=True,
         access=Access.VIEWS),
     Row("numpy.swapaxes", Kind.ARRAY, "cube, 0, -1", (PRIMITIVE,), method=True,
@@ -212,11 +273,15 @@ ROWS = (
     Row("numpy.flipud fliplr", Kind.ARRAY, "matrix", (PRIMITIVE,), access=Access.VIEWS),
     Row("numpy.lib.stride_tricks.sliding_window_view", Kind.ARRAY,
         "vector, count | matrix, (2, 2) | matrix, 2, 1", (PRIMITIVE,), access=Access.VIEWS),
-    Row("numpy.diag", Kind.ARRAY, "vector | matrix", (Inline(diag), LIBRARY), access=Access.VIEWS),
-    Row("numpy.diagonal", Kind.ARRAY, "matrix", (LIBRARY,), method=True, access=Access.VIEWS),
+    Row("numpy.diag", Kind.ARRAY, "vector | matrix | matrix, 1",
+        (Primitive("diagonal"), Inline(diag), LIBRARY), access=Access.VIEWS),
+    Row("numpy.diagonal", Kind.ARRAY, "matrix | cube", (PRIMITIVE, LIBRARY), method=True,
+        access=Access.VIEWS),
+    Row("numpy.diag_indices", Kind.CREATION, "count", (Inline(diag_indices),)),
+    Row("numpy.ndenumerate", Kind.PYTHON, "matrix | vector", (PRIMITIVE,)),
     *(Row(f"numpy.{one.__name__}", Kind.ARRAY, "matrix | vector | number", (Inline(one),),
         access=Access.VIEWS) for one in (atleast_1d, atleast_2d)),
-    Row("numpy.squeeze", Kind.ARRAY, "matrix[:, :1], 1 | matrix[:1, None]",
+    Row("numpy.squeeze", Kind.ARRAY, "matrix[:, :1], 1 | matrix[:1, None] | matrix.sum()",
         (Inline(squeeze), Primitive("squeeze_all")), method=True, access=Access.VIEWS),
     Row("numpy.moveaxis", Kind.ARRAY, "cube, 0, -1 | cube, 2, 1", (Inline(moveaxis),),
         access=Access.VIEWS),
@@ -245,14 +310,17 @@ ROWS = (
         | matrix, 2, 'wrap' | vector, count, 'reflect' | vector, count, 'symmetric'
         | vector, 1, 'maximum'""", (PRIMITIVE, LIBRARY), gpu_needs=Needs.ELEMENTS),
     Row("numpy.triu tril", Kind.ARRAY, "matrix | matrix, -1 | vector", (PRIMITIVE, LIBRARY)),
-    Row("numpy.concatenate", Kind.ARRAY, "(vector, vector) | [matrix, matrix], 1 | cube",
-        (PRIMITIVE, LIBRARY)),
+    Row("numpy.concatenate", Kind.ARRAY,
+        "(vector, vector) | [matrix, matrix], 1 | cube | matrix", (PRIMITIVE, LIBRARY)),
     Row("numpy.stack", Kind.ARRAY, "(vector, vector) | [matrix, matrix], -1", (PRIMITIVE,)),
     Row("numpy.hstack", Kind.ARRAY, "(vector, vector) | [matrix, matrix] | (1, vector) | cube",
         (PRIMITIVE, Inline(hstack), LIBRARY)),
     Row("numpy.vstack column_stack", Kind.ARRAY,
-        "(vector, vector) | [matrix, matrix] | (vector[0], vector[0])", (PRIMITIVE, LIBRARY)),
-    Row("numpy.dstack", Kind.ARRAY, "(matrix, matrix)", (LIBRARY,)),
+        "(vector, vector) | [matrix, matrix] | (vector[0], vector[0]) | matrix",
+        (PRIMITIVE, LIBRARY)),
+    Row("numpy.dstack", Kind.ARRAY, "(matrix, matrix) | (vector, vector)",
+        (Inline(dstack), LIBRARY)),
+    Row("numpy.block", Kind.ARRAY, "[[matrix, matrix], [matrix, matrix]]", (Inline(block),)),
     Row("numpy.append", Kind.ARRAY, "vector, vector | matrix, matrix, 0 | items, number",
         (Inline(append),)),
     Row("numpy.insert", Kind.ARRAY,
@@ -264,11 +332,16 @@ ROWS = (
     Row("numpy.delete", Kind.ARRAY,
         "vector, count | matrix, -1, axis=1 | vector, indices | matrix, slice(1, 3), 0",
         (Inline(delete),), gpu_differs="CuPy does not check its indices"),
-    Row("numpy.take", Kind.ARRAY, "matrix, indices | vector, count | matrix, [2, 0], -1",
+    Row("numpy.take", Kind.ARRAY,
+        """matrix, indices | vector, count | matrix, [2, 0], -1 | matrix, indices, 0, mode='wrap'
+        | vector, count, mode='clip'""",
         (Inline(take),), method=True),
     Row("numpy.extract", Kind.SELECTION, "mask, vector | matrix > 1, matrix", (Inline(extract),)),
-    Row("numpy.take_along_axis", Kind.ARRAY, "vector, indices, 0", (LIBRARY,),
-        gpu_differs="CuPy does not check its indices"),
+    Row("numpy.take_along_axis", Kind.ARRAY, "vector, indices, 0 | square, indices[:, None], 1",
+        (Inline(take_along_axis), LIBRARY), gpu_differs="CuPy does not check its indices"),
+    Row("numpy.compress", Kind.SELECTION, "mask, vector", (Inline(compress),)),
+    Row("numpy.ravel_multi_index", Kind.ARRAY, "(count, 1), (5, 3) | (indices, indices), (5, 6)",
+        (Inline(ravel_multi_index),)),
     Row("numpy.unravel_index", Kind.ARRAY, "count, (2, 3)", (PRIMITIVE,)),
 
     Row("numpy.fill_diagonal", Kind.ARRAY, "matrix, number", (PRIMITIVE,), access=Access.WRITES),
@@ -277,6 +350,7 @@ ROWS = (
         access=Access.WRITES),
     Row("numpy.place", Kind.ARRAY, _MASKED, (Inline(place),), access=Access.WRITES),
     Row("numpy.putmask", Kind.ARRAY, _MASKED, (Inline(putmask),), access=Access.WRITES),
-    Row("numpy.put", Kind.ARRAY, "vector, indices, vector", method=True, access=Access.WRITES),
+    Row("numpy.put", Kind.ARRAY, "vector, indices, vector | matrix, count, number", (Inline(put),),
+        method=True, access=Access.WRITES),
     Row("numpy.put_along_axis", Kind.ARRAY, "vector, indices, vector, 0", access=Access.WRITES),
 )  # fmt: skip

@@ -1,9 +1,33 @@
 """Fourier transforms, convolutions, filters of signals, and windows."""
 
-from ports.ops.row import LIBRARY, Kind, Needs, Row, Split
+from typing import TYPE_CHECKING, Any
+
+from ports.ops.row import LIBRARY, Inline, Kind, Needs, Row, Split, When
+
+if TYPE_CHECKING:
+    import numpy as np
 
 _SINGLE_PRECISION = "CuPy computes this window in single precision"
 _DISAGREES = "CuPy's does not always agree with it"
+
+
+def convolve(a: Any, v: Any, mode: str = "full") -> Any:
+    first, second = np.asarray(a), np.asarray(v)
+    dtype, shorter = (first[:1] * second[:1]).dtype, min(len(first), len(second))
+    assert first.ndim == 1 and second.ndim == 1 and dtype in (np.dtype(float), np.dtype(int))
+    assert shorter > 0 and mode in ("full", "same", "valid")
+    left_out = 0 if mode == "full" else (shorter - 1) * (1 if mode == "same" else 2)
+    sums = np.zeros(len(first) + len(second) - 1 - left_out, dtype)
+    for at in range(len(sums)):
+        place = at + left_out // 2
+        for tap in range(max(place - len(first) + 1, 0), min(place + 1, len(second))):
+            sums[at] += first[place - tap] * second[tap]
+    return sums
+
+
+def correlate(a: Any, v: Any, mode: str = "valid") -> Any:
+    assert len(a) >= len(v) or mode != "same"
+    return convolve(a, np.asarray(v)[::-1], mode)
 
 
 def _of_signals(names: str, signatures: str, workspace: float) -> Row:
@@ -35,8 +59,10 @@ ROWS = (
     Row("scipy.fftpack.fft2 ifft2 fftn ifftn", Kind.TRANSFORM, "matrix", (LIBRARY,), workspace=2),
     Row("scipy.fftpack.fftshift ifftshift", Kind.TRANSFORM, "matrix", (LIBRARY,)),
 
-    Row("numpy.convolve correlate", Kind.TRANSFORM, "vector, vector | vector, vector[:3], 'same'",
-        (LIBRARY,), workspace=6, gpu_needs=Needs.FINITE_ELEMENTS),
+    *(Row(f"numpy.{one.__name__}", Kind.TRANSFORM,
+        "vector, vector | vector, vector[:3], 'same' | vector[:2], vector, 'valid'",
+        (Inline(one, When.WINDOW), LIBRARY), workspace=6, gpu_needs=Needs.FINITE_ELEMENTS)
+        for one in (convolve, correlate)),
     _of_signals("convolve correlate", "vector, vector | matrix, matrix, method='direct'", 6),
     _of_signals("fftconvolve oaconvolve", "matrix, matrix | vector, vector[:3], 'same'", 6),
     _of_signals("hilbert detrend", "vector", 4.5),

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from scipy import special
 
 _UNARY, _ALONG = "matrix | number", "matrix | matrix, axis=1"
+_UNTRIED = "CuPy's has another algorithm"
 _IN_ANY_KERNEL = (Primitive("special", (OWN_NAME,)),)
 # Only a CPU's kernels can call SciPy's own code, so large arrays go to the library.
 _IN_CPU_KERNEL = (Primitive("special_on_few", (OWN_NAME,)), LIBRARY)
@@ -82,6 +83,10 @@ ROWS = (
     Row("""scipy.special.jv yv iv kv ive kve binom gammainc gammaincc stdtr rel_entr
         poch hyp0f1 struve""", Kind.ELEMENTWISE, "large, large | number, number", _IN_CPU_KERNEL,
         gpu_needs=Needs.FLOATS),
+    Row("scipy.special.gammaincinv gammainccinv stdtrit", Kind.ELEMENTWISE,
+        "large, 0.3 | number, number", _IN_CPU_KERNEL, gpu_differs=_UNTRIED),
+    Row("scipy.special.betaincinv", Kind.ELEMENTWISE, "large, large, 0.3 | number, number, 0.6",
+        _IN_CPU_KERNEL, gpu_differs=_UNTRIED),
     Row("scipy.special.beta betaln", Kind.ELEMENTWISE, "large, large | number, number",
         _IN_CPU_KERNEL, gpu_differs="CuPy's gives NaN at some poles"),
     Row("scipy.special.jn", Kind.ELEMENTWISE, "count, large | count, number",

@@ -26,6 +26,17 @@ def frame_column(frame: Any, label: Any, may_be_new: bool = False) -> Any:
     return column.to_numpy() if isinstance(getattr(column, "dtype", None), np.dtype) else None
 
 
+def frame_matrix(frame: Any) -> Any:
+    return frame.to_numpy() if all(dtype == np.float64 for dtype in frame.dtypes) else None
+
+
+def frame_summary(frame: Any, method: str) -> Any:
+    """Of a frame of doubles. Any other gives None, which no guard accepts."""
+    if frame_matrix(frame) is None or frame.empty:
+        return None
+    return frame.iloc[0] if method == "first" else getattr(frame, method)()
+
+
 def frame_length(frame: Any) -> int:
     return len(frame)
 
@@ -48,6 +59,8 @@ def frame_has(frame: Any, what: str, expected: Any = None) -> bool:
             return bool(index.is_unique and index.nlevels == 1 and not index.hasnans)
         case "labels that are no floats":  # or `frame[1:3]` would go by label before pandas 3
             return bool(index.dtype.kind != "f")
+        case "the same labels":
+            return bool(index.is_unique and index.equals(expected.index))
         case "no such column":
             return expected not in frame.columns
         case "the same columns":

@@ -38,6 +38,7 @@ from ports.schedule import (
     seeded_tasks,
     short_axes,
     specialise,
+    steady_calls,
     task_streams,
     teams,
     temporaries,
@@ -89,6 +90,7 @@ _SHORT_NAMES = Pass("short-names", _each_kernel(cleanup.with_short_names))
 # From the front end's program to host code with `Kernel` statements.
 PASSES = (
     CHOOSE,
+    Pass("steady-calls", steady_calls.before_their_loops),
     Pass("task-streams", task_streams.with_task_streams),
     Pass("parallel-scatters", scatters.in_parallel, only="gpu"),
     Pass("update-in-place", snapshots.copy_less),

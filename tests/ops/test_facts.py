@@ -38,7 +38,7 @@ def test_the_front_end_has_just_the_primitives_that_rows_name():
         ("numpy.outer", "numpy.outer"),
         ("scipy.ndimage.median", "scipy.ndimage.*"),
         ("scipy.special.softmax", "scipy.special.softmax"),
-        ("numpy.polynomial.polynomial.polyval", None),
+        ("numpy.polynomial.polynomial.polyfit", None),
         ("mine.at", None),
         ("scipy.ndimage.filters.sobel", "scipy.ndimage.sobel"),
         ("scipy.sparse.linalg._eigen.arpack.arpack.eigsh", "scipy.sparse.linalg.eigsh"),

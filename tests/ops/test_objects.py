@@ -40,9 +40,13 @@ INTERPOLATORS = [
     interpolate.CubicHermiteSpline(KNOTS, HEIGHTS, KNOTS),
     interpolate.PchipInterpolator(KNOTS, HEIGHTS),
     interpolate.Akima1DInterpolator(KNOTS, HEIGHTS),
+    interpolate.UnivariateSpline(KNOTS, HEIGHTS, k=1, s=0.05),
+    interpolate.InterpolatedUnivariateSpline(KNOTS, HEIGHTS, k=2),
+    interpolate.LSQUnivariateSpline(KNOTS, HEIGHTS, [1.7]),
     np.poly1d([2.0, 0, -1]),
     np.vectorize(abs),
 ]
+SURFACE = interpolate.RectBivariateSpline(KNOTS, KNOTS**2, LOPSIDED, ky=2)
 USES = [
     *((matrix, "made @ x") for matrix in SPARSE),
     (SPARSE[0], "made * x"),
@@ -55,6 +59,9 @@ USES = [
     *((made, "made(x)") for made in INTERPOLATORS),
     (INTERPOLATORS[5], "made(x[1]) * x"),
     (interpolate.RegularGridInterpolator((KNOTS, KNOTS), DENSE), "made(np.c_[x, x[::-1]])"),
+    (SURFACE, "made(x, x * 5 - 1)"),
+    (SURFACE, "made(x[::-1] * 1.5 - 1, x[2], grid=False)"),
+    (SURFACE, "made.ev(x[1], x[4]) * x + made(x[2], 1)[0, 0]"),
     (None, "np.r_[0, x, [1, 2]] @ np.c_[np.r_[x, 1, 2, 3], np.ones((9, 2))]"),
     (stats.norm(1, scale=2.5), "made.cdf(x)"),
     (stats.gamma(2.5), "made.logpdf(x)"),

@@ -36,10 +36,13 @@ _SPARSE_PARTS = {
     "dia": "shape data offsets",
 }
 _PIECEWISE = "PPoly CubicSpline CubicHermiteSpline PchipInterpolator Akima1DInterpolator"
+_FITTED = "UnivariateSpline InterpolatedUnivariateSpline LSQUnivariateSpline"
 _LIBRARY_PARTS = {
     **dict.fromkeys(("rv_continuous_frozen", "rv_discrete_frozen"), "dist args kwds random_state"),
     **dict.fromkeys(_PIECEWISE.split(), "x c extrapolate"),
     "multivariate_normal_frozen": "mean cov",
+    **dict.fromkeys(_FITTED.split(), "_eval_args ext"),
+    "RectBivariateSpline": "tck degrees",
     "BSpline": "t c k extrapolate",
     "interp1d": "x y bounds_error _kind _spline _extrapolate _fill_value_below _fill_value_above",
     "RegularGridInterpolator": "grid values method bounds_error fill_value",

@@ -8,8 +8,14 @@ from ports.advise.advice import Recommendation
 from ports.advise.rules.arrays import eigsh_calls, neighbour_search
 from ports.advise.rules.frameworks import works_row_by_row
 from ports.advise.survey.survey import Survey
-from ports.advise.survey.vocabulary import Work
+from ports.advise.survey.type_guesses import uses_numpy
+from ports.advise.survey.vocabulary import Work, words
 
+COMPILED_PACKAGES = words("""
+    PIL bisect builtins cmath collections colorsys copy dataclasses enum functools heapq itertools
+    math numpy operator pandas random scipy statistics tqdm
+""")
+TEXT_CALLS = words("builtins.open split join replace readline startswith strip")
 CPU_RIVAL = Recommendation(
     "cpu", "port", "The same loops compiled for the CPU with Numba: the time that a GPU must beat."
 )
@@ -62,3 +68,17 @@ def rows(survey: Survey) -> Iterator[Recommendation]:
         yield Recommendation("numba-cuda", "port", reason)
         yield Recommendation("cuda", "port", "The same kernel in CUDA C++, which starts up sooner.")
         yield CPU_RIVAL
+
+
+def python_in_loops(survey: Survey) -> Iterator[Recommendation]:
+    """For work that no other rule gives to the compiler. Only trying shows whether it can."""
+    evidence = survey.evidence
+    foreign_s = sum(s for name, s in evidence.library_s.items() if name not in COMPILED_PACKAGES)
+    is_foreign = foreign_s > (evidence.python_s + sum(evidence.library_s.values())) / 2
+    repeated = [step for step in survey.steps if step.loops or survey.callers.loops]
+    on_text = any(name in TEXT_CALLS for step in repeated for name in step.callees)
+    computes = any(isinstance(n, ast.BinOp | ast.AugAssign) for s in repeated for n in s.nodes)
+    if computes and not (is_foreign or (on_text and not uses_numpy(survey.source))):
+        reason = "Compiling its loops removes the cost of Python's objects, and of small calls."
+        yield Recommendation("cpu", "port", reason)
+        yield Recommendation("cuda", "port", "The same on a GPU, if the rounds are independent.")

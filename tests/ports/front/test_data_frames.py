@@ -241,3 +241,36 @@ def test_an_array_that_shares_an_assigned_column_falls_back(tmp_path):
 def test_declines(tmp_path, statement, reason):
     with pytest.raises(Declined, match=reason):
         compiled(tmp_path, f"\nfor i in range(len(df)):\n    {statement}", make_frame())
+
+
+AS_MATRICES = [
+    "np.sum(df.mean() * w * 252) + np.sqrt(np.dot(w.T, np.dot(df.cov() * 252, w)))",
+    "w @ df.corr() @ w + df.cov().dot(w).dot(s) + (s / df.std()).sum() + w.dot(s)",
+    "(df * w).sum(axis=1).std() + (df - s).sum().iloc[1] + np.linalg.cholesky(df.cov())[1, 0]",
+    "df.iloc[i].values[1] + np.dot(df.iloc[i], w) + (df.iloc[i] - s).sum() + df.iloc[1, i]",
+    "df.iloc[1 : i + 2].values.sum() + (1 + df.iloc[1:] @ w).cumprod().cummax().iloc[-1]",
+]
+
+
+def returns(seed, labels="abc"):
+    values = np.random.default_rng(seed).normal(size=(9, 3))
+    values[0, 0] = np.nan
+    return pd.DataFrame(values, pd.date_range("2020", periods=9), [*labels])
+
+
+def weighing(folder, value):
+    body = "\nfound = np.zeros(3)\nfor i in range(3):\n    w = np.arange(3.0) + i\n"
+    body += f"    found[i] = {value}\nreturn found"
+    return compiled(folder, body, returns(0), returns(0).max(), parameters="df, s").interpret()
+
+
+@pytest.mark.parametrize("value", AS_MATRICES)
+def test_a_frame_of_doubles_serves_as_a_matrix(tmp_path, value):
+    assert_agrees(weighing(tmp_path, value), returns(1), returns(2).max())
+
+
+def test_labels_that_pandas_would_match_fall_back(tmp_path):
+    port = weighing(tmp_path, "(df.mean() * s).sum() + i")
+    assert_agrees(port, returns(1, "cab"), returns(2, "cab").max())
+    assert_falls_back(port, returns(1), returns(2, "cab").max())
+    assert_falls_back(port, returns(1).astype({"b": "float32"}), returns(2).max())
