@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ports import ir, ops
-from ports.emit.python import PythonPrinter, numpy_type
+from ports.emit.python import PythonPrinter, helper_module, numpy_type
 from ports.emit.target import Target
 from ports.emit.text import ATOM, COMPARISON, PRODUCT, UNARY, Code, call, infix
 from ports.ir import walk
@@ -29,6 +29,7 @@ _SUPPORT = {
     **dict.fromkeys(("kronrod_nodes", "multistep_methods", "eighth_order_pair"), "solver_tables"),
     "extreme_modes": "sparse_modes",
     "Objects": "kernel_objects",
+    "ListPool": "list_pool",
     **dict.fromkeys(("pixels_of", "require_other_images"), "kernel_images"),
     **dict.fromkeys(
         ("cholesky_factor", "gram_matrix", "matrix_product", "solve_together"), "kernel_linalg"
@@ -60,7 +61,7 @@ class HostPrinter(PythonPrinter):
         return self.imports.use(_GUARDS, "HOST_FAULT")
 
     def helper(self, name: str) -> str:
-        return self.imports.use("kernel_math", name)
+        return self.imports.use(helper_module(name), name)
 
     def expr(self, expr: ir.Expr) -> Code:
         match expr:

@@ -23,9 +23,17 @@ _HELPERS_USE = {
     "fused_multiply": ("fma",),
     **dict.fromkeys(("ensure", "non_zero", "non_negative", "positive"), ("flag_if",)),
     **dict.fromkeys(("not_infinite", "not_nan", "real_power"), ("flag_if",)),
+    "more_room": ("new_list",),
+    "new_list": ("collect_lists",),
+    "collect_lists": ("mark_list",),
 }
+_OF_POOL = ("more_room", "new_list", "collect_lists", "mark_list")
 _STRING = re.compile(r"""(['"])(?:\\.|(?!\1).)*\1""")
 _DIVISIONS = {"floor_divide": "//", "quotient": "//", "remainder": "%"}
+
+
+def helper_module(name: str) -> str:
+    return "list_pool" if name in _OF_POOL else "kernel_math"
 
 
 def numpy_type(dtype: str) -> str:
@@ -62,7 +70,7 @@ class PythonPrinter:
         self.imports.compiled.add(name)
         for used in _HELPERS_USE.get(name, ()):
             self.helper(used)
-        return self.imports.use("kernel_math", name)
+        return self.imports.use(helper_module(name), name)
 
     def expr(self, expr: Expr) -> Code:
         match expr:
@@ -72,6 +80,8 @@ class PythonPrinter:
                 return Code(name)
             case ir.Load():
                 return self.load(expr)
+            case Op(name, (ir.Load(pool), *args)) if name in _OF_POOL:
+                return call(self.helper(name), pool.name, *map(self.expr, args))
             case Op():
                 return self.operation(expr, [self.expr(arg) for arg in expr.args])
         raise TypeError(f"a kernel cannot hold {expr}")

@@ -10,6 +10,7 @@ Each `append` leaves a mark. Once the whole statement is lowered, the marks beco
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import reduce
 
 from ports import ir
 from ports.front import arrays, layouts, lists, sites, tables
@@ -79,8 +80,10 @@ class Appends:
         one_nest = len({tuple(map(id, site.loops)) for site in found}) == 1
         if one_nest and boxes[0] is not None and (regular or not b.in_loop):
             return self._in_places(layout, rooms, found, boxes[0], regular)
-        capacity, depth = self._capacity(found, ir.ZERO, layout)
+        capacity, depth, is_reserve = self._capacity(found, ir.ZERO, layout)
         columns = self._columns(layout, rooms, (capacity,), depth)
+        for column in columns:
+            column.base.is_reserve = is_reserve  # type: ignore[union-attr]
         count = b.let(f"len({self.name})", ir.ZERO)
         return self._counted(layout, columns, count, found)
 
@@ -143,27 +146,22 @@ class Appends:
             return tables.listed(layout, [_merged(b, c, len(places)) for c in columns])
         return tables.listed(layout, [arrays.rows_where(b, c, used[0], self.name) for c in columns])
 
-    def _capacity(self, found: list[Site], first: ir.Expr, layout: Layout) -> tuple[ir.Expr, int]:
-        """With the depth to allocate at. Rounds whose lists have no bound take turns in one."""
-        total = first
-        for site in found:
-            box = sites.box(self.b, site, self.varying)
-            if box is None and self.b.in_loop:
-                if layouts.is_flat(layout) and isinstance(first, ir.Const):
-                    return ir.Const(MOST_UNCOUNTED), TOP_LEVEL
-                raise Unsupported(f"there is no telling how long `{self.name}` gets in each round")
-            total = sizes.add(
-                total, ir.Const(MOST_UNCOUNTED) if box is None else sizes.product(box)
-            )
-        return total, -1
+    def _capacity(
+        self, found: list[Site], first: ir.Expr, layout: Layout
+    ) -> tuple[ir.Expr, int, bool]:
+        """With the depth to allocate at, and whether most of that room is only a reserve."""
+        boxes = [sites.box(self.b, site, self.varying) for site in found]
+        if None in boxes and self.b.in_loop:  # rounds whose lists have no bound take turns in one
+            if layouts.is_flat(layout) and isinstance(first, ir.Const):
+                return ir.Const(MOST_UNCOUNTED), TOP_LEVEL, True
+            raise Unsupported(f"there is no telling how long `{self.name}` gets in each round")
+        counts = (ir.Const(MOST_UNCOUNTED) if box is None else sizes.product(box) for box in boxes)
+        return reduce(sizes.add, counts, first), -1, None in boxes
 
     def _counted(
         self, layout: Layout, columns: list[Array], count: ir.Var, found: list[Site]
     ) -> Listed:
         b, capacity = self.b, columns[0].shape[0]
-        for column in columns:
-            assert column.base
-            column.base.is_reserve = any(sites.box(b, s, self.varying) is None for s in found)
 
         def store(site: Site) -> None:
             place: ir.Expr = count
@@ -303,11 +301,11 @@ class ReadAppends(Appends):
         )
         found = list(sites.find(self.later, self._is_mark))
         first = tables.length(self.earlier)
-        capacity, depth = self._capacity(found, first, self.layout)
+        capacity, depth, is_reserve = self._capacity(found, first, self.layout)
         b.require(sizes.below(ir.ZERO, capacity), "an empty list is indexed")
         b.emit(ir.Let, self.room, capacity)
         for buffer in self.buffers:
-            buffer.shape = (capacity,)
+            buffer.shape, buffer.is_reserve = (capacity,), is_reserve
             b.emit(ir.Alloc, buffer, depth=depth)
         columns = [whole(buffer) for buffer in self.buffers]
         tables.store_items(b, self.layout, columns, self.earlier)

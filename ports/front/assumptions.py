@@ -68,6 +68,9 @@ class Assumptions:
     key_types: dict[object, KeyTypes] = field(default_factory=dict)  # by the table's site
     # The loops whose counters had to be constants, and whether that helped. None while none may be.
     unrolled: dict[Place, bool] | None = None
+    # The lists that are held by handle, by where they come from. None while none may be.
+    list_kinds: dict[object, layouts.ListKind] | None = None
+    pooled: set[object] = field(default_factory=set)  # variables, calls and paths that need that
     gather_masks: bool = False
     copy_arrays: bool = True
     unroll_lists: bool = True
@@ -87,6 +90,17 @@ class Assumptions:
         if wider and self.stored.get(path) != wider:
             self.stored[path] = wider
             raise Rewind
+
+    def need_pool(self, *holders: object) -> None:
+        """Start again with their lists in the pool, unless that was tried."""
+        if not self.pooled.issuperset(holders):
+            self.pooled.update(holders)
+            raise Rewind
+
+    def known_of_lists(self) -> list[object]:
+        """An attempt in which this changes has to be made again."""
+        kinds = (kind.root for kind in (self.list_kinds or {}).values())
+        return [(layouts.spelled(kind.item), kind.is_resized, kind.is_refused) for kind in kinds]
 
     def adopt(self, path: Path, found: facts.Value) -> None:
         self.adopted[path] = found

@@ -48,6 +48,7 @@ class Builder:
         self.mutable: set[Var] = set()
         self.sharing = Sharing(self.program)
         self.has_unrolled = False  # one of the caller's lists is taken item by item
+        self.has_lists = False
         self.has_copies = False  # some name is given its arrays by copying
         self.renewed: set[ir.Buffer] = set()  # each stands for one name, whose values it is given
         self.equal_sizes: dict[Var, Expr] = {}  # what the prologue's guards establish

@@ -15,6 +15,7 @@ from ports.front.values import (
     Opaque,
     Outer,
     Pandas,
+    Pooled,
     Scalar,
     Static,
     Table,
@@ -64,6 +65,8 @@ def identical(inputs: Inputs, left: Value, right: Value) -> ir.Expr:
         case Scalar(), Scalar(ir.Const(bool()), True):
             is_bool = sizes.equal(left.type_code, right.type_code)
             return sizes.all_of(is_bool, equal(inputs, left, right))
+        case Pooled(_, first), Pooled(_, second):
+            return sizes.equal(first, second)
         case Made(), Made():
             return ir.Const(left == right, ir.BOOL)
         case Outer(), Outer() if left.facts.kind == right.facts.kind == "object":

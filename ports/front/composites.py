@@ -4,13 +4,14 @@ from dataclasses import dataclass
 
 from ports import ir
 from ports.front import lists, tables
-from ports.front.layouts import CLASS, Family
+from ports.front.layouts import CLASS, Family, ListKind
 from ports.front.values import (
     NONE,
     Array,
     Element,
     Instance,
     Maybe,
+    Pooled,
     Record,
     Scalar,
     Slice,
@@ -59,6 +60,8 @@ def pattern_of(value: Value) -> Pattern | None:
             return WORD
         case Element(family):
             return Pattern(Numbered(family), ("number",))
+        case Pooled(kind):
+            return Pattern(kind, ("handle",))
         case Instance(classes, fields):
             return _by_value(classes, tuple(fields))
         case Record(keyed) if all(isinstance(key, str) for key in keyed):
@@ -80,12 +83,14 @@ def either(one: Pattern, two: Pattern) -> Pattern | None:
             return _by_value(tuple(sorted({*first, *second})), one.labels)
         case Numbered(), ByValue():
             return either(two, one)
+        case ListKind() as own, ListKind() as other:
+            return one if own.merge(other) else None
     return one if one == two else None
 
 
 def split(pattern: Pattern, value: Value) -> dict[str, Value]:
     match value:
-        case Word(code) | Element(_, code) if pattern != MAYBE:
+        case Word(code) | Element(_, code) | Pooled(_, code) if pattern != MAYBE:
             return {pattern.labels[0]: Scalar(code, python=True)}
         case Instance() | Record() if pattern != MAYBE:
             return {label: value.fields[label] for label in pattern.labels}
@@ -112,7 +117,7 @@ def joined(pattern: Pattern, parts: dict[str, Value]) -> Value | None:
         return Record(dict(parts.items()))
     if isinstance(pattern.kind, ByValue):
         return Instance(pattern.kind.classes, parts)
-    if pattern == WORD or isinstance(pattern.kind, Numbered):
+    if pattern == WORD or isinstance(pattern.kind, Numbered | ListKind):
         return _numbered(pattern, *parts.values())
     if isinstance(pattern.kind, type):
         return pattern.kind(parts.values())
@@ -124,6 +129,8 @@ def _numbered(pattern: Pattern, part: Value) -> Value:
     if isinstance(part, Unsure):
         return Unsure(_numbered(pattern, part.value), part.bound)
     code = number(part).expr
+    if isinstance(pattern.kind, ListKind):
+        return Pooled(pattern.kind, code)
     return Element(pattern.kind.family, code) if isinstance(pattern.kind, Numbered) else Word(code)
 
 

@@ -10,6 +10,7 @@ from ports.front.assumptions import Checkpoint
 from ports.front.builder import Builder
 from ports.front.frames import Bodies, Frame, Lowered
 from ports.front.joins import JoinPoint
+from ports.front.pool import View
 from ports.front.snippets import Body
 from ports.front.values import Value
 from ports.front.variable_types import Key, State
@@ -23,6 +24,7 @@ class OpenLoop:
     join: JoinPoint
     finished: ir.Var | None  # stays true unless a `break` skips the loop's `else`
     breaks: list[State] = field(default_factory=list)
+    views: list[View] = field(default_factory=list)  # of the pooled lists that it runs over
 
 
 @dataclass
@@ -54,6 +56,7 @@ class Context:
             variables,
             variables.inputs,
             variables.inputs.heap,
+            variables.pool,
             *program,
             *loops,
             *self.growing.values(),

@@ -20,12 +20,21 @@ from ports.front import (
 from ports.front.assumptions import Checkpoint, JoinTypes, Place, Rewind
 from ports.front.builder import TOP_LEVEL
 from ports.front.context import Context, OpenLoop
-from ports.front.inlining import TooDeep
 from ports.front.inputs import LONGEST_UNROLLED
 from ports.front.joins import JoinPoint
 from ports.front.snippets import Body
 from ports.front.syntax import brief
-from ports.front.values import NONE, Array, Items, Library, NeedsConstant, Unsupported, Value
+from ports.front.values import (
+    NONE,
+    Array,
+    Items,
+    Library,
+    NeedsConstant,
+    Pooled,
+    Unreachable,
+    Unsupported,
+    Value,
+)
 from ports.front.variable_types import State, Unsettled
 from ports.ir import sizes
 from ports.ir.sizes import SIZE_LIMIT
@@ -43,7 +52,7 @@ def run(cx: Context, body: Body, result: ast.expr | None) -> Value:
     _count(cx)
     cx.frame.liveness.before(body, names_read(result))
     if not _block(cx, body):
-        raise Unsupported("this always raises")
+        raise Unreachable("this always raises")
     if result is None:
         return NONE
     cx.b.origin = cx.frame.origin(result)
@@ -60,18 +69,17 @@ def _block(cx: Context, body: Body) -> bool:
     while position < len(body):
         if syntax.may_make_list(body[position]):
             lists_made.append((cx.variables.statements + 1, position, cx.checkpoint()))
-        before = cx.checkpoint() if cx.frame.is_deepest and cx.variables.joins else None
+        may_skip = cx.frame.is_deepest or cx.variables.pool.is_on
+        before = cx.checkpoint() if may_skip and cx.variables.joins else None
         try:
             if not _with_appends(cx, body[position], growing[position]):
                 return False
             position += 1
-        except TooDeep:
-            if before is None:
-                raise
-            before.restore()
-            cx.b.emit(ir.Require, ir.FALSE, "a function calls itself deeper than was compiled")
-            return False
         except Unsupported as error:
+            if before and isinstance(error, Unreachable):
+                before.restore()
+                cx.b.emit(ir.Require, ir.FALSE, str(error))
+                return False
             error.within += (cx.frame.origin(body[position]),)
             raise
         except Rewind as rewind:
@@ -196,7 +204,7 @@ def _join_point(cx: Context, node: ast.If | syntax.Loop) -> JoinPoint:
     for name in syntax.only_augmented(node):
         held = state.get(frame.key(name))
         held = held if held is None else cx.variables.inputs.resolve(held)
-        if isinstance(held, Array) or instances.takes_all_updates(cx, held, name, node):
+        if isinstance(held, Array | Pooled) or instances.takes_all_updates(cx, held, name, node):
             changed.remove(name)
     unset = {n for n in frame.liveness.searched_for.get(node, ()) if frame.key(n) not in state}
     live = frame.liveness.live[node] - unset
@@ -243,6 +251,7 @@ def _for_loop(cx: Context, node: ast.For) -> bool:
     b, origin = cx.b, cx.b.origin
     variables, first_listed = cx.variables, len(cx.variables.listed)
     iterable = variables.kept("item", dict_calls.iterable(cx, expressions.evaluate(cx, node.iter)))
+    iterable = variables.pool.view(iterable) if isinstance(iterable, Pooled) else iterable
     if isinstance(iterable, tuple) and not (iterable and syntax.jumps_out(node.body)):
         own = {*variables.listed[first_listed:]} - variables.looped_over
         variables.looped_over |= own
@@ -263,7 +272,7 @@ def _for_loop(cx: Context, node: ast.For) -> bool:
         statements.store(cx, node.target, items.item(items.start))
         _iteration(cx, number, node.body)
         items, b.origin = (replace(items, start=sizes.add(items.start, ir.ONE)), origin)
-    _counted(cx, node, items)
+    _counted(cx, node, items, isinstance(iterable, Items) and isinstance(node.iter, ast.Name))
     return True
 
 
@@ -287,7 +296,8 @@ def _unrolled(cx: Context, node: ast.For, items: Items) -> None:
         done += 1
 
 
-def _counted(cx: Context, node: ast.For, items: Items) -> None:
+def _counted(cx: Context, node: ast.For, items: Items, is_named: bool) -> None:
+    """An iterator that `is_named` was made earlier, and its lists may have changed since."""
     b = cx.b
     loop, before = _enter(cx, node)
     called = brief(node.iter.func) if isinstance(node.iter, ast.Call) else ""
@@ -300,8 +310,13 @@ def _counted(cx: Context, node: ast.For, items: Items) -> None:
     header = ir.For(counter, items.start, items.stop, (), origin=b.origin)
     with b.nested(*sizes.inside(header), counter=counter, repeats=True) as block:
         loop.join.resume([before])
-        statements.store(cx, node.target, items.item(counter))
+        pool, first_view = cx.variables.pool, len(cx.variables.pool.views_read)
+        item = items.item(counter)
+        loop.views = pool.views_read[first_view:]
+        pool.require_unchanged(loop.views if is_named else ())
+        statements.store(cx, node.target, item)
         if _block(cx, node.body):
+            pool.require_unchanged(loop.views)
             loop.join.arrive()
     b.extend((replace(header, body=tuple(block)),))
     _leave(cx, node, before)
@@ -340,6 +355,7 @@ def _jump(cx: Context, leaves: bool) -> bool:
     if loop is None:
         cx.b.emit(ir.Require, ir.FALSE, "a loop's first round is cut short")
         return True
+    cx.variables.pool.require_unchanged(() if leaves else loop.views)
     loop.join.arrive()
     if leaves:
         loop.breaks.append(dict(cx.variables.state))

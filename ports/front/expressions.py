@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -22,6 +23,7 @@ from ports.front import (
     lookups,
     operations,
     pictures,
+    pool_calls,
     python_calls,
     scalars,
     series_calls,
@@ -52,12 +54,14 @@ from ports.front.values import (
     Opaque,
     Outer,
     Picture,
+    Pooled,
     Range,
     Record,
     Scalar,
     Slice,
     Static,
     Table,
+    Unreachable,
     Unsupported,
     Value,
     describe,
@@ -66,7 +70,7 @@ from ports.front.values import (
     number,
 )
 from ports.ir import sizes, walk
-from ports.ops import ordering
+from ports.ops import ordering, pooled
 
 _TAKE_ALL = ("fromiter", "fsum", "prod", "sorted", "sum", "tuple")  # of a generator, at once
 _EFFECTS = ("builtins.open", "builtins.input")
@@ -102,8 +106,13 @@ def evaluate(cx: Context, node: ast.expr) -> Value:
             return subscript(cx, node, *evaluate_all(cx, [owner, key]))
         case ast.Slice(start, stop, step):
             return Slice(*(evaluate(cx, end) if end else None for end in (start, stop, step)))
-        case ast.Tuple(items) | ast.List(items):
-            return (ListOf if isinstance(node, ast.List) else tuple)(evaluate_all(cx, items))
+        case ast.List([]):
+            return pool_calls.empty(cx, node)
+        case ast.Tuple(items):
+            return tuple(_held(cx, items))
+        case ast.List(items):
+            cx.b.has_lists = True
+            return ListOf(_held(cx, items))
         case ast.UnaryOp(ast.Not(), operand):
             return Scalar(sizes.negate(condition(cx, operand)), python=True)
         case ast.UnaryOp(op, operand):
@@ -135,10 +144,11 @@ def evaluate(cx: Context, node: ast.expr) -> Value:
             return closure(cx, node)
         case ast.Dict(keys, items) if all(isinstance(key, ast.Constant) for key in keys):
             known = [key.value for key in keys if isinstance(key, ast.Constant)]
-            return Record(dict(zip(known, evaluate_all(cx, items), strict=True)))
+            return Record(dict(zip(known, _held(cx, items), strict=True)))
         case ast.ListComp(item, [ast.comprehension(target, source, [])]) if syntax.is_fixed(
             item, target
-        ):
+        ) and (isinstance(item, ast.Constant) or not cx.variables.pool.is_on):
+            cx.b.has_lists = True
             span = python_calls.items_of(cx.b, evaluate(cx, source))
             length = sizes.subtract(span.stop, span.start)
             return lists.repeated(cx.b, cx.variables.as_item(evaluate(cx, item)), length)
@@ -149,7 +159,23 @@ def evaluate(cx: Context, node: ast.expr) -> Value:
     raise Unsupported(f"`{brief(node)}` has no counterpart in a kernel")
 
 
+def _held(cx: Context, nodes: list[ast.expr]) -> list[Value]:
+    """The items of a tuple, a list or a dict, which is one more way to a list that has a name."""
+    values = evaluate_all(cx, nodes)
+    cx.variables.expect_shared(values)
+    return values
+
+
 def operate(cx: Context, node: ast.expr, op: ast.AST, *operands: Value) -> Value:
+    match op, operands:
+        case ast.Mult(), (Scalar(python=True) as times, items) if pool_calls.is_any_list(items):
+            return operate(cx, node, op, items, times)
+        case ast.Mult(), (ListOf((row,)), Scalar() as times) if isinstance(
+            row := pool_calls.to_change(cx, row), Pooled
+        ):
+            return operations.operate(cx, op, ListOf((row,)), times)
+        case ast.Mult(), (items, Scalar() as times) if pool_calls.is_repeated_by_loop(items, times):
+            return inlining.call_op(cx, node, pooled.repeated, [items, times], {})
     objects = [
         operations.present(cx, each) if isinstance(each, Maybe) else each for each in operands
     ]
@@ -211,7 +237,10 @@ def _operator_method(
 
 def closure(cx: Context, definition: frames.Definition) -> Function:
     written = frames.defaults_of(definition)
-    defaults = {name: cx.variables.kept(name, evaluate(cx, node)) for name, node in written.items()}
+    defaults = {
+        name: cx.variables.kept(name, cx.variables.pooled(evaluate(cx, node), node))
+        for name, node in written.items()
+    }
     return Function(definition, cx.frame, defaults)
 
 
@@ -246,6 +275,7 @@ def _before(cx: Context, node: ast.expr, later: ast.expr) -> Value:
 
 
 def _starred(cx: Context, value: Value) -> Sequence[Value]:
+    value = cx.variables.pool.view(value) if isinstance(value, Pooled) else value
     is_stored = isinstance(value, Array | Table)
     return operations.unpacked(cx, lists.as_captured(cx.b, value) if is_stored else value)  # type: ignore[arg-type]
 
@@ -266,7 +296,10 @@ def condition(cx: Context, node: ast.expr) -> ir.Expr:
         tests = [partial(_truth, cx, operand) for operand in node.values]
         return _chain(cx, isinstance(node.op, ast.And), tests).expr
     value = evaluate(cx, node)
-    if isinstance(value, Keyed | Container):
+    if isinstance(value, Maybe) and isinstance(value.value, Pooled):
+        is_filled = sizes.below(ir.ZERO, cx.variables.pool.length(value.value))
+        return sizes.all_of(value.given, is_filled)
+    if isinstance(value, Keyed | Container | Pooled):
         value = apply(cx, node, Library("builtins.len"), [value], {})
     if isinstance(value, Array) and not value.list_of:  # which has to have just one element
         value = library_calls.call(cx, node, Library("item", value), [], {})
@@ -305,11 +338,17 @@ def _compare_two(cx: Context, node: ast.expr, op: ast.cmpop, left: Value, right:
         case ast.In() | ast.NotIn():
             holds = _contains(cx, node, right, left)
         case ast.Is() | ast.IsNot():
+            cx.variables.expect_shared([left, right] * (NONE not in (left, right)))
             holds = comparisons.identical(inputs, left, right)
+        case ast.Eq() | ast.NotEq() if Pooled in map(type, (left, right)) and all(
+            map(pool_calls.is_any_list, (left, right))
+        ):
+            sides: Any = [cx.variables.kept("side", side) for side in (left, right)]
+            holds = number(inlining.call_op(cx, node, pooled.are_equal, sides, {})).expr
         case ast.Eq() | ast.NotEq() if not comparisons.is_arithmetic(left, right):
             holds = comparisons.equal(inputs, left, right)
         case _ if all(isinstance(getattr(side, "value", side), tuple) for side in (left, right)):
-            sides: Any = (operations.present(cx, side) for side in (left, right))
+            sides = (operations.present(cx, side) for side in (left, right))
             holds = comparisons.ordered(inputs, operations.OPERATORS[type(op)], *sides)
         case _ if isinstance(left, Character) or isinstance(right, Character):
             return operations.operate(cx, op, *(strings.code_of(cx.b, c) for c in (left, right)))
@@ -375,7 +414,7 @@ def _conditional(cx: Context, node: ast.IfExp) -> Value:
 
     try:
         return _choose(cx, test, partial(side, node.body), partial(side, node.orelse))
-    except (_NotANumber, inlining.TooDeep):
+    except (_NotANumber, Unreachable):
         checkpoint.restore()
     cx.bodies.simplified[node] = simplify.as_branch(node)
     return inlining.as_statements(cx, node)
@@ -413,6 +452,10 @@ def call(cx: Context, node: ast.Call) -> Value:
     if (answer := _on_growing_list(cx, node)) is not None:
         return answer
     function = evaluate(cx, node.func)
+    if isinstance(function, Library) and function.receiver and function.name in pool_calls.CHANGING:
+        function = replace(function, receiver=pool_calls.to_change(cx, function.receiver))
+    if isinstance(function, Library) and function.name.endswith("shuffle") and node.args:
+        pool_calls.expect_change(cx, node.args[0])
     if isinstance(function, Library) and function.name in _EFFECTS:
         raise Unsupported(
             f"`{brief(node.func)}` does input or output, which a port cannot repeat or reorder"
@@ -518,9 +561,8 @@ def apply(
                 cx.variables, function, args, keywords, partial(apply, cx, node)
             )
         case Library(name, Keyed() as keyed) if not keywords:
-            return hashing.call_method(
-                cx, node, keyed, name, [operations.as_key(cx, a) for a in args]
-            )
+            key = [operations.as_key(cx, each) for each in args[:1]]
+            return hashing.call_method(cx, node, keyed, name, key + args[1:])
         case Library(name, Outer() | Record() as owner) if own := dict_calls.method(
             cx, owner, name, args
         ):
@@ -535,6 +577,9 @@ def apply(
             return own
         case Function():
             return inlining.call_closure(cx, node, function, args, keywords)
+        case Library() if own := pool_calls.call(cx, node, function, args, keywords):
+            return own
         case Library():
+            args, keywords = pool_calls.for_library(cx, function, args, keywords)
             return library_calls.call(cx, node, function, args, keywords)
     raise library_calls.no_counterpart(node)

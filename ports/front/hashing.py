@@ -6,6 +6,7 @@ caller's is loaded into its table first, and is updated once the port has succee
 
 import ast
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from ports import facts, ir
@@ -15,10 +16,12 @@ from ports.front.assumptions import KeyTypes, Rewind
 from ports.front.builder import TOP_LEVEL
 from ports.front.context import Context
 from ports.front.layouts import Layout
+from ports.front.pool import handles_in
 from ports.front.values import (
     NONE,
     NUMBER_0,
     Array,
+    Closure,
     Container,
     Items,
     Keyed,
@@ -27,6 +30,7 @@ from ports.front.values import (
     Outer,
     Record,
     Scalar,
+    Unreachable,
     Unsupported,
     Value,
     describe,
@@ -41,7 +45,8 @@ from ports.ops import hashing
 DICT, SET = "builtins.dict", "builtins.set"
 DEFAULTS, COUNTER = "collections.defaultdict", "collections.Counter"
 TYPES = (DICT, SET, DEFAULTS, COUNTER)
-_MADE_BY: dict[Value, Scalar] = {
+LIST = Library("builtins.list")
+_MADE_BY: dict[Value, Value] = {
     Library("builtins.int"): NUMBER_0,
     Library("builtins.float"): literal(0.0),
 }
@@ -71,9 +76,11 @@ def made(cx: Context, node: ast.expr, type_name: str, args: list[Value]) -> Keye
 def _empty(
     cx: Context, node: ast.expr, site: object, type_name: str, factory: Value | None
 ) -> Keyed:
-    if type_name == DEFAULTS and factory not in _MADE_BY:
-        raise Unsupported("a defaultdict is compiled only with `int` or `float`")
-    default = _MADE_BY[factory] if factory else NUMBER_0 if type_name == COUNTER else None
+    if type_name == DEFAULTS and not (factory in (*_MADE_BY, LIST) or isinstance(factory, Closure)):
+        raise Unsupported("a defaultdict is compiled only with `int`, `float`, `list` or a lambda")
+    default = (
+        _MADE_BY.get(factory, factory) if factory else NUMBER_0 if type_name == COUNTER else None
+    )
     if (known := cx.variables.assumptions.key_types.get(site)) is None:
         return Keyed(site, type_name, default, None)
 
@@ -158,9 +165,10 @@ def _expect(cx: Context, keyed: Keyed, key: Value, value: Value | None) -> None:
     assumed = cx.variables.assumptions
     known = assumed.key_types.get(keyed.site)
     keys = [tables.layout_of(key), *([known.key] if known else [])]
-    values = [tables.layout_of(value) if value else None, known.value if known else None]
+    values = [None if value is None else tables.layout_of(value), known.value if known else None]
     if isinstance(keyed.site, paths.Path) and (captured := assumed.adopted[keyed.site].items):
-        first = layouts.of_captured([*captured.values()], cx.variables.inputs.catalogue.item_layout)
+        of_object = cx.variables.inputs.catalogue.item_layout
+        first = cx.variables.pool.captured(keyed.site, [*captured.values()], of_object)
         if first is None:
             raise Unsupported(f"the values of `{keyed.site}` cannot be held in arrays")
         values.append(layouts.as_field(first))
@@ -177,13 +185,17 @@ def _claimed(cx: Context, node: ast.expr, keyed: Keyed, key: Value, first: Value
     codes, key = _codes(cx, keyed, key), cx.variables.as_item(key)
     _expect(cx, keyed, key, first)
     assert keyed.table is not None
-    return _op(cx, node, hashing.claim, keyed.table, codes, key, first or NONE)
+    entry = _op(cx, node, hashing.claim, keyed.table, codes, key, first or NONE)
+    if first and handles_in(first):
+        cx.variables.pool.hold(_value_at(cx, keyed, entry), keyed.site, number(entry).expr)
+    return entry
 
 
 def _table_for(cx: Context, keyed: Keyed, key: Value) -> LibraryObject | None:
     """None for one that the code has made, and is not yet known to put anything in."""
     if keyed.table is None and isinstance(keyed.site, paths.Path):
-        _expect(cx, keyed, cx.variables.as_item(key), keyed.default)
+        default = keyed.default if isinstance(keyed.default, Scalar) else None
+        _expect(cx, keyed, cx.variables.as_item(key), default)
     return keyed.table
 
 
@@ -200,11 +212,14 @@ def read(
     if keyed.type_name == SET:
         raise Unsupported("a set is subscripted")
     if default is None and keyed.type_name == DEFAULTS:
+        if not isinstance(keyed.default, Scalar | None):
+            _op(cx, node, hashing.with_default, keyed, key, keyed.default)
+            return read(cx, node, replace(keyed, type_name=DICT, default=None), key)
         return _value_at(cx, keyed, _claimed(cx, node, keyed, key, keyed.default))
     table, default = _table_for(cx, keyed, key), default or keyed.default
     if table is None or keyed.part("values") == NONE:
         if default is None:
-            raise Unsupported(f"{describe(keyed)} is read before anything is put in it")
+            raise Unreachable(f"{describe(keyed)} is read before anything is put in it")
         return default
     if default is not None:
         return _op(cx, node, hashing.value_or, table, _codes(cx, keyed, key), default)
@@ -221,6 +236,7 @@ def write(cx: Context, node: ast.expr, keyed: Keyed, key: Value, value: Value) -
     value = cx.variables.kept("value", cx.variables.as_item(value))
     entry = _claimed(cx, node, keyed, key, value)
     lists.write(cx.b, keyed.part("values"), entry, value)
+    cx.variables.pool.hold(value, keyed.site, number(entry).expr)
 
 
 def call_method(cx: Context, node: ast.expr, keyed: Keyed, name: str, args: list[Value]) -> Value:

@@ -14,6 +14,7 @@ from ports.front.assumptions import Assumptions, Rewind
 from ports.front.builder import PROLOGUE, Builder
 from ports.front.catalogue import Catalogue, fields_of
 from ports.front.layouts import CLASS, Family, Group, Layout, Reference
+from ports.front.pool import Pool
 from ports.front.values import (
     Array,
     Element,
@@ -21,6 +22,7 @@ from ports.front.values import (
     NeedsConstant,
     Opaque,
     Outer,
+    Pooled,
     Static,
     Unsupported,
     Value,
@@ -60,8 +62,10 @@ class Heap:
         self.b, self.assumed, self.catalogue = b, assumed, catalogue
         self.fields: dict[Slot, Field] = {}
         self.copied: set[str] = set()  # the types of which objects were taken by value
+        self.pool = Pool(b, assumed, lambda: self.table)
         self._table: ir.Var | None = None
         self._roots: list[tuple[Outer, Layout, bool]] = []  # with whether they are numbered first
+        self._given: list[Layout] = []
         self._known: dict[object, ir.Var] = {}  # the numbers of single objects and words
         self._counts: dict[Family, ir.Var] = {}
         self._replacements: list[ir.Buffer] = []  # those of the writes that are not in place
@@ -93,11 +97,13 @@ class Heap:
         )
         return self._ask("of_list", self._root(outer, layouts.Rows(layout), in_order)), in_order
 
-    def single(self, outer: Outer, layout: Layout) -> Element | Word:
-        """One of the caller's objects, classes or members of an enum."""
+    def single(self, outer: Outer, layout: Layout) -> Element | Word | Pooled:
+        """One of the caller's objects, classes, members of an enum or pooled lists."""
         if (var := self._known.get(outer.path)) is None:
             number = self._ask("of_single", self._root(outer, layout))
             var = self._number(outer.path, f"{outer.path}_number".removeprefix("self."), number)
+        if isinstance(layout, layouts.Handle):
+            return Pooled(layout.kind, var)
         return Element(layout.family, var) if isinstance(layout, Reference) else Word(var)
 
     def word(self, text: Static | Opaque) -> Word:
@@ -183,7 +189,7 @@ class Heap:
         held = [fields_of(sample).get(name) for sample in self.catalogue.samples(family)]
         if not (present := [value for value in held if value]):
             return None
-        layout = layouts.of_captured(present, self.catalogue.item_layout)
+        layout = self.pool.captured(slot_path(family, name), present, self.catalogue.item_layout)
         if layout is None:
             raise Unsupported(f"`{slot_path(family, name)}` cannot be held in an array")
         return layouts.as_field(layout)
@@ -290,6 +296,7 @@ class Heap:
             except lists.Misfit as misfit:
                 self.assumed.make_room(path, misfit.layout)
                 raise
+            self.pool.hold(value, path, index)
         samples = self.catalogue.samples(element.family)
         is_own = all(name in sample.own or sample.kind != "object" for sample in samples)
         if (
@@ -352,8 +359,13 @@ class Heap:
             if base
         )
 
-    def handed_back(self, value: Element | Word | Instance, parts: ir.Expr = ir.NONE) -> ir.Expr:
+    def handed_back(
+        self, value: Element | Word | Instance | Pooled, parts: ir.Expr = ir.NONE
+    ) -> ir.Expr:
         """`parts` is the dict of an instance's attributes."""
+        if isinstance(value, Pooled):
+            spelled = ir.Object(layouts.spelled(layouts.Handle(value.kind)))
+            return self._ask("item", spelled, value.handle)
         if isinstance(value, Element):
             family = ir.Object(layouts.spelled(Reference(value.family)))
             return self._ask("item", family, value.index)
@@ -381,12 +393,17 @@ class Heap:
         roots = tuple((layouts.spelled(layout), in_order) for _, layout, in_order in self._roots)
         groups = {"roots": [outer for outer, *_ in self._roots]}
         changes_list = any(changed and outer.facts.kind != "array" for outer, changed in others)
-        if changes_list or any(field.is_container for field in self.fields.values()):
+        given_lists = self._given_lists()
+        if changes_list or given_lists or any(f.is_container for f in self.fields.values()):
             groups["read"] = [outer for outer, is_changed in others if not is_changed]
             groups["changed"] = [outer for outer, is_changed in others if is_changed]
         given = [
             ir.Keyword(name, self._together(name, held)) for name, held in groups.items() if held
         ]
+        if self.pool.is_on:
+            given.append(
+                ir.Keyword("lists", ir.Call("runtime", "ListPool", (ir.Const(self.pool.roots),)))
+            )
         made = ir.Call(
             "runtime", "Objects", (ir.XP, ir.Object(roots), ir.Object(fields)), (*given,)
         )
@@ -394,7 +411,30 @@ class Heap:
         for family, count in self._counts.items():
             b.program.hints[count] = max(len(self.catalogue.samples(family)), self._listed(family))
         changes = [self._changes(slot) for slot in self.fields if self.is_written(slot)]
+        if self.pool.buffers:
+            changed = (each for each in given_lists if each.kind.root.is_changed)
+            spelled = ir.Object(tuple(dict.fromkeys(map(layouts.spelled, changed))))
+            changes.append(self._ask("list_changes", spelled, *map(ir.Whole, self.pool.buffers)))
         return {paths.Fields(): ir.Pack(tuple(changes))} if changes else {}
+
+    def note_given(self, layout: Layout) -> None:
+        """Of items that are converted once the objects have all been numbered."""
+        kinds = {*map(type, layouts.parts(layout))}
+        if {layouts.Handle, Reference} <= kinds:
+            raise Unsupported("a dict that gains keys holds lists of objects")
+        self._given.append(layout)
+
+    def _given_lists(self) -> list[layouts.Handle]:
+        """The kinds of the caller's pooled lists."""
+        held = [*(root[1] for root in self._roots), *(f.layout for f in self.fields.values())]
+        held += self._given
+        found = [p for own in held for p in layouts.parts(own) if isinstance(p, layouts.Handle)]
+        if any(map(layouts.instances_in, found)):
+            raise Unsupported("objects that the code makes are put in one of the caller's lists")
+        if resized := [each for each in found if each.kind.root.is_resized]:
+            roots = sorted(self._roots, key=lambda root: root[1] not in resized)
+            self.b.program.resized = roots[0][0].path if roots else None
+        return found
 
     def _listed(self, family: Family) -> int:
         return self.catalogue.longest_list.get(family[0], 0)

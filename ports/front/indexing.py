@@ -14,10 +14,12 @@ from ports.front.values import (
     Maybe,
     NeedsConstant,
     Numeric,
+    Pooled,
     Range,
     Scalar,
     Slice,
     Static,
+    Unreachable,
     Unsupported,
     Value,
     Word,
@@ -371,7 +373,7 @@ def from_sequence(b: Builder, items: tuple[Value, ...], key: Value) -> Value:
     if (known := sizes.constant(index)) is not None and -len(items) <= known < len(items):
         return items[known]
     if not items or (known is not None and not isinstance(items[0], Scalar)):
-        raise Unsupported("a tuple's index is out of range")
+        raise Unreachable("a tuple's index is out of range")
     return _picked(items, b.snapshot("index", position(b, index, Const(len(items)))))
 
 
@@ -382,6 +384,10 @@ def _picked(items: Sequence[Value], landed: Expr) -> Value:
         return type(rows[0])(_picked(column, landed) for column in zip(*rows, strict=True))
     if len(codes := [Scalar(item.code) for item in items if isinstance(item, Word)]) == len(items):
         return Word(number(_picked(codes, landed)).expr)
+    listed = [item for item in items if isinstance(item, Pooled)]
+    if len(listed) == len(items) and all(listed[0].kind.merge(each.kind) for each in listed):
+        handles = [Scalar(each.handle) for each in listed]
+        return Pooled(listed[0].kind, number(_picked(handles, landed)).expr)
     numbers = [item for item in items if isinstance(item, Scalar)]
     if len(numbers) < len(items):
         raise NeedsConstant("a tuple that holds more than numbers is indexed by a variable")

@@ -10,7 +10,7 @@ from ports.front.context import Context, Keywords
 from ports.front.frames import Definition, Frame, Function
 from ports.front.liveness import Liveness
 from ports.front.syntax import brief
-from ports.front.values import Outer, Record, Scalar, Unsupported, Value
+from ports.front.values import Outer, Record, Scalar, Unreachable, Unsupported, Value
 from ports.ir import paths
 from ports.ops import distributions, ordering, python, random, random_composites, random_tasks
 from ports.source.digests import definitions_at
@@ -33,7 +33,7 @@ _CALL_IN_ORDER = (ordering.smallest, ordering.greatest, ordering.extreme, python
 _DRAWING = [each.__name__ for each in (distributions, random, random_composites, random_tasks)]
 
 
-class TooDeep(Unsupported):
+class TooDeep(Unreachable):
     """The statement that makes this call is left out."""
 
 
@@ -74,6 +74,8 @@ def call_helper(
     omitted = written.keys() - keywords.keys() - {*frames.positional(definition)[: len(args)]}
     for name in sorted(omitted):
         is_literal = not names_read(written[name])
+        if cx.variables.pool.is_on and ast.List in map(type, ast.walk(written[name])):
+            raise Unsupported(f"the default for `{name}` is a list, which all calls share")
         default = evaluate(written[name]) if is_literal else _default(cx, function, name)
         keywords = keywords | {name: default}
     return _inline(cx, node, definition, frame, args, keywords)
@@ -128,11 +130,14 @@ def _inline(
     lowered = cx.bodies.of(frame.source, definition)
     given = _bound_arguments(name, definition, args, keywords)
     frame.local_names = syntax.local_names(lowered[0], lowered[1]) | given.keys()
+    variables, origin = cx.variables, cx.b.origin
+    variables.calls = frame.calls
+    variables.op_frames |= {frame.calls} if frame.called_at else set()
     for parameter, value in given.items():
-        cx.variables.state[frame.key(parameter)] = cx.variables.kept(parameter, value)
-    origin = cx.b.origin
-    value = cx.variables.kept(name, cx.run_in(frame, lowered))
-    cx.b.origin = origin
+        key = frame.key(parameter)
+        variables.state[key] = variables.kept(parameter, variables.named(key, value))
+    value = variables.kept(name, cx.run_in(frame, lowered))
+    cx.b.origin, variables.calls = origin, calls
     cx.variables.recursing.discard(calls + own)
     for local in frame.local_names:
         cx.variables.state.pop(frame.key(local), None)
@@ -146,7 +151,7 @@ def _allow_recursion(cx: Context, name: str, calls: str, own: str) -> None:
         raise Unsupported(f"`{name}` is recursive, and may call itself more than once")
     cx.variables.recursing.add(latest)
     if calls.count(own) == MOST_NESTED:
-        raise TooDeep(f"`{name}` is recursive, and calls itself on every path")
+        raise TooDeep(f"`{name}` is recursive, and calls itself deeper than was compiled")
 
 
 def comprehension(cx: Context, node: ast.ListComp | ast.GeneratorExp, consumer: str) -> Value:

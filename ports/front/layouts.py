@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -74,8 +75,65 @@ class Word:
     """A string, a class or a member of an enum, by a number that only tells it from others."""
 
 
-Layout = Number | Block | Rows | Group | OrNone | Reference | Word
+class ListKind:
+    """What is known of pooled lists that may take each other's place. It outlasts the attempts."""
+
+    def __init__(self) -> None:
+        self._merged_into: ListKind | None = None
+        self._item: Layout | None = None
+        self.length: int | None = None  # of one that was seen
+        self.is_refused = self.is_changed = self.is_resized = False
+
+    @property
+    def root(self) -> ListKind:
+        return self._merged_into.root if self._merged_into else self
+
+    @property
+    def item(self) -> Layout | None:
+        """None until something is seen to be put in one."""
+        return self.root._item
+
+    def admit(self, item: Layout) -> bool:
+        """Whether they can hold such an item too, as they then do."""
+        if Handle(self) in parts(item):
+            return False
+        wider = either(self.item or item, item)
+        if wider is None or not is_flat(wider) or pool_columns(wider).count(None) > 1:
+            return False
+        self.root._item = wider
+        return True
+
+    def merge(self, other: ListKind) -> bool:
+        one, two = self.root, other.root
+        if one is not two:
+            if Handle(two) in parts(one.item) or (two.item and not one.admit(two.item)):
+                return False
+            two._merged_into, one.length = one, one.length or two.length
+            for flag in ("is_refused", "is_changed", "is_resized"):
+                setattr(one, flag, getattr(one, flag) or getattr(two, flag))
+        return True
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ListKind) and self.root is other.root
+
+    def __hash__(self) -> int:
+        return 0
+
+
+@dataclass(frozen=True)
+class Handle:
+    """A list in the pool, by its number there."""
+
+    kind: ListKind
+
+    @property
+    def item(self) -> Layout | None:
+        return self.kind.item
+
+
+Layout = Number | Block | Rows | Group | OrNone | Reference | Word | Handle
 ItemLayout = Callable[[facts.Value], Layout | None]
+ListsLayout = Callable[[list[facts.Value]], Layout | None]
 
 
 def columns(layout: Layout | None) -> list[tuple[str, int]]:
@@ -92,9 +150,30 @@ def columns(layout: Layout | None) -> list[tuple[str, int]]:
             return [column for item in items for column in columns(item)]
         case OrNone(item):
             return [(ir.BOOL, 0), *columns(item)]
-        case Reference() | Word():
+        case Reference() | Word() | Handle():
             return [(ir.INT, 0)]
     return []
+
+
+def pool_columns(item: Layout | None) -> list[tuple[str, object] | None]:
+    """Which of the pool's each column of an item is: a dtype and a role, or None for handles."""
+    match item:
+        case Number(dtype, python, False):
+            return [(dtype, "python" if python else "numpy")]
+        case Handle():
+            return [None]
+        case Group(items):
+            own = [key for part in items for key in pool_columns(part)]
+        case OrNone(inner):
+            own = [(ir.BOOL, 0), *pool_columns(inner)]
+        case _:
+            own = [*columns(item)]
+    return [key and (key[0], at) for at, key in enumerate(own)]
+
+
+def is_own_copy(layout: Layout) -> bool:
+    """Whether that much of an item holds nothing that could change."""
+    return isinstance(layout, Number | Word | OrNone) or getattr(layout, "kind", None) is tuple
 
 
 def is_flat(layout: Layout | None) -> bool:
@@ -115,7 +194,7 @@ def instances_in(layout: Layout) -> list[Group]:
 
 
 def needs_objects(layout: Layout) -> bool:
-    return any(isinstance(part, Reference | Word) for part in parts(layout))
+    return any(isinstance(part, Reference | Word | Handle) for part in parts(layout))
 
 
 def holds(layout: Layout | None, given: Layout | None) -> bool:
@@ -129,6 +208,8 @@ def holds(layout: Layout | None, given: Layout | None) -> bool:
             return given.item is None or holds(layout.item, given.item)
         case OrNone(), _:
             return holds(layout.item, given)
+        case Handle(), Handle():
+            return layout.kind.merge(given.kind)
     return layout == given
 
 
@@ -151,6 +232,8 @@ def either(one: Layout, two: Layout) -> Layout | None:
             return item and Rows(item, one.ragged or two.ragged)
         case (Reference(), Reference()) | (Word(), Word()) if one == two:
             return one
+        case Handle(), Handle():
+            return one if one.kind.merge(two.kind) else None
         case (Block(text=True), Word()) | (Word(), Block(text=True)):
             return Word()
         case (Reference(), Group(kind=tuple()) as made) | (
@@ -218,6 +301,8 @@ def spelled(layout: Layout | None) -> object:
             return ("word",)
         case Group(_, kind) if getattr(kind, "class_name", "") == SEED_SEQUENCE:
             return ("pool",)
+        case Handle(kind):
+            return "handle", spelled(kind.item), tuple(pool_columns(kind.item))
         case Group(items, kind):
             return "tuple" if kind is tuple else "list", *map(spelled, items)
         case OrNone(item):
@@ -225,12 +310,15 @@ def spelled(layout: Layout | None) -> object:
     return None
 
 
-def of_captured(items: list[facts.Value], of_object: ItemLayout) -> Layout | None:
+def of_captured(
+    items: list[facts.Value], of_object: ItemLayout, of_lists: ListsLayout | None = None
+) -> Layout | None:
     """The layout for these captured items of one list, if they are alike."""
+    again = partial(of_captured, of_object=of_object, of_lists=of_lists)
     if not items:
         return None
     if len(given := [item for item in items if item.kind != "none"]) < len(items):
-        inner = of_captured(given, of_object)
+        inner = again(given)
         return OrNone(as_field(inner) if inner else None) if inner or not given else None
     if all(item.kind in ("object", "mapping") or item.fields for item in items):
         found = {of_object(item) for item in items}
@@ -247,12 +335,14 @@ def of_captured(items: list[facts.Value], of_object: ItemLayout) -> Layout | Non
         case "numpy.ndarray" if first.shape and first.dtype in DTYPES:
             alike = {shape[1:] for shape in shapes} == {first.shape[1:]}
             return Block(first.dtype, len(first.shape), len(shapes) > 1) if alike else None
+        case "builtins.list" if own := of_lists and of_lists(items):
+            return own
         case "builtins.list":
-            inner = of_captured([part for item in items for part in item.items.values()], of_object)
+            inner = again([part for item in items for part in item.items.values()])
             return inner and Rows(inner, len(shapes) > 1)
         case "builtins.tuple" if shapes == {(len(first.items),)}:
             members = zip(*(item.items.values() for item in items), strict=False)
-            known = tuple(filter(None, (of_captured([*each], of_object) for each in members)))
+            known = tuple(filter(None, (again([*each]) for each in members)))
             return Group(known) if len(known) == len(first.items) else None
     return None
 
@@ -270,6 +360,8 @@ def hints(items: list[facts.Value], rank: int) -> list[int | None]:
 
 def as_field(layout: Layout) -> Layout:
     """A string that an object holds is taken for a state, which is compared and replaced whole."""
+    if isinstance(layout, Group):
+        return replace(layout, items=tuple(map(as_field, layout.items)))
     return Word() if isinstance(layout, Block) and layout.text else layout
 
 

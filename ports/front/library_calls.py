@@ -42,6 +42,7 @@ from ports.front.values import (
     ListOf,
     Masked,
     MaskedRows,
+    NoCounterpart,
     Opaque,
     Outer,
     Range,
@@ -269,4 +270,4 @@ def _is_window(cx: Context, value: Value) -> bool:
 
 
 def no_counterpart(node: ast.expr) -> Unsupported:
-    return Unsupported(f"the call `{brief(node)}` has no counterpart in a kernel")
+    return NoCounterpart(f"the call `{brief(node)}` has no counterpart in a kernel")

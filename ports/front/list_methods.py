@@ -18,6 +18,11 @@ items.append(item)
 for at in range(len(items) - 1, place, -1):
  items[at], items[at - 1] = items[at - 1], items[at]"""
 
+_BY_PLACE = """items, at = given, 0
+assert isinstance(items, list)
+while at < len(items):
+ target, at = items[at], at + 1"""
+
 
 class Restate(ast.NodeTransformer):
     def __init__(self, source: SourceFile, code: ast.AST) -> None:
@@ -54,9 +59,27 @@ class Restate(ast.NodeTransformer):
                 return _extended(node, name(own, node), more)
         return node
 
+    def visit_For(self, node: ast.For) -> ast.AST | Body:
+        """A loop over a list that it also resizes goes by the list's length as it is by then."""
+        text = ast.dump(node.iter)
+        resizes = (
+            ast.dump(inner.value) == text
+            for inner in ast.walk(node)
+            if isinstance(inner, ast.Attribute) and inner.attr in ("append", "remove", "pop")
+        )
+        if not any(resizes):
+            return self.generic_visit(node)
+        own = {each: name(f"<{each} {node.lineno}>", node) for each in ("items", "at")}
+        *start, loop = parsed(_BY_PLACE, node, given=node.iter, target=node.target, **own)
+        assert isinstance(loop, ast.While)
+        loop.body, loop.orelse = loop.body + node.body, node.orelse
+        return [*start, self.generic_visit(loop)]  # type: ignore[list-item]
+
     def visit_Delete(self, node: ast.Delete) -> ast.AST | Body:
         match node.targets:
-            case [ast.Subscript(ast.Name() as items, at)] if not isinstance(at, ast.Slice):
+            case [ast.Subscript(items, ast.Slice(step=None) as part)]:
+                return parsed("items[part] = []", node, items=items, part=part)
+            case [ast.Subscript(items, at)] if not isinstance(at, ast.Slice):
                 return parsed("items.pop(at)", node, items=items, at=at)
         return node
 
@@ -70,8 +93,8 @@ class Restate(ast.NodeTransformer):
                     each: name(f"<{each} {node.lineno}>", node) for each in ("place", "item", "at")
                 }
                 return parsed(_INSERT, node, items=items, where=where, more=more, **own)
-            case ast.Call(_, [ast.Name() as items, item]) if self._calls(
-                node.value, "heapq.heappush"
+            case ast.Call(_, [ast.Name() | ast.Attribute(ast.Name()) as items, item]) if (
+                self._calls(node.value, "heapq.heappush")
             ):
                 text = f"items.append(item)\nitems.{list_uses.RISE}()"
                 return parsed(text, node, items=items, item=item)
@@ -84,7 +107,7 @@ class Restate(ast.NodeTransformer):
                 own in self._queues
             ):
                 return _expression("items.pop(0)", node, items=items)
-            case ast.Call(_, [ast.Name() as items]) if self._calls(node, "heapq.heappop"):
+            case ast.Call(_, [items]) if self._calls(node, "heapq.heappop"):
                 return _expression(f"items.{list_uses.POP_TOP}()", node, items=items)
         return node
 

@@ -56,7 +56,7 @@ def values_of(inputs: Inputs, mapping: Outer) -> Table:
         raise Rewind
     path, held = paths.Values(mapping.path), [*mapping.facts.items.values()]
     if path not in inputs.known:
-        layout = layouts.of_captured(held, inputs.catalogue.item_layout)
+        layout = inputs.heap.pool.captured(path, held, inputs.catalogue.item_layout)
         if layout is None:
             raise Unsupported(f"the values of `{mapping.path}` cannot be held in arrays")
         items = {str(position): value for position, value in enumerate(held)}
@@ -78,6 +78,7 @@ def given_list(inputs: Inputs, path: paths.Path, mapping: facts.Value, layout: L
     b.program.inputs.append(
         Input(path, facts.Value("sequence", type_name, shape=mapping.shape), items)
     )
+    inputs.heap.note_given(layout)
     objects = inputs.heap.table if layouts.needs_objects(layout) else ir.NONE
     spelled, hints = ir.Object(layouts.spelled(layout)), [(mapping.shape or (0,))[0] or None]
     made = ir.Call("runtime", "flat_columns", (ir.XP, spelled, items, objects))

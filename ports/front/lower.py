@@ -1,7 +1,9 @@
 """The front end's one entry: a region and one captured call in, a `Program` out."""
 
 import ast
+import sys
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 from ports import ir
 from ports.facts import NEWEST_NUMPY, Call, Region
@@ -23,13 +25,15 @@ from ports.front.context import Context
 from ports.front.exits import Exits
 from ports.front.frames import Bodies, Frame
 from ports.front.snippets import Body
-from ports.front.values import NeedsConstant, Outer, Unsupported
+from ports.front.values import NeedsConstant, NoCounterpart, Outer, Unsupported
 from ports.front.variables import Variables
 from ports.ir import paths, sizes, walk
 from ports.ir.program import Input, Program
 from ports.port import Declined
 from ports.source.liveness import in_scope
 from ports.source.project import Project
+
+LIST_WORK = ("list.append", "numpy.concatenate", "numpy.compress")
 
 
 def lower(
@@ -40,43 +44,102 @@ def lower(
     island: Sequence[ast.stmt] = (),
     exits: Exits = frozenset(),
     task_streams: bool = False,
+    may_pool: bool = False,
 ) -> Program:
     """An `island` names a span's statements exactly. What it returns follows its outputs.
 
-    The `exits` are left out of its helpers.
+    The `exits` are left out of its helpers. If it `may_pool`, which a CPU can, lists are held by
+    handle where arrays would not do for them, or would keep a loop with the host.
     """
-    bodies, assumed = Bodies(project, exits), Assumptions()
-    body = _region_body(bodies, region, island)
-    grown = histories.find(*body, call.scope)
-    body = histories.with_copies(*body, grown)
+    bodies = Bodies(project, exits)
     catalogue = Catalogue(project, region.file, call.scope)
-    refusals: list[tuple[int, Declined]] = []  # each after how many lines it had got through
-    needs_constant = False
-    while True:
-        b = Builder(ir.Origin(region.file, region.first_line), region.inputs)
-        b.numpy_version, b.task_streams = numpy_version, task_streams
-        variables = Variables(b, assumed, catalogue)
-        try:
-            return _attempt(variables, bodies, region, call, grown, *body)
-        except Rewind:
-            assumed.forget_types([])
-            continue
-        except control.TooLong as error:
-            raise Declined(region.file, region.first_line, str(error)) from None
-        except Unsupported as error:
-            refusal = Declined(b.origin.file, b.origin.line, str(error))
-            refusal.within = tuple((each.file, each.line) for each in error.within)
-            needs_constant |= isinstance(error, NeedsConstant)
-            refusals.append((len(variables.lines_reached), refusal))
-        # Copies forbid more than rebinding does, and unrolled lists cannot be indexed freely.
-        if assumed.copy_arrays and b.has_copies:
-            assumed.copy_arrays = False
-        elif assumed.unroll_lists and b.has_unrolled and assumed.unrolled is None:
-            assumed = Assumptions(unroll_lists=False)
-        elif needs_constant and assumed.unrolled is None:
-            assumed = Assumptions(unrolled={})
-        else:
-            raise max(refusals, key=lambda pair: pair[0])[1]
+    body = _region_body(bodies, region, island)
+    attempts = _Attempts(bodies, catalogue, region, call, body, numpy_version, task_streams)
+    program = attempts.settled(pools=False)
+    if may_pool and attempts.may_need_pool and (program is None or _lists_on_host(program)):
+        pooled = attempts.settled(pools=True)
+        if pooled and (program is None or len(_host_loops(pooled)) < len(_host_loops(program))):
+            return pooled
+    if program is None:
+        raise max(attempts.refusals, key=lambda pair: pair[0])[1]
+    return program
+
+
+def _host_loops(program: Program) -> list[ir.Statement]:
+    loops = (s for s in walk.statements(program.body) if isinstance(s, ir.For | ir.While))
+    return [loop for loop in loops if walk.needs_python((loop,))]
+
+
+def _lists_on_host(program: Program) -> bool:
+    """Whether some loop is the host's, though it calls no library."""
+    calls = (walk.find([loop], ir.Host) for loop in _host_loops(program))
+    return any(
+        all(call.library in ("", *LIST_WORK) for call in own if not _is_draw(call)) for own in calls
+    )
+
+
+def _is_draw(call: ir.Host) -> bool:
+    return isinstance(call.value, ir.Draw)
+
+
+@dataclass
+class _Attempts:
+    bodies: Bodies
+    catalogue: Catalogue
+    region: Region
+    call: Call
+    body: tuple[Body, ast.expr | None]
+    numpy_version: tuple[int, int]
+    task_streams: bool
+    # Each after how many lines it had got through.
+    refusals: list[tuple[int, Declined]] = field(default_factory=list)
+    may_need_pool: bool = False
+
+    def settled(self, pools: bool) -> Program | None:
+        region, needs_constant = self.region, False
+        grown = [] if pools else histories.find(*self.body, self.call.scope)
+        body = histories.with_copies(*self.body, grown)
+        assumed = Assumptions(list_kinds={} if pools else None)
+        while True:
+            b = Builder(ir.Origin(region.file, region.first_line), region.inputs)
+            b.numpy_version, b.task_streams = self.numpy_version, self.task_streams
+            variables, known = Variables(b, assumed, self.catalogue), assumed.known_of_lists()
+            try:
+                program = _attempt(variables, self.bodies, region, self.call, grown, *body)
+                self.may_need_pool = b.has_lists
+                if known == assumed.known_of_lists():
+                    return program
+                raise Rewind
+            except Rewind:
+                assumed.forget_types([])
+                continue
+            except control.TooLong as error:
+                self.refusals.append(
+                    (
+                        sys.maxsize * (not pools),
+                        Declined(region.file, region.first_line, str(error)),
+                    )
+                )
+                self.may_need_pool = False
+                return None
+            except Unsupported as error:
+                if known != assumed.known_of_lists():
+                    assumed.forget_types([])
+                    continue
+                refusal = Declined(b.origin.file, b.origin.line, str(error))
+                refusal.within = tuple((each.file, each.line) for each in error.within)
+                needs_constant |= isinstance(error, NeedsConstant)
+                self.may_need_pool |= b.has_lists and not isinstance(error, NoCounterpart)
+                self.refusals.append((len(variables.lines_reached), refusal))
+            # Copies forbid more than rebinding does, and unrolled lists cannot be indexed freely.
+            if assumed.copy_arrays and b.has_copies:
+                assumed.copy_arrays = False
+            elif assumed.unroll_lists and b.has_unrolled and assumed.unrolled is None:
+                assumed = Assumptions(unroll_lists=False, list_kinds={} if pools else None)
+            elif needs_constant and assumed.unrolled is None and not pools:
+                assumed = Assumptions(unrolled={})
+            else:
+                return None
 
 
 def _region_body(

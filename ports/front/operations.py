@@ -60,9 +60,11 @@ from ports.front.values import (
     Outer,
     Pandas,
     Picture,
+    Pooled,
     Range,
     Record,
     Scalar,
+    Slice,
     Static,
     Table,
     Text,
@@ -100,10 +102,18 @@ def present(cx: Context, value: Value) -> Value:
         return arrays.numeric(cx.b, value)
     if isinstance(value, Container):
         return cx.variables.contents(value)
+    if isinstance(value, Pooled):
+        return cx.variables.pool.view(value)
     if isinstance(value, LibraryObject):
         raise Unsupported("a library's object is used in a way that is not compiled")
     if not isinstance(value, Maybe):
         return data_frames.adopted(cx.variables, value)
+    return present(cx, given) if isinstance(given := not_none(cx, value), Pooled) else given
+
+
+def not_none(cx: Context, value: Value) -> Value:
+    if not isinstance(value, Maybe):
+        return value
     cx.b.require(value.given, "None is used as a value")
     return value.value
 
@@ -152,6 +162,8 @@ def variable(cx: Context, name: str) -> Value:
 
 
 def attribute(cx: Context, owner: Value, name: str) -> Value:
+    if isinstance(getattr(owner, "value", owner), Pooled):
+        return Library(name, receiver=cx.variables.kept("listed", not_none(cx, owner)))
     if isinstance(owner, MaskedRows) and row_masks.reduction_of(ops.array_method(name)):
         return Library(name, receiver=owner)
     if isinstance(owner, LibraryObject):
@@ -202,6 +214,10 @@ def attribute(cx: Context, owner: Value, name: str) -> Value:
 
 
 def subscript(cx: Context, owner: Value, key: Value) -> Value:
+    if isinstance(owner, Pooled) and isinstance(key, Scalar):
+        return cx.variables.pool.item(owner, indexing.integer(key, "a list's index"))
+    if isinstance(owner, Pooled) and owner.kind.item is None and isinstance(key, Slice):
+        return ListOf()
     if rows := row_masks.read(cx.b, owner, key):
         return rows
     owner, key = present(cx, owner), present(cx, key)
@@ -211,7 +227,7 @@ def subscript(cx: Context, owner: Value, key: Value) -> Value:
         case Array(list_of=str()) | Table(), _:
             return lists.read(cx.b, owner, key)
         case Array() | Masked(), _:
-            return indexing.read(cx.b, owner, key)
+            return indexing.read(cx.b, owner, cx.variables.pool.as_rows(key))
         case Scalar(python=False), ():
             return owner
         case tuple(), Scalar(ir.Var() | ir.Op() | ir.Load()):
@@ -309,6 +325,8 @@ def operate(cx: Context, op: ast.AST, *operands: Value) -> Value:
     ):
         return rows
     operands = tuple(present(cx, operand) for operand in operands)
+    if any(isinstance(operand, Array) and not is_list(operand) for operand in operands):
+        operands = tuple(map(cx.variables.pool.as_rows, operands))
     if type(op) in OPERATORS and any(isinstance(operand, Pandas) for operand in operands):
         return series_calls.elementwise(cx.b, OPERATORS[type(op)], *operands)
     if isinstance(op, ast.MatMult) and any(isinstance(operand, Pandas) for operand in operands):

@@ -12,12 +12,14 @@ from ports.front.values import (
     Element,
     Instance,
     Keyed,
+    Library,
     LibraryObject,
     ListOf,
     MaskedRows,
     Maybe,
     Named,
     Outer,
+    Pooled,
     Record,
     Static,
     Table,
@@ -59,9 +61,14 @@ def _on_host(heap: Heap, value: Value) -> ir.Expr:
         case Keyed(site, type_name, default):
             if isinstance(site, paths.Path) or type_name == "builtins.set":
                 raise Unsupported(f"{describe(value)} that gains keys is handed back")
-            made_of = (Static(type_name), default or NONE, *lookups.contents(b, value))
+            default = ListOf() if default == Library("builtins.list") else default
+            made_of = (
+                Static(type_name),
+                NONE if default is None else default,
+                *lookups.contents(b, value),
+            )
             return ir.Call("runtime", "as_dict", tuple(_on_host(heap, part) for part in made_of))
-        case Element() | Word():
+        case Element() | Word() | Pooled():
             return heap.handed_back(value)
         case Instance(_, attributes):
             own: dict[object, Value] = {n: v for n, v in attributes.items() if n != layouts.CLASS}

@@ -19,6 +19,7 @@ from ports.front import (
     module_globals,
     operations,
     pictures,
+    pool_calls,
     row_masks,
     shaping,
     syntax,
@@ -28,6 +29,7 @@ from ports.front.appends import Appends, ReadAppends
 from ports.front.assumptions import Rewind
 from ports.front.builder import TOP_LEVEL
 from ports.front.context import Context
+from ports.front.pool import handles_in
 from ports.front.syntax import brief
 from ports.front.values import (
     Array,
@@ -40,9 +42,11 @@ from ports.front.values import (
     Made,
     Masked,
     MaskedRows,
+    Maybe,
     Outer,
     Pandas,
     Picture,
+    Pooled,
     Record,
     Scalar,
     Slice,
@@ -53,6 +57,7 @@ from ports.front.values import (
     ZeroDim,
     describe,
     is_list,
+    number,
 )
 from ports.front.variable_types import Key, path_key
 from ports.ir import paths
@@ -83,6 +88,7 @@ def simple_statement(cx: Context, node: ast.stmt) -> None:
             if cx.frame.called_at and holds == ir.FALSE:
                 raise shaping.NotApplicable
             cx.b.require(holds, "an assertion fails", insist=False)
+            _note_not_none(cx, test)
         case ast.FunctionDef(name, decorator_list=[]):
             cx.variables.bind(cx.frame.key(name), expressions.closure(cx, node))
         case ast.Import() | ast.ImportFrom():
@@ -93,6 +99,14 @@ def simple_statement(cx: Context, node: ast.stmt) -> None:
             pass
         case _:
             raise Unsupported(f"`{brief(node)}` has no counterpart in a kernel")
+
+
+def _note_not_none(cx: Context, test: ast.expr) -> None:
+    match test:
+        case ast.Compare(ast.Name(name), [ast.IsNot()], [ast.Constant(None)]):
+            key, variables = cx.frame.key(name), cx.variables
+            if isinstance(held := variables.state.get(key), Maybe) and not variables.is_joined(key):
+                variables.state[key] = held.value
 
 
 def _import(cx: Context, node: ast.Import | ast.ImportFrom) -> None:
@@ -112,8 +126,9 @@ def _import(cx: Context, node: ast.Import | ast.ImportFrom) -> None:
 def begin_appends(cx: Context, name: str, is_read: bool) -> None:
     key = cx.frame.key(name)
     earlier = cx.variables.read(key)
-    if isinstance(earlier, Container):
+    if isinstance(earlier, Container | Pooled):
         return
+    cx.variables.expect_shared([earlier])
     if not (is_list(earlier) or isinstance(earlier, ListOf)):
         raise Unsupported(f"{describe(earlier)} is appended to")
     if not is_read:
@@ -141,6 +156,8 @@ def _append(cx: Context, items: ast.expr, item: ast.expr) -> None:
     if key and isinstance(held := cx.variables.state.get(key), Container):
         containers.append(cx.variables, held, expressions.evaluate(cx, item))
         return
+    if key not in cx.growing and _appended_in_pool(cx, items, item):
+        return
     if key not in cx.growing:
         key = _callers_list(cx, items)
     value = expressions.evaluate(cx, item)
@@ -150,12 +167,33 @@ def _append(cx: Context, items: ast.expr, item: ast.expr) -> None:
     if key not in cx.growing:  # a helper in the item has ended a statement of the region's
         key = _callers_list(cx, items)
     value, growing = cx.variables.as_item(value), cx.growing[key]
+    if handles_in(value):  # which have to stay where a collection finds them
+        cx.variables.assumptions.need_pool(key.path or key.frame)
+        raise Unsupported(f"`{brief(items)}` holds lists among its arrays")
     if isinstance(growing, ReadAppends):
         layout = tables.common_layout([*filter(None, [growing.layout]), tables.layout_of(value)])
         if layout != growing.layout:
             cx.variables.expect_items({key: layout})
             raise Unsupported(f"`{brief(items)}` is given items of several kinds")
     growing.append(value)
+
+
+def _appended_in_pool(cx: Context, items: ast.expr, item: ast.expr) -> bool:
+    """One of the caller's lists stays out of it, if it is only appended to."""
+    variables = cx.variables
+    if not variables.pool.is_on:
+        return False
+    checkpoint, found = cx.checkpoint(), _unread(cx, items)
+    checkpoint.restore()
+    if found and found.path not in {*variables.inputs.known, *variables.assumptions.pooled}:
+        return False
+    listed = pool_calls.to_change(cx, operations.not_none(cx, expressions.evaluate(cx, items)))
+    if not isinstance(listed, Pooled):
+        checkpoint.restore()
+        return False
+    method = Library("append", variables.kept("listed", listed))
+    pool_calls.call(cx, item, method, [expressions.evaluate(cx, item)], {})
+    return True
 
 
 def _callers_list(cx: Context, node: ast.expr) -> Key:
@@ -203,10 +241,15 @@ def _assign(cx: Context, targets: list[ast.expr], node: ast.expr) -> None:
     if isinstance(node, ast.Call) and getattr(node.func, "attr", "") in lookups.VIEWS:
         raise Unsupported("a view of a dict is kept, which would show later changes")
     if len(targets) > 1:
-        value = cx.variables.kept(syntax.label(targets[0]), value)
+        value = cx.variables.kept(syntax.label(targets[0]), cx.variables.pooled(value, node))
     else:
         value = _new_lists(cx, targets[0], node, value)
-        if isinstance(value, ListOf) and syntax.is_new_list(node) and _is_field(cx, targets[0]):
+        if (
+            isinstance(value, ListOf)
+            and value
+            and syntax.is_new_list(node)
+            and _is_field(cx, targets[0])
+        ):
             value = lists.copied(cx.b, value)
     for target in targets:
         store(cx, target, value)
@@ -253,6 +296,7 @@ def _expect_store(cx: Context, target: ast.expr) -> None:
         target = target.value  # type: ignore[attr-defined]
     key = cx.frame.holder(target.id).key(target.id) if isinstance(target, ast.Name) else None
     held = cx.variables.state.get(key) if key else None
+    cx.variables.expect_shared([held] if held else [])
     if isinstance(held, ListOf) and (number := lists.flat_layout(held)):
         known = cx.variables.assumptions.list_items
         holders = [key for key, value in cx.variables.state.items() if value == held]
@@ -297,6 +341,12 @@ def _store_item(
     if expressions.call_special(cx, node, owner, "setitem", key, value) is not None:
         return
     _expect_write(cx, owner)
+    owner = pool_calls.to_change(cx, operations.not_none(cx, owner))
+    if isinstance(owner, Pooled):
+        pool_calls.store(cx, node, owner, operations.present(cx, key), value)
+        return
+    if isinstance(owner, Array) and not owner.list_of:
+        key, value = cx.variables.pool.as_rows(key), cx.variables.pool.as_rows(value)
     if isinstance(owner, Array) and row_masks.write(cx.b, owner, key, value):
         return
     key = operations.present(cx, key)
@@ -354,6 +404,8 @@ def _store_in_list(cx: Context, items: Array | Table, key: Value, value: Value) 
     layout, item = tables.item_layout(items), _as_item(cx, value, leaves=False)
     try:
         lists.write(cx.b, items, key, cx.variables.inputs.heap.conformed(layout, item))
+        if handles_in(item) and not cx.frame.called_at:
+            cx.variables.pool.hold(item, tables.columns_of(items)[0].base, number(key).expr)
     except lists.Misfit as misfit:
         for name, growing in cx.growing.items():
             if tables.columns_of(items)[0].base in getattr(growing, "buffers", ()):
@@ -403,7 +455,7 @@ def _assign_later(
 
 
 def _store_field(cx: Context, owner: Element, name: str, value: Value) -> None:
-    if isinstance(value, ListOf):
+    if isinstance(value := cx.variables.pooled(value, name), ListOf):
         raise Unsupported(f"`{name}` is given a list that may have another name; copy it")
     cx.variables.inputs.heap.write(owner, name, _as_item(cx, value, leaves=True))
 
@@ -425,7 +477,11 @@ def _augment(cx: Context, node: ast.AugAssign) -> None:
         _expect_write(cx, old)
     if isinstance(old, Scalar) and expressions.may_change(cx, target, old, node.value):
         old = cx.variables.kept(syntax.label(target), old)
-    if is_list(old) or isinstance(old, ListOf | Container):
+    if isinstance(old := pool_calls.to_change(cx, old), Pooled) and isinstance(node.op, ast.Add):
+        extend = Library("extend", cx.variables.kept("listed", old))
+        pool_calls.call(cx, target, extend, expressions.evaluate_all(cx, [node.value], True), {})
+        return
+    if pool_calls.is_any_list(old) or isinstance(old, Container):
         raise Unsupported("a list is changed by an operator")
     if isinstance(old, Pandas) or data_frames.is_callers(old):
         raise Unsupported("a pandas object is changed by an operator")

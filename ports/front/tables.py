@@ -18,6 +18,7 @@ from ports.front.values import (
     MaskedRows,
     Maybe,
     Outer,
+    Pooled,
     Record,
     Scalar,
     Table,
@@ -30,6 +31,7 @@ from ports.front.values import (
 )
 from ports.ir import sizes, walk
 from ports.runtime.kernel_lists import LARGEST_ITEM
+from ports.runtime.list_pool import MOST_LISTS
 
 Listed = Array | Table
 _ANY_ITEM = ir.Var("<item>")
@@ -88,6 +90,8 @@ def layout_of(value: Value) -> Layout:
             return Reference(family)
         case Word():
             return layouts.Word()
+        case Pooled(kind):
+            return layouts.Handle(kind)
         case Instance(classes, fields) if layouts.CLASS in fields:
             return Group(tuple(map(layout_of, fields.values())), classes, tuple(fields))
         case Maybe():
@@ -134,6 +138,12 @@ def read(layout: Layout | None, places: Sequence[Array]) -> Value:
             return Element(family, places[0].at(()))
         case layouts.Word():
             return Word(places[0].at(()))
+        case layouts.Handle(kind):
+            handle = places[0].at(())
+            if not (isinstance(handle, ir.Load) and handle.buffer.is_reserve):
+                # After a failed check it may be any number, and must still be in bounds.
+                handle = ir.Op("bitwise_and", (handle, ir.Const(MOST_LISTS - 1)), ir.INT)
+            return Pooled(kind, handle)
         case OrNone(inner) if inner:
             return Maybe(read(inner, places[1:]), places[0].at(()))
     return NONE
@@ -180,6 +190,8 @@ def store(b: Builder, layout: Layout | None, places: Sequence[Array], value: Val
             store(b, Group(parts), places, tuple(fields[name] for name in names))
         case (Reference(), Element(_, code)) | (layouts.Word(), Word(code)):
             _store_element(b, places[0], code)
+        case layouts.Handle(), Pooled(_, handle):
+            _store_element(b, places[0], handle)
         case OrNone(inner), _:
             given = value.given if isinstance(value, Maybe) else ir.Const(value != NONE, ir.BOOL)
             _store_element(b, places[0], given)

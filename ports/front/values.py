@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, TypeGuard
 
 from ports import facts, ir
-from ports.front.layouts import DTYPES, PYTHON_TYPES, Family, Layout
+from ports.front.layouts import DTYPES, PYTHON_TYPES, Family, Layout, ListKind
 from ports.ir.paths import Path
 
 NUMPY_TYPE = len(PYTHON_TYPES)
@@ -22,6 +22,14 @@ class Unsupported(Exception):
 
 class NeedsConstant(Unsupported):
     """It might be lowered if a loop round it were unrolled."""
+
+
+class NoCounterpart(Unsupported):
+    """No other way of holding the values would help."""
+
+
+class Unreachable(Unsupported):
+    """It is taken never to be reached. In a loop or a branch, the port falls back if it is."""
 
 
 @dataclass(frozen=True)
@@ -108,6 +116,14 @@ class Table:
 
 
 @dataclass(frozen=True)
+class Pooled:
+    """A list by its handle. See `pool`."""
+
+    kind: ListKind
+    handle: ir.Expr
+
+
+@dataclass(frozen=True)
 class Element:
     """One of the caller's objects or dicts, by its number. See `heap`."""
 
@@ -143,7 +159,7 @@ class Keyed:
 
     site: object  # where it is made, or the path to one of the caller's
     type_name: str
-    default: Scalar | None  # for a key that is not there
+    default: Value | None  # for a key that is not there: a number, or what makes a value
     table: LibraryObject | None  # None until a key shows what it is made of
 
     def part(self, name: str) -> Any:
@@ -340,6 +356,7 @@ Value = (
     MaskedRows
     | ZeroDim
     | Table
+    | Pooled
     | Element
     | Made
     | Container
@@ -404,6 +421,20 @@ def mapped(change: Callable[[Value], Value], value: Value) -> Value:
     return value
 
 
+def parts_of(value: Value) -> list[Value]:
+    """It, and all the values that it is made of."""
+    found = [value]
+
+    def note(part: Value) -> Value:
+        found.extend(parts_of(part))
+        return part
+
+    if isinstance(value, Unsure):
+        return parts_of(value.value)
+    mapped(note, value)
+    return found
+
+
 def known_int(value: Value, what: str) -> int:
     match value:
         case Scalar(ir.Const(value=int(number))):
@@ -418,7 +449,7 @@ def supported(dtype: object) -> str:
 
 
 _KINDS = {
-    LibraryObject: "a library's object",
+    LibraryObject: "a library's object", Pooled: "a list",
     ListOf: "a list", Table: "a list", tuple: "a tuple", Element: "an object in a list",
     Made: "an object", Instance: "an object", Word: "a string or a member of an enum",
     Dispatch: "a method", Picture: "an image", Pandas: "a pandas object",

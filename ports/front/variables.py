@@ -2,6 +2,7 @@
 
 import ast
 from dataclasses import dataclass, replace
+from itertools import count
 
 from ports import ir
 from ports.front import arrays, composites, layouts, lists, scalars, tables
@@ -10,6 +11,7 @@ from ports.front.builder import Builder
 from ports.front.catalogue import Catalogue
 from ports.front.composites import Pattern
 from ports.front.inputs import Inputs
+from ports.front.pool import can_hold, has_handles
 from ports.front.values import (
     Array,
     Character,
@@ -24,6 +26,7 @@ from ports.front.values import (
     Opaque,
     Outer,
     Pandas,
+    Pooled,
     Record,
     Scalar,
     Slice,
@@ -36,6 +39,7 @@ from ports.front.values import (
     Word,
     is_list,
     mapped,
+    parts_of,
 )
 from ports.front.variable_types import Key, State, Type, type_of, widened
 from ports.ir import folds, sizes, walk
@@ -65,6 +69,9 @@ class Variables:
     def __init__(self, b: Builder, assumptions: Assumptions, catalogue: Catalogue) -> None:
         self.b = b
         self.inputs = Inputs(b, assumptions, catalogue)
+        self.pool = self.inputs.heap.pool
+        self.calls = ""  # the chain that led to what is being lowered
+        self.op_frames: set[str] = set()  # those chains that end in the op table's code
         self.made: dict[Made, Attributes] = {}
         self._owners: dict[str, Made] = {}  # by the frames of their attributes' keys
         self.listed: list[Made] = []  # the containers whose items were taken, in order
@@ -81,6 +88,10 @@ class Variables:
         self.lines_reached: set[ir.Origin] = set()
         self.statements = 0  # how many have been begun, counting inlined and unrolled ones
         self._lists_made: dict[Key, int] = {}  # the first statement to make each name's list
+
+    @property
+    def in_op(self) -> bool:
+        return self.calls in self.op_frames
 
     def is_joined(self, key: Key) -> bool:
         return any(key in join.types for join in self.joins)
@@ -137,7 +148,7 @@ class Variables:
     def by_value(self, value: Value, leaves: bool = False) -> Value:
         """As variables and columns can hold it. If it `leaves`, the caller may come to have it."""
         heap = self.inputs.heap
-        match value := self.inputs.resolve(value):
+        match value := self.pooled(self.inputs.resolve(value), "kept"):
             case Made():
                 return self._copy_of(value, leaves)
             case Container(holder, source):
@@ -150,10 +161,60 @@ class Variables:
                 return heap.single(value, layout)
             case Instance(classes, fields) if leaves:
                 self.inputs.catalogue.require_values(classes, fields)
-            case Table(layout) if leaves:
-                for group in layouts.instances_in(layout):
+            case Table() | Pooled() if leaves:
+                for group in layouts.instances_in(tables.layout_of(value)):
                     self.inputs.catalogue.require_values(group.kind, group.names)  # type: ignore[arg-type]
         return mapped(lambda part: self.by_value(part, leaves), value)
+
+    def named(self, key: Key, value: Value) -> Value:
+        """As a variable holds it. One list that is spelled out stays so, if that will do."""
+        if isinstance(value, ListOf) and key not in self.assumptions.pooled:
+            return ListOf(self.pooled(item, (key, at)) for at, item in enumerate(value))
+        return self.pooled(value, key, is_wanted=key in self.assumptions.pooled)
+
+    def pooled(self, value: Value, site: object, is_wanted: bool = False) -> Value:
+        """With each list in it by its handle, as far as the pool can hold them."""
+        if not self.pool.is_on:
+            return value
+        value, numbers = self.pool.behind(value), count()
+        value = mapped(lambda part: self.pooled(part, (site, next(numbers)), is_wanted), value)
+        if not ((isinstance(value, ListOf) and value) or is_list(value)):
+            return value
+        if not can_hold(value):
+            return value
+        holders = self._holders(value)
+        if holders or (self.in_op and not is_wanted):
+            self.assumptions.need_pool(*(h for h in holders if not self._is_ops(h)))
+            return value
+        place = (site, self.b.origin, self.calls)
+        if (kind := self.pool.kind(place)).root.is_refused:
+            return value
+        return self.pool.copy(
+            value, kind, lambda item: self.as_item(self.pooled(item, (site, "item"), True))
+        )
+
+    def expect_shared(self, values: list[Value]) -> None:
+        """Those that are lists which variables hold item by item have to be in the pool."""
+        if self.pool.is_on:
+            listed = (v for v in values if isinstance(v, ListOf) and v and can_hold(v))
+            holders = (holder for value in listed for holder in self._holders(value))
+            self.assumptions.need_pool(*(h for h in holders if not self._is_ops(h)))
+
+    def _holders(self, listed: Array | Table | ListOf) -> list[object]:
+        """The variables and the caller's paths that lead to it, or to one just like it."""
+        bases = {array.base for array in tables.arrays_in(listed) if array.base}
+
+        def leads(held: Value) -> bool:
+            if isinstance(listed, ListOf):
+                return any(type(part) is ListOf and part == listed for part in parts_of(held))
+            return any(array.base in bases for array in tables.arrays_in(held))
+
+        known = (*self.state.items(), *self.inputs.known.items())
+        found: list[object] = [holder for holder, held in known if leads(held)]
+        return found or ["the caller"] * bool(bases & self.b.input_columns)
+
+    def _is_ops(self, holder: object) -> bool:
+        return isinstance(holder, Key) and holder.frame in self.op_frames
 
     def _copy_of(self, made: Made, leaves: bool) -> Instance:
         own, frame = self.made[made], self.field_key(made, "").frame
@@ -194,7 +255,7 @@ class Variables:
     def bind(self, key: Key, value: Value) -> None:
         if self._is_attribute(key):
             self.owners_assigned.append(self._owners.get(key.frame))
-        joined = self.is_joined(key)
+        joined, value = self.is_joined(key), self.named(key, value)
         if joined or any(self._learns(at, key) for at in range(len(self.joins))):
             value = self.by_value(value)
         if isinstance(value, Masked | MaskedRows) and (joined or self._is_attribute(key)):
@@ -261,6 +322,8 @@ class Variables:
 
     def _bind_parts(self, key: Key, value: Value) -> None:
         self.fit(self.composites[key], key, value)
+        if isinstance(value, Pooled):
+            value = self.pool.rooted(key.name, value, always=True)
         for label, part in self.split(self.pattern(key), self.kept(key.name, value)).items():
             self.bind(key.within(label), part)
         self.assemble(key)
@@ -335,6 +398,12 @@ class Variables:
                 )
             case Text(codes):
                 return Text(_with_named_length(b, name, codes))
+            case Pooled():
+                return self.pool.rooted(name, value)
+            case Table(layout) if has_handles(layout) and isinstance(
+                listed := self.pooled(value, name), Pooled
+            ):
+                return listed
             case Table(columns=columns):
                 self.inputs.heap.refuse_replaced(value)
                 for column in columns:

@@ -101,6 +101,11 @@ def store_all(keyed: Any, pairs: Any) -> None:
         keyed[key] = value
 
 
+def with_default(keyed: Any, key: Any, factory: Any) -> None:
+    if key not in keyed:
+        keyed[key] = factory()
+
+
 def count_all(keyed: Any, keys: Any) -> None:
     for key in keys:
         keyed[key] += 1

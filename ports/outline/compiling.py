@@ -90,7 +90,8 @@ class IslandCompiler:
         try:
             scopes = self._scopes(scope, [seen_as])
             region, calls = self._as_region(scope, [node], [node], (), scopes)
-            lower(self.project, region, calls[0], self.facts.numpy_version, [node])
+            version, pools = self.facts.numpy_version, not self.device.is_gpu
+            lower(self.project, region, calls[0], version, [node], may_pool=pools)
         except Declined as declined:
             return declined
         except Exception as fault:
@@ -193,7 +194,8 @@ class IslandCompiler:
     ) -> DeviceProgram:
         try:
             version, streams = self.facts.numpy_version, self.facts.task_streams
-            lowered = lower(self.project, region, call, version, code, exits, streams)
+            pools = not self.device.is_gpu
+            lowered = lower(self.project, region, call, version, code, exits, streams, pools)
             if lowered.parts_from_list:
                 reason = "a list keeps the very array that is appended, and not a copy; add .copy()"
                 raise Declined(region.file, region.first_line, reason)
@@ -216,7 +218,7 @@ def _copied_history(program: Program) -> Path | None:
     extended = {item.path for item in program.inputs if item.extended}
     grown = [each.owner for each in program.attributes if isinstance(each, paths.Entries)]
     grown += (item.path for item in program.inputs if item.holder and item.path in extended)
-    return next(iter(grown), None)
+    return next(iter(grown), program.resized)
 
 
 def _returns(code: Statements) -> bool:

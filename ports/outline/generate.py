@@ -94,7 +94,12 @@ def programs_for(
         try:
             prefix = f"{name}_v{len(programs) + 1}" if programs else name
             lowered = lower(
-                project, region, call, facts.numpy_version, task_streams=facts.task_streams
+                project,
+                region,
+                call,
+                facts.numpy_version,
+                task_streams=facts.task_streams,
+                may_pool=not device.is_gpu,
             )
             program = schedule(lowered, device, prefix)
             notes.refuse_pointless(program, region)

@@ -13,20 +13,22 @@ from typing import Any
 import numpy as np
 
 from ports.runtime.kernel_guards import require
-from ports.runtime.kernel_tables import from_columns, new_instance, refill, to_columns
+from ports.runtime.kernel_tables import flat_columns, from_columns, new_instance, refill, to_columns
 
 MISSING, AS_IT_CAME, REPLACED = 0, 1, 2
 STATE_DTYPE = "int8"
 _NO_FIELD = object()
 _WORD_LAYOUT = ("word",)
-Change = tuple[Any, str | None, Any]  # a new value for an owner's field, or for all of a container
+_ALL = slice(None)
+Change = tuple[Any, Any, Any]  # a new value for an owner's field, or for all of a container
 
 
 class Objects:
     """Each of `root_layouts` is for one of the `roots`, with whether its items are numbered first.
 
     Each of `fields` has its objects' layout, its name, its layout, and whether it changes in place.
-    `read` and `changed` are the port's other arrays and lists.
+    `read` and `changed` are the port's other arrays and lists. Those that a ("handle", ...) layout
+    names go into the pool of `lists`.
     """
 
     def __init__(
@@ -37,8 +39,11 @@ class Objects:
         roots: Sequence[Any] = (),
         read: Sequence[Any] = (),
         changed: Sequence[Any] = (),
+        lists: Any = None,
     ) -> None:
-        self._xp = xp
+        self._xp, self._pool = xp, lists
+        self._handles: dict[int, tuple[int, Any]] = {}  # of the caller's lists, with their layouts
+        self._lists: dict[Any, dict[int, list[Any]]] = defaultdict(dict)  # by layout and handle
         self._roots = [
             (layout, root) for (layout, _), root in zip(root_layouts, roots, strict=True)
         ]
@@ -57,6 +62,8 @@ class Objects:
         self._require_separate(read, changed)
 
     def numbers(self, layout: Any, items: Sequence[Any]) -> list[int]:
+        if layout[0] == "handle":
+            return self._pooled(layout, items)
         known, numbered = self._numbers[layout], self._items[layout]
         types = {*map(type, items)}
         if layout == _WORD_LAYOUT:
@@ -74,12 +81,54 @@ class Objects:
                 numbered.append(item)
         return list(map(known.__getitem__, keys))
 
+    def _pooled(self, layout: Any, lists: Sequence[Any]) -> list[int]:
+        require({*map(type, lists)} <= {list}, "something else is where a list was")
+        new = {id(each): each for each in lists if id(each) not in self._handles}
+        if new:
+            items = list(itertools.chain.from_iterable(new.values()))
+            require(layout[1] or not items, "a list that was empty has items")
+            columns = flat_columns(np, layout[1], items, self) if items else []
+            require(self._handles.keys().isdisjoint(new), "a list is within itself")
+            handles = self._pool.add([*map(len, new.values())], layout[2], columns)
+            self._handles.update(zip(new, zip(handles, itertools.repeat(layout)), strict=True))
+            self._lists[layout].update(zip(handles, new.values(), strict=True))
+        found = [self._handles[id(each)] for each in lists]
+        require(all(own is layout or own == layout for _, own in found), "a list has two uses")
+        return [handle for handle, _ in found]
+
+    def list_column(self, key: Any) -> Any:
+        return self._pool.column(key) if key else self._pool.pool
+
+    def lists(self, layout: Any, handles: Sequence[int]) -> list[Any]:
+        """One list for each handle, however often it comes. The caller's own are filled later."""
+        known = self._lists[layout]
+        new = [handle for handle in dict.fromkeys(handles) if handle not in known]
+        known.update(zip(new, self._contents(layout, new), strict=True))
+        return list(map(known.__getitem__, handles))
+
+    def _contents(self, layout: Any, handles: Sequence[int]) -> list[list[Any]]:
+        if not (handles and layout[1]):
+            return [[] for _ in handles]
+        lengths, columns = self._pool.contents(handles, layout[2])
+        items = from_columns(layout[1], *columns, objects=self)
+        ends = zip(lengths, itertools.accumulate(lengths), strict=True)
+        return [items[end - length : end] for length, end in ends] if lengths[1:] else [items]
+
+    def list_changes(self, changed: Sequence[Any], *columns: Any) -> list[Change]:
+        """For the caller's lists of those layouts. The pool's `columns` are now final."""
+        changes: list[Change] = []
+        for layout in changed:
+            handles = [handle for handle, own in self._handles.values() if own == layout]
+            given = map(self._lists[layout].__getitem__, handles)
+            changes += zip(given, itertools.repeat(_ALL), self._contents(layout, handles))
+        return changes
+
     def _visit(self, layout: Any, values: Sequence[Any]) -> None:
         """Number the objects that these values are, or hold."""
         kind, *details = layout
-        if kind == "reference":
+        if kind in ("reference", "handle"):
             self.numbers(layout, values)
-        elif kind == "rows" and "reference" in repr(layout):
+        elif kind == "rows" and ("reference" in repr(layout) or "handle" in repr(layout)):
             self._visit(details[0], list(itertools.chain.from_iterable(values)))
         elif kind == "or None" and details[0]:
             self._visit(details[0], [value for value in values if value is not None])
@@ -109,6 +158,9 @@ class Objects:
         for key, (layout, in_place) in self._fields.items():
             if "'rows'" in repr(layout) or "'array'" in repr(layout):
                 held += [(item, in_place) for item in _containers(self._values[key])]
+        require(
+            self._handles.keys().isdisjoint(id(item) for item, _ in held), "a list has two uses"
+        )
         arrays = (item for item, is_changed in held if is_changed and type(item) is np.ndarray)
         require(all(array.flags.writeable for array in arrays), "an array is read-only")
         reach = changed_reach = 0
@@ -145,6 +197,8 @@ class Objects:
 
     def item(self, layout: Any, number: int) -> Any:
         """None for a number that stands in an unused place."""
+        if layout[0] == "handle":
+            return self.lists(layout, [number])[0]
         items = self._items[layout]
         return items[number] if 0 <= number < len(items) else None
 
@@ -196,7 +250,7 @@ class FieldsOfObjects:
         for owner, name, value in itertools.chain.from_iterable(changes):
             if name is None:
                 refill(owner, value)
-            elif type(owner) is dict:
+            elif type(owner) in (dict, list):
                 owner[name] = value
             else:
                 setattr(owner, name, value)

@@ -39,7 +39,7 @@ def _columns(layout: Any, items: list[Any], objects: Any, none: object = None) -
     types = {*map(type, items)}
     if kind in ("python", "numpy", "mixed"):
         return _number_columns(kind, np.dtype(details[0]), items, types)
-    if kind in ("reference", "word"):
+    if kind in ("reference", "word", "handle"):
         return [np.array(objects.numbers(layout, items), np.int64)]
     if kind == "pool":
         require(types == {np.random.SeedSequence}, _UNLIKE)
@@ -126,6 +126,10 @@ def _items(layout: Any, columns: Iterator[Any], depth: int, objects: Any) -> lis
         return _each(lambda *item: item if kind == "tuple" else list(item), depth, *parts)
     if kind in ("reference", "word"):
         return _each(lambda number: objects.item(layout, number), depth, next(columns).tolist())
+    if kind == "handle":
+        handles = next(columns)
+        found = iter(objects.lists(layout, handles.ravel().tolist()))
+        return _each(lambda _: next(found), depth, handles.tolist())
     if kind == "instance":
         names = [name for name, _ in details[1:]]
         parts = [_items(part, columns, depth, objects) for _, part in details]

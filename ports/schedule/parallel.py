@@ -30,6 +30,8 @@ def classify(program: Program, loop: ir.For, assumed: Assumptions) -> ir.For:
 
 
 def _explain(program: Program, conflicts: list[tuple[Access, Access]]) -> str:
+    if pooled := [write for write, _ in conflicts if write.place.buffer.is_reserve]:
+        return f"line {pooled[0].origin.line} makes, names or changes a list, a dict or a set"
     reads = [access for _, access in conflicts if not access.writes]
     chosen = reads or [conflicts[0][0]]
     places = list(dict.fromkeys(source_like(access.place, program.names) for access in chosen))

@@ -345,7 +345,7 @@ def appends_one_array_again_and_again(x):
     return np.array(path)
 
 
-@example(DECLINED, arrays(4), "also used in ways")
+@example(IN_ORDER, arrays(4))
 def appends_to_a_list_with_two_names(x):
     doubled = []
     same = doubled

@@ -571,7 +571,7 @@ def helper_returns_its_list_early(count):
     return total
 
 
-@example(lambda rng: (4,), "cannot be followed")
+@example(lambda rng: (4,))
 def list_grows_under_its_own_loop(count):
     found = [1]
     for item in found:

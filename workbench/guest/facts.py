@@ -288,7 +288,7 @@ class _Describer:
             return _sampled(value, MAX_ITEMS)
         elif isinstance(value, dict):
             facts.update(kind="mapping", shape=(len(value),))
-            if (factory := getattr(value, "default_factory", None)) in (int, float):
+            if (factory := getattr(value, "default_factory", None)) in (int, float, list):
                 facts["reference"] = f"builtins.{factory.__name__}"
             return [
                 (repr(key), value[key]) for key, _ in zip(value, range(MAX_ITEMS), strict=False)

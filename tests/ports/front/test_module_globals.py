@@ -61,8 +61,8 @@ def test_a_list_that_grows_is_read_too(tmp_path):
     assert not port.agrees_on(both := [1.0, 2.0], both, 3)
 
 
-def test_a_growing_list_that_a_helper_reads_is_declined(tmp_path):
+def test_a_growing_list_that_a_helper_reads_is_declined_on_a_gpu(tmp_path):
     source = GROWING.replace("xs, ys", "ys").replace("ys[i] +", "last() +")
     source += "xs = [1.0, 2.0]\ndef last(): return xs[-1]\n"
     with pytest.raises(Declined, match="`xs` is appended to"):
-        Compiled(tmp_path, load_module(tmp_path / "read.py", source).work, "cpu", ([0.5], 3))
+        Compiled(tmp_path, load_module(tmp_path / "read.py", source).work, "cuda", ([0.5], 3))

@@ -63,8 +63,10 @@ def test_an_attempt_that_is_undone_leaves_no_trace(tmp_path, monkeypatch, seeds)
     def twice(variables, *rest):
         given = variables.assumptions, variables.inputs.catalogue
         blank = type(variables)(copy.deepcopy(variables.b), *given)
+        known = variables.assumptions.known_of_lists()
         first = attempt(variables, *rest)
-        compared.append(dump(attempt(blank, *rest)) == dump(first))
+        if known == variables.assumptions.known_of_lists():  # or else it is made again in any case
+            compared.append(dump(attempt(blank, *rest)) == dump(first))
         return first
 
     monkeypatch.setattr(lower, "_attempt", twice)

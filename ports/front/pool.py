@@ -1,0 +1,356 @@
+"""Lists by handle, for code that shares, nests and resizes them as freely as Python allows.
+
+Other lists are arrays, which threads can share and a GPU can hold. Where those will not do, a CPU's
+port keeps its lists in a pool (`runtime.list_pool`), and names, items and fields hold handles.
+
+Any new list may start a collection, so each handle that is in use has to be a *root*. Nothing is
+recursive, so one root is enough for each place in the code that gives a variable a handle.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from itertools import count
+
+from ports import facts, ir
+from ports.front import layouts, lists, tables
+from ports.front.assumptions import Assumptions, Rewind
+from ports.front.builder import PROLOGUE, Builder
+from ports.front.layouts import Handle, Layout, ListKind
+from ports.front.tables import Listed
+from ports.front.values import (
+    Array,
+    Element,
+    Instance,
+    ListOf,
+    Maybe,
+    Pooled,
+    Scalar,
+    Static,
+    Table,
+    Unreachable,
+    Unsupported,
+    Value,
+    Word,
+    is_list,
+    mapped,
+    parts_of,
+)
+from ports.ir import sizes
+from ports.runtime import list_pool
+from ports.runtime.list_pool import LIST_LENGTH, LIST_ROOM, LIST_START
+
+MOST_HOLDERS = 8  # fields and dicts that are given lists
+OWN_ROOTS = 2**13  # for variables; those of the holders follow
+
+
+@dataclass(frozen=True)
+class View:
+    """A list as it was when an array was made to stand for it."""
+
+    listed: Pooled
+    start: ir.Expr
+    length: ir.Expr
+
+
+def handles_in(value: Value) -> list[Pooled]:
+    return [part for part in parts_of(value) if isinstance(part, Pooled)]
+
+
+def can_hold(listed: Listed | ListOf) -> bool:
+    """Whether its items are numbers, words and the like, or lists of those."""
+    if not isinstance(listed, ListOf):
+        return layouts.is_flat(layouts.leaf(tables.item_layout(listed)))
+    return all(
+        isinstance(part, Scalar | Word | Element | Pooled | Maybe | Instance)
+        or type(part) is tuple
+        or (isinstance(part, Static) and isinstance(part.value, str | None))
+        or ((isinstance(part, ListOf) or is_list(part)) and can_hold(part))
+        for item in listed
+        for part in parts_of(item)
+    )
+
+
+def has_handles(layout: Layout) -> bool:
+    return any(isinstance(part, Handle) for part in layouts.parts(layout))
+
+
+class Pool:
+    def __init__(self, b: Builder, assumed: Assumptions, table: Callable[[], ir.Var]) -> None:
+        self.b, self.assumed, self._table = b, assumed, table
+        self.roots = 0
+        self.views_read: list[View] = []  # in order
+        self._buffers: dict[object, ir.Buffer] = {}
+        self._views: dict[object, View] = {}  # by the rules for their first columns
+        self._holders: list[object] = []
+
+    @property
+    def is_on(self) -> bool:
+        return self.assumed.list_kinds is not None
+
+    @property
+    def buffers(self) -> list[ir.Buffer]:
+        return [*self._buffers.values()]
+
+    def kind(self, site: object) -> ListKind:
+        kinds = self.assumed.list_kinds
+        assert kinds is not None
+        return kinds.setdefault(site, ListKind())
+
+    def captured(
+        self, site: object, items: list[facts.Value], of_object: layouts.ItemLayout
+    ) -> Layout | None:
+        """As `layouts.of_captured`, with each list by its handle if that can be."""
+        numbers = count()
+
+        def of_lists(rows: list[facts.Value]) -> Layout | None:
+            kind = self.kind((site, next(numbers)))
+            held = [item for row in rows for item in row.items.values()]
+            if len(lengths := {row.most_elements and row.shape for row in rows}) == 1:
+                kind.root.length = (lengths.pop() or (0,))[0]
+            if held:
+                inner = layouts.of_captured(held, of_object, of_lists)
+                fits = inner is not None and kind.admit(layouts.as_field(inner))
+            else:
+                fits = not any(row.most_elements for row in rows)
+            return Handle(kind) if fits and not kind.root.is_refused else None
+
+        return layouts.of_captured(items, of_object, of_lists if self.is_on else None)
+
+    def _buffer(self, key: tuple[str, object] | None) -> ir.Buffer:
+        if key not in self._buffers:
+            name, dtype = (f"list_{key[0]}", key[0]) if key else ("pool", ir.INT)
+            length = list_pool.MOST_ITEMS if key else list_pool.POOL_LENGTH
+            buffer = self._buffers[key] = self.b.buffer(name, dtype, (ir.Const(length),))
+            buffer.is_reserve = True
+            asked = ir.MethodCall(self._table(), "list_column", (ir.Object(key),))
+            self.b.emit(ir.Host, (buffer,), asked, depth=PROLOGUE)
+        return self._buffers[key]
+
+    def _word(self, place: ir.Expr | int) -> ir.Load:
+        return ir.Load(self._buffer(None), (ir.Const(place) if isinstance(place, int) else place,))
+
+    def _field(self, listed: Pooled, field: int) -> ir.Load:
+        header = sizes.multiply(ir.Const(list_pool.HEADER_LENGTH), listed.handle)
+        return self._word(sizes.add(header, ir.Const(list_pool.POOL_HEADERS + field)))
+
+    def _set(self, place: ir.Load, value: ir.Expr) -> None:
+        self.b.emit(ir.Store, place.buffer, place.index, value)
+
+    def _managed(self, name: str, *args: ir.Expr) -> ir.Op:
+        """The runtime's function takes all of `pool`. A load from anywhere stands for that."""
+        return ir.Op(name, (self._word(self._word(0)), *args), ir.INT)
+
+    def _root(self) -> ir.Load:
+        self.roots += 1
+        if self.roots == OWN_ROOTS:
+            raise Unsupported("lists are named in too many places")
+        return self._word(list_pool.POOL_ROOTS + self.roots - 1)
+
+    def rooted(self, name: str, listed: Pooled, always: bool = False) -> Pooled:
+        """As it is now, whatever is assigned or dropped later."""
+        handle = self.b.snapshot(name, listed.handle)
+        if always or handle != listed.handle:
+            self._set(self._root(), handle)
+        return Pooled(listed.kind, handle)
+
+    def hold(self, item: Value, holder: object, position: ir.Expr) -> None:
+        """An item that goes into other columns than the pool's."""
+        for at, listed in enumerate(handles_in(item)):
+            self._holders += [(holder, at)] * ((holder, at) not in self._holders)
+            if len(self._holders) > MOST_HOLDERS:
+                raise Unsupported("too many attributes and dicts are given lists")
+            first = list_pool.POOL_ROOTS + OWN_ROOTS + self._holders.index((holder, at))
+            most = ir.Const((list_pool.MOST_ROOTS - first) // MOST_HOLDERS)
+            row = self.b.let("root", ir.Op("checked_index", (position, most), ir.INT))
+            place = sizes.add(sizes.multiply(ir.Const(MOST_HOLDERS), row), ir.Const(first))
+            end = self._word(list_pool.AT_ROOTS_END)
+            self._set(self._word(place), listed.handle)
+            self._set(end, sizes.larger(end, sizes.add(place, ir.ONE)))
+
+    def _columns(self, kind: ListKind, start: ir.Expr, length: ir.Expr) -> list[Array]:
+        def column(key: tuple[str, object] | None) -> Array:
+            buffer = self._buffer(key)
+            first = start if key else sizes.add(start, ir.Const(list_pool.POOL_LINKS))
+            return Array(
+                (length,), buffer.dtype, lambda i: ir.Load(buffer, (sizes.add(first, *i),)), buffer
+            )
+
+        return [*map(column, layouts.pool_columns(kind.item))]
+
+    def _places(self, listed: Pooled, position: ir.Expr) -> list[Array]:
+        columns = self._columns(listed.kind, self._field(listed, LIST_START), ir.ONE)
+        return [replace(c, shape=(), at=lambda _, c=c: c.at((position,))) for c in columns]  # type: ignore[misc]
+
+    def length(self, listed: Pooled) -> ir.Expr:
+        """A list that nothing is known to be put in is empty."""
+        return self._field(listed, LIST_LENGTH) if listed.kind.item else ir.ZERO
+
+    def view(self, listed: Pooled) -> Listed | ListOf:
+        """For a use that is over before its length changes."""
+        if (layout := listed.kind.item) is None:
+            return ListOf()
+        listed = self.rooted("listed", listed)
+        start = self.b.let("start", self._field(listed, LIST_START))
+        view = View(listed, start, self.b.data_symbol("length", self.length(listed)))
+        self.b.scopes[-1].facts.append(sizes.at_most(ir.ZERO, view.length))
+        if ((usual := listed.kind.root.length or 0) > 1) and not listed.kind.root.is_resized:
+            self.b.program.hints[view.length] = usual  # type: ignore[index]
+        first, *others = self._columns(listed.kind, start, view.length)
+
+        def noted(index: ir.Index) -> ir.Expr:
+            self.views_read.append(view)
+            return first.at(index)
+
+        self._views[noted] = view
+        return tables.listed(layout, [replace(first, at=noted), *others])
+
+    def behind(self, value: Value) -> Value:
+        """The list itself, if that is a view of one."""
+        view = self._views.get(tables.columns_of(value)[0].at) if is_list(value) else None
+        return view.listed if view else value
+
+    def require_unchanged(self, views: Sequence[View]) -> None:
+        for view in dict.fromkeys(view for view in views if view.listed.kind.root.is_resized):
+            now = (self._field(view.listed, field) for field in (LIST_START, LIST_LENGTH))
+            same = sizes.all_of(*map(sizes.equal, now, (view.start, view.length)))
+            self.b.require(same, "a list changes its length in a loop over it")
+
+    def as_rows(self, value: Value) -> Value:
+        """As NumPy takes it. Rows within a list have to be equally long."""
+        value = self.view(value) if isinstance(value, Pooled) else value
+        if not (isinstance(value, Table) and isinstance(value.layout, Handle)):
+            return mapped(self.as_rows, value)
+        b, shape, layout = self.b, [tables.length(value)], value.layout
+        b.require(sizes.below(ir.ZERO, shape[0]), "an empty list becomes an array")
+        rules = [value.columns[0].at]
+        while isinstance(layout, Handle) and layout.item:
+            index = tuple(b.program.variable("i") for _ in shape)
+            row = self._row_at(layout.kind, rules[0])
+            width = b.let("width", self.length(row((ir.ZERO,) * len(shape))))
+            unlike = ir.Op("not_equal", (self.length(row(index)), width), ir.BOOL)
+            is_ragged = ir.Reduce("or", index, tuple(shape), unlike, ir.BOOL)
+            even = ir.Op("ensure", (width, sizes.negate(b.let("is_ragged", is_ragged))), ir.INT)
+            shape.append(b.data_symbol("width", even))
+            rules = [
+                lambda i, at=at, row=row: self._places(row(i[:-1]), i[-1])[at].at(())  # type: ignore[misc]
+                for at in range(len(layouts.columns(layout.item)))
+            ]
+            layout = layout.item  # type: ignore[assignment]
+        if isinstance(layout, Handle):
+            raise Unreachable("a list of empty lists becomes an array")
+        kinds = zip(layouts.columns(layout), rules, strict=True)
+        columns = tuple(Array(tuple(shape), dtype, rule) for (dtype, _), rule in kinds)
+        for _ in shape[1:]:
+            layout = layouts.Rows(layout)
+        return Table(layout, columns)
+
+    @staticmethod
+    def _row_at(
+        kind: ListKind, rule: Callable[[ir.Index], ir.Expr]
+    ) -> Callable[[ir.Index], Pooled]:
+        return lambda index: Pooled(kind, rule(index))
+
+    def _position(self, listed: Pooled, index: ir.Expr) -> ir.Expr:
+        position = ir.Op("checked_index", (index, self.length(listed)), ir.INT)
+        is_single = len(layouts.columns(listed.kind.item)) == 1
+        return position if is_single else self.b.let("index", position)
+
+    def item(self, listed: Pooled, index: ir.Expr) -> Value:
+        if listed.kind.item is None:
+            raise Unreachable("a list is read before anything is put in it")
+        listed = Pooled(listed.kind, self.b.snapshot("row", listed.handle))
+        return tables.read(listed.kind.item, self._places(listed, self._position(listed, index)))
+
+    def _admit(self, kind: ListKind, item: Value) -> Layout:
+        """If the pool cannot hold such an item, go back and keep these lists out of it."""
+        try:
+            fits = kind.admit(tables.layout_of(item))
+        except Unsupported:
+            fits = False
+        if not fits:
+            kind.root.is_refused = True
+            raise Rewind
+        assert kind.item is not None
+        return kind.item
+
+    def store(self, listed: Pooled, index: ir.Expr, item: Value) -> None:
+        layout, listed.kind.root.is_changed = self._admit(listed.kind, item), True
+        listed = Pooled(listed.kind, self.b.snapshot("row", listed.handle))
+        lists.store_item(self.b, layout, self._places(listed, self._position(listed, index)), item)
+
+    def resize(self, listed: Pooled, length: ir.Expr) -> None:
+        """To no more than its room."""
+        listed.kind.root.is_changed = listed.kind.root.is_resized = True
+        self._set(self._field(listed, LIST_LENGTH), length)
+
+    def drop_first(self, listed: Pooled) -> None:
+        """Of a list that has been checked to have an item."""
+        step = self.b.let("step", sizes.smaller(self.length(listed), ir.ONE))
+        self._set(self._field(listed, LIST_START), sizes.add(self._field(listed, LIST_START), step))
+        self._set(
+            self._field(listed, LIST_ROOM), sizes.subtract(self._field(listed, LIST_ROOM), step)
+        )
+        self.resize(listed, sizes.subtract(self.length(listed), step))
+
+    def append(self, listed: Pooled, item: Value) -> None:
+        b, layout = self.b, self._admit(listed.kind, item)
+        length, start = b.let("length", self.length(listed)), self._field(listed, LIST_START)
+        with b.nested() as moving:
+            old = self._columns(listed.kind, b.let("start", start), length)
+            self._set(start, self._managed("more_room", listed.handle))
+            new = self._columns(listed.kind, b.let("start", start), length)
+            with self.each(length) as at:
+                for source, target in zip(old, new, strict=True):
+                    self._set(target.at((at,)), source.at((at,)))  # type: ignore[arg-type]
+        b.emit(ir.If, sizes.equal(length, self._field(listed, LIST_ROOM)), tuple(moving))
+        lists.store_item(b, layout, self._places(listed, length), item)
+        self.resize(listed, sizes.add(length, ir.ONE))
+
+    @contextmanager
+    def each(self, length: ir.Expr) -> Iterator[ir.Var]:
+        counter = self.b.program.variable("i")
+        with self.b.nested(repeats=True) as body:
+            yield counter
+        self.b.emit(ir.For, counter, ir.ZERO, length, tuple(body))
+
+    def new(self, kind: ListKind, length: ir.Expr) -> Pooled:
+        root, has_links = self._root(), ir.Const(int(None in layouts.pool_columns(kind.item)))
+        self._set(root, self._managed("new_list", length, has_links))
+        return Pooled(kind, self.b.let("made", root))
+
+    def copy(
+        self, items: Listed | ListOf, kind: ListKind, change: Callable[[Value], Value]
+    ) -> Pooled:
+        """A new list, of what `change` makes of each item."""
+        length = self.b.snapshot("length", tables.length(items))
+        made = self.new(kind, length)
+
+        def fill(position: ir.Expr, item: Value) -> None:
+            layout = self._admit(kind, item := change(item))
+            lists.store_item(self.b, layout, self._places(made, position), item)
+
+        if isinstance(items, ListOf):
+            kind.root.length = kind.root.length or len(items)
+            for position, item in enumerate(items):
+                fill(ir.Const(position), item)
+        else:
+            with self.each(length) as at:
+                fill(at, tables.item(items, at))
+        return made
+
+    def require_tree(self, listed: Pooled, stamp: ir.Var | None = None) -> None:
+        """That no list is in it twice."""
+        if not isinstance(layout := listed.kind.item, Handle):
+            if layout and not all(map(layouts.is_own_copy, layouts.parts(layout))):
+                raise Unsupported("a deep copy of a list of objects is not compiled")
+            return
+        if stamp is None:
+            last = self._word(list_pool.AT_STAMP)
+            self._set(last, stamp := self.b.let("stamp", sizes.subtract(last, ir.ONE)))
+        with self.each(self.b.let("length", self.length(listed))) as at:
+            row = Pooled(layout.kind, self.b.let("row", self._places(listed, at)[0].at(())))
+            seen = self._field(row, list_pool.LIST_NEXT)
+            self.b.require(ir.Op("not_equal", (seen, stamp), ir.BOOL), "a row is in a list twice")
+            self._set(seen, stamp)
+            self.require_tree(row, stamp)
