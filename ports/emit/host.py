@@ -23,6 +23,7 @@ _SUPPORT = {
     **dict.fromkeys(("over_all_rows", "rows_in_all"), "slabs"),
     "chunk_count": "kernel_cpu",
     "points_by_cell": "kernel_cells",
+    "Factored": "factored",
     "Launches": "launch_lengths",
     "as_list": _LISTS,
     **dict.fromkeys(("all_distances", "pair_distances"), "distances"),

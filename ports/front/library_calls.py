@@ -241,8 +241,11 @@ def _holds(cx: Context, node: ast.expr, when: When, args: list[Value], keywords:
             return True
         case When.WINDOW, [first, *_]:
             return _is_window(cx, first)
-        case When.FLAT_WINDOW, [first, *_]:
-            return _is_window(cx, first) and arrays.dense(cx.b, first).rank == 1
+        case When.FLAT_WINDOW, [first, *_] if _is_window(cx, first):
+            # A tie makes the port fall back, and a population that is sorted once a round has many.
+            shape = arrays.dense(cx.b, first).shape
+            is_rare = cx.b.loops > 1 or cx.b.estimate(shape[0]) <= LARGEST_SMALL_MATRIX
+            return len(shape) == 1 and (is_rare or "kind" in keywords)
         case When.LAST_POINT, _:
             return cx.b.in_loop and solutions.only_last_is_read(cx.frame.source, node)
         case When.ITEMS, [first, *_]:

@@ -2,6 +2,7 @@
 
 import ast
 import builtins
+import builtins
 import cmath
 import math
 import sys
@@ -198,6 +199,8 @@ def attribute(cx: Context, owner: Value, name: str) -> Value:
                 if key in cx.variables.state
                 else cx.variables.inputs.member(owner, name)
             )
+        case Library("pylab" | "matplotlib.pylab", None) if home := _home_of_pylabs(name):
+            return attribute(cx, Library(home), name)
         case Library(module, None):
             found = import_module(module) if module == "scipy.constants" else _MODULES.get(module)
             known: Any = getattr(found, name, ...)
@@ -211,6 +214,14 @@ def attribute(cx: Context, owner: Value, name: str) -> Value:
         case Scalar() | Array() | Masked():
             return numpy_calls.attribute(cx.b, owner, name)
     raise Unsupported(f"`{name}` of {describe(owner)} is not compiled")
+
+
+def _home_of_pylabs(name: str) -> str | None:
+    """`pylab` imports all of these modules, and then puts some of Python's own names back."""
+    homes = (np.linalg, np.random, np.fft, np)
+    found = [home.__name__ for home in homes if name in home.__all__]
+    is_plain = len(found) == 1 and not hasattr(builtins, name)
+    return found[0] if is_plain else None
 
 
 def subscript(cx: Context, owner: Value, key: Value) -> Value:

@@ -108,6 +108,7 @@ PASSES = (
     Pass("share-sweeps", sweeps.share_sweeps, only="gpu"),
     Pass("quicker-routines", routines.with_quicker_routines, only="cupy"),
     Pass("solve-in-groups", solves.solve_in_groups, only="cupy"),
+    Pass("keep-factors", steady_calls.with_factors_kept, only="cpu"),
     Pass("check-library-calls", gpu_calls.check_library_calls, only="cupy"),
     Pass("lean-transforms", transforms.with_lean_transforms, only="cupy"),
     replace(_DEAD_CODE, only="gpu"),

@@ -4,14 +4,19 @@
         factor = cholesky(cov)       ->     for i in range(n):
         out[i] = factor @ ...                   out[i] = factor @ ...
 
-The loop can then be one kernel, if that call was all that kept it on the host.
+The loop can then be one kernel, if that call was all that kept it on the host. A solve whose
+matrix alone stays the same keeps its factors.
 """
 
 from dataclasses import replace
+from functools import partial
 
 from ports import ir
 from ports.ir import sizes, walk
 from ports.ir.program import Program
+
+_KEEPER = ir.Call("runtime", "Factored")
+_SOLVES = {"linalg.solve": "dense", "scipy.sparse.linalg.spsolve": "sparse"}
 
 
 def before_their_loops(program: Program, block: ir.Block) -> ir.Block:
@@ -83,3 +88,27 @@ def _used(statement: ir.Statement) -> set[ir.Var | ir.Buffer]:
     buffers = walk.used_buffers((statement,))
     lengths = (size for buffer in buffers for size in buffer.shape)
     return buffers | walk.read_variables([statement]) | walk.variables(*lengths)
+
+
+def with_factors_kept(program: Program, block: ir.Block) -> ir.Block:
+    """The port compares the matrices as it runs, so one that is built anew each time counts too."""
+    keepers: list[ir.Statement] = []
+
+    def keeping(origin: ir.Origin, expr: ir.Expr) -> ir.Expr:
+        match expr:
+            case ir.Call("xp", name, (_, _) as args, ()) if name in _SOLVES:
+                keeper = program.variable("factored", ir.OBJECT)
+                keepers.append(ir.Host((keeper,), _KEEPER, origin=origin))
+                return ir.MethodCall(keeper, _SOLVES[name], args)
+        return expr
+
+    def in_loop(loop: ir.Statement) -> ir.Block:
+        is_loop = isinstance(loop, ir.For | ir.While) and walk.needs_python((loop,))
+        return walk.rewrite_in((loop,), partial(keeping, loop.origin)) if is_loop else (loop,)
+
+    body = walk.map_statements(block, in_loop)
+    return (*keepers, *body)
+
+
+def keeps_factors(block: ir.Block) -> bool:
+    return any(host.value == _KEEPER for host in walk.find(block, ir.Host))
