@@ -54,11 +54,11 @@ class _KernelPrinter(PythonPrinter):
         match statement:
             case ir.For(implicit=True, carried=carried):
                 self.unordered |= {item.var for item in carried}
-            case ir.Assign(var, ir.Op("add", (total, term))) if (
+            case ir.Assign(var, ir.Op("add" | "maximum" | "minimum" as op, (total, term))) if (
                 total in self.unordered and folds.is_real(var.dtype)
             ):
-                add = self.imports.use("kernel_cpu", "any_order_add")
-                self.call_line(add, [var.name, self.expr(term).text], f"{var.name} = ")
+                fold = self.imports.use("kernel_vectors", f"any_order_{op}")
+                self.call_line(fold, [var.name, self.expr(term).text], f"{var.name} = ")
                 return
             case ir.Host((target,), ir.Draw(source, _, _, args) as draw):
                 given = [

@@ -22,6 +22,7 @@ _SUPPORT = {
     "require_numpy": "numpy_version",
     **dict.fromkeys(("over_all_rows", "rows_in_all"), "slabs"),
     "chunk_count": "kernel_cpu",
+    "fft_on_threads": "kernel_fft",
     "points_by_cell": "kernel_cells",
     "Factored": "factored",
     "Launches": "launch_lengths",

@@ -41,6 +41,8 @@ def points_by_cell(
     rows = coordinates[: len(axes)]
     low, high = xp.stack([rows.min(axis=1), rows.max(axis=1)]).tolist()
     farthest = _QUERY_RANGE * max(*map(abs, low + high), *lengths)
+    if any(period and farthest > 2.0**50 * period for _, period in axes):
+        return nothing
     slack = _GAP_ROUNDINGS * float(np.finfo(precision).eps) * farthest
     widths = [float(radius) * _CELL_MARGIN + slack for radius, _ in axes[:rank]]
     periods = [period and float(period) for _, period in axes[:rank]]

@@ -25,12 +25,6 @@ def cpu_kernel(function: Any) -> Any:
     return with_cache(jit(function))
 
 
-@numba.njit(fastmath={"reassoc"})
-def any_order_add(total: Any, term: Any) -> Any:
-    """For sums whose order NumPy does not promise either, so that they can use vector units."""
-    return total + term
-
-
 def chunk_count(iterations: int, work: int) -> int:
     """One in the program's own worker processes and threads, which share the cores already."""
     if work < _THREADS_FROM:

@@ -12,6 +12,7 @@ from typing import Any
 import numba
 import numpy as np
 from llvmlite import ir as llvm
+from llvmlite.binding import llvm_version_info
 from numba.core import cgutils, typed_passes
 from numba.core import compiler as numba_compiler
 from numba.core import ir as numba_ir
@@ -87,6 +88,40 @@ def _in_stack_frame(function: Any) -> Any:
 def small_array(length: int, fill: Any) -> Any:
     """A kernel has a bare pointer to its stack, since counted references would stop vectors."""
     return np.full(length, fill)
+
+
+@numba.njit(fastmath={"reassoc"})
+def any_order_add(total: Any, term: Any) -> Any:
+    """For sums whose order NumPy does not promise either, so that they can use vector units."""
+    return total + term
+
+
+def _as_instruction(name: str) -> Any:
+    """NumPy's `maximum` or `minimum`, in the one form whose reductions use vector units."""
+
+    def function(best: Any, value: Any) -> Any:
+        return getattr(np, name)(best, value)
+
+    type_callable(function)(lambda context: lambda best, value: context.unify_pairs(best, value))
+
+    @lower_builtin(function, numba.types.Float, numba.types.Float)
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = signature.return_type
+        a, b = (
+            context.cast(builder, *pair, kind) for pair in zip(values, signature.args, strict=True)
+        )
+        if llvm_version_info < (17,):  # which cannot compile the instruction for x86
+            wins = builder.fcmp_ordered(">" if name == "maximum" else "<", a, b)
+            return builder.select(builder.or_(wins, builder.fcmp_unordered("uno", a, a)), a, b)
+        spelled = llvm.FunctionType(a.type, [a.type] * 2)
+        return builder.call(
+            builder.module.declare_intrinsic(f"llvm.{name}", [a.type], spelled), [a, b]
+        )
+
+    return function
+
+
+any_order_maximum, any_order_minimum = _as_instruction("maximum"), _as_instruction("minimum")
 
 
 class KernelCompiler(numba_compiler.Compiler):

@@ -57,7 +57,7 @@ from ports.schedule.idioms import (
 )
 from ports.schedule.row_split import largest_input
 from ports.schedule.steps import runs, tiles
-from ports.schedule.vectors import bands, elementary, lanes, rows
+from ports.schedule.vectors import bands, lanes, quicker_calls, rows
 
 Rewrite = Callable[[DeviceProgram, ir.Block], ir.Block]
 
@@ -127,7 +127,8 @@ PASSES = (
     Pass("rows-in-bands", bands.in_bands, only="cpu"),
     Pass("split-rolled-rows", rows.split_where_they_wrap, only="cpu"),
     Pass("powers-by-roots", powers.by_square_roots),
-    Pass("vector-routines", elementary.with_vector_routines, only="cpu"),
+    Pass("vector-routines", quicker_calls.with_vector_routines, only="cpu"),
+    Pass("threaded-transforms", quicker_calls.with_threads_for_transforms, only="cpu"),
     Pass("lanes", lanes.in_lanes, only="cpu"),
     Pass("name-repeats", cleanup.with_repeats_named),
     Pass("partition", partition.into_kernels, reaches=Stage.KERNELS),

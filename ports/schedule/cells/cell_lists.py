@@ -76,7 +76,7 @@ def _may_search(program: DeviceProgram, nest: ir.Statement) -> bool:
 def _versions(program: DeviceProgram, allocations: Block, original: ir.For) -> Block | None:
     """The `allocations` are of arrays that only this nest uses."""
     holds, nest = _written_out(program, (*allocations, original))
-    *kept, outer = _recomputed(program, nest)
+    *kept, outer = _by_point(_recomputed(program, nest))
     assert isinstance(outer, ir.For)
     trace, origin = Trace(program, outer), outer.origin
     assumed = [*dependences.size_guards(program), *polyhedra.conjuncts(holds)]
@@ -161,10 +161,31 @@ def _unrolled(program: DeviceProgram, block: Block) -> Block:
     return tuple(new for old in block for new in short_axes.written_out(program, old))
 
 
+def _by_point(block: Block) -> Block:
+    """A loop over `points[i + 1:]` counts through the points themselves."""
+    written, varying = walk.written_buffers(block), walk.varying(block)
+
+    def change(loop: ir.Statement) -> Block:
+        if not isinstance(loop, ir.For) or not loop.implicit or walk.contains(loop.body, ir.Alloc):
+            return (loop,)
+        loads = (load for expr in walk.expressions(loop.body) for load in walk.loads(expr))
+        for at in (at for load in loads if load.buffer not in written for at in load.index):
+            shift = sizes.subtract(at, loop.var)
+            free = walk.variables(shift)
+            if polyhedra.is_affine(at) and free & varying and not free & walk.varying((loop,)):
+                body = sizes.substitute_in(loop.body, {loop.var: sizes.subtract(loop.var, shift)})
+                start, stop = (sizes.add(end, shift) for end in (loop.start, loop.stop))
+                return (replace(loop, start=start, stop=stop, body=body),)
+        return (loop,)
+
+    *rest, nest = block
+    return *rest, walk.with_blocks(nest, lambda body: walk.map_statements(body, change))
+
+
 def _recomputed(program: DeviceProgram, block: Block) -> Block:
     """Without the arrays, such as distances and masks, whose elements follow from their indices."""
     for made in walk.find(block, ir.Alloc):
-        if made.fill is None and program.elements(made.buffer) >= _FEWEST_POINTS:
+        if made.fill is None and walk.variables(*made.buffer.shape):
             block = _without_array(program, block, made) or block
     return block
 
@@ -190,7 +211,11 @@ def _without_array(program: DeviceProgram, block: Block, made: ir.Alloc) -> Bloc
         }
         value = step.closed(store.value)
         free = walk.variables(value) - {loop.var for loop in loops}
-        if not is_whole or walk.can_fail(value) or any(v in stale or "<" in v.name for v in free):
+        if (
+            not is_whole
+            or walk.can_fail(store.value)
+            or any(v in stale or "<" in v.name for v in free)
+        ):
             return None
         if walk.buffers([value]) & program.with_aliases(walk.written_buffers(block)):
             return None
@@ -336,7 +361,7 @@ class _Grid:
         body = (ir.If(sizes.all_of(*within), loop.body, origin=origin),) if within else loop.body
         slot = self.program.variable("slot")
         body = (ir.Let(loop.var, Load(self.listed, (slot,)), origin=origin), *body)
-        return *lets, replace(loop, var=slot, start=first, stop=last, body=body)
+        return *lets, *search.ahead, replace(loop, var=slot, start=first, stop=last, body=body)
 
 
 _POINT = ir.Var("<point>")

@@ -95,6 +95,7 @@ class Prover:
         self.role, self.precision = role, precision
         self.guards: dict[Expr, None] = {}
         self.moderate: dict[Expr, None] = {}
+        self.counted: list[Gap] = []  # whose periods fit an integer, if the grid has that axis
 
     def radii(self, condition: Expr, holds: bool = True) -> Radii:
         """What follows if the condition is as `holds` says."""
@@ -109,6 +110,11 @@ class Prover:
             case Op("select", (test, one, two), ir.BOOL):
                 chosen = both(self.radii(test), self.radii(one, holds))
                 return either(chosen, both(self.radii(test, False), self.radii(two, holds)))
+            case Op(name, (Const(one), Const(two))) if name in sizes.COMPARISONS:
+                return {} if getattr(np, name)(one, two) == holds else None
+            case Op(name, (Op("select", (test, one, Const() as two)), Const() as limit), ir.BOOL):
+                sides = (Op(name, (side, limit), BOOL) for side in (one, two))
+                return self.radii(sizes.select(test, *sides), holds)
             case Op(name, (left, right)) if name in sizes.COMPARISONS and folds.is_real(left.dtype):
                 if name in ("equal", "not_equal"):
                     return self._at_most(left, right) if (name == "equal") == holds else {}
@@ -283,9 +289,11 @@ class Prover:
             case Op("add" | "subtract" | "wrapping_add" | "wrapping_subtract", args):
                 return reduce(either, (self.unless_it_is(arg, neutral) for arg in args))
             case Op("multiply" | "wrapping_multiply", pair):
-                for factor, other in (pair, pair[::-1]):
-                    if (found := self.unless_it_is(factor, neutral)) and self.is_finite(other):
-                        return found
+                left, right = (self.unless_it_is(factor, neutral) for factor in pair)
+                if left and right:
+                    return either(left, right)
+                if (left or right) and self.is_finite(pair[bool(left)]):
+                    return left or right
         return {}
 
     def if_it_fails(self, check: Op) -> Radii:
@@ -297,4 +305,9 @@ class Prover:
                 return None
             case "non_zero" | "positive" if folds.is_real(value.dtype):
                 return self._within(value, Const(0.0, FLOAT))
+        match check:
+            case Op("checked_int", (Op(name, (Op("divide", (x, by)),)),)) if name in _ROUNDINGS:
+                if (gap := self._gap(x)) and not gap.wraps:
+                    self.counted.append(replace(gap, period=_plain(by)))
+                    return None
         return {}

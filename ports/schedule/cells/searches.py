@@ -1,8 +1,8 @@
 """Finds the inner loops that do nothing for a point that is far from their query."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 
 from ports import ir
 from ports.ir import dependences, folds, sizes, walk
@@ -19,6 +19,7 @@ class Search:
     radii: dict[Gap, Expr]
     proof: Prover
     checks: list[Expr]  # each of one point, or of the query
+    ahead: ir.Block  # what any one pair would do
 
 
 def as_search(program: Program, nest: Trace, at: Step) -> Search | None:
@@ -31,13 +32,64 @@ def as_search(program: Program, nest: Trace, at: Step) -> Search | None:
     proof = Prover(partial(_role, nest, trace), "float32" if is_narrow else FLOAT)
     radii: Radii = None
     checks: list[Expr] = []
+    ahead: list[ir.Statement] = []
     for step in steps:
         reached = proof.radii(sizes.all_of(*step.conditions))
-        for found in [reached] if reached != {} else _effects(proof, trace, step, checks):
-            radii = either(radii, found)
+        if reached != {}:
+            found: Iterable[Radii] = [reached]
+        elif harmless := _at_least(program, step, ahead):
+            found = [proof.unless_it_is(*harmless)]
+        else:
+            found = _effects(proof, trace, step, checks)
+        radii = reduce(either, found, radii)
         if radii == {}:
             return None
-    return Search(radii, proof, [*dict.fromkeys(checks)]) if radii else None
+    if not radii or any(gap not in radii for gap in proof.counted):
+        return None
+    return Search(radii, proof, [*dict.fromkeys(checks)], tuple(ahead))
+
+
+def _at_least(
+    program: Program, step: Step, ahead: list[ir.Statement]
+) -> tuple[Expr, ir.Const] | None:
+    """For `kind = max(kind, a if near else b)`, as a total's type is: the term, and its least.
+
+    Either the variable is never lower, or `ahead` raises it once, as the first pair would.
+    """
+    match step.statement:
+        case ir.Assign(var, Op("max", (same, term), ir.INT)) if same == var and not walk.can_fail(
+            term
+        ):
+            (loop, *inner), terms = step.loops, _constants(step.closed(term))
+        case _:
+            return None
+    settings = [s for s in walk.statements(program.body) if getattr(s, "var", None) == var]
+    values = [getattr(s, "value", var) for s in settings]
+    resets = [v for v in values if not (isinstance(v, Op) and (v.name, v.args[0]) == ("max", var))]
+    if (
+        not terms
+        or var in walk.declared(loop.body)
+        or not resets
+        or walk.contains(loop.body, ir.Break, ir.Continue)
+    ):
+        return None
+    least = ir.Const(min(terms))
+    found = step.closed(term), least
+    if all(min(_constants(value), default=-1) >= min(terms) >= 0 for value in resets):
+        return found if any(isinstance(s, ir.Let) for s in settings) else None
+    if step.conditions or inner or len(walk.mentions(loop)[var]) > 1:
+        return None
+    raising = ir.Assign(var, sizes.larger(var, least), origin=loop.origin)
+    ahead += walk.guarded(sizes.below(loop.start, loop.stop), raising)
+    return found
+
+
+def _constants(expr: Expr) -> list[int]:
+    """All that it may be, or nothing if it may be anything else."""
+    if isinstance(expr, Op) and expr.name == "select":
+        one, two = map(_constants, expr.args[1:])
+        return one + two if one and two else []
+    return [] if (value := sizes.constant(expr)) is None else [value]
 
 
 def _role(nest: Trace, inner: Trace, expr: Expr) -> Role:

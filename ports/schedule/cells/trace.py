@@ -10,6 +10,7 @@ from ports.ir.nodes import Block, Expr, Statement, Var
 from ports.ir.program import Program
 
 Values = dict[Expr, Expr]  # of variables, and of the fixed elements of local arrays
+_SHORT = 4  # elements, in an array that is followed from its start
 _MOST_PARTS = 600  # in a value that is followed; each use of a variable may double it
 
 
@@ -81,6 +82,9 @@ class Trace:
                     isinstance(at, ir.Const) for at in index
                 ):
                     values[statement.place] = self._held(step.closed(value))
+                case ir.Alloc(ir.Buffer(shape=(ir.Const(int(n)),)) as array, fill) if n <= _SHORT:
+                    places = (ir.Load(array, (ir.Const(at),)) for at in range(n))
+                    values |= {place: fill or self._unknown(place) for place in places}
                 case ir.If(condition, body, orelse):
                     test, chosen, others = step.closed(condition), dict(values), dict(values)
                     yield from self._block(body, chosen, (*conditions, test), loops)

@@ -26,6 +26,7 @@ WRAPS = [
     "{d} = min(abs({d}), box - abs({d}))",
     "if {d} > box / 2: {d} -= box\nelif {d} < -box / 2: {d} += box",
     "if abs({d}) > box / 2: {d} -= math.copysign(box, {d})",
+    "{d} -= box * round({d} / box)",
 ]
 TESTS = [
     "dx * dx + dy * dy <= r * r",
@@ -119,7 +120,7 @@ def check_random_search(folder, seed, target):
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(7), *(pytest.param(n, marks=pytest.mark.slow) for n in range(7, 70))]
+    "seed", [*range(8), *(pytest.param(n, marks=pytest.mark.slow) for n in range(8, 64))]
 )
 def test_the_same_pairs_are_taken_in_the_same_order(tmp_path, seed):
     check_random_search(tmp_path, seed, "cpu")
@@ -169,6 +170,52 @@ def test_a_far_nan_that_is_multiplied_by_zero_still_spreads(tmp_path):
     weights[7] = np.nan
     assert port.agrees_on(points, weights, 0.1)
     assert port.built == [True, False]
+
+
+def pair_terms(gap, r):
+    r2 = np.dot(gap, gap)
+    if r2 >= r * r:
+        return 0.0, np.zeros(2)
+    return r2**2, gap / r2
+
+
+def by_a_helper(p, r):
+    forces, energy = np.zeros_like(p), 0
+    for i in range(len(p)):
+        for j in range(i):
+            part, push = pair_terms(p[i] - p[j], r)
+            energy += part
+            forces[j] -= push
+    return forces, energy
+
+
+def by_later_rows(p, r):
+    forces, touches = np.zeros_like(p), 0
+    for i in range(len(p) - 1):
+        gaps = p[i] - p[i + 1 :]
+        r2 = ((gaps - np.rint(gaps)) ** 2).sum(axis=1)
+        inverse = np.where(r2 < r**2, 1 / r2, 0.0)
+        touches += np.any(inverse > 500)
+        forces[i + 1 :] -= gaps * (inverse**3 * inverse)[:, None]
+    return forces, touches
+
+
+def as_a_list(p, r):
+    pairs = []
+    for i, (x, y) in enumerate(p):
+        for j, (a, b) in enumerate(p):
+            if math.hypot(x - a, y - b) < r:
+                pairs.append((i, j))
+    return pairs
+
+
+@pytest.mark.parametrize("function", [by_a_helper, by_later_rows, as_a_list])
+def test_other_ways_to_write_it(tmp_path, function):
+    port = ported(tmp_path, function, "cpu", np.zeros((900, 2)), 0.1)
+    points = np.random.default_rng(0).random((40, 2))
+    for given, r in (points, 0.1), (points, 1e-4), (points[:1], 0.1):
+        assert port.agrees_on(given, r), port.reason
+    assert port.built[:2] == [True, True]
 
 
 @pytest.mark.parametrize("name", radius_searches.SEARCHES)

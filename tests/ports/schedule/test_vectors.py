@@ -133,6 +133,31 @@ def test_rows_are_reordered_and_split(tmp_path):
         require_identical(port.interpret(), f, shifts, np.array([2.0, 3.0]))
 
 
+def extremes(a):
+    return np.abs(a).max(), a.min()
+
+
+def test_extremes_in_vectors_keep_a_nan(tmp_path):
+    values = np.random.default_rng(0).normal(size=999)
+    port = Compiled(tmp_path, extremes, "cpu", (values,)).load()
+    for at in 0, 500, 998:
+        require_identical(port, values)
+        require_identical(port, np.where(np.arange(999) == at, np.nan, values))
+
+
+def diffused(u, steps):
+    for _ in range(steps):
+        u = np.fft.irfft2(np.fft.rfft2(u) * 0.5) + np.fft.ifftn(np.fft.fft(u)).real
+    return u
+
+
+def test_transforms_on_threads_keep_every_digit(tmp_path):
+    u = np.random.default_rng(0).random((3, 90, 100))
+    port = Compiled(tmp_path, diffused, "cpu", (u, 4)).interpret()
+    require_identical(port, u, 4)
+    assert sum(port.module._SAME_DIGITS.values()) >= 3  # SciPy has its own way with real input
+
+
 def waves(x):
     return np.exp(-x * x) * np.sin(x) + np.where(x > 3, np.log(x), 0)
 

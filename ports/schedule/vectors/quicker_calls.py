@@ -1,11 +1,12 @@
-"""Picks the calls of `exp`, `sin` and their like that take a routine for the vector units.
+"""Picks the calls that take quicker routines: FFTs for threads, and `exp` and its like for vectors.
 
-Its last digit may differ from the C library's, which a chaotic loop would blow up. So a program
-with any sequential loop keeps the library's value, except where it is not exact anyway: in a sum
-whose order is free, and for the arrays that NumPy has vector routines of its own for.
+The last digit of the latter may differ from the C library's, which a chaotic loop would blow up. So
+a program with any sequential loop keeps the library's value, except where it is not exact anyway:
+in a sum whose order is free, and for the arrays that NumPy has vector routines of its own for.
 """
 
 import math
+import re
 from dataclasses import replace
 
 from ports import ir
@@ -43,6 +44,23 @@ def with_vector_routines(program: DeviceProgram, block: Block) -> Block:
         return walk.map_statements((nest,), change)
 
     return tuple(new for statement in block for new in large(statement))
+
+
+def with_threads_for_transforms(program: DeviceProgram, block: Block) -> Block:
+    def change(expr: Expr) -> Expr:
+        match expr:
+            case ir.Call("xp", name, (ir.Whole(array) as given,), ()) if (
+                re.fullmatch(r"fft\.i?r?fft[2n]?", name)
+                and array.dtype in (FLOAT, ir.COMPLEX)
+                and array.shape[1:]
+                and program.elements(array) >= program.device.vectors_from
+            ):
+                return ir.Call("runtime", "fft_on_threads", (ir.Object(name[4:]), given))
+        return expr
+
+    return walk.map_statements(
+        block, lambda s: walk.rewrite_in((s,), change) if isinstance(s, ir.Host) else (s,)
+    )
 
 
 def _can_use_vectors(program: DeviceProgram, loop: ir.For) -> bool:
