@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 
 from ports import ir
 from ports.ir import sizes, walk
@@ -98,7 +98,7 @@ class _Partitioner:
     def _kernel(self, body: Block) -> ir.Kernel:
         origin, outputs = body[0].origin, tuple(walk.outer_assigned(body))
         name = self.program.names.fresh(f"{self.program.name}_line{origin.line}")
-        body = walk.map_statements(body, _task_on_one_thread)
+        body = walk.map_statements(body, _task_on_one_thread) if self.on_gpu else body
         width, work = iterations(body, parallel_only=True), iterations(body, parallel_only=False)
         if walk.seeds_its_draws(body):
             work = sizes.multiply(work, TASK_WORK)
@@ -141,7 +141,8 @@ def _task_on_one_thread(statement: Statement) -> Block:
     """A generator that a loop seeds is in one thread's memory, so no team shares a round."""
     hosts = [s for block in walk.blocks(statement) for s in block if isinstance(s, ir.Host)]
     seeds = any(isinstance(s.value, ir.Draw) and s.value.method == SEEDED for s in hosts)
-    return (walk.with_blocks(statement, walk.in_order) if seeds else statement,)
+    alone = partial(walk.in_order, note="one thread runs each task, with its generator")
+    return (walk.with_blocks(statement, alone) if seeds else statement,)
 
 
 def widened_arrays(block: Block) -> dict[Buffer, tuple[Buffer, ir.Index]] | None:

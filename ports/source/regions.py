@@ -2,6 +2,7 @@
 
 import ast
 import functools
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal
 
@@ -17,6 +18,7 @@ MAPPING_CALLS = frozenset(
 INNER_LOOP_SHARE = 0.5  # of the region's time, for a loop in it to be worth porting alone
 _CLOCKS = ("time.time", "time.perf_", "time.process_", "time.monotonic", "timeit.", "datetime.")
 
+_SEEDING = re.compile(r"(numpy\.)?random\.(seed|default_rng|PCG64|Random|RandomState)")
 _Definition = FunctionNode | ast.ClassDef | ast.Import | ast.ImportFrom
 
 
@@ -56,11 +58,19 @@ def repeating_regions(project: Project, file: str, line: int) -> list[Region]:
     return list(dict.fromkeys(found))
 
 
+def seeds_generator(source: SourceFile, region: Region) -> bool:
+    """Then the rounds of a loop that enters it may well be independent."""
+    return any(map(_SEEDING.fullmatch, _called(source, region)))
+
+
 def reads_clock(source: SourceFile, region: Region) -> bool:
     """Then no two runs of it may print the same."""
+    return any(name.startswith(_CLOCKS) for name in _called(source, region))
+
+
+def _called(source: SourceFile, region: Region) -> Iterator[str]:
     nodes = liveness.in_scope(region_statements(source, region))
-    called = (source.dotted_name(node.func) or "" for node in nodes if isinstance(node, ast.Call))
-    return any(name.startswith(_CLOCKS) for name in called)
+    return (source.dotted_name(node.func) or "" for node in nodes if isinstance(node, ast.Call))
 
 
 def inner_regions(project: Project, region: Region, line_s: Mapping[int, float]) -> list[Region]:

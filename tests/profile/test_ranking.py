@@ -2,6 +2,8 @@ import pytest
 from pytest import approx
 
 from ports.facts import Region
+from ports.source.project import SourceFile
+from ports.source.regions import seeds_generator, span_region
 from tests.support.profiling import HandMade
 from workbench.errors import WorkbenchError
 from workbench.profile.balance import rank_balance
@@ -245,3 +247,11 @@ def test_a_helper_gives_way_to_the_outermost_loop_that_reads_no_clock():
     assert ranker.is_better_driven(profile, force, drivers[0], call_s=1.0)
     assert ranker.is_better_driven(profile, drivers[1], drivers[0], call_s=5e-6)
     assert not ranker.is_better_driven(profile, drivers[1], drivers[0], call_s=1.0)
+
+
+def test_a_loop_that_seeds_each_round_is_told_from_one_that_does_not():
+    text = "import numpy as np\n"
+    text += "".join(f"for i in range(9):\n    np.random.{name}(i)\n" for name in ("seed", "rand"))
+    source = SourceFile("main.py", text)
+    loops = (span_region(source, loop) for loop in source.tree.body[1:])
+    assert [seeds_generator(source, loop) for loop in loops] == [True, False]

@@ -11,7 +11,7 @@ from pathlib import PurePosixPath
 
 from ports.facts import MODULE_LEVEL, Region
 from ports.source.project import Project
-from ports.source.regions import reads_clock, repeating_regions
+from ports.source.regions import reads_clock, repeating_regions, seeds_generator
 from workbench.errors import WorkbenchError
 from workbench.profile.hotspots.attribution import Attributor, Site, Spent
 from workbench.profile.hotspots.places import Place, function_place, parsed_source, place_at
@@ -85,7 +85,9 @@ class Ranker:
     ) -> bool:
         """Whether to port `driver` in the place of a region whose calls take `call_s`."""
         own_s, all_s = (self.region_seconds(profile, each) or 0.0 for each in (region, driver))
-        return (call_s is not None and call_s < BRIEF_CALL_S) or own_s < SOLE_SHARE * all_s
+        is_brief = call_s is not None and call_s < BRIEF_CALL_S
+        has_tasks = any(seeds_generator(self._project[r.file], r) for r in (region, driver))
+        return is_brief or has_tasks or own_s < SOLE_SHARE * all_s
 
     def line_shares(self, profile: Profile, region: Region) -> dict[tuple[str, int], float]:
         """By file and line, the share of a region's time there, with what that line calls."""

@@ -42,8 +42,9 @@ PASSES = 3  # enough for a value to go from a caller through a helper and back
 RESULT = "return"
 NUMBER_CALLS = ("math.", "cmath.", "random.", "builtins.range", "builtins.float", "builtins.int")
 MODEL_MAKERS = ("clone", "_pipeline", "_transformer", "_union")  # sklearn's others give arrays
-ONE_DRAW = {"random": 0, "rand": 0, "randn": 0, "standard_normal": 0, "exponential": 1}
-ONE_DRAW |= dict.fromkeys(("uniform", "normal", "randint", "integers"), 2)
+ONE_DRAW = dict.fromkeys(("random", "rand", "randn", "random_sample", "standard_normal"), 0)
+ONE_DRAW |= dict.fromkeys(("choice", "exponential", "geometric", "poisson"), 1)
+ONE_DRAW |= dict.fromkeys(("uniform", "normal", "randint", "integers", "binomial", "lognormal"), 2)
 
 
 class TypeGuesses:
