@@ -2,7 +2,6 @@
 
 import ast
 import builtins
-import builtins
 import cmath
 import math
 import sys
