@@ -52,7 +52,9 @@ class _MarkingLoops(numba_lowering.Lower):
         group, loop = (_DistinctNode(module, (), str(len(module.metadata))) for _ in range(2))
         loop.operands = loop, module.add_metadata(["llvm.loop.parallel_accesses", group])
         for step in instructions:
-            if step.opname in ("load", "store", "call"):
+            # Not the helpers' calls: they set the fault flag, which all iterations share.
+            is_pure = step.opname == "call" and "readonly" in getattr(step.callee, "attributes", ())
+            if is_pure or step.opname in ("load", "store"):
                 step.set_metadata("llvm.access.group", group)
             elif step.opname == "br" and self.blkmap[header] in step.operands:
                 step.set_metadata("llvm.loop", loop)
