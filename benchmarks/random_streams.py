@@ -26,6 +26,13 @@ def normals(rng: Any, count: int) -> Any:
     return np.abs(rng.standard_normal(count)).mean()
 
 
+def price_paths(rng: Any, count: int) -> Any:
+    prices = np.ones(20_000)
+    for _ in range(count // len(prices)):
+        prices = prices * np.exp(0.001 * rng.standard_normal(len(prices)))
+    return prices.mean()
+
+
 def darts(rng: Any, count: int) -> Any:
     inside = 0
     for _ in range(count // 2):
@@ -68,6 +75,8 @@ def reseeded_chains(rng: Any, count: int) -> Any:
 PROGRAMS: dict[str, tuple[Callable[..., Any], Callable[[int], Any]]] = {
     "normals": (normals, np.random.default_rng),
     "normals-legacy": (normals, np.random.RandomState),
+    "price-paths": (price_paths, np.random.default_rng),
+    "price-paths-legacy": (price_paths, np.random.RandomState),
     "darts": (darts, np.random.default_rng),
     "darts-python": (darts, random.Random),
     "metropolis": (metropolis, np.random.default_rng),

@@ -7,7 +7,8 @@ have them drawn ahead by one call of the library. Its iterations are then indepe
         x = rng.random()     ->   for i in range(n):
         ...                           x = draws[i]
 
-A GPU needs that. A CPU's kernel can also draw for itself, in order, whatever the pattern.
+A GPU needs that. It makes only large arrays quickly, so where each round draws a smaller one, it
+draws for a strip of rounds at a time. A CPU's kernel can draw for itself, whatever the pattern.
 """
 
 from dataclasses import replace
@@ -15,10 +16,13 @@ from dataclasses import replace
 from ports import ir
 from ports.ir import sizes, walk
 from ports.ops.random import POSITIONS
+from ports.schedule.contractions import Axis
 from ports.schedule.device import DeviceProgram
 from ports.schedule.partition import iterations
+from ports.schedule.strips import in_strips
 
 SMALL_DRAW = 64  # elements
+LARGE_DRAW = 2**22  # in one round; a GPU makes as many at its full rate
 MOST_DRAWN = 2**30
 
 
@@ -32,15 +36,34 @@ def with_draws_ahead(program: DeviceProgram, block: ir.Block) -> ir.Block:
 
 def _drawn_ahead(program: DeviceProgram, loop: ir.For) -> ir.Block | None:
     kinds = {replace(draw, shape=()) for draw in walk.draws((loop,))}
-    if len(kinds) != 1 or walk.needs_python((loop,)) or any(draw.is_own for draw in kinds):
+    called = (part for expr in walk.expressions((loop,)) for part in walk.parts(expr))
+    if len(kinds) != 1 or any(isinstance(part, ir.MethodCall) for part in called):
         return None
     draw, varying = kinds.pop(), walk.varying((loop,))
     count = _count((loop,), varying)
-    if count is None or draw.method in POSITIONS or not _is_steady(draw, varying):
+    if count is None or draw.is_own or draw.method in POSITIONS or not _is_steady(draw, varying):
         return None
-    if not _pays(program, loop, count):
+    pays = not walk.needs_python((loop,)) and _pays(program, loop, count)
+    if pays and program.estimate(count) <= MOST_DRAWN:
+        return _from_pool(program, loop, draw, count)
+    each = _count(loop.body, varying) or ir.ZERO
+    least = 0 if pays else SMALL_DRAW
+    if not (program.device.is_gpu and least < program.estimate(each) < LARGE_DRAW):
         return None
-    (first, *_) = (s.targets[0] for s in walk.find((loop,), ir.Host))
+    rounds = Axis(loop, loop.start, sizes.extent(loop), program.estimate(sizes.extent(loop)))
+    numbers = Axis(
+        replace(loop, var=program.variable("number")), ir.ZERO, each, program.estimate(each)
+    )
+    length, strips = in_strips(program, loop, [(rounds, numbers)])
+    assert isinstance(strips, ir.For)
+    strip = strips.body[-1]
+    assert isinstance(strip, ir.For)
+    pooled = _from_pool(program, strip, draw, sizes.multiply(sizes.extent(strip), each))
+    return length, replace(strips, body=(*strips.body[:-1], *pooled))
+
+
+def _from_pool(program: DeviceProgram, loop: ir.For, draw: ir.Draw, count: ir.Expr) -> ir.Block:
+    (first, *_) = (s.targets[0] for s in walk.find((loop,), ir.Host) if walk.draws((s,)))
     total = program.variable("draw_count")
     pool = program.buffer("draws", first.dtype, (total,))
     if program.was_captured(count):
@@ -98,9 +121,9 @@ def _reading(program: DeviceProgram, block: ir.Block, pool: ir.Buffer, at: ir.Ex
     for statement in block:
         origin = statement.origin
         match statement:
-            case ir.Host((ir.Var() as var,)):
+            case ir.Host((ir.Var() as var,), ir.Draw()):
                 done.append(ir.Let(var, ir.Load(pool, (at,)), origin=origin))
-            case ir.Host((ir.Buffer(shape=shape) as buffer,)):
+            case ir.Host((ir.Buffer(shape=shape) as buffer,), ir.Draw()):
 
                 def number(index: ir.Index, at: ir.Expr = at, shape: ir.Index = shape) -> ir.Expr:
                     return ir.Load(pool, (sizes.add(at, sizes.flatten(index, shape)),))

@@ -4,12 +4,14 @@ import copy
 import functools
 import random
 import types
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from ports.bundle import standalone
 from ports.runtime.device_draws_source import CUDA_PCG64, CUDA_PCG64_ARRAYS, CUDA_TWISTER
+from ports.schedule.device import GPU
 from tests.ports.front.test_draws import compiled, exactly, run_port
 from tests.support import cuda_on_cpu, nvrtc
 from tests.support.porting import load_module
@@ -113,3 +115,30 @@ def test_a_port_on_a_gpu(tmp_path, make):
     found, expected = run_port(port, ours, 300_000), port.function(theirs, 300_000)
     np.testing.assert_allclose(found, expected, rtol=1e-12, atol=1e-12)
     assert exactly(ours) == exactly(theirs)
+
+
+STEPS = {
+    "rebound": ["    price = price * np.exp(0.01 * rng.standard_normal(paths))"],
+    "twice": ["    price += rng.normal(0, 1, paths) * rng.normal(step, 2, paths) / 99"],
+    "summed": ["    price[step % 9] += rng.random(paths).mean()"],
+}
+
+
+@pytest.mark.parametrize("step", STEPS)
+@pytest.mark.parametrize("make", [GENERATOR, LEGACY])
+@pytest.mark.parametrize(
+    "on_gpu",
+    [pytest.param(False, marks=pytest.mark.slow), pytest.param(True, marks=pytest.mark.gpu)],
+)
+def test_a_time_loops_arrays_are_drawn_in_strips(tmp_path, monkeypatch, make, step, on_gpu):
+    monkeypatch.setattr(
+        "ports.emit.target.GPU", replace(GPU, strip_elements=2**19 if on_gpu else 999)
+    )
+    body = ["price = np.ones(paths)", "for step in range(2, 11):", *STEPS[step], "return price"]
+    paths = 70_000 if on_gpu else 300
+    port = compiled(tmp_path, body, make(0), 70_000, target="cuda", parameters="rng, paths")
+    assert "draw-ahead" in port.ir.changed_by
+    port = port.load() if on_gpu else cuda_on_cpu.emulate(port)
+    ours, theirs = make(1), make(1)
+    np.testing.assert_allclose(run_port(port, ours, paths), port.function(theirs, paths), 1e-10)
+    assert ours.random() == theirs.random()
