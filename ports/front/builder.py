@@ -32,7 +32,6 @@ class Builder:
         self.origin = origin
         self.parameters = {paths.Name(name) for name in parameters}
         self.numpy_version = NEWEST_NUMPY
-        self.task_streams = False  # draws need not be the original's, only distributed alike
         self.in_library = False  # what is being lowered stands for one of NumPy's functions
         self.scopes = [Scope(), Scope()]
         self.symbols: dict[Var, int] = {}  # integers that never change, by their scope's depth

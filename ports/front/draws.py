@@ -79,7 +79,7 @@ def call(
                 args = [tuple(map(Static, letters)), *rest]
         return inlining.call_op(cx, node, method, [rng, *args], named)
     match name, args, [*named]:
-        case "choice", [tuple([Static(str()), *_]) as words], [] | ["p"]:
+        case "choice", [words], [] | ["p"] if _are_words(words):
             return inlining.call_op(cx, node, random_composites.word_of, [rng, words], named)
     if (drawn := _composite(cx, node, draws, name, args, named)) is not None:
         return drawn
@@ -88,6 +88,15 @@ def call(
         with suppress(shaping.NotApplicable):
             return lowering(*args, **named)
     return _by_numpy(b, rng, name, args, named)
+
+
+def _are_words(items: Value) -> bool:
+    match items:
+        case tuple([Static(str()) | Opaque(kind="str"), *_]):
+            return True
+        case Table(layouts.Word() | layouts.Block(text=True)):
+            return True
+    return False
 
 
 def _towards_generator(
@@ -269,7 +278,7 @@ class _Draws:
     ) -> Scalar | Array:
         b = self.b
         spread = [self._spread(each, shape) for each in parameters]
-        if b.task_streams and (shape or b.in_loop):
+        if b.program.task_streams and (shape or b.in_loop):
             return self._by_task(method, shape, [*spread], dtype)
         args = tuple(self._operand(each, shape) for each in spread)
         target = b.buffer("drawn", dtype, shape) if shape else b.program.variable("drawn", dtype)
@@ -284,7 +293,7 @@ class _Draws:
 
     def positions(self, method: str, *args: Value) -> Array:
         (length,) = shaping.shape_of(self.b, args[-1])
-        if self.b.task_streams and self.b.in_loop:
+        if self.b.program.task_streams and self.b.in_loop:
             has_edges = method == "weighted" and self.kind == table.PYTHON
             sampler = random_tasks.by_edges if has_edges else random_tasks.SAMPLERS[method]
             given = [self.rng, *args[:-1], Scalar(length, python=True)]

@@ -102,7 +102,7 @@ class _Attempts:
         assumed = Assumptions(list_kinds={} if pools else None)
         while True:
             b = Builder(ir.Origin(region.file, region.first_line), region.inputs)
-            b.numpy_version, b.task_streams = self.numpy_version, self.task_streams
+            b.numpy_version, b.program.task_streams = self.numpy_version, self.task_streams
             variables, known = Variables(b, assumed, self.catalogue), assumed.known_of_lists()
             try:
                 program = _attempt(variables, self.bodies, region, self.call, grown, *body)

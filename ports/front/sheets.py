@@ -274,7 +274,7 @@ class Sheet:
         others = [
             item.path
             for item in b.program.inputs
-            if item.facts.kind in ("array", "series") or item.path in self.inputs.assumed.cells
+            if item.facts.kind in ("array", "series", "frame")
             if own not in paths.parts(item.path)
         ]
         if others:

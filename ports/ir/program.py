@@ -30,6 +30,7 @@ class Program:
     attributes: dict[Path, ir.Expr] = field(default_factory=dict)  # to assign afterwards
     hints: dict[ir.Var, int] = field(default_factory=dict)  # captured sizes
     has_effects: bool = False  # it draws random numbers
+    task_streams: bool = False  # those need not be the original's, only distributed alike
     parts_from_list: bool = False  # an array that the caller has is in a list too, as a copy
     parts_from_input: bool = False  # a result is a copy of what may have been a view of an input
     resized: Path | None = None  # leads to a list that is taken whole, and may grow

@@ -33,6 +33,8 @@ _POOL_WORDS, _WORD = 4, 2**32
 
 def with_own_generators(program: DeviceProgram, block: ir.Block, around: int = 1) -> ir.Block:
     """`around` is about how often the block runs."""
+    if program.task_streams:  # their check varies the seeds, where the host makes a generator
+        return block
     done: list[ir.Statement] = []
     for statement in block:
         rounds, before, after = around, [], []

@@ -262,12 +262,16 @@ def test_a_sampler_that_differs_from_the_installed_one_falls_back(tmp_path):
         "max(items, key=lambda item: random.random())",
         "(random.choice('HT') == 'H') + (random.choices(['a', 'b'], [1, 3])[0] == 'a')",
         "(rng.choice(['a', 'b'], p=[0.3, 0.7]) == 'a') + (np.random.choice(('x', 'y')) == 'y')",
+        "(rng.choice(MOVES) == 'U') + (np.random.choice(SIDES, p=[0.2, 0.8]) == 'left')",
+        "rng.multivariate_normal([0, i], [[1, 0.5], [0.5, 1]])[1] > i",
+        "stats.multivariate_normal.rvs(x, np.eye(4) * 2)[1] > np.random.random_integers(0, 1)",
         "rng.choice([at for at, item in enumerate(items) if item == 1])",
     ],
 )
 def test_draws_happen_just_when_python_makes_them(tmp_path, value):
     body = ["for i in range(9):", f"    k[i % 4] += {value}"]
-    port = compiled(tmp_path, body, np.random.default_rng(), *DATA).interpret()
+    header = "from scipy import stats\nMOVES, SIDES = ('U', 'D'), ['left', 'right']"
+    port = compiled(tmp_path, body, np.random.default_rng(), *DATA, header=header).interpret()
     assert_exact(port, np.random.default_rng(1), *DATA)
 
 
@@ -408,6 +412,7 @@ def test_tasks_draw_on_a_gpu_as_on_a_cpu(tmp_path, load):
 
 
 RVS = [
+    "laplace.rvs(i, 2)", "invgamma.rvs(3, scale=2)",
     "norm.rvs()", "norm.rvs(x, 2)", "norm(i, 2).rvs(3)", "FROZEN.rvs(random_state=rng)",
     "expon.rvs(scale=2, size=2, random_state=rng)", "uniform.rvs(-1, 3)", "gamma.rvs(x, scale=3)",
     "chi2.rvs(3, 1)", "beta.rvs(2, 3)", "t.rvs(4, size=(2, 2))", "poisson.rvs(2.5)",
