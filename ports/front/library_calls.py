@@ -58,11 +58,12 @@ from ports.front.values import (
     is_list,
     number,
 )
-from ports.ir import sizes, walk
-from ports.ops import distributions
+from ports.ir import folds, sizes, walk
+from ports.ops import distributions, search
 from ports.ops.row import LIBRARY, Access, Inline, LibraryCall, Lowering, Primitive, Row, When
 
 LARGEST_SMALL_MATRIX = 12  # rows
+USUAL_NEIGHBOURS = 8
 _IN_NUMPY_RANDOM = re.compile(r"numpy\.random\.(_generator|_pcg64|bit_generator|mtrand)\.(?=\w+$)")
 PRIMITIVES = (
     filters.PRIMITIVES | grids.PRIMITIVES | histogram.PRIMITIVES | numpy_calls.PRIMITIVES
@@ -169,6 +170,8 @@ def _call_method(
 
 
 def _lower(cx: Context, node: ast.expr, row: Row, args: list[Value], keywords: Keywords) -> Value:
+    if row.name == "numpy.argsort" and not keywords and (few := _first_few(cx, node, *args)):
+        return few
     for lowering in row.lowerings:
         if row.name.startswith(("numpy.", "scipy.")) and not isinstance(lowering, Inline):
             args = [
@@ -180,6 +183,24 @@ def _lower(cx: Context, node: ast.expr, row: Row, args: list[Value], keywords: K
             lower = partial(lower_with, lowering, cx, node, row, args, keywords)
             return numpy_rules.library_call(cx.b, row, [*args, *keywords.values()], lower)
     raise Unsupported(f"the call `{brief(node)}` is not compiled with these arguments")
+
+
+def _first_few(cx: Context, node: ast.expr, keys: Value, *axis: Value) -> Value | None:
+    """For `argsort(keys)[:k]`, as in a search for neighbours. Few keys would often tie."""
+    b = cx.b
+    if axis or not (isinstance(keys, Array) and keys.rank == 1 and folds.is_real(keys.dtype)):
+        return None
+    is_long = (
+        b.program.was_captured(keys.shape[0]) and b.estimate(keys.shape[0]) > arrays.LONGEST_WINDOW
+    )
+    end = solutions.end_of_slice(cx.frame.source, node) if is_long else None
+    wanted = cx.run_in(cx.frame, ([], end)) if end else None
+    if not (isinstance(wanted, Scalar) and wanted.dtype == ir.INT and b.is_affine(wanted.expr)):
+        return None
+    for count in walk.variables(wanted.expr):
+        b.program.hints.setdefault(count, USUAL_NEIGHBOURS)
+    is_few = 0 < b.estimate(wanted.expr) <= arrays.LONGEST_WINDOW
+    return inlining.call_op(cx, node, search.first_in_order, [keys, wanted], {}) if is_few else None
 
 
 def lower_with(

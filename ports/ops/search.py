@@ -52,6 +52,23 @@ def order_of(a: Any, *, kind: Any = None) -> Any:
     return order
 
 
+def first_in_order(a: Any, wanted: int) -> Any:
+    """The start of `argsort(a)`. One more is found, since it may not tie with the last."""
+    keys = np.asarray(a)
+    assert keys.dtype.kind == "f" and 0 <= wanted < len(keys)
+    order, least = np.zeros(wanted + 1, int), np.full(wanted + 1, np.inf)
+    for new in range(len(keys)):
+        key, place = keys[new], wanted
+        assert key < math.inf
+        if key < least[wanted]:
+            while place > 0 and least[place - 1] > key:
+                order[place], least[place] = order[place - 1], least[place - 1]
+                place -= 1
+            order[place], least[place] = new, key
+    assert np.all(least[1:] > least[:-1])
+    return order
+
+
 def sort_array_in_place(a: Any) -> None:
     a[...] = np.sort(a)
 

@@ -188,7 +188,7 @@ def hot(trips):
 }
 
 MUST_DECLINE = {
-    "`cumsum` of": "def hot(t):\n    return t.groupby('kind').km.apply(lambda s: s.cumsum())",
+    "`rank` of": "def hot(t):\n    return t.groupby('kind').km.apply(lambda s: s.rank())",
     "used whole": "def hot(trips):\n    return trips.apply(lambda row: row.count(), axis=1)",
     "not a number": "def hot(trips):\n    return trips.apply(lambda r: r.kind + r.zone, axis=1)",
     "not make numbers": "def hot(t):\n    return t.apply(lambda r: r.km > 1 or 2.5, axis=1)",
