@@ -13,6 +13,7 @@ from ports.ir.program import Program
 from ports.schedule.rebinding import renamings
 
 WORTH_NAMING = 8  # parts in an expression
+_LONGEST_RUN = 9  # statements that are searched together, as for the components of a tensor
 
 
 def without_dead_code(program: Program, block: Block) -> Block:
@@ -128,7 +129,7 @@ def with_repeats_named(program: Program, block: Block) -> Block:
     for statement in block:
         if not getattr(statement, "tiling", None):  # whose indices have to keep their form
             statement = walk.with_blocks(statement, partial(with_repeats_named, program))
-        if runs and _are_apart((*runs[-1], statement)):
+        if runs and len(runs[-1]) < _LONGEST_RUN and _are_apart((*runs[-1], statement)):
             runs[-1] += (statement,)
         else:
             runs.append((statement,))

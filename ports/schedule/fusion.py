@@ -100,7 +100,8 @@ def _out_of_the_way(
 def _shares_terms(program: Program, first: ir.For, store: ir.Store, second: ir.For) -> bool:
     """Whether the second loop reads what the first does, and may come before the store."""
     return (
-        bool(walk.read_buffers([first]) & walk.read_buffers([second]))
+        bool(walk.variables(*store.index))  # in an outer loop, where the sums are made many times
+        and bool(walk.read_buffers([first]) & walk.read_buffers([second]))
         and not program.with_aliases({store.buffer}) & walk.used_buffers((second,))
         and not any(disturbs(program, (second,), expr) for expr in walk.own_expressions(store))
     )
