@@ -28,18 +28,21 @@ from ports.schedule import draws
 from ports.schedule.device import DeviceProgram
 
 FEWEST_ON_GPU = 256  # tasks; fewer do better one by one, each with all the threads
+SHORT_DRAW = 4096  # numbers
 _POOL_WORDS, _WORD = 4, 2**32
 
 
-def with_own_generators(program: DeviceProgram, block: ir.Block, around: int = 1) -> ir.Block:
-    """`around` is about how often the block runs."""
+def with_own_generators(
+    program: DeviceProgram, block: ir.Block, around: ir.Expr = ir.ONE
+) -> ir.Block:
+    """`around` is how often the block runs."""
     if program.task_streams:  # their check varies the seeds, where the host makes a generator
         return block
     done: list[ir.Statement] = []
     for statement in block:
         rounds, before, after = around, [], []
         if isinstance(statement, ir.For) and not statement.implicit:
-            rounds *= program.estimate(sizes.extent(statement))
+            rounds = sizes.multiply(around, sizes.extent(statement))
             tasks = _Tasks(program, statement, rounds)
             statement, before, after = tasks.loop, tasks.before, tasks.after
         inner = walk.with_blocks(statement, lambda b: with_own_generators(program, b, rounds))  # noqa: B023
@@ -99,7 +102,7 @@ def _seed_words(kind: str, making: ir.HostExpr) -> tuple[ir.Index, ir.Expr] | No
 
 
 class _Tasks:
-    def __init__(self, program: DeviceProgram, loop: ir.For, rounds: int) -> None:
+    def __init__(self, program: DeviceProgram, loop: ir.For, rounds: ir.Expr) -> None:
         self._program, self.loop, self._rounds = program, loop, rounds
         self.before: list[ir.Statement] = []
         self.after: list[ir.Statement] = []
@@ -150,11 +153,15 @@ class _Tasks:
         program, body = self._program, self.loop.body
         if not program.device.is_gpu:
             return True
-        drawn = sum(program.estimate(sizes.product(draw.shape)) for draw in own)
+        drawn = [sizes.product(draw.shape) for draw in own]
+        most, rounds = max(map(program.estimate, drawn)), program.estimate(self._rounds)
+        if program.was_captured(self._rounds):
+            is_many = rounds >= FEWEST_ON_GPU and rounds * most <= program.device.most_stored
+        else:  # nothing is lost unless a task's own arrays could have kept the threads busy
+            is_many = program.was_captured(*drawn) and most <= SHORT_DRAW
         return (
             program.device.has_cupy
-            and self._rounds >= FEWEST_ON_GPU
-            and self._rounds * drawn <= program.device.most_stored
+            and is_many
             and not walk.needs_python(tuple(s for s in body if s is not seeding))
             and all(draw.method in ON_GPUS[draw.kind] for draw in own)
             and all(draw.is_own or draw in own for draw in walk.draws(body))
