@@ -21,7 +21,7 @@ from benchmarks.workloads import numba_loops
 from benchmarks.workloads.inputs import WORKLOADS, Arguments, on_host
 
 _CHECKED_STEPS = 7
-_TIMED_S = 0.4  # of calls, for each
+_TIMED_S = 0.3  # of calls, for each
 _SAMPLED = 997  # one element in so many is compared at the full size
 
 

@@ -26,7 +26,7 @@ def reordered(program: DeviceProgram, block: Block) -> Block:
         if not walk.is_parallel(statement):
             statement = walk.with_blocks(statement, lambda inner: reordered(program, inner))
         done.append(statement)
-    return fusion.fuse(program, tuple(done), ()) if has_moved else tuple(done)
+    return fusion.fuse(program, tuple(done), (), always=True) if has_moved else tuple(done)
 
 
 def _reordered(program: DeviceProgram, nest: ir.For) -> Block | None:
