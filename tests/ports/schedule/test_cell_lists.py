@@ -120,7 +120,7 @@ def check_random_search(folder, seed, target):
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(8), *(pytest.param(n, marks=pytest.mark.slow) for n in range(8, 64))]
+    "seed", [*range(5), *(pytest.param(n, marks=pytest.mark.slow) for n in range(5, 64))]
 )
 def test_the_same_pairs_are_taken_in_the_same_order(tmp_path, seed):
     check_random_search(tmp_path, seed, "cpu")
