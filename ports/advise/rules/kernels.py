@@ -15,7 +15,7 @@ COMPILED_PACKAGES = words("""
     PIL bisect builtins cmath collections colorsys copy dataclasses enum functools heapq itertools
     math numpy operator pandas random scipy statistics tqdm
 """)
-TEXT_CALLS = words("builtins.open split join replace readline startswith strip")
+TEXT_CALLS = words("findall group groups match open readline replace search split startswith strip")
 CPU_RIVAL = Recommendation(
     "cpu", "port", "The same loops compiled for the CPU with Numba: the time that a GPU must beat."
 )
@@ -76,7 +76,7 @@ def python_in_loops(survey: Survey) -> Iterator[Recommendation]:
     foreign_s = sum(s for name, s in evidence.library_s.items() if name not in COMPILED_PACKAGES)
     is_foreign = foreign_s > (evidence.python_s + sum(evidence.library_s.values())) / 2
     repeated = [step for step in survey.steps if step.loops or survey.callers.loops]
-    on_text = any(name in TEXT_CALLS for step in repeated for name in step.callees)
+    on_text = bool(survey.calls_named(*TEXT_CALLS))
     computes = any(isinstance(n, ast.BinOp | ast.AugAssign) for s in repeated for n in s.nodes)
     if computes and not (is_foreign or (on_text and not uses_numpy(survey.source))):
         reason = "Compiling its loops removes the cost of Python's objects, and of small calls."
