@@ -9,8 +9,10 @@ from ports import ir
 from ports.front import (
     dict_calls,
     expressions,
+    inlining,
     instances,
     list_uses,
+    placeholders,
     python_calls,
     results,
     scalars,
@@ -20,6 +22,7 @@ from ports.front import (
 from ports.front.assumptions import Checkpoint, JoinTypes, Place, Rewind
 from ports.front.builder import TOP_LEVEL
 from ports.front.context import Context, OpenLoop
+from ports.front.frames import Generator
 from ports.front.inputs import LONGEST_UNROLLED
 from ports.front.joins import JoinPoint
 from ports.front.snippets import Body
@@ -168,6 +171,14 @@ def _settled(cx: Context, node: ast.If | syntax.Loop, attempt: Callable[[], bool
             if place not in assumed.stale:
                 return goes_on
         except Unsupported as error:
+            if place not in assumed.stale and (
+                early := placeholders.found(cx, node, error, around)
+            ):
+                checkpoint.restore()
+                assumed.joins = {join.place: join for join in around}
+                return placeholders.with_array(
+                    cx, early, partial(_settled, cx, node, attempt), error
+                )
             if place not in assumed.stale and _may_unroll(cx, node, place, error):
                 assumed.forget_types(around)
             elif place not in assumed.stale:
@@ -251,6 +262,11 @@ def _for_loop(cx: Context, node: ast.For) -> bool:
     b, origin = cx.b, cx.b.origin
     variables, first_listed = cx.variables, len(cx.variables.listed)
     iterable = variables.kept("item", dict_calls.iterable(cx, expressions.evaluate(cx, node.iter)))
+    if isinstance(iterable, Generator):
+        inlining.loop_over(cx, node, iterable, partial(expressions.closure, cx))
+        for name in names_bound(node) - cx.frame.liveness.live[node]:
+            variables.state.pop(cx.frame.key(name), None)
+        return True
     iterable = variables.pool.view(iterable) if isinstance(iterable, Pooled) else iterable
     if isinstance(iterable, tuple) and not (iterable and syntax.jumps_out(node.body)):
         own = {*variables.listed[first_listed:]} - variables.looped_over

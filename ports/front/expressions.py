@@ -64,13 +64,14 @@ from ports.front.values import (
     Unreachable,
     Unsupported,
     Value,
+    classes_of,
     describe,
     is_list,
     literal,
     number,
 )
 from ports.ir import sizes, walk
-from ports.ops import ordering, pooled
+from ports.ops import ordering, pooled, python
 
 _TAKE_ALL = ("fromiter", "fsum", "prod", "sorted", "sum", "tuple")  # of a generator, at once
 _EFFECTS = ("builtins.open", "builtins.input")
@@ -92,6 +93,9 @@ def evaluate(cx: Context, node: ast.expr) -> Value:
         case ast.Name(name):
             growing = being_read(cx, node)
             return growing.so_far() if growing else operations.variable(cx, name)
+        case ast.Attribute(ast.Call(ast.Name("super")) as owner, name):
+            member = inlining.overridden(cx, owner, name)
+            return _property(cx, node, member) if _is_property(member) else member
         case ast.Attribute(owner, name):
             held = evaluate(cx, owner)
             if isinstance(held, Outer) and name not in held.facts.items:
@@ -196,7 +200,7 @@ def call_special(
     cx: Context, node: ast.expr, owner: Value, name: str, *args: Value
 ) -> Value | None:
     """None unless it is an object whose class has the method `__name__`."""
-    method = instances.special(cx, owner, name) if instances.classes_of(owner) else None
+    method = instances.special(cx, owner, name) if classes_of(owner) else None
     call_it = apply if name == "setitem" else _operator_method
     return method and call_it(cx, node, method, [*args], {})
 
@@ -237,6 +241,9 @@ def _operator_method(
 
 def closure(cx: Context, definition: frames.Definition) -> Function:
     written = frames.defaults_of(definition)
+    for name in syntax.nonlocal_names(definition.body if isinstance(definition.body, list) else []):
+        if name in (owner := cx.frame.holder(name)).local_names:
+            cx.variables.nonlocals.setdefault(owner.key(name), owner.joins)
     defaults = {
         name: cx.variables.kept(name, cx.variables.pooled(evaluate(cx, node), node))
         for name, node in written.items()
@@ -286,6 +293,7 @@ def may_change(cx: Context, node: ast.expr, value: Value, later: ast.expr) -> bo
         return True
     # No call can assign a local, and a sum is only seen as one if it reads its own total.
     assigned = [name for _, name in cx.variables.assumptions.globals]
+    assigned += [key.name for key in cx.variables.nonlocals]
     is_variable = isinstance(node, ast.Name) and isinstance(value, Scalar)
     is_variable &= getattr(node, "id", "") not in assigned
     return not is_variable and syntax.may_write(cx.frame.source, later)
@@ -304,7 +312,7 @@ def condition(cx: Context, node: ast.expr) -> ir.Expr:
     if isinstance(value, Array) and not value.list_of:  # which has to have just one element
         value = library_calls.call(cx, node, Library("item", value), [], {})
     inner = value.value if isinstance(value, Maybe) else value
-    if not instances.classes_of(inner):
+    if not classes_of(inner):
         return comparisons.truth_of(value)
     if isinstance(value, Maybe) and any(instances.special(cx, inner, n) for n in ("bool", "len")):
         raise Unsupported("the truth of an object that may be None is asked for")
@@ -461,10 +469,20 @@ def call(cx: Context, node: ast.Call) -> Value:
             f"`{brief(node.func)}` does input or output, which a port cannot repeat or reorder"
         )
     match function, node.args, node.keywords:
+        case Library("builtins.next"), [ast.GeneratorExp(_, [_]) as items, *default], []:
+            found = inlining.comprehension(cx, items, "builtins.next")
+            return inlining.call_op(
+                cx, node, python.first_of, [found, *evaluate_all(cx, default)], {}
+            )
         case Library(name), [ast.GeneratorExp() | ast.ListComp() as items], [] if (
-            name in inlining.CONSUMERS
+            name in inlining.CONSUMERS and name != "builtins.next"
         ):
             return _consumed(cx, node, items, name)
+        case Library("builtins.zip"), [ast.Starred(rows)], []:
+            checkpoint = cx.checkpoint()
+            if columns := python_calls.transposed(cx.b, cx.variables.pool, evaluate(cx, rows)):
+                return columns
+            checkpoint.restore()
     given = [*node.args, *(keyword.value for keyword in node.keywords)]
     draws = cx.b.draws
     values = evaluate_all(cx, given, consumed=isinstance(function, Library))
@@ -531,9 +549,9 @@ def _on_object(cx: Context, node: ast.expr, function: str, args: list[Value]) ->
     match function.removeprefix("builtins."), args:
         case "abs" | "len" | "float" | "int" as name, [owner]:
             return call_special(cx, node, owner, name)
-        case "type", [owner] if instances.classes_of(owner):
+        case "type", [owner] if classes_of(owner):
             return instances.class_of(cx, owner)
-        case "copy.copy" | "copy.deepcopy" as name, [owner] if instances.classes_of(owner):
+        case "copy.copy" | "copy.deepcopy" as name, [owner] if classes_of(owner):
             return instances.copied(cx, owner, is_deep=name == "copy.deepcopy")
         case "isinstance", [value, kinds]:
             return instances.is_instance(cx, value, kinds)
@@ -544,6 +562,24 @@ def apply(
     cx: Context, node: ast.expr, function: Value, args: list[Value], keywords: Keywords
 ) -> Value:
     match function := library_calls.adopted(cx, node, function):
+        case Outer(facts=facts.Value(items={"__func__": _, "__self__": _})):
+            method, receiver = (
+                cx.variables.inputs.part(function, n) for n in ("__func__", "__self__")
+            )
+            return apply(cx, node, method, [receiver, *args], keywords)
+        case Outer(facts=facts.Value(type_name="functools.partial", items={"func": _})):
+            inner, first, named = (
+                cx.variables.inputs.part(function, n) for n in ("func", "args", "keywords")
+            )
+            args = [*operations.unpacked(cx, first), *args]
+            return apply(cx, node, inner, args, _spread(cx, named) | keywords)
+        case Library(name, None) if args and isinstance(args[0], frames.Generator):
+            if name == "builtins.enumerate":
+                return inlining.call_op(cx, node, python.counted, args, keywords)
+            if name.rpartition(".")[2] not in (*_TAKE_ALL, "list", "min", "max", "set"):
+                raise Unsupported(f"`{name}` may not use all of a generator")
+            listed = inlining.call_op(cx, node, python.as_list, args[:1], {})
+            return apply(cx, node, function, [listed, *args[1:]], keywords)
         case Outer(facts=facts.Value(kind="function")):
             return inlining.call_helper(cx, node, function, args, keywords, partial(evaluate, cx))
         case Outer(facts=facts.Value(kind="object", items={"__call__": _})):

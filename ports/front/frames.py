@@ -36,6 +36,8 @@ class Frame:
     called_at: ir.Origin | None = None  # for the op table, whose lines mean nothing to the user
     line: int = 0  # where the outermost function, or the span, starts
     loops: dict[str, int] = field(default_factory=dict)  # round each function's latest call
+    joins: int = 0  # how many loops and branches it is in
+    receiver: Value | None = None  # a method's first argument, for `super()`
     is_deepest: bool = False  # of a recursion
     liveness: Liveness = field(default_factory=Liveness)
 
@@ -62,6 +64,16 @@ class Function(Closure):
     defaults: dict[str, Value]
 
 
+@dataclass(frozen=True, eq=False)
+class Generator(Closure):
+    """What a call of a generator function gives. Nothing has run yet. See `generators`."""
+
+    definition: ast.FunctionDef
+    frame: Frame
+    args: list[Value]
+    keywords: dict[str, Value]
+
+
 @dataclass
 class Bodies:
     """Each function is simplified once, so that its loops are the same nodes in every attempt."""
@@ -69,6 +81,7 @@ class Bodies:
     project: Project
     exits: Exits = frozenset()
     simplified: dict[ast.AST, Lowered] = field(default_factory=dict)
+    restated: dict[object, ast.FunctionDef] = field(default_factory=dict)  # for generators
     stopping: set[ast.AST] = field(default_factory=set)  # generators that `any` or `all` cuts short
 
     def of(self, source: SourceFile, function: Definition) -> Lowered:

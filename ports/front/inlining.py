@@ -5,12 +5,12 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from ports import ir
-from ports.front import frames, simplify, syntax
+from ports.front import frames, generators, simplify, syntax
 from ports.front.context import Context, Keywords
-from ports.front.frames import Definition, Frame, Function
+from ports.front.frames import Definition, Frame, Function, Generator
 from ports.front.liveness import Liveness
 from ports.front.syntax import brief
-from ports.front.values import Outer, Record, Scalar, Unreachable, Unsupported, Value
+from ports.front.values import Outer, Record, Scalar, Unreachable, Unsupported, Value, classes_of
 from ports.ir import paths
 from ports.ops import distributions, ordering, python, random, random_composites, random_tasks
 from ports.source.digests import definitions_at
@@ -27,6 +27,7 @@ CONSUMERS = {
     "builtins.min": ("1e999", "total = min(item, total)"),
     "builtins.max": ("-1e999", "total = max(item, total)"),
     "builtins.list": ("[]", "total.append(item)"),
+    "builtins.next": ("None", "total = (item,)\nbreak"),
 }
 # These call the user's function just when the library does.
 _CALL_IN_ORDER = (ordering.smallest, ordering.greatest, ordering.extreme, python.call_either)
@@ -81,6 +82,27 @@ def call_helper(
     return _inline(cx, node, definition, frame, args, keywords)
 
 
+def overridden(cx: Context, node: ast.Call, name: str) -> Value:
+    """`super().name`. The facts have the class's one base as a variable named `super`."""
+    frame, inputs = cx.frame, cx.variables.inputs
+    base, own = frame.outer.get("super"), frame.outer.get("__class__")
+    spelled = [ast.unparse(arg) for arg in node.args[:1]]
+    if not (base and own and frame.function and frame.receiver and not frame.around) or (
+        spelled not in ([], [(own.reference or "").rpartition(".")[2]])
+    ):
+        raise Unsupported(
+            "`super` is compiled only in a helper of a class with one base"
+        )
+    for each in classes_of(frame.receiver) or [""]:
+        bases = inputs.class_named(each).facts.bases if each else ()
+        if bases[-len(own.bases) :] != own.bases:
+            raise Unsupported("`super` may lead to a class that is not the base")
+    if name == "__init__" and name not in inputs.catalogue.filled(base).items:
+        return frames.op_value(python.nothing, cx.b.origin)
+    holder = Outer(paths.OuterVariable(frame.function, "super"), inputs.catalogue.filled(base))
+    return inputs.member(holder, name, frame.receiver)
+
+
 def _default(cx: Context, function: Outer, name: str) -> Value:
     found = function.facts.defaults.get(name)
     if found is None:
@@ -118,6 +140,12 @@ def _inline(
     keywords: Keywords,
 ) -> Value:
     name, calls = getattr(definition, "name", "lambda"), cx.frame.calls
+    if isinstance(definition, ast.FunctionDef) and generators.is_generator(definition):
+        if generators.VISIT in keywords:
+            raise Unsupported(f"`{name}` uses what a `yield` gives")
+        kept = cx.variables.kept
+        named = {key: kept(key, value) for key, value in keywords.items()}
+        return Generator(definition, frame, [kept("argument", arg) for arg in args], named)
     place = f"{definition.lineno} {definition.col_offset}"  # a line may have several lambdas
     own = f"/{name} {frame.source.path.replace('/', ' ')} {place}@"
     if own in calls and not frame.called_at:
@@ -129,19 +157,37 @@ def _inline(
     frame.is_deepest = cx.frame.is_deepest or frame.calls.count(own) == MOST_NESTED
     lowered = cx.bodies.of(frame.source, definition)
     given = _bound_arguments(name, definition, args, keywords)
+    frame.receiver, frame.joins = next(iter(given.values()), None), len(cx.variables.joins)
     frame.local_names = syntax.local_names(lowered[0], lowered[1]) | given.keys()
     variables, origin = cx.variables, cx.b.origin
     variables.calls = frame.calls
     variables.op_frames |= {frame.calls} if frame.called_at else set()
     for parameter, value in given.items():
         key = frame.key(parameter)
+        if isinstance(value, Generator) and not frame.called_at:
+            raise Unsupported("a generator is handed on, and may be used more than once")
         variables.state[key] = variables.kept(parameter, variables.named(key, value))
     value = variables.kept(name, cx.run_in(frame, lowered))
     cx.b.origin, variables.calls = origin, calls
     cx.variables.recursing.discard(calls + own)
     for local in frame.local_names:
         cx.variables.state.pop(frame.key(local), None)
+        cx.variables.nonlocals.pop(frame.key(local), None)
     return value
+
+
+def loop_over(
+    cx: Context, loop: ast.For, generator: Generator, closure: Callable[[Definition], Function]
+) -> None:
+    restated, may_stop = cx.bodies.restated, generators.may_stop(loop)
+    if loop.orelse:
+        raise Unsupported("a loop over a generator has an `else`")
+    if loop not in restated:
+        restated[loop] = generators.visitor(loop, cx.frame.liveness.live[loop])
+    if (key := (generator.definition, may_stop)) not in restated:
+        restated[key] = generators.with_visits(*key)
+    given = generator.keywords | {generators.VISIT: closure(restated[loop])}
+    _inline(cx, loop.iter, restated[key], replace(generator.frame), generator.args, given)
 
 
 def _allow_recursion(cx: Context, name: str, calls: str, own: str) -> None:

@@ -21,6 +21,7 @@ from ports.front.values import (
     Unsupported,
     Value,
     Word,
+    classes_of,
     describe,
     named,
     number,
@@ -39,18 +40,6 @@ SPECIAL_NAMES: dict[type[ast.AST], str] = {
 }  # fmt: skip
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 _OWN_ACCESS = {"__new__", "__getattribute__", "__getattr__", "__del__"}
-
-
-def classes_of(value: Value) -> tuple[str, ...]:
-    """The user's classes of which it may be an object. None for anything else."""
-    match value:
-        case Made(class_name=name) | Named(class_name=name) if name:
-            return (name,)
-        case Instance(names) | Element(names) if names != ("builtins.dict",):
-            return names
-        case Outer(facts=found) if found.kind == "object" and found.bases:
-            return (found.type_name,)
-    return ()
 
 
 def construct(

@@ -91,6 +91,8 @@ class JoinPoint:
         if type_.pattern:
             self._declare_composite(key, type_.pattern, first)
         elif type_.rank:
+            if isinstance(first, Unsure):
+                self.b.require(first.bound, f"`{key.name}` is not an array yet")
             self._declare_array(key, type_, known)
         else:
             assert known is None or isinstance(known, Scalar)

@@ -18,6 +18,7 @@ items.append(item)
 for at in range(len(items) - 1, place, -1):
  items[at], items[at - 1] = items[at - 1], items[at]"""
 
+_COUNTING = "at, step = given, stride\nwhile True:\n target, at = at, at + step"
 _BY_PLACE = """items, at = given, 0
 assert isinstance(items, list)
 while at < len(items):
@@ -61,6 +62,9 @@ class Restate(ast.NodeTransformer):
 
     def visit_For(self, node: ast.For) -> ast.AST | Body:
         """A loop over a list that it also resizes goes by the list's length as it is by then."""
+        if self._calls(node.iter, "itertools.count"):
+            first, step = [*node.iter.args, *map(ast.Constant, (0, 1)[len(node.iter.args) :])]  # type: ignore[attr-defined]
+            return self._as_while(_COUNTING, node, given=first, stride=step)
         text = ast.dump(node.iter)
         resizes = (
             ast.dump(inner.value) == text
@@ -69,8 +73,11 @@ class Restate(ast.NodeTransformer):
         )
         if not any(resizes):
             return self.generic_visit(node)
-        own = {each: name(f"<{each} {node.lineno}>", node) for each in ("items", "at")}
-        *start, loop = parsed(_BY_PLACE, node, given=node.iter, target=node.target, **own)
+        return self._as_while(_BY_PLACE, node, given=node.iter)
+
+    def _as_while(self, text: str, node: ast.For, **parts: ast.expr) -> Body:
+        own = {each: name(f"<{each} {node.lineno}>", node) for each in ("items", "at", "step")}
+        *start, loop = parsed(text, node, target=node.target, **parts, **own)
         assert isinstance(loop, ast.While)
         loop.body, loop.orelse = loop.body + node.body, node.orelse
         return [*start, self.generic_visit(loop)]  # type: ignore[list-item]

@@ -43,9 +43,11 @@ from ports.front.values import (
     NONE,
     Array,
     Character,
+    Column,
     Container,
     Element,
     Instance,
+    Items,
     Keyed,
     Library,
     LibraryObject,
@@ -71,6 +73,7 @@ from ports.front.values import (
     Unsupported,
     Value,
     ZeroDim,
+    classes_of,
     describe,
     is_list,
     literal,
@@ -133,6 +136,14 @@ def unpacked(cx: Context, value: Value, count: int | None = None) -> Sequence[Va
         fits = sizes.equal(tables.length(value), ir.Const(count))
         cx.b.require(fits, "unpacking does not fit")
         return [subscript(cx, value, literal(at)) for at in range(count)]
+    if isinstance(value, Items) and count is not None:
+        fits = sizes.equal(sizes.subtract(value.stop, value.start), ir.Const(count))
+        cx.b.require(fits, "unpacking does not fit")
+        last = sizes.larger(sizes.subtract(value.stop, ir.ONE), value.start)
+        return [
+            value.item(sizes.smaller(sizes.add(value.start, ir.Const(at)), last))
+            for at in range(count)
+        ]
     if not isinstance(value, tuple) or count not in (None, len(value)):
         raise Unsupported(f"{describe(value)} cannot be unpacked here")
     return value
@@ -245,7 +256,7 @@ def subscript(cx: Context, owner: Value, key: Value) -> Value:
             return indexing.from_sequence(cx.b, words, key)
         case tuple(), _:
             return indexing.from_sequence(cx.b, owner, key)
-        case Range(start, stop, item), Scalar():
+        case Range(start, stop, item) | Column(start, stop, item), Scalar():
             count = sizes.subtract(stop, start)
             at = indexing.position(cx.b, indexing.integer(key, "an index"), count)
             return item(sizes.add(start, at))
@@ -261,7 +272,7 @@ def subscript(cx: Context, owner: Value, key: Value) -> Value:
             return key
         case Outer() | Record(), _ if isinstance(owner, Record) or owner.facts.kind == "mapping":
             return entry(cx, owner, key)
-        case Element(), Static(str(word)) if not instances.classes_of(owner):
+        case Element(), Static(str(word)) if not classes_of(owner):
             return cx.variables.inputs.heap.read(owner, word)
         case Element(), _ if items := _as_tuple(cx, owner):
             return indexing.from_sequence(cx.b, items, key)

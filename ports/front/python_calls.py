@@ -7,6 +7,7 @@ import pkgutil
 import re
 from collections.abc import Callable
 from functools import partial, reduce
+from typing import Any
 
 import numpy as np
 
@@ -25,12 +26,14 @@ from ports.front import (
 )
 from ports.front.builder import Builder
 from ports.front.layouts import PYTHON_TYPES
+from ports.front.pool import Pool
 from ports.front.values import (
     NONE,
     NUMBER_0,
     NUMBER_1,
     Array,
     Closure,
+    Column,
     Items,
     Library,
     ListOf,
@@ -38,6 +41,7 @@ from ports.front.values import (
     Opaque,
     Outer,
     Pandas,
+    Pooled,
     Range,
     Scalar,
     Slice,
@@ -269,6 +273,32 @@ def _zip(b: Builder, *iterables: Value, strict: Value = NONE) -> Value:
     lengths = [b.canonical(sizes.subtract(column.stop, column.start)) for column in columns]
     length = reduce(b.same_size if shaping.flag(strict) else sizes.smaller, lengths)
     return Items(ZERO, length, lambda at: tuple(c.item(sizes.add(c.start, at)) for c in columns))
+
+
+def transposed(b: Builder, pool: Pool, rows: Value) -> Value | None:
+    """`zip(*rows)`. None if they are few enough to take one by one."""
+    is_pooled, rows = isinstance(rows, Pooled), pool.as_rows(rows)
+    if not is_list(rows) or (
+        b.estimate(tables.length(rows)) <= lists.LONGEST_WRITTEN_OUT and not is_pooled
+    ):
+        return None
+    layout, count = tables.item_layout(rows), tables.length(rows)
+    is_even = isinstance(layout, layouts.Rows) and not layout.ragged
+    if not (is_even or getattr(layout, "kind", None) is tuple):
+        return None
+    b.require(sizes.below(ZERO, count), "there are no rows")
+    own = lists.copied(b, rows)
+
+    def column(at: Expr) -> Items:
+        def item(position: Expr) -> Value:
+            row: Any = tables.item(own, position)
+            return tables.item(row, at) if is_even else row[sizes.constant(at)]
+
+        return Column(ZERO, count, item)
+
+    if isinstance(layout, layouts.Group):
+        return tuple(column(Const(at)) for at in range(len(layout.items)))
+    return Items(ZERO, tables.columns_of(own)[0].shape[1], column)
 
 
 def _reversed(b: Builder, iterable: Value) -> Value:

@@ -29,6 +29,7 @@ from ports.front.appends import Appends, ReadAppends
 from ports.front.assumptions import Rewind
 from ports.front.builder import TOP_LEVEL
 from ports.front.context import Context
+from ports.front.frames import Generator
 from ports.front.pool import handles_in
 from ports.front.syntax import brief
 from ports.front.values import (
@@ -55,12 +56,13 @@ from ports.front.values import (
     Unsupported,
     Value,
     ZeroDim,
+    classes_of,
     describe,
     is_list,
     number,
 )
 from ports.front.variable_types import Key, path_key
-from ports.ir import paths
+from ports.ir import paths, sizes
 from ports.ops import ordering
 
 # A local import of these has no effect besides binding names.
@@ -95,7 +97,7 @@ def simple_statement(cx: Context, node: ast.stmt) -> None:
             _import(cx, node)
         case ast.Delete(targets) if all(isinstance(target, ast.Name) for target in targets):
             pass  # the memory is freed in any case
-        case ast.Pass() | ast.Global():
+        case ast.Pass() | ast.Global() | ast.Nonlocal():
             pass
         case _:
             raise Unsupported(f"`{brief(node)}` has no counterpart in a kernel")
@@ -237,6 +239,11 @@ def _unread(cx: Context, node: ast.expr) -> Outer | None:
 
 
 def _assign(cx: Context, targets: list[ast.expr], node: ast.expr) -> None:
+    match targets, node:
+        case [ast.Name(name)], ast.BinOp(ast.Name(read) as old, op, step) if name == read:
+            if (new := _first_update(cx, old, op, step)) is not None:
+                store(cx, targets[0], new[1])
+                return
     (value,) = expressions.evaluate_all(cx, [node], consumed=isinstance(targets[0], ast.Tuple))
     if isinstance(node, ast.Call) and getattr(node.func, "attr", "") in lookups.VIEWS:
         raise Unsupported("a view of a dict is kept, which would show later changes")
@@ -306,7 +313,10 @@ def _expect_store(cx: Context, target: ast.expr) -> None:
 def store(cx: Context, target: ast.expr, value: Value) -> None:
     match target:
         case ast.Name(name):
-            is_local, frame = name in cx.frame.local_names, cx.frame.holder(name)
+            frame = cx.frame.holder(name)
+            is_local = name in cx.frame.local_names or frame.key(name) in cx.variables.nonlocals
+            if isinstance(value, Generator):
+                raise Unsupported("a generator is kept, and may be used more than once")
             held = frame.key(name) if is_local else module_globals.shared_key(cx, frame, name, True)
             if held is None:
                 raise Unsupported(f"`{name}`, a variable from outside the function, is assigned")
@@ -369,7 +379,7 @@ def _store_item(
             indexing.write(cx.b, owner, key, operations.present(cx, value))
         case Picture(is_access=True), _:
             pictures.write(cx.variables.inputs, owner, key, operations.present(cx, value))
-        case Element(), Static(str(word)) if not instances.classes_of(owner):
+        case Element(), Static(str(word)) if not classes_of(owner):
             _store_field(cx, owner, word, value)
         case Outer(), _ if lookups.is_dict(owner):
             _store_entry(cx, owner, key, value, is_update)
@@ -424,7 +434,7 @@ def _store_attribute(cx: Context, owner: Value, name: str, value: Value) -> None
         case Made():
             _refuse_own_setter(inputs.class_named(owner.class_name).facts, name)
             cx.variables.set_field(owner, name, value)
-        case Element() if instances.classes_of(owner):
+        case Element() if classes_of(owner):
             for sample in inputs.catalogue.samples(owner.family):
                 _refuse_own_setter(sample, name)
             _store_field(cx, owner, name, value)
@@ -465,8 +475,39 @@ def _is_private(cx: Context, array: Array) -> bool:
     return not cx.variables.joins and all(item.holder not in given for item in cx.b.program.inputs)
 
 
+def _first_update(
+    cx: Context, target: ast.expr, op: ast.operator, step: ast.expr
+) -> tuple[Array, Array] | None:
+    """Before and after `total + step`, where an array of that number stands for a first number."""
+    variables = cx.variables
+    key = cx.frame.holder(target.id).key(target.id) if isinstance(target, ast.Name) else None
+    early = variables.placeholders.get(key) if key else None
+    if not (key and early and isinstance(early.first, Scalar)):
+        return None
+    checkpoint, old = cx.checkpoint(), variables.state[key]
+    change = expressions.evaluate(cx, step)
+    if isinstance(change, Array) and isinstance(old, Array) and change.rank == old.rank:
+        alone = expressions.operate(cx, target, op, early.first, change)
+        new = expressions.operate(cx, target, op, old, change)
+        is_plain = isinstance(op, ast.Add | ast.Sub | ast.Mult) and variables.state[key] is old
+        if (
+            isinstance(new, Array)
+            and is_plain
+            and getattr(alone, "dtype", "") == new.dtype == old.dtype
+        ):
+            same = sizes.all_of(*map(sizes.equal, old.shape, change.shape))
+            cx.b.require(same, "an array changes its shape")
+            cx.b.emit(ir.Assign, early.is_set, ir.TRUE)
+            return old, new
+    checkpoint.restore()
+    return None
+
+
 def _augment(cx: Context, node: ast.AugAssign) -> None:
     target = node.target
+    if update := _first_update(cx, target, node.op, node.value):
+        arrays.assign(cx.b, *update)
+        return
     if isinstance(target, ast.Subscript):
         _expect_store(cx, target)
         owner, key = expressions.evaluate_all(cx, [target.value, target.slice])
@@ -487,7 +528,7 @@ def _augment(cx: Context, node: ast.AugAssign) -> None:
         raise Unsupported("a pandas object is changed by an operator")
     if isinstance(old, ZeroDim):
         raise Unsupported("an array with no dimensions is changed in place")
-    if instances.classes_of(old):
+    if classes_of(old):
         old = cx.variables.kept(syntax.label(target), old)
     if method := instances.in_place_method(cx, old, node.op):
         if expressions.apply(cx, target, method, [expressions.evaluate(cx, node.value)], {}) != old:

@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Iterable
+from types import UnionType
 
 import numpy as np
 
@@ -47,6 +48,10 @@ def local_names(body: Body, result: ast.expr | None) -> set[str]:
     return {*names_bound(*body, result) - declared_outer(body)}
 
 
+def nonlocal_names(body: Body) -> set[str]:
+    return {n for node in in_scope(body) if isinstance(node, ast.Nonlocal) for n in node.names}
+
+
 def only_augmented(statement: ast.stmt) -> Names:
     """Names that change only as in `x += y`, which leaves an array the same object."""
     found = list(in_scope([statement]))
@@ -55,11 +60,11 @@ def only_augmented(statement: ast.stmt) -> Names:
     return names_bound(*targets) - names_bound(*plain)
 
 
-def jumps_out(body: Iterable[ast.AST]) -> bool:
+def jumps_out(body: Iterable[ast.AST], kinds: type | UnionType = ast.Break | ast.Continue) -> bool:
     """Whether a `break` or `continue` belongs to the loop whose body this is."""
     return any(
-        isinstance(node, ast.Break | ast.Continue)
-        or jumps_out(node.orelse if isinstance(node, Loop) else ast.iter_child_nodes(node))
+        isinstance(node, kinds)
+        or jumps_out(node.orelse if isinstance(node, Loop) else ast.iter_child_nodes(node), kinds)
         for node in body
     )
 

@@ -324,6 +324,10 @@ class Range(Items):
     at: Callable[[ir.Expr], ir.Expr]  # the number for a counter
 
 
+class Column(Items):
+    """A tuple whose length is not known, as `zip(*rows)` gives them."""
+
+
 @dataclass(frozen=True)
 class Unsure:
     """A variable that has a value only if `bound` is true."""
@@ -419,6 +423,18 @@ def mapped(change: Callable[[Value], Value], value: Value) -> Value:
         case Maybe(inner, given):
             return Maybe(change(inner), given)
     return value
+
+
+def classes_of(value: Value) -> tuple[str, ...]:
+    """The user's classes of which it may be an object. None for anything else."""
+    match value:
+        case Made(class_name=name) | Named(class_name=name) if name:
+            return (name,)
+        case Instance(names) | Element(names) if names != ("builtins.dict",):
+            return names
+        case Outer(facts=found) if found.kind == "object" and found.bases:
+            return (found.type_name,)
+    return ()
 
 
 def parts_of(value: Value) -> list[Value]:

@@ -23,10 +23,10 @@ class Key:
 class Unsettled(Unsupported):
     """No one type fits all of a name's values. A loop's first iterations may be all that differ."""
 
-    def __init__(self, key: Key) -> None:
+    def __init__(self, key: Key, value: Value | None = None) -> None:
         name = "the result" if key.name.startswith("<") else f"`{key.name}`"
         super().__init__(f"{name} changes its kind, rank or dtype in a loop or branch")
-        self.key = key
+        self.key, self.value = key, value
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def type_of(key: Key, value: Value) -> Type:
             f"`{key.name}` is {describe(value)} on some paths through a loop or branch"
         )
     if composites.VALUE in key.part and not key.name.startswith("<result"):
-        raise Unsettled(key)
+        raise Unsettled(key, value)
     return Type(value.dtype, value.rank, list_of=value.list_of)
 
 
@@ -83,7 +83,7 @@ def widened(key: Key, type_: Type, value: Value) -> Type:
             return one
     kinds = [(t.pattern, t.rank, t.list_of, t.dtype if t.rank else "") for t in (type_, other)]
     if kinds[0] != kinds[1]:
-        raise Unsettled(key)
+        raise Unsettled(key, value)
     if not type_.is_scalar:
         return type_
     both = layouts.either_number(

@@ -13,6 +13,7 @@ from ports.front.composites import Pattern
 from ports.front.inputs import Inputs
 from ports.front.pool import can_hold, has_handles
 from ports.front.values import (
+    NONE,
     Array,
     Character,
     Container,
@@ -65,6 +66,14 @@ class Attributes:
     is_copied: bool = False  # to a place that would not see a later change
 
 
+@dataclass(frozen=True)
+class Placeholder:
+    """What a variable really has, until the array that stands in it `is_set`."""
+
+    first: Value
+    is_set: ir.Var
+
+
 class Variables:
     def __init__(self, b: Builder, assumptions: Assumptions, catalogue: Catalogue) -> None:
         self.b = b
@@ -80,6 +89,8 @@ class Variables:
         self.owners_assigned: list[Made | None] = []  # in order; None for one of the caller's
         self.assumptions = assumptions
         self.state: State = {}
+        self.nonlocals: dict[Key, int] = {}  # with how many join points are older than each
+        self.placeholders: dict[Key, Placeholder] = {}
         self.cells: dict[Key, Cell] = {}
         self.composites: dict[Key, JoinTypes] = {}  # held in parts, by the join point that says so
         self.joins: list[JoinTypes] = []  # of the loops and branches that we are in
@@ -105,6 +116,11 @@ class Variables:
         value = self.state[key] = self._assigned(key, value)
         for array in tables.arrays_in(value):
             self.b.sharing.note_read(array.base)
+        if early := self.placeholders.get(key):
+            is_set = self.b.snapshot(f"{key.name}_is_set", early.is_set)
+            if early.first == NONE:
+                return Maybe(value, is_set)
+            self.b.require(is_set, f"`{key.name}` is not an array yet")
         return self.inputs.resolve(value)
 
     def _assigned(self, key: Key, value: Value) -> Value:
@@ -115,11 +131,11 @@ class Variables:
 
     def attributes(self) -> State:
         """Those of the caller's objects and of the code's own, as they are now."""
-        return {k: v for k, v in self.state.items() if not k.frame or k.frame in self._owners}
+        return {key: value for key, value in self.state.items() if self._is_attribute(key)}
 
     def has_changed(self, before: State) -> bool:
         """Whether an object that was there `before` has been assigned an attribute since."""
-        older = {"", *(key.frame for key in before)}
+        older = {"", *(key.frame for key in (*before, *self.nonlocals))}
         now = self.attributes().items()
         return any(before.get(key) != value for key, value in now if key.frame in older)
 
@@ -256,6 +272,8 @@ class Variables:
         if self._is_attribute(key):
             self.owners_assigned.append(self._owners.get(key.frame))
         joined, value = self.is_joined(key), self.named(key, value)
+        if early := self.placeholders.get(key):
+            self.b.emit(ir.Assign, early.is_set, ir.TRUE)
         if joined or any(self._learns(at, key) for at in range(len(self.joins))):
             value = self.by_value(value)
         if isinstance(value, Masked | MaskedRows) and (joined or self._is_attribute(key)):
@@ -281,10 +299,12 @@ class Variables:
             is_held |= join is holder
 
     def _is_attribute(self, key: Key) -> bool:
-        return not key.frame or key.frame in self._owners
+        return not key.frame or key.frame in self._owners or key in self.nonlocals
 
     def _learns(self, position: int, key: Key) -> bool:
         """Whether the key is an attribute of an object that is older than that join point."""
+        if key in self.nonlocals:
+            return position >= self.nonlocals[key]
         owner = self._owners.get(key.frame)
         return not key.part and (position >= owner.joins if owner else not key.frame)
 

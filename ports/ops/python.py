@@ -70,6 +70,31 @@ def as_list(items: Any) -> list[Any]:
     return found
 
 
+def counted(items: Any, start: int = 0) -> Any:
+    for item in items:
+        yield start, item
+        start += 1
+
+
+def first_of(found: Any, *default: Any) -> Any:
+    """For `next`. `found` is None, or a tuple of the item."""
+    if default and found is None:
+        return default[0]
+    return found[0]
+
+
+def nothing() -> None:
+    pass
+
+
+def accumulate(items: Any, func: Any = None) -> list[Any]:
+    totals = list(items)
+    for at in range(1, len(totals)):
+        before, item = totals[at - 1], totals[at]
+        totals[at] = before + item if func is None else func(before, item)
+    return totals
+
+
 def mapped(function: Any, *sources: Any) -> list[Any]:
     return [function(*items) for items in zip(*sources)]  # noqa: B905
 
@@ -274,6 +299,8 @@ ROWS = (
         access=Access.CALLS_BACK),
     Row("builtins.filter", Kind.PYTHON, "None, items | lambda x: x > 2, vector",
         (Inline(filtered),), access=Access.CALLS_BACK),
+    Row("itertools.accumulate", Kind.PYTHON, "items | items, max", (Inline(accumulate),),
+        access=Access.CALLS_BACK),
     Row("itertools.pairwise", Kind.PYTHON, "items", (Inline(pairwise),)),
     Row("builtins.list.__getitem__", Kind.PYTHON, "items, count", (Inline(item_at),)),
     Row("operator.itemgetter", Kind.PYTHON, "count)(items", (Inline(itemgetter),)),

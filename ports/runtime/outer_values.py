@@ -20,6 +20,9 @@ def outer_value(function: Any, name: str) -> Any:
     """A global or closure variable, as one of the program's functions sees it now."""
     function = _plain_function(function)
     cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+    if name == "super":
+        (base,) = cells["__class__"].cell_contents.__bases__
+        return base
     return cells[name].cell_contents if name in cells else function.__globals__[name]
 
 

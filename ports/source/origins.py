@@ -121,7 +121,7 @@ class Tracer:
     ) -> Origin:
         nodes = [node for each in code for node in _running_nodes(each)]
         named = {node.id for node in nodes if isinstance(node, ast.Name)}
-        self._note(source, nodes, named)
+        self._note(source, nodes, named - ({"super"} & values.keys()))
         local = local_names(source, line)
         uses = {}
         for name in sorted(named & values.keys()):
@@ -149,6 +149,10 @@ class Tracer:
 
     def _of(self, value: Value) -> Origin | None:
         """None for mere data."""
+        if value.type_name in _HIDING_CODE and value.items:
+            parts = {name: self._of(part) for name, part in value.items.items()}
+            uses = {name: origin for name, origin in parts.items() if origin}
+            return {"is": "parts", "name": _type_of(value), "uses": uses}
         self.is_complete &= value.type_name not in _HIDING_CODE
         match value.kind:
             case "function" if value.file:

@@ -28,6 +28,7 @@ MAX_CONTAINED = 4096  # items of all the lists and dicts in a scope
 _GLOBAL_OPERATIONS = ("LOAD_GLOBAL", "LOAD_NAME", "STORE_GLOBAL", "DELETE_GLOBAL")
 _PLAIN_BASES = {"builtins.object", "builtins.tuple", "abc.ABC", "typing.Generic"}
 _GUEST_FOLDER = os.path.dirname(os.path.realpath(__file__))
+_CALLED = ("__func__", "func")  # what a bound method and a `partial` call
 _LAPACK = "scipy.linalg.lapack"
 # The attributes that compiled code reads, of sparse matrices by format and of others by class.
 _SPARSE_PARTS = {
@@ -248,7 +249,7 @@ class _Describer:
         if levels:
             parents, facts["items"] = (*route.parents, id(value)), {}
             for name, member in members:
-                is_named = route.is_named and (names is None or name in names)
+                is_named = route.is_named and (names is None or name in names or name in _CALLED)
                 inner = _Route(parents, levels - 1, calls, names, is_named, isinstance(value, list))
                 facts["items"][name] = self.describe(member, inner)
         return facts
@@ -325,6 +326,9 @@ class _Describer:
             facts.update(kind="object", dtype="uint8", shape=(bands,))
             return ()
         members = self._class_members(cls)
+        if cls is functools.partial:
+            facts["kind"] = "object"
+            return _attributes(value, "func args keywords")
         if not members and callable(value) and hasattr(value, "__name__"):
             return self._classify_function(value, facts)
         facts["kind"] = "object"
@@ -349,6 +353,8 @@ class _Describer:
             module, name = _LAPACK, routine
         facts.update(kind="function", reference=f"{module}.{name}")
         plain = inspect.unwrap(value)
+        if isinstance(value, types.MethodType) and self._is_own(type(value.__self__)):
+            return _attributes(value, "__func__ __self__")
         if not isinstance(plain, types.FunctionType):
             return ()
         file = project_path(plain.__code__.co_filename, self.project)
@@ -361,7 +367,9 @@ class _Describer:
             facts["defaults"] = {
                 name: self.describe(each, _Route()) for name, each in defaults.items()
             }
-        return outer_values(plain).items()
+        outer = outer_values(plain)
+        bases = getattr(outer.get("__class__"), "__bases__", ())
+        return (outer | {"super": bases[0]} if len(bases) == 1 else outer).items()
 
     def _is_own(self, cls: type) -> bool:
         file = getattr(sys.modules.get(cls.__module__), "__file__", None)

@@ -309,6 +309,15 @@ class Each(Guard):
             any_passes((guard.check for _, guard in self.inner), item)
 
 
+class Parts(Guard):
+    """A bound method or a `partial`."""
+
+    def check(self, value: Any) -> None:
+        if type(value).__name__ != self.name:
+            raise self.other()
+        self.check_inner({key: getattr(value, key) for key, _ in self.inner}, {})
+
+
 class Data(Guard):
     """An item without code, among others that have some."""
 
@@ -333,7 +342,8 @@ def closure_of(function: FunctionType) -> dict[str, Any]:
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         with contextlib.suppress(ValueError):  # not bound yet
             values[name] = cell.cell_contents
-    return values
+    bases = getattr(values.get("__class__"), "__bases__", ())
+    return values | {"super": bases[0]} if len(bases) == 1 else values
 
 
 def _without_switch(value: Any) -> Any:
@@ -415,5 +425,6 @@ _GUARDS: dict[str, type[Guard]] = {
     "library module": LibraryModule,
     "items": Items,
     "each": Each,
+    "parts": Parts,
     "data": Data,
 }
