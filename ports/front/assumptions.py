@@ -47,7 +47,9 @@ class Assumptions:
 
     joins: dict[Place, JoinTypes] = field(default_factory=dict)
     stale: set[Place] = field(default_factory=set)  # being lowered with types that have changed
-    peeled: dict[Place, int] = field(default_factory=dict)  # iterations that come before their loop
+    peeled: dict[Place, int] = field(
+        default_factory=dict
+    )  # rounds before their loop; 0 if none may be
     by_reference: set[Place] = field(default_factory=set)  # where copying arrays would not do
     list_items: dict[Key, layouts.Layout] = field(default_factory=dict)  # that a list is given
     stored: dict[Path, layouts.Layout] = field(
@@ -59,6 +61,7 @@ class Assumptions:
     attributes: State = field(default_factory=dict)  # the first values of those that are assigned
     # By file and name, the way to each global that is assigned, and its first value if it has one.
     globals: dict[tuple[str, str], tuple[Path, facts.Value | None]] = field(default_factory=dict)
+    of_classes: dict[str, str] = field(default_factory=dict)  # assigned attributes, and whose
     looked_up: set[Path] = field(default_factory=set)  # dicts with keys that the code computes
     cells: dict[Path, dict[object, str]] = field(default_factory=dict)  # frames' assigned columns
     # The variables whose lists and dicts are changed, and those whose dicts gain computed keys.

@@ -121,6 +121,8 @@ def equal(inputs: Inputs, left: Value, right: Value) -> ir.Expr:
             return sizes.all_of(given, equal(inputs, inner, other))
         case _ if _equals_only_itself(inputs, left) and _equals_only_itself(inputs, right):
             return identical(inputs, left, right)
+        case (Text(is_built=True), _) | (_, Text(is_built=True)):
+            return strings.same_characters(inputs.b, left, right)
         case (Word() | Text(), _) | (_, Word() | Text()) | (Opaque(), Opaque()):
             return _same_word(inputs, left, right)
         case _ if strings.is_string(left):

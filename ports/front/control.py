@@ -203,7 +203,7 @@ def _may_unroll(cx: Context, node: ast.stmt, place: Place, error: Unsupported) -
 def _may_peel(cx: Context, place: Place, error: Unsupported, around: list[JoinTypes]) -> bool:
     """The types may settle after an iteration, as with `total = 0` before `total += array`."""
     assumed = cx.variables.assumptions
-    if not isinstance(error, Unsettled) or assumed.peeled.get(place) == MOST_PEELED:
+    if not isinstance(error, Unsettled) or assumed.peeled.get(place) in (0, MOST_PEELED):
         return False
     key, own = replace(error.key, part=()), assumed.joins.get(place)
     return own is not None and key in own.types and not any(key in join.types for join in around)
@@ -284,6 +284,8 @@ def _for_loop(cx: Context, node: ast.For) -> bool:
     for number in range(cx.variables.assumptions.peeled.get(_place(cx, node), 0)):
         count = b.checked_size(ir.ONE, sizes.below(items.start, items.stop), "a loop is too short")
         if count != ir.ONE:
+            variables.assumptions.peeled[_place(cx, node)] = 0
+            variables.assumptions.stale.add(_place(cx, node))
             raise Unsupported("a name changes its kind in a loop whose length the data decide")
         statements.store(cx, node.target, items.item(items.start))
         _iteration(cx, number, node.body)

@@ -242,7 +242,7 @@ def write(cx: Context, node: ast.expr, keyed: Keyed, key: Value, value: Value) -
 def call_method(cx: Context, node: ast.expr, keyed: Keyed, name: str, args: list[Value]) -> Value:
     is_own = not isinstance(keyed.site, paths.Path)
     match keyed.type_name == SET, name, args:
-        case True, "add", [key]:
+        case is_set, "add", [key] if is_set or cx.frame.called_at:
             _claimed(cx, node, keyed, key, None)
         case True, "remove" | "discard", [key] if is_own and keyed.table:
             codes = _codes(cx, keyed, key)

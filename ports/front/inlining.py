@@ -90,9 +90,7 @@ def overridden(cx: Context, node: ast.Call, name: str) -> Value:
     if not (base and own and frame.function and frame.receiver and not frame.around) or (
         spelled not in ([], [(own.reference or "").rpartition(".")[2]])
     ):
-        raise Unsupported(
-            "`super` is compiled only in a helper of a class with one base"
-        )
+        raise Unsupported("`super` is compiled only in a helper of a class with one base")
     for each in classes_of(frame.receiver) or [""]:
         bases = inputs.class_named(each).facts.bases if each else ()
         if bases[-len(own.bases) :] != own.bases:

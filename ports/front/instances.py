@@ -131,6 +131,17 @@ def _is_code(cx: Context, owner: Element, name: str) -> bool:
     return any(item.kind == "function" for item in found)
 
 
+def holder_of(cx: Context, owner: Value, name: str) -> Outer:
+    """The class whose attribute of that name is assigned, by one path wherever it is named."""
+    wanted = cx.variables.assumptions.of_classes[name]
+    if not (
+        isinstance(owner, Outer) and owner.facts.kind == "class" and owner.facts.reference == wanted
+    ):
+        raise Unsupported(f"`{name}` of a class is assigned, and may be reached in another way")
+    cx.variables.inputs.catalogue.meet_class(owner)
+    return cx.variables.inputs.class_named(wanted)
+
+
 def class_of(cx: Context, value: Value) -> Value:
     match classes_of(value):
         case (name,):

@@ -54,8 +54,15 @@ class Group:
     """A tuple, a short list, or an object by value: its `CLASS` and its other attributes."""
 
     items: tuple[Layout, ...]
-    kind: type | Family = tuple  # for an object, the classes that it may be of
+    kind: type | Family | Keys = tuple  # for an object, the classes that it may be of
     names: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Keys:
+    """Those of a dict by value, as a `Group`'s kind."""
+
+    keys: tuple[object, ...]
 
 
 @dataclass(frozen=True)
@@ -303,6 +310,8 @@ def spelled(layout: Layout | None) -> object:
             return ("pool",)
         case Handle(kind):
             return "handle", spelled(kind.item), tuple(pool_columns(kind.item))
+        case Group(items, Keys(keys)):
+            return "dict", keys, *map(spelled, items)
         case Group(items, kind):
             return "tuple" if kind is tuple else "list", *map(spelled, items)
         case OrNone(item):

@@ -40,6 +40,8 @@ def _new(
 ) -> list[Array]:
     if None in rooms:
         raise Unsupported("a list holds None among its arrays")
+    if any(tables.ANY_ITEM in walk.variables(*room or ()) for room in rooms):
+        raise Unsupported("a list of rows of different lengths is copied")
     kinds = zip(layouts.columns(layout), rooms, strict=True)
     return [arrays.allocate(b, "list", dtype, (count, *(room or ()))) for (dtype, _), room in kinds]
 

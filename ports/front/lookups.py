@@ -141,6 +141,9 @@ def contents(b: Builder, keyed: Keyed) -> tuple[Listed, ...]:
 
 def key_numbers(inputs: Inputs, key: Value) -> tuple[object, ir.Index]:
     """Its kind, or a tuple of its parts' kinds, and a number for each."""
+    if isinstance(key, Text) and key.is_built and (length := sizes.constant(key.codes.shape[0])):
+        codes = (scalars.cast(key.codes.at((ir.Const(at),)), ir.INT) for at in range(length))
+        return ("letter",) * length, tuple(codes)
     if type(key) is not tuple or not key:
         kind, number = _number(inputs, key)
         return kind, (number,)
@@ -192,7 +195,7 @@ def read(inputs: Inputs, mapping: Outer, key: Value, default: Value | None = Non
 
 
 def _number(inputs: Inputs, part: Value) -> tuple[str, ir.Expr]:
-    if isinstance(part, Text):
+    if isinstance(part, Text) and not part.is_built:
         inputs.make_room(layouts.Word(), part)
     match inputs.as_word(part):
         case Scalar() as number if folds.is_integer(number.dtype) or number.dtype == ir.BOOL:

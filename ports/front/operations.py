@@ -175,6 +175,11 @@ def variable(cx: Context, name: str) -> Value:
 def attribute(cx: Context, owner: Value, name: str) -> Value:
     if isinstance(getattr(owner, "value", owner), Pooled):
         return Library(name, receiver=cx.variables.kept("listed", not_none(cx, owner)))
+    if name in cx.variables.assumptions.of_classes and (
+        classes_of(owner := not_none(cx, owner))
+        or (isinstance(owner, Outer) and owner.facts.kind == "class")
+    ):
+        owner = instances.holder_of(cx, owner, name)
     if isinstance(owner, MaskedRows) and row_masks.reduction_of(ops.array_method(name)):
         return Library(name, receiver=owner)
     if isinstance(owner, LibraryObject):
@@ -372,6 +377,8 @@ def operate(cx: Context, op: ast.AST, *operands: Value) -> Value:
             return ListOf(items * times)
         case ast.Add(), (Static(str(start)), Static(str(end))):
             return Static(start + end)
+        case ast.Add(), (first, second) if all(map(strings.has_characters, operands)):
+            return strings.joined(cx.b, first, second)  # type: ignore[arg-type]
         case ast.Add(), (tuple() as first, tuple() as second) if type(first) is type(second):
             return (ListOf if isinstance(first, ListOf) else tuple)((*first, *second))
         case ast.Add(), (first, second) if all(

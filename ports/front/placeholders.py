@@ -39,6 +39,7 @@ def found(
     variables, key, b = cx.variables, replace(error.key, part=()), cx.b
     own, *inner = variables.joins[len(around) :] or [None]
     is_sure = isinstance(node, syntax.Loop) and not inner and not syntax.jumps_out(node.body)
+    is_sure &= own is not None and variables.assumptions.peeled.get(own.place) != 0
     is_outermost = own and key in own.types and not any(key in join.types for join in around)
     if is_sure or not is_outermost or key in variables.placeholders:
         return None
@@ -47,6 +48,13 @@ def found(
         return None
     used = walk.variables(*shape)
     given = [each for each in b.program.inputs if used & {*_sizes_of(each.holder)}]
+    # Of any other size that was read on the way, such as a field's, the captured one has to do.
+    others = used - {size for each in given for size in _sizes_of(each.holder)}
+    hints = b.program.hints
+    known: dict[ir.Var, ir.Expr] = {
+        v: ir.Const(hints[v]) for v in others & hints.keys() if b.from_caller(v)
+    }
+    shape = tuple(sizes.substitute(size, known) for size in shape)
     return FirstArray(key, replace(error.value, shape=shape), given)
 
 

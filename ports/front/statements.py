@@ -431,6 +431,13 @@ def _store_attribute(cx: Context, owner: Value, name: str, value: Value) -> None
             _refuse_own_setter(owner.facts, name)
             found = owner.facts.items.get(name)
             _assign_later(cx, owner, name, paths.Attribute(owner.path, name), found, value)
+        case Outer() if owner.facts.kind == "class" and owner.facts.bases:
+            if name not in (assumed := cx.variables.assumptions).of_classes:
+                assumed.of_classes[name] = owner.facts.reference or ""
+                raise Rewind
+            owner = instances.holder_of(cx, owner, name)
+            found = owner.facts.items.get(name)
+            _assign_later(cx, owner, name, paths.Attribute(owner.path, name), found, value)
         case Made():
             _refuse_own_setter(inputs.class_named(owner.class_name).facts, name)
             cx.variables.set_field(owner, name, value)

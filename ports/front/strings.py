@@ -13,6 +13,7 @@ from ports.front.values import (
     Items,
     Opaque,
     Scalar,
+    Slice,
     Static,
     Text,
     Unsupported,
@@ -22,6 +23,7 @@ from ports.front.values import (
     number,
     whole,
 )
+from ports.ir import sizes
 
 String = Opaque | Text | Character | Static
 
@@ -59,8 +61,37 @@ def codes(b: Builder, string: String) -> Array:
     return whole(b.strings[var])
 
 
-def character(b: Builder, string: String, key: Value) -> Character:
+def has_characters(value: Value) -> bool:
+    is_written = isinstance(value, Static) and isinstance(value.value, str) and bool(value.value)
+    return is_written or is_string(value) or isinstance(value, Text)
+
+
+def joined(b: Builder, first: String, second: String) -> Text:
+    return Text(arrays.concatenate(b, [codes(b, first), codes(b, second)], 0), is_built=True)
+
+
+def same_characters(b: Builder, left: Value, right: Value) -> ir.Expr:
+    if Static("") in (left, right):
+        other = left if right == Static("") else right
+        return sizes.equal(codes(b, other).shape[0], ir.ZERO)  # type: ignore[arg-type]
+    if not (has_characters(left) and has_characters(right)):
+        raise Unsupported(f"{describe(left)} is compared with {describe(right)}")
+    one, two = codes(b, left), codes(b, right)  # type: ignore[arg-type]
+    alike, shared = sizes.equal(*one.shape, *two.shape), sizes.smaller(*one.shape, *two.shape)
+
+    def same(at: ir.Expr) -> ir.Expr:
+        return ir.Op("equal", (one.at((at,)), two.at((at,))), ir.BOOL)
+
+    if (count := sizes.constant(shared)) is not None:
+        return sizes.all_of(alike, *map(same, map(ir.Const, range(count))))
+    at = b.program.variable("i")
+    return sizes.all_of(alike, b.let("same", ir.Reduce("and", (at,), (shared,), same(at), ir.BOOL)))
+
+
+def character(b: Builder, string: String, key: Value) -> Character | Text:
     array = codes(b, string)
+    if isinstance(key, Slice):
+        return Text(arrays.dense(b, indexing.read(b, array, key)), is_built=True)
     at = Scalar(indexing.integer(key, "a string's index"))
     return Character(number(indexing.read(b, array, at)).expr)
 

@@ -34,7 +34,7 @@ from ports.runtime.kernel_lists import LARGEST_ITEM
 from ports.runtime.list_pool import MOST_LISTS
 
 Listed = Array | Table
-_ANY_ITEM = ir.Var("<item>")
+ANY_ITEM = ir.Var("<item>")
 _SMALL_STEP = 2**8  # from LARGEST_ITEM, no run is long enough for the 2**54 steps to overflow
 
 
@@ -94,6 +94,8 @@ def layout_of(value: Value) -> Layout:
             return layouts.Handle(kind)
         case Instance(classes, fields) if layouts.CLASS in fields:
             return Group(tuple(map(layout_of, fields.values())), classes, tuple(fields))
+        case Record(entries) if entries:
+            return Group(tuple(map(layout_of, entries.values())), layouts.Keys(tuple(entries)))
         case Maybe():
             return OrNone(layout_of(value.value))
         case tuple() if value and type(value) in (tuple, ListOf):
@@ -134,6 +136,9 @@ def read(layout: Layout | None, places: Sequence[Array]) -> Value:
         case Group(_, tuple(classes), names):
             parts = (read(*pair) for pair in places_of(layout, places))
             return Instance(classes, dict(zip(names, parts, strict=True)))
+        case Group(kind=layouts.Keys(keys)):
+            parts = (read(*pair) for pair in places_of(layout, places))
+            return Record(dict(zip(keys, parts, strict=True)))
         case Reference(family):
             return Element(family, places[0].at(()))
         case layouts.Word():
@@ -156,9 +161,11 @@ def shapes(layout: Layout | None, value: Value) -> list[ir.Index | None]:
         case Block(), Array(shape):
             return [*lengths, shape]
         case Rows(inner), Array() | Table() | ListOf():
-            sample = value[0] if isinstance(value, tuple) else item(value, _ANY_ITEM)
+            sample = value[0] if isinstance(value, tuple) else item(value, ANY_ITEM)
             rooms = shapes(inner, sample)
             return lengths + [None if room is None else (length(value), *room) for room in rooms]
+        case Group(parts), Record(entries):
+            return shapes(Group(parts), tuple(entries.values()))
         case Group(parts), tuple():
             return [room for pair in zip(parts, value, strict=True) for room in shapes(*pair)]
         case Group(parts, _, names), Instance(_, fields):
@@ -186,6 +193,8 @@ def store(b: Builder, layout: Layout | None, places: Sequence[Array], value: Val
         case Group(), tuple():
             for (part, own), member in zip(places_of(layout, places), value, strict=True):
                 store(b, part, own, member)
+        case Group(parts), Record(entries):
+            store(b, Group(parts), places, tuple(entries.values()))
         case Group(parts, _, names), Instance(_, fields):
             store(b, Group(parts), places, tuple(fields[name] for name in names))
         case (Reference(), Element(_, code)) | (layouts.Word(), Word(code)):

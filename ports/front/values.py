@@ -229,9 +229,10 @@ class Picture:
 
 @dataclass(frozen=True)
 class Text:
-    """A string in one of the caller's lists."""
+    """A string in one of the caller's lists, or one that `is_built` of slices and characters."""
 
     codes: Array
+    is_built: bool = False
 
 
 @dataclass(frozen=True)

@@ -173,6 +173,8 @@ class Variables:
                 return _list_or_dict(value, self._copy_of(holder, leaves).fields)
             case Static(str()) | Opaque(kind="str") if not leaves:
                 return heap.word(value)
+            case Character():
+                return self.inputs.as_word(value)
             case Outer(receiver=None) if layout := self.inputs.catalogue.item_layout(value.facts):
                 return heap.single(value, layout)
             case Instance(classes, fields) if leaves:
@@ -417,7 +419,9 @@ class Variables:
                     arrays.materialise(b, name, values), arrays.materialise(b, "mask", mask)
                 )
             case Text(codes):
-                return Text(_with_named_length(b, name, codes))
+                return replace(
+                    value, codes=_with_named_length(b, name, arrays.stored(b, name, codes))
+                )
             case Pooled():
                 return self.pool.rooted(name, value)
             case Table(layout) if has_handles(layout) and isinstance(

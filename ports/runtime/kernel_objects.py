@@ -19,6 +19,8 @@ MISSING, AS_IT_CAME, REPLACED = 0, 1, 2
 STATE_DTYPE = "int8"
 _NO_FIELD = object()
 _WORD_LAYOUT = ("word",)
+PLAIN_CHARACTERS = 128  # as words, these have their own codes for numbers
+_CHARACTER_WORDS = {chr(code): code for code in range(PLAIN_CHARACTERS)}
 _ALL = slice(None)
 Change = tuple[Any, Any, Any]  # a new value for an owner's field, or for all of a container
 
@@ -50,6 +52,8 @@ class Objects:
         self._fields = {(owner, name): (layout, flag) for owner, name, layout, flag in fields}
         self._items: dict[Any, list[Any]] = defaultdict(list)
         self._numbers: dict[Any, dict[Any, int]] = defaultdict(dict)
+        self._items[_WORD_LAYOUT] = [*_CHARACTER_WORDS]
+        self._numbers[_WORD_LAYOUT] = _CHARACTER_WORDS.copy()
         self._values: dict[tuple[Any, str], list[Any]] = defaultdict(list)
         for (layout, in_order), root in zip(root_layouts, roots, strict=True):
             if in_order:

@@ -124,6 +124,9 @@ def _items(layout: Any, columns: Iterator[Any], depth: int, objects: Any) -> lis
         if (kind, depth) == ("tuple", 1):  # such lists are long, and this calls no function
             return list(zip(*parts, strict=True))
         return _each(lambda *item: item if kind == "tuple" else list(item), depth, *parts)
+    if kind == "dict":
+        keys, parts = details[0], [_items(part, columns, depth, objects) for part in details[1:]]
+        return _each(lambda *values: dict(zip(keys, values, strict=True)), depth, *parts)
     if kind in ("reference", "word"):
         return _each(lambda number: objects.item(layout, number), depth, next(columns).tolist())
     if kind == "handle":
@@ -183,7 +186,8 @@ def _each(function: Callable[..., Any], depth: int, *lists: Any) -> list[Any]:
 def key_grid(xp: Any, keys: Sequence[Any], kinds: Any, objects: Any = None) -> list[Any]:
     """Each key's place, or -1, in a grid with an axis for each of its parts; then their lowest."""
     if isinstance(kinds, tuple):
-        require(all(type(key) is tuple and len(key) == len(kinds) for key in keys), _OTHER_KEYS)
+        whole = str if kinds[0] == "letter" else tuple
+        require(all(type(key) is whole and len(key) == len(kinds) for key in keys), _OTHER_KEYS)
         parts = list(zip(kinds, zip(*keys, strict=True), strict=True))
     else:
         parts = [(kinds, tuple(keys))]
