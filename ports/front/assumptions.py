@@ -74,6 +74,11 @@ class Assumptions:
     # The lists that are held by handle, by where they come from. None while none may be.
     list_kinds: dict[object, layouts.ListKind] | None = None
     pooled: set[object] = field(default_factory=set)  # variables, calls and paths that need that
+    # The last resort is to pool arrays too, and to number the objects that the code makes.
+    has_listed_arrays: bool = False
+    pools_arrays: bool = False
+    copied_classes: set[str] = field(default_factory=set)
+    born: frozenset[str] = frozenset()
     gather_masks: bool = False
     copy_arrays: bool = True
     unroll_lists: bool = True

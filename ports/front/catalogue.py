@@ -107,6 +107,17 @@ class Catalogue:
         path = paths.ClassUnder(self._homes[name], name.rpartition(".")[2])
         return Outer(path, self._fullest.get((name, None), described))
 
+    def family_of(self, name: str) -> layouts.Family:
+        return self._families.get(name, (name,))
+
+    def has_identity(self, name: str, attributes: Collection[str]) -> bool:
+        """Whether a copy may fail to stand for an object that the code makes."""
+        try:
+            self.require_values((name,), attributes)
+        except Unsupported:
+            return True
+        return bool(self.longest_list.get(name))
+
     def require_values(self, classes: layouts.Family, names: Collection[str]) -> None:
         """A copy can stand for an object, if no code ever assigns to its attributes."""
         for source in filter(None, map(self._project.get, sorted(self._files))):

@@ -175,10 +175,8 @@ def _settled(cx: Context, node: ast.If | syntax.Loop, attempt: Callable[[], bool
                 early := placeholders.found(cx, node, error, around)
             ):
                 checkpoint.restore()
-                assumed.joins = {join.place: join for join in around}
-                return placeholders.with_array(
-                    cx, early, partial(_settled, cx, node, attempt), error
-                )
+                again = partial(_settled, cx, node, attempt)
+                return placeholders.with_array(cx, early, again, error)
             if place not in assumed.stale and _may_unroll(cx, node, place, error):
                 assumed.forget_types(around)
             elif place not in assumed.stale:

@@ -2,7 +2,7 @@
 
 import ast
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -51,6 +51,7 @@ from ports.front.values import (
     Made,
     Maybe,
     Named,
+    NoCounterpart,
     Opaque,
     Outer,
     Picture,
@@ -74,6 +75,7 @@ from ports.ir import sizes, walk
 from ports.ops import ordering, pooled, python
 
 _TAKE_ALL = ("fromiter", "fsum", "prod", "sorted", "sum", "tuple")  # of a generator, at once
+_OF_ALL_ITEMS = ("array", "asarray", "stack", "vstack", "sum", "mean", "average", "median")
 _EFFECTS = ("builtins.open", "builtins.input")
 _PRODUCTS = {ast.MatMult: "__matmul__", ast.Mult: "__mul__"}  # which a library's object may have
 
@@ -148,7 +150,7 @@ def evaluate(cx: Context, node: ast.expr) -> Value:
             return closure(cx, node)
         case ast.Dict(keys, items) if all(isinstance(key, ast.Constant) for key in keys):
             known = [key.value for key in keys if isinstance(key, ast.Constant)]
-            return Record(dict(zip(known, _held(cx, items), strict=True)))
+            return Record(dict(zip(known, _held(cx, items), strict=True)), cx.b.loops)
         case ast.ListComp(item, [ast.comprehension(target, source, [])]) if syntax.is_fixed(
             item, target
         ) and (isinstance(item, ast.Constant) or not cx.variables.pool.is_on):
@@ -160,7 +162,7 @@ def evaluate(cx: Context, node: ast.expr) -> Value:
             return formatting.formatted(cx.b, node, partial(evaluate, cx))
         case ast.ListComp():
             return inlining.comprehension(cx, node, "builtins.list")
-    raise Unsupported(f"`{brief(node)}` has no counterpart in a kernel")
+    raise NoCounterpart(f"`{brief(node)}` has no counterpart in a kernel")
 
 
 def _held(cx: Context, nodes: list[ast.expr]) -> list[Value]:
@@ -178,7 +180,9 @@ def operate(cx: Context, node: ast.expr, op: ast.AST, *operands: Value) -> Value
             row := pool_calls.to_change(cx, row), Pooled
         ):
             return operations.operate(cx, op, ListOf((row,)), times)
-        case ast.Mult(), (items, Scalar() as times) if pool_calls.is_repeated_by_loop(items, times):
+        case ast.Mult(), (items, Scalar() as times) if pool_calls.is_repeated_by_loop(
+            cx, items, times
+        ):
             return inlining.call_op(cx, node, pooled.repeated, [items, times], {})
     objects = [
         operations.present(cx, each) if isinstance(each, Maybe) else each for each in operands
@@ -465,7 +469,7 @@ def call(cx: Context, node: ast.Call) -> Value:
     if isinstance(function, Library) and function.name.endswith("shuffle") and node.args:
         pool_calls.expect_change(cx, node.args[0])
     if isinstance(function, Library) and function.name in _EFFECTS:
-        raise Unsupported(
+        raise NoCounterpart(
             f"`{brief(node.func)}` does input or output, which a port cannot repeat or reorder"
         )
     match function, node.args, node.keywords:
@@ -485,7 +489,9 @@ def call(cx: Context, node: ast.Call) -> Value:
             checkpoint.restore()
     given = [*node.args, *(keyword.value for keyword in node.keywords)]
     draws = cx.b.draws
-    values = evaluate_all(cx, given, consumed=isinstance(function, Library))
+    is_brief = _uses_up(cx, function, given)
+    with cx.b.sharing.for_a_moment() if is_brief else nullcontext():
+        values = evaluate_all(cx, given, consumed=isinstance(function, Library))
     is_lazy = isinstance(function, Library) and function.name.rpartition(".")[2] not in _TAKE_ALL
     if is_lazy and cx.b.draws != draws and any(isinstance(a, ast.GeneratorExp) for a in given):
         raise Unsupported("a generator draws random numbers between those of what uses it")
@@ -497,6 +503,14 @@ def call(cx: Context, node: ast.Call) -> Value:
             raise Unsupported("an argument is given twice")
         keywords |= more
     return apply(cx, node, function, values[:split], keywords)
+
+
+def _uses_up(cx: Context, function: Value, given: list[ast.expr]) -> bool:
+    """Whether it makes a new array or number of a comprehension that only picks its items."""
+    name = function.name.removeprefix("numpy.") if isinstance(function, Library) else ""
+    is_comprehension = bool(given) and isinstance(given[0], ast.ListComp)
+    calls_nothing = not any(syntax.may_write(cx.frame.source, each) for each in given)
+    return name in _OF_ALL_ITEMS and is_comprehension and calls_nothing
 
 
 def _consumed(
@@ -563,10 +577,10 @@ def apply(
 ) -> Value:
     match function := library_calls.adopted(cx, node, function):
         case Outer(facts=facts.Value(items={"__func__": _, "__self__": _})):
-            method, receiver = (
+            bound, receiver = (
                 cx.variables.inputs.part(function, n) for n in ("__func__", "__self__")
             )
-            return apply(cx, node, method, [receiver, *args], keywords)
+            return apply(cx, node, bound, [receiver, *args], keywords)
         case Outer(facts=facts.Value(type_name="functools.partial", items={"func": _})):
             inner, first, named = (
                 cx.variables.inputs.part(function, n) for n in ("func", "args", "keywords")

@@ -233,6 +233,7 @@ def _value_at(cx: Context, keyed: Keyed, entry: Value) -> Value:
 
 
 def write(cx: Context, node: ast.expr, keyed: Keyed, key: Value, value: Value) -> None:
+    value = cx.variables.pooled(value, keyed.site, is_wanted=True)
     value = cx.variables.kept("value", cx.variables.as_item(value))
     entry = _claimed(cx, node, keyed, key, value)
     lists.write(cx.b, keyed.part("values"), entry, value)

@@ -65,6 +65,9 @@ class Heap:
         self.pool = Pool(b, assumed, lambda: self.table)
         self._table: ir.Var | None = None
         self._roots: list[tuple[Outer, Layout, bool]] = []  # with whether they are numbered first
+        self._births: dict[Family, ir.Buffer] = {}  # how many objects there are by now
+        self._new: set[ir.Var] = set()
+        self._set_up: dict[str, None] = {}  # the attributes that new objects get, in their order
         self._given: list[Layout] = []
         self._known: dict[object, ir.Var] = {}  # the numbers of single objects and words
         self._counts: dict[Family, ir.Var] = {}
@@ -105,6 +108,23 @@ class Heap:
         if isinstance(layout, layouts.Handle):
             return Pooled(layout.kind, var)
         return Element(layout.family, var) if isinstance(layout, Reference) else Word(var)
+
+    def is_born(self, family: Family) -> bool:
+        return not self.assumed.born.isdisjoint(family)
+
+    def born(self, name: str) -> Element:
+        """A new object, which takes the next number after the caller's and is never dropped."""
+        b, family = self.b, self.catalogue.family_of(name)
+        if family not in self._births:
+            counter = self._births[family] = b.buffer(f"{_short(name)}_made", ir.INT, (ir.ONE,))
+            asked = self._ask("counter", ir.Object(layouts.spelled(Reference(family))))
+            b.emit(ir.Host, (counter,), asked, depth=PROLOGUE)
+        last = ir.Load(self._births[family], (ir.ZERO,))
+        number = b.let(_short(name), ir.Op("checked_index", (last, self._count(family)), ir.INT))
+        b.emit(ir.Store, last.buffer, last.index, sizes.add(number, ir.ONE))
+        self._new.add(number)
+        self.write(Element(family, number), CLASS, self.class_word(name))
+        return Element(family, number)
 
     def word(self, text: Static | Opaque) -> Word:
         if isinstance(text, Static):
@@ -207,7 +227,8 @@ class Heap:
         layout = self.with_room(own, path) if own else self.assumed.stored.get(path)
         if layout is None:
             raise Unsupported(f"`{path}` was not there when the call was captured")
-        is_optional = name != CLASS and not all(name in fields_of(sample) for sample in samples)
+        is_given = all(name in fields_of(sample) for sample in samples) and not self.is_born(family)
+        is_optional = name != CLASS and not is_given
         count, kinds = self._count(family), layouts.columns(layout)
         keeps_originals = path in self.assumed.replaced & self.assumed.changed_in_place
         held = [value for sample in samples if (value := fields_of(sample).get(name))]
@@ -215,9 +236,11 @@ class Heap:
             b.host_buffer(name, dtype, [None, *layouts.hints(held, rank)], PROLOGUE)
             for dtype, rank in [(STATE_DTYPE, 0), *kinds * (1 + keeps_originals)]
         ]
-        options = ir.Const(is_optional, ir.BOOL), ir.Const(keeps_originals, ir.BOOL)
+        options: ir.Index = ir.Const(is_optional, ir.BOOL), ir.Const(keeps_originals, ir.BOOL)
         asked = self._ask("field", ir.Object(layouts.spelled(Reference(family))), ir.Object(name))
         assert isinstance(asked, ir.MethodCall)
+        if self.is_born(family):
+            options += (ir.Object(tuple(dtype for dtype, _ in kinds)),)
         b.emit(ir.Host, tuple(buffers), replace(asked, args=asked.args + options), depth=PROLOGUE)
         for buffer in buffers:
             for axis, size in list(enumerate(buffer.shape))[1:]:
@@ -232,7 +255,11 @@ class Heap:
     def _count(self, family: Family) -> ir.Var:
         if family not in self._counts:
             b, spelled = self.b, ir.Object(layouts.spelled(Reference(family)))
-            count = self._number(family, f"{_short(family[0])}_count", self._ask("count", spelled))
+            count = self._number(
+                family,
+                f"{_short(family[0])}_count",
+                self._ask("room" if self.is_born(family) else "count", spelled),
+            )
             b.symbols[count], b.magnitudes[count] = PROLOGUE, sizes.SIZE_LIMIT
             self._counts[family] = count
         return self._counts[family]
@@ -282,6 +309,8 @@ class Heap:
     def write(self, element: Element, name: str, value: Value) -> None:
         """`value` is in the form that lists hold."""
         b, path, given = self.b, slot_path(element.family, name), tables.layout_of(value)
+        if isinstance(element.index, ir.Var) and element.index in self._new:
+            self._set_up.setdefault(name)
         if not self.has_field(element.family, name):
             if not layouts.is_flat(given):
                 raise Unsupported(f"`{path}` is a new attribute, and is given an array or a list")
@@ -364,6 +393,7 @@ class Heap:
     ) -> ir.Expr:
         """`parts` is the dict of an instance's attributes."""
         if isinstance(value, Pooled):
+            self.pool.note_leaving(layouts.Handle(value.kind))
             spelled = ir.Object(layouts.spelled(layouts.Handle(value.kind)))
             return self._ask("item", spelled, value.handle)
         if isinstance(value, Element):
@@ -415,6 +445,9 @@ class Heap:
             changed = (each for each in given_lists if each.kind.root.is_changed)
             spelled = ir.Object(tuple(dict.fromkeys(map(layouts.spelled, changed))))
             changes.append(self._ask("list_changes", spelled, *map(ir.Whole, self.pool.buffers)))
+        if self._births:
+            names = ir.Object(tuple(dict.fromkeys([*self._set_up, *(n for _, n in self.fields)])))
+            changes.append(self._ask("set_up_new", names, *map(ir.Whole, self._births.values())))
         return {paths.Fields(): ir.Pack(tuple(changes))} if changes else {}
 
     def note_given(self, layout: Layout) -> None:
@@ -431,6 +464,9 @@ class Heap:
         found = [p for own in held for p in layouts.parts(own) if isinstance(p, layouts.Handle)]
         if any(map(layouts.instances_in, found)):
             raise Unsupported("objects that the code makes are put in one of the caller's lists")
+        for each in found:
+            self.pool.note_leaving(each)
+        self.pool.require_arrays_kept(any(isinstance(each.item, layouts.Stored) for each in found))
         if resized := [each for each in found if each.kind.root.is_resized]:
             roots = sorted(self._roots, key=lambda root: root[1] not in resized)
             self.b.program.resized = roots[0][0].path if roots else None

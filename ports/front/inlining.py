@@ -10,7 +10,16 @@ from ports.front.context import Context, Keywords
 from ports.front.frames import Definition, Frame, Function, Generator
 from ports.front.liveness import Liveness
 from ports.front.syntax import brief
-from ports.front.values import Outer, Record, Scalar, Unreachable, Unsupported, Value, classes_of
+from ports.front.values import (
+    NoCounterpart,
+    Outer,
+    Record,
+    Scalar,
+    Unreachable,
+    Unsupported,
+    Value,
+    classes_of,
+)
 from ports.ir import paths
 from ports.ops import distributions, ordering, python, random, random_composites, random_tasks
 from ports.source.digests import definitions_at
@@ -111,21 +120,21 @@ def _default(cx: Context, function: Outer, name: str) -> Value:
 def _located(cx: Context, node: ast.expr, function: Outer) -> tuple[SourceFile, Definition]:
     found, called = function.facts, brief(getattr(node, "func", node))
     if found.wrapped:
-        raise Unsupported(f"`{called}` is wrapped by a decorator")
+        raise NoCounterpart(f"`{called}` is wrapped by a decorator")
     if found.truncated:
-        raise Unsupported(f"`{called}` is too deep among helpers for the capture to follow")
+        raise NoCounterpart(f"`{called}` is too deep among helpers for the capture to follow")
     source = cx.bodies.project.get(found.file or "")
     reference, line = found.reference or "", found.line or 0
     if source and found.code:
         match definitions_at(source.tree, "<lambda>", line):
             case [ast.Lambda() as only]:
                 return source, only
-        raise Unsupported(f"`{called}` is one of several lambdas on a line")
+        raise NoCounterpart(f"`{called}` is one of several lambdas on a line")
     located = source and source.function_at(line)
     if not source or not located or not reference.endswith(located[0]):
-        raise Unsupported(f"the source of `{called}` is not a plain function of the project")
+        raise NoCounterpart(f"the source of `{called}` is not a plain function of the project")
     if not isinstance(located[1], ast.FunctionDef):
-        raise Unsupported(f"`{called}` is a coroutine")
+        raise NoCounterpart(f"`{called}` is a coroutine")
     return source, located[1]
 
 
@@ -192,7 +201,7 @@ def _allow_recursion(cx: Context, name: str, calls: str, own: str) -> None:
     """A chain of calls, as of a ray's reflections, is inlined as deep as such chains mostly go."""
     latest = calls[: calls.rindex(own)] + own
     if latest in cx.variables.recursing or cx.b.loops > cx.frame.loops[own]:
-        raise Unsupported(f"`{name}` is recursive, and may call itself more than once")
+        raise NoCounterpart(f"`{name}` is recursive, and may call itself more than once")
     cx.variables.recursing.add(latest)
     if calls.count(own) == MOST_NESTED:
         raise TooDeep(f"`{name}` is recursive, and calls itself deeper than was compiled")

@@ -38,6 +38,7 @@ SPECIAL_NAMES: dict[type[ast.AST], str] = {
     ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert",
     ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.Eq: "eq", ast.NotEq: "ne",
 }  # fmt: skip
+SLOT = "builtins.member_descriptor"
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 _OWN_ACCESS = {"__new__", "__getattribute__", "__getattr__", "__del__"}
 
@@ -54,7 +55,7 @@ def construct(
     setter = members.get("__setattr__")
     if not found.bases or _OWN_ACCESS & members.keys() or (setter and setter.file):
         raise Unsupported(f"`{made_by.path}` has its own way of making or changing objects")
-    made = cx.variables.new_object(name)
+    made = _new(cx, name)
     if found.fields:
         start = paths.Attribute(made_by.path, "__init__")
 
@@ -64,10 +65,24 @@ def construct(
             return inputs.resolve(Outer(paths.Default(start, field), held)) if is_number else None  # type: ignore[arg-type]
 
         for field, value in _given_fields(made_by, args, keywords, default).items():
-            cx.variables.set_field(made, field, value)
+            _set_up(cx, made, field, value)
     elif initialiser := member(cx, made, "__init__"):
         apply(initialiser, args, keywords)
     return made
+
+
+def _new(cx: Context, name: str) -> Made | Element:
+    variables, cx.b.has_lists = cx.variables, True
+    is_born = variables.inputs.heap.is_born(variables.inputs.catalogue.family_of(name))
+    return variables.inputs.heap.born(name) if is_born else variables.new_object(name)
+
+
+def _set_up(cx: Context, made: Made | Element, name: str, value: Value) -> None:
+    if isinstance(made, Made):
+        cx.variables.set_field(made, name, value)
+    else:
+        item = cx.variables.kept(name, cx.variables.as_item(value, leaves=True))
+        cx.variables.inputs.heap.write(made, name, item)
 
 
 def copied(cx: Context, original: Value, is_deep: bool) -> Value:
@@ -89,12 +104,12 @@ def copied(cx: Context, original: Value, is_deep: bool) -> Value:
             original = variables.by_value(original)
             assert isinstance(original, Element)
             names = variables.inputs.heap.own_names(original.family)
-    made = variables.new_object(classes[0])
+    made = _new(cx, classes[0])
     for name in names:
         held = attribute(cx, original, name)
         if is_deep and not isinstance(held, Scalar | Word | Static):
             raise Unsupported(f"a deep copy of {describe(original)} is not compiled")
-        variables.set_field(made, name, held)
+        _set_up(cx, made, name, held)
     return made
 
 
@@ -125,8 +140,23 @@ def attribute(cx: Context, owner: Made | Instance | Element, name: str) -> Value
     return found
 
 
+def is_shared(cx: Context, owner: Element, name: str) -> bool:
+    """Whether new objects of its family get that from their classes. A dataclass's do not."""
+    inputs = cx.variables.inputs
+    classes = (inputs.class_named(each).facts for each in owner.family)
+    return inputs.heap.is_born(owner.family) and any(
+        name in own.items and name not in own.fields and own.items[name].type_name != SLOT
+        for own in classes
+    )
+
+
 def _is_code(cx: Context, owner: Element, name: str) -> bool:
-    samples = cx.variables.inputs.catalogue.samples(owner.family)
+    inputs = cx.variables.inputs
+    samples = inputs.catalogue.samples(owner.family)
+    if is_shared(cx, owner, name):
+        if any(name in sample.own for sample in samples):
+            raise Unsupported(f"`{name}` is a class's in some objects, and their own in others")
+        return True
     found = (s.items[name] for s in samples if name in s.items and name not in s.own)
     return any(item.kind == "function" for item in found)
 

@@ -104,7 +104,8 @@ class ListKind:
         """Whether they can hold such an item too, as they then do."""
         if Handle(self) in parts(item):
             return False
-        wider = either(self.item or item, item)
+        is_filler = {self.item, item} == {Word(), Number(ir.INT, True)}  # zeros, before the words
+        wider = Word() if is_filler else either(self.item or item, item)
         if wider is None or not is_flat(wider) or pool_columns(wider).count(None) > 1:
             return False
         self.root._item = wider
@@ -138,7 +139,15 @@ class Handle:
         return self.kind.item
 
 
-Layout = Number | Block | Rows | Group | OrNone | Reference | Word | Handle
+@dataclass(frozen=True)
+class Stored:
+    """An array in the pool, by its number there. Only a vector's length may be left open."""
+
+    dtype: str
+    shape: tuple[int, ...] | None
+
+
+Layout = Number | Block | Rows | Group | OrNone | Reference | Word | Handle | Stored
 ItemLayout = Callable[[facts.Value], Layout | None]
 ListsLayout = Callable[[list[facts.Value]], Layout | None]
 
@@ -157,7 +166,7 @@ def columns(layout: Layout | None) -> list[tuple[str, int]]:
             return [column for item in items for column in columns(item)]
         case OrNone(item):
             return [(ir.BOOL, 0), *columns(item)]
-        case Reference() | Word() | Handle():
+        case Reference() | Word() | Handle() | Stored():
             return [(ir.INT, 0)]
     return []
 
@@ -167,7 +176,7 @@ def pool_columns(item: Layout | None) -> list[tuple[str, object] | None]:
     match item:
         case Number(dtype, python, False):
             return [(dtype, "python" if python else "numpy")]
-        case Handle():
+        case Handle() | Stored():
             return [None]
         case Group(items):
             own = [key for part in items for key in pool_columns(part)]
@@ -201,7 +210,7 @@ def instances_in(layout: Layout) -> list[Group]:
 
 
 def needs_objects(layout: Layout) -> bool:
-    return any(isinstance(part, Reference | Word | Handle) for part in parts(layout))
+    return any(isinstance(part, Reference | Word | Handle | Stored) for part in parts(layout))
 
 
 def holds(layout: Layout | None, given: Layout | None) -> bool:
@@ -215,8 +224,8 @@ def holds(layout: Layout | None, given: Layout | None) -> bool:
             return given.item is None or holds(layout.item, given.item)
         case OrNone(), _:
             return holds(layout.item, given)
-        case Handle(), Handle():
-            return layout.kind.merge(given.kind)
+        case Handle() | Stored(), Handle() | Stored():
+            return either(layout, given) == layout
     return layout == given
 
 
@@ -237,10 +246,12 @@ def either(one: Layout, two: Layout) -> Layout | None:
         case Rows(), Rows():
             item = either(one.item, two.item)
             return item and Rows(item, one.ragged or two.ragged)
-        case (Reference(), Reference()) | (Word(), Word()) if one == two:
+        case (Reference(), Reference()) | (Word(), Word()) | (Stored(), Stored()) if one == two:
             return one
         case Handle(), Handle():
             return one if one.kind.merge(two.kind) else None
+        case Stored(dtype, shape), Stored(other, own) if dtype == other and shape != own:
+            return Stored(dtype, None) if len(shape or "1") == len(own or "1") == 1 else None
         case (Block(text=True), Word()) | (Word(), Block(text=True)):
             return Word()
         case (Reference(), Group(kind=tuple()) as made) | (
@@ -308,6 +319,8 @@ def spelled(layout: Layout | None) -> object:
             return ("word",)
         case Group(_, kind) if getattr(kind, "class_name", "") == SEED_SEQUENCE:
             return ("pool",)
+        case Stored(dtype, shape):
+            return "handle", ("elements", shape or (-1,)), ((dtype, "elements"),)
         case Handle(kind):
             return "handle", spelled(kind.item), tuple(pool_columns(kind.item))
         case Group(items, Keys(keys)):

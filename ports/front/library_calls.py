@@ -108,7 +108,7 @@ def call(
         return _lower(cx, node, row, args, keywords)
     if name.startswith("numpy."):
         short = name.replace("numpy.", "np.", 1)
-        raise Unsupported(f"{short} is not among the NumPy functions that the compiler knows")
+        raise NoCounterpart(f"{short} is not among the NumPy functions that the compiler knows")
     raise no_counterpart(node)
 
 

@@ -62,8 +62,8 @@ class Restate(ast.NodeTransformer):
 
     def visit_For(self, node: ast.For) -> ast.AST | Body:
         """A loop over a list that it also resizes goes by the list's length as it is by then."""
-        if self._calls(node.iter, "itertools.count"):
-            first, step = [*node.iter.args, *map(ast.Constant, (0, 1)[len(node.iter.args) :])]  # type: ignore[attr-defined]
+        if isinstance(node.iter, ast.Call) and self._calls(node.iter, "itertools.count"):
+            first, step = [*node.iter.args, *map(ast.Constant, (0, 1)[len(node.iter.args) :])]
             return self._as_while(_COUNTING, node, given=first, stride=step)
         text = ast.dump(node.iter)
         resizes = (

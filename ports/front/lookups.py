@@ -197,7 +197,7 @@ def read(inputs: Inputs, mapping: Outer, key: Value, default: Value | None = Non
 def _number(inputs: Inputs, part: Value) -> tuple[str, ir.Expr]:
     if isinstance(part, Text) and not part.is_built:
         inputs.make_room(layouts.Word(), part)
-    match inputs.as_word(part):
+    match part if isinstance(part, Character) else inputs.as_word(part):
         case Scalar() as number if folds.is_integer(number.dtype) or number.dtype == ir.BOOL:
             return "integer", scalars.convert(number, ir.INT)
         case Character(code):

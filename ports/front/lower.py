@@ -131,11 +131,25 @@ class _Attempts:
                 needs_constant |= isinstance(error, NeedsConstant)
                 self.may_need_pool |= b.has_lists and not isinstance(error, NoCounterpart)
                 self.refusals.append((len(variables.lines_reached), refusal))
+                if pools and isinstance(error, NoCounterpart):
+                    return None
             # Copies forbid more than rebinding does, and unrolled lists cannot be indexed freely.
             if assumed.copy_arrays and b.has_copies:
                 assumed.copy_arrays = False
             elif assumed.unroll_lists and b.has_unrolled and assumed.unrolled is None:
-                assumed = Assumptions(unroll_lists=False, list_kinds={} if pools else None)
+                assumed = Assumptions(
+                    unroll_lists=False,
+                    list_kinds={} if pools else None,
+                    pools_arrays=assumed.pools_arrays,
+                    born=assumed.born,
+                )
+            elif pools and (
+                assumed.copied_classes or assumed.has_listed_arrays > assumed.pools_arrays
+            ):
+                born, lists = assumed.born | assumed.copied_classes, assumed.unroll_lists
+                assumed = Assumptions(
+                    list_kinds={}, unroll_lists=lists, pools_arrays=True, born=born
+                )
             elif needs_constant and assumed.unrolled is None and not pools:
                 assumed = Assumptions(unrolled={})
             else:

@@ -37,10 +37,12 @@ def found(
     if not (isinstance(error, Unsettled) and isinstance(error.value, Array)) or error.value.list_of:
         return None
     variables, key, b = cx.variables, replace(error.key, part=()), cx.b
-    own, *inner = variables.joins[len(around) :] or [None]
+    if not (opened := variables.joins[len(around) :]):
+        return None
+    own, *inner = opened
     is_sure = isinstance(node, syntax.Loop) and not inner and not syntax.jumps_out(node.body)
-    is_sure &= own is not None and variables.assumptions.peeled.get(own.place) != 0
-    is_outermost = own and key in own.types and not any(key in join.types for join in around)
+    is_sure &= variables.assumptions.peeled.get(own.place) != 0
+    is_outermost = key in own.types and not any(key in join.types for join in around)
     if is_sure or not is_outermost or key in variables.placeholders:
         return None
     shape = tuple(map(_unchecked, error.value.shape))
@@ -96,7 +98,12 @@ def with_array(cx: Context, early: FirstArray, lower: Callable[[], bool], error:
     is_set = b.let(key.name, ir.FALSE, suffix="_is_set")
     b.mutable.add(is_set)
     variables.placeholders[key] = Placeholder(first, is_set)
-    goes_on = lower()
+    around = {join.place: join for join in variables.joins}
+    variables.assumptions.joins = dict(around)
+    try:
+        goes_on = lower()
+    finally:  # what was learnt of its types holds only with the array in place
+        variables.assumptions.joins = around
     b.mutable.remove(is_set)
     del variables.placeholders[key]
     if (last := variables.state.get(key)) is not None:

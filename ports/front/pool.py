@@ -7,24 +7,28 @@ Any new list may start a collection, so each handle that is in use has to be a *
 recursive, so one root is enough for each place in the code that gives a variable a handle.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import count
 
 from ports import facts, ir
-from ports.front import layouts, lists, tables
+from ports.front import arrays, layouts, lists, tables
 from ports.front.assumptions import Assumptions, Rewind
 from ports.front.builder import PROLOGUE, Builder
-from ports.front.layouts import Handle, Layout, ListKind
+from ports.front.layouts import Handle, Layout, ListKind, Stored
 from ports.front.tables import Listed
 from ports.front.values import (
+    NUMBER_0,
     Array,
+    Character,
     Element,
     Instance,
     ListOf,
     Maybe,
     Pooled,
+    PooledArray,
     Scalar,
     Static,
     Table,
@@ -36,10 +40,12 @@ from ports.front.values import (
     mapped,
     parts_of,
 )
-from ports.ir import sizes
+from ports.ir import sizes, walk
 from ports.runtime import list_pool
+from ports.runtime.kernel_objects import ZERO_AS_WORD
 from ports.runtime.list_pool import LIST_LENGTH, LIST_ROOM, LIST_START
 
+LARGEST_FIXED = 16  # elements of an array whose captured shape is taken for granted
 MOST_HOLDERS = 8  # fields and dicts that are given lists
 OWN_ROOTS = 2**13  # for variables; those of the holders follow
 
@@ -53,26 +59,19 @@ class View:
     length: ir.Expr
 
 
-def handles_in(value: Value) -> list[Pooled]:
-    return [part for part in parts_of(value) if isinstance(part, Pooled)]
-
-
-def can_hold(listed: Listed | ListOf) -> bool:
-    """Whether its items are numbers, words and the like, or lists of those."""
-    if not isinstance(listed, ListOf):
-        return layouts.is_flat(layouts.leaf(tables.item_layout(listed)))
-    return all(
-        isinstance(part, Scalar | Word | Element | Pooled | Maybe | Instance)
-        or type(part) is tuple
-        or (isinstance(part, Static) and isinstance(part.value, str | None))
-        or ((isinstance(part, ListOf) or is_list(part)) and can_hold(part))
-        for item in listed
-        for part in parts_of(item)
-    )
+def handles_in(value: Value) -> list[Pooled | PooledArray]:
+    return [part for part in parts_of(value) if isinstance(part, Pooled | PooledArray)]
 
 
 def has_handles(layout: Layout) -> bool:
-    return any(isinstance(part, Handle) for part in layouts.parts(layout))
+    return any(isinstance(part, Handle | Stored) for part in layouts.parts(layout))
+
+
+def _flat(index: ir.Index, shape: ir.Index) -> ir.Expr:
+    position = index[0]
+    for at, size in zip(index[1:], shape[1:], strict=True):
+        position = sizes.add(sizes.multiply(position, size), at)
+    return position
 
 
 class Pool:
@@ -80,8 +79,10 @@ class Pool:
         self.b, self.assumed, self._table = b, assumed, table
         self.roots = 0
         self.views_read: list[View] = []  # in order
-        self._buffers: dict[object, ir.Buffer] = {}
+        self._buffers: dict[tuple[str, object] | None, ir.Buffer] = {}
         self._views: dict[object, View] = {}  # by the rules for their first columns
+        self._arrays: dict[object, tuple[PooledArray, ir.Index]] = {}  # likewise, of stored arrays
+        self._originals: set[ir.Buffer] = set()  # of the arrays that were copied into the pool
         self._holders: list[object] = []
 
     @property
@@ -97,6 +98,104 @@ class Pool:
         assert kinds is not None
         return kinds.setdefault(site, ListKind())
 
+    def can_hold(self, listed: Listed | ListOf) -> bool:
+        """Whether its items are numbers, words and the like, or lists of those."""
+        if not isinstance(listed, ListOf):
+            leaf = layouts.leaf(tables.item_layout(listed))
+            is_array = isinstance(leaf, layouts.Block) and not leaf.text
+            return layouts.is_flat(leaf) or (is_array and self._takes_arrays())
+        return all(self._can_hold(part) for item in listed for part in parts_of(item))
+
+    def _can_hold(self, part: Value) -> bool:
+        if isinstance(part, ListOf) or is_list(part):
+            return self.can_hold(part)
+        if isinstance(part, Static):
+            return isinstance(part.value, str | None)
+        if isinstance(part, Array):
+            return self._takes_arrays()
+        plain = Scalar | Word | Character | Element | Pooled | Maybe | Instance
+        return isinstance(part, plain) or type(part) is tuple
+
+    def _takes_arrays(self) -> bool:
+        """Only as a last resort, since a list of them is otherwise one array."""
+        self.assumed.has_listed_arrays = True
+        return self.assumed.pools_arrays
+
+    def _as_stored(self, layout: Layout, items: list[facts.Value]) -> Layout:
+        if not isinstance(layout, layouts.Block) or layout.text or not self._takes_arrays():
+            return layouts.as_field(layout)
+        shape = items[0].shape or ()
+        is_fixed = not layout.ragged and math.prod(shape) <= LARGEST_FIXED
+        return (
+            Stored(layout.dtype, shape if is_fixed else None)
+            if is_fixed or layout.rank == 1
+            else layout
+        )
+
+    def opened(self, value: Value) -> Value:
+        """With a view in the place of each of the pool's arrays."""
+        if not isinstance(value, PooledArray):
+            return mapped(self.opened, value)
+        b, value = self.b, replace(value, handle=self.b.let("array", value.handle))
+        self._set(self._root(), value.handle)
+        start, shape = b.let("start", self._field(value, LIST_START)), self._shape(value)
+        shape = shape if value.layout.shape else (b.data_symbol("length", *shape),)
+        buffer = self._buffer((value.layout.dtype, "elements"))
+
+        def at(index: ir.Index) -> ir.Expr:
+            return ir.Load(buffer, (sizes.add(start, _flat(index, shape)),))
+
+        self._arrays[at] = value, shape
+        return Array(shape, buffer.dtype, at, buffer)
+
+    def _shape(self, stored: PooledArray) -> ir.Index:
+        return tuple(map(ir.Const, stored.layout.shape or ())) or (
+            self._field(stored, LIST_LENGTH),
+        )
+
+    def _stored(self, value: Value) -> Value:
+        """With each array in it in the pool. A copy may change only if it alone stands for one."""
+        if not isinstance(value, Array) or value.list_of or not self._takes_arrays():
+            return mapped(self._stored, value)
+        b, known = self.b, self._arrays.get(value.at)
+        if known and known[1] == value.shape:
+            return known[0]
+        shape = tuple(map(b.canonical, value.shape))
+        is_small = (
+            b.program.was_captured(*shape) and b.estimate(sizes.product(shape)) <= LARGEST_FIXED
+        )
+        if is_small or not walk.variables(*shape):
+            shape = tuple(ir.Const(b.estimate(size)) for size in shape)
+        elif value.rank > 1:
+            return value
+        layout = Stored(
+            value.dtype, None if walk.variables(*shape) else tuple(map(b.estimate, shape))
+        )
+        shape = tuple(map(b.same_size, shape, value.shape))
+        made = PooledArray(layout, self._new(sizes.product(shape), has_links=False))
+        place = self.opened(made)
+        assert isinstance(place, Array) and place.base
+        b.extend(arrays.stores(b, place, replace(value, shape=shape)))
+        if value.base and value.whole and b.is_fresh(value.base):
+            if value.base not in b.unnamed:
+                b.sharing.borrowed(value.base, {place.base}, b.origin, b.loops)
+        elif value.base:
+            b.sharing.copied(place.base, {value.base, place.base}, b.origin)
+        self._originals |= {value.base} if value.base else set()
+        return made
+
+    def note_leaving(self, layout: Layout) -> None:
+        """The caller comes to have a list of such items."""
+        if any(isinstance(part, Stored) for part in layouts.parts(layout)):
+            self.b.sharing.appended |= self._originals
+            self.b.sharing.lists_leave = True
+
+    def require_arrays_kept(self, are_given: bool) -> None:
+        """Changes are not made to the caller's own arrays, or to others that copies stand for."""
+        own = {buffer for key, buffer in self._buffers.items() if key and key[1] == "elements"}
+        if (own if are_given else own & self.b.sharing.frozen) & {*self.b.sharing.writes}:
+            raise Unsupported("an array in a list is changed, and may have another name")
+
     def captured(
         self, site: object, items: list[facts.Value], of_object: layouts.ItemLayout
     ) -> Layout | None:
@@ -110,7 +209,7 @@ class Pool:
                 kind.root.length = (lengths.pop() or (0,))[0]
             if held:
                 inner = layouts.of_captured(held, of_object, of_lists)
-                fits = inner is not None and kind.admit(layouts.as_field(inner))
+                fits = inner is not None and kind.admit(self._as_stored(inner, held))
             else:
                 fits = not any(row.most_elements for row in rows)
             return Handle(kind) if fits and not kind.root.is_refused else None
@@ -130,7 +229,7 @@ class Pool:
     def _word(self, place: ir.Expr | int) -> ir.Load:
         return ir.Load(self._buffer(None), (ir.Const(place) if isinstance(place, int) else place,))
 
-    def _field(self, listed: Pooled, field: int) -> ir.Load:
+    def _field(self, listed: Pooled | PooledArray, field: int) -> ir.Load:
         header = sizes.multiply(ir.Const(list_pool.HEADER_LENGTH), listed.handle)
         return self._word(sizes.add(header, ir.Const(list_pool.POOL_HEADERS + field)))
 
@@ -218,25 +317,35 @@ class Pool:
 
     def as_rows(self, value: Value) -> Value:
         """As NumPy takes it. Rows within a list have to be equally long."""
+        if not self.is_on:
+            return value
         value = self.view(value) if isinstance(value, Pooled) else value
+        if (
+            isinstance(value, Table)
+            and isinstance(value.layout, layouts.OrNone)
+            and value.layout.item
+        ):
+            (given, *columns), at = value.columns, self.b.program.variable("i")
+            is_full = ir.Reduce("and", (at,), given.shape, given.at((at,)), ir.BOOL)
+            self.b.require(self.b.let("is_full", is_full), "None becomes part of an array")
+            value = Table(value.layout.item, tuple(columns))
+        if isinstance(value, Table) and isinstance(value.layout, Stored):
+            return self._stacked(value, value.layout)
         if not (isinstance(value, Table) and isinstance(value.layout, Handle)):
             return mapped(self.as_rows, value)
         b, shape, layout = self.b, [tables.length(value)], value.layout
         b.require(sizes.below(ir.ZERO, shape[0]), "an empty list becomes an array")
         rules = [value.columns[0].at]
         while isinstance(layout, Handle) and layout.item:
-            index = tuple(b.program.variable("i") for _ in shape)
             row = self._row_at(layout.kind, rules[0])
-            width = b.let("width", self.length(row((ir.ZERO,) * len(shape))))
-            unlike = ir.Op("not_equal", (self.length(row(index)), width), ir.BOOL)
-            is_ragged = ir.Reduce("or", index, tuple(shape), unlike, ir.BOOL)
-            even = ir.Op("ensure", (width, sizes.negate(b.let("is_ragged", is_ragged))), ir.INT)
-            shape.append(b.data_symbol("width", even))
+            shape.append(self._width(tuple(shape), lambda i, row=row: self.length(row(i))))  # type: ignore[misc]
             rules = [
                 lambda i, at=at, row=row: self._places(row(i[:-1]), i[-1])[at].at(())  # type: ignore[misc]
                 for at in range(len(layouts.columns(layout.item)))
             ]
             layout = layout.item  # type: ignore[assignment]
+        if has_handles(layout) and not isinstance(layout, Handle):
+            raise Unsupported("lists of arrays or lists within tuples become an array")
         if isinstance(layout, Handle):
             raise Unreachable("a list of empty lists becomes an array")
         kinds = zip(layouts.columns(layout), rules, strict=True)
@@ -244,6 +353,33 @@ class Pool:
         for _ in shape[1:]:
             layout = layouts.Rows(layout)
         return Table(layout, columns)
+
+    def _stacked(self, items: Table, layout: Stored) -> Table:
+        b, (handles,) = self.b, items.columns
+        b.require(sizes.below(ir.ZERO, handles.shape[0]), "an empty list becomes an array")
+
+        def row(position: ir.Expr) -> PooledArray:
+            return PooledArray(layout, handles.at((position,)))
+
+        shape = self._shape(row(ir.ZERO))
+        if not layout.shape:
+            shape = (self._width(handles.shape, lambda i: self._field(row(*i), LIST_LENGTH)),)
+        buffer = self._buffer((layout.dtype, "elements"))
+
+        def at(index: ir.Index) -> ir.Expr:
+            start = self._field(row(index[0]), LIST_START)
+            return ir.Load(buffer, (sizes.add(start, _flat(index[1:], shape)),))
+
+        column = Array((*handles.shape, *shape), layout.dtype, at)
+        return Table(layouts.Block(layout.dtype, len(shape)), (column,))
+
+    def _width(self, shape: ir.Index, length: Callable[[ir.Index], ir.Expr]) -> ir.Expr:
+        """The `length` that all the rows have to have."""
+        b, index = self.b, tuple(self.b.program.variable("i") for _ in shape)
+        width = b.let("width", length((ir.ZERO,) * len(shape)))
+        unlike = ir.Op("not_equal", (length(index), width), ir.BOOL)
+        is_ragged = b.let("is_ragged", ir.Reduce("or", index, shape, unlike, ir.BOOL))
+        return b.data_symbol("width", ir.Op("ensure", (width, sizes.negate(is_ragged)), ir.INT))
 
     @staticmethod
     def _row_at(
@@ -260,24 +396,33 @@ class Pool:
         if listed.kind.item is None:
             raise Unreachable("a list is read before anything is put in it")
         listed = Pooled(listed.kind, self.b.snapshot("row", listed.handle))
-        return tables.read(listed.kind.item, self._places(listed, self._position(listed, index)))
+        places = self._places(listed, self._position(listed, index))
+        return self.opened(tables.read(listed.kind.item, places))
 
-    def _admit(self, kind: ListKind, item: Value) -> Layout:
+    def _admitted(self, kind: ListKind, item: Value, may_be_zeros: bool = False) -> Value:
         """If the pool cannot hold such an item, go back and keep these lists out of it."""
+        item = self._stored(item)
         try:
             fits = kind.admit(tables.layout_of(item))
         except Unsupported:
             fits = False
-        if not fits:
+        is_filler = isinstance(item, Scalar) and kind.item == layouts.Word()
+        if not fits or (is_filler and not (may_be_zeros or item == NUMBER_0)):
             kind.root.is_refused = True
             raise Rewind
-        assert kind.item is not None
-        return kind.item
+        if isinstance(item, Scalar) and is_filler:
+            self.b.require(sizes.equal(item.expr, ir.ZERO), "a list of words is given a number")
+            return Word(ir.Const(ZERO_AS_WORD))
+        return item
+
+    def _put(self, listed: Pooled, position: ir.Expr, item: Value) -> None:
+        assert listed.kind.item is not None
+        lists.store_item(self.b, listed.kind.item, self._places(listed, position), item)
 
     def store(self, listed: Pooled, index: ir.Expr, item: Value) -> None:
-        layout, listed.kind.root.is_changed = self._admit(listed.kind, item), True
+        item, listed.kind.root.is_changed = self._admitted(listed.kind, item), True
         listed = Pooled(listed.kind, self.b.snapshot("row", listed.handle))
-        lists.store_item(self.b, layout, self._places(listed, self._position(listed, index)), item)
+        self._put(listed, self._position(listed, index), item)
 
     def resize(self, listed: Pooled, length: ir.Expr) -> None:
         """To no more than its room."""
@@ -294,7 +439,7 @@ class Pool:
         self.resize(listed, sizes.subtract(self.length(listed), step))
 
     def append(self, listed: Pooled, item: Value) -> None:
-        b, layout = self.b, self._admit(listed.kind, item)
+        b, item = self.b, self._admitted(listed.kind, item)
         length, start = b.let("length", self.length(listed)), self._field(listed, LIST_START)
         with b.nested() as moving:
             old = self._columns(listed.kind, b.let("start", start), length)
@@ -304,7 +449,7 @@ class Pool:
                 for source, target in zip(old, new, strict=True):
                     self._set(target.at((at,)), source.at((at,)))  # type: ignore[arg-type]
         b.emit(ir.If, sizes.equal(length, self._field(listed, LIST_ROOM)), tuple(moving))
-        lists.store_item(b, layout, self._places(listed, length), item)
+        self._put(listed, length, item)
         self.resize(listed, sizes.add(length, ir.ONE))
 
     @contextmanager
@@ -315,9 +460,12 @@ class Pool:
         self.b.emit(ir.For, counter, ir.ZERO, length, tuple(body))
 
     def new(self, kind: ListKind, length: ir.Expr) -> Pooled:
-        root, has_links = self._root(), ir.Const(int(None in layouts.pool_columns(kind.item)))
-        self._set(root, self._managed("new_list", length, has_links))
-        return Pooled(kind, self.b.let("made", root))
+        return Pooled(kind, self._new(length, None in layouts.pool_columns(kind.item)))
+
+    def _new(self, length: ir.Expr, has_links: bool) -> ir.Var:
+        root = self._root()
+        self._set(root, self._managed("new_list", length, ir.Const(int(has_links))))
+        return self.b.let("made", root)
 
     def copy(
         self, items: Listed | ListOf, kind: ListKind, change: Callable[[Value], Value]
@@ -326,17 +474,13 @@ class Pool:
         length = self.b.snapshot("length", tables.length(items))
         made = self.new(kind, length)
 
-        def fill(position: ir.Expr, item: Value) -> None:
-            layout = self._admit(kind, item := change(item))
-            lists.store_item(self.b, layout, self._places(made, position), item)
-
         if isinstance(items, ListOf):
             kind.root.length = kind.root.length or len(items)
             for position, item in enumerate(items):
-                fill(ir.Const(position), item)
+                self._put(made, ir.Const(position), self._admitted(kind, change(item)))
         else:
             with self.each(length) as at:
-                fill(at, tables.item(items, at))
+                self._put(made, at, self._admitted(kind, change(tables.item(items, at)), True))
         return made
 
     def require_tree(self, listed: Pooled, stamp: ir.Var | None = None) -> None:

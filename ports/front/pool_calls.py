@@ -6,7 +6,6 @@ from functools import partial
 from ports import ir
 from ports.front import indexing, inlining, list_uses, tables
 from ports.front.context import Context, Keywords
-from ports.front.pool import can_hold
 from ports.front.values import (
     MINUS_1,
     NONE,
@@ -29,11 +28,11 @@ def is_any_list(value: Value) -> bool:
     return isinstance(value, Pooled | ListOf) or is_list(value)
 
 
-def is_repeated_by_loop(items: Value, times: Scalar) -> bool:
+def is_repeated_by_loop(cx: Context, items: Value, times: Scalar) -> bool:
     """For `items * times`."""
     if isinstance(items, ListOf):
         is_short = isinstance(times.expr, ir.Const) and len(items) * times.expr.value.real <= 32
-        return len(items) > 1 and not is_short and can_hold(items)
+        return len(items) > 1 and not is_short and cx.variables.pool.can_hold(items)
     return isinstance(items, Pooled) and times.python
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ports import ir
-from ports.front import arrays, layouts, library, lookups, pictures, sheets
+from ports.front import arrays, layouts, library, lookups, pictures, sheets, tables
 from ports.front.builder import Builder
 from ports.front.heap import Heap
 from ports.front.values import (
@@ -40,6 +40,7 @@ def handed_back(variables: Variables, value: Value) -> ir.Expr:
 
 def _on_host(heap: Heap, value: Value) -> ir.Expr:
     b = heap.b
+    b.sharing.lists_leave |= _holds_arrays(value)
     match value:
         case Array(base=ir.Buffer() as base) if value.list_of or not value.whole:
             given = b.program.with_aliases({base}) & _inputs(b)
@@ -92,6 +93,13 @@ def _on_host(heap: Heap, value: Value) -> ir.Expr:
             items = tuple(_on_host(heap, item) for item in value)
             return ir.Pack(items, "list" if isinstance(value, ListOf) else "tuple")
     return library.boxed(b, value)
+
+
+def _holds_arrays(value: Value) -> bool:
+    """Whether it is a list that does."""
+    if isinstance(value, Table):
+        return any(isinstance(part, layouts.Block) for part in layouts.parts(value.layout))
+    return isinstance(value, ListOf) and bool(tables.arrays_in(value))
 
 
 def _inputs(b: Builder) -> set[ir.Buffer]:

@@ -1,6 +1,7 @@
 """Where a copy stands in for an array that the original would share, and what that forbids."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from ports import ir
@@ -23,6 +24,7 @@ class Sharing:
     program: Program
     frozen: set[ir.Buffer] = field(default_factory=set)  # may not change, nor may their aliases
     appended: set[ir.Buffer] = field(default_factory=set)  # of which a list has a copy
+    lists_leave: bool = False  # the caller comes to have a list of arrays
     kept_by_host: set[ir.Buffer] = field(default_factory=set)  # copies that outlive every loop
     _copies: list[_Copy] = field(default_factory=list)
     # Copies that are not to be read once a source changes, each with the loops that it was made in.
@@ -84,7 +86,16 @@ class Sharing:
         """Whether the caller ends up with an array, and with a copy of it in a list."""
         given = {item.holder for item in self.program.inputs if isinstance(item.holder, ir.Buffer)}
         held = given | walk.host_buffers(self.program.outputs)
-        return bool(self.originals(self.appended) & self.originals(held))
+        return self.lists_leave and bool(self.originals(self.appended) & self.originals(held))
+
+    @contextmanager
+    def for_a_moment(self) -> Iterator[None]:
+        """The copies that are made meanwhile are used up at once, so their sources may change."""
+        frozen, copies, writes = {*self.frozen}, len(self._copies), len(self.writes)
+        yield
+        if len(self.writes) == writes:
+            self.frozen &= frozen
+            del self._copies[copies:]
 
     def parts_from_input(self) -> bool:
         """Whether it hands back a copy, where the original may give a view of an input."""

@@ -44,6 +44,7 @@ from ports.front.values import (
     Masked,
     MaskedRows,
     Maybe,
+    NoCounterpart,
     Outer,
     Pandas,
     Picture,
@@ -100,7 +101,7 @@ def simple_statement(cx: Context, node: ast.stmt) -> None:
         case ast.Pass() | ast.Global() | ast.Nonlocal():
             pass
         case _:
-            raise Unsupported(f"`{brief(node)}` has no counterpart in a kernel")
+            raise NoCounterpart(f"`{brief(node)}` has no counterpart in a kernel")
 
 
 def _note_not_none(cx: Context, test: ast.expr) -> None:
@@ -117,7 +118,7 @@ def _import(cx: Context, node: ast.Import | ast.ImportFrom) -> None:
     for alias in node.names:
         package = (module or alias.name).partition(".")[0]
         if package not in _KNOWN_PACKAGES or alias.name == "*" or is_relative:
-            raise Unsupported(f"`{brief(node)}` has no counterpart in a kernel")
+            raise NoCounterpart(f"`{brief(node)}` has no counterpart in a kernel")
         if module:
             bound, value = alias.name, operations.attribute(cx, Library(module), alias.name)
         else:
@@ -444,6 +445,8 @@ def _store_attribute(cx: Context, owner: Value, name: str, value: Value) -> None
         case Element() if classes_of(owner):
             for sample in inputs.catalogue.samples(owner.family):
                 _refuse_own_setter(sample, name)
+            if instances.is_shared(cx, owner, name):
+                raise Unsupported(f"`{name}` is assigned in objects whose class has it too")
             _store_field(cx, owner, name, value)
         case Instance():
             raise Unsupported(

@@ -19,6 +19,7 @@ from ports.front.values import (
     Maybe,
     Outer,
     Pooled,
+    PooledArray,
     Record,
     Scalar,
     Table,
@@ -90,6 +91,8 @@ def layout_of(value: Value) -> Layout:
             return Reference(family)
         case Word():
             return layouts.Word()
+        case PooledArray(layout):
+            return layout
         case Pooled(kind):
             return layouts.Handle(kind)
         case Instance(classes, fields) if layouts.CLASS in fields:
@@ -143,12 +146,14 @@ def read(layout: Layout | None, places: Sequence[Array]) -> Value:
             return Element(family, places[0].at(()))
         case layouts.Word():
             return Word(places[0].at(()))
-        case layouts.Handle(kind):
+        case layouts.Handle() | layouts.Stored():
             handle = places[0].at(())
             if not (isinstance(handle, ir.Load) and handle.buffer.is_reserve):
                 # After a failed check it may be any number, and must still be in bounds.
                 handle = ir.Op("bitwise_and", (handle, ir.Const(MOST_LISTS - 1)), ir.INT)
-            return Pooled(kind, handle)
+            if isinstance(layout, layouts.Stored):
+                return PooledArray(layout, handle)
+            return Pooled(layout.kind, handle)
         case OrNone(inner) if inner:
             return Maybe(read(inner, places[1:]), places[0].at(()))
     return NONE
@@ -199,7 +204,7 @@ def store(b: Builder, layout: Layout | None, places: Sequence[Array], value: Val
             store(b, Group(parts), places, tuple(fields[name] for name in names))
         case (Reference(), Element(_, code)) | (layouts.Word(), Word(code)):
             _store_element(b, places[0], code)
-        case layouts.Handle(), Pooled(_, handle):
+        case (layouts.Handle(), Pooled(_, handle)) | (layouts.Stored(), PooledArray(_, handle)):
             _store_element(b, places[0], handle)
         case OrNone(inner), _:
             given = value.given if isinstance(value, Maybe) else ir.Const(value != NONE, ir.BOOL)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeGuard
 
 from ports import facts, ir
-from ports.front.layouts import DTYPES, PYTHON_TYPES, Family, Layout, ListKind
+from ports.front.layouts import DTYPES, PYTHON_TYPES, Family, Layout, ListKind, Stored
 from ports.ir.paths import Path
 
 NUMPY_TYPE = len(PYTHON_TYPES)
@@ -120,6 +120,14 @@ class Pooled:
     """A list by its handle. See `pool`."""
 
     kind: ListKind
+    handle: ir.Expr
+
+
+@dataclass(frozen=True)
+class PooledArray:
+    """An array that is an item of such a list, until it is looked into."""
+
+    layout: Stored
     handle: ir.Expr
 
 
@@ -248,6 +256,7 @@ class Record:
     """A dict with literal keys, which is never changed."""
 
     fields: dict[object, Value]
+    loops: int = field(default=-1, compare=False)  # how many it was spelled out in
 
 
 class Closure:
@@ -362,6 +371,7 @@ Value = (
     | ZeroDim
     | Table
     | Pooled
+    | PooledArray
     | Element
     | Made
     | Container
@@ -418,7 +428,7 @@ def mapped(change: Callable[[Value], Value], value: Value) -> Value:
         case tuple():
             return type(value)(map(change, value))
         case Record(fields):
-            return Record({key: change(item) for key, item in fields.items()})
+            return replace(value, fields={key: change(item) for key, item in fields.items()})
         case Instance(classes, named_fields):
             return Instance(classes, {name: change(item) for name, item in named_fields.items()})
         case Maybe(inner, given):
@@ -461,12 +471,13 @@ def known_int(value: Value, what: str) -> int:
 
 def supported(dtype: object) -> str:
     if str(dtype) not in DTYPES:
-        raise Unsupported(f"kernels do not handle values of dtype {dtype}")
+        raise NoCounterpart(f"kernels do not handle values of dtype {dtype}")
     return str(dtype)
 
 
 _KINDS = {
     LibraryObject: "a library's object", Pooled: "a list",
+    PooledArray: "an array in a list",
     ListOf: "a list", Table: "a list", tuple: "a tuple", Element: "an object in a list",
     Made: "an object", Instance: "an object", Word: "a string or a member of an enum",
     Dispatch: "a method", Picture: "an image", Pandas: "a pandas object",

@@ -11,7 +11,7 @@ from ports.front.builder import Builder
 from ports.front.catalogue import Catalogue
 from ports.front.composites import Pattern
 from ports.front.inputs import Inputs
-from ports.front.pool import can_hold, has_handles
+from ports.front.pool import has_handles
 from ports.front.values import (
     NONE,
     Array,
@@ -28,6 +28,7 @@ from ports.front.values import (
     Outer,
     Pandas,
     Pooled,
+    PooledArray,
     Record,
     Scalar,
     Slice,
@@ -91,6 +92,7 @@ class Variables:
         self.state: State = {}
         self.nonlocals: dict[Key, int] = {}  # with how many join points are older than each
         self.placeholders: dict[Key, Placeholder] = {}
+        self.listed_dicts: set[tuple[object, ...]] = set()  # the keys of those that have names too
         self.cells: dict[Key, Cell] = {}
         self.composites: dict[Key, JoinTypes] = {}  # held in parts, by the join point that says so
         self.joins: list[JoinTypes] = []  # of the loops and branches that we are in
@@ -177,6 +179,8 @@ class Variables:
                 return self.inputs.as_word(value)
             case Outer(receiver=None) if layout := self.inputs.catalogue.item_layout(value.facts):
                 return heap.single(value, layout)
+            case Record(entries) if leaves and tuple(entries) in self.listed_dicts:
+                raise Unsupported("a dict is kept under a name, and in a list too")
             case Instance(classes, fields) if leaves:
                 self.inputs.catalogue.require_values(classes, fields)
             case Table() | Pooled() if leaves:
@@ -194,11 +198,11 @@ class Variables:
         """With each list in it by its handle, as far as the pool can hold them."""
         if not self.pool.is_on:
             return value
-        value, numbers = self.pool.behind(value), count()
+        value, numbers = self.pool.opened(self.pool.behind(value)), count()
         value = mapped(lambda part: self.pooled(part, (site, next(numbers)), is_wanted), value)
         if not ((isinstance(value, ListOf) and value) or is_list(value)):
             return value
-        if not can_hold(value):
+        if not self.pool.can_hold(value):
             return value
         holders = self._holders(value)
         if holders or (self.in_op and not is_wanted):
@@ -214,7 +218,7 @@ class Variables:
     def expect_shared(self, values: list[Value]) -> None:
         """Those that are lists which variables hold item by item have to be in the pool."""
         if self.pool.is_on:
-            listed = (v for v in values if isinstance(v, ListOf) and v and can_hold(v))
+            listed = (v for v in values if isinstance(v, ListOf) and v and self.pool.can_hold(v))
             holders = (holder for value in listed for holder in self._holders(value))
             self.assumptions.need_pool(*(h for h in holders if not self._is_ops(h)))
 
@@ -236,6 +240,8 @@ class Variables:
 
     def _copy_of(self, made: Made, leaves: bool) -> Instance:
         own, frame = self.made[made], self.field_key(made, "").frame
+        if self.pool.is_on and self.inputs.catalogue.has_identity(made.class_name, own.names):
+            self.assumptions.copied_classes.add(made.class_name)
         if any(key.frame == frame for join in self.joins for key in join.types):
             raise Unsupported(_CHANGED_COPY)
         if leaves and (own.is_copied or made.loops < self.b.loops):
@@ -252,6 +258,10 @@ class Variables:
 
     def as_item(self, value: Value, leaves: bool = False) -> Value:
         """As a list or one of the caller's objects holds it."""
+        if isinstance(value, Record) and value in self.state.values():
+            if value.loops < self.b.loops:
+                raise Unsupported("one dict may be put in a list several times")
+            self.listed_dicts.add(tuple(value.fields))
         value = self.by_value(value, leaves) if leaves else value
         return self.inputs.heap.with_classes(self.by_value(value))
 
@@ -424,6 +434,8 @@ class Variables:
                 )
             case Pooled():
                 return self.pool.rooted(name, value)
+            case PooledArray():
+                return self.pool.opened(value)
             case Table(layout) if has_handles(layout) and isinstance(
                 listed := self.pooled(value, name), Pooled
             ):

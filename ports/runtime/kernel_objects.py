@@ -13,14 +13,17 @@ from typing import Any
 import numpy as np
 
 from ports.runtime.kernel_guards import require
+from ports.runtime.kernel_lists import reserve
 from ports.runtime.kernel_tables import flat_columns, from_columns, new_instance, refill, to_columns
 
 MISSING, AS_IT_CAME, REPLACED = 0, 1, 2
 STATE_DTYPE = "int8"
 _NO_FIELD = object()
 _WORD_LAYOUT = ("word",)
+MOST_OBJECTS = 2**24  # of a family in which the code makes more
 PLAIN_CHARACTERS = 128  # as words, these have their own codes for numbers
-_CHARACTER_WORDS = {chr(code): code for code in range(PLAIN_CHARACTERS)}
+ZERO_AS_WORD = PLAIN_CHARACTERS  # with which a table of words may be filled at first
+_FIRST_WORDS = {word: at for at, word in enumerate([*map(chr, range(PLAIN_CHARACTERS)), 0])}
 _ALL = slice(None)
 Change = tuple[Any, Any, Any]  # a new value for an owner's field, or for all of a container
 
@@ -44,6 +47,10 @@ class Objects:
         lists: Any = None,
     ) -> None:
         self._xp, self._pool = xp, lists
+        self._arrays: list[Any] = []  # the caller's, that are in the pool
+        self._columns: dict[tuple[Any, str], list[Any]] = {}  # that have room for new objects
+        self._counters: dict[Any, Any] = {}
+        self._new: dict[tuple[Any, int], Any] = {}  # the new objects that the caller comes to have
         self._handles: dict[int, tuple[int, Any]] = {}  # of the caller's lists, with their layouts
         self._lists: dict[Any, dict[int, list[Any]]] = defaultdict(dict)  # by layout and handle
         self._roots = [
@@ -52,8 +59,8 @@ class Objects:
         self._fields = {(owner, name): (layout, flag) for owner, name, layout, flag in fields}
         self._items: dict[Any, list[Any]] = defaultdict(list)
         self._numbers: dict[Any, dict[Any, int]] = defaultdict(dict)
-        self._items[_WORD_LAYOUT] = [*_CHARACTER_WORDS]
-        self._numbers[_WORD_LAYOUT] = _CHARACTER_WORDS.copy()
+        self._items[_WORD_LAYOUT] = [*_FIRST_WORDS]
+        self._numbers[_WORD_LAYOUT] = _FIRST_WORDS.copy()
         self._values: dict[tuple[Any, str], list[Any]] = defaultdict(list)
         for (layout, in_order), root in zip(root_layouts, roots, strict=True):
             if in_order:
@@ -71,6 +78,8 @@ class Objects:
         known, numbered = self._numbers[layout], self._items[layout]
         types = {*map(type, items)}
         if layout == _WORD_LAYOUT:
+            if int in types and not any(item for item in items if type(item) is int):
+                types.remove(int)
             plain = (kind is str or issubclass(kind, type | enum.Enum) for kind in types)
             mixed = any(
                 issubclass(kind, enum.Enum) and issubclass(kind, str | int) for kind in types
@@ -86,14 +95,27 @@ class Objects:
         return list(map(known.__getitem__, keys))
 
     def _pooled(self, layout: Any, lists: Sequence[Any]) -> list[int]:
-        require({*map(type, lists)} <= {list}, "something else is where a list was")
+        are_arrays = _holds_elements(layout)
+        require(
+            {*map(type, lists)} <= {np.ndarray if are_arrays else list}, "an item's type is new"
+        )
         new = {id(each): each for each in lists if id(each) not in self._handles}
-        if new:
+        if new and are_arrays:
+            given, shape, dtype = [*new.values()], layout[1][1], layout[2][0][0]
+            require(
+                all(a.dtype == dtype and shape in (a.shape, (-1,) * a.ndim) for a in given),
+                "an array in a list has another type",
+            )
+            lengths, columns = [each.size for each in given], [np.concatenate(given, axis=None)]
+            self._arrays += given
+        elif new:
             items = list(itertools.chain.from_iterable(new.values()))
             require(layout[1] or not items, "a list that was empty has items")
             columns = flat_columns(np, layout[1], items, self) if items else []
+            lengths = [*map(len, new.values())]
+        if new:
             require(self._handles.keys().isdisjoint(new), "a list is within itself")
-            handles = self._pool.add([*map(len, new.values())], layout[2], columns)
+            handles = self._pool.add(lengths, layout[2], columns)
             self._handles.update(zip(new, zip(handles, itertools.repeat(layout)), strict=True))
             self._lists[layout].update(zip(handles, new.values(), strict=True))
         found = [self._handles[id(each)] for each in lists]
@@ -110,12 +132,17 @@ class Objects:
         known.update(zip(new, self._contents(layout, new), strict=True))
         return list(map(known.__getitem__, handles))
 
-    def _contents(self, layout: Any, handles: Sequence[int]) -> list[list[Any]]:
+    def _contents(self, layout: Any, handles: Sequence[int]) -> list[Any]:
         if not (handles and layout[1]):
             return [[] for _ in handles]
         lengths, columns = self._pool.contents(handles, layout[2])
-        items = from_columns(layout[1], *columns, objects=self)
         ends = zip(lengths, itertools.accumulate(lengths), strict=True)
+        if _holds_elements(layout):
+            shape = layout[1][1]
+            rows = (columns[0][end - length : end] for length, end in ends)
+            # The handle in a place that holds None may be any list's.
+            return [np.resize(row, row.shape if shape == (-1,) else shape).copy() for row in rows]
+        items = from_columns(layout[1], *columns, objects=self)
         return [items[end - length : end] for length, end in ends] if lengths[1:] else [items]
 
     def list_changes(self, changed: Sequence[Any], *columns: Any) -> list[Change]:
@@ -165,6 +192,7 @@ class Objects:
         require(
             self._handles.keys().isdisjoint(id(item) for item, _ in held), "a list has two uses"
         )
+        held += [(item, False) for item in self._arrays]
         arrays = (item for item, is_changed in held if is_changed and type(item) is np.ndarray)
         require(all(array.flags.writeable for array in arrays), "an array is read-only")
         reach = changed_reach = 0
@@ -189,9 +217,30 @@ class Objects:
         require(self._items[owner], "there are no objects")
         return len(self._items[owner])
 
-    def field(self, owner: Any, name: str, may_be_missing: bool, twice: bool) -> list[Any]:
-        """The column of states, and then the field's own, `twice` if need be."""
+    def room(self, owner: Any) -> int:
+        return MOST_OBJECTS
+
+    def counter(self, owner: Any) -> Any:
+        return self._counters.setdefault(owner, np.array([len(self._items[owner])], np.int64))
+
+    def field(
+        self, owner: Any, name: str, may_be_missing: bool, twice: bool, dtypes: Sequence[str] = ()
+    ) -> list[Any]:
+        """The column of states, and then the field's own, `twice` if need be.
+
+        Those whose `dtypes` are given get room for new objects.
+        """
         values, layout = self._values[owner, name], self._fields[owner, name][0]
+        if dtypes:
+            is_held = any(value is not _NO_FIELD for value in values)
+            empty = [np.zeros(len(values), dtype) for dtype in (STATE_DTYPE, *dtypes)]
+            given = self.field(owner, name, may_be_missing, twice) if is_held else empty
+            wide = self._columns[owner, name] = [
+                reserve(c.dtype, MOST_OBJECTS, *c.shape[1:]) for c in given
+            ]
+            for column, own in zip(wide, given, strict=True):
+                column[: len(own)] = own
+            return wide
         state = np.array([value is not _NO_FIELD for value in values], STATE_DTYPE)
         require(may_be_missing or state.all(), f"an object has no `{name}`")
         if layout[0] == "rows":  # objects may share one that does not change
@@ -204,7 +253,28 @@ class Objects:
         if layout[0] == "handle":
             return self.lists(layout, [number])[0]
         items = self._items[layout]
+        if layout in self._counters and len(items) <= number < self._counters[layout][0]:
+            if (layout, number) not in self._new:
+                own_class = self._items[_WORD_LAYOUT][self._columns[layout, "__class__"][1][number]]
+                self._new[layout, number] = new_instance(own_class, ())
+            return self._new[layout, number]
         return items[number] if 0 <= number < len(items) else None
+
+    def set_up_new(self, names: Sequence[str], *counters: Any) -> list[Change]:
+        """Gives their attributes to the new objects that can be reached, which may be more then."""
+        done = 0
+        while waiting := list(self._new)[done:]:
+            done += len(waiting)
+            for owner, name in itertools.product(self._counters, names):
+                if name == "__class__" or (owner, name) not in self._columns:
+                    continue
+                states, *columns = self._columns[owner, name]
+                own = [number for layout, number in waiting if layout == owner and states[number]]
+                layout = self._fields[owner, name][0]
+                values = from_columns(layout, *(column[own] for column in columns), objects=self)
+                for number, value in zip(own, values, strict=True):
+                    object.__setattr__(self._new[owner, number], name, value)
+        return []
 
     def instance(self, class_number: int, attributes: dict[str, Any]) -> Any:
         return new_instance(self.item(_WORD_LAYOUT, class_number), attributes.items())
@@ -212,6 +282,7 @@ class Objects:
     def changes(self, owner: Any, name: str, states: Any, *columns: Any) -> list[Change]:
         """If `columns` has a second half, that holds the fields before their replacement."""
         (layout, in_place), old = self._fields[owner, name], self._values[owner, name]
+        states, columns = states[: len(old)], tuple(column[: len(old)] for column in columns)
         new = from_columns(layout, *columns, objects=self)
         is_boxed = any(repr(kind) in repr(layout) for kind in ("rows", "array", "instance"))
         states = states.tolist()
@@ -227,6 +298,10 @@ class Objects:
             if state == REPLACED or (state == AS_IT_CAME and is_own and not is_boxed):
                 changes.append((item, name, value))
         return changes
+
+
+def _holds_elements(layout: Any) -> bool:
+    return bool(layout[1]) and layout[1][0] == "elements"
 
 
 def _containers(values: Iterable[Any]) -> Iterator[Any]:

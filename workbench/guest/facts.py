@@ -368,7 +368,7 @@ class _Describer:
                 name: self.describe(each, _Route()) for name, each in defaults.items()
             }
         outer = outer_values(plain)
-        bases = getattr(outer.get("__class__"), "__bases__", ())
+        bases: Any = getattr(outer.get("__class__"), "__bases__", ())
         return (outer | {"super": bases[0]} if len(bases) == 1 else outer).items()
 
     def _is_own(self, cls: type) -> bool:

@@ -342,7 +342,7 @@ def closure_of(function: FunctionType) -> dict[str, Any]:
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         with contextlib.suppress(ValueError):  # not bound yet
             values[name] = cell.cell_contents
-    bases = getattr(values.get("__class__"), "__bases__", ())
+    bases: Any = getattr(values.get("__class__"), "__bases__", ())
     return values | {"super": bases[0]} if len(bases) == 1 else values
 
 
