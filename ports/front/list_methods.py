@@ -63,7 +63,7 @@ class Restate(ast.NodeTransformer):
     def visit_For(self, node: ast.For) -> ast.AST | Body:
         """A loop over a list that it also resizes goes by the list's length as it is by then."""
         if isinstance(node.iter, ast.Call) and self._calls(node.iter, "itertools.count"):
-            first, step = [*node.iter.args, *map(ast.Constant, (0, 1)[len(node.iter.args) :])]
+            first, step = node.iter.args + [ast.Constant(0), ast.Constant(1)][len(node.iter.args) :]
             return self._as_while(_COUNTING, node, given=first, stride=step)
         text = ast.dump(node.iter)
         resizes = (

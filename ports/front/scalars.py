@@ -140,6 +140,8 @@ def operate(b: Builder, name: str, *args: Scalar) -> Scalar:
         code = sizes.select(sizes.equal(code, Const(NUMPY_TYPE)), code, ir.ZERO)
     elif name == "divide":
         code = sizes.larger(code, literal(0.0).type_code)
+    elif not name.startswith("bitwise") and all(a.varying or a.dtype == BOOL for a in args):
+        code = sizes.larger(code, literal(0).type_code)  # True + True is no bool
     return replace(result, varying=code)
 
 

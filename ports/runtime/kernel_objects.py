@@ -190,7 +190,8 @@ class Objects:
             if "'rows'" in repr(layout) or "'array'" in repr(layout):
                 held += [(item, in_place) for item in _containers(self._values[key])]
         require(
-            self._handles.keys().isdisjoint(id(item) for item, _ in held), "a list has two uses"
+            self._handles.keys().isdisjoint(id(item) for item, _ in held if type(item) is list),
+            "a list has two uses",
         )
         held += [(item, False) for item in self._arrays]
         arrays = (item for item, is_changed in held if is_changed and type(item) is np.ndarray)

@@ -129,7 +129,7 @@ def made_object_changes_under_two_names(rows):
     return means
 
 
-@example(lambda rng: (rng.random(6),), "also keeps in a list")
+@example(lambda rng: (rng.random(6),))
 def made_object_changes_after_it_is_listed(values):
     tallies, tally = [], Tally()
     for value in values:
@@ -138,7 +138,7 @@ def made_object_changes_after_it_is_listed(values):
     return tallies[0].total
 
 
-@example(lambda rng: (5,), "a copy cannot stand for")
+@example(lambda rng: (5,))
 def one_changeable_object_many_times(count):
     tally = Tally()
     return [tally] * count

@@ -153,7 +153,8 @@ IN_ORDER = {
             total += sum(seen[(n + 1) % 3])
         return total""",
     "arrays in a list that is read": """
-        path, near_by = [np.ones(3)], [[], []]
+        path = [np.ones(3)]
+        near_by = [[], []]
         for i, row in enumerate(rows):
             path.append(path[i // 2] + row)
             near_by[i % 2].append(row * 2)
