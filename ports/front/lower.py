@@ -33,6 +33,7 @@ from ports.port import Declined
 from ports.source.liveness import in_scope
 from ports.source.project import Project
 
+LONGEST_POOLED = 900  # statements of a loop. Numba takes too long over more, so parts do better
 LIST_WORK = ("list.append", "numpy.concatenate", "numpy.compress")
 
 
@@ -58,11 +59,19 @@ def lower(
     program = attempts.settled(pools=False)
     if may_pool and attempts.may_need_pool and (program is None or _lists_on_host(program)):
         pooled = attempts.settled(pools=True)
-        if pooled and (program is None or len(_host_loops(pooled)) < len(_host_loops(program))):
+        if (
+            pooled
+            and _longest_loop(pooled) <= LONGEST_POOLED
+            and (program is None or len(_host_loops(pooled)) < len(_host_loops(program)))
+        ):
             return pooled
     if program is None:
         raise max(attempts.refusals, key=lambda pair: pair[0])[1]
     return program
+
+
+def _longest_loop(program: Program) -> int:
+    return max((len([*walk.statements([each])]) for each in program.body), default=0)
 
 
 def _host_loops(program: Program) -> list[ir.Statement]:

@@ -83,7 +83,6 @@ class Pool:
         self._views: dict[object, View] = {}  # by the rules for their first columns
         self._arrays: dict[object, tuple[PooledArray, ir.Index]] = {}  # likewise, of stored arrays
         self._originals: set[ir.Buffer] = set()  # of the arrays that were copied into the pool
-        self._alias_groups: set[int | None] = set()  # of the caller's arrays in it
         self._holders: list[object] = []
 
     @property
@@ -123,10 +122,9 @@ class Pool:
         return self.assumed.pools_arrays
 
     def _as_stored(self, layout: Layout, items: list[facts.Value]) -> Layout:
-        if not isinstance(layout, layouts.Block) or layout.text or not self._takes_arrays():
+        if not isinstance(layout, layouts.Block) or layout.text or not self.assumed.pools_arrays:
             return layouts.as_field(layout)
         shape = items[0].shape or ()
-        self._alias_groups |= {item.alias_group for item in items} - {None}
         is_fixed = not layout.ragged and math.prod(shape) <= LARGEST_FIXED
         return (
             Stored(layout.dtype, shape if is_fixed else None)
@@ -195,11 +193,7 @@ class Pool:
     def require_arrays_kept(self, are_given: bool) -> None:
         """Changes are not made to the caller's own arrays, or to others that copies stand for."""
         own = {buffer for key, buffer in self._buffers.items() if key and key[1] == "elements"}
-        own = own if are_given else own & self.b.sharing.frozen
-        named = (
-            i.holder for i in self.b.program.inputs if i.facts.alias_group in self._alias_groups
-        )
-        if {*own, *named} & self.b.program.with_aliases({*self.b.sharing.writes}):
+        if (own if are_given else own & self.b.sharing.frozen) & {*self.b.sharing.writes}:
             raise Unsupported("an array in a list is changed, and may have another name")
 
     def captured(
