@@ -5,12 +5,13 @@ must agree with the original at a small size, and with each other at the full on
 """
 
 import copy
-import multiprocessing
 import os
+import pickle
 import statistics
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Sequence
-from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
@@ -45,7 +46,8 @@ def _require_close(expected: Any, got: Any) -> None:
     np.testing.assert_allclose(got, expected, rtol=0, atol=1e-12 * np.abs(expected).max())
 
 
-def _contender(name: str, is_port: bool, folder: Path, pipe: Connection) -> None:
+def _contend(name: str, is_port: bool, folder: Path) -> None:
+    """Says when it is ready, waits for its turn, and sends its time and a sample of its result."""
     workload = next(workload for workload in WORKLOADS if workload.name == name)
     args = on_host(workload, workload.sides[1], workload.steps)
     function = getattr(numba_loops, name)
@@ -56,34 +58,44 @@ def _contender(name: str, is_port: bool, folder: Path, pipe: Connection) -> None
     _require_close(expected, _outcome(function, small)[1])
     if is_port:  # some of its kernels take only large arrays
         function(min(workload.steps, 8), *copy.deepcopy(args[1:]))
-    pipe.send("ready")
-    pipe.recv()
+    os.write(1, b"!")
+    if not sys.stdin.read():
+        return
     first_s, sample = _outcome(function, args, _SAMPLED)
     times = [first_s]
     while sum(times) < _TIMED_S:
         times.append(_timed(function, args)[0])
-    pipe.send((min(times) / workload.steps, sample))
+    pickle.dump((min(times) / workload.steps, sample), sys.stdout.buffer)
+    sys.stdout.flush()
+    os._exit(0)  # the next one is waiting, and Numba is slow to shut down
+
+
+def _started(name: str, kind: str, folder: Path) -> Any:
+    """Not by `multiprocessing`, in whose workers a port keeps to one thread."""
+    command = [sys.executable, "-m", __name__, name, kind, str(folder)]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
 
 def compare(names: Sequence[str], folder: Path, jobs: int) -> None:
     """`jobs` workloads are made ready at once."""
     print(f"{len(os.sched_getaffinity(0))} cores; the best time for one step", flush=True)
-    context, gains = multiprocessing.get_context("spawn"), []
+    gains = []
     for first in range(0, len(names), jobs):
-        pipes: dict[str, list[Any]] = {name: [] for name in names[first : first + jobs]}
-        for name, pair in pipes.items():
-            for is_port in True, False:
-                ours, theirs = context.Pipe()
-                given = name, is_port, folder, theirs
-                context.Process(target=_contender, args=given, daemon=True).start()
-                theirs.close()
-                pair.append(ours)
-        for pipe in (pipe for pair in pipes.values() for pipe in pair):
-            pipe.recv()
-        for name, pair in pipes.items():
-            (own, got), (rival, expected) = ((p.send("go"), p.recv())[1] for p in pair)
+        pairs = {
+            name: [_started(name, kind, folder) for kind in ("port", "rival")]
+            for name in names[first : first + jobs]
+        }
+        for name, pair in pairs.items():
+            if not all(os.read(process.stdout.fileno(), 1) for process in pair):
+                raise SystemExit(f"{name} failed before it was timed")
+        for name, pair in pairs.items():
+            (own, got), (rival, expected) = (pickle.loads(p.communicate(b"go")[0]) for p in pair)
             _require_close(expected, got)
             gains.append(rival / own)
             both = f"{own * 1e3:9.3f} ms | njit(parallel) {rival * 1e3:9.3f} ms"
             print(f"{name:17}{both} | {gains[-1]:.2f}x", flush=True)
     print(f"geometric mean of {len(gains)}: {statistics.geometric_mean(gains):.2f}x")
+
+
+if __name__ == "__main__":
+    _contend(sys.argv[1], sys.argv[2] == "port", Path(sys.argv[3]))
