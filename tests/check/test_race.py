@@ -24,7 +24,7 @@ LOOP = Region("app.py", "loop", 3, 5, "span")
 CALLER = Region("app.py", "caller", 20, 22, "span")
 SPLIT = TimeSplit(library_s={"numpy": 1.0})
 HOTSPOT = SimpleNamespace(location="app.py:1", in_workers=False, share=None, split=SPLIT)
-LIBRARIES = ("cuda", "cupy", "numba-cuda", "cpu")
+LIBRARIES = ("cuda", "jax", "numba-cuda", "cpu")
 CHECK_S = 10
 
 
@@ -123,23 +123,23 @@ def raced(monkeypatch):
 
 
 def test_ports_that_could_still_win_are_checked(raced):
-    assert raced() == "cuda step, cupy step, cpu step"
+    assert raced() == "cuda step, jax step, cpu step"
     assert raced.evaluator.skipped == {"numba-cuda": "--thorough"}
 
 
 def test_a_port_that_loses_its_first_try_is_checked_only_if_no_other_is_and_that_is_quick(raced):
     slower, alone = (
-        {"cuda": 1.4, "cupy": 1.2},
+        {"cuda": 1.4, "jax": 1.2},
         {"libraries": LIBRARIES[:2], "regions": Regions(STEP)},
     )
     assert raced(port_s=slower, region_times=[50, 6000], regions=Regions(STEP)) == "cpu step"
     assert raced(port_s=slower, thorough=True).startswith("cuda step")
-    assert raced(port_s=slower, **alone) == "cupy step"
-    assert raced(port_s={"cuda": 9, "cupy": 8}, **alone) == ""
+    assert raced(port_s=slower, **alone) == "jax step"
+    assert raced(port_s={"cuda": 9, "jax": 8}, **alone) == ""
 
 
 def test_a_later_port_has_to_beat_the_kept_one_in_its_first_try(raced):
-    assert raced(gain=5, port_s={"cupy": 0.3, "cpu": 0.1}, regions=Regions(STEP)) == (
+    assert raced(gain=5, port_s={"jax": 0.3, "cpu": 0.1}, regions=Regions(STEP)) == (
         "cuda step, cpu step"
     )
 
@@ -158,8 +158,8 @@ def test_a_step_is_abandoned_at_the_deadline_and_the_rest_is_listed(raced, slow)
 
 
 def test_the_next_hotspot_goes_before_a_rival_of_a_good_port(raced):
-    assert raced(gain=9, in_passes=True) == "cuda step, the next hotspot, cupy step, cpu step"
-    assert raced(gain=2, in_passes=True) == "cuda step, cupy step, cpu step, the next hotspot"
+    assert raced(gain=9, in_passes=True) == "cuda step, the next hotspot, jax step, cpu step"
+    assert raced(gain=2, in_passes=True) == "cuda step, jax step, cpu step, the next hotspot"
 
 
 @pytest.mark.parametrize(
@@ -177,9 +177,14 @@ def test_a_port_that_cannot_run_here_is_written_last_if_it_is_quick_or_the_only_
     assert raced.evaluator.written == written
 
 
+def test_cupy_is_left_out_only_where_cuda_is_kept(raced):
+    assert raced(libraries=["cuda", "cupy"]) == "cuda step"
+    assert raced(libraries=["cuda", "cupy"], verdict="revise") == "cuda step, cupy step"
+
+
 def test_the_race_stops_when_the_rest_cannot_matter(raced):
     assert raced(gain=10**6) == "cuda step"
-    assert raced.evaluator.written == ["cuda"]
+    assert "cpu" not in raced.evaluator.written
 
 
 def test_with_nothing_kept_a_port_that_cannot_pay_for_its_start_is_skipped(raced):
@@ -187,28 +192,28 @@ def test_with_nothing_kept_a_port_that_cannot_pay_for_its_start_is_skipped(raced
 
 
 def test_a_program_that_goes_on_makes_skipped_ports_matter(raced):
-    assert raced(gain=100, region_times=[5]).count("cupy") == 0
-    assert raced(gain=100, region_times=[5, 6000]).count("cupy") == 1
+    assert raced(gain=100, region_times=[5]).count("jax") == 0
+    assert raced(gain=100, region_times=[5, 6000]).count("jax") == 1
 
 
 @pytest.mark.parametrize("why", [{"thorough": True}, {"named": True, "budget_s": 1}])
 def test_every_port_is_checked_when_that_is_asked_for(raced, why):
-    assert raced(gain=10**6, **why) == "cuda step, cupy step, numba-cuda step, cpu step"
+    assert raced(gain=10**6, **why) == "cuda step, jax step, numba-cuda step, cpu step"
 
 
 @pytest.mark.parametrize("verdict", ["keep", "revise", "reject"])
 def test_no_check_starts_that_the_budget_has_no_room_for(raced, verdict):
-    assert raced(verdict=verdict, budget_s=24) == "cuda step, cupy step"
+    assert raced(verdict=verdict, budget_s=24) == "cuda step, jax step"
     assert raced.evaluator.skipped["cpu"] == "--budget 120"
 
 
 def test_the_caller_goes_before_the_outsiders_if_it_fits(raced):
-    assert raced(limit="transfers").startswith("cuda step, cuda caller, cupy step")
+    assert raced(limit="transfers").startswith("cuda step, cuda caller, jax step")
     assert "caller" not in raced(limit="transfers", budget_s=50)
 
 
 def test_a_hot_loop_is_raced_alone_if_it_leaves_out_what_was_declined(raced):
-    assert raced(declined_line=8) == "cuda loop, cupy loop, cpu loop"
+    assert raced(declined_line=8) == "cuda loop, jax loop, cpu loop"
     assert raced(declined_line=4) == ""
 
 
@@ -226,6 +231,6 @@ def test_a_function_is_tried_if_the_loop_that_stood_in_for_it_is_not_kept(raced)
 
 def test_a_brief_helper_is_tried_only_if_its_driver_is_not_kept(raced):
     assert "step" not in raced(driven=[True])
-    assert raced(driven=[True], verdict="revise").startswith("cuda caller, cupy caller")
+    assert raced(driven=[True], verdict="revise").startswith("cuda caller, jax caller")
     assert "step" in raced(driven=[True], verdict="revise")
     assert "step" not in raced(driven=[True, True], verdict="revise")

@@ -61,6 +61,14 @@ PIXELS = """
         return [[sum(image[i, j] * image[j]) for j in range(width)] for i in range(height)]
     work(np.ones((1500, 1500)))
 """
+ENDS_IN_IF = """
+    def work(x, steps):
+        for step in range(steps):
+            x += step
+            if step < 0:
+                x = 0
+    work(1.0, 10**12)
+"""
 FRAMES = """
     def blur(n):
         return sum(k for k in range(n))
@@ -89,10 +97,11 @@ def stretched(tmp_path, monkeypatch):
     ("source", "names"),
     [
         (CLOCK, ["end"]),
+        (ENDS_IN_IF, ["steps"]),
         pytest.param(PIXELS, ["height"], marks=pytest.mark.slow),
         pytest.param(FRAMES, ["frames", "n"], marks=pytest.mark.slow),
     ],
-    ids=["while", "array", "nested"],
+    ids=["while", "no line", "array", "nested"],
 )
 def test_what_a_loop_counts_up_to_is_cut(stretched, source, names):
     run, job = stretched(source)

@@ -131,6 +131,8 @@ class Checker:
             is_wide = has_gpu() and self._has_much_data([*drivers, regions.own])
             first = ["cuda"] if is_wide else ["cpu", "cuda"]
             entrants = [*dict.fromkeys([*(each for each in first if each in entrants), *entrants])]
+            if "cuda" in entrants and not libraries:  # `cpu` has the better chance against that
+                entrants.sort(key=lambda each: each == "cupy")
             race = self._races.setdefault(hotspot.location, Race(evaluator, hotspot))
             regions = replace(regions, drivers=(*drivers,))
             return race.run(entrants, regions, bool(libraries), until_good)
@@ -254,6 +256,8 @@ class Checker:
                 for each in hotspot.callers
                 if each.file == region.file and each.line in lines
             )
+            if region.file == hotspot.file:  # it may be a loop of this very function
+                under_s = max(under_s, sum(hotspot.line_s.get(line, 0.0) for line in lines))
             region_s = self._evaluator.seconds_in(region) or 0.0
             left_s = region_s / (check.judgement.speedup or 1.0)
             # A port that is compiled whole never calls the hotspot, so only one of the two can run.

@@ -27,7 +27,7 @@ from workbench.record.hotspot import Hotspot
 OVERHEAD_TO_WIDEN = 0.1
 QUICK_DRAFT_S, TRIFLE_S = 3.0, 1.0
 USUAL_CHECK_S = 15.0  # for the time left, until one has been timed
-TIMING_S = 7.0  # for a port's repeats
+TIMING_S = 5.0  # for a port's repeats
 RESERVE_S = 2.0  # before the deadline, for what follows the repeats
 PORT_REPLAYS = 6  # that a check makes at the least
 USUAL_SHARE = 0.3  # of the budget; what cannot change the verdict has to fit in that
@@ -233,6 +233,9 @@ class Race:
         twin = (draft.region, SAME_KERNELS.get(draft.library, ""))
         if twin in self._checks and (_is_rival(self._checks[twin]) or self._has_lost(twin)):
             return f"it has the same kernels as the {twin[1]} port, and starts later"
+        fused = [c for c in self._kept() if (c.region, c.library) == (draft.region, "cuda")]
+        if draft.library == "cupy" and fused and not _is_outlined(fused[0]):
+            return "the kept cuda port fuses all that it would do"
         timed = (check for check in self._checks.values() if _is_rival(check))
         rivals = [Rival(check, evaluator.prediction(check)) for check in timed]
         times = evaluator.seconds_in(draft.region), evaluator.program_s()

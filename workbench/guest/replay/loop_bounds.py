@@ -79,9 +79,9 @@ def bounds_in(
 
     `entry` has the call's numbers as they were when it began.
     """
-    variables = {**frame.f_globals, **frame.f_locals}
+    variables, line = {**frame.f_globals, **frame.f_locals}, _line_of(frame)
     for node in _loops(source := (sources / file).read_bytes()):
-        if not first_line <= node.lineno <= frame.f_lineno <= node.end_lineno:
+        if not first_line <= node.lineno <= line <= node.end_lineno:
             continue
         holder = node.generators[0] if isinstance(node, _COMPREHENSIONS) else node
         header = holder.test if isinstance(holder, ast.While) else holder.iter
@@ -101,6 +101,12 @@ def bounds_in(
         ]
         yield from sorted(found, key=lambda bound: (isinstance(bound.end, float), -bound.end))
         yield from _literal_bounds(header, source, file)
+
+
+def _line_of(frame: types.FrameType) -> int:
+    """Signals arrive at the jump back to a loop's top, which has no line if it follows an `if`."""
+    before = (line for start, _, line in frame.f_code.co_lines() if start <= frame.f_lasti)
+    return [frame.f_code.co_firstlineno, *filter(None, before)][-1]
 
 
 def _in_steps(header: ast.expr) -> set[ast.AST]:
