@@ -17,7 +17,7 @@ from workbench.check.race import Race
 from workbench.check.regions import Regions, regions_of
 from workbench.check.timing.budget import Budget
 from workbench.errors import WorkbenchError
-from workbench.findings import FindingsReader
+from workbench.findings import FindingsReader, best_first
 from workbench.gauges.nvml import has_gpu
 from workbench.progress import OutOfTime, Progress
 from workbench.record.check import NOT_CHECKED, Check, region_name
@@ -246,9 +246,9 @@ class Checker:
 
     def _covering_check(self, hotspot: Hotspot) -> Check | None:
         """Another hotspot's kept port, which has already taken most of this one's time away."""
-        for check in () if self.options.thorough else self._run.checks():
+        for check in () if self.options.thorough else best_first(self._run.checks()):
             if check.hotspot == hotspot.location or check.judgement.verdict != "keep":
-                continue
+                break  # the rest are no better than its own
             region, most_s = check.region, COVERED_SHARE * (hotspot.time_s or 0.0)
             lines = range(region.first_line, region.last_line + 1)
             under_s = sum(

@@ -49,6 +49,12 @@ def frame_entry(request: CaptureRequest, frame: types.FrameType) -> Entry:
     return Entry(holder, code, frame.f_globals, local_names, scope, os.getcwd(), assigned)
 
 
+def line_of(frame: types.FrameType) -> int:
+    """Signals arrive at the jump back to a loop's top, which has no line if it follows an `if`."""
+    before = (line for start, _, line in frame.f_code.co_lines() if start <= frame.f_lasti)
+    return frame.f_lineno or [0, *filter(None, before)][-1]
+
+
 def dispatcher_entry(dispatcher: Any, args: Any, options: Any) -> Entry:
     function = dispatcher.py_func
     bound = inspect.signature(function).bind(*args, **options)

@@ -22,7 +22,7 @@ from typing import Any
 
 from ..messages.capture import CaptureRequest
 from ..unpatch import see_through
-from .entry import Entry, frame_entry
+from .entry import Entry, frame_entry, line_of
 from .instrument import WATCH
 from .watch import Watcher
 
@@ -62,7 +62,7 @@ def look_for_running(frame: types.FrameType | None, watchers: Iterable[Watcher])
             continue
         if (holder := next((each for each in frames if _runs(each, request)), None)) is None:
             continue
-        header = _outermost_loop(request, holder.f_lineno)
+        header = _outermost_loop(request, line_of(holder))
         if header is None and request.kind == "function":
             continue
         schedule.due = now + max(LEAST_GAP_S, now - watcher.started)
@@ -87,7 +87,7 @@ def forget_rounds() -> None:
 def _runs(frame: types.FrameType, request: CaptureRequest) -> bool:
     code = frame.f_code
     if code.co_name != request.holder or not (
-        request.first_line <= (frame.f_lineno or 0) <= request.last_line
+        request.first_line <= line_of(frame) <= request.last_line
     ):
         return False
     was_seen_entering = request.kind == "function" and WATCH in code.co_consts

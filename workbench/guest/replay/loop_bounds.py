@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from ..capture.entry import line_of
 from ..messages.stretches import Cut
 from .slots import is_array, is_count, is_rows
 
@@ -79,7 +80,7 @@ def bounds_in(
 
     `entry` has the call's numbers as they were when it began.
     """
-    variables, line = {**frame.f_globals, **frame.f_locals}, _line_of(frame)
+    variables, line = {**frame.f_globals, **frame.f_locals}, line_of(frame)
     for node in _loops(source := (sources / file).read_bytes()):
         if not first_line <= node.lineno <= line <= node.end_lineno:
             continue
@@ -101,12 +102,6 @@ def bounds_in(
         ]
         yield from sorted(found, key=lambda bound: (isinstance(bound.end, float), -bound.end))
         yield from _literal_bounds(header, source, file)
-
-
-def _line_of(frame: types.FrameType) -> int:
-    """Signals arrive at the jump back to a loop's top, which has no line if it follows an `if`."""
-    before = (line for start, _, line in frame.f_code.co_lines() if start <= frame.f_lasti)
-    return [frame.f_code.co_firstlineno, *filter(None, before)][-1]
 
 
 def _in_steps(header: ast.expr) -> set[ast.AST]:
