@@ -112,13 +112,18 @@ class Device:
     has_tiles: bool = False
     processors: int = 132
     staying_tile: TileShape = TileShape((32, 32), threads=512, most_rounds=8)
-    streaming_tiles: tuple[TileShape, ...] = (  # for grids of two and of three dimensions
-        TileShape((256,), threads=256, most_rounds=6, ahead=2),
+    streaming_tiles: tuple[TileShape, ...] = (  # each has one axis less than its grid
+        TileShape((256,), threads=256, most_rounds=6, ahead=4),
         TileShape((32, 32), threads=256, most_rounds=3, ahead=1),
+        TileShape((24, 32), threads=256, most_rounds=3, ahead=1),
     )
     tile_bytes: int = 48 * 2**10  # of shared memory, in a kernel that needs none for folds
-    tile_words: int = 128  # of a thread's registers, for what it keeps from slice to slice
-    most_staying_cells: int = 2**17
+    tile_words: int = 104  # of a thread's 128 registers, for its points; more would spill
+    row_words: int = 12  # for each of those, beside the values that it keeps
+    tile_work: float = 0.27  # of a point's own, as most loads and tests are left out
+    longest_streamed: int = 60  # additions for a point; with more, a plain sweep is quicker
+    tile_waves: int = 16  # blocks for each processor
+    most_staying_cells: int = 3 * 2**16
 
     # Idioms
     band_rows: int = 8  # of a matrix, for one thread; with more, their totals take many registers

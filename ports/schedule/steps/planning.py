@@ -6,6 +6,7 @@ Costs are in additions.
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -130,50 +131,55 @@ class Planner:
         return self._total({*sweep.arrays}, traffic, work, 1 + bool(copied) + bool(sweep.inner))
 
     def tilings(self, sweep: Sweep) -> Iterator[tuple[ir.Tiling, float]]:
-        """For each number of rounds that a tile has room for, with the cost of one round."""
-        device, grid, elements = self.device, sweep.grid, self.program.elements
-        lengths, streams = [*map(self.program.estimate, grid.extents)], self.swaps(sweep.arrays)
-        if streams and len(lengths) in (2, 3):
-            shape = device.streaming_tiles[len(lengths) - 2]
-        elif len(lengths) == 2 and sweep.cells <= device.most_staying_cells:
-            shape = device.staying_tile
-        else:
+        """Each tile and number of rounds that there is room for, with the cost of one round."""
+        device, streams, rank = self.device, self.swaps(sweep.arrays), len(sweep.grid.extents)
+        is_whole = all(result.exists == ir.TRUE for result in sweep.rim)
+        if not is_whole or len(sweep.values(sweep.rim)) > device.longest_with_barriers:
             return
-        values, points = [*sweep.varying(sweep.rim)], math.prod(shape.sides)
+        if streams and sweep.work(sweep.rim) > device.longest_streamed:
+            return
+        staying = [device.staying_tile] * (sweep.cells <= device.most_staying_cells)
         loads = [load for load in sweep.loads() if load.buffer in sweep.arrays]
-        footprint = Footprint(loads, grid.counters, streams)
-        if len(values) > device.longest_with_barriers or any(
-            r.exists != ir.TRUE for r in sweep.rim
-        ):
-            return
-        read = {load.buffer for load in sweep.loads()}
-        traffic = sum(map(elements, [*read, *sweep.arrays]))
-        work = sum(temporaries.own_cost(v) for v in values if v.dtype not in (INT, ir.BOOL))
-        work += len(sweep.loads()) // 2
+        footprint = Footprint(loads, sweep.grid.counters, streams)
         words = sum(np.dtype(result.value.dtype).itemsize for result in sweep.rim) / 4
-        for rounds in range(2, shape.most_rounds + 1):
-            rims = [rounds * sum(reach) for reach in footprint.reach[streams:]]
-            pitches = [side - rim for side, rim in zip(shape.sides, rims, strict=True)]
-            room = footprint.shared_bytes(points) * (rounds if streams else 2)
-            kept = (rounds * max(footprint.lag, 1) + shape.ahead) * streams + 2
-            if (
-                3 * min(pitches) < min(shape.sides)
-                or room > device.tile_bytes
-                or kept * words * points / shape.threads > device.tile_words
+        for shape in device.streaming_tiles if streams else staying:
+            points = math.prod(shape.sides)
+            for rounds in (
+                range(2, shape.most_rounds + 1) if len(shape.sides) + streams == rank else ()
             ):
-                return
-            tiles = math.prod(-(-n // by) for n, by in zip(lengths[streams:], pitches, strict=True))
-            slices = min(max(lengths[0] * tiles // (16 * device.processors), 32), 256) * streams
-            if streams:
-                slices = -(-lengths[0] // -(-lengths[0] // slices))  # as equal as can be
-                steps = lengths[0] * (1 + rounds * (footprint.reach[0][0] + footprint.lag) / slices)
-            else:
-                steps, tiles = 1, -(-tiles // device.processors) * device.processors
-            cost = self._total({*sweep.arrays}, traffic, steps * tiles * points * rounds * work, 1)
-            yield (
-                ir.Tiling((), rounds, shape.sides, shape.threads, slices, shape.ahead),
-                cost / rounds,
+                rims = [rounds * sum(reach) for reach in footprint.reach[streams:]]
+                pitches = [side - rim for side, rim in zip(shape.sides, rims, strict=True)]
+                # A kernel has the shared memory of two sweeps whose tiles stay: there and back.
+                room = footprint.shared_bytes(points) * (rounds if streams else 2)
+                kept = rounds * footprint.words + (shape.ahead or 2) * words + device.row_words
+                fits = (
+                    room <= device.tile_bytes and kept * points <= device.tile_words * shape.threads
+                )
+                if fits and 3 * min(pitches) >= min(shape.sides):
+                    tiling = ir.Tiling((), rounds, shape.sides, shape.threads, 0, shape.ahead)
+                    yield self._costed(sweep, tiling, pitches, footprint)
+
+    def _costed(
+        self, sweep: Sweep, tiling: ir.Tiling, pitches: list[int], footprint: Footprint
+    ) -> tuple[ir.Tiling, float]:
+        device, lengths = self.device, [*map(self.program.estimate, sweep.grid.extents)]
+        across = zip(lengths[-len(pitches) :], pitches, strict=True)
+        tiles = math.prod(math.ceil(length / pitch) for length, pitch in across)
+        if len(lengths) > len(pitches):  # enough blocks for all to end at about the same time
+            slices = min(
+                max(lengths[0] * tiles // (device.tile_waves * device.processors), 32), 256
             )
+            parts = math.ceil(lengths[0] / slices)
+            tiling = replace(tiling, slices=math.ceil(lengths[0] / parts))
+            tiles *= lengths[0] + parts * tiling.rounds * (footprint.reach[0][0] + footprint.lag)
+        else:
+            tiles = math.ceil(tiles / device.processors) * device.processors
+        read = {load.buffer for load in sweep.loads()}
+        traffic = sum(map(self.program.elements, [*read, *sweep.arrays]))
+        points = tiles * math.prod(tiling.sides) * tiling.rounds
+        work = points * sweep.work(sweep.rim) * device.tile_work
+        # Between barriers, arithmetic and memory hardly overlap.
+        return tiling, (self._total({*sweep.arrays}, traffic, 0, 1) + work) / tiling.rounds
 
     def swaps(self, arrays: Iterable[Buffer]) -> bool:
         """Whether the host launches each sweep of a time loop over these."""

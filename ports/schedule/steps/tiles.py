@@ -41,6 +41,10 @@ class Field(NamedTuple):
         return cls(place.buffer, tuple(at for at in place.index if isinstance(at, Const)))
 
 
+def _bytes(field: Field) -> int:
+    return np.dtype(field.array.dtype).itemsize
+
+
 def _offset(place: Load, counters: Sequence[Var]) -> Offset:
     """Each index that is not a constant is a counter, or `(counter + n) % extent`."""
     moving = (at for at in place.index if not isinstance(at, Const))
@@ -61,12 +65,17 @@ class Footprint:
         # Slices from the one that a round is given to the one that it computes. Other threads see
         # a slice only after the next barrier.
         self.lag = max([self.reach[0][1], *(at + 1 for _, at in others)]) * streams
+        oldest = {field: 0 for field, _ in reads}
+        for field, offset in reads:
+            oldest[field] = min(oldest[field], offset[0] * streams)
+        # Of one point's values, how many 32-bit words a round keeps from one slice to the next.
+        self.words = sum(_bytes(field) * (self.lag - at) for field, at in oldest.items()) / 4
         self.slices: dict[Field, int] = {}  # in shared memory, for each round
         for field, at in others:
             self.slices[field] = max(self.slices.get(field, 0), self.lag - at + 1)
 
     def shared_bytes(self, points: int) -> int:
-        return points * sum(np.dtype(f.array.dtype).itemsize * n for f, n in self.slices.items())
+        return points * sum(_bytes(field) * count for field, count in self.slices.items())
 
 
 def on_tiles(program: DeviceProgram, kernel: ir.Kernel) -> Block:
@@ -141,13 +150,14 @@ class _Tile:
         lanes = sizes.unflatten(rank, [*map(Const, tiling.sides)])
         self.local: list[Expr] = [self.let("lane", at) for at in lanes]
         self.local[0] = sizes.add(sizes.multiply(Const(tiling.rows), self.local[0]), self.row)
-        self.places, kept = list[Expr](), list[Expr]()
+        self.places, self.unwrapped, kept = list[Expr](), list[Expr](), list[Expr]()
         for loop, tile, at, pitch, (low, _) in zip(
             across, self.tile[self.streams :], self.local, pitches, rims, strict=True
         ):
             beyond = sizes.add(sizes.multiply(Const(pitch), tile), sizes.subtract(at, Const(low)))
             kept += sizes.at_most(Const(low), at), sizes.below(at, Const(low + pitch))
             kept.append(sizes.below(beyond, loop.stop))
+            self.unwrapped.append(beyond)  # for stores, whose rows then share one address
             self.places.append(_wide(self.for_rows("place", _wrapped(beyond, loop.stop))))
         self.kept = self.for_rows("is_kept", sizes.all_of(*kept))
 
@@ -189,13 +199,13 @@ class _Tile:
     def barrier(self) -> ir.Statement:
         return ir.Evaluate(Op("block_sync", (), BOOL), origin=self.origin)
 
-    def in_grid(self, field: Field, array: Buffer, *leading: Expr) -> Load:
-        at = dict(zip(self.counters, (*leading, *self.places), strict=True))
+    def in_grid(self, field: Field, array: Buffer, *point: Expr) -> Load:
+        at = dict(zip(self.counters, point, strict=True))
         return Load(array, tuple(sizes.substitute(n, at) for n in self.results[field].index))
 
     def stored(self, *leading: Expr) -> ir.For:
         stores = tuple(
-            self.set(self.in_grid(field, place.buffer, *leading), self.own(field))
+            self.set(self.in_grid(field, place.buffer, *leading, *self.unwrapped), self.own(field))
             for field, place in self.results.items()
         )
         return self.each_row([ir.If(self.kept, stores, origin=self.origin)])
@@ -274,7 +284,9 @@ class _Tile:
 class _Staying(_Tile):
     def loop(self) -> Block:
         before = {field: self.registers(field, "_before") for field in self.results}
-        loads = [self.set(self.own(f), self.in_grid(f, f.array)) for f in self.results]
+        loads = [
+            self.set(self.own(f), self.in_grid(f, f.array, *self.places)) for f in self.results
+        ]
         copies = [self.set(Load(held, (self.row,)), self.own(f)) for f, held in before.items()]
         copies += [self.set(Load(to, (*self.local,)), self.own(f)) for f, to in self.shared.items()]
 
@@ -307,7 +319,10 @@ class _Streaming(_Tile):
             )
             for field in self.results
         }
-        loads = (self.set(to, self.in_grid(f, f.array, _wide(coming))) for f, to in waiting.items())
+        loads = (
+            self.set(to, self.in_grid(f, f.array, _wide(coming), *self.places))
+            for f, to in waiting.items()
+        )
         advance = ir.Assign(coming, self._following(coming), origin=self.origin)
         loading = self.each_row(loads), advance
         self.first.append(walk.unrolled(member, Const(tiling.ahead), loading))
@@ -366,10 +381,31 @@ class _Streaming(_Tile):
         def write(field: Field, value: Expr) -> Expr:
             return sizes.select(sizes.below(level, due), value, read(field, (0,) * len(self.grid)))
 
-        body = self.without_fixed_values(self.rounds.body)
+        body = self._without_branches(self.without_fixed_values(self.rounds.body))
         body = self._without_uniform_values(self.round(body, read, write), due)
         computing = sizes.substitute_in((self.each_row(body),), {self.counters[0]: _wide(at)})
         return self.each_row(moves), *computing, self.set(at, self._following(at))
+
+    def _without_branches(self, body: Block) -> Block:
+        """Both sides of a choice are computed, so that a thread's points do not wait in turn."""
+        done: list[ir.Statement] = []
+
+        def named(side: Expr) -> Expr:
+            if not isinstance(side, Op):
+                return side
+            done.append(
+                ir.Let(var := self.program.variable("term", side.dtype), side, origin=self.origin)
+            )
+            return var
+
+        def eager(part: Expr) -> Expr:
+            if isinstance(part, Op) and part.name == "select" and part.dtype != INT:
+                return replace(part, args=(part.args[0], *map(named, part.args[1:])))
+            return part
+
+        for statement in body:
+            done += walk.rewrite_in((statement,), eager)
+        return tuple(done)
 
     def _without_uniform_values(self, body: Block, due: Var) -> Block:
         """What changes only from round to round, such as a source's strength, is computed once."""

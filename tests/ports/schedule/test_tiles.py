@@ -12,8 +12,10 @@ from tests.support.kernel_ports import Compiled
 from tests.support.porting import load_module
 
 SMALL_TILES = {
+    "longest_streamed": 1000,
+    "tile_words": 1000,
     "staying_tile": TileShape((32, 32), 128, 3),
-    "streaming_tiles": (TileShape((32,), 32, 4, 2), TileShape((16, 16), 64, 2, 1)),
+    "streaming_tiles": (TileShape((32,), 32, 4, 2), TileShape((24, 16), 128, 2, 1)),
 }
 ENDINGS = (
     "pass",
