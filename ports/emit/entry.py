@@ -13,6 +13,7 @@ from ports.ir.guards import Guard, guards
 from ports.ir.paths import Path
 from ports.ir.program import Program
 from ports.port import OTHER_TYPES
+from ports.schedule.rebinding import renamings
 
 _GUARDS, _LISTS = "kernel_guards", "kernel_lists"
 # The runtime's functions that paths are fetched with, each after its module.
@@ -73,12 +74,18 @@ def inner_arguments(program: Program, arguments: Sequence[str]) -> dict[str, Pat
     }
 
 
+def _only_renames(host: ir.Host) -> bool:
+    return 0 < len(renamings(host)) == len(host.targets)
+
+
 def may_fail_midway(program: Program) -> bool:
     """Whether a check can fail once an input has changed. A kernel's is only read at the end."""
-    body, changed = program.body, {item.holder for item in program.changed_inputs()}
+    body, holders = program.body, (item.holder for item in program.changed_inputs())
+    changed = program.with_aliases({holder for holder in holders if isinstance(holder, ir.Buffer)})
     rest = tuple(dropwhile(lambda each: not walk.written_buffers([each]) & changed, body))
     checked = (*rest, *walk.find(body, ir.Kernel))
-    fails = walk.has_checks(checked) or walk.contains(body, ir.Host)
+    calls = (host for host in walk.find(body, ir.Host) if not _only_renames(host))
+    fails = walk.has_checks(checked) or any(calls)
     return fails or any(map(walk.can_fail, program.outputs))
 
 

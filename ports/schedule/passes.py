@@ -21,6 +21,7 @@ from ports.schedule import (
     chunks,
     cleanup,
     common_reductions,
+    distinct_arrays,
     draws,
     gpu_calls,
     launches,
@@ -133,6 +134,7 @@ PASSES = (
     Pass("name-repeats", cleanup.with_repeats_named),
     Pass("partition", partition.into_kernels, reaches=Stage.KERNELS),
     Pass("draw-in-kernels", _in_kernels(draws.one_at_a_time), only="cpu"),
+    Pass("sure-guards", distinct_arrays.without_sure_guards, only="cpu"),
     Pass("prune-prologue", cleanup.prune_prologue),
 )
 

@@ -87,6 +87,23 @@ def test_rows_that_reach_far_are_not_in_bands(tmp_path):
     assert "rows-in-bands" not in Compiled(tmp_path, mirrored, "cpu", args).ir.changed_by
 
 
+def caught_up(steps, u, old):
+    for step in range(steps):
+        old[1:] = u[:-1] + 1
+        u, old = old, u
+        if step == 2:
+            old = u
+    return u
+
+
+def test_arrays_that_only_change_places_need_no_saved_copy(tmp_path):
+    args = 9, np.ones((300, 300, 30)), np.ones((300, 300, 30)), 0.1
+    assert "may_fail=False" in Compiled(tmp_path, plain.wave_3d, "cpu", args).port.body
+    port = Compiled(tmp_path, caught_up, "cpu", (9, np.ones(10**6), np.ones(10**6))).interpret()
+    assert port.agrees_on(3, np.arange(9.0), np.ones(9))
+    port.agrees_on(6, np.arange(9.0), np.ones(9))  # or it falls back, with nothing changed
+
+
 def pulls(pos, steps):
     out, count = np.zeros_like(pos), 0
     for i in range(1, len(pos)):
