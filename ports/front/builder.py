@@ -23,6 +23,7 @@ class Scope:
     facts: list[Expr] = field(default_factory=list)  # what holds inside
     counter: Var | None = None
     repeats: bool = False
+    is_doubtful: bool = False  # more than its facts decides whether what follows is reached
     sizes: dict[Expr, Var] = field(default_factory=dict)  # that already have a variable
 
 
@@ -67,6 +68,8 @@ class Builder:
     def emit(self, kind: type[ir.Statement], *fields: object, depth: int = -1) -> None:
         statement = kind(*fields, origin=self.origin)
         self.scopes[depth].statements.append(statement)
+        if isinstance(statement, ir.Break | ir.Continue):
+            next(s for s in reversed(self.scopes) if s.repeats).is_doubtful = True
         if isinstance(statement, ir.Let | ir.Host) and depth % len(self.scopes) <= TOP_LEVEL:
             self._outermost |= walk.declared([statement])
 
@@ -80,7 +83,10 @@ class Builder:
         if counter is not None:
             self.symbols[counter] = self.depth + 1
         known = [fact for fact in polyhedra.affine_parts(facts) if self.is_affine(fact)]
-        self.scopes.append(Scope([], known, counter, repeats))
+        is_doubtful = not all(map(self.is_affine, facts)) and counter is None
+        self.scopes.append(
+            Scope([], known, counter, repeats, is_doubtful or (repeats and not counter))
+        )
         try:
             yield self.scopes[-1].statements
         finally:
@@ -207,6 +213,11 @@ class Builder:
         given = walk.variables(*facts) - {scope.counter for scope in self.scopes}
         guessed = {v: ir.Const(self.program.hints.get(v, self.estimate(usual))) for v in given}
         return not polyhedra.possible(sizes.substitute(fact, guessed) for fact in facts)
+
+    def is_likely(self, condition: Expr, usual: Expr) -> bool:
+        """Whether to guard it. The data may keep this code away from just where it would fail."""
+        is_sure = not any(scope.is_doubtful for scope in self.scopes)
+        return is_sure or self.proves(condition) or self.held_in_capture(condition, usual)
 
     def assume(self, condition: Expr, reason: str, insist: bool = False) -> bool:
         """Make `condition` hold here, by a proof or by a guard outside the loops, if possible.

@@ -259,7 +259,10 @@ def _iteration(cx: Context, number: int, body: Body) -> None:
 def _for_loop(cx: Context, node: ast.For) -> bool:
     b, origin = cx.b, cx.b.origin
     variables, first_listed = cx.variables, len(cx.variables.listed)
-    iterable = variables.kept("item", dict_calls.iterable(cx, expressions.evaluate(cx, node.iter)))
+    given = expressions.evaluate(cx, node.iter)
+    if isinstance(given, Pooled) and given.kind.record and not cx.frame.called_at:
+        raise Unsupported("a loop runs over a list of items of different kinds")
+    iterable = variables.kept("item", dict_calls.iterable(cx, given))
     if isinstance(iterable, Generator):
         inlining.loop_over(cx, node, iterable, partial(expressions.closure, cx))
         for name in names_bound(node) - cx.frame.liveness.live[node]:

@@ -17,6 +17,7 @@ from ports.front.values import (
     Scalar,
     Static,
     Value,
+    literal,
 )
 from ports.ir import paths
 
@@ -60,6 +61,11 @@ def built_in(
             return cx.variables.inputs.length_of(path)
         case "builtins.len", [Outer(path) as keyed_outside] if lookups.is_set(keyed_outside):
             return cx.variables.inputs.length_of(path)
+        case "builtins.isinstance", [
+            Keyed(type_name=hashing.DICT) | Record() | Outer() as one,
+            Library("builtins.dict"),
+        ] if not isinstance(one, Outer) or lookups.is_dict(one):
+            return literal(True)
         case "builtins.len", [Keyed() as keyed]:
             return lookups.count(cx.b, keyed)
         case "builtins.str", [Scalar(ir.Const(int(known), ir.INT))]:

@@ -27,6 +27,7 @@ from ports.front import (
     python_calls,
     scalars,
     series_calls,
+    shaping,
     simplify,
     strings,
     syntax,
@@ -625,6 +626,11 @@ def apply(
             return pictures.call(cx.variables.inputs, picture, name, args)
         case Library(name, None) if not keywords and (own := _on_object(cx, node, name, args)):
             return own
+        case Function(frame=frames.Frame(called_at=ir.Origin())) if not cx.frame.called_at:
+            try:
+                return inlining.call_closure(cx, node, function, args, keywords)
+            except shaping.NotApplicable:
+                raise Unsupported(f"`{brief(node)}` is not compiled with these values") from None
         case Function():
             return inlining.call_closure(cx, node, function, args, keywords)
         case Library() if own := pool_calls.call(cx, node, function, args, keywords):

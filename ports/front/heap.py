@@ -442,6 +442,7 @@ class Heap:
             b.program.hints[count] = max(len(self.catalogue.samples(family)), self._listed(family))
         changes = [self._changes(slot) for slot in self.fields if self.is_written(slot)]
         if self.pool.buffers:
+            b.program.has_pool = True
             changed = (each for each in given_lists if each.kind.root.is_changed)
             spelled = ir.Object(tuple(dict.fromkeys(map(layouts.spelled, changed))))
             changes.append(self._ask("list_changes", spelled, *map(ir.Whole, self.pool.buffers)))

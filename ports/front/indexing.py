@@ -56,7 +56,7 @@ def position(b: Builder, index: Expr, size: Expr) -> Expr:
         within = sizes.all_of(sizes.at_most(ZERO, landed), sizes.below(landed, size))
         if landed != index:
             within = sizes.all_of(sizes.below(index, ZERO), within)
-        if b.assume(within, _OUT_OF_BOUNDS):
+        if b.is_likely(within, size) and b.assume(within, _OUT_OF_BOUNDS):
             return landed
     return _checked(index, _never_empty(b, size))
 

@@ -100,6 +100,11 @@ class ListKind:
         """None until something is seen to be put in one."""
         return self.root._item
 
+    @property
+    def record(self) -> Group | None:
+        """For lists such as `[score, "up"]`, each of which is held as its one item."""
+        return self.item if isinstance(self.item, Group) and self.item.kind is list else None
+
     def admit(self, item: Layout) -> bool:
         """Whether they can hold such an item too, as they then do."""
         if Handle(self) in parts(item):

@@ -27,6 +27,7 @@ from ports.front.values import (
     Instance,
     ListOf,
     Maybe,
+    Mixed,
     Pooled,
     PooledArray,
     Scalar,
@@ -46,6 +47,7 @@ from ports.runtime.kernel_objects import ZERO_AS_WORD
 from ports.runtime.list_pool import LIST_LENGTH, LIST_ROOM, LIST_START
 
 LARGEST_FIXED = 16  # elements of an array whose captured shape is taken for granted
+LONGEST_RECORD = 8  # items of different kinds in a list
 MOST_HOLDERS = 8  # fields and dicts that are given lists
 OWN_ROOTS = 2**13  # for variables; those of the holders follow
 
@@ -67,6 +69,12 @@ def has_handles(layout: Layout) -> bool:
     return any(isinstance(part, Handle | Stored) for part in layouts.parts(layout))
 
 
+def _are_unlike(items: ListOf) -> bool:
+    """Whether they are, say, a number and a word."""
+    kinds = {Scalar, Word, Pooled, PooledArray, Element, tuple} & {*map(type, items)}
+    return len(kinds) > 1
+
+
 def _flat(index: ir.Index, shape: ir.Index) -> ir.Expr:
     position = index[0]
     for at, size in zip(index[1:], shape[1:], strict=True):
@@ -83,6 +91,7 @@ class Pool:
         self._views: dict[object, View] = {}  # by the rules for their first columns
         self._arrays: dict[object, tuple[PooledArray, ir.Index]] = {}  # likewise, of stored arrays
         self._originals: set[ir.Buffer] = set()  # of the arrays that were copied into the pool
+        self._records: list[tuple[ListOf, Pooled]] = []
         self._holders: list[object] = []
 
     @property
@@ -207,7 +216,9 @@ class Pool:
             held = [item for row in rows for item in row.items.values()]
             if len(lengths := {row.most_elements and row.shape for row in rows}) == 1:
                 kind.root.length = (lengths.pop() or (0,))[0]
-            if held:
+            if record := self._captured_record(rows, of_object, of_lists):
+                fits = kind.admit(record)
+            elif held:
                 inner = layouts.of_captured(held, of_object, of_lists)
                 fits = inner is not None and kind.admit(self._as_stored(inner, held))
             else:
@@ -215,6 +226,23 @@ class Pool:
             return Handle(kind) if fits and not kind.root.is_refused else None
 
         return layouts.of_captured(items, of_object, of_lists if self.is_on else None)
+
+    @staticmethod
+    def _captured_record(
+        rows: list[facts.Value], of_object: layouts.ItemLayout, of_lists: layouts.ListsLayout
+    ) -> Layout | None:
+        own = [*rows[0].items.values()]
+        is_whole = all(row.shape == (len(own),) == (len(row.items),) for row in rows)
+        if (
+            not is_whole
+            or len(own) > LONGEST_RECORD
+            or len({item.kind for item in own} - {"none"}) < 2
+        ):
+            return None
+        places = zip(*(row.items.values() for row in rows), strict=True)
+        parts = [layouts.of_captured([*each], of_object, of_lists) for each in places]
+        known = tuple(layouts.as_field(part) for part in parts if part)
+        return layouts.Group(known, list) if len(known) == len(parts) else None
 
     def _buffer(self, key: tuple[str, object] | None) -> ir.Buffer:
         if key not in self._buffers:
@@ -283,6 +311,8 @@ class Pool:
 
     def length(self, listed: Pooled) -> ir.Expr:
         """A list that nothing is known to be put in is empty."""
+        if record := listed.kind.record:
+            return ir.Const(len(record.items))
         return self._field(listed, LIST_LENGTH) if listed.kind.item else ir.ZERO
 
     def view(self, listed: Pooled) -> Listed | ListOf:
@@ -290,6 +320,9 @@ class Pool:
         if (layout := listed.kind.item) is None:
             return ListOf()
         listed = self.rooted("listed", listed)
+        if listed.kind.record:
+            self._records.append((ListOf(self._parts(listed)), listed))
+            return self._records[-1][0]
         start = self.b.let("start", self._field(listed, LIST_START))
         view = View(listed, start, self.b.data_symbol("length", self.length(listed)))
         self.b.scopes[-1].facts.append(sizes.at_most(ir.ZERO, view.length))
@@ -304,8 +337,23 @@ class Pool:
         self._views[noted] = view
         return tables.listed(layout, [replace(first, at=noted), *others])
 
+    def _parts(self, record: Pooled) -> list[Value]:
+        assert record.kind.record is not None
+        parts = layouts.places_of(record.kind.record, self._places(record, ir.ZERO))
+        return [tables.read(*part) for part in parts]
+
+    @staticmethod
+    def _place_in(record: layouts.Group, index: ir.Expr) -> int:
+        if (known := sizes.constant(index)) is None or not -len(record.items) <= known < len(
+            record.items
+        ):
+            raise Unsupported("a list of items of different kinds is indexed by a variable")
+        return known
+
     def behind(self, value: Value) -> Value:
         """The list itself, if that is a view of one."""
+        if records := [listed for parts, listed in self._records if parts is value]:
+            return records[0]
         view = self._views.get(tables.columns_of(value)[0].at) if is_list(value) else None
         return view.listed if view else value
 
@@ -337,6 +385,8 @@ class Pool:
         b.require(sizes.below(ir.ZERO, shape[0]), "an empty list becomes an array")
         rules = [value.columns[0].at]
         while isinstance(layout, Handle) and layout.item:
+            if layout.kind.record:
+                raise Unsupported("lists of items of different kinds become an array")
             row = self._row_at(layout.kind, rules[0])
             shape.append(self._width(tuple(shape), lambda i, row=row: self.length(row(i))))  # type: ignore[misc]
             rules = [
@@ -396,6 +446,8 @@ class Pool:
         if listed.kind.item is None:
             raise Unreachable("a list is read before anything is put in it")
         listed = Pooled(listed.kind, self.b.snapshot("row", listed.handle))
+        if record := listed.kind.record:
+            return self.opened(self._parts(listed)[self._place_in(record, index)])
         places = self._places(listed, self._position(listed, index))
         return self.opened(tables.read(listed.kind.item, places))
 
@@ -420,12 +472,21 @@ class Pool:
         lists.store_item(self.b, listed.kind.item, self._places(listed, position), item)
 
     def store(self, listed: Pooled, index: ir.Expr, item: Value) -> None:
+        if record := listed.kind.record:
+            listed = self.rooted("record", listed)
+            parts = self._parts(listed)
+            parts[self._place_in(record, index)] = self._stored(item)
+            self._put(listed, ir.ZERO, self._admitted(listed.kind, Mixed(parts)))
+            listed.kind.root.is_changed = True
+            return
         item, listed.kind.root.is_changed = self._admitted(listed.kind, item), True
         listed = Pooled(listed.kind, self.b.snapshot("row", listed.handle))
         self._put(listed, self._position(listed, index), item)
 
     def resize(self, listed: Pooled, length: ir.Expr) -> None:
         """To no more than its room."""
+        if listed.kind.record:
+            raise Unsupported("a list of items of different kinds changes its length")
         listed.kind.root.is_changed = listed.kind.root.is_resized = True
         self._set(self._field(listed, LIST_LENGTH), length)
 
@@ -471,6 +532,12 @@ class Pool:
         self, items: Listed | ListOf, kind: ListKind, change: Callable[[Value], Value]
     ) -> Pooled:
         """A new list, of what `change` makes of each item."""
+        if isinstance(items, ListOf):
+            items, change = ListOf(self._stored(change(item)) for item in items), lambda item: item
+            if kind.record or _are_unlike(items):
+                whole = self._admitted(kind, Mixed(items))
+                self._put(made := self.new(kind, ir.ONE), ir.ZERO, whole)
+                return made
         length = self.b.snapshot("length", tables.length(items))
         made = self.new(kind, length)
 
@@ -486,7 +553,8 @@ class Pool:
     def require_tree(self, listed: Pooled, stamp: ir.Var | None = None) -> None:
         """That no list is in it twice."""
         if not isinstance(layout := listed.kind.item, Handle):
-            if layout and not all(map(layouts.is_own_copy, layouts.parts(layout))):
+            parts = [*layouts.parts(layout)][bool(listed.kind.record) :]
+            if not all(map(layouts.is_own_copy, parts)):
                 raise Unsupported("a deep copy of a list of objects is not compiled")
             return
         if stamp is None:

@@ -4,7 +4,7 @@ import ast
 import copy
 from collections.abc import Iterable, Sequence
 
-from ports.front import list_methods, nests, searches
+from ports.front import handlers, list_methods, nests, searches
 from ports.front.snippets import Body, name, parsed
 from ports.front.syntax import Loop, appended
 from ports.source.liveness import in_scope, names_bound, names_read
@@ -20,7 +20,7 @@ def _returns(body: Iterable[ast.AST]) -> list[ast.Return]:
 
 def without_returns(body: Body) -> tuple[Body, ast.expr | None]:
     """A function's statements with no `return` among them, and the expression for its result."""
-    returns = _returns(body)
+    returns = _returns(body := handlers.without_handlers(body))
     if not returns or returns == [body[-1]]:
         return (body[:-1], returns[0].value) if returns else (body, None)
     if any(node.value for node in returns) and _may_run_off(body):
@@ -192,7 +192,7 @@ def simplified(
     source: SourceFile, body: Body, result: ast.expr | None
 ) -> tuple[Body, ast.expr | None]:
     simplify = _Simplify(source).visit
-    body, result = copy.deepcopy((body, result))
+    body, result = copy.deepcopy((handlers.without_handlers(body), result))
     code = ast.Module([*body, ast.Expr(result or ast.Constant(None))], [])
     restate = list_methods.Restate(source, code).visit
     result = result and restate(result)

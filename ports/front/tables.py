@@ -17,6 +17,7 @@ from ports.front.values import (
     Masked,
     MaskedRows,
     Maybe,
+    Mixed,
     Outer,
     Pooled,
     PooledArray,
@@ -97,6 +98,8 @@ def layout_of(value: Value) -> Layout:
             return layouts.Handle(kind)
         case Instance(classes, fields) if layouts.CLASS in fields:
             return Group(tuple(map(layout_of, fields.values())), classes, tuple(fields))
+        case Mixed():
+            return Group(tuple(map(layout_of, value)), list)
         case Record(entries) if entries:
             return Group(tuple(map(layout_of, entries.values())), layouts.Keys(tuple(entries)))
         case Maybe():

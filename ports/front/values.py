@@ -350,6 +350,10 @@ class ListOf(tuple["Value", ...]):
     """A list of known length, which is never changed."""
 
 
+class Mixed(tuple["Value", ...]):
+    """The items of a pooled list that are of different kinds, on their way into the pool."""
+
+
 class Named(tuple["Value", ...]):
     """A named tuple."""
 

@@ -33,6 +33,7 @@ class Program:
     task_streams: bool = False  # those need not be the original's, only distributed alike
     parts_from_list: bool = False  # an array that the caller has is in a list too, as a copy
     parts_from_input: bool = False  # a result is a copy of what may have been a view of an input
+    has_pool: bool = False  # for lists
     resized: Path | None = None  # leads to a list that is taken whole, and may grow
     contiguous: set[Path] = field(default_factory=set)  # inputs whose reshape has to be a view
     # Buffers that may be the same array at some time, because a loop or a branch rebinds a name.

@@ -83,6 +83,28 @@ def first_of(found: Any, *default: Any) -> Any:
     return found[0]
 
 
+def can_index(items: Any, key: Any, is_read: bool, catches_index: bool, catches_key: bool) -> Any:
+    if isinstance(items, dict):
+        holds = not is_read or key in items
+        assert holds or catches_key
+        return holds
+    assert isinstance(items, (list, tuple, str, np.ndarray))
+    holds = True
+    for axis, at in enumerate(key if isinstance(key, tuple) else (key,)):
+        assert isinstance(at, (int, np.integer)) and not isinstance(at, bool)
+        length = items.shape[axis] if isinstance(key, tuple) else len(items)
+        holds = holds and -length <= at < length
+    assert holds or catches_index
+    return holds
+
+
+def can_divide(left: Any, right: Any, is_caught: bool) -> bool:
+    if isinstance(left, (np.generic, np.ndarray)) or isinstance(right, (np.generic, np.ndarray)):
+        return True
+    assert right != 0 or is_caught
+    return bool(right != 0)
+
+
 def nothing() -> None:
     pass
 

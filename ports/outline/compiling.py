@@ -29,6 +29,7 @@ from ports.source.regions import jumps_out
 
 RARE = 0.15  # of an island's calls, or of a batch's rounds, may reach an exit
 MOST_COPIES = 3  # entries that were seen, of an island that takes all of a growing list
+STEADY_GROWTH = 0.5  # of the items in its lists, between the first entry seen and the last
 _HOST_ONLY = ast.Global | ast.Nonlocal | ast.Delete | ast.Import | ast.ImportFrom | ast.ClassDef
 
 
@@ -140,7 +141,7 @@ class IslandCompiler:
                 programs.setdefault(tuple(guards(program)), program)
                 compiled.append(call.scope)
         is_repeated = bool(exits) if batch else self.observed.entries(file, run[0]) > MOST_COPIES
-        if is_repeated and (grown := _copied_history(next(iter(programs.values())))):
+        if is_repeated and (grown := _copied_history(next(iter(programs.values())), scopes)):
             reason = f"all of `{grown}` would be copied again and again, as it grows"
             raise Declined(file, region.first_line, reason)
         tracer = Tracer(self.project, self.files, region, str)
@@ -214,11 +215,22 @@ class IslandCompiler:
         return program
 
 
-def _copied_history(program: Program) -> Path | None:
+def items_in(value: Value) -> float:
+    """The facts describe only the first items of a long list."""
+    inner = [items_in(item) for item in value.items.values() if item.kind != "function"]
+    if value.kind != "sequence":
+        return max(1, sum(inner))
+    return (value.shape or (0,))[0] * (sum(inner) / len(inner) if inner else 1)
+
+
+def _copied_history(program: Program, scopes: list[dict[str, Value]]) -> Path | None:
+    """`scopes` has the latest first. A pooled list that is resized need not keep growing."""
+    sizes = [sum(map(items_in, scope.values())) for scope in scopes]
+    is_steady = len(sizes) > 1 and sizes[0] <= (1 + STEADY_GROWTH) * sizes[-1]
     extended = {item.path for item in program.inputs if item.extended}
     grown = [each.owner for each in program.attributes if isinstance(each, paths.Entries)]
     grown += (item.path for item in program.inputs if item.holder and item.path in extended)
-    return next(iter(grown), program.resized)
+    return next(iter(grown), None if is_steady else program.resized)
 
 
 def _returns(code: Statements) -> bool:

@@ -10,13 +10,13 @@ from dataclasses import replace
 
 from ports import ir
 from ports.emit.entry import may_fail_midway
-from ports.facts import Executed, Observation, RegionFacts, Value
+from ports.facts import Executed, Observation, RegionFacts
 from ports.front.syntax import label
 from ports.ir import paths, sizes
 from ports.ir.names import Names
 from ports.outline.batches import Batch, as_batch, output_of
 from ports.outline.blockers import Blockers
-from ports.outline.compiling import RARE, Island, IslandCompiler, Passed
+from ports.outline.compiling import RARE, Island, IslandCompiler, Passed, items_in
 from ports.outline.observed import Observed, Statements
 from ports.outline.scopes import HostScope, blocks_of, with_blocks
 from ports.port import Blocker, Declined
@@ -33,6 +33,7 @@ BRIEF_S = 2e-3  # in Python. Work this short may be thrown away now and then, at
 LONGEST_SILENCE_S = 0.05  # a round in Python, for which what it prints may wait
 CPU_CALL_S, GPU_CALL_S = 12e-6, 40e-6  # the guards, and the launch
 DRAWS_S = 12e-6  # keeping the states of the random generators
+POOL_S = 300e-6  # setting room aside for lists, and the first touch of its pages
 FRAME_INPUT_S, FRAME_ROW_S = 50e-6, 10e-9  # asking pandas for something; assigning a column
 ARRAY_ELEMENT_S, LIST_ITEM_S = 1.5e-9, 80e-9  # keeping an array for an undo; converting a list
 QUICKEST_ROUND_S = 30e-9  # of a loop in Python
@@ -241,7 +242,7 @@ class Outliner:
 
     def _entry_cost_s(self, island: Island) -> float:
         program = island.programs[0]
-        cost_s = self._call_s + DRAWS_S * program.has_effects
+        cost_s = self._call_s + DRAWS_S * program.has_effects + POOL_S * program.has_pool
         written = find_traffic(program).written
         is_copied = not self._device.is_gpu and (island.batch or may_fail_midway(program))
         for item in program.changed_inputs() if is_copied else ():
@@ -255,7 +256,7 @@ class Outliner:
             if paths.OfFrame(item.path, "CellsOfFrame") in program.attributes:
                 cost_s += 4 * FRAME_INPUT_S + FRAME_ROW_S * (item.facts.shape or (0,))[0]
         lists = (item for item in program.inputs if item.holder and item.facts.kind == "sequence")
-        return cost_s + LIST_ITEM_S * sum(_items_in(item.facts) for item in lists)
+        return cost_s + LIST_ITEM_S * sum(items_in(item.facts) for item in lists)
 
 
 def _position_of(declined: Declined, file: str, run: Statements) -> int:
@@ -286,11 +287,3 @@ def _names_for(helper: HostScope, executed: Executed) -> Iterator[str]:
     for name, value in (item for scope in executed.scopes.values() for item in scope.items()):
         if value.file == helper.source.path and value.line == first_line(helper.function):
             yield name
-
-
-def _items_in(value: Value) -> float:
-    """The facts describe only the first items of a long list."""
-    inner = [_items_in(item) for item in value.items.values() if item.kind != "function"]
-    if value.kind != "sequence":
-        return max(1, sum(inner))
-    return (value.shape or (0,))[0] * (sum(inner) / len(inner) if inner else 1)

@@ -10,6 +10,7 @@ from ports.ir import walk
 from ports.ir.program import Program
 from ports.port import Declined, LineNote
 from ports.schedule.device import DeviceProgram
+from ports.schedule.steady_calls import keeps_factors
 
 _Remark = tuple[ir.Origin, Literal["parallel", "sequential", "library", "host"], str]
 _ELEMENTWISE = "elements are computed in parallel"
@@ -99,7 +100,7 @@ def refuse_pointless(program: DeviceProgram, region: Region) -> None:
                 f"the loop calls {call.library} between single numbers, so it would stay Python"
             )
             raise Declined(call.origin.file, call.origin.line, reason)
-    if not kernels and not (calls and on_gpu):
+    if not kernels and not (calls and (on_gpu or keeps_factors(program.body))):
         what = "only calls NumPy's compiled routines" if calls else "has no loop or array operation"
         raise Declined(region.file, region.first_line, f"there is nothing to compile: it {what}")
     if not on_gpu:

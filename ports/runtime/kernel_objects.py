@@ -109,10 +109,11 @@ class Objects:
             lengths, columns = [each.size for each in given], [np.concatenate(given, axis=None)]
             self._arrays += given
         elif new:
-            items = list(itertools.chain.from_iterable(new.values()))
+            rows = [[row] for row in new.values()] if _is_record(layout) else new.values()
+            items = list(itertools.chain.from_iterable(rows))
             require(layout[1] or not items, "a list that was empty has items")
             columns = flat_columns(np, layout[1], items, self) if items else []
-            lengths = [*map(len, new.values())]
+            lengths = [*map(len, rows)]
         if new:
             require(self._handles.keys().isdisjoint(new), "a list is within itself")
             handles = self._pool.add(lengths, layout[2], columns)
@@ -143,6 +144,8 @@ class Objects:
             # The handle in a place that holds None may be any list's.
             return [np.resize(row, row.shape if shape == (-1,) else shape).copy() for row in rows]
         items = from_columns(layout[1], *columns, objects=self)
+        if _is_record(layout):
+            return [items[end - length] if length else [] for length, end in ends]
         return [items[end - length : end] for length, end in ends] if lengths[1:] else [items]
 
     def list_changes(self, changed: Sequence[Any], *columns: Any) -> list[Change]:
@@ -299,6 +302,10 @@ class Objects:
             if state == REPLACED or (state == AS_IT_CAME and is_own and not is_boxed):
                 changes.append((item, name, value))
         return changes
+
+
+def _is_record(layout: Any) -> bool:
+    return bool(layout[1]) and layout[1][0] == "list"
 
 
 def _holds_elements(layout: Any) -> bool:

@@ -55,10 +55,12 @@ def _columns(layout: Any, items: list[Any], objects: Any, none: object = None) -
         inner = _columns(details[0], present, objects) if details[0] else []
         return [given, *(_spread(column, given) for column in inner)]
     require(
-        types <= {{"str": str, "array": np.ndarray, "rows": list, "tuple": tuple}[kind]}, _UNLIKE
+        types
+        <= {{"str": str, "array": np.ndarray, "rows": list, "tuple": tuple, "list": list}[kind]},
+        _UNLIKE,
     )
     lengths = np.array([len(item) for item in items])
-    if kind == "tuple":
+    if kind in ("tuple", "list"):
         require((lengths == len(details)).all(), _UNLIKE)
         members = [(part, [item[at] for item in items]) for at, part in enumerate(details)]
         return [column for member in members for column in _columns(*member, objects)]

@@ -52,6 +52,11 @@ def doubling(value):
         yield value
         value *= 2
 
+def is_inside(i, count):
+    if i < 0 or i >= count:
+        return False
+    return True
+
 def power(x, k):
     return x**k
 
@@ -77,6 +82,24 @@ PARALLEL = {
             for k, value in near(x, i):
                 out[i] += k * value
         return out""",
+    "an index that a helper keeps in bounds": """
+        count, out = len(x), np.zeros(len(counts))
+        for i in range(len(counts)):
+            if is_inside(i + 1, count):
+                out[i] = x[i + 1]
+        return out""",
+    "handlers for the edges": """
+        for i in range(len(x)):
+            for j in range(4):
+                try:
+                    if x[i + 1] > 0.5 and rows[i, j] > 0.2:
+                        total += 1
+                    total += rows[i - 7][j]
+                except IndexError:
+                    continue
+                else:
+                    total += 10
+        return total""",
     "super, a bound method and a partial": """
         for value in x:
             total += Shifted(value).scaled(2) + method(value) + bound(value)
@@ -140,6 +163,27 @@ IN_ORDER = {
             if kept[i // 2] == letter:
                 moves[i % 2][i] = "diagonal"
         return moves, kept""",
+    "handlers for new keys and for zeros": """
+        seen = {}
+        for n, value in zip(counts, x):
+            try:
+                seen[n] += 1
+            except KeyError:
+                seen[n] = 1
+            try:
+                total += 1 / (n % 2) + value / (n % 3)
+            except ZeroDivisionError:
+                total = -1
+        return seen, total""",
+    "lists of a number, a word and a list": """
+        agents = [[n, "well", []] for n in counts]
+        for value in x:
+            for agent in agents:
+                n, state, _ = agent
+                if state == "well" and n * value > 2:
+                    agent[1], agent[0] = "ill", n / 2
+                agent[-1].append(len(agent))
+        return sorted(agents, key=lambda agent: agent[0])""",
     "dicts in a list": """
         found = []
         for n in counts:
@@ -186,6 +230,12 @@ FALLING_BACK = {
             if row[0] < 2:
                 total += row[:1]
         return total""",
+    "another exception than the handler's": """
+        for n in counts:
+            try:
+                total += 1 / (n - n) + counts[99]
+            except IndexError:
+                pass""",
     "nothing comes next": "for n in counts:\n total += next(m for m in counts if m > n)",
 }
 DECLINED = {
