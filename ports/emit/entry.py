@@ -194,6 +194,7 @@ class EntryPrinter(PythonPrinter):
         }
         for path, buffer in held.items():
             args = [self._fetch(path), buffer.dtype.removesuffix("64"), str(len(buffer.shape))]
+            args += ["counts=False"] * (buffer.dtype == ir.INT and not program.counts_in_lists)
             self.call_line(self.imports.use(_LISTS, "from_list"), args, f"{arrays[path]} = ")
         # Any other list counts as one row: its items are replaced or added to, or are only read.
         others = [i for i in program.inputs if i.facts.type_name == "builtins.list"]

@@ -224,6 +224,8 @@ def _join_point(cx: Context, node: ast.If | syntax.Loop) -> JoinPoint:
 def _branch(cx: Context, node: ast.If) -> bool:
     b = cx.b
     test = expressions.condition(cx, node.test)
+    if any(cx.variables.assumptions.peeled.values()) and b.is_affine(test):  # as in `if i == 0`
+        test = ir.TRUE if b.proves(test) else ir.FALSE if b.proves(sizes.negate(test)) else test
     if isinstance(test, ir.Const):
         return _block(cx, node.body if test.value else node.orelse)
     if len(node.body) == 1 and isinstance(node.body[0], ast.Raise):

@@ -4,7 +4,6 @@ import ast
 from collections.abc import Callable
 from dataclasses import replace
 
-from ports import ir
 from ports.front import frames, generators, simplify, syntax
 from ports.front.context import Context, Keywords
 from ports.front.frames import Definition, Frame, Function, Generator
@@ -14,7 +13,6 @@ from ports.front.values import (
     NoCounterpart,
     Outer,
     Record,
-    Scalar,
     Unreachable,
     Unsupported,
     Value,
@@ -33,8 +31,8 @@ CONSUMERS = {
     "builtins.sum": ("0", "total = total + item"),
     "builtins.any": ("False", "if item:\n total = True"),
     "builtins.all": ("True", "if not item:\n total = False"),
-    "builtins.min": ("1e999", "total = min(item, total)"),
-    "builtins.max": ("-1e999", "total = max(item, total)"),
+    "builtins.min": ("1e999", "last = item\ntotal = min(last, total)"),
+    "builtins.max": ("-1e999", "last = item\ntotal = max(last, total)"),
     "builtins.list": ("[]", "total.append(item)"),
     "builtins.next": ("None", "total = (item,)\nbreak"),
 }
@@ -225,9 +223,6 @@ def comprehension(cx: Context, node: ast.ListComp | ast.GeneratorExp, consumer: 
         loop = simplify.as_loop(node, start, f"{step}\n break")
         cx.bodies.simplified[node] = simplify.simplified(cx.frame.source, *loop)
         value = as_statements(cx, node)
-    if consumer in ("builtins.min", "builtins.max") and isinstance(value, Scalar):
-        finite = ir.Op("isfinite", (value.expr,), ir.BOOL)
-        cx.b.require(finite, "there may be nothing to compare")
     return value
 
 

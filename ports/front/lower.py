@@ -17,6 +17,7 @@ from ports.front import (
     simplify,
     snippets,
     syntax,
+    tables,
 )
 from ports.front.assumptions import Assumptions, Rewind
 from ports.front.builder import PROLOGUE, TOP_LEVEL, Builder
@@ -230,6 +231,8 @@ def _attempt(
     program.parts_from_input = b.sharing.parts_from_input()
     program.prologue = tuple(b.scopes[PROLOGUE].statements)
     program.body = sizes.substitute_in(tuple(b.scopes[TOP_LEVEL].statements), b.equal_sizes)
+    if not program.counts_in_lists:
+        program.body = walk.rewrite_in(program.body, tables.without_limits)
     if origin := b.sharing.overtaken_copy():
         b.origin = origin
         raise Unsupported("this keeps an array that a later round of the loop changes")

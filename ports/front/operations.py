@@ -32,6 +32,7 @@ from ports.front import (
     pictures,
     reductions,
     row_masks,
+    scalars,
     series_calls,
     simplify,
     strings,
@@ -77,6 +78,7 @@ from ports.front.values import (
     describe,
     is_list,
     literal,
+    number,
 )
 from ports.front.variable_types import path_key
 from ports.ir import paths, sizes
@@ -244,6 +246,9 @@ def _home_of_pylabs(name: str) -> str | None:
 
 
 def subscript(cx: Context, owner: Value, key: Value) -> Value:
+    is_bool = isinstance(key, Scalar) and key.python and key.dtype == ir.BOOL
+    if is_bool and (isinstance(owner, Pooled | tuple) or is_list(owner)):
+        key = Scalar(scalars.cast(number(key).expr, ir.INT), python=True)
     if isinstance(owner, Pooled) and isinstance(key, Scalar):
         return cx.variables.pool.item(owner, indexing.integer(key, "a list's index"))
     if isinstance(owner, Pooled) and owner.kind.item is None and isinstance(key, Slice):
@@ -265,7 +270,9 @@ def subscript(cx: Context, owner: Value, key: Value) -> Value:
             return indexing.from_sequence(cx.b, words, key)
         case tuple(), _:
             return indexing.from_sequence(cx.b, owner, key)
-        case Range(start, stop, item) | Column(start, stop, item), Scalar():
+        case Items(start, stop, item), Scalar() if cx.frame.called_at or isinstance(
+            owner, Range | Column
+        ):
             count = sizes.subtract(stop, start)
             at = indexing.position(cx.b, indexing.integer(key, "an index"), count)
             return item(sizes.add(start, at))

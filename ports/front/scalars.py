@@ -142,7 +142,7 @@ def operate(b: Builder, name: str, *args: Scalar) -> Scalar:
         code = sizes.larger(code, literal(0.0).type_code)
     elif not name.startswith("bitwise") and all(a.varying or a.dtype == BOOL for a in args):
         code = sizes.larger(code, literal(0).type_code)  # True + True is no bool
-    return replace(result, varying=code)
+    return replace(result, varying=sizes.larger(code, result.varying) if result.varying else code)
 
 
 def choose(condition: Expr, chosen: Scalar, otherwise: Scalar) -> Scalar:
@@ -180,11 +180,20 @@ def _python_operation(b: Builder, name: str, args: tuple[Scalar, ...]) -> Scalar
         )
     if name == "power" and dtype == INT and (sizes.constant(exprs[1]) or 0) < 0:
         dtype, exprs = FLOAT, [cast(expr, FLOAT) for expr in exprs]
+    if name == "power" and dtype == INT and _may_be_negative(b, exprs[1]):  # as in `2 ** -k`
+        fraction = Scalar(_python_power(*(cast(expr, FLOAT) for expr in exprs)), True)
+        exact = Scalar(_python_int(b, name, exprs), True)
+        return choose(sizes.at_most(ir.ZERO, exprs[1]), exact, fraction)
     if name == "power" and dtype == FLOAT:
         return Scalar(_python_power(*exprs), True)
     if dtype == INT and name not in sizes.COMPARISONS:
         return Scalar(_python_int(b, name, exprs), True)
     return Scalar(ufunc(b, name, *map(Scalar, exprs)).expr, True)
+
+
+def _may_be_negative(b: Builder, value: Expr) -> bool:
+    usual = Const(sizes.UNKNOWN_SIZE)
+    return b.is_affine(value) and not b.held_in_capture(sizes.at_most(ir.ZERO, value), usual)
 
 
 def _fold_constants(name: str, values: list[Any]) -> Scalar:

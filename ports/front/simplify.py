@@ -209,11 +209,14 @@ def as_loop(
         if isinstance(node, ast.Name) and node.id in own:
             node.id = f"<{node.id}>"
     total = name(f"<total {source.lineno} {source.col_offset}>", source)
-    body = parsed(step, source, total=total, item=comprehension.elt)
+    last = name(f"<last {source.lineno} {source.col_offset}>", source)
+    body = parsed(step, source, total=total, last=last, item=comprehension.elt)
     for clause in reversed(comprehension.generators):
         for test in reversed(clause.ifs):
             body = [ast.copy_location(ast.If(test, body, []), source)]
         body = [ast.copy_location(ast.For(clause.target, clause.iter, body, []), source)]
+    if "last" in step:  # all the items were infinite, or else there were none and it falls back
+        body += parsed(f"if total == {start}: total = last", source, total=total, last=last)
     return parsed(f"total = {start}", source, total=total) + body, total
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
+from typing import Any
 
 from ports import ir
 from ports.front import arrays, layouts, scalars
@@ -247,12 +248,25 @@ def _sized(
     return places[1:]
 
 
-def _without_overflow(b: Builder, place: ir.Expr, value: ir.Expr) -> ir.Expr:
+def without_limits(expr: ir.Expr) -> ir.Expr:
+    """Where no list is counted in, one may hold any integer, such as `sys.maxsize`."""
+    match expr:
+        case ir.Op("in_range", (value, ir.Const(low), ir.Const(high))) if (
+            -low == high == LARGEST_ITEM
+        ):
+            return value
+    return expr
+
+
+def _without_overflow(b: Builder, place: Any, value: ir.Expr) -> ir.Expr:
     """A list's integers are kept far from overflow, so that threads can count in it unchecked."""
     match value:
         case ir.Op("checked_add", (old, step)) if (
-            old == place and scalars.magnitude(b, step) <= _SMALL_STEP
+            old == place
+            and scalars.magnitude(b, step) <= _SMALL_STEP
+            and not place.buffer.is_reserve
         ):
+            b.program.counts_in_lists = True
             return ir.Op("wrapping_add", (old, step), ir.INT)
     is_safe = scalars.magnitude(b, value) <= LARGEST_ITEM
     is_item = isinstance(value, ir.Load) and value.buffer.list_of == "python"

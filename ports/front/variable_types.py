@@ -23,9 +23,11 @@ class Key:
 class Unsettled(Unsupported):
     """No one type fits all of a name's values. A loop's first iterations may be all that differ."""
 
-    def __init__(self, key: Key, value: Value | None = None) -> None:
+    def __init__(self, key: Key, value: Value | None = None, reason: str = "") -> None:
         name = "the result" if key.name.startswith("<") else f"`{key.name}`"
-        super().__init__(f"{name} changes its kind, rank or dtype in a loop or branch")
+        super().__init__(
+            f"{name} {reason or 'changes its kind, rank or dtype in a loop or branch'}"
+        )
         self.key, self.value = key, value
 
 

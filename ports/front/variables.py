@@ -43,7 +43,7 @@ from ports.front.values import (
     mapped,
     parts_of,
 )
-from ports.front.variable_types import Key, State, Type, type_of, widened
+from ports.front.variable_types import Key, State, Type, Unsettled, type_of, widened
 from ports.ir import folds, sizes, walk
 
 _CHANGED_COPY = "an object is changed that the code also keeps in a list, or from round to round"
@@ -113,7 +113,7 @@ class Variables:
         value = self.state.get(key)
         if value is None:
             if self.is_joined(key):
-                raise Unsupported(f"`{key.name}` may be read before it is first assigned")
+                raise Unsettled(key, reason="may be read before it is first assigned")
             raise Unsupported(f"`{key.name}` has no value here")
         value = self.state[key] = self._assigned(key, value)
         for array in tables.arrays_in(value):

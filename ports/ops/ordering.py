@@ -29,6 +29,8 @@ def smallest(items: Any, *, key: Any = None) -> Any:
         rank = float_rank(item, key)
         if rank < lowest:
             found, lowest = item, rank
+    if found is None:  # all are infinite
+        found = items[0]
     assert found is not None
     return found
 
@@ -39,6 +41,8 @@ def greatest(items: Any, *, key: Any = None) -> Any:
         rank = float_rank(item, key)
         if rank > highest:
             found, highest = item, rank
+    if found is None:  # all are infinite
+        found = items[0]
     assert found is not None
     return found
 

@@ -92,8 +92,8 @@ def can_index(items: Any, key: Any, is_read: bool, catches_index: bool, catches_
     holds = True
     for axis, at in enumerate(key if isinstance(key, tuple) else (key,)):
         assert isinstance(at, (int, np.integer)) and not isinstance(at, bool)
-        length = items.shape[axis] if isinstance(key, tuple) else len(items)
-        holds = holds and -length <= at < length
+        length = np.shape(items)[axis] if isinstance(key, tuple) else len(items)
+        holds = holds and -length <= int(at) < length
     assert holds or catches_index
     return holds
 

@@ -27,11 +27,11 @@ def _levels(items: Any, ndim: int) -> list[list[Any]]:
     return levels
 
 
-def from_list(items: Any, kind: type, ndim: int) -> Any:
+def from_list(items: Any, kind: type, ndim: int, counts: bool = True) -> Any:
     require(
         {*map(type, _levels(items, ndim)[-1])} == {kind}, "a list holds other types, or nothing"
     )
-    return far_from_overflow(np.array(items, kind))
+    return far_from_overflow(np.array(items, kind)) if counts else np.array(items, kind)
 
 
 def far_from_overflow(array: Any) -> Any:

@@ -11,7 +11,7 @@ from tests.support.kernel_ports import Compiled, assert_same
 from tests.support.porting import load_module
 
 PROGRAM = """\
-import copy, functools, itertools
+import copy, functools, itertools, sys
 from collections import defaultdict
 
 import numpy as np
@@ -88,17 +88,10 @@ PARALLEL = {
             if is_inside(i + 1, count):
                 out[i] = x[i + 1]
         return out""",
-    "handlers for the edges": """
+    "extremes among infinities": """
         for i in range(len(x)):
-            for j in range(4):
-                try:
-                    if x[i + 1] > 0.5 and rows[i, j] > 0.2:
-                        total += 1
-                    total += rows[i - 7][j]
-                except IndexError:
-                    continue
-                else:
-                    total += 10
+            total += max(range(3), key=lambda k: -np.inf if x[i] < 0.5 else k)
+            total += min(np.inf if value < x[i] + 0.3 else value for value in x) > 9
         return total""",
     "super, a bound method and a partial": """
         for value in x:
@@ -184,6 +177,37 @@ IN_ORDER = {
                     agent[1], agent[0] = "ill", n / 2
                 agent[-1].append(len(agent))
         return sorted(agents, key=lambda agent: agent[0])""",
+    "the largest integer for infinity": """
+        fewest = [0] + [sys.maxsize] * 20
+        for n in counts:
+            for k in range(n, 21):
+                if fewest[k - n] != sys.maxsize:
+                    fewest[k] = min(fewest[k], fewest[k - n] + 1)
+        return fewest""",
+    "powers that may be fractions": """
+        made = []
+        for k in range(len(x)):
+            made.append((2 ** (k - 3), (-1) ** (1 - k), [1, -1][k > 2]))
+        return made""",
+    "an array from the round before": """
+        for i in range(len(rows)):
+            now = rows[i] * 2
+            if i > 0:
+                total += np.abs(now - before).sum()
+            before = now
+        return total""",
+    "handlers for the edges": """
+        for i in range(len(x)):
+            for j in range(4):
+                try:
+                    if x[i + 1] > 0.5 and rows[i, j] > 0.2:
+                        total += 1
+                    total += rows[i - 7][j]
+                except IndexError:
+                    continue
+                else:
+                    total += 10
+        return total""",
     "dicts in a list": """
         found = []
         for n in counts:
@@ -236,6 +260,7 @@ FALLING_BACK = {
                 total += 1 / (n - n) + counts[99]
             except IndexError:
                 pass""",
+    "there is nothing to compare": "for n in counts:\n total += min(m for m in counts if m > n)",
     "nothing comes next": "for n in counts:\n total += next(m for m in counts if m > n)",
 }
 DECLINED = {
