@@ -37,7 +37,7 @@ _SUPPORT = {
         ("cholesky_factor", "gram_matrix", "matrix_product", "solve_together"), "kernel_linalg"
     ),
     **dict.fromkeys(("to_columns", "from_columns", "key_grid", "stacked"), "kernel_tables"),
-    **dict.fromkeys(("flat_columns", "as_dict"), "kernel_tables"),
+    **dict.fromkeys(("flat_columns", "as_dict", "require_set_order"), "kernel_tables"),
     **dict.fromkeys(("random_module", "drawn_by", "normal_factor"), "kernel_draws"),
     **dict.fromkeys(("require_known_draws", "require_shared_generator"), "kernel_draws"),
     **dict.fromkeys(("generator_from_pool", "generator_from_words"), "kernel_draws"),

@@ -61,6 +61,7 @@ class Assumptions:
     attributes: State = field(default_factory=dict)  # the first values of those that are assigned
     # By file and name, the way to each global that is assigned, and its first value if it has one.
     globals: dict[tuple[str, str], tuple[Path, facts.Value | None]] = field(default_factory=dict)
+    set_uses: dict[object, set[str]] = field(default_factory=dict)  # by the table's site
     of_classes: dict[str, str] = field(default_factory=dict)  # assigned attributes, and whose
     looked_up: set[Path] = field(default_factory=set)  # dicts with keys that the code computes
     cells: dict[Path, dict[object, str]] = field(default_factory=dict)  # frames' assigned columns

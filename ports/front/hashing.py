@@ -10,10 +10,10 @@ from dataclasses import replace
 from typing import Any
 
 from ports import facts, ir
-from ports.front import arrays, inlining, layouts, lists, lookups, results, tables
+from ports.front import arrays, inlining, layouts, lists, lookups, results, snippets, tables
 from ports.front.appends import MOST_UNCOUNTED
 from ports.front.assumptions import KeyTypes, Rewind
-from ports.front.builder import TOP_LEVEL
+from ports.front.builder import PROLOGUE, TOP_LEVEL
 from ports.front.context import Context
 from ports.front.layouts import Layout
 from ports.front.pool import handles_in
@@ -66,6 +66,10 @@ def made(cx: Context, node: ast.expr, type_name: str, args: list[Value]) -> Keye
         case [Keyed() | Outer() | Record() | Container() as other]:
             raise Unsupported(f"a copy of {describe(other)} is not compiled")
         case [items]:
+            if isinstance(
+                getattr(node, "args", [None])[0], ast.Tuple
+            ):  # a literal is made otherwise
+                _note_use(cx, keyed, "unknown")
             fill = {SET: hashing.add_all, COUNTER: hashing.count_all}
             _op(cx, node, fill.get(type_name, hashing.store_all), keyed, items)
         case [_, *_]:
@@ -145,9 +149,29 @@ def updates(cx: Context) -> Iterator[results.Assignment]:
             yield paths.Entries(path), results.handed_back(cx.variables, contents)
 
 
-def view(cx: Context, keyed: Keyed, name: str) -> Items:
-    if keyed.type_name == SET:
+def _note_use(cx: Context, keyed: Keyed, use: str) -> None:
+    """A set's order is followed only where it is plain how that came about."""
+    uses = cx.variables.assumptions.set_uses.setdefault(keyed.site, set())
+    uses.add(use)
+    if "order" in uses and ({"add", "remove"} <= uses or "unknown" in uses):
         raise Unsupported("a loop runs over a set, whose order depends on Python's own hashing")
+
+
+def _in_order(cx: Context, keyed: Keyed) -> Value:
+    known = cx.variables.assumptions.key_types.get(keyed.site)
+    is_plain = (
+        known is not None and known.kinds == "integer" and not isinstance(keyed.site, paths.Path)
+    )
+    _note_use(cx, keyed, "order" if is_plain else "unknown")
+    _note_use(cx, keyed, "order")
+    cx.b.emit(ir.Host, (), ir.Call("runtime", "require_set_order"), depth=PROLOGUE)
+    at = snippets.name("set", ast.Pass(lineno=cx.b.origin.line, col_offset=0))
+    return _op(cx, at, hashing.in_pythons_order, keyed.table or NONE)
+
+
+def view(cx: Context, keyed: Keyed, name: str) -> Value:
+    if keyed.type_name == SET:
+        return _in_order(cx, keyed)
     keys, values = lookups.contents(cx.b, keyed)
     return lookups.view_of(keys, values, name)
 
@@ -242,6 +266,8 @@ def write(cx: Context, node: ast.expr, keyed: Keyed, key: Value, value: Value) -
 
 def call_method(cx: Context, node: ast.expr, keyed: Keyed, name: str, args: list[Value]) -> Value:
     is_own = not isinstance(keyed.site, paths.Path)
+    if keyed.type_name == SET and not cx.frame.called_at:
+        _note_use(cx, keyed, {"discard": "remove", "clear": "unknown"}.get(name, name))
     match keyed.type_name == SET, name, args:
         case is_set, "add", [key] if is_set or cx.frame.called_at:
             _claimed(cx, node, keyed, key, None)

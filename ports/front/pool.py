@@ -11,10 +11,10 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from itertools import count
+from itertools import count, takewhile
 
 from ports import facts, ir
-from ports.front import arrays, layouts, lists, tables
+from ports.front import arrays, indexing, layouts, lists, scalars, tables
 from ports.front.assumptions import Assumptions, Rewind
 from ports.front.builder import PROLOGUE, Builder
 from ports.front.layouts import Handle, Layout, ListKind, Stored
@@ -47,7 +47,7 @@ from ports.runtime.kernel_objects import ZERO_AS_WORD
 from ports.runtime.list_pool import LIST_LENGTH, LIST_ROOM, LIST_START
 
 LARGEST_FIXED = 16  # elements of an array whose captured shape is taken for granted
-LONGEST_RECORD = 8  # items of different kinds in a list
+LONGEST_RECORD = 16  # items of different kinds in a list
 MOST_HOLDERS = 8  # fields and dicts that are given lists
 OWN_ROOTS = 2**13  # for variables; those of the holders follow
 
@@ -446,6 +446,12 @@ class Pool:
         if listed.kind.item is None:
             raise Unreachable("a list is read before anything is put in it")
         listed = Pooled(listed.kind, self.b.snapshot("row", listed.handle))
+        if listed.kind.record and sizes.constant(index) is None:
+            # It is taken to pick among the first numbers, as of a row that ends in its label.
+            numbers = tuple(takewhile(lambda part: isinstance(part, Scalar), self._parts(listed)))
+            if numbers:
+                at = self.b.let("index", scalars.in_range(index, 0, len(numbers) - 1))
+                return indexing.from_sequence(self.b, numbers, Scalar(at))
         if record := listed.kind.record:
             return self.opened(self._parts(listed)[self._place_in(record, index)])
         places = self._places(listed, self._position(listed, index))

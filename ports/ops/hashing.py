@@ -86,6 +86,48 @@ def take_out(table: Any, codes: Any, must_be_there: bool) -> None:
         table.state[REMOVED] += 1
 
 
+def in_pythons_order(table: Any) -> list[Any]:
+    """A set of integers as CPython lists it, if none was added after one was removed.
+
+    That is the order of its own table, so the additions and its growth are acted out again.
+    """
+    count, size, filled = int(table.state[USED]), 8, 0
+    assert count <= 50_000  # from where it grows otherwise
+    places, waiting = np.full(8 * count + 8, -1), np.arange(count)
+    added, left = 0, 0  # of the entries, and of those that wait to go into a larger table
+    while added < count or filled < left:
+        entry = waiting[filled] if filled < left else np.int64(added)
+        added += filled >= left
+        assert 0 <= table.codes[entry, 0] < 2**60  # so that it is its own hash
+        places[free_place(places, size - 1, int(table.codes[entry, 0]))] = entry
+        filled += 1
+        if filled >= left and filled * 5 >= (size - 1) * 3:
+            left = 0
+            for at in range(size):
+                if places[at] >= 0:
+                    waiting[left], places[at], left = places[at], -1, left + 1
+            while size <= 4 * filled:
+                size *= 2
+            filled = 0
+    found = []
+    for at in range(size):
+        if places[at] >= 0 and table.is_present[places[at]]:
+            found.append(table.keys[places[at]])
+    return found
+
+
+def free_place(places: Any, mask: int, rest: int) -> int:
+    """Nine neighbours are tried where there are as many, before the hash's higher bits are."""
+    first, step = rest & mask, 0
+    while places[first + step] >= 0:
+        if step < 9 and first + 9 <= mask:
+            step += 1
+        else:
+            rest >>= 5
+            first, step = (first * 5 + 1 + rest) & mask, 0
+    return first + step
+
+
 def value_or(table: Any, codes: Any, default: Any) -> Any:
     entry = find(table, codes)
     return table.values[entry] if entry >= 0 else default

@@ -259,6 +259,12 @@ class EntriesOf:
             self.keyed.update(*contents)
 
 
+def require_set_order() -> None:
+    """That sets lie in their tables as `ports.ops.hashing` has it."""
+    order = [*{*(n * n * 37 % 101 for n in range(9))}]
+    require(order == [0, 96, 37, 45, 47, 16, 19, 87, 30], "this Python orders its sets otherwise")
+
+
 def as_dict(type_name: str, default: Any, *contents: list[Any]) -> Any:
     entries = dict(zip(*contents, strict=True))
     if type_name == "collections.defaultdict":

@@ -137,7 +137,7 @@ COMPILED = {
     "a choice after a known truth": "return total, False or (total < 0 if depth else total > 0)",
 }  # fmt: skip
 DECLINED = {
-    "for key in set(keys): total = total * 2 + key\nreturn total": "order depends",
+    "for key in {1, keys[0]}: total = total * 2 + key\nreturn total": "order depends",
     "return set(keys)": "handed back",
     "seen = set()\nfor key in keys: seen = {key, len(seen)}": "on some paths",
     "listed = counts.keys()\ncounts[keys[0]] = 1\nreturn len(listed)": "view of a dict",

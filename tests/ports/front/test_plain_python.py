@@ -208,6 +208,26 @@ IN_ORDER = {
                 else:
                     total += 10
         return total""",
+    "sets of integers in Python's own order": """
+        orders = []
+        for n in counts:
+            for length in (3, 9, 40, 130):
+                made = set((k * k * (n + 1) * 7919) % (50 * n + 9) for k in range(length))
+                orders.append([k for k in made])
+            left = set(range(n + 2))
+            while left:
+                nearest = min(left, key=lambda k: k % 3)
+                left.remove(nearest)
+                total = total * 2 + nearest % 2
+            total %= 1000
+        return orders, total""",
+    "rows that end in a label": """
+        labelled = [[float(value), n, "odd" if n % 2 else "even"] for value, n in zip(x, counts)]
+        for one in labelled:
+            one[0] += 1
+            for k in range(len(one) - 1):
+                total += one[k] * (one[-1] == labelled[0][-1])
+        return total""",
     "dicts in a list": """
         found = []
         for n in counts:
@@ -266,6 +286,12 @@ FALLING_BACK = {
 DECLINED = {
     "a generator is kept": "kept = near(x, 1)\nfor _ in x:\n for k, _ in kept: total += k",
     "a generator may not be used up": "for _ in x:\n total += len(list(zip(near(x, 1), x)))",
+    "a set loses and gains keys, and is listed": """
+        left = set(counts)
+        for n in counts:
+            left.discard(n)
+            left.add(n + 8)
+            total += [k for k in left][0]""",
     "one dict is appended again": "d, out = {'n': 1}, []\nfor _ in x: out.append(d)\nreturn out",
     "a class's attribute is read through an object": """
         for cell in cells:
