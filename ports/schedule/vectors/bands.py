@@ -14,7 +14,7 @@ boundaries. A plane of a 3-D grid is too large for the cache, so its rows go in 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import combinations, product
+from itertools import combinations, product, takewhile
 
 import numpy as np
 
@@ -77,7 +77,7 @@ def _require(holds: object) -> None:
 
 class _Bands:
     def __init__(self, program: DeviceProgram, loop: ir.For) -> None:
-        self.program, self.loop, self.origin = program, loop, loop.origin
+        self.program, self.original, self.origin = program, loop, loop.origin
         used = walk.used_buffers(loop.body)
         self.size = sum(program.elements(a) for a in used if program.was_captured(*a.shape))
         _require(self.size >= program.device.bands_from and not walk.outer_assigned(loop.body))
@@ -85,6 +85,8 @@ class _Bands:
             program.estimate(sizes.extent(loop)) >= 4
             and not walk.buffers([sizes.extent(loop), loop.start])
         )
+        self.logs = tuple(s for s in loop.body if self._is_a_log(s))
+        self.loop = loop = replace(loop, body=tuple(s for s in loop.body if s not in self.logs))
         self.turn = program.another(loop.var)  # as a period begins
         self.made = tuple(replace(s, fill=None) for s in loop.body if isinstance(s, ir.Alloc))
         self.work, self.period = self._one_period()
@@ -104,7 +106,21 @@ class _Bands:
         self.stages = {id(s): self._stage(s) for s in self.work if not isinstance(s, ir.Let)}
         lets = (s for s in self.work if isinstance(s, ir.Let))
         _require(not walk.read_buffers(lets) & program.with_aliases({*self.arrays}))
+        if self.logs:  # their loop does not rename arrays
+            lets = (s for s in loop.body if isinstance(s, ir.Let))
+            _require(
+                self.period == 1 or not walk.read_buffers((*lets, *self.logs)) & {*program.aliases}
+            )
         self.lags = [self._lags(n) for n in range(len(self.lengths))]
+
+    def _is_a_log(self, statement: Statement) -> bool:
+        """As `times[step] = step * dt`, which has nothing to do with the grid."""
+        if not isinstance(statement, ir.Store) or statement.buffer in self.program.aliases:
+            return False
+        body, array = self.original.body, statement.buffer
+        changed = self.program.with_aliases(walk.written_buffers(body))
+        is_alone = len(walk.users(body, array)) == 1 and array not in walk.declared(body)
+        return is_alone and not walk.read_buffers([statement]) & (changed | walk.declared(body))
 
     def _one_period(self) -> tuple[Block, int]:
         """As many rounds as bring the arrays back to their names, with no renaming left in them."""
@@ -182,7 +198,10 @@ class _Bands:
         reach: dict[Buffer, set[int]] = {}
         written: dict[Buffer, set[int]] = {}
         for place, writes, loops in places:
-            offsets = {*self._offsets(position(place), counter if loop else stored, axis, loops)}
+            known = [*dependences.size_guards(self.program)]
+            known += [fact for around in loops for fact in sizes.inside(around)]
+            offsets = {*self._offsets(position(place), counter if loop else stored, axis, known)}
+            _require(offsets)
             for table in (reach, written)[: 1 + writes]:
                 table.setdefault(place.buffer, set()).update(offsets)
         widest = reach[max(reach, key=self.program.elements)]
@@ -193,11 +212,16 @@ class _Bands:
         )
         return _Along(counter, start, stop, centre, reach, written)
 
-    def _offsets(self, at: Expr, here: Expr, axis: int, loops: walk.Loops) -> Iterator[int]:
+    def _offsets(self, at: Expr, here: Expr, axis: int, known: list[Expr]) -> Iterator[int]:
         """The least and the most that an index may be ahead of `here`, round the ring."""
-        if isinstance(at, Op) and at.name == "select":
-            for side in at.args[1:]:
-                yield from self._offsets(side, here, axis, loops)
+        choices = (
+            part for part in walk.parts(at) if isinstance(part, Op) and part.name == "select"
+        )
+        if choice := next(choices, None):
+            test, *sides = choice.args
+            for side, holds in zip(sides, (test, sizes.negate(test)), strict=True):
+                if polyhedra.possible(more := [*known, *polyhedra.affine_parts([holds])]):
+                    yield from self._offsets(walk.replaced(at, choice, side), here, axis, more)
             return
         gap, length = sizes.subtract(at, here), self.lengths[axis]
         terms = sizes.terms(gap)
@@ -214,18 +238,13 @@ class _Bands:
             _require(abs(offset) <= _FARTHEST)
             yield offset
             return
-        known = [*dependences.size_guards(self.program)]
-        known += [fact for loop in loops for fact in sizes.inside(loop)]
         _require(polyhedra.is_affine(gap))
-        for sign in 1, -1:
-            further = (
-                polyhedra.possible(
-                    [*known, sizes.below(Const(n), sizes.multiply(Const(sign), gap))]
-                )
-                for n in range(_FARTHEST + 1)
-            )
-            _require((most := sum(further)) <= _FARTHEST)
-            yield sign * most
+        for turned in gap, sizes.add(gap, length), sizes.subtract(gap, length):
+            ahead, behind = (_most(side, known) for side in (turned, sizes.subtract(ZERO, turned)))
+            if max(ahead, behind) <= _FARTHEST:
+                yield from (ahead, -behind)
+                return
+        raise _Unsuited
 
     def _lags(self, axis: int) -> tuple[list[int], int]:
         """Of each stage, and how much each period adds to them."""
@@ -309,10 +328,12 @@ class _Bands:
         note = f"{loop.note}. {NOTE}"
         banded = replace(loop, var=half, start=ZERO, stop=halves, body=(*each, shared), note=note)
         rest = sizes.add(loop.start, sizes.multiply(Const(self.period), periods))
+        kept = (s for s in self.original.body if isinstance(s, ir.Let) or s in self.logs)
+        logging = (replace(loop, stop=rest, body=tuple(kept)),) * bool(self.logs)
         return (
             *ahead,
-            ir.If(sizes.below(ZERO, periods), (*self.made, banded), origin=origin),
-            replace(loop, start=rest),
+            ir.If(sizes.below(ZERO, periods), (*self.made, banded, *logging), origin=origin),
+            replace(self.original, start=rest),
         )
 
     def _fits(self, periods: int) -> list[Expr]:
@@ -361,6 +382,14 @@ class _Bands:
             ir.For(along.counter, start, stop, body, True, implicit=True, origin=origin),
         )
         return (ir.For(lap, ZERO, Const(2), body, implicit=True, origin=origin),)
+
+
+def _most(gap: Expr, known: list[Expr]) -> int:
+    """From zero to just beyond the farthest that a stage may reach."""
+    passes = (
+        polyhedra.possible([*known, sizes.below(Const(n), gap)]) for n in range(_FARTHEST + 1)
+    )
+    return sum(takewhile(bool, passes))
 
 
 def _renamed(names: dict[Buffer, Buffer], place: ir.Load) -> ir.Load:

@@ -76,6 +76,19 @@ def test_bands_wrap_round_a_periodic_grid(tmp_path):
     require_identical(port, 9, np.random.default_rng(0).random((26, 4)))
 
 
+def padded(steps, u, times):
+    for step in range(steps):
+        times[step] = 0.5 * step
+        wide = np.pad(u, 1, mode="wrap")
+        u += 0.1 * (wide[2:, 1:-1] + wide[:-2, 1:-1] + wide[1:-1, 2:] - 3 * u)
+
+
+def test_bands_take_a_padded_grid_and_a_log(tmp_path):
+    port = Compiled(tmp_path, padded, "cpu", (9, np.empty((1500, 1400)), np.empty(9))).interpret()
+    assert "rows-in-bands" in port.ir.changed_by
+    require_identical(port, 9, np.random.default_rng(0).random((38, 4)), np.ones(10))
+
+
 def mirrored(steps, u, v):
     for _ in range(steps):
         v[:] = u[::-1] * 0.5
