@@ -81,10 +81,9 @@ class _Bands:
         used = walk.used_buffers(loop.body)
         self.size = sum(program.elements(a) for a in used if program.was_captured(*a.shape))
         _require(self.size >= program.device.bands_from and not walk.outer_assigned(loop.body))
-        _require(
-            program.estimate(sizes.extent(loop)) >= 4
-            and not walk.buffers([sizes.extent(loop), loop.start])
-        )
+        rounds = sizes.extent(loop)
+        _require(program.estimate(rounds) >= 4 or not program.was_captured(rounds))
+        _require(not walk.buffers([loop.start, loop.stop]))
         self.logs = tuple(s for s in loop.body if self._is_a_log(s))
         self.loop = loop = replace(loop, body=tuple(s for s in loop.body if s not in self.logs))
         self.turn = program.another(loop.var)  # as a period begins
