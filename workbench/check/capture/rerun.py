@@ -1,5 +1,6 @@
 """Run the program again to capture regions, for only as long as that is worth the wait."""
 
+import math
 import shutil
 import time
 from collections.abc import Mapping, Sequence
@@ -156,7 +157,9 @@ class _Wait:
             return False
         if not (self._ends_itself and self._wall_s):
             return True
-        # Only the program's end can show that it never draws again from a global generator.
-        if any(t.drew_random and not t.random_used_later for region in tallies for t in region):
+        # Only the program's end can show that it never draws again from a global generator. That
+        # matters for a port with another stream, which is asked for by name and has no deadline.
+        drew = (t.drew_random and not t.random_used_later for region in tallies for t in region)
+        if any(drew) and allowed_s == math.inf:
             return False
         return self._wall_s - elapsed_s > PATIENCE_S / 2
