@@ -209,7 +209,7 @@ def _may_peel(cx: Context, place: Place, error: Unsupported, around: list[JoinTy
 
 def _join_point(cx: Context, node: ast.If | syntax.Loop) -> JoinPoint:
     frame, state = cx.frame, cx.variables.state
-    changed = {*names_bound(node)}
+    changed = {*syntax.bound_in(node)}
     for name in syntax.only_augmented(node):
         held = state.get(frame.key(name))
         held = held if held is None else cx.variables.inputs.resolve(held)

@@ -22,6 +22,7 @@ from ports.source.liveness import Loop, Names, in_scope, names_bound
 VISIT = "<visit>"
 
 
+@syntax.remembered
 def is_generator(definition: ast.FunctionDef | ast.Lambda) -> bool:
     body = definition.body if isinstance(definition.body, list) else []
     return any(isinstance(node, ast.Yield | ast.YieldFrom) for node in in_scope(body))

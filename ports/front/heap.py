@@ -468,7 +468,7 @@ class Heap:
         for each in found:
             self.pool.note_leaving(each)
         self.pool.require_arrays_kept(any(isinstance(each.item, layouts.Stored) for each in found))
-        if resized := [each for each in found if each.kind.root.is_resized]:
+        if resized := [each for each in found if each.kind in self.pool.growing]:
             roots = sorted(self._roots, key=lambda root: root[1] not in resized)
             self.b.program.resized = roots[0][0].path if roots else None
         return found

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from ports.front.snippets import Body
-from ports.front.syntax import appended, is_new_list
+from ports.front.syntax import appended, is_new_list, remembered
 
 RISE, POP_TOP = "rise_in_heap", "pop_from_heap"  # what `heapq` does, as if lists had such methods
 SHRINKING = ("pop", "remove", "clear", RISE, POP_TOP)
@@ -25,6 +25,7 @@ class Uses:
     other: set[str] = field(default_factory=set)  # in a way that may give the list a second name
 
 
+@remembered
 def of(statement: ast.AST) -> Uses:
     uses, explained = Uses(), set[ast.AST]()
     for node in ast.walk(statement):  # a node comes before its children

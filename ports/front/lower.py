@@ -133,7 +133,7 @@ class _Attempts:
                 self.may_need_pool = False
                 return None
             except Unsupported as error:
-                if known != assumed.known_of_lists():
+                if known != assumed.known_of_lists() and not isinstance(error, NoCounterpart):
                     assumed.forget_types([])
                     continue
                 refusal = Declined(b.origin.file, b.origin.line, str(error))

@@ -92,6 +92,8 @@ class Pool:
         self._arrays: dict[object, tuple[PooledArray, ir.Index]] = {}  # likewise, of stored arrays
         self._originals: set[ir.Buffer] = set()  # of the arrays that were copied into the pool
         self._records: list[tuple[ListOf, Pooled]] = []
+        self.growing: set[ListKind] = set()  # of which one that is older may be appended to
+        self._made: set[ir.Expr] = set()
         self._holders: list[object] = []
 
     @property
@@ -507,6 +509,7 @@ class Pool:
 
     def append(self, listed: Pooled, item: Value) -> None:
         b, item = self.b, self._admitted(listed.kind, item)
+        self.growing |= {listed.kind} if listed.handle not in self._made else set()
         length, start = b.let("length", self.length(listed)), self._field(listed, LIST_START)
         with b.nested() as moving:
             old = self._columns(listed.kind, b.let("start", start), length)
@@ -532,7 +535,8 @@ class Pool:
     def _new(self, length: ir.Expr, has_links: bool) -> ir.Var:
         root = self._root()
         self._set(root, self._managed("new_list", length, ir.Const(int(has_links))))
-        return self.b.let("made", root)
+        self._made.add(made := self.b.let("made", root))
+        return made
 
     def copy(
         self, items: Listed | ListOf, kind: ListKind, change: Callable[[Value], Value]

@@ -1,6 +1,7 @@
 """Questions about the user's code that its syntax alone answers."""
 
 import ast
+import functools
 from collections.abc import Iterable
 from types import UnionType
 
@@ -13,6 +14,8 @@ from ports.source.liveness import Names, declared_outer, in_scope, names_bound, 
 from ports.source.project import SourceFile
 
 Loop = ast.For | ast.While
+remembered = functools.lru_cache(4096)  # each attempt asks again of the same nodes
+bound_in = remembered(names_bound)
 
 
 def label(target: ast.expr) -> str:
@@ -26,6 +29,7 @@ def brief(node: ast.AST) -> str:
     return text if len(text) <= 50 else text[:47] + "..."
 
 
+@remembered
 def may_write(source: SourceFile, node: ast.expr) -> bool:
     """Whether it calls something that may change an array or an attribute."""
     calls = [inner for inner in ast.walk(node) if isinstance(inner, ast.Call)]
@@ -45,13 +49,14 @@ def may_write(source: SourceFile, node: ast.expr) -> bool:
 
 def local_names(body: Body, result: ast.expr | None) -> set[str]:
     """A function's own variables. Those of a comprehension are renamed when it is lowered."""
-    return {*names_bound(*body, result) - declared_outer(body)}
+    return {*bound_in(*body, result) - declared_outer(body)}
 
 
 def nonlocal_names(body: Body) -> set[str]:
     return {n for node in in_scope(body) if isinstance(node, ast.Nonlocal) for n in node.names}
 
 
+@remembered
 def only_augmented(statement: ast.stmt) -> Names:
     """Names that change only as in `x += y`, which leaves an array the same object."""
     found = list(in_scope([statement]))

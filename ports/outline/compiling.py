@@ -140,6 +140,8 @@ class IslandCompiler:
             else:
                 programs.setdefault(tuple(guards(program)), program)
                 compiled.append(call.scope)
+                if program.has_pool:  # slow to make, and it takes lists that were empty too
+                    break
         is_repeated = bool(exits) if batch else self.observed.entries(file, run[0]) > MOST_COPIES
         if is_repeated and (grown := _copied_history(next(iter(programs.values())), scopes)):
             reason = f"all of `{grown}` would be copied again and again, as it grows"

@@ -144,7 +144,7 @@ class Outliner:
         if not self._has_time():
             return None
         run = list(itertools.takewhile(lambda node: self._may_compile(scope, node), rest))
-        while run and self._is_worth(scope, run, self._call_s):
+        while run and self._has_time() and self._is_worth(scope, run, self._call_s):
             try:
                 return self._island(scope, run)
             except Declined as declined:
@@ -166,7 +166,7 @@ class Outliner:
 
     def _batch(self, scope: HostScope, node: ast.stmt, executed: Executed) -> Island | None:
         batch = as_batch(scope, node, executed)
-        if batch is None or not self._is_worth(scope, [node], self._call_s):
+        if batch is None or not (self._has_time() and self._is_worth(scope, [node], self._call_s)):
             return None
         rounds = self._observed.entries(scope.source.path, batch.loop.body[0])
         round_s = max(executed.seconds / max(rounds, 1), QUICKEST_ROUND_S)
@@ -238,7 +238,7 @@ class Outliner:
         is_long = self._observed.seconds(file, run) >= LEAST_GAIN * cost_s * entries
         least = LEAST_SHARE / (GPU_GAIN if self._device.is_gpu else 1)
         pays = is_long and self._share(scope, run) >= least
-        return self._has_time() and (pays or entries <= self._free_entries)
+        return pays or entries <= self._free_entries
 
     def _entry_cost_s(self, island: Island) -> float:
         program = island.programs[0]

@@ -205,6 +205,31 @@ def test_lists_keep_what_they_share_and_handlers_run(tmp_path):
     program.agrees("shares")
 
 
+GENERATIONS = """
+def work(rounds):
+    people = [[n, n + 1, 2] for n in range(20)]
+    first = people[0]
+    for turn in range(rounds):
+        young = people[:2]
+        while len(young) < len(people):
+            young.append(people[len(young) - 1][1:] + [turn % 7])
+        young[0][0] += 1
+        people = young
+        if turn % 40 == 39:
+            print(turn, people[-1], first is people[0])
+    return first, people
+
+print(work(200))
+"""
+
+
+@pytest.mark.slow
+def test_batches_hand_back_the_very_lists_that_they_were_given(tmp_path):
+    program = Outlined(tmp_path, GENERATIONS).patched()
+    assert "work_rounds" in program.port.parts
+    assert "True" in program.agrees().stdout and "ran" in program.log
+
+
 LATE_CODE = """
 import collections, sys
 import numpy as np
