@@ -70,7 +70,7 @@ class Names:
         return done
 
     def enter(self) -> Block:
-        return self._copying({copy: name for name, copy in self.copies.items()}, anew=True)
+        return self._copying({copy: name for name, copy in self.copies.items()}, anew=False)
 
     def leave(self) -> Block:
         aliases, origin = self.program.aliases, self.original.origin

@@ -155,8 +155,6 @@ def _statements(planner: Planner, names: Names, plan: _Plan) -> Block:
     note = f"{loop.note}. One sweep does {plan.steps} round{'s' * (plan.steps > 1)}"
     fused = (
         *names.enter(),
-        *(ir.Alloc(array, origin=origin) for array in handed.values()),
-        *(statement for copy in copies.values() for statement in copy.declare()),
         *alone(plan.first, loop.start),
         *(statement for copy in copies.values() for statement in copy.load()),
         *ahead,
@@ -172,6 +170,9 @@ def _statements(planner: Planner, names: Names, plan: _Plan) -> Block:
     return (
         ir.Let(rounds, sizes.select(holds, whole, ZERO), origin=origin),
         ir.Let(turns, sizes.divide_up(rounds, Const(stride)), origin=origin),
+        # Outside the branch, where the figure for peak memory counts them.
+        *(ir.Alloc(array, origin=origin) for array in (*names.copies.values(), *handed.values())),
+        *(statement for copy in copies.values() for statement in copy.declare()),
         ir.If(sizes.below(ZERO, turns), fused, origin=origin),
         ir.Let(taken := program.variable("rounds_done"), sizes.add(end, turned), origin=origin),
         replace(names.original, start=taken),

@@ -129,5 +129,7 @@ def test_a_large_grid_streams_through_three_rounds_or_more(tmp_path, name):
     workload = BY_NAME[name]
     steps, *small = on_host(workload, 4, 48)
     large = (np.empty([workload.sides[2]] * a.ndim) if np.ndim(a) else a for a in small)
-    (tiling,) = tilings(Compiled(tmp_path, workload.function, "cuda", (steps, *large)))
+    compiled = Compiled(tmp_path, workload.function, "cuda", (steps, *large))
+    (tiling,) = tilings(compiled)
+    assert "extra_bytes=lambda" in compiled.path.read_text()  # for the state's second copy
     assert tiling.slices and tiling.rounds >= 3
