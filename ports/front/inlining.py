@@ -169,8 +169,6 @@ def _inline(
     variables.op_frames |= {frame.calls} if frame.called_at else set()
     for parameter, value in given.items():
         key = frame.key(parameter)
-        if isinstance(value, Generator) and not frame.called_at:
-            raise Unsupported("a generator is handed on, and may be used more than once")
         variables.state[key] = variables.kept(parameter, variables.named(key, value))
     value = variables.kept(name, cx.run_in(frame, lowered))
     cx.b.origin, variables.calls = origin, calls

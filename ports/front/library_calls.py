@@ -152,7 +152,7 @@ def _call_method(
             own = number(heap.read(receiver, word, may_be_missing=True))
             return scalars.choose(heap.is_present(receiver, word), own, otherwise)
         case ListOf(), "copy", []:
-            return receiver
+            return ListOf(receiver)
         case _, "copy", [] if is_list(receiver):
             return lists.shallow_copy(cx.b, receiver)
         case _ if is_list(receiver) or isinstance(receiver, tuple | Outer | Record):

@@ -330,6 +330,8 @@ def _copy(b: Builder, name: str, value: Value) -> Value:
         leaf = layouts.leaf(tables.item_layout(value))
         if name == "copy" or isinstance(leaf, layouts.Number | layouts.Word):
             return (lists.shallow_copy if name == "copy" else lists.copied)(b, value)
+    if isinstance(value, ListOf) and name == "copy":
+        return ListOf(value)
     if isinstance(value, Scalar | Static) or (isinstance(value, tuple) and name == "copy"):
         return value
     raise Unsupported(f"copy.{name} of {describe(value)} is not compiled")

@@ -29,7 +29,6 @@ from ports.front.appends import Appends, ReadAppends
 from ports.front.assumptions import Rewind
 from ports.front.builder import TOP_LEVEL
 from ports.front.context import Context
-from ports.front.frames import Generator
 from ports.front.pool import handles_in
 from ports.front.syntax import brief
 from ports.front.values import (
@@ -316,8 +315,6 @@ def store(cx: Context, target: ast.expr, value: Value) -> None:
         case ast.Name(name):
             frame = cx.frame.holder(name)
             is_local = name in cx.frame.local_names or frame.key(name) in cx.variables.nonlocals
-            if isinstance(value, Generator):
-                raise Unsupported("a generator is kept, and may be used more than once")
             held = frame.key(name) if is_local else module_globals.shared_key(cx, frame, name, True)
             if held is None:
                 raise Unsupported(f"`{name}`, a variable from outside the function, is assigned")

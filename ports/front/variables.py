@@ -10,6 +10,7 @@ from ports.front.assumptions import Assumptions, JoinTypes, Rewind
 from ports.front.builder import Builder
 from ports.front.catalogue import Catalogue
 from ports.front.composites import Pattern
+from ports.front.frames import Generator
 from ports.front.inputs import Inputs
 from ports.front.pool import has_handles
 from ports.front.values import (
@@ -190,6 +191,8 @@ class Variables:
 
     def named(self, key: Key, value: Value) -> Value:
         """As a variable holds it. One list that is spelled out stays so, if that will do."""
+        if not self.in_op and any(isinstance(part, Generator) for part in parts_of(value)):
+            raise Unsupported("a generator is kept, and may be used more than once")
         if isinstance(value, ListOf) and key not in self.assumptions.pooled:
             return ListOf(self.pooled(item, (key, at)) for at, item in enumerate(value))
         return self.pooled(value, key, is_wanted=key in self.assumptions.pooled)

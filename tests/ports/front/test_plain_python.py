@@ -176,6 +176,9 @@ IN_ORDER = {
                 if state == "well" and n * value > 2:
                     agent[1], agent[0] = "ill", n / 2
                 agent[-1].append(len(agent))
+                for twin in (agent.copy(), copy.copy(agent), list(agent), agent[:]):
+                    twin[0] += 1
+                    twin[2].append(0)
         return sorted(agents, key=lambda agent: agent[0])""",
     "the largest integer for infinity": """
         fewest = [0] + [sys.maxsize] * 20
@@ -285,6 +288,7 @@ FALLING_BACK = {
 }
 DECLINED = {
     "a generator is kept": "kept = near(x, 1)\nfor _ in x:\n for k, _ in kept: total += k",
+    "one is kept in a tuple": "kept = near(x, 1), 1\nfor _ in x:\n for k, _ in kept[0]: pass",
     "a generator may not be used up": "for _ in x:\n total += len(list(zip(near(x, 1), x)))",
     "a set loses and gains keys, and is listed": """
         left = set(counts)
