@@ -9,6 +9,7 @@ from workbench.profile import sources
 from workbench.profile.file_names import name_file
 from workbench.profile.launch import LaunchOptions, prepare
 from workbench.profile.program import default_python, resolve_target
+from workbench.profile.project import find_project
 
 TREE = {
     "home/notes.txt": "",
@@ -126,3 +127,24 @@ def test_the_default_interpreter_is_the_active_environments(tmp_path, monkeypatc
     assert Path(default_python()) == tmp_path / "bin/python"
     monkeypatch.delenv("CONDA_PREFIX")
     assert default_python() == sys.executable
+
+
+@pytest.mark.parametrize(
+    ("line", "widens"),
+    [
+        ("sys.path.insert(0, '../model')", True),
+        ('sys.path.append("../model/")', True),
+        ("sys.path.append('../other')", False),
+        ("pass", False),
+    ],
+)
+def test_a_neighbouring_folder_that_the_program_imports_from(tmp_path, line, widens):
+    (tmp_path / ".git").mkdir()
+    for file, text in {
+        "runs/main.py": f"import sys\n{line}\nimport growth",
+        "model/growth.py": "",
+    }.items():
+        (tmp_path / file).parent.mkdir()
+        (tmp_path / file).write_text(text)
+    found = find_project(tmp_path / "runs/main.py", tmp_path / "runs")
+    assert found == (tmp_path if widens else tmp_path / "runs")

@@ -1,6 +1,7 @@
 """Finds the project: the folder that holds the user's own code."""
 
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -31,11 +32,20 @@ def _imports_from(main: Path, outer: Path, folder: Path) -> bool:
     def holds(root: Path, module: str) -> bool:
         return any(module_files(root, module))
 
+    added = (path for path in _added_to_path(main) if path.is_relative_to(outer))
+    roots = [outer, outer / "src", *(path for path in added if not path.is_relative_to(folder))]
     return outer != folder and any(
-        (holds(outer, module) or holds(outer / "src", module))
+        any(holds(root, module) for root in roots)
         and not (holds(main.parent, module) or holds(folder, module))
         for module in outside_imports(main)
     )
+
+
+def _added_to_path(main: Path) -> list[Path]:
+    """The folders that it spells out, as in `sys.path.append("../model")`, beside itself."""
+    pattern = rb"""sys\.path\.(?:append\(|insert\(\s*\d+\s*,)\s*["']([^"'\0]+)["']\s*\)"""
+    found = re.findall(pattern, main.read_bytes())
+    return [(main.parent / os.fsdecode(each)).resolve() for each in found]
 
 
 def _is_installed_script(path: Path) -> bool:
