@@ -115,7 +115,7 @@ class Device:
     streaming_tiles: tuple[TileShape, ...] = (  # each has one axis less than its grid
         TileShape((256,), threads=256, most_rounds=6, ahead=4),
         TileShape((32, 32), threads=256, most_rounds=3, ahead=1),
-        TileShape((24, 32), threads=256, most_rounds=3, ahead=1),
+        TileShape((32, 32), threads=512, most_rounds=3, ahead=4),  # for a larger state
     )
     tile_bytes: int = 48 * 2**10  # of shared memory, in a kernel that needs none for folds
     tile_words: int = 104  # of a thread's 128 registers, for its points; more would spill
