@@ -57,15 +57,17 @@ def _at_least(
     Either the variable is never lower, or `ahead` raises it once, as the first pair would.
     """
     match step.statement:
-        case ir.Assign(var, Op("max", (same, term), ir.INT)) if same == var and not walk.can_fail(
-            term
-        ):
+        case ir.Assign(var, value) if (term := _raised_to(var, value)) and not walk.can_fail(term):
             (loop, *inner), terms = step.loops, _constants(step.closed(term))
         case _:
             return None
+    match term:
+        case Op("max", (rest, ir.Const(int(floor)))):
+            term, terms = rest, _constants(step.closed(rest))
+            terms = terms if min(terms, default=floor) >= floor else []
     settings = [s for s in walk.statements(program.body) if getattr(s, "var", None) == var]
     values = [getattr(s, "value", var) for s in settings]
-    resets = [v for v in values if not (isinstance(v, Op) and (v.name, v.args[0]) == ("max", var))]
+    resets = [value for value in values if not _raised_to(var, value)]
     if (
         not terms
         or var in walk.declared(loop.body)
@@ -82,6 +84,11 @@ def _at_least(
     raising = ir.Assign(var, sizes.larger(var, least), origin=loop.origin)
     ahead += walk.guarded(sizes.below(loop.start, loop.stop), raising)
     return found
+
+
+def _raised_to(var: ir.Var, value: Expr) -> Expr | None:
+    update = dependences.as_update(var, value) if var.dtype == ir.INT else None
+    return update[1] if update and update[0] == "max" else None
 
 
 def _constants(expr: Expr) -> list[int]:
