@@ -57,17 +57,6 @@ CHAOS_PORT = """
         return x
 """
 SCATTERED_CHAOS = CHAOS.format("rng.random(500)")
-# Only perturbed inputs make it chaotic. The port's second result then lands far off.
-BLOWS_UP = """
-    def work(x):
-        steps = 1 if np.array_equal(x, np.linspace(0.1, 0.9, 50)) else 200
-        y = np.abs(np.sin(x))
-        for _ in range(steps):
-            y = {}
-        return y, {}
-"""
-CALM = BLOWS_UP + "    work(np.linspace(0.1, 0.9, 50))"
-FAR_OFF = "3.9 * (y - y * y)", "{} * (1e9 if steps > 1 else 1)"
 DIFFUSION = """
     def work(u, steps):
         for _ in range(steps):
@@ -144,16 +133,6 @@ PAIRS = [
         CHAOS_PORT.format("3.9 * (x - x * x)"),
         "bit-exact",
         True,
-    ),
-    right(
-        "blown_up_by_perturbing",
-        CALM.format("3.9 * y * (1 - y)", "np.exp(y)"),
-        BLOWS_UP.format(FAR_OFF[0], FAR_OFF[1].format("np.exp(y)")),
-    ),
-    wrong(
-        "steady_and_wrong_beside_a_blow_up",
-        CALM.format("3.9 * y * (1 - y)", "np.exp(x)"),
-        BLOWS_UP.format(FAR_OFF[0], FAR_OFF[1].format("np.exp(x)")),
     ),
     untold("chaos_from_round_start", CHAOS.format("0.2"), CHAOS_PORT.format("3.9 * (x - x * x)")),
     right("diffusion_regrouped", DIFFUSION, DIFFUSION_PORT.format("steps")),

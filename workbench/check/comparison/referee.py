@@ -147,7 +147,6 @@ class Referee:
             random_paths=random_paths,
             # `rint` follows the direction, however exact its argument is.
             either_direction=case.is_edge_case and "rounds to even" not in expected.traits,
-            is_perturbed=case.variation in ("bold", "gentle"),
         )
         finding = self._judge.ask(messages.judge(question), JUDGING_TIMEOUT_S)
         return replace(finding, question=question)

@@ -26,7 +26,6 @@ class Difference:
     first: int = 0  # flat index
     uninitialised: int = 0  # the original never wrote them
     unstable: int = 0  # of `count`, those on which the original disagrees with itself
-    without_digits: int = 0  # of `count`, those of which the original has no steady digits
     largest_instability: float = 0.0
     max_abs_error: float = 0.0  # of the finite ones
     max_rel_error: float = 0.0
@@ -46,7 +45,6 @@ class Difference:
         self.count += later.count
         self.uninitialised += later.uninitialised
         self.unstable += later.unstable
-        self.without_digits += later.without_digits
         self.decades += later.decades
         self.past_limit |= later.past_limit
         self.largest_instability = max(self.largest_instability, later.largest_instability)
@@ -91,7 +89,6 @@ def _compare_part(expected: Array, actual: Array, tolerance: Tolerance, part: sl
     found.largest_instability = float(instability.max())
     found.past_limit = bool((error[bad] > tolerance.limit).any())
     if expected.dtype.kind in "iufc":
-        found.without_digits = int(np.count_nonzero(tolerance.has_no_digits(part)[bad]))
         _add_errors(found, error[bad], magnitude(expected[bad]), tolerance.scale)
     return found
 

@@ -15,7 +15,7 @@ from ..messages.compare import (
     Finding,
     Question,
 )
-from .elements import UNSTABLE_SHARE, Difference, compare_arrays
+from .elements import Difference, compare_arrays
 from .library_types import TENSOR_VALUES
 from .outcome import Array, Leaf, Leaves, Outcome, load
 from .output import is_log
@@ -44,7 +44,6 @@ class Tally:
         self.wrong: list[Discrepancy] = []
         self.close: list[Discrepancy] = []  # of `wrong`, those that more runs might still excuse
         self.unstable: list[Discrepancy] = []  # where the original disagrees with itself
-        self.blown_up: list[Discrepancy] = []  # of `wrong`, those that chaos elsewhere explains
         self.unreadable: list[str] = []
         self.rules: dict[str, None] = {}
         self.values = 0
@@ -54,8 +53,6 @@ class Tally:
         self.final = False  # no more runs of the original could excuse it
 
     def finding(self) -> Finding:
-        if self.unstable and self.blown_up == self.wrong:
-            self.wrong = []
         unclear = self.unstable or self.unreadable
         # Once one mismatch is final the original is not run again, so the close ones are unsettled.
         settled = [mismatch for mismatch in self.wrong if mismatch not in self.close]
@@ -92,7 +89,6 @@ class Judge:
         self._given = question.given
         self._random_paths = question.random_paths
         self._either_direction = question.either_direction
-        self._is_perturbed = question.is_perturbed
 
     def compare(self, actual: Leaves, only: str | None = None) -> Tally:
         tally = Tally()
@@ -206,12 +202,6 @@ class Judge:
             tally.unstable.append(mismatch)
         else:
             tally.wrong.append(mismatch)
-            # Perturbed inputs may blow a simulation up, and then errors have no typical size.
-            if (
-                self._is_perturbed
-                and difference.without_digits >= UNSTABLE_SHARE * difference.count
-            ):
-                tally.blown_up.append(mismatch)
             if not difference.past_limit and context.given is None:
                 tally.close.append(mismatch)
             tally.final |= difference.past_limit and difference.steady

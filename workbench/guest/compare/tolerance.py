@@ -194,13 +194,6 @@ class Tolerance:
         largest = np.max(moves, axis=0) if moves else np.zeros(expected.shape)
         return np.where(largest > self.limit, largest, 0.0)
 
-    def has_no_digits(self, part: slice) -> Array:
-        """Where a few ulps in the inputs move the original by a good part of its own value."""
-        expected = self._expected[part]
-        moves = [distance(expected, nudged[part]) for nudged in self._evidence.nudged]
-        largest = np.max(moves, axis=0) if moves and self.is_float else np.zeros(expected.shape)
-        return largest > CANCELLED_LIMIT * magnitude(expected)
-
     @cached_property
     def _nudges_reach(self) -> bool:
         return any(self._moves(nudged, 0.0) for nudged in self._evidence.nudged)

@@ -129,7 +129,6 @@ class Question:
     given: tuple[float, float] | None  # the user's rtol and atol
     random_paths: tuple[str, ...]  # of these, only the types count
     either_direction: bool  # one directed rounding that tips a result is enough
-    is_perturbed: bool = False
 
 
 @dataclass(frozen=True)
