@@ -109,7 +109,7 @@ class Objects:
             lengths, columns = [each.size for each in given], [np.concatenate(given, axis=None)]
             self._arrays += given
         elif new:
-            rows = [[row] for row in new.values()] if _is_record(layout) else new.values()
+            rows = [[row] for row in new.values()] if _is_record_layout(layout) else new.values()
             items = list(itertools.chain.from_iterable(rows))
             require(layout[1] or not items, "a list that was empty has items")
             columns = flat_columns(np, layout[1], items, self) if items else []
@@ -144,7 +144,7 @@ class Objects:
             # The handle in a place that holds None may be any list's.
             return [np.resize(row, row.shape if shape == (-1,) else shape).copy() for row in rows]
         items = from_columns(layout[1], *columns, objects=self)
-        if _is_record(layout):
+        if _is_record_layout(layout):
             return [items[end - length] if length else [] for length, end in ends]
         return [items[end - length : end] for length, end in ends] if lengths[1:] else [items]
 
@@ -304,7 +304,7 @@ class Objects:
         return changes
 
 
-def _is_record(layout: Any) -> bool:
+def _is_record_layout(layout: Any) -> bool:
     return bool(layout[1]) and layout[1][0] == "list"
 
 
