@@ -19,6 +19,7 @@ from workbench.check.timing import first_look
 from workbench.check.timing.budget import Budget
 from workbench.check.timing.first_look import first_try
 from workbench.findings import FindingsReader
+from workbench.guest.replay.slots import change_extent
 from workbench.progress import Progress
 from workbench.record.check import NOT_CHECKED, Check
 
@@ -228,3 +229,13 @@ def test_a_loop_that_runs_until_it_settles_gets_a_looser_tolerance(stretched, so
 @pytest.mark.slow
 def test_a_step_is_not_taken_for_a_bound(stretched):
     assert [cut.name for cut in stretched(STEPPED)[1].stretches.lead.long.cuts] == ["end"]
+
+
+@pytest.mark.parametrize("new", [3, 100])
+def test_a_grid_of_lists_is_cut_in_every_row(new):
+    grid = [[float(i - j) for j in range(200)] for i in range(200)]
+    scope = {"grid": grid, "same": grid, "last": grid[new - 1], "n": 200}
+    change_extent(scope, 200, new)
+    assert scope["grid"] == [[float(i - j) for j in range(new)] for i in range(new)]
+    assert scope["same"] is scope["grid"] and scope["last"] is scope["grid"][-1]
+    assert scope["n"] == new

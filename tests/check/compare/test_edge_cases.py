@@ -4,8 +4,10 @@ No captured call has such data. Each program has a right port too, which must st
 """
 
 import textwrap
+import types
 
 from tests.support.comparing import assert_verdict, each_of, right, wrong
+from workbench.guest.compare.reading import Reading
 
 
 def program(parameters, body, call, before=""):
@@ -477,3 +479,18 @@ PAIRS = [
 @each_of(PAIRS)
 def test_pair(pair, tmp_path_factory):
     assert_verdict(pair, tmp_path_factory)
+
+
+def test_what_a_top_level_loop_leaves_behind_does_not_choose_the_cases(tmp_path):
+    """Or the original's worker would vary the inputs otherwise than the port's does."""
+    loop = "for k in range(n):\n    gap = 0.37 * k\n    near = limit < gap\n"
+    (tmp_path / "app.py").write_text(loop)
+    code, module = compile(loop, str(tmp_path / "app.py"), "exec"), {"n": 9, "limit": 2.5}
+
+    def read():
+        reading = Reading(types.FunctionType(code, module), {"n": 9}, str(tmp_path))
+        return reading.numbers(), reading.thresholds()
+
+    before = read()
+    exec(code, module)
+    assert read() == before and {0.37, 2.5} <= {*before[0]}

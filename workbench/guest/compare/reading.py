@@ -47,6 +47,9 @@ class Reading:
         self._project = project
         self._code: dict[types.CodeType, dict[str, Any]] = {}  # with its globals
         self._owners: dict[int, Any] = {}
+        # A loop at the top level leaves its variables behind, but only where the original has run.
+        steps = dis.get_instructions(function)
+        self._left_behind = {step.argval for step in steps if step.opname == "STORE_NAME"}
         for value in (function, *scope.values()):
             self._follow(value)
         while self._follow_attributes():
@@ -152,12 +155,13 @@ class Reading:
         code = function.__code__
         if code in self._code or not project_path(code.co_filename, self._project):
             return
+        outer = {n: v for n, v in function.__globals__.items() if n not in self._left_behind}
         for inner in nested_code(code):
-            self._code[inner] = function.__globals__
+            self._code[inner] = outer
             self.names.update(inner.co_names)
             for name in inner.co_names:
-                if name in function.__globals__:
-                    self._follow(function.__globals__[name])
+                if name in outer:
+                    self._follow(outer[name])
 
     def _follow_attributes(self) -> bool:
         """Follow the methods and module members that the code names. False when none was new."""

@@ -54,17 +54,28 @@ def change_extent(scope: MutableMapping[str, Any], extent: int, new: int) -> Non
     def changed(length: int) -> int:
         return max(0, length + new - extent) if abs(length - extent) <= HALO else length
 
-    arrays: dict[int, Any] = {}
+    known: dict[int, tuple[Any, Any]] = {}  # with the old value, so that its id stays its own
+
+    def resized(value: Any, depth: int) -> Any:
+        if id(value) in known or not (is_array(value) or is_rows(value)):
+            return known.get(id(value), (value, value))[1]
+        if is_array(value):
+            found = _with_shape(value, tuple(map(changed, value.shape)))
+        else:
+            length = changed(len(value))
+            found = _first_rows(value, length) if length < len(value) else value
+        if depth and type(found) is list and found and (is_array(found[0]) or is_rows(found[0])):
+            found[:] = [resized(row, depth - 1) for row in found]  # all, or a grid turns ragged
+        known[id(value)] = value, found
+        known[id(found)] = found, found
+        return found
+
     for slot in reversed(slots(scope)):  # a list's items before the list, which may be replaced
         value = slot.value
         if is_count(value) and changed(int(value)) != value:
             slot.replace(type(value)(changed(int(value))))
-        elif is_array(value):
-            if id(value) not in arrays:
-                arrays[id(value)] = _with_shape(value, tuple(map(changed, value.shape)))
-            slot.replace(arrays[id(value)])
-        elif is_rows(value) and changed(len(value)) < len(value):
-            slot.replace(_first_rows(value, changed(len(value))))
+        elif (found := resized(value, MAX_DEPTH)) is not value:
+            slot.replace(found)
 
 
 def apply_cuts(scope: MutableMapping[str, Any], cuts: Iterable[Cut]) -> list[Slot]:
