@@ -234,3 +234,8 @@ def test_a_brief_helper_is_tried_only_if_its_driver_is_not_kept(raced):
     assert raced(driven=[True], verdict="revise").startswith("cuda caller, jax caller")
     assert "step" in raced(driven=[True], verdict="revise")
     assert "step" not in raced(driven=[True, True], verdict="revise")
+
+
+def test_a_thorough_race_that_keeps_nothing_tries_the_loop_that_drives_the_hotspot(raced):
+    assert raced(libraries=["cpu"], verdict="revise") == "cpu step"
+    assert raced(libraries=["cpu"], verdict="revise", thorough=True) == "cpu step, cpu caller"

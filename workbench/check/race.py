@@ -100,15 +100,18 @@ class Race:
         return any(check.region == region for check in self._kept())
 
     def _race(self, libraries: Sequence[str], regions: Regions) -> None:
+        thorough = self._evaluator.options.thorough
         for driver in regions.drivers if regions.is_driven else ():
             if not any(self.has_kept(each) for each in regions.drivers if each != driver):
                 self._try(driver, libraries, self._named)
         is_settled = regions.is_driven and any(map(self.has_kept, regions.drivers))
-        if not regions.needs_driver and (self._evaluator.options.thorough or not is_settled):
+        if not regions.needs_driver and (thorough or not is_settled):
             self._race_own(libraries, regions)
             # The loop's port converts its inputs, which the function's may make for itself.
             if not self.has_kept(regions.own):
                 self._try(regions.whole, libraries)
+        if thorough and not (self._named or self._kept() or regions.is_driven):
+            self._try(next(iter(regions.drivers), None), libraries)
 
     def _race_own(self, libraries: Sequence[str], regions: Regions) -> None:
         region, loops = regions.own, regions.loops
