@@ -158,7 +158,7 @@ class Race:
 
     def _check_a_loser(self) -> None:
         """If that is quick: a full measurement says what holds it back."""
-        lost = {key: tried for key, tried in self._tries.items() if tried and tried.is_lost}
+        lost = {key: tried for key in self._tries if (tried := self._lost_try(key))}
         if not lost or any(map(_was_compared, self._checks.values())):
             return
         draft = self._drafts[min(lost, key=lambda key: lost[key].call_s)]
@@ -234,7 +234,7 @@ class Race:
         if evaluator.options.thorough:
             return None
         twin = (draft.region, SAME_KERNELS.get(draft.library, ""))
-        if twin in self._checks and (_is_rival(self._checks[twin]) or self._has_lost(twin)):
+        if twin in self._checks and (_is_rival(self._checks[twin]) or self._lost_try(twin)):
             return f"it has the same kernels as the {twin[1]} port, and starts later"
         fused = [c for c in self._kept() if (c.region, c.library) == (draft.region, "cuda")]
         if draft.library == "cupy" and fused and not _is_outlined(fused[0]):
@@ -251,12 +251,13 @@ class Race:
         if key not in self._tries and not (is_sure and gain == 1):
             self._evaluator.progress.expect(self._cost_s(draft))
             self._tries[key] = self._evaluator.first_try(draft, max(gain, LEAST_GAIN))
-        if not ((tried := self._tries.get(key)) and tried.is_lost):
+        if not (tried := self._lost_try(key)):
             return None
         return tried.in_words + ", which the kept port beats" * (gain > 1)
 
-    def _has_lost(self, key: Entry) -> bool:
-        return bool((tried := self._tries.get(key)) and tried.is_lost)
+    def _lost_try(self, key: Entry) -> FirstTry | None:
+        tried = self._tries.get(key)
+        return tried if tried and tried.is_lost else None
 
     def _has_room(self, draft: Check) -> bool:
         """With nothing kept, any chance is taken: the deadline ends what does not fit after all."""
@@ -287,7 +288,7 @@ class Race:
             check.library
             for check in checks
             if _gains_from_caller(self._hotspot, check, has_lists)
-            or (self._has_lost((region, check.library)) and (has_lists or check.library != "cpu"))
+            or (self._lost_try((region, check.library)) and (has_lists or check.library != "cpu"))
         ]
 
     def _kept(self) -> list[Check]:

@@ -57,8 +57,10 @@ def change_extent(scope: MutableMapping[str, Any], extent: int, new: int) -> Non
     known: dict[int, tuple[Any, Any]] = {}  # with the old value, so that its id stays its own
 
     def resized(value: Any, depth: int) -> Any:
-        if id(value) in known or not (is_array(value) or is_rows(value)):
-            return known.get(id(value), (value, value))[1]
+        if not (is_array(value) or is_rows(value)):
+            return value
+        if id(value) in known:
+            return known[id(value)][1]
         if is_array(value):
             found = _with_shape(value, tuple(map(changed, value.shape)))
         else:
