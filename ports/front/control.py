@@ -42,6 +42,7 @@ from ports.front.variable_types import State, Unsettled
 from ports.ir import sizes
 from ports.ir.sizes import SIZE_LIMIT
 from ports.source.liveness import names_bound, names_read
+from ports.source.regions import jumps_out
 
 MOST_PEELED = 3  # first iterations of a loop that may differ in their types from the rest
 MOST_STATEMENTS = 5000  # counting each inlined call and unrolled iteration
@@ -191,7 +192,7 @@ def _settled(cx: Context, node: ast.If | syntax.Loop, attempt: Callable[[], bool
 
 def _may_unroll(cx: Context, node: ast.stmt, place: Place, error: Unsupported) -> bool:
     unrolled = cx.variables.assumptions.unrolled
-    if unrolled is None or not isinstance(node, ast.For) or syntax.jumps_out(node.body):
+    if unrolled is None or not isinstance(node, ast.For) or jumps_out(*node.body):
         return False
     if isinstance(error, NeedsConstant):
         unrolled[place] = place not in unrolled
@@ -271,7 +272,7 @@ def _for_loop(cx: Context, node: ast.For) -> bool:
             variables.state.pop(cx.frame.key(name), None)
         return True
     iterable = variables.pool.view(iterable) if isinstance(iterable, Pooled) else iterable
-    if isinstance(iterable, tuple) and not (iterable and syntax.jumps_out(node.body)):
+    if isinstance(iterable, tuple) and not (iterable and jumps_out(*node.body)):
         own = {*variables.listed[first_listed:]} - variables.looped_over
         variables.looped_over |= own
         for number, item in enumerate(iterable):

@@ -18,6 +18,7 @@ from typing import Any
 from ports.front import syntax
 from ports.front.snippets import Body, name, parsed
 from ports.source.liveness import Loop, Names, in_scope, names_bound
+from ports.source.regions import jumps_out
 
 VISIT = "<visit>"
 
@@ -82,4 +83,4 @@ def visitor(loop: ast.For, live: Names) -> ast.FunctionDef:
 
 
 def may_stop(loop: ast.For) -> bool:
-    return syntax.jumps_out(loop.body, ast.Break)
+    return jumps_out(*loop.body, kinds=ast.Break)

@@ -21,6 +21,7 @@ from ports.front.variable_types import Key, Unsettled
 from ports.front.variables import Placeholder
 from ports.ir import folds, sizes, walk
 from ports.ir.program import Input
+from ports.source.regions import jumps_out
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ def found(
     if not (opened := variables.joins[len(around) :]):
         return None
     own, *inner = opened
-    is_sure = isinstance(node, syntax.Loop) and not inner and not syntax.jumps_out(node.body)
+    is_sure = isinstance(node, syntax.Loop) and not inner and not jumps_out(*node.body)
     is_sure &= variables.assumptions.peeled.get(own.place) != 0
     is_outermost = key in own.types and not any(key in join.types for join in around)
     if is_sure or not is_outermost or key in variables.placeholders:

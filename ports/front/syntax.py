@@ -2,8 +2,6 @@
 
 import ast
 import functools
-from collections.abc import Iterable
-from types import UnionType
 
 import numpy as np
 
@@ -63,15 +61,6 @@ def only_augmented(statement: ast.stmt) -> Names:
     targets = {node.target for node in found if isinstance(node, ast.AugAssign)}
     plain = [node for node in found if isinstance(node, ast.Name) and node not in targets]
     return names_bound(*targets) - names_bound(*plain)
-
-
-def jumps_out(body: Iterable[ast.AST], kinds: type | UnionType = ast.Break | ast.Continue) -> bool:
-    """Whether a `break` or `continue` belongs to the loop whose body this is."""
-    return any(
-        isinstance(node, kinds)
-        or jumps_out(node.orelse if isinstance(node, Loop) else ast.iter_child_nodes(node), kinds)
-        for node in body
-    )
 
 
 def appended(node: ast.AST) -> tuple[ast.expr, ast.expr] | None:

@@ -263,7 +263,7 @@ def _live_before(code: Statements, outputs: Names, batch: Batch | None) -> Names
     if _returns(code):  # it may leave before it assigns them
         return liveness.live_before(code, outputs) | outputs
     loop = code[-1]
-    if batch and isinstance(loop, ast.For) and not any(map(jumps_out, loop.body)):
+    if batch and isinstance(loop, ast.For) and not jumps_out(*loop.body):
         # A batch has at least one round, so what each round sets need not have a value before.
         once = [*code[:-1], ast.Assign([loop.target], loop.iter), *loop.body]
         return liveness.live_before(once, outputs)

@@ -4,6 +4,7 @@ import ast
 import functools
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from types import UnionType
 from typing import Literal
 
 from ports.facts import MODULE_LEVEL, Region
@@ -240,8 +241,10 @@ def _stands_alone(source: SourceFile, statement: ast.stmt) -> bool:
     return not names_bound(statement) & (shared | liveness.declared_outer(scope.body))
 
 
-def jumps_out(node: ast.AST) -> bool:
-    if isinstance(node, ast.Break | ast.Continue):
-        return True
-    children = node.orelse if isinstance(node, Loop) else ast.iter_child_nodes(node)
-    return any(map(jumps_out, children))
+def jumps_out(*nodes: ast.AST, kinds: type | UnionType = ast.Break | ast.Continue) -> bool:
+    """Whether a `break` or `continue` in them belongs to a loop round them."""
+    for node in nodes:
+        children = node.orelse if isinstance(node, Loop) else ast.iter_child_nodes(node)
+        if isinstance(node, kinds) or jumps_out(*children, kinds=kinds):
+            return True
+    return False
