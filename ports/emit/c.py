@@ -53,6 +53,7 @@ class CPrinter:
     def __init__(self, kernel: ir.Kernel) -> None:
         self.kernel, self.out = kernel, Lines()
         self.written = walk.written_buffers(kernel.body) | {FAULT}
+        self.waits = text.waits(kernel.body)
         used = text.parameters(kernel.body, with_shapes=True)
         plain = [p for p in used if p.name not in knobs.SETTINGS and p not in kernel.sizes]
         # The sizes that may be compiled in come last.
@@ -71,7 +72,7 @@ class CPrinter:
             return f"{kind} {name}"
         is_written = item in self.written
         # `restrict` would let the compiler move an access across a barrier.
-        is_plain = item is FAULT or (is_written and text.waits(self.kernel.body))
+        is_plain = item is FAULT or (is_written and self.waits)
         words = (
             self.on_device,
             "const" * (not is_written),

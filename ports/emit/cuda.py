@@ -39,7 +39,7 @@ class CudaTarget(CTarget):
         # Large blocks would make for few teams.
         block = knobs.STEP_BLOCK if steps and "team_lanes" not in operations else knobs.BLOCK
         threads = printer.kernel.threads
-        options = [str(threads or self.use_setting(block)), *["waits=True"] * text.waits(body)]
+        options = [str(threads or self.use_setting(block)), *["waits=True"] * printer.waits]
         if threads:
             options.append("whole_blocks=True")
         elif steps:  # a fold over the grid costs about as much again as its barrier

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from ports import ir
-from ports.emit import text
 from ports.emit.c import CPrinter, CTarget
 from ports.ir import knobs, walk
 from ports.schedule import passes, team_folds, work_groups
@@ -36,7 +35,7 @@ class GroupTarget(CTarget):
     def launch(self, printer: CPrinter) -> tuple[str, list[str]]:
         body = printer.kernel.body
         blocks = any(loop.by_blocks for loop in walk.find(body, ir.For))
-        is_one = text.waits(body) and not blocks and not printer.kernel.block_sums
+        is_one = printer.waits and not blocks and not printer.kernel.block_sums
         block = knobs.STEP_BLOCK if is_one else knobs.BLOCK
         shape = "one block" if is_one else "blocks" if blocks else "threads"
         kinds = " ".join(
@@ -44,5 +43,5 @@ class GroupTarget(CTarget):
             for item in printer.parameters
         )
         options = [repr(kinds), self.use_setting(block), repr(shape)]
-        options += ["waits=True"] * (shape == "threads" and text.waits(body))
+        options += ["waits=True"] * (shape == "threads" and printer.waits)
         return f"{self.imports.use(*self.launcher)}.launch", options

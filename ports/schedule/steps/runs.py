@@ -45,8 +45,9 @@ def _can_join(planner: Planner, run: Block, statement: Statement) -> bool:
     if walk.needs_host(one) or walk.outer_assigned(one):
         return False
     if isinstance(statement, ir.Let | ir.Require | ir.Alloc):  # these go ahead of the sweep
-        changed = planner.program.with_aliases(walk.written_buffers(run)) | allocated(run)
-        return not walk.read_buffers(one) & changed
+        if not (read := walk.read_buffers(one)):
+            return True
+        return not read & (planner.program.with_aliases(walk.written_buffers(run)) | allocated(run))
     with contextlib.suppress(NotFusable):
         return _is_large(planner, statement) and bool(_versions(planner, one))
     return False
