@@ -10,7 +10,7 @@ from ports.ir import walk
 from ports.ir.nodes import Op
 from ports.ir.program import Program
 from ports.ir.sizes import SIZE_LIMIT
-from ports.ops.random import POSITIONS, PYTHON, SEEDED, STATE
+from ports.ops.random import MANY, POSITIONS, PYTHON, SEEDED, STATE
 
 _GUARDS, _LISTS = "kernel_guards", "kernel_lists"
 _NUMBER_TYPES = {ir.BOOL: "bool", ir.INT: "int", ir.FLOAT: "float", ir.COMPLEX: "complex"}
@@ -101,6 +101,9 @@ class HostPrinter(PythonPrinter):
                 return self.expr(made)
             case ir.Draw(source, _, method, args) if method == STATE:
                 return self.expr(ir.Call("runtime", "twister_state", (source, *args)))
+            case ir.Draw(source, kind, method, args, shape) if method.startswith(MANY):
+                given = ir.Symbol("runtime", f"{kind}_{method}"), source, ir.Pack(shape), *args
+                return call(self.imports.use("streams", "drawn_at_once"), self._listed(given))
             case ir.Draw(source, _, method, args, shape):
                 size = ir.Pack(shape) if shape else ir.NONE
                 there = bool(shape) and self.target.on_gpu and self.target.draws_on_device

@@ -294,8 +294,7 @@ class _Draws:
     def positions(self, method: str, *args: Value) -> Array:
         (length,) = shaping.shape_of(self.b, args[-1])
         if self.b.program.task_streams and self.b.in_loop:
-            has_edges = method == "weighted" and self.kind == table.PYTHON
-            sampler = random_tasks.by_edges if has_edges else random_tasks.SAMPLERS[method]
+            sampler = random_tasks.SAMPLERS[method]
             given = [self.rng, *args[:-1], Scalar(length, python=True)]
             return arrays.dense(self.b, self._inlined(sampler, given, {}))
         first = [
@@ -327,6 +326,7 @@ class _Draws:
         methods: dict[str, Callable[..., Value]] = {
             "uniform": self.uniform,
             "normal": self.normal,
+            "lognormal": self.lognormal,
             "exponential": self.exponential,
             "gamma": self.gamma,
             "choice": self.choice,
@@ -400,6 +400,10 @@ class _Draws:
     def normal(self, loc: Value = _ZERO, scale: Value = _ONE, size: Value = NONE) -> Value:
         return self._scaled("standard_normal", size, self._parameter(loc), self._as_spread(scale))
 
+    def lognormal(self, mean: Value = _ZERO, sigma: Value = _ONE, size: Value = NONE) -> Value:
+        value = arrays.apply(self.b, "exp", self.normal(mean, sigma, size))
+        return Scalar(value.expr, python=True) if isinstance(value, Scalar) else value
+
     def exponential(self, scale: Value = _ONE, size: Value = NONE) -> Value:
         return self._scaled("standard_exponential", size, _ZERO, self._as_spread(scale))
 
@@ -469,15 +473,15 @@ class _Draws:
             self.b.require(
                 sizes.equal(chances.shape[0], count.expr), "the probabilities do not fit"
             )
+            self.require_known("choice")
             if repeats and not shape and self.b.in_loop:
-                self.require_known("choice")
                 return self._inlined(random_composites.one_by_weight, [self.rng, chances], {})
-            if repeats:
-                flat = self.positions("weighted", chances, wanted)
-            else:
-                self.require_known("choice")
-                plain = random_composites.distinct_by_weight
-                flat = arrays.dense(self.b, self._inlined(plain, [self.rng, chances, wanted], {}))
+            plain = (
+                random_composites.many_by_weight
+                if repeats
+                else random_composites.distinct_by_weight
+            )
+            flat = arrays.dense(self.b, self._inlined(plain, [self.rng, chances, wanted], {}))
         if not shape:
             return Scalar(self.b.let("pick", flat.at((ir.ZERO,))), python=True)
         return Array(shape, ir.INT, lambda index: flat.at((sizes.flatten(index, shape),)))

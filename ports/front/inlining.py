@@ -1,8 +1,11 @@
 """Lowers a call of the user's own function, or of a row's plain Python, by inlining its body."""
 
 import ast
+import functools
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
+from types import CodeType
 
 from ports.front import frames, generators, simplify, syntax
 from ports.front.context import Context, Keywords
@@ -20,6 +23,7 @@ from ports.front.values import (
 )
 from ports.ir import paths
 from ports.ops import distributions, ordering, python, random, random_composites, random_tasks
+from ports.runtime.kernel_guards import code_digest
 from ports.source.digests import definitions_at
 from ports.source.liveness import names_bound, names_read
 from ports.source.project import SourceFile
@@ -124,16 +128,33 @@ def _located(cx: Context, node: ast.expr, function: Outer) -> tuple[SourceFile, 
     source = cx.bodies.project.get(found.file or "")
     reference, line = found.reference or "", found.line or 0
     if source and found.code:
-        match definitions_at(source.tree, "<lambda>", line):
-            case [ast.Lambda() as only]:
-                return source, only
-        raise NoCounterpart(f"`{called}` is one of several lambdas on a line")
+        alike = definitions_at(source.tree, "<lambda>", line)
+        if alike[1:]:
+            alike = [alike[at] for at in _lambdas_compiled_to(source.text, line, found.code)]
+        if len({*map(ast.dump, alike)}) == 1 and isinstance(alike[0], ast.Lambda):
+            return source, alike[0]
+        raise NoCounterpart(f"`{called}` cannot be told from the other lambdas on its line")
     located = source and source.function_at(line)
     if not source or not located or not reference.endswith(located[0]):
         raise NoCounterpart(f"the source of `{called}` is not a plain function of the project")
     if not isinstance(located[1], ast.FunctionDef):
         raise NoCounterpart(f"`{called}` is a coroutine")
     return source, located[1]
+
+
+@functools.lru_cache(64)
+def _lambdas_compiled_to(text: str, line: int, digest: str) -> list[int]:
+    """Their places among those on that line. Each is moved past the end, so that its code tells."""
+    tree, beyond = ast.parse(text), len(text) + 1
+    for at, each in enumerate(definitions_at(tree, "<lambda>", line)):
+        each.lineno = each.end_lineno = beyond + at
+        each.col_offset = 0
+    with warnings.catch_warnings(action="ignore"):
+        codes = [compile(tree, "", "exec", dont_inherit=True)]
+    for code in codes:
+        codes += [each for each in code.co_consts if isinstance(each, CodeType)]
+    found = (code.co_firstlineno - beyond for code in codes if code_digest(code) == digest)
+    return [at for at in found if at >= 0]
 
 
 def _inline(

@@ -21,6 +21,8 @@ ON_GPUS = {
     LEGACY: (*_ON_GPUS, "randint"),
     PYTHON: ("random", "gauss", "normalvariate", "expovariate", "randrange"),
 }
+MANY = "many_"  # before the name of a sampler that takes a count first, and gives an array
+AT_ONCE = {(LEGACY, method) for method in ("random", "standard_normal", "randint")}
 CLASSES = {
     "numpy.random._generator.Generator": "Generator",
     "numpy.random.mtrand.RandomState": "RandomState",
@@ -53,7 +55,6 @@ NUMPY_SAMPLERS = {
     "pareto": Sampler(("a",)),
     "weibull": Sampler(("a",)),
     "beta": Sampler(("a", "b")),
-    "lognormal": Sampler(("mean", "sigma"), (0.0, 1.0)),
     "laplace": Sampler(("loc", "scale"), (0.0, 1.0)),
     "gumbel": Sampler(("loc", "scale"), (0.0, 1.0)),
     "logistic": Sampler(("loc", "scale"), (0.0, 1.0)),

@@ -83,6 +83,19 @@ def one_by_weight(rng: Any, chances: Any) -> int:
     return pick
 
 
+def many_by_weight(rng: Any, chances: Any, wanted: Any) -> Any:
+    edges, total = np.empty(len(chances)), np.float64(0)
+    for at in range(len(chances)):
+        assert chances[at] >= 0
+        edges[at] = total = total + chances[at]
+    assert abs(total - 1) < 2.0**-26
+    edges /= total
+    levels, found = rng.random(wanted), np.empty(wanted, np.int64)
+    for at in range(wanted):
+        found[at] = np.searchsorted(edges, levels[at], side="right")
+    return found
+
+
 def distinct_by_weight(rng: Any, weights: Any, wanted: Any) -> Any:
     """All that are missing are drawn at once, and those that are new lose their chances."""
     chances, edges = np.array(weights), np.empty(len(weights))

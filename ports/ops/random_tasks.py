@@ -94,11 +94,6 @@ def weibull(rng: Any, shape: Any) -> Any:
     return standard_exponential(rng) ** (1.0 / shape)
 
 
-def lognormal(rng: Any, mean: Any, sigma: Any) -> Any:
-    assert sigma >= 0
-    return np.exp(standard_normal(rng, mean, sigma))
-
-
 def laplace(rng: Any, centre: Any, spread: Any) -> Any:
     assert spread >= 0
     return centre + spread * (standard_exponential(rng) - standard_exponential(rng))
@@ -205,16 +200,7 @@ def distinct(rng: Any, count: Any, wanted: Any) -> Any:
     return _shuffled(rng, found)
 
 
-def weighted(rng: Any, chances: Any, wanted: Any) -> Any:
-    edges, total = np.empty(len(chances)), np.float64(0)
-    for at in range(len(chances)):
-        assert chances[at] >= 0
-        edges[at] = total = total + chances[at]
-    assert abs(total - 1.0) < 2.0**-26
-    return by_edges(rng, edges, wanted)
-
-
-def by_edges(rng: Any, edges: Any, wanted: Any) -> Any:
+def weighted(rng: Any, edges: Any, wanted: Any) -> Any:
     assert len(edges) > 0 and 0 < edges[-1] < math.inf
     found = np.empty(wanted, np.int64)
     for at in range(wanted):
@@ -226,7 +212,7 @@ SAMPLERS: dict[str, Any] = {
     sampler.__name__: sampler
     for sampler in (
         random, standard_exponential, standard_normal, standard_cauchy, standard_gamma, chisquare,
-        standard_t, beta, pareto, weibull, lognormal, laplace, gumbel, logistic, triangular,
+        standard_t, beta, pareto, weibull, laplace, gumbel, logistic, triangular,
         geometric, binomial, poisson, randrange, integers, getrandbits, permutation, distinct,
         weighted,
     )

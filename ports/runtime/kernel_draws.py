@@ -138,7 +138,7 @@ def normal_factor(kind: str, covariance: Any) -> Any:
 def drawn_by(source: Any, method: str, size: Any, *args: Any) -> Any:
     """One number, or an array of that `size`. Three methods give an array of positions:
 
-    `permutation(count)`, `distinct(count, wanted)` and `weighted(weights, wanted)`.
+    `permutation(count)`, `distinct(count, wanted)` and Python's `weighted(edges, wanted)`.
     """
     args = tuple(arg.get() if hasattr(arg, "get") else arg for arg in args)  # CuPy's arrays
     if hasattr(source, "getstate"):
@@ -151,8 +151,6 @@ def drawn_by(source: Any, method: str, size: Any, *args: Any) -> Any:
         return source.permutation(*args)
     if method == "distinct":
         return source.choice(*args, replace=False)
-    if method == "weighted":
-        return source.choice(len(args[0]), args[1], p=args[0])
     return getattr(source, method)(*args, size=size)
 
 

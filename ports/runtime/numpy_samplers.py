@@ -21,10 +21,10 @@ from ports.runtime.seeded_streams import (
     stack_record,
 )
 from ports.runtime.streams import NumpyRoutine, check_parameters, sampler
+from ports.runtime.twister import bits_in, next_unit, next_word, next_words, unit_of
 
 _LARGEST_COUNT = 9.2e18
-_PROBABILITY_SLACK = 2.0**-26
-_CHANCES = np.array([0.25, 0.0, 0.6, 0.15])
+_WORDS_AT_ONCE = 1024
 
 _uniform = NumpyRoutine("random_standard_uniform", "f")
 _masked_up_to = NumpyRoutine("random_interval", "ii")
@@ -40,7 +40,7 @@ def _from_numpy(name: str, types: str, is_valid: Callable[..., Any], *trials: An
 
     def draw(stream: Any, *args: Any) -> Any:
         check_parameters(is_valid(*args))
-        return routine(stream.bits, *args)
+        return routine(stream[1].bits, *args)
 
     draw.__name__ = draw.__qualname__ = name  # Numba links by name
     return sampler(*trials)(draw)
@@ -91,7 +91,6 @@ generator_chisquare = _from_numpy("generator_chisquare", "ff", _is_positive, (3.
 generator_pareto = _from_numpy("generator_pareto", "ff", _is_positive, (3.0,))
 generator_weibull = _from_numpy("generator_weibull", "ff", _is_spread, (3.0,))
 generator_beta = _from_numpy("generator_beta", "fff", _is_positive, (0.4, 0.6), (2.0, 3.0))
-generator_lognormal = _from_numpy("generator_lognormal", "fff", _has_spread, (1.0, 2.0))
 generator_laplace = _from_numpy("generator_laplace", "fff", _has_spread, (1.0, 2.0))
 generator_gumbel = _from_numpy("generator_gumbel", "fff", _has_spread, (1.0, 2.0))
 generator_logistic = _from_numpy("generator_logistic", "fff", _has_spread, (1.0, 2.0))
@@ -99,7 +98,6 @@ generator_triangular = _from_numpy("generator_triangular", "ffff", _is_triangle,
 generator_poisson = _from_numpy("generator_poisson", "if", _is_rate, (3.0,), (40.0,))
 generator_geometric = _from_numpy("generator_geometric", "if", _is_chance, (0.1,), (0.6,))
 
-legacy_random = _from_numpy("legacy_random", "f", _always)
 legacy_laplace = _from_numpy("legacy_laplace", "fff", _has_spread, (1.0, 2.0))
 legacy_gumbel = _from_numpy("legacy_gumbel", "fff", _has_spread, (1.0, 2.0))
 legacy_logistic = _from_numpy("legacy_logistic", "fff", _has_spread, (1.0, 2.0))
@@ -115,38 +113,110 @@ def _highest_offset(low: Any, high: Any) -> Any:
 
 @sampler((-2, 5), (0, 2**40))
 def generator_integers(stream: Any, low: Any, high: Any) -> Any:
-    return _lemire_up_to(stream.bits, low, _highest_offset(low, high), 0, 0)
+    return _lemire_up_to(stream[1].bits, low, _highest_offset(low, high), 0, 0)
 
 
 @sampler((-2, 5), (0, 2**40))
 def legacy_randint(stream: Any, low: Any, high: Any) -> Any:
-    return low + _masked_up_to(stream.bits, _highest_offset(low, high))
+    return low + _legacy_up_to(stream, _highest_offset(low, high))
+
+
+@register_jitable(forceinline=True)
+def _legacy_up_to(stream: Any, highest: Any) -> Any:
+    if not 0 < highest < 2**32:
+        return _masked_up_to(stream[1].bits, highest)
+    mask = (1 << bits_in(highest)) - 1
+    while True:
+        value = next_word(stream) & mask
+        if value <= highest:
+            return value
+
+
+@sampler()
+def legacy_random(stream: Any) -> Any:
+    return next_unit(stream)
+
+
+# These fill an array. Each pass takes no more words than are sure to be used, and keeps the tries
+# that pass without a branch, since a processor guesses those wrong.
+
+
+@sampler((700,))
+def legacy_many_random(stream: Any, count: Any) -> Any:
+    numbers, words = np.empty(count), np.empty(min(2 * count, _WORDS_AT_ONCE), np.uint32)
+    for done in range(0, count, _WORDS_AT_ONCE // 2):
+        tries = min(count - done, _WORDS_AT_ONCE // 2)
+        next_words(stream, words, 2 * tries)
+        for at in range(tries):
+            numbers[np.uintp(done + at)] = unit_of(words[2 * at], words[2 * at + 1])
+    return numbers
+
+
+@sampler((200, -2, 3), (3, 0, 2**40))
+def legacy_many_randint(stream: Any, count: Any, low: Any, high: Any) -> Any:
+    numbers, words = np.empty(count, np.int64), np.empty(min(count, _WORDS_AT_ONCE), np.uint32)
+    highest, done = _highest_offset(low, high) if count else 0, 0
+    while done < count and not 0 < highest < 2**32:
+        numbers[done], done = low + _masked_up_to(stream[1].bits, highest), done + 1
+    while done < count:
+        tries, mask = min(count - done, _WORDS_AT_ONCE), (1 << bits_in(highest)) - 1
+        next_words(stream, words, tries)
+        for at in range(tries):
+            value = np.int64(words[at]) & mask
+            numbers[np.uintp(done)] = low + value
+            done += int(value <= highest)
+    return numbers
+
+
+@sampler((101,), (6,))
+def legacy_many_standard_normal(stream: Any, count: Any) -> Any:
+    numbers, words = np.empty(count), np.empty(min(2 * count, _WORDS_AT_ONCE), np.uint32)
+    done = 0
+    while done < count:
+        if stream[1].has_spare or done + 1 == count:
+            numbers[done], done = legacy_standard_normal(stream), done + 1
+            continue
+        tries, first = min((count - done) // 2, _WORDS_AT_ONCE // 4), done
+        next_words(stream, words, 4 * tries)
+        for at in range(tries):
+            across = 2.0 * unit_of(words[4 * at], words[4 * at + 1]) - 1.0
+            up = 2.0 * unit_of(words[4 * at + 2], words[4 * at + 3]) - 1.0
+            squared = across * across + up * up
+            numbers[np.uintp(done)], numbers[np.uintp(done + 1)] = up, across
+            done += 2 * int((squared > 0.0) & (squared < 1.0))
+        for at in range(first, done, 2):
+            up, across = numbers[np.uintp(at)], numbers[np.uintp(at + 1)]
+            squared = across * across + up * up
+            stretch = math.sqrt(-2.0 * math.log(squared) / squared)
+            numbers[np.uintp(at)], numbers[np.uintp(at + 1)] = stretch * up, stretch * across
+    return numbers
 
 
 @sampler((20, 0.3), (500, 0.6))
 def generator_binomial(stream: Any, trials: Any, chance: Any) -> Any:
     check_parameters(trials >= 0 and 0 <= chance <= 1)
-    return _binomial(stream.bits, chance, trials, stream.setup_address)
+    return _binomial(stream[1].bits, chance, trials, stream[1].setup_address)
 
 
 @sampler()
 def legacy_standard_normal(stream: Any) -> Any:
     """Marsaglia's polar method, which gives two at a time."""
-    if stream.has_spare:
-        spare, stream.spare, stream.has_spare = stream.spare, 0.0, 0
+    own = stream[1]
+    if own.has_spare:
+        spare, own.spare, own.has_spare = own.spare, 0.0, 0
         return spare
     while True:
-        across, up = 2.0 * _uniform(stream.bits) - 1.0, 2.0 * _uniform(stream.bits) - 1.0
+        across, up = 2.0 * next_unit(stream) - 1.0, 2.0 * next_unit(stream) - 1.0
         squared = across * across + up * up
         if 0.0 < squared < 1.0:
             stretch = math.sqrt(-2.0 * math.log(squared) / squared)
-            stream.spare, stream.has_spare = stretch * across, 1
+            own.spare, own.has_spare = stretch * across, 1
             return stretch * up
 
 
 @sampler()
 def legacy_standard_exponential(stream: Any) -> Any:
-    return -math.log(1.0 - _uniform(stream.bits))
+    return -math.log(1.0 - next_unit(stream))
 
 
 @sampler((0.4,), (1.0,), (3.0,))
@@ -156,7 +226,7 @@ def legacy_standard_gamma(stream: Any, shape: Any) -> Any:
     if shape == 0.0 or shape == 1.0:
         return legacy_standard_exponential(stream) if shape else 0.0
     while shape < 1.0:
-        level, limit = _uniform(stream.bits), legacy_standard_exponential(stream)
+        level, limit = next_unit(stream), legacy_standard_exponential(stream)
         tail = 0.0 if level <= 1.0 - shape else -math.log((1.0 - level) / shape)
         value = (level if level <= 1.0 - shape else 1.0 - shape + shape * tail) ** (1.0 / shape)
         if value <= limit + tail:
@@ -167,17 +237,11 @@ def legacy_standard_gamma(stream: Any, shape: Any) -> Any:
         normal = legacy_standard_normal(stream)
         root = 1.0 + width * normal
         if root > 0.0:
-            cube, squared, level = root * root * root, normal * normal, _uniform(stream.bits)
+            cube, squared, level = root * root * root, normal * normal, next_unit(stream)
             if level < 1.0 - 0.0331 * squared * squared or (
                 math.log(level) < 0.5 * normal * normal + centre * (1.0 - cube + math.log(cube))
             ):
                 return centre * cube
-
-
-@sampler((1.0, 2.0))
-def legacy_lognormal(stream: Any, mean: Any, sigma: Any) -> Any:
-    check_parameters(_is_spread(sigma))
-    return math.exp(mean + sigma * legacy_standard_normal(stream))
 
 
 @sampler()
@@ -215,7 +279,7 @@ def legacy_beta(stream: Any, a: Any, b: Any) -> Any:
     """Jöhnk's method for small shapes, and otherwise one gamma's share of two."""
     check_parameters(_is_positive(a, b))
     while a <= 1.0 and b <= 1.0:
-        first, second = _uniform(stream.bits) ** (1.0 / a), _uniform(stream.bits) ** (1.0 / b)
+        first, second = next_unit(stream) ** (1.0 / a), next_unit(stream) ** (1.0 / b)
         check_parameters(first + second > 0.0)  # NumPy goes on with logarithms
         if first + second <= 1.0:
             return first / (first + second)
@@ -227,8 +291,8 @@ def legacy_beta(stream: Any, a: Any, b: Any) -> Any:
 def legacy_geometric(stream: Any, chance: Any) -> Any:
     check_parameters(1e-15 < chance <= 1)
     if chance >= 1 / 3:
-        return _geometric_by_search(stream.bits, chance)
-    return math.ceil(math.log1p(-_uniform(stream.bits)) / math.log(1.0 - chance))
+        return _geometric_by_search(stream[1].bits, chance)
+    return math.ceil(math.log1p(-next_unit(stream)) / math.log(1.0 - chance))
 
 
 @sampler((20, 0.3), (500, 0.6), (100_000, 0.2))
@@ -247,7 +311,7 @@ def _binomial_by_inversion(stream: Any, n: Any, p: Any) -> Any:
     q = 1.0 - p
     most = int(min(float(n), n * p + 10.0 * math.sqrt(n * p * q + 1.0)))
     while True:
-        level, mass = _uniform(stream.bits), math.exp(n * math.log(q))
+        level, mass = next_unit(stream), math.exp(n * math.log(q))
         for count in range(most + 1):
             if level <= mass:
                 return count
@@ -265,7 +329,7 @@ def _binomial_by_rejection(stream: Any, n: Any, p: Any) -> Any:
     middle = half * (1.0 + 2.0 * height)
     with_left = middle + height / rise
     while True:
-        area, level = _uniform(stream.bits) * (with_left + height / fall), _uniform(stream.bits)
+        area, level = next_unit(stream) * (with_left + height / fall), next_unit(stream)
         if area <= half:
             return math.floor(mode + 0.5 - half * level + area)
         if area <= middle:
@@ -315,14 +379,18 @@ def _is_under_binomial(level: Any, count: Any, mode: Any, n: Any, p: Any) -> Any
 def generator_permutation(stream: Any, count: Any) -> Any:
     order = np.arange(count)
     for last in range(count - 1, 0, -1):
-        other = _masked_up_to(stream.bits, last)
+        other = _masked_up_to(stream[1].bits, last)
         order[last], order[other] = order[other], order[last]
     return order
 
 
 @sampler((7,))
 def legacy_permutation(stream: Any, count: Any) -> Any:
-    return generator_permutation(stream, count)
+    order = np.arange(count)
+    for last in range(count - 1, 0, -1):
+        other = _legacy_up_to(stream, last)
+        order[last], order[other] = order[other], order[last]
+    return order
 
 
 @sampler((7, 4))
@@ -335,12 +403,12 @@ def generator_distinct(stream: Any, count: Any, wanted: Any) -> Any:
         found, seen = np.empty(wanted, np.int64), {-1}
         for at in range(wanted):
             highest = count - wanted + at
-            pick = _lemire_up_to(stream.bits, 0, highest, 0, 0)
+            pick = _lemire_up_to(stream[1].bits, 0, highest, 0, 0)
             found[at] = highest if pick in seen else pick
             seen.add(found[at])
     first = len(found) - wanted
     for last in range(len(found) - 1, max(first, 1) - 1, -1):
-        other = _lemire_up_to(stream.bits, 0, last, 0, 0)
+        other = _lemire_up_to(stream[1].bits, 0, last, 0, 0)
         found[last], found[other] = found[other], found[last]
     return found[first:].copy()
 
@@ -348,46 +416,26 @@ def generator_distinct(stream: Any, count: Any, wanted: Any) -> Any:
 @sampler((7, 4))
 def legacy_distinct(stream: Any, count: Any, wanted: Any) -> Any:
     check_parameters(0 <= wanted <= count)
-    return generator_permutation(stream, count)[:wanted].copy()
-
-
-@sampler((_CHANCES, 3))
-def generator_weighted(stream: Any, chances: Any, wanted: Any) -> Any:
-    edges, total = np.empty(len(chances)), 0.0
-    for at in range(len(chances)):
-        check_parameters(chances[at] >= 0)
-        edges[at] = total = total + chances[at]
-    check_parameters(abs(total - 1.0) < _PROBABILITY_SLACK)
-    found = np.empty(wanted, np.int64)
-    for at in range(wanted):
-        level, low, high = _uniform(stream.bits), 0, len(edges) - 1
-        while low < high:
-            middle = (low + high) // 2
-            low, high = (low, middle) if level < edges[middle] / total else (middle + 1, high)
-        found[at] = low
-    return found
-
-
-@sampler((_CHANCES, 3))
-def legacy_weighted(stream: Any, chances: Any, wanted: Any) -> Any:
-    return generator_weighted(stream, chances, wanted)
+    return legacy_permutation(stream, count)[:wanted].copy()
 
 
 @seeding
 def generator_seeded(tables: Any, a: Any, b: Any, c: Any, d: Any, are_mixed: Any) -> Any:
     words = np.int64(a), np.int64(b), np.int64(c), np.int64(d)
-    stream = seed_pcg64(stack_record(OWN_PCG64), tables, words, are_mixed)
-    _uniform(stream.bits)  # seeding ends with one step
-    return stream
+    own = seed_pcg64(stack_record(OWN_PCG64), tables, words, are_mixed)
+    _uniform(own.bits)  # seeding ends with one step
+    return own, own
 
 
 @seeding
 def legacy_seeded(tables: Any, seed: Any) -> Any:
-    return seed_legacy(stack_record(OWN_LEGACY), tables, np.int64(seed))
+    own = seed_legacy(stack_record(OWN_LEGACY), tables, np.int64(seed))
+    return own, own
 
 
 @seeding
 def legacy_state(stream: Any, at: Any) -> Any:
-    last = float(stream.position) if at == TWISTER_WORDS else stream.spare
-    last = last if at == TWISTER_WORDS or stream.has_spare else math.nan
-    return float(stream.words[at]) if at < TWISTER_WORDS else last
+    own = stream[1]
+    last = float(own.position) if at == TWISTER_WORDS else own.spare
+    last = last if at == TWISTER_WORDS or own.has_spare else math.nan
+    return float(own.words[at]) if at < TWISTER_WORDS else last

@@ -4,80 +4,34 @@ import math
 from typing import Any
 
 import numpy as np
-from numba.cpython.unsafe.numbers import leading_zeros
-from numba.extending import overload, register_jitable
 
 from ports.runtime.rewind import TWISTER_WORDS
 from ports.runtime.seeded_streams import OWN_TWISTER, seed_twister, seeding, stack_record
 from ports.runtime.streams import check_parameters, sampler
+from ports.runtime.twister import bits_in, next_unit, next_word
 
-_TWISTER_LAG = 397
 _RATIO_WIDTH = 4 * math.exp(-0.5) / math.sqrt(2.0)
-
-
-@register_jitable
-def _twisted(word: Any, following: Any, lagged: Any) -> Any:
-    joined = (np.int64(word) & 0x80000000) | (np.int64(following) & 0x7FFFFFFF)
-    return np.int64(lagged) ^ (joined >> 1) ^ (joined & 1) * 0x9908B0DF
-
-
-@register_jitable
-def _twist(twister: Any) -> None:
-    """In three stretches, so that no index has to wrap."""
-    words, lead = twister.words, TWISTER_WORDS - _TWISTER_LAG
-    for at in range(lead):
-        words[at] = _twisted(words[at], words[at + 1], words[at + _TWISTER_LAG])
-    for at in range(lead, TWISTER_WORDS - 1):
-        words[at] = _twisted(words[at], words[at + 1], words[at - lead])
-    words[-1] = _twisted(words[-1], words[0], words[_TWISTER_LAG - 1])
-
-
-@register_jitable(forceinline=True)
-def _next_word(stream: Any) -> Any:
-    twister = stream[0]
-    position = np.uint32(twister.position)
-    if position >= TWISTER_WORDS:
-        _twist(twister)
-        position = np.uint32(0)
-    twister.position = position + 1
-    word = np.int64(twister.words[position])
-    word ^= word >> 11
-    word ^= (word << 7) & 0x9D2C5680
-    word ^= (word << 15) & 0xEFC60000
-    return word ^ (word >> 18)
-
-
-def _with_instruction(function: Any) -> Any:
-    count: Any = leading_zeros
-    overload(function)(lambda number: lambda number: 64 - count(number))
-    return function
-
-
-@_with_instruction
-def _bit_length(number: Any) -> int:
-    return int(number).bit_length()
 
 
 @sampler()
 def python_random(stream: Any) -> Any:
-    upper = _next_word(stream) >> 5
-    return float((upper << 26) + (_next_word(stream) >> 6)) * 2.0**-53
+    return next_unit(stream)
 
 
 @sampler((5,), (40,))
 def python_getrandbits(stream: Any, count: Any) -> Any:
     check_parameters(0 <= count < 64)
     if count <= 32:
-        return _next_word(stream) >> (32 - count) if count else 0
-    lower = _next_word(stream)
-    return lower | _next_word(stream) >> (64 - count) << 32
+        return next_word(stream) >> (32 - count) if count else 0
+    lower = next_word(stream)
+    return lower | next_word(stream) >> (64 - count) << 32
 
 
 @sampler((1,), (5,), (2**40 + 1,))
 def python_randrange(stream: Any, stop: Any) -> Any:
     check_parameters(stop > 0)
     while True:
-        value = python_getrandbits(stream, _bit_length(stop))
+        value = python_getrandbits(stream, bits_in(stop))
         if value < stop:
             return value
 

@@ -1,7 +1,8 @@
 """Lets a `cpu` kernel draw from the program's own generators, whose states it changes in place.
 
-A *stream* is what a kernel has in a generator's place: records that lie over the generator's
-memory. A *sampler* is a function that draws from a stream as one of the generator's methods does.
+A *stream* is what a kernel has in a generator's place: two records that lie over the generator's
+memory, of which the first is its Mersenne Twister if it has one. A *sampler* is a function that
+draws from a stream as one of the generator's methods does.
 """
 
 import contextlib
@@ -42,6 +43,7 @@ def record_type(*fields: tuple[Any, ...]) -> Any:
 _GENERATOR_STREAM = record_type(("bits", np.intp), ("setup_address", np.intp), ("setup", "f8", 32))
 _LEGACY_STREAM = record_type(("bits", np.intp), ("has_spare", np.intc), ("spare", np.float64))
 _TWISTER = record_type(("position", np.intc), ("words", np.uint32, TWISTER_WORDS))
+_NUMPYS_TWISTER = record_type(("words", np.uint32, TWISTER_WORDS), ("position", np.intc))
 _SPARE_NORMAL = record_type(("value", np.float64))  # NaN if there is none
 
 
@@ -118,6 +120,15 @@ def run_drawing(kernel: Any, samplers: Sequence[Any], sources: Sequence[Any], *a
     return result
 
 
+def drawn_at_once(function: Any, source: Any, shape: Any, *args: Any) -> Any:
+    """A long array for host code, by a sampler that is quicker than NumPy."""
+    kernel = _compiled_sampler(function)
+    return run_drawing(kernel, [function], [source], *args).reshape(shape)
+
+
+_compiled_sampler = cache(twister_kernel)
+
+
 def _holding(locks: Sequence[Any], kernel: Any, *args: Any) -> Any:
     if not locks:
         return kernel(*args)
@@ -137,10 +148,18 @@ def _stream_of(generator: Any) -> Any:
     if kind is np.random.Generator:
         words = np.zeros(_GENERATOR_STREAM.itemsize // 8, np.intp)
         words[:2] = bits_of(generator.bit_generator), words.ctypes.data + 16
-        return words.view(_GENERATOR_STREAM)[0]
+        return (words.view(_GENERATOR_STREAM)[0],) * 2
+    if kind is random.Random:
+        return _record_over(generator, _TWISTER)
+    bits = generator._bit_generator
+    require(type(bits) is np.random.MT19937, "a RandomState has another bit generator")
+    return _record_over(bits, _NUMPYS_TWISTER), _record_over(generator, _LEGACY_STREAM)
+
+
+def _record_over(generator: Any, record: Any) -> Any:
     memory: Any = state_memory(generator)
     require(memory, "a generator keeps its state in a way that the port does not know")
-    return np.frombuffer(memory, _TWISTER if kind is random.Random else _LEGACY_STREAM)[0]
+    return np.frombuffer(memory, record)[0]
 
 
 @cache
@@ -155,7 +174,12 @@ def _is_as_installed(function: Any) -> bool:
 def draws_as_installed(function: Any, stream: Any, generator: Any) -> bool:
     """NumPy and Python may change their samplers. This runs as Python, so nothing is compiled."""
     method = function.__name__.partition("_")[2]
+    plain = method.removeprefix("many_")  # which takes a size first
+    calls = (
+        (args, (None, *args) if plain == method else args)
+        for args in function.trials * (_TRIAL_DRAWS if plain == method else 2)
+    )
     return all(
-        np.array_equal(function(stream, *args), drawn_by(generator, method, None, *args))
-        for args in function.trials * _TRIAL_DRAWS
+        np.array_equal(function(stream, *ours), drawn_by(generator, plain, *theirs))
+        for ours, theirs in calls
     )

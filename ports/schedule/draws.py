@@ -15,7 +15,7 @@ from dataclasses import replace
 
 from ports import ir
 from ports.ir import sizes, walk
-from ports.ops.random import POSITIONS
+from ports.ops.random import AT_ONCE, MANY, POSITIONS
 from ports.schedule.contractions import Axis
 from ports.schedule.device import DeviceProgram
 from ports.schedule.partition import iterations
@@ -24,6 +24,7 @@ from ports.schedule.strips import in_strips
 SMALL_DRAW = 64  # elements
 LARGE_DRAW = 2**22  # in one round; a GPU makes as many at its full rate
 MOST_DRAWN = 2**30
+LONG_IN_KERNEL, LONG_ON_HOST = 24, 2**13  # from here on, a sampler of many numbers is the quicker
 
 
 def with_draws_ahead(program: DeviceProgram, block: ir.Block) -> ir.Block:
@@ -138,6 +139,44 @@ def _reading(program: DeviceProgram, block: ir.Block, pool: ir.Buffer, at: ir.Ex
                 done.append(statement)
         at = sizes.add(at, _count((statement,), set()) or ir.ZERO)
     return tuple(done)
+
+
+def at_once(program: DeviceProgram, block: ir.Block) -> ir.Block:
+    """A CPU's long arrays come from a sampler that fills one whole, where there is such."""
+
+    def quicker(statement: ir.Statement, least: int) -> ir.Draw | None:
+        match statement:
+            case ir.Host(value=ir.Draw(_, kind, method, args, shape) as draw) if (
+                (kind, method) in AT_ONCE
+                and not walk.host_buffers(args)
+                and program.estimate(count := sizes.product(shape)) >= least
+            ):
+                return replace(draw, method=MANY + method, args=(count, *args))
+        return None
+
+    def in_kernel(statement: ir.Statement) -> ir.Block:
+        if not (isinstance(statement, ir.Host) and (draw := quicker(statement, LONG_IN_KERNEL))):
+            return (statement,)
+        (target,), origin, shape = statement.targets, statement.origin, draw.shape
+        assert isinstance(target, ir.Buffer)
+        flat = program.buffer("drawn", target.dtype, draw.args[:1]) if shape[1:] else target
+        drawing = ir.Host((flat,), replace(draw, shape=()), origin=origin)
+        if flat is target:
+            return (drawing,)
+        filling = program.filling(
+            target, lambda index: ir.Load(flat, (sizes.flatten(index, shape),)), origin
+        )
+        return drawing, ir.Alloc(target, origin=origin), *walk.in_order(filling)
+
+    def in_kernels(statement: ir.Statement) -> ir.Block:
+        is_kernel = isinstance(statement, ir.Kernel)
+        return walk.map_statements((statement,), in_kernel) if is_kernel else (statement,)
+
+    def on_host(statement: ir.Statement) -> ir.Block:
+        draw = quicker(statement, LONG_ON_HOST)
+        return (replace(statement, value=draw) if draw else statement,)  # type: ignore[call-arg]
+
+    return walk.map_statements(walk.map_statements(block, in_kernels), on_host)
 
 
 def one_at_a_time(program: DeviceProgram, block: ir.Block, only_own: bool = False) -> ir.Block:

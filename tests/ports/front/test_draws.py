@@ -171,6 +171,23 @@ def test_shuffles(tmp_path, kind):
     assert_exact(port, MAKERS[kind](1), *DATA)
 
 
+@pytest.mark.parametrize("size", ["25", "(3, 11)", "len(x) * 99"])
+def test_long_legacy_draws_fill_an_array_at_once(tmp_path, size):
+    calls = [f"rng.{call}{size})" for call in ("random(", "normal(1, 2, ", "randint(-1, 4, ")]
+    body = ["found = []", "for i in range(3):", f"    found.append(({', '.join(calls)}))"]
+    port = compiled(tmp_path, [*body, "return found"], MAKERS["RandomState"](0), *DATA).interpret()
+    assert "draw-at-once" in port.ir.changed_by
+    assert_exact(port, MAKERS["RandomState"](1), *DATA)
+
+
+@pytest.mark.slow
+def test_the_hosts_long_legacy_draws_are_exact(tmp_path):
+    body = ["x *= 1.0", "return rng.randn(101, 99), rng.randint(7, size=9999), rng.rand(9999)"]
+    port = compiled(tmp_path, body, MAKERS["RandomState"](0), *DATA).load()
+    assert "draw-at-once" in port.ir.changed_by
+    assert_exact(port, MAKERS["RandomState"](1), *DATA)
+
+
 WALKER = """
 from random import gauss
 from numpy.random import randn
@@ -202,10 +219,18 @@ def test_every_source_at_once_through_helpers_and_attributes(tmp_path):
 
 
 @pytest.mark.parametrize("bits", [np.random.MT19937, np.random.Philox, np.random.SFC64])
-@pytest.mark.parametrize("kind", [np.random.Generator, np.random.RandomState])
-def test_any_bit_generator_will_do(tmp_path, kind, bits):
+def test_any_bit_generator_will_do(tmp_path, bits):
+    kind = np.random.Generator
     port = compiled(tmp_path, in_a_loop(["normal()", "choice(9)"]), kind(bits(1)), *DATA)
     assert_exact(port.interpret(), kind(bits(2)), *DATA)
+
+
+def test_a_random_state_over_other_bits_falls_back(tmp_path):
+    port = compiled(tmp_path, in_a_loop(["normal()"]), np.random.RandomState(1), *DATA).interpret()
+    ours, theirs = (np.random.RandomState(np.random.PCG64(2)) for _ in range(2))
+    with pytest.raises(port.module.Fallback, match="another bit generator"):
+        run_port(port, ours, *DATA)
+    assert exactly(ours) == exactly(theirs)
 
 
 def test_unused_draws_still_advance_the_stream(tmp_path):

@@ -32,6 +32,9 @@ def arguments(name, rng):
     count, chance = int(10 ** rng.uniform(0, 5)), rng.choice([0.0, 1.0, *rng.random(18)])
     weights = rng.random(count % 9 + 1)
     special = {
+        "many_random": (count % 1300,),
+        "many_standard_normal": (count % 700,),
+        "many_randint": (count % 1300, -3, int(2 ** rng.uniform(0, 36)) - 3),
         "integers": (-count, int(2 ** rng.uniform(0, 62))),
         "randint": (-count, int(2 ** rng.uniform(0, 62))),
         "randrange": (int(2 ** rng.uniform(0, 62)),),
@@ -41,7 +44,7 @@ def arguments(name, rng):
         "triangular": tuple(np.sort(rng.normal(size=3)).tolist()),
         "permutation": (count % 50,),
         "distinct": (count, int(count * chance**8)),
-        "weighted": (weights.cumsum() if name[0] == "p" else weights / weights.sum(), count % 4),
+        "weighted": (weights.cumsum(), count % 4),
     }
     plain = (float(10 ** rng.uniform(-1.3, 2)) for _ in SAMPLERS[name].trials[0])
     return special.get(method) or tuple(plain)
@@ -58,7 +61,9 @@ def assert_exact(name, function, seeds, draws):
                 for each in (ours, theirs):
                     getattr(each, other)(*(0, 1) if kind == "python" else (5,))
             got = run_drawing(function, [SAMPLERS[name]], [ours], *args)
-            assert np.array_equal(got, drawn_by(theirs, method, None, *args)), (seed, args)
+            size = () if method.startswith("many_") else (None,)
+            expected = drawn_by(theirs, method.removeprefix("many_"), *size, *args)
+            assert np.array_equal(got, expected), (seed, args)
         assert exactly(ours) == exactly(theirs)
 
 
@@ -69,7 +74,9 @@ def test_the_table_names_only_samplers_that_exist():
 
 @pytest.mark.parametrize("name", SAMPLERS)
 def test_as_python(name):
-    assert_exact(name, SAMPLERS[name], seeds=2, draws=3 if "distinct" in name else 20)
+    assert_exact(
+        name, SAMPLERS[name], seeds=2, draws=3 if "distinct" in name or "many" in name else 20
+    )
 
 
 @pytest.mark.slow
