@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -65,6 +66,14 @@ class Value:
         return max([math.prod(self.shape or ()), *inner])
 
 
+def all_values(*scopes: Mapping[str, Value]) -> Iterator[Value]:
+    """With all that each holds, at any depth."""
+    for scope in scopes:
+        for value in scope.values():
+            yield value
+            yield from all_values(value.items)
+
+
 @dataclass(frozen=True)
 class Call:
     """One captured entry into a region: its inputs, and the outer names that it uses."""
@@ -98,6 +107,10 @@ class RegionFacts:
     heap_differed: bool = False  # only 0.1.0 told
     # Of the GPU that a port is written for, against its float32: 2 in data centres, else 32 or 64.
     float64_slowdown: int = 2
+
+    @property
+    def values(self) -> Iterator[Value]:
+        return all_values(*(call.scope for call in self.calls))
 
     @property
     def numpy_version(self) -> tuple[int, int]:

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterable
 
 from ports import ir
-from ports.facts import Region, RegionFacts, Value
+from ports.facts import Region, RegionFacts
 from ports.ir import walk
 from ports.ir.program import Program
 from ports.port import TENSOR_CORES_RULE, Declined, Precision
@@ -38,13 +38,8 @@ def in_source(nodes: Iterable[ast.AST], facts: RegionFacts) -> tuple[bool, bool]
     ]
     uses_operator = any(isinstance(part, ast.MatMult) for part in inside)
     multiplies = uses_operator or any(word in PRODUCTS for word in words)
-    inputs = (value for call in facts.calls for value in call.scope.values())
-    has_singles = any(word in SINGLES for word in words) or any(map(_holds_singles, inputs))
+    has_singles = any(word in SINGLES for word in (*words, *(v.dtype for v in facts.values)))
     return multiplies and has_singles, uses_operator
-
-
-def _holds_singles(value: Value) -> bool:
-    return value.dtype in SINGLES or any(map(_holds_singles, value.items.values()))
 
 
 def rules_for(

@@ -4,6 +4,7 @@ import ast
 from collections.abc import Sequence
 
 from ports.emit.python import Imports
+from ports.libraries.rewrite import root_name
 from ports.outline.scopes import HostScope
 from ports.source import liveness
 
@@ -49,15 +50,9 @@ def _changes_what_is_shared(helper: HostScope) -> bool:
                 if not name.endswith(_OWN_STREAMS):
                     return True
             case ast.Subscript(ctx=ast.Store()) | ast.Attribute(ctx=ast.Store()):
-                if _root(node) not in own:
+                if root_name(node) not in own:
                     return True
             case ast.AugAssign(target) | ast.Expr(ast.Call(ast.Attribute() as target)):
-                if _root(target) not in own:
+                if root_name(target) not in own:
                     return True
     return False
-
-
-def _root(node: ast.AST) -> str:
-    while isinstance(node, ast.Subscript | ast.Attribute):
-        node = node.value
-    return getattr(node, "id", "")

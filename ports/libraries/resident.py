@@ -1,6 +1,5 @@
 """Code that is already in CuPy. The compiler reads it as the NumPy code that it mirrors."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 from ports.facts import RegionFacts, Value
@@ -15,15 +14,9 @@ def as_numpy(facts: RegionFacts) -> RegionFacts:
 
 def uses_cupy(facts: RegionFacts) -> bool:
     """Whether it is given CuPy's arrays, or has none but those that it makes with CuPy."""
-    types = {found.type_name for call in facts.calls for found in _all_values(call.scope)}
+    types = {value.type_name for value in facts.values}
     names_cupy = any(value.reference == "cupy" for value in facts.calls[0].scope.values())
     return "cupy.ndarray" in types or (names_cupy and "numpy.ndarray" not in types)
-
-
-def _all_values(scope: dict[str, Value]) -> Iterator[Value]:
-    for value in scope.values():
-        yield value
-        yield from _all_values(value.items)
 
 
 def _as_numpy(scope: dict[str, Value]) -> dict[str, Value]:

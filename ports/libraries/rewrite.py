@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from ports.advise.survey.vocabulary import words
 from ports.facts import Observation, RegionFacts, Value
-from ports.libraries.splicing import Splicer
 from ports.port import Declined, Port
 from ports.source.project import Project, SourceFile, first_line, last_line
 
@@ -22,7 +21,8 @@ class Rewriter:
 
     def __init__(self, source: SourceFile) -> None:
         self.source = source
-        self._splicer = Splicer(source)
+        self._bytes = source.text.encode()  # the syntax tree counts columns in bytes
+        self._starts = [0, *itertools.accumulate(len(line.encode()) + 1 for line in source.lines)]
         self._edits: dict[Node, Sequence[str | ast.expr]] = {}
 
     def replace(self, node: Node, *parts: str | ast.expr) -> None:
@@ -31,7 +31,7 @@ class Rewriter:
 
     def text(self, node: Node) -> str:
         if node not in self._edits:
-            return self._splice(*self._splicer.extent(node))
+            return self._splice(*self._extent(node))
         parts = self._edits[node]
         text = "".join(part if isinstance(part, str) else self.text(part) for part in parts)
         lost_lines = (node.end_lineno or node.lineno) - node.lineno - text.count("\n")
@@ -39,8 +39,7 @@ class Rewriter:
         return f"({padded})" if lost_lines > 0 and isinstance(node, ast.expr) else padded
 
     def lines(self, first: int, last: int) -> list[str]:
-        starts = self._splicer.line_starts
-        return self._splice(starts[first - 1], starts[last] - 1).split("\n")
+        return self._splice(self._starts[first - 1], self._starts[last] - 1).split("\n")
 
     def block(self, statements: Sequence[ast.stmt], depth: int = 1) -> list[str]:
         """Those statements, indented by `depth` levels."""
@@ -58,8 +57,19 @@ class Rewriter:
             for number, line in enumerate(lines, first)
         ]
 
-    def _splice(self, start: int, end: int) -> str:
-        return self._splicer.between(start, end, self._edits, self.text)
+    def _splice(self, position: int, end: int) -> str:
+        """Those bytes of the file, with the outermost edits among them."""
+        pieces = []
+        for node in sorted(self._edits, key=lambda n: (self._extent(n)[0], -self._extent(n)[1])):
+            start, after = self._extent(node)
+            if position <= start and after <= end:
+                pieces += [self._bytes[position:start].decode(), self.text(node)]
+                position = after
+        return "".join([*pieces, self._bytes[position:end].decode()])
+
+    def _extent(self, node: Node) -> tuple[int, int]:
+        start = self._starts[node.lineno - 1] + node.col_offset
+        return start, self._starts[(node.end_lineno or 0) - 1] + (node.end_col_offset or 0)
 
 
 class RegionText(Rewriter):

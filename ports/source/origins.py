@@ -14,7 +14,7 @@ from functools import cache
 from pathlib import PurePosixPath
 from typing import Any
 
-from ports.facts import Region, Value
+from ports.facts import Region, Value, all_values
 from ports.source import liveness
 from ports.source.digests import bindings, definitions_at, digest, unused_special_methods
 from ports.source.project import FunctionNode, Project, SourceFile, first_line, last_line
@@ -62,7 +62,7 @@ class Tracer:
 
     def calls(self, scopes: Sequence[Mapping[str, Value]]) -> list[Origin]:
         """The code that the region reaches, for each call that differs in that."""
-        for value in _all_values(value for scope in scopes for value in scope.values()):
+        for value in all_values(*scopes):
             if value.kind == "function" and value.file:
                 self._with_source[value.reference] = value
                 if value.items:
@@ -349,12 +349,6 @@ def _imported_object(value: Value, how: str) -> Origin | None:
             "instance": True,
         }
     return None
-
-
-def _all_values(values: Iterable[Value]) -> Iterator[Value]:
-    for value in values:
-        yield value
-        yield from _all_values(value.items.values())
 
 
 def _key(function: Value) -> tuple[str, int, str]:

@@ -110,6 +110,10 @@ def last_line(node: ast.stmt) -> int:
     return node.end_lineno or node.lineno
 
 
+def is_docstring(node: ast.stmt) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+
+
 def _named_functions(parent: ast.AST, prefix: str) -> Iterator[tuple[str, FunctionNode]]:
     for node in ast.iter_child_nodes(parent):
         if isinstance(node, FunctionNode):

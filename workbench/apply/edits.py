@@ -5,7 +5,7 @@ import io
 import itertools
 from collections.abc import Collection, Sequence
 
-from ports.source.project import FunctionNode, SourceFile, first_line, last_line
+from ports.source.project import FunctionNode, SourceFile, first_line, is_docstring, last_line
 from ports.source.regions import numba_use
 from workbench.apply.choice import Chosen
 from workbench.errors import WorkbenchError
@@ -113,7 +113,7 @@ class _Editor:
 
     def add_below_imports(self, calls: Sequence[str], before_line: int) -> bool:
         """False if the file does not open with any."""
-        imports = [node for node in self._opening(before_line) if not _is_docstring(node)]
+        imports = [node for node in self._opening(before_line) if not is_docstring(node)]
         if calls and imports:
             gap = [] if notebook_of(self._source.path) else [""]
             lines = [*gap, *(f"{self._package}.{call}" for call in calls)]
@@ -147,7 +147,7 @@ class _Editor:
         for index, node in enumerate(self._source.tree.body):
             is_future = isinstance(node, ast.ImportFrom) and node.module == "__future__"
             is_import = isinstance(node, ast.Import | ast.ImportFrom) and node.lineno < before_line
-            if is_future or is_import or (index == 0 and _is_docstring(node)):
+            if is_future or is_import or (index == 0 and is_docstring(node)):
                 found.append(node)
             elif node.lineno >= before_line or not isinstance(node, ast.Assign | ast.Expr):
                 break
@@ -214,9 +214,5 @@ class _Editor:
         self.lines[index:index] = [indent + line + self._newline for line in lines]
 
 
-def _is_docstring(node: ast.stmt) -> bool:
-    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
-
-
 def _is_preamble(node: ast.stmt) -> bool:
-    return _is_docstring(node) or isinstance(node, ast.Global | ast.Nonlocal)
+    return is_docstring(node) or isinstance(node, ast.Global | ast.Nonlocal)

@@ -14,7 +14,6 @@ from importlib import resources
 from pathlib import Path
 
 from ports.bundle import standalone
-from ports.facts import Value
 from ports.port import Port
 from ports.source.origins import region_code
 from ports.source.project import name_in_package
@@ -24,7 +23,7 @@ from workbench.apply.exported.side import SKIPPED
 from workbench.apply.runtime.switch import INSTALLED
 from workbench.apply.settings import title_of
 from workbench.apply.tidy import tidied
-from workbench.apply.trial import is_single
+from workbench.apply.trial import narrowest_float
 from workbench.check.capture import saved_capture
 from workbench.check.capture.changed_world import listed
 from workbench.check.comparison import compare
@@ -60,6 +59,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from ports.facts import RegionFacts
 
 REPLAY = Path(__file__).parent / {data!r} / "replay.py"
 SKIPPED = {skipped}
@@ -92,7 +92,7 @@ def regression_test(run: Run, checks: list[Check], project: Path, path: Path) ->
         raise WorkbenchError(
             f"The run has no captured calls of {lacking.region.function} to test with."
         )
-    if not knows_environment(run) and any(_may_hold_text(run, check) for check in checks):
+    if not knows_environment(run) and any(_may_hold_text(run.facts(c.region)) for c in checks):
         raise WorkbenchError(
             "The captured calls hold strings, and this run is too old to tell which of them are "
             "secrets from the environment. Nothing was written. Record the program again with "
@@ -163,7 +163,6 @@ def _write_case(
     source, record = run.project()[region.file], records[0]
     code, home = region_code(source, region), Path(record.request.project)
     roots = (Path(root) for root in record.import_path if RUNS_FOLDER not in Path(root).parts)
-    values = [value for call in capture.facts.calls for value in call.scope.values()]
     about = {
         "project": project,
         "roots": [".", *(str(r.relative_to(home)) for r in roots if is_own_file(r / "x", home))],
@@ -191,7 +190,7 @@ def _write_case(
         "gpu": item.needs_cuda,
         "requires": port.requires,
         # Even a port that was bit-exact may round otherwise on another machine.
-        "rtol": ROUNDING["float32" if any(map(is_single, values)) else "float64"],
+        "rtol": ROUNDING[narrowest_float(capture.facts)],
         "atol": 0.0,
     }
     (folder / "about.json").write_bytes(encode_record(Mask(run).record(about)) + b"\n")
@@ -237,14 +236,12 @@ def _copy_check(run: Run, kept: Run, check: Check, name: str) -> None:
     kept.save_check(replace(check, source=f"{name}.py", comparison=None, measurement=None))
 
 
-def _may_hold_text(run: Run, check: Check) -> bool:
-    def may(value: Value) -> bool:
-        is_text = value.kind in ("string", "mapping", "object", "frame", "series")
-        is_text_array = re.search(r"[<>|][SUOV]|object|String", value.dtype or "")
-        return bool(is_text or is_text_array) or any(map(may, value.items.values()))
-
-    facts = run.facts(check.region)
-    return facts is None or any(may(v) for call in facts.calls for v in call.scope.values())
+def _may_hold_text(facts: RegionFacts | None) -> bool:
+    return facts is None or any(
+        value.kind in ("string", "mapping", "object", "frame", "series")
+        or re.search(r"[<>|][SUOV]|object|String", value.dtype or "")
+        for value in facts.values
+    )
 
 
 def _require_agreement(

@@ -9,7 +9,7 @@ from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from ports.facts import Value
+from ports.facts import RegionFacts
 from workbench.apply.choice import Chosen
 from workbench.apply.outputs import Agreement, FileReader, Outcome, compare_outcomes
 from workbench.apply.patch import Patch
@@ -268,15 +268,15 @@ def _without_new_temporaries(patched: Outcome, original: Outcome) -> Outcome:
 def tolerance_for(run: Run, patch: Patch, options: CheckOptions) -> OutputTolerance:
     """How far the floats that the patched program prints and writes may differ."""
     inexact = [item for item in patch.ports if not item.is_bit_exact]
-    facts = (run.facts(item.region) for item in inexact)
-    values = [v for found in facts if found for c in found.calls for v in c.scope.values()]
-    dtype = "float32" if any(map(is_single, values)) else "float64"
+    dtype = narrowest_float(*filter(None, (run.facts(item.region) for item in inexact)))
     rounding = ROUNDING[dtype] if inexact else 0.0
     given = options.rtol or 0.0, options.atol or 0.0
     is_sample = any(item.is_other_sample for item in patch.ports)
     return OutputTolerance(rounding, *given, LIMITS[dtype], is_sample)
 
 
-def is_single(value: Value) -> bool:
-    is_narrow = (value.dtype or "").endswith(("float32", "complex64"))
-    return is_narrow or any(map(is_single, value.items.values()))
+def narrowest_float(*regions: RegionFacts) -> str:
+    dtypes = (value.dtype or "" for facts in regions for value in facts.values)
+    return (
+        "float32" if any(each.endswith(("float32", "complex64")) for each in dtypes) else "float64"
+    )

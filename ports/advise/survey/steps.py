@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 
 from ports.advise.survey.vocabulary import REPORTING_METHODS, REPORTING_PACKAGES
 from ports.facts import Region
-from ports.source.project import ADOPTED, FunctionNode, Project, SourceFile, last_line
+from ports.source.project import ADOPTED, FunctionNode, Project, SourceFile, is_docstring, last_line
 
 CACHED_NAMES = 2**16
 MAX_HELPER_DEPTH = 4
@@ -94,7 +94,7 @@ def block_steps(
 ) -> Iterator[Step]:
     """The steps of one block, without following calls."""
     for statement in block:
-        if isinstance(statement, FunctionNode | ast.ClassDef) or _is_docstring(statement):
+        if isinstance(statement, FunctionNode | ast.ClassDef) or is_docstring(statement):
             continue
         inside = loops
         if isinstance(statement, ast.For | ast.AsyncFor | ast.While):
@@ -209,7 +209,3 @@ def _inner_statements(node: ast.AST) -> list[ast.stmt]:
         elif isinstance(child, ast.ExceptHandler | ast.match_case):
             inner += child.body
     return inner
-
-
-def _is_docstring(statement: ast.stmt) -> bool:
-    return isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)

@@ -13,7 +13,7 @@ from ports.libraries.rows.loop import compile_loop, has_python_numbers
 from ports.libraries.rows.parts import compile_parts
 from ports.libraries.rows.results import Results, code_results
 from ports.port import Declined, Port
-from ports.source.project import Project
+from ports.source.project import Project, is_docstring
 
 RUNTIME = (
     "kernel_or_pandas", "derived_column", "expanded_results", "number_column", "plain_float",
@@ -95,7 +95,8 @@ def _apply_body(kernel: Port, program: RowProgram, results: Results, names: list
 def _entry_function(name: str, text: RegionText, found: Application, names: list[str]) -> str:
     """Once other code has run, the call cannot go back to the original, so pandas applies."""
     call, passed = found.call, "".join(f", {name}" for name in names)
-    first = next((node for node in text.statements if not _only_defines(node)), ast.Pass())
+    work = (n for n in text.statements if not (is_docstring(n) or isinstance(n, ast.FunctionDef)))
+    first = next(work, ast.Pass())
     others = {node for node in ast.walk(first) if isinstance(node, ast.Call)} - {call}
     is_pure = all(called_name(other) in PART_MAKERS for other in others)
     if is_pure and isinstance(first, ast.Return | ast.Assign) and call in ast.walk(first):
@@ -110,8 +111,3 @@ def _entry_function(name: str, text: RegionText, found: Application, names: list
             call, f"kernel_or_pandas(apply_kernel, {by_pandas}, ", found.frame, passed, ")"
         )
     return text.function(name)
-
-
-def _only_defines(node: ast.stmt) -> bool:
-    is_docstring = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
-    return is_docstring or isinstance(node, ast.FunctionDef)
