@@ -83,6 +83,18 @@ class Program:
         store = ir.Store(buffer, index, at(index), origin=origin)
         return walk.array_loops(index, buffer.shape, (store,), origin)
 
+    def refilling(self, made: ir.Alloc) -> ir.Block:
+        """What is left of an allocation whose array is already there."""
+        fill = made.fill
+        return self.filling(made.buffer, lambda _: fill, made.origin) if fill else ()
+
+    def let(
+        self, block: list[ir.Statement], origin: ir.Origin, name: str, value: ir.Expr
+    ) -> ir.Var:
+        """Declares a new variable at the end of `block`."""
+        block.append(ir.Let(var := self.variable(name, value.dtype), value, origin=origin))
+        return var
+
     def escaping(self, block: ir.Block) -> set[ir.Buffer]:
         """The buffers that have to exist whole, because the host takes or rebinds them."""
         taken = (walk.summary(statement).whole for statement in block)

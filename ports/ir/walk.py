@@ -170,6 +170,26 @@ def map_places(block: Block, change: Callable[[ir.Load], ir.Load]) -> Block:
     return map_statements(read, redirect)
 
 
+def with_arrays(block: Block, arrays: Mapping[Buffer, Buffer]) -> Block:
+    """Each access to one of `arrays` goes to the same element of its stand-in."""
+    return map_places(block, lambda at: ir.Load(arrays.get(at.buffer, at.buffer), at.index))
+
+
+def in_variable(block: Block, place: ir.Load, var: Var) -> Block:
+    """With `var` standing for that element."""
+
+    def change(statement: Statement) -> list[Statement]:
+        if isinstance(statement, ir.Store) and statement.place == place:
+            statement = ir.Assign(var, statement.value, origin=statement.origin)
+        return [replaced_in(statement, place, var)]
+
+    return map_statements(block, change)
+
+
+def replaced_in(statement: Statement, old: Expr, new: Expr) -> Statement:
+    return with_expressions(statement, lambda expr: replaced(expr, old, new))
+
+
 def operations(block: Block) -> set[str]:
     found = (part for expr in expressions(block) for part in parts(expr))
     return {part.name for part in found if isinstance(part, ir.Op)}
@@ -329,12 +349,16 @@ def used_buffers(block: Block) -> set[Buffer]:
     return read_buffers(block) | written_buffers(block)
 
 
-def perfect_nest(loop: ir.For) -> list[ir.For]:
-    """`loop`, and each loop that is the only statement of the one before."""
-    nest = [loop]
-    while len(nest[-1].body) == 1 and isinstance(inner := nest[-1].body[0], ir.For):
-        nest.append(inner)
-    return nest
+def unnest(statement: Statement) -> tuple[list[ir.For], Block]:
+    """It, if it is a loop, and each loop that is all of the one before; and what they hold."""
+    nest, body = list[ir.For](), Block((statement,))
+    while len(body) == 1 and isinstance(inner := body[0], ir.For):
+        nest, body = [*nest, inner], inner.body
+    return nest, body
+
+
+def perfect_nest(statement: Statement) -> list[ir.For]:
+    return unnest(statement)[0]
 
 
 def renest(loops: Iterable[ir.For], body: Block) -> Block:

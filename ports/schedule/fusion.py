@@ -162,18 +162,7 @@ def _into_variable(program: Program, block: Block, place: ir.Load) -> Block | No
         return None
     var = program.variable(program.names.wanted[place.buffer.name], place.dtype)
     start = ir.Let(var, first.value, origin=first.origin)
-    return (*block[: users[0]], start, *_redirected(rest, place, var))
-
-
-def _redirected(block: Block, place: ir.Load, var: ir.Var) -> Block:
-    """With `var` standing for that element."""
-
-    def change(statement: Statement) -> list[Statement]:
-        if isinstance(statement, ir.Store) and statement.place == place:
-            statement = ir.Assign(var, statement.value, origin=statement.origin)
-        return [walk.with_expressions(statement, lambda expr: walk.replaced(expr, place, var))]
-
-    return walk.map_statements(block, change)
+    return (*block[: users[0]], start, *walk.in_variable(rest, place, var))
 
 
 def hoist_elements(
@@ -214,7 +203,7 @@ def hoist_elements(
             guarded = True
         else:
             continue
-        loop = replace(loop, body=_redirected(loop.body, place, var))
+        loop = replace(loop, body=walk.in_variable(loop.body, place, var))
     block = (*before, loop, *after)
     return (
         (ir.If(sizes.below(loop.start, loop.stop), block, origin=loop.origin),)

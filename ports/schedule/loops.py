@@ -168,10 +168,9 @@ class _Scheduler:
 
 
 def _contiguous_innermost(statement: Statement) -> Statement:
-    nest = walk.perfect_nest(statement) if isinstance(statement, ir.For) else []
+    nest, body = walk.unnest(statement)
     if len(nest) < 2 or not walk.is_rectangular(nest) or not all(loop.parallel for loop in nest):
         return statement
-    body = nest[-1].body
     if any(loop.carried for loop in nest) or walk.leaves_loop(body, ir.Continue):
         return statement
     # What only one counter indexes is small, and stays in the cache whichever way it is read.

@@ -126,15 +126,10 @@ class _Partitioner:
             wide, prefix = moved.get(place.buffer, (place.buffer, ()))
             return ir.Load(wide, (*prefix, *place.index))
 
-        return walk.map_places(walk.map_statements(block, self._filled_in_place), relocate)
-
-    def _filled_in_place(self, statement: Statement) -> Block:
-        if not isinstance(statement, ir.Alloc):
-            return (statement,)
-        fill = statement.fill
-        return (
-            self.program.filling(statement.buffer, lambda _: fill, statement.origin) if fill else ()
+        block = walk.map_statements(
+            block, lambda s: self.program.refilling(s) if isinstance(s, ir.Alloc) else (s,)
         )
+        return walk.map_places(block, relocate)
 
 
 def _task_on_one_thread(statement: Statement) -> Block:

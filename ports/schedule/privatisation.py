@@ -38,8 +38,7 @@ def _is_filled_first(block: Block, buffer: Buffer) -> bool:
     for statement in block:
         if buffer in walk.read_buffers([statement]):
             return False
-        loops = walk.perfect_nest(statement) if isinstance(statement, ir.For) else []
-        body = loops[-1].body if loops else (statement,)
+        loops, body = walk.unnest(statement)
         spans = [(loop.var, loop.stop) for loop in loops if loop.start == ZERO]
         jumps = walk.leaves_loop(body)
         for store in (

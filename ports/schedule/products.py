@@ -143,7 +143,7 @@ def _finite(value: Expr, origin: ir.Origin) -> Block:
 def _looked_up(found: Sum, counters: dict[Var, Expr], value: Expr, checks: Block) -> Block:
     """The loops, with `value` in place of the `Reduce`."""
     value, checks = sizes.substitute(value, counters), sizes.substitute_in(checks, counters)
-    new = walk.with_expressions(found.statement, lambda e: walk.replaced(e, found.target, value))
+    new = walk.replaced_in(found.statement, found.target, value)
     return sums.swapped(found.loops[:1], found.statement, (*checks, new))
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ports import ir
 from ports.ir import folds, sizes, walk
-from ports.ir.nodes import INT, ONE, ZERO, Block, Const, Expr, Var
+from ports.ir.nodes import INT, ONE, ZERO, Block, Const, Var
 from ports.schedule.device import DeviceProgram
 
 
@@ -38,10 +38,6 @@ def _outermost(statement: ir.Statement) -> ir.Reduce | None:
     return next((part for part in parts if isinstance(part, ir.Reduce)), None)
 
 
-def _with(statement: ir.Statement, old: Expr, new: Expr) -> ir.Statement:
-    return walk.with_expressions(statement, lambda expr: walk.replaced(expr, old, new))
-
-
 def _expand(program: DeviceProgram, statement: ir.Statement) -> list[ir.Statement]:
     reduce = _outermost(statement)
     if reduce is None:
@@ -59,7 +55,7 @@ def _expand(program: DeviceProgram, statement: ir.Statement) -> list[ir.Statemen
     return [
         start,
         *walk.renest(headers, tuple(step)),
-        *_expand(program, _with(statement, reduce, total)),
+        *_expand(program, walk.replaced_in(statement, reduce, total)),
     ]
 
 
@@ -92,20 +88,16 @@ def _row_by_row(program: DeviceProgram, statement: ir.Statement) -> list[ir.Stat
         ir.For(index, ZERO, extent, (), implicit=True, origin=origin)
         for index, extent in zip(reduce.indices, reduce.extents, strict=True)
     ]
-    finish = replace(statement, body=(_with(statement.body[0], reduce, place),))
+    finish = replace(statement, body=(walk.replaced_in(statement.body[0], reduce, place),))
     start = ir.Alloc(totals, folds.identity(reduce.op, reduce.dtype), origin=origin)
     return [start, *walk.renest([*rows, statement], (add,)), *_row_by_row(program, finish)]
 
 
 def _in_two_stages(program: DeviceProgram, statement: ir.Statement) -> list[ir.Statement]:
-    nest = walk.perfect_nest(statement) if isinstance(statement, ir.For) else []
-    if (
-        not nest
-        or not all(loop.implicit and loop.parallel for loop in nest)
-        or len(nest[-1].body) != 1
-    ):
+    nest, inside = walk.unnest(statement)
+    if not nest or not all(loop.implicit and loop.parallel for loop in nest) or len(inside) != 1:
         return [statement]
-    store, origin = nest[-1].body[0], statement.origin
+    store, origin = inside[0], statement.origin
     reduce = _outermost(store)
     if reduce is None or not _across_rows(program, reduce, nest[-1]):
         return [statement]
@@ -133,7 +125,7 @@ def _in_two_stages(program: DeviceProgram, statement: ir.Statement) -> list[ir.S
     alone = walk.in_order(tuple(_expand(program, mine)), "one thread's share")
     first = walk.array_loops(place.index, partial.shape, alone, origin)
     combined = ir.Reduce(reduce.op, (share,), (shares,), place, reduce.dtype)
-    second = walk.renest(nest, (_with(store, reduce, combined),))
+    second = walk.renest(nest, (walk.replaced_in(store, reduce, combined),))
     return [
         ir.Let(shares, wanted, origin=origin),
         ir.Alloc(partial, origin=origin),

@@ -291,8 +291,8 @@ class _Prover:
         inner = statement.body[-1] if isinstance(statement, ir.Choice) else statement
         if self._shortfall_of_loop(inner) == 0:
             return self._tally(statement, inner, before)
-        loops = walk.perfect_nest(inner) if isinstance(inner, ir.For) else []
-        match loops[-1].body if loops else (inner,):
+        loops, body = walk.unnest(inner)
+        match body:
             case (ir.Let(var, ir.Reduce() as total),) if not loops:
                 gathered: Var | Buffer = var
             case (ir.Store(buffer, index, ir.Reduce() as total),) if not self._has_rows(buffer):
@@ -387,5 +387,5 @@ def _with_other(block: Block, old: Var | Buffer, new: Var | Buffer) -> Block:
     if isinstance(old, Var) and isinstance(new, Var):
         return sizes.substitute_in(block, {old: new})
     assert isinstance(old, Buffer) and isinstance(new, Buffer)
-    block = walk.map_places(block, lambda at: replace(at, buffer=new) if at.buffer is old else at)
+    block = walk.with_arrays(block, {old: new})
     return walk.rewrite_in(block, lambda expr: ir.Whole(new) if expr == ir.Whole(old) else expr)

@@ -76,8 +76,7 @@ def _unfused(statement: Statement) -> Block:
 
 
 def _as_sweep(statement: Statement, arrays: set[Buffer], varying: set[Var]) -> Sweep | None:
-    loops = walk.perfect_nest(statement) if isinstance(statement, ir.For) else []
-    body = loops[-1].body if loops else (statement,)
+    loops, body = walk.unnest(statement)
     inside = list(walk.statements(body))
     stores = [s.place for s in inside if isinstance(s, ir.Store)]
     plain = all(isinstance(s, ir.Let | ir.Assign | ir.Store | ir.If) for s in inside)

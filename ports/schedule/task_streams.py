@@ -113,9 +113,7 @@ class _Keys:
         return (*self._before, *keyed)
 
     def _let(self, done: list[ir.Statement], name: str, value: ir.Expr) -> ir.Var:
-        var = self._program.variable(name, value.dtype)
-        done.append(ir.Let(var, value, origin=self._origin))
-        return var
+        return self._program.let(done, self._origin, name, value)
 
     def _drawn_key(self, draw: ir.Draw) -> ir.Var:
         drawn = self._program.variable("drawn", ir.FLOAT)

@@ -61,20 +61,6 @@ class _Hazards:
         return _Hazards(set(self.read), set(self.written))
 
 
-class _Lets(list[Statement]):
-    """Statements that prepare for a loop."""
-
-    def __init__(self, program: DeviceProgram, origin: ir.Origin) -> None:
-        self.program, self.origin = program, origin
-
-    def let(self, name: str, value: Expr) -> Expr:
-        if isinstance(value, Const):
-            return value
-        var = self.program.variable(name, value.dtype)
-        self.append(ir.Let(var, value, origin=self.origin))
-        return var
-
-
 def shared(
     program: DeviceProgram, kernel: ir.Kernel, regroup: Regroup = lambda loop: loop
 ) -> Block:
@@ -252,15 +238,20 @@ class _Sharing:
     def _spread(self, loop: ir.For, team: Team, declared: Block) -> list[Statement]:
         """`declared` holds the declarations that come just before the loop."""
         nest, origin = walk.parallel_box(loop), loop.origin
-        before, after = _Lets(self.program, origin), list[Statement]()
+        before, after = list[Statement](), list[Statement]()
+
+        def let(name: str, value: Expr) -> Expr:
+            is_fixed = isinstance(value, Const)
+            return value if is_fixed else self.program.let(before, origin, name, value)
+
         loop = as_one_loop(self.program, nest)
         if nest[1:]:
-            loop = replace(loop, stop=before.let("count", loop.stop))
-        lanes = before.let("lanes", self._lanes(team, sizes.extent(loop), nest))
+            loop = replace(loop, stop=let("count", loop.stop))
+        lanes = let("lanes", self._lanes(team, sizes.extent(loop), nest))
         self.has_teams |= lanes != ONE
         members, first, step = Team(ZERO, ONE), team.rank, team.size
         if lanes != ONE:
-            members = Team(before.let("lane", Op("modulo", (team.rank, lanes), INT)), lanes)
+            members = Team(let("lane", Op("modulo", (team.rank, lanes), INT)), lanes)
             first, step = (Op("quotient", (whole, lanes), INT) for whole in (first, step))
         body, tracked = arg_reductions.track(self.program, loop.carried, loop.body, loop.var)
         before += [ir.Let(arg.when, arg.never, origin=origin) for arg in tracked]
@@ -268,7 +259,7 @@ class _Sharing:
             nothing = folds.identity(op, var.dtype)
             total = team.fold(op, sizes.select(members.leads, var, nothing))
             if ir.Let(var, nothing, origin=origin) not in declared:
-                earlier = before.let(f"{self.program.names.wanted[var.name]}_before", var)
+                earlier = let(f"{self.program.names.wanted[var.name]}_before", var)
                 before.append(ir.Assign(var, nothing, origin=origin))
                 total = folds.fold(op, earlier, total)
             after.append(ir.Assign(var, total, origin=origin))

@@ -61,8 +61,7 @@ def inline_temporaries(program: DeviceProgram, block: Block, assumed: Assumption
 
 
 def definition_of(statement: ir.Statement, buffer: Buffer) -> _Definition | None:
-    loops = walk.perfect_nest(statement) if isinstance(statement, ir.For) else []
-    body = loops[-1].body if loops else (statement,)
+    loops, body = walk.unnest(statement)
     store = body[0] if len(body) == 1 else None
     if not isinstance(store, ir.Store) or store.buffer is not buffer:
         return None
@@ -223,10 +222,7 @@ def disturbs(program: Program, block: Block, value: Expr) -> bool:
 
 def _reads_first(statement: ir.Statement, assumed: Assumptions) -> bool:
     """Whether an array statement reads nothing that it has already overwritten."""
-    nest = walk.perfect_nest(statement) if isinstance(statement, ir.For) else []
-    simple = nest and len(nest[-1].body) == 1 and isinstance(nest[-1].body[0], ir.Store)
-    return (
-        bool(simple)
-        and all(loop.implicit for loop in nest)
-        and dependences.all_independent((statement,), assumed)
-    )
+    nest, body = walk.unnest(statement)
+    simple = nest and len(body) == 1 and isinstance(body[0], ir.Store)
+    is_array_statement = bool(simple) and all(loop.implicit for loop in nest)
+    return is_array_statement and dependences.all_independent((statement,), assumed)

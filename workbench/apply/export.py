@@ -14,6 +14,7 @@ from importlib import resources
 from pathlib import Path
 
 from ports.bundle import standalone
+from ports.facts import RegionFacts
 from ports.port import Port
 from ports.source.origins import region_code
 from ports.source.project import name_in_package
@@ -59,7 +60,6 @@ import sys
 from pathlib import Path
 
 import pytest
-from ports.facts import RegionFacts
 
 REPLAY = Path(__file__).parent / {data!r} / "replay.py"
 SKIPPED = {skipped}

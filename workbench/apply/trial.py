@@ -277,6 +277,5 @@ def tolerance_for(run: Run, patch: Patch, options: CheckOptions) -> OutputTolera
 
 def narrowest_float(*regions: RegionFacts) -> str:
     dtypes = (value.dtype or "" for facts in regions for value in facts.values)
-    return (
-        "float32" if any(each.endswith(("float32", "complex64")) for each in dtypes) else "float64"
-    )
+    has_singles = any(each.endswith(("float32", "complex64")) for each in dtypes)
+    return "float32" if has_singles else "float64"

@@ -152,7 +152,7 @@ def _written_out(program: DeviceProgram, block: Block) -> tuple[Expr, Block]:
         return (walk.with_blocks(statement, partial(_unrolled, program)),)
 
     block = walk.map_statements(sizes.substitute_in(block, known), change)
-    block = walk.map_places(block, lambda at: Load(arrays.get(at.buffer, at.buffer), at.index))
+    block = walk.with_arrays(block, arrays)
     holds = sizes.all_of(*(sizes.equal(*pair) for pair in known.items()))
     return holds, fusion.fuse_inside(program, block, ())
 
@@ -329,13 +329,7 @@ class _Grid:
         origin, role, lets = loop.origin, search.proof.role, list[ir.Statement]()
         assumed = [*self.assumed, *(fact for outer in around for fact in sizes.inside(outer))]
         assumed = [fact for fact in assumed if not walk.variables(fact) & walk.assigned(around[:1])]
-
-        def let(name: str, value: Expr) -> ir.Var:
-            lets.append(
-                ir.Let(var := self.program.variable(name, value.dtype), value, origin=origin)
-            )
-            return var
-
+        let = partial(self.program.let, lets, origin)
         asked = [gap.query for gap in search.radii]
         queries = [let("query", as_double(safely(query, assumed))) for query in asked]
         others = [e for e in search.proof.moderate if role(e) is Role.QUERY and e not in asked]

@@ -19,7 +19,7 @@ def copy_less(program: Program, block: Block) -> Block:
 
 
 def _in_place(program: Program, making: Statement, copying: Statement) -> Block | None:
-    nest = walk.perfect_nest(copying) if isinstance(copying, ir.For) else []
+    nest = walk.perfect_nest(copying)
     if len(nest) < 2 or not all(loop.implicit and loop.parallel for loop in nest):
         return None
     match nest[-1].body:

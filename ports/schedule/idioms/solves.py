@@ -6,7 +6,7 @@ runs, and is handed their solutions in turn.
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial, reduce
+from functools import reduce
 from typing import Any
 
 from ports import ir
@@ -72,10 +72,7 @@ def _in_groups(program: DeviceProgram, loop: ir.For) -> Block | None:
 
     def handed(statement: Statement) -> list[Statement]:
         if any(statement is call for call in calls) and (solve := _solve(statement)):
-            solution = partial(
-                walk.replaced, old=solve, new=ir.MethodCall(solutions, "pop", (ZERO,))
-            )
-            return [walk.with_expressions(statement, solution)]
+            return [walk.replaced_in(statement, solve, ir.MethodCall(solutions, "pop", (ZERO,)))]
         return [statement]
 
     group = program.variable("group")

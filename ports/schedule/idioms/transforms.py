@@ -94,7 +94,7 @@ def _lean(program: DeviceProgram, block: Block, at: int, name: re.Match[str]) ->
         keywords.append(ir.Keyword("overwrite_x", ir.Object(True)))  # or else CuPy copies it
         call = replace(call, name=f"scipy.fft.{name['name']}")
     call = replace(call, keywords=(*keywords,))
-    return *before, walk.with_expressions(host, lambda e: walk.replaced(e, given, call)), *after
+    return *before, walk.replaced_in(host, given, call), *after
 
 
 def _is_only_loaded(array: Buffer, block: Block) -> bool:

@@ -59,7 +59,7 @@ class Names:
         held = {name: program.buffer("held", name.dtype, name.shape) for name in sources}
         body = *work, *self._copying({held[name]: sources[name] for name in sources}, anew=True)
         body += self._copying(held, anew=False)
-        body = walk.map_places(body, lambda p: Load(self.copies.get(p.buffer, p.buffer), p.index))
+        body = walk.with_arrays(body, self.copies)
         self.loop = replace(loop, body=body)
 
     def _copying(self, sources: dict[Buffer, Buffer], anew: bool) -> Block:

@@ -139,9 +139,11 @@ def _statements(planner: Planner, names: Names, plan: _Plan) -> Block:
     program.hints[plan.time] = program.estimate(loop.start)
     end = sizes.add(loop.start, rounds)
 
+    def without_allocating(s: Statement) -> Block:
+        return program.refilling(s) if isinstance(s, ir.Alloc) and s.buffer in handed else (s,)
+
     def alone(part: Block, at: Expr) -> Block:
-        part = walk.map_statements(part, lambda s: _without_allocating(program, handed, s))
-        part = walk.map_places(part, lambda p: Load(handed.get(p.buffer, p.buffer), p.index))
+        part = walk.with_arrays(walk.map_statements(part, without_allocating), handed)
         return sizes.substitute_in(part, {loop.var: at})
 
     ahead, there = _sweeping(program, loop, plan, copies, 0, end)
@@ -208,15 +210,6 @@ def _sweeping(
     return ahead, walk.renest(
         grid, (ir.For(time, start, stop, body, tiling=tiling, origin=loop.origin),)
     )
-
-
-def _without_allocating(
-    program: DeviceProgram, arrays: dict[Buffer, Buffer], made: Statement
-) -> Block:
-    if not (isinstance(made, ir.Alloc) and made.buffer in arrays):
-        return (made,)
-    fill = made.fill
-    return program.filling(made.buffer, lambda _: fill, made.origin) if fill else ()
 
 
 class _Copies:

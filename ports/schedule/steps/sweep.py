@@ -6,6 +6,7 @@ Inner points need no tests of their place, so they get a loop of their own. The 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 
 from ports import ir
@@ -252,11 +253,7 @@ class Sweep:
         """It counts through a box for each axis: the points that are inner along those before."""
         extents, lows = self.grid.extents, [Const(low) for low, _ in self.margins]
         item, places, lets = self.program.variable("edge"), list[Expr](), list[ir.Statement]()
-
-        def let(name: str, value: Expr) -> Var:
-            lets.append(ir.Let(var := self.program.variable(name), value, origin=self.origin))
-            return var
-
+        let = partial(self.program.let, lets, self.origin)
         lengths = map(sizes.multiply, self._patches(), map(Const, self.patch))
         inner, rest = [let("inner", length) for length in lengths], item
         for axis, (extent, low) in enumerate(zip(extents, lows, strict=True)):

@@ -13,6 +13,7 @@ first axis, with each round a little behind the one before:
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -83,7 +84,7 @@ def on_tiles(program: DeviceProgram, kernel: ir.Kernel) -> Block:
     threads, lets = set[int](), list[ir.Let]()
 
     def change(statement: ir.Statement) -> Block:
-        nest = walk.perfect_nest(statement) if isinstance(statement, ir.For) else []
+        nest = walk.perfect_nest(statement)
         if not (nest and nest[0].note and (tiling := nest[-1].tiling)):
             return (statement,)
         threads.add(tiling.threads)
@@ -119,6 +120,7 @@ class _Tile:
         self.reads = {load: (Field.of(load), _offset(load, self.counters)) for load in loads}
         self.footprint = Footprint(loads, self.counters, self.streams)
         self.first: list[ir.Statement] = []  # what a thread does before it takes any step
+        self.let = partial(program.let, self.first, self.origin)
         self.row, self.item = program.variable("row"), program.variable("item")
         self._find_place()
         self.values = {field: self.registers(field, "_own") for field in self.results}
@@ -160,11 +162,6 @@ class _Tile:
             self.unwrapped.append(beyond)  # for stores, whose rows then share one address
             self.places.append(_wide(self.for_rows("place", _wrapped(beyond, loop.stop))))
         self.kept = self.for_rows("is_kept", sizes.all_of(*kept))
-
-    def let(self, name: str, value: Expr) -> Var:
-        var = self.program.variable(name, value.dtype)
-        self.first.append(ir.Let(var, value, origin=self.origin))
-        return var
 
     def table(self, name: str, counter: Var, count: int, value: Expr) -> Load:
         """`value`, worked out beforehand for each value of a short loop's counter."""
@@ -391,12 +388,8 @@ class _Streaming(_Tile):
         done: list[ir.Statement] = []
 
         def named(side: Expr) -> Expr:
-            if not isinstance(side, Op):
-                return side
-            done.append(
-                ir.Let(var := self.program.variable("term", side.dtype), side, origin=self.origin)
-            )
-            return var
+            is_named = not isinstance(side, Op)
+            return side if is_named else self.program.let(done, self.origin, "term", side)
 
         def eager(part: Expr) -> Expr:
             if isinstance(part, Op) and part.name == "select" and part.dtype != INT:

@@ -135,7 +135,7 @@ class _Bands:
                     _require({*pairs} == {*pairs.values()} == {*vars(statement)["targets"]})
                     names = names | {name: names.get(old, old) for name, old in pairs.items()}
                     continue
-                own += walk.map_places(self._as_nests(statement), partial(_renamed, names))
+                own += walk.with_arrays(self._as_nests(statement), names)
             own = sizes.substitute_in(own, {loop.var: sizes.add(self.turn, Const(count))})
             work += short_axes.with_own_names(self.program, own)
             if all(name is array for name, array in names.items()):
@@ -144,10 +144,7 @@ class _Bands:
 
     def _as_nests(self, statement: Statement) -> Block:
         if isinstance(statement, ir.Alloc):
-            fill = statement.fill
-            return (
-                self.program.filling(statement.buffer, lambda _: fill, self.origin) if fill else ()
-            )
+            return self.program.refilling(replace(statement, origin=self.origin))
         _require(walk.is_parallel(statement) or isinstance(statement, ir.Let | ir.Store))
         _require(not walk.needs_host((statement,)) and not getattr(statement, "carried", ()))
         local = (made.buffer.shape for made in walk.find((statement,), ir.Alloc))
@@ -389,10 +386,6 @@ def _most(gap: Expr, known: list[Expr]) -> int:
         polyhedra.possible([*known, sizes.below(Const(n), gap)]) for n in range(_FARTHEST + 1)
     )
     return sum(takewhile(bool, passes))
-
-
-def _renamed(names: dict[Buffer, Buffer], place: ir.Load) -> ir.Load:
-    return ir.Load(names.get(place.buffer, place.buffer), place.index)
 
 
 def _gaps(one: _Along, two: _Along) -> list[int]:

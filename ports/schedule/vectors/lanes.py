@@ -127,7 +127,7 @@ class _Lanes:
             store = ir.Store(place.buffer, place.index, name, origin=origin)
             body = (
                 ir.Let(name, early_loads.safely(place, self.assumed), origin=origin),
-                *walk.map_statements(body, partial(_in_variable, place, name)),
+                *walk.in_variable(body, place, name),
                 *walk.guarded(early_loads.in_bounds(place, self.assumed), store) * is_stored,
             )
         return body
@@ -187,9 +187,3 @@ def _are_apart(places: list[Load]) -> bool:
         )
         for one, two in combinations(places, 2)
     )
-
-
-def _in_variable(place: Load, var: Var, statement: Statement) -> Block:
-    if isinstance(statement, ir.Store) and statement.place == place:
-        statement = ir.Assign(var, statement.value, origin=statement.origin)
-    return (walk.with_expressions(statement, lambda expr: walk.replaced(expr, place, var)),)

@@ -86,4 +86,4 @@ def _with_routine(statement: ir.Statement, call: Expr) -> ir.Statement:
         x = Op("ensure", (x, sizes.negate(is_wide)), FLOAT)
     value = Op(f"simd_{call.name}", (x,), FLOAT)
     new = value if call.dtype == FLOAT else Op("cast", (value,), call.dtype)
-    return walk.with_expressions(statement, lambda expr: walk.replaced(expr, call, new))
+    return walk.replaced_in(statement, call, new)
