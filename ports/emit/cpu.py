@@ -22,6 +22,7 @@ class _KernelPrinter(PythonPrinter):
         super().__init__(imports)
         self.whole = walk.host_buffers(walk.expressions(body))  # those that samplers take
         self.unordered: set[ir.Var] = set()  # totals of NumPy's reductions
+        self.leaving = ""  # if set, what follows a failed check is not safe to run
 
     def function(self, op: ir.Op, args: list[text.Code]) -> text.Code:
         if op.name.startswith("scipy_"):
@@ -68,6 +69,8 @@ class _KernelPrinter(PythonPrinter):
                 self.call_line(_sampler(self.imports, draw), given, f"{target.name} = ")
                 return
         super().statement(statement)
+        if isinstance(statement, ir.Require) and self.leaving:
+            self.out.add(f"    {self.leaving}")
 
 
 def _sampler(imports: Imports, draw: ir.Draw) -> str:
@@ -86,7 +89,8 @@ class CpuTarget(Target):
 
     def print_kernel(self, kernel: ir.Kernel, width: str) -> PrintedKernel:
         refuse_slow_numba(kernel, next(self.numbers))
-        taken = text.parameters(kernel.body)
+        taken = [*kernel.rebound, *text.parameters(kernel.body)]
+        outputs = ", ".join(each.name for each in kernel.returned)
         own = [chunks.CHUNK, chunks.CHUNKS] if chunks.CHUNKS in taken else []
         draws = [draw for draw in walk.draws(kernel.body) if draw.source in taken]
         sources = [item.name for item in taken if any(draw.source == item for draw in draws)]
@@ -103,11 +107,12 @@ class CpuTarget(Target):
         if is_private:
             small = self.imports.use("kernel_vectors", "small_array")
             printer.out.add(f"    fault = {small}(1, _fault[0])")
+        if walk.needs_python(kernel.body):  # the host would have stopped at a guard on a size
+            printer.leaving = f"_fault[0] = fault[0]; return {outputs}".rstrip()
         printer.suite(kernel.body)
         if is_private:
             printer.out.lines += ["    if fault[0]:", "        _fault[0] = fault[0]"]
         if not own:
-            outputs = ", ".join(var.name for var in kernel.outputs)
             returned = f"\n    return {outputs}" if outputs else ""
             if draws:
                 samplers = sorted({_sampler(self.imports, draw) for draw in draws})

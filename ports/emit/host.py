@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ports import ir, ops
 from ports.emit.python import PythonPrinter, helper_module, numpy_type
 from ports.emit.target import Target
-from ports.emit.text import ATOM, COMPARISON, PRODUCT, UNARY, Code, call, infix
+from ports.emit.text import ATOM, PRODUCT, UNARY, Code, call, infix
 from ports.ir import walk
 from ports.ir.nodes import Op
 from ports.ir.program import Program
@@ -67,10 +67,6 @@ class HostPrinter(PythonPrinter):
 
     def expr(self, expr: ir.Expr) -> Code:
         match expr:
-            case ir.Whole(buffer):
-                return Code(buffer.name)
-            case ir.Size(array, axis):
-                return Code(f"{self._owner(array)}.shape[{axis}]")
             case ir.Span(start, stop):
                 return Code(":".join(self.expr(end).text if end else "" for end in (start, stop)))
             case ir.Subscript(array, picks):
@@ -86,8 +82,6 @@ class HostPrinter(PythonPrinter):
                 return call(half_product, self.expr(left), self.expr(right))
             case ir.MatMul(left, right):
                 return infix(self.expr(left), "@", self.expr(right), PRODUCT)
-            case ir.Distinct(left, right):
-                return infix(self.expr(left), "is not", self.expr(right), COMPARISON)
             case ir.Symbol(module, name):
                 return Code(self._symbol(module, name))
             case ir.Keyword(name, value):
@@ -124,8 +118,6 @@ class HostPrinter(PythonPrinter):
                     kinds = ", ".join([*_NUMBER_TYPES.values(), kind])
                     kind = f"({kinds})[{self.expr(type_code).text}]"
                 return call(kind, self.expr(value))
-            case ir.Object(value):
-                return Code(repr(value))
         return super().expr(expr)
 
     def _owner(self, expr: ir.Expr) -> str:
@@ -182,17 +174,12 @@ class HostPrinter(PythonPrinter):
                 self.allocate(buffer, fill, self.module)
             case ir.Require(condition, reason):
                 self._require(self.expr(condition).text, reason)
-            case ir.Host(targets, value):
-                names = ", ".join(target.name for target in targets)
-                swap = isinstance(value, ir.Pack) and len(targets) > 1
-                code = self._listed(walk.operands(value)) if swap else self.expr(value).text
-                self.out.add(f"{names}{' = ' * bool(names)}{code}")
             case ir.Kernel(body=body):
                 if self.target.on_gpu and walk.draws(body) and not self.target.seeds_on_device:
                     raise NotImplementedError("its kernels cannot seed a generator; try `cuda`")
                 printed = self.target.print_kernel(statement, self.expr(statement.width).text)
                 self.kernels.append(printed.definition)
-                outputs = ", ".join(var.name for var in statement.outputs)
+                outputs = ", ".join(var.name for var in statement.returned)
                 self.call_line(
                     printed.function, printed.arguments, f"{outputs} = " if outputs else ""
                 )

@@ -84,6 +84,14 @@ class PythonPrinter:
                 return call(self.helper(name), pool.name, *map(self.expr, args))
             case Op():
                 return self.operation(expr, [self.expr(arg) for arg in expr.args])
+            case ir.Whole(buffer):
+                return Code(buffer.name)
+            case ir.Size(array, axis):
+                return Code(f"{array.buffer.name}.shape[{axis}]")
+            case ir.Distinct(left, right):
+                return infix(self.expr(left), "is not", self.expr(right), text.COMPARISON)
+            case ir.Object(value):
+                return Code(repr(value))
         raise TypeError(f"a kernel cannot hold {expr}")
 
     def constant(self, constant: Const) -> Code:
@@ -226,6 +234,11 @@ class PythonPrinter:
                 self.comment(f"Fall back if {reason}.")
                 self.line("if not ", self.expr(condition).within(text.COMPARISON), ":")
                 self.out.add(f"    fault[0] = {self.imports.use('kernel_math', 'BAD_ASSUMPTION')}")
+            case ir.Host(targets, value):
+                names = ", ".join(target.name for target in targets)
+                parts = value.items if isinstance(value, ir.Pack) and targets[1:] else (value,)
+                code = ", ".join(self.expr(part).text for part in parts)
+                self.out.add(f"{names}{' = ' * bool(names)}{code}")
             case ir.Evaluate(value):
                 self.out.add(self.expr(value).text)
             case _:

@@ -302,28 +302,56 @@ def compact(b: Builder, masked: Masked, name: str = "selected") -> Array:
     values, mask = masked.values, masked.mask
     size = b.canonical(sizes.product(mask.shape))
     is_few = b.program.was_captured(size) and b.estimate(size) <= LONGEST_WINDOW
-    if not (b.in_loop and is_few and mask.rank == 1):
+    if b.on_cpu or not (b.in_loop and is_few):
         return rows_where(b, values, mask, name)
     b.require(sizes.below(ZERO, size), "a mask is empty")  # a failed check reads element zero
-    room, at = allocate(b, name, values.dtype, mask.shape), b.program.variable("i")
-    count = b.let(f"{name}_count", ZERO)
-    keep = (
-        ir.Store(room.base, (count,), values.at((at,)), origin=b.origin),  # type: ignore[arg-type]
-        ir.Assign(count, sizes.add(count, ONE), origin=b.origin),
-    )
-    b.emit(ir.For, at, ZERO, mask.shape[0], (ir.If(mask.at((at,)), keep, origin=b.origin),))
-    length = sizes.larger(sizes.smaller(b.data_symbol(f"{name}_len", count), mask.shape[0]), ZERO)
-    return replace(
-        room, shape=(length,), host=ir.Subscript(on_host(b, room), (ir.Span(None, length),))
-    )
+    room = allocate(b, name, values.dtype, (sizes.product(mask.shape),))
+    return first_items(b, room, _pick(b, values, mask, room))
 
 
 def rows_where(b: Builder, array: Array, mask: Array, name: str) -> Array:
     """`array[mask]`, for a mask over its first axes."""
+    if b.on_cpu and b.in_loop:
+        mask = stored(b, "mask", mask)
+        index = tuple(b.program.variable("i") for _ in mask.shape)
+        ones = scalars.cast(mask.at(index), ir.INT)
+        count = ir.Reduce(folds.sum_of(ir.INT), index, mask.shape, ones, ir.INT)
+        length = _data_length(b, name, count, sizes.product(mask.shape))
+        rows = allocate(b, name, array.dtype, (length, *array.shape[mask.rank :]))
+        _pick(b, array, mask, rows)
+        return rows
     call = ir.Compress(on_host(b, array), on_host(b, mask))
     buffer = from_host(b, name, array.dtype, 1, call, "selection by a mask")
     buffer.shape += array.shape[mask.rank :]
     return whole(buffer)
+
+
+def _pick(b: Builder, array: Array, mask: Array, room: Array) -> Expr:
+    """Stores the chosen rows side by side, and gives their number."""
+    count, index = b.let("picked", ZERO), b.program.indices(mask.shape)
+    chosen = Array(room.shape[1:], array.dtype, lambda inner: array.at((*index, *inner)))
+    keep, is_chosen = stores(b, row(room, count), chosen), mask.at(index)
+    if b.on_cpu and not chosen.rank and isinstance(element(chosen), ir.Load | ir.Var):
+        # A store that the next one replaces costs less than a branch that is hard to predict.
+        step = ir.Assign(count, sizes.add(count, scalars.cast(is_chosen, ir.INT)), origin=b.origin)
+        body: ir.Block = (ir.If(sizes.below(count, room.shape[0]), keep, origin=b.origin), step)
+    else:
+        step = ir.Assign(count, sizes.add(count, ONE), origin=b.origin)
+        body = (ir.If(is_chosen, (*keep, step), origin=b.origin),)
+    loops = walk.array_loops(index, mask.shape, body, b.origin)
+    b.extend(walk.in_order(loops, "the elements that a mask chooses are picked in turn"))
+    return count
+
+
+def _data_length(b: Builder, name: str, count: Expr, most: Expr) -> Expr:
+    return sizes.larger(sizes.smaller(b.data_symbol(f"{name}_len", count), most), ZERO)
+
+
+def first_items(b: Builder, array: Array, count: Expr) -> Array:
+    """`array[:count]`, in a form that shows that it is no longer than `array`."""
+    length = _data_length(b, "used", count, array.shape[0])
+    host = ir.Subscript(on_host(b, array), (ir.Span(None, length),))
+    return replace(array, shape=(length, *array.shape[1:]), host=host)
 
 
 def writable(b: Builder, target: Array) -> ir.Buffer:

@@ -80,6 +80,10 @@ class Assumptions:
     pools_arrays: bool = False
     copied_classes: set[str] = field(default_factory=set)
     born: frozenset[str] = frozenset()
+    # The same for names that hold None or an array of any shape, and for dicts that gain keys.
+    has_optional_arrays: bool = False
+    optional_arrays: bool = False
+    later_keys: dict[object, tuple[str, ...]] = field(default_factory=dict)  # by the variable
     gather_masks: bool = False
     copy_arrays: bool = True
     unroll_lists: bool = True

@@ -33,6 +33,7 @@ class Builder:
         self.origin = origin
         self.parameters = {paths.Name(name) for name in parameters}
         self.numpy_version = NEWEST_NUMPY
+        self.on_cpu = False  # where one thread goes through an array as quickly as a library
         self.in_library = False  # what is being lowered stands for one of NumPy's functions
         self.scopes = [Scope(), Scope()]
         self.symbols: dict[Var, int] = {}  # integers that never change, by their scope's depth

@@ -10,8 +10,11 @@ from ports import ir
 from ports.front import results
 from ports.front.assumptions import Rewind
 from ports.front.values import (
+    NONE,
     Container,
     ListOf,
+    Made,
+    Maybe,
     NeedsConstant,
     Outer,
     Record,
@@ -42,12 +45,19 @@ def _is_alike(one: Value | None, other: Value) -> bool:
 
 
 def made(
-    variables: Variables, value: ListOf | Record, source: paths.Path | None = None
+    variables: Variables,
+    value: ListOf | Record,
+    source: paths.Path | None = None,
+    site: object = None,
 ) -> Container:
     is_list = isinstance(value, ListOf)
-    container = Container(variables.new_object("list" if is_list else "dict"), source)
+    container = Container(variables.new_object("list" if is_list else "dict"), source, site)
     for key, item in enumerate(value) if isinstance(value, ListOf) else value.fields.items():
         variables.set_field(container.holder, repr(key), item)
+    for name in variables.assumptions.later_keys.get(site, ()):
+        if is_list or name in variables.made[container.holder].names:
+            raise Unsupported("a variable has dicts with different keys")
+        variables.set_field(container.holder, name, NONE)
     return container
 
 
@@ -90,10 +100,29 @@ def append(variables: Variables, container: Container, value: Value) -> None:
     _set(variables, container, repr(len(variables.made[container.holder].names)), value)
 
 
+def _require_order(
+    variables: Variables, holder: Made, earlier: tuple[str, ...], value: Value
+) -> None:
+    """Until a dict gains a key, None stands for its value. Keys have to come in one order."""
+    if value == NONE or isinstance(value, Maybe):
+        raise Unsupported("a dict gains a key whose value may be None")
+    for name in earlier:
+        held = variables.read(variables.field_key(holder, name))
+        given = held.given if isinstance(held, Maybe) else ir.Const(held != NONE, ir.BOOL)
+        variables.b.require(given, "a dict gains its keys in another order")
+
+
 def _set(variables: Variables, container: Container, name: str, value: Value) -> None:
-    holder = container.holder
-    if name not in variables.made[holder].names and len(variables.joins) > holder.joins:
+    holder, assumed = container.holder, variables.assumptions
+    names, later = variables.made[holder].names, assumed.later_keys.get(container.site, ())
+    if name not in names and not container.is_list and assumed.optional_arrays:
+        assumed.later_keys[container.site] = (*later, name)
+        raise Rewind
+    if name not in names and len(variables.joins) > holder.joins:
+        assumed.has_optional_arrays |= not container.is_list
         raise NeedsConstant("a list or a dict of arrays is read while it grows")
+    if name in later:
+        _require_order(variables, holder, later[: later.index(name)], value)
     if holder in variables.looped_over:
         raise Unsupported("a list or a dict is changed in a loop over it")
     variables.set_field(holder, name, value)

@@ -43,7 +43,7 @@ def open_grid(b: Builder, key: Value) -> Value:
 def joined(b: Builder, key: Value, by_columns: bool) -> Array:
     """`np.r_[...]` or `np.c_[...]`, of arrays and numbers."""
     items = key if isinstance(key, tuple) and not isinstance(key, ListOf) else (key,)
-    values = [arrays.numeric(b, item) for item in items]
+    values = [arrays.numeric(b, _counted(b, item)) for item in items]
     samples = [v if isinstance(v, Scalar) else Scalar(ir.Var("", v.dtype)) for v in values]
     dtype = scalars.common_type(*samples)[0]
     if dtype not in PYTHON_TYPES and any(isinstance(value, Scalar) for value in values):
@@ -52,6 +52,11 @@ def joined(b: Builder, key: Value, by_columns: bool) -> Array:
     while any(piece.rank <= by_columns for piece in pieces):
         pieces = [p if p.rank > by_columns else _with_last_axis(p) for p in pieces]
     return arrays.concatenate(b, pieces, pieces[0].rank - 1 if by_columns else 0)
+
+
+def _counted(b: Builder, item: Value) -> Value:
+    is_range = isinstance(item, Slice) and item.stop and not item.step
+    return _grid_axes(b, (item,))[0] if is_range else item
 
 
 def _with_last_axis(array: Array) -> Array:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from ports import ir
 from ports.front import arrays, library, reductions, scalars, shaping
 from ports.front.builder import Builder
-from ports.front.values import NONE, NUMBER_1, Array, Masked, Scalar, Value, literal, number
+from ports.front.values import NONE, NUMBER_1, Array, ListOf, Masked, Scalar, Value, literal, number
 from ports.ir import folds, sizes, walk
 from ports.ir.nodes import BOOL, FLOAT, INT, ONE, ZERO, Const, Expr, Op
 
@@ -17,7 +17,12 @@ def _histogram(
     b: Builder, a: Value, bins: Value = _TEN, range: Value = NONE, *, weights: Value = NONE
 ) -> Value:
     given = [arrays.numeric(b, value) for value in (a, weights) if value != NONE]
-    masked = isinstance(a, Masked)
+    if folds.is_integer(given[0].dtype) and given[0].dtype != BOOL:
+        given[0] = arrays.astype(b, given[0], FLOAT)
+    a, masked = given[0], isinstance(given[0], Masked)
+    bins = written = arrays.numeric(b, bins) if isinstance(bins, ListOf) else bins
+    if isinstance(bins, Array) and bins.dtype == INT:
+        written, bins = shaping.asarray(b, bins), arrays.astype(b, bins, FLOAT)
     plain = all(value.dtype == FLOAT and not isinstance(value, Scalar) for value in given)
     if not plain or (masked and given[1:]):
         raise shaping.NotApplicable
@@ -55,7 +60,7 @@ def _histogram(
         call = ir.Subscript(ir.Call("xp", "histogram", *passed), (ZERO,))
         b.emit(ir.Host, (counts.base,), call, "numpy.histogram")
     b.emit(ir.Choice, counts.base, loops, tuple(by_sorting))
-    return counts, edges
+    return counts, edges if written is bins else written
 
 
 def _edges(b: Builder, values: Value, bins: Value, span: Value) -> Array:

@@ -1,6 +1,6 @@
 """Subscripts: elements, slices, gathers, scatters and masks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from ports import ir
@@ -157,7 +157,7 @@ def _items(b: Builder, array: Array, key: Value) -> list[Value]:
     items: list[Value] = (
         list(key) if isinstance(key, tuple) and not isinstance(key, ListOf) else [key]
     )
-    items = [arrays.dense(b, item) if isinstance(item, tuple | Range) else item for item in items]
+    items = [_as_index(b, item) for item in items]
     missing = array.rank - sum(map(_axes_taken, items))
     if missing < 0:
         raise Unsupported("an array has too many indices")
@@ -170,6 +170,13 @@ def _items(b: Builder, array: Array, key: Value) -> list[Value]:
         else:
             expanded.append(item)
     return expanded
+
+
+def _as_index(b: Builder, item: Value) -> Value:
+    if isinstance(item, Maybe):
+        b.require(item.given, "None is used as an index")
+        item = item.value
+    return arrays.dense(b, item) if isinstance(item, tuple | Range) else item
 
 
 def _axes_taken(item: Value) -> int:
@@ -374,7 +381,21 @@ def from_sequence(b: Builder, items: tuple[Value, ...], key: Value) -> Value:
         return items[known]
     if not items or (known is not None and not isinstance(items[0], Scalar)):
         raise Unreachable("a tuple's index is out of range")
-    return _picked(items, b.snapshot("index", position(b, index, Const(len(items)))))
+    landed = b.snapshot("index", position(b, index, Const(len(items))))
+    views = [item for item in items if isinstance(item, Array) and not (item.whole or item.list_of)]
+    is_alike = len(views) == len(items) and len({(view.rank, view.dtype) for view in views}) == 1
+    if is_alike and not b.is_affine(index):  # a loop's counter is better unrolled
+        return _picked_view(b, views, landed)
+    return _picked(items, landed)
+
+
+def _picked_view(b: Builder, views: Sequence[Array], landed: Expr) -> Array:
+    def among(options: Iterable[Expr]) -> Expr:
+        return number(_picked([*map(Scalar, options)], landed)).expr
+
+    lengths = zip(*(view.shape for view in views), strict=True)
+    shape = tuple(n[0] if len({*n}) == 1 else b.size("length", among(n)) for n in lengths)
+    return Array(shape, views[0].dtype, lambda i: among(v.at(i) for v in views), maybe_view=True)
 
 
 def _picked(items: Sequence[Value], landed: Expr) -> Value:

@@ -78,6 +78,8 @@ _BY_NAME: dict[str, Callable[..., Value]] = {
     "attribute_of": _attribute_of, "has_attribute": _has_attribute, "share_memory": _share_memory,
     "runtime_table": _runtime_table, "blend": _blend, "is_in_loop": lambda b: literal(b.in_loop),
     "named_tuple": lambda b, **fields: named(tuple(fields))(fields.values()),
+    "is_on_cpu": lambda b: literal(b.on_cpu),
+    "first_items": lambda b, a, count: arrays.first_items(b, a, indexing.integer(count, "a count")),
     "is_written": lambda b, option, text: literal(option == text),
 }  # fmt: skip
 INTRINSICS = {f"ports.ops.intrinsics.{name}": code for name, code in _BY_NAME.items()}

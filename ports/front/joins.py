@@ -30,6 +30,7 @@ class JoinPoint:
         self.array_keys: list[Key] = []
         self.ends: list[State] = []
         copies = self.b.in_loop and assumed.copy_arrays and place not in assumed.by_reference
+        copies &= not assumed.optional_arrays
         self.arrays = (ByCopy if copies else ByReference)(self.b)
         variables.joins.append(self.known)
         with self._learning():
@@ -84,6 +85,7 @@ class JoinPoint:
         around = (join.types.get(key) for join in self.variables.joins)
         type_ = self.known.types[key] or next((t for t in around if t and t.is_scalar), None)
         if known is not None:
+            known = self.variables.joinable(key, known)
             type_ = widened(key, type_, known) if type_ else type_of(key, known)
         self.known.types[key] = type_
         if type_ is None:
@@ -119,8 +121,15 @@ class JoinPoint:
         name = key.name.removeprefix("self.")
         model = ir.Buffer(name, type_.dtype, (ir.ONE,) * type_.rank, type_.list_of)
         shared = first is not None and first.base in self._held(self.variables.state.keys() - {key})
+        if first is None and self._starts_empty(key):
+            first = arrays.allocate(self.b, name, type_.dtype, (ir.ZERO,) * type_.rank)
+            type_, shared = replace(type_, varies=True), False
         self.arrays.declare(key, model, first, type_.varies, shared)
         self.array_keys.append(key)
+
+    def _starts_empty(self, key: Key) -> bool:
+        """An array that may be None has its shape read, whether or not it is set."""
+        return composites.VALUE in key.part and isinstance(self.arrays, ByReference)
 
     def _read(self, value: Value) -> Array:
         array = arrays.dense(self.b, value)
@@ -142,10 +151,10 @@ class JoinPoint:
             elif cell := variables.cells.get(key):
                 flag = None if sure else cell.bound
                 variables.state[key] = Unsure(cell.value, flag) if flag else cell.value
-            elif key in self.array_keys and any(key in state for state in states):
+            elif key in self.array_keys and (
+                self._starts_empty(key) or any(key in state for state in states)
+            ):
                 is_optional = composites.VALUE in key.part  # and so never read unless it is set
-                if is_optional and not (sure or isinstance(self.arrays, ByCopy)):
-                    raise Unsupported("a helper returns None on some paths, and an array on others")
                 with self._learning():
                     variables.state[key] = self.arrays.current(key, key.name, sure or is_optional)
             else:

@@ -56,6 +56,7 @@ from ports.front.values import (
     ZeroDim,
     describe,
     is_list,
+    literal,
     number,
 )
 from ports.ir import folds, sizes, walk
@@ -63,6 +64,7 @@ from ports.ops import distributions, search
 from ports.ops.row import LIBRARY, Access, Inline, LibraryCall, Lowering, Primitive, Row, When
 
 LARGEST_SMALL_MATRIX = 12  # rows
+LONGEST_LABELS = 2**17  # should they all differ, a thread sorts ten times slower than NumPy
 USUAL_NEIGHBOURS = 8
 _IN_NUMPY_RANDOM = re.compile(r"numpy\.random\.(_generator|_pcg64|bit_generator|mtrand)\.(?=\w+$)")
 PRIMITIVES = (
@@ -193,14 +195,15 @@ def _first_few(cx: Context, node: ast.expr, keys: Value, *axis: Value) -> Value 
     is_long = (
         b.program.was_captured(keys.shape[0]) and b.estimate(keys.shape[0]) > arrays.LONGEST_WINDOW
     )
-    end = solutions.end_of_slice(cx.frame.source, node) if is_long else None
+    end, is_last = (is_long and solutions.few_of(cx.frame.source, node)) or (None, False)
     wanted = cx.run_in(cx.frame, ([], end)) if end else None
     if not (isinstance(wanted, Scalar) and wanted.dtype == ir.INT and b.is_affine(wanted.expr)):
         return None
     for count in walk.variables(wanted.expr):
         b.program.hints.setdefault(count, USUAL_NEIGHBOURS)
     is_few = 0 < b.estimate(wanted.expr) <= arrays.LONGEST_WINDOW
-    return inlining.call_op(cx, node, search.first_in_order, [keys, wanted], {}) if is_few else None
+    given: list[Value] = [keys, wanted, literal(is_last)]
+    return inlining.call_op(cx, node, search.few_in_order, given, {}) if is_few else None
 
 
 def lower_with(
@@ -262,6 +265,17 @@ def _holds(cx: Context, node: ast.expr, when: When, args: list[Value], keywords:
             return True
         case When.WINDOW, [first, *_]:
             return _is_window(cx, first)
+        case When.ONE_PASS, [first, *_]:
+            return (cx.b.on_cpu and cx.b.in_loop) or _is_window(cx, first)
+        case When.FEW_KINDS, [Array() | Masked() as first, *_] if cx.b.on_cpu and cx.b.in_loop:
+            shape = (first.mask if isinstance(first, Masked) else first).shape
+            is_long = cx.b.program.was_captured(*shape) and (
+                cx.b.estimate(sizes.product(shape)) > LONGEST_LABELS
+            )
+            may_repeat = cx.b.loops > 1 or not folds.is_float(first.dtype)
+            return (may_repeat and not is_long) or _is_window(cx, first)
+        case When.FEW_KINDS, [first, *_]:
+            return _is_window(cx, first)
         case When.FLAT_WINDOW, [first, *_] if _is_window(cx, first):
             # A tie makes the port fall back, and a population that is sorted once a round has many.
             shape = arrays.dense(cx.b, first).shape
@@ -280,9 +294,9 @@ def _holds(cx: Context, node: ast.expr, when: When, args: list[Value], keywords:
 def _is_window(cx: Context, value: Value) -> bool:
     """Whether these are a few values for one round of a loop, as in an image filter."""
     b = cx.b
-    if isinstance(value, Masked) and value.mask.rank == 1:
+    if isinstance(value, Masked):
         value = value.mask
-    if not b.in_loop or isinstance(value, Masked | Scalar):
+    if not b.in_loop or isinstance(value, Scalar):
         return False
     if not isinstance(value, Array) or value.list_of:
         return True

@@ -57,6 +57,7 @@ def lower(
     catalogue = Catalogue(project, region.file, call.scope)
     body = _region_body(bodies, region, island)
     attempts = _Attempts(bodies, catalogue, region, call, body, numpy_version, task_streams)
+    attempts.on_cpu = may_pool
     program = attempts.settled(pools=False)
     if may_pool and attempts.may_need_pool and (program is None or _lists_on_host(program)):
         pooled = attempts.settled(pools=True)
@@ -104,6 +105,7 @@ class _Attempts:
     # Each after how many lines it had got through.
     refusals: list[tuple[int, Declined]] = field(default_factory=list)
     may_need_pool: bool = False
+    on_cpu: bool = False
 
     def settled(self, pools: bool) -> Program | None:
         region, needs_constant = self.region, False
@@ -113,6 +115,7 @@ class _Attempts:
         while True:
             b = Builder(ir.Origin(region.file, region.first_line), region.inputs)
             b.numpy_version, b.program.task_streams = self.numpy_version, self.task_streams
+            b.on_cpu = self.on_cpu
             variables, known = Variables(b, assumed, self.catalogue), assumed.known_of_lists()
             try:
                 program = _attempt(variables, self.bodies, region, self.call, grown, *body)
@@ -143,6 +146,8 @@ class _Attempts:
                 self.refusals.append((len(variables.lines_reached), refusal))
                 if pools and isinstance(error, NoCounterpart):
                     return None
+            if assumed.optional_arrays:
+                return None
             # Copies forbid more than rebinding does, and unrolled lists cannot be indexed freely.
             if assumed.copy_arrays and b.has_copies:
                 assumed.copy_arrays = False
@@ -162,6 +167,8 @@ class _Attempts:
                 )
             elif needs_constant and assumed.unrolled is None and not pools:
                 assumed = Assumptions(unrolled={})
+            elif assumed.has_optional_arrays and self.on_cpu:
+                assumed = Assumptions(list_kinds={} if pools else None, optional_arrays=True)
             else:
                 return None
 

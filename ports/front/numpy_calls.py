@@ -23,7 +23,7 @@ from ports.front.values import (
     literal,
     number,
 )
-from ports.ir import folds
+from ports.ir import folds, sizes
 
 _FOLDS = {
     "add": "sum", "multiply": "prod", "minimum": "min", "maximum": "max", "logical_and": "all",
@@ -100,8 +100,16 @@ def _at(b: Builder, ufunc: Library, array: Value, key: Value, values: Value) -> 
     return NONE
 
 
-def _item(b: Builder, value: Value) -> Scalar:
+def _item(b: Builder, value: Value, *place: Value) -> Scalar:
     if isinstance(value, Array | Masked):
+        array = arrays.dense(b, value)
+        key = place[0] if len(place) == 1 and type(place[0]) is tuple else place
+        if not place:
+            b.require(sizes.equal(sizes.product(array.shape), ir.ONE), "`item` has several")
+        if len(key) != array.rank and len(key) < 2:
+            array, key = shaping.ravel(b, array), key or (NUMBER_0,)
+        value = indexing.read(b, array, key)
+    elif place:
         raise shaping.NotApplicable
     kind = literal(np.zeros((), number(value).dtype).item()).dtype
     return Scalar(scalars.convert(number(value), kind), python=True)

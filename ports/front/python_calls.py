@@ -177,6 +177,9 @@ def _extreme(b: Builder, name: str, *values: Value) -> Value:
 def _sum(b: Builder, values: Value) -> Value:
     if isinstance(values, tuple):
         return reduce(partial(arrays.apply, b, "add", operator=True), [NUMBER_0, *values])
+    if isinstance(values, Masked) and values.dtype in (INT, FLOAT):
+        has_items = number(reductions.fold(b, "any", values.mask)).expr
+        return scalars.choose(has_items, number(reductions.fold(b, "sum", values)), NUMBER_0)
     array = arrays.dense(b, values)
     has_items = sizes.below(ZERO, array.shape[0])
     is_sure = b.assume(has_items, "sum() of nothing")

@@ -25,6 +25,7 @@ from ports.ir import folds, sizes, walk
 from ports.ir.nodes import FLOAT, INT, ONE, ZERO, Expr, Index
 
 _SUBSCRIPTS = re.compile(r"([a-zA-Z,]+)(?:->([a-zA-Z]*))?")
+_LONG_ROW = 1024
 _WIDER = {"float32": FLOAT, "complex64": ir.COMPLEX}
 
 
@@ -164,20 +165,26 @@ def norm(b: Builder, x: Value, *, axis: Value = NONE, keepdims: Value = NONE) ->
 def position_of(b: Builder, name: str, a: Value, axis: Value = NONE) -> Numeric:
     """argmin or argmax: the first position that holds the extreme, or else a NaN."""
     array = arrays.dense(b, a)
-    if axis == NONE:
-        array, axis = shaping.ravel(b, array), literal(0)
-    along = shaping.axis_number(axis, array.rank)
-    if along == array.rank - 1 and (folds.is_real(array.dtype) or folds.is_integer(array.dtype)):
-        return _position_in_rows(b, name, array)
+    axes = _axes(array, axis) if array.rank else []
+    lengths = [array.shape[at] for at in axes]
+    is_plain = folds.is_real(array.dtype) or folds.is_integer(array.dtype)
+    # A CPU's vector units take two passes over a long array sooner than one that has a branch.
+    is_long = b.on_cpu and array.base and b.estimate(sizes.product(lengths)) > _LONG_ROW
+    if is_plain and not is_long and (axis == NONE or axes == [array.rank - 1]):
+        return _position_in_rows(b, name, shaping.ravel(b, array) if axis == NONE else array)
+    if isinstance(axis, tuple) or not axes:
+        raise shaping.NotApplicable
     array = arrays.stored(b, "candidates", array)
-    best = fold(b, name, array, axis, keepdims=literal(True) if array.rank > 1 else NONE)
+    best = fold(b, name, array, axis, keepdims=literal(True) if array.rank > len(axes) else NONE)
     hits = arrays.apply(b, "equal", array, best)
     found = arrays.dense(b, arrays.apply(b, "logical_or", hits, arrays.apply(b, "isnan", array)))
+    last = sizes.subtract(sizes.product(lengths), ONE)
 
     def at(index: Index) -> Expr:
-        return sizes.select(found.at(index), index[along], sizes.subtract(array.shape[along], ONE))
+        place = sizes.flatten(tuple(index[each] for each in axes), lengths)
+        return sizes.select(found.at(index), place, last)
 
-    return _reduce(b, f"arg{name}", "min", Array(array.shape, INT, at), [along])
+    return _reduce(b, f"arg{name}", "min", Array(array.shape, INT, at), axes)
 
 
 def _position_in_rows(b: Builder, name: str, array: Array) -> Numeric:

@@ -15,6 +15,7 @@ from ports.front.values import (
     NUMBER_0,
     NUMBER_1,
     Array,
+    Column,
     Items,
     Library,
     Numeric,
@@ -393,6 +394,22 @@ def _ndenumerate(b: Builder, arr: Value) -> Items:
     return Items(ZERO, b.size("count", sizes.product(array.shape)), item)
 
 
+def _array_split(b: Builder, ary: Value, indices_or_sections: Value) -> Items:
+    if not isinstance(indices_or_sections, Scalar) or isinstance(ary, tuple):
+        raise NotApplicable
+    array, count = arrays.stored(b, "whole", arrays.dense(b, ary)), _length(b, indices_or_sections)
+    b.require(sizes.below(ZERO, count), "an array is split into no parts")
+    short = b.let("short", sizes.floor_divide(array.shape[0], sizes.larger(count, ONE)))
+    longer = b.let("longer", sizes.subtract(array.shape[0], sizes.multiply(short, count)))
+
+    def start(at: Expr) -> Scalar:
+        return Scalar(sizes.add(sizes.multiply(at, short), sizes.smaller(at, longer)), True)
+
+    return Column(
+        ZERO, count, lambda at: _sliced(b, array, 0, Slice(start(at), start(sizes.add(at, ONE))))
+    )
+
+
 def _triangle(relation: str, b: Builder, m: Value, k: Value = NUMBER_0) -> Array:
     array = arrays.dense(b, m)
     if array.rank < 2:
@@ -533,6 +550,6 @@ PRIMITIVES: dict[str, Callable[..., Value]] = {
     "concatenate": _concatenate, "stack": _stack, "hstack": _hstack,
     "vstack": partial(_as_matrices, 0), "column_stack": partial(_as_matrices, 1),
     "unravel_index": _unravel_index, "diagonal": _diagonal, "ndenumerate": _ndenumerate,
-    "contiguous_copy": _contiguous_copy,
+    "contiguous_copy": _contiguous_copy, "array_split": _array_split,
     "where": where, "clip": _clip, "round": round_, "part": part, "fill": _fill,
 }  # fmt: skip

@@ -14,14 +14,39 @@ def only_last_is_read(source: SourceFile, call: ast.expr) -> bool:
     return bool(uses) and all(_reads_last(parents[use], parents) for use in uses)
 
 
-def end_of_slice(source: SourceFile, call: ast.expr) -> ast.expr | None:
-    """`k`, if the call is cut at once by `[:k]` or `[1:k]`, and `k` has no effects."""
+def few_of(source: SourceFile, call: ast.expr) -> tuple[ast.expr, bool] | None:
+    """`k` and whether they are the last, if all that is read is `[:k]`, `[-k:]` or `[::-1][:k]`.
+
+    `k` has no effects, and nothing comes between the call and the cut that could change it.
+    """
     uses, parents = _uses(source, call)
-    match [parents[use] for use in uses]:
-        case [ast.Subscript(ast.Call() as cut, ast.Slice(None | ast.Constant(), end, None))]:
-            is_plain = end and all(isinstance(part, _PLAIN) for part in ast.walk(end))
-            return end if is_plain and cut is uses[0] else None
-    return None
+    if len(uses) != 1 or not (isinstance(uses[0], ast.Call) or _follows(uses[0], call, parents)):
+        return None
+    whole, cut = uses[0], parents[uses[0]]
+    is_reversed = isinstance(cut, ast.Subscript) and ast.unparse(cut.slice) == "::-1"
+    if is_reversed:
+        whole, cut = cut, parents[cut]
+    if not (isinstance(cut, ast.Subscript) and cut.value is whole):
+        return None
+    match cut.slice:
+        case ast.Slice(None | ast.Constant(), ast.expr() as end, None):
+            found = end, is_reversed
+        case ast.Slice(ast.UnaryOp(ast.USub(), end), None, None) if not is_reversed:
+            found = end, True
+        case _:
+            return None
+    return found if all(isinstance(part, _PLAIN) for part in ast.walk(end)) else None
+
+
+def _follows(use: ast.AST, call: ast.expr, parents: dict[ast.AST, ast.AST]) -> bool:
+    """Whether it is in a plain assignment that comes just after the call's, and makes no call."""
+    while not isinstance(use, ast.stmt):
+        use = parents[use]
+    block = getattr(parents[use], "body", [])
+    before = block[block.index(use) - 1] if use in block[1:] else None
+    is_next = isinstance(before, ast.Assign) and before.value.lineno == call.lineno
+    has_effects = any(isinstance(node, ast.Call | ast.NamedExpr) for node in ast.walk(use))
+    return is_next and isinstance(use, ast.Assign | ast.Return) and not has_effects
 
 
 def _uses(source: SourceFile, call: ast.expr) -> tuple[list[ast.AST], dict[ast.AST, ast.AST]]:

@@ -279,7 +279,7 @@ def _new_lists(cx: Context, target: ast.expr, node: ast.expr, value: Value) -> V
             pairs = tuple((operations.constant(each), item) for each, item in fields.items())
             return hashing.made(cx, node, hashing.DICT, [pairs])
         case _, _, ListOf() | Record() if is_new and key in assumed.changing:
-            return containers.made(cx.variables, value)
+            return containers.made(cx.variables, value, site=key)
         case ast.Name(name), _, _ if syntax.is_new_list(node):
             return _with_room(cx, cx.frame.key(name), value)
         case ast.Tuple(names), ast.Tuple(nodes), tuple() if len(names) == len(nodes) == len(value):

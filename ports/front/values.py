@@ -155,6 +155,7 @@ class Container:
 
     holder: Made
     source: Path | None  # for one of the caller's
+    site: object = None  # the variable that it was made for
 
     @property
     def is_list(self) -> bool:

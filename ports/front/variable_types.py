@@ -64,8 +64,6 @@ def type_of(key: Key, value: Value) -> Type:
         raise Unsupported(
             f"`{key.name}` is {describe(value)} on some paths through a loop or branch"
         )
-    if composites.VALUE in key.part and not key.name.startswith("<result"):
-        raise Unsettled(key, value)
     return Type(value.dtype, value.rank, list_of=value.list_of)
 
 

@@ -162,7 +162,20 @@ class Variables:
         holder = container.holder
         self.listed.append(holder)
         items = {name: self.read(self.field_key(holder, name)) for name in self.made[holder].names}
-        return _list_or_dict(container, items)
+        return _list_or_dict(container, self._gained(container, items))
+
+    def _gained(self, container: Container, items: dict[str, Value]) -> dict[str, Value]:
+        """Without the keys that a dict is yet to gain. It has to have those that it may have."""
+        items = dict(items)
+        for name in self.assumptions.later_keys.get(container.site, ()):
+            if (held := items[name]) == NONE:
+                del items[name]
+            elif isinstance(held, Maybe):
+                if len(self.joins) > container.holder.joins and held.given != ir.TRUE:
+                    raise Unsupported("a dict is read while it gains keys")
+                self.b.require(held.given, "a dict has not gained a key")
+                items[name] = held.value
+        return items
 
     def by_value(self, value: Value, leaves: bool = False) -> Value:
         """As variables and columns can hold it. If it `leaves`, the caller may come to have it."""
@@ -173,7 +186,9 @@ class Variables:
             case Container(holder, source):
                 if source:
                     raise Unsupported(f"`{source}` is changed, and is kept under another name")
-                return _list_or_dict(value, self._copy_of(holder, leaves).fields)
+                return _list_or_dict(
+                    value, self._gained(value, self._copy_of(holder, leaves).fields)
+                )
             case Static(str()) | Opaque(kind="str") if not leaves:
                 return heap.word(value)
             case Character():
@@ -310,8 +325,16 @@ class Variables:
         for position, join in enumerate(self.joins):
             is_new = self._learns(position, key) and key not in join.types
             if is_new or (join.types.get(key, True) is None and not is_held):
-                self.retype(join, key, type_of(key, value))
+                self.retype(join, key, type_of(key, self.joinable(key, value)))
             is_held |= join is holder
+
+    def joinable(self, key: Key, value: Value) -> Value:
+        """For None or an array, peeling a round off or a placeholder gives quicker code."""
+        is_optional = composites.VALUE in key.part and not key.name.startswith("<result")
+        if is_optional and isinstance(value, Array) and not self.assumptions.optional_arrays:
+            self.assumptions.has_optional_arrays = True
+            raise Unsettled(key, value)
+        return value
 
     def _is_attribute(self, key: Key) -> bool:
         return not key.frame or key.frame in self._owners or key in self.nonlocals
@@ -331,7 +354,7 @@ class Variables:
         """The variable's type, which has been widened if it had no room for `value`."""
         old = join.types[key]
         assert old is not None
-        if (new := widened(key, old, value)) != old:
+        if (new := widened(key, old, self.joinable(key, value))) != old:
             self.retype(join, key, new)
             if new.pattern:  # its parts have no variables, so this attempt cannot run on
                 raise Unsupported(f"`{key.name}` may be None")

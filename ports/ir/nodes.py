@@ -428,4 +428,9 @@ class Kernel(Statement):
     sizes: tuple[Var, ...] = ()  # those whose values it is worth compiling for
     chunk: Var | None = None  # set by the launch, to another number in each thread
     block_sums: Buffer | None = None  # whose atomic sums each block first gathers by itself
+    rebound: tuple[Buffer, ...] = ()  # on a CPU: the host's names that it gives other arrays
     threads: int = 0  # in a block, if its code counts on that
+
+    @property
+    def returned(self) -> tuple[Var | Buffer, ...]:
+        return (*self.outputs, *self.rebound)

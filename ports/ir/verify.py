@@ -10,8 +10,8 @@ At every stage:
 - `Break` and `Continue` are inside a loop, no parallel loop has a `Break` of its own, and a loop's
   counter is never assigned.
 - A parallel loop lists, as `carried`, every outer variable that it assigns.
-- A `Kernel` holds no host expression but `Draw` and no other `Kernel`, and lists every outer
-  variable that it assigns as an output.
+- A `Kernel` needs the host only for a `Draw` or to name arrays, holds no other `Kernel`, and lists
+  every outer variable that it assigns as an output.
 
 And `Stage` says where the other nodes may stand.
 """
@@ -138,13 +138,14 @@ class _Verifier:
     def kernel(self, kernel: ir.Kernel, scope: _Scope) -> None:
         self.check(self.stage >= Stage.KERNELS, "a kernel comes before the partition")
         self.check(not self.inside(ir.Kernel), "a kernel is inside another")
-        self.check(not walk.needs_python(kernel.body), "a kernel holds host code")
+        self.check(not walk.calls_python(kernel.body), "a kernel holds host code")
         if self.stage < Stage.THREADS:
             unlisted = {*walk.outer_assigned(kernel.body)} - {*kernel.outputs}
             self.check(not unlisted, "a kernel assigns what is not among its outputs")
             return
         for item in walk.declared(kernel.body):
-            scope.pop(item.name, None)
+            if item not in kernel.rebound:
+                scope.pop(item.name, None)
         if kernel.chunk:
             self.declare(kernel.chunk, scope)
 

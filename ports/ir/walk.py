@@ -322,6 +322,17 @@ def needs_python(block: Block) -> bool:
     return any(isinstance(part, ir.HostExpr) for expr in others for part in parts(expr))
 
 
+def calls_python(block: Block) -> bool:
+    """Whether it needs the host for more than those, and for giving arrays other names."""
+    naming = ir.Whole | ir.Pack | ir.Size | ir.Distinct
+    others = (expr for expr in expressions(block) if not isinstance(expr, ir.Draw))
+    found = (part for expr in others for part in parts(expr) if isinstance(part, ir.HostExpr))
+    hosts = (host for host in find(block, ir.Host) if not isinstance(host.value, ir.Draw))
+    return any(isinstance(target, Var) for host in hosts for target in host.targets) or any(
+        not isinstance(part, naming) and part != ir.NONE for part in found
+    )
+
+
 def seeds_its_draws(block: Block) -> bool:
     """Whether it needs the host for nothing but draws from generators that it seeds itself."""
     found, own = draws(block), declared(block)

@@ -113,11 +113,6 @@ def nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
     return np.where(np.isnan(x), nan, limited).astype(np.asarray(x).dtype)
 
 
-def item(a: Any, *index: Any) -> Any:
-    assert index or a.size == 1
-    return (a[index] if index[1:] else np.ravel(a)[index[0] if index else 0]).item()
-
-
 def tolist(a: Any) -> Any:
     return [tolist(part) for part in a] if np.ndim(a) else a.item()
 
@@ -181,8 +176,8 @@ ROWS = (
         (PRIMITIVE,), access=Access.VIEWS_IF_ASKED, split=Split.ELEMENTWISE),
     Row("numpy.astype", Kind.ARRAY, "matrix, np.int32", access=Access.VIEWS_IF_ASKED,
         split=Split.ELEMENTWISE),
-    Row("numpy.ndarray.item", Kind.PYTHON, "vector[0] | vector[:1] | matrix, count | matrix, 1, -2",
-        (PRIMITIVE, Inline(item))),
+    Row("numpy.ndarray.item", Kind.PYTHON,
+        "vector[0] | vector[:1] | matrix, count | matrix, 1, -2 | matrix, (0, 1)", (PRIMITIVE,)),
     Row("numpy.ndarray.tolist", Kind.PYTHON, "vector | matrix", (Inline(tolist),)),
     Row("numpy.ndarray.conjugate conj", Kind.ELEMENTWISE, _UNARY, (Primitive("conjugate"),),
         access=Access.VIEWS),
@@ -192,7 +187,7 @@ ROWS = (
     Row("numpy.real imag", Kind.ELEMENTWISE, _UNARY, (Primitive("part", (OWN_NAME,)),),
         access=Access.VIEWS),
     Row("numpy.where", Kind.ELEMENTWISE, "mask, vector, vector | mask, vector, number | mask",
-        (PRIMITIVE, Inline(nonzero, When.WINDOW), LIBRARY)),
+        (PRIMITIVE, Inline(nonzero, When.ONE_PASS), LIBRARY)),
     Row("numpy.select", Kind.ARRAY, "[mask, mask], [vector, vector] | [mask], [vector], number",
         (PRIMITIVE,)),
     Row("numpy.clip", Kind.ELEMENTWISE,

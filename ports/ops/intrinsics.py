@@ -23,6 +23,10 @@ has_attribute: Callable[[Any, str], bool]
 runtime_table: Callable[[str, tuple[int, ...]], Any]
 # Whether the call is inside a loop of the region's.
 is_in_loop: Callable[[], bool]
+# Whether the port is for a CPU.
+is_on_cpu: Callable[[], bool]
+# `array[:count]`, for a new array and a count from zero to its length. A GPU can bound its size.
+first_items: Callable[[Any, int], Any]
 # Whether an option is that string, and is written out in the code.
 is_written: Callable[[Any, str], bool]
 # Whether both values are arrays, and may be views of one.

@@ -3,6 +3,7 @@
 import math
 from typing import TYPE_CHECKING, Any
 
+from ports.ops.filters import last_axes
 from ports.ops.row import (
     LIBRARY,
     PRIMITIVE,
@@ -18,7 +19,7 @@ from ports.ops.row import (
 if TYPE_CHECKING:
     import numpy as np
 
-    from ports.ops.intrinsics import is_written, named_tuple
+    from ports.ops.intrinsics import constant, is_written, named_tuple
 
 _PRODUCTS = "matrix, matrix.T | matrix.T, vector[:3] | vector, vector | cube, matrix[:2]"
 _EIGENVALUES = "CuPy orders and types eigenvalues differently"
@@ -91,6 +92,26 @@ def kron(a: Any, b: Any) -> Any:
         return np.outer(a, b).flatten()
     products = np.asarray(a)[:, None, :, None] * np.asarray(b)[None, :, None, :]
     return np.array(products.reshape(len(a) * len(b), np.shape(a)[1] * np.shape(b)[1]))
+
+
+def cross(a: Any, b: Any) -> Any:
+    u, v = np.asarray(a), np.asarray(b)
+    assert u.shape[-1] == 3 and v.shape[-1] == 3 and u.ndim + v.ndim > 2
+    assert u.dtype.kind == "f" or v.dtype.kind == "f"
+    x = u[..., 1] * v[..., 2] - u[..., 2] * v[..., 1]
+    y = u[..., 2] * v[..., 0] - u[..., 0] * v[..., 2]
+    return np.stack((x, y, u[..., 0] * v[..., 1] - u[..., 1] * v[..., 0]), -1)
+
+
+def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
+    assert isinstance(axes, int) and a.ndim >= constant(axes) and 0 < axes <= b.ndim <= axes + 1
+    assert a.shape[-axes:] == b.shape[:axes]
+    if b.ndim == axes:
+        return np.asarray(
+            np.sum(a * b, last_axes(axes), dtype=(a.ravel()[:1] * b.ravel()[:1]).dtype)
+        )
+    assert axes == 1
+    return a @ b
 
 
 def inner(a: Any, b: Any, /) -> Any:
@@ -232,12 +253,14 @@ ROWS = (
     Row("numpy.outer", Kind.ARRAY, "vector, matrix", (PRIMITIVE,)),
     Row("numpy.einsum", Kind.ARRAY, "'ij,kj->ik', matrix, matrix | 'ij->ji', matrix",
         (PRIMITIVE, LIBRARY), access=Access.VIEWS, workspace=2),
-    Row("numpy.cross", Kind.ARRAY, "vector[:3], vector[:3]", (PRIMITIVE, LIBRARY), workspace=1),
+    Row("numpy.cross", Kind.ARRAY, "vector[:3], vector[:3] | matrix[:, :3], vector[:3]",
+        (PRIMITIVE, Inline(cross), LIBRARY), workspace=1),
     Row("numpy.inner", Kind.ARRAY, "vector, vector | matrix, matrix | cube, cube",
         (Inline(inner), LIBRARY)),
     Row("numpy.kron", Kind.ARRAY, "vector, vector | matrix, matrix",
         (Inline(kron, When.WINDOW), LIBRARY)),
-    Row("numpy.tensordot", Kind.ARRAY, "matrix, matrix.T, 1", (LIBRARY,), workspace=1),
+    Row("numpy.tensordot", Kind.ARRAY, "matrix, matrix.T, 1 | cube, cube[0] | cube, cube, (0, 0)",
+        (Inline(tensordot, When.IN_LOOP), LIBRARY), workspace=1),
     Row("numpy.vdot", Kind.REDUCTION, "vector, vector | matrix, matrix", (Inline(vdot),),
         workspace=1),
     Row("numpy.trace", Kind.REDUCTION, "matrix | cube", (Inline(trace), LIBRARY), method=True),

@@ -28,12 +28,28 @@ def ranked(a: Any, rank: int) -> Any:
     return low
 
 
-def median(items: Any) -> Any:
+def median(items: Any, axis: Any = None) -> Any:
     a = np.asarray(items)
+    if axis is not None:
+        return medians(a, axis)
     upper = ranked(a, a.size // 2)
     if a.size % 2:
         return np.mean([upper])
     return np.mean([ranked(a, a.size // 2 - 1), upper])
+
+
+def medians(a: Any, axis: Any) -> Any:
+    """One for each colour of a window, or for each line of a matrix."""
+    if isinstance(axis, tuple):
+        assert a.ndim == 3 and axis == (0, 1)
+        lines = np.moveaxis(a, 2, 0)
+    else:
+        assert a.ndim == 2
+        lines = np.moveaxis(a, axis, 1)
+    found = np.empty(len(lines), np.mean(a[:1]).dtype)
+    for at in range(len(lines)):
+        found[at] = median(lines[at])
+    return found
 
 
 def ediff1d(ary: Any) -> Any:
@@ -60,7 +76,8 @@ def average(a: Any, axis: Any = None, weights: Any = None) -> Any:
     if weights is None:
         return np.mean(a, axis)
     values, shares = np.asarray(a), np.asarray(weights) * 1.0
-    assert (values * 1.0).dtype == np.dtype(float) and shares.dtype == np.dtype(float)
+    assert values.dtype.kind != "c" and shares.dtype == np.dtype(float)
+    assert (values * 1.0).dtype == np.dtype(float) or np.asarray(weights).dtype.kind == "f"
     if shares.ndim == values.ndim:
         assert shares.shape == values.shape
         total = np.sum(shares, axis)
@@ -87,6 +104,14 @@ def nanextreme(name: str, a: Any, axis: Any = None) -> Any:
     if name == "max":
         return np.max(np.where(np.isnan(values), -np.inf, values), axis)
     return np.min(np.where(np.isnan(values), np.inf, values), axis)
+
+
+def nanposition(name: str, a: Any) -> Any:
+    values = np.asarray(a)
+    assert values.dtype.kind == "f" and np.any(~np.isnan(values))
+    if name == "max":
+        return np.argmax(np.where(np.isnan(values), -np.inf, values))
+    return np.argmin(np.where(np.isnan(values), np.inf, values))
 
 
 def quantile(whole: int, a: Any, q: Any) -> Any:
@@ -174,7 +199,7 @@ ROWS = (
     *(Row(f"numpy.arg{name}", Kind.REDUCTION, f"{_ALONG} | matrix, 1, keepdims=True",
         (PRIMITIVE, Inline(position_kept, given=(name,))), method=True, split=Split.AXIS)
         for name in ("min", "max")),
-    Row("numpy.median", Kind.REDUCTION, f"{_ALONG} | vector | items",
+    Row("numpy.median", Kind.REDUCTION, f"{_ALONG} | vector | items | cube, (0, 1)",
         (Inline(median, When.WINDOW), LIBRARY), split=Split.AXIS, workspace=4.5,
         gpu_needs=Needs.ELEMENTS),
     Row("numpy.nanmedian", Kind.REDUCTION, _ALONG, (LIBRARY,), workspace=4.5,
@@ -189,12 +214,13 @@ ROWS = (
     Row("numpy.ptp", Kind.REDUCTION, f"{_ALONG} | matrix, 0, keepdims=True",
         (Inline(ptp), LIBRARY), split=Split.AXIS, gpu_needs=Needs.ELEMENTS),
     *(Row(f"numpy.nan{name}", Kind.REDUCTION, _ALONG,
-        (Inline(nanextreme, When.WINDOW, (name,)), LIBRARY), gpu_needs=Needs.ELEMENTS)
+        (Inline(nanextreme, When.ONE_PASS, (name,)), LIBRARY), gpu_needs=Needs.ELEMENTS)
         for name in ("max", "min")),
     Row("numpy.nanstd nanvar", Kind.REDUCTION, _ALONG, (LIBRARY,),
         gpu_needs=Needs.ELEMENTS),
-    Row("numpy.nanargmax nanargmin", Kind.REDUCTION, _ALONG, (LIBRARY,),
-        gpu_differs="CuPy's does not raise where all are NaN"),
+    *(Row(f"numpy.nanarg{name}", Kind.REDUCTION, _ALONG,
+        (Inline(nanposition, given=(name,)), LIBRARY),
+        gpu_differs="CuPy's does not raise where all are NaN") for name in ("max", "min")),
     Row("numpy.average", Kind.REDUCTION,
         "matrix | vector, weights=vector | matrix, 0, vector[:3] | vector, returned=True",
         (Inline(average), LIBRARY), workspace=1, gpu_needs=Needs.ELEMENTS),
@@ -204,9 +230,10 @@ ROWS = (
     Row("numpy.allclose", Kind.REDUCTION, "matrix, matrix | vector, vector, equal_nan=True",
         (Inline(allclose), LIBRARY)),
 
-    Row("numpy.cumsum", Kind.ARRAY, _ALONG, (Inline(cumsum, When.WINDOW), LIBRARY), method=True,
+    Row("numpy.cumsum", Kind.ARRAY, _ALONG, (Inline(cumsum, When.ONE_PASS), LIBRARY), method=True,
         split=Split.AXIS),
-    Row("numpy.cumprod", Kind.ARRAY, _ALONG, (Inline(cumprod, When.WINDOW), LIBRARY), method=True),
+    Row("numpy.cumprod", Kind.ARRAY, _ALONG, (Inline(cumprod, When.ONE_PASS), LIBRARY),
+        method=True),
     Row("numpy.diff", Kind.ARRAY, "vector | matrix, 2, 0 | vector, prepend=vector",
         (PRIMITIVE, LIBRARY), split=Split.LAST_AXIS),
     Row("numpy.ediff1d", Kind.ARRAY, "vector | matrix", (Inline(ediff1d),)),

@@ -62,7 +62,9 @@ class When(Enum):
     IN_LOOP = auto()  # at any size, since threads can share its elements
     SMALL_MATRIX = auto()  # in a loop, with float64 matrices of a few rows
     WINDOW = auto()  # in a loop, with a few values, as in an image filter
-    FLAT_WINDOW = auto()  # the same in one dimension, unless a tie would be likely to spoil it
+    ONE_PASS = auto()  # the same, or on a CPU with any number, since one pass over them does it
+    FEW_KINDS = auto()  # a window, or on a CPU what may be labels, of which few are different
+    FLAT_WINDOW = auto()  # a window in one dimension, unless a tie would be likely to spoil it
     ITEMS = auto()  # with a list, an iterator or an option, so that items must come one by one
     LAST_POINT = auto()  # in a loop, where that is all that the code reads of a solution
     ITERATOR = auto()  # with anything but a tuple, a list or a vector

@@ -19,8 +19,9 @@ from ports.ops.row import (
 if TYPE_CHECKING:
     import numpy as np
 
-    from ports.ops.intrinsics import constant
+    from ports.ops.intrinsics import constant, first_items, is_on_cpu
 
+FEW_LABELS = 8
 _OTHER_ORDER = "CuPy leaves the elements in another order"
 
 
@@ -52,21 +53,24 @@ def order_of(a: Any, *, kind: Any = None) -> Any:
     return order
 
 
-def first_in_order(a: Any, wanted: int) -> Any:
-    """The start of `argsort(a)`. One more is found, since it may not tie with the last."""
+def few_in_order(a: Any, wanted: int, is_last: bool) -> Any:
+    """One end of `argsort(a)`. One more is found, since it may not tie with the others."""
     keys = np.asarray(a)
-    assert keys.dtype.kind == "f" and 0 <= wanted < len(keys)
+    assert keys.dtype.kind == "f" and int(is_last) <= wanted < len(keys)
     order, least = np.zeros(wanted + 1, int), np.full(wanted + 1, np.inf)
     for new in range(len(keys)):
-        key, place = keys[new], wanted
+        key, place = -keys[new] if is_last else keys[new], wanted
         assert key < math.inf
         if key < least[wanted]:
             while place > 0 and least[place - 1] > key:
                 order[place], least[place] = order[place - 1], least[place - 1]
                 place -= 1
             order[place], least[place] = new, key
-    assert np.all(least[1:] > least[:-1])
-    return order
+    if not is_on_cpu():
+        assert np.all(least[1:] > least[:-1])
+    elif not np.all(least[1:] > least[:-1]):  # only NumPy knows its order of equal keys
+        order[:] = np.argsort(keys, -1)[:: -1 if is_last else 1][: wanted + 1]
+    return order[::-1] if is_last else order
 
 
 def sort_array_in_place(a: Any) -> None:
@@ -75,35 +79,57 @@ def sort_array_in_place(a: Any) -> None:
 
 def flatnonzero(a: Any) -> Any:
     flat = np.ravel(a)
+    if is_on_cpu():
+        return np.asarray(np.arange(len(flat)).reshape(np.shape(a))[np.asarray(a) != 0])
     found, count = np.empty(len(flat), int), 0
     for at in range(len(flat)):
         if flat[at]:
             found[count] = at
             count += 1
-    return found[:count]
+    return first_items(found, count)
 
 
 def nonzero(a: Any) -> Any:
     found = flatnonzero(a)
     if np.ndim(a) == 1:
         return (found,)
-    assert np.ndim(a) == 2
-    return found // np.shape(a)[1], found % np.shape(a)[1]
+    if np.ndim(a) == 2:
+        return found // np.shape(a)[1], found % np.shape(a)[1]
+    _, rows, columns = np.shape(a)
+    return found // (rows * columns), found // columns % rows, found % columns
 
 
 def argwhere(a: Any) -> Any:
     return np.stack(nonzero(a), 1)
 
 
-def unique(ar: Any, *, return_counts: bool = False) -> Any:
-    values, count = sorted_array(ar, None), 0
-    counts = np.zeros(len(values), int)
-    for at in range(len(values)):
-        if at == 0 or values[at] != values[at - 1]:
-            values[count] = values[at]
-            count += 1
-        counts[count - 1] += 1
-    return (values[:count], counts[:count]) if constant(return_counts) else values[:count]
+def unique(ar: Any, *, return_counts: bool = False, return_inverse: bool = False) -> Any:
+    """Labels are found by a few passes that have no branches. Anything else is sorted."""
+    given = np.asarray(ar)
+    values = given.flatten()
+    assert values.dtype.kind != "c"
+    kinds, counts = np.empty(len(values), values.dtype), np.empty(len(values), int)
+    count = seen = 0
+    if is_on_cpu() and len(values) > FEW_LABELS:
+        least, top = np.min(values), np.max(values)
+        while seen < len(values) and count < FEW_LABELS:
+            kinds[count], counts[count] = least, np.count_nonzero(values == least)
+            seen, count = seen + int(counts[count]), count + 1
+            least = np.min(np.where(values > least, values, top))
+    if seen < len(values):
+        sort_in_place(values)
+        count = 0
+        for at in range(len(values)):
+            if at == 0 or values[at] != values[at - 1]:
+                kinds[count], counts[count] = values[at], 0
+                count += 1
+            counts[count - 1] += 1
+    found: Any = (first_items(kinds, count),)
+    if constant(return_inverse):
+        found += (searchsorted(found[0], given),)
+    if constant(return_counts):
+        found += (first_items(counts, count),)
+    return found if found[1:] else found[0]
 
 
 def setdiff1d(ar1: Any, ar2: Any) -> Any:
@@ -113,15 +139,22 @@ def setdiff1d(ar1: Any, ar2: Any) -> Any:
 
 def bincount(x: Any, weights: Any = None, minlength: int = 0) -> Any:
     values = np.asarray(x)
-    assert values.ndim == 1 and values.dtype == np.dtype(int) and minlength >= 0
-    assert values.min() >= 0 and values.max() < 2**20
-    counts = np.zeros(max(min(int(values.max()), 2**20) + 1, minlength), int)
+    assert values.ndim == 1 and values.dtype.kind in ("i", "u") and minlength >= 0
+    assert values.dtype != np.dtype("uint64")
+    length = 0
+    if len(values) > 0:
+        assert values.min() >= 0 and int(values.max()) < 2**24
+        length = min(int(values.max()), 2**24) + 1
+    if values.itemsize == 1:
+        counts = first_items(np.zeros(max(256, minlength), int), max(length, minlength))
+    else:
+        counts = np.zeros(max(length, minlength), int)
     if weights is None:
-        for value in values:
-            counts[value] += 1
+        for at in range(len(values)):
+            counts[values[at]] += 1
         return counts
     totals, shares = np.zeros(len(counts)), np.asarray(weights)
-    assert shares.shape == values.shape and shares.dtype.kind != "c"
+    assert len(values) > 0 and shares.shape == values.shape and shares.dtype.kind != "c"
     for at in range(len(values)):
         totals[values[at]] += shares[at]
     return totals
@@ -257,14 +290,16 @@ ROWS = (
     Row("_bisect.bisect_right", Kind.PYTHON, "items, number", (Inline(bisect_right),)),
     Row("_bisect.bisect_left", Kind.PYTHON, "items, number", (Inline(bisect_left),)),
 
-    Row("numpy.nonzero", Kind.SELECTION, "matrix | vector",
-        (Inline(nonzero, When.WINDOW), LIBRARY), method=True),
+    Row("numpy.nonzero", Kind.SELECTION, "matrix | vector | cube",
+        (Inline(nonzero, When.ONE_PASS), LIBRARY), method=True),
     *(Row(f"numpy.{one.__name__}", Kind.SELECTION, "matrix | vector",
-        (Inline(one, When.WINDOW), LIBRARY)) for one in (argwhere, flatnonzero)),
-    Row("numpy.unique", Kind.SELECTION, "matrix | vector, return_counts=True",
-        (Inline(unique, When.WINDOW), LIBRARY), workspace=5.5),
-    Row("numpy.bincount", Kind.SELECTION, "indices | indices, vector, minlength=8",
-        (Inline(bincount, When.WINDOW), LIBRARY)),
+        (Inline(one, When.ONE_PASS), LIBRARY)) for one in (argwhere, flatnonzero)),
+    Row("numpy.unique", Kind.SELECTION,
+        "matrix | vector, return_counts=True | square, return_inverse=True",
+        (Inline(unique, When.FEW_KINDS), LIBRARY), workspace=5.5),
+    Row("numpy.bincount", Kind.SELECTION,
+        "indices | indices, vector, minlength=8 | indices.astype(np.uint8)",
+        (Inline(bincount, When.ONE_PASS), LIBRARY)),
     Row("numpy.setdiff1d", Kind.SELECTION, "vector, vector",
         (Inline(setdiff1d, When.WINDOW), LIBRARY), workspace=5.5, gpu_needs=Needs.FINITE_ELEMENTS),
     Row("numpy.intersect1d union1d", Kind.SELECTION, "vector, vector", (LIBRARY,),
@@ -274,7 +309,8 @@ ROWS = (
     Row("numpy.isin", Kind.ARRAY, "matrix, vector | vector, items, invert=True",
         (Inline(isin, When.WINDOW), LIBRARY)),
     Row("numpy.histogram", Kind.TRANSFORM,
-        "vector | vector, rising | vector, count, (-1, 2), weights=vector", (PRIMITIVE, LIBRARY),
+        "vector | vector, rising | vector, count, (-1, 2), weights=vector | matrix, range(4)",
+        (PRIMITIVE, LIBRARY),
         access=Access.VIEWS, operand=1, workspace=2),
     Row("numpy.histogram2d", Kind.TRANSFORM, "vector, vector, count", (LIBRARY,), workspace=6,
         gpu_needs=Needs.FINITE_ELEMENTS),

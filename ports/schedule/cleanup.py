@@ -169,6 +169,7 @@ def with_short_names(program: Program, kernel: ir.Kernel) -> Block:
     own = {item for item in walk.declared(kernel.body) if isinstance(item, ir.Var)}
     own -= {target for draw in walk.find(kernel.body, ir.Host) for target in draw.targets}
     buffers = walk.used_buffers(kernel.body)
+    buffers |= {item for item in walk.declared(kernel.body) if isinstance(item, ir.Buffer)}
     outer = walk.read_variables(kernel.body) | walk.assigned(kernel.body)
     outer |= walk.variables(*(size for buffer in buffers for size in buffer.shape))
     types: dict[str, str] = {}  # Numba gives a name one type throughout a function

@@ -35,6 +35,7 @@ from ports.schedule import (
     rebinding,
     recurrences,
     reduce_loops,
+    renaming_loops,
     scatters,
     seeded_tasks,
     short_axes,
@@ -133,9 +134,10 @@ PASSES = (
     Pass("lanes", lanes.in_lanes, only="cpu"),
     Pass("name-repeats", cleanup.with_repeats_named),
     Pass("partition", partition.into_kernels, reaches=Stage.KERNELS),
+    Pass("sure-guards", distinct_arrays.without_sure_guards, only="cpu"),
+    Pass("rename-in-kernels", renaming_loops.as_kernels, only="cpu"),
     Pass("draw-at-once", draws.at_once, only="cpu"),
     Pass("draw-in-kernels", _in_kernels(draws.one_at_a_time), only="cpu"),
-    Pass("sure-guards", distinct_arrays.without_sure_guards, only="cpu"),
     Pass("prune-prologue", cleanup.prune_prologue),
 )
 

@@ -9,7 +9,7 @@ from ports.schedule.device import DeviceProgram
 
 
 def learn_sizes(program: DeviceProgram, block: Block) -> Block:
-    """A capture shows no number's value, but guards such as `n == u_rows` tell it.
+    """Where a capture does not show a number's value, guards such as `n == u_rows` tell it.
 
     So does `n <= u_rows`, near enough, if `n` is where a loop stops.
     """

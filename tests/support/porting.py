@@ -34,8 +34,16 @@ def scope_of(function, *args, **kwargs):
     return {**outer_values(inspect.unwrap(function)), **bound.arguments}
 
 
+def _without_counts(described):
+    items = {name: _without_counts(item) for name, item in described.get("items", {}).items()}
+    return described | {"count": None, "items": items}
+
+
 def facts_for(function, *calls):
-    """(project, facts) for `function`, where each of `calls` is a tuple of arguments."""
+    """(project, facts) for `function`, where each of `calls` is a tuple of arguments.
+
+    A test's few steps stand for many, so integers show their values only if it `has_counts`.
+    """
     code = inspect.unwrap(function).__code__
     path = Path(code.co_filename)
     project = project_at(path.parent)
@@ -43,5 +51,7 @@ def facts_for(function, *calls):
     inputs = tuple(inspect.signature(function).parameters)
     region = Region(path.name, name, node.lineno, last_line(node), "function", inputs)
     scopes = [describe_scope(scope_of(function, *args), str(path.parent)) for args in calls]
+    if not getattr(function, "has_counts", False):
+        scopes = [_without_counts({"items": scope})["items"] for scope in scopes]
     described = tuple(Call(msgspec.convert(scope, dict[str, Value])) for scope in scopes)
     return project, RegionFacts(region, described, len(calls), True)

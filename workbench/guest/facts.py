@@ -267,6 +267,8 @@ class _Describer:
             facts.update(kind="scalar", dtype=str(value.dtype))
         elif isinstance(value, (bool, int, float, complex)):
             facts["kind"] = "scalar"
+            if type(value) is int and 1 < value < 2**40:
+                facts["count"] = value
         elif is_a(value, "numpy", "ndarray"):
             facts.update(kind="array", dtype=str(value.dtype), shape=value.shape)
             facts.update(strides=value.strides, writeable=bool(value.flags.writeable))

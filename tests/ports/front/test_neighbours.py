@@ -6,9 +6,10 @@ import pytest
 from tests.ports.front.test_draws import compiled
 
 
-def votes(folder, nearest):
+def votes(folder, nearest, order="None"):
     body = ["found = np.zeros(len(points), int)", "for i in range(len(points)):"]
-    body += ["    gaps = np.abs(known - points[i])", f"    found[i] = {nearest} @ np.arange(k)"]
+    body += ["    gaps = np.abs(known - points[i])", f"    order = {order}"]
+    body += [f"    nearest = {nearest}", "    found[i] = nearest @ np.arange(k)"]
     port = compiled(folder, [*body, "return found"], *given(0), parameters="known, points, k")
     return port.interpret()
 
@@ -18,19 +19,22 @@ def given(seed, k=3):
     return rng.random(600), rng.random(4), k
 
 
-@pytest.mark.parametrize("nearest", ["np.argsort(gaps)[:k]", "gaps.argsort()[1 : k + 1]"])
-def test_the_searches_run_in_parallel(tmp_path, nearest):
-    port = votes(tmp_path, nearest)
-    assert any(note.text.startswith("iterations run in parallel") for note in port.port.notes)
+@pytest.mark.parametrize(
+    "nearest",
+    [
+        ["np.argsort(gaps)[:k]"],
+        ["gaps.argsort()[1 : k + 1]"],
+        ["np.argsort(gaps)[-k:]"],
+        ["order[::-1][:k]", "np.argsort(gaps)"],
+    ],
+)
+def test_only_a_tie_sorts_them_all(tmp_path, monkeypatch, nearest):
+    port, sort, sorts = votes(tmp_path, *nearest), np.argsort, []
     for seed in range(1, 4):
-        assert port.agrees_on(*given(seed, 2 * seed - 1))
-
-
-def test_a_tie_or_a_nan_falls_back(tmp_path):
-    port, (known, points, k) = votes(tmp_path, "np.argsort(gaps)[:k]"), given(1)
-    assert not port.agrees_on(np.r_[known, known[np.argsort(abs(known - points[0]))[2]]], points, k)
+        known, points, k = given(seed, 2 * seed - 1)
+        assert port.agrees_on(known, points, k)
+        assert port.agrees_on(known.round(1), points, k)
     assert not port.agrees_on(np.r_[known, np.nan], points, k)
-
-
-def test_a_slice_from_the_end_sorts_them_all(tmp_path):
-    assert votes(tmp_path, "np.argsort(gaps)[-k:]").agrees_on(*given(1))
+    monkeypatch.setattr(np, "argsort", lambda *args: sorts.append(args) or sort(*args))
+    getattr(port.module, port.port.entry)(known, points, k)
+    assert not sorts
