@@ -19,6 +19,7 @@ _WITHOUT_CUPY = ("", "asarray", "ascontiguousarray")  # what any device's arrays
 _SUPPORT = {
     "library_result": _GUARDS,
     "require_elements": _GUARDS,
+    "recursion_room": _GUARDS,
     "require_numpy": "numpy_version",
     **dict.fromkeys(("over_all_rows", "rows_in_all"), "slabs"),
     "chunk_count": "kernel_cpu",
@@ -32,6 +33,7 @@ _SUPPORT = {
     "extreme_modes": "sparse_modes",
     "Objects": "kernel_objects",
     "ListPool": "list_pool",
+    "Spellings": "spellings",
     **dict.fromkeys(("pixels_of", "require_other_images"), "kernel_images"),
     **dict.fromkeys(
         ("cholesky_factor", "gram_matrix", "matrix_product", "solve_together"), "kernel_linalg"

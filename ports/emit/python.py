@@ -27,13 +27,14 @@ _HELPERS_USE = {
     "new_list": ("collect_lists",),
     "collect_lists": ("mark_list",),
 }
-_OF_POOL = ("more_room", "new_list", "collect_lists", "mark_list")
+_OF_POOL = ("more_room", "new_list", "collect_lists", "mark_list", "word_at_top")
 _STRING = re.compile(r"""(['"])(?:\\.|(?!\1).)*\1""")
 _DIVISIONS = {"floor_divide": "//", "quotient": "//", "remainder": "%"}
 
 
 def helper_module(name: str) -> str:
-    return "list_pool" if name in _OF_POOL else "kernel_math"
+    own = "spellings" if name == "word_at_top" else "list_pool"
+    return own if name in _OF_POOL else "kernel_math"
 
 
 def numpy_type(dtype: str) -> str:

@@ -1,6 +1,6 @@
 """Collects statements, and turns what they take for granted into guards or checks."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -40,6 +40,9 @@ class Builder:
         self.magnitudes: dict[Var, int] = {}
         self.region_file = origin.file
         self.rebound_globals: set[str] = set()
+        self.on_cpu = False
+        self.objects: Callable[[], Var]  # the host's `Objects`, which the heap provides
+        self.has_wide_characters = False
         self.strings: dict[Var, ir.Buffer] = {}  # their code points
         self.input_columns: set[ir.Buffer] = set()  # of the caller's lists
         self.draws = 0  # how many random draws have been lowered

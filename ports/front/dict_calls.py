@@ -1,13 +1,16 @@
-"""Calls that make a dict or a set, list its items, or show that it has to be able to grow."""
+"""Calls that make a dict, a set or a string, list its items, or show that it has to grow."""
 
 import ast
+from dataclasses import replace
+from typing import Any
 
 from ports import ir
-from ports.front import containers, hashing, lookups, operations
+from ports.front import containers, hashing, inlining, lookups, operations, strings
 from ports.front.context import Context, Keywords
 from ports.front.instances import Apply
 from ports.front.syntax import brief
 from ports.front.values import (
+    Character,
     Container,
     Keyed,
     Library,
@@ -16,10 +19,13 @@ from ports.front.values import (
     Record,
     Scalar,
     Static,
+    Text,
     Value,
+    Word,
     literal,
 )
-from ports.ir import paths
+from ports.ir import folds, paths
+from ports.ops import text
 
 _ITERATING = {
     f"builtins.{name}"
@@ -70,6 +76,17 @@ def built_in(
             return lookups.count(cx.b, keyed)
         case "builtins.str", [Scalar(ir.Const(int(known), ir.INT))]:
             return Static(str(known))
+        case "builtins.str", [Scalar(expr) as whole] if cx.b.on_cpu and folds.is_integer(
+            expr.dtype
+        ):
+            digits: Any = inlining.call_op(cx, node, text.numeral, [whole], {})
+            return replace(digits, is_numeral=True)
+        case "builtins.str", [Text() | Character() | Static(str()) as string]:
+            return string
+        case "builtins.str", [Word() as word]:
+            return Text(strings.codes(cx.b, word), is_built=True)
+        case "builtins.int", [string, *_] if strings.has_characters(string) and not args[2:]:
+            return inlining.call_op(cx, node, text.integer, args, keywords)
         case "builtins.str", [Scalar()]:
             raise NeedsConstant(f"the call `{brief(node)}` has no counterpart in a kernel")
         case _, [first, *rest] if function in _ITERATING and (

@@ -31,6 +31,7 @@ from ports.front import (
     simplify,
     strings,
     syntax,
+    tables,
 )
 from ports.front.appends import ReadAppends
 from ports.front.context import Context, Keywords
@@ -42,6 +43,7 @@ from ports.front.values import (
     NUMBER_1,
     Array,
     Character,
+    Column,
     Container,
     Dispatch,
     Element,
@@ -53,7 +55,6 @@ from ports.front.values import (
     Maybe,
     Named,
     NoCounterpart,
-    Opaque,
     Outer,
     Picture,
     Pooled,
@@ -63,9 +64,11 @@ from ports.front.values import (
     Slice,
     Static,
     Table,
+    Text,
     Unreachable,
     Unsupported,
     Value,
+    Word,
     classes_of,
     describe,
     is_list,
@@ -73,9 +76,19 @@ from ports.front.values import (
     number,
 )
 from ports.ir import sizes, walk
-from ports.ops import ordering, pooled, python
+from ports.ops import ordering, pooled, python, text
 
-_TAKE_ALL = ("fromiter", "fsum", "prod", "sorted", "sum", "tuple")  # of a generator, at once
+_TAKE_ALL = (
+    "fromiter",
+    "fsum",
+    "prod",
+    "sorted",
+    "sum",
+    "tuple",
+    "join",
+    "set",
+    "Counter",
+)  # of a generator, at once
 _OF_ALL_ITEMS = ("array", "asarray", "stack", "vstack", "sum", "mean", "average", "median")
 _EFFECTS = ("builtins.open", "builtins.input")
 _PRODUCTS = {ast.MatMult: "__matmul__", ast.Mult: "__mul__"}  # which a library's object may have
@@ -175,6 +188,10 @@ def _held(cx: Context, nodes: list[ast.expr]) -> list[Value]:
 
 def operate(cx: Context, node: ast.expr, op: ast.AST, *operands: Value) -> Value:
     match op, operands:
+        case ast.Mult(), (string, Scalar() as times) | (Scalar() as times, string) if (
+            strings.has_characters(string) and not isinstance(string, Word)
+        ):
+            return inlining.call_op(cx, node, text.repeated, [string, times], {})
         case ast.Mult(), (Scalar(python=True) as times, items) if pool_calls.is_any_list(items):
             return operate(cx, node, op, items, times)
         case ast.Mult(), (ListOf((row,)), Scalar() as times) if isinstance(
@@ -312,7 +329,7 @@ def condition(cx: Context, node: ast.expr) -> ir.Expr:
     if isinstance(value, Maybe) and isinstance(value.value, Pooled):
         is_filled = sizes.below(ir.ZERO, cx.variables.pool.length(value.value))
         return sizes.all_of(value.given, is_filled)
-    if isinstance(value, Keyed | Container | Pooled):
+    if isinstance(value, Keyed | Container | Pooled | Text | Word | Column):
         value = apply(cx, node, Library("builtins.len"), [value], {})
     if isinstance(value, Array) and not value.list_of:  # which has to have just one element
         value = library_calls.call(cx, node, Library("item", value), [], {})
@@ -353,8 +370,8 @@ def _compare_two(cx: Context, node: ast.expr, op: ast.cmpop, left: Value, right:
         case ast.Is() | ast.IsNot():
             cx.variables.expect_shared([left, right] * (NONE not in (left, right)))
             holds = comparisons.identical(inputs, left, right)
-        case ast.Eq() | ast.NotEq() if Pooled in map(type, (left, right)) and all(
-            map(pool_calls.is_any_list, (left, right))
+        case ast.Eq() | ast.NotEq() if all(map(pool_calls.is_any_list, (left, right))) and any(
+            _has_any_length(cx, *sides) for sides in [(left, right), (right, left)]
         ):
             sides: Any = [cx.variables.kept("side", side) for side in (left, right)]
             holds = number(inlining.call_op(cx, node, pooled.are_equal, sides, {})).expr
@@ -363,17 +380,30 @@ def _compare_two(cx: Context, node: ast.expr, op: ast.cmpop, left: Value, right:
         case _ if all(isinstance(getattr(side, "value", side), tuple) for side in (left, right)):
             sides = (operations.present(cx, side) for side in (left, right))
             holds = comparisons.ordered(inputs, operations.OPERATORS[type(op)], *sides)
-        case _ if isinstance(left, Character) or isinstance(right, Character):
-            return operations.operate(cx, op, *(strings.code_of(cx.b, c) for c in (left, right)))
+        case _ if strings.has_characters(left) and strings.has_characters(right):
+            sides = [strings.codes(cx.b, side) for side in (left, right)]  # type: ignore[arg-type]
+            if all(side.shape == (ir.ONE,) for side in sides):
+                return operations.operate(
+                    cx, op, *(strings.code_of(cx.b, c) for c in (left, right))
+                )
+            order = inlining.call_op(cx, node, text.order, [*map(Text, sides)], {})
+            return operations.operate(cx, op, order, literal(0))
         case _:
             return operations.operate(cx, op, left, right)
     inverted = isinstance(op, ast.IsNot | ast.NotIn | ast.NotEq)
     return Scalar(sizes.negate(holds) if inverted else holds, python=True)
 
 
+def _has_any_length(cx: Context, items: Value, other: Value) -> bool:
+    is_computed = is_list(items) and not cx.b.program.was_captured(tables.length(items))
+    return (is_computed and other != ()) or isinstance(items, Pooled)
+
+
 def _contains(cx: Context, node: ast.expr, items: Value, sought: Value) -> ir.Expr:
     if isinstance(sought, Character) and isinstance(items, Static) and isinstance(items.value, str):
         items = tuple(map(Static, items.value))
+    if strings.has_characters(items) and strings.has_characters(sought):
+        return number(inlining.call_op(cx, node, text.contains, [items, sought], {})).expr
     if isinstance(items, Keyed):
         return hashing.has(cx, node, items, operations.as_key(cx, sought))
     if isinstance(items, Outer) and (lookups.is_dict(items) or lookups.is_set(items)):
@@ -383,8 +413,7 @@ def _contains(cx: Context, node: ast.expr, items: Value, sought: Value) -> ir.Ex
     if isinstance(items, Array) and not items.list_of and isinstance(sought, Scalar):
         matches = Library("any", operations.operate(cx, ast.Eq(), items, sought))
         return number(library_calls.call(cx, node, matches, [], {})).expr
-    is_in_text = isinstance(sought, Character) and isinstance(items, Opaque)
-    if is_list(items) or is_in_text or isinstance(items, Range):
+    if is_list(items) or isinstance(items, Range | Column):
         contains = Library("operator.contains")
         return number(library_calls.call(cx, node, contains, [items, sought], {})).expr
     if not isinstance(items, tuple):

@@ -1,13 +1,15 @@
 """Text is formatted by host code, between the kernels."""
 
 import ast
+import string
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from typing import Any
 
 from ports import ir
-from ports.front import library
+from ports.front import arrays, library, strings
 from ports.front.builder import Builder
-from ports.front.values import Opaque, Scalar, Static, Unsupported, Value
+from ports.front.values import Character, Opaque, Scalar, Static, Text, Unsupported, Value, Word
 
 
 def arguments(b: Builder, args: list[Value], keywords: dict[str, Value]) -> library.Arguments:
@@ -44,8 +46,23 @@ def formatted(b: Builder, node: ast.JoinedStr, lower: Callable[[ast.expr], Value
                 values += [lower(value), lower(spec) if spec else Static("")]
     if (known := _constants(values)) is not None:
         return Static(template.format(*known))
+    if any(isinstance(value, Word | Text | Character) for value in values[::2]):
+        return _put_together(b, template, values)
     made = ir.MethodCall(ir.Object(template), "format", *arguments(b, values, {}))
     return Opaque(b.host_object("text", made), "str")
+
+
+def _put_together(b: Builder, template: str, values: list[Value]) -> Text:
+    """Strings that a kernel has, with the text between them. Each is followed by its format."""
+    parts: list[Any] = []
+    for before, field, _, conversion in string.Formatter().parse(template):
+        parts += [Static(before)]
+        if field is not None:
+            value, spec, *values = values
+            if conversion or spec != Static("") or not strings.has_characters(value):
+                raise Unsupported("an f-string holds more than strings")
+            parts += [value]
+    return Text(arrays.concatenate(b, [strings.codes(b, part) for part in parts], 0), True)
 
 
 def interpolated(b: Builder, template: Static, values: Value) -> Value:

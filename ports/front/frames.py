@@ -82,6 +82,8 @@ class Bodies:
     exits: Exits = frozenset()
     simplified: dict[ast.AST, Lowered] = field(default_factory=dict)
     restated: dict[object, ast.FunctionDef] = field(default_factory=dict)  # for generators
+    # For those that call themselves, with the parameters that keep their defaults. See `recursion`.
+    stacked: dict[ast.AST, tuple[Lowered, list[str]]] = field(default_factory=dict)
     stopping: set[ast.AST] = field(default_factory=set)  # generators that `any` or `all` cuts short
 
     def of(self, source: SourceFile, function: Definition) -> Lowered:

@@ -62,7 +62,8 @@ class Heap:
         self.b, self.assumed, self.catalogue = b, assumed, catalogue
         self.fields: dict[Slot, Field] = {}
         self.copied: set[str] = set()  # the types of which objects were taken by value
-        self.pool = Pool(b, assumed, lambda: self.table)
+        b.objects = lambda: self.table
+        self.pool = Pool(b, assumed, b.objects)
         self._table: ir.Var | None = None
         self._roots: list[tuple[Outer, Layout, bool]] = []  # with whether they are numbered first
         self._births: dict[Family, ir.Buffer] = {}  # how many objects there are by now

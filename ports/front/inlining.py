@@ -6,9 +6,13 @@ import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from types import CodeType
+from typing import Any
 
-from ports.front import frames, generators, simplify, syntax
+from ports import ir
+from ports.front import frames, generators, handlers, recursion, simplify, syntax
+from ports.front.builder import PROLOGUE
 from ports.front.context import Context, Keywords
+from ports.front.exits import with_exits
 from ports.front.frames import Definition, Frame, Function, Generator
 from ports.front.liveness import Liveness
 from ports.front.syntax import brief
@@ -16,6 +20,7 @@ from ports.front.values import (
     NoCounterpart,
     Outer,
     Record,
+    Scalar,
     Unreachable,
     Unsupported,
     Value,
@@ -68,7 +73,8 @@ def call_closure(
     frame = replace(around, local_names=set(), around=around, liveness=Liveness())
     given = frames.positional(definition)[: len(args)]
     defaults = {name: value for name, value in function.defaults.items() if name not in given}
-    return _inline(cx, node, definition, frame, args, defaults | keywords)
+    default = function.defaults.__getitem__
+    return _inline(cx, node, definition, frame, args, defaults | keywords, default)
 
 
 def call_helper(
@@ -84,13 +90,15 @@ def call_helper(
     args = [function.receiver, *args] if function.receiver else args
     written = frames.defaults_of(definition)
     omitted = written.keys() - keywords.keys() - {*frames.positional(definition)[: len(args)]}
-    for name in sorted(omitted):
-        is_literal = not names_read(written[name])
+
+    def default(name: str) -> Value:
         if cx.variables.pool.is_on and ast.List in map(type, ast.walk(written[name])):
             raise Unsupported(f"the default for `{name}` is a list, which all calls share")
-        default = evaluate(written[name]) if is_literal else _default(cx, function, name)
-        keywords = keywords | {name: default}
-    return _inline(cx, node, definition, frame, args, keywords)
+        is_literal = not (names_read(written[name]) or isinstance(written[name], ast.Dict))
+        return evaluate(written[name]) if is_literal else _default(cx, function, name)
+
+    keywords = keywords | {name: default(name) for name in sorted(omitted)}
+    return _inline(cx, node, definition, frame, args, keywords, default)
 
 
 def overridden(cx: Context, node: ast.Call, name: str) -> Value:
@@ -164,6 +172,7 @@ def _inline(
     frame: Frame,
     args: list[Value],
     keywords: Keywords,
+    default: Callable[[str], Value] | None = None,
 ) -> Value:
     name, calls = getattr(definition, "name", "lambda"), cx.frame.calls
     if isinstance(definition, ast.FunctionDef) and generators.is_generator(definition):
@@ -181,8 +190,14 @@ def _inline(
     frame.calls = f"{calls}{own}{node.lineno}:{node.col_offset}"
     frame.loops = {**cx.frame.loops, own: cx.b.loops}
     frame.is_deepest = cx.frame.is_deepest or frame.calls.count(own) == MOST_NESTED
-    lowered = cx.bodies.of(frame.source, definition)
     given = _bound_arguments(name, definition, args, keywords)
+    has_stack = (
+        cx.b.on_cpu and default and not frame.called_at and recursion.needs_stack(definition)
+    )
+    if has_stack and default and isinstance(definition, ast.FunctionDef):
+        lowered = _with_stack(cx, frame, definition, given, default)
+    else:
+        lowered = cx.bodies.of(frame.source, definition)
     frame.receiver, frame.joins = next(iter(given.values()), None), len(cx.variables.joins)
     frame.local_names = syntax.local_names(lowered[0], lowered[1]) | given.keys()
     variables, origin = cx.variables, cx.b.origin
@@ -191,6 +206,8 @@ def _inline(
     for parameter, value in given.items():
         key = frame.key(parameter)
         variables.state[key] = variables.kept(parameter, variables.named(key, value))
+    if has_stack:
+        _require_itself(cx, frame, definition)
     value = variables.kept(name, cx.run_in(frame, lowered))
     cx.b.origin, variables.calls = origin, calls
     cx.variables.recursing.discard(calls + own)
@@ -198,6 +215,55 @@ def _inline(
         cx.variables.state.pop(frame.key(local), None)
         cx.variables.nonlocals.pop(frame.key(local), None)
     return value
+
+
+def _with_stack(
+    cx: Context,
+    frame: Frame,
+    definition: ast.FunctionDef,
+    given: Keywords,
+    default: Callable[[str], Value],
+) -> frames.Lowered:
+    """What its loop needs besides the arguments is added to `given`."""
+    b, bodies = cx.b, cx.bodies
+    if frame.calls.count(frame.calls.rpartition("/")[2].rpartition("@")[0]) > 1:
+        raise NoCounterpart(f"`{definition.name}` is recursive, also by way of another function")
+    if definition not in bodies.stacked:
+        body = handlers.without_handlers(with_exits(definition.body, bodies.exits))
+        stacked = recursion.Stacked(definition, body)
+        lowered = simplify.simplified(frame.source, stacked.body, stacked.result)
+        bodies.stacked[definition] = lowered, stacked.passed_on
+    lowered, passed_on = bodies.stacked[definition]
+    for name in passed_on:
+        way = getattr(given[name], "site", None) or getattr(given[name], "path", None)
+        if frame.around or not (frame.function and isinstance(way, paths.Path)):
+            raise Unsupported(f"the default for `{name}` is a dict, which all calls share")
+        comparison = paths.Comparison(way, "is", paths.Default(frame.function, name))
+        is_same = cx.variables.inputs.test(comparison)
+        b.require(is_same, f"`{name}` is given, and later calls take its default")
+    used = names_read(*lowered[0]) & {*map(recursion.default_name, given)}
+    given |= {
+        recursion.default_name(n): default(n) for n in [*given] if recursion.default_name(n) in used
+    }
+    room = b.program.variable("room")
+    left = ir.Call("runtime", "recursion_room", (ir.Const(frame.calls.count("/")),))
+    b.emit(ir.Host, (room,), left, depth=PROLOGUE)
+    given[recursion.ROOM] = Scalar(room, python=True)
+    given[recursion.ITEM_AT] = frames.op_value(python.item_in_turn, b.origin)
+    frame.is_deepest = True  # a memo is read before it is filled
+    return lowered
+
+
+def _require_itself(cx: Context, frame: Frame, definition: Any) -> None:
+    match cx.run_in(frame, ([], recursion.own_calls(definition)[0].func)):
+        case Function(definition=called) if called is definition:
+            pass
+        case Outer() as found if (
+            found.facts.file and _located(cx, definition, found)[1] is definition
+        ):
+            pass
+        case _:
+            raise NoCounterpart(f"`{definition.name}` calls another function of its own name")
 
 
 def loop_over(

@@ -3,21 +3,31 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial, reduce
+from typing import Any
 
 from ports import ir
-from ports.front import arrays, indexing, shaping
+from ports.front import arrays, indexing, lists, shaping, strings
 from ports.front.builder import PROLOGUE, Builder
+from ports.front.layouts import CHARACTER
 from ports.front.values import (
     Array,
+    Character,
+    Column,
     LibraryObject,
+    ListOf,
     Outer,
+    Scalar,
     Static,
+    Text,
+    Unsupported,
     Value,
+    describe,
     known_int,
     literal,
     named,
     whole,
 )
+from ports.ir import sizes
 
 LONGEST_FIXED = 16
 
@@ -73,6 +83,36 @@ def _runtime_table(b: Builder, name: Static, shape: Value) -> Value:
     return whole(buffer)
 
 
+def _codes_of(b: Builder, text: Any) -> Array:
+    if not strings.has_characters(text):
+        raise Unsupported(f"{describe(text)} is used as a string")
+    return strings.codes(b, text)
+
+
+def _text_of(b: Builder, value: Value) -> Text | Character:
+    codes = arrays.dense(b, arrays.astype(b, value, CHARACTER))
+    return Character(codes.at((ir.ZERO,))) if codes.shape == (ir.ONE,) else Text(codes, True)
+
+
+def _picked(b: Builder, items: Any, places: Array, count: Scalar) -> Value:
+    def item(at: ir.Expr) -> Value:
+        place = Scalar(places.at((at,)), python=True)
+        return (indexing.from_sequence if isinstance(items, ListOf) else lists.read)(
+            b, items, place
+        )
+
+    length = b.canonical(count.expr)
+    if not (b.is_affine(length) and b.program.was_captured(length)) or not (
+        0 < b.estimate(length) <= LONGEST_FIXED
+    ):
+        return Column(ir.ZERO, b.size("count", count.expr), item)
+    b.require(sizes.equal(length, ir.Const(b.estimate(length))), "a tuple has another length")
+    at_hand = (
+        indexing.position(b, ir.Const(at), places.shape[0]) for at in range(b.estimate(length))
+    )
+    return tuple(map(item, at_hand))
+
+
 _BY_NAME: dict[str, Callable[..., Value]] = {
     "record": _record, "with_fixed_shape": _with_fixed_shape, "constant": _constant,
     "attribute_of": _attribute_of, "has_attribute": _has_attribute, "share_memory": _share_memory,
@@ -81,5 +121,7 @@ _BY_NAME: dict[str, Callable[..., Value]] = {
     "is_on_cpu": lambda b: literal(b.on_cpu),
     "first_items": lambda b, a, count: arrays.first_items(b, a, indexing.integer(count, "a count")),
     "is_written": lambda b, option, text: literal(option == text),
+    "codes_of": _codes_of, "text_of": _text_of, "picked": _picked,
+    "is_constant": lambda b, count: literal(isinstance(count.expr, ir.Const)),
 }  # fmt: skip
 INTRINSICS = {f"ports.ops.intrinsics.{name}": code for name, code in _BY_NAME.items()}

@@ -13,6 +13,7 @@ from ports.front import (
     hashing,
     histories,
     module_globals,
+    recursion,
     results,
     simplify,
     snippets,
@@ -55,7 +56,7 @@ def lower(
     """
     bodies = Bodies(project, exits)
     catalogue = Catalogue(project, region.file, call.scope)
-    body = _region_body(bodies, region, island)
+    body = _region_body(bodies, region, island, may_pool)
     attempts = _Attempts(bodies, catalogue, region, call, body, numpy_version, task_streams)
     attempts.on_cpu = may_pool
     program = attempts.settled(pools=False)
@@ -174,7 +175,7 @@ class _Attempts:
 
 
 def _region_body(
-    bodies: Bodies, region: Region, island: Sequence[ast.stmt]
+    bodies: Bodies, region: Region, island: Sequence[ast.stmt], on_cpu: bool
 ) -> tuple[Body, ast.expr | None]:
     source = bodies.project[region.file]
     if region.kind == "span":
@@ -191,6 +192,8 @@ def _region_body(
     found = source.function_at(region.first_line)
     if found is None or not isinstance(found[1], ast.FunctionDef):
         raise Declined(region.file, region.first_line, "this is not a plain function")
+    if on_cpu and (call := recursion.first_call(found[1])):
+        return [], call
     return bodies.of(source, found[1])
 
 
@@ -223,7 +226,7 @@ def _attempt(
     cx = Context(b, variables, bodies, frame, control.run)
     for path, found in [*variables.assumptions.adopted.items()]:
         if found.type_name in hashing.TYPES:
-            hashing.adopt(cx, snippets.name(str(path), body[0]), Outer(path, found))
+            hashing.adopt(cx, snippets.name(str(path), [*body, result][0]), Outer(path, found))
         else:
             containers.adopt(variables, Outer(path, found))
     value = control.run(cx, body, result)

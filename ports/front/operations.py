@@ -73,6 +73,7 @@ from ports.front.values import (
     Text,
     Unsupported,
     Value,
+    Word,
     ZeroDim,
     classes_of,
     describe,
@@ -228,6 +229,8 @@ def attribute(cx: Context, owner: Value, name: str) -> Value:
             if isinstance(known, float) or (module, name) == ("sys", "maxsize"):
                 return literal(known)
             return NONE if known is None else Library(f"{module}.{name}")
+        case Word() if ops.find(f"builtins.str.{name}"):
+            return Library(name, receiver=Text(strings.codes(cx.b, owner), is_built=True))
         case Opaque() | Character() | Text() | Static(str()):
             return Library(name, receiver=owner)
         case _ if isinstance(owner, tuple | Record) or is_list(owner):
@@ -276,7 +279,7 @@ def subscript(cx: Context, owner: Value, key: Value) -> Value:
             count = sizes.subtract(stop, start)
             at = indexing.position(cx.b, indexing.integer(key, "an index"), count)
             return item(sizes.add(start, at))
-        case Opaque() | Text() | Character() | Static(str()), _:
+        case Opaque() | Text() | Character() | Static(str()) | Word(), _:
             return strings.character(cx.b, owner, key)
         case Library("numpy.mgrid"), _:
             return grids.grid(cx.b, key)
@@ -382,7 +385,7 @@ def operate(cx: Context, op: ast.AST, *operands: Value) -> Value:
             length = cx.b.size("length", indexing.integer(count, "a list's length"))
             return lists.repeated(cx.b, item, length)
         case ast.Mult(), (ListOf() as items, Scalar(ir.Const(int(times)))) if (
-            all(isinstance(item, Scalar) for item in items)
+            all(isinstance(item, Scalar | Static) for item in items)
             and len(items) * times <= LONGEST_SEQUENCE
         ):
             return ListOf(items * times)

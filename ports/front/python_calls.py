@@ -32,6 +32,7 @@ from ports.front.values import (
     NUMBER_0,
     NUMBER_1,
     Array,
+    Character,
     Closure,
     Column,
     Items,
@@ -50,6 +51,7 @@ from ports.front.values import (
     Text,
     Unsupported,
     Value,
+    Word,
     ZeroDim,
     describe,
     is_list,
@@ -239,7 +241,7 @@ def items_of(b: Builder, value: Value) -> Items:
             return value
         case Pandas():
             return value.items()
-        case Opaque() | Text() | Static(str()):
+        case Opaque() | Text() | Static(str()) | Word() | Character():
             return strings.characters(b, value)
         case Table():
             return Items(ZERO, tables.length(value), partial(tables.item, value))

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from ports.front import handlers, list_methods, nests, searches
 from ports.front.snippets import Body, name, parsed
 from ports.front.syntax import Loop, appended
-from ports.source.liveness import in_scope, names_bound, names_read
+from ports.source.liveness import in_scope, names_bound, names_read, parameters
 from ports.source.project import SourceFile
 
 RESULT, RETURNED = "<result>", "<returned>"
@@ -117,12 +117,49 @@ def _without_continues(body: Body) -> Body:
     return body
 
 
+def _with_memo(function: ast.FunctionDef) -> Body:
+    own = {word: name(f"<{word} {function.lineno}>", function) for word in ("memo", "found")}
+    given = [name(f"<given {each}>", function) for each in parameters(function)]
+    key = ast.copy_location(ast.Tuple([*given], ast.Load()), function)
+
+    class Noted(ast.NodeTransformer):
+        def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.FunctionDef:
+            return node
+
+        def visit_Return(self, node: ast.Return) -> Body:
+            value = node.value or ast.copy_location(ast.Constant(None), node)
+            return parsed(
+                "memo[key] = found = value\nreturn found", node, key=key, value=value, **own
+            )
+
+    last = [] if not _may_run_off(function.body) else [ast.copy_location(ast.Return(), function)]
+    body = Noted().visit(ast.Module(function.body + last, [])).body
+    pairs = zip(given, parameters(function), strict=True)
+    first = [s for to, x in pairs for s in parsed("to = x", function, to=to, x=name(x, function))]
+    function.body = (
+        first + parsed("if key in memo: return memo[key]", function, key=key, **own) + body
+    )
+    function.decorator_list = []
+    return [*parsed("memo = {}", function, **own), function]
+
+
 class _Simplify(ast.NodeTransformer):
     def __init__(self, source: SourceFile) -> None:
         self.source = source
 
-    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.FunctionDef:
-        return node  # it is simplified when it is called
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.FunctionDef | Body:
+        """It is simplified when it is called. A cache with no limit becomes a dict."""
+        match node.decorator_list:
+            case [
+                ast.Call(cache, [ast.Constant(None)], [])
+                | ast.Call(cache, [], [ast.keyword("maxsize", ast.Constant(None))])
+            ]:
+                is_cached = self.source.dotted_name(cache) == "functools.lru_cache"
+            case [cache]:
+                is_cached = self.source.dotted_name(cache) == "functools.cache"
+            case _:
+                is_cached = False
+        return _with_memo(node) if is_cached and not node.args.defaults else node
 
     def visit_If(self, node: ast.If) -> ast.If | Body:
         """If both sides end by appending to one list, that happens once, after them."""
@@ -200,7 +237,7 @@ def simplified(
 
 
 def as_loop(
-    source: ast.ListComp | ast.GeneratorExp, start: str, step: str
+    source: ast.ListComp | ast.GeneratorExp, start: str, step: str, **parts: ast.expr
 ) -> tuple[Body, ast.expr]:
     """A comprehension as statements and a result. `step` folds `item` into `total`."""
     comprehension = copy.deepcopy(source)
@@ -210,7 +247,7 @@ def as_loop(
             node.id = f"<{node.id}>"
     total = name(f"<total {source.lineno} {source.col_offset}>", source)
     last = name(f"<last {source.lineno} {source.col_offset}>", source)
-    body = parsed(step, source, total=total, last=last, item=comprehension.elt)
+    body = parsed(step, source, total=total, last=last, item=comprehension.elt, **parts)
     for clause in reversed(comprehension.generators):
         for test in reversed(clause.ifs):
             body = [ast.copy_location(ast.If(test, body, []), source)]

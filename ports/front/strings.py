@@ -1,16 +1,17 @@
-"""The strings that a caller passes in: as options to compare, or as sequences of characters."""
+"""Strings, as options to compare or as sequences of characters. One that is kept is a word."""
 
 import sys
 from itertools import chain
 
 from ports import ir
-from ports.front import arrays, indexing, scalars, shaping
+from ports.front import arrays, indexing, scalars, shaping, spellings
 from ports.front.builder import PROLOGUE, Builder
 from ports.front.layouts import CHARACTER
 from ports.front.values import (
     Array,
     Character,
     Items,
+    NeedsConstant,
     Opaque,
     Scalar,
     Slice,
@@ -18,6 +19,7 @@ from ports.front.values import (
     Text,
     Unsupported,
     Value,
+    Word,
     describe,
     literal,
     number,
@@ -25,7 +27,7 @@ from ports.front.values import (
 )
 from ports.ir import sizes
 
-String = Opaque | Text | Character | Static
+String = Opaque | Text | Character | Static | Word
 
 
 def is_string(value: Value) -> bool:
@@ -45,11 +47,16 @@ def codes(b: Builder, string: String) -> Array:
     """Its code points, in an array that is made once, before the loops."""
     if isinstance(string, Text):
         return string.codes
+    if isinstance(string, Word):
+        return spellings.codes_of(b, string)
+    if string == Static(""):
+        return Array((ir.ZERO,), CHARACTER, lambda _: ir.Const(0, CHARACTER))
     if isinstance(string, Character):
         return Array((ir.ONE,), CHARACTER, lambda _: string.code)
     if isinstance(string, Static):
-        if not (isinstance(string.value, str) and string.value):
+        if not isinstance(string.value, str):
             raise Unsupported(f"{describe(string)} is used as a sequence")
+        b.has_wide_characters |= not string.value.isascii()
         return arrays.dense(b, tuple(Scalar(ir.Const(ord(c), CHARACTER)) for c in string.value))
     var = _given(b, string)
     if var not in b.strings:
@@ -62,18 +69,17 @@ def codes(b: Builder, string: String) -> Array:
 
 
 def has_characters(value: Value) -> bool:
-    is_written = isinstance(value, Static) and isinstance(value.value, str) and bool(value.value)
-    return is_written or is_string(value) or isinstance(value, Text)
+    is_written = isinstance(value, Static) and isinstance(value.value, str)
+    return is_written or is_string(value) or isinstance(value, Text | Word)
 
 
 def joined(b: Builder, first: String, second: String) -> Text:
+    if isinstance(first, Static) and first.value and getattr(second, "is_numeral", False):
+        raise NeedsConstant("a name is built from a number that is not a constant")
     return Text(arrays.concatenate(b, [codes(b, first), codes(b, second)], 0), is_built=True)
 
 
 def same_characters(b: Builder, left: Value, right: Value) -> ir.Expr:
-    if Static("") in (left, right):
-        other = left if right == Static("") else right
-        return sizes.equal(codes(b, other).shape[0], ir.ZERO)  # type: ignore[arg-type]
     if not (has_characters(left) and has_characters(right)):
         raise Unsupported(f"{describe(left)} is compared with {describe(right)}")
     one, two = codes(b, left), codes(b, right)  # type: ignore[arg-type]
@@ -115,6 +121,10 @@ def code_of(b: Builder, c: Value) -> Scalar:
             return Scalar(scalars.cast(code, ir.INT), python=True)
         case Static(str(text)) if len(text) == 1:
             return literal(ord(text))
+        case Text() | Word():
+            own = codes(b, c)
+            b.require(sizes.equal(own.shape[0], ir.ONE), "a string is used as a character")
+            return code_of(b, character(b, Text(own), literal(0)))
     raise Unsupported(f"{describe(c)} is used as a character")
 
 

@@ -242,6 +242,7 @@ class Text:
 
     codes: Array
     is_built: bool = False
+    is_numeral: bool = False
 
 
 @dataclass(frozen=True)

@@ -193,6 +193,8 @@ class Variables:
                 return heap.word(value)
             case Character():
                 return self.inputs.as_word(value)
+            case Text(codes) if self.b.on_cpu:
+                return self.inputs.as_word(Text(codes, is_built=True))
             case Outer(receiver=None) if layout := self.inputs.catalogue.item_layout(value.facts):
                 return heap.single(value, layout)
             case Record(entries) if leaves and tuple(entries) in self.listed_dicts:

@@ -15,6 +15,7 @@ from ports.ops import (
     elementwise,
     filters,
     interpolate,
+    iterators,
     linalg,
     mapping,
     ordering,
@@ -33,8 +34,8 @@ from ports.ops import (
 from ports.ops.row import OWN_NAME, Kind, Lowering, Primitive, Row, Split
 
 _FAMILIES = (
-    create, distributions, elementwise, filters, interpolate, linalg, mapping, ordering, python,
-    reduce, search, shape, signal, solvers, sparse, special, standard, stats, text,
+    create, distributions, elementwise, filters, interpolate, iterators, linalg, mapping, ordering,
+    python, reduce, search, shape, signal, solvers, sparse, special, standard, stats, text,
 )  # fmt: skip
 _SPLITS = {Kind.ELEMENTWISE: Split.ELEMENTWISE, Kind.LOOKUP: Split.OPERAND}
 # Not a method, nor `scipy.stats._mstats_basic`, whose functions only share others' names.

@@ -15,6 +15,8 @@ named_tuple: Callable[..., Any]
 with_fixed_shape: Callable[[Any], Any]
 # The same small integer. The call is not compiled unless that is written out in the code.
 constant: Callable[[int], int]
+# Whether an integer is known when the port is made.
+is_constant: Callable[[int], bool]
 # As `getattr` and `hasattr`, for a constant name. The second speaks of the captured object alone,
 # so assert something that follows from its answer.
 attribute_of: Callable[[Any, str], Any]
@@ -34,3 +36,9 @@ share_memory: Callable[[Any, Any], bool]
 # `weights[0] * rows[0] + weights[1] * rows[1] + ...` for a tuple of numbers, as one expression.
 # A row whose weight is a constant zero is left out.
 blend: Callable[[Any, Any], Any]
+# A string's code points, as an array that must not be written; and the string for such an array.
+codes_of: Callable[[Any], Any]
+text_of: Callable[[Any], str]
+# The tuple of a list's items at the first `count` of some places. If that count is not known,
+# neither may change while the tuple is in use.
+picked: Callable[[Any, Any, int], Any]

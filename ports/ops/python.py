@@ -98,6 +98,12 @@ def can_index(items: Any, key: Any, is_read: bool, catches_index: bool, catches_
     return holds
 
 
+def item_in_turn(items: Any, at: int) -> Any:
+    """What a loop over them gets."""
+    assert isinstance(items, (list, tuple, str, np.ndarray))
+    return items[at]
+
+
 def can_divide(left: Any, right: Any, is_caught: bool) -> bool:
     if isinstance(left, (np.generic, np.ndarray)) or isinstance(right, (np.generic, np.ndarray)):
         return True

@@ -1,6 +1,7 @@
 """When a compiled port may take a call, and how it hands one back."""
 
 import functools
+import sys
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from types import CodeType
@@ -54,6 +55,14 @@ def is_array(value: Any, dtype: str, ndim: int) -> bool:
 
 def is_int(value: Any) -> bool:
     return type(value) is int and -(2**63) <= value < 2**63
+
+
+def recursion_room(calls: int) -> int:
+    """How deep a function may call itself, from `calls` below here, before Python raises."""
+    frame: Any = sys._getframe()
+    while frame:
+        frame, calls = frame.f_back, calls + 1
+    return sys.getrecursionlimit() - calls
 
 
 def code_digest(code: CodeType) -> str:

@@ -15,13 +15,13 @@ import numpy as np
 from ports.runtime.kernel_guards import require
 from ports.runtime.kernel_lists import reserve
 from ports.runtime.kernel_tables import flat_columns, from_columns, new_instance, refill, to_columns
+from ports.runtime.spellings import PLAIN_CHARACTERS
 
 MISSING, AS_IT_CAME, REPLACED = 0, 1, 2
 STATE_DTYPE = "int8"
 _NO_FIELD = object()
 _WORD_LAYOUT = ("word",)
 MOST_OBJECTS = 2**24  # of a family in which the code makes more
-PLAIN_CHARACTERS = 128  # as words, these have their own codes for numbers
 ZERO_AS_WORD = PLAIN_CHARACTERS  # with which a table of words may be filled at first
 _FIRST_WORDS = {word: at for at, word in enumerate([*map(chr, range(PLAIN_CHARACTERS)), 0])}
 _ALL = slice(None)
@@ -47,6 +47,7 @@ class Objects:
         lists: Any = None,
     ) -> None:
         self._xp, self._pool = xp, lists
+        self._spellings: Any = None  # which numbers the words, once kernels may make some
         self._arrays: list[Any] = []  # the caller's, that are in the pool
         self._columns: dict[tuple[Any, str], list[Any]] = {}  # that have room for new objects
         self._counters: dict[Any, Any] = {}
@@ -90,7 +91,8 @@ class Objects:
         keys = items if layout == _WORD_LAYOUT else list(map(id, items))
         for key, item in zip(keys, items, strict=True):
             if key not in known:
-                known[key] = len(numbered)
+                is_spelled = self._spellings and layout == _WORD_LAYOUT
+                known[key] = self._spellings.number(item) if is_spelled else len(numbered)
                 numbered.append(item)
         return list(map(known.__getitem__, keys))
 
@@ -217,6 +219,10 @@ class Objects:
     def word(self, word: Any) -> int:
         return self.numbers(_WORD_LAYOUT, [word])[0]
 
+    def spellings(self, make: Any) -> Any:
+        self._spellings = make(self._items[_WORD_LAYOUT])
+        return self._spellings.table
+
     def count(self, owner: Any) -> int:
         require(self._items[owner], "there are no objects")
         return len(self._items[owner])
@@ -256,10 +262,12 @@ class Objects:
         """None for a number that stands in an unused place."""
         if layout[0] == "handle":
             return self.lists(layout, [number])[0]
+        if self._spellings and layout == _WORD_LAYOUT:
+            return self._spellings.word(number)
         items = self._items[layout]
         if layout in self._counters and len(items) <= number < self._counters[layout][0]:
             if (layout, number) not in self._new:
-                own_class = self._items[_WORD_LAYOUT][self._columns[layout, "__class__"][1][number]]
+                own_class = self.item(_WORD_LAYOUT, self._columns[layout, "__class__"][1][number])
                 self._new[layout, number] = new_instance(own_class, ())
             return self._new[layout, number]
         return items[number] if 0 <= number < len(items) else None

@@ -181,9 +181,9 @@ def _attributes(value: object, names: str) -> list[tuple[str, object]]:
     return [(name, getattr(value, name)) for name in names.split() if hasattr(value, name)]
 
 
-def _number_defaults(function: types.FunctionType) -> dict[str, object]:
+def _plain_defaults(function: types.FunctionType) -> dict[str, object]:
     parameters = inspect.signature(function).parameters.values()
-    return {p.name: p.default for p in parameters if isinstance(p.default, numbers.Number)}
+    return {p.name: p.default for p in parameters if isinstance(p.default, numbers.Number | dict)}
 
 
 def _code_digest(code: types.CodeType) -> str:
@@ -365,7 +365,7 @@ class _Describer:
         facts.update(file=file, line=plain.__code__.co_firstlineno, wrapped=plain is not value)
         if plain.__name__ == "<lambda>":
             facts["code"] = _code_digest(plain.__code__)
-        if defaults := _number_defaults(plain):
+        if defaults := _plain_defaults(plain):
             facts["defaults"] = {
                 name: self.describe(each, _Route()) for name, each in defaults.items()
             }
