@@ -226,7 +226,11 @@ def _attempt(
     cx = Context(b, variables, bodies, frame, control.run)
     for path, found in [*variables.assumptions.adopted.items()]:
         if found.type_name in hashing.TYPES:
-            hashing.adopt(cx, snippets.name(str(path), [*body, result][0]), Outer(path, found))
+            hashing.adopt(
+                cx,
+                snippets.name(str(path), body[0] if body else result or ast.Pass()),
+                Outer(path, found),
+            )
         else:
             containers.adopt(variables, Outer(path, found))
     value = control.run(cx, body, result)

@@ -117,7 +117,7 @@ class Stacked:
         found |= {keyword.arg or "": keyword.value for keyword in call.keywords}
         known = found.keys() | frames.defaults_of(self._at).keys()
         is_starred = any(isinstance(each, ast.Starred) for each in given)
-        if is_starred or len(found) < len(given + call.keywords) or known != {*self._parameters}:  # type: ignore[operator]
+        if is_starred or len(found) < len(given + call.keywords) or known != {*self._parameters}:
             raise self._refusal("its arguments do not plainly match")
         return found
 
@@ -297,7 +297,7 @@ class Stacked:
         body = parsed(advance, node, **parts) + node.body
         self._loop(_expression(test, node, **parts), body, node.orelse)
 
-    def _steady(self) -> set[str]:
+    def _steady(self) -> frozenset[str]:
         shared = (n.names for n in ast.walk(self._at) if isinstance(n, ast.Global | ast.Nonlocal))
         return (
             names_read(*self._at.body) - self._locals - {each for names in shared for each in names}
@@ -465,11 +465,11 @@ def _reached(first: _Block, through_calls: bool) -> list[_Block]:
 
 
 def _expression(text: str, at: ast.AST, /, **parts: ast.expr) -> ast.expr:
-    return parsed(text, at, **parts)[0].value  # type: ignore[attr-defined,no-any-return]
+    return parsed(text, at, **parts)[0].value  # type: ignore[attr-defined]
 
 
 def _read(target: Any) -> ast.expr:
-    return type(target)(**vars(target) | {"ctx": ast.Load()})  # type: ignore[no-any-return]
+    return type(target)(**vars(target) | {"ctx": ast.Load()})
 
 
 def _stored(variable: ast.Name) -> ast.Name:

@@ -160,7 +160,8 @@ def numeral(number: Any) -> str:
 
 ROWS = (
     *(Row(f"builtins.str.{one.__name__}", Kind.PYTHON,
-        "'aB3 ', text[0] | text, ' ' | 'aB3 aB3 a', 'B3 a'[:count] | text, text[:0]", (Inline(one),))
+        "'aB3 ', text[0] | text, ' ' | 'aB3 aB3 a', 'B3 a'[:count] | text, text[:0]",
+        (Inline(one),))
         for one in (find, index, count, startswith, endswith)),
     Row("builtins.str.join", Kind.PYTHON, "', ', text | text, ['ab', '', 'c']", (Inline(join),)),
     Row("builtins.ord", Kind.PYTHON, "text[0]", (PRIMITIVE,)),

@@ -33,7 +33,7 @@ def globals_of(function: Any) -> Any:
 def default_value(function: Any, name: str) -> Any:
     """A parameter's default, which was computed when the program defined the function."""
     value = inspect.signature(_plain_function(function)).parameters[name].default
-    if not isinstance(value, _UNCHANGING | dict):
+    if not isinstance(value, (*_UNCHANGING, dict)):
         raise Fallback(f"got a {type(value).__name__} where the port was made for a scalar default")
     return value
 

@@ -427,7 +427,7 @@ def ways_up(steps):
     return 1 if steps < 2 else ways_up(steps - 1) + ways_up(steps - 2)
 
 
-@example(lambda rng: (5,), "may call itself more than once")
+@example(lambda rng: (5,))
 def recursion_that_branches(steps):
     return [ways_up(n) for n in range(steps)]
 

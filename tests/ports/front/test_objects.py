@@ -133,7 +133,6 @@ def test_finds_the_image_that_pixels_belong_to(tmp_path):
     ("name", "position", "other"),
     [
         ("lambda_as_an_argument", 0, lambda x: x + 1),
-        ("helper_calls_itself", 0, [3, 4000]),
         ("dicts_with_computed_keys", 0, {0: (1, 2)}),
     ],
 )
