@@ -56,7 +56,7 @@ def of_callers(inputs: Inputs, value: Outer) -> Value:
     return rows if value.facts.kind == "frame" else replace(rows.column(None), is_given=True)
 
 
-def _label(key: Value) -> object:
+def column_label(key: Value) -> object:
     match key:
         case Static(str(known)) | Scalar(ir.Const(int(known), ir.INT)):
             return known
@@ -85,7 +85,7 @@ class Rows(Pandas):
 
     def are(self, other: "Rows") -> bool:
         """If not, pandas would match their labels."""
-        alike = self.sheet == other.sheet and self.mask is other.mask
+        alike = self.sheet.labelled_as == other.sheet.labelled_as and self.mask is other.mask
         return alike and arrays.same_elements(self.positions, other.positions)
 
     def column(self, label: object) -> "Series":
@@ -164,7 +164,7 @@ class Rows(Pandas):
             return self.length(), Pandas()
         if name == "values":
             return self.matrix()
-        if name in ("iterrows", "itertuples", "to_numpy", "dot", *SUMMARIES):
+        if name in ("iterrows", "itertuples", "to_numpy", "dot", "copy", *SUMMARIES):
             return Library(name, self)
         if name not in self.sheet.columns:
             return super().attribute(name)
@@ -177,7 +177,7 @@ class Rows(Pandas):
         if isinstance(key, Slice):
             self.sheet.require("labels that are no floats")
             return Indexer(self, "iloc").subscript(key)
-        return self.column(_label(key))
+        return self.column(column_label(key))
 
     def length(self) -> Scalar:
         if self.mask is None:
@@ -312,7 +312,7 @@ class Row(Pandas):
     dtypes: tuple[str, str]  # before and after the code makes new columns
 
     def subscript(self, key: Value) -> Value:
-        sheet, label = self.rows.sheet, _label(key)
+        sheet, label = self.rows.sheet, column_label(key)
         if label in self.held:
             sheet.require("rows that are copies")
         element = _cell(sheet, label, self.position, self.held)
@@ -451,7 +451,7 @@ class Indexer(Pandas):
         return not self.name.startswith("i")
 
     def _column_label(self, rows: Rows, key: Value) -> object:
-        return _label(key) if self._by_label else rows.label_at(key)
+        return column_label(key) if self._by_label else rows.label_at(key)
 
     def subscript(self, key: Value) -> Value:
         owner = self.owner

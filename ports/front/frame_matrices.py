@@ -11,7 +11,7 @@ from ports import facts, ir
 from ports.front import arrays, data_frames, reductions, shaping
 from ports.front.builder import Builder
 from ports.front.data_frames import Row, Rows, Series
-from ports.front.sheets import OBJECT
+from ports.front.sheets import OBJECT, Sheet
 from ports.front.values import Array, Library, Outer, Pandas, Scalar, Unsupported, Value, describe
 from ports.ir import paths, sizes
 
@@ -71,7 +71,12 @@ def require_alike(one: Rows, two: Rows) -> None:
         return
     if one.is_part or two.is_part:
         raise Unsupported("pandas would have to match the labels of two series")
-    one.sheet.require("the same labels", two.sheet.source.path)
+    sheets = one.sheet.labelled_as, two.sheet.labelled_as
+    if all(type(each) is Sheet for each in sheets):
+        sheets[0].require("the same labels", sheets[1].source.path)
+    else:  # one that the code has made
+        for each in sheets:
+            each.require("counted rows")
     one.b.same_size(one.count, two.count)
 
 

@@ -1,12 +1,20 @@
 """Arithmetic on pandas' series, their methods, and the functions that are given one."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ports import ir
-from ports.front import arrays, data_frames, frame_matrices, numpy_calls, scalars
+from ports.front import (
+    arrays,
+    data_frames,
+    frame_matrices,
+    frames,
+    numpy_calls,
+    own_frames,
+    scalars,
+)
 from ports.front.builder import Builder
 from ports.front.context import Keywords
 from ports.front.data_frames import Row, Rows, Series
@@ -20,6 +28,7 @@ from ports.front.values import (
     Pandas,
     Record,
     Scalar,
+    Static,
     Unsupported,
     Value,
     Word,
@@ -29,6 +38,7 @@ from ports.front.values import (
 )
 from ports.front.variables import Variables
 from ports.ir import sizes
+from ports.ops import series as plain
 
 Apply = Callable[[Value, list[Value], Keywords], Value]
 
@@ -53,7 +63,7 @@ _ON_ARRAYS = frozenset(
     )
 )  # fmt: skip
 _DRAWS = ("choice", "multivariate_normal", "normal", "permutation")
-_RUNNING = {"cumsum": "add", "cumprod": "multiply", "cummax": "maximum", "cummin": "minimum"}
+_FRAME = ("pandas.DataFrame", "pandas.core.frame.DataFrame")
 _ITERATING = ("sum", "min", "max", "any", "all", "list", "zip", "enumerate")
 _UNLIKE_NUMPYS = ("floor_divide", "remainder", "left_shift", "right_shift")
 
@@ -107,6 +117,11 @@ def call(
         method = receiver.iterrows if name == "iterrows" else receiver.itertuples
         if numpy_calls.accepts(method, *args, **keywords):
             return method(*args, **keywords)
+    elif isinstance(receiver, Rows) and name == "copy" and not (args or keywords):
+        return own_frames.copy(variables, receiver)
+    elif isinstance(receiver, _Window) and not (args or keywords):
+        given = [Static(name), *receiver.args]
+        return own.by_values(receiver.series, receiver.function, given, receiver.keywords)
     elif isinstance(receiver, Rows | Matrix):
         return _of_frame(b, receiver, name, args, keywords)
     elif isinstance(receiver, Series):
@@ -118,11 +133,15 @@ def call(
         pass
     elif name == "numpy.matmul" and len(args) == 2 and not keywords:
         return frame_matrices.product(b, *args)
+    elif name in _FRAME and numpy_calls.accepts(own_frames.frame, variables, *args, **keywords):
+        return own_frames.frame(variables, *args, **keywords)
     elif module.startswith("pandas") and len(args) == 1 and not keywords:
         if last in _MISSING_TESTS:
             return own.is_missing(args[0], _MISSING_TESTS[last])
         if last == "Series" and isinstance(first, Record):
             return _of_numbers(b, first)
+        if last == "Series":
+            return own_frames.series(variables, args[0])
     elif name == "builtins.len" and isinstance(first, Pandas):
         return first.length()
     elif module == "builtins" and last in _ITERATING:
@@ -184,6 +203,23 @@ class _Made(Pandas):
         return self._values if name == "values" else super().attribute(name)
 
 
+@dataclass(frozen=True)
+class _Window(Pandas):
+    """What `rolling` or `ewm` gives."""
+
+    series: Series
+    function: Callable[..., object]
+    args: list[Value]
+    keywords: Keywords
+
+    def attribute(self, name: str) -> Value:
+        return Library(name, self)
+
+    def kept(self, keep: Callable[[Value], Value]) -> Value:
+        named = {name: keep(value) for name, value in self.keywords.items()}
+        return _Window(keep(self.series), self.function, [*map(keep, self.args)], named)  # type: ignore[arg-type]
+
+
 class _Methods:
     def __init__(self, b: Builder, apply: Apply) -> None:
         self.b, self._apply = b, apply
@@ -216,14 +252,32 @@ class _Methods:
             self.b.require(sizes.negate(has_gaps.expr), "a series has missing values")
         return values
 
+    def by_values(
+        self, series: Series, function: Callable[..., object], args: list[Value], named: Keywords
+    ) -> Series:
+        b, values = self.b, series.as_array()
+        fits = numpy_calls.accepts(function, values, *args, **named)
+        if not (fits and isinstance(values, Array) and values.dtype in (ir.FLOAT, ir.INT, ir.BOOL)):
+            raise Unsupported(f"`{function.__name__}` of a series is not compiled like this")
+        values = arrays.stored(b, "values", values)
+        found = arrays.dense(
+            b, self._apply(frames.op_value(function, b.origin), [values, *args], named)
+        )
+        return Series(series.rows, replace(found, shape=series.values.shape))
+
     def method(self, series: Series, name: str, args: list[Value], keywords: Keywords) -> Value:
         b, given = self.b, [*args, *keywords.values()]
         match name, given:
             case "to_numpy", []:
                 return series.as_array()
-            case _, [] if name in _RUNNING and not series.rows.mask:
-                running = self._numpy(f"{_RUNNING[name]}.accumulate", self.complete(series))
-                return Series(series.rows, arrays.dense(b, running))
+            case _ if name in plain.METHODS:
+                return self.by_values(series, plain.METHODS[name], args, keywords)
+            case _ if name in plain.WINDOWS:
+                return _Window(series, plain.WINDOWS[name], args, keywords)
+            case "dropna", [] if not series.rows.mask:
+                return series.subscript(self.is_missing(series, wanted=False))
+            case "copy", []:
+                return Series(series.rows, arrays.materialise(b, "copy", series.numbers))
             case "abs", []:
                 return elementwise(b, "absolute", series)
             case _, [] if name in _MISSING_TESTS:

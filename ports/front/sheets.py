@@ -49,6 +49,11 @@ class Sheet:
         return f"`{self.source.path}`"
 
     @property
+    def labelled_as(self) -> "Sheet":
+        """The one whose rows' labels it has."""
+        return self
+
+    @property
     def columns(self) -> dict[_Label, str]:
         """Their dtypes in the captured call, by their labels."""
         found = self.source.facts

@@ -18,6 +18,7 @@ from ports.front import (
     lookups,
     module_globals,
     operations,
+    own_frames,
     pictures,
     pool_calls,
     row_masks,
@@ -66,7 +67,7 @@ from ports.ir import paths, sizes
 from ports.ops import ordering
 
 # A local import of these has no effect besides binding names.
-_KNOWN_PACKAGES = ("math", "cmath", "numpy", "scipy", "itertools", "random")
+_KNOWN_PACKAGES = ("math", "cmath", "numpy", "scipy", "itertools", "random", "statistics", "sys")
 _REORDERING = ("sort", "reverse")
 
 
@@ -367,6 +368,8 @@ def _store_item(
             containers.write(cx.variables, owner, key, value)
         case Keyed(), _:
             hashing.write(cx, node, owner, operations.as_key(cx, key), value)
+        case data_frames.Rows(), _ if own_frames.is_whole(owner):
+            own_frames.store(cx.variables, owner, data_frames.column_label(key), value)
         case Pandas(), _:
             owner.store(key, cx.variables.by_value(operations.present(cx, value)))
         case _, Slice() if is_list(owner):
