@@ -1,4 +1,5 @@
 import functools
+import gc
 import os
 import subprocess
 import sys
@@ -11,6 +12,7 @@ settings.load_profile("quick")
 # In the environment, so that it also holds in the processes that tests start.
 os.environ["GPUBENCH_VERIFY_IR"] = "1"
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # or each worker takes most of the GPU
+gc.set_threshold(20_000)  # the compiler makes many small objects, and few cycles
 
 
 def pytest_addoption(parser):

@@ -42,7 +42,7 @@ def test_examples_agree_at_other_sizes(tmp_path, monkeypatch, name, large):
         assert port.agrees_on(*example(name, size)[1]), port.reason
 
 
-@pytest.mark.parametrize("seed", slow_but(range(6), range(60)))
+@pytest.mark.parametrize("seed", slow_but(range(3), range(60)))
 def test_random_program_agrees(tmp_path, monkeypatch, seed):
     if seed % 2:
         as_if_large(monkeypatch)

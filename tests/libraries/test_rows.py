@@ -6,6 +6,7 @@ import pytest
 
 from ports.port import Declined
 from ports.registry import generate
+from tests.support.kernel_ports import as_python
 from tests.support.porting import CASES, facts_for
 
 PRELUDE = """
@@ -206,10 +207,13 @@ def make_trips(count=200, seed=0):
     return pd.DataFrame(columns, index=rng.permutation(count))
 
 
+@pytest.mark.parametrize("by_numba", [False, pytest.param(True, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("title", MUST_PORT)
-def test_the_kernel_gives_what_pandas_does(define, ported, title):
+def test_the_kernel_gives_what_pandas_does(define, ported, title, by_numba):
     hot = define(PRELUDE + MUST_PORT[title]).hot
     port = ported("cpu", hot, make_trips())
+    if not by_numba:
+        as_python(port.module)
     theirs, ours = make_trips(77, seed=1), make_trips(77, seed=1)
     expected = hot(theirs)
     port.module.kernel_or_pandas = lambda kernel, _, *args: kernel(*args)

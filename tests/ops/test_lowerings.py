@@ -45,6 +45,8 @@ FORMS = {
 class Trial:
     """Compiles a row's calls, and notes which lowerings have given a right answer."""
 
+    bundled = True
+
     def __init__(self, row, folder, monkeypatch, target="cpu", interpret=True, edge_draws=6):
         self.row, self.folder, self.target, self.interpret = row, folder, target, interpret
         self.inputs = [("ordinary", seed) for seed in range(2)] + [("empty", 0)]
@@ -73,7 +75,8 @@ class Trial:
         function = self._function(call, form, sample)
         self.used.clear()
         try:
-            port = Compiled(self.folder, function, self.target, (*captured, ROUNDS))
+            given = (*captured, ROUNDS)
+            port = Compiled(self.folder, function, self.target, given, bundled=self.bundled)
         except Declined as refusal:
             self.reasons.append(f"{call.text} of {kind.__name__}: {refusal.refusal.reason}")
             return False
@@ -166,7 +169,9 @@ def every_type(calls, call, first):
 
 @each_row(TYPICAL)
 def test_a_row_gives_its_functions_answers(row, tmp_path, monkeypatch):
-    Trial(row, tmp_path, monkeypatch).prove(one_other_type)
+    trial = Trial(row, tmp_path, monkeypatch)
+    trial.bundled = False
+    trial.prove(one_other_type)
 
 
 @pytest.mark.slow

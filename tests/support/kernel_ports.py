@@ -16,13 +16,14 @@ _numbers = itertools.count()
 
 
 class Compiled:
-    def __init__(self, folder, function, target, *calls, generate=generate):
+    def __init__(self, folder, function, target, *calls, generate=generate, bundled=True):
+        """Unless it is `bundled`, the port imports its support code, which is far quicker."""
         self.function = function
         self.ir = Stages()
         with self.ir.watching():
             self.port = generate(*facts_for(function, *calls), target)
         self.path = folder / f"port_{next(_numbers)}.py"
-        self.path.write_text(standalone(self.port.body))
+        self.path.write_text(standalone(self.port.body) if bundled else self.port.body)
 
     def load(self):
         self.module = load_module(self.path)
@@ -34,14 +35,8 @@ class Compiled:
         That is quick, indexing out of bounds raises, and a loop wrongly called parallel shows.
         """
         plain = self.path.read_text().replace("\ncompile_with_kernels(", "\nprint and (")
-        self.path.write_text(plain)
-        module = self.load().module
-        for name, value in list(vars(module).items()):
-            setattr(module, name, getattr(value, "py_func", value))
-        module.chunk_count = lambda iterations, work: 3
-        module.run_chunks = lambda kernel, _, chunks, *args: [
-            kernel(np.int64(chunk), chunks, *args) for chunk in reversed(range(chunks))
-        ]
+        self.path.write_text(plain.replace("\n@cpu_kernel\n", "\n"))  # which would use the cache
+        as_python(self.load().module)
         return self
 
     def agrees_on(self, *args):
@@ -66,6 +61,15 @@ class Compiled:
                 exact = recast((self.function(*wide), wide), np.longdouble, np.float64)
                 assert_same(exact, (got, ours))
         return True
+
+
+def as_python(module):
+    for name, value in list(vars(module).items()):
+        setattr(module, name, getattr(value, "py_func", value))
+    module.chunk_count = lambda iterations, work: 3
+    module.run_chunks = lambda kernel, _, chunks, *args: [
+        kernel(np.int64(chunk), chunks, *args) for chunk in reversed(range(chunks))
+    ]
 
 
 def recast(value, old, new):
