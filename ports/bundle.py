@@ -8,11 +8,13 @@ from dataclasses import dataclass
 from functools import cache
 from importlib import resources
 
+from ports.runtime.pasted import pasted
 from ports.source.project import SourceFile, first_line, last_line
 
 RUNTIME = "ports.runtime."
 FUTURE_IMPORT = "from __future__ import annotations"
 SUPPORT_BANNER = "# ---- Support code: the same in every port ----"
+GENERATED_BANNER = "# ---- Translated from the program's own code, and not for reading ----"
 
 
 class NameClash(Exception):
@@ -74,6 +76,16 @@ def split_support(bodies: Sequence[str], module: str) -> tuple[str, list[str]]:
     imports = _imports_of(support, sources)
     blocks = [item.text for item in support if not item.is_import]
     return _offering(sources, imports, blocks), [_importing(each, module) for each in sources]
+
+
+def split_generated(body: str, module: str) -> tuple[str, str]:
+    """The data at the end of a port that are not for reading, and the port importing them."""
+    own, _, data = body.partition(f"\n{GENERATED_BANNER}\n")
+    if not data or SUPPORT_BANNER in data:
+        return "", body
+    names = ", ".join(sorted(_bound_names(ast.parse(data).body[0])))
+    last = data.rpartition("\n\n\n")
+    return f"{last[0]}\n", f"{own}\nfrom {module} import {names}  # noqa: E402\n{last[2]}"
 
 
 def split_saved(body: str, saved: str, module: str) -> tuple[str, list[str]]:
@@ -199,6 +211,10 @@ def _definitions(module: str) -> tuple[list[_Definition], dict[str, str]]:
             start -= 1
         text = "\n".join(source.lines[start : last_line(node)])
         uses = frozenset(name.id for name in ast.walk(node) if isinstance(name, ast.Name))
+        match node:
+            case ast.Assign([ast.Name(target)], ast.Call(ast.Name("pasted"), files)):
+                content = pasted(*map(ast.literal_eval, files))
+                text, uses = f'{target} = r"""{content}"""', frozenset()
         definitions.append(_Definition(module, text, frozenset(_bound_names(node)), uses, False))
     return definitions, {name: home for home, name in _runtime_imports(source.tree)}
 

@@ -17,6 +17,7 @@ class Library:
     raced: bool = True  # by default, as opposed to only under `--with`
 
 
+ON_OBJECTS = "cpu-objects"  # for Python that the kernel compiler has no good port of
 LIBRARIES = {
     "cupy": Library("CuPy"),
     "numba-cuda": Library("Numba-CUDA"),
@@ -51,6 +52,7 @@ LIBRARIES = {
     "jax-eager": Library("JAX, without jit"),
     "tensorflow": Library("TensorFlow", has_port=False),
     "cpu": Library("the CPU"),
+    ON_OBJECTS: Library("the CPU, on Python's own objects"),
 }
 OTHER_VENDORS = ("opencl", "hip", "vulkan")  # their ports need no NVIDIA driver
 # The other libraries take a region whole, or not at all.
@@ -130,6 +132,10 @@ def _generate(library: str, project: Project, facts: RegionFacts) -> Port:
             from ports.libraries import arrays
 
             return arrays.generate(project, facts, precision)
+        case "cpu-objects":
+            from ports.native.generate import generate as translate
+
+            return translate(project, facts)
         case "dask":
             from ports.libraries.kernel import generate_for_dask
 

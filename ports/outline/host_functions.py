@@ -31,7 +31,7 @@ class HostFunctions:
 
     @property
     def parts(self) -> dict[str, str]:
-        return {name: repr([_helper_origin(each)]) for name, each in self._helpers.items()}
+        return {name: repr([helper_origin(each)]) for name, each in self._helpers.items()}
 
     def entry_text(self, host_class: str, *options: str) -> str:
         table = ", ".join(f"{h.region.function!r}: {name}" for name, h in self._helpers.items())
@@ -63,7 +63,7 @@ class HostFunctions:
         return body
 
 
-def _helper_origin(scope: HostScope) -> dict[str, object]:
+def helper_origin(scope: HostScope) -> dict[str, object]:
     """Only its own text: what it calls is looked up in the program, as the original does."""
     assert scope.function is not None
     function = {"is": "function", "name": scope.region.function, "file": scope.source.path}

@@ -15,7 +15,7 @@ from pprint import pformat
 from textwrap import indent
 from typing import Any, Self
 
-from ports.bundle import split_saved, split_support, standalone
+from ports.bundle import split_generated, split_saved, split_support, standalone
 from workbench.apply.choice import Chosen, free_name
 from workbench.apply.dependencies import declaration
 from workbench.apply.tidy import tidied
@@ -98,8 +98,11 @@ class Package:
                 switches[item.name] = {"module": module, **settings[item.name]}
                 if item.port.mode == "user":
                     files[f"{module}.py"] = body.encode()
-                else:
-                    generated[f"{module}.py"] = _UNTYPED + body
+                    continue
+                data, body = split_generated(body, f".{RUNTIME}.{module}")
+                generated[f"{module}.py"] = _UNTYPED + body
+                if data:
+                    generated[f"{RUNTIME}/{module}.py"] = _GENERATED + data
         if switches:
             has_spans = any("outputs" in each.get("made_from", ()) for each in switches.values())
             has_wrappers = any("wrapped" in each.get("made_from", ()) for each in switches.values())

@@ -8,7 +8,7 @@ from packaging.requirements import Requirement
 from workbench.doctor import machine
 from workbench.doctor.diagnosis import Diagnosis, Finding
 from workbench.doctor.environment import Environment, ask, conflicts, read_environment
-from workbench.doctor.libraries import PROBES, examine_cupti, examine_library
+from workbench.doctor.libraries import PROBES, examine_compiler, examine_cupti, examine_library
 from workbench.guest.messages import doctor as messages
 from workbench.progress import Progress
 
@@ -41,7 +41,7 @@ def examine(python: str, progress: Progress) -> Diagnosis:
             machine.examine_containment(),
         ),
         conflicts=tuple(_conflicts(environment)),
-        libraries=libraries,
+        libraries=(libraries[0], examine_compiler(python), *libraries[1:]),
     )
 
 

@@ -1,10 +1,13 @@
 """Each library's state, from a tiny real job in a worker of its own."""
 
+import subprocess
 import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from ports.bundle import standalone
+from ports.registry import ON_OBJECTS
 from workbench.doctor.diagnosis import Finding
 from workbench.doctor.environment import (
     Environment,
@@ -66,7 +69,25 @@ PROBES = (
 
 def library_obstacle(library: str, python: str) -> str | None:
     """Why no port to `library` could run in that interpreter, if that can be told without one."""
+    if library == ON_OBJECTS:
+        return _compiler_obstacle(python) or obstacle((), False, python)
     return obstacle(modules_of(library), needs_gpu(library), python)
+
+
+def _compiler_obstacle(python: str) -> str | None:
+    """Asked in the port's own words, of the interpreter that would load it."""
+    asking = (
+        "from ports.runtime.native_build import native_obstacle\n\nprint(native_obstacle() or '')"
+    )
+    command = [python, "-I", "-c", standalone(asking)]
+    return subprocess.run(command, capture_output=True, text=True).stdout.strip() or None
+
+
+def examine_compiler(python: str) -> Finding:
+    if problem := _compiler_obstacle(python):
+        what, _, remedy = problem.partition(": ")
+        return Finding(ON_OBJECTS, "missing", what, remedy=remedy or None)
+    return Finding(ON_OBJECTS, "ok", "a C compiler and Python's headers are there")
 
 
 def modules_of(library: str) -> tuple[str, ...]:

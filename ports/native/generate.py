@@ -1,0 +1,266 @@
+"""A `cpu-objects` port: the region, and the functions that it may reach, as one module of C."""
+
+import ast
+import builtins
+import copy
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import PurePosixPath
+from typing import Any
+
+from ports.bundle import GENERATED_BANNER
+from ports.emit.python import Imports
+from ports.facts import Region, RegionFacts, Value
+from ports.native import scoping
+from ports.native.code import Tables, Untranslatable
+from ports.native.functions import Definition, FunctionWriter
+from ports.outline.host_functions import HostFunctions, helper_origin
+from ports.outline.scopes import HostScope
+from ports.port import Declined, LineNote, Port
+from ports.source import liveness
+from ports.source.origins import local_names
+from ports.source.project import Project, SourceFile, last_line
+
+LIBRARY = "cpu-objects"
+PYTHONS = ("3.11", "3.12", "3.13")  # whose layouts the support code knows
+MOST_LINES = 12_000  # of C, which take some tens of seconds to compile
+_ALSO_NUMPYS = frozenset({"sum", "min", "max", "any", "all", "abs", "round"})
+_BUILTINS = _ALSO_NUMPYS | {
+    "range", "enumerate", "zip", "len", "int", "float", "list", "tuple", "set", "sorted",
+    "isinstance", "super",
+}  # fmt: skip
+_SELDOM_CALLED = ("__repr__", "__str__", "__del__", "__new__", "__getattr__")
+
+
+def generate(project: Project, facts: RegionFacts) -> Port:
+    region, version = facts.region, facts.versions.get("python", PYTHONS[0])
+    if ".".join(version.split(".")[:2]) not in PYTHONS:
+        reason = f"it needs Python {PYTHONS[0]} to {PYTHONS[-1]}, and the program runs on {version}"
+        raise Declined(region.file, region.first_line, reason)
+    scope = HostScope(project[region.file], region)
+    scope.require_enterable(facts, may_recurse=True)
+    host, module = HostFunctions(scope, {}), _Module(project, facts)
+    holder = host.printed(host.holder, [*scope.body], scope.fresh("port"))
+    try:
+        module.translate(_region_definition(scope, holder))
+    except Untranslatable as refusal:
+        raise Declined(region.file, refusal.line, str(refusal)) from None
+    module.add_helpers(scope)
+    imports = Imports()
+    helpers = _lines(f"{imports.use('native', 'Helper')}{helper!r}" for helper in module.helpers)
+    translation = [
+        f'r"""\n{module.text()}\n"""',
+        _lines(repr(text) for _, text in module.tables.constants.values()),
+        repr([*module.tables.names]),
+        repr(module.builtins),
+    ]
+    outputs = [repr(region.outputs)] * (scope.function is None)
+    making = f"{imports.use('native', 'Compiled')}({region.file!r}, {region.first_line}"
+    parts = [
+        host.entry_text(imports.use("native", "NativeHostCode"), "COMPILED", *outputs),
+        holder,
+        f"# These are compiled too, from their text in the program.\nHELPERS = {helpers}",
+        f"{GENERATED_BANNER}\nTRANSLATION = {_lines(translation)}",
+        f"COMPILED = {making}, HELPERS, *TRANSLATION)",
+    ]
+    return Port(
+        LIBRARY,
+        host.module_text("translated to C that works on Python's own objects", imports, parts),
+        host.entry,
+        host.arguments,
+        device="cpu",
+        notes=(_note(scope, "compiled"), *module.notes),
+        parts={"region": repr([{}]), **module.parts},
+    )
+
+
+def _lines(items: Iterable[str]) -> str:
+    return "[\n" + "".join(f"    {item},\n" for item in items) + "]"
+
+
+def _note(scope: HostScope, how: str, line: int = 0) -> LineNote:
+    file, line = scope.region.file, line or scope.region.first_line
+    if how == "compiled":
+        return LineNote(file, line, "sequential", "in C, on Python's own objects", "cpu")
+    return LineNote(file, line, "host", how, "python")
+
+
+def _region_definition(scope: HostScope, holder: str) -> Definition:
+    """The function in `holder`, with the statements that know their lines."""
+    node: Any = [n for n in ast.walk(ast.parse(holder)) if isinstance(n, ast.FunctionDef)][1]
+    is_top_level = scope.function is None
+    opening = node.body[:1] if is_top_level and liveness.names_bound(*scope.body) else []
+    ending = node.body[len(opening) + len(scope.body) :]
+    for each in opening + ending:
+        each.lineno = scope.region.first_line
+    node.body, node.lineno = [*opening, *scope.body, *ending], scope.region.first_line
+    node, free = scoping.mangled(node, scope.class_name), scoping.innermost_code(holder).co_freevars
+    definition = Definition(node, scope.region.function, free, _assumed(scope.source))
+    if is_top_level:
+        node.body.pop()  # its outputs are read from the globals, once they are all there
+        return replace(definition, borrows=_private_globals(scope))
+    return definition
+
+
+def _private_globals(scope: HostScope) -> frozenset[str]:
+    nodes = [*ast.walk(scope.source.tree)]
+    if liveness.names_read(scope.source.tree) & (liveness.REFLECTION | {"vars"}):
+        return frozenset()
+    shared = {name for node in nodes if isinstance(node, ast.Global) for name in node.names}
+    shared |= {getattr(n, "id", "") for n in nodes if isinstance(getattr(n, "ctx", 0), ast.Del)}
+    shared |= {node.name or "" for node in nodes if isinstance(node, ast.ExceptHandler)}
+    return liveness.names_bound(*scope.body) - shared - scope.seen_elsewhere - {*dir(builtins)}
+
+
+@lru_cache(64)
+def _assumed(source: SourceFile) -> frozenset[str]:
+    """The builtins that the file does not seem to hide. The port makes sure of it."""
+    nodes = [*ast.walk(source.tree)]
+    declared = {name for node in nodes if isinstance(node, ast.Global) for name in node.names}
+    names = _BUILTINS - liveness.names_bound(*source.tree.body) - declared
+    starred = {n.module for n in nodes if isinstance(n, ast.ImportFrom) and n.names[0].name == "*"}
+    return names if starred <= {"math", "random", "time"} else names - _ALSO_NUMPYS
+
+
+@dataclass(frozen=True)
+class _Function:
+    scope: HostScope
+    node: ast.FunctionDef
+
+
+class _Module:
+    def __init__(self, project: Project, facts: RegionFacts) -> None:
+        self._project, self._facts, self.tables = project, facts, Tables()
+        self._texts: list[str] = []
+        self.helpers: list[tuple[object, ...]] = []
+        self.builtins = {facts.region.file: sorted(_assumed(project[facts.region.file]))}
+        self.parts: dict[str, str] = {}
+        self.notes: list[LineNote] = []
+
+    def text(self) -> str:
+        numbers = [f"function_{at}" if text else "NULL" for at, text in enumerate(self._texts)]
+        sizes = f"V K[{len(self.tables.constants) + 1}];\nName N[{len(self.tables.names) + 1}];"
+        sizes += f"\nstatic Site S[{self.tables.sites + 1}];"
+        table = f"const Function FUNCTIONS[] = {{{', '.join(numbers)}}};"
+        return "\n\n".join([sizes, *filter(None, self._texts), table])
+
+    def translate(self, definition: Definition) -> int:
+        self._texts.append("")
+        number = len(self._texts) - 1
+        text = FunctionWriter(definition, self.tables, self._inner).text(f"function_{number}")
+        self._texts[number] = f"// {definition.name}\n{text}"
+        return number
+
+    def _inner(self, definition: Definition) -> int:
+        node = definition.node
+        body = node.body if isinstance(node, ast.stmt) else [node.body]
+        if liveness.names_read(*body) & {"eval", "exec", "locals", "vars", "dir"}:
+            return -1
+        try:
+            return self.translate(definition)
+        except Untranslatable:
+            return -1
+
+    def add_helpers(self, region: HostScope) -> None:
+        """Any function whose name is used may be called. The nearest are taken first."""
+        sources = [*self._sources(region.source)]
+        waiting = [each for source in sources for each in _functions(source, region.region)]
+        aliases = {a: name.rpartition(".")[2] for s in sources for a, name in s.imports.items()}
+        words = _words(*region.body) | {*_names_held(self._facts)}
+        while sum(text.count("\n") for text in self._texts) < MOST_LINES:
+            words |= {aliases[word] for word in words & aliases.keys()}
+            reached = [each for each in waiting if each.node.name in words]
+            reached = reached or [each for each in waiting if _is_special(each.node.name)]
+            if not reached:
+                return
+            waiting.remove(reached[0])
+            words |= _words(*reached[0].node.body)
+            self._add_helper(reached[0], region.region)
+
+    def _add_helper(self, function: _Function, region: Region) -> None:
+        scope, source = function.scope, function.scope.source
+        node = scoping.mangled(function.node, scope.class_name)
+        outer = [f for _, f in source.functions if f.lineno < node.lineno <= last_line(f)]
+        around = local_names(source, outer[-1].lineno) if outer else set()
+        around |= {"__class__"} if scope.class_name else set()
+        # Under another name, or the text that this compiles would bind its own.
+        unnamed = copy.copy(node)
+        unnamed.name = scope.fresh("function")
+        free = scoping.free_variables(unnamed, around)
+        try:
+            scope.require_copyable()
+            number = self.translate(Definition(node, scope.region.function, free, _assumed(source)))
+        except (Declined, Untranslatable) as refusal:
+            why = refusal.refusal.reason if isinstance(refusal, Declined) else str(refusal)
+            self.notes.append(_note(scope, why, getattr(refusal, "line", 0)))
+            return
+        place = source.path, scope.region.function, _parameters(node), free
+        is_region = region.kind == "function" and (region.file, region.function) == place[:2]
+        self.helpers.append((number, *place, is_region))
+        self.builtins[source.path] = sorted(_assumed(source))
+        self.parts[f"function_{number}"] = repr([helper_origin(scope)])
+        self.notes.append(_note(scope, "compiled"))
+
+    def _sources(self, first: SourceFile) -> Iterator[SourceFile]:
+        """The files of the captured values' classes and functions, and all that they import."""
+        files = [first.path, *sorted({value.file or "" for value in _values(self._facts)} - {""})]
+        seen = set()
+        for file in files:
+            if file in seen or (source := self._project.get(file)) is None:
+                continue
+            seen.add(file)
+            yield source
+            for name in source.imports.values():
+                for path in (name.replace(".", "/"), name.rpartition(".")[0].replace(".", "/")):
+                    for home in dict.fromkeys(
+                        PurePosixPath(f).parent for f in (file, first.path, ".")
+                    ):
+                        files += [f"{home / path}.py", str(home / path / "__init__.py")]
+
+
+def _parameters(node: ast.FunctionDef) -> tuple[str, ...]:
+    return tuple(each.arg for each in (*node.args.posonlyargs, *node.args.args))
+
+
+def _functions(source: SourceFile, region: Region) -> Iterator[_Function]:
+    """Those that a running function can be told from the others by."""
+    plain = [(name, node) for name, node in source.functions if isinstance(node, ast.FunctionDef)]
+    counts = Counter((name, len(_parameters(node))) for name, node in plain)
+    for name, node in plain:
+        is_inside = (
+            source.path == region.file and region.first_line < node.lineno <= region.last_line
+        )
+        if counts[name, len(_parameters(node))] == 1 and not is_inside:
+            whole = Region(source.path, name, node.lineno, last_line(node))
+            yield _Function(
+                HostScope(source, replace(whole, inputs=liveness.parameters(node))), node
+            )
+
+
+def _is_special(name: str) -> bool:
+    return name[:2] == name[-2:] == "__" and name not in _SELDOM_CALLED
+
+
+def _words(*nodes: ast.AST) -> set[str]:
+    """Strings too, for `getattr`."""
+    parts = (part for node in nodes for part in ast.walk(node))
+    found = (getattr(part, field, None) for part in parts for field in ("id", "attr", "value"))
+    return {word for word in found if isinstance(word, str)}
+
+
+def _values(facts: RegionFacts) -> Iterator[Value]:
+    waiting = [value for call in facts.calls for value in call.scope.values()]
+    while waiting:
+        yield (value := waiting.pop())
+        waiting += value.items.values()
+
+
+def _names_held(facts: RegionFacts) -> Iterator[str]:
+    """Of the functions that variables, fields and containers hold under other names."""
+    held = [value for call in facts.calls for value in call.scope.values()]
+    for value in _values(facts):
+        is_class = value.kind in ("object", "class", "module")
+        held += [each for name, each in value.items.items() if not is_class or name in value.own]
+    return ((each.reference or "").rpartition(".")[2] for each in held if each.kind == "function")

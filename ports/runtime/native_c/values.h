@@ -1,0 +1,213 @@
+// What the code of a `cpu-objects` port and its support code share.
+
+#include <Python.h>
+#include <math.h>
+#define INLINE static inline __attribute__((always_inline))
+#define RARE(test) __builtin_expect(!!(test), 0)
+#pragma GCC visibility push(hidden)
+
+// CPython's own macros write half of a count and then read all of it, which stalls the processor.
+#if PY_MINOR_VERSION >= 12
+#undef Py_INCREF
+#undef Py_DECREF
+#undef Py_NewRef
+#define Py_INCREF(o) Py_NewRef(o)
+#define Py_NewRef(o) count_up((PyObject *)(o))
+#define Py_DECREF(o) count_down((PyObject *)(o))
+INLINE PyObject *count_up(PyObject *o) {
+    int32_t count = *(int32_t *)o;  // negative if it is immortal
+    if (count >= 0) o->ob_refcnt = (uint32_t)count + 1;
+    return o;
+}
+INLINE void count_down(PyObject *o) {
+    int32_t count = *(int32_t *)o;
+    if (count > 0 && RARE(!(o->ob_refcnt = count - 1))) _Py_Dealloc(o);
+}
+#endif
+
+// A value: a number without its box, or an object. FLOAT and NUMPY combine as results' types do.
+// NumPy's narrow integers are NP_INT, with their kind in the second byte.
+typedef struct {
+    long tag, bits;
+} V;
+enum {
+    INT,
+    FLOAT,
+    NUMPY,
+    NP_INT = 2,
+    NP_FLOAT,
+    BOOL,
+    NP_BOOL = 6,
+    OBJECT = 8,
+    UNSET = 16,
+    FAILED = 32,
+    PASS = 64,
+    METHOD = 128 | OBJECT,
+    VIEWED = 256 | OBJECT
+};
+// An operation's `own` says which of its operands' references it has to drop.
+enum { OWN_A = 1, OWN_B = 2, OWN_C = 4, IN_PLACE = 8 };
+enum { ADD, SUB, MULT, DIV, FLOORDIV, MOD, POW, BITAND, BITOR, BITXOR, LSHIFT, RSHIFT, MATMULT };
+enum { UADD, USUB, INVERT };
+
+// An attribute's or a global's name, with where it was last found: for eight classes, and in dicts.
+typedef struct {
+    long version, field_version;
+    PyObject *found;
+    int index;
+    char kind, is_settable, is_method;
+} Way;
+typedef struct {
+    PyObject *text;
+    long hint, module_hint;
+    Way ways[8];
+} Name;
+typedef struct {
+    int kind;
+    long at, stop, step;
+    V over;
+} Loop;
+typedef struct {
+    int phase;
+    V total;
+    double lost;
+} Sum;
+typedef V (*Function)(PyObject *function, V *args, int count);
+// What a call called last. `first` is the object that a library's function is bound to.
+typedef struct {
+    char *key;
+    Function run;
+    PyObject *first;
+    int changes;
+} Site;
+enum { COUNTING, LISTED, INDEXED, ITERATED, KEYED, VALUED, PAIRED };
+enum { DEEPEST = 400 };  // calls; the interpreter takes those beyond, since it needs no C stack
+
+#define Value(tag, bits) ((V){tag, bits})
+#define Int(i) Value(INT, i)
+#define Bool(test) Value(BOOL, !!(test))
+#define Object(o) Value(OBJECT, (long)(o))
+#define None Object(Py_None)
+#define Unset Value(UNSET, 0)
+#define Failed Value(FAILED, 0)
+#define Pass Value(PASS, 0)
+#define object(v) ((PyObject *)(v).bits)
+#define failed(v) RARE((v).tag == FAILED)
+#define GLOBALS (((PyFunctionObject *)function)->func_globals)
+#define CLOSURE(at) Object(PyTuple_GET_ITEM(((PyFunctionObject *)function)->func_closure, at))
+#define LOOP(name) \
+    Loop name; \
+    name.over = Unset
+INLINE V Real(long tag, double x) {
+    union {
+        double x;
+        long i;
+    } u = {x};
+    return Value(tag, u.i);
+}
+INLINE double real(V v) {
+    union {
+        long i;
+        double x;
+    } u = {v.bits};
+    return u.x;
+}
+INLINE double as_double(V v) { return v.tag & FLOAT ? real(v) : (double)v.bits; }
+#define Float(x) Real(FLOAT, x)
+
+#define VERSION PY_MINOR_VERSION
+#define passed(v) ((v).tag == PASS)
+#define is_number(v) (!((v).tag & 0xf8))
+#define is_whole(v) (!((v).tag & 0xfd))
+#define is_a(v, type) ((v).tag == OBJECT && Py_TYPE(object(v)) == (type))
+#define is_listed(v) (is_a(v, &PyList_Type) || is_a(v, &PyTuple_Type))
+#define ITEMS(v) PySequence_Fast_ITEMS(object(v))
+#define FOR(i, count) for (long i = 0; i < (count); i++)
+
+void release(V v), drop_each(V *items, long own), store_in(PyObject **slot, V v);
+INLINE V keep(V v) {
+    if (v.tag & OBJECT) Py_INCREF(object(v));
+    return v;
+}
+INLINE void let_go(V v) {
+    if (v.tag & OBJECT) Py_DECREF(object(v));
+}
+INLINE void drop(V v) { let_go(v); }
+#define assign(variable, value) \
+    { \
+        V old = variable; \
+        variable = value; \
+        drop(old); \
+    }
+
+extern V K[];
+extern Name N[];
+extern long until_pause;
+extern int depth;
+int pause_for_python(void);
+#define must_stop() (RARE(--until_pause < 0) && pause_for_python())
+
+V binary(int how, V a, V b), unary(int op, V a, int own), compare(int how, V a, V b);
+int test_any(int how, V a, V b), truth_of(V a, int own), contains(V in, V *key, int count, int own);
+int is_same_object(V a, V b, int own);
+V other_item(V a, V key, int own), get_at(V a, V *key, int count, int own);
+V other_nested(V a, V first, V second, int own), other_attribute(V a, Name *name, int own);
+int set_other_item(V a, V key, V *value, int own),
+    set_at(V a, V *key, int count, V *value, int own);
+int set_other_nested(V a, V *key, V *value, int own),
+    set_other_attribute(V a, Name *name, V value, int own);
+int delete_item(V a, V key, int own), delete_attribute(V a, Name *name, int own);
+V other_global(PyObject *function, Name *name), peek_global(PyObject *function, Name *name);
+int set_global(PyObject *function, Name *name, V value, int own);
+int delete_global(PyObject *function, Name *name), unbound(Name *name);
+V super_method(V class, V self, Name *name);
+V undefined(Name *name);
+V other_method(V a, Name *name), view_of(V a, Name *name, int own), load_rare(PyObject *o);
+V call_anew(Site *site, V callee, V *args, int count, PyObject *keywords);
+int begin_view(Loop *loop, V view, int kind);
+V other_length(V a, int own);
+V make_tuple(V *items, int count, long own), make_list(V *items, int count, long own);
+V make_set(V *items, int count, long own), make_dict(V *items, int count, long own);
+V make_slice(V *items, int count, long own), make_cell(V value), read_cell(V cell, Name *name);
+V make_function(PyObject *function, V code, V closure, V defaults, int own);
+V make_iterator(V a, int own);
+void write_cell(V cell, V value);
+int list_add(V list, V item, int own), set_add(V set, V item, int own);
+int unpack_other(V a, V *parts, int count, int own), begin_loop(Loop *loop, V over, int own);
+int begin_range(Loop *loop, V *args, int count, long own), sum_add(Sum *sum, V item, int own);
+V next_other(Loop *loop), sum_of(Sum *sum);
+void catch_error(V *error, V *outer), end_handling(V *error, V *outer), raise_again(V error);
+void trace_back(PyObject *function, int line);
+int is_caught_by(V error, V kind, int own);
+
+#define SMALL(v) ((unsigned long)(v).bits + (1L << 53) <= 1L << 54)
+#define ARITHMETIC(name, op, whole, is_real, sign) \
+    INLINE V name(V a, V b, int own) { \
+        long r; \
+        if (!(a.tag | b.tag)) { \
+            whole; \
+        } else if ((a.tag | b.tag) == FLOAT && is_real) \
+            return Float(as_double(a) sign as_double(b)); \
+        return binary(op << 4 | own, a, b); \
+    }
+ARITHMETIC(add, ADD, if (!__builtin_add_overflow(a.bits, b.bits, &r)) return Int(r), 1, +)
+ARITHMETIC(subtract, SUB, if (!__builtin_sub_overflow(a.bits, b.bits, &r)) return Int(r), 1, -)
+ARITHMETIC(multiply, MULT, if (!__builtin_mul_overflow(a.bits, b.bits, &r)) return Int(r), 1, *)
+ARITHMETIC(divide, DIV, (void)r, b.bits << 1, /)
+
+#define COMPARISON(name, op, sign) \
+    INLINE int name(V a, V b, int own) { \
+        if (!(a.tag | b.tag)) return a.bits sign b.bits; \
+        if (op != Py_EQ && op != Py_NE && a.tag & b.tag & FLOAT) return real(a) sign real(b); \
+        return test_any(op << 4 | own, a, b); \
+    }
+COMPARISON(is_lt, Py_LT, <)
+COMPARISON(is_lte, Py_LE, <=)
+COMPARISON(is_eq, Py_EQ, ==)
+COMPARISON(is_gt, Py_GT, >)
+COMPARISON(is_gte, Py_GE, >=)
+COMPARISON(is_noteq, Py_NE, !=)
+INLINE int truth(V a, int own) {
+    if (a.tag == BOOL || a.tag == INT) return a.bits != 0;
+    return a.tag == OBJECT && object(a) == Py_None && !own ? 0 : truth_of(a, own);
+}
