@@ -33,6 +33,10 @@ class WorkerFailed(Exception):
         self.detail = detail
 
 
+class WorkerDied(WorkerFailed):
+    pass
+
+
 class Worker:
     """Use as a context manager, from one thread: the process dies with the thread that made it."""
 
@@ -130,7 +134,7 @@ class Worker:
             if status < 0
             else f"exited with status {status}"
         )
-        return WorkerFailed(f"the worker {how}", self._log_tail())
+        return WorkerDied(f"the worker {how}", self._log_tail())
 
     def _log_tail(self) -> str:
         size = self._log.seek(0, os.SEEK_END)

@@ -18,13 +18,13 @@ from workbench.check.candidates import save_port
 from workbench.check.capture import capture_overhead_s
 from workbench.check.capture.results import rounds_like_entry
 from workbench.check.comparison import compare
-from workbench.check.examination import examine, with_later
+from workbench.check.examination import WHOLE, examine, with_later
 from workbench.check.job import Candidate, Capture, CheckOptions, Job
 from workbench.check.jobs import Jobs, replays_s
 from workbench.check.observation import observe
 from workbench.check.prediction import Prediction, predict
 from workbench.check.startup_limits import StartupLimits
-from workbench.check.stretches import on_stretch, with_literals_cut, with_stretches
+from workbench.check.stretches import on_stretch, only_call, with_literals_cut, with_stretches
 from workbench.check.tensor_cores import with_way_to_accept
 from workbench.check.timing.budget import Budget
 from workbench.check.timing.first_look import FirstTry, first_try
@@ -53,6 +53,7 @@ from workbench.scratch import scratch_folder
 from workbench.worker import WorkerFailed
 
 LONGEST_LATER_CALL_S = 5.0
+WHOLE_REPLAYS = 2.5  # in turn: the call, and then the runs that measure its rounding
 LONGEST_LEAD_S = 15.0  # beside the program, a first verdict waits for no longer a rerun
 NO_ENTRY = (
     "It was made in the middle of its loop, and runs only if the loop starts with the same types. "
@@ -89,7 +90,8 @@ class PortEvaluator:
         check = Check(location, library, region, NOT_CHECKED)
         lead_s = self.program_s() - (self.seconds_in(region) or 0.0)
         can_wait = lead_s < LONGEST_LEAD_S or not is_live(self._run)
-        if (can_wait and self.jobs.lacks_entry(region)) or self.jobs.cannot_go_on(region):
+        is_partial = self.jobs.lacks_entry(region) or self.jobs.missed_long_call(region)
+        if (can_wait and is_partial) or self.jobs.cannot_go_on(region):
             self.jobs.see_entry(region)
         capture = self.jobs.capture_of(region)
         # Inputs that could not be saved may still have been described.
@@ -137,8 +139,11 @@ class PortEvaluator:
         return self._observations[region]
 
     def _watch_statements(self, region: Region) -> Observation | str:
-        if isinstance(job := self.jobs.whole(region), str):
+        job = self.jobs.stretched(region)
+        if isinstance(job := job if isinstance(job, Job) else self.jobs.whole(region), str):
             return job
+        if job.stretches and job.stretches.lead.is_guessed:  # it has no loop to leave early
+            job = replace(job, capture=job.stretches.timed)
         self.progress.say(f"Watching the statements of {region_name(region)}")
         try:
             statements = observe(job)
@@ -250,6 +255,22 @@ class PortEvaluator:
                     break
         seen.update(later)
         return self.judged(replace(check, comparison=comparison))
+
+    def with_whole_call(self, check: Check, left_s: float) -> Check:
+        """A port that was compared on less data also takes all of it once, if there is time."""
+        assert check.port is not None and check.comparison is not None
+        job = self._job_for(check.port, check)
+        if isinstance(job, str) or not (job.stretches and job.stretches.lead.has_less_data):
+            return check
+        call = max(range(len(job.capture.call_paths)), key=job.seconds)
+        whole = only_call(job, call)
+        if job.is_beside or WHOLE_REPLAYS * job.seconds(call) > left_s:
+            return check
+        self.progress.say(f"Comparing the {port_name(check)} on all of the data")
+        found = compare(whole, self._candidate(check), vary=False)
+        if not found.fallbacks:  # or else it would never run in the program
+            found = with_later(check.comparison, found, WHOLE)
+        return self.judged(replace(check, comparison=found))
 
     def _on_later_calls(self, check: Check, whole: Job) -> Iterator[Comparison]:
         """On ever fewer rounds, in case rounding alone moves the result."""

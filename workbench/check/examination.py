@@ -18,7 +18,7 @@ from workbench.worker import WorkerFailed
 
 TUNING_SHARE = 0.2  # of `--budget`, and never more than half of what is left of it
 SOLE_CALL_SHARE = 0.8  # of the region's time in the profile
-LATER_TOO = " It also agrees on calls from later in the run."
+LATER, WHOLE = "calls from later in the run", "all of the data"
 EDITED_MEANWHILE = Tuned(Tuning("Not tuned: its file was edited during the check."))
 
 
@@ -52,11 +52,12 @@ def examine(
         return replace(check, comparison=comparison)
 
 
-def with_later(earlier: Comparison, later: Comparison) -> Comparison:
+def with_later(earlier: Comparison, later: Comparison, what: str = LATER) -> Comparison:
     """On more of the program's calls, as they were. One that shows nothing changes nothing."""
     if later.correct is False or later.mismatches:
-        return replace(later, summary=f"Later in the run: {later.summary}")
-    summary = earlier.summary.removesuffix(LATER_TOO) + LATER_TOO
+        return replace(later, summary=f"On {what}: {later.summary}")
+    also = f" It also agrees on {what}."
+    summary = earlier.summary.replace(also, "") + also
     return replace(
         earlier,
         summary=summary if later.correct else earlier.summary,

@@ -11,6 +11,7 @@ from workbench.guest.messages.stretches import Shortened
 from workbench.progress import Progress
 
 DEFAULT_BUDGET_S = 80.0
+UNTIMED_CALL_S = 600.0
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,10 @@ class Job:
     region_s: float | None = None  # the profile's time in the region, which no call exceeds
     stretches: Stretches | None = None
     is_beside: bool = False  # the program is still running
+
+    def seconds(self, call: int) -> float:
+        """As far as is known. A call whose end was not seen may be all of the region's time."""
+        return self.capture.facts.calls[call].elapsed_s or self.region_s or UNTIMED_CALL_S
 
     def sandbox(self) -> Sandbox:
         """For a process that runs the user's code or a port. It may write in `scratch`."""

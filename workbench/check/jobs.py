@@ -1,11 +1,14 @@
 """Each region's capture and its stretches, which all the ports of a race share."""
 
+import math
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import Self
 
 from ports.facts import Region
 from workbench.check.capture import capture_entry, capture_regions, saved_capture
+from workbench.check.capture.results import was_joined_late
 from workbench.check.capture.running import all_values, has_entry_types
 from workbench.check.comparison.trial import kind_of
 from workbench.check.job import Capture, CheckOptions, Job
@@ -16,6 +19,7 @@ from workbench.scratch import scratch_folder
 
 SEQUENTIAL_REPLAYS = 3  # that a comparison waits for, one after another
 LONG_LIST = 16
+FEW_CALLS = 20
 
 
 class Jobs:
@@ -59,6 +63,13 @@ class Jobs:
         if capture is None or not capture.is_mid_call:
             return False
         return not has_entry_types(self._run.project(), capture.facts)
+
+    def missed_long_call(self, region: Region) -> bool:
+        """One of only a few, which may have had other types than those that were captured."""
+        capture = saved_capture(self._run, region)
+        if capture is None or capture.is_mid_call or not was_joined_late(self._run, region):
+            return False
+        return (capture.facts.mean_call_s or math.inf) > (self._seconds_in(region) or 0) / FEW_CALLS
 
     def see_entry(self, region: Region) -> bool:
         """Tried once. True if the region now has another capture, and has to begin anew."""
@@ -109,16 +120,16 @@ class Jobs:
         if region not in self._whole:
             # In the run, where there was room for the captures: /tmp is often small.
             scratch = self._scratch.enter_context(scratch_folder(self._run.folder))
-            region_s = self._seconds_in(region)
-            self._whole[region] = Job(capture, self._options, scratch, self._progress, region_s)
-        return self._whole[region]
+            self._whole[region] = Job(capture, self._options, scratch, self._progress)
+        return replace(self._whole[region], region_s=self._seconds_in(region))  # which may grow
 
     def stretched(self, region: Region) -> Job | str:
         if isinstance(job := self.whole(region), str):
             return job
         if region not in self._stretched:
             self._stretched[region] = with_stretches(job)
-        return self._stretched[region]
+        found = self._stretched[region]
+        return found if isinstance(found, str) else replace(found, region_s=job.region_s)
 
     def replays_s(self, region: Region) -> float:
         return 0.0 if isinstance(job := self.stretched(region), str) else replays_s(job)

@@ -35,6 +35,7 @@ POLL_SHARE = 0.02  # of the time so far, for a long job
 SHORT_PROGRAM_S = 3.0  # a rerun of one costs little, and sees every call
 NEXT_CALL_S = 1.0  # a function that is not called again this soon is in a long call
 STEADY_S = 1.5
+LONG_CALL_S = 4.0  # in a hotspot, with no call or round to capture: a rerun gets that call's start
 PATIENCE_S = 6.0  # for the best region's capture, when another's is there
 LONG_JOB_S = 45.0  # from here on, the checks no longer wait for a free core
 OVERTAKING = 1.5  # times the time of the hotspot that is being raced
@@ -91,22 +92,30 @@ def check_beside(
     Returns the locations of those that were.
     """
     os.nice(NICENESS)  # on Linux, only this thread and the workers that it starts
-    reader, first_seen = FindingsReader(run), dict[str, float]()
+    reader, first_seen = FindingsReader(run), dict[str, tuple[float, float]]()
     raced_at: dict[tuple[str, bool], float] = {}
     for findings in _snapshots(run, reader, checker.progress.cancelled):
         now = findings.profile.elapsed_s
         with contextlib.suppress(WorkbenchError, OSError):  # that is met again at the end
             hotspots = choose(findings) if now > SHORT_PROGRAM_S else ()
-            first_seen = {hotspot.location: now for hotspot in hotspots} | first_seen
+            first_seen = {
+                each.location: (now, each.time_s or 0.0) for each in hotspots
+            } | first_seen
             passes = (False,) if libraries else (True, False)
             for until_good, hotspot in itertools.product(passes, hotspots):
                 key = hotspot.location, until_good
                 if now < 2 * raced_at.get(key, 0.0):
                     continue
-                seen_s = now - first_seen[hotspot.location]
+                first_at, first_time_s = first_seen[hotspot.location]
+                seen_s = now - first_at
                 if seen_s < STEADY_S or not (is_live(run) and _has_room(findings.profile)):
                     break
-                if not _is_captured(run, regions_of(run, reader, hotspot), seen_s > PATIENCE_S):
+                regions = regions_of(run, reader, hotspot)
+                is_in_call = (hotspot.time_s or 0.0) - first_time_s > max(LONG_CALL_S, seen_s / 2)
+                if is_in_call and not _is_captured(run, regions, True):
+                    with checker.progress.until(_Overtaking(reader, choose, hotspot, set())):
+                        checker.capture_start(regions.own)
+                if not _is_captured(run, regions, seen_s > PATIENCE_S):
                     if until_good and hotspot is not hotspots[0]:  # the first may get a better port
                         continue
                     break  # a lesser hotspot may be inside this one's port

@@ -19,6 +19,7 @@ from workbench.check.timing.budget import Budget
 from workbench.errors import WorkbenchError
 from workbench.findings import FindingsReader, best_first
 from workbench.gauges.nvml import has_gpu
+from workbench.guest.messages.stretches import Shortened
 from workbench.progress import OutOfTime, Progress
 from workbench.record.check import NOT_CHECKED, Check, region_name
 from workbench.record.hotspot import Hotspot
@@ -62,6 +63,11 @@ class Checker:
                     wanted += [regions.own, *regions.drivers, *regions.loops[:is_long]]
             self._jobs.capture(wanted)
 
+    def capture_start(self, region: Region) -> None:
+        """Of its first call, by a rerun that goes no further. It is tried once."""
+        with self._jobs, contextlib.suppress(OutOfTime):
+            self._jobs.see_entry(region)
+
     def _has_inputs(self, regions: Regions) -> bool:
         first = [regions.own, *self._main_loops(regions)]
         return any(map(self._jobs.is_captured, regions.drivers[:1] if regions.is_driven else first))
@@ -75,7 +81,15 @@ class Checker:
                         self.capture(hotspots[at:], libraries)
                 if not (libraries or self.options.thorough):
                     self.race(hotspot, until_good=True)
-            return [check for hotspot in hotspots for check in self.race(hotspot, libraries)]
+            checks = [check for hotspot in hotspots for check in self.race(hotspot, libraries)]
+            return [self._with_whole_call(check) for check in checks]
+
+    def _with_whole_call(self, check: Check) -> Check:
+        """Last of all, since it takes the original's time."""
+        with contextlib.suppress(OutOfTime):  # its summary then claims only the stretch
+            if check.judgement.verdict == "keep":
+                return self._evaluator.with_whole_call(check, self.progress.allowed_s)
+        return check
 
     def draft(self, hotspot: Hotspot, library: str) -> Check:
         """Generate a port to read, without running it."""
@@ -176,8 +190,10 @@ class Checker:
                 return jobs.is_captured(loop)
             patience_s = LONG_REPLAYS_S if loop in main_loops else self.options.budget_s
             job = jobs.stretched(own)
-            is_cut = isinstance(job, Job) and job.stretches and job.stretches.lead.short
-            if is_cut or (own_s := jobs.replays_s(own)) < patience_s:
+            lead = job.stretches.lead if isinstance(job, Job) and job.stretches else Shortened()
+            if lead.is_guessed and lead.short and lead.short.cuts[-1].file and loop in main_loops:
+                return jobs.is_captured(loop)  # whose inputs may hold that literal
+            if lead.short or (own_s := jobs.replays_s(own)) < patience_s:
                 return False
             return jobs.is_captured(loop) and jobs.replays_s(loop) < own_s / 2
 

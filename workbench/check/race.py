@@ -110,7 +110,7 @@ class Race:
             # The loop's port converts its inputs, which the function's may make for itself.
             if not self.has_kept(regions.own):
                 self._try(regions.whole, libraries)
-        if thorough and not (self._named or self._kept() or regions.is_driven):
+        if not (self._until_good or self._named or self._kept() or regions.is_driven):
             self._try(next(iter(regions.drivers), None), libraries)
 
     def _race_own(self, libraries: Sequence[str], regions: Regions) -> None:

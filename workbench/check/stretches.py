@@ -1,5 +1,6 @@
 """Stand a few rounds in for a long call, so that a check need not replay an hour."""
 
+import ast
 import re
 import shutil
 import tempfile
@@ -12,15 +13,17 @@ from ports.bundle import standalone
 from ports.facts import Call
 from ports.port import Port
 from ports.source.project import Project
-from workbench.check.comparison.sides import LOADING_S, REPLAY_ENVIRONMENT, UNTIMED_CALL_S
-from workbench.check.job import Candidate, Capture, Job, Stretches
+from workbench.check.comparison.sides import LOADING_S, REPLAY_ENVIRONMENT
+from workbench.check.job import UNTIMED_CALL_S, Candidate, Capture, Job, Stretches
 from workbench.guest.capture.pickling import PICKLER_FOLDER, SOURCES_FOLDER
 from workbench.guest.messages.stretches import Cut, Shortened, Stretch, shorten
 from workbench.record.check import region_name
 from workbench.record.store import slug
-from workbench.worker import Worker, WorkerFailed
+from workbench.worker import Worker, WorkerDied, WorkerFailed
 
 LONG_CALL_S = 0.5  # a comparison replays a call dozens of times
+GUESSES_PER_S, MOST_GUESSES = 3, 16  # of a call; a wrong one takes about half a second
+MOST_RESTARTS = 12
 
 Replayable = tuple[Call, Path]
 
@@ -64,6 +67,12 @@ def on_stretch(job: Job, stretch: Stretch) -> Job:
     return replace(job, stretches=Stretches(capture, capture, Shortened(stretch, stretch)))
 
 
+def only_call(job: Job, call: int) -> Job:
+    """Whole."""
+    only = job.capture.facts.calls[call], job.capture.call_paths[call]
+    return replace(job, capture=_capture(job, [only]), stretches=None)
+
+
 def with_literals_cut(
     job: Job,
     candidate: Candidate,
@@ -97,7 +106,13 @@ def with_literals_cut(
 
 
 def _without_numbers(text: str) -> str:
-    return re.sub(r"\b\d+(\.\d+)?(e-\d+)?|\s+", "", text)
+    """And without its layout, since a longer number wraps a line otherwise."""
+    for node in ast.walk(tree := ast.parse(text)):
+        if isinstance(node, ast.Constant) and isinstance(node.value, str):  # a kernel's text
+            node.value = re.sub(r"\b\d+(\.\d+)?(e[-+]?\d+)?|\s+", "", node.value)
+        elif isinstance(node, ast.Constant) and type(node.value) in (int, float):
+            node.value = 0
+    return ast.dump(tree)
 
 
 def _literals(stretch: Stretch | None) -> tuple[Cut, ...]:
@@ -108,19 +123,34 @@ def _shortened(
     job: Job, numbers: Sequence[int], hint: Stretch | None, to_time: bool
 ) -> Mapping[int, Shortened]:
     """The first call's cuts mostly serve for the others."""
-    paths, options = job.capture.call_paths, job.options
+    paths, options, project = job.capture.call_paths, job.options, job.options.project.resolve()
     if to_time:
         job.progress.say(f"Finding a few rounds of {region_name(job.capture.facts.region)}")
     (folder := Path(tempfile.mkdtemp(prefix="stretches-", dir=job.scratch), "calls")).mkdir()
     shutil.copytree(paths[0].parent.parent / PICKLER_FOLDER, folder.parent / PICKLER_FOLDER)
     found: dict[int, Shortened] = {}
-    with Worker(
-        options.python, job.scratch, job.progress, REPLAY_ENVIRONMENT, job.sandbox()
-    ) as worker:
-        for number in numbers:
-            like = next((each.short for each in found.values() if each.short), hint)
-            request = shorten(paths[number], options.project.resolve(), folder, like, to_time)
-            found[number] = worker.ask(request, LOADING_S + UNTIMED_CALL_S)
+    waiting, restarts = list(numbers), 0
+    while waiting:
+        with Worker(
+            options.python, job.scratch, job.progress, REPLAY_ENVIRONMENT, job.sandbox()
+        ) as worker:
+            try:
+                while waiting:
+                    like = next((each.short for each in found.values() if each.short), None)
+                    guesses = min(MOST_GUESSES, round(GUESSES_PER_S * job.seconds(waiting[0])))
+                    request = shorten(
+                        paths[waiting[0]],
+                        project,
+                        folder,
+                        like or hint,
+                        to_time and not like,
+                        guesses,
+                    )
+                    found[waiting[0]] = worker.ask(request, LOADING_S + UNTIMED_CALL_S)
+                    del waiting[0]
+            except WorkerDied:
+                if (restarts := restarts + 1) > MOST_RESTARTS:
+                    raise
     return found
 
 

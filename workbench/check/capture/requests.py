@@ -68,8 +68,8 @@ def capture_regions(
 
 
 def capture_entry(run: Run, region: Region, options: CheckOptions, progress: Progress) -> bool:
-    """Add its first entry to a capture from the middle of a call, by a rerun that ends there."""
-    if _why_no_rerun(run, region, options):
+    """Add its first entry to what was captured of a running call, by a rerun that ends there."""
+    if not run.capture_folder(region).exists() or _why_no_rerun(run, region, options):
         return False
     with scratch_folder(run.path("captures")) as folder:
         env = _rerun_env(run, [region], options, folder)

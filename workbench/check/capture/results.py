@@ -78,6 +78,12 @@ def _scope(record: CallRecord) -> dict[str, Value]:
     return msgspec.convert(record.scope, dict[str, Value])
 
 
+def was_joined_late(run: Run, region: Region) -> bool:
+    """So its first call was missed, and has not been fetched since."""
+    folder = run.capture_folder(region)
+    return _how_it_ran(run, folder) is None and not (folder / ENTRY_FOLDER).exists()
+
+
 def read_tallies(folder: Path) -> list[Tally]:
     files = sorted(folder.glob("tally-*.json"))
     return [msgspec.json.decode(file.read_bytes(), type=Tally) for file in files]

@@ -32,7 +32,8 @@ def compare(job: Job, candidate: Candidate, *, vary: bool = True) -> Comparison:
     found = ledger.conclusion()
     if lead and lead.short and not lead.keeps_whole and found.correct:
         cut = in_words(lead.short.cuts)
-        return replace(found, summary=f"{found.summary} Those are a few rounds each, with {cut}.")
+        what = "a part of the work" if lead.is_guessed else "a few rounds"
+        return replace(found, summary=f"{found.summary} Those are {what} each, with {cut}.")
     return found
 
 

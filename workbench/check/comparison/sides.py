@@ -13,7 +13,7 @@ from typing import Self
 import msgspec
 import psutil
 
-from workbench.check.job import Candidate, Job
+from workbench.check.job import UNTIMED_CALL_S, Candidate, Job
 from workbench.guest.messages import compare as messages
 from workbench.guest.messages.compare import (
     ARRAYS_SUFFIX,
@@ -31,7 +31,6 @@ VARIED_HANG_FACTOR = 5
 LOADING_S = 20.0
 LOADING_BYTES_PER_S = 20e6
 COMPILING_S = {"user": 60.0, "function": 180.0, "accelerator": 180.0}
-UNTIMED_CALL_S = 600.0
 
 QUICK_CALL_S = 0.2  # a second worker takes longer than this to start
 MAX_LANES = 8

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import operator
 import os
 import sys
 import threading
 import time
+import traceback
 import types
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field
@@ -28,6 +30,7 @@ ERROR_FILE = "error.txt"
 ALWAYS_WATCHED_CALLS = 1000
 OVERHEAD_SHARE = 0.01  # of the program's time, on top of these two
 WATCHING_FLOOR_S = 0.2
+INNER_CALL_S = 4e-6  # about what the watch costs a recursive call, which is too brief to time
 SAVING_FLOOR_S = 3.0
 ALWAYS_REPORTED_CALLS = 64
 REPORT_EVERY_S = 0.05
@@ -80,7 +83,28 @@ class Watcher:
 
     def at_frame(self, frame: types.FrameType) -> Any:
         """The context manager for one entry into the region, which `frame` is about to make."""
+        if self in _thread.visits or self._is_under_unwatched(frame):  # recursion is one call
+            self._watching_s += INNER_CALL_S
+            is_costly = self._exceeds(self._watching_s, WATCHING_FLOOR_S)
+            if is_costly and not (_thread.busy or self.tally.retired):
+                with self.working():
+                    self._retire(frame.f_code)
+                    self.report()
+            return UNWATCHED
         return self._visit(lambda: frame_entry(self.request, frame))
+
+    def _is_under_unwatched(self, frame: types.FrameType) -> bool:
+        """A call of the same function that began before the request came."""
+        if not self.request.late or self.tally.calls:
+            return False
+        place = operator.attrgetter("co_firstlineno", "co_name", "co_filename")
+        own, callers = place(frame.f_code), traceback.walk_stack(frame.f_back or frame)
+        return any(place(each.f_code) == own for each, _ in callers if each is not frame)
+
+    def _retire(self, code: types.CodeType) -> None:
+        self.tally.retired = True
+        if self.request.folder in instrument.requests:
+            instrument.remove_watch(self.request, code)
 
     def save_running(self, enter: Callable[[], Entry]) -> None:
         """A call that is under way. It is neither counted nor timed."""
@@ -134,8 +158,7 @@ class Watcher:
         if self.tally.calls > ALWAYS_WATCHED_CALLS and self._exceeds(
             self._watching_s, WATCHING_FLOOR_S
         ):
-            self.tally.retired = True
-            instrument.remove_watch(self.request, visit.entry.holder)
+            self._retire(visit.entry.holder)
         # A pool's workers are killed without warning, so the account cannot wait for the end.
         is_due = time.monotonic() - self._reported > REPORT_EVERY_S
         if is_due or visit.saved or self.tally.retired or self.tally.calls < ALWAYS_REPORTED_CALLS:
@@ -177,7 +200,7 @@ class Watcher:
         return spent_s > floor_s + OVERHEAD_SHARE * (time.time() - self.started)
 
     def _visit(self, enter: Callable[[], Entry]) -> Any:
-        if self.tally.retired or _thread.busy or self in _thread.visits:  # recursion is one call
+        if self.tally.retired or _thread.busy or self in _thread.visits:
             return UNWATCHED
         visit: Any = UNWATCHED
         with self.working():

@@ -1,4 +1,4 @@
-"""Making a long call short, through the inputs that its loops count up to."""
+"""Making a long call short, through the inputs that set its length."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from pathlib import Path
 from .wire import remote
 
 CUTS_FILE = "cuts.json"  # in a stretch's folder, whose other entries lead to the captured call's
+DATA = "the data"  # the name of a cut that no loop of the user's counts up to
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Cut:
     start: float = 0  # where the loop begins
     file: str = ""  # for a literal, whose text is as long as `name`
     place: tuple[int, int] = (0, 0)  # its line, and its column in bytes
+    by_value: bool = False  # equal numbers follow, and so do axes that end there
 
 
 @dataclass(frozen=True)
@@ -38,28 +40,39 @@ class Shortened:
     long: Stretch | None = None  # to time; None if the whole call will do
     whole_s: float | None = None  # if it was seen to end
     raised: str | None = None  # by the whole call
-    is_rounds: bool = True  # or else it has no loop, and `short` has less data
     fewer: tuple[Stretch, ...] = ()  # ever shorter than `short`, for a loop that is chaotic
+    is_guessed: bool = False  # cutting the user's loops was not enough
 
     @property
     def keeps_whole(self) -> bool:
         """Whether the whole call is compared and timed all the same."""
-        return self.short is None or self.whole_s is not None or not self.is_rounds
+        return self.short is None or self.whole_s is not None
+
+    @property
+    def has_less_data(self) -> bool:
+        return not self.keeps_whole and self.short is not None and self.short.cuts[-1].name == DATA
 
 
 @remote("replay.shortening")
 def shorten(
-    call: Path, project: Path, folder: Path, hint: Stretch | None, to_time: bool
+    call: Path, project: Path, folder: Path, hint: Stretch | None, to_time: bool, guesses: int
 ) -> Shortened:
-    """Stretches go under `folder`. A long one is sought `to_time`, unless `hint` serves."""
+    """Stretches go under `folder`. A long one is sought `to_time`, unless `hint` serves.
+
+    The worker ends itself to leave a long native call. Asked again, a new one goes on from there.
+    """
 
 
 def in_words(cuts: Sequence[Cut]) -> str:
     return " and ".join(
-        f"{f'the loop on line {cut.place[0]}' if cut.file else f'`{cut.name}`'} cut from "
-        f"{_number(cut.old)} to {_number(cut.new)}"
-        for cut in cuts
+        f"{_named(cut)} cut from {_number(cut.old)} to {_number(cut.new)}" for cut in cuts
     )
+
+
+def _named(cut: Cut) -> str:
+    if cut.file:
+        return f"the {'number' if cut.by_value or cut.old < 1 else 'loop'} on line {cut.place[0]}"
+    return "the data's length" if cut.name == DATA else f"`{cut.name}`"
 
 
 def _number(value: float) -> str:

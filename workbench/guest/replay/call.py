@@ -55,6 +55,12 @@ class _IslandTally:
         self.reason = f"{island}: {reason}"
 
 
+class Lines(NamedTuple):
+    file: str
+    first: int
+    last: int
+
+
 class _Borrowed(NamedTuple):
     module: str
     name: str
@@ -126,7 +132,7 @@ class Call:
         request, program = record.request, groups["program"]
         self.scope: dict[str, Any] = groups["scope"]
         self.parameters = tuple(name for name in request.inputs if name in self.scope)
-        self.first_line = request.first_line
+        self.lines = Lines(request.file, request.first_line, request.last_line)
         self.pinned: list[Slot] = []  # the numbers that keep a stretch short
         self._module = rebuild.user_module(record.module)
         self.local_names = [name for name in self.scope if name in record.local_names]

@@ -87,14 +87,14 @@ def bounds_in(
         holder = node.generators[0] if isinstance(node, _COMPREHENSIONS) else node
         header = holder.test if isinstance(holder, ast.While) else holder.iter
         leaves = {leaf: _evaluated(leaf, variables) for leaf in _leaves(header)}
-        pinned, steps = tuple(map(_name, leaves)), _in_steps(header)
+        pinned, steps = tuple(map(leaf_name, leaves)), _in_steps(header)
         if isinstance(holder, ast.While):
             yield from _tolerances(header, variables, entry, pinned, file)
         found = [
             bound
             for leaf, value in leaves.items()
             if leaf not in steps
-            for bound in _bounds(_name(leaf), _start(header, leaf, entry), value, pinned)
+            for bound in _bounds(leaf_name(leaf), _start(header, leaf, entry), value, pinned)
         ]
         # A bound that the loop moves is its counter, and of the rest the largest counts the rounds.
         found = [
@@ -124,14 +124,14 @@ def _tolerances(
             continue
         stop = node.comparators[0]
         end, width = _evaluated(stop, variables), (stop.end_col_offset or 0) - stop.col_offset
-        first = entry.get(_name(node.left), 1.0)
+        first = entry.get(leaf_name(node.left), 1.0)
         start = float(first) if 0 < first <= LOOSEST_TOLERANCE else 1.0
         if not (type(end) is float and 0 < end < start / 10):
             continue
         if isinstance(stop, ast.Constant) and width >= len("1e-1"):
             yield Tolerance("_" * width, start, end, True, (), file, (stop.lineno, stop.col_offset))
-        elif _is_path(stop) and entry.get(_name(stop), end) == end:
-            yield Tolerance(_name(stop), start, end, True, pinned)
+        elif _is_path(stop) and entry.get(leaf_name(stop), end) == end:
+            yield Tolerance(leaf_name(stop), start, end, True, pinned)
 
 
 def _literal_bounds(header: ast.expr, source: bytes, file: str) -> Iterator[Bound]:
@@ -171,7 +171,7 @@ def _start(header: ast.expr, leaf: ast.expr, entry: Mapping[str, Any]) -> float:
             continue
         others = [side for side in sides if leaf not in ast.walk(side)]
         if len(others) == len(sides) - 1 == 1:
-            start = entry.get(_name(others[0]), getattr(others[0], "value", None))
+            start = entry.get(leaf_name(others[0]), getattr(others[0], "value", None))
             return float(start) if isinstance(start, numbers.Real) else 0
     return 0
 
@@ -192,7 +192,7 @@ def _is_path(node: ast.AST) -> bool:
     return _is_path(node.value) if isinstance(node, ast.Attribute) else isinstance(node, ast.Name)
 
 
-def _name(node: ast.expr) -> str:
+def leaf_name(node: ast.expr) -> str:
     if isinstance(node, ast.Subscript) and isinstance(getattr(node.slice, "value", None), str):
         return str(node.slice.value)  # type: ignore[attr-defined]
     return node.attr if isinstance(node, ast.Attribute) else ast.unparse(node)

@@ -48,6 +48,12 @@ def is_rows(value: Any) -> bool:
     return is_table or is_text or type(value) in (list, tuple, range)
 
 
+def is_range(value: Any) -> bool:
+    """Such as `(0, 100.0)`."""
+    is_pair = type(value) in (list, tuple) and len(value) == 2
+    return is_pair and all(isinstance(end, numbers.Real) for end in value) and value[0] < value[1]
+
+
 def change_extent(scope: MutableMapping[str, Any], extent: int, new: int) -> None:
     """Cut or repeat each axis of that length. Axes and counts near it follow."""
 
@@ -83,16 +89,41 @@ def change_extent(scope: MutableMapping[str, Any], extent: int, new: int) -> Non
 def apply_cuts(scope: MutableMapping[str, Any], cuts: Iterable[Cut]) -> list[Slot]:
     """Returns the numbers that keep the call short, as they then are."""
     pinned: set[str] = set()
-    for cut in (cut for cut in cuts if not cut.file):
+    for cut in (cut for cut in cuts if cut.by_value or not cut.file):
         pinned |= {cut.name, *cut.pinned}
-        if not cut.alone:
+        if cut.by_value:
+            pinned |= {slot.key for slot in slots(scope) if _follow_value(slot, cut)}
+        elif not cut.alone:
             change_extent(scope, int(cut.old), int(cut.new))
         elif not lower_number(scope, cut):
             for slot in (slot for slot in slots(scope) if slot.key == cut.name):
-                if (is_array(slot.value) or is_rows(slot.value)) and len(slot.value) == cut.old:
+                if length_of(slot.value) == cut.old:
                     slot.replace(_first_rows(slot.value, int(cut.new)))
     named = (slot for slot in slots(scope) if slot.key in pinned) if pinned else ()
     return [slot for slot in named if isinstance(slot.value, numbers.Real)]
+
+
+def length_of(value: Any) -> int | None:
+    return len(value) if is_array(value) or is_rows(value) or type(value) is str else None
+
+
+def _follow_value(slot: Slot, cut: Cut) -> bool:
+    value = slot.value
+    if isinstance(value, numbers.Real) and value == cut.old and isinstance(slot.key, str):
+        slot.replace(type(value)(cut.new))  # type: ignore[call-arg]
+    elif is_range(value) and value[1] == cut.old:
+        slot.replace(type(value)([value[0], type(value[1])(cut.new)]))
+    elif _is_axis_of(value, cut):  # such as the times at which a solver reports
+        share = (cut.new - cut.start) / (cut.old - cut.start)
+        slot.replace((cut.start + (value - cut.start) * share).clip(None, cut.new))
+    return slot.holder[slot.key] is not value
+
+
+def _is_axis_of(value: Any, cut: Cut) -> bool:
+    if not (is_array(value) and value.ndim == 1 and value.dtype.kind == "f" and len(value) > 2):
+        return False
+    reaches = cut.start <= value[0] and 0 <= cut.old - value[-1] <= 2 * (value[-1] - value[-2])
+    return bool(reaches and (value[1:] > value[:-1]).all())
 
 
 def lower_number(scope: MutableMapping[str, Any], cut: Cut) -> bool:
