@@ -7,6 +7,7 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -19,7 +20,7 @@ from tests.support.capturing import (
     run_for,
     write_project,
 )
-from workbench.check.capture import live_capture_env
+from workbench.check.capture import live_capture_env, requests, saved_capture
 from workbench.profile.program import guest_environment
 
 PYTHONS = [sys.executable, *filter(None, os.environ.get("GPUBENCH_TEST_PYTHONS", "").split(":"))]
@@ -104,3 +105,32 @@ def test_ticks_do_not_fill_an_event_loops_queue_of_signals(tmp_path):
     env = guest_environment(["capture"], os.environ | live_capture_env(run, [], options_for(run)))
     done = subprocess.run([sys.executable, "app.py"], cwd=project, env=env, capture_output=True)
     assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_a_recursion_under_way_is_not_taken_for_calls_and_gets_its_speed_back(tmp_path):
+    source = """
+        import os
+        def work(n):
+            return n if n < 2 else work(n - 1) + work(n - 2) if n < 99 else wait()
+        def wait():
+            open('started', 'w').close()
+            plain = work.__code__
+            while work.__code__ is plain:
+                work(10)
+            while '__gpubench_watch__' in work.__code__.co_consts:
+                work(10)
+        work(99)
+        work(5)
+    """
+    run = run_for(project := write_project(tmp_path / "p", {"app.py": source}))
+    region, options = region_holding(run, "def work"), options_for(run)
+    env = guest_environment(["capture"], os.environ | live_capture_env(run, [], options))
+    with subprocess.Popen([sys.executable, "app.py"], cwd=project, env=env) as app:
+        try:
+            while not (project / "started").exists() and app.poll() is None:
+                time.sleep(0.02)
+            requests._request(run, [region], options, requests.LIVE_REQUESTS, late=True)
+            assert app.wait(60) == 0
+        finally:
+            app.kill()
+    assert saved_capture(run, region) is None

@@ -14,11 +14,12 @@ from workbench.check.candidates import save_port
 from workbench.check.capture import capture_regions, rerun
 from workbench.check.comparison import compare
 from workbench.check.job import Candidate, Job
-from workbench.check.stretches import with_literals_cut, with_stretches
+from workbench.check.stretches import _without_numbers, with_literals_cut, with_stretches
 from workbench.check.timing import first_look
 from workbench.check.timing.budget import Budget
 from workbench.check.timing.first_look import first_try
 from workbench.findings import FindingsReader
+from workbench.guest.messages.stretches import in_words
 from workbench.guest.replay.slots import change_extent
 from workbench.progress import Progress
 from workbench.record.check import NOT_CHECKED, Check
@@ -141,13 +142,78 @@ def test_a_literal_is_cut_only_if_its_port_differs_in_numbers_alone(stretched, t
     assert not is_alike or "the loop on line 2 cut from" in compare(job, twin).summary
 
 
+RECURSION = """
+    def work(n, mode):
+        return n if n < 2 or mode != 90 else work(n - 1, mode) + work(n - 2, mode)
+    work(70, 90)
+"""
+SOLVER = """
+    import numpy as np
+    from scipy.integrate import solve_ivp
+    def work(span, times):
+        return solve_ivp(lambda t, y: [y[1], -y[0]], span, [1.0, 0.0], t_eval=times).y
+    work((0, 10**7), np.linspace(0, 10**7, 12))
+"""
+NATIVE = """
+    import numpy as np
+    def work(x):
+        return np.convolve(x, x)
+    work(np.ones(3_000_000, int))
+"""
+BREAKING = """
+    def work(error):
+        while True:
+            error *= 1 - 1e-5
+            if error < 1e-300:
+                return error
+    work(0.5)
+"""
+
+
+@pytest.mark.parametrize(
+    ("source", "words"),
+    [
+        (NATIVE, "the data's length cut from 3,000,000"),
+        pytest.param(RECURSION, "`n` cut from 70", marks=pytest.mark.slow),
+        pytest.param(SOLVER, "`span` cut from 10,000,000", marks=pytest.mark.slow),
+        pytest.param(BREAKING, "the number on line 4 cut from 1e-300", marks=pytest.mark.slow),
+        pytest.param(
+            "def work():\n    return sum(range(2 * 10**11))\nwork()",
+            "the number on line 2 cut from 200,000,000,000",
+            marks=pytest.mark.slow,
+        ),
+    ],
+    ids=["native", "recursion", "solver", "break", "holds the GIL"],
+)
+def test_a_call_with_no_loop_to_cut_is_shortened_through_another_number(stretched, source, words):
+    run, job = stretched(source)
+    lead = job.stretches.lead
+    assert lead.is_guessed and not lead.keeps_whole
+    assert in_words(lead.short.cuts).startswith(words)
+    assert in_replay(run, job.stretches.compared, "load().run_original(); print('ended')")
+
+
 @pytest.mark.slow
-def test_a_call_with_no_loop_is_compared_whole_and_varied_on_less_data(stretched):
-    source = "import numpy as np\ndef work(x): return np.convolve(x, x)\nwork(np.ones(120_000))"
-    _, job = stretched(source)
-    whole, less = job.stretches.compared.call_paths
-    assert (whole,) == job.capture.call_paths == job.stretches.timed.call_paths
-    assert job.stretches.lead.short.path == str(less)
+@pytest.mark.parametrize("limit", [10**9, 69_000])
+def test_a_port_that_agrees_on_less_data_is_given_all_of_it(stretched, monkeypatch, limit):
+    monkeypatch.setattr(evaluator, "examine", lambda run, job, check, *rest: check)
+    run, job = stretched(NATIVE.replace("3_000_000", "70_000"))
+    body = f"import numpy as np\ndef work(x): return np.convolve(x, x) + (len(x) > {limit})\n"
+    region, port = job.capture.facts.region, Port("cpu", body, "work", ("x",), device="cpu")
+    check = Check("app.py:1", "cpu", region, NOT_CHECKED, port, save_port(run, region, port))
+    judge = evaluator.PortEvaluator(run, FindingsReader(run), job.options, Progress())
+    monkeypatch.setattr(judge.jobs, "stretched", lambda region: job)
+    with judge.jobs:
+        check = judge.check(check, Budget(10**6))
+        assert check.comparison.correct and judge.with_whole_call(check, 1.0) == check
+        found = judge.with_whole_call(check, 10**6).comparison
+    assert found.correct is (limit > 70_000) and "all of the data" in found.summary
+
+
+def test_a_port_that_is_only_wrapped_otherwise_differs_in_numbers_alone():
+    one = "f(175000, '''a[175000] +\n b''')"
+    assert _without_numbers(one) == _without_numbers("f(\n  15,\n  'a[15] + b',\n)")
+    assert _without_numbers(one) != _without_numbers("f(15, 'a[15] - b')")
 
 
 @pytest.mark.slow
@@ -182,7 +248,7 @@ def test_a_first_try_that_drags_is_stopped(stretched, tmp_path, monkeypatch):
 
 @pytest.mark.slow
 def test_a_loop_whose_every_round_is_long_is_cut_to_the_fewest(stretched):
-    source = "def work(n):\n    for step in range(n):\n        sum(range(30_000_000))\nwork(900)"
+    source = "def work(n):\n    for step in range(n):\n        sum(range(15_000_000))\nwork(900)"
     lead = stretched(source)[1].stretches.lead
     assert not lead.keeps_whole and [cut.new for cut in lead.short.cuts] == [3]
 

@@ -89,9 +89,12 @@ class PortEvaluator:
         """`location` is the hotspot's."""
         check = Check(location, library, region, NOT_CHECKED)
         lead_s = self.program_s() - (self.seconds_in(region) or 0.0)
-        can_wait = lead_s < LONGEST_LEAD_S or not is_live(self._run)
-        is_partial = self.jobs.lacks_entry(region) or self.jobs.missed_long_call(region)
-        if (can_wait and is_partial) or self.jobs.cannot_go_on(region):
+        is_near = lead_s < LONGEST_LEAD_S
+        if (
+            (self.jobs.lacks_entry(region) and (is_near or not is_live(self._run)))
+            or (is_near and self.jobs.missed_long_call(region))
+            or self.jobs.cannot_go_on(region)
+        ):
             self.jobs.see_entry(region)
         capture = self.jobs.capture_of(region)
         # Inputs that could not be saved may still have been described.

@@ -19,7 +19,7 @@ from workbench.scratch import scratch_folder
 
 SEQUENTIAL_REPLAYS = 3  # that a comparison waits for, one after another
 LONG_LIST = 16
-FEW_CALLS = 20
+FEW_CALLS, LONG_CALL_S = 20, 1.0
 
 
 class Jobs:
@@ -69,7 +69,8 @@ class Jobs:
         capture = saved_capture(self._run, region)
         if capture is None or capture.is_mid_call or not was_joined_late(self._run, region):
             return False
-        return (capture.facts.mean_call_s or math.inf) > (self._seconds_in(region) or 0) / FEW_CALLS
+        long_s = max(LONG_CALL_S, (self._seconds_in(region) or 0.0) / FEW_CALLS)
+        return (capture.facts.mean_call_s or math.inf) > long_s
 
     def see_entry(self, region: Region) -> bool:
         """Tried once. True if the region now has another capture, and has to begin anew."""

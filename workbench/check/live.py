@@ -15,6 +15,7 @@ import psutil
 from ports.facts import Region
 from workbench.check.capture import request_live_capture, saved_capture
 from workbench.check.choice import libraries_for, worth_checking
+from workbench.check.evaluator import LONGEST_LEAD_S
 from workbench.check.job import CheckOptions
 from workbench.check.pipeline import Checker
 from workbench.check.regions import Regions, regions_of
@@ -35,7 +36,7 @@ POLL_SHARE = 0.02  # of the time so far, for a long job
 SHORT_PROGRAM_S = 3.0  # a rerun of one costs little, and sees every call
 NEXT_CALL_S = 1.0  # a function that is not called again this soon is in a long call
 STEADY_S = 1.5
-LONG_CALL_S = 4.0  # in a hotspot, with no call or round to capture: a rerun gets that call's start
+LONG_ROUND_S = 3.5  # with no call or round to capture in this time, a rerun gets the start
 PATIENCE_S = 6.0  # for the best region's capture, when another's is there
 LONG_JOB_S = 45.0  # from here on, the checks no longer wait for a free core
 OVERTAKING = 1.5  # times the time of the hotspot that is being raced
@@ -92,29 +93,25 @@ def check_beside(
     Returns the locations of those that were.
     """
     os.nice(NICENESS)  # on Linux, only this thread and the workers that it starts
-    reader, first_seen = FindingsReader(run), dict[str, tuple[float, float]]()
+    reader, first_seen = FindingsReader(run), dict[str, float]()
     raced_at: dict[tuple[str, bool], float] = {}
     for findings in _snapshots(run, reader, checker.progress.cancelled):
         now = findings.profile.elapsed_s
         with contextlib.suppress(WorkbenchError, OSError):  # that is met again at the end
             hotspots = choose(findings) if now > SHORT_PROGRAM_S else ()
-            first_seen = {
-                each.location: (now, each.time_s or 0.0) for each in hotspots
-            } | first_seen
+            first_seen = {hotspot.location: now for hotspot in hotspots} | first_seen
             passes = (False,) if libraries else (True, False)
             for until_good, hotspot in itertools.product(passes, hotspots):
                 key = hotspot.location, until_good
                 if now < 2 * raced_at.get(key, 0.0):
                     continue
-                first_at, first_time_s = first_seen[hotspot.location]
-                seen_s = now - first_at
+                seen_s = now - first_seen[hotspot.location]
                 if seen_s < STEADY_S or not (is_live(run) and _has_room(findings.profile)):
                     break
                 regions = regions_of(run, reader, hotspot)
-                is_in_call = (hotspot.time_s or 0.0) - first_time_s > max(LONG_CALL_S, seen_s / 2)
-                if is_in_call and not _is_captured(run, regions, True):
+                if seen_s > LONG_ROUND_S and (region := _in_long_call(run, reader, regions)):
                     with checker.progress.until(_Overtaking(reader, choose, hotspot, set())):
-                        checker.capture_start(regions.own)
+                        checker.capture_start(region)
                 if not _is_captured(run, regions, seen_s > PATIENCE_S):
                     if until_good and hotspot is not hotspots[0]:  # the first may get a better port
                         continue
@@ -211,6 +208,18 @@ def _is_captured(run: Run, regions: Regions, will_settle: bool) -> bool:
     if capture and (capture.facts.mean_call_s or not regions.loops):
         return True
     return any(saved_capture(run, region) for region in regions.loops)
+
+
+def _in_long_call(run: Run, reader: FindingsReader, regions: Regions) -> Region | None:
+    """The region to try first, if it is running and has had no moment at which to be captured."""
+    if _is_captured(run, regions, False):
+        return None
+    region = regions.drivers[0] if regions.is_driven else regions.own
+    profile, ranker = reader.profile_reader.read(), reader.ranker
+    lately = (profile.elapsed_s - LONG_ROUND_S, profile.elapsed_s)
+    is_running = (ranker.region_seconds(profile, region, lately) or 0.0) > LONG_ROUND_S / 4
+    is_near = profile.elapsed_s - (ranker.region_seconds(profile, region) or 0.0) < LONGEST_LEAD_S
+    return region if is_running and (is_near or not _is_captured(run, regions, True)) else None
 
 
 def _has_room(profile: Profile) -> bool:

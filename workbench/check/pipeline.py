@@ -58,7 +58,7 @@ class Checker:
                 is_raced = libraries or (self._libraries(hotspot) and not self._obstacles(hotspot))
                 is_raced = is_raced and (libraries or not self._covering_check(hotspot))
                 regions = self._regions(hotspot)
-                if is_raced and not self._has_inputs(regions):
+                if is_raced and not self._has_inputs(hotspot):
                     is_long = (hotspot.time_s or 0.0) > LONG_REPLAYS_S
                     wanted += [regions.own, *regions.drivers, *regions.loops[:is_long]]
             self._jobs.capture(wanted)
@@ -68,7 +68,10 @@ class Checker:
         with self._jobs, contextlib.suppress(OutOfTime):
             self._jobs.see_entry(region)
 
-    def _has_inputs(self, regions: Regions) -> bool:
+    def _has_inputs(self, hotspot: Hotspot) -> bool:
+        regions, race = self._regions(hotspot), self._races.get(hotspot.location)
+        if race and any(map(race.has_kept, (regions.own, *regions.drivers))):
+            return True
         first = [regions.own, *self._main_loops(regions)]
         return any(map(self._jobs.is_captured, regions.drivers[:1] if regions.is_driven else first))
 
@@ -76,7 +79,7 @@ class Checker:
         """Each gets one good port before any gets a better one, and before the next is captured."""
         with self._jobs:
             for at, hotspot in enumerate(hotspots):
-                if not self._has_inputs(self._regions(hotspot)):
+                if not self._has_inputs(hotspot):
                     with contextlib.suppress(OutOfTime):
                         self.capture(hotspots[at:], libraries)
                 if not (libraries or self.options.thorough):
@@ -118,6 +121,8 @@ class Checker:
         if not (entrants := libraries or self._libraries(hotspot)):
             return []
         if not libraries and (wider := self._covering_check(hotspot)):
+            if wider.region == region or self._raced_by_another(hotspot, region):
+                return []  # a note that it was skipped would replace those checks
             why = f"it is inside the kept port of {region_name(wider.region)}"
             unwritten = [Check(hotspot.location, each, region, NOT_CHECKED) for each in entrants]
             return [evaluator.skip(check, why, "--thorough") for check in unwritten]

@@ -111,7 +111,8 @@ class Race:
             if not self.has_kept(regions.own):
                 self._try(regions.whole, libraries)
         if not (self._until_good or self._named or self._kept() or regions.is_driven):
-            self._try(next(iter(regions.drivers), None), libraries)
+            can_run = [each for each in libraries if not self._evaluator.obstacle(each)]
+            self._try(next(iter(regions.drivers), None), can_run)
 
     def _race_own(self, libraries: Sequence[str], regions: Regions) -> None:
         region, loops = regions.own, regions.loops

@@ -55,9 +55,11 @@ class Ranker:
         uses_numpy = any(frame.library == "numpy" for frame in profile.frames)
         return [each for each in self._attributor.attribute(totals, uses_numpy) if each.seconds > 0]
 
-    def region_seconds(self, profile: Profile, region: Region) -> float | None:
+    def region_seconds(
+        self, profile: Profile, region: Region, during: During = None
+    ) -> float | None:
         """The wall time inside a region, with its callees and workers. None if never sampled."""
-        inside = [each for each in self.spent(profile) if _is_inside(each, region)]
+        inside = [each for each in self.spent(profile, during) if _is_inside(each, region)]
         return sum(each.seconds for each in inside) / profile.ranks if inside else None
 
     def driving_loops(self, profile: Profile, region: Region) -> list[Region]:

@@ -124,14 +124,18 @@ class _Search:
         guesses = guessed_bounds(call.scope, self._call / SOURCES_FOLDER, running)
         has_views = _has_views([s.value for s in slots(call.scope) if is_array(s.value)])
         missed = {(cut.old, cut.file) for cut in outer if not cut.alone}
+        may_do_without = bool(outer)  # a literal, which needs a port of its own
         for bound in (bound for bound in guesses if bound.alone or not has_views):
+            if bound.file and may_do_without and (fewest := self.attempt(outer, LONG_S).stretch):
+                return Shortened(fewest, fewest)
+            may_do_without &= not bound.file
             if (bound.end, bound.file) in missed or len(missed) >= most + len(outer):
                 continue
             size, found = self._short(outer, bound)
             if found.stretch:
                 shortened = self._shortened(outer, bound, size, found.stretch)
                 times = [each.seconds for each in self._finished]
-                if max(times) > LEAST_RISE * times[0] or not self._to_time:
+                if max(times) > max(LEAST_RISE * times[0], SHORT_S / 2):
                     return replace(shortened, is_guessed=True)
             elif found.was_stopped:
                 missed.add((bound.end, bound.file))
@@ -257,16 +261,19 @@ class _Search:
             if any(_is_starting_up(each) for each, _ in traceback.walk_stack(frame)):
                 began[:] = time.thread_time(), time.perf_counter()
                 allow(COMPILING_S)
-                return
-            allow(max(0.0, limit_s - spent_s()) + NATIVE_S)
-            if spent_s() > limit_s and self._users(frame, sources):  # not once it is over
-                if not stops:
-                    note_stop(frame)
+            else:
+                allow(max(0.0, limit_s - spent_s()) + NATIVE_S)
+            is_over = spent_s() > limit_s and self._users(frame, sources)  # not once it has ended
+            if is_over and not stops:
+                allow(COMPILING_S)
+                note_stop(frame)
+            signal.setitimer(signal.ITIMER_REAL, TICK_S)  # only now, or a slow tick meets the next
+            if is_over:
                 raise _Stopped  # again and again, since it may be caught
 
         with _ending_when_stuck(note_stop, limit_s + NATIVE_S) as allow:
             signal.signal(signal.SIGALRM, tick)
-            signal.setitimer(signal.ITIMER_REAL, TICK_S, TICK_S)
+            signal.setitimer(signal.ITIMER_REAL, TICK_S)
             try:
                 call.run_original()
             finally:
