@@ -38,6 +38,8 @@ def bounded_loop(
             job = with_stretches(Job(capture, options, scratch, progress))
         if isinstance(job, str) or not (job.stretches and (found := job.stretches.lead.long)):
             continue
+        if job.stretches.lead.is_guessed:  # other numbers would have to follow it
+            continue
         cut = found.cuts[0]
         new = abs(cut.new - cut.start) * STRETCH_S / found.seconds
         new = round(new) if cut.old == round(cut.old) and cut.new == round(cut.new) else new
