@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from ports.registry import race_order
+from ports.registry import ON_OBJECTS, race_order
 from workbench.check.job import CheckOptions
 from workbench.errors import WorkbenchError
 from workbench.findings import FindingsReader
@@ -41,7 +41,8 @@ def libraries_for(finding: Finding, is_driven: bool) -> list[str]:
     hotspot = finding.hotspot
     is_python = hotspot.split.python_s > (hotspot.time_s or 0.0) / 2
     may_compile = is_driven and is_python and bool(hotspot.callers)
-    return race_order(finding.recommendations) or list(COMPILED) * may_compile
+    libraries = race_order(finding.recommendations) or list(COMPILED) * may_compile
+    return libraries + [ON_OBJECTS] * (is_python or "cpu" in libraries)
 
 
 def named_hotspot(run: Run, name: str, sampled: Sequence[Hotspot] = ()) -> Hotspot:

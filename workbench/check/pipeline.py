@@ -7,6 +7,7 @@ from typing import Self
 
 from ports.bundle import standalone
 from ports.facts import Region
+from ports.registry import ON_OBJECTS
 from workbench.check.candidates import read_port, save_port
 from workbench.check.capture import saved_capture
 from workbench.check.choice import libraries_for
@@ -148,6 +149,9 @@ class Checker:
                 )
             # Where `cuda` applies, it fuses the most and starts the soonest.
             is_wide = has_gpu() and self._has_much_data([*drivers, regions.own])
+            if not libraries and hotspot.split.python_s < (hotspot.time_s or 0.0) / 2:
+                is_in_numpy = self._has_much_data([*drivers, regions.own])
+                entrants = [each for each in entrants if each != ON_OBJECTS or not is_in_numpy]
             first = ["cuda"] if is_wide else ["cpu", "cuda"]
             entrants = [*dict.fromkeys([*(each for each in first if each in entrants), *entrants])]
             if "cuda" in entrants and not libraries:  # `cpu` has the better chance against that

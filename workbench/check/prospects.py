@@ -14,7 +14,8 @@ WORTH_A_CHECK = 0.1  # of the patched program's time
 # These bounds err in the unchecked port's favour.
 LEAST_STARTUP_S = 0.2
 PYTHON_GAIN, LIBRARY_GAIN = 300.0, 15.0  # of compiled code, on each core
-DEVICES = {"cpu": "cpu", "cuda": "gpu", "cupy": "gpu"}  # of a port that is not written yet
+# Of a port that is not written yet.
+DEVICES = {"cpu": "cpu", "cpu-objects": "cpu", "cuda": "gpu", "cupy": "gpu"}
 
 
 class Rival(NamedTuple):

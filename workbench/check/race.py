@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterator, Sequence
 
 from ports.facts import Region
-from ports.registry import OUTLINED
+from ports.registry import ON_OBJECTS, OUTLINED
 from workbench.check.evaluator import PortEvaluator
 from workbench.check.prospects import Rival, why_hopeless
 from workbench.check.regions import Regions
@@ -32,6 +32,7 @@ RESERVE_S = 2.0  # before the deadline, for what follows the repeats
 PORT_REPLAYS = 6  # that a check makes at the least
 USUAL_SHARE = 0.3  # of the budget; what cannot change the verdict has to fit in that
 AMPLE_BUDGET_S = 120.0
+WIDER = 1.15  # times a function's time, for the loop round it to be worth taking in
 GOOD_GAIN = 4.0  # leaves less of a hotspot than the next one is likely to have
 # The compiler prints the same kernels for these, and they take longer to start.
 SAME_KERNELS = {"numba-cuda": "cuda"}
@@ -64,8 +65,14 @@ class Race:
         self._until_good, self._postponed = until_good, set()
         for check in filter(_was_compared, list(self._checks.values())):
             self._noted(self._evaluator.judged(check))
+        has_objects = ON_OBJECTS in libraries and not named
+        libraries = [each for each in libraries if named or each != ON_OBJECTS]
         spares = [each for each in libraries if self._is_spare(each, libraries)]
-        self._race(likely := [each for each in libraries if each not in spares], regions)
+        likely = [each for each in libraries if each not in spares]
+        if has_objects:  # before the libraries that compile no more than the first does
+            self._race(likely[:1], regions)
+            self._race_on_objects(regions)
+        self._race(likely, regions)
         if not until_good:
             if any(check.port for check in self._checks.values() if check.library in likely):
                 self._list_spares(spares)
@@ -97,7 +104,21 @@ class Race:
         return any(tried == region for tried, _ in self._drafts)
 
     def has_kept(self, region: Region) -> bool:
-        return any(check.region == region for check in self._kept())
+        """Kernels for a part of it may well beat a port on Python's objects, so that is left out."""
+        return any(c.region == region and c.library != ON_OBJECTS for c in self._kept())
+
+    def _race_on_objects(self, regions: Regions) -> None:
+        """It takes any region, so the widest is first, and another only if that told nothing."""
+        if self._gain() >= GOOD_GAIN or not all(map(_is_outlined, self._kept())):
+            return
+        own = [] if regions.needs_driver else [regions.own, *regions.loops[:1]]
+        own_s, seconds_in = self._evaluator.seconds_in(regions.own) or 0, self._evaluator.seconds_in
+        is_wider = any((seconds_in(each) or 0) > WIDER * own_s for each in regions.drivers[:1])
+        for region in [*regions.drivers, *own] if regions.is_driven or is_wider else own:
+            self._try(region, [ON_OBJECTS])
+            check = self._checks.get(key := (region, ON_OBJECTS))
+            if self._lost_try(key) or (check and check.comparison and check.comparison.correct):
+                return
 
     def _race(self, libraries: Sequence[str], regions: Regions) -> None:
         thorough = self._evaluator.options.thorough
