@@ -401,6 +401,9 @@ class _Draws:
         return self._scaled("standard_normal", size, self._parameter(loc), self._as_spread(scale))
 
     def lognormal(self, mean: Value = _ZERO, sigma: Value = _ONE, size: Value = NONE) -> Value:
+        """A CPU's vector `exp` would change last digits, and a GPU makes only the normals."""
+        if self.b.on_cpu and not self.b.program.task_streams:
+            return self.numbers("lognormal", size, [self._parameter(mean), self._parameter(sigma)])
         value = arrays.apply(self.b, "exp", self.normal(mean, sigma, size))
         return Scalar(value.expr, python=True) if isinstance(value, Scalar) else value
 

@@ -36,6 +36,7 @@ _ON_COMPLEX = frozenset({
     "add", "subtract", "multiply", "divide", "negative", "absolute", "conjugate", "power", "exp",
     "sqrt", "log", "equal", "not_equal",
 })  # fmt: skip
+_MOST_FACTORS = 8
 _DEGREES = {"radians": math.pi / 180, "deg2rad": math.pi / 180}
 _DEGREES |= {"degrees": 180 / math.pi, "rad2deg": 180 / math.pi}
 
@@ -319,6 +320,12 @@ def _typed(b: Builder, name: str, args: tuple[Expr, ...], output: str) -> Expr:
         return first
     if name == "square" or (name == "power" and args[1] == folds.number(2, dtype)):
         return Op("square", (first,), dtype)
+    if name == "power" and folds.is_complex(dtype):
+        for exponent in range(3, _MOST_FACTORS + 1):
+            if args[1] == folds.number(exponent, dtype):
+                return _by_squaring(first, exponent)
+    if dtype == BOOL and name in ("isnan", "isinf", "isfinite"):
+        return Const(name == "isfinite", BOOL)
     if dtype == BOOL and name not in sizes.COMPARISONS:
         if name not in _ON_BOOLS:
             raise Unsupported(f"{name} of booleans is not compiled")
@@ -338,6 +345,15 @@ def _typed(b: Builder, name: str, args: tuple[Expr, ...], output: str) -> Expr:
     if name == "power" and args[1] == Const(0.5, dtype):
         return Op("sqrt", (first,), dtype)
     return Op("absolute" if name == "fabs" else name, args, output)
+
+
+def _by_squaring(base: Expr, exponent: int) -> Expr:
+    """As Python and NumPy raise a complex number to a small power. Numba goes by its angle."""
+    factors = []
+    for bit in reversed(bin(exponent)[2:]):
+        factors += [base] * int(bit)
+        base = Op("square", (base,), base.dtype)
+    return reduce(lambda one, two: Op("multiply", (one, two), base.dtype), factors)
 
 
 def _numpy_int(b: Builder, name: str, args: tuple[Expr, ...], dtype: str) -> Expr:

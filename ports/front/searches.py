@@ -14,7 +14,7 @@ def without_none_tests(loop: ast.For) -> Body:
     before: Body = []
     for holder in list(ast.walk(loop)):
         body = holder.body if isinstance(holder, ast.For | ast.While | ast.If) else []
-        for branch in [node for node in body if isinstance(node, ast.If)]:
+        for branch in [node for node in body if isinstance(node, ast.If) and node.body]:
             if found := _search(loop, branch):
                 best, candidate, (sign, start) = found
                 parts = {

@@ -1,7 +1,8 @@
 """The densities and distribution functions of `scipy.stats`, frozen or not.
 
 A family is a function of SciPy's parameters. It gives a record of the methods that are compiled.
-Where a parameter is out of range SciPy gives NaN, and the port falls back.
+Where a parameter is out of range SciPy gives NaN. So does the port for a scale or a chance, which a
+sampler may well propose. For any other it falls back.
 """
 
 import inspect
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from ports.ops.intrinsics import attribute_of, record
 
 LOG_ROOT_TWO_PI = 0.9189385332046727
-MOST_TRIALS = 1000  # for more, a binomial chance loses digits by way of its logarithm
+LARGEST_SHAPE = 10_000  # for a larger one, the terms of a log density cancel too many digits
 
 
 def located(
@@ -34,7 +35,7 @@ def located(
     draw: Any = None,
 ) -> Any:
     """Those are functions of the standard score, which `draw` takes from a generator."""
-    assert np.all(scale > 0)
+    given, scale = scale, np.where(scale > 0, scale, math.nan)[()]
     return record(
         pdf=partial(density, log_density, loc, scale),
         logpdf=partial(logarithm_of_density, log_density, loc, scale),
@@ -43,12 +44,12 @@ def located(
         ppf=partial(quantile, ppf, loc, scale),
         isf=lambda q, *, f=ppf, loc=loc, scale=scale: quantile(f, loc, scale, complement(q)),
         interval=partial(interval, ppf, loc, scale),
-        rvs=partial(variates, draw, loc, scale),
+        rvs=partial(variates, draw, loc, given),
     )
 
 
 def variates(draw: Any, loc: Any, scale: Any, size: Any = None, random_state: Any = None) -> Any:
-    assert draw is not None
+    assert draw is not None and np.all(scale > 0)
     if size is None and np.ndim(loc + scale):
         return variates(draw, loc, scale, np.shape(loc + scale), random_state)
     return np.float64(draw(np.random if random_state is None else random_state, size)) * scale + loc
@@ -56,6 +57,7 @@ def variates(draw: Any, loc: Any, scale: Any, size: Any = None, random_state: An
 
 def of_score(function: Any, loc: Any, scale: Any, x: Any) -> Any:
     """SciPy makes arrays of all three, so none of Python's numbers yields to a narrower type."""
+    assert function is not None
     return function(np.float64((np.positive(x) - np.positive(loc)) / np.positive(scale)))
 
 
@@ -89,13 +91,24 @@ def interval(ppf: Any, loc: Any, scale: Any, confidence: Any) -> Any:
 
 
 def shape_parameter(value: Any) -> Any:
-    assert np.all((value > 0) & (value < 1000))  # beyond that, the terms cancel too many digits
+    assert np.all((value > 0) & (value < 1e9))
     assert np.positive(value).dtype in (np.dtype(int), np.dtype(float))
     return np.float64(value)
 
 
+def log_gamma(shape: Any) -> Any:
+    assert np.all(shape < LARGEST_SHAPE)
+    return special.gammaln(shape)
+
+
+def inverted(ppf: Any, rng: Any, size: Any) -> Any:
+    """How SciPy draws from a family that has no way of its own."""
+    assert np.ndim(ppf(0.5)) == 0
+    return ppf(np.float64(rng.random(size)))
+
+
 def norm(loc: Any = 0, scale: Any = 1) -> Any:
-    return located(
+    made = located(
         loc,
         scale,
         lambda z: -(z**2) / 2 - LOG_ROOT_TWO_PI,
@@ -103,6 +116,64 @@ def norm(loc: Any = 0, scale: Any = 1) -> Any:
         lambda z: ndtr(-z),
         special.ndtri,
         draw=lambda rng, size: rng.standard_normal(size),
+    )
+    return record(made, logcdf=partial(normal_log_cdf, loc, scale))
+
+
+def normal_log_cdf(loc: Any, scale: Any, x: Any) -> Any:
+    assert np.all(scale > 0)
+    return of_score(special.log_ndtr, loc, scale, x)
+
+
+def truncnorm(a: Any, b: Any, loc: Any = 0, scale: Any = 1) -> Any:
+    assert np.ndim(a + b) == 0 and np.positive(a + b).dtype in (np.dtype(int), np.dtype(float))
+    low, high = np.float64(a), np.float64(b)
+    mass = ndtr(-low) - ndtr(-high) if low > 0 else ndtr(high) - ndtr(low)
+    assert high - low > 0.01 and mass > 1e-100
+    ppf = partial(truncated_quantile, ndtr(low), ndtr(-high), mass)
+    return located(
+        loc,
+        scale,
+        lambda z, low=low, high=high, mass=mass: np.where(
+            (z < low) | (z > high), -math.inf, -(z**2) / 2 - LOG_ROOT_TWO_PI - np.log(mass)
+        ),
+        None,
+        None,
+        draw=partial(inverted, ppf),
+    )
+
+
+def truncated_quantile(below: Any, above: Any, mass: Any, q: Any) -> Any:
+    """From the nearer tail, which keeps its digits."""
+    left, right = below + q * mass, above + (1 - q) * mass
+    return np.where(left < right, 1.0, -1.0) * special.ndtri(np.minimum(left, right))
+
+
+def weibull_min(c: Any, loc: Any = 0, scale: Any = 1) -> Any:
+    c = shape_parameter(c)
+    ppf = partial(lambda c, q: (-np.log1p(-q)) ** (1 / c), c)
+    return located(
+        loc,
+        scale,
+        lambda z, c=c: np.where(z < 0, -math.inf, np.log(c) + xlogy(c - 1, z) - z**c),
+        lambda z, c=c: -np.expm1(-(np.maximum(z, 0.0) ** c)),
+        lambda z, c=c: np.exp(-(np.maximum(z, 0.0) ** c)),
+        ppf,
+        draw=partial(inverted, ppf),
+    )
+
+
+def pareto(b: Any, loc: Any = 0, scale: Any = 1) -> Any:
+    b = shape_parameter(b)
+    ppf = partial(lambda b, q: (1 - q) ** (-1 / b), b)
+    return located(
+        loc,
+        scale,
+        lambda z, b=b: np.where(z < 1, -math.inf, np.log(b) - (b + 1) * np.log(z)),
+        lambda z, b=b: 1 - np.maximum(z, 1.0) ** -b,
+        lambda z, b=b: np.maximum(z, 1.0) ** -b,
+        ppf,
+        draw=partial(inverted, ppf),
     )
 
 
@@ -161,9 +232,7 @@ def invgamma(a: Any, loc: Any = 0, scale: Any = 1) -> Any:
     return located(
         loc,
         scale,
-        lambda z, a=a: np.where(
-            z <= 0, -math.inf, -(a + 1) * np.log(z) - special.gammaln(a) - 1 / z
-        ),
+        lambda z, a=a: np.where(z <= 0, -math.inf, -(a + 1) * np.log(z) - log_gamma(a) - 1 / z),
         lambda z, a=a: special.gammaincc(a, 1 / np.maximum(z, 1e-300)),
         lambda z, a=a: special.gammainc(a, 1 / np.maximum(z, 1e-300)),
         draw=partial(inverse_gamma_scores, a),
@@ -199,7 +268,7 @@ def gamma(a: Any, loc: Any = 0, scale: Any = 1) -> Any:
     return located(
         loc,
         scale,
-        lambda z, a=a: np.where(z < 0, -math.inf, xlogy(a - 1, z) - z - special.gammaln(a)),
+        lambda z, a=a: np.where(z < 0, -math.inf, xlogy(a - 1, z) - z - log_gamma(a)),
         lambda z, a=a: special.gammainc(a, np.maximum(z, 0.0)),
         lambda z, a=a: special.gammaincc(a, np.maximum(z, 0.0)),
         lambda q, a=a: special.gammaincinv(a, q),
@@ -227,7 +296,7 @@ def beta(a: Any, b: Any, loc: Any = 0, scale: Any = 1) -> Any:
 
 def beta_log_density(a: Any, b: Any, z: Any) -> Any:
     assert not np.any((z > 0) & (z < 1e-300))  # for which SciPy may raise
-    area = special.gammaln(a) + special.gammaln(b) - special.gammaln(a + b)
+    area = special.gammaln(a) + special.gammaln(b) - log_gamma(a + b)
     within = xlogy(a - 1, z) + np.where(b == 1, 0.0, (b - 1) * np.log1p(-z)) - area
     return np.where((z < 0) | (z > 1), -math.inf, within)
 
@@ -246,39 +315,58 @@ def t(df: Any, loc: Any = 0, scale: Any = 1) -> Any:
 
 
 def student_log_density(df: Any, z: Any) -> Any:
-    height = special.gammaln((df + 1) / 2) - special.gammaln(df / 2) - np.log(df * math.pi) / 2
+    height = log_gamma((df + 1) / 2) - special.gammaln(df / 2) - np.log(df * math.pi) / 2
     return height - (df + 1) / 2 * np.log1p(z * z / df)
 
 
-def counted(log_chance: Any, highest: Any, draw: Any, cdf: Any, sf: Any) -> Any:
+def counted(is_valid: Any, log_chance: Any, highest: Any, draw: Any, cdf: Any, sf: Any) -> Any:
+    logpmf = partial(at_count, is_valid, log_chance, highest)
     return record(
-        cdf=partial(up_to_count, cdf, 0.0, highest),
-        sf=partial(up_to_count, sf, 1.0, highest),
-        pmf=lambda k, *, f=log_chance, highest=highest: np.exp(at_count(f, highest, k)),
-        logpmf=partial(at_count, log_chance, highest),
-        rvs=lambda size=None, random_state=None, *, draw=draw: draw(
-            np.random if random_state is None else random_state, size
-        ),
+        drawn_only(draw),
+        cdf=partial(up_to_count, is_valid, cdf, 0.0, highest),
+        sf=partial(up_to_count, is_valid, sf, 1.0, highest),
+        pmf=lambda k, *, logpmf=logpmf: np.exp(logpmf(k)),
+        logpmf=logpmf,
     )
 
 
-def at_count(log_chance: Any, highest: Any, k: Any) -> Any:
+def drawn_only(draw: Any) -> Any:
+    return record(
+        rvs=lambda size=None, random_state=None, *, draw=draw: draw(
+            np.random if random_state is None else random_state, size
+        )
+    )
+
+
+def geom(p: Any) -> Any:
+    return drawn_only(lambda rng, size, p=p: rng.geometric(p, size))
+
+
+def randint(low: int, high: int) -> Any:
+    assert np.ndim(low + high) == 0
+    return drawn_only(lambda rng, size, low=low, high=high: rng.randint(low, high, size))
+
+
+def at_count(is_valid: Any, log_chance: Any, highest: Any, k: Any) -> Any:
     count = np.float64(k)
     assert np.all(np.isfinite(count)) and np.positive(k).dtype in (np.dtype(int), np.dtype(float))
     possible = (count >= 0) & (count <= highest) & (np.floor(count) == count)
-    return np.where(possible, log_chance(np.where(possible, count, 0.0)), -math.inf)
+    found = np.where(possible, log_chance(np.where(possible, count, 0.0)), -math.inf)
+    return np.where(is_valid, found, math.nan)
 
 
-def up_to_count(tail: Any, below: float, highest: Any, k: Any) -> Any:
+def up_to_count(is_valid: Any, tail: Any, below: float, highest: Any, k: Any) -> Any:
+    assert np.all(is_valid)
     count = np.floor(np.float64(k))
     assert np.all(np.abs(count) < 1e9) and np.positive(k).dtype in (np.dtype(int), np.dtype(float))
     return np.where(count < 0, below, np.where(count >= highest, 1 - below, tail(count))) * 1.0
 
 
 def poisson(mu: Any) -> Any:
-    assert np.all((mu >= 0) & np.isfinite(mu))
+    assert np.all(np.isfinite(mu))
     assert np.positive(mu).dtype in (np.dtype(int), np.dtype(float))
     return counted(
+        mu >= 0,
         lambda k, mu=mu: xlogy(k, mu * 1.0) - special.gammaln(k + 1) - mu,
         math.inf,
         lambda rng, size, mu=mu: rng.poisson(mu, size),
@@ -289,8 +377,9 @@ def poisson(mu: Any) -> Any:
 
 def binom(n: Any, p: Any) -> Any:
     assert np.positive(n).dtype == np.dtype(int) and np.positive(p).dtype == np.dtype(float)
-    assert np.all((n >= 0) & (n <= MOST_TRIALS)) and np.all((p >= 0) & (p <= 1))
+    assert np.all(n >= 0)
     return counted(
+        (p >= 0) & (p <= 1),
         partial(binomial_log_chance, n, p),
         n,
         lambda rng, size, n=n, p=p: rng.binomial(n, p, size),
@@ -304,7 +393,7 @@ def bernoulli(p: Any) -> Any:
 
 
 def binomial_log_chance(n: Any, p: Any, k: Any) -> Any:
-    ways = special.gammaln(n + 1.0) - (special.gammaln(k + 1) + special.gammaln(n - k + 1))
+    ways = log_gamma(n + 1.0) - (special.gammaln(k + 1) + special.gammaln(n - k + 1))
     return ways + xlogy(k, p) + np.where(k == n, 0.0, (n - k) * np.log1p(-p))
 
 
@@ -388,10 +477,13 @@ def adopt_multivariate_normal(frozen: Any) -> Any:
 
 _CONTINUOUS, _DISCRETE = "pdf logpdf cdf sf", "pmf logpmf cdf sf"
 _FAMILIES = {  # with their methods, and the parameters that are tried
-    norm: (f"{_CONTINUOUS} ppf isf interval", "loc=vector, scale=vector"),
+    norm: (f"{_CONTINUOUS} ppf isf interval logcdf", "loc=vector, scale=vector"),
     expon: (f"{_CONTINUOUS} ppf", "number, count"),
     uniform: (f"{_CONTINUOUS} ppf", "0, count"),
     lognorm: (f"{_CONTINUOUS} ppf", "0.5, scale=count"),
+    truncnorm: ("pdf logpdf", "-1, 2.0, number, count"),
+    weibull_min: (f"{_CONTINUOUS} ppf", "1.5, scale=count"),
+    pareto: (f"{_CONTINUOUS} ppf", "count, scale=0.25"),
     cauchy: (_CONTINUOUS, "number, count"),
     laplace: (f"{_CONTINUOUS} ppf", "number, count"),
     invgamma: (_CONTINUOUS, "count, scale=2.0"),
@@ -405,7 +497,11 @@ _FAMILIES = {  # with their methods, and the parameters that are tried
     multivariate_normal: ("pdf logpdf", "vector, square"),
 }
 # `rvs` has no row, since its answers cannot be compared call by call as a row's are.
-DRAWN = {f"scipy.stats.{family.__name__}": family for family in _FAMILIES if family is not cauchy}
+DRAWN = {
+    f"scipy.stats.{family.__name__}": family
+    for family in (*_FAMILIES, geom, randint)
+    if family is not cauchy
+}
 
 
 def _rows(family: Any, methods: str, parameters: str) -> list[Row]:

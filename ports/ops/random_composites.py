@@ -21,6 +21,15 @@ def negative_binomial(rng: Any, is_legacy: bool, n: Any, p: Any) -> Any:
     return rng.poisson(rng.gamma(n, (1 - float(p)) / float(p)))
 
 
+def noncentral_chisquare(rng: Any, is_legacy: bool, df: Any, nonc: Any) -> Any:
+    assert np.ndim(df) == 0 and np.ndim(nonc) == 0 and df > 0 and nonc >= 0
+    is_split = df > 1 and nonc > 0
+    freedom = float(df) - 1 if is_split else float(df) + 2 * rng.poisson(float(nonc) / 2)
+    central = rng.chisquare(freedom)
+    shifted = rng.standard_normal() + math.sqrt(nonc) if is_split else 0.0
+    return central + shifted * shifted
+
+
 def multinomial(rng: Any, is_legacy: bool, n: Any, pvals: Any, size: Any = None) -> Any:
     chances = np.asarray(pvals, float)
     assert np.ndim(n) == 0 and n >= 0 and int(n) == n and chances.ndim == 1 and len(chances) > 0
@@ -119,4 +128,7 @@ def word_of(rng: Any, words: Any, p: Any = None) -> Any:
     return words[rng.choice(len(words), p=p)]
 
 
-METHODS = {each.__name__: each for each in (rayleigh, negative_binomial, multinomial, dirichlet)}
+METHODS = {
+    each.__name__: each
+    for each in (rayleigh, negative_binomial, noncentral_chisquare, multinomial, dirichlet)
+}

@@ -177,6 +177,56 @@ def linregress(x: Any, y: Any) -> Any:
     return named_tuple(slope=slope, intercept=intercept, rvalue=r, pvalue=chance, stderr=error)
 
 
+def ranks(values: Any) -> Any:
+    """With the size of each one's tie. Equal values share the mean of their ranks."""
+    found, ties = np.empty(len(values)), np.empty(len(values))
+    for at in range(len(values)):
+        ties[at] = np.sum(values == values[at])
+        found[at] = np.sum(values < values[at]) + (ties[at] + 1) / 2
+    return found, ties
+
+
+def spearmanr(a: Any, b: Any) -> Any:
+    return pearsonr(ranks(sample(a))[0], ranks(sample(b))[0])
+
+
+def mannwhitneyu(x: Any, y: Any, *, alternative: str = "two-sided") -> Any:
+    """By the normal approximation, as SciPy has it for samples of more than eight."""
+    assert len(x) > 8 and len(y) > 8 and alternative in ("two-sided", "less", "greater")
+    found, ties = ranks(np.concatenate((sample(x), sample(y))))
+    pairs, count = len(x) * len(y), len(x) + len(y)
+    wins = np.sum(found[: len(x)]) - len(x) * (len(x) + 1) / 2
+    spread = np.sqrt(pairs / 12 * (count + 1 - np.sum(ties**2 - 1) / (count * (count - 1))))
+    lead, sides = wins - pairs / 2, 2 if alternative == "two-sided" else 1
+    lead = abs(lead) if sides == 2 else -lead if alternative == "less" else lead
+    chance = np.minimum(sides * special.ndtr((0.5 - lead) / spread), 1.0)
+    return named_tuple(statistic=wins, pvalue=chance)
+
+
+def f_oneway(*samples: Any) -> Any:
+    count, total, within, between = 0, np.float64(0), np.float64(0), np.float64(0)
+    for group in samples:
+        count, total = count + len(group), total + np.sum(sample(group))
+    for group in samples:
+        within += len(group) * np.var(group)
+        between += len(group) * (np.mean(group) - total / count) ** 2
+    assert len(samples) > 1
+    above, below = len(samples) - 1, count - len(samples)
+    chance = special.betainc(below / 2, above / 2, within / (within + between))
+    return named_tuple(statistic=between / above / (within / below), pvalue=chance)
+
+
+def chisquare(f_obs: Any, f_exp: Any = None) -> Any:
+    counts = np.asarray(f_obs)
+    assert counts.ndim == 1 and counts.dtype in (np.dtype(float), np.dtype(int)) and len(counts) > 1
+    expected = np.mean(counts) + 0 * counts if f_exp is None else np.asarray(f_exp, float)
+    assert expected.shape == counts.shape and np.all(expected > 0)
+    assert abs(np.sum(expected) - np.sum(counts)) < 1e-9 * np.sum(expected)
+    statistic = np.sum((counts - expected) ** 2 / expected)
+    chance = special.gammaincc((len(counts) - 1) / 2, statistic / 2)
+    return named_tuple(statistic=statistic, pvalue=chance)
+
+
 def mode(a: Any) -> Any:
     assert np.ndim(a) == 1 and len(a) > 0 and np.asarray(a).dtype.kind in ("i", "u", "f")
     assert not np.any(np.isnan(a))
@@ -238,5 +288,11 @@ ROWS = (
     Row("scipy.stats.ttest_1samp", Kind.REDUCTION, "vector, number, alternative='greater'",
         (Inline(ttest_1samp),)),
     *(Row(f"scipy.stats.{one.__name__}", Kind.REDUCTION, "vector, vector", (Inline(one),))
-        for one in (ttest_rel, pearsonr, linregress)),
+        for one in (ttest_rel, pearsonr, linregress, spearmanr)),
+    Row("scipy.stats.mannwhitneyu", Kind.REDUCTION,
+        "large[:12], large[:9] | large[:9], large[:20], alternative='less'",
+        (Inline(mannwhitneyu),)),
+    Row("scipy.stats.f_oneway", Kind.REDUCTION, "vector, large, items", (Inline(f_oneway),)),
+    Row("scipy.stats.chisquare", Kind.REDUCTION, "vector | [9, 3, count], [5, 5, count + 2]",
+        (Inline(chisquare),)),
 )  # fmt: skip

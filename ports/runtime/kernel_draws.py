@@ -20,6 +20,7 @@ _FEW = 500  # numbers, which Python draws sooner than NumPy is set to its state
 _KNOWN_DRAWS: dict[str, tuple[tuple[Any, ...], float]] = {
     "rayleigh": ((2.0,), 103.53023095),
     "negative_binomial": ((3, 0.1), 708.741770947),
+    "noncentral_chisquare": (([0.5, 3.0], 2.0), 568.505530326),
     "multinomial": ((500, [0.6, 0.0, 0.02, 0.38]), 64667.0356803),
     "dirichlet": (([0.4, 1.0, 3.0],), 105.434136147),
     "choice": ((4, 3, False, [0.1, 0.7, 0.05, 0.15]), 395.200606724),

@@ -91,6 +91,7 @@ generator_chisquare = _from_numpy("generator_chisquare", "ff", _is_positive, (3.
 generator_pareto = _from_numpy("generator_pareto", "ff", _is_positive, (3.0,))
 generator_weibull = _from_numpy("generator_weibull", "ff", _is_spread, (3.0,))
 generator_beta = _from_numpy("generator_beta", "fff", _is_positive, (0.4, 0.6), (2.0, 3.0))
+generator_lognormal = _from_numpy("generator_lognormal", "fff", _has_spread, (1.0, 2.0))
 generator_laplace = _from_numpy("generator_laplace", "fff", _has_spread, (1.0, 2.0))
 generator_gumbel = _from_numpy("generator_gumbel", "fff", _has_spread, (1.0, 2.0))
 generator_logistic = _from_numpy("generator_logistic", "fff", _has_spread, (1.0, 2.0))
@@ -242,6 +243,12 @@ def legacy_standard_gamma(stream: Any, shape: Any) -> Any:
                 math.log(level) < 0.5 * normal * normal + centre * (1.0 - cube + math.log(cube))
             ):
                 return centre * cube
+
+
+@sampler((1.0, 2.0))
+def legacy_lognormal(stream: Any, mean: Any, sigma: Any) -> Any:
+    check_parameters(_is_spread(sigma))
+    return math.exp(mean + sigma * legacy_standard_normal(stream))
 
 
 @sampler()

@@ -48,6 +48,24 @@ def wider_regions(project: Project, region: Region, callers: list[tuple[str, int
     return _distinct_spans(spans, region)
 
 
+def entering_regions(
+    project: Project, region: Region, callers: list[tuple[str, int]]
+) -> list[Region]:
+    """For a function that calls itself: where it is first called, and its memo is mostly made."""
+    own = range(region.first_line, region.last_line + 1)
+    outside = [
+        (f, line)
+        for f, line in callers
+        if project.get(f) and not (f == region.file and line in own)
+    ]
+    source, name = project[region.file], region.function.rpartition(".")[2]
+    calls = (
+        n for n in liveness.in_scope(region_statements(source, region)) if isinstance(n, ast.Call)
+    )
+    is_recursive = region.kind == "function" and any(_tail(call.func) == name for call in calls)
+    return [region_at(project, *place) for place in outside[:1] if is_recursive]
+
+
 def repeating_regions(project: Project, file: str, line: int) -> list[Region]:
     """The loops round a line, outermost first. One that cannot be lifted out gives its function."""
     source, found = project[file], []

@@ -28,7 +28,7 @@ choice(9, 4, replace=False) | choice(x, 2, False) | choice(items, replace=False)
 permutation(5) | permutation(x) | permutation(items) | permutation(np.outer(x, x))
 negative_binomial(3, 0.2) | multinomial(70 * i, x) | dirichlet(x * 9, 2)
 multinomial(5, [0.5, 0, 0.5, 0], size=2) | dirichlet([0.5, 2]) | choice(k, 3, False, x)
-choice(4, replace=False, p=x)
+choice(4, replace=False, p=x) | noncentral_chisquare(0.4 * i + 0.2, i % 3)
 """
 CALLS = {
     "Generator": BOTH_NUMPYS
@@ -437,7 +437,9 @@ def test_tasks_draw_on_a_gpu_as_on_a_cpu(tmp_path, load):
 
 
 RVS = [
-    "laplace.rvs(i, 2)", "invgamma.rvs(3, scale=2)",
+    "laplace.rvs(i, 2)", "invgamma.rvs(3, scale=2)", "gamma.rvs(5000)", "geom.rvs(0.2, size=2)",
+    "truncnorm.rvs(i - 3, np.inf, 1)", "weibull_min.rvs(2, size=3)", "pareto.rvs(3)",
+    "randint.rvs(-1, i + 1)",
     "norm.rvs()", "norm.rvs(x, 2)", "norm(i, 2).rvs(3)", "FROZEN.rvs(random_state=rng)",
     "expon.rvs(scale=2, size=2, random_state=rng)", "uniform.rvs(-1, 3)", "gamma.rvs(x, scale=3)",
     "chi2.rvs(3, 1)", "beta.rvs(2, 3)", "t.rvs(4, size=(2, 2))", "poisson.rvs(2.5)",
