@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     import numpy as np
 
+FEW_CHANCES = 24  # among which counting is quicker than a search, whose branches are guessed wrong
+
 
 def rayleigh(rng: Any, is_legacy: bool, scale: Any = 1.0) -> Any:
     assert np.ndim(scale) == 0 and scale >= 0
@@ -101,7 +103,10 @@ def many_by_weight(rng: Any, chances: Any, wanted: Any) -> Any:
     edges /= total
     levels, found = rng.random(wanted), np.empty(wanted, np.int64)
     for at in range(wanted):
-        found[at] = np.searchsorted(edges, levels[at], side="right")
+        if len(edges) <= FEW_CHANCES:
+            found[at] = np.sum(edges <= levels[at])
+        else:
+            found[at] = np.searchsorted(edges, levels[at], side="right")
     return found
 
 
