@@ -34,7 +34,7 @@ _SUPPORT = {
     "Objects": "kernel_objects",
     "ListPool": "list_pool",
     "Spellings": "spellings",
-    **dict.fromkeys(("pixels_of", "require_other_images"), "kernel_images"),
+    **dict.fromkeys(("pixels_of", "require_one_image", "require_other_images"), "kernel_images"),
     **dict.fromkeys(
         ("cholesky_factor", "gram_matrix", "matrix_product", "solve_together"), "kernel_linalg"
     ),

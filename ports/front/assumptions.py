@@ -72,6 +72,8 @@ class Assumptions:
     key_types: dict[object, KeyTypes] = field(default_factory=dict)  # by the table's site
     # The loops whose counters had to be constants, and whether that helped. None while none may be.
     unrolled: dict[Place, bool] | None = None
+    fixed: set[Path] = field(default_factory=set)  # integers that keep their values, for that
+    may_have_layers: bool = False  # keys such as "W1", or an attribute's list of arrays
     # The lists that are held by handle, by where they come from. None while none may be.
     list_kinds: dict[object, layouts.ListKind] | None = None
     pooled: set[object] = field(default_factory=set)  # variables, calls and paths that need that

@@ -23,6 +23,7 @@ from ports.front.values import (
     Unsupported,
     Value,
 )
+from ports.front.variable_types import Key
 from ports.front.variables import Variables
 from ports.ir import paths
 
@@ -33,11 +34,19 @@ def expect_change(variables: Variables, value: ListOf | Record, has_any_keys: bo
     before = len(assumed.changing), len(assumed.hashed), len(assumed.adopted)
     names = {key for key, held in variables.state.items() if _is_alike(held, value)}
     (assumed.hashed if has_any_keys else assumed.changing).update(names)
+    if assumed.unrolled is not None and not has_any_keys:
+        fields = (key for key in names if variables.is_attribute(key) and not key.part)
+        assumed.changing |= {of_fields(key.name.rpartition(".")[2]) for key in fields}
     for item in variables.b.program.inputs:
         if item.facts.type_name == "builtins.list" and _is_alike(known.get(item.path), value):
             assumed.adopted[item.path] = item.facts
     if before != (len(assumed.changing), len(assumed.hashed), len(assumed.adopted)):
         raise Rewind
+
+
+def of_fields(name: str) -> Key:
+    """Stands for every attribute of that name."""
+    return Key("<field>", name)
 
 
 def _is_alike(one: Value | None, other: Value) -> bool:
@@ -98,6 +107,11 @@ def append(variables: Variables, container: Container, value: Value) -> None:
     if container.source or not container.is_list:
         raise Unsupported("a list is appended to, and its items are also replaced")
     _set(variables, container, repr(len(variables.made[container.holder].names)), value)
+
+
+def reverse(variables: Variables, container: Container) -> None:
+    for at, item in enumerate(reversed(variables.contents(container))):  # type: ignore[arg-type]
+        _set(variables, container, repr(at), item)
 
 
 def _require_order(

@@ -301,6 +301,7 @@ def _for_loop(cx: Context, node: ast.For) -> bool:
 def _unrolled(cx: Context, node: ast.For, items: Items) -> None:
     """Where the count is a variable, it is taken to be as large as the body's lists allow."""
     count, origin = sizes.subtract(items.stop, items.start), cx.b.origin
+    cx.variables.inputs.expect_constants(count)
     known, done = sizes.constant(count), 0
     while known is None or done < known:
         if max(done, known or 0) > LONGEST_UNROLLED:

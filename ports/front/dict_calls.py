@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from ports import ir
-from ports.front import containers, hashing, inlining, lookups, operations, strings
+from ports.front import containers, hashing, inlining, lookups, operations, strings, tables
 from ports.front.context import Context, Keywords
 from ports.front.instances import Apply
 from ports.front.syntax import brief
@@ -23,6 +23,7 @@ from ports.front.values import (
     Value,
     Word,
     literal,
+    number,
 )
 from ports.ir import folds, paths
 from ports.ops import text
@@ -54,6 +55,19 @@ def method(cx: Context, owner: Outer | Record, name: str, args: list[Value]) -> 
     return None
 
 
+def _with_known_keys(cx: Context, pairs: tuple[Value, ...]) -> dict[object, Value] | None:
+    entries: dict[object, Value] = {}
+    for pair in pairs:
+        match pair:
+            case Static(key) | Scalar(ir.Const(key)), item:
+                entries[key] = cx.variables.kept("item", item)
+            case Word() as word, item if word in (literals := cx.variables.inputs.heap.literals):
+                entries[literals[word]] = cx.variables.kept("item", item)
+            case _:
+                return None
+    return entries
+
+
 def built_in(
     cx: Context, node: ast.expr, function: str, args: list[Value], keywords: Keywords, apply: Apply
 ) -> Value | None:
@@ -61,6 +75,10 @@ def built_in(
     match function, args:
         case "builtins.dict", []:
             return Record(dict(keywords.items()))
+        case "builtins.dict", [tuple() as pairs] if tables.arrays_in(pairs) and (
+            entries := _with_known_keys(cx, pairs)
+        ):
+            return Record(entries | keywords, cx.b.loops)
         case _ if function in hashing.TYPES and not keywords:
             return hashing.made(cx, node, function, [operations.present(cx, each) for each in args])
         case "builtins.len", [Keyed(paths.Path() as path, table=None)]:
@@ -79,6 +97,7 @@ def built_in(
         case "builtins.str", [Scalar(expr) as whole] if cx.b.on_cpu and folds.is_integer(
             expr.dtype
         ):
+            whole = number(cx.variables.inputs.as_numeral(whole))
             digits: Any = inlining.call_op(cx, node, text.numeral, [whole], {})
             return replace(digits, is_numeral=True)
         case "builtins.str", [Text() | Character() | Static(str()) as string]:

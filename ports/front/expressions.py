@@ -172,6 +172,11 @@ def evaluate(cx: Context, node: ast.expr) -> Value:
             span = python_calls.items_of(cx.b, evaluate(cx, source))
             length = sizes.subtract(span.stop, span.start)
             return lists.repeated(cx.b, cx.variables.as_item(evaluate(cx, item)), length)
+        case ast.JoinedStr([ast.Constant(str(stem)), ast.FormattedValue(number_in)]) if (
+            stem.isidentifier() and not syntax.may_write(cx.frame.source, number_in)
+        ):
+            cx.variables.inputs.as_numeral(evaluate(cx, number_in))
+            return formatting.formatted(cx.b, node, partial(evaluate, cx))
         case ast.JoinedStr():
             return formatting.formatted(cx.b, node, partial(evaluate, cx))
         case ast.ListComp():
@@ -597,6 +602,8 @@ def _on_object(cx: Context, node: ast.expr, function: str, args: list[Value]) ->
             return instances.class_of(cx, owner)
         case "copy.copy" | "copy.deepcopy" as name, [owner] if classes_of(owner):
             return instances.copied(cx, owner, is_deep=name == "copy.deepcopy")
+        case "hasattr", [Outer() as owner, Static(str(name))] if classes_of(owner):
+            return literal(cx.variables.inputs.has_attribute(owner, name))
         case "isinstance", [value, kinds]:
             return instances.is_instance(cx, value, kinds)
     return None
@@ -651,8 +658,8 @@ def apply(
             cx, node, name, args, keywords, partial(apply, cx, node)
         ):
             return own
-        case Library(name, Picture() as picture) if not keywords:
-            return pictures.call(cx.variables.inputs, picture, name, args)
+        case Library(name, Picture() as picture):
+            return pictures.call(cx.variables.inputs, picture, name, args, keywords)
         case Library(name, None) if not keywords and (own := _on_object(cx, node, name, args)):
             return own
         case Function(frame=frames.Frame(called_at=ir.Origin())) if not cx.frame.called_at:

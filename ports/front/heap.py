@@ -60,6 +60,7 @@ def slot_path(family: Family, name: str) -> Path:
 class Heap:
     def __init__(self, b: Builder, assumed: Assumptions, catalogue: Catalogue) -> None:
         self.b, self.assumed, self.catalogue = b, assumed, catalogue
+        self.literals: dict[Word, object] = {}  # the words that the code spells out
         self.fields: dict[Slot, Field] = {}
         self.copied: set[str] = set()  # the types of which objects were taken by value
         b.objects = lambda: self.table
@@ -135,7 +136,9 @@ class Heap:
         else:
             raise NeedsConstant("a string that the code builds is kept or compared")
         name = f"word_{text.value}" if isinstance(text, Static) else f"{text.var.name}_word"
-        return Word(self._number(given, name, self._ask("word", given)))
+        word = Word(self._number(given, name, self._ask("word", given)))
+        self.literals |= {word: text.value} if isinstance(text, Static) else {}
+        return word
 
     def class_word(self, name: str) -> Word:
         word = self.single(self.catalogue.class_named(name), layouts.Word())

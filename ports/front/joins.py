@@ -26,6 +26,8 @@ class JoinPoint:
         self.known = assumed.joins.setdefault(place, new)
         joined = [key for key in self.known.types if not key.part]
         self.changed = changed | {*joined}
+        self.depth = len(variables.joins)
+        variables.settle_containers(lambda key, held: key in joined and held.holder.joins > 0)
         self.own: list[Key] = []  # cells and composites that no join point around this one has
         self.array_keys: list[Key] = []
         self.ends: list[State] = []
@@ -162,6 +164,7 @@ class JoinPoint:
 
     def arrive(self) -> None:
         """One path ends here."""
+        self.variables.settle_containers(lambda _, held: held.holder.joins > self.depth)
         state, resolve = self.variables.state, self.variables.inputs.resolve
         present = [key for key in self.array_keys if key in state]
         for key in present:

@@ -27,7 +27,6 @@ from ports.front.values import (
     supported,
     whole,
 )
-from ports.ir import folds
 from ports.ops.row import Access, Row
 
 Arguments = tuple[tuple[ir.Expr, ...], tuple[ir.Keyword, ...]]
@@ -142,7 +141,7 @@ def _stand_in(b: Builder, value: Value, longest: int, integer: int, ones: bool) 
                 raise ValueError("its arrays are too large to try")
             if ones:
                 return np.ones(lengths, dtype)
-            if len(lengths) > 1 and lengths[-1] == lengths[-2] and not folds.is_integer(dtype):
+            if len(lengths) > 1 and lengths[-1] == lengths[-2]:
                 return (np.ones(lengths) + np.eye(lengths[-1])).astype(dtype)
             return (np.arange(np.prod(lengths)).reshape(lengths) % lengths[-1]).astype(dtype)
         case Static(known):

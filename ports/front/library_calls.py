@@ -255,7 +255,7 @@ def _holds(cx: Context, node: ast.expr, when: When, args: list[Value], keywords:
             return cx.b.in_loop
         case When.SMALL_MATRIX, [Array() | tuple(), *_] if cx.b.in_loop:
             first, *others = (arrays.dense(cx.b, arg) for arg in args)
-            real = first.dtype == ir.FLOAT and {each.dtype for each in others} <= {ir.FLOAT, ir.INT}
+            real = {each.dtype for each in (first, *others)} <= {ir.FLOAT, ir.INT}
             return (
                 real and first.rank == 2 and cx.b.estimate(first.shape[0]) <= LARGEST_SMALL_MATRIX
             )

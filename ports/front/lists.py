@@ -64,12 +64,17 @@ def copied(b: Builder, *parts: Listed | ListOf, layout: Layout | None = None) ->
     shapes = [tables.shapes(layouts.Rows(layout), part) for part in parts]
     rooms = [[room and tuple(map(b.canonical, room[1:])) for room in found] for found in shapes]
     for found in rooms[1:]:
-        if found != rooms[0] and (b.in_loop or None in (*found, *rooms[0])):
-            raise Unsupported("lists are joined whose items may differ in their lengths")
         for one, two in zip(found, rooms[0], strict=True):
-            b.require(
-                sizes.all_of(*map(sizes.equal, one or (), two or ())), "items differ in shape"
+            same, reason = (
+                sizes.all_of(*map(sizes.equal, one or (), two or ())),
+                "items differ in shape",
             )
+            # Only a guard will do in a loop, where a kernel would run on.
+            if one != two and (
+                None in (one, two) or (b.in_loop and not b.assume(same, reason, True))
+            ):
+                raise Unsupported("lists are joined whose items may differ in their lengths")
+            b.require(same, reason)
     starts: list[ir.Expr] = [ir.ZERO]
     for part in parts:
         starts.append(sizes.add(starts[-1], tables.length(part)))

@@ -142,7 +142,7 @@ class _Attempts:
                     continue
                 refusal = Declined(b.origin.file, b.origin.line, str(error))
                 refusal.within = tuple((each.file, each.line) for each in error.within)
-                needs_constant |= isinstance(error, NeedsConstant)
+                needs_constant |= isinstance(error, NeedsConstant) or assumed.may_have_layers
                 self.may_need_pool |= b.has_lists and not isinstance(error, NoCounterpart)
                 self.refusals.append((len(variables.lines_reached), refusal))
                 if pools and isinstance(error, NoCounterpart):

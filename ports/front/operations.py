@@ -379,6 +379,10 @@ def operate(cx: Context, op: ast.AST, *operands: Value) -> Value:
     if true_arrays or all(isinstance(operand, Scalar) for operand in operands):
         return arrays.apply(cx.b, OPERATORS[type(op)], *operands, operator=True)
     match op, operands:
+        case ast.Mult(), (ListOf((Static(None),)), Scalar() as count) if (
+            layers := cx.variables.inputs.as_layer_count(count)
+        ):
+            return ListOf([NONE] * layers)
         case ast.Mult(), (ListOf((item,)), Scalar() as count) if not tables.arrays_in(item):
             if isinstance(item := cx.variables.as_item(item), ListOf):
                 raise Unsupported("a list holds one row many times")

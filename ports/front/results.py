@@ -111,7 +111,7 @@ def later_assignments(variables: Variables) -> Iterator[Assignment]:
     """What the entry does to the caller's objects and lists, once all has gone well."""
     inputs, writes = variables.inputs, variables.b.sharing.writes
     # Those that exist already come first.
-    keys = [*variables.assumptions.attributes, *variables.state]
+    keys = [*variables.assumptions.attributes, *variables.first_assigned, *variables.state]
     assigned = {key.path: key for key in keys if key.path and key in variables.state}
     for path in variables.assumptions.adopted:
         if assigned.keys() & {*paths.parts(path)}:

@@ -33,6 +33,7 @@ from ports.front.context import Context
 from ports.front.pool import handles_in
 from ports.front.syntax import brief
 from ports.front.values import (
+    NONE,
     Array,
     Container,
     Element,
@@ -85,6 +86,8 @@ def simple_statement(cx: Context, node: ast.stmt) -> None:
         case ast.Expr(value):
             if isinstance(value, ast.Call) and getattr(value.func, "attr", "") in _REORDERING:
                 _expect_store(cx, value.func)
+                if _reversed_layers(cx, value):
+                    return
             cx.variables.kept("unused", expressions.evaluate(cx, value))
         case ast.Assert(test):
             holds = expressions.condition(cx, test)
@@ -102,6 +105,27 @@ def simple_statement(cx: Context, node: ast.stmt) -> None:
             pass
         case _:
             raise NoCounterpart(f"`{brief(node)}` has no counterpart in a kernel")
+
+
+def _reversed_layers(cx: Context, call: ast.Call) -> bool:
+    match call:
+        case ast.Call(ast.Attribute(items, "reverse"), [], []) if layers := _layers(cx, items):
+            containers.reverse(cx.variables, layers)
+            return True
+    return False
+
+
+def _layers(cx: Context, items: ast.expr) -> Container | None:
+    """A list that is about to be changed, if loops are unrolled so that it can hold any arrays."""
+    if cx.variables.assumptions.unrolled is None or _unread(cx, items):
+        return None
+    checkpoint, held = cx.checkpoint(), expressions.evaluate(cx, items)
+    if isinstance(held, Container) and held.is_list:
+        return held
+    if isinstance(held, ListOf) and (not held or tables.arrays_in(held)):
+        containers.expect_change(cx.variables, held)
+    checkpoint.restore()
+    return None
 
 
 def _note_not_none(cx: Context, test: ast.expr) -> None:
@@ -159,8 +183,14 @@ def _append(cx: Context, items: ast.expr, item: ast.expr) -> None:
     if key and isinstance(held := cx.variables.state.get(key), Container):
         containers.append(cx.variables, held, expressions.evaluate(cx, item))
         return
+    if key not in cx.growing and (layers := _layers(cx, items)):
+        containers.append(cx.variables, layers, expressions.evaluate(cx, item))
+        return
     if key not in cx.growing and _appended_in_pool(cx, items, item):
         return
+    if key not in cx.growing and not _unread(cx, items):
+        is_array = isinstance(expressions.evaluate(cx, item), Array)
+        cx.variables.assumptions.may_have_layers |= is_array
     if key not in cx.growing:
         key = _callers_list(cx, items)
     value = expressions.evaluate(cx, item)
@@ -274,6 +304,7 @@ def _new_lists(cx: Context, target: ast.expr, node: ast.expr, value: Value) -> V
     """`value`, in which each list that is made here has room for what it will be given."""
     assumed = cx.variables.assumptions
     key = cx.frame.key(target.id) if isinstance(target, ast.Name) else None
+    key = containers.of_fields(target.attr) if isinstance(target, ast.Attribute) else key
     is_new = syntax.is_new_list(node) or syntax.is_new_dict(node)
     match target, node, value:
         case _, _, Record(fields) if is_new and key in assumed.hashed:
@@ -305,6 +336,12 @@ def _expect_store(cx: Context, target: ast.expr) -> None:
     key = cx.frame.holder(target.id).key(target.id) if isinstance(target, ast.Name) else None
     held = cx.variables.state.get(key) if key else None
     cx.variables.expect_shared([held] if held else [])
+    if (
+        isinstance(held, ListOf)
+        and held == (NONE,) * len(held)
+        and cx.variables.assumptions.unrolled is not None
+    ):
+        return  # it may be waiting for arrays
     if isinstance(held, ListOf) and (number := lists.flat_layout(held)):
         known = cx.variables.assumptions.list_items
         holders = [key for key, value in cx.variables.state.items() if value == held]

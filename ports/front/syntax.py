@@ -11,6 +11,7 @@ from ports.ops.row import Access
 from ports.source.liveness import Names, declared_outer, in_scope, names_bound, names_read
 from ports.source.project import SourceFile
 
+_DICT = ("dict", "<dict>")  # the second is what a comprehension is restated with
 Loop = ast.For | ast.While
 remembered = functools.lru_cache(4096)  # each attempt asks again of the same nodes
 bound_in = remembered(names_bound)
@@ -85,7 +86,7 @@ def is_new_list(node: ast.expr) -> bool:
 
 
 def is_new_dict(node: ast.expr) -> bool:
-    return isinstance(node, ast.Dict) or getattr(getattr(node, "func", None), "id", "") == "dict"
+    return isinstance(node, ast.Dict) or getattr(getattr(node, "func", None), "id", "") in _DICT
 
 
 def may_make_list(statement: ast.stmt) -> bool:

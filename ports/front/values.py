@@ -230,7 +230,7 @@ class Pandas:
 
 @dataclass(frozen=True)
 class Picture:
-    """One of Pillow's images, or with `is_access` what its `load()` gives."""
+    """One of Pillow's images, with `is_access` what its `load()` gives, or an `ImageDraw`."""
 
     source: Outer
     is_access: bool

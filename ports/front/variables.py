@@ -1,6 +1,7 @@
 """What each name stands for, at the point that the lowering has reached."""
 
 import ast
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import count
 
@@ -89,6 +90,7 @@ class Variables:
         self.looped_over: set[Made] = set()
         self.recursing: set[str] = set()  # the calls that have led to another of their function
         self.owners_assigned: list[Made | None] = []  # in order; None for one of the caller's
+        self.first_assigned: dict[Key, None] = {}  # attributes, in the order that Python adds them
         self.assumptions = assumptions
         self.state: State = {}
         self.nonlocals: dict[Key, int] = {}  # with how many join points are older than each
@@ -134,7 +136,7 @@ class Variables:
 
     def attributes(self) -> State:
         """Those of the caller's objects and of the code's own, as they are now."""
-        return {key: value for key, value in self.state.items() if self._is_attribute(key)}
+        return {key: value for key, value in self.state.items() if self.is_attribute(key)}
 
     def has_changed(self, before: State) -> bool:
         """Whether an object that was there `before` has been assigned an attribute since."""
@@ -301,14 +303,27 @@ class Variables:
         return composites.split(pattern, value)
 
     def bind(self, key: Key, value: Value) -> None:
-        if self._is_attribute(key):
+        if self.is_attribute(key):
             self.owners_assigned.append(self._owners.get(key.frame))
+            self.first_assigned.setdefault(key)
+            if isinstance(value, Container) and value.holder.joins == len(self.joins) > 0:
+                self.state[key] = value  # it may change until `settle_containers`
+                return
+        self._bind(key, value)
+
+    def settle_containers(self, is_due: Callable[[Key, Container], bool]) -> None:
+        """Attributes take the items that their lists and dicts have now, as paths are to join."""
+        for key, held in [*self.state.items()]:
+            if isinstance(held, Container) and self.is_attribute(key) and is_due(key, held):
+                self._bind(key, held)
+
+    def _bind(self, key: Key, value: Value) -> None:
         joined, value = self.is_joined(key), self.named(key, value)
         if early := self.placeholders.get(key):
             self.b.emit(ir.Assign, early.is_set, ir.TRUE)
         if joined or any(self._learns(at, key) for at in range(len(self.joins))):
             value = self.by_value(value)
-        if isinstance(value, Masked | MaskedRows) and (joined or self._is_attribute(key)):
+        if isinstance(value, Masked | MaskedRows) and (joined or self.is_attribute(key)):
             value = arrays.dense(self.b, value)
         self._expect(key, value)
         if joined and key in self.state:
@@ -338,7 +353,7 @@ class Variables:
             raise Unsettled(key, value)
         return value
 
-    def _is_attribute(self, key: Key) -> bool:
+    def is_attribute(self, key: Key) -> bool:
         return not key.frame or key.frame in self._owners or key in self.nonlocals
 
     def _learns(self, position: int, key: Key) -> bool:

@@ -94,6 +94,12 @@ class HasKey(Path):
 
 
 @dataclass(frozen=True)
+class HasAttribute(Path):
+    owner: Path
+    name: str
+
+
+@dataclass(frozen=True)
 class Tail(Path):
     """The empty slice at a list's end. Assigning to it extends the list."""
 
@@ -214,6 +220,8 @@ def spelled(path: Path, as_code: bool = False) -> str:
             return f"len({of(owner)})"
         case HasKey(owner, key):
             return f"({key!r} in {of(owner)} or None)"
+        case HasAttribute(owner, name):
+            return f"hasattr({of(owner)}, {name!r})"
         case Tail(owner):
             return f"{of(owner)}[len({of(owner)}) :]"
         case LastItems(owner, count):

@@ -52,13 +52,13 @@ def eliminate(a: Any, b: Any) -> Any:
 
 
 def det(a: Any) -> Any:
-    return eliminate(np.array(a), np.zeros(len(a)))
+    return eliminate(np.array(a, float), np.zeros(len(a)))
 
 
 def solve(a: Any, b: Any) -> Any:
     assert np.ndim(b) <= 2
     solution = np.array(b, float)
-    eliminate(np.array(a), solution)
+    eliminate(np.array(a, float), solution)
     return solution
 
 
@@ -73,7 +73,7 @@ def slogdet(a: Any) -> Any:
 
 
 def cholesky(matrix: Any, /) -> Any:
-    a = np.asarray(matrix)
+    a = np.asarray(matrix, float)
     assert a.shape[0] == a.shape[1]
     factor = np.zeros(a.shape)
     for row in range(len(a)):

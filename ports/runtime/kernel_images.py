@@ -9,10 +9,14 @@ import numpy as np
 
 from ports.runtime.kernel_guards import require
 
-_MODES = {1: "L", 3: "RGB", 4: "RGBA"}
+_MODES = {1: ("L",), 3: ("RGB", "HSV", "YCbCr"), 4: ("RGBA",)}
 
 
 def _image_of(painted: Any) -> Any:
+    if hasattr(painted, "point") and hasattr(painted, "_image"):  # an `ImageDraw`
+        image = painted._image
+        require(image.im is painted.im and image.mode == painted.mode, "a drawing is blended in")
+        return image
     if hasattr(painted, "mode"):
         return painted
     image, core = _loaded_image(painted)
@@ -46,8 +50,12 @@ def _first_pixel(image: Any) -> Any:
 
 def pixels_of(xp: Any, painted: Any, bands: int) -> Any:
     image = _image_of(painted)
-    require(image.mode == _MODES[bands], "an image has another mode")
+    require(image.mode in _MODES[bands], "an image has another mode")
     return xp.asarray(np.array(image).reshape(image.height, image.width, bands))
+
+
+def require_one_image(painted: Any, other: Any) -> None:
+    require(_image_of(painted).im is _image_of(other).im, "two names no longer lead to one image")
 
 
 def require_other_images(painted: Any, *others: Any) -> None:

@@ -159,10 +159,26 @@ def image_behind(access: Any) -> Any:
         access[0, 0] = first
 
 
+def drawn_image(value: object) -> Any:
+    """For one of Pillow's `ImageDraw`s that has no font of its own: the image that it paints."""
+    own = vars(value) if type(value).__module__ == "PIL.ImageDraw" else {}
+    image = own.get("_image")
+    return image if image and image.im is own.get("im") and "font" not in own else None
+
+
+_image_once_behind = functools.lru_cache(8)(image_behind)  # which looks through all objects
+
+
+def _image_of(picture: Any) -> Any:
+    is_access = type(picture).__name__ == "PixelAccess"
+    return (_image_once_behind(picture) if is_access else drawn_image(picture)) or picture
+
+
 def _bands_of(value: object) -> int | None:
     """How many bytes a pixel has, for one of Pillow's images or for what its `load()` gives."""
-    if is_a(value, "PIL.Image", "Image"):
-        return {"L": 1, "RGB": 3, "RGBA": 4}.get(value.mode)  # type: ignore[attr-defined]
+    if is_a(value, "PIL.Image", "Image") or drawn_image(value):
+        bands = {"L": 1, "RGB": 3, "HSV": 3, "YCbCr": 3, "RGBA": 4}
+        return bands.get(value.mode)  # type: ignore[attr-defined]
     if type(value).__name__ == "PixelAccess":
         with contextlib.suppress(IndexError):
             first = value[0, 0]  # type: ignore[index]
@@ -223,6 +239,7 @@ class _Describer:
     def __init__(self, project: str) -> None:
         self.project = project
         self.arrays: list[tuple[Any, Facts]] = []
+        self.pictures: list[tuple[Any, Facts]] = []
         self.contained = 0
         self.followed = 0
 
@@ -258,6 +275,9 @@ class _Describer:
         for group in overlapping([array for array, _ in self.arrays]):
             for index in group if len(group) > 1 else ():
                 self.arrays[index][1]["alias_group"] = min(group)
+        images = [id(_image_of(each)) for each, _ in self.pictures] if self.pictures[1:] else []
+        for image, (_, facts) in zip(images, self.pictures, strict=False):
+            facts["alias_group"] = -1 - images.index(image)
 
     def _classify(self, value: Any, facts: Facts) -> Iterable[tuple[str, object]]:
         """Fill in the value's own facts, and return the members to describe in turn."""
@@ -326,6 +346,7 @@ class _Describer:
             return ()
         if bands := _bands_of(value):
             facts.update(kind="object", dtype="uint8", shape=(bands,))
+            self.pictures.append((value, facts))
             return ()
         members = self._class_members(cls)
         if cls is functools.partial:

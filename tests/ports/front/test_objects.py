@@ -6,7 +6,7 @@ from types import FunctionType
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from ports.port import Declined
 from tests.support import object_programs as programs
@@ -141,3 +141,26 @@ def test_falls_back_past_what_it_was_made_for(tmp_path, name, position, other):
     args = [*args[:position], other, *args[position + 1 :]]
     with pytest.raises(port.interpret().module.Fallback):
         run_port(port, *args)
+
+
+def blur_by_points(image, seen, pen, shift):
+    for x in range(1, 5):
+        for y in range(image.height):
+            red, green, blue = seen[x - 1, y]
+            pen.point((x + shift, y), (red + 200, green - 9, blue))
+            pen.point([x, y - shift], fill=(x << 21) + (y << 10) + red - 2**22)
+
+
+@pytest.mark.parametrize("shift", [0, -3, 2])
+def test_an_image_with_its_pixels_and_a_drawing_on_it(tmp_path, shift):
+    def given(image):
+        return image, image.load(), ImageDraw.Draw(image), shift
+
+    image, expected, other = (Image.frombytes("RGB", (5, 3), bytes(range(45))) for _ in range(3))
+    port = Compiled(tmp_path, blur_by_points, "cpu", given(image)).interpret()
+    run_port(port, *given(image))
+    blur_by_points(*given(expected))
+    assert image == expected != other
+    for pen in (ImageDraw.Draw(other), ImageDraw.Draw(image, "RGBA")):
+        with pytest.raises(port.module.Fallback):
+            run_port(port, image, image.load(), pen, shift)

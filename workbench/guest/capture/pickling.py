@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from ..boot import load_package
-from ..facts import global_names, image_behind, is_a, project_path
+from ..facts import drawn_image, global_names, image_behind, is_a, project_path
 from ..unpatch import see_through
 from . import rebuild
 from .randomness import global_generator, global_generator_ids
@@ -222,6 +222,8 @@ class ValueWriter:
             return cls, (value.format,)
         if cls.__name__ == "PixelAccess" and (image := image_behind(value)):
             return rebuild.pixel_access, (image,)
+        if image := drawn_image(value):
+            return cls, (image, value.mode), {"ink": value.ink, "fill": value.fill}
         if is_a(value, "tqdm.std", "tqdm"):
             return rebuild.quiet_bar, (value.iterable, value.total, value.n)
         if cls in _LOCKS:

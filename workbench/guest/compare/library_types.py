@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..facts import image_behind, is_a
+from ..facts import drawn_image, image_behind, is_a
 from .figures import drawn_parts, is_drawing
 
 TENSOR_VALUES = "[...]"
@@ -30,7 +30,8 @@ def parts_of(value: Any) -> Parts | None:
         return "closed" if value.closed else "open", {}
     if is_a(value, "tqdm", "tqdm"):  # the rest is times and rates
         return f"{value.n} of {value.total}", {}
-    if type(value).__name__ == "PixelAccess" and (image := image_behind(value)):
+    is_access = type(value).__name__ == "PixelAccess"
+    if image := image_behind(value) if is_access else drawn_image(value):
         return "", {".image": image}
     if is_a(value, "PIL.Image", "Image"):
         with contextlib.suppress(OSError, ValueError):  # it is closed

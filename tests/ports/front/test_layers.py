@@ -1,0 +1,97 @@
+"""Networks that keep their layers in lists and dicts, as classes are usually written."""
+
+import textwrap
+
+import numpy as np
+import pytest
+
+from ports.port import Declined
+from tests.support.kernel_ports import Compiled
+from tests.support.porting import load_module
+
+PROGRAM = """\
+import numpy as np
+
+class Net:
+    def __init__(self, sizes):
+        self.depth = len(sizes) - 1
+        self.w = [np.full(pair, 0.1) for pair in zip(sizes, sizes[1:])]
+        self.named = {{f"W{{at + 1}}": w.copy() for at, w in enumerate(self.w)}}
+
+    def forward(self, x):
+        self.seen, self.sums = [x], []
+        for at in range(len(self.w)):
+            self.sums.append(self.seen[-1] @ self.w[at])
+            self.seen.append(np.tanh(self.sums[at]))
+        return self.seen[-1]
+
+def work(net, x):
+    for _ in range(3):
+{}
+"""
+COMPILED = {
+    "gradients put in front": """
+        error, steps = net.forward(x) - 1, []
+        for at in reversed(range(net.depth)):
+            steps.insert(0, net.seen[at].T @ error)
+            error = error @ net.w[at].T
+        for w, step in zip(net.w, steps):
+            w -= 0.1 * step""",
+    "gradients in place of None": """
+        errors = [None] * net.depth
+        errors[-1] = net.forward(x) - 1
+        for at in range(net.depth - 2, -1, -1):
+            errors[at] = errors[at + 1] @ net.w[at + 1].T
+        for at in range(net.depth):
+            net.w[at] -= 0.1 * net.seen[at].T @ errors[at]""",
+    "gradients that are reversed": """
+        errors = [net.forward(x) - 1]
+        for w in net.w[:0:-1]:
+            errors.append(errors[-1] @ w.T)
+        errors.reverse()
+        net.w[0] -= 0.1 * x.T @ errors[0]""",
+    "keys made of numbers": """
+        net.cache = {"A0": x}
+        for at in range(1, net.depth + 1):
+            net.cache[f"A{at}"] = net.cache["A" + str(at - 1)] @ net.named[f"W{at}"]
+        shrunk = {key: 0.1 * w for key, w in net.named.items()}
+        for key in net.named:
+            net.named[key] -= shrunk[key] * net.cache[f"A{net.depth}"].mean()""",
+    "asking for attributes": """
+        if hasattr(net, "w") and not hasattr(net, "frozen"):
+            net.w[0] *= 2""",
+}
+
+
+def compiled(folder, body):
+    source = PROGRAM.format(textwrap.indent(textwrap.dedent(body), " " * 8))
+    module = load_module(folder / "layers.py", source)
+    module.work.has_counts = True
+    return Compiled(folder, module.work, "cpu", (module.Net([2, 4, 3]), np.eye(2))), module.Net
+
+
+@pytest.mark.parametrize("name", COMPILED)
+def test_it_agrees(name, tmp_path):
+    port, net = compiled(tmp_path, COMPILED[name])
+    x = np.random.default_rng(0).normal(size=(5, 3))
+    assert port.interpret().agrees_on(net([3, 2, 6]), x), port.reason
+    assert not port.agrees_on(net([3, 2, 6, 2]), x)
+
+
+def test_an_attribute_that_was_absent_falls_back(tmp_path):
+    port, net = compiled(tmp_path, COMPILED["asking for attributes"])
+    frozen = net([2, 4, 3])
+    frozen.frozen = True
+    assert not port.interpret().agrees_on(frozen, np.eye(2))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "if not hasattr(net, 'speed'):\n    net.speed = 0\nnet.speed += 1",
+        "net.forward(x)\nif x[0, 0] > 0:\n    net.seen.append(x)",
+    ],
+)
+def test_what_differs_from_round_to_round_is_declined(body, tmp_path):
+    with pytest.raises(Declined):
+        compiled(tmp_path, body)
