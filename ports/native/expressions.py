@@ -51,7 +51,9 @@ def loaded(name: str) -> ast.Name:
 
 def is_literal(node: ast.expr) -> bool:
     match node:
-        case ast.UnaryOp(ast.USub(), ast.Constant(int() | float())) | ast.Constant():
+        case ast.UnaryOp(ast.USub(), ast.Constant(number)):
+            return type(number) in (int, float)
+        case ast.Constant():
             return True
     return isinstance(node, ast.Tuple) and all(map(is_literal, node.elts))
 

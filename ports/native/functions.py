@@ -20,6 +20,7 @@ from ports.native.expressions import (
 from ports.source import liveness
 from ports.source.project import first_line
 
+_SHOW_TRACEBACKS = {"exc_info", "print_exc", "format_exc", "exception"}
 _WITH = """
 manager = given
 leave = kind(manager).__exit__
@@ -357,6 +358,9 @@ class FunctionWriter(Expressions):
                 self._block(node.finalbody)
 
         def handle() -> None:
+            words = {getattr(part, "attr", "") for each in node.handlers for part in ast.walk(each)}
+            if words & _SHOW_TRACEBACKS or any(handler.name for handler in node.handlers):
+                c.emit("trace_back(function, line);")  # which is too slow to do for every error
             with self._handling() as error:
                 for handler in node.handlers:
                     other, name = c.fresh("otherwise"), handler.name

@@ -25,7 +25,7 @@ from ports.source.project import Project, SourceFile, last_line
 
 LIBRARY = "cpu-objects"
 PYTHONS = ("3.11", "3.12", "3.13")  # whose layouts the support code knows
-MOST_LINES = 12_000  # of C, which take some tens of seconds to compile
+MOST_LINES = 8_000  # of C, which take some ten seconds to compile
 _ALSO_NUMPYS = frozenset({"sum", "min", "max", "any", "all", "abs", "round"})
 _BUILTINS = _ALSO_NUMPYS | {
     "range", "enumerate", "zip", "len", "int", "float", "list", "tuple", "set", "sorted",
@@ -177,7 +177,8 @@ class _Module:
                 return
             waiting.remove(reached[0])
             words |= _words(*reached[0].node.body)
-            self._add_helper(reached[0], region.region)
+            if not _only_draws(reached[0].node):
+                self._add_helper(reached[0], region.region)
 
     def _add_helper(self, function: _Function, region: Region) -> None:
         scope, source = function.scope, function.scope.source
@@ -237,6 +238,12 @@ def _functions(source: SourceFile, region: Region) -> Iterator[_Function]:
             yield _Function(
                 HostScope(source, replace(whole, inputs=liveness.parameters(node))), node
             )
+
+
+def _only_draws(node: ast.FunctionDef) -> bool:
+    """Then compiling it would only cost time."""
+    has_loop = any(isinstance(part, liveness.Loop | ast.comprehension) for part in ast.walk(node))
+    return not has_loop and not {"plt", "ax", "sns"}.isdisjoint(_words(*node.body))
 
 
 def _is_special(name: str) -> bool:
