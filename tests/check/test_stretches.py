@@ -305,3 +305,25 @@ def test_a_grid_of_lists_is_cut_in_every_row(new):
     assert scope["grid"] == [[float(i - j) for j in range(new)] for i in range(new)]
     assert scope["same"] is scope["grid"] and scope["last"] is scope["grid"][-1]
     assert scope["n"] == new
+
+
+def test_a_graph_is_cut_with_its_edges():
+    ring = {node: [((node + 1) % 100, 0.5), (node // 2, 2.0)] for node in range(100)}
+    change_extent(scope := {"ring": ring, "n": 100}, 100, 3)
+    edges = {0: [(1, 0.5), (0, 2.0)], 1: [(2, 0.5), (0, 2.0)], 2: [(1, 2.0)]}
+    assert scope == {"ring": edges, "n": 3}
+
+
+@pytest.mark.slow
+def test_a_global_that_only_a_helper_names_is_cut(stretched):
+    source = """
+        STEPS = 10**12
+        def decay(x):
+            for step in range(STEPS):
+                x *= 0.5
+        def work(x):
+            return decay(x)
+        work(1.0)
+    """
+    lead = stretched(source)[1].stretches.lead
+    assert [cut.name for cut in lead.short.cuts] == ["STEPS"] and not lead.is_guessed

@@ -208,10 +208,16 @@ class PortEvaluator:
         cut_job, cut_candidate = self._with_literals_cut(job, candidate)
         found = compare(cut_job, cut_candidate)
         if found.correct is None and cut_job.stretches and not cut_job.stretches.lead.keeps_whole:
-            whole = replace(job, stretches=None)
+            whole, lead = replace(job, stretches=None), cut_job.stretches.lead
             if found.mismatches:  # rounding explains them, and they grow with every round
                 found = next(self._on_fewer_rounds(job, candidate), found)
-            elif budget.affords(replays_s(whole)):
+            elif lead.long and lead.long != lead.short:  # its first output may come later
+                found = compare(on_stretch(job, lead.long), candidate)
+            if (
+                found.correct is None
+                and not found.mismatches
+                and budget.affords(replays_s(whole) / 2)
+            ):
                 cut_job, cut_candidate, found = whole, candidate, compare(whole, candidate)
         check = replace(check, comparison=found)
         if found.correct is not None or timing_s == math.inf:

@@ -104,7 +104,7 @@ class Race:
         return any(tried == region for tried, _ in self._drafts)
 
     def has_kept(self, region: Region) -> bool:
-        """Kernels for a part of it may well beat a port on Python's objects, so that is left out."""
+        """Kernels for a part of it may beat a port on Python's objects, which is left out."""
         return any(c.region == region and c.library != ON_OBJECTS for c in self._kept())
 
     def _race_on_objects(self, regions: Regions) -> None:

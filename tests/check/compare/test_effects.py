@@ -111,6 +111,12 @@ HISTOGRAM = """
     work(rng.integers(0, 100_000, 1000))
 """
 
+PICKS = """
+    def work(rows):
+        return [row for row in rows if row[0] {} 2], rows[1][0]
+    rows = [[0.5, 1], [1.5, 0], [2.5, 1]] * 9
+    work(rows)
+"""
 PAIRS = [
     wrong(
         "global_not_counted", GLOBALS, "(__import__('app').totals.__iadd__(x), x.sum())[1]", "calls"
@@ -211,6 +217,8 @@ PAIRS = [
         "{}[x]",
         "only raised",
     ),
+    right("picks_rows", PICKS.format("<"), PICKS.format("<").rpartition("rows =")[0]),
+    wrong("picks_other_rows", PICKS.format("<"), PICKS.format(">").rpartition("rows =")[0]),
     untold(
         "does_nothing",
         """

@@ -20,7 +20,7 @@ def reading(thresholds=(), branches=True):
 
 def perturbed(value, bold, **original):
     scope = {"x": value.copy()}
-    assert Perturber(bold, reading(**original)).perturb(scope, ["x"])
+    assert Perturber("bold" if bold else "gentle", reading(**original)).perturb(scope, ["x"])
     new = scope["x"]
     assert (type(new), new.dtype, new.shape) == (type(value), value.dtype, value.shape)
     assert (new != value).sum() > 0
@@ -86,7 +86,7 @@ def test_the_range_is_kept_for_an_original_without_branches(rng):
 def test_overlapping_views_still_overlap():
     buffer = np.random.default_rng(0).normal(size=100)
     scope = {"late": buffer[10:], "early": buffer[:-10]}
-    Perturber(True, reading()).perturb(scope, list(scope))
+    Perturber("bold", reading()).perturb(scope, list(scope))
     assert np.shares_memory(scope["late"], scope["early"])
 
 

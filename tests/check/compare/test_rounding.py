@@ -57,6 +57,25 @@ CHAOS_PORT = """
         return x
 """
 SCATTERED_CHAOS = CHAOS.format("rng.random(500)")
+# Only inputs that are moved by more than some amount make it chaotic, and its errors then soar.
+BLOWS_UP = """
+    def work(x):
+        steps = 1 if np.allclose(x, np.linspace(0.1, 0.9, 50) ** 2, 0, {}) else 200
+        y = np.abs(np.sin(x))
+        for _ in range(steps):
+            y = {}
+        return {}
+"""
+
+
+def blown_up(calm, result):
+    original = BLOWS_UP.format(calm, "3.9 * y * (1 - y)", result)
+    far_off = f"{result} * (1e9 if steps > 1 else 1)"
+    call = "    work(np.linspace(0.1, 0.9, 50) ** 2)"
+    never = '    GPUBENCH_NEVER_GIVEN = ["ties", "edges", "nan"]\n'
+    return original + call, BLOWS_UP.format(calm, "3.9 * (y - y * y)", far_off) + never
+
+
 DIFFUSION = """
     def work(u, steps):
         for _ in range(steps):
@@ -134,6 +153,9 @@ PAIRS = [
         "bit-exact",
         True,
     ),
+    right("blown_up_unless_slightly_perturbed", *blown_up(0.002, "y")),
+    wrong("far_off_on_any_perturbed_input", *blown_up(1e-12, "y")),
+    wrong("steady_and_wrong_beside_a_blow_up", *blown_up(0.002, "y, x")),
     untold("chaos_from_round_start", CHAOS.format("0.2"), CHAOS_PORT.format("3.9 * (x - x * x)")),
     right("diffusion_regrouped", DIFFUSION, DIFFUSION_PORT.format("steps")),
     wrong("diffusion_one_step_short", DIFFUSION, DIFFUSION_PORT.format("steps - 1")),

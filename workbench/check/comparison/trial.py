@@ -24,6 +24,8 @@ LONG_CALL_S = 2.0
 GUARD_VARIATIONS: tuple[Variation, ...] = ("size", "index", "dtype", "aliased")
 RECORDING_RULES = ("estimators", "communities", "unordered", TASK_STREAMS_RULE)
 
+BLOWN_UP = Finding("unclear", reason="rounding alone moves the original far, wherever they differ")
+
 Found = TypeVar("Found")
 
 
@@ -49,6 +51,7 @@ class Trial:
         self._spec = candidate.port
         self._generated = candidate.port.mode == "function"
         self._captured = captured_cases(job, candidate)
+        self._blown_up: dict[Case, Finding] = {}
 
     def run(self, vary: bool) -> None:
         """Findings go to the ledger. Raises `PortFailed` if the port dies."""
@@ -57,8 +60,7 @@ class Trial:
             perturbed = list(self._chosen_to_vary(taken if vary else ()))
             self._referee.upcoming = self._ahead(perturbed)
             for case in reversed(perturbed):  # the port has just seen the arrays of the last call
-                if not self._judged(self._check_perturbed, case):
-                    self._judged(self._check_perturbed, replace(case, variation="gentle"))
+                self._check_ever_gentler(case)
             self._referee.upcoming = []
             guarded = perturbed[:1] if self._generated else []
             for case in guarded:
@@ -191,6 +193,19 @@ class Trial:
             written = () if self._generated else self._require_original(case).written
             yield replace(case, variation="bold", generated=self._generated, written=written)
 
+    def _check_ever_gentler(self, bold: Case) -> None:
+        """Inputs may blow a simulation up, and errors then have no typical size.
+
+        A difference there stands, unless the port agrees on inputs that the original is steady on.
+        """
+        self._blown_up, last = {}, bold
+        if not self._judged(self._check_perturbed, bold):
+            last = replace(bold, variation="gentle")
+            if not self._judged(self._check_perturbed, last) and self._blown_up:
+                self._judged(self._check_perturbed, last := replace(bold, variation="slight"))
+        for case, finding in self._blown_up.items():
+            self._record(case, BLOWN_UP if self._ledger.agreed(last) else finding)
+
     def _check_perturbed(self, case: Case) -> bool:
         """False if these inputs told nothing: out of the original's domain, or too sensitive."""
         expected = self._original.replayed(case)
@@ -254,6 +269,9 @@ class Trial:
         if is_extreme and finding.status == "differs" and not finding.past_limit:
             # Such inputs can be far worse conditioned than any that the program has.
             finding = ONLY_ROUNDING
+        if case.is_perturbed and finding.is_blown_up:
+            self._blown_up[case] = finding
+            return finding
         self._record(case, finding)
         if finding.status == "agrees" and not expected.raised and not self._ledger.is_proved:
             self._ledger.add_proof(self._referee.prove(finding))

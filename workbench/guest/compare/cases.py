@@ -39,8 +39,8 @@ def _vary(call: replay.Call, case: Case, project: str) -> bool:
     # A user's port may hold its own copy of the program's constants, so those stay as they are.
     allowed = scope if case.generated else {*call.parameters, *case.written}
     names = [name for name in scope if name in allowed]
-    if variation in ("bold", "gentle"):
-        perturber = Perturber(variation == "bold", read_original(call, project))
+    if case.is_perturbed:
+        perturber = Perturber(str(variation), read_original(call, project))
         return perturber.perturb(scope, names, case.written)
     if variation == "aliased":
         return guards.aliased(scope, call.parameters, case.written)

@@ -44,6 +44,7 @@ class Tally:
         self.wrong: list[Discrepancy] = []
         self.close: list[Discrepancy] = []  # of `wrong`, those that more runs might still excuse
         self.unstable: list[Discrepancy] = []  # where the original disagrees with itself
+        self.blown_up = 0  # of `wrong`, those where it does so too, but by far less
         self.unreadable: list[str] = []
         self.rules: dict[str, None] = {}
         self.values = 0
@@ -66,6 +67,7 @@ class Tally:
             bit_exact=self.bit_exact,
             widest_tolerance=self.widest_tolerance,
             past_limit=self.past_limit,
+            is_blown_up=0 < self.blown_up == len(self.wrong),
         )
 
     def _reason(self) -> str | None:
@@ -202,6 +204,7 @@ class Judge:
             tally.unstable.append(mismatch)
         else:
             tally.wrong.append(mismatch)
+            tally.blown_up += difference.unstable > difference.count / 2
             if not difference.past_limit and context.given is None:
                 tally.close.append(mismatch)
             tally.final |= difference.past_limit and difference.steady

@@ -3,7 +3,8 @@
 Zeros, NaNs, symmetry, definiteness, order, even axes, unit sums, distinctness and the range of
 integers are always kept, and a few values land on the thresholds that the original compares with. A
 gentle perturbation stops there. A bold one also changes float arguments, draws integers afresh and,
-if the original has branches, leaves the captured range: it crosses zero and adds outliers.
+if the original has branches, leaves the captured range: it crosses zero and adds outliers. A
+slight one only moves floats, by a thousandth.
 """
 
 from __future__ import annotations
@@ -19,16 +20,17 @@ from .outcome import Array
 from .reading import Reading
 from .tolerance import CHUNK, chunks, magnitude
 
-GENTLE_STEP = 0.25
+GENTLE_STEP, SLIGHT_STEP = 0.25, 1e-3
 OUTLIER_SHARE = 0.03
 OUTLIER_REACH = 4.0
 THRESHOLD_SHARE = 0.005
 
 
 class Perturber(Rewriter):
-    def __init__(self, bold: bool, reading: Reading) -> None:
+    def __init__(self, variation: str, reading: Reading) -> None:
         super().__init__(self._perturbed)
-        self._bold = bold
+        self._bold = bold = variation == "bold"
+        self._step = SLIGHT_STEP if variation == "slight" else GENTLE_STEP
         self._reading = reading
         self._leaves_range = bold and reading.has_branches()
         self._thresholds = np.array([])
@@ -39,7 +41,8 @@ class Perturber(Rewriter):
     ) -> bool:
         if self._bold:
             self._shrink_floats(scope, names)
-        self._thresholds = np.array(self._reading.thresholds(), float)
+        if self._step == GENTLE_STEP:
+            self._thresholds = np.array(self._reading.thresholds(), float)
         fields = [name for name in names if structure.is_float_array(scope[name])]
         axes = [
             name
@@ -64,7 +67,7 @@ class Perturber(Rewriter):
         if array.ndim == 0:
             return None
         if array.dtype.kind in "biu" or structure.is_mask(array):
-            return self._redrawn(array)
+            return self._redrawn(array) if self._step == GENTLE_STEP else None
         if not array.any():
             return None
         if structure.is_mirrored(array) or structure.is_triangular(array):
@@ -89,7 +92,7 @@ class Perturber(Rewriter):
 
     def _factors(self, count: int) -> Array:
         """Scaling rows and columns alike keeps symmetry, zeros, signs and definiteness."""
-        return 1 + GENTLE_STEP * self._random.uniform(-1, 1, count)
+        return 1 + self._step * self._random.uniform(-1, 1, count)
 
     def _shaken(self, array: Array, leave_range: bool) -> Array:
         new = np.array(array, order="C")
@@ -110,7 +113,11 @@ class Perturber(Rewriter):
         for part in chunks(flat.size):
             old = flat[part]
             noise = table[self._random.integers(table.size - old.size + 1) :][: old.size]
-            moved = old + noise if leave_range else _gently_moved(old, noise, spread, low, high)
+            moved = (
+                old + noise
+                if leave_range
+                else _gently_moved(old, self._step * noise, spread, low, high)
+            )
             np.copyto(old, moved, "unsafe", where=(old != 0) & np.isfinite(old))
         landings = self._landings(flat.size, spread)
         if not leave_range:
@@ -146,5 +153,5 @@ class Perturber(Rewriter):
 
 
 def _gently_moved(old: Array, noise: Array, spread: float, low: float, high: float) -> Array:
-    moved = old + GENTLE_STEP * np.minimum(np.abs(old), spread) * noise
+    moved = old + np.minimum(np.abs(old), spread) * noise
     return moved if low == high else np.where((moved < low) | (moved > high), old, moved)

@@ -53,7 +53,7 @@ class PortReplayer:
         case, out = request.case, request.out
         if (call := load_case(case, request.project)) is None:
             return NOT_APPLICABLE
-        if case.variation in ("bold", "gentle"):
+        if case.is_perturbed:
             self._reuse_last_arrays(call)
         recording = Recording(call, request, ArrayStore.beside(out))
         self._fault = None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
@@ -15,7 +16,7 @@ from ..messages.compare import (
 )
 from .judge import Judge
 from .outcome import Array, Leaf, Leaves, Outcome, sample_of
-from .snapshot import SAME_OBJECT
+from .snapshot import LONG_SEQUENCE, SAME_OBJECT
 from .tolerance import CHUNK, Tolerance, chunks, distance, is_poison, scale_of
 
 PLANTED_LIMITS = 4
@@ -51,12 +52,20 @@ def _effects(original: Outcome) -> Iterator[str]:
 def _is_effect(original: Outcome, path: str) -> bool:
     leaf = original.after[path]
     if leaf.dtype is None:
-        is_input = (leaf.text or "").startswith(SAME_OBJECT)
+        text = leaf.text or ""
+        is_input = text.startswith(SAME_OBJECT) and not _is_picked(original, text)
         return leaf.known and leaf.type_name != "NoneType" and not is_input
     if leaf.size and is_poison(leaf.array.reshape(-1)[:: leaf.size // CHUNK | 1]).all():
         return False
-    earlier = [original.before[path]] if path in original.before else original.input_arrays()
-    return not any(_as_good_as(leaf, given) for given in earlier)
+    before = original.before
+    earlier = [path] if path in before else (at for at in before if not _is_picked(original, at))
+    return not any(_as_good_as(leaf, before[at]) for at in earlier)
+
+
+def _is_picked(original: Outcome, given: str) -> bool:
+    """To take the right items out of a long list, as a search or a filter does, is work."""
+    item = re.match(r"(.*?)\[\d+\]", given.removeprefix(SAME_OBJECT))
+    return bool(item and f"{item[1]}[{LONG_SEQUENCE}]" in original.before)
 
 
 def _as_good_as(result: Leaf, given: Leaf) -> bool:

@@ -45,7 +45,7 @@ class Reading:
         self.names: set[str] = set()
         self._scope = scope
         self._project = project
-        self._code: dict[types.CodeType, dict[str, Any]] = {}  # with its globals
+        self._code: dict[types.CodeType, dict[str, Any]] = {}  # with the globals that it names
         self._owners: dict[int, Any] = {}
         # A loop at the top level leaves its variables behind, but only where the original has run.
         steps = dis.get_instructions(function)
@@ -155,13 +155,13 @@ class Reading:
         code = function.__code__
         if code in self._code or not project_path(code.co_filename, self._project):
             return
-        outer = {n: v for n, v in function.__globals__.items() if n not in self._left_behind}
         for inner in nested_code(code):
+            named = (name for name in inner.co_names if name not in self._left_behind)
+            outer = {n: function.__globals__[n] for n in named if n in function.__globals__}
             self._code[inner] = outer
             self.names.update(inner.co_names)
-            for name in inner.co_names:
-                if name in outer:
-                    self._follow(outer[name])
+            for value in outer.values():
+                self._follow(value)
 
     def _follow_attributes(self) -> bool:
         """Follow the methods and module members that the code names. False when none was new."""

@@ -12,7 +12,8 @@ from .wire import remote
 ARRAYS_SUFFIX = ".arrays"  # of the folder that holds a replay's arrays, beside its outcome
 
 EdgeCase = Literal["ties", "edges", "repeats", "nan", "infinity", "limits"]
-Variation = Literal["bold", "gentle", "dtype", "aliased", "index", "size", EdgeCase]
+Perturbation = Literal["bold", "gentle", "slight"]
+Variation = Literal[Perturbation, "dtype", "aliased", "index", "size", EdgeCase]
 # What the original's code shows of itself.
 Trait = Literal[
     "compares", "tests for NaN", "leaves ties open", "sorts", "rounds to even", "accumulates"
@@ -20,6 +21,7 @@ Trait = Literal[
 VARIATION_NAMES: dict[Variation, str] = {
     "bold": "perturbed",
     "gentle": "gently perturbed",
+    "slight": "slightly perturbed",
     "dtype": "with another dtype",
     "aliased": "with one array passed twice",
     "index": "with an index out of range",
@@ -52,6 +54,10 @@ class Case:
     @property
     def is_edge_case(self) -> bool:
         return self.variation in get_args(EdgeCase)
+
+    @property
+    def is_perturbed(self) -> bool:
+        return self.variation in get_args(Perturbation)
 
     @property
     def captured(self) -> Case:
@@ -142,6 +148,7 @@ class Finding:
     bit_exact: bool = False
     widest_tolerance: float = 0.0  # as a part of the data's scale
     past_limit: bool = True  # by more than any derived tolerance could allow
+    is_blown_up: bool = False  # wherever it differs, the original too is past that limit
     question: Question | None = None  # that it answers
 
 

@@ -7,6 +7,7 @@ import inspect
 import os
 import sys
 import types
+from collections import ChainMap
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -110,15 +111,30 @@ def load_call(path: str | os.PathLike[str], project: str | os.PathLike[str]) -> 
         sys.argv[:] = record.argv or sys.argv
         for group, name, value in read_values(stream, folder, project, read_arrays(folder)):
             groups.setdefault(group, {})[name] = value
-        call = Call(folder, project, record, groups)
+    scope, pinned = groups["scope"], []
     if (folder / ENTRY_TYPES_FILE).exists():
-        retype_numbers(call.scope, decode(dict[str, str], (folder / ENTRY_TYPES_FILE).read_bytes()))
+        retype_numbers(scope, decode(dict[str, str], (folder / ENTRY_TYPES_FILE).read_bytes()))
     if (folder / CUTS_FILE).exists():
-        cuts = decode(list[Cut], (folder / CUTS_FILE).read_bytes())
-        call.pinned = apply_cuts(call.scope, cuts)
+        pinned = apply_cuts(_Reached(groups), decode(list[Cut], (folder / CUTS_FILE).read_bytes()))
+    call = Call(folder, project, record, groups)
+    call.pinned = pinned
     call.take_over()
     restore_random_states(groups["program"]["random"])
     return call
+
+
+class _Reached(ChainMap[str, Any]):
+    """A call's inputs, and behind them the globals that only its helpers name."""
+
+    def __init__(self, groups: dict[str, dict[str, Any]]) -> None:
+        modules = (values for name, values in groups.items() if name.startswith("module "))
+        super().__init__(groups["scope"], *modules)
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        old = self[name]
+        for values in self.maps:
+            if values.get(name, _UNBOUND) is old:
+                values[name] = value
 
 
 class Call:
@@ -131,6 +147,7 @@ class Call:
     ) -> None:
         request, program = record.request, groups["program"]
         self.scope: dict[str, Any] = groups["scope"]
+        self.reached = _Reached(groups)  # as they were loaded
         self.parameters = tuple(name for name in request.inputs if name in self.scope)
         self.lines = Lines(request.file, request.first_line, request.last_line)
         self.pinned: list[Slot] = []  # the numbers that keep a stretch short

@@ -96,7 +96,7 @@ class _Search:
 
     def rebased(self, cuts: tuple[Cut, ...]) -> tuple[Cut, ...]:
         """Another call's cuts, for the sizes that this one has under their names."""
-        inputs = reversed(slots(load_call(self._call, self._project).scope))
+        inputs = reversed(slots(load_call(self._call, self._project).reached))
         sizes = {s.key: int(s.value) if is_count(s.value) else length_of(s.value) for s in inputs}
         return tuple(
             replace(cut, old=size) if (size := sizes.get(cut.name) or 0) > cut.new > 2 else cut
@@ -121,8 +121,8 @@ class _Search:
         self, outer: tuple[Cut, ...], running: list[Lines], most: int
     ) -> Shortened | None:
         call = load_call(self._call, self._project)
-        guesses = guessed_bounds(call.scope, self._call / SOURCES_FOLDER, running)
-        has_views = _has_views([s.value for s in slots(call.scope) if is_array(s.value)])
+        guesses = guessed_bounds(call.reached, self._call / SOURCES_FOLDER, running)
+        has_views = _has_views([s.value for s in slots(call.reached) if is_array(s.value)])
         missed = {(cut.old, cut.file) for cut in outer if not cut.alone}
         may_do_without = bool(outer)  # a literal, which needs a port of its own
         for bound in (bound for bound in guesses if bound.alone or not has_views):
@@ -240,7 +240,7 @@ class _Search:
     def _timed(
         self, call: Call, sources: Path, target_s: float, note: Callable[[_Attempt], None]
     ) -> float:
-        inputs, limit_s = slots(call.scope), target_s + OVERRUN_S
+        inputs, limit_s = slots(call.reached), target_s + OVERRUN_S
         entry = {s.key: s.value for s in reversed(inputs) if isinstance(s.value, numbers.Real)}
         has_views = _has_views([slot.value for slot in inputs if is_array(slot.value)])
         began, stops = [time.thread_time(), time.perf_counter()], []

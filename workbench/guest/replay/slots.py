@@ -45,7 +45,8 @@ def is_count(value: Any) -> bool:
 def is_rows(value: Any) -> bool:
     is_table = is_a(value, "pandas", "DataFrame") or is_a(value, "pandas", "Series")
     is_text = type(value) is str and len(value) > LONGEST_NAME
-    return is_table or is_text or type(value) in (list, tuple, range)
+    is_index = isinstance(value, dict) and len(value) > MAX_ITEMS  # a smaller one is a record
+    return is_table or is_text or is_index or type(value) in (list, tuple, range)
 
 
 def is_range(value: Any) -> bool:
@@ -147,7 +148,33 @@ def retype_numbers(scope: MutableMapping[str, Any], types: Mapping[str, str]) ->
 def _first_rows(value: Any, count: int) -> Any:
     if is_array(value):
         return _with_shape(value, (count, *value.shape[1:]))
+    if isinstance(value, dict):
+        return _cut_entries(value, count)
     return value.iloc[:count].copy() if hasattr(value, "iloc") else value[:count]
+
+
+def _cut_entries(entries: dict[Any, Any], count: int) -> dict[Any, Any]:
+    """In place. Of a graph, the edges to the nodes that are dropped go too."""
+    dropped = {*list(entries)[count:]}
+
+    def stays(edge: Any) -> bool:
+        ends = [edge, edge[0]] if type(edge) in (tuple, list) and edge else [edge]
+        return not any(type(end) in (int, str, tuple) and _is_in(dropped, end) for end in ends)
+
+    for node, edges in list(entries.items()):
+        if node in dropped:
+            del entries[node]
+        elif type(edges) is dict:
+            entries[node] = {other: edges[other] for other in filter(stays, edges)}
+        elif type(edges) in (list, set):
+            entries[node] = type(edges)(filter(stays, edges))
+    return entries
+
+
+def _is_in(keys: set[Any], value: Any) -> bool:
+    with contextlib.suppress(TypeError):  # it holds a list
+        return value in keys
+    return False
 
 
 def _with_shape(array: Any, shape: tuple[int, ...]) -> Any:
