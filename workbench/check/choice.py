@@ -18,6 +18,7 @@ MAX_CHECKED = 3
 WORTHWHILE_SHARE, SHARE_OF_REST = 0.15, 0.3
 LEAST_SHARE = 0.07  # with less, no port could show a gain beyond noise
 COMPILED = ("cuda", "cpu")
+QUICKENED = ("numpy", "random", "copy")  # `cpu-objects` saves most of their small calls
 
 
 def worth_checking(findings: Findings, libraries: Sequence[str] | None = None) -> list[Hotspot]:
@@ -42,7 +43,9 @@ def libraries_for(finding: Finding, is_driven: bool) -> list[str]:
     is_python = hotspot.split.python_s > (hotspot.time_s or 0.0) / 2
     may_compile = is_driven and is_python and bool(hotspot.callers)
     libraries = race_order(finding.recommendations) or list(COMPILED) * may_compile
-    return libraries + [ON_OBJECTS] * (is_python or "cpu" in libraries)
+    light_s = sum(hotspot.split.library_s.get(name, 0.0) for name in QUICKENED)
+    is_light = hotspot.split.python_s + light_s > (hotspot.time_s or 0.0) / 2
+    return libraries + [ON_OBJECTS] * is_light
 
 
 def named_hotspot(run: Run, name: str, sampled: Sequence[Hotspot] = ()) -> Hotspot:

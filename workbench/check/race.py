@@ -69,8 +69,9 @@ class Race:
         libraries = [each for each in libraries if named or each != ON_OBJECTS]
         spares = [each for each in libraries if self._is_spare(each, libraries)]
         likely = [each for each in libraries if each not in spares]
-        if has_objects:  # before the libraries that compile no more than the first does
-            self._race(likely[:1], regions)
+        if has_objects:  # of Python, the other libraries compile no more than the first does
+            is_python = self._hotspot.split.python_s > (self._hotspot.time_s or 0.0) / 2
+            self._race(likely[:1] if is_python else likely, regions)
             self._race_on_objects(regions)
         self._race(likely, regions)
         if not until_good:
@@ -109,7 +110,7 @@ class Race:
 
     def _race_on_objects(self, regions: Regions) -> None:
         """It takes any region, so the widest is first, and another only if that told nothing."""
-        if self._gain() >= GOOD_GAIN or not all(map(_is_outlined, self._kept())):
+        if self._gain() >= GOOD_GAIN * (2 if all(map(_is_outlined, self._kept())) else 0.5):
             return
         own = [] if regions.needs_driver else [regions.own, *regions.loops[:1]]
         own_s, seconds_in = self._evaluator.seconds_in(regions.own) or 0, self._evaluator.seconds_in
