@@ -5,6 +5,7 @@ A layout is a tuple that names a kind of item, such as ("tuple", ("python", "int
 
 import collections
 import contextlib
+import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
@@ -12,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ports.runtime.kernel_guards import require
-from ports.runtime.kernel_lists import far_from_overflow
+from ports.runtime.kernel_lists import as_list, far_from_overflow, long_list_as_array
 
 _PYTHON_TYPES = (bool, int, float, complex)  # in the order of their codes; NumPy's own comes next
 _UNLIKE = "a list holds other items than the port was made for"
@@ -36,6 +37,9 @@ def flat_columns(xp: Any, layout: Any, items: Sequence[Any], objects: Any) -> li
 
 def _columns(layout: Any, items: list[Any], objects: Any, none: object = None) -> list[Any]:
     kind, *details = layout
+    own = {"int64": int, "float64": float}.get(details[0]) if kind == "python" else None
+    if own and (numbers := long_list_as_array(items, own, 1)) is not None:
+        return [numbers]
     types = {*map(type, items)}
     if kind in ("python", "numpy", "mixed"):
         return _number_columns(kind, np.dtype(details[0]), items, types)
@@ -70,7 +74,7 @@ def _columns(layout: Any, items: list[Any], objects: Any, none: object = None) -
         )
     if kind == "rows":
         require(len({*map(id, items)}) == len(items), "a row is in a list twice")
-        flat = [part for item in items for part in item]
+        flat = list(itertools.chain.from_iterable(items))
         return _in_rows(_columns(details[0], flat, objects), lengths, details[1])
     require(all(item.dtype == details[0] and item.ndim == details[1] for item in items), _UNLIKE)
     if not details[2] or sum(item.size for item in items) < _WORTH_A_COPY * len(items):
@@ -96,9 +100,10 @@ def _number_columns(kind: str, dtype: Any, items: list[Any], types: set[type]) -
     values = np.array(items, dtype)
     if kind != "mixed":
         return [far_from_overflow(values) if kind == "python" else values]
-    require(all(abs(item) < 2**53 for item in items if type(item) is int), _UNLIKE)
-    codes = {found: code for code, found in enumerate((*_PYTHON_TYPES, dtype.type))}
-    return [values, np.array([codes[type(item)] for item in items], np.int64)]
+    known = {found: code for code, found in enumerate((*_PYTHON_TYPES, dtype.type))}
+    codes = np.frombuffer(bytes(map(known.__getitem__, map(type, items))), np.uint8)
+    require((np.abs(values[codes == known[int]]) < 2**53).all(), _UNLIKE)
+    return [values, codes.astype(np.int64)]
 
 
 def _in_rows(columns: list[Any], lengths: Any, ragged: bool) -> list[Any]:
@@ -130,7 +135,12 @@ def _items(layout: Any, columns: Iterator[Any], depth: int, objects: Any) -> lis
         keys, parts = details[0], [_items(part, columns, depth, objects) for part in details[1:]]
         return _each(lambda *values: dict(zip(keys, values, strict=True)), depth, *parts)
     if kind in ("reference", "word"):
-        return _each(lambda number: objects.item(layout, number), depth, next(columns).tolist())
+        numbers = next(columns)
+        used = np.unique(numbers)
+        made = np.fromiter(
+            (objects.item(layout, each) for each in used.tolist()), object, len(used)
+        )
+        return made[np.searchsorted(used, numbers)].tolist()
     if kind == "handle":
         handles = next(columns)
         found = iter(objects.lists(layout, handles.ravel().tolist()))
@@ -153,15 +163,16 @@ def _items(layout: Any, columns: Iterator[Any], depth: int, objects: Any) -> lis
         return rows if kind == "rows" else _each(np.copy, depth, rows)
     values = next(columns)
     if kind != "mixed":
-        return values.tolist() if kind == "python" else _each(values.dtype.type, depth, values)
-    types = dict(enumerate((*_PYTHON_TYPES, values.dtype.type)))
-
-    def typed(value: Any, code: int) -> Any:
-        """The padding of a ragged row holds any code and any value."""
-        with contextlib.suppress(KeyError, OverflowError, ValueError):
-            return types[code](value if code >= _PYTHON_TYPES.index(complex) else value.real)
-
-    return _each(typed, depth, values.tolist(), next(columns).tolist())
+        return as_list(values, python=kind == "python")
+    # The padding of a ragged row holds any code and any value.
+    codes, typed = next(columns), np.empty(values.shape, object)
+    for code, own in enumerate(_PYTHON_TYPES):
+        chosen = values[codes == code]
+        with np.errstate(invalid="ignore"):
+            typed[codes == code] = (chosen if own is complex else chosen.real).astype(own)
+    chosen = values[codes == len(_PYTHON_TYPES)]
+    typed[codes == len(_PYTHON_TYPES)] = np.fromiter(chosen, object, len(chosen))
+    return typed.tolist()
 
 
 def _or_none(given: list[bool], values: list[Any]) -> list[Any]:

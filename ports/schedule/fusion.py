@@ -183,7 +183,7 @@ def hoist_elements(
         others = [access for access in found if access.place != place]
         if any(map(walk.can_fail, place.index)) or any(access.atomic for access in own):
             continue
-        if _in_parallel_loop(loop.body, place):
+        if place.buffer.is_reserve or _in_parallel_loop(loop.body, place):
             continue
         clashes = [two for _, two in test.conflicts(own, others, ir.TRUE)]
         op = own[0].update

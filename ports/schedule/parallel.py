@@ -23,7 +23,11 @@ def classify(program: Program, loop: ir.For, assumed: Assumptions) -> ir.For:
         carried = _carried_variables(program, loop)
     except _Blocked as reason:
         return replace(loop, parallel=False, note=str(reason))
-    conflicts = list(dependences.carried(loop, assumed))
+    conflicts = []
+    for conflict in dependences.carried(loop, assumed):
+        conflicts.append(conflict)
+        if conflict[0].place.buffer.is_reserve:  # which says all, and there would be thousands
+            break
     if conflicts:
         return replace(loop, parallel=False, note=_explain(program, conflicts))
     return replace(loop, parallel=True, carried=carried, note="")

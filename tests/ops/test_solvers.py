@@ -66,6 +66,10 @@ SWEEPS = {
         times = np.linspace(5, 0, 9)
         sol = solve_ivp(spring, (6, 0), [0, 1], "DOP853", times, args=(k,), max_step=0.25)
         out[i] = sol.y[1].sum(), sol.nfev""",
+    "a root from far away": """
+        out[i, 0] = optimize.fsolve(lambda x, k: np.arctan(x) - k / 3, 9 * k, k)[0]""",
+    "two equations": """
+        out[i] = optimize.fsolve(lambda p: [10 * (p[1] - p[0] ** 2), k - p[0]], [-1.2, 1])""",
     "a stiff system": "out[i] = odeint(reaction, [1, 0, 0], [0, 0.5, 9], (k,))[-1, :2]",
     "a system that is not stiff": """
         path = odeint(spring, (1.0, 0.0), np.arange(4), (k,), tfirst=True, hmax=0.1)

@@ -6,7 +6,7 @@ is a loop like any other. Where SciPy would warn or raise, an assertion fails.
 
 from ports.ops.reduce import trapezoid
 from ports.ops.row import LIBRARY, Access, Inline, Kind, Lowering, Row, When
-from ports.ops.solvers import lsoda, quadrature, runge_kutta, scalar
+from ports.ops.solvers import hybrid, lsoda, quadrature, runge_kutta, scalar
 
 
 def _solver(name: str, signatures: str, *lowerings: Lowering) -> Row:
@@ -35,13 +35,14 @@ ROWS = (
     _solver("optimize.newton",
         "lambda x: x * x - 2, count | lambda x: x * x - 2, count, lambda x: 2 * x",
         Inline(scalar.newton)),
+    _solver("optimize.fsolve", "lambda x, k: x**3 - k, 1.0, count", Inline(hybrid.fsolve)),
     _solver("optimize.fminbound", "lambda x, k: abs(x - k), 0, 4, (number,)",
         Inline(scalar.fminbound)),
     _solver("optimize.minimize_scalar", "np.cos, bounds=(0, count + 1)).fun.conjugate(",
         Inline(scalar.minimize_scalar)),
     # These stay host code, which calls the compiled copy of a callback that has one.
     _solver("integrate.quad_vec solve_bvp", ""),
-    _solver("""optimize.minimize curve_fit least_squares leastsq fsolve root fmin
+    _solver("""optimize.minimize curve_fit least_squares leastsq root fmin
         differential_evolution basinhopping dual_annealing""", ""),
 
     Row("scipy.integrate.trapezoid", Kind.ARRAY, "vector, rising | matrix, axis=0",
