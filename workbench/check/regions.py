@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from ports.facts import Region
 from ports.source.project import name_in_package
-from ports.source.regions import inner_regions, wider_regions
+from ports.source.regions import entering_regions, inner_regions, wider_regions
 from workbench.findings import FindingsReader
 from workbench.record.hotspot import Hotspot
 from workbench.record.store import Run
@@ -44,10 +44,16 @@ def _regions_of(run: Run, reader: FindingsReader, hotspot: Hotspot) -> Regions:
     own, profile = reader.region_at(hotspot.file, hotspot.line), reader.profile_reader.read()
     loops = tuple(inner_regions(reader.project, own, hotspot.line_s))
     drivers = reader.ranker.driving_loops(profile, own)[:MOST_DRIVERS]
+    callers = [(caller.file, caller.line) for caller in hotspot.callers]
+    is_named = any(named.location == hotspot.location for named in run.named_hotspots())
+    # A recursion's own port would have to hand its memo back at every level.
+    if not (is_named or hotspot.in_workers) and (
+        entering := entering_regions(reader.project, own, callers)
+    ):
+        return Regions(own, loops, (*dict.fromkeys([*drivers[:1], *entering]),), is_driven=True)
     if hotspot.in_workers or not drivers:  # a pool's map is on no stack of its workers
-        callers = [(caller.file, caller.line) for caller in hotspot.callers]
         return Regions(own, loops, tuple(wider_regions(reader.project, own, callers)[:1]))
-    if any(named.location == hotspot.location for named in run.named_hotspots()):
+    if is_named:
         return Regions(own, loops, tuple(drivers))
     facts = run.facts(own)
     call_s = facts.mean_call_s if facts else None
