@@ -136,12 +136,20 @@ def evaluate(cx: Context, node: ast.expr) -> Value:
         case ast.UnaryOp(ast.Not(), operand):
             return Scalar(sizes.negate(condition(cx, operand)), python=True)
         case ast.UnaryOp(op, operand):
-            return operate(cx, node, op, evaluate(cx, operand))
+            value = library_calls.adopted(cx, node, evaluate(cx, operand))
+            if isinstance(op, ast.USub) and isinstance(value, Named) and "__neg__" in value.fields:
+                return apply(cx, node, operations.attribute(cx, value, "__neg__"), [], {})
+            return operate(cx, node, op, value)
         case ast.BinOp(left, op, right):
             first, second = evaluate_all(cx, [left, right])
             first, method = library_calls.adopted(cx, node, first), _PRODUCTS.get(type(op))
             if isinstance(first, Named) and method and method in first.fields:
                 return apply(cx, node, operations.attribute(cx, first, method), [second], {})
+            if isinstance(op, ast.Mult) and isinstance(first, Scalar) and first.python:
+                scaled = library_calls.adopted(cx, node, second)
+                if isinstance(scaled, Named) and "__rmul__" in scaled.fields:
+                    scaling = operations.attribute(cx, scaled, "__rmul__")
+                    return apply(cx, node, scaling, [first], {})
             return operate(cx, node, op, first, second)
         case ast.BoolOp(ast.Or(), [operand, ast.Constant(None)]):
             given = number(cx.variables.kept("bound", evaluate(cx, operand)))

@@ -65,6 +65,7 @@ from ports.ops.row import LIBRARY, Access, Inline, LibraryCall, Lowering, Primit
 
 LARGEST_SMALL_MATRIX = 12  # rows
 LONGEST_LABELS = 2**17  # should they all differ, a thread sorts ten times slower than NumPy
+LONGEST_SLIDING = 4096  # elements of a window, of which there are many for threads to share
 USUAL_NEIGHBOURS = 8
 _IN_NUMPY_RANDOM = re.compile(r"numpy\.random\.(_generator|_pcg64|bit_generator|mtrand)\.(?=\w+$)")
 PRIMITIVES = (
@@ -276,7 +277,7 @@ def _holds(cx: Context, node: ast.expr, when: When, args: list[Value], keywords:
             return (may_repeat and not is_long) or _is_window(cx, first)
         case When.FEW_KINDS, [first, *_]:
             return _is_window(cx, first)
-        case When.FLAT_WINDOW, [first, *_] if _is_window(cx, first):
+        case When.FLAT_WINDOW, [first, *_] if _is_window(cx, first, arrays.LONGEST_WINDOW):
             # A tie makes the port fall back, and a population that is sorted once a round has many.
             shape = arrays.dense(cx.b, first).shape
             is_rare = cx.b.loops > 1 or cx.b.estimate(shape[0]) <= LARGEST_SMALL_MATRIX
@@ -291,7 +292,7 @@ def _holds(cx: Context, node: ast.expr, when: When, args: list[Value], keywords:
     return False
 
 
-def _is_window(cx: Context, value: Value) -> bool:
+def _is_window(cx: Context, value: Value, longest_sliding: int = LONGEST_SLIDING) -> bool:
     """Whether these are a few values for one round of a loop, as in an image filter."""
     b = cx.b
     if isinstance(value, Masked):
@@ -302,9 +303,11 @@ def _is_window(cx: Context, value: Value) -> bool:
         return True
     size = b.canonical(sizes.product(value.shape))
     counters = {scope.counter for scope in b.scopes}
-    slides = bool(walk.variables(arrays.element(value)) & counters)
+    place = walk.variables(value.at((ir.ZERO,) * value.rank))
+    slides = bool(place & counters) or (b.loops > 1 and not all(map(b.from_caller, place)))
     unknown = bool(walk.variables(size) - counters - b.program.hints.keys())
-    return b.estimate(size) <= arrays.LONGEST_WINDOW or (slides and unknown)
+    longest = longest_sliding if slides else arrays.LONGEST_WINDOW
+    return b.estimate(size) <= longest or (slides and unknown)
 
 
 def no_counterpart(node: ast.expr) -> Unsupported:

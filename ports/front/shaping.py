@@ -303,7 +303,8 @@ def _sliced(b: Builder, array: Array, axis: int, item: Value) -> Array:
 
 def _flip(b: Builder, m: Value, axis: Value = NONE) -> Array:
     array = arrays.dense(b, m)
-    for position in range(array.rank) if axis == NONE else [axis_number(axis, array.rank)]:
+    listed = (axis_number(at, array.rank) for at in (axis if isinstance(axis, tuple) else [axis]))
+    for position in range(array.rank) if axis == NONE else listed:
         array = _sliced(b, array, position, Slice(step=MINUS_1))
     return array
 

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from ports.ops.row import LIBRARY, Access, Inline, Kind, Needs, Row
+from ports.ops.row import LIBRARY, Access, Inline, Kind, Needs, Row, When
 
 if TYPE_CHECKING:
     import numpy as np
@@ -110,6 +110,14 @@ def correlate2d(
     return slid(np.asarray(in1), with_fixed_shape(in2), 0, mode, boundary, fillvalue)
 
 
+def of_planes(is_flipped: bool, in1: Any, in2: Any, mode: str = "full") -> Any:
+    """`signal.convolve` or `correlate`, which may go by an FFT and so promise no order of sums."""
+    assert in1.dtype == np.dtype(float) and in2.dtype.kind in ("i", "f") and in1.ndim == 2
+    assert np.all(np.isfinite(in1)) and np.all(np.isfinite(in2))
+    weights = with_fixed_shape(in2)
+    return slid(in1, np.flip(weights) if is_flipped else weights, 1, mode, "fill", 0)
+
+
 def slid(image: Any, weights: Any, late: int, mode: str, boundary: str, fillvalue: Any) -> Any:
     assert image.ndim == 2 and weights.ndim == 2 and image.size > 0 and weights.size > 0
     dtype = (image[0, 0] * weights[0, 0]).dtype
@@ -193,6 +201,11 @@ ROWS = (
         (Inline(laplace), LIBRARY), workspace=1, gpu_needs=Needs.FLOATS),
     *(Row(f"scipy.signal.{one.__name__}", Kind.TRANSFORM, _PLANAR, (Inline(one),))
         for one in (convolve2d, correlate2d)),
+    *(Row(f"scipy.signal.{name}", Kind.TRANSFORM,
+        """vector, vector | matrix, matrix, method='direct' | square, matrix[:2], 'same'
+        | square, matrix, 'valid' | matrix, matrix[:, :2]""",
+        (Inline(of_planes, When.WINDOW, (name == "convolve",)), LIBRARY), operand=1, workspace=6,
+        gpu_needs=Needs.FLOATS) for name in ("convolve", "correlate")),
     Row("scipy.ndimage.generic_filter", Kind.TRANSFORM,
         """matrix, np.mean, 3 | matrix, np.max, (2, 3), mode='constant'
         | matrix, lambda v, k: v[0] - k * v[2], footprint=[[1, 0], [1, 1]], extra_arguments=(2,)""",

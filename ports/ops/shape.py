@@ -75,6 +75,11 @@ def diag_indices(n: int) -> Any:
     return np.arange(n), np.arange(n)
 
 
+def diag_indices_from(arr: Any) -> Any:
+    assert arr.ndim == 2 and arr.shape[0] == arr.shape[1]
+    return diag_indices(len(arr))
+
+
 def along(axis: int, key: Any) -> tuple[Any, ...]:
     return (slice(None), *along(axis - 1, key)) if axis else (key,)
 
@@ -170,6 +175,11 @@ def split(ary: Any, indices_or_sections: int, axis: int = 0) -> Any:
     length = ary.shape[axis] // indices_or_sections
     assert length * indices_or_sections == ary.shape[axis]
     return [*pieces(ary, axis % ary.ndim, length, constant(indices_or_sections))]
+
+
+def split_along(axis: int, ary: Any, indices_or_sections: int) -> Any:
+    assert ary.ndim >= (2, 1, 3)[axis]
+    return split(ary, indices_or_sections, min(axis, ary.ndim - 1))
 
 
 def pieces(a: Any, axis: int, length: int, count: int) -> tuple[Any, ...]:
@@ -269,7 +279,8 @@ ROWS = (
         access=Access.VIEWS),
     Row("numpy.expand_dims", Kind.ARRAY, "matrix, 1 | vector, -1", (PRIMITIVE,),
         access=Access.VIEWS),
-    Row("numpy.flip", Kind.ARRAY, "matrix | matrix, 1", (PRIMITIVE,), access=Access.VIEWS),
+    Row("numpy.flip", Kind.ARRAY, "matrix | matrix, 1 | cube, (0, 2)", (PRIMITIVE,),
+        access=Access.VIEWS),
     Row("numpy.flipud fliplr", Kind.ARRAY, "matrix", (PRIMITIVE,), access=Access.VIEWS),
     Row("numpy.lib.stride_tricks.sliding_window_view", Kind.ARRAY,
         "vector, count | matrix, (2, 2) | matrix, 2, 1", (PRIMITIVE,), access=Access.VIEWS),
@@ -278,6 +289,8 @@ ROWS = (
     Row("numpy.diagonal", Kind.ARRAY, "matrix | cube", (PRIMITIVE, LIBRARY), method=True,
         access=Access.VIEWS),
     Row("numpy.diag_indices", Kind.CREATION, "count", (Inline(diag_indices),)),
+    Row("numpy.diag_indices_from", Kind.CREATION, "square", (Inline(diag_indices_from),),
+        access=Access.READS_SHAPE),
     Row("numpy.ndenumerate", Kind.PYTHON, "matrix | vector", (PRIMITIVE,)),
     *(Row(f"numpy.{one.__name__}", Kind.ARRAY, "matrix | vector | number", (Inline(one),),
         access=Access.VIEWS) for one in (atleast_1d, atleast_2d)),
@@ -295,8 +308,10 @@ ROWS = (
         Kind.ARRAY, "matrix", access=Access.VIEWS),
     Row("numpy.array_split", Kind.ARRAY, "vector, count)[1].copy( | matrix, 2)[0].copy(",
         (PRIMITIVE,), access=Access.VIEWS),
-    Row("numpy.dsplit hsplit rollaxis vsplit", Kind.ARRAY, "cube, 1",
-        access=Access.VIEWS),
+    *(Row(f"numpy.{name}split", Kind.ARRAY, "cube[:2, :2, :2], 2)[1].copy(",
+        (Inline(split_along, given=(axis,)),), access=Access.VIEWS)
+        for axis, name in enumerate("vhd")),
+    Row("numpy.rollaxis", Kind.ARRAY, "cube, 1", access=Access.VIEWS),
     Row("numpy.trim_zeros", Kind.ARRAY, access=Access.VIEWS),
     Row("numpy.ndarray.view", Kind.ARRAY, "matrix", access=Access.VIEWS),
 

@@ -63,7 +63,6 @@ ROWS = (
         "vector, vector | vector, vector[:3], 'same' | vector[:2], vector, 'valid'",
         (Inline(one, When.WINDOW), LIBRARY), workspace=6, gpu_needs=Needs.FINITE_ELEMENTS)
         for one in (convolve, correlate)),
-    _of_signals("convolve correlate", "vector, vector | matrix, matrix, method='direct'", 6),
     _of_signals("fftconvolve oaconvolve", "matrix, matrix | vector, vector[:3], 'same'", 6),
     _of_signals("hilbert detrend", "vector", 4.5),
     _of_signals("medfilt", "vector, 3", 1),

@@ -76,7 +76,15 @@ def compressed(product: Any, other: Any, star: bool, matrix: Any) -> Any:
     """The transpose of a matrix that is held by rows is the same arrays, read by columns."""
     rows, columns = matrix.shape
     transposed = operator(partial(other, matrix, columns, rows), (columns, rows), star)
-    return operator(partial(product, matrix, rows, columns), matrix.shape, star, T=transposed)
+    scaling = partial(scaled, product, star, matrix)
+    own = operator(partial(product, matrix, rows, columns), matrix.shape, star, T=transposed)
+    return record(own, __rmul__=scaling, __neg__=partial(scaling, -1))
+
+
+def scaled(product: Any, star: bool, matrix: Any, factor: Any) -> Any:
+    assert isinstance(factor, (int, float, complex)) and matrix.data.dtype.kind in ("f", "c")
+    parts = record(data=matrix.data * factor, indices=matrix.indices, indptr=matrix.indptr)
+    return operator(partial(product, parts, *matrix.shape), matrix.shape, star)
 
 
 def coordinates(star: bool, matrix: Any) -> Any:

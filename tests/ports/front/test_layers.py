@@ -95,3 +95,13 @@ def test_an_attribute_that_was_absent_falls_back(tmp_path):
 def test_what_differs_from_round_to_round_is_declined(body, tmp_path):
     with pytest.raises(Declined):
         compiled(tmp_path, body)
+
+
+def test_a_column_stays_a_column(tmp_path):
+    def work(w, x):
+        for _ in range(3):
+            w -= 0.1 * (w @ x) @ x.T
+
+    port = Compiled(tmp_path, work, "cpu", (np.eye(3), np.ones((3, 1)))).interpret()
+    assert port.agrees_on(np.ones((2, 4)), np.arange(4.0)[:, None])
+    assert not port.agrees_on(np.ones((2, 4)), np.ones((4, 2)))
