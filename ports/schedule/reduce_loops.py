@@ -67,6 +67,8 @@ def _across_rows(program: DeviceProgram, reduce: ir.Reduce, output: ir.For) -> b
     loads = walk.loads(reduce.body)
     counts = [program.elements(load.buffer) for load in loads]
     least = max(counts, default=0) / program.device.minor_ratio
+    if not program.device.is_gpu and length >= program.device.shortest_vector // 2:
+        least = 0  # a small factor stays in the cache, but only its rows can fill vectors
     places = [load for load, count in zip(loads, counts, strict=True) if count >= least]
     return contiguity(output.var, places) > max(
         contiguity(index, places) for index in reduce.indices

@@ -172,6 +172,20 @@ def test_a_power_by_a_root_keeps_the_special_values(tmp_path):
             assert not np.signbit(got[~np.isnan(got)]).any()
 
 
+def whole_powers(x):
+    return x**3, x**-3.0, x**12, x**-2
+
+
+def test_whole_powers_by_products_keep_the_special_values(tmp_path):
+    x = np.array([0.0, -0.0, np.inf, -np.inf, np.nan, -2, 1e-300, -1e300, 3, 0.1])
+    port = Compiled(tmp_path, whole_powers, "cpu", (x,)).interpret()
+    assert "power" not in walk.operations(port.ir.last)
+    with np.errstate(all="ignore"):
+        for got, wanted in zip(port.module.whole_powers_cpu(x), whole_powers(x), strict=True):
+            np.testing.assert_allclose(got, wanted, rtol=2e-15)
+            assert (np.signbit(got) == np.signbit(wanted))[~np.isnan(x)].all()
+
+
 def pulls(x, y):
     dx, dy = x[:, None] - x, y[:, None] - y
     cube = (dx**2 + dy**2 + 0.1) ** -1.5

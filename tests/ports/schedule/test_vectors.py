@@ -244,3 +244,15 @@ def test_a_vector_routine_is_within_one_unit_in_the_last_place(name):
     assert (
         abs(got[~is_special] - exact[~is_special]) < np.spacing(abs(rounded[~is_special]))
     ).all()
+
+
+def descend(x, w):
+    for _ in range(50):
+        w -= 1e-3 * x.T @ (1 / (1 + np.exp(-(x @ w))))
+
+
+def test_a_call_on_a_product_gets_a_loop_of_its_own(tmp_path):
+    rng = np.random.default_rng(0)
+    port = Compiled(tmp_path, descend, "cpu", (rng.random((200, 5)), np.ones(5)))
+    assert "simd_exp" in walk.operations(port.ir.last)
+    assert port.interpret().agrees_on(rng.random((7, 3)), rng.random(3))
