@@ -24,7 +24,7 @@ from workbench.check.jobs import Jobs, replays_s
 from workbench.check.observation import observe
 from workbench.check.prediction import Prediction, predict
 from workbench.check.startup_limits import StartupLimits
-from workbench.check.stretches import on_stretch, only_call, with_literals_cut, with_stretches
+from workbench.check.stretches import on_stretch, with_literals_cut, with_stretches
 from workbench.check.tensor_cores import with_way_to_accept
 from workbench.check.timing.budget import Budget
 from workbench.check.timing.first_look import FirstTry, first_try
@@ -269,14 +269,14 @@ class PortEvaluator:
         """A port that was compared on less data also takes all of it once, if there is time."""
         assert check.port is not None and check.comparison is not None
         job = self._job_for(check.port, check)
-        if isinstance(job, str) or not (job.stretches and job.stretches.lead.has_less_data):
+        if isinstance(job, str) or not (job.stretches and (whole := job.stretches.lead.all_data)):
             return check
-        call = max(range(len(job.capture.call_paths)), key=job.seconds)
-        whole = only_call(job, call)
-        if job.is_beside or WHOLE_REPLAYS * job.seconds(call) > left_s:
+        whole = replace(whole, seconds=min(whole.seconds, job.region_s or math.inf))
+        job, candidate = self._with_literals_cut(on_stretch(job, whole), self._candidate(check))
+        if job.is_beside or not job.stretches or WHOLE_REPLAYS * whole.seconds > left_s:
             return check
         self.progress.say(f"Comparing the {port_name(check)} on all of the data")
-        found = compare(whole, self._candidate(check), vary=False)
+        found = compare(job, candidate, vary=False)
         if not found.fallbacks:  # or else it would never run in the program
             found = with_later(check.comparison, found, WHOLE)
         return self.judged(replace(check, comparison=found))

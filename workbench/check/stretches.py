@@ -67,12 +67,6 @@ def on_stretch(job: Job, stretch: Stretch) -> Job:
     return replace(job, stretches=Stretches(capture, capture, Shortened(stretch, stretch)))
 
 
-def only_call(job: Job, call: int) -> Job:
-    """Whole."""
-    only = job.capture.facts.calls[call], job.capture.call_paths[call]
-    return replace(job, capture=_capture(job, [only]), stretches=None)
-
-
 def with_literals_cut(
     job: Job,
     candidate: Candidate,

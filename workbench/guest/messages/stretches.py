@@ -42,15 +42,12 @@ class Shortened:
     raised: str | None = None  # by the whole call
     fewer: tuple[Stretch, ...] = ()  # ever shorter than `short`, for a loop that is chaotic
     is_guessed: bool = False  # cutting the user's loops was not enough
+    all_data: Stretch | None = None  # `short` but for its cut of the data; its time is a guess
 
     @property
     def keeps_whole(self) -> bool:
         """Whether the whole call is compared and timed all the same."""
         return self.short is None or self.whole_s is not None
-
-    @property
-    def has_less_data(self) -> bool:
-        return not self.keeps_whole and self.short is not None and self.short.cuts[-1].name == DATA
 
 
 @remote("replay.shortening")

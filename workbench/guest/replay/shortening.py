@@ -33,7 +33,7 @@ from .. import sandbox
 from ..capture.pickling import SOURCES_FOLDER
 from ..facts import overlapping, project_path
 from ..messages import stretches
-from ..messages.stretches import CUTS_FILE, Cut, Shortened, Stretch
+from ..messages.stretches import CUTS_FILE, DATA, Cut, Shortened, Stretch
 from ..messages.wire import encode
 from .call import Call, Lines, load_call
 from .input_bounds import guessed_bounds, literal_value, outer_nodes
@@ -136,10 +136,18 @@ class _Search:
                 shortened = self._shortened(outer, bound, size, found.stretch)
                 times = [each.seconds for each in self._finished]
                 if max(times) > max(LEAST_RISE * times[0], SHORT_S / 2):
-                    return replace(shortened, is_guessed=True)
+                    all_data = self._on_all_data(shortened.long) if bound.name == DATA else None
+                    return replace(shortened, is_guessed=True, all_data=all_data)
             elif found.was_stopped:
                 missed.add((bound.end, bound.file))
         return None
+
+    def _on_all_data(self, long: Stretch | None) -> Stretch | None:
+        if long is None:
+            return None
+        outer, data = long.cuts[:-1], long.cuts[-1]
+        path = self._with_cuts(next(self._folders), outer)
+        return Stretch(str(path), outer, long.seconds * (data.old / data.new) ** self._power)
 
     def _short(self, outer: tuple[Cut, ...], bound: Bound) -> tuple[float, _Attempt]:
         self._power, self._finished = 2.0, []
