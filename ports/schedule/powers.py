@@ -1,7 +1,7 @@
 """`x ** -1.5`, as in every inverse-square force, by a square root, which is far quicker than `pow`.
 
-It is rounded up to three times, so its last digit may differ, as that of `pow` does on a GPU. An array's
-small whole powers are products, which differ in as few digits.
+It is rounded up to three times, so its last digit may differ, as that of `pow` does on a GPU.
+An array's small whole powers are products, which differ in as few digits.
 """
 
 import math
