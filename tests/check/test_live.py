@@ -2,7 +2,12 @@
 
 from types import SimpleNamespace
 
+import pytest
+
+from ports.facts import Region
 from workbench.check import live
+from workbench.check.pipeline import Checker
+from workbench.check.regions import Regions
 from workbench.progress import OutOfTime, Progress
 
 
@@ -40,3 +45,46 @@ def test_the_race_for_setting_up_gives_way_to_the_main_loop(monkeypatch):
         monkeypatch.setattr(live, name, value)
     live.check_beside(None, checker, lambda findings: [each.hotspot for each in findings.hotspots])
     assert events == ["setup gave way", "loop first", "setup first", "loop rest", "setup rest"]
+
+
+STEP, LOOP = Region("app.py", "step", 1, 9), Region("app.py", "loop", 20, 22, "span")
+
+
+@pytest.mark.parametrize(
+    ("captured", "lately_s", "so_far_s", "role", "wanted"),
+    [
+        ([], 3, 55, "main", LOOP),
+        ([STEP], 3, 55, "main", LOOP),
+        ([], 3, 5, "main", LOOP),
+        ([STEP], 3, 5, "main", None),  # the rerun would be long, and there is something to try
+        ([LOOP], 3, 55, "main", None),
+        ([], 0, 55, "main", None),  # it is over
+        ([], 3, 55, "thread", None),
+    ],
+)
+def test_the_start_of_a_long_call_is_fetched(
+    monkeypatch, captured, lately_s, so_far_s, role, wanted
+):
+    monkeypatch.setattr(live, "saved_capture", lambda run, region: region in captured or None)
+    window = SimpleNamespace(threads=[SimpleNamespace(role=role, seconds={0: 1.0})])
+    reader = SimpleNamespace(
+        profile_reader=SimpleNamespace(
+            read=lambda: SimpleNamespace(elapsed_s=60, windows=[window])
+        ),
+        ranker=SimpleNamespace(region_seconds=lambda _, r, at=None: lately_s if at else so_far_s),
+    )
+    assert live._in_long_call(None, reader, Regions(STEP, (), (LOOP,), True)) == wanted
+
+
+@pytest.mark.parametrize(("own", "skipped"), [(STEP, ["cpu"]), (LOOP, [])])
+def test_a_hotspot_does_not_replace_the_port_that_its_helper_won_for_it(own, skipped):
+    checker = Checker.__new__(Checker)
+    vars(checker).update(
+        _races={},
+        _region=lambda hotspot: own,
+        _obstacles=lambda hotspot: {},
+        _libraries=lambda hotspot: ["cpu"],
+        _covering_check=lambda hotspot: SimpleNamespace(region=LOOP),
+        _evaluator=SimpleNamespace(skip=lambda check, why, flags: check.library),
+    )
+    assert checker.race(SimpleNamespace(location="app.py:20")) == skipped

@@ -216,6 +216,10 @@ def _in_long_call(run: Run, reader: FindingsReader, regions: Regions) -> Region 
         return None
     region = regions.drivers[0] if regions.is_driven else regions.own
     profile, ranker = reader.profile_reader.read(), reader.ranker
+    if any(
+        each.seconds and each.role != "main" for w in profile.windows[-1:] for each in w.threads
+    ):
+        return None  # only a whole rerun shows how many calls go side by side
     lately = (profile.elapsed_s - LONG_ROUND_S, profile.elapsed_s)
     is_running = (ranker.region_seconds(profile, region, lately) or 0.0) > LONG_ROUND_S / 4
     is_near = profile.elapsed_s - (ranker.region_seconds(profile, region) or 0.0) < LONGEST_LEAD_S
