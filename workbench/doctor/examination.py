@@ -41,7 +41,7 @@ def examine(python: str, progress: Progress) -> Diagnosis:
             machine.examine_containment(),
         ),
         conflicts=tuple(_conflicts(environment)),
-        libraries=(libraries[0], examine_compiler(python), *libraries[1:]),
+        libraries=(libraries[0], examine_compiler(environment), *libraries[1:]),
     )
 
 

@@ -83,10 +83,12 @@ def _compiler_obstacle(python: str) -> str | None:
     return subprocess.run(command, capture_output=True, text=True).stdout.strip() or None
 
 
-def examine_compiler(python: str) -> Finding:
-    if problem := _compiler_obstacle(python):
+def examine_compiler(environment: Environment) -> Finding:
+    if problem := _compiler_obstacle(environment.python):
         what, _, remedy = problem.partition(": ")
         return Finding(ON_OBJECTS, "missing", what, remedy=remedy or None)
+    if not environment.version_of("numpy"):
+        return Finding(ON_OBJECTS, "missing", "needs numpy", remedy=environment.install(["numpy"]))
     return Finding(ON_OBJECTS, "ok", "a C compiler and Python's headers are there")
 
 

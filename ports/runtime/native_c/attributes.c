@@ -12,7 +12,7 @@ INLINE void note_new_field(PyObject **fields, int at) {
 
 static void set_name(Name *name, PyObject *text) {
     PyUnicode_InternInPlace(&text);
-    name->text = text;
+    name->text = text, name->of_class.version = -1;
     FOR(i, 8) name->ways[i].version = name->ways[i].field_version = -1;
 }
 static Way *learn(PyTypeObject *type, Name *name) {
@@ -61,6 +61,8 @@ static V class_attribute(PyTypeObject *type, Name *name) {
     if (!found || !is_usual || way_of((PyObject *)type, name)->found) return Pass;
     if (Py_TYPE(found) == &PyStaticMethod_Type) found = ((PyObject **)(found + 1))[0];
     else if (Py_TYPE(found)->tp_descr_get && !PyFunction_Check(found)) return Pass;
+    if (found && meta == &PyType_Type && type->tp_version_tag)
+        name->of_class = (Way){.version = type->tp_version_tag, .found = found};
     return found ? load(found) : Pass;
 }
 
@@ -68,6 +70,8 @@ static V class_attribute(PyTypeObject *type, Name *name) {
 static V look_up(V a, Name *name, int is_called) {
     if (a.tag != OBJECT) return take(BY_PYTHON(PyObject_GetAttr(o[0], name->text), a));
     PyObject *o = object(a), *dict, **fields, **slot = NULL;
+    if (Py_TYPE(o) == &PyType_Type && ((PyTypeObject *)o)->tp_version_tag == name->of_class.version)
+        return load(name->of_class.found);
     Way *way = way_of(o, name);
     switch (way->kind) {
     case FIELD:

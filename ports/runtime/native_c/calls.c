@@ -8,7 +8,7 @@ typedef struct {
     int arity;
     PyObject *names;
 } Target;
-enum { TARGETS = 4096, MOST_ARGUMENTS = 62, LIBRARY = -1, UNEVEN = -2 };
+enum { TARGETS = 4096, MOST_ARGUMENTS = 62, MOST_CHANGES = 16, LIBRARY = -1, UNEVEN = -2 };
 static Target targets[TARGETS];
 static int target_count;
 int depth;
@@ -201,25 +201,43 @@ static V apply_to(V callee, V *args, int count, long own) {
     drop_each(args, own >> 1);
     return r;
 }
+static V run_by_python(PyObject *callee, V *args, int count) {
+    PyObject *given[MOST_ARGUMENTS + 1];
+    FOR(i, count) given[i] = box(args[i]);
+    until_pause -= 256;
+    V r = take(PyObject_Vectorcall(callee, given, count, NULL));
+    FOR(i, count) Py_DECREF(given[i]);
+    return r;
+}
+static V run_class(PyObject *callee, V *args, int count) {
+    return construct((PyTypeObject *)callee, args, count, NULL);
+}
+
+// Notes at the site how to make the same call again.
+static void remember(Site *site, V callee, int count) {
+    PyObject *o = object(callee), *function = o, *first = NULL;
+    int is_builtin = Py_TYPE(o) == &PyCFunction_Type || Py_TYPE(o) == &PyCMethod_Type;
+    int is_descriptor = Py_TYPE(o) == &PyMethodDescr_Type, skip = callee.tag != METHOD;
+    if (PyMethod_Check(o)) function = PyMethod_GET_FUNCTION(o), first = PyMethod_GET_SELF(o);
+    else if (is_builtin) first = PyCFunction_GET_SELF(o);
+    if (first && PyModule_CheckExact(first)) first = NULL;
+    Target *target = place_of(key_of(function));
+    Function run = target->run;
+    int is_own = run && target->arity != LIBRARY;
+    if (is_own ? target->arity != count - skip || first : site->changes >= MOST_CHANGES) return;
+    if (run && ((skip && is_descriptor) || (first && !skip))) return;
+    if (!run && !first)
+        run = is_builtin || is_descriptor ? run_by_python : PyType_Check(o) ? run_class : NULL;
+    if (!run) return;
+    if (!is_own) Py_INCREF(o), site->changes++;  // for good, since a call of it may be under way
+    site->key = SITE_KEY(callee), site->run = run, site->first = first;
+}
 V call_anew(Site *site, V callee, V *args, int count, PyObject *keywords) {
     if (!(callee.tag & OBJECT)) return take(BY_PYTHON(PyObject_CallNoArgs(o[0]), callee));
-    PyObject *o = object(callee), *function = o, *first = NULL;
     int skip = callee.tag != METHOD;
-    if (site && !keywords && site->changes < 64) {
-        if (PyMethod_Check(o)) function = PyMethod_GET_FUNCTION(o), first = PyMethod_GET_SELF(o);
-        else if (Py_TYPE(o) == &PyCFunction_Type || Py_TYPE(o) == &PyCMethod_Type)
-            first = PyCFunction_GET_SELF(o);
-        Target *target = place_of(key_of(function));
-        if (first && PyModule_CheckExact(first)) first = NULL;
-        int is_own = target->arity == count - skip && !first && function == o;
-        int is_library = target->arity == LIBRARY && !(skip && Py_TYPE(o) == &PyMethodDescr_Type);
-        if (target->run && (is_own || (is_library && (skip || !first)))
-            && site->key != SITE_KEY(callee)) {
-            if (is_library) Py_INCREF(o), site->changes++;
-            site->key = SITE_KEY(callee), site->run = target->run, site->first = first;
-        }
-    }
-    return invoke(o, args + skip, count - skip, keywords);
+    if (must_stop()) return Failed;
+    if (site && site->key != SITE_KEY(callee)) remember(site, callee, count);
+    return invoke(object(callee), args + skip, count - skip, keywords);
 }
 
 // A function's `vectorcall`, so that CPython's and libraries' own calls come to the compiled code.

@@ -25,6 +25,7 @@ INLINE Py_hash_t hash_of(V v) {  // -1 if it is unsure
     }
 static Py_hash_t hash_rare(V v) {
     if (is_a(v, &PyTuple_Type)) HASH_TUPLE(Py_SIZE(object(v)), peek(PyTuple_GET_ITEM(object(v), i)))
+    if (v.tag & FLOAT && real(v) == (uint16_t)real(v)) return real(v);
     if (v.tag & FLOAT) return isnan(real(v)) ? -1 : _Py_HashDouble(NULL, real(v));
     if (v.tag != OBJECT) return -1;
     hashfunc hash = Py_TYPE(object(v))->tp_hash;
@@ -46,7 +47,7 @@ INLINE int equal_key(V *key, int count, PyObject *other) {
 }
 
 // The number of the key's entry, -1 if it has none, or UNSURE.
-static long find_entry(Keys *keys, V *key, int count) {
+INLINE long probe(Keys *keys, V *key, int count) {
     Py_hash_t hash = hash_key(key, count);
     if (hash == -1) return UNSURE;
     size_t mask = (1L << keys->log_size) - 1, rest = hash;
@@ -64,6 +65,7 @@ static long find_entry(Keys *keys, V *key, int count) {
         if (is_equal) return is_equal == 1 ? at : UNSURE;
     }
 }
+static long find_entry(Keys *keys, V *key, int count) { return probe(keys, key, count); }
 // Where the key's value is: NULL if it is absent, or DOUBT.
 INLINE PyObject **dict_slot(PyObject *dict, V *key, int count) {
     Keys *keys = KEYS(dict);
@@ -106,16 +108,51 @@ static long find_item(V in, V *key, int count) {
     return -1;
 }
 
-#define FILLED(make, set) \
-    { \
-        PyObject *o = make(count); \
-        if (o) \
-            FOR(i, count) set(o, i, box(items[i])); \
-        drop_each(items, own); \
-        return made(o); \
-    }
-V make_tuple(V *items, int count, long own) FILLED(PyTuple_New, PyTuple_SET_ITEM)
-V make_list(V *items, int count, long own) FILLED(PyList_New, PyList_SET_ITEM)
+// Short tuples and lists that this code drops are kept for its next ones, at place 0 for lists.
+enum { LONGEST_SPARE = 8, MOST_SPARES = 32 };
+static struct {
+    long count;
+    PyObject *kept[MOST_SPARES];
+} spares[LONGEST_SPARE + 1];
+void destroy(PyObject *o) {
+    static int nesting;  // CPython has its own way with what is deep
+    int is_list = PyList_CheckExact(o);
+    long size = is_list || PyTuple_CheckExact(o) ? Py_SIZE(o) : 0, at = is_list ? 0 : size;
+    if (!size || (is_list ? ((PyListObject *)o)->allocated : size) > LONGEST_SPARE || nesting > 2)
+        return _Py_Dealloc(o);
+    if (PyObject_GC_IsTracked(o)) PyObject_GC_UnTrack(o);
+    PyObject **items = PySequence_Fast_ITEMS(o);
+    nesting++;
+    for (long i = size; i--; items[i] = NULL)
+        if (items[i]) Py_DECREF(items[i]);
+    nesting--;
+    if (is_list) Py_SET_SIZE(o, 0);
+    if (spares[at].count < MOST_SPARES) spares[at].kept[spares[at].count++] = o;
+    else _Py_Dealloc(o);
+}
+INLINE V fill(PyObject *o, PyObject **into, V *items, int count, long own) {
+    FOR(i, count)
+        into[i] = items[i].tag & OBJECT && own >> i & 1 ? object(items[i]) : box(items[i]);
+    return Object(o);
+}
+V make_tuple(V *items, int count, long own) {
+    int is_spare = count && count <= LONGEST_SPARE && spares[count].count, may_loop = 0;
+    PyObject *o = is_spare ? spares[count].kept[--spares[count].count] : PyTuple_New(count);
+    if (!o) return drop_each(items, own), Failed;
+    FOR(i, count)
+        may_loop |=
+            items[i].tag & OBJECT && Py_TYPE(object(items[i]))->tp_flags & Py_TPFLAGS_HAVE_GC;
+    if (is_spare) o->ob_refcnt = 1;
+    if (is_spare && may_loop) PyObject_GC_Track(o);
+    return fill(o, ((PyTupleObject *)o)->ob_item, items, count, own);
+}
+V make_list(V *items, int count, long own) {
+    PyObject *o = spares->count ? spares->kept[spares->count - 1] : NULL;
+    if (o && ((PyListObject *)o)->allocated >= count)
+        spares->count--, o->ob_refcnt = 1, Py_SET_SIZE(o, count), PyObject_GC_Track(o);
+    else if (!(o = PyList_New(count))) return drop_each(items, own), Failed;
+    return fill(o, ((PyListObject *)o)->ob_item, items, count, own);
+}
 V make_slice(V *items, int count, long own) {
     V r = made(BY_PYTHON(PySlice_New(o[0], o[1], o[2]), items[0], items[1], items[2]));
     drop_each(items, own);
@@ -195,7 +232,16 @@ INLINE V character(V a, long at) {
 }
 V other_item(V a, V key, int own) {
     PyObject **slot = is_listed(a) ? listed_slot(a, key) : NULL;
-    if (!slot && is_whole(key)) {
+    if (is_dict(a) && KEYS(object(a))->kind != SHARED_KEYS) {
+        Keys *keys = KEYS(object(a));
+        long at = probe(keys, &key, ONE);
+        if (at >= 0) {
+            V r = load(keys->kind ? ((TextEntry *)ENTRIES(keys))[at].value
+                                  : ((Entry *)ENTRIES(keys))[at].value);
+            if (own & OWN_B) let_go(key);
+            return own & OWN_A ? let_go(a), r : r;
+        }
+    } else if (!slot && is_whole(key)) {
         V r = is_a(a, array_type) ? array_element(a, key.bits, 0, 1) : character(a, key.bits);
         if (!passed(r)) return own & OWN_A ? let_go(a), r : r;
     }

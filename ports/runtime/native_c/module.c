@@ -4,16 +4,16 @@
     F(len) \
     F(abs) \
     F(int) \
-    F(float) F(round) F(floor) F(ceil) F(sqrt) F(exp) F(log) F(sin) F(cos) F(tanh) F(fabs) \
-        F(atan2) F(pow) F(min) F(max) F(sum) F(append) F(add) F(index) F(remove) F(count) F(get) \
-            F(deepcopy) F(random) F(randint) F(randrange) F(uniform) F(expovariate) F(gauss) \
-                F(normalvariate) F(choice) F(shuffle) F(sample) F(choices) F(ufunc) F(array_max) \
-                    F(array_min) F(argmax) F(argmin) F(array_sum) F(mean) F(array) F(zeros) F(dot) \
-                        F(norm) F(clip) F(np_random) F(np_rand) F(np_randn) F(np_uniform) \
-                            F(np_normal) F(np_exponential) F(np_integers) F(np_shuffle) \
-                                F(np_choice) F(np_binomial) F(np_poisson) F(isinstance) F(pop) \
-                                    F(str) F(any) F(all) F(count_nonzero) F(where) F(flatnonzero) \
-                                        F(ones)
+    F(float) \
+    F(round) F(floor) F(ceil) F(sqrt) F(exp) F(log) F(sin) F(cos) F(tanh) F(fabs) F(atan2) F(pow) \
+        F(min) F(max) F(sum) F(append) F(add) F(index) F(remove) F(count) F(get) F(deepcopy) \
+            F(random) F(randint) F(randrange) F(uniform) F(expovariate) F(gauss) F(normalvariate) \
+                F(choice) F(shuffle) F(sample) F(choices) F(ufunc) F(array_max) F(array_min) \
+                    F(argmax) F(argmin) F(array_sum) F(mean) F(array) F(zeros) F(dot) F(norm) \
+                        F(clip) F(np_random) F(np_rand) F(np_randn) F(np_uniform) F(np_normal) \
+                            F(np_exponential) F(np_integers) F(np_shuffle) F(np_choice) \
+                                F(np_binomial) F(np_poisson) F(isinstance) F(pop) F(str) F(any) \
+                                    F(all) F(count_nonzero) F(where) F(flatnonzero) F(ones)
 #define EXPORT(name) static PyObject *export_##name(PyObject *module, PyObject *args)
 #define EACH(into, tuple) \
     FOR(i, Py_SIZE(tuple)) into[i] = (void *)PyTuple_GET_ITEM(tuple, i)
@@ -28,6 +28,7 @@ EXPORT(start) {
     FOR(i, Py_SIZE(constants)) K[i] = peek(PyTuple_GET_ITEM(constants, i));
     FOR(i, Py_SIZE(names)) set_name(&N[i], Py_NewRef(PyTuple_GET_ITEM(names, i)));
     EACH(operator_texts, specials);
+    FOR(i, 262) small_ints[i] = PyLong_FromLong(i - 5);
     set_name(&gauss_name, PyUnicode_FromString("gauss_next"));
     init_text = PyUnicode_InternFromString("__init__"), no_items = PyTuple_New(0);
     interpret = ((PyFunctionObject *)do_nothing)->vectorcall;

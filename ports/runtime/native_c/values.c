@@ -15,7 +15,7 @@
 // NumPy's types, once it is in use: F8, I8, B1, the narrow integers, and objects.
 enum { F8, I8, B1, I1, U1, I2, I4, REFERENCES, KINDS };
 static PyTypeObject *array_type, *scalar_types[KINDS], *default_dict, *counter_type;
-static PyObject *numpy_bools[2], *no_items, *do_nothing;
+static PyObject *small_ints[262], *numpy_bools[2], *no_items, *do_nothing;
 static const int widths[] = {8, 8, 1, 1, 1, 2, 4, 8};
 static V array_element(V a, long i, long j, int count);
 static V array_item(V a, V *key, int count), array_binary(int how, V a, V b);
@@ -77,6 +77,7 @@ static PyObject *box_rare(V v) {
 // A new reference. With no room for even a number, there is no going on.
 INLINE PyObject *box(V v) {
     if (v.tag & OBJECT) return Py_NewRef(object(v));
+    if (v.tag == INT && (size_t)v.bits + 5 <= 261) return Py_NewRef(small_ints[v.bits + 5]);
     PyObject *o = v.tag == INT     ? PyLong_FromLong(v.bits)
                   : v.tag == FLOAT ? PyFloat_FromDouble(real(v))
                                    : box_rare(v);

@@ -7,7 +7,7 @@
 #pragma GCC visibility push(hidden)
 
 // CPython's own macros write half of a count and then read all of it, which stalls the processor.
-#if PY_MINOR_VERSION >= 12
+void destroy(PyObject *o);
 #undef Py_INCREF
 #undef Py_DECREF
 #undef Py_NewRef
@@ -16,14 +16,13 @@
 #define Py_DECREF(o) count_down((PyObject *)(o))
 INLINE PyObject *count_up(PyObject *o) {
     int32_t count = *(int32_t *)o;  // negative if it is immortal
-    if (count >= 0) o->ob_refcnt = (uint32_t)count + 1;
+    if (PY_MINOR_VERSION < 12 || count >= 0) o->ob_refcnt = (uint32_t)count + 1;
     return o;
 }
 INLINE void count_down(PyObject *o) {
     int32_t count = *(int32_t *)o;
-    if (count > 0 && RARE(!(o->ob_refcnt = count - 1))) _Py_Dealloc(o);
+    if ((PY_MINOR_VERSION < 12 || count > 0) && RARE(!(o->ob_refcnt = count - 1))) destroy(o);
 }
-#endif
 
 // A value: a number without its box, or an object. FLOAT and NUMPY combine as results' types do.
 // NumPy's narrow integers are NP_INT, with their kind in the second byte.
@@ -60,7 +59,7 @@ typedef struct {
 typedef struct {
     PyObject *text;
     long hint, module_hint;
-    Way ways[8];
+    Way ways[8], of_class;
 } Name;
 typedef struct {
     int kind;
