@@ -33,7 +33,7 @@ class JoinPoint:
         self.ends: list[State] = []
         copies = self.b.in_loop and assumed.copy_arrays and place not in assumed.by_reference
         copies &= not assumed.optional_arrays
-        self.arrays = (ByCopy if copies else ByReference)(self.b)
+        self.arrays = ByCopy(self.b, is_branch) if copies else ByReference(self.b)
         variables.joins.append(self.known)
         with self._learning():
             for key in joined:

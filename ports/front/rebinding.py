@@ -13,6 +13,8 @@ from ports.front.builder import Builder
 from ports.front.values import Array, whole
 from ports.ir import sizes, walk
 
+LARGEST_CHOSEN = 2**20  # elements
+
 
 class Reshaped(Exception):
     """The arrays that these keys get may have other shapes than the ones that they had."""
@@ -103,8 +105,8 @@ class ByCopy:
     That suits the vectors and rows inside an outer loop, which can then be one kernel.
     """
 
-    def __init__(self, b: Builder) -> None:
-        self.b = b
+    def __init__(self, b: Builder, is_branch: bool) -> None:
+        self.b, self.is_branch = b, is_branch
         self.buffers: dict[object, ir.Buffer] = {}
         self.depth = b.depth
         self.models: dict[object, ir.Buffer] = {}
@@ -126,6 +128,9 @@ class ByCopy:
             b.symbols.get(var, b.depth + 1) <= self.depth for var in walk.variables(*like.shape)
         )
         small = like.rank == 1 or not walk.variables(*map(b.canonical, like.shape))
+        # Each side of a branch can compute its result where the copy would go.
+        is_modest = b.estimate(sizes.product(like.shape)) <= LARGEST_CHOSEN
+        small |= self.is_branch and is_modest and b.program.was_captured(*like.shape)
         if not (known and small) or any(map(walk.loads, like.shape)):
             raise NotCopyable
         buffer = self.buffers[key] = b.buffer(model.name, model.dtype, like.shape)

@@ -29,6 +29,7 @@ class Device:
     float64_slowdown: int = 2  # against float32; 32 or 64 on a consumer's card
     minor_ratio: int = 64  # times smaller than another, an array may be read in any order
     most_copied: int = 50_000  # in each step of a loop, rather than return to the host
+    most_kept: int = 2**20  # in an array that such a loop only names, for use after it
     most_scratch: int = 2**30  # in the temporary arrays of one kernel
     most_stored: int = 2**28  # in one array that the user's loops did without
     strip_elements: int = 2**26  # in the largest array of one strip of a loop

@@ -5,6 +5,7 @@ import textwrap
 import numpy as np
 import pytest
 
+from ports import ir
 from ports.port import Declined
 from tests.support.kernel_ports import Compiled
 from tests.support.porting import load_module
@@ -105,3 +106,28 @@ def test_a_column_stays_a_column(tmp_path):
     port = Compiled(tmp_path, work, "cpu", (np.eye(3), np.ones((3, 1)))).interpret()
     assert port.agrees_on(np.ones((2, 4)), np.arange(4.0)[:, None])
     assert not port.agrees_on(np.ones((2, 4)), np.ones((4, 2)))
+
+
+class Layer:
+    def __init__(self):
+        self.w = np.full((2, 4), 0.1)
+
+
+def train(net, x, kind, limit):
+    w = net.w
+    for _ in range(5):
+        net.sums = x @ w
+        net.out = np.maximum(net.sums, 0) if kind == "relu" else np.tanh(net.sums)
+        w = w - 0.1 * x.T @ net.out
+        if net.out.sum() < limit:
+            break
+    return w
+
+
+def test_arrays_that_are_only_kept_leave_a_gpu_one_launch(tmp_path):
+    net, x = Layer(), np.random.default_rng(0).normal(size=(5, 2))
+    body = Compiled(tmp_path, train, "cuda", (net, x, "relu", 0.0)).ir.after["partition"]
+    assert not any(isinstance(statement, ir.For) for statement in body)
+    port = Compiled(tmp_path, train, "cpu", (net, x, "relu", 0.0)).interpret()
+    for kind, limit in (("relu", 0.0), ("tanh", -9.0), ("tanh", 9.0)):
+        assert port.agrees_on(net, x, kind, limit)
