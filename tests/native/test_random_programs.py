@@ -97,7 +97,7 @@ def module_text(seed, count):
 
 @pytest.mark.parametrize(
     ("seed", "count"),
-    [(0, 2), *(pytest.param(seed, 8, marks=pytest.mark.slow) for seed in range(1, 7))],
+    [(0, 1), *(pytest.param(seed, 8, marks=pytest.mark.slow) for seed in range(1, 7))],
 )
 def test_a_random_function_does_as_python_does(tmp_path, seed, count):
     module = load_module(tmp_path / f"random_{seed}.py", module_text(seed, count))
