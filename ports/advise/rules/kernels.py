@@ -7,6 +7,7 @@ from dataclasses import replace
 from ports.advise.advice import Recommendation
 from ports.advise.rules.arrays import eigsh_calls, neighbour_search
 from ports.advise.rules.frameworks import works_row_by_row
+from ports.advise.survey.steps import called_name
 from ports.advise.survey.survey import Survey
 from ports.advise.survey.type_guesses import uses_numpy
 from ports.advise.survey.vocabulary import Work, words
@@ -15,7 +16,7 @@ COMPILED_PACKAGES = words("""
     PIL bisect builtins cmath collections colorsys copy dataclasses enum functools heapq itertools
     math numpy operator pandas random scipy statistics tqdm
 """)
-TEXT_CALLS = words("findall group groups match open readline replace search split startswith strip")
+TEXT_CALLS = words("findall group groups match open readline replace search split strip")
 CPU_RIVAL = Recommendation(
     "cpu", "port", "The same loops compiled for the CPU with Numba: the time that a GPU must beat."
 )
@@ -75,7 +76,12 @@ def python_in_loops(survey: Survey) -> Iterator[Recommendation]:
     evidence = survey.evidence
     foreign_s = sum(s for name, s in evidence.library_s.items() if name not in COMPILED_PACKAGES)
     is_foreign = foreign_s > (evidence.python_s + sum(evidence.library_s.values())) / 2
-    repeated = [step for step in survey.steps if step.loops or survey.callers.loops]
+    calls_itself = any(
+        step.function and called_name(call) == step.function.name
+        for step in survey.steps
+        for call in step.calls
+    )
+    repeated = [step for step in survey.steps if step.loops or survey.callers.loops or calls_itself]
     on_text = bool(survey.calls_named(*TEXT_CALLS))
     computes = any(isinstance(n, ast.BinOp | ast.AugAssign) for s in repeated for n in s.nodes)
     if computes and not (is_foreign or (on_text and not uses_numpy(survey.source))):
