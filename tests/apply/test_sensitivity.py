@@ -11,6 +11,7 @@ from tests.support.capturing import options_for, run_for, write_project
 from workbench.apply.outputs import FileReader, Outcome, compare_outcomes
 from workbench.apply.trial import NotVerified
 from workbench.apply.write import apply_patch
+from workbench.check.pipeline import Checker
 from workbench.guest.messages.outputs import OutputTolerance
 from workbench.progress import Progress
 
@@ -46,9 +47,21 @@ def test_an_error_within_the_limit_that_rounding_does_not_explain_is_rejected(tm
     assert "Rejected" in said and verdict == "reject" and not is_written
 
 
-def test_in_full_chaos_nothing_is_written_and_the_port_is_not_blamed(tmp_path):
+def test_in_full_chaos_nothing_is_written_and_the_port_is_not_blamed(tmp_path, monkeypatch):
+    monkeypatch.setattr(Checker, "seek_bit_exact", lambda checker, kept: None)
     said, verdict, is_written = apply(tmp_path, 200, REORDERED)
     assert "moves as much" in said and verdict == "keep" and not is_written
+
+
+@pytest.mark.slow
+def test_in_full_chaos_a_slower_port_that_is_bit_exact_is_written(tmp_path, monkeypatch):
+    def seek(checker, kept):
+        exact = "def port(x): return 3.9 * x * (1 - x)"
+        keep(checker._run, exact, ["x"], library="numba", predicted=1.2, bit_exact=True)
+
+    monkeypatch.setattr(Checker, "seek_bit_exact", seek)
+    said, _, is_written = apply(tmp_path, 200, REORDERED)
+    assert "The cpu port of work was left out" in said and is_written
 
 
 def saved(values, dtype):

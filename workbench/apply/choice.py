@@ -30,6 +30,7 @@ class NothingToApply(WorkbenchError):
 class Selection:
     libraries: Sequence[str] = ()  # only these; a correct port of theirs need not have gained
     unverified: bool = False  # also ports that could not be compared call by call
+    bit_exact: bool = False  # only those
 
 
 @dataclass(frozen=True)
@@ -97,6 +98,7 @@ def choose(run: Run, selection: Selection) -> list[Chosen]:
     for check in best_first(run.checks()):
         is_wanted = not selection.libraries or check.library in selection.libraries
         is_fit = is_wanted and check.judgement.verdict in verdicts and not _errs_unseen(check)
+        is_fit &= not selection.bit_exact or bool(check.comparison and check.comparison.bit_exact)
         if check.port and is_fit and not any(_conflict(check, c.check) for c in chosen):
             port = as_checked(run, check.port, check.source)
             chosen.append(named(check, port, {c.name for c in chosen}))

@@ -44,6 +44,10 @@ FROM_REAL_RUN = "The original was not run again: its side is the run that was pr
 NOT_COUNTED = "Such a run vouches for nothing. Give the program work to do, and apply again."
 
 
+class TooSensitive(NotVerified):
+    """Rounding alone moves the program's result further than any tolerance."""
+
+
 @dataclass(frozen=True)
 class Verified:
     original_s: float
@@ -194,7 +198,8 @@ def verify_against(baseline: Baseline, patch: Patch) -> Verified:
     def held_to_original(message: str, timed: bool) -> Verified:
         agreement, patched = trial.compare(message, timed=timed)
         if agreement.difference:
-            raise NotVerified(_after_difference(baseline.run, patch, trial, agreement))
+            refusal = TooSensitive if agreement.too_sensitive else NotVerified
+            raise refusal(_after_difference(baseline.run, patch, trial, agreement))
         idle = _idle_ports(patch, trial)
         _require_evidence(patch, agreement, idle, effects)
         return Verified(

@@ -9,11 +9,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from workbench.apply.choice import Selection
+from workbench.apply.choice import NothingToApply, Selection
 from workbench.apply.installed import project_file
 from workbench.apply.patch import Patch, build_patch, patch_for
 from workbench.apply.trial import NotVerified
-from workbench.apply.verify import REAL_GAIN, SHORT_RUN_S, Verified, verify
+from workbench.apply.verify import REAL_GAIN, SHORT_RUN_S, TooSensitive, Verified, verify
 from workbench.check.capture.results import edited_sources
 from workbench.check.job import CheckOptions
 from workbench.check.pipeline import Checker
@@ -49,17 +49,48 @@ def verified_patch(
     patch = build_patch(run, options.project, selection)
     remember_environment(run)
     options = replace(options, thorough=options.thorough or required_speedup is not None)
-    left_out: dict[str, str] = {}
-    while (verified := verify(run, patch, options, progress)).idle:
-        left_out |= {name: f"{why}; it is left out" for name, why in verified.idle.items()}
-        running = [item for item in patch.ports if item.name not in verified.idle]
-        patch = patch_for(run, options.project, running)
-    verified = replace(verified, idle=left_out)
+    try:
+        patch, verified = _without_idle(run, patch, options, progress)
+    except TooSensitive:
+        is_named = selection and (selection.libraries or selection.unverified)
+        if is_named or not (exact := _bit_exact_patch(run, patch, options, progress)):
+            raise
+        rounding = " and the ".join(item.title for item in patch.ports if not item.is_bit_exact)
+        patch, verified = _without_idle(run, exact, options, progress)
+        instead = (
+            f"The {rounding} was left out, since its rounding grows in this program; --rtol "
+            "accepts that."
+        )
+        verified = replace(verified, conditions=(*verified.conditions, instead))
     if required_speedup is not None and verified.speedup < required_speedup:
         raise NotVerified(
             f"{verified.summary()} {ratio(required_speedup)} was required, so nothing was written."
         )
     return patch, verified
+
+
+def _without_idle(
+    run: Run, patch: Patch, options: CheckOptions, progress: Progress
+) -> tuple[Patch, Verified]:
+    left_out: dict[str, str] = {}
+    while (verified := verify(run, patch, options, progress)).idle:
+        left_out |= {name: f"{why}; it is left out" for name, why in verified.idle.items()}
+        running = [item for item in patch.ports if item.name not in verified.idle]
+        patch = patch_for(run, options.project, running)
+    return patch, replace(verified, idle=left_out)
+
+
+def _bit_exact_patch(
+    run: Run, refused: Patch, options: CheckOptions, progress: Progress
+) -> Patch | None:
+    """A chaotic program can take no other. The race may have skipped it for being slower."""
+    rounding = [item.check for item in refused.ports if not item.is_bit_exact]
+    if not rounding or any(item.port.mode == "user" for item in refused.ports):
+        return None
+    Checker(run, options, progress).seek_bit_exact(rounding)
+    with contextlib.suppress(NothingToApply):
+        return build_patch(run, options.project, Selection(bit_exact=True))
+    return None
 
 
 def apply_patch(

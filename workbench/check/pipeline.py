@@ -1,6 +1,7 @@
 """From a hotspot to verdicts: capture it, generate its ports, and race them."""
 
 import contextlib
+import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Self
@@ -14,7 +15,7 @@ from workbench.check.choice import libraries_for
 from workbench.check.evaluator import PortEvaluator
 from workbench.check.inspect_tools import inspect_port
 from workbench.check.job import Candidate, CheckOptions, Job
-from workbench.check.race import Race
+from workbench.check.race import TIMING_S, Race
 from workbench.check.regions import Regions, regions_of
 from workbench.check.timing.budget import Budget
 from workbench.errors import WorkbenchError
@@ -188,6 +189,20 @@ class Checker:
                 for finding in self._reader.read().hotspots:
                     if finding.hotspot.location == outdated[0].hotspot:
                         self.race(finding.hotspot, [c.library for c in outdated], beside=True)
+
+    def seek_bit_exact(self, kept: Sequence[Check]) -> None:
+        """Check the ports of these regions that may round as the original does, for a while."""
+        evaluator, budget = self._evaluator, Budget(self.options.budget_s)
+        with self._jobs, contextlib.suppress(OutOfTime), self.progress.within(budget.left_s):
+            for check, library in itertools.product(kept, ("cpu", ON_OBJECTS)):
+                rivals = [each for each in self._run.checks() if each.region == check.region]
+                tried = [each.library for each in rivals if each.comparison or each.declined]
+                kept_here = (each.comparison for each in rivals if each.judgement.verdict == "keep")
+                if library in tried or any(found and found.bit_exact for found in kept_here):
+                    continue
+                draft = evaluator.draft(check.hotspot, check.region, library)
+                if draft.judgement == NOT_CHECKED:
+                    evaluator.check(draft, budget, TIMING_S)
 
     def _usable(self, hotspot: Hotspot) -> Regions:
         """A hot loop takes the place of a call that was missed, or that cannot be made short."""
