@@ -6,13 +6,24 @@
 import ast
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from inspect import Parameter, Signature
 
 import numpy as np
 
 from ports import ir
-from ports.front import arrays, frames, indexing, inlining, layouts, library, numpy_calls, shaping
+from ports.front import (
+    arrays,
+    frames,
+    indexing,
+    inlining,
+    layouts,
+    library,
+    numpy_calls,
+    shaping,
+    tables,
+)
 from ports.front.builder import PROLOGUE, TOP_LEVEL, Builder
 from ports.front.context import Context, Keywords
 from ports.front.inputs import POOLS, Pool
@@ -29,12 +40,15 @@ from ports.front.values import (
     Table,
     Unsupported,
     Value,
+    Word,
     describe,
     is_list,
     literal,
+    mapped,
     number,
     whole,
 )
+from ports.front.word_arrays import WordArray
 from ports.ir import folds, sizes, walk
 from ports.ops import random as table
 from ports.ops import random_composites, random_tasks
@@ -81,6 +95,9 @@ def call(
     match name, args, [*named]:
         case "choice", [words], [] | ["p"] if _are_words(words):
             return inlining.call_op(cx, node, random_composites.word_of, [rng, words], named)
+        case "choice", [words, *rest], _ if _are_words(words) and (rest or "size" in named):
+            count = Scalar(tables.length(words), python=True)  # type: ignore[arg-type]
+            return _words_at(cx, words, call(cx, node, rng, name, [count, *rest], named))
     if (drawn := _composite(cx, node, draws, name, args, named)) is not None:
         return drawn
     lowering = draws.numpy_method(name)
@@ -97,6 +114,22 @@ def _are_words(items: Value) -> bool:
         case Table(layouts.Word() | layouts.Block(text=True)):
             return True
     return False
+
+
+def _words_at(cx: Context, words: Value, places: Value) -> Value:
+    b, listed = cx.b, mapped(cx.variables.inputs.as_word, words)
+    if isinstance(listed, Table) and listed.layout != layouts.Word():
+        cx.variables.inputs.make_room(layouts.Word(), listed)
+    if isinstance(listed, tuple) and all(isinstance(each, Word) for each in listed):
+        codes = arrays.dense(b, tuple(Scalar(each.code) for each in listed))  # type: ignore[union-attr]
+    elif isinstance(listed, Table) and listed.layout == layouts.Word():
+        codes = replace(listed.columns[0], base=None, host=None)
+    else:
+        raise Unsupported(f"strings are drawn from {describe(words)}")
+    if not (isinstance(places, Array) and places.rank == 1):
+        raise Unsupported("strings are drawn into more or less than a vector")
+    picked = arrays.dense(b, indexing.read(b, codes, places))
+    return WordArray(cx.variables.inputs, arrays.materialise(b, "words", picked))
 
 
 def _towards_generator(

@@ -392,6 +392,7 @@ def operate(cx: Context, op: ast.AST, *operands: Value) -> Value:
             all(isinstance(item, Scalar | Static) for item in items)
             and len(items) * times <= LONGEST_SEQUENCE
         ):
+            cx.b.has_lists = True
             return ListOf(items * times)
         case ast.Add(), (Static(str(start)), Static(str(end))):
             return Static(start + end)

@@ -4,7 +4,7 @@ import ast
 from functools import partial
 
 from ports import ir
-from ports.front import indexing, inlining, list_uses, tables
+from ports.front import indexing, inlining, layouts, list_uses, tables
 from ports.front.context import Context, Keywords
 from ports.front.values import (
     MINUS_1,
@@ -33,7 +33,8 @@ def is_repeated_by_loop(cx: Context, items: Value, times: Scalar) -> bool:
     if isinstance(items, ListOf):
         is_short = isinstance(times.expr, ir.Const) and len(items) * times.expr.value.real <= 32
         return len(items) > 1 and not is_short and cx.variables.pool.can_hold(items)
-    return isinstance(items, Pooled) and times.python
+    is_flat = is_list(items) and layouts.is_flat(tables.item_layout(items))
+    return (is_flat or isinstance(items, Pooled)) and times.python
 
 
 def to_change(cx: Context, value: Value) -> Value:

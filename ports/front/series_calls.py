@@ -37,6 +37,7 @@ from ports.front.values import (
     number,
 )
 from ports.front.variables import Variables
+from ports.front.word_arrays import WordArray
 from ports.ir import sizes
 from ports.ops import series as plain
 
@@ -69,6 +70,8 @@ _UNLIKE_NUMPYS = ("floor_divide", "remainder", "left_shift", "right_shift")
 
 
 def elementwise(b: Builder, name: str, *operands: Value) -> Value:
+    if words := [each for each in operands if isinstance(each, WordArray)]:
+        return words[0].compared(name, *operands)
     operands = tuple(map(frame_matrices.as_numbers, operands))
     if name not in _UNLIKE_NUMPYS and any(isinstance(each, Matrix) for each in operands):
         return frame_matrices.elementwise(b, name, *operands)

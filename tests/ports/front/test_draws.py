@@ -188,6 +188,21 @@ def test_the_hosts_long_legacy_draws_are_exact(tmp_path):
     assert_exact(port, MAKERS["RandomState"](1), *DATA)
 
 
+@pytest.mark.parametrize("kind", ["RandomState", "Generator"])
+def test_a_vector_of_strings_is_drawn_and_compared(tmp_path, kind):
+    body = [
+        "for i in range(4):",
+        "    flips = rng.choice(['H', 'T', 'edge'], size=6, p=[0.4, 0.4, 0.2])",
+        "    first, second = rng.choice(items, 2, replace=False)",
+        "    k[i] = np.sum(flips == 'H') + 7 * (flips[1:] != flips[:-1]).sum() + len(flips)",
+        "    x[i] = list(flips).count('edge') + (first == second) / 2 + (flips[-1] == 'T') / 4",
+    ]
+    data = *DATA[:2], ["red", "red", "blue"]
+    port = compiled(tmp_path, body, MAKERS[kind](0), *data).interpret()
+    for seed in range(3):
+        assert_exact(port, MAKERS[kind](seed), *data)
+
+
 WALKER = """
 from random import gauss
 from numpy.random import randn

@@ -66,6 +66,18 @@ def cards(one, two):
     return points, pairs, hand
 
 
+POINTS = {"2": 2, "10": 10, "A": 11}
+
+
+def shoe(one, two):
+    rng, total = random.Random(len(one)), 0
+    for _ in range(9):
+        deck, ranks = list(POINTS.keys()) * 4, list(range(1, len(two) + 2)) * 2
+        rng.shuffle(deck)
+        total = 3 * total + POINTS[deck.pop()] + rng.choice(ranks)
+    return total
+
+
 def numerals(one, two):
     found = [str(7 * n**9 - len(one)) for n in range(-2, 9)]
     return found, [int(each) for each in found], ", ".join(found)
@@ -86,7 +98,7 @@ def subsets(one, two):
 
 
 QUICK = [traceback, coins]
-OTHERS = [table_of_strings, counted_slices, cards, numerals, subsets]
+OTHERS = [table_of_strings, counted_slices, cards, shoe, numerals, subsets]
 
 
 @pytest.mark.parametrize(
