@@ -138,4 +138,4 @@ METHODS = {
     each.__name__: each
     for each in (shift, diff, pct_change, fillna, ffill, clip, astype, *_RUNNING)
 }
-WINDOWS = {"rolling": rolling, "ewm": ewm}
+WINDOWS: dict[str, Any] = {"rolling": rolling, "ewm": ewm}

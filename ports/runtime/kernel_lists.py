@@ -44,12 +44,14 @@ def long_list_as_array(items: Any, kind: type, ndim: int) -> Any:
 
     `marshal` writes each item's exact type and value several times sooner than NumPy reads them.
     """
-    shape, first = [], items
+    shape: list[int] = []
+    first = items
     while type(first) is list and first and len(shape) < ndim:
         shape, first = [*shape, len(first)], first[0]
     if kind not in _MARSHALLED or len(shape) < ndim or math.prod(shape) < _FEW_NUMBERS:
         return None
-    array, rows = np.empty(shape, kind), max(_NUMBERS_AT_ONCE // math.prod(shape[1:]), 1)
+    array: Any = np.empty(shape, kind)
+    rows = max(_NUMBERS_AT_ONCE // math.prod(shape[1:]), 1)
     for start in range(0, len(items), rows):
         part, (tag, number) = array[start : start + rows], _MARSHALLED[kind]
         record = np.dtype([("tag", "u1"), ("value", number)])
