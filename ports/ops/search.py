@@ -143,8 +143,9 @@ def bincount(x: Any, weights: Any = None, minlength: int = 0) -> Any:
     assert values.dtype != np.dtype("uint64")
     length = 0
     if len(values) > 0:
-        assert values.min() >= 0 and int(values.max()) < 2**24
-        length = min(int(values.max()), 2**24) + 1
+        least, top = int(values.min()), int(values.max())
+        assert least >= 0 and top < 2**24
+        length = max(min(top, 2**24), 0) + 1
     if values.itemsize == 1:
         counts = first_items(np.zeros(max(256, minlength), int), max(length, minlength))
     else:

@@ -4,6 +4,7 @@ import ast
 import functools
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
 from types import UnionType
 from typing import Literal
 
@@ -20,6 +21,12 @@ INNER_LOOP_SHARE = 0.5  # of the region's time, for a loop in it to be worth por
 _CLOCKS = ("time.time", "time.perf_", "time.process_", "time.monotonic", "timeit.", "datetime.")
 
 _SEEDING = re.compile(r"(numpy\.)?random\.(seed|default_rng|PCG64|Random|RandomState)")
+_COMPUTING = re.compile(
+    r"(numpy|scipy|math)\.(?!load|genfrom|fromfile|memmap|io\.).*"
+    r"|(builtins\.)?(abs|all|any|float|int|len|max|min|round|sum)"
+    r"|(\w+\.)?(argm..|astype|copy|cumsum|dot|flatten|max|mean|min|ravel|reshape|std|sum|var)"
+    r"|(\w+\.)?(integers|normal|random|standard_normal|uniform)"
+)
 _Definition = FunctionNode | ast.ClassDef | ast.Import | ast.ImportFrom
 
 
@@ -64,6 +71,27 @@ def entering_regions(
     )
     is_recursive = region.kind == "function" and any(_tail(call.func) == name for call in calls)
     return [region_at(project, *place) for place in outside[:1] if is_recursive]
+
+
+def straight_run(project: Project, region: Region) -> Region:
+    """A statement at module level, with the assignments round it that only compute on arrays."""
+    source = project[region.file]
+    own = region_statements(source, region)
+    if region.function != MODULE_LEVEL or not all(_only_computes(source, each) for each in own):
+        return region
+    holders = (source.tree, *_statements_holding(source.tree.body, region.first_line))
+    block: list[ast.stmt] = next((h.body for h in holders if own[0] in getattr(h, "body", ())), own)  # type: ignore[attr-defined]
+    runs = ([*run] for _, run in groupby(block, functools.partial(_only_computes, source)))
+    run = next(run for run in runs if own[0] in run)
+    return span_region(source, run[0], run[-1])
+
+
+def _only_computes(source: SourceFile, statement: ast.stmt) -> bool:
+    """As far as its calls show. A method may be any object's, which outlining will tell."""
+    calls = (node.func for node in ast.walk(statement) if isinstance(node, ast.Call))
+    return isinstance(statement, ast.Assign | ast.AugAssign) and all(
+        _COMPUTING.fullmatch(source.dotted_name(called) or _tail(called) or "") for called in calls
+    )
 
 
 def repeating_regions(project: Project, file: str, line: int) -> list[Region]:
@@ -133,9 +161,9 @@ def numba_use(source: SourceFile, region: Region) -> Literal["jit", "other"] | N
 
 
 @functools.lru_cache(maxsize=256)  # a live run asks again every second
-def span_region(source: SourceFile, statement: ast.stmt) -> Region:
-    """`statement`, with whatever shares its lines, as a region with live-ins and live-outs."""
-    first, last = first_line(statement), last_line(statement)
+def span_region(source: SourceFile, statement: ast.stmt, end: ast.stmt | None = None) -> Region:
+    """`statement` or all up to `end`, with what shares their lines, and live-ins and live-outs."""
+    first, last = first_line(statement), last_line(end or statement)
     span = source.statements(first, last)
     name, scope = _scope_at(source, first)
     outputs = names_bound(*span) & _needed_after(span, scope)

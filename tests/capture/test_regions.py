@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from ports.port import Declined
 from ports.source.project import Project
-from ports.source.regions import inner_regions, region_at, span_region, wider_regions
+from ports.source.regions import inner_regions, region_at, span_region, straight_run, wider_regions
 
 
 def project_of(source):
@@ -136,3 +136,12 @@ def test_inputs_and_outputs_are_enough_to_lift_a_span_out(span, after, shown, st
     outside.update({name: inside[name] for name in region.outputs})
     exec(f"{after}\nresult = {shown}", outside)
     assert outside["result"] == whole["result"]
+
+
+def test_array_statements_at_module_level_form_a_run():
+    lines = ["import numpy as np", "x = np.load('x.npy')", "y = np.exp(x)", "y -= y.mean()"]
+    lines += ["total = sum(y)", "print(total)", "z = y * 2"]
+    project = project_of("\n".join(lines))
+    runs = [straight_run(project, region_at(project, "app.py", line)) for line in (2, 4, 7)]
+    assert [(run.first_line, run.last_line) for run in runs] == [(2, 2), (3, 5), (7, 7)]
+    assert (runs[1].inputs, runs[1].outputs) == (("x",), ("total", "y"))
