@@ -12,6 +12,7 @@ from ports.native.code import MOST_OPERANDS, Code, Operand, Tables, Untranslatab
 from ports.source import liveness
 
 NONE, UNSET, IN_PLACE = Operand("None"), Operand("Unset"), 8
+_ADDING = {"list": "append", "tuple": "append", "set": "set_add"}
 _VIEWS = {"keys": "KEYED", "values": "VALUED", "items": "PAIRED"}
 _INLINED = {ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Div: "divide"}
 _ORDERS = {
@@ -341,8 +342,7 @@ class Expressions:
                 how = self.tables.constant("set.update" if kind == "set" else "list.extend")
                 self.c.drop(self.invoke(how, [result.borrowed, self.value(each.value)]))
             else:
-                how_to_add = "set_add" if kind == "set" else "list_add"
-                self.c.do(self.operation(how_to_add, result.borrowed, self.value(each)))
+                self.c.do(self.operation(_ADDING[kind], result.borrowed, self.value(each)))
         return self.invoke(self.tables.constant(kind), [result]) if kind == "tuple" else result
 
     def invoke(
@@ -399,8 +399,15 @@ class Expressions:
                 self.c.drop(cls)
                 return self.invoke(method, self.values(args), keywords, owner)
         owner = self.value(node.func.value)
-        method = self.c.value(f"get_method({owner.text}, {self.tables.name(node.func.attr)})")
-        return self.invoke(method, self.values(args), keywords, owner)
+        found = f"get_method({owner.text}, {self.tables.name(node.func.attr)})"
+        if node.func.attr != "append" or len(args) != 1 or keywords:
+            return self.invoke(self.c.value(found), self.values(args), keywords, owner)
+        method = self.c.value(f"is_a({owner.text}, &PyList_Type) ? Unset : {found}")
+        item = self.value(args[0])
+        own, given = self.c.give(method, owner, item), listed([owner, item])
+        added = f"append({owner.text}, {item.text}, {own >> 1}) ? Failed : keep(None)"
+        other = f"call(NULL, {method.text}, {given}, NULL, {own})"
+        return self.c.value(f"{method.text}.tag == UNSET ? ({added}) : {other}")
 
     def is_used_up(self, node: ast.AST) -> bool:
         """Whether it is a call that goes through a generator expression at once."""
@@ -420,7 +427,7 @@ class Expressions:
                 key, value = self.values([node.key, node.value])
                 self.store_item(result.borrowed, key, value)
             else:
-                self.c.do(self.operation(f"{kind}_add", result.borrowed, self.value(node.elt)))
+                self.c.do(self.operation(_ADDING[kind], result.borrowed, self.value(node.elt)))
 
         self._comprehension(node.generators, add)
         return result

@@ -140,11 +140,15 @@ class _Module:
         self.notes: list[LineNote] = []
 
     def text(self) -> str:
+        """Each of its paragraphs can be compiled apart."""
         numbers = [f"function_{at}" if text else "NULL" for at, text in enumerate(self._texts)]
         sizes = f"V K[{len(self.tables.constants) + 1}];\nName N[{len(self.tables.names) + 1}];"
-        sizes += f"\nstatic Site S[{self.tables.sites + 1}];"
+        sizes += f"\nSite S[{self.tables.sites + 1}];"
+        declared = "".join(
+            f"V {name}(PyObject *, V *, int);\n" for name in numbers if name != "NULL"
+        )
         table = f"const Function FUNCTIONS[] = {{{', '.join(numbers)}}};"
-        return "\n\n".join([sizes, *filter(None, self._texts), table])
+        return "\n\n".join([f"{sizes}\n{declared}{table}", *filter(None, self._texts)])
 
     def translate(self, definition: Definition) -> int:
         self._texts.append("")
@@ -213,12 +217,17 @@ class _Module:
                 continue
             seen.add(file)
             yield source
-            for name in source.imports.values():
-                for path in (name.replace(".", "/"), name.rpartition(".")[0].replace(".", "/")):
-                    for home in dict.fromkeys(
-                        PurePosixPath(f).parent for f in (file, first.path, ".")
-                    ):
-                        files += [f"{home / path}.py", str(home / path / "__init__.py")]
+            homes = dict.fromkeys(PurePosixPath(each).parent for each in (file, first.path, "."))
+            paths = [home / path for path in _imported(source) for home in homes]
+            files += [f"{path}{end}" for path in paths for end in (".py", "/__init__.py")]
+
+
+def _imported(source: SourceFile) -> Iterator[str]:
+    """What may be modules, as paths."""
+    for node in ast.walk(source.tree):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            package = (getattr(node, "module", None) or ".").replace(".", "/").strip("/") or "."
+            yield from (package, *(f"{package}/{a.name.replace('.', '/')}" for a in node.names))
 
 
 def _parameters(node: ast.FunctionDef) -> tuple[str, ...]:

@@ -21,6 +21,7 @@ _C_SUPPORT = pasted(
     "native_c/builtins.c", "native_c/random.c", "native_c/arrays.c", "native_c/array_random.c",
     "native_c/module.c",
 )  # fmt: skip
+_MOST_COMPILERS = 8
 # Arithmetic stays as it is written, and `pow` and its like stay the C library's.
 _C_FLAGS = (
     "-fPIC", "-w", "-DNDEBUG", "-fwrapv", "-fno-strict-aliasing", "-ffp-contract=off",
@@ -51,13 +52,16 @@ def built_module(source: str) -> ModuleType:
     with tempfile.TemporaryDirectory(prefix="port_") as scratch:
         shared, whole = _kept_at(scratch, support), _kept_at(scratch, support + source)
         if not os.path.exists(whole):
-            own, new = os.path.join(scratch, "own.o"), os.path.join(scratch, "new")
-            jobs = [_compiling(_C_HEADERS + source, "-O1", own)]
+            parts = sorted(source.split("\n\n"), key=len)
+            count = min(len(os.sched_getaffinity(0)), _MOST_COMPILERS, 1 + len(source) // 30_000)
+            new, *own = (os.path.join(scratch, f"{at}.o") for at in range(count + 1))
+            texts = ("\n".join([_C_HEADERS, *parts[at::count]]) for at in range(count))
+            jobs = [_compiling(text, "-O1", path) for text, path in zip(texts, own, strict=True)]
             if not os.path.exists(shared):
                 _finish(_compiling(support, "-O2", new), *jobs)
                 _publish(new, shared)
             _finish(*jobs)
-            _finish(_compiler("-shared", own, shared, "-lm", "-o", new))
+            _finish(_compiler("-shared", *own, shared, "-lm", "-o", new))
             _publish(new, whole)
         # A copy, since a library is loaded once, and two ports' tables must not be the same.
         path = shutil.copy(whole, os.path.join(scratch, "compiled.so"))

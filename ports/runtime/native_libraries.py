@@ -30,14 +30,13 @@ def _quicken(
 ) -> None:
     """A method's trials are made in turn on one new generator, whose state they end with."""
 
-    def outcome(call: Callable[..., Any]) -> bytes:
+    def outcome(call: Callable[..., Any]) -> str:
         owner = [make_owner()] if make_owner else []
         given = copy.deepcopy(trials)
         results = [call(*owner, *arguments) for arguments in given]
-        described = [
-            (type(each).__name__, getattr(each, "tolist", lambda e=each: e)()) for each in results
-        ]
-        return repr((described, given, [each.random() for each in owner])).encode()
+        changed = [arguments[0] for arguments in given if arguments and owner]
+        plain = [(type(e), e.tolist() if hasattr(e, "dtype") else e) for e in results + changed]
+        return repr((plain, [each.random() for each in owner]))
 
     module.quicken(function, form, tuple(parameters.split()))
     if trials and outcome(function) != outcome(functools.partial(module.call, function)):
@@ -46,7 +45,7 @@ def _quicken(
 
 
 def quicken_python(module: Any) -> None:
-    for function in (len, abs, int, float, round, sum, isinstance, copy.deepcopy):
+    for function in (len, abs, complex, int, float, round, sum, isinstance, copy.deepcopy):
         _quicken(module, function, function.__name__)
     for function in (min, max):
         _quicken(module, function, function.__name__, (), "- - - - key")
@@ -106,6 +105,10 @@ def quicken_numpy(module: Any) -> None:
         "any",
         "all",
         "count_nonzero",
+        "var",
+        "std",
+        "prod",
+        "cumsum",
         "flatnonzero",
         "where",
     ):
@@ -117,6 +120,9 @@ def quicken_numpy(module: Any) -> None:
         _quicken(module, function, "array", [(short,)])
     for function in (np.dot, np.ndarray.dot):
         _quicken(module, function, "dot", [(short, short), (long, long)])
+    _quicken(module, np.zeros_like, "zeros_like", [(short,)])
+    _quicken(module, np.cross, "cross", [(short, long[:3])])
+    _quicken(module, np.isclose, "isclose", [(1, 1.00001), (0, 2e-8)])
     _quicken(module, np.linalg.norm, "norm", [(short,), (long,)])
     for function in (np.zeros, np.ones):
         _quicken(module, function, function.__name__, [(3,)])

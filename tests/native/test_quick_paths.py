@@ -42,6 +42,7 @@ def operations():
             lambda a, b: a ^ b, lambda a, b: a >> b, lambda a, b: a < b, lambda a, b: a == b,
             lambda a, b: a != b, lambda a, b: a >= b, lambda a, b: 1 if a <= b else 0,
             lambda a, b: 1 if a > b else 0, lambda a, b: 1 if a == b else 0, added, scaled,
+            lambda a, b: (a * b - a) / (b + b),
             lambda a, b: a in b, lambda a, b: a[b],
         ],
         "growing": [lambda a, b: a**b, lambda a, b: a << b],
@@ -65,6 +66,7 @@ NUMBERS = [
     -2.5, 2.0, 7.0, 2.0**53, 1e308, math.inf, math.nan, np.int64(3), np.int64(-2), np.int64(2**62),
     np.int64(0), np.float64(2), np.float64(-0.75), np.float64(0), np.float64(1e308), np.True_,
     np.False_, np.uint8(200), np.uint8(2), np.int8(-100), np.int32(70000), np.float32(0.1),
+    0.3 - 1.7j, 0j, -0.0 + 1e200j, np.complex128(1j),
 ]  # fmt: skip
 GRID = np.arange(12.0).reshape(3, 4) / 7
 ARRAYS = [
@@ -109,7 +111,9 @@ def differences(own, compiled, cases):
 
 CASES = {
     "two": [p for p in itertools.product(VALUES, VALUES) if not is_huge(*p)],
-    "growing": [*itertools.product(NUMBERS + ARRAYS, [*SMALL[:9], 63, np.int8(3), np.True_, 2.0])],
+    "growing": [
+        *itertools.product(NUMBERS + ARRAYS, [*SMALL[:9], 63, np.int8(3), np.True_, 2.0, 5])
+    ],
     "one": [(value,) for value in VALUES],
     "fold": [(value,) for value in VALUES],
     "get": [*itertools.product(ARRAYS + OTHERS, SMALL, SMALL)],
@@ -138,6 +142,7 @@ def quick(ported, function):
 
 
 ONE = [
+    np.var, np.std, np.prod, np.cumsum, np.zeros_like,
     len, abs, int, float, round, sum, min, max, copy.deepcopy, math.floor, math.ceil, math.sqrt,
     math.exp, math.log, math.sin, math.tanh, np.sqrt, np.exp, np.log, np.abs, np.floor, np.sign,
     np.square, np.sum, np.max, np.min, np.argmax, np.argmin, np.mean, np.array, np.linalg.norm,
@@ -145,6 +150,7 @@ ONE = [
     np.flatnonzero, np.where, str, list.pop,
 ]  # fmt: skip
 TWO = [
+    np.cross, np.isclose, complex,
     min, max, math.pow, math.atan2, np.maximum, np.hypot, np.divide, np.dot, list.index, list.count,
     list.remove, list.append, dict.get, set.add, list.pop,
 ]  # fmt: skip
@@ -170,7 +176,16 @@ def test_long_sums_and_products_keep_their_order(ported):
     ported()
     for size in range(1, 300, 7):
         x = np.random.default_rng(size).normal(size=size)
-        for function in (np.sum, np.mean, np.linalg.norm, np.exp, np.tanh, np.argmax):
+        for function in (
+            np.sum,
+            np.mean,
+            np.linalg.norm,
+            np.exp,
+            np.tanh,
+            np.std,
+            np.prod,
+            np.cumsum,
+        ):
             assert not differences(function, quick(ported, function), [(x,), (x.tolist(),)])
 
 

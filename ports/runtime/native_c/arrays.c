@@ -354,6 +354,56 @@ QUICK(mean) {
     V total = total_of(&x);
     return passed(total) ? Pass : Real(NP_FLOAT, as_double(total) / x.count);
 }
+static V spread(V *a, int n, int wants_root) {
+    V mean = quick_mean(NULL, a, n),
+      gaps = passed(mean) ? Pass : apply(arithmetic[SUB], (V[]){a[0], mean}, 2);
+    if (gaps.tag != OBJECT) return gaps;
+    V squares = apply(square, &gaps, 1);
+    assign(gaps, squares)
+    V r = gaps.tag == OBJECT ? quick_mean(NULL, &gaps, 1) : gaps;
+    let_go(gaps);
+    return r.tag == NP_FLOAT && wants_root ? Real(NP_FLOAT, sqrt(real(r))) : r;
+}
+QUICK(var) { return spread(a, n, 0); }
+QUICK(std) { return spread(a, n, 1); }
+QUICK(prod) {
+    if (n == 1 && a[0].tag <= NP_FLOAT) return Value(a[0].tag | NUMPY, a[0].bits);
+    VECTOR(n == 1, 0);
+    V r = Value(NP_INT, 1);
+    FOR(i, x.count) NEEDS(!passed(r = number_binary(MULT, r, ELEMENT(x, i))));
+    return r;
+}
+QUICK(cumsum) {
+    VECTOR(n == 1, 0);
+    NEEDS(x.kind != B1);
+    V r = empty_array(x.kind, 1, &x.count), total;
+    FOR(i, failed(r) ? 0 : x.count) {
+        total = i ? number_binary(ADD, total, ELEMENT(x, i)) : ELEMENT(x, 0);
+        if (passed(total)) return let_go(r), Pass;
+        ((long *)ARRAY(r)->data)[i] = total.bits;
+    }
+    return r;
+}
+QUICK(cross) {
+    Operand y;
+    long more_room[MOST_LISTED];
+    VECTOR(n == 2 && as_vector(a[1], &y, more_room), 0);
+    NEEDS(IS_FLAT(x) && IS_FLAT(y) && x.count == 3 && y.count == 3
+          && (x.kind == F8 || y.kind == F8));
+    double parts[3];
+    FOR(i, 3)
+        parts[i] = as_double(ELEMENT(x, (i + 1) % 3)) * as_double(ELEMENT(y, (i + 2) % 3))
+                   - as_double(ELEMENT(x, (i + 2) % 3)) * as_double(ELEMENT(y, (i + 1) % 3));
+    NEEDS(are_finite(parts, 3));
+    V r = empty_array(F8, 1, &x.count);
+    if (!failed(r)) memcpy(ARRAY(r)->data, parts, sizeof parts);
+    return r;
+}
+QUICK(isclose) {
+    NEEDS(n == 2 && is_real(a[0]) && is_real(a[1]) && a[0].tag <= NP_FLOAT && a[1].tag <= NP_FLOAT);
+    double gap = fabs(as_double(a[0]) - as_double(a[1]));
+    return isfinite(gap) ? Value(NP_BOOL, gap <= 1e-8 + 1e-5 * fabs(as_double(a[1]))) : Pass;
+}
 QUICK(array) {
     VECTOR(n == 1, 0);
     V r = x.array ? empty_array(x.kind, x.array->rank, x.array->shape)
@@ -369,6 +419,11 @@ static V filled(V *a, int n, double value) {
     return r;
 }
 QUICK(zeros) { return filled(a, n, 0); }
+QUICK(zeros_like) {
+    V r = quick_array(callee, a, n);
+    if (r.tag == OBJECT) memset(ARRAY(r)->data, 0, ARRAY(r)->shape[0] * ARRAY(r)->steps[0]);
+    return r;
+}
 QUICK(ones) { return filled(a, n, 1); }
 // By the routine that NumPy's own products take, since BLAS has an order of its own.
 static V dot_of(Operand *x, Operand *y) {

@@ -1,6 +1,16 @@
 // Quick forms of builtins, `math` and `deepcopy`. Each gives PASS for what it is not sure of.
 
-#define QUICK(name) static V quick_##name(PyObject *callee, V *a, int n)
+static struct {
+    const char *name;
+    Function run;
+} forms[128];
+static int form_count;
+#define QUICK(form) \
+    static V quick_##form(PyObject *callee, V *a, int n); \
+    __attribute__((constructor)) static void list_##form##_as_quick(void) { \
+        forms[form_count].name = #form, forms[form_count++].run = quick_##form; \
+    } \
+    static V quick_##form(PyObject *callee, V *a, int n)
 #define given(at) (n > (at) && a[at].tag != UNSET && !is_a(a[at], Py_TYPE(Py_None)))
 #define is_real(v) (is_number(v) && isfinite(as_double(v)))
 #define nothing_or_failed(status) ((status) ? Failed : keep(None))
@@ -9,7 +19,15 @@ QUICK(len) {
     NEEDS(n == 1);
     return length(a[0], 0);
 }
+QUICK(complex) {
+    NEEDS(n == 2 && a[0].tag <= FLOAT && a[1].tag <= FLOAT);
+    return made(PyComplex_FromDoubles(as_double(a[0]), as_double(a[1])));
+}
 QUICK(abs) {
+    if (n == 1 && is_a(a[0], &PyComplex_Type)) {
+        double size = hypot(COMPLEX(a[0]).real, COMPLEX(a[0]).imag);
+        return isfinite(size) ? Float(size) : Pass;
+    }
     NEEDS(n == 1 && a[0].tag <= NP_FLOAT && a[0].bits != LONG_MIN);
     return a[0].tag & FLOAT ? Real(a[0].tag, fabs(real(a[0]))) : Value(a[0].tag, labs(a[0].bits));
 }

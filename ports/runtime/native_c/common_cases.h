@@ -100,6 +100,12 @@ INLINE int set_nested(V a, V first, V second, V value, int own) {
     if (slot && (slot = item_slot(Object(*slot), second, 0))) STORE(slot, value)
     return set_other_nested(a, (V[]){first, second}, (V[]){value}, own);
 }
+INLINE int append(V a, V b, int own) {
+    PyListObject *list = (PyListObject *)object(a);
+    if (!(b.tag & OBJECT) || Py_SIZE(list) >= list->allocated) return list_add(a, b, own);
+    list->ob_item[list->ob_base.ob_size++] = own & OWN_B ? object(b) : Py_NewRef(object(b));
+    FINISH(0)
+}
 INLINE V length(V a, int own) {
     if (is_a(a, &PyList_Type)) FINISH(Int(Py_SIZE(object(a))))
     return other_length(a, own);

@@ -1,19 +1,5 @@
 // What the port's Python calls.
 
-#define QUICK_FORMS(F) \
-    F(len) \
-    F(abs) \
-    F(int) \
-    F(float) \
-    F(round) F(floor) F(ceil) F(sqrt) F(exp) F(log) F(sin) F(cos) F(tanh) F(fabs) F(atan2) F(pow) \
-        F(min) F(max) F(sum) F(append) F(add) F(index) F(remove) F(count) F(get) F(deepcopy) \
-            F(random) F(randint) F(randrange) F(uniform) F(expovariate) F(gauss) F(normalvariate) \
-                F(choice) F(shuffle) F(sample) F(choices) F(ufunc) F(array_max) F(array_min) \
-                    F(argmax) F(argmin) F(array_sum) F(mean) F(array) F(zeros) F(dot) F(norm) \
-                        F(clip) F(np_random) F(np_rand) F(np_randn) F(np_uniform) F(np_normal) \
-                            F(np_exponential) F(np_integers) F(np_shuffle) F(np_choice) \
-                                F(np_binomial) F(np_poisson) F(isinstance) F(pop) F(str) F(any) \
-                                    F(all) F(count_nonzero) F(where) F(flatnonzero) F(ones)
 #define EXPORT(name) static PyObject *export_##name(PyObject *module, PyObject *args)
 #define EACH(into, tuple) \
     FOR(i, Py_SIZE(tuple)) into[i] = (void *)PyTuple_GET_ITEM(tuple, i)
@@ -90,9 +76,8 @@ EXPORT(quicken) {
     const char *form;
     if (!PyArg_ParseTuple(args, "OsO", &function, &form, &names)) return NULL;
     Function run = NULL;
-#define CHOOSE(name) \
-    if (!strcmp(form, #name)) run = quick_##name;
-    QUICK_FORMS(CHOOSE)
+    FOR(i, form_count)
+        if (!strcmp(form, forms[i].name)) run = forms[i].run;
     enter_target(function, run, LIBRARY, names);
     Py_RETURN_NONE;
 }

@@ -218,9 +218,34 @@ static const binaryfunc operators[][2] = {BOTH(Add),
                                           BOTH(Rshift),
                                           BOTH(MatrixMultiply)};
 
+// By CPython's own routines. A result takes over the box of an operand that is done with.
+#define COMPLEX(v) (((PyComplexObject *)object(v))->cval)
+static V complex_binary(int how, V a, V b) {
+    NEEDS((a.tag <= FLOAT || is_a(a, &PyComplex_Type))
+          && (b.tag <= FLOAT || is_a(b, &PyComplex_Type)));
+    Py_complex x = a.tag == OBJECT ? COMPLEX(a) : (Py_complex){as_double(a), 0}, r = {1, 0};
+    Py_complex y = b.tag == OBJECT ? COMPLEX(b) : (Py_complex){as_double(b), 0};
+    if (how >> 4 == POW) {
+        NEEDS(b.tag == INT && b.bits > 0 && b.bits <= 100);
+        for (long rest = b.bits; rest; rest >>= 1, x = _Py_c_prod(x, x))
+            if (rest & 1) r = _Py_c_prod(r, x);
+    } else {
+        NEEDS(how >> 4 <= MULT || (how >> 4 == DIV && (y.real || y.imag)));
+        r = (how >> 4 == ADD    ? _Py_c_sum
+             : how >> 4 == SUB  ? _Py_c_diff
+             : how >> 4 == MULT ? _Py_c_prod
+                                : _Py_c_quot)(x, y);
+    }
+    NEEDS(isfinite(r.real) && isfinite(r.imag));
+    V spare = how & OWN_A && a.tag == OBJECT ? a : how & OWN_B ? b : Unset;
+    if (spare.tag != OBJECT || Py_REFCNT(object(spare)) > 1) return made(PyComplex_FromCComplex(r));
+    COMPLEX(spare) = r;
+    return keep(spare);
+}
 static __attribute__((noinline)) V other_binary(int how, V a, V b) {
     V r = Pass;
     if (is_a(a, array_type) || is_a(b, array_type)) r = array_binary(how, a, b);
+    else if (is_a(a, &PyComplex_Type) || is_a(b, &PyComplex_Type)) r = complex_binary(how, a, b);
     else if (how >> 4 == ADD && how & OWN_A && is_a(a, &PyUnicode_Type) && is_a(b, &PyUnicode_Type)
              && a.bits != b.bits) {  // so that `text += more` does not copy all the text
         PyObject *text = object(a);
@@ -243,7 +268,8 @@ V unary(int op, V a, int own) {
     unaryfunc how = op == USUB   ? PyNumber_Negative
                     : op == UADD ? PyNumber_Positive
                                  : PyNumber_Invert;
-    V r = take(BY_PYTHON(how(o[0]), a));
+    V r = op == USUB && is_a(a, array_type) ? array_binary(MULT << 4, a, Int(-1)) : Pass;
+    if (passed(r)) r = take(BY_PYTHON(how(o[0]), a));
     if (own) let_go(a);
     return r;
 }

@@ -141,6 +141,7 @@ INLINE void drop(V v) { let_go(v); }
 
 extern V K[];
 extern Name N[];
+extern Site S[];
 extern long until_pause;
 extern int depth;
 int pause_for_python(void);
