@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from ports.native import scoping
-from ports.native.code import Operand, Tables, listed
+from ports.native.code import Operand, Tables, Untranslatable, listed
 from ports.native.expressions import (
     IN_PLACE,
     NONE,
@@ -20,6 +20,8 @@ from ports.native.expressions import (
 from ports.source import liveness
 from ports.source.project import first_line
 
+_SEE_FRAMES = {"eval", "exec", "globals", "locals", "vars", "dir"}
+_EVALUATE = {"eval", "evaluate", "query"}  # as numexpr and pandas do, with their caller's variables
 _SHOW_TRACEBACKS = {"exc_info", "print_exc", "format_exc", "exception"}
 _WITH = """
 manager = given
@@ -100,6 +102,14 @@ class FunctionWriter(Expressions):
         words = {n.id for each in body for n in ast.walk(each) if isinstance(n, ast.Name)}
         for node in nodes:
             match node:
+                case ast.Call(ast.Attribute(_, "locals_named")):
+                    inlined.add(node.args[0])
+                case ast.Call(ast.Name(name)) if name in _SEE_FRAMES and node not in inlined:
+                    raise Untranslatable(node.lineno, f"`{name}`, which needs a frame,")
+                case ast.Call(
+                    ast.Attribute(_, name), [ast.Constant(str()) | ast.JoinedStr(), *_]
+                ) if name in _EVALUATE:
+                    raise Untranslatable(node.lineno, f"`{name}`, which may need a frame,")
                 case ast.FunctionDef() | ast.Lambda() | ast.GeneratorExp() if node not in inlined:
                     self.cells.update(scoping.free_variables(node, words | own))
                 case ast.NamedExpr(ast.Name(name)) | ast.ExceptHandler(_, str(name)):

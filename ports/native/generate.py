@@ -158,10 +158,6 @@ class _Module:
         return number
 
     def _inner(self, definition: Definition) -> int:
-        node = definition.node
-        body = node.body if isinstance(node, ast.stmt) else [node.body]
-        if liveness.names_read(*body) & {"eval", "exec", "locals", "vars", "dir"}:
-            return -1
         try:
             return self.translate(definition)
         except Untranslatable:

@@ -46,12 +46,12 @@ def native_obstacle() -> str | None:
 
 
 def built_module(source: str) -> ModuleType:
-    if problem := native_obstacle():
-        raise ImportError(problem)
     support = _C_HEADERS + _C_SUPPORT
     with tempfile.TemporaryDirectory(prefix="port_") as scratch:
         shared, whole = _kept_at(scratch, support), _kept_at(scratch, support + source)
-        if not os.path.exists(whole):
+        if not os.path.exists(whole):  # a cluster's nodes may share it, and have no compiler
+            if problem := native_obstacle():
+                raise ImportError(problem)
             parts = sorted(source.split("\n\n"), key=len)
             count = min(len(os.sched_getaffinity(0)), _MOST_COMPILERS, 1 + len(source) // 30_000)
             new, *own = (os.path.join(scratch, f"{at}.o") for at in range(count + 1))
