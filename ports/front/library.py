@@ -49,7 +49,8 @@ def call(b: Builder, row: Row, args: list[Value], keywords: dict[str, Value]) ->
     name, function = row.name.removeprefix("numpy."), pkgutil.resolve_name(row.name)
     if keywords.get("kind") == Static("mergesort"):  # CuPy knows this sort only by its other name
         keywords = keywords | {"kind": Static("stable")}
-    keywords = {key: value for key, value in keywords.items() if key != "workers"}
+    hints = ("workers",) if b.on_cpu else ("workers", "permc_spec", "use_umfpack")  # of speed
+    keywords = {key: value for key, value in keywords.items() if key not in hints}
     given = [*zip(_positional_names(function), args, strict=False), *keywords.items()]
     if any(key in _WRITING or key.startswith(_WRITING[-1]) for key, _ in given):
         raise Unsupported(f"{row.name} may write to its arguments here")

@@ -22,6 +22,7 @@ from ports.front import (
     frame_matrices,
     frames,
     grids,
+    growing_arrays,
     indexing,
     instances,
     layouts,
@@ -83,7 +84,7 @@ from ports.front.values import (
 )
 from ports.front.variable_types import path_key
 from ports.ir import paths, sizes
-from ports.ops import python
+from ports.ops import python, shape
 
 OPERATORS: dict[type[ast.AST], str] = {
     ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Div: "divide",
@@ -94,7 +95,10 @@ OPERATORS: dict[type[ast.AST], str] = {
     ast.Lt: "less", ast.LtE: "less_equal", ast.Gt: "greater", ast.GtE: "greater_equal",
     ast.Eq: "equal", ast.NotEq: "not_equal",
 }  # fmt: skip
-_FORESIGHT = {"<can index>": python.can_index, "<can divide>": python.can_divide}  # see `handlers`
+_RESTATED_WITH: dict[str, Any] = {
+    "<can index>": python.can_index, "<can divide>": python.can_divide,  # see `handlers`
+    growing_arrays.COPY: shape.own_copy, growing_arrays.JOIN: shape.with_pieces,
+}  # fmt: skip
 _MODULES: dict[str, Any] = {
     "numpy": np,
     "math": math,
@@ -166,8 +170,8 @@ def variable(cx: Context, name: str) -> Value:
         return cx.variables.read(frame.key(name))
     if name in simplify.MADE_BY:
         return Library(simplify.MADE_BY[name])
-    if name in _FORESIGHT:
-        return frames.op_value(_FORESIGHT[name], cx.b.origin)
+    if name in _RESTATED_WITH:
+        return frames.op_value(_RESTATED_WITH[name], cx.b.origin)
     if frame.called_at and (own := frames.op_global(frame, name)):
         return own
     if key := module_globals.shared_key(cx, frame, name):

@@ -5,6 +5,7 @@ import copy
 from collections.abc import Iterable, Sequence
 
 from ports.front import handlers, list_methods, nests, searches
+from ports.front.growing_arrays import JoinAfterwards
 from ports.front.snippets import Body, name, parsed
 from ports.front.syntax import Loop, appended
 from ports.source.liveness import in_scope, names_bound, names_read, parameters
@@ -230,6 +231,7 @@ def simplified(
 ) -> tuple[Body, ast.expr | None]:
     simplify = _Simplify(source).visit
     body, result = copy.deepcopy((handlers.without_handlers(body), result))
+    body = JoinAfterwards(source).visit(ast.Module(body, [])).body
     code = ast.Module([*body, ast.Expr(result or ast.Constant(None))], [])
     restate = list_methods.Restate(source, code).visit
     result = result and restate(result)

@@ -195,6 +195,25 @@ def append(arr: Any, values: Any, axis: Any = None) -> Any:
     return np.concatenate((np.asarray(arr), np.asarray(values)), axis)
 
 
+def own_copy(piece: Any) -> Any:
+    return np.array(piece) if isinstance(piece, (list, tuple, np.ndarray)) else piece
+
+
+def with_pieces(first: Any, pieces: Any, how: str) -> Any:
+    """As `append`, `vstack` or `concatenate` would have joined them one by one."""
+    assert len(pieces) > 0
+    more = np.array(pieces)
+    if is_written(how, "flat"):
+        return append(first, more)
+    rows = more if is_written(how, "stack") and more.ndim == 2 else np.reshape(more, merged(more))
+    return np.vstack((first, rows)) if is_written(how, "stack") else append(first, rows, 0)
+
+
+def merged(a: Any) -> Any:
+    assert a.ndim > 1
+    return (a.shape[0] * a.shape[1], *a.shape[2:])
+
+
 def insert(arr: Any, obj: int, values: Any, axis: Any = None) -> Any:
     lines = np.ravel(arr) if axis is None else np.moveaxis(np.asarray(arr), axis, 0)
     assert isinstance(obj, (int, np.integer)) and -len(lines) <= obj <= len(lines)

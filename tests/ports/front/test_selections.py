@@ -51,6 +51,16 @@ IN_ONE_KERNEL = {
             queue = np.concatenate((queue, np.nonzero(x[:, 0] > x[queue[at], 0] + 2)[0]))
             at += 1
         return queue""",
+    "arrays that only grow": """
+        flat, rows, stack, point = np.array([]), np.zeros((1, 3)), y[:3], x[0].copy()
+        for i in range(k):
+            point *= 0.5
+            flat = np.append(flat, y[i])
+            rows = np.append(rows, [point], axis=0)
+            for j in range(i + 1):
+                if j != 1:
+                    stack = np.vstack((stack, point + j))
+        return flat, rows, stack""",
     "an array that shrinks and is changed": """
         z = x[:, 0].copy()
         for _ in range(k):
