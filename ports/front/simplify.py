@@ -3,6 +3,7 @@
 import ast
 import copy
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from ports.front import handlers, list_methods, nests, searches
 from ports.front.growing_arrays import JoinAfterwards
@@ -188,7 +189,21 @@ class _Simplify(ast.NodeTransformer):
             ):
                 (statement,) = parsed("int(number).bit_count()", node, number=number)
                 return next(ast.iter_child_nodes(statement))
+            case ast.Call(ast.Name(called)):
+                node.args = [self._as_memo(called, each) for each in node.args]
+                for keyword in node.keywords:
+                    keyword.value = self._as_memo(called, keyword.value)
         return node
+
+    def _as_memo(self, called: str, argument: Any) -> Any:
+        """The `{}` of `ways(n, {})` has no name by which to learn that it needs a table."""
+        if not isinstance(argument, ast.Dict) or argument.keys:
+            return argument
+        if any(
+            f.name == called and called in names_read(*f.body) for _, f in self.source.functions
+        ):
+            return self._made("<dict>", argument, ast.Tuple([], ast.Load()))
+        return argument
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         match node:

@@ -40,6 +40,10 @@ def with_memo(items, n):
     return best_load(items, 3 * n, len(items))
 
 
+def with_new_memos(items, n):
+    return best_load(items, 3 * n, len(items), {}) + best_load(items, n, 2, memo={})
+
+
 def with_cache(items, n):
     @cache
     def cost(first, last):
@@ -173,7 +177,7 @@ def with_default(items, n):
     return descents(3 * n)
 
 
-QUICK = [plain, with_memo, flooded, in_order]
+QUICK = [plain, with_memo, with_new_memos, flooded, in_order]
 OTHERS = [with_cache, with_set, backtracking, of_strings, long_chain, of_lists, with_default]
 
 
