@@ -1,6 +1,7 @@
 """Verifying without the job's time: against the real run, or on a stretch."""
 
 import sys
+import time
 from dataclasses import replace
 
 import pytest
@@ -11,6 +12,7 @@ from workbench.apply import bounding, real_run, verify
 from workbench.apply.patch import build_patch
 from workbench.apply.trial import NotVerified
 from workbench.check.capture import live_capture_env, rerun
+from workbench.check.capture.changed_world import only_wrote_files
 from workbench.profile import launch
 from workbench.progress import Progress
 
@@ -28,6 +30,10 @@ APP = """
     if total % 4 == 0:
         %s
 """
+SCRATCH = (
+    "import shutil, tempfile; folder = tempfile.mkdtemp(); "
+    "TABLE.tofile(f'{folder}/table'); shutil.rmtree(folder)"
+)
 NATIVE = "import ctypes; ctypes.CDLL(None).creat(b'native.bin', 0o600)"
 
 
@@ -58,7 +64,7 @@ def recorded(tmp_path, monkeypatch):
 
 
 def test_the_real_run_is_the_originals_side_even_if_it_prints_its_time(recorded):
-    summary, said = verified(recorded(0, NATIVE))
+    summary, said = verified(recorded(0, f"{NATIVE}; {SCRATCH}"))
     assert "not run again" in summary and "original" not in said
 
 
@@ -77,9 +83,18 @@ def test_a_difference_from_the_real_run_is_found(recorded, error, effect, where)
 def test_the_original_runs_again_unless_the_real_run_is_all_there(recorded, why):
     run = recorded(0, "os.system('true')" if why == "command" else "pass")
     if why == "edited since":
+        time.sleep(2 * real_run.END_MARGIN_S)
         (options_for(run).project / "total.txt").write_text("2")
     summary, said = verified(run, thorough=why == "asked")
     assert "not run again" not in summary and "Running the original" in said
+
+
+@pytest.mark.slow
+def test_a_folder_that_was_there_is_not_the_runs_own(recorded, tmp_path):
+    (inbox := tmp_path / "inbox").mkdir()
+    (inbox / "total.txt").touch()
+    remove = f"import shutil; os.makedirs('{inbox}', exist_ok=True); shutil.rmtree('{inbox}')"
+    assert not only_wrote_files(recorded(0, remove))
 
 
 ENDLESS = """

@@ -13,7 +13,7 @@ import sys
 import threading
 from typing import Any
 
-from .messages.outputs import EVENTS_FILE, OTHER_EFFECT, REMOVED, WRITTEN
+from .messages.outputs import EVENTS_FILE, NEW_FOLDER, OTHER_EFFECT, REMOVED, WRITTEN
 from .messages.variables import OUTPUTS_FOLDER
 from .sandbox.places import is_within
 
@@ -24,7 +24,7 @@ _OTHER_EFFECTS = frozenset(
     {"subprocess.Popen", "os.system", "os.exec", "os.posix_spawn", "os.spawn", "socket.connect"}
     | {"socket.sendto", "os.truncate", "os.symlink"}
 )
-_WATCHED = _OTHER_EFFECTS | {"open", "os.link", "os.remove", "os.rmdir", "os.rename"}
+_WATCHED = _OTHER_EFFECTS | {"open", "os.link", "os.mkdir", "os.remove", "os.rmdir", "os.rename"}
 
 
 class _Thread(threading.local):
@@ -61,10 +61,14 @@ class _Keeper:
             elif event == "open":
                 if arguments[2] & _WRITING and not isinstance(arguments[0], int):
                     self._note(WRITTEN, arguments[0])
+            elif event == "os.mkdir":
+                if not os.path.lexists(path := _in_folder(arguments[0], arguments[2])):
+                    self._note(NEW_FOLDER, path)
+            elif event == "os.rename":
+                self._note(REMOVED, _in_folder(arguments[0], arguments[2]))
+                self._note(WRITTEN, _in_folder(arguments[1], arguments[3]))
             else:
-                self._note(REMOVED, arguments[0])
-                if event == "os.rename":
-                    self._note(WRITTEN, arguments[1])
+                self._note(REMOVED, _in_folder(*arguments))
 
     def _note(self, what: str, name: Any) -> None:
         path = os.path.abspath(os.fsdecode(name))
@@ -85,6 +89,12 @@ class _Keeper:
             self._kept_bytes = MOST_BYTES + 1
         finally:
             self._thread.busy = False
+
+
+def _in_folder(name: Any, descriptor: int) -> str:
+    """`shutil.rmtree` names each file from its open folder."""
+    folder = os.readlink(f"/proc/self/fd/{descriptor}") if descriptor >= 0 else ""
+    return os.path.join(folder, os.fsdecode(name))
 
 
 def install() -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ports.facts import Region
 from workbench.findings import FindingsReader
-from workbench.guest.messages.outputs import EVENTS_FILE, OTHER_EFFECT, REMOVED, WRITTEN
+from workbench.guest.messages.outputs import EVENTS_FILE, NEW_FOLDER, OTHER_EFFECT, REMOVED, WRITTEN
 from workbench.guest.messages.sandbox import Effects
 from workbench.record.store import Run
 from workbench.units import seconds
@@ -79,11 +79,14 @@ def only_wrote_files(run: Run) -> bool:
     """Whether the real run was seen to start no command, and to remove nothing that it found."""
     events = real_events(run)
     is_seen = run.path(OUTPUTS).is_dir()
-    return is_seen and not events[OTHER_EFFECT] and events[REMOVED] <= events[WRITTEN]
+    own = {*map(Path, events[NEW_FOLDER])}
+    removed = map(Path, events[REMOVED] - events[WRITTEN])
+    is_own = all(own & {path, *path.parents} for path in removed)
+    return is_seen and not events[OTHER_EFFECT] and is_own
 
 
 def real_events(run: Run) -> dict[str, set[str]]:
-    found: dict[str, set[str]] = {WRITTEN: set(), REMOVED: set(), OTHER_EFFECT: set()}
+    found = {what: set[str]() for what in (WRITTEN, NEW_FOLDER, REMOVED, OTHER_EFFECT)}
     path = run.path(OUTPUTS, EVENTS_FILE)
     try:
         for what, name in map(json.loads, path.read_bytes().splitlines() if path.exists() else ()):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from .wire import remote
 
 EVENTS_FILE = "events.jsonl"  # of the real run: a line for each [what, path]
-WRITTEN, REMOVED, OTHER_EFFECT = "written", "removed", "other"
+WRITTEN, NEW_FOLDER, REMOVED, OTHER_EFFECT = "written", "new folder", "removed", "other"
 
 
 @dataclass(frozen=True)
