@@ -34,7 +34,8 @@ class JoinAfterwards(ast.NodeTransformer):
                     after += parsed(f"array = join(array, pieces, {how!r})", statement, **parts)
         return [*before, self.generic_visit(loop), *after]  # type: ignore[list-item]
 
-    visit_While = visit_For
+    def visit_While(self, loop: ast.While) -> Body:
+        return self.visit_For(loop)
 
     def _growth(self, statement: ast.stmt) -> tuple[str, ast.expr, str] | None:
         """The array's name, what it is given, and how."""
