@@ -50,6 +50,7 @@ class Assumptions:
     peeled: dict[Place, int] = field(
         default_factory=dict
     )  # rounds before their loop; 0 if none may be
+    read_first: set[Key] = field(default_factory=set)  # as numbers, before they become arrays
     by_reference: set[Place] = field(default_factory=set)  # where copying arrays would not do
     list_items: dict[Key, layouts.Layout] = field(default_factory=dict)  # that a list is given
     stored: dict[Path, layouts.Layout] = field(

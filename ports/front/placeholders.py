@@ -41,7 +41,9 @@ def found(
     if not (opened := variables.joins[len(around) :]):
         return None
     own, *inner = opened
-    is_sure = isinstance(node, syntax.Loop) and not inner and not jumps_out(*node.body)
+    # No array can stand in for a number that is read, as a bias is before its first update.
+    is_direct = not inner or key in variables.assumptions.read_first
+    is_sure = isinstance(node, syntax.Loop) and is_direct and not jumps_out(*node.body)
     is_sure &= variables.assumptions.peeled.get(own.place) != 0
     is_outermost = key in own.types and not any(key in join.types for join in around)
     if is_sure or not is_outermost or key in variables.placeholders:

@@ -545,6 +545,7 @@ def _first_update(
             same = sizes.all_of(*map(sizes.equal, old.shape, change.shape))
             cx.b.require(same, "an array changes its shape")
             cx.b.emit(ir.Assign, early.is_set, ir.TRUE)
+            variables.flags_set.add(early.is_set)
             return old, new
     checkpoint.restore()
     return None

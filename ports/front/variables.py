@@ -95,6 +95,7 @@ class Variables:
         self.state: State = {}
         self.nonlocals: dict[Key, int] = {}  # with how many join points are older than each
         self.placeholders: dict[Key, Placeholder] = {}
+        self.flags_set: set[ir.Var] = set()  # those of theirs that the code so far may have set
         self.listed_dicts: set[tuple[object, ...]] = set()  # the keys of those that have names too
         self.cells: dict[Key, Cell] = {}
         self.composites: dict[Key, JoinTypes] = {}  # held in parts, by the join point that says so
@@ -125,6 +126,9 @@ class Variables:
             is_set = self.b.snapshot(f"{key.name}_is_set", early.is_set)
             if early.first == NONE:
                 return Maybe(value, is_set)
+            if early.is_set not in self.flags_set and key not in self.assumptions.read_first:
+                self.assumptions.read_first.add(key)
+                raise Rewind
             self.b.require(is_set, f"`{key.name}` is not an array yet")
         return self.inputs.resolve(value)
 
@@ -321,6 +325,7 @@ class Variables:
         joined, value = self.is_joined(key), self.named(key, value)
         if early := self.placeholders.get(key):
             self.b.emit(ir.Assign, early.is_set, ir.TRUE)
+            self.flags_set.add(early.is_set)
         if joined or any(self._learns(at, key) for at in range(len(self.joins))):
             value = self.by_value(value)
         if isinstance(value, Masked | MaskedRows) and (joined or self.is_attribute(key)):

@@ -4,13 +4,14 @@ import signal
 import threading
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
+from functools import partial
 from typing import Any
 
 import cupy as cp
 import numpy as np
 
 from ports.runtime.device_copies import DeviceCopies, Mirror, _spans_within
-from ports.runtime.kernel_device import Plan, _slices_of, run_on_device
+from ports.runtime.kernel_device import Plan, _slices_of, converted, run_on_device
 from ports.runtime.kernel_guards import require, require_separate
 from ports.runtime.like_numpy import computing_like_numpy
 from ports.runtime.room import DeviceRoom, predicted_bytes
@@ -134,7 +135,11 @@ class _Island:
             writes.append(_Write(mirrors[key], span, scatters.get(key)))
         try:
             result = function(*[twins.get(id(value), value) for value in self._args])
-            result = self._adopted(result, {id(twins[key]): a for key, a in self._arrays.items()})
+            result = converted(
+                result,
+                cp.ndarray,
+                partial(self._adopted, {id(twins[key]): a for key, a in self._arrays.items()}),
+            )
             for write in writes:
                 write.commit()
         except BaseException:
@@ -160,14 +165,8 @@ class _Island:
         rows = _slices_of(array, parts)[:1] if parts and array.flags.c_contiguous else ()
         return array[rows] if rows else array
 
-    def _adopted(self, value: Any, known: dict[int, Any]) -> Any:
+    def _adopted(self, known: dict[int, Any], value: Any) -> Any:
         """An array that is an argument, or is returned twice, stays one object."""
-        if isinstance(value, tuple | list):
-            return type(value)([self._adopted(item, known) for item in value])
-        if isinstance(value, dict):
-            return type(value)({key: self._adopted(item, known) for key, item in value.items()})
-        if not isinstance(value, cp.ndarray):
-            return value
         if id(value) not in known:
             is_own = value.base is None and value.flags.c_contiguous
             known[id(value)] = self._copies.adopt(value if is_own else value.copy())

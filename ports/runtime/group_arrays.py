@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ports.runtime.group_device import GroupDevice
-from ports.runtime.kernel_device import Plan, _slices_of
+from ports.runtime.kernel_device import Plan, _slices_of, converted
 from ports.runtime.kernel_guards import PartlyRun, require, require_separate
 
 
@@ -198,9 +198,9 @@ class ArrayDevice(GroupDevice):
         """A function of NumPy's or SciPy's, for these arrays."""
 
         def call(*args: Any, **options: Any) -> Any:
-            args, options = _converted((args, options), GroupArray, GroupArray.get)
+            args, options = converted((args, options), GroupArray, GroupArray.get)
             with self.logged("host", getattr(function, "__name__", "a library")):
-                return _converted(function(*args, **options), np.ndarray, self.asarray)
+                return converted(function(*args, **options), np.ndarray, self.asarray)
 
         return call
 
@@ -225,7 +225,7 @@ class ArrayDevice(GroupDevice):
                 twins[id(array)] = self.empty(array.shape, array.dtype)
         result = function(*(twins.get(id(value), value) for value in args))
         known = {id(twins[id(array)]): array for array in arrays}
-        result = _converted(result, GroupArray, functools.partial(_returned, known))
+        result = converted(result, GroupArray, functools.partial(_returned, known))
         writes = []
         for array in changed:
             box, twin = _slices_of(array, planned.written), twins[id(array)]
@@ -251,12 +251,3 @@ def _returned(known: dict[int, Any], array: GroupArray) -> Any:
     if id(array) not in known:
         known[id(array)] = array.copy_to(np.empty(array.shape, array.dtype))
     return known[id(array)]
-
-
-def _converted(value: Any, kind: type, convert: Callable[[Any], Any]) -> Any:
-    if isinstance(value, tuple | list):
-        items = [_converted(item, kind, convert) for item in value]
-        return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
-    if isinstance(value, dict):
-        return type(value)({key: _converted(item, kind, convert) for key, item in value.items()})
-    return convert(value) if isinstance(value, kind) else value

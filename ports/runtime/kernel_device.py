@@ -1,6 +1,7 @@
 """Takes a call's arrays to the GPU, and brings back what it changed and returned."""
 
 import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -81,7 +82,7 @@ class DeviceArguments:
         twins = self.twins_of(self.values)
         result = function(*twins)
         hosts = {id(twin): value for twin, value in zip(twins, self.values, strict=True)}
-        result = _on_host(result, hosts)
+        result = converted(result, cp.ndarray, functools.partial(_on_host, hosts))
         pairs = [
             self._written_part(value, twin)
             for value, twin in zip(self.values, twins, strict=True)
@@ -131,17 +132,24 @@ def _slices_of(array: Any, parts: Sequence[_Part]) -> tuple[slice, ...]:
     return ()
 
 
-def _on_host(value: Any, known: dict[int, Any]) -> Any:
+def _on_host(known: dict[int, Any], array: Any) -> Any:
     """An array that is an argument, or is returned twice, stays one object."""
-    if isinstance(value, tuple | list):
-        return type(value)(_on_host(item, known) for item in value)
-    if isinstance(value, dict):
-        return type(value)({key: _on_host(item, known) for key, item in value.items()})
-    if not isinstance(value, cp.ndarray):
+    if id(array) not in known:
+        known[id(array)] = to_host(array)
+    return known[id(array)]
+
+
+def converted(value: Any, kind: type, convert: Callable[[Any], Any]) -> Any:
+    """A list or a dict that holds nothing of that kind may be the caller's, and stays itself."""
+    if not isinstance(value, tuple | list | dict):
+        return convert(value) if isinstance(value, kind) else value
+    old = [*value.values()] if isinstance(value, dict) else value
+    new = [converted(item, kind, convert) for item in old]
+    if all(map(operator.is_, old, new)):
         return value
-    if id(value) not in known:
-        known[id(value)] = to_host(value)
-    return known[id(value)]
+    if isinstance(value, dict):
+        return type(value)(zip(value, new, strict=True))
+    return type(value)(*new) if hasattr(value, "_fields") else type(value)(new)
 
 
 def element(array: Any, *index: Any) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 import cupy as cp
 import numpy as np
 
-from ports.runtime.kernel_device import Plan, _slices_of, region_range
+from ports.runtime.kernel_device import Plan, _slices_of, converted, region_range
 from ports.runtime.kernel_guards import require
 
 
@@ -33,15 +33,9 @@ def run_resident(
     saved = [(part, part.copy()) for part in parts]
     try:
         with region_range(function):
-            return _as_cupy_gives(function(*args))
+            # Where NumPy gives a scalar, CuPy gives an array with no dimensions.
+            return converted(function(*args), np.generic, cp.asarray)
     except Exception:
         for array, copy in saved:
             array[...] = copy
         raise
-
-
-def _as_cupy_gives(value: Any) -> Any:
-    """Where NumPy gives a scalar, CuPy gives an array with no dimensions."""
-    if isinstance(value, (tuple, list)):
-        return type(value)(map(_as_cupy_gives, value))
-    return cp.asarray(value) if isinstance(value, np.generic) else value

@@ -98,6 +98,18 @@ def test_what_differs_from_round_to_round_is_declined(body, tmp_path):
         compiled(tmp_path, body)
 
 
+def test_a_bias_that_starts_as_a_number(tmp_path):
+    def work(x):
+        w, bias = np.ones((3, 1)), 0
+        for _ in range(2):
+            for i in range(len(x)):
+                error = x[i : i + 1] @ w + bias
+                w, bias = w - 0.1 * x[i : i + 1].T @ error, bias - 0.1 * error
+        return w, bias
+
+    assert Compiled(tmp_path, work, "cpu", (np.eye(3),)).interpret().agrees_on(np.ones((4, 3)))
+
+
 def test_a_column_stays_a_column(tmp_path):
     def work(w, x):
         for _ in range(3):

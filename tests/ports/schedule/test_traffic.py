@@ -129,6 +129,27 @@ def test_a_random_program_gets_all_that_it_needs(seed, tmp_path, stand_in):
     assert compute_with_numpy(port.load()).agrees_on(*args), port.reason
 
 
+def descend(weights, x):
+    for _ in range(3):
+        weights["w"] = weights["w"] - 0.1 * x
+    return weights, [x * 2]
+
+
+@pytest.mark.gpu
+def test_the_callers_dict_comes_back_as_itself(tmp_path):
+    given = {"w": np.ones(9)}, np.arange(9.0)
+    assert Compiled(tmp_path, descend, "cuda", given).load().agrees_on(*given)
+
+
+def test_only_what_holds_the_devices_arrays_is_made_anew(tmp_path, stand_in):
+    weights, x = {"w": np.ones(9)}, np.arange(9.0)
+    port = Compiled(tmp_path, descend, "cuda", (weights, x)).load().module
+    got = port.run_on_device(
+        lambda twin: (weights, [twin]), [x], [], lambda _: port.Plan(lambda: 0)
+    )
+    assert got[0] is weights and got[1][0] is x
+
+
 def test_an_array_that_is_passed_twice_goes_up_whole(tmp_path, ported):
     port = ported(work_with(tmp_path, "return np.zeros_like(a) + b"), *arguments())
     a, _, k = arguments()
