@@ -306,7 +306,8 @@ def _is_window(cx: Context, value: Value, longest_sliding: int = LONGEST_SLIDING
     place = walk.variables(value.at((ir.ZERO,) * value.rank))
     slides = bool(place & counters) or (b.loops > 1 and not all(map(b.from_caller, place)))
     unknown = bool(walk.variables(size) - counters - b.program.hints.keys())
-    longest = longest_sliding if slides else arrays.LONGEST_WINDOW
+    is_line = any(size == b.canonical(n) for each in arrays.sources(value) for n in each.shape)
+    longest = longest_sliding if slides and not is_line else arrays.LONGEST_WINDOW
     return b.estimate(size) <= longest or (slides and unknown)
 
 
