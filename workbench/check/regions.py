@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from ports.facts import Region
 from ports.source.project import name_in_package
-from ports.source.regions import entering_regions, inner_regions, wider_regions
+from ports.source.regions import entering_regions, inner_regions, straight_run, wider_regions
 from workbench.findings import FindingsReader
 from workbench.record.hotspot import Hotspot
 from workbench.record.store import Run
@@ -51,6 +51,9 @@ def _regions_of(run: Run, reader: FindingsReader, hotspot: Hotspot) -> Regions:
         entering := entering_regions(reader.project, own, callers)
     ):
         return Regions(own, loops, (*dict.fromkeys([*drivers[:1], *entering]),), is_driven=True)
+    if not (is_named or drivers) and (whole := straight_run(reader.project, own)) != own:
+        is_driven = reader.ranker.is_better_driven(profile, own, whole, None)
+        return Regions(own, loops, (whole,) * is_driven, is_driven)
     if hotspot.in_workers or not drivers:  # a pool's map is on no stack of its workers
         return Regions(own, loops, tuple(wider_regions(reader.project, own, callers)[:1]))
     if is_named:
