@@ -95,6 +95,15 @@ def stretched(tmp_path, monkeypatch):
     return job_for
 
 
+def evaluating(monkeypatch, run, job, body, arguments):
+    """An evaluator that only compares, and the unchecked port."""
+    monkeypatch.setattr(evaluator, "examine", lambda run, job, check, *rest: check)
+    region, port = job.capture.facts.region, Port("cpu", body, "work", arguments, device="cpu")
+    judge = evaluator.PortEvaluator(run, FindingsReader(run), job.options, Progress())
+    monkeypatch.setattr(judge.jobs, "stretched", lambda region: job)
+    return judge, Check("app.py:1", "cpu", region, NOT_CHECKED, port, save_port(run, region, port))
+
+
 @pytest.mark.parametrize(
     ("source", "names"),
     [
@@ -196,18 +205,35 @@ def test_a_call_with_no_loop_to_cut_is_shortened_through_another_number(stretche
 @pytest.mark.slow
 @pytest.mark.parametrize("limit", [10**9, 69_000])
 def test_a_port_that_agrees_on_less_data_is_given_all_of_it(stretched, monkeypatch, limit):
-    monkeypatch.setattr(evaluator, "examine", lambda run, job, check, *rest: check)
     run, job = stretched(NATIVE.replace("3_000_000", "70_000"))
     body = f"import numpy as np\ndef work(x): return np.convolve(x, x) + (len(x) > {limit})\n"
-    region, port = job.capture.facts.region, Port("cpu", body, "work", ("x",), device="cpu")
-    check = Check("app.py:1", "cpu", region, NOT_CHECKED, port, save_port(run, region, port))
-    judge = evaluator.PortEvaluator(run, FindingsReader(run), job.options, Progress())
-    monkeypatch.setattr(judge.jobs, "stretched", lambda region: job)
+    judge, check = evaluating(monkeypatch, run, job, body, ("x",))
     with judge.jobs:
         check = judge.check(check, Budget(10**6))
         assert check.comparison.correct and judge.with_whole_call(check, 1.0) == check
         found = judge.with_whole_call(check, 10**6).comparison
     assert found.correct is (limit > 70_000) and "all of the data" in found.summary
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("rounds", "rate", "is_cut", "correct"),
+    [
+        ("40000000", "0.5", True, True),
+        ("40000000 * 20000000 // 40000000 * 2", "0.5", False, True),
+        ("40000000", "0.51", False, False),
+    ],
+)
+def test_a_renumbered_port_can_pass_and_only_the_real_one_can_fail(
+    stretched, monkeypatch, rounds, rate, is_cut, correct
+):
+    run, job = stretched(STEPS.replace("range(steps)", "range(40000000)"))
+    body = f"def work(x, steps):\n    for step in range(({rounds}) - 99, {rounds}):\n"
+    body += f"        x = {rate} * x + 1e-6 * step\n    return x\n"
+    judge, check = evaluating(monkeypatch, run, job, body, ("x", "steps"))
+    with judge.jobs:
+        found = judge.check(check, Budget(10**6)).comparison
+    assert found.correct is correct and ("cut from" in found.summary) is is_cut
 
 
 def test_a_port_that_is_only_wrapped_otherwise_differs_in_numbers_alone():
@@ -272,13 +298,9 @@ CHAOS = """
 def test_a_chaotic_loop_is_judged_on_rounds_few_enough_to_tell(
     stretched, monkeypatch, formula, correct
 ):
-    monkeypatch.setattr(evaluator, "examine", lambda run, job, check, *rest: check)
     run, job = stretched(CHAOS)
     body = textwrap.dedent(CHAOS).rpartition("work(")[0].replace("3.9 * x * (1 - x)", formula)
-    region, port = job.capture.facts.region, Port("cpu", body, "work", ("x", "steps"), device="cpu")
-    check = Check("app.py:1", "cpu", region, NOT_CHECKED, port, save_port(run, region, port))
-    judge = evaluator.PortEvaluator(run, FindingsReader(run), job.options, Progress())
-    monkeypatch.setattr(judge.jobs, "stretched", lambda region: job)
+    judge, check = evaluating(monkeypatch, run, job, body, ("x", "steps"))
     with judge.jobs:
         found = judge.check(check, Budget(10**6)).comparison
     assert found.correct is correct
@@ -327,3 +349,24 @@ def test_a_global_that_only_a_helper_names_is_cut(stretched):
     """
     lead = stretched(source)[1].stretches.lead
     assert [cut.name for cut in lead.short.cuts] == ["STEPS"] and not lead.is_guessed
+
+
+@pytest.mark.slow
+def test_a_difference_at_a_looser_tolerance_is_left_to_the_whole_call(stretched, monkeypatch):
+    source = """
+        def work(tolerance):
+            error = 1.0
+            while True:
+                error *= 1 - 1e-5
+                if error < tolerance:
+                    return error
+        work(1e-300)
+    """
+    run, job = stretched(source)
+    assert job.stretches.lead.loosens_solver
+    body = textwrap.dedent(source).rpartition("work(")[0]
+    body = body.replace("return error", "return error * (1 + (tolerance > 1e-200))")
+    judge, check = evaluating(monkeypatch, run, job, body, ("tolerance",))
+    with judge.jobs:
+        found = judge.check(check, Budget(10**6)).comparison
+    assert found.correct and "cut from" not in found.summary

@@ -78,6 +78,7 @@ class PortEvaluator:
         self.progress = progress
         self.jobs = Jobs(run, options, progress, self.seconds_in)
         self._compared: dict[str, set[Path]] = {}  # the calls, by the port's file
+        self._uncut: set[str | None] = set()  # the ports' files, for which no stretch can stand
         self._twins: dict[tuple[str, str], Port | None] = {}  # by library and stretch
         self.obstacle = functools.cache(lambda name: library_obstacle(name, options.python))
         remember_environment(run)
@@ -207,6 +208,10 @@ class PortEvaluator:
         self.progress.say(f"Comparing the {port_name(check)}")
         cut_job, cut_candidate = self._with_literals_cut(job, candidate)
         found = compare(cut_job, cut_candidate)
+        is_doubtful = cut_job.stretches and cut_job.stretches.lead.loosens_solver
+        if found.correct is False and (is_doubtful or cut_candidate.is_renumbered):
+            self._uncut.add(check.source)  # only the program's own calls can reject it
+            return self.check(check, budget, timing_s, candidate)
         if found.correct is None and cut_job.stretches and not cut_job.stretches.lead.keeps_whole:
             whole, lead = replace(job, stretches=None), cut_job.stretches.lead
             if found.mismatches:  # rounding explains them, and they grow with every round
@@ -229,13 +234,16 @@ class PortEvaluator:
         for stretch in job.stretches.lead.fewer if job.stretches else ():
             self.progress.say("Rounding alone moves its result, so comparing fewer rounds")
             cut_job, cut_candidate = self._with_literals_cut(on_stretch(job, stretch), candidate)
-            if cut_job.stretches and (found := compare(cut_job, cut_candidate)).correct is not None:
+            if not cut_job.stretches:
+                continue
+            found = compare(cut_job, cut_candidate)
+            if found.correct or (found.correct is False and not cut_candidate.is_renumbered):
                 yield replace(found, summary=found.summary + CHAOTIC * found.correct)
 
     def _job_for(self, port: Port, check: Check) -> Job | str:
         """A user's port may hold its own copy of a count, and a library's speed is its own."""
-        jobs, is_generated = self.jobs, port.mode == "function"
-        job = jobs.stretched(check.region) if is_generated else jobs.whole(check.region)
+        jobs, is_cut = self.jobs, port.mode == "function" and check.source not in self._uncut
+        job = jobs.stretched(check.region) if is_cut else jobs.whole(check.region)
         return job if isinstance(job, str) else replace(job, is_beside=is_live(self._run))
 
     def _candidate(self, check: Check) -> Candidate:
@@ -286,8 +294,11 @@ class PortEvaluator:
         assert check.port is not None
         cut = self._job_for(check.port, check)
         lead = cut.stretches.lead if isinstance(cut, Job) and cut.stretches else Shortened()
+        is_cut = check.port.mode == "function" and check.source not in self._uncut
         for hint in (lead.short, *lead.fewer):
-            job = with_stretches(whole, hint, False) if check.port.mode == "function" else whole
+            job = (
+                with_stretches(whole, hint, False) if is_cut and not lead.loosens_solver else whole
+            )
             assert isinstance(job, Job)
             job, candidate = self._with_literals_cut(job, self._candidate(check))
             calls = (job.stretches.compared if job.stretches else whole.capture).facts.calls

@@ -51,6 +51,7 @@ class Candidate:
 
     port: Port
     path: Path
+    is_renumbered: bool = False  # a copy for a stretch, which may be wrong where the port is not
 
     def spec(self) -> PortFile:
         port = self.port

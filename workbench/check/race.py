@@ -257,7 +257,9 @@ class Race:
         if evaluator.options.thorough:
             return None
         twin = (draft.region, SAME_KERNELS.get(draft.library, ""))
-        if twin in self._checks and (_is_rival(self._checks[twin]) or self._lost_try(twin)):
+        if twin in self._checks and (
+            _has_shown_kernels(self._checks[twin]) or self._lost_try(twin)
+        ):
             return f"it has the same kernels as the {twin[1]} port, and starts later"
         fused = [c for c in self._kept() if (c.region, c.library) == (draft.region, "cuda")]
         if draft.library == "cupy" and fused and not _is_outlined(fused[0]):
@@ -343,6 +345,11 @@ def _was_compared(check: Check) -> bool:
 
 def _is_rival(check: Check) -> bool:
     return check.measurement is not None and check.judgement.verdict in ("keep", "revise")
+
+
+def _has_shown_kernels(check: Check) -> bool:
+    """They were timed, or their guards refuse the program's inputs."""
+    return _is_rival(check) or bool(check.comparison and check.comparison.fallbacks)
 
 
 def _is_outlined(check: Check) -> bool:

@@ -76,7 +76,8 @@ def with_literals_cut(
 ) -> tuple[Job, Candidate]:
     """`range(5000)` is in the port's text, so a stretch needs the port of `range(50)`.
 
-    That stands in only if the two are the same but for numbers. Otherwise whole calls are used.
+    That stands in only if the two are the same but for numbers. A short loop may be compiled
+    otherwise, and then the number is replaced in the port's own text.
     """
     stretch = job.stretches and job.stretches.lead.short
     if not (stretch and (files := {cut.file for cut in _literals(stretch)})):
@@ -90,13 +91,23 @@ def with_literals_cut(
 
     is_unedited = candidate.path.read_bytes() == standalone(candidate.port.body).encode()
     twin = generate(Project(read), stretch.path) if is_unedited else None
-    if twin is None or _without_numbers(twin.body) != _without_numbers(candidate.port.body):
+    is_alike = twin and _without_numbers(twin.body) == _without_numbers(candidate.port.body)
+    if not is_alike and is_unedited:
+        twin = replace(candidate.port, body=_with_counts(candidate.port.body, _literals(stretch)))
+    if twin is None or (not is_alike and twin.body == candidate.port.body):
         return replace(job, stretches=None), candidate
     numbers = slug(" ".join(str(cut.new) for cut in _literals(stretch)))
     path = folder / f"stretch_{numbers}_{candidate.path.name}"
     if not path.exists():  # an untouched file keeps what Numba cached for it
         path.write_bytes(standalone(twin.body).encode())
-    return job, Candidate(replace(twin, knobs=()), path)
+    return job, Candidate(replace(twin, knobs=()), path, is_renumbered=not is_alike)
+
+
+def _with_counts(text: str, cuts: Sequence[Cut]) -> str:
+    """A count's neighbours follow it. Nothing else that the compiler derived from it does."""
+    counts = [(int(cut.old), int(cut.new)) for cut in cuts if cut.old > 1]
+    new = {str(old + step): str(new + step) for old, new in counts for step in (-1, 0, 1)}
+    return re.sub(r"(?<![\w.])\d+(?=(LL)?\b)", lambda number: new.get(number[0], number[0]), text)
 
 
 def _without_numbers(text: str) -> str:

@@ -49,6 +49,12 @@ class Shortened:
         """Whether the whole call is compared and timed all the same."""
         return self.short is None or self.whole_s is not None
 
+    @property
+    def loosens_solver(self) -> bool:
+        """Two right answers may then differ by that tolerance, which the program never gives."""
+        cuts = self.short.cuts if self.short and self.is_guessed else ()
+        return any(cut.new > cut.old for cut in cuts)
+
 
 @remote("replay.shortening")
 def shorten(
