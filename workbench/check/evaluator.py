@@ -24,7 +24,12 @@ from workbench.check.jobs import Jobs, replays_s
 from workbench.check.observation import observe
 from workbench.check.prediction import Prediction, predict
 from workbench.check.startup_limits import StartupLimits
-from workbench.check.stretches import on_stretch, with_literals_cut, with_stretches
+from workbench.check.stretches import (
+    on_longest_stretches,
+    on_stretch,
+    with_literals_cut,
+    with_stretches,
+)
 from workbench.check.tensor_cores import with_way_to_accept
 from workbench.check.timing.budget import Budget
 from workbench.check.timing.first_look import FirstTry, first_try
@@ -147,7 +152,7 @@ class PortEvaluator:
         if isinstance(job := job if isinstance(job, Job) else self.jobs.whole(region), str):
             return job
         if job.stretches and job.stretches.lead.is_guessed:  # it has no loop to leave early
-            job = replace(job, capture=job.stretches.timed)
+            job = on_longest_stretches(job)
         self.progress.say(f"Watching the statements of {region_name(region)}")
         try:
             statements = observe(job)

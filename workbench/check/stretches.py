@@ -67,6 +67,15 @@ def on_stretch(job: Job, stretch: Stretch) -> Job:
     return replace(job, stretches=Stretches(capture, capture, Shortened(stretch, stretch)))
 
 
+def on_longest_stretches(job: Job) -> Job:
+    """Every call, at the size nearest to its own."""
+    assert job.stretches and job.stretches.lead.short
+    compared, lead = job.stretches.compared, job.stretches.lead
+    longer = {Path(job.stretches.lead.short.path): Path(lead.long.path)} if lead.long else {}
+    paths = tuple(longer.get(path, path) for path in compared.call_paths)
+    return replace(job, capture=replace(compared, call_paths=paths))
+
+
 def with_literals_cut(
     job: Job,
     candidate: Candidate,
