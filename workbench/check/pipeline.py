@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Self
 
 from ports.bundle import standalone
-from ports.facts import Region
+from ports.facts import Region, RegionFacts
 from ports.registry import ON_OBJECTS
 from workbench.check.candidates import read_port, save_port
 from workbench.check.capture import saved_capture
@@ -141,6 +141,9 @@ class Checker:
             if self._raced_by_another(hotspot, regions.own):
                 return []
             drivers = [d for d in regions.drivers if not self._raced_by_another(hotspot, d)]
+            # Or a skipped check would take the place of that race's verdict.
+            loops = [each for each in regions.loops if not self._raced_by_another(hotspot, each)]
+            regions = replace(regions, loops=(*loops,))
             if beside:
                 regions = replace(regions, loops=(*filter(self._jobs.is_captured, regions.loops),))
                 drivers = [d for d in drivers if saved_capture(self._run, d)]
@@ -154,6 +157,8 @@ class Checker:
                 is_in_numpy = self._has_much_data([*drivers, regions.own])
                 entrants = [each for each in entrants if each != ON_OBJECTS or not is_in_numpy]
             first = ["cuda"] if is_wide else ["cpu", "cuda"]
+            if not libraries and self._has_objects([*drivers, regions.own]):
+                first.insert(0, ON_OBJECTS)  # outlining such code takes long, and often fails
             entrants = [*dict.fromkeys([*(each for each in first if each in entrants), *entrants])]
             if "cuda" in entrants and not libraries:  # `cpu` has the better chance against that
                 entrants.sort(key=lambda each: each == "cupy")
@@ -165,11 +170,18 @@ class Checker:
         if race := self._races.get(hotspot.location):
             race.give_way()
 
+    def _facts(self, regions: Sequence[Region]) -> list[RegionFacts]:
+        captures = (saved_capture(self._run, region) for region in regions)
+        return [each.facts for each in captures if each]
+
     def _has_much_data(self, regions: Sequence[Region]) -> bool:
-        captures = filter(None, (saved_capture(self._run, region) for region in regions))
-        return any(
-            call.most_elements >= MUCH_DATA for each in captures for call in each.facts.calls
-        )
+        calls = (call for facts in self._facts(regions) for call in facts.calls)
+        return any(call.most_elements >= MUCH_DATA for call in calls)
+
+    def _has_objects(self, regions: Sequence[Region]) -> bool:
+        """Dicts, or classes of the user's that the code makes more of."""
+        values = (value for facts in self._facts(regions) for value in facts.values)
+        return any(v.kind == "mapping" or (v.kind == "class" and v.bases) for v in values)
 
     def see_entries(self) -> None:
         """Race again the kept ports that were made in mid-loop, from where their loops start."""

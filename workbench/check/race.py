@@ -66,12 +66,14 @@ class Race:
         for check in filter(_was_compared, list(self._checks.values())):
             self._noted(self._evaluator.judged(check))
         has_objects = ON_OBJECTS in libraries and not named
+        objects_lead = has_objects and libraries[0] == ON_OBJECTS
         libraries = [each for each in libraries if named or each != ON_OBJECTS]
         spares = [each for each in libraries if self._is_spare(each, libraries)]
         likely = [each for each in libraries if each not in spares]
-        if has_objects:  # of Python, the other libraries compile no more than the first does
-            is_python = self._hotspot.split.python_s > (self._hotspot.time_s or 0.0) / 2
-            self._race(likely[:1] if is_python else likely, regions)
+        if has_objects:
+            self._race([] if objects_lead else likely[:1], regions)
+            if any(draft.port and not _is_outlined(draft) for draft in self._drafts.values()):
+                self._race(likely, regions)  # or else they compile no more than the first did
             self._race_on_objects(regions)
         self._race(likely, regions)
         if not until_good:
