@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ports import ir, ops
-from ports.front import arrays, shaping
+from ports.front import arrays, scalars, shaping
 from ports.front.builder import Builder
 from ports.front.values import (
     Array,
@@ -111,6 +111,7 @@ def boxed(b: Builder, value: Value) -> ir.Expr:
         case Scalar(ir.Const() as constant, True, None):
             return constant
         case Scalar(expr, python, varying):
+            scalars.require_exact(b, value)
             return ir.Box(expr, python, varying)
         case Array() | Masked():
             return arrays.on_host(b, arrays.dense(b, value))

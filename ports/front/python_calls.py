@@ -97,6 +97,7 @@ def _math(b: Builder, name: str, before: str, after: str, *values: Value) -> Sca
 
 def _to_int(b: Builder, rounding: str, value: Value) -> Scalar:
     scalar = number(value)
+    scalars.require_exact(b, scalar)
     if rounding and folds.is_real(scalar.dtype):
         scalar = Scalar(Op(rounding, (scalar.expr,), scalar.dtype))
     elif rounding in ("floor", "ceil") and not scalar.python:  # NumPy's integers go through a float

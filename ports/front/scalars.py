@@ -124,8 +124,28 @@ def magnitude(b: Builder, expr: Expr) -> int:
     return 1 if expr.dtype == BOOL else np.iinfo(expr.dtype).max + 1
 
 
+def _is_wider(type_code: Expr, than: Expr) -> bool:
+    if isinstance(type_code, Op) and type_code.name == "max":
+        return any(_is_wider(arg, than) for arg in type_code.args)
+    return sizes.below(than, type_code) == ir.TRUE
+
+
+def require_exact(b: Builder, value: Scalar, held_as: str | None = None) -> None:
+    """An integer is held as a float where it may give way to one, as `best = sys.maxsize` does."""
+    code, limit = literal(0).type_code, 2**53
+    if (held_as or value.dtype) != FLOAT or _is_wider(value.type_code, code):
+        return
+    if value.dtype == FLOAT or magnitude(b, value.expr) >= limit:
+        size = Op("absolute", (cast(value.expr, FLOAT),), FLOAT)
+        is_small = Op("less", (size, Const(float(limit), FLOAT)), BOOL)
+        is_exact = sizes.any_of(sizes.negate(sizes.equal(value.type_code, code)), is_small)
+        b.require(is_exact, "an integer is too large to be held as a float")
+
+
 def operate(b: Builder, name: str, *args: Scalar) -> Scalar:
     """One of Python's operators, named by its ufunc."""
+    if name in ("floor_divide", "remainder") and (args[1].varying or args[1].dtype != FLOAT):
+        require_exact(b, args[0])
     if any(not arg.python and arg.varying is None for arg in args):
         return ufunc(b, name, *args)
     if all(arg.python for arg in args):

@@ -189,6 +189,7 @@ def store(b: Builder, layout: Layout | None, places: Sequence[Array], value: Val
     match layout, value:
         case Number(dtype, python, varies), Scalar():
             if varies:
+                scalars.require_exact(b, value, held_as=dtype)
                 _store_element(b, places[1], value.type_code)
             number = scalars.convert(value, dtype)
             if (dtype, python) == (ir.INT, True):
