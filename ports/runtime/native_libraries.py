@@ -47,8 +47,8 @@ def _quicken(
 def quicken_python(module: Any) -> None:
     for function in (len, abs, complex, int, float, round, sum, isinstance, copy.deepcopy):
         _quicken(module, function, function.__name__)
-    for function in (min, max):
-        _quicken(module, function, function.__name__, (), "- - - - key")
+    for extreme in (min, max):
+        _quicken(module, extreme, extreme.__name__, (), "- - - - key")
     for name in _MATH_FORMS.split():
         _quicken(module, getattr(math, name), name)
     for method in (list.append, list.index, list.remove, list.count, list.pop, set.add, dict.get):
