@@ -8,7 +8,7 @@ from typing import Self
 
 from ports.bundle import standalone
 from ports.facts import Region, RegionFacts
-from ports.registry import ON_OBJECTS
+from ports.registry import ON_OBJECTS, generate
 from workbench.check.candidates import read_port, save_port
 from workbench.check.capture import saved_capture
 from workbench.check.choice import libraries_for
@@ -42,6 +42,7 @@ class Checker:
         self._reader = FindingsReader(run)
         self._evaluator = PortEvaluator(run, self._reader, options, progress)
         self._jobs = self._evaluator.jobs
+        self._is_declined: dict[Region, bool] = {}
         self._races: dict[str, Race] = {}  # by the hotspot's location
 
     def __enter__(self) -> Self:
@@ -157,7 +158,13 @@ class Checker:
                 is_in_numpy = self._has_much_data([*drivers, regions.own])
                 entrants = [each for each in entrants if each != ON_OBJECTS or not is_in_numpy]
             first = ["cuda"] if is_wide else ["cpu", "cuda"]
-            if not libraries and self._has_objects([*drivers, regions.own]):
+            widest = [*drivers[: regions.is_driven], regions.own][0]
+            may_lead = not libraries and ON_OBJECTS in entrants
+            if (
+                may_lead
+                and self._has_objects([*drivers, regions.own])
+                and self._needs_parts(widest)
+            ):
                 first.insert(0, ON_OBJECTS)  # outlining such code takes long, and often fails
             entrants = [*dict.fromkeys([*(each for each in first if each in entrants), *entrants])]
             if "cuda" in entrants and not libraries:  # `cpu` has the better chance against that
@@ -177,6 +184,15 @@ class Checker:
     def _has_much_data(self, regions: Sequence[Region]) -> bool:
         calls = (call for facts in self._facts(regions) for call in facts.calls)
         return any(call.most_elements >= MUCH_DATA for call in calls)
+
+    def _needs_parts(self, region: Region) -> bool:
+        """Whether the kernel compiler declines it as a whole, which is quick to find out."""
+        for facts in () if region in self._is_declined else self._facts([region]):
+            self._is_declined[region] = True
+            with contextlib.suppress(Exception):  # its own draft reports that
+                generate("cpu", self._reader.project, facts)
+                self._is_declined[region] = False
+        return self._is_declined.get(region, False)
 
     def _has_objects(self, regions: Sequence[Region]) -> bool:
         """Dicts, or classes of the user's that the code makes more of."""
