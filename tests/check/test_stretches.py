@@ -370,3 +370,30 @@ def test_a_difference_at_a_looser_tolerance_is_left_to_the_whole_call(stretched,
     with judge.jobs:
         found = judge.check(check, Budget(10**6)).comparison
     assert found.correct and "cut from" not in found.summary
+
+
+SELDOM = """
+    def work(x, steps):
+        print("starting from", x)
+        for step in range(steps):
+            if step % 400 == 0:
+                print(step, x)
+            x = 0.5 * x + step % 7
+            sum(range(SPIN))
+        return step, 0.1 * step
+    work(1.0, 10**9)
+""".replace("SPIN", "200_000")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("rate", "period", "correct"), [("0.5", 400, True), ("0.6", 400, False), ("0.6", 10**8, None)]
+)
+def test_a_stretch_does_not_pass_on_its_counters(stretched, monkeypatch, rate, period, correct):
+    source = SELDOM.replace("400", str(period))
+    run, job = stretched(source)
+    body = textwrap.dedent(source).rpartition("work(")[0].replace("0.5", rate)
+    judge, check = evaluating(monkeypatch, run, job, body.replace("200_000", "0"), ("x", "steps"))
+    with judge.jobs:
+        found = judge.check(check, Budget(5 if correct is None else 600)).comparison
+    assert found.correct is correct

@@ -58,6 +58,7 @@ from workbench.scratch import scratch_folder
 from workbench.worker import WorkerFailed
 
 LONGEST_LATER_CALL_S = 5.0
+VARIED_COST = 5  # times the wait for the captured inputs alone
 WHOLE_REPLAYS = 2.5  # in turn: the call, and then the runs that measure its rounding
 LONGEST_LEAD_S = 15.0  # beside the program, a first verdict waits for no longer a rerun
 NO_ENTRY = (
@@ -218,21 +219,34 @@ class PortEvaluator:
             self._uncut.add(check.source)  # only the program's own calls can reject it
             return self.check(check, budget, timing_s, candidate)
         if found.correct is None and cut_job.stretches and not cut_job.stretches.lead.keeps_whole:
-            whole, lead = replace(job, stretches=None), cut_job.stretches.lead
             if found.mismatches:  # rounding explains them, and they grow with every round
                 found = next(self._on_fewer_rounds(job, candidate), found)
-            elif lead.long and lead.long != lead.short:  # its first output may come later
-                found = compare(on_stretch(job, lead.long), candidate)
-            if (
-                found.correct is None
-                and not found.mismatches
-                and budget.affords(replays_s(whole) / 2)
-            ):
-                cut_job, cut_candidate, found = whole, candidate, compare(whole, candidate)
+            else:  # its first output may come later
+                found = self._on_more_rounds(job, candidate, budget) or found
         check = replace(check, comparison=found)
         if found.correct is not None or timing_s == math.inf:
             check = examine(self._run, cut_job, check, cut_candidate, budget, timing_s)
         return self.judged(check)
+
+    def _on_more_rounds(self, job: Job, candidate: Candidate, budget: Budget) -> Comparison | None:
+        """On ever longer stretches and then the whole call, until one tells or time is short."""
+        assert job.stretches
+        lead, found = job.stretches.lead, None
+        longer = [each for each in (lead.long, *lead.longer) if each and each != lead.short]
+        for each in (*(on_stretch(job, each) for each in longer), replace(job, stretches=None)):
+            if not budget.affords(replays_s(each) / 2):
+                break
+            cut_job, cut_candidate = self._with_literals_cut(each, candidate)
+            if each.stretches and (not cut_job.stretches or (found and found.fallbacks)):
+                continue
+            self.progress.say("That told nothing, so comparing more rounds")
+            vary = budget.affords(VARIED_COST * replays_s(each))
+            found = compare(cut_job, cut_candidate, vary=vary)
+            if found.correct is False and cut_candidate.is_renumbered:
+                found = None
+            elif found.correct is not None or found.mismatches:
+                break
+        return found
 
     def _on_fewer_rounds(self, job: Job, candidate: Candidate) -> Iterator[Comparison]:
         """Those that tell, on ever shorter stretches."""

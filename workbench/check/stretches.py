@@ -64,7 +64,8 @@ def on_stretch(job: Job, stretch: Stretch) -> Job:
     compared, short = job.stretches.compared, job.stretches.lead.short
     call = compared.facts.calls[compared.call_paths.index(Path(short.path))]
     capture = _capture(job, _replayable(call, stretch))
-    return replace(job, stretches=Stretches(capture, capture, Shortened(stretch, stretch)))
+    lead = Shortened(stretch, stretch, beginnings=job.stretches.lead.beginnings)
+    return replace(job, stretches=Stretches(capture, capture, lead))
 
 
 def on_longest_stretches(job: Job) -> Job:

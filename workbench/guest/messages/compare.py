@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal, get_args
 
 from .ports import PortFile
+from .stretches import Cut
 from .wire import remote
 
 ARRAYS_SUFFIX = ".arrays"  # of the folder that holds a replay's arrays, beside its outcome
@@ -191,6 +192,11 @@ def judge(question: Question) -> Finding: ...
 @remote("compare.proof")
 def prove(question: Question) -> Proof:
     """For a case on which the port agreed."""
+
+
+@remote("compare.rounds")
+def shows_work(outcomes: list[str], cuts: list[Cut]) -> bool:
+    """The original's outcomes on a loop's first rounds, on a few more, and on the stretch."""
 
 
 @remote("compare.distribution")

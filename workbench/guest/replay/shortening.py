@@ -46,6 +46,7 @@ LONGEST_S = 30.0  # for the fewest rounds that there can be
 NATIVE_S, COMPILING_S = 0.7, 8.0  # how long native code may put off an attempt's stop
 MOST_BOUNDS, MOST_STEPS = 6, 12
 MOST_GROWTH = 8.0
+LONGER = (3, 9, 27, 81)  # times the stretch that is timed
 LEAST_RISE = 2.0  # of a guess's time with its size: a number that picks a branch has none
 WAITING_WEIGHT = 0.125  # on a busy machine, a second on the wall is not a second of work
 TICK_S = 0.02
@@ -111,7 +112,8 @@ class _Search:
             tried.append(bound := untried[0])
             size, found = self._short(outer, bound)
             if found.stretch:
-                return outer, self._shortened(outer, bound, size, found.stretch)
+                shortened = self._shortened(outer, bound, size, found.stretch)
+                return outer, self._with_other_lengths(shortened, bound, size)
             if found.was_stopped and not found.raised and bound not in found.bounds:
                 outer = (*outer, bound.cut(size))
                 bounds = [b for b in found.bounds if not bound.is_like(b)]
@@ -141,6 +143,21 @@ class _Search:
             elif found.was_stopped:
                 missed.add((bound.end, bound.file))
         return None
+
+    def _with_other_lengths(self, found: Shortened, bound: Bound, size: float) -> Shortened:
+        if found.keeps_whole or not (long := found.long):
+            return found
+        long_size = bound.size_at(long.cuts[-1].new)
+
+        def at(size: float) -> Stretch:
+            cuts = (*long.cuts[:-1], bound.cut(size))
+            path = self._with_cuts(next(self._folders), cuts)
+            power = 1 if bound.alone else self._power
+            return Stretch(str(path), cuts, long.seconds * (size / long_size) ** power)
+
+        first = (1, 2) if isinstance(bound.end, int) else (size / 10, size / 2)
+        later = (times * long_size for times in LONGER if times * long_size < bound.full_size)
+        return replace(found, beginnings=(*map(at, first),), longer=(*map(at, later),))
 
     def _on_all_data(self, long: Stretch | None) -> Stretch | None:
         if long is None:
@@ -235,6 +252,7 @@ class _Search:
         return found
 
     def _with_cuts(self, path: Path, cuts: tuple[Cut, ...]) -> Path:
+        shutil.rmtree(path, ignore_errors=True)  # of a worker that ended itself
         path.mkdir()
         for entry in self._call.iterdir():
             if entry.name != SOURCES_FOLDER:
