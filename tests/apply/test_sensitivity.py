@@ -69,14 +69,25 @@ def saved(values, dtype):
     return file.getvalue()
 
 
-def agrees(folder, name, original, patched, *probes):
+def agreement(folder, name, original, patched, *probes):
     runs = []
     for number, content in enumerate((original, patched, *probes)):
         (path := folder / f"{number}-{name}").write_bytes(content)
         runs.append(Outcome(0, 1.0, {name: path}, ()))
     tolerance = OutputTolerance(1e-9, limit=1e-6)
     reader = FileReader(sys.executable, folder, Progress())
-    return not compare_outcomes(*runs[:2], None, tolerance, reader, runs[2:]).difference
+    return compare_outcomes(*runs[:2], None, tolerance, reader, runs[2:])
+
+
+def agrees(*arguments):
+    return not agreement(*arguments).difference
+
+
+@pytest.mark.parametrize(("last", "is_blamed"), [(0.9, False), (50.0, True)])
+def test_a_rounded_run_that_crosses_the_original_does_not_blame_the_port(tmp_path, last, is_blamed):
+    runs = [0.1, 0.2, 0.3], [0.4, -0.3, last], [-0.4, 0.2001, -0.1]
+    found = agreement(tmp_path, "out.npy", *(saved(run, "float64") for run in runs))
+    assert found.difference and found.too_sensitive is not is_blamed
 
 
 @pytest.mark.parametrize(

@@ -171,7 +171,9 @@ class _FileComparer:
         share = max(self._tolerance.limit, LIMITS.get(expected.real.dtype.name, 0))
         excused = explained & (error <= (1 if is_whole else share * (typical + abs(expected))))
         self._found.sensitive |= bool(excused.any())
-        self._found.too_sensitive |= bool(explained.all() and not excused.all())
+        # Chaotic runs cross each other by chance, so only the largest distances can blame the port.
+        is_as_far = error.max() <= NOISE_MARGIN * np.max(moves)
+        self._found.too_sensitive |= bool(is_as_far and (explained & ~excused).any())
         return excused
 
 
