@@ -95,7 +95,22 @@ RAMP = """
     work(np.linspace(0, 1, 50))
 """
 
+SQUARES = """
+    def work(n, power):
+        return sum(k**power for k in range(n))
+    work(1000, 2)
+"""
+ORDERS = """
+    def work(orders):
+        return sum(order["count"] * order["price"] for order in orders if order["id"] < 5)
+    work([dict(id=k, name="a", count=1 + k // 5 * (k % 7), price=1.0 + k % 3) for k in range(30)])
+"""
+
 PAIRS = [
+    wrong("holds_its_count", SQUARES, "999 * 1000 * 1999 // 6", "other numbers", quick=True),
+    right("relies_on_a_choice", SQUARES, "(n - 1) * n * (2 * n - 1) // 6", "1 varied"),
+    wrong("field_ignored", ORDERS, "sum(o['price'] for o in orders[:5])", "other numbers"),
+    right("relies_on_ids", ORDERS, "sum(o['price'] * o['count'] for o in orders[:5])", "varied"),
     wrong("idle_on_a_fixed_point", STEADY, "None", "perturbed", quick=True),
     wrong("copy_of_a_constant", FLAT, "x.copy()", "perturbed"),
     right("constant_smoothed", FLAT, "np.convolve(np.r_[x[-1], x, x[0]], np.ones(3) / 3, 'valid')"),

@@ -60,7 +60,10 @@ class Trial:
             perturbed = list(self._chosen_to_vary(taken if vary else ()))
             self._referee.upcoming = self._ahead(perturbed)
             for case in reversed(perturbed):  # the port has just seen the arrays of the last call
-                self._check_ever_gentler(case)
+                if self._original.replayed(case).applies:
+                    self._check_ever_gentler(case)
+                elif not self._referee.has_sampled:  # which it would have to do all over again
+                    self._judged(self._check_perturbed, replace(case, variation="plain"))
             self._referee.upcoming = []
             guarded = perturbed[:1] if self._generated else []
             for case in guarded:
@@ -265,7 +268,7 @@ class Trial:
             self._record(case, differs("exception", what))
         quick = case.variation in GUARD_VARIATIONS or case.is_edge_case
         finding = self._referee.settle(case, expected, actual, quick)
-        is_extreme = case.variation == "bold" or case.is_edge_case
+        is_extreme = case.variation in ("bold", "plain") or case.is_edge_case
         if is_extreme and finding.status == "differs" and not finding.past_limit:
             # Such inputs can be far worse conditioned than any that the program has.
             finding = ONLY_ROUNDING

@@ -12,6 +12,7 @@ from . import guards
 from .edge_cases import EdgeCases
 from .figures import take_open_figures
 from .perturb import Perturber
+from .plain_inputs import vary_plain
 from .reading import Reading
 
 
@@ -42,6 +43,8 @@ def _vary(call: replay.Call, case: Case, project: str) -> bool:
     if case.is_perturbed:
         perturber = Perturber(str(variation), read_original(call, project))
         return perturber.perturb(scope, names, case.written)
+    if variation == "plain":
+        return vary_plain(scope, names, read_original(call, project))
     if variation == "aliased":
         return guards.aliased(scope, call.parameters, case.written)
     if variation == "dtype":

@@ -14,7 +14,7 @@ ARRAYS_SUFFIX = ".arrays"  # of the folder that holds a replay's arrays, beside 
 
 EdgeCase = Literal["ties", "edges", "repeats", "nan", "infinity", "limits"]
 Perturbation = Literal["bold", "gentle", "slight"]
-Variation = Literal[Perturbation, "dtype", "aliased", "index", "size", EdgeCase]
+Variation = Literal[Perturbation, "plain", "dtype", "aliased", "index", "size", EdgeCase]
 # What the original's code shows of itself.
 Trait = Literal[
     "compares", "tests for NaN", "leaves ties open", "sorts", "rounds to even", "accumulates"
@@ -23,6 +23,7 @@ VARIATION_NAMES: dict[Variation, str] = {
     "bold": "perturbed",
     "gentle": "gently perturbed",
     "slight": "slightly perturbed",
+    "plain": "with other numbers",
     "dtype": "with another dtype",
     "aliased": "with one array passed twice",
     "index": "with an index out of range",
