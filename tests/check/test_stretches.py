@@ -352,7 +352,17 @@ def test_a_global_that_only_a_helper_names_is_cut(stretched):
 
 
 @pytest.mark.slow
-def test_a_difference_at_a_looser_tolerance_is_left_to_the_whole_call(stretched, monkeypatch):
+@pytest.mark.parametrize(
+    ("differs", "correct", "is_cut"),
+    [
+        ("tolerance > 1e-200", True, False),
+        ("1e-200 < tolerance < 0.1", True, True),
+        ("tolerance < 0.1", False, False),
+    ],
+)
+def test_a_difference_at_a_looser_tolerance_is_left_to_the_whole_call(
+    stretched, monkeypatch, differs, correct, is_cut
+):
     source = """
         def work(tolerance):
             error = 1.0
@@ -365,11 +375,11 @@ def test_a_difference_at_a_looser_tolerance_is_left_to_the_whole_call(stretched,
     run, job = stretched(source)
     assert job.stretches.lead.loosens_solver
     body = textwrap.dedent(source).rpartition("work(")[0]
-    body = body.replace("return error", "return error * (1 + (tolerance > 1e-200))")
+    body = body.replace("return error", f"return error * (1 + ({differs}))")
     judge, check = evaluating(monkeypatch, run, job, body, ("tolerance",))
     with judge.jobs:
         found = judge.check(check, Budget(10**6)).comparison
-    assert found.correct and "cut from" not in found.summary
+    assert found.correct is correct and ("cut from" in found.summary) is is_cut
 
 
 SELDOM = """

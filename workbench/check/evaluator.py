@@ -25,6 +25,7 @@ from workbench.check.observation import observe
 from workbench.check.prediction import Prediction, predict
 from workbench.check.startup_limits import StartupLimits
 from workbench.check.stretches import (
+    on_longest_call,
     on_longest_stretches,
     on_stretch,
     with_literals_cut,
@@ -215,10 +216,12 @@ class PortEvaluator:
         cut_job, cut_candidate = self._with_literals_cut(job, candidate)
         found = compare(cut_job, cut_candidate)
         is_doubtful = cut_job.stretches and cut_job.stretches.lead.loosens_solver
-        if found.correct is False and (is_doubtful or cut_candidate.is_renumbered):
+        if found.correct is False and is_doubtful and (both := self._at_both_ends(job, candidate)):
+            found = both
+        elif found.correct is False and (is_doubtful or cut_candidate.is_renumbered):
             self._uncut.add(check.source)  # only the program's own calls can reject it
             return self.check(check, budget, timing_s, candidate)
-        if found.correct is None and cut_job.stretches and not cut_job.stretches.lead.keeps_whole:
+        elif found.correct is None and cut_job.stretches and not cut_job.stretches.lead.keeps_whole:
             if found.mismatches:  # rounding explains them, and they grow with every round
                 found = next(self._on_fewer_rounds(job, candidate), found)
             else:  # its first output may come later
@@ -227,6 +230,21 @@ class PortEvaluator:
         if found.correct is not None or timing_s == math.inf:
             check = examine(self._run, cut_job, check, cut_candidate, budget, timing_s)
         return self.judged(check)
+
+    def _at_both_ends(self, job: Job, candidate: Candidate) -> Comparison | None:
+        """Right solvers part on their way, and meet again at the program's own tolerance.
+
+        So the varied inputs are compared on their first steps, and only one call is made whole.
+        """
+        assert job.stretches
+        for stretch in job.stretches.lead.fewer[-1:]:
+            if (
+                start := compare(*self._with_literals_cut(on_stretch(job, stretch), candidate))
+            ).correct:
+                self.progress.say("It differs at a looser tolerance, so comparing a whole call")
+                whole = compare(on_longest_call(job), candidate, vary=False)
+                return with_later(start, whole, "a whole call") if whole.correct else whole
+        return None
 
     def _on_more_rounds(self, job: Job, candidate: Candidate, budget: Budget) -> Comparison | None:
         """On ever longer stretches and then the whole call, until one tells or time is short."""

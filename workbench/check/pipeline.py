@@ -219,10 +219,12 @@ class Checker:
                         self.race(finding.hotspot, [c.library for c in outdated], beside=True)
 
     def seek_bit_exact(self, kept: Sequence[Check]) -> None:
-        """Check the ports of these regions that may round as the original does, for a while."""
+        """For a while, check ports that may round as the original does, of these regions first."""
         evaluator, budget = self._evaluator, Budget(self.options.budget_s)
         with self._jobs, contextlib.suppress(OutOfTime), self.progress.within(budget.left_s):
-            for check, library in itertools.product(kept, ("cpu", ON_OBJECTS)):
+            # What such a port took in, such as a solver's callback, may gain by itself.
+            by_region = {check.region: check for check in (*kept, *self._run.checks())}
+            for check, library in itertools.product(by_region.values(), ("cpu", ON_OBJECTS)):
                 rivals = [each for each in self._run.checks() if each.region == check.region]
                 tried = [each.library for each in rivals if each.comparison or each.declined]
                 kept_here = (each.comparison for each in rivals if each.judgement.verdict == "keep")

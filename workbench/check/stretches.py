@@ -68,6 +68,13 @@ def on_stretch(job: Job, stretch: Stretch) -> Job:
     return replace(job, stretches=Stretches(capture, capture, lead))
 
 
+def on_longest_call(job: Job) -> Job:
+    """Whole."""
+    calls, paths = job.capture.facts.calls, job.capture.call_paths
+    number = max(range(len(paths)), key=job.seconds)
+    return replace(job, capture=_capture(job, [(calls[number], paths[number])]), stretches=None)
+
+
 def on_longest_stretches(job: Job) -> Job:
     """Every call, at the size nearest to its own."""
     assert job.stretches and job.stretches.lead.short
