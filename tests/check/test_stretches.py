@@ -1,8 +1,10 @@
 """A long call is checked on a few rounds. None of these programs could be waited for."""
 
+import random
 import textwrap
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from ports.bundle import standalone
@@ -19,7 +21,10 @@ from workbench.check.timing import first_look
 from workbench.check.timing.budget import Budget
 from workbench.check.timing.first_look import first_try
 from workbench.findings import FindingsReader
-from workbench.guest.messages.stretches import in_words
+from workbench.guest.compare.outcome import ArrayStore, Outcome, save
+from workbench.guest.compare.rounds import shows_work
+from workbench.guest.compare.snapshot import Snapshot
+from workbench.guest.messages.stretches import Cut, in_words
 from workbench.guest.replay.slots import change_extent
 from workbench.progress import Progress
 from workbench.record.check import NOT_CHECKED, Check
@@ -407,3 +412,26 @@ def test_a_stretch_does_not_pass_on_its_counters(stretched, monkeypatch, rate, p
     with judge.jobs:
         found = judge.check(check, Budget(5 if correct is None else 600)).comparison
     assert found.correct is correct
+
+
+@pytest.mark.parametrize(
+    ("result", "shows"),
+    [
+        (lambda n: (n - 1, 0.5 + 0.1 * n, "starting"), False),
+        (lambda n: "".join(f"step {k}, t = {k / 4}\n" for k in range(n)), False),
+        (lambda n: ([0.1 * k for k in range(n)], np.zeros(n)), False),
+        (lambda n: random.Random(n), False),
+        (lambda n: (n - 1, 0.9**n), True),
+        (lambda n: "".join(f"step {k}, x = {0.9**k:.3f}\n" for k in range(n)), True),
+        (lambda n: np.ones(100 - n), True),
+        (lambda n: np.full(100, n), True),
+        (lambda n: "found" if n > 9 else "", True),
+    ],
+)
+def test_counters_are_told_from_results(tmp_path, result, shows):
+    paths, cuts = [], [Cut("steps", 10**6, rounds, True) for rounds in (1, 2, 50)]
+    for cut in cuts:
+        (snapshot := Snapshot(ArrayStore(None).keep)).add("result", result(cut.new))
+        paths.append(str(tmp_path / str(cut.new)))
+        save(Outcome({}, snapshot.leaves), paths[-1])
+    assert shows_work(paths, cuts) is shows

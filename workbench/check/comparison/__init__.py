@@ -56,7 +56,7 @@ def _shows_work(lead: Shortened, cases: list[Case], original: OriginalSide, judg
     runs = [original.replayed(replace(case, path=Path(each.path))) for each in stretches]
     if any(run.failure or run.raised for run in runs):
         return True
-    question = shows_work([run.out for run in runs], [each.cuts[-1] for each in stretches])
+    question = shows_work([run.out for run in runs], [each.cuts[0] for each in stretches])
     return judge.ask(question, JUDGING_TIMEOUT_S)
 
 

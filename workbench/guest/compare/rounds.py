@@ -55,7 +55,7 @@ def _only_counts(leaves: list[Leaf | None], cuts: list[Cut]) -> bool:
     if first is None or second is None or last is None:
         return False
     if not first.size == second.size == last.size:
-        return _is_ramp(last[first.size :].astype(float))
+        return last.size > first.size and _is_ramp(last[first.size :].astype(float))
     if last.size > MOST_COUNTERS:
         return False
     first, second, last = (each.astype(float) for each in (first, second, last))
@@ -74,4 +74,4 @@ def _is_ramp(numbers: Array) -> bool:
         rises = numbers[width:] - numbers[:-width]
         if np.allclose(rises[width:], rises[:-width], rtol=1e-6, atol=0):
             return True
-    return numbers.size == 0
+    return False

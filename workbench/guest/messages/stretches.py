@@ -43,9 +43,8 @@ class Shortened:
     fewer: tuple[Stretch, ...] = ()  # ever shorter than `short`, for a loop that is chaotic
     is_guessed: bool = False  # cutting the user's loops was not enough
     all_data: Stretch | None = None  # `short` but for its cut of the data; its time is a guess
-    # Neither of these was run, and their times are guesses too:
     beginnings: tuple[Stretch, ...] = ()  # a loop's first rounds, to tell what later ones add
-    longer: tuple[Stretch, ...] = ()  # ever longer than `long`, for a loop that seldom reports
+    longer: tuple[Stretch, ...] = ()  # for a loop that seldom reports; their times are guesses
 
     @property
     def keeps_whole(self) -> bool:

@@ -80,10 +80,10 @@ def shorten(
             whole_s=whole.stretch.seconds if whole.stretch else None, raised=whole.raised
         )
     outer, found = search.by_loops(whole.bounds)
-    if found := found or search.by_guesses(outer, whole.running, guesses):
-        return found
-    fewest = search.attempt(outer, LONGEST_S).stretch if outer else None
-    return Shortened(fewest, fewest)
+    if not (found := found or search.by_guesses(outer, whole.running, guesses)):
+        fewest = search.attempt(outer, LONGEST_S).stretch if outer else None
+        found = Shortened(fewest, fewest)
+    return search.with_other_lengths(found)
 
 
 class _Search:
@@ -93,6 +93,7 @@ class _Search:
         self._call, self._project, self._to_time = call, str(project), to_time
         self._power = 2.0  # of its size, by which a stretch's time has been seen to grow
         self._finished: list[Stretch] = []  # of the latest bound, in the order of their sizes
+        self._outermost: Bound | None = None  # of the loops that were cut
         self._folders = (folder / f"{call.name}-{number}" for number in itertools.count())
 
     def rebased(self, cuts: tuple[Cut, ...]) -> tuple[Cut, ...]:
@@ -112,10 +113,10 @@ class _Search:
             tried.append(bound := untried[0])
             size, found = self._short(outer, bound)
             if found.stretch:
-                shortened = self._shortened(outer, bound, size, found.stretch)
-                return outer, self._with_other_lengths(shortened, bound, size)
+                self._outermost = self._outermost or bound
+                return outer, self._shortened(outer, bound, size, found.stretch)
             if found.was_stopped and not found.raised and bound not in found.bounds:
-                outer = (*outer, bound.cut(size))
+                outer, self._outermost = (*outer, bound.cut(size)), self._outermost or bound
                 bounds = [b for b in found.bounds if not bound.is_like(b)]
         return outer, None
 
@@ -144,20 +145,21 @@ class _Search:
                 missed.add((bound.end, bound.file))
         return None
 
-    def _with_other_lengths(self, found: Shortened, bound: Bound, size: float) -> Shortened:
-        if found.keeps_whole or not (long := found.long):
+    def with_other_lengths(self, found: Shortened) -> Shortened:
+        """Of the outermost loop that was cut. So few rounds may never end, so they are tried."""
+        bound, short, long = self._outermost, found.short, found.long
+        if not (bound and short and long) or found.keeps_whole:
             return found
-        long_size = bound.size_at(long.cuts[-1].new)
-
-        def at(size: float) -> Stretch:
-            cuts = (*long.cuts[:-1], bound.cut(size))
-            path = self._with_cuts(next(self._folders), cuts)
-            power = 1 if bound.alone else self._power
-            return Stretch(str(path), cuts, long.seconds * (size / long_size) ** power)
-
+        size, long_size = (bound.size_at(each.cuts[0].new) for each in (short, long))
         first = (1, 2) if isinstance(bound.end, int) else (size / 10, size / 2)
-        later = (times * long_size for times in LONGER if times * long_size < bound.full_size)
-        return replace(found, beginnings=(*map(at, first),), longer=(*map(at, later),))
+        tried = [self.attempt((bound.cut(n), *short.cuts[1:]), short.seconds) for n in first]
+        beginnings = tuple(each.stretch for each in tried if each.stretch)
+        longer = []
+        for times in (times for times in LONGER if times * long_size < bound.full_size):
+            cuts = (bound.cut(times * long_size), *long.cuts[1:])
+            seconds = long.seconds * times ** (1 if bound.alone else self._power)
+            longer.append(Stretch(str(self._with_cuts(next(self._folders), cuts)), cuts, seconds))
+        return replace(found, beginnings=beginnings * (len(beginnings) == 2), longer=(*longer,))
 
     def _on_all_data(self, long: Stretch | None) -> Stretch | None:
         if long is None:
