@@ -111,7 +111,7 @@ class Sharing:
             if not isinstance(loop, ir.For | ir.While) or not self._copies:
                 continue
             written = walk.written_buffers(loop.body)
-            made = {s.buffer for s in walk.statements(loop.body) if isinstance(s, ir.Alloc)}
+            made = {buffer for s in walk.statements(loop.body) for buffer in _new_arrays(s)}
             for copy in self._copies:
                 outlives = (
                     copy.buffer not in made - self.kept_by_host
@@ -121,3 +121,13 @@ class Sharing:
                 if copy.buffer in written and outlives and changed - {copy.buffer}:
                     return copy.origin
         return None
+
+
+def _new_arrays(statement: ir.Statement) -> list[ir.Buffer]:
+    """A library's result is new too. One that may be a view is borrowed, so it is never written."""
+    match statement:
+        case ir.Alloc(buffer):
+            return [buffer]
+        case ir.Host(targets, ir.Call("runtime", "library_result")):
+            return [each for each in targets if isinstance(each, ir.Buffer)]
+    return []

@@ -149,3 +149,22 @@ def test_numpys_numbers_in_bulk_are_those_drawn_one_by_one(source, method, args)
     expected = [getattr(theirs, method)(*args) for _ in range(51)]
     assert drawn_by(ours, method, (51,), *args).tolist() == expected
     assert ours.random() == theirs.random()
+
+
+def filtered(u):
+    smooth = np.fft.irfft(np.fft.rfft(u), len(u))
+    smooth[0] = 0
+    return smooth
+
+
+def frames_from_a_library(u):
+    frames = []
+    for _ in range(3):
+        u = filtered(u + 1)
+        frames.append(u)
+    return np.array(frames), u
+
+
+def test_a_librarys_result_may_be_changed_and_then_kept(tmp_path):
+    port = Compiled(tmp_path, frames_from_a_library, "cpu", (np.ones(8),)).interpret()
+    assert port.agrees_on(np.arange(1.0, 7.0) ** 2), port.reason
