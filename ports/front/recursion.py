@@ -41,13 +41,12 @@ def default_name(parameter: str) -> str:
 
 @syntax.remembered
 def own_calls(definition: ast.FunctionDef) -> list[ast.Call]:
-    """Those that go by its name, alone or after that of its first parameter."""
+    """Those that go by its name. In `def fit(model)`, `model.fit()` is another function."""
     first, bound = frames.positional(definition)[:1], names_bound(*definition.body)
-    spellings = {definition.name, *(f"{each}.{definition.name}" for each in first)}
+    spelling = f"{first[0]}.{definition.name}" if {*first} & {"self", "cls"} else definition.name
     calls = (node for node in ast.walk(definition) if isinstance(node, ast.Call))
-    found = [call for call in calls if ast.unparse(call.func) in spellings]
-    is_plain = len({ast.unparse(call.func) for call in found}) == 1
-    return found if is_plain and not names_read(found[0].func) & bound else []
+    found = [call for call in calls if ast.unparse(call.func) == spelling]
+    return found if found and not names_read(found[0].func) & bound else []
 
 
 def needs_stack(definition: frames.Definition) -> bool:

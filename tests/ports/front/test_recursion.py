@@ -223,3 +223,21 @@ def is_odd(n):
 def test_calls_by_way_of_another_function_are_declined(tmp_path):
     with pytest.raises(Declined, match="recursive"):
         Compiled(tmp_path, is_even, "cpu", (4,))
+
+
+class Counter:
+    total = 0
+
+    def advance(self, n):
+        self.total += n
+
+
+def advance(counter, n):
+    for _ in range(3):
+        counter.advance(n)
+    return counter.total
+
+
+def test_a_method_with_the_functions_name_is_another_function(tmp_path):
+    port = Compiled(tmp_path, advance, "cpu", (Counter(), 2)).interpret()
+    assert port.agrees_on(Counter(), 5)
