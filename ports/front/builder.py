@@ -280,7 +280,13 @@ class Builder:
         unconditional = all(scope.counter for scope in self.scopes[TOP_LEVEL + 1 :])
         solvable = [atom for atom, count in gap.items() if abs(count) == 1 and atom != ir.ONE]
         if not (entry and unconditional and solvable):
-            return self.checked_size(size, sizes.equal(size, other), reason)
+            checked = self.checked_size(size, sizes.equal(size, other), reason)
+            match size:
+                case ir.Op("min", (Var() as count, limit)) if (
+                    checked != size and count not in self.symbols and self.is_affine(limit)
+                ):
+                    return sizes.smaller(checked, limit)  # a batch keeps its limit
+            return checked
         # From here on the two are one size, which lets loops over either be fused.
         sides = ({k: n * sign for k, n in gap.items() if n * sign > 0} for sign in (1, -1))
         self._guard(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from ports import ir
 from ports.front import arrays, scalars
-from ports.front.builder import Builder
+from ports.front.builder import TOP_LEVEL, Builder
 from ports.front.values import (
     NONE,
     Array,
@@ -104,7 +104,30 @@ def _run(b: Builder, item: Slice, size: Expr) -> _Run:
         length = sizes.subtract(size if stop is None else _bound(b, stop, size, 0), first)
     if not b.assume(sizes.at_most(ZERO, length), "a slice is empty"):
         length = b.snapshot("count", sizes.larger(length, ZERO))
+    if stride == ONE and not b.is_affine(length) and (width := _width(b, start, stop)):
+        b.require(sizes.at_most(length, width), "a slice is longer than its ends are apart")
+        length = sizes.smaller(length, width)
     return _Run(first, count_steps(b, length, stride), stride)
+
+
+def _width(b: Builder, start: Value | None, stop: Value | None) -> Expr | None:
+    """`size`, for a batch such as `x[i * size : (i + 1) * size]`, which may be cut short.
+
+    With that limit, its arrays can be made before the loop, and the passes know how small they are.
+    """
+    if not (b.in_loop and isinstance(start, Scalar) and isinstance(stop, Scalar)):
+        return None
+    inner = (s for scope in b.scopes[TOP_LEVEL + 1 :] for s in scope.statements)
+    lets = (s for s in inner if isinstance(s, ir.Let) and not walk.loads(s.value))
+    named = {s.var: s.value for s in lets if not walk.variables(s.var, s.value) & b.mutable}
+    first, end = (sizes.expanded(integer(each, "a slice's bound"), named) for each in (start, stop))
+    for limit in end.args if isinstance(end, Op) and end.name == "min" else (end,):
+        width = sizes.subtract(limit, first)
+        is_steady = b.is_affine(width) and all(map(b.from_caller, walk.variables(width)))
+        if is_steady and b.estimate(width) > 0:
+            b.limit_sizes(width)
+            return width if b.assume(sizes.at_most(ZERO, width), "a slice is empty") else None
+    return None
 
 
 def _unless_none(bound: Value | None, default: Expr) -> Value | None:

@@ -1,5 +1,6 @@
 """Arithmetic on sizes and indices, which is kept in one canonical form and never overflows."""
 
+import itertools
 import operator
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -72,6 +73,22 @@ def multiply(left: Expr, right: Expr) -> Expr:
 
 def product(factors: Iterable[Expr]) -> Expr:
     return reduce(multiply, [ONE, *factors])
+
+
+def expanded(expr: Expr, named: Mapping[Var, Expr]) -> Expr:
+    """With names replaced and products multiplied out, to compare sizes. It may overflow."""
+    match expr:
+        case Var() if expr in named:
+            return expanded(named[expr], named)
+        case Op(name, (left, right), ir.INT) if name.removeprefix("checked_") in _ESTIMATES:
+            name = name.removeprefix("checked_")
+            left, right = expanded(left, named), expanded(right, named)
+            if name != "multiply":
+                return from_terms(terms(Op(name, (left, right), INT)))
+            pairs = itertools.product(terms(left).items(), terms(right).items())
+            parts = (product([*sorted((a, b), key=str), Const(m * n)]) for (a, m), (b, n) in pairs)
+            return reduce(add, parts, ZERO)
+    return expr
 
 
 def constant(expr: Expr) -> int | None:
@@ -245,6 +262,10 @@ def estimate(expr: Expr, hints: Mapping[Var, int]) -> int:
             return knobs.SETTINGS[name].default
         case Var():
             return hints.get(expr, UNKNOWN_SIZE)
+        case Op("subtract", (Op("min", ends), start)) if widths := [
+            width for end in ends if (width := constant(subtract(end, start)) or 0) > 0
+        ]:
+            return min(widths)  # of a batch or a window, which is seldom cut short
         case Op(name, args) if name in _ESTIMATES:
             return _ESTIMATES[name](*(estimate(arg, hints) for arg in args))
     return UNKNOWN_SIZE

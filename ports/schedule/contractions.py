@@ -96,7 +96,8 @@ def _length(program: DeviceProgram, var: Var, extent: Expr, places: Sequence[ir.
         if var in walk.variables(at) and program.was_captured(size)
     ]
     if indexed and not program.was_captured(extent):
-        return min(indexed)
+        limit = sizes.bound(extent, (), walk.variables(extent) - program.hints.keys(), upper=True)
+        return min(*indexed, program.estimate(limit)) if limit else min(indexed)
     return program.estimate(extent)
 
 
