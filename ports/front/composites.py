@@ -48,6 +48,10 @@ MAYBE = Pattern(Maybe, (GIVEN, VALUE))
 SLICE = Pattern(Slice, ("start", "stop", "step"))
 
 
+class Layers:
+    """The kind of a dict that has arrays by number."""
+
+
 def pattern_of(value: Value) -> Pattern | None:
     if isinstance(value, tuple):
         return Pattern(type(value), tuple(map(str, range(len(value)))))
@@ -66,6 +70,8 @@ def pattern_of(value: Value) -> Pattern | None:
             return _by_value(classes, tuple(fields))
         case Record(keyed) if all(isinstance(key, str) for key in keyed):
             return Pattern(Record, tuple(map(str, keyed)))
+        case Record(keyed) if all(type(k) is int and isinstance(keyed[k], Array) for k in keyed):
+            return Pattern(Layers, tuple(map(str, keyed)))
     return MAYBE if isinstance(value, Maybe) or value == NONE else None
 
 
@@ -92,6 +98,8 @@ def split(pattern: Pattern, value: Value) -> dict[str, Value]:
     match value:
         case Word(code) | Element(_, code) | Pooled(_, code) if pattern != MAYBE:
             return {pattern.labels[0]: Scalar(code, python=True)}
+        case Record(keyed) if pattern.kind is Layers:
+            return {label: keyed[int(label)] for label in pattern.labels}
         case Instance() | Record() if pattern != MAYBE:
             return {label: value.fields[label] for label in pattern.labels}
     if isinstance(value, Slice) and pattern == SLICE:
@@ -113,6 +121,8 @@ def joined(pattern: Pattern, parts: dict[str, Value]) -> Value | None:
         return None
     if pattern == SLICE:
         return Slice(**parts)
+    if pattern.kind is Layers:
+        return Record({int(label): part for label, part in parts.items()})
     if pattern.kind is Record:
         return Record(dict(parts.items()))
     if isinstance(pattern.kind, ByValue):

@@ -308,6 +308,8 @@ def entry(cx: Context, mapping: Outer | Record, key: Value, default: Value | Non
     inputs, known = cx.variables.inputs, literal_key(cx, mapping, key)
     if isinstance(mapping, Outer):
         if known is None and lookups.is_dict(mapping):
+            if isinstance(key, Scalar) and inputs.has_layers(mapping):
+                inputs.as_numeral(key)
             return lookups.read(inputs, mapping, key, default)
         if (assigned := path_key(paths.Item(mapping.path, known))) in cx.variables.state:
             return cx.variables.read(assigned)
@@ -355,6 +357,7 @@ def _computed_entry(cx: Context, mapping: Record, key: Value, default: Value | N
     if default is None:
         cx.b.require(sizes.any_of(*tests), "a key is not in its dict")
     if any(map(tables.arrays_in, mapping.fields.values())):
+        cx.variables.inputs.as_numeral(key)
         raise NeedsConstant("a dict of arrays is subscripted by a variable")
     options = (*mapping.fields.values(), *filter(None, [default]))
     position: ir.Expr = ir.Const(len(options) - 1)

@@ -399,6 +399,7 @@ def _store_item(
     owner = data_frames.adopted(cx.variables, owner)
     if isinstance(owner, ListOf | Record) and not isinstance(key, Slice):
         is_word = isinstance(key, Static) or bool(tables.arrays_in(value))
+        cx.variables.assumptions.may_have_layers |= isinstance(owner, Record) and is_word
         containers.expect_change(cx.variables, owner, isinstance(owner, Record) and not is_word)
     match owner, key:
         case Container(), _:
@@ -430,7 +431,12 @@ def _store_item(
 
 def _store_entry(cx: Context, mapping: Outer, key: Value, value: Value, is_update: bool) -> None:
     inputs, known = cx.variables.inputs, operations.literal_key(cx, mapping, key)
-    if isinstance(known, str):
+    is_layer = isinstance(value, Array) and isinstance(key, Scalar) and key.python and not is_update
+    if is_layer:
+        inputs.assumed.may_have_layers = True
+        is_layer = type(known) is int and inputs.assumed.unrolled is not None
+        inputs.as_numeral(key)
+    if isinstance(known, str) or is_layer:
         found = mapping.facts.items.get(repr(known))
         _assign_later(cx, mapping, known, paths.Item(mapping.path, known), found, value)
     elif is_update or lookups.is_grid(mapping, key):

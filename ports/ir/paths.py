@@ -77,7 +77,7 @@ class HasKeys(Path):
     """Whether a dict has just these, in this order."""
 
     owner: Path
-    keys: tuple[str, ...]
+    keys: tuple[str | int, ...]
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,8 @@ class Net:
         self.depth = len(sizes) - 1
         self.w = [np.full(pair, 0.1) for pair in zip(sizes, sizes[1:])]
         self.named = {{f"W{{at + 1}}": w.copy() for at, w in enumerate(self.w)}}
+        self.numbered = {{at + 1: w.copy() for at, w in enumerate(self.w)}}
+        self.kept = {{}}
 
     def forward(self, x):
         self.seen, self.sums = [x], []
@@ -58,6 +60,19 @@ COMPILED = {
         shrunk = {key: 0.1 * w for key, w in net.named.items()}
         for key in net.named:
             net.named[key] -= shrunk[key] * net.cache[f"A{net.depth}"].mean()""",
+    "numbers for keys": """
+        net.cache = {}
+        net.cache[0] = x
+        for at in range(net.depth):
+            net.cache[at + 1] = np.tanh(net.cache[at] @ net.numbered[at + 1])
+        for at in range(net.depth, 0, -1):
+            net.numbered[at] = net.numbered[at] - 0.1 * net.cache[net.depth].mean()""",
+    "a loop over numbered layers": """
+        signal = x
+        for at, w in net.numbered.items():
+            signal = np.tanh(signal @ w)
+            net.kept[len(net.numbered) - at] = signal
+            net.numbered[at] -= 0.1 * signal.sum()""",
     "asking for attributes": """
         if hasattr(net, "w") and not hasattr(net, "frozen"):
             net.w[0] *= 2""",
@@ -90,6 +105,7 @@ def test_an_attribute_that_was_absent_falls_back(tmp_path):
     "body",
     [
         "if not hasattr(net, 'speed'):\n    net.speed = 0\nnet.speed += 1",
+        "net.numbered[len(net.numbered) + 1] = x * 2",
         "net.forward(x)\nif x[0, 0] > 0:\n    net.seen.append(x)",
     ],
 )
