@@ -87,7 +87,7 @@ def expanded(expr: Expr, named: Mapping[Var, Expr]) -> Expr:
                 return from_terms(terms(Op(name, (left, right), INT)))
             pairs = itertools.product(terms(left).items(), terms(right).items())
             parts = (product([*sorted((a, b), key=str), Const(m * n)]) for (a, m), (b, n) in pairs)
-            return reduce(add, parts, ZERO)
+            return reduce(add, [ZERO, *parts])
     return expr
 
 
