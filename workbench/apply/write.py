@@ -51,10 +51,11 @@ def verified_patch(
     options = replace(options, thorough=options.thorough or required_speedup is not None)
     try:
         patch, verified = _without_idle(run, patch, options, progress)
-    except TooSensitive:
-        is_named = selection and (selection.libraries or selection.unverified)
-        if is_named or not (exact := _bit_exact_patch(run, patch, options, progress)):
+    except TooSensitive as refusal:
+        if selection and (selection.libraries or selection.unverified):
             raise
+        if not (exact := _bit_exact_patch(run, patch, options, progress)):
+            raise TooSensitive(f"{refusal} None of that kind was found to be faster.") from None
         rounding = " and the ".join(item.title for item in patch.ports if not item.is_bit_exact)
         patch, verified = _without_idle(run, exact, options, progress)
         instead = (
