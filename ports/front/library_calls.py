@@ -260,6 +260,11 @@ def _holds(cx: Context, node: ast.expr, when: When, args: list[Value], keywords:
             return (
                 real and first.rank == 2 and cx.b.estimate(first.shape[0]) <= LARGEST_SMALL_MATRIX
             )
+        case When.FEW_COLUMNS, [Array((height, width), ir.FLOAT) as first, *_]:
+            is_narrow = cx.b.estimate(width) <= min(cx.b.estimate(height), LARGEST_SMALL_MATRIX)
+            # The library's answer for an array from before the loop may be needed only once.
+            is_older = first.whole and first.base is not None and not cx.b.is_fresh(first.base)
+            return is_narrow and not is_older and _is_window(cx, first)
         case When.IN_LOOP, _:
             return cx.b.in_loop
         case When.ARRAY, [Array(), *_]:

@@ -19,8 +19,10 @@ from ports.ops.row import (
 if TYPE_CHECKING:
     import numpy as np
 
-    from ports.ops.intrinsics import constant, is_written, named_tuple
+    from ports.ops.intrinsics import constant, first_items, is_written, named_tuple
 
+MOST_SWEEPS = 30
+NOISE = 2.2e-16  # of the largest singular value; under half of any limit that NumPy sets itself
 _PRODUCTS = "matrix, matrix.T | matrix.T, vector[:3] | vector, vector | cube, matrix[:2]"
 _EIGENVALUES = "CuPy orders and types eigenvalues differently"
 
@@ -84,6 +86,66 @@ def cholesky(matrix: Any, /) -> Any:
             assert column < row or 0 < rest < math.inf
             factor[row, column] = rest / factor[column, column] if column < row else np.sqrt(rest)
     return factor
+
+
+def turn(rows: Any, one: int, two: int, cosine: float, sine: float) -> None:
+    for at in range(rows.shape[1]):
+        first, second = rows[one, at], rows[two, at]
+        rows[one, at], rows[two, at] = (
+            cosine * first - sine * second,
+            sine * first + cosine * second,
+        )
+
+
+def inverse_and_spectrum(a: Any) -> Any:
+    """The pseudo-inverse, and the singular values in no order, by Jacobi's turns of the columns.
+
+    A value that is neither rounding noise nor far above it falls back, since the rank is in doubt.
+    """
+    assert a.shape[0] >= a.shape[1] > 0
+    columns, turns, total = np.array(a.T, float), np.eye(a.shape[1]), np.sum(a * a)
+    assert 1e-200 < total < 1e200 or not np.any(a)
+    for sweep in range(MOST_SWEEPS):
+        is_done = True
+        for one in range(len(columns)):
+            for two in range(one):
+                first, second = np.sum(columns[one] ** 2), np.sum(columns[two] ** 2)
+                shared = np.sum(columns[one] * columns[two])
+                is_askew = abs(shared) > 1e-15 * np.sqrt(first) * np.sqrt(second)
+                if is_askew and min(first, second) > 1e-36 * total:
+                    ratio = (second - first) / (2 * shared)
+                    tangent = np.copysign(1.0, ratio) / (abs(ratio) + np.sqrt(1 + ratio * ratio))
+                    cosine = 1 / np.sqrt(1 + tangent * tangent)
+                    turn(columns, one, two, cosine, cosine * tangent)
+                    turn(turns, one, two, cosine, cosine * tangent)
+                    is_done = False
+        if is_done:
+            break
+        assert sweep < MOST_SWEEPS - 1
+    spectrum = np.sqrt(np.sum(columns * columns, axis=1))
+    largest, inverse = np.max(spectrum), np.zeros(columns.shape)
+    for at in range(len(columns)):
+        if spectrum[at] > NOISE * largest:
+            assert spectrum[at] > 1e-9 * largest
+            inverse += np.outer(turns[at], columns[at] / spectrum[at] ** 2)
+    return inverse, spectrum
+
+
+def pinv(a: Any) -> Any:
+    return inverse_and_spectrum(a)[0]
+
+
+def lstsq(a: Any, b: Any, rcond: Any) -> Any:
+    """NumPy gives a residual only for a tall matrix of full rank."""
+    wanted = np.asarray(b)
+    assert rcond is None and wanted.ndim == 1 and wanted.dtype == a.dtype
+    assert np.all(np.isfinite(wanted))
+    inverse, spectrum = inverse_and_spectrum(a)
+    solution = inverse @ wanted
+    rank = np.count_nonzero(spectrum > NOISE * np.max(spectrum))
+    residual = np.full(1, np.sum((a @ solution - wanted) ** 2))
+    residuals = first_items(residual, int(rank == len(spectrum) and len(a) > rank))
+    return solution, residuals, np.int32(rank), -np.sort(-spectrum)
 
 
 def kron(a: Any, b: Any) -> Any:
@@ -282,11 +344,14 @@ ROWS = (
         gpu_needs=Needs.FINITE_ELEMENTS),
     Row("numpy.linalg.eigh", Kind.ARRAY, "square", (LIBRARY,), workspace=4.5,
         gpu_needs=Needs.FINITE_ELEMENTS),
-    Row("numpy.linalg.eigvalsh pinv svd", Kind.ARRAY, "square", (LIBRARY,), workspace=5.5,
+    Row("numpy.linalg.pinv", Kind.ARRAY, "square",
+        (Inline(pinv, When.FEW_COLUMNS), LIBRARY), workspace=5.5, gpu_needs=Needs.FINITE_ELEMENTS),
+    Row("numpy.linalg.eigvalsh svd", Kind.ARRAY, "square", (LIBRARY,), workspace=5.5,
         gpu_needs=Needs.FINITE_ELEMENTS),
     Row("numpy.polyfit", Kind.ARRAY, "vector, vector, 1 | range(5), items, 2",
         (Inline(polyfit, When.WINDOW), LIBRARY), workspace=5.5, gpu_needs=Needs.FINITE_ELEMENTS),
-    Row("numpy.linalg.lstsq", Kind.ARRAY, "square, vector", (LIBRARY,), workspace=5.5,
+    Row("numpy.linalg.lstsq", Kind.ARRAY, "square, vector | square, vector, rcond=None",
+        (Inline(lstsq, When.FEW_COLUMNS), LIBRARY), workspace=5.5,
         gpu_needs=Needs.FINITE_ELEMENTS),
     Row("numpy.linalg.slogdet", Kind.ARRAY, "square", (Inline(slogdet, When.SMALL_MATRIX), LIBRARY),
         workspace=5.5, gpu_needs=Needs.FINITE_ELEMENTS),

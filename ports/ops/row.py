@@ -61,6 +61,7 @@ class When(Enum):
     ARRAY = auto()  # with an array as `operand`
     IN_LOOP = auto()  # at any size, since threads can share its elements
     SMALL_MATRIX = auto()  # in a loop, with float64 matrices of a few rows
+    FEW_COLUMNS = auto()  # a window of float64 that has few columns, and no fewer rows
     WINDOW = auto()  # in a loop, with a few values, as in an image filter
     ONE_PASS = auto()  # the same, or on a CPU with any number, since one pass over them does it
     FEW_KINDS = auto()  # a window, or on a CPU what may be labels, of which few are different

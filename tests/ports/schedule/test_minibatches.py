@@ -65,3 +65,12 @@ def test_the_threads_of_that_launch_agree(batch, tmp_path):
     port = emulate(compiled(tmp_path, batch, "cuda"))
     for size, shift in [(4, 0), (4, -6)]:
         assert port.agrees_on(*data(10), size, shift), port.reason
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("batch", BATCHES)
+def test_a_gpu_agrees(batch, tmp_path):
+    port = compiled(tmp_path, batch, "cuda").load()
+    assert port.agrees_on(*data(10), 4, -6), port.reason
+    x, y, w = data(200, 90)
+    assert port.agrees_on(x / 30, y, w / 30, 64, 0), port.reason

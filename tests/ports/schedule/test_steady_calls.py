@@ -28,10 +28,10 @@ def is_in_loop(port):
     [
         ("total += np.linalg.pinv(a)[j, 0] * i", True),
         ("total += np.linalg.pinv(np.array([[1.0, 2], [3, 5]]))[1, 0] * a[j, j]", True),
-        ("total += np.linalg.pinv(a * (i + 1))[j, 0]", False),
+        ("total += np.linalg.qr(a * (i + 1))[1][j, 0]", False),
         ("total += np.linalg.pinv(a)[j, 0]; a[0] += j", False),
         ("b = np.linalg.pinv(a); b[j] += 1; total += b.sum()", False),
-        ("total += np.linalg.pinv(a * (1 + total))[j, 0] / 9", False),
+        ("total += np.linalg.qr(a * (1 + total))[1][j, 0] / 9", False),
     ],
 )
 def test_only_steady_calls_move(tmp_path, body, moves):
