@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from ports import ir
 from ports.front.values import Unsupported
-from ports.ir import walk
+from ports.ir import paths, walk
 from ports.ir.program import Program
 
 SHARED = "this writes to an array that may or may not share memory with another"
@@ -97,11 +97,13 @@ class Sharing:
             self.frozen &= frozen
             del self._copies[copies:]
 
-    def parts_from_input(self) -> bool:
+    def parts_from_input(self, in_attribute: bool = False) -> bool:
         """Whether it hands back a copy, where the original may give a view of an input."""
-        program = self.program
-        given = {item.holder for item in program.inputs if isinstance(item.holder, ir.Buffer)}
-        held = self.originals(walk.host_buffers(program.outputs))
+        program, assigned = self.program, self.program.attributes if in_attribute else {}
+        inputs = (item for item in program.inputs if item.path not in assigned)
+        given = {item.holder for item in inputs if isinstance(item.holder, ir.Buffer)}
+        kept = [value for path, value in assigned.items() if isinstance(path, paths.Attribute)]
+        held = self.originals(walk.host_buffers(kept if in_attribute else program.outputs))
         copies = (copy for copy in (*self._copies, *self._borrowed) if copy.buffer in held)
         return any(self.originals(copy.sources) & given for copy in copies)
 

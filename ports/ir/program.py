@@ -33,6 +33,7 @@ class Program:
     task_streams: bool = False  # those need not be the original's, only distributed alike
     parts_from_list: bool = False  # an array that the caller has is in a list too, as a copy
     parts_from_input: bool = False  # a result is a copy of what may have been a view of an input
+    loses_view: bool = False  # and an attribute is left with it, as after `layer.input = rows[i]`
     counts_in_lists: bool = False  # with no check, so their integers have to be far from overflow
     has_pool: bool = False  # for lists
     resized: Path | None = None  # leads to a list that is taken whole, and may grow

@@ -134,6 +134,8 @@ class IslandCompiler:
             try:
                 prefix = f"{name}_v{len(programs) + 1}" if programs else name
                 program = self._scheduled(region, code, call, left_out, prefix)
+                if batch is None:
+                    notes.refuse_lost_view(program, region)
             except Declined:
                 if call is calls[0]:
                     raise

@@ -101,6 +101,7 @@ def programs_for(
                 task_streams=facts.task_streams,
                 may_pool=not device.is_gpu,
             )
+            notes.refuse_lost_view(lowered, region)
             program = schedule(lowered, device, prefix)
             notes.refuse_pointless(program, region)
             if target.options.on_cluster:

@@ -114,3 +114,10 @@ def refuse_pointless(program: DeviceProgram, region: Region) -> None:
             raise Declined(
                 loop.origin.file, loop.origin.line, f"this loop would run on one GPU thread: {why}"
             )
+
+
+def refuse_lost_view(program: Program, region: Region) -> None:
+    """The loop can still run in batches, which leave its last round, and the view, to Python."""
+    if program.loses_view:
+        reason = "an attribute keeps a view of another array, for which a port would leave a copy"
+        raise Declined(region.file, region.last_line, reason)

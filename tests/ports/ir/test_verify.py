@@ -81,7 +81,7 @@ def test_legal_programs_pass(stage, body):
         (Stage.LOOPS, [kernel(loop(FILL))], "before the partition"),
         (Stage.KERNELS, [loop(FILL, parallel=True)], "outside the kernels"),
         (Stage.KERNELS, [kernel(kernel(loop(FILL)))], "inside another"),
-        (Stage.KERNELS, [kernel(let(K, ir.Size(ir.Whole(A), 0)))], "holds host code"),
+        (Stage.KERNELS, [kernel(let(K, ir.Size(ir.Call("np", "eye"), 0)))], "holds host code"),
         (Stage.KERNELS, [let(X, HALF), kernel(loop(ADD))], "not among its outputs"),
         (Stage.KERNELS, [kernel(loop(FILL, step=N))], "has a step"),
         (Stage.KERNELS, [kernel(evaluate(ir.Op("team_sync", (N,), ir.BOOL)))], "a barrier"),

@@ -214,7 +214,8 @@ def test_what_most_rounds_print_keeps_its_order(tmp_path, lines):
     assert program.log.count("ran") < 40
 
 
-def test_a_view_that_the_last_round_keeps_is_a_view(tmp_path):
+@pytest.mark.parametrize("last_line", ["print(epoch, layer.weights[0])", "pass"])
+def test_a_view_that_the_last_round_keeps_is_a_view(tmp_path, last_line):
     source = """
         import types
         import numpy as np
@@ -224,13 +225,13 @@ def test_a_view_that_the_last_round_keeps_is_a_view(tmp_path):
                 for at in range(len(samples)):
                     layer.given = samples[at]
                     layer.weights -= 0.01 * layer.given
-                print(epoch, layer.weights[0])
+                {}
 
         layer, samples = types.SimpleNamespace(weights=np.ones(3)), np.arange(12.0).reshape(4, 3)
         work(layer, samples)
         samples[-1] = 7
         print(layer.given)
     """
-    program = Outlined(tmp_path, source, "# hot").patched()
+    program = Outlined(tmp_path, source.format(last_line), "# hot").patched()
     assert program.agrees().stdout.endswith("[7. 7. 7.]\n")
     assert "ran" in program.log and "work_rounds" in program.port.parts
