@@ -56,7 +56,7 @@ class _KernelPrinter(PythonPrinter):
             case ir.For(implicit=True, carried=carried):
                 self.unordered |= {item.var for item in carried}
             case ir.Assign(var, ir.Op("add" | "maximum" | "minimum" as op, (total, term))) if (
-                total in self.unordered and folds.is_real(var.dtype)
+                total == var and var in self.unordered and folds.is_real(var.dtype)
             ):
                 fold = self.imports.use("kernel_vectors", f"any_order_{op}")
                 self.call_line(fold, [var.name, self.expr(term).text], f"{var.name} = ")

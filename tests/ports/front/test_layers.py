@@ -1,6 +1,7 @@
 """Networks that keep their layers in lists and dicts, as classes are usually written."""
 
 import textwrap
+import types
 
 import numpy as np
 import pytest
@@ -159,3 +160,17 @@ def test_arrays_that_are_only_kept_leave_a_gpu_one_launch(tmp_path):
     port = Compiled(tmp_path, train, "cpu", (net, x, "relu", 0.0)).interpret()
     for kind, limit in (("relu", 0.0), ("tanh", -9.0), ("tanh", 9.0)):
         assert port.agrees_on(net, x, kind, limit)
+
+
+def one_output(net, x, w, bias):
+    for at in range(len(x)):
+        net.output = w @ x[at] + bias
+        bias -= 0.1 * net.output
+
+
+def test_a_sum_that_is_added_to_a_bias_is_not_the_outputs_own_total(tmp_path):
+    def given():
+        net = types.SimpleNamespace(output=np.ones((1, 1)))
+        return net, np.arange(12.0).reshape(4, 3, 1), np.ones((1, 3)), np.ones((1, 1))
+
+    assert Compiled(tmp_path, one_output, "cpu", given()).interpret().agrees_on(*given())
