@@ -94,6 +94,7 @@ class FakeEvaluator:
         return self.region_s + 1
 
     def replays_s(self, region):
+        self.progress.raise_if_cancelled()  # as finding a stretch does
         return 60 * (region == CALLER)
 
 
@@ -125,6 +126,12 @@ def raced(monkeypatch):
 def test_ports_that_could_still_win_are_checked(raced):
     assert raced() == "cuda step, jax step, cpu step"
     assert raced.evaluator.skipped == {"numba-cuda": "--thorough"}
+
+
+def test_a_race_of_losers_ends_on_its_verdicts_when_time_runs_out(raced):
+    late = {"allowed_s": 60, "check_s": {"jax": 100}, "port_s": {"cuda": 1.4}}
+    assert raced(libraries=LIBRARIES[:2], regions=Regions(STEP), **late) == ""
+    assert raced.evaluator.skipped.keys() == {"cuda", "jax"}
 
 
 def test_a_port_that_loses_its_first_try_is_checked_only_if_no_other_is_and_that_is_quick(raced):

@@ -81,7 +81,8 @@ class Race:
                 self._list_spares(spares)
             else:
                 self._race(spares, regions)
-            self._check_a_loser()
+            with contextlib.suppress(OutOfTime):
+                self._check_a_loser()
         for check in best_first(list(self._checks.values())):
             if check.judgement.verdict == "keep":
                 with contextlib.suppress(OutOfTime):  # its summary then makes no claim about them
