@@ -22,6 +22,7 @@ from ports.source.project import first_line
 
 _SEE_FRAMES = {"eval", "exec", "globals", "locals", "vars", "dir"}
 _EVALUATE = {"eval", "evaluate", "query"}  # as numexpr and pandas do, with their caller's variables
+_MAKE_CLASSES = {"namedtuple", "NamedTuple", "make_dataclass", "Enum", "IntEnum"}  # in its module
 _SHOW_TRACEBACKS = {"exc_info", "print_exc", "format_exc", "exception"}
 _WITH = """
 manager = given
@@ -110,6 +111,11 @@ class FunctionWriter(Expressions):
                     ast.Attribute(_, name), [ast.Constant(str()) | ast.JoinedStr(), *_]
                 ) if name in _EVALUATE:
                     raise Untranslatable(node.lineno, f"`{name}`, which may need a frame,")
+                case ast.Call(ast.Name(name) | ast.Attribute(_, name)) if name in _MAKE_CLASSES:
+                    raise Untranslatable(node.lineno, f"`{name}`, which needs a frame,")
+                case ast.GeneratorExp() if node in inlined and "next" in liveness.names_read(node):
+                    # Its StopIteration would have to become a RuntimeError.
+                    raise Untranslatable(node.lineno, "`next` in a generator expression")
                 case ast.FunctionDef() | ast.Lambda() | ast.GeneratorExp() if node not in inlined:
                     self.cells.update(scoping.free_variables(node, words | own))
                 case ast.NamedExpr(ast.Name(name)) | ast.ExceptHandler(_, str(name)):

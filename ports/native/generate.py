@@ -166,6 +166,8 @@ class _Module:
     def add_helpers(self, region: HostScope) -> None:
         """Any function whose name is used may be called. The nearest are taken first."""
         sources = [*self._sources(region.source)]
+        for source in sources:
+            _require_quiet_underflow(source)
         waiting = [each for source in sources for each in _functions(source, region.region)]
         aliases = {a: name.rpartition(".")[2] for s in sources for a, name in s.imports.items()}
         words = _words(*region.body) | {*_names_held(self._facts)}
@@ -224,6 +226,16 @@ def _imported(source: SourceFile) -> Iterator[str]:
         if isinstance(node, ast.Import | ast.ImportFrom):
             package = (getattr(node, "module", None) or ".").replace(".", "/").strip("/") or "."
             yield from (package, *(f"{package}/{a.name.replace('.', '/')}" for a in node.names))
+
+
+def _require_quiet_underflow(source: SourceFile) -> None:
+    """The quick paths leave to NumPy what is not finite, but do not look for an underflow."""
+    calls = (node for node in ast.walk(source.tree) if isinstance(node, ast.Call))
+    for call in calls:
+        if ast.unparse(call.func).rpartition(".")[2] in ("seterr", "errstate"):
+            modes = call.args + [k.value for k in call.keywords if k.arg in ("all", "under")]
+            if any(getattr(mode, "value", None) != "ignore" for mode in modes):
+                raise Declined(source.path, call.lineno, "it has NumPy report underflows")
 
 
 def _parameters(node: ast.FunctionDef) -> tuple[str, ...]:
