@@ -12,7 +12,7 @@ from typing import Any
 
 from ports.bundle import GENERATED_BANNER
 from ports.emit.python import Imports
-from ports.facts import Region, RegionFacts, Value
+from ports.facts import Region, RegionFacts
 from ports.native import scoping
 from ports.native.code import Tables, Untranslatable
 from ports.native.functions import Definition, FunctionWriter
@@ -208,7 +208,7 @@ class _Module:
 
     def _sources(self, first: SourceFile) -> Iterator[SourceFile]:
         """The files of the captured values' classes and functions, and all that they import."""
-        files = [first.path, *sorted({value.file or "" for value in _values(self._facts)} - {""})]
+        files = [first.path, *sorted({value.file or "" for value in self._facts.values} - {""})]
         seen = set()
         for file in files:
             if file in seen or (source := self._project.get(file)) is None:
@@ -274,17 +274,10 @@ def _words(*nodes: ast.AST) -> set[str]:
     return {word for word in found if isinstance(word, str)}
 
 
-def _values(facts: RegionFacts) -> Iterator[Value]:
-    waiting = [value for call in facts.calls for value in call.scope.values()]
-    while waiting:
-        yield (value := waiting.pop())
-        waiting += value.items.values()
-
-
 def _names_held(facts: RegionFacts) -> Iterator[str]:
     """Of the functions that variables, fields and containers hold under other names."""
     held = [value for call in facts.calls for value in call.scope.values()]
-    for value in _values(facts):
+    for value in facts.values:
         is_class = value.kind in ("object", "class", "module")
         held += [each for name, each in value.items.items() if not is_class or name in value.own]
     return ((each.reference or "").rpartition(".")[2] for each in held if each.kind == "function")

@@ -6,10 +6,10 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import Self
 
-from ports.facts import Region
+from ports.facts import Region, all_values
 from workbench.check.capture import capture_entry, capture_regions, saved_capture
 from workbench.check.capture.results import was_joined_late
-from workbench.check.capture.running import all_values, has_entry_types
+from workbench.check.capture.running import has_entry_types
 from workbench.check.comparison.trial import kind_of
 from workbench.check.job import Capture, CheckOptions, Job
 from workbench.check.stretches import with_stretches
@@ -99,7 +99,7 @@ class Jobs:
     def takes_lists(self, region: Region) -> bool:
         """A compiled port turns them into arrays in each call."""
         calls = facts.calls if (facts := self._run.facts(region)) else ()
-        values = (value for call in calls for value in all_values(call.scope))
+        values = all_values(*(call.scope for call in calls))
         return any(
             v.type_name == "builtins.list" and (v.shape or (0,))[0] > LONG_LIST for v in values
         )

@@ -8,7 +8,7 @@ import ast
 import math
 from collections.abc import Iterator, Mapping
 
-from ports.facts import Region, RegionFacts, Value
+from ports.facts import Region, RegionFacts, Value, all_values
 from ports.source import liveness
 from ports.source.project import Project, SourceFile
 from ports.source.regions import region_statements
@@ -68,12 +68,6 @@ def changed_types(
             yield name, first
         else:
             yield from changed_types(first.items, now.items)
-
-
-def all_values(values: Mapping[str, Value]) -> Iterator[Value]:
-    for value in values.values():
-        yield value
-        yield from all_values(value.items)
 
 
 def _rebinds_input(source: SourceFile, region: Region) -> bool:
