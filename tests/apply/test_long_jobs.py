@@ -87,6 +87,7 @@ def test_the_original_runs_again_unless_the_real_run_is_all_there(recorded, why)
         (options_for(run).project / "total.txt").write_text("2")
     summary, said = verified(run, thorough=why == "asked")
     assert "not run again" not in summary and "Running the original" in said
+    assert ("did not leave ./total.txt as now" in said) == (why == "edited since")
 
 
 @pytest.mark.slow

@@ -137,6 +137,15 @@ def test_a_slower_patch_is_refused(
     assert (files_of(project) != before) == is_written
 
 
+def test_a_port_that_is_guarded_by_whole_files_runs_before_it_is_written(tmp_path):
+    app = "def work(k):\n    import powers\n    return powers.square(k)\nprint(work(7))\n"
+    files = {"app.py": app, "powers.py": "def square(k):\n    return k * k\n"}
+    run = run_for(project := write_project(tmp_path / "p", files))
+    keep(run, RIGHT, ["k"])
+    assert "same output" in write(run)
+    assert '"powers.py": ' in (project / "fast_ports" / "__init__.py").read_text()
+
+
 def test_the_whole_program_vouches_for_a_port_that_could_not_be_compared(project):
     run = run_for(project)
     keep(run, RIGHT, ["k"], verdict="unverified")

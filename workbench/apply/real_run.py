@@ -12,7 +12,7 @@ from pathlib import Path
 
 from workbench.apply.outputs import STREAMS, Outcome
 from workbench.check.capture import capture_overhead_s
-from workbench.check.capture.changed_world import OUTPUTS, only_wrote_files, real_events
+from workbench.check.capture.changed_world import OUTPUTS, listed, only_wrote_files, real_events
 from workbench.check.capture.sandboxed import shown_name
 from workbench.check.job import CheckOptions
 from workbench.guest.clocks import FAST_CLOCK_RATE
@@ -34,15 +34,16 @@ def is_recorded(run: Run, options: CheckOptions) -> bool:
     return is_here and is_long and only_wrote_files(run)
 
 
-def real_outcome(run: Run, patched: Outcome) -> Outcome | None:
-    """None if either run met a world that the other did not, or if an output has changed since.
+def real_outcome(run: Run, patched: Outcome) -> Outcome | str:
+    """Or else why not: either run met a world that the other did not, or an output has changed.
 
     Files that native code wrote are found in the folders where either run is known to write.
     """
     info, effects = run.info(), patched.effects
-    has_changed = any(not Path(info.target.cwd, name).is_dir() for name in effects.changed)
-    if effects.denied or effects.deleted or effects.temporary or has_changed:
-        return None
+    if changed := [name for name in effects.changed if not Path(info.target.cwd, name).is_dir()]:
+        return f"the program reads {listed(changed)}, which changed during or after it"
+    if effects.denied or effects.deleted or effects.temporary:
+        return "the program has effects that were not recorded"
     assert info.target.wall_s is not None
     began = datetime.fromisoformat(info.started_at).timestamp()
     ended = began + info.target.wall_s + END_MARGIN_S
@@ -51,13 +52,12 @@ def real_outcome(run: Run, patched: Outcome) -> Outcome | None:
     named |= {Path(cwd, name) for name in effects.written}
     named = {path for path in named if not caches.hold(str(path))}
     gone = {path for path in named if not path.exists()}
-    if gone - {Path(os.path.realpath(path)) for path in events[REMOVED]}:
-        return None
+    lost = gone - {Path(os.path.realpath(path)) for path in events[REMOVED]}
     folders = {Path(cwd), *(path.parent for path in named - gone)}
     near = (path for folder in folders for path in folder.iterdir() if path.is_file())
     written = {path for path in near if began <= path.stat().st_mtime <= ended}
-    if not named - gone <= written:
-        return None
+    if lost := lost | (named - gone - written):
+        return f"it did not leave {listed(sorted(shown_name(str(p), cwd) for p in lost))} as now"
     files = {name: run.path(OUTPUTS, name) for name in STREAMS}
     for path in files.values():
         path.touch()

@@ -249,14 +249,15 @@ class Trial:
         return events[0].partition(": ")[2] if events else UNREACHED
 
     def _stage(self) -> dict[str, str]:
-        staged = {}
-        for file, content in self._patch.staged.items():
-            path = self._run.path(STAGE, "project", file)
-            if not path.exists() or path.read_bytes() != content:
+        """With the program's other files, which a port's guards look for beside its package."""
+        sources = {file: self._options.project / file for file in self._run.source_files()}
+        contents = {file: path.read_bytes() for file, path in sources.items() if path.is_file()}
+        folder = self._run.path(STAGE, "project")
+        for file, content in {**contents, **self._patch.staged}.items():
+            if not (path := folder / file).exists() or path.read_bytes() != content:
                 with self._run.replacing(path) as temporary:
                     temporary.write_bytes(content)
-            staged[self._real_path(file)] = str(path)
-        return staged
+        return {self._real_path(file): str(folder / file) for file in self._patch.staged}
 
 
 def _without_new_temporaries(patched: Outcome, original: Outcome) -> Outcome:

@@ -129,7 +129,8 @@ def _against_real_run(baseline: Baseline, patch: Patch) -> Verified | None:
     patched = trial.run_patched("Running the patched program", wall_s)
     if patched.status or len(idle := _idle_ports(patch, trial)) == len(patch.ports):
         return None
-    if not (real := real_run.real_outcome(run, patched)):
+    if isinstance(real := real_run.real_outcome(run, patched), str):
+        baseline.progress.say(f"The profiled run cannot stand for the original: {real}")
         return None
     runs = [patched]
     # The first run may have compiled something. In a long one, that hardly counts.
@@ -147,8 +148,10 @@ def _against_real_run(baseline: Baseline, patch: Patch) -> Verified | None:
             real_run.with_clocks_varied(real, runs[-1], fast, run.path(STAGE))
         )
     original_s, patched_s = real_run.comparable_s(run, real, runs[-1]), runs[-1].elapsed_s
-    # Without a clear gain, the two must be timed under like conditions.
-    if agreement.difference or (original_s < REAL_GAIN * patched_s and not idle):
+    if agreement.difference:
+        baseline.progress.say(f"Against the profiled run, {agreement.difference}")
+        return None
+    if original_s < REAL_GAIN * patched_s and not idle:  # then they must be timed alike
         return None
     verified = Verified(original_s, patched_s, agreement, idle, conditions=(FROM_REAL_RUN,))
     for item in () if idle else patch.ports:

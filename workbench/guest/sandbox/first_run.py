@@ -45,7 +45,8 @@ class FirstRun:
         return status.st_mtime >= self._began
 
     def note_read(self, real: str, status: os.stat_result) -> None:
-        is_foreign = self._caches.hold(real) or real.startswith("/proc/") or _is_ours(real)
+        is_kernels = real.startswith(("/proc/", "/sys/"))  # dated when they are first looked at
+        is_foreign = self._caches.hold(real) or is_kernels or _is_ours(real)
         # A first import changes a package's folder, by leaving `__pycache__` in it.
         if self.touched(status) and not is_foreign and "-packages/" not in f"{real}/":
             self.changed[real] = None
