@@ -85,7 +85,10 @@ class CpuTarget(Target):
     requires = ("numba",)
 
     def preamble(self) -> str:
-        return compiled_helpers(self.imports)
+        lines = [compiled_helpers(self.imports)]
+        if ufuncs := ", ".join(sorted(self.imports.ufuncs)):
+            lines.append(f"{self.imports.use('kernel_rounding', 'link_loops')}({ufuncs})")
+        return "\n".join(filter(None, lines))
 
     def print_kernel(self, kernel: ir.Kernel, width: str) -> PrintedKernel:
         refuse_slow_numba(kernel, next(self.numbers))

@@ -48,6 +48,7 @@ class Imports:
         self.lines = {"import numpy as np"}
         self.runtime: dict[str, set[str]] = {}
         self.compiled: set[str] = set()  # functions of `kernel_math` that kernels call
+        self.ufuncs: set[str] = set()  # whose own loops they call
 
     def use(self, module: str, name: str) -> str:
         self.runtime.setdefault(module, set()).add(name)
@@ -166,6 +167,13 @@ class PythonPrinter:
         return self.function(op, args)
 
     def function(self, op: Op, args: list[Code]) -> Code:
+        if op.name in ("by_pow", "by_blas"):
+            self.imports.ufuncs.add("np.float_power")
+            return call(self.imports.use("kernel_rounding", op.name), *args)
+        if op.name.startswith("numpy_"):
+            self.imports.ufuncs.add(ufunc := op.name.replace("numpy_", "np."))
+            operands = f"({', '.join(arg.text for arg in args)}{',' * (len(args) == 1)})"
+            return call(self.imports.use("kernel_rounding", "by_numpy"), ufunc, operands)
         if op.name in ("erf", "erfc", "lgamma"):
             self.imports.lines.add("import math")
             return call(f"math.{op.name}", *args)

@@ -203,6 +203,7 @@ def apply(b: Builder, name: str, *values: Value, operator: bool = False) -> Nume
         result = (scalars.operate if are_numbers else scalars.ufunc)(b, name, *items)
         if name == "power":
             result = replace(result, expr=numpy_rules.power(b, result.expr, args, operator))
+        result = replace(result, expr=numpy_rules.with_rounding(name, result, items, are_numbers))
         match result.expr:
             # NumPy's loops over complex arrays fuse one product into each sum; its scalars do not.
             case Op("multiply" | "square", factors, dtype) if (

@@ -6,6 +6,7 @@ an older NumPy's result. Asking `is_before` guards the port, so it is done only 
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,9 +14,15 @@ from ports import ir
 from ports.front import scalars
 from ports.front.builder import PROLOGUE, Builder
 from ports.front.values import Array, ListOf, Masked, Numeric, Scalar, Unsupported, Value, supported
-from ports.ir import folds, sizes
+from ports.ir import folds, sizes, walk
 from ports.ir.nodes import BOOL, COMPLEX, FLOAT, INT, Const, Expr, Op
 from ports.ops.row import Access, Row
+
+# NumPy may have routines of its own for these, which round otherwise than the C library's.
+_OWN_ROUTINES = (
+    "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "power", "tan", "arcsin", "arccos",
+    "arctan", "arctan2", "sinh", "cosh", "tanh", "arcsinh", "arccosh", "arctanh",
+)  # fmt: skip
 
 _WIDE = {"b": BOOL, "i": INT, "u": INT, "f": FLOAT, "c": COMPLEX}
 _CATEGORIES = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 2}
@@ -161,6 +168,21 @@ def power(b: Builder, result: Expr, args: Sequence[Numeric], is_operator: bool) 
     is_lowest = Op("equal", (value, Const(-math.inf, value.dtype)), BOOL)
     unsigned = Op("absolute", (root,), value.dtype)  # the root of -0.0 is -0.0
     return root if takes_root else sizes.select(is_lowest, Const(math.inf, value.dtype), unsigned)
+
+
+def with_rounding(name: str, result: Scalar, operands: Sequence[Scalar], is_plain: bool) -> Expr:
+    """Marks what rounds the `result` of that ufunc, or if it `is_plain`, of numbers' operator."""
+    by_pow = is_plain and name == "power"
+    names = ("square", "sqrt", "power") if by_pow else _OWN_ROUTINES
+
+    def mark(expr: Expr) -> Expr:
+        if not isinstance(expr, Op) or any(expr is each.expr for each in operands):
+            return expr
+        if expr.name in names and expr.dtype == FLOAT:
+            return replace(expr, rounded_by="pow" if by_pow else "numpy")
+        return walk.with_operands(expr, mark)
+
+    return mark(result.expr) if name in names else result.expr
 
 
 def _is_sum_of_squares(value: Expr) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -157,9 +158,23 @@ def norm(b: Builder, x: Value, *, axis: Value = NONE, keepdims: Value = NONE) ->
     values = arrays.numeric(b, x)
     if folds.is_integer(values.dtype):
         values = arrays.astype(b, values, FLOAT)
-    return arrays.apply(
-        b, "sqrt", fold(b, "sum", _squared_size(b, values), axis, keepdims=keepdims)
-    )
+    squares = _squared_size(b, values)
+    if axis == NONE and isinstance(squares, Array) and folds.is_real(values.dtype):
+        squares = _as_terms(squares)  # NumPy takes the dot product with itself
+    return arrays.apply(b, "sqrt", fold(b, "sum", squares, axis, keepdims=keepdims))
+
+
+def _as_terms(products: Array) -> Array:
+    """Of a sum that BLAS makes."""
+
+    def at(index: Index) -> Expr:
+        term = products.at(index)
+        if isinstance(term, ir.Op) and term.name in ("multiply", "square"):
+            return replace(term, rounded_by="blas")
+        return term
+
+    is_sum = products.dtype == FLOAT and products.shape[-1:] != (ONE,)
+    return Array(products.shape, FLOAT, at) if is_sum else products
 
 
 def position_of(b: Builder, name: str, a: Value, axis: Value = NONE) -> Numeric:
@@ -238,7 +253,7 @@ def matmul(b: Builder, x1: Value, x2: Value) -> Numeric:
         c = second.at((*outer[: len(batch)], k, *outer[len(batch) + len(rows) :]))
         return scalars.ufunc(b, "multiply", Scalar(a), Scalar(c)).expr
 
-    terms = Array((*shape, inner), dtype, at)
+    terms = _as_terms(Array((*shape, inner), dtype, at))
     if not (shape and folds.is_float(dtype)):
         return _reduce(b, "dot", folds.sum_of(dtype), terms, [len(shape)])
     result = arrays.allocate(b, "product", dtype, shape)

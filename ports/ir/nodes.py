@@ -65,6 +65,8 @@ class Op:
     name: str
     args: tuple[Expr, ...]
     dtype: str
+    # What gives the original's last digit, if not an instruction or the C library's namesake.
+    rounded_by: Literal["pow", "numpy", "blas"] | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)

@@ -48,7 +48,7 @@ def always_evaluated(expr: Expr) -> Iterator[Expr]:
 def with_operands(expr: Expr, change: Callable[[Expr], Expr]) -> Expr:
     match expr:
         case ir.Op():
-            return ir.Op(expr.name, tuple(map(change, expr.args)), expr.dtype)
+            return ir.Op(expr.name, tuple(map(change, expr.args)), expr.dtype, expr.rounded_by)
         case ir.Load():
             return ir.Load(expr.buffer, tuple(map(change, expr.index)))
         case ir.Reduce():

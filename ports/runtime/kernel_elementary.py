@@ -27,21 +27,21 @@ _COS_SERIES = tuple((-1) ** (n // 2) / math.factorial(n) for n in range(18, 2, -
 _INLINED: Any = {"forceinline": True, "error_model": "numpy", "no_cpython_wrapper": True}
 
 
-def _standing_for(exact: Any) -> Callable[[Any], Any]:
+def standing_for(exact: Any) -> Callable[[Any], Any]:
     """Python calls the `exact` function, and a kernel the decorated one."""
 
     def register(own: Any) -> Any:
-        def function(x: float) -> float:
-            return exact(x)
+        def function(*args: Any) -> float:
+            return exact(*args)
 
-        overload(function, jit_options=_INLINED, strict=False)(lambda x: own)
+        overload(function, jit_options=_INLINED, strict=False)(lambda *args: own)
         return function
 
     return register
 
 
 @intrinsic
-def _fused(typing: Any, a: Any, b: Any, c: Any) -> Any:
+def fused(typing: Any, a: Any, b: Any, c: Any) -> Any:
     return a(a, a, a), lambda context, builder, _, args: builder.fma(*args)
 
 
@@ -68,15 +68,15 @@ def _same_bits(typing: Any, x: Any) -> Any:
 @numba.njit(**_INLINED)
 def _exp_parts(x: float) -> tuple[int, float, float]:
     """`exp(x) == 2**k * (1 + high + low)`."""
-    shifted = _fused(x, 1 / _LN2[0], _ROUNDER)
+    shifted = fused(x, 1 / _LN2[0], _ROUNDER)
     k = shifted - _ROUNDER
-    high, rest = _fused(k, -_LN2[0], x), k * _LN2[1]
+    high, rest = fused(k, -_LN2[0], x), k * _LN2[1]
     r = high - rest
-    low = _fused(r * r, _horner(r, _EXP_SERIES), -rest)
+    low = fused(r * r, _horner(r, _EXP_SERIES), -rest)
     return _same_bits(shifted) - _same_bits(_ROUNDER), high, low
 
 
-@_standing_for(np.exp)
+@standing_for(np.exp)
 def simd_exp(x: float) -> float:
     vanishes = x < -745.14  # which is slow to find out by multiplying
     k, high, low = _exp_parts(0.0 if vanishes else 710.0 if x > 710.0 else x)
@@ -85,22 +85,22 @@ def simd_exp(x: float) -> float:
     return scaled * (0.0 if vanishes else _same_bits((k - half + 1023) << 52))
 
 
-@_standing_for(np.tanh)
+@standing_for(np.tanh)
 def simd_tanh(x: float) -> float:
     """`t / (t + 2)` for `t = exp(2 * x) - 1`, with the roundings of both carried along."""
     k, high, low = _exp_parts(40.0 if abs(x) > 20.0 else 2.0 * abs(x))
     power, part = _same_bits((k + 1023) << 52), high + low
-    top = _fused(power, part, power - 1.0)
-    top_rest = _fused(power, part, power - 1.0 - top) + power * (high - part + low)
+    top = fused(power, part, power - 1.0)
+    top_rest = fused(power, part, power - 1.0 - top) + power * (high - part + low)
     bottom = top + 2.0
     bottom_rest = 2.0 - (bottom - top) if top > 2.0 else top - (bottom - 2.0)
     inverse = 1.0 / bottom
     guess = top * inverse
-    error = _fused(-guess, bottom, top) + (top_rest - guess * (bottom_rest + top_rest))
-    return math.copysign(_fused(error, inverse, guess), x)
+    error = fused(-guess, bottom, top) + (top_rest - guess * (bottom_rest + top_rest))
+    return math.copysign(fused(error, inverse, guess), x)
 
 
-@_standing_for(np.log)
+@standing_for(np.log)
 def simd_log(x: float) -> float:
     """`x == 2**k * (1 + f)`, and `log(1 + f) == 2 * atanh(s)`."""
     is_tiny = x < 2.0**-1022
@@ -109,9 +109,9 @@ def simd_log(x: float) -> float:
     f = _same_bits(bits - (whole << 52)) - 1.0
     k = _same_bits(whole + _same_bits(_ROUNDER)) - (_ROUNDER + 54.0 if is_tiny else _ROUNDER)
     s, half_square = f / (2.0 + f), 0.5 * f * f
-    rest = _fused(s, _fused(s * s, _horner(s * s, _LOG_SERIES), half_square), k * _LN2[1])
-    high = _fused(k, _LN2[0], f)
-    found = high + (_fused(k, _LN2[0], -high) + f + (rest - half_square))
+    rest = fused(s, fused(s * s, _horner(s * s, _LOG_SERIES), half_square), k * _LN2[1])
+    high = fused(k, _LN2[0], f)
+    found = high + (fused(k, _LN2[0], -high) + f + (rest - half_square))
     special = -math.inf if x == 0.0 else x if x > 0.0 else math.nan
     return found if (x > 0.0) & (x < math.inf) else special
 
@@ -119,27 +119,27 @@ def simd_log(x: float) -> float:
 @numba.njit(**_INLINED)
 def _turned_sine(x: float, quarters: int) -> float:
     """Of `x` and that many right angles. `abs(x)` must be under 2**40, or not be finite."""
-    shifted = _fused(x, 1 / _HALF_PI[0], _ROUNDER)
+    shifted = fused(x, 1 / _HALF_PI[0], _ROUNDER)
     k, quarters = shifted - _ROUNDER, quarters + _same_bits(shifted)
-    first, second = _fused(k, -_HALF_PI[0], x), k * _HALF_PI[1]
+    first, second = fused(k, -_HALF_PI[0], x), k * _HALF_PI[1]
     r = first - second
     taken = first - r
-    rest = first - (r + taken) + (taken - second) - _fused(k, _HALF_PI[1], -second)
-    rest, z = _fused(k, -_HALF_PI[2], rest), r * r
+    rest = first - (r + taken) + (taken - second) - fused(k, _HALF_PI[1], -second)
+    rest, z = fused(k, -_HALF_PI[2], rest), r * r
     leading = 1.0 - 0.5 * z
-    sine = r + _fused(r * z, _horner(z, _SIN_SERIES), rest * leading)
-    lost = _fused(-0.5 * r, r, 1.0 - leading)
-    cosine = leading + (lost + _fused(z * z, _horner(z, _COS_SERIES), -r * rest))
+    sine = r + fused(r * z, _horner(z, _SIN_SERIES), rest * leading)
+    lost = fused(-0.5 * r, r, 1.0 - leading)
+    cosine = leading + (lost + fused(z * z, _horner(z, _COS_SERIES), -r * rest))
     value = cosine if quarters & 1 else sine
     return -value if quarters & 2 else value
 
 
-@_standing_for(np.sin)
+@standing_for(np.sin)
 def simd_sin(x: float) -> float:
     value = _turned_sine(x, 0)
     return x if x == 0.0 else value
 
 
-@_standing_for(np.cos)
+@standing_for(np.cos)
 def simd_cos(x: float) -> float:
     return _turned_sine(x, 1)

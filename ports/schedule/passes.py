@@ -59,7 +59,7 @@ from ports.schedule.idioms import (
 )
 from ports.schedule.row_split import largest_input
 from ports.schedule.steps import runs, tiles
-from ports.schedule.vectors import bands, lanes, quicker_calls, rows
+from ports.schedule.vectors import bands, lanes, quicker_calls, rounding, rows
 
 Rewrite = Callable[[DeviceProgram, ir.Block], ir.Block]
 
@@ -128,6 +128,7 @@ PASSES = (
     Pass("long-loops-outermost", rows.reordered, only="cpu"),
     Pass("rows-in-bands", bands.in_bands, only="cpu"),
     Pass("split-rolled-rows", rows.split_where_they_wrap, only="cpu"),
+    Pass("original-rounding", rounding.as_the_original, only="cpu"),
     Pass("powers-by-roots", powers.by_square_roots),
     Pass("vector-routines", quicker_calls.with_vector_routines, only="cpu"),
     Pass("threaded-transforms", quicker_calls.with_threads_for_transforms, only="cpu"),

@@ -161,7 +161,7 @@ def inverse_cubes(x):
 
 
 def test_a_power_by_a_root_keeps_the_special_values(tmp_path):
-    x = np.array([0.0, -0.0, np.inf, -np.inf, np.nan, -2, 1e-300, 1e300, 1e-200, 3, 0.1])
+    x = np.tile([0.0, -0.0, np.inf, -np.inf, np.nan, -2, 1e-300, 1e300, 1e-200, 3, 0.1], 2)
     port = Compiled(tmp_path, inverse_cubes, "cpu", (x,))
     assert "powers-by-roots" in port.ir.changed_by
     with np.errstate(all="ignore"):
@@ -177,7 +177,7 @@ def whole_powers(x):
 
 
 def test_whole_powers_by_products_keep_the_special_values(tmp_path):
-    x = np.array([0.0, -0.0, np.inf, -np.inf, np.nan, -2, 1e-300, -1e300, 3, 0.1])
+    x = np.tile([0.0, -0.0, np.inf, -np.inf, np.nan, -2, 1e-300, -1e300, 3, 0.1], 2)
     port = Compiled(tmp_path, whole_powers, "cpu", (x,)).interpret()
     assert "power" not in walk.operations(port.ir.last)
     with np.errstate(all="ignore"):
