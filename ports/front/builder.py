@@ -243,11 +243,18 @@ class Builder:
         loops = [self.canonical(fact) for s in self.scopes if s.counter for fact in s.facts]
         loops = [fact for fact in loops if fact in facts]
         guard, plausible = polyhedra.guard_for(condition, facts, inner, loops)
-        if guard == ir.FALSE or not (plausible or insist):
+        if guard == ir.FALSE or not (plausible or insist) or self._fails_in_capture(guard):
             return False
         for part in polyhedra.conjuncts(guard):
             self._guard(part, f"{reason} at line {self.origin.line}", depth)
         return True
+
+    def _fails_in_capture(self, guard: Expr) -> bool:
+        """Then the data must keep the code from where it fails, which only a kernel can see."""
+        if not (self.program.was_captured(guard) and self.in_loop):
+            return False
+        captured = {var: ir.Const(self.estimate(var)) for var in walk.variables(guard)}
+        return not polyhedra.possible([sizes.substitute(guard, captured)])
 
     def _guard(self, condition: Expr, reason: str, depth: int) -> None:
         guard = ir.Require(condition, reason, origin=self.origin)

@@ -131,11 +131,13 @@ def _guard_for(
     reached = _parse(f"{space} : {within} }}").params()
     exact = _parse(f"{space} : {within} and not {wanted} }}").params()
     broken = exact.remove_divs().coalesce()
+    if not broken.is_subset(exact):  # it turns on a remainder, as with a border of `(k - 1) // 2`
+        broken = exact.compute_divs().coalesce()
     large = [f"{name} >= {ORDINARY_SIZE}" for var, name in writer.names.items() if var not in inner]
     ordinary = _parse(f"{space} : {' and '.join(large) or 'true'} }}").params()
-    plausible = broken.is_subset(exact) and not ordinary.intersect(reached).is_subset(broken)
+    plausible = not ordinary.intersect(reached).is_subset(broken)
     if plausible:
-        broken = broken.gist(_parse(f"{space} : {writer.all_of(loops)} }}").params()).remove_divs()
+        broken = broken.gist(_parse(f"{space} : {writer.all_of(loops)} }}").params()).compute_divs()
     by_name = {name: var for var, name in writer.names.items()}
     escapes = [
         sizes.any_of(*(_opposite(constraint, by_name) for constraint in piece.get_constraints()))
@@ -146,12 +148,24 @@ def _guard_for(
 
 def _opposite(constraint: isl.Constraint, by_name: dict[str, Var]) -> Expr:
     """The negation of isl's `sum >= 0` or `sum = 0`, with positive terms on both sides."""
-    coefficients: sizes.Terms = {
-        by_name[name] if isinstance(name, str) else ir.ONE: value.to_python()
-        for name, value in constraint.get_coefficients_by_name().items()
-    }
+    coefficients = _terms(constraint.get_aff(), by_name)
     if not constraint.is_equality():
         coefficients[ir.ONE] = coefficients.get(ir.ONE, 0) + 1
     left = sizes.from_terms({atom: count for atom, count in coefficients.items() if count > 0})
     right = sizes.from_terms({atom: -count for atom, count in coefficients.items() if count < 0})
     return sizes.compare("not_equal" if constraint.is_equality() else "less_equal", left, right)
+
+
+def _terms(total: isl.Aff, by_name: dict[str, Var]) -> sizes.Terms:
+    """Of its numerator."""
+    total, kinds = total.scale_val(total.get_denominator_val()), isl.dim_type
+    terms: sizes.Terms = {ir.ONE: total.get_constant_val().to_python()}
+    for at in range(total.dim(kinds.param)):
+        count = total.get_coefficient_val(kinds.param, at).to_python()
+        terms[by_name[total.get_dim_name(kinds.param, at)]] = count
+    for at in range(total.dim(kinds.div)):
+        if count := total.get_coefficient_val(kinds.div, at).to_python():
+            inner = total.get_div(at)
+            divisor = Const(inner.get_denominator_val().to_python())
+            terms[sizes.floor_divide(sizes.from_terms(_terms(inner, by_name)), divisor)] = count
+    return {atom: count for atom, count in terms.items() if count}

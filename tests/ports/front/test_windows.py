@@ -1,0 +1,68 @@
+"""A guard before the loops holds wherever the original's windows have the filter's shape."""
+
+import itertools
+import random
+
+import numpy as np
+import pytest
+
+from ports import ir
+from ports.ir import polyhedra, sizes
+from tests.support.kernel_ports import Compiled
+
+IMAGE = np.arange(42.0).reshape(6, 7) % 5
+
+
+def padded_by_half(image, weights):
+    side = len(weights)
+    border = (side - 1) // 2
+    padded, result = np.pad(image, border), np.zeros(image.shape)
+    for i in range(image.shape[0]):
+        for j in range(image.shape[1]):
+            result[i, j] = np.sum(padded[i : i + side, j : j + side] * weights)
+    return result
+
+
+def test_a_border_that_fits_odd_filters(tmp_path):
+    port = Compiled(tmp_path, padded_by_half, "cpu", (IMAGE, np.ones((3, 3)))).interpret()
+    for side in range(1, 6):
+        assert port.agrees_on(IMAGE, IMAGE[:side, :side]) == bool(side % 2)
+
+
+def kept_from_the_border(image, weights):
+    result = np.zeros(image.shape)
+    for i in range(image.shape[0]):
+        for j in range(image.shape[1]):
+            if image[i, j] > 0:
+                result[i, j] = np.sum(image[i : i + 3, j : j + 3] * weights)
+    return result
+
+
+def test_data_that_keep_the_window_inside(tmp_path):
+    dark_edge, weights = np.pad(IMAGE, (0, 2)), IMAGE[:3, :3]
+    port = Compiled(tmp_path, kept_from_the_border, "cpu", (dark_edge, weights)).interpret()
+    assert port.agrees_on(dark_edge, weights)
+    assert not port.agrees_on(IMAGE, weights)
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_a_guard_with_divisions_is_exact_unless_its_loop_is_empty(seed):
+    rng, (i, n, k) = random.Random(seed), map(ir.Var, "ink")
+
+    def mixed():
+        parts = (sizes.multiply(ir.Const(rng.randint(-2, 3)), each) for each in (ir.ONE, i, n, k))
+        total = sizes.add(*rng.sample([*parts], 2))
+        share = sizes.floor_divide(total, ir.Const(rng.randint(1, 3)))
+        return sizes.multiply(ir.Const(rng.randint(1, 3)), share)
+
+    condition = rng.choice([sizes.at_most, sizes.equal])(sizes.add(mixed(), k), mixed())
+    loop = [sizes.at_most(ir.ZERO, i), sizes.below(i, n)]
+    guard, _ = polyhedra.guard_for(condition, loop, [i], loop)
+
+    def holds(test, *values):
+        given = dict(zip((n, k, i), map(ir.Const, values), strict=False))
+        return polyhedra.possible([sizes.substitute(test, given)])
+
+    for count, other in itertools.product(range(1, 5), range(-3, 4)):
+        everywhere = all(holds(condition, count, other, at) for at in range(count))
+        assert holds(guard, count, other) == everywhere
