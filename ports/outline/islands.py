@@ -31,6 +31,7 @@ GPU_GAIN = 10  # over a CPU port's, which makes smaller shares matter
 LEAST_GAIN = 2.0  # the statements' time in Python, over what it costs just to enter their island
 BRIEF_S = 2e-3  # in Python. Work this short may be thrown away now and then, at an exit
 LONGEST_SILENCE_S = 0.05  # a round in Python, for which what it prints may wait
+SELDOM = 0.005  # of a loop's rounds. What is printed on no more of them is left to an exit
 CPU_CALL_S, GPU_CALL_S = 12e-6, 40e-6  # the guards, and the launch
 DRAWS_S = 12e-6  # keeping the states of the random generators
 POOL_S = 300e-6  # setting room aside for lists, and the first touch of its pages
@@ -171,15 +172,19 @@ class Outliner:
         rounds = self._observed.entries(scope.source.path, batch.loop.body[0])
         round_s = max(executed.seconds / max(rounds, 1), QUICKEST_ROUND_S)
         # A handler for Ctrl-C would find the variables ahead of what has been written.
-        if round_s <= LONGEST_SILENCE_S and not scope.interruptible_loops:
-            batch = replace(batch, output=output_of(scope, node, self._observed, RARE * rounds))
-        try:
-            island = self._island(scope, [node], batch)
-        except Declined as declined:
-            self._refusals[node] = declined
-            return None
-        entry_rounds = 2.0 ** round(math.log2(self._entry_cost_s(island) / round_s))
-        return replace(island, entry_rounds=entry_rounds)
+        may_wait = round_s <= LONGEST_SILENCE_S and not scope.interruptible_loops
+        # As an exit, a `print` on every tenth round would leave a tenth of the work to Python.
+        often = [min(max(SELDOM * rounds, 1), RARE * rounds), RARE * rounds] * may_wait
+        outputs = [output_of(scope, node, self._observed, least) for least in often] or [None]
+        for output in {len(each.lines) if each else 0: each for each in outputs}.values():
+            try:
+                island = self._island(scope, [node], replace(batch, output=output))
+            except Declined as declined:
+                self._refusals[node] = declined
+                continue
+            entry_rounds = 2.0 ** round(math.log2(self._entry_cost_s(island) / round_s))
+            return replace(island, entry_rounds=entry_rounds)
+        return None
 
     def _left_to_host(self, island: Island) -> float:
         """The part of the rounds that may reach an exit, given how few of them were seen."""

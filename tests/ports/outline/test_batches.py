@@ -214,6 +214,15 @@ def test_what_most_rounds_print_keeps_its_order(tmp_path, lines):
     assert program.log.count("ran") < 40
 
 
+@pytest.mark.parametrize(("shown", "waits"), [("total", True), ("sorted({step: log})", False)])
+def test_a_print_on_every_tenth_round_waits_if_it_can(tmp_path, shown, waits):
+    source = TALKATIVE.format(f"if step % 12 == 5: print({shown})")
+    program = Outlined(tmp_path, source, "# hot").patched()
+    assert "work_rounds" in program.port.parts
+    assert program.agrees("1200").status == 0
+    assert ("batch_output" in program.port.body) == waits
+
+
 @pytest.mark.parametrize("last_line", ["print(epoch, layer.weights[0])", "pass"])
 def test_a_view_that_the_last_round_keeps_is_a_view(tmp_path, last_line):
     source = """
