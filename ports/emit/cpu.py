@@ -110,7 +110,7 @@ class CpuTarget(Target):
         if is_private:
             small = self.imports.use("kernel_vectors", "small_array")
             printer.out.add(f"    fault = {small}(1, _fault[0])")
-        if walk.needs_python(kernel.body):  # the host would have stopped at a guard on a size
+        if text.stands_for_host(kernel):  # which would have stopped at a guard on a size
             printer.leaving = f"_fault[0] = fault[0]; return {outputs}".rstrip()
         printer.suite(kernel.body)
         if is_private:

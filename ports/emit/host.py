@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ports import ir, ops
 from ports.emit.python import PythonPrinter, helper_module, numpy_type
 from ports.emit.target import Target
-from ports.emit.text import ATOM, PRODUCT, UNARY, Code, call, infix
+from ports.emit.text import ATOM, PRODUCT, UNARY, Code, call, infix, stands_for_host
 from ports.ir import walk
 from ports.ir.nodes import Op
 from ports.ir.program import Program
@@ -185,6 +185,11 @@ class HostPrinter(PythonPrinter):
                 self.call_line(
                     printed.function, printed.arguments, f"{outputs} = " if outputs else ""
                 )
+                for var in statement.outputs:  # Numba hands back Python's own numbers
+                    if var.dtype not in _NUMBER_TYPES:
+                        self.out.add(f"{var.name} = {numpy_type(var.dtype)}({var.name})")
+                if not self.target.on_gpu and stands_for_host(statement) and walk.has_checks(body):
+                    self._stop_on_fault()
             case ir.While():
                 super().statement(statement)
                 with self.out.indented():

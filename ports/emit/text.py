@@ -97,6 +97,11 @@ def parameters(body: ir.Block, with_shapes: bool = False) -> list[ir.Buffer | ir
     return [*buffers, *sorted(numbers - own, key=lambda var: var.name)]
 
 
+def stands_for_host(kernel: ir.Kernel) -> bool:
+    """Whether a CPU kernel has taken in statements of the host's."""
+    return walk.needs_python(kernel.body) or bool(kernel.body[1:] and not kernel.chunk)
+
+
 def waits(body: ir.Block) -> bool:
     """Whether a GPU kernel's threads wait for one another."""
     return any(name.startswith("team_") for name in walk.operations(body))

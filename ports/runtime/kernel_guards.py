@@ -126,6 +126,9 @@ def require_elements(xp: Any, *arrays: Any, finite: bool) -> None:
 
 def library_result(xp: Any, result: Any, *expected: tuple[str, int]) -> Any:
     """What a library returned, in the dtypes and ranks that the kernels were made for."""
+    if xp is np and type(result) is np.ndarray and not expected[1:]:  # the usual case, in brief
+        if result.ndim and is_array(result, *expected[0]):
+            return np.ascontiguousarray(result)
     parts = []
     returned = result if isinstance(result, tuple | list) else [result]
     for part, (dtype, ndim) in zip(returned, expected, strict=True):

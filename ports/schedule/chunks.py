@@ -28,7 +28,7 @@ def for_chunks(program: Program, kernel: ir.Kernel) -> Block:
     if walk.has_checks(kernel.body):
         kernel = replace(kernel, body=stopping_on_fault(kernel.body))
     loop, origin = kernel.body[0], kernel.origin
-    if not (isinstance(loop, ir.For) and loop.parallel):
+    if kernel.body[1:] or not (isinstance(loop, ir.For) and loop.parallel):
         return (kernel,)
     body, tracked = arg_reductions.track(program, loop.carried, loop.body, loop.var)
     folded = [item for item in loop.carried if item.op in folds.FOLDS]
