@@ -162,7 +162,7 @@ def _terms(total: isl.Aff, by_name: dict[str, Var]) -> sizes.Terms:
     terms: sizes.Terms = {ir.ONE: total.get_constant_val().to_python()}
     for at in range(total.dim(kinds.param)):
         count = total.get_coefficient_val(kinds.param, at).to_python()
-        terms[by_name[total.get_dim_name(kinds.param, at)]] = count
+        terms[by_name[str(total.get_dim_name(kinds.param, at))]] = count
     for at in range(total.dim(kinds.div)):
         if count := total.get_coefficient_val(kinds.div, at).to_python():
             inner = total.get_div(at)

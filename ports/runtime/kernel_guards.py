@@ -126,9 +126,8 @@ def require_elements(xp: Any, *arrays: Any, finite: bool) -> None:
 
 def library_result(xp: Any, result: Any, *expected: tuple[str, int]) -> Any:
     """What a library returned, in the dtypes and ranks that the kernels were made for."""
-    if xp is np and type(result) is np.ndarray and not expected[1:]:  # the usual case, in brief
-        if result.ndim and is_array(result, *expected[0]):
-            return np.ascontiguousarray(result)
+    if xp is np and not expected[1:] and is_array(result, *expected[0]) and result.ndim:
+        return np.ascontiguousarray(result)  # the usual case, in brief
     parts = []
     returned = result if isinstance(result, tuple | list) else [result]
     for part, (dtype, ndim) in zip(returned, expected, strict=True):
