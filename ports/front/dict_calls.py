@@ -106,6 +106,10 @@ def built_in(
             return Text(strings.codes(cx.b, word), is_built=True)
         case "builtins.int", [string, *_] if strings.has_characters(string) and not args[2:]:
             return inlining.call_op(cx, node, text.integer, args, keywords)
+        case "builtins.float", [string] if strings.has_characters(string) and not isinstance(
+            string, Static
+        ):
+            return inlining.call_op(cx, node, text.real, args, keywords)
         case "builtins.str", [Scalar()]:
             raise NeedsConstant(f"the call `{brief(node)}` has no counterpart in a kernel")
         case _, [first, *rest] if function in _ITERATING and (

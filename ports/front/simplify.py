@@ -2,6 +2,7 @@
 
 import ast
 import copy
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -13,7 +14,8 @@ from ports.source.liveness import in_scope, names_bound, names_read, parameters
 from ports.source.project import SourceFile
 
 RESULT, RETURNED = "<result>", "<returned>"
-MADE_BY = {"<set>": "builtins.set", "<dict>": "builtins.dict"}  # names that nothing can hide
+MADE_BY = {f"<{each}>": f"builtins.{each}" for each in ("set", "dict", "format")}  # never hidden
+_IN_BINARY = re.compile(r"\{0?:(\d*b)\}")
 
 
 def _returns(body: Iterable[ast.AST]) -> list[ast.Return]:
@@ -189,11 +191,23 @@ class _Simplify(ast.NodeTransformer):
             ):
                 (statement,) = parsed("int(number).bit_count()", node, number=number)
                 return next(ast.iter_child_nodes(statement))
+            case ast.Call(ast.Attribute(ast.Constant(str(text)), "format"), [number], []) if (
+                found := _IN_BINARY.fullmatch(text)
+            ):
+                return self._made("<format>", node, number, ast.Constant(found[1]))
             case ast.Call(ast.Name(called)):
                 node.args = [self._as_memo(called, each) for each in node.args]
                 for keyword in node.keywords:
                     keyword.value = self._as_memo(called, keyword.value)
         return node
+
+    def visit_JoinedStr(self, node: ast.JoinedStr) -> ast.AST:
+        match node.values:
+            case [ast.FormattedValue(number, -1, ast.JoinedStr([ast.Constant(str(end))]))] if (
+                end.endswith("b")
+            ):
+                return self._made("<format>", node, number, ast.Constant(end))
+        return self.generic_visit(node)
 
     def _as_memo(self, called: str, argument: Any) -> Any:
         """The `{}` of `ways(n, {})` has no name by which to learn that it needs a table."""
@@ -228,8 +242,8 @@ class _Simplify(ast.NodeTransformer):
         items: list[ast.expr] = [ast.Tuple([*pair], ast.Load()) for pair in pairs]
         return self._made("<dict>", node, ast.Tuple(items, ast.Load()))
 
-    def _made(self, maker: str, node: ast.expr, items: ast.expr) -> ast.AST:
-        call = ast.copy_location(ast.Call(name(maker, node), [items], []), node)
+    def _made(self, maker: str, node: ast.expr, *args: ast.expr) -> ast.AST:
+        call = ast.copy_location(ast.Call(name(maker, node), [*args], []), node)
         return self.generic_visit(ast.fix_missing_locations(call))
 
     def visit_For(self, node: ast.For) -> Body:

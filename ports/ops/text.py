@@ -8,7 +8,7 @@ from ports.ops.row import OWN_NAME, PRIMITIVE, Inline, Kind, Primitive, Row
 if TYPE_CHECKING:
     import numpy as np
 
-    from ports.ops.intrinsics import codes_of, is_constant, text_of
+    from ports.ops.intrinsics import codes_of, is_constant, is_on_cpu, text_of
 
 _ON_HOST = Primitive("str_method", (OWN_NAME,))
 
@@ -148,14 +148,66 @@ def integer(text: Any, base: int = 10) -> int:
     return -value if sign else value
 
 
-def numeral(number: Any) -> str:
+def real(text: Any) -> float:
+    """Of a whole number that is not negative."""
+    assert codes_of(text)[0] != ord("-")
+    return float(integer(text))
+
+
+def numeral(number: Any, base: int = 10) -> str:
     assert isinstance(number, (int, np.integer)) and not isinstance(number, bool)
-    codes, rest, start = np.empty(20, np.uint32), abs(int(number)), 20
-    while rest or start == 20:
-        codes[start - 1], rest, start = ord("0") + rest % 10, rest // 10, start - 1
+    codes, rest, start = np.empty(65, np.uint32), abs(int(number)), 65
+    while rest or start == 65:
+        codes[start - 1], rest, start = ord("0") + rest % base, rest // base, start - 1
     if number < 0:
         codes[start - 1], start = ord("-"), start - 1
     return text_of(codes[start:])
+
+
+def padded(codes: Any, width: int, fill: Any, kept: Any) -> str:
+    """The first `kept` characters stay in front."""
+    whole = np.full(max(width, len(codes)), fill, np.uint32)
+    for at in range(len(codes)):
+        whole[at if at < kept else at - len(codes)] = codes[at]
+    return text_of(whole)
+
+
+def rjust(text: Any, width: int, fillchar: Any = " ", /) -> str:
+    return padded(codes_of(text), width, ord(fillchar), 0)
+
+
+def zfill(text: Any, width: int, /) -> str:
+    is_signed = startswith(text, "-") or startswith(text, "+")
+    return padded(codes_of(text), width, ord("0"), is_signed)
+
+
+def binary(number: Any, /) -> str:
+    digits = codes_of(numeral(number, 2))
+    codes = np.array(codes_of(padded(digits, len(digits) + 2, ord("0"), number < 0)))
+    codes[1 + int(number < 0)] = ord("b")
+    return text_of(codes)
+
+
+def in_format(number: Any, spec: Any, /) -> str:
+    """For such as "b", "08b" and "3d"."""
+    assert is_on_cpu() and isinstance(number, (int, np.integer))
+    codes, width = codes_of(spec), 0
+    for at in range(len(codes) - 1):
+        assert ord("0") <= codes[at] <= ord("9")
+        width = 10 * width + int(codes[at]) - ord("0")
+    assert endswith(spec, "b") or endswith(spec, "d")
+    digits = numeral(number, 2 if endswith(spec, "b") else 10)
+    fill = ord("0") if startswith(spec, "0") else ord(" ")
+    return padded(codes_of(digits), width, fill, number < 0 and fill == ord("0"))
+
+
+def binary_repr(num: Any, width: Any = None) -> str:
+    """With a width, a negative number is in two's complement."""
+    if width is None:
+        return numeral(num, 2)
+    assert isinstance(num, (int, np.integer)) and 0 < width < 64
+    assert -1 <= int(num) >> (width - 1) <= 1
+    return text_of(ord("0") + (int(num) >> np.arange(width)[::-1]) % 2)
 
 
 ROWS = (
@@ -164,6 +216,12 @@ ROWS = (
         (Inline(one),))
         for one in (find, index, count, startswith, endswith)),
     Row("builtins.str.join", Kind.PYTHON, "', ', text | text, ['ab', '', 'c']", (Inline(join),)),
+    Row("builtins.str.rjust", Kind.PYTHON, "text, count | text[:1], 4, '*'", (Inline(rjust),)),
+    Row("builtins.str.zfill", Kind.PYTHON, "text, 9 | '-12', count", (Inline(zfill),)),
+    Row("builtins.bin", Kind.PYTHON, "number", (Inline(binary),)),
+    Row("builtins.format", Kind.PYTHON, "number, 'b' | number, '08b' | number, '4d'",
+        (Inline(in_format),)),
+    Row("numpy.binary_repr", Kind.PYTHON, "number | number, width=4", (Inline(binary_repr),)),
     Row("builtins.ord", Kind.PYTHON, "text[0]", (PRIMITIVE,)),
     Row("builtins.chr", Kind.PYTHON, "count", (PRIMITIVE,)),
     *(Row(f"builtins.str.{one.__name__}", Kind.PYTHON, "text | text[0] | text[1:]",

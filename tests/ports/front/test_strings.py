@@ -5,6 +5,7 @@ import itertools
 import random
 from collections import Counter
 
+import numpy as np
 import pytest
 
 from ports.port import Declined
@@ -134,6 +135,22 @@ def test_a_word_that_is_no_string_falls_back(tmp_path):
     port = Compiled(tmp_path, lengths, "cpu", (["a", "bcd", "ef"],)).interpret()
     assert port.agrees_on(["xyz", "b", "", "long"])
     assert not port.agrees_on([Suit.CLUBS, "b"])
+
+
+def in_binary(numbers, width):
+    found = []
+    for number in numbers:
+        bits = np.binary_repr(number, width=width)
+        found.append(bits + bin(number) + "{0:06b}".format(number) + f"{number:b}".zfill(width))  # noqa: UP030, UP032
+        found.append(format(int(float(bits[0]) * 100), "4d").rjust(width, "."))
+    return found
+
+
+def test_numbers_in_binary(tmp_path):
+    port = Compiled(tmp_path, in_binary, "cpu", ([3, -2], 8)).interpret()
+    assert port.agrees_on([*range(-128, 256, 7), 0, 255], 8), port.reason
+    assert port.agrees_on([2**62, -(2**62)], 63), port.reason
+    assert not port.agrees_on([256], 8)
 
 
 def test_a_gpu_keeps_no_strings(tmp_path):
