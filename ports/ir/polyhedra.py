@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from itertools import accumulate
+from operator import mul
 
 import islpy as isl
 
@@ -11,6 +13,7 @@ from ports.ir.nodes import Const, Expr, Op, Var
 
 ORDINARY_SIZE = 16  # a guard that no sizes above this can pass is not worth having
 MOST_EXTREMES = 6  # in one comparison. Each `min` or `max` doubles the cases that isl works out
+MOST_CASES = 64  # of all the conditions together
 
 _RELATIONS = dict(zip(sizes.COMPARISONS, ("<", "<=", ">", ">=", "=", "!="), strict=True))
 
@@ -99,9 +102,20 @@ def _possible(conditions: tuple[Expr, ...]) -> bool:
     kept = [part for part in affine_parts(conditions) if _extremes_in(part) <= MOST_EXTREMES]
     if ir.FALSE in kept:
         return False
+    # Each `or` doubles the cases too. The question comes last, so the first ones are left out.
+    cases = [*accumulate(map(_alternatives_in, reversed(kept)), mul)][::-1]
+    fits = zip(kept, cases, strict=True)
+    kept = [
+        part for part, count in fits if count <= MOST_CASES or _alternatives_in(part) in (1, count)
+    ]
     writer = _Writer()
     text = writer.all_of(kept)
     return not _parse(f"{writer.space(())} : {text} }}").is_empty()
+
+
+def _alternatives_in(condition: Expr) -> int:
+    is_choice = isinstance(condition, Op) and condition.name == "or"
+    return sum(map(_alternatives_in, condition.args)) if is_choice else 1  # type: ignore[attr-defined]
 
 
 def _extremes_in(expr: Expr) -> int:

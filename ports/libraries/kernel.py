@@ -16,6 +16,7 @@ from ports.port import HELD_BY_STREAM, OTHER_SAMPLE, TASK_STREAMS_RULE, Declined
 from ports.source.project import Project
 
 _STREAMS = "-streams"
+_LONGEST_MADE_TWICE = 400  # lines. For a longer port, a note is not worth the wait
 
 
 def generate(
@@ -47,7 +48,7 @@ def _with_streams(
         return replace(port, library=library, body=body, rules=rules)
     port = make(facts, target)
     held = {(n.file, n.line) for n in port.notes if "in order: it uses random." in n.text}
-    if not held or target not in ("cpu", "cuda"):
+    if not held or target not in ("cpu", "cuda") or port.body.count("\n") > _LONGEST_MADE_TWICE:
         return port
     with suppress(Declined):
         freed = held & {
