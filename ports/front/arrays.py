@@ -29,6 +29,7 @@ from ports.ir import dependences, folds, sizes, walk
 from ports.ir.nodes import ONE, ZERO, Expr, Index, Op
 
 LONGEST_WINDOW = 512  # elements that one thread goes through sooner than a library call returns
+_QUICK = {"add", "subtract", "multiply", "divide", "negative", "cast", "sqrt"}
 _PROBE = tuple(ir.Var(f"<axis {axis}>") for axis in range(32))
 
 
@@ -332,7 +333,8 @@ def _pick(b: Builder, array: Array, mask: Array, room: Array) -> Expr:
     count, index = b.let("picked", ZERO), b.program.indices(mask.shape)
     chosen = Array(room.shape[1:], array.dtype, lambda inner: array.at((*index, *inner)))
     keep, is_chosen = stores(b, row(room, count), chosen), mask.at(index)
-    if b.on_cpu and not chosen.rank and isinstance(element(chosen), ir.Load | ir.Var):
+    is_quick = isinstance(element(chosen), ir.Load | ir.Var) or walk.operations(keep) <= _QUICK
+    if b.on_cpu and not chosen.rank and is_quick:
         # A store that the next one replaces costs less than a branch that is hard to predict.
         step = ir.Assign(count, sizes.add(count, scalars.cast(is_chosen, ir.INT)), origin=b.origin)
         body: ir.Block = (ir.If(sizes.below(count, room.shape[0]), keep, origin=b.origin), step)

@@ -22,7 +22,7 @@ ON_GPUS = {
     PYTHON: ("random", "gauss", "normalvariate", "expovariate", "randrange"),
 }
 MANY = "many_"  # before the name of a sampler that takes a count first, and gives an array
-AT_ONCE = {(LEGACY, method) for method in ("random", "standard_normal", "randint")}
+AT_ONCE = {(LEGACY, method) for method in ("random", "standard_normal", "randint", "poisson")}
 CLASSES = {
     "numpy.random._generator.Generator": "Generator",
     "numpy.random.mtrand.RandomState": "RandomState",

@@ -169,6 +169,23 @@ def legacy_many_randint(stream: Any, count: Any, low: Any, high: Any) -> Any:
     return numbers
 
 
+@sampler((300, 0.7), (5, 0.0), (9, 40.0))
+def legacy_many_poisson(stream: Any, count: Any, mean: Any) -> Any:
+    """For a small mean, it counts the uniform numbers whose product stays above a limit."""
+    check_parameters(_is_rate(mean))
+    numbers, done = np.empty(count, np.int64), 0
+    while done < count and not 0 < mean < 10:
+        numbers[done], done = legacy_poisson(stream, mean), done + 1
+    limit, product, events = math.exp(-mean), 1.0, 0
+    while done < count:
+        for unit in legacy_many_random(stream, min(count - done, _WORDS_AT_ONCE)):
+            product *= unit
+            numbers[np.uintp(done)], goes_on = events, int(product > limit)
+            done, events = done + 1 - goes_on, (events + 1) * goes_on
+            product = max(product, float(1 - goes_on))
+    return numbers
+
+
 @sampler((101,), (6,))
 def legacy_many_standard_normal(stream: Any, count: Any) -> Any:
     numbers, words = np.empty(count), np.empty(min(2 * count, _WORDS_AT_ONCE), np.uint32)

@@ -33,6 +33,7 @@ def arguments(name, rng):
     weights = rng.random(count % 9 + 1)
     special = {
         "many_random": (count % 1300,),
+        "many_poisson": (count % 1300, 2 ** rng.uniform(-6, 5)),
         "many_standard_normal": (count % 700,),
         "many_randint": (count % 1300, -3, int(2 ** rng.uniform(0, 36)) - 3),
         "integers": (-count, int(2 ** rng.uniform(0, 62))),
