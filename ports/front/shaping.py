@@ -432,9 +432,15 @@ def _pieces(b: Builder, sequence: Value, least_rank: int = 0) -> list[Array]:
 
 
 def _concatenate(b: Builder, sequence: Value, axis: Value = NUMBER_0) -> Array:
-    if isinstance(sequence, Array) and sequence.rank == 2 and axis == NUMBER_0:
-        b.require(sizes.below(ZERO, sequence.shape[0]), "an empty list is concatenated")
-        return arrays.dense(b, _flatten(b, sequence))
+    if isinstance(sequence, Array) and sequence.rank > 1 and axis == NUMBER_0:
+        (count, length, *rest), at = sequence.shape, sequence.at
+        b.require(sizes.below(ZERO, count), "an empty list is concatenated")
+        if not rest:
+            return arrays.dense(b, _flatten(b, sequence))
+        shape = (b.size("length", sizes.multiply(count, length)), *rest)
+        return Array(
+            shape, sequence.dtype, lambda i: at((*sizes.unflatten(i[0], (count, length)), *i[1:]))
+        )
     pieces = _pieces(b, sequence)
     return arrays.concatenate(b, pieces, axis_number(axis, pieces[0].rank))
 

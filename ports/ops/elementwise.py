@@ -125,10 +125,11 @@ def accumulate(ufunc: Any, array: Any, axis: int = 0) -> Any:
     """Smaller integers would be widened by `add`, and not by `maximum`."""
     result = np.array(array)
     assert result.dtype.kind == "f" or result.dtype == np.dtype(int)
-    assert ufunc(result, result).dtype == result.dtype and result.ndim <= 2
-    if axis % result.ndim == 0:
-        for at in range(1, len(result)):
-            result[at] = ufunc(result[at - 1], result[at])
+    assert ufunc(result, result).dtype == result.dtype
+    if axis % result.ndim == 0 or result.ndim > 2:
+        lines = np.moveaxis(result, axis, 0) if result.ndim > 2 else result
+        for at in range(1, len(lines)):
+            lines[at] = ufunc(lines[at - 1], lines[at])
     else:
         for row in range(len(result)):
             for at in range(1, result.shape[1]):
@@ -163,7 +164,8 @@ ROWS = (
     Row("numpy.gcd lcm", Kind.ELEMENTWISE, "indices, indices + 7", (LIBRARY,)),
     Row("numpy.ufunc.reduce", Kind.REDUCTION, "matrix | [vector, vector] | matrix, axis=1",
         (Primitive("ufunc_reduce"),)),
-    Row("numpy.ufunc.accumulate", Kind.ARRAY, "vector | matrix, 1", (Inline(accumulate),)),
+    Row("numpy.ufunc.accumulate", Kind.ARRAY, "vector | matrix, 1 | cube, 1",
+        (Inline(accumulate),)),
     Row("numpy.ufunc.outer", Kind.ARRAY, "vector, vector", (Primitive("ufunc_outer"),)),
     Row("numpy.ufunc.at", Kind.ARRAY, "vector, indices, number | vector, indices, vector",
         (Primitive("ufunc_at"),), access=Access.WRITES),

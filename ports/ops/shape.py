@@ -202,16 +202,11 @@ def own_copy(piece: Any) -> Any:
 def with_pieces(first: Any, pieces: Any, how: str) -> Any:
     """As `append`, `vstack` or `concatenate` would have joined them one by one."""
     assert len(pieces) > 0
-    more = np.array(pieces)
+    rank = np.ndim(pieces[0])
     if is_written(how, "flat"):
-        return append(first, more)
-    rows = more if is_written(how, "stack") and more.ndim == 2 else np.reshape(more, merged(more))
+        return append(first, np.concatenate(pieces) if rank else np.array(pieces))
+    rows = np.array(pieces) if is_written(how, "stack") and rank == 1 else np.concatenate(pieces)
     return np.vstack((first, rows)) if is_written(how, "stack") else append(first, rows, 0)
-
-
-def merged(a: Any) -> Any:
-    assert a.ndim > 1
-    return (a.shape[0] * a.shape[1], *a.shape[2:])
 
 
 def insert(arr: Any, obj: int, values: Any, axis: Any = None) -> Any:
@@ -347,7 +342,7 @@ ROWS = (
         | vector, 1, 'maximum'""", (PRIMITIVE, LIBRARY), gpu_needs=Needs.ELEMENTS),
     Row("numpy.triu tril", Kind.ARRAY, "matrix | matrix, -1 | vector", (PRIMITIVE, LIBRARY)),
     Row("numpy.concatenate", Kind.ARRAY,
-        "(vector, vector) | [matrix, matrix], 1 | cube | matrix", (PRIMITIVE, LIBRARY)),
+        "(vector, vector) | [matrix, matrix], 1 | cube | cube, 1 | matrix", (PRIMITIVE, LIBRARY)),
     Row("numpy.stack", Kind.ARRAY, "(vector, vector) | [matrix, matrix], -1", (PRIMITIVE,)),
     Row("numpy.hstack", Kind.ARRAY, "(vector, vector) | [matrix, matrix] | (1, vector) | cube",
         (PRIMITIVE, Inline(hstack), LIBRARY)),

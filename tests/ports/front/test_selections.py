@@ -157,3 +157,19 @@ def test_an_integers_value_steers_the_schedule_and_is_not_assumed(tmp_path):
     port = compiled(tmp_path, body, counts=True).interpret()
     assert not calls_in_loops(port)
     assert port.agrees_on(*given(1, rows=3, k=15))
+
+
+def spikes(levels):
+    times, flat = np.zeros((0, 2)), np.zeros(1)
+    for step in range(len(levels)):
+        fired = np.where(levels[step] > 0)[0]
+        times = np.vstack((times, np.column_stack((np.full(len(fired), step), fired))))
+        flat = np.append(flat, levels[step][fired])
+    return times, flat
+
+
+def test_an_array_grows_by_pieces_of_any_length(tmp_path):
+    levels = np.sin(np.arange(40.0)).reshape(10, 4)
+    port = Compiled(tmp_path, spikes, "cpu", (levels,)).interpret()
+    assert port.agrees_on(levels), port.reason
+    assert port.agrees_on(levels[:3, :3] - 0.5), port.reason
