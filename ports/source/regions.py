@@ -94,6 +94,7 @@ def _only_computes(source: SourceFile, statement: ast.stmt) -> bool:
     )
 
 
+@functools.lru_cache(maxsize=1024)  # asked for each sampled line, all through a live run
 def repeating_regions(project: Project, file: str, line: int) -> list[Region]:
     """The loops round a line, outermost first. One that cannot be lifted out gives its function."""
     source, found = project[file], []

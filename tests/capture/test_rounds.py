@@ -11,6 +11,7 @@ import time
 
 import pytest
 
+from ports.facts import RegionFacts
 from ports.source.regions import inner_regions
 from tests.support.capturing import (
     captured_while_running,
@@ -58,6 +59,30 @@ def test_a_running_loop_is_captured_between_rounds(tmp_path, kind, python):
     assert capture.is_mid_call
     shown = "s = load().scope; print(s['left'] == s['right'] > [0])"
     assert in_replay(run, capture, shown, python) == "True\n"
+
+
+CALLED_AGAIN = f"""
+def work(total=0):
+    for _ in range(50):
+        total += sum(range(2000)) / 2
+{WHILE}
+    work()
+"""
+
+
+def test_a_loop_that_is_entered_again_is_captured_at_its_start_and_read_once(tmp_path):
+    project = write_project(tmp_path / "p", {"app.py": (HEAD + CALLED_AGAIN).encode()})
+    run = run_for(project)
+    function = region_holding(run, "def work")
+    loop = inner_regions(run.project(), function, {function.first_line + 2: 1.0})[0]
+    captured_while_running(run, loop, linger_s=0.3)
+    capture, again = saved_capture(run, loop), saved_capture(run, loop)
+    assert not capture.is_mid_call
+    assert in_replay(run, capture, "print(repr(load().scope['total']))") == "0\n"
+    assert capture.facts.calls[0].scope is again.facts.calls[0].scope
+    assert run.facts(loop) is again.facts
+    run.write(run.capture_folder(loop) / "facts.json", other := RegionFacts(loop, ()))
+    assert run.facts(loop) == other
 
 
 NATIVE_WAITS = """

@@ -37,6 +37,7 @@ def test_the_race_for_setting_up_gives_way_to_the_main_loop(monkeypatch):
     )
     for name, value in {
         "STEADY_S": -1.0,
+        "_count_captured": lambda *_: 1,
         "os": SimpleNamespace(nice=lambda _: None),
         "FindingsReader": lambda run: SimpleNamespace(read=lambda: later),
         "_snapshots": lambda *_: [profile_at(4, setup=4), later],

@@ -1,20 +1,22 @@
 """The order of a race, and what it leaves out. Its ports only take up a fake clock."""
 
+import math
 from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 
-from ports.facts import Region
-from ports.port import Port, Refusal
+from ports.facts import Region, Value
+from ports.port import Blocker, Port, Refusal
 from workbench import progress
 from workbench.check import race
 from workbench.check.prediction import Prediction
+from workbench.check.prospects import likeliest_first
 from workbench.check.regions import Regions
 from workbench.check.timing import budget
 from workbench.check.timing.first_look import FirstTry
 from workbench.progress import Progress
-from workbench.record.check import NOT_CHECKED, Check, Judgement
+from workbench.record.check import NOT_CHECKED, SKIPPED, Check, Judgement
 from workbench.record.comparison import Comparison
 from workbench.record.hotspot import TimeSplit
 from workbench.record.measurement import Measurement, Timing
@@ -42,18 +44,28 @@ class FakeEvaluator:
         self._gain, self._declined_line = gain, declined_line
         self._port_s, self._check_s = options.get("port_s", {}), options.get("check_s", {})
         self.obstacle = options.get("obstacles", {}).get
+        self._outlined, self._blind = options.get("outlined", {}), options.get("blind", ())
+        self.largest_array = lambda region: options.get("elements", 10**6)
+        self.detailed, self.optional, self._replays_s = [], set(), options.get("replays_s", 30)
 
     def wait(self, seconds):
         self.now += min(seconds, max(0, self.progress.allowed_s) + 0.01)
         self.progress.raise_if_cancelled()
 
-    def draft(self, location, region, library):
+    def draft(self, location, region, library, in_parts):
         self.wait(self._draft_s)
+        in_python = self._outlined.get(library)
+        if in_python is not None and not in_parts:
+            return Check(location, library, region, NOT_CHECKED)
         self.written.append(library)
-        port = Port(library, "", "f", device="cpu" if library == "cpu" else "gpu")
+        port = Port(library, "", "f", device="cpu" if "cpu" in library else "gpu")
         check = Check(location, library, region, NOT_CHECKED, port)
+        if in_python is not None:
+            blockers = (Blocker("app.py", 2, "", in_python),)
+            check = replace(check, port=replace(port, parts={"f": ""}), blockers=blockers)
         if region.first_line <= self._declined_line <= region.last_line:
-            return replace(self.skip(check, "", ""), declined=Refusal("", self._declined_line, ""))
+            refusal = Refusal("app.py", self._declined_line, "")
+            return replace(self.skip(check, "", ""), declined=refusal)
         return self.cannot_run(check, "") if self.obstacle(library) else check
 
     def cannot_run(self, check, why_not):
@@ -69,6 +81,10 @@ class FakeEvaluator:
     def check(self, draft, budget, timing_s):
         self.wait(self._check_s.get(draft.library, CHECK_S))
         self.checked.append(f"{draft.library} {draft.region.function}")
+        self.detailed += [draft.library] * (timing_s == math.inf)
+        if draft.region in self._blind:
+            untold = Judgement("unverified", "Nothing can be told.")
+            return replace(draft, judgement=untold, comparison=Comparison(None, ""))
         timing = Timing(1.0, None, None, 1)
         measurement = Measurement(timing, timing, draft.port.device)
         evidence = {"comparison": Comparison(True, ""), "measurement": measurement}
@@ -76,7 +92,7 @@ class FakeEvaluator:
 
     def skip(self, draft, why, flags):
         self.skipped[draft.library] = flags
-        return replace(draft, judgement=Judgement("unverified", why))
+        return replace(draft, judgement=Judgement("unverified", f"{SKIPPED} {why}"))
 
     def prediction(self, check):
         port_s = self.region_s / self._gain
@@ -95,7 +111,7 @@ class FakeEvaluator:
 
     def replays_s(self, region):
         self.progress.raise_if_cancelled()  # as finding a stretch does
-        return 60 * (region == CALLER)
+        return self._replays_s * (region == CALLER)
 
 
 @pytest.fixture
@@ -161,7 +177,8 @@ def test_a_port_that_loses_call_by_call_is_tried_in_its_caller(raced):
 def test_a_step_is_abandoned_at_the_deadline_and_the_rest_is_listed(raced, slow):
     assert raced(allowed_s=80, **slow) == ""
     assert raced.evaluator.now < 81
-    assert raced.evaluator.skipped == dict.fromkeys(LIBRARIES, "--budget 480")
+    listed = dict.fromkeys(LIBRARIES, "--budget 480") | {"numba-cuda": "--thorough"}
+    assert raced.evaluator.skipped == listed
 
 
 def test_the_next_hotspot_goes_before_a_rival_of_a_good_port(raced):
@@ -210,13 +227,13 @@ def test_every_port_is_checked_when_that_is_asked_for(raced, why):
 
 @pytest.mark.parametrize("verdict", ["keep", "revise", "reject"])
 def test_no_check_starts_that_the_budget_has_no_room_for(raced, verdict):
-    assert raced(verdict=verdict, budget_s=24) == "cuda step, jax step"
+    assert raced(verdict=verdict, budget_s=26, allowed_s=26) == "cuda step, jax step"
     assert raced.evaluator.skipped["cpu"] == "--budget 120"
 
 
 def test_the_caller_goes_before_the_outsiders_if_it_fits(raced):
     assert raced(limit="transfers").startswith("cuda step, cuda caller, jax step")
-    assert "caller" not in raced(limit="transfers", budget_s=50)
+    assert "caller" not in raced(limit="transfers", budget_s=30)
 
 
 def test_a_hot_loop_is_raced_alone_if_it_leaves_out_what_was_declined(raced):
@@ -224,11 +241,9 @@ def test_a_hot_loop_is_raced_alone_if_it_leaves_out_what_was_declined(raced):
     assert "loop" not in raced(declined_line=4)
 
 
-@pytest.mark.parametrize(("draft_s", "is_tried"), [(1, True), (5, False)])
-def test_a_region_that_is_slow_to_compile_gets_no_second_try_past_the_budget(
-    raced, draft_s, is_tried
-):
-    assert bool(raced(named=True, declined_line=8, draft_s=draft_s, budget_s=10)) == is_tried
+def test_a_region_that_is_slow_to_compile_gets_no_second_try_near_the_deadline(raced):
+    raced(declined_line=8, draft_s=25, allowed_s=70)
+    assert raced.evaluator.written == ["cuda"]
 
 
 def test_a_function_is_tried_if_the_loop_that_stood_in_for_it_is_not_kept(raced):
@@ -246,4 +261,62 @@ def test_a_brief_helper_is_tried_only_if_its_driver_is_not_kept(raced):
 def test_a_race_that_keeps_nothing_tries_the_loop_that_drives_the_hotspot(raced):
     assert raced(libraries=["cpu"]) == "cpu step"
     assert raced(libraries=["cpu"], verdict="revise") == "cpu step, cpu caller"
-    assert raced(libraries=["cpu"], verdict="revise", budget_s=40) == "cpu step"
+    assert raced(libraries=["cpu"], verdict="revise", allowed_s=30) == "cpu step"
+
+
+def test_calls_that_show_no_result_are_given_up_for_the_loop_inside(raced):
+    assert raced(blind=[STEP]) == "cuda step, cuda loop, jax loop, cpu loop"
+
+
+def test_a_second_driver_is_tried_only_if_the_first_told_nothing(raced):
+    driven = {"regions": Regions(STEP, (), (CALLER, LOOP), True, True), "libraries": ["cpu"]}
+    assert raced(verdict="revise", **driven) == "cpu caller"
+    assert raced(blind=[CALLER], **driven) == "cpu caller, cpu loop"
+
+
+def test_a_driver_whose_calls_cannot_be_cut_short_waits_until_nothing_else_is_kept(raced):
+    slow = {"driven": [True], "replays_s": 50, "libraries": ["cpu", "cuda"]}
+    assert raced(**slow) == "cpu step, cuda step"
+    assert raced.evaluator.written == ["cpu", "cpu", "cuda"]
+    assert raced(verdict="revise", **slow) == "cpu step, cuda step, cpu caller, cuda caller"
+
+
+def test_small_arrays_go_to_no_gpu_where_the_cpu_port_gains_little_from_its_parts(raced):
+    small = {"libraries": ["cpu", "cuda", "numba-cuda", "cupy"], "elements": 100}
+    assert raced(outlined={"cpu": 0.4}, **small) == "cpu step"
+    assert raced.evaluator.written == ["cpu"]
+    assert "cuda" in raced(outlined={"cpu": 0.0}, gain=9, **small)
+    assert "cuda" in raced(**small)
+    assert "cuda" in raced(outlined={"cpu": 0.4}, libraries=small["libraries"])
+
+
+def test_cupy_is_tried_for_what_the_cuda_port_leaves_in_python(raced):
+    assert "cupy" in raced(libraries=["cuda", "cupy"], outlined={"cuda": 0.4})
+    assert "cupy" not in raced(libraries=["cuda", "cupy"], outlined={"cuda": 0.02})
+
+
+def test_a_library_that_comes_twice_goes_first_only_if_it_compiles_whole(raced):
+    twice = {"libraries": ["cpu", "cpu-objects", "cpu"], "gain": 1.5}
+    assert raced(**twice) == "cpu step, cpu-objects step"
+    assert raced(outlined={"cpu": 0.1}, **twice) == "cpu-objects step, cpu step"
+    assert raced(libraries=twice["libraries"], gain=5) == "cpu step"
+
+
+def test_a_thorough_race_spends_no_detail_on_ports_that_cannot_win(raced):
+    raced(thorough=True)
+    assert raced.evaluator.detailed == ["cuda", "jax", "cpu"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "python_s", "order"),
+    [
+        ("array", 0.1, "cuda cupy cpu"),
+        ("array", 9.0, "cuda cpu cpu-objects cupy"),
+        ("sequence", 0.1, "cpu cuda cpu-objects cupy"),
+        ("mapping", 9.0, "cpu cpu-objects cpu cuda cupy"),
+    ],
+)
+def test_the_order_follows_the_data_and_where_the_time_goes(kind, python_s, order):
+    values, split = [Value(kind, "", shape=(10**6,))], replace(SPLIT, python_s=python_s)
+    libraries = ["cupy", "cuda", "cpu", "cpu-objects"]
+    assert likeliest_first(libraries, values, split, has_gpu=True) == order.split()

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ports import registry
 from ports.bundle import NameClash
-from ports.facts import Observation, Region, RegionFacts
+from ports.facts import Observation, Region, RegionFacts, all_values
 from ports.port import TENSOR_CORES_RULE, Declined, Port, Refusal
 from ports.source.project import Project
 from workbench import units
@@ -23,6 +23,7 @@ from workbench.check.job import Candidate, Capture, CheckOptions, Job
 from workbench.check.jobs import Jobs, replays_s
 from workbench.check.observation import observe
 from workbench.check.prediction import Prediction, predict
+from workbench.check.prospects import largest_array
 from workbench.check.startup_limits import StartupLimits
 from workbench.check.stretches import (
     on_longest_call,
@@ -79,6 +80,7 @@ class PortEvaluator:
         self, run: Run, reader: FindingsReader, options: CheckOptions, progress: Progress
     ) -> None:
         self._observations: dict[Region, Observation | str] = {}
+        self._refusals: dict[tuple[Region, str], Declined] = {}  # of those yet to be outlined
         self._run = run
         self._reader = reader
         self.options = options
@@ -93,8 +95,16 @@ class PortEvaluator:
     def seconds_in(self, region: Region) -> float | None:
         return self._reader.ranker.region_seconds(self._reader.profile_reader.read(), region)
 
-    def draft(self, location: str, region: Region, library: str) -> Check:
-        """`location` is the hotspot's."""
+    def largest_array(self, region: Region) -> float:
+        """That it was seen to take or make. With no statement watched, there is no telling."""
+        seen, facts = self._observations.get(region), self._run.facts(region)
+        if not (facts and isinstance(seen, Observation)):
+            return math.inf
+        scopes = (scope for each in seen.statements for scope in each.scopes.values())
+        return largest_array([*facts.values, *all_values(*scopes)])
+
+    def draft(self, location: str, region: Region, library: str, in_parts: bool = True) -> Check:
+        """`location` is the hotspot's. Unless `in_parts`, one that needs outlining has no port."""
         check = Check(location, library, region, NOT_CHECKED)
         lead_s = self.program_s() - (self.seconds_in(region) or 0.0)
         is_near = lead_s < LONGEST_LEAD_S
@@ -111,9 +121,13 @@ class PortEvaluator:
             return self._declined(check, _at_start(region, str(capture)))
         self.progress.detail(f"Writing the {library} port of {region_name(region)}")
         try:
-            port = self._generate(library, self._reader.project, facts)
+            whole = self._refusals.pop((region, library), None)
+            port = self._generate(library, self._reader.project, facts, whole, in_parts)
             source = save_port(self._run, region, port)
         except Declined as declined:
+            if not in_parts:
+                self._refusals[region, library] = declined
+                return check
             return self._declined(replace(check, blockers=declined.blockers), declined.refusal)
         except NameClash as clash:
             return self._declined(check, _at_start(region, str(clash)))
@@ -125,23 +139,32 @@ class PortEvaluator:
             return self._declined(check, declined_by_us.refusal)
         return self.admit(replace(check, port=port, source=source, blockers=port.blockers))
 
-    def _generate(self, library: str, project: Project, facts: RegionFacts) -> Port:
+    def _generate(
+        self,
+        library: str,
+        project: Project,
+        facts: RegionFacts,
+        known_refusal: Declined | None = None,
+        in_parts: bool = True,
+    ) -> Port:
         """The whole region if that can be done, or else the parts of it that can."""
         if slowdown := read_environment(self.options.python).driver.float64_slowdown:
             facts = replace(facts, float64_slowdown=slowdown)
         try:
+            if known_refusal:
+                raise known_refusal
             with self.progress.interrupting():
                 return registry.generate(library, project, facts)
         except Declined as whole:
-            if library not in registry.OUTLINED or whole.is_final:
+            if library not in registry.OUTLINED or whole.is_final or not in_parts:
                 raise
             try:
                 if isinstance(observation := self._observe(facts.region), str):
                     raise Declined(facts.region.file, facts.region.first_line, observation)
                 with self.progress.interrupting():
                     return registry.outline(library, project, facts, observation)
-            except Declined as in_parts:
-                raise whole.also_in_parts(in_parts) from None
+            except Declined as parts:
+                raise whole.also_in_parts(parts) from None
 
     def _observe(self, region: Region) -> Observation | str:
         """Once, for all the libraries. Or why it cannot be done."""

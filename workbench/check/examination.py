@@ -1,5 +1,6 @@
 """What follows a port's comparison: tuning, timing, and the program's later calls."""
 
+import math
 from dataclasses import replace
 
 from ports.port import TENSOR_CORES_RULE
@@ -29,7 +30,8 @@ def examine(
     assert check.comparison is not None
     comparison = check.comparison
     is_tuned = check.tuning and check.tuning.constants
-    if job.options.thorough and comparison.correct and candidate.port.knobs and not is_tuned:
+    wants_detail = job.options.thorough and timing_s == math.inf
+    if wants_detail and comparison.correct and candidate.port.knobs and not is_tuned:
         search = budget.part(min(TUNING_SHARE * job.options.budget_s, budget.left_s / 2))
         tuned = tune(job, candidate, comparison, search)
         if tuned.winner and not replace_unedited(run, check, tuned.winner[0]):

@@ -70,6 +70,7 @@ class Job:
     progress: Progress
     region_s: float | None = None  # the profile's time in the region, which no call exceeds
     stretches: Stretches | None = None
+    longest_stretch_s: float = 30.0
     is_beside: bool = False  # the program is still running
 
     def seconds(self, call: int) -> float:

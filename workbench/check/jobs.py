@@ -11,13 +11,15 @@ from workbench.check.capture import capture_entry, capture_regions, saved_captur
 from workbench.check.capture.results import was_joined_late
 from workbench.check.capture.running import has_entry_types
 from workbench.check.comparison.trial import kind_of
-from workbench.check.job import Capture, CheckOptions, Job
+from workbench.check.job import UNTIMED_CALL_S, Capture, CheckOptions, Job
 from workbench.check.stretches import with_stretches
+from workbench.profile.control import is_live
 from workbench.progress import Progress
 from workbench.record.store import Run
 from workbench.scratch import scratch_folder
 
 SEQUENTIAL_REPLAYS = 3  # that a comparison waits for, one after another
+OPTIONAL_STRETCH = 0.04  # of the budget, at the most
 LONG_LIST = 16
 FEW_CALLS, LONG_CALL_S = 20, 1.0
 
@@ -38,6 +40,7 @@ class Jobs:
         self._whole: dict[Region, Job] = {}
         self._stretched: dict[Region, Job | str] = {}
         self._entries_sought: set[Region] = set()
+        self.optional: set[Region] = set()  # if one has no short stretch, another region will do
         self._scratch = ExitStack()
         self._depth = 0
 
@@ -60,9 +63,10 @@ class Jobs:
     def lacks_entry(self, region: Region) -> bool:
         """It was captured between rounds, and may have begun with other types."""
         capture = saved_capture(self._run, region)
-        if capture is None or not capture.is_mid_call:
-            return False
-        return not has_entry_types(self._run.project(), capture.facts)
+        return capture is not None and self._lacks_entry(capture)
+
+    def _lacks_entry(self, capture: Capture) -> bool:
+        return capture.is_mid_call and not has_entry_types(self._run.project(), capture.facts)
 
     def missed_long_call(self, region: Region) -> bool:
         """One of only a few, which may have had other types than those that were captured."""
@@ -110,7 +114,8 @@ class Jobs:
         for region, known in list(self._captures.items()):
             if isinstance(known, Capture) and (capture := saved_capture(self._run, region)):
                 self._captures[region] = capture
-                if {*map(kind_of, capture.facts.calls)} - {*map(kind_of, known.facts.calls)}:
+                kinds = {*map(kind_of, capture.facts.calls)} - {*map(kind_of, known.facts.calls)}
+                if kinds or (not capture.is_mid_call and self._lacks_entry(known)):
                     outdated.append(region)
                     self._forget(region)
         return outdated
@@ -128,12 +133,17 @@ class Jobs:
         if isinstance(job := self.whole(region), str):
             return job
         if region not in self._stretched:
+            if region in self.optional:
+                job = replace(job, longest_stretch_s=OPTIONAL_STRETCH * self._options.budget_s)
             self._stretched[region] = with_stretches(job)
         found = self._stretched[region]
         return found if isinstance(found, str) else replace(found, region_s=job.region_s)
 
     def replays_s(self, region: Region) -> float:
-        return 0.0 if isinstance(job := self.stretched(region), str) else replays_s(job)
+        """While the program runs, a call whose end has not been seen may take any time."""
+        if isinstance(job := self.stretched(region), str):
+            return 0.0
+        return replays_s(replace(job, region_s=UNTIMED_CALL_S) if is_live(self._run) else job)
 
     def _forget(self, region: Region) -> None:
         self._whole.pop(region, None)

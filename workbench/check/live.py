@@ -1,5 +1,6 @@
 """Capture and check beside the profiled run, so that nobody waits for its end or a rerun."""
 
+import collections
 import contextlib
 import functools
 import itertools
@@ -24,6 +25,7 @@ from workbench.errors import WorkbenchError
 from workbench.findings import FindingsReader
 from workbench.profile.control import is_live
 from workbench.progress import Progress
+from workbench.record.check import NOT_CHECKED, Check
 from workbench.record.findings import Findings
 from workbench.record.hotspot import Hotspot
 from workbench.record.profile import Profile
@@ -33,6 +35,7 @@ Choice = Callable[[Findings], Sequence[Hotspot]]
 
 POLL_S = 0.5
 POLL_SHARE = 0.02  # of the time so far, for a long job
+READING_SHARE = 0.05  # of a core, which the program and the checks need more
 SHORT_PROGRAM_S = 3.0  # a rerun of one costs little, and sees every call
 NEXT_CALL_S = 1.0  # a function that is not called again this soon is in a long call
 STEADY_S = 1.5
@@ -89,12 +92,12 @@ def check_beside(
 ) -> set[str]:
     """Until the program ends, or the checker's progress is cancelled. Give it a thread of its own.
 
-    A hotspot is raced once it is steady and captured, and again whenever the run has doubled.
-    Returns the locations of those that were.
+    A hotspot is raced once it is steady and captured, and again whenever the run has doubled or
+    another of its regions is captured. Returns the locations of those that were.
     """
     os.nice(NICENESS)  # on Linux, only this thread and the workers that it starts
     reader, first_seen = FindingsReader(run), dict[str, float]()
-    raced_at: dict[tuple[str, bool], float] = {}
+    raced_at: dict[tuple[str, bool, int], float] = {}
     for findings in _snapshots(run, reader, checker.progress.cancelled):
         now = findings.profile.elapsed_s
         with contextlib.suppress(WorkbenchError, OSError):  # that is met again at the end
@@ -102,13 +105,13 @@ def check_beside(
             first_seen = {hotspot.location: now for hotspot in hotspots} | first_seen
             passes = (False,) if libraries else (True, False)
             for until_good, hotspot in itertools.product(passes, hotspots):
-                key = hotspot.location, until_good
+                regions = regions_of(run, reader, hotspot)
+                key = hotspot.location, until_good, _count_captured(run, regions)
                 if now < 2 * raced_at.get(key, 0.0):
                     continue
                 seen_s = now - first_seen[hotspot.location]
                 if seen_s < STEADY_S or not (is_live(run) and _has_room(findings.profile)):
                     break
-                regions = regions_of(run, reader, hotspot)
                 if seen_s > LONG_ROUND_S and (region := _in_long_call(run, reader, regions)):
                     with checker.progress.until(_Overtaking(reader, choose, hotspot, set())):
                         checker.capture_start(region)
@@ -116,7 +119,7 @@ def check_beside(
                     if until_good and hotspot is not hotspots[0]:  # the first may get a better port
                         continue
                     break  # a lesser hotspot may be inside this one's port
-                is_overtaken = _Overtaking(reader, choose, hotspot, {at for at, _ in raced_at})
+                is_overtaken = _Overtaking(reader, choose, hotspot, {at for at, *_ in raced_at})
                 raced_at[key] = now
                 with checker.progress.until(is_overtaken):
                     checker.race(hotspot, libraries, beside=True, until_good=until_good)
@@ -126,7 +129,7 @@ def check_beside(
                     break
                 after_race()
                 checker.see_entries()
-    return {location for location, _ in raced_at}
+    return {location for location, *_ in raced_at}
 
 
 class _Overtaking:
@@ -152,11 +155,15 @@ class _Overtaking:
 
 
 def _snapshots(run: Run, reader: FindingsReader, over: threading.Event) -> Iterator[Findings]:
-    began = time.monotonic()
+    began, costs = time.monotonic(), collections.deque([0.0], maxlen=3)
     while is_live(run):
         with contextlib.suppress(WorkbenchError, OSError):
-            yield reader.read()
-        wake_at = time.monotonic() + POLL_SHARE * (time.monotonic() - began)
+            before = time.thread_time()
+            findings = reader.read()
+            costs.append(time.thread_time() - before)
+            yield findings
+        now = time.monotonic()
+        wake_at = now + max(POLL_SHARE * (now - began), min(costs) / READING_SHARE)
         while not over.wait(POLL_S) and time.monotonic() < wake_at and is_live(run):
             pass
         if over.is_set():
@@ -174,12 +181,13 @@ class _Requests:
         now, run = findings.profile.elapsed_s, self._run
         for finding in (each for each in findings.hotspots if each.hotspot in hotspots):
             if self._libraries or not all(map(self._obstacle, libraries_for(finding, True))):
-                for region in self._wanted(regions_of(run, self.reader, finding.hotspot), now):
+                regions = regions_of(run, self.reader, finding.hotspot)
+                for region in self._wanted(regions, finding.checks, now):
                     if region not in self._asked_at:
                         self._asked_at[region] = now
                         request_live_capture(run, region, self._options)
 
-    def _wanted(self, regions: Regions, now: float) -> list[Region]:
+    def _wanted(self, regions: Regions, checks: Sequence[Check], now: float) -> list[Region]:
         """Each costs the program a pause to save its inputs, so the second best waits its turn."""
 
         def is_late(region: Region, after_s: float) -> bool:
@@ -188,6 +196,10 @@ class _Requests:
             return not is_timed and now - self._asked_at.get(region, now) > after_s
 
         def is_missing(region: Region) -> bool:
+            """Or its ports have come to nothing so far."""
+            tried = [c for c in checks if c.region == region and c.judgement != NOT_CHECKED]
+            if tried and (any(c.declined for c in tried) or not any(c.measurement for c in tried)):
+                return True
             return is_late(region, PATIENCE_S / 2) and not saved_capture(self._run, region)
 
         saved_capture(self._run, regions.own)  # which brings its facts up to date
@@ -196,6 +208,11 @@ class _Requests:
         for chain in (regions.drivers, regions.loops if is_long or is_missing(regions.own) else ()):
             wanted += [r for n, r in enumerate(chain) if not n or is_missing(chain[n - 1])]
         return wanted
+
+
+def _count_captured(run: Run, regions: Regions) -> int:
+    every = (regions.own, *regions.loops, *regions.drivers)
+    return sum(saved_capture(run, region) is not None for region in every)
 
 
 def _is_captured(run: Run, regions: Regions, will_settle: bool) -> bool:

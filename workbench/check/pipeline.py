@@ -7,14 +7,15 @@ from dataclasses import replace
 from typing import Self
 
 from ports.bundle import standalone
-from ports.facts import Region, RegionFacts
-from ports.registry import ON_OBJECTS, generate
+from ports.facts import Region
+from ports.registry import ON_OBJECTS
 from workbench.check.candidates import read_port, save_port
 from workbench.check.capture import saved_capture
 from workbench.check.choice import libraries_for
 from workbench.check.evaluator import PortEvaluator
 from workbench.check.inspect_tools import inspect_port
 from workbench.check.job import Candidate, CheckOptions, Job
+from workbench.check.prospects import likeliest_first, share_in_python
 from workbench.check.race import TIMING_S, Race
 from workbench.check.regions import Regions, regions_of
 from workbench.check.timing.budget import Budget
@@ -29,7 +30,6 @@ from workbench.record.store import Run
 
 COVERED_SHARE = 0.8  # of a region's time, for another to stand in for it
 LONG_REPLAYS_S = 5.0
-MUCH_DATA = 2**16  # elements; with fewer, a `cpu` port mostly wins, and is quicker to check
 
 
 class Checker:
@@ -42,7 +42,6 @@ class Checker:
         self._reader = FindingsReader(run)
         self._evaluator = PortEvaluator(run, self._reader, options, progress)
         self._jobs = self._evaluator.jobs
-        self._is_declined: dict[Region, bool] = {}
         self._races: dict[str, Race] = {}  # by the hotspot's location
 
     def __enter__(self) -> Self:
@@ -152,23 +151,10 @@ class Checker:
                     regions,
                     needs_driver=regions.needs_driver or not self._jobs.is_captured(regions.own),
                 )
-            # Where `cuda` applies, it fuses the most and starts the soonest.
-            is_wide = has_gpu() and self._has_much_data([*drivers, regions.own])
-            if not libraries and hotspot.split.python_s < (hotspot.time_s or 0.0) / 2:
-                is_in_numpy = self._has_much_data([*drivers, regions.own])
-                entrants = [each for each in entrants if each != ON_OBJECTS or not is_in_numpy]
-            first = ["cuda"] if is_wide else ["cpu", "cuda"]
-            widest = [*drivers[: regions.is_driven], regions.own][0]
-            may_lead = not libraries and ON_OBJECTS in entrants
-            if (
-                may_lead
-                and self._has_objects([*drivers, regions.own])
-                and self._needs_parts(widest)
-            ):
-                first.insert(0, ON_OBJECTS)  # outlining such code takes long, and often fails
-            entrants = [*dict.fromkeys([*(each for each in first if each in entrants), *entrants])]
-            if "cuda" in entrants and not libraries:  # `cpu` has the better chance against that
-                entrants.sort(key=lambda each: each == "cupy")
+            captures = (saved_capture(self._run, each) for each in (*drivers, regions.own))
+            values = [value for each in captures if each for value in each.facts.values]
+            order = likeliest_first(entrants, values, hotspot.split, has_gpu())
+            entrants = [*dict.fromkeys([*order, *libraries])] if libraries else order or entrants
             race = self._races.setdefault(hotspot.location, Race(evaluator, hotspot))
             regions = replace(regions, drivers=(*drivers,))
             return race.run(entrants, regions, bool(libraries), until_good)
@@ -176,28 +162,6 @@ class Checker:
     def give_way(self, hotspot: Hotspot) -> None:
         if race := self._races.get(hotspot.location):
             race.give_way()
-
-    def _facts(self, regions: Sequence[Region]) -> list[RegionFacts]:
-        captures = (saved_capture(self._run, region) for region in regions)
-        return [each.facts for each in captures if each]
-
-    def _has_much_data(self, regions: Sequence[Region]) -> bool:
-        calls = (call for facts in self._facts(regions) for call in facts.calls)
-        return any(call.most_elements >= MUCH_DATA for call in calls)
-
-    def _needs_parts(self, region: Region) -> bool:
-        """Whether the kernel compiler declines it as a whole, which is quick to find out."""
-        for facts in () if region in self._is_declined else self._facts([region]):
-            self._is_declined[region] = True
-            with contextlib.suppress(Exception):  # its own draft reports that
-                generate("cpu", self._reader.project, facts)
-                self._is_declined[region] = False
-        return self._is_declined.get(region, False)
-
-    def _has_objects(self, regions: Sequence[Region]) -> bool:
-        """Dicts, or classes of the user's that the code makes more of."""
-        values = (value for facts in self._facts(regions) for value in facts.values)
-        return any(v.kind == "mapping" or (v.kind == "class" and v.bases) for v in values)
 
     def see_entries(self) -> None:
         """Race again the kept ports that were made in mid-loop, from where their loops start."""
@@ -330,9 +294,10 @@ class Checker:
                 under_s = max(under_s, sum(hotspot.line_s.get(line, 0.0) for line in lines))
             region_s = self._evaluator.seconds_in(region) or 0.0
             left_s = region_s / (check.judgement.speedup or 1.0)
-            # A port that is compiled whole never calls the hotspot, so only one of the two can run.
-            is_whole = check.port and check.port.mode == "function" and not check.port.parts
-            saves_more = is_whole and region_s - left_s > (hotspot.time_s or 0.0)
+            # A port that has compiled the hotspot never calls it, so only one of the two can run.
+            is_generated = check.port and check.port.mode == "function"
+            has_it = is_generated and region_s * share_in_python(check) < most_s
+            saves_more = has_it and region_s - left_s > (hotspot.time_s or 0.0)
             if under_s > most_s and (most_s > left_s or saves_more):
                 return check
         return None

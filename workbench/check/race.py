@@ -7,12 +7,12 @@ abandoned, and is listed as skipped.
 import contextlib
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 from ports.facts import Region
 from ports.registry import ON_OBJECTS, OUTLINED
 from workbench.check.evaluator import PortEvaluator
-from workbench.check.prospects import Rival, why_hopeless
+from workbench.check.prospects import DEVICES, Rival, share_in_python, why_hopeless
 from workbench.check.regions import Regions
 from workbench.check.timing.budget import Budget
 from workbench.check.timing.first_look import FirstTry
@@ -25,14 +25,15 @@ from workbench.record.hotspot import Hotspot
 # When a port spends this part of the ported program's time outside kernels, keeping the data on
 # the device between its calls is worth a try.
 OVERHEAD_TO_WIDEN = 0.1
-QUICK_DRAFT_S, TRIFLE_S = 3.0, 1.0
+TRIFLE_S = 1.0
 USUAL_CHECK_S = 15.0  # for the time left, until one has been timed
 TIMING_S = 5.0  # for a port's repeats
 RESERVE_S = 2.0  # before the deadline, for what follows the repeats
 PORT_REPLAYS = 6  # that a check makes at the least
 USUAL_SHARE = 0.3  # of the budget; what cannot change the verdict has to fit in that
 AMPLE_BUDGET_S = 120.0
-WIDER = 1.15  # times a function's time, for the loop round it to be worth taking in
+MINOR_SHARE = 0.5  # of the kept port's time
+LITTLE_DATA = 2**13  # elements; NumPy is through with these before a kernel has started
 GOOD_GAIN = 4.0  # leaves less of a hotspot than the next one is likely to have
 # The compiler prints the same kernels for these, and they take longer to start.
 SAME_KERNELS = {"numba-cuda": "cuda"}
@@ -50,7 +51,8 @@ class Race:
         self._checks: dict[Entry, Check] = {}
         self._tries: dict[Entry, FirstTry | None] = {}
         self._postponed: set[Entry] = set()  # for lack of time, in the latest run
-        self._budget, self._named, self._until_good = Budget(0), False, False
+        self._optional: set[Region] = set()  # drivers that have another region behind them
+        self._named = self._until_good = False
         self._last_check_s: float | None = None
         self._draft_s = 0.0  # the slowest
 
@@ -61,20 +63,11 @@ class Race:
 
         With `until_good`, it stops at a port that gains well, and has to be run again for the rest.
         """
-        self._budget, self._named = Budget(self._evaluator.options.budget_s), named
-        self._until_good, self._postponed = until_good, set()
+        self._named, self._until_good, self._postponed = named, until_good, set()
         for check in filter(_was_compared, list(self._checks.values())):
             self._noted(self._evaluator.judged(check))
-        has_objects = ON_OBJECTS in libraries and not named
-        objects_lead = has_objects and libraries[0] == ON_OBJECTS
-        libraries = [each for each in libraries if named or each != ON_OBJECTS]
         spares = [each for each in libraries if self._is_spare(each, libraries)]
         likely = [each for each in libraries if each not in spares]
-        if has_objects:
-            self._race([] if objects_lead else likely[:1], regions)
-            if any(draft.port and not _is_outlined(draft) for draft in self._drafts.values()):
-                self._race(likely, regions)  # or else they compile no more than the first did
-            self._race_on_objects(regions)
         self._race(likely, regions)
         if not until_good:
             if any(check.port for check in self._checks.values() if check.library in likely):
@@ -84,7 +77,7 @@ class Race:
             with contextlib.suppress(OutOfTime):
                 self._check_a_loser()
         for check in best_first(list(self._checks.values())):
-            if check.judgement.verdict == "keep":
+            if _is_kept(check):
                 with contextlib.suppress(OutOfTime):  # its summary then makes no claim about them
                     self._noted(self._evaluator.with_later_calls(check))
         return best_first(list(self._checks.values()))
@@ -108,62 +101,70 @@ class Race:
         return any(tried == region for tried, _ in self._drafts)
 
     def has_kept(self, region: Region) -> bool:
-        """Kernels for a part of it may beat a port on Python's objects, which is left out."""
-        return any(c.region == region and c.library != ON_OBJECTS for c in self._kept())
-
-    def _race_on_objects(self, regions: Regions) -> None:
-        """It takes any region, so the widest is first, and another only if that told nothing."""
-        if self._gain() >= GOOD_GAIN * (2 if all(map(_is_outlined, self._kept())) else 0.5):
-            return
-        own = [] if regions.needs_driver else [regions.own, *regions.loops[:1]]
-        own_s, seconds_in = self._evaluator.seconds_in(regions.own) or 0, self._evaluator.seconds_in
-        is_wider = any((seconds_in(each) or 0) > WIDER * own_s for each in regions.drivers[:1])
-        for region in [*regions.drivers, *own] if regions.is_driven or is_wider else own:
-            self._try(region, [ON_OBJECTS])
-            check = self._checks.get(key := (region, ON_OBJECTS))
-            if self._lost_try(key) or (check and check.comparison and check.comparison.correct):
-                return
+        """Of kernels, so that its parts need no ports."""
+        return self._has(_is_kept, [region], "cpu")
 
     def _race(self, libraries: Sequence[str], regions: Regions) -> None:
-        thorough = self._evaluator.options.thorough
-        for driver in regions.drivers if regions.is_driven else ():
-            if not any(self.has_kept(each) for each in regions.drivers if each != driver):
-                self._try(driver, libraries, self._named)
-        is_settled = regions.is_driven and any(map(self.has_kept, regions.drivers))
-        if not regions.needs_driver and (thorough or not is_settled):
-            self._race_own(libraries, regions)
-            # The loop's port converts its inputs, which the function's may make for itself.
-            if not self.has_kept(regions.own):
-                self._try(regions.whole, libraries)
-        if not (self._until_good or self._named or self._kept() or regions.is_driven):
-            can_run = [each for each in libraries if not self._evaluator.obstacle(each)]
-            self._try(next(iter(regions.drivers), None), can_run)
+        """Region by region, the likeliest first, and in each the libraries in their order.
 
-    def _race_own(self, libraries: Sequence[str], regions: Regions) -> None:
-        region, loops = regions.own, regions.loops
-        caller, drafts = next(iter(regions.drivers), None), []
+        Of regions that lie in one another, the next is for the libraries that learnt nothing.
+        A region of another kind, such as a loop's helper, is for those that have kept nothing.
+        """
+        caller = None if regions.is_driven else next(iter(regions.drivers), None)
+        drivers = regions.drivers if regions.is_driven else ()
+        own = () if regions.needs_driver else (regions.own, *regions.loops)
+        # A loop's port converts its inputs, which the whole function's may make for itself.
+        whole = (regions.whole,) if own and regions.whole else ()
+        earlier = () if self._evaluator.options.thorough else drivers
+        self._optional = {*(drivers if own else drivers[:-1])}
+        self._evaluator.jobs.optional |= self._optional
+        for nest, before in ((drivers, ()), (own, earlier), (whole, (*earlier, *own))):
+            racing = [each for each in libraries if not self._has(_is_kept, before, each)]
+            for depth, region in enumerate(nest):
+                entering = [each for each in racing if self._is_open(region, each, nest[:depth])]
+                for at, library in enumerate(entering):
+                    self._try(region, library, self._named, library not in entering[at + 1 :])
+                    if caller and self._is_held_back(region, library):
+                        self._try(caller, library)
+        self._optional = set()
+        if regions.drivers and not (self._until_good or self._named or self._kept()):
+            self._postponed -= {(regions.drivers[0], library) for library in libraries}
+            for library in libraries:
+                if not self._evaluator.obstacle(library):
+                    self._try(regions.drivers[0], library)
 
-        def enter(draft: Check) -> None:
-            drafts.append(draft)
-            self._enter(draft, self._named)
-            self._try(caller, self._held_back(region)[:1])
+    def _has(self, test: Callable[[Check], bool], regions: Sequence[Region], library: str) -> bool:
+        """Kernels speak for all libraries, and a port on Python's objects only for its own."""
+        checks = (check for check in self._checks.values() if check.region in regions)
+        return any(test(c) for c in checks if c.library == library or c.library != ON_OBJECTS)
 
-        for draft in self._draft(region, libraries):
-            enter(draft)
-        if loop := _loop_without_refusal(drafts, loops):
-            # An outlined port has that loop in it already, so its library tried that first.
-            has_outlined = any(map(_is_outlined, drafts))
-            others = [each for each in libraries if not (has_outlined and each in OUTLINED)]
-            for draft in self._draft(loop, others):
-                enter(draft)
-        self._try(caller, self._held_back(region))
-        outlined = [draft for draft in drafts if _is_outlined(draft) and _is_waiting(draft)]
-        if loops and outlined and not any(map(self._is_correct, outlined)):
-            # The code around the loop may read the clock, say, so that no two calls agree.
-            self._try(loop or loops[0], [each.library for each in outlined], self._named)
+    def _is_open(self, region: Region, library: str, outer: Sequence[Region]) -> bool:
+        """Whether the regions round it have told this library nothing that holds for it too."""
+        checks = (self._checks.get((each, library)) for each in outer)
+        refusals = [check.declined for check in checks if check and check.declined]
+        lines = range(region.first_line, region.last_line + 1)
+        if any(each.file == region.file and each.line in lines for each in refusals):
+            return False
+        is_whole_only = library not in OUTLINED and len(refusals) == len(outer)
+        return is_whole_only or not self._has(self._has_told, outer, library)
 
-    def _try(self, region: Region | None, libraries: Sequence[str], named: bool = False) -> None:
-        for draft in self._draft(region, libraries) if region else ():
+    def _has_told(self, check: Check) -> bool:
+        """The code round an outlined loop may read the clock, so that none agree."""
+        key, found = (check.region, check.library), check.comparison
+        if found:
+            return bool(found.correct) or (found.correct is False and not _is_outlined(check))
+        cannot_run = check.port and self._evaluator.obstacle(check.library)
+        return bool(cannot_run or self._lost_try(key))
+
+    def _try(
+        self, region: Region, library: str, named: bool = False, in_parts: bool = True
+    ) -> None:
+        """It is written only when its turn comes, since another may have settled it by then."""
+        if self._until_good and self._gain() >= GOOD_GAIN:
+            return
+        if (region, library) not in self._drafts:
+            self._write(self._unwritten(region, library), in_parts)
+        if draft := self._drafts.get((region, library)):
             self._enter(draft, named)
 
     def _is_spare(self, library: str, libraries: Sequence[str]) -> bool:
@@ -174,11 +175,13 @@ class Race:
 
     def _list_spares(self, spares: Sequence[str]) -> None:
         """Where the best port is. They are written only if that takes no time to speak of."""
+        checks = best_first(list(self._checks.values()))
         for library in spares:
-            region = next(c.region for c in best_first(list(self._checks.values())) if c.port)
+            twins = [check for check in checks if check.library == SAME_KERNELS.get(library)]
             why_not = self._evaluator.obstacle(library)
+            region = (twins if twins and not why_not else [c for c in checks if c.port])[0].region
             if self._draft_s < TRIFLE_S or not why_not:
-                self._try(region, [library])
+                self._try(region, library)
             elif (region, library) not in self._drafts:
                 self._noted(self._evaluator.cannot_run(self._unwritten(region, library), why_not))
 
@@ -192,44 +195,35 @@ class Race:
         if self._left_s() - self._cost_s(draft) > (1 - USUAL_SHARE) * budget_s:
             self._check(draft, TIMING_S)
 
-    def _draft(self, region: Region, libraries: Sequence[str]) -> Iterator[Check]:
-        """Each is written only when its turn comes, since another may have settled it by then."""
-        for library in libraries:
-            if self._until_good and self._gain() >= GOOD_GAIN:
-                return
-            if (region, library) not in self._drafts:
-                self._write(self._unwritten(region, library))
-            if found := self._drafts.get((region, library)):
-                yield found
-
-    def _write(self, unwritten: Check) -> None:
+    def _write(self, unwritten: Check, in_parts: bool) -> None:
         evaluator, region, library = self._evaluator, unwritten.region, unwritten.library
-        why = None if self._named or evaluator.obstacle(library) else self._why_hopeless(unwritten)
-        if not why and self._has_room_to_draft(library):
+        is_owed = self._named or evaluator.options.thorough
+        why = None if is_owed or evaluator.obstacle(library) else self._why_hopeless(unwritten)
+        if not why and (is_owed or not self._drafts or self._has_room_to_draft(region)):
             began = time.thread_time()  # not the wait for a capture, which others then share
             with contextlib.suppress(OutOfTime):
-                draft = evaluator.draft(self._hotspot.location, region, library)
+                draft = evaluator.draft(self._hotspot.location, region, library, in_parts)
                 self._draft_s = max(self._draft_s, time.thread_time() - began)
-                self._drafts[region, library] = self._noted(draft)
+                if draft.port or not _is_waiting(draft):
+                    self._drafts[region, library] = self._noted(draft)
                 return
         self._skip(unwritten, why)
 
-    def _has_room_to_draft(self, library: str) -> bool:
-        """A library that the user named gets its first port, and others that are quick to write."""
-        is_owed = self._draft_s < QUICK_DRAFT_S or all(library != it for _, it in self._drafts)
-        if not self._drafts or self._evaluator.options.thorough or (self._named and is_owed):
-            return True
-        return self._left_s() > 2 * self._draft_s  # with a rerun or a replay for it
+    def _has_room_to_draft(self, region: Region) -> bool:
+        """With a rerun or a replay for it, and unless the region's own calls are too long."""
+        is_too_long = any(key[0] == region and key not in self._tries for key in self._postponed)
+        return not is_too_long and self._left_s() > 2 * self._draft_s
 
-    def _enter(self, draft: Check, named: bool = False) -> None:
+    def _enter(self, draft: Check, named: bool) -> None:
         if not _is_waiting(draft) or _was_compared(self._checks[draft.region, draft.library]):
             return
+        why = None if named else self._why_hopeless(draft)
         if named or self._evaluator.options.thorough:
-            self._check(draft, math.inf)
+            self._check(draft, TIMING_S if why else math.inf)  # no detail on one that cannot win
             return
-        why = self._why_hopeless(draft)
         with contextlib.suppress(OutOfTime):
-            why = why or (self._why_lost(draft) if self._has_room(draft) else None)
+            if not why and ((draft.region, draft.library) in self._tries or self._has_room(draft)):
+                why = self._why_lost(draft)
             if not why and self._has_room(draft):  # again, now that its calls have been timed
                 self._check(draft, TIMING_S)
                 return
@@ -256,17 +250,22 @@ class Race:
         self._noted(self._evaluator.skip(check, why, flags))
 
     def _why_hopeless(self, draft: Check) -> str | None:
-        evaluator = self._evaluator
-        if evaluator.options.thorough:
-            return None
-        twin = (draft.region, SAME_KERNELS.get(draft.library, ""))
-        if twin in self._checks and (
-            _has_shown_kernels(self._checks[twin]) or self._lost_try(twin)
-        ):
-            return f"it has the same kernels as the {twin[1]} port, and starts later"
-        fused = [c for c in self._kept() if (c.region, c.library) == (draft.region, "cuda")]
-        if draft.library == "cupy" and fused and not _is_outlined(fused[0]):
-            return "the kept cuda port fuses all that it would do"
+        evaluator, region, library = self._evaluator, draft.region, draft.library
+        here = {c.library: c for c in self._checks.values() if c.region == region}
+        if blind := next(filter(_shows_nothing, here.values()), None):
+            return f"these calls told nothing of the {blind.library} port, whatever it did"
+        twin, gain = here.get(SAME_KERNELS.get(library, "")), self._gain(region)
+        if twin and (twin.was_skipped or _has_shown_kernels(twin)):
+            return f"it has the same kernels as the {twin.library} port, and starts later"
+        if library == "cupy" and gain > 1 and (cuda := here.get("cuda")):
+            is_timed = _is_rival(cuda) or self._lost_try((region, "cuda"))
+            if is_timed and share_in_python(cuda) * gain < MINOR_SHARE:
+                return "the cuda port fuses nearly all that it would do"
+        if DEVICES.get(library) == "gpu" and (cpu := here.get("cpu")):
+            is_weak = (cpu.judgement.speedup or 1.0) < GOOD_GAIN and not evaluator.obstacle("cpu")
+            is_in_parts = cpu.declined or _is_outlined(cpu)
+            if is_weak and is_in_parts and evaluator.largest_array(region) < LITTLE_DATA:
+                return "its arrays are small, and the cpu port found no large part to compile"
         timed = (check for check in self._checks.values() if _is_rival(check))
         rivals = [Rival(check, evaluator.prediction(check)) for check in timed]
         times = evaluator.seconds_in(draft.region), evaluator.program_s()
@@ -289,6 +288,12 @@ class Race:
 
     def _has_room(self, draft: Check) -> bool:
         """With nothing kept, any chance is taken: the deadline ends what does not fit after all."""
+        usual_s = USUAL_SHARE * self._evaluator.options.budget_s
+        if (
+            draft.region in self._optional
+            and self._evaluator.jobs.replays_s(draft.region) > usual_s
+        ):
+            return False
         if self._kept():
             return self._left_s() > self._cost_s(draft)
         if self._last_check_s is None and self._evaluator.progress.allowed_s == math.inf:
@@ -296,9 +301,9 @@ class Race:
         return self._left_s() > self._cost_s(draft) / 2
 
     def _left_s(self) -> float:
-        """With no deadline, as beside the program, each run of the race has the whole budget."""
+        """With no deadline, as beside the program, each step may take the whole budget."""
         allowed_s = self._evaluator.progress.allowed_s
-        return self._budget.left_s if allowed_s == math.inf else allowed_s - RESERVE_S
+        return self._evaluator.options.budget_s if allowed_s == math.inf else allowed_s - RESERVE_S
 
     def _cost_s(self, draft: Check) -> float:
         """A region's first port waits for the original's replays, which its others share."""
@@ -308,27 +313,21 @@ class Race:
         calls_s = PORT_REPLAYS * tried.call_s if tried else 0.0
         return min(USUAL_CHECK_S, self._last_check_s or USUAL_CHECK_S) + max(replays_s, calls_s)
 
-    def _held_back(self, region: Region) -> list[str]:
-        """The libraries whose ports may gain from being entered once, and not in each call."""
-        checks = best_first([check for check in self._checks.values() if check.region == region])
-        has_lists = bool(checks) and self._evaluator.jobs.takes_lists(region)
-        return [
-            check.library
-            for check in checks
-            if _gains_from_caller(self._hotspot, check, has_lists)
-            or (self._lost_try((region, check.library)) and (has_lists or check.library != "cpu"))
-        ]
+    def _is_held_back(self, region: Region, library: str) -> bool:
+        """Whether its port may gain from being entered once, and not in each call."""
+        if not ((check := self._checks.get((region, library))) and check.port):
+            return False
+        has_lists = library != ON_OBJECTS and self._evaluator.jobs.takes_lists(region)
+        if self._lost_try((region, library)):
+            return has_lists or check.port.device != "cpu"
+        return _gains_from_caller(self._hotspot, check, has_lists)
 
     def _kept(self) -> list[Check]:
-        return [check for check in self._checks.values() if check.judgement.verdict == "keep"]
+        return list(filter(_is_kept, self._checks.values()))
 
     def _gain(self, region: Region | None = None) -> float:
         kept = (check for check in self._kept() if region in (None, check.region))
         return max([1.0, *(check.judgement.speedup or 1.0 for check in kept)])
-
-    def _is_correct(self, draft: Check) -> bool:
-        comparison = self._checks[draft.region, draft.library].comparison
-        return bool(comparison and comparison.correct)
 
     def _unwritten(self, region: Region, library: str) -> Check:
         return Check(self._hotspot.location, library, region, NOT_CHECKED)
@@ -346,6 +345,17 @@ def _was_compared(check: Check) -> bool:
     return check.comparison is not None
 
 
+def _is_kept(check: Check) -> bool:
+    return check.judgement.verdict == "keep"
+
+
+def _shows_nothing(check: Check) -> bool:
+    """Its comparison could not tell, for want of results and by no fault of the port's."""
+    if not (found := check.comparison) or found.correct is not None:
+        return False
+    return not (found.mismatches or found.fallbacks or found.crashed or found.detail)
+
+
 def _is_rival(check: Check) -> bool:
     return check.measurement is not None and check.judgement.verdict in ("keep", "revise")
 
@@ -357,16 +367,6 @@ def _has_shown_kernels(check: Check) -> bool:
 
 def _is_outlined(check: Check) -> bool:
     return check.port is not None and bool(check.port.parts)
-
-
-def _loop_without_refusal(drafts: Sequence[Check], loops: Sequence[Region]) -> Region | None:
-    """If no port takes the region whole: a loop that leaves out a line at which one declined."""
-    drafts = [draft for draft in drafts if not _is_outlined(draft)]
-    lines = [draft.declined.line for draft in drafts if draft.declined]
-    for loop in loops if len(lines) == len(drafts) else ():
-        if any(not loop.first_line <= line <= loop.last_line for line in lines):
-            return loop
-    return None
 
 
 def _gains_from_caller(hotspot: Hotspot, check: Check, has_lists: bool) -> bool:

@@ -1,11 +1,13 @@
 """The regions that could be ported for a hotspot."""
 
+import math
 from dataclasses import dataclass, replace
 
 from ports.facts import Region
 from ports.source.project import name_in_package
 from ports.source.regions import entering_regions, inner_regions, straight_run, wider_regions
 from workbench.findings import FindingsReader
+from workbench.profile.ranking import BRIEF_CALL_S
 from workbench.record.hotspot import Hotspot
 from workbench.record.store import Run
 
@@ -42,8 +44,10 @@ def regions_of(run: Run, reader: FindingsReader, hotspot: Hotspot) -> Regions:
 def _regions_of(run: Run, reader: FindingsReader, hotspot: Hotspot) -> Regions:
     """By what is known so far. A hotspot that the user named is tried as it stands."""
     own, profile = reader.region_at(hotspot.file, hotspot.line), reader.profile_reader.read()
-    loops = tuple(inner_regions(reader.project, own, hotspot.line_s))
-    drivers = reader.ranker.driving_loops(profile, own)[:MOST_DRIVERS]
+    inner = inner_regions(reader.project, own, hotspot.line_s)
+    is_brief = (_call_s(run, own) or math.inf) < BRIEF_CALL_S  # and its loops are briefer still
+    loops = () if is_brief else tuple(inner)
+    drivers = _unlike_first(reader.ranker.driving_loops(profile, own))[:MOST_DRIVERS]
     callers = [(caller.file, caller.line) for caller in hotspot.callers]
     is_named = any(named.location == hotspot.location for named in run.named_hotspots())
     # A recursion's own port would have to hand its memo back at every level.
@@ -58,7 +62,16 @@ def _regions_of(run: Run, reader: FindingsReader, hotspot: Hotspot) -> Regions:
         return Regions(own, loops, tuple(wider_regions(reader.project, own, callers)[:1]))
     if is_named:
         return Regions(own, loops, tuple(drivers))
-    facts = run.facts(own)
-    call_s = facts.mean_call_s if facts else None
+    call_s = _call_s(run, own)
     is_driven = reader.ranker.is_better_driven(profile, own, drivers[0], call_s)
     return Regions(own, loops, tuple(drivers), is_driven, (call_s or 1.0) < TOO_BRIEF_S)
+
+
+def _call_s(run: Run, region: Region) -> float | None:
+    return facts.mean_call_s if (facts := run.facts(region)) else None
+
+
+def _unlike_first(loops: list[Region]) -> list[Region]:
+    """What stops a loop's port mostly stops the next in its function, and less often a callee's."""
+    outermost = {(loop.file, loop.function): loop for loop in reversed(loops)}
+    return sorted(loops, key=lambda loop: loop not in outermost.values())

@@ -16,7 +16,7 @@ from ports.source.project import Project
 from workbench.check.comparison.sides import LOADING_S, REPLAY_ENVIRONMENT
 from workbench.check.job import UNTIMED_CALL_S, Candidate, Capture, Job, Stretches
 from workbench.guest.capture.pickling import PICKLER_FOLDER, SOURCES_FOLDER
-from workbench.guest.messages.stretches import Cut, Shortened, Stretch, shorten
+from workbench.guest.messages.stretches import Cut, Effort, Shortened, Stretch, shorten
 from workbench.record.check import region_name
 from workbench.record.store import slug
 from workbench.worker import Worker, WorkerDied, WorkerFailed
@@ -166,7 +166,7 @@ def _shortened(
                         folder,
                         like or hint,
                         to_time and not like,
-                        guesses,
+                        Effort(guesses, job.longest_stretch_s),
                     )
                     found[waiting[0]] = worker.ask(request, LOADING_S + UNTIMED_CALL_S)
                     del waiting[0]

@@ -29,6 +29,7 @@ PRIVATE_FOLDER = 0o700
 MAX_SLUG_LENGTH = 80
 
 Record = TypeVar("Record")
+Stamp = tuple[int, int, int]
 
 
 class _Header(msgspec.Struct):
@@ -39,6 +40,7 @@ class Run:
     def __init__(self, folder: Path) -> None:
         self.folder = folder.resolve()
         self._project = Project(self._read_source)  # one, so that analyses of it are made once
+        self._facts: dict[Region, tuple[Stamp, RegionFacts]] = {}
 
     @classmethod
     def create(cls, out: Path | None = None) -> Self:
@@ -155,8 +157,19 @@ class Run:
         return self.path("captures", region_slug(region))
 
     def facts(self, region: Region) -> RegionFacts | None:
-        path = self.capture_folder(region) / FACTS_FILE
-        return self.read(path, RegionFacts) if path.exists() else None
+        """Read only when they have changed: those of a web of objects take megabytes."""
+        if not (path := self.capture_folder(region) / FACTS_FILE).exists():
+            return None
+        if (stamp := stamp_of(path)) != self._facts.get(region, [None])[0]:
+            self._facts[region] = stamp, self.read(path, RegionFacts)
+        return self._facts[region][1]
+
+    def save_facts(self, facts: RegionFacts) -> None:
+        path = self.capture_folder(facts.region) / FACTS_FILE
+        if facts != self.facts(facts.region):
+            with self.replacing(path) as temporary:
+                temporary.write_bytes(msgspec.json.encode(facts))
+        self._facts[facts.region] = stamp_of(path), facts
 
     def checks(self) -> list[Check]:
         return [self.read(path, Check) for path in sorted(self.path("checks").glob("*.json"))]
@@ -171,6 +184,12 @@ class Run:
 
     def save_named_hotspot(self, hotspot: Hotspot) -> None:
         self.write(Path("named", f"{_distinct_slug(hotspot.location)}.json"), hotspot)
+
+
+def stamp_of(path: Path) -> Stamp:
+    """It changes whenever the file is written."""
+    found = path.stat()
+    return found.st_ino, found.st_mtime_ns, found.st_size
 
 
 def encode_record(record: object) -> bytes:

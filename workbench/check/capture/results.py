@@ -1,6 +1,7 @@
 """Turn what the program's processes saved into one capture. Nothing here unpickles."""
 
 import contextlib
+import functools
 import math
 from collections import Counter
 from datetime import datetime
@@ -16,7 +17,7 @@ from workbench.guest.capture.pickling import SOURCES_FOLDER
 from workbench.guest.capture.watch import ERROR_FILE, Tally
 from workbench.guest.messages.capture import CALL_FILE, ENTRY_TYPES_FILE, MID_CALL, CallRecord
 from workbench.guest.unpatch import see_through
-from workbench.record.store import FACTS_FILE, Run
+from workbench.record.store import Run, Stamp, stamp_of
 
 FROM_START_FILE = "from_start"  # the first run was watched from its start
 RERUN_FILE = "rerun.json"
@@ -39,7 +40,7 @@ def read_capture(run: Run, region: Region) -> Capture | str | None:
     The region's facts are written to the run in either of the first two cases.
     """
     folder = run.capture_folder(region)
-    found = {file.parent: run.read(file, CallRecord) for file in folder.glob(f"*/{CALL_FILE}")}
+    found = {file.parent: _call_in(run, file)[0] for file in folder.glob(f"*/{CALL_FILE}")}
     usable = {path: record for path, record in found.items() if not record.failure}
     entered = {path: record for path, record in usable.items() if record.reason != MID_CALL}
     records = dict(
@@ -50,9 +51,7 @@ def read_capture(run: Run, region: Region) -> Capture | str | None:
         failure = run.path(folder / ERROR_FILE).read_text()
     if records:
         failure = _keep_sources(run, records) or failure
-        facts = _facts(run, region, records)
-        if facts != run.facts(region):
-            run.write(folder / FACTS_FILE, facts)
+        run.save_facts(facts := _facts(run, region, records))
         if not failure:
             return Capture(facts, tuple(run.path(path) for path in records), not entered)
     return failure and f"The calls of {region.function} cannot be captured: {failure}."
@@ -63,10 +62,11 @@ def rounds_like_entry(run: Run, region: Region) -> dict[Path, Call]:
     folder = run.capture_folder(region)
     if not (entry_file := folder / ENTRY_FOLDER / CALL_FILE).exists():
         return {}
-    entry, rounds = _scope(run.read(entry_file, CallRecord)), {}
+    entry, rounds = _call_in(run, entry_file)[1], {}
     for file in sorted(folder.glob(f"*/{CALL_FILE}")):
-        if (record := run.read(file, CallRecord)).reason == MID_CALL and not record.failure:
-            changed = dict(changed_types(entry, _scope(record)))
+        record, scope = _call_in(run, file)
+        if record.reason == MID_CALL and not record.failure:
+            changed = dict(changed_types(entry, scope))
             if all(value.kind == "scalar" for value in changed.values()):
                 types = {name: value.type_name for name, value in changed.items()}
                 run.write(file.with_name(ENTRY_TYPES_FILE), types)
@@ -74,8 +74,15 @@ def rounds_like_entry(run: Run, region: Region) -> dict[Path, Call]:
     return rounds
 
 
-def _scope(record: CallRecord) -> dict[str, Value]:
-    return msgspec.convert(record.scope, dict[str, Value])
+def _call_in(run: Run, file: Path) -> tuple[CallRecord, dict[str, Value]]:
+    """With its scope. A live run asks for it many times a second."""
+    return _read_call(run, file, stamp_of(file))
+
+
+@functools.lru_cache(maxsize=256)
+def _read_call(run: Run, file: Path, _: Stamp) -> tuple[CallRecord, dict[str, Value]]:
+    record = run.read(file, CallRecord)
+    return record, msgspec.convert(record.scope, dict[str, Value])
 
 
 def was_joined_late(run: Run, region: Region) -> bool:
@@ -123,8 +130,8 @@ def _facts(run: Run, region: Region, records: dict[Path, CallRecord]) -> RegionF
     classes = sum((Counter(tally.classes) for tally in tallies), Counter[str]())
     weights, calls_s = _weights(saved, classes), sum(tally.calls_s for tally in tallies) or None
     calls = tuple(
-        Call(_scope(record), call.elapsed_s, call.raised, weight)
-        for record, call, weight in zip(records.values(), saved, weights, strict=True)
+        Call(_call_in(run, path / CALL_FILE)[1], call.elapsed_s, call.raised, weight)
+        for path, call, weight in zip(records, saved, weights, strict=True)
     )
     watched = _how_it_ran(run, folder)
     saw_all = bool(watched and watched.reached_end) and not any(tally.retired for tally in tallies)

@@ -60,9 +60,14 @@ def _read_requests() -> list[CaptureRequest]:
     _read_files.update(names)
     new = {request.folder: request for request in found if request.folder not in _requests}
     _requests.update(new)
-    watched = [request for request in new.values() if not request.late or request.kind != "span"]
+    watched = [each for each in new.values() if not each.late or _may_be_entered(each)]
     instrument.requests.update((request.folder, request) for request in watched)
     return watched
+
+
+def _may_be_entered(request: CaptureRequest) -> bool:
+    """Again, through code that can be swapped."""
+    return request.kind != "span" or not (request.compiled or request.holder == "<module>")
 
 
 def _on_tick(frame: types.FrameType | None) -> None:

@@ -58,9 +58,15 @@ class Shortened:
         return any(cut.new > cut.old for cut in cuts)
 
 
+@dataclass(frozen=True)
+class Effort:
+    guesses: int  # wrong ones, where cutting the user's loops is not enough
+    longest_s: float  # for the fewest rounds that there can be
+
+
 @remote("replay.shortening")
 def shorten(
-    call: Path, project: Path, folder: Path, hint: Stretch | None, to_time: bool, guesses: int
+    call: Path, project: Path, folder: Path, hint: Stretch | None, to_time: bool, effort: Effort
 ) -> Shortened:
     """Stretches go under `folder`. A long one is sought `to_time`, unless `hint` serves.
 

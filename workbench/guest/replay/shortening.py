@@ -33,7 +33,7 @@ from .. import sandbox
 from ..capture.pickling import SOURCES_FOLDER
 from ..facts import overlapping, project_path
 from ..messages import stretches
-from ..messages.stretches import CUTS_FILE, DATA, Cut, Shortened, Stretch
+from ..messages.stretches import CUTS_FILE, DATA, Cut, Effort, Shortened, Stretch
 from ..messages.wire import encode
 from .call import Call, Lines, load_call
 from .input_bounds import guessed_bounds, literal_value, outer_nodes
@@ -42,7 +42,6 @@ from .slots import is_array, is_count, length_of, slots
 
 SHORT_S, LONG_S = 0.12, 1.2  # what a stretch should take, to compare on and to time
 OVERRUN_S = 0.5  # an attempt is stopped this long after its target
-LONGEST_S = 30.0  # for the fewest rounds that there can be
 NATIVE_S, COMPILING_S = 0.7, 8.0  # how long native code may put off an attempt's stop
 MOST_BOUNDS, MOST_STEPS = 6, 12
 MOST_GROWTH = 8.0
@@ -67,7 +66,7 @@ class _Attempt:
 
 @stretches.shorten.handler
 def shorten(
-    call: Path, project: Path, folder: Path, hint: Stretch | None, to_time: bool, guesses: int
+    call: Path, project: Path, folder: Path, hint: Stretch | None, to_time: bool, effort: Effort
 ) -> Shortened:
     search = _Search(call, project, folder, to_time)
     if hint and (hinted := search.attempt(search.rebased(hint.cuts), LONG_S).stretch):
@@ -80,8 +79,8 @@ def shorten(
             whole_s=whole.stretch.seconds if whole.stretch else None, raised=whole.raised
         )
     outer, found = search.by_loops(whole.bounds)
-    if not (found := found or search.by_guesses(outer, whole.running, guesses)):
-        fewest = search.attempt(outer, LONGEST_S).stretch if outer else None
+    if not (found := found or search.by_guesses(outer, whole.running, effort.guesses)):
+        fewest = search.attempt(outer, effort.longest_s).stretch if outer else None
         found = Shortened(fewest, fewest)
     return search.with_other_lengths(found)
 
@@ -271,6 +270,7 @@ class _Search:
         inputs, limit_s = slots(call.reached), target_s + OVERRUN_S
         entry = {s.key: s.value for s in reversed(inputs) if isinstance(s.value, numbers.Real)}
         has_views = _has_views([slot.value for slot in inputs if is_array(slot.value)])
+        names = {slot.key for slot in inputs}
         began, stops = [time.thread_time(), time.perf_counter()], []
 
         def spent_s() -> float:
@@ -280,7 +280,10 @@ class _Search:
         def note_stop(frame: types.FrameType | None) -> None:
             frames = self._users(frame, sources)
             bounds = self._bounds(frames, call, sources, entry)
-            bounds = [bound for bound in bounds if bound.alone or not has_views]
+            # A cut of one name alone changes nothing unless that is an input.
+            bounds = [
+                b for b in bounds if (b.file or b.name in names if b.alone else not has_views)
+            ]
             inner = (self._lines(each) for each in frames[1:])
             note(_Attempt(None, None, True, bounds, [*dict.fromkeys([call.lines, *inner])]))
             stops.append(True)
