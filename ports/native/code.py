@@ -1,11 +1,10 @@
 """The C of one function as it is written: its lines, its variables and the references in hand."""
 
+import ast
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
-
-MOST_OPERANDS = 60  # each has a bit in a word
 
 
 class Untranslatable(Exception):
@@ -26,13 +25,28 @@ class Operand:
         return Operand(self.text)
 
 
+@dataclass(eq=False)
+class Held(ast.expr):
+    operand: Operand  # a part of an expression that has been evaluated
+
+
+@dataclass(frozen=True)
+class Variable:
+    slot: str
+    is_cell: bool = False
+
+
 class Tables:
     """What all of a port's functions share. A constant is a Python expression of the port's."""
 
     def __init__(self) -> None:
         self.constants: dict[object, tuple[int, str]] = {}
-        self.names: dict[str, int] = {}
+        self.names: dict[tuple[str, str], int] = {}
         self.sites = 0
+        # What names seem to mean. These only choose between ways to the same result.
+        self.small: dict[str, tuple[int, ast.FunctionDef, frozenset[str]]] = {}  # with builtins
+        self.modules: set[str] = set()
+        self.computed = {"shape", "T", "real", "imag"}  # attributes, with the program's properties
 
     def constant(self, text: str, key: object = None) -> Operand:
         at, _ = self.constants.setdefault(key or text, (len(self.constants), text))
@@ -42,8 +56,9 @@ class Tables:
         self.sites += 1
         return f"&S[{self.sites - 1}]"
 
-    def name(self, text: str) -> str:
-        return f"&N[{self.names.setdefault(text, len(self.names))}]"
+    def name(self, text: str, home: str = "") -> str:
+        """Each `home` has its own note of where the name was last found."""
+        return f"&N[{self.names.setdefault((text, home), len(self.names))}]"
 
 
 class Code:
@@ -66,11 +81,23 @@ class Code:
 
     @contextmanager
     def block(self, opening: str) -> Iterator[None]:
-        self.emit(f"{opening} {{")
+        self.emit(f"{opening} {{".lstrip())
         self._depth += 1
         yield
         self._depth -= 1
         self.emit("}")
+
+    @contextmanager
+    def guessed(self, guess: str) -> Iterator[None]:
+        """The block is the full way, for when the guess is wrong."""
+        held, end = [*self._held], self.fresh("sure")
+        with self.block(""):
+            self.emit(f"__label__ slow; {guess};")
+            at = len(self.lines) - 1
+            self.emit(f"goto {end}; slow:;")
+            yield
+        self.lines[at] += "".join(f" drop({each});" for each in held if each not in self._held)
+        self.place(end)
 
     def slot(self, stem: str, kind: str = "V", first: str = "Unset", part: str = "") -> str:
         """A variable whose reference, or that of its `part`, is dropped when the function ends."""

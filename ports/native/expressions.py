@@ -1,26 +1,23 @@
 """Expressions, in Python's order of evaluation. Rare ones become calls of small lambdas."""
 
 import ast
+import copy
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
 from ports.native import scoping
-from ports.native.code import MOST_OPERANDS, Code, Operand, Tables, Untranslatable, listed
+from ports.native.code import Code, Held, Operand, Tables, Untranslatable, Variable, listed
+from ports.native.guesses import DISPLAYS, ORDERS, Guesser, attempt, is_literal
 from ports.source import liveness
 
 NONE, UNSET, IN_PLACE = Operand("None"), Operand("Unset"), 8
+MOST_OPERANDS = 60  # each has a bit in a word
+_SHARED = Variable("", True)
 _ADDING = {"list": "append", "tuple": "append", "set": "set_add"}
 _VIEWS = {"keys": "KEYED", "values": "VALUED", "items": "PAIRED"}
-_INLINED = {ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Div: "divide"}
-_ORDERS = {
-    ast.Lt: "Py_LT", ast.LtE: "Py_LE", ast.Eq: "Py_EQ", ast.NotEq: "Py_NE", ast.Gt: "Py_GT",
-    ast.GtE: "Py_GE",
-}  # fmt: skip
 _COLLECTING, _FOLDING = ("list", "tuple", "set", "sorted"), ("sum", "any", "all", "min", "max")
-_QUIET = ast.Name, ast.Constant, ast.Attribute, ast.BinOp, ast.UnaryOp
 # A larger number is no part of the C, so a check that shortens a loop compiles nothing anew.
 _LARGEST_LITERAL = 2
 
@@ -32,10 +29,8 @@ class Known(ast.expr):
         self.text = text
 
 
-@dataclass(frozen=True)
-class Variable:
-    slot: str
-    is_cell: bool = False
+class _Drawn(ast.ListComp):
+    """All the items of a generator expression."""
 
 
 def called(function: str, *args: ast.expr) -> ast.Call:
@@ -50,31 +45,28 @@ def loaded(name: str) -> ast.Name:
     return ast.Name(name, ast.Load())
 
 
-def is_literal(node: ast.expr) -> bool:
-    match node:
-        case ast.UnaryOp(ast.USub(), ast.Constant(number)):
-            return type(number) in (int, float)
-        case ast.Constant():
-            return True
-    return isinstance(node, ast.Tuple) and all(map(is_literal, node.elts))
-
-
 class Expressions:
     """`builtins` are the names that are taken to mean what they usually do."""
 
-    def __init__(self, tables: Tables, builtins: frozenset[str]) -> None:
-        self.tables, self.builtins, self.c = tables, builtins, Code()
+    def __init__(self, tables: Tables, name: str, builtins: frozenset[str]) -> None:
+        self.tables, self.name, self.builtins, self.c = tables, name, builtins, Code()
+        self.may_guess = True
         self.variables: dict[str, Variable] = {}
         self.cells: set[str] = set()  # the names that closures share
         self.surely_set: set[Variable] = set()
         self.unsteady: set[str] = set()  # which may be assigned in the midst of an expression
-        self.line = 0
+        self.line = self.first_line = 0
 
     def assign(self, target: ast.expr, value: Operand) -> None:
         raise NotImplementedError
 
     def closure(self, node: scoping.Closure) -> Operand:
         raise NotImplementedError
+
+    @property
+    def where(self) -> str:
+        """Says which line a library is called from."""
+        return f"where = (NUMBER + 1L) << 20 | {self.line - self.first_line}"
 
     def refusal(self, what: str) -> Untranslatable:
         return Untranslatable(self.line, what)
@@ -106,9 +98,57 @@ class Expressions:
     def made(self, kind: str, items: Sequence[Operand]) -> Operand:
         return self.c.value(f"make_{kind}({listed(items)}, {self.c.give(*items)})")
 
-    def value(self, node: ast.expr) -> Operand:
+    @property
+    def guesser(self) -> Guesser:
+        known = self.variables, self.surely_set
+        return Guesser(self.tables, self.name, self.builtins, self._literal, *known)
+
+    @contextmanager
+    def after_guess(self, write: Callable[[], str]) -> Iterator[None]:
+        """For the full way, before which it puts the guess if there is one."""
+        if not (self.may_guess and (guess := attempt(write))):
+            yield
+            return
+        self.may_guess = False
+        with self.c.guessed(guess):
+            yield
+        self.may_guess = True
+
+    def prepared(self, node: ast.expr) -> ast.expr:
+        """Evaluates the operands, up to the last that is no guess, if the rest can then be one."""
+        is_own_call = isinstance(node, ast.Call) and not self.builtin_called(node)
+        takes, parts = self.guesser.takes, [] if is_own_call else _operands(node)
+        if not self.may_guess or any(isinstance(part, DISPLAYS) for part in parts) or takes(node):
+            return node
+        if not parts or not takes(_with_operands(node, [Held(NONE)] * len(parts))):
+            return node
+        last = max((at for at, part in enumerate(parts) if not takes(part)), default=0)
+        ready = [part if is_literal(part) else Held(self.value(part)) for part in parts[:last]]
+        part = self.prepared(parts[last])
+        part = part if takes(part) else Held(self.value(part))
+        return _with_operands(node, [*ready, part, *parts[last + 1 :]])
+
+    def _either(self, node: ast.expr, full: Callable[[], Operand], form: str = "peek") -> Operand:
+        if not (self.may_guess and self.guesser.takes(node)):
+            return full()
+        self.c.emit(f"V {(result := self.c.fresh('t'))};")
+        with self.after_guess(lambda: f"{result} = keep({self.guesser.value(node, form)})"):
+            self.c.emit(f"{result} = {self.c.taken(full())};")
+        return self.c.hold(result)
+
+    def value(self, node: ast.expr, form: str = "peek") -> Operand:
+        name = getattr(node, "id", "")
+        is_at_hand = name in self.builtins or not self.variables.get(name, _SHARED).is_cell
+        if is_at_hand or is_literal(node) or isinstance(node, Held | ast.IfExp | ast.BoolOp):
+            return self._evaluated(node)
+        node = self.prepared(node)
+        return self._either(node, lambda: self._evaluated(node), form)
+
+    def _evaluated(self, node: ast.expr) -> Operand:
         c = self.c
         match node:
+            case Held(operand):
+                return operand
             case Known():
                 return self.tables.constant(node.text)
             case _ if is_literal(node):
@@ -120,23 +160,21 @@ class Expressions:
                 self.assign(target, kept.borrowed)
                 return kept
             case ast.Attribute(owner, name):
-                return self.attribute(self.value(owner), name)
-            case ast.Subscript(ast.Subscript(whole, first), second) if self.is_nested(node):
-                return c.value(self.operation("get_nested", *self.values([whole, first, second])))
-            case ast.Subscript(whole, key):
-                return self.item(self.value(whole), self.key(key))
+                whole = self.value(owner)
+                given = f"{whole.text}, {self.tables.name(name)}, {c.give(whole)}"
+                return c.value(f"get_attribute({given})")
+            case ast.Subscript(inner, key):
+                return c.value(self.keyed("get_at", self.value(inner), self.key(key)))
             case ast.BinOp(left, op, right):
                 return self.binary(op, self.value(left), self.value(right))
-            case ast.UnaryOp(ast.Not()) | ast.Compare(_, [ast.In() | ast.NotIn()]):
-                return self.value(ast.IfExp(node, ast.Constant(True), ast.Constant(False)))
-            case ast.UnaryOp(op, inner):
+            case ast.UnaryOp(op, inner) if not isinstance(op, ast.Not):
                 operand, how = self.value(inner), type(op).__name__.upper()
                 return c.value(f"unary({how}, {operand.text}, {c.give(operand)})")
-            case ast.Compare(left, [op], [right]) if type(op) in _ORDERS:
+            case ast.Compare(left, [op], [right]) if type(op) in ORDERS:
                 a, b = self.values([left, right])
-                how = f"{_ORDERS[type(op)]} << 4 | {c.give(a, b)}"
+                how = f"{ORDERS[type(op)]} << 4 | {c.give(a, b)}"
                 return c.value(f"compare({how}, {a.text}, {b.text})")
-            case ast.Compare(_, [_]):
+            case ast.UnaryOp() | ast.Compare(_, [_]):
                 return self.value(ast.IfExp(node, ast.Constant(True), ast.Constant(False)))
             case ast.Compare():
                 return self.value(self._unchained(node))
@@ -180,6 +218,8 @@ class Expressions:
                 return Operand(f"Int({self.tables.constant(str(number), place).text}.bits)")
             case float(number) if math.isfinite(number):
                 return Operand(f"Float({number!r})")
+            case str() | tuple():
+                return Operand(f"Object({self.tables.constant(ast.unparse(node)).text}.bits)")
         return self.tables.constant(ast.unparse(node))
 
     def _read(self, name: str) -> Operand:
@@ -187,7 +227,7 @@ class Expressions:
         if variable is None:
             if name in self.builtins:
                 return self.tables.constant(name)
-            return c.value(f"get_global(function, {self.tables.name(name)})")
+            return c.value(f"get_global(function, {self.tables.name(name, self.name)})")
         if variable.is_cell:
             return c.value(f"read_cell({variable.slot}, {self.tables.name(name)})")
         if variable not in self.surely_set:
@@ -197,10 +237,6 @@ class Expressions:
     def unset(self, name: str) -> str:
         return f"unbound({self.tables.name(name)})"
 
-    def attribute(self, owner: Operand, name: str) -> Operand:
-        given = f"{owner.text}, {self.tables.name(name)}, {self.c.give(owner)}"
-        return self.c.value(f"get_attribute({given})")
-
     def key(self, node: ast.expr) -> Operand | list[Operand]:
         """The items of a tuple, which is then made only if something needs it."""
         match node:
@@ -209,23 +245,18 @@ class Expressions:
                     return self.values(items)
         return self.value(node)
 
-    def item(self, whole: Operand, key: Operand | list[Operand]) -> Operand:
-        if isinstance(key, Operand):
-            return self.c.value(self.operation("get_item", whole, key))
-        return self.c.value(f"get_at({whole.text}, {listed(key)}, {self.c.give(whole, *key)})")
-
-    @staticmethod
-    def is_nested(node: ast.Subscript) -> bool:
-        """Whether it is `a[i][j]`, with a `j` that may as well be evaluated before `a[i]`."""
-        parts = (part for part in ast.walk(node.slice) if isinstance(part, ast.expr))
-        is_row = isinstance(node.value, ast.Subscript) and type(node.value.slice) is not ast.Tuple
-        return is_row and all(isinstance(part, _QUIET) for part in parts)
+    def keyed(self, function: str, whole: Operand, key: Operand | list[Operand], *more: str) -> str:
+        parts = key if isinstance(key, list) else [key]
+        given = listed(key) if isinstance(key, list) else f"(V[]){{{key.text}}}, ONE"
+        return f"{function}({', '.join([whole.text, given, *more])}, {self.c.give(whole, *parts)})"
 
     def binary(self, op: ast.operator, a: Operand, b: Operand, flags: int = 0) -> Operand:
-        flags, operands = flags | self.c.give(a, b), f"{a.text}, {b.text}"
-        if inlined := _INLINED.get(type(op)):
-            return self.c.value(f"{inlined}({operands}, {flags})")
-        return self.c.value(f"binary({type(op).__name__.upper()} << 4 | {flags}, {operands})")
+        how = f"{type(op).__name__.upper()} << 4 | {flags | self.c.give(a, b)}"
+        return self.c.value(f"({self.where}, binary({how}, {a.text}, {b.text}))")
+
+    def changed(self, op: ast.operator, old: Operand, more: Operand) -> Operand:
+        node = ast.BinOp(Held(old), op, Held(more))
+        return self._either(node, lambda: self.binary(op, old, more, IN_PLACE))
 
     def _unchained(self, node: ast.Compare) -> ast.expr:
         left, tests = node.left, list[ast.expr]()
@@ -273,43 +304,27 @@ class Expressions:
                 return c.place(past)
             case ast.Compare(_, [_, _, *_]):
                 return self.jump(self._unchained(node), if_true, label)
+        node, is_true = self.prepared(node), c.fresh("is")
+        c.emit(f"int {is_true};")
+        with self.after_guess(lambda: f"{is_true} = {self.guesser.test(node)}"):
+            c.emit(f"{is_true} = {self._tested(node)};")
+        return c.emit(f"if ({'!' * (not if_true)}{is_true}) goto {label};")
+
+    def _tested(self, node: ast.expr) -> str:
+        match node:
             case ast.Compare(left, [ast.In() | ast.NotIn() as op], [right]):
-                test, if_true = self._is_in(left, right), if_true == isinstance(op, ast.In)
+                key = self.key(left)
+                test = self.keyed("contains", self.value(self._as_constant(right)), key)
+                return "!" * isinstance(op, ast.NotIn) + self.c.answer(test)
             case ast.Compare(left, [ast.Is() | ast.IsNot() as op], [right]):
                 test = self.operation("is_same_object", *self.values([left, right]))
-                if_true = if_true == isinstance(op, ast.Is)
+                return "!" * isinstance(op, ast.IsNot) + self.c.answer(test)
             case ast.Compare(left, [op], [right]):
-                function = f"is_{type(op).__name__.lower()}"
-                test = self.operation(function, *self.values([left, right]))
-            case _:
-                test = self.operation("truth", self.value(node))
-        return c.emit(f"if ({'!' * (not if_true)}{c.answer(test)}) goto {label};")
+                return self.c.answer(self._ordered(type(op), *self.values([left, right])))
+        return self.c.answer(self.operation("truth", self.value(node)))
 
-    def _is_in(self, left: ast.expr, right: ast.expr) -> str:
-        key = self.key(left)
-        whole = self._view(right, "keys") or self.value(self._as_constant(right))
-        parts = key if isinstance(key, list) else [key]
-        given = listed(key) if isinstance(key, list) else f"(V[]){{{key.text}}}, -1"
-        test = f"contains({whole.text}, {given}, {self.c.give(whole, *parts)})"
-        items = getattr(right, "elts", [])
-        numbers = [ast.literal_eval(item) for item in items if is_literal(item)]
-        is_few = 0 < len(items) == len(numbers) < 12
-        if (
-            isinstance(key, Operand)
-            and is_few
-            and all(type(n) is int and abs(n) < 2**31 for n in numbers)
-        ):
-            is_any = " || ".join(f"{key.text}.bits == {number}" for number in numbers)
-            return f"{key.text}.tag == INT ? {is_any} : {test}"
-        return test
-
-    def _view(self, node: ast.expr, *kinds: str) -> Operand | None:
-        match node:
-            case ast.Call(ast.Attribute(inner, kind), [], []) if kind in kinds:
-                owner = self.value(inner)
-                given = f"{owner.text}, {self.tables.name(kind)}, {self.c.give(owner)}"
-                return self.c.value(f"view_of({given})")
-        return None
+    def _ordered(self, op: type[ast.cmpop], a: Operand, b: Operand) -> str:
+        return f"test_any({ORDERS[op]} << 4 | {self.c.give(a, b)}, {a.text}, {b.text})"
 
     @staticmethod
     def _as_constant(node: ast.expr) -> ast.expr:
@@ -353,27 +368,16 @@ class Expressions:
         owner: Operand = UNSET,
     ) -> Operand:
         names = f"object({self.tables.constant(repr((*keywords,))).text})" if keywords else "NULL"
-        own, site = self.c.give(callee, owner, *args), "NULL" if keywords else self.tables.site()
-        return self.c.value(
-            f"call({site}, {callee.text}, {listed([owner, *args])}, {names}, {own})"
-        )
+        own, site = self.c.give(callee, owner, *args), self.tables.site()
+        given = f"{site}, {callee.text}, {listed([owner, *args])}, {names}, {own}"
+        return self.c.value(f"({self.where}, call({given}))")
 
     def _call(self, node: ast.Call) -> Operand:
         builtin, args = self.builtin_called(node), node.args
-        match args:
-            case [ast.GeneratorExp() as items] if self.is_used_up(node):
-                if builtin in _FOLDING:
-                    return self._folded(builtin, items)
-                args = [ast.ListComp(items.elt, items.generators)]
-            case [_, _] if builtin in ("min", "max"):
-                first, second = self.values(args)
-                how = f"is_{'lt' if builtin == 'min' else 'gt'}"
-                is_better = self.c.answer(self.operation(how, second.borrowed, first.borrowed))
-                best = self.c.value(f"keep({is_better} ? {second.text} : {first.text})", False)
-                self.c.drop(first, second)
-                return best
-            case [only] if builtin == "len":
-                return self.c.value(self.operation("length", self.value(only)))
+        if self.is_used_up(node) and isinstance(items := args[0], ast.GeneratorExp):
+            if builtin in _FOLDING:
+                return self._folded(builtin, items)
+            args = [_Drawn(items.elt, items.generators)]
         if any(isinstance(a, ast.Starred) for a in args) or not all(k.arg for k in node.keywords):
             options = [
                 ast.Dict([ast.Constant(k.arg)], [k.value]) if k.arg else k.value
@@ -383,12 +387,10 @@ class Expressions:
             given = "".join(f", **{name}" for name in names)
             spread = f"lambda {', '.join(['f', 'args', *names])}: f(*args{given})"
             return self.value(called(spread, node.func, ast.List(args, ast.Load()), *options))
-        args, keywords = (
-            [*args, *(k.value for k in node.keywords)],
-            [k.arg or "" for k in node.keywords],
-        )
-        if not isinstance(node.func, ast.Attribute):
-            return self.invoke(self.value(node.func), self.values(args), keywords)
+        args = [*args, *(k.value for k in node.keywords)]
+        keywords = [k.arg or "" for k in node.keywords]
+        if not isinstance(node.func, ast.Attribute) or self.guesser.is_module(node.func.value):
+            return self.invoke(self.value(node.func, "Object"), self.values(args), keywords)
         match node.func.value:
             case ast.Call(_, [ast.Name(), ast.Name()] as pair) as inner if (
                 self.builtin_called(inner) == "super"
@@ -398,7 +400,7 @@ class Expressions:
                 method = self.c.value(f"super_method({cls.text}, {owner.text}, {name})")
                 self.c.drop(cls)
                 return self.invoke(method, self.values(args), keywords, owner)
-        owner = self.value(node.func.value)
+        owner = self.value(node.func.value, "Object")
         found = f"get_method({owner.text}, {self.tables.name(node.func.attr)})"
         if node.func.attr != "append" or len(args) != 1 or keywords:
             return self.invoke(self.c.value(found), self.values(args), keywords, owner)
@@ -419,7 +421,7 @@ class Expressions:
         return False
 
     def _collected(self, node: ast.ListComp | ast.SetComp | ast.DictComp) -> Operand:
-        kind = type(node).__name__.removesuffix("Comp").lower()
+        kind = {ast.SetComp: "set", ast.DictComp: "dict"}.get(type(node), "list")
         result = self.made(kind, [])
 
         def add(_: str) -> None:
@@ -429,16 +431,12 @@ class Expressions:
             else:
                 self.c.do(self.operation(_ADDING[kind], result.borrowed, self.value(node.elt)))
 
-        self._comprehension(node.generators, add)
+        self._comprehension(node.generators, add, isinstance(node, _Drawn))
         return result
 
     def store_item(self, whole: Operand, key: Operand | list[Operand], value: Operand) -> None:
-        c, given = self.c, f"(V[]){{{value.text}}}"
-        if isinstance(key, Operand):
-            c.do(f"set_item({whole.text}, {key.text}, {value.text}, {c.give(whole, key)})")
-        else:
-            c.do(f"set_at({whole.text}, {listed(key)}, {given}, {c.give(whole, *key)})")
-        c.drop(value)
+        self.c.do(f"({self.where}, {self.keyed('set_at', whole, key, value.text)})")
+        self.c.drop(value)
 
     def _folded(self, how: str, node: ast.GeneratorExp) -> Operand:
         c, is_test = self.c, how in ("any", "all")
@@ -454,19 +452,19 @@ class Expressions:
             item = self.value(node.elt)
             if how == "sum":
                 return c.do(f"sum_add(&{state}, {item.text}, {c.give(item) * 2})")
-            test = f"is_{'lt' if how == 'min' else 'gt'}({item.text}, {state}, 0)"
+            test = self._ordered(ast.Lt if how == "min" else ast.Gt, item.borrowed, Operand(state))
             is_better = c.answer(f"{state}.tag == UNSET ? 1 : {test}")
             c.emit(f"if ({is_better}) assign({state}, keep({item.text}))")
             return c.drop(item)
 
-        self._comprehension(node.generators, add)
+        self._comprehension(node.generators, add, True)
         if how in ("min", "max"):  # of nothing, which raises
             with c.block(f"if ({state}.tag == UNSET)"):
                 c.drop(self.value(called(how, ast.Tuple([], ast.Load()))))
         return c.value(f"sum_of(&{state})" if how == "sum" else f"keep({state})", False)
 
     def _comprehension(
-        self, loops: Sequence[ast.comprehension], add: Callable[[str], None]
+        self, loops: Sequence[ast.comprehension], add: Callable[[str], None], is_generator: bool
     ) -> None:
         """`add` writes the innermost body, and is given the label past the end."""
         c, outer, end = self.c, self.variables, self.c.fresh("collected")
@@ -487,8 +485,14 @@ class Expressions:
                 else:
                     add(end)
 
+        on_error = c.on_error
+        c.on_error = c.fresh("stopped") if is_generator else on_error
         nest(0, sources)
+        if is_generator:
+            c.emit(f"if (0) {{ {c.on_error}: fail_in_generator(); goto {on_error}; }}")
+        c.on_error = on_error
         c.place(end)
+        self.end_loop(sources)
         for name in own:
             c.emit(f"assign({self.variables[name].slot}, Unset)")
         self.variables = outer
@@ -509,15 +513,23 @@ class Expressions:
             if not any(isinstance(n, ast.Call) and n.args for a in args[1:] for n in ast.walk(a)):
                 return [source for each in args for source in self.begin(loaded("_"), each)]
             return [self._begun(operand) for operand in self.values(args)]
-        if builtin != "range":
-            if view := self._view(items, *_VIEWS):
-                loop, kind = self._loop_slot(), _VIEWS[items.func.attr]  # type: ignore[attr-defined]
-                c.do(f"begin_view(&{loop}, {c.taken(view)}, {kind})")
+        match items:
+            case ast.Call(ast.Attribute(inner, view), [], []) if view in _VIEWS:
+                owner, loop = self.value(inner), self._loop_slot()
+                given = f"{owner.text}, {self.tables.name(view)}, {_VIEWS[view]}, {c.give(owner)}"
+                c.do(f"begin_view(&{loop}, {given})")
                 return [f"next_item(&{loop})"]
-            return [self._begun(self.value(self._as_constant(items)))]
+        if builtin != "range":
+            return [self._begun(self.value(self._as_constant(items), "Object"))]
         bounds, loop = self.values(args), self._loop_slot()
         c.do(f"begin_range(&{loop}, {listed(bounds)}, {c.give(*bounds)})")
         return [f"next_count(&{loop})"]
+
+    def end_loop(self, sources: Sequence[str]) -> None:
+        """So that a generator or a file is closed now."""
+        for source in sources:
+            if source.startswith("next_item"):
+                self.c.emit(f"assign({source.removeprefix('next_item(&')[:-1]}.over, Unset)")
 
     def _loop_slot(self) -> str:
         self.c.declarations.append(f"LOOP({(name := self.c.fresh('loop'))});")
@@ -559,3 +571,25 @@ def _is_folded(node: ast.expr) -> bool:
     """Whether Python's compiler may make a constant of it."""
     kinds = ast.Constant, ast.Tuple, ast.BinOp, ast.UnaryOp
     return all(isinstance(part, kinds) for part in ast.walk(node) if isinstance(part, ast.expr))
+
+
+def _operands(node: ast.expr) -> list[ast.expr]:
+    """In their order, of an operation that evaluates them all."""
+    match node:
+        case ast.Attribute(part) | ast.UnaryOp(ast.USub(), part):
+            return [part]
+        case ast.Subscript(whole, ast.Tuple(parts)):
+            return [whole, *parts]
+        case ast.Compare(_, [ast.In() | ast.NotIn()]):
+            return []
+        case ast.Subscript(left, right) | ast.BinOp(left, _, right) | ast.Compare(left, _, [right]):
+            return [left, right]
+        case ast.Call(ast.Name("len" | "abs" | "min" | "max"), parts, []):
+            return parts
+    return []
+
+
+def _with_operands(node: ast.expr, parts: Sequence[ast.expr]) -> ast.expr:
+    new = iter(parts)
+    memo: dict[int, Any] = {id(old): next(new) for old in _operands(node)}
+    return copy.deepcopy(node, memo)

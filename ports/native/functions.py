@@ -6,23 +6,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from ports.native import scoping
-from ports.native.code import Operand, Tables, Untranslatable, listed
-from ports.native.expressions import (
-    IN_PLACE,
-    NONE,
-    Expressions,
-    Known,
-    Variable,
-    called,
-    loaded,
-    stored,
-)
+from ports.native.code import Held, Operand, Tables, Untranslatable, Variable, listed
+from ports.native.expressions import NONE, Expressions, Known, called, loaded, stored
 from ports.source import liveness
 from ports.source.project import first_line
 
 _SEE_FRAMES = {"eval", "exec", "globals", "locals", "vars", "dir"}
 _EVALUATE = {"eval", "evaluate", "query"}  # as numexpr and pandas do, with their caller's variables
-_MAKE_CLASSES = {"namedtuple", "NamedTuple", "make_dataclass", "Enum", "IntEnum"}  # in its module
 _SHOW_TRACEBACKS = {"exc_info", "print_exc", "format_exc", "exception"}
 _WITH = """
 manager = given
@@ -67,14 +57,15 @@ class FunctionWriter(Expressions):
     def __init__(
         self, definition: Definition, tables: Tables, translate: Callable[[Definition], int]
     ) -> None:
-        super().__init__(tables, definition.builtins)
+        super().__init__(tables, definition.name, definition.builtins)
         self._definition, self._translate, node = definition, translate, definition.node
-        self._first_line = first_line(node) if isinstance(node, ast.stmt) else node.lineno
+        self.first_line = first_line(node) if isinstance(node, ast.stmt) else node.lineno
         self._body = node.body if isinstance(node, ast.stmt) else [ast.Return(node.body)]
         self._exits: list[_Exit] = []
-        self.line = self._first_line
+        self._nesting = max(map(_nesting, self._body))
+        self.line = self.first_line
 
-    def text(self, name: str) -> str:
+    def text(self, number: int) -> str:
         c = self.c
         self._declare()
         self._block(self._body)
@@ -84,11 +75,13 @@ class FunctionWriter(Expressions):
             for each in sorted(self._definition.borrows)
             for slot in [self.variables[each].slot]
         ]
-        opening = ["V result = Unset;", "volatile int line = 0;", *c.declarations]
+        opening = [f"enum {{ NUMBER = {number} }};", "V result = Unset;", "volatile int line = 0;"]
+        opening += c.declarations
         ending = ["finish:", *kept, *c.endings, "return result;", "failure:"]
         ending += ["trace_back(function, line);", "assign(result, Failed)", "goto finish;"]
         lines = [*(f"    {line}" for line in opening), *c.lines, *(f"    {e}" for e in ending)]
-        return "\n".join([f"V {name}(PyObject *function, V *args, int count) {{", *lines, "}"])
+        head = f"V function_{number}(PyObject *function, V *args, int count) {{"
+        return "\n".join([head, *lines, "}"])
 
     def _declare(self) -> None:
         c, definition, body = self.c, self._definition, self._body
@@ -111,11 +104,6 @@ class FunctionWriter(Expressions):
                     ast.Attribute(_, name), [ast.Constant(str()) | ast.JoinedStr(), *_]
                 ) if name in _EVALUATE:
                     raise Untranslatable(node.lineno, f"`{name}`, which may need a frame,")
-                case ast.Call(ast.Name(name) | ast.Attribute(_, name)) if name in _MAKE_CLASSES:
-                    raise Untranslatable(node.lineno, f"`{name}`, which needs a frame,")
-                case ast.GeneratorExp() if node in inlined and "next" in liveness.names_read(node):
-                    # Its StopIteration would have to become a RuntimeError.
-                    raise Untranslatable(node.lineno, "`next` in a generator expression")
                 case ast.FunctionDef() | ast.Lambda() | ast.GeneratorExp() if node not in inlined:
                     self.cells.update(scoping.free_variables(node, words | own))
                 case ast.NamedExpr(ast.Name(name)) | ast.ExceptHandler(_, str(name)):
@@ -147,8 +135,13 @@ class FunctionWriter(Expressions):
         known = {*self.surely_set}
         for node in body:
             self.line = getattr(node, "lineno", self.line)
-            self.c.emit(f"line = {self.line - self._first_line};")
+            self.c.emit(f"line = {self.line - self.first_line};")
+            may_guess = self.may_guess
+            loops_around = sum(bool(each.labels) for each in self._exits)
+            is_seldom = loops_around + _nesting(node) <= self._nesting - 2
+            self.may_guess &= not (is_seldom or _is_for_show(node))
             self._statement(node)
+            self.may_guess = may_guess
         self.surely_set = known
 
     def _statement(self, node: ast.stmt) -> None:
@@ -170,8 +163,9 @@ class FunctionWriter(Expressions):
                     self.note_set(target)
             case ast.AnnAssign(target, _, value) if value:
                 self._statement(ast.Assign([target], value))
-            case ast.AugAssign():
-                self._augment(node)
+            case ast.AugAssign(place, op, more):
+                with self.after_guess(lambda: self.guesser.stored(place, more, op)):
+                    self._augment(node)
             case ast.If(test, body, orelse):
                 other, end = c.fresh("otherwise"), c.fresh("end")
                 self.jump(test, False, other)
@@ -232,22 +226,25 @@ class FunctionWriter(Expressions):
         return self.value(node) if node else NONE
 
     def assign(self, target: ast.expr, value: Operand) -> None:
+        if getattr(target, "id", None) in self.variables:
+            return self._store(target, value)
+        target = self.prepared(target)
+        with self.after_guess(lambda: self.guesser.stored(target, Held(value))):
+            return self._store(target, value)
+
+    def _store(self, target: ast.expr, value: Operand) -> None:
         c = self.c
         match target:
             case ast.Name(name) if variable := self.variables.get(name):
                 how = "write_cell({}, {});" if variable.is_cell else "assign({}, {})"
                 c.emit(how.format(variable.slot, c.taken(value)))
             case ast.Name(name):
-                c.do(
-                    f"set_global(function, {self.tables.name(name)}, {value.text}, {c.give(value)})"
-                )
-            case ast.Attribute(owner, name):
-                self._set_attribute(self.value(owner), name, value)
-            case ast.Subscript(ast.Subscript(inner, first), second) if self.is_nested(target):
-                whole, *keys = self.values([inner, first, second])
-                given = f"{keys[0].text}, {keys[1].text}, {value.text}"
-                c.do(f"set_nested({whole.text}, {given}, {c.give(whole, *keys)})")
-                c.drop(value)
+                given = f"{self.tables.name(name, self.name)}, {value.text}, {c.give(value)}"
+                c.do(f"set_global(function, {given})")
+            case ast.Attribute(inner, name):
+                owner = self.value(inner)
+                given = f"{owner.text}, {self.tables.name(name)}, {value.text}"
+                c.do(f"set_attribute({given}, {c.give(owner, value)})")
             case ast.Subscript(inner, key):
                 self.store_item(self.value(inner), self.key(key), value)
             case ast.Tuple(parts) | ast.List(parts):
@@ -261,14 +258,8 @@ class FunctionWriter(Expressions):
                 for part, item in zip(parts, items, strict=True):
                     self.assign(part.value if isinstance(part, ast.Starred) else part, item)
 
-    def _set_attribute(self, owner: Operand, name: str, value: Operand) -> None:
-        given = f"{owner.text}, {self.tables.name(name)}, {value.text}"
-        self.c.do(f"set_attribute({given}, {self.c.give(owner, value)})")
-
     def _augment(self, node: ast.AugAssign) -> None:
-        def changed(old: Operand) -> Operand:
-            return self.binary(node.op, old, self.value(node.value), IN_PLACE)
-
+        place: ast.expr
         match node.target:
             case ast.Name(name):
                 old, more = self.values([loaded(name), node.value])
@@ -278,14 +269,18 @@ class FunctionWriter(Expressions):
                     old = self.c.value(slot := old.text, False)
                     more = old.borrowed if more.text == slot else more
                     self.c.emit(f"{slot} = Unset;")
-                self.assign(stored(name), self.binary(node.op, old, more, IN_PLACE))
+                return self.assign(stored(name), self.changed(node.op, old, more))
             case ast.Attribute(inner, name):
-                owner = self.value(inner)
-                self._set_attribute(owner, name, changed(self.attribute(owner.borrowed, name)))
+                held = [self.value(inner)]
+                place = ast.Attribute(Held(held[0].borrowed), name, ast.Load())
             case ast.Subscript(inner, index):
                 whole, key = self.value(inner), self.key(index)
-                lent = key.borrowed if isinstance(key, Operand) else [k.borrowed for k in key]
-                self.store_item(whole, key, changed(self.item(whole.borrowed, lent)))
+                held = [whole, *(key if isinstance(key, list) else [key])]
+                first, *keys = (Held(each.borrowed) for each in held)
+                index = ast.Tuple([*keys], ast.Load()) if isinstance(key, list) else keys[0]
+                place = ast.Subscript(first, index, ast.Load())
+        self.assign(place, self.changed(node.op, *self.values([place, node.value])))
+        return self.c.drop(*held)
 
     def _delete(self, target: ast.expr) -> None:
         c = self.c
@@ -315,9 +310,7 @@ class FunctionWriter(Expressions):
             self._exits.pop()
         self._block(node.orelse)
         c.place(broken)
-        for source in sources:  # so that a generator is closed now
-            if source.startswith("next_item"):
-                c.emit(f"assign({source.removeprefix('next_item(&')[:-1]}.over, Unset)")
+        self.end_loop(sources)
 
     def _leave(self, depth: int, label: str) -> None:
         exits, on_error = self._exits, self.c.on_error
@@ -385,11 +378,9 @@ class FunctionWriter(Expressions):
                         c.emit(f"if (!{test}) goto {other};")
                     if name:
                         self.assign(stored(name), error)
-                        forget = (
-                            ast.Assign([stored(name)], ast.Constant(None)),
-                            ast.Delete([stored(name)]),
-                        )
-                        self._try(ast.Try(handler.body, [], [], [*forget]))
+                        reset = ast.Assign([stored(name)], ast.Constant(None))
+                        forget = [reset, ast.Delete([stored(name)])]
+                        self._try(ast.Try(handler.body, [], [], forget))
                     else:
                         self._block(handler.body)
                     self._leave(depth, end)
@@ -456,6 +447,18 @@ class FunctionWriter(Expressions):
             f"{code.text}, {shared.text}, {defaults.text}, {self.c.give(code, shared, defaults)}"
         )
         return self.c.value(f"make_function(function, {given})")
+
+
+def _nesting(node: ast.AST) -> int:
+    deepest = max(map(_nesting, ast.iter_child_nodes(node)), default=0)
+    return deepest + isinstance(node, ast.For | ast.While | ast.comprehension)
+
+
+def _is_for_show(node: ast.stmt) -> bool:
+    """Then guesses would only take time to compile."""
+    is_simple = isinstance(node, ast.Expr | ast.Assign)
+    shows = is_simple and not liveness.names_read(node).isdisjoint({"print", "plt", "ax"})
+    return shows or isinstance(node, ast.Raise)
 
 
 def _pair_off(node: ast.Assign) -> bool:

@@ -16,20 +16,21 @@ from ports.facts import Region, RegionFacts
 from ports.native import scoping
 from ports.native.code import Tables, Untranslatable
 from ports.native.functions import Definition, FunctionWriter
+from ports.native.identities import require_no_identities
 from ports.outline.host_functions import HostFunctions, helper_origin
 from ports.outline.scopes import HostScope
 from ports.port import Declined, LineNote, Port
 from ports.source import liveness
 from ports.source.origins import local_names
-from ports.source.project import Project, SourceFile, last_line
+from ports.source.project import Project, SourceFile, first_line, last_line
 
 LIBRARY = "cpu-objects"
 PYTHONS = ("3.11", "3.12", "3.13")  # whose layouts the support code knows
-MOST_LINES = 8_000  # of C, which take some ten seconds to compile
+MOST_LINES = 14_000  # of C, which take some ten seconds to compile
 _ALSO_NUMPYS = frozenset({"sum", "min", "max", "any", "all", "abs", "round"})
 _BUILTINS = _ALSO_NUMPYS | {
     "range", "enumerate", "zip", "len", "int", "float", "list", "tuple", "set", "sorted",
-    "isinstance", "super",
+    "isinstance", "super", "str", "dict", "reversed", "print", "type", "ord", "chr",
 }  # fmt: skip
 _SELDOM_CALLED = ("__repr__", "__str__", "__del__", "__new__", "__getattr__")
 
@@ -41,10 +42,10 @@ def generate(project: Project, facts: RegionFacts) -> Port:
         raise Declined(region.file, region.first_line, reason)
     scope = HostScope(project[region.file], region)
     scope.require_enterable(facts, may_recurse=True)
-    host, module = HostFunctions(scope, {}), _Module(project, facts)
+    host, module = HostFunctions(scope, {}), _Module(project, facts, scope)
     holder = host.printed(host.holder, [*scope.body], scope.fresh("port"))
     try:
-        module.translate(_region_definition(scope, holder))
+        module.translate(_region_definition(scope, holder), 0)
     except Untranslatable as refusal:
         raise Declined(region.file, refusal.line, str(refusal)) from None
     module.add_helpers(scope)
@@ -53,7 +54,7 @@ def generate(project: Project, facts: RegionFacts) -> Port:
     translation = [
         f'r"""\n{module.text()}\n"""',
         _lines(repr(text) for _, text in module.tables.constants.values()),
-        repr([*module.tables.names]),
+        repr([text for text, _ in module.tables.names]),
         repr(module.builtins),
     ]
     outputs = [repr(region.outputs)] * (scope.function is None)
@@ -128,53 +129,74 @@ def _assumed(source: SourceFile) -> frozenset[str]:
 class _Function:
     scope: HostScope
     node: ast.FunctionDef
+    number: int
 
 
 class _Module:
-    def __init__(self, project: Project, facts: RegionFacts) -> None:
+    def __init__(self, project: Project, facts: RegionFacts, region: HostScope) -> None:
         self._project, self._facts, self.tables = project, facts, Tables()
-        self._texts: list[str] = []
+        self._files = [*self._sources(region.source)]
+        found = (each for source in self._files for each in _functions(source, region.region))
+        self._functions = [_Function(*each, at) for at, each in enumerate(found, 1)]
+        self._texts = [""] * (1 + len(self._functions))
+        self._note_meanings()
         self.helpers: list[tuple[object, ...]] = []
         self.builtins = {facts.region.file: sorted(_assumed(project[facts.region.file]))}
         self.parts: dict[str, str] = {}
         self.notes: list[LineNote] = []
 
+    def _note_meanings(self) -> None:
+        tables, counts = self.tables, Counter(each.node.name for each in self._functions)
+        for source in self._files:
+            imports = (node for node in ast.walk(source.tree) if isinstance(node, ast.Import))
+            tables.modules |= liveness.names_bound(*imports)
+        for each in self._functions:
+            node = scoping.mangled(each.node, each.scope.class_name)
+            if "property" in map(ast.unparse, node.decorator_list):
+                tables.computed.add(node.name)
+            has_cells = "<locals>" in each.scope.region.function or each.scope.uses_class
+            is_even = _parameters(node) == liveness.parameters(node)
+            if counts[node.name] == 1 and is_even and not has_cells:
+                tables.small[node.name] = each.number, node, _assumed(each.scope.source)
+
     def text(self) -> str:
         """Each of its paragraphs can be compiled apart."""
         numbers = [f"function_{at}" if text else "NULL" for at, text in enumerate(self._texts)]
         sizes = f"V K[{len(self.tables.constants) + 1}];\nName N[{len(self.tables.names) + 1}];"
-        sizes += f"\nSite S[{self.tables.sites + 1}];"
+        sizes += f"\nSite S[{self.tables.sites + 1}];\nPyObject *CODES[{len(numbers)}];"
         declared = "".join(
             f"V {name}(PyObject *, V *, int);\n" for name in numbers if name != "NULL"
         )
         table = f"const Function FUNCTIONS[] = {{{', '.join(numbers)}}};"
         return "\n\n".join([f"{sizes}\n{declared}{table}", *filter(None, self._texts)])
 
-    def translate(self, definition: Definition) -> int:
-        self._texts.append("")
-        number = len(self._texts) - 1
-        text = FunctionWriter(definition, self.tables, self._inner).text(f"function_{number}")
+    def translate(self, definition: Definition, number: int) -> None:
+        text = FunctionWriter(definition, self.tables, self._inner).text(number)
         self._texts[number] = f"// {definition.name}\n{text}"
-        return number
 
     def _inner(self, definition: Definition) -> int:
+        self._texts.append("")
         try:
-            return self.translate(definition)
+            self.translate(definition, number := len(self._texts) - 1)
         except Untranslatable:
             return -1
+        return number
 
     def add_helpers(self, region: HostScope) -> None:
         """Any function whose name is used may be called. The nearest are taken first."""
-        sources = [*self._sources(region.source)]
+        sources, waiting = self._files, [*self._functions]
         for source in sources:
-            _require_quiet_underflow(source)
-        waiting = [each for source in sources for each in _functions(source, region.region)]
+            require_no_identities(source)
         aliases = {a: name.rpartition(".")[2] for s in sources for a, name in s.imports.items()}
         words = _words(*region.body) | {*_names_held(self._facts)}
+        nodes = [node for source in sources for node in ast.walk(source.tree)]
+        callees = {node.func for node in nodes if isinstance(node, ast.Call)}
+        callbacks = {n.id for n in nodes if isinstance(n, ast.Name) and n not in callees}
         while sum(text.count("\n") for text in self._texts) < MOST_LINES:
             words |= {aliases[word] for word in words & aliases.keys()}
             reached = [each for each in waiting if each.node.name in words]
             reached = reached or [each for each in waiting if _is_special(each.node.name)]
+            reached = reached or [each for each in waiting if each.node.name in callbacks]
             if not reached:
                 return
             waiting.remove(reached[0])
@@ -183,7 +205,7 @@ class _Module:
                 self._add_helper(reached[0], region.region)
 
     def _add_helper(self, function: _Function, region: Region) -> None:
-        scope, source = function.scope, function.scope.source
+        scope, source, number = function.scope, function.scope.source, function.number
         node = scoping.mangled(function.node, scope.class_name)
         outer = [f for _, f in source.functions if f.lineno < node.lineno <= last_line(f)]
         around = local_names(source, outer[-1].lineno) if outer else set()
@@ -194,14 +216,16 @@ class _Module:
         free = scoping.free_variables(unnamed, around)
         try:
             scope.require_copyable()
-            number = self.translate(Definition(node, scope.region.function, free, _assumed(source)))
+            self.translate(Definition(node, scope.region.function, free, _assumed(source)), number)
         except (Declined, Untranslatable) as refusal:
             why = refusal.refusal.reason if isinstance(refusal, Declined) else str(refusal)
             self.notes.append(_note(scope, why, getattr(refusal, "line", 0)))
             return
         place = source.path, scope.region.function, _parameters(node), free
-        is_region = region.kind == "function" and (region.file, region.function) == place[:2]
-        self.helpers.append((number, *place, is_region))
+        is_region = (region.file, region.first_line) == (source.path, node.lineno)
+        namesakes = (f for name, f in source.functions if name == scope.region.function)
+        lines = [first_line(f) for f in namesakes if _parameters(f) == _parameters(node)]
+        self.helpers.append((number, *place, is_region, first_line(node), lines))
         self.builtins[source.path] = sorted(_assumed(source))
         self.parts[f"function_{number}"] = repr([helper_origin(scope)])
         self.notes.append(_note(scope, "compiled"))
@@ -228,33 +252,17 @@ def _imported(source: SourceFile) -> Iterator[str]:
             yield from (package, *(f"{package}/{a.name.replace('.', '/')}" for a in node.names))
 
 
-def _require_quiet_underflow(source: SourceFile) -> None:
-    """The quick paths leave to NumPy what is not finite, but do not look for an underflow."""
-    calls = (node for node in ast.walk(source.tree) if isinstance(node, ast.Call))
-    for call in calls:
-        if ast.unparse(call.func).rpartition(".")[2] in ("seterr", "errstate"):
-            modes = call.args + [k.value for k in call.keywords if k.arg in ("all", "under")]
-            if any(getattr(mode, "value", None) != "ignore" for mode in modes):
-                raise Declined(source.path, call.lineno, "it has NumPy report underflows")
-
-
-def _parameters(node: ast.FunctionDef) -> tuple[str, ...]:
+def _parameters(node: ast.FunctionDef | ast.AsyncFunctionDef) -> tuple[str, ...]:
     return tuple(each.arg for each in (*node.args.posonlyargs, *node.args.args))
 
 
-def _functions(source: SourceFile, region: Region) -> Iterator[_Function]:
-    """Those that a running function can be told from the others by."""
-    plain = [(name, node) for name, node in source.functions if isinstance(node, ast.FunctionDef)]
-    counts = Counter((name, len(_parameters(node))) for name, node in plain)
-    for name, node in plain:
-        is_inside = (
-            source.path == region.file and region.first_line < node.lineno <= region.last_line
-        )
-        if counts[name, len(_parameters(node))] == 1 and not is_inside:
+def _functions(source: SourceFile, region: Region) -> Iterator[tuple[HostScope, ast.FunctionDef]]:
+    """But for those in the region, which are translated with it."""
+    for name, node in source.functions:
+        is_within = region.first_line < node.lineno <= region.last_line
+        if isinstance(node, ast.FunctionDef) and not (is_within and source.path == region.file):
             whole = Region(source.path, name, node.lineno, last_line(node))
-            yield _Function(
-                HostScope(source, replace(whole, inputs=liveness.parameters(node))), node
-            )
+            yield HostScope(source, replace(whole, inputs=liveness.parameters(node))), node
 
 
 def _only_draws(node: ast.FunctionDef) -> bool:

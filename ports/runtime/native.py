@@ -38,6 +38,8 @@ class Helper(NamedTuple):
     parameters: tuple[str, ...]
     free: tuple[str, ...]
     is_region: bool
+    line: int
+    lines: list[int]  # of all that have its name, as a notebook's may
 
 
 class InnerCode(NamedTuple):
@@ -64,6 +66,12 @@ def throw(error: Any, *cause: Any) -> None:
     raise error
 
 
+def _interned(value: Any) -> Any:
+    if type(value) is tuple:
+        return tuple(map(_interned, value))
+    return sys.intern(value) if type(value) is str else value
+
+
 @functools.cache
 def _has_no_hooks(cls: type, hooks: str) -> bool:
     own = [vars(base) for base in cls.__mro__[:-1]]
@@ -87,6 +95,8 @@ class Compiled:
         self._file, self._line, self._builtins = file, line, builtins
         self._helpers, self._numbers = helpers, dict[int, int]()  # by the `id` of our own code
         self._codes: dict[CodeType, CodeType] = {}
+        self._met: dict[int, tuple[CodeType, dict[str, Any]]] = {}  # with its globals, by number
+        self._stand_ins: dict[int, FunctionType] = {}
         self._switch: Any = None
         self._diverted: list[Any] = []
         self._thresholds = gc.get_threshold()
@@ -96,11 +106,15 @@ class Compiled:
             tuple(names),
             tuple(sys.intern(f"__{name}__") for name in _OPERATOR_NAMES.split()),
             self._number_of,
+            self._stand_in,
+            self._stand_ins,
             lambda: None,
             functools.cache(lambda cls: _has_no_hooks(cls, _COPY_HOOKS)),
             functools.cache(lambda cls: _has_no_hooks(cls, _SEQUENCE_HOOKS)),
             collections.defaultdict,
             collections.Counter,
+            collections.deque,
+            type(Helper.number),
             random.Random,
         )
         sample, key = _Sample(), (3, "a", -1)
@@ -115,7 +129,7 @@ class Compiled:
             text, {each.__name__: each for each in (InnerCode, Unassigned, defined, throw)}
         )
         if not isinstance(value, InnerCode):
-            return value
+            return _interned(value)
         code = compile(ast.parse(value.text), "<port>", "exec", dont_inherit=True)
         for _ in range(2):
             code = next(each for each in code.co_consts if isinstance(each, CodeType))
@@ -123,7 +137,19 @@ class Compiled:
         self._numbers[id(code)] = value.number
         return code
 
+    def _stand_in(self, where: int) -> FunctionType:
+        own, namespace = self._met[(where >> 20) - 1]
+        names: Any = {f"co_{n}": getattr(own, f"co_{n}") for n in ("filename", "name", "qualname")}
+        line = own.co_firstlineno + where % (1 << 20)
+        code = (lambda resume, call: resume(call)).__code__.replace(co_firstlineno=line, **names)
+        return self._stand_ins.setdefault(where, FunctionType(code, namespace))
+
     def _number_of(self, function: FunctionType) -> int:
+        number = self._recognised(function)
+        self._met[number] = function.__code__, function.__globals__
+        return number
+
+    def _recognised(self, function: FunctionType) -> int:
         code, outer = function.__code__, function.__globals__
         if id(code) in self._numbers:
             return self._numbers[id(code)]
@@ -131,11 +157,12 @@ class Compiled:
         has_own_port = any(name.startswith("fast_ports") for name in code.co_names)
         for helper in self._helpers:
             if helper[2:5] == traits and self._is_in(helper.file, outer):
-                is_fit = (
-                    outer.keys().isdisjoint(self._builtins[helper.file])
-                    and helper.is_region >= has_own_port
-                )
+                is_fit = outer.keys().isdisjoint(self._builtins[helper.file])
+                is_fit &= helper.is_region >= has_own_port
+                # A patch moves the lines a little. The switch then goes by the text.
+                nearest = min(helper.lines, key=lambda line: abs(line - code.co_firstlineno))
                 part = f"function_{helper.number}"
+                is_fit &= helper.line == nearest
                 if is_fit and self._switch.allows(part, {"helper": function}, {}):
                     return helper.number
         return -1
@@ -155,10 +182,8 @@ class Compiled:
         for helper in self._helpers:
             *classes, name = helper.name.split(".")
             with contextlib.suppress(KeyError, TypeError):
-                found = functools.reduce(lambda at, c: vars(at[c]), classes, homes[helper.file])[
-                    name
-                ]
-                if isinstance(found, property):
+                home = functools.reduce(lambda at, c: vars(at[c]), classes, homes[helper.file])
+                if isinstance(found := home[name], property):
                     yield from (found.fget, found.fset)
                 yield from (found, getattr(found, "__wrapped__", None))
 
@@ -186,10 +211,8 @@ class Compiled:
         try:
             return self._module.call(region, *values)
         finally:
-            self._entries, self._was_brief = (
-                self._entries - 1,
-                time.perf_counter() - began < _BRIEF_ENTRY_S,
-            )
+            self._entries -= 1
+            self._was_brief = time.perf_counter() - began < _BRIEF_ENTRY_S
             if not self._entries:
                 self._module.divert(self._diverted, False)
                 if gc.get_threshold()[0] == _RARER_THRESHOLD:

@@ -15,7 +15,7 @@ from types import ModuleType
 
 from ports.runtime.pasted import pasted
 
-_C_HEADERS = pasted("native_c/values.h", "native_c/common_cases.h")
+_C_HEADERS = pasted("native_c/values.h", "native_c/common_cases.h", "native_c/guesses.h")
 _C_SUPPORT = pasted(
     "native_c/values.c", "native_c/containers.c", "native_c/attributes.c", "native_c/calls.c",
     "native_c/builtins.c", "native_c/random.c", "native_c/arrays.c", "native_c/array_random.c",

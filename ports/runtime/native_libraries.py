@@ -4,6 +4,8 @@ import contextlib
 import copy
 import ctypes
 import functools
+import heapq
+import logging
 import math
 import random
 import sys
@@ -14,6 +16,10 @@ _MATH_FORMS = "floor ceil sqrt exp log sin cos tanh fabs atan2 pow"
 _UFUNC_FORMS = (
     "sqrt exp log log2 log10 sin cos tan tanh arctan arctan2 arccos hypot absolute fabs floor ceil "
     "sign square maximum minimum add subtract multiply divide"
+)
+_REDUCTIONS = (
+    "max min sum amax amin argmax argmin mean any all count_nonzero var std prod cumsum "
+    "flatnonzero where"
 )
 UNLIKE_INSTALLED: list[Any] = []  # the functions that are left to their libraries for that
 _MOST_TEXTS = 100_000
@@ -45,8 +51,10 @@ def _quicken(
 
 
 def quicken_python(module: Any) -> None:
-    for function in (len, abs, complex, int, float, round, sum, isinstance, copy.deepcopy):
+    others = copy.deepcopy, heapq.heappush, heapq.heappop, logging.Logger.debug
+    for function in (len, abs, complex, int, float, round, sum, isinstance, *others):
         _quicken(module, function, function.__name__)
+    _quicken(module, pow, "power")
     for extreme in (min, max):
         _quicken(module, extreme, extreme.__name__, (), "- - - - key")
     for name in _MATH_FORMS.split():
@@ -68,9 +76,8 @@ def quicken_python(module: Any) -> None:
         "choices": ("- - weights - k", [(items,), (items, items)]),
     }
     for name, (parameters, trials) in draws.items():
-        _quicken(
-            module, getattr(random.Random, name), name, trials, parameters, lambda: random.Random(5)
-        )
+        method = getattr(random.Random, name)
+        _quicken(module, method, name, trials, parameters, lambda: random.Random(5))
 
 
 def quicken_numpy(module: Any) -> None:
@@ -90,34 +97,12 @@ def quicken_numpy(module: Any) -> None:
     for name in _UFUNC_FORMS.split():
         ufunc = getattr(np, name)
         _quicken(module, ufunc, "ufunc", [(x, 0.6)[: ufunc.nin] for x in (*short, short, long)])
-    forms = {
-        "max": "array_max",
-        "min": "array_min",
-        "sum": "array_sum",
-        "amax": "array_max",
-        "amin": "array_min",
-    }
-    for name in (
-        *forms,
-        "argmax",
-        "argmin",
-        "mean",
-        "any",
-        "all",
-        "count_nonzero",
-        "var",
-        "std",
-        "prod",
-        "cumsum",
-        "flatnonzero",
-        "where",
-    ):
+    for name in _REDUCTIONS.split():
+        form = f"array_{name[-3:]}" if name.removeprefix("a") in ("max", "min", "sum") else name
         for owner in (np, np.ndarray)[: 1 + hasattr(np.ndarray, name)]:
-            _quicken(
-                module, getattr(owner, name), forms.get(name, name), [(short,), (long,), (long**9,)]
-            )
-    for function in (np.array, np.ndarray.copy):
-        _quicken(module, function, "array", [(short,)])
+            _quicken(module, getattr(owner, name), form, [(short,), (long,), (long**9,)])
+    _quicken(module, np.array, "array", [(short,), ([1, 2], float)], "- dtype")
+    _quicken(module, np.ndarray.copy, "copy", [(short,)])
     for function in (np.dot, np.ndarray.dot):
         _quicken(module, function, "dot", [(short, short), (long, long)])
     _quicken(module, np.zeros_like, "zeros_like", [(short,)])
@@ -151,13 +136,8 @@ def _array_text() -> Callable[[Any], str] | None:
 
 
 def _quicken_generators(module: Any, np: Any, generators: Any) -> None:
-    choices = [
-        (5,),
-        ([0.5, 2],),
-        (["a", "bc"],),
-        (range(2, 9), 3),
-        (3, None, True, [0.2, 0.5, 0.3]),
-    ]
+    weighed = 3, None, True, [0.2, 0.5, 0.3]
+    choices = [(5,), ([0.5, 2],), (["a", "bc"],), (range(2, 9), 3), weighed]
     integers: tuple[str, str, _Trials] = "integers", "- low high size", [(7,), (1, 2), (-3, 900, 4)]
     shared: dict[str, tuple[str, str, _Trials]] = {
         "random": ("random", "- size", [(), (3,)]),

@@ -7,25 +7,34 @@ from ports.port import Declined
 from tests.support.porting import facts_for, load_module
 
 
-def port_of(folder, body):
-    source = f"import collections\nimport numpy as np\ndef work(n):\n    {body}\n"
-    return generate(*facts_for(load_module(folder / "app.py", source).work, (3,)))
+def port_of(folder, body, after=""):
+    source = f"import enum\ndef work(a, b):\n    {body}\n{after}"
+    return generate(*facts_for(load_module(folder / "app.py", source).work, (3, 4)))
 
 
 @pytest.mark.parametrize(
-    ("body", "why"),
+    ("body", "after"),
     [
-        ("np.seterr(all='raise'); return np.exp(-800.0 * n)", "underflows"),
-        ("with np.errstate(under='warn'): return np.exp(-800.0 * n)", "underflows"),
-        ("items = iter([1]); return sum(next(items) for _ in range(n))", "generator"),
-        ("return collections.namedtuple('Point', 'x y')(n, n)", "frame"),
+        ("return a is b", ""),
+        ("return 0 < a.real is not b", ""),
+        ("return id(a + b)", ""),
+        ("return a, a", "def later(x, y): return x is y"),
     ],
 )
-def test_it_is_declined(tmp_path, body, why):
-    with pytest.raises(Declined, match=why):
-        port_of(tmp_path, body)
+def test_asking_which_object_a_number_is_is_declined(tmp_path, body, after):
+    with pytest.raises(Declined, match="which object a number is"):
+        port_of(tmp_path, body, after)
 
 
-def test_other_settings_for_errors_are_no_obstacle(tmp_path):
-    body = "with np.errstate(all='ignore', over='raise'): return np.exp(n)"
+@pytest.mark.parametrize(
+    "body",
+    [
+        "return a is None or b is True",
+        "return a is not b and a.energy",
+        "return type(a) is b, a is int",
+        "return a is enum.STRICT",
+        "return id(a), a[0]",
+    ],
+)
+def test_asking_it_of_anything_else_is_not(tmp_path, body):
     assert port_of(tmp_path, body).library == "cpu-objects"

@@ -284,7 +284,8 @@ def test_all_of_it_is_compiled(ported):
         ported("herd", ())
     finally:
         sys.setprofile(None)
-    own = {code.co_name for code in entered if code.co_filename == __file__}
+    stand_ins = {each.__code__ for each in ported.module.COMPILED._stand_ins.values()}
+    own = {code.co_name for code in {*entered} - stand_ins if code.co_filename == __file__}
     assert own == {"test_all_of_it_is_compiled"}
 
 

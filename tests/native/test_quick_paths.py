@@ -1,6 +1,7 @@
 """Each quick path beside Python and NumPy, on every mix of awkward operands."""
 
 import copy
+import heapq
 import itertools
 import math
 import random
@@ -43,10 +44,16 @@ def operations():
             lambda a, b: a != b, lambda a, b: a >= b, lambda a, b: 1 if a <= b else 0,
             lambda a, b: 1 if a > b else 0, lambda a, b: 1 if a == b else 0, added, scaled,
             lambda a, b: (a * b - a) / (b + b),
-            lambda a, b: a in b, lambda a, b: a[b],
+            lambda a, b: a in b, lambda a, b: a[b], lambda a, b: min(a, b), lambda a, b: a or b,
+            lambda a, b: a.get(b, 5),
         ],
         "growing": [lambda a, b: a**b, lambda a, b: a << b],
-        "one": [lambda a: -a, lambda a: not a, lambda a: [*a], lambda a: [(x,) for x in a], pair],
+        "one": [
+            lambda a: -a, lambda a: not a, lambda a: [*a], lambda a: [(x,) for x in a], pair,
+            lambda a: abs(a), lambda a: len(a), lambda a: len(a[0]), lambda a: a == "ab",
+            lambda a: a in [0, 2], lambda a: a["ab"], lambda a: a > 7, lambda a: math.sqrt(a),
+            lambda a: float("-inf") < a < float("inf"),
+        ],
         "get": [lambda a, b, c: a[b, c], lambda a, b, c: a[b][c], lambda a, b, c: (b, c) in a],
         "put": [put], "put two": [put_at, put_nested],
         "fold": [
@@ -80,6 +87,7 @@ OTHERS = [
     Fraction(1, 2), {1: 2, "ab": 3, (1, 2): 4, -1: 5, 0.5: 6, None: 7}, {1: {2: 3}}, {"ab": 1},
     {7, (1, 2), "ab", -2}, defaultdict(int, {1: 5}), Counter("ab"), OrderedDict({1: 2}),
     slice(1, None), slice(None, None, -1), [0.1, 0.2, 0.3, 1e16, 1, -1e16],
+    (1, np.int64(3)), (1, 2, 0), (math.nan, 1), "aé€", {(1, 1): 2, (1, 2): 3, (1, 2, 0): 4},
     [1, 0.1, np.float64(0.2), 0.3], [2**62, 2**62, 0.1, 0.2], Plain(),
 ]  # fmt: skip
 SMALL = [0, 1, -1, 2, 300, True, 0.5, np.int64(1), np.uint8(1), "ab", None, slice(None), (1, 2)]
@@ -166,10 +174,36 @@ def test_library_functions(ported, most):
     for function, cases in [
         *trials,
         (round, rounded),
+        (pow, CASES["growing"][:most]),
         (isinstance, [*itertools.product(VALUES, [Plain, list, float])]),
+        (np.array, [*itertools.product(VALUES, [float, np.float64, int, None])]),
         (np.clip, triples),
     ]:
         assert not differences(function, quick(ported, function), cases), function
+
+
+@pytest.mark.parametrize("items", [[1, 2.0, 2, 5], [(1, "a"), (1.0, "b"), (0, 0), (1, 2)], NUMBERS])
+def test_a_heap_keeps_its_order_among_equals(ported, items):
+    ported()
+    heap, rng = [], random.Random(0)
+    for _ in range(150):
+        case = (heap, rng.choice(items)) if rng.random() < 0.6 else (heap,)
+        function = heapq.heappush if case[1:] else heapq.heappop
+        assert not differences(function, quick(ported, function), [case])
+        attempt(function, *case)
+
+
+def test_an_underflow_is_left_to_numpy(ported):
+    tiny = [np.float64(1e-200), np.array([1e-200, 1.0, 0.0]), 1e200, 2.0, np.float64(5e-324)]
+    pairs, singles = [*itertools.product(tiny, tiny)], [(x,) for x in (*tiny, -800.0, [5e-324, 0])]
+    with np.errstate(under="raise"):
+        for family in ("two", "growing"):
+            for own, compiled in zip(operations()[family], ported()[family], strict=True):
+                assert not differences(own, compiled, pairs)
+        for function in (np.exp, np.square, np.mean, np.std, np.prod, np.linalg.norm):
+            assert not differences(function, quick(ported, function), singles), function
+        for function in (np.dot, np.cross):
+            assert not differences(function, quick(ported, function), pairs), function
 
 
 def test_long_sums_and_products_keep_their_order(ported):

@@ -17,8 +17,17 @@ class Thing:
     def grown(self, more=1):
         self.size = self.size + more
         return self
+    def spare(self, x): return self.size - len(self.parts) * x
+    @property
+    def first(self): return self.parts[0]
     def __enter__(self): return self.size
     def __exit__(self, kind, error, trace): return self.parts.append(kind) or kind is KeyError
+
+def middle(x, y):
+    half = (x + y) / 2
+    if half > 100 or not x:
+        return y
+    return half
 
 def noted(log, value):
     log.append(value)
@@ -39,6 +48,8 @@ GRAMMAR = {
         "(<e> and <e>)", "(<t>)", "min(<e>, <e>)", "abs(<e>)", "noted(log, <e>)", "len(row)",
         "sum(x * <e> for x in row if <t>)", "max([<e> for x in table.values()])", "row.pop()",
         "(lambda x=<e>: x + b)()", "thing.grown(more=<e>).size", "table.get(<i>, <e>)", "late",
+        "middle(<e>, <e>)", "thing.spare(<e>)", "thing.first", "(-<e>)", "max(<e>, <e>)",
+        "int(<e>)", "(<e> % <e>)", "len(grid[<i>])",
         "np.max(grid[<i>])", "len(f'{<e>}')", "{<i>: <e>, 1: row}[<i>] == 0", "[<e>, *row][<i>]",
     ],
     "t": [

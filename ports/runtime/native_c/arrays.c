@@ -14,6 +14,7 @@ typedef struct {
     PyObject *base;
     Dtype *dtype;
     int flags;
+    void *weak_references, *buffer_details;
 } Array;
 typedef void (*Inner)(char **args, const long *count, const long *steps, void *data);
 typedef struct {
@@ -24,7 +25,8 @@ typedef struct {
     int count, unused;
     const char *name, *types;
 } Ufunc;
-enum { CONTIGUOUS = 1, ALIGNED = 0x100, WRITEABLE = 0x400, MOST_AXES = 8, MOST_ELEMENTS = 4096 };
+enum { CONTIGUOUS = 1, ALIGNED = 0x100, WRITEABLE = 0x400, NEW_VECTOR = 0x507 };
+enum { MOST_AXES = 8, MOST_ELEMENTS = 4096 };
 static const char type_numbers[] = {12, 7, 0};
 static void **numpy_api, *dot_routine;
 static PyObject *array_text, *word_type, *is_one_element;
@@ -43,7 +45,7 @@ static V read_element(int kind, char *at) {
     case F8: return Value(NP_FLOAT, *(long *)at);
     case I8: return Value(NP_INT, *(long *)at);
     case B1: return Value(NP_BOOL, *at != 0);
-    case REFERENCES: return load(*(PyObject **)at ?: Py_None);
+    case REFERENCES: return peek(*(PyObject **)at ?: Py_None);
     }
     long i = kind == I1   ? *(int8_t *)at
              : kind == U1 ? *(uint8_t *)at
@@ -52,7 +54,7 @@ static V read_element(int kind, char *at) {
     return Value(NP_INT | kind << 8, i);
 }
 static int write_element(int kind, char *at, V v) {
-    if (kind == REFERENCES && !is_a(v, array_type)) store((PyObject **)at, v);
+    if (kind == REFERENCES && !is_a(v, array_type)) store_in((PyObject **)at, v);
     else if (kind == F8 && is_number(v)) *(double *)at = as_double(v);
     else if (kind == B1 && is_number(v)) *at = truth(v, 0);
     else if (kind == I8 && is_number(v) && !(v.tag & FLOAT)) *(long *)at = v.bits;
@@ -66,7 +68,26 @@ static V new_array(Dtype *dtype, int rank, long *shape, long *steps, char *data,
         numpy_api[94];
     return made(make(array_type, Py_NewRef(dtype), rank, shape, steps, data, flags, NULL));
 }
-#define empty_array(kind, rank, shape) new_array(dtypes[kind], rank, shape, NULL, NULL, 0)
+// Short vectors that this code drops are kept for its next ones.
+static Array *spare_vectors[B1 + 1][64][4];
+static int is_kept(PyObject *o) {
+    Array *array = (Array *)o;
+    int kind = array->rank == 1 && array->flags == NEW_VECTOR ? kind_of(array) : -1;
+    if (kind < 0 || kind > B1 || array->dtype != dtypes[kind] || *array->shape >= 64) return 0;
+    if (array->base || array->weak_references || array->buffer_details) return 0;
+    FOR(i, *array->steps == widths[kind] ? 4 : 0)
+        if (!spare_vectors[kind][*array->shape][i])
+            return spare_vectors[kind][*array->shape][i] = array, 1;
+    return 0;
+}
+static V empty_array(int kind, int rank, long *shape) {
+    FOR(i, rank == 1 && *shape < 64 ? 4 : 0) {
+        PyObject *spare = (PyObject *)spare_vectors[kind][*shape][i];
+        spare_vectors[kind][*shape][i] = NULL;
+        if (spare) return spare->ob_refcnt = 1, Object(spare);
+    }
+    return new_array(dtypes[kind], rank, shape, NULL, NULL, 0);
+}
 
 // What integers and slices select.
 typedef struct {
@@ -91,6 +112,10 @@ INLINE int select_part(Array *array, V *key, int count, Part *part) {
         } else {
             if (i < count) {
                 if (!is_a(key[i], &PySlice_Type)) return 0;
+                FOR(j, 3) {  // any other bound may run code
+                    PyObject *bound = ((PyObject **)(object(key[i]) + 1))[j];
+                    if (bound != Py_None && !is_number(peek(bound))) return 0;
+                }
                 if (PySlice_Unpack(object(key[i]), &start, &stop, &step)) return PyErr_Clear(), 0;
                 if ((size = PySlice_AdjustIndices(size, &start, &stop, step)) < 2) return 0;
             }
@@ -100,26 +125,39 @@ INLINE int select_part(Array *array, V *key, int count, Part *part) {
     }
     return 1;
 }
-INLINE char *element_at(Array *array, long i, long j, int count) {
-    if (array->rank != count || (size_t)i >= (size_t)array->shape[0]) return NULL;
-    if (count == 1) return array->data + i * array->steps[0];
-    return (size_t)j < (size_t)array->shape[1]
-               ? array->data + i * array->steps[0] + j * array->steps[1]
-               : NULL;
+INLINE char *element_at(Array *array, V *key, int count) {
+    char *at = array->data;
+    if (array->rank != (count = abs(count))) return NULL;
+    FOR(i, count) {
+        long size = array->shape[i], index = key[i].bits + (key[i].bits < 0 ? size : 0);
+        if (!is_whole(key[i]) || (size_t)index >= (size_t)size) return NULL;
+        at += index * array->steps[i];
+    }
+    return at;
 }
-INLINE V array_element(V a, long i, long j, int count) {
-    char *at = element_at(ARRAY(a), i, j, count);
+INLINE V array_element(V a, V *key, int count) {
+    char *at = element_at(ARRAY(a), key, count);
     int kind = at ? kind_of(ARRAY(a)) : -1;
     return kind < 0     ? Pass
            : kind <= I8 ? Value(NP_FLOAT - kind, *(long *)at)
                         : read_element(kind, at);
+}
+// The row that it lends is no real object, and only good for an item or a length.
+static V array_row(V a, long at, int may_lend) {
+    static Array row;
+    Array *array = ARRAY(a);
+    if (array->rank < 2 || !may_lend) return array_element(a, &Int(at), 1);
+    NEEDS((size_t)(at += at < 0 ? *array->shape : 0) < (size_t)*array->shape);
+    row = (Array){array->ob_base, array->data + at * *array->steps, array->rank - 1,
+                  array->shape + 1, array->steps + 1, NULL, array->dtype, array->flags};
+    return Object(&row);
 }
 static V array_item(V a, V *key, int count) {
     Array *array = ARRAY(a);
     Part part;
     int kind = kind_of(array), (*set_base)(PyObject *, PyObject *) = numpy_api[282];
     NEEDS(kind >= 0 && select_part(array, key, count, &part));
-    if (!part.rank) return read_element(kind, part.data);
+    if (!part.rank) return keep(read_element(kind, part.data));
     NEEDS(array->flags >= 0);  // or a write to it would warn
     V view = new_array(array->dtype, part.rank, part.shape, part.steps, part.data,
                        array->flags & WRITEABLE);
@@ -131,8 +169,7 @@ static int array_store(V a, V *key, int count, V value) {
     Part part;
     int kind = kind_of(array);
     if (kind < 0 || array->flags < 0 || !(array->flags & WRITEABLE)) return UNSURE;
-    int rank = abs(count), is_element = rank <= 2 && is_whole(key[0]) && is_whole(key[rank - 1]);
-    char *at = is_element ? element_at(array, key[0].bits, key[rank - 1].bits, rank) : NULL;
+    char *at = element_at(array, key, count);
     if (at) return write_element(kind, at, value);
     if (!select_part(array, key, count, &part)) return UNSURE;
     if (!part.rank) return write_element(kind, part.data, value);
@@ -192,10 +229,12 @@ static int loop_for(Ufunc *ufunc, int kind, int *result) {
     }
     return -1;
 }
-static int are_finite(double *x, long count) {
-    int all = 1;
-    FOR(i, count) all &= isfinite(x[i]);
-    return all;
+// Or else NumPy may have to warn. An underflow may be an older one, so the note of it is cleared.
+#define has_underflown() (fetestexcept(FE_UNDERFLOW) && !feclearexcept(FE_UNDERFLOW))
+static int are_usual(double *x, long count) {
+    int are_finite = 1, are_normal = 1;
+    FOR(i, count) are_finite &= isfinite(x[i]), are_normal &= fabs(x[i]) >= DBL_MIN;
+    return are_finite && (are_normal || !has_underflown());
 }
 static V apply(Ufunc *ufunc, V *a, int n) {
     Operand in[2], *last = in + n - 1;
@@ -214,18 +253,17 @@ static V apply(Ufunc *ufunc, V *a, int n) {
     long count = Py_MAX(in->count, last->count),
          steps[] = {in->step, last->step, like ? widths[kind] : 0};
     ufunc->loops[at](places + 2 - n, &count, steps + 2 - n, ufunc->data[at]);
-    if (kind == F8 && !are_finite((double *)out, count))
-        return let_go(r), Pass;  // it may have to warn
+    if (kind == F8 && !are_usual((double *)out, count)) return let_go(r), Pass;
     return like ? r : read_element(kind, out);
 }
 QUICK(ufunc) { return apply((Ufunc *)callee, a, n); }
 static Ufunc *comparisons[Py_GE + 1];
 static V array_compare(int op, V a, V b) {
-    return square ? apply(comparisons[op], (V[]){a, b}, 2) : Pass;
+    return apply(comparisons[op], (V[]){a, b}, 2);
 }
 static V array_binary(int how, V a, V b) {
     int op = how >> 4, is_square = op == POW && b.tag == INT && b.bits == 2;
-    NEEDS(square && (op <= DIV || is_square));
+    NEEDS(op <= DIV || is_square);
     V r = is_square ? apply(square, &a, 1) : apply(arithmetic[op], (V[]){a, b}, 2);
     if (r.tag != OBJECT || !(how & IN_PLACE) || !is_a(a, array_type)) return r;
     Operand to, from;
@@ -287,7 +325,7 @@ static V window_total(Array *array) {
     NEEDS(kind >= 0 && kind <= B1 && array->shape[0] * array->shape[1] <= MOST_LISTED);
     FOR(i, array->shape[0])
         FOR(j, array->shape[1]) {
-            V item = read_element(kind, element_at(array, i, j, 2));
+            V item = read_element(kind, array->data + i * array->steps[0] + j * array->steps[1]);
             NEEDS(kind != F8 || (real(item) == (int)real(item) && item.bits != LONG_MIN));
             total += kind == F8 ? (long)real(item) : item.bits;
         }
@@ -340,7 +378,7 @@ static V array_rows(V a, V key) {
     FOR(i, x.count) NEEDS((size_t)ELEMENT(x, i).bits < (size_t)size);
     V r = empty_array(kind, 1, &x.count);
     FOR(i, failed(r) ? 0 : x.count)
-        ((long *)ARRAY(r)->data)[i] = *(long *)element_at(ARRAY(a), ELEMENT(x, i).bits, 0, 1);
+        ((long *)ARRAY(r)->data)[i] = *(long *)element_at(ARRAY(a), (V[]){ELEMENT(x, i)}, 1);
     return r;
 }
 // A small array's text is a common key for a game's state, and takes NumPy tens of microseconds.
@@ -352,7 +390,7 @@ QUICK(mean) {
     VECTOR(n == 1, 0);
     FOR(i, x.kind == I8 ? x.count : 0) NEEDS(labs(ELEMENT(x, i).bits) < 1L << 40);
     V total = total_of(&x);
-    return passed(total) ? Pass : Real(NP_FLOAT, as_double(total) / x.count);
+    return passed(total) ? Pass : lent_binary(DIV, Real(NP_FLOAT, as_double(total)), Int(x.count));
 }
 static V spread(V *a, int n, int wants_root) {
     V mean = quick_mean(NULL, a, n),
@@ -370,7 +408,7 @@ QUICK(prod) {
     if (n == 1 && a[0].tag <= NP_FLOAT) return Value(a[0].tag | NUMPY, a[0].bits);
     VECTOR(n == 1, 0);
     V r = Value(NP_INT, 1);
-    FOR(i, x.count) NEEDS(!passed(r = number_binary(MULT, r, ELEMENT(x, i))));
+    FOR(i, x.count) NEEDS(!passed(r = lent_binary(MULT, r, ELEMENT(x, i))));
     return r;
 }
 QUICK(cumsum) {
@@ -378,7 +416,7 @@ QUICK(cumsum) {
     NEEDS(x.kind != B1);
     V r = empty_array(x.kind, 1, &x.count), total;
     FOR(i, failed(r) ? 0 : x.count) {
-        total = i ? number_binary(ADD, total, ELEMENT(x, i)) : ELEMENT(x, 0);
+        total = i ? lent_binary(ADD, total, ELEMENT(x, i)) : ELEMENT(x, 0);
         if (passed(total)) return let_go(r), Pass;
         ((long *)ARRAY(r)->data)[i] = total.bits;
     }
@@ -394,7 +432,7 @@ QUICK(cross) {
     FOR(i, 3)
         parts[i] = as_double(ELEMENT(x, (i + 1) % 3)) * as_double(ELEMENT(y, (i + 2) % 3))
                    - as_double(ELEMENT(x, (i + 2) % 3)) * as_double(ELEMENT(y, (i + 1) % 3));
-    NEEDS(are_finite(parts, 3));
+    NEEDS(are_usual(parts, 3) && !has_underflown());
     V r = empty_array(F8, 1, &x.count);
     if (!failed(r)) memcpy(ARRAY(r)->data, parts, sizeof parts);
     return r;
@@ -404,14 +442,17 @@ QUICK(isclose) {
     double gap = fabs(as_double(a[0]) - as_double(a[1]));
     return isfinite(gap) ? Value(NP_BOOL, gap <= 1e-8 + 1e-5 * fabs(as_double(a[1]))) : Pass;
 }
+// Its parameters are (values, dtype).
 QUICK(array) {
-    VECTOR(n == 1, 0);
-    V r = x.array ? empty_array(x.kind, x.array->rank, x.array->shape)
-                  : empty_array(x.kind, 1, &x.count);
+    void *type = n == 2 && a[1].tag == OBJECT ? object(a[1]) : NULL;
+    VECTOR(n == 1 || type == &PyFloat_Type || type == scalar_types[F8], 0);
+    int kind = type ? F8 : x.kind;
+    V r = empty_array(kind, x.array ? x.array->rank : 1, x.array ? x.array->shape : &x.count);
     FOR(i, failed(r) ? 0 : x.count)
-        write_element(x.kind, ARRAY(r)->data + i * widths[x.kind], ELEMENT(x, i));
+        write_element(kind, ARRAY(r)->data + i * widths[kind], ELEMENT(x, i));
     return r;
 }
+QUICK(copy) { return n == 1 ? quick_array(callee, a, n) : Pass; }
 static V filled(V *a, int n, double value) {
     NEEDS(n == 1 && a[0].tag == INT && a[0].bits > 0 && a[0].bits <= MOST_ELEMENTS);
     V r = empty_array(F8, 1, &a[0].bits);
@@ -420,7 +461,7 @@ static V filled(V *a, int n, double value) {
 }
 QUICK(zeros) { return filled(a, n, 0); }
 QUICK(zeros_like) {
-    V r = quick_array(callee, a, n);
+    V r = quick_copy(callee, a, n);
     if (r.tag == OBJECT) memset(ARRAY(r)->data, 0, ARRAY(r)->shape[0] * ARRAY(r)->steps[0]);
     return r;
 }
@@ -432,7 +473,7 @@ static V dot_of(Operand *x, Operand *y) {
           && y->step == 8);
     double r;
     dot(x->data, 8, y->data, 8, &r, x->count, NULL);
-    return isfinite(r) ? Real(NP_FLOAT, r) : Pass;
+    return isfinite(r) && !has_underflown() ? Real(NP_FLOAT, r) : Pass;
 }
 QUICK(dot) {
     Operand y;

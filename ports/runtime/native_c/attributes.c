@@ -12,7 +12,7 @@ INLINE void note_new_field(PyObject **fields, int at) {
 
 static void set_name(Name *name, PyObject *text) {
     PyUnicode_InternInPlace(&text);
-    name->text = text, name->of_class.version = -1;
+    name->text = text, name->of_class.version = name->layout = -1;
     FOR(i, 8) name->ways[i].version = name->ways[i].field_version = -1;
 }
 static Way *learn(PyTypeObject *type, Name *name) {
@@ -35,11 +35,14 @@ static Way *learn(PyTypeObject *type, Name *name) {
         if (member->type == T_OBJECT_EX && !member->flags
             && PyType_IsSubtype(type, PyDescr_TYPE(found)))
             way->kind = SLOT, way->index = member->offset;
-    } else if (is_data || !is_plain) return way;
+    } else if (is_data && Py_TYPE(found) == part_type && PyType_IsSubtype(type, &PyTuple_Type))
+        way->kind = PART, way->index = *(long *)(found + 1);
+    else if (is_data || !is_plain) return way;
     else if (type->tp_flags & Py_TPFLAGS_MANAGED_DICT) {
-        long at = SHARED(type) ? find_entry(SHARED(type), &Object(name->text), ONE) : UNSURE;
-        if (at >= 0) way->kind = FIELD, way->index = at;
-        if (at == -1) way->kind = UNLISTED, way->index = SHARED(type)->used;
+        Keys *keys = SHARED(type);
+        TextEntry *entry = keys ? find_entry(keys, &Object(name->text), ONE) : DOUBT;
+        if (!entry) way->kind = UNLISTED, way->index = keys->used;
+        else if (entry != DOUBT) way->kind = FIELD, way->index = entry - ENTRY(keys, 0);
     } else if (!type->tp_dictoffset && found) way->kind = OF_CLASS;
     if (way->kind == FIELD) way->field_version = way->version;
     way->is_method = found && is_method(found) && (way->kind == OF_CLASS || way->kind == UNLISTED);
@@ -47,7 +50,7 @@ static Way *learn(PyTypeObject *type, Name *name) {
 }
 INLINE Way *way_of(PyObject *o, Name *name) {
     PyTypeObject *type = Py_TYPE(o);
-    Way *way = &name->ways[type->tp_version_tag & 7];
+    Way *way = WAY(o, name);
     int is_old = way->version != type->tp_version_tag
                  || (way->kind == UNLISTED && way->index != SHARED(type)->used);
     return RARE(is_old) ? learn(type, name) : way;
@@ -61,51 +64,48 @@ static V class_attribute(PyTypeObject *type, Name *name) {
     if (!found || !is_usual || way_of((PyObject *)type, name)->found) return Pass;
     if (Py_TYPE(found) == &PyStaticMethod_Type) found = ((PyObject **)(found + 1))[0];
     else if (Py_TYPE(found)->tp_descr_get && !PyFunction_Check(found)) return Pass;
-    if (found && meta == &PyType_Type && type->tp_version_tag)
-        name->of_class = (Way){.version = type->tp_version_tag, .found = found};
-    return found ? load(found) : Pass;
+    if (found && type->tp_version_tag)
+        name->of_class = (Way){type->tp_version_tag, meta->tp_version_tag, found};
+    return found ? peek(found) : Pass;
 }
 
 // A METHOD still needs the object as its first argument.
-static V look_up(V a, Name *name, int is_called) {
-    if (a.tag != OBJECT) return take(BY_PYTHON(PyObject_GetAttr(o[0], name->text), a));
-    PyObject *o = object(a), *dict, **fields, **slot = NULL;
-    if (Py_TYPE(o) == &PyType_Type && ((PyTypeObject *)o)->tp_version_tag == name->of_class.version)
-        return load(name->of_class.found);
+V lent_attribute(PyObject *o, Name *name, int is_called) {
+    PyObject *dict, **fields, **slot = NULL;
+    if (PyType_Check(o)) {
+        int is_known = ((PyTypeObject *)o)->tp_version_tag == name->of_class.version
+                       && Py_TYPE(o)->tp_version_tag == name->of_class.field_version;
+        return is_known ? peek(name->of_class.found) : class_attribute((PyTypeObject *)o, name);
+    }
     Way *way = way_of(o, name);
     switch (way->kind) {
     case FIELD:
     case UNLISTED:
         if ((fields = fields_of(o, &dict))) slot = way->kind == FIELD ? fields + way->index : NULL;
-        else if (dict) slot = named(dict, name->text, &name->module_hint);
-        if (slot == DOUBT) break;
-        if (slot && *slot) return load(*slot);
-        if (!way->found) break;
+        else if (dict) slot = named(dict, name);
+        if (slot == DOUBT || (slot && *slot) || !way->found) break;
         // fall through
     case OF_CLASS:
-        if (!is_method(way->found)) return load(way->found);
-        if (is_called) return Value(METHOD, (long)Py_NewRef(way->found));
-        break;
-    case SLOT:
-        if (*(slot = (PyObject **)((char *)o + way->index))) return load(*slot);
-        break;
-    case OF_MODULE:
-        slot = named(*(PyObject **)(o + 1), name->text, &name->module_hint);
-        if (slot > DOUBT) return load(*slot);
-        break;
-    case PROPERTY:
-        return apply_to(load(((PyObject **)(way->found + 1))[0]), &(V){a.tag, a.bits}, 1, OWN_A);
-    default:
-        if (PyType_Check(o) && !passed(a = class_attribute((PyTypeObject *)o, name))) return a;
+        if (!is_method(way->found)) return peek(way->found);
+        return is_called ? Value(METHOD, (long)way->found) : Pass;
+    case SLOT: slot = (PyObject **)((char *)o + way->index); break;
+    case PART: NEEDS(way->index < Py_SIZE(o)); return peek(PyTuple_GET_ITEM(o, way->index));
+    case OF_MODULE: slot = named(*(PyObject **)(o + 1), name);
     }
-    return take(PyObject_GetAttr(o, name->text));
+    return slot > DOUBT && *slot ? peek(*slot) : Pass;
 }
-V other_method(V a, Name *name) {
-    PyObject **slot = is_a(a, &PyModule_Type)
-                          ? hinted(*(PyObject **)(object(a) + 1), name->text, name->module_hint)
-                          : NULL;
-    return slot ? load(*slot) : look_up(a, name, 1);
+V lent_getter(PyObject *o, Name *name) {
+    Way *way = way_of(o, name);
+    return way->kind == PROPERTY ? Object(((PyObject **)(way->found + 1))[0]) : Pass;
 }
+static V look_up(V a, Name *name, int is_called) {
+    if (a.tag != OBJECT) return take(BY_PYTHON(PyObject_GetAttr(o[0], name->text), a));
+    V r = lent_getter(object(a), name);
+    if (!passed(r)) return call(&name->getter, keep(r), (V[]){Unset, a}, 2, NULL, OWN_A);
+    r = keep(lent_attribute(object(a), name, is_called));
+    return passed(r) ? take(PyObject_GetAttr(object(a), name->text)) : r;
+}
+V other_method(V a, Name *name) { return look_up(a, name, 1); }
 // `super(class, self).name`, for a call.
 V super_method(V class, V self, Name *name) {
     PyObject *order = self.tag == OBJECT ? Py_TYPE(object(self))->tp_mro : no_items;
@@ -118,25 +118,34 @@ V super_method(V class, V self, Name *name) {
         is_past |= class.tag == OBJECT && (PyObject *)base == object(class);
     }
     V proxy = apply_to(Object(&PySuper_Type), (V[]){class, self}, 2, 0);
-    return failed(proxy) ? Failed : other_attribute(proxy, name, OWN_A);
+    return failed(proxy) ? Failed : get_attribute(proxy, name, OWN_A);
 }
-V other_attribute(V a, Name *name, int own) {
+V get_attribute(V a, Name *name, int own) {
     V r = look_up(a, name, 0);
     if (own) let_go(a);
     return r;
 }
-int set_other_attribute(V a, Name *name, V b, int own) {
+int stored_attribute(PyObject *o, Name *name, V value) {
     PyObject *dict = NULL, **fields, **slot = NULL;
-    Way *way = a.tag == OBJECT ? way_of(object(a), name) : NULL;
-    int kind = way && way->is_settable ? way->kind : OTHER, r = 0;
-    if (kind == FIELD && (fields = fields_of(object(a), &dict))) {
+    Way *way = way_of(o, name);
+    int kind = way->is_settable ? way->kind : OTHER;
+    if (kind == FIELD && (fields = fields_of(o, &dict))) {
         slot = fields + way->index;
         if (!*slot && !dict) note_new_field(fields, way->index);
-    } else if (kind == SLOT) slot = (PyObject **)((char *)object(a) + way->index);
-    else if ((kind == FIELD || kind == UNLISTED) && !fields_of(object(a), &dict) && dict)
-        slot = named(dict, name->text, &name->module_hint);
-    if (slot > DOUBT && (!dict || (*slot && may_hold(dict, b)))) store(slot, b);
-    else r = BY_PYTHON(PyObject_SetAttr(o[0], name->text, o[1]), a, b);
+    } else if (kind == SLOT) slot = (PyObject **)((char *)o + way->index);
+    else if ((kind == FIELD || kind == UNLISTED) && !fields_of(o, &dict) && dict)
+        slot = named(dict, name);
+    else if (PyType_CheckExact(o) && !way->found && PyObject_IS_GC(o)) {
+        // A count that a class keeps. With a new box, all that is known of the class would be void.
+        slot = named(((PyTypeObject *)o)->tp_dict, name);
+        return slot > DOUBT && refilled(*slot, value) ? 0 : UNSURE;
+    }
+    if (slot <= DOUBT || (dict && !(*slot && may_hold(dict, value)))) return UNSURE;
+    return store_in(slot, value), 0;
+}
+int set_attribute(V a, Name *name, V b, int own) {
+    int r = a.tag == OBJECT ? stored_attribute(object(a), name, b) : UNSURE;
+    if (r == UNSURE) r = BY_PYTHON(PyObject_SetAttr(o[0], name->text, o[1]), a, b);
     DROP_AB(own)
     return r;
 }
@@ -146,6 +155,7 @@ int delete_attribute(V a, Name *name, int own) {
     return r;
 }
 
+#define BUILTINS (((PyFunctionObject *)function)->func_builtins)
 V undefined(Name *name) {
     PyErr_Format(PyExc_NameError, "name '%U' is not defined", name->text);
     return Failed;
@@ -154,17 +164,22 @@ V peek_global(PyObject *function, Name *name) {
     PyObject *found = PyDict_GetItem(GLOBALS, name->text);
     return found ? load(found) : Unset;
 }
-V other_global(PyObject *function, Name *name) {
-    PyObject **slot = named(GLOBALS, name->text, &name->hint);
-    if (slot > DOUBT) return load(*slot);
-    PyObject *found = slot ? PyDict_GetItem(GLOBALS, name->text) : NULL;
-    if (!found) found = PyDict_GetItem(((PyFunctionObject *)function)->func_builtins, name->text);
+V lent_global(PyObject *function, Name *name) {
+    PyObject **slot = named(GLOBALS, name);
+    if (!slot && PyDict_CheckExact(BUILTINS)) slot = named(BUILTINS, name);
+    return slot > DOUBT ? peek(*slot) : Pass;
+}
+V get_global(PyObject *function, Name *name) {
+    V r = lent_global(function, name);
+    if (!passed(r)) return keep(r);
+    PyObject *found = PyDict_GetItem(GLOBALS, name->text);
+    if (!found) found = PyDict_GetItem(BUILTINS, name->text);
     return found ? load(found) : undefined(name);
 }
 int set_global(PyObject *function, Name *name, V a, int own) {
-    PyObject **slot = named(GLOBALS, name->text, &name->hint);
+    PyObject **slot = named(GLOBALS, name);
     int r = 0;
-    if (slot > DOUBT && may_hold(GLOBALS, a)) store(slot, a);
+    if (slot > DOUBT && may_hold(GLOBALS, a)) store_in(slot, a);
     else r = BY_PYTHON(PyDict_SetItem(GLOBALS, name->text, o[0]), a);
     if (own) let_go(a);
     return r;
@@ -187,7 +202,7 @@ V make_cell(V value) {
 }
 void write_cell(V cell, V value) {
     if (value.tag == UNSET) PyCell_Set(object(cell), NULL);
-    else store(&((PyCellObject *)object(cell))->ob_ref, value), let_go(value);
+    else store_in(&((PyCellObject *)object(cell))->ob_ref, value), let_go(value);
 }
 V read_cell(V cell, Name *name) {
     PyObject *value = PyCell_GET(object(cell));

@@ -16,8 +16,8 @@ static int form_count;
 #define nothing_or_failed(status) ((status) ? Failed : keep(None))
 
 QUICK(len) {
-    NEEDS(n == 1);
-    return length(a[0], 0);
+    long size = n == 1 && a[0].tag == OBJECT ? lent_length(object(a[0])) : UNSURE;
+    return size == UNSURE ? Pass : Int(size);
 }
 QUICK(complex) {
     NEEDS(n == 2 && a[0].tag <= FLOAT && a[1].tag <= FLOAT);
@@ -49,14 +49,9 @@ QUICK(round) {
     NEEDS(fabs(scaled) < 1e12 && fabs(scaled - nearbyint(scaled)) < 0.499);  // clear of a tie
     return Real(a[0].tag, nearbyint(scaled) / scale);
 }
-QUICK(floor) {
-    NEEDS(n == 1 && a[0].tag & FLOAT);
-    return to_int(floor(real(a[0])));
-}
-QUICK(ceil) {
-    NEEDS(n == 1 && a[0].tag & FLOAT);
-    return to_int(ceil(real(a[0])));
-}
+QUICK(power) { return n == 2 ? lent_binary(POW, a[0], a[1]) : Pass; }
+QUICK(floor) { return n == 1 && a[0].tag & FLOAT ? to_int(floor(real(a[0]))) : Pass; }
+QUICK(ceil) { return n == 1 && a[0].tag & FLOAT ? to_int(ceil(real(a[0]))) : Pass; }
 #define MATH(name, count, ...) \
     QUICK(name) { \
         NEEDS(n == count && is_real(a[0]) && is_real(a[count - 1])); \
@@ -170,9 +165,47 @@ QUICK(isinstance) {
                                                                                     : Pass;
 }
 QUICK(get) {
-    NEEDS((n == 2 || n == 3) && is_dict(a[0]));
-    PyObject **slot = dict_slot(object(a[0]), a + 1, ONE);
-    return slot == DOUBT ? Pass : slot ? load(*slot) : keep(n == 3 ? a[2] : None);
+    NEEDS((n == 2 || n == 3) && a[0].tag == OBJECT);
+    V r = lent_entry(object(a[0]), a + 1, ONE);
+    return keep(r.tag != UNSET ? r : n == 3 ? a[2] : None);
+}
+
+// A logger notes the levels that it drops. A class of the program's own may have other rules.
+QUICK(debug) {
+    static Name levels;
+    if (!levels.text) set_name(&levels, PyUnicode_FromString("_cache"));
+    NEEDS(n > 1 && a[0].tag == OBJECT && !strcmp(Py_TYPE(object(a[0]))->tp_name, "Logger"));
+    V known = lent_attribute(object(a[0]), &levels, 0);
+    V is_on = known.tag == OBJECT ? lent_item(object(known), Int(10), 0) : Pass;
+    return is_on.tag == BOOL && !is_on.bits ? keep(None) : Pass;
+}
+
+// The way that `heapq` takes is found first, so that nothing has moved if a comparison is unsure.
+#define IS_LESS(a, b) ({ int is_less = lent_test(Py_LT, a, b); NEEDS(is_less != UNSURE); is_less; })
+static V risen(PyObject **items, long at, V item) {
+    while (at && IS_LESS(item, peek(items[(at - 1) / 2]))) at = (at - 1) / 2;
+    return Int(at);
+}
+QUICK(heappush) {
+    NEEDS(n == 2 && is_a(a[0], &PyList_Type));
+    long at = Py_SIZE(object(a[0]));
+    V place = risen(ITEMS(a[0]), at, a[1]);
+    NEEDS(!passed(place));
+    if (list_add(a[0], a[1], 0)) return Failed;
+    PyObject **items = ITEMS(a[0]), *item = items[at];
+    for (; at > place.bits; at = (at - 1) / 2) items[at] = items[(at - 1) / 2];
+    return items[at] = item, keep(None);
+}
+QUICK(heappop) {
+    NEEDS(n == 1 && is_a(a[0], &PyList_Type) && Py_SIZE(object(a[0])));
+    long size = Py_SIZE(object(a[0])) - 1, way[64] = {0}, steps = 0;
+    PyObject **items = ITEMS(a[0]), *least = *items, *last = items[size];
+    for (long at = 1; at < size; at = 2 * way[steps] + 1)
+        way[++steps] = at + (at + 1 < size && !IS_LESS(peek(items[at]), peek(items[at + 1])));
+    while (steps && IS_LESS(peek(last), peek(items[way[steps]]))) steps--;
+    FOR(i, steps) items[way[i]] = items[way[i + 1]];
+    items[way[steps]] = last, Py_SET_SIZE(object(a[0]), size);
+    return take(least);
 }
 
 // What has one reference cannot be met twice, and so needs no place in the memo.
@@ -207,7 +240,7 @@ static PyObject *deep_copy(PyObject *how, PyObject *o, PyObject *memo) {
     PyObject *copy = is_object              ? PyBaseObject_Type.tp_new(Py_TYPE(o), no_items, NULL)
                      : PyList_CheckExact(o) ? PyList_GetSlice(o, 0, Py_SIZE(o))
                                             : PyDict_New();
-    if (!copy || (Py_REFCNT(o) > 1 && set_item(Object(memo), Int((long)o), Object(copy), 0)))
+    if (!copy || (Py_REFCNT(o) > 1 && set_item(Object(memo), Int((long)o), Object(copy))))
         is_wrong = 1;
     else if (is_object) {
         PyObject *from = PyObject_GenericGetDict(o, NULL),

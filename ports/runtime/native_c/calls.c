@@ -2,7 +2,7 @@
 
 // What is called in the place of a function's code, or of a library's function. For the second,
 // `names` are its parameters, and those that a call leaves out are UNSET.
-typedef struct {
+typedef struct Target {
     void *key;
     Function run;
     int arity;
@@ -12,7 +12,7 @@ enum { TARGETS = 4096, MOST_ARGUMENTS = 62, MOST_CHANGES = 16, LIBRARY = -1, UNE
 static Target targets[TARGETS];
 static int target_count;
 int depth;
-static PyObject *identify, *init_text, *operator_texts[MATMULT + 1];
+static PyObject *identify, *frame_for, *frames, *resume, *init_text, *operator_texts[MATMULT + 1];
 extern const Function FUNCTIONS[];
 
 INLINE void *key_of(PyObject *o) {
@@ -42,6 +42,7 @@ static Target *target_of(PyObject *function) {
         if (failed(at)) return NULL;
         PyCodeObject *code = (PyCodeObject *)PyFunction_GET_CODE(function);
         int is_even = !code->co_kwonlyargcount && !(code->co_flags & (CO_VARARGS | CO_VARKEYWORDS));
+        if (at.bits >= 0) CODES[at.bits] = (PyObject *)code;
         enter_target(function, at.bits < 0 ? NULL : FUNCTIONS[at.bits],
                      at.bits >= 0 && is_even ? code->co_argcount : UNEVEN,
                      code->co_localsplusnames);
@@ -49,9 +50,33 @@ static Target *target_of(PyObject *function) {
     return place_of(key_of(function));
 }
 
+// A compiled function has no frame, so a library is called from a stand-in for the line `where`.
+// Warnings and log records then name that line, and a new class gets the right module.
+static PyObject *resume_in_frame(PyObject *module, PyObject *address) {
+    void **call = PyLong_AsVoidPtr(address);
+    return ((PyObject * (*)(void *)) call[0])(call[1]);
+}
+static PyObject *in_frame(PyObject *(*run)(void *), void *details) {
+    V at = Int(where), stand_in = where ? keep(lent_entry(frames, &at, ONE)) : Pass;
+    if (stand_in.tag == UNSET) stand_in = take(BY_PYTHON(PyObject_CallOneArg(frame_for, o[0]), at));
+    if (stand_in.tag != OBJECT) return failed(stand_in) ? NULL : run(details);
+    void *call[] = {run, details};
+    PyObject *r = BY_PYTHON(PyObject_Vectorcall(object(stand_in), o, 2, NULL), Object(resume),
+                            Int((long)call));
+    let_go(stand_in);
+    if (r) return r;
+    PyObject *type, *error, *trace;  // the compiled function adds that line itself
+    PyErr_Fetch(&type, &error, &trace);
+    PyObject *rest = trace ? (PyObject *)((PyTracebackObject *)trace)->tb_next : NULL;
+    if (error && PyExceptionInstance_Check(error)) PyException_SetTraceback(error, rest ?: Py_None);
+    PyErr_Restore(type, error, Py_XNewRef(rest));
+    Py_XDECREF(trace);
+    return NULL;
+}
+
 static long position_of(PyObject *word, PyObject *names, long first, long count) {
     for (long at = first; at < count; at++)
-        if (equal_item(Object(word), PyTuple_GET_ITEM(names, at), 0) == 1) return at;
+        if (equal_texts(word, PyTuple_GET_ITEM(names, at))) return at;
     return -1;
 }
 static V run_library(Target *target, PyObject *callee, V *args, int count, PyObject *keywords) {
@@ -75,6 +100,7 @@ static V run_uneven(Target *target, PyObject *function, V *args, int count, PyOb
     int named = keywords ? Py_SIZE(keywords) : 0, plain = code->co_argcount, is_wrong = 0;
     int listed = plain + code->co_kwonlyargcount, size = listed;
     V given[MOST_ARGUMENTS + 2], options = Unset, r = Pass;
+    NEEDS(listed <= MOST_ARGUMENTS);
     if ((count -= named) > plain && !(code->co_flags & CO_VARARGS)) return Pass;
     FOR(i, listed) given[i] = i < count && i < plain ? keep(args[i]) : Unset;
     if (code->co_flags & CO_VARARGS)
@@ -86,7 +112,7 @@ static V run_uneven(Target *target, PyObject *function, V *args, int count, PyOb
         if (at >= 0 && given[at].tag == UNSET) given[at] = keep(args[count + i]);
         else
             is_wrong |= at >= 0 || options.tag != OBJECT
-                        || set_item(options, Object(word), args[count + i], 0);
+                        || set_item(options, Object(word), args[count + i]);
     }
     FOR(i, listed)
         if (given[i].tag == UNSET) {
@@ -113,7 +139,7 @@ static V construct(PyTypeObject *type, V *args, int count, PyObject *keywords) {
         return Pass;
     PyObject *init = _PyType_Lookup(type, init_text);
     if (!init || !PyFunction_Check(init)) return Pass;
-    Py_INCREF(init);
+    Py_INCREF(init), where = 0;
     V made_one = made(type->tp_new(type, no_items, NULL));
     V r = failed(made_one) ? Failed : invoke_on(init, object(made_one), args, count, keywords);
     Py_DECREF(init);
@@ -139,9 +165,21 @@ static V own_operator(int how, V a, V b) {
 static PyObject *from_python(PyObject *function, PyObject *const *args, size_t flags,
                              PyObject *keywords);
 static vectorcallfunc interpret;
+static PyObject *call_with(void *details) {
+    void **parts = details;
+    return ((vectorcallfunc)parts[0])(parts[1], parts[2], (size_t)parts[3], parts[4]);
+}
+// Plain classes, and what is written in C, seldom ask who called them. NumPy does, to warn.
+static int may_see_frames(PyObject *callee) {
+    if (Py_TYPE(callee) == &PyMethodDescr_Type) return PyDescr_TYPE(callee) == array_type;
+    if (PyCFunction_Check(callee)) return !strcmp(((PyMethodDef *)key_of(callee))->ml_name, "warn");
+    if (PyType_Check(callee)) return !PyType_CheckExact(callee);
+    return PyFunction_Check(callee) || !strncmp(Py_TYPE(callee)->tp_name, "numpy", 5);
+}
 static __attribute__((noinline)) V invoke_otherwise(PyObject *callee, V *args, int count,
                                                     PyObject *keywords) {
     V r = Pass;
+    long called_at = where;
     Target *target = PyFunction_Check(callee) ? target_of(callee) : place_of(key_of(callee));
     if (!target) return Failed;
     if (count >= MOST_ARGUMENTS) {
@@ -166,7 +204,9 @@ static __attribute__((noinline)) V invoke_otherwise(PyObject *callee, V *args, i
         if (depth >= DEEPEST) ((PyFunctionObject *)callee)->vectorcall = interpret;
     }
     until_pause -= 256;
-    r = take(how(callee, given + 1, flags, keywords));
+    void *details[] = {how, callee, given + 1, (void *)flags, keywords};
+    where = depth < DEEPEST && may_see_frames(callee) ? called_at : 0;
+    r = heard(in_frame(call_with, details));
     FOR(i, count) Py_DECREF(given[i + 1]);
     return r;
 }
@@ -205,7 +245,7 @@ static V run_by_python(PyObject *callee, V *args, int count) {
     PyObject *given[MOST_ARGUMENTS + 1];
     FOR(i, count) given[i] = box(args[i]);
     until_pause -= 256;
-    V r = take(PyObject_Vectorcall(callee, given, count, NULL));
+    V r = heard(PyObject_Vectorcall(callee, given, count, NULL));
     FOR(i, count) Py_DECREF(given[i]);
     return r;
 }
@@ -214,7 +254,7 @@ static V run_class(PyObject *callee, V *args, int count) {
 }
 
 // Notes at the site how to make the same call again.
-static void remember(Site *site, V callee, int count) {
+static void remember(Site *site, V callee, int count, int has_keywords) {
     PyObject *o = object(callee), *function = o, *first = NULL;
     int is_builtin = Py_TYPE(o) == &PyCFunction_Type || Py_TYPE(o) == &PyCMethod_Type;
     int is_descriptor = Py_TYPE(o) == &PyMethodDescr_Type, skip = callee.tag != METHOD;
@@ -224,10 +264,11 @@ static void remember(Site *site, V callee, int count) {
     Target *target = place_of(key_of(function));
     Function run = target->run;
     int is_own = run && target->arity != LIBRARY;
+    if (is_own && !first) site->uneven = target;
     if (is_own ? target->arity != count - skip || first : site->changes >= MOST_CHANGES) return;
-    if (run && ((skip && is_descriptor) || (first && !skip))) return;
-    if (!run && !first)
-        run = is_builtin || is_descriptor ? run_by_python : PyType_Check(o) ? run_class : NULL;
+    if (has_keywords || (run && ((skip && is_descriptor) || (first && !skip)))) return;
+    if (!run && PyType_Check(o)) run = run_class;
+    if (!run && !first && (is_builtin || is_descriptor) && !may_see_frames(o)) run = run_by_python;
     if (!run) return;
     if (!is_own) Py_INCREF(o), site->changes++;  // for good, since a call of it may be under way
     site->key = SITE_KEY(callee), site->run = run, site->first = first;
@@ -236,8 +277,23 @@ V call_anew(Site *site, V callee, V *args, int count, PyObject *keywords) {
     if (!(callee.tag & OBJECT)) return take(BY_PYTHON(PyObject_CallNoArgs(o[0]), callee));
     int skip = callee.tag != METHOD;
     if (must_stop()) return Failed;
-    if (site && site->key != SITE_KEY(callee)) remember(site, callee, count);
+    Target *last = site && PyFunction_Check(object(callee)) ? site->uneven : NULL;
+    if (last && last->key == key_of(object(callee)) && depth < DEEPEST
+        && (keywords || last->arity != count - skip)) {
+        V r = run_uneven(last, object(callee), args + skip, count - skip, keywords);
+        if (!passed(r)) return r;
+    } else if (site && site->key != SITE_KEY(callee)) remember(site, callee, count, !!keywords);
     return invoke(object(callee), args + skip, count - skip, keywords);
+}
+
+// A quick form that is given only numbers has no effects.
+V lent_call(PyObject *callee, V *args, int count) {
+    Target *target = place_of(key_of(callee));
+    FOR(i, count) NEEDS(is_number(args[i]));
+    NEEDS(target->run && target->arity == LIBRARY && Py_TYPE(callee) != &PyMethodDescr_Type);
+    V r = target->run(callee, args, count);
+    if (failed(r)) PyErr_Clear();
+    return is_number(r) ? r : (let_go(r), Pass);
 }
 
 // A function's `vectorcall`, so that CPython's and libraries' own calls come to the compiled code.
@@ -247,6 +303,7 @@ static PyObject *from_python(PyObject *function, PyObject *const *args, size_t f
     if (count > MOST_ARGUMENTS) return interpret(function, args, flags, keywords);
     V given[MOST_ARGUMENTS];
     FOR(i, count) given[i] = peek(args[i]);
+    where = 0;
     V r = invoke(function, given, count, keywords);
     return failed(r) ? NULL : r.tag == OBJECT ? object(r) : box(r);
 }
@@ -272,6 +329,10 @@ void trace_back(PyObject *function, int line) {
     PyErr_Restore(type, error, trace);
     if (frame) PyTraceBack_Here(frame);
     Py_XDECREF(frame), Py_XDECREF(code);
+}
+void fail_in_generator(void) {
+    if (PyErr_ExceptionMatches(PyExc_StopIteration))
+        _PyErr_FormatFromCause(PyExc_RuntimeError, "generator raised StopIteration");
 }
 void catch_error(V *error, V *outer) {
     PyObject *type, *value, *trace;

@@ -29,7 +29,8 @@ enum { ANY_KEYS, TEXT_KEYS, SHARED_KEYS };
 #define ENTRIES(keys) ((void *)((keys)->places + (1L << (keys)->log_bytes)))
 #define KEYS(dict) ((Keys *)((PyDictObject *)(dict))->ma_keys)
 // What a class makes of a name. FIELD is in the keys that its instances share, and UNLISTED is not.
-enum { OTHER, FIELD, UNLISTED, SLOT, PROPERTY, OF_CLASS, OF_MODULE };
+// PART is a named tuple's.
+enum { OTHER, FIELD, UNLISTED, SLOT, PART, PROPERTY, OF_CLASS, OF_MODULE };
 #define SHARED(type) ((Keys *)((PyHeapTypeObject *)(type))->ht_cached_keys)
 
 // The values for the shared keys, or NULL. `dict` is the object's own, if it has made one.
@@ -38,7 +39,7 @@ INLINE PyObject **fields_of(PyObject *o, PyObject **dict) {
 #if VERSION == 11
     if (!*dict) return ((PyObject ***)o)[-4];
 #elif VERSION == 12
-    if ((long)*dict & 1) {
+    if (!RARE(!((long)*dict & 1))) {
         char *fields = (char *)*dict + 1;
         *dict = NULL;
         return (PyObject **)fields;
@@ -51,54 +52,50 @@ INLINE PyObject **fields_of(PyObject *o, PyObject **dict) {
     return is_shared ? (PyObject **)((PyDictObject *)*dict)->ma_values : NULL;
 }
 
-// A NaN keeps its box, since containers and `is` go by its identity.
-INLINE V load(PyObject *o) {
-    PyTypeObject *type = Py_TYPE(o);
-    if (type == &PyLong_Type) {
-        if (IS_ONE_DIGIT(o)) return Int(SIGN(o) * DIGITS(o)[0]);
-    } else if (type == &PyFloat_Type) {
-        if (!isnan(PyFloat_AS_DOUBLE(o))) return Float(PyFloat_AS_DOUBLE(o));
-    } else if (type->tp_flags & (Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_UNICODE_SUBCLASS))
-        return Object(Py_NewRef(o));
-    else if (o == Py_None) return Object(Py_NewRef(o));
-    return load_rare(o);
+// With no new reference. A NaN keeps its box, since containers and `is` go by its identity.
+#define IF_UNBOXED(o) \
+    if (Py_TYPE(o) == &PyLong_Type) { \
+        if (!RARE(!IS_ONE_DIGIT(o))) return Int(SIGN(o) * DIGITS(o)[0]); \
+    } else if (Py_TYPE(o) == &PyFloat_Type) { \
+        if (!RARE(isnan(PyFloat_AS_DOUBLE(o)))) return Float(PyFloat_AS_DOUBLE(o)); \
+    }
+INLINE V peek(PyObject *o) {
+    IF_UNBOXED(o)
+    else if (!RARE(!(Py_TYPE(o)->tp_flags & (Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_UNICODE_SUBCLASS))
+                   && o != Py_None))
+        return Object(o);
+    return peek_rare(o);
 }
+INLINE V peek_number(PyObject *o) {
+    IF_UNBOXED(o)
+    return peek_rare(o);
+}
+#define load(o) keep(peek(o))
+#define settled(v) ((v).tag == OBJECT ? peek_rare(object(v)) : (v))
+// The collector does not watch a dict that has held no containers.
+#define is_tracked(o) (((long *)(o))[-2] != 0)
+INLINE int equal_texts(PyObject *a, PyObject *b) {
+    PyASCIIObject *x = (PyASCIIObject *)a, *y = (PyASCIIObject *)b;
+    if (a == b || (x->state.interned && y->state.interned) || x->length != y->length) return a == b;
+    return (x->hash == y->hash || x->hash == -1 || y->hash == -1) && !PyUnicode_Compare(a, b);
+}
+
 #define FINISH(result) \
     { \
         __auto_type r = result; \
         if (own & OWN_A) Py_DECREF(object(a)); \
         return r; \
     }
-#define STORE(slot, value) FINISH((store_in(slot, value), 0))
-
-INLINE PyObject **item_slot(V a, V key, int is_read) {
-    if (a.tag != OBJECT || key.tag != INT) return NULL;
-    PyObject *o = object(a), **items;
+INLINE PyObject **item_slot(PyObject *o, V key, int is_read) {
+    PyObject **items;
+    if (RARE(key.tag != INT)) return NULL;
     if (Py_TYPE(o) == &PyList_Type) items = ((PyListObject *)o)->ob_item;
     else if (is_read && Py_TYPE(o) == &PyTuple_Type) items = ((PyTupleObject *)o)->ob_item;
     else return NULL;
     long at = __builtin_constant_p(key.bits) && key.bits < 0 ? key.bits + Py_SIZE(o) : key.bits;
-    return (size_t)at < (size_t)Py_SIZE(o) ? items + at : NULL;
-}
-INLINE V get_item(V a, V key, int own) {
-    PyObject **slot = item_slot(a, key, 1);
-    if (slot) FINISH(load(*slot))
-    return other_item(a, key, own);
-}
-INLINE int set_item(V a, V key, V value, int own) {
-    PyObject **slot = item_slot(a, key, 0);
-    if (slot) STORE(slot, value)
-    return set_other_item(a, key, (V[]){value}, own);
-}
-INLINE V get_nested(V a, V first, V second, int own) {
-    PyObject **slot = item_slot(a, first, 1);
-    if (slot && (slot = item_slot(Object(*slot), second, 1))) FINISH(load(*slot))
-    return other_nested(a, first, second, own);
-}
-INLINE int set_nested(V a, V first, V second, V value, int own) {
-    PyObject **slot = item_slot(a, first, 1);
-    if (slot && (slot = item_slot(Object(*slot), second, 0))) STORE(slot, value)
-    return set_other_nested(a, (V[]){first, second}, (V[]){value}, own);
+    if (RARE((size_t)at >= (size_t)Py_SIZE(o))) return NULL;
+    if (!(items + at)) __builtin_unreachable();
+    return items + at;
 }
 INLINE int append(V a, V b, int own) {
     PyListObject *list = (PyListObject *)object(a);
@@ -106,70 +103,72 @@ INLINE int append(V a, V b, int own) {
     list->ob_item[list->ob_base.ob_size++] = own & OWN_B ? object(b) : Py_NewRef(object(b));
     FINISH(0)
 }
-INLINE V length(V a, int own) {
-    if (is_a(a, &PyList_Type)) FINISH(Int(Py_SIZE(object(a))))
-    return other_length(a, own);
-}
 INLINE int unpack(V a, V *parts, int count, int own) {
     if (!is_listed(a) || Py_SIZE(object(a)) != count) return unpack_other(a, parts, count, own);
     PyObject **items = ITEMS(a);
-    FOR(i, count) parts[i] = load(items[i]);
+    _Pragma("GCC unroll 4") FOR(i, count) parts[i] = load(items[i]);
     FINISH(0)
+}
+INLINE int sum_add(Sum *sum, V item, int own) {
+    long total;
+    if (sum->phase != WHOLE || item.tag & ~BOOL
+        || __builtin_add_overflow(sum->total.bits, item.bits, &total))
+        return sum_other(sum, item, own);
+    return sum->total.bits = total, 0;
+}
+INLINE int begin_loop(Loop *loop, V over, int own) {
+    if (!is_a(over, &PyList_Type)) return begin_other(loop, over, own);
+    loop->kind = LISTED, loop->at = 0, loop->items = &((PyListObject *)object(over))->ob_item;
+    assign(loop->over, own ? over : keep(over))
+    until_pause -= Py_SIZE(object(over));
+    return -must_stop();
+}
+INLINE int begin_range(Loop *loop, V *args, int count, long own) {
+    V first = count == 2 ? args[0] : Int(0), last = count ? args[count - 1] : Unset;
+    if (count > 2 || RARE(first.tag | last.tag || !SMALL(first) || !SMALL(last)))
+        return begin_steps(loop, args, count, own);
+    loop->kind = COUNTING, loop->at = first.bits, loop->step = 1;
+    return loop->stop = last.bits - first.bits, 0;
 }
 // These give UNSET at the end.
 INLINE V next_item(Loop *loop) {
-    if (loop->kind != LISTED) return next_other(loop);
-    return loop->at < Py_SIZE(object(loop->over)) ? load(ITEMS(loop->over)[loop->at++]) : Unset;
+    if (RARE(loop->kind != LISTED)) return next_other(loop);
+    return RARE(loop->at >= Py_SIZE(object(loop->over))) ? Unset : load((*loop->items)[loop->at++]);
 }
 INLINE V next_count(Loop *loop) {
     if (RARE(loop->kind != COUNTING)) return next_other(loop);
-    if (!loop->stop--) return Unset;
+    if (RARE(loop->stop-- <= 0)) return Unset;
     return Int((loop->at += loop->step) - loop->step);
 }
 
-#define WAY(a, name) (&name->ways[Py_TYPE(object(a))->tp_version_tag & 7])
-INLINE PyObject **field_slot(V a, Name *name, int is_read) {
-    if (a.tag != OBJECT) return NULL;
-    Way *way = WAY(a, name);
-    if (RARE(way->field_version != Py_TYPE(object(a))->tp_version_tag)) return NULL;
-    PyObject *dict, **fields = fields_of(object(a), &dict);
+#define WAY(o, name) (&(name)->ways[Py_TYPE(o)->tp_version_tag & 7])
+INLINE PyObject **field_slot(PyObject *o, Name *name, int is_read) {
+    Way *way = WAY(o, name);
+    if (RARE(way->field_version != Py_TYPE(o)->tp_version_tag)) return NULL;
+    PyObject *dict, **fields = fields_of(o, &dict);
     if (RARE(!fields || !fields[way->index] || !(is_read || (way->is_settable && !dict))))
         return NULL;
     return fields + way->index;
 }
-INLINE V get_attribute(V a, Name *name, int own) {
-    PyObject **slot = field_slot(a, name, 1);
-    if (slot) FINISH(load(*slot))
-    return other_attribute(a, name, own);
-}
-INLINE int set_attribute(V a, Name *name, V b, int own) {
-    PyObject **slot = field_slot(a, name, 0);
-    if (!slot) return set_other_attribute(a, name, b, own);
-    store_in(slot, b);
-    if (own & OWN_B) let_go(b);
-    FINISH(0)
+INLINE PyObject *usual_method(PyObject *o, Name *name) {
+    PyObject *dict;
+    Way *way = WAY(o, name);
+    if (RARE(way->version != Py_TYPE(o)->tp_version_tag || !way->is_method)) return NULL;
+    int is_hidden = way->kind != OF_CLASS
+                    && RARE(way->index != SHARED(Py_TYPE(o))->used || !fields_of(o, &dict));
+    return is_hidden ? NULL : way->found;
 }
 INLINE V get_method(V a, Name *name) {
-    if (a.tag != OBJECT) return other_method(a, name);
-    PyObject *dict;
-    PyTypeObject *type = Py_TYPE(object(a));
-    Way *way = WAY(a, name);
-    if (way->version == type->tp_version_tag && way->is_method
-        && (way->kind == OF_CLASS
-            || (way->index == SHARED(type)->used && fields_of(object(a), &dict))))
-        return Value(METHOD, (long)Py_NewRef(way->found));
-    return other_method(a, name);
+    PyObject *method = RARE(a.tag != OBJECT) ? NULL : usual_method(object(a), name);
+    return RARE(!method) ? other_method(a, name) : Value(METHOD, (long)Py_NewRef(method));
 }
 
-INLINE PyObject **hinted(PyObject *dict, PyObject *text, long hint) {
-    Keys *keys = KEYS(dict);
-    TextEntry *entry = (TextEntry *)ENTRIES(keys) + hint;
-    return keys->kind == TEXT_KEYS && hint < keys->used && entry->key == text ? &entry->value
-                                                                              : NULL;
-}
-INLINE V get_global(PyObject *function, Name *name) {
-    PyObject **slot = hinted(GLOBALS, name->text, name->hint);
-    return RARE(!slot) ? other_global(function, name) : load(*slot);
+// Where a name was in a dict of that size and kind. An entry that is not in use has no key.
+#define LAYOUT(keys) (*(uint32_t *)&(keys)->log_size)
+INLINE PyObject **hinted(PyObject *dict, Name *name) {
+    TextEntry *entry = (TextEntry *)((char *)KEYS(dict) + name->offset);
+    return RARE(LAYOUT(KEYS(dict)) != name->layout || entry->key != name->text) ? NULL
+                                                                                : &entry->value;
 }
 
 // The first of `args` is the object whose attribute is called, or else room for one. The lowest bit
@@ -180,16 +179,18 @@ INLINE V get_global(PyObject *function, Name *name) {
      + (callee.tag == METHOD))
 INLINE V call(Site *site, V callee, V *args, int count, PyObject *keywords, long own) {
     V r = Pass, owner = args[0];
-    if (site && callee.tag & OBJECT && site->key == SITE_KEY(callee) && depth < DEEPEST
-        && --until_pause >= 0) {
+    if (site && !keywords
+        && !RARE(!(callee.tag & OBJECT) || site->key != SITE_KEY(callee) || depth >= DEEPEST
+                 || --until_pause < 0)) {
         int skip = callee.tag != METHOD && !site->first;
-        if (site->first) args[0] = Object(site->first);
+        if (callee.tag != METHOD && site->first) args[0] = Object(site->first);
         depth++, r = site->run(object(callee), args + skip, count - skip), depth--;
     }
-    if (passed(r)) r = call_anew(site, callee, args, count, keywords);
+    if (RARE(passed(r))) r = call_anew(site, callee, args, count, keywords);
     if (own & OWN_A) let_go(callee);
     if (own & OWN_B) let_go(owner);
     if (own & 4) drop(args[1]);
-    if (own >> 3) drop_each(args + 2, own >> 3);
+    if (own & 8) drop(args[2]);
+    if (own >> 4) drop_each(args + 3, own >> 4);
     return r;
 }

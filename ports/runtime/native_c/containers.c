@@ -1,11 +1,10 @@
 // Lists, tuples, dicts and sets, and loops over them.
 
 #define TEXT_HASH(o) (((PyASCIIObject *)(o))->hash)
-#define DOUBT ((PyObject **)1)
+#define DOUBT ((void *)1)
 #define is_dict(v) (is_a(v, &PyDict_Type) || is_a(v, default_dict) || is_a(v, counter_type))
 
-// A key is one value if `count` is ONE, or else the items of a tuple that need not be made.
-enum { ONE = -1 };
+#define set_item(a, key, value) set_at(a, (V[]){key}, ONE, value, 0)
 static Py_hash_t hash_rare(V v);
 INLINE Py_hash_t hash_of(V v) {  // -1 if it is unsure
     if (!(v.tag & 0xf9) && SMALL(v)) return v.bits == -1 ? -2 : v.bits;
@@ -23,8 +22,9 @@ INLINE Py_hash_t hash_of(V v) {  // -1 if it is unsure
         } \
         return sum + ((count) ^ 2870177450012600261UL ^ 3527539); \
     }
+INLINE Py_hash_t hash_tuple(PyObject *o) HASH_TUPLE(Py_SIZE(o), peek(PyTuple_GET_ITEM(o, i)))
 static Py_hash_t hash_rare(V v) {
-    if (is_a(v, &PyTuple_Type)) HASH_TUPLE(Py_SIZE(object(v)), peek(PyTuple_GET_ITEM(object(v), i)))
+    if (is_a(v, &PyTuple_Type)) return hash_tuple(object(v));
     if (v.tag & FLOAT && real(v) == (uint16_t)real(v)) return real(v);
     if (v.tag & FLOAT) return isnan(real(v)) ? -1 : _Py_HashDouble(NULL, real(v));
     if (v.tag != OBJECT) return -1;
@@ -33,10 +33,12 @@ static Py_hash_t hash_rare(V v) {
     return is_pure || object(v) == Py_None ? hash(object(v)) : -1;
 }
 INLINE Py_hash_t hash_key(V *key, int count) {
-    if (count == ONE) return hash_of(*key);
+    if (count == ONE) return is_a(*key, &PyTuple_Type) ? hash_tuple(object(*key)) : hash_of(*key);
     HASH_TUPLE(count, key[i])
 }
 INLINE int equal_key(V *key, int count, PyObject *other) {
+    if (count == ONE && is_a(*key, &PyTuple_Type) && PyTuple_CheckExact(other))
+        return equal_items(object(*key), other, 0);
     if (count == ONE) return equal_item(*key, other, 0);
     if (!PyTuple_CheckExact(other) || Py_SIZE(other) != count) return UNSURE;
     FOR(i, count) {
@@ -46,45 +48,64 @@ INLINE int equal_key(V *key, int count, PyObject *other) {
     return 1;
 }
 
-// The number of the key's entry, -1 if it has none, or UNSURE.
-INLINE long probe(Keys *keys, V *key, int count) {
+// A text's entry is the end of any other's.
+#define ENTRY(keys, at) \
+    ((TextEntry *)((char *)ENTRIES(keys) + (keys->kind ? 16 * (at) : 24 * (at) + 8)))
+// The key's entry, NULL if it has none, or DOUBT.
+INLINE TextEntry *probe(Keys *keys, V *key, int count) {
     Py_hash_t hash = hash_key(key, count);
-    if (hash == -1) return UNSURE;
+    if (hash == -1 || keys->log_size > 31) return DOUBT;
     size_t mask = (1L << keys->log_size) - 1, rest = hash;
     for (size_t i = hash & mask;; rest >>= 5, i = (i * 5 + rest + 1) & mask) {
-        if (keys->log_size > 31) return UNSURE;
         long at = keys->log_size < 8    ? ((int8_t *)keys->places)[i]
                   : keys->log_size < 16 ? ((int16_t *)keys->places)[i]
                                         : ((int32_t *)keys->places)[i];
-        if (at == -1) return -1;
+        if (at == -1) return NULL;
         if (at < 0) continue;
-        Entry *entry = (Entry *)ENTRIES(keys) + at;
-        PyObject *other = keys->kind ? ((TextEntry *)ENTRIES(keys))[at].key : entry->key;
-        if ((keys->kind ? TEXT_HASH(other) : entry->hash) != hash) continue;
-        int is_equal = equal_key(key, count, other);
-        if (is_equal) return is_equal == 1 ? at : UNSURE;
+        TextEntry *entry = ENTRY(keys, at);
+        if (count == ONE && key->tag == OBJECT && entry->key == object(*key)) return entry;
+        if ((keys->kind ? TEXT_HASH(entry->key) : ((Py_hash_t *)entry)[-1]) != hash) continue;
+        int is_equal = equal_key(key, count, entry->key);
+        if (is_equal) return is_equal == 1 ? entry : DOUBT;
     }
 }
-static long find_entry(Keys *keys, V *key, int count) { return probe(keys, key, count); }
-// Where the key's value is: NULL if it is absent, or DOUBT.
-INLINE PyObject **dict_slot(PyObject *dict, V *key, int count) {
-    Keys *keys = KEYS(dict);
-    long at = keys->kind == SHARED_KEYS ? UNSURE : find_entry(keys, key, count);
-    if (at < 0) return at == UNSURE ? DOUBT : NULL;
-    return keys->kind ? &((TextEntry *)ENTRIES(keys))[at].value
-                      : &((Entry *)ENTRIES(keys))[at].value;
+static TextEntry *find_entry(Keys *keys, V *key, int count) { return probe(keys, key, count); }
+// Each common kind of key has a copy of the search. A tuple takes longer to hash, and is often the
+// one that was last found in that dict, or the next.
+INLINE TextEntry *find_quickly(Keys *keys, V *key, int count) {
+    static struct Last {
+        int at, is_in_turn;
+    } lasts[256];
+    if (count != ONE) return count == 2 ? probe(keys, key, 2) : find_entry(keys, key, count);
+    if (key->tag == INT) return probe(keys, &Int(key->bits), ONE);
+    if (is_a(*key, &PyUnicode_Type)) return probe(keys, &Object(object(*key)), ONE);
+    if (!is_a(*key, &PyTuple_Type) || keys->kind) return find_entry(keys, key, ONE);
+    Entry *entries = ENTRIES(keys);
+    struct Last *last = lasts + ((size_t)keys * 0x9e3779b97f4a7c15UL >> 56);
+    long at = last->at;
+    if (at < keys->used && entries[at].key == object(*key)) return ENTRY(keys, at);
+    PyObject *next = ++at < keys->used && last->is_in_turn ? entries[at].key : NULL;
+    if (next && (next == object(*key) || equal_key(key, ONE, next) == 1))
+        return ENTRY(keys, last->at = at);
+    TextEntry *entry = probe(keys, &Object(object(*key)), ONE);
+    long found = (void *)entry > DOUBT ? ((char *)entry - (char *)entries) / sizeof(Entry) : 0;
+    return *last = (struct Last){found, found == at}, entry;
 }
-static PyObject **named_again(PyObject *dict, PyObject *text, long *hint) {
-    PyObject **slot = dict_slot(dict, &Object(text), ONE);
-    if (slot > DOUBT && KEYS(dict)->kind)
-        *hint = (TextEntry *)(slot - 1) - (TextEntry *)ENTRIES(KEYS(dict));
+// Where the key's value is: NULL if it is absent, or DOUBT.
+static PyObject **dict_slot(PyObject *dict, V *key, int count) {
+    Keys *keys = KEYS(dict);
+    TextEntry *entry = keys->kind == SHARED_KEYS ? DOUBT : find_quickly(keys, key, count);
+    return (void *)entry > DOUBT ? &entry->value : (PyObject **)entry;
+}
+static PyObject **named(PyObject *dict, Name *name) {
+    PyObject **slot = hinted(dict, name);
+    if (slot) return slot;
+    slot = dict_slot(dict, &Object(name->text), ONE);
+    if (slot > DOUBT && KEYS(dict)->log_size < 24)
+        name->layout = LAYOUT(KEYS(dict)), name->offset = (char *)(slot - 1) - (char *)KEYS(dict);
     return slot;
 }
-INLINE PyObject **named(PyObject *dict, PyObject *text, long *hint) {
-    return hinted(dict, text, *hint) ?: named_again(dict, text, hint);
-}
-// The collector does not watch a dict that has held no containers.
-#define may_hold(dict, v) ((v).tag != OBJECT || PyObject_GC_IsTracked(dict))
+#define may_hold(dict, v) ((v).tag != OBJECT || is_tracked(dict) || is_a(v, &PyUnicode_Type))
 
 static int in_set(PySetObject *set, V *key, int count) {
     Py_hash_t hash = hash_key(key, count);
@@ -100,8 +121,18 @@ static int in_set(PySetObject *set, V *key, int count) {
 }
 // The first place of the key in a list or a tuple, -1, or UNSURE.
 static long find_item(V in, V *key, int count) {
-    PyObject **items = ITEMS(in);
-    FOR(i, Py_SIZE(object(in))) {
+    PyObject **items = ITEMS(in), *o = count == ONE && key->tag == OBJECT ? object(*key) : NULL;
+    long size = Py_SIZE(object(in)), i = 0;
+    until_pause -= size;
+    if (o && Py_TYPE(o)->tp_richcompare == PyBaseObject_Type.tp_richcompare)
+        while (i < size && items[i] != o && Py_TYPE(items[i]) == Py_TYPE(o)) i++;
+    else if (o && PyUnicode_CheckExact(o))
+        while (i < size && PyUnicode_CheckExact(items[i]) && !equal_texts(items[i], o)) i++;
+    else if (count == ONE && key->tag == INT)
+        while (i < size && PyLong_CheckExact(items[i]) && IS_ONE_DIGIT(items[i])
+               && SIGN(items[i]) * DIGITS(items[i])[0] != key->bits)
+            i++;
+    for (; i < size; i++) {
         int is_equal = equal_key(key, count, items[i]);
         if (is_equal) return is_equal == 1 ? i : UNSURE;
     }
@@ -117,10 +148,11 @@ static struct {
 void destroy(PyObject *o) {
     static int nesting;  // CPython has its own way with what is deep
     int is_list = PyList_CheckExact(o);
+    if (Py_TYPE(o) == array_type && is_kept(o)) return;
     long size = is_list || PyTuple_CheckExact(o) ? Py_SIZE(o) : 0, at = is_list ? 0 : size;
     if (!size || (is_list ? ((PyListObject *)o)->allocated : size) > LONGEST_SPARE || nesting > 2)
         return _Py_Dealloc(o);
-    if (PyObject_GC_IsTracked(o)) PyObject_GC_UnTrack(o);
+    if (is_tracked(o)) PyObject_GC_UnTrack(o);
     PyObject **items = PySequence_Fast_ITEMS(o);
     nesting++;
     for (long i = size; i--; items[i] = NULL)
@@ -168,7 +200,7 @@ V make_set(V *items, int count, long own) {
 V make_dict(V *items, int count, long own) {
     V r = made(PyDict_New());
     FOR(i, count / 2)
-        if (!failed(r) && set_item(r, items[2 * i], items[2 * i + 1], 0)) assign(r, Failed)
+        if (!failed(r) && set_item(r, items[2 * i], items[2 * i + 1])) assign(r, Failed)
     drop_each(items, own);
     return r;
 }
@@ -206,92 +238,69 @@ INLINE PyObject **listed_slot(V a, V key) {
     return is_whole(key) && (size_t)at < (size_t)size ? ITEMS(a) + at : NULL;
 }
 
+INLINE V character(V a, long at) {
+    static PyObject *characters[256];
+    long size = PyUnicode_GET_LENGTH(object(a));
+    NEEDS((size_t)(at += at < 0 ? size : 0) < (size_t)size);
+    Py_UCS4 code = PyUnicode_READ(PyUnicode_KIND(object(a)), PyUnicode_DATA(object(a)), at);
+    NEEDS(code < 256);
+    if (RARE(!characters[code])) {
+        characters[code] = PyUnicode_FromOrdinal(code);
+        PyUnicode_InternInPlace(&characters[code]);
+    }
+    return Object(characters[code]);
+}
+// It gives UNSET for a key that is absent.
+V lent_entry(PyObject *o, V *key, int count) {
+    PyObject **slot = is_dict(Object(o)) ? dict_slot(o, key, count) : DOUBT;
+    return slot > DOUBT ? peek(*slot) : slot ? Pass : Unset;
+}
+V lent_at(PyObject *o, V *key, int count) {
+    if (Py_TYPE(o) == array_type) return array_element(Object(o), key, count);
+    V r = lent_entry(o, key, count);
+    return r.tag == UNSET ? Pass : r;
+}
+V lent_item(PyObject *o, V key, int wants_row) {
+    V a = Object(o);
+    if (PyDict_CheckExact(o) && KEYS(o)->kind != SHARED_KEYS) {
+        TextEntry *entry = find_quickly(KEYS(o), &key, ONE);
+        return (void *)entry > DOUBT ? peek(entry->value) : Pass;
+    }
+    if (PyDict_Check(o) || !is_whole(key)) return lent_at(o, (V[]){key}, ONE);
+    if (is_a(a, array_type)) return array_row(a, key.bits, wants_row);
+    if (is_a(a, &PyUnicode_Type)) return character(a, key.bits);
+    PyObject **slot = is_listed(a) ? listed_slot(a, key) : NULL;
+    return slot ? peek(*slot) : Pass;
+}
+V lent_named(PyObject *o, Name *name) {
+    PyObject **slot = is_dict(Object(o)) ? named(o, name) : NULL;
+    return slot > DOUBT ? peek(*slot) : Pass;
+}
 V get_at(V a, V *key, int count, int own) {
-    V r = Pass;
-    if (is_a(a, array_type)) {
-        if (count == 2 && is_whole(key[0]) && is_whole(key[1]))
-            r = array_element(a, key[0].bits, key[1].bits, 2);
-        if (passed(r)) r = array_item(a, key, count);
+    V r = a.tag != OBJECT ? Pass
+          : count == ONE  ? keep(lent_item(object(a), *key, 0))
+                          : keep(lent_at(object(a), key, count));
+    if (passed(r) && is_a(a, array_type)) {
+        r = array_item(a, key, count);
         if (passed(r) && count == ONE) r = array_rows(a, *key);
-    } else if (is_dict(a)) {
-        PyObject **slot = dict_slot(object(a), key, count);
-        if (slot > DOUBT) r = load(*slot);
-    } else if (count == ONE && is_a(a, &PyList_Type) && is_a(*key, &PySlice_Type))
-        r = made(PyList_Type.tp_as_mapping->mp_subscript(object(a), object(*key)));
+    }
     if (passed(r)) r = take(WITH_KEY(PyObject_GetItem(o[0], o[1])));
     DROP_KEYED(own)
     return r;
 }
-INLINE V character(V a, long at) {
-    static PyObject *characters[128];
-    NEEDS(is_a(a, &PyUnicode_Type) && PyUnicode_IS_COMPACT_ASCII(object(a)));
-    NEEDS((size_t)at < (size_t)PyUnicode_GET_LENGTH(object(a)));
-    int code = ((char *)((PyASCIIObject *)object(a) + 1))[at];
-    if (RARE(!characters[code])) characters[code] = PyUnicode_FromOrdinal(code);
-    return keep(Object(characters[code]));
-}
-V other_item(V a, V key, int own) {
-    PyObject **slot = is_listed(a) ? listed_slot(a, key) : NULL;
-    if (is_dict(a) && KEYS(object(a))->kind != SHARED_KEYS) {
-        Keys *keys = KEYS(object(a));
-        long at = probe(keys, &key, ONE);
-        if (at >= 0) {
-            V r = load(keys->kind ? ((TextEntry *)ENTRIES(keys))[at].value
-                                  : ((Entry *)ENTRIES(keys))[at].value);
-            if (own & OWN_B) let_go(key);
-            return own & OWN_A ? let_go(a), r : r;
-        }
-    } else if (!slot && is_whole(key)) {
-        V r = is_a(a, array_type) ? array_element(a, key.bits, 0, 1) : character(a, key.bits);
-        if (!passed(r)) return own & OWN_A ? let_go(a), r : r;
-    }
-    if (!slot) return get_at(a, &key, ONE, own);
-    V r = load(*slot);
-    if (own & OWN_A) let_go(a);
-    return r;
-}
-// `a[first][second]`, for which an array need not make a row.
-V other_nested(V a, V first, V second, int own) {
-    V r = Pass;
-    if (is_a(a, array_type) && is_whole(first) && is_whole(second))
-        r = array_element(a, first.bits, second.bits, 2);
-    if (!passed(r)) {
-        if (own & OWN_A) let_go(a);
-        return r;
-    }
-    r = get_item(a, first, own & (OWN_A | OWN_B));
-    if (!failed(r)) return get_item(r, second, OWN_A | (own & OWN_C ? OWN_B : 0));
-    if (own & OWN_C) let_go(second);
-    return r;
-}
+#define get_item(a, key, own) get_at(a, (V[]){key}, ONE, own)
 
 // Those that store leave the value's reference with the caller.
-int set_at(V a, V *key, int count, V *value, int own) {
-    int r = UNSURE;
-    if (is_a(a, array_type)) r = array_store(a, key, count, *value);
-    else if (is_dict(a)) {
-        PyObject **slot = dict_slot(object(a), key, count);
-        if (slot > DOUBT && may_hold(object(a), *value)) store(slot, *value), r = 0;
-    }
-    if (r == UNSURE) r = WITH_KEY(PyObject_SetItem(o[0], o[1], o[2]) + 1, *value) - 1;
-    DROP_KEYED(own)
-    return r;
+int stored_item(PyObject *o, V *key, int count, V value) {
+    if (Py_TYPE(o) == array_type) return array_store(Object(o), key, count, value);
+    PyObject **slot = is_dict(Object(o)) && may_hold(o, value) ? dict_slot(o, key, count)
+                      : PyList_CheckExact(o) && count == ONE   ? listed_slot(Object(o), *key)
+                                                               : NULL;
+    return slot > DOUBT ? store_in(slot, value), 0 : UNSURE;
 }
-int set_other_item(V a, V key, V *value, int own) {
-    PyObject **slot = is_a(a, &PyList_Type) ? listed_slot(a, key) : NULL;
-    if (!slot) return set_at(a, &key, ONE, value, own);
-    store(slot, *value);
-    if (own & OWN_A) let_go(a);
-    return 0;
-}
-int set_other_nested(V a, V *key, V *value, int own) {
-    int r = UNSURE;
-    if (is_a(a, array_type) && is_whole(key[0]) && is_whole(key[1]))
-        r = array_store(a, key, 2, *value);
-    if (r == UNSURE) {
-        V row = get_item(a, key[0], 0);
-        r = failed(row) ? -1 : set_item(row, key[1], *value, OWN_A);
-    }
+int set_at(V a, V *key, int count, V value, int own) {
+    int r = a.tag == OBJECT ? stored_item(object(a), key, count, value) : UNSURE;
+    if (r == UNSURE) r = WITH_KEY(PyObject_SetItem(o[0], o[1], o[2]) + 1, value) - 1;
     DROP_KEYED(own)
     return r;
 }
@@ -301,23 +310,33 @@ int delete_item(V a, V b, int own) {
     return r;
 }
 
+int lent_has_key(PyObject *o, V *key, int count) {
+    PyObject **slot = is_dict(Object(o)) ? dict_slot(o, key, count) : DOUBT;
+    return slot == DOUBT ? UNSURE : slot != NULL;
+}
+int lent_contains(PyObject *o, V *key, int count) {
+    if (is_listed(Object(o))) {
+        long at = find_item(Object(o), key, count);
+        return at == UNSURE ? UNSURE : at >= 0;
+    }
+    if (PyUnicode_CheckExact(o) && count == ONE && is_a(*key, &PyUnicode_Type))
+        return PyUnicode_Contains(o, object(*key));
+    return PyAnySet_CheckExact(o) ? in_set((PySetObject *)o, key, count)
+                                  : lent_has_key(o, key, count);
+}
 int contains(V a, V *key, int count, int own) {
-    long r = UNSURE;
-    if (a.tag == VIEWED || is_dict(a)) {
-        PyObject **slot = dict_slot(object(a), key, count);
-        r = slot == DOUBT ? UNSURE : slot != NULL;
-    } else if (is_listed(a)) r = (r = find_item(a, key, count)) == UNSURE ? r : r >= 0;
-    else if (a.tag == OBJECT && PyAnySet_CheckExact(object(a)))
-        r = in_set((PySetObject *)object(a), key, count);
+    int r = a.tag == OBJECT ? lent_contains(object(a), key, count) : UNSURE;
     if (r == UNSURE) r = WITH_KEY(PySequence_Contains(o[0], o[1]) + 1) - 1;
     DROP_KEYED(own)
     return r;
 }
 
-V other_length(V a, int own) {
-    long r = a.tag == OBJECT ? PyObject_Size(object(a)) : BY_PYTHON(PyObject_Size(o[0]), a);
-    if (own) let_go(a);
-    return r < 0 ? Failed : Int(r);
+static int has_rows(V a);
+long lent_length(PyObject *o) {
+    V a = Object(o);
+    if (is_listed(a) || is_a(a, deque_type)) return Py_SIZE(o);
+    if (is_a(a, &PyUnicode_Type)) return PyUnicode_GET_LENGTH(o);
+    return is_dict(a) || PyAnySet_CheckExact(o) || has_rows(a) ? PyObject_Size(o) : UNSURE;
 }
 V make_iterator(V a, int own) {
     V r = made(BY_PYTHON(PyObject_GetIter(o[0]), a));
@@ -325,19 +344,26 @@ V make_iterator(V a, int own) {
     return r;
 }
 
-static int has_rows(V a);
-int begin_loop(Loop *loop, V over, int own) {
+static int begin_entries(Loop *loop, V dict, int kind, int own) {
+    loop->kind = kind, loop->at = 0, loop->stop = loop->step = PyDict_GET_SIZE(object(dict));
+    assign(loop->over, own ? dict : keep(dict))
+    return 0;
+}
+int begin_other(Loop *loop, V over, int own) {
     if (is_a(over, &PyDict_Type) && KEYS(object(over))->kind != SHARED_KEYS)
-        return begin_view(loop, Value(VIEWED, (own ? over : keep(over)).bits), KEYED);
+        return begin_entries(loop, over, KEYED, own);
     loop->kind = is_listed(over)                                 ? LISTED
                  : has_rows(over) || is_a(over, &PyUnicode_Type) ? INDEXED
                                                                  : ITERATED,
     loop->at = 0;
     assign(loop->over, loop->kind == ITERATED ? make_iterator(over, own) : own ? over : keep(over))
-    if (loop->kind == LISTED) until_pause -= Py_SIZE(object(over));
+    if (loop->kind == LISTED) {
+        until_pause -= Py_SIZE(object(over));
+        loop->tuple_items = ITEMS(over), loop->items = &loop->tuple_items;
+    }
     return -(failed(loop->over) || must_stop());
 }
-int begin_range(Loop *loop, V *args, int count, long own) {
+int begin_steps(Loop *loop, V *args, int count, long own) {
     int is_small = count >= 1 && count <= 3;
     FOR(i, count) is_small &= is_whole(args[i]) && SMALL(args[i]);
     if (!is_small || (count == 3 && !args[2].bits)) {
@@ -350,43 +376,38 @@ int begin_range(Loop *loop, V *args, int count, long own) {
     loop->stop = way <= 0 ? 0 : step == 1 ? way : (way - 1) / labs(step) + 1;
     return 0;
 }
-// `d.keys()` and its like. A plain dict stands for its own view.
-V view_of(V a, Name *name, int own) {
-    if (is_dict(a) && KEYS(object(a))->kind != SHARED_KEYS && Py_TYPE(object(a)) != counter_type)
-        return Value(VIEWED, (own ? a : keep(a)).bits);
-    V method = get_method(a, name);
-    if (!failed(method)) return call(NULL, method, &a, 1, NULL, OWN_A | own << 1);
+// `for ... in a.keys()` and its like.
+int begin_view(Loop *loop, V a, Name *name, int kind, int own) {
+    if (is_dict(a) && KEYS(object(a))->kind != SHARED_KEYS)
+        return begin_entries(loop, a, kind, own);
+    V view = get_method(a, name);
+    if (!failed(view)) view = call(NULL, view, &a, 1, NULL, OWN_A);
     if (own) let_go(a);
-    return Failed;
-}
-int begin_view(Loop *loop, V view, int kind) {
-    if (view.tag != VIEWED) return begin_loop(loop, view, OWN_A);
-    loop->kind = kind, loop->at = 0, loop->stop = loop->step = PyDict_GET_SIZE(object(view));
-    assign(loop->over, Object(object(view)))
-    return 0;
+    return failed(view) ? -1 : begin_loop(loop, view, OWN_A);
 }
 static V next_entry(Loop *loop) {
     PyObject *dict = object(loop->over), *key, *value = NULL;
     if (PyDict_GET_SIZE(dict) != loop->stop)
         return made(PyErr_Format(PyExc_RuntimeError, "dictionary changed size during iteration"));
     for (Keys *keys = KEYS(dict); !value && loop->at < keys->used; loop->at++) {
-        TextEntry *entry = keys->kind ? (TextEntry *)ENTRIES(keys) + loop->at
-                                      : (TextEntry *)&((Entry *)ENTRIES(keys))[loop->at].key;
+        TextEntry *entry = ENTRY(keys, loop->at);
         key = entry->key, value = entry->value;
     }
     if (!value) return Unset;
     if (!loop->step--)
         return made(PyErr_Format(PyExc_RuntimeError, "dictionary keys changed during iteration"));
-    return loop->kind == PAIRED ? made(PyTuple_Pack(2, key, value))
+    return loop->kind == PAIRED ? make_tuple((V[]){Object(key), Object(value)}, 2, 0)
                                 : load(loop->kind == KEYED ? key : value);
 }
 V next_other(Loop *loop) {
     V over = loop->over;
     if (must_stop()) return Failed;
     if (loop->kind >= KEYED) return next_entry(loop);
-    if (loop->kind == INDEXED && is_a(over, &PyUnicode_Type))
-        return loop->at < PyUnicode_GET_LENGTH(object(over)) ? other_item(over, Int(loop->at++), 0)
-                                                             : Unset;
+    if (loop->kind == INDEXED && is_a(over, &PyUnicode_Type)) {
+        if (loop->at >= PyUnicode_GET_LENGTH(object(over))) return Unset;
+        V letter = character(over, loop->at++);
+        return passed(letter) ? get_item(over, Int(loop->at - 1), 0) : keep(letter);
+    }
     if (loop->kind == INDEXED) return next_row(loop);
     PyObject *item = PyIter_Next(object(over));
     return item || PyErr_Occurred() ? take(item) : Unset;
@@ -415,7 +436,6 @@ int unpack_other(V a, V *parts, int count, int own) {
 }
 
 // From 3.12 on, `sum` makes up for the rounding of floats, until it meets anything else.
-enum { WHOLE, COMPENSATED, PLAIN };
 V sum_of(Sum *sum) {
     if (sum->phase == COMPENSATED && sum->lost && isfinite(sum->lost))
         sum->total = Float(real(sum->total) + sum->lost);
@@ -423,7 +443,7 @@ V sum_of(Sum *sum) {
     *sum = (Sum){WHOLE, Int(0)};
     return total;
 }
-int sum_add(Sum *sum, V item, int own) {
+int sum_other(Sum *sum, V item, int own) {
     int is_int = !(item.tag & ~BOOL), phase = sum->phase;
     if (phase == COMPENSATED && (is_int || item.tag == FLOAT)) {
         double old = real(sum->total), x = as_double(item), total = old + x;

@@ -7,9 +7,10 @@
 // These keep their arguments for good.
 EXPORT(start) {
     PyObject *constants, *names, *specials;
-    if (!PyArg_ParseTuple(Py_NewRef(args), "OOOOOOOOOO", &constants, &names, &specials, &identify,
-                          &do_nothing, &copies_plainly, &is_one_element, &default_dict,
-                          &counter_type, &random_type))
+    if (!PyArg_ParseTuple(Py_NewRef(args), "OOOOOOOOOOOOOO", &constants, &names, &specials,
+                          &identify, &frame_for, &frames, &do_nothing, &copies_plainly,
+                          &is_one_element, &default_dict, &counter_type, &deque_type, &part_type,
+                          &random_type))
         return NULL;
     FOR(i, Py_SIZE(constants)) K[i] = peek(PyTuple_GET_ITEM(constants, i));
     FOR(i, Py_SIZE(names)) set_name(&N[i], Py_NewRef(PyTuple_GET_ITEM(names, i)));
@@ -17,6 +18,8 @@ EXPORT(start) {
     FOR(i, 262) small_ints[i] = PyLong_FromLong(i - 5);
     set_name(&gauss_name, PyUnicode_FromString("gauss_next"));
     init_text = PyUnicode_InternFromString("__init__"), no_items = PyTuple_New(0);
+    static PyMethodDef resuming = {"resume", resume_in_frame, METH_O};
+    resume = PyCFunction_New(&resuming, NULL);
     interpret = ((PyFunctionObject *)do_nothing)->vectorcall;
     Py_RETURN_NONE;
 }
@@ -47,8 +50,7 @@ EXPORT(use_arrays) {
     Py_RETURN_NONE;
 }
 EXPORT(use_ufuncs) {
-    Py_INCREF(args), square = NULL;
-    if (!Py_SIZE(args)) Py_RETURN_NONE;
+    Py_INCREF(args);
     EACH(arithmetic, PyTuple_GET_ITEM(args, 0));
     EACH(comparisons, PyTuple_GET_ITEM(args, 1));
     square = (Ufunc *)PyTuple_GET_ITEM(args, 2);
@@ -100,15 +102,10 @@ EXPORT(divert) {
     Py_RETURN_NONE;
 }
 #define METHOD_OF(name) {#name, export_##name, METH_VARARGS}
-static PyMethodDef methods[] = {METHOD_OF(start),
-                                METHOD_OF(knows_layouts),
-                                METHOD_OF(use_arrays),
-                                METHOD_OF(use_ufuncs),
-                                METHOD_OF(use_generator),
-                                METHOD_OF(quicken),
-                                METHOD_OF(divert),
-                                {"call", (PyCFunction)export_call, METH_FASTCALL | METH_KEYWORDS},
-                                {NULL}};
+static PyMethodDef methods[] = {
+    METHOD_OF(start), METHOD_OF(knows_layouts), METHOD_OF(use_arrays), METHOD_OF(use_ufuncs),
+    METHOD_OF(use_generator), METHOD_OF(quicken), METHOD_OF(divert),
+    {"call", (PyCFunction)export_call, METH_FASTCALL | METH_KEYWORDS}, {NULL}};
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "compiled", NULL, -1, methods};
 #pragma GCC visibility pop
 PyMODINIT_FUNC PyInit_compiled(void) { return PyModule_Create(&definition); }

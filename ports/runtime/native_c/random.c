@@ -59,17 +59,17 @@ QUICK(randrange) {
 QUICK(uniform) {
     TWISTER(n == 3);
     NEEDS(is_number(a[1]) && is_number(a[2]));
-    V width = number_binary(SUB, a[2], a[1]);
+    V width = lent_binary(SUB, a[2], a[1]);
     NEEDS(!passed(width));
-    return add(a[1], multiply(width, Float(next_real(twister)), 0), 0);
+    return add(a[1], multiply(width, Float(next_real(twister))), 0);
 }
 QUICK(expovariate) {
     TWISTER(n == 2);
     NEEDS(is_number(a[1]));
-    return divide(Float(-log(1 - next_real(twister))), a[1], 0);
+    return binary(DIV << 4, Float(-log(1 - next_real(twister))), a[1]);
 }
 static V shifted(V *a, double z) {
-    V spread = multiply(Float(z), a[2], 0);
+    V spread = multiply(Float(z), a[2]);
     return failed(spread) ? Failed : add(a[1], spread, OWN_B);
 }
 QUICK(gauss) {

@@ -14,28 +14,33 @@
 
 // NumPy's types, once it is in use: F8, I8, B1, the narrow integers, and objects.
 enum { F8, I8, B1, I1, U1, I2, I4, REFERENCES, KINDS };
-static PyTypeObject *array_type, *scalar_types[KINDS], *default_dict, *counter_type;
+static PyTypeObject *array_type, *scalar_types[KINDS], *default_dict, *counter_type, *deque_type,
+    *part_type;
 static PyObject *small_ints[262], *numpy_bools[2], *no_items, *do_nothing;
 static const int widths[] = {8, 8, 1, 1, 1, 2, 4, 8};
-static V array_element(V a, long i, long j, int count);
+static V array_element(V a, V *key, int count), array_row(V a, long at, int may_lend);
 static V array_item(V a, V *key, int count), array_binary(int how, V a, V b);
 static V array_rows(V a, V key), array_compare(int op, V a, V b), next_row(Loop *loop),
     read_element(int kind, char *at);
+static PyObject *in_frame(PyObject *(*run)(void *), void *details);
 static V invoke(PyObject *callee, V *args, int count, PyObject *keywords);
 static V own_operator(int how, V a, V b), apply_to(V callee, V *args, int count, long own);
-static int array_store(V a, V *key, int count, V value);
+static int array_store(V a, V *key, int count, V value), is_kept(PyObject *array);
 
 void release(V v) { let_go(v); }
 void drop_each(V *items, long own) {
     for (; own; own &= own - 1) let_go(items[__builtin_ctzl(own)]);
 }
 
-static V peek_rare(PyObject *o) {
+V peek_rare(PyObject *o) {
     int overflow;
+    if (Py_TYPE(o) == &PyBool_Type) return Bool(o == Py_True);
+    if (o == Py_None || Py_TYPE(o) == array_type) return Object(o);
     if (PyLong_CheckExact(o)) {
         long i = PyLong_AsLongAndOverflow(o, &overflow);
         return overflow ? Object(o) : Int(i);
     }
+    if (PyFloat_CheckExact(o) && !isnan(PyFloat_AS_DOUBLE(o))) return Float(PyFloat_AS_DOUBLE(o));
     FOR(kind, REFERENCES)
         if (Py_TYPE(o) == scalar_types[kind]) {
             V v = read_element(kind, (char *)(o + 1));
@@ -44,21 +49,16 @@ static V peek_rare(PyObject *o) {
     return Object(o);
 }
 
-// With no new reference. A NaN keeps its box, since containers and `is` go by its identity.
-INLINE V peek(PyObject *o) {
-    PyTypeObject *type = Py_TYPE(o);
-    if (type == &PyLong_Type) return IS_ONE_DIGIT(o) ? Int(SIGN(o) * DIGITS(o)[0]) : peek_rare(o);
-    if (type == &PyFloat_Type && !isnan(PyFloat_AS_DOUBLE(o))) return Float(PyFloat_AS_DOUBLE(o));
-    if (type->tp_flags & (Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_UNICODE_SUBCLASS)) return Object(o);
-    if (type == &PyBool_Type) return Bool(o == Py_True);
-    return o == Py_None || type == array_type ? Object(o) : peek_rare(o);
-}
-V load_rare(PyObject *o) { return keep(peek(o)); }
 static V take(PyObject *o) {
     if (!o) return Failed;
     V v = peek(o);
     if (v.tag != OBJECT) Py_DECREF(o);
     return v;
+}
+// For what may have taken long.
+static V heard(PyObject *o) {
+    if (o && PyErr_CheckSignals()) Py_CLEAR(o);
+    return take(o);
 }
 #define made(o) \
     ({ \
@@ -67,7 +67,6 @@ static V take(PyObject *o) {
     })
 
 static PyObject *box_rare(V v) {
-    if (v.tag == BOOL) return Py_NewRef(v.bits ? Py_True : Py_False);
     if (v.tag == NP_BOOL) return Py_NewRef(numpy_bools[v.bits]);
     int kind = v.tag == NP_FLOAT ? F8 : v.tag == NP_INT ? I8 : v.tag >> 8;
     PyObject *o = scalar_types[kind]->tp_alloc(scalar_types[kind], 0);
@@ -78,6 +77,7 @@ static PyObject *box_rare(V v) {
 INLINE PyObject *box(V v) {
     if (v.tag & OBJECT) return Py_NewRef(object(v));
     if (v.tag == INT && (size_t)v.bits + 5 <= 261) return Py_NewRef(small_ints[v.bits + 5]);
+    if (v.tag == BOOL) return Py_NewRef(v.bits ? Py_True : Py_False);
     PyObject *o = v.tag == INT     ? PyLong_FromLong(v.bits)
                   : v.tag == FLOAT ? PyFloat_FromDouble(real(v))
                                    : box_rare(v);
@@ -87,28 +87,24 @@ INLINE PyObject *box(V v) {
 static PyObject *boxed(V v) { return box(v); }
 
 // A number's box is used again if nothing else has it.
-INLINE void store(PyObject **slot, V v) {
+INLINE int refilled(PyObject *old, V v) {
+    if (!old || Py_REFCNT(old) != 1) return 0;
+    if (v.tag == FLOAT ? PyFloat_CheckExact(old)
+                       : v.tag == NP_FLOAT && Py_TYPE(old) == scalar_types[F8])
+        return ((PyFloatObject *)old)->ob_fval = real(v), 1;
+    int is_fit = v.tag == INT && v.bits > 256 && v.bits < PyLong_BASE && PyLong_CheckExact(old)
+                 && IS_ONE_DIGIT(old) && SIGN(old) == 1;
+    return is_fit ? DIGITS(old)[0] = v.bits, 1 : 0;
+}
+void store_in(PyObject **slot, V v) {
     PyObject *old = *slot;
-    if (old && Py_REFCNT(old) == 1) {
-        if (v.tag == FLOAT ? PyFloat_CheckExact(old)
-                           : v.tag == NP_FLOAT && Py_TYPE(old) == scalar_types[F8]) {
-            ((PyFloatObject *)old)->ob_fval = real(v);
-            return;
-        }
-        if (v.tag == INT && v.bits > 256 && v.bits < PyLong_BASE && PyLong_CheckExact(old)
-            && IS_ONE_DIGIT(old) && SIGN(old) == 1) {
-            DIGITS(old)[0] = v.bits;
-            return;
-        }
-    }
+    if (refilled(old, v)) return;
     *slot = box(v);
     Py_XDECREF(old);
 }
 
-void store_in(PyObject **slot, V v) { store(slot, v); }
-
 // Python gets to hear signals, to collect garbage and to let other threads run.
-long until_pause;
+long until_pause, where;
 int pause_for_python(void) {
     until_pause = 1 << 14;
     V nothing = take(PyObject_CallNoArgs(do_nothing));
@@ -179,9 +175,12 @@ static int fits(int kind, long i) {
 
 INLINE V number_binary(int op, V a, V b) {
     long tags = a.tag | b.tag;
-    if (tags & FLOAT) {  // what is not finite may have to raise or to warn
-        double r = real_binary(op, as_double(a), as_double(b));
-        return isfinite(r) ? Real(tags & NP_FLOAT, r) : Pass;
+    if (tags & FLOAT) {  // what is not finite, or is tiny, may have to raise or to warn
+        double x = as_double(a), y = as_double(b), r = real_binary(op, x, y);
+        if (isnormal(r)) return Real(tags & NP_FLOAT, r);
+        int is_tiny = op == MULT || op == DIV || op == POW || (op == FLOORDIV && !isnormal(x / y));
+        NEEDS(isfinite(r) && !(tags & NUMPY && is_tiny && x && y));
+        return Real(tags & NP_FLOAT, r);
     }
     if (a.tag & b.tag & BOOL) {
         if (op >= BITAND && op <= BITXOR) return Value(tags, whole_binary(op, a.bits, b.bits).bits);
@@ -204,19 +203,10 @@ static PyObject *power_in_place(PyObject *a, PyObject *b) {
     return PyNumber_InPlacePower(a, b, Py_None);
 }
 #define BOTH(name) {PyNumber_##name, PyNumber_InPlace##name}
-static const binaryfunc operators[][2] = {BOTH(Add),
-                                          BOTH(Subtract),
-                                          BOTH(Multiply),
-                                          BOTH(TrueDivide),
-                                          BOTH(FloorDivide),
-                                          BOTH(Remainder),
-                                          {power, power_in_place},
-                                          BOTH(And),
-                                          BOTH(Or),
-                                          BOTH(Xor),
-                                          BOTH(Lshift),
-                                          BOTH(Rshift),
-                                          BOTH(MatrixMultiply)};
+static const binaryfunc operators[][2] = {
+    BOTH(Add), BOTH(Subtract), BOTH(Multiply), BOTH(TrueDivide), BOTH(FloorDivide), BOTH(Remainder),
+    {power, power_in_place}, BOTH(And), BOTH(Or), BOTH(Xor), BOTH(Lshift), BOTH(Rshift),
+    BOTH(MatrixMultiply)};
 
 // By CPython's own routines. A result takes over the box of an operand that is done with.
 #define COMPLEX(v) (((PyComplexObject *)object(v))->cval)
@@ -242,6 +232,16 @@ static V complex_binary(int how, V a, V b) {
     COMPLEX(spare) = r;
     return keep(spare);
 }
+static PyObject *operate(void *details) {
+    void **parts = details;
+    return ((binaryfunc)parts[0])(parts[1], parts[2]);
+}
+// Only NumPy's operators warn.
+static V by_operator(binaryfunc how, V a, V b) {
+    int may_warn = (a.tag | b.tag) & NUMPY || is_a(a, array_type) || is_a(b, array_type);
+    return heard(BY_PYTHON(
+        may_warn ? in_frame(operate, (void *[]){how, o[0], o[1]}) : how(o[0], o[1]), a, b));
+}
 static __attribute__((noinline)) V other_binary(int how, V a, V b) {
     V r = Pass;
     if (is_a(a, array_type) || is_a(b, array_type)) r = array_binary(how, a, b);
@@ -252,15 +252,20 @@ static __attribute__((noinline)) V other_binary(int how, V a, V b) {
         PyUnicode_Append(&text, object(b));
         r = made(text), how &= ~OWN_A;
     } else if (a.tag == OBJECT) r = own_operator(how, a, b);
-    if (passed(r)) r = take(BY_PYTHON(operators[how >> 4][!!(how & IN_PLACE)](o[0], o[1]), a, b));
+    if (passed(r)) r = by_operator(operators[how >> 4][!!(how & IN_PLACE)], a, b);
     DROP_AB(how)
     return r;
 }
 
+V lent_binary(int op, V a, V b) {
+    return is_number(a) && is_number(b) ? number_binary(op, a, b) : Pass;
+}
 V binary(int how, V a, V b) {
-    V r = is_number(a) && is_number(b) ? number_binary(how >> 4, a, b) : Pass;
+    V r = lent_binary(how >> 4, a, b);
     return passed(r) ? other_binary(how, a, b) : r;
 }
+#define add(a, b, own) binary(ADD << 4 | (own), a, b)
+#define multiply(a, b) binary(MULT << 4, a, b)
 
 V unary(int op, V a, int own) {
     if (op == USUB && a.tag & FLOAT) return Real(a.tag, -real(a));
@@ -274,15 +279,6 @@ V unary(int op, V a, int own) {
     return r;
 }
 
-// These give 1 or 0, or UNSURE where only CPython can tell.
-enum { UNSURE = -2 };
-#define ORDERED(op, a, b) \
-    (op == Py_EQ   ? a == b \
-     : op == Py_LT ? a < b \
-     : op == Py_GT ? a > b \
-     : op == Py_NE ? a != b \
-     : op == Py_LE ? a <= b \
-                   : a >= b)
 INLINE int number_test(int op, V a, V b) {
     if (!((a.tag | b.tag) & FLOAT)) return ORDERED(op, a.bits, b.bits);
     if (!(a.tag & FLOAT || SMALL(a)) || !(b.tag & FLOAT || SMALL(b))) return UNSURE;
@@ -295,12 +291,6 @@ INLINE int is_plain(V v) {  // it equals nothing of another type
     return type == &PyUnicode_Type || type == &PyTuple_Type || type == &PyList_Type
            || object(v) == Py_None || type->tp_richcompare == PyBaseObject_Type.tp_richcompare;
 }
-INLINE int equal_texts(PyObject *a, PyObject *b) {
-    long size = PyUnicode_GET_LENGTH(a);
-    if (a == b || size != PyUnicode_GET_LENGTH(b)) return a == b;
-    if (size && PyUnicode_READ_CHAR(a, 0) != PyUnicode_READ_CHAR(b, 0)) return 0;
-    return !PyUnicode_Compare(a, b);
-}
 static int equal_objects(V a, V b, int depth);
 // As a container compares its items: one object equals itself.
 INLINE int equal_item(V a, PyObject *item, int depth) {
@@ -308,57 +298,82 @@ INLINE int equal_item(V a, PyObject *item, int depth) {
     V b = peek(item);
     return is_number(a) && is_number(b) ? number_test(Py_EQ, a, b) : equal_objects(a, b, depth);
 }
-static int equal_objects(V a, V b, int depth) {
-    if (is_a(a, &PyTuple_Type) && is_a(b, &PyTuple_Type) && depth <= 8) goto items;
-    if (!is_plain(a) || !is_plain(b) || depth > 8) return UNSURE;
-    if (a.tag != b.tag || Py_TYPE(object(a)) != Py_TYPE(object(b))) return 0;
-    if (a.bits == b.bits) return 1;
-    if (PyUnicode_CheckExact(object(a))) return equal_texts(object(a), object(b));
-    if (!is_listed(a)) return 0;
-items:
-    if (Py_SIZE(object(a)) != Py_SIZE(object(b))) return PyList_CheckExact(object(a)) ? 0 : UNSURE;
-    PyObject **left = ITEMS(a), **right = ITEMS(b);
-    FOR(i, Py_SIZE(object(a))) {
+INLINE int equal_items(PyObject *a, PyObject *b, int depth) {
+    if (Py_SIZE(a) != Py_SIZE(b)) return PyList_CheckExact(a) ? 0 : UNSURE;
+    PyObject **left = PySequence_Fast_ITEMS(a), **right = PySequence_Fast_ITEMS(b);
+    FOR(i, Py_SIZE(a)) {
         int is_equal = left[i] == right[i] ? 1 : equal_item(peek(left[i]), right[i], depth + 1);
         if (is_equal != 1) return is_equal;
     }
     return 1;
 }
+static int equal_objects(V a, V b, int depth) {
+    if (!is_plain(a) || !is_plain(b) || depth > 8) return UNSURE;
+    if (a.tag != b.tag || Py_TYPE(object(a)) != Py_TYPE(object(b))) return 0;
+    if (a.bits == b.bits) return 1;
+    if (PyUnicode_CheckExact(object(a))) return equal_texts(object(a), object(b));
+    return is_listed(a) ? equal_items(object(a), object(b), depth) : 0;
+}
 
-static __attribute__((noinline)) V other_compare(int how, V a, V b) {
-    int op = how >> 4, outcome = UNSURE;
-    V r = Pass;
-    if ((op == Py_EQ || op == Py_NE) && (a.tag | b.tag) & OBJECT) outcome = equal_objects(a, b, 0);
-    if (outcome != UNSURE) r = Bool(outcome == (op == Py_EQ));
-    else if (is_a(a, array_type)) r = array_compare(op, a, b);
-    if (passed(r)) r = take(BY_PYTHON(PyObject_RichCompare(o[0], o[1], op), a, b));
+// Tuples go by their first items that differ. NumPy's numbers would give its own kind of truth.
+static int order_objects(int op, V a, V b) {
+    if (is_a(a, &PyUnicode_Type) && is_a(b, &PyUnicode_Type))
+        return ORDERED(op, PyUnicode_Compare(object(a), object(b)), 0);
+    if (!is_listed(a) || !is_a(b, Py_TYPE(object(a)))) return UNSURE;
+    long size = Py_SIZE(object(a)), other_size = Py_SIZE(object(b));
+    FOR(i, Py_MIN(size, other_size)) {
+        V left = peek(ITEMS(a)[i]), right = peek(ITEMS(b)[i]);
+        int is_equal = equal_item(left, ITEMS(b)[i], 0);
+        if (is_equal == UNSURE || (!is_equal && (left.tag | right.tag) & NUMPY)) return UNSURE;
+        if (!is_equal) return lent_test(op, left, right);
+    }
+    return ORDERED(op, size, other_size);
+}
+int lent_test(int op, V a, V b) {
+    if (is_number(a) && is_number(b)) return number_test(op, a, b);
+    if (op != Py_EQ && op != Py_NE) return order_objects(op, a, b);
+    int are_texts = is_a(a, &PyUnicode_Type) && is_a(b, &PyUnicode_Type);
+    int is_equal = are_texts ? equal_texts(object(a), object(b)) : equal_objects(a, b, 0);
+    return is_equal == UNSURE ? UNSURE : is_equal == (op == Py_EQ);
+}
+V compare(int how, V a, V b) {
+    int op = how >> 4, outcome = lent_test(op, a, b);
+    V r = outcome != UNSURE     ? Value(BOOL | ((a.tag | b.tag) & NUMPY), outcome)
+          : is_a(a, array_type) ? array_compare(op, a, b)
+                                : Pass;
+    if (passed(r)) r = heard(BY_PYTHON(PyObject_RichCompare(o[0], o[1], op), a, b));
     DROP_AB(how)
     return r;
 }
-V compare(int how, V a, V b) {
-    int outcome = is_number(a) && is_number(b) ? number_test(how >> 4, a, b) : UNSURE;
-    if (outcome == UNSURE) return other_compare(how, a, b);
-    return Value(BOOL | ((a.tag | b.tag) & NUMPY), outcome);
-}
 int test_any(int how, V a, V b) {
-    if ((how >> 4 == Py_EQ || how >> 4 == Py_NE) && is_a(a, &PyUnicode_Type)
-        && is_a(b, &PyUnicode_Type)) {
-        int is_equal = equal_texts(object(a), object(b));
-        DROP_AB(how)
-        return is_equal == (how >> 4 == Py_EQ);
-    }
-    int outcome = is_number(a) && is_number(b) ? number_test(how >> 4, a, b) : UNSURE;
-    if (outcome != UNSURE) return outcome;
-    V r = other_compare(how, a, b);
+    if (!(a.tag | b.tag)) return ORDERED(how >> 4, a.bits, b.bits);
+    V r = compare(how, a, b);
     return failed(r) ? -1 : truth(r, OWN_A);
 }
-int truth_of(V a, int own) {
+int lent_truth(V a) {
+    a = settled(a);
     if (is_number(a)) return a.tag & FLOAT ? real(a) != 0 : a.bits != 0;
-    int r = is_listed(a) ? Py_SIZE(object(a)) != 0 : PyObject_IsTrue(object(a));
+    PyTypeObject *type = Py_TYPE(object(a));
+    long size = type == array_type ? UNSURE : lent_length(object(a));
+    if (size != UNSURE) return size != 0;
+    int has_say = (type->tp_as_number && type->tp_as_number->nb_bool)
+                  || (type->tp_as_mapping && type->tp_as_mapping->mp_length)
+                  || (type->tp_as_sequence && type->tp_as_sequence->sq_length);
+    return has_say ? UNSURE : 1;
+}
+int truth_of(V a, int own) {
+    int r = is_number(a) ? lent_truth(a) : PyObject_IsTrue(object(a));
     if (own) let_go(a);
     return r;
 }
+// Equal numbers may have been one object or two, unless CPython has only one of that value.
+int is_same(V a, V b) {
+    if (a.tag != b.tag || a.bits != b.bits) return 0;
+    return a.tag & (OBJECT | BOOL) || (a.tag == INT && (size_t)a.bits + 5 <= 261) ? 1 : UNSURE;
+}
 int is_same_object(V a, V b, int own) {
     DROP_AB(own)
-    return a.tag == b.tag && a.bits == b.bits;
+    if (is_same(a, b) != UNSURE) return is_same(a, b);
+    PyErr_SetString(PyExc_SystemError, "the port cannot tell `is` of equal numbers: use ==");
+    return -1;
 }
