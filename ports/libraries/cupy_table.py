@@ -59,6 +59,7 @@ _STAND_IN_ROWS = (
     ("numpy.sum mean min max", "reducing({name!r})", "a axis;dtype keepdims"),
     ("numpy.ravel flatten reshape", "in_c_order({name!r})", "a *;order"),
     ("scipy.linalg.lu_solve", "with_narrow_pivots({})", "lu_and_piv b trans"),
+    ("scipy.sparse.linalg.cg", "unless_solved({})", "A b x0;M atol callback maxiter rtol"),
     ("scipy.signal.convolve correlate", "convolving({})", "in1 in2 mode method"),
 )
 _STAND_INS = {

@@ -85,6 +85,19 @@ def with_narrow_pivots(lu_solve: Callable[..., Any]) -> Callable[..., Any]:
     )
 
 
+def unless_solved(cg: Callable[..., Any]) -> Callable[..., Any]:
+    """SciPy takes no step from a guess that is good enough. CuPy always takes one."""
+
+    def solve(A: Any, b: Any, x0: Any = None, **options: Any) -> Any:
+        if x0 is not None and (length := float(cp.linalg.norm(b))):
+            enough = max(options.get("atol", 0.0), options.get("rtol", 1e-5) * length)
+            if float(cp.linalg.norm(b.ravel() - A @ x0.ravel())) < enough:
+                return x0.ravel().astype(np.result_type(A.dtype, b.dtype)), 0
+        return cg(A, b, x0, **options)
+
+    return solve
+
+
 def convolving(function: Callable[..., Any]) -> Callable[..., Any]:
     """CuPy can choose the method for one dimension only."""
 

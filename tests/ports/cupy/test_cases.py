@@ -66,10 +66,12 @@ def test_the_conjugate_gradient_solver(device, monkeypatch):
     solver = importlib.import_module("aquifer.solver")
     grid = importlib.import_module("aquifer").Grid(20)
     arguments = grid.matrix(), grid.wells(), np.zeros(400)
-    heads, iterations = Ported(solver.solve_heads, arguments)(*arguments)
+    heads, iterations = (ported := Ported(solver.solve_heads, arguments))(*arguments)
     expected, expected_iterations = solver.solve_heads(*arguments)
     np.testing.assert_allclose(heads, expected, rtol=1e-6)
     assert type(iterations) is int and abs(iterations - expected_iterations) <= 2
+    again, iterations = ported(*arguments[:2], expected, 1e-4)
+    assert iterations == 0 and np.array_equal(again, expected) and again is not expected
 
 
 def test_the_lowest_modes(device):
