@@ -66,6 +66,7 @@ from ports.ops.row import LIBRARY, Access, Inline, LibraryCall, Lowering, Primit
 LARGEST_SMALL_MATRIX = 12  # rows
 LONGEST_LABELS = 2**17  # should they all differ, a thread sorts ten times slower than NumPy
 LONGEST_SLIDING = 4096  # elements of a window, of which there are many for threads to share
+LONGEST_INSERTED = 64  # keys; NumPy sorts more as quickly, and knows its own order of ties
 USUAL_NEIGHBOURS = 8
 _IN_NUMPY_RANDOM = re.compile(r"numpy\.random\.(_generator|_pcg64|bit_generator|mtrand)\.(?=\w+$)")
 PRIMITIVES = (
@@ -286,6 +287,8 @@ def _holds(cx: Context, node: ast.expr, when: When, args: list[Value], keywords:
             # A tie makes the port fall back, and a population that is sorted once a round has many.
             shape = arrays.dense(cx.b, first).shape
             is_rare = cx.b.loops > 1 or cx.b.estimate(shape[0]) <= LARGEST_SMALL_MATRIX
+            if cx.b.on_cpu and cx.b.program.was_captured(shape[0]):
+                is_rare &= cx.b.estimate(shape[0]) <= LONGEST_INSERTED
             return len(shape) == 1 and (is_rare or "kind" in keywords)
         case When.LAST_POINT, _:
             return cx.b.in_loop and solutions.only_last_is_read(cx.frame.source, node)

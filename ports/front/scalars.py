@@ -65,6 +65,8 @@ def _truncate(expr: Expr, dtype: str) -> Expr:
         return cast(Op(f"x86_{dtype}", (wide,), INT), dtype)
     else:
         low, high = -(2**31), max(limits.max, 2**31 - 1)
+        if limits.bits < 32:  # the pixel of a 0 / 0 is black
+            wide = sizes.select(Op("isfinite", (wide,), BOOL), wide, Const(0.0, FLOAT))
     return cast(in_range(Op("checked_int", (wide,), INT), low, high), dtype)
 
 
@@ -75,10 +77,16 @@ def in_range(expr: Expr, low: int, high: int) -> Expr:
 
 
 def convert(value: Scalar, dtype: str) -> Expr:
-    """As assigning to an element does it, which raises for a number that does not fit."""
+    """As assigning to an element does it, which raises for a number that does not fit.
+
+    One of NumPy's own wraps round in a pixel's unsigned types, though.
+    """
     expr = value.expr
     if not folds.is_integer(dtype) or np.can_cast(expr.dtype, dtype):
         return cast(expr, dtype)
+    if dtype in ("uint8", "uint16") and not (value.python or folds.is_complex(expr.dtype)):
+        is_numpys = sizes.equal(value.type_code, Const(NUMPY_TYPE))
+        return sizes.select(is_numpys, cast(expr, dtype), convert(Scalar(expr, True), dtype))
     if folds.is_real(expr.dtype):
         expr = Op("checked_int", (cast(expr, FLOAT),), INT)
     limits = np.iinfo(dtype)

@@ -32,6 +32,8 @@ def median(items: Any, axis: Any = None) -> Any:
     a = np.asarray(items)
     if axis is not None:
         return medians(a, axis)
+    if a.size == 0:  # as a window that starts before the image does
+        return np.mean(a)
     upper = ranked(a, a.size // 2)
     if a.size % 2:
         return np.mean([upper])

@@ -66,3 +66,35 @@ def test_a_guard_with_divisions_is_exact_unless_its_loop_is_empty(seed):
     for count, other in itertools.product(range(1, 5), range(-3, 4)):
         everywhere = all(holds(condition, count, other, at) for at in range(count))
         assert holds(guard, count, other) == everywhere
+
+
+def sharpened(image, gain):
+    result = np.zeros_like(image)
+    for i in range(image.shape[0]):
+        for j in range(image.shape[1]):
+            level = 0
+            for step in range(j % 3):
+                level += gain * (image[i, j] - 1.0 * image[i, j - step - 1]) / image[i, j - 1]
+            result[i, j] = level if j else 100 * gain
+    return result
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+def test_a_pixel_wraps_unless_its_number_is_pythons(tmp_path, dtype):
+    image = (IMAGE * 60).astype(dtype)
+    port = Compiled(tmp_path, sharpened, "cpu", (image, 2.0)).interpret()
+    assert port.agrees_on(image, 2.5), port.reason
+    assert not port.agrees_on(image, -1.0)
+
+
+def medians_from_before_the_edge(image):
+    result = np.zeros(image.shape)
+    for i in range(image.shape[0]):
+        for j in range(image.shape[1]):
+            result[i, j] = np.median(image[i - 1 : i + 2, j - 1 : j + 2])
+    return result
+
+
+def test_an_empty_windows_median_is_nan(tmp_path):
+    port = Compiled(tmp_path, medians_from_before_the_edge, "cpu", (IMAGE,)).interpret()
+    assert port.agrees_on(IMAGE), port.reason
