@@ -103,6 +103,7 @@ class RegionFacts:
     mean_call_s: float | None = None  # of those that were seen to end
     outside_s: float | None = None  # the rest of the program, if one thread made every call
     task_streams: bool = False  # by request, a port may draw another random sample
+    falls_back: bool = False  # a port of all of it did, though perhaps for a few of its rounds
     callers: int = 1  # how many threads entered the region, in all the program's processes
     ends_abruptly: bool = False  # those processes skip Python's shutdown, as a pool's workers do
     heap_differed: bool = False  # only 0.1.0 told

@@ -39,6 +39,9 @@ FRAME_INPUT_S, FRAME_ROW_S = 50e-6, 10e-9  # asking pandas for something; assign
 ARRAY_ELEMENT_S, LIST_ITEM_S = 1.5e-9, 80e-9  # keeping an array for an undo; converting a list
 QUICKEST_ROUND_S = 30e-9  # of a loop in Python
 MOST_CPU_S = 10.0  # for trying to compile runs, after which the rest stays on the host
+# Where the whole region fell back, loops run in batches to this depth, as an image's rows and
+# columns do, also in helpers that are so many calls away. Python has only the rounds that fail.
+BATCHED_DEPTH, DEEPEST_CALLS = 2, 4
 LONGEST_TRIMMED = 8  # statements. A longer run that is refused as a whole is halved
 
 
@@ -53,6 +56,7 @@ class Outliner:
         self._observed = Observed(project, observation, facts.region.file, self.region.body)
         self._compiler = IslandCompiler(project, facts, self._observed, observation.files, device)
         self._call_s = GPU_CALL_S if device.is_gpu else CPU_CALL_S
+        self._batched_depth = BATCHED_DEPTH * facts.falls_back
         self._free_entries = 0  # a run that is entered no more often is worth it, however brief
 
     def run(self) -> None:
@@ -72,6 +76,7 @@ class Outliner:
         self._blockers = Blockers(self._project, self._observed)
         self._refusals: dict[ast.stmt, Declined] = {}  # of each statement, with all its blocks
         self._weight = 1.0  # the part of a statement's entries that the host makes
+        self._depth = 0  # how many of the host's loops we are in
         self._visited: dict[tuple[str, int], HostScope | None] = {}
         region = self._facts.region
         if region.kind == "function":
@@ -110,13 +115,17 @@ class Outliner:
             self.batches[node] = batch
             if batch.leaves_last:
                 return True  # an island in that round would hand back copies too
-            self._weight *= self._left_to_host(batch)
+            self._weight *= (
+                1 if self._depth + 1 < self._batched_depth else self._left_to_host(batch)
+            )
         else:
             self._explain(scope, node, executed)
         helpers = [found for callee in executed.callees if (found := self._helper(*callee))]
         if helpers:
             self.calls[node] = {name for helper in helpers for name in _names_for(helper, executed)}
+        self._depth += isinstance(node, liveness.Loop)
         inside = [self._block(scope, block) for block in blocks_of(node)]
+        self._depth -= isinstance(node, liveness.Loop)
         self._weight = weight
         if isinstance(node, liveness.Loop):
             if not (batch or blockers.unsettled[first:]) and node in self._refusals:
@@ -162,8 +171,20 @@ class Outliner:
         match node:
             case ast.Expr(ast.Call(ast.Attribute(attr="append"))):
                 return False
+        if self._depth < self._batched_depth and self._runs_a_loop(scope.source.path, [node]):
+            return False
         is_interruptible = not scope.interruptible_loops.isdisjoint(liveness.in_scope([node]))
         return bool(self._observed.entries(scope.source.path, node)) and not is_interruptible
+
+    def _runs_a_loop(self, file: str, run: Statements, calls: int = DEEPEST_CALLS) -> bool:
+        nodes = [node for node in liveness.in_scope(run) if isinstance(node, ast.stmt)]
+        seen = filter(None, (self._observed.of(file, node) for node in nodes))
+        callees = {callee for executed in seen for callee in executed.callees if calls}
+        return any(isinstance(node, liveness.Loop) for node in nodes) or any(
+            self._runs_a_loop(home, found[1].body, calls - 1)
+            for home, line in callees
+            if (found := self._project[home].function_at(line))
+        )
 
     def _batch(self, scope: HostScope, node: ast.stmt, executed: Executed) -> Island | None:
         batch = as_batch(scope, node, executed)

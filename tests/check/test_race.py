@@ -68,6 +68,10 @@ class FakeEvaluator:
             return replace(self.skip(check, "", ""), declined=refusal)
         return self.cannot_run(check, "") if self.obstacle(library) else check
 
+    def in_batches(self, check):
+        self._outlined = {check.library: 0.0}
+        return self.draft(check.hotspot, check.region, check.library, in_parts=True)
+
     def cannot_run(self, check, why_not):
         return self.skip(check, "Not run.", "--with")
 
@@ -142,6 +146,12 @@ def raced(monkeypatch):
 def test_ports_that_could_still_win_are_checked(raced):
     assert raced() == "cuda step, jax step, cpu step"
     assert raced.evaluator.skipped == {"numba-cuda": "--thorough"}
+
+
+def test_a_cpu_port_that_falls_back_gets_one_more_try_in_batches(raced):
+    about = {"libraries": ["cpu"], "regions": Regions(STEP), "region_times": [6000, 6000]}
+    assert raced(verdict="unverified", limit="fallback", **about) == "cpu step, cpu step"
+    assert raced(verdict="keep", limit="fallback", **about) == "cpu step"
 
 
 def test_a_race_of_losers_ends_on_its_verdicts_when_time_runs_out(raced):

@@ -53,7 +53,7 @@ class Outlined:
         run.path("scratch").mkdir()
         self.job = Job(capture, options_for(run), run.path("scratch"), Progress())
         self.observation = Observation(observe(self.job), tuple(run.source_files()))
-        self._eager = eager
+        self.facts, self._eager = capture.facts, eager
 
     def only_in(self, *functions):
         """All other statements stay on the host, whether or not they compile."""
@@ -70,7 +70,7 @@ class Outlined:
                 patch.setattr(islands, "MOST_CPU_S", 10**6)
                 patch.setattr(outlined, "LEAST_COMPILED", 0)
             patch.setitem(outlined.TARGETS, "stand-in", StandInTarget)
-            given = self.library, self.run.project(), self.job.capture.facts
+            given = self.library, self.run.project(), self.facts
             is_cupy = self.library == "cupy"
             self.port = (
                 registry.generate(*given) if is_cupy else registry.outline(*given, self.observation)

@@ -81,6 +81,7 @@ class PortEvaluator:
     ) -> None:
         self._observations: dict[Region, Observation | str] = {}
         self._refusals: dict[tuple[Region, str], Declined] = {}  # of those yet to be outlined
+        self._falling_back: set[tuple[Region, str]] = set()  # whose whole ports did
         self._run = run
         self._reader = reader
         self.options = options
@@ -150,6 +151,7 @@ class PortEvaluator:
         """The whole region if that can be done, or else the parts of it that can."""
         if slowdown := read_environment(self.options.python).driver.float64_slowdown:
             facts = replace(facts, float64_slowdown=slowdown)
+        facts = replace(facts, falls_back=(facts.region, library) in self._falling_back)
         try:
             if known_refusal:
                 raise known_refusal
@@ -165,6 +167,17 @@ class PortEvaluator:
                     return registry.outline(library, project, facts, observation)
             except Declined as parts:
                 raise whole.also_in_parts(parts) from None
+
+    def in_batches(self, check: Check) -> Check:
+        """Another draft for one that fell back, which leaves Python only the rounds that do."""
+        if (key := (check.region, check.library)) in self._falling_back:
+            return check
+        self._falling_back.add(key)
+        self._twins.clear()
+        draft = self.draft(check.hotspot, check.region, check.library)
+        if draft.port is None:  # the first says more
+            self._run.save_check(check)
+        return draft if draft.port else check
 
     def _observe(self, region: Region) -> Observation | str:
         """Once, for all the libraries. Or why it cannot be done."""

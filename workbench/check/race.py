@@ -166,6 +166,10 @@ class Race:
             self._write(self._unwritten(region, library), in_parts)
         if draft := self._drafts.get((region, library)):
             self._enter(draft, named)
+            if _fell_back_whole(check := self._checks[region, library]):
+                with contextlib.suppress(OutOfTime):
+                    self._drafts[region, library] = self._noted(self._evaluator.in_batches(check))
+                    self._enter(self._drafts[region, library], named)
 
     def _is_spare(self, library: str, libraries: Sequence[str]) -> bool:
         """It cannot run here, or has nothing to add to another."""
@@ -363,6 +367,11 @@ def _is_rival(check: Check) -> bool:
 def _has_shown_kernels(check: Check) -> bool:
     """They were timed, or their guards refuse the program's inputs."""
     return _is_rival(check) or bool(check.comparison and check.comparison.fallbacks)
+
+
+def _fell_back_whole(check: Check) -> bool:
+    is_whole = check.library == "cpu" and not _is_outlined(check)
+    return is_whole and check.judgement.limit == "fallback" and not _is_kept(check)
 
 
 def _is_outlined(check: Check) -> bool:

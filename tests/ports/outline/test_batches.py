@@ -1,12 +1,15 @@
 """Loops that run in compiled batches, and leave their rare rounds to Python."""
 
 import ast
+import dataclasses
 import random
 import textwrap
 
 import numpy as np
 import pytest
 
+from ports import registry
+from ports.port import Declined
 from ports.runtime.batches import Batches
 from ports.source.regions import span_region
 from tests.support.outlining import Outlined
@@ -244,3 +247,30 @@ def test_a_view_that_the_last_round_keeps_is_a_view(tmp_path, last_line):
     program = Outlined(tmp_path, source.format(last_line), "# hot").patched()
     assert program.agrees().stdout.endswith("[7. 7. 7.]\n")
     assert "ran" in program.log and "work_rounds" in program.port.parts
+
+
+CUT_SHORT = """
+import numpy as np
+
+def respond(image, out):
+    for y in range(len(image)):
+        for x in range(image.shape[1]):
+            out[y, x] = np.sum(image[y, x : x + 2] * image[0, :2])
+
+def work(image):  # hot
+    out = np.zeros(image.shape)
+    respond(image, out)
+    return out
+
+print(work(np.arange(1200.0).reshape(4, 300) % 7).tolist())
+"""
+
+
+def test_a_port_that_falls_back_leaves_python_only_those_rounds(tmp_path):
+    program = Outlined(tmp_path, CUT_SHORT, "# hot")
+    program.facts = dataclasses.replace(program.facts, falls_back=True)
+    with pytest.raises(Declined):
+        registry.generate("cpu", program.run.project(), program.facts)
+    assert program.patched().agrees().status == 0
+    assert sum("rounds" in name for name in program.port.parts) == 2
+    assert "ran" in program.log and any("fell back" in line for line in program.log)
