@@ -7,7 +7,7 @@ waits  `run` beyond the program's own time, and `apply --write` beyond three pat
        What `benchmarks.public measure` has left in FOLDER is used as it is.
        --jobs N          N programs at a time, each on cores of its own; the table says so
        --profiled-time   a program's own time is that of its profiled run, which spares a plain one
-       --full-race       also hold each patch against the one that `--thorough` gives
+       --full-race       if a port was skipped, hold the patch against one from a race of them all
 hour   when a time loop of an hour or more has a kept port, and how much that slows its rounds.
        It is watched for --seconds (120), once plainly and once under `run`.
 """
@@ -27,6 +27,7 @@ from benchmarks.programs import CASES, SCALES
 from benchmarks.public.catalogue import LISTS, read_list
 from benchmarks.public.trial import Trial
 from benchmarks.whole_programs import pinned_pool
+from ports.facts import Region
 from workbench.check.capture import capture_overhead_s
 from workbench.record.store import INFO_FILE, Run
 from workbench.report.blocks import Table
@@ -36,6 +37,8 @@ from workbench.units import UNKNOWN, percent, ratio, seconds
 SCALED_S, UNSCALED_S = 5.0, 3.0  # what the programs take at the scale in SCALES, and at 1
 HOUR_S, WATCHED_S, WORK_S = 3600.0, 120.0, 15.0
 WANTED_SHARE = 0.9
+FULL_RACE = ("--thorough", "--budget", "6")  # every port, with no time for tuning or counters
+CLOSE_REPEATS = 3  # of two patches that are held against each other
 MEDIAN_WAIT_S, LONGEST_WAIT_S, APPLY_S = 30.0, 90.0, 15.0  # the targets
 TIME_LOOP = """\
 import sys, time
@@ -113,10 +116,9 @@ def main() -> None:
         if not args.profiled_time:
             list(pool.map(lambda trial: trial.time("original", args.jobs > 1), trials))
         if args.full_race:
-            list(pool.map(lambda rival: rival.port("--thorough"), rivals))
-    for trial in (*trials, *rivals):
-        if trial.is_patched:
-            trial.time("patched", False)
+            list(pool.map(_race_fully, trials, rivals))
+    for pair in zip(trials, rivals, strict=True):
+        _time_patches(*pair)
     print(_waits(trials, rivals, args.profiled_time))
     if args.jobs > 1:
         print(f"{args.jobs} programs ran side by side, and shared any GPU. Patched ones ran alone.")
@@ -127,6 +129,37 @@ def _work_cases(wanted_s: float) -> dict[str, Any]:
     return {case["name"]: WorkCase(case, wanted_s) for case in cases}
 
 
+def _has_skipped(trial: Trial) -> bool:
+    return any(check.was_skipped for check in trial.checks())
+
+
+def _race_fully(trial: Trial, rival: Trial) -> None:
+    if _has_skipped(trial):
+        rival.port(*FULL_RACE)
+
+
+def _applied(trial: Trial) -> set[tuple[Region, str]]:
+    measured = (check for check in trial.checks() if check.judgement.program_speedup.measured)
+    return {(check.region, check.library) for check in measured if trial.is_patched}
+
+
+def _time_patches(trial: Trial, rival: Trial) -> None:
+    is_contested = rival.is_patched and _applied(trial) != _applied(rival)
+    for each in (trial, rival) if is_contested else (trial,):
+        if each.is_patched:
+            each.time("patched", False, CLOSE_REPEATS if is_contested else 1)
+
+
+def _share(trial: Trial, rival: Trial, own_s: float) -> float | None:
+    """Of the full race's speed-up. With no patch, a race leaves the program as it is."""
+    if not _seconds(rival, "run"):
+        return None
+    if _applied(trial) == _applied(rival):
+        return 1.0
+    times = [_seconds(each, "patched") if each.is_patched else own_s for each in (rival, trial)]
+    return times[0] and times[1] and times[0] / times[1]
+
+
 def _waits(trials: list[Trial], rivals: list[Trial], by_profile: bool) -> str:
     rows, waits, extras, shares = [], list[float](), list[float](), list[float]()
     for trial, rival in zip(trials, rivals, strict=True):
@@ -134,14 +167,13 @@ def _waits(trials: list[Trial], rivals: list[Trial], by_profile: bool) -> str:
         run, patched_s = trial.step("run"), _seconds(trial, "patched")
         wait_s = run.elapsed_s - own_s if run and own_s else None  # also if it was stopped
         extra_s = patched_s and (_seconds(trial, "apply") or 0.0) - 3 * patched_s
-        share = None
-        if own_s and _seconds(rival, "run"):  # with no patch, a race leaves the program as it is
-            share = (_seconds(rival, "patched") or own_s) / (patched_s or own_s)
+        share = own_s and _share(trial, rival, own_s)
         for found, value in ((waits, wait_s), (extras, extra_s), (shares, share)):
             found += [] if value is None else [value]
         times = [UNKNOWN if s is None else f"{s:.1f} s" for s in (own_s, wait_s, extra_s)]
         gain = ratio(own_s and patched_s and own_s / patched_s)
-        rows.append([trial.name, *times, gain, percent(share), _failures(trial, rival)])
+        of_race = percent(share) if _has_skipped(trial) else "none skipped"
+        rows.append([trial.name, *times, gain, of_race, _failures(trial, rival)])
     own = "Own time, when profiled" if by_profile else "Own time"
     columns = ("Program", own, "Run, beyond it", "Apply, beyond 3 patched runs")
     lines = [markdown([Table((*columns, "Speed-up", "Of the full race's", "Failed"), rows)])]

@@ -82,17 +82,21 @@ class Trial:
             for folder in self._run.glob(f"captures/*/{saved}"):
                 shutil.rmtree(folder)
 
-    def time(self, side: str, beside_others: bool) -> None:
-        """`original` or `patched`, started as a user would, in a folder with no output yet."""
-        if self.step(side):
-            return
+    def time(self, side: str, beside_others: bool, repeats: int = 1) -> None:
+        """`original` or `patched`. Of several runs, the middle one counts."""
+        if not self.step(side):
+            steps = [self._time_once(side, beside_others) for _ in range(repeats)]
+            self._save(side, sorted(steps, key=lambda step: step.elapsed_s)[repeats // 2])
+
+    def _time_once(self, side: str, beside_others: bool) -> Step:
+        """Started as a user would, in a folder with no output yet."""
         copy = self.folder / side
         self.program.copy(self._checkout, copy, self._size)
         if side == "patched":  # in the project's own place, by which compilers find their caches
             copy = self.folder / "project"
             for name in self._written(copy):
                 (copy / name).unlink()
-        self._call(side, self.program.argv, self.program.working_folder(copy), beside_others)
+        return self._call(side, self.program.argv, self.program.working_folder(copy), beside_others)
 
     def difference(self) -> str | None:
         """Between the outputs of the two timed runs, by the rules of `apply --verify`."""
@@ -137,7 +141,7 @@ class Trial:
         arguments: Sequence[str | Path],
         folder: Path | None = None,
         beside_others: bool = False,
-    ) -> None:
+    ) -> Step:
         command = ["timeout", f"--signal={signal.SIGINT}", "--kill-after=10", str(self._limit_s)]
         paths = [self.folder / f"{step}.{stream}" for stream in STREAMS]
         with open(paths[0], "wb") as stdout, open(paths[1], "wb") as stderr:
@@ -153,4 +157,8 @@ class Trial:
             _, status, usage = os.wait4(process.pid, 0)
         elapsed_s, process.returncode = time.monotonic() - began, os.waitstatus_to_exitcode(status)
         result = Step(process.returncode, elapsed_s, usage.ru_utime + usage.ru_stime, beside_others)
+        self._save(step, result)
+        return result
+
+    def _save(self, step: str, result: Step) -> None:
         (self.folder / f"{step}.json").write_bytes(msgspec.json.encode(result))
