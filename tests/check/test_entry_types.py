@@ -111,3 +111,25 @@ def test_the_kept_port_runs_in_the_patched_program(tmp_path, flags):
     assert "Keep the cpu port" in verdict and "for a stretch of a call," in verdict
     assert (NO_ENTRY in verdict) == bool(flags)
     assert ("as far as the start" in gpubench("apply", "run", "--write")) == bool(flags)
+
+
+FILLING = """
+    import numpy as np
+    rows, best = 300, np.zeros((300, 300))
+    for y in range(rows):
+        for x in range(300):
+            for j in range(400):
+                if (x * j + y) % 997 > best[y, x]:
+                    best[y, x] = (x * j + y) % 997
+    print(best.sum())
+"""
+
+
+@pytest.mark.slow
+def test_a_loop_whose_first_rows_are_filled_already_is_compared_from_its_start(tmp_path):
+    write_project(tmp_path, {"app.py": FILLING})
+    command = [sys.executable, "-m", "gpubench", "run", "--out", "run", "--with", "cpu", "app.py"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert "Keep the cpu port" in done.stdout
+    (entry,) = tmp_path.glob("run/captures/*/entry")
+    assert any(entry.parent.glob("round-*"))

@@ -107,8 +107,7 @@ class PortEvaluator:
     def draft(self, location: str, region: Region, library: str, in_parts: bool = True) -> Check:
         """`location` is the hotspot's. Unless `in_parts`, one that needs outlining has no port."""
         check = Check(location, library, region, NOT_CHECKED)
-        lead_s = self.program_s() - (self.seconds_in(region) or 0.0)
-        is_near = lead_s < LONGEST_LEAD_S
+        is_near = self._is_near(region)
         if (
             (self.jobs.lacks_entry(region) and (is_near or not is_live(self._run)))
             or (is_near and self.jobs.missed_long_call(region))
@@ -139,6 +138,10 @@ class PortEvaluator:
             declined_by_us = Declined.for_fault(region.file, region.first_line, fault)
             return self._declined(check, declined_by_us.refusal)
         return self.admit(replace(check, port=port, source=source, blockers=port.blockers))
+
+    def _is_near(self, region: Region) -> bool:
+        """To the program's start, so that a rerun as far as that is soon over."""
+        return self.program_s() - (self.seconds_in(region) or 0.0) < LONGEST_LEAD_S
 
     def _generate(
         self,
@@ -260,12 +263,18 @@ class PortEvaluator:
         elif found.correct is None and cut_job.stretches and not cut_job.stretches.lead.keeps_whole:
             if found.mismatches:  # rounding explains them, and they grow with every round
                 found = next(self._on_fewer_rounds(job, candidate), found)
+            elif job.capture.is_mid_call and self._starts_afresh(check.region, found):
+                return self.check(check, budget, timing_s, candidate)
             else:  # its first output may come later
                 found = self._on_more_rounds(job, candidate, budget) or found
         check = replace(check, comparison=found)
         if found.correct is not None or timing_s == math.inf:
             check = examine(self._run, cut_job, check, cut_candidate, budget, timing_s)
         return self.judged(check)
+
+    def _starts_afresh(self, region: Region, found: Comparison) -> bool:
+        """A loop that fills an array changes nothing in the rounds that it had already made."""
+        return not found.fallbacks and self._is_near(region) and self.jobs.see_entry(region)
 
     def _at_both_ends(self, job: Job, candidate: Candidate) -> Comparison | None:
         """Right solvers part on their way, and meet again at the program's own tolerance.
