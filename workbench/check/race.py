@@ -116,7 +116,7 @@ class Race:
         # A loop's port converts its inputs, which the whole function's may make for itself.
         whole = (regions.whole,) if own and regions.whole else ()
         earlier = () if self._evaluator.options.thorough else drivers
-        self._optional = {*(drivers if own else drivers[:-1])}
+        self._optional = set() if self._is_owed() else {*(drivers if own else drivers[:-1])}
         self._evaluator.jobs.optional |= self._optional
         for nest, before in ((drivers, ()), (own, earlier), (whole, (*earlier, *own))):
             racing = [each for each in libraries if not self._has(_is_kept, before, each)]
@@ -171,9 +171,13 @@ class Race:
                     self._drafts[region, library] = self._noted(self._evaluator.in_batches(check))
                     self._enter(self._drafts[region, library], named)
 
+    def _is_owed(self) -> bool:
+        """Whether the user has asked for every port."""
+        return self._named or self._evaluator.options.thorough
+
     def _is_spare(self, library: str, libraries: Sequence[str]) -> bool:
         """It cannot run here, or has nothing to add to another."""
-        if self._named or self._evaluator.options.thorough:
+        if self._is_owed():
             return False
         return SAME_KERNELS.get(library) in libraries or bool(self._evaluator.obstacle(library))
 
@@ -201,7 +205,7 @@ class Race:
 
     def _write(self, unwritten: Check, in_parts: bool) -> None:
         evaluator, region, library = self._evaluator, unwritten.region, unwritten.library
-        is_owed = self._named or evaluator.options.thorough
+        is_owed = self._is_owed()
         why = None if is_owed or evaluator.obstacle(library) else self._why_hopeless(unwritten)
         if not why and (is_owed or not self._drafts or self._has_room_to_draft(region)):
             began = time.thread_time()  # not the wait for a capture, which others then share
