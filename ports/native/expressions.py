@@ -29,10 +29,6 @@ class Known(ast.expr):
         self.text = text
 
 
-class _Drawn(ast.ListComp):
-    """All the items of a generator expression."""
-
-
 def called(function: str, *args: ast.expr) -> ast.Call:
     return ast.Call(Known(function), [*args], [])
 
@@ -377,7 +373,7 @@ class Expressions:
         if self.is_used_up(node) and isinstance(items := args[0], ast.GeneratorExp):
             if builtin in _FOLDING:
                 return self._folded(builtin, items)
-            args = [_Drawn(items.elt, items.generators)]
+            args = [Held(self._collected(items))]
         if any(isinstance(a, ast.Starred) for a in args) or not all(k.arg for k in node.keywords):
             options = [
                 ast.Dict([ast.Constant(k.arg)], [k.value]) if k.arg else k.value
@@ -420,7 +416,7 @@ class Expressions:
                 return self.builtin_called(node) in _COLLECTING + _FOLDING
         return False
 
-    def _collected(self, node: ast.ListComp | ast.SetComp | ast.DictComp) -> Operand:
+    def _collected(self, node: Any) -> Operand:
         kind = {ast.SetComp: "set", ast.DictComp: "dict"}.get(type(node), "list")
         result = self.made(kind, [])
 
@@ -431,7 +427,7 @@ class Expressions:
             else:
                 self.c.do(self.operation(_ADDING[kind], result.borrowed, self.value(node.elt)))
 
-        self._comprehension(node.generators, add, isinstance(node, _Drawn))
+        self._comprehension(node.generators, add, isinstance(node, ast.GeneratorExp))
         return result
 
     def store_item(self, whole: Operand, key: Operand | list[Operand], value: Operand) -> None:

@@ -138,7 +138,7 @@ class FunctionWriter(Expressions):
             self.c.emit(f"line = {self.line - self.first_line};")
             may_guess = self.may_guess
             loops_around = sum(bool(each.labels) for each in self._exits)
-            is_seldom = loops_around + _nesting(node) <= self._nesting - 2
+            is_seldom = loops_around + _nesting(node) <= self._nesting - 3
             self.may_guess &= not (is_seldom or _is_for_show(node))
             self._statement(node)
             self.may_guess = may_guess
@@ -429,9 +429,7 @@ class FunctionWriter(Expressions):
         elif any(node.args.kw_defaults):
             raise self.refusal("a keyword-only default of an inner function")
         free = scoping.free_variables(node, [name for name in self.variables if name[0] != "."])
-        own_name = (
-            "<genexpr>" if isinstance(node, ast.GeneratorExp) else getattr(node, "name", "<lambda>")
-        )
+        own_name = getattr(node, "name", "<lambda>" if type(node) is ast.Lambda else "<genexpr>")
         name, number, defaults = f"{self._definition.name}.<locals>.{own_name}", -1, NONE
         if not isinstance(node, ast.GeneratorExp):
             number = self._translate(Definition(node, name, free, self.builtins))

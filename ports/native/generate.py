@@ -3,6 +3,7 @@
 import ast
 import builtins
 import copy
+import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -30,7 +31,7 @@ MOST_LINES = 14_000  # of C, which take some ten seconds to compile
 _ALSO_NUMPYS = frozenset({"sum", "min", "max", "any", "all", "abs", "round"})
 _BUILTINS = _ALSO_NUMPYS | {
     "range", "enumerate", "zip", "len", "int", "float", "list", "tuple", "set", "sorted",
-    "isinstance", "super", "str", "dict", "reversed", "print", "type", "ord", "chr",
+    "isinstance", "super", "str", "dict", "reversed", "type", "ord", "chr",
 }  # fmt: skip
 _SELDOM_CALLED = ("__repr__", "__str__", "__del__", "__new__", "__getattr__")
 
@@ -45,7 +46,7 @@ def generate(project: Project, facts: RegionFacts) -> Port:
     host, module = HostFunctions(scope, {}), _Module(project, facts, scope)
     holder = host.printed(host.holder, [*scope.body], scope.fresh("port"))
     try:
-        module.translate(_region_definition(scope, holder), 0)
+        module.translate(_region_definition(project, scope, holder), 0)
     except Untranslatable as refusal:
         raise Declined(region.file, refusal.line, str(refusal)) from None
     module.add_helpers(scope)
@@ -88,7 +89,7 @@ def _note(scope: HostScope, how: str, line: int = 0) -> LineNote:
     return LineNote(file, line, "host", how, "python")
 
 
-def _region_definition(scope: HostScope, holder: str) -> Definition:
+def _region_definition(project: Project, scope: HostScope, holder: str) -> Definition:
     """The function in `holder`, with the statements that know their lines."""
     node: Any = [n for n in ast.walk(ast.parse(holder)) if isinstance(n, ast.FunctionDef)][1]
     is_top_level = scope.function is None
@@ -98,7 +99,7 @@ def _region_definition(scope: HostScope, holder: str) -> Definition:
         each.lineno = scope.region.first_line
     node.body, node.lineno = [*opening, *scope.body, *ending], scope.region.first_line
     node, free = scoping.mangled(node, scope.class_name), scoping.innermost_code(holder).co_freevars
-    definition = Definition(node, scope.region.function, free, _assumed(scope.source))
+    definition = Definition(node, scope.region.function, free, _assumed(project, scope.source))
     if is_top_level:
         node.body.pop()  # its outputs are read from the globals, once they are all there
         return replace(definition, borrows=_private_globals(scope))
@@ -116,13 +117,16 @@ def _private_globals(scope: HostScope) -> frozenset[str]:
 
 
 @lru_cache(64)
-def _assumed(source: SourceFile) -> frozenset[str]:
+def _assumed(project: Project, source: SourceFile, depth: int = 0) -> frozenset[str]:
     """The builtins that the file does not seem to hide. The port makes sure of it."""
     nodes = [*ast.walk(source.tree)]
     declared = {name for node in nodes if isinstance(node, ast.Global) for name in node.names}
     names = _BUILTINS - liveness.names_bound(*source.tree.body) - declared
     starred = {n.module for n in nodes if isinstance(n, ast.ImportFrom) and n.names[0].name == "*"}
-    return names if starred <= {"math", "random", "time"} else names - _ALSO_NUMPYS
+    for module in starred - (sys.stdlib_module_names - {"operator"}):
+        own = depth < 4 and project.get(str(PurePosixPath(source.path).with_name(f"{module}.py")))
+        names &= _assumed(project, own, depth + 1) if own else _BUILTINS - _ALSO_NUMPYS
+    return names
 
 
 @dataclass(frozen=True)
@@ -141,7 +145,7 @@ class _Module:
         self._texts = [""] * (1 + len(self._functions))
         self._note_meanings()
         self.helpers: list[tuple[object, ...]] = []
-        self.builtins = {facts.region.file: sorted(_assumed(project[facts.region.file]))}
+        self.builtins = {region.source.path: sorted(_assumed(project, region.source))}
         self.parts: dict[str, str] = {}
         self.notes: list[LineNote] = []
 
@@ -157,7 +161,11 @@ class _Module:
             has_cells = "<locals>" in each.scope.region.function or each.scope.uses_class
             is_even = _parameters(node) == liveness.parameters(node)
             if counts[node.name] == 1 and is_even and not has_cells:
-                tables.small[node.name] = each.number, node, _assumed(each.scope.source)
+                tables.small[node.name] = (
+                    each.number,
+                    node,
+                    _assumed(self._project, each.scope.source),
+                )
 
     def text(self) -> str:
         """Each of its paragraphs can be compiled apart."""
@@ -213,10 +221,10 @@ class _Module:
         # Under another name, or the text that this compiles would bind its own.
         unnamed = copy.copy(node)
         unnamed.name = scope.fresh("function")
-        free = scoping.free_variables(unnamed, around)
+        free, assumed = scoping.free_variables(unnamed, around), _assumed(self._project, source)
         try:
             scope.require_copyable()
-            self.translate(Definition(node, scope.region.function, free, _assumed(source)), number)
+            self.translate(Definition(node, scope.region.function, free, assumed), number)
         except (Declined, Untranslatable) as refusal:
             why = refusal.refusal.reason if isinstance(refusal, Declined) else str(refusal)
             self.notes.append(_note(scope, why, getattr(refusal, "line", 0)))
@@ -226,7 +234,7 @@ class _Module:
         namesakes = (f for name, f in source.functions if name == scope.region.function)
         lines = [first_line(f) for f in namesakes if _parameters(f) == _parameters(node)]
         self.helpers.append((number, *place, is_region, first_line(node), lines))
-        self.builtins[source.path] = sorted(_assumed(source))
+        self.builtins[source.path] = sorted(assumed)
         self.parts[f"function_{number}"] = repr([helper_origin(scope)])
         self.notes.append(_note(scope, "compiled"))
 

@@ -116,6 +116,7 @@ class Compiled:
             collections.deque,
             type(Helper.number),
             random.Random,
+            _Sample,
         )
         sample, key = _Sample(), (3, "a", -1)
         if not self._module.knows_layouts(
@@ -125,9 +126,7 @@ class Compiled:
         quicken_python(self._module)
 
     def _constant(self, text: str) -> Any:
-        value = eval(
-            text, {each.__name__: each for each in (InnerCode, Unassigned, defined, throw)}
-        )
+        value = eval(text, {f.__name__: f for f in (InnerCode, Unassigned, defined, throw)})
         if not isinstance(value, InnerCode):
             return _interned(value)
         code = compile(ast.parse(value.text), "<port>", "exec", dont_inherit=True)

@@ -52,7 +52,7 @@ def _quicken(
 
 def quicken_python(module: Any) -> None:
     others = copy.deepcopy, heapq.heappush, heapq.heappop, logging.Logger.debug
-    for function in (len, abs, complex, int, float, round, sum, isinstance, *others):
+    for function in (len, abs, complex, int, float, round, sum, isinstance, str, format, *others):
         _quicken(module, function, function.__name__)
     _quicken(module, pow, "power")
     for extreme in (min, max):
@@ -90,7 +90,6 @@ def quicken_numpy(module: Any) -> None:
     narrow = (np.int8, np.uint8, np.int16, np.int32, np.object_) * (major == 2)
     given = kinds + narrow, (np.False_, np.True_), tuple(map(np.dtype, kinds)), major == 2
     module.use_arrays(core._ARRAY_API, np.ndarray, np.str_, _array_text(), *given)
-    _quicken(module, str, "str")
     orders = (np.less, np.less_equal, np.equal, np.not_equal, np.greater, np.greater_equal)
     module.use_ufuncs((np.add, np.subtract, np.multiply, np.divide), orders, np.square)
     short, long = np.array([0.3, 0.71, 0.9]), np.sqrt(np.arange(1.0, 20.0)) / 7
@@ -162,10 +161,8 @@ def _quicken_generators(module: Any, np: Any, generators: Any) -> None:
         (generators.RandomState, legacy),
         (generators.default_rng, shared | {"integers": integers}),
     ):
-        generator = make(5)
-        module.use_generator(
-            generator, generator._bit_generator.capsule, draws is legacy, *samplers
-        )
+        generator, is_legacy = make(5), draws is legacy
+        module.use_generator(generator, generator._bit_generator.capsule, is_legacy, *samplers)
         for name, (form, parameters, trials) in draws.items():
             method, new = getattr(type(generator), name), functools.partial(make, 5)
             _quicken(module, method, f"np_{form}", trials, parameters, new)

@@ -11,8 +11,10 @@ import weakref
 import numpy as np
 import pytest
 
+from ports.facts import Region, RegionFacts
+from ports.native.generate import generate
 from tests.support.native_ports import Ported
-from tests.support.porting import load_module
+from tests.support.porting import load_module, project_at
 
 SCALE, ROUNDS, LOG = 2, 0, logging.getLogger(__name__)
 Place = collections.namedtuple("Place", "x y")
@@ -77,6 +79,28 @@ def rows():
     return cube, seen
 
 
+class Mortal(Cell):
+    def __del__(self):
+        Cell.made -= 100
+
+
+def lives():
+    Cell.made, seen, chain = 0, [], None
+    for step in range(40):
+        cell = (Mortal if step % 5 == 4 else Cell)()
+        seen.append((cell.size, weakref.ref(cell) if step % 7 == 6 else None, Cell.made))
+        if step % 2:
+            cell.size, cell.rest = [step], step
+        else:
+            cell.rest, cell.size = step, step
+        if step % 3 == 2:
+            seen.append((*cell.__dict__.items(), None))
+    for _ in range(100_000):
+        cell = Cell()
+        cell.rest, chain = chain, cell
+    return [(*each[::2], callable(each[1]) and each[1]()) for each in seen]
+
+
 def spare_nan():
     nan = math.inf - math.inf
     return nan in [nan], [nan] == [nan], nan == nan
@@ -122,7 +146,7 @@ def identity():
 def run(name):
     programs = [
         rebinding, counting, tables, rows, spare_nan, stopping, making_a_class, warning, failing,
-        waiting, identity,
+        waiting, identity, lives,
     ]  # fmt: skip
     return {program.__name__: program for program in programs}[name]()
 
@@ -135,7 +159,7 @@ def ported(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    "name", ["rebinding", "counting", "tables", "rows", "spare_nan", "making_a_class"]
+    "name", ["rebinding", "counting", "tables", "rows", "lives", "spare_nan", "making_a_class"]
 )
 def test_it_does_as_python_does(ported, name):
     for _ in range(2):
@@ -188,3 +212,15 @@ def test_functions_of_one_name_are_told_apart(tmp_path):
     ported = Ported(tmp_path, load_module(tmp_path / "twice.py", text).work, 2)
     assert ported(2) == (3, 18)
     assert {*ported.module.COMPILED._met} == {0, 1, 2}
+
+
+@pytest.mark.parametrize(
+    ("module", "is_assumed"),
+    [("collections", True), ("own", True), ("numpy", False), ("more", False)],
+)
+def test_a_star_import_hides_sum_only_where_it_may(tmp_path, module, is_assumed):
+    (tmp_path / "own.py").write_text("from math import *")
+    (tmp_path / "more.py").write_text("from numpy import *")
+    (tmp_path / "main.py").write_text(f"from {module} import *\nn = sum(x for x in [1])\n")
+    facts = RegionFacts(Region("main.py", "<module>", 2, 2, "span", (), ("n",)), ())
+    assert ("InnerCode" not in generate(project_at(tmp_path), facts).body) == is_assumed

@@ -155,7 +155,7 @@ ONE = [
     math.exp, math.log, math.sin, math.tanh, np.sqrt, np.exp, np.log, np.abs, np.floor, np.sign,
     np.square, np.sum, np.max, np.min, np.argmax, np.argmin, np.mean, np.array, np.linalg.norm,
     np.ndarray.copy, np.ndarray.sum, np.ndarray.max, np.any, np.all, np.count_nonzero,
-    np.flatnonzero, np.where, str, list.pop,
+    np.flatnonzero, np.where, str, format, list.pop,
 ]  # fmt: skip
 TWO = [
     np.cross, np.isclose, complex,
@@ -175,7 +175,7 @@ def test_library_functions(ported, most):
         *trials,
         (round, rounded),
         (pow, CASES["growing"][:most]),
-        (isinstance, [*itertools.product(VALUES, [Plain, list, float])]),
+        (isinstance, [*itertools.product(VALUES, [Plain, list, float, (str, int), (), 2])]),
         (np.array, [*itertools.product(VALUES, [float, np.float64, int, None])]),
         (np.clip, triples),
     ]:

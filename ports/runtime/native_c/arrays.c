@@ -383,8 +383,8 @@ static V array_rows(V a, V key) {
 }
 // A small array's text is a common key for a game's state, and takes NumPy tens of microseconds.
 QUICK(str) {
-    NEEDS(n == 1 && is_a(a[0], array_type) && array_text != Py_None);
-    return apply_to(Object(array_text), a, 1, 0);
+    int is_array = n == 1 && is_a(a[0], array_type) && array_text != Py_None;
+    return is_array ? apply_to(Object(array_text), a, 1, 0) : quick_format(callee, a, n);
 }
 QUICK(mean) {
     VECTOR(n == 1, 0);

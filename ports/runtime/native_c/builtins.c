@@ -19,6 +19,14 @@ QUICK(len) {
     long size = n == 1 && a[0].tag == OBJECT ? lent_length(object(a[0])) : UNSURE;
     return size == UNSURE ? Pass : Int(size);
 }
+QUICK(format) {
+    NEEDS(n == 1 && a[0].tag == INT);
+    char digits[20], *end = digits + 20, *at = end;
+    for (size_t rest = a->bits < 0 ? -a->bits : a->bits; rest || at == end; rest /= 10)
+        *--at = '0' + rest % 10;
+    if (a->bits < 0) *--at = '-';
+    return made(PyUnicode_FromStringAndSize(at, end - at));
+}
 QUICK(complex) {
     NEEDS(n == 2 && a[0].tag <= FLOAT && a[1].tag <= FLOAT);
     return made(PyComplex_FromDoubles(as_double(a[0]), as_double(a[1])));
@@ -156,13 +164,20 @@ QUICK(pop) {
     return take(item);
 }
 QUICK(isinstance) {
-    NEEDS(n == 2 && a[0].tag == OBJECT && is_a(a[1], &PyType_Type));
+    NEEDS(n == 2 && a[1].tag == OBJECT);
     static Name class_name;
     if (!class_name.text) set_name(&class_name, PyUnicode_FromString("__class__"));
-    if (PyObject_TypeCheck(object(a[0]), (PyTypeObject *)object(a[1]))) return Bool(1);
-    NEEDS(Py_TYPE(object(a[0]))->tp_getattro == PyObject_GenericGetAttr);
-    return Py_TYPE(way_of(object(a[0]), &class_name)->found) == &PyGetSetDescr_Type ? Bool(0)
-                                                                                    : Pass;
+    PyTypeObject *type = a[0].tag == OBJECT ? Py_TYPE(object(*a)) : BY_PYTHON(Py_TYPE(*o), *a);
+    int is_tuple = is_a(a[1], &PyTuple_Type);
+    NEEDS(type->tp_getattro == PyObject_GenericGetAttr);  // or it may claim another class
+    if (a[0].tag == OBJECT)
+        NEEDS(Py_TYPE(way_of(object(*a), &class_name)->found) == &PyGetSetDescr_Type);
+    FOR(i, is_tuple ? Py_SIZE(object(a[1])) : 1) {
+        PyObject *class = is_tuple ? ITEMS(a[1])[i] : object(a[1]);
+        NEEDS(PyType_CheckExact(class));
+        if ((void *)type == class || PyType_IsSubtype(type, (void *)class)) return Bool(1);
+    }
+    return Bool(0);
 }
 QUICK(get) {
     NEEDS((n == 2 || n == 3) && a[0].tag == OBJECT);

@@ -140,7 +140,7 @@ static V construct(PyTypeObject *type, V *args, int count, PyObject *keywords) {
     PyObject *init = _PyType_Lookup(type, init_text);
     if (!init || !PyFunction_Check(init)) return Pass;
     Py_INCREF(init), where = 0;
-    V made_one = made(type->tp_new(type, no_items, NULL));
+    V made_one = made(new_instance(type));
     V r = failed(made_one) ? Failed : invoke_on(init, object(made_one), args, count, keywords);
     Py_DECREF(init);
     if (r.tag == OBJECT && object(r) == Py_None) return let_go(r), made_one;
@@ -157,7 +157,8 @@ static V own_operator(int how, V a, V b) {
     if (b.tag & ~FLOAT && !is_a(b, type)) return Pass;
     PyObject *method = _PyType_Lookup(type, operator_texts[how >> 4]);
     if (!method || !PyFunction_Check(method)) return Pass;
-    V r = apply_to(load(method), (V[]){a, b}, 2, OWN_A);
+    V r = invoke(Py_NewRef(method), (V[]){a, b}, 2, NULL);
+    Py_DECREF(method);
     if (r.tag != OBJECT || object(r) != Py_NotImplemented) return r;
     return let_go(r), Pass;
 }

@@ -145,8 +145,34 @@ static struct {
     long count;
     PyObject *kept[MOST_SPARES];
 } spares[LONGEST_SPARE + 1];
+static int nesting;  // CPython has its own way with what is deep
+// So are objects that have nothing but the fields that their class lists.
+static PyObject *spare_objects[8][4];
+static PyTypeObject *plain_class;
+#define SPARES_OF(type) spare_objects[(size_t)(type) * 0x9e3779b97f4a7c15UL >> 61]
+static void destroy_object(PyObject *o, PyTypeObject *type) {
+    PyObject *dict, **fields = NULL;
+    if (type->tp_basicsize == plain_class->tp_basicsize && type->tp_flags & Py_TPFLAGS_MANAGED_DICT
+        && type->tp_new == plain_class->tp_new && !type->tp_finalize && type->tp_weaklistoffset)
+        fields = *(void **)((char *)o + type->tp_weaklistoffset) ? NULL : fields_of(o, &dict);
+    if (!fields || dict || nesting > 2) return _Py_Dealloc(o);
+    PyObject_GC_UnTrack(o), nesting++;
+    FOR(i, SHARED(type)->used) Py_CLEAR(fields[i]);
+    ((uint8_t *)fields)[VERSION < 13 ? -2 : -7] = 0, nesting--;  // how many are set
+    FOR(i, 4)
+        if (!SPARES_OF(type)[i]) return (void)(SPARES_OF(type)[i] = o);
+    PyObject_GC_Track(o), _Py_Dealloc(o);
+}
+static PyObject *new_instance(PyTypeObject *type) {
+    FOR(i, 4) {
+        PyObject *o = SPARES_OF(type)[i];
+        if (o && Py_TYPE(o) == type)
+            return SPARES_OF(type)[i] = NULL, o->ob_refcnt = 1, PyObject_GC_Track(o), o;
+    }
+    return type->tp_new(type, no_items, NULL);
+}
 void destroy(PyObject *o) {
-    static int nesting;  // CPython has its own way with what is deep
+    if (Py_TYPE(o)->tp_dealloc == plain_class->tp_dealloc) return destroy_object(o, Py_TYPE(o));
     int is_list = PyList_CheckExact(o);
     if (Py_TYPE(o) == array_type && is_kept(o)) return;
     long size = is_list || PyTuple_CheckExact(o) ? Py_SIZE(o) : 0, at = is_list ? 0 : size;
@@ -197,10 +223,11 @@ V make_set(V *items, int count, long own) {
     drop_each(items, own);
     return r;
 }
+#define PUT(key, value) BY_PYTHON(PyDict_SetItem(object(r), o[0], o[1]), key, value)
 V make_dict(V *items, int count, long own) {
     V r = made(PyDict_New());
     FOR(i, count / 2)
-        if (!failed(r) && set_item(r, items[2 * i], items[2 * i + 1])) assign(r, Failed)
+        if (!failed(r) && PUT(items[2 * i], items[2 * i + 1])) assign(r, Failed)
     drop_each(items, own);
     return r;
 }

@@ -7,10 +7,10 @@
 // These keep their arguments for good.
 EXPORT(start) {
     PyObject *constants, *names, *specials;
-    if (!PyArg_ParseTuple(Py_NewRef(args), "OOOOOOOOOOOOOO", &constants, &names, &specials,
+    if (!PyArg_ParseTuple(Py_NewRef(args), "OOOOOOOOOOOOOOO", &constants, &names, &specials,
                           &identify, &frame_for, &frames, &do_nothing, &copies_plainly,
                           &is_one_element, &default_dict, &counter_type, &deque_type, &part_type,
-                          &random_type))
+                          &random_type, &plain_class))
         return NULL;
     FOR(i, Py_SIZE(constants)) K[i] = peek(PyTuple_GET_ITEM(constants, i));
     FOR(i, Py_SIZE(names)) set_name(&N[i], Py_NewRef(PyTuple_GET_ITEM(names, i)));

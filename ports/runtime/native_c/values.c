@@ -323,6 +323,8 @@ static int order_objects(int op, V a, V b) {
     long size = Py_SIZE(object(a)), other_size = Py_SIZE(object(b));
     FOR(i, Py_MIN(size, other_size)) {
         V left = peek(ITEMS(a)[i]), right = peek(ITEMS(b)[i]);
+        if (left.tag == FLOAT && right.tag == FLOAT && real(left) != real(right))
+            return ORDERED(op, real(left), real(right));
         int is_equal = equal_item(left, ITEMS(b)[i], 0);
         if (is_equal == UNSURE || (!is_equal && (left.tag | right.tag) & NUMPY)) return UNSURE;
         if (!is_equal) return lent_test(op, left, right);
