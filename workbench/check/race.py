@@ -265,9 +265,9 @@ class Race:
         twin, gain = here.get(SAME_KERNELS.get(library, "")), self._gain(region)
         if twin and (twin.was_skipped or _has_shown_kernels(twin)):
             return f"it has the same kernels as the {twin.library} port, and starts later"
-        if library == "cupy" and gain > 1 and (cuda := here.get("cuda")):
-            is_timed = _is_rival(cuda) or self._lost_try((region, "cuda"))
-            if is_timed and share_in_python(cuda) * gain < MINOR_SHARE:
+        if library == "cupy" and (cuda := here.get("cuda")):
+            is_beaten = gain >= GOOD_GAIN and (_is_rival(cuda) or self._lost_try((region, "cuda")))
+            if (_is_kept(cuda) or is_beaten) and share_in_python(cuda) * gain < MINOR_SHARE:
                 return "the cuda port fuses nearly all that it would do"
         if DEVICES.get(library) == "gpu" and (cpu := here.get("cpu")):
             is_weak = (cpu.judgement.speedup or 1.0) < GOOD_GAIN and not evaluator.obstacle("cpu")
@@ -296,11 +296,8 @@ class Race:
 
     def _has_room(self, draft: Check) -> bool:
         """With nothing kept, any chance is taken: the deadline ends what does not fit after all."""
-        usual_s = USUAL_SHARE * self._evaluator.options.budget_s
-        if (
-            draft.region in self._optional
-            and self._evaluator.jobs.replays_s(draft.region) > usual_s
-        ):
+        usual_s, jobs = USUAL_SHARE * self._evaluator.options.budget_s, self._evaluator.jobs
+        if draft.region in self._optional and jobs.replays_s(draft.region) > usual_s:
             return False
         if self._kept():
             return self._left_s() > self._cost_s(draft)
@@ -361,7 +358,7 @@ def _shows_nothing(check: Check) -> bool:
     """Its comparison could not tell, for want of results and by no fault of the port's."""
     if not (found := check.comparison) or found.correct is not None:
         return False
-    return not (found.mismatches or found.fallbacks or found.crashed or found.detail)
+    return found.bit_exact is not False and not (found.fallbacks or found.crashed or found.detail)
 
 
 def _is_rival(check: Check) -> bool:
