@@ -13,6 +13,7 @@ from ports.front import (
     frames,
     grids,
     histogram,
+    indexing,
     inlining,
     intrinsics,
     library,
@@ -68,6 +69,8 @@ LONGEST_LABELS = 2**17  # should they all differ, a thread sorts ten times slowe
 LONGEST_SLIDING = 4096  # elements of a window, of which there are many for threads to share
 LONGEST_INSERTED = 64  # keys; NumPy sorts more as quickly, and knows its own order of ties
 USUAL_NEIGHBOURS = 8
+# Beside the ufuncs. These compute as they do without an `out`, even one that is an operand too.
+_WITH_PLAIN_OUT = ("clip", "round", "around", "matmul", "outer", "cumsum", "cumprod")
 _IN_NUMPY_RANDOM = re.compile(r"numpy\.random\.(_generator|_pcg64|bit_generator|mtrand)\.(?=\w+$)")
 PRIMITIVES = (
     filters.PRIMITIVES | grids.PRIMITIVES | histogram.PRIMITIVES | numpy_calls.PRIMITIVES
@@ -176,6 +179,14 @@ def _call_method(
 def _lower(cx: Context, node: ast.expr, row: Row, args: list[Value], keywords: Keywords) -> Value:
     if row.name == "numpy.argsort" and not keywords and (few := _first_few(cx, node, *args)):
         return few
+    if isinstance(out := keywords.get("out"), Array) and row.last_name in _WITH_PLAIN_OUT:
+        others = {name: value for name, value in keywords.items() if name != "out"}
+        result = arrays.dense(cx.b, _lower(cx, node, row, args, others))
+        if (result.dtype, result.rank) != (out.dtype, out.rank) or out.list_of:
+            raise Unsupported("`out` is not an array of the result's own type")
+        cx.b.require(sizes.all_of(*map(sizes.equal, result.shape, out.shape)), "`out` does not fit")
+        indexing.write(cx.b, out, Static(...), result)
+        return out
     for lowering in row.lowerings:
         if row.name.startswith(("numpy.", "scipy.")) and not isinstance(lowering, Inline):
             args = [

@@ -98,3 +98,16 @@ def medians_from_before_the_edge(image):
 def test_an_empty_windows_median_is_nan(tmp_path):
     port = Compiled(tmp_path, medians_from_before_the_edge, "cpu", (IMAGE,)).interpret()
     assert port.agrees_on(IMAGE), port.reason
+
+
+def clipped_in_place(a, b):
+    for each in [a, b]:
+        np.clip(each[::-1], 1, 3, out=each)
+    return np.matmul(a, a, out=a), b.cumsum(0, out=b)
+
+
+def test_a_result_goes_to_an_out_that_is_an_operand(tmp_path):
+    square = IMAGE[:3, :3].copy()
+    port = Compiled(tmp_path, clipped_in_place, "cpu", (square, IMAGE)).interpret()
+    assert port.agrees_on(square, IMAGE), port.reason
+    assert not port.agrees_on(IMAGE, square)
