@@ -45,6 +45,7 @@ from ports.schedule import (
     teams,
     temporaries,
     time_tiles,
+    window_sums,
 )
 from ports.schedule.cells import cell_lists
 from ports.schedule.device import Device, DeviceProgram
@@ -114,6 +115,7 @@ PASSES = (
     Pass("check-library-calls", gpu_calls.check_library_calls, only="cupy"),
     Pass("lean-transforms", transforms.with_lean_transforms, only="cupy"),
     replace(_DEAD_CODE, only="gpu"),
+    Pass("window-sums", window_sums.in_numpys_order),
     Pass("reduce-in-two-stages", reduce_loops.in_two_stages, only="gpu"),
     Pass("reduce-row-by-row", reduce_loops.row_by_row, only="cpu"),
     Pass("expand-reductions", reduce_loops.expand_reductions, reaches=Stage.LOOPS),

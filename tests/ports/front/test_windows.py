@@ -8,6 +8,7 @@ import pytest
 
 from ports import ir
 from ports.ir import polyhedra, sizes
+from tests.ports.front.test_everyday_code import run_port
 from tests.support.kernel_ports import Compiled
 
 IMAGE = np.arange(42.0).reshape(6, 7) % 5
@@ -111,3 +112,26 @@ def test_a_result_goes_to_an_out_that_is_an_operand(tmp_path):
     port = Compiled(tmp_path, clipped_in_place, "cpu", (square, IMAGE)).interpret()
     assert port.agrees_on(square, IMAGE), port.reason
     assert not port.agrees_on(IMAGE, square)
+
+
+def blurred(image, weights):
+    rows, columns = weights.shape
+    result = np.zeros((len(image) - rows + 1, image.shape[1] - columns + 1), weights.dtype)
+    for i in range(len(result)):
+        for j in range(result.shape[1]):
+            total = np.sum(image[i : i + rows, j : j + columns] * weights)
+            result[i, j] = total - int(total)
+    return result
+
+
+@pytest.mark.parametrize("target", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize(
+    ("shape", "dtype"), [((2, 3), "f8"), ((3, 3), "f4"), ((4, 4), "f8"), ((11, 11), "f8")]
+)
+def test_a_sum_that_is_truncated_has_numpys_bits(tmp_path, shape, dtype, target):
+    rng = np.random.default_rng(0)
+    image, weights = rng.integers(0, 256, (16, 15), np.uint8), rng.random(shape).astype(dtype)
+    port = Compiled(tmp_path, blurred, target, (image, weights))
+    port = port.interpret() if target == "cpu" else port.load()
+    np.testing.assert_array_equal(run_port(port, image, weights), blurred(image, weights))
+    assert port.agrees_on(image, weights[1:].round())
