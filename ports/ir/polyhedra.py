@@ -114,8 +114,9 @@ def _possible(conditions: tuple[Expr, ...]) -> bool:
 
 
 def _alternatives_in(condition: Expr) -> int:
-    is_choice = isinstance(condition, Op) and condition.name == "or"
-    return sum(map(_alternatives_in, condition.args)) if is_choice else 1  # type: ignore[attr-defined]
+    if isinstance(condition, Op) and condition.name == "or":
+        return sum(_alternatives_in(each) for each in condition.args)
+    return 1
 
 
 def _extremes_in(expr: Expr) -> int:
