@@ -491,13 +491,13 @@ def _choose(
     cx.choosing -= 1
     if cx.variables.has_changed(before):
         raise Unsupported("an attribute is assigned on one side of a condition")
-    result = scalars.choose(test, first, second)
+    result = scalars.choose(b, test, first, second)
     if not first_block and not second_block:
         return result
     var = b.let("chosen", scalars.cast(ir.FALSE, result.dtype))
     varying = result.varying and b.let("chosen_type", ir.ZERO)
     for block, side in ((first_block, first), (second_block, second)):
-        block.append(ir.Assign(var, scalars.convert(side, var.dtype), origin=b.origin))
+        block.append(ir.Assign(var, scalars.held(b, side, var.dtype), origin=b.origin))
         block += [ir.Assign(varying, side.type_code, origin=b.origin)] if varying else []
     b.emit(ir.If, test, tuple(first_block), tuple(second_block))
     return Scalar(var, result.python, varying)

@@ -409,33 +409,33 @@ def from_sequence(b: Builder, items: tuple[Value, ...], key: Value) -> Value:
     is_alike = len(views) == len(items) and len({(view.rank, view.dtype) for view in views}) == 1
     if is_alike and not b.is_affine(index):  # a loop's counter is better unrolled
         return _picked_view(b, views, landed)
-    return _picked(items, landed)
+    return _picked(b, items, landed)
 
 
 def _picked_view(b: Builder, views: Sequence[Array], landed: Expr) -> Array:
     def among(options: Iterable[Expr]) -> Expr:
-        return number(_picked([*map(Scalar, options)], landed)).expr
+        return number(_picked(b, [*map(Scalar, options)], landed)).expr
 
     lengths = zip(*(view.shape for view in views), strict=True)
     shape = tuple(n[0] if len({*n}) == 1 else b.size("length", among(n)) for n in lengths)
     return Array(shape, views[0].dtype, lambda i: among(v.at(i) for v in views), maybe_view=True)
 
 
-def _picked(items: Sequence[Value], landed: Expr) -> Value:
+def _picked(b: Builder, items: Sequence[Value], landed: Expr) -> Value:
     """The item at that position, among numbers or among tuples of them that are all alike."""
     rows = [item for item in items if isinstance(item, tuple)]
     if len(rows) == len(items) and len({(type(row), len(row)) for row in rows}) == 1:
-        return type(rows[0])(_picked(column, landed) for column in zip(*rows, strict=True))
+        return type(rows[0])(_picked(b, column, landed) for column in zip(*rows, strict=True))
     if len(codes := [Scalar(item.code) for item in items if isinstance(item, Word)]) == len(items):
-        return Word(number(_picked(codes, landed)).expr)
+        return Word(number(_picked(b, codes, landed)).expr)
     listed = [item for item in items if isinstance(item, Pooled)]
     if len(listed) == len(items) and all(listed[0].kind.merge(each.kind) for each in listed):
         handles = [Scalar(each.handle) for each in listed]
-        return Pooled(listed[0].kind, number(_picked(handles, landed)).expr)
+        return Pooled(listed[0].kind, number(_picked(b, handles, landed)).expr)
     numbers = [item for item in items if isinstance(item, Scalar)]
     if len(numbers) < len(items):
         raise NeedsConstant("a tuple that holds more than numbers is indexed by a variable")
     chosen = numbers[-1]
     for at, earlier in reversed(list(enumerate(numbers[:-1]))):
-        chosen = scalars.choose(sizes.equal(landed, Const(at)), earlier, chosen)
+        chosen = scalars.choose(b, sizes.equal(landed, Const(at)), earlier, chosen)
     return chosen

@@ -157,7 +157,7 @@ def _call_method(
         case Element(), "get", [Static(str(word)), Scalar() as otherwise]:
             heap = cx.variables.inputs.heap
             own = number(heap.read(receiver, word, may_be_missing=True))
-            return scalars.choose(heap.is_present(receiver, word), own, otherwise)
+            return scalars.choose(cx.b, heap.is_present(receiver, word), own, otherwise)
         case ListOf(), "copy", []:
             return ListOf(receiver)
         case _, "copy", [] if is_list(receiver):

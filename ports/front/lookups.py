@@ -191,7 +191,7 @@ def read(inputs: Inputs, mapping: Outer, key: Value, default: Value | None = Non
         return item
     if not (isinstance(item, Scalar) and isinstance(default, Scalar)):
         raise Unsupported("`get` with a computed key is compiled only for numbers")
-    return scalars.choose(sizes.at_most(ir.ZERO, place), item, default)
+    return scalars.choose(inputs.b, sizes.at_most(ir.ZERO, place), item, default)
 
 
 def _number(inputs: Inputs, part: Value) -> tuple[str, ir.Expr]:

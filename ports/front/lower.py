@@ -107,6 +107,7 @@ class _Attempts:
     refusals: list[tuple[int, Declined]] = field(default_factory=list)
     may_need_pool: bool = False
     on_cpu: bool = False
+    sentinels: dict[float, int] = field(default_factory=dict)
 
     def settled(self, pools: bool) -> Program | None:
         region, needs_constant = self.region, False
@@ -116,13 +117,14 @@ class _Attempts:
         while True:
             b = Builder(ir.Origin(region.file, region.first_line), region.inputs)
             b.numpy_version, b.program.task_streams = self.numpy_version, self.task_streams
-            b.on_cpu = self.on_cpu
+            b.on_cpu, b.program.sentinels = self.on_cpu, dict(self.sentinels)
             variables, known = Variables(b, assumed, self.catalogue), assumed.known_of_lists()
             try:
                 program = _attempt(variables, self.bodies, region, self.call, grown, *body)
                 self.may_need_pool = b.has_lists
-                if known == assumed.known_of_lists():
+                if known == assumed.known_of_lists() and program.sentinels == self.sentinels:
                     return program
+                self.sentinels = program.sentinels
                 raise Rewind
             except Rewind:
                 assumed.forget_types([])

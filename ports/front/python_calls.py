@@ -182,7 +182,7 @@ def _sum(b: Builder, values: Value) -> Value:
         return reduce(partial(arrays.apply, b, "add", operator=True), [NUMBER_0, *values])
     if isinstance(values, Masked) and values.dtype in (INT, FLOAT):
         has_items = number(reductions.fold(b, "any", values.mask)).expr
-        return scalars.choose(has_items, number(reductions.fold(b, "sum", values)), NUMBER_0)
+        return scalars.choose(b, has_items, number(reductions.fold(b, "sum", values)), NUMBER_0)
     array = arrays.dense(b, values)
     has_items = sizes.below(ZERO, array.shape[0])
     is_sure = b.assume(has_items, "sum() of nothing")
@@ -192,7 +192,7 @@ def _sum(b: Builder, values: Value) -> Value:
     widens = array.dtype == BOOL or numpy_rules.sums_in_64_bits(b, array)
     dtype = str(np.promote_types(array.dtype, INT)) if widens else array.dtype
     total = reductions.fold(b, "sum", array, literal(0), Static(dtype))
-    return total if is_sure else scalars.choose(has_items, number(total), NUMBER_0)
+    return total if is_sure else scalars.choose(b, has_items, number(total), NUMBER_0)
 
 
 def _len(b: Builder, value: Value) -> Scalar:

@@ -15,8 +15,11 @@ from ports.front.layouts import PYTHON_TYPES
 from ports.front.values import NUMPY_TYPE, Scalar, Unsupported, literal, supported
 from ports.ir import folds, sizes, walk
 from ports.ir.nodes import BOOL, COMPLEX, FLOAT, INT, Const, Expr, Op
+from ports.runtime.kernel_tables import EXACT_INTEGERS
 
 INT_LIMIT = 2**63
+_INT_CODE = literal(0).type_code
+_LARGEST_TERM = 2**28  # of a sum that may be of integers, which 2**24 such terms leave exact
 _PYTHON_OPERATORS: dict[str, Any] = {
     "add": operator.add, "subtract": operator.sub, "multiply": operator.mul,
     "divide": operator.truediv, "floor_divide": operator.floordiv, "remainder": operator.mod,
@@ -138,22 +141,86 @@ def _is_wider(type_code: Expr, than: Expr) -> bool:
     return sizes.below(than, type_code) == ir.TRUE
 
 
-def require_exact(b: Builder, value: Scalar, held_as: str | None = None) -> None:
-    """An integer is held as a float where it may give way to one, as `best = sys.maxsize` does."""
-    code, limit = literal(0).type_code, 2**53
-    if (held_as or value.dtype) != FLOAT or _is_wider(value.type_code, code):
-        return
-    if value.dtype == FLOAT or magnitude(b, value.expr) >= limit:
-        size = Op("absolute", (cast(value.expr, FLOAT),), FLOAT)
-        is_small = Op("less", (size, Const(float(limit), FLOAT)), BOOL)
-        is_exact = sizes.any_of(sizes.negate(sizes.equal(value.type_code, code)), is_small)
+def _size(value: Scalar) -> Expr:
+    return Op("absolute", (cast(value.expr, FLOAT),), FLOAT)
+
+
+def _require_small(b: Builder, code: Expr, *values: Scalar, limit: int = EXACT_INTEGERS) -> None:
+    """If `code` is that of Python's integers."""
+    unsure = [v for v in values if v.dtype == FLOAT or magnitude(b, v.expr) >= limit]
+    if unsure and not _is_wider(code, _INT_CODE):
+        are_small = [Op("less", (_size(v), Const(float(limit), FLOAT)), BOOL) for v in unsure]
+        is_exact = sizes.any_of(
+            sizes.negate(sizes.equal(code, _INT_CODE)), sizes.all_of(*are_small)
+        )
         b.require(is_exact, "an integer is too large to be held as a float")
+
+
+def require_exact(b: Builder, value: Scalar, held_as: str | None = None) -> None:
+    """Before an integer that is held as a float is stored, or is used as an integer."""
+    if (held_as or value.dtype) == FLOAT:
+        _require_small(b, value.type_code, value)
+
+
+def _large_constant(b: Builder, value: Scalar) -> int | None:
+    """Its value, if it is spelled out or was captured, and is too large to be held as a float."""
+    terms = sizes.terms(value.expr) if value.dtype == INT else {}
+    hints = {ir.ONE: 1, **b.program.hints}
+    known = sum(hints[atom] * count for atom, count in terms.items()) if {*terms} <= {*hints} else 0
+    return known if abs(known) >= EXACT_INTEGERS else None
+
+
+def held(b: Builder, value: Scalar, dtype: str) -> Expr:
+    """As a place holds it that may have an integer or a float, and so is a float.
+
+    The integer has to be small, or a sentinel such as `sys.maxsize`, which is only compared.
+    """
+    if dtype != FLOAT or not folds.is_integer(value.dtype):
+        return convert(value, dtype)
+    if large := _large_constant(b, value):
+        if b.program.sentinels.setdefault(float(abs(large)), abs(large)) == abs(large):
+            b.require(Op("equal", (value.expr, Const(large)), BOOL), "a large integer has changed")
+            return Const(float(large), FLOAT)
+    elif magnitude(b, value.expr) < EXACT_INTEGERS:
+        return cast(value.expr, FLOAT)
+    return cast(in_range(convert(value, INT), 1 - EXACT_INTEGERS, EXACT_INTEGERS - 1), FLOAT)
+
+
+def _comparable(b: Builder, value: Scalar, other: Scalar) -> Scalar:
+    """Python compares an integer with a float exactly, where we round it first."""
+    is_mixed = other.dtype == FLOAT and not _is_wider(other.type_code, _INT_CODE)
+    if value.dtype == FLOAT and (is_mixed or (value.varying and _large_constant(b, other))):
+        for rounded in (near for near, exact in b.program.sentinels.items() if near != exact):
+            differs = Op("not_equal", (_size(value), Const(rounded, FLOAT)), BOOL)
+            is_sentinel = sizes.equal(value.type_code, _INT_CODE)
+            b.require(sizes.any_of(is_sentinel, differs), "a float is close to a large integer")
+    elif folds.is_integer(value.dtype) and other.dtype == FLOAT and other.varying:
+        return replace(value, expr=held(b, value, FLOAT))
+    elif (value.dtype, other.dtype) == (INT, FLOAT) and value.python and other.python:
+        is_far = isinstance(other.expr, Const) and not 2**53 <= abs(other.expr.value) < math.inf
+        if not is_far and magnitude(b, value.expr) > 2**53:
+            differs = Op("not_equal", (cast(value.expr, FLOAT), other.expr), BOOL)
+            is_small = Op("less", (_size(value), Const(2.0**53, FLOAT)), BOOL)
+            b.require(sizes.any_of(differs, is_small), "a float is close to a large integer")
+    return value
+
+
+def _require_whole(b: Builder, name: str, args: tuple[Scalar, ...], result: Scalar) -> None:
+    """Arithmetic on integers that are held as floats must not have rounded."""
+    total, term = args[0], args[-1]
+    is_sum = name in ("add", "subtract") and total.varying and total.expr in b.mutable
+    is_large = isinstance(term.expr, Const) and abs(term.expr.value) >= _LARGEST_TERM
+    if is_sum and total.dtype == FLOAT and not (is_large or b.program.sentinels):
+        # Threads cannot share a sum whose total is checked. Whatever uses the total checks it.
+        _require_small(b, term.type_code, term, limit=_LARGEST_TERM)
+    elif name not in ("negative", "positive", "absolute"):
+        _require_small(b, result.type_code, *args, result)
 
 
 def operate(b: Builder, name: str, *args: Scalar) -> Scalar:
     """One of Python's operators, named by its ufunc."""
-    if name in ("floor_divide", "remainder") and (args[1].varying or args[1].dtype != FLOAT):
-        require_exact(b, args[0])
+    if name in sizes.COMPARISONS:
+        args = _comparable(b, *args), _comparable(b, *args[::-1])
     if any(not arg.python and arg.varying is None for arg in args):
         return ufunc(b, name, *args)
     if all(arg.python for arg in args):
@@ -171,15 +238,18 @@ def operate(b: Builder, name: str, *args: Scalar) -> Scalar:
         code = sizes.larger(code, literal(0.0).type_code)
     elif not name.startswith("bitwise") and all(a.varying or a.dtype == BOOL for a in args):
         code = sizes.larger(code, literal(0).type_code)  # True + True is no bool
-    return replace(result, varying=sizes.larger(code, result.varying) if result.varying else code)
+    result = replace(result, varying=sizes.larger(code, result.varying) if result.varying else code)
+    if result.dtype == FLOAT:
+        _require_whole(b, name, args, result)
+    return result
 
 
-def choose(condition: Expr, chosen: Scalar, otherwise: Scalar) -> Scalar:
+def choose(b: Builder, condition: Expr, chosen: Scalar, otherwise: Scalar) -> Scalar:
     """`chosen if condition else otherwise`."""
     if isinstance(condition, Const):
         return chosen if condition.value else otherwise
     dtype, python = common_type(chosen, otherwise)
-    value = sizes.select(condition, convert(chosen, dtype), convert(otherwise, dtype))
+    value = sizes.select(condition, held(b, chosen, dtype), held(b, otherwise, dtype))
     if chosen.type_code == otherwise.type_code:
         return Scalar(value, python, chosen.varying)
     return Scalar(value, python, sizes.select(condition, chosen.type_code, otherwise.type_code))
@@ -188,10 +258,10 @@ def choose(condition: Expr, chosen: Scalar, otherwise: Scalar) -> Scalar:
 def extreme(b: Builder, name: str, first: Scalar, second: Scalar) -> Scalar:
     """Python's `min` or `max`, which keeps the first unless the second beats it."""
     beats = operate(b, "less" if name == "min" else "greater", second, first).expr
-    chosen = choose(beats, second, first)
+    chosen = choose(b, beats, second, first)
     if isinstance(beats, Const):
         return chosen
-    both = convert(first, chosen.dtype), convert(second, chosen.dtype)
+    both = held(b, first, chosen.dtype), held(b, second, chosen.dtype)
     return replace(chosen, expr=Op(name, both, chosen.dtype))
 
 
@@ -212,7 +282,7 @@ def _python_operation(b: Builder, name: str, args: tuple[Scalar, ...]) -> Scalar
     if name == "power" and dtype == INT and _may_be_negative(b, exprs[1]):  # as in `2 ** -k`
         fraction = Scalar(_python_power(*(cast(expr, FLOAT) for expr in exprs)), True)
         exact = Scalar(_python_int(b, name, exprs), True)
-        return choose(sizes.at_most(ir.ZERO, exprs[1]), exact, fraction)
+        return choose(b, sizes.at_most(ir.ZERO, exprs[1]), exact, fraction)
     if name == "power" and dtype == FLOAT:
         return Scalar(_python_power(*exprs), True)
     if dtype == INT and name not in sizes.COMPARISONS:

@@ -335,7 +335,7 @@ class _Methods:
         farthest = {ir.FLOAT: np.inf, ir.INT: 2**63 - 1, ir.BOOL: 0}[values.dtype]
         neutral = (farthest or 1) if name == "min" else -farthest
         extreme = self._over(name, values, present, neutral)
-        return scalars.choose(is_any, extreme, _NAN) if values.dtype == ir.FLOAT else extreme
+        return scalars.choose(b, is_any, extreme, _NAN) if values.dtype == ir.FLOAT else extreme
 
     def _variance(self, series: Series, ddof: Value) -> Scalar:
         b, present = self.b, self._present(series)
@@ -345,4 +345,4 @@ class _Methods:
         total = self._over("sum", arrays.dense(b, squares), present, 0)
         freedom = arrays.apply(b, "subtract", self._number("sum", present), ddof)
         is_enough = number(arrays.apply(b, "greater", freedom, NUMBER_0)).expr
-        return scalars.choose(is_enough, number(arrays.apply(b, "divide", total, freedom)), _NAN)
+        return scalars.choose(b, is_enough, number(arrays.apply(b, "divide", total, freedom)), _NAN)

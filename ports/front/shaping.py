@@ -478,7 +478,9 @@ def _unravel_index(b: Builder, indices: Value, shape: Value) -> Value:
 
 def where(b: Builder, condition: Value, x: Value, y: Value) -> Numeric:
     def choose(test: Scalar, chosen: Scalar, otherwise: Scalar) -> Scalar:
-        return Scalar(scalars.choose(scalars.truth(test.expr), chosen, otherwise).expr)
+        dtype, _ = scalars.common_type(chosen, otherwise)
+        sides = (Scalar(scalars.convert(side, dtype)) for side in (chosen, otherwise))
+        return scalars.choose(b, scalars.truth(test.expr), *sides)
 
     branches = [arrays.complete(b, v) if isinstance(v, Array) else v for v in (x, y)]
     promoted = numpy_rules.operands(b, "where", [arrays.numeric(b, v) for v in branches])

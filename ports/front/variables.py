@@ -394,7 +394,7 @@ class Variables:
         assert type_ is not None
         own = "_is_set" * (key.part[-1:] == (composites.GIVEN,))
         start = first or Scalar(ir.FALSE, python=True)
-        var = b.let(name, type_.checked(scalars.convert(start, type_.dtype)), suffix=own)
+        var = b.let(name, type_.checked(scalars.held(b, start, type_.dtype)), suffix=own)
         varying = b.let(name, start.type_code, suffix=f"{own}_type") if type_.varies else None
         flag = b.let(name, bound, suffix=f"{own}_is_set") if bound else None
         b.mutable |= {item for item in (var, varying, flag) if item}
@@ -521,7 +521,7 @@ class Variables:
             self.declare_scalar(cell.join, key, None, cell.bound)
             cell = self.cells[key]
         assert isinstance(value, Scalar)
-        new, code = scalars.convert(value, type_.dtype), value.type_code
+        new, code = scalars.held(b, value, type_.dtype), value.type_code
         self._emit_assignment(cell, *self._as_fold(key, type_, new, code))
         if cell.bound is not None:
             b.emit(ir.Assign, cell.bound, ir.TRUE)

@@ -35,6 +35,8 @@ class Program:
     parts_from_input: bool = False  # a result is a copy of what may have been a view of an input
     loses_view: bool = False  # and an attribute is left with it, as after `layer.input = rows[i]`
     counts_in_lists: bool = False  # with no check, so their integers have to be far from overflow
+    # Large integers that a variable holds as floats, such as `sys.maxsize`, by those floats.
+    sentinels: dict[float, int] = field(default_factory=dict)
     has_pool: bool = False  # for lists
     resized: Path | None = None  # leads to a list that is taken whole, and may grow
     contiguous: set[Path] = field(default_factory=set)  # inputs whose reshape has to be a view

@@ -15,6 +15,7 @@ import numpy as np
 from ports.runtime.kernel_guards import require
 from ports.runtime.kernel_lists import as_list, far_from_overflow, long_list_as_array
 
+EXACT_INTEGERS = 2**52  # below which a float may hold an integer, with room for a sum to grow
 _PYTHON_TYPES = (bool, int, float, complex)  # in the order of their codes; NumPy's own comes next
 _UNLIKE = "a list holds other items than the port was made for"
 _OTHER_KEYS = "a dict has other keys than the port was made for"
@@ -102,7 +103,7 @@ def _number_columns(kind: str, dtype: Any, items: list[Any], types: set[type]) -
         return [far_from_overflow(values) if kind == "python" else values]
     known = {found: code for code, found in enumerate((*_PYTHON_TYPES, dtype.type))}
     codes = np.frombuffer(bytes(map(known.__getitem__, map(type, items))), np.uint8)
-    require((np.abs(values[codes == known[int]]) < 2**53).all(), _UNLIKE)
+    require((np.abs(values[codes == known[int]]) < EXACT_INTEGERS).all(), _UNLIKE)
     return [values, codes.astype(np.int64)]
 
 
