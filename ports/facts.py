@@ -40,6 +40,7 @@ class Value:
     strides: tuple[int, ...] | None = None  # in bytes
     writeable: bool = True
     count: int | None = field(default=None, compare=False)  # an integer that may be a size
+    large: int | None = field(default=None, compare=False)  # or a sentinel, such as `sys.maxsize`
     alias_group: int | None = None  # the same for arrays of one call that may share memory
     reference: str | None = None  # dotted name of a module, class or function
     file: str | None = None  # set for the user's own modules and functions

@@ -19,6 +19,8 @@ from ports.runtime.kernel_tables import EXACT_INTEGERS
 
 INT_LIMIT = 2**63
 _INT_CODE = literal(0).type_code
+_TOO_LARGE = "an integer is too large to be held as a float"
+_SUMS = ("add", "subtract")
 _LARGEST_TERM = 2**28  # of a sum that may be of integers, which 2**24 such terms leave exact
 _PYTHON_OPERATORS: dict[str, Any] = {
     "add": operator.add, "subtract": operator.sub, "multiply": operator.mul,
@@ -141,19 +143,25 @@ def _is_wider(type_code: Expr, than: Expr) -> bool:
     return sizes.below(than, type_code) == ir.TRUE
 
 
-def _size(value: Scalar) -> Expr:
-    return Op("absolute", (cast(value.expr, FLOAT),), FLOAT)
+def is_small(value: Scalar) -> bool:
+    """Whether it is known to be no integer, or one that a sum can take without a check."""
+    if isinstance(value.expr, Const) and abs(value.expr.value) < _LARGEST_TERM:
+        return True
+    return value.is_small or (value.dtype != INT and _is_wider(value.type_code, _INT_CODE))
+
+
+def _sized(relation: str, value: Scalar, limit: float) -> Expr:
+    size = Op("absolute", (cast(value.expr, FLOAT),), FLOAT)
+    return Op(relation, (size, Const(float(limit), FLOAT)), BOOL)
 
 
 def _require_small(b: Builder, code: Expr, *values: Scalar, limit: int = EXACT_INTEGERS) -> None:
     """If `code` is that of Python's integers."""
-    unsure = [v for v in values if v.dtype == FLOAT or magnitude(b, v.expr) >= limit]
-    if unsure and not _is_wider(code, _INT_CODE):
-        are_small = [Op("less", (_size(v), Const(float(limit), FLOAT)), BOOL) for v in unsure]
-        is_exact = sizes.any_of(
-            sizes.negate(sizes.equal(code, _INT_CODE)), sizes.all_of(*are_small)
-        )
-        b.require(is_exact, "an integer is too large to be held as a float")
+    large = (v for v in values if v.dtype == FLOAT or magnitude(b, v.expr) >= limit)
+    if (unsure := [v for v in large if not is_small(v)]) and not _is_wider(code, _INT_CODE):
+        is_other = sizes.negate(sizes.equal(code, _INT_CODE))
+        fit = sizes.all_of(*(_sized("less", v, limit) for v in unsure))
+        b.require(sizes.any_of(is_other, fit), _TOO_LARGE)
 
 
 def require_exact(b: Builder, value: Scalar, held_as: str | None = None) -> None:
@@ -165,8 +173,9 @@ def require_exact(b: Builder, value: Scalar, held_as: str | None = None) -> None
 def _large_constant(b: Builder, value: Scalar) -> int | None:
     """Its value, if it is spelled out or was captured, and is too large to be held as a float."""
     terms = sizes.terms(value.expr) if value.dtype == INT else {}
-    hints = {ir.ONE: 1, **b.program.hints}
-    known = sum(hints[atom] * count for atom, count in terms.items()) if {*terms} <= {*hints} else 0
+    hints: dict[object, int] = {i.holder: i.facts.large or 0 for i in b.program.inputs}
+    hints = {atom: 1 if atom == ir.ONE else hints.get(atom, 0) for atom in terms}
+    known = sum(hints[atom] * count for atom, count in terms.items()) * all(hints.values())
     return known if abs(known) >= EXACT_INTEGERS else None
 
 
@@ -191,36 +200,45 @@ def _comparable(b: Builder, value: Scalar, other: Scalar) -> Scalar:
     is_mixed = other.dtype == FLOAT and not _is_wider(other.type_code, _INT_CODE)
     if value.dtype == FLOAT and (is_mixed or (value.varying and _large_constant(b, other))):
         for rounded in (near for near, exact in b.program.sentinels.items() if near != exact):
-            differs = Op("not_equal", (_size(value), Const(rounded, FLOAT)), BOOL)
+            differs = _sized("not_equal", value, rounded)
             is_sentinel = sizes.equal(value.type_code, _INT_CODE)
-            b.require(sizes.any_of(is_sentinel, differs), "a float is close to a large integer")
+            b.require(sizes.any_of(is_sentinel, differs), _TOO_LARGE)
     elif folds.is_integer(value.dtype) and other.dtype == FLOAT and other.varying:
         return replace(value, expr=held(b, value, FLOAT))
     elif (value.dtype, other.dtype) == (INT, FLOAT) and value.python and other.python:
         is_far = isinstance(other.expr, Const) and not 2**53 <= abs(other.expr.value) < math.inf
         if not is_far and magnitude(b, value.expr) > 2**53:
             differs = Op("not_equal", (cast(value.expr, FLOAT), other.expr), BOOL)
-            is_small = Op("less", (_size(value), Const(2.0**53, FLOAT)), BOOL)
-            b.require(sizes.any_of(differs, is_small), "a float is close to a large integer")
+            b.require(sizes.any_of(differs, _sized("less", value, 2**53)), _TOO_LARGE)
     return value
+
+
+def _items_in(expr: Expr) -> float:
+    """How many items of lists it sums, each of which was checked as it was stored."""
+    if isinstance(expr, Op) and expr.name in _SUMS:
+        return sum(map(_items_in, expr.args))
+    return 1 if isinstance(expr, ir.Load) and expr.dtype == FLOAT else math.inf
 
 
 def _require_whole(b: Builder, name: str, args: tuple[Scalar, ...], result: Scalar) -> None:
     """Arithmetic on integers that are held as floats must not have rounded."""
     total, term = args[0], args[-1]
-    is_sum = name in ("add", "subtract") and total.varying and total.expr in b.mutable
-    is_large = isinstance(term.expr, Const) and abs(term.expr.value) >= _LARGEST_TERM
-    if is_sum and total.dtype == FLOAT and not (is_large or b.program.sentinels):
+    is_sum = name in _SUMS and total.varying and total.dtype == FLOAT and total.expr in b.mutable
+    is_large = isinstance(term.expr, Const) and not is_small(term)
+    if is_sum and not (is_large or b.program.sentinels):
         # Threads cannot share a sum whose total is checked. Whatever uses the total checks it.
         _require_small(b, term.type_code, term, limit=_LARGEST_TERM)
     elif name not in ("negative", "positive", "absolute"):
-        _require_small(b, result.type_code, *args, result)
+        unsure = [arg for arg in args if _items_in(arg.expr) * EXACT_INTEGERS > 2**52]
+        _require_small(b, result.type_code, *unsure, *[result] * (name not in _SUMS))
 
 
 def operate(b: Builder, name: str, *args: Scalar) -> Scalar:
     """One of Python's operators, named by its ufunc."""
     if name in sizes.COMPARISONS:
         args = _comparable(b, *args), _comparable(b, *args[::-1])
+    elif name in ("floor_divide", "remainder") and args[1].dtype != FLOAT:  # by NumPy's too
+        require_exact(b, args[0])
     if any(not arg.python and arg.varying is None for arg in args):
         return ufunc(b, name, *args)
     if all(arg.python for arg in args):
@@ -250,9 +268,9 @@ def choose(b: Builder, condition: Expr, chosen: Scalar, otherwise: Scalar) -> Sc
         return chosen if condition.value else otherwise
     dtype, python = common_type(chosen, otherwise)
     value = sizes.select(condition, held(b, chosen, dtype), held(b, otherwise, dtype))
-    if chosen.type_code == otherwise.type_code:
-        return Scalar(value, python, chosen.varying)
-    return Scalar(value, python, sizes.select(condition, chosen.type_code, otherwise.type_code))
+    codes = chosen.type_code, otherwise.type_code
+    varying = chosen.varying if codes[0] == codes[1] else sizes.select(condition, *codes)
+    return Scalar(value, python, varying, is_small(chosen) and is_small(otherwise))
 
 
 def extreme(b: Builder, name: str, first: Scalar, second: Scalar) -> Scalar:

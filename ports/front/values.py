@@ -39,6 +39,7 @@ class Scalar:
     # Set when the type depends on the path taken, as with `total = 0` before a loop: `expr` is
     # then of the widest type, and this gives the `type_code` that the value really has.
     varying: ir.Expr | None = None
+    is_small: bool = field(default=False, compare=False)  # where it is an integer, of varying type
 
     @property
     def dtype(self) -> str:

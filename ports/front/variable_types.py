@@ -3,9 +3,9 @@
 from dataclasses import dataclass, replace
 
 from ports import ir
-from ports.front import composites, layouts
+from ports.front import composites, layouts, scalars
 from ports.front.composites import MAYBE, Pattern
-from ports.front.values import Array, ListOf, Range, Scalar, Unsupported, Value, describe
+from ports.front.values import Array, ListOf, Range, Scalar, Unsupported, Value, describe, number
 from ports.ir import paths
 
 
@@ -39,6 +39,7 @@ class Type:
     varies: bool = False  # a scalar's type, or an array's shape
     list_of: ir.ListItems = None
     never_nan: bool = False
+    has_large: bool = False  # a scalar of varying type may be more than `scalars.is_small`
     pattern: Pattern | None = None  # if set, each part has a type of its own
 
     @property
@@ -89,7 +90,8 @@ def widened(key: Key, type_: Type, value: Value) -> Type:
     both = layouts.either_number(
         *(layouts.Number(t.dtype, t.python, t.varies) for t in (type_, other))
     )
-    return replace(type_, dtype=both.dtype, python=both.python, varies=both.varies)
+    has_large = both.varies and (type_.has_large or not scalars.is_small(number(value)))
+    return replace(type_, **vars(both), has_large=has_large)
 
 
 def path_key(path: paths.Path) -> Key:

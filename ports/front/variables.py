@@ -398,7 +398,8 @@ class Variables:
         varying = b.let(name, start.type_code, suffix=f"{own}_type") if type_.varies else None
         flag = b.let(name, bound, suffix=f"{own}_is_set") if bound else None
         b.mutable |= {item for item in (var, varying, flag) if item}
-        self.cells[key] = Cell(Scalar(var, type_.python, varying), flag, type_, join)
+        is_small = type_.varies and scalars.is_small(start) and not type_.has_large
+        self.cells[key] = Cell(Scalar(var, type_.python, varying, is_small), flag, type_, join)
 
     def _bind_parts(self, key: Key, value: Value) -> None:
         self.fit(self.composites[key], key, value)

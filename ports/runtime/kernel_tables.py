@@ -15,7 +15,7 @@ import numpy as np
 from ports.runtime.kernel_guards import require
 from ports.runtime.kernel_lists import as_list, far_from_overflow, long_list_as_array
 
-EXACT_INTEGERS = 2**52  # below which a float may hold an integer, with room for a sum to grow
+EXACT_INTEGERS = 2**50  # below which a float may hold an integer, so that sums of 8 are exact
 _PYTHON_TYPES = (bool, int, float, complex)  # in the order of their codes; NumPy's own comes next
 _UNLIKE = "a list holds other items than the port was made for"
 _OTHER_KEYS = "a dict has other keys than the port was made for"

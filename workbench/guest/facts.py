@@ -9,6 +9,7 @@ import dis
 import functools
 import gc
 import inspect
+import itertools
 import numbers
 import os
 import sys
@@ -193,6 +194,15 @@ def _sampled(items: Sequence[object], count: int) -> list[tuple[str, object]]:
     return [(str(index), items[index]) for index in sorted(chosen)]
 
 
+def _sampled_rows(table: dict[Any, Any], is_row: bool) -> list[tuple[str, object]]:
+    """The same for a dict of dicts, or one of its rows. Any word may be spelled out in the code."""
+    keys = [*itertools.islice(table, MAX_SCANNED)]
+    if isinstance(keys[0], str) or not (is_row or isinstance(table[keys[0]], dict)):
+        return []
+    values = _sampled([table[key] for key in keys], 2 * ROW_ITEMS)
+    return [(repr(keys[int(at)]), value) for at, value in values]
+
+
 def _attributes(value: object, names: str) -> list[tuple[str, object]]:
     return [(name, getattr(value, name)) for name in names.split() if hasattr(value, name)]
 
@@ -232,7 +242,7 @@ class _Route:
     calls: int = 0  # how many of the parents are functions
     names: frozenset[str] | None = None  # in the code of the last of those
     is_named: bool = True  # that code names each step since, so it may call this value
-    is_row: bool = False  # the last parent is a list
+    is_row: bool = False  # the last parent is a list, or both are dicts
 
 
 class _Describer:
@@ -250,6 +260,8 @@ class _Describer:
         if facts["kind"] in ("sequence", "mapping") and route.parents:
             if isinstance(value, list) and len(value) > LONGEST_WHOLE_ROW and route.is_row:
                 members = _sampled(value, ROW_ITEMS)
+            elif isinstance(value, dict) and len(value) > LONGEST_WHOLE_ROW:
+                members = _sampled_rows(value, route.is_row) or members
             self.contained += len(members := list(members))
             if self.contained > MAX_CONTAINED:
                 return facts
@@ -267,7 +279,8 @@ class _Describer:
             parents, facts["items"] = (*route.parents, id(value)), {}
             for name, member in members:
                 is_named = route.is_named and (names is None or name in names or name in _CALLED)
-                inner = _Route(parents, levels - 1, calls, names, is_named, isinstance(value, list))
+                is_row = isinstance(value, list) or type(value) is type(member) is dict
+                inner = _Route(parents, levels - 1, calls, names, is_named, is_row)
                 facts["items"][name] = self.describe(member, inner)
         return facts
 
@@ -289,6 +302,8 @@ class _Describer:
             facts["kind"] = "scalar"
             if type(value) is int and 1 < value < 2**40:
                 facts["count"] = value
+            elif type(value) is int and -(2**63) <= value < 2**63 and abs(value) >= 2**50:
+                facts["large"] = value
         elif is_a(value, "numpy", "ndarray"):
             facts.update(kind="array", dtype=str(value.dtype), shape=value.shape)
             facts.update(strides=value.strides, writeable=bool(value.flags.writeable))
