@@ -81,6 +81,8 @@ class Assumptions:
     # The last resort is to pool arrays too, and to number the objects that the code makes.
     has_listed_arrays: bool = False
     pools_arrays: bool = False
+    has_dicts: bool = False
+    pools_dicts: bool = False
     copied_classes: set[str] = field(default_factory=set)
     born: frozenset[str] = frozenset()
     # The same for names that hold None or an array of any shape, and for dicts that gain keys.

@@ -16,8 +16,6 @@ from ports.ir import paths
 from ports.ir.paths import Path
 from ports.source.project import Project
 
-DICT = "builtins.dict"
-
 
 class Catalogue:
     def __init__(self, project: Project, file: str, scope: Mapping[str, facts.Value]) -> None:
@@ -59,7 +57,7 @@ class Catalogue:
         elif (
             value.items
             and value.kind != "class"
-            and (value.kind == "object" or value.fields or value.type_name == DICT)
+            and (value.kind == "object" or value.fields or value.type_name == layouts.DICT)
         ):
             self._samples[value.type_name].append(value)
             self._homes.setdefault(value.type_name, path)

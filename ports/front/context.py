@@ -10,7 +10,7 @@ from ports.front.assumptions import Checkpoint
 from ports.front.builder import Builder
 from ports.front.frames import Bodies, Frame, Lowered
 from ports.front.joins import JoinPoint
-from ports.front.pool import View
+from ports.front.pool import Counted, View
 from ports.front.snippets import Body
 from ports.front.values import Value
 from ports.front.variable_types import Key, State
@@ -24,7 +24,7 @@ class OpenLoop:
     join: JoinPoint
     finished: ir.Var | None  # stays true unless a `break` skips the loop's `else`
     breaks: list[State] = field(default_factory=list)
-    views: list[View] = field(default_factory=list)  # of the pooled lists that it runs over
+    views: list[View | Counted] = field(default_factory=list)  # of what it runs over
 
 
 @dataclass

@@ -5,10 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 from ports import ir
-from ports.front import containers, hashing, inlining, lookups, operations, strings, tables
+from ports.front import containers, hashing, inlining, lookups, operations, pool_dicts, strings
 from ports.front.context import Context, Keywords
 from ports.front.instances import Apply
 from ports.front.syntax import brief
+from ports.front.tables import arrays_in
 from ports.front.values import (
     Character,
     Container,
@@ -16,6 +17,7 @@ from ports.front.values import (
     Library,
     NeedsConstant,
     Outer,
+    Pooled,
     Record,
     Scalar,
     Static,
@@ -36,6 +38,10 @@ _ITERATING = {
 
 def iterable(cx: Context, value: Value) -> Value:
     """A dict gives its keys."""
+    if pool_dicts.is_dict(value):
+        return pool_dicts.view(cx, value, "keys")
+    if isinstance(value, Pooled):
+        return cx.variables.pool.view(value, of_any=True)
     match value := operations.present(cx, value):
         case Keyed():
             return hashing.view(cx, value, "keys")
@@ -73,9 +79,11 @@ def built_in(
 ) -> Value | None:
     """A built-in function that makes a dict or a set, or is given one."""
     match function, args:
+        case _ if not keywords and (pooled := pool_dicts.built(cx, node, function, args)):
+            return pooled
         case "builtins.dict", []:
             return Record(dict(keywords.items()))
-        case "builtins.dict", [tuple() as pairs] if tables.arrays_in(pairs) and (
+        case "builtins.dict", [tuple() as pairs] if arrays_in(pairs) and (
             entries := _with_known_keys(cx, pairs)
         ):
             return Record(entries | keywords, cx.b.loops)
@@ -86,7 +94,7 @@ def built_in(
         case "builtins.len", [Outer(path) as keyed_outside] if lookups.is_set(keyed_outside):
             return cx.variables.inputs.length_of(path)
         case "builtins.isinstance", [
-            Keyed(type_name=hashing.DICT) | Record() | Outer() as one,
+            Keyed(type_name="builtins.dict") | Record() | Outer() as one,
             Library("builtins.dict"),
         ] if not isinstance(one, Outer) or lookups.is_dict(one):
             return literal(True)
@@ -113,7 +121,9 @@ def built_in(
         case "builtins.str", [Scalar()]:
             raise NeedsConstant(f"the call `{brief(node)}` has no counterpart in a kernel")
         case _, [first, *rest] if function in _ITERATING and (
-            isinstance(first, Keyed | Record | Container) or lookups.is_dict(first)
+            isinstance(first, Keyed | Record | Container)
+            or lookups.is_dict(first)
+            or (isinstance(first, Pooled) and first.kind.made_by and function != "builtins.len")
         ):
             return apply(Library(function), [iterable(cx, first), *rest], keywords)
     return None

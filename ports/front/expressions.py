@@ -24,6 +24,7 @@ from ports.front import (
     operations,
     pictures,
     pool_calls,
+    pool_dicts,
     python_calls,
     scalars,
     series_calls,
@@ -76,7 +77,7 @@ from ports.front.values import (
     number,
 )
 from ports.ir import sizes, walk
-from ports.ops import ordering, pooled, python, text
+from ports.ops import ordering, pooled, pooled_dicts, python, text
 
 _TAKE_ALL = (
     "fromiter",
@@ -172,7 +173,8 @@ def evaluate(cx: Context, node: ast.expr) -> Value:
             return closure(cx, node)
         case ast.Dict(keys, items) if all(isinstance(key, ast.Constant) for key in keys):
             known = [key.value for key in keys if isinstance(key, ast.Constant)]
-            return Record(dict(zip(known, _held(cx, items), strict=True)), cx.b.loops)
+            record = Record(dict(zip(known, _held(cx, items), strict=True)), cx.b.loops)
+            return pool_dicts.spelled_out(cx, node, record)
         case ast.ListComp(item, [ast.comprehension(target, source, [])]) if syntax.is_fixed(
             item, target
         ) and (isinstance(item, ast.Constant) or not cx.variables.pool.is_on):
@@ -225,6 +227,8 @@ def operate(cx: Context, node: ast.expr, op: ast.AST, *operands: Value) -> Value
 def subscript(cx: Context, node: ast.expr, owner: Value, key: Value) -> Value:
     if isinstance(owner, Keyed):
         return hashing.read(cx, node, owner, operations.as_key(cx, key))
+    if pool_dicts.is_dict(owner):
+        return pool_dicts.read(cx, node, owner, key)
     if not lookups.is_dict(owner):
         hashing.expect_keys(cx, owner)
     own = call_special(cx, node, owner, "getitem", key)
@@ -363,7 +367,12 @@ def _truth(cx: Context, node: ast.expr) -> Scalar:
 def _compare(
     cx: Context, node: ast.expr, left: Value, ops: list[ast.cmpop], rights: list[ast.expr]
 ) -> Value:
-    right = evaluate(cx, rights[0])
+    match ops, rights:
+        case [ast.In() | ast.NotIn()], [ast.Call(ast.Attribute(owner, "keys"), [], [])]:
+            if classes_of(right := evaluate(cx, owner)):
+                raise Unsupported("the `keys` of an object are searched")
+        case _:
+            right = evaluate(cx, rights[0])
     if len(ops) == 1:
         return _compare_two(cx, node, ops[0], left, right)
     right = cx.variables.kept("middle", right)
@@ -383,6 +392,8 @@ def _compare_two(cx: Context, node: ast.expr, op: ast.cmpop, left: Value, right:
         case ast.Is() | ast.IsNot():
             cx.variables.expect_shared([left, right] * (NONE not in (left, right)))
             holds = comparisons.identical(inputs, left, right)
+        case ast.Eq() | ast.NotEq() if all(map(pool_dicts.is_dict, (left, right))):
+            holds = number(hashing.run_op(cx, node, pooled_dicts.are_equal, left, right)).expr
         case ast.Eq() | ast.NotEq() if all(map(pool_calls.is_any_list, (left, right))) and any(
             _has_any_length(cx, *sides) for sides in [(left, right), (right, left)]
         ):
@@ -417,6 +428,8 @@ def _contains(cx: Context, node: ast.expr, items: Value, sought: Value) -> ir.Ex
         items = tuple(map(Static, items.value))
     if strings.has_characters(items) and strings.has_characters(sought):
         return number(inlining.call_op(cx, node, text.contains, [items, sought], {})).expr
+    if pool_dicts.is_dict(items):
+        return pool_dicts.has(cx, node, items, sought)
     if isinstance(items, Keyed):
         return hashing.has(cx, node, items, operations.as_key(cx, sought))
     if isinstance(items, Outer) and (lookups.is_dict(items) or lookups.is_set(items)):
@@ -500,7 +513,7 @@ def _choose(
         block.append(ir.Assign(var, scalars.held(b, side, var.dtype), origin=b.origin))
         block += [ir.Assign(varying, side.type_code, origin=b.origin)] if varying else []
     b.emit(ir.If, test, tuple(first_block), tuple(second_block))
-    return Scalar(var, result.python, varying)
+    return replace(result, expr=var, varying=varying)
 
 
 def call(cx: Context, node: ast.Call) -> Value:
@@ -655,6 +668,11 @@ def apply(
             return series_calls.call(
                 cx.variables, function, args, keywords, partial(apply, cx, node)
             )
+        case Library(_, receiver) if (
+            pool_dicts.is_dict(receiver or [*args, NONE][0])
+            and (own := pool_dicts.call(cx, node, function, args, keywords)) is not None
+        ):
+            return own
         case Library(name, Keyed() as keyed) if not keywords:
             key = [operations.as_key(cx, each) for each in args[:1]]
             return hashing.call_method(cx, node, keyed, name, key + args[1:])

@@ -15,8 +15,9 @@ from ports.front.appends import MOST_UNCOUNTED
 from ports.front.assumptions import KeyTypes, Rewind
 from ports.front.builder import PROLOGUE, TOP_LEVEL
 from ports.front.context import Context
-from ports.front.layouts import Layout
-from ports.front.pool import handles_in
+from ports.front.layouts import DEFAULTS, DICT, Layout
+from ports.front.pool import Counted, handles_in
+from ports.front.python_calls import items_of
 from ports.front.values import (
     NONE,
     NUMBER_0,
@@ -42,17 +43,16 @@ from ports.ir import paths, sizes
 from ports.ir.program import Input
 from ports.ops import hashing
 
-DICT, SET = "builtins.dict", "builtins.set"
-DEFAULTS, COUNTER = "collections.defaultdict", "collections.Counter"
+SET, COUNTER = "builtins.set", "collections.Counter"
 TYPES = (DICT, SET, DEFAULTS, COUNTER)
 LIST = Library("builtins.list")
-_MADE_BY: dict[Value, Value] = {
+MADE_BY: dict[Value, Value] = {
     Library("builtins.int"): NUMBER_0,
     Library("builtins.float"): literal(0.0),
 }
 
 
-def _op(cx: Context, node: ast.expr, plain: Callable[..., object], *args: Value) -> Value:
+def run_op(cx: Context, node: ast.expr, plain: Callable[..., object], *args: Value) -> Value:
     return inlining.call_op(cx, node, plain, [*args], {})
 
 
@@ -71,7 +71,7 @@ def made(cx: Context, node: ast.expr, type_name: str, args: list[Value]) -> Keye
             ):  # a literal is made otherwise
                 _note_use(cx, keyed, "unknown")
             fill = {SET: hashing.add_all, COUNTER: hashing.count_all}
-            _op(cx, node, fill.get(type_name, hashing.store_all), keyed, items)
+            run_op(cx, node, fill.get(type_name, hashing.store_all), keyed, items)
         case [_, *_]:
             raise Unsupported(f"{describe(keyed)} is made from several arguments")
     return keyed
@@ -80,11 +80,9 @@ def made(cx: Context, node: ast.expr, type_name: str, args: list[Value]) -> Keye
 def _empty(
     cx: Context, node: ast.expr, site: object, type_name: str, factory: Value | None
 ) -> Keyed:
-    if type_name == DEFAULTS and not (factory in (*_MADE_BY, LIST) or isinstance(factory, Closure)):
+    if type_name == DEFAULTS and not (factory in (*MADE_BY, LIST) or isinstance(factory, Closure)):
         raise Unsupported("a defaultdict is compiled only with `int`, `float`, `list` or a lambda")
-    default = (
-        _MADE_BY.get(factory, factory) if factory else NUMBER_0 if type_name == COUNTER else None
-    )
+    default = MADE_BY.get(factory, factory) if factory else {COUNTER: NUMBER_0}.get(type_name)
     if (known := cx.variables.assumptions.key_types.get(site)) is None:
         return Keyed(site, type_name, default, None)
 
@@ -110,7 +108,7 @@ def _empty(
         "values": listed("values", known.value) if known.value else NONE,
     }
     table: Any = named(tuple(parts), LibraryObject)(parts.values())
-    _op(cx, node, hashing.clear, table)
+    run_op(cx, node, hashing.clear, table)
     return Keyed(site, type_name, default, table)
 
 
@@ -130,7 +128,7 @@ def adopt(cx: Context, node: ast.expr, outer: Outer) -> None:
     if known := cx.variables.assumptions.key_types.get(outer.path):
         keys = lookups.given_list(inputs, paths.Keys(outer.path, -1), found, known.key)
         if known.value is None:
-            _op(cx, node, hashing.add_all, keyed, keys)
+            run_op(cx, node, hashing.add_all, keyed, keys)
             return
         values = lookups.given_list(inputs, paths.Values(outer.path), found, known.value)
         pairs = Items(
@@ -138,7 +136,7 @@ def adopt(cx: Context, node: ast.expr, outer: Outer) -> None:
             tables.length(keys),
             lambda at: (tables.item(keys, at), tables.item(values, at)),
         )
-        _op(cx, node, hashing.store_all, keyed, pairs)
+        run_op(cx, node, hashing.store_all, keyed, pairs)
 
 
 def updates(cx: Context) -> Iterator[results.Assignment]:
@@ -166,14 +164,22 @@ def _in_order(cx: Context, keyed: Keyed) -> Value:
     _note_use(cx, keyed, "order")
     cx.b.emit(ir.Host, (), ir.Call("runtime", "require_set_order"), depth=PROLOGUE)
     at = snippets.name("set", ast.Pass(lineno=cx.b.origin.line, col_offset=0))
-    return _op(cx, at, hashing.in_pythons_order, keyed.table or NONE)
+    return run_op(cx, at, hashing.in_pythons_order, keyed.table or NONE)
 
 
 def view(cx: Context, keyed: Keyed, name: str) -> Value:
+    """Python raises if it gains or loses keys during a loop over it."""
     if keyed.type_name == SET:
-        return _in_order(cx, keyed)
-    keys, values = lookups.contents(cx.b, keyed)
-    return lookups.view_of(keys, values, name)
+        items = items_of(cx.b, _in_order(cx, keyed))
+    else:
+        items = lookups.view_of(name, *lookups.contents(cx.b, keyed))
+    counted = Counted(lookups.size(keyed), lookups.count(cx.b, keyed).expr)
+
+    def item(at: ir.Expr) -> Value:
+        cx.variables.pool.views_read.append(counted)
+        return items.item(at)
+
+    return replace(items, item=item)
 
 
 def _codes(cx: Context, keyed: Keyed, key: Value) -> tuple[Value, ...]:
@@ -209,7 +215,7 @@ def _claimed(cx: Context, node: ast.expr, keyed: Keyed, key: Value, first: Value
     codes, key = _codes(cx, keyed, key), cx.variables.as_item(key)
     _expect(cx, keyed, key, first)
     assert keyed.table is not None
-    entry = _op(cx, node, hashing.claim, keyed.table, codes, key, first or NONE)
+    entry = run_op(cx, node, hashing.claim, keyed.table, codes, key, first or NONE)
     if first and handles_in(first):
         cx.variables.pool.hold(_value_at(cx, keyed, entry), keyed.site, number(entry).expr)
     return entry
@@ -226,7 +232,7 @@ def _table_for(cx: Context, keyed: Keyed, key: Value) -> LibraryObject | None:
 def has(cx: Context, node: ast.expr, keyed: Keyed, key: Value) -> ir.Expr:
     if (table := _table_for(cx, keyed, key)) is None:
         return ir.FALSE
-    entry = number(_op(cx, node, hashing.find, table, _codes(cx, keyed, key)))
+    entry = number(run_op(cx, node, hashing.find, table, _codes(cx, keyed, key)))
     return sizes.at_most(ir.ZERO, entry.expr)
 
 
@@ -237,7 +243,7 @@ def read(
         raise Unsupported("a set is subscripted")
     if default is None and keyed.type_name == DEFAULTS:
         if not isinstance(keyed.default, Scalar | None):
-            _op(cx, node, hashing.with_default, keyed, key, keyed.default)
+            run_op(cx, node, hashing.with_default, keyed, key, keyed.default)
             return read(cx, node, replace(keyed, type_name=DICT, default=None), key)
         return _value_at(cx, keyed, _claimed(cx, node, keyed, key, keyed.default))
     table, default = _table_for(cx, keyed, key), default or keyed.default
@@ -246,8 +252,8 @@ def read(
             raise Unreachable(f"{describe(keyed)} is read before anything is put in it")
         return default
     if default is not None:
-        return _op(cx, node, hashing.value_or, table, _codes(cx, keyed, key), default)
-    entry = number(_op(cx, node, hashing.find, table, _codes(cx, keyed, key)))
+        return run_op(cx, node, hashing.value_or, table, _codes(cx, keyed, key), default)
+    entry = number(run_op(cx, node, hashing.find, table, _codes(cx, keyed, key)))
     cx.b.require(sizes.at_most(ir.ZERO, entry.expr), "a key is not in its dict")
     return _value_at(cx, keyed, entry)
 
@@ -273,19 +279,19 @@ def call_method(cx: Context, node: ast.expr, keyed: Keyed, name: str, args: list
             _claimed(cx, node, keyed, key, None)
         case True, "remove" | "discard", [key] if is_own and keyed.table:
             codes = _codes(cx, keyed, key)
-            _op(cx, node, hashing.take_out, keyed.table, codes, literal(name == "remove"))
+            run_op(cx, node, hashing.take_out, keyed.table, codes, literal(name == "remove"))
         case True, "remove" | "discard", [key] if is_own:
             _expect(cx, keyed, cx.variables.as_item(key), None)
         case _, "clear", [] if is_own:
             if keyed.table:
-                _op(cx, node, hashing.clear, keyed.table)
+                run_op(cx, node, hashing.clear, keyed.table)
         case False, "get", [key, *default] if not default[1:]:
             return read(cx, node, keyed, key, next(iter(default), NONE))
         case False, "setdefault", [key, first]:
             first = cx.variables.as_item(first)
             return _value_at(cx, keyed, _claimed(cx, node, keyed, key, first))
         case False, "most_common", _ if keyed.type_name == COUNTER:
-            return _op(cx, node, hashing.most_common, keyed, *args)
+            return run_op(cx, node, hashing.most_common, keyed, *args)
         case False, "keys" | "values" | "items", []:
             return view(cx, keyed, name)
         case _:

@@ -215,6 +215,7 @@ class Heap:
             return None
         layout = self.pool.captured(slot_path(family, name), present, self.catalogue.item_layout)
         if layout is None:
+            self.b.has_lists |= present[0].type_name == layouts.DEQUE
             raise Unsupported(f"`{slot_path(family, name)}` cannot be held in an array")
         return layouts.as_field(layout)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -20,6 +21,9 @@ PYTHON_DTYPES = {f"builtins.{kind.__name__}": dtype for dtype, kind in PYTHON_TY
 CHARACTER = "uint32"
 CLASS = "__class__"
 SEED_SEQUENCE = "numpy.random.bit_generator.SeedSequence"
+LIST, DICT, DEFAULTS = "builtins.list", "builtins.dict", "collections.defaultdict"
+DEQUE = "collections.deque"
+ENTRY_KEY, ENTRY_VALUE = 3, 4
 Family = tuple[str, ...]  # the full names of classes
 _T = TypeVar("_T")
 
@@ -85,7 +89,8 @@ class Word:
 class ListKind:
     """What is known of pooled lists that may take each other's place. It outlasts the attempts."""
 
-    def __init__(self) -> None:
+    def __init__(self, made_by: str = "") -> None:
+        self.made_by = made_by  # for what is no list: `DEQUE`, `DICT` or a defaultdict's factory
         self._merged_into: ListKind | None = None
         self._item: Layout | None = None
         self.length: int | None = None  # of one that was seen
@@ -99,6 +104,10 @@ class ListKind:
     def item(self) -> Layout | None:
         """None until something is seen to be put in one."""
         return self.root._item
+
+    @property
+    def is_dict(self) -> bool:
+        return self.made_by not in ("", DEQUE)
 
     @property
     def record(self) -> Group | None:
@@ -118,6 +127,8 @@ class ListKind:
 
     def merge(self, other: ListKind) -> bool:
         one, two = self.root, other.root
+        if one.made_by != two.made_by:
+            return False
         if one is not two:
             if Handle(two) in parts(one.item) or (two.item and not one.admit(two.item)):
                 return False
@@ -327,7 +338,8 @@ def spelled(layout: Layout | None) -> object:
         case Stored(dtype, shape):
             return "handle", ("elements", shape or (-1,)), ((dtype, "elements"),)
         case Handle(kind):
-            return "handle", spelled(kind.item), tuple(pool_columns(kind.item))
+            own = "handle", spelled(kind.item), tuple(pool_columns(kind.item))
+            return (*own, kind.made_by) if kind.made_by else own
         case Group(items, Keys(keys)):
             return "dict", keys, *map(spelled, items)
         case Group(items, kind):
@@ -347,6 +359,9 @@ def of_captured(
     if len(given := [item for item in items if item.kind != "none"]) < len(items):
         inner = again(given)
         return OrNone(as_field(inner) if inner else None) if inner or not given else None
+    kinds = {DEQUE if item.type_name == DEQUE else item.kind for item in items}
+    if kinds in ({"mapping"}, {DEQUE}) and (own := of_lists and of_lists(items)):
+        return own
     if all(item.kind in ("object", "mapping") or item.fields for item in items):
         found = {of_object(item) for item in items}
         return found.pop() if len(found) == 1 else None
@@ -372,6 +387,25 @@ def of_captured(
             known = tuple(filter(None, (again([*each]) for each in members)))
             return Group(known) if len(known) == len(first.items) else None
     return None
+
+
+def entry(key: Layout, value: Layout) -> Group:
+    """Of a pooled dict. Its key's code and two links come first."""
+    return Group((*[Number(ir.INT, python=False)] * ENTRY_KEY, key, value))
+
+
+def of_key(spelling: str | ast.expr) -> Layout:
+    """For a captured key, by its `repr`. Raises a ValueError or a SyntaxError if there is none."""
+    match ast.parse(spelling, mode="eval").body if isinstance(spelling, str) else spelling:
+        case ast.Tuple(members) if members:
+            return Group(tuple(map(of_key, members)))
+        case ast.Constant(str()):
+            return Word()
+        case ast.Constant(int(known)) | ast.UnaryOp(ast.USub(), ast.Constant(int(known))):
+            return Number(ir.BOOL if type(known) is bool else ir.INT, python=True)
+        case ast.Call(ast.Attribute(ast.Name("np"), ir.INT)):
+            return Number(ir.INT, python=False)
+    raise ValueError(spelling)
 
 
 def hints(items: list[facts.Value], rank: int) -> list[int | None]:

@@ -4,7 +4,6 @@ Its values are a list, and a grid over its keys gives each key's place in that l
 integers, characters, words or tuples of those. One that gains keys is left to `hashing`.
 """
 
-import ast
 from dataclasses import replace
 
 from ports import facts, ir
@@ -94,22 +93,14 @@ def keys_of(inputs: Inputs, mapping: Outer) -> Listed:
     path = paths.Keys(mapping.path, -1)
     if path not in inputs.known:
         try:
-            found = [_key_layout(ast.literal_eval(key)) for key in mapping.facts.items]
+            found = [*map(layouts.of_key, mapping.facts.items)]
         except (ValueError, SyntaxError):
             raise Unsupported(f"the keys of `{mapping.path}` cannot be held in arrays") from None
         inputs.known[path] = given_list(inputs, path, mapping.facts, tables.common_layout(found))
     return inputs.known[path]  # type: ignore[return-value]
 
 
-def _key_layout(key: object) -> Layout:
-    if isinstance(key, tuple):
-        return layouts.Group(tuple(map(_key_layout, key)))
-    if type(key) not in (int, str):
-        raise ValueError(key)
-    return layouts.Word() if isinstance(key, str) else layouts.Number(ir.INT, python=True)
-
-
-def view_of(keys: Listed, values: Listed, name: str) -> Items:
+def view_of(name: str, keys: Listed, values: Listed) -> Items:
     """What a dict's `keys`, `values` or `items` gives."""
 
     def item(at: ir.Expr) -> Value:
@@ -119,9 +110,13 @@ def view_of(keys: Listed, values: Listed, name: str) -> Items:
     return Items(ir.ZERO, sizes.smaller(tables.length(keys), tables.length(values)), item)
 
 
-def count(b: Builder, keyed: Keyed) -> Scalar:
+def size(keyed: Keyed) -> ir.Expr:
     state = (keyed.part("state").at((ir.Const(at),)) for at in (hashing.USED, hashing.REMOVED))
-    return Scalar(b.snapshot("length", sizes.subtract(*state) if keyed.table else ir.ZERO), True)
+    return sizes.subtract(*state) if keyed.table else ir.ZERO
+
+
+def count(b: Builder, keyed: Keyed) -> Scalar:
+    return Scalar(b.snapshot("length", size(keyed)), True)
 
 
 def contents(b: Builder, keyed: Keyed) -> tuple[Listed, ...]:
@@ -166,8 +161,8 @@ def place_of(inputs: Inputs, mapping: Outer, key: Value) -> ir.Expr:
     grid, lowest = inputs.key_grids[mapping.path, spec]
     own = [b.snapshot("key", number) for number in numbers]
     within = (
-        sizes.all_of(sizes.at_most(low, number), sizes.below(number, sizes.add(low, size)))
-        for number, low, size in zip(own, lowest, grid.shape, strict=True)
+        sizes.all_of(sizes.at_most(low, number), sizes.below(number, sizes.add(low, span)))
+        for number, low, span in zip(own, lowest, grid.shape, strict=True)
     )
     place = ir.Load(grid, tuple(map(sizes.subtract, own, lowest)))
     return b.let("place", ir.Op("select", (sizes.all_of(*within), place, ir.Const(-1)), ir.INT))

@@ -68,6 +68,9 @@ def lower(
             and (program is None or len(_host_loops(pooled)) < len(_host_loops(program)))
         ):
             return pooled
+    if may_pool and program is None and attempts.may_need_dicts:
+        program = attempts.settled(pools=True, pools_dicts=True)
+        program = program if program and _longest_loop(program) <= LONGEST_POOLED else None
     if program is None:
         raise max(attempts.refusals, key=lambda pair: pair[0])[1]
     return program
@@ -106,15 +109,17 @@ class _Attempts:
     # Each after how many lines it had got through.
     refusals: list[tuple[int, Declined]] = field(default_factory=list)
     may_need_pool: bool = False
+    may_need_dicts: bool = False
     on_cpu: bool = False
     sentinels: dict[float, int] = field(default_factory=dict)
 
-    def settled(self, pools: bool) -> Program | None:
+    def settled(self, pools: bool, pools_dicts: bool = False) -> Program | None:
         region, needs_constant = self.region, False
         grown = [] if pools else histories.find(*self.body, self.call.scope)
         body = histories.with_copies(*self.body, grown)
         assumed = Assumptions(list_kinds={} if pools else None)
         while True:
+            assumed.pools_dicts = pools_dicts
             b = Builder(ir.Origin(region.file, region.first_line), region.inputs)
             b.numpy_version, b.program.task_streams = self.numpy_version, self.task_streams
             b.on_cpu, b.program.sentinels = self.on_cpu, dict(self.sentinels)
@@ -136,7 +141,7 @@ class _Attempts:
                         Declined(region.file, region.first_line, str(error)),
                     )
                 )
-                self.may_need_pool = False
+                self.may_need_pool = self.may_need_dicts = False
                 return None
             except Unsupported as error:
                 if known != assumed.known_of_lists() and not isinstance(error, NoCounterpart):
@@ -146,6 +151,7 @@ class _Attempts:
                 refusal.within = tuple((each.file, each.line) for each in error.within)
                 needs_constant |= isinstance(error, NeedsConstant) or assumed.may_have_layers
                 self.may_need_pool |= b.has_lists and not isinstance(error, NoCounterpart)
+                self.may_need_dicts = assumed.has_dicts and not isinstance(error, NoCounterpart)
                 self.refusals.append((len(variables.lines_reached), refusal))
                 if pools and isinstance(error, NoCounterpart):
                     return None

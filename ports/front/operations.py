@@ -330,7 +330,7 @@ def dict_view(cx: Context, mapping: Outer | Record, name: str) -> Value:
         keys = [*map(constant, words)]
     else:
         values = lookups.values_of(inputs, mapping)
-        return lookups.view_of(lookups.keys_of(inputs, mapping), values, name)
+        return lookups.view_of(name, lookups.keys_of(inputs, mapping), values)
     if name == "keys":
         return tuple(keys)
     pairs = tuple((key, entry(cx, mapping, key)) for key in keys)

@@ -61,6 +61,14 @@ class View:
     length: ir.Expr
 
 
+@dataclass(frozen=True)
+class Counted:
+    """The same for a dict or a set that is not in the pool."""
+
+    now: ir.Expr
+    then: ir.Expr
+
+
 def handles_in(value: Value) -> list[Pooled | PooledArray]:
     return [part for part in parts_of(value) if isinstance(part, Pooled | PooledArray)]
 
@@ -75,6 +83,13 @@ def _are_unlike(items: ListOf) -> bool:
     return len(kinds) > 1
 
 
+def _refuse_other(kind: ListKind) -> None:
+    """For a use in which only a list does as a list does."""
+    if kind.made_by:
+        what = "a dict that is shared or nested" if kind.is_dict else "a deque"
+        raise Unsupported(f"{what} is used in a way that is not compiled")
+
+
 def _flat(index: ir.Index, shape: ir.Index) -> ir.Expr:
     position = index[0]
     for at, size in zip(index[1:], shape[1:], strict=True):
@@ -86,7 +101,7 @@ class Pool:
     def __init__(self, b: Builder, assumed: Assumptions, table: Callable[[], ir.Var]) -> None:
         self.b, self.assumed, self._table = b, assumed, table
         self.roots = 0
-        self.views_read: list[View] = []  # in order
+        self.views_read: list[View | Counted] = []  # in order
         self._buffers: dict[tuple[str, object] | None, ir.Buffer] = {}
         self._views: dict[object, View] = {}  # by the rules for their first columns
         self._arrays: dict[object, tuple[PooledArray, ir.Index]] = {}  # likewise, of stored arrays
@@ -104,10 +119,10 @@ class Pool:
     def buffers(self) -> list[ir.Buffer]:
         return [*self._buffers.values()]
 
-    def kind(self, site: object) -> ListKind:
+    def kind(self, site: object, made_by: str = "") -> ListKind:
         kinds = self.assumed.list_kinds
         assert kinds is not None
-        return kinds.setdefault(site, ListKind())
+        return kinds.setdefault(site, ListKind(made_by))
 
     def can_hold(self, listed: Listed | ListOf) -> bool:
         """Whether its items are numbers, words and the like, or lists of those."""
@@ -214,6 +229,11 @@ class Pool:
         numbers = count()
 
         def of_lists(rows: list[facts.Value]) -> Layout | None:
+            if rows[0].kind == "mapping":
+                return of_dicts(rows)
+            if rows[0].type_name == layouts.DEQUE:  # only what is put in one shows what it holds
+                kind = self.kind((site, next(numbers)), layouts.DEQUE)
+                return None if kind.root.is_refused else Handle(kind)
             kind = self.kind((site, next(numbers)))
             held = [item for row in rows for item in row.items.values()]
             if len(lengths := {row.most_elements and row.shape for row in rows}) == 1:
@@ -223,6 +243,24 @@ class Pool:
             elif held:
                 inner = layouts.of_captured(held, of_object, of_lists)
                 fits = inner is not None and kind.admit(self._as_stored(inner, held))
+            else:
+                fits = not any(row.most_elements for row in rows)
+            return Handle(kind) if fits and not kind.root.is_refused else None
+
+        def of_dicts(rows: list[facts.Value]) -> Layout | None:
+            makers = {r.type_name if r.type_name == layouts.DICT else r.reference for r in rows}
+            self.assumed.has_dicts, made_by = True, makers.pop()
+            if makers or not (made_by and self.assumed.pools_dicts):
+                return None
+            kind = self.kind((site, next(numbers)), made_by)
+            try:
+                keys = {layouts.of_key(key) for row in rows for key in row.items}
+                key = tables.common_layout([*keys]) if keys else None
+            except (ValueError, SyntaxError, Unsupported):
+                return None
+            held = [item for row in rows for item in row.items.values()]
+            if key and (value := layouts.of_captured(held, of_object, of_lists)):
+                fits = kind.admit(layouts.entry(key, self._as_stored(value, held)))
             else:
                 fits = not any(row.most_elements for row in rows)
             return Handle(kind) if fits and not kind.root.is_refused else None
@@ -311,14 +349,25 @@ class Pool:
         columns = self._columns(listed.kind, self._field(listed, LIST_START), ir.ONE)
         return [replace(c, shape=(), at=lambda _, c=c: c.at((position,))) for c in columns]  # type: ignore[misc]
 
+    def chains(self, entries: Pooled) -> list[Array]:
+        """A dict's codes, the heads of its chains and their links, for all of its room."""
+        start = self.b.let("start", self._field(entries, LIST_START))
+        room = self.b.data_symbol("room", self._field(entries, LIST_ROOM))
+        return self._columns(entries.kind, start, room)[: layouts.ENTRY_KEY]
+
+    def entry(self, entries: Pooled, place: ir.Expr) -> list[Array]:
+        return self._places(entries, self.b.let("entry", sizes.larger(place, ir.ZERO)))
+
     def length(self, listed: Pooled) -> ir.Expr:
         """A list that nothing is known to be put in is empty."""
         if record := listed.kind.record:
             return ir.Const(len(record.items))
         return self._field(listed, LIST_LENGTH) if listed.kind.item else ir.ZERO
 
-    def view(self, listed: Pooled) -> Listed | ListOf:
+    def view(self, listed: Pooled, of_any: bool = False) -> Listed | ListOf:
         """For a use that is over before its length changes."""
+        if not of_any:
+            _refuse_other(listed.kind)
         if (layout := listed.kind.item) is None:
             return ListOf()
         listed = self.rooted("listed", listed)
@@ -359,17 +408,20 @@ class Pool:
         view = self._views.get(tables.columns_of(value)[0].at) if is_list(value) else None
         return view.listed if view else value
 
-    def require_unchanged(self, views: Sequence[View]) -> None:
-        for view in dict.fromkeys(view for view in views if view.listed.kind.root.is_resized):
-            now = (self._field(view.listed, field) for field in (LIST_START, LIST_LENGTH))
-            same = sizes.all_of(*map(sizes.equal, now, (view.start, view.length)))
-            self.b.require(same, "a list changes its length in a loop over it")
+    def require_unchanged(self, views: Sequence[View | Counted]) -> None:
+        for view in dict.fromkeys(views):
+            if isinstance(view, Counted):
+                self.b.require(sizes.equal(view.now, view.then), "keys change in a loop over them")
+            elif view.listed.kind.root.is_resized:
+                now = (self._field(view.listed, field) for field in (LIST_START, LIST_LENGTH))
+                same = sizes.all_of(*map(sizes.equal, now, (view.start, view.length)))
+                self.b.require(same, "a list changes its length in a loop over it")
 
     def as_rows(self, value: Value) -> Value:
         """As NumPy takes it. Rows within a list have to be equally long."""
         if not self.is_on:
             return value
-        value = self.view(value) if isinstance(value, Pooled) else value
+        value = self.view(value, not value.kind.is_dict) if isinstance(value, Pooled) else value
         if (
             isinstance(value, Table)
             and isinstance(value.layout, layouts.OrNone)
@@ -387,6 +439,7 @@ class Pool:
         b.require(sizes.below(ir.ZERO, shape[0]), "an empty list becomes an array")
         rules = [value.columns[0].at]
         while isinstance(layout, Handle) and layout.item:
+            _refuse_other(layout.kind)
             if layout.kind.record:
                 raise Unsupported("lists of items of different kinds become an array")
             row = self._row_at(layout.kind, rules[0])
@@ -445,6 +498,8 @@ class Pool:
         return position if is_single else self.b.let("index", position)
 
     def item(self, listed: Pooled, index: ir.Expr) -> Value:
+        if listed.kind.is_dict:
+            _refuse_other(listed.kind)
         if listed.kind.item is None:
             raise Unreachable("a list is read before anything is put in it")
         listed = Pooled(listed.kind, self.b.snapshot("row", listed.handle))
@@ -459,7 +514,7 @@ class Pool:
         places = self._places(listed, self._position(listed, index))
         return self.opened(tables.read(listed.kind.item, places))
 
-    def _admitted(self, kind: ListKind, item: Value, may_be_zeros: bool = False) -> Value:
+    def admitted(self, kind: ListKind, item: Value, may_be_zeros: bool = False) -> Value:
         """If the pool cannot hold such an item, go back and keep these lists out of it."""
         item = self._stored(item)
         try:
@@ -484,10 +539,10 @@ class Pool:
             listed = self.rooted("record", listed)
             parts = self._parts(listed)
             parts[self._place_in(record, index)] = self._stored(item)
-            self._put(listed, ir.ZERO, self._admitted(listed.kind, Mixed(parts)))
+            self._put(listed, ir.ZERO, self.admitted(listed.kind, Mixed(parts)))
             listed.kind.root.is_changed = True
             return
-        item, listed.kind.root.is_changed = self._admitted(listed.kind, item), True
+        item, listed.kind.root.is_changed = self.admitted(listed.kind, item), True
         listed = Pooled(listed.kind, self.b.snapshot("row", listed.handle))
         self._put(listed, self._position(listed, index), item)
 
@@ -508,7 +563,7 @@ class Pool:
         self.resize(listed, sizes.subtract(self.length(listed), step))
 
     def append(self, listed: Pooled, item: Value) -> None:
-        b, item = self.b, self._admitted(listed.kind, item)
+        b, item = self.b, self.admitted(listed.kind, item)
         self.growing |= {listed.kind} if listed.handle not in self._made else set()
         length, start = b.let("length", self.length(listed)), self._field(listed, LIST_START)
         with b.nested() as moving:
@@ -545,7 +600,7 @@ class Pool:
         if isinstance(items, ListOf):
             items, change = ListOf(self._stored(change(item)) for item in items), lambda item: item
             if kind.record or _are_unlike(items):
-                whole = self._admitted(kind, Mixed(items))
+                whole = self.admitted(kind, Mixed(items))
                 self._put(made := self.new(kind, ir.ONE), ir.ZERO, whole)
                 return made
         length = self.b.snapshot("length", tables.length(items))
@@ -554,10 +609,10 @@ class Pool:
         if isinstance(items, ListOf):
             kind.root.length = kind.root.length or len(items)
             for position, item in enumerate(items):
-                self._put(made, ir.Const(position), self._admitted(kind, change(item)))
+                self._put(made, ir.Const(position), self.admitted(kind, change(item)))
         else:
             with self.each(length) as at:
-                self._put(made, at, self._admitted(kind, change(tables.item(items, at)), True))
+                self._put(made, at, self.admitted(kind, change(tables.item(items, at)), True))
         return made
 
     def require_tree(self, listed: Pooled, stamp: ir.Var | None = None) -> None:

@@ -25,7 +25,9 @@ CHANGING = ("append", "sort", "reverse", *pooled.METHODS, *list_uses.SHRINKING)
 
 
 def is_any_list(value: Value) -> bool:
-    return isinstance(value, Pooled | ListOf) or is_list(value)
+    if isinstance(value, Pooled):
+        return not value.kind.made_by
+    return isinstance(value, ListOf) or is_list(value)
 
 
 def is_repeated_by_loop(cx: Context, items: Value, times: Scalar) -> bool:
@@ -34,7 +36,7 @@ def is_repeated_by_loop(cx: Context, items: Value, times: Scalar) -> bool:
         is_short = isinstance(times.expr, ir.Const) and len(items) * times.expr.value.real <= 32
         return len(items) > 1 and not is_short and cx.variables.pool.can_hold(items)
     is_flat = is_list(items) and layouts.is_flat(tables.item_layout(items))
-    return (is_flat or isinstance(items, Pooled)) and times.python
+    return (is_flat or (isinstance(items, Pooled) and not items.kind.made_by)) and times.python
 
 
 def to_change(cx: Context, value: Value) -> Value:
@@ -87,6 +89,9 @@ def call(
     variables, name = cx.variables, function.name
     if (name, args, keywords) == ("builtins.list", [], {}):
         return empty(cx, node, is_wanted=True)
+    if name == layouts.DEQUE and not variables.pool.is_on:
+        cx.b.has_lists = True
+        raise Unsupported("a deque is shared, or is used as more than a queue")
     if not variables.pool.is_on or keywords:
         return None
     pool, listed = variables.pool, function.receiver
@@ -94,6 +99,13 @@ def call(
     match name, listed, args:
         case "builtins.len", None, [Pooled() as one]:
             return Scalar(pool.length(one), python=True)
+        case layouts.DEQUE, None, [] | [_] if not (
+            kind := pool.kind(site(cx, node), name)
+        ).root.is_refused:
+            made = pool.new(kind, ir.ZERO)
+            for items in args:
+                op(pooled.extend, [made, items], {})
+            return made
         case "copy.deepcopy", None, [Pooled() as one]:
             pool.require_tree(one := pool.rooted("listed", one))
             return _deep_copy(cx, one, site(cx, node))

@@ -138,6 +138,7 @@ def later_assignments(variables: Variables) -> Iterator[Assignment]:
     others = [
         (Outer(item.path, item.facts), item.path in changed or item.holder in written)
         for item in variables.b.program.inputs
-        if item.facts.type_name in ("numpy.ndarray", "builtins.list")
+        if item.facts.type_name in ("numpy.ndarray", layouts.LIST)
+        or (item.facts.kind == "mapping" and variables.assumptions.pools_dicts)
     ]
     yield from inputs.heap.finish(others).items()

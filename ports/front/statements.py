@@ -21,6 +21,7 @@ from ports.front import (
     own_frames,
     pictures,
     pool_calls,
+    pool_dicts,
     row_masks,
     shaping,
     syntax,
@@ -218,7 +219,8 @@ def _appended_in_pool(cx: Context, items: ast.expr, item: ast.expr) -> bool:
         return False
     checkpoint, found = cx.checkpoint(), _unread(cx, items)
     checkpoint.restore()
-    if found and found.path not in {*variables.inputs.known, *variables.assumptions.pooled}:
+    used = {*variables.inputs.known, *variables.assumptions.pooled}
+    if found and found.facts.type_name == layouts.LIST and found.path not in used:
         return False
     listed = pool_calls.to_change(cx, operations.not_none(cx, expressions.evaluate(cx, items)))
     if not isinstance(listed, Pooled):
@@ -232,7 +234,8 @@ def _appended_in_pool(cx: Context, items: ast.expr, item: ast.expr) -> bool:
 def _callers_list(cx: Context, node: ast.expr) -> Key:
     """A list of the caller's, which gets all its new items once the port has succeeded."""
     found = _unread(cx, node)
-    if found is None or found.facts.type_name != "builtins.list":
+    if found is None or found.facts.type_name != layouts.LIST:
+        cx.b.has_lists |= found is not None
         raise Unsupported(
             f"`{brief(node)}` is appended to, and is also used in ways that cannot be followed"
         )
@@ -309,7 +312,7 @@ def _new_lists(cx: Context, target: ast.expr, node: ast.expr, value: Value) -> V
     match target, node, value:
         case _, _, Record(fields) if is_new and key in assumed.hashed:
             pairs = tuple((operations.constant(each), item) for each, item in fields.items())
-            return hashing.made(cx, node, hashing.DICT, [pairs])
+            return hashing.made(cx, node, layouts.DICT, [pairs])
         case _, _, ListOf() | Record() if is_new and key in assumed.changing:
             return containers.made(cx.variables, value, site=key)
         case ast.Name(name), _, _ if syntax.is_new_list(node):
@@ -385,6 +388,9 @@ def _store_item(
     cx: Context, node: ast.expr, owner: Value, key: Value, *, value: Value, is_update: bool = False
 ) -> None:
     if expressions.call_special(cx, node, owner, "setitem", key, value) is not None:
+        return
+    if pool_dicts.is_dict(owner):
+        pool_dicts.write(cx, node, owner, key, value, is_update)
         return
     _expect_write(cx, owner)
     owner = pool_calls.to_change(cx, operations.not_none(cx, owner))
@@ -594,8 +600,9 @@ def _augment(cx: Context, node: ast.AugAssign) -> None:
     ):
         arrays.refuse_narrowing(new.dtype, old.dtype)
     # An array in a dict or a list is changed in place, and then put back where it was.
+    holders = Outer | Record | ListOf | Element | Container
     if isinstance(target, ast.Subscript) and not (
-        isinstance(old, Array) and isinstance(owner, Outer | Record | ListOf | Element | Container)
+        isinstance(old, Array) and (isinstance(owner, holders) or pool_dicts.is_dict(owner))
     ):
         _store_item(cx, target, owner, key, value=new, is_update=True)
     elif isinstance(old, Array):

@@ -6,12 +6,13 @@ home it is, so emptying a table takes no time, however large it has grown.
 
 from typing import TYPE_CHECKING, Any
 
+from ports.runtime.list_pool import HASH_SPREAD
+
 if TYPE_CHECKING:
     import numpy as np
 
 USED, MASK, REMOVED = 0, 1, 2  # the places in a table's `state`
 FIRST_MASK = 63
-_SPREAD = -0x61C8864680B583EB  # 2**64 over the golden ratio
 
 
 def clear(table: Any) -> None:
@@ -21,7 +22,7 @@ def clear(table: Any) -> None:
 def hash_of(codes: Any) -> Any:
     mixed = np.int64(0)
     for code in codes:
-        mixed = (mixed + code) * np.int64(_SPREAD)
+        mixed = (mixed + code) * np.int64(HASH_SPREAD)
     return mixed >> 32
 
 

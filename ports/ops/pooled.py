@@ -30,6 +30,14 @@ def pop(items: Any, place: int = -1) -> Any:
     return item
 
 
+def popleft(items: Any) -> Any:
+    return pop(items, 0)
+
+
+def appendleft(items: Any, item: Any) -> None:
+    insert(items, 0, item)
+
+
 def remove(items: Any, sought: Any) -> None:
     at = 0
     while at < len(items) and not items[at] == sought:  # noqa: SIM201
@@ -78,4 +86,5 @@ def are_equal(one: Any, two: Any) -> bool:
     return same
 
 
-METHODS = {method.__name__: method for method in (extend, insert, pop, remove, clear)}
+_METHODS = (extend, insert, pop, popleft, appendleft, remove, clear)
+METHODS = {method.__name__: method for method in _METHODS}

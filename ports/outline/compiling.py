@@ -222,7 +222,7 @@ class IslandCompiler:
 def items_in(value: Value) -> float:
     """The facts describe only the first items of a long list."""
     inner = [items_in(item) for item in value.items.values() if item.kind != "function"]
-    if value.kind != "sequence":
+    if value.kind not in ("sequence", "mapping"):
         return max(1, sum(inner))
     return (value.shape or (0,))[0] * (sum(inner) / len(inner) if inner else 1)
 

@@ -4,7 +4,9 @@ Layouts are those of `kernel_tables`. The objects that one ("reference", ...) la
 numbered together. So are all the words: strings, members of enums, and classes.
 """
 
+import builtins
 import enum
+import functools
 import itertools
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
@@ -97,10 +99,11 @@ class Objects:
         return list(map(known.__getitem__, keys))
 
     def _pooled(self, layout: Any, lists: Sequence[Any]) -> list[int]:
-        are_arrays = _holds_elements(layout)
-        require(
-            {*map(type, lists)} <= {np.ndarray if are_arrays else list}, "an item's type is new"
-        )
+        are_arrays, (own_type, factory) = _holds_elements(layout), _type_of(layout)
+        require({*map(type, lists)} <= {own_type}, "an item's type is new")
+        require(not factory or all(d.default_factory is factory for d in lists), "a default is new")
+        require(own_type is not deque or all(d.maxlen is None for d in lists), "a deque is bounded")
+        are_dicts = issubclass(own_type, dict)
         new = {id(each): each for each in lists if id(each) not in self._handles}
         if new and are_arrays:
             given, shape, dtype = [*new.values()], layout[1][1], layout[2][0][0]
@@ -110,6 +113,10 @@ class Objects:
             )
             lengths, columns = [each.size for each in given], [np.concatenate(given, axis=None)]
             self._arrays += given
+        elif new and are_dicts:
+            lengths = [*map(len, new.values())]
+            require(layout[1] or not any(lengths), "a dict that was empty has entries")
+            columns, numbers = self._entries(layout[1], new.values()) if any(lengths) else ([], [])
         elif new:
             rows = [[row] for row in new.values()] if _is_record_layout(layout) else new.values()
             items = list(itertools.chain.from_iterable(rows))
@@ -119,11 +126,22 @@ class Objects:
         if new:
             require(self._handles.keys().isdisjoint(new), "a list is within itself")
             handles = self._pool.add(lengths, layout[2], columns)
+            if are_dicts and columns:
+                self._pool.link(handles, layout[2], numbers)
             self._handles.update(zip(new, zip(handles, itertools.repeat(layout)), strict=True))
             self._lists[layout].update(zip(handles, new.values(), strict=True))
         found = [self._handles[id(each)] for each in lists]
         require(all(own is layout or own == layout for _, own in found), "a list has two uses")
         return [handle for handle, _ in found]
+
+    def _entries(self, entry: Any, dicts: Any) -> tuple[list[Any], list[Any]]:
+        """The columns of their entries, and the numbers that their keys are made of."""
+        keys, values = (
+            flat_columns(np, layout, [*itertools.chain.from_iterable(parts)], self)
+            for layout, parts in [(entry[-2], dicts), (entry[-1], map(dict.values, dicts))]
+        )
+        pairs = zip(keys, _are_numbers(entry[-2]), strict=True)
+        return [0, 0, 0, *keys, *values], [c.astype(np.int64) for c, counts in pairs if counts]
 
     def list_column(self, key: Any) -> Any:
         return self._pool.column(key) if key else self._pool.pool
@@ -136,6 +154,13 @@ class Objects:
         return list(map(known.__getitem__, handles))
 
     def _contents(self, layout: Any, handles: Sequence[int]) -> list[Any]:
+        if layout[3:]:
+            own_type, factory = _type_of(layout)
+            made = functools.partial(own_type, factory) if factory else dict
+            if own_type is deque:
+                return [*map(deque, self._contents(layout[:3], handles))]
+            pairs = "handle", layout[1] and ("tuple", *layout[1][-2:]), layout[2][3:]
+            return [*map(made, self._contents(pairs, handles))]
         if not (handles and layout[1]):
             return [[] for _ in handles]
         lengths, columns = self._pool.contents(handles, layout[2])
@@ -194,10 +219,9 @@ class Objects:
         for key, (layout, in_place) in self._fields.items():
             if "'rows'" in repr(layout) or "'array'" in repr(layout):
                 held += [(item, in_place) for item in _containers(self._values[key])]
-        require(
-            self._handles.keys().isdisjoint(id(item) for item, _ in held if type(item) is list),
-            "a list has two uses",
-        )
+        others = [*map(id, (*read, *changed)), *self._numbers["reference", "dict"]]
+        others += [id(item) for item, _ in held if type(item) is list]
+        require(self._handles.keys().isdisjoint(others), "a list or a dict has two uses")
         held += [(item, False) for item in self._arrays]
         arrays = (item for item, is_changed in held if is_changed and type(item) is np.ndarray)
         require(all(array.flags.writeable for array in arrays), "an array is read-only")
@@ -312,6 +336,23 @@ class Objects:
         return changes
 
 
+def _type_of(layout: Any) -> tuple[type, Any]:
+    """Of what a handle stands for, with its factory if that is a defaultdict."""
+    if not layout[3:]:
+        return np.ndarray if _holds_elements(layout) else list, None
+    if layout[3] == "collections.deque":
+        return deque, None
+    factory = getattr(builtins, layout[3].rpartition(".")[2])
+    return (dict, None) if factory is dict else (defaultdict, factory)
+
+
+def _are_numbers(key: Any) -> list[bool]:
+    """For each of a key's columns. The others say which type a number has."""
+    if key[0] == "tuple":
+        return [each for part in key[1:] for each in _are_numbers(part)]
+    return [True, False] if key[0] == "mixed" else [True]
+
+
 def _is_record_layout(layout: Any) -> bool:
     return bool(layout[1]) and layout[1][0] == "list"
 
@@ -345,6 +386,11 @@ class FieldsOfObjects:
         for owner, name, value in itertools.chain.from_iterable(changes):
             if name is None:
                 refill(owner, value)
+            elif name is _ALL and isinstance(owner, dict):  # which never loses a key
+                owner.update(value)
+            elif type(owner) is deque:
+                owner.clear()
+                owner.extend(value)
             elif type(owner) in (dict, list):
                 owner[name] = value
             else:

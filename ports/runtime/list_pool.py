@@ -5,6 +5,7 @@ are in the *columns*, of which there is one for each number in an item. Handles 
 their column in `pool` too, so that it alone says which lists can still be reached.
 """
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ LIST_START, LIST_LENGTH, LIST_ROOM, LIST_BLOCK = range(4)
 LIST_SIZE, LIST_LINKED, LIST_NEXT, LIST_SWEPT = range(4, HEADER_LENGTH)
 POOL_LINKS = POOL_HEADERS + HEADER_LENGTH * MOST_LISTS
 POOL_LENGTH = POOL_LINKS + MOST_ITEMS
+HASH_SPREAD = -0x61C8864680B583EB  # 2**64 over the golden ratio
 _SMALLEST_LIST = 2
 _LEAST_CREDIT = 2**15  # places between collections, few enough to stay in a core's cache
 
@@ -134,6 +136,20 @@ class ListPool:
         for key, values in zip(keys, columns, strict=False):
             self.column(key)[places] = values
         return handles
+
+    def link(self, handles: Any, keys: Any, numbers: list[Any]) -> None:
+        """Chains the entries of new dicts, as `ports.ops.pooled_dicts` does."""
+        codes, heads, links = map(self.column, keys[:3])
+        lengths, own = self._places(handles)[0], self._headers[handles]
+        starts, rooms = (np.repeat(own[:, at], lengths) for at in (LIST_START, LIST_ROOM))
+        places = np.arange(len(starts)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+        code = functools.reduce(lambda code, more: code * HASH_SPREAD + more, numbers)
+        chains = starts + ((code * HASH_SPREAD >> 32) & (rooms - 1))
+        order = np.argsort(chains, kind="stable")
+        codes[starts + places], chains, places = code, chains[order], places[order]
+        is_last = np.append(chains[1:] != chains[:-1], True)
+        heads[chains[is_last]] = places[is_last] + 1
+        links[(starts[order] + places)[1:]] = np.where(is_last, 0, places + 1)[:-1]
 
     def contents(self, handles: Any, keys: Any) -> tuple[list[int], list[Any]]:
         """The inverse of `add`."""

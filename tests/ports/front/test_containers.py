@@ -141,7 +141,7 @@ DECLINED = {
     "return set(keys)": "handed back",
     "seen = set()\nfor key in keys: seen = {key, len(seen)}": "on some paths",
     "listed = counts.keys()\ncounts[keys[0]] = 1\nreturn len(listed)": "view of a dict",
-    "waiting = deque([1])\nreturn waiting": "no counterpart",
+    "waiting = deque([1], 3)\nreturn waiting": "a deque",
     "for w in layers: layers[1] = w * 2": "in a loop over it",
     "for name in named: total += 1\nnamed['new'] = x * 2": "gains a key",
 }

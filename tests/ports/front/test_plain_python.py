@@ -296,7 +296,10 @@ DECLINED = {
             left.discard(n)
             left.add(n + 8)
             total += [k for k in left][0]""",
-    "one dict is appended again": "d, out = {'n': 1}, []\nfor _ in x: out.append(d)\nreturn out",
+    "one dict is appended again": """
+        d, out = {'n': 1, 'w': 0.5}, []
+        for _ in x: out.append(d)
+        return out""",
     "a class's attribute is read through an object": """
         for cell in cells:
             Cell.divisions += 1
