@@ -323,6 +323,7 @@ ROWS = (
         (Inline(kron, When.WINDOW), LIBRARY)),
     Row("numpy.tensordot", Kind.ARRAY, "matrix, matrix.T, 1 | cube, cube[0] | cube, cube, (0, 0)",
         (Inline(tensordot, When.IN_LOOP), LIBRARY), workspace=1),
+    Row("numpy.linalg.multi_dot", Kind.ARRAY, "[square, square, vector]", (LIBRARY,)),
     Row("numpy.vdot", Kind.REDUCTION, "vector, vector | matrix, matrix", (Inline(vdot),),
         workspace=1),
     Row("numpy.trace", Kind.REDUCTION, "matrix | cube", (Inline(trace), LIBRARY), method=True),

@@ -209,6 +209,8 @@ ROWS = (
     *(Row(f"numpy.{name}", Kind.REDUCTION, "vector, 0.3 | matrix, 0.5, axis=1 | items, [0.1, 1]",
         (Inline(quantile, When.WINDOW, (whole,)), LIBRARY), workspace=4.5,
         gpu_needs=Needs.FINITE_ELEMENTS) for name, whole in (("percentile", 100), ("quantile", 1))),
+    Row("numpy.nanpercentile nanquantile", Kind.REDUCTION, "vector, 0.3 | matrix, 0.5, axis=1",
+        (LIBRARY,)),
     Row("numpy.nansum", Kind.REDUCTION, f"{_ALONG} | indices", (Inline(nansum), LIBRARY),
         combine="add"),
     Row("numpy.nanmean", Kind.REDUCTION, f"{_ALONG} | indices", (Inline(nanmean), LIBRARY),

@@ -195,6 +195,10 @@ def append(arr: Any, values: Any, axis: Any = None) -> Any:
     return np.concatenate((np.asarray(arr), np.asarray(values)), axis)
 
 
+def diagflat(v: Any, k: int = 0) -> Any:
+    return np.diag(np.ravel(v), k)
+
+
 def own_copy(piece: Any) -> Any:
     return np.array(piece) if isinstance(piece, (list, tuple, np.ndarray)) else piece
 
@@ -343,6 +347,7 @@ ROWS = (
     Row("numpy.triu tril", Kind.ARRAY, "matrix | matrix, -1 | vector", (PRIMITIVE, LIBRARY)),
     Row("numpy.concatenate", Kind.ARRAY,
         "(vector, vector) | [matrix, matrix], 1 | cube | cube, 1 | matrix", (PRIMITIVE, LIBRARY)),
+    Row("numpy.diagflat", Kind.ARRAY, "vector | items, -1", (Inline(diagflat),)),
     Row("numpy.stack", Kind.ARRAY, "(vector, vector) | [matrix, matrix], -1", (PRIMITIVE,)),
     Row("numpy.hstack", Kind.ARRAY, "(vector, vector) | [matrix, matrix] | (1, vector) | cube",
         (PRIMITIVE, Inline(hstack), LIBRARY)),

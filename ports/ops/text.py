@@ -8,7 +8,7 @@ from ports.ops.row import OWN_NAME, PRIMITIVE, Inline, Kind, Primitive, Row
 if TYPE_CHECKING:
     import numpy as np
 
-    from ports.ops.intrinsics import codes_of, is_constant, is_on_cpu, text_of
+    from ports.ops.intrinsics import codes_of, is_constant, text_of
 
 _ON_HOST = Primitive("str_method", (OWN_NAME,))
 
@@ -190,7 +190,7 @@ def binary(number: Any, /) -> str:
 
 def in_format(number: Any, spec: Any, /) -> str:
     """For such as "b", "08b" and "3d"."""
-    assert is_on_cpu() and isinstance(number, (int, np.integer))
+    assert isinstance(number, (int, np.integer))
     codes, width = codes_of(spec), 0
     for at in range(len(codes) - 1):
         assert ord("0") <= codes[at] <= ord("9")

@@ -217,7 +217,10 @@ def test_what_most_rounds_print_keeps_its_order(tmp_path, lines):
     assert program.log.count("ran") < 40
 
 
-@pytest.mark.parametrize(("shown", "waits"), [("total", True), ("sorted({step: log})", False)])
+@pytest.mark.parametrize(
+    ("shown", "waits"),
+    [("total", True), pytest.param("sorted({step: log})", False, marks=pytest.mark.slow)],
+)
 def test_a_print_on_every_tenth_round_waits_if_it_can(tmp_path, shown, waits):
     source = TALKATIVE.format(f"if step % 12 == 5: print({shown})")
     program = Outlined(tmp_path, source, "# hot").patched()
@@ -266,6 +269,7 @@ print(work(np.arange(1200.0).reshape(4, 300) % 7).tolist())
 """
 
 
+@pytest.mark.slow
 def test_a_port_that_falls_back_leaves_python_only_those_rounds(tmp_path):
     program = Outlined(tmp_path, CUT_SHORT, "# hot")
     program.facts = dataclasses.replace(program.facts, falls_back=True)

@@ -58,6 +58,7 @@ def test_a_guard_on_a_librarys_result_stops_the_round(tmp_path):
     assert not port.agrees_on(u, w, 2)
 
 
+@pytest.mark.slow
 def test_single_precision_stays_so_between_kernels(tmp_path):
     body = ["top = u.max()", "w += top", "u[:] = np.partition(w, 2)", "u /= top * top + top"]
     u, w, n = arguments(np.float32)
