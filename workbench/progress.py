@@ -66,6 +66,15 @@ class Progress:
         finally:
             self._reasons_to_stop.pop()
 
+    @contextlib.contextmanager
+    def finishing(self) -> Iterator[None]:
+        """Meanwhile only the deadline counts, since a long step would be lost with this last."""
+        reasons, self._reasons_to_stop = self._reasons_to_stop, []
+        try:
+            yield
+        finally:
+            self._reasons_to_stop = reasons
+
     def within(self, seconds: float) -> contextlib.AbstractContextManager[None]:
         deadline = time.monotonic() + seconds
         return self.until(lambda: time.monotonic() > deadline)

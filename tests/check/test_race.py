@@ -105,7 +105,8 @@ class FakeEvaluator:
     def judged(self, check):
         return check
 
-    with_later_calls = judged
+    def with_later_calls(self, check, vary):
+        return check
 
     def seconds_in(self, region):
         return self.region_s
@@ -128,7 +129,7 @@ def raced(monkeypatch):
             monkeypatch.setattr(module, "time", SimpleNamespace(**clocks))
         if "allowed_s" in about:
             evaluator.progress.allow(about["allowed_s"])
-        contest = race.Race(evaluator, HOTSPOT)
+        race_of.contest = contest = race.Race(evaluator, HOTSPOT)
         for region_s in region_times:
             evaluator.region_s = region_s
             raced_on = regions or Regions(STEP, (LOOP,), (CALLER,), *driven)
@@ -330,3 +331,23 @@ def test_the_order_follows_the_data_and_where_the_time_goes(kind, python_s, orde
     values, split = [Value(kind, "", shape=(10**6,))], replace(SPLIT, python_s=python_s)
     libraries = ["cupy", "cuda", "cpu", "cpu-objects"]
     assert likeliest_first(libraries, values, split, has_gpu=True) == order.split()
+
+
+@pytest.mark.parametrize(
+    ("later", "verdict"),
+    [
+        (Comparison(True, "", cases=1), "keep"),
+        (Comparison(True, "", cases=1, fallbacks=("another type",)), None),
+        (Comparison(True, ""), None),
+        (Comparison(False, ""), "reject"),
+    ],
+)
+def test_a_kept_port_outlasts_calls_of_a_new_kind_only_if_it_takes_them(raced, later, verdict):
+    raced(libraries=["cpu"])
+    judgement = Judgement("keep" if later.correct else "reject", "")
+    evidence = {"comparison": later, "judgement": judgement}
+    raced.evaluator.with_later_calls = lambda check, vary: vary and replace(check, **evidence)
+    raced.contest.forget([STEP], keep_fitting=True)
+    left = [check.judgement.verdict for check in raced.contest._checks.values()]
+    assert left == [verdict] * bool(verdict)
+    assert ("cpu" in raced.evaluator.skipped) == (verdict is None)

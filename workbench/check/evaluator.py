@@ -249,7 +249,7 @@ class PortEvaluator:
         assert check.port is not None and check.source is not None
         if isinstance(job := self._job_for(check.port, check), str):
             return self._unverified(check, job)
-        self._compared.pop(check.source, None)
+        self._compared[check.source] = {*job.capture.call_paths}
         candidate = candidate or self._candidate(check)
         self.progress.say(f"Comparing the {port_name(check)}")
         cut_job, cut_candidate = self._with_literals_cut(job, candidate)
@@ -332,7 +332,7 @@ class PortEvaluator:
         assert check.port is not None and check.source is not None
         return Candidate(check.port, self._run.path(check.source))
 
-    def with_later_calls(self, check: Check) -> Check:
+    def with_later_calls(self, check: Check, vary: bool = False) -> Check:
         """Also compare a port on the calls that were captured after its check began."""
         assert check.port is not None and check.source is not None and check.comparison is not None
         first, capture = self.jobs.whole(check.region), self.jobs.capture_of(check.region)
@@ -348,7 +348,7 @@ class PortEvaluator:
         capture = Capture(replace(capture.facts, calls=tuple(later.values())), tuple(later))
         with scratch_folder(self._run.folder) as scratch:
             job = replace(first, capture=capture, scratch=scratch)
-            for found in self._on_later_calls(check, job):
+            for found in self._on_later_calls(check, job, vary):
                 comparison = with_later(check.comparison, found)
                 if found.correct is not None or not found.mismatches:
                     break
@@ -371,7 +371,7 @@ class PortEvaluator:
             found = with_later(check.comparison, found, WHOLE)
         return self.judged(replace(check, comparison=found))
 
-    def _on_later_calls(self, check: Check, whole: Job) -> Iterator[Comparison]:
+    def _on_later_calls(self, check: Check, whole: Job, vary: bool) -> Iterator[Comparison]:
         """On ever fewer rounds, in case rounding alone moves the result."""
         assert check.port is not None
         cut = self._job_for(check.port, check)
@@ -386,7 +386,7 @@ class PortEvaluator:
             calls = (job.stretches.compared if job.stretches else whole.capture).facts.calls
             if any((call.elapsed_s or math.inf) > LONGEST_LATER_CALL_S for call in calls):
                 return
-            yield compare(job, candidate, vary=False)
+            yield compare(job, candidate, vary=vary)
 
     def _with_literals_cut(self, job: Job, candidate: Candidate) -> tuple[Job, Candidate]:
         """The job's capture is then the one to time."""

@@ -47,9 +47,10 @@ def examine(
     if rounds:
         comparison = with_stated_error(job, candidate, comparison)
     try:
-        job.progress.say(f"Timing the {port_name(check)}")
-        job = _with_sole_call_timed(job, candidate)
-        return _timed(job, check, candidate, comparison, min(timing_s, budget.left_s))
+        with job.progress.finishing():
+            job.progress.say(f"Timing the {port_name(check)}")
+            job = _with_sole_call_timed(job, candidate)
+            return _timed(job, check, candidate, comparison, min(timing_s, budget.left_s))
     except OutOfTime:
         return replace(check, comparison=comparison)
 

@@ -131,7 +131,7 @@ class Checker:
         with self._jobs:
             outdated = self._jobs.refresh()
             for race in self._races.values():
-                race.forget(outdated)
+                race.forget(outdated, keep_fitting=True)
             try:
                 if not beside:
                     self.capture([hotspot], libraries)

@@ -78,17 +78,28 @@ class Race:
                 self._check_a_loser()
         for check in best_first(list(self._checks.values())):
             if _is_kept(check):
-                with contextlib.suppress(OutOfTime):  # its summary then makes no claim about them
-                    self._noted(self._evaluator.with_later_calls(check))
+                self._settle_on_later_calls(check, vary=False)
         return best_first(list(self._checks.values()))
 
-    def forget(self, regions: Sequence[Region]) -> None:
-        for check in self._checks.values():
-            if check.region in regions and check.judgement.verdict == "keep":
+    def forget(self, regions: Sequence[Region], keep_fitting: bool = False) -> None:
+        """They have calls of another kind now. A kept port that is seen to take those may stay."""
+        for key in [key for key in self._checks if key[0] in regions]:
+            if _is_kept(check := self._checks[key]):
+                if keep_fitting and self._settle_on_later_calls(check, vary=True):
+                    continue
                 self._evaluator.skip(check, "it was made for other calls", "--thorough")
-        for found in (self._drafts, self._checks, self._tries):
-            for key in [key for key in found if key[0] in regions]:
-                del found[key]
+            for found in (self._drafts, self._checks, self._tries):
+                found.pop(key, None)
+
+    def _settle_on_later_calls(self, check: Check, vary: bool) -> bool:
+        """False if it hands them back, or they tell nothing, so that it has to be made anew."""
+        with contextlib.suppress(OutOfTime):  # its summary then makes no claim about them
+            now = self._noted(self._evaluator.with_later_calls(check, vary))
+            was, found = check.comparison, now.comparison
+            assert was and found
+            is_taken = found.cases > was.cases and found.fallbacks == was.fallbacks
+            return found.correct is False or (_is_kept(now) and is_taken)
+        return True
 
     def give_way(self) -> None:
         """It was stopped for a larger hotspot, and not by the budget."""

@@ -23,12 +23,13 @@ HANG_S = 5.0
 
 def sweep(original: Side, port: Side, call: int, budget: Budget) -> tuple[SweepPoint, ...]:
     """Points in order of size, from the smallest up to the first clear win. May kill a worker."""
+    if port.remembers_answers or not budget.left_s:
+        return ()
     size = original.ask(messages.input_size(call))
-    extent, input_bytes = size.longest_extent, size.array_bytes
-    if extent is None or port.remembers_answers or not budget.left_s:
+    if (extent := size.longest_extent) is None:
         return ()
     original_s, port_s = (side.call_timing(call).median_s for side in (original, port))
-    captured = SweepPoint(input_bytes, original_s, port_s)
+    captured = SweepPoint(size.array_bytes, original_s, port_s)
     original.timeout_s = port.timeout_s = budget.left_s + HANG_S
     smaller = [factor for factor in SMALLER if extent * factor >= SMALLEST_EXTENT]
     points: list[SweepPoint] = []
