@@ -75,6 +75,7 @@ class Device:
 
     # Atomic sums
     privatise_from: int = 2**18  # work from which they go to copies of their array
+    serial_updates: int = 64  # that one thread makes in the time of a round's barriers
     copies_elements: int = 2**19  # in all the copies, which then stay in the L2 cache
     most_copies: int = 1024
     block_copies_elements: int = 4096  # in the copies in one block's shared memory

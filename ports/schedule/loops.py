@@ -11,6 +11,9 @@ from ports.schedule import distribution, fusion, parallel, partition, scans, wav
 from ports.schedule.device import DeviceProgram
 from ports.schedule.reduce_loops import contiguity
 
+_FEW = "each of its few iterations has work for all the threads"
+_TOO_LARGE = "its iterations cannot all have their temporary arrays at once"
+
 
 def places(block: Block) -> list[ir.Load]:
     return [access.place for access in dependences.accesses(block)]
@@ -119,17 +122,15 @@ class _Scheduler:
     def restructured(self, block: Block, assumed: Assumptions, in_loop: bool = False) -> Block:
         done: list[Statement] = []
         for statement in block:
-            if (
-                isinstance(statement, ir.For)
-                and statement.parallel
-                and not self._fits((statement,))
-            ):
-                note = "its iterations cannot all have their temporary arrays at once"
+            note = isinstance(statement, ir.For) and self._why_in_order(statement, assumed)
+            if isinstance(statement, ir.For) and note:
                 statement = replace(statement, parallel=False, carried=(), note=note)
             if isinstance(statement, ir.For) and statement.parallel:
                 done.append(statement)
-            elif isinstance(statement, ir.For) and (
-                better := self._better(statement, assumed, in_loop)
+            elif (
+                isinstance(statement, ir.For)
+                and note != _FEW
+                and (better := self._better(statement, assumed, in_loop))
             ):
                 done += better
             else:
@@ -138,6 +139,33 @@ class _Scheduler:
                 )
                 done.append(dependences.with_blocks(statement, assumed, inner))
         return tuple(done)
+
+    def _why_in_order(self, loop: ir.For, assumed: Assumptions) -> str | None:
+        if self._hides_wider(loop, assumed):
+            return _FEW
+        is_too_large = loop.parallel and not self._fits((loop,))
+        return _TOO_LARGE if is_too_large else None
+
+    def _hides_wider(self, loop: ir.For, assumed: Assumptions) -> bool:
+        """Whether its only serial work is a long histogram, to which it would give one thread."""
+        serial = (s for s in walk.find(loop.body, ir.For) if not (s.parallel or s.implicit))
+        has_while = any(isinstance(s, ir.While) for s in loop.body)
+        if loop.implicit or any(serial) or has_while or walk.needs_host(loop.body):
+            return False
+        program, varying = self.program, walk.varying((loop,))
+        least = self.device.serial_updates * program.estimate(sizes.extent(loop))
+
+        def is_long(inner: ir.For) -> bool:
+            bare = walk.renest(walk.perfect_nest(inner), ())
+            elements = program.estimate(partition.iterations(bare, False, [loop], varying))
+            return elements > max(least, self.device.one_block_work)
+
+        return any(
+            is_long(inner)
+            and parallel.with_atomics(program, inner, [*assumed, *sizes.inside(loop)])
+            for inner in loop.body
+            if isinstance(inner, ir.For) and not inner.parallel
+        )
 
     def _fits(self, block: Block) -> bool:
         arrays = partition.widened_arrays(block)

@@ -5,6 +5,8 @@ import shutil
 import numpy as np
 import pytest
 
+from ports import ir
+from ports.ir import walk
 from tests.support.cuda_on_cpu import emulate
 from tests.support.kernel_ports import Compiled
 from tests.support.porting import load_module
@@ -74,3 +76,29 @@ def test_a_gpu_agrees(batch, tmp_path):
     assert port.agrees_on(*data(10), 4, -6), port.reason
     x, y, w = data(200, 90)
     assert port.agrees_on(x / 30, y, w / 30, 64, 0), port.reason
+
+
+def gaps_by_blocks(x, edges, block):
+    counts = np.zeros(len(edges) - 1, np.int64)
+    for start in range(0, len(x), block):
+        counts += np.histogram(np.abs(x[start : start + block, None] - x), edges)[0]
+    return counts
+
+
+gaps_by_blocks.has_counts = True
+
+
+@pytest.mark.parametrize(("length", "block", "is_shared"), [(2500, 250, True), (5000, 1, False)])
+def test_a_few_large_blocks_share_their_histograms_among_threads(
+    tmp_path, length, block, is_shared
+):
+    args = np.zeros(length), np.arange(5.0), block
+    loops = walk.find(Compiled(tmp_path, gaps_by_blocks, "cuda", args).ir.last, ir.For)
+    assert any(loop.implicit and "atomic" in loop.note for loop in loops) == is_shared
+
+
+@pytest.mark.gpu
+def test_histograms_of_blocks_on_a_gpu(tmp_path):
+    args = np.random.default_rng(1).normal(size=1100), np.arange(5.0), 250
+    port = Compiled(tmp_path, gaps_by_blocks, "cuda", args).load()
+    assert port.agrees_on(*args), port.reason
