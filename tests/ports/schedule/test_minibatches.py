@@ -88,7 +88,7 @@ def gaps_by_blocks(x, edges, block):
 gaps_by_blocks.has_counts = True
 
 
-@pytest.mark.parametrize(("length", "block", "is_shared"), [(2500, 250, True), (5000, 1, False)])
+@pytest.mark.parametrize(("length", "block", "is_shared"), [(2500, 250, True), (5000, 2, False)])
 def test_a_few_large_blocks_share_their_histograms_among_threads(
     tmp_path, length, block, is_shared
 ):
