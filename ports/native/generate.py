@@ -27,7 +27,7 @@ from ports.source.project import Project, SourceFile, first_line, last_line
 
 LIBRARY = "cpu-objects"
 PYTHONS = ("3.11", "3.12", "3.13")  # whose layouts the support code knows
-MOST_LINES = 14_000  # of C, which take some ten seconds to compile
+MOST_LINES = 14_000  # of C, which take one core some twenty seconds to compile
 _ALSO_NUMPYS = frozenset({"sum", "min", "max", "any", "all", "abs", "round"})
 _BUILTINS = _ALSO_NUMPYS | {
     "range", "enumerate", "zip", "len", "int", "float", "list", "tuple", "set", "sorted",
