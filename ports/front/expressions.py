@@ -111,14 +111,9 @@ def evaluate(cx: Context, node: ast.expr) -> Value:
             growing = being_read(cx, node)
             return growing.so_far() if growing else operations.variable(cx, name)
         case ast.Attribute(ast.Call(ast.Name("super")) as owner, name):
-            member = inlining.overridden(cx, owner, name)
-            return _property(cx, node, member) if _is_property(member) else member
-        case ast.Attribute(owner, name):
-            held = evaluate(cx, owner)
-            if isinstance(held, Outer) and name not in held.facts.items:
-                held = library_calls.adopted(cx, node, held)
-            member = operations.attribute(cx, held, name)
-            return _property(cx, node, member) if _is_property(member) else member
+            return _got(cx, node, inlining.overridden(cx, owner, name))
+        case ast.Attribute(owner):
+            return member(cx, node, evaluate(cx, owner))
         case ast.Subscript(owner, key) if (growing := being_read(cx, owner)) and not isinstance(
             key, ast.Slice
         ):
@@ -159,7 +154,7 @@ def evaluate(cx: Context, node: ast.expr) -> Value:
         case ast.BoolOp(op, operands):
             return _short_circuit(cx, isinstance(op, ast.And), operands)
         case ast.Compare(left, ops, rights):
-            return _compare(cx, node, _before(cx, left, rights[0]), ops, rights)
+            return _compare(cx, node, before(cx, left, rights[0]), ops, rights)
         case ast.IfExp():
             return _conditional(cx, node)
         case ast.Call():
@@ -244,12 +239,10 @@ def call_special(
     return method and call_it(cx, node, method, [*args], {})
 
 
-def _is_property(member: Value) -> bool:
-    options = member.options if isinstance(member, Dispatch) else (member,)
-    found = {isinstance(o, Outer) and o.facts.type_name == "builtins.property" for o in options}
-    if len(found) > 1:
-        raise Unsupported("a name is a method in one class, and a property in another")
-    return found.pop()
+def member(cx: Context, node: ast.Attribute, owner: Value) -> Value:
+    if isinstance(owner, Outer) and node.attr not in owner.facts.items:
+        owner = library_calls.adopted(cx, node, owner)
+    return _got(cx, node, operations.attribute(cx, owner, node.attr))
 
 
 @contextmanager
@@ -266,9 +259,16 @@ def _without_effects(cx: Context, what: str) -> Iterator[None]:
         raise Unsupported(f"{what} assigns to an attribute or an array")
 
 
-def _property(cx: Context, node: ast.Attribute, getter: Value) -> Value:
+def _got(cx: Context, node: ast.Attribute, held: Value) -> Value:
+    """What an attribute holds, or what its getter gives if that is a property."""
+    options = held.options if isinstance(held, Dispatch) else (held,)
+    found = {isinstance(o, Outer) and o.facts.type_name == "builtins.property" for o in options}
+    if len(found) > 1:
+        raise Unsupported("a name is a method in one class, and a property in another")
+    if not found.pop():
+        return held
     with _without_effects(cx, f"the property `{brief(node)}`"):
-        return apply(cx, node, getter, [], {})
+        return apply(cx, node, held, [], {})
 
 
 def _operator_method(
@@ -309,15 +309,18 @@ def evaluate_all(cx: Context, nodes: Sequence[ast.expr], consumed: bool = False)
             value = inlining.comprehension(cx, inner, "builtins.list")
         else:
             value = evaluate(cx, inner)
-        if any(may_change(cx, node, value, later) for later in nodes[position + 1 :]):
-            value = cx.variables.kept("earlier", value)
+        value = _kept_for(cx, node, value, nodes[position + 1 :])
         values += _starred(cx, value) if starred else [value]
     return values
 
 
-def _before(cx: Context, node: ast.expr, later: ast.expr) -> Value:
-    value = evaluate(cx, node)
-    return cx.variables.kept("earlier", value) if may_change(cx, node, value, later) else value
+def before(cx: Context, node: ast.expr, *later: ast.expr) -> Value:
+    return _kept_for(cx, node, evaluate(cx, node), later)
+
+
+def _kept_for(cx: Context, node: ast.expr, value: Value, later: Sequence[ast.expr]) -> Value:
+    changes = any(may_change(cx, node, value, each) for each in later)
+    return cx.variables.kept("earlier", value) if changes else value
 
 
 def _starred(cx: Context, value: Value) -> Sequence[Value]:

@@ -16,7 +16,7 @@ from ports.front.tables import Listed
 from ports.front.values import (
     NONE,
     Character,
-    Items,
+    DictView,
     Keyed,
     Outer,
     Scalar,
@@ -100,14 +100,14 @@ def keys_of(inputs: Inputs, mapping: Outer) -> Listed:
     return inputs.known[path]  # type: ignore[return-value]
 
 
-def view_of(name: str, keys: Listed, values: Listed) -> Items:
+def view_of(name: str, keys: Listed, values: Listed) -> DictView:
     """What a dict's `keys`, `values` or `items` gives."""
 
     def item(at: ir.Expr) -> Value:
         pair = tables.item(keys, at), tables.item(values, at)
         return pair if name == "items" else pair[name == "values"]
 
-    return Items(ir.ZERO, sizes.smaller(tables.length(keys), tables.length(values)), item)
+    return DictView(ir.ZERO, sizes.smaller(tables.length(keys), tables.length(values)), item)
 
 
 def size(keyed: Keyed) -> ir.Expr:

@@ -11,7 +11,7 @@ from ports.front import layouts, lists, lookups, operations, pool_calls, tables
 from ports.front.context import Context, Keywords
 from ports.front.hashing import LIST, MADE_BY, run_op
 from ports.front.values import (
-    Items,
+    DictView,
     Keyed,
     Library,
     Pooled,
@@ -168,7 +168,7 @@ def view(cx: Context, entries: Pooled, name: str) -> Value:
         entry: Any = cx.variables.pool.opened(tables.item(rows, at))
         return entry[part or slice(layouts.ENTRY_KEY, None)]
 
-    return Items(ir.ZERO, tables.length(rows), item)
+    return DictView(ir.ZERO, tables.length(rows), item)
 
 
 def call(

@@ -570,8 +570,12 @@ def _augment(cx: Context, node: ast.AugAssign) -> None:
         return
     if isinstance(target, ast.Subscript):
         _expect_store(cx, target)
-        owner, key = expressions.evaluate_all(cx, [target.value, target.slice])
+        owner = expressions.before(cx, target.value, target.slice, node.value)
+        key = expressions.before(cx, target.slice, node.value)
         old = expressions.subscript(cx, target, owner, key)
+    elif isinstance(target, ast.Attribute):  # its owner is evaluated once, and first
+        owner = expressions.before(cx, target.value, node.value)
+        old = expressions.member(cx, target, owner)
     else:
         old = expressions.evaluate(cx, target)
     if not isinstance(target, ast.Subscript):
@@ -595,9 +599,8 @@ def _augment(cx: Context, node: ast.AugAssign) -> None:
             raise Unsupported("an operator that works in place gives another object")
         return
     new = expressions.operate(cx, target, node.op, old, expressions.evaluate(cx, node.value))
-    if isinstance(old, Array | Masked | MaskedRows) and isinstance(
-        new, Array | Masked | MaskedRows
-    ):
+    whole = Array | Masked | MaskedRows
+    if isinstance(old, whole) and isinstance(new, whole):
         arrays.refuse_narrowing(new.dtype, old.dtype)
     # An array in a dict or a list is changed in place, and then put back where it was.
     holders = Outer | Record | ListOf | Element | Container
@@ -607,6 +610,8 @@ def _augment(cx: Context, node: ast.AugAssign) -> None:
         _store_item(cx, target, owner, key, value=new, is_update=True)
     elif isinstance(old, Array):
         arrays.assign(cx.b, old, new)
+    elif isinstance(target, ast.Attribute):
+        _store_attribute(cx, owner, target.attr, new)
     else:
         store(cx, target, new)
 

@@ -337,6 +337,10 @@ class Range(Items):
     at: Callable[[ir.Expr], ir.Expr]  # the number for a counter
 
 
+class DictView(Items):
+    """A dict's keys, values or items. Python's shows later changes to its length."""
+
+
 class Column(Items):
     """A tuple whose length is not known, as `zip(*rows)` gives them."""
 

@@ -19,6 +19,7 @@ from ports.front.values import (
     Array,
     Character,
     Container,
+    DictView,
     Element,
     Instance,
     ListOf,
@@ -122,6 +123,11 @@ class Variables:
         value = self.state[key] = self._assigned(key, value)
         for array in tables.arrays_in(value):
             self.b.sharing.note_read(array.base)
+        if isinstance(value, DictView) and not self.in_op:
+            first = len(self.pool.views_read)
+            with self.b.nested():  # taking an item notes what the view depends on
+                value.item(value.start)
+            self.pool.require_unchanged(self.pool.views_read[first:])
         if early := self.placeholders.get(key):
             is_set = self.b.snapshot(f"{key.name}_is_set", early.is_set)
             if early.first == NONE:
