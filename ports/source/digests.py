@@ -4,6 +4,7 @@ This file is also copied into patches, so it runs on Python 3.10 with the standa
 """
 
 import ast
+import functools
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -20,12 +21,13 @@ def definitions_at(tree: ast.AST, name: str, line: int) -> Sequence[Definition]:
     """The function whose code has that name and first line. Lambdas can share both."""
     if name == "<lambda>":
         return [n for n in ast.walk(tree) if isinstance(n, ast.Lambda) and n.lineno == line]
-    named = [
-        node
-        for node in ast.walk(tree)
-        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name == name
-    ]
-    return sorted((n for n in named if n.lineno >= line), key=lambda node: node.lineno)[:1]
+    return [node for node in _functions(tree) if node.name == name and node.lineno >= line][:1]
+
+
+@functools.lru_cache(16)  # a patch asks for each helper as it starts
+def _functions(tree: ast.AST) -> list[ast.FunctionDef | ast.AsyncFunctionDef]:
+    found = (n for n in ast.walk(tree) if isinstance(n, ast.FunctionDef | ast.AsyncFunctionDef))
+    return sorted(found, key=lambda node: node.lineno)
 
 
 def file_digest(tree: ast.Module) -> str:
