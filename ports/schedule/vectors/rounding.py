@@ -33,7 +33,8 @@ def _is_long(program: DeviceProgram, loop: ir.Statement) -> bool:
     if loop.implicit and program.estimate(sizes.extent(loop)) >= program.device.shortest_vector:
         return True
     work = program.estimate(partition.iterations((loop,), False)) if loop.parallel else 0
-    return work >= program.device.vectors_from
+    device = program.device  # a small grid has many elements, though each axis is short
+    return work >= (device.shortest_vector**2 if loop.implicit else device.vectors_from)
 
 
 def _with_steady_calls_first(program: DeviceProgram, loop: ir.Statement) -> Block:
