@@ -64,7 +64,7 @@ def _with_streams(
 
 def _whole(project: Project, precision: Precision, facts: RegionFacts, target: str) -> Port:
     if facts.falls_back:
-        reason = "compiled whole, it hands its calls back to the original"
+        reason = "compiled whole, it could not stand in for the original"
         raise Declined(facts.region.file, facts.region.first_line, reason)
     compiler = partial(compile_region, target=target, options=Options(precision=precision))
     if port := rows.generate(project, facts, compiler):

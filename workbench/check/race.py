@@ -18,6 +18,7 @@ from workbench.check.timing.budget import Budget
 from workbench.check.timing.first_look import FirstTry
 from workbench.check.verdict import LEAST_GAIN
 from workbench.findings import best_first
+from workbench.guest.messages.compare import OTHER_SHARING
 from workbench.progress import OutOfTime
 from workbench.record.check import NOT_CHECKED, Check
 from workbench.record.hotspot import Hotspot
@@ -382,8 +383,11 @@ def _has_shown_kernels(check: Check) -> bool:
 
 
 def _fell_back_whole(check: Check) -> bool:
+    """Or it only left a list with a copy of an array, where Python's `append` keeps the array."""
     is_whole = check.library == "cpu" and not _is_outlined(check)
-    return is_whole and check.judgement.limit == "fallback" and not _is_kept(check)
+    faults = {each.what for each in check.comparison.mismatches} if check.comparison else set()
+    needs_python = check.judgement.limit == "fallback" or faults == {OTHER_SHARING}
+    return is_whole and needs_python and not _is_kept(check)
 
 
 def _is_outlined(check: Check) -> bool:

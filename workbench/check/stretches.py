@@ -115,8 +115,9 @@ def with_literals_cut(
         return replace(job, stretches=None), candidate
     numbers = slug(" ".join(str(cut.new) for cut in _literals(stretch)))
     path = folder / f"stretch_{numbers}_{candidate.path.name}"
-    if not path.exists():  # an untouched file keeps what Numba cached for it
-        path.write_bytes(standalone(twin.body).encode())
+    text = standalone(twin.body).encode()
+    if not path.exists() or path.read_bytes() != text:  # else it keeps what Numba cached for it
+        path.write_bytes(text)
     return job, Candidate(replace(twin, knobs=()), path, is_renumbered=not is_alike)
 
 

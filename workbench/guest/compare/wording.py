@@ -7,9 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..messages.compare import (
-    Discrepancy,
-)
+from ..messages.compare import OTHER_SHARING, Discrepancy
 from .elements import Difference
 from .outcome import Leaf
 
@@ -25,7 +23,7 @@ def outline_mismatch(path: str, ours: Leaf | None, theirs: Leaf | None) -> Discr
         ("the type differs", ours.type_name, theirs.type_name),
         ("the dtype differs", ours.dtype, theirs.dtype),
         ("the shape differs", ours.shape, theirs.shape),
-        ("the memory that it shares differs", _sharing(ours), _sharing(theirs)),
+        (OTHER_SHARING, _sharing(ours), _sharing(theirs)),
     ):
         if expected != actual:
             return _mismatch(path, what, str(expected), str(actual))

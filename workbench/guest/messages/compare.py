@@ -11,6 +11,7 @@ from .stretches import Cut
 from .wire import remote
 
 ARRAYS_SUFFIX = ".arrays"  # of the folder that holds a replay's arrays, beside its outcome
+OTHER_SHARING = "the memory that it shares differs"
 
 EdgeCase = Literal["ties", "edges", "repeats", "nan", "infinity", "limits"]
 Perturbation = Literal["bold", "gentle", "slight"]
