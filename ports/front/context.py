@@ -10,11 +10,12 @@ from ports.front.assumptions import Checkpoint
 from ports.front.builder import Builder
 from ports.front.frames import Bodies, Frame, Lowered
 from ports.front.joins import JoinPoint
-from ports.front.pool import Counted, View
+from ports.front.pool import View
 from ports.front.snippets import Body
 from ports.front.values import Value
 from ports.front.variable_types import Key, State
 from ports.front.variables import Variables
+from ports.ir import walk
 
 Keywords = dict[str, Value]
 
@@ -24,7 +25,7 @@ class OpenLoop:
     join: JoinPoint
     finished: ir.Var | None  # stays true unless a `break` skips the loop's `else`
     breaks: list[State] = field(default_factory=list)
-    views: list[View | Counted] = field(default_factory=list)  # of what it runs over
+    views: list[View] = field(default_factory=list)  # of what it runs over
 
 
 @dataclass
@@ -43,6 +44,16 @@ class Context:
 
     def run_in(self, frame: Frame, lowered: Lowered) -> Value:
         return self.run(replace(self, frame=frame, loops=[], choosing=0), *lowered)
+
+    def watch(self) -> Callable[[], bool]:
+        """Will tell whether an attribute or an array that exists by now has been changed since."""
+        block, sharing = self.b.scopes[-1].statements, self.b.sharing
+        older, owners = {None, *self.variables.made}, self.variables.owners_assigned
+        start, first_owner, first_write = len(block), len(owners), len(sharing.writes)
+        return lambda: bool(
+            older & {*owners[first_owner:]}
+            or sharing.originals({*sharing.writes[first_write:]}) - walk.declared(block[start:])
+        )
 
     def checkpoint(self) -> Checkpoint:
         """All that lowering a statement may change, apart from the assumptions."""

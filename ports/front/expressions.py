@@ -1,8 +1,8 @@
 """Lowers the user's expressions, in Python's order of evaluation."""
 
 import ast
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -76,7 +76,7 @@ from ports.front.values import (
     literal,
     number,
 )
-from ports.ir import sizes, walk
+from ports.ir import sizes
 from ports.ops import ordering, pooled, pooled_dicts, python, text
 
 _TAKE_ALL = (
@@ -121,7 +121,8 @@ def evaluate(cx: Context, node: ast.expr) -> Value:
         case ast.Subscript(owner, key):
             return subscript(cx, node, *evaluate_all(cx, [owner, key]))
         case ast.Slice(start, stop, step):
-            return Slice(*(evaluate(cx, end) if end else None for end in (start, stop, step)))
+            ends = iter(evaluate_all(cx, [*filter(None, (start, stop, step))]))
+            return Slice(*(next(ends) if end else None for end in (start, stop, step)))
         case ast.List([]):
             return pool_calls.empty(cx, node)
         case ast.Tuple(items):
@@ -215,7 +216,7 @@ def operate(cx: Context, node: ast.expr, op: ast.AST, *operands: Value) -> Value
     objects = [
         operations.present(cx, each) if isinstance(each, Maybe) else each for each in operands
     ]
-    own = instances.operate(cx, op, objects, partial(_operator_method, cx, node))
+    own = instances.operate(cx, op, objects, partial(_without_effects, cx, node))
     return operations.operate(cx, op, *objects) if own is None else own
 
 
@@ -235,7 +236,7 @@ def call_special(
 ) -> Value | None:
     """None unless it is an object whose class has the method `__name__`."""
     method = instances.special(cx, owner, name) if classes_of(owner) else None
-    call_it = apply if name == "setitem" else _operator_method
+    call_it = apply if name == "setitem" else _without_effects
     return method and call_it(cx, node, method, [*args], {})
 
 
@@ -243,20 +244,6 @@ def member(cx: Context, node: ast.Attribute, owner: Value) -> Value:
     if isinstance(owner, Outer) and node.attr not in owner.facts.items:
         owner = library_calls.adopted(cx, node, owner)
     return _got(cx, node, operations.attribute(cx, owner, node.attr))
-
-
-@contextmanager
-def _without_effects(cx: Context, what: str) -> Iterator[None]:
-    """What was read earlier in the expression has not been kept, so this must change nothing."""
-    variables, statements, writes = cx.variables, cx.b.scopes[-1].statements, cx.b.sharing.writes
-    older, start = {None, *variables.made}, len(statements)
-    first_assigned, first_write = len(variables.owners_assigned), len(writes)
-    yield
-    written = {*writes[first_write:]}
-    if older & {*variables.owners_assigned[first_assigned:]} or (
-        written and cx.b.sharing.originals(written) - walk.declared(statements[start:])
-    ):
-        raise Unsupported(f"{what} assigns to an attribute or an array")
 
 
 def _got(cx: Context, node: ast.Attribute, held: Value) -> Value:
@@ -267,15 +254,18 @@ def _got(cx: Context, node: ast.Attribute, held: Value) -> Value:
         raise Unsupported("a name is a method in one class, and a property in another")
     if not found.pop():
         return held
-    with _without_effects(cx, f"the property `{brief(node)}`"):
-        return apply(cx, node, held, [], {})
+    return _without_effects(cx, node, held, [], {}, f"the property `{brief(node)}`")
 
 
-def _operator_method(
-    cx: Context, node: ast.expr, method: Value, args: list[Value], keywords: Keywords
+def _without_effects(
+    cx: Context, node: ast.expr, method: Value, args: list[Value], named: Keywords, what: str = ""
 ) -> Value:
-    with _without_effects(cx, "an operator's method"):
-        return apply(cx, node, method, args, keywords)
+    """What was read earlier in the expression has not been kept, so this must change nothing."""
+    has_effects, value = cx.watch(), apply(cx, node, method, args, named)
+    if has_effects():
+        what = what or "an operator's method"
+        raise Unsupported(f"{what} assigns to an attribute or an array")
+    return value
 
 
 def closure(cx: Context, definition: frames.Definition) -> Function:
@@ -386,7 +376,7 @@ def _compare(
 def _compare_two(cx: Context, node: ast.expr, op: ast.cmpop, left: Value, right: Value) -> Value:
     inputs = cx.variables.inputs
     if (
-        own := instances.operate(cx, op, [left, right], partial(_operator_method, cx, node))
+        own := instances.operate(cx, op, [left, right], partial(_without_effects, cx, node))
     ) is not None:
         return own
     match op:
@@ -522,7 +512,8 @@ def _choose(
 def call(cx: Context, node: ast.Call) -> Value:
     if (answer := _on_growing_list(cx, node)) is not None:
         return answer
-    function = evaluate(cx, node.func)
+    given = [*node.args, *(keyword.value for keyword in node.keywords)]
+    function = before(cx, node.func, *given)
     if isinstance(function, Library) and function.receiver and function.name in pool_calls.CHANGING:
         function = replace(function, receiver=pool_calls.to_change(cx, function.receiver))
     if isinstance(function, Library) and function.name.endswith("shuffle") and node.args:
@@ -546,9 +537,7 @@ def call(cx: Context, node: ast.Call) -> Value:
             if columns := python_calls.transposed(cx.b, cx.variables.pool, evaluate(cx, rows)):
                 return columns
             checkpoint.restore()
-    given = [*node.args, *(keyword.value for keyword in node.keywords)]
-    draws = cx.b.draws
-    is_brief = _uses_up(cx, function, given)
+    draws, is_brief = cx.b.draws, _uses_up(cx, function, given)
     with cx.b.sharing.for_a_moment() if is_brief else nullcontext():
         values = evaluate_all(cx, given, consumed=isinstance(function, Library))
     is_lazy = isinstance(function, Library) and function.name.rpartition(".")[2] not in _TAKE_ALL

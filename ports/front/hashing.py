@@ -16,7 +16,7 @@ from ports.front.assumptions import KeyTypes, Rewind
 from ports.front.builder import PROLOGUE, TOP_LEVEL
 from ports.front.context import Context
 from ports.front.layouts import DEFAULTS, DICT, Layout
-from ports.front.pool import Counted, handles_in
+from ports.front.pool import View, handles_in
 from ports.front.python_calls import items_of
 from ports.front.values import (
     NONE,
@@ -173,7 +173,7 @@ def view(cx: Context, keyed: Keyed, name: str) -> Value:
         items = items_of(cx.b, _in_order(cx, keyed))
     else:
         items = lookups.view_of(name, *lookups.contents(cx.b, keyed))
-    counted = Counted(lookups.size(keyed), lookups.count(cx.b, keyed).expr)
+    counted = View((lookups.count(cx.b, keyed).expr,), (lookups.size(keyed),))
 
     def item(at: ir.Expr) -> Value:
         cx.variables.pool.views_read.append(counted)

@@ -296,12 +296,13 @@ def comprehension(cx: Context, node: ast.ListComp | ast.GeneratorExp, consumer: 
         loop = simplify.as_loop(node, *CONSUMERS[consumer])
         cx.bodies.simplified[node] = simplify.simplified(cx.frame.source, *loop)
     may_stop = isinstance(node, ast.GeneratorExp) and consumer in ("builtins.any", "builtins.all")
-    checkpoint, draws = may_stop and cx.checkpoint(), cx.b.draws
+    checkpoint, draws, has_effects = may_stop and cx.checkpoint(), cx.b.draws, cx.watch()
     value = as_statements(cx, node)
-    if checkpoint and cx.b.draws != draws and node not in cx.bodies.stopping:
-        # Its other items are never made, which shows in the random numbers that come later.
+    may_append = cx.variables.inputs.extended and syntax.may_write(cx.frame.source, node)
+    shows = may_stop and (cx.b.draws != draws or may_append or has_effects())
+    if checkpoint and shows and node not in cx.bodies.stopping:  # its other items are never made
         if node.generators[1:]:
-            raise Unsupported("random numbers are drawn in nested loops that may stop early")
+            raise Unsupported("nested loops that may stop early draw numbers, or have effects")
         checkpoint.restore()
         cx.bodies.stopping.add(node)
         start, step = CONSUMERS[consumer]

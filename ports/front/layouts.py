@@ -23,7 +23,7 @@ CLASS = "__class__"
 SEED_SEQUENCE = "numpy.random.bit_generator.SeedSequence"
 LIST, DICT, DEFAULTS = "builtins.list", "builtins.dict", "collections.defaultdict"
 DEQUE = "collections.deque"
-ENTRY_KEY, ENTRY_VALUE = 3, 4
+ENTRY_KEY, ENTRY_VALUE = 3, 4  # their places in a pooled dict's items
 Family = tuple[str, ...]  # the full names of classes
 _T = TypeVar("_T")
 
@@ -387,11 +387,6 @@ def of_captured(
             known = tuple(filter(None, (again([*each]) for each in members)))
             return Group(known) if len(known) == len(first.items) else None
     return None
-
-
-def entry(key: Layout, value: Layout) -> Group:
-    """Of a pooled dict. Its key's code and two links come first."""
-    return Group((*[Number(ir.INT, python=False)] * ENTRY_KEY, key, value))
 
 
 def of_key(spelling: str | ast.expr) -> Layout:

@@ -47,6 +47,7 @@ from ports.runtime.kernel_objects import ZERO_AS_WORD
 from ports.runtime.list_pool import LIST_LENGTH, LIST_ROOM, LIST_START
 
 LARGEST_FIXED = 16  # elements of an array whose captured shape is taken for granted
+_CHAINS = [layouts.Number(ir.INT, False)] * layouts.ENTRY_KEY  # a code and two links, before a key
 LONGEST_RECORD = 16  # items of different kinds in a list
 MOST_HOLDERS = 8  # fields and dicts that are given lists
 OWN_ROOTS = 2**13  # for variables; those of the holders follow
@@ -54,19 +55,10 @@ OWN_ROOTS = 2**13  # for variables; those of the holders follow
 
 @dataclass(frozen=True)
 class View:
-    """A list as it was when an array was made to stand for it."""
+    """What a list or a dict was like when an array was made to stand for it, and is like by now."""
 
-    listed: Pooled
-    start: ir.Expr
-    length: ir.Expr
-
-
-@dataclass(frozen=True)
-class Counted:
-    """The same for a dict or a set that is not in the pool."""
-
-    now: ir.Expr
-    then: ir.Expr
+    then: ir.Index
+    now: ir.Index
 
 
 def handles_in(value: Value) -> list[Pooled | PooledArray]:
@@ -101,9 +93,9 @@ class Pool:
     def __init__(self, b: Builder, assumed: Assumptions, table: Callable[[], ir.Var]) -> None:
         self.b, self.assumed, self._table = b, assumed, table
         self.roots = 0
-        self.views_read: list[View | Counted] = []  # in order
+        self.views_read: list[View] = []  # in order
         self._buffers: dict[tuple[str, object] | None, ir.Buffer] = {}
-        self._views: dict[object, View] = {}  # by the rules for their first columns
+        self._views: dict[object, Pooled] = {}  # by the rules for their first columns
         self._arrays: dict[object, tuple[PooledArray, ir.Index]] = {}  # likewise, of stored arrays
         self._originals: set[ir.Buffer] = set()  # of the arrays that were copied into the pool
         self._records: list[tuple[ListOf, Pooled]] = []
@@ -260,7 +252,7 @@ class Pool:
                 return None
             held = [item for row in rows for item in row.items.values()]
             if key and (value := layouts.of_captured(held, of_object, of_lists)):
-                fits = kind.admit(layouts.entry(key, self._as_stored(value, held)))
+                fits = kind.admit(layouts.Group((*_CHAINS, key, self._as_stored(value, held))))
             else:
                 fits = not any(row.most_elements for row in rows)
             return Handle(kind) if fits and not kind.root.is_refused else None
@@ -375,17 +367,18 @@ class Pool:
             self._records.append((ListOf(self._parts(listed)), listed))
             return self._records[-1][0]
         start = self.b.let("start", self._field(listed, LIST_START))
-        view = View(listed, start, self.b.data_symbol("length", self.length(listed)))
-        self.b.scopes[-1].facts.append(sizes.at_most(ir.ZERO, view.length))
+        length = self.b.data_symbol("length", self.length(listed))
+        view = View((start, length), (self._field(listed, LIST_START), self.length(listed)))
+        self.b.scopes[-1].facts.append(sizes.at_most(ir.ZERO, length))
         if ((usual := listed.kind.root.length or 0) > 1) and not listed.kind.root.is_resized:
-            self.b.program.hints[view.length] = usual  # type: ignore[index]
-        first, *others = self._columns(listed.kind, start, view.length)
+            self.b.program.hints[length] = usual
+        first, *others = self._columns(listed.kind, start, length)
 
         def noted(index: ir.Index) -> ir.Expr:
-            self.views_read.append(view)
+            self.views_read += [view] * listed.kind.root.is_resized
             return first.at(index)
 
-        self._views[noted] = view
+        self._views[noted] = listed
         return tables.listed(layout, [replace(first, at=noted), *others])
 
     def _parts(self, record: Pooled) -> list[Value]:
@@ -405,17 +398,12 @@ class Pool:
         """The list itself, if that is a view of one."""
         if records := [listed for parts, listed in self._records if parts is value]:
             return records[0]
-        view = self._views.get(tables.columns_of(value)[0].at) if is_list(value) else None
-        return view.listed if view else value
+        return self._views.get(tables.columns_of(value)[0].at, value) if is_list(value) else value
 
-    def require_unchanged(self, views: Sequence[View | Counted]) -> None:
+    def require_unchanged(self, views: Sequence[View]) -> None:
         for view in dict.fromkeys(views):
-            if isinstance(view, Counted):
-                self.b.require(sizes.equal(view.now, view.then), "keys change in a loop over them")
-            elif view.listed.kind.root.is_resized:
-                now = (self._field(view.listed, field) for field in (LIST_START, LIST_LENGTH))
-                same = sizes.all_of(*map(sizes.equal, now, (view.start, view.length)))
-                self.b.require(same, "a list changes its length in a loop over it")
+            same = sizes.all_of(*map(sizes.equal, view.now, view.then))
+            self.b.require(same, "a list or a dict changes its length in a loop over it")
 
     def as_rows(self, value: Value) -> Value:
         """As NumPy takes it. Rows within a list have to be equally long."""

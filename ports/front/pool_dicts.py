@@ -1,6 +1,6 @@
 """Dicts by handle, for code that nests them, lists them or gives one name several in turn.
 
-Such a dict is a pooled list of `layouts.entry`s, and `ports.ops.pooled_dicts` finds a key in it.
+Such a dict is a pooled list of its entries, and `ports.ops.pooled_dicts` finds a key in it.
 """
 
 import ast

@@ -352,6 +352,8 @@ def _expect_store(cx: Context, target: ast.expr) -> None:
 
 
 def store(cx: Context, target: ast.expr, value: Value) -> None:
+    if syntax.may_write(cx.frame.source, target):
+        value = cx.variables.kept("value", value)
     match target:
         case ast.Name(name):
             frame = cx.frame.holder(name)
@@ -368,8 +370,6 @@ def store(cx: Context, target: ast.expr, value: Value) -> None:
                 store(cx, part, item)
         case ast.Subscript(owner, key):
             _expect_store(cx, target)
-            if syntax.may_write(cx.frame.source, target):
-                value = cx.variables.kept("value", value)
             _store_item(cx, target, *expressions.evaluate_all(cx, [owner, key]), value=value)
         case ast.Attribute(owner, name):
             _store_attribute(cx, expressions.evaluate(cx, owner), name, value)

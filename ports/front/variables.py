@@ -20,8 +20,10 @@ from ports.front.values import (
     Character,
     Container,
     DictView,
+    Dispatch,
     Element,
     Instance,
+    Library,
     ListOf,
     Made,
     Masked,
@@ -515,8 +517,11 @@ class Variables:
                 return value.kept(lambda part: self.kept(name, part))
             case Record() | Instance():
                 return mapped(lambda item: self.kept(name, item), value)
-            case Outer(receiver=receiver) if receiver is not None:
-                return replace(value, receiver=self.kept(name, receiver))
+            case Outer(receiver=held) | Library(receiver=held) if held and not is_list(held):
+                return replace(value, receiver=self.kept(name, held))
+            case Dispatch(tests, options):
+                steady = tuple(b.snapshot(name, test) for test in tests)
+                return Dispatch(steady, tuple(self.kept(name, each) for each in options))
             case Slice(start, stop, step):
                 return Slice(*(end and self.kept(name, end) for end in (start, stop, step)))
         return value

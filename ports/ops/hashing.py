@@ -6,7 +6,7 @@ home it is, so emptying a table takes no time, however large it has grown.
 
 from typing import TYPE_CHECKING, Any
 
-from ports.runtime.list_pool import HASH_SPREAD
+from ports.ops.pooled_dicts import chain_of, code_of
 
 if TYPE_CHECKING:
     import numpy as np
@@ -19,16 +19,9 @@ def clear(table: Any) -> None:
     table.state[USED], table.state[MASK], table.state[REMOVED] = 0, FIRST_MASK, 0
 
 
-def hash_of(codes: Any) -> Any:
-    mixed = np.int64(0)
-    for code in codes:
-        mixed = (mixed + code) * np.int64(HASH_SPREAD)
-    return mixed >> 32
-
-
 def probe(table: Any, codes: Any) -> tuple[Any, Any]:
     """The slot for a key's numbers, and its entry or -1."""
-    slot, found = hash_of(codes) & table.state[MASK], np.int64(-1)
+    slot, found = chain_of(code_of(codes), table.state[MASK] + 1), np.int64(-1)
     while True:
         entry = table.slots[slot]
         if not (0 <= entry < table.state[USED] and table.homes[entry] == slot):
@@ -56,7 +49,7 @@ def claim(table: Any, codes: Any, key: Any, first: Any) -> Any:
         assert entry < len(table.homes)
         table.state[USED] = min(entry + 1, np.int64(len(table.homes)))
         table.slots[slot], table.homes[entry], table.keys[entry] = entry, slot, key
-        table.hashes[entry] = hash_of(codes)
+        table.hashes[entry] = code_of(codes)
         for part, code in enumerate(codes):
             table.codes[entry, part] = code
         if first is not None:
@@ -72,7 +65,7 @@ def claim(table: Any, codes: Any, key: Any, first: Any) -> Any:
 def grow(table: Any) -> None:
     mask = table.state[MASK] = 2 * table.state[MASK] + 1
     for entry in range(table.state[USED]):
-        slot = table.hashes[entry] & mask
+        slot = chain_of(table.hashes[entry], mask + 1)
         while 0 <= table.slots[slot] < entry and table.homes[table.slots[slot]] == slot:
             slot = (slot + 1) & mask
         table.slots[slot], table.homes[entry] = entry, slot

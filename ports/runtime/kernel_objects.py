@@ -6,7 +6,6 @@ numbered together. So are all the words: strings, members of enums, and classes.
 
 import builtins
 import enum
-import functools
 import itertools
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
@@ -156,11 +155,9 @@ class Objects:
     def _contents(self, layout: Any, handles: Sequence[int]) -> list[Any]:
         if layout[3:]:
             own_type, factory = _type_of(layout)
-            made = functools.partial(own_type, factory) if factory else dict
-            if own_type is deque:
-                return [*map(deque, self._contents(layout[:3], handles))]
             pairs = "handle", layout[1] and ("tuple", *layout[1][-2:]), layout[2][3:]
-            return [*map(made, self._contents(pairs, handles))]
+            listed = self._contents(layout[:3] if own_type is deque else pairs, handles)
+            return [own_type(factory, row) if factory else own_type(row) for row in listed]
         if not (handles and layout[1]):
             return [[] for _ in handles]
         lengths, columns = self._pool.contents(handles, layout[2])

@@ -1,4 +1,4 @@
-"""The target of `+=` is evaluated once, and before the right side, whatever that changes."""
+"""Each part of a statement is evaluated once, in Python's order, whatever a later one changes."""
 
 import textwrap
 
@@ -13,6 +13,9 @@ class Agent:
     def __init__(self, wealth):
         self.wealth = wealth
 
+    def gain(self, amount):
+        self.wealth += amount
+
 def work(agents, rows, table, totals, at):
     def change(n):
         {}
@@ -26,6 +29,11 @@ UPDATES = {
     "totals[at[0]] += change(n)": "at[0] = n",
     "rows[0][0] += change(n)": "rows[0], rows[1] = rows[1], rows[0]; rows[0].append(n)",
     "table[0][1] += change(n)": "table[n] = table[0]; table[0] = {1: n}",
+    "agents[0].gain(change(n))": "agents[0], agents[n] = agents[n], agents[0]",
+    "agents[change(n)].wealth = agents[0].wealth": "agents[0].wealth += n",
+    "totals[0] += totals[at[0] : change(n) + 3].size": "at[0] = n",
+    "totals[1] += any(change(k) > n for k in range(9))": "totals[0] += 1",
+    "totals[1] += all(change(k) < n for k in range(9))": "rows[0].append(n)",
 }
 
 
