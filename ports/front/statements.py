@@ -235,7 +235,7 @@ def _callers_list(cx: Context, node: ast.expr) -> Key:
     """A list of the caller's, which gets all its new items once the port has succeeded."""
     found = _unread(cx, node)
     if found is None or found.facts.type_name != layouts.LIST:
-        cx.b.has_lists |= found is not None
+        cx.b.has_lists = True
         raise Unsupported(
             f"`{brief(node)}` is appended to, and is also used in ways that cannot be followed"
         )
