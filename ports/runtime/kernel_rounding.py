@@ -64,7 +64,8 @@ def _own_loop(typing: Any, ufunc: Any, operands: Any) -> Any:
     return numba.types.Tuple((numba.boolean, numba.double))(ufunc, doubles), generate
 
 
-@standing_for(lambda ufunc, operands: ufunc(*operands))
+# In arrays, since `power` takes a root for a bare 0.5, and its loop does not.
+@standing_for(lambda ufunc, operands: ufunc(*([each] for each in operands))[0])
 def by_numpy(ufunc: Any, operands: tuple[float, ...]) -> float:
     """Its routines for vector units differ from the C library's, and serve for one number too."""
     is_there, result = _own_loop(ufunc, operands)
