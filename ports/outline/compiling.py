@@ -30,6 +30,7 @@ from ports.source.regions import jumps_out
 RARE = 0.15  # of an island's calls, or of a batch's rounds, may reach an exit
 MOST_COPIES = 3  # entries that were seen, of an island that takes all of a growing list
 STEADY_GROWTH = 0.5  # of the items in its lists, between the first entry seen and the last
+_PYTHONS_NUMBERS = ("builtins.int", "builtins.float")
 _HOST_ONLY = ast.Global | ast.Nonlocal | ast.Delete | ast.Import | ast.ImportFrom | ast.ClassDef
 
 
@@ -127,7 +128,8 @@ class IslandCompiler:
             scopes = [batch.facts(each) for each in reversed(executed.rounds)]
         outputs = sorted(needed & names_bound(*code))
         outputs += batch.own_results if batch else []
-        region, calls = self._as_region(scope, run, code, tuple(outputs), scopes, batch)
+        foreseen = [*scopes, _after_exits(scopes[0], exits)] if batch else scopes
+        region, calls = self._as_region(scope, run, code, tuple(outputs), foreseen, batch)
         programs: dict[object, DeviceProgram] = {}
         compiled = []
         for call in calls:
@@ -235,6 +237,15 @@ def _copied_history(program: Program, scopes: list[dict[str, Value]]) -> Path | 
     grown = [each.owner for each in program.attributes if isinstance(each, paths.Entries)]
     grown += (item.path for item in program.inputs if item.holder and item.path in extended)
     return next(iter(grown), None if is_steady else program.resized)
+
+
+def _after_exits(before: dict[str, Value], exits: Sequence[Exit]) -> dict[str, Value]:
+    """`error = 1` is likely to be one of NumPy's floats once a round has come to measure it."""
+    blocks = (liveness.in_scope(each.block) for each in exits)
+    assignments = (node for block in blocks for node in block if isinstance(node, ast.Assign))
+    computed = names_bound(*(n for n in assignments if not isinstance(n.value, ast.Constant)))
+    plain = (n for n in computed & before.keys() if before[n].type_name in _PYTHONS_NUMBERS)
+    return before | dict.fromkeys(plain, Value("scalar", "numpy.float64", "float64"))
 
 
 def _returns(code: Statements) -> bool:

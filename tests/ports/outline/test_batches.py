@@ -278,3 +278,27 @@ def test_a_port_that_falls_back_leaves_python_only_those_rounds(tmp_path):
     assert program.patched().agrees().status == 0
     assert sum("rounds" in name for name in program.port.parts) == 2
     assert "ran" in program.log and any("fell back" in line for line in program.log)
+
+
+@pytest.mark.slow
+def test_batches_go_on_once_an_exit_has_made_a_number_numpys(tmp_path):
+    source = """
+        import sys
+        import numpy as np
+
+        def work(every):  # hot
+            level, error, step = np.ones(3), 1, 0
+            while error > 1e-3 and step < 9000:
+                level *= 0.999
+                step += 1
+                if step % every == 0:
+                    error = level.max()
+                    print(sorted({step: error}))
+            return step, error
+
+        print(work(int(sys.argv[1]) if sys.argv[1:] else 99999))
+    """
+    program = Outlined(tmp_path, source, "# hot").patched()
+    assert program.agrees("50").status == 0
+    assert not any("work_rounds: the port was not made" in line for line in program.log)
+    assert "ran" in program.log
