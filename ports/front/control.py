@@ -11,6 +11,7 @@ from ports.front import (
     expressions,
     inlining,
     instances,
+    iterators,
     list_uses,
     placeholders,
     python_calls,
@@ -262,14 +263,15 @@ def _iteration(cx: Context, number: int, body: Body) -> None:
 def _for_loop(cx: Context, node: ast.For) -> bool:
     b, origin = cx.b, cx.b.origin
     variables, first_listed = cx.variables, len(cx.variables.listed)
-    given = expressions.evaluate(cx, node.iter)
+    given = iterators.in_turn(cx, node.iter, expressions.evaluate, expressions.closure)
     if isinstance(given, Pooled) and given.kind.record and not cx.frame.called_at:
         raise Unsupported("a loop runs over a list of items of different kinds")
     iterable = variables.kept("item", dict_calls.iterable(cx, given))
     if isinstance(iterable, Generator):
-        inlining.loop_over(cx, node, iterable, partial(expressions.closure, cx))
-        for name in names_bound(node) - cx.frame.liveness.live[node]:
+        shared = cx.frame.liveness.live[node] | names_read(node.iter)
+        for name in names_bound(node) - shared:  # or a closure would see it as it is now
             variables.state.pop(cx.frame.key(name), None)
+        inlining.loop_over(cx, node, iterable, shared, partial(expressions.closure, cx))
         return True
     iterable = variables.pool.view(iterable) if isinstance(iterable, Pooled) else iterable
     if isinstance(iterable, tuple) and not (iterable and jumps_out(*node.body)):

@@ -17,6 +17,7 @@ from ports.front import (
     indexing,
     inlining,
     instances,
+    iterators,
     library_calls,
     list_uses,
     lists,
@@ -89,6 +90,9 @@ _TAKE_ALL = (
     "join",
     "set",
     "Counter",
+    "list",
+    "min",
+    "max",
 )  # of a generator, at once
 _OF_ALL_ITEMS = ("array", "asarray", "stack", "vstack", "sum", "mean", "average", "median")
 _EFFECTS = ("builtins.open", "builtins.input")
@@ -159,6 +163,8 @@ def evaluate(cx: Context, node: ast.expr) -> Value:
         case ast.IfExp():
             return _conditional(cx, node)
         case ast.Call():
+            if iterators.is_lazy(cx, node, evaluate):
+                raise Unsupported(f"`{brief(node)}` is kept, and would make its items only later")
             return call(cx, node)
         case ast.NamedExpr(ast.Name(name), assigned) if (
             not cx.choosing and name in cx.frame.local_names
@@ -289,7 +295,7 @@ def being_read(cx: Context, node: ast.expr) -> ReadAppends | None:
 def evaluate_all(cx: Context, nodes: Sequence[ast.expr], consumed: bool = False) -> list[Value]:
     """Each in turn, kept as it was if a later one calls something that may change it.
 
-    If they are `consumed` at once, a generator among them is as good as a list.
+    If they are `consumed` at once, an iterator among them is as good as a list.
     """
     values: list[Value] = []
     for position, node in enumerate(nodes):
@@ -297,6 +303,8 @@ def evaluate_all(cx: Context, nodes: Sequence[ast.expr], consumed: bool = False)
         inner = node.value if isinstance(node, ast.Starred) else node
         if (consumed or starred) and isinstance(inner, ast.GeneratorExp):
             value = inlining.comprehension(cx, inner, "builtins.list")
+        elif (consumed or starred) and isinstance(inner, ast.Call):
+            value = call(cx, inner)
         else:
             value = evaluate(cx, inner)
         value = _kept_for(cx, node, value, nodes[position + 1 :])
@@ -537,12 +545,13 @@ def call(cx: Context, node: ast.Call) -> Value:
             if columns := python_calls.transposed(cx.b, cx.variables.pool, evaluate(cx, rows)):
                 return columns
             checkpoint.restore()
-    draws, is_brief = cx.b.draws, _uses_up(cx, function, given)
+    draws, has_effects, is_brief = cx.b.draws, cx.watch(), _uses_up(cx, function, given)
     with cx.b.sharing.for_a_moment() if is_brief else nullcontext():
         values = evaluate_all(cx, given, consumed=isinstance(function, Library))
-    is_lazy = isinstance(function, Library) and function.name.rpartition(".")[2] not in _TAKE_ALL
-    if is_lazy and cx.b.draws != draws and any(isinstance(a, ast.GeneratorExp) for a in given):
-        raise Unsupported("a generator draws random numbers between those of what uses it")
+    may_wait = isinstance(function, Library) and function.name.rpartition(".")[2] not in _TAKE_ALL
+    is_lazy = may_wait and any(iterators.is_lazy(cx, each, evaluate) for each in given)
+    if is_lazy and (cx.b.draws != draws or has_effects()):
+        raise Unsupported("an iterator draws numbers or has effects between those of what uses it")
     split = len(values) - len(node.keywords)
     keywords: Keywords = {}
     for keyword, value in zip(node.keywords, values[split:], strict=True):
@@ -640,7 +649,7 @@ def apply(
         case Library(name, None) if args and isinstance(args[0], frames.Generator):
             if name == "builtins.enumerate":
                 return inlining.call_op(cx, node, python.counted, args, keywords)
-            if name.rpartition(".")[2] not in (*_TAKE_ALL, "list", "min", "max", "set"):
+            if name.rpartition(".")[2] not in _TAKE_ALL:
                 raise Unsupported(f"`{name}` may not use all of a generator")
             listed = inlining.call_op(cx, node, python.as_list, args[:1], {})
             return apply(cx, node, function, [listed, *args[1:]], keywords)

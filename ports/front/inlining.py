@@ -267,13 +267,17 @@ def _require_itself(cx: Context, frame: Frame, definition: Any) -> None:
 
 
 def loop_over(
-    cx: Context, loop: ast.For, generator: Generator, closure: Callable[[Definition], Function]
+    cx: Context,
+    loop: ast.For,
+    generator: Generator,
+    shared: frozenset[str],
+    closure: Callable[[Definition], Function],
 ) -> None:
     restated, may_stop = cx.bodies.restated, generators.may_stop(loop)
     if loop.orelse:
         raise Unsupported("a loop over a generator has an `else`")
     if loop not in restated:
-        restated[loop] = generators.visitor(loop, cx.frame.liveness.live[loop])
+        restated[loop] = generators.visitor(loop, shared)
     if (key := (generator.definition, may_stop)) not in restated:
         restated[key] = generators.with_visits(*key)
     given = generator.keywords | {generators.VISIT: closure(restated[loop])}

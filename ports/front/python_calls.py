@@ -39,6 +39,7 @@ from ports.front.values import (
     Library,
     ListOf,
     Masked,
+    OneShot,
     Opaque,
     Outer,
     Pandas,
@@ -266,9 +267,11 @@ def _enumerate(b: Builder, iterable: Value, start: Value = NUMBER_0) -> Value:
         )
     items = items_of(b, iterable)
     offset = sizes.subtract(first, items.start)
-    return Items(
-        items.start, items.stop, lambda at: (Scalar(sizes.add(at, offset), True), items.item(at))
-    )
+
+    def item(at: Expr) -> Value:
+        return Scalar(sizes.add(at, offset), True), items.item(at)
+
+    return OneShot(items.start, items.stop, item, b.loops)
 
 
 def _zip(b: Builder, *iterables: Value, strict: Value = NONE) -> Value:
@@ -278,7 +281,9 @@ def _zip(b: Builder, *iterables: Value, strict: Value = NONE) -> Value:
     columns = [items_of(b, value) for value in iterables]
     lengths = [b.canonical(sizes.subtract(column.stop, column.start)) for column in columns]
     length = reduce(b.same_size if shaping.flag(strict) else sizes.smaller, lengths)
-    return Items(ZERO, length, lambda at: tuple(c.item(sizes.add(c.start, at)) for c in columns))
+    return OneShot(
+        ZERO, length, lambda at: tuple(c.item(sizes.add(c.start, at)) for c in columns), b.loops
+    )
 
 
 def transposed(b: Builder, pool: Pool, rows: Value) -> Value | None:
@@ -313,7 +318,7 @@ def _reversed(b: Builder, iterable: Value) -> Value:
     items = items_of(b, iterable)
     last = sizes.subtract(items.stop, ONE)
     length = sizes.subtract(items.stop, items.start)
-    return Items(ZERO, length, lambda at: items.item(sizes.subtract(last, at)))
+    return OneShot(ZERO, length, lambda at: items.item(sizes.subtract(last, at)), b.loops)
 
 
 def _sequence(kind: type[tuple[Value, ...]], b: Builder, value: Value) -> Value:

@@ -2,6 +2,7 @@
 
 import ast
 import copy
+import itertools
 import re
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -13,7 +14,6 @@ from ports.front.syntax import Loop, appended
 from ports.source.liveness import in_scope, names_bound, names_read, parameters
 from ports.source.project import SourceFile
 
-RESULT, RETURNED = "<result>", "<returned>"
 MADE_BY = {f"<{each}>": f"builtins.{each}" for each in ("set", "dict", "format")}  # never hidden
 _IN_BINARY = re.compile(r"\{0?:(\d*b)\}")
 
@@ -32,18 +32,22 @@ def without_returns(body: Body) -> tuple[Body, ast.expr | None]:
         returns = _returns(body)
     values = [node.value for node in returns]
     counts = {len(value.elts) if isinstance(value, ast.Tuple) else 0 for value in values}
-    result: ast.expr = _one_name(values) or name(RESULT, body[-1])
+    # A loop's body that has become a function also sets the names of the function round it.
+    taken = names_bound(*body)
+    own = next(str(at) for at in itertools.count() if f"<returned {at}>" not in taken)
+    result: ast.expr = _one_name(values) or name(f"<result {own}>", body[-1])
     if len(counts) == 1 and counts.pop():
         columns = zip(
             *(value.elts for value in values if isinstance(value, ast.Tuple)), strict=True
         )
         parts = [
-            _one_name(each) or name(f"<result {at}>", body[-1]) for at, each in enumerate(columns)
+            _one_name(each) or name(f"<result {own} {at}>", body[-1])
+            for at, each in enumerate(columns)
         ]
         result = ast.copy_location(ast.Tuple([*parts], ast.Load()), body[-1])
-    start = parsed("flag = False", body[0], flag=name(RETURNED, body[0]))
-    kept = result if any(values) else None
-    return start + _structured(body, kept, False), kept
+    kept, flag = result if any(values) else None, f"<returned {own}>"
+    start = parsed("flag = False", body[0], flag=name(flag, body[0]))
+    return start + _structured(body, kept, flag, False), kept
 
 
 def _may_run_off(body: Body) -> bool:
@@ -66,24 +70,24 @@ def _one_name(values: Sequence[ast.expr | None]) -> ast.Name | None:
     )
 
 
-def _structured(body: Body, result: ast.expr | None, in_loop: bool) -> Body:
+def _structured(body: Body, result: ast.expr | None, returned: str, in_loop: bool) -> Body:
     """Each `return` assigns `result` and sets a flag, under which the rest is skipped."""
     for position, node in enumerate(body):
         if not _returns([node]):
             continue
-        before, rest, flag = body[:position], body[position + 1 :], name(RETURNED, node)
+        before, rest, flag = body[:position], body[position + 1 :], name(returned, node)
         if isinstance(node, ast.Return):
-            return before + _leave(node, result, in_loop)
+            return before + _leave(node, result, flag, in_loop)
         node = copy.copy(node)
         if isinstance(node, ast.If) and not in_loop and (_ends(node.body) or _ends(node.orelse)):
-            node.body = _structured(node.body + rest, result, False)
-            node.orelse = _structured(node.orelse + rest, result, False)
+            node.body = _structured(node.body + rest, result, returned, False)
+            node.orelse = _structured(node.orelse + rest, result, returned, False)
             return [*before, node]
         for field in ("body", "orelse"):
             inner = in_loop or (isinstance(node, Loop) and field == "body")
             if hasattr(node, field):
-                setattr(node, field, _structured(getattr(node, field), result, inner))
-        rest = _structured(rest, result, in_loop)
+                setattr(node, field, _structured(getattr(node, field), result, returned, inner))
+        rest = _structured(rest, result, returned, in_loop)
         if in_loop:
             stop = parsed("if flag: break", node, flag=flag) if isinstance(node, Loop) else []
             return [*before, node, *stop, *rest]
@@ -93,8 +97,8 @@ def _structured(body: Body, result: ast.expr | None, in_loop: bool) -> Body:
     return body
 
 
-def _leave(node: ast.Return, result: ast.expr | None, in_loop: bool) -> Body:
-    leave = parsed("flag = True" + "\nbreak" * in_loop, node, flag=name(RETURNED, node))
+def _leave(node: ast.Return, result: ast.expr | None, flag: ast.expr, in_loop: bool) -> Body:
+    leave = parsed("flag = True" + "\nbreak" * in_loop, node, flag=flag)
     pairs = [(result, node.value or ast.copy_location(ast.Constant(None), node))]
     if isinstance(result, ast.Tuple) and isinstance(node.value, ast.Tuple):
         pairs = list(zip(result.elts, node.value.elts, strict=True))

@@ -337,6 +337,13 @@ class Range(Items):
     at: Callable[[ir.Expr], ir.Expr]  # the number for a counter
 
 
+@dataclass(frozen=True)
+class OneShot(Items):
+    """What `zip` and its like give, which is empty once it has been gone through."""
+
+    loops: int | None  # round the place where it was made; None once a name has handed it on
+
+
 class DictView(Items):
     """A dict's keys, values or items. Python's shows later changes to its length."""
 

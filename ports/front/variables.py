@@ -29,6 +29,7 @@ from ports.front.values import (
     Masked,
     MaskedRows,
     Maybe,
+    OneShot,
     Opaque,
     Outer,
     Pandas,
@@ -125,6 +126,10 @@ class Variables:
         value = self.state[key] = self._assigned(key, value)
         for array in tables.arrays_in(value):
             self.b.sharing.note_read(array.base)
+        if isinstance(value, OneShot) and not self.in_op:
+            if value.loops != self.b.loops:
+                raise Unsupported(f"the iterator `{key.name}` may be gone through more than once")
+            self.state[key] = replace(value, loops=None)
         if isinstance(value, DictView) and not self.in_op:
             first = len(self.pool.views_read)
             with self.b.nested():  # taking an item notes what the view depends on

@@ -1,4 +1,4 @@
-"""The combinatorial iterators of `itertools`, as generators over the places of their items."""
+"""Python's iterators, as generators. The combinatorial ones go over the places of their items."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -87,6 +87,44 @@ def triples(first: Any, second: Any, third: Any, /) -> Any:
             yield one, two, three
 
 
+def mapping(function: Any, first: Any, *others: Any) -> Any:
+    if others:
+        for items in zip(first, *others):  # noqa: B905
+            yield function(*items)
+    else:
+        for item in first:
+            yield function(item)
+
+
+def filtering(function: Any, items: Any) -> Any:
+    for item in items:
+        if item if function is None else function(item):
+            yield item
+
+
+def accumulating(items: Any, func: Any = None) -> Any:
+    total = items[0]
+    for at, item in enumerate(items):
+        if at:
+            total = total + item if func is None else func(total, item)
+        yield total
+
+
+def pairing(items: Any) -> Any:
+    before = items[0]
+    for at, item in enumerate(items):
+        if at:
+            yield before, item
+        before = item
+
+
+# For a `for`, whose body may change what the next item is made from.
+IN_TURN: dict[str, Any] = {
+    "builtins.map": mapping,
+    "builtins.filter": filtering,
+    "itertools.accumulate": accumulating,
+    "itertools.pairwise": pairing,
+}
 ROWS = (
     *(Row(f"itertools.{name}", Kind.PYTHON, "items, 2 | vector, 0 + 3",
         (Inline(combinations, given=(may_repeat,)),))

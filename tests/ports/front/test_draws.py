@@ -316,11 +316,17 @@ def test_draws_happen_just_when_python_makes_them(tmp_path, value):
 
 
 @pytest.mark.parametrize(
-    "items", ["map(lambda v: v * rng.random(), x)", "zip(rng.random() for _ in x)"]
+    "items", ["map(lambda v: v * rng.random(), x)", "(rng.random() for _ in x)"]
 )
-def test_lazy_draws_are_declined(tmp_path, items):
-    body = [f"for item in {items}:", "    x[0] += rng.random()"]
-    with pytest.raises(Declined, match="random numbers"):
+def test_an_iterator_draws_in_turn_with_its_loop(tmp_path, items):
+    body = [f"for item in {items}:", "    x[1] += item - 2 * rng.random()"]
+    port = compiled(tmp_path, body, np.random.default_rng(), *DATA).interpret()
+    assert_exact(port, np.random.default_rng(1), *DATA)
+
+
+def test_lazy_draws_under_zip_are_declined(tmp_path):
+    body = ["for item in zip(rng.random() for _ in x):", "    x[0] += rng.random()"]
+    with pytest.raises(Declined, match="in turn"):
         compiled(tmp_path, body, np.random.default_rng(), *DATA)
 
 
