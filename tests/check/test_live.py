@@ -41,7 +41,8 @@ def test_the_race_for_setting_up_gives_way_to_the_main_loop(monkeypatch):
         "os": SimpleNamespace(nice=lambda _: None),
         "FindingsReader": lambda run: SimpleNamespace(read=lambda: later),
         "_snapshots": lambda *_: [profile_at(4, setup=4), later],
-        **dict.fromkeys(("is_live", "_has_room", "_is_captured", "regions_of"), lambda *_: True),
+        "regions_of": lambda *_: Regions(STEP),
+        **dict.fromkeys(("is_live", "_has_room", "_is_captured"), lambda *_: True),
     }.items():
         monkeypatch.setattr(live, name, value)
     live.check_beside(None, checker, lambda findings: [each.hotspot for each in findings.hotspots])
@@ -75,6 +76,18 @@ def test_the_start_of_a_long_call_is_fetched(
         ranker=SimpleNamespace(region_seconds=lambda _, r, at=None: lately_s if at else so_far_s),
     )
     assert live._in_long_call(None, reader, Regions(STEP, (), (LOOP,), True)) == wanted
+
+
+@pytest.mark.parametrize(("at_first", "gives_way"), [([STEP], True), ([STEP, LOOP], False)])
+def test_a_helper_gives_way_once_its_driver_is_captured(monkeypatch, at_first, gives_way):
+    captured = [*at_first]
+    monkeypatch.setattr(live, "saved_capture", lambda run, region: region in captured or None)
+    monkeypatch.setattr(live, "STEADY_S", -1.0)
+    findings, news = profile_at(9, step=9), live._news(None, Regions(STEP, (), (LOOP,), True))
+    reader, hotspot = SimpleNamespace(read=lambda: findings), findings.hotspots[0].hotspot
+    assert not live._Overtaking(reader, lambda _: [], hotspot, set(), news)()
+    captured.append(LOOP)
+    assert live._Overtaking(reader, lambda _: [], hotspot, set(), news)() is gives_way
 
 
 @pytest.mark.parametrize(("own", "skipped"), [(STEP, ["cpu"]), (LOOP, [])])

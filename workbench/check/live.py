@@ -106,7 +106,8 @@ def check_beside(
             passes = (False,) if libraries else (True, False)
             for until_good, hotspot in itertools.product(passes, hotspots):
                 regions = regions_of(run, reader, hotspot)
-                key = hotspot.location, until_good, _count_captured(run, regions)
+                every = (regions.own, *regions.loops, *regions.drivers)
+                key = hotspot.location, until_good, _count_captured(run, every)
                 if now < 2 * raced_at.get(key, 0.0):
                     continue
                 seen_s = now - first_seen[hotspot.location]
@@ -119,7 +120,8 @@ def check_beside(
                     if until_good and hotspot is not hotspots[0]:  # the first may get a better port
                         continue
                     break  # a lesser hotspot may be inside this one's port
-                is_overtaken = _Overtaking(reader, choose, hotspot, {at for at, *_ in raced_at})
+                raced = {location for location, *_ in raced_at}
+                is_overtaken = _Overtaking(reader, choose, hotspot, raced, _news(run, regions))
                 raced_at[key] = now
                 with checker.progress.until(is_overtaken):
                     checker.race(hotspot, libraries, beside=True, until_good=until_good)
@@ -133,13 +135,21 @@ def check_beside(
 
 
 class _Overtaking:
-    """Whether a hotspot that has not been raced is now far larger, as when setting up is over."""
+    """Whether a hotspot that has not been raced is now far larger, as when setting up is over.
+
+    Or whether there is `news` of a better region.
+    """
 
     def __init__(
-        self, reader: FindingsReader, choose: Choice, hotspot: Hotspot, raced: set[str]
+        self,
+        reader: FindingsReader,
+        choose: Choice,
+        hotspot: Hotspot,
+        raced: set[str],
+        news: Callable[[], bool] = bool,
     ) -> None:
         self._reader, self._choose, self._raced = reader, choose, raced
-        self._location = hotspot.location
+        self._location, self._news = hotspot.location, news
         self._due = time.monotonic() + STEADY_S
         self.has_happened = False
 
@@ -149,7 +159,8 @@ class _Overtaking:
             times = {f.hotspot.location: f.hotspot.time_s or 0.0 for f in findings.hotspots}
             others = (h.location for h in self._choose(findings) if h.location not in self._raced)
             largest_s = max((times.get(location, 0.0) for location in others), default=0.0)
-            self.has_happened = largest_s > OVERTAKING * times.get(self._location, math.inf)
+            is_larger = largest_s > OVERTAKING * times.get(self._location, math.inf)
+            self.has_happened = is_larger or self._news()
             self._due = time.monotonic() + max(STEADY_S, POLL_SHARE * findings.profile.elapsed_s)
         return self.has_happened
 
@@ -210,9 +221,14 @@ class _Requests:
         return wanted
 
 
-def _count_captured(run: Run, regions: Regions) -> int:
-    every = (regions.own, *regions.loops, *regions.drivers)
-    return sum(saved_capture(run, region) is not None for region in every)
+def _count_captured(run: Run, regions: Sequence[Region]) -> int:
+    return sum(saved_capture(run, region) is not None for region in regions)
+
+
+def _news(run: Run, regions: Regions) -> Callable[[], bool]:
+    """Of a driver's capture, for a helper that is raced only for want of one."""
+    is_awaited = regions.is_driven and not _count_captured(run, regions.drivers)
+    return lambda: is_awaited and _count_captured(run, regions.drivers) > 0
 
 
 def _is_captured(run: Run, regions: Regions, will_settle: bool) -> bool:

@@ -104,7 +104,10 @@ class Race:
 
     def give_way(self) -> None:
         """It was stopped for a larger hotspot, and not by the budget."""
-        why, flags = "a larger hotspot took its place", f"--hotspot {self._hotspot.location}"
+        why, flags = (
+            "a larger hotspot or loop took its place",
+            f"--hotspot {self._hotspot.location}",
+        )
         for key in self._postponed:
             self._noted(self._evaluator.skip(self._checks[key], why, flags))
             self._drafts.pop(key, None)  # which that one may share
