@@ -304,6 +304,9 @@ def test_small_arrays_go_to_no_gpu_where_the_cpu_port_gains_little_from_its_part
 def test_cupy_is_tried_for_what_the_cuda_port_leaves_in_python(raced):
     assert "cupy" in raced(libraries=["cuda", "cupy"], outlined={"cuda": 0.4})
     assert "cupy" not in raced(libraries=["cuda", "cupy"], outlined={"cuda": 0.02})
+    lost = {"libraries": ["cpu", "cuda", "cupy"], "port_s": {"cuda": 3}, "gain": 6}
+    assert "cupy" in raced(regions=Regions(STEP), **lost)
+    assert "cupy" not in raced(regions=Regions(STEP), outlined={"cuda": 0.02}, **lost)
 
 
 def test_a_library_that_comes_twice_goes_first_only_if_it_compiles_whole(raced):

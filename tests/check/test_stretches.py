@@ -269,6 +269,14 @@ def test_a_first_try_has_a_kept_port_to_beat(stretched, tmp_path, source, gain_t
 
 
 @pytest.mark.slow
+def test_a_first_try_allows_for_compiling_at_each_size(stretched, tmp_path):
+    _, job = stretched(STEPS)
+    body = "import functools, time\ncompiled = functools.cache(lambda size: time.sleep(4))\n"
+    port = port_of(tmp_path, f"{body}def work(x, steps):\n    compiled(steps)\n")
+    assert not first_try(replace(job, capture=job.stretches.timed), port, 1).is_lost
+
+
+@pytest.mark.slow
 def test_a_first_try_that_drags_is_stopped(stretched, tmp_path, monkeypatch):
     monkeypatch.setattr(first_look, "GPU_START_S", 1.0)
     _, job = stretched(STEPS)

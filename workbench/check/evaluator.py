@@ -197,8 +197,8 @@ class PortEvaluator:
         self.progress.say(f"Watching the statements of {region_name(region)}")
         try:
             statements = observe(job)
-        except WorkerFailed as failure:  # then it could not be compared either
-            return f"the original could not be replayed: {failure}"
+        except WorkerFailed as failure:
+            return f"its statements could not be watched: {failure}"
         shares = self._reader.ranker.line_shares(self._reader.profile_reader.read(), region)
         return Observation(statements, tuple(self._run.source_files()), shares)
 

@@ -1,7 +1,5 @@
 """Replay the original briefly, to learn what reaches each of its statements."""
 
-from dataclasses import asdict
-
 import msgspec
 
 from ports.facts import Executed
@@ -27,4 +25,4 @@ def observe(job: Job) -> tuple[Executed, ...]:
         options.python, job.scratch, job.progress, REPLAY_ENVIRONMENT, job.sandbox()
     ) as worker:
         records = worker.ask(request, timeout_s)
-    return tuple(msgspec.convert(asdict(record), Executed) for record in records)
+    return tuple(msgspec.convert(each, Executed, from_attributes=True) for each in records)

@@ -281,7 +281,9 @@ class Race:
         if twin and (twin.was_skipped or _has_shown_kernels(twin)):
             return f"it has the same kernels as the {twin.library} port, and starts later"
         if library == "cupy" and (cuda := here.get("cuda")):
-            is_beaten = gain >= GOOD_GAIN and (_is_rival(cuda) or self._lost_try((region, "cuda")))
+            # A port in parts loses by its launches, and a whole one perhaps by its own kernels.
+            is_timed = _is_rival(cuda) or self._lost_try((region, "cuda"))
+            is_beaten = is_timed and gain >= GOOD_GAIN and _is_outlined(cuda)
             if (_is_kept(cuda) or is_beaten) and share_in_python(cuda) * gain < MINOR_SHARE:
                 return "the cuda port fuses nearly all that it would do"
         if DEVICES.get(library) == "gpu" and (cpu := here.get("cpu")):

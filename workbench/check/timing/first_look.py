@@ -12,6 +12,7 @@ from workbench.progress import OutOfTime
 from workbench.worker import WorkerFailed
 
 GPU_START_S = 25.0  # to open it and compile; a CPU port may take longer, and is never so slow after
+OTHER_SIZE_S = 8.0  # which may take other kernels
 LOADING_S = 2.0  # for the inputs of a call
 NOISE_S = 0.05
 BRIEF_CALL_S = 0.02  # dozens of these are soon over, even in a slow port
@@ -70,7 +71,10 @@ def first_try(job: Job, candidate: Candidate, gain_to_beat: float) -> FirstTry |
                 limit_s = port.asked_s + LOADING_S
                 call_s = seconds(first)
             first_s, limit_s = original_s, port.asked_s + original_s + LOADING_S
+            limit_s += 0 if on_cpu else OTHER_SIZE_S
             port_s = max(0.0, seconds(call) - call_s) if has_two else call_s
+            if port_s > allowed_s and not on_cpu:  # it may have compiled, or waited for the GPU
+                port_s = min(port_s, max(0.0, seconds(call) - call_s * has_two))
         except WorkerFailed:
             return None
         except OutOfTime:

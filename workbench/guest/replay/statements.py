@@ -41,6 +41,7 @@ DESCRIBED_ROUNDS = (2, 32)
 ITEMS = "<items>"  # as `ports.facts` has it
 LOOP_S = 0.5  # after this, beside its longest round, a loop is left
 CALL_S, LATE_LOOP_S = 5.0, 0.05  # after the first, a loop gets only the second, or one round
+MOST_VALUES = 400_000  # described in all; a web of objects has thousands at each statement
 CALIBRATION_ROUNDS = 200
 
 
@@ -59,6 +60,8 @@ def observe(calls: tuple[Path, ...], project: Path, limit_s: float) -> list[Stat
         with contextlib.suppress(BaseException), sandbox.contained(), _time_limit(limit_s):
             observer.begin_call()
             call.run_original()
+        if observer.values > MOST_VALUES:
+            raise MemoryError("they reach too many objects to take them all down")
     return [probe.record for probe in observer.probes if probe.record.entries]
 
 
@@ -141,15 +144,22 @@ class _Probe:
 
     def _described(self, frame: types.FrameType, more: dict[str, object]) -> dict[str, Any]:
         observer, code, started = self._observer, frame.f_code, time.perf_counter()
+        if observer.values > MOST_VALUES:
+            raise _TimeIsUp
         own = {*code.co_varnames, *code.co_cellvars, *code.co_freevars}
         spaces = {name: frame.f_locals if name in own else frame.f_globals for name in self._names}
         scope = {name: space[name] for name, space in spaces.items() if name in space}
         thread, observer.thread = observer.thread, 0  # describing may run the user's properties
         try:
-            return describe_scope(scope | more, observer.project)
+            observer.values += _count(described := describe_scope(scope | more, observer.project))
+            return described
         finally:
             observer.thread = thread
             observer.describing_s += time.perf_counter() - started
+
+
+def _count(described: dict[str, Any]) -> int:
+    return sum(1 + _count(value.get("items", {})) for value in described.values())
 
 
 class _Observer:
@@ -157,7 +167,7 @@ class _Observer:
         self.project, self.thread = project, threading.get_ident()
         self.probes: list[_Probe] = []
         self.running: list[_Running] = []
-        self.calls = self.events = 0
+        self.calls = self.events = self.values = 0
         self.call_started = self.describing_s = self.probe_s = 0.0
         self._functions: dict[str, dict[object, types.CodeType]] = {}  # by file
         self._span: types.CodeType | None = None
