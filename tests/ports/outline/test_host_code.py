@@ -10,6 +10,7 @@ from ports.runtime.islands import run_or_undo
 from ports.source.regions import span_region
 from tests.support.applying import changes
 from tests.support.outlining import Outlined
+from workbench.worker import WorkerFailed
 
 OBJECTS = """
 import logging, sys
@@ -337,3 +338,11 @@ print(work(np.ones(3), len(sys.argv) % 2 * 3))
 def test_code_that_a_copy_would_change_is_declined(tmp_path, old, new, reason):
     with pytest.raises(Declined, match=reason):
         Outlined(tmp_path, SPAN.replace(old, new), narrow=_its_loop).generate()
+
+
+@pytest.mark.slow
+def test_a_web_of_objects_is_not_taken_down_at_every_statement(tmp_path):
+    source = "def work(web):\n" + "    print(len(web))\n" * 300
+    source += "work([[(i, j, 0.5) for i in range(30)] for j in range(30)])\n"
+    with pytest.raises(WorkerFailed, match="too many objects"):
+        Outlined(tmp_path, source)

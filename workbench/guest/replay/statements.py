@@ -41,7 +41,7 @@ DESCRIBED_ROUNDS = (2, 32)
 ITEMS = "<items>"  # as `ports.facts` has it
 LOOP_S = 0.5  # after this, beside its longest round, a loop is left
 CALL_S, LATE_LOOP_S = 5.0, 0.05  # after the first, a loop gets only the second, or one round
-MOST_VALUES = 400_000  # described in all; a web of objects has thousands at each statement
+MOST_VALUES = 600_000  # described in all; a web of objects has thousands at each statement
 CALIBRATION_ROUNDS = 200
 
 
