@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from ports.facts import Region
-from workbench.check import live
+from workbench.check import live, regions
 from workbench.check.pipeline import Checker
 from workbench.check.regions import Regions
 from workbench.progress import OutOfTime, Progress
@@ -102,3 +102,14 @@ def test_a_hotspot_does_not_replace_the_port_that_its_helper_won_for_it(own, ski
         _evaluator=SimpleNamespace(skip=lambda check, why, flags: check.library),
     )
     assert checker.race(SimpleNamespace(location="app.py:20")) == skipped
+
+
+@pytest.mark.parametrize(("inner_s", "wanted"), [(95, (STEP,)), (60, (LOOP, STEP))])
+def test_no_rerun_is_made_for_a_driver_that_adds_little(monkeypatch, inner_s, wanted):
+    monkeypatch.setattr(regions, "saved_capture", lambda run, region: region == STEP)
+    reader = SimpleNamespace(
+        profile_reader=SimpleNamespace(read=lambda: None),
+        ranker=SimpleNamespace(region_seconds=lambda _, each: inner_s if each == STEP else 100),
+    )
+    run = SimpleNamespace(facts=lambda region: None)
+    assert regions._sparing_rerun(run, reader, (LOOP, STEP)) == wanted

@@ -37,7 +37,7 @@ def regions_of(run: Run, reader: FindingsReader, hotspot: Hotspot) -> Regions:
         return tuple(region for region in dict.fromkeys(whole) if region != found.own)
 
     found = _regions_of(run, reader, hotspot)
-    if drivers := _captured_first(run, reader, portable(found.drivers)):
+    if drivers := _sparing_rerun(run, reader, portable(found.drivers)):
         return replace(found, loops=portable(found.loops), drivers=drivers)
     return Regions(found.own, portable(found.loops))
 
@@ -68,15 +68,15 @@ def _regions_of(run: Run, reader: FindingsReader, hotspot: Hotspot) -> Regions:
     return Regions(own, loops, tuple(drivers), is_driven, (call_s or 1.0) < TOO_BRIEF_S)
 
 
-def _captured_first(
+def _sparing_rerun(
     run: Run, reader: FindingsReader, drivers: tuple[Region, ...]
 ) -> tuple[Region, ...]:
-    """A driver that takes a rerun goes behind one that is at hand, and has nearly all its time."""
+    """A driver that takes a rerun is left out if the next is at hand, with nearly all its time."""
     if len(drivers) < 2 or run.facts(drivers[0]) or not saved_capture(run, drivers[1]):
         return drivers
     profile = reader.profile_reader.read()
     first_s, second_s = (reader.ranker.region_seconds(profile, each) or 0 for each in drivers[:2])
-    return (drivers[1], drivers[0], *drivers[2:]) if second_s > SOLE_SHARE * first_s else drivers
+    return drivers[1:] if second_s > SOLE_SHARE * first_s else drivers
 
 
 def _call_s(run: Run, region: Region) -> float | None:
