@@ -140,46 +140,19 @@ def _generate(library: str, project: Project, facts: RegionFacts) -> Port:
             from ports.libraries.kernel import generate_for_dask
 
             return generate_for_dask(project, facts)
-        case "cudf":
-            from ports.libraries import cudf
+        case "cudf" | "polars" | "cuml" | "cugraph" | "cucim" | "kvikio" | "raft":
+            from ports.libraries import cucim, cudf, cugraph, cuml, kvikio, polars, raft
 
-            return cudf.generate(project, facts)
-        case "polars":
-            from ports.libraries import polars
+            return {
+                "cudf": cudf.generate, "polars": polars.generate, "cuml": cuml.generate,
+                "cugraph": cugraph.generate, "cucim": cucim.generate, "raft": raft.generate,
+                "kvikio": kvikio.generate,
+            }[library](project, facts)  # fmt: skip
+        case "cuvs" | "cuvs-approximate" | "torch" | "torch-compile" | "jax" | "jax-eager":
+            from ports.libraries import cuvs, jax, torch
 
-            return polars.generate(project, facts)
-        case "cuml":
-            from ports.libraries import cuml
-
-            return cuml.generate(project, facts)
-        case "cugraph":
-            from ports.libraries import cugraph
-
-            return cugraph.generate(project, facts)
-        case "cucim":
-            from ports.libraries import cucim
-
-            return cucim.generate(project, facts)
-        case "kvikio":
-            from ports.libraries import kvikio
-
-            return kvikio.generate(project, facts)
-        case "raft":
-            from ports.libraries import raft
-
-            return raft.generate(project, facts)
-        case "cuvs" | "cuvs-approximate":
-            from ports.libraries import cuvs
-
-            return cuvs.generate(project, facts, library)
-        case "torch" | "torch-compile":
-            from ports.libraries import torch
-
-            return torch.generate(project, facts, library)
-        case "jax" | "jax-eager":
-            from ports.libraries import jax
-
-            return jax.generate(project, facts, library)
+            families = {"cuvs": cuvs.generate, "torch": torch.generate, "jax": jax.generate}
+            return families[library.partition("-")[0]](project, facts, library)
         case _:  # a target of the kernel compiler
             from ports.libraries import kernel
 

@@ -80,7 +80,6 @@ class PortEvaluator:
         self, run: Run, reader: FindingsReader, options: CheckOptions, progress: Progress
     ) -> None:
         self._observations: dict[Region, Observation | str] = {}
-        self._refusals: dict[tuple[Region, str], Declined] = {}  # of those yet to be outlined
         self._falling_back: set[tuple[Region, str]] = set()  # whose whole ports did
         self._run = run
         self._reader = reader
@@ -121,12 +120,10 @@ class PortEvaluator:
             return self._declined(check, _at_start(region, str(capture)))
         self.progress.detail(f"Writing the {library} port of {region_name(region)}")
         try:
-            whole = self._refusals.pop((region, library), None)
-            port = self._generate(library, self._reader.project, facts, whole, in_parts)
+            port = self._generate(library, self._reader.project, facts, in_parts)
             source = save_port(self._run, region, port)
         except Declined as declined:
             if not in_parts:
-                self._refusals[region, library] = declined
                 return check
             return self._declined(replace(check, blockers=declined.blockers), declined.refusal)
         except NameClash as clash:
@@ -144,20 +141,13 @@ class PortEvaluator:
         return self.program_s() - (self.seconds_in(region) or 0.0) < LONGEST_LEAD_S
 
     def _generate(
-        self,
-        library: str,
-        project: Project,
-        facts: RegionFacts,
-        known_refusal: Declined | None = None,
-        in_parts: bool = True,
+        self, library: str, project: Project, facts: RegionFacts, in_parts: bool = True
     ) -> Port:
         """The whole region if that can be done, or else the parts of it that can."""
         if slowdown := read_environment(self.options.python).driver.float64_slowdown:
             facts = replace(facts, float64_slowdown=slowdown)
         facts = replace(facts, falls_back=(facts.region, library) in self._falling_back)
         try:
-            if known_refusal:
-                raise known_refusal
             with self.progress.interrupting():
                 return registry.generate(library, project, facts)
         except Declined as whole:

@@ -53,7 +53,7 @@ class Race:
         self._tries: dict[Entry, FirstTry | None] = {}
         self._postponed: set[Entry] = set()  # for lack of time, in the latest run
         self._optional: set[Region] = set()  # drivers that have another region behind them
-        self._named = self._until_good = False
+        self._named = self._until_good = self._is_owed = False
         self._last_check_s: float | None = None
         self._draft_s = 0.0  # the slowest
 
@@ -65,6 +65,7 @@ class Race:
         With `until_good`, it stops at a port that gains well, and has to be run again for the rest.
         """
         self._named, self._until_good, self._postponed = named, until_good, set()
+        self._is_owed = named or self._evaluator.options.thorough  # every port
         for check in filter(_was_compared, list(self._checks.values())):
             self._noted(self._evaluator.judged(check))
         spares = [each for each in libraries if self._is_spare(each, libraries)]
@@ -131,7 +132,7 @@ class Race:
         # A loop's port converts its inputs, which the whole function's may make for itself.
         whole = (regions.whole,) if own and regions.whole else ()
         earlier = () if self._evaluator.options.thorough else drivers
-        self._optional = set() if self._is_owed() else {*(drivers if own else drivers[:-1])}
+        self._optional = set() if self._is_owed else {*(drivers if own else drivers[:-1])}
         self._evaluator.jobs.optional |= self._optional
         for nest, before in ((drivers, ()), (own, earlier), (whole, (*earlier, *own))):
             racing = [each for each in libraries if not self._has(_is_kept, before, each)]
@@ -186,15 +187,10 @@ class Race:
                     self._drafts[region, library] = self._noted(self._evaluator.in_batches(check))
                     self._enter(self._drafts[region, library], named)
 
-    def _is_owed(self) -> bool:
-        """Whether the user has asked for every port."""
-        return self._named or self._evaluator.options.thorough
-
     def _is_spare(self, library: str, libraries: Sequence[str]) -> bool:
         """It cannot run here, or has nothing to add to another."""
-        if self._is_owed():
-            return False
-        return SAME_KERNELS.get(library) in libraries or bool(self._evaluator.obstacle(library))
+        has_twin = SAME_KERNELS.get(library) in libraries
+        return not self._is_owed and bool(has_twin or self._evaluator.obstacle(library))
 
     def _list_spares(self, spares: Sequence[str]) -> None:
         """Where the best port is. They are written only if that takes no time to speak of."""
@@ -220,9 +216,9 @@ class Race:
 
     def _write(self, unwritten: Check, in_parts: bool) -> None:
         evaluator, region, library = self._evaluator, unwritten.region, unwritten.library
-        is_owed = self._is_owed()
-        why = None if is_owed or evaluator.obstacle(library) else self._why_hopeless(unwritten)
-        if not why and (is_owed or not self._drafts or self._has_room_to_draft(region)):
+        is_exempt = self._is_owed or evaluator.obstacle(library)
+        why = None if is_exempt else self._why_hopeless(unwritten)
+        if not why and (self._is_owed or not self._drafts or self._has_room_to_draft(region)):
             began = time.thread_time()  # not the wait for a capture, which others then share
             with contextlib.suppress(OutOfTime):
                 draft = evaluator.draft(self._hotspot.location, region, library, in_parts)

@@ -1,6 +1,5 @@
 """The regions that could be ported for a hotspot."""
 
-import math
 from dataclasses import dataclass, replace
 
 from ports.facts import Region
@@ -8,12 +7,13 @@ from ports.source.project import name_in_package
 from ports.source.regions import entering_regions, inner_regions, straight_run, wider_regions
 from workbench.check.capture import saved_capture
 from workbench.findings import FindingsReader
-from workbench.profile.ranking import BRIEF_CALL_S, SOLE_SHARE
+from workbench.profile.ranking import SOLE_SHARE
 from workbench.record.hotspot import Hotspot
 from workbench.record.store import Run
 
 MOST_DRIVERS = 2
 TOO_BRIEF_S = 20e-6  # entering a port takes about as long
+TOO_BRIEF_FOR_LOOPS_S = 2e-3  # of a call; its loops are briefer still
 
 
 @dataclass(frozen=True)
@@ -45,10 +45,13 @@ def regions_of(run: Run, reader: FindingsReader, hotspot: Hotspot) -> Regions:
 def _regions_of(run: Run, reader: FindingsReader, hotspot: Hotspot) -> Regions:
     """By what is known so far. A hotspot that the user named is tried as it stands."""
     own, profile = reader.region_at(hotspot.file, hotspot.line), reader.profile_reader.read()
-    inner = inner_regions(reader.project, own, hotspot.line_s)
-    is_brief = (_call_s(run, own) or math.inf) < BRIEF_CALL_S  # and its loops are briefer still
-    loops = () if is_brief else tuple(inner)
-    drivers = _unlike_first(reader.ranker.driving_loops(profile, own))[:MOST_DRIVERS]
+    call_s = facts.mean_call_s if (facts := run.facts(own)) else None
+    is_brief = call_s and call_s < TOO_BRIEF_FOR_LOOPS_S
+    loops = () if is_brief else tuple(inner_regions(reader.project, own, hotspot.line_s))
+    drivers = reader.ranker.driving_loops(profile, own)
+    # What stops a loop's port mostly stops the next in its function, and less often a callee's.
+    outermost = {(loop.file, loop.function): loop for loop in reversed(drivers)}
+    drivers = sorted(drivers, key=lambda loop: loop not in outermost.values())[:MOST_DRIVERS]
     callers = [(caller.file, caller.line) for caller in hotspot.callers]
     is_named = any(named.location == hotspot.location for named in run.named_hotspots())
     # A recursion's own port would have to hand its memo back at every level.
@@ -63,7 +66,6 @@ def _regions_of(run: Run, reader: FindingsReader, hotspot: Hotspot) -> Regions:
         return Regions(own, loops, tuple(wider_regions(reader.project, own, callers)[:1]))
     if is_named:
         return Regions(own, loops, tuple(drivers))
-    call_s = _call_s(run, own)
     is_driven = reader.ranker.is_better_driven(profile, own, drivers[0], call_s)
     return Regions(own, loops, tuple(drivers), is_driven, (call_s or 1.0) < TOO_BRIEF_S)
 
@@ -77,13 +79,3 @@ def _sparing_rerun(
     profile = reader.profile_reader.read()
     first_s, second_s = (reader.ranker.region_seconds(profile, each) or 0 for each in drivers[:2])
     return drivers[1:] if second_s > SOLE_SHARE * first_s else drivers
-
-
-def _call_s(run: Run, region: Region) -> float | None:
-    return facts.mean_call_s if (facts := run.facts(region)) else None
-
-
-def _unlike_first(loops: list[Region]) -> list[Region]:
-    """What stops a loop's port mostly stops the next in its function, and less often a callee's."""
-    outermost = {(loop.file, loop.function): loop for loop in reversed(loops)}
-    return sorted(loops, key=lambda loop: loop not in outermost.values())

@@ -16,7 +16,7 @@ from ports.source.project import Project
 from workbench.check.comparison.sides import LOADING_S, REPLAY_ENVIRONMENT
 from workbench.check.job import UNTIMED_CALL_S, Candidate, Capture, Job, Stretches
 from workbench.guest.capture.pickling import PICKLER_FOLDER, SOURCES_FOLDER
-from workbench.guest.messages.stretches import Cut, Effort, Shortened, Stretch, shorten
+from workbench.guest.messages.stretches import Cut, Shortened, Stretch, shorten
 from workbench.record.check import region_name
 from workbench.record.store import slug
 from workbench.worker import Worker, WorkerDied, WorkerFailed
@@ -161,14 +161,8 @@ def _shortened(
                 while waiting:
                     like = next((each.short for each in found.values() if each.short), None)
                     guesses = min(MOST_GUESSES, round(GUESSES_PER_S * job.seconds(waiting[0])))
-                    request = shorten(
-                        paths[waiting[0]],
-                        project,
-                        folder,
-                        like or hint,
-                        to_time and not like,
-                        Effort(guesses, job.longest_stretch_s),
-                    )
+                    how = like or hint, to_time and not like, guesses, job.longest_stretch_s
+                    request = shorten(paths[waiting[0]], project, folder, *how)
                     found[waiting[0]] = worker.ask(request, LOADING_S + UNTIMED_CALL_S)
                     del waiting[0]
             except WorkerDied:

@@ -58,16 +58,11 @@ class Shortened:
         return any(cut.new > cut.old for cut in cuts)
 
 
-@dataclass(frozen=True)
-class Effort:
-    guesses: int  # wrong ones, where cutting the user's loops is not enough
-    longest_s: float  # for the fewest rounds that there can be
-
-
 @remote("replay.shortening")
 def shorten(
-    call: Path, project: Path, folder: Path, hint: Stretch | None, to_time: bool, effort: Effort
-) -> Shortened:
+    call: Path, project: Path, folder: Path, hint: Stretch | None, to_time: bool,
+    guesses: int, longest_s: float,
+) -> Shortened:  # fmt: skip
     """Stretches go under `folder`. A long one is sought `to_time`, unless `hint` serves.
 
     The worker ends itself to leave a long native call. Asked again, a new one goes on from there.

@@ -33,7 +33,7 @@ from .. import sandbox
 from ..capture.pickling import SOURCES_FOLDER
 from ..facts import overlapping, project_path
 from ..messages import stretches
-from ..messages.stretches import CUTS_FILE, DATA, Cut, Effort, Shortened, Stretch
+from ..messages.stretches import CUTS_FILE, DATA, Cut, Shortened, Stretch
 from ..messages.wire import encode
 from .call import Call, Lines, load_call
 from .input_bounds import guessed_bounds, literal_value, outer_nodes
@@ -66,8 +66,9 @@ class _Attempt:
 
 @stretches.shorten.handler
 def shorten(
-    call: Path, project: Path, folder: Path, hint: Stretch | None, to_time: bool, effort: Effort
-) -> Shortened:
+    call: Path, project: Path, folder: Path, hint: Stretch | None, to_time: bool,
+    guesses: int, longest_s: float,
+) -> Shortened:  # fmt: skip
     search = _Search(call, project, folder, to_time)
     if hint and (hinted := search.attempt(search.rebased(hint.cuts), LONG_S).stretch):
         is_alike = hinted.seconds > min(SHORT_S, hint.seconds) / 8
@@ -79,8 +80,8 @@ def shorten(
             whole_s=whole.stretch.seconds if whole.stretch else None, raised=whole.raised
         )
     outer, found = search.by_loops(whole.bounds)
-    if not (found := found or search.by_guesses(outer, whole.running, effort.guesses)):
-        fewest = search.attempt(outer, effort.longest_s).stretch if outer else None
+    if not (found := found or search.by_guesses(outer, whole.running, guesses)):
+        fewest = search.attempt(outer, longest_s).stretch if outer else None
         found = Shortened(fewest, fewest)
     return search.with_other_lengths(found)
 
