@@ -23,6 +23,7 @@ from ports.front.values import (
     Value,
     ZeroDim,
     describe,
+    literal,
     whole,
 )
 from ports.ir import dependences, folds, sizes, walk
@@ -88,8 +89,33 @@ def dense(b: Builder, value: Value) -> Array:
         return compact(b, value)
     if isinstance(value, Scalar):
         expr = steady(b, value).expr
-        return Array((), value.dtype, lambda _: expr)
+        return Array((), value.dtype, lambda _: expr, is_integral=integral(b, value))
     return value
+
+
+def integral(b: Builder, value: Scalar | Array) -> Expr:
+    """Whether the original has integers where these are floats, as after `x = max(0, y)`."""
+    if isinstance(value, Array):
+        return b.sharing.integral.get(value.base, value.is_integral)
+    is_mixed = value.varying and value.dtype == ir.FLOAT
+    return sizes.at_most(value.type_code, literal(0).type_code) if is_mixed else ir.FALSE
+
+
+def note_integral(b: Builder, new: Array, source: Scalar | Array) -> None:
+    if new.dtype == ir.FLOAT and (is_integral := integral(b, source)) != ir.FALSE:
+        b.sharing.integral[new.base] = b.let("is_integral", is_integral)
+
+
+def require_floats(b: Builder, target: Array, value: Value) -> None:
+    """Where the original's array has integers, it would cut off the fractions of `value`."""
+    if target.base in b.sharing.integral and isinstance(value, Scalar | Array | Masked):
+        keeps = _all_integral(b, [target, value.values if isinstance(value, Masked) else value])
+        b.require(sizes.any_of(sizes.negate(integral(b, target)), keeps), "a fraction is cut off")
+
+
+def _all_integral(b: Builder, values: Sequence[Scalar | Array]) -> Expr:
+    floats = [integral(b, value) for value in values if folds.is_float(value.dtype)]
+    return sizes.all_of(*floats) if floats else ir.FALSE
 
 
 def steady(b: Builder, value: Scalar) -> Scalar:
@@ -180,7 +206,10 @@ def elementwise(b: Builder, function: Callable[..., Scalar], *values: Value) -> 
         return function(*(a if isinstance(a, Scalar) else Scalar(a.at(index)) for a in spread)).expr
 
     samples = [a if isinstance(a, Scalar) else Scalar(ir.Var("<element>", a.dtype)) for a in ready]
-    return Array(shape, function(*samples).dtype, at)
+    if (is_integral := _all_integral(b, ready)) != ir.FALSE:
+        as_integers = function(*[Scalar(ir.Var("<element>", ir.INT))] * len(ready))
+        is_integral = is_integral if as_integers.dtype == ir.INT else ir.FALSE
+    return Array(shape, function(*samples).dtype, at, is_integral=is_integral)
 
 
 def shared_mask(values: Sequence[Value]) -> Array | None:
@@ -225,7 +254,8 @@ def stack(b: Builder, arrays: Sequence[Array], axis: int) -> Array:
         shape = (*array.shape[:axis], ONE, *array.shape[axis:])
         return Array(shape, array.dtype, lambda index: array.at(index[:axis] + index[axis + 1 :]))
 
-    return concatenate(b, [with_axis(array) for array in arrays], axis)
+    joined = concatenate(b, [with_axis(array) for array in arrays], axis)
+    return replace(joined, is_integral=_all_integral(b, arrays))
 
 
 def concatenate(b: Builder, arrays: Sequence[Array], axis: int) -> Array:
@@ -249,7 +279,7 @@ def concatenate(b: Builder, arrays: Sequence[Array], axis: int) -> Array:
         assert value is not None
         return value
 
-    return Array(tuple(shape), dtype, at)
+    return Array(tuple(shape), dtype, at, is_integral=_all_integral(b, arrays))
 
 
 def allocate(
@@ -267,6 +297,7 @@ def materialise(b: Builder, name: str, array: Array) -> Array:
     """A new array that holds the elements as they are now."""
     copy = allocate(b, name, array.dtype, array.shape)
     b.extend(stores(b, copy, array))
+    note_integral(b, copy, array)
     return copy
 
 

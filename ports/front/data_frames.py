@@ -91,6 +91,9 @@ class Rows(Pandas):
     def column(self, label: object) -> "Series":
         if self.is_named and label in self.sheet.assigned:
             raise Unsupported(f"part of {self.sheet.name} is kept while {label!r} is assigned")
+        latest = self.b.sharing.latest.get(getattr(self.sheet, "mark", None), self.sheet)
+        if latest is not self.sheet and not self.is_part:
+            raise Unsupported("a frame is given a column while an expression holds on to it")
         array, places = self.sheet.column(label), self.positions
         if self.is_part:
             array = Array(places.shape, array.dtype, _gather(array, places), array.base)

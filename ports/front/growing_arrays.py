@@ -29,9 +29,11 @@ class JoinAfterwards(ast.NodeTransformer):
                     own, piece, how = found
                     parts = {"pieces": name(f"<{own} pieces>", loop), "array": name(own, loop)}
                     parts |= {"copy": name(COPY, loop), "join": name(JOIN, loop)}
+                    parts |= {"held": name(f"<{own} at first>", loop)}
                     (block[at],) = parsed("pieces.append(copy(x))", statement, x=piece, **parts)
-                    before += parsed("pieces = []", loop, **parts)
-                    after += parsed(f"array = join(array, pieces, {how!r})", statement, **parts)
+                    before += parsed("pieces = []; held = copy(array)", loop, **parts)
+                    joining = f"array = join(array, held, pieces, {how!r})"
+                    after += parsed(joining, statement, **parts)
         return [*before, self.generic_visit(loop), *after]  # type: ignore[list-item]
 
     def visit_While(self, loop: ast.While) -> Body:
@@ -71,4 +73,15 @@ class JoinAfterwards(ast.NodeTransformer):
             and own not in {arg.arg for arg in node.args.args}
         )
         names = (node for holder in (loop, *others) for node in ast.walk(holder))
-        return sum(isinstance(node, ast.Name) and node.id == own for node in names) == 2
+        count = sum(isinstance(node, ast.Name) and node.id == own for node in names)
+        return count == 2 and not any(_escapes(own, loop, n) for n in ast.walk(self._source.tree))
+
+
+def _escapes(own: str, loop: ast.stmt, node: ast.AST) -> bool:
+    """Whether it starts as another array, which may change, or outlives a return from the loop."""
+    match node:
+        case ast.Assign([ast.Name(target)], ast.Name() | ast.Attribute() | ast.Subscript()):
+            return target == own and node.lineno < loop.lineno
+        case ast.Global(names) | ast.Nonlocal(names) if own in names:
+            return any(isinstance(each, ast.Return) for each in in_scope([loop]))
+    return False

@@ -3,6 +3,7 @@
 import ast
 import re
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from ports import ir, ops
@@ -179,6 +180,8 @@ def _call_method(
 def _lower(cx: Context, node: ast.expr, row: Row, args: list[Value], keywords: Keywords) -> Value:
     if row.name == "numpy.argsort" and not keywords and (few := _first_few(cx, node, *args)):
         return few
+    if row.name == "numpy.ravel" and not cx.variables.in_op and shaping.has_gaps(args[0]):
+        args = [replace(args[0], maybe_view=True), *args[1:]]  # type: ignore[type-var]
     if isinstance(out := keywords.get("out"), Array) and row.last_name in _WITH_PLAIN_OUT:
         others = {name: value for name, value in keywords.items() if name != "out"}
         result = arrays.dense(cx.b, _lower(cx, node, row, args, others))

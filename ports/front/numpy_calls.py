@@ -43,6 +43,8 @@ def _convert(b: Builder, name: str, value: Value) -> Numeric:
     dtype = shaping.dtype_of(Library(f"numpy.{name}"))
     if isinstance(value, Scalar) and value.python:
         return Scalar(scalars.convert(value, dtype))
+    if isinstance(value, Array) and value.dtype == dtype and not value.list_of:
+        return value  # itself, not a copy
     return arrays.astype(b, value, dtype)
 
 

@@ -172,6 +172,7 @@ def store(variables: Variables, rows: Rows, label: object, value: Value) -> None
     if sheet.joins != len(variables.joins):
         raise Unsupported("a frame gains a column in a loop or a branch that it was not made in")
     wider = _with_column(variables, rows, label, data_frames.adopted(variables, value))
+    variables.b.sharing.latest[sheet.mark] = wider.sheet
 
     def seen(held: Value) -> Value:
         is_same = is_whole(held) and held.sheet.mark is sheet.mark  # type: ignore[union-attr]

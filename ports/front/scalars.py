@@ -21,6 +21,7 @@ INT_LIMIT = 2**63
 _INT_CODE = literal(0).type_code
 _TOO_LARGE = "an integer is too large to be held as a float"
 _SUMS = ("add", "subtract")
+_WRAPPING = (*_SUMS, "multiply", "negative", "power", "left_shift", "invert")
 _LARGEST_TERM = 2**28  # of a sum that may be of integers, which 2**24 such terms leave exact
 _PYTHON_OPERATORS: dict[str, Any] = {
     "add": operator.add, "subtract": operator.sub, "multiply": operator.mul,
@@ -233,8 +234,44 @@ def _require_whole(b: Builder, name: str, args: tuple[Scalar, ...], result: Scal
         _require_small(b, result.type_code, *unsure, *[result] * (name not in _SUMS))
 
 
+def narrow_of(held_as: str, *dtypes: str | None) -> str | None:
+    """`dtypes` are those of NumPy's numbers in a place, as in `least = min(math.inf, pixel)`."""
+    own = {*dtypes} - {None}
+    found = own.pop() if len(own) == 1 and held_as == FLOAT else None
+    return found if found and folds.is_integer(found) and np.iinfo(found).bits < 64 else None
+
+
+def numpys_dtype(value: Scalar) -> str | None:
+    return None if value.python else value.narrow or value.dtype
+
+
 def operate(b: Builder, name: str, *args: Scalar) -> Scalar:
-    """One of Python's operators, named by its ufunc."""
+    """One of Python's operators, named by its ufunc.
+
+    It falls back if it wraps in the type that is held but not in the true one, or the reverse.
+    """
+    result = _operate(b, name, *args)
+    if name == "divide" or result.python:
+        return result
+    dtype, is_numpys = result.dtype, sizes.equal(result.type_code, Const(NUMPY_TYPE))
+    if any(arg.narrow for arg in args) and b.numpy_version >= (2, 0):
+        kinds = (numpys_dtype(arg) or PYTHON_TYPES[arg.dtype]() for arg in args)
+        result = replace(result, narrow=narrow_of(dtype, str(np.result_type(*kinds))))
+    if name not in _WRAPPING or (dtype == "int32" and name in _SUMS):  # which threads may share
+        return result
+    if result.narrow:
+        limits = np.iinfo(result.narrow)
+        low, high = (Const(float(end), FLOAT) for end in (limits.min, limits.max))
+        fits = (Op("less_equal", pair, BOOL) for pair in ((low, result.expr), (result.expr, high)))
+        b.require(sizes.any_of(sizes.negate(is_numpys), sizes.all_of(*fits)), "an integer wraps")
+    elif result.varying and not folds.is_float(dtype) and dtype not in (INT, "uint64"):
+        wide = ufunc(b, name, *(Scalar(cast(arg.expr, INT)) for arg in args)).expr
+        same = Op("equal", (wide, cast(result.expr, INT)), BOOL)
+        b.require(sizes.any_of(is_numpys, same), f"one of Python's integers is no {dtype}")
+    return result
+
+
+def _operate(b: Builder, name: str, *args: Scalar) -> Scalar:
     if name in sizes.COMPARISONS:
         args = _comparable(b, *args), _comparable(b, *args[::-1])
     elif name in ("floor_divide", "remainder") and args[1].dtype != FLOAT:  # by NumPy's too
@@ -270,7 +307,8 @@ def choose(b: Builder, condition: Expr, chosen: Scalar, otherwise: Scalar) -> Sc
     value = sizes.select(condition, held(b, chosen, dtype), held(b, otherwise, dtype))
     codes = chosen.type_code, otherwise.type_code
     varying = chosen.varying if codes[0] == codes[1] else sizes.select(condition, *codes)
-    return Scalar(value, python, varying, is_small(chosen) and is_small(otherwise))
+    narrow = narrow_of(dtype, numpys_dtype(chosen), numpys_dtype(otherwise))
+    return Scalar(value, python, varying, is_small(chosen) and is_small(otherwise), narrow)
 
 
 def extreme(b: Builder, name: str, first: Scalar, second: Scalar) -> Scalar:

@@ -99,8 +99,11 @@ def _new_like(fill: Value, b: Builder, a: Value, dtype: Value = NONE) -> Array:
 
 
 def _full(b: Builder, shape: Value, fill_value: Value, dtype: Value = NONE) -> Array:
-    own = Static(arrays.numeric(b, fill_value).dtype)
-    return _new(fill_value, b, shape, own if dtype == NONE else dtype)
+    fill = arrays.numeric(b, fill_value)
+    array = _new(fill_value, b, shape, Static(fill.dtype) if dtype == NONE else dtype)
+    if dtype == NONE and isinstance(fill, Scalar):
+        arrays.note_integral(b, array, fill)
+    return array
 
 
 def arange(b: Builder, first: Value, second: Value = NONE, *, dtype: Value = NONE) -> Numeric:
@@ -155,9 +158,10 @@ def _array(b: Builder, source: Value, dtype: Value = NONE) -> Array:
         raise Unsupported("an array has no dimensions")
     if array.list_of and (array.rank > 1 or (dtype == NONE and array.dtype != FLOAT)):
         b.require(sizes.below(ZERO, array.shape[0]), "an empty list becomes an array")
-    return arrays.dense(
+    made = arrays.dense(
         b, arrays.astype(b, array, array.dtype if dtype == NONE else dtype_of(dtype))
     )
+    return replace(made, is_integral=arrays.integral(b, array)) if dtype == NONE else made
 
 
 def _array_of_any_rank(
@@ -226,6 +230,17 @@ def _contiguous(b: Builder, array: Array) -> bool:
 def ravel(b: Builder, a: Value) -> Array:
     array = arrays.dense(b, a)
     return array if array.rank == 1 else reshape(b, array, MINUS_1)
+
+
+def has_gaps(a: Value) -> bool:
+    """Whether it is a view such as a column, which `ravel` copies unless it is very short."""
+    if not (isinstance(a, Array) and a.base and not a.whole):
+        return False
+    first, second = (a.at(tuple(ZERO if n == ONE else at for n in a.shape)) for at in (ZERO, ONE))
+    if not (isinstance(first, ir.Load) and isinstance(second, ir.Load)):
+        return True
+    *outer, last = map(sizes.subtract, second.index, first.index)
+    return any(step != ZERO for step in outer) or last not in (ZERO, ONE)
 
 
 def transpose(b: Builder, a: Value, axes: Value = NONE, *more: Value) -> Array:

@@ -26,6 +26,8 @@ class Sharing:
     appended: set[ir.Buffer] = field(default_factory=set)  # of which a list has a copy
     lists_leave: bool = False  # the caller comes to have a list of arrays
     kept_by_host: set[ir.Buffer] = field(default_factory=set)  # copies that outlive every loop
+    integral: dict[object, ir.Expr] = field(default_factory=dict)  # see `Array.is_integral`
+    latest: dict[object, object] = field(default_factory=dict)  # each own frame's sheet, by mark
     _copies: list[_Copy] = field(default_factory=list)
     # Copies that are not to be read once a source changes, each with the loops that it was made in.
     _borrowed: dict[_Copy, int] = field(default_factory=dict)

@@ -399,6 +399,8 @@ def _store_item(
         return
     if isinstance(owner, Array) and not owner.list_of:
         key, value = cx.variables.pool.as_rows(key), cx.variables.pool.as_rows(value)
+        if not cx.variables.in_op:
+            arrays.require_floats(cx.b, owner, value)
     if isinstance(owner, Array) and row_masks.write(cx.b, owner, key, value):
         return
     key = operations.present(cx, key)

@@ -40,6 +40,7 @@ class Scalar:
     # then of the widest type, and this gives the `type_code` that the value really has.
     varying: ir.Expr | None = None
     is_small: bool = field(default=False, compare=False)  # where it is an integer, of varying type
+    narrow: str | None = None  # its integer dtype where it is NumPy's, if it is held as a float
 
     @property
     def dtype(self) -> str:
@@ -62,6 +63,7 @@ class Array:
     base: ir.Buffer | None = None  # set for a view, whose elements are loads from this buffer
     host: ir.HostExpr | None = None  # that view as an array object
     maybe_view: bool = False  # only the strides would tell whether NumPy copies it
+    is_integral: ir.Expr = ir.FALSE  # floats here, but made of numbers that were all integers
 
     @property
     def rank(self) -> int:

@@ -40,6 +40,7 @@ class Type:
     list_of: ir.ListItems = None
     never_nan: bool = False
     has_large: bool = False  # a scalar of varying type may be more than `scalars.is_small`
+    narrow: str | None = None  # as a scalar has it
     pattern: Pattern | None = None  # if set, each part has a type of its own
 
     @property
@@ -58,7 +59,7 @@ def type_of(key: Key, value: Value) -> Type:
     if pattern := composites.pattern_of(value):
         return Type(pattern=pattern)
     if isinstance(value, Scalar):
-        return Type(value.dtype, 0, value.python, value.varying is not None)
+        return Type(value.dtype, 0, value.python, value.varying is not None, narrow=value.narrow)
     if isinstance(value, Range):  # as the first row of a table, after which it is a list
         raise Unsettled(key)
     if not isinstance(value, Array):
@@ -91,7 +92,9 @@ def widened(key: Key, type_: Type, value: Value) -> Type:
         *(layouts.Number(t.dtype, t.python, t.varies) for t in (type_, other))
     )
     has_large = both.varies and (type_.has_large or not scalars.is_small(number(value)))
-    return replace(type_, **vars(both), has_large=has_large)
+    own = (t.narrow or t.dtype for t in (type_, other) if not t.python)
+    narrow = scalars.narrow_of(both.dtype, *own)
+    return replace(type_, **vars(both), has_large=has_large, narrow=narrow)
 
 
 def path_key(path: paths.Path) -> Key:

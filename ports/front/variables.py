@@ -412,7 +412,8 @@ class Variables:
         flag = b.let(name, bound, suffix=f"{own}_is_set") if bound else None
         b.mutable |= {item for item in (var, varying, flag) if item}
         is_small = type_.varies and scalars.is_small(start) and not type_.has_large
-        self.cells[key] = Cell(Scalar(var, type_.python, varying, is_small), flag, type_, join)
+        value = Scalar(var, type_.python, varying, is_small, type_.narrow)
+        self.cells[key] = Cell(value, flag, type_, join)
 
     def _bind_parts(self, key: Key, value: Value) -> None:
         self.fit(self.composites[key], key, value)

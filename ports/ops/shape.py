@@ -203,9 +203,11 @@ def own_copy(piece: Any) -> Any:
     return np.array(piece) if isinstance(piece, (list, tuple, np.ndarray)) else piece
 
 
-def with_pieces(first: Any, pieces: Any, how: str) -> Any:
+def with_pieces(first: Any, held: Any, pieces: Any, how: str) -> Any:
     """As `append`, `vstack` or `concatenate` would have joined them one by one."""
     assert len(pieces) > 0
+    if isinstance(first, np.ndarray):  # the loop may have changed it under another name
+        assert np.all((first == held) | (held != held))
     rank = np.ndim(pieces[0])
     if is_written(how, "flat"):
         return append(first, np.concatenate(pieces) if rank else np.array(pieces))

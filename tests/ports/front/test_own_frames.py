@@ -99,7 +99,23 @@ def hands_one_back(shocks, given):
     return pd.DataFrame({"shock": shocks * 2})
 
 
-@pytest.mark.parametrize("function", [gains_a_column_in_a_loop, hands_one_back])
+def doubled(frame):
+    frame["shock"] = frame["shock"] * 2
+    return 1
+
+
+def scaled_total(frame, scale):
+    return frame["shock"].sum() * scale
+
+
+def changes_an_earlier_argument(shocks, given):
+    frame = pd.DataFrame({"shock": shocks})
+    return scaled_total(frame, doubled(frame))
+
+
+@pytest.mark.parametrize(
+    "function", [gains_a_column_in_a_loop, hands_one_back, changes_an_earlier_argument]
+)
 def test_is_declined(tmp_path, function):
     with pytest.raises(Declined):
         Compiled(tmp_path, function, "cpu", arguments())
