@@ -32,7 +32,7 @@ class Appends:
         self.b, self.name, self.earlier = b, name, earlier
         self.statements = b.scopes[depth].statements
         self.start = len(self.statements)
-        self.shrinks = False
+        self.shrinks = 0  # in how many places
         self.values: dict[ir.Statement, Value] = {}  # by their marks
 
     def append(self, value: Value) -> None:
@@ -285,7 +285,7 @@ class ReadAppends(Appends):
         return item
 
     def shorten(self, length: ir.Expr) -> None:
-        self.shrinks = True
+        self.shrinks += 1
         self.b.emit(ir.Assign, self.count, length)
 
     def finished(self) -> Earlier:

@@ -46,12 +46,14 @@ class Context:
         return self.run(replace(self, frame=frame, loops=[], choosing=0), *lowered)
 
     def watch(self) -> Callable[[], bool]:
-        """Will tell whether an attribute or an array that exists by now has been changed since."""
+        """Will tell whether an attribute, array or list that exists by now has changed since."""
         block, sharing = self.b.scopes[-1].statements, self.b.sharing
         older, owners = {None, *self.variables.made}, self.variables.owners_assigned
         start, first_owner, first_write = len(block), len(owners), len(sharing.writes)
+        lists = {each: (len(each.values), each.shrinks) for each in self.growing.values()}
         return lambda: bool(
-            older & {*owners[first_owner:]}
+            any(was != (len(each.values), each.shrinks) for each, was in lists.items())
+            or older & {*owners[first_owner:]}
             or sharing.originals({*sharing.writes[first_write:]}) - walk.declared(block[start:])
         )
 

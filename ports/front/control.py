@@ -263,7 +263,7 @@ def _iteration(cx: Context, number: int, body: Body) -> None:
 def _for_loop(cx: Context, node: ast.For) -> bool:
     b, origin = cx.b, cx.b.origin
     variables, first_listed = cx.variables, len(cx.variables.listed)
-    given = iterators.in_turn(cx, node.iter, expressions.evaluate, expressions.closure)
+    given = iterators.in_turn(cx, node.iter, expressions.at_once, expressions.closure)
     if isinstance(given, Pooled) and given.kind.record and not cx.frame.called_at:
         raise Unsupported("a loop runs over a list of items of different kinds")
     iterable = variables.kept("item", dict_calls.iterable(cx, given))

@@ -79,6 +79,7 @@ from ports.front.values import (
 )
 from ports.ir import sizes
 from ports.ops import ordering, pooled, pooled_dicts, python, text
+from ports.source.liveness import names_read
 
 _TAKE_ALL = (
     "fromiter",
@@ -95,6 +96,7 @@ _TAKE_ALL = (
     "max",
 )  # of a generator, at once
 _OF_ALL_ITEMS = ("array", "asarray", "stack", "vstack", "sum", "mean", "average", "median")
+_RANKING = (Library("builtins.min"), Library("builtins.max"))
 _EFFECTS = ("builtins.open", "builtins.input")
 _PRODUCTS = {ast.MatMult: "__matmul__", ast.Mult: "__mul__"}  # which a library's object may have
 
@@ -165,7 +167,7 @@ def evaluate(cx: Context, node: ast.expr) -> Value:
         case ast.Call():
             if iterators.is_lazy(cx, node, evaluate):
                 raise Unsupported(f"`{brief(node)}` is kept, and would make its items only later")
-            return call(cx, node)
+            return iterators.only_once(cx, node, call(cx, node))
         case ast.NamedExpr(ast.Name(name), assigned) if (
             not cx.choosing and name in cx.frame.local_names
         ):
@@ -303,13 +305,16 @@ def evaluate_all(cx: Context, nodes: Sequence[ast.expr], consumed: bool = False)
         inner = node.value if isinstance(node, ast.Starred) else node
         if (consumed or starred) and isinstance(inner, ast.GeneratorExp):
             value = inlining.comprehension(cx, inner, "builtins.list")
-        elif (consumed or starred) and isinstance(inner, ast.Call):
-            value = call(cx, inner)
         else:
-            value = evaluate(cx, inner)
+            value = (at_once if consumed or starred else evaluate)(cx, inner)
         value = _kept_for(cx, node, value, nodes[position + 1 :])
         values += _starred(cx, value) if starred else [value]
     return values
+
+
+def at_once(cx: Context, node: ast.expr) -> Value:
+    """What is gone through here and now, and never again."""
+    return call(cx, node) if isinstance(node, ast.Call) else evaluate(cx, node)
 
 
 def before(cx: Context, node: ast.expr, *later: ast.expr) -> Value:
@@ -559,7 +564,16 @@ def call(cx: Context, node: ast.Call) -> Value:
         if more.keys() & keywords.keys():
             raise Unsupported("an argument is given twice")
         keywords |= more
-    return apply(cx, node, function, values[:split], keywords)
+    if function not in _RANKING or "key" not in keywords or split != 1:
+        return apply(cx, node, function, values[:split], keywords)
+    # Python asks for an item's key before it makes the next.
+    is_lazy = iterators.is_lazy(cx, given[0], evaluate) or isinstance(values[0], frames.Generator)
+    if isinstance(values[0], frames.Generator):
+        values[0] = inlining.call_op(cx, node, python.as_list, values[:1], {})
+    drawn, value = cx.b.draws, apply(cx, node, function, values[:1], keywords)
+    if is_lazy and (draws != drawn != cx.b.draws or (has_effects() and names_read(*given[1:]))):
+        raise Unsupported("an iterator draws numbers or has effects between the calls of a key")
+    return value
 
 
 def _uses_up(cx: Context, function: Value, given: list[ast.expr]) -> bool:
@@ -576,7 +590,11 @@ def _consumed(
     if consumer in ("builtins.min", "builtins.max") and isinstance(items.elt, ast.Tuple):
         listed = inlining.comprehension(cx, items, "builtins.list")
         return apply(cx, node, Library(consumer), [listed], {})
-    return inlining.comprehension(cx, items, consumer)
+    has_effects, value = cx.watch(), inlining.comprehension(cx, items, consumer)
+    is_summed = consumer == "builtins.sum" and isinstance(items, ast.ListComp)
+    if is_summed and not isinstance(value, Scalar) and has_effects():
+        raise Unsupported("the items of a list may change before they are added up")
+    return value
 
 
 def _spread(cx: Context, mapping: Value) -> Keywords:

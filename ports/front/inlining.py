@@ -214,6 +214,7 @@ def _inline(
     for local in frame.local_names:
         cx.variables.state.pop(frame.key(local), None)
         cx.variables.nonlocals.pop(frame.key(local), None)
+    frame.calls += " ended"  # so that a closure made in it never sees a later call's variables
     return value
 
 
@@ -249,7 +250,7 @@ def _with_stack(
     left = ir.Call("runtime", "recursion_room", (ir.Const(frame.calls.count("/")),))
     b.emit(ir.Host, (room,), left, depth=PROLOGUE)
     given[recursion.ROOM] = Scalar(room, python=True)
-    given[recursion.ITEM_AT] = frames.op_value(python.item_in_turn, b.origin)
+    given |= {f"<{word}>": frames.op_value(op, b.origin) for word, op in recursion.OPS.items()}
     frame.is_deepest = True  # a memo is read before it is filled
     return lowered
 

@@ -7,12 +7,12 @@ import ast
 from collections.abc import Callable
 from typing import Any
 
-from ports.front import inlining, simplify
+from ports.front import inlining, python_calls, simplify
 from ports.front.context import Context
 from ports.front.frames import Definition, Function
 from ports.front.snippets import parsed
 from ports.front.syntax import brief
-from ports.front.values import Library, Unsupported, Value
+from ports.front.values import Library, OneShot, Unsupported, Value
 from ports.ops import iterators, python
 
 Evaluate = Callable[[Context, ast.expr], Value]
@@ -26,6 +26,15 @@ def is_lazy(cx: Context, node: ast.expr, evaluate: Evaluate) -> bool:
     passes_on = name in _PASSING_ON and any(is_lazy(cx, each, evaluate) for each in node.args)
     is_named = passes_on or name in iterators.IN_TURN
     return is_named and isinstance(evaluate(cx, node.func), Library)
+
+
+def only_once(cx: Context, node: ast.Call, value: Value) -> Value:
+    """One over a few items is a tuple, unless it is kept."""
+    is_iterator = cx.frame.source.dotted_name(node.func) in (*_PASSING_ON, "builtins.reversed")
+    if not isinstance(value, tuple) or not is_iterator or cx.frame.called_at:
+        return value
+    items = python_calls.items_of(cx.b, cx.variables.kept("item", value))
+    return OneShot(items.start, items.stop, items.item, cx.b.loops)
 
 
 def in_turn(

@@ -9,6 +9,7 @@ from typing import TypeGuard
 
 from ports.front import list_uses
 from ports.front.snippets import Body, name, parsed
+from ports.source.liveness import names_read
 from ports.source.project import SourceFile
 
 _EXTEND = "for item in more:\n items.append(item)"
@@ -54,8 +55,8 @@ class Restate(ast.NodeTransformer):
     def visit_AugAssign(self, node: ast.AugAssign) -> ast.AST | Body:
         self.generic_visit(node)
         match node:
-            case ast.AugAssign(ast.Name(own), ast.Add(), more) if own in self._lists or _is_single(
-                more
+            case ast.AugAssign(ast.Name(own), ast.Add(), more) if (
+                own in self._lists or _is_single(more) or _is_lazy(more)
             ):
                 return _extended(node, name(own, node), more)
         return node
@@ -95,6 +96,10 @@ class Restate(ast.NodeTransformer):
         match node.value:
             case ast.Call(ast.Attribute(ast.Name() as items, "extend"), [more], []):
                 return _extended(node, items, more)
+            case ast.Call(ast.Attribute(held, "extend"), [more], []) if _is_lazy(more):
+                items = name(f"<items {node.lineno} {node.col_offset}>", node)
+                first = parsed("items = held", node, items=items, held=held)
+                return first + _extended(node, items, more)
             case ast.Call(ast.Attribute(ast.Name() as items, "insert"), [where, more], []):
                 own = {
                     each: name(f"<{each} {node.lineno}>", node) for each in ("place", "item", "at")
@@ -129,8 +134,13 @@ def _is_single(node: ast.expr) -> TypeGuard[ast.List]:
     ]
 
 
-def _extended(node: ast.stmt, items: ast.Name, more: ast.expr) -> ast.stmt | Body:
-    if any(getattr(inner, "id", None) == items.id for inner in ast.walk(more)):
+def _is_lazy(node: ast.expr) -> bool:
+    called = getattr(getattr(node, "func", None), "id", "")
+    return isinstance(node, ast.GeneratorExp) or called in ("map", "filter")
+
+
+def _extended(node: ast.stmt, items: ast.Name, more: ast.expr) -> Body:
+    if items.id in names_read(more) and not _is_lazy(more):  # which sees the items as they come
         more = _expression("list(more)", node, more=more)
     if _is_single(more):
         return parsed("items.append(item)", node, items=items, item=more.elts[0])

@@ -2,6 +2,7 @@
 
 import ast
 
+from ports.front import syntax
 from ports.front.snippets import Body, name, parsed
 from ports.source.project import SourceFile
 
@@ -10,7 +11,11 @@ def nest_for(source: SourceFile, loop: ast.For) -> Body | None:
     if not (isinstance(loop.iter, ast.Call) and isinstance(loop.target, ast.Tuple)):
         return None
     parts: dict[str, ast.expr] = {f"arg{at}": arg for at, arg in enumerate(loop.iter.args)}
-    parts |= {f"target{at}": target for at, target in enumerate(loop.target.elts)}
+    counters = [
+        name(f"<{syntax.label(target)} {loop.lineno} {at} 1>", loop)
+        for at, target in enumerate(loop.target.elts)
+    ]
+    parts |= {f"target{at}": counter for at, counter in enumerate(counters)}
     for word in (
         "first",
         "second",
@@ -26,7 +31,10 @@ def nest_for(source: SourceFile, loop: ast.For) -> Body | None:
         depth += line.endswith(":")
     nest = parsed(text, loop, **parts)
     *_, innermost = (node for node in ast.walk(nest[-1]) if isinstance(node, ast.For))
-    innermost.body[-1:] = loop.body
+    innermost.body.pop()
+    for target, item in zip(loop.target.elts, counters, strict=True):  # which the body may assign
+        innermost.body += parsed("target = item", loop, target=target, item=item)
+    innermost.body += loop.body
     return nest
 
 
@@ -40,7 +48,8 @@ def _lines(function: str | None, call: ast.Call, targets: list[ast.expr]) -> lis
         case "numpy.ndindex", [ast.Attribute(attr="shape")], _, 0:
             return [f"for target{at} in range(arg0[{at}]):" for at in range(count)]
         case "numpy.ndindex", args, _, 0 if len(args) == count:
-            return [f"for target{at} in range(arg{at}):" for at in range(count)]
+            held = [f"items{at} = range(arg{at})" for at in range(count)]
+            return held + [f"for target{at} in items{at}:" for at in range(count)]
         case "numpy.ndenumerate", [ast.Name()], _, 0 if (
             len(getattr(targets[0], "elts", ())) == count == 2
         ):
@@ -50,15 +59,15 @@ def _lines(function: str | None, call: ast.Call, targets: list[ast.expr]) -> lis
             ]
             return [*loops, "target0, target1 = (first, second), arg0[first, second]"]
         case "itertools.product", args, ast.Constant(int(times)), 0 if len(args) * times == count:
-            copied = [at for at, arg in enumerate(args) if not _is_range(arg)]
-            sources = [f"items{at}" if at in copied else f"arg{at}" for at in range(len(args))]
-            loops = [f"for target{at} in {items}:" for at, items in enumerate(sources * times)]
-            return [f"items{at} = list(arg{at})" for at in copied] + loops
+            makers = ("" if _is_range(arg) else "list" for arg in args)
+            held = [f"items{at} = {maker}(arg{at})" for at, maker in enumerate(makers)]
+            return held + [f"for target{at} in items{at % len(args)}:" for at in range(count)]
         case "itertools.combinations", [items, ast.Constant(2)], _, 0 if count == 2:
             if _is_range(items) and len(getattr(items, "args", ())) == 1:
                 return [
-                    "for target0 in arg0:",
-                    "for target1 in range(target0 + 1, len(arg0)):",
+                    "items0 = arg0",
+                    "for target0 in items0:",
+                    "for target1 in range(target0 + 1, len(items0)):",
                 ]
             loops = [
                 "for first in range(len(items0)):",

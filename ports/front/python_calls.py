@@ -36,6 +36,7 @@ from ports.front.values import (
     Closure,
     Column,
     Items,
+    Keyed,
     Library,
     ListOf,
     Masked,
@@ -45,6 +46,7 @@ from ports.front.values import (
     Pandas,
     Pooled,
     Range,
+    Record,
     Scalar,
     Slice,
     Static,
@@ -366,6 +368,9 @@ def _isinstance(b: Builder, value: Value, kinds: Value) -> Scalar:
         return literal(str in classes)
     if is_list(value) or isinstance(value, ListOf):
         return literal(list in classes)
+    is_mapping = isinstance(value, Outer) and value.facts.kind == "mapping"
+    if classes == (np.ndarray,) and (is_mapping or isinstance(value, Keyed | Pooled | Record)):
+        return literal(False)
     if not isinstance(value, Array | Masked | ZeroDim | tuple):
         raise Unsupported(f"isinstance() is given {describe(value)}")
     return literal((tuple if isinstance(value, tuple) else np.ndarray) in classes)

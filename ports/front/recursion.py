@@ -21,10 +21,12 @@ from typing import Any
 from ports.front import frames, simplify, syntax
 from ports.front.snippets import Body, name, parsed
 from ports.front.values import NoCounterpart
+from ports.ops import python
 from ports.source.liveness import in_scope, live_before, names_bound, names_read
 from ports.source.regions import jumps_out
 
-ROOM, ITEM_AT = "<room>", "<item at>"  # which the caller binds, as it does each `default_name`
+ROOM = "<room>"  # which the caller binds, as it does each `default_name`, and these functions
+OPS = {"item_at": python.item_in_turn, "to_hold": python.row_to_hold, "row": python.held_row}
 SHORT = 8  # statements. A longer function that calls itself only once is inlined a few times
 _STATE, _SITES, _RETURNED = "<state>", "<sites>", "<value>"
 _FOLDS = {
@@ -275,32 +277,62 @@ class Stacked:
                     "target = at\nat += int(step)",
                 )
             case items:
-                if isinstance(items, ast.List):
-                    items = ast.copy_location(ast.Tuple(items.elts, ast.Load()), items)
-                elif isinstance(items, ast.Call) and getattr(items.func, "id", "") in (
-                    "enumerate",
-                    "zip",
-                    "reversed",
-                ):
-                    items = _expression("list(items)", node, items=items)
-                is_steady = (
-                    isinstance(items, ast.Name | ast.Tuple | ast.Constant)
-                    and names_read(items) <= self._steady()
-                )
-                parts["items"] = items if is_steady else self._variable(node)
-                self._emit(
-                    "at = 0" + "\nitems = given" * (not is_steady), node, given=items, **parts
-                )
-                parts["item_at"] = name(ITEM_AT, node)
-                test, advance = "at < len(items)", "target = item_at(items, at)\nat += 1"
+                parts["goes_on"], parts["item"] = self._by_place(items, parts["at"])
+                self._emit("at = 0", node, **parts)
+                test, advance = "goes_on", "target = item\nat += 1"
         body = parsed(advance, node, **parts) + node.body
         self._loop(_expression(test, node, **parts), body, node.orelse)
 
-    def _steady(self) -> frozenset[str]:
-        shared = (n.names for n in ast.walk(self._at) if isinstance(n, ast.Global | ast.Nonlocal))
-        return (
-            names_read(*self._at.body) - self._locals - {each for names in shared for each in names}
+    def _by_place(self, node: ast.expr, at: ast.expr) -> tuple[ast.expr, ast.expr]:
+        """Whether there is an item `at` that place, and the item, which a call may have changed."""
+        match node:
+            case ast.Call(ast.Name("enumerate"), [items, *given], named):
+                test, item = self._by_place(items, at)
+                first = [*given, *(each.value for each in named), _expression("0", node)][0]
+                if not isinstance(start := first, ast.Constant):
+                    self._emit(
+                        "first = start", node, first=(first := self._variable(node)), start=start
+                    )
+                return test, _expression("first + at, item", node, first=first, at=at, item=item)
+            case ast.Call(ast.Name("zip"), [_, _, *_] as columns, []):
+                tests, each = zip(*(self._by_place(column, at) for column in columns), strict=True)
+                both = ast.BoolOp(ast.And(), [*tests]), ast.Tuple([*each], ast.Load())
+                return ast.copy_location(both[0], node), ast.copy_location(both[1], node)
+            case ast.Call(ast.Name("reversed"), [items], []):
+                parts = {"items": self._listed(items), "size": self._variable(node), "at": at}
+                self._emit("size = len(items)", node, **parts)
+                texts = "at < size", "item_at(items, size - 1 - at)"
+            case _:
+                parts = {"items": self._listed(node), "at": at}
+                texts = "at < len(items)", "item_at(items, at)"
+        parts["item_at"] = name("<item_at>", node)
+        return _expression(texts[0], node, **parts), _expression(texts[1], node, **parts)
+
+    def _listed(self, items: ast.expr) -> ast.expr:
+        match items:
+            case ast.List(each):
+                items = ast.copy_location(ast.Tuple(each, ast.Load()), items)
+            case ast.Call(ast.Name("range")):
+                items = _expression("list(items)", items, items=items)
+            case ast.Subscript(ast.Name(own) as rows, ast.Name() as key) if own in self._steady():
+                parts = {word: name(f"<{word}>", items) for word in OPS}
+                parts |= {"rows": rows, "held": self._variable(items)}
+                self._emit("held = to_hold(rows, key)", items, key=key, **parts)
+                return _expression("row(rows, held)", items, **parts)
+        is_plain = not any(
+            isinstance(part, ast.Subscript | ast.Attribute | ast.Call) for part in ast.walk(items)
         )
+        if (
+            is_plain
+            and isinstance(items, ast.Name | ast.Tuple | ast.Constant)
+            and names_read(items) <= self._steady()
+        ):
+            return items
+        self._emit("held = items", items, held=(held := self._variable(items)), items=items)
+        return held
+
+    def _steady(self) -> frozenset[str]:
+        return names_read(*self._at.body) - self._locals - syntax.shared_names(self._at)
 
     def _expression(self, node: ast.expr) -> ast.expr:
         """What is left of it once its calls, and all that comes before them, have been emitted."""

@@ -3,19 +3,20 @@
 import ast
 
 from ports.front.snippets import Body, name, parsed
+from ports.source.liveness import Names
 
 _SIGNS = {ast.Lt: ("<", "1e999"), ast.Gt: (">", "-1e999")}
 # Infinity must lose to it, and it must not lose digits as a float.
 _COMPARABLE = "assert abs(x) < 2**53 or (isinstance(x, float) and abs(x) < 1e999)"
 
 
-def without_none_tests(loop: ast.For) -> Body:
-    """Changes the loop, and gives the statements that then have to come before it."""
+def without_none_tests(loop: ast.For, shared: Names) -> Body:
+    """Changes the loop, and gives what then has to come before it. Calls may assign `shared`."""
     before: Body = []
     for holder in list(ast.walk(loop)):
         body = holder.body if isinstance(holder, ast.For | ast.While | ast.If) else []
         for branch in [node for node in body if isinstance(node, ast.If) and node.body]:
-            if found := _search(loop, branch):
+            if (found := _search(loop, branch)) and found[0].id not in shared:
                 best, candidate, (sign, start) = found
                 parts = {
                     "best": best,

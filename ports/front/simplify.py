@@ -10,9 +10,10 @@ from typing import Any
 from ports.front import handlers, list_methods, nests, searches
 from ports.front.growing_arrays import JoinAfterwards
 from ports.front.snippets import Body, name, parsed
-from ports.front.syntax import Loop, appended
-from ports.source.liveness import in_scope, names_bound, names_read, parameters
+from ports.front.syntax import Loop, appended, shared_names
+from ports.source.liveness import Names, in_scope, names_bound, names_read, parameters
 from ports.source.project import SourceFile
+from ports.source.regions import jumps_out
 
 MADE_BY = {f"<{each}>": f"builtins.{each}" for each in ("set", "dict", "format")}  # never hidden
 _IN_BINARY = re.compile(r"\{0?:(\d*b)\}")
@@ -34,18 +35,21 @@ def without_returns(body: Body) -> tuple[Body, ast.expr | None]:
     counts = {len(value.elts) if isinstance(value, ast.Tuple) else 0 for value in values}
     # A loop's body that has become a function also sets the names of the function round it.
     taken = names_bound(*body)
-    own = next(str(at) for at in itertools.count() if f"<returned {at}>" not in taken)
+    own = next(str(at) for at in itertools.count(1) if f"<returned {at}>" not in taken)
     result: ast.expr = _one_name(values) or name(f"<result {own}>", body[-1])
     if len(counts) == 1 and counts.pop():
         columns = zip(
             *(value.elts for value in values if isinstance(value, ast.Tuple)), strict=True
         )
+        changing = names_bound(*returns) | shared_names(ast.Module(body, []))  # by a later item
         parts = [
-            _one_name(each) or name(f"<result {own} {at}>", body[-1])
+            _one_name(each, changing) or name(f"<result {own} {at}>", body[-1])
             for at, each in enumerate(columns)
         ]
         result = ast.copy_location(ast.Tuple([*parts], ast.Load()), body[-1])
     kept, flag = result if any(values) else None, f"<returned {own}>"
+    if isinstance(body[-1], ast.If) and any(each[0] != "<" for each in names_read(kept)):
+        body = [*body, ast.copy_location(ast.Raise(), body[-1])]  # None is not that variable
     start = parsed("flag = False", body[0], flag=name(flag, body[0]))
     return start + _structured(body, kept, flag, False), kept
 
@@ -57,14 +61,14 @@ def _may_run_off(body: Body) -> bool:
             is_last_case = isinstance(otherwise[0], ast.If) and not otherwise[0].orelse
             rest = otherwise[0].body if is_last_case and not otherwise[1:] else otherwise  # type: ignore[attr-defined]
             return _may_run_off(chosen) or _may_run_off(rest)
-        case ast.While(ast.Constant(test)) if test:
-            return False
+        case ast.While(ast.Constant(test), inside) if test:
+            return jumps_out(*inside, kinds=ast.Break)
     return not _ends(body)
 
 
-def _one_name(values: Sequence[ast.expr | None]) -> ast.Name | None:
+def _one_name(values: Sequence[ast.expr | None], but: Names = frozenset()) -> ast.Name | None:
     """A variable that every `return` gives still has that value when the function ends."""
-    names = {value.id if isinstance(value, ast.Name) else None for value in values}
+    names = {v.id if isinstance(v, ast.Name) and v.id not in but else None for v in values}
     return (
         name(only, values[0]) if len(names) == 1 and (only := names.pop()) and values[0] else None
     )
@@ -251,7 +255,7 @@ class _Simplify(ast.NodeTransformer):
         return self.generic_visit(ast.fix_missing_locations(call))
 
     def visit_For(self, node: ast.For) -> Body:
-        before = searches.without_none_tests(node)
+        before = searches.without_none_tests(node, shared_names(self.source.tree))
         self.visit_While(node)
         breaks = any(isinstance(inner, ast.Break) for inner in in_scope(node.body))
         if breaks or node.orelse or names_read(node.iter) & names_bound(node):
@@ -277,9 +281,7 @@ def as_loop(
     """A comprehension as statements and a result. `step` folds `item` into `total`."""
     comprehension = copy.deepcopy(source)
     own = names_bound(*(clause.target for clause in comprehension.generators))
-    for node in ast.walk(comprehension):
-        if isinstance(node, ast.Name) and node.id in own:
-            node.id = f"<{node.id}>"
+    _rename(comprehension, own, comprehension)
     total = name(f"<total {source.lineno} {source.col_offset}>", source)
     last = name(f"<last {source.lineno} {source.col_offset}>", source)
     body = parsed(step, source, total=total, last=last, item=comprehension.elt, **parts)
@@ -290,6 +292,17 @@ def as_loop(
     if "last" in step:  # all the items were infinite, or else there were none and it falls back
         body += parsed(f"if total == {start}: total = last", source, total=total, last=last)
     return parsed(f"total = {start}", source, total=total) + body, total
+
+
+def _rename(node: ast.AST, own: Names, comprehension: ast.ListComp | ast.GeneratorExp) -> None:
+    """Gives its `own` variables names that nothing else has. Its first iterable is outside it."""
+    if isinstance(node, ast.Name) and node.id in own:
+        word = node.id.strip("<>").split()[0]
+        node.id = f"<{word} {comprehension.lineno} {comprehension.col_offset} 0>"
+    for part in ast.iter_child_nodes(node):
+        hidden = parameters(node) if isinstance(node, ast.Lambda) and part is node.body else ()
+        if part is not comprehension.generators[0].iter:
+            _rename(part, own.difference(hidden), comprehension)
 
 
 def as_branch(choice: ast.IfExp) -> tuple[Body, ast.expr]:

@@ -13,6 +13,7 @@ from ports.front import (
     indexing,
     inlining,
     instances,
+    iterators,
     layouts,
     lists,
     lookups,
@@ -585,6 +586,8 @@ def _augment(cx: Context, node: ast.AugAssign) -> None:
     if isinstance(old, Scalar) and expressions.may_change(cx, target, old, node.value):
         old = cx.variables.kept(syntax.label(target), old)
     if isinstance(old := pool_calls.to_change(cx, old), Pooled) and isinstance(node.op, ast.Add):
+        if iterators.is_lazy(cx, node.value, expressions.evaluate):
+            raise Unsupported("a list is extended by an iterator, which may read it meanwhile")
         extend = Library("extend", cx.variables.kept("listed", old))
         pool_calls.call(cx, target, extend, expressions.evaluate_all(cx, [node.value], True), {})
         return

@@ -56,6 +56,12 @@ def nonlocal_names(body: Body) -> set[str]:
 
 
 @remembered
+def shared_names(code: ast.AST) -> Names:
+    """Those that a function in it may assign for another."""
+    return declared_outer(n for n in ast.walk(code) if isinstance(n, ast.Global | ast.Nonlocal))
+
+
+@remembered
 def only_augmented(statement: ast.stmt) -> Names:
     """Names that change only as in `x += y`, which leaves an array the same object."""
     found = list(in_scope([statement]))

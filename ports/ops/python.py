@@ -104,6 +104,17 @@ def item_in_turn(items: Any, at: int) -> Any:
     return items[at]
 
 
+def row_to_hold(rows: Any, key: Any) -> Any:
+    """An array's row is held as its place: a copy would not show later changes."""
+    is_place = isinstance(rows, np.ndarray) and not isinstance(key, (np.ndarray, list))
+    return key if is_place else rows[key]
+
+
+def held_row(rows: Any, held: Any) -> Any:
+    is_place = isinstance(rows, np.ndarray) and not isinstance(held, (np.ndarray, list))
+    return rows[held] if is_place else held
+
+
 def can_divide(left: Any, right: Any, is_caught: bool) -> bool:
     if isinstance(left, (np.generic, np.ndarray)) or isinstance(right, (np.generic, np.ndarray)):
         return True
