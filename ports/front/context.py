@@ -45,8 +45,11 @@ class Context:
     def run_in(self, frame: Frame, lowered: Lowered) -> Value:
         return self.run(replace(self, frame=frame, loops=[], choosing=0), *lowered)
 
-    def watch(self) -> Callable[[], bool]:
-        """Will tell whether an attribute, array or list that exists by now has changed since."""
+    def watch(self, in_pool: bool = True) -> Callable[[], bool]:
+        """Will tell whether an attribute, array or list that exists by now has changed since.
+
+        Making a list writes to the pool too, which counts unless `in_pool` is false.
+        """
         block, sharing = self.b.scopes[-1].statements, self.b.sharing
         older, owners = {None, *self.variables.made}, self.variables.owners_assigned
         start, first_owner, first_write = len(block), len(owners), len(sharing.writes)
@@ -54,7 +57,9 @@ class Context:
         return lambda: bool(
             any(was != (len(each.values), each.shrinks) for each, was in lists.items())
             or older & {*owners[first_owner:]}
-            or sharing.originals({*sharing.writes[first_write:]}) - walk.declared(block[start:])
+            or sharing.originals({*sharing.writes[first_write:]})
+            - walk.declared(block[start:])
+            - {*(() if in_pool else self.variables.pool.buffers)}
         )
 
     def checkpoint(self) -> Checkpoint:

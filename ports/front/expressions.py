@@ -79,9 +79,9 @@ from ports.front.values import (
 )
 from ports.ir import sizes
 from ports.ops import ordering, pooled, pooled_dicts, python, text
-from ports.source.liveness import names_read
 
 _TAKE_ALL = (
+    "dict",
     "fromiter",
     "fsum",
     "prod",
@@ -96,7 +96,6 @@ _TAKE_ALL = (
     "max",
 )  # of a generator, at once
 _OF_ALL_ITEMS = ("array", "asarray", "stack", "vstack", "sum", "mean", "average", "median")
-_RANKING = (Library("builtins.min"), Library("builtins.max"))
 _EFFECTS = ("builtins.open", "builtins.input")
 _PRODUCTS = {ast.MatMult: "__matmul__", ast.Mult: "__mul__"}  # which a library's object may have
 
@@ -550,6 +549,11 @@ def call(cx: Context, node: ast.Call) -> Value:
             if columns := python_calls.transposed(cx.b, cx.variables.pool, evaluate(cx, rows)):
                 return columns
             checkpoint.restore()
+        case Library("builtins.min" | "builtins.max"), [ast.GeneratorExp() | ast.Call()], [
+            ast.keyword(str()),
+            *_,
+        ]:
+            return _ranked(cx, node, function, given)
     draws, has_effects, is_brief = cx.b.draws, cx.watch(), _uses_up(cx, function, given)
     with cx.b.sharing.for_a_moment() if is_brief else nullcontext():
         values = evaluate_all(cx, given, consumed=isinstance(function, Library))
@@ -564,16 +568,27 @@ def call(cx: Context, node: ast.Call) -> Value:
         if more.keys() & keywords.keys():
             raise Unsupported("an argument is given twice")
         keywords |= more
-    if function not in _RANKING or "key" not in keywords or split != 1:
-        return apply(cx, node, function, values[:split], keywords)
-    # Python asks for an item's key before it makes the next.
-    is_lazy = iterators.is_lazy(cx, given[0], evaluate) or isinstance(values[0], frames.Generator)
-    if isinstance(values[0], frames.Generator):
-        values[0] = inlining.call_op(cx, node, python.as_list, values[:1], {})
-    drawn, value = cx.b.draws, apply(cx, node, function, values[:1], keywords)
-    if is_lazy and (draws != drawn != cx.b.draws or (has_effects() and names_read(*given[1:]))):
-        raise Unsupported("an iterator draws numbers or has effects between the calls of a key")
-    return value
+    return apply(cx, node, function, values[:split], keywords)
+
+
+def _ranked(cx: Context, node: ast.Call, function: Library, given: list[ast.expr]) -> Value:
+    """Python asks for an item's key before it makes the next, which draws and effects can tell."""
+    checkpoint, draws, has_effects = cx.checkpoint(), cx.b.draws, cx.watch(in_pool=False)
+    items, *named = evaluate_all(cx, given, consumed=True)
+    keywords = {each.arg or "": value for each, value in zip(node.keywords, named, strict=True)}
+    if is_generator := isinstance(items, frames.Generator):
+        items = inlining.call_op(cx, node, python.as_list, [items], {})
+    drawn, value = cx.b.draws, apply(cx, node, function, [items], keywords)
+    is_lazy = is_generator or iterators.is_lazy(cx, given[0], evaluate)
+    if not is_lazy or not (draws != drawn != cx.b.draws or has_effects()):
+        return value
+    checkpoint.restore()
+    args = [
+        literal(function.name == "builtins.max"),
+        iterators.in_turn(cx, given[0], at_once, closure),
+    ]
+    keywords = {each.arg or "": evaluate(cx, each.value) for each in node.keywords}
+    return inlining.call_op(cx, node, ordering.extreme, args, keywords)
 
 
 def _uses_up(cx: Context, function: Value, given: list[ast.expr]) -> bool:
@@ -590,9 +605,9 @@ def _consumed(
     if consumer in ("builtins.min", "builtins.max") and isinstance(items.elt, ast.Tuple):
         listed = inlining.comprehension(cx, items, "builtins.list")
         return apply(cx, node, Library(consumer), [listed], {})
-    has_effects, value = cx.watch(), inlining.comprehension(cx, items, consumer)
+    has_effects, value = cx.watch(in_pool=False), inlining.comprehension(cx, items, consumer)
     is_summed = consumer == "builtins.sum" and isinstance(items, ast.ListComp)
-    if is_summed and not isinstance(value, Scalar) and has_effects():
+    if is_summed and isinstance(value, Array) and has_effects():
         raise Unsupported("the items of a list may change before they are added up")
     return value
 

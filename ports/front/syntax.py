@@ -2,6 +2,7 @@
 
 import ast
 import functools
+import re
 
 import numpy as np
 
@@ -24,7 +25,7 @@ def label(target: ast.expr) -> str:
 
 
 def brief(node: ast.AST) -> str:
-    text = ast.unparse(node).partition("\n")[0]
+    text = re.sub(r"<(\w+)( \d+)+>", r"\1", ast.unparse(node).partition("\n")[0])
     return text if len(text) <= 50 else text[:47] + "..."
 
 

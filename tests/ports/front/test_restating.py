@@ -51,11 +51,13 @@ AGREEING = [
     "best = None\ndef reset():\n nonlocal best\n best = None\nfor i in range(n):\n"
     " x = i * 7 % 5\n if best is None or x < best: best = x; total += 1\n if i == 2: reset()",
     "for i in range(n):\n pairs = zip((1, 2), (i, 3))\n for x, y in pairs: total += x * y",
+    "random.seed(1)\ntotal = min((random.random() for i in a), key=lambda x: random.random())",
+    "def step(i): a[0, 0] += 1; return i\n"
+    "total = max((step(i) for i in range(n)), key=lambda i: i - 2 * a[0, 0])",
 ]
 DECLINED = {
     "pairs = zip((1, 2), (n, 3))\nfor i in range(n):\n for x, y in pairs: total += x": "once",
     "def step(i): a[0] += i; return a\ntotal = sum([step(i) for i in range(n)])": "may change",
-    "total = min((random.random() for i in range(n)), key=lambda x: random.random())": "a key",
     "def f(k, g):\n if g is None: return lambda: k\n return g() + k\n"
     "g = None\nfor k in (1, n): g = f(k, g)\nfor i in range(n): total += g": "no value",
 }
