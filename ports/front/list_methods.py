@@ -77,7 +77,8 @@ class Restate(ast.NodeTransformer):
         return self._as_while(_BY_PLACE, node, given=node.iter)
 
     def _as_while(self, text: str, node: ast.For, **parts: ast.expr) -> Body:
-        own = {each: name(f"<{each} {node.lineno}>", node) for each in ("items", "at", "step")}
+        place = f"{node.iter.lineno} {node.iter.col_offset}"
+        own = {each: name(f"<{each} {place}>", node) for each in ("items", "at", "step")}
         *start, loop = parsed(text, node, target=node.target, **parts, **own)
         assert isinstance(loop, ast.While)
         loop.body, loop.orelse = loop.body + node.body, node.orelse

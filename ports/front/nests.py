@@ -11,8 +11,9 @@ def nest_for(source: SourceFile, loop: ast.For) -> Body | None:
     if not (isinstance(loop.iter, ast.Call) and isinstance(loop.target, ast.Tuple)):
         return None
     parts: dict[str, ast.expr] = {f"arg{at}": arg for at, arg in enumerate(loop.iter.args)}
+    place = f"{loop.iter.lineno} {loop.iter.col_offset}"  # a comprehension has several on a line
     counters = [
-        name(f"<{syntax.label(target)} {loop.lineno} {at} 1>", loop)
+        name(f"<{syntax.label(target)} {place} {at} 1>", loop)
         for at, target in enumerate(loop.target.elts)
     ]
     parts |= {f"target{at}": counter for at, counter in enumerate(counters)}
@@ -21,7 +22,7 @@ def nest_for(source: SourceFile, loop: ast.For) -> Body | None:
         "second",
         *(f"items{at}" for at in range(len(loop.iter.args))),
     ):
-        parts[word] = name(f"<{word} {loop.lineno}>", loop)
+        parts[word] = name(f"<{word} {place}>", loop)
     lines = _lines(source.dotted_name(loop.iter.func), loop.iter, loop.target.elts)
     if lines is None:
         return None

@@ -15,6 +15,7 @@ import pytest
 from ports import ops
 from ports.front import library_calls
 from ports.ops.cupy_names import cupy_name
+from ports.ops.iterators import IN_TURN
 from ports.ops.row import LIBRARY, Access, Inline, Kind, Row
 from ports.outline import notes
 from ports.port import Declined
@@ -108,7 +109,9 @@ class Trial:
 
     def _function(self, call, form, sample):
         text = call.text
-        if isinstance(sample, Iterator | range):
+        if self.row.name in IN_TURN:  # for which a loop does not use the row
+            text = f"list({text})"
+        elif isinstance(sample, Iterator | range):
             text = f"[item for item in {text}]"
         elif isinstance(sample, str):
             text = f"ord({text})" if len(sample) == 1 else f"[ord(c) for c in {text}]"
