@@ -6,7 +6,7 @@ from functools import partial, reduce
 from typing import Any
 
 from ports import ir
-from ports.front import arrays, indexing, lists, shaping, strings
+from ports.front import arrays, indexing, lists, shaping, strings, values
 from ports.front.builder import PROLOGUE, Builder
 from ports.front.layouts import CHARACTER
 from ports.front.values import (
@@ -113,12 +113,18 @@ def _picked(b: Builder, items: Any, places: Array, count: Scalar) -> Value:
     return tuple(map(item, at_hand))
 
 
+def _can_change(b: Builder, value: Value) -> Value:
+    held = values.Container | values.Element | values.Keyed | values.Made | values.Table | Outer
+    held |= values.Pooled | values.PooledArray | Array | ListOf
+    return literal(any(isinstance(part, held) for part in values.parts_of(value)))
+
+
 _BY_NAME: dict[str, Callable[..., Value]] = {
     "record": _record, "with_fixed_shape": _with_fixed_shape, "constant": _constant,
     "attribute_of": _attribute_of, "has_attribute": _has_attribute, "share_memory": _share_memory,
     "runtime_table": _runtime_table, "blend": _blend, "is_in_loop": lambda b: literal(b.in_loop),
     "named_tuple": lambda b, **fields: named(tuple(fields))(fields.values()),
-    "is_on_cpu": lambda b: literal(b.on_cpu),
+    "is_on_cpu": lambda b: literal(b.on_cpu), "can_change": _can_change,
     "first_items": lambda b, a, count: arrays.first_items(b, a, indexing.integer(count, "a count")),
     "is_written": lambda b, option, text: literal(option == text),
     "codes_of": _codes_of, "text_of": _text_of, "picked": _picked,

@@ -97,6 +97,7 @@ OPERATORS: dict[type[ast.AST], str] = {
 }  # fmt: skip
 _RESTATED_WITH: dict[str, Any] = {
     "<can index>": python.can_index, "<can divide>": python.can_divide,  # see `handlers`
+    "<as shown>": python.as_shown,  # see `outline.output`
     growing_arrays.COPY: shape.own_copy, growing_arrays.JOIN: shape.with_pieces,
 }  # fmt: skip
 _MODULES: dict[str, Any] = {

@@ -31,6 +31,8 @@ is_on_cpu: Callable[[], bool]
 first_items: Callable[[Any, int], Any]
 # Whether an option is that string, and is written out in the code.
 is_written: Callable[[Any, str], bool]
+# Whether it is, or holds, a list, a dict, an array or an object.
+can_change: Callable[[Any], bool]
 # Whether both values are arrays, and may be views of one.
 share_memory: Callable[[Any, Any], bool]
 # `weights[0] * rows[0] + weights[1] * rows[1] + ...` for a tuple of numbers, as one expression.

@@ -1,5 +1,6 @@
 """Python's built-in functions, and the `math` and `cmath` modules."""
 
+import copy
 import math
 from typing import TYPE_CHECKING, Any
 
@@ -7,6 +8,8 @@ from ports.ops.row import OWN_NAME, PRIMITIVE, Access, Inline, Kind, Primitive, 
 
 if TYPE_CHECKING:
     import numpy as np
+
+    from ports.ops.intrinsics import can_change
 
 
 def _math(argument: str = "", result: str = "") -> tuple[Primitive]:
@@ -120,6 +123,10 @@ def can_divide(left: Any, right: Any, is_caught: bool) -> bool:
         return True
     assert right != 0 or is_caught
     return bool(right != 0)
+
+
+def as_shown(value: Any) -> Any:
+    return copy.deepcopy(value) if can_change(value) else value
 
 
 def nothing() -> None:

@@ -45,7 +45,7 @@ class Output:
                 changed.append(with_blocks(node, self.noted_in))
                 continue
             pairs = zip(self.lines, here, strict=True)
-            parts = [_packed(line.values) if is_it else ast.Constant(None) for line, is_it in pairs]
+            parts = [_noted(line.values) if is_it else ast.Constant(None) for line, is_it in pairs]
             (noting,) = parsed(f"{self.name}.append(item)", node, item=_packed(parts))
             changed.append(ast.fix_missing_locations(noting))
         return changed
@@ -70,6 +70,11 @@ def _place(node: ast.stmt) -> tuple[type, int, int]:
 
 def _packed(values: list[ast.expr]) -> ast.expr:
     return ast.Tuple(values, ast.Load()) if values[1:] else values[0]
+
+
+def _noted(values: list[ast.expr]) -> ast.expr:
+    """As they are now, since a later round may change a list or a dict."""
+    return _packed([ast.Call(ast.Name("<as shown>", ast.Load()), [each], []) for each in values])
 
 
 def as_line(
