@@ -124,7 +124,9 @@ def evaluate(cx: Context, node: ast.expr) -> Value:
         ):
             return growing.item(indexing.integer(evaluate(cx, key), "a list's index"))
         case ast.Subscript(owner, key):
-            return subscript(cx, node, *evaluate_all(cx, [owner, key]))
+            part = subscript(cx, node, *evaluate_all(cx, [owner, key]))
+            is_copy = getattr(owner, "attr", "") == "flat" and isinstance(part, Array)
+            return replace(part, base=None, host=None) if is_copy else part  # type: ignore[type-var]
         case ast.Slice(start, stop, step):
             ends = iter(evaluate_all(cx, [*filter(None, (start, stop, step))]))
             return Slice(*(next(ends) if end else None for end in (start, stop, step)))

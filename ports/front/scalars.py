@@ -5,6 +5,7 @@ import operator
 import platform
 from dataclasses import replace
 from functools import reduce
+from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -259,11 +260,16 @@ def operate(b: Builder, name: str, *args: Scalar) -> Scalar:
         result = replace(result, narrow=narrow_of(dtype, str(np.result_type(*kinds))))
     if name not in _WRAPPING or (dtype == "int32" and name in _SUMS):  # which threads may share
         return result
-    if result.narrow:
-        limits = np.iinfo(result.narrow)
+    narrow, is_narrow = result.narrow, is_numpys
+    for one, other in permutations(args, 2):  # one of Python's integers takes a pixel's type
+        if one.varying and not narrow and other.dtype != dtype and b.numpy_version >= (2, 0):
+            narrow = narrow_of(FLOAT, numpys_dtype(other)) if other.varying is None else None
+            is_narrow = sizes.at_most(one.type_code, _INT_CODE)
+    if narrow and not folds.is_complex(dtype):
+        limits, value = np.iinfo(narrow), cast(result.expr, FLOAT)
         low, high = (Const(float(end), FLOAT) for end in (limits.min, limits.max))
-        fits = (Op("less_equal", pair, BOOL) for pair in ((low, result.expr), (result.expr, high)))
-        b.require(sizes.any_of(sizes.negate(is_numpys), sizes.all_of(*fits)), "an integer wraps")
+        fits = (Op("less_equal", pair, BOOL) for pair in ((low, value), (value, high)))
+        b.require(sizes.any_of(sizes.negate(is_narrow), sizes.all_of(*fits)), "an integer wraps")
     elif result.varying and not folds.is_float(dtype) and dtype not in (INT, "uint64"):
         wide = ufunc(b, name, *(Scalar(cast(arg.expr, INT)) for arg in args)).expr
         same = Op("equal", (wide, cast(result.expr, INT)), BOOL)

@@ -27,6 +27,7 @@ CASES = {
     "one of two kinds of bool": ("v = x[i] > 0 or bool(x[i] < 0)\nout[i] = v + v", ABOVE, BELOW),
     "the darkest so far": ("least = min(least, x[i])\nout[i] = (x[i] - least) * 9", DARK, BRIGHT),
     "a pixel or a float": ("out[i] = (x[i] if i else 0.5) * 9", DARK, BRIGHT),
+    "a weight or one": ("out[i] = max(2, np.float64(i)) * x[i]", DARK, BRIGHT),
     **{
         made: (f"v = max(0, x[i])\nnew = {made}\nnew[0] += 0.5\nout[i] = new[0]", ABOVE, BELOW)
         for made in ("np.array([v, 1])", "np.full(2, v)", "v * np.arange(2)", "np.append([1], v)")

@@ -32,6 +32,11 @@ AGREEING = {
             same, other = np.float64(x), np.float32(x)
             same += 1
             other += 1""",
+    "a diagonal through flat": """
+        for _ in range(2):
+            before = x.flat[::4]
+            x.flat[::4] += 1
+            x[0] += before""",
     "a ravelled row, and a column that is used at once": """
         for i in range(2):
             row = x[i].ravel()

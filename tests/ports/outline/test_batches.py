@@ -229,6 +229,29 @@ def test_a_print_on_every_tenth_round_waits_if_it_can(tmp_path, shown, waits):
     assert ("batch_output" in program.port.body) == waits
 
 
+@pytest.mark.parametrize(
+    ("shown", "waits"),
+    [("counts", True), pytest.param("seen", False, marks=pytest.mark.slow)],
+)
+def test_what_later_rounds_change_is_printed_as_it_was(tmp_path, shown, waits):
+    source = f"""
+def work(count):  # hot
+    counts, seen, x = [0, 0, 0], dict(last=0), 1
+    for step in range(count):
+        for k in range(300):
+            x = (x * 7 + k) % 1001
+        counts[step % 3] += x
+        seen["last"] = x
+        print(step, {shown})
+    return counts, seen
+
+work(400)
+"""
+    program = Outlined(tmp_path, source, "# hot").patched()
+    assert program.agrees().status == 0
+    assert ("batch_output" in program.port.body) == waits
+
+
 @pytest.mark.parametrize("last_line", ["print(epoch, layer.weights[0])", "pass"])
 def test_a_view_that_the_last_round_keeps_is_a_view(tmp_path, last_line):
     source = """
