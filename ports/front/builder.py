@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 from ports import ir
 from ports.facts import NEWEST_NUMPY
-from ports.front.sharing import Sharing
+from ports.front.sharing import SHARED, Sharing
+from ports.front.values import Unsupported
 from ports.ir import paths, polyhedra, sizes, walk
 from ports.ir.names import Names
 from ports.ir.nodes import Expr, Var
@@ -24,6 +25,7 @@ class Scope:
     counter: Var | None = None
     repeats: bool = False
     is_doubtful: bool = False  # more than its facts decides whether what follows is reached
+    first_write: int = 0  # how many came before it
     sizes: dict[Expr, Var] = field(default_factory=dict)  # that already have a variable
 
 
@@ -88,8 +90,9 @@ class Builder:
             self.symbols[counter] = self.depth + 1
         known = [fact for fact in polyhedra.affine_parts(facts) if self.is_affine(fact)]
         is_doubtful = not all(map(self.is_affine, facts)) and counter is None
+        is_doubtful |= repeats and not counter
         self.scopes.append(
-            Scope([], known, counter, repeats, is_doubtful or (repeats and not counter))
+            Scope([], known, counter, repeats, is_doubtful, len(self.sharing.writes))
         )
         try:
             yield self.scopes[-1].statements
@@ -112,6 +115,15 @@ class Builder:
         self.symbols[var], self.magnitudes[var] = self.depth, SIZE_LIMIT
         self._unguardable.add(var)
         return var
+
+    def freeze(self, buffer: ir.Buffer) -> None:
+        """It may not change from here on, nor where an earlier line of a loop runs again."""
+        self.sharing.frozen.add(buffer)
+        for depth, loop in enumerate(self.scopes):
+            written = self.sharing.originals([buffer]) & {*self.sharing.writes[loop.first_write :]}
+            so_far = (each for scope in self.scopes[depth:] for each in scope.statements)
+            if loop.repeats and written and written - walk.declared(so_far):
+                raise Unsupported(SHARED)
 
     def snapshot(self, name: str, value: Expr) -> Expr:
         """`value` as it is now, whatever is assigned or stored later."""

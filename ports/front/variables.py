@@ -316,7 +316,7 @@ class Variables:
         if pattern.kind is ListOf and isinstance(value, Array) and value.base:
             given = value.base
             value = lists.written_out(self.b, value, len(pattern.labels))
-            self.b.sharing.frozen.add(given)
+            self.b.freeze(given)
         return composites.split(pattern, value)
 
     def bind(self, key: Key, value: Value) -> None:

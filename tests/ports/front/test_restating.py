@@ -54,6 +54,11 @@ AGREEING = [
     "random.seed(1)\ntotal = min((random.random() for i in a), key=lambda x: random.random())",
     "def step(i): a[0, 0] += 1; return i\n"
     "total = max((step(i) for i in range(n)), key=lambda i: i - 2 * a[0, 0])",
+    "total = [p - q for p, _ in combinations(a[1], 2) for q, _ in combinations(a[0], 2)]",
+    "now, best = [0, 0], [9, 9]\nfor i in range(n):\n now[0] += 1\n if i == 2: best = now\n"
+    "total = best[0]",
+    "now, best = [0, 0], [9, 9]\nfor i in range(n):\n if i % 2: now[0] += 1\n"
+    " elif i == 2: best = now\n total += best[0]",
 ]
 DECLINED = {
     "pairs = zip((1, 2), (n, 3))\nfor i in range(n):\n for x, y in pairs: total += x": "once",
