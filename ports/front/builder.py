@@ -42,7 +42,6 @@ class Builder:
         self.magnitudes: dict[Var, int] = {}
         self.region_file = origin.file
         self.rebound_globals: set[str] = set()
-        self.on_cpu = False
         self.objects: Callable[[], Var]  # the host's `Objects`, which the heap provides
         self.has_wide_characters = False
         self.strings: dict[Var, ir.Buffer] = {}  # their code points

@@ -17,11 +17,7 @@ def nest_for(source: SourceFile, loop: ast.For) -> Body | None:
         for at, target in enumerate(loop.target.elts)
     ]
     parts |= {f"target{at}": counter for at, counter in enumerate(counters)}
-    for word in (
-        "first",
-        "second",
-        *(f"items{at}" for at in range(len(loop.iter.args))),
-    ):
+    for word in ("first", "second", *(f"items{at}" for at in range(len(loop.iter.args)))):
         parts[word] = name(f"<{word} {place}>", loop)
     lines = _lines(source.dotted_name(loop.iter.func), loop.iter, loop.target.elts)
     if lines is None:
@@ -41,10 +37,7 @@ def nest_for(source: SourceFile, loop: ast.For) -> Body | None:
 
 def _lines(function: str | None, call: ast.Call, targets: list[ast.expr]) -> list[str] | None:
     """Each line that ends in a colon holds all those after it."""
-    count, keywords = (
-        len(targets),
-        {keyword.arg: keyword.value for keyword in call.keywords},
-    )
+    count, keywords = len(targets), {keyword.arg: keyword.value for keyword in call.keywords}
     match function, call.args, keywords.pop("repeat", ast.Constant(1)), len(keywords):
         case "numpy.ndindex", [ast.Attribute(attr="shape")], _, 0:
             return [f"for target{at} in range(arg0[{at}]):" for at in range(count)]
