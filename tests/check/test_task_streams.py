@@ -51,8 +51,8 @@ def test_it_passes_as_another_sample(opening, tmp_path_factory):
 @pytest.mark.parametrize(
     ("opening", "right", "wrong"),
     [
-        (GIVEN, "np.log(drawn", "0.9 * np.log(drawn"),
-        pytest.param(SEEDED, "np.log(drawn", "0.9 * np.log(drawn", marks=pytest.mark.slow),
+        (GIVEN, "by_numpy(np.log", "0.9 * by_numpy(np.log"),
+        pytest.param(SEEDED, "by_numpy(np.log", "0.9 * by_numpy(np.log", marks=pytest.mark.slow),
         # Each walk is right, but there are only eight different ones.
         pytest.param(GIVEN, "multiply(walk,", "multiply(walk % 8,", marks=pytest.mark.slow),
     ],

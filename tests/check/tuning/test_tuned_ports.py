@@ -1,5 +1,6 @@
 """Real workers tune a port on the CPU, whose knob sets how long it sleeps and how it fails."""
 
+import math
 from dataclasses import replace
 
 import pytest
@@ -63,7 +64,7 @@ def test_the_winner_is_written_into_the_port_and_crashes_cost_only_themselves(
     job = replace(job, options=replace(job.options, budget_s=3600, thorough=True))
     draft, candidate = drafted(run, job, 0, 1, 2, 3)
     draft = replace(draft, comparison=CORRECT)
-    check = examination.examine(run, job, draft, candidate, Budget(3600), 1.0)
+    check = examination.examine(run, job, draft, candidate, Budget(3600), math.inf)
     assert (check.tuning.tried, check.tuning.constants) == (3, {"MODE": 3})
     assert check.tuning.tuned_s < check.tuning.untuned_s
     assert check.comparison.correct

@@ -35,7 +35,7 @@ def test_rows_that_only_add_up_to_a_table_are_refused():
 
 
 def test_numbers_of_several_types_keep_them():
-    choices = [True, -3, 2**50, math.inf, -0.0, np.float64(2.5)]
+    choices = [True, -3, 2**50 - 1, math.inf, -0.0, np.float64(2.5)]
     items = [random.Random(row).choices(choices, k=row + 1) for row in range(30)]
     layout = ("rows", ("mixed", "float64"), True)
     assert repr(from_columns(layout, *to_columns(np, layout, items))) == repr(items)
