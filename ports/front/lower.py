@@ -252,6 +252,7 @@ def _attempt(
     program.parts_from_list = b.sharing.parts_from_list()
     program.parts_from_input = b.sharing.parts_from_input()
     program.loses_view = b.sharing.parts_from_input(in_attribute=True)
+    program.parted = b.sharing.parted(region.outputs) if region.kind == "span" else set()
     program.prologue = tuple(b.scopes[PROLOGUE].statements)
     program.body = sizes.substitute_in(tuple(b.scopes[TOP_LEVEL].statements), b.equal_sizes)
     if not program.counts_in_lists:

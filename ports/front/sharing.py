@@ -1,6 +1,6 @@
 """Where a copy stands in for an array that the original would share, and what that forbids."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -108,6 +108,27 @@ class Sharing:
         held = self.originals(walk.host_buffers(kept if in_attribute else program.outputs))
         copies = (copy for copy in (*self._copies, *self._borrowed) if copy.buffer in held)
         return any(self.originals(copy.sources) & given for copy in copies)
+
+    def parted(self, outputs: Sequence[str]) -> set[tuple[str, str]]:
+        """What is handed back as a copy, each with what it may share memory with in Python."""
+        program, result = self.program, self.program.result
+        values = result.items if outputs and isinstance(result, ir.Pack) else (result,)
+        own = dict(zip((*outputs, "return"), values, strict=False))
+        left = {str(p): v for p, v in program.attributes.items() if type(p) is paths.Attribute}
+        left |= own
+        held = [(name, self.originals(walk.host_buffers([value]))) for name, value in left.items()]
+        given = [(str(i.path), {i.holder}) for i in program.inputs]
+        listed = self.originals(self.appended)
+        pairs = {(name, "") for name, buffers in (*held, *given) if buffers & listed}
+        lists = {name for name, value in left.items() if getattr(value, "name", "") == "as_list"}
+        pairs |= {(name, "") for name in lists if pairs}  # which may hold those
+        for name, buffers in held:
+            copies = (copy for copy in (*self._copies, *self._borrowed) if copy.buffer in buffers)
+            lent = self.originals(source for copy in copies for source in copy.sources)
+            pairs |= {(name, other) for other, its in given if its & lent and name in own}
+            lent |= buffers if name in lists else set()
+            pairs |= {(name, other) for other, its in held if its & lent and other != name}
+        return pairs
 
     def overtaken_copy(self) -> ir.Origin | None:
         """Where a copy outlives an iteration of a loop, whose next one changes a source."""

@@ -34,6 +34,7 @@ class Program:
     parts_from_list: bool = False  # an array that the caller has is in a list too, as a copy
     parts_from_input: bool = False  # a result is a copy of what may have been a view of an input
     loses_view: bool = False  # and an attribute is left with it, as after `layer.input = rows[i]`
+    parted: set[tuple[str, str]] = field(default_factory=set)  # see `Sharing.parted`
     counts_in_lists: bool = False  # with no check, so their integers have to be far from overflow
     # Large integers that a variable holds as floats, such as `sys.maxsize`, by those floats.
     sentinels: dict[float, int] = field(default_factory=dict)

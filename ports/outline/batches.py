@@ -17,10 +17,11 @@ from ports.outline.output import Output, as_line
 from ports.outline.scopes import HostScope
 from ports.runtime.batches import GIVEN
 from ports.source import liveness
-from ports.source.liveness import names_bound
+from ports.source.liveness import names_bound, names_read
 from ports.source.regions import jumps_out
 
 _INT = Value("scalar", "builtins.int")
+_ERRORS = {"ArithmeticError", "OverflowError", "ValueError"}  # as from `"%d" % x`
 _SEQUENCES = ("builtins.list", "numpy.ndarray")
 
 
@@ -75,7 +76,7 @@ def as_batch(scope: HostScope, loop: ast.stmt, executed: Executed) -> Batch | No
         elif item := _item_at(scope, loop, iterable, at, at_round):
             text = f"{counting}\n target = {item}"
             is_whole = isinstance(iterable, ast.Name)
-            sequences = [] if is_whole else sorted(liveness.names_read(ast.parse(item)) - {at})
+            sequences = [] if is_whole else sorted(names_read(ast.parse(item)) - {at})
         elif at_round[ITEMS].type_name in _SEQUENCES:
             text, sequences = f"{counting}\n target = {items}[{at}]", []
         else:
@@ -90,9 +91,11 @@ def as_batch(scope: HostScope, loop: ast.stmt, executed: Executed) -> Batch | No
 def output_of(scope: HostScope, loop: ast.stmt, observed: Observed, least: float) -> Output | None:
     """Its statements that print or write, and were entered more than `least` times."""
     file, rebound = scope.source.path, _rebound_in(scope, loop)
-    statements = (
-        n for n in liveness.in_scope(getattr(loop, "body", ())) if isinstance(n, ast.Expr)
-    )
+    tries = (n for n in ast.walk(scope.source.tree) if isinstance(n, ast.Try))
+    near = (n for n in tries if n.lineno > loop.lineno or names_read(*n.handlers) & _ERRORS)
+    caught = {*liveness.in_scope(near)}  # a handler would be passed by, or find the loop ahead
+    body = liveness.in_scope(getattr(loop, "body", ()))
+    statements = (n for n in body if isinstance(n, ast.Expr) and n not in caught)
     seen = ((node, executed) for node in statements if (executed := observed.of(file, node)))
     lines = [line for each in seen if (line := as_line(scope, rebound, *each))]
     lines = [line for line in lines if observed.entries(file, line.original) > least]

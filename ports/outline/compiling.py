@@ -1,6 +1,7 @@
 """Compile some statements as an island, leaving out the rare blocks that stand in the way."""
 
 import ast
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -124,7 +125,7 @@ class IslandCompiler:
         else:
             code, executed = batch.statements(code), self.observed.of(file, batch.loop)
             assert executed is not None
-            needed = {*scope.needed_after(run), *liveness.live_before(run)}
+            needed = {*scope.needed_after(run), *scope.needed_by_rounds(batch.loop)}
             scopes = [batch.facts(each) for each in reversed(executed.rounds)]
         outputs = sorted(needed & names_bound(*code))
         outputs += batch.own_results if batch else []
@@ -138,6 +139,7 @@ class IslandCompiler:
                 program = self._scheduled(region, code, call, left_out, prefix)
                 if batch is None:
                     notes.refuse_lost_view(program, region)
+                _refuse_parted(scope, run, exits, program)
             except Declined:
                 if call is calls[0]:
                     raise
@@ -281,6 +283,19 @@ def _live_before(code: Statements, outputs: Names, batch: Batch | None) -> Names
         once = [*code[:-1], ast.Assign([loop.target], loop.iter), *loop.body]
         return liveness.live_before(once, outputs)
     return liveness.live_before(code, outputs)
+
+
+def _refuse_parted(scope: HostScope, run: Statements, exits: Sequence[Exit], made: Program) -> None:
+    """A copy for a second name, as after `best = rows[i]`, shows once either is changed."""
+    nodes = {*liveness.in_scope(run)}
+    nodes -= {*liveness.in_scope(node for node in nodes if isinstance(node, ast.If))}
+    renewed = names_bound(*(node for node in nodes if isinstance(node, ast.Assign)))
+    text = " ".join(f"{a} {b}" for a, b in made.parted if a != b or a not in renewed)
+    text = text.replace(GIVEN[-1], ast.unparse(getattr(run[0], "iter", ast.Pass())))
+    words, left = {*re.findall(r"\w+\b(?!\.)", text)}, [n for each in exits for n in each.block]
+    if words and (changed := scope.changed_after(run, left, words)):
+        reason = f"`{min(changed)}` is changed later, and may have a second name; add .copy()"
+        raise Declined(scope.source.path, last_line(run[-1]), reason)
 
 
 def _refuse_copied_containers(result: ir.Expr, region: Region) -> None:

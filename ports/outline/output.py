@@ -15,6 +15,7 @@ from dataclasses import dataclass
 
 from ports.facts import Executed
 from ports.front.snippets import Body, parsed
+from ports.front.syntax import may_write
 from ports.outline.scopes import HostScope, with_blocks
 from ports.source import liveness
 
@@ -26,7 +27,8 @@ _FORMATTING = ("builtins.str", "builtins.repr", "builtins.format")
 @dataclass(frozen=True)
 class Line:
     original: ast.stmt
-    values: list[ast.expr]  # that the island computes
+    first: Body  # what the island does before it notes them
+    noted: ast.expr  # a tuple, of the values that the island computes
     names: list[str]  # by which `shown` knows those
     shown: ast.stmt
 
@@ -45,20 +47,21 @@ class Output:
                 changed.append(with_blocks(node, self.noted_in))
                 continue
             pairs = zip(self.lines, here, strict=True)
-            parts = [_noted(line.values) if is_it else ast.Constant(None) for line, is_it in pairs]
-            (noting,) = parsed(f"{self.name}.append(item)", node, item=_packed(parts))
-            changed.append(ast.fix_missing_locations(noting))
+            parts = [line.noted if is_it else ast.Constant(None) for line, is_it in pairs]
+            item = ast.Tuple(parts, ast.Load()) if parts[1:] else parts[0]
+            noting = parsed(f"{self.name}.append(item)", node, item=item)
+            changed += map(ast.fix_missing_locations, self.lines[here.index(True)].first + noting)
         return changed
 
     def on_host(self, fresh: Callable[[str], str]) -> str:
         if len(self.lines) == 1:
             (line,) = self.lines
-            return f"for {', '.join(line.names)} in {self.name}:\n  {ast.unparse(line.shown)}"
+            return f"for {', '.join(line.names)}, in {self.name}:\n  {ast.unparse(line.shown)}"
         places = [
             fresh(f"for_line_{line.original.lineno}_{at}") for at, line in enumerate(self.lines)
         ]
         branches = (
-            f"  if {at} is not None: {', '.join(line.names)} = {at}; {ast.unparse(line.shown)}"
+            f"  if {at} is not None: {', '.join(line.names)}, = {at}; {ast.unparse(line.shown)}"
             for at, line in zip(places, self.lines, strict=True)
         )
         return "\n".join([f"for {', '.join(places)} in {self.name}:", *branches])
@@ -68,13 +71,9 @@ def _place(node: ast.stmt) -> tuple[type, int, int]:
     return type(node), node.lineno, node.col_offset
 
 
-def _packed(values: list[ast.expr]) -> ast.expr:
-    return ast.Tuple(values, ast.Load()) if values[1:] else values[0]
-
-
-def _noted(values: list[ast.expr]) -> ast.expr:
-    """As they are now, since a later round may change a list or a dict."""
-    return _packed([ast.Call(ast.Name("<as shown>", ast.Load()), [each], []) for each in values])
+def _noted(value: ast.expr) -> ast.expr:
+    """As it is now, since a later round may change a list or a dict."""
+    return ast.Call(ast.Name("<as shown>", ast.Load()), [value], [])
 
 
 def as_line(
@@ -105,12 +104,19 @@ def as_line(
     if not all(map(is_stream, streams)) or any(each.arg is None for each in call.keywords):
         return None
     parting = _Parting(scope.fresh, library_name)
-    call.args = [*map(parting.text, call.args)]
+    given, call.args = call.args, [*map(parting.text, call.args)]
     for keyword in call.keywords:
         keyword.value = keyword.value if keyword.arg == "file" else parting.text(keyword.value)
     if not parting.values:  # the item still has to be something
         parting.value(ast.Constant(True))
-    return Line(node, parting.values, parting.names, shown)
+    values, first = [_noted(value) for value in parting.values], []
+    # In `print(u, step(u))`, `u` only becomes text once `step` has changed it.
+    if any(may_write(scope.source, value) for value in parting.values[1:]):
+        for at, value in enumerate(parting.values):
+            name = scope.fresh(f"{parting.names[at]}_line_{node.lineno}")
+            first += parsed(f"{name} = it", node, it=value if value in given else values[at])
+            values[at] = _noted(ast.Name(name, ast.Load()))
+    return Line(node, first, ast.Tuple(values, ast.Load()), parting.names, shown)
 
 
 class _Parting:

@@ -24,6 +24,8 @@ _FRAME_WORDS = frozenset({"_getframe", "currentframe", "set_trace"})
 _EVALUATING = frozenset({"evaluate", "eval", "query"})
 _ASKING_IF_SET = _INSPECTING | {"NameError", "UnboundLocalError"}
 _CATCH_CTRL_C = frozenset({"KeyboardInterrupt", "BaseException"})
+_CHANGING_METHODS = ("append", "extend", "insert", "pop", "remove", "sort", "reverse", "fill")
+_CHANGING_FUNCTIONS = ("shuffle", "copyto", "put", "fill_diagonal", "at", "heappush", "heappop")
 
 Block = list[ast.stmt]
 
@@ -79,6 +81,43 @@ class HostScope:
         always = self.seen_elsewhere | {*self.region.outputs}
         needed = liveness.needed_after(statements, self._around) | always
         return tuple(sorted(names_bound(*statements) & needed))
+
+    def needed_by_rounds(self, loop: Loop) -> Names:
+        return liveness.live_before([loop]) | liveness.live_after(loop.body[-1], self._around)
+
+    def changed_after(self, run: Sequence[ast.stmt], exits: Block, words: set[str]) -> set[str]:
+        """Which of them may be changed in place after the run, or by a caller that is given it."""
+        later, own = _from_then_on(run, self._around), {*liveness.in_scope(run)}
+        found = self._changed({*liveness.in_scope(exits)} | later - own) & words
+        found |= self._changed(later & own) & words - names_bound(*run)
+        returned = names_read(*(n for n in later if isinstance(n, ast.Return))) | {"return"}
+        name = self.function and words & returned and self.function.name
+        for caller in (self.source.tree, *(f for _, f in self.source.functions)) if name else ():
+            for node in liveness.in_scope(caller.body):
+                if isinstance(node, ast.Assign) and _word(getattr(node.value, "func", 0)) == name:
+                    theirs = words | names_bound(node) | names_read(node)
+                    found |= theirs & self._changed(_from_then_on([node], caller.body))
+        return found
+
+    def _changed(self, nodes: set[ast.AST], calls: int = 3) -> set[str]:
+        """By their last words: `rows` stands for `self.rows[i]` too."""
+        found = set()
+        for node in nodes:
+            match node:
+                case ast.Subscript(it, _, ast.Store()) | ast.AugAssign(it) | ast.keyword("out", it):
+                    found.add(_word(it))
+                case ast.Call(ast.Attribute(it, method)) if method in _CHANGING_METHODS:
+                    found.add(_word(it))
+                case ast.Call(called, [it, *_]) if _word(called) in _CHANGING_FUNCTIONS:
+                    found.add(_word(it))
+                case ast.Call(called, args) if calls:
+                    for helper in (f for _, f in self.source.functions if f.name == _word(called)):
+                        inside = self._changed({*liveness.in_scope(helper.body)}, calls - 1)
+                        own = [name for name in liveness.parameters(helper) if name != "self"]
+                        found |= {_word(a) for n, a in zip(own, args, strict=False) if n in inside}
+                        found |= inside - {*own} - names_bound(*helper.body)
+        naming = (n for n in nodes if isinstance(n, ast.Assign) and names_bound(n) & found)
+        return found | {_word(node.value) for node in naming}
 
     def fresh(self, name: str) -> str:
         """A name that means nothing else in the file."""
@@ -174,6 +213,17 @@ def blocks_of(node: ast.stmt) -> list[Block]:
 
     with_blocks(node, note)
     return found
+
+
+def _from_then_on(run: Sequence[ast.stmt], body: Block) -> set[ast.AST]:
+    loops = (n for n in liveness.in_scope(body) if isinstance(n, Loop) and n is not run[0])
+    first = next((n.lineno for n in loops if run[0] in ast.walk(n)), last_line(run[-1]) + 1)
+    return {node for node in liveness.in_scope(body) if getattr(node, "lineno", 0) >= first}
+
+
+def _word(node: Any) -> str:
+    named = getattr(node, "attr", getattr(node, "id", ""))
+    return _word(node.value) if isinstance(node, ast.Subscript) else named
 
 
 def _holds(node: ast.stmt, line: int) -> bool:
