@@ -117,9 +117,9 @@ class Sharing:
         left = {str(p): v for p, v in program.attributes.items() if type(p) is paths.Attribute}
         left |= own
         held = [(name, self.originals(walk.host_buffers([value]))) for name, value in left.items()]
-        given = [(str(i.path), {i.holder}) for i in program.inputs]
+        given = [(str(i.path), {i.holder}) for i in program.inputs if type(i.holder) is ir.Buffer]
         listed = self.originals(self.appended)
-        pairs = {(name, "") for name, buffers in (*held, *given) if buffers & listed}
+        pairs = {(name, "") for name, buffers in held + given if buffers & listed}
         lists = {name for name, value in left.items() if getattr(value, "name", "") == "as_list"}
         pairs |= {(name, "") for name in lists if pairs}  # which may hold those
         for name, buffers in held:
