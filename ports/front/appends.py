@@ -18,7 +18,7 @@ from ports.front.builder import TOP_LEVEL, Builder
 from ports.front.layouts import Block, Layout, Rows
 from ports.front.sites import Site
 from ports.front.tables import Listed
-from ports.front.values import Array, ListOf, Scalar, Unsupported, Value, whole
+from ports.front.values import Array, ListOf, Scalar, Unsupported, Value, is_list, parts_of, whole
 from ports.ir import sizes, walk
 
 MOST_UNCOUNTED = 2**24  # items from loops of unknown length; one more, and the call falls back
@@ -40,6 +40,7 @@ class Appends:
         self.b.emit(ir.Evaluate, mark)
         self.values[self.b.scopes[-1].statements[-1]] = value
         arrays_held = {a.base for a in tables.arrays_in(value) if a.base}
+        self.b.note_rows(tables.arrays_in(tuple(filter(is_list, parts_of(value)))))
         self.b.sharing.frozen |= arrays_held
         self.b.sharing.appended |= arrays_held
 

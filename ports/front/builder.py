@@ -1,13 +1,13 @@
 """Collects statements, and turns what they take for granted into guards or checks."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from ports import ir
 from ports.facts import NEWEST_NUMPY
 from ports.front.sharing import SHARED, Sharing
-from ports.front.values import Unsupported
+from ports.front.values import Array, Unsupported
 from ports.ir import paths, polyhedra, sizes, walk
 from ports.ir.names import Names
 from ports.ir.nodes import Expr, Var
@@ -114,6 +114,15 @@ class Builder:
         self.symbols[var], self.magnitudes[var] = self.depth, SIZE_LIMIT
         self._unguardable.add(var)
         return var
+
+    def note_rows(self, rows: Iterable[Array]) -> None:
+        """Lists that are copied into a list. One that is another's row, or the caller's, stays."""
+        given = {item.holder for item in self.program.inputs} | self.input_columns
+        self.sharing.has_copied_rows |= any(
+            source in given or len(source.shape) > row.rank
+            for row in rows
+            for source in self.sharing.stands_for(row)
+        )
 
     def freeze(self, buffer: ir.Buffer) -> None:
         """It may not change from here on, nor where an earlier line of a loop runs again."""

@@ -120,7 +120,7 @@ class Catalogue:
         """A copy can stand for an object, if no code ever assigns to its attributes."""
         for source in filter(None, map(self._project.get, sorted(self._files))):
             for node in _later_stores(source.tree):
-                if node.attr in names:
+                if node.attr in names or (node.attr[:2] == "__" and node.attr in str(names)):
                     raise Unsupported(
                         f"a copy cannot stand for a {classes[0].rpartition('.')[2]}, since "
                         f"{source.path}:{node.lineno} assigns to `{node.attr}`"

@@ -7,6 +7,7 @@ from ports.front.values import (
     NONE,
     Array,
     Element,
+    Library,
     ListOf,
     Made,
     Masked,
@@ -71,6 +72,8 @@ def identical(inputs: Inputs, left: Value, right: Value) -> ir.Expr:
             return ir.Const(left == right, ir.BOOL)
         case Outer(), Outer() if left.facts.kind == right.facts.kind == "object":
             return inputs.test(paths.Comparison(left.path, "is", right.path))
+        case Library(one, None), Library(two, None) if one == two:
+            return ir.TRUE
         case _ if NONE in (left, right):
             return ir.Const(left == right, ir.BOOL)
     raise Unsupported(f"{describe(left)} is tested against {describe(right)}")
@@ -104,6 +107,9 @@ def _equals_only_itself(inputs: Inputs, value: Value) -> bool:
             return isinstance(inner, Word) or _equals_only_itself(inputs, inner)
         case Element(family):
             found = inputs.catalogue.samples(family)
+            made = (inputs.class_named(each).facts for each in inputs.assumed.born & {*family})
+            if any("__eq__" in each.items for each in made):
+                return False
         case Outer():
             found = [value.facts]
         case _:

@@ -38,6 +38,7 @@ from ports.front import (
 from ports.front.appends import ReadAppends
 from ports.front.context import Context, Keywords
 from ports.front.frames import Function
+from ports.front.snippets import BUILT_IN
 from ports.front.syntax import brief
 from ports.front.values import (
     MINUS_1,
@@ -112,6 +113,8 @@ def evaluate(cx: Context, node: ast.expr) -> Value:
                 if isinstance(constant, int | float | complex)
                 else Static(constant)
             )
+        case ast.Name(name) if hasattr(node, BUILT_IN):
+            return Library(f"builtins.{name}")
         case ast.Name(name):
             growing = being_read(cx, node)
             return growing.so_far() if growing else operations.variable(cx, name)
@@ -245,11 +248,21 @@ def call_special(
 ) -> Value | None:
     """None unless it is an object whose class has the method `__name__`."""
     method = instances.special(cx, owner, name) if classes_of(owner) else None
+    if name == "setitem" and isinstance(args[0], Slice):
+        _refuse_own_del(cx, owner)
     call_it = apply if name == "setitem" else _without_effects
     return method and call_it(cx, node, method, [*args], {})
 
 
+def _refuse_own_del(cx: Context, owner: Value) -> None:
+    """`del` has been restated as it is for a list: as `pop`, or as assigning to a slice."""
+    if classes_of(owner) and instances.special(cx, owner, "delitem"):
+        raise Unsupported(f"{describe(owner)} has its own way of deleting items")
+
+
 def member(cx: Context, node: ast.Attribute, owner: Value) -> Value:
+    if node.attr == "pop":
+        _refuse_own_del(cx, owner.value if isinstance(owner, Maybe) else owner)
     if isinstance(owner, Outer) and node.attr not in owner.facts.items:
         owner = library_calls.adopted(cx, node, owner)
     return _got(cx, node, operations.attribute(cx, owner, node.attr))

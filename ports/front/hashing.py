@@ -246,7 +246,7 @@ def read(
             run_op(cx, node, hashing.with_default, keyed, key, keyed.default)
             return read(cx, node, replace(keyed, type_name=DICT, default=None), key)
         return _value_at(cx, keyed, _claimed(cx, node, keyed, key, keyed.default))
-    table, default = _table_for(cx, keyed, key), default or keyed.default
+    table, default = _table_for(cx, keyed, key), keyed.default if default is None else default
     if table is None or keyed.part("values") == NONE:
         if default is None:
             raise Unreachable(f"{describe(keyed)} is read before anything is put in it")

@@ -87,6 +87,10 @@ def copied(b: Builder, *parts: Listed | ListOf, layout: Layout | None = None) ->
 def shallow_copy(b: Builder, *parts: Listed | ListOf) -> Listed:
     """As Python copies a list: rows and arrays stay shared, so they may not change any more."""
     copy = copied(b, *parts)
+    if layouts.Rows in map(type, layouts.parts(tables.item_layout(copy))):
+        b.note_rows(tables.arrays_in(parts))
+        held = [s for part in parts for s in b.sharing.stands_for(*tables.arrays_in(part))]
+        b.sharing.has_copied_rows |= len({*held}) < len(held)
     if any(rank for _, rank in layouts.columns(tables.item_layout(copy))):
         sources = {array.base for part in parts for array in tables.arrays_in(part) if array.base}
         for column in tables.columns_of(copy):

@@ -249,6 +249,9 @@ def _attempt(
     program.attributes = dict([*updates, *results.later_assignments(variables)])
     for each, tail in zip(grown, tails, strict=True):
         program.attributes[paths.Tail(paths.Name(each.name))] = results.handed_back(variables, tail)
+    if b.sharing.has_copied_rows and b.sharing.rows_leave:
+        b.has_lists = True
+        raise Unsupported("a list that is handed back may share its rows with another; copy them")
     program.parts_from_list = b.sharing.parts_from_list()
     program.parts_from_input = b.sharing.parts_from_input()
     program.loses_view = b.sharing.parts_from_input(in_attribute=True)

@@ -161,8 +161,8 @@ def unpacked(cx: Context, value: Value, count: int | None = None) -> Sequence[Va
 
 def _as_tuple(cx: Context, element: Element) -> tuple[Value, ...]:
     """A named tuple's items."""
-    fields = cx.variables.inputs.catalogue.samples(element.family)[0].fields
-    return tuple(attribute(cx, element, name) for name in fields)
+    first = cx.variables.inputs.catalogue.samples(element.family)[:1]
+    return tuple(attribute(cx, element, name) for sample in first for name in sample.fields)
 
 
 def variable(cx: Context, name: str) -> Value:
@@ -360,7 +360,7 @@ def _computed_entry(cx: Context, mapping: Record, key: Value, default: Value | N
     if any(map(tables.arrays_in, mapping.fields.values())):
         cx.variables.inputs.as_numeral(key)
         raise NeedsConstant("a dict of arrays is subscripted by a variable")
-    options = (*mapping.fields.values(), *filter(None, [default]))
+    options = (*mapping.fields.values(), *(() if default is None else [default]))
     position: ir.Expr = ir.Const(len(options) - 1)
     for at, test in enumerate(tests[: len(options) - 1]):
         position = sizes.select(test, ir.Const(at), position)

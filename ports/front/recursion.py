@@ -19,7 +19,7 @@ from itertools import count
 from typing import Any
 
 from ports.front import frames, simplify, syntax
-from ports.front.snippets import Body, name, parsed
+from ports.front.snippets import Body, name, parsed, unless_rebound
 from ports.front.values import NoCounterpart
 from ports.ops import python
 from ports.source.liveness import in_scope, live_before, names_bound, names_read
@@ -29,6 +29,7 @@ ROOM = "<room>"  # which the caller binds, as it does each `default_name`, and t
 OPS = {"item_at": python.item_in_turn, "to_hold": python.row_to_hold, "row": python.held_row}
 SHORT = 8  # statements. A longer function that calls itself only once is inlined a few times
 _STATE, _SITES, _RETURNED = "<state>", "<sites>", "<value>"
+_BY_PLACE = ("enumerate", "zip", "reversed")
 _FOLDS = {
     "list": ("[]", "total.append(item)"),
     "sum": ("0", "total = total + item"),
@@ -67,7 +68,7 @@ def first_call(definition: ast.FunctionDef) -> ast.expr | None:
         return None
     called = own_calls(definition)[0].func
     given = frames.positional(definition)[isinstance(called, ast.Attribute) :]
-    return _expression(f"{ast.unparse(called)}({', '.join(given)})", definition)
+    return ast.copy_location(ast.Call(called, [name(p, definition) for p in given], []), definition)
 
 
 @dataclass(eq=False)
@@ -263,6 +264,7 @@ class Stacked:
         parts: dict[str, ast.expr] = {"at": self._variable(node), "target": node.target}
         match self._expression(node.iter):
             case ast.Call(ast.Name("range"), [*ends]):
+                self._blocks[-1].body += unless_rebound("range", node)
                 zero, one = (ast.copy_location(ast.Constant(n), node) for n in (0, 1))
                 first, stop, step = [zero, *ends, one] if len(ends) == 1 else [*ends, one][:3]
                 self._emit("at = first", node, first=first, **parts)
@@ -285,6 +287,8 @@ class Stacked:
 
     def _by_place(self, node: ast.expr, at: ast.expr) -> tuple[ast.expr, ast.expr]:
         """Whether there is an item `at` that place, and the item, which a call may have changed."""
+        if (called := getattr(getattr(node, "func", None), "id", "")) in _BY_PLACE:
+            self._blocks[-1].body += unless_rebound(called, node)
         match node:
             case ast.Call(ast.Name("enumerate"), [items, *given], named):
                 test, item = self._by_place(items, at)
@@ -369,6 +373,7 @@ class Stacked:
         start, step = _FOLDS.get(how, ("0", better))
         if "break" in step and items.generators[1:]:
             raise self._refusal("may stop early in nested loops")
+        self._blocks[-1].body += unless_rebound(how, items) if how != "list" else []
         seen = self._variable(items)
         body, total = simplify.as_loop(items, start, step, seen=seen, new=self._variable(items))
         self._locals |= names_bound(*body)

@@ -27,6 +27,7 @@ from ports.front.values import (
     Value,
     Word,
     describe,
+    is_list,
 )
 from ports.front.variables import Variables
 from ports.ir import paths
@@ -41,6 +42,8 @@ def handed_back(variables: Variables, value: Value) -> ir.Expr:
 def _on_host(heap: Heap, value: Value) -> ir.Expr:
     b = heap.b
     b.sharing.lists_leave |= _holds_arrays(value)
+    if is_list(value):
+        b.sharing.rows_leave |= layouts.Rows in map(type, layouts.parts(tables.item_layout(value)))
     match value:
         case Array(base=ir.Buffer() as base) if value.list_of or not value.whole:
             given = b.program.with_aliases({base}) & _inputs(b)

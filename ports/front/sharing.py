@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from ports import ir
-from ports.front.values import Unsupported
+from ports.front.values import Array, Unsupported
 from ports.ir import paths, walk
 from ports.ir.program import Program
 
@@ -25,6 +25,8 @@ class Sharing:
     frozen: set[ir.Buffer] = field(default_factory=set)  # may not change, nor may their aliases
     appended: set[ir.Buffer] = field(default_factory=set)  # of which a list has a copy
     lists_leave: bool = False  # the caller comes to have a list of arrays
+    has_copied_rows: bool = False  # a list holds a copy of a list that may be reached otherwise
+    rows_leave: bool = False  # the caller comes to have lists within a list
     kept_by_host: set[ir.Buffer] = field(default_factory=set)  # copies that outlive every loop
     integral: dict[object, ir.Expr] = field(default_factory=dict)  # see `Array.is_integral`
     latest: dict[object, object] = field(default_factory=dict)  # each own frame's sheet, by mark
@@ -66,6 +68,10 @@ class Sharing:
             if more <= found:
                 return found
             found |= self.program.with_aliases(more)
+
+    def stands_for(self, *held: Array) -> set[ir.Buffer]:
+        found = self.originals(array.base for array in held if array.base)
+        return found.union(*(copy.sources for copy in self._copies if copy.buffer in found))
 
     def note_write(self, buffer: ir.Buffer, loops: int) -> None:
         self.writes.append(buffer)

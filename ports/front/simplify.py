@@ -171,7 +171,29 @@ class _Simplify(ast.NodeTransformer):
                 is_cached = self.source.dotted_name(cache) == "functools.cache"
             case _:
                 is_cached = False
-        return _with_memo(node) if is_cached and not node.args.defaults else node
+        is_plain = is_cached and not node.args.defaults and not self._shows_spelling(node)
+        return _with_memo(node) if is_plain else node
+
+    def _shows_spelling(self, cached: ast.FunctionDef) -> bool:
+        """A cache has `f(1)` and `f(x=1)` under two keys, which a function with effects shows."""
+        calls = (each for each in ast.walk(self.source.tree) if isinstance(each, ast.Call))
+        own = (call for call in calls if getattr(call.func, "id", "") == cached.name)
+        pure = cached.name, "min", "max", "abs", "sum", "len", "range", "float", "int"
+        return len({tuple(each.arg for each in call.keywords) for call in own}) > 1 and any(
+            isinstance(each, ast.Global | ast.Nonlocal)
+            or (isinstance(each, ast.Attribute | ast.Subscript) and type(each.ctx) is not ast.Load)
+            or (isinstance(each, ast.Call) and getattr(each.func, "id", "") not in pure)
+            for each in in_scope(cached.body)
+        )
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        """A private name, as Python spells it in the innermost class."""
+        if node.attr.startswith("__") and not node.attr.endswith("__"):
+            classes = (each for each in ast.walk(self.source.tree) if type(each) is ast.ClassDef)
+            around = [c.name for c in classes if c.lineno <= node.lineno <= (c.end_lineno or 0)]
+            if around and (owner := around[-1].lstrip("_")):
+                node.attr = f"_{owner}{node.attr}"
+        return self.generic_visit(node)
 
     def visit_If(self, node: ast.If) -> ast.If | Body:
         """If both sides end by appending to one list, that happens once, after them."""
@@ -196,7 +218,7 @@ class _Simplify(ast.NodeTransformer):
         match node:
             case ast.Call(
                 ast.Attribute(ast.Call(ast.Name("bin"), [number]), "count"), [ast.Constant("1")]
-            ):
+            ) if self.source.dotted_name(name("bin", node)) == "builtins.bin":
                 (statement,) = parsed("int(number).bit_count()", node, number=number)
                 return next(ast.iter_child_nodes(statement))
             case ast.Call(ast.Attribute(ast.Constant(str(text)), "format"), [number], []) if (

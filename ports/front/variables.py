@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from itertools import count
+from itertools import count, takewhile
 
 from ports import ir
 from ports.front import arrays, composites, layouts, lists, scalars, tables
@@ -50,7 +50,7 @@ from ports.front.values import (
     parts_of,
 )
 from ports.front.variable_types import Key, State, Type, Unsettled, type_of, widened
-from ports.ir import folds, sizes, walk
+from ports.ir import folds, paths, sizes, walk
 
 _CHANGED_COPY = "an object is changed that the code also keeps in a list, or from round to round"
 
@@ -323,10 +323,19 @@ class Variables:
         if self.is_attribute(key):
             self.owners_assigned.append(self._owners.get(key.frame))
             self.first_assigned.setdefault(key)
+            self._require_key_order(key)
             if isinstance(value, Container) and value.holder.joins == len(self.joins) > 0:
                 self.state[key] = value  # it may change until `settle_containers`
                 return
         self._bind(key, value)
+
+    def _require_key_order(self, key: Key) -> None:
+        """One of the caller's dicts is given its new keys in the order of the code."""
+        if isinstance(key.path, paths.Item) and key not in self.assumptions.attributes:
+            for earlier in takewhile(lambda each: each != key, [*self.first_assigned]):
+                is_same = getattr(earlier.path, "owner", None) == key.path.owner
+                if is_same and not earlier.part and earlier not in self.assumptions.attributes:
+                    self.read(earlier)
 
     def settle_containers(self, is_due: Callable[[Key, Container], bool]) -> None:
         """Attributes take the items that their lists and dicts have now, as paths are to join."""
@@ -535,6 +544,8 @@ class Variables:
     def _assign(self, key: Key, value: Value) -> None:
         b, cell = self.b, self.cells[key]
         type_ = self.fit(cell.join, key, value)
+        if type_.pattern:
+            raise Unsupported(f"`{key.name}` may be None")
         if type_ != cell.type:  # the attempt is stale, and runs on with a stand-in
             self.declare_scalar(cell.join, key, None, cell.bound)
             cell = self.cells[key]

@@ -59,16 +59,22 @@ class SourceFile:
                     bound[alias.asname or alias.name] = ".".join([*base, alias.name])
         return bound
 
+    @cached_property
+    def _defined(self) -> set[str]:
+        """Not methods, nor what stands in for an import that fails."""
+        bodies = [self.tree.body, *(node.body for _, node in self.functions)]
+        return {node.name for body in bodies for node in body if isinstance(node, ast.FunctionDef)}
+
     def dotted_name(self, node: ast.expr) -> str | None:
         """`np.fft.rfft` as "numpy.fft.rfft", from the imports alone.
 
-        This is evidence for advice. It does not see shadowing, so generators resolve names from
-        captured facts instead.
+        This is evidence for advice. It sees no shadowing but a `def`'s, so generators resolve names
+        from captured facts instead.
         """
         if isinstance(node, ast.Attribute):
             owner = self.dotted_name(node.value)
             return owner and f"{owner}.{node.attr}"
-        if isinstance(node, ast.Name):
+        if isinstance(node, ast.Name) and node.id not in self._defined:
             builtin = f"builtins.{node.id}" if hasattr(builtins, node.id) else None
             return self.imports.get(node.id, builtin)
         return None
