@@ -129,7 +129,7 @@ def _written_step(iterable: ast.expr) -> int | None:
             return -step
         case ast.Call(_, [_, _, _]):
             return None
-    return 1
+    return 1 if isinstance(iterable, ast.Call) else None
 
 
 def _item_at(

@@ -3,6 +3,7 @@
 import ast
 import dataclasses
 import random
+import re
 import textwrap
 
 import numpy as np
@@ -215,6 +216,15 @@ def test_what_most_rounds_print_keeps_its_order(tmp_path, lines):
     for count in ("0", "300"):
         assert program.agrees(count).status == 0
     assert program.log.count("ran") < 40
+
+
+def test_a_range_that_has_a_name_may_have_any_step(tmp_path):
+    source = TALKATIVE.format("print(total)")
+    loop = re.search(r"for step in range\((.*)\):", source)
+    named = f"every_third = range(0, 3 * {loop[1]}, 3)\n    for step in every_third:"
+    program = Outlined(tmp_path, source.replace(loop[0], named), "# hot").patched()
+    assert program.agrees("300").status == 0
+    assert "ran" in program.log and "assertion" not in program.log
 
 
 @pytest.mark.parametrize(
