@@ -167,8 +167,9 @@ class PythonPrinter:
         return self.function(op, args)
 
     def function(self, op: Op, args: list[Code]) -> Code:
-        if op.name in ("by_pow", "by_blas"):
+        if op.name == "by_pow":
             self.imports.ufuncs.add("np.float_power")
+        if op.name in ("by_pow", "by_blas"):
             return call(self.imports.use("kernel_rounding", op.name), *args)
         if op.name.startswith("numpy_"):
             self.imports.ufuncs.add(ufunc := op.name.replace("numpy_", "np."))

@@ -53,7 +53,7 @@ class Race:
         self._tries: dict[Entry, FirstTry | None] = {}
         self._postponed: set[Entry] = set()  # for lack of time, in the latest run
         self._optional: set[Region] = set()  # drivers that have another region behind them
-        self._named = self._until_good = self._is_owed = False
+        self._named = self._until_good = False
         self._last_check_s: float | None = None
         self._draft_s = 0.0  # the slowest
 
@@ -65,7 +65,6 @@ class Race:
         With `until_good`, it stops at a port that gains well, and has to be run again for the rest.
         """
         self._named, self._until_good, self._postponed = named, until_good, set()
-        self._is_owed = named or self._evaluator.options.thorough  # every port
         for check in filter(_was_compared, list(self._checks.values())):
             self._noted(self._evaluator.judged(check))
         spares = [each for each in libraries if self._is_spare(each, libraries)]
@@ -186,6 +185,11 @@ class Race:
                 with contextlib.suppress(OutOfTime):
                     self._drafts[region, library] = self._noted(self._evaluator.in_batches(check))
                     self._enter(self._drafts[region, library], named)
+
+    @property
+    def _is_owed(self) -> bool:
+        """Whether the user has asked for every port."""
+        return self._named or self._evaluator.options.thorough
 
     def _is_spare(self, library: str, libraries: Sequence[str]) -> bool:
         """It cannot run here, or has nothing to add to another."""
